@@ -1,0 +1,106 @@
+//! Standard error: log lines, and live lines below them on a terminal.
+
+use crate::text;
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+use std::time::Duration;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, format::Writer};
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::registry::LookupSpan;
+
+static LIVE_LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+pub fn start_logging(verbose: bool) {
+    let level = if verbose { Level::DEBUG } else { Level::INFO };
+    let layer = tracing_subscriber::fmt::layer().event_format(Plain).with_writer(|| AboveLiveLines);
+    // Only our own events: a library's may quote a request, and its key.
+    let ours = Targets::new().with_target("revbench", level);
+    tracing_subscriber::registry().with(layer).with(ours).init();
+}
+
+pub fn is_live() -> bool {
+    io::stderr().is_terminal() && !LIVE_LINES.is_hidden()
+}
+
+/// Writes to standard output. A closed pipe or terminal must not stop the cleaning up.
+pub fn print(output: &str) {
+    LIVE_LINES.suspend(|| {
+        let mut stdout = io::stdout().lock();
+        let _ = stdout.write_all(output.as_bytes()).and_then(|()| stdout.flush());
+    });
+}
+
+pub fn print_line(line: &str) {
+    print(&format!("{line}\n"));
+}
+
+/// Passes on a line that another program wrote.
+pub fn relay(line: &str) {
+    let line = text::printable(&text::without_secrets(line));
+    let _ = AboveLiveLines.write_all(format!("{line}\n").as_bytes());
+}
+
+/// A line that is rewritten in place on a terminal, and absent from a log.
+pub struct LiveLine(ProgressBar);
+
+impl Default for LiveLine {
+    fn default() -> Self {
+        let bar = LIVE_LINES.add(ProgressBar::new_spinner());
+        let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
+        bar.set_style(style.expect("a valid template"));
+        if is_live() {
+            bar.enable_steady_tick(Duration::from_millis(250));
+        }
+        Self(bar)
+    }
+}
+
+impl LiveLine {
+    pub fn set(&self, message: &str) {
+        self.0.set_message(text::printable(message));
+    }
+}
+
+impl Drop for LiveLine {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
+struct AboveLiveLines;
+
+impl Write for AboveLiveLines {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let _ = LIVE_LINES.suspend(|| io::stderr().write_all(bytes));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Plain;
+
+impl<S, N> FormatEvent<S, N> for Plain
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(&self, context: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> std::fmt::Result {
+        let mut message = String::new();
+        context.format_fields(Writer::new(&mut message), event)?;
+        out.write_str(match *event.metadata().level() {
+            Level::ERROR => "bench: error: ",
+            Level::WARN => "bench: warning: ",
+            _ => "bench: ",
+        })?;
+        for line in text::without_secrets(&message).lines() {
+            writeln!(out, "{}", text::printable(line))?;
+        }
+        Ok(())
+    }
+}

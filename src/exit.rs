@@ -1,0 +1,69 @@
+//! Exit codes, and the errors that choose them.
+
+use std::fmt;
+
+pub const RESULT: u8 = 0;
+pub const NO_RESULT: u8 = 1;
+pub const REFUSED: u8 = 2;
+pub const SLOWER: u8 = 3;
+pub const UNDECIDED: u8 = 4;
+
+/// Bad usage or a bad recipe, found before anything was built or launched.
+#[derive(Debug)]
+pub struct Refusal(pub String);
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// An error that ends the program with [`REFUSED`].
+#[macro_export]
+macro_rules! refusal {
+    ($($message:tt)*) => {
+        anyhow::Error::new($crate::exit::Refusal(format!($($message)*)))
+    };
+}
+
+/// Returns a [`refusal!`].
+#[macro_export]
+macro_rules! refuse {
+    ($($message:tt)*) => {
+        return Err($crate::refusal!($($message)*))
+    };
+}
+
+pub fn for_error(error: &anyhow::Error) -> u8 {
+    if let Some(signal) = error.downcast_ref::<crate::interrupt::Interrupted>() {
+        signal.exit_code()
+    } else if error.downcast_ref::<Refusal>().is_some() {
+        REFUSED
+    } else {
+        NO_RESULT
+    }
+}
+
+/// The code that stands for several results.
+pub fn worst(codes: impl IntoIterator<Item = u8>) -> u8 {
+    let rank = |code: &u8| match *code {
+        RESULT => 0,
+        UNDECIDED => 1,
+        SLOWER => 2,
+        NO_RESULT => 3,
+        _ => 4,
+    };
+    codes.into_iter().max_by_key(rank).unwrap_or(RESULT)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn failure_wins_over_slower_over_undecided() {
+        assert_eq!(super::worst([0, 4, 3, 1]), 1);
+        assert_eq!(super::worst([3, 4, 0]), 3);
+        assert_eq!(super::worst([0, 4]), 4);
+    }
+}

@@ -1,0 +1,73 @@
+//! Where bench keeps things, and how it shares them with other runs of itself.
+
+use crate::interrupt::Interrupt;
+use anyhow::{Context, Result};
+use std::fs::{File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Mirrors and bundles; safe to delete.
+pub fn cache() -> PathBuf {
+    own_folder("XDG_CACHE_HOME", ".cache")
+}
+
+/// Records, and the state of rentals.
+pub fn data() -> PathBuf {
+    own_folder("XDG_DATA_HOME", ".local/share")
+}
+
+fn own_folder(variable: &str, in_home: &str) -> PathBuf {
+    variable_path(variable).unwrap_or_else(|| home().join(in_home)).join("bench")
+}
+
+pub fn home() -> PathBuf {
+    std::env::home_dir().unwrap_or_else(std::env::temp_dir)
+}
+
+/// An environment variable; an empty one is unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn variable_path(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// Writes a whole file or leaves the old one.
+pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    let write = || -> std::io::Result<()> {
+        let target = std::path::absolute(path)?;
+        let folder = target.parent().unwrap_or(Path::new("/"));
+        std::fs::create_dir_all(folder)?;
+        let readable = std::fs::Permissions::from_mode(0o666);
+        let mut file = tempfile::Builder::new().prefix(".bench-").permissions(readable).tempfile_in(folder)?;
+        file.write_all(content)?;
+        file.as_file().sync_data()?;
+        file.persist(&target)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Keeps other runs of bench out of a folder until the returned file is dropped.
+pub async fn lock(folder: &Path, interrupt: &Interrupt) -> Result<File> {
+    let handle = File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
+    let mut announced = false;
+    loop {
+        match handle.try_lock() {
+            Ok(()) => return Ok(handle),
+            Err(TryLockError::WouldBlock) if announced => {}
+            Err(TryLockError::WouldBlock) => {
+                tracing::info!("another bench is using {}; waiting for it", folder.display());
+                announced = true;
+            }
+            Err(TryLockError::Error(error)) => {
+                tracing::warn!("cannot lock {} ({error}): run only one bench on it at a time", folder.display());
+                return Ok(handle);
+            }
+        }
+        interrupt.sleep(Duration::from_millis(100)).await?;
+    }
+}

@@ -1,0 +1,46 @@
+//! A regular expression that is compiled while the recipe is read, so that its errors get a line.
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern(Regex);
+
+impl Pattern {
+    pub fn group(&self, name: &str) -> Option<usize> {
+        self.0.capture_names().position(|group| group == Some(name))
+    }
+
+    /// The groups joined by spaces, or the whole match when there are none.
+    pub fn captured(&self, line: &str) -> Option<String> {
+        if !self.0.is_match(line) {
+            return None;
+        }
+        let captures = self.0.captures(line)?;
+        let groups = captures.iter().skip(usize::from(captures.len() > 1)).flatten();
+        Some(groups.map(|group| group.as_str().trim()).collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl std::ops::Deref for Pattern {
+    type Target = Regex;
+
+    fn deref(&self) -> &Regex {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = regex::Error;
+
+    fn try_from(source: String) -> Result<Self, Self::Error> {
+        Regex::new(&source).map(Pattern)
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> String {
+        pattern.0.as_str().to_owned()
+    }
+}

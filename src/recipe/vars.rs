@@ -1,0 +1,64 @@
+//! A recipe's variables, and the values that users give them.
+
+use super::Recipe;
+use crate::refuse;
+use anyhow::Result;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+/// Values by name, as typed.
+pub type Vars = IndexMap<String, String>;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "a variable is \"text\", a list of words, or { size = \"64M\" }")]
+pub enum Var {
+    Word(String),
+    Integer(i64),
+    Words(Vec<String>),
+    /// A whole number that may be typed with K, M or G, in powers of 1024.
+    Size { size: String },
+}
+
+impl Var {
+    fn default_value(&self) -> String {
+        match self {
+            Var::Word(text) | Var::Size { size: text } => text.clone(),
+            Var::Integer(number) => number.to_string(),
+            Var::Words(words) => crate::text::shell_words(words),
+        }
+    }
+
+    /// The words that the program gets for a value.
+    pub fn words(&self, value: &str) -> Result<Vec<String>, &'static str> {
+        match self {
+            Var::Word(_) | Var::Integer(_) => Ok(vec![value.to_owned()]),
+            Var::Words(_) => shlex::split(value).ok_or("has a quote that is never closed"),
+            Var::Size { .. } => size(value).map(|size| vec![size.to_string()]).ok_or("is not a size such as 4096 or 4M"),
+        }
+    }
+}
+
+fn size(text: &str) -> Option<u64> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let power = ["", "K", "M", "G"].iter().position(|suffix| text[digits.len()..].eq_ignore_ascii_case(suffix))?;
+    digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+}
+
+impl Recipe {
+    /// Every variable's value: the recipe's own, then each layer over the one before.
+    pub fn values<'a>(&self, layers: impl IntoIterator<Item = &'a Vars>) -> Result<Vars> {
+        let mut values: Vars = self.vars.iter().map(|(name, var)| (name.clone(), var.default_value())).collect();
+        for (name, value) in layers.into_iter().flatten() {
+            let Some(var) = self.vars.get(name) else {
+                let known = self.vars.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+                let known = if known.is_empty() { "none" } else { &known };
+                refuse!("the recipe has no variable `{name}` (it has: {known}); drop the option, or add it under [vars]");
+            };
+            if let Err(problem) = var.words(value) {
+                refuse!("`{value}`, given for `{name}`, {problem}");
+            }
+            values.insert(name.clone(), value.clone());
+        }
+        Ok(values)
+    }
+}

@@ -1,0 +1,108 @@
+//! How wide an interval must be, given how the run decides to stop.
+
+use super::{Estimate, percent};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+/// The adaptive schedule does not look at fewer rounds than this.
+pub const MIN_ROUNDS: usize = 6;
+const ERROR_RATE: f64 = 0.05;
+/// Stopping at the first narrow interval favours runs whose scatter is low by luck. This rate pays for it.
+const ERROR_RATE_STOPPING_ON_WIDTH: f64 = 0.025;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stopping {
+    Planned,
+    OnWidth,
+    OnDecision,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Confidence {
+    pub stopping: Stopping,
+    /// The results that share the one error rate.
+    pub comparisons: usize,
+}
+
+/// Bounds on a change, in percent.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Interval {
+    pub low_pct: f64,
+    pub high_pct: f64,
+}
+
+impl Interval {
+    pub fn contains(&self, pct: f64) -> bool {
+        self.low_pct <= pct && pct <= self.high_pct
+    }
+
+    pub fn widened_to(self, pct: f64) -> Interval {
+        Interval { low_pct: self.low_pct.min(pct), high_pct: self.high_pct.max(pct) }
+    }
+
+    /// Half the width in percentage points. Past a doubling, points grow with the ratio and are scaled back.
+    pub fn precision_pct(&self) -> f64 {
+        let ratio = 1.0 + (self.low_pct + self.high_pct) / 200.0;
+        (self.high_pct - self.low_pct) / 2.0 / (ratio / 2.0).max(1.0)
+    }
+}
+
+impl Confidence {
+    pub fn interval(&self, estimate: &Estimate) -> Option<Interval> {
+        let half = self.scatter(estimate)?.max(estimate.rounding);
+        let interval = Interval { low_pct: percent(estimate.centre - half), high_pct: percent(estimate.centre + half) };
+        interval.high_pct.is_finite().then(|| interval.widened_to(percent(estimate.log_ratio)))
+    }
+
+    /// Whether the printed digits, not the number of launches, set the width.
+    pub fn is_limited_by_digits(&self, estimate: &Estimate) -> bool {
+        self.scatter(estimate).is_some_and(|half| half <= estimate.rounding)
+    }
+
+    /// About how many rounds in all would bring half the width down to `half_pct`.
+    pub fn rounds_for(&self, estimate: &Estimate, half_pct: f64) -> Option<usize> {
+        let per_round = estimate.std_error? * (estimate.rounds as f64).sqrt();
+        let wanted = half_pct / 100.0 / estimate.log_ratio.exp().min(2.0);
+        let grow = |rounds: &usize| Some(rounds + 1 + rounds / 8).filter(|rounds| *rounds < 100_000_000);
+        let narrow_enough = |rounds: &usize| self.multiplier(*rounds, rounds - 1) * per_round / (*rounds as f64).sqrt() <= wanted;
+        std::iter::successors(Some(estimate.rounds), grow).find(narrow_enough).filter(|_| estimate.rounding <= wanted)
+    }
+
+    fn scatter(&self, estimate: &Estimate) -> Option<f64> {
+        Some(self.multiplier(estimate.rounds, estimate.freedom) * estimate.std_error?).filter(|half| half.is_finite())
+    }
+
+    fn multiplier(&self, rounds: usize, freedom: usize) -> f64 {
+        let shared = |rate: f64| rate / self.comparisons.max(1) as f64;
+        match self.stopping {
+            Stopping::Planned => two_sided_t(shared(ERROR_RATE), freedom),
+            Stopping::OnDecision if rounds >= MIN_ROUNDS => anytime_t(shared(ERROR_RATE), rounds),
+            _ => two_sided_t(shared(ERROR_RATE_STOPPING_ON_WIDTH), freedom),
+        }
+    }
+}
+
+pub(super) fn two_sided_t(error_rate: f64, freedom: usize) -> f64 {
+    // Past 1,000 the quantile no longer moves, and finding it gets slow.
+    let t = StudentsT::new(0.0, 1.0, freedom.clamp(1, 1000) as f64).expect("positive parameters");
+    t.inverse_cdf(1.0 - error_rate / 2.0)
+}
+
+/// The t-test's mixture martingale, with a standard normal prior on the effect size, solved for the t at which it
+/// reaches 1 / `error_rate`. By Ville's inequality such intervals hold at every look at once.
+fn anytime_t(error_rate: f64, rounds: usize) -> f64 {
+    let n = rounds as f64;
+    let root = (error_rate.powi(2) / (n + 1.0)).powf(1.0 / n);
+    ((n - 1.0) * (n + 1.0) * (1.0 - root) / (root * (n + 1.0) - 1.0).max(0.0)).sqrt()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn quantiles_match_the_tables() {
+        for (freedom, quantile) in [(2, 4.303), (5, 2.571), (30, 2.042), (100_000, 1.962)] {
+            assert!((super::two_sided_t(0.05, freedom) - quantile).abs() < 0.001, "{freedom}");
+        }
+    }
+}
