@@ -7,7 +7,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-const SECRET_NAME: &str = r"(?i:[\w-]*(?:token|secret|password|passwd|credentials?|(?:api|access|private)[_-]?key))(?:_\w+)?";
+const SECRET_NAME: &str =
+    r"(?i:[\w-]*(?:token|secret|password|passwd|credentials?|(?:api|access|private)[_-]?key))(?:_\w+)?";
 
 pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()

@@ -11,7 +11,9 @@ pub(super) fn sentence(case: &Case, result: &Comparison, estimate: &Estimate) ->
     let margin = case.record.settings.margin_pct;
     let Some(interval) = result.interval else {
         let more = text::seconds(case.round_s * MIN_ROUNDS.saturating_sub(estimate.rounds).max(1) as f64);
-        return format!("Too few launches to tell a difference from noise; {MIN_ROUNDS} a side would take about {more} more.");
+        return format!(
+            "Too few launches to tell a difference from noise; {MIN_ROUNDS} a side would take about {more} more."
+        );
     };
     match result.verdict {
         Verdict::Faster | Verdict::Slower => {
@@ -23,7 +25,9 @@ pub(super) fn sentence(case: &Case, result: &Comparison, estimate: &Estimate) ->
             let decimals = Percents::of(result).decimals;
             let direction = if interval.low_pct > 0.0 { "higher" } else { "lower" };
             let (verdict, name) = (result.verdict.word(), &case.metric().name);
-            format!("{candidate} is {verdict} than A: its {name} is {least:.decimals$}% to {most:.decimals$}% {direction}.")
+            format!(
+                "{candidate} is {verdict} than A: its {name} is {least:.decimals$}% to {most:.decimals$}% {direction}."
+            )
         }
         Verdict::Same => format!("{candidate} is as fast as A: any difference is within ±{margin}%."),
         _ => {

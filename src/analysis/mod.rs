@@ -43,7 +43,8 @@ pub fn conclude(record: &mut Record) {
             let mut both = [by_side[0].as_slice(), &by_side[side]].concat();
             both.sort_by_key(|(position, _)| *position);
             for metric in 0..record.metrics.len() {
-                let samples = both.iter().filter_map(|&(position, launch)| Some((position, launch, launch.sample(metric)?)));
+                let samples =
+                    both.iter().filter_map(|&(position, launch)| Some((position, launch, launch.sample(metric)?)));
                 results.extend(Case { record, cell, metric, side, samples: samples.collect(), round_s }.compare());
             }
         }
@@ -56,8 +57,10 @@ pub fn conclude(record: &mut Record) {
 
 fn skipped_readings(record: &Record) -> impl Iterator<Item = String> {
     (0..record.sides.len()).filter_map(|side| {
-        let skipped: u64 = record.launches.iter().filter(|launch| launch.side == side).map(|launch| launch.skipped).sum();
-        (skipped > 0).then(|| format!("skipped {skipped} of {}'s readings that were 0, inf or not a number", letter(side)))
+        let skipped: u64 =
+            record.launches.iter().filter(|launch| launch.side == side).map(|launch| launch.skipped).sum();
+        (skipped > 0)
+            .then(|| format!("skipped {skipped} of {}'s readings that were 0, inf or not a number", letter(side)))
     })
 }
 
@@ -100,7 +103,8 @@ impl<'a> Case<'a> {
         let verdict = Verdict::of(interval, self.metric().better, settings.margin_pct);
         let (cell, metric, side) = (self.cell, self.metric, self.side);
         let (conclusion, notes, warnings) = Default::default();
-        let mut result = Comparison { cell, metric, side, a, b, delta_pct, interval, verdict, conclusion, notes, warnings };
+        let mut result =
+            Comparison { cell, metric, side, a, b, delta_pct, interval, verdict, conclusion, notes, warnings };
 
         result.warnings.extend(self.odd_launches().chain(self.drift()));
         result.notes.extend(conclusion::precision_reached(self, &result));
@@ -128,7 +132,8 @@ impl<'a> Case<'a> {
         [0, self.side].into_iter().filter_map(|side| {
             let values = self.values(side);
             let (odd, middle) = (stats::odd_ones(&values), stats::median(values.iter().copied()));
-            let describe = |index: &usize| format!("run {} ({:+.1}%)", index + 1, (values[*index] / middle - 1.0) * 100.0);
+            let describe =
+                |index: &usize| format!("run {} ({:+.1}%)", index + 1, (values[*index] / middle - 1.0) * 100.0);
             let listed = odd.iter().take(3).map(describe).collect::<Vec<_>>().join(", ");
             let more = if odd.len() > 3 { format!(" and {} more", odd.len() - 3) } else { String::new() };
             (!odd.is_empty()).then(|| format!("odd against {}'s median, and kept: {listed}{more}", letter(side)))
@@ -136,7 +141,8 @@ impl<'a> Case<'a> {
     }
 
     fn drift(&self) -> Option<String> {
-        let points = |side| self.of_side(side).map(|(position, _, sample)| (*position as f64, sample.value.ln())).collect();
+        let points =
+            |side| self.of_side(side).map(|(position, _, sample)| (*position as f64, sample.value.ln())).collect();
         let drift_pct = stats::percent(stats::drift(&[points(0), points(self.side)])?);
         (drift_pct.abs() >= NOTABLE_DRIFT_PCT)
             .then(|| format!("both sides drifted by {drift_pct:+.1}% over the run; the interval allows for it"))

@@ -29,7 +29,9 @@ pub(super) fn timer(case: &Case, result: &mut Comparison) -> Option<String> {
         }
         Some(Ok(())) => None,
         None if changed.is_empty() => None,
-        None => Some(format!("A and {candidate} time themselves differently, and no clock of ours confirms their figures.")),
+        None => {
+            Some(format!("A and {candidate} time themselves differently, and no clock of ours confirms their figures."))
+        }
     };
     if !changed.is_empty() {
         let consequence = match reason {
@@ -76,7 +78,8 @@ pub(super) fn unsettled(case: &Case, result: &mut Comparison) -> Option<String> 
     if trend.abs() < UNSETTLED {
         return None;
     }
-    let moved = format!("{}'s speed had not settled: it moved by {:+.0}% inside its launches", letter(side), trend * 100.0);
+    let moved =
+        format!("{}'s speed had not settled: it moved by {:+.0}% inside its launches", letter(side), trend * 100.0);
     // What both sides share, or what is small beside the difference, cannot turn the result over.
     if (a - b).abs() > UNSETTLED.max((result.b.median / result.a.median).ln().abs() / 2.0) {
         return Some(format!("{moved}; use a longer --warmup, or a longer run of the program."));
@@ -100,7 +103,9 @@ pub(super) fn match_checks(case: &Case) -> Vec<String> {
     }
     let events = case.of_side(0).map(|(_, _, sample)| sample.events).sum::<Option<u64>>();
     if let Some(events) = events.filter(|events| *events < FEW_MATCHES) {
-        notes.push(format!("A's figure rests on only {events} matches; each digit less in --mask gives 16 times as many"));
+        notes.push(format!(
+            "A's figure rests on only {events} matches; each digit less in --mask gives 16 times as many"
+        ));
     }
     notes
 }

@@ -12,14 +12,27 @@ const MOST: usize = 32;
 /// Asks in a child process, so that the driver never becomes part of the runner's memory or holds the card.
 pub async fn require(gpu: Gpu) -> Result<()> {
     let mut child = tokio::process::Command::new(std::env::current_exe()?);
-    let output = child.args(["check-gpu", gpu.key()]).kill_on_drop(true).output().await.context("cannot check for a GPU")?;
-    ensure!(
-        output.status.success(),
-        "{}\nIn Docker, pass --gpus all and install the NVIDIA Container Toolkit. To start regardless, set BENCH_SKIP_GPU_CHECK=1.",
-        crate::text::decode(&output.stderr).trim().trim_start_matches("bench: error: ")
-    );
+    let output =
+        child.args(["check-gpu", gpu.key()]).kill_on_drop(true).output().await.context("cannot check for a GPU")?;
+    let cause = crate::text::decode(&output.stderr).trim().trim_start_matches("bench: error: ").to_owned();
+    ensure!(output.status.success(), NoGpu(cause));
     Ok(())
 }
+
+#[derive(Debug)]
+pub struct NoGpu(String);
+
+impl std::fmt::Display for NoGpu {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        writeln!(f, "{}", self.0)?;
+        write!(
+            f,
+            "In Docker, pass --gpus all and install the NVIDIA Container Toolkit. To start regardless, set BENCH_SKIP_GPU_CHECK=1."
+        )
+    }
+}
+
+impl std::error::Error for NoGpu {}
 
 pub fn probe(gpu: Gpu) -> Result<()> {
     match gpu {
@@ -39,20 +52,26 @@ fn load(name: &str) -> Result<&'static Library> {
 
 fn opencl() -> Result<()> {
     const TYPE_GPU: u64 = 1 << 2;
-    let name = if cfg!(target_os = "macos") { "/System/Library/Frameworks/OpenCL.framework/OpenCL" } else { "libOpenCL.so.1" };
+    let name =
+        if cfg!(target_os = "macos") { "/System/Library/Frameworks/OpenCL.framework/OpenCL" } else { "libOpenCL.so.1" };
     let loader = load(name).context("no OpenCL platform: the loader is missing (on Debian, ocl-icd-libopencl1)")?;
     let (mut platforms, mut count) = ([null_mut(); MOST], 0);
     // SAFETY: the signatures are those of cl.h, and each buffer's length is passed with it.
     unsafe {
-        let get_platforms = loader.get::<unsafe extern "C" fn(u32, *mut Handle, *mut u32) -> i32>(b"clGetPlatformIDs")?;
-        let get_devices = loader.get::<unsafe extern "C" fn(Handle, u64, u32, *mut Handle, *mut u32) -> i32>(b"clGetDeviceIDs")?;
+        let get_platforms =
+            loader.get::<unsafe extern "C" fn(u32, *mut Handle, *mut u32) -> i32>(b"clGetPlatformIDs")?;
+        let get_devices =
+            loader.get::<unsafe extern "C" fn(Handle, u64, u32, *mut Handle, *mut u32) -> i32>(b"clGetDeviceIDs")?;
         let status = get_platforms(MOST as u32, platforms.as_mut_ptr(), &mut count);
         ensure!(status == 0 && count > 0, "no OpenCL platform was found (error {status}); is the GPU's driver there?");
         let has_gpu = |platform: &Handle| {
             let mut gpus = 0;
             get_devices(*platform, TYPE_GPU, 0, null_mut(), &mut gpus) == 0 && gpus > 0
         };
-        ensure!(platforms.iter().take(count as usize).any(has_gpu), "no OpenCL platform has a GPU; software devices do not count");
+        ensure!(
+            platforms.iter().take(count as usize).any(has_gpu),
+            "no OpenCL platform has a GPU; software devices do not count"
+        );
     }
     Ok(())
 }
@@ -99,9 +118,12 @@ fn vulkan() -> Result<()> {
     let mut software = Vec::new();
     // SAFETY: the signatures and layouts are those of vulkan_core.h; zeroes are valid for both structures.
     unsafe {
-        let create = loader.get::<unsafe extern "C" fn(&InstanceCreateInfo, *const c_void, *mut Handle) -> i32>(b"vkCreateInstance")?;
-        let list = loader.get::<unsafe extern "C" fn(Handle, *mut u32, *mut Handle) -> i32>(b"vkEnumeratePhysicalDevices")?;
-        let describe = loader.get::<unsafe extern "C" fn(Handle, *mut DeviceProperties)>(b"vkGetPhysicalDeviceProperties")?;
+        let create = loader
+            .get::<unsafe extern "C" fn(&InstanceCreateInfo, *const c_void, *mut Handle) -> i32>(b"vkCreateInstance")?;
+        let list =
+            loader.get::<unsafe extern "C" fn(Handle, *mut u32, *mut Handle) -> i32>(b"vkEnumeratePhysicalDevices")?;
+        let describe =
+            loader.get::<unsafe extern "C" fn(Handle, *mut DeviceProperties)>(b"vkGetPhysicalDeviceProperties")?;
         let status = create(&InstanceCreateInfo { structure_type: 1, ..std::mem::zeroed() }, null(), &mut instance);
         ensure!(status == 0, "no Vulkan driver (error {status}); {advice}");
         ensure!(list(instance, &mut count, devices.as_mut_ptr()) >= 0, "Vulkan lists no device; {advice}");

@@ -82,7 +82,10 @@ impl Telemetry {
 
     /// For each card, whether a process computes on it. Asked between launches, when none of ours does.
     pub fn occupied(&self) -> Vec<bool> {
-        self.devices().iter().map(|device| device.running_compute_processes_count().is_ok_and(|count| count > 0)).collect()
+        self.devices()
+            .iter()
+            .map(|device| device.running_compute_processes_count().is_ok_and(|count| count > 0))
+            .collect()
     }
 
     pub fn start(&self) -> Sampling {
@@ -93,7 +96,8 @@ impl Telemetry {
 
     fn sample_until(&self, stopped: &mpsc::Receiver<()>) -> Vec<Card> {
         let devices = self.devices();
-        let energy = |device: &Device| device.total_energy_consumption().ok().map(|millijoules| (millijoules, Instant::now()));
+        let energy =
+            |device: &Device| device.total_energy_consumption().ok().map(|millijoules| (millijoules, Instant::now()));
         let at_start: Vec<_> = devices.iter().map(energy).collect();
         let mut cards: Vec<Card> = devices.iter().map(|_| Card::default()).collect();
         let mut wait = SAMPLE_EVERY / 4;
@@ -109,7 +113,8 @@ impl Telemetry {
             }
         }
         for ((device, card), at_start) in devices.iter().zip(&mut cards).zip(at_start) {
-            let used = at_start.zip(energy(device)).map(|((from, start), (to, end))| (to.saturating_sub(from), end - start));
+            let used =
+                at_start.zip(energy(device)).map(|((from, start), (to, end))| (to.saturating_sub(from), end - start));
             // The counter moves only ten times a second.
             let long_enough = used.filter(|(millijoules, time)| *millijoules > 0 && *time >= SAMPLE_EVERY);
             card.watts = long_enough.map(|(millijoules, time)| millijoules as f64 / 1000.0 / time.as_secs_f64());
@@ -131,7 +136,9 @@ impl Sampling {
         let load = |card: &Card| card.load.get().unwrap_or(0.0);
         let busiest = cards.iter().map(load).fold(0.0, f64::max);
         let working: Vec<usize> = (0..cards.len()).filter(|index| load(&cards[*index]) >= busiest / 2.0).collect();
-        let each = |reading: fn(&Card) -> Option<f64>| working.iter().filter_map(|index| reading(&cards[*index])).collect::<Vec<_>>().into_iter();
+        let each = |reading: fn(&Card) -> Option<f64>| {
+            working.iter().filter_map(|index| reading(&cards[*index])).collect::<Vec<_>>().into_iter()
+        };
         let throttles = working.iter().fold(0, |all, index| all | cards[*index].throttles);
         let readings = GpuReadings {
             clock_mhz: each(|card| card.clock.get()).reduce(f64::min).map(f64::round),
@@ -140,7 +147,11 @@ impl Sampling {
             power_w: each(|card| card.watts.or(card.power.get().map(|milliwatts| milliwatts / 1000.0)))
                 .reduce(|sum, watts| sum + watts)
                 .map(|watts| (watts * 10.0).round() / 10.0),
-            throttled: THROTTLES.iter().filter(|(bits, _)| bits.bits() & throttles != 0).map(|(_, name)| name.to_string()).collect(),
+            throttled: THROTTLES
+                .iter()
+                .filter(|(bits, _)| bits.bits() & throttles != 0)
+                .map(|(_, name)| name.to_string())
+                .collect(),
             shared: working.iter().any(|index| occupied.get(*index) == Some(&true)),
         };
         (!working.is_empty()).then_some(readings)

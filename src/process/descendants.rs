@@ -91,7 +91,9 @@ mod system {
         pub fn note(&mut self, parent: Pid) {
             let mut children = [0 as libc::pid_t; 1024];
             // SAFETY: the size passed is the buffer's own, in bytes.
-            unsafe { libc::proc_listchildpids(parent.as_raw(), children.as_mut_ptr().cast(), size_of_val(&children) as i32) };
+            unsafe {
+                libc::proc_listchildpids(parent.as_raw(), children.as_mut_ptr().cast(), size_of_val(&children) as i32)
+            };
             for child in children.into_iter().filter(|id| *id > 0).map(Pid::from_raw) {
                 self.noted.push(child);
                 self.note(child);

@@ -62,13 +62,19 @@ pub enum End {
 
 pub fn describe(status: ExitStatus) -> String {
     match status.signal() {
-        Some(number) => format!("was killed by signal {number} ({})", Signal::try_from(number).map_or("unknown", Signal::as_str)),
+        Some(number) => {
+            format!("was killed by signal {number} ({})", Signal::try_from(number).map_or("unknown", Signal::as_str))
+        }
         None => format!("exited with code {}", status.code().unwrap_or_default()),
     }
 }
 
 /// Returns how the program ended, and when.
-pub async fn supervise(command: &Command, watcher: &mut impl Watcher, interrupt: &Interrupt) -> Result<(End, Duration)> {
+pub async fn supervise(
+    command: &Command,
+    watcher: &mut impl Watcher,
+    interrupt: &Interrupt,
+) -> Result<(End, Duration)> {
     let mut descendants = Descendants::adopt();
     let (mut child, mut output, started) = spawn(command)?;
     let group = Pid::from_raw(child.id().context("the program ended as it started")? as i32);
@@ -108,7 +114,13 @@ fn spawn(command: &Command) -> Result<(Child, Output, Instant)> {
     let (name, arguments) = command.words.split_first().context("the command is empty")?;
     let program = if name.contains('/') { command.folder.join(name) } else { name.into() };
     let mut builder = tokio::process::Command::new(program);
-    builder.arg0(name).args(arguments).current_dir(&command.folder).stdin(Stdio::null()).process_group(0).kill_on_drop(true);
+    builder
+        .arg0(name)
+        .args(arguments)
+        .current_dir(&command.folder)
+        .stdin(Stdio::null())
+        .process_group(0)
+        .kill_on_drop(true);
     for (name, value) in &command.environment {
         match value {
             Some(value) => builder.env(name, value),
@@ -131,7 +143,10 @@ fn spawn(command: &Command) -> Result<(Child, Output, Instant)> {
     }
     let started = Instant::now();
     let child = builder.spawn().with_context(|| {
-        format!("cannot start `{name}` in {}; check the recipe's command, and that the build makes it", command.folder.display())
+        format!(
+            "cannot start `{name}` in {}; check the recipe's command, and that the build makes it",
+            command.folder.display()
+        )
     })?;
     Ok((child, Output::new(streams, started), started))
 }

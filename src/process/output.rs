@@ -52,7 +52,10 @@ impl Stream {
         #[cfg(target_os = "linux")]
         let _ = fcntl(&end, FcntlArg::F_SETPIPE_SZ(1 << 20));
         let file = File::from(end);
-        let readiness = if batched { None } else { Some(AsyncFd::with_interest(file.try_clone()?, Interest::READABLE)?) };
+        // SAFETY: the copy owns its descriptor, and is never reached again to be closed or replaced.
+        let watch =
+            || io::Result::Ok(unsafe { AsyncFd::register_with_interest(file.try_clone()?, Interest::READABLE) }?);
+        let readiness = (!batched).then(watch).transpose()?;
         Ok(Stream { file, readiness, lines: Lines::default(), closed: false })
     }
 
@@ -67,7 +70,13 @@ impl Stream {
     }
 
     /// Reads until the stream is empty, and returns how much there was.
-    fn drain(&mut self, buffer: &mut [u8], started: Instant, watcher: &mut impl Watcher, until_short_read: bool) -> usize {
+    fn drain(
+        &mut self,
+        buffer: &mut [u8],
+        started: Instant,
+        watcher: &mut impl Watcher,
+        until_short_read: bool,
+    ) -> usize {
         let mut total = 0;
         for _ in 0..READS_PER_DRAIN {
             let count = self.read(buffer);

@@ -11,7 +11,8 @@ pub fn reserve(near_gpu: &[usize], count: usize) -> Result<Vec<usize>, String> {
     let chosen = choose(&allowed, near_gpu, &busy_cpus(), count);
     let others: Vec<usize> = allowed.iter().copied().filter(|cpu| !chosen.contains(cpu)).collect();
     let apart: Vec<usize> = others.iter().copied().filter(|cpu| !shares_a_core(*cpu, &chosen)).collect();
-    let ours = cpu_set(&apart).or(cpu_set(&others)).filter(|_| !chosen.is_empty()).ok_or("only one CPU is available")?;
+    let ours =
+        cpu_set(&apart).or(cpu_set(&others)).filter(|_| !chosen.is_empty()).ok_or("only one CPU is available")?;
     for thread in std::fs::read_dir("/proc/self/task").map_err(|error| error.to_string())?.flatten() {
         if let Ok(id) = thread.file_name().to_string_lossy().parse() {
             let _ = sched_setaffinity(Pid::from_raw(id), &ours);
@@ -43,7 +44,8 @@ pub(super) fn cpu_set(cpus: &[usize]) -> Option<nix::sched::CpuSet> {
 
 #[cfg(target_os = "linux")]
 fn shares_a_core(cpu: usize, others: &[usize]) -> bool {
-    let core = |cpu: usize| std::fs::read(format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")).ok();
+    let core =
+        |cpu: usize| std::fs::read(format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")).ok();
     core(cpu).is_some_and(|own| others.iter().any(|other| core(*other).as_ref() == Some(&own)))
 }
 
@@ -60,7 +62,12 @@ fn busy_cpus() -> Vec<usize> {
     };
     let before = working_ticks();
     std::thread::sleep(std::time::Duration::from_millis(80));
-    before.iter().zip(working_ticks()).filter(|(before, after)| after.1 >= before.1 + 3).map(|(_, after)| after.0).collect()
+    before
+        .iter()
+        .zip(working_ticks())
+        .filter(|(before, after)| after.1 >= before.1 + 3)
+        .map(|(_, after)| after.0)
+        .collect()
 }
 
 #[cfg(test)]

@@ -63,10 +63,16 @@ impl<'r> Checks<'r> {
 
     pub fn finish(self) -> Result<Seen, Fault> {
         if let Some(missing) = self.required.iter().position(|found| !found) {
-            return Err(Fault::wrong(format!("never printed what the recipe requires (`{}`)", self.recipe.require[missing].as_str())));
+            return Err(Fault::wrong(format!(
+                "never printed what the recipe requires (`{}`)",
+                self.recipe.require[missing].as_str()
+            )));
         }
         if let Some(missing) = self.seen.agreed.iter().position(Agreed::is_empty) {
-            return Err(Fault::wrong(format!("never printed what the sides must agree on (`{}`)", self.recipe.agree[missing].as_str())));
+            return Err(Fault::wrong(format!(
+                "never printed what the sides must agree on (`{}`)",
+                self.recipe.agree[missing].as_str()
+            )));
         }
         Ok(self.seen)
     }

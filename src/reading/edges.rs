@@ -67,8 +67,9 @@ fn unit_at(rest: &str) -> &str {
         rest.len() - word.trim_start_matches(|c: char| c.is_alphabetic() || c == '/').len()
     };
     let first = word_end(0);
-    let is_unit = |end: usize| !rest[end..].starts_with([':', '=']) && Unit::parse(&rest[..end]).map_or(true, |unit| unit.recognised);
+    let is_unit = |end: usize| {
+        !rest[end..].starts_with([':', '=']) && Unit::parse(&rest[..end]).map_or(true, |unit| unit.recognised)
+    };
     let two_words = is_multiplier(&rest[..first]).then(|| word_end(first));
     two_words.into_iter().chain([first]).find(|end| is_unit(*end)).map_or("", |end| rest[..end].trim())
 }
-

@@ -97,14 +97,21 @@ impl PatternReader<'_> {
     fn read(&mut self, line: &str, take: &mut impl FnMut(Spelled) -> Result<(), String>) -> Result<(), String> {
         let mut from = 0;
         while let Some(whole) = self.pattern.captures_read_at(&mut self.locations, line, from) {
-            let text = |group: Option<usize>| group.and_then(|group| self.locations.get(group)).map_or("", |(start, end)| &line[start..end]);
+            let text = |group: Option<usize>| {
+                group.and_then(|group| self.locations.get(group)).map_or("", |(start, end)| &line[start..end])
+            };
             if let Some((start, end)) = self.locations.get(self.value) {
                 let spells_commas = || self.pattern.as_str().contains([',', '\'', '_']);
                 if cuts_a_number(line, start..end, whole.range(), spells_commas) {
-                    return Err(format!("the pattern takes only `{}` of a longer number; capture it with \\S+", &line[start..end]));
+                    return Err(format!(
+                        "the pattern takes only `{}` of a longer number; capture it with \\S+",
+                        &line[start..end]
+                    ));
                 }
                 let unit = match self.unit.and_then(|unit| self.locations.get(unit)) {
-                    Some((unit_start, unit_end)) if unit_start < unit_end => whole_unit(line, end, unit_start..unit_end, whole.end())?,
+                    Some((unit_start, unit_end)) if unit_start < unit_end => {
+                        whole_unit(line, end, unit_start..unit_end, whole.end())?
+                    }
                     _ if line[end..whole.end()].trim().is_empty() => unit_after(&line[start..end], &line[end..]),
                     _ => "",
                 };
@@ -149,7 +156,11 @@ impl Converter {
             _ => (self.spelling.clone(), self.unit()?),
         };
         let (_, unit) = self.remembered.insert(remembered);
-        take(&Found { row, number: Some(Number { value: number.value * unit.factor, step: number.step * unit.factor }), unit: &unit.base })
+        take(&Found {
+            row,
+            number: Some(Number { value: number.value * unit.factor, step: number.step * unit.factor }),
+            unit: &unit.base,
+        })
     }
 
     fn unit(&self) -> Result<Unit, String> {
@@ -161,8 +172,13 @@ impl Converter {
                 Err(format!("both `{spelling}` and the recipe's `unit` scale the number; give `unit` without a prefix"))
             }
             "" => Ok(Unit { factor: printed.factor * declared.factor, ..declared.clone() }),
-            base if base == declared.base || crate::units::reciprocal(base).as_ref() == Some(&declared.base) => Ok(printed),
-            _ => Err(format!("`{spelling}` is another kind of unit than the recipe's `{}`; correct or remove `unit`", declared.base)),
+            base if base == declared.base || crate::units::reciprocal(base).as_ref() == Some(&declared.base) => {
+                Ok(printed)
+            }
+            _ => Err(format!(
+                "`{spelling}` is another kind of unit than the recipe's `{}`; correct or remove `unit`",
+                declared.base
+            )),
         }
     }
 }

@@ -16,14 +16,16 @@ impl JsonReader {
     /// `results.*.speed`, `results[0].speed` and `/results/0/speed` are all paths.
     pub fn new(path: &str, name_field: Option<String>) -> JsonReader {
         let separators: &[char] = if path.starts_with('/') { &['/'] } else { &['.', '[', ']'] };
-        let path = path.trim_start_matches('$').split(separators).filter(|key| !key.is_empty()).map(String::from).collect();
+        let path =
+            path.trim_start_matches('$').split(separators).filter(|key| !key.is_empty()).map(String::from).collect();
         JsonReader { path, name_field, document: String::new(), depth: 0 }
     }
 
     pub fn read(&mut self, line: &str, take: &mut impl FnMut(Spelled) -> Result<(), String>) -> Result<(), String> {
         let line = line.trim();
         if self.document.is_empty() {
-            let unfinished = || serde_json::from_str::<serde::de::IgnoredAny>(line).map_or_else(|error| error.is_eof(), |_| true);
+            let unfinished =
+                || serde_json::from_str::<serde::de::IgnoredAny>(line).map_or_else(|error| error.is_eof(), |_| true);
             if !line.starts_with(['{', '[']) || !unfinished() {
                 return Ok(());
             }
@@ -42,12 +44,20 @@ impl JsonReader {
         }
     }
 
-    fn walk(&self, value: &Value, path: &[String], name: &str, take: &mut impl FnMut(Spelled) -> Result<(), String>) -> Result<(), String> {
+    fn walk(
+        &self,
+        value: &Value,
+        path: &[String],
+        name: &str,
+        take: &mut impl FnMut(Spelled) -> Result<(), String>,
+    ) -> Result<(), String> {
         let Some((key, rest)) = path.split_first() else {
             return take(Spelled { name, value: &as_text(value), unit: "" });
         };
         let children: Vec<(String, &Value)> = match (key.as_str(), value) {
-            ("*", Value::Array(items)) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
+            ("*", Value::Array(items)) => {
+                items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect()
+            }
             ("*", Value::Object(fields)) => fields.iter().map(|(key, item)| (key.clone(), item)).collect(),
             _ => {
                 let child = value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?));

@@ -27,7 +27,12 @@ struct Rows<'r> {
 
 impl<'r> MetricReader<'r> {
     pub fn new(recipe: &'r Recipe, folder: &Path) -> MetricReader<'r> {
-        let rows = |(index, metric)| Rows { metric, extractor: Extractor::new(metric, recipe.decimal), rows: IndexMap::new(), primary: index == 0 };
+        let rows = |(index, metric)| Rows {
+            metric,
+            extractor: Extractor::new(metric, recipe.decimal),
+            rows: IndexMap::new(),
+            primary: index == 0,
+        };
         MetricReader { metrics: recipe.metrics.iter().enumerate().map(rows).collect(), folder: folder.to_owned() }
     }
 
@@ -59,10 +64,20 @@ impl Reader for MetricReader<'_> {
             if let Some(file) = &metric.file {
                 rows.read_file(&self.folder.join(file))?;
             }
-            let common = Reading { better: metric.better, our_clock: metric.kind != Kind::Reading, primary: rows.primary, ..Reading::default() };
+            let common = Reading {
+                better: metric.better,
+                our_clock: metric.kind != Kind::Reading,
+                primary: rows.primary,
+                ..Reading::default()
+            };
             if metric.kind == Kind::Wall {
                 let sample = Sample { value: wall.as_secs_f64(), ..Sample::default() };
-                figures.readings.push(Reading { name: metric.title().to_owned(), unit: "s".to_owned(), sample, ..common });
+                figures.readings.push(Reading {
+                    name: metric.title().to_owned(),
+                    unit: "s".to_owned(),
+                    sample,
+                    ..common
+                });
                 continue;
             }
             if rows.rows.is_empty() {
@@ -76,17 +91,33 @@ impl Reader for MetricReader<'_> {
                 };
                 let sample = rows.sample(&name, series, window)?;
                 let unit = series.unit.clone().unwrap_or_default();
-                let unit = if metric.kind == Kind::Counter { format!("{}/s", if unit.is_empty() { "1" } else { &unit }) } else { unit };
+                let unit = if metric.kind == Kind::Counter {
+                    format!("{}/s", if unit.is_empty() { "1" } else { &unit })
+                } else {
+                    unit
+                };
                 figures.skipped += series.bad;
-                figures.readings.push(Reading { name, unit, sample, flipped: series.flipped, line: series.line.clone(), ..common.clone() });
+                figures.readings.push(Reading {
+                    name,
+                    unit,
+                    sample,
+                    flipped: series.flipped,
+                    line: series.line.clone(),
+                    ..common.clone()
+                });
             }
         }
         if silent.is_empty() {
             return Ok(figures);
         }
-        let message = format!("printed no reading for `{}`; `bench try` shows what the recipe reads", silent.join("`, `"));
+        let message =
+            format!("printed no reading for `{}`; `bench try` shows what the recipe reads", silent.join("`, `"));
         let printed_none = figures.readings.iter().all(|reading| reading.line.is_empty());
-        Err(if printed_none && window.timing == Timing::Whole { Fault::unsupported(message) } else { Fault::failed(message) })
+        Err(if printed_none && window.timing == Timing::Whole {
+            Fault::unsupported(message)
+        } else {
+            Fault::failed(message)
+        })
     }
 }
 
@@ -99,7 +130,9 @@ impl Rows<'_> {
             let is_first = rows.first().is_some_and(|(row, _)| row == found.row);
             let index = if is_first { 0 } else { rows.get_index_of(found.row).unwrap_or(rows.len()) };
             if index == MAX_METRICS {
-                return Err(format!("more than the limit of {MAX_METRICS} rows; does `name` capture something that changes?"));
+                return Err(format!(
+                    "more than the limit of {MAX_METRICS} rows; does `name` capture something that changes?"
+                ));
             } else if index == rows.len() {
                 rows.insert(found.row.to_owned(), Series::new(metric.kind, metric.reduce));
             }
@@ -108,7 +141,8 @@ impl Rows<'_> {
             }
             rows[index].push(at, found, line, window.contains(at))
         });
-        outcome.map_err(|problem| Fault::failed(format!("cannot read `{}`: {problem}", metric.title())).quoting(line))?;
+        outcome
+            .map_err(|problem| Fault::failed(format!("cannot read `{}`: {problem}", metric.title())).quoting(line))?;
         Ok(matched)
     }
 
@@ -121,7 +155,11 @@ impl Rows<'_> {
 
     fn sample(&self, name: &str, series: &Series, window: &Window) -> Result<Sample, Fault> {
         if series.bad > 0 && series.bad >= series.good {
-            let message = format!("{} of its {} readings of `{name}` are 0, inf or not a number", series.bad, series.bad + series.good);
+            let message = format!(
+                "{} of its {} readings of `{name}` are 0, inf or not a number",
+                series.bad,
+                series.bad + series.good
+            );
             return Err(Fault::failed(message).quoting(&series.bad_line));
         }
         series.sample().or(series.sole_reading().filter(|_| !self.primary)).ok_or_else(|| {

@@ -112,6 +112,7 @@ const QUOTE: &str = "  | ";
 
 /// A line of output, fit to be shown or stored.
 pub fn redacted(recipe: &crate::recipe::Recipe, line: &str) -> String {
-    let hidden = recipe.redact.iter().fold(line.to_owned(), |line, secret| secret.replace_all(&line, "[hidden]").into_owned());
+    let hidden =
+        recipe.redact.iter().fold(line.to_owned(), |line, secret| secret.replace_all(&line, "[hidden]").into_owned());
     crate::text::shorten(&crate::text::printable(&crate::text::without_secrets(hidden.trim_end())), 300)
 }

@@ -41,7 +41,12 @@ pub struct Observer<'r> {
 }
 
 impl<'r> Observer<'r> {
-    pub fn new(recipe: &'r Recipe, reader: Option<Box<dyn Reader + 'r>>, timing: Timing, limits: Limits) -> Observer<'r> {
+    pub fn new(
+        recipe: &'r Recipe,
+        reader: Option<Box<dyn Reader + 'r>>,
+        timing: Timing,
+        limits: Limits,
+    ) -> Observer<'r> {
         let (checks, window, next_look) = (Checks::new(recipe), Window::new(timing), SHORTEST_PROBE);
         let (last_lines, fault, saw_the_end, stopping, pace) = Default::default();
         Observer { recipe, reader, checks, window, limits, last_lines, fault, saw_the_end, stopping, next_look, pace }
@@ -60,13 +65,15 @@ impl<'r> Observer<'r> {
         if awaits_reading && now > self.limits.startup {
             let waited = text::duration(self.limits.startup);
             let primary = &self.recipe.metrics[0];
-            return Err(Fault::failed(match self.reader.is_some() && primary.kind != Kind::Wall && primary.file.is_none() {
-                true => format!(
-                    "printed no speed within {waited} (--startup-timeout). If it buffers its output, set terminal = true; \
+            return Err(Fault::failed(
+                match self.reader.is_some() && primary.kind != Kind::Wall && primary.file.is_none() {
+                    true => format!(
+                        "printed no speed within {waited} (--startup-timeout). If it buffers its output, set terminal = true; \
                      `bench try` shows what the recipe reads"
-                ),
-                false => format!("did not end within {waited} (--startup-timeout)"),
-            }));
+                    ),
+                    false => format!("did not end within {waited} (--startup-timeout)"),
+                },
+            ));
         }
         if !awaits_reading && self.window.closes().is_none() && now > self.limits.launch {
             return Err(Fault::failed(format!(
@@ -92,10 +99,12 @@ impl<'r> Observer<'r> {
             Some(pace) => Ok(pace.settled || probed >= limit),
             // A metric is missing, which finishing will say.
             None if traces.is_none() => Ok(probed >= limit),
-            None if probed >= limit.max(Duration::from_secs(30)).min(self.limits.startup) => Err(Fault::failed(format!(
-                "stalled: too few usable readings in {}; if it reports that rarely, raise --max-time",
-                text::duration(probed)
-            ))),
+            None if probed >= limit.max(Duration::from_secs(30)).min(self.limits.startup) => {
+                Err(Fault::failed(format!(
+                    "stalled: too few usable readings in {}; if it reports that rarely, raise --max-time",
+                    text::duration(probed)
+                )))
+            }
             None => Ok(false),
         }
     }
@@ -161,7 +170,11 @@ impl Watcher for Observer<'_> {
             self.fault = outcome.err().filter(|fault| fault.kind == FaultKind::Wrong);
             return;
         }
-        let mut kept = if self.last_lines.len() == LAST_LINES { self.last_lines.pop_front().unwrap_or_default() } else { String::new() };
+        let mut kept = if self.last_lines.len() == LAST_LINES {
+            self.last_lines.pop_front().unwrap_or_default()
+        } else {
+            String::new()
+        };
         line.clone_into(&mut kept);
         self.last_lines.push_back(kept);
         if let (Ok(()), Some(reader)) = (&outcome, &mut self.reader) {

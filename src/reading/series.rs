@@ -66,7 +66,22 @@ impl Series {
     pub fn new(kind: Kind, reduce: Reduce) -> Series {
         let (unit, flipped, line, bad, bad_line, good, kept, running, counter, latest, outside) = Default::default();
         let random = fastrand::Rng::with_seed(1);
-        Series { kind, reduce, unit, flipped, line, bad, bad_line, good, kept, random, running, counter, latest, outside }
+        Series {
+            kind,
+            reduce,
+            unit,
+            flipped,
+            line,
+            bad,
+            bad_line,
+            good,
+            kept,
+            random,
+            running,
+            counter,
+            latest,
+            outside,
+        }
     }
 
     /// Whether this reading would show that the program is alive and working.
@@ -111,10 +126,16 @@ impl Series {
         self.running = reading;
         let Some(previous) = previous else { return Ok(()) };
         if reading.value < previous.value {
-            return Err(format!("the counter fell from {}; kind = \"counter\" needs a count that only grows", previous.value));
+            return Err(format!(
+                "the counter fell from {}; kind = \"counter\" needs a count that only grows",
+                previous.value
+            ));
         }
         if reading.at > previous.at {
-            self.keep(Kept { value: (reading.value - previous.value) / (reading.at - previous.at).as_secs_f64(), ..reading });
+            self.keep(Kept {
+                value: (reading.value - previous.value) / (reading.at - previous.at).as_secs_f64(),
+                ..reading
+            });
         }
         Ok(())
     }
@@ -123,7 +144,9 @@ impl Series {
         let running = self.running;
         self.running = match self.reduce {
             _ if self.good == 1 => reading,
-            Reduce::Mean => Kept { value: running.value + (reading.value - running.value) / self.good as f64, ..reading },
+            Reduce::Mean => {
+                Kept { value: running.value + (reading.value - running.value) / self.good as f64, ..reading }
+            }
             Reduce::Max if running.value > reading.value => running,
             Reduce::Min if running.value < reading.value => running,
             _ => reading,
@@ -147,7 +170,8 @@ impl Series {
 
     /// A figure that is printed just once, such as a start-up time, counts wherever it fell.
     pub fn sole_reading(&self) -> Option<Sample> {
-        let only = self.latest.filter(|_| self.outside == 1 && self.good + self.bad == 0 && self.kind == Kind::Reading)?;
+        let only =
+            self.latest.filter(|_| self.outside == 1 && self.good + self.bad == 0 && self.kind == Kind::Reading)?;
         Some(Sample { value: only.value, step: only.step, ..Sample::default() })
     }
 

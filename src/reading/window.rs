@@ -94,7 +94,9 @@ impl Window {
     pub fn is_over(&self, now: Duration) -> Result<bool, Fault> {
         if let Some(silence) = self.stall.or(self.stalled_for(now)) {
             let (silence, gap) = (text::duration(silence), text::duration(self.usual_gap().unwrap_or_default()));
-            return Err(Fault::failed(format!("stalled: no usable reading for {silence}, where one came every {gap} or less")));
+            return Err(Fault::failed(format!(
+                "stalled: no usable reading for {silence}, where one came every {gap} or less"
+            )));
         }
         let Some(opens) = self.opens().filter(|_| self.timing != Timing::Whole) else { return Ok(false) };
         let closed = self.closes().is_some_and(|closes| now >= closes);

@@ -26,9 +26,8 @@ pub fn parse(text: &str, origin: &str) -> anyhow::Result<Recipe> {
         let line = crate::text::shorten(text.lines().nth(number - 1).unwrap_or_default(), 200);
         refusal!("{origin}, line {number}: {message}\n  {number} | {line}")
     };
-    let recipe: Recipe = toml::from_str(text).map_err(|error| {
-        located(error.span().map_or(0, |span| span.start), &with_advice(error.message().trim()))
-    })?;
+    let recipe: Recipe = toml::from_str(text)
+        .map_err(|error| located(error.span().map_or(0, |span| span.start), &with_advice(error.message().trim())))?;
     check(&recipe).map_err(|Problem(keys, message)| located(offset_of(text, &keys), &message))?;
     Ok(recipe)
 }
@@ -67,15 +66,24 @@ fn check(recipe: &Recipe) -> Result<(), Problem> {
     check_commands(recipe)?;
     check_paths(recipe)?;
     ensure!(!recipe.metrics.is_empty(), [], "the recipe has no [[metric]]; `bench init -- COMMAND` writes one");
-    ensure!(recipe.metrics.len() <= MAX_METRICS, ["metric", MAX_METRICS], "more than the limit of {MAX_METRICS} metrics");
+    ensure!(
+        recipe.metrics.len() <= MAX_METRICS,
+        ["metric", MAX_METRICS],
+        "more than the limit of {MAX_METRICS} metrics"
+    );
     for (index, metric) in recipe.metrics.iter().enumerate() {
-        let within = |Problem(keys, message)| Problem([vec!["metric".into(), index.to_string()], keys].concat(), message);
+        let within =
+            |Problem(keys, message)| Problem([vec!["metric".into(), index.to_string()], keys].concat(), message);
         check_metric(recipe, metric).map_err(within)?;
         let repeated = recipe.metrics[..index].iter().any(|other| other.title() == metric.title());
         ensure!(!repeated, ["metric", index], "two metrics are called `{}`; give each its own `name`", metric.title());
     }
     if let Some(name) = &recipe.workload {
-        ensure!(crate::workload::named(name).is_some(), ["workload"], "no workload is called `{name}`; remove this line");
+        ensure!(
+            crate::workload::named(name).is_some(),
+            ["workload"],
+            "no workload is called `{name}`; remove this line"
+        );
     }
     for (name, var) in &recipe.vars {
         if let super::Var::Size { size } = var {
@@ -123,14 +131,19 @@ fn check_command(recipe: &Recipe, command: &str) -> Result<(), Problem> {
 
 fn check_names(recipe: &Recipe, text: &str) -> Result<(), Problem> {
     for name in template::names(text) {
-        ensure!(recipe.vars.contains_key(name), [], "`{name}` is not under [vars]; add it, or write {{{{{name}}}}} for the braces themselves");
+        ensure!(
+            recipe.vars.contains_key(name),
+            [],
+            "`{name}` is not under [vars]; add it, or write {{{{{name}}}}} for the braces themselves"
+        );
     }
     Ok(())
 }
 
 fn check_paths(recipe: &Recipe) -> Result<(), Problem> {
     let lists = [("overlay", &recipe.overlay), ("inputs", &recipe.inputs)];
-    let mut paths: Vec<(&str, &String)> = lists.iter().flat_map(|(key, paths)| paths.iter().map(|path| (*key, path))).collect();
+    let mut paths: Vec<(&str, &String)> =
+        lists.iter().flat_map(|(key, paths)| paths.iter().map(|path| (*key, path))).collect();
     paths.extend(recipe.build_dir.iter().map(|path| ("build_dir", path)));
     paths.extend(recipe.run_dir.iter().map(|path| ("run_dir", path)));
     paths.extend(recipe.image.files.iter().map(|path| ("image", path)));
@@ -142,7 +155,8 @@ fn check_paths(recipe: &Recipe) -> Result<(), Problem> {
 }
 
 pub fn stays_inside(path: &str) -> bool {
-    !path.is_empty() && Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+    !path.is_empty()
+        && Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
 fn check_metric(recipe: &Recipe, metric: &Metric) -> Result<(), Problem> {
@@ -150,23 +164,47 @@ fn check_metric(recipe: &Recipe, metric: &Metric) -> Result<(), Problem> {
     if metric.kind == Kind::Wall {
         let reads = metric.pattern.is_some() || metric.json.is_some() || metric.file.is_some() || metric.unit.is_some();
         ensure!(!reads, ["kind"], "kind = \"wall\" reads nothing; remove its pattern, json, file and unit");
-        ensure!(!until_stopped, ["kind"], "the wall time of a program that we stop says nothing; remove ends = \"window\"");
+        ensure!(
+            !until_stopped,
+            ["kind"],
+            "the wall time of a program that we stop says nothing; remove ends = \"window\""
+        );
         return Ok(());
     }
-    ensure!(metric.pattern.is_some() != metric.json.is_some(), [], "a metric needs either `pattern` or `json`, or kind = \"wall\"");
+    ensure!(
+        metric.pattern.is_some() != metric.json.is_some(),
+        [],
+        "a metric needs either `pattern` or `json`, or kind = \"wall\""
+    );
     if let Some(pattern) = &metric.pattern {
-        ensure!(pattern.group("value").is_some(), ["pattern"], "the pattern must capture the number as (?P<value>\\S+)");
+        ensure!(
+            pattern.group("value").is_some(),
+            ["pattern"],
+            "the pattern must capture the number as (?P<value>\\S+)"
+        );
     }
     for (key, pattern) in [("pattern", &metric.pattern), ("section", &metric.section)] {
         for name in pattern.iter().flat_map(|pattern| pattern.capture_names().flatten()) {
-            ensure!(["value", "unit", "name"].contains(&name), [key], "unknown capture `{name}`; use value, unit or name");
+            ensure!(
+                ["value", "unit", "name"].contains(&name),
+                [key],
+                "unknown capture `{name}`; use value, unit or name"
+            );
         }
     }
     if let Some(Err(problem)) = metric.unit.as_deref().map(Unit::parse) {
         return Err(Problem(vec!["unit".into()], problem));
     }
     let timed = metric.kind == Kind::Counter || until_stopped;
-    ensure!(metric.file.is_none() || !timed, ["file"], "a file is read after the launch, so it suits neither a counter nor ends = \"window\"");
-    ensure!(metric.kind != Kind::Counter || metric.reduce == Reduce::Median, ["reduce"], "a counter gives one rate per launch; remove `reduce`");
+    ensure!(
+        metric.file.is_none() || !timed,
+        ["file"],
+        "a file is read after the launch, so it suits neither a counter nor ends = \"window\""
+    );
+    ensure!(
+        metric.kind != Kind::Counter || metric.reduce == Reduce::Median,
+        ["reduce"],
+        "a counter gives one rate per launch; remove `reduce`"
+    );
     Ok(())
 }

@@ -5,8 +5,9 @@ use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
 /// `${name}` belongs to the shell, and `{{name}}` is a literal `{name}`.
-static PLACEHOLDER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\{[\w-]+\}|\{(?P<literal>\{[\w-]+\})\}|\{(?P<name>[A-Za-z_][\w-]*)\}").expect("valid"));
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$\{[\w-]+\}|\{(?P<literal>\{[\w-]+\})\}|\{(?P<name>[A-Za-z_][\w-]*)\}").expect("valid")
+});
 
 pub fn names(template: &str) -> impl Iterator<Item = &str> {
     PLACEHOLDER.captures_iter(template).filter_map(|found| Some(found.name("name")?.as_str()))
@@ -14,7 +15,9 @@ pub fn names(template: &str) -> impl Iterator<Item = &str> {
 
 /// Text that [`Filler`] gives back unchanged.
 pub fn literal(text: &str) -> String {
-    let double = |found: &Captures| if found.name("name").is_some() { format!("{{{}}}", &found[0]) } else { found[0].to_owned() };
+    let double = |found: &Captures| {
+        if found.name("name").is_some() { format!("{{{}}}", &found[0]) } else { found[0].to_owned() }
+    };
     PLACEHOLDER.replace_all(text, double).into_owned()
 }
 
@@ -54,7 +57,9 @@ impl Filler<'_> {
         self.replace(template, |at, words| match open_quote(&template[..at]) {
             None => crate::text::shell_words(words),
             Some('\'') => words.join(" ").replace('\'', r"'\''"),
-            Some(_) => ['\\', '"', '$', '`'].iter().fold(words.join(" "), |text, c| text.replace(*c, &format!("\\{c}"))),
+            Some(_) => {
+                ['\\', '"', '$', '`'].iter().fold(words.join(" "), |text, c| text.replace(*c, &format!("\\{c}")))
+            }
         })
     }
 }
@@ -89,7 +94,10 @@ mod tests {
     #[test]
     fn a_value_is_one_word_and_a_list_is_several() {
         with_filler(|filler| {
-            assert_eq!(filler.command("p {x} {list} -n={n} {{x}} ${x}"), ["p", HOSTILE, "-a", "b c", "-n=4194304", "{x}", "${x}"]);
+            assert_eq!(
+                filler.command("p {x} {list} -n={n} {{x}} ${x}"),
+                ["p", HOSTILE, "-a", "b c", "-n=4194304", "{x}", "${x}"]
+            );
         });
     }
 

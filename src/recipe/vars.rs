@@ -16,7 +16,9 @@ pub enum Var {
     Integer(i64),
     Words(Vec<String>),
     /// A whole number that may be typed with K, M or G, in powers of 1024.
-    Size { size: String },
+    Size {
+        size: String,
+    },
 }
 
 impl Var {
@@ -33,7 +35,9 @@ impl Var {
         match self {
             Var::Word(_) | Var::Integer(_) => Ok(vec![value.to_owned()]),
             Var::Words(_) => shlex::split(value).ok_or("has a quote that is never closed"),
-            Var::Size { .. } => size(value).map(|size| vec![size.to_string()]).ok_or("is not a size such as 4096 or 4M"),
+            Var::Size { .. } => {
+                size(value).map(|size| vec![size.to_string()]).ok_or("is not a size such as 4096 or 4M")
+            }
         }
     }
 }
@@ -52,7 +56,9 @@ impl Recipe {
             let Some(var) = self.vars.get(name) else {
                 let known = self.vars.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
                 let known = if known.is_empty() { "none" } else { &known };
-                refuse!("the recipe has no variable `{name}` (it has: {known}); drop the option, or add it under [vars]");
+                refuse!(
+                    "the recipe has no variable `{name}` (it has: {known}); drop the option, or add it under [vars]"
+                );
             };
             if let Err(problem) = var.words(value) {
                 refuse!("`{value}`, given for `{name}`, {problem}");

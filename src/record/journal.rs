@@ -17,7 +17,8 @@ pub struct Journal {
 }
 
 pub fn default_path(record: &Record) -> PathBuf {
-    let safe = |text: &str| text.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(40).collect::<String>();
+    let safe =
+        |text: &str| text.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(40).collect::<String>();
     let id: String = safe(&record.id).chars().take(8).collect();
     folders::data().join("records").join(format!("{}-{}-{id}.json", safe(&record.started), safe(&record.subject.name)))
 }
@@ -31,7 +32,8 @@ pub fn save(record: &Record, path: &Path) -> Result<()> {
 impl Journal {
     pub fn start(record: &Record, path: &Path) -> Result<Journal> {
         folders::replace_file(path, format!("{}\n", record.to_json()).as_bytes())?;
-        let file = File::options().append(true).open(path).with_context(|| format!("cannot write {}", path.display()))?;
+        let file =
+            File::options().append(true).open(path).with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Journal { file: Some(file), synced: Instant::now() })
     }
 
@@ -57,7 +59,9 @@ pub fn replay(mut record: Record, changes: &str) -> Result<Record> {
     while let Some((index, line)) = lines.next() {
         match serde_json::from_str(line) {
             Ok(change) => record.apply(change),
-            Err(_) if lines.peek().is_none() => record.warnings.push("the journal's last line was cut short".to_owned()),
+            Err(_) if lines.peek().is_none() => {
+                record.warnings.push("the journal's last line was cut short".to_owned())
+            }
             Err(error) => return Err(error).with_context(|| format!("line {} of the journal is damaged", index + 2)),
         }
     }

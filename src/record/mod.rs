@@ -42,6 +42,9 @@ pub struct Record {
     pub failures: Vec<Failure>,
     pub warnings: Vec<String>,
     pub results: Vec<Comparison>,
+    /// Its result lines name the machine, even if the other machines gave no record.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub one_of_several: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

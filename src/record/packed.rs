@@ -18,7 +18,8 @@ const MAX_UNPACKED: u64 = 512 << 20;
 
 pub fn lines(record: &Record) -> Vec<String> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-    let packed = encoder.write_all(record.to_json().as_bytes()).and_then(|()| encoder.finish()).expect("writes to memory");
+    let packed =
+        encoder.write_all(record.to_json().as_bytes()).and_then(|()| encoder.finish()).expect("writes to memory");
     let (checksum, text) = (crc32fast::hash(&packed), STANDARD.encode(&packed));
     let count = text.len().div_ceil(PIECE);
     let piece = |index: usize| &text[index * PIECE..text.len().min((index + 1) * PIECE)];
@@ -40,8 +41,9 @@ pub struct Piece<'a> {
 
 impl<'a> Piece<'a> {
     pub fn find(line: &'a str) -> Option<Piece<'a>> {
-        static PIECE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"BENCH_RECORD +([0-9a-f]{8}) +([0-9]{1,7})/([0-9]{1,7}) +([A-Za-z0-9+/=]*)").expect("valid"));
+        static PIECE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"BENCH_RECORD +([0-9a-f]{8}) +([0-9]{1,7})/([0-9]{1,7}) +([A-Za-z0-9+/=]*)").expect("valid")
+        });
         let (_, [checksum, number, count, text]) = PIECE.captures(line)?.extract();
         Some(Piece { checksum, number: number.parse().ok()?, count: count.parse().ok()?, text })
     }
@@ -67,7 +69,10 @@ impl<'a> Assembly<'a> {
         let intact = format!("{:08x}", crc32fast::hash(&packed)) == first.checksum;
         ensure!(intact, "the record in the log is damaged: its checksum does not match");
         let mut json = String::new();
-        GzDecoder::new(&packed[..]).take(MAX_UNPACKED).read_to_string(&mut json).context("the record in the log is damaged")?;
+        GzDecoder::new(&packed[..])
+            .take(MAX_UNPACKED)
+            .read_to_string(&mut json)
+            .context("the record in the log is damaged")?;
         Record::from_json(&json)
     }
 }

@@ -65,7 +65,8 @@ impl Confidence {
         let per_round = estimate.std_error? * (estimate.rounds as f64).sqrt();
         let wanted = half_pct / 100.0 / estimate.log_ratio.exp().min(2.0);
         let grow = |rounds: &usize| Some(rounds + 1 + rounds / 8).filter(|rounds| *rounds < 100_000_000);
-        let narrow_enough = |rounds: &usize| self.multiplier(*rounds, rounds - 1) * per_round / (*rounds as f64).sqrt() <= wanted;
+        let narrow_enough =
+            |rounds: &usize| self.multiplier(*rounds, rounds - 1) * per_round / (*rounds as f64).sqrt() <= wanted;
         std::iter::successors(Some(estimate.rounds), grow).find(narrow_enough).filter(|_| estimate.rounding <= wanted)
     }
 

@@ -113,7 +113,8 @@ impl Pairs {
             _ => self.before.distance.mean / (self.before.distance.mean + self.after.distance.mean),
         };
         let log_ratio = (1.0 - share_after) * before.mean + share_after * after.mean;
-        let mut estimate = Estimate { rounds, log_ratio, centre: log_ratio, std_error: None, freedom: 0, rounding: 0.0 };
+        let mut estimate =
+            Estimate { rounds, log_ratio, centre: log_ratio, std_error: None, freedom: 0, rounding: 0.0 };
         if rounds == 1 {
             return Some(estimate);
         }

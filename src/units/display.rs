@@ -30,8 +30,12 @@ impl Scale {
         Scale { factor, decimals: decimals_for(typical / factor, 4).max(1), unit: unit.trim_end().to_owned() }
     }
 
+    pub fn scaled(&self, value: f64) -> f64 {
+        value / self.factor
+    }
+
     pub fn number(&self, value: f64) -> String {
-        format!("{:.*}", self.decimals, value / self.factor)
+        format!("{:.*}", self.decimals, self.scaled(value))
     }
 
     pub fn show(&self, value: f64) -> String {

@@ -39,9 +39,9 @@ impl Number {
         }
         let (exponent, rest) = split_exponent(rest);
         let (magnitude, decimals) = read_digits(digits, exponent, decimal).ok_or_else(|| match decimal {
-            Decimal::Point => format!(
-                "`{digits}` is ambiguous; if its comma is a decimal mark, put decimal = \",\" in the recipe"
-            ),
+            Decimal::Point => {
+                format!("`{digits}` is ambiguous; if its comma is a decimal mark, put decimal = \",\" in the recipe")
+            }
             Decimal::Comma => format!("`{digits}` does not fit the recipe's decimal = \",\""),
         })?;
         let value = if text.starts_with(['-', '−']) { -magnitude } else { magnitude };

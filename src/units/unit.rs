@@ -54,7 +54,9 @@ impl Unit {
         Ok(match below {
             None => above,
             // FLOPs/s and FLOPS are one unit.
-            Some(below) if is_rate(&above.base) && below.base == "s" => Unit { factor: above.factor / below.factor, ..above },
+            Some(below) if is_rate(&above.base) && below.base == "s" => {
+                Unit { factor: above.factor / below.factor, ..above }
+            }
             Some(below) => Unit {
                 factor: above.factor / below.factor,
                 base: format!("{}/{}", if above.base.is_empty() { "1" } else { &above.base }, below.base),

@@ -36,13 +36,24 @@ pub struct MatchChecker {
 impl MatchChecker {
     pub fn new(mask: Mask, key: Key) -> MatchChecker {
         let random = fastrand::Rng::new();
-        MatchChecker { mask, key, printed: 0, overflow: 0, sample: Vec::new(), random, seen: HashSet::new(), thinning: 0 }
+        MatchChecker {
+            mask,
+            key,
+            printed: 0,
+            overflow: 0,
+            sample: Vec::new(),
+            random,
+            seen: HashSet::new(),
+            thinning: 0,
+        }
     }
 
     pub fn line(&mut self, line: &str) -> Result<(), Fault> {
         let line = line.trim_ascii();
-        if let Some((count, _)) = line.strip_prefix("warning: ").and_then(|rest| rest.split_once(" additional matches")) {
-            let count: u32 = count.parse().map_err(|_| Fault::failed("cannot read an overflow warning").quoting(line))?;
+        if let Some((count, _)) = line.strip_prefix("warning: ").and_then(|rest| rest.split_once(" additional matches"))
+        {
+            let count: u32 =
+                count.parse().map_err(|_| Fault::failed("cannot read an overflow warning").quoting(line))?;
             self.overflow += u64::from(count);
         } else if line.starts_with("Time:") {
             let found = parse(line).ok_or_else(|| Fault::failed("cannot read a match").quoting(line))?;
@@ -55,7 +66,10 @@ impl MatchChecker {
         if !self.mask.fits(address) {
             return Err(format!("does not fit the mask {}", self.mask.text));
         }
-        let fingerprint = found.address.iter().fold(0u64, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29));
+        let fingerprint = found
+            .address
+            .iter()
+            .fold(0u64, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29));
         if fingerprint.trailing_zeros() >= self.thinning && !self.seen.insert(fingerprint) {
             return Err("is a duplicate: it was found twice in one launch".to_owned());
         }

@@ -8,7 +8,8 @@ use k256::{AffinePoint, PublicKey};
 
 const MODE_SWITCHES: &str = "--benchmark --zeros --letters --numbers --leading --matching --leading-range --range --mirror \
     --leading-doubles --zero-bytes --exact -0 -1 -2 -3 -4 -5 -6 -7 -8 -9 -b -e";
-const TAKE_A_VALUE: &str = "-m --min -M --max -s --skip -w --work -W --work-max -i --inverse-size -I --inverse-multiple";
+const TAKE_A_VALUE: &str =
+    "-m --min -M --max -s --skip -w --work -W --work-max -i --inverse-size -I --inverse-multiple";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -36,7 +37,13 @@ impl Options {
         };
         let extra = shlex::split(value("extra-args")).unwrap_or_default();
         let keys_per_round = keys_per_round(&extra)?;
-        Ok(Options { mode, mask: Mask::parse(value("mask"))?, key: Key::choose(value("public-key"))?, extra, keys_per_round })
+        Ok(Options {
+            mode,
+            mask: Mask::parse(value("mask"))?,
+            key: Key::choose(value("public-key"))?,
+            extra,
+            keys_per_round,
+        })
     }
 
     pub fn mode_arguments(&self) -> [String; 2] {
@@ -61,11 +68,17 @@ fn keys_per_round(extra: &[String]) -> Result<f64> {
             refuse!("--extra-args holds the mode switch {switch}, and {why}; choose the mode with --mode");
         }
         if ["-z", "--publicKey"].contains(&switch) {
-            refuse!("--extra-args holds {switch}; give the key with --public-key, so that matches can be checked against it");
+            refuse!(
+                "--extra-args holds {switch}; give the key with --public-key, so that matches can be checked against it"
+            );
         }
         if TAKE_A_VALUE.split_whitespace().any(|known| known == word) {
             let value = words.next().and_then(|value| value.parse::<u64>().ok());
-            let count = || value.filter(|count| *count > 0).ok_or_else(|| refusal!("in --extra-args, {word} needs a number above 0"));
+            let count = || {
+                value
+                    .filter(|count| *count > 0)
+                    .ok_or_else(|| refusal!("in --extra-args, {word} needs a number above 0"))
+            };
             match word {
                 "-i" | "--inverse-size" => size = count()? as f64,
                 "-I" | "--inverse-multiple" => multiple = count()? as f64,
@@ -86,7 +99,9 @@ impl Mask {
     fn parse(text: &str) -> Result<Mask> {
         // The program would read 0x as a digit and a wildcard.
         let bare = text.strip_prefix("0x").or(text.strip_prefix("0X")).unwrap_or(text);
-        let mask = Mask { text: bare.chars().map(|c| if c.is_ascii_hexdigit() { c.to_ascii_lowercase() } else { c }).collect() };
+        let mask = Mask {
+            text: bare.chars().map(|c| if c.is_ascii_hexdigit() { c.to_ascii_lowercase() } else { c }).collect(),
+        };
         if !bare.is_ascii() || bare.len() > 40 {
             refuse!("--mask (BENCH_EXACT_MASK) `{text}` must be at most 40 ASCII characters, as an address is");
         }
@@ -111,7 +126,10 @@ impl Mask {
     }
 
     pub fn fits(&self, address: &str) -> bool {
-        self.text.bytes().zip(address.bytes()).all(|(wanted, digit)| !wanted.is_ascii_hexdigit() || wanted.eq_ignore_ascii_case(&digit))
+        self.text
+            .bytes()
+            .zip(address.bytes())
+            .all(|(wanted, digit)| !wanted.is_ascii_hexdigit() || wanted.eq_ignore_ascii_case(&digit))
     }
 }
 
@@ -148,7 +166,9 @@ impl Key {
     }
 
     pub fn provenance(&self) -> String {
-        let is_in = |name: &str| folders::variable(name).is_some_and(|text| Key::parse(&text, name).is_ok_and(|key| key == *self));
+        let is_in = |name: &str| {
+            folders::variable(name).is_some_and(|text| Key::parse(&text, name).is_ok_and(|key| key == *self))
+        };
         let mut line = match ["BENCH_PUBLIC_KEY", "PUBLIC_KEY"].into_iter().find(|name| is_in(name)) {
             _ if self.0 == AffinePoint::GENERATOR => {
                 "the secp256k1 generator; anyone can derive the keys found, so never use one".to_owned()

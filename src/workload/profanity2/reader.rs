@@ -32,7 +32,18 @@ impl<'r> StatusReader<'r> {
         let checker = (options.mode == Mode::Exact).then(|| MatchChecker::new(options.mask.clone(), options.key));
         let counter = MetricReader::new(recipe, Path::new(""));
         let (keys_done, keys, matches, lines_with_a_dead_device, saw_mode, saw_device) = Default::default();
-        StatusReader { counter, options, counting, checker, keys_done, keys, matches, lines_with_a_dead_device, saw_mode, saw_device }
+        StatusReader {
+            counter,
+            options,
+            counting,
+            checker,
+            keys_done,
+            keys,
+            matches,
+            lines_with_a_dead_device,
+            saw_mode,
+            saw_device,
+        }
     }
 
     /// `Total: 1.294 GH/s - GPU0: 1.294 GH/s`
@@ -49,7 +60,9 @@ impl<'r> StatusReader<'r> {
         if let Some(device) = dead.filter(|_| alive) {
             self.lines_with_a_dead_device += 1;
             if self.lines_with_a_dead_device >= LINES_WITH_A_DEAD_DEVICE && self.counting {
-                return Err(Fault::failed(format!("{device} dropped to 0 while the other devices went on")).quoting(line));
+                return Err(
+                    Fault::failed(format!("{device} dropped to 0 while the other devices went on")).quoting(line)
+                );
             }
         }
         self.keys_done += f64::from(devices.max(1) + 1) * self.options.keys_per_round;
@@ -97,10 +110,13 @@ impl Reader for StatusReader<'_> {
         let by_rounds = self.keys.growth().map(|(keys, seconds)| keys / seconds);
         let too_short = || Fault::failed("the window held too few status lines to time; raise --seconds");
         reading.our_clock = self.options.mode != Mode::Leading;
-        reading.sample = match self.options.mode {
+        let mode = self.options.mode;
+        reading.sample = match mode {
             _ if !self.counting => reading.sample,
             Mode::Leading => Sample { by_our_clock: by_rounds, ..reading.sample },
-            Mode::Rounds => Sample { value: by_rounds.ok_or_else(too_short)?, trend: reading.sample.trend, ..Sample::default() },
+            Mode::Rounds => {
+                Sample { value: by_rounds.ok_or_else(too_short)?, trend: reading.sample.trend, ..Sample::default() }
+            }
             Mode::Exact => {
                 let (count, seconds) = self.matches.growth().ok_or_else(too_short)?;
                 if count < FEWEST_MATCHES {
@@ -118,10 +134,15 @@ fn too_few_matches(mask: &Mask, count: f64, seconds: f64, speed: f64) -> Fault {
     let expected = speed * seconds / mask.keys_per_match();
     let found = format!("too few matches: {count} in {} with the mask {}", text::seconds(seconds), mask.text);
     if expected > 10.0 * FEWEST_MATCHES {
-        return Fault::wrong(format!("{found}, where its own speed promises {expected:.0}; no mask or window will mend that kernel"));
+        return Fault::wrong(format!(
+            "{found}, where its own speed promises {expected:.0}; no mask or window will mend that kernel"
+        ));
     }
     let shorter = Mask::giving(ENOUGH_MATCHES / seconds, speed);
     let seconds_with = |mask: &Mask| (ENOUGH_MATCHES * mask.keys_per_match() / speed).max(seconds).ceil();
     let (with_shorter, with_this) = (seconds_with(&shorter), seconds_with(mask));
-    Fault::failed(format!("{found}; use --mask {} --seconds {with_shorter}, or this mask with --seconds {with_this}", shorter.text))
+    Fault::failed(format!(
+        "{found}; use --mask {} --seconds {with_shorter}, or this mask with --seconds {with_this}",
+        shorter.text
+    ))
 }

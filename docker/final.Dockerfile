@@ -1,0 +1,13 @@
+# Layers go from the least to the most often changed, so that a new candidate pushes little.
+FROM @BASE@
+USER root
+COPY install-packages.sh register-drivers.sh /usr/local/lib/bench/
+RUN ["sh", "/usr/local/lib/bench/install-packages.sh"@PACKAGES@]
+RUN ["sh", "/usr/local/lib/bench/register-drivers.sh", "@GPU@"]
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=@CAPABILITIES@ BENCH_IN_IMAGE=1
+COPY --from=@RUNNER@ /usr/local/bin/bench /usr/local/bin/bench
+WORKDIR /opt/bench
+ENTRYPOINT ["/usr/local/bin/bench"]
+CMD []
+@SIDES@
+COPY bundle.json /opt/bench/

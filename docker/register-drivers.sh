@@ -1,0 +1,15 @@
+#!/bin/sh
+# NVIDIA's container toolkit mounts the driver, but does not always tell the loaders about it.
+set -eu
+
+case $1 in
+opencl)
+    mkdir -p /etc/OpenCL/vendors
+    echo libnvidia-opencl.so.1 >/etc/OpenCL/vendors/nvidia.icd
+    ;;
+vulkan)
+    mkdir -p /etc/vulkan/icd.d
+    echo '{"file_format_version":"1.0.0","ICD":{"library_path":"libGLX_nvidia.so.0","api_version":"1.3.0"}}' \
+        >/etc/vulkan/icd.d/nvidia_icd.json
+    ;;
+esac

@@ -1,0 +1,129 @@
+//! The Docker engine, found as the docker command finds it, and the user's logins.
+
+use super::name::Name;
+use crate::console::LiveLine;
+use crate::{folders, text};
+use anyhow::{Context, Result, anyhow};
+use bollard::auth::DockerCredentials;
+use bollard::models::ImageInspect;
+use bollard::query_parameters::CreateImageOptions;
+use bollard::{API_DEFAULT_VERSION, Docker};
+use docker_credential::DockerCredential;
+use futures_util::TryStreamExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Covers the upload of a build's context.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(3600);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Engine {
+    pub docker: Docker,
+    /// `linux/amd64`
+    pub platform: String,
+}
+
+impl Engine {
+    /// Without `host`: `DOCKER_HOST`, else the current context, else the usual socket.
+    pub async fn connect(host: Option<&str>) -> Result<Engine> {
+        let (host, certificates) = match host.map(String::from).or(folders::variable("DOCKER_HOST")) {
+            Some(host) => (host, None),
+            None => current_context()?,
+        };
+        let connect = async {
+            let docker = match certificates {
+                Some(at) => Docker::connect_with_ssl(
+                    &host,
+                    &at.join("key.pem"),
+                    &at.join("cert.pem"),
+                    &at.join("ca.pem"),
+                    120,
+                    API_DEFAULT_VERSION,
+                ),
+                None => Docker::connect_with_host(&host),
+            };
+            let docker = docker?.with_timeout(CONNECT_TIMEOUT).negotiate_version().await?;
+            let version = docker.version().await?;
+            let platform = format!("{}/{}", version.os.unwrap_or_default(), version.arch.unwrap_or_default());
+            anyhow::Ok(Engine { docker: docker.with_timeout(REQUEST_TIMEOUT), platform })
+        };
+        connect.await.map_err(|error| {
+            anyhow!("cannot reach the Docker engine at {host}: {error:#}; is it running, and may you use it?")
+        })
+    }
+
+    pub async fn inspect(&self, image: &str) -> Result<Option<ImageInspect>> {
+        match self.docker.inspect_image(image).await {
+            Err(bollard::errors::Error::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
+            other => Ok(Some(other?)),
+        }
+    }
+
+    pub async fn pull(&self, image: &Name, platform: &str) -> Result<ImageInspect> {
+        tracing::info!("pulling {image}");
+        let (from_image, tag, platform) =
+            (Some(image.repository.clone()), Some(image.tag.clone()), platform.to_owned());
+        let options = CreateImageOptions { from_image, tag, platform, ..CreateImageOptions::default() };
+        let (live, mut steps) = (
+            LiveLine::default(),
+            std::pin::pin!(self.docker.create_image(Some(options), None, login(image.location().0))),
+        );
+        while let Some(step) =
+            steps.try_next().await.map_err(|error| anyhow!("cannot pull {image}: {}", words_of(error)))?
+        {
+            live.set(&step.status.unwrap_or_default());
+        }
+        self.inspect(&image.to_string()).await?.with_context(|| format!("{image} is absent after its pull"))
+    }
+}
+
+pub fn platform_of(image: &ImageInspect) -> String {
+    format!("{}/{}", image.os.as_deref().unwrap_or_default(), image.architecture.as_deref().unwrap_or_default())
+}
+
+/// The engine's own message, without the client's wrapping.
+pub fn words_of(error: bollard::errors::Error) -> String {
+    match error {
+        bollard::errors::Error::DockerStreamError { error } => error,
+        bollard::errors::Error::DockerResponseServerError { message, .. } => message,
+        other => format!("{:#}", anyhow!(other)),
+    }
+}
+
+/// The host, and the folder of its TLS certificates.
+fn current_context() -> Result<(String, Option<PathBuf>)> {
+    let folder = folders::variable_path("DOCKER_CONFIG").unwrap_or_else(|| folders::home().join(".docker"));
+    let json = |path: &Path| serde_json::from_str::<serde_json::Value>(&text::decode(&std::fs::read(path).ok()?)).ok();
+    let configured = || json(&folder.join("config.json"))?["currentContext"].as_str().map(String::from);
+    let Some(name) = folders::variable("DOCKER_CONTEXT")
+        .or_else(configured)
+        .filter(|name| !["", "default"].contains(&name.as_str()))
+    else {
+        return Ok(("unix:///var/run/docker.sock".to_owned(), None));
+    };
+    let metas = std::fs::read_dir(folder.join("contexts/meta")).into_iter().flatten().flatten();
+    let mut contexts = metas.filter_map(|entry| Some((entry.file_name(), json(&entry.path().join("meta.json"))?)));
+    let (id, meta) = contexts
+        .find(|(_, meta)| meta["Name"] == *name)
+        .with_context(|| format!("there is no Docker context `{name}`; see `docker context ls`"))?;
+    let host = meta["Endpoints"]["docker"]["Host"]
+        .as_str()
+        .with_context(|| format!("the Docker context `{name}` names no host"))?;
+    Ok((
+        host.to_owned(),
+        Some(folder.join("contexts/tls").join(id).join("docker")).filter(|at| at.join("ca.pem").exists()),
+    ))
+}
+
+/// What `docker login` stored. Not being logged in is no error.
+pub fn login(host: &str) -> Option<DockerCredentials> {
+    let server = if host == "docker.io" { "https://index.docker.io/v1/" } else { host };
+    let at_server = DockerCredentials { serveraddress: Some(server.to_owned()), ..DockerCredentials::default() };
+    let login = match docker_credential::get_credential(server).ok()? {
+        DockerCredential::IdentityToken(token) => DockerCredentials { identitytoken: Some(token), ..at_server },
+        DockerCredential::UsernamePassword(user, password) => {
+            DockerCredentials { username: Some(user), password: Some(password), ..at_server }
+        }
+    };
+    Some(login)
+}

@@ -1,0 +1,148 @@
+//! Image names, valid whatever the revisions are called.
+
+use crate::bundle::Manifest;
+use crate::{refusal, refuse, text};
+use anyhow::Result;
+use regex::Regex;
+use std::fmt;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+const MAX_TAG: usize = 128;
+const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
+const PATH_PART: &str = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Name {
+    /// With its host, if it has one.
+    pub repository: String,
+    /// Or a digest.
+    pub tag: String,
+}
+
+impl Name {
+    pub fn parse(text: &str, flag: &str) -> Result<Name> {
+        static NAME: LazyLock<Regex> = LazyLock::new(|| {
+            let host = r"(?:(?:[a-zA-Z0-9-]*\.[a-zA-Z0-9.-]+|[a-z0-9-]+|\[[0-9a-f:]+\])(?::[0-9]+)?/)?";
+            let version = r"(?::([A-Za-z0-9_][A-Za-z0-9_.-]{0,127}))?(?:@(sha256:[0-9a-f]{64}))?";
+            Regex::new(&format!("^({host}{PATH_PART}(?:/{PATH_PART})*){version}$")).expect("valid")
+        });
+        let Some(found) = NAME.captures(text).filter(|found| found[1].len() <= 255) else {
+            refuse!("{flag} `{text}` is not an image name; write it as [HOST/]name[:TAG], with the name in lower case");
+        };
+        Ok(Name {
+            repository: found[1].to_owned(),
+            tag: found.get(3).or(found.get(2)).map_or("latest", |tag| tag.as_str()).to_owned(),
+        })
+    }
+
+    /// `profanity2-bench:master__pr-57`
+    pub fn local(manifest: &Manifest) -> Name {
+        let words: Vec<&str> =
+            manifest.name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty()).collect();
+        let repository = format!("{:.100}-bench", words.join("-").to_lowercase()).replace("--", "-");
+        let sides =
+            manifest.sides.iter().map(|side| if side.variant.is_empty() { side.revision.clone() } else { side.name() });
+        Name {
+            repository: repository.trim_start_matches('-').to_owned(),
+            tag: tag(&sides.collect::<Vec<_>>().join("__")),
+        }
+    }
+
+    /// The registry's host, and the repository's path there.
+    pub fn location(&self) -> (&str, String) {
+        match self.repository.split_once('/') {
+            Some((host, path)) if is_host(host) => (host, path.to_owned()),
+            Some(_) => ("docker.io", self.repository.clone()),
+            None => ("docker.io", format!("library/{}", self.repository)),
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.repository, if self.tag.contains(':') { '@' } else { ':' }, self.tag)
+    }
+}
+
+fn is_host(part: &str) -> bool {
+    part.contains(['.', ':']) || part == "localhost"
+}
+
+/// Whatever loses more than a slash gets a digest, so that different revisions keep different tags.
+pub fn tag(wanted: &str) -> String {
+    let plain = wanted.replace('/', "-");
+    let cleaned: String =
+        plain.chars().map(|c| if c.is_ascii_alphanumeric() || "_.-".contains(c) { c } else { '-' }).collect();
+    let cleaned = cleaned.trim_start_matches(['.', '-']);
+    match cleaned == plain && (1..=MAX_TAG).contains(&cleaned.len()) {
+        true => plain,
+        false => format!("{:.1$}_{2:.8}", cleaned, MAX_TAG - 9, text::digest(wanted)),
+    }
+}
+
+/// Where to publish, checked before anything is built.
+#[derive(Debug, Clone)]
+pub struct Destination {
+    prefix: String,
+    name: Option<(String, Option<String>)>,
+    /// On ttl.sh the tag is the lifetime.
+    pub ttl: Option<String>,
+}
+
+impl Destination {
+    pub fn parse(registry: &str, name: Option<&str>, ttl: Option<&str>) -> Result<Destination> {
+        let prefix = registry.trim().to_lowercase();
+        let prefix =
+            prefix.trim_start_matches("https://").trim_start_matches("http://").trim_end_matches('/').to_owned();
+        let host = prefix.split('/').next().unwrap_or_default();
+        if !is_host(host) || Name::parse(&format!("{prefix}/image"), "").is_err() {
+            refuse!("--registry (BENCH_REGISTRY) must be a host and perhaps a path, such as ghcr.io/USER or ttl.sh");
+        } else if ["ghcr.io", "docker.io"].contains(&prefix.as_str()) {
+            refuse!("--registry {prefix} lacks an owner; write {prefix}/USER");
+        }
+        let lifetime = lifetime(ttl.unwrap_or("24h"))?;
+        if ttl.is_some() && host != "ttl.sh" {
+            tracing::warn!("--ttl applies only to ttl.sh; the image stays on {host} until you delete it");
+        }
+        let split = |name: &str| {
+            let (repository, tag) =
+                name.split_once(':').map_or((name, None), |(repository, tag)| (repository, Some(tag.to_owned())));
+            (repository.to_lowercase(), tag)
+        };
+        let destination = Destination { name: name.map(split), ttl: (host == "ttl.sh").then_some(lifetime), prefix };
+        if let Some((repository, tag)) = &destination.name {
+            Name::parse(
+                &format!("{}/{repository}:{}", destination.prefix, tag.as_deref().unwrap_or("tag")),
+                "with --name,",
+            )?;
+        }
+        Ok(destination)
+    }
+
+    pub fn name_for(&self, local: &Name) -> Name {
+        let own = local.repository.rsplit('/').next().unwrap_or_default();
+        let (repository, tag) = match (self.name.clone(), &self.ttl) {
+            (Some(named), _) => named,
+            // Anyone who knows a name there can overwrite it.
+            (None, Some(_)) => (format!("{own}-{}", uuid::Uuid::new_v4()), None),
+            (None, None) => (own.to_owned(), None),
+        };
+        Name {
+            repository: format!("{}/{repository}", self.prefix),
+            tag: self.ttl.clone().or(tag).unwrap_or_else(|| self::tag(&local.tag)),
+        }
+    }
+}
+
+/// ttl.sh knows one unit per tag, and quietly gives any other tag its default.
+fn lifetime(text: &str) -> Result<String> {
+    let time =
+        humantime::parse_duration(text).map_err(|_| refusal!("--ttl `{text}` is not a time such as 90m or 12h"))?;
+    if time > MAX_TTL || time.as_secs() == 0 {
+        refuse!("--ttl `{text}` must be between 1s and 24h, the most that ttl.sh allows");
+    }
+    let (size, unit) =
+        [(3600, 'h'), (60, 'm')].into_iter().find(|(size, _)| time.as_secs() % size == 0).unwrap_or((1, 's'));
+    Ok(format!("{}{unit}", time.as_secs() / size))
+}

@@ -1,0 +1,159 @@
+//! Revisions, from a checkout or a remote. The user's repository is only ever read.
+
+mod export;
+mod mirror;
+mod resolve;
+
+pub use export::Exported;
+
+use crate::{refusal, refuse, text};
+use anyhow::{Context, Result};
+use git2::{ErrorCode, Oid, Repository};
+use globset::{GlobBuilder, GlobSet};
+use mirror::Mirror;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// Whose commits count when `--repo` is not given.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Prefer {
+    Checkout,
+    Origin,
+}
+
+pub struct Source {
+    /// Fit to be shown: it holds no token.
+    pub address: String,
+    pub name: String,
+    /// Where a local repository's commits are read; absent for a remote one.
+    local: Option<Repository>,
+    /// The remote itself, or a local repository's origin.
+    url: Option<String>,
+    mirror: Option<Mirror>,
+    /// The checkout whose origin is being read.
+    passed_over: Option<Repository>,
+}
+
+impl Source {
+    pub fn open(repo: Option<&str>, prefer: Prefer) -> Result<Source> {
+        let path = match repo {
+            Some(url) if !Path::new(url).exists() && url.contains(':') => return Ok(Source::remote(url, None)),
+            Some(path) => Path::new(path),
+            None => Path::new("."),
+        };
+        let repository = Repository::discover(path).map_err(|error| match (repo, error.code()) {
+            (None, ErrorCode::NotFound) => {
+                refusal!("this folder is not in a git checkout; go to one, or pass --repo URL|PATH")
+            }
+            (Some(path), ErrorCode::NotFound) => refusal!("--repo `{path}` is neither a git repository nor a URL"),
+            (_, ErrorCode::Owner) => {
+                refusal!("{}; allow it with `git config --global --add safe.directory PATH`", error.message())
+            }
+            _ => refusal!(
+                "cannot open the repository at {}: {}; pass its URL as --repo",
+                path.display(),
+                error.message()
+            ),
+        })?;
+        let folder = folder_of(&repository);
+        let origin = repository.find_remote("origin").ok().and_then(|origin| origin.url().ok().map(String::from));
+        // An origin may be a path, relative to the checkout.
+        let origin = origin.map(|url| folder.join(&url).canonicalize().map_or(url, |path| path.display().to_string()));
+        if repo.is_none() && prefer == Prefer::Origin {
+            let Some(origin) = origin else {
+                refuse!("this checkout has no `origin`; pass --repo . to use its own commits")
+            };
+            return Ok(Source::remote(&origin, Some(repository)));
+        }
+        let address = folder.display().to_string();
+        let name = last_part(origin.as_deref().unwrap_or(&address));
+        Ok(Source { address, name, local: Some(repository), url: origin, mirror: None, passed_over: None })
+    }
+
+    fn remote(url: &str, passed_over: Option<Repository>) -> Source {
+        let address = text::without_secrets(url);
+        Source { name: last_part(&address), address, local: None, url: Some(url.to_owned()), mirror: None, passed_over }
+    }
+
+    /// The working copy, where there is one.
+    pub fn checkout(&self) -> Option<&Path> {
+        self.local.as_ref().or(self.passed_over.as_ref())?.workdir()
+    }
+
+    pub fn has_uncommitted_changes(&self) -> bool {
+        let mut options = git2::StatusOptions::new();
+        options.include_untracked(false).exclude_submodules(true).update_index(false);
+        let repository = self.local.as_ref().or(self.passed_over.as_ref());
+        repository.and_then(|it| it.statuses(Some(&mut options)).ok()).is_some_and(|changes| !changes.is_empty())
+    }
+
+    /// A view of all the objects, local and fetched.
+    fn objects(&self) -> Result<Repository> {
+        let paths: Vec<&Path> =
+            self.local.iter().chain(self.mirror.iter().map(|it| &it.repository)).map(Repository::commondir).collect();
+        let own = self.local.as_ref().map(Repository::path).or(paths.first().copied());
+        let view = Repository::open(own.context("no revision has been resolved")?)?;
+        for other in &paths[1..] {
+            view.odb()?.add_disk_alternate(&other.join("objects").to_string_lossy())?;
+        }
+        Ok(view)
+    }
+
+    pub fn file(&self, commit: Oid, path: &str) -> Result<Option<Vec<u8>>> {
+        let objects = self.objects()?;
+        let Ok(entry) = objects.find_commit(commit)?.tree()?.get_path(Path::new(path.trim_start_matches("./"))) else {
+            return Ok(None);
+        };
+        Ok(objects.find_blob(entry.id()).ok().map(|blob| blob.content().to_vec()))
+    }
+
+    /// The paths that fit any of `patterns`, each with the id of its content.
+    pub fn files_matching(&self, commit: Oid, patterns: &[String]) -> Result<Vec<(String, Oid)>> {
+        if patterns.is_empty() {
+            return Ok(Vec::new());
+        }
+        let globs: Result<Vec<_>, _> =
+            patterns.iter().map(|it| GlobBuilder::new(it).literal_separator(true).build()).collect();
+        let globs =
+            globs.and_then(GlobSet::new).map_err(|error| refusal!("the recipe has a bad file pattern: {error}"))?;
+        let (objects, mut found) = (self.objects()?, Vec::new());
+        let mut trees = vec![(PathBuf::new(), objects.find_commit(commit)?.tree_id())];
+        while let Some((folder, tree)) = trees.pop() {
+            for entry in &objects.find_tree(tree)? {
+                let path = folder.join(&*String::from_utf8_lossy(entry.name_bytes()));
+                if entry.kind() == Some(git2::ObjectType::Tree) {
+                    trees.push((path, entry.id()));
+                } else if globs.is_match(&path) {
+                    found.push((path.display().to_string(), entry.id()));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// The names of the files whose content only one of the two commits has. A move is no difference.
+    pub fn changed_files(&self, a: Oid, b: Oid, patterns: &[String]) -> Result<Vec<String>> {
+        let (a, b) = (self.files_matching(a, patterns)?, self.files_matching(b, patterns)?);
+        let only_in = |one: &[(String, Oid)], other: &[(String, Oid)]| {
+            let lone = one.iter().filter(|(_, content)| other.iter().all(|(_, theirs)| theirs != content));
+            lone.map(|(path, _)| last_part(path)).collect::<BTreeSet<_>>()
+        };
+        Ok(only_in(&a, &b).union(&only_in(&b, &a)).cloned().collect())
+    }
+
+    /// How many of `a`'s commits `b` lacks, and their merge base. `None` if it lacks none.
+    pub fn behind(&self, a: Oid, b: Oid) -> Option<(usize, Oid)> {
+        let objects = self.objects().ok()?;
+        let (_, behind) = objects.graph_ahead_behind(b, a).ok()?;
+        Some((behind, objects.merge_base(a, b).ok()?)).filter(|_| behind > 0)
+    }
+}
+
+fn folder_of(repository: &Repository) -> PathBuf {
+    repository.workdir().unwrap_or(repository.path()).components().collect()
+}
+
+fn last_part(address: &str) -> String {
+    let trimmed = address.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
+    trimmed.rsplit(['/', ':']).next().unwrap_or_default().to_owned()
+}
