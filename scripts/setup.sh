@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# What the tests and benchmarks need. Each function installs or starts its part, and fails if it cannot.
+
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/bench-test-tools
+PATH=$PATH:/usr/sbin:$tools/vastai/bin:$tools/actionlint/bin
+
+as_root() {
+    if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+apt_install() {
+    command -v apt-get >/dev/null || return 1
+    # An unrelated source that is out of reach must not stop us.
+    [ -n "${apt_updated:-}" ] || as_root apt-get update -qq || true
+    apt_updated=1
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+}
+
+# have COMMAND PACKAGE...
+have() {
+    command -v "$1" >/dev/null || apt_install "${@:2}"
+}
+
+have_build_tools() {
+    have cc gcc libc6-dev && have make make && have perl perl && have git git
+    cargo clippy --version >/dev/null && cargo fmt --version >/dev/null || rustup component add clippy rustfmt
+}
+
+have_docker() {
+    have docker docker.io && have docker-registry docker-registry && have htpasswd apache2-utils || return 1
+    if ! docker info >/dev/null 2>&1; then
+        have dockerd docker.io || return 1
+        mkdir -p "$tools"
+        as_root dockerd >"$tools/dockerd.log" 2>&1 &
+        for _ in $(seq 30); do
+            docker info >/dev/null 2>&1 && break
+            sleep 1
+        done
+        docker info >/dev/null || return 1
+    fi
+    have_base_image
+}
+
+# Of this machine's own Debian release, so that the bench under test starts in it, and nothing is pulled.
+have_base_image() {
+    export TEST_BASE_IMAGE=bench-test-base:1
+    docker image inspect "$TEST_BASE_IMAGE" >/dev/null 2>&1 && return
+    have mmdebstrap mmdebstrap debian-archive-keyring || return 1
+    local release archive
+    release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    grep -qx ID=debian /etc/os-release || release=stable
+    archive=$(mktemp -d)/base.tar
+    as_root mmdebstrap --quiet --variant=apt --include=g++,make,opencl-headers,ocl-icd-opencl-dev,clinfo "$release" "$archive" &&
+        docker import --change 'ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin' "$archive" "$TEST_BASE_IMAGE" &&
+        rm -rf "${archive%/*}"
+}
+
+have_browser() {
+    have chromium chromium fonts-dejavu-core
+}
+
+have_sshd() {
+    have sshd openssh-server && have ssh-agent openssh-client && as_root mkdir -p /run/sshd
+}
+
+have_vastai() {
+    command -v vastai >/dev/null && return
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv || return 1
+    python3 -m venv "$tools/vastai" && "$tools/vastai/bin/pip" install --quiet vastai==1.9.1
+}
+
+have_actionlint() {
+    command -v actionlint >/dev/null || micromamba create --quiet --yes --prefix "$tools/actionlint" --channel conda-forge actionlint
+}
