@@ -43,13 +43,22 @@ impl<F: FnMut(Request) -> Result<Vec<f64>, Fault>> Launcher for Simulated<F> {
 pub fn blank(sides: usize) -> Record {
     let side = |index| Side { revision: format!("rev{index}"), commit: format!("{index:07}"), ..Side::default() };
     let settings = Settings { precision_pct: 0.5, margin_pct: 1.0, ..Settings::default() };
-    Record { format: 1, sides: (0..sides).map(side).collect(), settings, cells: vec![Cell::default()], ..Record::default() }
+    Record {
+        format: 1,
+        sides: (0..sides).map(side).collect(),
+        settings,
+        cells: vec![Cell::default()],
+        ..Record::default()
+    }
 }
 
 pub fn run(record: Record, schedule: &Schedule, readings: impl FnMut(Request) -> Result<Vec<f64>, Fault>) -> Record {
-    static RECIPE: LazyLock<Recipe> = LazyLock::new(|| Recipe::parse("run = 'x'\n[[metric]]\nkind = 'wall'", "").unwrap());
+    static RECIPE: LazyLock<Recipe> =
+        LazyLock::new(|| Recipe::parse("run = 'x'\n[[metric]]\nkind = 'wall'", "").unwrap());
     let mut launcher = Simulated { clock: Duration::ZERO, readings };
-    measure::measure(record, &RECIPE, schedule, &mut launcher, &mut |_, _| {}).now_or_never().expect("nothing here waits")
+    measure::measure(record, &RECIPE, schedule, &mut launcher, &mut |_, _| {})
+        .now_or_never()
+        .expect("nothing here waits")
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -82,9 +91,14 @@ pub const NOISES: [(&str, Noise); 11] = [
 
 /// Each recorded launch against the mean of its side in its series.
 fn residuals(series: &[&str]) -> Vec<f64> {
-    let rows: Vec<Vec<&str>> = include_str!("../tests/data/launches.csv").lines().map(|row| row.split(',').collect()).collect();
+    let rows: Vec<Vec<&str>> =
+        include_str!("../tests/data/launches.csv").lines().map(|row| row.split(',').collect()).collect();
     let of_group = |series: &str, side: &str| {
-        let logs: Vec<f64> = rows.iter().filter(|row| row[0] == series && row[2] == side).map(|row| row[8].parse::<f64>().unwrap().ln()).collect();
+        let logs: Vec<f64> = rows
+            .iter()
+            .filter(|row| row[0] == series && row[2] == side)
+            .map(|row| row[8].parse::<f64>().unwrap().ln())
+            .collect();
         let mean = logs.iter().sum::<f64>() / logs.len() as f64;
         logs.into_iter().map(move |log| log - mean)
     };
@@ -100,7 +114,8 @@ impl Noise {
     pub fn stream(self, seed: u64) -> impl FnMut() -> f64 {
         static PINNED: LazyLock<Vec<f64>> = LazyLock::new(|| residuals(&["ab-pinned"]));
         static UNPINNED: LazyLock<Vec<f64>> = LazyLock::new(|| residuals(&["ab", "aa"]));
-        let (mut random, mut launch, mut walk) = (fastrand::Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15)), 0.0, 0.0);
+        let (mut random, mut launch, mut walk) =
+            (fastrand::Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15)), 0.0, 0.0);
         move || {
             launch += 1.0;
             let z = normal(&mut random);
@@ -108,7 +123,9 @@ impl Noise {
                 Noise::RecordedPinned => PINNED[random.usize(..PINNED.len())],
                 Noise::RecordedUnpinned => UNPINNED[random.usize(..UNPINNED.len())],
                 Noise::Normal(deviation) => deviation * z,
-                Noise::HeavyTailed => 0.005 * z / ((0..3).map(|_| normal(&mut random).powi(2)).sum::<f64>() / 3.0).sqrt(),
+                Noise::HeavyTailed => {
+                    0.005 * z / ((0..3).map(|_| normal(&mut random).powi(2)).sum::<f64>() / 3.0).sqrt()
+                }
                 Noise::Drifting => -0.003 * launch + 0.001 * z,
                 Noise::Warming => 0.08 * (-launch * LAUNCH.as_secs_f64() / 30.0).exp() + 0.002 * z,
                 Noise::RandomWalk => {
@@ -136,12 +153,15 @@ pub fn calibrate(noise: Noise, trials: u64) -> Calibration {
     let trial = |seed: u64, change_pct: f64, gate: Option<f64>| {
         let (mut next, mut record) = (noise.stream(seed), blank(2));
         record.settings.fail_if_slower_pct = gate;
-        run(record, &Schedule::default(), |request| Ok(vec![1e9 * next() * (1.0 + request.side as f64 * change_pct / 100.0)]))
+        run(record, &Schedule::default(), |request| {
+            Ok(vec![1e9 * next() * (1.0 + request.side as f64 * change_pct / 100.0)])
+        })
     };
     let (mut shares, mut seconds) = (Calibration::default(), Vec::new());
     let share = |holds: bool| f64::from(u8::from(holds)) * 100.0 / trials as f64;
     for seed in 0..trials {
-        let (same, changed, gated) = (trial(3 * seed, 0.0, None), trial(3 * seed + 1, 1.0, None), trial(3 * seed + 2, -2.0, Some(2.0)));
+        let (same, changed, gated) =
+            (trial(3 * seed, 0.0, None), trial(3 * seed + 1, 1.0, None), trial(3 * seed + 2, -2.0, Some(2.0)));
         shares.false_alarms += share(matches!(same.results[0].verdict, Verdict::Faster | Verdict::Slower));
         shares.coverage += share(changed.results[0].interval.is_some_and(|interval| interval.contains(1.0)));
         shares.found += share(changed.results[0].verdict == Verdict::Faster);
@@ -153,6 +173,8 @@ pub fn calibrate(noise: Noise, trials: u64) -> Calibration {
 
 impl Calibration {
     pub fn meets_the_targets(&self, slack: f64) -> bool {
-        self.false_alarms.max(self.gate_at_threshold) <= 5.0 + slack && self.coverage >= 94.0 - slack && self.found >= 95.0 - slack
+        self.false_alarms.max(self.gate_at_threshold) <= 5.0 + slack
+            && self.coverage >= 94.0 - slack
+            && self.found >= 95.0 - slack
     }
 }

@@ -118,10 +118,10 @@ async fn compile(plan: &Plan, side: usize, folder: &Path, title: &str, interrupt
         "{title} has no folder {}; check the recipe's build_dir",
         command.folder.display()
     );
-    let mut log = BuildLog::default();
+    let mut log = (BuildLog::default(), LiveLine::default());
     match process::supervise(&command, &mut log, interrupt).await.context("cannot start the build")?.0 {
         End::Exited(status) if status.success() => Ok(()),
-        End::Exited(status) => bail!("{title}: the build `{script}` {}{}", process::describe(status), log.ending()),
+        End::Exited(status) => bail!("{title}: the build `{script}` {}{}", process::describe(status), log.0.ending()),
         End::Interrupted(signal) => Err(signal.into()),
         End::Stopped => unreachable!("a build log never asks to stop"),
     }
@@ -130,15 +130,14 @@ async fn compile(plan: &Plan, side: usize, folder: &Path, title: &str, interrupt
 /// A compiler's words: the latest on a terminal, all of them in a log, and the last ones on failure.
 #[derive(Default)]
 pub struct BuildLog {
-    live: LiveLine,
     last: VecDeque<String>,
 }
 
 impl BuildLog {
-    pub fn push(&mut self, line: &str) {
+    pub fn push(&mut self, line: &str, live: &LiveLine) {
         let line = text::shorten(&text::without_secrets(line), 400);
         if console::is_live() {
-            self.live.set(&line)
+            live.set(&line)
         } else {
             console::relay(&format!("  {line}"))
         }
@@ -151,8 +150,8 @@ impl BuildLog {
     }
 }
 
-impl Watcher for BuildLog {
+impl Watcher for (BuildLog, LiveLine) {
     fn line(&mut self, _at: Duration, line: &str) {
-        self.push(line);
+        self.0.push(line, &self.1);
     }
 }

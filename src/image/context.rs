@@ -2,6 +2,7 @@
 
 use super::engine::{Engine, platform_of, words_of};
 use crate::bundle::build::BuildLog;
+use crate::console::LiveLine;
 use crate::{folders, text};
 use anyhow::{Context as _, Result, anyhow, ensure};
 use bollard::models::BuildInfoAux;
@@ -60,41 +61,30 @@ impl Context {
 }
 
 impl Builder<'_> {
+    /// BuildKit comes first: it builds the sides at once, is ten times quicker on some storage drivers, and alone
+    /// makes the right architecture on a foreign engine.
     pub async fn build(&self, tag: &str, options: BuildImageOptions, context: Context) -> Result<()> {
-        let mut archive = context.0.into_inner()?;
-        archive.rewind()?;
-        let body = bollard::body_try_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(archive), 1 << 18));
-        // The classic builder makes the wrong architecture when the engine's is another.
-        let buildkit =
-            self.engine.platform != self.platform || folders::variable("DOCKER_BUILDKIT").as_deref() == Some("1");
-        let options = BuildImageOptions {
-            t: Some(tag.to_owned()),
-            forcerm: true,
-            platform: self.platform.to_owned(),
-            networkmode: self.network.map(String::from),
-            version: if buildkit { BuilderVersion::BuilderBuildKit } else { BuilderVersion::BuilderV1 },
-            session: buildkit.then(|| uuid::Uuid::new_v4().to_string()),
-            ..options
-        };
-        let mut steps = std::pin::pin!(self.engine.docker.build_image(options, Some(HashMap::new()), Some(body)));
-        let mut log = BuildLog::default();
-        while let Some(step) = steps.try_next().await.map_err(|error| anyhow!("{}{}", words_of(error), log.ending()))? {
-            let mut output = step.stream.unwrap_or_default();
-            if let Some(BuildInfoAux::BuildKit(status)) = step.aux {
-                output.extend(
-                    status
-                        .vertexes
-                        .iter()
-                        .filter(|it| it.started.is_some() && it.completed.is_none())
-                        .map(|it| format!("{}\n", it.name)),
-                );
-                output.extend(status.logs.iter().map(|entry| text::decode(&entry.msg)));
+        let archive = context.0.into_inner()?;
+        let (platform, networkmode) = (self.platform.to_owned(), self.network.map(String::from));
+        let classic = BuildImageOptions { t: Some(tag.to_owned()), forcerm: true, platform, networkmode, ..options };
+        let mut is_built = false;
+        if folders::variable("DOCKER_BUILDKIT").as_deref() != Some("0") {
+            let session = Some(uuid::Uuid::new_v4().to_string());
+            let mut log = StepLogs::default();
+            match self
+                .send(
+                    BuildImageOptions { version: BuilderVersion::BuilderBuildKit, session, ..classic.clone() },
+                    &archive,
+                    &mut log,
+                )
+                .await
+            {
+                Err(error) if log.by_step.is_empty() => tracing::debug!("no BuildKit: {error:#}"),
+                outcome => is_built = outcome.map(|()| true)?,
             }
-            let output = anstream::adapter::strip_str(&output).to_string();
-            let is_news = |line: &&str| {
-                !line.trim().is_empty() && !line.starts_with(" ---> ") && !line.starts_with("Removing intermediate")
-            };
-            output.lines().filter(is_news).for_each(|line| log.push(line));
+        }
+        if !is_built {
+            self.send(classic, &archive, &mut StepLogs::default()).await?;
         }
         let built = self.engine.inspect(tag).await?.context("the engine ended the build without an image")?;
         let (made, wanted) = (platform_of(&built), self.platform);
@@ -103,5 +93,54 @@ impl Builder<'_> {
             "the engine built {made}, not {wanted}; it needs emulation for that platform"
         );
         Ok(())
+    }
+
+    async fn send(&self, options: BuildImageOptions, mut archive: &File, log: &mut StepLogs) -> Result<()> {
+        archive.rewind()?;
+        let body = bollard::body_try_stream(ReaderStream::with_capacity(
+            tokio::fs::File::from_std(archive.try_clone()?),
+            1 << 18,
+        ));
+        let mut steps = std::pin::pin!(self.engine.docker.build_image(options, Some(HashMap::new()), Some(body)));
+        while let Some(step) = steps.try_next().await.map_err(|error| anyhow!("{}{}", words_of(error), log.ending()))? {
+            step.stream.iter().for_each(|output| log.push("", output));
+            let Some(BuildInfoAux::BuildKit(status)) = step.aux else { continue };
+            status.logs.iter().for_each(|entry| log.push(&entry.vertex, &text::decode(&entry.msg)));
+            for vertex in status.vertexes.iter().filter(|vertex| vertex.started.is_some()) {
+                if !log.by_step.contains_key(&vertex.digest) {
+                    log.push(
+                        &vertex.digest,
+                        &format!("{}{}", vertex.name, if vertex.cached { " (cached)" } else { "" }),
+                    );
+                }
+                if !vertex.error.is_empty() && !vertex.error.contains("context canceled") {
+                    log.failed.get_or_insert(vertex.digest.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Steps run at once, and a failure should quote only its own.
+#[derive(Default)]
+struct StepLogs {
+    live: LiveLine,
+    by_step: HashMap<String, BuildLog>,
+    failed: Option<String>,
+}
+
+impl StepLogs {
+    fn push(&mut self, step: &str, output: &str) {
+        let (log, output) =
+            (self.by_step.entry(step.to_owned()).or_default(), anstream::adapter::strip_str(output).to_string());
+        let is_news = |line: &&str| {
+            !line.trim().is_empty() && !line.starts_with(" ---> ") && !line.starts_with("Removing intermediate")
+        };
+        output.lines().filter(is_news).for_each(|line| log.push(line, &self.live));
+    }
+
+    fn ending(&self) -> String {
+        self.by_step.get(self.failed.as_deref().unwrap_or_default()).map(BuildLog::ending).unwrap_or_default()
     }
 }

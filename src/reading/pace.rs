@@ -8,7 +8,8 @@ use std::time::Duration;
 pub const SHORTEST_PROBE: Duration = Duration::from_secs(2);
 const FEWEST_REPORTS: usize = 6;
 const SHORTEST_WARMUP: Duration = Duration::from_millis(200);
-const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
+/// On a GPU, a longer window than this was no steadier; see `docs/figures.md`.
+const SHORTEST_WINDOW: Duration = Duration::from_millis(700);
 /// Half the default precision.
 const STILL_MOVING: f64 = 0.0025;
 
@@ -41,7 +42,7 @@ impl Pace {
         Some(Pace {
             // The first report covers the program's start, so it is always dropped.
             warmup: rise.mul_f64(1.25).max(own_gap / 2).max(SHORTEST_WARMUP),
-            window: longest_gap.mul_f64(3.1).max(SHORTEST_WINDOW),
+            window: longest_gap.mul_f64(3.1).max((20 * longest_gap).clamp(SHORTEST_WINDOW, Duration::from_secs(1))),
             settled,
         })
     }

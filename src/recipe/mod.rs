@@ -37,6 +37,8 @@ pub struct Recipe {
     pub gpu: Option<Gpu>,
     #[serde(default)]
     pub pin: bool,
+    /// How many CPUs to pin to, for each GPU.
+    pub pin_cpus: Option<std::num::NonZeroU8>,
     #[serde(default)]
     pub terminal: bool,
     #[serde(default)]

@@ -21,6 +21,8 @@ use launcher::ProcessLauncher;
 use progress::Progress;
 use std::path::Path;
 
+const PINNED_CPUS_PER_GPU: usize = 2;
+
 /// Prints the header through `print`, measures, and saves the record at `record_path` or in the data folder.
 pub async fn run(
     bundle: &Bundle,
@@ -56,7 +58,9 @@ pub async fn run(
     record.machine = machine::describe(telemetry.as_ref());
     if options.pin.unwrap_or(recipe.pin) {
         let near = telemetry.as_ref().map(Telemetry::near_cpus).unwrap_or_default();
-        match process::pinning::reserve(&near, (2 * record.machine.gpus.len()).clamp(2, 8)) {
+        let count =
+            recipe.pin_cpus.map_or(PINNED_CPUS_PER_GPU, |count| count.get().into()) * record.machine.gpus.len().max(1);
+        match process::pinning::reserve(&near, count) {
             Ok(cpus) => record.machine.pinned_cpus = cpus,
             Err(reason) => tracing::info!("not pinning: {reason}"),
         }

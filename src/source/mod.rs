@@ -77,13 +77,13 @@ impl Source {
 
     /// The working copy, where there is one.
     pub fn checkout(&self) -> Option<&Path> {
-        self.local.as_ref().or(self.passed_over.as_ref())?.workdir()
+        working_copy(self.local.as_ref().or(self.passed_over.as_ref())?)
     }
 
     pub fn has_uncommitted_changes(&self) -> bool {
         let mut options = git2::StatusOptions::new();
         options.include_untracked(false).exclude_submodules(true).update_index(false);
-        let repository = self.local.as_ref().or(self.passed_over.as_ref());
+        let repository = self.local.as_ref().or(self.passed_over.as_ref()).filter(|_| self.checkout().is_some());
         repository.and_then(|it| it.statuses(Some(&mut options)).ok()).is_some_and(|changes| !changes.is_empty())
     }
 
@@ -149,8 +149,13 @@ impl Source {
     }
 }
 
+/// A copied git folder may claim a working copy that it does not have.
+fn working_copy(repository: &Repository) -> Option<&Path> {
+    repository.workdir().filter(|folder| folder.join(".git").exists())
+}
+
 fn folder_of(repository: &Repository) -> PathBuf {
-    repository.workdir().unwrap_or(repository.path()).components().collect()
+    working_copy(repository).unwrap_or(repository.path()).components().collect()
 }
 
 fn last_part(address: &str) -> String {

@@ -8,8 +8,12 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 /// The adaptive schedule does not look at fewer rounds than this.
 pub const MIN_ROUNDS: usize = 6;
 const ERROR_RATE: f64 = 0.05;
-/// Stopping at the first narrow interval favours runs whose scatter is low by luck. This rate pays for it.
-const ERROR_RATE_STOPPING_ON_WIDTH: f64 = 0.025;
+
+/// Stopping at the first narrow interval favours runs whose scatter is low by luck. A lower rate pays for that, and
+/// less is owed once many rounds have pinned the scatter down.
+fn error_rate_stopping_on_width(rounds: usize) -> f64 {
+    0.025 + 0.015 * ((rounds as f64 - 10.0) / 15.0).clamp(0.0, 1.0)
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stopping {
@@ -79,7 +83,7 @@ impl Confidence {
         match self.stopping {
             Stopping::Planned => two_sided_t(shared(ERROR_RATE), freedom),
             Stopping::OnDecision if rounds >= MIN_ROUNDS => anytime_t(shared(ERROR_RATE), rounds),
-            _ => two_sided_t(shared(ERROR_RATE_STOPPING_ON_WIDTH), freedom),
+            _ => two_sided_t(shared(error_rate_stopping_on_width(rounds)), freedom),
         }
     }
 }
