@@ -1,0 +1,30 @@
+//! One binary for all tests, so that they link once. Those in `with_*` modules need what `scripts/test` sets up.
+#![cfg(feature = "host")]
+
+#[path = "../../scripts/simulation.rs"]
+mod simulation;
+mod support;
+mod vast_mock;
+
+mod bundles;
+mod formats;
+mod gpu;
+mod launches;
+mod logs;
+mod names;
+mod numbers;
+mod options;
+mod profanity2;
+mod recipes;
+mod recordings;
+mod records;
+mod renting;
+mod revisions;
+mod schedule;
+mod starter;
+mod verdicts;
+mod with_actionlint;
+mod with_browser;
+mod with_docker;
+mod with_sshd;
+mod with_vastai;

@@ -1,0 +1,151 @@
+//! Numbers as programs print them. A misread one is the worst fault, so what is unclear must be an error.
+
+use proptest::prelude::*;
+use revbench::process::{End, Lines, Watcher};
+use revbench::reading::{Limits, Observer, Timing};
+use revbench::recipe::{Recipe, builtin};
+use std::time::Duration;
+
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
+/// Each metric's name, value and unit, or the fault.
+pub fn read(recipe: &Recipe, output: &[u8]) -> Result<Vec<(String, f64, String)>, String> {
+    let values = recipe.completed_values([]).unwrap();
+    let mut observer =
+        Observer::new(recipe, Some(recipe.reader(&values, ".".as_ref(), true)), Timing::Whole, Limits::default());
+    let (mut lines, mut take) = (Lines::default(), |at, line: &str| observer.line(at, line));
+    lines.feed(Duration::ZERO, output, &mut take);
+    lines.flush(&mut take);
+    let observed = observer.finish(End::Stopped, Duration::from_secs(1)).map_err(|fault| fault.message)?;
+    Ok(observed.figures.readings.into_iter().map(|it| (it.name, it.sample.value, it.unit)).collect())
+}
+
+fn recipe(keys: &str, metric: &str) -> Recipe {
+    Recipe::parse(&format!("run = 'x'\n{keys}\n[[metric]]\n{metric}"), "test").unwrap()
+}
+
+const ANY: &str = r"pattern = 'is (?P<value>\S+) *(?P<unit>.*)'";
+
+fn is_near(value: f64, wanted: f64) -> bool {
+    (value / wanted - 1.0).abs() < 1e-9
+}
+
+#[test]
+fn every_habit_is_read_in_base_units() {
+    let habits = [
+        ("990.0 MH/s", 990e6, "H/s"),
+        ("1.010 GH/s", 1.01e9, "H/s"),
+        ("900us", 900e-6, "s"),
+        ("1.2ms", 1.2e-3, "s"),
+        ("3 µs", 3e-6, "s"),
+        ("1689370.62k", 1689370620.0, ""),
+        ("1.5 million keys/s", 1.5e6, "key/s"),
+        ("11.40M H/s", 11.4e6, "H/s"),
+        ("209.715 Mhash/s", 209.715e6, "H/s"),
+        ("2 MiB/s", 2097152.0, "B/s"),
+        ("2 Mb/s", 2e6, "bit/s"),
+        ("1.25it/s", 1.25, "it/s"),
+        ("1.25s/it", 1.25, "s/it"),
+        ("1600 ns/seed", 1.6e-6, "s/seed"),
+        ("1,447.30 H/s", 1447.3, "H/s"),
+        ("1'000'000 H/s", 1e6, "H/s"),
+        ("1.5e+09 H/s", 1.5e9, "H/s"),
+        ("2147483648 H/s", 2147483648.0, "H/s"),
+        ("\x1b[1m12\x1b[0m \x1b[32mkH/s\x1b[0m\r", 12e3, "H/s"),
+    ];
+    for (printed, value, unit) in habits {
+        let found = read(&recipe("", ANY), format!("is {printed}").as_bytes()).unwrap();
+        assert!(is_near(found[0].1, value) && found[0].2 == unit, "{printed}: {found:?}");
+    }
+}
+
+#[test]
+fn what_is_ambiguous_is_an_error_that_quotes_the_line() {
+    for printed in
+        ["1447,30 H/s", "1.234.567 H/s", "5 mH/s", "1:05 min", "3 B keys/s", "n/a", "?", "-4 H/s", "1e999 H/s"]
+    {
+        let fault = read(&recipe("", ANY), format!("is {printed}").as_bytes()).unwrap_err();
+        assert!(fault.contains(&format!("| is {printed}")), "{fault}");
+    }
+    assert!(read(&recipe("", ANY), b"is 5 MH/s\nis 5 ms").unwrap_err().contains("another kind of unit"));
+    assert_eq!(read(&recipe("decimal = ','", ANY), b"is 1.447,30 H/s").unwrap()[0].1, 1447.3);
+}
+
+#[test]
+fn a_pattern_that_takes_part_of_a_number_or_unit_is_caught() {
+    let cases = [
+        (r"(?P<value>[\d.]+) H/s", "1,447.30 H/s"),
+        (r"is (?P<value>\d+)", "is 12.5"),
+        (r"(?P<value>[\d.]+) H/s", "1.5e9 H/s"),
+    ];
+    for (pattern, line) in cases {
+        assert!(
+            read(&recipe("", &format!("pattern = '{pattern}'")), line.as_bytes())
+                .unwrap_err()
+                .contains("longer number"),
+            "{line}"
+        );
+    }
+    let fixed_unit = recipe("", "pattern = 'is (?P<value>\\S+)'\nunit = 'MH/s'");
+    assert_eq!(read(&fixed_unit, b"is 1.5 GH/s").unwrap()[0].1, 1.5e9);
+    assert_eq!(read(&fixed_unit, b"is 1.5").unwrap()[0].1, 1.5e6);
+}
+
+#[test]
+fn readings_come_from_json_csv_headers_and_parts_of_the_output() {
+    let json = recipe("", "json = 'runs.*.speed'\njson_name = 'id'\nunit = 'kH/s'");
+    let document =
+        b"[info] hello\n{\n \"runs\": [{\"id\": \"x}\", \"speed\": 2},\n {\"id\": \"y\", \"speed\": 3e1}]\n}\n";
+    assert_eq!(read(&json, document).unwrap(), [("x}".into(), 2e3, "H/s".into()), ("y".into(), 3e4, "H/s".into())]);
+    let csv = recipe("", "section = '^name,n,(?P<unit>.+)'\npattern = '^(?P<name>\\w+),\\d+,(?P<value>[\\d.]+)'");
+    assert_eq!(read(&csv, b"name,n,ms\nsort,100,250.5\n").unwrap(), [("sort".into(), 0.2505, "s".into())]);
+    let part = recipe("", &format!("{ANY}\nfrom = '^timed'\nuntil = '^done'\nreduce = 'mean'"));
+    assert_eq!(read(&part, b"is 9\ntimed\nis 1\nis 2\ndone\nis 9\n").unwrap()[0].1, 1.5);
+    for (reduce, wanted) in [("median", 3.0), ("last", 3.0), ("max", 8.0), ("min", 1.0), ("mean", 4.0)] {
+        assert_eq!(
+            read(&recipe("", &format!("{ANY}\nreduce = '{reduce}'")), b"is 8\ris 1\ris 3\r").unwrap()[0].1,
+            wanted
+        );
+    }
+}
+
+/// Pieces that readers care about, so that random text reaches their branches.
+const PIECES: &str = "(is |Total: |GPU0: | Private: 0x|[0-9]{1,4}|[.,:e+' -]|[kMGµm]|H/s|/|it|inf|\\x1b\\[2K|[\\r\\n\\x00{}\\[\\]\"]|\\PC){0,60}";
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_printed_number_reads_back(whole in 1u64..1_000_000_000_000, cents in 0u32..100, power in 0usize..4, mark in "[,'_]?", glued: bool) {
+        let digits: Vec<char> = whole.to_string().chars().collect();
+        let groups: Vec<String> = digits.rchunks(3).rev().map(String::from_iter).collect();
+        let line = format!("is {}.{cents:02}{}{}H/s", groups.join(&mark), if glued { "" } else { " " }, ["", "k", "M", "G"][power]);
+        let wanted = (whole as f64 + f64::from(cents) / 100.0) * 1e3f64.powi(power as i32);
+        prop_assert!(is_near(read(&recipe("", ANY), line.as_bytes()).unwrap()[0].1, wanted), "{}", line);
+        // A careless pattern may fail, and must never give another number.
+        for careless in [r"(?P<value>[\d.]+) ?(?P<unit>\S+)$", r"is (?P<value>\d+)", r"(?P<value>[\d.,]+)\D*$"] {
+            if let Ok(found) = read(&recipe("", &format!("pattern = '{careless}'")), line.as_bytes()) {
+                prop_assert!(is_near(found[0].1, wanted) || found[0].2.is_empty() && is_near(found[0].1 * 1e3f64.powi(power as i32), wanted), "{} {:?}", line, found);
+            }
+        }
+    }
+
+    #[test]
+    fn no_output_makes_a_reader_panic_or_give_a_useless_figure(text in PIECES, noise in prop::collection::vec(any::<u8>(), 0..20)) {
+        static RECIPES: std::sync::LazyLock<Vec<Recipe>> = std::sync::LazyLock::new(|| {
+            let exact = builtin::named("profanity2").unwrap().replace("\"leading\"", "\"exact\"");
+            let own = [recipe("", ANY), recipe("decimal = ','", r"pattern = '(?P<name>\pL*)(?P<value>[\d,]+)'"), recipe("", "json = '*'")];
+            builtin::ALL.iter().map(|it| it.1).chain([exact.as_str()]).map(|text| Recipe::parse(text, "").unwrap()).chain(own).collect()
+        });
+        for recipe in RECIPES.iter() {
+            let found = read(recipe, &[text.as_bytes(), &noise].concat()).unwrap_or_default();
+            prop_assert!(found.iter().all(|(_, value, _)| value.is_finite() && *value > 0.0));
+        }
+    }
+}

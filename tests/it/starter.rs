@@ -1,0 +1,58 @@
+//! `bench init` and `bench try`.
+
+use crate::support::*;
+
+fn initialised(program: &str, options: &str) -> Project {
+    let project = Project::new();
+    project.write("repo/prog", script(program));
+    project.run(&format!("init {options} -- {} 'a {{b}}'", project.word("repo/prog"))).exits(0);
+    assert!(project.read("repo/bench.toml").lines().count() <= 15);
+    project
+}
+
+#[test]
+fn init_writes_a_recipe_that_reads_the_speed() {
+    let layouts = [
+        ("threads: 4\nhashed 500 blocks in 2.5s = 1,200.5 kH/s", "1.200 MH/s"),
+        ("Speed:\n    events per second:  3264.51\n    total time: 1.0002s", "3.265 kevent/s"),
+        ("Total operations: 4347883 (4342707.14 per second)", "4342707.1 /s"),
+        (
+            "     Speed Usage Rating\n     KiB/s     %   MIPS\n18:   3542    97   3156\nTot:          90   2911",
+            "2.911 GIPS",
+        ),
+        ("it's 11.40M H/s", "11.40 MH/s"),
+        ("finished in 12.5ms", "12.50 ms (lower is better)"),
+        ("nothing to see in 3 files", "wall: "),
+    ];
+    for (output, figure) in layouts {
+        let project = initialised(&format!("cat <<'END'\n{output}\nEND"), "");
+        project.run("try").exits(0).says(figure).says("./prog 'a {b}'");
+        project.commit("main", &[]);
+        project.run("compare main main --repeats 1").exits(0);
+    }
+}
+
+#[test]
+fn init_sees_how_a_program_ends() {
+    assert!(initialised(&steady("5 H/s"), "--timeout 1").read("repo/bench.toml").contains("ends = \"window\""));
+    initialised("echo 'speed: 5 H/s'; sleep 600", "--timeout 1").run("try").exits(0).says("5.000 H/s");
+    initialised("echo 'speed: 5 H/s'; exit 4", "").run("try").exits(0);
+}
+
+#[test]
+fn init_loses_nothing_and_writes_nothing_for_a_failure() {
+    let project = initialised("true", "");
+    project.run("init -- true").refuses("--force");
+    let project = Project::new();
+    project.run("init -- sh -c 'echo usage; exit 2'").fails("| usage");
+    assert!(!project.path("repo/bench.toml").exists());
+}
+
+#[test]
+fn try_shows_what_it_took_or_the_nearest_lines() {
+    let project = Project::pair("", "", "");
+    project.write("good.txt", "hello\r\nspeed: 1.5 kH/s\r\n");
+    project.run("try ../good.txt").exits(0).says("| speed: 1.5 kH/s").says("speed = 1500 H/s");
+    project.write("bad.txt", "one\ntwo\nthree\nSpeed = 1.5 kH/s\nfour\n");
+    project.run("try ../bad.txt").fails("The nearest lines:\n  | Speed = 1.5 kH/s");
+}

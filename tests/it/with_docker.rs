@@ -1,0 +1,211 @@
+//! Images, on a real engine and real registries on loopback.
+
+use crate::support::*;
+use std::io::Write;
+use std::net::{Shutdown, TcpListener};
+use std::os::unix::net::UnixStream;
+
+const PROGRAM: &str = r#"#include <stdio.h>
+#include <unistd.h>
+int main(void) { for (;;) { printf("speed: %d.0 MH/s\n", SPEED); fflush(stdout); usleep(20000); } }"#;
+
+/// A C project whose images are removed afterwards.
+struct Imaged(Project, String);
+
+impl Imaged {
+    fn new(keys: &str) -> Imaged {
+        let (project, name) = (Project::new(), format!("t{}", uuid::Uuid::new_v4().simple()));
+        let recipe = format!("name = '{name}'\nends = 'window'\nvars.mode = 'plain'\n{keys}\n{RECIPE}");
+        let makefile = "prog:\n\tcc -o prog -DSPEED=$$(cat speed) prog.c\n";
+        project
+            .commit("main", &[("bench.toml", &recipe), ("Makefile", makefile), ("prog.c", PROGRAM), ("speed", "100")]);
+        project.commit("new", &[("speed", "110")]);
+        Imaged(project, name)
+    }
+
+    fn bench(&self, arguments: &str, variables: &[(&str, &str)]) -> Ran {
+        let base = std::env::var("TEST_BASE_IMAGE").expect("scripts/test makes it");
+        self.0.run_with(arguments, &[&[("BENCH_BASE_IMAGE", base.as_str()), ("BENCH_REPO", ".")], variables].concat())
+    }
+
+    fn docker(&self, arguments: &str) -> Ran {
+        self.0.command("docker", arguments).output().unwrap().into()
+    }
+
+    fn registry(&self, with_password: bool) -> (String, Server) {
+        let port = free_port();
+        let mut config = format!(
+            "version: 0.1\nstorage:\n  filesystem:\n    rootdirectory: ../registry\nhttp:\n  addr: 127.0.0.1:{port}\n"
+        );
+        if with_password {
+            self.0.write("passwords", self.0.command("htpasswd", "-Bbn me sekrit").output().unwrap().stdout);
+            config += "auth:\n  htpasswd:\n    realm: test\n    path: ../passwords\n";
+        }
+        self.0.write("registry.yml", config);
+        (format!("127.0.0.1:{port}"), Server::on(port, &mut self.0.command("docker-registry", "serve ../registry.yml")))
+    }
+
+    fn remove_images(&self) {
+        let images = self.docker("images --format {{.Repository}}:{{.Tag}}").out;
+        images
+            .lines()
+            .filter(|image| image.contains(&self.1))
+            .for_each(|image| _ = self.docker(&format!("rmi -f {image}")));
+    }
+}
+
+impl Drop for Imaged {
+    fn drop(&mut self) {
+        self.remove_images();
+    }
+}
+
+fn bytes_under(folder: std::path::PathBuf) -> u64 {
+    walkdir::WalkDir::new(folder).into_iter().map(|entry| entry.unwrap().metadata().unwrap().len()).sum()
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn an_image_is_built_pushed_pulled_and_run() {
+    let it = Imaged::new("gpu = 'opencl'");
+    let (registry, _server) = it.registry(false);
+    let image = format!("{registry}/{}-bench:main__new", it.1);
+    let publish =
+        || it.bench(&format!("publish main new --registry {registry} --build 'TOKEN=hunter2 make'"), &[]).exits(0);
+    let ran = publish()
+        .says(&format!("IMAGE: {image}\n"))
+        .says(&format!("docker run --rm --gpus all {image}"))
+        .never_says("hunter2");
+    assert_eq!(ran.says(&format!("--image {image} --disk 12 --args --mode plain\n")).last_line(), image);
+    publish().says("is up to date");
+
+    let before = bytes_under(it.0.path("registry"));
+    let b = it.0.commit("new", &[("speed", "120")]);
+    assert_eq!(publish().err.matches("cc -o prog").count(), 1);
+    assert!(bytes_under(it.0.path("registry")) - before < 5_000_000);
+
+    it.remove_images();
+    it.docker(&format!("run --rm {image}")).fails("no OpenCL platform").says("BENCH_FAILED exit=1 cause=no-gpu");
+    it.docker(&format!("run --rm -e BENCH_SKIP_GPU_CHECK=1 {image} {SHORT}"))
+        .gives("delta_pct=+20.0")
+        .says("BENCH_RECORD");
+    it.docker(&format!("inspect {image}"))
+        .says(&b)
+        .says(&it.0.git("rev-parse main"))
+        .says("NVIDIA_DRIVER_CAPABILITIES=compute,utility");
+    let look = "grep -r hunter2 /opt/bench; command -v clinfo; cat /etc/OpenCL/vendors/nvidia.icd";
+    it.docker(&format!("run --rm {image} sh -c '{look}'"))
+        .exits(0)
+        .says("/clinfo\nlibnvidia-opencl.so.1")
+        .never_says("hunter2");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_registry_with_a_password_takes_the_users_login() {
+    let it = Imaged::new("");
+    let (registry, _server) = it.registry(true);
+    let local = it.bench("build main new", &[]).exits(0).last_line().to_owned();
+    let publish = || it.bench(&format!("publish --image {local} --registry {registry}/Me --name {}:v1", it.1), &[]);
+    publish().fails(&format!("docker login {registry}"));
+    it.docker(&format!("login -u me -p sekrit {registry}")).exits(0);
+    publish()
+        .exits(0)
+        .says("is private")
+        .says(&format!("--login '-u USER -p TOKEN {registry}' --args"))
+        .never_says("sekrit");
+    it.remove_images();
+    it.bench(&format!("run --image {registry}/me/{}:v1 --gpus none {SHORT}", it.1), &[])
+        .gives("delta_pct=+10.0")
+        .never_says("BENCH_RECORD");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
+    let it = Imaged::new("image.files = ['pro[g]']");
+    it.0.git("branch \"fix/größe#1$(x)'\" new");
+    let image = it.bench("build main \"fix/größe#1$(x)'\"", &[]).exits(0).last_line().to_owned();
+    assert_eq!(it.docker(&format!("run --rm {image} ls /opt/bench/b/tree")).out, "prog\n");
+
+    let container = it.docker(&format!("run -d {image} --seconds 0.2 --warmup 0 --repeats 9999")).out.trim().to_owned();
+    wait_until(|| it.docker(&format!("logs {container}")).err.contains("run 2/"));
+    it.docker(&format!("stop -t 60 {container}"));
+    let (log, code) = (it.docker(&format!("logs {container}")), it.docker(&format!("wait {container}")).out);
+    it.docker(&format!("rm {container}"));
+    assert_eq!((code.trim(), log.says("Partial").result_lines().len()), ("143", 0));
+
+    let container = it.docker(&format!("create {image} {SHORT}")).out.trim().to_owned();
+    let [first, again] = [(); 2].map(|()| it.docker(&format!("start -a {container}")));
+    it.docker(&format!("rm {container}"));
+    assert_eq!(first.exits(0).last_line(), again.says("already measured").never_says("run 1/").last_line());
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn builds_fail_with_their_cause() {
+    let it = Imaged::new("");
+    it.0.commit("broken", &[("speed", "oops")]);
+    it.bench("build main broken", &[])
+        .fails("cannot build B, broken")
+        .says("  | <command-line>: error: 'oops' undeclared");
+    it.bench("build main new --base-image absent:1", &[]).fails("never pulled");
+    it.0.run("build main new").refuses("no `origin`");
+    it.bench("build main new --recipe blake-bench", &[]).refuses("native only");
+    it.0.write("secret.toml", format!("env.HF_TOKEN = 'x'\n{RECIPE}"));
+    it.bench("build main new --recipe ../secret.toml", &[]).refuses("looks like a secret");
+
+    it.0.write("home/.docker/config.json", r#"{"currentContext": "far"}"#);
+    it.0.write(
+        "home/.docker/contexts/meta/x/meta.json",
+        r#"{"Name": "far", "Endpoints": {"docker": {"Host": "tcp://127.0.0.1:9"}}}"#,
+    );
+    it.bench("build main new", &[("DOCKER_HOST", "")]).fails("engine at tcp://127.0.0.1:9");
+}
+
+/// The engine's socket, offered over TCP.
+fn engine_over_tcp() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("tcp://{}", listener.local_addr().unwrap());
+    let socket = std::env::var("DOCKER_HOST").unwrap_or("/var/run/docker.sock".into()).replace("unix://", "");
+    std::thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let engine = UnixStream::connect(&socket).unwrap();
+            let (mut from_client, mut to_engine) = (client.try_clone().unwrap(), engine.try_clone().unwrap());
+            std::thread::spawn(move || {
+                (
+                    std::io::copy(&mut from_client, &mut to_engine),
+                    to_engine.flush(),
+                    to_engine.shutdown(Shutdown::Write),
+                )
+            });
+            std::thread::spawn(move || (std::io::copy(&mut &engine, &mut &client), client.shutdown(Shutdown::Both)));
+        }
+    });
+    address
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_baked_bundle_runs_on_several_engines_which_are_left_clean() {
+    let it = Imaged::new("");
+    it.bench("prepare main new --workdir ../made", &[]).exits(0);
+    let image = it.bench("build --bundle ../made", &[]).exits(0).never_says("cc -o").last_line().to_owned();
+    let (one, two) = (engine_over_tcp(), engine_over_tcp());
+    let run = format!("run --image {image} --gpus none --engine {one} --engine {two}");
+    let ran = it
+        .bench(&format!("{run} --engine tcp://127.0.0.1:9 {SHORT}"), &[])
+        .exits(1)
+        .says("cannot reach the Docker engine");
+    assert_eq!(ran.result_lines().len(), 2);
+    assert!(
+        ran.last_line().contains("delta_pct=+10.0") && ran.last_line().ends_with(&format!("machine={}", &two[6..]))
+    );
+
+    let containers = || it.docker(&format!("ps -aq --filter ancestor={image}")).out;
+    let child = spawn(&mut it.0.bench(&format!("{run} --repeats 99")));
+    wait_until(|| containers().lines().count() == 2);
+    signal(child, nix::sys::signal::SIGINT).exits(130).never_says("BENCH_RESULT");
+    it.bench(&format!("run --image {image} --gpus none --mask dead"), &[]).exits(2).says("no variable `mask`");
+    assert_eq!(containers(), "");
+}
