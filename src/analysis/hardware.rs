@@ -9,8 +9,9 @@ pub(super) fn work_per_joule(case: &Case) -> Option<String> {
     let unit = &case.metric().unit;
     let work = unit.strip_suffix("/s")?;
     let efficiency = |side| {
-        let per_launch =
-            case.of_side(side).filter_map(|(_, launch, sample)| Some(sample.value / launch.gpu.as_ref()?.power_w?));
+        let per_launch = case.of_side(side).filter_map(|(_, launch, sample)| {
+            Some(sample.by_our_clock.unwrap_or(sample.value) / launch.gpu.as_ref()?.power_w?)
+        });
         Some(stats::median(per_launch)).filter(|median| median.is_finite())
     };
     let (a, b) = (efficiency(0)?, efficiency(case.side)?);

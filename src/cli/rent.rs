@@ -57,13 +57,13 @@ pub struct RentArgs {
     /// Exit 3 if a candidate is shown to be over PCT slower on any machine, and 4 if that stays undecided
     #[arg(long, env = "BENCH_FAIL_IF_SLOWER", value_name = "PCT", value_parser = values::percent)]
     fail_if_slower: Option<f64>,
-    /// Options of `bench run`, for each machine
-    #[arg(last = true, value_name = "RUN OPTIONS")]
-    run: Vec<String>,
     #[command(flatten)]
     publish: PublishArgs,
     #[command(flatten)]
     output: OutputArgs,
+    /// Options of `bench run`, for each machine
+    #[arg(last = true, value_name = "RUN OPTIONS", help_heading = "Measuring")]
+    run: Vec<String>,
 }
 
 #[derive(Parser)]

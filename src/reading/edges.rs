@@ -15,8 +15,9 @@ pub fn cuts_a_number(line: &str, value: Range<usize>, whole: Range<usize>, spell
         _ if !taken.starts_with(|c| is_digit(c) || is_mark(c)) => false,
         (Some(digit), _) if is_digit(digit) => true,
         (Some(mark), Some(digit)) if is_digit(digit) && joins(mark, whole.start < value.start) => {
-            let start = before[..before.len() - mark.len_utf8()].trim_end_matches(is_digit).len();
-            Number::spans(&line[start..value.end])
+            let last_group = before[..before.len() - mark.len_utf8()].trim_end_matches(is_digit).len();
+            let all_groups = before.trim_end_matches(|c| is_digit(c) || c == mark).len();
+            [last_group, all_groups].iter().any(|start| Number::spans(line[*start..value.end].trim_start_matches(mark)))
         }
         (Some('.'), earlier) => !earlier.is_some_and(|c| c == '.' || c.is_alphanumeric()),
         (Some('+' | '-'), Some('e' | 'E')) => backwards.next().is_some_and(is_digit),

@@ -33,7 +33,8 @@ impl Pace {
         let (earlier, later) = late.split_at(late.len() / 2);
         let final_level = median(later.iter().copied());
         let stepped = (final_level / median(earlier.iter().copied()) - 1.0).abs() > (4.0 * noise).max(0.02);
-        let creeping = trend(&values[values.len() / 3..]).abs() > STILL_MOVING;
+        let creeping = trend(&values[(values.len() / 3).min(values.len().saturating_sub(FEWEST_REPORTS - 1))..]).abs()
+            > STILL_MOVING;
         let settled = reports >= FEWEST_REPORTS && !stepped && !creeping;
 
         let is_near = |level: &f64| (level / final_level - 1.0).abs() <= (3.0 * noise).max(STILL_MOVING);

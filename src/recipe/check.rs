@@ -41,6 +41,9 @@ fn with_advice(message: &str) -> String {
         }
         return format!("{message}\n(a key belongs to the last [table] above it)");
     }
+    if message.starts_with("missing field") {
+        return format!("{message}\n(add it above the first [table]; a key belongs to the last [table] above it)");
+    }
     if message.contains("escape") && !message.starts_with("regex") {
         return format!("{message}\n(write a pattern in 'single quotes', where a backslash is itself)");
     }

@@ -21,7 +21,10 @@ impl Percents {
     }
 
     pub fn signed(&self, pct: f64) -> String {
-        let written = format!("{pct:+.*}", self.decimals);
+        let mut written = format!("{pct:+.*}", self.decimals);
+        while written.ends_with('0') && !written.ends_with(".0") {
+            written.pop();
+        }
         if written.contains(|c| ('1'..='9').contains(&c)) { written } else { written.replace('-', "+") }
     }
 }

@@ -28,6 +28,7 @@ pub(super) struct ProcessLauncher<'a> {
     began: Instant,
     last_ended: Instant,
     verified: HashSet<(usize, Vec<String>)>,
+    launched: HashSet<usize>,
 }
 
 /// Adds to the observer what only a real launch has: GPU readings, and a user who waits.
@@ -57,6 +58,7 @@ impl<'a> ProcessLauncher<'a> {
             began: now,
             last_ended: now,
             verified: HashSet::new(),
+            launched: HashSet::new(),
         }
     }
 
@@ -81,7 +83,7 @@ impl<'a> ProcessLauncher<'a> {
             .await
             .map_err(|_| Fault::interrupted())?;
         let occupied = telemetry.map(Telemetry::occupied).unwrap_or_default();
-        let next_note = if measured { 12 * FIRST_WAITING_NOTE } else { FIRST_WAITING_NOTE };
+        let next_note = if self.launched.insert(side) { FIRST_WAITING_NOTE } else { 12 * FIRST_WAITING_NOTE };
         let mut attendant = Attendant { observer, side, telemetry, sampling: None, next_note };
         let outcome = process::supervise(command, &mut attendant, self.interrupt).await;
         self.last_ended = Instant::now();

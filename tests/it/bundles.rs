@@ -79,7 +79,7 @@ fn no_cache_is_shared_between_the_sides() {
 #[test]
 fn keys_are_kept_from_the_program_and_the_record() {
     let program = "env | grep -e sekrit; echo 'speed: 1 H/s'";
-    let project = Project::pair("forbid = ['sekrit']\n[vars]\nhf-token = ''", program, program);
+    let project = Project::pair("forbid = ['sekrit']\nvars.hf-token = ''", program, program);
     let keys = [("CONTAINER_API_KEY", "sekrit"), ("VAST_API_KEY", "sekrit"), ("BENCH_PULL_TOKEN", "sekrit")];
     let options = "--repeats 1 --json ../r.json --set hf-token=hunter2 --build 'TOKEN=hunter2 true'";
     project.run_with(&format!("compare main new {options}"), &keys).exits(0).never_says("hunter2");

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 fn project() -> Project {
-    Project::pair("build = 'true'\n[vars]\nn = '1'", "echo 'speed: 990.0 MH/s'", "echo 'speed: 1.010 GH/s'")
+    Project::pair("build = 'true'\nvars.n = '1'", "echo 'speed: 990.0 MH/s'", "echo 'speed: 1.010 GH/s'")
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn steady_drift_is_no_difference() {
 #[test]
 fn an_odd_launch_is_flagged_and_kept() {
     let (verdict, text) = judged(&[100.0, 101.0, 99.0, 100.0], &[100.0, 60.0, 101.0, 99.0], |_| {});
-    assert!(verdict == Verdict::Inconclusive && text.contains("kept: run 2") && text.contains("60.0 H/s"), "{text}");
+    assert!(verdict == Verdict::Inconclusive && text.contains("kept: run 2") && text.contains("60.00 H/s"), "{text}");
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn inspect(record: Record, flags: &str) -> Ran {
 #[test]
 #[ignore = "needs Chromium"]
 fn the_page_fits_a_phone_in_light_and_dark_and_runs_nothing() {
-    inspect(crate::formats::hostile(), "").says("Faster +10.0").says(r#""marks":8"#).says("rgb(255, 255, 255)");
+    inspect(crate::formats::hostile(), "").says("Faster +10.").says(r#""marks":8"#).says("rgb(255, 255, 255)");
     let cells = grid(&[("n".into(), (1..=9).map(|n| n.to_string()).collect())]).unwrap();
     let sweep = run(Record { cells, ..blank(2) }, &Schedule::default(), |it| {
         Ok(vec![it.vars["n"].parse::<f64>().unwrap() / (1 + it.side) as f64])

@@ -63,7 +63,8 @@ pub struct Found {
 }
 
 pub fn from_log(text: &str) -> Found {
-    let plain = anstream::adapter::strip_str(text).to_string();
+    // Browsers and chats keep a log's alignment with spaces that do not break.
+    let plain = anstream::adapter::strip_str(text).to_string().replace('\u{a0}', " ");
     let lines: Vec<&str> = plain.split(['\n', '\r']).collect();
     let mut assemblies: IndexMap<&str, (usize, Assembly)> = IndexMap::new();
     for (at, piece) in lines.iter().enumerate().filter_map(|(at, line)| Some((at, Piece::find(line)?))) {
