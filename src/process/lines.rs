@@ -1,9 +1,11 @@
 //! Bytes to lines without colour codes, in bounded memory.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 /// A longer line is dropped whole: a piece of it could end inside a number.
 pub const MAX_LINE: usize = 1 << 20;
+const CLEAR_LINE: &[u8] = b"\x1b[2K";
 
 #[derive(Debug, Default)]
 pub struct Lines {
@@ -50,7 +52,7 @@ impl Lines {
 
     fn hold(&mut self, at: Duration, bytes: &[u8]) {
         // A code that clears the line belongs to the next one.
-        if bytes.is_empty() || (bytes == b"\x1b[2K" && !self.pending.is_empty()) {
+        if bytes.is_empty() || (bytes == CLEAR_LINE && !self.pending.is_empty()) {
             return;
         }
         self.pending_at = at;
@@ -62,9 +64,13 @@ impl Lines {
 }
 
 fn emit(at: Duration, bytes: &[u8], take: &mut impl FnMut(Duration, &str)) {
+    if bytes.is_empty() || bytes == CLEAR_LINE {
+        return;
+    }
     // No early exit, so that the scan is vectorised.
     let has_codes = bytes.iter().fold(false, |found, byte| found | (*byte < b' ' && *byte != b'\t'));
-    let text = String::from_utf8_lossy(bytes);
+    // The strict check is far quicker, and nearly always passes.
+    let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
     let line = if has_codes { anstream::adapter::strip_str(&text).to_string().into() } else { text };
     if !line.is_empty() {
         take(at, &line);

@@ -21,6 +21,7 @@ use std::time::{Duration, Instant};
 use tokio::process::Child;
 
 const TICK: Duration = Duration::from_millis(50);
+const DOZE: Duration = Duration::from_millis(40);
 const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Default)]
@@ -46,6 +47,11 @@ pub trait Watcher {
 
     /// Whether an unfinished line that has stood for a while should be taken as whole.
     fn accepts_prompt(&self, _prompt: &str) -> bool {
+        false
+    }
+
+    /// Whether the next lines may be read a little late, and together.
+    fn may_doze(&self, _now: Duration) -> bool {
         false
     }
 
@@ -93,6 +99,10 @@ pub async fn supervise(
         }
         if watcher.wants_stop(started.elapsed()) {
             break End::Stopped;
+        }
+        if output.has_room_to_wait() && watcher.may_doze(started.elapsed()) {
+            // Waking for every line costs more than reading it, and the runtime's own sleep would still wake.
+            std::thread::sleep(DOZE);
         }
     };
     let elapsed = started.elapsed();

@@ -21,6 +21,10 @@ pub struct Stream {
     readiness: Option<AsyncFd<File>>,
     lines: Lines,
     closed: bool,
+    /// How much it holds before the program must wait.
+    capacity: usize,
+    /// It was once a quarter full, so a pause in reading could make the program wait.
+    was_busy: bool,
 }
 
 pub struct Output {
@@ -50,13 +54,15 @@ impl Stream {
     fn new(end: OwnedFd, batched: bool) -> io::Result<Stream> {
         fcntl(&end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         #[cfg(target_os = "linux")]
-        let _ = fcntl(&end, FcntlArg::F_SETPIPE_SZ(1 << 20));
+        let capacity = fcntl(&end, FcntlArg::F_SETPIPE_SZ(1 << 20)).unwrap_or(0) as usize;
+        #[cfg(not(target_os = "linux"))]
+        let capacity = 0;
         let file = File::from(end);
         // SAFETY: the copy owns its descriptor, and is never reached again to be closed or replaced.
         let watch =
             || io::Result::Ok(unsafe { AsyncFd::register_with_interest(file.try_clone()?, Interest::READABLE) }?);
         let readiness = (!batched).then(watch).transpose()?;
-        Ok(Stream { file, readiness, lines: Lines::default(), closed: false })
+        Ok(Stream { file, readiness, lines: Lines::default(), closed: false, capacity, was_busy: false })
     }
 
     fn read(&mut self, buffer: &mut [u8]) -> usize {
@@ -86,6 +92,7 @@ impl Stream {
                 break;
             }
         }
+        self.was_busy |= total > self.capacity / 4;
         total
     }
 }
@@ -107,6 +114,10 @@ impl Output {
             let batched = stream.readiness.is_none();
             self.flooded |= stream.drain(&mut self.buffer, self.started, watcher, batched) >= BUFFER / 2;
         }
+    }
+
+    pub fn has_room_to_wait(&self) -> bool {
+        self.streams.iter().all(|stream| stream.capacity > 0 && !stream.was_busy)
     }
 
     /// Readiness is cleared before the drain, so output that comes during it wakes us again.

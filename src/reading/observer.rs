@@ -196,6 +196,11 @@ impl Watcher for Observer<'_> {
         self.is_last_line(prompt)
     }
 
+    fn may_doze(&self, now: Duration) -> bool {
+        // A counter's trend is taken from the time of every reading.
+        self.window.is_far_from_an_edge(now) && self.recipe.metrics.iter().all(|metric| metric.kind != Kind::Counter)
+    }
+
     fn stopping(&mut self) {
         self.stopping = true;
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 /// Lines closer than this came in one burst, and say nothing of the usual gap.
 pub const BURST: Duration = Duration::from_millis(20);
+const EDGE: Duration = Duration::from_millis(120);
 const SHORTEST_STALL: Duration = Duration::from_secs(2);
 const GAPS_IN_A_STALL: u32 = 10;
 /// A probe has no warm-up to skip, and some programs print 0 while they start.
@@ -75,6 +76,13 @@ impl Window {
 
     pub fn contains(&self, at: Duration) -> bool {
         self.opens().is_some_and(|opens| opens <= at) && self.closes().is_none_or(|closes| at <= closes)
+    }
+
+    /// Only the first and last readings in a window time anything. Between them, a busy program's can wait.
+    pub fn is_far_from_an_edge(&self, now: Duration) -> bool {
+        let Some((opens, closes)) = self.opens().zip(self.closes()) else { return false };
+        let has_begun = self.last_good.is_some_and(|last| last > opens + BURST);
+        self.usual_gap().is_some_and(|gap| 2 * gap < EDGE) && (now + EDGE < opens || (has_begun && now + EDGE < closes))
     }
 
     fn usual_gap(&self) -> Option<Duration> {

@@ -51,20 +51,20 @@ pub fn groups(records: &[Record]) -> Vec<Group> {
         }
     }
     let group = |(title, members): (String, Vec<(usize, &Comparison)>)| {
-        let mut table = Table::headed(["machine", "hardware", "A", "candidate", "change", "95% interval", "verdict"]);
+        let mut table = Table::headed(["machine", "verdict", "change", "95% interval", "A", "candidate", "hardware"]);
         for &(index, result) in &members {
             let (record, scale) = (&records[index], records[index].scale(result));
             let figures = [
-                scale.show(result.a.median),
-                scale.show(result.b.median),
                 result.shown_delta(),
                 result.shown_interval(),
+                scale.show(result.a.median),
+                scale.show(result.b.median),
             ];
             table.rows.push(
-                [names[index].clone(), hardware(record)]
+                [names[index].clone(), result.verdict.word().into()]
                     .into_iter()
                     .chain(figures)
-                    .chain([result.verdict.word().into()])
+                    .chain([hardware(record)])
                     .collect(),
             );
         }

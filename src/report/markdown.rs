@@ -56,11 +56,11 @@ fn one(record: &Record) -> Vec<String> {
 }
 
 pub(super) fn results_table(record: &Record) -> Table {
-    let mut table = Table::headed(["", "A", "candidate", "change", "95% interval", "verdict"]);
+    let mut table = Table::headed(["", "verdict", "change", "95% interval", "A", "candidate"]);
     for result in headline_results(record) {
         let (scale, verdict) = (record.scale(result), result.verdict.word().to_owned());
         let (a, b) = (scale.show(result.a.median), scale.show(result.b.median));
-        table.rows.push(vec![record.caption(result), a, b, result.shown_delta(), result.shown_interval(), verdict]);
+        table.rows.push(vec![record.caption(result), verdict, result.shown_delta(), result.shown_interval(), a, b]);
     }
     table
 }

@@ -165,6 +165,10 @@ impl Watcher for Attendant<'_> {
         self.observer.accepts_prompt(prompt)
     }
 
+    fn may_doze(&self, now: Duration) -> bool {
+        self.observer.may_doze(now)
+    }
+
     fn stopping(&mut self) {
         self.sampling.iter().for_each(Sampling::stop);
         self.observer.stopping();

@@ -37,7 +37,7 @@ pub fn intervals(record: &Record) -> String {
         result.interval.map_or([result.delta_pct; 2], |it| [it.low_pct, it.high_pct])
     };
     let all = || results.iter().flat_map(|result| bounds(result));
-    let ticks = ticks(all().fold(-margin, f64::min), all().fold(margin, f64::max), 6.0);
+    let ticks = ticks(all().fold(-margin, f64::min), all().fold(margin, f64::max), 4.0);
     let x = |pct: f64| format!("{:.2}%", 100.0 * share(pct, &ticks));
     let floor = 46.0 * results.len() as f64 + 6.0;
     let band = 100.0 * (share(margin, &ticks) - share(-margin, &ticks));
@@ -95,7 +95,9 @@ pub fn gpu(record: &Record) -> String {
 fn series(record: &Record, title: &str, height: f64, value: impl Fn(&Launch) -> Option<f64>) -> String {
     let values = || record.launches.iter().filter_map(&value);
     let Some((low, high)) = values().reduce(f64::min).zip(values().reduce(f64::max)) else { return String::new() };
-    let ticks = ticks(low, high, (height / 40.0).max(1.5));
+    // A degree or a watt must not fill the chart.
+    let padding = if height < 100.0 { (0.05 * high - (high - low) / 2.0).max(0.0) } else { 0.0 };
+    let ticks = ticks(low - padding, high + padding, (height / 40.0).max(1.5));
     let y = |value: f64| 8.0 + height * (1.0 - share(value, &ticks));
     let mut content = String::new();
     for tick in &ticks {
