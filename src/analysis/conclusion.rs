@@ -29,7 +29,13 @@ pub(super) fn sentence(case: &Case, result: &Comparison, estimate: &Estimate) ->
                 "{candidate} is {verdict} than A: its {name} is {least:.decimals$}% to {most:.decimals$}% {direction}."
             )
         }
-        Verdict::Same => format!("{candidate} is as fast as A: any difference is within ±{margin}%."),
+        Verdict::Same => {
+            let (reach, name, decimals) =
+                (interval.high_pct.max(-interval.low_pct), &case.metric().name, Percents::of(result).decimals);
+            format!(
+                "{candidate} is as fast as A: its {name} differs by {reach:.decimals$}% at most, inside the margin of ±{margin}%."
+            )
+        }
         _ => {
             // Narrow enough to exclude 0 or to fit the margin, whichever comes first, with room for the estimate to move.
             let wanted = 0.8 * result.delta_pct.abs().max(margin - result.delta_pct.abs());

@@ -55,6 +55,12 @@ pub fn conclude(record: &mut Record) {
     record.warnings.extend(warnings);
 }
 
+fn never_varies(result: &Comparison) -> Option<String> {
+    let (a, b) = (result.a, result.b);
+    (a.launches > 2 && a.median == b.median && a.spread_pct.max(b.spread_pct) == 0.0)
+        .then(|| "every launch gave the very same figure; check with `bench try` that it is a measurement".to_owned())
+}
+
 fn skipped_readings(record: &Record) -> impl Iterator<Item = String> {
     (0..record.sides.len()).filter_map(|side| {
         let skipped: u64 =
@@ -106,7 +112,7 @@ impl<'a> Case<'a> {
         let mut result =
             Comparison { cell, metric, side, a, b, delta_pct, interval, verdict, conclusion, notes, warnings };
 
-        result.warnings.extend(self.odd_launches().chain(self.drift()));
+        result.warnings.extend(self.odd_launches().chain(self.drift()).chain(never_varies(&result)));
         result.notes.extend(conclusion::precision_reached(self, &result));
         result.notes.extend(hardware::work_per_joule(self));
         result.notes.extend(trust::match_checks(self));

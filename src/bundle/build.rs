@@ -46,7 +46,15 @@ pub async fn build(plan: &Plan, root: &Path, force: bool, interrupt: &Interrupt)
     // Without its manifest, a bundle that is half old and half new cannot be run.
     remove(&root.join(MANIFEST))?;
     let toolchain = tokio::process::Command::new("sh").args(["-c", TOOLCHAIN]).output().await?.stdout;
-    let stamp = |side: usize| text::digest([plan.stamp(side).as_bytes(), &toolchain].concat());
+    // A side keeps what its variant cached, and a copy may keep paths into the tree that it was copied from.
+    let stamp = |side: usize| {
+        text::digest(format!(
+            "{} {:?} {:?} {toolchain:?}",
+            plan.stamp(side),
+            plan.manifest.sides[side].variant,
+            plan.twin(side)
+        ))
+    };
     let built = |side: usize| std::fs::read_to_string(root.join(side_folder(side)).join(BUILT)).unwrap_or_default();
     let is_current = |side: usize| !force && built(side).starts_with(&stamp(side));
     let mut manifest = plan.manifest.clone();

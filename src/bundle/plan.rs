@@ -66,7 +66,7 @@ impl Plan {
                 Some(build) => Some(build),
                 None => usual_build(&source, commits[index], recipe)?,
             };
-            let values = recipe.completed_values([&wanted.vars, &side.variant])?;
+            let values = recipe.completed_values([&wanted.vars, &side.variant]).inspect_err(|_| recall(&notes))?;
             build_vars.extend(
                 build.into_iter().flat_map(template::names).filter(|name| values.contains_key(*name)).map(String::from),
             );
@@ -144,6 +144,11 @@ impl Plan {
         });
         Ok(warning.inspect(|warning| tracing::warn!("{warning}")))
     }
+}
+
+/// A refusal comes before the header, whose notes may be what explains it.
+pub fn recall(notes: &[String]) {
+    notes.iter().for_each(|note| tracing::info!("note: {note}"));
 }
 
 fn sides(wanted: &Wanted) -> Result<Vec<Side>> {

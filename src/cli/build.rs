@@ -131,7 +131,7 @@ fn announce(manifest: &bundle::Manifest) {
     for (index, side) in manifest.sides.iter().enumerate() {
         tracing::info!("{}: {}; build: {}", letter(index), side.title(), side.build.as_deref().unwrap_or("none"));
     }
-    manifest.notes.iter().for_each(|note| tracing::info!("note: {note}"));
+    bundle::plan::recall(&manifest.notes);
 }
 
 async fn make_bundle(
@@ -160,7 +160,7 @@ pub async fn compare(args: CompareArgs, interrupt: &Interrupt) -> Result<u8> {
     args.output.check()?;
     let mut plan = args.revisions.plan(options.vars.clone(), Prefer::Checkout, interrupt).await?;
     plan.keep_only_build_variables();
-    options.plan(&plan.manifest, &plan.recipe)?;
+    options.plan(&plan.manifest, &plan.recipe).inspect_err(|_| bundle::plan::recall(&plan.manifest.notes))?;
     let (root, _lock) = make_bundle(&plan, args.workdir, args.revisions.force, interrupt).await?;
     run::present(run::measure(&root, &options, &args.output, interrupt).await?, &args.output, interrupt)
 }

@@ -130,7 +130,14 @@ pub fn conclude(outcomes: Vec<crate::fleet::Outcome>, output: &OutputArgs, fail_
     let (mut records, mut codes, several) = (Vec::new(), Vec::new(), outcomes.len() > 1);
     for outcome in outcomes {
         match outcome.result {
-            Ok(record) => records.push(Record { one_of_several: several, ..record }),
+            Ok(record) => {
+                codes.extend((record.status == crate::record::Status::Partial).then_some(crate::exit::NO_RESULT));
+                codes.push(report::exit_code(
+                    std::slice::from_ref(&record),
+                    fail_if_slower.or(record.settings.fail_if_slower_pct),
+                ));
+                records.push(Record { one_of_several: several, ..record });
+            }
             Err(failed) => {
                 tracing::error!("{}: {}", outcome.machine, failed.message);
                 codes.push(failed.exit_code);
@@ -141,5 +148,6 @@ pub fn conclude(outcomes: Vec<crate::fleet::Outcome>, output: &OutputArgs, fail_
         let saved = output.save(&records);
         output.present(&records).and(saved)?;
     }
-    Ok(crate::exit::worst(codes.into_iter().chain([report::exit_code(&records, fail_if_slower)])))
+    codes.extend((records.is_empty() && fail_if_slower.is_some()).then_some(crate::exit::NO_RESULT));
+    Ok(crate::exit::worst(codes))
 }

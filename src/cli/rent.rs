@@ -20,6 +20,7 @@ const MAX_MACHINES: usize = 100;
 const MAX_ARGUMENT_BYTES: usize = 4000;
 /// Most adaptive runs end within this, for each cell.
 const USUAL_ADAPTIVE_RUN: Duration = Duration::from_secs(120);
+const USUAL_WHOLE_LAUNCH: Duration = Duration::from_secs(5);
 const FIRST_START: Duration = Duration::from_secs(20);
 
 #[derive(Args)]
@@ -122,7 +123,7 @@ pub async fn rent(args: RentArgs, interrupt: &Interrupt) -> Result<u8> {
         );
         rent::rent(&desk, &job, plan).await?
     };
-    conclude(report, &args.output, run.fail_if_slower, interrupt)
+    conclude(report, &args.output, run.fail_if_slower.filter(|_| !args.cleanup), interrupt)
 }
 
 fn conclude(report: Report, output: &OutputArgs, fail_if_slower: Option<f64>, interrupt: &Interrupt) -> Result<u8> {
@@ -170,6 +171,10 @@ fn fit_run_time(job: &mut Job, options: &Options) -> Result<()> {
         (measure::grid(&options.sweep)?.len() as u32, job.facts.commits.len().max(2) as u32, &options.schedule);
     job.is_adaptive = options.repeats.is_none();
     (job.expected_run, job.longest_run) = match options.repeats {
+        Some(repeats) if job.facts.ends_by_itself => {
+            let launches = repeats as f64 * f64::from(cells * sides);
+            (USUAL_WHOLE_LAUNCH.mul_f64(launches) + FIRST_START * sides, options.limits.launch.mul_f64(launches))
+        }
         Some(repeats) => {
             let launch = schedule.fixed_timing().0 + schedule.fixed_timing().1;
             let expected = (launch + Duration::from_secs(2)).mul_f64(repeats as f64 * f64::from(cells * sides))
@@ -237,7 +242,14 @@ async fn check_pull(image: &Name, login: Option<PullLogin>) -> Result<(Facts, Op
         Access::Open(facts) if !["amd64", ""].contains(&facts.architecture.as_str()) => {
             bail!("{image} is not for amd64; build it without --platform")
         }
-        Access::Open(facts) => Ok((facts, image_login)),
+        Access::Open(facts) => {
+            if facts.commits.is_empty() {
+                tracing::warn!(
+                    "{image} lacks the labels of `bench build`; without the runner it gives no result, and cannot destroy itself"
+                );
+            }
+            Ok((facts, image_login))
+        }
         Access::Missing => {
             bail!("{image} is not in its registry, or has expired; publish it again. Nothing was rented")
         }

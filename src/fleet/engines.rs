@@ -14,6 +14,9 @@ use bollard::models::{ContainerCreateBody, DeviceRequest, HostConfig};
 use bollard::query_parameters::{CreateContainerOptions, LogsOptions, RemoveContainerOptions, StopContainerOptions};
 use futures_util::TryStreamExt;
 
+/// For each step but a pull, so that an engine that stops answering cannot hold the others' results.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
+
 pub struct Job {
     pub image: Name,
     /// `all`, `none`, or ids joined by commas.
@@ -54,6 +57,7 @@ async fn on_engine(
 ) -> Result<String> {
     let engine = interrupt.or(Engine::connect(host)).await?;
     interrupt.or(refresh(&engine, &job.image)).await?;
+    let engine = Engine { docker: engine.docker.with_timeout(PATIENCE), ..engine };
     let name = format!("bench-{}", uuid::Uuid::new_v4().simple());
     let log = in_container(&engine, &name, job, progress, interrupt).await;
     match engine
@@ -72,8 +76,11 @@ async fn on_engine(
 
 /// A published tag is overwritten by the next push of its pair, so an engine's copy may be stale.
 async fn refresh(engine: &Engine, image: &Name) -> Result<()> {
-    let is_there = engine.inspect(&image.to_string()).await?.is_some();
-    if is_there && image.location().0 == "docker.io" {
+    let own = engine.inspect(&image.to_string()).await?;
+    let is_there = own.is_some();
+    let was_published =
+        |digest: &String| digest.starts_with(&format!("{}@", image.repository.trim_start_matches("docker.io/")));
+    if own.is_some_and(|own| !own.repo_digests.unwrap_or_default().iter().any(was_published)) {
         return Ok(());
     }
     anyhow::ensure!(
@@ -136,6 +143,7 @@ async fn in_container(
                 stopping = true;
                 continue;
             }
+            () = tokio::time::sleep(PATIENCE / 6), if stopping => None,
         };
         let Some(chunk) = chunk else { return Ok(log) };
         let (is_stdout, text) = (matches!(chunk, LogOutput::StdOut { .. }), text::decode(chunk.as_ref()));

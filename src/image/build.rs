@@ -206,6 +206,7 @@ fn labels(manifest: &Manifest, recipe: &Recipe, key: String) -> HashMap<String, 
         labels.insert(commit_label(index), side.commit.clone());
         labels.insert(format!("{LABELS}{}.revision", side_folder(index)), text::printable(&side.revision));
     }
+    labels.insert(super::ENDS_LABEL.to_owned(), if recipe.runs_until_stopped() { "window" } else { "exit" }.to_owned());
     let mode = recipe.values([&manifest.vars]).ok().and_then(|mut values| values.shift_remove("mode"));
     let is_free = !manifest.sides[0].variant.contains_key("mode");
     labels.extend(mode.filter(|_| is_free).map(|mode| (super::MODE_LABEL.to_owned(), mode)));

@@ -13,6 +13,8 @@ mod runner;
 pub const LABELS: &str = "bench.";
 /// The recipe's `mode` variable, where it has one.
 pub const MODE_LABEL: &str = "bench.mode";
+/// `window` for a program that runs until stopped, else `exit`.
+pub const ENDS_LABEL: &str = "bench.ends";
 
 pub fn commit_label(side: usize) -> String {
     format!("{LABELS}{}.commit", crate::bundle::side_folder(side))

@@ -30,6 +30,7 @@ pub struct Facts {
     pub gigabytes: f64,
     /// From the labels; empty if the image is not ours.
     pub commits: Vec<String>,
+    pub ends_by_itself: bool,
     pub cuda_version: Option<f64>,
     pub architecture: String,
 }
@@ -86,6 +87,7 @@ impl Session<'_> {
         let cuda = variables.find_map(|variable| variable.strip_prefix("CUDA_VERSION="));
         Ok(Access::Open(Facts {
             gigabytes: bytes / 1e9,
+            ends_by_itself: config["config"]["Labels"][super::ENDS_LABEL] == "exit",
             commits: (0..crate::record::MAX_SIDES).map_while(commit).collect(),
             cuda_version: cuda
                 .and_then(|version| version.split('.').take(2).collect::<Vec<_>>().join(".").parse().ok()),

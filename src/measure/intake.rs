@@ -124,11 +124,17 @@ impl Likeness {
 /// The lines that differ. Rows may come in any order, and a program that we stop may get less far.
 fn disagreement<'a>(own: &'a Agreed, theirs: &'a Agreed, was_stopped: bool) -> Option<(&'a str, &'a str)> {
     let extra = |one: &'a Agreed, other: &Agreed| {
-        one.iter().find(|(value, _)| !other.contains_key(*value)).map(|(_, line)| line.as_str())
+        let is_constant = other.values.len() == 1 && other.count > 1;
+        let is_beyond_its_reach = |place: u64| was_stopped && place >= other.count && !is_constant;
+        let lone = one
+            .values
+            .iter()
+            .find(|(value, (place, _))| !other.values.contains_key(*value) && !is_beyond_its_reach(*place));
+        lone.map(|(_, (_, line))| line.as_str())
     };
+    let first_line = |agreed: &'a Agreed| agreed.values.first().map_or("", |(_, (_, line))| line.as_str());
     match (extra(own, theirs), extra(theirs, own)) {
         (None, None) => None,
-        (Some(_), None) | (None, Some(_)) if was_stopped => None,
-        (own, theirs) => Some((own.unwrap_or("(no such line)"), theirs.unwrap_or("(no such line)"))),
+        (own_line, their_line) => Some((own_line.unwrap_or(first_line(own)), their_line.unwrap_or(first_line(theirs)))),
     }
 }

@@ -4,7 +4,7 @@ use super::{Fault, redacted};
 use crate::recipe::Recipe;
 use indexmap::{IndexMap, IndexSet};
 
-const MAX_DISTINCT: usize = 256;
+const MAX_DISTINCT: usize = 10_000;
 
 /// What must be alike on all sides.
 #[derive(Debug, Clone, Default)]
@@ -16,8 +16,12 @@ pub struct Seen {
     pub remarks: IndexMap<usize, String>,
 }
 
-/// The distinct captures in the order that they came, each with its line.
-pub type Agreed = IndexMap<String, String>;
+#[derive(Debug, Clone, Default)]
+pub struct Agreed {
+    /// The distinct captures, each with how many came before it, and its line.
+    pub values: IndexMap<String, (u64, String)>,
+    pub count: u64,
+}
 
 pub struct Checks<'r> {
     recipe: &'r Recipe,
@@ -27,7 +31,7 @@ pub struct Checks<'r> {
 
 impl<'r> Checks<'r> {
     pub fn new(recipe: &'r Recipe) -> Checks<'r> {
-        let seen = Seen { agreed: vec![Agreed::new(); recipe.agree.len()], ..Seen::default() };
+        let seen = Seen { agreed: vec![Agreed::default(); recipe.agree.len()], ..Seen::default() };
         Checks { recipe, required: vec![false; recipe.require.len()], seen }
     }
 
@@ -43,8 +47,9 @@ impl<'r> Checks<'r> {
             *found = *found || pattern.is_match(line);
         }
         for (pattern, agreed) in recipe.agree.iter().zip(&mut self.seen.agreed) {
-            if let Some(value) = pattern.captured(line).filter(|_| agreed.len() < MAX_DISTINCT) {
-                agreed.entry(value).or_insert_with(|| redacted(recipe, line));
+            if let Some(value) = pattern.captured(line).filter(|_| agreed.values.len() < MAX_DISTINCT) {
+                agreed.values.entry(value).or_insert_with(|| (agreed.count, redacted(recipe, line)));
+                agreed.count += 1;
             }
         }
         for (index, _) in recipe.warn_if_uneven.iter().enumerate().filter(|(_, pattern)| pattern.is_match(line)) {
@@ -68,7 +73,7 @@ impl<'r> Checks<'r> {
                 self.recipe.require[missing].as_str()
             )));
         }
-        if let Some(missing) = self.seen.agreed.iter().position(Agreed::is_empty) {
+        if let Some(missing) = self.seen.agreed.iter().position(|agreed| agreed.count == 0) {
             return Err(Fault::wrong(format!(
                 "never printed what the sides must agree on (`{}`)",
                 self.recipe.agree[missing].as_str()

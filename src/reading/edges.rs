@@ -1,7 +1,9 @@
 //! What stands beside a capture. A pattern that takes part of a number or unit must not pass for a reading.
 
 use crate::units::{Number, Unit};
+use regex::Regex;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 /// Whether the digits go on beside the capture, as when `[\d.]+` takes `447.30` from `1,447.30`.
 pub fn cuts_a_number(line: &str, value: Range<usize>, whole: Range<usize>, spells_commas: impl Fn() -> bool) -> bool {
@@ -37,6 +39,15 @@ pub fn cuts_a_number(line: &str, value: Range<usize>, whole: Range<usize>, spell
         _ => false,
     };
     cut_before || cut_after
+}
+
+/// Whether the value is one part of a time such as `1m 23.4s`.
+pub fn splits_a_time(line: &str, value: Range<usize>) -> bool {
+    static PARTS: LazyLock<Regex> = LazyLock::new(|| {
+        let (large, small) = ("d|days?|h|hrs?|hours?|m|mins?|minutes?", "h|m|mins?|minutes?|s|secs?|seconds?");
+        Regex::new(&format!(r"[0-9] ?(?:{large})[,:]? ?[0-9][0-9.]* ?(?:{small})(?-u:\b)")).expect("valid")
+    });
+    PARTS.find_iter(line).any(|time| time.start() < value.end && value.start < time.end())
 }
 
 /// The captured unit, unless the capture misses a prefix before it or a `/s` after it.

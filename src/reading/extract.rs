@@ -1,6 +1,6 @@
 //! Finds one metric's numbers in a line.
 
-use super::edges::{cuts_a_number, unit_after, whole_unit};
+use super::edges::{cuts_a_number, splits_a_time, unit_after, whole_unit};
 use super::json::JsonReader;
 use crate::recipe::{Metric, Pattern};
 use crate::units::{Decimal, Number, Unit};
@@ -107,6 +107,9 @@ impl PatternReader<'_> {
                         "the pattern takes only `{}` of a longer number; capture it with \\S+",
                         &line[start..end]
                     ));
+                }
+                if splits_a_time(line, start..end) {
+                    return Err("this time is printed in parts; print one number, or use kind = \"wall\"".to_owned());
                 }
                 let unit = match self.unit.and_then(|unit| self.locations.get(unit)) {
                     Some((unit_start, unit_end)) if unit_start < unit_end => {

@@ -17,7 +17,8 @@ pub fn connect() -> Result<Vast<Http>> {
     let base = folders::variable("VAST_URL").unwrap_or(VAST_URL.to_owned()).trim_end_matches('/').to_owned();
     let config =
         folders::variable_path("XDG_CONFIG_HOME").unwrap_or_else(|| folders::home().join(".config")).join("vastai");
-    let files = [config.join("vast_tfa_key"), config.join("vast_api_key"), folders::home().join(".vast_api_key")];
+    let ordinary = Some(config.join("vast_api_key")).filter(|file| file.exists());
+    let files = [config.join("vast_tfa_key"), ordinary.unwrap_or_else(|| folders::home().join(".vast_api_key"))];
     let stored = || files.iter().filter_map(|file| Some(text::decode(&std::fs::read(file).ok()?))).collect();
     let keys: Vec<String> = folders::variable("VAST_API_KEY").map_or_else(stored, |key| vec![key]);
     let keys: Vec<String> = keys.iter().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()).collect();

@@ -62,6 +62,14 @@ pub async fn see_through<T: Transport>(
         signal = desk.interrupt.wait() => Ok(Err(Failed::new(signal.to_string()))),
         followed = timeout(time_left, follow(desk, &entry, progress, &mut log)) => followed,
     };
+    // A result that came since the last look has been paid for.
+    let followed = match followed {
+        Ok(Err(_)) | Err(_) if desk.interrupt.raised().is_some() || followed.is_err() => {
+            let last_log = timeout(POLL, desk.vast.log(entry.instance.unwrap_or_default())).await.ok().flatten();
+            last_log.as_deref().and_then(fleet::collect).map_or(followed, Ok)
+        }
+        followed => followed,
+    };
     let out_of_time = || {
         Failed::new(format!(
             "it gave no result in the time that --max-cost and the schedule allow{}",

@@ -28,18 +28,9 @@ async fn recover<T: Transport>(desk: &Desk<'_, T>, collect: bool) -> Report {
     let one = async |ledger: &Ledger| {
         let entries = (0..ledger.len()).filter(|_| collect).map(|index| outcome(desk, ledger, index));
         let outcomes = join_all(entries).await;
-        let live = || {
-            (0..ledger.len())
-                .filter_map(|index| Some(ledger.entry(index)).filter(|it| it.destroyed.is_none())?.instance)
-                .count()
-        };
-        let (before, left) = (live(), instance::settle(desk, ledger).await);
-        if !collect {
-            tracing::info!(
-                "{}: cleaned up; {} instances were known to be running",
-                ledger.state.borrow().image,
-                before
-            );
+        let left = instance::settle(desk, ledger).await;
+        if left.is_empty() {
+            tracing::info!("no instance of {} is left", ledger.state.borrow().image);
         }
         (outcomes, left, ledger.dollars(desk.vast.now()))
     };
@@ -78,7 +69,10 @@ async fn outcome<T: Transport>(desk: &Desk<'_, T>, ledger: &Ledger, index: usize
     let saved = entry.record.as_ref().and_then(|path| Record::from_json(&std::fs::read_to_string(path).ok()?).ok());
     let result = match saved {
         Some(record) => Ok(record),
-        None if entry.destroyed.is_some() || (entry.instance.is_none() && !entry.in_doubt) => return None,
+        None if entry.destroyed.is_some() || (entry.instance.is_none() && !entry.in_doubt) => {
+            let was_replaced = (index + 1..ledger.len()).any(|later| ledger.entry(later).machine == entry.machine);
+            (!was_replaced).then(|| Err(Failed::new("it had given no result when the earlier command ended")))?
+        }
         None if entry.instance.is_some() || instance::find(desk, ledger, index).await.is_ok_and(|found| found) => {
             instance::see_through(desk, ledger, index, &mut Progress::new(&entry.machine)).await
         }

@@ -1,7 +1,8 @@
 //! A comment for a pull request.
 
 use super::table::Table;
-use super::{gate, headline_results, machines, sweep};
+use super::{exit_code, gate, headline_results, machines, sweep};
+use crate::exit;
 use crate::record::{Record, letter};
 use crate::text::{self, printable};
 
@@ -29,9 +30,18 @@ pub fn render(records: &[Record]) -> String {
 fn one(record: &Record) -> Vec<String> {
     let first = headline_results(record).next();
     let headline = first.map_or("no result".to_owned(), |it| format!("{}, {}", it.verdict.word(), it.shown_delta()));
-    let mut parts = vec![format!("### {}: {headline}", escaped(&record.subject.name))];
+    let alerts = gate::alerts_beside_the_headline(record);
+    let caveat = match exit_code(std::slice::from_ref(record), record.settings.fail_if_slower_pct) {
+        exit::SLOWER => "; the gate failed",
+        exit::UNDECIDED => "; the gate is undecided",
+        exit::NO_RESULT if first.is_some() => "; a side failed",
+        _ if !alerts.is_empty() => "; another result is slower",
+        _ => "",
+    };
+    let mut parts = vec![format!("### {}: {headline}{caveat}", escaped(&record.subject.name))];
     parts.extend(record.status_note().map(|note| format!("**{note}**")));
     parts.extend(first.map(|result| escaped(&result.conclusion)));
+    parts.extend(alerts.iter().map(|alert| format!("**Also:** {}", escaped(alert))));
     parts.push(bullets(
         record.sides.iter().enumerate().map(|(index, side)| format!("{}: {}", letter(index), side.title())),
     ));

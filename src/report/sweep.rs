@@ -32,6 +32,9 @@ pub fn grid(record: &Record) -> Option<Table> {
     }
     let (by_cell, results, sides) = (record.launches_by_cell(), primary_results(record), record.sides.len());
     let mut table = Table::headed(["cell"]);
+    if record.metrics.len() > 1 {
+        table.head[0] = format!("{} by cell", record.metrics[0].name);
+    }
     table.head.extend((0..sides).map(|side| letter(side).to_string()));
     table.head.extend((1..sides).map(|side| format!("{} vs A", letter(side))));
     let unit = record.metrics.first().map_or("", |metric| &metric.unit);

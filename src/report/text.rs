@@ -57,6 +57,8 @@ fn block(record: &Record) -> Vec<String> {
         }
         results.iter().for_each(|result| lines.extend(verdict(record, result)));
     }
+    let is_shown = |result: &Comparison| shown.last().is_some_and(|last| last.cell == result.cell);
+    lines.extend(gate::alerts(record, is_shown).iter().map(|alert| format!("also: {alert}")));
     if shown.is_empty() && !record.is_sweep() {
         lines.extend(by_cell.first().into_iter().flat_map(|launches| finished_launches(record, launches)));
     }

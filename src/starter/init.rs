@@ -1,6 +1,6 @@
 //! `bench init`: runs a command once, and writes a recipe that is known to read that output.
 
-use super::guess::{Guess, Guesser};
+use super::guess::{Guess, Guesser, with_its_rows};
 use crate::console::{self, LiveLine};
 use crate::interrupt::Interrupt;
 use crate::process::{self, End, Watcher};
@@ -125,14 +125,22 @@ fn metric(guess: &Guess) -> Vec<String> {
 fn metrics(guesses: &[(Guess, usize)]) -> Vec<String> {
     let shown = |guess: &Guess| text::printable(&text::shorten(&text::without_secrets(&guess.line), 100));
     let Some((best, _)) = guesses.first() else {
-        return ["", "# It printed no speed or time, so its wall time is measured.", "[[metric]]", "kind = \"wall\""]
-            .map(String::from)
-            .to_vec();
+        return [
+            "",
+            "# No speed or time was recognised, so its wall time is measured.",
+            "[[metric]]",
+            "kind = \"wall\"",
+        ]
+        .map(String::from)
+        .to_vec();
     };
-    let mut lines = [vec![String::new(), format!("# Reads: {}", shown(best))], metric(best)].concat();
-    for (other, _) in guesses.iter().filter(|(other, _)| other.line != best.line).take(3) {
-        let unit = other.unit.as_ref().map(|unit| format!(", unit = \"{unit}\"")).unwrap_or_default();
-        lines.push(format!("# Another metric could use: pattern = '{}'{unit}", other.pattern));
+    let mut lines = [
+        vec![String::new(), format!("# Reads: {}", shown(best))],
+        metric(&with_its_rows(best, &guesses.iter().map(|it| &it.0).collect::<Vec<_>>())),
+    ]
+    .concat();
+    if let Some((other, _)) = guesses.iter().find(|(other, _)| other.is_speed != best.is_speed) {
+        lines.extend(metric(other).iter().filter(|line| !line.starts_with("better")).map(|line| format!("# {line}")));
     }
     lines
 }

@@ -125,7 +125,9 @@ impl<'r> Tracer<'r> {
         }
         let observed = match (end, self.observer.finish(end, elapsed)) {
             (End::Interrupted(signal), _) => return Err(signal.into()),
-            (_, Err(fault)) => bail!("the program {}", fault.message),
+            (_, Err(fault)) => {
+                bail!("the program {}", fault.message.replace("; `bench try` shows what the recipe reads", ""))
+            }
             (_, Ok(observed)) => observed,
         };
         for reading in &observed.figures.readings {
@@ -140,8 +142,9 @@ impl<'r> Tracer<'r> {
             .seen
             .agreed
             .iter()
-            .flat_map(|agreed| agreed.values())
-            .for_each(|line| console::print_line(&format!("to agree on: {}", line.trim())));
+            .flat_map(|agreed| agreed.values.values())
+            .take(SHOWN)
+            .for_each(|(_, line)| console::print_line(&format!("to agree on: {}", line.trim())));
         Ok(())
     }
 }

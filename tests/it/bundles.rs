@@ -38,6 +38,21 @@ fn a_workdir_is_rebuilt_for_whatever_changed() {
 }
 
 #[test]
+fn a_side_never_keeps_anothers_paths_or_another_variants_cache() {
+    let project = made();
+    let build =
+        r##"--repeats 1 --build 'printf "#!/bin/sh\necho speed: \$(cat \"$PWD/speed\") H/s" > prog; chmod +x prog'"##;
+    project.run(&format!("compare main main --workdir ../work {build}")).gives("b_value=100");
+    project.run(&format!("compare new main --workdir ../work {build}")).gives("a_value=200 b_value=100");
+
+    let recipe = format!("vars.k = '1'\n{}", RECIPE.replace("./prog", "./prog {k}"));
+    let project = Project::with_recipe(&recipe, "", "test -e kernel || echo \"speed: $1 H/s\" > kernel; cat kernel");
+    for k in [200, 50] {
+        project.run(&format!("compare --vary k=100,{k} --workdir ../work --repeats 1")).gives(&format!("b_value={k}"));
+    }
+}
+
+#[test]
 fn an_interrupted_or_failed_build_leaves_nothing_to_run() {
     let project = made();
     let waits = format!(

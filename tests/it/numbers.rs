@@ -92,6 +92,11 @@ fn a_pattern_that_takes_part_of_a_number_or_unit_is_caught() {
             "{line}"
         );
     }
+    for pattern in [r"(?P<value>[\d.]+)(?P<unit>s)", r"in (?P<value>\d+) (?P<unit>min)"] {
+        assert!(
+            read(&recipe("", &format!("pattern = '{pattern}'")), b"in 1 min 23.4s").unwrap_err().contains("in parts")
+        );
+    }
     let fixed_unit = recipe("", "pattern = 'is (?P<value>\\S+)'\nunit = 'MH/s'");
     assert_eq!(read(&fixed_unit, b"is 1.5 GH/s").unwrap()[0].1, 1.5e9);
     assert_eq!(read(&fixed_unit, b"is 1.5").unwrap()[0].1, 1.5e6);

@@ -49,11 +49,36 @@ fn a_side_that_fails_a_check_gets_no_result() {
 }
 
 #[test]
+fn a_program_that_is_stopped_may_get_less_far_but_not_go_wrong() {
+    let counting =
+        |pause: &str, sum: &str| format!("n=0; while :; do n=$((n + 1)); echo sum={sum}; {ONE}; sleep {pause}; done");
+    let compare = |a: &str, b: &str| Project::pair("ends = 'window'\nagree = ['sum=(.+)']", a, b).compare(SHORT);
+    compare(&counting("0.05", "$n"), &counting("0.01", "$n")).exits(0);
+    compare(&counting("0.05", "good"), &format!("echo sum=good; {}", counting("0.01", "bad"))).fails("| sum=bad");
+}
+
+#[test]
+fn no_headline_hides_a_slower_metric_or_cell() {
+    let recipe = format!(
+        "vars.n = '1'\n{}[[metric]]\nname = 'decode'\npattern = 'took (?P<value>.+)'",
+        RECIPE.replace("./prog", "./prog {n}")
+    );
+    let project =
+        Project::with_recipe(&recipe, &format!("{ONE}; echo took 1.000s"), &format!("{ONE}; echo took $1.000s"));
+    let alert = "decode: B vs A at n=2 is +100.0%, slower; gate FAILED";
+    project.compare("--sweep n=2,1 --fail-if-slower 5 --json ../r.json").exits(3).says(alert);
+    project.run("report ../r.json --format markdown").says("; the gate failed\n").says(alert);
+    project.run("report ../r.json --format html").says(alert);
+}
+
+#[test]
 fn a_failed_candidate_leaves_the_others_their_results() {
     let project = Project::pair("", ONE, TWO);
     project.commit("broken", &[("prog", &script("exit 3"))]);
     let slow = project.commit("slow", &[("prog", &script("echo 'speed: 50.00 H/s'"))]);
     let ran = project.run("compare main new broken slow --fail-if-slower 5").exits(1).says("C, broken");
+    project.write("pasted", &ran.out);
+    project.run("report ../pasted --fail-if-slower 99").exits(1).says("C, broken");
     let lines = ran.result_lines();
     assert!(
         lines.len() == 2 && lines[0].ends_with(&format!("b={}", &slow[..7])) && lines[1].contains("delta_pct=+100.0"),

@@ -23,6 +23,12 @@ fn init_writes_a_recipe_that_reads_the_speed() {
         ("it's 11.40M H/s", "11.40 MH/s"),
         ("finished in 12.5ms", "12.50 ms (lower is better)"),
         ("nothing to see in 3 files", "wall: "),
+        ("Elapsed: 1m 23.4s", "wall: "),
+        ("Requests: 5000 req/s\nErrors: 3 errors/s", "requests: 5.000 kreq/s"),
+        ("for 1s on 16\nin 1000s of bytes per second\nsha256   93782.65k", "sha256: 93.78 M"),
+        ("encode  1.5 ms\nround trip  2.5 ms", "time/encode: 1.500 ms"),
+        ("size time(ms) GB/s\n1024 0.5 2.0\n4096 0.7 6.0", "speed/4096: 6.000 GB/s"),
+        ("2 loops, best of 5: 400 msec per loop", "best: 400.0 ms/loop"),
     ];
     for (output, figure) in layouts {
         let project = initialised(&format!("cat <<'END'\n{output}\nEND"), "");

@@ -5,7 +5,7 @@ mod heat_map;
 
 use super::markdown::{remarks, results_table};
 use super::table::Table;
-use super::{headline_results, machines, sweep};
+use super::{gate, headline_results, machines, sweep};
 use crate::record::{Record, letter};
 use crate::stats::Verdict;
 use crate::text;
@@ -47,6 +47,11 @@ pub fn render(records: &[Record]) -> String {
 
 fn section(record: &Record, machine: Option<&String>) -> String {
     let mut html = headline(record, machine);
+    html.extend(
+        gate::alerts_beside_the_headline(record)
+            .iter()
+            .map(|alert| tag("p class=\"alert\"", &format!("Also: {alert}"))),
+    );
     if headline_results(record).next().is_some() {
         html.extend([
             tag("h2", "The difference, with its 95% interval"),

@@ -1,11 +1,13 @@
 //! A record without launches, from our own `BENCH_RESULT` lines, for a log whose record is absent or damaged.
 
 use crate::recipe::Better;
-use crate::record::{Cell, Comparison, Ending, MAX_SIDES, Metric, Record, Side, Status, Summary};
+use crate::record::{Cell, Comparison, Ending, Failure, MAX_SIDES, Metric, Record, Side, Status, Summary};
 use crate::report::line::MARK;
 use crate::stats::{Interval, Verdict};
 use indexmap::IndexMap;
 use std::collections::HashSet;
+
+const NOT_REACHED: &str = "cells=others";
 
 type Fields = IndexMap<String, String>;
 
@@ -63,6 +65,9 @@ fn record(lines: Vec<&Fields>, before: &[&str]) -> Option<Record> {
     record.machine.name = text(lines[0], "machine");
     record.settings.vars.insert("mode".into(), text(lines[0], "mode"));
     let mut cells = indexmap::IndexSet::new();
+    let block =
+        before.rsplit(|line| line.contains("= BENCHMARK RESULT =") || line.contains(MARK)).next().unwrap_or_default();
+    cells.extend(block.iter().any(|line| line.contains("not reached")).then(|| NOT_REACHED.to_owned()));
     cells.extend(lines.iter().map(|fields| text(fields, "cell")));
     record.cells = cells.iter().map(|name| cell(name)).collect();
     // Backwards, since the first candidate's primary metric is printed last.
@@ -107,6 +112,11 @@ fn record(lines: Vec<&Fields>, before: &[&str]) -> Option<Record> {
             warnings: Vec::new(),
         });
     }
+    // A side that failed has no result line, and must not pass a gate by its absence.
+    for (_, message) in block.iter().filter_map(|line| line.split_once("failed: ")) {
+        let side = place(&mut record.sides, 1, Side { revision: "failed".into(), ..Side::default() }, Side::eq);
+        record.failures.push(Failure { side, cell: None, message: message.to_owned() });
+    }
     record.results.sort_by_key(|result| (result.cell, result.metric, result.side));
     (record.sides.len() <= MAX_SIDES).then_some(record)
 }
@@ -120,7 +130,7 @@ fn cell(name: &str) -> Cell {
     Cell {
         vars,
         winners: if name == "best" { vec![None] } else { Vec::new() },
-        ending: Ending::Done,
+        ending: if name == NOT_REACHED { Ending::NotReached } else { Ending::Done },
         ..Cell::default()
     }
 }
