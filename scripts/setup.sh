@@ -23,7 +23,7 @@ have() {
 
 have_build_tools() {
     have cc gcc libc6-dev && have make make && have perl perl && have git git
-    cargo clippy --version >/dev/null && cargo fmt --version >/dev/null || rustup component add clippy rustfmt
+    { cargo clippy --version && cargo fmt --version; } >/dev/null || rustup component add clippy rustfmt
 }
 
 have_docker() {

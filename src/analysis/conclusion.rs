@@ -2,7 +2,6 @@
 
 use super::Case;
 use crate::record::{Comparison, Ending, letter};
-use crate::report::percent::Percents;
 use crate::stats::{Estimate, MIN_ROUNDS, Verdict};
 use crate::text;
 
@@ -22,7 +21,7 @@ pub(super) fn sentence(case: &Case, result: &Comparison, estimate: &Estimate) ->
             } else {
                 [-interval.high_pct, -interval.low_pct]
             };
-            let decimals = Percents::of(result).decimals;
+            let decimals = result.decimals;
             let direction = if interval.low_pct > 0.0 { "higher" } else { "lower" };
             let (verdict, name) = (result.verdict.word(), &case.metric().name);
             format!(
@@ -31,7 +30,7 @@ pub(super) fn sentence(case: &Case, result: &Comparison, estimate: &Estimate) ->
         }
         Verdict::Same => {
             let (reach, name, decimals) =
-                (interval.high_pct.max(-interval.low_pct), &case.metric().name, Percents::of(result).decimals);
+                (interval.high_pct.max(-interval.low_pct), &case.metric().name, result.decimals);
             format!(
                 "{candidate} is as fast as A: its {name} differs by {reach:.decimals$}% at most, inside the margin of ±{margin}%."
             )

@@ -108,9 +108,22 @@ impl<'a> Case<'a> {
         let interval = self.record.confidence().interval(&estimate).map(|interval| interval.widened_to(delta_pct));
         let verdict = Verdict::of(interval, self.metric().better, settings.margin_pct);
         let (cell, metric, side) = (self.cell, self.metric, self.side);
+        let decimals = crate::report::percent::decimals_for(interval, settings.repeats.is_none());
         let (conclusion, notes, warnings) = Default::default();
-        let mut result =
-            Comparison { cell, metric, side, a, b, delta_pct, interval, verdict, conclusion, notes, warnings };
+        let mut result = Comparison {
+            cell,
+            metric,
+            side,
+            a,
+            b,
+            delta_pct,
+            interval,
+            decimals,
+            verdict,
+            conclusion,
+            notes,
+            warnings,
+        };
 
         result.warnings.extend(self.odd_launches().chain(self.drift()).chain(never_varies(&result)));
         result.notes.extend(conclusion::precision_reached(self, &result));

@@ -18,7 +18,7 @@ pub struct Chosen {
 
 impl Chosen {
     fn new(text: String, origin: String, folder: Option<PathBuf>) -> Result<Chosen> {
-        let text = text.replace("\r\n", "\n");
+        let text = with_plain_line_ends(&text);
         Ok(Chosen { recipe: Recipe::parse(&text, &origin)?, text, origin, folder })
     }
 
@@ -35,6 +35,10 @@ impl Chosen {
             None => refuse!("--recipe `{name}` is neither a file nor a built-in recipe ({})", builtin::names()),
         }
     }
+}
+
+fn with_plain_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// The `bench.toml` in the working directory or above.
@@ -67,7 +71,7 @@ pub(super) fn choose(
         },
     };
     let differs =
-        |path: &&PathBuf| text::read(path, MAX_BYTES).map_or(true, |text| text.replace("\r\n", "\n") != chosen.text);
+        |path: &&PathBuf| text::read(path, MAX_BYTES).map_or(true, |text| with_plain_line_ends(&text) != chosen.text);
     if let Some(path) = nearby.as_ref().filter(differs) {
         notes.push(format!("{0} was passed over; to use it, pass --recipe {0}", path.display()));
     }

@@ -33,7 +33,7 @@ struct Card {
     power: Mean,
     load: Mean,
     throttles: u64,
-    /// From the energy counter, which unlike the power reading does not lag by a second.
+    /// From the energy counter. The power reading lags by a second, so it serves only cards that have none.
     watts: Option<f64>,
 }
 
@@ -115,6 +115,9 @@ impl Telemetry {
         for ((device, card), at_start) in devices.iter().zip(&mut cards).zip(at_start) {
             let used =
                 at_start.zip(energy(device)).map(|((from, start), (to, end))| (to.saturating_sub(from), end - start));
+            if used.is_some() {
+                card.power = Mean::default();
+            }
             // The counter moves only ten times a second.
             let long_enough = used.filter(|(millijoules, time)| *millijoules > 0 && *time >= SAMPLE_EVERY);
             card.watts = long_enough.map(|(millijoules, time)| millijoules as f64 / 1000.0 / time.as_secs_f64());

@@ -232,6 +232,8 @@ pub struct Comparison {
     pub delta_pct: f64,
     /// Holds at 95% together with those of all other results in the record.
     pub interval: Option<Interval>,
+    /// How many the percentages are shown with.
+    pub decimals: usize,
     pub verdict: Verdict,
     pub conclusion: String,
     pub notes: Vec<String>,

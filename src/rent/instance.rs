@@ -185,12 +185,16 @@ async fn destroy_entry<T: Transport>(desk: &Desk<'_, T>, ledger: &Ledger, index:
 
 /// Neither answer is proof alone: a destroy may succeed in name only, and a new instance may show as absent.
 async fn destroy<T: Transport>(desk: &Desk<'_, T>, id: u64, created: f64) -> Result<(), String> {
-    let mut cause = "it is still there".to_owned();
-    for _ in 0..DESTROY_ATTEMPTS {
-        let is_settled = desk.vast.now() > created + LISTED_WITHIN_S;
+    let (mut cause, mut attempts) = ("it is still there".to_owned(), 0);
+    let is_settled = || desk.vast.now() > created + LISTED_WITHIN_S;
+    let was_listed =
+        async || desk.vast.instances(Instant::now()).await.is_ok_and(|rows| rows.iter().any(|row| row.id == id));
+    let was_listed = is_settled() || was_listed().await;
+    while attempts < DESTROY_ATTEMPTS {
+        let absence_is_proof = was_listed || is_settled();
+        attempts += u32::from(absence_is_proof);
         let answer = desk.vast.destroy(id).await;
-        let is_worth_a_look =
-            answer.as_ref().map_or_else(|trouble| is_settled && trouble.kind != Kind::TooFrequent, |()| true);
+        let is_worth_a_look = absence_is_proof && !matches!(answer, Err(Trouble { kind: Kind::TooFrequent, .. }));
         if is_worth_a_look && desk.vast.exists(id).await.is_ok_and(|exists| !exists) {
             return Ok(());
         }

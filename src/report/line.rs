@@ -1,7 +1,6 @@
 //! `BENCH_RESULT`: the line that scripts read.
 
 use super::machines;
-use super::percent::Percents;
 use crate::record::{Comparison, Record};
 use crate::units::plain;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
@@ -26,7 +25,7 @@ pub fn all(records: &[Record]) -> Vec<String> {
 }
 
 fn line(record: &Record, result: &Comparison, machine: Option<&String>) -> String {
-    let (metric, percents, side) = (&record.metrics[result.metric], Percents::of(result), &record.sides[result.side]);
+    let (metric, side) = (&record.metrics[result.metric], &record.sides[result.side]);
     let mut fields = vec![("mode", record.mode_of(result))];
     match record.subject.hash_rate_fields {
         true => {
@@ -34,7 +33,7 @@ fn line(record: &Record, result: &Comparison, machine: Option<&String>) -> Strin
         }
         false => fields.extend([("a_value", plain(result.a.median)), ("b_value", plain(result.b.median))]),
     }
-    fields.push(("delta_pct", percents.signed(result.delta_pct)));
+    fields.push(("delta_pct", result.signed(result.delta_pct)));
     if !record.subject.hash_rate_fields {
         fields.extend([("metric", metric.name.clone()), ("unit", metric.unit.clone())]);
     }
@@ -44,8 +43,8 @@ fn line(record: &Record, result: &Comparison, machine: Option<&String>) -> Strin
     ]);
     if let Some(interval) = result.interval {
         fields.extend([
-            ("ci_low_pct", percents.signed(interval.low_pct)),
-            ("ci_high_pct", percents.signed(interval.high_pct)),
+            ("ci_low_pct", result.signed(interval.low_pct)),
+            ("ci_high_pct", result.signed(interval.high_pct)),
         ]);
     }
     fields.push(("verdict", result.verdict.word().to_owned()));

@@ -35,7 +35,8 @@ pub fn hostile() -> Record {
 fn users_text_stays_text() {
     let render = |format: Format| format.render(&[hostile(), hostile()]);
     for (name, format) in Format::NAMED {
-        let outside_fences: String = render(format).split("```").step_by(2).collect();
+        let outside_fences: String =
+            render(format).replace("<pre>", "```").replace("</pre>", "```").split("```").step_by(2).collect();
         assert!(!render(format).contains('\x1b') && !outside_fences.contains("\n`$("), "{name}");
     }
     assert!(!render(Format::Html).contains("<script"));

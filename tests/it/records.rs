@@ -1,7 +1,6 @@
 //! What is saved, and that it opens again.
 
 use crate::support::*;
-use revbench::record::Record;
 
 fn varying() -> Project {
     let near = |speed: u32| format!("echo \"speed: {speed}.$(($$ % 1000)) MH/s\"");
@@ -81,7 +80,8 @@ fn a_newer_or_damaged_record_is_named_as_such() {
         project.write("r.json", text);
         project.run("report ../r.json").fails(cause);
     }
-    assert!(Record::from_json(&stored).is_ok());
+    project.write("comment.md", format!("Mine:\r\n```json\r\n{stored}\r\n```\r\n"));
+    project.run("report ../comment.md").gives("verdict=faster");
 }
 
 #[test]

@@ -14,7 +14,10 @@ pub const MAX_BYTES: usize = 256 << 20;
 
 /// `name` is the file's, and names the machine of a log that does not say.
 pub fn read(text: &str, name: &str) -> Result<Vec<Record>> {
-    let trimmed = text.trim();
+    // A record that was pasted into a comment.
+    let fenced = text.split("```").nth(1).and_then(|block| Some(block.split_once('\n')?.1.trim()));
+    let trimmed =
+        fenced.filter(|block| block.starts_with(['{', '[']) && !text.contains(line::MARK)).unwrap_or(text.trim());
     let opening: String = trimmed.chars().filter(|c| !c.is_whitespace()).take(11).collect();
     let is_json = opening.trim_start_matches('[').starts_with("{\"") && !text.contains(&format!("\n{}", line::MARK));
     if is_json {

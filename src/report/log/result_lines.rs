@@ -106,6 +106,11 @@ fn record(lines: Vec<&Fields>, before: &[&str]) -> Option<Record> {
             interval: number("ci_low_pct")
                 .zip(number("ci_high_pct"))
                 .map(|(low_pct, high_pct)| Interval { low_pct, high_pct }),
+            decimals: ["delta_pct", "ci_low_pct", "ci_high_pct"]
+                .iter()
+                .filter_map(|name| Some(fields.get(*name)?.split_once('.')?.1.len()))
+                .max()
+                .unwrap_or(1),
             verdict,
             conclusion: "Read from the result line alone, without its launches.".to_owned(),
             notes: Vec::new(),

@@ -81,6 +81,7 @@ fn nothing_is_rented_when_it_cannot_work_or_is_not_wanted() {
 #[test]
 fn only_a_pull_token_goes_to_the_machine() {
     let (project, served) = set_up("exit 5");
+    served.service().enforces_limits = false;
     let rent = || {
         ran(served
             .rent(&project, "private", &format!("{ONE} --pull-user reader"))
