@@ -22,7 +22,7 @@ have() {
 }
 
 have_build_tools() {
-    have cc gcc libc6-dev && have make make && have perl perl && have git git
+    have cc gcc libc6-dev && have make make && have perl perl && have git git && have ps procps
     { cargo clippy --version && cargo fmt --version; } >/dev/null || rustup component add clippy rustfmt
 }
 

@@ -1,6 +1,7 @@
 //! Is this revision faster than that one? The `bench` program is the interface; this library is its inside.
 //!
 //! revisions + recipe → bundle → [image → registry → rented GPU] → launches → record → verdict → report
+#![doc(hidden)]
 
 pub mod analysis;
 pub mod bundle;

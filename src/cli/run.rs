@@ -66,8 +66,12 @@ async fn on_this_machine(args: &RunCommand, interrupt: &Interrupt) -> Result<u8>
     let mut options = args.run.options()?;
     args.output.check()?;
     let saved_at = container::saved_outcome_path(&args.root, &options.words);
-    if let Some(record) = saved_at.as_deref().and_then(container::saved_outcome) {
-        tracing::info!("this container has already measured, at {}; here is that result again", record.started);
+    if let Some((path, record)) = saved_at.as_deref().and_then(|path| Some((path, container::saved_outcome(path)?))) {
+        tracing::info!(
+            "this container has already measured, at {}; to measure again, delete {}",
+            record.started,
+            path.display()
+        );
         return present(record, &args.output, interrupt);
     }
     if let Some(time_left) = container::time_until(container::FINISH_BY).filter(|_| options.repeats.is_none()) {

@@ -30,6 +30,12 @@ impl Engine {
             Some(host) => (host, None),
             None => current_context()?,
         };
+        // bollard would take the port for a part of the host's name.
+        if reqwest::Url::parse(&host).is_ok_and(|url| url.scheme() == "ssh" && url.port().is_some()) {
+            crate::refuse!(
+                "{host} names a port; give the host an alias with its Port in ~/.ssh/config, and use ssh://ALIAS"
+            );
+        }
         let connect = async {
             let docker = match certificates {
                 Some(at) => Docker::connect_with_ssl(

@@ -97,7 +97,7 @@ pub fn gobench(records: &[Record]) -> String {
             for sample in &launch.samples {
                 let (metric, side) = (&record.metrics[sample.metric], letter(launch.side));
                 lines.push(format!(
-                    "Benchmark_{}{keys}/side={side} 1 {} {}",
+                    "BenchmarkMetric/name={}{keys}/side={side} 1 {} {}",
                     name(&metric.name),
                     plain(sample.value),
                     unit(&metric.unit)

@@ -21,7 +21,12 @@ pub const VAST_URL: &str = "https://console.vast.ai";
 const RETRY: Duration = Duration::from_secs(5);
 
 pub fn is_inside() -> bool {
-    folders::variable(INSIDE).is_some() || folders::variable("CONTAINER_ID").is_some() || time_until(DEADLINE).is_some()
+    folders::variable(INSIDE).is_some() || instance_id().is_some() || time_until(DEADLINE).is_some()
+}
+
+/// Development containers put a name in the same variable.
+fn instance_id() -> Option<u64> {
+    folders::variable("CONTAINER_ID")?.parse().ok()
 }
 
 pub fn time_until(variable: &str) -> Option<Duration> {
@@ -31,11 +36,17 @@ pub fn time_until(variable: &str) -> Option<Duration> {
 
 /// Where a container that may be started again keeps the outcome of these options.
 pub fn saved_outcome_path(root: &Path, words: &[String]) -> Option<PathBuf> {
-    let on_a_platform = folders::variable("CONTAINER_ID").is_some() && !std::io::stdout().is_terminal();
+    let on_a_platform = instance_id().is_some() && !std::io::stdout().is_terminal();
     let may_restart = (std::process::id() == 1 && is_inside()) || on_a_platform || time_until(DEADLINE).is_some();
     let manifest = std::fs::read(root.join(crate::bundle::MANIFEST)).unwrap_or_default();
-    let key = text::digest(format!("{words:?} {:?} {}", folders::variable("CONTAINER_ID"), text::digest(manifest)));
-    may_restart.then(|| root.join(format!("finished-{}.json", &key[..16])))
+    let key = text::digest(format!(
+        "{words:?} {:?} {:?} {}",
+        instance_id(),
+        nix::unistd::gethostname(),
+        text::digest(manifest)
+    ));
+    // Not in the bundle, which may be mounted into one container after another.
+    may_restart.then(|| folders::data().join(format!("finished-{}.json", &key[..16])))
 }
 
 pub fn saved_outcome(path: &Path) -> Option<Record> {
@@ -56,7 +67,7 @@ pub struct Watchdog(tokio::task::JoinHandle<()>);
 impl Watchdog {
     pub fn start() -> Option<Watchdog> {
         let time_left = time_until(DEADLINE)?;
-        let Some((id, key)) = folders::variable("CONTAINER_ID").zip(folders::variable("CONTAINER_API_KEY")) else {
+        let Some((id, key)) = instance_id().zip(folders::variable("CONTAINER_API_KEY")) else {
             tracing::warn!("this instance has no key of its own, so it cannot destroy itself at its deadline");
             return None;
         };
@@ -66,7 +77,7 @@ impl Watchdog {
         Some(Watchdog(tokio::spawn(async move {
             tokio::time::sleep(time_left).await;
             tracing::warn!("the deadline has come: destroying this instance");
-            while let Err(error) = destroy(&id, &key).await {
+            while let Err(error) = destroy(id, &key).await {
                 tracing::warn!("cannot destroy this instance yet: {error:#}");
                 tokio::time::sleep(RETRY).await;
             }
@@ -79,7 +90,7 @@ impl Watchdog {
     }
 }
 
-async fn destroy(id: &str, key: &str) -> anyhow::Result<()> {
+async fn destroy(id: u64, key: &str) -> anyhow::Result<()> {
     let base = folders::variable("VAST_URL").unwrap_or(VAST_URL.to_owned());
     let request = reqwest::Client::new().delete(format!("{}/api/v0/instances/{id}/", base.trim_end_matches('/')));
     let answer = request.bearer_auth(key).json(&serde_json::json!({})).timeout(6 * RETRY).send().await?;

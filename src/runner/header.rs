@@ -3,6 +3,7 @@
 use super::{Options, container};
 use crate::bundle::Bundle;
 use crate::measure::DEFAULT_MAX_TIME;
+use crate::recipe::Vars;
 use crate::recipe::template::Filler;
 use crate::record::{Record, letter, packed};
 use crate::stats::MIN_ROUNDS;
@@ -25,7 +26,15 @@ pub(super) fn render(bundle: &Bundle, options: &Options, record: &Record) -> Res
         .for_each(|(_, value)| *value = "[hidden]".to_owned());
     let plain = || (text::shell_words(Filler { recipe, values: &values }.command(bundle.run_template(0))), Vec::new());
     let (workload, further) = recipe.workload().map_or_else(plain, |workload| workload.describe(&values));
-    lines.push(("workload".into(), workload));
+    let given: Vars =
+        manifest.vars.clone().into_iter().chain(options.vars.clone()).chain(record.cells[0].vars.clone()).collect();
+    let tuning = recipe.workload().filter(|_| options.repeats.is_none()).map(|it| it.tune(&values, &given, 1.0, 1.0));
+    let tuned: String = tuning
+        .iter()
+        .flat_map(|it| it.vars.keys())
+        .map(|name| format!(" (its {name} is then chosen from the speed)"))
+        .collect();
+    lines.push(("workload".into(), workload + &tuned));
     lines.push(("window".into(), window(recipe.runs_until_stopped(), options, record)));
     let round = (0..record.sides.len()).map(|side| letter(side).to_string()).collect::<Vec<_>>().join(" ");
     let order = match options.repeats {

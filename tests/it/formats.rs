@@ -80,7 +80,7 @@ fn tools_that_keep_history_get_their_shapes() {
     );
     let go = Format::Gobench.render(&[plain()]);
     assert!(
-        go.contains("Unit H/s better=higher\nBenchmark_speed/side=A 1 100 H/s\nBenchmark_speed/side=B 1 110 H/s\n"),
+        go.contains("Unit H/s better=higher\nBenchmarkMetric/name=speed/side=A 1 100 H/s\nBenchmarkMetric/name=speed/side=B 1 110 H/s\n"),
         "{go}"
     );
 }

@@ -155,6 +155,7 @@ fn builds_fail_with_their_cause() {
     it.0.write("secret.toml", format!("env.HF_TOKEN = 'x'\n{RECIPE}"));
     it.bench("build main new --recipe ../secret.toml", &[]).refuses("looks like a secret");
 
+    it.bench("build main new", &[("DOCKER_HOST", "ssh://127.0.0.1:9")]).refuses("~/.ssh/config");
     it.0.write("home/.docker/config.json", r#"{"currentContext": "far"}"#);
     it.0.write(
         "home/.docker/contexts/meta/x/meta.json",
