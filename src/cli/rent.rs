@@ -4,25 +4,20 @@ use super::build::PublishArgs;
 use super::output::{self, OutputArgs};
 use super::run_args::{self, RunArgs};
 use super::values;
-use crate::image::engine::{self, Engine};
+use crate::image::engine::Engine;
 use crate::image::name::{self, Name};
-use crate::image::registry::{self, Access, Facts, PullLogin};
+use crate::image::registry::PullLogin;
 use crate::image::{self, publish};
 use crate::interrupt::Interrupt;
 use crate::rent::{self, Desk, Job, Plan, Report, http};
 use crate::runner::Options;
-use crate::{exit, folders, measure, refusal, refuse};
-use anyhow::{Result, bail, ensure};
+use crate::{exit, folders, refusal, refuse};
+use anyhow::{Result, ensure};
 use clap::{Args, Parser};
 use std::time::Duration;
 
 const MAX_MACHINES: usize = 100;
 const MAX_ARGUMENT_BYTES: usize = 4000;
-/// Most adaptive runs end within this, for each cell.
-const USUAL_ADAPTIVE_RUN: Duration = Duration::from_secs(120);
-const USUAL_WHOLE_LAUNCH: Duration = Duration::from_secs(5);
-const FIRST_START: Duration = Duration::from_secs(20);
-
 #[derive(Args)]
 pub struct RentArgs {
     /// A GPU as vast.ai names it, such as RTX_4090; may be repeated
@@ -108,10 +103,10 @@ pub async fn rent(args: RentArgs, interrupt: &Interrupt) -> Result<u8> {
             .await?;
         let image = interrupt.or(published_image(&args, &run.options()?, interrupt)).await?;
         if let Some(image) = &image {
-            (job.facts, job.image_login) = interrupt.or(check_pull(image, login)).await?;
+            (job.facts, job.image_login) = interrupt.or(rent::check_pull(image, login)).await?;
         }
         job.image = image.map_or("the image, which a dry run does not build".to_owned(), |image| image.to_string());
-        fit_run_time(&mut job, &run.options()?)?;
+        rent::fit_run_time(&mut job, &run.options()?)?;
         let plan = interrupt.or(Plan::make(&vast, &job)).await?;
         args.output.aside()(&plan.describe(&job));
         if args.dry_run {
@@ -166,29 +161,6 @@ fn job(args: &RentArgs, run: &RunArgs) -> Result<Job> {
     })
 }
 
-fn fit_run_time(job: &mut Job, options: &Options) -> Result<()> {
-    let (cells, sides, schedule) =
-        (measure::grid(&options.sweep)?.len() as u32, job.facts.commits.len().max(2) as u32, &options.schedule);
-    job.is_adaptive = options.repeats.is_none();
-    (job.expected_run, job.longest_run) = match options.repeats {
-        Some(repeats) if job.facts.ends_by_itself => {
-            let launches = repeats as f64 * f64::from(cells * sides);
-            (USUAL_WHOLE_LAUNCH.mul_f64(launches) + FIRST_START * sides, options.limits.launch.mul_f64(launches))
-        }
-        Some(repeats) => {
-            let launch = schedule.fixed_timing().0 + schedule.fixed_timing().1;
-            let expected = (launch + Duration::from_secs(2)).mul_f64(repeats as f64 * f64::from(cells * sides))
-                + FIRST_START * sides;
-            (expected, 2 * expected + options.limits.startup)
-        }
-        None => {
-            let limit = schedule.max_time.unwrap_or(measure::DEFAULT_MAX_TIME * cells);
-            (limit.min(USUAL_ADAPTIVE_RUN * cells) + FIRST_START * sides, limit + options.limits.startup)
-        }
-    };
-    Ok(())
-}
-
 /// `None` in a dry run from revisions, which builds and pushes nothing.
 async fn published_image(args: &RentArgs, options: &Options, interrupt: &Interrupt) -> Result<Option<Name>> {
     if let Some(image) = &args.publish.image {
@@ -219,47 +191,6 @@ fn pull_login(args: &RentArgs) -> Result<Option<PullLogin>> {
             Ok(Some(PullLogin { user, token: token.trim().to_owned() }))
         }
         _ => refuse!("a private image needs both --pull-user USER and BENCH_PULL_TOKEN, each without spaces"),
-    }
-}
-
-/// The image's facts, and the login that a machine needs for it. A public image gets none.
-async fn check_pull(image: &Name, login: Option<PullLogin>) -> Result<(Facts, Option<String>)> {
-    let host = image.location().0;
-    if registry::is_loopback(host) && folders::variable("VAST_URL").is_none() {
-        refuse!("a rented machine cannot reach {host}; publish to ghcr.io/USER or ttl.sh");
-    }
-    let (mut access, mut image_login) = (registry::look(image, None).await?, None);
-    if let (Access::Denied, Some(login)) = (&access, &login) {
-        if engine::login(host).and_then(|stored| stored.password).as_ref() == Some(&login.token) {
-            refuse!(
-                "BENCH_PULL_TOKEN is the token of your `docker login`, and would go to a stranger's machine; make one that can only read"
-            );
-        }
-        (access, image_login) =
-            (registry::look(image, Some(login)).await?, Some(format!("-u {} -p {} {host}", login.user, login.token)));
-    }
-    match access {
-        Access::Open(facts) if !["amd64", ""].contains(&facts.architecture.as_str()) => {
-            bail!("{image} is not for amd64; build it without --platform")
-        }
-        Access::Open(facts) => {
-            if facts.commits.is_empty() {
-                tracing::warn!(
-                    "{image} lacks the labels of `bench build`; without the runner it gives no result, and cannot destroy itself"
-                );
-            }
-            Ok((facts, image_login))
-        }
-        Access::Missing => {
-            bail!("{image} is not in its registry, or has expired; publish it again. Nothing was rented")
-        }
-        Access::Denied if login.is_some() => {
-            bail!("{host} refuses the pull token for {image}; check the name, --pull-user and BENCH_PULL_TOKEN")
-        }
-        Access::Denied => bail!(
-            "{image} is private or missing; make it public, or pass --pull-user USER with a token that can only read \
-             in BENCH_PULL_TOKEN. Nothing was rented"
-        ),
     }
 }
 

@@ -108,7 +108,7 @@ impl PatternReader<'_> {
                         &line[start..end]
                     ));
                 }
-                if splits_a_time(line, start..end) {
+                if !text(self.unit).ends_with("/s") && splits_a_time(line, start..end) {
                     return Err("this time is printed in parts; print one number, or use kind = \"wall\"".to_owned());
                 }
                 let unit = match self.unit.and_then(|unit| self.locations.get(unit)) {

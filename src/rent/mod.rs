@@ -4,12 +4,16 @@ pub mod http;
 mod instance;
 mod ledger;
 mod offers;
+mod pull;
 mod recover;
+mod run_time;
 mod slot;
 pub mod vast;
 
 pub use offers::{Offer, Plan};
+pub use pull::check_pull;
 pub use recover::{cleanup, resume};
+pub use run_time::fit_run_time;
 
 use crate::fleet::Outcome;
 use crate::image::registry::Facts;
