@@ -127,7 +127,8 @@ impl Rows<'_> {
         let mut matched = false;
         let outcome = extractor.read(line, |found| {
             matched = true;
-            let is_first = rows.first().is_some_and(|(row, _)| row == found.row);
+            // Comparing two empty strings is oddly slow, and most metrics have one row with no name.
+            let is_first = found.row.is_empty() && rows.first().is_some_and(|(row, _)| row.is_empty());
             let index = if is_first { 0 } else { rows.get_index_of(found.row).unwrap_or(rows.len()) };
             if index == MAX_METRICS {
                 return Err(format!(
