@@ -136,16 +136,13 @@ async fn follow<T: Transport>(
             }
             _ => None,
         };
+        let is_late = !started && desk.vast.now() > entry.start_by + if status == "running" { 60.0 } else { 0.0 };
+        // After a --resume the first log may be an old, empty one.
+        let problem = problem.or(is_late.then(|| (format!("it did not start in time, and was still `{status}`"), 3)));
         bad_polls = if problem.is_some() { bad_polls + 1 } else { 0 };
         match problem {
             Some((problem, patience)) if bad_polls >= patience => {
                 return Err(Failed::by_the_machine(problem + &fleet::last_lines(log)));
-            }
-            _ if !started
-                && desk.vast.now() > entry.start_by
-                && (status != "running" || desk.vast.now() > entry.start_by + 60.0) =>
-            {
-                return Err(Failed::by_the_machine(format!("it did not start in time, and was still `{status}`")));
             }
             _ => sleep(POLL).await,
         }
