@@ -43,7 +43,7 @@ pub struct Ledger {
     pub path: PathBuf,
     pub state: RefCell<State>,
     /// Held for as long as a command looks after these instances.
-    _lock: File,
+    lock: File,
 }
 
 impl Entry {
@@ -55,6 +55,13 @@ impl Entry {
 fn lock(path: &Path) -> Result<Option<File>> {
     let lock = File::create(path.with_extension("lock"))?;
     Ok(if matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)) { None } else { Some(lock) })
+}
+
+impl Drop for Ledger {
+    /// Closing is not enough: a child that another thread is starting holds the lock too, until it has started.
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
+    }
 }
 
 impl Ledger {
@@ -73,7 +80,7 @@ impl Ledger {
         let open = || {
             std::fs::create_dir_all(&folder)?;
             let ledger =
-                Ledger { _lock: lock(&path)?.context("it is locked")?, path: path.clone(), state: state.into() };
+                Ledger { lock: lock(&path)?.context("it is locked")?, path: path.clone(), state: state.into() };
             ledger.save().map(|()| ledger)
         };
         open().with_context(|| format!("cannot keep track of rentals in {}, so nothing was rented", folder.display()))
@@ -89,7 +96,7 @@ impl Ledger {
             };
             let state: State = serde_json::from_slice(&std::fs::read(path)?)?;
             ensure!(state.format <= FORMAT, "a newer bench wrote it; upgrade bench");
-            Ok(Some(Ledger { path: path.to_owned(), state: state.into(), _lock: lock }))
+            Ok(Some(Ledger { path: path.to_owned(), state: state.into(), lock }))
         };
         let unread = |path: &Path| {
             format!("cannot read {}; look for its name among the labels in `vastai show instances`", path.display())
