@@ -3,7 +3,6 @@
 use super::{Options, container};
 use crate::bundle::Bundle;
 use crate::measure::DEFAULT_MAX_TIME;
-use crate::recipe::Vars;
 use crate::recipe::template::Filler;
 use crate::record::{Record, letter, packed};
 use crate::stats::MIN_ROUNDS;
@@ -26,8 +25,7 @@ pub(super) fn render(bundle: &Bundle, options: &Options, record: &Record) -> Res
         .for_each(|(_, value)| *value = "[hidden]".to_owned());
     let plain = || (text::shell_words(Filler { recipe, values: &values }.command(bundle.run_template(0))), Vec::new());
     let (workload, further) = recipe.workload().map_or_else(plain, |workload| workload.describe(&values));
-    let given: Vars =
-        manifest.vars.clone().into_iter().chain(options.vars.clone()).chain(record.cells[0].vars.clone()).collect();
+    let given = options.given(manifest, 0, &record.cells[0].vars);
     let tuning = recipe.workload().filter(|_| options.repeats.is_none()).map(|it| it.tune(&values, &given, 1.0, 1.0));
     let tuned: String = tuning
         .iter()

@@ -129,11 +129,7 @@ impl Launcher for ProcessLauncher<'_> {
 
     fn tune(&self, vars: &Vars, speed: f64, precision_pct: f64) -> Tuning {
         let (manifest, recipe) = (&self.bundle.manifest, &self.bundle.recipe);
-        let given: Vars = [&manifest.vars, &self.options.vars, &manifest.sides[0].variant, vars]
-            .into_iter()
-            .flatten()
-            .map(|(k, v)| (k.clone(), v.clone()))
-            .collect();
+        let given = self.options.given(manifest, 0, vars);
         let tune =
             || Some(recipe.workload()?.tune(&recipe.completed_values([&given]).ok()?, &given, speed, precision_pct));
         tune().unwrap_or_default()

@@ -28,9 +28,14 @@ pub struct Options {
 }
 
 impl Options {
-    /// The variables of one launch: the bundle's, the run's, the side's, then the cell's.
+    /// The variables that the user chose for one launch: the bundle's, the run's, the side's, then the cell's.
+    pub fn given(&self, manifest: &Manifest, side: usize, cell: &Vars) -> Vars {
+        [&manifest.vars, &self.vars, &manifest.sides[side].variant, cell].into_iter().flat_map(Vars::clone).collect()
+    }
+
+    /// Those, over the recipe's own.
     pub fn values(&self, manifest: &Manifest, recipe: &Recipe, side: usize, cell: &Vars) -> Result<Vars> {
-        recipe.completed_values([&manifest.vars, &self.vars, &manifest.sides[side].variant, cell])
+        recipe.completed_values([&self.given(manifest, side, cell)])
     }
 
     /// The record as it stands before the first launch.
