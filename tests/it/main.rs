@@ -1,6 +1,7 @@
 //! One binary for all tests, so that they link once. Those in `with_*` modules need what `scripts/test` sets up.
 #![cfg(feature = "host")]
 
+mod fake_engine;
 #[path = "../../scripts/simulation.rs"]
 mod simulation;
 mod support;
@@ -21,6 +22,7 @@ mod records;
 mod renting;
 mod revisions;
 mod schedule;
+mod snapshots;
 mod starter;
 mod verdicts;
 mod with_actionlint;

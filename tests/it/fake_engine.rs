@@ -1,0 +1,59 @@
+//! A stand-in for a Docker engine that builds nothing, and keeps the context of each build.
+
+use serde_json::json;
+use std::collections::{BTreeMap, HashSet};
+use std::io::Read;
+use std::sync::mpsc::{Receiver, channel};
+
+/// A context's text files, by name.
+pub type Context = BTreeMap<String, String>;
+
+pub struct FakeEngine {
+    pub address: String,
+    pub contexts: Receiver<Context>,
+}
+
+impl FakeEngine {
+    pub fn start() -> FakeEngine {
+        let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+        let address = format!("tcp://{}", server.server_addr());
+        let (sender, contexts) = channel();
+        std::thread::spawn(move || {
+            let mut built = HashSet::new();
+            for mut request in server.incoming_requests() {
+                let url = reqwest::Url::parse(&format!("http://engine{}", request.url())).unwrap();
+                let (status, body) = if url.path().ends_with("/build") {
+                    let _ = sender.send(text_files(request.as_reader()));
+                    built.extend(url.query_pairs().filter(|pair| pair.0 == "t").map(|pair| pair.1.into_owned()));
+                    (200, json!({ "stream": "done" }))
+                } else if let Some((_, image)) = url.path().split_once("/images/") {
+                    let image = image.trim_end_matches("/json");
+                    // Every base is there, and every runner, so that neither is pulled or packed.
+                    if image.contains("-bench:") && !built.contains(image) {
+                        (404, json!({ "message": "no such image" }))
+                    } else {
+                        (200, json!({ "Id": "sha256:0", "Os": "linux", "Architecture": "amd64" }))
+                    }
+                } else {
+                    (200, json!({ "ApiVersion": "1.47", "Os": "linux", "Arch": "amd64" }))
+                };
+                let _ = request.respond(tiny_http::Response::from_string(format!("{body}\n")).with_status_code(status));
+            }
+        });
+        FakeEngine { address, contexts }
+    }
+}
+
+fn text_files(archive: impl Read) -> Context {
+    let mut files = Context::new();
+    let mut archive = tar::Archive::new(archive);
+    for entry in archive.entries().unwrap() {
+        let mut entry = entry.unwrap();
+        let mut text = String::new();
+        if entry.header().entry_type().is_file() && entry.read_to_string(&mut text).is_ok() {
+            files.insert(entry.path().unwrap().display().to_string(), text);
+        }
+    }
+    std::io::copy(&mut archive.into_inner(), &mut std::io::sink()).unwrap();
+    files
+}
