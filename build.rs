@@ -2,7 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-const CARRIED: [&str; 7] = ["Cargo.toml", "Cargo.lock", "Dockerfile", "build.rs", "src", "bench", "docker"];
+const CARRIED: [&str; 7] = [
+    "Cargo.toml",
+    "Cargo.lock",
+    "Dockerfile",
+    "build.rs",
+    "src",
+    "bench",
+    "docker",
+];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let archive = PathBuf::from(std::env::var("OUT_DIR")?).join("sources.tar");
@@ -14,7 +22,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             let path = entry?.into_path();
             // `cargo package` rewrites the manifest to name files that are not carried.
             let original = Path::new("Cargo.toml.orig");
-            let source = if path == Path::new("Cargo.toml") && original.exists() { original } else { &path };
+            let source = if path == Path::new("Cargo.toml") && original.exists() {
+                original
+            } else {
+                &path
+            };
             tar.append_path_with_name(source, &path)?;
         }
     }

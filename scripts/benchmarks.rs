@@ -5,9 +5,9 @@ mod simulation;
 #[path = "../tests/it/support.rs"]
 mod support;
 
-use revbench::measure::{Schedule, grid};
-use revbench::record::Record;
-use revbench::report::Format;
+use revbench::model::{GpuReadings, Record, RunSpec, Schedule};
+use revbench::report::{FORMATS, Format};
+use revbench::store;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -24,7 +24,10 @@ const PARTS: [(&str, fn()); 6] = [
 ];
 
 fn main() {
-    let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let words: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| word != "--bench")
+        .collect();
     match words.first().map(String::as_str) {
         Some("print") => loop {
             eprint!("\x1b[2K\rspeed: 1.294 GH/s - GPU0: 1.294 GH/s\r");
@@ -46,23 +49,42 @@ struct Cost {
 }
 
 fn cost(command: &mut Command) -> Cost {
-    let (started, mut child) = (Instant::now(), command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-    let (id, mut cost) = (child.id(), Cost { seconds: 0.0, cpu_seconds: 0.0, megabytes: 0.0 });
-    let read = |file: &str| std::fs::read_to_string(format!("/proc/{id}/{file}")).unwrap_or_default();
+    let (started, mut child) = (
+        Instant::now(),
+        command
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
+    );
+    let (id, mut cost) = (
+        child.id(),
+        Cost {
+            seconds: 0.0,
+            cpu_seconds: 0.0,
+            megabytes: 0.0,
+        },
+    );
+    let read =
+        |file: &str| std::fs::read_to_string(format!("/proc/{id}/{file}")).unwrap_or_default();
     let status = loop {
         let first_number = |text: &str| text.split_whitespace().next()?.parse::<f64>().ok();
         cost.megabytes = read("status")
             .split_once("VmHWM:")
             .and_then(|it| first_number(it.1))
             .map_or(cost.megabytes, |kb| kb / 1000.0);
-        cost.cpu_seconds = first_number(&read("schedstat")).map_or(cost.cpu_seconds, |nanoseconds| nanoseconds / 1e9);
+        cost.cpu_seconds = first_number(&read("schedstat"))
+            .map_or(cost.cpu_seconds, |nanoseconds| nanoseconds / 1e9);
         match child.try_wait().unwrap() {
             Some(status) => break status,
             None => std::thread::sleep(Duration::from_millis(2)),
         }
     };
     assert!(status.success(), "{command:?}");
-    Cost { seconds: started.elapsed().as_secs_f64(), ..cost }
+    Cost {
+        seconds: started.elapsed().as_secs_f64(),
+        ..cost
+    }
 }
 
 fn prepared(recipe: &str, program: &str) -> Project {
@@ -72,10 +94,13 @@ fn prepared(recipe: &str, program: &str) -> Project {
 }
 
 fn runner() {
-    let project =
-        prepared(&format!("ends = 'window'\n{RECIPE}"), &format!("exec {:?} print", std::env::current_exe().unwrap()));
+    let project = prepared(
+        &format!("ends = 'window'\n{RECIPE}"),
+        &format!("exec {:?} print", std::env::current_exe().unwrap()),
+    );
     for seconds in [2, 20] {
-        let cost = cost(&mut project.bench(&format!("run --seconds {seconds} --warmup 0 --repeats 1")));
+        let cost =
+            cost(&mut project.bench(&format!("run --seconds {seconds} --warmup 0 --repeats 1")));
         println!(
             "runner, {seconds} s windows of 150 lines a second: {:.2}% of a core, {:.1} MB",
             100.0 * cost.cpu_seconds / cost.seconds,
@@ -86,13 +111,24 @@ fn runner() {
 
 fn reading() {
     let status = "\x1b[2K\rspeed: 1.294 GH/s - GPU0: 1.294 GH/s\r";
-    let chatter =
-        format!("{status}{}", "  a line of other output, about as long as such lines usually are: 12345\n".repeat(20));
-    for (kind, piece) in [("one line in 20 a reading", chatter.as_str()), ("every line a reading", status)] {
+    let chatter = format!(
+        "{status}{}",
+        "  a line of other output, about as long as such lines usually are: 12345\n".repeat(20)
+    );
+    for (kind, piece) in [
+        ("one line in 20 a reading", chatter.as_str()),
+        ("every line a reading", status),
+    ] {
         let project = prepared(RECIPE, "cat \"$OUTPUT\"");
         project.write("output", piece.repeat(100_000_000 / piece.len()));
-        let ours = cost(project.bench("run --repeats 1").env("OUTPUT", project.path("output")));
-        let plain = cost(&mut project.command("sh", "-c 'cat ../output ../output | grep -ac speed: | cat'"));
+        let ours = cost(
+            project
+                .bench("run --repeats 1")
+                .env("OUTPUT", project.path("output")),
+        );
+        let plain = cost(
+            &mut project.command("sh", "-c 'cat ../output ../output | grep -ac speed: | cat'"),
+        );
         println!(
             "reading, {kind}: {:.0} MB/s, {:.1} times the time of grep, in {:.1} MB",
             200.0 / ours.seconds,
@@ -103,20 +139,29 @@ fn reading() {
 }
 
 fn simulated(sides: usize, cells: usize, metrics: usize, repeats: usize) -> Record {
-    let axes = Vec::from_iter((cells > 1).then(|| ("n".to_owned(), (0..cells).map(|n| n.to_string()).collect())));
-    let (mut record, mut next) = (
-        Record { cells: grid(&axes).unwrap(), ..simulation::blank(sides) },
-        simulation::Noise::Normal(0.002).stream(1),
-    );
-    record.settings.repeats = Some(repeats);
-    let record = simulation::run(record, &Schedule::default(), |_| Ok((0..metrics).map(|_| 1e9 * next()).collect()));
-    std::hint::black_box((record.to_json(), Format::Text.render(std::slice::from_ref(&record))));
+    let sweep = if cells > 1 {
+        simulation::sweeping(cells)
+    } else {
+        RunSpec::default()
+    };
+    let spec = RunSpec {
+        schedule: Schedule::Fixed { repeats },
+        ..sweep
+    };
+    let mut next = simulation::Noise::Normal(0.002).stream(1);
+    let record = simulation::run(sides, spec, |_| {
+        Ok((0..metrics).map(|_| 1e9 * next()).collect())
+    });
+    std::hint::black_box((
+        store::to_json(&record),
+        Format::TEXT.render(std::slice::from_ref(&record)),
+    ));
     record
 }
 
 fn scaling() {
-    let [small, large] =
-        ["10", "100"].map(|cells| cost(Command::new(std::env::current_exe().unwrap()).args(["sweep", cells])));
+    let [small, large] = ["10", "100"]
+        .map(|cells| cost(Command::new(std::env::current_exe().unwrap()).args(["sweep", cells])));
     println!(
         "10 sides and 50 metrics, 100 cells against 10 (9.2 times the launches): {:.1} times the time ({:.2} s), {:.1} times the memory ({:.0} MB)",
         large.cpu_seconds / small.cpu_seconds,
@@ -130,18 +175,23 @@ fn reports() {
     let project = Project::new();
     for launches in [1000, 10_000] {
         let mut record = simulated(2, 1, 1, launches / 2);
-        let gpu = revbench::record::GpuReadings {
+        let gpu = GpuReadings {
             clock_mhz: Some(1980.0),
             temperature_c: Some(54.0),
             power_w: Some(418.7),
             ..Default::default()
         };
-        record.launches.iter_mut().for_each(|launch| launch.gpu = Some(gpu.clone()));
-        project.write(&format!("{launches}.json"), record.to_json());
+        record
+            .measurements
+            .launches
+            .iter_mut()
+            .for_each(|launch| launch.gpu = Some(gpu.clone()));
+        project.write(&format!("{launches}.json"), store::to_json(&record));
     }
-    for (format, _) in Format::NAMED {
-        let [small, large] = [1000, 10_000]
-            .map(|launches| cost(&mut project.bench(&format!("report ../{launches}.json --format {format}"))));
+    for format in FORMATS.iter().map(|format| format.name) {
+        let [small, large] = [1000, 10_000].map(|launches| {
+            cost(&mut project.bench(&format!("report ../{launches}.json --format {format}")))
+        });
         println!(
             "report of 10,000 launches as {format}: {:.3} s, {:.0} MB; {:.1} times that of 1,000",
             large.seconds,
@@ -154,11 +204,18 @@ fn reports() {
 fn image() {
     let (project, port) = (Project::new(), support::free_port());
     let source = |speed: u32| {
-        format!("#include <stdio.h>\nint main(void) {{ puts(\"speed: {speed} H/s\"); }} // {}", uuid::Uuid::new_v4())
+        format!(
+            "#include <stdio.h>\nint main(void) {{ puts(\"speed: {speed} H/s\"); }} // {}",
+            uuid::Uuid::new_v4()
+        )
     };
     project.commit(
         "main",
-        &[("bench.toml", RECIPE), ("Makefile", "prog:\n\tcc -o prog prog.c\n"), ("prog.c", &source(1))],
+        &[
+            ("bench.toml", RECIPE),
+            ("Makefile", "prog:\n\tcc -o prog prog.c\n"),
+            ("prog.c", &source(1)),
+        ],
     );
     project.commit("new", &[("prog.c", &source(2))]);
     project.write(
@@ -167,18 +224,34 @@ fn image() {
             "version: 0.1\nstorage:\n  filesystem:\n    rootdirectory: ../registry\nhttp:\n  addr: 127.0.0.1:{port}\n"
         ),
     );
-    let _registry = Server::on(port, &mut project.command("docker-registry", "serve ../registry.yml"));
+    let _registry = Server::on(
+        port,
+        &mut project.command("docker-registry", "serve ../registry.yml"),
+    );
     let options = format!(
         "main new --repo . --base-image {}",
         std::env::var("TEST_BASE_IMAGE").expect("scripts/benchmarks makes it")
     );
-    let [first, again] = [(); 2].map(|()| cost(&mut project.bench(&format!("build {options}"))).seconds);
-    println!("build with nothing changed: {again:.2} s, {:.0} times sooner than the first", first / again);
+    let [first, again] =
+        [(); 2].map(|()| cost(&mut project.bench(&format!("build {options}"))).seconds);
+    println!(
+        "build with nothing changed: {again:.2} s, {:.0} times sooner than the first",
+        first / again
+    );
     let publish = || {
-        let ran = project.run(&format!("publish {options} --registry 127.0.0.1:{port}")).exits(0);
-        let files =
-            walkdir::WalkDir::new(project.path("registry")).into_iter().flatten().filter(|it| it.file_type().is_file());
-        (ran, files.map(|file| file.metadata().unwrap().len()).sum::<u64>())
+        let ran = project
+            .run(&format!("publish {options} --registry 127.0.0.1:{port}"))
+            .exits(0);
+        let files = walkdir::WalkDir::new(project.path("registry"))
+            .into_iter()
+            .flatten()
+            .filter(|it| it.file_type().is_file());
+        (
+            ran,
+            files
+                .map(|file| file.metadata().unwrap().len())
+                .sum::<u64>(),
+        )
     };
     let (_, before) = publish();
     project.commit("new", &[("prog.c", &source(3))]);
@@ -189,7 +262,13 @@ fn image() {
         (after - before) / 1000,
         before / 1_000_000
     );
-    project.command("docker", &format!("rmi repo-bench:main__new {}", ran.last_line())).output().unwrap();
+    project
+        .command(
+            "docker",
+            &format!("rmi repo-bench:main__new {}", ran.last_line()),
+        )
+        .output()
+        .unwrap();
 }
 
 /// Two threads whose share of the CPUs swells and fades every 40 s.
@@ -198,8 +277,11 @@ fn drifting_load(stop: Arc<AtomicBool>) {
         std::thread::spawn(move || {
             let began = Instant::now();
             while !stop.load(Ordering::Relaxed) {
-                let (share, slice) =
-                    (0.5 - 0.5 * (began.elapsed().as_secs_f64() / 40.0 * std::f64::consts::TAU).cos(), Instant::now());
+                let (share, slice) = (
+                    0.5 - 0.5
+                        * (began.elapsed().as_secs_f64() / 40.0 * std::f64::consts::TAU).cos(),
+                    Instant::now(),
+                );
                 while slice.elapsed().as_secs_f64() < 0.01 * share {}
                 std::thread::sleep(Duration::from_secs_f64(0.01 * (1.0 - share)));
             }
@@ -221,14 +303,17 @@ fn hyperfine() {
             let started = Instant::now();
             let ran = project.run("run --precision 2 --max-time 6").exits(0);
             seconds[0] += started.elapsed().as_secs_f64();
-            different[0] +=
-                usize::from(ran.last_line().contains("verdict=faster") || ran.last_line().contains("verdict=slower"));
-            seconds[1] += cost(
-                &mut project
-                    .command("hyperfine", "-N --export-json ../times.json ../bundle/a/tree/prog ../bundle/b/tree/prog"),
-            )
+            different[0] += usize::from(
+                ran.last_line().contains("verdict=faster")
+                    || ran.last_line().contains("verdict=slower"),
+            );
+            seconds[1] += cost(&mut project.command(
+                "hyperfine",
+                "-N --export-json ../times.json ../bundle/a/tree/prog ../bundle/b/tree/prog",
+            ))
             .seconds;
-            let times: serde_json::Value = serde_json::from_str(&project.read("times.json")).unwrap();
+            let times: serde_json::Value =
+                serde_json::from_str(&project.read("times.json")).unwrap();
             let [a, b] = [0, 1].map(|side| &times["results"][side]).map(|it| {
                 (
                     it["mean"].as_f64().unwrap(),
@@ -237,11 +322,15 @@ fn hyperfine() {
                 )
             });
             different[1] += usize::from((a.0 - b.0).abs() > a.1.hypot(b.1));
-            different[2] += usize::from((a.0 - b.0).abs() > 2.0 * (a.1.powi(2) / a.2 + b.1.powi(2) / b.2).sqrt());
+            different[2] += usize::from(
+                (a.0 - b.0).abs() > 2.0 * (a.1.powi(2) / a.2 + b.1.powi(2) / b.2).sqrt(),
+            );
         }
         stop.store(true, Ordering::Relaxed);
-        let ([ours, theirs], load) =
-            (seconds.map(|sum| sum / TRIALS as f64), if loaded { "a drifting load" } else { "no load" });
+        let ([ours, theirs], load) = (
+            seconds.map(|sum| sum / TRIALS as f64),
+            if loaded { "a drifting load" } else { "no load" },
+        );
         println!(
             "identical code, {load}, {TRIALS} trials: bench {ours:.1} s, different in {}; hyperfine {theirs:.1} s, beyond its ± in {}, by a t test on its runs in {}",
             different[0], different[1], different[2]

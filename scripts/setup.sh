@@ -63,9 +63,13 @@ have_sshd() {
     have sshd openssh-server && have ssh-agent openssh-client && as_root mkdir -p /run/sshd
 }
 
+have_python() {
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+}
+
 have_vastai() {
     command -v vastai >/dev/null && return
-    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv || return 1
+    have_python || return 1
     python3 -m venv "$tools/vastai" && "$tools/vastai/bin/pip" install --quiet vastai==1.9.1
 }
 

@@ -1,5 +1,6 @@
 //! Standard error: log lines, and live lines below them on a terminal.
 
+use crate::model::secret;
 use crate::text;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use std::io::{self, IsTerminal, Write};
@@ -15,7 +16,9 @@ static LIVE_LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 pub fn start_logging(verbose: bool) {
     let level = if verbose { Level::DEBUG } else { Level::INFO };
-    let layer = tracing_subscriber::fmt::layer().event_format(Plain).with_writer(|| AboveLiveLines);
+    let layer = tracing_subscriber::fmt::layer()
+        .event_format(Plain)
+        .with_writer(|| AboveLiveLines);
     // Only our own events: a library's may quote a request, and its key.
     let ours = Targets::new().with_target("revbench", level);
     tracing_subscriber::registry().with(layer).with(ours).init();
@@ -29,7 +32,9 @@ pub fn is_live() -> bool {
 pub fn print(output: &str) {
     LIVE_LINES.suspend(|| {
         let mut stdout = io::stdout().lock();
-        let _ = stdout.write_all(output.as_bytes()).and_then(|()| stdout.flush());
+        let _ = stdout
+            .write_all(output.as_bytes())
+            .and_then(|()| stdout.flush());
     });
 }
 
@@ -37,9 +42,14 @@ pub fn print_line(line: &str) {
     print(&format!("{line}\n"));
 }
 
+/// For our own text, when standard output is for a program to parse.
+pub fn print_to_stderr(output: &str) {
+    let _ = AboveLiveLines.write_all(output.as_bytes());
+}
+
 /// Passes on a line that another program wrote.
 pub fn relay(line: &str) {
-    let line = text::printable(&text::without_secrets(line));
+    let line = text::printable(&secret::redact(line));
     let _ = AboveLiveLines.write_all(format!("{line}\n").as_bytes());
 }
 
@@ -61,6 +71,15 @@ impl Default for LiveLine {
 impl LiveLine {
     pub fn set(&self, message: &str) {
         self.0.set_message(text::printable(message));
+    }
+
+    /// For a message that a log should get too.
+    pub fn set_or_log(&self, message: &str) {
+        if is_live() {
+            self.set(message);
+        } else {
+            tracing::info!("{message}");
+        }
     }
 }
 
@@ -90,7 +109,12 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
 {
-    fn format_event(&self, context: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> std::fmt::Result {
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut out: Writer<'_>,
+        event: &Event<'_>,
+    ) -> std::fmt::Result {
         let mut message = String::new();
         context.format_fields(Writer::new(&mut message), event)?;
         out.write_str(match *event.metadata().level() {
@@ -98,7 +122,7 @@ where
             Level::WARN => "bench: warning: ",
             _ => "bench: ",
         })?;
-        for line in text::without_secrets(&message).lines() {
+        for line in message.lines() {
             writeln!(out, "{}", text::printable(line))?;
         }
         Ok(())

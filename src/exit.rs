@@ -1,6 +1,6 @@
 //! Exit codes, and the errors that choose them.
 
-use std::fmt;
+use crate::interrupt::Interrupted;
 
 pub const RESULT: u8 = 0;
 pub const NO_RESULT: u8 = 1;
@@ -9,16 +9,9 @@ pub const SLOWER: u8 = 3;
 pub const UNDECIDED: u8 = 4;
 
 /// Bad usage or a bad recipe, found before anything was built or launched.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Refusal(pub String);
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Refusal {}
 
 /// An error that ends the program with [`REFUSED`].
 #[macro_export]
@@ -37,13 +30,19 @@ macro_rules! refuse {
 }
 
 pub fn for_error(error: &anyhow::Error) -> u8 {
-    if let Some(signal) = error.downcast_ref::<crate::interrupt::Interrupted>() {
+    if let Some(signal) = error.downcast_ref::<Interrupted>() {
         signal.exit_code()
-    } else if error.downcast_ref::<Refusal>().is_some() {
+    } else if error.is::<Refusal>() {
         REFUSED
     } else {
         NO_RESULT
     }
+}
+
+/// Logs an error that ends a command, and returns its code.
+pub fn log(error: &anyhow::Error) -> u8 {
+    tracing::error!("{error:#}");
+    for_error(error)
 }
 
 /// The code that stands for several results.

@@ -4,10 +4,11 @@ use crate::interrupt::Interrupt;
 use anyhow::{Context, Result};
 use std::fs::{File, TryLockError};
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// Mirrors and bundles; safe to delete.
+/// Mirrors, builds and bundles; safe to delete.
 pub fn cache() -> PathBuf {
     own_folder("XDG_CACHE_HOME", ".cache")
 }
@@ -18,7 +19,9 @@ pub fn data() -> PathBuf {
 }
 
 fn own_folder(variable: &str, in_home: &str) -> PathBuf {
-    variable_path(variable).unwrap_or_else(|| home().join(in_home)).join("bench")
+    variable_path(variable)
+        .unwrap_or_else(|| home().join(in_home))
+        .join("bench")
 }
 
 pub fn home() -> PathBuf {
@@ -31,24 +34,68 @@ pub fn variable(name: &str) -> Option<String> {
 }
 
 pub fn variable_path(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    std::env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 /// Writes a whole file or leaves the old one.
 pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
-    use std::os::unix::fs::PermissionsExt;
     let write = || -> std::io::Result<()> {
         let target = std::path::absolute(path)?;
         let folder = target.parent().unwrap_or(Path::new("/"));
         std::fs::create_dir_all(folder)?;
         let readable = std::fs::Permissions::from_mode(0o666);
-        let mut file = tempfile::Builder::new().prefix(".bench-").permissions(readable).tempfile_in(folder)?;
+        let mut file = tempfile::Builder::new()
+            .prefix(".bench-")
+            .permissions(readable)
+            .tempfile_in(folder)?;
         file.write_all(content)?;
         file.as_file().sync_data()?;
         file.persist(&target)?;
         Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Removes a file, if it is there.
+pub fn remove_file(path: &Path) -> Result<()> {
+    match std::fs::remove_file(path) {
+        Err(error) if path.is_file() => {
+            Err(error).with_context(|| format!("cannot remove {}", path.display()))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Removes a file or a whole folder, if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    let Ok(metadata) = path.symlink_metadata() else {
+        return Ok(());
+    };
+    let removed = if metadata.is_dir() {
+        open_up(path).and_then(|()| std::fs::remove_dir_all(path))
+    } else {
+        std::fs::remove_file(path)
+    };
+    removed.with_context(|| format!("cannot remove {}; delete it by hand", path.display()))
+}
+
+/// Builds leave folders that cannot be written to, as Go's module cache is, and so not emptied.
+fn open_up(root: &Path) -> std::io::Result<()> {
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        if folder.metadata()?.permissions().mode() & 0o700 != 0o700 {
+            std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o700))?;
+        }
+        for entry in std::fs::read_dir(&folder)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                folders.push(entry.path());
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Keeps other runs of bench out of a folder until the returned file is dropped.
@@ -60,11 +107,17 @@ pub async fn lock(folder: &Path, interrupt: &Interrupt) -> Result<File> {
             Ok(()) => return Ok(handle),
             Err(TryLockError::WouldBlock) if announced => {}
             Err(TryLockError::WouldBlock) => {
-                tracing::info!("another bench is using {}; waiting for it", folder.display());
+                tracing::info!(
+                    "another bench is using {}; waiting for it",
+                    folder.display()
+                );
                 announced = true;
             }
             Err(TryLockError::Error(error)) => {
-                tracing::warn!("cannot lock {} ({error}): run only one bench on it at a time", folder.display());
+                tracing::warn!(
+                    "cannot lock {} ({error}): run only one bench on it at a time",
+                    folder.display()
+                );
                 return Ok(handle);
             }
         }

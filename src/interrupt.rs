@@ -1,10 +1,10 @@
 //! INT, TERM and HUP as a value that any step can wait for.
 
-use std::fmt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("interrupted by signal {0}")]
 pub struct Interrupted(pub i32);
 
 impl Interrupted {
@@ -12,14 +12,6 @@ impl Interrupted {
         128 + self.0 as u8
     }
 }
-
-impl fmt::Display for Interrupted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "interrupted by signal {}", self.0)
-    }
-}
-
-impl std::error::Error for Interrupted {}
 
 #[derive(Clone)]
 pub struct Interrupt(watch::Sender<Option<Interrupted>>);
@@ -34,7 +26,11 @@ impl Interrupt {
     /// Takes over the three signals. Process 1 would otherwise ignore them.
     pub fn from_signals() -> std::io::Result<Self> {
         let interrupt = Self::default();
-        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        for kind in [
+            SignalKind::interrupt(),
+            SignalKind::terminate(),
+            SignalKind::hangup(),
+        ] {
             let mut signals = signal(kind)?;
             let interrupt = interrupt.clone();
             tokio::spawn(async move {
@@ -46,17 +42,24 @@ impl Interrupt {
     }
 
     pub fn raise(&self, signal: Interrupted) {
-        self.0.send_modify(|first| _ = first.get_or_insert(signal));
+        self.0.send_modify(|first| *first = first.or(Some(signal)));
     }
 
     pub fn raised(&self) -> Option<Interrupted> {
         *self.0.borrow()
     }
 
+    /// A command that was interrupted exits by its signal, whatever else it has to show.
+    pub fn exit_code_or(&self, code: u8) -> u8 {
+        self.raised().map_or(code, Interrupted::exit_code)
+    }
+
     pub async fn wait(&self) -> Interrupted {
         let mut receiver = self.0.subscribe();
         let seen = receiver.wait_for(Option::is_some).await;
-        seen.ok().and_then(|seen| *seen).expect("we hold the sender")
+        seen.ok()
+            .and_then(|seen| *seen)
+            .expect("we hold the sender")
     }
 
     pub async fn sleep(&self, duration: std::time::Duration) -> Result<(), Interrupted> {
@@ -81,6 +84,7 @@ impl Interrupt {
         &self,
         work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
-        self.or(async { tokio::task::spawn_blocking(work).await? }).await
+        self.or(async { tokio::task::spawn_blocking(work).await? })
+            .await
     }
 }

@@ -1,14 +1,15 @@
 //! Other people's text, made safe to show.
 
-use regex::Regex;
+use crate::model::secret;
 use sha2::{Digest, Sha256};
+use std::collections::VecDeque;
 use std::io::Read;
 use std::path::Path;
-use std::sync::LazyLock;
+
 use std::time::Duration;
 
-const SECRET_NAME: &str =
-    r"(?i:[\w-]*(?:token|secret|password|passwd|credentials?|(?:api|access|private)[_-]?key))(?:_\w+)?";
+/// Starts a line that is quoted below a message.
+pub const QUOTE: &str = "  | ";
 
 pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
@@ -21,18 +22,25 @@ pub fn read(path: &Path, limit: usize) -> anyhow::Result<String> {
         Some("-") => Ok(Box::new(std::io::stdin())),
         _ => std::fs::File::open(path).map(|file| Box::new(file) as _),
     };
-    if let Err(error) = source.and_then(|source| source.take(limit as u64 + 1).read_to_end(&mut bytes)) {
+    if let Err(error) =
+        source.and_then(|source| source.take(limit as u64 + 1).read_to_end(&mut bytes))
+    {
         crate::refuse!("cannot read {}: {error}", path.display());
     }
     if bytes.len() > limit {
-        crate::refuse!("{} is larger than the limit of {} KiB; is it the right file?", path.display(), limit / 1024);
+        crate::refuse!(
+            "{} is larger than the limit of {} KiB; is it the right file?",
+            path.display(),
+            limit / 1024
+        );
     }
     Ok(decode(&bytes))
 }
 
 /// One line with no control characters, so that it cannot steer a terminal or forge another line.
 pub fn printable(text: &str) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
@@ -51,18 +59,47 @@ pub fn shorten(text: &str, characters: usize) -> String {
     }
 }
 
-pub fn names_a_secret(name: &str) -> bool {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(&format!("^{SECRET_NAME}$")).expect("valid"));
-    NAME.is_match(name)
+/// A line that another program wrote, fit to be shown or stored.
+pub fn foreign(line: &str) -> String {
+    shorten(&printable(&secret::redact(line.trim_end())), 400)
 }
 
-/// Drops logins from URLs, and the values of `TOKEN=…` and its like.
-pub fn without_secrets(text: &str) -> String {
-    static LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)(https?://)[^/\s]*@").expect("valid"));
-    static ASSIGNED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(&format!(r#"({SECRET_NAME}=)("[^"]*"|'[^']*'|[^\s&'"]+)"#)).expect("valid"));
-    let text = if text.contains('@') { LOGIN.replace_all(text, "$1") } else { text.into() };
-    if text.contains('=') { ASSIGNED.replace_all(&text, "${1}[hidden]").into_owned() } else { text.into_owned() }
+/// The end of a program's output, to be quoted if it fails.
+#[derive(Debug)]
+pub struct LastLines {
+    lines: VecDeque<String>,
+    limit: usize,
+}
+
+impl LastLines {
+    pub fn keeping(limit: usize) -> LastLines {
+        LastLines {
+            lines: VecDeque::with_capacity(limit),
+            limit,
+        }
+    }
+
+    /// Reuses the oldest line's memory, since every line of a launch passes through here.
+    pub fn push(&mut self, line: &str) {
+        let mut kept = String::new();
+        if self.lines.len() == self.limit {
+            kept = self.lines.pop_front().unwrap_or_default();
+        }
+        line.clone_into(&mut kept);
+        self.lines.push_back(kept);
+    }
+
+    /// As they were printed, with any secret.
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        self.lines.iter().map(String::as_str)
+    }
+
+    /// To append to a message.
+    pub fn quoted(&self) -> String {
+        self.lines()
+            .map(|line| format!("\n{QUOTE}{}", foreign(line)))
+            .collect()
+    }
 }
 
 /// Words as a shell would need them typed.
@@ -99,10 +136,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn secrets_are_dropped_and_the_rest_kept() {
-        assert_eq!(without_secrets("at https://me:p@ss@host/r.git"), "at https://host/r.git");
-        assert_eq!(without_secrets("HF_TOKEN='a b' make X=1"), "HF_TOKEN=[hidden] make X=1");
-        assert_eq!(without_secrets("max_tokens=5 public-key=ab"), "max_tokens=5 public-key=ab");
+    fn only_the_last_lines_are_quoted_and_without_secrets() {
+        let mut last = LastLines::keeping(2);
+        for line in ["one", "two", "TOKEN=abc"] {
+            last.push(line);
+        }
+        assert_eq!(last.quoted(), "\n  | two\n  | TOKEN=[hidden]");
     }
 
     #[test]

@@ -1,61 +1,83 @@
 //! What the GPU's own readings add to a result.
 
-use super::Case;
-use crate::record::{GpuReadings, Record, letter};
+use super::pairing::Pairing;
+use crate::model::{Finding, GpuReadings, Measurements, SideId, Throttling};
 use crate::stats;
-use crate::units::Scale;
+use std::collections::{BTreeMap, BTreeSet};
 
-pub(super) fn work_per_joule(case: &Case) -> Option<String> {
-    let unit = &case.metric().unit;
-    let work = unit.strip_suffix("/s")?;
-    let efficiency = |side| {
-        let per_launch = case.of_side(side).filter_map(|(_, launch, sample)| {
-            Some(sample.by_our_clock.unwrap_or(sample.value) / launch.gpu.as_ref()?.power_w?)
-        });
-        Some(stats::median(per_launch)).filter(|median| median.is_finite())
-    };
-    let (a, b) = (efficiency(0)?, efficiency(case.side)?);
-    let scale = Scale::fitting(a, &format!("{work}/s"));
-    let per_joule = format!("{}/J", scale.unit.trim_end_matches("/s"));
-    let (candidate, change) = (letter(case.side), (b / a - 1.0) * 100.0);
-    Some(format!(
-        "work per joule: A {} {per_joule}, {candidate} {} {per_joule} ({change:+.1}%)",
-        scale.number(a),
-        scale.number(b)
-    ))
+/// Sides are throttled unevenly when their shares of throttled launches differ by more than this.
+const UNEVEN: f64 = 0.3;
+
+pub fn work_per_joule(pairing: &Pairing) -> Option<Finding> {
+    let work = pairing.metric().unit.strip_suffix("/s")?;
+    let [a, b] = pairing.sides().map(|side| {
+        stats::median(pairing.of_side(side).filter_map(|placed| {
+            let speed = placed.sample.by_our_clock.unwrap_or(placed.sample.value);
+            Some(speed / placed.launch.gpu.as_ref()?.power_w?)
+        }))
+    });
+    if !a.is_finite() || !b.is_finite() {
+        return None;
+    }
+    Some(Finding::WorkPerJoule {
+        side: pairing.candidate,
+        work: work.to_owned(),
+        a,
+        b,
+    })
 }
 
-pub(super) fn warnings(record: &Record) -> Vec<String> {
-    let mut by_side: Vec<Vec<&GpuReadings>> = vec![Vec::new(); record.sides.len()];
-    for launch in &record.launches {
-        by_side[launch.side].extend(&launch.gpu);
-    }
-    let mut warnings = Vec::new();
-    let shared = by_side.iter().flatten().filter(|gpu| gpu.shared).count();
-    if shared > 0 {
-        warnings.push(format!("the GPU was shared with another process during {shared} launches"));
-    }
-    let reasons: std::collections::BTreeSet<&String> =
-        by_side.iter().flatten().flat_map(|gpu| &gpu.throttled).collect();
-    for reason in reasons {
-        let watched = by_side.iter().enumerate().filter(|(_, launches)| !launches.is_empty());
-        let counts: Vec<(usize, usize, usize)> = watched
-            .map(|(side, launches)| {
-                (side, launches.iter().filter(|gpu| gpu.throttled.contains(reason)).count(), launches.len())
-            })
-            .collect();
-        let shares = || counts.iter().map(|(_, throttled, all)| *throttled as f64 / *all as f64);
-        let uneven = shares().fold(0.0, f64::max) - shares().fold(1.0, f64::min) > 0.3;
-        // A busy card sits at its power cap; that matters only when one side does so more.
-        if uneven || reason != "power cap" {
-            let listed =
-                counts.iter().map(|(side, throttled, all)| format!("{throttled} of {}'s {all}", letter(*side)));
-            let how = if uneven { " unevenly" } else { "" };
-            warnings.push(format!(
-                "the GPU was throttled{how} ({reason}) in {} launches",
-                listed.collect::<Vec<_>>().join(" and ")
-            ));
+pub fn warnings(measurements: &Measurements) -> Vec<Finding> {
+    let mut by_side: BTreeMap<SideId, Vec<&GpuReadings>> = BTreeMap::new();
+    for launch in measurements.measured() {
+        if let Some(gpu) = &launch.gpu {
+            by_side.entry(launch.side).or_default().push(gpu);
         }
     }
+    let mut warnings = Vec::new();
+    let shared = by_side.values().flatten().filter(|gpu| gpu.shared).count();
+    if shared > 0 {
+        warnings.push(Finding::GpuShared { launches: shared });
+    }
+    let reasons: BTreeSet<&String> = by_side
+        .values()
+        .flatten()
+        .flat_map(|gpu| &gpu.throttled)
+        .collect();
+    warnings.extend(
+        reasons
+            .into_iter()
+            .filter_map(|reason| throttling(&by_side, reason)),
+    );
     warnings
+}
+
+fn throttling(by_side: &BTreeMap<SideId, Vec<&GpuReadings>>, reason: &String) -> Option<Finding> {
+    let mut sides = Vec::new();
+    let mut least: f64 = 1.0;
+    let mut most: f64 = 0.0;
+    for (&side, readings) in by_side {
+        let throttled = readings
+            .iter()
+            .filter(|gpu| gpu.throttled.contains(reason))
+            .count();
+        let share = throttled as f64 / readings.len() as f64;
+        least = least.min(share);
+        most = most.max(share);
+        sides.push(Throttling {
+            side,
+            throttled,
+            launches: readings.len(),
+        });
+    }
+    let is_uneven = most - least > UNEVEN;
+    // A busy card sits at its power cap; that matters only when one side does so more.
+    if reason == "power cap" && !is_uneven {
+        return None;
+    }
+    Some(Finding::GpuThrottled {
+        reason: reason.clone(),
+        is_uneven,
+        sides,
+    })
 }

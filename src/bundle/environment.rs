@@ -1,6 +1,7 @@
 //! Each side's own home and caches, so that neither can run what the other compiled.
 
 use crate::folders;
+use crate::launch::process::Environment;
 use anyhow::{Context, Result};
 use std::ffi::OsString;
 use std::path::Path;
@@ -19,8 +20,11 @@ const OWN_FOLDERS: [(&str, &str); 11] = [
     ("AMD_COMGR_CACHE_DIR", "home/.cache/comgr"),
 ];
 /// Toolchains that are found through the user's home, and must stay so.
-const TOOLCHAIN_HOMES: [(&str, &str); 3] =
-    [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup"), ("PYTHONUSERBASE", ".local")];
+const TOOLCHAIN_HOMES: [(&str, &str); 3] = [
+    ("CARGO_HOME", ".cargo"),
+    ("RUSTUP_HOME", ".rustup"),
+    ("PYTHONUSERBASE", ".local"),
+];
 const WITHHELD: [&str; 13] = [
     "CARGO_TARGET_DIR",
     "CONTAINER_API_KEY",
@@ -38,27 +42,43 @@ const WITHHELD: [&str; 13] = [
 ];
 
 /// Changes to our own environment, for building and running the side in `folder`.
-pub(super) fn of_side(folder: &Path) -> Result<Vec<(OsString, Option<OsString>)>> {
-    let ours = std::env::vars_os().map(|(name, _)| name).filter(|name| name.as_encoded_bytes().starts_with(b"BENCH_"));
-    let mut changes: Vec<_> = ours.chain(WITHHELD.map(OsString::from)).map(|name| (name, None)).collect();
+pub fn of_side(folder: &Path) -> Result<Environment> {
+    let ours = std::env::vars_os()
+        .map(|(name, _)| name)
+        .filter(|name| name.as_encoded_bytes().starts_with(b"BENCH_"));
+    let mut changes: Vec<_> = ours
+        .chain(WITHHELD.map(OsString::from))
+        .map(|name| (name, None))
+        .collect();
     let mut set = |name: &str, value: OsString| changes.push((name.into(), Some(value)));
     for (name, path) in OWN_FOLDERS {
         let path = folder.join(path);
-        std::fs::create_dir_all(&path)
-            .with_context(|| format!("cannot make {}; a bundle must be writable", path.display()))?;
+        std::fs::create_dir_all(&path).with_context(|| {
+            format!("cannot make {}; a bundle must be writable", path.display())
+        })?;
         set(name, path.into());
     }
     for (name, usual) in TOOLCHAIN_HOMES {
-        set(name, folders::variable_path(name).unwrap_or_else(|| folders::home().join(usual)).into());
+        set(
+            name,
+            folders::variable_path(name)
+                .unwrap_or_else(|| folders::home().join(usual))
+                .into(),
+        );
     }
-    let cargo_home = folders::variable_path("CARGO_HOME").unwrap_or_else(|| folders::home().join(".cargo"));
-    if std::fs::read_to_string(cargo_home.join("config.toml")).is_ok_and(|config| config.contains("target-dir")) {
+    let cargo_home =
+        folders::variable_path("CARGO_HOME").unwrap_or_else(|| folders::home().join(".cargo"));
+    if std::fs::read_to_string(cargo_home.join("config.toml"))
+        .is_ok_and(|config| config.contains("target-dir"))
+    {
         set("CARGO_TARGET_DIR", "target".into());
     }
     // A build that asks git for its version must not find a repository above the bundle.
-    changes.push(("GIT_CEILING_DIRECTORIES".into(), Some(folder.into())));
+    set("GIT_CEILING_DIRECTORIES", folder.into());
     // Numbers are printed alike in every locale; text keeps the user's encoding.
-    changes.push(("LC_NUMERIC".into(), Some("C".into())));
-    changes.extend(folders::variable("LC_ALL").map(|locale| ("LC_CTYPE".into(), Some(locale.into()))));
+    set("LC_NUMERIC", "C".into());
+    if let Some(locale) = folders::variable("LC_ALL") {
+        set("LC_CTYPE", locale.into());
+    }
     Ok(changes)
 }

@@ -1,8 +1,8 @@
 //! Parsers for options' values.
 
-use crate::recipe::Gpu;
-use crate::refuse;
-use crate::report::Format;
+use crate::model::{Axis, UserText, Vars};
+use crate::report::{FORMATS, Format};
+use crate::{folders, refusal, refuse};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::time::Duration;
 
@@ -11,14 +11,29 @@ const MOST_REPEATS: usize = 100_000;
 
 /// Seconds, or a time such as `10m`.
 pub fn time(text: &str) -> Result<Duration, String> {
-    let as_seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time =
-        as_seconds.or(humantime::parse_duration(text).ok()).ok_or("give seconds, or a time such as 90s or 10m")?;
-    if time > LONGEST_TIME { Err("the limit is 30 days".into()) } else { Ok(time) }
+    let as_seconds = text
+        .trim()
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = as_seconds
+        .or(humantime::parse_duration(text).ok())
+        .ok_or("give seconds, or a time such as 90s or 10m")?;
+    if time > LONGEST_TIME {
+        Err("the limit is 30 days".into())
+    } else {
+        Ok(time)
+    }
 }
 
 pub fn positive_time(text: &str) -> Result<Duration, String> {
-    time(text).and_then(|time| if time.is_zero() { Err("it must be above 0".into()) } else { Ok(time) })
+    time(text).and_then(|time| {
+        if time.is_zero() {
+            Err("it must be above 0".into())
+        } else {
+            Ok(time)
+        }
+    })
 }
 
 pub fn count(text: &str) -> Result<usize, String> {
@@ -30,47 +45,82 @@ pub fn count(text: &str) -> Result<usize, String> {
 }
 
 pub fn percent(text: &str) -> Result<f64, String> {
-    let number = text.trim().trim_start_matches('±').trim_end_matches('%').parse().ok();
-    number.filter(|number| (0.0..=1e6).contains(number)).ok_or("give a percentage, 0 or more, such as 0.5".into())
+    let number = text
+        .trim()
+        .trim_start_matches('±')
+        .trim_end_matches('%')
+        .parse()
+        .ok();
+    number
+        .filter(|number| (0.0..=1e6).contains(number))
+        .ok_or("give a percentage, 0 or more, such as 0.5".into())
 }
 
 pub fn positive_percent(text: &str) -> Result<f64, String> {
-    percent(text).and_then(|number| if number > 0.0 { Ok(number) } else { Err("it must be above 0".into()) })
+    percent(text).and_then(|number| {
+        if number > 0.0 {
+            Ok(number)
+        } else {
+            Err("it must be above 0".into())
+        }
+    })
 }
 
 pub fn format() -> impl TypedValueParser<Value = Format> {
-    let by_name =
-        |name: String| Format::NAMED.iter().find(|known| known.0 == name).map(|known| known.1).unwrap_or_default();
-    PossibleValuesParser::new(Format::NAMED.map(|(name, _)| name)).map(by_name)
+    let names = FORMATS.iter().map(|format| format.name);
+    PossibleValuesParser::new(names).map(|name| Format::named(&name).expect("one of the names"))
 }
 
-pub fn gpu(text: &str) -> Result<Gpu, String> {
-    Gpu::ALL.into_iter().find(|gpu| gpu.key() == text).ok_or("not a kind of GPU".into())
-}
-
-pub fn assignment(flag: &str, text: &str) -> anyhow::Result<(String, String)> {
+fn assignment<'a>(flag: &str, text: &'a str) -> anyhow::Result<(&'a str, &'a str)> {
     match text.split_once('=') {
-        Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
-        _ => refuse!("{flag} `{text}` must be NAME=VALUE"),
+        Some((name, value)) if !name.is_empty() => Ok((name, value)),
+        _ => refuse!("{flag} `{}` must be NAME=VALUE", UserText::new(text)),
     }
 }
 
-/// Each `NAME=V1,V2` as a name with its values.
-pub fn axes(flag: &str, texts: &[String]) -> anyhow::Result<Vec<(String, Vec<String>)>> {
-    let mut axes: Vec<(String, Vec<String>)> = Vec::new();
-    for text in texts {
+pub fn assignments(flag: &str, texts: &[String]) -> anyhow::Result<Vars> {
+    let pairs: anyhow::Result<Vec<_>> = texts.iter().map(|text| assignment(flag, text)).collect();
+    Ok(Vars::typed(pairs?))
+}
+
+/// Each `NAME=V1,V2` that was typed, or else those in the flag's variable.
+pub fn axes(flag: &str, typed: &[String], variable: &str) -> anyhow::Result<Vec<Axis>> {
+    let texts = if typed.is_empty() {
+        listed_in(variable)?
+    } else {
+        typed.to_vec()
+    };
+    let mut axes: Vec<Axis> = Vec::new();
+    for text in &texts {
         let (name, list) = assignment(flag, text)?;
-        let values: Vec<String> = list.split(',').map(|value| value.trim().to_owned()).collect();
-        if values.iter().any(String::is_empty) || axes.iter().any(|axis| axis.0 == name) {
-            refuse!("{flag} `{text}` must be NAME=V1,V2,… with no empty value, once for each name");
+        let axis = Axis::new(name, list.split(',').map(str::trim));
+        let has_an_empty_value = axis.values.iter().any(|value| value.expose().is_empty());
+        if has_an_empty_value || axes.iter().any(|earlier| earlier.name == name) {
+            refuse!(
+                "{flag} `{}` must be NAME=V1,V2,… with no empty value, once for each name",
+                axis.assignment()
+            );
         }
-        axes.push((name, values));
+        axes.push(axis);
     }
     Ok(axes)
 }
 
 /// The words of a variable that stands for a flag which may be repeated.
 pub fn listed_in(variable: &str) -> anyhow::Result<Vec<String>> {
-    shlex::split(&crate::folders::variable(variable).unwrap_or_default())
-        .ok_or_else(|| crate::refusal!("{variable} has a quote that is never closed"))
+    shlex::split(&folders::variable(variable).unwrap_or_default())
+        .ok_or_else(|| refusal!("{variable} has a quote that is never closed"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_and_percentages_are_taken_as_people_type_them() {
+        assert_eq!(time(" 1.5"), Ok(Duration::from_millis(1500)));
+        assert_eq!(time("1m 30s"), Ok(Duration::from_secs(90)));
+        assert_eq!(percent("±0.5%"), Ok(0.5));
+        assert!(time("31days").is_err() && time("-1").is_err() && percent("nan").is_err());
+    }
 }

@@ -1,7 +1,7 @@
 //! A build's context, packed on disk, and the engine's build of it.
 
 use super::engine::{Engine, platform_of, words_of};
-use crate::bundle::build::BuildLog;
+use crate::build::BuildLog;
 use crate::console::LiveLine;
 use crate::{folders, text};
 use anyhow::{Context as _, Result, anyhow, ensure};
@@ -46,7 +46,9 @@ impl Context {
     }
 
     pub fn add_folder(&mut self, name: &str, folder: &Path) -> Result<()> {
-        self.0.append_dir_all(name, folder).with_context(|| format!("cannot pack {}", folder.display()))
+        self.0
+            .append_dir_all(name, folder)
+            .with_context(|| format!("cannot pack {}", folder.display()))
     }
 
     /// Adds all that another archive holds.
@@ -63,30 +65,29 @@ impl Context {
 impl Builder<'_> {
     /// BuildKit comes first: it builds the sides at once, is ten times quicker on some storage drivers, and alone
     /// makes the right architecture on a foreign engine.
-    pub async fn build(&self, tag: &str, options: BuildImageOptions, context: Context) -> Result<()> {
+    pub async fn build(
+        &self,
+        tag: &str,
+        options: BuildImageOptions,
+        context: Context,
+    ) -> Result<()> {
         let archive = context.0.into_inner()?;
-        let (platform, networkmode) = (self.platform.to_owned(), self.network.map(String::from));
-        let classic = BuildImageOptions { t: Some(tag.to_owned()), forcerm: true, platform, networkmode, ..options };
-        let mut is_built = false;
-        if folders::variable("DOCKER_BUILDKIT").as_deref() != Some("0") {
-            let session = Some(uuid::Uuid::new_v4().to_string());
-            let mut log = StepLogs::default();
-            match self
-                .send(
-                    BuildImageOptions { version: BuilderVersion::BuilderBuildKit, session, ..classic.clone() },
-                    &archive,
-                    &mut log,
-                )
-                .await
-            {
-                Err(error) if log.by_step.is_empty() => tracing::debug!("no BuildKit: {error:#}"),
-                outcome => is_built = outcome.map(|()| true)?,
-            }
+        let classic = BuildImageOptions {
+            t: Some(tag.to_owned()),
+            forcerm: true,
+            platform: self.platform.to_owned(),
+            networkmode: self.network.map(String::from),
+            ..options
+        };
+        if !self.try_buildkit(classic.clone(), &archive).await? {
+            self.send(classic, &archive, &mut StepLogs::default())
+                .await?;
         }
-        if !is_built {
-            self.send(classic, &archive, &mut StepLogs::default()).await?;
-        }
-        let built = self.engine.inspect(tag).await?.context("the engine ended the build without an image")?;
+        let built = self
+            .engine
+            .inspect(tag)
+            .await?
+            .context("the engine ended the build without an image")?;
         let (made, wanted) = (platform_of(&built), self.platform);
         ensure!(
             wanted.starts_with(&made),
@@ -95,22 +96,70 @@ impl Builder<'_> {
         Ok(())
     }
 
-    async fn send(&self, options: BuildImageOptions, mut archive: &File, log: &mut StepLogs) -> Result<()> {
+    /// Returns false where the engine has none, or the user turned it off.
+    async fn try_buildkit(&self, options: BuildImageOptions, archive: &File) -> Result<bool> {
+        if folders::variable("DOCKER_BUILDKIT").as_deref() == Some("0") {
+            return Ok(false);
+        }
+        let session = Some(uuid::Uuid::new_v4().to_string());
+        let options = BuildImageOptions {
+            version: BuilderVersion::BuilderBuildKit,
+            session,
+            ..options
+        };
+        let mut log = StepLogs::default();
+        match self.send(options, archive, &mut log).await {
+            Ok(()) => Ok(true),
+            Err(error) if log.by_step.is_empty() => {
+                tracing::debug!("no BuildKit: {error:#}");
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn send(
+        &self,
+        options: BuildImageOptions,
+        mut archive: &File,
+        log: &mut StepLogs,
+    ) -> Result<()> {
         archive.rewind()?;
         let body = bollard::body_try_stream(ReaderStream::with_capacity(
             tokio::fs::File::from_std(archive.try_clone()?),
             1 << 18,
         ));
-        let mut steps = std::pin::pin!(self.engine.docker.build_image(options, Some(HashMap::new()), Some(body)));
-        while let Some(step) = steps.try_next().await.map_err(|error| anyhow!("{}{}", words_of(error), log.ending()))? {
+        let mut steps = std::pin::pin!(self.engine.docker.build_image(
+            options,
+            Some(HashMap::new()),
+            Some(body)
+        ));
+        while let Some(step) = steps
+            .try_next()
+            .await
+            .map_err(|error| anyhow!("{}{}", words_of(error), log.ending()))?
+        {
             step.stream.iter().for_each(|output| log.push("", output));
-            let Some(BuildInfoAux::BuildKit(status)) = step.aux else { continue };
-            status.logs.iter().for_each(|entry| log.push(&entry.vertex, &text::decode(&entry.msg)));
-            for vertex in status.vertexes.iter().filter(|vertex| vertex.started.is_some()) {
+            let Some(BuildInfoAux::BuildKit(status)) = step.aux else {
+                continue;
+            };
+            status
+                .logs
+                .iter()
+                .for_each(|entry| log.push(&entry.vertex, &text::decode(&entry.msg)));
+            for vertex in status
+                .vertexes
+                .iter()
+                .filter(|vertex| vertex.started.is_some())
+            {
                 if !log.by_step.contains_key(&vertex.digest) {
                     log.push(
                         &vertex.digest,
-                        &format!("{}{}", vertex.name, if vertex.cached { " (cached)" } else { "" }),
+                        &format!(
+                            "{}{}",
+                            vertex.name,
+                            if vertex.cached { " (cached)" } else { "" }
+                        ),
                     );
                 }
                 if !vertex.error.is_empty() && !vertex.error.contains("context canceled") {
@@ -132,15 +181,23 @@ struct StepLogs {
 
 impl StepLogs {
     fn push(&mut self, step: &str, output: &str) {
-        let (log, output) =
-            (self.by_step.entry(step.to_owned()).or_default(), anstream::adapter::strip_str(output).to_string());
+        let log = self.by_step.entry(step.to_owned()).or_default();
+        let output = anstream::adapter::strip_str(output).to_string();
         let is_news = |line: &&str| {
-            !line.trim().is_empty() && !line.starts_with(" ---> ") && !line.starts_with("Removing intermediate")
+            !line.trim().is_empty()
+                && !line.starts_with(" ---> ")
+                && !line.starts_with("Removing intermediate")
         };
-        output.lines().filter(is_news).for_each(|line| log.push(line, &self.live));
+        output
+            .lines()
+            .filter(is_news)
+            .for_each(|line| log.push(line, &self.live));
     }
 
     fn ending(&self) -> String {
-        self.by_step.get(self.failed.as_deref().unwrap_or_default()).map(BuildLog::ending).unwrap_or_default()
+        self.by_step
+            .get(self.failed.as_deref().unwrap_or_default())
+            .map(BuildLog::ending)
+            .unwrap_or_default()
     }
 }

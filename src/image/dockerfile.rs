@@ -1,7 +1,7 @@
 //! The comparison image's Dockerfile. Only checked names enter it; users' commands and paths travel as files.
 
-use crate::bundle::plan::{INPUTS, Plan};
-use crate::bundle::side_folder;
+use crate::build::Blueprint;
+use crate::bundle::{INPUTS, side_folder};
 use crate::recipe::{Gpu, Recipe};
 
 pub const RUST_IMAGE: &str = "rust:1.95-slim-bullseye";
@@ -22,86 +22,165 @@ impl Bases {
     /// `given` serves every stage.
     pub fn choose(recipe: &Recipe, given: Option<&str>, builds_rust: bool) -> Bases {
         let own = given.or(recipe.image.base.as_deref());
-        let (run, build) =
-            if recipe.gpu == Some(Gpu::Cuda) { (CUDA_RUNTIME, CUDA_TOOLCHAIN) } else { (UBUNTU, UBUNTU) };
+        let (run, build) = if recipe.run.gpu == Some(Gpu::Cuda) {
+            (CUDA_RUNTIME, CUDA_TOOLCHAIN)
+        } else {
+            (UBUNTU, UBUNTU)
+        };
         let own_build = given.or(recipe.image.build_base.as_deref());
         let rust = (builds_rust && own_build.is_none()).then(|| RUST_IMAGE.to_owned());
-        Bases { run: own.unwrap_or(run).to_owned(), build: own_build.or(own).unwrap_or(build).to_owned(), rust }
-    }
-}
-
-pub fn uses(plan: &Plan, tool: &str) -> bool {
-    let scripts = (0..plan.manifest.sides.len()).filter_map(|side| plan.script(side));
-    scripts.flat_map(|script| script.split(|c: char| !c.is_alphanumeric())).any(|word| word == tool)
-}
-
-/// The stages that compile the sides, and the lines that copy each into the final one.
-pub fn build_stages(plan: &Plan, bases: &Bases) -> (String, String) {
-    let mut packages = plan.recipe.image.build_packages.clone();
-    let count = plan.manifest.sides.len();
-    if (0..count).any(|side| plan.script(side).is_some()) {
-        packages.extend(["?g++@g++", "?make@make"].map(String::from));
-        packages.extend(uses(plan, "cmake").then(|| "?cmake@cmake".to_owned()));
-        packages.extend(uses(plan, "cargo").then(|| "?ca-certificates".to_owned()));
-        packages.extend((uses(plan, "cargo") && bases.rust.is_none()).then(|| "?cargo@cargo".to_owned()));
-        packages.extend(match plan.recipe.gpu {
-            Some(Gpu::Opencl) => vec![
-                "?opencl-headers@/usr/include/CL/cl.h".into(),
-                format!("?ocl-icd-opencl-dev@{LIBRARIES}/libOpenCL.so"),
-            ],
-            Some(Gpu::Vulkan) => vec!["?libvulkan-dev".into(), "?pkg-config@pkg-config".into()],
-            _ => Vec::new(),
-        });
-    }
-    let mut extras = Vec::new();
-    if let Some(rust) = &bases.rust {
-        extras
-            .extend(["cargo", "rustup"].map(|tool| format!("COPY --from={rust} /usr/local/{tool} /usr/local/{tool}")));
-        extras.push(
-            "ENV CARGO_HOME=/usr/local/cargo RUSTUP_HOME=/usr/local/rustup PATH=/usr/local/cargo/bin:$PATH".to_owned(),
-        );
-    }
-    extras.extend(plan.extras.has_inputs().then(|| copy_from_context(INPUTS)));
-    let mut stages = include_str!("../../docker/toolchain.Dockerfile")
-        .replace("@BUILD_BASE@", &bases.build)
-        .replace("@PACKAGES@", &arguments(&packages))
-        .replace("@EXTRAS@", &extras.join("\n"));
-    let mut copies = Vec::from_iter(plan.extras.has_inputs().then(|| copy_from_context(INPUTS)));
-    for side in 0..count {
-        let (own, built) = (side_folder(side), side_folder(plan.twin(side).unwrap_or(side)));
-        if own == built {
-            stages += &include_str!("../../docker/side.Dockerfile").replace("@SIDE@", &own);
+        Bases {
+            run: own.unwrap_or(run).to_owned(),
+            build: own_build.or(own).unwrap_or(build).to_owned(),
+            rust,
         }
-        copies.push(format!("COPY --from=build-{built} /opt/bench/{built}/ /opt/bench/{own}/"));
     }
-    (stages, copies.join("\n"))
 }
 
-pub fn copy_from_context(folder: &str) -> String {
+pub fn uses(blueprint: &Blueprint, tool: &str) -> bool {
+    let mut words = blueprint
+        .scripts()
+        .flat_map(|script| script.expose().split(|c: char| !c.is_alphanumeric()));
+    words.any(|word| word == tool)
+}
+
+/// All that comes before the final stage.
+pub struct Stages {
+    text: String,
+    /// The final stage's lines that bring the bundle in.
+    copies: Vec<String>,
+}
+
+impl Stages {
+    pub fn copying(folders: &[String]) -> Stages {
+        Stages {
+            text: String::new(),
+            copies: folders
+                .iter()
+                .map(|folder| copy_from_context(folder))
+                .collect(),
+        }
+    }
+
+    /// A stage for the toolchain, and one for each side that has no twin before it.
+    pub fn building(blueprint: &Blueprint, bases: &Bases) -> Stages {
+        let mut copies = Vec::new();
+        if blueprint.extras.has_inputs() {
+            copies.push(copy_from_context(INPUTS));
+        }
+        let extras = [
+            bases.rust.as_deref().map(lend_rust).unwrap_or_default(),
+            copies.clone(),
+        ]
+        .concat();
+        let mut text = include_str!("../../docker/toolchain.Dockerfile")
+            .replace("@BUILD_BASE@", &bases.build)
+            .replace("@PACKAGES@", &arguments(&build_packages(blueprint, bases)))
+            .replace("@EXTRAS@", &extras.join("\n"));
+        for side in blueprint.manifest.sides.keys() {
+            let own = side_folder(side);
+            let built = side_folder(blueprint.twin(side).unwrap_or(side));
+            if own == built {
+                text += &include_str!("../../docker/side.Dockerfile").replace("@SIDE@", &own);
+            }
+            copies.push(format!(
+                "COPY --from=build-{built} /opt/bench/{built}/ /opt/bench/{own}/"
+            ));
+        }
+        Stages { text, copies }
+    }
+
+    /// The whole Dockerfile.
+    pub fn finish(self, recipe: &Recipe, bases: &Bases, runner: &str) -> String {
+        let gpu = recipe.run.gpu;
+        let capabilities = if gpu == Some(Gpu::Vulkan) {
+            "compute,utility,graphics"
+        } else {
+            "compute,utility"
+        };
+        let last = include_str!("../../docker/final.Dockerfile")
+            .replace("@BASE@", &bases.run)
+            .replace(
+                "@GPU@",
+                &gpu.map_or("none".to_owned(), |gpu| gpu.to_string()),
+            )
+            .replace("@CAPABILITIES@", capabilities)
+            .replace("@RUNNER@", runner)
+            .replace("@SIDES@", &self.copies.join("\n"))
+            .replace("@PACKAGES@", &arguments(&run_packages(recipe)));
+        self.text + &last
+    }
+}
+
+fn lend_rust(image: &str) -> Vec<String> {
+    vec![
+        format!("COPY --from={image} /usr/local/cargo /usr/local/cargo"),
+        format!("COPY --from={image} /usr/local/rustup /usr/local/rustup"),
+        "ENV CARGO_HOME=/usr/local/cargo RUSTUP_HOME=/usr/local/rustup PATH=/usr/local/cargo/bin:$PATH".to_owned(),
+    ]
+}
+
+fn copy_from_context(folder: &str) -> String {
     format!("COPY {folder}/ /opt/bench/{folder}/")
 }
 
-pub fn final_stage(recipe: &Recipe, bases: &Bases, runner: &str, copies: &str) -> String {
-    let mut packages = recipe.image.run_packages.clone();
-    packages.extend(match recipe.gpu {
-        Some(Gpu::Opencl) => vec![format!("ocl-icd-libopencl1@{LIBRARIES}/libOpenCL.so.1"), "?clinfo@clinfo".into()],
-        Some(Gpu::Vulkan) => {
-            vec![format!("libvulkan1@{LIBRARIES}/libvulkan.so.1"), "?libxext6".into(), "?libegl1".into()]
+/// Spelt as `install-packages.sh` takes them.
+fn build_packages(blueprint: &Blueprint, bases: &Bases) -> Vec<String> {
+    let recipe = &blueprint.workload.recipe;
+    let mut packages = recipe.image.build_packages.clone();
+    if blueprint.scripts().next().is_none() {
+        return packages;
+    }
+    let mut add = |package: &str| packages.push(package.to_owned());
+    add("?g++@g++");
+    add("?make@make");
+    if uses(blueprint, "cmake") {
+        add("?cmake@cmake");
+    }
+    if uses(blueprint, "cargo") {
+        add("?ca-certificates");
+        if bases.rust.is_none() {
+            add("?cargo@cargo");
         }
-        _ => Vec::new(),
-    });
-    include_str!("../../docker/final.Dockerfile")
-        .replace("@BASE@", &bases.run)
-        .replace("@GPU@", recipe.gpu.map_or("none", Gpu::key))
-        .replace(
-            "@CAPABILITIES@",
-            if recipe.gpu == Some(Gpu::Vulkan) { "compute,utility,graphics" } else { "compute,utility" },
-        )
-        .replace("@RUNNER@", runner)
-        .replace("@SIDES@", copies)
-        .replace("@PACKAGES@", &arguments(&packages))
+    }
+    match recipe.run.gpu {
+        Some(Gpu::Opencl) => {
+            add("?opencl-headers@/usr/include/CL/cl.h");
+            add(&format!("?ocl-icd-opencl-dev@{LIBRARIES}/libOpenCL.so"));
+        }
+        Some(Gpu::Vulkan) => {
+            add("?libvulkan-dev");
+            add("?pkg-config@pkg-config");
+        }
+        Some(Gpu::Cuda | Gpu::Metal) | None => {}
+    }
+    packages
+}
+
+fn run_packages(recipe: &Recipe) -> Vec<String> {
+    let mut packages = recipe.image.run_packages.clone();
+    match recipe.run.gpu {
+        Some(Gpu::Opencl) => {
+            packages.extend([
+                format!("ocl-icd-libopencl1@{LIBRARIES}/libOpenCL.so.1"),
+                "?clinfo@clinfo".into(),
+            ]);
+        }
+        Some(Gpu::Vulkan) => {
+            packages.extend([
+                format!("libvulkan1@{LIBRARIES}/libvulkan.so.1"),
+                "?libxext6".into(),
+                "?libegl1".into(),
+            ]);
+        }
+        Some(Gpu::Cuda | Gpu::Metal) | None => {}
+    }
+    packages
 }
 
 fn arguments(words: &[String]) -> String {
-    words.iter().map(|word| format!(", {}", serde_json::Value::from(word.as_str()))).collect()
+    words
+        .iter()
+        .map(|word| format!(", {}", serde_json::Value::from(word.as_str())))
+        .collect()
 }

@@ -1,7 +1,9 @@
 //! The Docker engine, found as the docker command finds it, and the user's logins.
 
+use super::labels::Labels;
 use super::name::Name;
 use crate::console::LiveLine;
+use crate::model::{UserText, secret};
 use crate::{folders, text};
 use anyhow::{Context, Result, anyhow};
 use bollard::auth::DockerCredentials;
@@ -26,14 +28,17 @@ pub struct Engine {
 impl Engine {
     /// Without `host`: `DOCKER_HOST`, else the current context, else the usual socket.
     pub async fn connect(host: Option<&str>) -> Result<Engine> {
-        let (host, certificates) = match host.map(String::from).or(folders::variable("DOCKER_HOST")) {
+        let (host, certificates) = match host.map(String::from).or(folders::variable("DOCKER_HOST"))
+        {
             Some(host) => (host, None),
             None => current_context()?,
         };
+        let shown = UserText::new(&host);
         // bollard would take the port for a part of the host's name.
-        if reqwest::Url::parse(&host).is_ok_and(|url| url.scheme() == "ssh" && url.port().is_some()) {
+        if reqwest::Url::parse(&host).is_ok_and(|url| url.scheme() == "ssh" && url.port().is_some())
+        {
             crate::refuse!(
-                "{host} names a port; give the host an alias with its Port in ~/.ssh/config, and use ssh://ALIAS"
+                "{shown} names a port; give the host an alias with its Port in ~/.ssh/config, and use ssh://ALIAS"
             );
         }
         let connect = async {
@@ -48,67 +53,114 @@ impl Engine {
                 ),
                 None => Docker::connect_with_host(&host),
             };
-            let docker = docker?.with_timeout(CONNECT_TIMEOUT).negotiate_version().await?;
+            let docker = docker?
+                .with_timeout(CONNECT_TIMEOUT)
+                .negotiate_version()
+                .await?;
             let version = docker.version().await?;
-            let platform = format!("{}/{}", version.os.unwrap_or_default(), version.arch.unwrap_or_default());
-            anyhow::Ok(Engine { docker: docker.with_timeout(REQUEST_TIMEOUT), platform })
+            let platform = format!(
+                "{}/{}",
+                version.os.unwrap_or_default(),
+                version.arch.unwrap_or_default()
+            );
+            anyhow::Ok(Engine {
+                docker: docker.with_timeout(REQUEST_TIMEOUT),
+                platform,
+            })
         };
         connect.await.map_err(|error| {
-            anyhow!("cannot reach the Docker engine at {host}: {error:#}; is it running, and may you use it?")
+            let cause = text::foreign(&format!("{error:#}"));
+anyhow!("cannot reach the Docker engine at {shown}: {cause}; is it running, and may you use it?")
         })
     }
 
     pub async fn inspect(&self, image: &str) -> Result<Option<ImageInspect>> {
         match self.docker.inspect_image(image).await {
-            Err(bollard::errors::Error::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
+            Err(bollard::errors::Error::DockerResponseServerError {
+                status_code: 404, ..
+            }) => Ok(None),
             other => Ok(Some(other?)),
         }
     }
 
+    /// An image that is absent has none.
+    pub async fn labels(&self, image: &Name) -> Result<Labels> {
+        let labels = self
+            .inspect(&image.to_string())
+            .await?
+            .and_then(|image| image.config?.labels);
+        Ok(Labels::read(&labels.unwrap_or_default()))
+    }
+
     pub async fn pull(&self, image: &Name, platform: &str) -> Result<ImageInspect> {
         tracing::info!("pulling {image}");
-        let (from_image, tag, platform) =
-            (Some(image.repository.clone()), Some(image.tag.clone()), platform.to_owned());
-        let options = CreateImageOptions { from_image, tag, platform, ..CreateImageOptions::default() };
-        let (live, mut steps) = (
-            LiveLine::default(),
-            std::pin::pin!(self.docker.create_image(Some(options), None, login(image.location().0))),
-        );
-        while let Some(step) =
-            steps.try_next().await.map_err(|error| anyhow!("cannot pull {image}: {}", words_of(error)))?
+        let options = CreateImageOptions {
+            from_image: Some(image.repository.clone()),
+            tag: Some(image.tag.clone()),
+            platform: platform.to_owned(),
+            ..CreateImageOptions::default()
+        };
+        let live = LiveLine::default();
+        let mut steps = std::pin::pin!(self.docker.create_image(
+            Some(options),
+            None,
+            login(image.location().0)
+        ));
+        while let Some(step) = steps
+            .try_next()
+            .await
+            .map_err(|error| anyhow!("cannot pull {image}: {}", words_of(error)))?
         {
             live.set(&step.status.unwrap_or_default());
         }
-        self.inspect(&image.to_string()).await?.with_context(|| format!("{image} is absent after its pull"))
+        self.inspect(&image.to_string())
+            .await?
+            .with_context(|| format!("{image} is absent after its pull"))
     }
 }
 
 pub fn platform_of(image: &ImageInspect) -> String {
-    format!("{}/{}", image.os.as_deref().unwrap_or_default(), image.architecture.as_deref().unwrap_or_default())
+    format!(
+        "{}/{}",
+        image.os.as_deref().unwrap_or_default(),
+        image.architecture.as_deref().unwrap_or_default()
+    )
 }
 
 /// The engine's own message, without the client's wrapping.
 pub fn words_of(error: bollard::errors::Error) -> String {
-    match error {
+    let words = match error {
         bollard::errors::Error::DockerStreamError { error } => error,
         bollard::errors::Error::DockerResponseServerError { message, .. } => message,
         other => format!("{:#}", anyhow!(other)),
-    }
+    };
+    secret::redact(&words).into_owned()
 }
 
 /// The host, and the folder of its TLS certificates.
 fn current_context() -> Result<(String, Option<PathBuf>)> {
-    let folder = folders::variable_path("DOCKER_CONFIG").unwrap_or_else(|| folders::home().join(".docker"));
-    let json = |path: &Path| serde_json::from_str::<serde_json::Value>(&text::decode(&std::fs::read(path).ok()?)).ok();
-    let configured = || json(&folder.join("config.json"))?["currentContext"].as_str().map(String::from);
+    let folder =
+        folders::variable_path("DOCKER_CONFIG").unwrap_or_else(|| folders::home().join(".docker"));
+    let json = |path: &Path| {
+        serde_json::from_str::<serde_json::Value>(&text::decode(&std::fs::read(path).ok()?)).ok()
+    };
+    let configured = || {
+        json(&folder.join("config.json"))?["currentContext"]
+            .as_str()
+            .map(String::from)
+    };
     let Some(name) = folders::variable("DOCKER_CONTEXT")
         .or_else(configured)
         .filter(|name| !["", "default"].contains(&name.as_str()))
     else {
         return Ok(("unix:///var/run/docker.sock".to_owned(), None));
     };
-    let metas = std::fs::read_dir(folder.join("contexts/meta")).into_iter().flatten().flatten();
-    let mut contexts = metas.filter_map(|entry| Some((entry.file_name(), json(&entry.path().join("meta.json"))?)));
+    let metas = std::fs::read_dir(folder.join("contexts/meta"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut contexts =
+        metas.filter_map(|entry| Some((entry.file_name(), json(&entry.path().join("meta.json"))?)));
     let (id, meta) = contexts
         .find(|(_, meta)| meta["Name"] == *name)
         .with_context(|| format!("there is no Docker context `{name}`; see `docker context ls`"))?;
@@ -117,19 +169,32 @@ fn current_context() -> Result<(String, Option<PathBuf>)> {
         .with_context(|| format!("the Docker context `{name}` names no host"))?;
     Ok((
         host.to_owned(),
-        Some(folder.join("contexts/tls").join(id).join("docker")).filter(|at| at.join("ca.pem").exists()),
+        Some(folder.join("contexts/tls").join(id).join("docker"))
+            .filter(|at| at.join("ca.pem").exists()),
     ))
 }
 
 /// What `docker login` stored. Not being logged in is no error.
 pub fn login(host: &str) -> Option<DockerCredentials> {
-    let server = if host == "docker.io" { "https://index.docker.io/v1/" } else { host };
-    let at_server = DockerCredentials { serveraddress: Some(server.to_owned()), ..DockerCredentials::default() };
+    let server = if host == "docker.io" {
+        "https://index.docker.io/v1/"
+    } else {
+        host
+    };
+    let at_server = DockerCredentials {
+        serveraddress: Some(server.to_owned()),
+        ..DockerCredentials::default()
+    };
     let login = match docker_credential::get_credential(server).ok()? {
-        DockerCredential::IdentityToken(token) => DockerCredentials { identitytoken: Some(token), ..at_server },
-        DockerCredential::UsernamePassword(user, password) => {
-            DockerCredentials { username: Some(user), password: Some(password), ..at_server }
-        }
+        DockerCredential::IdentityToken(token) => DockerCredentials {
+            identitytoken: Some(token),
+            ..at_server
+        },
+        DockerCredential::UsernamePassword(user, password) => DockerCredentials {
+            username: Some(user),
+            password: Some(password),
+            ..at_server
+        },
     };
     Some(login)
 }

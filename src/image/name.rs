@@ -1,6 +1,6 @@
 //! Image names, valid whatever the revisions are called.
 
-use crate::bundle::Manifest;
+use crate::model::{Manifest, UserText};
 use crate::{refusal, refuse, text};
 use anyhow::Result;
 use regex::Regex;
@@ -23,26 +23,43 @@ pub struct Name {
 impl Name {
     pub fn parse(text: &str, flag: &str) -> Result<Name> {
         static NAME: LazyLock<Regex> = LazyLock::new(|| {
-            let host = r"(?:(?:[a-zA-Z0-9-]*\.[a-zA-Z0-9.-]+|[a-z0-9-]+|\[[0-9a-f:]+\])(?::[0-9]+)?/)?";
+            let host =
+                r"(?:(?:[a-zA-Z0-9-]*\.[a-zA-Z0-9.-]+|[a-z0-9-]+|\[[0-9a-f:]+\])(?::[0-9]+)?/)?";
             let version = r"(?::([A-Za-z0-9_][A-Za-z0-9_.-]{0,127}))?(?:@(sha256:[0-9a-f]{64}))?";
             Regex::new(&format!("^({host}{PATH_PART}(?:/{PATH_PART})*){version}$")).expect("valid")
         });
         let Some(found) = NAME.captures(text).filter(|found| found[1].len() <= 255) else {
-            refuse!("{flag} `{text}` is not an image name; write it as [HOST/]name[:TAG], with the name in lower case");
+            let text = UserText::new(text);
+            refuse!(
+                "{flag} `{text}` is not an image name; write it as [HOST/]name[:TAG], with the name in lower case"
+            );
         };
         Ok(Name {
             repository: found[1].to_owned(),
-            tag: found.get(3).or(found.get(2)).map_or("latest", |tag| tag.as_str()).to_owned(),
+            tag: found
+                .get(3)
+                .or(found.get(2))
+                .map_or("latest", |tag| tag.as_str())
+                .to_owned(),
         })
     }
 
     /// `profanity2-bench:master__pr-57`
     pub fn local(manifest: &Manifest) -> Name {
-        let words: Vec<&str> =
-            manifest.name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty()).collect();
-        let repository = format!("{:.100}-bench", words.join("-").to_lowercase()).replace("--", "-");
-        let sides =
-            manifest.sides.iter().map(|side| if side.variant.is_empty() { side.revision.clone() } else { side.name() });
+        let words: Vec<&str> = manifest
+            .name
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .filter(|it| !it.is_empty())
+            .collect();
+        let repository =
+            format!("{:.100}-bench", words.join("-").to_lowercase()).replace("--", "-");
+        let sides = manifest.sides.iter().map(|side| {
+            if side.variant.is_empty() {
+                side.revision.clone()
+            } else {
+                side.name()
+            }
+        });
         Name {
             repository: repository.trim_start_matches('-').to_owned(),
             tag: tag(&sides.collect::<Vec<_>>().join("__")),
@@ -61,7 +78,13 @@ impl Name {
 
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.repository, if self.tag.contains(':') { '@' } else { ':' }, self.tag)
+        write!(
+            f,
+            "{}{}{}",
+            self.repository,
+            if self.tag.contains(':') { '@' } else { ':' },
+            self.tag
+        )
     }
 }
 
@@ -72,13 +95,21 @@ fn is_host(part: &str) -> bool {
 /// Whatever loses more than a slash gets a digest, so that different revisions keep different tags.
 pub fn tag(wanted: &str) -> String {
     let plain = wanted.replace('/', "-");
-    let cleaned: String =
-        plain.chars().map(|c| if c.is_ascii_alphanumeric() || "_.-".contains(c) { c } else { '-' }).collect();
+    let cleaned: String = plain
+        .chars()
+        .map(|c| {
+            if c.is_ascii_alphanumeric() || "_.-".contains(c) {
+                c
+            } else {
+                '-'
+            }
+        })
+        .collect();
     let cleaned = cleaned.trim_start_matches(['.', '-']);
-    match cleaned == plain && (1..=MAX_TAG).contains(&cleaned.len()) {
-        true => plain,
-        false => format!("{:.1$}_{2:.8}", cleaned, MAX_TAG - 9, text::digest(wanted)),
+    if cleaned == plain && (1..=MAX_TAG).contains(&cleaned.len()) {
+        return plain;
     }
+    format!("{:.1$}_{2:.8}", cleaned, MAX_TAG - 9, text::digest(wanted))
 }
 
 /// Where to publish, checked before anything is built.
@@ -93,27 +124,45 @@ pub struct Destination {
 impl Destination {
     pub fn parse(registry: &str, name: Option<&str>, ttl: Option<&str>) -> Result<Destination> {
         let prefix = registry.trim().to_lowercase();
-        let prefix =
-            prefix.trim_start_matches("https://").trim_start_matches("http://").trim_end_matches('/').to_owned();
+        let prefix = prefix
+            .trim_start_matches("https://")
+            .trim_start_matches("http://")
+            .trim_end_matches('/')
+            .to_owned();
         let host = prefix.split('/').next().unwrap_or_default();
         if !is_host(host) || Name::parse(&format!("{prefix}/image"), "").is_err() {
-            refuse!("--registry (BENCH_REGISTRY) must be a host and perhaps a path, such as ghcr.io/USER or ttl.sh");
+            refuse!(
+                "--registry (BENCH_REGISTRY) must be a host and perhaps a path, such as ghcr.io/USER or ttl.sh"
+            );
         } else if ["ghcr.io", "docker.io"].contains(&prefix.as_str()) {
             refuse!("--registry {prefix} lacks an owner; write {prefix}/USER");
         }
         let lifetime = lifetime(ttl.unwrap_or("24h"))?;
         if ttl.is_some() && host != "ttl.sh" {
-            tracing::warn!("--ttl applies only to ttl.sh; the image stays on {host} until you delete it");
+            tracing::warn!(
+                "--ttl applies only to ttl.sh; the image stays on {host} until you delete it"
+            );
         }
         let split = |name: &str| {
-            let (repository, tag) =
-                name.split_once(':').map_or((name, None), |(repository, tag)| (repository, Some(tag.to_owned())));
+            let (repository, tag) = name
+                .split_once(':')
+                .map_or((name, None), |(repository, tag)| {
+                    (repository, Some(tag.to_owned()))
+                });
             (repository.to_lowercase(), tag)
         };
-        let destination = Destination { name: name.map(split), ttl: (host == "ttl.sh").then_some(lifetime), prefix };
+        let destination = Destination {
+            name: name.map(split),
+            ttl: (host == "ttl.sh").then_some(lifetime),
+            prefix,
+        };
         if let Some((repository, tag)) = &destination.name {
             Name::parse(
-                &format!("{}/{repository}:{}", destination.prefix, tag.as_deref().unwrap_or("tag")),
+                &format!(
+                    "{}/{repository}:{}",
+                    destination.prefix,
+                    tag.as_deref().unwrap_or("tag")
+                ),
                 "with --name,",
             )?;
         }
@@ -130,19 +179,104 @@ impl Destination {
         };
         Name {
             repository: format!("{}/{repository}", self.prefix),
-            tag: self.ttl.clone().or(tag).unwrap_or_else(|| self::tag(&local.tag)),
+            tag: self
+                .ttl
+                .clone()
+                .or(tag)
+                .unwrap_or_else(|| self::tag(&local.tag)),
         }
     }
 }
 
 /// ttl.sh knows one unit per tag, and quietly gives any other tag its default.
 fn lifetime(text: &str) -> Result<String> {
-    let time =
-        humantime::parse_duration(text).map_err(|_| refusal!("--ttl `{text}` is not a time such as 90m or 12h"))?;
+    let time = humantime::parse_duration(text)
+        .map_err(|_| refusal!("--ttl `{text}` is not a time such as 90m or 12h"))?;
     if time > MAX_TTL || time.as_secs() == 0 {
         refuse!("--ttl `{text}` must be between 1s and 24h, the most that ttl.sh allows");
     }
-    let (size, unit) =
-        [(3600, 'h'), (60, 'm')].into_iter().find(|(size, _)| time.as_secs() % size == 0).unwrap_or((1, 's'));
+    let (size, unit) = [(3600, 'h'), (60, 'm')]
+        .into_iter()
+        .find(|(size, _)| time.as_secs() % size == 0)
+        .unwrap_or((1, 's'));
     Ok(format!("{}{unit}", time.as_secs() / size))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn published(registry: &str, name: Option<&str>, ttl: Option<&str>) -> Result<String, u8> {
+        let local = Name::parse(&format!("profanity2-bench:{}", tag("master__pr/57")), "").unwrap();
+        Destination::parse(registry, name, ttl)
+            .map(|it| it.name_for(&local).to_string())
+            .map_err(|error| crate::exit::for_error(&error))
+    }
+
+    #[test]
+    fn ghcr_names_are_lower_case_and_need_an_owner() {
+        assert_eq!(
+            published("ghcr.io/MyUser/", None, None).unwrap(),
+            "ghcr.io/myuser/profanity2-bench:master__pr-57"
+        );
+        assert_eq!(
+            published("ghcr.io/me", Some("mine:v1"), None).unwrap(),
+            "ghcr.io/me/mine:v1"
+        );
+        assert_eq!(published("ghcr.io", None, None), Err(2));
+        assert_eq!(published("ghcr.io/$(x)", None, None), Err(2));
+    }
+
+    #[test]
+    fn on_ttl_sh_the_tag_is_the_lifetime() {
+        let random = published("ttl.sh", None, None).unwrap();
+        assert!(
+            regex::Regex::new("^ttl.sh/profanity2-bench-[0-9a-f-]{36}:24h$")
+                .unwrap()
+                .is_match(&random),
+            "{random}"
+        );
+        assert_eq!(
+            published("ttl.sh", Some("mine"), Some("1h30m")).unwrap(),
+            "ttl.sh/mine:90m"
+        );
+        assert_eq!(
+            published("ttl.sh", Some("mine:latest"), None).unwrap(),
+            "ttl.sh/mine:24h"
+        );
+        for ttl in ["48h", "one day", "0s"] {
+            assert_eq!(published("ttl.sh", None, Some(ttl)), Err(2));
+        }
+    }
+
+    #[test]
+    fn odd_revisions_give_distinct_tags() {
+        let long = "x".repeat(130);
+        let tags = [
+            "fix/größe#1",
+            "fix/grüße#1",
+            "HEAD~1",
+            "HEAD^1",
+            "@",
+            ".a",
+            &long,
+            &format!("{long}y"),
+        ]
+        .map(tag);
+        assert_eq!(
+            tags.iter().collect::<std::collections::HashSet<_>>().len(),
+            tags.len()
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_revision_gives_a_valid_tag(revision in "\\PC{0,200}") {
+            let name = format!("x:{}", tag(&revision));
+            prop_assert!(Name::parse(&name, "").is_ok(), "{}", name);
+        }
+    }
 }

@@ -15,38 +15,73 @@ pub async fn push(engine: &Engine, local: &Name, remote: &Name) -> Result<()> {
         engine.inspect(&local.to_string()).await?.is_some(),
         "there is no local image {local}; make it with `bench build`"
     );
-    let renaming = TagImageOptions { repo: Some(remote.repository.clone()), tag: Some(remote.tag.clone()) };
-    engine.docker.tag_image(&local.to_string(), Some(renaming)).await?;
+    let renaming = TagImageOptions {
+        repo: Some(remote.repository.clone()),
+        tag: Some(remote.tag.clone()),
+    };
+    engine
+        .docker
+        .tag_image(&local.to_string(), Some(renaming))
+        .await?;
     tracing::info!("pushing {remote}");
     let host = remote.location().0;
     let failed = |error| {
         let words = words_of(error);
-        let is_login =
-            ["unauthorized", "denied", "auth", "forbidden"].iter().any(|sign| words.to_lowercase().contains(sign));
-        let scope = if host == "ghcr.io" { ", with a classic token that has write:packages" } else { "" };
-        let advice = if is_login { format!("run `docker login {host}`{scope}") } else { "check --registry".to_owned() };
+        let is_login = ["unauthorized", "denied", "auth", "forbidden"]
+            .iter()
+            .any(|sign| words.to_lowercase().contains(sign));
+        let scope = if host == "ghcr.io" {
+            ", with a classic token that has write:packages"
+        } else {
+            ""
+        };
+        let advice = if is_login {
+            format!("run `docker login {host}`{scope}")
+        } else {
+            "check --registry".to_owned()
+        };
         anyhow!("cannot push {remote}: {words}; {advice}, then `bench publish --image {local}`")
     };
-    let options = PushImageOptions { tag: Some(remote.tag.clone()), ..PushImageOptions::default() };
-    let mut steps = std::pin::pin!(engine.docker.push_image(&remote.repository, Some(options), login(host)));
-    let (live, mut has_digest) = (LiveLine::default(), false);
+    let options = PushImageOptions {
+        tag: Some(remote.tag.clone()),
+        ..PushImageOptions::default()
+    };
+    let mut steps = std::pin::pin!(engine.docker.push_image(
+        &remote.repository,
+        Some(options),
+        login(host)
+    ));
+    let live = LiveLine::default();
+    let mut has_digest = false;
     while let Some(step) = steps.try_next().await.map_err(failed)? {
         let status = step.status.unwrap_or_default();
-        let sent = step.progress_detail.and_then(|detail| detail.current.zip(detail.total));
-        live.set(
-            &sent.map_or(status.clone(), |(sent, all)| {
-                format!("{status}: {} of {} MB", sent / 1_000_000, all / 1_000_000)
-            }),
-        );
+        let sent = step
+            .progress_detail
+            .and_then(|detail| detail.current.zip(detail.total));
+        match sent {
+            Some((sent, all)) => live.set(&format!(
+                "{status}: {} of {} MB",
+                sent / 1_000_000,
+                all / 1_000_000
+            )),
+            None => live.set(&status),
+        }
         has_digest |= status.contains("digest: ");
     }
-    ensure!(has_digest, "the push of {remote} ended before the registry confirmed it; try again");
+    ensure!(
+        has_digest,
+        "the push of {remote} ended before the registry confirmed it; try again"
+    );
     Ok(())
 }
 
 /// The lines to paste. `arguments` are the runner's.
 pub fn instructions(image: &Name, is_private: bool, arguments: &[String]) -> String {
-    let login = if is_private { format!(" --login '-u USER -p TOKEN {}'", image.location().0) } else { String::new() };
+    let login = if is_private {
+        format!(" --login '-u USER -p TOKEN {}'", image.location().0)
+    } else {
+        String::new()
+    };
     let arguments = format!(" --args {}", text::shell_words(arguments));
     format!(
         "IMAGE: {image}\n\n\

@@ -1,85 +1,134 @@
 //! When the adaptive schedule has seen enough. Its cost per launch does not grow with the run.
 
-use super::Standing;
-use crate::analysis;
-use crate::record::{Ending, Record, Sample};
-use crate::stats::{self, Estimate, Gate, MIN_ROUNDS, Pairs};
+use crate::model::{Ending, Gate, Launch, Measurements, MetricId, PerSide, SideId, Standing};
+use crate::stats::{self, Confidence, Estimate, MIN_ROUNDS, Pairs, Point};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub(super) struct Evidence {
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Decision {
+    KeepMeasuring,
+    Stop(Ending),
+}
+
+pub struct Evidence {
     sides: usize,
     launches: usize,
     /// For each metric that the schedule waits for, each side against A.
-    pairs: BTreeMap<usize, Vec<Pairs>>,
+    pairs: BTreeMap<MetricId, PerSide<Pairs>>,
 }
 
 impl Evidence {
     pub fn new(sides: usize) -> Evidence {
-        Evidence { sides, launches: 0, pairs: BTreeMap::new() }
+        Evidence {
+            sides,
+            launches: 0,
+            pairs: BTreeMap::new(),
+        }
     }
 
-    pub fn push(&mut self, record: &Record, side: usize, samples: &[Sample]) {
-        let gated = record.settings.fail_if_slower_pct.is_some();
-        for sample in samples.iter().filter(|sample| gated || record.metrics[sample.metric].primary) {
-            let pairs = self.pairs.entry(sample.metric).or_insert_with(|| vec![Pairs::default(); self.sides]);
-            let point = analysis::point(self.launches, sample);
-            match side {
-                0 => pairs[1..].iter_mut().for_each(|pairs| pairs.push_baseline(point)),
-                _ => pairs[side].push_candidate(point),
+    pub fn push(&mut self, measurements: &Measurements, launch: &Launch) {
+        let is_gated = measurements.plan.spec.fail_if_slower_pct.is_some();
+        for sample in &launch.samples {
+            if !is_gated && !measurements.metrics[sample.metric].primary {
+                continue;
+            }
+            let pairs = self
+                .pairs
+                .entry(sample.metric)
+                .or_insert_with(|| vec![Pairs::default(); self.sides].into());
+            let point = Point::new(self.launches, sample);
+            if launch.side.is_candidate() {
+                pairs[launch.side].push_candidate(point);
+            } else {
+                pairs[SideId::B..]
+                    .iter_mut()
+                    .for_each(|pairs| pairs.push_baseline(point));
             }
         }
         self.launches += 1;
     }
 
-    fn estimates(&self, side: usize) -> impl Iterator<Item = (usize, Estimate)> {
-        self.pairs.iter().filter_map(move |(metric, pairs)| Some((*metric, pairs[side].estimate()?)))
+    fn estimates(&self, side: SideId) -> impl Iterator<Item = (MetricId, Estimate)> {
+        self.pairs
+            .iter()
+            .filter_map(move |(metric, pairs)| Some((*metric, pairs[side].estimate()?)))
     }
 
-    /// `None` while any candidate needs more launches.
-    pub fn ending(&self, record: &Record, candidates: &[usize], precision_given: bool) -> Option<Ending> {
-        let (settings, confidence) = (&record.settings, record.confidence());
+    pub fn decide(&self, measurements: &Measurements, candidates: &[SideId]) -> Decision {
         let mut ending = Ending::Done;
         for &side in candidates {
-            let gate = |metric: usize, estimate: &Estimate| {
-                Some(Gate::of(
-                    confidence.interval(estimate),
-                    record.metrics[metric].better,
-                    settings.fail_if_slower_pct?,
-                ))
-            };
-            let has_lost = self.estimates(side).any(|(metric, estimate)| gate(metric, &estimate) == Some(Gate::Failed));
-            for (metric, estimate) in self.estimates(side) {
-                let gate = gate(metric, &estimate);
-                let undecided = gate == Some(Gate::Undecided) && !has_lost;
-                let wants_precision = record.metrics[metric].primary && (gate.is_none() || precision_given);
-                let is_precise =
-                    confidence.interval(&estimate).is_some_and(|it| it.precision_pct() <= settings.precision_pct);
-                if estimate.rounds < MIN_ROUNDS {
-                    return None;
-                } else if undecided || (wants_precision && !is_precise) {
-                    ending = confidence.is_limited_by_digits(&estimate).then_some(Ending::OutOfDigits)?;
-                }
+            match self.decide_for(measurements, side) {
+                Decision::KeepMeasuring => return Decision::KeepMeasuring,
+                Decision::Stop(Ending::Done) => {}
+                Decision::Stop(other) => ending = other,
             }
         }
-        Some(ending)
+        Decision::Stop(ending)
+    }
+
+    fn decide_for(&self, measurements: &Measurements, side: SideId) -> Decision {
+        let plan = &measurements.plan;
+        let confidence = Confidence::of(measurements);
+        let gate = |metric: MetricId, estimate: &Estimate| {
+            let threshold_pct = plan.spec.fail_if_slower_pct?;
+            Some(Gate::of(
+                confidence.interval(estimate),
+                measurements.metrics[metric].better,
+                threshold_pct,
+            ))
+        };
+        let has_lost = self
+            .estimates(side)
+            .any(|(metric, estimate)| gate(metric, &estimate) == Some(Gate::Failed));
+        let aims_at_precision =
+            plan.spec.fail_if_slower_pct.is_none() || plan.spec.schedule.precision_pct().is_some();
+        let mut ending = Ending::Done;
+        for (metric, estimate) in self.estimates(side) {
+            if estimate.rounds < MIN_ROUNDS {
+                return Decision::KeepMeasuring;
+            }
+            let is_undecided = gate(metric, &estimate) == Some(Gate::Undecided) && !has_lost;
+            let is_precise = confidence
+                .interval(&estimate)
+                .is_some_and(|it| it.precision_pct() <= plan.precision_pct);
+            let lacks_precision =
+                aims_at_precision && measurements.metrics[metric].primary && !is_precise;
+            if is_undecided || lacks_precision {
+                if !confidence.is_limited_by_digits(&estimate) {
+                    return Decision::KeepMeasuring;
+                }
+                ending = Ending::OutOfDigits;
+            }
+        }
+        Decision::Stop(ending)
     }
 
     pub fn standing(
         &self,
-        record: &Record,
-        candidates: &[usize],
+        measurements: &Measurements,
+        side: SideId,
         round_time: Duration,
         time_left: Duration,
     ) -> Option<Standing> {
-        let (side, confidence) = (*candidates.first()?, record.confidence());
         let (_, estimate) = self.estimates(side).next()?;
-        let interval = confidence.interval(&estimate)?;
-        // Width falls with the root of the launches.
-        let needed = estimate.rounds as f64 * (interval.precision_pct() / record.settings.precision_pct).powi(2);
-        let needed = if estimate.rounds < 4 { MIN_ROUNDS as f64 } else { needed.max(MIN_ROUNDS as f64) };
-        let seconds = (needed.ceil() - estimate.rounds as f64).max(0.0) * round_time.as_secs_f64();
-        let time_left = Duration::try_from_secs_f64(seconds).unwrap_or(time_left).min(time_left);
-        Some(Standing { side, delta_pct: stats::percent(estimate.log_ratio), interval, time_left })
+        let interval = Confidence::of(measurements).interval(&estimate)?;
+        let rounds = estimate.rounds as f64;
+        let mut needed = MIN_ROUNDS as f64;
+        if estimate.rounds >= 4 {
+            // Width falls with the root of the launches.
+            needed = needed
+                .max(rounds * (interval.precision_pct() / measurements.plan.precision_pct).powi(2));
+        }
+        let seconds = (needed.ceil() - rounds).max(0.0) * round_time.as_secs_f64();
+        let time_left = Duration::try_from_secs_f64(seconds)
+            .unwrap_or(time_left)
+            .min(time_left);
+        Some(Standing {
+            side,
+            delta_pct: stats::percent(estimate.log_ratio),
+            interval,
+            time_left,
+        })
     }
 }

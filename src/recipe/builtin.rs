@@ -7,11 +7,19 @@ macro_rules! recipes {
 }
 
 /// Names and texts.
-pub const ALL: [(&str, &str); 6] =
-    recipes!["profanity2", "erg-vanity", "erg-vanity-search", "quantus-miner", "blake-bench", "igneum-bench-cuda"];
+pub const ALL: [(&str, &str); 6] = recipes![
+    "profanity2",
+    "erg-vanity",
+    "erg-vanity-search",
+    "quantus-miner",
+    "blake-bench",
+    "igneum-bench-cuda"
+];
 
 pub fn named(name: &str) -> Option<&'static str> {
-    ALL.iter().find(|(known, _)| *known == name).map(|(_, text)| *text)
+    ALL.iter()
+        .find(|(known, _)| *known == name)
+        .map(|(_, text)| *text)
 }
 
 pub fn names() -> String {

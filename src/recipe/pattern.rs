@@ -18,8 +18,16 @@ impl Pattern {
             return None;
         }
         let captures = self.0.captures(line)?;
-        let groups = captures.iter().skip(usize::from(captures.len() > 1)).flatten();
-        Some(groups.map(|group| group.as_str().trim()).collect::<Vec<_>>().join(" "))
+        let groups = captures
+            .iter()
+            .skip(usize::from(captures.len() > 1))
+            .flatten();
+        Some(
+            groups
+                .map(|group| group.as_str().trim())
+                .collect::<Vec<_>>()
+                .join(" "),
+        )
     }
 }
 

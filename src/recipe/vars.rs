@@ -1,16 +1,21 @@
 //! A recipe's variables, and the values that users give them.
 
-use super::Recipe;
+use crate::model::Vars;
 use crate::refuse;
 use anyhow::Result;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-/// Values by name, as typed.
-pub type Vars = IndexMap<String, String>;
+/// The `[vars]` table.
+#[derive(Debug, Clone)]
+pub struct Variables(pub IndexMap<String, Var>);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(untagged, deny_unknown_fields, expecting = "a variable is \"text\", a list of words, or { size = \"64M\" }")]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "a variable is \"text\", a list of words, or { size = \"64M\" }"
+)]
 pub enum Var {
     Word(String),
     Integer(i64),
@@ -35,36 +40,43 @@ impl Var {
         match self {
             Var::Word(_) | Var::Integer(_) => Ok(vec![value.to_owned()]),
             Var::Words(_) => shlex::split(value).ok_or("has a quote that is never closed"),
-            Var::Size { .. } => {
-                size(value).map(|size| vec![size.to_string()]).ok_or("is not a size such as 4096 or 4M")
-            }
+            Var::Size { .. } => size(value)
+                .map(|size| vec![size.to_string()])
+                .ok_or("is not a size such as 4096 or 4M"),
         }
     }
 }
 
 fn size(text: &str) -> Option<u64> {
     let digits = text.trim_end_matches(char::is_alphabetic);
-    let power = ["", "K", "M", "G"].iter().position(|suffix| text[digits.len()..].eq_ignore_ascii_case(suffix))?;
+    let power = ["", "K", "M", "G"]
+        .iter()
+        .position(|suffix| text[digits.len()..].eq_ignore_ascii_case(suffix))?;
     digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
 }
 
-impl Recipe {
-    /// Every variable's value: the recipe's own, then each layer over the one before.
-    pub fn values<'a>(&self, layers: impl IntoIterator<Item = &'a Vars>) -> Result<Vars> {
-        let mut values: Vars = self.vars.iter().map(|(name, var)| (name.clone(), var.default_value())).collect();
-        for (name, value) in layers.into_iter().flatten() {
-            let Some(var) = self.vars.get(name) else {
-                let known = self.vars.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+impl Variables {
+    /// Every variable's value: the `given` one, or else the recipe's own.
+    pub fn values(&self, given: &Vars) -> Result<Vars> {
+        for (name, value) in given.iter() {
+            let Some(var) = self.0.get(name) else {
+                let known = self
+                    .0
+                    .keys()
+                    .map(String::as_str)
+                    .collect::<Vec<_>>()
+                    .join(", ");
                 let known = if known.is_empty() { "none" } else { &known };
                 refuse!(
-                    "the recipe has no variable `{name}` (it has: {known}); drop the option, or add it under [vars]"
+                    "the recipe has no variable `{name}` (it has: {known}); \
+                     drop the option, or add it under [vars]"
                 );
             };
-            if let Err(problem) = var.words(value) {
+            if let Err(problem) = var.words(value.expose()) {
                 refuse!("`{value}`, given for `{name}`, {problem}");
             }
-            values.insert(name.clone(), value.clone());
         }
-        Ok(values)
+        let own = Vars::typed(self.0.iter().map(|(name, var)| (name, var.default_value())));
+        Ok(own.with(given))
     }
 }

@@ -1,52 +1,88 @@
 //! A row per launch, and a column per metric.
 
-use super::machines;
-use crate::record::{Record, letter};
+use super::view::View;
+use crate::model::units::plain;
+use crate::model::{Launch, Metric, MetricId};
 use crate::text::printable;
-use crate::units::plain;
 use indexmap::IndexSet;
 
-const BEFORE: [&str; 9] = ["machine", "launch", "cell", "side", "revision", "commit", "variant", "start_s", "seconds"];
+const BEFORE: [&str; 9] = [
+    "machine", "launch", "cell", "side", "revision", "commit", "variant", "start_s", "seconds",
+];
 const AFTER: [&str; 4] = ["clock_mhz", "temperature_c", "power_w", "throttled"];
 
-pub fn render(records: &[Record]) -> String {
-    let heading = |metric: &crate::record::Metric| format!("{} ({})", metric.name, metric.unit).replace(" ()", "");
-    let columns: IndexSet<String> = records.iter().flat_map(|record| &record.metrics).map(heading).collect();
+pub fn render(views: &[View]) -> String {
+    let columns: IndexSet<String> = views
+        .iter()
+        .flat_map(|view| &view.measurements.metrics)
+        .map(heading)
+        .collect();
     let mut writer = csv::Writer::from_writer(Vec::new());
-    let mut write =
-        |row: Vec<String>| writer.write_record(row.iter().map(|cell| as_text(cell))).expect("writes to memory");
-    write(BEFORE.into_iter().chain(columns.iter().map(String::as_str)).chain(AFTER).map(String::from).collect());
-    let number = |value: Option<f64>| value.map(plain).unwrap_or_default();
-    for (record, machine) in records.iter().zip(machines::names(records)) {
-        let metrics: Vec<Option<usize>> =
-            columns.iter().map(|column| record.metrics.iter().position(|it| heading(it) == *column)).collect();
-        for (index, launch) in record.launches.iter().enumerate() {
-            let (side, gpu) = (&record.sides[launch.side], launch.gpu.clone().unwrap_or_default());
-            let mut row = vec![
-                machine.clone(),
-                (index + 1).to_string(),
-                record.cells[launch.cell].name(),
-                letter(launch.side).into(),
-            ];
-            row.extend([side.revision.clone(), side.commit.clone(), crate::record::assignments(&side.variant)]);
-            row.extend([plain(launch.start_s), plain(launch.seconds)]);
-            row.extend(
-                metrics.iter().map(|metric| number(metric.and_then(|metric| Some(launch.sample(metric)?.value)))),
-            );
-            row.extend([
-                number(gpu.clock_mhz),
-                number(gpu.temperature_c),
-                number(gpu.power_w),
-                gpu.throttled.join("; "),
-            ]);
-            write(row);
+    let head = BEFORE
+        .into_iter()
+        .chain(columns.iter().map(String::as_str))
+        .chain(AFTER);
+    writer
+        .write_record(head.map(as_text))
+        .expect("writes to memory");
+    for view in views {
+        let mut metrics = vec![None; columns.len()];
+        for (id, metric) in view.measurements.metrics.iter_enumerated().rev() {
+            metrics[columns
+                .get_index_of(&heading(metric))
+                .expect("it has a column")] = Some(id);
+        }
+        for (index, launch) in view.measurements.measured().enumerate() {
+            let cells = row(view, index + 1, launch, &metrics);
+            writer
+                .write_record(cells.iter().map(|cell| as_text(cell)))
+                .expect("writes to memory");
         }
     }
     String::from_utf8(writer.into_inner().expect("writes to memory")).expect("made of strings")
 }
 
+fn heading(metric: &Metric) -> String {
+    match metric.unit.as_str() {
+        "" => metric.name.clone(),
+        unit => format!("{} ({unit})", metric.name),
+    }
+}
+
+fn row(view: &View, number: usize, launch: &Launch, metrics: &[Option<MetricId>]) -> Vec<String> {
+    let figure = |value: Option<f64>| value.map(plain).unwrap_or_default();
+    let side = &view.plan.sides[launch.side];
+    let mut row = vec![
+        view.machine.clone(),
+        number.to_string(),
+        view.plan.cells[launch.cell].name(),
+        launch.side.to_string(),
+        side.revision.clone(),
+        side.commit.clone(),
+        side.variant.to_string(),
+        plain(launch.start_s),
+        plain(launch.seconds),
+    ];
+    for metric in metrics {
+        let sample = metric.and_then(|metric| launch.sample(metric));
+        row.push(figure(sample.map(|sample| sample.value)));
+    }
+    let gpu = launch.gpu.clone().unwrap_or_default();
+    row.extend([
+        figure(gpu.clock_mhz),
+        figure(gpu.temperature_c),
+        figure(gpu.power_w),
+        gpu.throttled.join("; "),
+    ]);
+    row
+}
+
 /// A spreadsheet would run a cell that starts like a formula.
 fn as_text(cell: &str) -> String {
     let cell = printable(cell);
-    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{cell}")
+    } else {
+        cell
+    }
 }

@@ -1,66 +1,109 @@
 //! A sweep's grid of the primary metric, and each side's best cell.
 
 use super::table::Table;
-use crate::record::{self, Comparison, Ending, Record, letter};
+use super::view::{ResultView, View};
+use crate::model::units::Scale;
+use crate::model::{CellId, CellLaunches, Ending, Metric, MetricId, PerCell, SideId};
 use crate::stats;
-use crate::units::Scale;
 use std::collections::HashMap;
 
-/// The primary metric's results, by cell and side.
-pub fn primary_results(record: &Record) -> HashMap<(usize, usize), &Comparison> {
-    record
-        .results
-        .iter()
-        .filter(|result| result.metric == 0)
-        .map(|result| ((result.cell, result.side), result))
-        .collect()
+pub struct Sweep<'a> {
+    view: &'a View<'a>,
+    by_cell: PerCell<CellLaunches<'a>>,
+    results: HashMap<(CellId, SideId), ResultView<'a>>,
 }
 
-/// Why a side has no figure in a cell.
-pub fn gap(record: &Record, cell: usize, side: usize) -> &'static str {
-    match &record.cells[cell] {
-        _ if record.has_failed(side, cell) => "failed",
-        cell if cell.unsupported.contains(&side) => "-",
-        cell if cell.ending == Ending::NotReached => "not reached",
-        _ => "-",
+impl<'a> Sweep<'a> {
+    pub fn of(view: &'a View<'a>) -> Option<Sweep<'a>> {
+        if !view.plan.is_sweep() {
+            return None;
+        }
+        let primary = view
+            .results()
+            .filter(|result| result.row.metric == MetricId::FIRST);
+        let results = primary
+            .map(|result| ((result.row.cell, result.row.side), result))
+            .collect();
+        Some(Sweep {
+            view,
+            by_cell: view.measurements.by_cell(),
+            results,
+        })
     }
-}
 
-pub fn grid(record: &Record) -> Option<Table> {
-    if !record.is_sweep() {
-        return None;
+    pub fn metric(&self) -> Option<&'a Metric> {
+        self.view.measurements.metrics.first()
     }
-    let (by_cell, results, sides) = (record.launches_by_cell(), primary_results(record), record.sides.len());
-    let mut table = Table::headed(["cell"]);
-    if record.metrics.len() > 1 {
-        table.head[0] = format!("{} by cell", record.metrics[0].name);
+
+    pub fn median(&self, cell: CellId, side: SideId) -> Option<f64> {
+        let median = stats::median(self.by_cell[cell].values(side, MetricId::FIRST));
+        (median.is_finite() && !self.view.measurements.has_failed(side, cell)).then_some(median)
     }
-    table.head.extend((0..sides).map(|side| letter(side).to_string()));
-    table.head.extend((1..sides).map(|side| format!("{} vs A", letter(side))));
-    let unit = record.metrics.first().map_or("", |metric| &metric.unit);
-    for (index, cell) in record.cells.iter().enumerate().filter(|(_, cell)| cell.winners.is_empty()) {
-        let figure = |side: usize| match stats::median(record::values(&by_cell[index], side, 0)) {
-            median if median.is_finite() && !record.has_failed(side, index) => {
-                Scale::fitting(median, unit).show(median)
+
+    /// Why a side has no figure in a cell.
+    pub fn gap(&self, cell: CellId, side: SideId) -> &'static str {
+        if self.view.measurements.has_failed(side, cell) {
+            "failed"
+        } else if self.view.measurements.cells[cell].ending == Ending::NotReached {
+            "not reached"
+        } else {
+            "-"
+        }
+    }
+
+    /// `+4.8% faster`
+    pub fn change(&self, cell: CellId, side: SideId) -> Option<String> {
+        let result = self.results.get(&(cell, side))?;
+        Some(format!("{} {}", result.delta(), result.verdict()))
+    }
+
+    pub fn winner(&self, side: SideId) -> Option<CellId> {
+        *self.view.measurements.cells[self.view.best_cell()?]
+            .winners
+            .get(side)?
+    }
+
+    /// `best for A: batch=4M,width=64`, for each side that has one.
+    pub fn winners(&self) -> Vec<String> {
+        let plan = self.view.plan;
+        let winner = |side| {
+            Some(format!(
+                "best for {side}: {}",
+                plan.cells[self.winner(side)?].name()
+            ))
+        };
+        plan.sides.keys().filter_map(winner).collect()
+    }
+
+    pub fn grid(&self) -> Table {
+        let plan = self.view.plan;
+        let mut table = Table::headed([match self.metric() {
+            Some(metric) if self.view.measurements.metrics.len() > 1 => {
+                format!("{} by cell", metric.name)
             }
-            _ => gap(record, index, side).to_owned(),
-        };
-        let change = |side| {
-            results
-                .get(&(index, side))
-                .map_or("-".to_owned(), |it| format!("{} {}", it.shown_delta(), it.verdict.word()))
-        };
+            _ => "cell".to_owned(),
+        }]);
         table
-            .rows
-            .push([cell.name()].into_iter().chain((0..sides).map(figure)).chain((1..sides).map(change)).collect());
+            .head
+            .extend(plan.sides.keys().map(|side| side.to_string()));
+        table
+            .head
+            .extend(plan.candidates().map(|side| format!("{side} vs A")));
+        let unit = self.metric().map_or("", |metric| &metric.unit);
+        for (id, cell) in plan
+            .cells
+            .iter_enumerated()
+            .filter(|(_, cell)| cell.is_swept())
+        {
+            let figures = plan.sides.keys().map(|side| match self.median(id, side) {
+                Some(median) => Scale::fitting(median, unit).show(median),
+                None => self.gap(id, side).to_owned(),
+            });
+            let changes = plan
+                .candidates()
+                .map(|side| self.change(id, side).unwrap_or("-".to_owned()));
+            table.push([cell.name()].into_iter().chain(figures).chain(changes));
+        }
+        table
     }
-    Some(table)
-}
-
-/// `best for A: batch=4M,width=64`, for each side that has one.
-pub fn winners(record: &Record) -> Vec<String> {
-    let winners = record.cells.last().into_iter().flat_map(|cell| cell.winners.iter().enumerate());
-    winners
-        .filter_map(|(side, cell)| Some(format!("best for {}: {}", letter(side), record.cells[(*cell)?].name())))
-        .collect()
 }

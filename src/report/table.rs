@@ -2,6 +2,8 @@
 
 use crate::text::printable;
 
+const WIDEST_COLUMN: usize = 200;
+
 #[derive(Debug, Default)]
 pub struct Table {
     pub head: Vec<String>,
@@ -9,23 +11,49 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn headed<const N: usize>(head: [&str; N]) -> Table {
-        Table { head: head.map(String::from).to_vec(), rows: Vec::new() }
+    pub fn headed<S: Into<String>>(head: impl IntoIterator<Item = S>) -> Table {
+        Table {
+            head: head.into_iter().map(S::into).collect(),
+            rows: Vec::new(),
+        }
+    }
+
+    pub fn push(&mut self, cells: impl IntoIterator<Item = String>) {
+        self.rows.push(cells.into_iter().collect());
     }
 
     pub fn aligned(&self) -> Vec<String> {
-        let rows: Vec<Vec<String>> = [&self.head]
-            .into_iter()
-            .chain(&self.rows)
-            .map(|row| row.iter().map(|it| printable(it)).collect())
+        let all = [&self.head].into_iter().chain(&self.rows);
+        let rows: Vec<Vec<String>> = all
+            .map(|row| row.iter().map(|cell| printable(cell)).collect())
             .collect();
-        let width = |column: usize| {
-            rows.iter().filter_map(|row| row.get(column)).map(|it| it.chars().count()).max().unwrap_or(0)
-        };
-        let widths: Vec<usize> = (0..self.head.len()).map(width).map(|width| width.min(200)).collect();
-        let line = |row: &Vec<String>| {
-            row.iter().zip(&widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect::<String>()
-        };
-        rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
+        let mut widths = vec![0; self.head.len()];
+        for row in &rows {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = cell.chars().count().clamp(*width, WIDEST_COLUMN);
+            }
+        }
+        let mut lines = Vec::new();
+        for row in &rows {
+            let line: String = row
+                .iter()
+                .zip(&widths)
+                .map(|(cell, width)| format!("{cell:<width$}  "))
+                .collect();
+            lines.push(line.trim_end().to_owned());
+        }
+        lines
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Table;
+
+    #[test]
+    fn columns_are_as_wide_as_their_widest_cell() {
+        let mut table = Table::headed(["a", "long"]);
+        table.push(["größe".to_owned(), "b".to_owned()]);
+        assert_eq!(table.aligned(), ["a      long", "größe  b"]);
     }
 }

@@ -1,8 +1,8 @@
 //! A commit's tree as files: submodules, symbolic links and executable bits included.
 
-use super::Source;
 use super::mirror::Mirror;
-use crate::text;
+use super::repository::Source;
+use crate::model::UserText;
 use anyhow::{Context, Result, ensure};
 use git2::{Oid, Repository};
 use std::ffi::OsStr;
@@ -25,7 +25,7 @@ pub struct Exported {
 /// A repository to export from, and what its submodules are found by.
 struct Origin<'a> {
     objects: &'a Repository,
-    url: &'a str,
+    url: &'a UserText,
     checkout: Option<&'a Path>,
     nesting: usize,
 }
@@ -33,13 +33,21 @@ struct Origin<'a> {
 impl Source {
     /// `target` must not exist yet.
     pub fn export(&self, commit: Oid, target: &Path) -> Result<Exported> {
-        let url = self.url.as_deref().unwrap_or(&self.address);
-        let origin = Origin { objects: &self.objects()?, url, checkout: self.checkout(), nesting: 0 };
+        let url = &self.url.clone().unwrap_or(UserText::open(&self.address));
+        let origin = Origin {
+            objects: &self.objects()?,
+            url,
+            checkout: self.checkout(),
+            nesting: 0,
+        };
         let mut exported = Exported::default();
         origin
             .export(commit, target, &mut exported)
             .with_context(|| format!("cannot export {commit:.7} to {}", target.display()))?;
-        exported.lfs_pointers.iter_mut().for_each(|path| *path = path.strip_prefix(target).unwrap_or(path).to_owned());
+        exported
+            .lfs_pointers
+            .iter_mut()
+            .for_each(|path| *path = path.strip_prefix(target).unwrap_or(path).to_owned());
         Ok(exported)
     }
 }
@@ -54,8 +62,13 @@ impl Origin<'_> {
             std::fs::create_dir(target.join(&folder))?;
             for entry in &self.objects.find_tree(tree)? {
                 let name = entry.name_bytes();
-                let is_plain = !name.contains(&b'/') && name != b".." && !name.eq_ignore_ascii_case(b".git");
-                ensure!(is_plain, "the tree holds the unsafe name `{}`", String::from_utf8_lossy(name));
+                let is_plain =
+                    !name.contains(&b'/') && name != b".." && !name.eq_ignore_ascii_case(b".git");
+                ensure!(
+                    is_plain,
+                    "the tree holds the unsafe name `{}`",
+                    String::from_utf8_lossy(name)
+                );
                 let path = folder.join(OsStr::from_bytes(name));
                 let destination = target.join(&path);
                 match entry.filemode() {
@@ -72,12 +85,20 @@ impl Origin<'_> {
                             .objects
                             .find_blob(entry.id())
                             .context("a file is missing; is this a partial clone?")?;
-                        let file =
-                            File::options().write(true).create_new(true).mode(mode as u32 & 0o777).open(&destination);
-                        let mut file = file.with_context(|| format!("cannot write {}", path.display()))?;
+                        let file = File::options()
+                            .write(true)
+                            .create_new(true)
+                            .mode(mode as u32 & 0o777)
+                            .open(&destination);
+                        let mut file =
+                            file.with_context(|| format!("cannot write {}", path.display()))?;
                         file.write_all(blob.content())?;
                         file.set_modified(now)?;
-                        exported.lfs_pointers.extend(blob.content().starts_with(LFS_POINTER).then_some(destination));
+                        exported.lfs_pointers.extend(
+                            blob.content()
+                                .starts_with(LFS_POINTER)
+                                .then_some(destination),
+                        );
                     }
                 }
             }
@@ -85,39 +106,61 @@ impl Origin<'_> {
         Ok(())
     }
 
-    fn submodule(&self, parent: Oid, path: &Path, commit: Oid, target: &Path, exported: &mut Exported) -> Result<()> {
-        ensure!(self.nesting < MAX_NESTING, "submodules are nested more than {MAX_NESTING} deep");
+    fn submodule(
+        &self,
+        parent: Oid,
+        path: &Path,
+        commit: Oid,
+        target: &Path,
+        exported: &mut Exported,
+    ) -> Result<()> {
+        ensure!(
+            self.nesting < MAX_NESTING,
+            "submodules are nested more than {MAX_NESTING} deep"
+        );
         let Some(url) = self.submodule_url(parent, path)? else {
             // git, too, leaves an empty folder for a link that .gitmodules does not list.
             return Ok(std::fs::create_dir(target)?);
         };
         let checkout = self.checkout.map(|checkout| checkout.join(path));
-        let initialised =
-            checkout.as_ref().and_then(|it| Repository::open(it).ok()).filter(|it| it.find_commit(commit).is_ok());
+        let initialised = checkout
+            .as_ref()
+            .and_then(|it| Repository::open(it).ok())
+            .filter(|it| it.find_commit(commit).is_ok());
         let objects = match initialised {
             Some(repository) => repository,
             None => {
                 // Else a pull request could have the user's other repositories baked into a public image.
                 ensure!(
-                    !is_on_this_machine(&url) || is_on_this_machine(self.url),
+                    !is_on_this_machine(url.expose()) || is_on_this_machine(self.url.expose()),
                     "{url} is a local path, named by a remote repository"
                 );
                 let mut mirror = Mirror::open(&url)?;
                 if mirror.repository.find_commit(commit).is_err() {
                     let found = super::resolve::find_remote(&mut mirror, &commit.to_string())?;
                     found.with_context(|| {
-                        format!("{} lacks its commit {commit}; was it pushed?", text::without_secrets(&url))
+                        format!("{url} lacks its commit {commit}; was it pushed?")
                     })?;
                 }
                 mirror.repository
             }
         };
-        Origin { objects: &objects, url: &url, checkout: checkout.as_deref(), nesting: self.nesting + 1 }
-            .export(commit, target, exported)
+        Origin {
+            objects: &objects,
+            url: &url,
+            checkout: checkout.as_deref(),
+            nesting: self.nesting + 1,
+        }
+        .export(commit, target, exported)
     }
 
-    fn submodule_url(&self, parent: Oid, path: &Path) -> Result<Option<String>> {
-        let Ok(entry) = self.objects.find_commit(parent)?.tree()?.get_path(Path::new(".gitmodules")) else {
+    fn submodule_url(&self, parent: Oid, path: &Path) -> Result<Option<UserText>> {
+        let Ok(entry) = self
+            .objects
+            .find_commit(parent)?
+            .tree()?
+            .get_path(Path::new(".gitmodules"))
+        else {
             return Ok(None);
         };
         let mut file = tempfile::NamedTempFile::new()?;
@@ -127,7 +170,10 @@ impl Origin<'_> {
         while let Some(entry) = paths.next().transpose()? {
             if Path::new(OsStr::from_bytes(entry.value_bytes())) == path {
                 let key = format!("{}url", entry.name()?.trim_end_matches("path"));
-                return Ok(Some(joined(self.url, &modules.get_string(&key)?)));
+                return Ok(Some(UserText::new(&joined(
+                    self.url.expose(),
+                    &modules.get_string(&key)?,
+                ))));
             }
         }
         Ok(None)
@@ -146,7 +192,12 @@ fn joined(parent: &str, url: &str) -> String {
     let mut joined = format!("{}/", parent.trim_end_matches('/'));
     for part in url.split('/').filter(|part| !["", "."].contains(part)) {
         match part {
-            ".." => joined.truncate(joined.trim_end_matches('/').rfind(['/', ':']).map_or(0, |at| at + 1)),
+            ".." => joined.truncate(
+                joined
+                    .trim_end_matches('/')
+                    .rfind(['/', ':'])
+                    .map_or(0, |at| at + 1),
+            ),
             part => joined.extend([part, "/"]),
         }
     }
@@ -157,7 +208,13 @@ fn joined(parent: &str, url: &str) -> String {
 mod tests {
     #[test]
     fn a_relative_url_starts_from_the_parents() {
-        assert_eq!(super::joined("https://host/me/app.git", "../lib.git"), "https://host/me/lib.git");
-        assert_eq!(super::joined("git@host:me/app", "../../you/lib"), "git@host:you/lib");
+        assert_eq!(
+            super::joined("https://host/me/app.git", "../lib.git"),
+            "https://host/me/lib.git"
+        );
+        assert_eq!(
+            super::joined("git@host:me/app", "../../you/lib"),
+            "git@host:you/lib"
+        );
     }
 }

@@ -1,8 +1,7 @@
 //! How wide an interval must be, given how the run decides to stop.
 
-use super::{Estimate, percent};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use super::pairs::Estimate;
+use crate::model::{Interval, Measurements, Schedule};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// The adaptive schedule does not look at fewer rounds than this.
@@ -29,53 +28,64 @@ pub struct Confidence {
     pub comparisons: usize,
 }
 
-/// Bounds on a change, in percent.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Interval {
-    pub low_pct: f64,
-    pub high_pct: f64,
-}
-
-impl Interval {
-    pub fn contains(&self, pct: f64) -> bool {
-        self.low_pct <= pct && pct <= self.high_pct
-    }
-
-    pub fn widened_to(self, pct: f64) -> Interval {
-        Interval { low_pct: self.low_pct.min(pct), high_pct: self.high_pct.max(pct) }
-    }
-
-    /// Half the width in percentage points. Past a doubling, points grow with the ratio and are scaled back.
-    pub fn precision_pct(&self) -> f64 {
-        let ratio = 1.0 + (self.low_pct + self.high_pct) / 200.0;
-        (self.high_pct - self.low_pct) / 2.0 / (ratio / 2.0).max(1.0)
-    }
+/// A ratio's logarithm as a change in percent.
+pub fn percent(log_ratio: f64) -> f64 {
+    log_ratio.exp_m1() * 100.0
 }
 
 impl Confidence {
+    pub fn of(measurements: &Measurements) -> Confidence {
+        let plan = &measurements.plan;
+        let stopping = match (plan.spec.schedule, plan.spec.fail_if_slower_pct) {
+            (Schedule::Fixed { .. }, _) => Stopping::Planned,
+            (Schedule::Adaptive { .. }, None) => Stopping::OnWidth,
+            (Schedule::Adaptive { .. }, Some(_)) => Stopping::OnDecision,
+        };
+        let comparisons = measurements.metrics.len() * plan.candidates().count() * plan.cells.len();
+        Confidence {
+            stopping,
+            comparisons,
+        }
+    }
+
     pub fn interval(&self, estimate: &Estimate) -> Option<Interval> {
         let half = self.scatter(estimate)?.max(estimate.rounding);
-        let interval = Interval { low_pct: percent(estimate.centre - half), high_pct: percent(estimate.centre + half) };
-        interval.high_pct.is_finite().then(|| interval.widened_to(percent(estimate.log_ratio)))
+        let interval = Interval {
+            low_pct: percent(estimate.centre - half),
+            high_pct: percent(estimate.centre + half),
+        };
+        interval
+            .high_pct
+            .is_finite()
+            .then(|| interval.widened_to(percent(estimate.log_ratio)))
     }
 
     /// Whether the printed digits, not the number of launches, set the width.
     pub fn is_limited_by_digits(&self, estimate: &Estimate) -> bool {
-        self.scatter(estimate).is_some_and(|half| half <= estimate.rounding)
+        self.scatter(estimate)
+            .is_some_and(|half| half <= estimate.rounding)
     }
 
     /// About how many rounds in all would bring half the width down to `half_pct`.
     pub fn rounds_for(&self, estimate: &Estimate, half_pct: f64) -> Option<usize> {
         let per_round = estimate.std_error? * (estimate.rounds as f64).sqrt();
         let wanted = half_pct / 100.0 / estimate.log_ratio.exp().min(2.0);
-        let grow = |rounds: &usize| Some(rounds + 1 + rounds / 8).filter(|rounds| *rounds < 100_000_000);
-        let narrow_enough =
-            |rounds: &usize| self.multiplier(*rounds, rounds - 1) * per_round / (*rounds as f64).sqrt() <= wanted;
-        std::iter::successors(Some(estimate.rounds), grow).find(narrow_enough).filter(|_| estimate.rounding <= wanted)
+        if estimate.rounding > wanted {
+            return None;
+        }
+        let mut rounds = estimate.rounds;
+        while rounds < 100_000_000 {
+            if self.multiplier(rounds, rounds - 1) * per_round / (rounds as f64).sqrt() <= wanted {
+                return Some(rounds);
+            }
+            rounds += 1 + rounds / 8;
+        }
+        None
     }
 
     fn scatter(&self, estimate: &Estimate) -> Option<f64> {
-        Some(self.multiplier(estimate.rounds, estimate.freedom) * estimate.std_error?).filter(|half| half.is_finite())
+        Some(self.multiplier(estimate.rounds, estimate.freedom) * estimate.std_error?)
+            .filter(|half| half.is_finite())
     }
 
     fn multiplier(&self, rounds: usize, freedom: usize) -> f64 {
@@ -107,7 +117,10 @@ mod tests {
     #[test]
     fn quantiles_match_the_tables() {
         for (freedom, quantile) in [(2, 4.303), (5, 2.571), (30, 2.042), (100_000, 1.962)] {
-            assert!((super::two_sided_t(0.05, freedom) - quantile).abs() < 0.001, "{freedom}");
+            assert!(
+                (super::two_sided_t(0.05, freedom) - quantile).abs() < 0.001,
+                "{freedom}"
+            );
         }
     }
 }

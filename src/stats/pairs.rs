@@ -1,5 +1,7 @@
 //! One candidate against A, accumulated launch by launch in constant time.
 
+use crate::model::Sample;
+
 /// Below this many pairs their scatter is too poorly known, and the sides are pooled instead.
 const PAIRED_FROM: usize = 4;
 /// 95% of differences between two rounding errors are within this share of a printed digit.
@@ -15,6 +17,19 @@ pub struct Point {
     pub step: f64,
     /// Relative variance from counting random events.
     pub counting_variance: f64,
+}
+
+impl Point {
+    pub fn new(position: usize, sample: &Sample) -> Point {
+        Point {
+            position,
+            log_value: sample.value.ln(),
+            step: sample.step,
+            counting_variance: sample
+                .events
+                .map_or(0.0, |events| 1.0 / events.max(1) as f64),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -60,8 +75,10 @@ struct Neighbours {
 
 impl Neighbours {
     fn push(&mut self, baseline: Point, candidate: Point) {
-        self.difference.push(candidate.log_value - baseline.log_value);
-        self.distance.push(candidate.position.abs_diff(baseline.position) as f64);
+        self.difference
+            .push(candidate.log_value - baseline.log_value);
+        self.distance
+            .push(candidate.position.abs_diff(baseline.position) as f64);
     }
 }
 
@@ -113,15 +130,22 @@ impl Pairs {
             _ => self.before.distance.mean / (self.before.distance.mean + self.after.distance.mean),
         };
         let log_ratio = (1.0 - share_after) * before.mean + share_after * after.mean;
-        let mut estimate =
-            Estimate { rounds, log_ratio, centre: log_ratio, std_error: None, freedom: 0, rounding: 0.0 };
+        let mut estimate = Estimate {
+            rounds,
+            log_ratio,
+            centre: log_ratio,
+            std_error: None,
+            freedom: 0,
+            rounding: 0.0,
+        };
         if rounds == 1 {
             return Some(estimate);
         }
         let (launch_variance, squared_weights);
         if rounds < PAIRED_FROM {
             let (a, b) = (&self.baselines, &self.candidates);
-            (estimate.centre, estimate.freedom) = (b.mean - a.mean, a.count + b.count - 2);
+            estimate.centre = b.mean - a.mean;
+            estimate.freedom = a.count + b.count - 2;
             launch_variance = a.pooled_variance(b);
             squared_weights = 1.0 / a.count as f64 + 1.0 / b.count as f64;
         } else {
@@ -142,7 +166,38 @@ impl Pairs {
 
 /// Inner launches stand in two differences, and the launches at the ends in one.
 fn squared_weights_of(before: usize, after: usize, share_after: f64) -> f64 {
-    let (early, late) = ((1.0 - share_after) / before as f64, share_after / after as f64);
+    let (early, late) = (
+        (1.0 - share_after) / before as f64,
+        share_after / after as f64,
+    );
     let last = if after == before { late } else { early };
     (before + after - 1) as f64 * (early + late).powi(2) + early.powi(2) + last.powi(2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steady_drift_cancels() {
+        let mut pairs = Pairs::default();
+        for position in 0..12 {
+            let drifted = Point {
+                position,
+                log_value: -0.02 * position as f64,
+                ..Point::default()
+            };
+            if position % 2 == 0 {
+                pairs.push_baseline(drifted);
+            } else {
+                pairs.push_candidate(Point {
+                    log_value: drifted.log_value + 0.1,
+                    ..drifted
+                });
+            }
+        }
+        let estimate = pairs.estimate().unwrap();
+        assert_eq!(estimate.rounds, 6);
+        assert!((estimate.log_ratio - 0.1).abs() < 1e-12, "{estimate:?}");
+    }
 }

@@ -20,7 +20,19 @@ pub fn odd_ones(values: &[f64]) -> Vec<usize> {
     let distance = |value: &f64| (value / middle).ln().abs();
     let robust_deviation = 1.4826 * median(values.iter().map(distance));
     let limit = (5.0 * robust_deviation).max(0.03);
-    (0..values.len()).filter(|&index| distance(&values[index]) > limit).collect()
+    (0..values.len())
+        .filter(|&index| distance(&values[index]) > limit)
+        .collect()
+}
+
+/// The medians of up to `most` equal parts, in order.
+pub fn levels(values: &[f64], most: usize) -> Vec<f64> {
+    let count = values.len().min(most);
+    let part =
+        |index: usize| &values[index * values.len() / count..(index + 1) * values.len() / count];
+    (0..count)
+        .map(|index| median(part(index).iter().copied()))
+        .collect()
 }
 
 /// The relative change from the first readings to the last, or 0 unless they move steadily one way.
@@ -28,18 +40,25 @@ pub fn trend(values: &[f64]) -> f64 {
     if values.len() < 5 {
         return 0.0;
     }
-    let count = values.len().min(6);
-    let part = |index: usize| &values[index * values.len() / count..(index + 1) * values.len() / count];
-    let levels: Vec<f64> = (0..count).map(|index| median(part(index).iter().copied())).collect();
+    let levels = levels(values, 6);
+    let count = levels.len();
     let change = levels[count - 1] - levels[0];
-    let later_minus_earlier = (0..count).flat_map(|later| (0..later).map(move |earlier| (later, earlier)));
-    let agreement: f64 = later_minus_earlier
-        .map(|(later, earlier)| (levels[later] - levels[earlier]) * change)
-        .filter(|moved| *moved != 0.0)
-        .map(f64::signum)
-        .sum();
+    // Pairs of levels that move with the change, less those that move against it.
+    let mut agreement = 0.0;
+    for later in 0..count {
+        for earlier in 0..later {
+            let moved = (levels[later] - levels[earlier]) * change;
+            if moved != 0.0 {
+                agreement += moved.signum();
+            }
+        }
+    }
     let steady = agreement >= 0.73 * (count * (count - 1) / 2) as f64;
-    if steady { change / median(values.iter().copied()) } else { 0.0 }
+    if steady {
+        change / median(values.iter().copied())
+    } else {
+        0.0
+    }
 }
 
 /// The change in log value over the whole run that all sides share, when it is more than chance.
@@ -47,7 +66,10 @@ pub fn trend(values: &[f64]) -> f64 {
 pub fn drift(sides: &[Vec<(f64, f64)>]) -> Option<f64> {
     let (mut xx, mut xy, mut yy, mut freedom) = (0.0, 0.0, 0.0, 0);
     for side in sides.iter().filter(|side| !side.is_empty()) {
-        let (mean_x, mean_y) = (side.iter().map(|point| point.0).mean(), side.iter().map(|point| point.1).mean());
+        let (mean_x, mean_y) = (
+            side.iter().map(|point| point.0).mean(),
+            side.iter().map(|point| point.1).mean(),
+        );
         for (x, y) in side {
             xx += (x - mean_x).powi(2);
             xy += (x - mean_x) * (y - mean_y);

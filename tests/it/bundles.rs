@@ -2,12 +2,18 @@
 
 use crate::support::*;
 
-const MAKEFILE: &str =
-    "prog: speed\n\tprintf '#!/bin/sh\\necho speed: %s H/s\\n' $$(cat speed) > prog\n\tchmod +x prog\n";
+const MAKEFILE: &str = "prog: speed\n\tprintf '#!/bin/sh\\necho speed: %s H/s\\n' $$(cat speed) > prog\n\tchmod +x prog\n";
 
 fn made() -> Project {
     let project = Project::new();
-    project.commit("main", &[("bench.toml", RECIPE), ("Makefile", MAKEFILE), ("speed", "100")]);
+    project.commit(
+        "main",
+        &[
+            ("bench.toml", RECIPE),
+            ("Makefile", MAKEFILE),
+            ("speed", "100"),
+        ],
+    );
     project.commit("new", &[("speed", "200")]);
     project.commit("third", &[("speed", "300")]);
     project
@@ -16,39 +22,63 @@ fn made() -> Project {
 #[test]
 fn a_bundle_can_be_moved() {
     let project = made();
-    let ran = project.run("prepare main new --workdir ../made").exits(0).says("build: make");
+    let ran = project
+        .run("prepare main new --workdir ../made")
+        .exits(0)
+        .says("build: make");
     assert_eq!(ran.last_line(), project.path("made").to_str().unwrap());
     std::fs::rename(project.path("made"), project.path("else where")).unwrap();
     std::fs::remove_dir_all(project.path("repo/.git")).unwrap();
-    project.run("run --root '../else where' --repeats 2").gives("a_value=100 b_value=200");
+    project
+        .run("run --root '../else where' --repeats 2")
+        .gives("a_value=100 b_value=200");
     project.run("run").refuses("bench prepare");
 }
 
 #[test]
 fn a_workdir_is_rebuilt_for_whatever_changed() {
     let project = made();
-    let compare = |words: &str| project.run(&format!("compare {words} --workdir ../work --repeats 1"));
+    let compare =
+        |words: &str| project.run(&format!("compare {words} --workdir ../work --repeats 1"));
     compare("main new").gives("b_value=200");
-    compare("main new").gives("b_value=200").never_says("building");
-    compare("main new --force").exits(0).never_says("already built");
+    compare("main new")
+        .gives("b_value=200")
+        .never_says("building");
+    compare("main new --force")
+        .exits(0)
+        .never_says("already built");
     compare("third main").gives("a_value=300 b_value=100");
     compare("third main --build 'echo 5 > speed; make'").gives("a_value=5 b_value=5");
-    project.write("other.toml", format!("build = 'echo 6 > speed; make'\n{RECIPE}"));
+    project.write(
+        "other.toml",
+        format!("build = 'echo 6 > speed; make'\n{RECIPE}"),
+    );
     compare("third main --recipe ../other.toml").gives("a_value=6");
 }
 
 #[test]
 fn a_side_never_keeps_anothers_paths_or_another_variants_cache() {
     let project = made();
-    let build =
-        r##"--repeats 1 --build 'printf "#!/bin/sh\necho speed: \$(cat \"$PWD/speed\") H/s" > prog; chmod +x prog'"##;
-    project.run(&format!("compare main main --workdir ../work {build}")).gives("b_value=100");
-    project.run(&format!("compare new main --workdir ../work {build}")).gives("a_value=200 b_value=100");
+    let build = r##"--repeats 1 --build 'printf "#!/bin/sh\necho speed: \$(cat \"$PWD/speed\") H/s" > prog; chmod +x prog'"##;
+    project
+        .run(&format!("compare main main --workdir ../work {build}"))
+        .gives("b_value=100");
+    project
+        .run(&format!("compare new main --workdir ../work {build}"))
+        .gives("a_value=200 b_value=100");
 
     let recipe = format!("vars.k = '1'\n{}", RECIPE.replace("./prog", "./prog {k}"));
-    let project = Project::with_recipe(&recipe, "", "test -e kernel || echo \"speed: $1 H/s\" > kernel; cat kernel");
+    let project = Project::with_recipe(
+        &recipe,
+        "",
+        "test -e kernel || echo \"speed: $1 H/s\" > kernel; cat kernel",
+    );
     for k in [200, 50] {
-        project.run(&format!("compare --vary k=100,{k} --workdir ../work --repeats 1")).gives(&format!("b_value={k}"));
+        project
+            .run(&format!(
+                "compare --vary k=100,{k} --workdir ../work --repeats 1"
+            ))
+            .gives(&format!("b_value={k}"));
     }
 }
 
@@ -64,8 +94,14 @@ fn an_interrupted_or_failed_build_leaves_nothing_to_run() {
     wait_until(|| project.path("once").exists());
     signal(child, nix::sys::signal::SIGINT).exits(130);
     project.run("run").refuses("holds no bundle");
-    project.run(&format!("prepare main new {waits}")).exits(0).never_says("already built");
-    project.compare("--build 'echo x.c:1: error: oh no; false; true'").fails("A, main").says("| x.c:1: error: oh no");
+    project
+        .run(&format!("prepare main new {waits}"))
+        .exits(0)
+        .never_says("already built");
+    project
+        .compare("--build 'echo x.c:1: error: oh no; false; true'")
+        .fails("A, main")
+        .says("| x.c:1: error: oh no");
 }
 
 #[test]
@@ -78,16 +114,26 @@ fn a_workdir_with_the_users_files_is_refused() {
 
 #[test]
 fn no_cache_is_shared_between_the_sides() {
-    for place in
-        ["$HOME", "$XDG_CACHE_HOME", "$CUDA_CACHE_PATH", "$POCL_CACHE_DIR", "$TMPDIR", "${CARGO_TARGET_DIR:-.}"]
-    {
+    for place in [
+        "$HOME",
+        "$XDG_CACHE_HOME",
+        "$CUDA_CACHE_PATH",
+        "$POCL_CACHE_DIR",
+        "$TMPDIR",
+        "${CARGO_TARGET_DIR:-.}",
+    ] {
         let caching = |speed: u32| {
-            format!("k=\"{place}/kernel\"; test -e \"$k\" || echo 'speed: {speed} H/s' > \"$k\"; cat \"$k\"")
+            format!(
+                "k=\"{place}/kernel\"; test -e \"$k\" || echo 'speed: {speed} H/s' > \"$k\"; cat \"$k\""
+            )
         };
         let project = Project::pair("", &caching(1), &caching(2));
         let shared = project.path("home").display().to_string();
-        let exported = ["CARGO_TARGET_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"].map(|name| (name, shared.as_str()));
-        project.run_with("compare main new --repeats 2", &exported).gives("a_value=1 b_value=2");
+        let exported = ["CARGO_TARGET_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"]
+            .map(|name| (name, shared.as_str()));
+        project
+            .run_with("compare main new --repeats 2", &exported)
+            .gives("a_value=1 b_value=2");
     }
 }
 
@@ -95,10 +141,20 @@ fn no_cache_is_shared_between_the_sides() {
 fn keys_are_kept_from_the_program_and_the_record() {
     let program = "env | grep -e sekrit; echo 'speed: 1 H/s'";
     let project = Project::pair("forbid = ['sekrit']\nvars.hf-token = ''", program, program);
-    let keys = [("CONTAINER_API_KEY", "sekrit"), ("VAST_API_KEY", "sekrit"), ("BENCH_PULL_TOKEN", "sekrit")];
-    let options = "--repeats 1 --json ../r.json --set hf-token=hunter2 --build 'TOKEN=hunter2 true'";
-    project.run_with(&format!("compare main new {options}"), &keys).exits(0).never_says("hunter2");
-    assert!(project.read("r.json").contains("hf-token") && !project.read("r.json").contains("hunter2"));
+    let keys = [
+        ("CONTAINER_API_KEY", "sekrit"),
+        ("VAST_API_KEY", "sekrit"),
+        ("BENCH_PULL_TOKEN", "sekrit"),
+    ];
+    let options =
+        "--repeats 1 --json ../r.json --set hf-token=hunter2 --build 'TOKEN=hunter2 true'";
+    project
+        .run_with(&format!("compare main new {options}"), &keys)
+        .exits(0)
+        .never_says("hunter2");
+    assert!(
+        project.read("r.json").contains("hf-token") && !project.read("r.json").contains("hunter2")
+    );
 }
 
 #[test]
@@ -108,7 +164,12 @@ fn a_bundle_of_format_1_runs_and_a_newer_one_asks_for_an_upgrade() {
     project.write("bundle/bundle.json", &manifest);
     project.write("bundle/a/tree/prog", script("echo 'speed: 1.000 H/s'"));
     project.write("bundle/b/tree/prog", script("echo 'speed: 2.000 H/s'"));
-    project.run("run --repeats 2").gives("delta_pct=+100.0 verdict=faster");
-    project.write("bundle/bundle.json", manifest.replace("\"format\": 1", "\"format\": 99"));
+    project
+        .run("run --repeats 2")
+        .gives("delta_pct=+100.0 verdict=faster");
+    project.write(
+        "bundle/bundle.json",
+        manifest.replace("\"format\": 1", "\"format\": 99"),
+    );
     project.run("run").refuses("upgrade");
 }

@@ -24,7 +24,11 @@ impl FakeEngine {
                 let url = reqwest::Url::parse(&format!("http://engine{}", request.url())).unwrap();
                 let (status, body) = if url.path().ends_with("/build") {
                     let _ = sender.send(text_files(request.as_reader()));
-                    built.extend(url.query_pairs().filter(|pair| pair.0 == "t").map(|pair| pair.1.into_owned()));
+                    built.extend(
+                        url.query_pairs()
+                            .filter(|pair| pair.0 == "t")
+                            .map(|pair| pair.1.into_owned()),
+                    );
                     (200, json!({ "stream": "done" }))
                 } else if let Some((_, image)) = url.path().split_once("/images/") {
                     let image = image.trim_end_matches("/json");
@@ -32,12 +36,20 @@ impl FakeEngine {
                     if image.contains("-bench:") && !built.contains(image) {
                         (404, json!({ "message": "no such image" }))
                     } else {
-                        (200, json!({ "Id": "sha256:0", "Os": "linux", "Architecture": "amd64" }))
+                        (
+                            200,
+                            json!({ "Id": "sha256:0", "Os": "linux", "Architecture": "amd64" }),
+                        )
                     }
                 } else {
-                    (200, json!({ "ApiVersion": "1.47", "Os": "linux", "Arch": "amd64" }))
+                    (
+                        200,
+                        json!({ "ApiVersion": "1.47", "Os": "linux", "Arch": "amd64" }),
+                    )
                 };
-                let _ = request.respond(tiny_http::Response::from_string(format!("{body}\n")).with_status_code(status));
+                let _ = request.respond(
+                    tiny_http::Response::from_string(format!("{body}\n")).with_status_code(status),
+                );
             }
         });
         FakeEngine { address, contexts }

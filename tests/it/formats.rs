@@ -1,64 +1,98 @@
 //! Each format's shape, and that users' text stays text in it.
 
 use crate::verdicts::fixed;
-use revbench::record::Record;
-use revbench::report::Format;
+use revbench::model::{MetricId, Record, SideId};
+use revbench::report::FORMATS;
 use serde_json::{Value, json};
 
 pub const HOSTILE: &str = "=1+1|<script>alert(1)</script>\x1b[2J\n`$(x)`\"[a](b) 5%";
 
 fn plain() -> Record {
-    let mut record = fixed(&[100.0, 100.1, 99.9, 100.0], &[110.0, 110.1, 110.1, 109.9], |_| {});
-    record.subject.name = "miner".into();
+    let mut record = fixed(
+        &[100.0, 100.1, 99.9, 100.0],
+        &[110.0, 110.1, 110.1, 109.9],
+        |_| {},
+    );
+    record.measurements.plan.subject.name = "miner".into();
     record
 }
 
 pub fn hostile() -> Record {
-    let mut record = plain();
-    let (side, metric) = (&mut record.sides[1], &mut record.metrics[0]);
+    let mut measurements = plain().measurements;
+    let metric = &mut measurements.metrics[MetricId::FIRST];
     for text in [
-        &mut side.revision,
+        &mut measurements.plan.sides[SideId::B].revision,
         &mut metric.name,
         &mut metric.unit,
-        &mut record.subject.name,
-        &mut record.machine.name,
-        &mut record.command,
+        &mut measurements.plan.subject.name,
+        &mut measurements.machine.name,
+        &mut measurements.plan.command,
     ] {
         *text = HOSTILE.into();
     }
-    record.machine.gpus = vec![HOSTILE.into()];
-    revbench::analysis::conclude(&mut record);
-    record
+    measurements.machine.gpus = vec![HOSTILE.into()];
+    revbench::analysis::assess(measurements)
+}
+
+pub fn rendered(format: &str, records: &[Record]) -> String {
+    revbench::report::Format::named(format)
+        .unwrap()
+        .render(records)
 }
 
 #[test]
 fn users_text_stays_text() {
-    let render = |format: Format| format.render(&[hostile(), hostile()]);
-    for (name, format) in Format::NAMED {
-        let outside_fences: String =
-            render(format).replace("<pre>", "```").replace("</pre>", "```").split("```").step_by(2).collect();
-        assert!(!render(format).contains('\x1b') && !outside_fences.contains("\n`$("), "{name}");
+    let render = |format: &str| rendered(format, &[hostile(), hostile()]);
+    for format in FORMATS.iter().map(|format| format.name) {
+        let outside_fences: String = render(format)
+            .replace("<pre>", "```")
+            .replace("</pre>", "```")
+            .split("```")
+            .step_by(2)
+            .collect();
+        assert!(
+            !render(format).contains('\x1b') && !outside_fences.contains("\n`$("),
+            "{format}"
+        );
     }
-    assert!(!render(Format::Html).contains("<script"));
-    let markdown = render(Format::Markdown);
+    assert!(!render("html").contains("<script"));
+    let markdown = render("markdown");
     let prose: String = markdown.split("```").step_by(2).collect();
     assert!(!prose.contains("<script"), "{prose}");
-    let rows: Vec<&str> = markdown.lines().filter(|line| line.starts_with('|')).take(4).collect();
+    let rows: Vec<&str> = markdown
+        .lines()
+        .filter(|line| line.starts_with('|'))
+        .take(4)
+        .collect();
     assert!(
-        rows.iter().all(|row| row.replace("\\|", "").matches('|').count() == 8 && !row.contains("[a](")),
+        rows.iter()
+            .all(|row| row.replace("\\|", "").matches('|').count() == 8 && !row.contains("[a](")),
         "{rows:?}"
     );
-    let csv = render(Format::Csv);
-    for row in csv::ReaderBuilder::new().has_headers(false).from_reader(csv.as_bytes()).records() {
+    let csv = render("csv");
+    for row in csv::ReaderBuilder::new()
+        .has_headers(false)
+        .from_reader(csv.as_bytes())
+        .records()
+    {
         assert!(row.unwrap().iter().all(|cell| !cell.starts_with('=')));
     }
-    assert_eq!(serde_json::from_str::<Value>(&render(Format::Json)).unwrap()[0]["sides"][1]["revision"], HOSTILE);
-    let text = render(Format::Text);
+    assert_eq!(
+        serde_json::from_str::<Value>(&render("json")).unwrap()[0]["sides"][1]["revision"],
+        HOSTILE
+    );
+    let text = render("text");
     assert!(
-        text.lines().last().unwrap().split(' ').skip(1).all(|field| field.contains('=')) && text.contains("%205%25")
+        text.lines()
+            .last()
+            .unwrap()
+            .split(' ')
+            .skip(1)
+            .all(|field| field.contains('='))
+            && text.contains("%205%25")
     );
     assert!(
-        render(Format::Gobench)
+        render("gobench")
             .lines()
             .filter(|line| line.starts_with("Benchmark"))
             .all(|line| line.split(' ').count() == 4)
@@ -67,18 +101,25 @@ fn users_text_stays_text() {
 
 #[test]
 fn tools_that_keep_history_get_their_shapes() {
-    let parsed = |format: Format| serde_json::from_str::<Value>(&format.render(&[plain()])).unwrap();
-    let bencher = parsed(Format::Bencher);
-    assert_eq!(bencher["miner/speed/A"], json!({ "throughput": { "value": 100.0 } }));
-    let bounds = ["lower_value", "value", "upper_value"]
-        .map(|field| bencher["miner/speed/B"]["throughput"][field].as_f64().unwrap());
+    let parsed =
+        |format: &str| serde_json::from_str::<Value>(&rendered(format, &[plain()])).unwrap();
+    let bencher = parsed("bencher");
+    assert_eq!(
+        bencher["miner/speed/A"],
+        json!({ "throughput": { "value": 100.0 } })
+    );
+    let bounds = ["lower_value", "value", "upper_value"].map(|field| {
+        bencher["miner/speed/B"]["throughput"][field]
+            .as_f64()
+            .unwrap()
+    });
     assert!(bounds.is_sorted() && bounds[1] == 110.05);
-    let action = parsed(Format::GithubAction);
+    let action = parsed("github-action");
     assert_eq!(
         [&action[1]["name"], &action[1]["unit"], &action[1]["value"]],
         [&json!("miner/speed/B"), &json!("H/s"), &json!(110.05)]
     );
-    let go = Format::Gobench.render(&[plain()]);
+    let go = rendered("gobench", &[plain()]);
     assert!(
         go.contains("Unit H/s better=higher\nBenchmarkMetric/name=speed/side=A 1 100 H/s\nBenchmarkMetric/name=speed/side=B 1 110 H/s\n"),
         "{go}"
@@ -87,7 +128,10 @@ fn tools_that_keep_history_get_their_shapes() {
 
 #[test]
 fn csv_has_a_row_per_launch_and_markdown_leads_with_the_verdict() {
-    let csv = Format::Csv.render(&[plain()]);
-    assert_eq!((csv.lines().count(), csv.lines().nth(2).unwrap()), (9, "machine,2,,B,rev1,0000001,,0,10,110,,,,"));
-    assert!(Format::Markdown.render(&[plain()]).starts_with("### miner: faster, +10."));
+    let csv = rendered("csv", &[plain()]);
+    assert_eq!(
+        (csv.lines().count(), csv.lines().nth(2).unwrap()),
+        (9, "machine,2,,B,rev1,0000001,,0,10,110,,,,")
+    );
+    assert!(rendered("markdown", &[plain()]).starts_with("### miner: faster, +10."));
 }

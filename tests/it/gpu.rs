@@ -20,17 +20,46 @@ int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, void 
 
 #[test]
 fn readings_reach_the_record_and_the_block() {
-    let project = Project::pair("gpu = 'cuda'\nends = 'window'", &steady("100.0 MH/s"), &steady("200.0 MH/s"));
+    let project = Project::pair(
+        "gpu = 'cuda'\nends = 'window'",
+        &steady("100.0 MH/s"),
+        &steady("200.0 MH/s"),
+    );
     project.write("lib/nvml.c", NVML);
-    Ran::from(project.command("cc", "-shared -fPIC -o ../lib/libnvidia-ml.so.1 ../lib/nvml.c").output().unwrap())
+    Ran::from(
+        project
+            .command(
+                "cc",
+                "-shared -fPIC -o ../lib/libnvidia-ml.so.1 ../lib/nvml.c",
+            )
+            .output()
+            .unwrap(),
+    )
+    .exits(0);
+    let options =
+        "compare main new --seconds 1 --warmup 0 --repeats 1 --skip-gpu-check --json ../r.json";
+    let ran = project
+        .run_with(
+            options,
+            &[("LD_LIBRARY_PATH", project.path("lib").to_str().unwrap())],
+        )
         .exits(0);
-    let options = "compare main new --seconds 1 --warmup 0 --repeats 1 --skip-gpu-check --json ../r.json";
-    let ran = project.run_with(options, &[("LD_LIBRARY_PATH", project.path("lib").to_str().unwrap())]).exits(0);
     ran.says("work per joule: A 500.0 KH/J, B 1000.0 KH/J")
         .says("throttled (thermal)")
         .says("shared with another process");
-    let record = revbench::record::Record::from_json(&project.read("r.json")).unwrap();
+    let record = revbench::store::from_json(&project.read("r.json"))
+        .unwrap()
+        .measurements;
     let gpu = record.launches[0].gpu.as_ref().unwrap();
-    assert_eq!((gpu.clock_mhz, gpu.temperature_c, gpu.power_w), (Some(1500.0), None, Some(200.0)));
-    assert_eq!((&record.machine.gpus[0][..], record.machine.driver.as_deref()), ("Test GPU", Some("999.1")));
+    assert_eq!(
+        (gpu.clock_mhz, gpu.temperature_c, gpu.power_w),
+        (Some(1500.0), None, Some(200.0))
+    );
+    assert_eq!(
+        (
+            &record.machine.gpus[0][..],
+            record.machine.driver.as_deref()
+        ),
+        ("Test GPU", Some("999.1"))
+    );
 }

@@ -11,36 +11,74 @@ fn with_b(program: &str) -> Project {
 
 #[test]
 fn the_demo_reaches_a_verdict() {
-    Project::new().run("demo").gives("verdict=faster").says("primes benchmark");
+    Project::new()
+        .run("demo")
+        .gives("verdict=faster")
+        .says("primes benchmark");
 }
 
 #[test]
 fn launches_alternate_with_equal_surroundings() {
     let project = Project::new();
     let note = |side: &str| {
-        format!("echo {side} $(env | wc -c) $(pwd | wc -c) >> {}; echo 'speed: 5 H/s'", project.word("order"))
+        format!(
+            "echo {side} $(env | wc -c) $(pwd | wc -c) >> {}; echo 'speed: 5 H/s'",
+            project.word("order")
+        )
     };
-    project.commit("main", &[("bench.toml", RECIPE), ("prog", &script(&note("A")))]);
+    project.commit(
+        "main",
+        &[("bench.toml", RECIPE), ("prog", &script(&note("A")))],
+    );
     project.commit("a-much-longer-name", &[("prog", &script(&note("B")))]);
-    project.run("compare main a-much-longer-name --repeats 3").exits(0).says("order:    A B A B A B");
+    project
+        .run("compare main a-much-longer-name --repeats 3")
+        .exits(0)
+        .says("order:    A B A B A B");
     let order = project.read("order");
-    assert_eq!(order.lines().map(|line| &line[..1]).collect::<String>(), "ABABAB");
-    assert!(order.lines().all(|line| line[1..] == order.lines().next().unwrap()[1..]), "{order}");
+    assert_eq!(
+        order.lines().map(|line| &line[..1]).collect::<String>(),
+        "ABABAB"
+    );
+    assert!(
+        order
+            .lines()
+            .all(|line| line[1..] == order.lines().next().unwrap()[1..]),
+        "{order}"
+    );
 }
 
 #[test]
 fn the_warm_up_counts_from_the_first_reading() {
-    let slow_start = format!("sleep 0.5; for i in 1 2 3; do echo 'speed: 1 MH/s'; done; {}", steady("110 MH/s"));
-    let project = Project::with_recipe(&format!("{WINDOW}\n{RECIPE}reduce = 'min'"), &steady("100 MH/s"), &slow_start);
-    project.compare("--seconds 0.4 --warmup 0.3").gives("delta_pct=+10.0");
+    let slow_start = format!(
+        "sleep 0.5; for i in 1 2 3; do echo 'speed: 1 MH/s'; done; {}",
+        steady("110 MH/s")
+    );
+    let project = Project::with_recipe(
+        &format!("{WINDOW}\n{RECIPE}reduce = 'min'"),
+        &steady("100 MH/s"),
+        &slow_start,
+    );
+    project
+        .compare("--seconds 0.4 --warmup 0.3")
+        .gives("delta_pct=+10.0");
 }
 
 #[test]
 fn a_crash_or_an_early_exit_fails_with_its_cause() {
     let crash = with_b("echo 'speed: 100 MH/s'; echo last words; kill -SEGV $$").compare(SHORT);
-    crash.fails("B, new").says("SIGSEGV").says("| last words").says("runs: 100.0 MH/s");
-    with_b("echo 'speed: 100 MH/s'").compare(SHORT).fails("exited with code 0 before its window closed");
-    Project::pair("", "echo 'speed: 1 H/s'; exit 7", "").compare("").fails("A, main").says("code 7");
+    crash
+        .fails("B, new")
+        .says("SIGSEGV")
+        .says("| last words")
+        .says("runs: 100.0 MH/s");
+    with_b("echo 'speed: 100 MH/s'")
+        .compare(SHORT)
+        .fails("exited with code 0 before its window closed");
+    Project::pair("", "echo 'speed: 1 H/s'; exit 7", "")
+        .compare("")
+        .fails("A, main")
+        .says("code 7");
 }
 
 #[test]
@@ -54,20 +92,26 @@ fn silence_fails_at_the_startup_timeout() {
 
 #[test]
 fn a_stall_fails_also_when_the_window_closes_first() {
-    let stalls = "for i in 1 2 3 4 5 6 7 8 9 10; do echo 'speed: 100 MH/s'; sleep 0.02; done; sleep 600";
-    with_b(stalls).compare("--seconds 1.5 --warmup 0 --repeats 1").fails("stalled");
+    let stalls =
+        "for i in 1 2 3 4 5 6 7 8 9 10; do echo 'speed: 100 MH/s'; sleep 0.02; done; sleep 600";
+    with_b(stalls)
+        .compare("--seconds 1.5 --warmup 0 --repeats 1")
+        .fails("stalled");
 }
 
 #[test]
 fn zeros_and_infinities_are_no_speed() {
     for reading in ["0.000", "inf", "nan"] {
-        with_b(&steady(&format!("{reading} MH/s"))).compare(SHORT).fails(&format!("| speed: {reading} MH/s"));
+        with_b(&steady(&format!("{reading} MH/s")))
+            .compare(SHORT)
+            .fails(&format!("| speed: {reading} MH/s"));
     }
 }
 
 #[test]
 fn one_bad_reading_among_good_ones_is_skipped_and_counted() {
-    let program = r"for i in $(seq 40); do echo 'speed: 100 MH/s'; done; printf 'speed: inf\0 MH/s\n'";
+    let program =
+        r"for i in $(seq 40); do echo 'speed: 100 MH/s'; done; printf 'speed: inf\0 MH/s\n'";
     Project::pair("", program, program)
         .compare("--repeats 2")
         .gives("b_value=100000000")
@@ -85,11 +129,31 @@ fn nothing_of_a_stubborn_program_outlives_its_launch() {
     );
     project.commit(
         "main",
-        &[("bench.toml", &format!("forbid = ['SURVIVOR']\n{WINDOW}\n{RECIPE}")), ("prog", &script(&program))],
+        &[
+            (
+                "bench.toml",
+                &format!("forbid = ['SURVIVOR']\n{WINDOW}\n{RECIPE}"),
+            ),
+            ("prog", &script(&program)),
+        ],
     );
-    let mut bystander = Server(std::process::Command::new("sleep").arg("600").spawn().unwrap());
-    project.run(&format!("compare main main {SHORT}")).gives("delta_pct=+0.0");
-    assert_eq!(project.read("ids").split_whitespace().filter(|id| !is_alive(id)).count(), 8);
+    let mut bystander = Server(
+        std::process::Command::new("sleep")
+            .arg("600")
+            .spawn()
+            .unwrap(),
+    );
+    project
+        .run(&format!("compare main main {SHORT}"))
+        .gives("delta_pct=+0.0");
+    assert_eq!(
+        project
+            .read("ids")
+            .split_whitespace()
+            .filter(|id| !is_alive(id))
+            .count(),
+        8
+    );
     assert!(bystander.0.try_wait().unwrap().is_none());
 }
 
@@ -97,32 +161,62 @@ fn nothing_of_a_stubborn_program_outlives_its_launch() {
 #[cfg(target_os = "linux")]
 fn a_flood_leaves_memory_flat() {
     let flood = r"head -c 200000000 /dev/zero | tr '\0' '\377'; echo; echo speed: $(awk '/VmHWM/ {print $2}' /proc/$PPID/status) kB";
-    let ran = Project::pair("", flood, flood).compare("--repeats 1").exits(0);
+    let ran = Project::pair("", flood, flood)
+        .compare("--repeats 1")
+        .exits(0);
     assert!(ran.number("b_value") < 100e6, "{}", ran.out);
 }
 
 #[test]
 fn a_signal_ends_the_program_and_gives_a_partial_report() {
-    for (sent, code) in [(Signal::SIGINT, 130), (Signal::SIGTERM, 143), (Signal::SIGHUP, 129)] {
+    for (sent, code) in [
+        (Signal::SIGINT, 130),
+        (Signal::SIGTERM, 143),
+        (Signal::SIGHUP, 129),
+    ] {
         let project = Project::new();
-        let program = format!("sleep 600 & echo $! >> {}; {}", project.word("ids"), steady("7 H/s"));
-        project.commit("main", &[("bench.toml", &format!("{WINDOW}\n{RECIPE}")), ("prog", &script(&program))]);
-        let child = spawn(&mut project.bench("compare main main --seconds 0.2 --warmup 0 --repeats 1000"));
+        let program = format!(
+            "sleep 600 & echo $! >> {}; {}",
+            project.word("ids"),
+            steady("7 H/s")
+        );
+        project.commit(
+            "main",
+            &[
+                ("bench.toml", &format!("{WINDOW}\n{RECIPE}")),
+                ("prog", &script(&program)),
+            ],
+        );
+        let child =
+            spawn(&mut project.bench("compare main main --seconds 0.2 --warmup 0 --repeats 1000"));
         wait_until(|| project.read("ids").lines().count() >= 3);
-        signal(child, sent).exits(code).says("Partial").says("runs: 7.000 H/s").never_says("BENCH_RESULT");
+        signal(child, sent)
+            .exits(code)
+            .says("Partial")
+            .says("runs: 7.000 H/s")
+            .never_says("BENCH_RESULT");
         assert!(!project.read("ids").lines().any(is_alive));
     }
 }
 
 #[test]
 fn two_runs_at_once_keep_apart() {
-    let project = Project::pair(&format!("gpu = 'cuda'\n{WINDOW}"), &steady("100 MH/s"), &steady("200 MH/s"));
+    let project = Project::pair(
+        &format!("gpu = 'cuda'\n{WINDOW}"),
+        &steady("100 MH/s"),
+        &steady("200 MH/s"),
+    );
     let start = |revisions: &str| {
-        spawn(&mut project.bench(&format!("compare {revisions} --seconds 1 --warmup 0 --skip-gpu-check")))
+        spawn(&mut project.bench(&format!(
+            "compare {revisions} --seconds 1 --warmup 0 --skip-gpu-check"
+        )))
     };
     let runs = [start("main new"), start("new main"), start("main new")]
         .map(|child| Ran::from(child.wait_with_output().unwrap()));
-    assert!(runs.iter().any(|ran| ran.out.contains("another bench is measuring")));
+    assert!(
+        runs.iter()
+            .any(|ran| ran.out.contains("another bench is measuring"))
+    );
     for (ran, delta) in runs.into_iter().zip(["+100.0", "-50.0", "+100.0"]) {
         ran.gives(&format!("delta_pct={delta}"));
     }
@@ -131,7 +225,9 @@ fn two_runs_at_once_keep_apart() {
 #[test]
 fn other_devices_or_a_software_renderer_fail() {
     let on = |device: &str| format!("echo 'on {device}'; echo 'speed: 1 H/s'");
-    let compare = |b: &str| Project::pair("device = '^on (.+)'", &on("RTX 3060"), &on(b)).compare("--repeats 1");
+    let compare = |b: &str| {
+        Project::pair("device = '^on (.+)'", &on("RTX 3060"), &on(b)).compare("--repeats 1")
+    };
     compare("RTX 4090").fails("other devices than A");
     compare("llvmpipe (LLVM 15)").fails("software renderer");
     compare("RTX 3060").exits(0);
@@ -148,17 +244,36 @@ fn pinned_sides_share_cpus_that_the_runner_keeps_off() {
         "grep -h Cpus_allowed: /proc/self/status /proc/$PPID/status >> {}; echo 'speed: 1 H/s'",
         project.word("cpus")
     );
-    project.commit("main", &[("bench.toml", &format!("pin = true\n{RECIPE}")), ("prog", &script(&program))]);
+    project.commit(
+        "main",
+        &[
+            ("bench.toml", &format!("pin = true\n{RECIPE}")),
+            ("prog", &script(&program)),
+        ],
+    );
     let masks = |options: &str| {
         project.write("cpus", "");
-        project.run(&format!("compare main main --repeats 1 {options}")).exits(0);
-        let digits =
-            |line: &str| line.split('\t').nth(1).unwrap().chars().filter_map(|c| c.to_digit(16)).collect::<Vec<_>>();
+        project
+            .run(&format!("compare main main --repeats 1 {options}"))
+            .exits(0);
+        let digits = |line: &str| {
+            line.split('\t')
+                .nth(1)
+                .unwrap()
+                .chars()
+                .filter_map(|c| c.to_digit(16))
+                .collect::<Vec<_>>()
+        };
         project.read("cpus").lines().map(digits).collect::<Vec<_>>()
     };
     let pinned = masks("");
     assert_eq!(pinned[0], pinned[2]);
-    assert!(pinned[0].iter().zip(&pinned[1]).all(|(program, runner)| program & runner == 0));
+    assert!(
+        pinned[0]
+            .iter()
+            .zip(&pinned[1])
+            .all(|(program, runner)| program & runner == 0)
+    );
     let free = masks("--no-pin");
     assert_eq!(free[0], free[1]);
 }
@@ -167,6 +282,9 @@ fn pinned_sides_share_cpus_that_the_runner_keeps_off() {
 fn a_command_runs_in_place_of_the_benchmark() {
     let project = Project::pair("", "echo 'speed: 1 H/s'", "echo 'speed: 2 H/s'");
     project.run("prepare main new --workdir ../bundle").exits(0);
-    project.run("sh -c 'echo instead; exit 9'").exits(9).says("instead");
+    project
+        .run("sh -c 'echo instead; exit 9'")
+        .exits(9)
+        .says("instead");
     project.run("--repeats 2").gives("delta_pct=+100.0");
 }

@@ -2,11 +2,16 @@
 
 use crate::support::*;
 use proptest::prelude::*;
-use revbench::report::{Format, log};
-use revbench::stats::Verdict;
+use revbench::model::Verdict;
+use revbench::report::{FORMATS, Format};
+use revbench::store::import;
 
 fn shell_log(a: &str, b: &str, warning: &str) -> String {
-    let runs = |runs: &str| runs.split(' ').map(|run| format!("{run} MH/s ")).collect::<String>();
+    let runs = |runs: &str| {
+        runs.split(' ')
+            .map(|run| format!("{run} MH/s "))
+            .collect::<String>()
+    };
     format!(
         "profanity2 benchmark\n  workload: --leading 0\n  window:   2 x 120s per revision\n\
          =================== BENCHMARK RESULT ===================\n\
@@ -23,7 +28,12 @@ fn ours() -> String {
 }
 
 fn result_line(log: &str) -> String {
-    Format::Text.render(&log::read(log, "pasted").unwrap()).lines().last().unwrap().to_owned()
+    Format::TEXT
+        .render(&import::read(log, "pasted").unwrap())
+        .lines()
+        .last()
+        .unwrap()
+        .to_owned()
 }
 
 #[test]
@@ -33,22 +43,36 @@ fn the_published_runs_keep_their_figures_and_gain_intervals() {
         ("507.2 507.5", "567.5 566.4", 11.7, Verdict::Faster),
         ("1695.0 1694.0", "1801.0 1801.0", 6.3, Verdict::Faster),
         ("12904 12852", "13811 13767", 7.1, Verdict::Faster),
-        ("339.9 252.2 264.2 253.0 241.3 236.5", "221.3 272.5 349.3 250.4 240.6 253.5", -0.3, Verdict::Inconclusive),
+        (
+            "339.9 252.2 264.2 253.0 241.3 236.5",
+            "221.3 272.5 349.3 250.4 240.6 253.5",
+            -0.3,
+            Verdict::Inconclusive,
+        ),
     ];
-    let all: String = published.iter().map(|(a, b, ..)| shell_log(a, b, "").trim_end().to_owned()).collect();
-    let records = log::read(&all, "all").unwrap();
+    let all: String = published
+        .iter()
+        .map(|(a, b, ..)| shell_log(a, b, "").trim_end().to_owned())
+        .collect();
+    let records = import::read(&all, "all").unwrap();
     assert_eq!(records.len(), 5);
     for (record, (.., reported, verdict)) in records.iter().zip(published) {
-        let result = &record.results[0];
+        let result = crate::simulation::first_result(record);
         assert!(
-            (result.delta_pct - reported).abs() <= 0.1 && result.interval.is_some() && result.verdict == verdict,
+            (result.delta_pct - reported).abs() <= 0.1
+                && result.interval.is_some()
+                && result.verdict == verdict,
             "{result:?}"
         );
-        assert_eq!(record.mode(), "leading");
+        assert_eq!(record.plan().mode(), "leading");
     }
     assert!(
-        result_line(&shell_log("1393 1393", "1293 1293", "warning: SpeedSample.cpp differs\n"))
-            .contains("verdict=unreliable timer=differs")
+        result_line(&shell_log(
+            "1393 1393",
+            "1293 1293",
+            "warning: SpeedSample.cpp differs\n"
+        ))
+        .contains("verdict=unreliable timer=differs")
     );
 }
 
@@ -64,14 +88,17 @@ fn pasting_changes_nothing() {
     ];
     for log in [ours(), shell_log("303.6 302.2", "329.6 329.8", "")] {
         for pasting in pastings {
-            let pasted = format!("Here you go:\n```text\n{}```\n", log.lines().map(pasting).collect::<String>());
+            let pasted = format!(
+                "Here you go:\n```text\n{}```\n",
+                log.lines().map(pasting).collect::<String>()
+            );
             assert_eq!(result_line(&pasted), result_line(&log), "{pasted}");
         }
         assert_eq!(
-            log::read(&log.repeat(2), "")
+            import::read(&log.repeat(2), "")
                 .unwrap()
                 .iter()
-                .map(|it| &it.id)
+                .map(|it| &it.plan().id)
                 .collect::<std::collections::HashSet<_>>()
                 .len(),
             1
@@ -82,13 +109,27 @@ fn pasting_changes_nothing() {
 #[test]
 fn a_damaged_record_is_reported_and_the_result_still_shown() {
     let (project, log) = (Project::new(), ours());
-    let second = log.lines().filter(|line| line.starts_with("BENCH_RECORD")).nth(1).unwrap();
-    for (damaged, cause) in [(String::new(), "lines are missing"), (second.replacen('a', "b", 9), "damaged")] {
+    let second = log
+        .lines()
+        .filter(|line| line.starts_with("BENCH_RECORD"))
+        .nth(1)
+        .unwrap();
+    for (damaged, cause) in [
+        (String::new(), "lines are missing"),
+        (second.replacen('a', "b", 9), "damaged"),
+    ] {
         project.write("log", log.replace(second, &damaged));
         let ran = Ran::from(
-            project.bench("report -").stdin(std::fs::File::open(project.path("log")).unwrap()).output().unwrap(),
+            project
+                .bench("report -")
+                .stdin(std::fs::File::open(project.path("log")).unwrap())
+                .output()
+                .unwrap(),
         );
-        assert_eq!(ran.exits(0).says(cause).last_line(), log.lines().last().unwrap());
+        assert_eq!(
+            ran.exits(0).says(cause).last_line(),
+            log.lines().last().unwrap()
+        );
     }
     project.write("log", "hello");
     project.run("report ../log").refuses("no result");
@@ -120,8 +161,8 @@ proptest! {
         let mut text: Vec<char> = whole.chars().collect();
         let start = (at * text.len() as f64) as usize;
         text.splice(start..text.len().min(start + length), junk.chars());
-        if let Ok(records) = log::read(&String::from_iter(text), "fuzzed") {
-            prop_assert!(Format::NAMED.iter().all(|(_, format)| !format.render(&records).is_empty()));
+        if let Ok(records) = import::read(&String::from_iter(text), "fuzzed") {
+            prop_assert!(FORMATS.iter().all(|format| !format.render(&records).is_empty()));
         }
     }
 }

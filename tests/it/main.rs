@@ -7,12 +7,14 @@ mod simulation;
 mod support;
 mod vast_mock;
 
+mod builds;
 mod bundles;
+mod commands;
 mod formats;
 mod gpu;
+mod imports;
 mod launches;
 mod logs;
-mod names;
 mod numbers;
 mod options;
 mod profanity2;

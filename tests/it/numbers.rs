@@ -1,9 +1,11 @@
 //! Numbers as programs print them. A misread one is the worst fault, so what is unclear must be an error.
 
 use proptest::prelude::*;
-use revbench::process::{End, Lines, Watcher};
-use revbench::reading::{Limits, Observer, Timing};
-use revbench::recipe::{Recipe, builtin};
+use revbench::launch::Observer;
+use revbench::launch::process::{End, Lines, Watcher};
+use revbench::model::{Purpose, Timeouts, Vars};
+use revbench::readers::{Setup, Timing, Workload};
+use revbench::recipe::builtin;
 use std::time::Duration;
 
 pub fn seeded() -> ProptestConfig {
@@ -14,20 +16,37 @@ pub fn seeded() -> ProptestConfig {
     }
 }
 
+pub fn observer<'a>(workload: &'a Workload, values: &'a Vars, timing: Timing) -> Observer<'a> {
+    let setup = Setup {
+        recipe: &workload.recipe,
+        values,
+        folder: ".".as_ref(),
+        purpose: Purpose::Measure,
+        tracer: None,
+    };
+    Observer::new(workload.kind, setup, timing, Timeouts::default())
+}
+
 /// Each metric's name, value and unit, or the fault.
-pub fn read(recipe: &Recipe, output: &[u8]) -> Result<Vec<(String, f64, String)>, String> {
-    let values = recipe.completed_values([]).unwrap();
-    let mut observer =
-        Observer::new(recipe, Some(recipe.reader(&values, ".".as_ref(), true)), Timing::Whole, Limits::default());
+pub fn read(workload: &Workload, output: &[u8]) -> Result<Vec<(String, f64, String)>, String> {
+    let values = workload.values(&Vars::default()).unwrap();
+    let mut observer = observer(workload, &values, Timing::Whole);
     let (mut lines, mut take) = (Lines::default(), |at, line: &str| observer.line(at, line));
     lines.feed(Duration::ZERO, output, &mut take);
     lines.flush(&mut take);
-    let observed = observer.finish(End::Stopped, Duration::from_secs(1)).map_err(|fault| fault.message)?;
-    Ok(observed.figures.readings.into_iter().map(|it| (it.name, it.sample.value, it.unit)).collect())
+    let observed = observer
+        .finish(End::Stopped, Duration::from_secs(1))
+        .map_err(|fault| fault.to_string())?;
+    Ok(observed
+        .figures
+        .readings
+        .into_iter()
+        .map(|it| (it.name, it.sample.value, it.unit))
+        .collect())
 }
 
-fn recipe(keys: &str, metric: &str) -> Recipe {
-    Recipe::parse(&format!("run = 'x'\n{keys}\n[[metric]]\n{metric}"), "test").unwrap()
+fn recipe(keys: &str, metric: &str) -> Workload {
+    Workload::parse(&format!("run = 'x'\n{keys}\n[[metric]]\n{metric}"), "test").unwrap()
 }
 
 const ANY: &str = r"pattern = 'is (?P<value>\S+) *(?P<unit>.*)'";
@@ -61,20 +80,38 @@ fn every_habit_is_read_in_base_units() {
     ];
     for (printed, value, unit) in habits {
         let found = read(&recipe("", ANY), format!("is {printed}").as_bytes()).unwrap();
-        assert!(is_near(found[0].1, value) && found[0].2 == unit, "{printed}: {found:?}");
+        assert!(
+            is_near(found[0].1, value) && found[0].2 == unit,
+            "{printed}: {found:?}"
+        );
     }
 }
 
 #[test]
 fn what_is_ambiguous_is_an_error_that_quotes_the_line() {
-    for printed in
-        ["1447,30 H/s", "1.234.567 H/s", "5 mH/s", "1:05 min", "3 B keys/s", "n/a", "?", "-4 H/s", "1e999 H/s"]
-    {
+    for printed in [
+        "1447,30 H/s",
+        "1.234.567 H/s",
+        "5 mH/s",
+        "1:05 min",
+        "3 B keys/s",
+        "n/a",
+        "?",
+        "-4 H/s",
+        "1e999 H/s",
+    ] {
         let fault = read(&recipe("", ANY), format!("is {printed}").as_bytes()).unwrap_err();
         assert!(fault.contains(&format!("| is {printed}")), "{fault}");
     }
-    assert!(read(&recipe("", ANY), b"is 5 MH/s\nis 5 ms").unwrap_err().contains("another kind of unit"));
-    assert_eq!(read(&recipe("decimal = ','", ANY), b"is 1.447,30 H/s").unwrap()[0].1, 1447.3);
+    assert!(
+        read(&recipe("", ANY), b"is 5 MH/s\nis 5 ms")
+            .unwrap_err()
+            .contains("another kind of unit")
+    );
+    assert_eq!(
+        read(&recipe("decimal = ','", ANY), b"is 1.447,30 H/s").unwrap()[0].1,
+        1447.3
+    );
 }
 
 #[test]
@@ -86,15 +123,26 @@ fn a_pattern_that_takes_part_of_a_number_or_unit_is_caught() {
     ];
     for (pattern, line) in cases {
         assert!(
-            read(&recipe("", &format!("pattern = '{pattern}'")), line.as_bytes())
-                .unwrap_err()
-                .contains("longer number"),
+            read(
+                &recipe("", &format!("pattern = '{pattern}'")),
+                line.as_bytes()
+            )
+            .unwrap_err()
+            .contains("longer number"),
             "{line}"
         );
     }
-    for pattern in [r"(?P<value>[\d.]+)(?P<unit>s)", r"in (?P<value>\d+) (?P<unit>min)"] {
+    for pattern in [
+        r"(?P<value>[\d.]+)(?P<unit>s)",
+        r"in (?P<value>\d+) (?P<unit>min)",
+    ] {
         assert!(
-            read(&recipe("", &format!("pattern = '{pattern}'")), b"in 1 min 23.4s").unwrap_err().contains("in parts")
+            read(
+                &recipe("", &format!("pattern = '{pattern}'")),
+                b"in 1 min 23.4s"
+            )
+            .unwrap_err()
+            .contains("in parts")
         );
     }
     let fixed_unit = recipe("", "pattern = 'is (?P<value>\\S+)'\nunit = 'MH/s'");
@@ -107,14 +155,43 @@ fn readings_come_from_json_csv_headers_and_parts_of_the_output() {
     let json = recipe("", "json = 'runs.*.speed'\njson_name = 'id'\nunit = 'kH/s'");
     let document =
         b"[info] hello\n{\n \"runs\": [{\"id\": \"x}\", \"speed\": 2},\n {\"id\": \"y\", \"speed\": 3e1}]\n}\n";
-    assert_eq!(read(&json, document).unwrap(), [("x}".into(), 2e3, "H/s".into()), ("y".into(), 3e4, "H/s".into())]);
-    let csv = recipe("", "section = '^name,n,(?P<unit>.+)'\npattern = '^(?P<name>\\w+),\\d+,(?P<value>[\\d.]+)'");
-    assert_eq!(read(&csv, b"name,n,ms\nsort,100,250.5\n").unwrap(), [("sort".into(), 0.2505, "s".into())]);
-    let part = recipe("", &format!("{ANY}\nfrom = '^timed'\nuntil = '^done'\nreduce = 'mean'"));
-    assert_eq!(read(&part, b"is 9\ntimed\nis 1\nis 2\ndone\nis 9\n").unwrap()[0].1, 1.5);
-    for (reduce, wanted) in [("median", 3.0), ("last", 3.0), ("max", 8.0), ("min", 1.0), ("mean", 4.0)] {
+    assert_eq!(
+        read(&json, document).unwrap(),
+        [
+            ("x}".into(), 2e3, "H/s".into()),
+            ("y".into(), 3e4, "H/s".into())
+        ]
+    );
+    let csv = recipe(
+        "",
+        "section = '^name,n,(?P<unit>.+)'\npattern = '^(?P<name>\\w+),\\d+,(?P<value>[\\d.]+)'",
+    );
+    assert_eq!(
+        read(&csv, b"name,n,ms\nsort,100,250.5\n").unwrap(),
+        [("sort".into(), 0.2505, "s".into())]
+    );
+    let part = recipe(
+        "",
+        &format!("{ANY}\nfrom = '^timed'\nuntil = '^done'\nreduce = 'mean'"),
+    );
+    assert_eq!(
+        read(&part, b"is 9\ntimed\nis 1\nis 2\ndone\nis 9\n").unwrap()[0].1,
+        1.5
+    );
+    for (reduce, wanted) in [
+        ("median", 3.0),
+        ("last", 3.0),
+        ("max", 8.0),
+        ("min", 1.0),
+        ("mean", 4.0),
+    ] {
         assert_eq!(
-            read(&recipe("", &format!("{ANY}\nreduce = '{reduce}'")), b"is 8\ris 1\ris 3\r").unwrap()[0].1,
+            read(
+                &recipe("", &format!("{ANY}\nreduce = '{reduce}'")),
+                b"is 8\ris 1\ris 3\r"
+            )
+            .unwrap()[0]
+                .1,
             wanted
         );
     }
@@ -143,10 +220,10 @@ proptest! {
 
     #[test]
     fn no_output_makes_a_reader_panic_or_give_a_useless_figure(text in PIECES, noise in prop::collection::vec(any::<u8>(), 0..20)) {
-        static RECIPES: std::sync::LazyLock<Vec<Recipe>> = std::sync::LazyLock::new(|| {
+        static RECIPES: std::sync::LazyLock<Vec<Workload>> = std::sync::LazyLock::new(|| {
             let exact = builtin::named("profanity2").unwrap().replace("\"leading\"", "\"exact\"");
             let own = [recipe("", ANY), recipe("decimal = ','", r"pattern = '(?P<name>\pL*)(?P<value>[\d,]+)'"), recipe("", "json = '*'")];
-            builtin::ALL.iter().map(|it| it.1).chain([exact.as_str()]).map(|text| Recipe::parse(text, "").unwrap()).chain(own).collect()
+            builtin::ALL.iter().map(|it| it.1).chain([exact.as_str()]).map(|text| Workload::parse(text, "").unwrap()).chain(own).collect()
         });
         for recipe in RECIPES.iter() {
             let found = read(recipe, &[text.as_bytes(), &noise].concat()).unwrap_or_default();

@@ -3,7 +3,11 @@
 use crate::support::*;
 
 fn project() -> Project {
-    Project::pair("build = 'true'\nvars.n = '1'", "echo 'speed: 990.0 MH/s'", "echo 'speed: 1.010 GH/s'")
+    Project::pair(
+        "build = 'true'\nvars.n = '1'",
+        "echo 'speed: 990.0 MH/s'",
+        "echo 'speed: 1.010 GH/s'",
+    )
 }
 
 #[test]
@@ -30,41 +34,75 @@ fn bad_values_name_their_flag_or_variable() {
     for (options, cause) in cases {
         project.compare(options).refuses(cause);
     }
-    project.run_with("compare main new", &[("BENCH_SECONDS", "abc")]).refuses("BENCH_SECONDS");
-    project.run("publish main new --image x:1 --registry 127.0.0.1:9").refuses("--image");
+    project
+        .run_with("compare main new", &[("BENCH_SECONDS", "abc")])
+        .refuses("BENCH_SECONDS");
+    project
+        .run("publish main new --image x:1 --registry 127.0.0.1:9")
+        .refuses("--image");
 }
 
 #[test]
 fn the_flag_wins_and_an_empty_variable_is_unset() {
     let project = project();
-    project.run_with("compare main new", &[("BENCH_REPEATS", "3"), ("BENCH_SECONDS", "")]).exits(0).says("run 3/3");
-    project.run_with("compare main new --repeats 2", &[("BENCH_REPEATS", "3")]).exits(0).says("run 2/2");
+    project
+        .run_with(
+            "compare main new",
+            &[("BENCH_REPEATS", "3"), ("BENCH_SECONDS", "")],
+        )
+        .exits(0)
+        .says("run 3/3");
+    project
+        .run_with("compare main new --repeats 2", &[("BENCH_REPEATS", "3")])
+        .exits(0)
+        .says("run 2/2");
 }
 
 #[test]
 fn one_launch_a_side_gives_no_interval() {
-    project().compare("--repeats 1").gives("delta_pct=+2.0 verdict=inconclusive").never_says("ci_low_pct");
+    project()
+        .compare("--repeats 1")
+        .gives("delta_pct=+2.0 verdict=inconclusive")
+        .never_says("ci_low_pct");
 }
 
 #[test]
 fn the_locale_changes_nothing() {
     let project = project();
     let german = project.run_with("compare main new --repeats 2", &[("LC_ALL", "de_DE.UTF-8")]);
-    assert_eq!(german.out, project.compare("--repeats 2").gives("delta_pct=+2.0").out);
+    assert_eq!(
+        german.out,
+        project.compare("--repeats 2").gives("delta_pct=+2.0").out
+    );
 }
 
 #[test]
 fn limits_of_size_are_refused() {
-    let (project, many) = (project(), (0..1001).map(|value| value.to_string()).collect::<Vec<_>>().join(","));
-    project.run(&format!("compare {}", "main ".repeat(27))).refuses("limit is 26");
-    project.compare(&format!("--sweep n={many}")).refuses("limit is 1000");
+    let (project, many) = (
+        project(),
+        (0..1001)
+            .map(|value| value.to_string())
+            .collect::<Vec<_>>()
+            .join(","),
+    );
+    project
+        .run(&format!("compare {}", "main ".repeat(27)))
+        .refuses("limit is 26");
+    project
+        .compare(&format!("--sweep n={many}"))
+        .refuses("limit is 1000");
     project.write("huge.toml", "#\n".repeat(200_000));
-    project.compare("--recipe ../huge.toml").refuses("limit of 256 KiB");
+    project
+        .compare("--recipe ../huge.toml")
+        .refuses("limit of 256 KiB");
 }
 
 #[test]
 fn completions_know_the_commands() {
     for shell in ["bash", "zsh", "fish"] {
-        Project::new().run(&format!("completions {shell}")).exits(0).says("fail-if-slower");
+        Project::new()
+            .run(&format!("completions {shell}"))
+            .exits(0)
+            .says("fail-if-slower");
     }
 }

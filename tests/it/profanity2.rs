@@ -6,7 +6,9 @@ const GENERATOR: &str = "79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815
                          483ada7726a3c4655da4fbfc0e1108a8fd17b448a68554199c47d08ffb10d4b8";
 
 fn reports(status: &str, each_round: &str) -> String {
-    format!("echo 'Mode: x'; while :; do {each_round}\n printf '\\033[2K\\rTotal: {status}\\r' >&2; sleep 0.02; done")
+    format!(
+        "echo 'Mode: x'; while :; do {each_round}\n printf '\\033[2K\\rTotal: {status}\\r' >&2; sleep 0.02; done"
+    )
 }
 
 fn at(speed: &str) -> String {
@@ -16,31 +18,53 @@ fn at(speed: &str) -> String {
 /// B keeps its files in other folders, as newer revisions do.
 fn project(a: &str, b: &str, timer_of_b: &str) -> Project {
     let project = Project::new();
-    project.commit("main", &[("profanity.cl", ""), ("profanity2.x64", &script(a)), ("SpeedSample.cpp", "timer")]);
+    project.commit(
+        "main",
+        &[
+            ("profanity.cl", ""),
+            ("profanity2.x64", &script(a)),
+            ("SpeedSample.cpp", "timer"),
+        ],
+    );
     project.git("rm -q profanity.cl profanity2.x64 SpeedSample.cpp");
     project.commit(
         "new",
-        &[("bin/profanity.cl", ""), ("bin/profanity2.x64", &script(b)), ("src/SpeedSample.cpp", timer_of_b)],
+        &[
+            ("bin/profanity.cl", ""),
+            ("bin/profanity2.x64", &script(b)),
+            ("src/SpeedSample.cpp", timer_of_b),
+        ],
     );
     project
 }
 
 fn compare(project: &Project, options: &str) -> Ran {
-    project.run_with(&format!("compare main new {SHORT} {options}"), &[("BENCH_SKIP_GPU_CHECK", "1")])
+    project.run_with(
+        &format!("compare main new {SHORT} {options}"),
+        &[("BENCH_SKIP_GPU_CHECK", "1")],
+    )
 }
 
 #[test]
 fn the_header_block_and_line_keep_their_shape() {
     let project = project(&at("1.236 GH/s"), &at("1.236 GH/s"), "timer");
-    let (a, b) = (project.git("rev-parse --short=7 main"), project.git("rev-parse --short=7 new"));
-    let ran = compare(&project, "").exits(0).never_says("SpeedSample").never_says(GENERATOR);
+    let (a, b) = (
+        project.git("rev-parse --short=7 main"),
+        project.git("rev-parse --short=7 new"),
+    );
+    let ran = compare(&project, "")
+        .exits(0)
+        .never_says("SpeedSample")
+        .never_says(GENERATOR);
     let block = format!(
         "=================== BENCHMARK RESULT ===================\n\
          A  main ({a})           median 1236.0 MH/s  spread 0.0%\n   runs: 1236.0 MH/s 1236.0 MH/s\n\
          B  new ({b})            median 1236.0 MH/s  spread 0.0%\n   runs: 1236.0 MH/s 1236.0 MH/s\n\nB vs A: +0.0"
     );
     assert!(
-        ran.last_line().starts_with("BENCH_RESULT mode=leading a_hs=1236000000 b_hs=1236000000 delta_pct=+0.0"),
+        ran.last_line().starts_with(
+            "BENCH_RESULT mode=leading a_hs=1236000000 b_hs=1236000000 delta_pct=+0.0"
+        ),
         "{}",
         ran.out
     );
@@ -60,75 +84,102 @@ fn a_changed_timer_that_our_clock_contradicts_is_unreliable() {
         .says("--mode exact")
         .says("believe our clock");
     compare(&project, "--fail-if-slower 1").exits(4);
-    let by_rounds = compare(&project, "--mode rounds").gives("mode=rounds").never_says("SpeedSample");
+    let by_rounds = compare(&project, "--mode rounds")
+        .gives("mode=rounds")
+        .never_says("SpeedSample");
     assert!(by_rounds.number("delta_pct").abs() < 200.0);
 }
 
 #[test]
 fn a_dead_device_fails_by_name() {
-    let two = |second: &str| reports(&format!("1.0 GH/s - GPU0: 500.0 MH/s GPU1: {second} MH/s"), "");
+    let two = |second: &str| {
+        reports(
+            &format!("1.0 GH/s - GPU0: 500.0 MH/s GPU1: {second} MH/s"),
+            "",
+        )
+    };
     compare(&project(&two("500.0"), &two("0.000"), "timer"), "").fails("GPU1 dropped to 0");
 }
 
 #[test]
 fn a_warning_from_one_side_only_is_passed_on() {
-    let warns = format!("echo 'warning: local work size abandoned on GPU0'; {}", at("1 GH/s"));
-    compare(&project(&at("1 GH/s"), &warns, "timer"), "").exits(0).says("only B printed").says("unfair");
+    let warns = format!(
+        "echo 'warning: local work size abandoned on GPU0'; {}",
+        at("1 GH/s")
+    );
+    compare(&project(&at("1 GH/s"), &warns, "timer"), "")
+        .exits(0)
+        .says("only B printed")
+        .says("unfair");
 }
 
 #[test]
 fn exact_mode_counts_matches_and_shows_no_key() {
-    let output: String =
-        crate::recordings::reads("exact-deadb").into_iter().filter(|read| !read.1).map(|read| read.2).collect();
-    let matches: String =
-        output.lines().filter(|line| line.contains("Private")).map(|line| format!("{line}\n")).collect();
+    let output: String = crate::recordings::reads("exact-deadb")
+        .into_iter()
+        .filter(|read| !read.1)
+        .map(|read| read.2)
+        .collect();
+    let matches: String = output
+        .lines()
+        .filter(|line| line.contains("Private"))
+        .map(|line| format!("{line}\n"))
+        .collect();
     let finds = |each: u32| {
         format!(
             "exec 3< \"$MATCHES\"; {}",
-            reports("1 MH/s - GPU0: 1 MH/s", &format!("for i in $(seq {each}); do read -r m <&3; echo \"$m\"; done"))
+            reports(
+                "1 MH/s - GPU0: 1 MH/s",
+                &format!("for i in $(seq {each}); do read -r m <&3; echo \"$m\"; done")
+            )
         )
     };
     let project = project(&finds(4), &finds(32), "other timer");
     project.write("matches", &matches);
-    let options = format!("compare main new {SHORT} --skip-gpu-check --mode exact --mask 0xDEADB --json ../r.json");
-    let ran = project.run_with(&options, &[("MATCHES", project.path("matches").to_str().unwrap())]).gives("mode=exact");
+    let options = format!(
+        "compare main new {SHORT} --skip-gpu-check --mode exact --mask 0xDEADB --json ../r.json"
+    );
+    let ran = project
+        .run_with(
+            &options,
+            &[("MATCHES", project.path("matches").to_str().unwrap())],
+        )
+        .gives("mode=exact");
     assert!(ran.number("delta_pct") > 100.0);
     let key = &matches[matches.find("0x").unwrap() + 2..][..64];
-    ran.says("--exact deadb").says("checked against the key").never_says("SpeedSample").never_says(key);
+    ran.says("--exact deadb")
+        .says("checked against the key")
+        .never_says("SpeedSample")
+        .never_says(key);
     assert!(!project.read("r.json").contains(key));
 }
 
 #[test]
 fn exact_mode_says_what_would_do() {
-    compare(&project(&at("1.2 GH/s"), "", "timer"), "--mode exact --mask deadbeef00")
-        .fails("too few matches")
-        .says("use --mask dead");
-    compare(&project("echo 'error: bad arguments'; exit 1", "", "timer"), "--mode exact").fails("has no --exact");
-}
-
-#[test]
-fn the_adaptive_schedule_picks_a_mask_from_the_speed() {
-    use revbench::recipe::{Recipe, Vars, builtin};
-    let recipe = Recipe::parse(builtin::named("profanity2").unwrap(), "").unwrap();
-    let mask = |given: &[(&str, &str)], speed: f64| {
-        let given: Vars = given.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        recipe
-            .workload()
-            .unwrap()
-            .tune(&recipe.completed_values([&given]).unwrap(), &given, speed, 1.0)
-            .vars
-            .shift_remove("mask")
-    };
-    assert_eq!(mask(&[("mode", "exact")], 1.2e9).unwrap(), "dead");
-    assert_eq!(mask(&[("mode", "exact")], 13e9).unwrap(), "deadb");
-    assert_eq!(mask(&[("mode", "exact"), ("mask", "beef")], 13e9), None);
+    compare(
+        &project(&at("1.2 GH/s"), "", "timer"),
+        "--mode exact --mask deadbeef00",
+    )
+    .fails("too few matches")
+    .says("use --mask dead");
+    compare(
+        &project("echo 'error: bad arguments'; exit 1", "", "timer"),
+        "--mode exact",
+    )
+    .fails("has no --exact");
 }
 
 #[test]
 fn arguments_reach_the_program_unexpanded() {
-    let project = project("printf '<%s>' \"$@\" | sed 's/[0-9a-f]\\{128\\}/KEY/'; exit 1", "", "timer");
-    compare(&project, r#"--extra-args "-w 8 'a b' * \$HOME""#).fails("<--leading><0><-z><KEY><-w><8><a b><*><$HOME>");
-    compare(&project, "--extra-args '' --mode exact --mask deXXadXXbee").fails("<--exact><deXXadXXbee><-z><KEY>\n");
+    let project = project(
+        "printf '<%s>' \"$@\" | sed 's/[0-9a-f]\\{128\\}/KEY/'; exit 1",
+        "",
+        "timer",
+    );
+    compare(&project, r#"--extra-args "-w 8 'a b' * \$HOME""#)
+        .fails("<--leading><0><-z><KEY><-w><8><a b><*><$HOME>");
+    compare(&project, "--extra-args '' --mode exact --mask deXXadXXbee")
+        .fails("<--exact><deXXadXXbee><-z><KEY>\n");
 }
 
 #[test]
@@ -141,16 +192,24 @@ fn bad_masks_keys_and_switches_are_refused() {
         ("--extra-args '-w 8 --benchmark'", "drop the hashing"),
         ("--extra-args -b", "mode switch"),
     ];
-    for (options, cause) in
-        cases.into_iter().chain([("--public-key xyz", "128 hex digits"), (&off_the_curve, "not a point")])
-    {
+    for (options, cause) in cases.into_iter().chain([
+        ("--public-key xyz", "128 hex digits"),
+        (&off_the_curve, "not a point"),
+    ]) {
         compare(&project, options).refuses(cause);
     }
-    for key in [format!("0x{GENERATOR}"), format!("04{GENERATOR}"), format!("{GENERATOR}\n")] {
+    for key in [
+        format!("0x{GENERATOR}"),
+        format!("04{GENERATOR}"),
+        format!("{GENERATOR}\n"),
+    ] {
         compare(&project, &format!("--public-key '{key}'")).fails("exited with code 1");
     }
     project
-        .run_with("compare main new --skip-gpu-check", &[("PUBLIC_KEY", "ssh-ed25519 AAAA")])
+        .run_with(
+            "compare main new --skip-gpu-check",
+            &[("PUBLIC_KEY", "ssh-ed25519 AAAA")],
+        )
         .says("PUBLIC_KEY ignored");
 }
 

@@ -2,59 +2,71 @@
 
 use crate::numbers::read;
 use crate::support::*;
-use revbench::recipe::{Recipe, builtin};
+use revbench::readers::Workload;
+use revbench::recipe::builtin;
 
 const ONE: &str = "echo 'speed: 100.0 H/s'";
 const TWO: &str = "echo 'speed: 200.0 H/s'";
 
 #[test]
-fn errors_name_the_file_the_line_and_the_fix() {
-    let cases = [
-        ("run = 'x'\nverfy = 'y'", "line 2", "did you mean `verify`"),
-        ("run = 'x | y'\n[[metric]]\nkind = 'wall'", "line 1", "sh -c"),
-        ("run = 'x {n}'\n[[metric]]\nkind = 'wall'", "line 1", "[vars]"),
-        ("run = 'x'\n\n[[metric]]\npattern = '(\\d+)'", "line 4", "(?P<value>"),
-        ("run = 'x'\n[[metric]]\npattern = \"\\d\"", "line 3", "single quotes"),
-        ("run = 'x'\n[[metric]]\npattern = '(?P<value>'", "line 3", "unclosed group"),
-        ("run = 'x'\noverlay = ['../up']", "line 2", "inside the tree"),
-        ("run = 'x'", "line 1", "bench init"),
-    ];
-    for (text, line, fix) in cases {
-        let message = Recipe::parse(text, "my.toml").unwrap_err().to_string();
-        assert!(message.starts_with(&format!("my.toml, {line}")) && message.contains(fix), "{message}");
-    }
-}
-
-#[test]
 fn a_recipe_as_windows_saves_it_gives_the_same_result() {
     let project = Project::pair("", ONE, TWO);
     let text = format!("build = '''\ntrue\ntrue\n'''\n{RECIPE}").replace('\n', "\r\n");
-    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [text.clone().into_bytes(), format!("\u{feff}{text}").into_bytes(), utf16] {
+    let utf16: Vec<u8> = format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for bytes in [
+        text.clone().into_bytes(),
+        format!("\u{feff}{text}").into_bytes(),
+        utf16,
+    ] {
         project.write("my recipe.toml", bytes);
-        project.compare("--recipe '../my recipe.toml' --repeats 2").gives("delta_pct=+100.0");
+        project
+            .compare("--recipe '../my recipe.toml' --repeats 2")
+            .gives("delta_pct=+100.0");
     }
 }
 
 #[test]
 fn a_side_that_fails_a_check_gets_no_result() {
     let says = |line: &str| format!("echo '{line}'; {ONE}");
-    let compare = |keys: &str, b: &str| Project::pair(keys, &says("PASS sum=1"), &says(b)).compare("--repeats 2");
-    compare("require = ['PASS']", "FAIL").fails("B, new").says("| FAIL");
+    let compare = |keys: &str, b: &str| {
+        Project::pair(keys, &says("PASS sum=1"), &says(b)).compare("--repeats 2")
+    };
+    compare("require = ['PASS']", "FAIL")
+        .fails("B, new")
+        .says("| FAIL");
     compare("forbid = ['mismatch']", "a mismatch here").fails("| a mismatch here");
-    compare("agree = ['sum=(\\d)']", "PASS sum=2").fails("| PASS sum=2").says("| PASS sum=1");
-    compare("require = ['PASS']\nforbid = ['FAIL']\nagree = ['sum=(\\d)']", "PASS, sum=1").exits(0);
+    compare("agree = ['sum=(\\d)']", "PASS sum=2")
+        .fails("| PASS sum=2")
+        .says("| PASS sum=1");
+    compare(
+        "require = ['PASS']\nforbid = ['FAIL']\nagree = ['sum=(\\d)']",
+        "PASS, sum=1",
+    )
+    .exits(0);
     let self_test = "verify = 'sh -c \"./prog | grep PASS || { echo it broke; false; }\"'";
-    compare(self_test, "FAIL").fails("verify command exited with code 1").says("| it broke").never_says("run 1");
+    compare(self_test, "FAIL")
+        .fails("verify command exited with code 1")
+        .says("| it broke")
+        .never_says("run 1");
 }
 
 #[test]
 fn a_program_that_is_stopped_may_get_less_far_but_not_go_wrong() {
-    let counting =
-        |pause: &str, sum: &str| format!("n=0; while :; do n=$((n + 1)); echo sum={sum}; {ONE}; sleep {pause}; done");
-    let compare = |a: &str, b: &str| Project::pair("ends = 'window'\nagree = ['sum=(.+)']", a, b).compare(SHORT);
+    let counting = |pause: &str, sum: &str| {
+        format!("n=0; while :; do n=$((n + 1)); echo sum={sum}; {ONE}; sleep {pause}; done")
+    };
+    let compare = |a: &str, b: &str| {
+        Project::pair("ends = 'window'\nagree = ['sum=(.+)']", a, b).compare(SHORT)
+    };
     compare(&counting("0.05", "$n"), &counting("0.01", "$n")).exits(0);
-    compare(&counting("0.05", "good"), &format!("echo sum=good; {}", counting("0.01", "bad"))).fails("| sum=bad");
+    compare(
+        &counting("0.05", "good"),
+        &format!("echo sum=good; {}", counting("0.01", "bad")),
+    )
+    .fails("| sum=bad");
 }
 
 #[test]
@@ -63,11 +75,20 @@ fn no_headline_hides_a_slower_metric_or_cell() {
         "vars.n = '1'\n{}[[metric]]\nname = 'decode'\npattern = 'took (?P<value>.+)'",
         RECIPE.replace("./prog", "./prog {n}")
     );
-    let project =
-        Project::with_recipe(&recipe, &format!("{ONE}; echo took 1.000s"), &format!("{ONE}; echo took $1.000s"));
+    let project = Project::with_recipe(
+        &recipe,
+        &format!("{ONE}; echo took 1.000s"),
+        &format!("{ONE}; echo took $1.000s"),
+    );
     let alert = "decode: B vs A at n=2 is +100.0%, slower; gate FAILED";
-    project.compare("--sweep n=2,1 --fail-if-slower 5 --json ../r.json").exits(3).says(alert);
-    project.run("report ../r.json --format markdown").says("; the gate failed\n").says(alert);
+    project
+        .compare("--sweep n=2,1 --fail-if-slower 5 --json ../r.json")
+        .exits(3)
+        .says(alert);
+    project
+        .run("report ../r.json --format markdown")
+        .says("; the gate failed\n")
+        .says(alert);
     project.run("report ../r.json --format html").says(alert);
 }
 
@@ -76,22 +97,37 @@ fn a_failed_candidate_leaves_the_others_their_results() {
     let project = Project::pair("", ONE, TWO);
     project.commit("broken", &[("prog", &script("exit 3"))]);
     let slow = project.commit("slow", &[("prog", &script("echo 'speed: 50.00 H/s'"))]);
-    let ran = project.run("compare main new broken slow --fail-if-slower 5").exits(1).says("C, broken");
+    let ran = project
+        .run("compare main new broken slow --fail-if-slower 5")
+        .exits(1)
+        .says("C, broken");
     project.write("pasted", &ran.out);
-    project.run("report ../pasted --fail-if-slower 99").exits(1).says("C, broken");
+    project
+        .run("report ../pasted --fail-if-slower 99")
+        .exits(1)
+        .says("C, broken");
     let lines = ran.result_lines();
     assert!(
-        lines.len() == 2 && lines[0].ends_with(&format!("b={}", &slow[..7])) && lines[1].contains("delta_pct=+100.0"),
+        lines.len() == 2
+            && lines[0].ends_with(&format!("b={}", &slow[..7]))
+            && lines[1].contains("delta_pct=+100.0"),
         "{lines:?}"
     );
 }
 
 #[test]
 fn each_metric_has_its_own_verdict_and_the_primary_comes_last() {
-    let recipe = format!("{RECIPE}[[metric]]\nname = 'latency'\npattern = 'took (?P<value>\\S+)'\nbetter = 'lower'");
-    let project =
-        Project::with_recipe(&recipe, &format!("{ONE}; echo took 900us >&2"), &format!("{TWO}; echo took 1.200ms >&2"));
-    let ran = project.compare("--repeats 4").gives("metric=speed verdict=faster");
+    let recipe = format!(
+        "{RECIPE}[[metric]]\nname = 'latency'\npattern = 'took (?P<value>\\S+)'\nbetter = 'lower'"
+    );
+    let project = Project::with_recipe(
+        &recipe,
+        &format!("{ONE}; echo took 900us >&2"),
+        &format!("{TWO}; echo took 1.200ms >&2"),
+    );
+    let ran = project
+        .compare("--repeats 4")
+        .gives("metric=speed verdict=faster");
     assert!(
         ran.result_lines()[0].contains("a_value=0.0009 b_value=0.0012 delta_pct=+33.3")
             && ran.result_lines()[0].contains("verdict=slower")
@@ -99,43 +135,87 @@ fn each_metric_has_its_own_verdict_and_the_primary_comes_last() {
 }
 
 #[test]
+fn rows_and_cells_keep_names_that_only_look_like_secrets() {
+    let recipe = "run = './prog'\nvars.token_count = '1'\n[[metric]]\npattern = '^(?P<name>\\S+) (?P<value>.+)'";
+    let rows = |second: u32| {
+        format!("echo decode/token_count=16 100.00 ns; echo decode/token_count=512 {second}.00 ns")
+    };
+    Project::with_recipe(recipe, &rows(100), &rows(300))
+        .compare("--repeats 4 --fail-if-slower 2 --sweep token_count=7,8")
+        .exits(3)
+        .says("delta_pct=+200.0 metric=decode/token_count=512")
+        .says("cell 2/3: token_count=8")
+        .never_says("hidden");
+}
+
+#[test]
 fn a_reciprocal_unit_is_turned_and_another_dimension_fails() {
     let compare = |a: &str, b: &str| {
-        Project::pair("", &format!("echo 'speed: {a}'"), &format!("echo 'speed: {b}'")).compare("--repeats 2")
+        Project::pair(
+            "",
+            &format!("echo 'speed: {a}'"),
+            &format!("echo 'speed: {b}'"),
+        )
+        .compare("--repeats 2")
     };
     compare("1.250 it/s", "1.250 s/it").gives("b_value=0.8 unit=it/s verdict=slower");
     compare("1.250 s/it", "1.250 it/s").gives("b_value=0.8 unit=s/it verdict=faster");
     compare("5 MH/s", "5 MB/s").fails("| speed: 5 MB/s");
-    compare("500 H/s", "500 H/s").gives("a_value=500").says("median 500.0 H/s");
+    compare("500 H/s", "500 H/s")
+        .gives("a_value=500")
+        .says("median 500.0 H/s");
 }
 
 #[test]
 fn wall_time_counters_and_result_files_are_measured() {
-    let wall = Project::with_recipe("run = './prog'\n[[metric]]\nkind = 'wall'", "sleep 1", "true");
-    assert!(wall.compare("--repeats 2").gives("metric=wall unit=s").number("delta_pct") < -30.0);
+    let wall = Project::with_recipe(
+        "run = './prog'\n[[metric]]\nkind = 'wall'",
+        "sleep 1",
+        "true",
+    );
+    assert!(
+        wall.compare("--repeats 2")
+            .gives("metric=wall unit=s")
+            .number("delta_pct")
+            < -30.0
+    );
 
     let counts = |step: u32| {
-        format!("n=0; while :; do n=$((n + {step})); printf '\\rChecked: %s (1 addr/s)' $n >&2; sleep 0.02; done")
+        format!(
+            "n=0; while :; do n=$((n + {step})); printf '\\rChecked: %s (1 addr/s)' $n >&2; sleep 0.02; done"
+        )
     };
     let project = Project::with_recipe("", &counts(100), &counts(10_000));
     let ran = project
-        .compare(&format!("{SHORT} --recipe erg-vanity-search --set program=./prog --skip-gpu-check"))
+        .compare(&format!(
+            "{SHORT} --recipe erg-vanity-search --set program=./prog --skip-gpu-check"
+        ))
         .gives("unit=addr/s");
     assert!(ran.number("delta_pct") > 1000.0);
 
     let recipe = "run = './prog'\n[[metric]]\njson = 'speed'\nfile = 'out.json'";
     let writes = "echo '{\"speed\": 5}' > out.json";
-    Project::with_recipe(recipe, writes, &writes.replace('5', "10")).compare("--repeats 2").gives("b_value=10");
-    Project::with_recipe(recipe, writes, &format!("test -e once || {writes}; touch once"))
+    Project::with_recipe(recipe, writes, &writes.replace('5', "10"))
         .compare("--repeats 2")
-        .fails("no result file");
+        .gives("b_value=10");
+    Project::with_recipe(
+        recipe,
+        writes,
+        &format!("test -e once || {writes}; touch once"),
+    )
+    .compare("--repeats 2")
+    .fails("no result file");
 }
 
 #[test]
 fn odd_endings_can_be_declared() {
     let waits = format!("{ONE}; printf 'Press Ctrl-C'; sleep 600");
-    Project::pair("ends = { after = 'Press' }", &waits, &waits).compare("--repeats 1").gives("b_value=100");
-    Project::pair("exit_codes = [0, 3]", ONE, &format!("{TWO}; exit 3")).compare("--repeats 1").gives("b_value=200");
+    Project::pair("ends = { after = 'Press' }", &waits, &waits)
+        .compare("--repeats 1")
+        .gives("b_value=100");
+    Project::pair("exit_codes = [0, 3]", ONE, &format!("{TWO}; exit 3"))
+        .compare("--repeats 1")
+        .gives("b_value=200");
     let only_on_a_terminal = format!("test -t 1 && {ONE}");
     Project::pair("terminal = true", &only_on_a_terminal, &only_on_a_terminal)
         .compare("--repeats 1")
@@ -145,12 +225,21 @@ fn odd_endings_can_be_declared() {
 #[test]
 fn subfolders_overlays_inputs_and_a_sides_own_command_work() {
     let project = Project::new();
-    project.commit("main", &[("sub/Makefile", "prog:\n\tcp ../harness/run prog\n")]);
+    project.commit(
+        "main",
+        &[("sub/Makefile", "prog:\n\tcp ../harness/run prog\n")],
+    );
     project.commit("new", &[("note", "")]);
-    project.write("recipe/harness/run", script("echo \"speed: $(cat data/big)$1 H/s\""));
+    project.write(
+        "recipe/harness/run",
+        script("echo \"speed: $(cat data/big)$1 H/s\""),
+    );
     project.write("recipe/data/big", "7");
     let keys = "build_dir = 'sub'\noverlay = ['harness/run']\ninputs = ['data']\nside.new.run = 'sub/prog 0'";
-    project.write("recipe/bench.toml", format!("{keys}\n{}", RECIPE.replace("./prog", "sub/prog")));
+    project.write(
+        "recipe/bench.toml",
+        format!("{keys}\n{}", RECIPE.replace("./prog", "sub/prog")),
+    );
     let options = "--recipe ../recipe/bench.toml --repeats 1";
     project.compare(options).gives("a_value=7 b_value=70");
     project.write("recipe/data/big", "88");
@@ -163,35 +252,53 @@ fn variants_are_built_once_unless_the_build_uses_them() {
     project.commit(
         "main",
         &[
-            ("bench.toml", &format!("vars.k = '1'\n{}", RECIPE.replace("./prog", "./prog {k}"))),
+            (
+                "bench.toml",
+                &format!("vars.k = '1'\n{}", RECIPE.replace("./prog", "./prog {k}")),
+            ),
             ("prog", &script("echo \"speed: $1 H/s\"")),
         ],
     );
     let builds = |build: &str| {
         project.write("builds", "");
-        let ran = project
-            .run(&format!("compare --vary k=10,20,40 --repeats 1 --build \"{build} >> {}\"", project.word("builds")));
-        assert_eq!(ran.gives("a=10 b=20 delta_pct=+100.0").result_lines().len(), 2);
+        let ran = project.run(&format!(
+            "compare --vary k=10,20,40 --repeats 1 --build \"{build} >> {}\"",
+            project.word("builds")
+        ));
+        assert_eq!(
+            ran.gives("a=10 b=20 delta_pct=+100.0").result_lines().len(),
+            2
+        );
         project.read("builds")
     };
     assert_eq!(builds("echo x"), "x\n");
     assert_eq!(builds("echo {k}"), "10\n20\n40\n");
-    project.run("compare main main --build 'echo {k}' --sweep k=1,2").refuses("--vary");
+    project
+        .run("compare main main --build 'echo {k}' --sweep k=1,2")
+        .refuses("--vary");
 }
 
 #[test]
 fn a_sweep_prints_its_grid_and_measures_the_winners_afresh() {
-    let program = |speed: &str| format!("test $2 = 128 && echo 'too wide' && exit; echo \"speed: $(({speed})).0 H/s\"");
+    let program = |speed: &str| {
+        format!("test $2 = 128 && echo 'too wide' && exit; echo \"speed: $(({speed})).0 H/s\"")
+    };
     let recipe = format!(
         "unsupported = ['too wide']\nvars = {{ batch = {{ size = '1' }}, width = '1' }}\n{}",
         RECIPE.replace("./prog", "./prog {batch} {width}")
     );
     let project = Project::with_recipe(&recipe, &program("$1 + $2"), &program("2 * $1 - $2"));
-    let ran =
-        project.compare("--sweep batch=1K,4K --sweep width=32,64,128").gives("cell=best a_value=4160 b_value=8160");
+    let ran = project
+        .compare("--sweep batch=1K,4K --sweep width=32,64,128")
+        .gives("cell=best a_value=4160 b_value=8160");
     assert_eq!(ran.result_lines().len(), 5);
     assert!(
-        ran.out.lines().any(|line| line.split_whitespace().eq(["batch=1K,width=128", "-", "-", "-"])),
+        ran.out.lines().any(|line| line.split_whitespace().eq([
+            "batch=1K,width=128",
+            "-",
+            "-",
+            "-"
+        ])),
         "{}",
         ran.out
     );
@@ -202,8 +309,16 @@ fn a_sweep_prints_its_grid_and_measures_the_winners_afresh() {
 }
 
 fn built_in(name: &str, output: &str) -> Result<Vec<String>, String> {
-    let found = read(&Recipe::parse(builtin::named(name).unwrap(), name).unwrap(), output.as_bytes())?;
-    Ok(found.iter().map(|(name, value, unit)| format!("{name} {} {unit}", revbench::units::plain(*value))).collect())
+    let found = read(
+        &Workload::parse(builtin::named(name).unwrap(), name).unwrap(),
+        output.as_bytes(),
+    )?;
+    Ok(found
+        .iter()
+        .map(|(name, value, unit)| {
+            format!("{name} {} {unit}", revbench::model::units::plain(*value))
+        })
+        .collect())
 }
 
 #[test]
@@ -215,23 +330,41 @@ fn erg_vanity_is_read_by_stage_and_device() {
         Combined (2 devices):\nPBKDF2:       41943.0 ms ( 63.4%)  avg  200.000 ms    1600 ns/seed\n";
     assert_eq!(
         built_in("erg-vanity", output).unwrap(),
-        ["Device 0/PBKDF2 0.41943 s", "Device 0/Base58 0.003146 s", "Combined/PBKDF2 0.2 s"]
+        [
+            "Device 0/PBKDF2 0.41943 s",
+            "Device 0/Base58 0.003146 s",
+            "Combined/PBKDF2 0.2 s"
+        ]
     );
-    assert!(built_in("erg-vanity", &output.replace("passed", "failed")).unwrap_err().contains("requires"));
+    assert!(
+        built_in("erg-vanity", &output.replace("passed", "failed"))
+            .unwrap_err()
+            .contains("requires")
+    );
 }
 
 #[test]
 fn the_quantus_miner_has_two_metrics() {
     let output = "checked (default): correctness OK\nchecked (default): 8000000 nonces x4 in 2.726s = 11.740 MH/s\n\
         trusted (no checks): correctness OK\ntrusted (no checks): 8000000 nonces x4 in 2.514s = 12.730 MH/s\n";
-    assert_eq!(built_in("quantus-miner", output).unwrap(), ["checked 11740000 H/s", "trusted 12730000 H/s"]);
+    assert_eq!(
+        built_in("quantus-miner", output).unwrap(),
+        ["checked 11740000 H/s", "trusted 12730000 H/s"]
+    );
 }
 
 #[test]
 fn blake_bench_may_decline_a_width() {
     let output = "  [V2Unrolled] thread_execution_width=32  max_threads_per_group=1024\nV2Unrolled count=67108864 tg=32 -> 1625.00 MH/s\n";
-    assert_eq!(built_in("blake-bench", output).unwrap(), ["rate 1625000000 H/s"]);
-    assert!(built_in("blake-bench", "unsupported tg width\n").unwrap_err().contains("does not support"));
+    assert_eq!(
+        built_in("blake-bench", output).unwrap(),
+        ["rate 1625000000 H/s"]
+    );
+    assert!(
+        built_in("blake-bench", "unsupported tg width\n")
+            .unwrap_err()
+            .contains("does not support")
+    );
 }
 
 #[test]
@@ -239,15 +372,24 @@ fn igneum_gets_no_result_after_a_failed_check() {
     let block = "dataset fill: 1.10 ms first, 0.70 ms second -> 1534 GB/s write (second, GPU time)\n\
         \x20 GPU 400.00 ms -> 209.715 Mhash/s (209715200 hashes/s), 107.37 GB/s useful (loads x 4 B)\n  wall 400.20 ms -> 209.610 Mhash/s\n";
     let output = |body: &str, verdict: &str| {
-        format!("GPU: NVIDIA GeForce RTX 5090 (170 SMs)\nseed words: 1 2\n{body}OVERALL: {verdict}\n")
+        format!(
+            "GPU: NVIDIA GeForce RTX 5090 (170 SMs)\nseed words: 1 2\n{body}OVERALL: {verdict}\n"
+        )
     };
     assert_eq!(
         built_in("igneum-bench-cuda", &output(block, "PASS")).unwrap(),
         ["gpu 209715000 H/s", "wall 209610000 H/s"]
     );
-    assert!(built_in("igneum-bench-cuda", &output(block, "FAIL")).unwrap_err().contains("| OVERALL: FAIL"));
+    assert!(
+        built_in("igneum-bench-cuda", &output(block, "FAIL"))
+            .unwrap_err()
+            .contains("| OVERALL: FAIL")
+    );
     let swept = format!("=== dataset 64 MiB (x) ===\n{block}=== dataset 128 MiB (x) ===\n{block}");
-    assert_eq!(built_in("igneum-bench-cuda", &output(&swept, "PASS")).unwrap()[1], "gpu/128 MiB 209715000 H/s");
+    assert_eq!(
+        built_in("igneum-bench-cuda", &output(&swept, "PASS")).unwrap()[1],
+        "gpu/128 MiB 209715000 H/s"
+    );
 }
 
 #[test]
@@ -255,9 +397,15 @@ fn every_recipe_in_the_docs_and_examples_is_valid() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
     let text = |path: &str| std::fs::read_to_string(root.join(path)).unwrap();
     let docs = text("README.md") + &text("docs/cookbook.md") + &text("docs/recipes.md");
-    let mut recipes: Vec<String> =
-        docs.split("```toml\n").skip(1).map(|block| block.split("```").next().unwrap().to_owned()).collect();
+    let mut recipes: Vec<String> = docs
+        .split("```toml\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap().to_owned())
+        .collect();
     assert!(recipes.len() >= 5);
-    recipes.extend(["cuda", "opencl"].map(|kind| text(&format!("bench/examples/{kind}/bench.toml"))));
-    recipes.iter().for_each(|recipe| _ = Recipe::parse(recipe, recipe).unwrap());
+    recipes
+        .extend(["cuda", "opencl"].map(|kind| text(&format!("bench/examples/{kind}/bench.toml"))));
+    recipes
+        .iter()
+        .for_each(|recipe| _ = Workload::parse(recipe, recipe).unwrap());
 }

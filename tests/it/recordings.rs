@@ -1,15 +1,19 @@
 //! Real output of profanity2 on an H100, replayed without a process.
 
 use crate::support::data;
-use revbench::process::{End, Lines, Watcher};
-use revbench::reading::{Fault, Limits, Observed, Observer, Timing};
-use revbench::recipe::{Recipe, Vars, builtin};
+use revbench::launch::Observed;
+use revbench::launch::process::{End, Lines, Watcher};
+use revbench::model::Vars;
+use revbench::readers::{Fault, Timing, Workload};
+use revbench::recipe::builtin;
 use std::io::BufRead;
 use std::time::Duration;
 
 /// Each read: when, whether from standard error, and what.
 pub fn reads(name: &str) -> Vec<(Duration, bool, String)> {
-    let file = flate2::read::GzDecoder::new(std::fs::File::open(data(&format!("{name}.jsonl.gz"))).unwrap());
+    let file = flate2::read::GzDecoder::new(
+        std::fs::File::open(data(&format!("{name}.jsonl.gz"))).unwrap(),
+    );
     let read = |line: String| {
         let read: serde_json::Value = serde_json::from_str(&line).unwrap();
         (
@@ -18,7 +22,11 @@ pub fn reads(name: &str) -> Vec<(Duration, bool, String)> {
             read["text"].as_str().unwrap().to_owned(),
         )
     };
-    std::io::BufReader::new(file).lines().map(Result::unwrap).map(read).collect()
+    std::io::BufReader::new(file)
+        .lines()
+        .map(Result::unwrap)
+        .map(read)
+        .collect()
 }
 
 fn replay(
@@ -27,14 +35,17 @@ fn replay(
     timing: Timing,
     largest_piece: usize,
 ) -> Result<Observed, Fault> {
-    let recipe = Recipe::parse(builtin::named("profanity2").unwrap(), "").unwrap();
-    let vars: Vars = vars.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-    let reader = recipe.reader(&recipe.completed_values([&vars]).unwrap(), "".as_ref(), true);
-    let mut observer = Observer::new(&recipe, Some(reader), timing, Limits::default());
-    let (mut streams, mut random) = ([Lines::default(), Lines::default()], fastrand::Rng::with_seed(7));
+    let workload = Workload::parse(builtin::named("profanity2").unwrap(), "").unwrap();
+    let values = workload.values(&Vars::typed(vars.iter().copied())).unwrap();
+    let mut observer = crate::numbers::observer(&workload, &values, timing);
+    let (mut streams, mut random) = (
+        [Lines::default(), Lines::default()],
+        fastrand::Rng::with_seed(7),
+    );
     for (at, is_stderr, text) in reads {
         for piece in text.as_bytes().chunks(random.usize(1..=largest_piece)) {
-            streams[usize::from(*is_stderr)].feed(*at, piece, &mut |at, line| observer.line(at, line));
+            streams[usize::from(*is_stderr)]
+                .feed(*at, piece, &mut |at, line| observer.line(at, line));
         }
         if observer.wants_stop(*at) {
             break;
@@ -43,7 +54,10 @@ fn replay(
     observer.finish(End::Stopped, reads.last().unwrap().0)
 }
 
-const TO_THE_END: Timing = Timing::Window { warmup: Duration::from_millis(200), length: Duration::from_secs(60) };
+const TO_THE_END: Timing = Timing::Window {
+    warmup: Duration::from_millis(200),
+    length: Duration::from_secs(60),
+};
 
 #[test]
 fn the_known_figures_come_out_however_the_bytes_are_split() {
@@ -59,31 +73,57 @@ fn the_known_figures_come_out_however_the_bytes_are_split() {
         ("exact-deadbe", "exact", 1318.0),
     ];
     for (name, mode, megahashes) in known {
-        let (reads, vars) = (reads(name), [("mode", mode), ("mask", name.strip_prefix("exact-").unwrap_or("dead"))]);
-        let [whole, split] = [1 << 30, 9]
-            .map(|piece| replay(&reads, &vars, TO_THE_END, piece).unwrap().figures.readings[0].sample.value);
+        let (reads, vars) = (
+            reads(name),
+            [
+                ("mode", mode),
+                ("mask", name.strip_prefix("exact-").unwrap_or("dead")),
+            ],
+        );
+        let [whole, split] = [1 << 30, 9].map(|piece| {
+            replay(&reads, &vars, TO_THE_END, piece)
+                .unwrap()
+                .figures
+                .readings[0]
+                .sample
+                .value
+        });
         // We count matches between two status lines, and the known figures count them to the recording's end.
         let tolerance = if mode == "exact" { 0.006 } else { 0.001 };
-        assert!((whole / 1e6 / megahashes - 1.0).abs() < tolerance, "{name} in {mode} mode: {whole}");
+        assert!(
+            (whole / 1e6 / megahashes - 1.0).abs() < tolerance,
+            "{name} in {mode} mode: {whole}"
+        );
         assert_eq!(whole, split);
     }
 }
 
 #[test]
 fn overflow_is_counted_and_a_sample_is_derived() {
-    let matches = replay(&reads("exact-dead"), &[("mode", "exact"), ("mask", "dead")], TO_THE_END, 1 << 30)
-        .unwrap()
-        .figures
-        .matches
-        .unwrap();
-    assert!(matches.printed > 12_472 && matches.overflow > 7_610 && matches.derived == 400, "{matches:?}");
+    let matches = replay(
+        &reads("exact-dead"),
+        &[("mode", "exact"), ("mask", "dead")],
+        TO_THE_END,
+        1 << 30,
+    )
+    .unwrap()
+    .figures
+    .tallies
+    .unwrap();
+    assert!(
+        matches["printed"] > 12_472 && matches["overflow"] > 7_610 && matches["derived"] == 400,
+        "{matches:?}"
+    );
 }
 
 #[test]
 fn wrong_matches_fail_without_showing_a_key() {
     let honest = reads("exact-deadbe");
     let edited = |edit: &dyn Fn(&str) -> String| {
-        honest.iter().map(|(at, stream, text)| (*at, *stream, edit(text))).collect::<Vec<_>>()
+        honest
+            .iter()
+            .map(|(at, stream, text)| (*at, *stream, edit(text)))
+            .collect::<Vec<_>>()
     };
     let twice = edited(&|text| text.repeat(if text.contains("Private") { 2 } else { 1 }));
     let other_key = "c6047f9441ed7d6d3045406e95c07cd85c778e4b8cef3ca7abac09b95c709ee5\
@@ -92,26 +132,47 @@ fn wrong_matches_fail_without_showing_a_key() {
         (&twice, "deadbe", "", "duplicate"),
         (&honest, "deadbf", "", "does not fit the mask"),
         (&honest, "deadbe", other_key, "does not derive from the key"),
-        (&edited(&|text| text.replace("Address:", "Contract:")), "deadbe", "", "does not derive from the key"),
         (
-            &edited(&|text| if text.contains("Private") { String::new() } else { text.into() }),
+            &edited(&|text| text.replace("Address:", "Contract:")),
+            "deadbe",
+            "",
+            "does not derive from the key",
+        ),
+        (
+            &edited(&|text| {
+                if text.contains("Private") {
+                    String::new()
+                } else {
+                    text.into()
+                }
+            }),
             "deadbe",
             "",
             "too few matches",
         ),
     ];
     for (reads, mask, key, cause) in cases {
-        let fault =
-            replay(reads, &[("mode", "exact"), ("mask", mask), ("public-key", key)], TO_THE_END, 1 << 30).unwrap_err();
-        assert!(fault.message.contains(cause) && !fault.message.contains("Private: 0x"), "{}", fault.message);
+        let fault = replay(
+            reads,
+            &[("mode", "exact"), ("mask", mask), ("public-key", key)],
+            TO_THE_END,
+            1 << 30,
+        )
+        .unwrap_err();
+        assert!(
+            fault.message.contains(cause) && !fault.to_string().contains("Private: 0x"),
+            "{fault}"
+        );
     }
 }
 
 #[test]
 fn a_contract_address_derives_one_step_further() {
     // The generator plus 0 is the key 1, whose account and first contract are well known.
-    let found =
-        format!("  Time: 0s Private: 0x{} Contract: 0xf2e246bb76df876cef8b38ae84130f4f55de395b\n", "0".repeat(64));
+    let found = format!(
+        "  Time: 0s Private: 0x{} Contract: 0xf2e246bb76df876cef8b38ae84130f4f55de395b\n",
+        "0".repeat(64)
+    );
     let at = Duration::from_millis;
     let reads = [
         (at(0), true, "Total: 1 H/s\r".into()),
@@ -119,23 +180,49 @@ fn a_contract_address_derives_one_step_further() {
         (at(400), false, found),
         (at(500), true, "Total: 1 H/s\r".into()),
     ];
-    let fault = replay(&reads, &[("mode", "exact"), ("mask", "f2e2")], TO_THE_END, 99).unwrap_err();
-    assert!(fault.message.starts_with("too few matches: 1 in"), "{}", fault.message);
+    let fault = replay(
+        &reads,
+        &[("mode", "exact"), ("mask", "f2e2")],
+        TO_THE_END,
+        99,
+    )
+    .unwrap_err();
+    assert!(
+        fault.message.starts_with("too few matches: 1 in"),
+        "{}",
+        fault.message
+    );
 }
 
 #[test]
 fn the_pace_follows_the_program() {
-    let probe = Timing::Probe { limit: Duration::from_secs(200) };
+    let probe = Timing::Probe {
+        limit: Duration::from_secs(200),
+    };
     let pace = |reads: &[_]| replay(reads, &[], probe, 1 << 30).unwrap().pace.unwrap();
     let real = pace(&reads("leading-aad8e13"));
-    assert!(real.settled && real.warmup + real.window < Duration::from_secs(2), "{real:?}");
+    assert!(
+        real.settled && real.warmup + real.window < Duration::from_secs(2),
+        "{real:?}"
+    );
 
     let reporting = |gap: f64, speed: fn(f64) -> f64| {
-        let report = |time: f64| (Duration::from_secs_f64(time), true, format!("Total: {:.1} MH/s\r", speed(time)));
-        (0..(400.0 / gap) as u32).map(|index| report(f64::from(index) * gap)).collect::<Vec<_>>()
+        let report = |time: f64| {
+            (
+                Duration::from_secs_f64(time),
+                true,
+                format!("Total: {:.1} MH/s\r", speed(time)),
+            )
+        };
+        (0..(400.0 / gap) as u32)
+            .map(|index| report(f64::from(index) * gap))
+            .collect::<Vec<_>>()
     };
     let rare = pace(&reporting(10.0, |_| 300.0));
-    assert!(rare.window >= Duration::from_secs(30) && rare.warmup >= Duration::from_secs(5), "{rare:?}");
+    assert!(
+        rare.window >= Duration::from_secs(30) && rare.warmup >= Duration::from_secs(5),
+        "{rare:?}"
+    );
     let laptop = pace(&reporting(0.5, |time| 240.0 + 100.0 * (-time / 20.0).exp()));
     assert!(laptop.warmup > Duration::from_secs(60), "{laptop:?}");
 }

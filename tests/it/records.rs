@@ -10,16 +10,47 @@ fn varying() -> Project {
 #[test]
 fn a_run_its_record_and_its_cut_log_give_the_same_lines() {
     let project = varying();
-    let live =
-        project.run_with("compare main new new --repeats 600", &[("BENCH_IN_IMAGE", "1")]).gives("verdict=slower");
-    let saved = live.err.lines().find_map(|line| line.strip_prefix("bench: record saved: ")).unwrap();
-    assert!(saved.starts_with(project.path("home/.local/share/bench/records").to_str().unwrap()));
+    let live = project
+        .run_with(
+            "compare main new new --repeats 600",
+            &[("BENCH_IN_IMAGE", "1")],
+        )
+        .gives("verdict=slower");
+    let saved = live
+        .err
+        .lines()
+        .find_map(|line| line.strip_prefix("bench: record saved: "))
+        .unwrap();
+    assert!(
+        saved.starts_with(
+            project
+                .path("home/.local/share/bench/records")
+                .to_str()
+                .unwrap()
+        )
+    );
     let log = "noise\n".repeat(2000) + &live.all();
-    let lines: Vec<String> = log.lines().map(|line| line.chars().take(500).collect()).collect();
+    let lines: Vec<String> = log
+        .lines()
+        .map(|line| line.chars().take(500).collect())
+        .collect();
     project.write("cut.log", lines[lines.len() - 1000..].join("\n"));
     for file in [saved, "../cut.log"] {
-        assert_eq!(project.run(&format!("report '{file}'")).exits(0).result_lines(), live.result_lines());
-        assert_eq!(project.run(&format!("report '{file}' --format csv")).out.lines().count(), 1 + 1800);
+        assert_eq!(
+            project
+                .run(&format!("report '{file}'"))
+                .exits(0)
+                .result_lines(),
+            live.result_lines()
+        );
+        assert_eq!(
+            project
+                .run(&format!("report '{file}' --format csv"))
+                .out
+                .lines()
+                .count(),
+            1 + 1800
+        );
     }
 }
 
@@ -27,7 +58,10 @@ fn a_run_its_record_and_its_cut_log_give_the_same_lines() {
 fn a_run_too_large_for_a_log_is_announced() {
     let project = Project::pair("", "exit 1", "");
     project
-        .run_with("compare main new --repeats 9000", &[("BENCH_IN_IMAGE", "1")])
+        .run_with(
+            "compare main new --repeats 9000",
+            &[("BENCH_IN_IMAGE", "1")],
+        )
         .fails("too large for a log")
         .says("BENCH_FAILED");
 }
@@ -39,7 +73,10 @@ fn a_killed_run_keeps_every_finished_launch() {
         "echo x >> {0}; test $(wc -l < {0}) -gt 5 && exec sleep 600; echo 'speed: 1 H/s'",
         project.word("count")
     );
-    project.commit("main", &[("bench.toml", RECIPE), ("prog", &script(&program))]);
+    project.commit(
+        "main",
+        &[("bench.toml", RECIPE), ("prog", &script(&program))],
+    );
     let child = spawn(&mut project.bench("compare main main --repeats 9 --json ../r.json"));
     wait_until(|| project.read("count").lines().count() == 6);
     signal(child, nix::sys::signal::SIGKILL);
@@ -48,8 +85,14 @@ fn a_killed_run_keeps_every_finished_launch() {
         .exits(0)
         .says("Partial: the run was cut short after 5 launches")
         .never_says("BENCH_RESULT");
-    project.write("torn.json", project.read("r.json").trim_end().trim_end_matches('}'));
-    project.run("report ../torn.json --fail-if-slower 1").exits(4).says("after 4 launches");
+    project.write(
+        "torn.json",
+        project.read("r.json").trim_end().trim_end_matches('}'),
+    );
+    project
+        .run("report ../torn.json --fail-if-slower 1")
+        .exits(4)
+        .says("after 4 launches");
 }
 
 #[test]
@@ -58,19 +101,37 @@ fn files_of_format_1_open_whole() {
     let stored = std::fs::read_to_string(folder.join("record.json")).unwrap();
     let as_json = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
     for file in ["record.json", "run.log"] {
-        let report = |options: &str| project.run(&format!("report '{}' {options}", folder.join(file).display()));
+        let report = |options: &str| {
+            project.run(&format!(
+                "report '{}' {options}",
+                folder.join(file).display()
+            ))
+        };
         assert_eq!(as_json(&report("--format json").out), as_json(&stored));
         assert_eq!(
             report("").last_line(),
-            std::fs::read_to_string(folder.join("run.log")).unwrap().lines().last().unwrap()
+            std::fs::read_to_string(folder.join("run.log"))
+                .unwrap()
+                .lines()
+                .last()
+                .unwrap()
         );
     }
-    project.run(&format!("report '{}'", folder.join("journal.json").display())).exits(0).says("after 3 launches");
+    project
+        .run(&format!(
+            "report '{}'",
+            folder.join("journal.json").display()
+        ))
+        .exits(0)
+        .says("after 3 launches");
 }
 
 #[test]
 fn a_newer_or_damaged_record_is_named_as_such() {
-    let (project, stored) = (Project::new(), std::fs::read_to_string(data("format-1/record.json")).unwrap());
+    let (project, stored) = (
+        Project::new(),
+        std::fs::read_to_string(data("format-1/record.json")).unwrap(),
+    );
     let cases = [
         (stored.replace("\"format\":1", "\"format\":2"), "upgrade"),
         (stored.replace("\"side\":1", "\"side\":7"), "damaged"),
@@ -80,7 +141,10 @@ fn a_newer_or_damaged_record_is_named_as_such() {
         project.write("r.json", text);
         project.run("report ../r.json").fails(cause);
     }
-    project.write("comment.md", format!("Mine:\r\n```json\r\n{stored}\r\n```\r\n"));
+    project.write(
+        "comment.md",
+        format!("Mine:\r\n```json\r\n{stored}\r\n```\r\n"),
+    );
     project.run("report ../comment.md").gives("verdict=faster");
 }
 
@@ -97,7 +161,10 @@ fn the_gate_sets_the_exit_code_and_the_job_summary_gets_markdown() {
     let project = varying();
     let summary = project.path("summary.md").display().to_string();
     project
-        .run_with("compare main new --fail-if-slower 5 --json ../r.json", &[("GITHUB_STEP_SUMMARY", &summary)])
+        .run_with(
+            "compare main new --fail-if-slower 5 --json ../r.json",
+            &[("GITHUB_STEP_SUMMARY", &summary)],
+        )
         .exits(3)
         .says("gate: FAILED");
     assert!(project.read("summary.md").starts_with("### repo: slower"));

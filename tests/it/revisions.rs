@@ -20,7 +20,10 @@ fn pull_request(project: &Project, reference: &str, speed: u32) -> String {
 }
 
 fn as_remote(project: &Project) -> String {
-    format!("--repo 'file://{}' --repeats 1", project.path("repo").display())
+    format!(
+        "--repo 'file://{}' --repeats 1",
+        project.path("repo").display()
+    )
 }
 
 #[test]
@@ -40,21 +43,32 @@ fn every_kind_of_revision_resolves_locally_and_remotely() {
             (&hidden, 300),
             ("pr/8", 400),
         ] {
-            project.run(&format!("compare main {revision} {place}")).gives(&format!("a_value=100 b_value={speed}"));
+            project
+                .run(&format!("compare main {revision} {place}"))
+                .gives(&format!("a_value=100 b_value={speed}"));
         }
-        project.run(&format!("compare main pr/999 {place}")).fails("no revision `pr/999`");
+        project
+            .run(&format!("compare main pr/999 {place}"))
+            .fails("no revision `pr/999`");
     }
 }
 
 #[test]
 fn a_moved_or_deleted_head_is_never_taken_from_the_cache() {
     let project = two_speeds();
-    let compare = |revision: &str| project.run(&format!("compare main {revision} {}", as_remote(&project)));
+    let compare =
+        |revision: &str| project.run(&format!("compare main {revision} {}", as_remote(&project)));
     pull_request(&project, "refs/pull/1/head", 300);
     compare("pr/1").gives("b_value=300");
     compare("new").gives("b_value=200");
-    project.git(&format!("branch -f new {}", pull_request(&project, "refs/pull/1/head", 500)));
-    compare("pr/1").gives("b_value=500").says("A, main").says("already built");
+    project.git(&format!(
+        "branch -f new {}",
+        pull_request(&project, "refs/pull/1/head", 500)
+    ));
+    compare("pr/1")
+        .gives("b_value=500")
+        .says("A, main")
+        .says("already built");
     compare("new").gives("b_value=500");
     project.git("update-ref -d refs/pull/1/head");
     project.git("branch -D new");
@@ -69,7 +83,13 @@ fn a_checkout_gets_pull_requests_from_its_origin_and_is_left_as_it_is() {
     project.git(&format!("remote add origin {}", origin.word("repo")));
     project.git("pull -q origin main");
     project.write("repo/prog", prints(999));
-    let snapshot = || project.command("sh", "-c 'find . -type f | sort | xargs cksum'").output().unwrap().stdout;
+    let snapshot = || {
+        project
+            .command("sh", "-c 'find . -type f | sort | xargs cksum'")
+            .output()
+            .unwrap()
+            .stdout
+    };
     let before = snapshot();
     project
         .run("compare main pr/5 --repeats 1")
@@ -83,7 +103,11 @@ fn a_branch_named_like_another_commit_is_ambiguous() {
     let project = two_speeds();
     let (a, b) = (project.git("rev-parse main"), project.git("rev-parse new"));
     project.git(&format!("branch {} new", &a[..7]));
-    project.run(&format!("compare {} new", &a[..7])).refuses("ambiguous").says(&a).says(&b);
+    project
+        .run(&format!("compare {} new", &a[..7]))
+        .refuses("ambiguous")
+        .says(&a)
+        .says(&b);
 }
 
 #[test]
@@ -92,22 +116,41 @@ fn notes_say_how_the_sides_are_related() {
     let base = project.git("rev-parse --short=7 main");
     project.commit("main", &[("one", "")]);
     project.commit("main", &[("two", "")]);
-    project.compare("--repeats 1").exits(0).says("B lacks 2 commits").says(&format!("merge base, {base}"));
-    project.run("compare main main --repeats 1").exits(0).says("noise check");
+    project
+        .compare("--repeats 1")
+        .exits(0)
+        .says("B lacks 2 commits")
+        .says(&format!("merge base, {base}"));
+    project
+        .run("compare main main --repeats 1")
+        .exits(0)
+        .says("noise check");
 }
 
 #[test]
 fn submodules_links_and_modes_are_exported() {
     let (library, project) = (Project::new(), Project::new());
     library.commit("main", &[("real", &prints(42))]);
-    project.git(&format!("-c protocol.file.allow=always submodule add -q {} lib", library.word("repo")));
+    project.git(&format!(
+        "-c protocol.file.allow=always submodule add -q {} lib",
+        library.word("repo")
+    ));
     std::os::unix::fs::symlink("lib/real", project.path("repo/prog")).unwrap();
     project.commit(
         "main",
-        &[("bench.toml", RECIPE), ("big.bin", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n")],
+        &[
+            ("bench.toml", RECIPE),
+            (
+                "big.bin",
+                "version https://git-lfs.github.com/spec/v1\noid sha256:0\n",
+            ),
+        ],
     );
     for place in ["--repeats 1".to_owned(), as_remote(&project)] {
-        project.run(&format!("compare main main {place}")).gives("a_value=42").says("big.bin, are Git LFS pointers");
+        project
+            .run(&format!("compare main main {place}"))
+            .gives("a_value=42")
+            .says("big.bin, are Git LFS pointers");
     }
 }
 
@@ -118,45 +161,90 @@ fn a_token_in_the_url_reaches_no_output() {
         .run(&format!("compare a b --repo {url}"))
         .fails("cannot fetch http://127.0.0.1")
         .never_says("sekrit");
-    Project::new().run_with("compare --help", &[("BENCH_REPO", &url)]).exits(0).never_says("sekrit");
+    Project::new()
+        .run_with("compare --help", &[("BENCH_REPO", &url)])
+        .exits(0)
+        .never_says("sekrit");
 }
 
 #[test]
 fn a_private_repository_opens_to_the_credential_helper_or_a_token() {
     let project = two_speeds();
-    let (server, repository) = (tiny_http::Server::http("127.0.0.1:0").unwrap(), project.path("repo"));
+    let (server, repository) = (
+        tiny_http::Server::http("127.0.0.1:0").unwrap(),
+        project.path("repo"),
+    );
     let address = server.server_addr().to_string();
-    std::thread::spawn(move || server.incoming_requests().for_each(|request| serve_git(request, &repository)));
-    project.run(&format!("compare main new --repo http://{address}/r")).fails("credential helper");
+    std::thread::spawn(move || {
+        server
+            .incoming_requests()
+            .for_each(|request| serve_git(request, &repository))
+    });
     project
-        .run(&format!("compare main new --repeats 1 --repo http://me:sekrit@{address}/r"))
+        .run(&format!("compare main new --repo http://{address}/r"))
+        .fails("credential helper");
+    project
+        .run(&format!(
+            "compare main new --repeats 1 --repo http://me:sekrit@{address}/r"
+        ))
         .gives("b_value=200")
         .never_says("sekrit");
-    assert_eq!(project.command("grep", "-r sekrit ../home").output().unwrap().status.code(), Some(1));
-    project.git("config --global credential.helper '!f() { echo username=me; echo password=sekrit; }; f'");
-    project.run(&format!("compare main new --repeats 1 --repo http://{address}/r")).gives("b_value=200");
+    assert_eq!(
+        project
+            .command("grep", "-r sekrit ../home")
+            .output()
+            .unwrap()
+            .status
+            .code(),
+        Some(1)
+    );
+    project.git(
+        "config --global credential.helper '!f() { echo username=me; echo password=sekrit; }; f'",
+    );
+    project
+        .run(&format!(
+            "compare main new --repeats 1 --repo http://{address}/r"
+        ))
+        .gives("b_value=200");
 }
 
 fn serve_git(mut request: tiny_http::Request, repository: &std::path::Path) {
     use std::process::{Command, Stdio};
     let header = |text: &str| text.parse::<tiny_http::Header>().unwrap();
-    if !request.headers().iter().any(|header| header.value == "Basic bWU6c2Vrcml0") {
+    if !request
+        .headers()
+        .iter()
+        .any(|header| header.value == "Basic bWU6c2Vrcml0")
+    {
         return request
-            .respond(tiny_http::Response::empty(401).with_header(header("WWW-Authenticate: Basic realm=\"r\"")))
+            .respond(
+                tiny_http::Response::empty(401)
+                    .with_header(header("WWW-Authenticate: Basic realm=\"r\"")),
+            )
             .unwrap();
     }
     let is_listing = request.url().contains("info/refs");
     let mut git = Command::new("git");
-    git.args(["upload-pack", "--stateless-rpc"]).args(is_listing.then_some("--advertise-refs")).arg(repository);
-    let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    git.args(["upload-pack", "--stateless-rpc"])
+        .args(is_listing.then_some("--advertise-refs"))
+        .arg(repository);
+    let mut git = git
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     std::io::copy(request.as_reader(), &mut git.stdin.take().unwrap()).unwrap();
-    let (opening, kind) =
-        if is_listing { ("001e# service=git-upload-pack\n0000", "advertisement") } else { ("", "result") };
+    let (opening, kind) = if is_listing {
+        ("001e# service=git-upload-pack\n0000", "advertisement")
+    } else {
+        ("", "result")
+    };
     let body = [opening.as_bytes(), &git.wait_with_output().unwrap().stdout].concat();
     request
         .respond(
-            tiny_http::Response::from_data(body)
-                .with_header(header(&format!("Content-Type: application/x-git-upload-pack-{kind}"))),
+            tiny_http::Response::from_data(body).with_header(header(&format!(
+                "Content-Type: application/x-git-upload-pack-{kind}"
+            ))),
         )
         .unwrap();
 }
@@ -164,8 +252,14 @@ fn serve_git(mut request: tiny_http::Request, repository: &std::path::Path) {
 #[test]
 fn a_candidate_never_picks_the_recipe() {
     let project = two_speeds();
-    project.commit("new", &[("bench.toml", &format!("{RECIPE}better = 'lower'"))]);
-    project.compare("--repeats 2").gives("verdict=faster").says("bench.toml was passed over");
+    project.commit(
+        "new",
+        &[("bench.toml", &format!("{RECIPE}better = 'lower'"))],
+    );
+    project
+        .compare("--repeats 2")
+        .gives("verdict=faster")
+        .says("bench.toml was passed over");
 
     let project = Project::new();
     project.commit("main", &[("prog", &prints(1))]);
@@ -179,5 +273,12 @@ fn a_candidate_never_picks_the_recipe() {
 #[test]
 fn outside_a_checkout_the_repository_must_be_named() {
     let project = Project::new();
-    Ran::from(project.bench("compare a b").current_dir(project.path("home")).output().unwrap()).refuses("--repo");
+    Ran::from(
+        project
+            .bench("compare a b")
+            .current_dir(project.path("home"))
+            .output()
+            .unwrap(),
+    )
+    .refuses("--repo");
 }

@@ -1,15 +1,37 @@
 //! The adaptive schedule, on a fake clock.
 
-use crate::simulation::{self, LAUNCH, Noise, blank, run};
-use revbench::measure::{Schedule, grid};
-use revbench::reading::Fault;
-use revbench::record::{Ending, Record};
-use revbench::report::{self, Format};
-use revbench::stats::Verdict;
+use crate::simulation::{self, LAUNCH, Noise, first_result, run, sweeping};
+use revbench::analysis::gate;
+use revbench::measure::Request;
+use revbench::model::{CellId, Ending, Outcome, Purpose, Record, RunSpec, Schedule, Skip, Verdict};
+use revbench::readers::Fault;
+use revbench::report::Format;
+use revbench::store;
+use std::time::Duration;
 
-fn noisy(record: Record, schedule: &Schedule, deviation: f64, change: f64) -> Record {
+fn noisy(spec: RunSpec, deviation: f64, change: f64) -> Record {
     let mut next = Noise::Normal(deviation).stream(1);
-    run(record, schedule, |request| Ok(vec![next() * (1.0 + change * request.side as f64)]))
+    run(2, spec, |request| {
+        Ok(vec![next() * (1.0 + change * request.side.0 as f64)])
+    })
+}
+
+fn within(max_time: Duration, spec: RunSpec) -> RunSpec {
+    RunSpec {
+        schedule: Schedule::Adaptive {
+            precision_pct: None,
+            max_time: Some(max_time),
+        },
+        ..spec
+    }
+}
+
+fn launches(record: &Record) -> usize {
+    record.measurements.measured().count()
+}
+
+pub fn n<'a>(request: &Request<'a>) -> &'a str {
+    request.vars.get("n").unwrap().shown()
 }
 
 #[test]
@@ -25,27 +47,111 @@ fn the_quick_calibration_meets_the_targets() {
 fn ten_metrics_raise_no_more_false_alarms_than_one() {
     let alarms = |seed: &u64| {
         let mut next = Noise::Normal(0.002).stream(*seed);
-        let record = run(blank(2), &Schedule::default(), |_| Ok((0..10).map(|_| next()).collect()));
-        record.results.iter().any(|result| matches!(result.verdict, Verdict::Faster | Verdict::Slower))
+        let record = run(2, RunSpec::default(), |_| {
+            Ok((0..10).map(|_| next()).collect())
+        });
+        record
+            .assessment
+            .compared()
+            .any(|(_, result)| result.verdict.is_a_change())
     };
     assert!((0..400).filter(alarms).count() <= 20);
 }
 
 #[test]
 fn first_launches_are_not_measured() {
-    let record = run(blank(2), &Schedule::default(), |request| Ok(vec![if request.priming { 1.0 } else { 50.0 }]));
-    assert!(record.launches.len() == 12 && record.launches.iter().all(|launch| launch.samples[0].value == 50.0));
-    assert_eq!((record.launches[0].start_s, record.results[0].verdict), (2.0 * LAUNCH.as_secs_f64(), Verdict::Same));
+    let record = run(2, RunSpec::default(), |it| {
+        Ok(vec![if it.purpose == Purpose::Prime {
+            1.0
+        } else {
+            50.0
+        }])
+    });
+    let mut measured = record.measurements.measured();
+    assert!(
+        launches(&record) == 12
+            && measured
+                .clone()
+                .all(|launch| launch.samples[0].value == 50.0)
+    );
+    assert_eq!(
+        (
+            measured.next().unwrap().start_s,
+            first_result(&record).verdict
+        ),
+        (2.0 * LAUNCH.as_secs_f64(), Verdict::Same)
+    );
+}
+
+#[test]
+fn every_launch_keeps_its_round_and_purpose_through_the_file() {
+    let record = run(2, sweeping(2), |_| Ok(vec![50.0]));
+    let turns = |record: &Record| -> Vec<_> {
+        record
+            .measurements
+            .launches
+            .iter()
+            .map(|it| (it.cell.0, it.side.0, it.round.0, it.purpose))
+            .collect()
+    };
+    let (prime, measure) = (Purpose::Prime, Purpose::Measure);
+    assert_eq!(
+        turns(&record)[13..18],
+        [
+            (0, 1, 6, measure),
+            (1, 0, 0, prime),
+            (1, 1, 0, prime),
+            (1, 0, 1, measure),
+            (1, 1, 1, measure)
+        ]
+    );
+    assert_eq!(
+        turns(&store::from_json(&store::to_json(&record)).unwrap()),
+        turns(&record)
+    );
+}
+
+#[test]
+fn every_row_has_an_outcome() {
+    let record = run(3, sweeping(3), |request| {
+        match (n(&request), request.side.0) {
+            ("1", 1) => Ok(vec![1.0]),
+            ("1", 2) => Ok(vec![1.0, 1.0, 1.0]),
+            ("2", 1) => Err(Fault::unsupported("too wide")),
+            ("2", 2) => Err(Fault::failed("crash")),
+            _ => Ok(vec![1.0, 1.0]),
+        }
+    });
+    let outcomes = |record: &Record| -> Vec<_> {
+        let rows = record.assessment.rows.iter().filter(|row| row.cell.0 < 2);
+        rows.map(|row| match row.outcome {
+            Outcome::Compared(_) => '=',
+            Outcome::Missing => '-',
+            Outcome::Added => '+',
+            Outcome::Skipped(Skip::Unsupported) => 'u',
+            Outcome::Skipped(Skip::Failed) => 'f',
+            Outcome::Skipped(Skip::NotLaunched) => 'n',
+        })
+        .collect()
+    };
+    assert_eq!(String::from_iter(outcomes(&record)), "==-=+ufuf");
+    assert_eq!(
+        outcomes(&store::from_json(&store::to_json(&record)).unwrap()),
+        outcomes(&record)
+    );
 }
 
 #[test]
 fn it_stops_at_the_precision_or_says_which_it_reached() {
-    let precise = noisy(blank(2), &Schedule::default(), 0.01, 0.04);
-    assert!(precise.results[0].interval.unwrap().precision_pct() <= 0.5 && precise.launches.len() > 30);
-    let hurried = noisy(blank(2), &Schedule { max_time: Some(20 * LAUNCH), ..Schedule::default() }, 0.05, 0.0);
-    assert!(hurried.seconds <= 20.0 * LAUNCH.as_secs_f64() && Format::Text.render(&[hurried]).contains("time ran out"));
+    let precise = noisy(RunSpec::default(), 0.01, 0.04);
+    assert!(
+        first_result(&precise).interval.unwrap().precision_pct() <= 0.5 && launches(&precise) > 30
+    );
+    let hurried = noisy(within(20 * LAUNCH, RunSpec::default()), 0.05, 0.0);
+    assert!(hurried.measurements.seconds <= 20.0 * LAUNCH.as_secs_f64());
+    assert!(Format::TEXT.render(&[hurried]).contains("time ran out"));
     assert_eq!(
-        noisy(blank(2), &Schedule { max_time: Some(LAUNCH), ..Schedule::default() }, 0.05, 0.0).launches.len(),
+        launches(&noisy(within(LAUNCH, RunSpec::default()), 0.05, 0.0)),
         4
     );
 }
@@ -53,47 +159,72 @@ fn it_stops_at_the_precision_or_says_which_it_reached() {
 #[test]
 fn a_gate_measures_until_it_can_decide() {
     let gated = |change: f64| {
-        let mut record = blank(2);
-        record.settings.fail_if_slower_pct = Some(2.0);
-        let record = noisy(record, &Schedule::default(), 0.005, change);
-        (record.launches.len(), report::exit_code(&[record], Some(2.0)))
+        let record = noisy(
+            RunSpec {
+                fail_if_slower_pct: Some(2.0),
+                ..RunSpec::default()
+            },
+            0.005,
+            change,
+        );
+        (launches(&record), gate::exit_code(&record, Some(2.0)))
     };
     assert_eq!([gated(0.05), gated(-0.1)], [(12, 0), (12, 3)]);
     assert!(matches!(gated(-0.024), (14.., 3)) && matches!(gated(-0.02), (200.., 4)));
 }
 
-fn swept(count: usize) -> Record {
-    Record { cells: grid(&[("n".into(), (1..=count).map(|n| n.to_string()).collect())]).unwrap(), ..blank(2) }
-}
-
 #[test]
 fn luck_does_not_pick_a_winners_figure() {
     let mut launches = 0;
-    let record = run(swept(2), &Schedule::default(), |request| {
+    let record = run(2, sweeping(2), |request| {
         launches += 1;
-        Ok(vec![if request.vars["n"] == "1" && launches <= 14 { 150.0 } else { 100.0 }])
+        Ok(vec![if n(&request) == "1" && launches <= 14 {
+            150.0
+        } else {
+            100.0
+        }])
     });
     assert_eq!(
-        (&record.cells[2].winners[..], record.results.last().unwrap().b.median),
-        (&[Some(0), Some(0)][..], 100.0)
+        record.measurements.cells[CellId(2)].winners.raw,
+        [Some(CellId(0)); 2]
+    );
+    assert_eq!(
+        record.assessment.compared().next_back().unwrap().1.b.median,
+        100.0
     );
 }
 
 #[test]
 fn max_time_bounds_a_whole_sweep_and_marks_the_rest() {
-    let record = noisy(swept(20), &Schedule { max_time: Some(40 * LAUNCH), ..Schedule::default() }, 0.001, 0.1);
-    assert!(record.seconds <= 40.0 * LAUNCH.as_secs_f64() && record.cells[19].ending == Ending::NotReached);
-    assert_eq!(record.results.last().unwrap().cell, 20);
-    assert!(Format::Text.render(&[record]).contains("not reached"));
+    let record = noisy(within(40 * LAUNCH, sweeping(20)), 0.001, 0.1);
+    assert!(record.measurements.seconds <= 40.0 * LAUNCH.as_secs_f64());
+    assert_eq!(
+        record.measurements.cells[CellId(19)].ending,
+        Ending::NotReached
+    );
+    assert_eq!(
+        record.assessment.compared().next_back().unwrap().0.cell,
+        CellId(20)
+    );
+    assert!(Format::TEXT.render(&[record]).contains("not reached"));
 }
 
 #[test]
 fn a_crash_costs_one_cell_and_a_wrong_answer_all() {
-    let with = |fault: Fault| {
-        run(swept(3), &Schedule::default(), |it| {
-            if it.side == 1 && it.vars["n"] == "2" { Err(fault.clone()) } else { Ok(vec![1.0]) }
-        })
+    let cells_with_results = |fault: Fault| -> Vec<usize> {
+        let record = run(2, sweeping(3), |it| {
+            if it.side.is_candidate() && n(&it) == "2" {
+                Err(fault.clone())
+            } else {
+                Ok(vec![1.0])
+            }
+        });
+        record
+            .assessment
+            .compared()
+            .map(|(row, _)| row.cell.0)
+            .collect()
     };
-    assert_eq!(with(Fault::failed("crash")).results.iter().map(|result| result.cell).collect::<Vec<_>>(), [0, 2, 3]);
-    assert!(with(Fault::wrong("wrong")).results.is_empty());
+    assert_eq!(cells_with_results(Fault::failed("crash")), [0, 2, 3]);
+    assert!(cells_with_results(Fault::wrong("wrong")).is_empty());
 }

@@ -20,7 +20,10 @@ const STORED: [&str; 10] = [
 fn replaced(text: &str, rules: &[(&str, &str)]) -> String {
     let mut text = text.to_owned();
     for (pattern, replacement) in rules {
-        text = Regex::new(pattern).unwrap().replace_all(&text, *replacement).into_owned();
+        text = Regex::new(pattern)
+            .unwrap()
+            .replace_all(&text, *replacement)
+            .into_owned();
     }
     text
 }
@@ -44,12 +47,32 @@ fn plain_markup(page: &str) -> String {
 fn every_format_of_every_released_file() {
     let project = Project::new();
     let mut reports: Vec<Vec<&str>> = STORED.iter().map(|file| vec![*file]).collect();
-    reports.push(vec!["record.json", "four-sides.json", "failed.json", "journal.json"]);
-    for format in ["text", "markdown", "html", "json", "csv", "bencher", "github-action", "gobench"] {
+    reports.push(vec![
+        "record.json",
+        "four-sides.json",
+        "failed.json",
+        "journal.json",
+    ]);
+    for format in [
+        "text",
+        "markdown",
+        "html",
+        "json",
+        "csv",
+        "bencher",
+        "github-action",
+        "gobench",
+    ] {
         let mut all = String::new();
         for files in &reports {
             let mut report = project.bench(&format!("report --format {format}"));
-            let ran = Ran::from(report.args(files).current_dir(data("format-1")).output().unwrap());
+            let ran = Ran::from(
+                report
+                    .args(files)
+                    .current_dir(data("format-1"))
+                    .output()
+                    .unwrap(),
+            );
             let shown = match format {
                 "html" => plain_markup(&ran.out),
                 // A record that is made from result lines gets its id from them.
@@ -65,7 +88,10 @@ fn every_format_of_every_released_file() {
 #[test]
 fn a_containers_log() {
     let project = Project::new();
-    project.write("bundle/bundle.json", std::fs::read(data("format-1/bundle.json")).unwrap());
+    project.write(
+        "bundle/bundle.json",
+        std::fs::read(data("format-1/bundle.json")).unwrap(),
+    );
     project.write("bundle/a/tree/prog", script("echo 'speed: 100.0 MH/s'"));
     let mut all = String::new();
     for (b, options) in [
@@ -76,10 +102,16 @@ fn a_containers_log() {
     ] {
         project.write("bundle/b/tree/prog", script(b));
         let ran = project.run_with(options, &[("BENCH_IN_IMAGE", "1")]);
-        all += &format!("##### {options}: exit {}\n{}----- stderr\n{}\n", ran.code, ran.out, ran.err);
+        all += &format!(
+            "##### {options}: exit {}\n{}----- stderr\n{}\n",
+            ran.code, ran.out, ran.err
+        );
     }
     let changing = [
-        (r"(?:BENCH_RECORD [0-9a-f]{8} \d+/\d+ \S+ \.\n)+", "BENCH_RECORD …\n"),
+        (
+            r"(?:BENCH_RECORD [0-9a-f]{8} \d+/\d+ \S+ \.\n)+",
+            "BENCH_RECORD …\n",
+        ),
         (r"record saved: .*", "record saved: …"),
         (r"about \S+ left", "about … left"),
     ];
@@ -89,38 +121,67 @@ fn a_containers_log() {
 #[test]
 fn generated_dockerfiles() {
     let engine = FakeEngine::start();
-    let variables = [("DOCKER_HOST", engine.address.as_str()), ("DOCKER_BUILDKIT", "0")];
+    let variables = [
+        ("DOCKER_HOST", engine.address.as_str()),
+        ("DOCKER_BUILDKIT", "0"),
+    ];
     let mut all = String::new();
     let pair = "main new --repo .";
     for (keys, arguments) in [
         ("", pair),
-        ("build = 'make'\ngpu = 'opencl'\nimage.run_packages = ['libgomp1']", pair),
-        ("build = 'cmake -B b'\ngpu = 'cuda'\ninputs = ['prog']\nimage.files = ['b/*']", pair),
-        ("build = 'cargo build'\nbuild_dir = 'sub dir'\ngpu = 'vulkan'", pair),
-        ("build = 'cargo build'\nimage = { base = 'mine:1', build_base = 'mine:2' }", pair),
-        ("build = 'make'\nvars.k = '1'", "--vary k=1,2 --repo . --base-image local:1"),
+        (
+            "build = 'make'\ngpu = 'opencl'\nimage.run_packages = ['libgomp1']",
+            pair,
+        ),
+        (
+            "build = 'cmake -B b'\ngpu = 'cuda'\ninputs = ['prog']\nimage.files = ['b/*']",
+            pair,
+        ),
+        (
+            "build = 'cargo build'\nbuild_dir = 'sub dir'\ngpu = 'vulkan'",
+            pair,
+        ),
+        (
+            "build = 'cargo build'\nimage = { base = 'mine:1', build_base = 'mine:2' }",
+            pair,
+        ),
+        (
+            "build = 'make'\nvars.k = '1'",
+            "--vary k=1,2 --repo . --base-image local:1",
+        ),
         ("inputs = ['prog']", "--bundle ../made"),
     ] {
         let project = Project::pair(keys, "echo a", "echo b");
         if arguments.contains("--bundle") {
             project.run("prepare main new --workdir ../made").exits(0);
         }
-        project.run_with(&format!("build {arguments}"), &variables).exits(0);
+        project
+            .run_with(&format!("build {arguments}"), &variables)
+            .exits(0);
         let context = engine.contexts.try_recv().unwrap();
         let names: Vec<&str> = context.keys().map(String::as_str).collect();
         all += &format!("##### {keys:?} {arguments}\nfiles: {}\n", names.join(" "));
         for name in ["Dockerfile", "a/build", "a/keep"] {
-            all.extend(context.get(name).map(|text| format!("----- {name}\n{text}")));
+            all.extend(
+                context
+                    .get(name)
+                    .map(|text| format!("----- {name}\n{text}")),
+            );
         }
     }
-    insta::assert_snapshot!("dockerfiles", replaced(&all, &[(r"bench-runner:\w+", "bench-runner:…")]));
+    insta::assert_snapshot!(
+        "dockerfiles",
+        replaced(&all, &[(r"bench-runner:\w+", "bench-runner:…")])
+    );
 }
 
 #[test]
 fn help() {
     let project = Project::new();
     let mut all = String::new();
-    for command in " demo compare prepare build publish rent init try run report completions schema".split(' ') {
+    for command in
+        " demo compare prepare build publish rent init try run report completions schema".split(' ')
+    {
         let mut help = project.bench(&format!("{command} --help"));
         let ran = Ran::from(help.env_remove("BENCH_ROOT").output().unwrap()).exits(0);
         all += &format!("##### bench {command} --help\n{}\n", ran.out);

@@ -5,7 +5,12 @@ use crate::support::*;
 fn initialised(program: &str, options: &str) -> Project {
     let project = Project::new();
     project.write("repo/prog", script(program));
-    project.run(&format!("init {options} -- {} 'a {{b}}'", project.word("repo/prog"))).exits(0);
+    project
+        .run(&format!(
+            "init {options} -- {} 'a {{b}}'",
+            project.word("repo/prog")
+        ))
+        .exits(0);
     assert!(project.read("repo/bench.toml").lines().count() <= 15);
     project
 }
@@ -13,9 +18,18 @@ fn initialised(program: &str, options: &str) -> Project {
 #[test]
 fn init_writes_a_recipe_that_reads_the_speed() {
     let layouts = [
-        ("threads: 4\nhashed 500 blocks in 2.5s = 1,200.5 kH/s", "1.200 MH/s"),
-        ("Speed:\n    events per second:  3264.51\n    total time: 1.0002s", "3.265 kevent/s"),
-        ("Total operations: 4347883 (4342707.14 per second)", "4342707.1 /s"),
+        (
+            "threads: 4\nhashed 500 blocks in 2.5s = 1,200.5 kH/s",
+            "1.200 MH/s",
+        ),
+        (
+            "Speed:\n    events per second:  3264.51\n    total time: 1.0002s",
+            "3.265 kevent/s",
+        ),
+        (
+            "Total operations: 4347883 (4342707.14 per second)",
+            "4342707.1 /s",
+        ),
         (
             "     Speed Usage Rating\n     KiB/s     %   MIPS\n18:   3542    97   3156\nTot:          90   2911",
             "2.911 GIPS",
@@ -24,15 +38,34 @@ fn init_writes_a_recipe_that_reads_the_speed() {
         ("finished in 12.5ms", "12.50 ms (lower is better)"),
         ("nothing to see in 3 files", "wall: "),
         ("Elapsed: 1m 23.4s", "wall: "),
-        ("Requests: 5000 req/s\nErrors: 3 errors/s", "requests: 5.000 kreq/s"),
-        ("for 1s on 16\nin 1000s of bytes per second\nsha256   93782.65k", "sha256: 93.78 M"),
-        ("encode  1.5 ms\nround trip  2.5 ms", "time/encode: 1.500 ms"),
-        ("size time(ms) GB/s\n1024 0.5 2.0\n4096 0.7 6.0", "speed/4096: 6.000 GB/s"),
-        ("2 loops, best of 5: 400 msec per loop", "best: 400.0 ms/loop"),
+        (
+            "Requests: 5000 req/s\nErrors: 3 errors/s",
+            "requests: 5.000 kreq/s",
+        ),
+        (
+            "for 1s on 16\nin 1000s of bytes per second\nsha256   93782.65k",
+            "sha256: 93.78 M",
+        ),
+        (
+            "encode  1.5 ms\nround trip  2.5 ms",
+            "time/encode: 1.500 ms",
+        ),
+        (
+            "size time(ms) GB/s\n1024 0.5 2.0\n4096 0.7 6.0",
+            "speed/4096: 6.000 GB/s",
+        ),
+        (
+            "2 loops, best of 5: 400 msec per loop",
+            "best: 400.0 ms/loop",
+        ),
     ];
     for (output, figure) in layouts {
         let project = initialised(&format!("cat <<'END'\n{output}\nEND"), "");
-        project.run("try").exits(0).says(figure).says("./prog 'a {b}'");
+        project
+            .run("try")
+            .exits(0)
+            .says(figure)
+            .says("./prog 'a {b}'");
         project.commit("main", &[]);
         project.run("compare main main --repeats 1").exits(0);
     }
@@ -40,9 +73,18 @@ fn init_writes_a_recipe_that_reads_the_speed() {
 
 #[test]
 fn init_sees_how_a_program_ends() {
-    assert!(initialised(&steady("5 H/s"), "--timeout 1").read("repo/bench.toml").contains("ends = \"window\""));
-    initialised("echo 'speed: 5 H/s'; sleep 600", "--timeout 1").run("try").exits(0).says("5.000 H/s");
-    initialised("echo 'speed: 5 H/s'; exit 4", "").run("try").exits(0);
+    assert!(
+        initialised(&steady("5 H/s"), "--timeout 1")
+            .read("repo/bench.toml")
+            .contains("ends = \"window\"")
+    );
+    initialised("echo 'speed: 5 H/s'; sleep 600", "--timeout 1")
+        .run("try")
+        .exits(0)
+        .says("5.000 H/s");
+    initialised("echo 'speed: 5 H/s'; exit 4", "")
+        .run("try")
+        .exits(0);
 }
 
 #[test]
@@ -50,15 +92,38 @@ fn init_loses_nothing_and_writes_nothing_for_a_failure() {
     let project = initialised("true", "");
     project.run("init -- true").refuses("--force");
     let project = Project::new();
-    project.run("init -- sh -c 'echo usage; exit 2'").fails("| usage");
+    project
+        .run("init -- sh -c 'echo usage; exit 2'")
+        .fails("| usage");
     assert!(!project.path("repo/bench.toml").exists());
+}
+
+#[test]
+fn try_reads_as_compare_does() {
+    let project = Project::with_recipe(&format!("{RECIPE}file = 'out.txt'"), "", "");
+    project.write("repo/out.txt", "speed: 42 H/s");
+    project.run("try").fails("left no result file");
+
+    let prints = "echo 'speed: 1.00 s/it'";
+    let project = Project::with_recipe(&format!("{RECIPE}better = 'higher'"), prints, prints);
+    project.run("try").exits(0).says("(lower is better)");
+    project
+        .compare("--repeats 1")
+        .exits(0)
+        .says("(lower is better)");
 }
 
 #[test]
 fn try_shows_what_it_took_or_the_nearest_lines() {
     let project = Project::pair("", "", "");
     project.write("good.txt", "hello\r\nspeed: 1.5 kH/s\r\n");
-    project.run("try ../good.txt").exits(0).says("| speed: 1.5 kH/s").says("speed = 1500 H/s");
+    project
+        .run("try ../good.txt")
+        .exits(0)
+        .says("| speed: 1.5 kH/s")
+        .says("speed = 1500 H/s");
     project.write("bad.txt", "one\ntwo\nthree\nSpeed = 1.5 kH/s\nfour\n");
-    project.run("try ../bad.txt").fails("The nearest lines:\n  | Speed = 1.5 kH/s");
+    project
+        .run("try ../bad.txt")
+        .fails("The nearest lines:\n  | Speed = 1.5 kH/s");
 }

@@ -6,8 +6,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 /// Reads `speed: 12 MH/s` from `./prog`, which exits.
-pub const RECIPE: &str =
-    "run = './prog'\n[[metric]]\nname = 'speed'\npattern = 'speed: (?P<value>\\S+) (?P<unit>\\S+)'\n";
+pub const RECIPE: &str = "run = './prog'\n[[metric]]\nname = 'speed'\npattern = 'speed: (?P<value>\\S+) (?P<unit>\\S+)'\n";
 pub const SHORT: &str = "--seconds 0.4 --warmup 0.1 --repeats 2";
 
 pub struct Project {
@@ -30,12 +29,25 @@ pub fn steady(speed: &str) -> String {
 }
 
 pub fn data(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/data")
+        .join(name)
 }
 
 impl Project {
     pub fn new() -> Project {
-        let project = Project { folder: tempfile::Builder::new().prefix("bench test ").tempdir().unwrap() };
+        Project::in_a_folder_named("bench test ")
+    }
+
+    /// For builds that, as most do, cannot take a space in their path.
+    pub fn without_spaces() -> Project {
+        Project::in_a_folder_named("bench-test-")
+    }
+
+    fn in_a_folder_named(prefix: &str) -> Project {
+        let project = Project {
+            folder: tempfile::Builder::new().prefix(prefix).tempdir().unwrap(),
+        };
         for folder in ["repo", "home", "tmp"] {
             std::fs::create_dir(project.path(folder)).unwrap();
         }
@@ -80,26 +92,51 @@ impl Project {
     /// Commits on `branch`, which starts from the current one if it is new, and stays there.
     pub fn commit(&self, branch: &str, files: &[(&str, &str)]) -> String {
         let exists = !self.git(&format!("branch --list '{branch}'")).is_empty();
-        self.git(&format!("checkout -q {} '{branch}'", if exists { "" } else { "-B" }));
-        files.iter().for_each(|(name, content)| self.write(&format!("repo/{name}"), content));
+        self.git(&format!(
+            "checkout -q {} '{branch}'",
+            if exists { "" } else { "-B" }
+        ));
+        files
+            .iter()
+            .for_each(|(name, content)| self.write(&format!("repo/{name}"), content));
         self.git("add -A");
         self.git(&format!("commit -q --allow-empty -m 'on {branch}'"));
         self.git("rev-parse HEAD")
     }
 
     pub fn git(&self, arguments: &str) -> String {
-        Ran::from(self.command("git", arguments).output().unwrap()).exits(0).out.trim().to_owned()
+        Ran::from(self.command("git", arguments).output().unwrap())
+            .exits(0)
+            .out
+            .trim()
+            .to_owned()
     }
 
     pub fn command(&self, program: &str, arguments: &str) -> Command {
         let mut command = Command::new(program);
-        command.args(shlex::split(arguments).unwrap()).current_dir(self.path("repo")).stdin(Stdio::null()).env_clear();
-        command.envs(["PATH", "DOCKER_HOST"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-        command.env("HOME", self.path("home")).env("TMPDIR", self.path("tmp")).env("BENCH_ROOT", self.path("bundle"));
+        command
+            .args(shlex::split(arguments).unwrap())
+            .current_dir(self.path("repo"))
+            .stdin(Stdio::null())
+            .env_clear();
+        command.envs(
+            ["PATH", "DOCKER_HOST"]
+                .iter()
+                .filter_map(|name| Some((name, std::env::var_os(name)?))),
+        );
+        command
+            .env("HOME", self.path("home"))
+            .env("TMPDIR", self.path("tmp"))
+            .env("BENCH_ROOT", self.path("bundle"));
         // No default may lead out of this machine.
-        command.env("VAST_URL", "http://127.0.0.1:9").env("BENCH_NETWORK", "none").env("GIT_CONFIG_NOSYSTEM", "1");
+        command
+            .env("VAST_URL", "http://127.0.0.1:9")
+            .env("BENCH_NETWORK", "none")
+            .env("GIT_CONFIG_NOSYSTEM", "1");
         for role in ["AUTHOR", "COMMITTER"] {
-            command.env(format!("GIT_{role}_NAME"), "test").env(format!("GIT_{role}_EMAIL"), "test@localhost");
+            command
+                .env(format!("GIT_{role}_NAME"), "test")
+                .env(format!("GIT_{role}_EMAIL"), "test@localhost");
         }
         command
     }
@@ -113,7 +150,11 @@ impl Project {
     }
 
     pub fn run_with(&self, arguments: &str, variables: &[(&str, &str)]) -> Ran {
-        self.bench(arguments).envs(variables.iter().copied()).output().unwrap().into()
+        self.bench(arguments)
+            .envs(variables.iter().copied())
+            .output()
+            .unwrap()
+            .into()
     }
 
     pub fn compare(&self, options: &str) -> Ran {
@@ -122,7 +163,11 @@ impl Project {
 }
 
 pub fn spawn(command: &mut Command) -> Child {
-    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 pub fn signal(child: Child, signal: nix::sys::signal::Signal) -> Ran {
@@ -134,18 +179,29 @@ pub fn signal(child: Child, signal: nix::sys::signal::Signal) -> Ran {
 pub fn wait_until(mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(120), "waited in vain");
+        assert!(
+            started.elapsed() < Duration::from_secs(120),
+            "waited in vain"
+        );
         std::thread::sleep(Duration::from_millis(20));
     }
 }
 
 pub fn is_alive(id: &str) -> bool {
-    let state = Command::new("ps").args(["-o", "stat=", "-p", id.trim()]).output().unwrap().stdout;
+    let state = Command::new("ps")
+        .args(["-o", "stat=", "-p", id.trim()])
+        .output()
+        .unwrap()
+        .stdout;
     !state.is_empty() && !state.starts_with(b"Z")
 }
 
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 /// A server that ends with the test.
@@ -153,7 +209,13 @@ pub struct Server(pub Child);
 
 impl Server {
     pub fn on(port: u16, command: &mut Command) -> Server {
-        let server = Server(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        let server = Server(
+            command
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
         wait_until(|| std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
         server
     }
@@ -168,7 +230,11 @@ impl Drop for Server {
 impl From<Output> for Ran {
     fn from(output: Output) -> Ran {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ran { code: output.status.code().unwrap_or(-1), out: text(&output.stdout), err: text(&output.stderr) }
+        Ran {
+            code: output.status.code().unwrap_or(-1),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        }
     }
 }
 
@@ -202,7 +268,10 @@ impl Ran {
 
     #[track_caller]
     pub fn refuses(self, cause: &str) -> Ran {
-        self.exits(2).says(cause).never_says("building").never_says("revision A")
+        self.exits(2)
+            .says(cause)
+            .never_says("building")
+            .never_says("revision A")
     }
 
     pub fn last_line(&self) -> &str {
@@ -210,7 +279,10 @@ impl Ran {
     }
 
     pub fn result_lines(&self) -> Vec<&str> {
-        self.out.lines().filter(|line| line.starts_with("BENCH_RESULT ")).collect()
+        self.out
+            .lines()
+            .filter(|line| line.starts_with("BENCH_RESULT "))
+            .collect()
     }
 
     /// Exits 0, with each of these fields in its last line.
@@ -226,7 +298,13 @@ impl Ran {
     }
 
     pub fn number(&self, field: &str) -> f64 {
-        let value = self.last_line().split(' ').find_map(|pair| pair.strip_prefix(field)?.strip_prefix('='));
-        value.unwrap_or_else(|| panic!("no {field} in:\n{}", self.all())).parse().unwrap()
+        let value = self
+            .last_line()
+            .split(' ')
+            .find_map(|pair| pair.strip_prefix(field)?.strip_prefix('='));
+        value
+            .unwrap_or_else(|| panic!("no {field} in:\n{}", self.all()))
+            .parse()
+            .unwrap()
     }
 }

@@ -1,81 +1,172 @@
 //! From launches to a verdict, on the fixed schedule.
 
-use crate::simulation::blank;
-use revbench::analysis::conclude;
-use revbench::recipe::Better;
-use revbench::record::{GpuReadings, Launch, Metric, Record, Sample, Status};
+use crate::simulation::{first_result, planned};
+use revbench::analysis::assess;
+use revbench::model::{
+    Better, Clock, Completion, GpuReadings, Launch, Metric, Record, RunSpec, Sample, Schedule,
+    SideId, Verdict,
+};
 use revbench::report::Format;
-use revbench::stats::{self, Verdict};
+use revbench::{stats, store};
 
 /// Launches that alternate, starting with A, each edited by `edit`.
 pub fn fixed(a: &[f64], b: &[f64], edit: impl Fn(&mut Launch)) -> Record {
-    let mut record = Record { status: Status::Complete, ..blank(2) };
-    record.settings.repeats = Some(a.len());
-    record.metrics = vec![Metric {
+    let mut measurements = planned(
+        2,
+        RunSpec {
+            schedule: Schedule::Fixed { repeats: a.len() },
+            ..RunSpec::default()
+        },
+    );
+    measurements.completion = Completion::Finished;
+    measurements.metrics.push(Metric {
         name: "speed".into(),
         unit: "H/s".into(),
         better: Better::Higher,
-        our_clock: false,
+        clock: Clock::Program,
         primary: true,
-    }];
-    for (side, value) in a.iter().zip(b).flat_map(|(a, b)| [(0, *a), (1, *b)]) {
-        let mut launch =
-            Launch { side, seconds: 10.0, samples: vec![Sample { value, ..Sample::default() }], ..Launch::default() };
+    });
+    for (side, value) in a
+        .iter()
+        .zip(b)
+        .flat_map(|(a, b)| [(SideId::A, *a), (SideId::B, *b)])
+    {
+        let mut launch = Launch {
+            side,
+            seconds: 10.0,
+            samples: vec![Sample {
+                value,
+                ..Sample::default()
+            }],
+            ..Launch::default()
+        };
         edit(&mut launch);
-        record.launches.push(launch);
+        measurements.launches.push(launch);
     }
-    conclude(&mut record);
-    record
+    assess(measurements)
+}
+
+#[test]
+fn released_launches_are_judged_and_worded_as_they_were() {
+    for name in [
+        "record",
+        "sweep",
+        "four-sides",
+        "failed",
+        "adaptive",
+        "changed-timer",
+        "exact",
+    ] {
+        let stored =
+            std::fs::read_to_string(crate::support::data(&format!("format-1/{name}.json")))
+                .unwrap();
+        let mut measurements = store::from_json(&stored).unwrap().measurements;
+        // The others are found again.
+        measurements
+            .findings
+            .retain(|finding| revbench::words::finding(finding).starts_with("only B printed"));
+        assert_eq!(
+            store::to_json(&assess(measurements)),
+            stored.trim_end(),
+            "{name}"
+        );
+    }
 }
 
 fn judged(a: &[f64], b: &[f64], edit: impl Fn(&mut Launch)) -> (Verdict, String) {
     let record = fixed(a, b, edit);
-    let result = &record.results[0];
+    let result = first_result(&record);
     assert!(result.interval.unwrap().contains(result.delta_pct));
-    (result.verdict, Format::Text.render(std::slice::from_ref(&record)))
+    (
+        result.verdict,
+        Format::TEXT.render(std::slice::from_ref(&record)),
+    )
 }
 
 #[test]
 fn steady_drift_is_no_difference() {
-    let (verdict, text) = judged(&[100.0, 96.0, 92.0, 88.0, 84.0, 80.0], &[98.0, 94.0, 90.0, 86.0, 82.0, 78.0], |_| {});
-    assert!(verdict != Verdict::Slower && text.contains("drifted by -2"), "{text}");
-    assert_ne!(judged(&[100.0, 96.0], &[98.0, 94.0], |_| {}).0, Verdict::Slower);
+    let (verdict, text) = judged(
+        &[100.0, 96.0, 92.0, 88.0, 84.0, 80.0],
+        &[98.0, 94.0, 90.0, 86.0, 82.0, 78.0],
+        |_| {},
+    );
+    assert!(
+        verdict != Verdict::Slower && text.contains("drifted by -2"),
+        "{text}"
+    );
+    assert_ne!(
+        judged(&[100.0, 96.0], &[98.0, 94.0], |_| {}).0,
+        Verdict::Slower
+    );
 }
 
 #[test]
 fn an_odd_launch_is_flagged_and_kept() {
-    let (verdict, text) = judged(&[100.0, 101.0, 99.0, 100.0], &[100.0, 60.0, 101.0, 99.0], |_| {});
-    assert!(verdict == Verdict::Inconclusive && text.contains("kept: run 2") && text.contains("60.00 H/s"), "{text}");
+    let (verdict, text) = judged(
+        &[100.0, 101.0, 99.0, 100.0],
+        &[100.0, 60.0, 101.0, 99.0],
+        |_| {},
+    );
+    assert!(
+        verdict == Verdict::Inconclusive
+            && text.contains("kept: run 2")
+            && text.contains("60.00 H/s"),
+        "{text}"
+    );
 }
 
 #[test]
 fn two_levels_are_inconclusive_with_a_time_that_would_settle_it() {
-    let (verdict, text) = judged(&[12916.0, 12916.0, 23014.0, 12916.0], &[23014.0, 12916.0, 23014.0, 22825.0], |_| {});
-    assert!(verdict == Verdict::Inconclusive && text.contains(" longer)"), "{text}");
+    let (verdict, text) = judged(
+        &[12916.0, 12916.0, 23014.0, 12916.0],
+        &[23014.0, 12916.0, 23014.0, 22825.0],
+        |_| {},
+    );
+    assert!(
+        verdict == Verdict::Inconclusive && text.contains(" longer)"),
+        "{text}"
+    );
 }
 
 #[test]
 fn a_speed_that_has_not_settled_is_unreliable() {
     let falling = stats::trend(&[35.0, 31.0, 25.0, 21.0, 17.0, 13.0]);
-    let (verdict, text) =
-        judged(&[23.0; 4], &[22.0; 4], |launch| launch.samples[0].trend = if launch.side == 0 { falling } else { 0.0 });
-    assert!(verdict == Verdict::Unreliable && text.contains("A's speed had not settled"), "{text}");
+    let (verdict, text) = judged(&[23.0; 4], &[22.0; 4], |launch| {
+        launch.samples[0].trend = if launch.side == SideId::A {
+            falling
+        } else {
+            0.0
+        }
+    });
+    assert!(
+        verdict == Verdict::Unreliable && text.contains("A's speed had not settled"),
+        "{text}"
+    );
 }
 
 #[test]
 fn the_digits_and_the_match_counts_bound_the_certainty() {
     assert_eq!(judged(&[100.0; 8], &[100.5; 8], |_| {}).0, Verdict::Faster);
-    assert_eq!(judged(&[100.0; 8], &[100.5; 8], |launch| launch.samples[0].step = 0.01).0, Verdict::Inconclusive);
     assert_eq!(
-        judged(&[100.0; 2], &[105.0; 2], |launch| launch.samples[0].events = Some(500)).0,
+        judged(&[100.0; 8], &[100.5; 8], |launch| launch.samples[0].step =
+            0.01)
+        .0,
+        Verdict::Inconclusive
+    );
+    assert_eq!(
+        judged(&[100.0; 2], &[105.0; 2], |launch| launch.samples[0]
+            .events = Some(500))
+        .0,
         Verdict::Inconclusive
     );
 }
 
 #[test]
 fn a_lying_counter_is_caught_without_a_changed_timer_file() {
-    let rows: Vec<Vec<&str>> =
-        include_str!("../data/launches.csv").lines().map(|row| row.split(',').collect()).collect();
+    let rows: Vec<Vec<&str>> = include_str!("../data/launches.csv")
+        .lines()
+        .map(|row| row.split(',').collect())
+        .collect();
     let of_series = |series: &str| {
         let column = |side: &str, at: usize| {
             rows.iter()
@@ -83,33 +174,49 @@ fn a_lying_counter_is_caught_without_a_changed_timer_file() {
                 .map(|row| row[at].parse().unwrap())
                 .collect::<Vec<f64>>()
         };
-        let by_clock = std::cell::RefCell::new([column("A", 9).into_iter(), column("B", 9).into_iter()]);
+        let by_clock =
+            std::cell::RefCell::new([column("A", 9).into_iter(), column("B", 9).into_iter()]);
         judged(&column("A", 8), &column("B", 8), |launch| {
-            launch.samples[0].by_our_clock = by_clock.borrow_mut()[launch.side].next()
+            launch.samples[0].by_our_clock = by_clock.borrow_mut()[launch.side.0].next()
         })
     };
     let (verdict, text) = of_series("old-timer");
-    assert!(verdict == Verdict::Unreliable && text.contains("says -") && text.contains("clock says +"), "{text}");
+    assert!(
+        verdict == Verdict::Unreliable && text.contains("says -") && text.contains("clock says +"),
+        "{text}"
+    );
     assert_eq!(
-        [of_series("ab").0, of_series("ab-pinned").0, of_series("aa").0],
+        [
+            of_series("ab").0,
+            of_series("ab-pinned").0,
+            of_series("aa").0
+        ],
         [Verdict::Faster, Verdict::Faster, Verdict::Same]
     );
 }
 
 #[test]
 fn a_changed_timer_with_no_clock_of_ours_is_unreliable() {
-    let mut record = fixed(&[100.0; 4], &[110.0; 4], |_| {});
-    record.sides[1].changed_timers.push("timer.c".into());
-    conclude(&mut record);
-    assert_eq!(record.results[0].verdict, Verdict::Unreliable);
+    let mut measurements = fixed(&[100.0; 4], &[110.0; 4], |_| {}).measurements;
+    measurements.plan.sides[SideId::B]
+        .changed_timers
+        .push("timer.c".into());
+    assert_eq!(
+        first_result(&assess(measurements)).verdict,
+        Verdict::Unreliable
+    );
 }
 
 #[test]
 fn a_power_cap_is_news_only_when_uneven() {
     let capped = |sides: &'static [usize]| {
-        let throttled = |side| Vec::from_iter(sides.contains(&side).then(|| "power cap".to_owned()));
+        let throttled =
+            |side| Vec::from_iter(sides.contains(&side).then(|| "power cap".to_owned()));
         judged(&[1.0; 4], &[2.0; 4], |launch| {
-            launch.gpu = Some(GpuReadings { throttled: throttled(launch.side), ..Default::default() })
+            launch.gpu = Some(GpuReadings {
+                throttled: throttled(launch.side.0),
+                ..Default::default()
+            })
         })
         .1
     };

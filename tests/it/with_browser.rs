@@ -1,10 +1,8 @@
 //! The page in a real browser.
 
-use crate::simulation::{blank, run};
+use crate::simulation::{run, sweeping};
 use crate::support::*;
-use revbench::measure::{Schedule, grid};
-use revbench::record::Record;
-use revbench::report::Format;
+use revbench::model::Record;
 
 /// Shows the page in a frame as wide as a phone, and reports on it.
 const INSPECTOR: &str = r#"<iframe src="page.html" style="width:360px;height:900px" onload="
@@ -18,7 +16,7 @@ const INSPECTOR: &str = r#"<iframe src="page.html" style="width:360px;height:900
 
 fn inspect(record: Record, flags: &str) -> Ran {
     let project = Project::new();
-    project.write("page.html", Format::Html.render(&[record]));
+    project.write("page.html", crate::formats::rendered("html", &[record]));
     project.write("inspector.html", INSPECTOR);
     let offline = "--disable-background-networking --disable-component-update --host-resolver-rules='MAP * ~NOTFOUND'";
     let arguments = format!(
@@ -33,10 +31,14 @@ fn inspect(record: Record, flags: &str) -> Ran {
 #[test]
 #[ignore = "needs Chromium"]
 fn the_page_fits_a_phone_in_light_and_dark_and_runs_nothing() {
-    inspect(crate::formats::hostile(), "").says("Faster +10.").says(r#""marks":8"#).says("rgb(255, 255, 255)");
-    let cells = grid(&[("n".into(), (1..=9).map(|n| n.to_string()).collect())]).unwrap();
-    let sweep = run(Record { cells, ..blank(2) }, &Schedule::default(), |it| {
-        Ok(vec![it.vars["n"].parse::<f64>().unwrap() / (1 + it.side) as f64])
+    inspect(crate::formats::hostile(), "")
+        .says("Faster +10.")
+        .says(r#""marks":8"#)
+        .says("rgb(255, 255, 255)");
+    let sweep = run(2, sweeping(9), |it| {
+        Ok(vec![
+            crate::schedule::n(&it).parse::<f64>().unwrap() / (1 + it.side.0) as f64,
+        ])
     });
     inspect(sweep, "--blink-settings=preferredColorScheme=0")
         .says("Slower -50.0")

@@ -14,18 +14,36 @@ struct Imaged(Project, String);
 
 impl Imaged {
     fn new(keys: &str) -> Imaged {
-        let (project, name) = (Project::new(), format!("t{}", uuid::Uuid::new_v4().simple()));
-        let recipe = format!("name = '{name}'\nends = 'window'\nvars.mode = 'plain'\n{keys}\n{RECIPE}");
+        let (project, name) = (
+            Project::new(),
+            format!("t{}", uuid::Uuid::new_v4().simple()),
+        );
+        let recipe =
+            format!("name = '{name}'\nends = 'window'\nvars.mode = 'plain'\n{keys}\n{RECIPE}");
         let makefile = "prog:\n\tcc -o prog -DSPEED=$$(cat speed) prog.c\n";
-        project
-            .commit("main", &[("bench.toml", &recipe), ("Makefile", makefile), ("prog.c", PROGRAM), ("speed", "100")]);
+        project.commit(
+            "main",
+            &[
+                ("bench.toml", &recipe),
+                ("Makefile", makefile),
+                ("prog.c", PROGRAM),
+                ("speed", "100"),
+            ],
+        );
         project.commit("new", &[("speed", "110")]);
         Imaged(project, name)
     }
 
     fn bench(&self, arguments: &str, variables: &[(&str, &str)]) -> Ran {
         let base = std::env::var("TEST_BASE_IMAGE").expect("scripts/test makes it");
-        self.0.run_with(arguments, &[&[("BENCH_BASE_IMAGE", base.as_str()), ("BENCH_REPO", ".")], variables].concat())
+        self.0.run_with(
+            arguments,
+            &[
+                &[("BENCH_BASE_IMAGE", base.as_str()), ("BENCH_REPO", ".")],
+                variables,
+            ]
+            .concat(),
+        )
     }
 
     fn docker(&self, arguments: &str) -> Ran {
@@ -38,11 +56,24 @@ impl Imaged {
             "version: 0.1\nstorage:\n  filesystem:\n    rootdirectory: ../registry\nhttp:\n  addr: 127.0.0.1:{port}\n"
         );
         if with_password {
-            self.0.write("passwords", self.0.command("htpasswd", "-Bbn me sekrit").output().unwrap().stdout);
+            self.0.write(
+                "passwords",
+                self.0
+                    .command("htpasswd", "-Bbn me sekrit")
+                    .output()
+                    .unwrap()
+                    .stdout,
+            );
             config += "auth:\n  htpasswd:\n    realm: test\n    path: ../passwords\n";
         }
         self.0.write("registry.yml", config);
-        (format!("127.0.0.1:{port}"), Server::on(port, &mut self.0.command("docker-registry", "serve ../registry.yml")))
+        (
+            format!("127.0.0.1:{port}"),
+            Server::on(
+                port,
+                &mut self.0.command("docker-registry", "serve ../registry.yml"),
+            ),
+        )
     }
 
     fn remove_images(&self) {
@@ -61,7 +92,10 @@ impl Drop for Imaged {
 }
 
 fn bytes_under(folder: std::path::PathBuf) -> u64 {
-    walkdir::WalkDir::new(folder).into_iter().map(|entry| entry.unwrap().metadata().unwrap().len()).sum()
+    walkdir::WalkDir::new(folder)
+        .into_iter()
+        .map(|entry| entry.unwrap().metadata().unwrap().len())
+        .sum()
 }
 
 #[test]
@@ -70,13 +104,22 @@ fn an_image_is_built_pushed_pulled_and_run() {
     let it = Imaged::new("gpu = 'opencl'");
     let (registry, _server) = it.registry(false);
     let image = format!("{registry}/{}-bench:main__new", it.1);
-    let publish =
-        || it.bench(&format!("publish main new --registry {registry} --build 'TOKEN=hunter2 make'"), &[]).exits(0);
+    let publish = || {
+        it.bench(
+            &format!("publish main new --registry {registry} --build 'TOKEN=hunter2 make'"),
+            &[],
+        )
+        .exits(0)
+    };
     let ran = publish()
         .says(&format!("IMAGE: {image}\n"))
         .says(&format!("docker run --rm --gpus all {image}"))
         .never_says("hunter2");
-    assert_eq!(ran.says(&format!("--image {image} --disk 12 --args --mode plain\n")).last_line(), image);
+    assert_eq!(
+        ran.says(&format!("--image {image} --disk 12 --args --mode plain\n"))
+            .last_line(),
+        image
+    );
     publish().says("is up to date");
 
     let before = bytes_under(it.0.path("registry"));
@@ -85,10 +128,14 @@ fn an_image_is_built_pushed_pulled_and_run() {
     assert!(bytes_under(it.0.path("registry")) - before < 5_000_000);
 
     it.remove_images();
-    it.docker(&format!("run --rm {image}")).fails("no OpenCL platform").says("BENCH_FAILED exit=1 cause=no-gpu");
-    it.docker(&format!("run --rm -e BENCH_SKIP_GPU_CHECK=1 {image} {SHORT}"))
-        .gives("delta_pct=+20.0")
-        .says("BENCH_RECORD");
+    it.docker(&format!("run --rm {image}"))
+        .fails("no OpenCL platform")
+        .says("BENCH_FAILED exit=1 cause=no-gpu");
+    it.docker(&format!(
+        "run --rm -e BENCH_SKIP_GPU_CHECK=1 {image} {SHORT}"
+    ))
+    .gives("delta_pct=+20.0")
+    .says("BENCH_RECORD");
     it.docker(&format!("inspect {image}"))
         .says(&b)
         .says(&it.0.git("rev-parse main"))
@@ -105,19 +152,35 @@ fn an_image_is_built_pushed_pulled_and_run() {
 fn a_registry_with_a_password_takes_the_users_login() {
     let it = Imaged::new("");
     let (registry, _server) = it.registry(true);
-    let local = it.bench("build main new", &[]).exits(0).last_line().to_owned();
-    let publish = || it.bench(&format!("publish --image {local} --registry {registry}/Me --name {}:v1", it.1), &[]);
+    let local = it
+        .bench("build main new", &[])
+        .exits(0)
+        .last_line()
+        .to_owned();
+    let publish = || {
+        it.bench(
+            &format!(
+                "publish --image {local} --registry {registry}/Me --name {}:v1",
+                it.1
+            ),
+            &[],
+        )
+    };
     publish().fails(&format!("docker login {registry}"));
-    it.docker(&format!("login -u me -p sekrit {registry}")).exits(0);
+    it.docker(&format!("login -u me -p sekrit {registry}"))
+        .exits(0);
     publish()
         .exits(0)
         .says("is private")
         .says(&format!("--login '-u USER -p TOKEN {registry}' --args"))
         .never_says("sekrit");
     it.remove_images();
-    it.bench(&format!("run --image {registry}/me/{}:v1 --gpus none {SHORT}", it.1), &[])
-        .gives("delta_pct=+10.0")
-        .never_says("BENCH_RECORD");
+    it.bench(
+        &format!("run --image {registry}/me/{}:v1 --gpus none {SHORT}", it.1),
+        &[],
+    )
+    .gives("delta_pct=+10.0")
+    .never_says("BENCH_RECORD");
 }
 
 #[test]
@@ -125,20 +188,54 @@ fn a_registry_with_a_password_takes_the_users_login() {
 fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
     let it = Imaged::new("image.files = ['pro[g]']");
     it.0.git("branch \"fix/größe#1$(x)'\" new");
-    let image = it.bench("build main \"fix/größe#1$(x)'\"", &[]).exits(0).last_line().to_owned();
-    assert_eq!(it.docker(&format!("run --rm {image} ls /opt/bench/b/tree")).out, "prog\n");
+    let image = it
+        .bench("build main \"fix/größe#1$(x)'\"", &[])
+        .exits(0)
+        .last_line()
+        .to_owned();
+    assert_eq!(
+        it.docker(&format!("run --rm {image} ls /opt/bench/b/tree"))
+            .out,
+        "prog\n"
+    );
 
-    let container = it.docker(&format!("run -d {image} --seconds 0.2 --warmup 0 --repeats 9999")).out.trim().to_owned();
-    wait_until(|| it.docker(&format!("logs {container}")).err.contains("run 2/"));
+    let container = it
+        .docker(&format!(
+            "run -d {image} --seconds 0.2 --warmup 0 --repeats 9999"
+        ))
+        .out
+        .trim()
+        .to_owned();
+    wait_until(|| {
+        it.docker(&format!("logs {container}"))
+            .err
+            .contains("run 2/")
+    });
     it.docker(&format!("stop -t 60 {container}"));
-    let (log, code) = (it.docker(&format!("logs {container}")), it.docker(&format!("wait {container}")).out);
+    let (log, code) = (
+        it.docker(&format!("logs {container}")),
+        it.docker(&format!("wait {container}")).out,
+    );
     it.docker(&format!("rm {container}"));
-    assert_eq!((code.trim(), log.says("Partial").result_lines().len()), ("143", 0));
+    assert_eq!(
+        (code.trim(), log.says("Partial").result_lines().len()),
+        ("143", 0)
+    );
 
-    let container = it.docker(&format!("create {image} {SHORT}")).out.trim().to_owned();
+    let container = it
+        .docker(&format!("create {image} {SHORT}"))
+        .out
+        .trim()
+        .to_owned();
     let [first, again] = [(); 2].map(|()| it.docker(&format!("start -a {container}")));
     it.docker(&format!("rm {container}"));
-    assert_eq!(first.exits(0).last_line(), again.says("already measured").never_says("run 1/").last_line());
+    assert_eq!(
+        first.exits(0).last_line(),
+        again
+            .says("already measured")
+            .never_says("run 1/")
+            .last_line()
+    );
 }
 
 #[test]
@@ -149,30 +246,38 @@ fn builds_fail_with_their_cause() {
     it.bench("build main broken", &[])
         .fails("cannot build B, broken")
         .says("  | <command-line>: error: 'oops' undeclared");
-    it.bench("build main new --base-image absent:1", &[]).fails("never pulled");
+    it.bench("build main new --base-image absent:1", &[])
+        .fails("never pulled");
     it.0.run("build main new").refuses("no `origin`");
-    it.bench("build main new --recipe blake-bench", &[]).refuses("native only");
+    it.bench("build main new --recipe blake-bench", &[])
+        .refuses("native only");
     it.0.write("secret.toml", format!("env.HF_TOKEN = 'x'\n{RECIPE}"));
-    it.bench("build main new --recipe ../secret.toml", &[]).refuses("looks like a secret");
+    it.bench("build main new --recipe ../secret.toml", &[])
+        .refuses("looks like a secret");
 
-    it.bench("build main new", &[("DOCKER_HOST", "ssh://127.0.0.1:9")]).refuses("~/.ssh/config");
+    it.bench("build main new", &[("DOCKER_HOST", "ssh://127.0.0.1:9")])
+        .refuses("~/.ssh/config");
     it.0.write("home/.docker/config.json", r#"{"currentContext": "far"}"#);
     it.0.write(
         "home/.docker/contexts/meta/x/meta.json",
         r#"{"Name": "far", "Endpoints": {"docker": {"Host": "tcp://127.0.0.1:9"}}}"#,
     );
-    it.bench("build main new", &[("DOCKER_HOST", "")]).fails("engine at tcp://127.0.0.1:9");
+    it.bench("build main new", &[("DOCKER_HOST", "")])
+        .fails("engine at tcp://127.0.0.1:9");
 }
 
 /// The engine's socket, offered over TCP.
 fn engine_over_tcp() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("tcp://{}", listener.local_addr().unwrap());
-    let socket = std::env::var("DOCKER_HOST").unwrap_or("/var/run/docker.sock".into()).replace("unix://", "");
+    let socket = std::env::var("DOCKER_HOST")
+        .unwrap_or("/var/run/docker.sock".into())
+        .replace("unix://", "");
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
             let engine = UnixStream::connect(&socket).unwrap();
-            let (mut from_client, mut to_engine) = (client.try_clone().unwrap(), engine.try_clone().unwrap());
+            let (mut from_client, mut to_engine) =
+                (client.try_clone().unwrap(), engine.try_clone().unwrap());
             std::thread::spawn(move || {
                 (
                     std::io::copy(&mut from_client, &mut to_engine),
@@ -180,7 +285,12 @@ fn engine_over_tcp() -> String {
                     to_engine.shutdown(Shutdown::Write),
                 )
             });
-            std::thread::spawn(move || (std::io::copy(&mut &engine, &mut &client), client.shutdown(Shutdown::Both)));
+            std::thread::spawn(move || {
+                (
+                    std::io::copy(&mut &engine, &mut &client),
+                    client.shutdown(Shutdown::Both),
+                )
+            });
         }
     });
     address
@@ -191,7 +301,12 @@ fn engine_over_tcp() -> String {
 fn a_baked_bundle_runs_on_several_engines_which_are_left_clean() {
     let it = Imaged::new("");
     it.bench("prepare main new --workdir ../made", &[]).exits(0);
-    let image = it.bench("build --bundle ../made", &[]).exits(0).never_says("cc -o").last_line().to_owned();
+    let image = it
+        .bench("build --bundle ../made", &[])
+        .exits(0)
+        .never_says("cc -o")
+        .last_line()
+        .to_owned();
     let (one, two) = (engine_over_tcp(), engine_over_tcp());
     let run = format!("run --image {image} --gpus none --engine {one} --engine {two}");
     let ran = it
@@ -200,13 +315,18 @@ fn a_baked_bundle_runs_on_several_engines_which_are_left_clean() {
         .says("cannot reach the Docker engine");
     assert_eq!(ran.result_lines().len(), 2);
     assert!(
-        ran.last_line().contains("delta_pct=+10.0") && ran.last_line().ends_with(&format!("machine={}", &two[6..]))
+        ran.last_line().contains("delta_pct=+10.0")
+            && ran.last_line().ends_with(&format!("machine={}", &two[6..]))
     );
 
     let containers = || it.docker(&format!("ps -aq --filter ancestor={image}")).out;
     let child = spawn(&mut it.0.bench(&format!("{run} --repeats 99")));
     wait_until(|| containers().lines().count() == 2);
-    signal(child, nix::sys::signal::SIGINT).exits(130).never_says("BENCH_RESULT");
-    it.bench(&format!("run --image {image} --gpus none --mask dead"), &[]).exits(2).says("no variable `mask`");
+    signal(child, nix::sys::signal::SIGINT)
+        .exits(130)
+        .never_says("BENCH_RESULT");
+    it.bench(&format!("run --image {image} --gpus none --mask dead"), &[])
+        .exits(2)
+        .says("no variable `mask`");
     assert_eq!(containers(), "");
 }

@@ -12,32 +12,56 @@ fn the_official_client_works_against_the_mock_and_asks_as_we_do() {
     let vastai = |arguments: &str| {
         let mut client = served.aim(project.command("vastai", arguments));
         // It may look for updates; nothing but the mock is to be reached.
-        client.env("HTTPS_PROXY", "http://127.0.0.1:9").env("VASTAI_NO_UPDATE_CHECK", "1");
+        client
+            .env("HTTPS_PROXY", "http://127.0.0.1:9")
+            .env("VASTAI_NO_UPDATE_CHECK", "1");
         Ran::from(client.output().unwrap()).exits(0)
     };
     let query = "gpu_name=RTX_4090 num_gpus=1 cpu_arch=amd64 reliability>=0.98 disk_space>=12";
-    vastai(&format!("search offers '{query}' -o dph_total --limit 66 --storage 12 --raw")).says("\"machine_id\": 1100");
+    vastai(&format!(
+        "search offers '{query}' -o dph_total --limit 66 --storage 12 --raw"
+    ))
+    .says("\"machine_id\": 1100");
 
     let image = Name::parse(&format!("{}/public:1", served.host), "").unwrap();
     let printed = publish::instructions(&image, true, &["--repeats".into(), "2".into()]);
-    let pasted = printed.lines().find_map(|line| line.trim().strip_prefix("vastai ")).unwrap();
+    let pasted = printed
+        .lines()
+        .find_map(|line| line.trim().strip_prefix("vastai "))
+        .unwrap();
     vastai(&pasted.replace("<OFFER_ID>", "102")).says("31");
     vastai("show instance 31 --raw").says("running");
     vastai("show instances --raw").says("\"id\": 31");
-    wait_until(|| vastai("logs 31 --tail 5000").out.contains("already measured"));
+    wait_until(|| {
+        vastai("logs 31 --tail 5000")
+            .out
+            .contains("already measured")
+    });
     project.write("pasted.log", vastai("logs 31 --tail 5000").out);
-    assert_eq!(project.run("report ../pasted.log").gives("delta_pct=+100.0").result_lines().len(), 1);
-    vastai("destroy instance 31 -y");
-    assert!(
-        served
-            .service()
-            .ours()
-            .all(|it| it.destroyed.is_some() && it.order["image_login"] == format!("-u USER -p TOKEN {}", served.host))
+    assert_eq!(
+        project
+            .run("report ../pasted.log")
+            .gives("delta_pct=+100.0")
+            .result_lines()
+            .len(),
+        1
     );
+    vastai("destroy instance 31 -y");
+    assert!(served.service().ours().all(|it| it.destroyed.is_some()
+        && it.order["image_login"] == format!("-u USER -p TOKEN {}", served.host)));
 
     let theirs = std::mem::take(&mut served.service().requests);
-    Ran::from(served.rent(&project, "public", "--gpu-model RTX_4090 --yes -- --repeats 2").output().unwrap())
-        .gives("delta_pct=+100.0");
+    Ran::from(
+        served
+            .rent(
+                &project,
+                "public",
+                "--gpu-model RTX_4090 --yes -- --repeats 2",
+            )
+            .output()
+            .unwrap(),
+    )
+    .gives("delta_pct=+100.0");
     let ours = std::mem::take(&mut served.service().requests);
     for endpoint in ["search", "create", "list", "show", "logs", "destroy"] {
         let [theirs, mut ours] =
@@ -50,9 +74,9 @@ fn the_official_client_works_against_the_mock_and_asks_as_we_do() {
         }
         for part in ["path", "query", "body"] {
             match ours[part].as_object() {
-                Some(fields) => {
-                    fields.iter().for_each(|(name, value)| assert_eq!(value, &theirs[part][name], "{endpoint} {name}"))
-                }
+                Some(fields) => fields.iter().for_each(|(name, value)| {
+                    assert_eq!(value, &theirs[part][name], "{endpoint} {name}")
+                }),
                 None => assert_eq!(ours[part], theirs[part], "{endpoint} {part}"),
             }
         }
@@ -62,13 +86,19 @@ fn the_official_client_works_against_the_mock_and_asks_as_we_do() {
 /// Without what does not matter: ids in paths, spacing in embedded JSON, and whether a number is quoted.
 fn meaning(value: &Value) -> Value {
     match value {
-        Value::String(path) if path.starts_with("/api") => {
-            regex::Regex::new(r"/\d+/").unwrap().replace(path, "/ID/").into()
+        Value::String(path) if path.starts_with("/api") => regex::Regex::new(r"/\d+/")
+            .unwrap()
+            .replace(path, "/ID/")
+            .into(),
+        Value::String(text) => {
+            serde_json::from_str(text).map_or(value.clone(), |inner| meaning(&inner))
         }
-        Value::String(text) => serde_json::from_str(text).map_or(value.clone(), |inner| meaning(&inner)),
         Value::Number(number) => number.as_f64().into(),
         Value::Array(items) => items.iter().map(meaning).collect(),
-        Value::Object(fields) => fields.iter().map(|(name, field)| (name.clone(), meaning(field))).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, field)| (name.clone(), meaning(field)))
+            .collect(),
         other => other.clone(),
     }
 }

@@ -1,61 +1,90 @@
 //! A sweep as a map per side: the last swept variable across, the others down.
 
-use super::{escaped, tag};
-use crate::record::{self, Record, letter};
-use crate::report::sweep;
-use crate::stats;
-use crate::units::Scale;
+use crate::model::units::Scale;
+use crate::model::{CellId, Metric, SideId};
+use crate::report::sweep::Sweep;
+use crate::report::view::View;
+use crate::text::printable;
 use indexmap::IndexMap;
+use maud::{Markup, html};
 
-pub fn render(record: &Record) -> String {
-    let Some(metric) = record.metrics.first() else { return String::new() };
-    let (by_cell, results) = (record.launches_by_cell(), sweep::primary_results(record));
-    let mut rows: IndexMap<String, Vec<(String, usize)>> = IndexMap::new();
-    for (index, cell) in record.cells.iter().enumerate() {
-        let mut down = cell.vars.clone();
-        let Some((name, value)) = down.pop() else { continue };
-        rows.entry(record::assignments(&down)).or_default().push((format!("{name}={value}"), index));
-    }
-    let median = |cell: usize, side| {
-        Some(stats::median(record::values(&by_cell[cell], side, 0)))
-            .filter(|it| it.is_finite() && !record.has_failed(side, cell))
+/// The medians' range over all cells and sides.
+struct Shading<'a> {
+    metric: &'a Metric,
+    low: f64,
+    high: f64,
+}
+
+pub fn render(view: &View, sweep: &Sweep) -> Markup {
+    let Some(metric) = sweep.metric() else {
+        return html! {};
     };
-    let all: Vec<f64> = (0..record.cells.len())
-        .flat_map(|cell| (0..record.sides.len()).filter_map(move |side| median(cell, side)))
-        .collect();
-    let (low, high) = (all.iter().copied().fold(f64::INFINITY, f64::min), all.iter().copied().fold(0.0, f64::max));
-    let scale = Scale::fitting(low, &metric.unit);
-    let mut html = tag(
-        "p class=\"aside\"",
-        &format!("{} by cell. The stronger the shade, the better; ★ marks a side's best.", metric.name),
-    );
-    for side in 0..record.sides.len() {
-        let best = record.cells.last().and_then(|cell| *cell.winners.get(side)?);
-        let square = |cell: usize| {
-            let Some(value) = median(cell, side) else { return tag("td", sweep::gap(record, cell, side)) };
-            let goodness = 0.5 + metric.better.sign() * ((value - low) / (high - low).max(f64::MIN_POSITIVE) - 0.5);
-            let change = results
-                .get(&(cell, side))
-                .map(|it| format!("<small>{} {}</small>", it.shown_delta(), it.verdict.word()));
-            let star = if best == Some(cell) { "★ " } else { "" };
-            format!(
-                "<td style=\"--heat:{:.2}\">{star}{}{}</td>",
-                0.05 + 0.5 * goodness,
-                escaped(&scale.show(value)),
-                change.unwrap_or_default()
-            )
-        };
-        html += &tag("h3", &format!("{}, {}", letter(side), record.sides[side].title()));
-        html += "<div class=\"scroll\"><table class=\"heat\"><tr><th></th>";
-        html.extend(rows.values().take(1).flatten().map(|(across, _)| tag("th", across)));
-        for (down, cells) in &rows {
-            html += &format!(
-                "</tr><tr>{}{}",
-                tag("th", down),
-                cells.iter().map(|(_, cell)| square(*cell)).collect::<String>()
-            );
+    let mut shading = Shading {
+        metric,
+        low: f64::INFINITY,
+        high: 0.0,
+    };
+    for cell in view.plan.cells.keys() {
+        for median in view
+            .plan
+            .sides
+            .keys()
+            .filter_map(|side| sweep.median(cell, side))
+        {
+            shading.low = shading.low.min(median);
+            shading.high = shading.high.max(median);
         }
-        html += "</tr></table></div>\n";
     }
-    html
+    let rows = rows(view);
+    html! {
+        p.aside { (printable(&metric.name)) " by cell. The stronger the shade, the better; ★ marks a side's best." }
+        @for (id, side) in view.plan.sides.iter_enumerated() {
+            h3 { (id) ", " (printable(&side.title())) }
+            div.scroll {
+                table.heat {
+                    tr {
+                        th {}
+                        @for (across, _) in rows.values().take(1).flatten() { th { (printable(across)) } }
+                    }
+                    @for (down, cells) in &rows {
+                        tr {
+                            th { (printable(down)) }
+                            @for (_, cell) in cells { (square(sweep, &shading, *cell, id)) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Under each row's heading, its cells with their columns' headings.
+fn rows(view: &View) -> IndexMap<String, Vec<(String, CellId)>> {
+    let mut rows: IndexMap<String, Vec<_>> = IndexMap::new();
+    for (id, cell) in view.plan.cells.iter_enumerated() {
+        let mut pairs: Vec<String> = cell
+            .vars()
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
+        if let Some(across) = pairs.pop() {
+            rows.entry(pairs.join(",")).or_default().push((across, id));
+        }
+    }
+    rows
+}
+
+fn square(sweep: &Sweep, shading: &Shading, cell: CellId, side: SideId) -> Markup {
+    let Some(median) = sweep.median(cell, side) else {
+        return html! { td { (sweep.gap(cell, side)) } };
+    };
+    let share = (median - shading.low) / (shading.high - shading.low).max(f64::MIN_POSITIVE);
+    let goodness = 0.5 + shading.metric.better.sign() * (share - 0.5);
+    html! {
+        td style=(format!("--heat:{:.2}", 0.05 + 0.5 * goodness)) {
+            @if sweep.winner(side) == Some(cell) { "★ " }
+            (printable(&Scale::fitting(shading.low, &shading.metric.unit).show(median)))
+            @if let Some(change) = sweep.change(cell, side) { small { (change) } }
+        }
+    }
 }

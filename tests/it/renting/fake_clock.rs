@@ -3,8 +3,9 @@
 use crate::vast_mock::{Fault, KEY, NO_CREDIT, OFFER_GONE, Service, Start, TOO_FREQUENT, offer};
 use revbench::image::registry::Facts;
 use revbench::interrupt::{Interrupt, Interrupted};
-use revbench::rent::vast::{Answer, Call, Transport, Vast};
-use revbench::rent::{self, Desk, Job, Plan, Report};
+use revbench::model::{RunSpec, Schedule, Secret};
+use revbench::places::vast::api::{Answer, Call, Transport, Vast};
+use revbench::places::vast::{self, Quote, RentalJob, RentalReport, Renter, RunTime};
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::time::Duration;
@@ -20,24 +21,41 @@ struct World {
 }
 
 impl Transport for &World {
-    async fn send(&self, call: &Call, key: &str) -> Result<Answer, String> {
+    async fn send(&self, call: &Call, key: &Secret) -> Result<Answer, String> {
         sleep(LATENCY).await;
-        let query = call.query.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
+        let query = call
+            .query
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.clone()))
+            .collect();
         let (status, body) = self.service.borrow_mut().answer(
             self.now(),
             call.method.as_str(),
             &call.path,
             &query,
-            key,
+            key.expose(),
             call.body.clone(),
         );
         sleep(LATENCY).await;
-        if status == 504 { Err("timed out".into()) } else { Ok(Answer { status, retry_after: None, body }) }
+        if status == 504 {
+            Err("timed out".into())
+        } else {
+            Ok(Answer {
+                status,
+                retry_after: None,
+                body,
+            })
+        }
     }
 
     async fn download(&self, url: &str) -> Result<Answer, String> {
-        self.send(&Call { method: reqwest::Method::GET, path: url.into(), query: Vec::new(), body: ().into() }, "")
-            .await
+        let call = Call {
+            method: reqwest::Method::GET,
+            path: url.into(),
+            query: Vec::new(),
+            body: ().into(),
+        };
+        self.send(&call, &Secret::new("")).await
     }
 
     fn now(&self) -> f64 {
@@ -49,46 +67,78 @@ impl World {
     fn new(mut service: Service) -> World {
         (service.seconds_to_load, service.seconds_to_run) = (60.0, 90.0);
         // In memory where possible: every change of a ledger is synced.
-        let data = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
-        World { service: service.into(), began: Instant::now(), data }
+        let data = tempfile::tempdir_in("/dev/shm")
+            .or_else(|_| tempfile::tempdir())
+            .unwrap();
+        World {
+            service: service.into(),
+            began: Instant::now(),
+            data,
+        }
     }
 
     fn vast(&self) -> Vast<&World> {
-        Vast::new(self, "mock".into(), vec![KEY.into()])
+        Vast::new(self, "mock".into(), vec![Secret::new(KEY)])
     }
 
-    async fn rent(&self, job: &Job, interrupt: &Interrupt) -> anyhow::Result<Report> {
+    async fn rent(&self, job: &RentalJob, interrupt: &Interrupt) -> anyhow::Result<RentalReport> {
         let vast = self.vast();
-        let plan = interrupt.or(Plan::make(&vast, job)).await?;
-        rent::rent(&Desk { vast: &vast, data: self.data.path().into(), interrupt }, job, plan).await
+        let plan = interrupt.or(Quote::make(&vast, job)).await?;
+        vast::rent(
+            &Renter {
+                vast: &vast,
+                data: self.data.path().into(),
+                interrupt,
+            },
+            job,
+            plan,
+        )
+        .await
     }
 }
 
-fn job(models: &[&str], replicas: usize, max_cost: f64) -> Job {
-    let (models, facts) =
-        (models.iter().map(|it| it.to_string()).collect(), Facts { gigabytes: GIGABYTES, ..Facts::default() });
+fn job(models: &[&str], replicas: usize, max_cost: f64) -> RentalJob {
+    let (models, facts) = (
+        models.iter().map(|it| it.to_string()).collect(),
+        Facts {
+            gigabytes: GIGABYTES,
+            ..Facts::default()
+        },
+    );
     let [expected_run, longest_run, start_timeout] = [120, 400, 300].map(Duration::from_secs);
-    Job {
+    RentalJob {
         image: "image".into(),
         facts,
         models,
         replicas,
         gpu_count: 1,
         max_cost,
-        expected_run,
-        longest_run,
+        spec: RunSpec {
+            schedule: Schedule::Fixed { repeats: 2 },
+            ..RunSpec::default()
+        },
+        run_time: RunTime {
+            expected: expected_run,
+            longest: longest_run,
+        },
         start_timeout,
-        ..Job::default()
+        ..RentalJob::default()
     }
 }
 
-fn results(report: &Report) -> usize {
-    report.outcomes.iter().filter(|outcome| outcome.result.is_ok()).count()
+fn results(report: &RentalReport) -> usize {
+    report
+        .results
+        .iter()
+        .filter(|result| result.record.is_ok())
+        .count()
 }
 
 fn troubled(random: &mut fastrand::Rng) -> Service {
     let mut service = Service::with_offers(6);
-    service.instances.truncate(if random.u8(..10) == 0 { 30 } else { 2 });
+    service
+        .instances
+        .truncate(if random.u8(..10) == 0 { 30 } else { 2 });
     (service.seconds_to_list, service.restarts) = (f64::from(random.u8(..20)), random.bool());
     let starts = [
         Start::Well,
@@ -101,16 +151,43 @@ fn troubled(random: &mut fastrand::Rng) -> Service {
         Start::Hangs,
     ];
     service.starts = (0..6).map(|_| *random.choice(&starts).unwrap()).collect();
-    let anywhere =
-        [&TOO_FREQUENT[..], &[Fault::Lost, Fault::Lost, Fault::Answer(503, ""), Fault::Answer(504, "")]].concat();
-    let in_destroy = [r#"{"success":false}"#, r#"{"success":true}"#].map(|body| Fault::Answer(200, body));
+    let anywhere = [
+        &TOO_FREQUENT[..],
+        &[
+            Fault::Lost,
+            Fault::Lost,
+            Fault::Answer(503, ""),
+            Fault::Answer(504, ""),
+        ],
+    ]
+    .concat();
+    let in_destroy =
+        [r#"{"success":false}"#, r#"{"success":true}"#].map(|body| Fault::Answer(200, body));
     let special = [
-        ("create", [&OFFER_GONE[..], &[NO_CREDIT, Fault::Lost]].concat()),
-        ("destroy", [&in_destroy[..], &[Fault::Answer(404, r#"{"error":"not_found"}"#)]].concat()),
+        (
+            "create",
+            [&OFFER_GONE[..], &[NO_CREDIT, Fault::Lost]].concat(),
+        ),
+        (
+            "destroy",
+            [
+                &in_destroy[..],
+                &[Fault::Answer(404, r#"{"error":"not_found"}"#)],
+            ]
+            .concat(),
+        ),
     ];
     for endpoint in ["search", "create", "list", "show", "logs", "destroy"] {
-        let possible = [&anywhere[..], special.iter().find(|it| it.0 == endpoint).map_or(&[], |it| &it.1)].concat();
-        let faults = (0..12).map(|_| (random.u8(..4) == 0).then(|| random.choice(&possible).unwrap().clone()));
+        let possible = [
+            &anywhere[..],
+            special
+                .iter()
+                .find(|it| it.0 == endpoint)
+                .map_or(&[], |it| &it.1),
+        ]
+        .concat();
+        let faults = (0..12)
+            .map(|_| (random.u8(..4) == 0).then(|| random.choice(&possible).unwrap().clone()));
         service.faults.insert(endpoint, faults.collect());
     }
     service
@@ -122,9 +199,18 @@ async fn no_schedule_of_faults_leaves_the_meter_running() {
     for seed in 0..1000 {
         let mut random = fastrand::Rng::with_seed(seed);
         let world = World::new(troubled(&mut random));
-        let (models, replicas) = (&["RTX_4090", "RTX_3060"][..random.usize(1..=2)], random.usize(1..=2));
-        let (job, interrupt) =
-            (job(models, replicas, replicas as f64 * (0.05 + 0.1 * random.f64())), Interrupt::default());
+        let (models, replicas) = (
+            &["RTX_4090", "RTX_3060"][..random.usize(1..=2)],
+            random.usize(1..=2),
+        );
+        let (job, interrupt) = (
+            job(
+                models,
+                replicas,
+                replicas as f64 * (0.05 + 0.1 * random.f64()),
+            ),
+            Interrupt::default(),
+        );
         let moment = Duration::from_secs_f64(random.f64().powi(2) * 300.0);
         let report = match random.u8(..3) {
             0 => Some(world.rent(&job, &interrupt).await),
@@ -141,8 +227,12 @@ async fn no_schedule_of_faults_leaves_the_meter_running() {
             None => {
                 cleanups += 1;
                 sleep(Duration::from_secs(random.u64(6..1500))).await;
-                rent::cleanup(&Desk { vast: &world.vast(), data: world.data.path().into(), interrupt: &interrupt })
-                    .await
+                vast::cleanup(&Renter {
+                    vast: &world.vast(),
+                    data: world.data.path().into(),
+                    interrupt: &interrupt,
+                })
+                .await
             }
         };
         with_results += usize::from(results(&report) > 0);
@@ -155,47 +245,116 @@ async fn no_schedule_of_faults_leaves_the_meter_running() {
             service.offences
         );
         assert!(
-            service.instances.iter().all(|it| it.destroyed.is_none() == it.order.is_null()),
+            service
+                .instances
+                .iter()
+                .all(|it| it.destroyed.is_none() == it.order.is_null()),
             "seed {seed}: one is left, or not ours"
         );
         assert_eq!(
-            service.ours().map(|it| &it.label).collect::<HashSet<_>>().len(),
+            service
+                .ours()
+                .map(|it| &it.label)
+                .collect::<HashSet<_>>()
+                .len(),
             service.ours().count(),
             "seed {seed}"
         );
-        let alive_at =
-            |time: f64| service.ours().filter(|it| it.created <= time && time < it.destroyed.unwrap()).count();
-        assert!(service.ours().all(|it| alive_at(it.created) <= models.len() * replicas), "seed {seed}: rented twice");
-        let spent: f64 = service.ours().map(|it| it.dollars((&world).now(), GIGABYTES)).sum();
-        assert!(spent <= job.max_cost, "seed {seed}: spent {spent} of {}", job.max_cost);
+        let alive_at = |time: f64| {
+            service
+                .ours()
+                .filter(|it| it.created <= time && time < it.destroyed.unwrap())
+                .count()
+        };
+        assert!(
+            service
+                .ours()
+                .all(|it| alive_at(it.created) <= models.len() * replicas),
+            "seed {seed}: rented twice"
+        );
+        let spent: f64 = service
+            .ours()
+            .map(|it| it.dollars((&world).now(), GIGABYTES))
+            .sum();
+        assert!(
+            spent <= job.max_cost,
+            "seed {seed}: spent {spent} of {}",
+            job.max_cost
+        );
     }
-    assert!(with_results > 200 && cleanups > 200, "{with_results} {cleanups}");
+    assert!(
+        with_results > 200 && cleanups > 200,
+        "{with_results} {cleanups}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn twenty_machines_take_the_slowest_plus_what_the_limits_force() {
     let world = World::new(Service::with_offers(10));
-    let report = world.rent(&job(&["RTX_4090", "RTX_3060"], 10, 5.0), &Interrupt::default()).await.unwrap();
+    let report = world
+        .rent(
+            &job(&["RTX_4090", "RTX_3060"], 10, 5.0),
+            &Interrupt::default(),
+        )
+        .await
+        .unwrap();
     let service = world.service.borrow();
     assert_eq!((results(&report), service.offences.len()), (20, 0));
-    assert_eq!(service.ours().map(|it| it.offer["machine_id"].to_string()).collect::<HashSet<_>>().len(), 20);
+    assert_eq!(
+        service
+            .ours()
+            .map(|it| it.offer["machine_id"].to_string())
+            .collect::<HashSet<_>>()
+            .len(),
+        20
+    );
     // Two searches and twenty creates in turn, then the last machine's load and run.
-    let (took, forced) = (world.began.elapsed().as_secs_f64(), 6.0 + 19.0 * 4.5 + 150.0);
-    let longest_wait = service.ours().map(|it| it.destroyed.unwrap() - it.finishes).fold(0.0, f64::max);
-    println!("took {took:.0} s, where {forced} s are forced; at most {longest_wait:.1} s from a result to its destroy");
-    assert!(took < forced + 20.0 && longest_wait < 15.0, "{took} {longest_wait}");
+    let (took, forced) = (
+        world.began.elapsed().as_secs_f64(),
+        6.0 + 19.0 * 4.5 + 150.0,
+    );
+    let longest_wait = service
+        .ours()
+        .map(|it| it.destroyed.unwrap() - it.finishes)
+        .fold(0.0, f64::max);
+    println!(
+        "took {took:.0} s, where {forced} s are forced; at most {longest_wait:.1} s from a result to its destroy"
+    );
+    assert!(
+        took < forced + 20.0 && longest_wait < 15.0,
+        "{took} {longest_wait}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_machine_that_fails_to_start_is_replaced_and_one_that_hangs_loses_only_itself() {
-    for start in [Start::PullError, Start::LoadsForever, Start::Offline, Start::NoGpu, Start::Hangs] {
+    for start in [
+        Start::PullError,
+        Start::LoadsForever,
+        Start::Offline,
+        Start::NoGpu,
+        Start::Hangs,
+    ] {
         let world = World::new(Service::with_offers(3));
         world.service.borrow_mut().starts.push_back(start);
-        world.service.borrow_mut().fail("create", OFFER_GONE.into_iter().take(1));
-        let report = world.rent(&job(&["RTX_4090", "RTX_3060"], 1, 1.0), &Interrupt::default()).await.unwrap();
+        world
+            .service
+            .borrow_mut()
+            .fail("create", OFFER_GONE.into_iter().take(1));
+        let report = world
+            .rent(
+                &job(&["RTX_4090", "RTX_3060"], 1, 1.0),
+                &Interrupt::default(),
+            )
+            .await
+            .unwrap();
         assert_eq!(
             (results(&report), world.service.borrow().ours().count()),
-            if start == Start::Hangs { (1, 2) } else { (2, 3) },
+            if start == Start::Hangs {
+                (1, 2)
+            } else {
+                (2, 3)
+            },
             "{start:?}"
         );
     }
@@ -204,14 +363,34 @@ async fn a_machine_that_fails_to_start_is_replaced_and_one_that_hangs_loses_only
 #[tokio::test(start_paused = true)]
 async fn a_destroy_that_keeps_failing_is_loud_and_remembered() {
     let (world, interrupt) = (World::new(Service::with_offers(1)), Interrupt::default());
-    world.service.borrow_mut().fail("destroy", vec![Fault::Answer(404, crate::vast_mock::BAD_KEY); 99]);
-    let report = world.rent(&job(&["RTX_4090"], 1, 1.0), &interrupt).await.unwrap();
-    assert!(results(&report) == 1 && report.left_running[0].ends_with("vastai destroy instance 31 -y"), "{report:?}");
+    world.service.borrow_mut().fail(
+        "destroy",
+        vec![Fault::Answer(404, crate::vast_mock::BAD_KEY); 99],
+    );
+    let report = world
+        .rent(&job(&["RTX_4090"], 1, 1.0), &interrupt)
+        .await
+        .unwrap();
+    assert!(
+        results(&report) == 1 && report.left_running[0].ends_with("vastai destroy instance 31 -y"),
+        "{report:?}"
+    );
     world.service.borrow_mut().faults.clear();
     sleep(Duration::from_secs(5)).await;
-    let resumed =
-        rent::resume(&Desk { vast: &world.vast(), data: world.data.path().into(), interrupt: &interrupt }).await;
-    assert!(results(&resumed) == 1 && world.service.borrow().ours().all(|it| it.destroyed.is_some()));
+    let resumed = vast::resume(&Renter {
+        vast: &world.vast(),
+        data: world.data.path().into(),
+        interrupt: &interrupt,
+    })
+    .await;
+    assert!(
+        results(&resumed) == 1
+            && world
+                .service
+                .borrow()
+                .ours()
+                .all(|it| it.destroyed.is_some())
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -222,14 +401,26 @@ async fn offers_are_ranked_by_the_whole_cost_and_a_whole_machine_is_preferred() 
         offer
     };
     let mut service = Service::default();
-    service.offers =
-        vec![with(1, 0.3, "inet_down_cost", 0.2), with(2, 0.3, "inet_down", 5.0), with(3, 0.1, "reliability", 0.9)];
+    service.offers = vec![
+        with(1, 0.3, "inet_down_cost", 0.2),
+        with(2, 0.3, "inet_down", 5.0),
+        with(3, 0.1, "reliability", 0.9),
+    ];
     service.offers.extend([
         with(4, 0.4, "gpu_frac", 0.5),
         with(5, 0.43, "gpu_frac", 1.0),
         with(6, 0.6, "gpu_frac", 1.0),
     ]);
     let world = World::new(service);
-    let plan = Plan::make(&world.vast(), &job(&["X"], 1, 1.0)).await.unwrap();
-    assert_eq!(plan.slots[0].offers.iter().map(|offer| offer.id).collect::<Vec<_>>(), [5, 4, 6, 2, 1]);
+    let plan = Quote::make(&world.vast(), &job(&["X"], 1, 1.0))
+        .await
+        .unwrap();
+    assert_eq!(
+        plan.slots[0]
+            .offers
+            .iter()
+            .map(|offer| offer.id)
+            .collect::<Vec<_>>(),
+        [5, 4, 6, 2, 1]
+    );
 }

@@ -21,25 +21,45 @@ impl Served {
         let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
         let host = server.server_addr().to_string();
         service.log_address = format!("http://{host}");
-        let served = Served { host: host.clone(), service: Arc::new(Mutex::new(service)) };
+        let served = Served {
+            host: host.clone(),
+            service: Arc::new(Mutex::new(service)),
+        };
         let service = served.service.clone();
         std::thread::spawn(move || {
             for mut request in server.incoming_requests() {
                 let url = reqwest::Url::parse(&format!("http://{host}{}", request.url())).unwrap();
-                let login = request.headers().iter().find(|header| header.field.equiv("Authorization"));
+                let login = request
+                    .headers()
+                    .iter()
+                    .find(|header| header.field.equiv("Authorization"));
                 let key = login
-                    .map(|header| header.value.as_str().trim_start_matches("Bearer ").to_owned())
+                    .map(|header| {
+                        header
+                            .value
+                            .as_str()
+                            .trim_start_matches("Bearer ")
+                            .to_owned()
+                    })
                     .unwrap_or_default();
                 let body = serde_json::from_reader(request.as_reader()).unwrap_or_default();
                 let (status, answer) = registry(&url, &key).unwrap_or_else(|| {
                     let query = url.query_pairs().into_owned().collect();
-                    service.lock().unwrap().answer(now(), request.method().as_str(), url.path(), &query, &key, body)
+                    service.lock().unwrap().answer(
+                        now(),
+                        request.method().as_str(),
+                        url.path(),
+                        &query,
+                        &key,
+                        body,
+                    )
                 });
                 let header = |text: String| text.parse::<tiny_http::Header>().unwrap();
-                let challenge =
-                    header(format!("WWW-Authenticate: Bearer realm=\"http://{host}/token\",service=\"test\""));
-                let response =
-                    tiny_http::Response::from_data(answer).with_header(header("Content-Type: application/json".into()));
+                let challenge = header(format!(
+                    "WWW-Authenticate: Bearer realm=\"http://{host}/token\",service=\"test\""
+                ));
+                let response = tiny_http::Response::from_data(answer)
+                    .with_header(header("Content-Type: application/json".into()));
                 let _ = request.respond(response.with_status_code(status).with_header(challenge));
             }
         });
@@ -51,11 +71,13 @@ impl Served {
     }
 
     pub fn aim(&self, mut command: Command) -> Command {
-        command.env("VAST_URL", format!("http://{}", self.host)).env("VAST_API_KEY", KEY);
+        command
+            .env("VAST_URL", format!("http://{}", self.host))
+            .env("VAST_API_KEY", KEY);
         command
     }
 
-    /// `image` is `public`, `private` or `expired`.
+    /// `image` is `public`, `private`, `expired` or `current`. Only the last says that it reads a spec.
     pub fn rent(&self, project: &Project, image: &str, options: &str) -> Command {
         self.aim(project.bench(&format!("rent --image {}/{image}:1 {options}", self.host)))
     }
@@ -63,7 +85,10 @@ impl Served {
 
 impl Drop for Served {
     fn drop(&mut self) {
-        self.service.lock().iter_mut().for_each(|service| service.instances.clear());
+        self.service
+            .lock()
+            .iter_mut()
+            .for_each(|service| service.instances.clear());
     }
 }
 
@@ -71,14 +96,21 @@ impl Drop for Served {
 fn registry(url: &reqwest::Url, login: &str) -> Option<(u16, String)> {
     let (path, is_private) = (url.path(), url.as_str().contains("private"));
     let (status, body) = match () {
-        () if path == "/token" && is_private && login != "Basic cmVhZGVyOnB1bGwtdG9rZW4=" => (401, json!({})),
+        () if path == "/token" && is_private && login != "Basic cmVhZGVyOnB1bGwtdG9rZW4=" => {
+            (401, json!({}))
+        }
         () if path == "/token" => (200, json!({ "token": "granted" })),
         () if !path.starts_with("/v2/") => return None,
         () if login != "granted" => (401, json!({})),
         () if path.contains("expired") => (404, json!({})),
-        () if path.contains("manifests") => {
-            (200, json!({ "config": { "digest": "sha256:0" }, "layers": [{ "size": 50_000_000 }] }))
-        }
+        () if path.contains("manifests") => (
+            200,
+            json!({ "config": { "digest": "sha256:0" }, "layers": [{ "size": 50_000_000 }] }),
+        ),
+        () if path.contains("current") => (
+            200,
+            json!({ "config": { "Labels": { "bench.spec": "1" } } }),
+        ),
         () => (200, json!({ "architecture": "amd64", "config": {} })),
     };
     Some((status, body.to_string()))

@@ -10,7 +10,13 @@ use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 
 pub const KEY: &str = "account-key";
-const THRESHOLDS: [(&str, f64); 5] = [("search", 6.0), ("create", 4.5), ("destroy", 3.0), ("show", 2.0), ("list", 1.0)];
+const THRESHOLDS: [(&str, f64); 5] = [
+    ("search", 6.0),
+    ("create", 4.5),
+    ("destroy", 3.0),
+    ("show", 2.0),
+    ("list", 1.0),
+];
 
 /// What may happen in place of an endpoint's usual answer.
 #[derive(Debug, Clone)]
@@ -22,8 +28,14 @@ pub enum Fault {
 
 pub const TOO_FREQUENT: [Fault; 3] = [
     Fault::Answer(429, "API requests too frequent"),
-    Fault::Answer(429, r#"{"detail":"API requests too frequent endpoint threshold=4.5"}"#),
-    Fault::Answer(429, r#"{"success":false,"error":"rate_limit_exceeded","msg":"slow down"}"#),
+    Fault::Answer(
+        429,
+        r#"{"detail":"API requests too frequent endpoint threshold=4.5"}"#,
+    ),
+    Fault::Answer(
+        429,
+        r#"{"success":false,"error":"rate_limit_exceeded","msg":"slow down"}"#,
+    ),
 ];
 pub const OFFER_GONE: [Fault; 2] = [
     Fault::Answer(
@@ -32,8 +44,10 @@ pub const OFFER_GONE: [Fault; 2] = [
     ),
     Fault::Answer(410, r#"{"success":false,"error":"no_such_ask"}"#),
 ];
-pub const NO_CREDIT: Fault =
-    Fault::Answer(400, r#"{"error":"insufficient_credit","msg":"Your account lacks credit; see the billing page."}"#);
+pub const NO_CREDIT: Fault = Fault::Answer(
+    400,
+    r#"{"error":"insufficient_credit","msg":"Your account lacks credit; see the billing page."}"#,
+);
 pub const BAD_KEY: &str = r#"{"success":false,"error":"auth_error","msg":"Invalid user key"}"#;
 
 #[derive(Default)]
@@ -69,18 +83,42 @@ impl Service {
     /// `count` machines of each of two models, and 30 instances that are someone else's.
     pub fn with_offers(count: u64) -> Service {
         let offers = (0..count)
-            .flat_map(|n| [offer(100 + n, "RTX 4090", 0.4 + 0.01 * n as f64), offer(200 + n, "RTX 3060", 0.1)])
+            .flat_map(|n| {
+                [
+                    offer(100 + n, "RTX 4090", 0.4 + 0.01 * n as f64),
+                    offer(200 + n, "RTX 3060", 0.1),
+                ]
+            })
             .collect();
-        let theirs = |id| Instance::foreign(id, if id == 1 { "bench-000000000000-1" } else { "training" });
-        Service { offers, instances: (1..=30).map(theirs).collect(), enforces_limits: true, ..Service::default() }
+        let theirs = |id| {
+            Instance::foreign(
+                id,
+                if id == 1 {
+                    "bench-000000000000-1"
+                } else {
+                    "training"
+                },
+            )
+        };
+        Service {
+            offers,
+            instances: (1..=30).map(theirs).collect(),
+            enforces_limits: true,
+            ..Service::default()
+        }
     }
 
     pub fn fail(&mut self, endpoint: &'static str, faults: impl IntoIterator<Item = Fault>) {
-        self.faults.entry(endpoint).or_default().extend(faults.into_iter().map(Some));
+        self.faults
+            .entry(endpoint)
+            .or_default()
+            .extend(faults.into_iter().map(Some));
     }
 
     pub fn ours(&self) -> impl Iterator<Item = &Instance> {
-        self.instances.iter().filter(|instance| !instance.order.is_null())
+        self.instances
+            .iter()
+            .filter(|instance| !instance.order.is_null())
     }
 
     pub fn answer(
@@ -92,16 +130,24 @@ impl Service {
         key: &str,
         body: Value,
     ) -> (u16, String) {
-        self.instances.iter_mut().for_each(|instance| instance.advance(now));
+        self.instances
+            .iter_mut()
+            .for_each(|instance| instance.advance(now));
         let parts: Vec<&str> = path.trim_matches('/').split('/').collect();
         let id: u64 = parts.last().unwrap().parse().unwrap_or(0);
         let endpoint = match (method, &parts[..]) {
             ("GET", ["logs", _]) => return self.download(id, key, now),
             ("GET", ["api", "v0", "gpu_names", "unique"]) => {
-                return (200, json!({ "gpu_names": ["RTX 4090", "RTX 3060"] }).to_string());
+                return (
+                    200,
+                    json!({ "gpu_names": ["RTX 4090", "RTX 3060"] }).to_string(),
+                );
             }
             ("GET", ["api", "v0", "users", "current"]) => {
-                return (200, json!({ "id": 1, "balance": 0, "credit": 10 }).to_string());
+                return (
+                    200,
+                    json!({ "id": 1, "balance": 0, "credit": 10 }).to_string(),
+                );
             }
             ("POST", ["api", "v0", "bundles"]) => "search",
             ("PUT", ["api", "v0", "asks", _]) => "create",
@@ -114,20 +160,37 @@ impl Service {
         if key != KEY && key != format!("instance-key-{id}") {
             return (if endpoint == "search" { 404 } else { 401 }, BAD_KEY.into());
         }
-        self.requests.push((endpoint, json!({ "path": path, "query": query, "body": body })));
-        let threshold = THRESHOLDS.iter().find(|it| it.0 == endpoint).map_or(0.0, |it| it.1);
+        self.requests.push((
+            endpoint,
+            json!({ "path": path, "query": query, "body": body }),
+        ));
+        let threshold = THRESHOLDS
+            .iter()
+            .find(|it| it.0 == endpoint)
+            .map_or(0.0, |it| it.1);
         if self.enforces_limits
-            && self.last_call.insert(endpoint, now).is_some_and(|last| now - last < threshold - 0.002)
+            && self
+                .last_call
+                .insert(endpoint, now)
+                .is_some_and(|last| now - last < threshold - 0.002)
         {
             self.offences.push(format!("{endpoint} came too soon"));
             return (429, "API requests too frequent".into());
         }
-        let fault = self.faults.get_mut(endpoint).and_then(VecDeque::pop_front).flatten();
+        let fault = self
+            .faults
+            .get_mut(endpoint)
+            .and_then(VecDeque::pop_front)
+            .flatten();
         if let Some(Fault::Answer(status, body)) = fault {
             return (status, body.into());
         }
         let (status, answer) = self.usual_answer(endpoint, id, query, body, now);
-        if fault.is_some() { (502, "<html>Bad Gateway</html>".into()) } else { (status, answer.to_string()) }
+        if fault.is_some() {
+            (502, "<html>Bad Gateway</html>".into())
+        } else {
+            (status, answer.to_string())
+        }
     }
 
     fn usual_answer(
@@ -138,9 +201,14 @@ impl Service {
         body: Value,
         now: f64,
     ) -> (u16, Value) {
-        let is_listed =
-            |it: &&Instance| it.destroyed.is_none() && (it.order.is_null() || now >= it.created + self.seconds_to_list);
-        let found = self.instances.iter().position(|it| it.id == id && it.destroyed.is_none());
+        let is_listed = |it: &&Instance| {
+            it.destroyed.is_none()
+                && (it.order.is_null() || now >= it.created + self.seconds_to_list)
+        };
+        let found = self
+            .instances
+            .iter()
+            .position(|it| it.id == id && it.destroyed.is_none());
         match (endpoint, found) {
             ("search", _) => (
                 200,
@@ -148,7 +216,9 @@ impl Service {
             ),
             ("create", _) => self.create(id, body, now),
             ("list", _) => {
-                let after: u64 = query.get("after_token").map_or(0, |token| token.parse().unwrap());
+                let after: u64 = query
+                    .get("after_token")
+                    .map_or(0, |token| token.parse().unwrap());
                 let rows: Vec<Value> = self
                     .instances
                     .iter()
@@ -158,7 +228,10 @@ impl Service {
                     .take(26)
                     .collect();
                 let next = rows.get(25).map(|_| rows[24]["id"].to_string());
-                (200, json!({ "success": true, "instances": rows[..rows.len().min(25)], "next_token": next }))
+                (
+                    200,
+                    json!({ "success": true, "instances": rows[..rows.len().min(25)], "next_token": next }),
+                )
             }
             ("show", _) => (
                 200,
@@ -166,13 +239,19 @@ impl Service {
             ),
             ("logs", Some(index)) => {
                 self.instances[index].snapshot(now);
-                (200, json!({ "success": true, "result_url": format!("{}/logs/{id}", self.log_address) }))
+                (
+                    200,
+                    json!({ "success": true, "result_url": format!("{}/logs/{id}", self.log_address) }),
+                )
             }
             ("destroy", Some(index)) => {
                 self.instances[index].destroy(now);
                 (200, json!({ "success": true }))
             }
-            ("logs", None) => (404, json!({ "error": "invalid_id", "msg": "Invalid instance id." })),
+            ("logs", None) => (
+                404,
+                json!({ "error": "invalid_id", "msg": "Invalid instance id." }),
+            ),
             _ => (
                 404,
                 json!({ "success": false, "error": if id.is_multiple_of(2) { "not_found" } else { "no_such_instance" } }),
@@ -187,17 +266,28 @@ impl Service {
         if order["runtype"] != "args" || order.to_string().contains(KEY) {
             self.offences.push(format!("a bad order: {order}"));
         }
-        let (id, offer, start) =
-            (self.instances.len() as u64 + 1, self.offers.remove(index), self.starts.pop_front().unwrap_or_default());
-        self.instances.push(Instance::ordered(id, offer, order, start, now, self));
-        (200, json!({ "success": true, "new_contract": id, "instance_api_key": format!("instance-key-{id}") }))
+        let (id, offer, start) = (
+            self.instances.len() as u64 + 1,
+            self.offers.remove(index),
+            self.starts.pop_front().unwrap_or_default(),
+        );
+        self.instances
+            .push(Instance::ordered(id, offer, order, start, now, self));
+        (
+            200,
+            json!({ "success": true, "new_contract": id, "instance_api_key": format!("instance-key-{id}") }),
+        )
     }
 
     fn download(&mut self, id: u64, key: &str, now: f64) -> (u16, String) {
         if !key.is_empty() {
             self.offences.push("a key reached the log's address".into());
         }
-        let log = self.instances.iter().find(|it| it.id == id).and_then(|instance| instance.uploaded_log(now));
+        let log = self
+            .instances
+            .iter()
+            .find(|it| it.id == id)
+            .and_then(|instance| instance.uploaded_log(now));
         log.map_or((403, "AccessDenied".into()), |log| (200, log))
     }
 }

@@ -1,0 +1,239 @@
+//! Fills a bundle's folder with copies from the store, building what the store lacks.
+
+use super::blueprint::Blueprint;
+use super::store::{Entry, Receipt};
+use super::toolchain::Toolchain;
+use super::{compile, copy};
+use crate::bundle::{INPUTS, Warmth, relocation, side_folder};
+use crate::interrupt::Interrupt;
+use crate::model::{MAX_SIDES, PerSide, SideId};
+use crate::store::manifest;
+use crate::{folders, refuse, text};
+use anyhow::Result;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+/// Says that a folder is ours to empty.
+const MARKER: &str = ".bench-bundle";
+/// Beside the inputs, whose own folder is the user's to fill.
+const INPUTS_RECEIPT: &str = ".inputs-copied";
+/// Part of every key. Raise it when entries are laid out or built in another way.
+const STORE_FORMAT: u32 = 1;
+
+/// No other bench uses the bundle while this is held.
+pub struct Assembled {
+    pub root: PathBuf,
+    _lock: File,
+}
+
+struct Assembly<'a> {
+    blueprint: &'a Blueprint,
+    root: &'a Path,
+    /// Each side's entry in the store.
+    keys: PerSide<String>,
+    force: bool,
+    interrupt: &'a Interrupt,
+}
+
+/// Without `workdir`, the bundle goes in the cache folder.
+pub async fn assemble(
+    blueprint: &Blueprint,
+    workdir: Option<&Path>,
+    force: bool,
+    interrupt: &Interrupt,
+) -> Result<Assembled> {
+    let folder = workdir.map_or_else(|| usual_folder(blueprint), Path::to_owned);
+    let lock = claim(&folder, interrupt).await?;
+    let root = folder.canonicalize()?;
+    // Without its manifest, a bundle that is half old and half new cannot be run.
+    folders::remove(&root.join(manifest::FILE_NAME))?;
+    let assembly = Assembly {
+        blueprint,
+        root: &root,
+        keys: keys(blueprint).await?,
+        force,
+        interrupt,
+    };
+    assembly.place_inputs()?;
+    let receipts = match assembly.reusable_sides() {
+        Some(receipts) => receipts,
+        None => assembly.place_sides().await?,
+    };
+    assembly.write_manifest(receipts)?;
+    Ok(Assembled { root, _lock: lock })
+}
+
+fn usual_folder(blueprint: &Blueprint) -> PathBuf {
+    let manifest = &blueprint.manifest;
+    let sides: Vec<_> = manifest
+        .sides
+        .iter()
+        .map(|side| (&side.revision, side.variant.shown()))
+        .collect();
+    let digest = text::digest(format!("{} {sides:?}", manifest.repository));
+    folders::cache().join("bundles").join(&digest[..16])
+}
+
+/// Takes `folder` for a bundle, unless it holds something else.
+async fn claim(folder: &Path, interrupt: &Interrupt) -> Result<File> {
+    if let Err(error) = std::fs::create_dir_all(folder) {
+        refuse!(
+            "cannot use {} for the bundle: {error}; choose another --workdir",
+            folder.display()
+        );
+    }
+    let lock = folders::lock(folder, interrupt).await?;
+    if !folder.join(MARKER).exists() && std::fs::read_dir(folder)?.next().is_some() {
+        refuse!(
+            "{} holds files that bench did not make; give --workdir a new or empty folder",
+            folder.display()
+        );
+    }
+    std::fs::write(
+        folder.join(MARKER),
+        "bench replaces the one-letter folders here.\n",
+    )?;
+    Ok(lock)
+}
+
+async fn keys(blueprint: &Blueprint) -> Result<PerSide<String>> {
+    let builds_any = blueprint.scripts().next().is_some();
+    let toolchain = if builds_any {
+        Some(Toolchain::find().await?)
+    } else {
+        None
+    };
+    let key = |side| {
+        let tools = toolchain.as_ref().zip(blueprint.script(side));
+        let tools = tools.map(|(toolchain, script)| toolchain.fingerprint(script));
+        text::digest(format!(
+            "{STORE_FORMAT} {} {tools:?}",
+            blueprint.fingerprint(side)
+        ))
+    };
+    Ok(blueprint.manifest.sides.keys().map(key).collect())
+}
+
+impl Assembly<'_> {
+    fn folder(&self, side: SideId) -> PathBuf {
+        self.root.join(side_folder(side))
+    }
+
+    /// A side's copy also holds what its launches cached, which depends on how it is launched.
+    fn key_of_copy(&self, id: SideId) -> String {
+        let (recipe, side) = (
+            &self.blueprint.workload.recipe,
+            &self.blueprint.manifest.sides[id],
+        );
+        let commands = (
+            recipe.run_command(id, side),
+            recipe.verify_command(id, side),
+            &recipe.run.env,
+        );
+        let defaults = (&recipe.run.folder, &recipe.vars);
+        text::digest(format!(
+            "{} {:?} {commands:?} {defaults:?}",
+            self.keys[id],
+            side.variant.exposed()
+        ))
+    }
+
+    fn place_inputs(&self) -> Result<()> {
+        let (receipt, key) = (
+            self.root.join(INPUTS_RECEIPT),
+            self.blueprint.extras.inputs_fingerprint(),
+        );
+        if !self.force && std::fs::read_to_string(&receipt).is_ok_and(|stored| stored == key) {
+            return Ok(());
+        }
+        folders::remove(&receipt)?;
+        folders::remove(&self.root.join(INPUTS))?;
+        if self.blueprint.extras.has_inputs() {
+            self.blueprint.extras.store_inputs(self.root)?;
+            folders::replace_file(&receipt, key.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    /// All of them or none: a side that kept its caches must not meet one that starts cold.
+    fn reusable_sides(&self) -> Option<PerSide<Receipt>> {
+        if self.force || !Warmth::of(self.root).is_even(self.keys.keys()) {
+            return None;
+        }
+        let receipts = self
+            .keys
+            .keys()
+            .map(|side| Receipt::read(&self.folder(side), &self.key_of_copy(side)));
+        let receipts = receipts.collect::<Option<_>>()?;
+        for side in self.keys.keys() {
+            tracing::info!("{}: already built", self.blueprint.title(side));
+        }
+        Some(receipts)
+    }
+
+    async fn place_sides(&self) -> Result<PerSide<Receipt>> {
+        for side in self.keys.keys() {
+            folders::remove(&Receipt::path_in(&self.folder(side)))?;
+        }
+        let mut receipts = PerSide::new();
+        for side in self.keys.keys() {
+            receipts.push(self.place_side(side).await?);
+        }
+        Ok(receipts)
+    }
+
+    async fn place_side(&self, side: SideId) -> Result<Receipt> {
+        let entry = Entry::lock(&self.keys[side], self.interrupt).await?;
+        let built = match entry.receipt() {
+            Some(receipt) if self.blueprint.twin(side).is_some() => receipt,
+            Some(receipt) if !self.force => {
+                tracing::info!("{}: already built", self.blueprint.title(side));
+                receipt
+            }
+            _ => {
+                entry
+                    .fill(async |folder| {
+                        compile::make(self.blueprint, side, folder, self.interrupt).await
+                    })
+                    .await?
+            }
+        };
+        let (from, to) = (entry.folder.join(compile::SIDE), self.folder(side));
+        let replace = move || folders::remove(&to).and_then(|()| copy::copy_folder(&from, &to));
+        self.interrupt.or_blocking(replace).await?;
+        // Where there is no room for this path, the run finds a shorter one.
+        relocation::point_at_itself(self.root, side)?;
+        let receipt = Receipt {
+            key: self.key_of_copy(side),
+            ..built
+        };
+        receipt.write(&self.folder(side))?;
+        Ok(receipt)
+    }
+
+    fn write_manifest(&self, receipts: PerSide<Receipt>) -> Result<()> {
+        for unused in (receipts.len()..MAX_SIDES).map(|side| self.folder(SideId(side))) {
+            if Receipt::path_in(&unused).exists() {
+                folders::remove(&unused)?;
+            }
+        }
+        let mut manifest = self.blueprint.manifest.clone();
+        if self.blueprint.scripts().next().is_some() {
+            let processor = std::env::consts::ARCH
+                .replace("x86_64", "amd64")
+                .replace("aarch64", "arm64");
+            manifest.built_on = format!("{}/{processor}", std::env::consts::OS);
+        }
+        for (side, receipt) in receipts.into_iter_enumerated() {
+            if self.blueprint.twin(side).is_none() {
+                manifest
+                    .warnings
+                    .extend(receipt.lfs_pointers.map(|pointers| pointers.finding(side)));
+            }
+        }
+        folders::replace_file(
+            &self.root.join(manifest::FILE_NAME),
+            manifest::to_json(&manifest).as_bytes(),
+        )
+    }
+}

@@ -1,0 +1,336 @@
+//! What a bundle will hold: commits, recipe and builds. Native builds and images both start here.
+
+use super::extras::Extras;
+use super::recipe_choice::{self, Chosen};
+use super::request::{BuildRequest, KeptVars};
+use crate::model::{Axis, Finding, MAX_SIDES, Manifest, PerSide, Side, SideId, UserText, Vars};
+use crate::readers::Workload;
+use crate::recipe::template::{self, Filler};
+use crate::source::{Prefer, Source};
+use crate::{refuse, text, words};
+use anyhow::Result;
+use git2::Oid;
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+
+/// The usual build for a tree, by the first of these files that its root holds.
+const USUAL_BUILDS: [(&str, &str); 5] = [
+    ("GNUmakefile", "make"),
+    ("Makefile", "make"),
+    ("makefile", "make"),
+    ("Cargo.toml", "cargo build --release"),
+    (
+        "CMakeLists.txt",
+        "cmake -S . -B build -DCMAKE_BUILD_TYPE=Release && cmake --build build",
+    ),
+];
+
+pub struct Blueprint {
+    pub manifest: Manifest,
+    pub workload: Workload,
+    pub extras: Extras,
+    source: Source,
+    commits: PerSide<Oid>,
+    scripts: PerSide<Option<UserText>>,
+}
+
+/// Files of a tree whose content is in Git LFS, and so is not there.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LfsPointers {
+    count: usize,
+    example: String,
+}
+
+impl LfsPointers {
+    pub fn finding(self, side: SideId) -> Finding {
+        Finding::LfsPointers {
+            side,
+            count: self.count,
+            example: self.example,
+        }
+    }
+}
+
+impl Blueprint {
+    pub fn make(request: &BuildRequest) -> Result<Blueprint> {
+        let sides = sides(request)?;
+        let given = request
+            .recipe
+            .as_deref()
+            .map(|name| Chosen::named(name, &request.working_folder))
+            .transpose()?;
+        let mut source = Source::open(
+            request.repo.as_ref(),
+            request.prefer,
+            &request.working_folder,
+        )?;
+        let commits = resolve(&mut source, &sides)?;
+        let chosen = recipe_choice::choose(given, &source, &commits, &request.working_folder)?;
+        let manifest = Manifest {
+            name: chosen
+                .workload
+                .recipe
+                .name
+                .clone()
+                .unwrap_or(source.name.clone()),
+            repository: source.address.clone(),
+            recipe_origin: chosen.origin.clone(),
+            recipe: chosen.text.clone(),
+            sides,
+            notes: recipe_choice::passed_over(&chosen, &request.working_folder)
+                .into_iter()
+                .collect(),
+            ..Manifest::default()
+        };
+        let mut blueprint = Blueprint {
+            manifest,
+            extras: Extras::gather(&chosen, request, &source, commits[SideId::A])?,
+            workload: chosen.workload,
+            source,
+            commits,
+            scripts: PerSide::new(),
+        };
+        for side in blueprint.commits.keys() {
+            blueprint
+                .describe_side(side, request)
+                .inspect_err(|_| recall(&blueprint.manifest.notes))?;
+        }
+        blueprint.note_relations();
+        blueprint.manifest.vars = blueprint.kept_vars(request);
+        blueprint.manifest.arguments = blueprint.arguments(request);
+        Ok(blueprint)
+    }
+
+    fn describe_side(&mut self, id: SideId, request: &BuildRequest) -> Result<()> {
+        let recipe = &self.workload.recipe;
+        let values = self
+            .workload
+            .values(&request.vars.clone().with(&self.manifest.sides[id].variant))?;
+        let template = self.build_template(id, request)?;
+        let names = template
+            .iter()
+            .flat_map(|template| template::names(template.expose()));
+        self.manifest
+            .build_vars
+            .extend(names.filter(|name| values.contains(name)).map(String::from));
+        let script = template.map(|template| {
+            let typed = Filler::exposing(&recipe.vars, &values).script(template.expose());
+            let shown = Filler::showing(&recipe.vars, &values).script(template.shown());
+            UserText::shown_as(&typed, UserText::new(&shown).shown())
+        });
+        let side = &mut self.manifest.sides[id];
+        side.commit = self.commits[id].to_string();
+        side.changed_timers = self.source.changed_files(
+            self.commits[SideId::A],
+            self.commits[id],
+            &recipe.build.timer_files,
+        )?;
+        side.build = script.as_ref().map(UserText::to_string);
+        self.scripts.push(script);
+        Ok(())
+    }
+
+    /// The request's, else the recipe's, else the usual one. `None` if there is nothing to build.
+    fn build_template(&self, id: SideId, request: &BuildRequest) -> Result<Option<UserText>> {
+        let recipe = &self.workload.recipe;
+        let of_recipe = recipe
+            .build_command(id, &self.manifest.sides[id])
+            .map(UserText::new);
+        if let Some(template) = request.build.clone().or(of_recipe) {
+            return Ok((!template.expose().trim().is_empty()).then_some(template));
+        }
+        for (file, build) in USUAL_BUILDS {
+            let path = Path::new(&recipe.build.folder).join(file);
+            if self
+                .source
+                .file(self.commits[id], &path.to_string_lossy())?
+                .is_some()
+            {
+                return Ok(Some(UserText::open(build)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn note_relations(&mut self) {
+        if self.source.has_uncommitted_changes() {
+            self.manifest.notes.push(Finding::UncommittedChanges);
+        }
+        for side in self.commits.keys().filter(|side| side.is_candidate()) {
+            let is_same_variant =
+                self.manifest.sides[side].variant == self.manifest.sides[SideId::A].variant;
+            if self.twin(side) == Some(SideId::A) && is_same_variant {
+                self.manifest.notes.push(Finding::SameCommit { side });
+            } else if let Some((commits, base)) = self
+                .source
+                .behind(self.commits[SideId::A], self.commits[side])
+            {
+                self.manifest.notes.push(Finding::BehindBaseline {
+                    side,
+                    commits,
+                    merge_base: base.to_string(),
+                });
+            }
+        }
+    }
+
+    fn kept_vars(&self, request: &BuildRequest) -> Vars {
+        let is_kept = |name: &str| {
+            request.kept_vars == KeptVars::All
+                || self.manifest.build_vars.iter().any(|used| used == name)
+        };
+        let kept = request.vars.iter().filter(|(name, _)| is_kept(name));
+        kept.map(|(name, value)| (name, value.clone())).collect()
+    }
+
+    fn arguments(&self, request: &BuildRequest) -> Vec<String> {
+        let named = if request.vary.is_empty() {
+            self.commits.len()
+        } else {
+            1
+        };
+        let mut words: Vec<String> = self
+            .commits
+            .iter()
+            .take(named)
+            .map(|commit| format!("{commit:.12}"))
+            .collect();
+        let mut option =
+            |flag: &str, value: &str| words.extend([flag.to_owned(), value.to_owned()]);
+        if request.repo.is_some() || request.prefer == Prefer::Origin {
+            option("--repo", &self.source.address);
+        }
+        if let Some(recipe) = &request.recipe {
+            option("--recipe", recipe);
+        }
+        if let Some(build) = &request.build {
+            option("--build", build.shown());
+        }
+        for overlay in &request.overlays {
+            option("--overlay", overlay);
+        }
+        for axis in &request.vary {
+            option("--vary", axis.assignment().shown());
+        }
+        if request.kept_vars == KeptVars::All {
+            for (name, value) in request.vars.iter() {
+                option("--set", &format!("{name}={value}"));
+            }
+        }
+        words
+    }
+
+    pub fn script(&self, side: SideId) -> Option<&UserText> {
+        self.scripts[side].as_ref()
+    }
+
+    pub fn scripts(&self) -> impl Iterator<Item = &UserText> {
+        self.scripts.iter().flatten()
+    }
+
+    /// The first earlier side that is built alike.
+    pub fn twin(&self, side: SideId) -> Option<SideId> {
+        let is_alike = |other: &SideId| {
+            self.commits[*other] == self.commits[side] && self.scripts[*other] == self.scripts[side]
+        };
+        (0..side.0).map(SideId).find(is_alike)
+    }
+
+    /// Changes with anything of ours that goes into the side's build, and with nothing else.
+    pub fn fingerprint(&self, side: SideId) -> String {
+        let script = self.script(side).map(UserText::expose);
+        let folder = &self.workload.recipe.build.folder;
+        text::digest(format!(
+            "{} {script:?} {folder:?} {}",
+            self.commits[side],
+            self.extras.fingerprint()
+        ))
+    }
+
+    /// `B, pr/57 (aad8e13)`
+    pub fn title(&self, side: SideId) -> String {
+        format!("{side}, {}", self.manifest.sides[side].title())
+    }
+
+    /// Writes the side's files into `tree`, which must not exist.
+    pub fn export(&self, side: SideId, tree: &Path) -> Result<Option<LfsPointers>> {
+        let mut paths = self.source.export(self.commits[side], tree)?.lfs_pointers;
+        self.extras.lay_over(tree)?;
+        paths.retain(|path| !self.extras.replaces(path));
+        let Some(first) = paths.first() else {
+            return Ok(None);
+        };
+        let pointers = LfsPointers {
+            count: paths.len(),
+            example: first.display().to_string(),
+        };
+        tracing::warn!("{}", words::finding(&pointers.clone().finding(side)));
+        Ok(Some(pointers))
+    }
+}
+
+/// A refusal comes before the header, whose notes may be what explains it.
+pub fn recall(notes: &[Finding]) {
+    for note in notes {
+        tracing::info!("note: {}", words::finding(note));
+    }
+}
+
+fn sides(request: &BuildRequest) -> Result<PerSide<Side>> {
+    let count = request
+        .revisions
+        .len()
+        .max(1)
+        .saturating_mul(Axis::count_combinations(&request.vary));
+    if count > MAX_SIDES {
+        refuse!("that makes {count} sides, and the limit is {MAX_SIDES}; compare fewer at a time");
+    }
+    if !request.vary.is_empty() && request.revisions.len() > 1 {
+        refuse!(
+            "--vary makes sides out of one revision; to try values on several revisions, use --sweep"
+        );
+    }
+    if count < 2 {
+        refuse!("give two revisions, the baseline first; or one, with --vary NAME=V1,V2");
+    }
+    if let Some(Axis { name, .. }) = request
+        .vary
+        .iter()
+        .find(|axis| request.vars.contains(&axis.name))
+    {
+        refuse!("`{name}` is given to both --vary and --set; keep one");
+    }
+    let head = ["HEAD".to_owned()];
+    let revisions = if request.revisions.is_empty() {
+        &head[..]
+    } else {
+        &request.revisions
+    };
+    let mut sides = PerSide::new();
+    for variant in Axis::combinations(&request.vary) {
+        for revision in revisions {
+            sides.push(Side {
+                revision: revision.clone(),
+                variant: variant.clone(),
+                ..Side::default()
+            });
+        }
+    }
+    Ok(sides)
+}
+
+/// A name is looked up once, since it may move meanwhile.
+fn resolve(source: &mut Source, sides: &PerSide<Side>) -> Result<PerSide<Oid>> {
+    let mut commits = PerSide::new();
+    for side in sides {
+        let first = sides
+            .position(|other| other.revision == side.revision)
+            .expect("it is among them");
+        let commit = match commits.get(first) {
+            Some(commit) => *commit,
+            None => source.resolve(&side.revision)?,
+        };
+        commits.push(commit);
+    }
+    Ok(commits)
+}

@@ -1,0 +1,199 @@
+//! Files that every side gets besides its own tree: overlays, which are copied, and inputs, which are stored once.
+
+use super::recipe_choice::Chosen;
+use super::request::BuildRequest;
+use crate::bundle::INPUTS;
+use crate::recipe::stays_inside;
+use crate::source::Source;
+use crate::{refuse, text};
+use anyhow::{Context, Result, ensure};
+use git2::Oid;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Default)]
+pub struct Extras {
+    overlays: Vec<Overlay>,
+    /// Each path in the tree, with the file that it stands for.
+    inputs: Vec<(PathBuf, PathBuf)>,
+}
+
+#[derive(Debug)]
+struct Overlay {
+    /// In the tree.
+    path: PathBuf,
+    content: Vec<u8>,
+    mode: u32,
+}
+
+impl Extras {
+    pub(super) fn gather(
+        chosen: &Chosen,
+        request: &BuildRequest,
+        source: &Source,
+        a: Oid,
+    ) -> Result<Extras> {
+        let build = &chosen.workload.recipe.build;
+        let folders = [
+            chosen.folder.as_deref(),
+            source.checkout(),
+            Some(&request.working_folder),
+        ];
+        let on_disk = |path: &str| {
+            folders
+                .iter()
+                .flatten()
+                .map(|folder| folder.join(path))
+                .find(|path| path.exists())
+        };
+        let mut extras = Extras::default();
+        for path in &build.overlay {
+            // A's recipe gets A's harness, since the working copy may be a candidate.
+            match (
+                source.file(a, path)?.filter(|_| chosen.folder.is_none()),
+                on_disk(path),
+            ) {
+                (Some(content), _) => extras.overlays.push(Overlay {
+                    path: path.into(),
+                    content,
+                    mode: 0o755,
+                }),
+                (None, Some(file)) => extras.add_overlay(path, &file)?,
+                (None, None) => {
+                    refuse!("the overlay `{path}` is neither beside the recipe nor in the checkout")
+                }
+            }
+        }
+        for overlay in &request.overlays {
+            let (path, file) = overlay.split_once('=').unwrap_or((overlay, overlay));
+            match on_disk(file).filter(|_| stays_inside(path)) {
+                Some(file) => extras.add_overlay(path, &file)?,
+                None => refuse!(
+                    "--overlay `{overlay}` must be PATH or PATH=FILE: a path inside the tree, and a file that exists"
+                ),
+            }
+        }
+        for path in &build.inputs {
+            let Some(found) = on_disk(path) else {
+                refuse!("the input `{path}` is neither beside the recipe nor in the checkout")
+            };
+            extras.inputs.extend(files_under(path, &found)?);
+        }
+        Ok(extras)
+    }
+
+    fn add_overlay(&mut self, path: &str, found: &Path) -> Result<()> {
+        for (path, file) in files_under(path, found)? {
+            let content =
+                std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+            self.overlays.push(Overlay {
+                path,
+                content,
+                mode: file.metadata()?.mode() & 0o755,
+            });
+        }
+        Ok(())
+    }
+
+    /// Changes when any of the files does.
+    pub fn fingerprint(&self) -> String {
+        let mut listing = self.inputs_fingerprint();
+        for Overlay {
+            path,
+            content,
+            mode,
+        } in &self.overlays
+        {
+            listing += &format!("{path:?} {mode} {}", text::digest(content));
+        }
+        text::digest(listing)
+    }
+
+    /// By size and time, since inputs may be too large to read.
+    pub fn inputs_fingerprint(&self) -> String {
+        let mut listing = INPUTS.to_owned();
+        for (path, file) in &self.inputs {
+            let facts = file
+                .metadata()
+                .ok()
+                .map(|it| (it.len(), it.mtime(), it.mtime_nsec(), it.ino()));
+            listing += &format!("{path:?} {facts:?}");
+        }
+        text::digest(listing)
+    }
+
+    pub fn has_inputs(&self) -> bool {
+        !self.inputs.is_empty()
+    }
+
+    pub fn replaces(&self, path: &Path) -> bool {
+        self.overlays.iter().any(|overlay| overlay.path == path)
+            || self.inputs.iter().any(|(input, _)| input == path)
+    }
+
+    pub fn store_inputs(&self, root: &Path) -> Result<()> {
+        for (path, file) in &self.inputs {
+            let copy = clear_place(root, &Path::new(INPUTS).join(path))?;
+            std::fs::copy(file, copy)
+                .with_context(|| format!("cannot copy the input {}", file.display()))?;
+        }
+        Ok(())
+    }
+
+    pub fn lay_over(&self, tree: &Path) -> Result<()> {
+        for Overlay {
+            path,
+            content,
+            mode,
+        } in &self.overlays
+        {
+            let place = clear_place(tree, path)?;
+            std::fs::write(&place, content)?;
+            std::fs::set_permissions(place, PermissionsExt::from_mode(*mode))?;
+        }
+        for (path, _) in &self.inputs {
+            let to_root = "../".repeat(path.components().count() + 1);
+            std::os::unix::fs::symlink(
+                Path::new(&to_root).join(INPUTS).join(path),
+                clear_place(tree, path)?,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn files_under(path: &str, found: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(found)
+        .follow_links(true)
+        .sort_by_file_name()
+    {
+        let entry = entry?;
+        let inside =
+            Path::new(path.trim_start_matches("./")).join(entry.path().strip_prefix(found)?);
+        files.extend(
+            entry
+                .file_type()
+                .is_file()
+                .then(|| (inside.components().collect(), entry.into_path())),
+        );
+    }
+    Ok(files)
+}
+
+/// Makes room for a file without following a link that the revision may have put in the way.
+fn clear_place(tree: &Path, path: &Path) -> Result<PathBuf> {
+    let place = tree.join(path);
+    let linked = path
+        .ancestors()
+        .skip(1)
+        .find(|folder| !folder.as_os_str().is_empty() && tree.join(folder).is_symlink());
+    ensure!(
+        linked.is_none(),
+        "cannot place {}: a folder on the way is a symbolic link",
+        path.display()
+    );
+    std::fs::create_dir_all(place.parent().unwrap_or(tree))?;
+    let _ = std::fs::remove_file(&place);
+    Ok(place)
+}

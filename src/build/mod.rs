@@ -1,0 +1,18 @@
+//! From revisions to a bundle: what to build, the store of builds, and the copying of sides.
+
+mod assemble;
+mod blueprint;
+mod compile;
+mod copy;
+mod extras;
+mod log;
+mod recipe_choice;
+mod request;
+mod store;
+mod toolchain;
+
+pub use assemble::{Assembled, assemble};
+pub use blueprint::{Blueprint, LfsPointers, recall};
+pub use log::BuildLog;
+pub use recipe_choice::{Chosen, nearby_file};
+pub use request::{BuildRequest, KeptVars};

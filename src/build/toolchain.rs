@@ -1,0 +1,66 @@
+//! What a build takes from this machine. A side made by one compiler must not meet one made by the next.
+
+use crate::launch::machine;
+use crate::model::UserText;
+use crate::text;
+use anyhow::{Context, Result};
+use regex::Regex;
+use std::collections::BTreeMap;
+
+const TOOLS: &str = "exec 2>/dev/null; cc --version; c++ --version; nvcc --version; rustc --version; \
+    $CC --version; $CXX --version; for tool in python python3 cmake go hipcc; do command -v $tool; done";
+/// Variables that compilers and build tools commonly go by.
+const VARIABLES: &str = r"(?x) ^ ( CC | CXX | FC | LD | AR | CPATH | [A-Z_]*FLAGS | [A-Z_]*_ARCH(S|_LIST)?
+    | (C|CPLUS)_INCLUDE_PATH | (LD_)?LIBRARY_PATH | PKG_CONFIG_PATH | CMAKE_\w+ | CARGO_PROFILE_\w+
+    | CARGO_BUILD_TARGET | RUSTUP_TOOLCHAIN | CUDA(_HOME|_PATH|ARCHS|CXX|HOSTCXX) | VIRTUAL_ENV | CONDA_PREFIX ) $";
+
+pub struct Toolchain {
+    tools: String,
+    usual: Regex,
+    word: Regex,
+}
+
+impl Toolchain {
+    pub async fn find() -> Result<Toolchain> {
+        // Away from the checkout, whose own choice of toolchain no build sees.
+        let mut shell = tokio::process::Command::new("sh");
+        let versions = shell
+            .args(["-c", TOOLS])
+            .current_dir("/")
+            .output()
+            .await
+            .context("cannot start sh")?;
+        // A home that a cluster's nodes share holds builds for several processors.
+        let tools = format!(
+            "{} {} {}",
+            std::env::consts::ARCH,
+            machine::cpu_model(),
+            text::decode(&versions.stdout)
+        );
+        let regex = |pattern| Regex::new(pattern).expect("valid");
+        Ok(Toolchain {
+            tools,
+            usual: regex(VARIABLES),
+            word: regex(r"\$\{?(\w+)"),
+        })
+    }
+
+    /// Covers the usual variables, and any that the script itself names.
+    pub fn fingerprint(&self, script: &UserText) -> String {
+        let named: Vec<&str> = self
+            .word
+            .captures_iter(script.expose())
+            .map(|found| found.extract::<1>().1[0])
+            .collect();
+        let mut variables = BTreeMap::new();
+        for (name, value) in std::env::vars_os() {
+            let name = name.to_string_lossy().into_owned();
+            // The shell sets the first two, and we the others.
+            let is_replaced = ["PWD", "OLDPWD", "HOME", "TMPDIR"].contains(&name.as_str());
+            if self.usual.is_match(&name) || (named.contains(&name.as_str()) && !is_replaced) {
+                variables.insert(name, value);
+            }
+        }
+        text::digest(format!("{} {variables:?}", self.tools))
+    }
+}

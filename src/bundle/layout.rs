@@ -1,0 +1,14 @@
+//! The names inside a bundle.
+
+use crate::model::SideId;
+
+pub const DEFAULT_ROOT: &str = "/opt/bench";
+/// Beside the sides, whose trees link to the files in it.
+pub const INPUTS: &str = "inputs";
+/// In a side's folder.
+pub const TREE: &str = "tree";
+
+/// One letter, so that all sides' paths are equally long.
+pub fn side_folder(side: SideId) -> String {
+    side.to_string().to_lowercase()
+}

@@ -1,0 +1,49 @@
+//! A bundle on disk, and its sides' commands.
+
+use super::environment;
+use super::layout::{TREE, side_folder};
+use crate::launch::{self, process};
+use crate::model::{Manifest, SideId, Vars};
+use crate::readers::Workload;
+use crate::store;
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+pub struct Bundle {
+    pub root: PathBuf,
+    pub manifest: Manifest,
+    pub workload: Workload,
+}
+
+impl Bundle {
+    pub fn open(root: &Path) -> Result<Bundle> {
+        let manifest = store::manifest::read(root)?;
+        let workload = Workload::parse(&manifest.recipe, &manifest.recipe_origin)?;
+        Ok(Bundle {
+            root: root.canonicalize()?,
+            manifest,
+            workload,
+        })
+    }
+
+    pub fn run_command(&self, side: SideId) -> &str {
+        self.workload
+            .recipe
+            .run_command(side, &self.manifest.sides[side])
+    }
+
+    pub fn verify_command(&self, side: SideId) -> Option<&str> {
+        self.workload
+            .recipe
+            .verify_command(side, &self.manifest.sides[side])
+    }
+
+    pub fn command(&self, side: SideId, template: &str, values: &Vars) -> Result<process::Command> {
+        let folder = self.root.join(side_folder(side));
+        let mut command = launch::command_in(&folder.join(TREE), &self.workload, template, values)?;
+        command
+            .environment
+            .splice(0..0, environment::of_side(&folder)?);
+        Ok(command)
+    }
+}

@@ -1,0 +1,84 @@
+//! What each side has been launched with, which tells whether their caches are equally warm.
+
+use super::layout::side_folder;
+use crate::model::{SideId, Vars};
+use crate::text;
+use anyhow::{Context, Result};
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+const FILE_NAME: &str = "launched";
+
+pub struct Warmth<'a> {
+    root: &'a Path,
+    noted: HashSet<(SideId, String)>,
+}
+
+impl<'a> Warmth<'a> {
+    pub fn of(root: &'a Path) -> Warmth<'a> {
+        Warmth {
+            root,
+            noted: HashSet::new(),
+        }
+    }
+
+    fn path(&self, side: SideId) -> PathBuf {
+        self.root.join(side_folder(side)).join(FILE_NAME)
+    }
+
+    /// A launch that is cut short may already have filled a cache.
+    pub fn note_start(&mut self, side: SideId, settings: &Vars) -> Result<()> {
+        self.note(side, "started", settings)
+    }
+
+    pub fn note_end(&mut self, side: SideId, settings: &Vars) -> Result<()> {
+        self.note(side, "ended", settings)
+    }
+
+    fn note(&mut self, side: SideId, event: &str, settings: &Vars) -> Result<()> {
+        let line = format!("{event} {:.16}\n", text::digest(settings.to_string()));
+        if !self.noted.insert((side, line.clone())) || self.notes(side).contains(line.trim_end()) {
+            return Ok(());
+        }
+        let path = self.path(side);
+        let file = File::options().create(true).append(true).open(&path);
+        file.and_then(|mut file| file.write_all(line.as_bytes()))
+            .with_context(|| format!("cannot write {}; a bundle must be writable", path.display()))
+    }
+
+    fn notes(&self, side: SideId) -> BTreeSet<String> {
+        let notes = std::fs::read_to_string(self.path(side)).unwrap_or_default();
+        notes.lines().map(String::from).collect()
+    }
+
+    pub fn is_even(&self, mut sides: impl Iterator<Item = SideId>) -> bool {
+        let baseline = self.notes(SideId::A);
+        sides.all(|side| self.notes(side) == baseline)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sides_are_even_once_each_has_ended_what_any_has_started() {
+        let root = tempfile::tempdir().unwrap();
+        let sides = [SideId::A, SideId::B];
+        sides
+            .iter()
+            .for_each(|side| std::fs::create_dir(root.path().join(side_folder(*side))).unwrap());
+        let mut warmth = Warmth::of(root.path());
+        let settings = Vars::typed([("n", "1")]);
+        let mut evenness = Vec::new();
+        for side in sides {
+            warmth.note_start(side, &settings).unwrap();
+            evenness.push(warmth.is_even(sides.into_iter()));
+            warmth.note_end(side, &settings).unwrap();
+            evenness.push(warmth.is_even(sides.into_iter()));
+        }
+        assert_eq!(evenness, [false, false, false, true]);
+    }
+}

@@ -1,0 +1,180 @@
+//! The options of the commands that start from revisions.
+
+use super::output_args::OutputArgs;
+use super::run_args::{RunArgs, VariableArgs};
+use super::values;
+use crate::build::{BuildRequest, KeptVars};
+use crate::commands::image::{ImageRequest, ImageSource, Sides};
+use crate::image::build::ImageOptions;
+use crate::image::name::{Destination, Name};
+use crate::model::{UserText, Vars};
+use crate::refuse;
+use crate::source::Prefer;
+use anyhow::Result;
+use clap::Args;
+use std::path::PathBuf;
+
+#[derive(Args)]
+#[command(next_help_heading = "Revisions")]
+pub struct RevisionArgs {
+    /// Branches, tags, commit ids or pr/N; the first is the baseline
+    #[arg(value_name = "REVISION")]
+    pub revisions: Vec<String>,
+    /// The repository [default: this checkout; for an image, its origin]
+    #[arg(
+        long,
+        env = "BENCH_REPO",
+        value_name = "URL|PATH",
+        hide_env_values = true
+    )]
+    pub repo: Option<String>,
+    /// A built-in recipe's name, or a file [default: A's bench.toml, else the nearest, else a built-in one]
+    #[arg(long, env = "BENCH_RECIPE", value_name = "NAME|FILE")]
+    recipe: Option<String>,
+    /// The shell command that builds a revision [default: the recipe's, else the usual one]
+    #[arg(
+        long,
+        env = "BENCH_BUILD",
+        value_name = "COMMAND",
+        hide_env_values = true
+    )]
+    build: Option<String>,
+    /// Make a side for each value, out of one revision; may be repeated [env: BENCH_VARY]
+    #[arg(long, value_name = "NAME=V1,V2")]
+    pub vary: Vec<String>,
+    /// Copy this file into every side's tree before its build; may be repeated
+    #[arg(long, value_name = "PATH[=FILE]")]
+    overlay: Vec<String>,
+    /// Build again, even what seems up to date
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(Args)]
+pub struct CompareArgs {
+    /// Where the bundle is kept [default: in the cache folder]
+    #[arg(long, env = "BENCH_WORKDIR", value_name = "DIR")]
+    pub workdir: Option<PathBuf>,
+    #[command(flatten)]
+    pub revisions: RevisionArgs,
+    #[command(flatten)]
+    pub run: RunArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(Args)]
+pub struct PrepareArgs {
+    /// Where the bundle goes [default: in the cache folder]
+    #[arg(long, env = "BENCH_WORKDIR", value_name = "DIR")]
+    pub workdir: Option<PathBuf>,
+    #[command(flatten)]
+    pub revisions: RevisionArgs,
+    #[command(flatten)]
+    pub variables: VariableArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Image")]
+pub struct BuildArgs {
+    /// The local name [default: NAME-bench:A__B]
+    #[arg(long, value_name = "NAME:TAG")]
+    tag: Option<String>,
+    /// The image's platform
+    #[arg(long, env = "BENCH_PLATFORM", default_value = "linux/amd64")]
+    platform: String,
+    /// A local image that serves every stage, so that nothing is pulled
+    #[arg(long, env = "BENCH_BASE_IMAGE", value_name = "IMAGE")]
+    base_image: Option<String>,
+    /// The Docker network of the build's steps, such as host
+    #[arg(long, env = "BENCH_NETWORK")]
+    network: Option<String>,
+    /// Bake a bundle that was built elsewhere, in place of revisions
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["revisions", "vary"])]
+    pub bundle: Option<PathBuf>,
+    #[command(flatten)]
+    pub revisions: RevisionArgs,
+    #[command(flatten)]
+    pub variables: VariableArgs,
+}
+
+#[derive(Args)]
+pub struct PublishArgs {
+    /// Where to push: ghcr.io/USER, ttl.sh, or any registry
+    #[arg(long, env = "BENCH_REGISTRY")]
+    registry: Option<String>,
+    /// The name there [default: the local one; on ttl.sh, a random one]
+    #[arg(long, value_name = "REPO:TAG")]
+    pub name: Option<String>,
+    /// How long ttl.sh keeps the image [default and limit: 24h]
+    #[arg(long, value_name = "TIME")]
+    ttl: Option<String>,
+    /// An image that is already made, in place of revisions
+    #[arg(long, conflicts_with_all = ["revisions", "vary", "bundle", "tag"])]
+    pub image: Option<String>,
+    #[command(flatten)]
+    pub build: BuildArgs,
+}
+
+impl RevisionArgs {
+    pub fn request(&self, vars: Vars, prefer: Prefer) -> Result<BuildRequest> {
+        Ok(BuildRequest {
+            working_folder: std::env::current_dir()?,
+            revisions: self.revisions.clone(),
+            repo: self.repo.as_deref().map(UserText::new),
+            prefer,
+            recipe: self.recipe.clone(),
+            build: self.build.as_deref().map(UserText::new),
+            overlays: self.overlay.clone(),
+            vary: values::axes("--vary", &self.vary, "BENCH_VARY")?,
+            vars,
+            kept_vars: KeptVars::All,
+            force: self.force,
+        })
+    }
+}
+
+impl BuildArgs {
+    pub fn request(&self) -> Result<ImageRequest> {
+        let tag = self
+            .tag
+            .as_deref()
+            .map(|tag| Name::parse(tag, "--tag"))
+            .transpose()?;
+        if let Some(image) = &self.base_image {
+            Name::parse(image, "--base-image")?;
+        }
+        let sides = match &self.bundle {
+            Some(root) => Sides::Bundle(root.clone()),
+            None => Sides::Revisions(
+                self.revisions
+                    .request(self.variables.vars()?, Prefer::Origin)?
+                    .into(),
+            ),
+        };
+        let options = ImageOptions {
+            platform: self.platform.clone(),
+            tag,
+            base_image: self.base_image.clone(),
+            network: self.network.clone(),
+            force: self.revisions.force,
+        };
+        Ok(ImageRequest { sides, options })
+    }
+}
+
+impl PublishArgs {
+    pub fn destination(&self) -> Result<Destination> {
+        let Some(registry) = &self.registry else {
+            refuse!("say where to push with --registry (BENCH_REGISTRY): ghcr.io/USER or ttl.sh")
+        };
+        Destination::parse(registry, self.name.as_deref(), self.ttl.as_deref())
+    }
+
+    pub fn source(&self) -> Result<ImageSource> {
+        Ok(match &self.image {
+            Some(image) => ImageSource::Made(Name::parse(image, "--image")?),
+            None => ImageSource::ToBuild(self.build.request()?),
+        })
+    }
+}

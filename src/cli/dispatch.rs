@@ -1,0 +1,68 @@
+//! Hands each subcommand's values to its command.
+
+use super::commands::{Cli, Command, RunCommand};
+use crate::commands::{report, run};
+use crate::interrupt::Interrupt;
+use crate::launch::gpu;
+use crate::{console, exit, refuse, store, text};
+use anyhow::Result;
+use clap::CommandFactory;
+use std::os::unix::process::CommandExt;
+
+/// Commands that own no process or rental keep the signals' usual effect.
+pub async fn dispatch(command: Command) -> Result<u8> {
+    match command {
+        #[cfg(feature = "host")]
+        Command::Host(command) => {
+            return super::host::dispatch(command, &Interrupt::from_signals()?).await;
+        }
+        Command::Run(command) => return run(command).await,
+        Command::Report(args) => {
+            return report::report(&args.files, args.fail_if_slower, args.output.into());
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "bench", &mut script);
+            console::print(&text::decode(&script));
+        }
+        Command::Schema => console::print_line(&serde_json::to_string_pretty(&store::schema())?),
+        Command::CheckGpu { kind } => gpu::check::probe(kind)?,
+    }
+    Ok(exit::RESULT)
+}
+
+async fn run(args: RunCommand) -> Result<u8> {
+    if let Some((program, arguments)) = args.command.split_first() {
+        let error = std::process::Command::new(program).args(arguments).exec();
+        refuse!(
+            "`{}` is neither a command of bench nor a program here ({error}); see `bench --help`",
+            program.display()
+        );
+    }
+    let interrupt = Interrupt::from_signals()?;
+    let spec = match &args.spec {
+        // The variables that an image was given still count where the host's spec is silent.
+        Some(word) => store::spec::decode(word).and_then(|sent| Ok(sent.over(args.run.spec()?))),
+        None => args.run.spec(),
+    };
+    #[cfg(feature = "host")]
+    if args.image.is_some() || !args.engines.is_empty() {
+        let Some(image) = &args.image else {
+            refuse!("--engine (BENCH_ENGINE) runs an image; name it with --image")
+        };
+        let image = crate::image::name::Name::parse(image, "--image")?;
+        let order = crate::places::Order {
+            image,
+            spec: spec?,
+            gpus: args.gpus,
+        };
+        return crate::commands::elsewhere::run_image(
+            &args.engines,
+            &order,
+            &args.output.into(),
+            &interrupt,
+        )
+        .await;
+    }
+    run::run(&args.root, spec, &args.output.into(), &interrupt).await
+}

@@ -1,0 +1,147 @@
+//! The subcommands that need git, Docker or a rental. Doc comments here are the help.
+
+use super::build_args::{BuildArgs, CompareArgs, PrepareArgs, PublishArgs};
+use super::output_args::OutputArgs;
+use super::rent_args::RentArgs;
+use super::run_args::{RunArgs, VariableArgs};
+use super::values;
+use crate::commands::init::{InitRequest, init};
+use crate::commands::trial::{TrialRequest, try_recipe};
+use crate::commands::{Output, compare, demo, image, rent, run};
+use crate::interrupt::Interrupt;
+use crate::source::Prefer;
+use crate::{console, exit};
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Subcommand)]
+#[allow(clippy::large_enum_variant)] // There is one of these per process.
+pub enum HostCommand {
+    /// Compare two revisions of a small bundled program; needs no GPU, Docker or network
+    Demo(DemoArgs),
+    /// Build revisions on this machine and measure them; the first is the baseline
+    Compare(CompareArgs),
+    /// Build revisions on this machine into a bundle folder, which can be moved
+    Prepare(PrepareArgs),
+    /// Build revisions inside a linux/amd64 image
+    Build(BuildArgs),
+    /// Build an image and push it to a registry
+    Publish(PublishArgs),
+    /// Run an image on rented vast.ai GPUs, and destroy them
+    Rent(RentArgs),
+    /// Run a command once, and write a bench.toml that reads its speed
+    Init {
+        /// Replace an existing bench.toml
+        #[arg(long)]
+        force: bool,
+        /// Stop the command after this long
+        #[arg(long, value_name = "TIME", value_parser = values::positive_time, default_value = "5m")]
+        timeout: Duration,
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<String>,
+    },
+    /// Show what the recipe reads from one launch of the working copy, or from saved output
+    Try {
+        /// Saved output to read in place of a launch; - is standard input
+        file: Option<PathBuf>,
+        /// A built-in recipe's name, or a file [default: the nearest bench.toml]
+        #[arg(long, env = "BENCH_RECIPE", value_name = "NAME|FILE")]
+        recipe: Option<String>,
+        /// How long to watch a program that runs until stopped [default: until it has settled]
+        #[arg(long, value_name = "TIME", value_parser = values::positive_time)]
+        seconds: Option<Duration>,
+        #[command(flatten)]
+        variables: VariableArgs,
+    },
+}
+
+#[derive(Args)]
+pub struct DemoArgs {
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8> {
+    match command {
+        HostCommand::Demo(args) => {
+            let output = args.output.into();
+            let record = demo::demo(args.run.spec()?, &output, interrupt).await?;
+            return run::present(&record, &output, interrupt);
+        }
+        HostCommand::Compare(args) => {
+            let (spec, output) = (args.run.spec()?, args.output.into());
+            let request = args
+                .revisions
+                .request(spec.vars.clone(), Prefer::Checkout)?;
+            let record =
+                compare::compare(request, args.workdir.as_deref(), &spec, &output, interrupt)
+                    .await?;
+            return run::present(&record, &output, interrupt);
+        }
+        HostCommand::Rent(args) => return dispatch_rent(args, interrupt).await,
+        HostCommand::Prepare(args) => {
+            let request = args
+                .revisions
+                .request(args.variables.vars()?, Prefer::Checkout)?;
+            let root = compare::prepare(&request, args.workdir.as_deref(), interrupt).await?;
+            console::print_line(&root.display().to_string());
+        }
+        HostCommand::Build(args) => {
+            let image = image::build(&args.request()?, interrupt).await?;
+            console::print_line(&image.name.to_string());
+        }
+        HostCommand::Publish(args) => {
+            let destination = args.destination()?;
+            console::print(&image::publish(args.source()?, &destination, interrupt).await?);
+        }
+        HostCommand::Init {
+            force,
+            timeout,
+            command,
+        } => {
+            let working_folder = std::env::current_dir()?;
+            init(
+                &InitRequest {
+                    working_folder,
+                    command,
+                    timeout,
+                    force,
+                },
+                interrupt,
+            )
+            .await?;
+        }
+        HostCommand::Try {
+            file,
+            recipe,
+            seconds,
+            variables,
+        } => {
+            let request = TrialRequest {
+                working_folder: std::env::current_dir()?,
+                recipe,
+                saved: file,
+                window: seconds,
+                vars: variables.vars()?,
+            };
+            try_recipe(&request, interrupt).await?;
+        }
+    }
+    Ok(exit::RESULT)
+}
+
+async fn dispatch_rent(args: RentArgs, interrupt: &Interrupt) -> Result<u8> {
+    let run = args.run_args()?;
+    let output = Output::from(args.output.clone());
+    if args.cleanup {
+        rent::cleanup(&output, interrupt).await
+    } else if args.resume {
+        rent::resume(run.fail_if_slower, &output, interrupt).await
+    } else {
+        rent::rent(&args.request(run.spec()?)?, &output, interrupt).await
+    }
+}

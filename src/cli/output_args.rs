@@ -1,0 +1,43 @@
+//! Where results go, and the options of `bench report`.
+
+use super::values;
+use crate::commands::Output;
+use crate::report::Format;
+use clap::Args;
+use std::path::PathBuf;
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// How to render the results [default: text, or as --output ends]
+    #[arg(long, env = "BENCH_FORMAT", value_parser = values::format())]
+    format: Option<Format>,
+    /// Write the rendering to this file, and print the text form
+    #[arg(short, long, env = "BENCH_OUTPUT", value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Save the record here [default: in the data folder]
+    #[arg(long, env = "BENCH_JSON", value_name = "FILE")]
+    json: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ReportArgs {
+    /// Records, journals or logs; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Exit 3 if a candidate is shown to be over PCT slower, and 4 if that is undecided
+    #[arg(long, env = "BENCH_FAIL_IF_SLOWER", value_name = "PCT", value_parser = values::percent)]
+    pub fail_if_slower: Option<f64>,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+impl From<OutputArgs> for Output {
+    fn from(args: OutputArgs) -> Output {
+        Output {
+            format: args.format,
+            file: args.output,
+            json: args.json,
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! From the process's arguments to its exit code.
+
+use super::commands::Cli;
+use super::dispatch::dispatch;
+use crate::{bundle, console, exit, folders, store};
+use clap::error::{ContextKind, ErrorKind};
+use clap::{CommandFactory, Parser};
+use std::ffi::OsString;
+
+pub fn main() -> u8 {
+    for (name, value) in std::env::vars_os() {
+        if value.is_empty() && name.as_encoded_bytes().starts_with(b"BENCH_") {
+            // SAFETY: no other thread has started yet.
+            unsafe { std::env::remove_var(name) };
+        }
+    }
+    let cli = match Cli::try_parse_from(with_implied_run(std::env::args_os().collect())) {
+        Ok(cli) => cli,
+        Err(error) => return usage_error(&error),
+    };
+    console::start_logging(cli.verbose);
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    let runtime = runtime.expect("the system gives us a poller");
+    let code = runtime
+        .block_on(dispatch(cli.command))
+        .unwrap_or_else(|error| exit::log(&error));
+    // An interrupted fetch may still hold its thread.
+    runtime.shutdown_background();
+    code
+}
+
+/// Where a bundle exists, no subcommand means `run`, for platforms that replace an image's entrypoint.
+fn with_implied_run(mut words: Vec<OsString>) -> Vec<OsString> {
+    let mut arguments = words.iter().skip(1).map(|word| word.to_string_lossy());
+    let first = arguments
+        .find(|word| word != "-v" && word != "--verbose")
+        .unwrap_or_default();
+    let asks_for_help = ["help", "-h", "--help", "-V", "--version"].contains(&&*first);
+    if asks_for_help || Cli::command().find_subcommand(&*first).is_some() {
+        return words;
+    }
+    let root = folders::variable_path("BENCH_ROOT").unwrap_or(bundle::DEFAULT_ROOT.into());
+    let names_a_root = first.starts_with('-')
+        && words
+            .iter()
+            .any(|word| word.as_encoded_bytes().starts_with(b"--root"));
+    if names_a_root || root.join(store::manifest::FILE_NAME).is_file() {
+        words.insert(1, "run".into());
+    }
+    words
+}
+
+fn usage_error(error: &clap::Error) -> u8 {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        let _ = error.print();
+        return error.exit_code() as u8;
+    }
+    error.render().to_string().lines().for_each(console::relay);
+    if let Some(variable) = variable_at_fault(error) {
+        console::relay(&format!(
+            "Note that {} is set, and stands for this option.",
+            variable.display()
+        ));
+    }
+    exit::REFUSED
+}
+
+/// clap names only the flag, even when the value came from its variable.
+fn variable_at_fault(error: &clap::Error) -> Option<OsString> {
+    let named = error.get(ContextKind::InvalidArg)?.to_string();
+    let flag = named.split(' ').next()?.strip_prefix("--")?;
+    let cli = Cli::command();
+    let mut options = cli.get_subcommands().flat_map(clap::Command::get_arguments);
+    let variable = options
+        .find(|option| option.get_long() == Some(flag))?
+        .get_env()?;
+    std::env::var_os(variable).map(|_| variable.to_owned())
+}

@@ -1,0 +1,69 @@
+//! `bench demo`: a small repository with two revisions, compared through the ordinary path.
+
+use super::compare::compare;
+use super::output::Output;
+use crate::build::BuildRequest;
+use crate::interrupt::Interrupt;
+use crate::model::{Record, RunSpec, Schedule, UserText};
+use anyhow::Result;
+use git2::{Repository, Signature, Time};
+use std::path::Path;
+use std::time::Duration;
+
+const RECIPE: &str = include_str!("../../bench/demo/bench.toml");
+const PROGRAM: &str = include_str!("../../bench/demo/primes.awk");
+
+pub async fn demo(spec: RunSpec, output: &Output, interrupt: &Interrupt) -> Result<Record> {
+    let folder = tempfile::Builder::new().prefix("bench-demo-").tempdir()?;
+    let repository = folder.path().join("primes");
+    make_repository(&repository)?;
+    let quick = RunSpec {
+        schedule: Schedule::Adaptive {
+            precision_pct: Some(10.0),
+            max_time: Some(Duration::from_secs(18)),
+        },
+        window: Some(Duration::from_millis(400)),
+        warmup: Some(Duration::from_millis(50)),
+        ..RunSpec::default()
+    };
+    let request = BuildRequest {
+        // Away from the user's own bench.toml, which would be noted as passed over.
+        working_folder: folder.path().to_owned(),
+        revisions: vec!["main".into(), "odd-divisors".into()],
+        repo: Some(UserText::open(repository.display().to_string())),
+        ..BuildRequest::default()
+    };
+    compare(
+        request,
+        Some(&folder.path().join("bundle")),
+        &spec.over(quick),
+        output,
+        interrupt,
+    )
+    .await
+}
+
+fn make_repository(path: &Path) -> Result<()> {
+    let repository = Repository::init_bare(path)?;
+    let author = Signature::new("bench", "bench@localhost", &Time::new(0, 0))?;
+    let quicker = PROGRAM.replace("divisor += 1", "divisor += 2");
+    let mut parent = None;
+    for (branch, program) in [("main", PROGRAM), ("odd-divisors", &quicker)] {
+        let mut files = repository.treebuilder(None)?;
+        for (name, content) in [("bench.toml", RECIPE), ("primes.awk", program)] {
+            files.insert(name, repository.blob(content.as_bytes())?, 0o100644)?;
+        }
+        let tree = repository.find_tree(files.write()?)?;
+        let reference = format!("refs/heads/{branch}");
+        let commit = repository.commit(
+            Some(&reference),
+            &author,
+            &author,
+            branch,
+            &tree,
+            &Vec::from_iter(&parent),
+        )?;
+        parent = Some(repository.find_commit(commit)?);
+    }
+    Ok(())
+}

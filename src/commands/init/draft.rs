@@ -1,0 +1,109 @@
+//! The lines of a new recipe.
+
+use super::guess::{Guess, with_its_rows};
+use crate::readers::{Extractor, Workload};
+use crate::recipe::template;
+use crate::source::checkout_root;
+use crate::text;
+use std::path::Path;
+
+fn quoted(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}
+
+pub fn head(words: &[String], folder: &Path) -> Vec<String> {
+    let root = checkout_root(folder).unwrap_or(folder.to_owned());
+    let inside = folder.strip_prefix(&root).unwrap_or(Path::new(""));
+    let depth = inside.components().count();
+    let to_root = if depth == 0 {
+        "./".to_owned()
+    } else {
+        "../".repeat(depth)
+    };
+    // An absolute path would run the working copy's program for every side.
+    let relative = words
+        .iter()
+        .map(|word| match Path::new(word).strip_prefix(&root) {
+            Ok(path) => format!("{to_root}{}", path.display()),
+            Err(_) => word.clone(),
+        });
+    let mut lines = vec![format!(
+        "run = {}",
+        quoted(&template::literal(&text::shell_words(relative)))
+    )];
+    if let Some(inside) = inside.to_str().filter(|inside| !inside.is_empty()) {
+        lines.push(format!("run_dir = {}", quoted(inside)));
+        if ["Makefile", "Cargo.toml", "CMakeLists.txt"]
+            .iter()
+            .any(|file| folder.join(file).exists())
+        {
+            lines.push(format!("build_dir = {}", quoted(inside)));
+        }
+    }
+    lines.push(
+        "# build = \"make\"  # a Makefile, Cargo.toml or CMakeLists.txt is built without this"
+            .to_owned(),
+    );
+    lines.push(
+        "# gpu = \"cuda\"    # or \"opencl\", \"vulkan\", \"metal\"; then also pin = true"
+            .to_owned(),
+    );
+    lines
+}
+
+fn metric(guess: &Guess) -> Vec<String> {
+    let mut lines = vec![
+        "[[metric]]".to_owned(),
+        format!("name = \"{}\"", guess.name),
+        format!("pattern = '{}'", guess.pattern),
+    ];
+    lines.extend(guess.unit.as_ref().map(|unit| format!("unit = \"{unit}\"")));
+    if !guess.is_speed {
+        lines.push("better = \"lower\"".to_owned());
+    }
+    lines
+}
+
+/// `ranked` starts with the best guess.
+pub fn metrics(ranked: &[&Guess]) -> Vec<String> {
+    let Some(best) = ranked.first() else {
+        let wall = "\n# No speed or time was recognised, so its wall time is measured.\n[[metric]]\nkind = \"wall\"";
+        return wall.lines().map(String::from).collect();
+    };
+    let mut lines = vec![
+        String::new(),
+        format!(
+            "# Reads: {}",
+            text::shorten(&text::foreign(&best.line), 100)
+        ),
+    ];
+    lines.extend(metric(&with_its_rows(best, ranked)));
+    if let Some(other) = ranked.iter().find(|other| other.is_speed != best.is_speed) {
+        lines.extend(
+            metric(other)
+                .iter()
+                .filter(|line| !line.starts_with("better"))
+                .map(|line| format!("# {line}")),
+        );
+    }
+    lines
+}
+
+/// Whether the guess, as a recipe, reads a usable number from its own line.
+pub fn reads(guess: &Guess) -> bool {
+    let Ok(workload) = Workload::parse(
+        &format!("run = 'program'\n{}", metric(guess).join("\n")),
+        "",
+    ) else {
+        return false;
+    };
+    let source = workload.recipe.metrics[0]
+        .source()
+        .expect("it has a pattern");
+    let mut is_usable = false;
+    let outcome = Extractor::new(source).read(&guess.line, |found| {
+        is_usable = found.number.is_some_and(|number| number.value > 0.0);
+        Ok(())
+    });
+    outcome.is_ok() && is_usable
+}

@@ -1,0 +1,23 @@
+//! What each command does. They take plain values, so one command can call another, and no command
+//! line is needed. Those that end a command return its exit code.
+
+mod output;
+pub mod report;
+pub mod run;
+
+#[cfg(feature = "host")]
+pub mod compare;
+#[cfg(feature = "host")]
+pub mod demo;
+#[cfg(feature = "host")]
+pub mod elsewhere;
+#[cfg(feature = "host")]
+pub mod image;
+#[cfg(feature = "host")]
+pub mod init;
+#[cfg(feature = "host")]
+pub mod rent;
+#[cfg(feature = "host")]
+pub mod trial;
+
+pub use output::Output;

@@ -1,0 +1,108 @@
+//! Where results go.
+
+use crate::model::Record;
+use crate::report::Format;
+use crate::{console, folders, refuse};
+use anyhow::Result;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Clone, Default)]
+pub struct Output {
+    /// Without one: text, or as `file` ends.
+    pub format: Option<Format>,
+    /// Gets the rendering, while the text form is printed.
+    pub file: Option<PathBuf>,
+    /// Gets the record, in place of the data folder.
+    pub json: Option<PathBuf>,
+}
+
+impl Output {
+    /// Finds a file that cannot be written before the measuring, not after.
+    pub fn check(&self) -> Result<()> {
+        for (flag, path) in [("--json", &self.json), ("--output", &self.file)] {
+            let Some(path) = path else { continue };
+            if path == Path::new("-") || (path.exists() && !path.is_file()) {
+                refuse!(
+                    "{flag} {} must be an ordinary file; to print, use --format",
+                    path.display()
+                );
+            }
+            let folder = std::path::absolute(path)?
+                .parent()
+                .map(Path::to_owned)
+                .unwrap_or_default();
+            if let Err(error) =
+                std::fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder))
+            {
+                refuse!("{flag} {} cannot be written: {error}", path.display());
+            }
+        }
+        if self.json.is_some() && self.json == self.file {
+            refuse!("--json and --output name the same file; keep them apart");
+        }
+        Ok(())
+    }
+
+    /// Where the header goes: not into output that a program will parse.
+    pub fn aside(&self) -> fn(&str) {
+        if self.file.is_some() || self.format.is_none_or(|format| format == Format::TEXT) {
+            return console::print;
+        }
+        console::print_to_stderr
+    }
+
+    fn chosen_format(&self) -> Format {
+        let ending = self
+            .file
+            .as_deref()
+            .and_then(Path::extension)
+            .and_then(|ending| ending.to_str());
+        let by_ending = match ending {
+            Some("md") => Some(Format::MARKDOWN),
+            _ => ending.and_then(Format::named),
+        };
+        self.format.or(by_ending).unwrap_or(Format::TEXT)
+    }
+
+    /// Prints the result even if a file cannot be written.
+    pub fn present(&self, records: &[Record]) -> Result<()> {
+        append_to_the_job_summary(records);
+        let rendered = self.chosen_format().render(records);
+        let Some(path) = &self.file else {
+            console::print(&rendered);
+            return Ok(());
+        };
+        let written = folders::replace_file(path, rendered.as_bytes());
+        console::print(&Format::TEXT.render(records));
+        written
+    }
+
+    /// For records that were not measured by this process, and so are not at `json` yet.
+    pub fn save_and_present(&self, records: &[Record]) -> Result<()> {
+        let saved = self
+            .json
+            .as_deref()
+            .map_or(Ok(()), |path| save(records, path));
+        self.present(records).and(saved)
+    }
+}
+
+fn save(records: &[Record], path: &Path) -> Result<()> {
+    folders::replace_file(path, Format::JSON.render(records).as_bytes())?;
+    tracing::info!("record saved: {}", path.display());
+    Ok(())
+}
+
+fn append_to_the_job_summary(records: &[Record]) {
+    let Some(path) = folders::variable_path("GITHUB_STEP_SUMMARY") else {
+        return;
+    };
+    let file = File::options().create(true).append(true).open(path);
+    if let Err(error) =
+        file.and_then(|mut file| writeln!(file, "{}", Format::MARKDOWN.render(records)))
+    {
+        tracing::warn!("cannot write the job summary: {error}");
+    }
+}

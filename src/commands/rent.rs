@@ -1,0 +1,197 @@
+//! `bench rent`.
+
+use super::elsewhere;
+use super::image::{ImageRequest, LocalImage, Tagging};
+use super::output::Output;
+use crate::image::name::{Destination, Name};
+use crate::image::registry::PullLogin;
+use crate::interrupt::Interrupt;
+use crate::model::RunSpec;
+use crate::places::vast::{self, Quote, RentalJob, RentalReport, Renter, RunTime, http};
+use crate::{exit, folders, measure, refuse};
+use anyhow::{Result, ensure};
+use indexmap::IndexSet;
+use std::time::Duration;
+
+const MAX_MACHINES: usize = 100;
+const MAX_ARGUMENT_BYTES: usize = 4000;
+
+pub struct RentRequest {
+    pub image: RentedImage,
+    pub pull_login: Option<PullLogin>,
+    pub spec: RunSpec,
+    pub models: Vec<String>,
+    pub replicas: usize,
+    pub gpu_count: u32,
+    pub max_cost: f64,
+    pub start_timeout: Duration,
+    pub consent: Consent,
+}
+
+pub enum RentedImage {
+    Published(Name),
+    ToPublish(Box<ImageRequest>, Destination),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Consent {
+    Given,
+    Ask,
+    /// Shows the plan, and builds and rents nothing.
+    DryRun,
+}
+
+pub async fn rent(request: &RentRequest, output: &Output, interrupt: &Interrupt) -> Result<u8> {
+    output.check()?;
+    let vast = http::connect()?;
+    let mut job = job(request)?;
+    // A key that does not work is found before anything is built.
+    interrupt
+        .or(async { Ok(vast.instances(tokio::time::Instant::now()).await?) })
+        .await?;
+    match interrupt.or(published_image(request, interrupt)).await? {
+        Some(image) => {
+            (job.facts, job.login) = interrupt
+                .or(vast::check_pull(&image, request.pull_login.clone()))
+                .await?;
+            job.image = image.to_string();
+        }
+        None => job.image = "the image, which a dry run does not build".to_owned(),
+    }
+    check_length(&job)?;
+    job.run_time = RunTime::of(&job.spec, &job.facts.labels);
+    let quote = interrupt.or(Quote::make(&vast, &job)).await?;
+    output.aside()(&quote.describe(&job));
+    match request.consent {
+        Consent::DryRun => return Ok(exit::RESULT),
+        Consent::Ask => ensure!(
+            interrupt.or_blocking(is_confirmed).await?,
+            "nothing was rented; to rent without the question, pass --yes"
+        ),
+        Consent::Given => {}
+    }
+    let renter = Renter {
+        vast: &vast,
+        data: folders::data(),
+        interrupt,
+    };
+    present(
+        vast::rent(&renter, &job, quote).await?,
+        output,
+        request.spec.fail_if_slower_pct,
+        interrupt,
+    )
+}
+
+/// Collects the results that a killed command left, and destroys its instances.
+pub async fn resume(
+    fail_if_slower_pct: Option<f64>,
+    output: &Output,
+    interrupt: &Interrupt,
+) -> Result<u8> {
+    output.check()?;
+    let renter = Renter {
+        vast: &http::connect()?,
+        data: folders::data(),
+        interrupt,
+    };
+    present(
+        vast::resume(&renter).await,
+        output,
+        fail_if_slower_pct,
+        interrupt,
+    )
+}
+
+pub async fn cleanup(output: &Output, interrupt: &Interrupt) -> Result<u8> {
+    let renter = Renter {
+        vast: &http::connect()?,
+        data: folders::data(),
+        interrupt,
+    };
+    present(vast::cleanup(&renter).await, output, None, interrupt)
+}
+
+fn present(
+    report: RentalReport,
+    output: &Output,
+    fail_if_slower_pct: Option<f64>,
+    interrupt: &Interrupt,
+) -> Result<u8> {
+    output.aside()(&format!(
+        "Cost: about ${:.3}, by the offers' prices.\n",
+        report.dollars
+    ));
+    let code = elsewhere::present(report.results, output, fail_if_slower_pct);
+    for problem in &report.left_running {
+        tracing::error!("!!! {problem}\n!!! Or try again with: bench rent --cleanup");
+    }
+    let of_the_cleanup = if report.left_running.is_empty() {
+        exit::RESULT
+    } else {
+        exit::NO_RESULT
+    };
+    Ok(interrupt.exit_code_or(exit::worst([code?, of_the_cleanup])))
+}
+
+/// All that is known before the image is.
+fn job(request: &RentRequest) -> Result<RentalJob> {
+    let models: IndexSet<String> = request
+        .models
+        .iter()
+        .map(|model| model.trim().replace(' ', "_"))
+        .collect();
+    let job = RentalJob {
+        spec: request.spec.clone(),
+        service_url: folders::variable("VAST_URL"),
+        models: models.into_iter().collect(),
+        replicas: request.replicas,
+        gpu_count: request.gpu_count,
+        max_cost: request.max_cost,
+        start_timeout: request.start_timeout,
+        ..RentalJob::default()
+    };
+    if job.models.is_empty() {
+        refuse!("say what to rent, as in --gpu-model RTX_4090");
+    }
+    if job.machines() > MAX_MACHINES {
+        refuse!(
+            "that is {} machines, and the limit is {MAX_MACHINES}; lower --replicas",
+            job.machines()
+        );
+    }
+    measure::check_size(&job.spec)?;
+    Ok(job)
+}
+
+fn check_length(job: &RentalJob) -> Result<()> {
+    if job.invocation().exposed_arguments().join(" ").len() >= MAX_ARGUMENT_BYTES {
+        refuse!(
+            "the options after -- are over vast.ai's limit of {MAX_ARGUMENT_BYTES} characters; \
+             move some into the recipe"
+        );
+    }
+    Ok(())
+}
+
+/// `None` in a dry run from revisions, which builds and pushes nothing.
+async fn published_image(request: &RentRequest, interrupt: &Interrupt) -> Result<Option<Name>> {
+    let (image, destination) = match &request.image {
+        RentedImage::Published(name) => return Ok(Some(name.clone())),
+        RentedImage::ToPublish(image, destination) => (image, destination),
+    };
+    let contents = image.contents(interrupt).await?;
+    measure::plan(&request.spec, contents.manifest(), contents.workload())?;
+    if request.consent == Consent::DryRun {
+        return Ok(None);
+    }
+    let local = LocalImage::build(&contents, &image.options).await?;
+    Ok(Some(local.push(destination, Tagging::ByContent).await?))
+}
+
+fn is_confirmed() -> Result<bool> {
+    eprint!("Rent these? [y/N] ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}

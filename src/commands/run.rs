@@ -1,0 +1,230 @@
+//! `bench run`: measures a bundle on this machine, with real processes, and keeps the record.
+
+use super::output::Output;
+use crate::analysis::{self, gate};
+use crate::bundle::{Bundle, Warmth, relocation};
+use crate::interrupt::Interrupt;
+use crate::launch::gpu::{self, check::NoGpu, telemetry::Telemetry};
+use crate::launch::{machine, process::pinning};
+use crate::measure::{self, ProcessLauncher};
+use crate::model::{
+    Event, Finding, Machine, Measurements, Plan, Record, RunSpec, Schedule, Status,
+};
+use crate::places::container::{self, SavedRun};
+use crate::places::protocol::{self, NoResult};
+use crate::places::vast::watchdog;
+use crate::recipe::Recipe;
+use crate::report::{header, progress::Progress};
+use crate::stats::MIN_ROUNDS;
+use crate::store::journal::Journal;
+use crate::store::{packed, records};
+use crate::{console, exit, folders, refuse, words};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+/// `spec` comes with its error, since even a run that is refused must tell its host so, and end
+/// its rental.
+pub async fn run(
+    root: &Path,
+    spec: Result<RunSpec>,
+    output: &Output,
+    interrupt: &Interrupt,
+) -> Result<u8> {
+    let work = async { run_once(root, spec?, output, interrupt).await };
+    if !container::is_inside() {
+        return work.await;
+    }
+    let reported = async {
+        work.await.unwrap_or_else(|error| {
+            let failure = NoResult {
+                exit_code: exit::log(&error),
+                lacks_a_gpu: error.is::<NoGpu>(),
+            };
+            if interrupt.raised().is_none() {
+                console::print_line(&failure.line());
+            }
+            failure.exit_code
+        })
+    };
+    Ok(watchdog::beside(reported, interrupt).await)
+}
+
+/// A container that is started again shows what it measured the first time.
+async fn run_once(
+    root: &Path,
+    mut spec: RunSpec,
+    output: &Output,
+    interrupt: &Interrupt,
+) -> Result<u8> {
+    output.check()?;
+    let saved = SavedRun::of(root, &spec);
+    if let Some(saved) = &saved
+        && let Some(record) = saved.record()
+    {
+        tracing::info!(
+            "this container has already measured, at {}; to measure again, delete {}",
+            record.plan().started,
+            saved.path.display()
+        );
+        return present(&record, output, interrupt);
+    }
+    if let Some(time_left) = container::time_until(protocol::FINISH_BY) {
+        spec.finish_within(time_left);
+    }
+    let _lock = if root.is_dir() {
+        Some(folders::lock(root, interrupt).await?)
+    } else {
+        None
+    };
+    let record = measure_bundle(&Bundle::open(root)?, &spec, output, interrupt).await?;
+    if let Some(saved) = saved {
+        saved.keep(&record);
+    }
+    present(&record, output, interrupt)
+}
+
+/// The whole flow: `RunSpec` → `Plan` → `Measurements` → `Record`. The caller holds the bundle's lock.
+pub async fn measure_bundle(
+    bundle: &Bundle,
+    spec: &RunSpec,
+    output: &Output,
+    interrupt: &Interrupt,
+) -> Result<Record> {
+    let recipe = &bundle.workload.recipe;
+    let plan = measure::plan(spec, &bundle.manifest, &bundle.workload)?;
+    announce(&plan, bundle, output)?;
+    let _settled = relocation::settle(&bundle.root, plan.sides.keys())?;
+
+    let mut measurements = Measurements::new(plan);
+    let claim = recipe.run.gpu.map(|_| gpu::announce_use());
+    measurements.findings = first_findings(bundle, spec, claim.as_ref());
+    if let Some(kind) = recipe.run.gpu
+        && !spec.skip_gpu_check
+    {
+        interrupt.or(gpu::check::require(kind)).await?;
+    }
+    let telemetry = recipe.run.gpu.and_then(|_| Telemetry::open());
+    measurements.machine = take_the_machine(recipe, spec, telemetry.as_ref());
+
+    let mut journal = start_journal(&measurements, output)?;
+    let cpus = measurements.machine.pinned_cpus.clone();
+    let mut launcher = ProcessLauncher::new(bundle, spec, cpus, telemetry, interrupt);
+    let mut progress = Progress::default();
+    let mut listener = |measurements: &Measurements, event: Event| {
+        if let (Event::Changed(change), Some((journal, _))) = (&event, &mut journal) {
+            journal.append(&measurements.plan, change);
+        }
+        progress.show(measurements, &event);
+    };
+    let record = analysis::assess(
+        measure::measure(measurements, recipe, &mut launcher, &mut listener).await,
+    );
+    if let Some((_, path)) = journal
+        && let Err(error) = records::save(&record, &path)
+    {
+        tracing::warn!("{error:#}; the journal there still holds the launches");
+    }
+    Ok(record)
+}
+
+fn announce(plan: &Plan, bundle: &Bundle, output: &Output) -> Result<()> {
+    let recipe = &bundle.workload.recipe;
+    if !recipe.runs_until_stopped() && plan.spec.window.or(plan.spec.warmup).is_some() {
+        tracing::info!(
+            "--seconds and --warmup do not apply: this program ends by itself, so the whole launch is the sample"
+        );
+    }
+    output.aside()(&header::render(plan, &bundle.manifest, &bundle.workload)?);
+    if container::is_inside() {
+        let rounds = match plan.spec.schedule {
+            Schedule::Fixed { repeats } => repeats,
+            Schedule::Adaptive { .. } => 2 * MIN_ROUNDS,
+        };
+        let metrics = recipe.metrics.len();
+        protocol::warn_if_too_long(plan, metrics, packed::expected_lines(plan, rounds, metrics));
+    }
+    Ok(())
+}
+
+/// What is known to be amiss before the first launch.
+fn first_findings(bundle: &Bundle, spec: &RunSpec, claim: Option<&gpu::Claim>) -> Vec<Finding> {
+    let mut new = Vec::new();
+    if claim.is_some_and(|claim| claim.is_shared) {
+        new.push(Finding::AnotherBenchOnTheGpu);
+    }
+    // The adaptive schedule fills every side's caches first.
+    if spec.schedule.is_fixed() && !Warmth::of(&bundle.root).is_even(bundle.manifest.sides.keys()) {
+        new.push(Finding::UnevenCaches);
+    }
+    for finding in &new {
+        tracing::warn!("{}", words::finding(finding));
+    }
+    [bundle.manifest.warnings.clone(), new].concat()
+}
+
+/// Describes it, and reserves the CPUs that the sides are pinned to.
+fn take_the_machine(recipe: &Recipe, spec: &RunSpec, telemetry: Option<&Telemetry>) -> Machine {
+    let mut machine = machine::describe(telemetry);
+    if spec.pin.unwrap_or(recipe.run.pinning.by_default) {
+        let near = telemetry.map(Telemetry::near_cpus).unwrap_or_default();
+        match pinning::reserve(
+            &near,
+            recipe.run.pinning.cpus_per_gpu * machine.gpus.len().max(1),
+        ) {
+            Ok(cpus) => machine.pinned_cpus = cpus,
+            Err(reason) => tracing::info!("not pinning: {reason}"),
+        }
+    }
+    machine
+}
+
+fn start_journal(
+    measurements: &Measurements,
+    output: &Output,
+) -> Result<Option<(Journal, PathBuf)>> {
+    let path = output
+        .json
+        .clone()
+        .unwrap_or_else(|| records::usual_path(&folders::data(), &measurements.plan));
+    match Journal::start(measurements, &path) {
+        Ok(journal) => Ok(Some((journal, path))),
+        Err(error) if output.json.is_some() => {
+            refuse!("{error:#}; give --json a file that can be written")
+        }
+        Err(error) => {
+            tracing::warn!("{error:#}; no record will be kept unless you pass --json FILE");
+            Ok(None)
+        }
+    }
+}
+
+/// Shows a record that this process measured, and returns the exit code that it earns.
+pub fn present(record: &Record, output: &Output, interrupt: &Interrupt) -> Result<u8> {
+    let is_inside = container::is_inside();
+    if is_inside {
+        let lines = packed::lines(record);
+        protocol::warn_if_too_long(
+            record.plan(),
+            record.measurements.metrics.len(),
+            lines.len(),
+        );
+        output.aside()(&(lines.join("\n") + "\n"));
+    }
+    output.present(std::slice::from_ref(record))?;
+    let code = gate::exit_code(record, record.plan().spec.fail_if_slower_pct);
+    match record.status() {
+        Status::Partial => return Ok(interrupt.exit_code_or(code)),
+        Status::Failed if is_inside => {
+            output.aside()(
+                &(NoResult {
+                    exit_code: code,
+                    lacks_a_gpu: false,
+                }
+                .line()
+                    + "\n"),
+            );
+        }
+        Status::Failed | Status::Complete => {}
+    }
+    Ok(code)
+}

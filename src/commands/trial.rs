@@ -1,0 +1,271 @@
+//! `bench try`: each line that a recipe takes from one launch, and the value that it reads there.
+//! It reads as `compare` does, and only looks on.
+
+use crate::build::{Chosen, nearby_file};
+use crate::interrupt::Interrupt;
+use crate::launch::process::{End, Lines, Watcher};
+use crate::launch::{self, Observed, Observer, Onlooker};
+use crate::model::units::{Scale, plain};
+use crate::model::{Clock, Purpose, Timeouts, UserText, Vars};
+use crate::readers::{Fault, MetricTable, Redactor, Setup, Taken, Timing, Workload};
+use crate::recipe::template::Filler;
+use crate::recipe::{FILE_NAME, Finder, MetricRule, Recipe};
+use crate::source::checkout_root;
+use crate::text::{self, QUOTE};
+use crate::{console, refuse};
+use anyhow::{Result, anyhow};
+use regex::Regex;
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const SHOWN: usize = 200;
+const NEAREST: usize = 3;
+const MAX_SAVED_OUTPUT: usize = 256 << 20;
+const LONGEST_PROBE: Duration = Duration::from_secs(20);
+
+pub struct TrialRequest {
+    pub working_folder: PathBuf,
+    /// A built-in recipe's name, or a file.
+    pub recipe: Option<String>,
+    /// Output to read in place of a launch.
+    pub saved: Option<PathBuf>,
+    /// How long to watch a program that runs until stopped.
+    pub window: Option<Duration>,
+    pub vars: Vars,
+}
+
+pub async fn try_recipe(request: &TrialRequest, interrupt: &Interrupt) -> Result<()> {
+    let chosen = choose(request)?;
+    let (workload, recipe) = (&chosen.workload, &chosen.workload.recipe);
+    let root = tree_root(&chosen, &request.working_folder);
+    let values = workload.values(&request.vars)?;
+    let redactor = Redactor::new(recipe, &values);
+    let taken = vec![Cell::new(0); recipe.metrics.len()];
+    let tracer = |it: Taken| show_taken(&it, &taken[it.rule], recipe, &redactor);
+    let setup = Setup {
+        recipe,
+        values: &values,
+        folder: &root,
+        purpose: Purpose::Prime,
+        tracer: Some(&tracer),
+    };
+    let mut misses = Misses::new(recipe, &taken, &redactor);
+    let outcome = match request.saved.clone() {
+        Some(path) => {
+            let output = interrupt
+                .or_blocking(move || text::read(&path, MAX_SAVED_OUTPUT))
+                .await?;
+            read_saved(&output, workload, setup, &mut misses)
+        }
+        None => launch_once(workload, setup, request.window, &mut misses, interrupt).await,
+    };
+    misses.show();
+    if let Some(signal) = interrupt.raised() {
+        return Err(signal.into());
+    }
+    let has_no_times = request.saved.is_some() && recipe.reader.is_none();
+    outcome
+        .and_then(|observed| show_figures(&observed, &redactor, has_no_times))
+        .map_err(|fault| {
+            anyhow!(
+                "the program {}",
+                fault
+                    .to_string()
+                    .replace("; `bench try` shows what the recipe reads", "")
+            )
+        })
+}
+
+fn choose(request: &TrialRequest) -> Result<Chosen> {
+    match (&request.recipe, nearby_file(&request.working_folder)) {
+        (Some(name), _) => Chosen::named(name, &request.working_folder),
+        (None, Some(path)) => Chosen::from_file(&path),
+        (None, None) => refuse!(
+            "there is no {FILE_NAME} here or above; write one with `bench init -- COMMAND`, or pass --recipe"
+        ),
+    }
+}
+
+/// Outside a checkout, a recipe above us marks the root.
+fn tree_root(chosen: &Chosen, working_folder: &Path) -> PathBuf {
+    let of_recipe = chosen
+        .folder
+        .clone()
+        .filter(|folder| working_folder.starts_with(folder));
+    checkout_root(working_folder)
+        .or(of_recipe)
+        .unwrap_or(working_folder.to_owned())
+}
+
+fn read_saved(
+    output: &str,
+    workload: &Workload,
+    setup: Setup,
+    misses: &mut Misses,
+) -> Result<Observed, Fault> {
+    let mut observer = Observer::new(workload.kind, setup, Timing::Whole, Timeouts::default());
+    // Saved output has no times; these only keep the lines in order.
+    let mut at = Duration::ZERO;
+    Lines::default().feed(at, format!("{output}\n").as_bytes(), &mut |_, line| {
+        at += Duration::from_secs(1);
+        observer.line(at, line);
+        misses.line(line);
+    });
+    observer.finish(End::Stopped, at.max(Duration::from_secs(1)))
+}
+
+async fn launch_once(
+    workload: &Workload,
+    setup: Setup<'_>,
+    window: Option<Duration>,
+    misses: &mut Misses<'_>,
+    interrupt: &Interrupt,
+) -> Result<Observed, Fault> {
+    let recipe = &workload.recipe;
+    let command = launch::command_in(setup.folder, workload, &recipe.run.command, setup.values)?;
+    let shown =
+        text::shell_words(Filler::showing(&recipe.vars, setup.values).command(&recipe.run.command));
+    tracing::info!(
+        "launching {} in {}, as it is built now",
+        UserText::new(&shown),
+        command.folder.display()
+    );
+    let timing = match window {
+        _ if !recipe.runs_until_stopped() => Timing::Whole,
+        Some(length) => Timing::Window {
+            warmup: Duration::ZERO,
+            length,
+        },
+        None => Timing::Probe {
+            limit: LONGEST_PROBE,
+        },
+    };
+    let observer = Observer::new(
+        workload.kind,
+        Setup {
+            folder: &command.folder,
+            ..setup
+        },
+        timing,
+        Timeouts::default(),
+    );
+    launch::observe(&command, observer, misses, interrupt).await
+}
+
+fn show_taken(taken: &Taken, count: &Cell<usize>, recipe: &Recipe, redactor: &Redactor) {
+    count.set(count.get() + 1);
+    if count.get() > SHOWN {
+        return;
+    }
+    let value = match taken.found.number {
+        Some(number) => format!("{} {}", plain(number.value), taken.found.unit),
+        None => "not a number; skipped".to_owned(),
+    };
+    let name = format!("{} {}", recipe.metrics[taken.rule].title(), taken.found.row);
+    let read = redactor.name(&format!("-> {} = {value}", name.trim_end()));
+    console::print_line(&format!("{QUOTE}{}\n    {read}", redactor.line(taken.line)));
+}
+
+fn show_figures(observed: &Observed, redactor: &Redactor, has_no_times: bool) -> Result<(), Fault> {
+    let mut table = MetricTable::default();
+    for reading in &observed.figures.readings {
+        let sample = table.sample(reading, redactor)?;
+        let metric = &table.all()[sample.metric];
+        let figure = if has_no_times && metric.clock == Clock::Ours {
+            "timed by bench, so only a launch gives it".to_owned()
+        } else {
+            Scale::fitting(sample.value, &metric.unit).show(sample.value)
+        };
+        console::print_line(&text::printable(&format!(
+            "{}: {figure} ({} is better)",
+            metric.name, metric.better
+        )));
+    }
+    for (_, line) in observed
+        .seen
+        .agreed
+        .iter()
+        .flat_map(|agreed| agreed.values.values())
+        .take(SHOWN)
+    {
+        console::print_line(&format!("to agree on: {}", line.trim()));
+    }
+    Ok(())
+}
+
+/// For each metric that has taken nothing, the lines that came nearest.
+struct Misses<'a> {
+    metrics: Vec<Miss<'a>>,
+    redactor: &'a Redactor<'a>,
+}
+
+struct Miss<'a> {
+    rule: &'a MetricRule,
+    taken: &'a Cell<usize>,
+    /// The pattern without its syntax.
+    words: String,
+    nearest: Vec<(f64, String)>,
+}
+
+impl<'a> Misses<'a> {
+    fn new(recipe: &'a Recipe, taken: &'a [Cell<usize>], redactor: &'a Redactor) -> Misses<'a> {
+        let syntax = Regex::new(r"\(\?P?<\w+>|\\\w|\[[^\]]*\]|[^\w ]").expect("valid");
+        let mut metrics = Vec::new();
+        for (rule, taken) in recipe.metrics.iter().zip(taken) {
+            let sought = match rule.source().map(|source| &source.finder) {
+                Some(Finder::Pattern(pattern)) if rule.reads_the_output() => pattern.as_str(),
+                Some(Finder::Json { path, .. }) if rule.reads_the_output() => path,
+                _ => continue,
+            };
+            metrics.push(Miss {
+                rule,
+                taken,
+                words: syntax.replace_all(sought, "").to_lowercase(),
+                nearest: Vec::new(),
+            });
+        }
+        Misses { metrics, redactor }
+    }
+
+    fn show(&self) {
+        for miss in &self.metrics {
+            let title = text::printable(miss.rule.title());
+            let taken = miss.taken.get();
+            if taken > SHOWN {
+                console::print_line(&format!("`{title}`: and {} more lines", taken - SHOWN));
+            } else if taken == 0 {
+                console::print_line(&format!("`{title}` matched nothing. The nearest lines:"));
+                miss.nearest
+                    .iter()
+                    .for_each(|(_, line)| console::print_line(&format!("{QUOTE}{line}")));
+            }
+        }
+    }
+}
+
+impl Onlooker for Misses<'_> {
+    fn line(&mut self, line: &str) {
+        for miss in self.metrics.iter_mut().filter(|miss| miss.taken.get() == 0) {
+            let letters: String = line
+                .chars()
+                .filter(|c| c.is_alphabetic())
+                .take(200)
+                .collect();
+            let for_digits = if line.contains(|c: char| c.is_ascii_digit()) {
+                0.1
+            } else {
+                0.0
+            };
+            let nearness = strsim::sorensen_dice(&miss.words, &letters.to_lowercase()) + for_digits;
+            let place = miss
+                .nearest
+                .partition_point(|(other, _)| *other >= nearness);
+            if place < NEAREST {
+                miss.nearest
+                    .insert(place, (nearness, self.redactor.line(line)));
+                miss.nearest.truncate(NEAREST);
+            }
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! What goes into an image: sides that are still to be built, or a bundle that was built elsewhere.
+
+use super::context::{Context, scratch_folder};
+use crate::build::Blueprint;
+use crate::bundle::{Bundle, INPUTS, TREE, relocation, side_folder};
+use crate::model::{Manifest, SideId, UserText, secret};
+use crate::readers::Workload;
+use crate::recipe::{Gpu, template};
+use crate::{refuse, store, text};
+use anyhow::Result;
+use std::path::Path;
+
+pub enum Contents {
+    ToBuild(Box<Blueprint>),
+    Built(Box<Bundle>),
+}
+
+impl Contents {
+    pub fn manifest(&self) -> &Manifest {
+        match self {
+            Contents::ToBuild(blueprint) => &blueprint.manifest,
+            Contents::Built(bundle) => &bundle.manifest,
+        }
+    }
+
+    pub fn workload(&self) -> &Workload {
+        match self {
+            Contents::ToBuild(blueprint) => &blueprint.workload,
+            Contents::Built(bundle) => &bundle.workload,
+        }
+    }
+
+    /// Refuses what cannot go into an image.
+    pub fn check(&self, platform: &str) -> Result<()> {
+        let built_on = &self.manifest().built_on;
+        if !platform.starts_with(built_on) {
+            refuse!(
+                "the bundle was built on {built_on}, and the image is for {platform}; give revisions instead"
+            );
+        }
+        if self.workload().recipe.run.gpu == Some(Gpu::Metal) {
+            refuse!(
+                "gpu = \"metal\" is native only, since no container can reach a Mac's GPU; use `bench compare`"
+            );
+        }
+        self.check_for_secrets()
+    }
+
+    fn check_for_secrets(&self) -> Result<()> {
+        let (manifest, recipe) = (self.manifest(), &self.workload().recipe);
+        let values = recipe.vars.values(&manifest.vars)?.exposed();
+        let mut secrets = Vec::new();
+        for (name, value) in values.iter().chain(&recipe.run.env) {
+            let is_literal = !value.is_empty() && template::names(value).next().is_none();
+            if secret::suggests_a_secret(name) && is_literal {
+                secrets.push(name.as_str());
+            }
+        }
+        let variants = manifest.sides.iter().flat_map(|side| side.variant.iter());
+        secrets.extend(
+            variants
+                .filter(|(_, value)| value.secret().is_some())
+                .map(|(name, _)| name),
+        );
+        if let Some(name) = secrets.first() {
+            refuse!(
+                "`{name}` looks like a secret, and would be stored in the image; \
+                 leave it empty, and give it when the image is run"
+            );
+        }
+        if has_login(&manifest.recipe) || values.values().any(|value| has_login(value)) {
+            refuse!(
+                "the recipe or a variable holds a URL with a login, which would be stored in the \
+                 image; move it to --build"
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn pack(&self) -> Result<Context> {
+        let mut context = Context::new()?;
+        let mut manifest = self.manifest().clone();
+        match self {
+            Contents::Built(bundle) => {
+                for folder in baked_folders(bundle) {
+                    context.add_folder(&folder, &bundle.root.join(&folder))?;
+                }
+            }
+            Contents::ToBuild(blueprint) => {
+                let scratch = scratch_folder()?;
+                if blueprint.extras.has_inputs() {
+                    blueprint.extras.store_inputs(scratch.path())?;
+                    context.add_folder(INPUTS, &scratch.path().join(INPUTS))?;
+                }
+                for side in manifest
+                    .sides
+                    .keys()
+                    .filter(|side| blueprint.twin(*side).is_none())
+                {
+                    let tree = scratch.path().join(side_folder(side));
+                    let pointers = blueprint.export(side, &tree)?;
+                    manifest
+                        .warnings
+                        .extend(pointers.map(|pointers| pointers.finding(side)));
+                    pack_side(&mut context, blueprint, side, &tree)?;
+                }
+            }
+        }
+        context.add_file(
+            store::manifest::FILE_NAME,
+            store::manifest::to_json(&manifest).as_bytes(),
+            0o644,
+        )?;
+        Ok(context)
+    }
+}
+
+/// Its tree, and the two files that `build-side.sh` reads.
+fn pack_side(
+    context: &mut Context,
+    blueprint: &Blueprint,
+    side: SideId,
+    tree: &Path,
+) -> Result<()> {
+    let (name, recipe) = (side_folder(side), &blueprint.workload.recipe);
+    context.add_folder(&format!("{name}/{TREE}"), tree)?;
+    let folder = text::shell_words([format!("./{}", recipe.build.folder)]);
+    let script = format!(
+        "cd {folder}\n{}\n",
+        blueprint.script(side).map_or("", UserText::expose)
+    );
+    context.add_file(&format!("{name}/build"), script.as_bytes(), 0o644)?;
+    let mut keep = String::new();
+    if !recipe.image.files.is_empty() {
+        keep.extend(
+            recipe
+                .image
+                .files
+                .iter()
+                .chain(&recipe.build.inputs)
+                .map(|pattern| format!("{pattern}\n")),
+        );
+    }
+    context.add_file(&format!("{name}/keep"), keep.as_bytes(), 0o644)
+}
+
+/// The parts of a bundle that an image gets. Homes stay behind, with whatever they cached.
+pub(super) fn baked_folders(bundle: &Bundle) -> Vec<String> {
+    let mut folders = Vec::new();
+    if bundle.root.join(INPUTS).is_dir() {
+        folders.push(INPUTS.to_owned());
+    }
+    for side in bundle.manifest.sides.keys().map(side_folder) {
+        folders.push(format!("{side}/{TREE}"));
+        let embedded = format!("{side}/{}", relocation::FOLDER);
+        if bundle.root.join(&embedded).is_dir() {
+            folders.push(embedded);
+        }
+    }
+    folders
+}
+
+fn has_login(text: &str) -> bool {
+    let hosts = text
+        .split("://")
+        .skip(1)
+        .filter_map(|rest| rest.split(['/', ' ', '\n']).next());
+    hosts
+        .into_iter()
+        .any(|host| host.contains('@') && !host.starts_with("git@"))
+}

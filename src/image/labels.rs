@@ -1,0 +1,72 @@
+//! What an image says of itself, so that nobody has to run it to know.
+
+use crate::bundle::side_folder;
+use crate::model::{MAX_SIDES, Manifest, SideId};
+use crate::recipe::Recipe;
+use crate::{store, text};
+use std::collections::HashMap;
+
+const CONTENT: &str = "bench.content";
+const MODE: &str = "bench.mode";
+const ENDS: &str = "bench.ends";
+const SPEC_FORMAT: &str = "bench.spec";
+
+#[derive(Debug, Clone, Default)]
+pub struct Labels {
+    /// Empty if the image is not ours.
+    pub commits: Vec<String>,
+    /// A digest of all that went into the image.
+    pub content: Option<String>,
+    /// The recipe's `mode` variable, where a run may change it.
+    pub mode: Option<String>,
+    pub ends_by_itself: bool,
+    /// The newest format of a `RunSpec` that its runner reads. Without one, it reads only options.
+    pub spec_format: Option<u32>,
+}
+
+fn of_side(side: SideId, fact: &str) -> String {
+    format!("bench.{}.{fact}", side_folder(side))
+}
+
+impl Labels {
+    pub fn read(labels: &HashMap<String, String>) -> Labels {
+        let commit = |side| labels.get(&of_side(SideId(side), "commit")).cloned();
+        Labels {
+            commits: (0..MAX_SIDES).map_while(commit).collect(),
+            content: labels.get(CONTENT).cloned(),
+            mode: labels.get(MODE).cloned(),
+            ends_by_itself: labels.get(ENDS).is_some_and(|ends| ends == "exit"),
+            spec_format: labels
+                .get(SPEC_FORMAT)
+                .and_then(|format| format.parse().ok()),
+        }
+    }
+}
+
+pub fn for_image(manifest: &Manifest, recipe: &Recipe, content: String) -> HashMap<String, String> {
+    let ends = if recipe.runs_until_stopped() {
+        "window"
+    } else {
+        "exit"
+    };
+    let mut labels = HashMap::from([
+        (CONTENT.to_owned(), content),
+        (ENDS.to_owned(), ends.to_owned()),
+        (SPEC_FORMAT.to_owned(), store::spec::FORMAT.to_string()),
+    ]);
+    for (id, side) in manifest.sides.iter_enumerated() {
+        labels.insert(of_side(id, "commit"), side.commit.clone());
+        labels.insert(of_side(id, "revision"), text::printable(&side.revision));
+    }
+    if let Ok(values) = recipe.vars.values(&manifest.vars)
+        && let Some(mode) = values.get("mode")
+        && !manifest.sides[SideId::A].variant.contains("mode")
+    {
+        labels.insert(MODE.to_owned(), mode.to_string());
+    }
+    if manifest.repository.starts_with("https://") {
+        let source = manifest.repository.trim_end_matches(".git");
+        labels.insert("org.opencontainers.image.source".into(), source.into());
+    }
+    labels
+}

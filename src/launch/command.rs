@@ -1,0 +1,60 @@
+//! One of a recipe's commands, made ready to start.
+
+use super::process::Command;
+use crate::model::Vars;
+use crate::readers::Workload;
+use crate::recipe::RunFolder;
+use crate::recipe::template::Filler;
+use anyhow::{Context, Result};
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+
+/// Fills in `template`, and places it in `tree`.
+pub fn command_in(
+    tree: &Path,
+    workload: &Workload,
+    template: &str,
+    values: &Vars,
+) -> Result<Command> {
+    let run = &workload.recipe.run;
+    let filler = Filler::exposing(&workload.recipe.vars, values);
+    let words = filler.command(template);
+    let folder = match &run.folder {
+        RunFolder::Inside(folder) => tree.join(filler.text(folder)),
+        RunFolder::OfTheProgram => {
+            let program = words.first().context("the command is empty")?;
+            folder_holding(tree, program).with_context(|| {
+                let tree = tree.display();
+                format!("there is no `{program}` in {tree}; does the build make it? (--build)")
+            })?
+        }
+    };
+    let mut environment = vec![("PWD".into(), Some(folder.components().as_path().into()))];
+    for (name, value) in &run.env {
+        environment.push((name.into(), Some(filler.text(value).into())));
+    }
+    Ok(Command {
+        words,
+        folder,
+        environment,
+        cpus: Vec::new(),
+        terminal: run.terminal,
+        batch_stdout: workload.kind.may_batch_stdout(),
+    })
+}
+
+/// The shallowest one.
+fn folder_holding(tree: &Path, program: &str) -> Option<PathBuf> {
+    let mut folders = VecDeque::from([tree.to_owned()]);
+    while let Some(folder) = folders.pop_front() {
+        if folder.join(program).is_file() {
+            return Some(folder);
+        }
+        let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+        let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        let mut inner: Vec<PathBuf> = inner.map(|entry| entry.path()).collect();
+        inner.sort();
+        folders.extend(inner);
+    }
+    None
+}

@@ -1,0 +1,217 @@
+//! Clocks, temperature, power and throttling through NVML. Every reading is optional.
+
+use crate::model::GpuReadings;
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
+use nvml_wrapper::{Device, Nvml};
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+const SAMPLE_EVERY: Duration = Duration::from_millis(400);
+const THROTTLES: [(ThrottleReasons, &str); 4] = [
+    (ThrottleReasons::SW_POWER_CAP, "power cap"),
+    (
+        ThrottleReasons::SW_THERMAL_SLOWDOWN.union(ThrottleReasons::HW_THERMAL_SLOWDOWN),
+        "thermal",
+    ),
+    (ThrottleReasons::HW_SLOWDOWN, "hardware slowdown"),
+    (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "power brake"),
+];
+
+#[derive(Clone)]
+pub struct Telemetry(Arc<Nvml>);
+
+/// Samples on its own thread: a call can take milliseconds, and must not delay the timing of a line.
+pub struct Sampling {
+    stop: mpsc::Sender<()>,
+    thread: std::thread::JoinHandle<Vec<Card>>,
+}
+
+#[derive(Default)]
+struct Card {
+    clock: Mean,
+    memory_clock: Mean,
+    temperature: Mean,
+    power: Mean,
+    load: Mean,
+    throttles: u64,
+    /// From the energy counter. The power reading lags by a second, so it serves only cards that have none.
+    watts: Option<f64>,
+}
+
+#[derive(Default)]
+struct Mean {
+    sum: f64,
+    count: u32,
+}
+
+impl Mean {
+    fn push<E>(&mut self, reading: Result<u32, E>) {
+        if let Ok(reading) = reading {
+            self.sum += f64::from(reading);
+            self.count += 1;
+        }
+    }
+
+    fn get(&self) -> Option<f64> {
+        (self.count > 0).then(|| self.sum / f64::from(self.count))
+    }
+}
+
+impl Telemetry {
+    pub fn open() -> Option<Telemetry> {
+        Nvml::init()
+            .inspect_err(|error| tracing::debug!("no NVML: {error}"))
+            .ok()
+            .map(|nvml| Telemetry(Arc::new(nvml)))
+    }
+
+    fn devices(&self) -> Vec<Device<'_>> {
+        (0..self.0.device_count().unwrap_or(0))
+            .filter_map(|index| self.0.device_by_index(index).ok())
+            .collect()
+    }
+
+    pub fn models(&self) -> Vec<String> {
+        self.devices()
+            .iter()
+            .filter_map(|device| device.name().ok())
+            .collect()
+    }
+
+    pub fn driver(&self) -> Option<String> {
+        self.0.sys_driver_version().ok()
+    }
+
+    pub fn near_cpus(&self) -> Vec<usize> {
+        #[cfg(target_os = "linux")]
+        let masks = self
+            .devices()
+            .first()
+            .and_then(|device| device.cpu_affinity(16).ok())
+            .unwrap_or_default();
+        #[cfg(not(target_os = "linux"))]
+        let masks: Vec<u64> = Vec::new();
+        (0..masks.len() * 64)
+            .filter(|cpu| masks[cpu / 64] >> (cpu % 64) & 1 == 1)
+            .collect()
+    }
+
+    /// For each card, whether a process computes on it. Asked between launches, when none of ours does.
+    pub fn occupied(&self) -> Vec<bool> {
+        self.devices()
+            .iter()
+            .map(|device| {
+                device
+                    .running_compute_processes_count()
+                    .is_ok_and(|count| count > 0)
+            })
+            .collect()
+    }
+
+    pub fn start(&self) -> Sampling {
+        let (stop, stopped) = mpsc::channel();
+        let telemetry = self.clone();
+        Sampling {
+            stop,
+            thread: std::thread::spawn(move || telemetry.sample_until(&stopped)),
+        }
+    }
+
+    fn sample_until(&self, stopped: &mpsc::Receiver<()>) -> Vec<Card> {
+        let devices = self.devices();
+        let energy = |device: &Device| {
+            device
+                .total_energy_consumption()
+                .ok()
+                .map(|millijoules| (millijoules, Instant::now()))
+        };
+        let at_start: Vec<_> = devices.iter().map(energy).collect();
+        let mut cards: Vec<Card> = devices.iter().map(|_| Card::default()).collect();
+        let mut wait = SAMPLE_EVERY / 4;
+        while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
+            wait = SAMPLE_EVERY;
+            for (device, card) in devices.iter().zip(&mut cards) {
+                card.clock.push(device.clock_info(Clock::SM));
+                card.memory_clock.push(device.clock_info(Clock::Memory));
+                card.temperature
+                    .push(device.temperature(TemperatureSensor::Gpu));
+                card.power.push(device.power_usage());
+                card.load
+                    .push(device.utilization_rates().map(|rates| rates.gpu));
+                card.throttles |= device
+                    .current_throttle_reasons()
+                    .map_or(0, |reasons| reasons.bits());
+            }
+        }
+        for ((device, card), at_start) in devices.iter().zip(&mut cards).zip(at_start) {
+            let used = at_start
+                .zip(energy(device))
+                .map(|((from, start), (to, end))| (to.saturating_sub(from), end - start));
+            if used.is_some() {
+                card.power = Mean::default();
+            }
+            // The counter moves only ten times a second.
+            let long_enough =
+                used.filter(|(millijoules, time)| *millijoules > 0 && *time >= SAMPLE_EVERY);
+            card.watts = long_enough
+                .map(|(millijoules, time)| millijoules as f64 / 1000.0 / time.as_secs_f64());
+        }
+        cards
+    }
+}
+
+impl Sampling {
+    /// Ends the sampling without waiting for it.
+    pub fn stop(&self) {
+        let _ = self.stop.send(());
+    }
+
+    /// The cards that did the work, taken together.
+    pub fn finish(self, occupied: &[bool]) -> Option<GpuReadings> {
+        self.stop();
+        let cards = self.thread.join().ok()?;
+        let load = |card: &Card| card.load.get().unwrap_or(0.0);
+        let busiest = cards.iter().map(load).fold(0.0, f64::max);
+        let working: Vec<usize> = (0..cards.len())
+            .filter(|index| load(&cards[*index]) >= busiest / 2.0)
+            .collect();
+        let each = |reading: fn(&Card) -> Option<f64>| {
+            working
+                .iter()
+                .filter_map(|index| reading(&cards[*index]))
+                .collect::<Vec<_>>()
+                .into_iter()
+        };
+        let throttles = working
+            .iter()
+            .fold(0, |all, index| all | cards[*index].throttles);
+        let readings = GpuReadings {
+            clock_mhz: each(|card| card.clock.get())
+                .reduce(f64::min)
+                .map(f64::round),
+            memory_clock_mhz: each(|card| card.memory_clock.get())
+                .reduce(f64::min)
+                .map(f64::round),
+            temperature_c: each(|card| card.temperature.get())
+                .reduce(f64::max)
+                .map(f64::round),
+            power_w: each(|card| {
+                card.watts
+                    .or(card.power.get().map(|milliwatts| milliwatts / 1000.0))
+            })
+            .reduce(|sum, watts| sum + watts)
+            .map(|watts| (watts * 10.0).round() / 10.0),
+            throttled: THROTTLES
+                .iter()
+                .filter(|(bits, _)| bits.bits() & throttles != 0)
+                .map(|(_, name)| name.to_string())
+                .collect(),
+            shared: working
+                .iter()
+                .any(|index| occupied.get(*index) == Some(&true)),
+        };
+        (!working.is_empty()).then_some(readings)
+    }
+}

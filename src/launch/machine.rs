@@ -1,0 +1,29 @@
+//! The machine that we are on.
+
+use super::gpu::telemetry::Telemetry;
+use crate::folders;
+use crate::model::Machine;
+
+pub fn describe(telemetry: Option<&Telemetry>) -> Machine {
+    let host = nix::unistd::gethostname().unwrap_or_default();
+    Machine {
+        name: folders::variable("BENCH_MACHINE")
+            .unwrap_or_else(|| host.to_string_lossy().into_owned()),
+        system: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
+        cpu: cpu_model(),
+        gpus: telemetry.map(Telemetry::models).unwrap_or_default(),
+        driver: telemetry.and_then(Telemetry::driver),
+        ..Machine::default()
+    }
+}
+
+pub fn cpu_model() -> String {
+    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let line = info
+        .lines()
+        .find(|line| line.starts_with("model name"))
+        .unwrap_or_default();
+    line.split_once(':')
+        .map_or("", |(_, model)| model.trim())
+        .to_owned()
+}

@@ -1,0 +1,12 @@
+//! One launch: its process, the reading of its output, and the GPU's own readings.
+
+mod command;
+pub mod gpu;
+pub mod machine;
+mod observe;
+mod observer;
+pub mod process;
+
+pub use command::command_in;
+pub use observe::{Onlooker, observe};
+pub use observer::{Observed, Observer};

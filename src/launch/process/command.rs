@@ -1,0 +1,19 @@
+//! What to start, and in which surroundings.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// Changes to our own environment; `None` removes a variable.
+pub type Environment = Vec<(OsString, Option<OsString>)>;
+
+/// Has no `Debug`: its words and variables may hold secrets.
+#[derive(Clone, Default)]
+pub struct Command {
+    pub words: Vec<String>,
+    pub folder: PathBuf,
+    pub environment: Environment,
+    pub cpus: Vec<usize>,
+    pub terminal: bool,
+    /// Standard output does not wake us: it is read just before standard error, and at each tick.
+    pub batch_stdout: bool,
+}

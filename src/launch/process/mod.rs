@@ -1,0 +1,14 @@
+//! Runs one program, hands its output to a watcher, and leaves nothing of it behind.
+
+mod command;
+mod descendants;
+mod lines;
+mod output;
+pub mod pinning;
+mod supervise;
+mod watcher;
+
+pub use command::{Command, Environment};
+pub use lines::Lines;
+pub use supervise::{End, describe, supervise};
+pub use watcher::Watcher;

@@ -1,0 +1,126 @@
+//! The few CPUs that all sides share, and that the runner keeps off.
+
+/// Chooses `count` CPUs, near the GPU where possible, and moves this process off them.
+#[cfg(target_os = "linux")]
+pub fn reserve(near_gpu: &[usize], count: usize) -> Result<Vec<usize>, String> {
+    use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+    use nix::unistd::Pid;
+
+    let own = sched_getaffinity(Pid::from_raw(0)).map_err(|error| error.to_string())?;
+    let allowed: Vec<usize> = (0..CpuSet::count())
+        .filter(|cpu| own.is_set(*cpu) == Ok(true))
+        .collect();
+    let chosen = choose(&allowed, near_gpu, &busy_cpus(), count);
+    let others: Vec<usize> = allowed
+        .iter()
+        .copied()
+        .filter(|cpu| !chosen.contains(cpu))
+        .collect();
+    let apart: Vec<usize> = others
+        .iter()
+        .copied()
+        .filter(|cpu| !shares_a_core(*cpu, &chosen))
+        .collect();
+    let ours = cpu_set(&apart)
+        .or(cpu_set(&others))
+        .filter(|_| !chosen.is_empty())
+        .ok_or("only one CPU is available")?;
+    for thread in std::fs::read_dir("/proc/self/task")
+        .map_err(|error| error.to_string())?
+        .flatten()
+    {
+        if let Ok(id) = thread.file_name().to_string_lossy().parse() {
+            let _ = sched_setaffinity(Pid::from_raw(id), &ours);
+        }
+    }
+    Ok(chosen)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn reserve(_near_gpu: &[usize], _count: usize) -> Result<Vec<usize>, String> {
+    Err("this system cannot pin a process".to_owned())
+}
+
+/// Always leaves one for the runner. The high numbers come first, since CPU 0 serves most interrupts.
+pub fn choose(allowed: &[usize], near_gpu: &[usize], busy: &[usize], count: usize) -> Vec<usize> {
+    let mut ranked = allowed.to_vec();
+    ranked.sort_by_key(|cpu| {
+        (
+            !near_gpu.contains(cpu),
+            busy.contains(cpu),
+            std::cmp::Reverse(*cpu),
+        )
+    });
+    ranked.truncate(count.min(allowed.len().saturating_sub(1)));
+    ranked.sort_unstable();
+    ranked
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn cpu_set(cpus: &[usize]) -> Option<nix::sched::CpuSet> {
+    let mut set = nix::sched::CpuSet::new();
+    cpus.iter().try_for_each(|cpu| set.set(*cpu)).ok()?;
+    (!cpus.is_empty()).then_some(set)
+}
+
+#[cfg(target_os = "linux")]
+fn shares_a_core(cpu: usize, others: &[usize]) -> bool {
+    let core = |cpu: usize| {
+        std::fs::read(format!(
+            "/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
+        ))
+        .ok()
+    };
+    core(cpu).is_some_and(|own| {
+        others
+            .iter()
+            .any(|other| core(*other).as_ref() == Some(&own))
+    })
+}
+
+/// On a rented machine the other tenants run on the CPUs that we see.
+#[cfg(target_os = "linux")]
+fn busy_cpus() -> Vec<usize> {
+    let working_ticks = || -> Vec<(usize, u64)> {
+        let stat = std::fs::read_to_string("/proc/stat").unwrap_or_default();
+        let row = |line: &str| {
+            let mut fields = line.strip_prefix("cpu")?.split(' ');
+            Some((
+                fields.next()?.parse().ok()?,
+                fields
+                    .take(3)
+                    .filter_map(|ticks| ticks.parse::<u64>().ok())
+                    .sum(),
+            ))
+        };
+        stat.lines().filter_map(row).collect()
+    };
+    let before = working_ticks();
+    std::thread::sleep(std::time::Duration::from_millis(80));
+    before
+        .iter()
+        .zip(working_ticks())
+        .filter(|(before, after)| after.1 >= before.1 + 3)
+        .map(|(_, after)| after.0)
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::choose;
+
+    #[test]
+    fn prefers_idle_cpus_near_the_gpu_within_our_own_set() {
+        assert_eq!(
+            choose(&[2, 3, 4, 5, 8, 9], &[0, 1, 2, 3, 4, 5, 6], &[5], 2),
+            [3, 4]
+        );
+        assert_eq!(choose(&[8, 9, 10], &[0, 1], &[], 2), [9, 10]);
+    }
+
+    #[test]
+    fn leaves_one_for_the_runner() {
+        assert_eq!(choose(&[0, 1], &[], &[], 2), [1]);
+        assert!(choose(&[0], &[], &[], 2).is_empty());
+    }
+}

@@ -1,0 +1,80 @@
+//! Applies a `RunSpec` to a bundle, and refuses what cannot work before anything is built or launched.
+
+use crate::model::{Axis, MAX_CELLS, Manifest, Plan, RunSpec, Subject};
+use crate::readers::Workload;
+use crate::{refuse, text, words};
+use anyhow::Result;
+
+pub fn plan(spec: &RunSpec, manifest: &Manifest, workload: &Workload) -> Result<Plan> {
+    check_size(spec)?;
+    check_variables(spec, manifest, workload)?;
+    for of_cell in Axis::combinations(&spec.sweep) {
+        for side in manifest.sides.keys() {
+            workload.values(&manifest.given(&spec.vars, side, &of_cell))?;
+        }
+    }
+    let vars = workload.values(&manifest.vars.clone().with(&spec.vars))?;
+    let usual_precision_pct = workload.kind.usual_precision_pct(&vars);
+    let arguments = manifest
+        .arguments
+        .iter()
+        .cloned()
+        .chain(words::options::shown(spec));
+    Ok(Plan {
+        command: format!("bench compare {}", text::shell_words(arguments)),
+        subject: Subject {
+            name: manifest.name.clone(),
+            repository: manifest.repository.clone(),
+            recipe_origin: manifest.recipe_origin.clone(),
+            recipe: workload.recipe.as_written.clone(),
+            reader: workload.recipe.reader.clone(),
+            line_fields: workload.kind.line_fields(),
+            timer_advice: workload.kind.timer_advice().map(String::from),
+        },
+        vars,
+        ..Plan::new(spec.clone(), manifest.sides.clone(), usual_precision_pct)
+    })
+}
+
+pub fn check_size(spec: &RunSpec) -> Result<()> {
+    let count = Axis::count_combinations(&spec.sweep);
+    if count > MAX_CELLS {
+        refuse!("--sweep makes {count} cells, and the limit is {MAX_CELLS}; sweep fewer values");
+    }
+    Ok(())
+}
+
+fn check_variables(spec: &RunSpec, manifest: &Manifest, workload: &Workload) -> Result<()> {
+    let built_with = workload.recipe.vars.values(&manifest.vars)?;
+    let is_built_in = |name: &str| manifest.build_vars.iter().any(|used| used == name);
+    let is_varied = |name: &str| {
+        manifest
+            .sides
+            .iter()
+            .any(|side| side.variant.contains(name))
+    };
+    for (name, value) in spec.vars.iter() {
+        if is_varied(name) {
+            refuse!("`{name}` is what the sides differ in (--vary), so it cannot also be set");
+        }
+        if is_built_in(name) && built_with.get(name) != Some(value) {
+            refuse!(
+                "the build uses `{name}`, so it cannot change now; build again with --set {name}=…"
+            );
+        }
+    }
+    for (index, Axis { name, .. }) in spec.sweep.iter().enumerate() {
+        if is_built_in(name) {
+            refuse!(
+                "the build uses `{name}`, so it cannot be swept; use --vary {name}=…, which builds each value"
+            );
+        }
+        let is_swept_twice = spec.sweep[..index]
+            .iter()
+            .any(|earlier| earlier.name == *name);
+        if is_varied(name) || spec.vars.contains(name) || is_swept_twice {
+            refuse!("`{name}` is given twice among --sweep, --vary and --set; keep one");
+        }
+    }
+    Ok(())
+}

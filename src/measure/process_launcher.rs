@@ -1,0 +1,214 @@
+//! Launches as real processes.
+
+use super::launcher::{Launcher, Request, Verification};
+use crate::bundle::{Bundle, Warmth};
+use crate::interrupt::Interrupt;
+use crate::launch::gpu::telemetry::{Sampling, Telemetry};
+use crate::launch::{self, Observed, Observer, Onlooker, process};
+use crate::model::{Purpose, RunSpec, SideId, Vars};
+use crate::readers::{Fault, FaultKind, Setup, Timing, Tuning, Window};
+use crate::text;
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+/// Every launch starts this long after the last one ended, whatever we had to do meanwhile.
+const PAUSE: Duration = Duration::from_millis(2);
+const PAUSE_ON_A_GPU: Duration = Duration::from_millis(50);
+const FIRST_WAITING_NOTE: Duration = Duration::from_secs(5);
+const WAITING_NOTE: Duration = Duration::from_secs(60);
+
+pub struct ProcessLauncher<'a> {
+    bundle: &'a Bundle,
+    spec: &'a RunSpec,
+    cpus: Vec<usize>,
+    telemetry: Option<Telemetry>,
+    interrupt: &'a Interrupt,
+    began: Instant,
+    last_ended: Instant,
+    verified: HashSet<(SideId, Vec<String>)>,
+    launched: HashSet<SideId>,
+    warmth: Warmth<'a>,
+}
+
+impl<'a> ProcessLauncher<'a> {
+    pub fn new(
+        bundle: &'a Bundle,
+        spec: &'a RunSpec,
+        cpus: Vec<usize>,
+        telemetry: Option<Telemetry>,
+        interrupt: &'a Interrupt,
+    ) -> Self {
+        ProcessLauncher {
+            bundle,
+            spec,
+            cpus,
+            telemetry,
+            interrupt,
+            began: Instant::now(),
+            last_ended: Instant::now(),
+            verified: HashSet::new(),
+            launched: HashSet::new(),
+            warmth: Warmth::of(&bundle.root),
+        }
+    }
+
+    fn given(&self, side: SideId, of_cell: &Vars) -> Vars {
+        self.bundle.manifest.given(&self.spec.vars, side, of_cell)
+    }
+
+    fn command(
+        &self,
+        side: SideId,
+        template: &str,
+        of_cell: &Vars,
+    ) -> anyhow::Result<(process::Command, Vars)> {
+        let values = self.bundle.workload.values(&self.given(side, of_cell))?;
+        let command = self.bundle.command(side, template, &values)?;
+        Ok((
+            process::Command {
+                cpus: self.cpus.clone(),
+                ..command
+            },
+            values,
+        ))
+    }
+
+    async fn run(
+        &mut self,
+        request: Request<'_>,
+        command: &process::Command,
+        values: &Vars,
+    ) -> Result<Observed, Fault> {
+        let workload = &self.bundle.workload;
+        let recipe = &workload.recipe;
+        let setup = Setup {
+            recipe,
+            values,
+            folder: &command.folder,
+            purpose: request.purpose,
+            tracer: None,
+        };
+        let observer = Observer::new(workload.kind, setup, request.timing, self.spec.timeouts());
+
+        let pause = if recipe.run.gpu.is_some() {
+            PAUSE_ON_A_GPU
+        } else {
+            PAUSE
+        };
+        let wait = (self.last_ended + pause).saturating_duration_since(Instant::now());
+        self.interrupt
+            .sleep(wait)
+            .await
+            .map_err(|_| Fault::interrupted())?;
+
+        let telemetry = self
+            .telemetry
+            .as_ref()
+            .filter(|_| request.purpose == Purpose::Measure);
+        let occupied = telemetry.map(Telemetry::occupied).unwrap_or_default();
+        let is_first = self.launched.insert(request.side);
+        let mut monitor = Monitor {
+            side: request.side,
+            telemetry,
+            sampling: None,
+            next_note: if is_first {
+                FIRST_WAITING_NOTE
+            } else {
+                WAITING_NOTE
+            },
+            ended: Instant::now(),
+        };
+        let observed = launch::observe(command, observer, &mut monitor, self.interrupt).await;
+        self.last_ended = monitor.ended;
+        let gpu = monitor
+            .sampling
+            .and_then(|sampling| sampling.finish(&occupied));
+        Ok(Observed { gpu, ..observed? })
+    }
+}
+
+impl Launcher for ProcessLauncher<'_> {
+    fn now(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault> {
+        let (command, values) = self.command(
+            request.side,
+            self.bundle.run_command(request.side),
+            request.vars,
+        )?;
+        let settings = self.spec.vars.clone().with(request.vars);
+        self.warmth.note_start(request.side, &settings)?;
+        let outcome = self.run(request, &command, &values).await;
+        if !outcome
+            .as_ref()
+            .is_err_and(|fault| fault.kind == FaultKind::Interrupted)
+        {
+            self.warmth.note_end(request.side, &settings)?;
+        }
+        outcome
+    }
+
+    async fn verify(&mut self, side: SideId, vars: &Vars) -> Result<Verification, Fault> {
+        let Some(template) = self.bundle.verify_command(side) else {
+            return Ok(Verification::NotNeeded);
+        };
+        let (command, values) = self.command(side, template, vars)?;
+        let key = (side, command.words.clone());
+        if self.verified.contains(&key) {
+            return Ok(Verification::NotNeeded);
+        }
+        tracing::info!("revision {side}: verifying");
+        let request = Request {
+            side,
+            vars,
+            timing: Timing::Whole,
+            purpose: Purpose::Verify,
+        };
+        self.run(request, &command, &values).await?;
+        self.verified.insert(key);
+        Ok(Verification::Passed)
+    }
+
+    fn tune(&self, vars: &Vars, speed: f64, precision_pct: f64) -> Tuning {
+        let workload = &self.bundle.workload;
+        let given = self.given(SideId::A, vars);
+        match workload.values(&given) {
+            Ok(values) => workload.kind.tune(&values, &given, speed, precision_pct),
+            Err(_) => Tuning::default(),
+        }
+    }
+}
+
+/// What only a real launch has: GPU readings, and a user who waits.
+struct Monitor<'a> {
+    side: SideId,
+    telemetry: Option<&'a Telemetry>,
+    sampling: Option<Sampling>,
+    next_note: Duration,
+    ended: Instant,
+}
+
+impl Onlooker for Monitor<'_> {
+    fn tick(&mut self, now: Duration, window: &Window) {
+        if self.sampling.is_none() && window.contains(now) {
+            self.sampling = self.telemetry.map(Telemetry::start);
+        }
+        if now >= self.next_note && window.first_status().is_none() {
+            tracing::info!(
+                "revision {}: waiting for its first reading ({} so far)",
+                self.side,
+                text::duration(now)
+            );
+            self.next_note = (2 * now).min(now + WAITING_NOTE);
+        }
+    }
+
+    fn ending(&mut self) {
+        self.ended = Instant::now();
+        if let Some(sampling) = &self.sampling {
+            sampling.stop();
+        }
+    }
+}

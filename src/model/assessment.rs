@@ -1,0 +1,82 @@
+//! What the measurements show, row by row.
+
+use super::finding::{Conclusion, Finding};
+use super::ids::{CellId, MetricId, SideId};
+use super::verdict::{Interval, Verdict};
+
+#[derive(Debug, Clone, Default)]
+pub struct Assessment {
+    /// One for each metric that A or the candidate gave in a cell, by cell, metric and side.
+    pub rows: Vec<Row>,
+    /// About the whole run.
+    pub findings: Vec<Finding>,
+}
+
+/// One candidate against A, on one metric in one cell.
+#[derive(Debug, Clone)]
+pub struct Row {
+    pub cell: CellId,
+    pub metric: MetricId,
+    pub side: SideId,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Clone)]
+pub enum Outcome {
+    Compared(Box<Comparison>),
+    /// A gave it, and the candidate did not.
+    Missing,
+    /// The candidate gave it, and A did not.
+    Added,
+    Skipped(Skip),
+}
+
+/// Why two sides had no chance to be compared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Skip {
+    Failed,
+    Unsupported,
+    NotLaunched,
+}
+
+#[derive(Debug, Clone)]
+pub struct Comparison {
+    pub a: Summary,
+    pub b: Summary,
+    pub delta_pct: f64,
+    /// Holds at 95% together with those of all other rows.
+    pub interval: Option<Interval>,
+    pub verdict: Verdict,
+    pub conclusion: Conclusion,
+    pub notes: Vec<Finding>,
+    pub warnings: Vec<Finding>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Summary {
+    pub median: f64,
+    pub spread_pct: f64,
+    pub launches: usize,
+}
+
+impl Row {
+    pub fn comparison(&self) -> Option<&Comparison> {
+        match &self.outcome {
+            Outcome::Compared(comparison) => Some(comparison),
+            Outcome::Missing | Outcome::Added | Outcome::Skipped(_) => None,
+        }
+    }
+
+    /// What rows are ordered by.
+    pub fn key(&self) -> (CellId, MetricId, SideId) {
+        (self.cell, self.metric, self.side)
+    }
+}
+
+impl Assessment {
+    pub fn compared(&self) -> impl DoubleEndedIterator<Item = (&Row, &Comparison)> {
+        self.rows
+            .iter()
+            .filter_map(|row| Some((row, row.comparison()?)))
+    }
+}

@@ -1,0 +1,154 @@
+//! What we have to say besides figures. `words/` gives each its sentence.
+
+use super::ids::SideId;
+
+use super::verdict::Interval;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Finding {
+    // About what is compared.
+    RecipePassedOver {
+        path: String,
+    },
+    UncommittedChanges,
+    SameCommit {
+        side: SideId,
+    },
+    BehindBaseline {
+        side: SideId,
+        commits: usize,
+        merge_base: String,
+    },
+    LfsPointers {
+        side: SideId,
+        count: usize,
+        example: String,
+    },
+
+    // About the whole run.
+    AnotherBenchOnTheGpu,
+    UnevenCaches,
+    UnevenRemark {
+        sides: Vec<SideId>,
+        line: String,
+    },
+    GpuShared {
+        launches: usize,
+    },
+    GpuThrottled {
+        reason: String,
+        is_uneven: bool,
+        sides: Vec<Throttling>,
+    },
+    SkippedReadings {
+        side: SideId,
+        count: u64,
+    },
+    TornJournal,
+    DamagedRecord {
+        cause: String,
+    },
+    UnknownMatchCount,
+
+    // About one comparison.
+    OddLaunches {
+        side: SideId,
+        launches: Vec<OddLaunch>,
+    },
+    Drift {
+        pct: f64,
+    },
+    NeverVaries,
+    WithinSpread {
+        spread_pct: f64,
+        may_be_noise: bool,
+    },
+    OutOfTime {
+        reached_pct: f64,
+        wanted_pct: f64,
+    },
+    OutOfDigits {
+        reached_pct: f64,
+        wanted_pct: f64,
+    },
+    WorkPerJoule {
+        side: SideId,
+        work: String,
+        a: f64,
+        b: f64,
+    },
+    Unsettled {
+        side: SideId,
+        trend: f64,
+    },
+    ByOurClock {
+        delta_pct: f64,
+        interval: Option<Interval>,
+    },
+    TimerDiffers {
+        side: SideId,
+        files: Vec<String>,
+        is_confirmed: bool,
+        advice: Option<String>,
+    },
+    TimerAdvice {
+        advice: String,
+    },
+
+    /// In the words of the program's own reader.
+    FromReader(String),
+    /// In the words that a file was saved with.
+    Stored(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Throttling {
+    pub side: SideId,
+    pub throttled: usize,
+    pub launches: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct OddLaunch {
+    /// Among its side's launches, from 1.
+    pub number: usize,
+    pub from_median_pct: f64,
+}
+
+/// The ground of a comparison's verdict.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Conclusion {
+    Differs(Interval),
+    WithinMargin(Interval),
+    CannotTell(Remedy),
+    TooFewLaunches {
+        needed: usize,
+        more_seconds: f64,
+    },
+    CutShort,
+    Unsettled {
+        side: SideId,
+        trend: f64,
+    },
+    ClockDisagrees {
+        clock_pct: f64,
+        is_timer_changed: bool,
+    },
+    TimerUnconfirmed,
+    /// No launches survive. Its percentages were printed with so many decimals.
+    FromResultLine {
+        decimals: usize,
+    },
+    /// As a file was saved.
+    Stored {
+        sentence: String,
+        decimals: usize,
+    },
+}
+
+/// What would settle a comparison that is inconclusive.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Remedy {
+    MoreLaunches { per_side: usize, seconds: f64 },
+    MoreDigits,
+}

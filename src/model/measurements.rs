@@ -1,0 +1,158 @@
+//! All that a run saw, before anything is concluded from it.
+
+use super::finding::Finding;
+use super::ids::{CellId, MetricId, PerCell, PerMetric, PerSide, SideId};
+use super::launch::{Launch, Purpose};
+use super::machine::Machine;
+use super::metric::Metric;
+use super::plan::Plan;
+use super::vars::Vars;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone)]
+pub struct Measurements {
+    pub plan: Plan,
+    pub machine: Machine,
+    pub metrics: PerMetric<Metric>,
+    pub cells: PerCell<CellState>,
+    /// In order, whatever their purpose.
+    pub launches: Vec<Launch>,
+    pub failures: Vec<Failure>,
+    /// What was noticed while building and measuring.
+    pub findings: Vec<Finding>,
+    pub seconds: f64,
+    pub completion: Completion,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Completion {
+    Finished,
+    /// Interrupted, killed, or still going on.
+    CutShort,
+}
+
+/// How one of the plan's cells went.
+#[derive(Debug, Clone, Default)]
+pub struct CellState {
+    /// In a sweep's best cell: where each side was best.
+    pub winners: PerSide<Option<CellId>>,
+    /// Sides that declined this cell's settings.
+    pub unsupported: Vec<SideId>,
+    /// These two are absent where the whole launch is the sample.
+    pub warmup_s: Option<f64>,
+    pub window_s: Option<f64>,
+    /// Variables that bench chose from the first launches.
+    pub tuned: Vars,
+    pub ending: Ending,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    #[default]
+    NotReached,
+    Unfinished,
+    Done,
+    OutOfTime,
+    /// The program prints too few digits for more launches to help.
+    OutOfDigits,
+}
+
+#[derive(Debug, Clone)]
+pub struct Failure {
+    pub side: SideId,
+    pub scope: Scope,
+    pub message: String,
+}
+
+/// Where a failed side gets no result.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Run,
+    Cell(CellId),
+}
+
+/// Measurements grow only by these. The measuring loop makes them, and the journal is their list.
+#[derive(Debug, Clone)]
+pub enum Change {
+    Machine(Machine),
+    /// Replaces this metric, or adds it if it is the next.
+    Metric(MetricId, Metric),
+    Cell(CellId, CellState),
+    Launch(Launch),
+    Failure(Failure),
+    Finding(Finding),
+}
+
+/// One cell's measured launches, in order.
+#[derive(Debug, Clone, Default)]
+pub struct CellLaunches<'a>(pub Vec<&'a Launch>);
+
+impl CellLaunches<'_> {
+    pub fn values(&self, side: SideId, metric: MetricId) -> Vec<f64> {
+        let own = self.0.iter().filter(|launch| launch.side == side);
+        own.filter_map(|launch| Some(launch.sample(metric)?.value))
+            .collect()
+    }
+}
+
+impl Measurements {
+    /// As they stand before the first launch.
+    pub fn new(plan: Plan) -> Measurements {
+        Measurements {
+            cells: vec![CellState::default(); plan.cells.len()].into(),
+            plan,
+            machine: Machine::default(),
+            metrics: PerMetric::new(),
+            launches: Vec::new(),
+            failures: Vec::new(),
+            findings: Vec::new(),
+            seconds: 0.0,
+            completion: Completion::CutShort,
+        }
+    }
+
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::Machine(machine) => self.machine = machine,
+            Change::Metric(id, metric) => match self.metrics.get_mut(id) {
+                Some(old) => *old = metric,
+                None => self.metrics.push(metric),
+            },
+            Change::Cell(id, state) => self.cells[id] = state,
+            Change::Launch(launch) => {
+                self.seconds = launch.start_s + launch.seconds;
+                self.launches.push(launch);
+            }
+            Change::Failure(failure) => self.failures.push(failure),
+            Change::Finding(finding) => self.findings.push(finding),
+        }
+    }
+
+    /// The launches that figures come from.
+    pub fn measured(&self) -> impl DoubleEndedIterator<Item = &Launch> + Clone {
+        self.launches
+            .iter()
+            .filter(|launch| launch.purpose == Purpose::Measure)
+    }
+
+    pub fn by_cell(&self) -> PerCell<CellLaunches<'_>> {
+        let mut cells = PerCell::from(vec![CellLaunches::default(); self.cells.len()]);
+        for launch in self.measured() {
+            cells[launch.cell].0.push(launch);
+        }
+        cells
+    }
+
+    pub fn has_failed(&self, side: SideId, cell: CellId) -> bool {
+        let mut own = self.failures.iter().filter(|failure| failure.side == side);
+        own.any(|failure| [Scope::Run, Scope::Cell(cell)].contains(&failure.scope))
+    }
+
+    pub fn has_failed_everywhere(&self, side: SideId) -> bool {
+        self.failures
+            .iter()
+            .any(|failure| failure.side == side && failure.scope == Scope::Run)
+    }
+}

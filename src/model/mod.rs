@@ -1,0 +1,40 @@
+//! The values that the steps hand to each other: `RunSpec` → `Plan` → `Measurements` → `Assessment`.
+//!
+//! They know no file format, hold no sentence for a report, and import nothing else of ours.
+
+mod assessment;
+mod event;
+mod finding;
+mod ids;
+mod launch;
+mod machine;
+mod manifest;
+mod measurements;
+mod metric;
+mod plan;
+mod record;
+pub mod secret;
+mod spec;
+pub mod units;
+mod vars;
+mod verdict;
+
+pub use assessment::{Assessment, Comparison, Outcome, Row, Skip, Summary};
+pub use event::{Event, Standing};
+pub use finding::{Conclusion, Finding, OddLaunch, Remedy, Throttling};
+pub use ids::{
+    CellId, MAX_CELLS, MAX_METRICS, MAX_SIDES, MetricId, PerCell, PerMetric, PerSide, SideId,
+};
+pub use launch::{GpuReadings, Launch, Purpose, Round, Sample, Tallies};
+pub use machine::{Machine, Rental};
+pub use manifest::Manifest;
+pub use measurements::{
+    CellLaunches, CellState, Change, Completion, Ending, Failure, Measurements, Scope,
+};
+pub use metric::{Better, Clock, Metric};
+pub use plan::{Cell, LineFields, Plan, Side, Subject};
+pub use record::{Record, Status};
+pub use secret::{Secret, UserText};
+pub use spec::{DEFAULT_MAX_TIME, RunSpec, Schedule, Timeouts};
+pub use vars::{Axis, Vars};
+pub use verdict::{Gate, Interval, Verdict};

@@ -1,0 +1,77 @@
+//! Values written for people and for scripts.
+
+use super::unit::{Unit, is_duration};
+
+/// A prefix chosen once, so that the values shown together share it.
+#[derive(Debug, Clone)]
+pub struct Scale {
+    factor: f64,
+    decimals: usize,
+    pub unit: String,
+}
+
+impl Scale {
+    pub fn fitting(typical: f64, base: &str) -> Scale {
+        let prefixes: &[(&str, f64)] = if is_duration(base) {
+            &[("", 1.0), ("m", 1e-3), ("µ", 1e-6), ("n", 1e-9)]
+        } else if base == "H/s" && typical < 1e12 {
+            // Hash rates are quoted in MH/s, also at thousands of them, and scripts expect that.
+            &[("M", 1e6), ("K", 1e3), ("", 1.0)]
+        } else if base.starts_with("1/") {
+            &[("", 1.0)]
+        } else {
+            &[("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3), ("", 1.0)]
+        };
+        let smallest = prefixes[prefixes.len() - 1];
+        let (prefix, factor) = prefixes
+            .iter()
+            .copied()
+            .find(|(_, factor)| typical >= *factor)
+            .unwrap_or(smallest);
+        let spaced = !prefix.is_empty() && !Unit::parse(base).is_ok_and(|unit| unit.recognised);
+        let unit = match base.strip_prefix("1/") {
+            Some(below) => format!("/{below}"),
+            None => format!("{prefix}{}{base}", if spaced { " " } else { "" }),
+        };
+        Scale {
+            factor,
+            decimals: decimals_for(typical / factor, 4).max(1),
+            unit: unit.trim_end().to_owned(),
+        }
+    }
+
+    pub fn scaled(&self, value: f64) -> f64 {
+        value / self.factor
+    }
+
+    pub fn number(&self, value: f64) -> String {
+        format!("{:.*}", self.decimals, self.scaled(value))
+    }
+
+    pub fn show(&self, value: f64) -> String {
+        format!("{} {}", self.number(value), self.unit)
+            .trim_end()
+            .to_owned()
+    }
+}
+
+fn decimals_for(value: f64, significant: i32) -> usize {
+    if value.is_normal() {
+        (significant - 1 - value.abs().log10().floor() as i32).clamp(0, 30) as usize
+    } else {
+        0
+    }
+}
+
+/// Nine significant digits or a whole number, with no exponent or separator.
+pub fn plain(value: f64) -> String {
+    let written = format!("{:.*}", decimals_for(value, 9), value);
+    if written.contains('.') {
+        written
+            .trim_end_matches('0')
+            .trim_end_matches('.')
+            .to_owned()
+    } else {
+        written
+    }
+}

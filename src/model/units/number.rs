@@ -1,0 +1,139 @@
+//! The digits of a reading.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Decimal {
+    #[default]
+    #[serde(rename = ".")]
+    Point,
+    #[serde(rename = ",")]
+    Comma,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Number {
+    pub value: f64,
+    /// What the last printed digit is worth.
+    pub step: f64,
+}
+
+const STAND_INS: [&str; 10] = [
+    "infinity", "inf", "nan", "n/a", "na", "none", "null", "?", "∞", "-",
+];
+const GROUP_MARKS: [char; 7] = ['\'', '’', '_', ' ', '\u{a0}', '\u{202f}', '\u{2009}'];
+
+impl Number {
+    /// Reads the number at the start of `text` and returns what follows it. `None` is a stand-in such as `nan`.
+    pub fn parse(text: &str, decimal: Decimal) -> Result<Option<(Number, &str)>, String> {
+        let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
+        let unsigned = text.strip_prefix(['+', '-', '−']).unwrap_or(text);
+        let length = digits_length(unsigned);
+        if length == 0 {
+            if is_stand_in(text) || is_stand_in(unsigned) {
+                return Ok(None);
+            }
+            return Err(format!("`{text}` is not a number"));
+        }
+        let (digits, rest) = unsigned.split_at(length);
+        if rest.starts_with(':') && rest[1..].starts_with(|c: char| c.is_ascii_digit()) {
+            return Err(format!(
+                "`{text}` is a clock time; measure a number of seconds, or use kind = \"wall\""
+            ));
+        }
+        let (exponent, rest) = split_exponent(rest);
+        let (magnitude, decimals) = read_digits(digits, exponent, decimal).ok_or_else(|| match decimal {
+            Decimal::Point => {
+                format!("`{digits}` is ambiguous; if its comma is a decimal mark, put decimal = \",\" in the recipe")
+            }
+            Decimal::Comma => format!("`{digits}` does not fit the recipe's decimal = \",\""),
+        })?;
+        let value = if text.starts_with(['-', '−']) {
+            -magnitude
+        } else {
+            magnitude
+        };
+        Ok(Some((
+            Number {
+                value,
+                step: 10f64.powi(exponent.saturating_sub(decimals)),
+            },
+            rest,
+        )))
+    }
+
+    pub fn times(self, factor: f64) -> Number {
+        Number {
+            value: self.value * factor,
+            step: self.step * factor,
+        }
+    }
+
+    /// Whether all of `text` is one number, with either decimal mark.
+    pub fn spans(text: &str) -> bool {
+        let whole = |decimal| matches!(Number::parse(text, decimal), Ok(Some((_, ""))));
+        whole(Decimal::Point) || whole(Decimal::Comma)
+    }
+}
+
+fn is_stand_in(text: &str) -> bool {
+    text.is_empty()
+        || STAND_INS.iter().any(|word| {
+            let starts = text
+                .get(..word.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(word));
+            let alphabetic = word.ends_with(char::is_alphabetic);
+            starts && !(alphabetic && text[word.len()..].starts_with(char::is_alphabetic))
+        })
+}
+
+/// The length of the leading digits with the marks between them.
+fn digits_length(text: &str) -> usize {
+    let mut length = 0;
+    for (at, c) in text.char_indices() {
+        let next = at + c.len_utf8();
+        let joins = c == '.' || c == ',' || (at > 0 && GROUP_MARKS.contains(&c));
+        if c.is_ascii_digit() {
+            length = next;
+        } else if !(joins && text[next..].starts_with(|c: char| c.is_ascii_digit())) {
+            break;
+        }
+    }
+    length
+}
+
+fn split_exponent(text: &str) -> (i32, &str) {
+    let Some(signed) = text.strip_prefix(['e', 'E']) else {
+        return (0, text);
+    };
+    let digits = signed.strip_prefix(['+', '-']).unwrap_or(signed);
+    let rest = digits.trim_start_matches(|c: char| c.is_ascii_digit());
+    match signed[..signed.len() - rest.len()].parse() {
+        Ok(exponent) => (exponent, rest),
+        Err(_) => (0, text),
+    }
+}
+
+/// The value, and the count of decimals. Thousands must come in threes.
+fn read_digits(digits: &str, exponent: i32, decimal: Decimal) -> Option<(f64, i32)> {
+    let mark = if decimal == Decimal::Point { '.' } else { ',' };
+    let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, ""));
+    let all_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    if !all_digits(fraction) {
+        return None;
+    }
+    let value = match whole.chars().find(|c| !c.is_ascii_digit()) {
+        None if exponent == 0 && mark == '.' => digits.parse(),
+        None => format!("0{whole}.{fraction}e{exponent}").parse(),
+        Some(separator) => {
+            let mut groups = whole.split(separator);
+            let first = groups.next()?;
+            let leads = (1..=3).contains(&first.len()) && !first.starts_with('0');
+            if !leads || !groups.all(|group| group.len() == 3 && all_digits(group)) {
+                return None;
+            }
+            format!("{}.{fraction}e{exponent}", whole.replace(separator, "")).parse()
+        }
+    };
+    Some((value.ok()?, fraction.len() as i32))
+}

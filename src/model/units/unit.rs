@@ -1,0 +1,210 @@
+//! Units, reduced to a factor and a base such as `H/s` or `s/seed`.
+//!
+//! A word that is not listed here is its own base. Two sides that print it with different prefixes are then
+//! refused, which is safe; guessing that the M of `Messages/s` means mega is not.
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Unit {
+    pub factor: f64,
+    /// Empty for a bare number or multiplier.
+    pub base: String,
+    /// Whether it is surely a unit, and not just the next word on the line.
+    pub recognised: bool,
+}
+
+const PREFIXES: [(&str, f64); 12] = [
+    ("Ki", 1024.0),
+    ("ki", 1024.0),
+    ("Mi", 1_048_576.0),
+    ("Gi", 1_073_741_824.0),
+    ("Ti", 1_099_511_627_776.0),
+    ("Pi", 1_125_899_906_842_624.0),
+    ("k", 1e3),
+    ("K", 1e3),
+    ("M", 1e6),
+    ("G", 1e9),
+    ("T", 1e12),
+    ("P", 1e15),
+];
+
+const WORDS: [(&str, f64); 8] = [
+    ("thousand", 1e3),
+    ("million", 1e6),
+    ("billion", 1e9),
+    ("trillion", 1e12),
+    ("kilo", 1e3),
+    ("mega", 1e6),
+    ("giga", 1e9),
+    ("tera", 1e12),
+];
+
+/// Things that are counted, each also known in the plural.
+const COUNTED: &str = "addr address batch block call cell cycle elem element eval event frame guess image img item key \
+    message msg node nonce op packet pixel point query ray record req request row sample seed sol step tok token \
+    tri txn update vertex";
+
+impl Unit {
+    pub fn parse(text: &str) -> Result<Unit, String> {
+        let text = text.trim_matches(|c: char| c.is_whitespace() || ",;.:()[]|\"'\0".contains(c));
+        let spelled = format!(" {text}").replace(" per ", "/");
+        let (above, below) = match spelled.split_once('/') {
+            Some((above, below)) => (Unit::term(above.trim())?, Some(Unit::term(below.trim())?)),
+            None => (Unit::term(text)?, None),
+        };
+        Ok(match below {
+            None => above,
+            // FLOPs/s and FLOPS are one unit.
+            Some(below) if is_rate(&above.base) && below.base == "s" => Unit {
+                factor: above.factor / below.factor,
+                ..above
+            },
+            Some(below) => Unit {
+                factor: above.factor / below.factor,
+                base: format!(
+                    "{}/{}",
+                    if above.base.is_empty() {
+                        "1"
+                    } else {
+                        &above.base
+                    },
+                    below.base
+                ),
+                recognised: above.base == "s" || below.base == "s",
+            },
+        })
+    }
+
+    /// One side of the slash: an optional multiplier, then a word.
+    fn term(text: &str) -> Result<Unit, String> {
+        let Some((first, rest)) = text.split_once(char::is_whitespace) else {
+            return Unit::word(text);
+        };
+        if ["B", "b", "m"].contains(&first) {
+            return Err(format!(
+                "`{first}` in `{text}` could be a multiplier or a unit; capture only the unit"
+            ));
+        }
+        let (first, rest) = (Unit::word(first)?, Unit::term(rest.trim_start())?);
+        Ok(match first.base.as_str() {
+            "" => Unit {
+                factor: first.factor * rest.factor,
+                ..rest
+            },
+            _ => Unit {
+                factor: 1.0,
+                base: text.to_owned(),
+                recognised: false,
+            },
+        })
+    }
+
+    fn word(word: &str) -> Result<Unit, String> {
+        let known = |factor, base: &str| {
+            Ok(Unit {
+                factor,
+                base: base.to_owned(),
+                recognised: true,
+            })
+        };
+        let lower = word.to_lowercase();
+        if word.is_empty() || word == "1" {
+            return Ok(Unit {
+                factor: 1.0,
+                base: String::new(),
+                recognised: false,
+            });
+        }
+        if word.contains(|c: char| c.is_ascii_digit())
+            && !word.starts_with(|c: char| c.is_ascii_uppercase())
+        {
+            return Err(format!(
+                "`{word}` after the number holds another number; make the pattern take just one"
+            ));
+        }
+        if let Some(seconds) = seconds_in(&lower).filter(|_| word != "Ms") {
+            return known(seconds, "s");
+        }
+        if let Some(base) = base_of(word) {
+            return known(1.0, base);
+        }
+        let by_symbol = PREFIXES
+            .iter()
+            .filter_map(|(prefix, factor)| Some((*factor, word.strip_prefix(prefix)?)));
+        let by_name = WORDS.iter().filter_map(|(name, factor)| {
+            word.get(..name.len())
+                .filter(|start| start.eq_ignore_ascii_case(name))?;
+            Some((*factor, &word[name.len()..]))
+        });
+        for (multiplier, rest) in by_symbol.chain(by_name) {
+            if rest.is_empty() {
+                return known(multiplier, "");
+            }
+            if let Some(base) = base_of(rest) {
+                return known(multiplier, base);
+            }
+        }
+        let after_m = word.strip_prefix('m');
+        if after_m.is_some_and(|rest| rest.is_empty() || base_of(rest).is_some()) {
+            return Err(format!(
+                "the m of `{word}` could mean milli, mega or minutes; leave the unit out of the pattern's captures \
+                 and give a fixed `unit`"
+            ));
+        }
+        Ok(Unit {
+            factor: 1.0,
+            base: word.to_owned(),
+            recognised: false,
+        })
+    }
+}
+
+fn seconds_in(word: &str) -> Option<f64> {
+    Some(match word {
+        "ps" => 1e-12,
+        "ns" | "nsec" | "nanosecond" | "nanoseconds" => 1e-9,
+        "us" | "µs" | "μs" | "usec" | "usecs" | "microsecond" | "microseconds" => 1e-6,
+        "ms" | "msec" | "msecs" | "millisecond" | "milliseconds" => 1e-3,
+        "s" | "sec" | "secs" | "second" | "seconds" => 1.0,
+        "min" | "mins" | "minute" | "minutes" => 60.0,
+        "hr" | "hrs" | "hour" | "hours" => 3600.0,
+        _ => return None,
+    })
+}
+
+fn base_of(word: &str) -> Option<&'static str> {
+    let base = match (word, word.to_lowercase().as_str()) {
+        ("B", _) | (_, "byte" | "bytes") => "B",
+        ("b", _) | (_, "bit" | "bits") => "bit",
+        ("Bps", _) => "B/s",
+        (_, "bps") => "bit/s",
+        (_, "h" | "hash" | "hashes") => "H",
+        (_, "hz") => "Hz",
+        (_, "flop") => "FLOP",
+        (_, "flops") => "FLOP/s",
+        (_, "fps") => "frame/s",
+        (_, "ips") => "IPS",
+        (_, "iops") => "IOPS",
+        (_, "it" | "iter" | "iters" | "iteration" | "iterations") => "it",
+        (_, "queries") => "query",
+        (_, lower) => COUNTED.split_whitespace().find(|noun| {
+            lower
+                .strip_prefix(noun)
+                .is_some_and(|plural| ["", "s", "es"].contains(&plural))
+        })?,
+    };
+    Some(base)
+}
+
+/// `it/s` for `s/it`, and the other way round.
+pub fn reciprocal(base: &str) -> Option<String> {
+    base.split_once('/')
+        .map(|(above, below)| format!("{below}/{above}"))
+}
+
+pub fn is_duration(base: &str) -> bool {
+    base == "s" || base.starts_with("s/")
+}
+
+pub fn is_rate(base: &str) -> bool {
+    base.ends_with("/s")
+}

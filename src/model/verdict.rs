@@ -1,0 +1,137 @@
+//! An interval, and what it allows us to say.
+
+use super::metric::Better;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Bounds on a change, in percent.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Interval {
+    pub low_pct: f64,
+    pub high_pct: f64,
+}
+
+impl Interval {
+    pub fn contains(&self, pct: f64) -> bool {
+        self.low_pct <= pct && pct <= self.high_pct
+    }
+
+    pub fn widened_to(self, pct: f64) -> Interval {
+        Interval {
+            low_pct: self.low_pct.min(pct),
+            high_pct: self.high_pct.max(pct),
+        }
+    }
+
+    /// Half the width in percentage points. Past a doubling, points grow with the ratio and are
+    /// scaled back.
+    pub fn precision_pct(&self) -> f64 {
+        let ratio = 1.0 + (self.low_pct + self.high_pct) / 200.0;
+        (self.high_pct - self.low_pct) / 2.0 / (ratio / 2.0).max(1.0)
+    }
+}
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Verdict {
+    Faster,
+    Slower,
+    Same,
+    Inconclusive,
+    Unreliable,
+}
+
+impl Verdict {
+    pub fn of(interval: Option<Interval>, better: Better, margin_pct: f64) -> Verdict {
+        let Some(interval) = interval else {
+            return Verdict::Inconclusive;
+        };
+        if !interval.contains(0.0) {
+            let is_gain = interval.low_pct * better.sign() > 0.0;
+            return if is_gain {
+                Verdict::Faster
+            } else {
+                Verdict::Slower
+            };
+        }
+        if -margin_pct <= interval.low_pct && interval.high_pct <= margin_pct {
+            return Verdict::Same;
+        }
+        Verdict::Inconclusive
+    }
+
+    pub fn is_a_change(self) -> bool {
+        matches!(self, Verdict::Faster | Verdict::Slower)
+    }
+}
+
+/// The answer to "is it slower by more than this?". The worst comes last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gate {
+    Passed,
+    Undecided,
+    Failed,
+}
+
+impl Gate {
+    pub fn of(interval: Option<Interval>, better: Better, threshold_pct: f64) -> Gate {
+        let Some(interval) = interval else {
+            return Gate::Undecided;
+        };
+        let losses = [interval.low_pct, interval.high_pct].map(|pct| -pct * better.sign());
+        match losses.map(|loss| loss > threshold_pct) {
+            [true, true] => Gate::Failed,
+            [false, false] => Gate::Passed,
+            _ => Gate::Undecided,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn between(low_pct: f64, high_pct: f64) -> Option<Interval> {
+        Some(Interval { low_pct, high_pct })
+    }
+
+    #[test]
+    fn a_rise_is_a_gain_only_where_higher_is_better() {
+        assert_eq!(
+            Verdict::of(between(1.0, 2.0), Better::Higher, 5.0),
+            Verdict::Faster
+        );
+        assert_eq!(
+            Verdict::of(between(1.0, 2.0), Better::Lower, 5.0),
+            Verdict::Slower
+        );
+        assert_eq!(
+            Verdict::of(between(-1.0, 2.0), Better::Lower, 2.0),
+            Verdict::Same
+        );
+        assert_eq!(
+            Verdict::of(between(-1.0, 2.1), Better::Lower, 2.0),
+            Verdict::Inconclusive
+        );
+    }
+
+    #[test]
+    fn a_gate_decides_only_when_the_whole_interval_is_on_one_side() {
+        let gate = |low, high| Gate::of(between(low, high), Better::Higher, 2.0);
+        assert_eq!(gate(-1.9, 5.0), Gate::Passed);
+        assert_eq!(gate(-2.1, -1.9), Gate::Undecided);
+        assert_eq!(gate(-3.0, -2.1), Gate::Failed);
+    }
+}

@@ -1,0 +1,224 @@
+//! The one loop that sees a run through at any place.
+
+use super::place::{Failed, News, Place};
+use super::progress::RemoteProgress;
+use super::protocol::{self, LogState};
+use crate::interrupt::Interrupt;
+use crate::model::Record;
+use crate::store::{import, records};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// What one machine gave.
+#[derive(Debug, Clone)]
+pub struct MachineResult {
+    pub machine: String,
+    pub record: Result<Record, Failed>,
+}
+
+/// Starts the run, follows it, saves its record under `data`, and releases the place whatever happens.
+pub async fn follow(
+    place: &mut dyn Place,
+    progress: &mut RemoteProgress,
+    data: &Path,
+    interrupt: &Interrupt,
+) -> MachineResult {
+    let machine = place.name();
+    let record = obtain(place, progress, interrupt).await;
+    // At once, so that nothing which happens later can lose it.
+    let saved = record.as_ref().ok().and_then(|record| save(record, data));
+    place.release(saved.as_deref()).await;
+    MachineResult { machine, record }
+}
+
+async fn obtain(
+    place: &mut dyn Place,
+    progress: &mut RemoteProgress,
+    interrupt: &Interrupt,
+) -> Result<Record, Failed> {
+    place.start(interrupt).await?;
+    let time_limit = place.time_limit().unwrap_or(Duration::MAX);
+    let mut log = String::new();
+    let followed = tokio::select! {
+        biased;
+        signal = interrupt.wait() => Err(signal.to_string()),
+        followed = tokio::time::timeout(time_limit, until_the_end(place, progress, &mut log)) => {
+            followed.map_err(|_| "it gave no result in the time that its budget and the schedule allow".to_owned())
+        }
+    };
+    let mut record = match followed {
+        Ok(result) => result?,
+        // A result that came since the last look has been paid for.
+        Err(cause) => conclude(&place.last_log().await.unwrap_or(log), &cause)?,
+    };
+    record.measurements.machine.name = place.name();
+    place.accept(&mut record)?;
+    Ok(record)
+}
+
+async fn until_the_end(
+    place: &mut dyn Place,
+    progress: &mut RemoteProgress,
+    log: &mut String,
+) -> Result<Record, Failed> {
+    loop {
+        let news = place.news().await.map_err(|failed| Failed {
+            message: failed.message + &protocol::quoted_end(log),
+            ..failed
+        })?;
+        match news {
+            News::Waiting(status) => progress.set(&status),
+            News::Output(stream, text) => {
+                progress.output(stream, &text);
+                *log += &text;
+            }
+            News::Ended => return conclude(log, "it ended without a result"),
+            News::Snapshot(text) => {
+                *log = text;
+                if let Some(result) = result_in(log) {
+                    return result;
+                }
+                progress.follow(log);
+            }
+        }
+        if log.len() >= import::MAX_BYTES {
+            let limit = import::MAX_BYTES >> 20;
+            return Err(Failed::new(format!(
+                "its log is over the limit of {limit} MiB; is this a bench image?"
+            )));
+        }
+    }
+}
+
+fn result_in(log: &str) -> Option<Result<Record, Failed>> {
+    match protocol::read(log) {
+        LogState::GoesOn => None,
+        LogState::Ended(record) => Some(Ok(*record)),
+        LogState::Failed(failure) => Some(Err(Failed {
+            message: format!("its run failed:{}", protocol::quoted_end(log)),
+            exit_code: failure.exit_code,
+            is_the_machines_fault: failure.lacks_a_gpu,
+        })),
+    }
+}
+
+/// For a log that will not grow, for this `cause`.
+fn conclude(log: &str, cause: &str) -> Result<Record, Failed> {
+    result_in(log).unwrap_or_else(|| {
+        protocol::salvage(log)
+            .ok_or_else(|| Failed::new(format!("{cause}{}", protocol::quoted_end(log))))
+    })
+}
+
+fn save(record: &Record, data: &Path) -> Option<PathBuf> {
+    let path = records::usual_path(data, record.plan());
+    match records::save(record, &path) {
+        Ok(()) => Some(path),
+        Err(error) => {
+            tracing::warn!("{error:#}");
+            None
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::places::place::Stream;
+    use std::collections::VecDeque;
+
+    const FINISHED: &str = include_str!("../../tests/data/format-1/run.log");
+
+    #[derive(Default)]
+    struct Scripted {
+        news: VecDeque<Result<News, Failed>>,
+        last_log: Option<String>,
+        released_with_a_record: Option<bool>,
+    }
+
+    #[async_trait::async_trait(?Send)]
+    impl Place for Scripted {
+        fn name(&self) -> String {
+            "scripted".into()
+        }
+
+        async fn start(&mut self, _: &Interrupt) -> Result<(), Failed> {
+            Ok(())
+        }
+
+        fn time_limit(&self) -> Option<Duration> {
+            Some(Duration::from_secs(60))
+        }
+
+        async fn news(&mut self) -> Result<News, Failed> {
+            match self.news.pop_front() {
+                Some(news) => news,
+                None => std::future::pending().await,
+            }
+        }
+
+        async fn last_log(&mut self) -> Option<String> {
+            self.last_log.take()
+        }
+
+        async fn release(&mut self, saved: Option<&Path>) {
+            self.released_with_a_record = Some(saved.is_some_and(Path::is_file));
+        }
+    }
+
+    async fn followed(
+        news: Vec<Result<News, Failed>>,
+        last_log: Option<&str>,
+    ) -> Result<String, String> {
+        let mut place = Scripted {
+            news: news.into(),
+            last_log: last_log.map(String::from),
+            ..Scripted::default()
+        };
+        let data = tempfile::tempdir().unwrap();
+        let result = follow(
+            &mut place,
+            &mut RemoteProgress::status_of(""),
+            data.path(),
+            &Interrupt::default(),
+        )
+        .await;
+        assert_eq!(place.released_with_a_record, Some(result.record.is_ok()));
+        result
+            .record
+            .map(|record| record.measurements.machine.name)
+            .map_err(|failed| failed.message)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn however_the_log_comes_the_record_is_saved_before_the_release() {
+        let streamed = vec![
+            Ok(News::Output(Stream::Stdout, FINISHED.into())),
+            Ok(News::Ended),
+        ];
+        let polled = vec![
+            Ok(News::Snapshot("bench: run 1".into())),
+            Ok(News::Snapshot(FINISHED.into())),
+        ];
+        for (news, last_log) in [
+            (streamed, None),
+            (polled, None),
+            (Vec::new(), Some(FINISHED)),
+        ] {
+            assert_eq!(followed(news, last_log).await.unwrap(), "scripted");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_place_that_fails_or_hangs_is_released_and_quoted() {
+        let said = || Ok(News::Output(Stream::Stderr, "last words\n".into()));
+        let lost = followed(vec![said(), Err(Failed::new("gone"))], None).await;
+        assert_eq!(lost.unwrap_err(), "gone\n  | last words");
+        assert!(
+            followed(vec![said()], None)
+                .await
+                .unwrap_err()
+                .ends_with("allow\n  | last words")
+        );
+    }
+}

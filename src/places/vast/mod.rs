@@ -1,0 +1,36 @@
+//! Rented vast.ai GPUs, with no instance left running. `docs/renting.md` gives the rules.
+
+pub mod api;
+pub mod http;
+pub mod watchdog;
+
+#[cfg(feature = "host")]
+mod destroy;
+#[cfg(feature = "host")]
+mod instance;
+#[cfg(feature = "host")]
+mod job;
+#[cfg(feature = "host")]
+mod ledger;
+#[cfg(feature = "host")]
+mod market;
+#[cfg(feature = "host")]
+mod offers;
+#[cfg(feature = "host")]
+mod pull;
+#[cfg(feature = "host")]
+mod purchase;
+#[cfg(feature = "host")]
+mod recover;
+#[cfg(feature = "host")]
+mod renter;
+
+#[cfg(feature = "host")]
+pub use {
+    job::{RentalJob, RunTime},
+    market::rent,
+    offers::{Offer, Quote},
+    pull::check_pull,
+    recover::{cleanup, resume},
+    renter::{RentalReport, Renter},
+};

@@ -1,0 +1,48 @@
+//! On the instance itself: destroys it at its deadline, in case whoever rented it never comes back.
+
+use super::http;
+use crate::folders;
+use crate::interrupt::Interrupt;
+use crate::model::Secret;
+use crate::places::container;
+use crate::places::protocol::DEADLINE;
+use std::time::Duration;
+
+const RETRY: Duration = Duration::from_secs(5);
+
+/// Runs `work`, and then stays until the deadline: a stopped container still bills for its disk,
+/// and can destroy nothing. Without a deadline it only runs `work`.
+pub async fn beside<T>(work: impl Future<Output = T>, interrupt: &Interrupt) -> T {
+    let Some(time_left) = container::time_until(DEADLINE) else {
+        return work.await;
+    };
+    let Some((id, key)) = container::instance_id().zip(folders::variable("CONTAINER_API_KEY"))
+    else {
+        tracing::warn!(
+            "this instance has no key of its own, so it cannot destroy itself at its deadline"
+        );
+        return work.await;
+    };
+    // Else the measured program could read the key in /proc.
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_dumpable(false);
+    let watch = interrupt.or(destroy_after(time_left, id, Secret::new(key)));
+    let (outcome, watched) = tokio::join!(work, watch);
+    if let Err(error) = watched
+        && interrupt.raised().is_none()
+    {
+        tracing::warn!("cannot destroy this instance: {error:#}");
+    }
+    outcome
+}
+
+async fn destroy_after(time_left: Duration, id: u64, key: Secret) -> anyhow::Result<()> {
+    tokio::time::sleep(time_left).await;
+    tracing::warn!("the deadline has come: destroying this instance");
+    let vast = http::with_keys(vec![key])?;
+    while let Err(error) = vast.destroy(id).await {
+        tracing::warn!("cannot destroy this instance yet: {error}");
+        tokio::time::sleep(RETRY).await;
+    }
+    Ok(())
+}

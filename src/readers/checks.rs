@@ -1,0 +1,137 @@
+//! What the recipe demands of the output besides numbers.
+
+use super::fault::Fault;
+use super::redactor::Redactor;
+use crate::recipe;
+use indexmap::{IndexMap, IndexSet};
+
+const MAX_DISTINCT: usize = 10_000;
+
+/// What must be alike on all sides.
+#[derive(Debug, Clone, Default)]
+pub struct Seen {
+    pub devices: IndexSet<String>,
+    /// One for each `agree` pattern.
+    pub agreed: Vec<Agreed>,
+    /// The `warn_if_uneven` patterns that appeared, each with a line.
+    pub remarks: IndexMap<usize, String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Agreed {
+    /// The distinct captures, each with how many came before it, and its line.
+    pub values: IndexMap<String, (u64, String)>,
+    pub count: u64,
+}
+
+pub struct Checks<'r> {
+    rules: &'r recipe::Checks,
+    redactor: Redactor<'r>,
+    required: Vec<bool>,
+    seen: Seen,
+}
+
+impl<'r> Checks<'r> {
+    pub fn new(rules: &'r recipe::Checks, redactor: Redactor<'r>) -> Checks<'r> {
+        let seen = Seen {
+            agreed: vec![Agreed::default(); rules.agree.len()],
+            ..Seen::default()
+        };
+        Checks {
+            rules,
+            redactor,
+            required: vec![false; rules.require.len()],
+            seen,
+        }
+    }
+
+    pub fn line(&mut self, line: &str) -> Result<(), Fault> {
+        let rules = self.rules;
+        if rules
+            .unsupported
+            .iter()
+            .any(|pattern| pattern.is_match(line))
+        {
+            return Err(Fault::unsupported("does not support these settings").quoting(line));
+        }
+        if let Some(pattern) = rules.forbid.iter().find(|pattern| pattern.is_match(line)) {
+            return Err(Fault::wrong(format!(
+                "printed what the recipe forbids (`{}`)",
+                pattern.as_str()
+            ))
+            .quoting(line));
+        }
+        for (pattern, found) in rules.require.iter().zip(&mut self.required) {
+            *found = *found || pattern.is_match(line);
+        }
+        for (pattern, agreed) in rules.agree.iter().zip(&mut self.seen.agreed) {
+            if let Some(value) = pattern
+                .captured(line)
+                .filter(|_| agreed.values.len() < MAX_DISTINCT)
+            {
+                agreed
+                    .values
+                    .entry(value)
+                    .or_insert_with(|| (agreed.count, self.redactor.line(line)));
+                agreed.count += 1;
+            }
+        }
+        for (index, _) in rules
+            .warn_if_uneven
+            .iter()
+            .enumerate()
+            .filter(|(_, pattern)| pattern.is_match(line))
+        {
+            self.seen
+                .remarks
+                .entry(index)
+                .or_insert_with(|| self.redactor.line(line));
+        }
+        if let Some(device) = rules
+            .device
+            .as_ref()
+            .and_then(|pattern| pattern.captured(line))
+        {
+            if is_software(&device) {
+                return Err(Fault::failed(
+                    "runs on a software renderer, not on a GPU; check the driver",
+                )
+                .quoting(line));
+            }
+            if self.seen.devices.len() < MAX_DISTINCT {
+                self.seen.devices.insert(self.redactor.line(&device));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Seen, Fault> {
+        if let Some(missing) = self.required.iter().position(|found| !found) {
+            return Err(Fault::wrong(format!(
+                "never printed what the recipe requires (`{}`)",
+                self.rules.require[missing].as_str()
+            )));
+        }
+        if let Some(missing) = self.seen.agreed.iter().position(|agreed| agreed.count == 0) {
+            return Err(Fault::wrong(format!(
+                "never printed what the sides must agree on (`{}`)",
+                self.rules.agree[missing].as_str()
+            )));
+        }
+        Ok(self.seen)
+    }
+}
+
+fn is_software(device: &str) -> bool {
+    let name = device.to_lowercase();
+    let renderers = [
+        "llvmpipe",
+        "lavapipe",
+        "softpipe",
+        "swiftshader",
+        "microsoft basic render",
+    ];
+    // PoCL names its CPU devices like this.
+    let is_pocl = |word: &str| word.starts_with("pthread-") || word.starts_with("cpu-");
+    renderers.iter().any(|renderer| name.contains(renderer)) || name.split_whitespace().any(is_pocl)
+}

@@ -1,0 +1,149 @@
+//! What stands beside a capture. A pattern that takes part of a number or unit must not pass for a reading.
+
+use crate::model::units::{Number, Unit};
+use regex::Regex;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+/// The text of one reading.
+pub struct Spelled<'a> {
+    pub name: &'a str,
+    pub value: &'a str,
+    pub unit: &'a str,
+}
+
+/// Whether the digits go on beside the capture, as when `[\d.]+` takes `447.30` from `1,447.30`.
+pub fn cuts_a_number(
+    line: &str,
+    value: Range<usize>,
+    whole: Range<usize>,
+    spells_commas: impl Fn() -> bool,
+) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let is_mark = |c: char| {
+        matches!(
+            c,
+            '.' | ',' | '\'' | '’' | '_' | '\u{a0}' | '\u{202f}' | '\u{2009}'
+        )
+    };
+    let (before, taken, after) = (
+        &line[..value.start],
+        &line[value.clone()],
+        &line[value.end..],
+    );
+    // Between CSV fields a comma is a boundary, and the pattern says so by spelling it.
+    let joins =
+        |mark: char, matched: bool| is_mark(mark) && (mark == '.' || !matched || !spells_commas());
+    let mut backwards = before.chars().rev();
+    let cut_before = match (backwards.next(), backwards.next()) {
+        _ if !taken.starts_with(|c| is_digit(c) || is_mark(c)) => false,
+        (Some(digit), _) if is_digit(digit) => true,
+        (Some(mark), Some(digit)) if is_digit(digit) && joins(mark, whole.start < value.start) => {
+            let last_group = before[..before.len() - mark.len_utf8()]
+                .trim_end_matches(is_digit)
+                .len();
+            let all_groups = before.trim_end_matches(|c| is_digit(c) || c == mark).len();
+            [last_group, all_groups]
+                .iter()
+                .any(|start| Number::spans(line[*start..value.end].trim_start_matches(mark)))
+        }
+        (Some('.'), earlier) => !earlier.is_some_and(|c| c == '.' || c.is_alphanumeric()),
+        (Some('+' | '-'), Some('e' | 'E')) => backwards.next().is_some_and(is_digit),
+        (Some('e' | 'E'), Some(digit)) => is_digit(digit),
+        _ => false,
+    };
+    let mut forwards = after.chars();
+    let cut_after = match (forwards.next(), forwards.next()) {
+        _ if !taken.ends_with(is_digit) => false,
+        (Some(digit), _) if is_digit(digit) => true,
+        (Some(mark), Some(digit)) if is_digit(digit) && joins(mark, value.end < whole.end) => {
+            let rest = after[mark.len_utf8()..].trim_start_matches(is_digit);
+            Number::spans(&line[value.start..line.len() - rest.len()])
+        }
+        (Some('e' | 'E'), Some('+' | '-')) => forwards.next().is_some_and(is_digit),
+        (Some('e' | 'E'), Some(digit)) => is_digit(digit),
+        _ => false,
+    };
+    cut_before || cut_after
+}
+
+/// Whether the value is one part of a time such as `1m 23.4s`.
+pub fn splits_a_time(line: &str, value: Range<usize>) -> bool {
+    static PARTS: LazyLock<Regex> = LazyLock::new(|| {
+        let (large, small) = (
+            "d|days?|h|hrs?|hours?|m|mins?|minutes?",
+            "h|m|mins?|minutes?|s|secs?|seconds?",
+        );
+        Regex::new(&format!(
+            r"[0-9] ?(?:{large})[,:]? ?[0-9][0-9.]* ?(?:{small})(?-u:\b)"
+        ))
+        .expect("valid")
+    });
+    PARTS
+        .find_iter(line)
+        .any(|time| time.start() < value.end && value.start < time.end())
+}
+
+/// The captured unit, unless the capture misses a prefix before it or a `/s` after it.
+pub fn whole_unit(
+    line: &str,
+    value_end: usize,
+    unit: Range<usize>,
+    match_end: usize,
+) -> Result<&str, String> {
+    let lost_prefix = unit.start > value_end && line[..unit.start].ends_with(char::is_alphabetic);
+    let lost_end = unit.end == match_end
+        && line[unit.end..].starts_with(|c: char| c.is_alphabetic() || c == '/');
+    if lost_prefix || lost_end {
+        return Err(format!(
+            "the pattern takes only `{}` of a longer unit; capture it with \\S+",
+            &line[unit]
+        ));
+    }
+    if unit.end == match_end && is_multiplier(&line[unit.clone()]) {
+        let longer = unit_at(&line[unit.start..]);
+        if !longer.is_empty() {
+            return Ok(longer);
+        }
+    }
+    Ok(&line[unit])
+}
+
+/// The unit that follows a value where the pattern ends. Ignoring it would read `990 MH/s` as more than `1.0 GH/s`.
+pub fn unit_after<'a>(value: &str, rest: &'a str) -> &'a str {
+    let glued = value
+        .rsplit(|c: char| c.is_ascii_digit())
+        .next()
+        .unwrap_or_default();
+    if glued.is_empty() || is_multiplier(glued) {
+        unit_at(rest)
+    } else {
+        ""
+    }
+}
+
+fn is_multiplier(text: &str) -> bool {
+    !text.contains('/')
+        && Unit::parse(text).is_ok_and(|unit| unit.base.is_empty() && unit.factor != 1.0)
+}
+
+fn unit_at(rest: &str) -> &str {
+    let word_end = |from: usize| {
+        let word = rest[from..].trim_start_matches(' ');
+        rest.len()
+            - word
+                .trim_start_matches(|c: char| c.is_alphabetic() || c == '/')
+                .len()
+    };
+    let first = word_end(0);
+    let is_unit = |end: usize| {
+        !rest[end..].starts_with([':', '='])
+            && Unit::parse(&rest[..end]).map_or(true, |unit| unit.recognised)
+    };
+    let two_words = is_multiplier(&rest[..first]).then(|| word_end(first));
+    two_words
+        .into_iter()
+        .chain([first])
+        .find(|end| is_unit(*end))
+        .map_or("", |end| rest[..end].trim())
+}

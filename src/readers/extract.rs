@@ -1,0 +1,234 @@
+//! Finds one metric's numbers in a line.
+
+use super::edges::{Spelled, cuts_a_number, splits_a_time, unit_after, whole_unit};
+use super::json::JsonReader;
+use crate::model::units::{Decimal, Number, Unit};
+use crate::recipe::{Finder, Pattern, Source};
+use regex::CaptureLocations;
+
+/// A number in its base unit.
+#[derive(Debug)]
+pub struct Found<'a> {
+    /// Empty unless the metric has a row for each name.
+    pub row: &'a str,
+    /// `None` for a stand-in such as `nan`.
+    pub number: Option<Number>,
+    pub unit: &'a str,
+}
+
+pub struct Extractor<'r> {
+    source: &'r Source,
+    scanner: Scanner<'r>,
+    reading: bool,
+    converter: Converter,
+}
+
+enum Scanner<'r> {
+    Pattern(PatternScanner<'r>),
+    Json(JsonReader),
+}
+
+struct PatternScanner<'r> {
+    pattern: &'r Pattern,
+    locations: CaptureLocations,
+    value: usize,
+    unit: Option<usize>,
+    name: Option<usize>,
+}
+
+/// Applies what the recipe and the current heading say to the text that was found.
+#[derive(Default)]
+struct Converter {
+    decimal: Decimal,
+    declared: Option<Unit>,
+    section: String,
+    /// The last unit read, with its spelling: most lines repeat it.
+    remembered: Option<(String, Unit)>,
+    spelling: String,
+}
+
+impl<'r> Extractor<'r> {
+    pub fn new(source: &'r Source) -> Extractor<'r> {
+        let scanner = match &source.finder {
+            Finder::Pattern(pattern) => Scanner::Pattern(PatternScanner {
+                pattern,
+                locations: pattern.capture_locations(),
+                value: pattern.group("value").unwrap_or_default(),
+                unit: pattern.group("unit"),
+                name: pattern.group("name"),
+            }),
+            Finder::Json { path, name_field } => {
+                Scanner::Json(JsonReader::new(path, name_field.clone()))
+            }
+        };
+        let converter = Converter {
+            decimal: source.decimal,
+            declared: source.unit.clone(),
+            ..Converter::default()
+        };
+        Extractor {
+            source,
+            scanner,
+            reading: source.from.is_none(),
+            converter,
+        }
+    }
+
+    pub fn read(
+        &mut self,
+        line: &str,
+        mut take: impl FnMut(&Found) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let fits = |pattern: &Option<Pattern>| {
+            pattern
+                .as_ref()
+                .is_some_and(|pattern| pattern.is_match(line))
+        };
+        self.reading = fits(&self.source.from) || (self.reading && !fits(&self.source.until));
+        if let Some(section) = &self.source.section
+            && section.is_match(line)
+        {
+            self.converter.enter_section(section.captures(line))?;
+        }
+        if !self.reading {
+            return Ok(());
+        }
+        let mut convert = |spelled: Spelled| self.converter.convert(spelled, &mut take);
+        match &mut self.scanner {
+            Scanner::Pattern(scanner) => scanner.read(line, &mut convert),
+            Scanner::Json(reader) => reader.read(line, &mut convert),
+        }
+    }
+}
+
+impl PatternScanner<'_> {
+    fn read(
+        &mut self,
+        line: &str,
+        take: &mut impl FnMut(Spelled) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let mut from = 0;
+        while let Some(whole) = self
+            .pattern
+            .captures_read_at(&mut self.locations, line, from)
+        {
+            let text = |group: Option<usize>| {
+                group
+                    .and_then(|group| self.locations.get(group))
+                    .map_or("", |(start, end)| &line[start..end])
+            };
+            if let Some((start, end)) = self.locations.get(self.value) {
+                let spells_commas = || self.pattern.as_str().contains([',', '\'', '_']);
+                if cuts_a_number(line, start..end, whole.range(), spells_commas) {
+                    return Err(format!(
+                        "the pattern takes only `{}` of a longer number; capture it with \\S+",
+                        &line[start..end]
+                    ));
+                }
+                if !text(self.unit).ends_with("/s") && splits_a_time(line, start..end) {
+                    return Err(
+                        "this time is printed in parts; print one number, or use kind = \"wall\""
+                            .to_owned(),
+                    );
+                }
+                let unit = match self.unit.and_then(|unit| self.locations.get(unit)) {
+                    Some((unit_start, unit_end)) if unit_start < unit_end => {
+                        whole_unit(line, end, unit_start..unit_end, whole.end())?
+                    }
+                    _ if line[end..whole.end()].trim().is_empty() => {
+                        unit_after(&line[start..end], &line[end..])
+                    }
+                    _ => "",
+                };
+                take(Spelled {
+                    name: text(self.name).trim(),
+                    value: &line[start..end],
+                    unit,
+                })?;
+            }
+            // Only named rows may repeat within a line, as in `GPU0: 1 MH/s GPU1: 2 MH/s`.
+            if self.name.is_none() || whole.end() == from {
+                break;
+            }
+            from = whole.end();
+        }
+        Ok(())
+    }
+}
+
+impl Converter {
+    fn enter_section(&mut self, heading: Option<regex::Captures>) -> Result<(), String> {
+        let group = |name| {
+            heading
+                .as_ref()
+                .and_then(|heading| heading.name(name))
+                .map(|group| group.as_str().trim())
+        };
+        self.section = group("name").unwrap_or_default().to_owned();
+        if let Some(unit) = group("unit") {
+            self.declared = Some(Unit::parse(unit)?);
+            self.remembered = None;
+        }
+        Ok(())
+    }
+
+    fn convert(
+        &mut self,
+        spelled: Spelled,
+        take: &mut impl FnMut(&Found) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let joined;
+        let row = match (self.section.as_str(), spelled.name) {
+            ("", row) | (row, "") => row,
+            (section, name) => {
+                joined = format!("{section}/{name}");
+                &joined
+            }
+        };
+        let Some((number, glued)) = Number::parse(spelled.value, self.decimal)? else {
+            return take(&Found {
+                row,
+                number: None,
+                unit: "",
+            });
+        };
+        self.spelling.clear();
+        self.spelling.extend([glued, " ", spelled.unit]);
+        let remembered = match self.remembered.take() {
+            Some(remembered) if remembered.0 == self.spelling => remembered,
+            _ => (self.spelling.clone(), self.unit()?),
+        };
+        let (_, unit) = self.remembered.insert(remembered);
+        take(&Found {
+            row,
+            number: Some(number.times(unit.factor)),
+            unit: &unit.base,
+        })
+    }
+
+    fn unit(&self) -> Result<Unit, String> {
+        let printed = Unit::parse(&self.spelling)?;
+        let Some(declared) = &self.declared else {
+            return Ok(printed);
+        };
+        let spelling = self.spelling.trim();
+        match printed.base.as_str() {
+            "" if printed.factor != 1.0 && declared.factor != 1.0 => Err(format!(
+                "both `{spelling}` and the recipe's `unit` scale the number; give `unit` without a prefix"
+            )),
+            "" => Ok(Unit {
+                factor: printed.factor * declared.factor,
+                ..declared.clone()
+            }),
+            base if base == declared.base
+                || crate::model::units::reciprocal(base).as_ref() == Some(&declared.base) =>
+            {
+                Ok(printed)
+            }
+            _ => Err(format!(
+                "`{spelling}` is another kind of unit than the recipe's `{}`; correct or remove `unit`",
+                declared.base
+            )),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Gives each row that launches print an id, a unit and a direction, and keeps later launches to them.
+
+use super::fault::Fault;
+use super::figures::Reading;
+use super::redactor::Redactor;
+use crate::model::{Better, MAX_METRICS, Metric, MetricId, PerMetric, Sample, units};
+use std::collections::HashMap;
+
+#[derive(Default)]
+pub struct MetricTable {
+    metrics: PerMetric<Metric>,
+    by_printed_name: HashMap<String, MetricId>,
+}
+
+impl MetricTable {
+    pub fn all(&self) -> &PerMetric<Metric> {
+        &self.metrics
+    }
+
+    /// The reading in its metric's unit. The metric is added if it is new.
+    pub fn sample(&mut self, reading: &Reading, redactor: &Redactor) -> Result<Sample, Fault> {
+        let id = match self.by_printed_name.get(&reading.name) {
+            Some(id) => *id,
+            None => self.add(reading, redactor)?,
+        };
+        let metric = &mut self.metrics[id];
+        let fault = |message| redactor.fault(Fault::failed(message).quoting(&reading.line));
+        let mut sample = Sample {
+            metric: id,
+            ..reading.sample
+        };
+        let is_reciprocal = metric.unit != reading.unit;
+        if is_reciprocal {
+            if units::reciprocal(&metric.unit).as_ref() != Some(&reading.unit) {
+                return Err(fault(format!(
+                    "gives `{}` in `{}`, which cannot be compared with the `{}` of earlier launches",
+                    metric.name, reading.unit, metric.unit
+                )));
+            }
+            sample.value = 1.0 / sample.value;
+            sample.trend = -sample.trend;
+        }
+        if !(sample.value.is_normal() && sample.value > 0.0) {
+            return Err(fault(format!(
+                "gives no usable figure for `{}`",
+                metric.name
+            )));
+        }
+        // The recipe's `better` was written for one of the two units, and we cannot know which.
+        if is_reciprocal || reading.flipped {
+            metric.better = Better::usual_for(&metric.unit);
+        }
+        sample.step = three_digits(sample.step);
+        sample.trend = three_digits(sample.trend);
+        Ok(sample)
+    }
+
+    fn add(&mut self, reading: &Reading, redactor: &Redactor) -> Result<MetricId, Fault> {
+        if self.metrics.len() == MAX_METRICS {
+            return Err(Fault::failed(format!(
+                "gives more than the limit of {MAX_METRICS} metrics; narrow the recipe's patterns"
+            )));
+        }
+        let better = match reading.better {
+            // More seconds per item are never better: such a recipe was written while the program
+            // printed items per second.
+            Some(better) if !reading.unit.starts_with("s/") => better,
+            _ => Better::usual_for(&reading.unit),
+        };
+        let id = self.metrics.push_and_get_key(Metric {
+            name: self.unused_name(redactor.name(&reading.name)),
+            unit: reading.unit.clone(),
+            better,
+            clock: reading.clock,
+            primary: reading.primary,
+        });
+        self.by_printed_name.insert(reading.name.clone(), id);
+        Ok(id)
+    }
+
+    /// Two rows may differ only in what had to be hidden or cut off.
+    fn unused_name(&self, shown: String) -> String {
+        let mut name = shown.clone();
+        let mut number = 1;
+        while self.metrics.iter().any(|metric| metric.name == name) {
+            number += 1;
+            name = format!("{shown}#{number}");
+        }
+        name
+    }
+}
+
+/// Keeps a record small enough for a log.
+fn three_digits(value: f64) -> f64 {
+    if value == 0.0 {
+        return 0.0;
+    }
+    format!("{value:.2e}").parse().unwrap_or(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Vars;
+
+    #[test]
+    fn rows_that_differ_only_in_what_is_hidden_stay_apart() {
+        let toml = "run = 'x'\nredact = ['pk_\\w+']\n[[metric]]\nkind = 'wall'";
+        let recipe = crate::recipe::parse(toml, "", &[]).unwrap();
+        let redactor = Redactor::new(&recipe, &Vars::default());
+        let mut table = MetricTable::default();
+        let names = ["sign/pk_1", "sign/pk_2", "sign/pk_1"].map(|name| {
+            let sample = Sample {
+                value: 1.0,
+                ..Sample::default()
+            };
+            let reading = Reading {
+                name: name.into(),
+                sample,
+                ..Reading::default()
+            };
+            let id = table.sample(&reading, &redactor).unwrap().metric;
+            table.all()[id].name.clone()
+        });
+        assert_eq!(names, ["sign/[hidden]", "sign/[hidden]#2", "sign/[hidden]"]);
+    }
+}

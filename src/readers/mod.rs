@@ -1,0 +1,28 @@
+//! Lines and their arrival times to one launch's figures. Nothing here touches a process or a clock.
+
+mod checks;
+mod edges;
+mod extract;
+mod fault;
+mod figures;
+mod json;
+mod metric_table;
+mod pace;
+mod patterns;
+pub mod profanity2;
+mod reader;
+mod redactor;
+mod series;
+mod window;
+mod workload;
+
+pub use checks::{Agreed, Checks, Seen};
+pub use extract::{Extractor, Found};
+pub use fault::{Fault, FaultKind};
+pub use figures::{Figures, Reading};
+pub use metric_table::MetricTable;
+pub use pace::{Pace, SHORTEST_PROBE};
+pub use reader::{Description, Reader, ReaderKind, Setup, Taken, Tuning};
+pub use redactor::Redactor;
+pub use window::{Timing, Window};
+pub use workload::{Workload, kind_named};

@@ -1,0 +1,196 @@
+//! Proof that exact mode's matches are real. A kernel that is fast and wrong gets no result.
+
+use super::options::{Key, Mask};
+use crate::model::{Launch, MetricId, Tallies};
+use crate::readers::fault::Fault;
+use k256::elliptic_curve::ops::{MulByGenerator, Reduce};
+use k256::elliptic_curve::sec1::ToEncodedPoint;
+use k256::{ProjectivePoint, Scalar, U256};
+use sha3::{Digest, Keccak256};
+use std::collections::HashSet;
+
+/// Deriving this many fits in the pause between two launches.
+const DERIVED: usize = 400;
+/// Past this many, duplicates are sought among a share of the addresses, chosen by their value.
+const REMEMBERED: usize = 50_000;
+
+const FEW_MATCHES: u64 = 1000;
+
+/// The tallies: matches that were checked for being distinct and fitting the mask, those that were
+/// reported only as a number, and those that were also derived from the key.
+const PRINTED: &str = "printed";
+const OVERFLOW: &str = "overflow";
+const FROM_THE_KEY: &str = "derived";
+
+#[derive(Clone, Copy)]
+struct Match {
+    offset: [u8; 32],
+    address: [u8; 20],
+    contract: bool,
+}
+
+pub struct MatchChecker {
+    mask: Mask,
+    key: Key,
+    pub printed: u64,
+    pub overflow: u64,
+    sample: Vec<Match>,
+    random: fastrand::Rng,
+    seen: HashSet<u64>,
+    /// Only fingerprints with this many low zero bits are remembered.
+    thinning: u32,
+}
+
+impl MatchChecker {
+    pub fn new(mask: Mask, key: Key) -> MatchChecker {
+        let random = fastrand::Rng::new();
+        MatchChecker {
+            mask,
+            key,
+            printed: 0,
+            overflow: 0,
+            sample: Vec::new(),
+            random,
+            seen: HashSet::new(),
+            thinning: 0,
+        }
+    }
+
+    pub fn line(&mut self, line: &str) -> Result<(), Fault> {
+        let line = line.trim_ascii();
+        if let Some((count, _)) = line
+            .strip_prefix("warning: ")
+            .and_then(|rest| rest.split_once(" additional matches"))
+        {
+            let count: u32 = count
+                .parse()
+                .map_err(|_| Fault::failed("cannot read an overflow warning").quoting(line))?;
+            self.overflow += u64::from(count);
+        } else if line.starts_with("Time:") {
+            let found =
+                parse(line).ok_or_else(|| Fault::failed("cannot read a match").quoting(line))?;
+            self.take(found, &line[line.len() - 40..])
+                .map_err(|problem| wrong(&found, &problem))?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, found: Match, address: &str) -> Result<(), String> {
+        if !self.mask.fits(address) {
+            return Err(format!("does not fit the mask {}", self.mask.text));
+        }
+        let fingerprint = found.address.iter().fold(0u64, |hash, byte| {
+            (hash ^ u64::from(*byte))
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+                .rotate_left(29)
+        });
+        if fingerprint.trailing_zeros() >= self.thinning && !self.seen.insert(fingerprint) {
+            return Err("is a duplicate: it was found twice in one launch".to_owned());
+        }
+        if self.seen.len() > REMEMBERED {
+            self.thinning += 1;
+            // Rebuilt, not pruned: the marks that removal leaves would make the table grow.
+            self.seen = self
+                .seen
+                .iter()
+                .copied()
+                .filter(|kept| kept.trailing_zeros() >= self.thinning)
+                .collect();
+        }
+        self.printed += 1;
+        if self.sample.len() < DERIVED {
+            self.sample.push(found);
+        } else if let Some(slot) = self
+            .sample
+            .get_mut(self.random.u64(..self.printed) as usize)
+        {
+            *slot = found;
+        }
+        Ok(())
+    }
+
+    /// The costly part, for after the launch.
+    pub fn finish(self) -> Result<Box<Tallies>, Fault> {
+        for found in &self.sample {
+            if derive(self.key, found) != Some(found.address) {
+                return Err(wrong(found, "does not derive from the key"));
+            }
+        }
+        Ok(Box::new(Tallies::from([
+            (PRINTED.to_owned(), self.printed),
+            (OVERFLOW.to_owned(), self.overflow),
+            (FROM_THE_KEY.to_owned(), self.sample.len() as u64),
+        ])))
+    }
+}
+
+pub fn notes(launches: &[&Launch], metric: MetricId) -> Vec<String> {
+    let total = |name| {
+        launches
+            .iter()
+            .map(|launch| launch.tally(name))
+            .fold(0, u64::saturating_add)
+    };
+    let (printed, overflow) = (total(PRINTED), total(OVERFLOW));
+    let mut notes = Vec::new();
+    if printed > 0 {
+        let share = 100.0 * overflow as f64 / (printed as f64 + overflow as f64);
+        notes.push(format!(
+            "matches: {printed} printed, checked for mask and duplicates; \
+             {} checked against the key; {overflow} more ({share:.0}% of all) only counted",
+            total(FROM_THE_KEY)
+        ));
+    }
+    let of_a = launches.iter().filter(|launch| !launch.side.is_candidate());
+    let events: Option<u128> = of_a
+        .map(|launch| launch.sample(metric)?.events.map(u128::from))
+        .sum();
+    if let Some(events) = events
+        && events < FEW_MATCHES.into()
+    {
+        notes.push(format!(
+            "A's figure rests on only {events} matches; each digit less in --mask gives 16 times as many"
+        ));
+    }
+    notes
+}
+
+fn wrong(found: &Match, problem: &str) -> Fault {
+    Fault::wrong(format!(
+        "wrong results: the match 0x{} {problem}",
+        hex::encode(found.address)
+    ))
+}
+
+/// `… Private: 0x<64 digits> Address: 0x<40 digits>`, or `Contract:`.
+fn parse(line: &str) -> Option<Match> {
+    let (rest, address) = line.split_at_checked(line.len().checked_sub(40)?)?;
+    let contract = rest.ends_with(" Contract: 0x");
+    let rest = rest.strip_suffix(if contract {
+        " Contract: 0x"
+    } else {
+        " Address: 0x"
+    })?;
+    let (rest, offset) = rest.split_at_checked(rest.len().checked_sub(64)?)?;
+    let mut found = Match {
+        offset: [0; 32],
+        address: [0; 20],
+        contract,
+    };
+    hex::decode_to_slice(offset, &mut found.offset).ok()?;
+    hex::decode_to_slice(address, &mut found.address).ok()?;
+    rest.ends_with("Private: 0x").then_some(found)
+}
+
+fn derive(key: Key, found: &Match) -> Option<[u8; 20]> {
+    let offset = <Scalar as Reduce<U256>>::reduce_bytes(&found.offset.into());
+    let point = (ProjectivePoint::mul_by_generator(&offset) + key.0)
+        .to_affine()
+        .to_encoded_point(false);
+    let mut hash = Keccak256::digest(&point.as_bytes()[1..]);
+    if found.contract {
+        // The RLP encoding of [address, nonce 0].
+        hash = Keccak256::digest([&[0xd6, 0x94], &hash[12..], &[0x80]].concat());
+    }
+    hash[12..].try_into().ok()
+}

@@ -1,0 +1,110 @@
+//! profanity2, the search for vanity Ethereum addresses.
+
+mod matches;
+mod options;
+mod reader;
+
+use super::reader::{Description, Reader, ReaderKind, Setup, Tuning};
+use crate::model::{Launch, LineFields, MetricId, UserText, Vars};
+use crate::text;
+use anyhow::Result;
+use options::{Mask, Mode, Options};
+use std::time::Duration;
+
+pub struct Profanity2;
+
+/// At this rate and ±1%, counting noise costs about as many launches as the minimum.
+const MATCHES_PER_SECOND_FOR_ONE_PERCENT: f64 = 5000.0;
+/// So many matches in a window cost far more to count than a launch costs to start.
+const MATCHES_PER_WINDOW: f64 = 40_000.0;
+const LONGEST_WINDOW: Duration = Duration::from_secs(10);
+
+fn checked(values: &Vars) -> Options {
+    Options::read(values).expect("complete() accepted these")
+}
+
+impl ReaderKind for Profanity2 {
+    fn name(&self) -> &'static str {
+        "profanity2"
+    }
+
+    fn complete(&self, values: &mut Vars) -> Result<()> {
+        let options = Options::read(values)?;
+        values.set("mask", &options.mask.text);
+        values.set("public-key", &options.key.hex());
+        values.set("mode-args", &text::shell_words(options.mode_arguments()));
+        Ok(())
+    }
+
+    fn describe(&self, values: &Vars) -> Option<Description> {
+        let options = checked(values);
+        let arguments = text::shell_words(options.mode_arguments().iter().chain(&options.extra));
+        Some(Description {
+            arguments: UserText::new(&arguments).to_string(),
+            lines: vec![("key", options.key.provenance())],
+        })
+    }
+
+    fn usual_precision_pct(&self, values: &Vars) -> Option<f64> {
+        (checked(values).mode == Mode::Exact).then_some(1.0)
+    }
+
+    fn reader<'r>(&self, setup: Setup<'r>) -> Box<dyn Reader + 'r> {
+        Box::new(reader::StatusReader::new(setup, checked(setup.values)))
+    }
+
+    fn tune(&self, values: &Vars, given: &Vars, speed: f64, precision_pct: f64) -> Tuning {
+        let options = checked(values);
+        let mut tuning = Tuning::default();
+        if options.mode != Mode::Exact {
+            return tuning;
+        }
+        let mut mask = options.mask;
+        if !given.contains("mask") {
+            mask = Mask::giving(
+                MATCHES_PER_SECOND_FOR_ONE_PERCENT / precision_pct.powi(2),
+                speed,
+            );
+            tuning.vars.set("mask", &mask.text);
+        }
+        let seconds = MATCHES_PER_WINDOW * mask.keys_per_match() / speed;
+        tuning.shortest_window = Duration::from_secs_f64(seconds.min(LONGEST_WINDOW.as_secs_f64()));
+        tuning
+    }
+
+    fn may_batch_stdout(&self) -> bool {
+        true
+    }
+
+    fn timer_advice(&self) -> Option<&'static str> {
+        Some("--mode exact or --mode rounds")
+    }
+
+    fn line_fields(&self) -> LineFields {
+        LineFields::HashRates
+    }
+
+    fn notes(&self, launches: &[&Launch], metric: MetricId) -> Vec<String> {
+        matches::notes(launches, metric)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::readers::Workload;
+    use crate::recipe::builtin;
+
+    #[test]
+    fn the_adaptive_schedule_picks_a_mask_from_the_speed() {
+        let workload = Workload::parse(builtin::named("profanity2").unwrap(), "").unwrap();
+        let mask = |given: &[(&str, &str)], speed: f64| {
+            let given = Vars::typed(given.iter().copied());
+            let tuning = Profanity2.tune(&workload.values(&given).unwrap(), &given, speed, 1.0);
+            tuning.vars.get("mask").map(UserText::to_string)
+        };
+        assert_eq!(mask(&[("mode", "exact")], 1.2e9).unwrap(), "dead");
+        assert_eq!(mask(&[("mode", "exact")], 13e9).unwrap(), "deadb");
+        assert_eq!(mask(&[("mode", "exact"), ("mask", "beef")], 13e9), None);
+    }
+}

@@ -1,0 +1,86 @@
+//! Makes what a measured program printed fit to be shown or stored.
+
+use super::fault::Fault;
+use crate::model::secret::{self, HIDDEN};
+use crate::model::{Secret, Vars};
+use crate::recipe::{Pattern, Recipe};
+use crate::text;
+
+const LONGEST: usize = 300;
+
+#[derive(Clone)]
+pub struct Redactor<'r> {
+    patterns: &'r [Pattern],
+    /// What we gave the program, which it may print back.
+    given: Vec<Secret>,
+}
+
+impl<'r> Redactor<'r> {
+    pub fn new(recipe: &'r Recipe, values: &Vars) -> Redactor<'r> {
+        let mut given = Vec::new();
+        for (name, value) in values.iter() {
+            if let Some(secret) = value.secret()
+                && secret::surely_holds_a_secret(&format!("{name}={}", secret.expose()))
+            {
+                given.push(secret.clone());
+            }
+        }
+        Redactor {
+            patterns: &recipe.checks.redact,
+            given,
+        }
+    }
+
+    /// Hides only what is known to be secret, so a name that merely looks like one stays whole.
+    fn hide_known(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for pattern in self.patterns {
+            text = pattern.replace_all(&text, HIDDEN).into_owned();
+        }
+        for secret in &self.given {
+            text = secret.hide_in(&text);
+        }
+        text
+    }
+
+    pub fn name(&self, name: &str) -> String {
+        text::shorten(&text::printable(self.hide_known(name).trim_end()), LONGEST)
+    }
+
+    pub fn line(&self, line: &str) -> String {
+        self.name(&secret::redact(&self.hide_known(line)))
+    }
+
+    pub fn fault(&self, fault: Fault) -> Fault {
+        let message: Vec<String> = fault.message.lines().map(|line| self.name(line)).collect();
+        Fault {
+            kind: fault.kind,
+            message: message.join("\n"),
+            quoted: fault.quoted.iter().map(|line| self.line(line)).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_loses_only_what_is_known_to_be_secret() {
+        let toml = "run = 'x'\nredact = ['pk_\\w+']\n[[metric]]\nkind = 'wall'";
+        let recipe = crate::recipe::parse(toml, "", &[]).unwrap();
+        let redactor = Redactor::new(
+            &recipe,
+            &Vars::typed([("token", "hunter2"), ("token_count", "16")]),
+        );
+        assert_eq!(
+            redactor.name("decode/token_count=16"),
+            "decode/token_count=16"
+        );
+        assert_eq!(redactor.name("pk_1 hunter2"), "[hidden] [hidden]");
+        assert_eq!(
+            redactor.line("pk_1 hunter2 API_KEY=x"),
+            "[hidden] [hidden] API_KEY=[hidden]"
+        );
+    }
+}

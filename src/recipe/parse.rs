@@ -1,0 +1,134 @@
+//! From text to a recipe, with errors that point at the line.
+
+use super::checked::Recipe;
+use super::compile::compile;
+use crate::model::secret;
+use crate::{refusal, refuse, text};
+use toml::de::{DeTable, DeValue};
+
+pub const FILE_NAME: &str = "bench.toml";
+pub const MAX_BYTES: usize = 256 * 1024;
+
+/// Errors name `origin`. `readers` are the names that the `workload` key may hold.
+pub fn parse(toml: &str, origin: &str, readers: &[&str]) -> anyhow::Result<Recipe> {
+    if toml.len() > MAX_BYTES {
+        refuse!(
+            "{origin} is larger than the limit of {} KiB for a recipe",
+            MAX_BYTES / 1024
+        );
+    }
+    let refusal_at = |offset: usize, message: &str| {
+        let number = toml
+            .bytes()
+            .take(offset)
+            .filter(|byte| *byte == b'\n')
+            .count()
+            + 1;
+        let line = secret::redact(toml.lines().nth(number - 1).unwrap_or_default());
+        let (message, line) = (secret::redact(message), text::shorten(&line, 200));
+        refusal!("{origin}, line {number}: {message}\n  {number} | {line}")
+    };
+    let written = toml::from_str(toml).map_err(|error: toml::de::Error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        refusal_at(offset, &with_advice(error.message().trim()))
+    })?;
+    compile(written, readers)
+        .map_err(|problem| refusal_at(offset_of(toml, &problem.keys), &problem.message))
+}
+
+fn with_advice(message: &str) -> String {
+    if message.starts_with("unknown") {
+        let mut quoted = message.split('`').skip(1).step_by(2);
+        let unknown = quoted.next().unwrap_or_default();
+        let is_near =
+            |known: &&str| strsim::damerau_levenshtein(unknown, known) <= 1 + unknown.len() / 5;
+        return match quoted.find(is_near) {
+            Some(meant) => format!("unknown `{unknown}`; did you mean `{meant}`?"),
+            None => format!("{message}\n(a key belongs to the last [table] above it)"),
+        };
+    }
+    if message.starts_with("missing field") {
+        return format!(
+            "{message}\n(add it above the first [table]; a key belongs to the last [table] above it)"
+        );
+    }
+    if message.contains("escape") && !message.starts_with("regex") {
+        return format!(
+            "{message}\n(write a pattern in 'single quotes', where a backslash is itself)"
+        );
+    }
+    message.to_owned()
+}
+
+fn offset_of(toml: &str, keys: &[String]) -> usize {
+    let Ok(table) = DeTable::parse(toml) else {
+        return 0;
+    };
+    let root = DeValue::Table(table.into_inner());
+    let mut value = &root;
+    let mut offset = 0;
+    for key in keys {
+        let inner = match key.parse::<usize>() {
+            Ok(index) if value.is_array() => value.get(index),
+            _ => value.get(key.as_str()),
+        };
+        let Some(inner) = inner else { break };
+        value = inner.get_ref();
+        offset = inner.span().start;
+    }
+    offset
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn errors_name_the_file_the_line_and_the_fix() {
+        let cases = [
+            ("run = 'x'\nverfy = 'y'", "line 2", "did you mean `verify`"),
+            (
+                "run = 'x | y'\n[[metric]]\nkind = 'wall'",
+                "line 1",
+                "sh -c",
+            ),
+            (
+                "run = 'x {n}'\n[[metric]]\nkind = 'wall'",
+                "line 1",
+                "[vars]",
+            ),
+            (
+                "run = 'x'\n\n[[metric]]\npattern = '(\\d+)'",
+                "line 4",
+                "(?P<value>",
+            ),
+            (
+                "run = 'x'\n[[metric]]\npattern = \"\\d\"",
+                "line 3",
+                "single quotes",
+            ),
+            (
+                "run = 'x'\n[[metric]]\npattern = '(?P<value>'",
+                "line 3",
+                "unclosed group",
+            ),
+            (
+                "run = 'x'\noverlay = ['../up']",
+                "line 2",
+                "inside the tree",
+            ),
+            ("run = 'x'", "line 1", "bench init"),
+            (
+                "run = 'x'\nworkload = 'y'\n[[metric]]\nkind = 'wall'",
+                "line 2",
+                "remove this line",
+            ),
+            ("run = 'TOKEN=abc x | y'", "line 1", "TOKEN=[hidden] x"),
+        ];
+        for (text, line, fix) in cases {
+            let message = super::parse(text, "my.toml", &[]).unwrap_err().to_string();
+            assert!(
+                message.starts_with(&format!("my.toml, {line}")) && message.contains(fix),
+                "{message}"
+            );
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! `bench.toml`, key for key. Only its types are checked here.
+
+use super::pattern::Pattern;
+use super::vars::Var;
+use crate::model::Better;
+use crate::model::units::Decimal;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use std::num::NonZeroU8;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WrittenRecipe {
+    pub name: Option<String>,
+    pub workload: Option<String>,
+    #[serde(default)]
+    pub detect: Vec<String>,
+    pub build: Option<String>,
+    pub build_dir: Option<String>,
+    pub run: String,
+    pub run_dir: Option<String>,
+    pub verify: Option<String>,
+    pub gpu: Option<Gpu>,
+    #[serde(default)]
+    pub pin: bool,
+    pub pin_cpus: Option<NonZeroU8>,
+    #[serde(default)]
+    pub terminal: bool,
+    #[serde(default)]
+    pub ends: Ends,
+    #[serde(default = "zero_only")]
+    pub exit_codes: Vec<i32>,
+    #[serde(default)]
+    pub decimal: Decimal,
+    #[serde(default)]
+    pub timer_files: Vec<String>,
+    #[serde(default)]
+    pub overlay: Vec<String>,
+    #[serde(default)]
+    pub inputs: Vec<String>,
+    #[serde(default)]
+    pub require: Vec<Pattern>,
+    #[serde(default)]
+    pub forbid: Vec<Pattern>,
+    #[serde(default)]
+    pub agree: Vec<Pattern>,
+    #[serde(default)]
+    pub unsupported: Vec<Pattern>,
+    #[serde(default)]
+    pub warn_if_uneven: Vec<Pattern>,
+    #[serde(default)]
+    pub redact: Vec<Pattern>,
+    pub device: Option<Pattern>,
+    #[serde(default)]
+    pub vars: IndexMap<String, Var>,
+    #[serde(default)]
+    pub env: IndexMap<String, String>,
+    #[serde(default)]
+    pub side: IndexMap<String, SideCommands>,
+    #[serde(default)]
+    pub metric: Vec<WrittenMetric>,
+    #[serde(default)]
+    pub image: Image,
+}
+
+fn zero_only() -> Vec<i32> {
+    vec![0]
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Gpu {
+    Opencl,
+    Cuda,
+    Vulkan,
+    Metal,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ends {
+    #[default]
+    Exit,
+    Window,
+    After(Pattern),
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SideCommands {
+    pub build: Option<String>,
+    pub run: Option<String>,
+    pub verify: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WrittenMetric {
+    pub name: Option<String>,
+    pub pattern: Option<Pattern>,
+    pub json: Option<String>,
+    pub json_name: Option<String>,
+    pub file: Option<String>,
+    pub section: Option<Pattern>,
+    pub from: Option<Pattern>,
+    pub until: Option<Pattern>,
+    pub unit: Option<String>,
+    pub better: Option<Better>,
+    #[serde(default)]
+    pub kind: WrittenKind,
+    #[serde(default)]
+    pub reduce: Reduce,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WrittenKind {
+    #[default]
+    Reading,
+    Counter,
+    Wall,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reduce {
+    #[default]
+    Median,
+    Mean,
+    Last,
+    Max,
+    Min,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Image {
+    pub base: Option<String>,
+    pub build_base: Option<String>,
+    pub build_packages: Vec<String>,
+    pub run_packages: Vec<String>,
+    pub files: Vec<String>,
+}

@@ -1,0 +1,70 @@
+//! The Go benchmark format, a line per launch, for `benchstat -col /side`.
+
+use super::view::View;
+use crate::model::units::plain;
+use crate::model::{Cell, Metric};
+use crate::text::printable;
+use indexmap::IndexMap;
+
+pub fn render(views: &[View]) -> String {
+    let mut lines = Vec::new();
+    for view in views {
+        let measurements = view.measurements;
+        lines.push(format!("pkg: {}", word(&view.plan.subject.name)));
+        lines.push(format!("machine: {}", word(&view.machine)));
+        let units: IndexMap<_, _> = measurements
+            .metrics
+            .iter()
+            .map(|metric| (unit(metric), metric.better))
+            .collect();
+        lines.extend(
+            units
+                .iter()
+                .map(|(unit, better)| format!("Unit {unit} better={better}")),
+        );
+        for launch in measurements
+            .measured()
+            .filter(|it| !measurements.has_failed(it.side, it.cell))
+        {
+            let keys = keys(&view.plan.cells[launch.cell]);
+            for sample in &launch.samples {
+                let metric = &measurements.metrics[sample.metric];
+                lines.push(format!(
+                    "BenchmarkMetric/name={}{keys}/side={} 1 {} {}",
+                    name(&metric.name),
+                    launch.side,
+                    plain(sample.value),
+                    unit(metric)
+                ));
+            }
+        }
+    }
+    lines.join("\n") + "\n"
+}
+
+fn keys(cell: &Cell) -> String {
+    match cell {
+        Cell::Only => String::new(),
+        Cell::Swept(vars) => vars
+            .iter()
+            .map(|(key, value)| format!("/{}={}", name(key), name(value.shown())))
+            .collect(),
+        Cell::Best => "/cell=best".to_owned(),
+    }
+}
+
+fn word(text: &str) -> String {
+    printable(text).replace(char::is_whitespace, "_")
+}
+
+fn name(text: &str) -> String {
+    word(text).replace(['/', '='], "_")
+}
+
+fn unit(metric: &Metric) -> String {
+    match metric.unit.as_str() {
+        "" => "units".to_owned(),
+        "s" => "sec/op".to_owned(),
+        unit => word(unit),
+    }
+}

@@ -1,0 +1,135 @@
+//! What is about to be measured, said before the first launch.
+
+use crate::model::{CellId, DEFAULT_MAX_TIME, Manifest, Plan, Schedule, SideId, UserText};
+use crate::readers::{Description, Workload};
+use crate::recipe::template::Filler;
+use crate::stats::MIN_ROUNDS;
+use crate::{text, words};
+use anyhow::Result;
+
+pub fn render(plan: &Plan, manifest: &Manifest, workload: &Workload) -> Result<String> {
+    let until_stopped = workload.recipe.runs_until_stopped();
+    let description = describe(plan, manifest, workload)?;
+    let mut builds: Vec<&str> = plan
+        .sides
+        .iter()
+        .map(|side| side.build.as_deref().unwrap_or("none"))
+        .collect();
+    builds.dedup();
+
+    let mut header = format!("{} benchmark\n", text::printable(&manifest.name));
+    let mut line = |label: &str, text: &str| {
+        header += &format!("  {:<9} {}\n", format!("{label}:"), text::printable(text));
+    };
+    line("repo", &manifest.repository);
+    line("recipe", &manifest.recipe_origin);
+    line("build", &builds.join(" | "));
+    for (id, side) in plan.sides.iter_enumerated() {
+        line(&id.to_string(), &side.title());
+    }
+    line("workload", &description.arguments);
+    line("window", &window(plan, until_stopped));
+    line("order", &order(plan));
+    for (label, text) in &description.lines {
+        line(label, text);
+    }
+    if plan.is_sweep() {
+        line("sweep", &sweep(plan, until_stopped));
+    }
+    for note in &manifest.notes {
+        line("note", &words::finding(note));
+    }
+    Ok(header + "\n")
+}
+
+/// A's first launch.
+fn describe(plan: &Plan, manifest: &Manifest, workload: &Workload) -> Result<Description> {
+    let given = manifest.given(
+        &plan.spec.vars,
+        SideId::A,
+        &plan.cells[CellId::FIRST].vars(),
+    );
+    let values = workload.values(&given)?;
+    let mut description = workload.kind.describe(&values).unwrap_or_else(|| {
+        let template = workload
+            .recipe
+            .run_command(SideId::A, &plan.sides[SideId::A]);
+        let command =
+            text::shell_words(Filler::showing(&workload.recipe.vars, &values).command(template));
+        Description {
+            arguments: UserText::new(&command).to_string(),
+            lines: Vec::new(),
+        }
+    });
+    if !plan.spec.schedule.is_fixed() {
+        for (name, _) in workload.kind.tune(&values, &given, 1.0, 1.0).vars.iter() {
+            description.arguments += &format!(" (its {name} is then chosen from the speed)");
+        }
+    }
+    Ok(description)
+}
+
+fn window(plan: &Plan, until_stopped: bool) -> String {
+    let spec = &plan.spec;
+    match spec.schedule {
+        Schedule::Fixed { repeats } if until_stopped => format!(
+            "{repeats} x {}s per revision, first {}s of each run dropped",
+            spec.fixed_window().as_secs_f64(),
+            spec.fixed_warmup().as_secs_f64()
+        ),
+        Schedule::Fixed { repeats } => format!("{repeats} whole launches per revision"),
+        Schedule::Adaptive { max_time, .. } => {
+            let goal = match spec.fail_if_slower_pct {
+                Some(threshold) => {
+                    format!("it is known whether a candidate is over {threshold}% slower")
+                }
+                None => format!("±{}%", plan.precision_pct),
+            };
+            format!(
+                "adaptive, until {goal}, for at most {}",
+                text::duration(max_time.unwrap_or(DEFAULT_MAX_TIME))
+            )
+        }
+    }
+}
+
+fn order(plan: &Plan) -> String {
+    let round = plan
+        .sides
+        .keys()
+        .map(|side| side.to_string())
+        .collect::<Vec<_>>()
+        .join(" ");
+    match plan.spec.schedule {
+        Schedule::Fixed {
+            repeats: repeats @ ..=8,
+        } => vec![round; repeats].join(" "),
+        _ => format!("{round} {round} …"),
+    }
+}
+
+fn sweep(plan: &Plan, until_stopped: bool) -> String {
+    let spec = &plan.spec;
+    let launches = |rounds: usize| plan.cells.len() * plan.sides.len() * rounds;
+    let time = match spec.schedule {
+        Schedule::Fixed { repeats } if until_stopped => {
+            let each = (spec.fixed_warmup() + spec.fixed_window()).as_secs_f64();
+            format!(
+                "{} launches, about {}",
+                launches(repeats),
+                text::seconds(each * launches(repeats) as f64)
+            )
+        }
+        Schedule::Fixed { repeats } => format!("{} launches", launches(repeats)),
+        Schedule::Adaptive { max_time, .. } => format!(
+            "{}{} launches or more, at most {} in all",
+            if max_time.is_some() { "about " } else { "" },
+            launches(MIN_ROUNDS + 1),
+            text::duration(spec.adaptive_time_limit())
+        ),
+    };
+    format!(
+        "{} cells, then each side's best afresh; expected time: {time}",
+        plan.cells.len() - 1
+    )
+}

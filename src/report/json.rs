@@ -1,0 +1,15 @@
+//! The record itself; an array for several.
+
+use super::view::View;
+use crate::store;
+
+pub fn render(views: &[View]) -> String {
+    if let [view] = views {
+        return store::to_json(view.record) + "\n";
+    }
+    let all: Vec<String> = views
+        .iter()
+        .map(|view| store::to_json(view.record))
+        .collect();
+    format!("[{}]\n", all.join(","))
+}

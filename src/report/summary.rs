@@ -1,0 +1,88 @@
+//! The parts that the formats for people share: the results' table, alerts and remarks.
+
+use super::table::Table;
+use super::view::{ResultView, View};
+use crate::model::{Cell, Gate, Verdict};
+
+const ALERTS_SHOWN: usize = 12;
+
+pub fn results_table(view: &View) -> Table {
+    let mut table = Table::headed(["", "verdict", "change", "95% interval", "A", "candidate"]);
+    for result in view.headline_results() {
+        table.push([result.caption()].into_iter().chain(result.figures()));
+    }
+    table
+}
+
+/// The bad news among the results that `is_shown` leaves out, so that no headline can hide it.
+pub fn alerts(view: &View, is_shown: impl Fn(&ResultView) -> bool) -> Vec<String> {
+    let is_bad = |result: &ResultView| {
+        result.gate().is_some_and(|gate| gate != Gate::Passed)
+            || result.verdict() == Verdict::Slower
+    };
+    let mut bad: Vec<ResultView> = view
+        .final_results()
+        .filter(|result| !is_shown(result) && is_bad(result))
+        .collect();
+    bad.sort_by_key(|result| result.gate() != Some(Gate::Failed));
+    let mut alerts: Vec<String> = bad.iter().take(ALERTS_SHOWN).map(alert).collect();
+    if bad.len() > ALERTS_SHOWN {
+        alerts.push(format!(
+            "{} more results are slower or undecided",
+            bad.len() - ALERTS_SHOWN
+        ));
+    }
+    alerts
+}
+
+/// Those that the first result, which makes a report's headline, does not tell.
+pub fn alerts_beside_the_headline(view: &View) -> Vec<String> {
+    let first = view.headline_results().next().map(|first| first.row.key());
+    alerts(view, |result| first == Some(result.row.key()))
+}
+
+fn alert(result: &ResultView) -> String {
+    let mut alert = result.caption();
+    if *result.cell() != Cell::Only {
+        alert += &format!(" at {}", result.cell().name());
+    }
+    alert += &format!(" is {}, {}", result.delta(), result.verdict());
+    if let Some(sentence) = result.gate_sentence() {
+        alert += &format!("; gate {sentence}");
+    }
+    alert
+}
+
+/// Gates, warnings and notes, each saying which result it is about.
+pub fn remarks(view: &View) -> Vec<String> {
+    let has_several = view.results().nth(1).is_some();
+    let mut remarks = Vec::new();
+    for (index, result) in view.headline_results().enumerate() {
+        let about = if has_several {
+            format!(" ({})", result.caption())
+        } else {
+            String::new()
+        };
+        remarks.extend(
+            result
+                .gate_sentence()
+                .map(|sentence| format!("Gate{about}: {sentence}")),
+        );
+        remarks.extend(
+            result
+                .warnings()
+                .map(|warning| format!("Warning{about}: {warning}")),
+        );
+        // The first one's conclusion leads the report.
+        if index > 0 && result.verdict() == Verdict::Unreliable {
+            remarks.push(format!("Warning{about}: {}", result.conclusion()));
+        }
+        remarks.extend(result.notes().map(|note| format!("Note{about}: {note}")));
+    }
+    remarks.extend(
+        view.warnings()
+            .iter()
+            .map(|warning| format!("Warning: {warning}")),
+    );
+    remarks
+}

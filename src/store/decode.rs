@@ -1,0 +1,322 @@
+//! A record's file to the model. Someone may have edited it, so its indices are checked first.
+
+use super::format1 as file;
+use crate::analysis;
+use crate::model::{
+    Cell, CellState, Clock, Comparison, Completion, Conclusion, Failure, Finding, GpuReadings,
+    Launch, LineFields, MAX_SIDES, Machine, Measurements, Metric, Outcome, Plan, Purpose, Record,
+    Rental, Round, Row, RunSpec, Sample, Schedule, Scope, Side, Status, Subject, Summary, UserText,
+    Vars,
+};
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use std::collections::HashMap;
+use std::time::Duration;
+
+pub fn from_json(json: &str) -> Result<Record> {
+    record(parse(json)?)
+}
+
+pub fn parse(json: &str) -> Result<file::Record> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let Versioned { format } = serde_json::from_str(json).context("not a whole bench record")?;
+    if format > file::FORMAT {
+        bail!(
+            "this record has format {format}, and this bench reads up to {}; upgrade bench to open it",
+            file::FORMAT
+        );
+    }
+    serde_json::from_str(json).context("the record is damaged")
+}
+
+pub fn record(mut file: file::Record) -> Result<Record> {
+    validate(&file)?;
+    let rows = std::mem::take(&mut file.results)
+        .into_iter()
+        .map(row)
+        .collect();
+    Ok(analysis::with_stored_rows(measurements(file), rows))
+}
+
+/// For a run that did not get as far as its results.
+pub fn unassessed(file: file::Record) -> Result<Measurements> {
+    validate(&file)?;
+    Ok(measurements(file))
+}
+
+fn validate(file: &file::Record) -> Result<()> {
+    let (sides, cells, metrics) = (file.sides.len(), file.cells.len(), file.metrics.len());
+    ensure!(
+        (2..=MAX_SIDES).contains(&sides),
+        "the record is damaged: it has {sides} sides"
+    );
+    for (index, launch) in file.launches.iter().enumerate() {
+        let is_placed = launch.side.0 < sides && launch.cell.0 < cells;
+        let are_samples_usable = launch
+            .samples
+            .iter()
+            .all(|it| it.metric.0 < metrics && it.value > 0.0);
+        ensure!(
+            is_placed && are_samples_usable,
+            "the record is damaged: launch {} does not fit the rest",
+            index + 1
+        );
+    }
+    let mut winners = file.cells.iter().flat_map(|cell| &cell.winners).flatten();
+    let fits = [
+        file.results
+            .iter()
+            .all(|it| it.side.0 < sides && it.cell.0 < cells && it.metric.0 < metrics),
+        file.unmeasured
+            .iter()
+            .all(|it| it.side.0 < sides && it.cell.0 < cells),
+        file.failures
+            .iter()
+            .all(|it| it.side.0 < sides && it.cell.is_none_or(|cell| cell.0 < cells)),
+        winners.all(|cell| cell.0 < cells),
+    ];
+    ensure!(
+        !fits.contains(&false),
+        "the record is damaged: it names a side, cell or metric that it lacks"
+    );
+    Ok(())
+}
+
+fn measurements(file: file::Record) -> Measurements {
+    let (cells, states) = file.cells.into_iter().map(cell).unzip();
+    let plan = Plan {
+        id: file.id,
+        bench_version: file.bench_version,
+        started: file.started,
+        command: file.command,
+        subject: subject(file.subject),
+        sides: file.sides.into_iter().map(side).collect(),
+        cells,
+        spec: spec(&file.settings),
+        precision_pct: file.settings.precision_pct,
+        margin_pct: file.settings.margin_pct,
+        vars: vars(file.settings.vars),
+    };
+    Measurements {
+        plan,
+        machine: machine(file.machine, file.one_of_several),
+        metrics: file.metrics.into_iter().map(metric).collect(),
+        cells: states,
+        launches: launches(file.launches, file.unmeasured),
+        failures: file.failures.into_iter().map(failure).collect(),
+        findings: findings(file.warnings),
+        seconds: file.seconds,
+        completion: match file.status {
+            Status::Partial => Completion::CutShort,
+            Status::Complete | Status::Failed => Completion::Finished,
+        },
+    }
+}
+
+/// A record holds them only as they may be shown.
+fn vars(vars: file::Vars) -> Vars {
+    vars.into_iter()
+        .map(|(name, value)| (name, UserText::open(value)))
+        .collect()
+}
+
+pub fn findings(words: Vec<String>) -> Vec<Finding> {
+    words.into_iter().map(Finding::Stored).collect()
+}
+
+fn subject(subject: file::Subject) -> Subject {
+    Subject {
+        name: subject.name,
+        repository: subject.repository,
+        recipe_origin: subject.recipe_origin,
+        reader: subject.recipe["workload"].as_str().map(String::from),
+        recipe: subject.recipe,
+        line_fields: if subject.hash_rate_fields {
+            LineFields::HashRates
+        } else {
+            LineFields::Values
+        },
+        timer_advice: subject.timer_advice,
+    }
+}
+
+pub fn side(side: file::Side) -> Side {
+    Side {
+        revision: side.revision,
+        commit: side.commit,
+        variant: vars(side.variant),
+        build: side.build,
+        changed_timers: side.changed_timers,
+    }
+}
+
+/// As much of it as the format keeps.
+fn spec(settings: &file::Settings) -> RunSpec {
+    let max_time = settings
+        .max_time_s
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let schedule = match settings.repeats {
+        Some(repeats) => Schedule::Fixed { repeats },
+        None => Schedule::Adaptive {
+            precision_pct: None,
+            max_time,
+        },
+    };
+    RunSpec {
+        schedule,
+        fail_if_slower_pct: settings.fail_if_slower_pct,
+        ..RunSpec::default()
+    }
+}
+
+fn machine(machine: file::Machine, is_one_of_several: bool) -> Machine {
+    Machine {
+        name: machine.name,
+        system: machine.system,
+        cpu: machine.cpu,
+        gpus: machine.gpus,
+        driver: machine.driver,
+        pinned_cpus: machine.pinned_cpus,
+        rental: machine.rental.map(|rental| Rental {
+            machine_id: rental.machine_id,
+            share: rental.share,
+            dollars_per_hour: rental.dollars_per_hour,
+            dollars: rental.dollars,
+        }),
+        is_one_of_several,
+    }
+}
+
+fn metric(metric: file::Metric) -> Metric {
+    Metric {
+        name: metric.name,
+        unit: metric.unit,
+        better: metric.better,
+        clock: if metric.our_clock {
+            Clock::Ours
+        } else {
+            Clock::Program
+        },
+        primary: metric.primary,
+    }
+}
+
+fn cell(cell: file::Cell) -> (Cell, CellState) {
+    let planned = if !cell.winners.is_empty() {
+        Cell::Best
+    } else if cell.vars.is_empty() {
+        Cell::Only
+    } else {
+        Cell::Swept(vars(cell.vars))
+    };
+    let state = CellState {
+        winners: cell.winners.into(),
+        unsupported: cell.unsupported,
+        warmup_s: cell.warmup_s,
+        window_s: cell.window_s,
+        tuned: vars(cell.tuned),
+        ending: cell.ending,
+    };
+    (planned, state)
+}
+
+/// The two lists as one, by time.
+fn launches(measured: Vec<file::Launch>, others: Vec<file::Unmeasured>) -> Vec<Launch> {
+    let mut all = Vec::with_capacity(measured.len() + others.len());
+    let mut others = others.into_iter().map(unmeasured).peekable();
+    let mut rounds: HashMap<_, Round> = HashMap::new();
+    for next in measured {
+        while let Some(earlier) = others.next_if(|other| other.start_s <= next.start_s) {
+            all.push(earlier);
+        }
+        let round = rounds.entry((next.cell, next.side)).or_default();
+        round.0 += 1;
+        all.push(launch(next, *round));
+    }
+    all.extend(others);
+    all
+}
+
+fn launch(launch: file::Launch, round: Round) -> Launch {
+    let samples = launch.samples.into_iter().map(|sample| Sample {
+        metric: sample.metric,
+        value: sample.value,
+        step: sample.step,
+        events: sample.events,
+        trend: sample.trend,
+        by_our_clock: sample.by_our_clock,
+    });
+    Launch {
+        cell: launch.cell,
+        side: launch.side,
+        round,
+        purpose: Purpose::Measure,
+        start_s: launch.start_s,
+        seconds: launch.seconds,
+        startup_s: launch.startup_s,
+        samples: samples.collect(),
+        skipped: launch.skipped,
+        tallies: launch.matches,
+        gpu: launch.gpu.map(|gpu| GpuReadings {
+            clock_mhz: gpu.clock_mhz,
+            memory_clock_mhz: gpu.memory_clock_mhz,
+            temperature_c: gpu.temperature_c,
+            power_w: gpu.power_w,
+            throttled: gpu.throttled,
+            shared: gpu.shared,
+        }),
+    }
+}
+
+fn unmeasured(launch: file::Unmeasured) -> Launch {
+    Launch {
+        cell: launch.cell,
+        side: launch.side,
+        round: Round::BEFORE_THE_FIRST,
+        purpose: match launch.purpose {
+            file::Purpose::Verify => Purpose::Verify,
+            file::Purpose::Prime => Purpose::Prime,
+        },
+        start_s: launch.start_s,
+        seconds: launch.seconds,
+        ..Launch::default()
+    }
+}
+
+fn failure(failure: file::Failure) -> Failure {
+    Failure {
+        side: failure.side,
+        scope: failure.cell.map_or(Scope::Run, Scope::Cell),
+        message: failure.message,
+    }
+}
+
+fn row(result: file::Comparison) -> Row {
+    let summary = |it: file::Summary| Summary {
+        median: it.median,
+        spread_pct: it.spread_pct,
+        launches: it.launches,
+    };
+    let comparison = Comparison {
+        a: summary(result.a),
+        b: summary(result.b),
+        delta_pct: result.delta_pct,
+        interval: result.interval,
+        verdict: result.verdict,
+        conclusion: Conclusion::Stored {
+            sentence: result.conclusion,
+            decimals: result.decimals,
+        },
+        notes: findings(result.notes),
+        warnings: findings(result.warnings),
+    };
+    Row {
+        cell: result.cell,
+        metric: result.metric,
+        side: result.side,
+        outcome: Outcome::Compared(Box::new(comparison)),
+    }
+}

@@ -1,0 +1,102 @@
+//! The record's file while a run goes on: the record as it began, then one change a line.
+//! The finished record takes its place.
+
+use super::format1 as file;
+use super::{decode, encode, records};
+use crate::analysis;
+use crate::model::{Assessment, Change, Finding, Measurements, Plan, Record, Status};
+use anyhow::{Context, Result};
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+const SYNC_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Journal {
+    file: Option<File>,
+    synced: Instant,
+}
+
+impl Journal {
+    pub fn start(measurements: &Measurements, path: &Path) -> Result<Journal> {
+        let opening = Record {
+            measurements: measurements.clone(),
+            assessment: Assessment::default(),
+        };
+        records::write(&opening, path)?;
+        let file = File::options().append(true).open(path);
+        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Journal {
+            file: Some(file),
+            synced: Instant::now(),
+        })
+    }
+
+    /// A full disk ends the journal, not the run.
+    pub fn append(&mut self, plan: &Plan, change: &Change) {
+        let Some(file) = &mut self.file else { return };
+        let line = serde_json::to_string(&encode::change(plan, change))
+            .expect("a change is plain data")
+            + "\n";
+        let mut written = file.write_all(line.as_bytes());
+        if written.is_ok() && self.synced.elapsed() >= SYNC_EVERY {
+            written = file.sync_data();
+            self.synced = Instant::now();
+        }
+        if let Err(error) = written {
+            tracing::warn!("the journal stops here ({error}); measuring goes on");
+            self.file = None;
+        }
+    }
+}
+
+pub(super) fn is_an_opening(record: &file::Record) -> bool {
+    record.status == Status::Partial && record.launches.is_empty() && record.results.is_empty()
+}
+
+/// Applies the lines that follow a journal's first. Only the last may be torn.
+pub(super) fn replay(mut record: file::Record, changes: &str) -> Result<Record> {
+    let lines: Vec<&str> = changes
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
+    let mut is_torn = false;
+    for (index, line) in lines.iter().enumerate() {
+        match serde_json::from_str(line) {
+            Ok(change) => apply(&mut record, change),
+            Err(_) if index + 1 == lines.len() => is_torn = true,
+            Err(error) => {
+                return Err(error)
+                    .with_context(|| format!("line {} of the journal is damaged", index + 2));
+            }
+        }
+    }
+    let mut measurements = decode::unassessed(record)?;
+    if is_torn {
+        measurements.findings.push(Finding::TornJournal);
+    }
+    Ok(analysis::assess(measurements))
+}
+
+fn apply(record: &mut file::Record, change: file::Change) {
+    match change {
+        file::Change::Machine(machine) => record.machine = machine,
+        file::Change::Metric(index, metric) => put(&mut record.metrics, index, metric),
+        file::Change::Cell(index, cell) => put(&mut record.cells, index, cell),
+        file::Change::Launch(launch) => {
+            record.seconds = launch.start_s + launch.seconds;
+            record.launches.push(launch);
+        }
+        file::Change::Unmeasured(launch) => record.unmeasured.push(launch),
+        file::Change::Failure(failure) => record.failures.push(failure),
+        file::Change::Warning(warning) => record.warnings.push(warning),
+    }
+}
+
+fn put<T>(list: &mut Vec<T>, index: usize, item: T) {
+    match list.get_mut(index) {
+        Some(old) => *old = item,
+        None => list.push(item),
+    }
+}

@@ -1,0 +1,113 @@
+//! `bundle.json`.
+
+use super::{decode, encode, format1};
+use crate::model::{Axis, MAX_SIDES, Manifest, PerSide, Side, Vars};
+use crate::{refuse, text, words};
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+
+pub const FILE_NAME: &str = "bundle.json";
+const FORMAT: u32 = 1;
+const MAX_BYTES: usize = 4 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct ManifestFile {
+    format: u32,
+    name: String,
+    repository: String,
+    recipe_origin: String,
+    recipe: String,
+    vars: format1::Vars,
+    build_vars: Vec<String>,
+    sides: Vec<format1::Side>,
+    notes: Vec<String>,
+    warnings: Vec<String>,
+    built_on: String,
+    arguments: Vec<String>,
+}
+
+/// Variables and variants are exposed, since launches need them. Images refuse secret ones.
+pub fn to_json(manifest: &Manifest) -> String {
+    let side = |side: &Side| format1::Side {
+        variant: side.variant.exposed(),
+        ..encode::side(side)
+    };
+    let file = ManifestFile {
+        format: FORMAT,
+        name: manifest.name.clone(),
+        repository: manifest.repository.clone(),
+        recipe_origin: manifest.recipe_origin.clone(),
+        recipe: manifest.recipe.clone(),
+        vars: manifest.vars.exposed(),
+        build_vars: manifest.build_vars.clone(),
+        sides: manifest.sides.iter().map(side).collect(),
+        notes: manifest.notes.iter().map(words::finding).collect(),
+        warnings: manifest.warnings.iter().map(words::finding).collect(),
+        built_on: manifest.built_on.clone(),
+        arguments: manifest.arguments.clone(),
+    };
+    serde_json::to_string_pretty(&file).expect("a manifest is plain data")
+}
+
+/// `root` is the bundle's folder.
+pub fn read(root: &Path) -> Result<Manifest> {
+    let path = root.join(FILE_NAME);
+    if !path.is_file() {
+        refuse!(
+            "{} holds no bundle; make one with `bench prepare A B`, and pass its folder as --root",
+            root.display()
+        );
+    }
+    let damaged = || {
+        format!(
+            "{} is damaged; make the bundle again with `bench prepare`",
+            path.display()
+        )
+    };
+    let json: serde_json::Value =
+        serde_json::from_str(&text::read(&path, MAX_BYTES)?).with_context(damaged)?;
+    if json["format"]
+        .as_u64()
+        .is_some_and(|format| format > FORMAT.into())
+    {
+        refuse!(
+            "{} was made by a newer bench; upgrade bench to run it",
+            root.display()
+        );
+    }
+    let file: ManifestFile = serde_json::from_value(json).with_context(damaged)?;
+    ensure!((2..=MAX_SIDES).contains(&file.sides.len()), damaged());
+    Ok(Manifest {
+        name: file.name,
+        repository: file.repository,
+        recipe_origin: file.recipe_origin,
+        recipe: file.recipe,
+        vars: Vars::typed(file.vars),
+        build_vars: file.build_vars,
+        sides: sides(file.sides),
+        notes: decode::findings(file.notes),
+        warnings: decode::findings(file.warnings),
+        built_on: file.built_on,
+        arguments: file.arguments,
+    })
+}
+
+/// Judges the variants' values again, as the axes that they came from.
+fn sides(stored: Vec<format1::Side>) -> PerSide<Side> {
+    let typed: Vec<format1::Vars> = stored.iter().map(|side| side.variant.clone()).collect();
+    let mut sides: PerSide<Side> = stored.into_iter().map(decode::side).collect();
+    for (side, variant) in sides.iter_mut().zip(&typed) {
+        for (name, value) in variant {
+            let all: IndexSet<&String> = typed
+                .iter()
+                .filter_map(|variant| variant.get(name))
+                .collect();
+            let index = all.get_index_of(value).expect("it is among them");
+            side.variant
+                .insert(name, Axis::new(name, all).values.swap_remove(index));
+        }
+    }
+    sides
+}

@@ -1,0 +1,40 @@
+//! Where finished records are kept.
+
+use super::encode::to_json;
+use crate::folders;
+use crate::model::{Plan, Record};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+/// `data` is bench's data folder.
+pub fn usual_path(data: &Path, plan: &Plan) -> PathBuf {
+    let safe = |text: &str, length: usize| -> String {
+        text.chars()
+            .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+            .take(length)
+            .collect()
+    };
+    let name = [
+        safe(&plan.started, 40),
+        safe(&plan.subject.name, 40),
+        safe(&plan.id, 8),
+    ]
+    .join("-");
+    data.join("records").join(format!("{name}.json"))
+}
+
+pub fn write(record: &Record, path: &Path) -> Result<()> {
+    folders::replace_file(path, (to_json(record) + "\n").as_bytes())
+}
+
+/// Writes it, and says where.
+pub fn save(record: &Record, path: &Path) -> Result<()> {
+    write(record, path)?;
+    tracing::info!("record saved: {}", path.display());
+    Ok(())
+}
+
+/// For a file that we wrote ourselves, and can do without.
+pub fn open(path: &Path) -> Option<Record> {
+    super::decode::from_json(&std::fs::read_to_string(path).ok()?).ok()
+}

@@ -1,0 +1,143 @@
+//! A `RunSpec` on its way to another machine: gzipped JSON in base64, which is one plain word.
+
+use super::packed;
+use crate::model::{Axis, RunSpec, Secret, Vars};
+use crate::{refusal, refuse};
+use anyhow::Result;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    format: u32,
+    /// Only the fields that are set, so that a runner need not know those that were added later.
+    spec: Map<String, Value>,
+    vars: IndexMap<String, String>,
+    sweep: Vec<(String, Vec<String>)>,
+}
+
+fn fields(spec: &RunSpec) -> Map<String, Value> {
+    match serde_json::to_value(spec) {
+        Ok(Value::Object(fields)) => fields,
+        _ => unreachable!("a spec is a plain struct"),
+    }
+}
+
+/// Its variables are in it as they were typed, so the word is as secret as they are.
+pub fn encode(spec: &RunSpec) -> Secret {
+    let defaults = fields(&RunSpec::default());
+    let mut set = fields(spec);
+    set.retain(|name, value| defaults.get(name) != Some(value));
+    let exposed = |axis: &Axis| {
+        axis.values
+            .iter()
+            .map(|value| value.expose().to_owned())
+            .collect()
+    };
+    let envelope = Envelope {
+        format: FORMAT,
+        spec: set,
+        vars: spec.vars.exposed(),
+        sweep: spec
+            .sweep
+            .iter()
+            .map(|axis| (axis.name.clone(), exposed(axis)))
+            .collect(),
+    };
+    let json = serde_json::to_string(&envelope).expect("a spec is plain data");
+    Secret::new(STANDARD.encode(packed::compress(&json)))
+}
+
+pub fn decode(word: &str) -> Result<RunSpec> {
+    let json = STANDARD
+        .decode(word)
+        .ok()
+        .and_then(|bytes| packed::decompress(&bytes).ok());
+    let Some(envelope) = json.and_then(|json| serde_json::from_str::<Envelope>(&json).ok()) else {
+        refuse!("the run's options were damaged on their way here; give them as flags")
+    };
+    let too_new = |cause: String| {
+        refusal!(
+            "this runner is older than the options that it was sent ({cause}); build the image again"
+        )
+    };
+    if envelope.format > FORMAT {
+        return Err(too_new(format!("format {}", envelope.format)));
+    }
+    let spec: RunSpec =
+        serde_json::from_value(envelope.spec.into()).map_err(|error| too_new(error.to_string()))?;
+    let sweep = envelope
+        .sweep
+        .iter()
+        .map(|(name, values)| Axis::new(name, values))
+        .collect();
+    Ok(RunSpec {
+        vars: Vars::typed(envelope.vars),
+        sweep,
+        ..spec
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Schedule;
+    use std::time::Duration;
+
+    fn word(json: &str) -> String {
+        STANDARD.encode(packed::compress(json))
+    }
+
+    #[test]
+    fn every_field_arrives_as_it_was() {
+        let time = |millis| Some(Duration::from_millis(millis));
+        let spec = RunSpec {
+            vars: Vars::typed([("token", "hunter2"), ("args", "a 'b' $(c) %j\n")]),
+            sweep: vec![
+                Axis::new("n", ["1", "2 3"]),
+                Axis::new("api-key", ["x", "y"]),
+            ],
+            schedule: Schedule::Adaptive {
+                precision_pct: Some(0.1),
+                max_time: time(1),
+            },
+            warmup: time(2),
+            window: time(3),
+            margin_pct: Some(4.0),
+            fail_if_slower_pct: Some(5.0),
+            pin: Some(false),
+            skip_gpu_check: true,
+            startup_timeout: time(6),
+            launch_timeout: time(7),
+        };
+        let arrived = decode(encode(&spec).expose()).unwrap();
+        assert_eq!(arrived, spec);
+        assert!(!format!("{arrived:?}").contains("hunter2"));
+    }
+
+    #[test]
+    fn format_1_is_read_and_an_unknown_option_is_never_ignored() {
+        let with = |spec: &str| {
+            decode(&word(&format!(
+                r#"{{"format":1,"spec":{spec},"vars":{{}},"sweep":[]}}"#
+            )))
+        };
+        assert_eq!(
+            with(r#"{"schedule":{"fixed":{"repeats":3}}}"#)
+                .unwrap()
+                .schedule,
+            Schedule::Fixed { repeats: 3 }
+        );
+        assert!(
+            with(r#"{"later":true}"#)
+                .unwrap_err()
+                .to_string()
+                .contains("build the image again")
+        );
+        assert!(decode("H4sI").unwrap_err().to_string().contains("damaged"));
+    }
+}

@@ -1,0 +1,153 @@
+//! The sentence for each finding.
+
+use crate::model::units::Scale;
+use crate::model::{Finding, OddLaunch, Record, SideId, Throttling};
+
+const ODD_LAUNCHES_LISTED: usize = 3;
+
+/// All that concerns a run as a whole.
+pub fn run_warnings(record: &Record) -> Vec<String> {
+    let findings = record
+        .measurements
+        .findings
+        .iter()
+        .chain(&record.assessment.findings);
+    findings.map(finding).collect()
+}
+
+pub fn finding(finding: &Finding) -> String {
+    match finding {
+        Finding::RecipePassedOver { path } => format!("{path} was passed over; to use it, pass --recipe {path}"),
+        Finding::UncommittedChanges => "the checkout's uncommitted changes take no part".into(),
+        Finding::SameCommit { side } => format!("A and {side} are the same commit, so this is a noise check"),
+        Finding::BehindBaseline { side, commits, merge_base } => format!(
+            "{side} lacks {commits} {} that A has; to see its own change alone, \
+             compare it against their merge base, {merge_base:.7}",
+            if *commits == 1 { "commit" } else { "commits" }
+        ),
+        Finding::LfsPointers { side, count, example } => format!(
+            "{count} of {side}'s files, such as {example}, are Git LFS pointers and lack their \
+             content; list those that the program needs under `inputs` in the recipe"
+        ),
+
+        Finding::AnotherBenchOnTheGpu => {
+            "another bench is measuring on this machine's GPU, so both results may be noisy".into()
+        }
+        Finding::UnevenCaches => "an earlier run launched only some of this bundle's sides, so their caches may \
+             differ; prepare it again, or use the adaptive schedule"
+            .into(),
+        Finding::UnevenRemark { sides, line } => format!(
+            "only {} printed `{}`, which may make the comparison unfair",
+            joined(sides.iter().map(SideId::to_string), " and "),
+            line.trim()
+        ),
+        Finding::GpuShared { launches } => {
+            format!("the GPU was shared with another process during {launches} launches")
+        }
+        Finding::GpuThrottled { reason, is_uneven, sides } => throttled(reason, *is_uneven, sides),
+        Finding::SkippedReadings { side, count } => {
+            format!("skipped {count} of {side}'s readings that were 0, inf or not a number")
+        }
+        Finding::TornJournal => "the journal's last line was cut short".into(),
+        Finding::DamagedRecord { cause } => format!("{cause}; this is the readable result"),
+        Finding::UnknownMatchCount => {
+            "the log lacks its header, so the interval cannot allow for the number of matches".into()
+        }
+
+        Finding::OddLaunches { side, launches } => odd_launches(*side, launches),
+        Finding::Drift { pct } => {
+            format!("both sides drifted by {pct:+.1}% over the run; the interval allows for it")
+        }
+        Finding::NeverVaries => {
+            "every launch gave the very same figure; check with `bench try` that it is a measurement".into()
+        }
+        Finding::WithinSpread { spread_pct, may_be_noise } => format!(
+            "the difference is no larger than the spread between one side's runs ({spread_pct:.1}%), so {}",
+            if *may_be_noise { "it may be noise" } else { "go by the interval, not by single runs" }
+        ),
+        Finding::OutOfTime { reached_pct, wanted_pct } => {
+            precision_missed(*reached_pct, *wanted_pct, "time ran out (--max-time)")
+        }
+        Finding::OutOfDigits { reached_pct, wanted_pct } => {
+            precision_missed(*reached_pct, *wanted_pct, "the program prints too few digits for more")
+        }
+        Finding::WorkPerJoule { side, work, a, b } => work_per_joule(*side, work, *a, *b),
+        Finding::Unsettled { side, trend } => unsettled(*side, *trend),
+        Finding::ByOurClock { delta_pct, interval: None } => format!("by our own clock: {delta_pct:+.1}%"),
+        Finding::ByOurClock { delta_pct, interval: Some(interval) } => format!(
+            "by our own clock: {delta_pct:+.1}% ({:+.1}% to {:+.1}%)",
+            interval.low_pct, interval.high_pct
+        ),
+        Finding::TimerDiffers { side, files, is_confirmed, advice } => {
+            timer_differs(*side, files, *is_confirmed, advice.as_deref())
+        }
+        Finding::TimerAdvice { advice } => format!("to settle it, use {advice}"),
+
+        Finding::FromReader(words) | Finding::Stored(words) => words.clone(),
+    }
+}
+
+fn joined(parts: impl Iterator<Item = String>, separator: &str) -> String {
+    parts.collect::<Vec<_>>().join(separator)
+}
+
+pub fn unsettled(side: SideId, trend: f64) -> String {
+    format!(
+        "{side}'s speed had not settled: it moved by {:+.0}% inside its launches",
+        trend * 100.0
+    )
+}
+
+fn throttled(reason: &str, is_uneven: bool, sides: &[Throttling]) -> String {
+    let counts = sides
+        .iter()
+        .map(|it| format!("{} of {}'s {}", it.throttled, it.side, it.launches));
+    let how = if is_uneven { " unevenly" } else { "" };
+    format!(
+        "the GPU was throttled{how} ({reason}) in {} launches",
+        joined(counts, " and ")
+    )
+}
+
+fn odd_launches(side: SideId, launches: &[OddLaunch]) -> String {
+    let first = launches.iter().take(ODD_LAUNCHES_LISTED);
+    let mut listed = joined(
+        first.map(|odd| format!("run {} ({:+.1}%)", odd.number, odd.from_median_pct)),
+        ", ",
+    );
+    if launches.len() > ODD_LAUNCHES_LISTED {
+        listed += &format!(" and {} more", launches.len() - ODD_LAUNCHES_LISTED);
+    }
+    format!("odd against {side}'s median, and kept: {listed}")
+}
+
+fn precision_missed(reached_pct: f64, wanted_pct: f64, cause: &str) -> String {
+    format!("reached ±{reached_pct:.2}%, not the precision of ±{wanted_pct}%: {cause}")
+}
+
+fn work_per_joule(side: SideId, work: &str, a: f64, b: f64) -> String {
+    let scale = Scale::fitting(a, &format!("{work}/s"));
+    let unit = format!("{}/J", scale.unit.trim_end_matches("/s"));
+    let change_pct = (b / a - 1.0) * 100.0;
+    let (a, b) = (scale.number(a), scale.number(b));
+    format!("work per joule: A {a} {unit}, {side} {b} {unit} ({change_pct:+.1}%)")
+}
+
+fn timer_differs(
+    side: SideId,
+    files: &[String],
+    is_confirmed: bool,
+    advice: Option<&str>,
+) -> String {
+    let consequence = if is_confirmed {
+        "but our own clock confirms the result"
+    } else {
+        "so their own figures may not be comparable"
+    };
+    format!(
+        "{} differs between A and {side}, {consequence}; \
+         to do without it use {}, or a baseline with the same timer",
+        files.join(", "),
+        advice.unwrap_or("a metric of kind \"wall\" or \"counter\"")
+    )
+}

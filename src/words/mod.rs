@@ -1,0 +1,10 @@
+//! Typed values in English. Records and reports both carry these words, so each stands here once.
+
+mod conclusion;
+mod finding;
+pub mod options;
+mod percent;
+
+pub use conclusion::{conclusion, gate};
+pub use finding::{finding, run_warnings};
+pub use percent::Percents;

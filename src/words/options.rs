@@ -1,0 +1,100 @@
+//! A `RunSpec` as the options of `bench run`: for the command that repeats a run, and for images
+//! whose runner takes nothing else.
+
+use crate::model::{RunSpec, Schedule, UserText};
+use std::time::Duration;
+
+/// Variables that have a flag of their own name.
+const SHORT_FORMS: [&str; 4] = ["mode", "mask", "public-key", "extra-args"];
+
+pub enum RunOption {
+    Switch(&'static str),
+    /// A flag, and a number or a time.
+    Plain(&'static str, String),
+    Set {
+        name: String,
+        value: UserText,
+    },
+    /// `name=v1,v2`
+    Sweep(UserText),
+}
+
+impl RunOption {
+    pub fn words(&self) -> Vec<UserText> {
+        match self {
+            RunOption::Switch(flag) => vec![UserText::open(*flag)],
+            RunOption::Plain(flag, value) => vec![UserText::open(*flag), UserText::open(value)],
+            RunOption::Set { name, value } if SHORT_FORMS.contains(&name.as_str()) => {
+                vec![UserText::open(format!("--{name}")), value.clone()]
+            }
+            RunOption::Set { name, value } => {
+                vec![
+                    UserText::open("--set"),
+                    value.map(|value| format!("{name}={value}")),
+                ]
+            }
+            RunOption::Sweep(axis) => vec![UserText::open("--sweep"), axis.clone()],
+        }
+    }
+}
+
+pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
+    // Taken apart in full, so that a new field cannot be forgotten here.
+    let RunSpec {
+        vars,
+        sweep,
+        schedule,
+        warmup,
+        window,
+        margin_pct,
+        fail_if_slower_pct,
+        pin,
+        skip_gpu_check,
+        startup_timeout,
+        launch_timeout,
+    } = spec;
+    let number = |number: &Option<f64>| number.map(|number| number.to_string());
+    let time = |time: &Option<Duration>| time.map(|time| time.as_secs_f64().to_string());
+    let (named_schedule, repeats) = match schedule {
+        Schedule::Fixed { repeats } => (None, Some(repeats.to_string())),
+        // Either of these would otherwise choose the fixed schedule.
+        Schedule::Adaptive { .. } => (warmup.or(*window).map(|_| "adaptive".to_owned()), None),
+    };
+    let plain = [
+        ("--schedule", named_schedule),
+        ("--precision", number(&schedule.precision_pct())),
+        ("--max-time", time(&schedule.max_time())),
+        ("--seconds", time(window)),
+        ("--warmup", time(warmup)),
+        ("--repeats", repeats),
+        ("--margin", number(margin_pct)),
+        ("--fail-if-slower", number(fail_if_slower_pct)),
+        ("--startup-timeout", time(startup_timeout)),
+        ("--launch-timeout", time(launch_timeout)),
+    ];
+    let mut options = Vec::new();
+    for (flag, value) in plain {
+        options.extend(value.map(|value| RunOption::Plain(flag, value)));
+    }
+    options.extend(sweep.iter().map(|axis| RunOption::Sweep(axis.assignment())));
+    for (name, value) in vars.iter() {
+        options.push(RunOption::Set {
+            name: name.to_owned(),
+            value: value.clone(),
+        });
+    }
+    options.extend(pin.map(|pin| RunOption::Switch(if pin { "--pin" } else { "--no-pin" })));
+    if *skip_gpu_check {
+        options.push(RunOption::Switch("--skip-gpu-check"));
+    }
+    options
+}
+
+/// As they may be shown.
+pub fn shown(spec: &RunSpec) -> Vec<String> {
+    of_spec(spec)
+        .iter()
+        .flat_map(RunOption::words)
+        .map(|word| word.to_string())
+        .collect()
+}

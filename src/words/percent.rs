@@ -1,0 +1,92 @@
+//! Percentages with as many decimals as their interval needs.
+
+use crate::model::{Comparison, Conclusion, Interval, Schedule};
+
+const MOST_DECIMALS: usize = 6;
+
+/// How one comparison's percentages are written.
+#[derive(Debug, Clone, Copy)]
+pub struct Percents {
+    pub decimals: usize,
+    delta_pct: f64,
+    interval: Option<Interval>,
+}
+
+impl Percents {
+    pub fn of(comparison: &Comparison, schedule: Schedule) -> Percents {
+        let decimals = match comparison.conclusion {
+            Conclusion::Stored { decimals, .. } | Conclusion::FromResultLine { decimals } => {
+                decimals
+            }
+            _ => comparison
+                .interval
+                .map_or(1, |interval| decimals_for(interval, schedule)),
+        };
+        Percents {
+            decimals,
+            delta_pct: comparison.delta_pct,
+            interval: comparison.interval,
+        }
+    }
+
+    pub fn signed(&self, pct: f64) -> String {
+        let mut written = format!("{pct:+.*}", self.decimals.clamp(1, MOST_DECIMALS));
+        while written.ends_with('0') && !written.ends_with(".0") {
+            written.pop();
+        }
+        if written == "-0.0" {
+            "+0.0".to_owned()
+        } else {
+            written
+        }
+    }
+
+    /// `+4.8%`
+    pub fn delta(&self) -> String {
+        format!("{}%", self.signed(self.delta_pct))
+    }
+
+    /// `+4.1% to +5.5%`
+    pub fn interval(&self) -> String {
+        match self.interval {
+            Some(Interval { low_pct, high_pct }) => {
+                format!("{}% to {}%", self.signed(low_pct), self.signed(high_pct))
+            }
+            None => "none".to_owned(),
+        }
+    }
+}
+
+/// One, unless a bound would then read as 0. A run that aims at a width also gets enough to show it.
+fn decimals_for(interval: Interval, schedule: Schedule) -> usize {
+    let is_narrow = (interval.high_pct - interval.low_pct) / 2.0 < 0.15;
+    let mut decimals = if is_narrow && !schedule.is_fixed() {
+        2
+    } else {
+        1
+    };
+    if interval.contains(0.0) {
+        return decimals;
+    }
+    let nearest_bound = interval.low_pct.abs().min(interval.high_pct.abs());
+    while decimals < MOST_DECIMALS && nearest_bound <= 0.5 * 0.1f64.powi(decimals as i32) {
+        decimals += 1;
+    }
+    decimals
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bound_that_excludes_zero_never_reads_as_zero() {
+        let fixed = Schedule::Fixed { repeats: 2 };
+        let decimals =
+            |low_pct, high_pct, schedule| decimals_for(Interval { low_pct, high_pct }, schedule);
+        assert_eq!(decimals(4.1, 4.3, fixed), 1);
+        assert_eq!(decimals(4.1, 4.3, Schedule::default()), 2);
+        assert_eq!(decimals(0.004, 1.0, fixed), 3);
+        assert_eq!(decimals(-0.004, 1.0, fixed), 1);
+    }
+}

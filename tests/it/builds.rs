@@ -1,0 +1,285 @@
+//! The store of builds: each commit is built once, and always runs its own code.
+
+use crate::support::*;
+use nix::sys::signal::Signal;
+
+/// Branches `a`, `b` and `c`, whose file `speed` holds 100, 200 and 300.
+fn three(recipe: &str, files: &[(&str, &str)]) -> Project {
+    let project = Project::new();
+    project.commit(
+        "a",
+        &[&[("bench.toml", recipe), ("speed", "100")], files].concat(),
+    );
+    project.commit("b", &[("speed", "200")]);
+    project.commit("c", &[("speed", "300")]);
+    project
+}
+
+/// Its build notes each speed that it builds in `builds`, and then does `more`.
+fn counting(more: &str) -> Project {
+    let build = format!("cat speed >> \"$BUILDS\"; echo >> \"$BUILDS\"; {more}\ncp speed built");
+    let program = script("echo \"speed: $(cat built) H/s\"");
+    three(
+        &format!("build = '''{build}'''\n{RECIPE}"),
+        &[("prog", &program)],
+    )
+}
+
+fn bench(project: &Project, arguments: &str) -> std::process::Command {
+    let mut command = project.bench(arguments);
+    command.env("BUILDS", project.path("builds"));
+    command
+}
+
+fn compare(project: &Project, arguments: &str) -> Ran {
+    bench(project, &format!("compare --repeats 1 {arguments}"))
+        .output()
+        .unwrap()
+        .into()
+}
+
+fn entries(project: &Project) -> Vec<std::path::PathBuf> {
+    let store = std::fs::read_dir(project.path("home/.cache/bench/builds")).unwrap();
+    store.map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn a_commit_is_built_once_whatever_it_is_compared_with() {
+    let project = counting("");
+    compare(&project, "a b").gives("a_value=100 b_value=200");
+    compare(&project, "a c").gives("a_value=100 b_value=300");
+    compare(&project, "c b --workdir ../work").gives("a_value=300 b_value=200");
+    project.write(
+        "edited.toml",
+        project
+            .read("repo/bench.toml")
+            .replace("'speed: ", "'^speed: +"),
+    );
+    compare(&project, "a b --recipe ../edited.toml").gives("a_value=100 b_value=200");
+    assert_eq!(project.read("builds"), "100\n200\n300\n");
+    compare(&project, "a a --force").exits(0);
+    assert_eq!(project.read("builds"), "100\n200\n300\n100\n");
+}
+
+#[test]
+fn a_build_is_made_again_for_whatever_went_into_it() {
+    let project = three(
+        &format!("build = 'echo $MINE${{CFLAGS}} >> speed'\n{RECIPE}"),
+        &[],
+    );
+    project.write("harness", script("echo \"speed: $(cat speed) H/s\""));
+    let compare = |variables: &[(&str, &str)]| {
+        project.run_with(
+            "compare a b --repeats 1 --overlay prog=../harness",
+            variables,
+        )
+    };
+    compare(&[("MINE", "1")]).gives("a_value=1001");
+    compare(&[("MINE", "2")]).gives("a_value=1002");
+    compare(&[("MINE", "2"), ("UNRELATED", "1")])
+        .gives("a_value=1002")
+        .never_says("building");
+    compare(&[("MINE", "2"), ("NVCCFLAGS", "-O0")])
+        .exits(0)
+        .never_says("already built");
+    project.write("harness", script("echo \"speed: $(cat speed)0 H/s\""));
+    compare(&[("MINE", "2")]).gives("a_value=10020");
+}
+
+#[test]
+fn two_processes_share_the_store() {
+    let project = counting("sleep 1");
+    let children = ["a b", "b a", "c a"]
+        .map(|pair| spawn(&mut bench(&project, &format!("compare --repeats 1 {pair}"))));
+    for (child, figures) in children.into_iter().zip([
+        "a_value=100 b_value=200",
+        "a_value=200 b_value=100",
+        "a_value=300 b_value=100",
+    ]) {
+        Ran::from(child.wait_with_output().unwrap()).gives(figures);
+    }
+    let mut built: Vec<char> = project
+        .read("builds")
+        .chars()
+        .filter(|c| "123".contains(*c))
+        .collect();
+    built.sort();
+    assert_eq!(built, ['1', '2', '3']);
+}
+
+#[test]
+fn a_build_that_was_killed_counts_for_nothing() {
+    let project =
+        counting("test -e half && exit 1; touch half; test -e \"$BUILDS.go\" || exec sleep 600");
+    let child = spawn(&mut bench(&project, "prepare a b"));
+    wait_until(|| entries_hold(&project, "side/tree/half"));
+    signal(child, Signal::SIGKILL);
+    project.write("builds.go", "");
+    compare(&project, "a b")
+        .gives("a_value=100 b_value=200")
+        .never_says("already built");
+}
+
+fn entries_hold(project: &Project, file: &str) -> bool {
+    project.path("builds").exists()
+        && entries(project)
+            .iter()
+            .any(|entry| entry.join(file).exists())
+}
+
+/// The program must find its side's own speed wherever the bundle is, and whatever else is gone.
+fn runs_its_own_code_anywhere(project: &Project) {
+    project
+        .run("compare a b --repeats 1 --workdir ../work")
+        .gives("a_value=100 b_value=200");
+    project
+        .run("compare b a --repeats 1 --workdir ../work")
+        .gives("a_value=200 b_value=100")
+        .never_says("building");
+    project.run("prepare c b --workdir ../made").exits(0);
+    for (index, entry) in entries(project).into_iter().enumerate() {
+        std::fs::remove_dir_all(entry).unwrap();
+        project
+            .run("run --root ../made --repeats 1")
+            .gives("a_value=300 b_value=200");
+        if index == 0 {
+            project
+                .run("compare a c --repeats 1")
+                .gives("a_value=100 b_value=300");
+        }
+    }
+    // Another bundle takes its old place, so a path that still led there would give a wrong figure.
+    let mut place = "made".to_owned();
+    for next in ["moved".to_owned(), format!("it's {}", "long".repeat(50))] {
+        std::fs::rename(project.path(&place), project.path(&next)).unwrap();
+        project
+            .run(&format!("prepare a a --workdir ../{place}"))
+            .exits(0);
+        std::fs::remove_dir_all(project.path("home/.cache/bench")).unwrap();
+        project
+            .run(&format!("run --root \"../{next}\" --repeats 1"))
+            .gives("a_value=300 b_value=200");
+        place = next;
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_rpath_leads_to_the_sides_own_library() {
+    let makefile = "prog:\n\tcc -shared -fPIC -DSPEED=$$(cat speed) -o libspeed.so speed.c\n\
+                    \tcc -o prog prog.c -L. -lspeed -Wl,-rpath,\"$$PWD\"\n";
+    let program = "#include <stdio.h>\nint speed(void);\nint main(void) { printf(\"speed: %d H/s\\n\", speed()); }";
+    let files = [
+        ("Makefile", makefile),
+        ("prog.c", program),
+        ("speed.c", "int speed(void) { return SPEED; }"),
+    ];
+    for project in [Project::new(), Project::without_spaces()] {
+        project.commit(
+            "a",
+            &[&[("bench.toml", RECIPE), ("speed", "100")], &files[..]].concat(),
+        );
+        project.commit("b", &[("speed", "200")]);
+        project.commit("c", &[("speed", "300")]);
+        runs_its_own_code_anywhere(&project);
+    }
+}
+
+#[test]
+#[ignore = "needs Python's venv"]
+fn with_python_a_venv_runs_the_sides_own_package() {
+    // What `pip install -e .` leaves: a script that names the venv's Python, and a path file that names the tree.
+    let build = r#"python3 -m venv --without-pip venv
+        echo "SPEED = $(cat speed)" > mine.py
+        echo "$PWD" > "$(echo venv/lib/*/site-packages)/mine.pth"
+        printf '#!%s/venv/bin/python\nimport mine\nprint("speed:", mine.SPEED, "H/s")\n' "$PWD" > venv/bin/prog
+        chmod +x venv/bin/prog
+        venv/bin/prog"#;
+    let project = Project::without_spaces();
+    let recipe = format!(
+        "build = '''{build}'''\n{}",
+        RECIPE.replace("./prog", "venv/bin/prog")
+    );
+    project.commit("a", &[("bench.toml", &recipe), ("speed", "100")]);
+    project.commit("b", &[("speed", "200")]);
+    project.commit("c", &[("speed", "300")]);
+    runs_its_own_code_anywhere(&project);
+}
+
+#[test]
+fn variants_of_one_build_cache_apart_even_through_an_embedded_path() {
+    let build = r##"printf '#!/bin/sh\nk="%s/kernel"; test -e "$k" || echo "speed: $1 H/s" > "$k"; cat "$k"' "$PWD" > prog; chmod +x prog"##;
+    let project = three(
+        &format!(
+            "build = '''{build}'''\nvars.k = '1'\n{}",
+            RECIPE.replace("./prog", "./prog {k}")
+        ),
+        &[],
+    );
+    project
+        .run("compare --vary k=10,20 --repeats 2")
+        .gives("a_value=10 b_value=20");
+    project
+        .run("compare --vary k=30,40 --repeats 2")
+        .gives("a_value=30 b_value=40")
+        .never_says("building");
+}
+
+#[test]
+fn sides_are_equal_in_their_home_and_in_how_warm_they_are() {
+    let program = script(
+        "echo x >> \"$HOME/launches\"; echo \"speed: $(cat \"$HOME/launches\" | wc -l) H/s\"",
+    );
+    let project = three(
+        &format!("build = 'echo x > \"$HOME/launches\"'\n{RECIPE}"),
+        &[("prog", &program)],
+    );
+    let compare =
+        |pair: &str| project.run(&format!("compare {pair} --repeats 1 --workdir ../bundle"));
+    compare("a a").gives("a_value=2 b_value=2");
+    compare("a b").gives("a_value=2 b_value=2");
+    compare("a b").gives("a_value=3 b_value=3");
+    compare("a c").gives("a_value=2 b_value=2");
+}
+
+#[test]
+fn a_run_that_launched_only_a_leaves_nothing_uneven_behind() {
+    let project = Project::new();
+    let program = format!(
+        "echo x >> \"$HOME/launches\"; test -e {} || exit 1; echo \"speed: $(cat \"$HOME/launches\" | wc -l) H/s\"",
+        project.word("go")
+    );
+    project.commit(
+        "main",
+        &[("bench.toml", RECIPE), ("prog", &script(&program))],
+    );
+    project
+        .run("compare main main --repeats 1 --workdir ../bundle")
+        .fails("A, main");
+    project
+        .run("run --repeats 1")
+        .fails("their caches may differ");
+    project.write("go", "");
+    project
+        .run("compare main main --repeats 1 --workdir ../bundle")
+        .gives("a_value=1 b_value=1")
+        .never_says("caches");
+}
+
+#[test]
+fn a_build_reads_the_inputs_and_cannot_harm_them() {
+    let program = script("echo \"speed: $(cat built)$(cat data) H/s\"");
+    let recipe =
+        format!("inputs = ['data']\nbuild = 'cp data built; echo spoilt >> data.log'\n{RECIPE}");
+    let project = three(&recipe, &[("prog", &program), (".gitignore", "data")]);
+    for data in ["1", "22"] {
+        project.write("repo/data", data);
+        project
+            .run("compare a b --repeats 1")
+            .gives(&format!("b_value={data}{data}"));
+    }
+    project
+        .run("compare a b --repeats 1 --build 'cp data built; echo 9 > data'")
+        .exits(0);
+    assert_eq!(project.read("repo/data"), "22");
+}

@@ -1,0 +1,24 @@
+//! Commands can be called with plain values, and from any working directory.
+
+use crate::support::*;
+use revbench::commands::{Output, report};
+use revbench::model::Verdict;
+
+#[test]
+fn a_report_needs_no_command_line() {
+    let project = Project::new();
+    let files = [data("format-1/record.json"), data("format-1/run.log")];
+    let records = report::read_all(&files).unwrap();
+    assert_eq!(records.len(), 1);
+    assert_eq!(
+        crate::simulation::first_result(&records[0]).verdict,
+        Verdict::Faster
+    );
+
+    let output = Output {
+        file: Some(project.path("out.md")),
+        ..Output::default()
+    };
+    assert_eq!(report::report(&files, Some(1.0), output).unwrap(), 0);
+    assert!(project.read("out.md").starts_with("### miner: faster"));
+}
