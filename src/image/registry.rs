@@ -172,8 +172,8 @@ impl Inquiry<'_> {
                     .to_owned(),
             )
         };
-        let Some(realm) = field("realm").filter(|_| challenge.to_lowercase().starts_with("bearer"))
-        else {
+        let is_for_a_bearer = challenge.to_lowercase().starts_with("bearer");
+        let (true, Some(realm)) = (is_for_a_bearer, field("realm")) else {
             return Ok(None);
         };
         let query = [

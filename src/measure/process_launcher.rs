@@ -101,10 +101,12 @@ impl<'a> ProcessLauncher<'a> {
             .await
             .map_err(|_| Fault::interrupted())?;
 
-        let telemetry = self
-            .telemetry
-            .as_ref()
-            .filter(|_| request.purpose == Purpose::Measure);
+        let is_measured = request.purpose == Purpose::Measure;
+        let telemetry = if is_measured {
+            self.telemetry.as_ref()
+        } else {
+            None
+        };
         let occupied = telemetry.map(Telemetry::occupied).unwrap_or_default();
         let is_first = self.launched.insert(request.side);
         let mut monitor = Monitor {

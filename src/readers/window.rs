@@ -124,7 +124,10 @@ impl Window {
                 "stalled: no usable reading for {silence}, where one came every {gap} or less"
             )));
         }
-        let Some(opens) = self.opens().filter(|_| self.timing != Timing::Whole) else {
+        if self.timing == Timing::Whole {
+            return Ok(false);
+        }
+        let Some(opens) = self.opens() else {
             return Ok(false);
         };
         let closed = self.closes().is_some_and(|closes| now >= closes);

@@ -83,14 +83,13 @@ impl Source {
             .include_untracked(false)
             .exclude_submodules(true)
             .update_index(false);
-        let repository = self
-            .local
-            .as_ref()
-            .or(self.passed_over.as_ref())
-            .filter(|_| self.checkout().is_some());
-        repository
-            .and_then(|it| it.statuses(Some(&mut options)).ok())
-            .is_some_and(|changes| !changes.is_empty())
+        let Some(repository) = self.local.as_ref().or(self.passed_over.as_ref()) else {
+            return false;
+        };
+        working_copy(repository).is_some()
+            && repository
+                .statuses(Some(&mut options))
+                .is_ok_and(|changes| !changes.is_empty())
     }
 
     /// A view of all the objects, local and fetched.

@@ -19,7 +19,9 @@ impl Source {
         } else {
             name
         };
-        if let Some(local) = self.local.as_ref().filter(|_| steps.starts_with("@{")) {
+        if let Some(local) = &self.local
+            && steps.starts_with("@{")
+        {
             return Ok(local
                 .revparse_single(revision)
                 .with_context(|| format!("cannot resolve `{revision}`"))?
@@ -88,10 +90,10 @@ impl Source {
             none => none.insert(Mirror::open(url)?),
         };
         // In the checkout, `origin/main` is what the origin itself calls `main`.
-        let at_origin = name
-            .strip_prefix("origin/")
-            .filter(|_| self.passed_over.is_some());
-        find_remote(mirror, at_origin.unwrap_or(name))
+        match name.strip_prefix("origin/") {
+            Some(at_origin) if self.passed_over.is_some() => find_remote(mirror, at_origin),
+            _ => find_remote(mirror, name),
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::model::{
 };
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub fn from_json(json: &str) -> Result<Record> {
@@ -227,7 +227,7 @@ fn cell(cell: file::Cell) -> (Cell, CellState) {
 fn launches(measured: Vec<file::Launch>, others: Vec<file::Unmeasured>) -> Vec<Launch> {
     let mut all = Vec::with_capacity(measured.len() + others.len());
     let mut others = others.into_iter().map(unmeasured).peekable();
-    let mut rounds: HashMap<_, Round> = HashMap::new();
+    let mut rounds: BTreeMap<_, Round> = BTreeMap::new();
     for next in measured {
         while let Some(earlier) = others.next_if(|other| other.start_s <= next.start_s) {
             all.push(earlier);

@@ -2,9 +2,9 @@
 
 use super::format1 as file;
 use crate::model::{
-    Cell, CellState, Change, Clock, Comparison, DEFAULT_MAX_TIME, Failure, Launch, LineFields,
-    Machine, Measurements, Metric, Plan, Purpose, Record, Row, Schedule, Scope, Side, Subject,
-    Summary,
+    Cell, CellState, Change, Clock, Comparison, DEFAULT_MAX_TIME, Failure, GpuReadings, Launch,
+    LineFields, Machine, Measurements, Metric, Plan, Purpose, Record, Row, Schedule, Scope, Side,
+    Subject, Summary,
 };
 use crate::words::{self, Percents};
 use serde::{Serialize, Serializer};
@@ -169,14 +169,18 @@ fn launch(launch: &Launch) -> file::Launch {
         samples: samples.collect(),
         skipped: launch.skipped,
         matches: launch.tallies.clone(),
-        gpu: launch.gpu.as_ref().map(|gpu| file::GpuReadings {
-            clock_mhz: gpu.clock_mhz,
-            memory_clock_mhz: gpu.memory_clock_mhz,
-            temperature_c: gpu.temperature_c,
-            power_w: gpu.power_w,
-            throttled: gpu.throttled.clone(),
-            shared: gpu.shared,
-        }),
+        gpu: launch.gpu.as_ref().map(|gpu| Box::new(gpu_readings(gpu))),
+    }
+}
+
+fn gpu_readings(gpu: &GpuReadings) -> file::GpuReadings {
+    file::GpuReadings {
+        clock_mhz: gpu.clock_mhz,
+        memory_clock_mhz: gpu.memory_clock_mhz,
+        temperature_c: gpu.temperature_c,
+        power_w: gpu.power_w,
+        throttled: gpu.throttled.clone(),
+        shared: gpu.shared,
     }
 }
 

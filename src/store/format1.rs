@@ -143,7 +143,7 @@ pub struct Launch {
     pub seconds: f64,
     /// Until the first reading.
     pub startup_s: f64,
-    pub samples: Vec<Sample>,
+    pub samples: Box<[Sample]>,
     /// Readings such as `0` or `inf` that were left out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skipped: u64,
@@ -151,7 +151,7 @@ pub struct Launch {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub matches: Option<Box<IndexMap<String, u64>>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gpu: Option<GpuReadings>,
+    pub gpu: Option<Box<GpuReadings>>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

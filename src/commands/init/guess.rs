@@ -291,16 +291,23 @@ fn unit_after<'a>(number: &str, rest: &'a str) -> Option<(&'static str, bool, &'
         rest.strip_prefix(['k', 'M', 'G'])
             .filter(|rest| number.contains('.') && !rest.starts_with(char::is_alphabetic))
     };
+    if rest.starts_with("s of ") {
+        return None;
+    }
     SHAPES
         .iter()
         .find_map(fits)
-        .filter(|_| !rest.starts_with("s of "))
         .or_else(|| Some((LETTERS, true, bare()?)))
 }
 
 /// The best guess, widened to the rows next to it that have its shape.
 pub fn with_its_rows(best: &Guess, all: &[&Guess]) -> Guess {
-    let Some((_, shape)) = best.row.as_ref().filter(|_| !best.is_summary) else {
+    let Guess {
+        row: Some((_, shape)),
+        is_summary: false,
+        ..
+    } = best
+    else {
         return best.clone();
     };
     let label_at = |line_number: usize| {
@@ -332,12 +339,12 @@ fn unit_in_label(label: &str) -> Option<(String, bool)> {
     });
     let unit = ENDING.captures(label)?[1].replace('_', " ");
     // `min:` is a minimum far more often than minutes.
-    is_speed(&unit)
-        .filter(|_| !["min", "s"].contains(&unit.as_str()))
-        .map(|is_speed| {
-            (
-                unit.replace(" per ", "/").replace("/second", "/s"),
-                is_speed,
-            )
-        })
+    if ["min", "s"].contains(&unit.as_str()) {
+        return None;
+    }
+    let is_speed = is_speed(&unit)?;
+    Some((
+        unit.replace(" per ", "/").replace("/second", "/s"),
+        is_speed,
+    ))
 }

@@ -21,10 +21,10 @@ pub fn reserve(near_gpu: &[usize], count: usize) -> Result<Vec<usize>, String> {
         .copied()
         .filter(|cpu| !shares_a_core(*cpu, &chosen))
         .collect();
-    let ours = cpu_set(&apart)
-        .or(cpu_set(&others))
-        .filter(|_| !chosen.is_empty())
-        .ok_or("only one CPU is available")?;
+    let ours = match cpu_set(&apart).or(cpu_set(&others)) {
+        Some(ours) if !chosen.is_empty() => ours,
+        _ => return Err("only one CPU is available".to_owned()),
+    };
     for thread in std::fs::read_dir("/proc/self/task")
         .map_err(|error| error.to_string())?
         .flatten()

@@ -121,7 +121,9 @@ impl Unit {
                 "`{word}` after the number holds another number; make the pattern take just one"
             ));
         }
-        if let Some(seconds) = seconds_in(&lower).filter(|_| word != "Ms") {
+        if word != "Ms"
+            && let Some(seconds) = seconds_in(&lower)
+        {
             return known(seconds, "s");
         }
         if let Some(base) = base_of(word) {

@@ -61,8 +61,11 @@ impl Offer {
             .or(number("reliability2"))
             .is_some_and(|it| it < LEAST_RELIABILITY)
             || number("num_gpus").is_some_and(|count| count != f64::from(job.gpu_count));
+        if is_unfit {
+            return None;
+        }
         Some(Offer {
-            id: row["id"].as_u64().filter(|_| !is_unfit)?,
+            id: row["id"].as_u64()?,
             machine_id: row["machine_id"].as_u64()?,
             gpu_name: row["gpu_name"].as_str()?.to_owned(),
             dollars_per_hour: [number("dph_total"), with_disk]

@@ -62,7 +62,7 @@ impl<'r> StatusReader<'r> {
                 dead = Some(device.trim_end_matches(':'));
             }
         }
-        if let Some(device) = dead.filter(|_| alive) {
+        if alive && let Some(device) = dead {
             self.lines_with_a_dead_device += 1;
             if self.lines_with_a_dead_device >= LINES_WITH_A_DEAD_DEVICE && self.counting {
                 return Err(Fault::failed(format!(

@@ -61,7 +61,8 @@ fn runs<'a>(lines: &'a [&'a str], known: &BTreeSet<String>) -> Vec<Run<'a>> {
         .filter(|(_, line)| !line.trim().is_empty())
     {
         name = subject_name::in_line(line).unwrap_or(name);
-        let fields = fields_of_ours(line).filter(|_| !is_known(line, known));
+        let is_new = line.contains(MARK) && !is_known(line, known);
+        let fields = if is_new { fields_of_ours(line) } else { None };
         let is_a_result = fields.is_some();
         if let Some(fields) = fields {
             let is_alike = |run: &Run| {
