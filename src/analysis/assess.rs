@@ -3,7 +3,7 @@
 use super::pairing::Pairing;
 use super::{compare, hardware};
 use crate::model::{
-    Assessment, CellId, Comparison, Finding, Measurements, Outcome, Record, Row, SideId, Skip,
+    Assessment, Comparison, Finding, Measurements, Outcome, Record, Row, SideId, Skip,
 };
 use std::collections::BTreeMap;
 
@@ -20,8 +20,16 @@ pub fn assess(measurements: Measurements) -> Record {
 /// For a record that was saved: its comparisons keep the verdicts that they had, and the rows
 /// that have none get their outcome from the launches.
 pub fn with_stored_rows(measurements: Measurements, stored: Vec<Row>) -> Record {
-    let all = rows(&measurements, |_| None).into_iter().chain(stored);
-    let by_key: BTreeMap<_, Row> = all.map(|row| (row.key(), row)).collect();
+    let mut by_key: BTreeMap<_, Row> = rows(&measurements, |_| None)
+        .into_iter()
+        .map(|row| (row.key(), row))
+        .collect();
+    for mut row in stored {
+        row.rounds_lacking = by_key
+            .get(&row.key())
+            .map_or(0, |derived| derived.rounds_lacking);
+        by_key.insert(row.key(), row);
+    }
     let assessment = Assessment {
         rows: by_key.into_values().collect(),
         findings: Vec::new(),
@@ -39,21 +47,28 @@ fn rows(measurements: &Measurements, compare: impl Fn(&Pairing) -> Option<Compar
             continue;
         }
         for side in measurements.plan.candidates() {
+            let has_failed =
+                measurements.has_failed(SideId::A, cell) || measurements.has_failed(side, cell);
             for pairing in Pairing::of_each_metric(measurements, cell, launches, side) {
-                let outcome = match skip(measurements, cell, side, &pairing) {
-                    Some(skip) => Outcome::Skipped(skip),
-                    None if !pairing.has_samples(side) => Outcome::Missing,
-                    None if !pairing.has_samples(SideId::A) => Outcome::Added,
-                    None => match compare(&pairing) {
-                        Some(comparison) => Outcome::Compared(Box::new(comparison)),
-                        None => Outcome::Skipped(Skip::NotLaunched),
-                    },
+                let outcome = if has_failed {
+                    Outcome::Skipped(Skip::Failed)
+                } else {
+                    outcome(&pairing, &compare)
+                };
+                let rounds_lacking = match outcome {
+                    Outcome::Compared(_)
+                    | Outcome::Missing
+                    | Outcome::Skipped(Skip::NotLaunched) => pairing.rounds_lacking(),
+                    // To decline settings that A takes is to lack all of A's rows there.
+                    Outcome::Skipped(Skip::Unsupported) => pairing.of_side(SideId::A).count(),
+                    Outcome::Added | Outcome::Skipped(Skip::Failed | Skip::OtherSettings) => 0,
                 };
                 rows.push(Row {
                     cell,
                     metric: pairing.metric,
                     side,
                     outcome,
+                    rounds_lacking,
                 });
             }
         }
@@ -62,22 +77,27 @@ fn rows(measurements: &Measurements, compare: impl Fn(&Pairing) -> Option<Compar
     rows
 }
 
-fn skip(
-    measurements: &Measurements,
-    cell: CellId,
-    side: SideId,
-    pairing: &Pairing,
-) -> Option<Skip> {
-    let state = &measurements.cells[cell];
-    let both = [SideId::A, side];
-    if both.iter().any(|side| measurements.has_failed(*side, cell)) {
-        Some(Skip::Failed)
-    } else if both.iter().any(|side| state.unsupported.contains(side)) {
-        Some(Skip::Unsupported)
-    } else if !pairing.were_both_launched {
-        Some(Skip::NotLaunched)
-    } else {
-        None
+fn outcome(pairing: &Pairing, compare: impl Fn(&Pairing) -> Option<Comparison>) -> Outcome {
+    let state = &pairing.measurements.cells[pairing.cell];
+    if pairing
+        .sides()
+        .iter()
+        .any(|side| state.unsupported.contains(side))
+    {
+        return Outcome::Skipped(Skip::Unsupported);
+    }
+    if pairing.launches_of_a == 0 || pairing.launches_of_candidate == 0 {
+        return Outcome::Skipped(Skip::NotLaunched);
+    }
+    let have_other_settings = state.winners.get(SideId::A) != state.winners.get(pairing.candidate);
+    match pairing.sides().map(|side| pairing.has_samples(side)) {
+        [true, true] => match compare(pairing) {
+            Some(comparison) => Outcome::Compared(Box::new(comparison)),
+            None => Outcome::Skipped(Skip::NotLaunched),
+        },
+        _ if have_other_settings => Outcome::Skipped(Skip::OtherSettings),
+        [true, false] => Outcome::Missing,
+        [false, _] => Outcome::Added,
     }
 }
 

@@ -1,16 +1,24 @@
 //! Whether a record shows that no candidate is slower by more than a threshold.
 
 use crate::exit;
-use crate::model::{Ending, Gate, Record, Row, Status, Verdict};
+use crate::model::{Completion, Gate, Record, Row, Status, Verdict};
 
 /// `None` for a row that has no say.
 pub fn of_row(record: &Record, row: &Row, threshold_pct: f64) -> Option<Gate> {
     let comparison = row.comparison()?;
-    if record.status() != Status::Complete || comparison.verdict == Verdict::Unreliable {
+    if record.measurements.completion == Completion::CutShort
+        || comparison.verdict == Verdict::Unreliable
+    {
         return Some(Gate::Undecided);
     }
     let better = record.measurements.metrics[row.metric].better;
-    Some(Gate::of(comparison.interval, better, threshold_pct))
+    let by_the_figures = Gate::of(comparison.interval, better, threshold_pct);
+    Some(match by_the_figures {
+        Gate::Passed if record.is_a_gap(row) => Gate::Undecided,
+        // An excused row that was soon dropped has too few launches to be held to anything.
+        Gate::Undecided if row.rounds_lacking > 0 && !record.is_a_gap(row) => Gate::Passed,
+        gate => gate,
+    })
 }
 
 pub fn of_record(record: &Record, threshold_pct: f64) -> Gate {
@@ -20,12 +28,7 @@ pub fn of_record(record: &Record, threshold_pct: f64) -> Gate {
         .iter()
         .filter_map(|row| of_row(record, row, threshold_pct));
     let worst = rows.max().unwrap_or(Gate::Undecided);
-    let has_gaps = record
-        .measurements
-        .cells
-        .iter()
-        .any(|cell| cell.ending == Ending::NotReached);
-    if has_gaps {
+    if record.gaps() > 0 {
         worst.max(Gate::Undecided)
     } else {
         worst

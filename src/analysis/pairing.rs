@@ -1,7 +1,10 @@
 //! The samples of A and one candidate, for one metric in one cell.
 
-use crate::model::{CellId, CellLaunches, Launch, Measurements, Metric, MetricId, Sample, SideId};
+use crate::model::{
+    CellId, CellLaunches, Launch, Measurements, Metric, MetricId, Round, Sample, SideId,
+};
 use crate::stats::{Estimate, Pairs, Point};
+use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Pairing<'a> {
     pub measurements: &'a Measurements,
@@ -9,7 +12,9 @@ pub struct Pairing<'a> {
     pub metric: MetricId,
     pub candidate: SideId,
     pub samples: Vec<Placed<'a>>,
-    pub were_both_launched: bool,
+    /// In this cell, with or without the metric.
+    pub launches_of_a: usize,
+    pub launches_of_candidate: usize,
     /// How long one launch of every side takes.
     pub round_s: f64,
 }
@@ -30,34 +35,52 @@ impl<'a> Pairing<'a> {
         launches: &CellLaunches<'a>,
         candidate: SideId,
     ) -> impl Iterator<Item = Pairing<'a>> {
-        let mut both: Vec<(usize, &Launch)> = launches.0.iter().copied().enumerate().collect();
-        both.retain(|(_, launch)| [SideId::A, candidate].contains(&launch.side));
-        let rounds = both
-            .iter()
-            .filter(|(_, launch)| launch.side == SideId::A)
-            .count();
-        let were_both_launched = rounds > 0 && both.len() > rounds;
-        let seconds: f64 = launches.0.iter().map(|launch| launch.seconds).sum();
-        let round_s = seconds / rounds.max(1) as f64;
-        let pairings = measurements.metrics.keys().map(move |metric| {
-            let placed = both.iter().filter_map(|&(position, launch)| {
-                Some(Placed {
-                    position,
-                    launch,
-                    sample: launch.sample(metric)?,
-                })
-            });
-            Pairing {
-                measurements,
-                cell,
-                metric,
-                candidate,
-                samples: placed.collect(),
-                were_both_launched,
-                round_s,
+        let mut by_metric: BTreeMap<MetricId, Vec<Placed>> = BTreeMap::new();
+        for (position, &launch) in launches.0.iter().enumerate() {
+            if [SideId::A, candidate].contains(&launch.side) {
+                for sample in &launch.samples {
+                    by_metric.entry(sample.metric).or_default().push(Placed {
+                        position,
+                        launch,
+                        sample,
+                    });
+                }
             }
-        });
-        pairings.filter(|pairing| !pairing.samples.is_empty())
+        }
+        let count = |side| {
+            launches
+                .0
+                .iter()
+                .filter(|launch| launch.side == side)
+                .count()
+        };
+        let (launches_of_a, launches_of_candidate) = (count(SideId::A), count(candidate));
+        let seconds: f64 = launches.0.iter().map(|launch| launch.seconds).sum();
+        let round_s = seconds / launches_of_a.max(1) as f64;
+        by_metric.into_iter().map(move |(metric, samples)| Pairing {
+            measurements,
+            cell,
+            metric,
+            candidate,
+            samples,
+            launches_of_a,
+            launches_of_candidate,
+            round_s,
+        })
+    }
+
+    /// The rounds in which both were launched, and only A gave the metric.
+    pub fn rounds_lacking(&self) -> usize {
+        if self.samples.len() == self.launches_of_a + self.launches_of_candidate {
+            return 0;
+        }
+        let given: BTreeSet<Round> = self
+            .of_side(self.candidate)
+            .map(|placed| placed.launch.round)
+            .collect();
+        let of_a = self.of_side(SideId::A).map(|placed| placed.launch.round);
+        of_a.filter(|round| round.0 <= self.launches_of_candidate && !given.contains(round))
+            .count()
     }
 
     pub fn metric(&self) -> &'a Metric {

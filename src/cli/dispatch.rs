@@ -1,7 +1,7 @@
 //! Hands each subcommand's values to its command.
 
 use super::commands::{Cli, Command, RunCommand};
-use crate::commands::{report, run};
+use crate::commands::{GateRequest, report, run};
 use crate::interrupt::Interrupt;
 use crate::launch::gpu;
 use crate::{console, exit, refuse, store, text};
@@ -18,7 +18,11 @@ pub async fn dispatch(command: Command) -> Result<u8> {
         }
         Command::Run(command) => return run(command).await,
         Command::Report(args) => {
-            return report::report(&args.files, args.fail_if_slower, args.output.into());
+            let gate = GateRequest {
+                fail_if_slower_pct: args.fail_if_slower,
+                allow_missing: args.excuses.names()?,
+            };
+            return report::report(&args.files, &gate, args.output.into());
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -7,7 +7,7 @@ use super::run_args::{RunArgs, VariableArgs};
 use super::values;
 use crate::commands::init::{InitRequest, init};
 use crate::commands::trial::{TrialRequest, try_recipe};
-use crate::commands::{Output, compare, demo, image, rent, run};
+use crate::commands::{GateRequest, Output, compare, demo, image, rent, run};
 use crate::interrupt::Interrupt;
 use crate::source::Prefer;
 use crate::{console, exit};
@@ -140,7 +140,7 @@ async fn dispatch_rent(args: RentArgs, interrupt: &Interrupt) -> Result<u8> {
     if args.cleanup {
         rent::cleanup(&output, interrupt).await
     } else if args.resume {
-        rent::resume(run.fail_if_slower, &output, interrupt).await
+        rent::resume(&GateRequest::of(&run.spec()?), &output, interrupt).await
     } else {
         rent::rent(&args.request(run.spec()?)?, &output, interrupt).await
     }

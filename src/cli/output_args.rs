@@ -1,5 +1,6 @@
 //! Where results go, and the options of `bench report`.
 
+use super::run_args::ExcuseArgs;
 use super::values;
 use crate::commands::Output;
 use crate::report::Format;
@@ -28,6 +29,8 @@ pub struct ReportArgs {
     /// Exit 3 if a candidate is shown to be over PCT slower, and 4 if that is undecided
     #[arg(long, env = "BENCH_FAIL_IF_SLOWER", value_name = "PCT", value_parser = values::percent)]
     pub fail_if_slower: Option<f64>,
+    #[command(flatten)]
+    pub excuses: ExcuseArgs,
     #[command(flatten)]
     pub output: OutputArgs,
 }

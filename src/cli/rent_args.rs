@@ -2,7 +2,7 @@
 
 use super::build_args::PublishArgs;
 use super::output_args::OutputArgs;
-use super::run_args::RunArgs;
+use super::run_args::{ExcuseArgs, RunArgs};
 use super::values;
 use crate::commands::image::ImageSource;
 use crate::commands::rent::{Consent, RentRequest, RentedImage};
@@ -54,6 +54,8 @@ pub struct RentArgs {
     #[arg(long, env = "BENCH_FAIL_IF_SLOWER", value_name = "PCT", value_parser = values::percent)]
     fail_if_slower: Option<f64>,
     #[command(flatten)]
+    excuses: ExcuseArgs,
+    #[command(flatten)]
     publish: PublishArgs,
     #[command(flatten)]
     pub output: OutputArgs,
@@ -94,6 +96,9 @@ impl RentArgs {
         })?;
         let mut run = parsed.run;
         run.fail_if_slower = self.fail_if_slower.or(run.fail_if_slower);
+        run.excuses
+            .allow_missing
+            .extend(self.excuses.allow_missing.clone());
         run.variables.underlay(&self.publish.build.variables);
         Ok(run)
     }

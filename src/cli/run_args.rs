@@ -67,6 +67,8 @@ pub struct RunArgs {
     /// Exit 3 if a candidate is shown to be over PCT slower, and 4 if that stays undecided
     #[arg(long, env = "BENCH_FAIL_IF_SLOWER", value_name = "PCT", value_parser = values::percent)]
     pub fail_if_slower: Option<f64>,
+    #[command(flatten)]
+    pub excuses: ExcuseArgs,
     /// Compare the sides at each of these values; may be repeated [env: BENCH_SWEEP]
     #[arg(long, value_name = "NAME=V1,V2")]
     sweep: Vec<String>,
@@ -79,7 +81,7 @@ pub struct RunArgs {
     /// Fail a launch that gives no reading for this long [default: 15m]
     #[arg(long, env = "BENCH_STARTUP_TIMEOUT", value_name = "TIME", value_parser = values::positive_time)]
     startup_timeout: Option<Duration>,
-    /// Fail a launch that should end by itself, and runs this long [default: 1h]
+    /// Fail a launch that runs this long [default: 1h, if it should end by itself]
     #[arg(long, env = "BENCH_LAUNCH_TIMEOUT", value_name = "TIME", value_parser = values::positive_time)]
     launch_timeout: Option<Duration>,
     /// Start even if no GPU is found
@@ -87,6 +89,22 @@ pub struct RunArgs {
     skip_gpu_check: bool,
     #[command(flatten)]
     pub variables: VariableArgs,
+}
+
+#[derive(Args)]
+pub struct ExcuseArgs {
+    /// Let a gate pass although a candidate lacks this row or cell; may be repeated [env: BENCH_ALLOW_MISSING]
+    #[arg(long, value_name = "NAME")]
+    pub allow_missing: Vec<String>,
+}
+
+impl ExcuseArgs {
+    pub fn names(&self) -> Result<Vec<String>> {
+        if self.allow_missing.is_empty() {
+            return values::listed_in("BENCH_ALLOW_MISSING");
+        }
+        Ok(self.allow_missing.clone())
+    }
 }
 
 impl VariableArgs {
@@ -204,6 +222,7 @@ impl RunArgs {
             window: self.seconds,
             margin_pct: self.margin,
             fail_if_slower_pct: self.fail_if_slower,
+            allow_missing: self.excuses.names()?,
             pin: self.pinning(),
             skip_gpu_check: self.skip_gpu_check,
             startup_timeout: self.startup_timeout,

@@ -1,5 +1,6 @@
 //! `bench run --image`, and the report of any run on other machines.
 
+use super::gate_request::GateRequest;
 use super::output::Output;
 use crate::analysis::gate;
 use crate::exit;
@@ -16,27 +17,24 @@ pub async fn run_image(
 ) -> Result<u8> {
     output.check()?;
     let results = places::run_on_all(addresses, order, output.aside(), interrupt).await;
-    Ok(interrupt.exit_code_or(present(results, output, order.spec.fail_if_slower_pct)?))
+    Ok(interrupt.exit_code_or(present(results, output, &GateRequest::of(&order.spec))?))
 }
 
 /// One machine's failure does not lose the others' results.
-pub fn present(
-    results: Vec<MachineResult>,
-    output: &Output,
-    fail_if_slower_pct: Option<f64>,
-) -> Result<u8> {
-    let are_several = results.len() > 1;
+pub fn present(results: Vec<MachineResult>, output: &Output, gate: &GateRequest) -> Result<u8> {
+    let other_machines = results.len().saturating_sub(1);
     let mut records = Vec::new();
     let mut codes = Vec::new();
     for result in results {
         match result.record {
             Ok(mut record) => {
-                let threshold_pct = fail_if_slower_pct.or(record.plan().spec.fail_if_slower_pct);
+                gate.apply(&mut record);
+                let threshold_pct = record.plan().spec.fail_if_slower_pct;
                 codes.push(match record.status() {
                     Status::Partial => exit::NO_RESULT,
                     Status::Complete | Status::Failed => gate::exit_code(&record, threshold_pct),
                 });
-                record.measurements.machine.is_one_of_several = are_several;
+                record.measurements.machine.other_machines = other_machines;
                 records.push(record);
             }
             Err(failed) => {
@@ -47,7 +45,7 @@ pub fn present(
     }
     if !records.is_empty() {
         output.save_and_present(&records)?;
-    } else if fail_if_slower_pct.is_some() {
+    } else if gate.fail_if_slower_pct.is_some() {
         codes.push(exit::NO_RESULT);
     }
     Ok(exit::worst(codes))

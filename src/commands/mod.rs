@@ -1,6 +1,7 @@
 //! What each command does. They take plain values, so one command can call another, and no command
 //! line is needed. Those that end a command return its exit code.
 
+mod gate_request;
 mod output;
 pub mod report;
 pub mod run;
@@ -20,4 +21,5 @@ pub mod rent;
 #[cfg(feature = "host")]
 pub mod trial;
 
+pub use gate_request::GateRequest;
 pub use output::Output;

@@ -1,6 +1,7 @@
 //! `bench rent`.
 
 use super::elsewhere;
+use super::gate_request::GateRequest;
 use super::image::{ImageRequest, LocalImage, Tagging};
 use super::output::Output;
 use crate::image::name::{Destination, Name};
@@ -78,29 +79,20 @@ pub async fn rent(request: &RentRequest, output: &Output, interrupt: &Interrupt)
     present(
         vast::rent(&renter, &job, quote).await?,
         output,
-        request.spec.fail_if_slower_pct,
+        &GateRequest::of(&request.spec),
         interrupt,
     )
 }
 
 /// Collects the results that a killed command left, and destroys its instances.
-pub async fn resume(
-    fail_if_slower_pct: Option<f64>,
-    output: &Output,
-    interrupt: &Interrupt,
-) -> Result<u8> {
+pub async fn resume(gate: &GateRequest, output: &Output, interrupt: &Interrupt) -> Result<u8> {
     output.check()?;
     let renter = Renter {
         vast: &http::connect()?,
         data: folders::data(),
         interrupt,
     };
-    present(
-        vast::resume(&renter).await,
-        output,
-        fail_if_slower_pct,
-        interrupt,
-    )
+    present(vast::resume(&renter).await, output, gate, interrupt)
 }
 
 pub async fn cleanup(output: &Output, interrupt: &Interrupt) -> Result<u8> {
@@ -109,20 +101,25 @@ pub async fn cleanup(output: &Output, interrupt: &Interrupt) -> Result<u8> {
         data: folders::data(),
         interrupt,
     };
-    present(vast::cleanup(&renter).await, output, None, interrupt)
+    present(
+        vast::cleanup(&renter).await,
+        output,
+        &GateRequest::default(),
+        interrupt,
+    )
 }
 
 fn present(
     report: RentalReport,
     output: &Output,
-    fail_if_slower_pct: Option<f64>,
+    gate: &GateRequest,
     interrupt: &Interrupt,
 ) -> Result<u8> {
     output.aside()(&format!(
         "Cost: about ${:.3}, by the offers' prices.\n",
         report.dollars
     ));
-    let code = elsewhere::present(report.results, output, fail_if_slower_pct);
+    let code = elsewhere::present(report.results, output, gate);
     for problem in &report.left_running {
         tracing::error!("!!! {problem}\n!!! Or try again with: bench rent --cleanup");
     }

@@ -1,19 +1,16 @@
 //! `bench report`.
 
+use super::gate_request::GateRequest;
 use super::output::Output;
 use crate::analysis::gate;
-use crate::model::Record;
+use crate::model::{Record, Status};
 use crate::store::import;
 use crate::{exit, refuse, text};
 use anyhow::{Context, Result};
-use std::collections::HashSet;
+use indexmap::IndexMap;
 use std::path::{Path, PathBuf};
 
-pub fn report(
-    files: &[PathBuf],
-    fail_if_slower_pct: Option<f64>,
-    mut output: Output,
-) -> Result<u8> {
+pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: Output) -> Result<u8> {
     // BENCH_JSON may still name the record of the run that is being reported.
     output.json.take_if(|path| files.contains(path));
     output.check()?;
@@ -24,16 +21,11 @@ pub fn report(
         );
     }
     let mut records = read_all(files)?;
-    for record in &mut records {
-        let spec = &mut record.measurements.plan.spec;
-        spec.fail_if_slower_pct = fail_if_slower_pct.or(spec.fail_if_slower_pct);
-    }
+    records.iter_mut().for_each(|record| gate.apply(record));
     output.save_and_present(&records)?;
-    Ok(exit::worst(
-        records
-            .iter()
-            .map(|record| gate::exit_code(record, fail_if_slower_pct)),
-    ))
+    Ok(exit::worst(records.iter().map(|record| {
+        gate::exit_code(record, gate.fail_if_slower_pct)
+    })))
 }
 
 /// A run that stands in several files, or twice in one, counts once.
@@ -51,7 +43,14 @@ pub fn read_all(files: &[PathBuf]) -> Result<Vec<Record>> {
                 .with_context(|| format!("cannot report {}", file.display()))?,
         );
     }
-    let mut ids = HashSet::new();
-    records.retain(|record| ids.insert(record.plan().id.clone()));
-    Ok(records)
+    let mut by_id: IndexMap<String, Record> = IndexMap::new();
+    for record in records {
+        // A journal that was copied early must not hide the finished record of its run.
+        let is_no_better =
+            |kept: &Record| kept.status() != Status::Partial || record.status() == Status::Partial;
+        if !by_id.get(&record.plan().id).is_some_and(is_no_better) {
+            by_id.insert(record.plan().id.clone(), record);
+        }
+    }
+    Ok(by_id.into_values().collect())
 }

@@ -48,6 +48,7 @@ pub async fn try_recipe(request: &TrialRequest, interrupt: &Interrupt) -> Result
         values: &values,
         folder: &root,
         purpose: Purpose::Prime,
+        allow_missing: &[],
         tracer: Some(&tracer),
     };
     let mut misses = Misses::new(recipe, &taken, &redactor);
@@ -182,11 +183,11 @@ fn show_figures(observed: &Observed, redactor: &Redactor, has_no_times: bool) ->
             metric.name, metric.better
         )));
     }
-    for (_, line) in observed
+    for line in observed
         .seen
         .agreed
         .iter()
-        .flat_map(|agreed| agreed.values.values())
+        .flat_map(|agreed| &agreed.lines)
         .take(SHOWN)
     {
         console::print_line(&format!("to agree on: {}", line.trim()));

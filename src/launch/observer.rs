@@ -100,11 +100,16 @@ impl<'r> Observer<'r> {
                  set terminal = true; `bench try` shows what the recipe reads"
             )));
         }
-        if !awaits_reading && self.window.closes().is_none() && now > self.timeouts.launch {
+        let is_bounded = self.window.closes().is_none() || self.timeouts.launch_bounds_a_window;
+        if is_bounded && now > self.timeouts.launch {
+            let advice = if self.recipe.runs_until_stopped() || awaits_reading {
+                "raise it, if it needs longer"
+            } else {
+                "if it runs until stopped, set ends = \"window\""
+            };
+            let limit = text::duration(self.timeouts.launch);
             return Err(Fault::failed(format!(
-                "did not end or report again within {} (--launch-timeout); \
-                 if it runs until stopped, set ends = \"window\"",
-                text::duration(self.timeouts.launch)
+                "did not end within {limit} (--launch-timeout); {advice}"
             )));
         }
         Ok(())
@@ -218,7 +223,11 @@ impl Watcher for Observer<'_> {
         if self.fault.is_some() {
             return;
         }
-        let mut outcome = self.checks.line(line);
+        let mut outcome = if line == process::OVERLONG {
+            self.checks.unread_line()
+        } else {
+            self.checks.line(line)
+        };
         if self.stopping {
             self.fault = outcome.err().filter(|fault| fault.kind == FaultKind::Wrong);
             return;

@@ -1,19 +1,30 @@
 //! What must hold across a cell's launches before one counts: the same devices and answers.
 
+use crate::launch::Observed;
 use crate::model::{Finding, SideId};
 use crate::readers::{Agreed, Fault, Seen};
+use crate::text;
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
 pub struct Consistency {
     /// The cell's first launch, which all others are held to.
     first: Option<(SideId, Seen)>,
+    /// Rows that fell silent in that launch too, which is then the program's way.
+    pausing_rows: BTreeSet<String>,
     /// For each `warn_if_uneven` pattern, a line and the sides that printed one.
     remarks: BTreeMap<usize, (String, BTreeSet<SideId>)>,
 }
 
 impl Consistency {
-    pub fn check(&mut self, side: SideId, seen: &Seen, was_stopped: bool) -> Result<(), Fault> {
+    pub fn check(
+        &mut self,
+        side: SideId,
+        observed: &Observed,
+        was_stopped: bool,
+    ) -> Result<(), Fault> {
+        self.check_stalls(observed)?;
+        let seen = &observed.seen;
         for (pattern, line) in &seen.remarks {
             let (_, sides) = self
                 .remarks
@@ -39,7 +50,24 @@ impl Consistency {
                 let fault = Fault::wrong(format!(
                     "does not agree with {other}, whose line comes second"
                 ));
-                return Err(fault.quoting(own).quoting(theirs));
+                return Err(fault.quoting(&own).quoting(&theirs));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_stalls(&mut self, observed: &Observed) -> Result<(), Fault> {
+        for reading in &observed.figures.readings {
+            let Some(silence) = reading.stalled_for else {
+                continue;
+            };
+            if self.first.is_none() {
+                self.pausing_rows.insert(reading.name.clone());
+            } else if !self.pausing_rows.contains(&reading.name) {
+                let (name, silence) = (&reading.name, text::duration(silence));
+                return Err(Fault::failed(format!(
+                    "stalled: no usable reading of `{name}` for {silence}, while its other output went on"
+                )));
             }
         }
         Ok(())
@@ -60,36 +88,24 @@ impl Consistency {
 }
 
 /// The lines that differ. Rows may come in any order.
-fn disagreement<'a>(
-    own: &'a Agreed,
-    theirs: &'a Agreed,
-    was_stopped: bool,
-) -> Option<(&'a str, &'a str)> {
-    let own_line = unmatched_line(own, theirs, was_stopped);
-    let their_line = unmatched_line(theirs, own, was_stopped);
-    if own_line.is_none() && their_line.is_none() {
-        return None;
+fn disagreement(own: &Agreed, theirs: &Agreed, was_stopped: bool) -> Option<(String, String)> {
+    match (
+        unmatched(own, theirs, was_stopped),
+        unmatched(theirs, own, was_stopped),
+    ) {
+        (None, None) => None,
+        (own_index, their_index) => Some((
+            own.line(own_index.unwrap_or(0)),
+            theirs.line(their_index.unwrap_or(0)),
+        )),
     }
-    let first_line = |agreed: &'a Agreed| {
-        agreed
-            .values
-            .first()
-            .map_or("", |(_, (_, line))| line.as_str())
-    };
-    Some((
-        own_line.unwrap_or(first_line(own)),
-        their_line.unwrap_or(first_line(theirs)),
-    ))
 }
 
-/// A line of `one` whose value `other` never printed. A program that we stop may get less far.
-fn unmatched_line<'a>(one: &'a Agreed, other: &Agreed, was_stopped: bool) -> Option<&'a str> {
-    let is_constant = other.values.len() == 1 && other.count > 1;
-    for (value, (place, line)) in &one.values {
+/// The first value of `one` that `other` never printed. A program that we stop may get less far.
+fn unmatched(one: &Agreed, other: &Agreed, was_stopped: bool) -> Option<usize> {
+    let is_constant = other.places.len() == 1 && other.count > 1;
+    one.places.iter().position(|(value, place)| {
         let is_beyond_its_reach = was_stopped && *place >= other.count && !is_constant;
-        if !other.values.contains_key(value) && !is_beyond_its_reach {
-            return Some(line);
-        }
-    }
-    None
+        !other.places.contains_key(value) && !is_beyond_its_reach
+    })
 }

@@ -55,10 +55,15 @@ impl Evidence {
             .filter_map(move |(metric, pairs)| Some((*metric, pairs[side].estimate()?)))
     }
 
-    pub fn decide(&self, measurements: &Measurements, candidates: &[SideId]) -> Decision {
+    pub fn decide(
+        &self,
+        measurements: &Measurements,
+        candidates: &[SideId],
+        rounds: usize,
+    ) -> Decision {
         let mut ending = Ending::Done;
         for &side in candidates {
-            match self.decide_for(measurements, side) {
+            match self.decide_for(measurements, side, rounds) {
                 Decision::KeepMeasuring => return Decision::KeepMeasuring,
                 Decision::Stop(Ending::Done) => {}
                 Decision::Stop(other) => ending = other,
@@ -67,7 +72,7 @@ impl Evidence {
         Decision::Stop(ending)
     }
 
-    fn decide_for(&self, measurements: &Measurements, side: SideId) -> Decision {
+    fn decide_for(&self, measurements: &Measurements, side: SideId, rounds: usize) -> Decision {
         let plan = &measurements.plan;
         let confidence = Confidence::of(measurements);
         let gate = |metric: MetricId, estimate: &Estimate| {
@@ -85,6 +90,10 @@ impl Evidence {
             plan.spec.fail_if_slower_pct.is_none() || plan.spec.schedule.precision_pct().is_some();
         let mut ending = Ending::Done;
         for (metric, estimate) in self.estimates(side) {
+            // A row that is no longer printed would be waited for in vain.
+            if 2 * estimate.rounds < rounds {
+                continue;
+            }
             if estimate.rounds < MIN_ROUNDS {
                 return Decision::KeepMeasuring;
             }

@@ -25,7 +25,7 @@ pub struct ProcessLauncher<'a> {
     interrupt: &'a Interrupt,
     began: Instant,
     last_ended: Instant,
-    verified: HashSet<(SideId, Vec<String>)>,
+    verified: HashSet<(SideId, process::Command)>,
     launched: HashSet<SideId>,
     warmth: Warmth<'a>,
 }
@@ -86,6 +86,7 @@ impl<'a> ProcessLauncher<'a> {
             values,
             folder: &command.folder,
             purpose: request.purpose,
+            allow_missing: &self.spec.allow_missing,
             tracer: None,
         };
         let observer = Observer::new(workload.kind, setup, request.timing, self.spec.timeouts());
@@ -157,7 +158,7 @@ impl Launcher for ProcessLauncher<'_> {
             return Ok(Verification::NotNeeded);
         };
         let (command, values) = self.command(side, template, vars)?;
-        let key = (side, command.words.clone());
+        let key = (side, command.clone());
         if self.verified.contains(&key) {
             return Ok(Verification::NotNeeded);
         }

@@ -25,8 +25,8 @@ pub struct Rotation<'s, 'a, L> {
     /// The sides that are still in it.
     members: BTreeMap<SideId, Member<'a>>,
     deadline: Duration,
-    /// Absent where the sides run with different settings, and so need not agree.
-    consistency: Option<Consistency>,
+    /// By the cell whose settings a side has: in a sweep's best cell, only some need agree.
+    consistency: BTreeMap<CellId, Consistency>,
     evidence: Evidence,
 }
 
@@ -69,7 +69,7 @@ impl<'s, 'a, L: Launcher> Rotation<'s, 'a, L> {
                 },
             );
         }
-        let consistency = (plan.cells[cell] != Cell::Best).then(Consistency::default);
+        let consistency = BTreeMap::new();
         let evidence = Evidence::new(plan.sides.len());
         Rotation {
             session,
@@ -87,7 +87,7 @@ impl<'s, 'a, L: Launcher> Rotation<'s, 'a, L> {
         self.verify().await?;
         let timing = self.find_timing().await?;
         let ending = self.rounds(timing).await?;
-        if let Some(consistency) = &self.consistency {
+        if let Some(consistency) = self.consistency.get(&self.cell) {
             for finding in consistency.uneven_remarks(&self.sides()) {
                 self.session.warn(finding);
             }
@@ -255,9 +255,9 @@ impl<'s, 'a, L: Launcher> Rotation<'s, 'a, L> {
             self.session.tell(Event::Standing(standing));
         }
         if rounds >= MIN_ROUNDS
-            && let Decision::Stop(ending) = self
-                .evidence
-                .decide(self.session.measurements(), &candidates)
+            && let Decision::Stop(ending) =
+                self.evidence
+                    .decide(self.session.measurements(), &candidates, rounds)
         {
             return Decision::Stop(ending);
         }
@@ -317,13 +317,19 @@ impl<'s, 'a, L: Launcher> Rotation<'s, 'a, L> {
 
     /// Holds a launch to those before it, and records it.
     fn take_in(&mut self, mut launch: Launch, observed: &Observed) -> Result<(), Fault> {
-        if let Some(consistency) = &mut self.consistency {
-            consistency.check(
-                launch.side,
-                &observed.seen,
-                self.session.recipe.runs_until_stopped(),
-            )?;
-        }
+        let winners = &self.session.measurements().cells[self.cell].winners;
+        let settings = winners
+            .get(launch.side)
+            .copied()
+            .flatten()
+            .unwrap_or(self.cell);
+        let consistency = self.consistency.entry(settings).or_default();
+        let outcome = consistency.check(
+            launch.side,
+            observed,
+            self.session.recipe.runs_until_stopped(),
+        );
+        outcome.map_err(|fault| self.members[&launch.side].redactor.fault(fault))?;
         let member = self
             .members
             .get_mut(&launch.side)

@@ -19,6 +19,8 @@ pub struct Row {
     pub metric: MetricId,
     pub side: SideId,
     pub outcome: Outcome,
+    /// The rounds in which A gave it, and the candidate did not.
+    pub rounds_lacking: usize,
 }
 
 #[derive(Debug, Clone)]
@@ -37,6 +39,8 @@ pub enum Skip {
     Failed,
     Unsupported,
     NotLaunched,
+    /// In a sweep's best cell, where each side has settings of its own.
+    OtherSettings,
 }
 
 #[derive(Debug, Clone)]

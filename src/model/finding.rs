@@ -49,6 +49,7 @@ pub enum Finding {
         cause: String,
     },
     UnknownMatchCount,
+    ResultsLost,
 
     // About one comparison.
     OddLaunches {

@@ -9,8 +9,8 @@ pub struct Machine {
     pub driver: Option<String>,
     pub pinned_cpus: Vec<usize>,
     pub rental: Option<Rental>,
-    /// Its result lines name it, even if the other machines gave no record.
-    pub is_one_of_several: bool,
+    /// How many others the run was sent to. With any, its result lines name it.
+    pub other_machines: usize,
 }
 
 #[derive(Debug, Clone, Copy, Default)]

@@ -23,6 +23,8 @@ pub struct Measurements {
     pub findings: Vec<Finding>,
     pub seconds: f64,
     pub completion: Completion,
+    /// They come from a log that is known to lack some of the run's results.
+    pub lacks_results: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -110,6 +112,7 @@ impl Measurements {
             findings: Vec::new(),
             seconds: 0.0,
             completion: Completion::CutShort,
+            lacks_results: false,
         }
     }
 

@@ -22,6 +22,8 @@ pub struct Plan {
     pub precision_pct: f64,
     pub margin_pct: f64,
     pub vars: Vars,
+    /// Whether its result lines say how many there are. Those of a released record stay as they were.
+    pub counts_its_lines: bool,
 }
 
 /// The program that is measured.
@@ -85,6 +87,7 @@ impl Plan {
             started: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
             sides,
             cells: Cell::all(&spec.sweep),
+            counts_its_lines: true,
             precision_pct,
             margin_pct: spec.margin_pct.unwrap_or(2.0 * precision_pct),
             spec,

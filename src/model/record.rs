@@ -1,7 +1,7 @@
 //! One comparison on one machine: what was seen, and what it shows. Every report is drawn from one.
 
-use super::assessment::Assessment;
-use super::measurements::{Completion, Measurements};
+use super::assessment::{Assessment, Row};
+use super::measurements::{Completion, Ending, Measurements};
 use super::plan::Plan;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,37 @@ pub enum Status {
 impl Record {
     pub fn plan(&self) -> &Plan {
         &self.measurements.plan
+    }
+
+    /// Whether the candidate lacks this row, and the user has not excused it.
+    pub fn is_a_gap(&self, row: &Row) -> bool {
+        if row.rounds_lacking == 0 {
+            return false;
+        }
+        let names = [
+            &self.measurements.metrics[row.metric].name,
+            &self.plan().cells[row.cell].name(),
+        ];
+        !self
+            .plan()
+            .spec
+            .allow_missing
+            .iter()
+            .any(|allowed| !allowed.is_empty() && names.contains(&allowed))
+    }
+
+    /// How many things it should have a result for, and has none. No gate passes with any.
+    pub fn gaps(&self) -> usize {
+        let measurements = &self.measurements;
+        let rows = self.assessment.rows.iter().filter(|row| self.is_a_gap(row));
+        let cells = measurements
+            .cells
+            .iter()
+            .filter(|cell| cell.ending == Ending::NotReached);
+        rows.count()
+            + cells.count()
+            + measurements.failures.len()
+            + usize::from(measurements.lacks_results)
     }
 
     pub fn status(&self) -> Status {

@@ -23,6 +23,8 @@ pub struct RunSpec {
     pub window: Option<Duration>,
     pub margin_pct: Option<f64>,
     pub fail_if_slower_pct: Option<f64>,
+    /// Rows, or cells of a sweep, that a candidate may lack.
+    pub allow_missing: Vec<String>,
     pub pin: Option<bool>,
     pub skip_gpu_check: bool,
     pub startup_timeout: Option<Duration>,
@@ -75,8 +77,9 @@ impl Schedule {
 pub struct Timeouts {
     /// Until the first reading.
     pub startup: Duration,
-    /// For a launch that should end by itself.
     pub launch: Duration,
+    /// The usual limit spares a launch that we will stop ourselves. One that was asked for does not.
+    pub launch_bounds_a_window: bool,
 }
 
 impl Default for Timeouts {
@@ -84,6 +87,7 @@ impl Default for Timeouts {
         Timeouts {
             startup: Duration::from_secs(15 * 60),
             launch: Duration::from_secs(60 * 60),
+            launch_bounds_a_window: false,
         }
     }
 }
@@ -102,6 +106,7 @@ impl RunSpec {
         Timeouts {
             startup: self.startup_timeout.unwrap_or(usual.startup),
             launch: self.launch_timeout.unwrap_or(usual.launch),
+            launch_bounds_a_window: self.launch_timeout.is_some(),
         }
     }
 
@@ -148,6 +153,7 @@ impl RunSpec {
             window: self.window.or(base.window),
             margin_pct: self.margin_pct.or(base.margin_pct),
             fail_if_slower_pct: self.fail_if_slower_pct.or(base.fail_if_slower_pct),
+            allow_missing: [base.allow_missing, self.allow_missing].concat(),
             pin: self.pin.or(base.pin),
             skip_gpu_check: self.skip_gpu_check || base.skip_gpu_check,
             startup_timeout: self.startup_timeout.or(base.startup_timeout),

@@ -34,7 +34,11 @@ impl Invocation {
     /// `spec_format` is what the image's label says that its runner reads.
     pub fn of(spec: &RunSpec, spec_format: Option<u32>) -> Invocation {
         if spec_format.is_none() {
-            return Invocation::in_words(spec);
+            // Such a runner knows no later option. We excuse rows ourselves when its record is here.
+            return Invocation::in_words(&RunSpec {
+                allow_missing: Vec::new(),
+                ..spec.clone()
+            });
         }
         Invocation {
             arguments: vec![Secret::new("--spec"), store::spec::encode(spec)],

@@ -4,8 +4,11 @@ use super::fault::Fault;
 use super::redactor::Redactor;
 use crate::recipe;
 use indexmap::{IndexMap, IndexSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-const MAX_DISTINCT: usize = 10_000;
+const MAX_DEVICES: usize = 10_000;
+const MAX_ANSWERS: usize = 1_000_000;
+const ANSWERS_QUOTABLE: usize = 10_000;
 
 /// What must be alike on all sides.
 #[derive(Debug, Clone, Default)]
@@ -19,9 +22,31 @@ pub struct Seen {
 
 #[derive(Debug, Clone, Default)]
 pub struct Agreed {
-    /// The distinct captures, each with how many came before it, and its line.
-    pub values: IndexMap<String, (u64, String)>,
+    /// A hash of each distinct capture, with how many captures came before it.
+    pub places: IndexMap<u64, u64>,
+    /// The lines of the first of them.
+    pub lines: Vec<String>,
     pub count: u64,
+}
+
+impl Agreed {
+    fn push(&mut self, capture: &str, line: impl FnOnce() -> String) {
+        let mut hasher = DefaultHasher::new();
+        capture.hash(&mut hasher);
+        self.places.entry(hasher.finish()).or_insert(self.count);
+        if self.lines.len() < self.places.len().min(ANSWERS_QUOTABLE) {
+            self.lines.push(line());
+        }
+        self.count += 1;
+    }
+
+    /// Of the distinct capture with this index.
+    pub fn line(&self, index: usize) -> String {
+        match self.lines.get(index) {
+            Some(line) => line.clone(),
+            None => format!("[its answer number {}]", self.places[index] + 1),
+        }
+    }
 }
 
 pub struct Checks<'r> {
@@ -65,15 +90,14 @@ impl<'r> Checks<'r> {
             *found = *found || pattern.is_match(line);
         }
         for (pattern, agreed) in rules.agree.iter().zip(&mut self.seen.agreed) {
-            if let Some(value) = pattern
-                .captured(line)
-                .filter(|_| agreed.values.len() < MAX_DISTINCT)
-            {
-                agreed
-                    .values
-                    .entry(value)
-                    .or_insert_with(|| (agreed.count, self.redactor.line(line)));
-                agreed.count += 1;
+            if let Some(capture) = pattern.captured(line) {
+                agreed.push(&capture, || self.redactor.line(line));
+            }
+            if agreed.places.len() > MAX_ANSWERS {
+                return Err(Fault::failed(format!(
+                    "printed more than the limit of {MAX_ANSWERS} different answers to agree on; \
+                     let it print a checksum of them"
+                )));
             }
         }
         for (index, _) in rules
@@ -98,11 +122,24 @@ impl<'r> Checks<'r> {
                 )
                 .quoting(line));
             }
-            if self.seen.devices.len() < MAX_DISTINCT {
-                self.seen.devices.insert(self.redactor.line(&device));
+            self.seen.devices.insert(self.redactor.line(&device));
+            if self.seen.devices.len() > MAX_DEVICES {
+                return Err(Fault::failed(
+                    "names too many devices; does `device` capture something that changes?",
+                ));
             }
         }
         Ok(())
+    }
+
+    /// For a line that was too long to be kept, and that may hold what a check looks for.
+    pub fn unread_line(&self) -> Result<(), Fault> {
+        if self.rules.forbid.is_empty() && self.rules.agree.is_empty() {
+            return Ok(());
+        }
+        Err(Fault::failed(
+            "printed a line of over 1 MiB, which `forbid` and `agree` cannot check; break it up",
+        ))
     }
 
     pub fn finish(self) -> Result<Seen, Fault> {

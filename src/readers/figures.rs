@@ -22,6 +22,8 @@ pub struct Reading {
     pub primary: bool,
     /// The unit turned into its reciprocal within the launch.
     pub flipped: bool,
+    /// It fell silent for this long, while the program went on reporting.
+    pub stalled_for: Option<std::time::Duration>,
     /// A line that it was read from.
     pub line: String,
     pub sample: Sample,

@@ -10,6 +10,7 @@ mod metric_table;
 mod pace;
 mod patterns;
 pub mod profanity2;
+mod pulse;
 mod reader;
 mod redactor;
 mod series;

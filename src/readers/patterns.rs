@@ -81,7 +81,11 @@ impl Reader for PatternReader<'_> {
     }
 
     fn traces(&self) -> Option<Vec<Trace>> {
-        if self.metrics.iter().any(|rows| rows.series.is_empty()) {
+        if self
+            .metrics
+            .iter()
+            .any(|rows| rows.series.is_empty() && !rows.may_be_missing())
+        {
             return None;
         }
         let all = self.metrics.iter().flat_map(|rows| rows.series.values());
@@ -93,8 +97,8 @@ impl Reader for PatternReader<'_> {
         let mut silent = Vec::new();
         for mut rows in self.metrics {
             rows.read_result_file()?;
-            let readings = rows.readings(wall)?;
-            if readings.is_empty() {
+            let readings = rows.readings(window, wall)?;
+            if readings.is_empty() && !rows.may_be_missing() {
                 silent.push(rows.rule.title());
             }
             figures.readings.extend(readings);
@@ -121,6 +125,16 @@ impl Rows<'_> {
     /// Its readings are the status lines that time the launch.
     fn is_primary(&self) -> bool {
         self.index == 0
+    }
+
+    /// The primary one never may: without it there is no launch to speak of.
+    fn may_be_missing(&self) -> bool {
+        !self.is_primary()
+            && self
+                .setup
+                .allow_missing
+                .iter()
+                .any(|name| name == self.rule.title())
     }
 
     /// Returns whether the line held a reading.
@@ -172,7 +186,7 @@ impl Rows<'_> {
         Ok(())
     }
 
-    fn readings(&self, wall: Duration) -> Result<Vec<Reading>, Fault> {
+    fn readings(&self, window: &Window, wall: Duration) -> Result<Vec<Reading>, Fault> {
         let common = Reading {
             better: self.rule.better,
             clock: match self.rule.kind {
@@ -205,6 +219,9 @@ impl Rows<'_> {
                 name,
                 unit: series.unit_of_sample(),
                 flipped: series.flipped,
+                stalled_for: window
+                    .last_report()
+                    .and_then(|end| series.pulse.stalled_for(end)),
                 line: series.line.clone(),
                 ..common.clone()
             });

@@ -34,6 +34,8 @@ pub struct Setup<'r> {
     pub folder: &'r Path,
     /// Too few results are a fault only in a launch that is measured.
     pub purpose: Purpose,
+    /// Metrics that the program need not print.
+    pub allow_missing: &'r [String],
     /// Is shown each number as it is read.
     pub tracer: Option<&'r dyn Fn(Taken)>,
 }

@@ -1,6 +1,7 @@
 //! The readings of one metric in one launch, in bounded memory.
 
 use super::extract::Found;
+use super::pulse::Pulse;
 use super::window::BURST;
 use crate::model::{Sample, units};
 use crate::recipe::{MetricKind, Reduce};
@@ -61,6 +62,7 @@ pub struct Series {
     counter: Counter,
     latest: Option<Kept>,
     outside: u64,
+    pub pulse: Pulse,
 }
 
 impl Series {
@@ -134,6 +136,8 @@ impl Series {
             }
         }
         let previous = self.latest.replace(reading);
+        // A counter that stands still is timed as it is, and shows in its own rate.
+        self.pulse.beat(at, inside);
         if !inside {
             self.outside += 1;
             return Ok(());

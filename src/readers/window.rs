@@ -8,8 +8,8 @@ use std::time::Duration;
 /// Lines closer than this came in one burst, and say nothing of the usual gap.
 pub const BURST: Duration = Duration::from_millis(20);
 const EDGE: Duration = Duration::from_millis(120);
-const SHORTEST_STALL: Duration = Duration::from_secs(2);
-const GAPS_IN_A_STALL: u32 = 10;
+pub const SHORTEST_STALL: Duration = Duration::from_secs(2);
+pub const GAPS_IN_A_STALL: u32 = 10;
 /// A probe has no warm-up to skip, and some programs print 0 while they start.
 const PATIENCE_WITH_ZEROS_IN_A_PROBE: Duration = Duration::from_secs(10);
 
@@ -64,6 +64,14 @@ impl Window {
 
     pub fn first_status(&self) -> Option<Duration> {
         self.first_status
+    }
+
+    /// The last sign of life up to the close. `None` where the whole launch is the sample.
+    pub fn last_report(&self) -> Option<Duration> {
+        if self.timing == Timing::Whole {
+            return None;
+        }
+        Some(self.last_good?.min(self.closes().unwrap_or(Duration::MAX)))
     }
 
     pub fn opens(&self) -> Option<Duration> {

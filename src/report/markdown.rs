@@ -99,6 +99,15 @@ fn heading(view: &View, has_alerts: bool) -> String {
         exit::SLOWER => "; the gate failed",
         exit::UNDECIDED => "; the gate is undecided",
         exit::NO_RESULT if first.is_some() => "; a side failed",
+        _ if view
+            .record
+            .assessment
+            .rows
+            .iter()
+            .any(|row| view.record.is_a_gap(row)) =>
+        {
+            "; a row is missing"
+        }
         _ if has_alerts => "; another result is slower",
         _ => "",
     };

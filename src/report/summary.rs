@@ -84,5 +84,10 @@ pub fn remarks(view: &View) -> Vec<String> {
             .iter()
             .map(|warning| format!("Warning: {warning}")),
     );
+    remarks.extend(view.notes().iter().map(|note| format!("Note: {note}")));
+    remarks.extend(
+        view.gate_on_gaps()
+            .map(|sentence| format!("Gate: {sentence}")),
+    );
     remarks
 }

@@ -6,7 +6,7 @@ use super::{machines, summary};
 use crate::model::units::Scale;
 use crate::model::{Better, CellLaunches, Comparison, MetricId, SideId};
 use crate::stats;
-use crate::store::result_line;
+use crate::store::result_line::{self, Among};
 use crate::text::printable;
 
 const OPENING: &str = "=================== BENCHMARK RESULT ===================";
@@ -34,11 +34,14 @@ pub fn render(views: &[View]) -> String {
         lines.extend(group.warning.map(|warning| format!("warning: {warning}")));
     }
     for view in views {
-        let is_named = view.is_one_of_several || view.measurements.machine.is_one_of_several;
-        lines.extend(result_line::of_record(
-            view.record,
-            is_named.then_some(&view.machine),
-        ));
+        let machines = views
+            .len()
+            .max(view.measurements.machine.other_machines.saturating_add(1));
+        let among = (machines > 1).then_some(Among {
+            machine: &view.machine,
+            machines,
+        });
+        lines.extend(result_line::of_record(view.record, among));
     }
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
@@ -88,6 +91,11 @@ fn block(view: &View) -> Vec<String> {
         view.warnings()
             .iter()
             .map(|warning| format!("warning: {warning}")),
+    );
+    lines.extend(view.notes().iter().map(|note| format!("note: {note}")));
+    lines.extend(
+        view.gate_on_gaps()
+            .map(|sentence| format!("gate: {sentence}")),
     );
     lines.push(CLOSING.to_owned());
     lines

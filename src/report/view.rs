@@ -117,7 +117,25 @@ impl<'a> View<'a> {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        words::run_warnings(self.record)
+        [
+            words::rows::warnings(self.record),
+            words::run_warnings(self.record),
+        ]
+        .concat()
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        words::rows::notes(self.record)
+    }
+
+    /// Where the results alone would pass the gate, and it is what they lack that holds it.
+    pub fn gate_on_gaps(&self) -> Option<&'static str> {
+        self.plan.spec.fail_if_slower_pct?;
+        let all_passed = self
+            .results()
+            .all(|result| result.gate() == Some(Gate::Passed));
+        let is_held = self.record.gaps() > 0 && self.measurements.failures.is_empty();
+        (all_passed && is_held).then_some("undecided, since not every row has a result")
     }
 }
 

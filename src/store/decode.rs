@@ -99,10 +99,15 @@ fn measurements(file: file::Record) -> Measurements {
         precision_pct: file.settings.precision_pct,
         margin_pct: file.settings.margin_pct,
         vars: vars(file.settings.vars),
+        counts_its_lines: file.counts_its_lines,
     };
     Measurements {
         plan,
-        machine: machine(file.machine, file.one_of_several),
+        machine: machine(
+            file.machine,
+            file.other_machines.max(file.one_of_several.into()),
+        ),
+        lacks_results: file.lacks_results,
         metrics: file.metrics.into_iter().map(metric).collect(),
         cells: states,
         launches: launches(file.launches, file.unmeasured),
@@ -168,11 +173,12 @@ fn spec(settings: &file::Settings) -> RunSpec {
     RunSpec {
         schedule,
         fail_if_slower_pct: settings.fail_if_slower_pct,
+        allow_missing: settings.allow_missing.clone(),
         ..RunSpec::default()
     }
 }
 
-fn machine(machine: file::Machine, is_one_of_several: bool) -> Machine {
+fn machine(machine: file::Machine, other_machines: usize) -> Machine {
     Machine {
         name: machine.name,
         system: machine.system,
@@ -186,7 +192,7 @@ fn machine(machine: file::Machine, is_one_of_several: bool) -> Machine {
             dollars_per_hour: rental.dollars_per_hour,
             dollars: rental.dollars,
         }),
-        is_one_of_several,
+        other_machines,
     }
 }
 
@@ -318,5 +324,6 @@ fn row(result: file::Comparison) -> Row {
         metric: result.metric,
         side: result.side,
         outcome: Outcome::Compared(Box::new(comparison)),
+        rounds_lacking: 0,
     }
 }

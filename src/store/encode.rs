@@ -3,8 +3,8 @@
 use super::format1 as file;
 use crate::model::{
     Cell, CellState, Change, Clock, Comparison, DEFAULT_MAX_TIME, Failure, GpuReadings, Launch,
-    LineFields, Machine, Measurements, Metric, Plan, Purpose, Record, Row, Schedule, Scope, Side,
-    Subject, Summary,
+    LineFields, Machine, Measurements, Metric, Outcome, Plan, Purpose, Record, Row, Schedule,
+    Scope, Side, Subject, Summary,
 };
 use crate::words::{self, Percents};
 use serde::{Serialize, Serializer};
@@ -50,7 +50,20 @@ pub fn to_json(record: &Record) -> String {
                 .compared()
                 .map(|(row, it)| comparison(measurements, row, it))
         }),
-        one_of_several: measurements.machine.is_one_of_several,
+        one_of_several: measurements.machine.other_machines > 0,
+        other_machines: if plan.counts_its_lines {
+            measurements.machine.other_machines
+        } else {
+            0
+        },
+        uneven_rows: record
+            .assessment
+            .rows
+            .iter()
+            .filter_map(uneven_row)
+            .collect(),
+        counts_its_lines: plan.counts_its_lines,
+        lacks_results: measurements.lacks_results,
     };
     serde_json::to_string(&file).expect("a record is plain data")
 }
@@ -103,6 +116,7 @@ fn settings(plan: &Plan) -> file::Settings {
         margin_pct: plan.margin_pct,
         max_time_s: max_time.map(|time| time.as_secs_f64()),
         fail_if_slower_pct: plan.spec.fail_if_slower_pct,
+        allow_missing: plan.spec.allow_missing.clone(),
         vars: plan.vars.shown(),
     }
 }
@@ -209,6 +223,24 @@ fn failure(failure: &Failure) -> file::Failure {
         cell,
         message: failure.message.clone(),
     }
+}
+
+fn uneven_row(row: &Row) -> Option<file::UnevenRow> {
+    let Row {
+        cell,
+        metric,
+        side,
+        rounds_lacking,
+        ..
+    } = *row;
+    let added = matches!(row.outcome, Outcome::Added);
+    (added || rounds_lacking > 0).then_some(file::UnevenRow {
+        cell,
+        metric,
+        side,
+        added,
+        rounds_lacking,
+    })
 }
 
 fn comparison(measurements: &Measurements, row: &Row, comparison: &Comparison) -> file::Comparison {

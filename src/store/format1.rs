@@ -49,6 +49,18 @@ pub struct Record<Launches = Vec<Launch>, Results = Vec<Comparison>> {
     /// Its result lines name the machine, even if the other machines gave no record.
     #[serde(default, skip_serializing_if = "is_default")]
     pub one_of_several: bool,
+    /// How many other machines the run was sent to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub other_machines: usize,
+    /// Rows that a side lacks, in some launches or all. They follow from the launches.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub uneven_rows: Vec<UnevenRow>,
+    /// Its result lines carry `part`, `machines` and `gaps` where those apply.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub counts_its_lines: bool,
+    /// It was read from a log that had lost results.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lacks_results: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -83,6 +95,8 @@ pub struct Settings {
     pub margin_pct: f64,
     pub max_time_s: Option<f64>,
     pub fail_if_slower_pct: Option<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow_missing: Vec<String>,
     pub vars: Vars,
 }
 
@@ -233,6 +247,17 @@ pub struct Summary {
     pub median: f64,
     pub spread_pct: f64,
     pub launches: usize,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct UnevenRow {
+    pub cell: CellId,
+    pub metric: MetricId,
+    pub side: SideId,
+    /// The candidate has it, and A does not.
+    pub added: bool,
+    /// The rounds in which A gave it, and the candidate did not.
+    pub rounds_lacking: usize,
 }
 
 /// A line of the journal.

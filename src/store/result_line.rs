@@ -14,20 +14,50 @@ const ENCODED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 
 pub type Fields = IndexMap<String, String>;
 
+/// A record's place in a report on several machines.
+#[derive(Clone, Copy)]
+pub struct Among<'a> {
+    pub machine: &'a str,
+    pub machines: usize,
+}
+
+/// What lets any one line show that others are lacking. A line that is the whole story has none.
+pub const COUNTING_FIELDS: [&str; 3] = ["part", "machines", "gaps"];
+
 /// The first candidate's primary metric comes last. Only a finished run has any.
-pub fn of_record(record: &Record, machine: Option<&str>) -> Vec<String> {
+pub fn of_record(record: &Record, among: Option<Among>) -> Vec<String> {
     if record.status() != Status::Complete {
         return Vec::new();
     }
     let mut results: Vec<_> = record.assessment.compared().collect();
     results.sort_by_key(|(row, _)| (row.cell, Reverse((row.side, row.metric))));
-    results
-        .into_iter()
-        .map(|(row, comparison)| line(record, row, comparison, machine))
-        .collect()
+    let (count, gaps) = (results.len(), record.gaps());
+    let mut lines = Vec::new();
+    for (index, (row, comparison)) in results.into_iter().enumerate() {
+        let mut counts = Vec::new();
+        if record.plan().counts_its_lines {
+            counts.extend((count > 1).then(|| ("part", format!("{}/{count}", index + 1))));
+            counts.extend(among.map(|among| ("machines", among.machines.to_string())));
+            counts.extend((gaps > 0).then(|| ("gaps", gaps.to_string())));
+        }
+        lines.push(line(
+            record,
+            row,
+            comparison,
+            &counts,
+            among.map(|among| among.machine),
+        ));
+    }
+    lines
 }
 
-fn line(record: &Record, row: &Row, comparison: &Comparison, machine: Option<&str>) -> String {
+fn line(
+    record: &Record,
+    row: &Row,
+    comparison: &Comparison,
+    counts: &[(&str, String)],
+    machine: Option<&str>,
+) -> String {
     let plan = record.plan();
     let metric = &record.measurements.metrics[row.metric];
     let cell = &plan.cells[row.cell];
@@ -67,6 +97,9 @@ fn line(record: &Record, row: &Row, comparison: &Comparison, machine: Option<&st
             "differs"
         },
     );
+    for (name, value) in counts {
+        field(name, value);
+    }
     field("a", &plan.sides[SideId::A].name());
     field("b", &candidate.name());
     if *cell != Cell::Only {

@@ -109,6 +109,7 @@ mod tests {
             window: time(3),
             margin_pct: Some(4.0),
             fail_if_slower_pct: Some(5.0),
+            allow_missing: vec!["a b".into()],
             pin: Some(false),
             skip_gpu_check: true,
             startup_timeout: time(6),

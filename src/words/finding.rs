@@ -50,6 +50,9 @@ pub fn finding(finding: &Finding) -> String {
         }
         Finding::TornJournal => "the journal's last line was cut short".into(),
         Finding::DamagedRecord { cause } => format!("{cause}; this is the readable result"),
+        Finding::ResultsLost => {
+            "the log lacks some of the run's results, so no gate passes on it; report the saved record".into()
+        }
         Finding::UnknownMatchCount => {
             "the log lacks its header, so the interval cannot allow for the number of matches".into()
         }

@@ -4,6 +4,7 @@ mod conclusion;
 mod finding;
 pub mod options;
 mod percent;
+pub mod rows;
 
 pub use conclusion::{conclusion, gate};
 pub use finding::{finding, run_warnings};

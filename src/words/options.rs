@@ -9,7 +9,7 @@ const SHORT_FORMS: [&str; 4] = ["mode", "mask", "public-key", "extra-args"];
 
 pub enum RunOption {
     Switch(&'static str),
-    /// A flag, and a number or a time.
+    /// A flag, and a value that holds no secret.
     Plain(&'static str, String),
     Set {
         name: String,
@@ -48,6 +48,7 @@ pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
         window,
         margin_pct,
         fail_if_slower_pct,
+        allow_missing,
         pin,
         skip_gpu_check,
         startup_timeout,
@@ -76,6 +77,11 @@ pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
     for (flag, value) in plain {
         options.extend(value.map(|value| RunOption::Plain(flag, value)));
     }
+    options.extend(
+        allow_missing
+            .iter()
+            .map(|name| RunOption::Plain("--allow-missing", name.clone())),
+    );
     options.extend(sweep.iter().map(|axis| RunOption::Sweep(axis.assignment())));
     for (name, value) in vars.iter() {
         options.push(RunOption::Set {

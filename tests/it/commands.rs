@@ -1,7 +1,7 @@
 //! Commands can be called with plain values, and from any working directory.
 
 use crate::support::*;
-use revbench::commands::{Output, report};
+use revbench::commands::{GateRequest, Output, report};
 use revbench::model::Verdict;
 
 #[test]
@@ -19,6 +19,17 @@ fn a_report_needs_no_command_line() {
         file: Some(project.path("out.md")),
         ..Output::default()
     };
-    assert_eq!(report::report(&files, Some(1.0), output).unwrap(), 0);
+    assert_eq!(
+        report::report(
+            &files,
+            &GateRequest {
+                fail_if_slower_pct: Some(1.0),
+                ..GateRequest::default()
+            },
+            output
+        )
+        .unwrap(),
+        0
+    );
     assert!(project.read("out.md").starts_with("### miner: faster"));
 }

@@ -11,6 +11,7 @@ mod builds;
 mod bundles;
 mod commands;
 mod formats;
+mod gaps;
 mod gpu;
 mod imports;
 mod launches;

@@ -22,6 +22,7 @@ pub fn observer<'a>(workload: &'a Workload, values: &'a Vars, timing: Timing) ->
         values,
         folder: ".".as_ref(),
         purpose: Purpose::Measure,
+        allow_missing: &[],
         tracer: None,
     };
     Observer::new(workload.kind, setup, timing, Timeouts::default())

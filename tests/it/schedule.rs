@@ -130,7 +130,7 @@ fn every_row_has_an_outcome() {
             Outcome::Added => '+',
             Outcome::Skipped(Skip::Unsupported) => 'u',
             Outcome::Skipped(Skip::Failed) => 'f',
-            Outcome::Skipped(Skip::NotLaunched) => 'n',
+            Outcome::Skipped(Skip::NotLaunched | Skip::OtherSettings) => 'n',
         })
         .collect()
     };

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 pub type Environment = Vec<(OsString, Option<OsString>)>;
 
 /// Has no `Debug`: its words and variables may hold secrets.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Command {
     pub words: Vec<String>,
     pub folder: PathBuf,

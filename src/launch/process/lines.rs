@@ -5,6 +5,8 @@ use std::time::Duration;
 
 /// A longer line is dropped whole: a piece of it could end inside a number.
 pub const MAX_LINE: usize = 1 << 20;
+/// Stands in for it.
+pub const OVERLONG: &str = "[a line of over 1 MiB, not read]";
 const CLEAR_LINE: &[u8] = b"\x1b[2K";
 
 #[derive(Debug, Default)]
@@ -33,7 +35,7 @@ impl Lines {
     /// Takes what is pending as a whole line.
     pub fn flush(&mut self, take: &mut impl FnMut(Duration, &str)) {
         if self.overlong {
-            take(self.pending_at, "[a line of over 1 MiB, not read]");
+            take(self.pending_at, OVERLONG);
         } else {
             emit(self.pending_at, &self.pending, take);
         }

@@ -9,6 +9,6 @@ mod supervise;
 mod watcher;
 
 pub use command::{Command, Environment};
-pub use lines::Lines;
+pub use lines::{Lines, OVERLONG};
 pub use supervise::{End, describe, supervise};
 pub use watcher::Watcher;

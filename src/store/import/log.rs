@@ -1,6 +1,6 @@
 //! The runs in a log, each from the best evidence that is left of it.
 
-use super::{result_lines, shell_tool};
+use super::{losses, result_lines, shell_tool};
 use crate::model::{Finding, Record};
 use crate::store::packed::{Assembly, Piece};
 use crate::store::result_line;
@@ -22,13 +22,25 @@ pub fn from_log(text: &str) -> Found {
     let mut problems = Vec::new();
     let mut placed = packed_records(&lines, &mut problems);
 
+    let (whole, damaged) = (placed.len(), problems.len());
+
     // What a whole record already says is not read again from the lines that follow it.
-    let known: BTreeSet<String> = placed
+    let known = placed
         .iter()
-        .flat_map(|(_, record)| result_line::of_record(record, None))
-        .collect();
-    for (at, mut record) in result_lines::read(&lines, &known) {
-        let causes = problems.iter().cloned();
+        .flat_map(|(_, record)| result_line::of_record(record, None));
+    let readable = result_lines::read(
+        &lines,
+        &known
+            .map(|line| result_lines::essence(&line))
+            .collect::<BTreeSet<_>>(),
+    );
+    let mut lacks_results = damaged > readable.len() && (whole > 0 || readable.is_empty());
+    for (at, record) in readable {
+        let Some(mut record) = record else {
+            lacks_results = true;
+            continue;
+        };
+        let causes = problems.iter().take(3).cloned();
         record
             .measurements
             .findings
@@ -36,6 +48,16 @@ pub fn from_log(text: &str) -> Found {
         placed.push((at, record));
     }
     placed.extend(shell_tool::read(&lines, &mut problems));
+    lacks_results |=
+        problems.len() > damaged || (whole == 0 && losses::in_a_log(&lines, placed.len()));
+    for (_, record) in &mut placed {
+        let measurements = &mut record.measurements;
+        measurements.lacks_results |= lacks_results;
+        // A failure says enough, and no gate passes with one.
+        if measurements.lacks_results && measurements.failures.is_empty() {
+            measurements.findings.push(Finding::ResultsLost);
+        }
+    }
     placed.sort_by_key(|(at, _)| *at);
     Found {
         records: placed.into_iter().map(|(_, record)| record).collect(),

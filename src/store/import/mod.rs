@@ -2,6 +2,7 @@
 
 mod file;
 mod log;
+mod losses;
 mod result_lines;
 mod shell_tool;
 mod subject_name;

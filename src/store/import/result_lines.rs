@@ -1,13 +1,13 @@
 //! A record without launches, from our own result lines, for a log whose record is absent or damaged.
 
-use super::subject_name;
+use super::{losses, subject_name};
 use crate::analysis;
 use crate::model::{
     Better, Cell, CellId, CellState, Clock, Comparison, Completion, Conclusion, Ending, Failure,
     Interval, LineFields, MAX_SIDES, Measurements, Metric, MetricId, Outcome, Plan, Record, Row,
     Scope, Side, SideId, Subject, Summary, UserText, Vars, Verdict,
 };
-use crate::store::result_line::{self, BLOCK_TITLE, Fields, MARK};
+use crate::store::result_line::{self, BLOCK_TITLE, COUNTING_FIELDS, Fields, MARK};
 use crate::text;
 use indexmap::{IndexMap, IndexSet};
 use std::collections::BTreeSet;
@@ -30,24 +30,50 @@ pub fn fields_of_ours(line: &str) -> Option<Fields> {
     result_line::fields(line).filter(|fields| fields.contains_key("verdict"))
 }
 
-/// One record for each run, with the number of its first line. Lines that are `known` are left out.
-pub fn read(lines: &[&str], known: &BTreeSet<String>) -> Vec<(usize, Record)> {
+/// One record for each run, with the number of its first line; `None` for one that cannot be read.
+/// Lines whose [`essence`] is `known` are left out.
+pub fn read(lines: &[&str], known: &BTreeSet<String>) -> Vec<(usize, Option<Record>)> {
     runs(lines, known)
         .into_iter()
-        .filter_map(|run| Some((run.at, record(&run)?)))
+        .map(|run| (run.at, record(&run)))
         .collect()
 }
 
-fn is_known(line: &str, known: &BTreeSet<String>) -> bool {
-    let own = &line[line.find(MARK).unwrap_or(0)..];
-    let whole = own
-        .split(" machine=")
-        .next()
-        .unwrap_or(own)
-        .trim_end_matches(['`', ' ']);
-    let next = known.range(own.to_owned()..).next();
-    known.contains(whole)
-        || (line.len() >= MAY_BE_CUT && next.is_some_and(|next| next.starts_with(own)))
+/// A result line without its prefix, and without the fields that depend on the report it stands in.
+pub fn essence(line: &str) -> String {
+    let words = line[line.find(MARK).unwrap_or(0)..]
+        .trim_end_matches(['`', ' '])
+        .split(' ');
+    let is_of_the_report = |word: &&str| {
+        word.split_once('=')
+            .is_some_and(|(name, _)| name == "machine" || COUNTING_FIELDS.contains(&name))
+    };
+    words
+        .filter(|word| !is_of_the_report(word))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn is_known(line: &str, known: &BTreeSet<String>, is_last: bool) -> bool {
+    let own = essence(line);
+    let Some(next) = known.range(own.clone()..).next() else {
+        return false;
+    };
+    *next == own || ((is_last || line.len() >= MAY_BE_CUT) && next.starts_with(&own))
+}
+
+/// Whether a line carries on a run whose lines count themselves, whatever came between them.
+fn is_a_later_part(run: &Run, fields: &Fields) -> bool {
+    let part = |fields: &Fields| {
+        let (number, count) = fields.get("part")?.split_once('/')?;
+        Some((count.parse::<usize>().ok()?, number.parse::<usize>().ok()?))
+    };
+    match (run.lines.last().and_then(part), part(fields)) {
+        (Some((count, earlier)), Some((same_count, later))) => {
+            count == same_count && earlier < later
+        }
+        _ => false,
+    }
 }
 
 fn runs<'a>(lines: &'a [&'a str], known: &BTreeSet<String>) -> Vec<Run<'a>> {
@@ -61,7 +87,7 @@ fn runs<'a>(lines: &'a [&'a str], known: &BTreeSet<String>) -> Vec<Run<'a>> {
         .filter(|(_, line)| !line.trim().is_empty())
     {
         name = subject_name::in_line(line).unwrap_or(name);
-        let is_new = line.contains(MARK) && !is_known(line, known);
+        let is_new = line.contains(MARK) && !is_known(line, known, at + 1 == lines.len());
         let fields = if is_new { fields_of_ours(line) } else { None };
         let is_a_result = fields.is_some();
         if let Some(fields) = fields {
@@ -71,7 +97,12 @@ fn runs<'a>(lines: &'a [&'a str], known: &BTreeSet<String>) -> Vec<Run<'a>> {
                     .all(|key| run.lines[0].get(*key) == fields.get(*key))
             };
             match runs.last_mut() {
-                Some(run) if follows_a_result && is_alike(run) => run.lines.push(fields),
+                Some(run) if is_alike(run) && is_a_later_part(run, &fields) => {
+                    run.lines.push(fields)
+                }
+                Some(run) if is_alike(run) && follows_a_result && !fields.contains_key("part") => {
+                    run.lines.push(fields)
+                }
                 _ => runs.push(Run {
                     at,
                     name,
@@ -115,8 +146,10 @@ fn record(run: &Run) -> Option<Record> {
         sides: vec![side(text_of(first, "a"))].into(),
         cells: cells.iter().map(|name| cell(name)).collect(),
         vars: Vars::from_iter([("mode", UserText::open(text_of(first, "mode")))]),
+        counts_its_lines: COUNTING_FIELDS.iter().any(|name| first.contains_key(*name)),
         ..Plan::default()
     });
+    measurements.lacks_results = losses::in_a_run(&run.lines);
     measurements.completion = Completion::Finished;
     measurements.machine.name = text_of(first, "machine").to_owned();
     for (name, state) in cells.iter().zip(&mut measurements.cells) {
@@ -148,6 +181,7 @@ fn record(run: &Run) -> Option<Record> {
             metric: MetricId(metrics.get_index_of(name)?),
             side: place_candidate(&mut measurements.plan, candidate)?,
             outcome: Outcome::Compared(Box::new(comparison)),
+            rounds_lacking: 0,
         });
     }
     measurements.metrics = metrics.into_values().collect();

@@ -117,6 +117,7 @@ impl Block {
         Plan {
             id: text::digest(format!("{:?} {:?}", self.runs, self.sides)),
             started: String::new(),
+            counts_its_lines: false,
             subject: Subject {
                 name: name.unwrap_or(subject_name::UNKNOWN).to_owned(),
                 reader: Some("profanity2".into()),
@@ -145,6 +146,8 @@ impl Block {
         let is_exact = mode == "exact";
         let mut measurements = Measurements::new(self.plan(mode, header));
         measurements.completion = Completion::Finished;
+        // Without its own last line, it may be what is left of a larger block of ours.
+        measurements.lacks_results = stated.is_none();
         measurements
             .cells
             .iter_mut()

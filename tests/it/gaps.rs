@@ -1,0 +1,280 @@
+//! Whatever is missing, of a program's rows or of a log, no gate passes by its absence.
+
+use crate::simulation::{Noise, run, sweeping};
+use crate::support::*;
+use proptest::prelude::*;
+use revbench::analysis::gate;
+use revbench::model::{LineFields, Record, RunSpec, Schedule};
+use revbench::readers::Fault;
+use revbench::report::Format;
+use revbench::store::{import, packed};
+
+const ROWS: &str = "run = './prog'\n[[metric]]\npattern = '^(?P<name>\\w+): (?P<value>.+)'";
+const GATE: &str = "--fail-if-slower 3 --repeats 4";
+
+#[test]
+fn a_row_that_is_gone_holds_the_gate_until_it_is_excused() {
+    let project = Project::with_recipe(
+        ROWS,
+        "echo parse: 10.000 ms; echo render: 20.000 ms",
+        "echo parse: 10.000 ms; echo draw: 60.000 ms",
+    );
+    let ran = project
+        .compare(&format!("{GATE} --json ../r.json"))
+        .exits(4)
+        .says("warning: B is missing `render`")
+        .says("note: B has added `draw`")
+        .says("gate: undecided");
+    project.write("line", ran.last_line());
+    project.run("report ../line --fail-if-slower 3").exits(4);
+    for format in ["markdown", "html"] {
+        project
+            .run(&format!("report ../r.json --format {format}"))
+            .says("missing")
+            .says("render")
+            .says("draw");
+    }
+    project
+        .run("report ../r.json --fail-if-slower 3 --allow-missing draw")
+        .exits(4);
+    project
+        .run("report ../r.json --fail-if-slower 3 --allow-missing render")
+        .exits(0);
+    project
+        .compare(&format!("{GATE} --allow-missing render"))
+        .exits(0)
+        .says("as --allow-missing allows");
+    project
+        .compare("--repeats 2")
+        .gives("metric=parse")
+        .says("is missing `render`");
+}
+
+#[test]
+fn a_whole_metric_can_be_excused_too() {
+    let recipe = format!("{RECIPE}[[metric]]\nname = 'latency'\npattern = 'took (?P<value>.+)'");
+    let project = Project::with_recipe(
+        &recipe,
+        "echo speed: 1.000 H/s; echo took 1.000s",
+        "echo speed: 1.000 H/s",
+    );
+    project.compare(GATE).fails("no reading for `latency`");
+    project
+        .compare(&format!("{GATE} --allow-missing latency"))
+        .gives("metric=speed");
+}
+
+#[test]
+fn a_row_that_stops_being_printed_holds_the_gate_and_not_the_run() {
+    let mut launches = 0;
+    let record = run(
+        2,
+        RunSpec {
+            fail_if_slower_pct: Some(3.0),
+            ..RunSpec::default()
+        },
+        |request| {
+            launches += 1;
+            Ok(vec![
+                1.0;
+                if request.side.is_candidate() && launches > 10 {
+                    1
+                } else {
+                    2
+                }
+            ])
+        },
+    );
+    assert!(launches < 30, "{launches}");
+    assert_eq!(gate::exit_code(&record, Some(3.0)), 4);
+    assert!(
+        Format::TEXT
+            .render(&[record])
+            .contains("B left `speed1` out of 5 of its launches")
+    );
+}
+
+#[test]
+fn a_cell_that_only_the_candidate_declines_holds_the_gate() {
+    let declined_by = |side: usize, allow_missing: &[&str]| {
+        let allow_missing = allow_missing.iter().map(|name| name.to_string()).collect();
+        let record = run(
+            2,
+            RunSpec {
+                allow_missing,
+                ..sweeping(2)
+            },
+            |it| {
+                if it.side.0 == side && crate::schedule::n(&it) == "2" {
+                    Err(Fault::unsupported("no"))
+                } else {
+                    Ok(vec![1.0])
+                }
+            },
+        );
+        gate::exit_code(&record, Some(3.0))
+    };
+    assert_eq!(
+        [
+            declined_by(1, &[]),
+            declined_by(1, &["n=2"]),
+            declined_by(0, &[])
+        ],
+        [4, 0, 0]
+    );
+}
+
+#[test]
+fn a_row_that_stalls_or_drops_to_zero_fails_by_name() {
+    let devices = |later: &str| {
+        format!(
+            "i=0; while :; do i=$((i+1)); echo GPU0: 100 MH/s; \
+             if test $i -lt 40; then echo GPU1: 100 MH/s; else {later}; fi; sleep 0.03; done"
+        )
+    };
+    for later in [":", "test $((i % 9)) = 0 && echo GPU1: 0 MH/s"] {
+        Project::with_recipe(
+            &format!("ends = 'window'\n{ROWS}"),
+            &devices("echo GPU1: 100 MH/s"),
+            &devices(later),
+        )
+        .compare("--seconds 5 --warmup 0 --repeats 1")
+        .fails("stalled: no usable reading of `GPU1`");
+    }
+}
+
+#[test]
+fn no_check_stops_at_a_limit_or_skips_a_cell() {
+    let answers =
+        |last: u32| format!("seq -f answer=%.0f 20000; echo answer={last}; echo speed: 1 H/s");
+    let agree = "agree = ['answer=(\\d+)']";
+    Project::pair(agree, &answers(30_000), &answers(30_001))
+        .compare("--repeats 1")
+        .fails("answer number 20001");
+    Project::pair(agree, &answers(30_000), &answers(30_000))
+        .compare("--repeats 1")
+        .exits(0);
+
+    let long = "head -c 2000000 /dev/zero | tr '\\0' x; echo FAIL; echo speed: 1 H/s";
+    Project::pair("forbid = ['FAIL']", long, long)
+        .compare("--repeats 1")
+        .fails("cannot check");
+
+    let keys = "verify = './prog check'\nvars.n = '1'\nenv.N = '{n}'";
+    Project::pair(
+        keys,
+        "echo speed: 1 H/s",
+        "test \"$1$N\" != check2 && echo speed: 1 H/s",
+    )
+    .compare("--sweep n=1,2 --repeats 1")
+    .fails("at n=2: its verify command");
+
+    // Wrong only from its third launch, which is in the best cell.
+    let late = "echo x >> seen; echo answer=$(($(wc -l < seen) / 3)); echo speed: 1 H/s";
+    Project::pair(
+        &format!("{agree}\nvars.n = '1'"),
+        "echo answer=0; echo speed: 1 H/s",
+        late,
+    )
+    .compare("--sweep n=1,2 --repeats 1")
+    .fails("at best: does not agree");
+}
+
+fn code(log: &str) -> Option<u8> {
+    let records = import::read(log, "log").ok()?;
+    Some(revbench::exit::worst(
+        records
+            .iter()
+            .map(|record| gate::exit_code(record, Some(3.0))),
+    ))
+}
+
+/// `speeds` gives the metrics of a side in a cell.
+fn gated(sides: usize, spec: RunSpec, speeds: impl Fn(usize, &str) -> Vec<f64>) -> Record {
+    let mut noise = Noise::Normal(0.001).stream(1);
+    let spec = RunSpec {
+        fail_if_slower_pct: Some(3.0),
+        schedule: Schedule::Fixed { repeats: 4 },
+        ..spec
+    };
+    let mut record = run(sides, spec, |request| {
+        let cell = request.vars.get("n").map_or("", |n| n.shown());
+        Ok(speeds(request.side.0, cell)
+            .iter()
+            .map(|speed| 1e8 * speed * noise())
+            .collect())
+    });
+    record.measurements.plan.subject.line_fields = if sides == 3 {
+        LineFields::HashRates
+    } else {
+        LineFields::Values
+    };
+    record
+}
+
+/// Logs of runs whose gate did not pass, though most of their results would.
+fn failing_logs() -> Vec<String> {
+    let slow = |is_slow: bool| if is_slow { 0.5 } else { 1.0 };
+    let plain = RunSpec::default;
+    let [mut good, mut bad] =
+        [false, true].map(|is_bad| gated(2, plain(), |side, _| vec![slow(is_bad && side == 1)]));
+    for (record, name) in [(&mut good, "good"), (&mut bad, "bad")] {
+        record.measurements.machine.name = name.into();
+    }
+    let mut logs = vec![Format::TEXT.render(&[good, bad])];
+    for record in [
+        gated(3, plain(), |side, _| vec![slow(side == 2)]),
+        gated(2, plain(), |side, _| vec![1.0, slow(side == 1), 1.0]),
+        gated(2, plain(), |side, _| vec![1.0; 2 - side]),
+        gated(2, sweeping(3), |side, cell| {
+            vec![slow(side == 1 && cell == "2")]
+        }),
+    ] {
+        let text = Format::TEXT.render(std::slice::from_ref(&record));
+        logs.extend([
+            format!("{}\n{text}", packed::lines(&record).join("\n")),
+            text,
+        ]);
+    }
+    logs
+}
+
+#[test]
+fn a_whole_log_passes_and_a_released_one_that_is_cut_does_not() {
+    let record = gated(3, sweeping(2), |_, _| vec![1.0, 2.0]);
+    let text = Format::TEXT.render(std::slice::from_ref(&record));
+    assert_eq!(code(&text), Some(0));
+    assert_eq!(
+        code(&text.replace("\nBENCH_RESULT", "\nbench: noise\nBENCH_RESULT")),
+        Some(0)
+    );
+    let with_record = format!("{}\n{text}", packed::lines(&record).join("\n"));
+    assert_eq!(code(&with_record[..with_record.len() - 300]), Some(0));
+
+    let released = regex::Regex::new(r" part=\S+")
+        .unwrap()
+        .replace_all(&text, "")
+        .into_owned();
+    let lines: Vec<&str> = released.lines().collect();
+    assert_eq!(
+        (code(&released), code(lines[lines.len() - 1])),
+        (Some(0), Some(0))
+    );
+    assert_eq!(code(&lines[..lines.len() - 1].join("\n")), Some(4));
+    assert_eq!(code(&released[..released.len() - 150]), Some(4));
+    assert_eq!(code(&lines[3..].join("\n")), Some(4));
+    let header = "x benchmark\n  order:    A B A B\n";
+    assert_eq!(code(&format!("{header}{released}{header}")), Some(4));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 3000, ..crate::numbers::seeded() })]
+
+    #[test]
+    fn whatever_lines_are_dropped_a_failed_gate_does_not_pass(which in 0usize..9, share in 0.0..1.0, seed: u64) {
+        static LOGS: std::sync::LazyLock<Vec<String>> = std::sync::LazyLock::new(failing_logs);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let kept: Vec<&str> = LOGS[which].lines().filter(|_| random.f64() > share).collect();
+        prop_assert_ne!(code(&kept.join("\n")), Some(0), "{}", kept.join("\n"));
+    }
+}
