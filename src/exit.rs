@@ -41,7 +41,9 @@ pub fn for_error(error: &anyhow::Error) -> u8 {
 
 /// Logs an error that ends a command, and returns its code.
 pub fn log(error: &anyhow::Error) -> u8 {
-    tracing::error!("{error:#}");
+    let message = format!("{error:#}");
+    // It may quote what the user typed.
+    tracing::error!("{}", crate::model::secret::redact_sure(&message));
     for_error(error)
 }
 

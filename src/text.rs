@@ -131,6 +131,12 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
+/// Whether a script may use the path without quoting it.
+pub fn is_plain_path(path: &std::path::Path) -> bool {
+    let mut bytes = path.as_os_str().as_encoded_bytes().iter();
+    bytes.all(|c| c.is_ascii_alphanumeric() || b"/._-".contains(c))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,10 +1,11 @@
 //! Fills a bundle's folder with copies from the store, building what the store lacks.
 
 use super::blueprint::Blueprint;
-use super::store::{Entry, Receipt};
+use super::store::{self, Receipt, Store};
 use super::toolchain::Toolchain;
 use super::{compile, copy};
-use crate::bundle::{INPUTS, Warmth, relocation, side_folder};
+use crate::bundle::site::{self, Site};
+use crate::bundle::{INPUTS, Warmth, side_folder};
 use crate::interrupt::Interrupt;
 use crate::model::{MAX_SIDES, PerSide, SideId};
 use crate::store::manifest;
@@ -29,6 +30,7 @@ pub struct Assembled {
 struct Assembly<'a> {
     blueprint: &'a Blueprint,
     root: &'a Path,
+    store: Store,
     /// Each side's entry in the store.
     keys: PerSide<String>,
     force: bool,
@@ -50,6 +52,7 @@ pub async fn assemble(
     let assembly = Assembly {
         blueprint,
         root: &root,
+        store: Store::open(workdir.and(Some(&root)), force)?,
         keys: keys(blueprint).await?,
         force,
         interrupt,
@@ -83,7 +86,11 @@ async fn claim(folder: &Path, interrupt: &Interrupt) -> Result<File> {
         );
     }
     let lock = folders::lock(folder, interrupt).await?;
-    if !folder.join(MARKER).exists() && std::fs::read_dir(folder)?.next().is_some() {
+    // A bundle that was moved away from here may have made its store again.
+    let mut names = std::fs::read_dir(folder)?
+        .flatten()
+        .map(|entry| entry.file_name());
+    if !folder.join(MARKER).exists() && names.any(|name| name != store::IN_WORKDIR) {
         refuse!(
             "{} holds files that bench did not make; give --workdir a new or empty folder",
             folder.display()
@@ -157,13 +164,13 @@ impl Assembly<'_> {
 
     /// All of them or none: a side that kept its caches must not meet one that starts cold.
     fn reusable_sides(&self) -> Option<PerSide<Receipt>> {
-        if self.force || !Warmth::of(self.root).is_even(self.keys.keys()) {
+        if !Warmth::of(self.root).is_even(self.keys.keys()) {
             return None;
         }
-        let receipts = self
-            .keys
-            .keys()
-            .map(|side| Receipt::read(&self.folder(side), &self.key_of_copy(side)));
+        let receipts = self.keys.keys().map(|side| {
+            self.store
+                .receipt_in(&self.folder(side), &self.key_of_copy(side))
+        });
         let receipts = receipts.collect::<Option<_>>()?;
         for side in self.keys.keys() {
             tracing::info!("{}: already built", self.blueprint.title(side));
@@ -183,26 +190,35 @@ impl Assembly<'_> {
     }
 
     async fn place_side(&self, side: SideId) -> Result<Receipt> {
-        let entry = Entry::lock(&self.keys[side], self.interrupt).await?;
+        let entry = self.store.lock(&self.keys[side], self.interrupt).await?;
         let built = match entry.receipt() {
             Some(receipt) if self.blueprint.twin(side).is_some() => receipt,
-            Some(receipt) if !self.force => {
+            Some(receipt) => {
                 tracing::info!("{}: already built", self.blueprint.title(side));
                 receipt
             }
-            _ => {
+            None => {
                 entry
                     .fill(async |folder| {
-                        compile::make(self.blueprint, side, folder, self.interrupt).await
+                        compile::make(self.blueprint, side, &self.store, folder, self.interrupt)
+                            .await
                     })
                     .await?
             }
         };
-        let (from, to) = (entry.folder.join(compile::SIDE), self.folder(side));
-        let replace = move || folders::remove(&to).and_then(|()| copy::copy_folder(&from, &to));
+        let (kept, built_in) = (
+            entry.folder.join(compile::KEPT),
+            entry.folder.join(site::SIDE),
+        );
+        let to = self.folder(side);
+        let replace =
+            move || folders::remove(&to).and_then(|()| copy::copy_folder(&kept, &built_in, &to));
         self.interrupt.or_blocking(replace).await?;
-        // Where there is no room for this path, the run finds a shorter one.
-        relocation::point_at_itself(self.root, side)?;
+        // For whoever runs the bundle's programs by hand.
+        if let Some(site) = Site::of(&self.folder(side)).filter(|site| site.folder == entry.folder)
+        {
+            site.lead_to(self.root, side)?;
+        }
         let receipt = Receipt {
             key: self.key_of_copy(side),
             ..built
@@ -226,9 +242,12 @@ impl Assembly<'_> {
         }
         for (side, receipt) in receipts.into_iter_enumerated() {
             if self.blueprint.twin(side).is_none() {
-                manifest
-                    .warnings
-                    .extend(receipt.lfs_pointers.map(|pointers| pointers.finding(side)));
+                manifest.warnings.extend(
+                    receipt
+                        .made
+                        .lfs_pointers
+                        .map(|pointers| pointers.finding(side)),
+                );
             }
         }
         folders::replace_file(

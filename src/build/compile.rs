@@ -1,53 +1,68 @@
 //! Makes one entry of the store: a commit's tree, built.
 
-use super::blueprint::{Blueprint, LfsPointers};
+use super::blueprint::Blueprint;
+use super::consulted::Consulted;
+use super::copy;
 use super::log::BuildLog;
-use super::store::Entry;
+use super::store::{Made, Store};
+use crate::bundle::site::SIDE;
 use crate::bundle::{INPUTS, TREE, environment, relocation};
 use crate::console::LiveLine;
+use crate::folders;
 use crate::interrupt::Interrupt;
 use crate::launch::process::{self, End, Watcher};
 use crate::model::{SideId, UserText};
 use anyhow::{Context, Result, bail, ensure};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-/// An entry is laid out as a bundle with this one side, so links to the inputs hold in both.
-pub const SIDE: &str = "side";
+/// Where the built side is kept, so that its own place is free to lead to a copy.
+pub const KEPT: &str = "kept";
 
 pub async fn make(
     blueprint: &Blueprint,
     side: SideId,
+    store: &Store,
     entry: &Path,
     interrupt: &Interrupt,
-) -> Result<Option<LfsPointers>> {
+) -> Result<Made> {
     let folder = entry.join(SIDE);
     std::fs::create_dir(&folder)?;
-    let lfs_pointers = blueprint.export(side, &folder.join(TREE))?;
+    let mut made = Made {
+        lfs_pointers: blueprint.export(side, &folder.join(TREE))?,
+        ..Made::default()
+    };
     if let Some(script) = blueprint.script(side) {
+        made.consulted = Consulted::by(script.expose(), &folder.join(TREE))?;
         if blueprint.extras.has_inputs() {
-            std::os::unix::fs::symlink(
-                stored_inputs(blueprint, interrupt).await?,
-                entry.join(INPUTS),
-            )?;
+            lend_inputs(blueprint, store, entry, interrupt).await?;
         }
         run(blueprint, side, script, &folder, interrupt).await?;
+        folders::remove(&entry.join(INPUTS))?;
+        let site = entry.to_owned();
         interrupt
-            .or_blocking(move || relocation::survey(&folder))
+            .or_blocking(move || relocation::survey(&site))
             .await?;
     }
-    Ok(lfs_pointers)
+    std::fs::rename(folder, entry.join(KEPT))?;
+    Ok(made)
 }
 
 /// A build gets a copy, so that it cannot harm the user's files. All builds share that copy.
-async fn stored_inputs(blueprint: &Blueprint, interrupt: &Interrupt) -> Result<PathBuf> {
-    let entry = Entry::lock(&blueprint.extras.inputs_fingerprint(), interrupt).await?;
+async fn lend_inputs(
+    blueprint: &Blueprint,
+    store: &Store,
+    site: &Path,
+    interrupt: &Interrupt,
+) -> Result<()> {
+    let extras = &blueprint.extras;
+    let entry = store.lock(&extras.inputs_fingerprint(), interrupt).await?;
     if entry.receipt().is_none() {
         entry
-            .fill(async |folder| blueprint.extras.store_inputs(folder).map(|()| None))
+            .fill(async |folder| extras.store_inputs(folder).map(|()| Made::default()))
             .await?;
     }
-    Ok(entry.folder.join(INPUTS))
+    copy::link_files(&entry.folder.join(INPUTS), &site.join(INPUTS))
 }
 
 async fn run(

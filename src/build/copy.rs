@@ -1,27 +1,50 @@
 //! Copies a built side, with its modes and times.
 
 use anyhow::{Context, Result};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
-/// `to` must not exist. A link to a place inside `from` leads to that place inside `to`.
-pub fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+/// `to` must not exist. A link to a place inside `built_in` leads to that place inside `to`.
+pub fn copy_folder(from: &Path, built_in: &Path, to: &Path) -> Result<()> {
     let mut folders = Vec::new();
+    let mut hard_linked: HashMap<u64, PathBuf> = HashMap::new();
     for entry in WalkDir::new(from) {
         let entry = entry?;
         let copy = to.join(entry.path().strip_prefix(from)?);
-        copy_one(&entry, from, &copy)
+        let original = entry.metadata()?;
+        let first_copy = hard_linked.get(&original.ino());
+        if first_copy.is_some_and(|first| fs::hard_link(first, &copy).is_ok()) {
+            continue;
+        }
+        copy_one(&entry, built_in, &copy)
             .with_context(|| format!("cannot write {}", copy.display()))?;
-        if entry.file_type().is_dir() {
-            folders.push((copy, entry.metadata()?));
+        if original.is_file() && original.nlink() > 1 {
+            hard_linked.insert(original.ino(), copy);
+        } else if original.is_dir() {
+            folders.push((copy, original));
         }
     }
     // Last, since a folder may be read-only.
     for (folder, original) in folders.into_iter().rev() {
         File::open(&folder)?.set_modified(original.modified()?)?;
         fs::set_permissions(folder, original.permissions())?;
+    }
+    Ok(())
+}
+
+/// Unlike a symbolic link, this gives the files a real path in `to`.
+pub fn link_files(from: &Path, to: &Path) -> Result<()> {
+    for entry in WalkDir::new(from) {
+        let entry = entry?;
+        let link = to.join(entry.path().strip_prefix(from)?);
+        if fs::hard_link(entry.path(), &link).is_err() {
+            copy_one(&entry, from, &link)
+                .with_context(|| format!("cannot write {}", link.display()))?;
+        }
     }
     Ok(())
 }
@@ -62,7 +85,10 @@ mod tests {
         std::os::unix::fs::symlink(from.join("real"), from.join("lib/deep/link")).unwrap();
         fs::set_permissions(from.join("lib"), PermissionsExt::from_mode(0o555)).unwrap();
 
-        copy_folder(&from, &to).unwrap();
+        fs::hard_link(from.join("real"), from.join("same")).unwrap();
+
+        copy_folder(&from, &from, &to).unwrap();
+        assert_eq!(to.join("same").metadata().unwrap().nlink(), 2);
         crate::folders::remove(&from).unwrap();
         assert_eq!(
             fs::read_to_string(to.join("lib/deep/link")).unwrap(),

@@ -3,6 +3,7 @@
 mod assemble;
 mod blueprint;
 mod compile;
+mod consulted;
 mod copy;
 mod extras;
 mod log;

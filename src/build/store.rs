@@ -1,52 +1,58 @@
 //! The store of builds, which all comparisons and all runs of bench share.
 //!
-//! An entry is made in the folder where it stays, so that the paths which its build embeds are
-//! true. Its receipt is written last; without one, whatever the folder holds counts for nothing.
+//! An entry's receipt is written last; without one, whatever its folder holds counts for nothing.
 
 use super::blueprint::LfsPointers;
-use crate::folders;
+use super::consulted::Consulted;
 use crate::interrupt::Interrupt;
+use crate::{folders, text};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 const RECEIPT: &str = "built";
+/// A store of the bundle's own.
+pub const IN_WORKDIR: &str = ".builds";
 
-/// Says that a folder is whole, and what it was made from.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Receipt {
-    pub key: String,
-    pub lfs_pointers: Option<LfsPointers>,
+pub struct Store {
+    folder: PathBuf,
+    /// Changes with each `--force`: what made one build stale made the others so too.
+    era: String,
 }
 
-impl Receipt {
-    pub fn path_in(folder: &Path) -> PathBuf {
-        folder.join(RECEIPT)
+impl Store {
+    /// In the cache folder, unless that cannot serve and `workdir` can.
+    pub fn open(workdir: Option<&Path>, force: bool) -> Result<Store> {
+        let shared = folders::cache().join("builds");
+        let folder = match (std::fs::create_dir_all(&shared), workdir) {
+            (Err(_), Some(workdir)) => workdir.join(IN_WORKDIR),
+            // Many builds do not quote their own path.
+            (Ok(()), Some(workdir))
+                if text::is_plain_path(workdir) && !text::is_plain_path(&shared) =>
+            {
+                workdir.join(IN_WORKDIR)
+            }
+            _ => shared,
+        };
+        let era_file = folder.with_extension("era");
+        if force {
+            folders::replace_file(&era_file, uuid::Uuid::new_v4().to_string().as_bytes())?;
+        }
+        let era = std::fs::read_to_string(era_file).unwrap_or_default();
+        Ok(Store { folder, era })
     }
 
-    /// `None` unless the folder is whole, and was made from `key`.
-    pub fn read(folder: &Path, key: &str) -> Option<Receipt> {
+    /// `None` unless the folder is whole, was made from `key`, and would be made alike now.
+    pub fn receipt_in(&self, folder: &Path, key: &str) -> Option<Receipt> {
         let receipt: Receipt =
             serde_json::from_slice(&std::fs::read(Receipt::path_in(folder)).ok()?).ok()?;
-        (receipt.key == key).then_some(receipt)
+        let is_fresh = receipt.era == self.era && receipt.made.consulted.is_unchanged();
+        (receipt.key == key && is_fresh).then_some(receipt)
     }
 
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        folders::replace_file(&Receipt::path_in(folder), &serde_json::to_vec(self)?)
-    }
-}
-
-/// No other bench reads or changes an entry while this is held.
-pub struct Entry {
-    pub folder: PathBuf,
-    key: String,
-    _lock: File,
-}
-
-impl Entry {
-    pub async fn lock(key: &str, interrupt: &Interrupt) -> Result<Entry> {
-        let folder = folders::cache().join("builds").join(&key[..32]);
+    pub async fn lock(&self, key: &str, interrupt: &Interrupt) -> Result<Entry<'_>> {
+        let folder = self.folder.join(&key[..32]);
         std::fs::create_dir_all(&folder).with_context(|| {
             format!(
                 "cannot make {}; set XDG_CACHE_HOME to a folder that can be written",
@@ -55,27 +61,61 @@ impl Entry {
         })?;
         let lock = folders::lock(&folder, interrupt).await?;
         Ok(Entry {
+            store: self,
             folder: folder.canonicalize()?,
             key: key.to_owned(),
             _lock: lock,
         })
     }
+}
 
+/// What was learnt in making an entry.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Made {
+    pub lfs_pointers: Option<LfsPointers>,
+    pub consulted: Consulted,
+}
+
+/// Says that a folder is whole, and what it was made from.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Receipt {
+    pub key: String,
+    pub era: String,
+    pub made: Made,
+}
+
+impl Receipt {
+    pub fn path_in(folder: &Path) -> PathBuf {
+        folder.join(RECEIPT)
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        folders::replace_file(&Receipt::path_in(folder), &serde_json::to_vec(self)?)
+    }
+}
+
+/// No other bench reads or changes an entry while this is held.
+pub struct Entry<'a> {
+    store: &'a Store,
+    pub folder: PathBuf,
+    key: String,
+    _lock: File,
+}
+
+impl Entry<'_> {
     pub fn receipt(&self) -> Option<Receipt> {
-        Receipt::read(&self.folder, &self.key)
+        self.store.receipt_in(&self.folder, &self.key)
     }
 
     /// Replaces the entry with what `make` puts in its folder, or leaves it empty.
-    pub async fn fill(
-        &self,
-        make: impl AsyncFnOnce(&Path) -> Result<Option<LfsPointers>>,
-    ) -> Result<Receipt> {
+    pub async fn fill(&self, make: impl AsyncFnOnce(&Path) -> Result<Made>) -> Result<Receipt> {
         self.empty()?;
         match make(&self.folder).await {
-            Ok(lfs_pointers) => {
+            Ok(made) => {
                 let receipt = Receipt {
                     key: self.key.clone(),
-                    lfs_pointers,
+                    era: self.store.era.clone(),
+                    made,
                 };
                 receipt.write(&self.folder)?;
                 Ok(receipt)

@@ -1,5 +1,6 @@
 //! What a build takes from this machine. A side made by one compiler must not meet one made by the next.
 
+use super::consulted::never_reaches_a_build;
 use crate::launch::machine;
 use crate::model::UserText;
 use crate::text;
@@ -7,8 +8,10 @@ use anyhow::{Context, Result};
 use regex::Regex;
 use std::collections::BTreeMap;
 
+/// The last files change when a library is installed.
 const TOOLS: &str = "exec 2>/dev/null; cc --version; c++ --version; nvcc --version; rustc --version; \
-    $CC --version; $CXX --version; for tool in python python3 cmake go hipcc; do command -v $tool; done";
+    $CC --version; $CXX --version; for tool in python python3 cmake go hipcc; do command -v $tool; done; \
+    cksum /etc/ld.so.cache /var/lib/dpkg/status \"$CONDA_PREFIX/conda-meta/history\"";
 /// Variables that compilers and build tools commonly go by.
 const VARIABLES: &str = r"(?x) ^ ( CC | CXX | FC | LD | AR | CPATH | [A-Z_]*FLAGS | [A-Z_]*_ARCH(S|_LIST)?
     | (C|CPLUS)_INCLUDE_PATH | (LD_)?LIBRARY_PATH | PKG_CONFIG_PATH | CMAKE_\w+ | CARGO_PROFILE_\w+
@@ -55,9 +58,8 @@ impl Toolchain {
         let mut variables = BTreeMap::new();
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy().into_owned();
-            // The shell sets the first two, and we the others.
-            let is_replaced = ["PWD", "OLDPWD", "HOME", "TMPDIR"].contains(&name.as_str());
-            if self.usual.is_match(&name) || (named.contains(&name.as_str()) && !is_replaced) {
+            let is_named = named.contains(&name.as_str()) && !never_reaches_a_build(&name);
+            if self.usual.is_match(&name) || is_named {
                 variables.insert(name, value);
             }
         }

@@ -5,8 +5,9 @@ pub mod environment;
 mod layout;
 mod open;
 pub mod relocation;
+pub mod site;
 mod warmth;
 
-pub use layout::{DEFAULT_ROOT, INPUTS, TREE, side_folder};
+pub use layout::{DEFAULT_ROOT, EMBEDDED, INPUTS, TREE, side_folder};
 pub use open::Bundle;
 pub use warmth::Warmth;

@@ -1,13 +1,14 @@
-//! Keeps the paths that a build embedded, such as an RPATH or a venv's `#!` line, pointing at its
-//! own side wherever that is copied or moved.
+//! Rewrites the paths that a build embedded, such as an RPATH or a venv's `#!` line, on a machine
+//! where its [`Site`] cannot be had. It is the last resort, since an optimiser may split a path.
 //!
-//! The new path is padded with slashes to the old one's length. No offset in a file then moves, so
-//! this is as safe in a program as in a script.
+//! The new path is padded with slashes to the old one's length, so no offset in a file moves.
 
-use super::layout::side_folder;
-use crate::folders;
+use super::layout::{EMBEDDED, side_folder};
+use super::site::{SIDE, Site};
 use crate::model::SideId;
+use crate::{folders, text};
 use anyhow::{Context, Result, ensure};
+use regex::bytes::Regex;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
@@ -15,46 +16,50 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-/// In the folder of a side whose files embed a path. It holds two lists, split by NUL.
-pub const FOLDER: &str = "embedded";
+/// This and the next are lists, split by NUL.
 const FILES: &str = "files";
 /// One path, or several after a change that was cut short. All have one length.
 const PATHS: &str = "paths";
 const CHUNK: u64 = 1 << 20;
 
-/// Notes which files of a side that was just built hold its folder's path.
-pub fn survey(side: &Path) -> Result<()> {
+/// An optimiser keeps at least this many bytes of a path together.
+const PIECE: usize = 8;
+
+/// Notes where the side in `site` was just built, and which of its files hold that path.
+pub fn survey(site: &Path) -> Result<()> {
+    let side = site.join(SIDE);
     let path = side.as_os_str().as_bytes();
+    let name = site.file_name().unwrap_or_default().as_bytes();
+    let pieces = name.windows(PIECE).map(String::from_utf8_lossy);
+    let pieces: Vec<String> = pieces.map(|piece| regex::escape(&piece)).collect();
+    let any_piece = Regex::new(&pieces.join("|"))?;
     let mut files = Vec::new();
-    for entry in walkdir::WalkDir::new(side).sort_by_file_name() {
+    for entry in walkdir::WalkDir::new(&side).sort_by_file_name() {
         let entry = entry?;
-        let unreadable = || format!("cannot read {}", entry.path().display());
-        if entry.file_type().is_file()
-            && !offsets(entry.path(), path)
-                .with_context(unreadable)?
-                .is_empty()
-        {
-            files.push(
-                entry
-                    .path()
-                    .strip_prefix(side)?
-                    .as_os_str()
-                    .as_bytes()
-                    .to_vec(),
-            );
+        let mut holds_it = false;
+        if entry.file_type().is_file() {
+            in_chunks(entry.path(), PIECE, |_, chunk| {
+                holds_it = holds_it || any_piece.is_match(chunk)
+            })
+            .with_context(|| format!("cannot read {}", entry.path().display()))?;
+        } else if let Ok(target) = entry.path().read_link() {
+            holds_it = target.starts_with(site) && !target.starts_with(&side);
+        }
+        if holds_it {
+            let inside = entry.path().strip_prefix(&side)?;
+            files.push(inside.as_os_str().as_bytes().to_vec());
         }
     }
-    if files.is_empty() {
-        return Ok(());
+    let is_embedded = !files.is_empty();
+    if is_embedded {
+        write_list(&side, FILES, &files)?;
+        write_list(&side, PATHS, &[path.to_vec()])?;
     }
-    write_list(side, FILES, &files)?;
-    write_list(side, PATHS, &[path.to_vec()])
-}
-
-/// Points a side at the bundle that it is in. Returns false if that path is longer than there is
-/// room for.
-pub fn point_at_itself(root: &Path, side: SideId) -> Result<bool> {
-    point_through(root, root, side)
+    Site {
+        folder: site.to_owned(),
+        is_embedded,
+    }
+    .note_in(&side)
 }
 
 /// While it is held, every side's embedded paths lead to that side.
@@ -72,13 +77,13 @@ pub fn settle(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<Settle
         sides: Vec::new(),
         alias: None,
     };
-    let mut all_fit = root
-        .as_os_str()
-        .as_bytes()
-        .iter()
-        .all(|c| c.is_ascii_alphanumeric() || b"/._-".contains(c));
+    let mut all_fit = text::is_plain_path(root);
     for side in sides {
-        if let Some(old) = read_list(&root.join(side_folder(side)), PATHS)?.first() {
+        let folder = root.join(side_folder(side));
+        if let Some(site) = Site::of(&folder).filter(|site| site.is_embedded && site.restore()) {
+            let as_built = site.folder.join(SIDE);
+            replace_paths(&folder, as_built.as_os_str().as_bytes().to_vec())?;
+        } else if let Some(old) = read_list(&folder, PATHS)?.first() {
             all_fit &= padded(root, side, old.len()).is_some();
             settled.sides.push(side);
         }
@@ -108,30 +113,33 @@ impl Drop for Settled {
     fn drop(&mut self) {
         if self.alias.is_some() {
             for &side in &self.sides {
-                let _ = point_at_itself(&self.root, side);
+                let _ = point_through(&self.root, &self.root, side);
             }
         }
     }
 }
 
-/// `base` is `root`, or a link to it.
+/// `base` is `root`, or a link to it. Returns false if it is longer than there is room for.
 fn point_through(root: &Path, base: &Path, side: SideId) -> Result<bool> {
     let folder = root.join(side_folder(side));
-    let mut paths = read_list(&folder, PATHS)?;
-    let Some(room) = paths.first().map(Vec::len) else {
-        return Ok(true);
-    };
+    let room = read_list(&folder, PATHS)?.first().map_or(0, Vec::len);
     let Some(new) = padded(base, side, room) else {
         return Ok(false);
     };
+    replace_paths(&folder, new)?;
+    Ok(true)
+}
+
+fn replace_paths(folder: &Path, new: Vec<u8>) -> Result<()> {
+    let mut paths = read_list(folder, PATHS)?;
     paths.retain(|path| *path != new);
     if paths.is_empty() {
-        return Ok(true);
+        return Ok(());
     }
     let old = paths.clone();
     paths.push(new.clone());
-    write_list(&folder, PATHS, &paths)?;
-    for file in read_list(&folder, FILES)? {
+    write_list(folder, PATHS, &paths)?;
+    for file in read_list(folder, FILES)? {
         let file = folder.join(OsStr::from_bytes(&file));
         rewrite(&file, &old, &new).with_context(|| {
             format!(
@@ -140,8 +148,7 @@ fn point_through(root: &Path, base: &Path, side: SideId) -> Result<bool> {
             )
         })?;
     }
-    write_list(&folder, PATHS, &[new])?;
-    Ok(true)
+    write_list(folder, PATHS, &[new])
 }
 
 /// `/work/bundle////a`
@@ -194,26 +201,33 @@ fn sign_again(path: &Path) -> io::Result<()> {
 }
 
 fn offsets(path: &Path, needle: &[u8]) -> io::Result<Vec<u64>> {
-    let mut file = File::open(path)?;
     let mut found = Vec::new();
-    let mut buffer = Vec::new();
-    let mut start = 0;
-    while file.by_ref().take(CHUNK).read_to_end(&mut buffer)? > 0 {
-        found.extend(memchr::memmem::find_iter(&buffer, needle).map(|at| start + at as u64));
-        // What is kept is too short to hold the needle, and may be its beginning.
-        let searched = buffer.len().saturating_sub(needle.len() - 1);
-        buffer.drain(..searched);
-        start += searched as u64;
-    }
+    in_chunks(path, needle.len(), |start, chunk| {
+        found.extend(memchr::memmem::find_iter(chunk, needle).map(|at| start + at as u64));
+    })?;
     Ok(found)
 }
 
+/// Gives `visit` each chunk with its offset. Any `length` bytes in a row lie whole in exactly one.
+fn in_chunks(path: &Path, length: usize, mut visit: impl FnMut(u64, &[u8])) -> io::Result<()> {
+    let mut file = File::open(path)?;
+    let mut buffer = Vec::new();
+    let mut start = 0;
+    while file.by_ref().take(CHUNK).read_to_end(&mut buffer)? > 0 {
+        visit(start, &buffer);
+        let searched = buffer.len().saturating_sub(length - 1);
+        buffer.drain(..searched);
+        start += searched as u64;
+    }
+    Ok(())
+}
+
 fn write_list(side: &Path, name: &str, items: &[Vec<u8>]) -> Result<()> {
-    folders::replace_file(&side.join(FOLDER).join(name), &items.join(&0))
+    folders::replace_file(&side.join(EMBEDDED).join(name), &items.join(&0))
 }
 
 fn read_list(side: &Path, name: &str) -> Result<Vec<Vec<u8>>> {
-    let folder = side.join(FOLDER);
+    let folder = side.join(EMBEDDED);
     if !folder.exists() {
         return Ok(Vec::new());
     }
@@ -260,7 +274,7 @@ mod tests {
         std::fs::write(side.join("one"), halfway).unwrap();
         std::fs::write(side.join("two"), built).unwrap();
 
-        assert!(point_at_itself(&root, SideId::A).unwrap());
+        assert!(point_through(&root, &root, SideId::A).unwrap());
         for file in ["one", "two"] {
             let path = std::fs::read_to_string(side.join(file)).unwrap();
             assert_eq!((path.len(), Path::new(&path)), (200, side.as_path()));

@@ -6,6 +6,7 @@ use crate::text;
 use anyhow::{Context, Result};
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
+use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -44,8 +45,11 @@ impl<'a> Warmth<'a> {
         }
         let path = self.path(side);
         let file = File::options().create(true).append(true).open(&path);
-        file.and_then(|mut file| file.write_all(line.as_bytes()))
-            .with_context(|| format!("cannot write {}; a bundle must be writable", path.display()))
+        match file.and_then(|mut file| file.write_all(line.as_bytes())) {
+            // As in an image that is run by another user. No cache can be written there either.
+            Err(error) if [PermissionDenied, ReadOnlyFilesystem].contains(&error.kind()) => Ok(()),
+            written => written.with_context(|| format!("cannot write {}", path.display())),
+        }
     }
 
     fn notes(&self, side: SideId) -> BTreeSet<String> {

@@ -125,11 +125,11 @@ async fn launch_once(
 ) -> Result<Observed, Fault> {
     let recipe = &workload.recipe;
     let command = launch::command_in(setup.folder, workload, &recipe.run.command, setup.values)?;
-    let shown =
-        text::shell_words(Filler::showing(&recipe.vars, setup.values).command(&recipe.run.command));
+    let words = Filler::showing(&recipe.vars, setup.values).command(&recipe.run.command);
+    let shown = text::shell_words(words.iter().map(|word| UserText::new(word).to_string()));
     tracing::info!(
         "launching {} in {}, as it is built now",
-        UserText::new(&shown),
+        shown,
         command.folder.display()
     );
     let timing = match window {

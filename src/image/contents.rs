@@ -2,7 +2,7 @@
 
 use super::context::{Context, scratch_folder};
 use crate::build::Blueprint;
-use crate::bundle::{Bundle, INPUTS, TREE, relocation, side_folder};
+use crate::bundle::{Bundle, EMBEDDED, INPUTS, TREE, side_folder};
 use crate::model::{Manifest, SideId, UserText, secret};
 use crate::readers::Workload;
 use crate::recipe::{Gpu, template};
@@ -152,7 +152,7 @@ pub(super) fn baked_folders(bundle: &Bundle) -> Vec<String> {
     }
     for side in bundle.manifest.sides.keys().map(side_folder) {
         folders.push(format!("{side}/{TREE}"));
-        let embedded = format!("{side}/{}", relocation::FOLDER);
+        let embedded = format!("{side}/{EMBEDDED}");
         if bundle.root.join(&embedded).is_dir() {
             folders.push(embedded);
         }

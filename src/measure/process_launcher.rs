@@ -1,7 +1,7 @@
 //! Launches as real processes.
 
 use super::launcher::{Launcher, Request, Verification};
-use crate::bundle::{Bundle, Warmth};
+use crate::bundle::{Bundle, Warmth, site};
 use crate::interrupt::Interrupt;
 use crate::launch::gpu::telemetry::{Sampling, Telemetry};
 use crate::launch::{self, Observed, Observer, Onlooker, process};
@@ -91,6 +91,7 @@ impl<'a> ProcessLauncher<'a> {
         };
         let observer = Observer::new(workload.kind, setup, request.timing, self.spec.timeouts());
 
+        let _site = site::occupy(&self.bundle.root, request.side, self.interrupt).await?;
         let pause = if recipe.run.gpu.is_some() {
             PAUSE_ON_A_GPU
         } else {

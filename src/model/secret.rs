@@ -152,7 +152,7 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     static LOGIN: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)(https?://)[^/\s]*@"));
     static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
         regex(&format!(
-            r#"({SECRET_WORD}(?:_\w+)?=)("[^"]*"|'[^']*'|[^\s&'"]+)"#
+            r#"({SECRET_WORD}(?:_\w+)?=)("[^"]*"|'[^']*'|[^\s&'"`]+)"#
         ))
     });
     let mut text = Cow::Borrowed(text);
@@ -167,6 +167,28 @@ pub fn redact(text: &str) -> Cow<'_, str> {
             .into();
     }
     text
+}
+
+/// For our own sentences, which may name a row such as `token_count=16`.
+pub fn redact_sure(text: &str) -> String {
+    let words = text.split_inclusive(char::is_whitespace);
+    let redacted = words.map(|word| {
+        if word.contains(['=', '@']) && surely_holds_a_secret(word) {
+            redact(word)
+        } else {
+            word.into()
+        }
+    });
+    redacted.collect()
+}
+
+/// The one thing that even a row's name loses, since no password tells two rows apart.
+pub fn hide_passwords(text: &str) -> Cow<'_, str> {
+    static PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r"(://[^/\s:@]*:)[^/\s]*@"));
+    if !text.contains("://") {
+        return text.into();
+    }
+    PASSWORD.replace_all(text, "${1}[hidden]@")
 }
 
 #[cfg(test)]

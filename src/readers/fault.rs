@@ -1,5 +1,6 @@
 //! Why a launch gave no figures.
 
+use crate::interrupt::Interrupted;
 use crate::text::QUOTE;
 use std::fmt;
 
@@ -55,6 +56,9 @@ impl Fault {
 
 impl From<anyhow::Error> for Fault {
     fn from(error: anyhow::Error) -> Fault {
+        if error.is::<Interrupted>() {
+            return Fault::interrupted();
+        }
         Fault::failed(format!("{error:#}"))
     }
 }

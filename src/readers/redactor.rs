@@ -7,6 +7,8 @@ use crate::recipe::{Pattern, Recipe};
 use crate::text;
 
 const LONGEST: usize = 300;
+/// A shorter value, such as `none`, is no key, and would be found inside ordinary names.
+const SHORTEST_IN_A_NAME: usize = 6;
 
 #[derive(Clone)]
 pub struct Redactor<'r> {
@@ -32,27 +34,38 @@ impl<'r> Redactor<'r> {
     }
 
     /// Hides only what is known to be secret, so a name that merely looks like one stays whole.
-    fn hide_known(&self, text: &str) -> String {
+    fn hide_known(&self, text: &str, shortest: usize) -> String {
         let mut text = text.to_owned();
         for pattern in self.patterns {
             text = pattern.replace_all(&text, HIDDEN).into_owned();
         }
-        for secret in &self.given {
+        for secret in self
+            .given
+            .iter()
+            .filter(|secret| secret.expose().len() >= shortest)
+        {
             text = secret.hide_in(&text);
         }
         text
     }
 
     pub fn name(&self, name: &str) -> String {
-        text::shorten(&text::printable(self.hide_known(name).trim_end()), LONGEST)
+        let name = self.hide_known(name, SHORTEST_IN_A_NAME);
+        text::shorten(
+            &text::printable(secret::hide_passwords(&name).trim_end()),
+            LONGEST,
+        )
     }
 
     pub fn line(&self, line: &str) -> String {
-        self.name(&secret::redact(&self.hide_known(line)))
+        self.name(&secret::redact(&self.hide_known(line, 1)))
     }
 
     pub fn fault(&self, fault: Fault) -> Fault {
-        let message: Vec<String> = fault.message.lines().map(|line| self.name(line)).collect();
+        let lines = fault.message.lines();
+        let message: Vec<String> = lines
+            .map(|line| self.name(&secret::redact_sure(line)))
+            .collect();
         Fault {
             kind: fault.kind,
             message: message.join("\n"),
@@ -71,11 +84,20 @@ mod tests {
         let recipe = crate::recipe::parse(toml, "", &[]).unwrap();
         let redactor = Redactor::new(
             &recipe,
-            &Vars::typed([("token", "hunter2"), ("token_count", "16")]),
+            &Vars::typed([
+                ("token", "hunter2"),
+                ("token_count", "16"),
+                ("hf-token", "none"),
+            ]),
         );
         assert_eq!(
             redactor.name("decode/token_count=16"),
             "decode/token_count=16"
+        );
+        assert_eq!(redactor.name("nonempty"), "nonempty");
+        assert_eq!(
+            redactor.name("https://me:pw@db/x"),
+            "https://me:[hidden]@db/x"
         );
         assert_eq!(redactor.name("pk_1 hunter2"), "[hidden] [hidden]");
         assert_eq!(

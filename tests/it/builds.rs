@@ -161,6 +161,13 @@ fn runs_its_own_code_anywhere(project: &Project) {
             .gives("a_value=300 b_value=200");
         place = next;
     }
+    // As on a machine where the path of the build cannot be had; and then back at home.
+    let run = format!("run --root \"../{place}\" --repeats 1");
+    std::fs::remove_dir_all(project.path("home/.cache/bench")).unwrap();
+    project.write("home/.cache/bench", "");
+    project.run(&run).gives("a_value=300 b_value=200");
+    std::fs::remove_file(project.path("home/.cache/bench")).unwrap();
+    project.run(&run).gives("a_value=300 b_value=200");
 }
 
 #[test]
@@ -204,6 +211,101 @@ fn with_python_a_venv_runs_the_sides_own_package() {
     project.commit("b", &[("speed", "200")]);
     project.commit("c", &[("speed", "300")]);
     runs_its_own_code_anywhere(&project);
+}
+
+#[test]
+fn a_path_that_the_optimiser_split_leads_to_the_side_and_never_into_the_store() {
+    let program = r#"#include <stdio.h>
+        int main(void) {
+            char speed[512] = DIR "/speed", cache[512] = DIR "/cache";
+            int value = 0;
+            if (fscanf(fopen(speed, "r"), "%d", &value) != 1) return 1;
+            printf("speed: %d H/s\n", value + !!fopen(cache, "r"));
+            return !fopen(cache, "w");
+        }"#;
+    let build = r#"build = 'cc -O2 -DDIR="\"$PWD\"" -o prog prog.c'"#;
+    let project = three(&format!("{build}\n{RECIPE}"), &[("prog.c", program)]);
+    project
+        .run("compare a b --repeats 1")
+        .gives("a_value=100 b_value=200");
+    project
+        .run("compare a a --repeats 1")
+        .gives("a_value=100 b_value=100");
+    project.run("prepare a c --workdir ../bundle").exits(0);
+    std::fs::remove_dir_all(project.path("home/.cache")).unwrap();
+    project
+        .run("run --root ../bundle --repeats 1")
+        .gives("a_value=100 b_value=300");
+}
+
+#[test]
+fn the_real_path_of_an_input_leads_to_the_bundles_own() {
+    let build = r#"build = 'realpath data > where'"#;
+    let program = script("echo \"speed: $(cat \"$(cat where)\") H/s\"");
+    let project = three(
+        &format!("inputs = ['data']\n{build}\n{RECIPE}"),
+        &[("prog", &program), (".gitignore", "data")],
+    );
+    project.write("repo/data", "7");
+    project.run("prepare a b --workdir ../bundle").exits(0);
+    std::fs::remove_dir_all(project.path("home/.cache")).unwrap();
+    project
+        .run("run --root ../bundle --repeats 1")
+        .gives("a_value=7 b_value=7");
+}
+
+#[test]
+fn a_stale_build_never_meets_a_fresh_one() {
+    let makefile = "built:\n\tcat \"$$LIBRARY\" > built; sh ./finish.sh $(SCALE)\n";
+    let files = [
+        ("Makefile", makefile),
+        ("finish.sh", "echo $1$DIGIT >> built"),
+        ("prog", &script("echo \"speed: $(cat built) H/s\"")),
+    ];
+    let project = three(RECIPE, &files);
+    let compare = |arguments: &str, scale: &str, digit: &str| -> Ran {
+        let mut command = project.bench(&format!("compare --repeats 1 {arguments}"));
+        command
+            .env("LIBRARY", project.path("library"))
+            .env("UNRELATED", arguments);
+        command
+            .envs([("SCALE", scale), ("DIGIT", digit)])
+            .output()
+            .unwrap()
+            .into()
+    };
+    project.write("library", "1");
+    compare("a b", "1", "").gives("a_value=11 b_value=11");
+    compare("a c", "2", "").gives("a_value=12 b_value=12");
+    compare("a b", "2", "5").gives("a_value=125 b_value=125");
+    compare("b a", "2", "5").never_says("building");
+    project.write("library", "9");
+    compare("a c --force", "2", "5").gives("a_value=925 b_value=925");
+    compare("b c", "2", "5")
+        .gives("a_value=925 b_value=925")
+        .says("already built");
+}
+
+#[test]
+fn a_workdir_serves_where_the_cache_folder_cannot() {
+    let project = Project::without_spaces();
+    let files = [
+        ("bench.toml", RECIPE),
+        ("Makefile", "prog:\n\tcp $(CURDIR)/source $(CURDIR)/prog\n"),
+        ("source", &script("echo 'speed: 5 H/s'")),
+    ];
+    project.commit("main", &files);
+    project.write("file", "");
+    for cache in ["my cache", "file/cache"] {
+        let mut command =
+            project.bench("compare main main --repeats 1 --force --workdir ../bundle");
+        let ran: Ran = command
+            .env("XDG_CACHE_HOME", project.path(cache))
+            .output()
+            .unwrap()
+            .into();
+        ran.gives("a_value=5");
+    }
 }
 
 #[test]

@@ -1,0 +1,86 @@
+//! The environment variables that a tree's own build files name, such as a Makefile's `$(ARCH)`.
+
+use crate::text;
+use anyhow::Result;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+const BUILD_FILE: &str = r"(?x) ^ ( (GNUm|M|m)akefile.* | .*\.(mk|mak|cmake) | CMakeLists\.txt
+    | CMake\w*Presets\.json | build\.rs | setup\.py | meson\.build | configure | [Jj]ustfile ) $";
+/// Counts only if the build's command, or a build file, names it.
+const SCRIPT: &str = r"^([^.]+|.*\.(sh|bash|py|pl))$";
+const LARGEST_READ: u64 = 4 << 20;
+
+/// Names, and a digest of the values that they had.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Consulted {
+    names: BTreeSet<String>,
+    values: Option<String>,
+}
+
+impl Consulted {
+    /// Any word may be a variable's name: one too many costs a build at worst.
+    pub fn by(script: &str, tree: &Path) -> Result<Consulted> {
+        let regex = |pattern| Regex::new(pattern).expect("valid");
+        let (build_file, is_script) = (regex(BUILD_FILE), regex(SCRIPT));
+        let (file_name, word) = (regex(r"[\w.+-]+"), regex(r"\b[A-Za-z_]\w*"));
+        let rust_macro = regex(r#"env!\(\s*"\w+"#);
+        let read = |path: &Path| std::fs::read(path).map(|bytes| text::decode(&bytes).to_string());
+
+        let mut texts = vec![script.to_owned()];
+        let mut scripts = Vec::new();
+        for entry in walkdir::WalkDir::new(tree) {
+            let entry = entry?;
+            if !entry.file_type().is_file() || entry.metadata()?.len() > LARGEST_READ {
+                continue;
+            }
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if build_file.is_match(&name) {
+                texts.push(read(entry.path())?);
+            } else if is_script.is_match(&name) {
+                scripts.push((name, entry.into_path()));
+            } else if name.ends_with(".rs") {
+                let source = read(entry.path())?;
+                texts.extend(
+                    rust_macro
+                        .find_iter(&source)
+                        .map(|found| found.as_str().to_owned()),
+                );
+            }
+        }
+        let named = matches(&file_name, &texts);
+        for (_, path) in scripts.iter().filter(|(name, _)| named.contains(name)) {
+            texts.push(read(path)?);
+        }
+        let names = matches(&word, &texts);
+        Ok(Consulted {
+            values: values_of(&names),
+            names,
+        })
+    }
+
+    pub fn is_unchanged(&self) -> bool {
+        values_of(&self.names) == self.values
+    }
+}
+
+fn matches(pattern: &Regex, texts: &[String]) -> BTreeSet<String> {
+    let found = texts.iter().flat_map(|text| pattern.find_iter(text));
+    found.map(|found| found.as_str().to_owned()).collect()
+}
+
+/// The shell sets the first four, and we the others.
+pub fn never_reaches_a_build(name: &str) -> bool {
+    ["_", "SHLVL", "PWD", "OLDPWD", "HOME", "TMPDIR"].contains(&name) || name.starts_with("BENCH_")
+}
+
+/// `None` if none of them is set.
+fn values_of(names: &BTreeSet<String>) -> Option<String> {
+    let is_named = |name: &str| names.contains(name) && !never_reaches_a_build(name);
+    let set: BTreeMap<_, _> = std::env::vars_os()
+        .filter(|(name, _)| name.to_str().is_some_and(is_named))
+        .collect();
+    (!set.is_empty()).then(|| text::digest(format!("{set:?}")))
+}
