@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-const CARRIED: [&str; 7] = [
+const CARRIED: [&str; 8] = [
+    "python",
     "Cargo.toml",
     "Cargo.lock",
     "Dockerfile",

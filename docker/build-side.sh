@@ -5,7 +5,14 @@ cd "$1"
 
 export CARGO_HOME="${CARGO_HOME:-$HOME/.cargo}" RUSTUP_HOME="${RUSTUP_HOME:-$HOME/.rustup}"
 mkdir -p home tmp
+# Only the side's folder reaches the image, so that is where pip must install.
+if [ -f make_venv.py ] && command -v python3 >/dev/null; then
+    python3 make_venv.py "$1/venv"
+    export VIRTUAL_ENV="$1/venv" PATH="$1/venv/bin:$PATH" PYTHONPATH="$1/python${PYTHONPATH:+:$PYTHONPATH}" SIDE_PHASE=build
+fi
+git -C tree update-index -q --refresh 2>/dev/null || true
 (cd tree && HOME="$1/home" TMPDIR="$1/tmp" sh -e ../build)
+find tree -name .git -prune -exec rm -rf {} +
 
 if [ -s keep ]; then
     mkdir kept
@@ -22,6 +29,6 @@ if [ -s keep ]; then
 fi
 
 # The build may hold a token, and must not reach the image.
-rm -rf build keep home tmp
+rm -rf build keep make_venv.py home tmp
 mkdir home tmp
 chmod -R a+rwX .

@@ -11,5 +11,9 @@ vulkan)
     mkdir -p /etc/vulkan/icd.d
     echo '{"file_format_version":"1.0.0","ICD":{"library_path":"libGLX_nvidia.so.0","api_version":"1.3.0"}}' \
         >/etc/vulkan/icd.d/nvidia_icd.json
+    # Without a display, the driver starts through EGL.
+    mkdir -p /usr/share/glvnd/egl_vendor.d
+    echo '{"file_format_version":"1.0.0","ICD":{"library_path":"libEGL_nvidia.so.0"}}' \
+        >/usr/share/glvnd/egl_vendor.d/10_nvidia.json
     ;;
 esac

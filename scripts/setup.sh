@@ -2,7 +2,7 @@
 # What the tests and benchmarks need. Each function installs or starts its part, and fails if it cannot.
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/bench-test-tools
-PATH=$PATH:/usr/sbin:$tools/vastai/bin:$tools/actionlint/bin
+PATH=$PATH:/usr/sbin:$tools/vastai/bin:$tools/actionlint/bin:$tools/linters/bin
 
 as_root() {
     if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
@@ -71,6 +71,12 @@ have_vastai() {
     command -v vastai >/dev/null && return
     have_python || return 1
     python3 -m venv "$tools/vastai" && "$tools/vastai/bin/pip" install --quiet vastai==1.9.1
+}
+
+have_python_linters() {
+    [ -x "$tools/linters/bin/mypy" ] && return
+    have_python || return 1
+    python3 -m venv "$tools/linters" && "$tools/linters/bin/pip" install --quiet ruff==0.12.0 mypy==1.16.1
 }
 
 have_actionlint() {

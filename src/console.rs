@@ -1,10 +1,10 @@
 //! Standard error: log lines, and live lines below them on a terminal.
 
 use crate::model::secret;
-use crate::text;
+use crate::{exit, text};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use std::io::{self, IsTerminal, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 use std::time::Duration;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
@@ -30,12 +30,20 @@ pub fn is_live() -> bool {
 
 /// Writes to standard output. A closed pipe or terminal must not stop the cleaning up.
 pub fn print(output: &str) {
-    LIVE_LINES.suspend(|| {
+    static FAILED: Once = Once::new();
+    let written = LIVE_LINES.suspend(|| {
         let mut stdout = io::stdout().lock();
-        let _ = stdout
+        stdout
             .write_all(output.as_bytes())
-            .and_then(|()| stdout.flush());
+            .and_then(|()| stdout.flush())
     });
+    // A reader such as `head` has all that it wants.
+    if let Err(error) = written
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        let error = anyhow::Error::new(error).context("cannot write to standard output");
+        FAILED.call_once(|| exit::note_loss(&error));
+    }
 }
 
 pub fn print_line(line: &str) {

@@ -1,6 +1,7 @@
 //! Exit codes, and the errors that choose them.
 
 use crate::interrupt::Interrupted;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub const RESULT: u8 = 0;
 pub const NO_RESULT: u8 = 1;
@@ -45,6 +46,25 @@ pub fn log(error: &anyhow::Error) -> u8 {
     // It may quote what the user typed.
     tracing::error!("{}", crate::model::secret::redact_sure(&message));
     for_error(error)
+}
+
+static HAS_LOST_OUTPUT: AtomicBool = AtomicBool::new(false);
+
+/// For output that could not be written. The command goes on, so as to lose no more, and then fails.
+pub fn note_loss(error: &anyhow::Error) {
+    HAS_LOST_OUTPUT.store(true, Relaxed);
+    log(error);
+}
+
+pub fn with_losses(code: u8) -> u8 {
+    worst([
+        code,
+        if HAS_LOST_OUTPUT.load(Relaxed) {
+            NO_RESULT
+        } else {
+            RESULT
+        },
+    ])
 }
 
 /// The code that stands for several results.

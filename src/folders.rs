@@ -4,7 +4,7 @@ use crate::interrupt::Interrupt;
 use anyhow::{Context, Result};
 use std::fs::{File, TryLockError};
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -56,6 +56,25 @@ pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
         Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn is_out_of_room(error: &anyhow::Error) -> bool {
+    use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    let cause = error.downcast_ref::<std::io::Error>();
+    cause.is_some_and(|cause| [StorageFull, QuotaExceeded, FileTooLarge].contains(&cause.kind()))
+}
+
+/// However each is spelt or linked, and also where the file does not exist yet.
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let place = |path: &Path| {
+        let path = std::path::absolute(path).ok()?;
+        Some((identity(path.parent()?)?, path.file_name()?.to_owned()))
+    };
+    match identity(one) {
+        Some(file) => identity(other) == Some(file),
+        None => place(one).is_some_and(|spot| place(other) == Some(spot)),
+    }
 }
 
 /// Removes a file, if it is there.

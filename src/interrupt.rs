@@ -1,5 +1,6 @@
 //! INT, TERM and HUP as a value that any step can wait for.
 
+use nix::sys::signal::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
@@ -10,6 +11,16 @@ pub struct Interrupted(pub i32);
 impl Interrupted {
     pub fn exit_code(self) -> u8 {
         128 + self.0 as u8
+    }
+}
+
+/// Whether whoever started us asked that we ignore it.
+pub fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: zeroes are a valid action, and with no new one given, the call only reads the old.
+    unsafe {
+        let mut present: nix::libc::sigaction = std::mem::zeroed();
+        nix::libc::sigaction(signal as i32, std::ptr::null(), &mut present);
+        present.sa_sigaction == nix::libc::SIG_IGN
     }
 }
 
@@ -31,6 +42,10 @@ impl Interrupt {
             SignalKind::terminate(),
             SignalKind::hangup(),
         ] {
+            let is_under_nohup = kind == SignalKind::hangup() && is_ignored(Signal::SIGHUP);
+            if is_under_nohup {
+                continue;
+            }
             let mut signals = signal(kind)?;
             let interrupt = interrupt.clone();
             tokio::spawn(async move {

@@ -11,6 +11,7 @@ pub mod commands;
 pub mod console;
 pub mod exit;
 pub mod folders;
+pub mod guardian;
 #[cfg(feature = "host")]
 pub mod image;
 pub mod interrupt;

@@ -4,14 +4,15 @@ use super::extras::Extras;
 use super::recipe_choice::{self, Chosen};
 use super::request::{BuildRequest, KeptVars};
 use crate::model::{Axis, Finding, MAX_SIDES, Manifest, PerSide, Side, SideId, UserText, Vars};
+use crate::model::{Secret, secret};
 use crate::readers::Workload;
 use crate::recipe::template::{self, Filler};
-use crate::source::{Prefer, Source};
+use crate::source::{Exported, Prefer, Source};
 use crate::{refuse, text, words};
 use anyhow::Result;
 use git2::Oid;
 use serde::{Deserialize, Serialize};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The usual build for a tree, by the first of these files that its root holds.
 const USUAL_BUILDS: [(&str, &str); 5] = [
@@ -29,7 +30,13 @@ pub struct Blueprint {
     pub manifest: Manifest,
     pub workload: Workload,
     pub extras: Extras,
+    /// The user's files that went into this.
+    pub files_read: Vec<PathBuf>,
+    /// What the scripts were filled with, which a build may print.
+    pub secrets: Vec<Secret>,
     source: Source,
+    /// What git would tell each build.
+    versions: PerSide<Option<String>>,
     commits: PerSide<Oid>,
     scripts: PerSide<Option<UserText>>,
 }
@@ -82,9 +89,21 @@ impl Blueprint {
                 .collect(),
             ..Manifest::default()
         };
+        let extras = Extras::gather(&chosen, request, &source, &commits)?;
+        let mut files_read = extras.files_read();
+        files_read.extend(
+            chosen
+                .folder
+                .as_ref()
+                .map(|_| request.working_folder.join(&chosen.origin)),
+        );
+        files_read.extend(recipe_choice::nearby_file(&request.working_folder));
         let mut blueprint = Blueprint {
             manifest,
-            extras: Extras::gather(&chosen, request, &source, commits[SideId::A])?,
+            extras,
+            files_read,
+            secrets: Vec::new(),
+            versions: PerSide::new(),
             workload: chosen.workload,
             source,
             commits,
@@ -126,6 +145,16 @@ impl Blueprint {
             &recipe.build.timer_files,
         )?;
         side.build = script.as_ref().map(UserText::to_string);
+        let version = script
+            .as_ref()
+            .map(|_| self.source.version(self.commits[id]));
+        self.versions.push(version.transpose()?);
+        self.secrets.extend(values.secrets());
+        self.secrets.extend(
+            script
+                .iter()
+                .flat_map(|script| secret::found_in(script.expose())),
+        );
         self.scripts.push(script);
         Ok(())
     }
@@ -146,6 +175,14 @@ impl Blueprint {
                 .file(self.commits[id], &path.to_string_lossy())?
                 .is_some()
             {
+                let program = template::names(&recipe.run.command).next();
+                if let Some(advice) = &recipe.build.needed
+                    && !program.is_some_and(|name| request.vars.contains(name))
+                {
+                    refuse!(
+                        "`{build}` does not make what the recipe runs; pass --build with {advice}"
+                    );
+                }
                 return Ok(Some(UserText::open(build)));
             }
         }
@@ -228,6 +265,21 @@ impl Blueprint {
         self.scripts.iter().flatten()
     }
 
+    /// That file of each side that has it, in its root or its build folder.
+    pub fn texts_named(&self, name: &str) -> Vec<String> {
+        let folder = Path::new(&self.workload.recipe.build.folder);
+        let paths = [name.to_owned(), folder.join(name).display().to_string()];
+        let files = self
+            .commits
+            .iter()
+            .flat_map(|commit| paths.iter().map(|path| self.source.file(*commit, path)));
+        files
+            .flatten()
+            .flatten()
+            .map(|bytes| text::decode(&bytes))
+            .collect()
+    }
+
     /// The first earlier side that is built alike.
     pub fn twin(&self, side: SideId) -> Option<SideId> {
         let is_alike = |other: &SideId| {
@@ -241,8 +293,9 @@ impl Blueprint {
         let script = self.script(side).map(UserText::expose);
         let folder = &self.workload.recipe.build.folder;
         text::digest(format!(
-            "{} {script:?} {folder:?} {}",
+            "{} {:?} {script:?} {folder:?} {}",
             self.commits[side],
+            self.versions[side],
             self.extras.fingerprint()
         ))
     }
@@ -252,20 +305,31 @@ impl Blueprint {
         format!("{side}, {}", self.manifest.sides[side].title())
     }
 
-    /// Writes the side's files into `tree`, which must not exist.
-    pub fn export(&self, side: SideId, tree: &Path) -> Result<Option<LfsPointers>> {
-        let mut paths = self.source.export(self.commits[side], tree)?.lfs_pointers;
+    /// Writes the side's files into `tree`, which must not exist. A side that is built gets a `.git`.
+    pub fn export(&self, side: SideId, tree: &Path) -> Result<Exported> {
+        let mut exported =
+            self.source
+                .export(self.commits[side], tree, self.script(side).is_some())?;
         self.extras.lay_over(tree)?;
-        paths.retain(|path| !self.extras.replaces(path));
-        let Some(first) = paths.first() else {
-            return Ok(None);
-        };
+        let replaced = self.extras.paths();
+        exported
+            .lfs_pointers
+            .retain(|path| !replaced.contains(path.as_path()));
+        Ok(exported)
+    }
+}
+
+impl LfsPointers {
+    /// Also warns of them.
+    pub fn among(exported: &Exported, side: SideId) -> Option<LfsPointers> {
+        let paths = &exported.lfs_pointers;
+        let first = paths.first()?;
         let pointers = LfsPointers {
             count: paths.len(),
             example: first.display().to_string(),
         };
         tracing::warn!("{}", words::finding(&pointers.clone().finding(side)));
-        Ok(Some(pointers))
+        Some(pointers)
     }
 }
 

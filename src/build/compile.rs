@@ -1,17 +1,17 @@
 //! Makes one entry of the store: a commit's tree, built.
 
-use super::blueprint::Blueprint;
+use super::blueprint::{Blueprint, LfsPointers};
 use super::consulted::Consulted;
 use super::copy;
 use super::log::BuildLog;
 use super::store::{Made, Store};
 use crate::bundle::site::SIDE;
-use crate::bundle::{INPUTS, TREE, environment, relocation};
+use crate::bundle::{INPUTS, TREE, environment, python, relocation};
 use crate::console::LiveLine;
-use crate::folders;
 use crate::interrupt::Interrupt;
 use crate::launch::process::{self, End, Watcher};
-use crate::model::{SideId, UserText};
+use crate::model::{Secret, SideId, UserText};
+use crate::{folders, source};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::Path;
 use std::time::Duration;
@@ -28,8 +28,9 @@ pub async fn make(
 ) -> Result<Made> {
     let folder = entry.join(SIDE);
     std::fs::create_dir(&folder)?;
+    let exported = blueprint.export(side, &folder.join(TREE))?;
     let mut made = Made {
-        lfs_pointers: blueprint.export(side, &folder.join(TREE))?,
+        lfs_pointers: LfsPointers::among(&exported, side),
         ..Made::default()
     };
     if let Some(script) = blueprint.script(side) {
@@ -37,7 +38,17 @@ pub async fn make(
         if blueprint.extras.has_inputs() {
             lend_inputs(blueprint, store, entry, interrupt).await?;
         }
+        exported
+            .checkouts
+            .iter()
+            .try_for_each(|tree| source::refresh_index(tree))?;
+        if made.consulted.may_install_for_python() {
+            python::make_venv(&folder).await?;
+        }
         run(blueprint, side, script, &folder, interrupt).await?;
+        for tree in &exported.checkouts {
+            folders::remove(&tree.join(".git"))?;
+        }
         folders::remove(&entry.join(INPUTS))?;
         let site = entry.to_owned();
         interrupt
@@ -75,17 +86,27 @@ async fn run(
     let title = blueprint.title(side);
     tracing::info!("{title}: building");
     let inside = &blueprint.workload.recipe.build.folder;
-    let command = process::Command {
+    let mut command = process::Command {
         words: vec!["sh".into(), "-ec".into(), script.expose().into()],
         folder: folder.join(TREE).join(inside),
         environment: environment::of_side(folder)?,
         ..process::Command::default()
     };
+    environment::keep_to_the_side(
+        &mut command,
+        folder,
+        &blueprint.manifest,
+        python::Phase::Build,
+    )?;
     ensure!(
         command.folder.is_dir(),
         "{title} has no folder {inside}; check the recipe's build_dir"
     );
-    let mut shown = ShownLog::default();
+    let mut shown = ShownLog {
+        log: BuildLog::default(),
+        live: LiveLine::default(),
+        secrets: &blueprint.secrets,
+    };
     let (end, _) = process::supervise(&command, &mut shown, interrupt)
         .await
         .context("cannot start the build")?;
@@ -103,14 +124,15 @@ async fn run(
     }
 }
 
-#[derive(Default)]
-struct ShownLog {
+struct ShownLog<'a> {
+    secrets: &'a [Secret],
     log: BuildLog,
     live: LiveLine,
 }
 
-impl Watcher for ShownLog {
+impl Watcher for ShownLog<'_> {
     fn line(&mut self, _at: Duration, line: &str) {
-        self.log.push(line, &self.live);
+        self.log
+            .push(&Secret::hide_all(self.secrets, line), &self.live);
     }
 }

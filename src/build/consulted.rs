@@ -31,7 +31,10 @@ impl Consulted {
 
         let mut texts = vec![script.to_owned()];
         let mut scripts = Vec::new();
-        for entry in walkdir::WalkDir::new(tree) {
+        for entry in walkdir::WalkDir::new(tree)
+            .into_iter()
+            .filter_entry(|it| it.file_name() != ".git")
+        {
             let entry = entry?;
             if !entry.file_type().is_file() || entry.metadata()?.len() > LARGEST_READ {
                 continue;
@@ -59,6 +62,13 @@ impl Consulted {
             values: values_of(&names),
             names,
         })
+    }
+
+    pub fn may_install_for_python(&self) -> bool {
+        let tools = [
+            "python", "python3", "pip", "pip3", "uv", "maturin", "poetry", "flit", "pdm",
+        ];
+        tools.iter().any(|tool| self.names.contains(*tool))
     }
 
     pub fn is_unchanged(&self) -> bool {

@@ -3,17 +3,26 @@
 use super::recipe_choice::Chosen;
 use super::request::BuildRequest;
 use crate::bundle::INPUTS;
+use crate::model::{PerSide, SideId};
 use crate::recipe::stays_inside;
 use crate::source::Source;
 use crate::{refuse, text};
 use anyhow::{Context, Result, ensure};
 use git2::Oid;
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+/// git's mode for a symbolic link, whose content is its target.
+const LINK: u32 = 0o120000;
 
 #[derive(Debug, Default)]
 pub struct Extras {
     overlays: Vec<Overlay>,
+    /// Those that came from the disk.
+    overlay_files: Vec<PathBuf>,
     /// Each path in the tree, with the file that it stands for.
     inputs: Vec<(PathBuf, PathBuf)>,
 }
@@ -31,7 +40,7 @@ impl Extras {
         chosen: &Chosen,
         request: &BuildRequest,
         source: &Source,
-        a: Oid,
+        commits: &PerSide<Oid>,
     ) -> Result<Extras> {
         let build = &chosen.workload.recipe.build;
         let folders = [
@@ -49,19 +58,24 @@ impl Extras {
         let mut extras = Extras::default();
         for path in &build.overlay {
             // A's recipe gets A's harness, since the working copy may be a candidate.
-            match (
-                source.file(a, path)?.filter(|_| chosen.folder.is_none()),
-                on_disk(path),
-            ) {
-                (Some(content), _) => extras.overlays.push(Overlay {
-                    path: path.into(),
-                    content,
-                    mode: 0o755,
-                }),
-                (None, Some(file)) => extras.add_overlay(path, &file)?,
-                (None, None) => {
+            let mut of_a = source.files_under(commits[SideId::A], path)?;
+            of_a.retain(|file| chosen.folder.is_none() && !file.is_submodule());
+            if of_a.is_empty() {
+                let Some(found) = on_disk(path) else {
                     refuse!("the overlay `{path}` is neither beside the recipe nor in the checkout")
+                };
+                if chosen.folder.is_none() {
+                    refuse_a_candidates(path, source, commits)?;
                 }
+                extras.add_overlay(path, &found)?;
+            }
+            for (file, content) in of_a.iter().zip(source.contents(&of_a)?) {
+                let mode = if file.mode == LINK { LINK } else { 0o755 };
+                extras.overlays.push(Overlay {
+                    path: file.path.clone(),
+                    content,
+                    mode,
+                });
             }
         }
         for overlay in &request.overlays {
@@ -91,6 +105,7 @@ impl Extras {
                 content,
                 mode: file.metadata()?.mode() & 0o755,
             });
+            self.overlay_files.push(file);
         }
         Ok(())
     }
@@ -126,9 +141,18 @@ impl Extras {
         !self.inputs.is_empty()
     }
 
-    pub fn replaces(&self, path: &Path) -> bool {
-        self.overlays.iter().any(|overlay| overlay.path == path)
-            || self.inputs.iter().any(|(input, _)| input == path)
+    /// In the tree.
+    pub fn paths(&self) -> HashSet<&Path> {
+        let overlays = self.overlays.iter().map(|overlay| &overlay.path);
+        overlays
+            .chain(self.inputs.iter().map(|(path, _)| path))
+            .map(PathBuf::as_path)
+            .collect()
+    }
+
+    pub fn files_read(&self) -> Vec<PathBuf> {
+        let inputs = self.inputs.iter().map(|(_, file)| file);
+        inputs.chain(&self.overlay_files).cloned().collect()
     }
 
     pub fn store_inputs(&self, root: &Path) -> Result<()> {
@@ -148,6 +172,10 @@ impl Extras {
         } in &self.overlays
         {
             let place = clear_place(tree, path)?;
+            if *mode == LINK {
+                std::os::unix::fs::symlink(OsStr::from_bytes(content), place)?;
+                continue;
+            }
             std::fs::write(&place, content)?;
             std::fs::set_permissions(place, PermissionsExt::from_mode(*mode))?;
         }
@@ -160,6 +188,23 @@ impl Extras {
         }
         Ok(())
     }
+}
+
+/// For an overlay that A's recipe names and A lacks.
+fn refuse_a_candidates(path: &str, source: &Source, commits: &PerSide<Oid>) -> Result<()> {
+    for commit in &commits[SideId::B..] {
+        if source
+            .files_under(*commit, path)?
+            .iter()
+            .any(|file| !file.is_submodule())
+        {
+            refuse!(
+                "the overlay `{path}` comes with a candidate and A lacks it, and a change must not \
+                 pick how it is judged; read it, then pass --recipe bench.toml"
+            );
+        }
+    }
+    Ok(())
 }
 
 fn files_under(path: &str, found: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {

@@ -14,6 +14,7 @@ mod toolchain;
 
 pub use assemble::{Assembled, assemble};
 pub use blueprint::{Blueprint, LfsPointers, recall};
+pub use consulted::Consulted;
 pub use log::BuildLog;
 pub use recipe_choice::{Chosen, nearby_file};
 pub use request::{BuildRequest, KeptVars};

@@ -8,10 +8,10 @@ use anyhow::{Context, Result};
 use regex::Regex;
 use std::collections::BTreeMap;
 
-/// The last files change when a library is installed.
+/// The last files change when a library is installed, or a Rust channel updated.
 const TOOLS: &str = "exec 2>/dev/null; cc --version; c++ --version; nvcc --version; rustc --version; \
     $CC --version; $CXX --version; for tool in python python3 cmake go hipcc; do command -v $tool; done; \
-    cksum /etc/ld.so.cache /var/lib/dpkg/status \"$CONDA_PREFIX/conda-meta/history\"";
+    cksum \"${RUSTUP_HOME:-$HOME/.rustup}\"/update-hashes/[a-z]* /etc/ld.so.cache /var/lib/dpkg/status \"$CONDA_PREFIX/conda-meta/history\"";
 /// Variables that compilers and build tools commonly go by.
 const VARIABLES: &str = r"(?x) ^ ( CC | CXX | FC | LD | AR | CPATH | [A-Z_]*FLAGS | [A-Z_]*_ARCH(S|_LIST)?
     | (C|CPLUS)_INCLUDE_PATH | (LD_)?LIBRARY_PATH | PKG_CONFIG_PATH | CMAKE_\w+ | CARGO_PROFILE_\w+

@@ -1,10 +1,13 @@
 //! Each side's own home and caches, so that neither can run what the other compiled.
 
+use super::layout::TREE;
+use super::python::{self, Phase};
 use crate::folders;
-use crate::launch::process::Environment;
+use crate::launch::process::{Command, Environment};
+use crate::model::Manifest;
 use anyhow::{Context, Result};
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const OWN_FOLDERS: [(&str, &str); 11] = [
     ("HOME", "home"),
@@ -25,7 +28,21 @@ const TOOLCHAIN_HOMES: [(&str, &str); 3] = [
     ("RUSTUP_HOME", ".rustup"),
     ("PYTHONUSERBASE", ".local"),
 ];
-const WITHHELD: [&str; 13] = [
+/// Keys, and whatever would have the sides write to one place.
+const WITHHELD: [&str; 26] = [
+    "PIP_TARGET",
+    "PIP_PREFIX",
+    "PIP_ROOT",
+    "PIP_PYTHON",
+    "UV_PROJECT_ENVIRONMENT",
+    "UV_SYSTEM_PYTHON",
+    "PYTHONPYCACHEPREFIX",
+    "TRITON_CACHE_DIR",
+    "TRITON_HOME",
+    "TORCH_EXTENSIONS_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "NUMBA_CACHE_DIR",
+    "CUPY_CACHE_DIR",
     "CARGO_TARGET_DIR",
     "CONTAINER_API_KEY",
     "VAST_API_KEY",
@@ -81,4 +98,55 @@ pub fn of_side(folder: &Path) -> Result<Environment> {
         set("LC_CTYPE", locale.into());
     }
     Ok(changes)
+}
+
+/// Turns the search paths from the user's checkout, and from what is installed, to the side.
+pub fn keep_to_the_side(
+    command: &mut Command,
+    side: &Path,
+    manifest: &Manifest,
+    phase: Phase,
+) -> Result<()> {
+    python::refuse_isolation(command, side)?;
+    python::place_hook(side)?;
+    let checkout =
+        Some(Path::new(&manifest.repository)).filter(|it| it.is_absolute() && it.is_dir());
+    let venv = Some(side.join(python::VENV)).filter(|venv| venv.is_dir());
+    let firsts = [
+        ("PATH", venv.as_ref().map(|venv| venv.join("bin"))),
+        ("PYTHONPATH", Some(side.join(python::HOOK_FOLDER))),
+        ("LD_LIBRARY_PATH", None),
+    ];
+    let changes = &mut command.environment;
+    for (name, first) in firsts {
+        let changed = changes.iter().rev().find(|(changed, _)| changed == name);
+        let present = changed.map_or_else(|| std::env::var_os(name), |(_, value)| value.clone());
+        let entries = present
+            .iter()
+            .filter(|list| !list.is_empty())
+            .flat_map(std::env::split_paths);
+        let entries = entries.map(|entry| counterpart(&entry, checkout, side).unwrap_or(entry));
+        let entries: Vec<PathBuf> = first.into_iter().chain(entries).collect();
+        if !entries.is_empty() {
+            let list = std::env::join_paths(entries)
+                .context("move the bundle to a path without a colon")?;
+            changes.push((name.into(), Some(list)));
+        }
+    }
+    if let Some(venv) = venv {
+        changes.push(("VIRTUAL_ENV".into(), Some(venv.into())));
+    }
+    changes.push(("SIDE_PHASE".into(), Some(phase.to_string().into())));
+    changes.push(("SIDE_CHECKOUT".into(), checkout.map(Into::into)));
+    Ok(())
+}
+
+/// The side's own version of a folder in the checkout. A venv there has none, and stays shared.
+fn counterpart(folder: &Path, checkout: Option<&Path>, side: &Path) -> Option<PathBuf> {
+    let real = folder
+        .canonicalize()
+        .ok()
+        .filter(|_| folder.is_absolute())?;
+    let own = side.join(TREE).join(real.strip_prefix(checkout?).ok()?);
+    own.is_dir().then_some(own)
 }

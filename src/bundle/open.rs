@@ -2,6 +2,7 @@
 
 use super::environment;
 use super::layout::{TREE, side_folder};
+use super::python::Phase;
 use crate::launch::{self, process};
 use crate::model::{Manifest, SideId, Vars};
 use crate::readers::Workload;
@@ -44,6 +45,7 @@ impl Bundle {
         command
             .environment
             .splice(0..0, environment::of_side(&folder)?);
+        environment::keep_to_the_side(&mut command, &folder, &self.manifest, Phase::Run)?;
         Ok(command)
     }
 }

@@ -1,10 +1,11 @@
 //! Hands each subcommand's values to its command.
 
 use super::commands::{Cli, Command, RunCommand};
-use crate::commands::{GateRequest, report, run};
+use crate::commands::{GateRequest, Output, report, run};
 use crate::interrupt::Interrupt;
 use crate::launch::gpu;
-use crate::{console, exit, refuse, store, text};
+use crate::launch::process::suspension;
+use crate::{console, exit, guardian, refuse, store, text};
 use anyhow::Result;
 use clap::CommandFactory;
 use std::os::unix::process::CommandExt;
@@ -14,7 +15,7 @@ pub async fn dispatch(command: Command) -> Result<u8> {
     match command {
         #[cfg(feature = "host")]
         Command::Host(command) => {
-            return super::host::dispatch(command, &Interrupt::from_signals()?).await;
+            return super::host::dispatch(command, &take_charge()?).await;
         }
         Command::Run(command) => return run(command).await,
         Command::Report(args) => {
@@ -35,6 +36,13 @@ pub async fn dispatch(command: Command) -> Result<u8> {
     Ok(exit::RESULT)
 }
 
+/// For a command that starts processes or containers, which must stop when we do.
+fn take_charge() -> Result<Interrupt> {
+    guardian::start();
+    suspension::follow()?;
+    Ok(Interrupt::from_signals()?)
+}
+
 async fn run(args: RunCommand) -> Result<u8> {
     if let Some((program, arguments)) = args.command.split_first() {
         let error = std::process::Command::new(program).args(arguments).exec();
@@ -43,7 +51,7 @@ async fn run(args: RunCommand) -> Result<u8> {
             program.display()
         );
     }
-    let interrupt = Interrupt::from_signals()?;
+    let interrupt = take_charge()?;
     let spec = match &args.spec {
         // The variables that an image was given still count where the host's spec is silent.
         Some(word) => store::spec::decode(word).and_then(|sent| Ok(sent.over(args.run.spec()?))),
@@ -68,5 +76,9 @@ async fn run(args: RunCommand) -> Result<u8> {
         )
         .await;
     }
-    run::run(&args.root, spec, &args.output.into(), &interrupt).await
+    let output = Output {
+        is_followed: args.spec.is_some(),
+        ..args.output.into()
+    };
+    run::run(&args.root, spec, &output, &interrupt).await
 }

@@ -38,6 +38,7 @@ pub struct ReportArgs {
 impl From<OutputArgs> for Output {
     fn from(args: OutputArgs) -> Output {
         Output {
+            is_followed: false,
             format: args.format,
             file: args.output,
             json: args.json,

@@ -2,12 +2,18 @@
 
 use super::commands::Cli;
 use super::dispatch::dispatch;
-use crate::{bundle, console, exit, folders, store};
+use crate::{bundle, console, exit, folders, guardian, store};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 use std::ffi::OsString;
 
 pub fn main() -> u8 {
+    if std::env::args_os()
+        .next()
+        .is_some_and(|name| name == guardian::NAME)
+    {
+        return guard();
+    }
     for (name, value) in std::env::vars_os() {
         if value.is_empty() && name.as_encoded_bytes().starts_with(b"BENCH_") {
             // SAFETY: no other thread has started yet.
@@ -19,16 +25,27 @@ pub fn main() -> u8 {
         Err(error) => return usage_error(&error),
     };
     console::start_logging(cli.verbose);
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    let runtime = runtime.expect("the system gives us a poller");
+    let runtime = runtime();
     let code = runtime
         .block_on(dispatch(cli.command))
         .unwrap_or_else(|error| exit::log(&error));
     // An interrupted fetch may still hold its thread.
     runtime.shutdown_background();
-    code
+    exit::with_losses(code)
+}
+
+fn runtime() -> tokio::runtime::Runtime {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    runtime.expect("the system gives us a poller")
+}
+
+fn guard() -> u8 {
+    let _left = guardian::outlive();
+    #[cfg(feature = "host")]
+    runtime().block_on(crate::places::remove_containers(_left));
+    exit::RESULT
 }
 
 /// Where a bundle exists, no subcommand means `run`, for platforms that replace an image's entrypoint.

@@ -64,6 +64,8 @@ pub async fn compare(
         ..request
     };
     let blueprint = blueprint(&request, interrupt).await?;
+    output.spare(&blueprint.files_read)?;
+    output.spare(workdir.map(|folder| folder.join(crate::store::manifest::FILE_NAME)))?;
     // A run that cannot work is refused before the builds.
     measure::plan(spec, &blueprint.manifest, &blueprint.workload)
         .inspect_err(|_| build::recall(&blueprint.manifest.notes))?;

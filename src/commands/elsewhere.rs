@@ -40,6 +40,10 @@ pub fn present(results: Vec<MachineResult>, output: &Output, gate: &GateRequest)
             Err(failed) => {
                 tracing::error!("{}: {}", result.machine, failed.message);
                 codes.push(failed.exit_code);
+                if let Some(mut partial) = failed.partial {
+                    partial.measurements.machine.other_machines = other_machines;
+                    records.push(*partial);
+                }
             }
         }
     }

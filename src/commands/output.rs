@@ -16,6 +16,8 @@ pub struct Output {
     pub file: Option<PathBuf>,
     /// Gets the record, in place of the data folder.
     pub json: Option<PathBuf>,
+    /// A host follows our log, and keeps each launch as it comes.
+    pub is_followed: bool,
 }
 
 impl Output {
@@ -39,8 +41,27 @@ impl Output {
                 refuse!("{flag} {} cannot be written: {error}", path.display());
             }
         }
-        if self.json.is_some() && self.json == self.file {
+        if let (Some(json), Some(file)) = (&self.json, &self.file)
+            && folders::is_same_file(json, file)
+        {
             refuse!("--json and --output name the same file; keep them apart");
+        }
+        Ok(())
+    }
+
+    /// Refuses to write over any of `inputs`.
+    pub fn spare(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
+        for input in inputs {
+            for (flag, path) in [("--json", &self.json), ("--output", &self.file)] {
+                if let Some(path) = path
+                    && folders::is_same_file(path, input.as_ref())
+                {
+                    refuse!(
+                        "{flag} would overwrite {}, which is being read; choose another name",
+                        path.display()
+                    );
+                }
+            }
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ use anyhow::{Result, ensure};
 use indexmap::IndexSet;
 use std::time::Duration;
 
+const MAX_VARIABLE_BYTES: usize = 256;
 const MAX_MACHINES: usize = 100;
 const MAX_ARGUMENT_BYTES: usize = 4000;
 
@@ -50,7 +51,10 @@ pub async fn rent(request: &RentRequest, output: &Output, interrupt: &Interrupt)
     interrupt
         .or(async { Ok(vast.instances(tokio::time::Instant::now()).await?) })
         .await?;
-    match interrupt.or(published_image(request, interrupt)).await? {
+    match interrupt
+        .or(published_image(request, output, interrupt))
+        .await?
+    {
         Some(image) => {
             (job.facts, job.login) = interrupt
                 .or(vast::check_pull(&image, request.pull_login.clone()))
@@ -168,16 +172,31 @@ fn check_length(job: &RentalJob) -> Result<()> {
              move some into the recipe"
         );
     }
+    for (name, value) in job.invocation().exposed_variables() {
+        if value.len() > MAX_VARIABLE_BYTES {
+            refuse!(
+                "{name} would be over vast.ai's limit of {MAX_VARIABLE_BYTES} characters for a \
+                 variable; publish the image again with this bench, which needs none"
+            );
+        }
+    }
     Ok(())
 }
 
 /// `None` in a dry run from revisions, which builds and pushes nothing.
-async fn published_image(request: &RentRequest, interrupt: &Interrupt) -> Result<Option<Name>> {
+async fn published_image(
+    request: &RentRequest,
+    output: &Output,
+    interrupt: &Interrupt,
+) -> Result<Option<Name>> {
     let (image, destination) = match &request.image {
         RentedImage::Published(name) => return Ok(Some(name.clone())),
         RentedImage::ToPublish(image, destination) => (image, destination),
     };
     let contents = image.contents(interrupt).await?;
+    if let crate::image::contents::Contents::ToBuild(blueprint) = &contents {
+        output.spare(&blueprint.files_read)?;
+    }
     measure::plan(&request.spec, contents.manifest(), contents.workload())?;
     if request.consent == Consent::DryRun {
         return Ok(None);

@@ -5,21 +5,24 @@ use super::output::Output;
 use crate::analysis::gate;
 use crate::model::{Record, Status};
 use crate::store::import;
-use crate::{exit, refuse, text};
+use crate::{exit, folders, text};
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use std::path::{Path, PathBuf};
 
 pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: Output) -> Result<u8> {
+    let stdin = Path::new("/dev/stdin");
+    let inputs = files
+        .iter()
+        .map(|file| if file == Path::new("-") { stdin } else { file });
     // BENCH_JSON may still name the record of the run that is being reported.
-    output.json.take_if(|path| files.contains(path));
+    output.json.take_if(|path| {
+        inputs
+            .clone()
+            .any(|input| folders::is_same_file(path, input))
+    });
     output.check()?;
-    if let Some(path) = output.file.as_ref().filter(|path| files.contains(path)) {
-        refuse!(
-            "--output would overwrite {}, which is being read; choose another name",
-            path.display()
-        );
-    }
+    output.spare(inputs)?;
     let mut records = read_all(files)?;
     records.iter_mut().for_each(|record| gate.apply(record));
     output.save_and_present(&records)?;

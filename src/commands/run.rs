@@ -13,11 +13,12 @@ use crate::model::{
 use crate::places::container::{self, SavedRun};
 use crate::places::protocol::{self, NoResult};
 use crate::places::vast::watchdog;
-use crate::recipe::Recipe;
+use crate::recipe::{Gpu, Recipe};
 use crate::report::{header, progress::Progress};
 use crate::stats::MIN_ROUNDS;
 use crate::store::journal::Journal;
-use crate::store::{packed, records};
+use crate::store::steps::Steps;
+use crate::store::{manifest, packed, records};
 use crate::{console, exit, folders, refuse, words};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -57,6 +58,7 @@ async fn run_once(
     interrupt: &Interrupt,
 ) -> Result<u8> {
     output.check()?;
+    output.spare([root.join(manifest::FILE_NAME)])?;
     let saved = SavedRun::of(root, &spec);
     if let Some(saved) = &saved
         && let Some(record) = saved.record()
@@ -103,10 +105,18 @@ pub async fn measure_bundle(
     {
         interrupt.or(gpu::check::require(kind)).await?;
     }
-    let telemetry = recipe.run.gpu.and_then(|_| Telemetry::open());
+    let telemetry = recipe
+        .run
+        .gpu
+        .and_then(|kind| Telemetry::open(visible_cards(recipe, kind).as_deref()));
     measurements.machine = take_the_machine(recipe, spec, telemetry.as_ref());
 
     let mut journal = start_journal(&measurements, output)?;
+    let mut steps = output.is_followed.then(|| {
+        let (steps, opening) = Steps::start(&measurements);
+        output.aside()(&opening);
+        steps
+    });
     let cpus = measurements.machine.pinned_cpus.clone();
     let mut launcher = ProcessLauncher::new(bundle, spec, cpus, telemetry, interrupt);
     let mut progress = Progress::default();
@@ -114,17 +124,32 @@ pub async fn measure_bundle(
         if let (Event::Changed(change), Some((journal, _))) = (&event, &mut journal) {
             journal.append(&measurements.plan, change);
         }
+        if let (Event::Changed(change), Some(steps)) = (&event, &mut steps) {
+            output.aside()(&steps.of_change(&measurements.plan, change));
+        }
         progress.show(measurements, &event);
     };
     let record = analysis::assess(
         measure::measure(measurements, recipe, &mut launcher, &mut listener).await,
     );
-    if let Some((_, path)) = journal
-        && let Err(error) = records::save(&record, &path)
-    {
-        tracing::warn!("{error:#}; the journal there still holds the launches");
+    if let Some((_, path)) = journal {
+        save(&record, &path);
     }
     Ok(record)
+}
+
+/// The data folder may be on another disk than a `path` that is full.
+fn save(record: &Record, path: &Path) {
+    let Err(error) = records::save(record, path) else {
+        return;
+    };
+    let usual = records::usual_path(&folders::data(), record.plan());
+    let advice = if usual != path && records::save(record, &usual).is_ok() {
+        format!("the record is at {} instead", usual.display())
+    } else {
+        "the record is lost, but for what the journal there holds; make room".to_owned()
+    };
+    exit::note_loss(&anyhow::anyhow!("{error:#}; {advice}"));
 }
 
 fn announce(plan: &Plan, bundle: &Bundle, output: &Output) -> Result<()> {
@@ -162,6 +187,18 @@ fn first_findings(bundle: &Bundle, spec: &RunSpec, claim: Option<&gpu::Claim>) -
     [bundle.manifest.warnings.clone(), new].concat()
 }
 
+/// `CUDA_VISIBLE_DEVICES` as the program gets it. NVIDIA's OpenCL goes by it too.
+fn visible_cards(recipe: &Recipe, kind: Gpu) -> Option<String> {
+    const NAME: &str = "CUDA_VISIBLE_DEVICES";
+    let list = recipe
+        .run
+        .env
+        .get(NAME)
+        .cloned()
+        .or(folders::variable(NAME));
+    list.filter(|_| matches!(kind, Gpu::Cuda | Gpu::Opencl))
+}
+
 /// Describes it, and reserves the CPUs that the sides are pinned to.
 fn take_the_machine(recipe: &Recipe, spec: &RunSpec, telemetry: Option<&Telemetry>) -> Machine {
     let mut machine = machine::describe(telemetry);
@@ -191,6 +228,9 @@ fn start_journal(
         Err(error) if output.json.is_some() => {
             refuse!("{error:#}; give --json a file that can be written")
         }
+        Err(error) if folders::is_out_of_room(&error) => Err(anyhow::anyhow!(
+            "{error:#}; make room, or give --json a file on another disk"
+        )),
         Err(error) => {
             tracing::warn!("{error:#}; no record will be kept unless you pass --json FILE");
             Ok(None)

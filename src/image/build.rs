@@ -10,6 +10,7 @@ use crate::bundle::{DEFAULT_ROOT, side_folder};
 use crate::model::Manifest;
 use crate::{store, text};
 use anyhow::{Context, Result, bail};
+use bollard::models::ImageInspect;
 use bollard::query_parameters::BuildImageOptions;
 
 const SCRIPTS: [(&str, &str); 3] = [
@@ -76,15 +77,45 @@ async fn dockerfile_and_digest(
     let recipe = &contents.workload().recipe;
     let builds_rust =
         matches!(contents, Contents::ToBuild(blueprint) if dockerfile::uses(blueprint, "cargo"));
-    let bases = Bases::choose(recipe, given_base, builds_rust);
+    let mut bases = Bases::choose(recipe, given_base, builds_rust);
     let may_pull = given_base.is_none();
-    let run_base_id = base_id(builder, &bases.run, may_pull).await?;
-    let runner = runner::image(builder, &bases.run, &run_base_id, given_base).await?;
+    let run_base = base(builder, &bases.run, may_pull).await?;
+    // With the containerd store, BuildKit would prefer a registry's image of the same name.
+    if given_base.is_some() && run_base.descriptor.is_some() {
+        let local = builder.engine.tag_by_id(&run_base).await?.to_string();
+        bases = Bases::choose(recipe, Some(&local), builds_rust);
+    }
+    let run_base_id = run_base.id.unwrap_or_default();
+    let runner = runner::image(
+        builder,
+        &bases.run,
+        &run_base_id,
+        given_base.and(Some(&bases.run)),
+    )
+    .await?;
     let mut parts = vec![run_base_id, store::manifest::to_json(contents.manifest())];
     let stages = match contents {
         Contents::ToBuild(blueprint) => {
-            for base in [&bases.build].into_iter().chain(&bases.rust) {
-                parts.push(base_id(builder, base, may_pull).await?);
+            let build_base = base(builder, &bases.build, may_pull).await?;
+            let variables = build_base
+                .config
+                .and_then(|config| config.env)
+                .unwrap_or_default();
+            bases.rust.take_if(|_| {
+                variables
+                    .iter()
+                    .any(|it| it.to_lowercase().contains("cargo"))
+            });
+            parts.extend(build_base.id);
+            if let Some(rust) = &bases.rust {
+                match base(builder, rust, may_pull).await {
+                    Ok(rust) => parts.extend(rust.id),
+                    Err(error) if recipe.image.build_base.is_none() => return Err(error),
+                    Err(error) => {
+                        tracing::warn!("{error:#}; the build base's own Rust must do");
+                        bases.rust = None;
+                    }
+                }
             }
             parts.extend(
                 blueprint
@@ -118,7 +149,7 @@ fn blame(error: anyhow::Error, manifest: &Manifest) -> anyhow::Error {
     error.context("cannot build the image")
 }
 
-async fn base_id(builder: &Builder<'_>, image: &str, may_pull: bool) -> Result<String> {
+async fn base(builder: &Builder<'_>, image: &str, may_pull: bool) -> Result<ImageInspect> {
     let name = Name::parse(image, "the base image")?;
     let found = match builder.engine.inspect(image).await? {
         Some(found) if builder.platform.starts_with(&platform_of(&found)) => found,
@@ -137,5 +168,5 @@ async fn base_id(builder: &Builder<'_>, image: &str, may_pull: bool) -> Result<S
             "--base-image {image} is not on this engine, and is never pulled; see `docker images`"
         ),
     };
-    Ok(found.id.unwrap_or_default())
+    Ok(found)
 }

@@ -1,8 +1,8 @@
 //! What goes into an image: sides that are still to be built, or a bundle that was built elsewhere.
 
 use super::context::{Context, scratch_folder};
-use crate::build::Blueprint;
-use crate::bundle::{Bundle, EMBEDDED, INPUTS, TREE, side_folder};
+use crate::build::{Blueprint, Consulted, LfsPointers};
+use crate::bundle::{Bundle, EMBEDDED, INPUTS, TREE, python, side_folder};
 use crate::model::{Manifest, SideId, UserText, secret};
 use crate::readers::Workload;
 use crate::recipe::{Gpu, template};
@@ -68,6 +68,30 @@ impl Contents {
                  leave it empty, and give it when the image is run"
             );
         }
+        let commands = manifest.sides.iter_enumerated().flat_map(|(id, side)| {
+            [
+                recipe.build_command(id, side),
+                Some(recipe.run_command(id, side)),
+                recipe.verify_command(id, side),
+            ]
+        });
+        let texts = commands.flatten().chain(
+            values
+                .values()
+                .chain(recipe.run.env.values())
+                .map(String::as_str),
+        );
+        // A word such as `endoftext` is no key.
+        let is_a_key = |text: &str| text.len() >= 6 && text.contains(|c: char| c.is_ascii_digit());
+        if texts
+            .flat_map(secret::found_in)
+            .any(|found| is_a_key(found.expose()))
+        {
+            refuse!(
+                "a command or variable of the recipe holds a token, which would be stored in the \
+                 image; move it to --build, or to a variable that is given when the image is run"
+            );
+        }
         if has_login(&manifest.recipe) || values.values().any(|value| has_login(value)) {
             refuse!(
                 "the recipe or a variable holds a URL with a login, which would be stored in the \
@@ -79,7 +103,7 @@ impl Contents {
 
     pub(super) fn pack(&self) -> Result<Context> {
         let mut context = Context::new()?;
-        let mut manifest = self.manifest().clone();
+        let mut manifest = self.manifest().clone().without_given_build();
         match self {
             Contents::Built(bundle) => {
                 for folder in baked_folders(bundle) {
@@ -98,7 +122,7 @@ impl Contents {
                     .filter(|side| blueprint.twin(*side).is_none())
                 {
                     let tree = scratch.path().join(side_folder(side));
-                    let pointers = blueprint.export(side, &tree)?;
+                    let pointers = LfsPointers::among(&blueprint.export(side, &tree)?, side);
                     manifest
                         .warnings
                         .extend(pointers.map(|pointers| pointers.finding(side)));
@@ -115,7 +139,7 @@ impl Contents {
     }
 }
 
-/// Its tree, and the two files that `build-side.sh` reads.
+/// Its tree, and the files that `build-side.sh` reads.
 fn pack_side(
     context: &mut Context,
     blueprint: &Blueprint,
@@ -130,6 +154,18 @@ fn pack_side(
         blueprint.script(side).map_or("", UserText::expose)
     );
     context.add_file(&format!("{name}/build"), script.as_bytes(), 0o644)?;
+    context.add_file(
+        &format!("{name}/{}", python::HOOK_PATH),
+        python::HOOK.as_bytes(),
+        0o644,
+    )?;
+    if Consulted::by(&script, tree)?.may_install_for_python() {
+        context.add_file(
+            &format!("{name}/make_venv.py"),
+            python::MAKE_VENV.as_bytes(),
+            0o644,
+        )?;
+    }
     let mut keep = String::new();
     if !recipe.image.files.is_empty() {
         keep.extend(

@@ -118,7 +118,31 @@ impl Builder<'_> {
         }
     }
 
+    /// bollard loses the end of an answer, and so perhaps an error, if a read splits a line's ending.
+    /// Asking again costs little, since the steps are cached by then.
     async fn send(
+        &self,
+        options: BuildImageOptions,
+        archive: &File,
+        log: &mut StepLogs,
+    ) -> Result<()> {
+        match self.send_once(options.clone(), archive, log).await {
+            Err(error) if error.to_string().starts_with("bytes remaining on stream") => {
+                self.send_once(
+                    BuildImageOptions {
+                        nocache: false,
+                        ..options
+                    },
+                    archive,
+                    log,
+                )
+                .await
+            }
+            sent => sent,
+        }
+    }
+
+    async fn send_once(
         &self,
         options: BuildImageOptions,
         mut archive: &File,

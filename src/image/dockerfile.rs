@@ -28,7 +28,7 @@ impl Bases {
             (UBUNTU, UBUNTU)
         };
         let own_build = given.or(recipe.image.build_base.as_deref());
-        let rust = (builds_rust && own_build.is_none()).then(|| RUST_IMAGE.to_owned());
+        let rust = (builds_rust && given.is_none()).then(|| RUST_IMAGE.to_owned());
         Bases {
             run: own.unwrap_or(run).to_owned(),
             build: own_build.or(own).unwrap_or(build).to_owned(),
@@ -70,6 +70,7 @@ impl Stages {
         }
         let extras = [
             bases.rust.as_deref().map(lend_rust).unwrap_or_default(),
+            floating_rust(blueprint),
             copies.clone(),
         ]
         .concat();
@@ -120,6 +121,30 @@ fn lend_rust(image: &str) -> Vec<String> {
     ]
 }
 
+/// Installs a channel such as `stable` for all sides at once. In their own stages, which are cached
+/// apart, each would get the compiler of its day.
+fn floating_rust(blueprint: &Blueprint) -> Vec<String> {
+    let files = ["rust-toolchain", "rust-toolchain.toml"].map(|name| blueprint.texts_named(name));
+    let is_named = |channel: &&str| {
+        let mut words = files
+            .iter()
+            .flatten()
+            .flat_map(|text| text.split(['"', '\'', ' ', '\r', '\n']));
+        words.any(|word| word == *channel)
+    };
+    let install = |channel| {
+        format!(
+            "RUN ! command -v rustup || rustup toolchain list | grep -q ^{channel}-[a-z] \
+             || rustup toolchain install --profile minimal --no-self-update {channel}"
+        )
+    };
+    ["stable", "beta", "nightly"]
+        .into_iter()
+        .filter(is_named)
+        .map(install)
+        .collect()
+}
+
 fn copy_from_context(folder: &str) -> String {
     format!("COPY {folder}/ /opt/bench/{folder}/")
 }
@@ -134,6 +159,9 @@ fn build_packages(blueprint: &Blueprint, bases: &Bases) -> Vec<String> {
     let mut add = |package: &str| packages.push(package.to_owned());
     add("?g++@g++");
     add("?make@make");
+    if may_ask_git(blueprint) {
+        add("?git@git");
+    }
     if uses(blueprint, "cmake") {
         add("?cmake@cmake");
     }
@@ -155,6 +183,23 @@ fn build_packages(blueprint: &Blueprint, bases: &Bases) -> Vec<String> {
         Some(Gpu::Cuda | Gpu::Metal) | None => {}
     }
     packages
+}
+
+/// Where it is asked for from deeper in the tree, the recipe must list it.
+fn may_ask_git(blueprint: &Blueprint) -> bool {
+    let files = [
+        "Makefile",
+        "CMakeLists.txt",
+        "build.rs",
+        "meson.build",
+        "setup.py",
+        "pyproject.toml",
+    ];
+    let sign = regex::Regex::new(r"(?i)\bgit\b[^+:/.]|scm|vcs|vergen").expect("valid");
+    let mut texts = files
+        .into_iter()
+        .flat_map(|name| blueprint.texts_named(name));
+    uses(blueprint, "git") || texts.any(|text| sign.is_match(&text))
 }
 
 fn run_packages(recipe: &Recipe) -> Vec<String> {

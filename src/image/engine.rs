@@ -8,7 +8,7 @@ use crate::{folders, text};
 use anyhow::{Context, Result, anyhow};
 use bollard::auth::DockerCredentials;
 use bollard::models::ImageInspect;
-use bollard::query_parameters::CreateImageOptions;
+use bollard::query_parameters::{CreateImageOptions, TagImageOptions};
 use bollard::{API_DEFAULT_VERSION, Docker};
 use docker_credential::DockerCredential;
 use futures_util::TryStreamExt;
@@ -90,6 +90,23 @@ anyhow!("cannot reach the Docker engine at {shown}: {cause}; is it running, and 
             .await?
             .and_then(|image| image.config?.labels);
         Ok(Labels::read(&labels.unwrap_or_default()))
+    }
+
+    pub async fn tag(&self, image: &str, name: &Name) -> Result<()> {
+        let options = TagImageOptions {
+            repo: Some(name.repository.clone()),
+            tag: Some(name.tag.clone()),
+        };
+        Ok(self.docker.tag_image(image, Some(options)).await?)
+    }
+
+    /// Gives the image a name that no registry has.
+    pub async fn tag_by_id(&self, image: &ImageInspect) -> Result<Name> {
+        let id = image.id.as_deref().unwrap_or_default();
+        let name = format!("bench-local:{:.24}", id.trim_start_matches("sha256:"));
+        let name = Name::parse(&name, "the image's id")?;
+        self.tag(id, &name).await?;
+        Ok(name)
     }
 
     pub async fn pull(&self, image: &Name, platform: &str) -> Result<ImageInspect> {

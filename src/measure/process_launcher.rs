@@ -4,6 +4,7 @@ use super::launcher::{Launcher, Request, Verification};
 use crate::bundle::{Bundle, Warmth, site};
 use crate::interrupt::Interrupt;
 use crate::launch::gpu::telemetry::{Sampling, Telemetry};
+use crate::launch::process::suspension;
 use crate::launch::{self, Observed, Observer, Onlooker, process};
 use crate::model::{Purpose, RunSpec, SideId, Vars};
 use crate::readers::{Fault, FaultKind, Setup, Timing, Tuning, Window};
@@ -73,7 +74,28 @@ impl<'a> ProcessLauncher<'a> {
         ))
     }
 
+    /// Repeats a launch during which we were stopped, and takes its time off the clock.
     async fn run(
+        &mut self,
+        request: Request<'_>,
+        command: &process::Command,
+        values: &Vars,
+    ) -> Result<Observed, Fault> {
+        loop {
+            let (resumptions, began) = (suspension::resumptions(), Instant::now());
+            let outcome = self.run_once(request, command, values).await;
+            if suspension::resumptions() == resumptions || self.interrupt.raised().is_some() {
+                return outcome;
+            }
+            self.began += began.elapsed();
+            tracing::info!(
+                "revision {}: bench was suspended, so this launch is repeated",
+                request.side
+            );
+        }
+    }
+
+    async fn run_once(
         &mut self,
         request: Request<'_>,
         command: &process::Command,

@@ -3,6 +3,7 @@
 use super::finding::Finding;
 use super::ids::{PerSide, SideId};
 use super::plan::Side;
+use super::secret::HIDDEN;
 use super::vars::Vars;
 
 #[derive(Debug, Clone, Default)]
@@ -26,6 +27,20 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// For an image. No pattern finds every token that `--build` may hold.
+    pub fn without_given_build(mut self) -> Manifest {
+        let mut words = self
+            .arguments
+            .iter_mut()
+            .skip_while(|word| *word != "--build");
+        if let Some(command) = words.nth(1) {
+            *command = HIDDEN.to_owned();
+            for build in self.sides.iter_mut().filter_map(|side| side.build.as_mut()) {
+                *build = HIDDEN.to_owned();
+            }
+        }
+        self
+    }
     /// The variables that the user chose for one launch: the bundle's, the run's, the side's, then
     /// the cell's.
     pub fn given(&self, of_run: &Vars, side: SideId, of_cell: &Vars) -> Vars {

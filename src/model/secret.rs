@@ -32,6 +32,12 @@ impl Secret {
         self.0.expose_secret()
     }
 
+    pub fn hide_all(secrets: &[Secret], text: &str) -> String {
+        secrets
+            .iter()
+            .fold(text.to_owned(), |text, secret| secret.hide_in(&text))
+    }
+
     /// For a service's answer, which may quote what we sent.
     pub fn hide_in(&self, text: &str) -> String {
         if self.expose().is_empty() {
@@ -143,28 +149,84 @@ pub fn surely_holds_a_secret(assignment: &str) -> bool {
             r"{SECRET_WORD}=(?:\d*[^\d\s]|\d{{9}})|(?i:https?)://[^/\s]*@"
         ))
     });
+    let has_a_digit = |key: &Secret| key.expose().contains(|c: char| c.is_ascii_digit());
+    let value = assignment
+        .split_once('=')
+        .map_or(assignment, |(_, value)| value);
     SURE.is_match(assignment)
+        || hide_passwords(assignment) != assignment
+        || (value.contains(' ') && found_in(value).iter().any(has_a_digit))
 }
 
-/// Drops logins from URLs, and the values of `TOKEN=…` and its like.
+/// What comes before a secret, and then the secret.
+static ANNOUNCED: LazyLock<Regex> = LazyLock::new(|| {
+    let before = format!(
+        r"{SECRET_WORD}(?:_\w+)?= | --{SECRET_WORD}\x20+
+        | (?i: authorization:\x20*(?:(?:bearer|basic|token)\x20+)? | \bbearer\x20+ | \b[\w]+-(?:token|api-key):\x20* )
+        | \x20(?:-u|--user)\x20+[A-Za-z][\w.@-]*:"
+    );
+    regex(&format!(
+        r#"(?x) ({before}) ("[^"]*" | '[^']*' | [^\s&'"`]+)"#
+    ))
+});
+
+/// Most text needs no pattern, and compiling them takes milliseconds.
+fn may_announce_a_secret(text: &str) -> bool {
+    let lower = text.to_lowercase();
+    let signs = [
+        "token",
+        "secret",
+        "passw",
+        "credential",
+        "key",
+        "authoriz",
+        "bearer",
+        " -u",
+        "--user",
+    ];
+    signs.iter().any(|sign| lower.contains(sign))
+}
+
+/// The keys in a command or in arguments. A number, a path or a reference to a variable is none.
+pub fn found_in(text: &str) -> Vec<Secret> {
+    if !may_announce_a_secret(text) {
+        return Vec::new();
+    }
+    let values = ANNOUNCED
+        .captures_iter(text)
+        .map(|found| found.extract::<2>().1[1]);
+    let values = values.map(|value| value.trim_matches(['"', '\'']));
+    let is_a_key = |value: &&str| {
+        value.len() >= 3
+            && value.parse::<f64>().is_err()
+            && !value.starts_with(['$', '{', '/', '.', '-', '~'])
+    };
+    values.filter(is_a_key).map(Secret::new).collect()
+}
+
+/// Drops logins from URLs, and the values of `TOKEN=…`, `--token …`, `Authorization: …` and their like.
 /// Only for text that another program wrote or will read, and never for a row's name.
 pub fn redact(text: &str) -> Cow<'_, str> {
     static LOGIN: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)(https?://)[^/\s]*@"));
-    static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
-        regex(&format!(
-            r#"({SECRET_WORD}(?:_\w+)?=)("[^"]*"|'[^']*'|[^\s&'"`]+)"#
-        ))
-    });
     let mut text = Cow::Borrowed(text);
-    // Most text needs neither pattern, and compiling them takes milliseconds.
     if text.contains('@') {
-        text = LOGIN.replace_all(&text, "$1").into_owned().into();
-    }
-    if text.contains('=') {
-        text = ASSIGNED
-            .replace_all(&text, "${1}[hidden]")
+        text = hide_passwords(&LOGIN.replace_all(&text, "$1"))
             .into_owned()
             .into();
+    }
+    if may_announce_a_secret(&text) {
+        let hide = |found: &regex::Captures| {
+            let (whole, [before, value]) = found.extract();
+            // `--max-token 16`, or `--no-token --fast`
+            let is_a_setting =
+                before.ends_with(' ') && (value.starts_with('-') || value.parse::<u32>().is_ok());
+            if is_a_setting {
+                whole.to_owned()
+            } else {
+                format!("{before}{HIDDEN}")
+            }
+        };
+        text = ANNOUNCED.replace_all(&text, hide).into_owned().into();
     }
     text
 }
@@ -208,6 +270,24 @@ mod tests {
         assert_eq!(
             redact("max_tokens=5 public-key=ab"),
             "max_tokens=5 public-key=ab"
+        );
+    }
+
+    #[test]
+    fn a_key_is_found_however_a_command_announces_it() {
+        let command = "curl -H \"Authorization: Bearer SEKRET1\" -u me:SEKRET2 ftp://me:SEKRET3@h/x; \
+                       login --token SEKRET4 --api-key='SEKRET 5' --max-token 16 --password $P";
+        assert!(!redact(command).contains("SEKRET"), "{}", redact(command));
+        assert_eq!(redact("run --max-token 16"), "run --max-token 16");
+        assert!(
+            surely_holds_a_secret("args=--token hf_a1")
+                && !surely_holds_a_secret("args=--token eos")
+        );
+        let found =
+            found_in("login --token SEKRET4 --api-key='SEKRET 5' --max-token 16 --password $P");
+        assert_eq!(
+            Vec::from_iter(found.iter().map(Secret::expose)),
+            ["SEKRET4", "SEKRET 5"]
         );
     }
 

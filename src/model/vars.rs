@@ -1,6 +1,6 @@
 //! The values of a recipe's variables.
 
-use super::secret::{self, UserText};
+use super::secret::{self, Secret, UserText};
 use indexmap::IndexMap;
 use serde::Serialize;
 use std::fmt;
@@ -9,6 +9,20 @@ use std::fmt;
 pub struct Vars(IndexMap<String, UserText>);
 
 impl Vars {
+    /// The keys among the values, which a program may print back.
+    pub fn secrets(&self) -> Vec<Secret> {
+        let mut secrets = Vec::new();
+        for (name, value) in self.iter() {
+            let Some(typed) = value.secret() else {
+                continue;
+            };
+            if secret::surely_holds_a_secret(&format!("{name}={}", typed.expose())) {
+                secrets.push(typed.clone());
+            }
+            secrets.extend(secret::found_in(typed.expose()));
+        }
+        secrets
+    }
     /// Values as a user typed them.
     pub fn typed<N: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (N, V)>) -> Vars {
         let mut vars = Vars::default();

@@ -1,7 +1,9 @@
 //! A container on a Docker engine that the user owns. It is removed afterwards.
 
-use super::place::{Failed, News, Order, Place, Stream};
+use super::docker_log::{self, ResumedLog};
+use super::place::{Failed, News, Order, Place};
 use super::protocol::Invocation;
+use crate::guardian::{self, Charge, Watched};
 use crate::image::engine::{Engine, words_of};
 use crate::image::name::Name;
 use crate::interrupt::Interrupt;
@@ -10,14 +12,13 @@ use crate::text;
 use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use bollard::Docker;
-use bollard::container::LogOutput;
+
 use bollard::errors::Error;
-use bollard::models::{ContainerCreateBody, DeviceRequest, HostConfig};
+use bollard::models::{ContainerCreateBody, DeviceRequest, HostConfig, ImageInspect};
 use bollard::query_parameters::{
-    CreateContainerOptions, LogsOptions, RemoveContainerOptions, StopContainerOptions,
+    CreateContainerOptions, RemoveContainerOptions, RemoveImageOptions, StopContainerOptions,
 };
-use futures_util::stream::LocalBoxStream;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -45,7 +46,8 @@ struct OnEngine {
 struct Container {
     docker: Docker,
     name: String,
-    output: Option<LocalBoxStream<'static, Result<LogOutput, Error>>>,
+    log: Option<ResumedLog>,
+    _watched: Watched,
 }
 
 #[async_trait(?Send)]
@@ -65,10 +67,19 @@ impl Place for OnEngine {
         interrupt.or(refresh(&engine, &self.order.image)).await?;
         let labels = interrupt.or(engine.labels(&self.order.image)).await?;
         let invocation = Invocation::of(&self.order.spec, labels.spec_format);
+        let name = format!("bench-{}", uuid::Uuid::new_v4().simple());
         let container = self.container.insert(Container {
             docker: engine.docker.with_timeout(PATIENCE),
-            name: format!("bench-{}", uuid::Uuid::new_v4().simple()),
-            output: None,
+            _watched: guardian::watch(Charge::Container {
+                engine: self
+                    .address
+                    .as_ref()
+                    .map_or(USUAL, UserText::expose)
+                    .to_owned(),
+                name: name.clone(),
+            }),
+            name,
+            log: None,
         });
         Ok(container
             .start(&self.order, &invocation)
@@ -77,31 +88,12 @@ impl Place for OnEngine {
     }
 
     async fn news(&mut self) -> Result<News, Failed> {
-        let container = self.container.as_mut().expect("it was started");
-        if container.output.is_none() {
-            container.output = Some(container.logs());
-        }
-        match container
-            .output
-            .as_mut()
-            .expect("just set")
-            .try_next()
+        let Container {
+            docker, name, log, ..
+        } = self.container.as_mut().expect("it was started");
+        log.get_or_insert_with(|| ResumedLog::of(docker, name))
+            .news()
             .await
-        {
-            Ok(Some(chunk)) => {
-                let stream = if matches!(chunk, LogOutput::StdOut { .. }) {
-                    Stream::Stdout
-                } else {
-                    Stream::Stderr
-                };
-                Ok(News::Output(stream, text::decode(chunk.as_ref())))
-            }
-            Ok(None) => Ok(News::Ended),
-            Err(error) => Err(Failed::new(format!(
-                "lost the container's log: {}",
-                words_of(error)
-            ))),
-        }
     }
 
     async fn last_log(&mut self) -> Option<String> {
@@ -116,8 +108,7 @@ impl Place for OnEngine {
             .stop_container(&container.name, Some(options))
             .await
             .ok()?;
-        let chunks = container
-            .logs()
+        let chunks = docker_log::chunks(&container.docker, &container.name)
             .map_ok(|chunk| text::decode(chunk.as_ref()));
         tokio::time::timeout(PATIENCE / 6, chunks.try_collect())
             .await
@@ -126,15 +117,19 @@ impl Place for OnEngine {
     }
 
     async fn release(&mut self, _saved: Option<&Path>) {
-        let Some(Container { docker, name, .. }) = self.container.take() else {
+        let Some(Container {
+            mut docker,
+            name,
+            log,
+            _watched,
+        }) = self.container.take()
+        else {
             return;
         };
-        let options = RemoveContainerOptions {
-            force: true,
-            v: true,
-            link: false,
-        };
-        match docker.remove_container(&name, Some(options)).await {
+        if log.is_some_and(|log| log.is_given_up()) {
+            docker.set_timeout(PATIENCE / 12);
+        }
+        match remove(&docker, &name).await {
             Ok(())
             | Err(Error::DockerResponseServerError {
                 status_code: 404, ..
@@ -178,17 +173,28 @@ impl Container {
         self.docker.create_container(Some(options), body).await?;
         self.docker.start_container(&self.name, None).await
     }
+}
 
-    /// From its first line, until it has ended.
-    fn logs(&self) -> LocalBoxStream<'static, Result<LogOutput, Error>> {
-        let options = LogsOptions {
-            follow: true,
-            stdout: true,
-            stderr: true,
-            ..LogsOptions::default()
-        };
-        self.docker.logs(&self.name, Some(options)).boxed_local()
-    }
+async fn remove(docker: &Docker, name: &str) -> Result<(), Error> {
+    let options = RemoveContainerOptions {
+        force: true,
+        v: true,
+        link: false,
+    };
+    docker.remove_container(name, Some(options)).await
+}
+
+/// For the guardian, who has nobody to tell of a failure.
+pub async fn remove_containers(charges: Vec<Charge>) {
+    let removals = charges.iter().map(async |charge| {
+        if let Charge::Container { engine, name } = charge
+            && let Ok(engine) =
+                Engine::connect(Some(engine.as_str()).filter(|it| *it != USUAL)).await
+        {
+            let _ = remove(&engine.docker.with_timeout(PATIENCE), name).await;
+        }
+    });
+    futures_util::future::join_all(removals).await;
 }
 
 fn gpu_requests(gpus: &str) -> Option<Vec<DeviceRequest>> {
@@ -213,6 +219,12 @@ fn gpu_requests(gpus: &str) -> Option<Vec<DeviceRequest>> {
 
 fn explain_start(error: Error) -> anyhow::Error {
     let words = words_of(error);
+    if words.contains("unsatisfied condition: cuda") {
+        return anyhow!(
+            "cannot start the container: {words}; the driver there is too old for this image's CUDA, \
+             so update it, or give the recipe an older image.base"
+        );
+    }
     if ["device driver", "GPU vendor", "nvidia"]
         .iter()
         .any(|sign| words.contains(sign))
@@ -222,6 +234,26 @@ fn explain_start(error: Error) -> anyhow::Error {
         );
     }
     anyhow!("cannot start the container: {words}")
+}
+
+/// Only a pull tells the published image's age, so a second tag keeps the engine's own meanwhile.
+async fn pull_if_newer(engine: &Engine, image: &Name, own: &ImageInspect) -> Result<()> {
+    let kept = engine.tag_by_id(own).await?;
+    let pulled = engine.pull(image, "").await;
+    if pulled
+        .as_ref()
+        .is_ok_and(|pulled| pulled.id != own.id && pulled.created <= own.created)
+    {
+        engine.tag(&kept.to_string(), image).await?;
+        tracing::warn!(
+            "the engine's own {image} is newer than the published one, and is what runs"
+        );
+    }
+    let _ = engine
+        .docker
+        .remove_image(&kept.to_string(), None::<RemoveImageOptions>, None)
+        .await;
+    pulled.map(drop)
 }
 
 /// A published tag is overwritten by the next push of its pair, so an engine's copy may be stale.
@@ -237,12 +269,22 @@ async fn refresh(engine: &Engine, image: &Name) -> Result<()> {
     {
         return Ok(());
     }
+    // The containerd store, whose answers have a descriptor, gives every tag such a digest.
+    let may_be_unpublished = own.as_ref().filter(|own| own.descriptor.is_some());
+    let can_be_published = image.repository.contains('/');
+    if may_be_unpublished.is_some() && !can_be_published {
+        return Ok(());
+    }
     ensure!(
-        image.repository.contains('/'),
+        can_be_published,
         "this engine has no image {image}; make it with `bench build`, or publish it first"
     );
-    match engine.pull(image, "").await {
-        Ok(_) => Ok(()),
+    let pulled = match may_be_unpublished {
+        Some(own) => pull_if_newer(engine, image, own).await,
+        None => engine.pull(image, "").await.map(drop),
+    };
+    match pulled {
+        Ok(()) => Ok(()),
         Err(error) if own.is_some() => {
             tracing::warn!(
                 "{error:#}; using the engine's own copy, so check the commits in the result"

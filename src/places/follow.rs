@@ -4,8 +4,9 @@ use super::place::{Failed, News, Place};
 use super::progress::RemoteProgress;
 use super::protocol::{self, LogState};
 use crate::interrupt::Interrupt;
-use crate::model::Record;
-use crate::store::{import, records};
+use crate::model::{Record, Status};
+use crate::store::{import, packed, records, steps};
+use indexmap::IndexSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -16,6 +17,33 @@ pub struct MachineResult {
     pub record: Result<Record, Failed>,
 }
 
+#[derive(Default)]
+struct Log {
+    text: String,
+    /// From earlier snapshots, since each holds only the log's end.
+    steps: IndexSet<String>,
+}
+
+impl Log {
+    fn replace(&mut self, snapshot: String) {
+        let steps = self
+            .text
+            .lines()
+            .filter(|line| line.starts_with(steps::MARK));
+        self.steps.extend(steps.map(|line| format!("{line}\n")));
+        self.text = snapshot;
+    }
+
+    fn salvage(&self) -> Option<Record> {
+        protocol::salvage(&(self.steps.iter().cloned().collect::<String>() + &self.text))
+    }
+
+    fn partial_record(&self) -> Option<Record> {
+        self.salvage()
+            .filter(|record| record.status() == Status::Partial)
+    }
+}
+
 /// Starts the run, follows it, saves its record under `data`, and releases the place whatever happens.
 pub async fn follow(
     place: &mut dyn Place,
@@ -24,7 +52,16 @@ pub async fn follow(
     interrupt: &Interrupt,
 ) -> MachineResult {
     let machine = place.name();
-    let record = obtain(place, progress, interrupt).await;
+    let mut log = Log::default();
+    let mut record = obtain(place, progress, &mut log, interrupt).await;
+    if let Err(failed) = &mut record
+        && let Some(mut partial) = log.partial_record()
+        && place.accept(&mut partial).is_ok()
+    {
+        partial.measurements.machine.name = machine.clone();
+        save(&partial, data);
+        failed.partial = Some(partial.into());
+    }
     // At once, so that nothing which happens later can lose it.
     let saved = record.as_ref().ok().and_then(|record| save(record, data));
     place.release(saved.as_deref()).await;
@@ -34,22 +71,28 @@ pub async fn follow(
 async fn obtain(
     place: &mut dyn Place,
     progress: &mut RemoteProgress,
+    log: &mut Log,
     interrupt: &Interrupt,
 ) -> Result<Record, Failed> {
     place.start(interrupt).await?;
     let time_limit = place.time_limit().unwrap_or(Duration::MAX);
-    let mut log = String::new();
+
     let followed = tokio::select! {
         biased;
         signal = interrupt.wait() => Err(signal.to_string()),
-        followed = tokio::time::timeout(time_limit, until_the_end(place, progress, &mut log)) => {
+        followed = tokio::time::timeout(time_limit, until_the_end(place, progress, log)) => {
             followed.map_err(|_| "it gave no result in the time that its budget and the schedule allow".to_owned())
         }
     };
     let mut record = match followed {
         Ok(result) => result?,
         // A result that came since the last look has been paid for.
-        Err(cause) => conclude(&place.last_log().await.unwrap_or(log), &cause)?,
+        Err(cause) => {
+            if let Some(last) = place.last_log().await {
+                log.replace(last);
+            }
+            conclude(log, &cause)?
+        }
     };
     record.measurements.machine.name = place.name();
     place.accept(&mut record)?;
@@ -59,29 +102,33 @@ async fn obtain(
 async fn until_the_end(
     place: &mut dyn Place,
     progress: &mut RemoteProgress,
-    log: &mut String,
+    log: &mut Log,
 ) -> Result<Record, Failed> {
     loop {
-        let news = place.news().await.map_err(|failed| Failed {
-            message: failed.message + &protocol::quoted_end(log),
-            ..failed
-        })?;
+        let news = match place.news().await {
+            Ok(news) => news,
+            // The record may be whole, although the machine is lost.
+            Err(failed) => {
+                let message = failed.message + &protocol::quoted_end(&log.text);
+                return result_in(&log.text).unwrap_or(Err(Failed { message, ..failed }));
+            }
+        };
         match news {
             News::Waiting(status) => progress.set(&status),
             News::Output(stream, text) => {
                 progress.output(stream, &text);
-                *log += &text;
+                log.text += &text;
             }
             News::Ended => return conclude(log, "it ended without a result"),
             News::Snapshot(text) => {
-                *log = text;
-                if let Some(result) = result_in(log) {
+                log.replace(text);
+                if let Some(result) = result_in(&log.text) {
                     return result;
                 }
-                progress.follow(log);
+                progress.follow(&log.text);
             }
         }
-        if log.len() >= import::MAX_BYTES {
+        if log.text.len() >= import::MAX_BYTES {
             let limit = import::MAX_BYTES >> 20;
             return Err(Failed::new(format!(
                 "its log is over the limit of {limit} MiB; is this a bench image?"
@@ -98,15 +145,19 @@ fn result_in(log: &str) -> Option<Result<Record, Failed>> {
             message: format!("its run failed:{}", protocol::quoted_end(log)),
             exit_code: failure.exit_code,
             is_the_machines_fault: failure.lacks_a_gpu,
+            partial: None,
         })),
     }
 }
 
 /// For a log that will not grow, for this `cause`.
-fn conclude(log: &str, cause: &str) -> Result<Record, Failed> {
-    result_in(log).unwrap_or_else(|| {
-        protocol::salvage(log)
-            .ok_or_else(|| Failed::new(format!("{cause}{}", protocol::quoted_end(log))))
+fn conclude(log: &Log, cause: &str) -> Result<Record, Failed> {
+    result_in(&log.text).unwrap_or_else(|| {
+        let failed = || Failed::new(format!("{cause}{}", protocol::quoted_end(&log.text)));
+        let has_said_goodbye = log.text.contains(packed::MARK) || !log.text.contains(steps::MARK);
+        log.salvage()
+            .filter(|_| has_said_goodbye)
+            .ok_or_else(failed)
     })
 }
 
@@ -115,7 +166,7 @@ fn save(record: &Record, data: &Path) -> Option<PathBuf> {
     match records::save(record, &path) {
         Ok(()) => Some(path),
         Err(error) => {
-            tracing::warn!("{error:#}");
+            crate::exit::note_loss(&error);
             None
         }
     }
@@ -207,6 +258,23 @@ mod tests {
         ] {
             assert_eq!(followed(news, last_log).await.unwrap(), "scripted");
         }
+    }
+
+    #[test]
+    fn launches_are_kept_from_snapshots_that_each_hold_only_the_logs_end() {
+        let whole = protocol::salvage(FINISHED).unwrap().measurements;
+        let mut before = whole.clone();
+        (before.launches, before.completion) = (Vec::new(), crate::model::Completion::CutShort);
+        let (mut steps, opening) = steps::Steps::start(&before);
+        let mut log = Log::default();
+        log.replace(opening);
+        for launch in &whole.launches {
+            log.replace(
+                steps.of_change(&whole.plan, &crate::model::Change::Launch(launch.clone())),
+            );
+        }
+        let kept = log.partial_record().unwrap().measurements;
+        assert_eq!(kept.measured().count(), whole.measured().count());
     }
 
     #[tokio::test(start_paused = true)]

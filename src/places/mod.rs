@@ -5,6 +5,8 @@ pub mod container;
 #[cfg(feature = "host")]
 mod docker;
 #[cfg(feature = "host")]
+mod docker_log;
+#[cfg(feature = "host")]
 mod follow;
 #[cfg(feature = "host")]
 mod kinds;
@@ -17,6 +19,7 @@ pub mod vast;
 
 #[cfg(feature = "host")]
 pub use {
+    docker::remove_containers,
     follow::MachineResult,
     kinds::run_on_all,
     place::{Failed, Order},

@@ -69,6 +69,8 @@ pub struct Failed {
     pub exit_code: u8,
     /// Another machine might do better.
     pub is_the_machines_fault: bool,
+    /// The launches that had finished by then.
+    pub partial: Option<Box<Record>>,
 }
 
 impl Failed {
@@ -77,6 +79,7 @@ impl Failed {
             message: message.into(),
             exit_code: exit::NO_RESULT,
             is_the_machines_fault: false,
+            partial: None,
         }
     }
 

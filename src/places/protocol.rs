@@ -3,7 +3,7 @@
 
 use crate::exit;
 use crate::model::{Plan, Record, RunSpec, Secret, Status, UserText};
-use crate::store::{self, import, packed, result_line};
+use crate::store::{self, import, packed, result_line, steps};
 use crate::text::{self, LastLines};
 use crate::words::options::{self, RunOption};
 
@@ -158,7 +158,9 @@ pub fn status(log: &str) -> Option<&str> {
 
 /// From this line on, the runner's standard output is for the host to read, and not for the user.
 pub fn ends_the_header(line: &str) -> bool {
-    line.starts_with(packed::MARK) || line.starts_with(FAILED)
+    [steps::MARK, packed::MARK, FAILED]
+        .iter()
+        .any(|mark| line.starts_with(mark))
 }
 
 /// Names a file that will be gone with the runner's machine.

@@ -79,9 +79,19 @@ pub fn splits_a_time(line: &str, value: Range<usize>) -> bool {
         ))
         .expect("valid")
     });
+    // A line may hold thousands of values, so each looks only around itself.
+    const REACH: usize = 64;
+    let is_whole = |at: &usize| line.is_char_boundary(*at);
+    let from = (value.start.saturating_sub(REACH)..)
+        .find(is_whole)
+        .unwrap_or(0);
+    let to = (value.end + REACH..line.len())
+        .find(is_whole)
+        .unwrap_or(line.len());
+    let near = &line[from..to];
     PARTS
-        .find_iter(line)
-        .any(|time| time.start() < value.end && value.start < time.end())
+        .find_iter(near)
+        .any(|time| from + time.start() < value.end && value.start < from + time.end())
 }
 
 /// The captured unit, unless the capture misses a prefix before it or a `/s` after it.

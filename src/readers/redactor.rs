@@ -19,17 +19,9 @@ pub struct Redactor<'r> {
 
 impl<'r> Redactor<'r> {
     pub fn new(recipe: &'r Recipe, values: &Vars) -> Redactor<'r> {
-        let mut given = Vec::new();
-        for (name, value) in values.iter() {
-            if let Some(secret) = value.secret()
-                && secret::surely_holds_a_secret(&format!("{name}={}", secret.expose()))
-            {
-                given.push(secret.clone());
-            }
-        }
         Redactor {
             patterns: &recipe.checks.redact,
-            given,
+            given: values.secrets(),
         }
     }
 

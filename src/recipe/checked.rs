@@ -32,6 +32,8 @@ pub struct Build {
     pub command: Option<String>,
     /// Empty for the tree's root.
     pub folder: String,
+    /// What `--build` must do, where the usual build will not serve.
+    pub needed: Option<String>,
     pub overlay: Vec<String>,
     pub inputs: Vec<String>,
     pub timer_files: Vec<String>,

@@ -47,6 +47,7 @@ pub fn compile(written: WrittenRecipe, readers: &[&str]) -> Result<Recipe, Probl
         build: Build {
             command: written.build,
             folder: written.build_dir.unwrap_or_default(),
+            needed: written.needs_build,
             overlay: written.overlay,
             inputs: written.inputs,
             timer_files: written.timer_files,

@@ -14,7 +14,7 @@ pub struct Variables(pub IndexMap<String, Var>);
 #[serde(
     untagged,
     deny_unknown_fields,
-    expecting = "a variable is \"text\", a list of words, or { size = \"64M\" }"
+    expecting = "a variable is \"text\", a list of words, { one_of = [\"a\", \"b\"] } or { size = \"64M\" }"
 )]
 pub enum Var {
     Word(String),
@@ -24,6 +24,10 @@ pub enum Var {
     Size {
         size: String,
     },
+    /// For a program that takes any other word for one of these. The first is the default.
+    Choice {
+        one_of: Vec<String>,
+    },
 }
 
 impl Var {
@@ -31,18 +35,22 @@ impl Var {
         match self {
             Var::Word(text) | Var::Size { size: text } => text.clone(),
             Var::Integer(number) => number.to_string(),
+            Var::Choice { one_of } => one_of.first().cloned().unwrap_or_default(),
             Var::Words(words) => crate::text::shell_words(words),
         }
     }
 
     /// The words that the program gets for a value.
-    pub fn words(&self, value: &str) -> Result<Vec<String>, &'static str> {
+    pub fn words(&self, value: &str) -> Result<Vec<String>, String> {
         match self {
-            Var::Word(_) | Var::Integer(_) => Ok(vec![value.to_owned()]),
-            Var::Words(_) => shlex::split(value).ok_or("has a quote that is never closed"),
+            Var::Choice { one_of } if !one_of.iter().any(|word| word == value) => {
+                Err(format!("is not one of {}", one_of.join(", ")))
+            }
+            Var::Word(_) | Var::Integer(_) | Var::Choice { .. } => Ok(vec![value.to_owned()]),
+            Var::Words(_) => shlex::split(value).ok_or("has a quote that is never closed".into()),
             Var::Size { .. } => size(value)
                 .map(|size| vec![size.to_string()])
-                .ok_or("is not a size such as 4096 or 4M"),
+                .ok_or("is not a size such as 4096 or 4M".into()),
         }
     }
 }

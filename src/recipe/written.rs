@@ -16,6 +16,8 @@ pub struct WrittenRecipe {
     #[serde(default)]
     pub detect: Vec<String>,
     pub build: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needs_build: Option<String>,
     pub build_dir: Option<String>,
     pub run: String,
     pub run_dir: Option<String>,

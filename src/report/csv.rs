@@ -5,6 +5,7 @@ use crate::model::units::plain;
 use crate::model::{Launch, Metric, MetricId};
 use crate::text::printable;
 use indexmap::IndexSet;
+use std::collections::HashMap;
 
 const BEFORE: [&str; 9] = [
     "machine", "launch", "cell", "side", "revision", "commit", "variant", "start_s", "seconds",
@@ -63,8 +64,13 @@ fn row(view: &View, number: usize, launch: &Launch, metrics: &[Option<MetricId>]
         plain(launch.start_s),
         plain(launch.seconds),
     ];
+    let samples: HashMap<_, _> = launch
+        .samples
+        .iter()
+        .map(|sample| (sample.metric, sample))
+        .collect();
     for metric in metrics {
-        let sample = metric.and_then(|metric| launch.sample(metric));
+        let sample = metric.and_then(|metric| samples.get(&metric));
         row.push(figure(sample.map(|sample| sample.value)));
     }
     let gpu = launch.gpu.clone().unwrap_or_default();

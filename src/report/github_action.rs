@@ -7,7 +7,11 @@ use crate::model::units::plain;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
+/// One direction holds for the whole file: the first metric's. The others are given as reciprocals.
 pub fn render(views: &[View]) -> String {
+    let first = views
+        .iter()
+        .find_map(|view| view.measurements.metrics.first());
     let mut entries = IndexMap::new();
     for Point {
         series,
@@ -15,8 +19,18 @@ pub fn render(views: &[View]) -> String {
         result,
     } in series::points(views)
     {
-        let (comparison, candidate) = (result.comparison, result.row.side);
-        let entry = |side: SideId, value: f64, extra: String| json!({ "name": format!("{series}/{side}"), "unit": result.metric().unit, "value": value, "extra": extra });
+        let (comparison, candidate, metric) = (result.comparison, result.row.side, result.metric());
+        let is_inverted = first.is_some_and(|first| first.better != metric.better);
+        let charted = |value: f64| if is_inverted { value.recip() } else { value };
+        let unit = match metric.unit.split_once('/') {
+            _ if !is_inverted || metric.unit.is_empty() => metric.unit.clone(),
+            Some((above, below)) => format!("{below}/{above}"),
+            None => format!("1/{}", metric.unit),
+        };
+        let entry = |side: SideId, value: f64, extra: String| {
+            let name = format!("{series}/{side}");
+            json!({ "name": name, "unit": unit, "value": charted(value), "extra": extra })
+        };
         let baseline = entry(
             SideId::A,
             comparison.a.median,
@@ -31,7 +45,10 @@ pub fn render(views: &[View]) -> String {
         );
         let mut own = entry(candidate, comparison.b.median, extra);
         if let Some((low, high)) = series::bounds(comparison) {
-            own["range"] = json!(format!("± {}", plain((high - low) / 2.0)));
+            own["range"] = json!(format!(
+                "± {}",
+                plain((charted(high) - charted(low)).abs() / 2.0)
+            ));
         }
         entries.insert((series.clone(), SideId::A), baseline);
         entries.insert((series, candidate), own);

@@ -1,5 +1,6 @@
 //! A commit's tree as files: submodules, symbolic links and executable bits included.
 
+use super::history::{History, Tags, tags_of};
 use super::mirror::Mirror;
 use super::repository::Source;
 use crate::model::UserText;
@@ -20,6 +21,8 @@ const MAX_NESTING: usize = 16;
 pub struct Exported {
     /// Files whose content is in Git LFS, and so is not there.
     pub lfs_pointers: Vec<PathBuf>,
+    /// The tree and its submodules, if each was given a `.git`.
+    pub checkouts: Vec<PathBuf>,
 }
 
 /// A repository to export from, and what its submodules are found by.
@@ -27,17 +30,23 @@ struct Origin<'a> {
     objects: &'a Repository,
     url: &'a UserText,
     checkout: Option<&'a Path>,
+    /// It may hold a login.
+    users: Option<&'a Repository>,
+    /// `None` if the tree gets no `.git`.
+    tags: Option<Tags>,
     nesting: usize,
 }
 
 impl Source {
     /// `target` must not exist yet.
-    pub fn export(&self, commit: Oid, target: &Path) -> Result<Exported> {
+    pub fn export(&self, commit: Oid, target: &Path, with_history: bool) -> Result<Exported> {
         let url = &self.url.clone().unwrap_or(UserText::open(&self.address));
         let origin = Origin {
             objects: &self.objects()?,
             url,
             checkout: self.checkout(),
+            users: self.own_repository(),
+            tags: with_history.then(|| self.tags()),
             nesting: 0,
         };
         let mut exported = Exported::default();
@@ -103,6 +112,10 @@ impl Origin<'_> {
                 }
             }
         }
+        if let Some(tags) = &self.tags {
+            History::of(self.objects, commit, tags.clone())?.write(self.objects, target)?;
+            exported.checkouts.push(target.to_owned());
+        }
         Ok(())
     }
 
@@ -135,7 +148,7 @@ impl Origin<'_> {
                     !is_on_this_machine(url.expose()) || is_on_this_machine(self.url.expose()),
                     "{url} is a local path, named by a remote repository"
                 );
-                let mut mirror = Mirror::open(&url)?;
+                let mut mirror = Mirror::open(&url, self.users)?;
                 if mirror.repository.find_commit(commit).is_err() {
                     let found = super::resolve::find_remote(&mut mirror, &commit.to_string())?;
                     found.with_context(|| {
@@ -149,6 +162,8 @@ impl Origin<'_> {
             objects: &objects,
             url: &url,
             checkout: checkout.as_deref(),
+            users: self.users,
+            tags: self.tags.as_ref().map(|_| tags_of(&objects)),
             nesting: self.nesting + 1,
         }
         .export(commit, target, exported)

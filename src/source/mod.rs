@@ -1,9 +1,12 @@
 //! Revisions, from a checkout or a remote. The user's repository is only ever read.
 
 mod export;
+mod history;
 mod mirror;
+mod remote;
 mod repository;
 mod resolve;
 
 pub use export::Exported;
+pub use history::refresh_index;
 pub use repository::{Prefer, Source, checkout_root};

@@ -1,5 +1,6 @@
 //! The repository that revisions come from, and what its commits hold.
 
+use super::history::{History, Tags, tags_of};
 use super::mirror::Mirror;
 use crate::model::UserText;
 use crate::{refusal, refuse};
@@ -7,7 +8,9 @@ use anyhow::{Context, Result};
 use git2::{ErrorCode, Oid, Repository};
 use globset::{GlobBuilder, GlobSet};
 use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
 
 /// Whose commits count when `--repo` is not given.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -28,6 +31,18 @@ pub struct Source {
     pub(super) mirror: Option<Mirror>,
     /// The checkout whose origin is being read.
     pub(super) passed_over: Option<Repository>,
+}
+
+pub struct TreeFile {
+    pub path: PathBuf,
+    pub id: Oid,
+    pub mode: u32,
+}
+
+impl TreeFile {
+    pub fn is_submodule(&self) -> bool {
+        self.mode == 0o160000
+    }
 }
 
 impl Source {
@@ -72,9 +87,60 @@ impl Source {
         }
     }
 
+    /// The user's repository, whether or not its commits count.
+    pub(super) fn own_repository(&self) -> Option<&Repository> {
+        self.local.as_ref().or(self.passed_over.as_ref())
+    }
+
+    /// `None` if there is no remote.
+    pub(super) fn open_mirror(&mut self) -> Result<Option<&mut Mirror>> {
+        if let (None, Some(url)) = (&self.mirror, &self.url) {
+            self.mirror = Some(Mirror::open(url, self.own_repository())?);
+        }
+        Ok(self.mirror.as_mut())
+    }
+
+    pub(super) fn tags(&self) -> Tags {
+        let mut tags = self
+            .mirror
+            .as_ref()
+            .and_then(|it| it.tags.clone())
+            .unwrap_or_default();
+        tags.extend(self.local.iter().flat_map(tags_of));
+        tags
+    }
+
+    /// All that the version of `commit` depends on besides its id, such as a tag that comes later.
+    pub fn version(&self, commit: Oid) -> Result<String> {
+        Ok(History::of(&self.objects()?, commit, self.tags())?.version())
+    }
+
+    /// A partial clone gets files only when they are checked out.
+    pub(super) fn lacks_files_of(&self, commit: Oid) -> Result<bool> {
+        let is_partial = self
+            .local
+            .as_ref()
+            .and_then(|it| it.config().ok())
+            .is_some_and(|config| {
+                config.get_bool("remote.origin.promisor") == Ok(true)
+                    || config.get_entry("extensions.partialclone").is_ok()
+            });
+        if !is_partial {
+            return Ok(false);
+        }
+        let objects = self.objects()?;
+        let store = objects.odb()?;
+        let files = self.files_under(commit, "");
+        Ok(files.map_or(true, |files| {
+            files
+                .iter()
+                .any(|file| !file.is_submodule() && !store.exists(file.id))
+        }))
+    }
+
     /// The working copy, where there is one.
     pub fn checkout(&self) -> Option<&Path> {
-        working_copy(self.local.as_ref().or(self.passed_over.as_ref())?)
+        working_copy(self.own_repository()?)
     }
 
     pub fn has_uncommitted_changes(&self) -> bool {
@@ -83,7 +149,7 @@ impl Source {
             .include_untracked(false)
             .exclude_submodules(true)
             .update_index(false);
-        let Some(repository) = self.local.as_ref().or(self.passed_over.as_ref()) else {
+        let Some(repository) = self.own_repository() else {
             return false;
         };
         working_copy(repository).is_some()
@@ -94,21 +160,16 @@ impl Source {
 
     /// A view of all the objects, local and fetched.
     pub(super) fn objects(&self) -> Result<Repository> {
-        let paths: Vec<&Path> = self
-            .local
+        // The mirror first, since a shallow clone would hide the parents that it has.
+        let mut all = self
+            .mirror
             .iter()
-            .chain(self.mirror.iter().map(|it| &it.repository))
-            .map(Repository::commondir)
-            .collect();
-        let own = self
-            .local
-            .as_ref()
-            .map(Repository::path)
-            .or(paths.first().copied());
-        let view = Repository::open(own.context("no revision has been resolved")?)?;
-        for other in &paths[1..] {
-            view.odb()?
-                .add_disk_alternate(&other.join("objects").to_string_lossy())?;
+            .map(|it| &it.repository)
+            .chain(&self.local);
+        let view = Repository::open(all.next().context("no revision has been resolved")?.path())?;
+        for other in all {
+            let objects = other.commondir().join("objects");
+            view.odb()?.add_disk_alternate(&objects.to_string_lossy())?;
         }
         Ok(view)
     }
@@ -140,20 +201,43 @@ impl Source {
         let globs = globs
             .and_then(GlobSet::new)
             .map_err(|error| refusal!("the recipe has a bad file pattern: {error}"))?;
+        let files = self.files_under(commit, "")?.into_iter();
+        let matching = files.filter(|file| globs.is_match(&file.path));
+        Ok(matching
+            .map(|file| (file.path.display().to_string(), file.id))
+            .collect())
+    }
+
+    /// The file at `path`, or all those in the folder there.
+    pub fn files_under(&self, commit: Oid, path: &str) -> Result<Vec<TreeFile>> {
+        let wanted: PathBuf = Path::new(path)
+            .components()
+            .filter(|part| *part != Component::CurDir)
+            .collect();
         let objects = self.objects()?;
         let mut found = Vec::new();
         let mut trees = vec![(PathBuf::new(), objects.find_commit(commit)?.tree_id())];
         while let Some((folder, tree)) = trees.pop() {
             for entry in &objects.find_tree(tree)? {
-                let path = folder.join(&*String::from_utf8_lossy(entry.name_bytes()));
-                if entry.kind() == Some(git2::ObjectType::Tree) {
+                let path = folder.join(OsStr::from_bytes(entry.name_bytes()));
+                let is_inside = path.starts_with(&wanted);
+                if entry.kind() != Some(git2::ObjectType::Tree) {
+                    let (id, mode) = (entry.id(), entry.filemode() as u32);
+                    found.extend(is_inside.then_some(TreeFile { path, id, mode }));
+                } else if is_inside || wanted.starts_with(&path) {
                     trees.push((path, entry.id()));
-                } else if globs.is_match(&path) {
-                    found.push((path.display().to_string(), entry.id()));
                 }
             }
         }
         Ok(found)
+    }
+
+    pub fn contents(&self, files: &[TreeFile]) -> Result<Vec<Vec<u8>>> {
+        let objects = self.objects()?;
+        files
+            .iter()
+            .map(|file| Ok(objects.find_blob(file.id)?.content().to_vec()))
+            .collect()
     }
 
     /// The names of the files whose content only one of the two commits has. A move is no difference.
@@ -207,6 +291,15 @@ fn discover(path: &Path, repo: Option<&UserText>) -> Result<Repository> {
                 error.message()
             )
         }
+        _ if error.message().contains("sha256") => refusal!(
+            "bench cannot read SHA-256 repositories; make a SHA-1 copy and pass it as --repo: \
+             git init --object-format=sha1 COPY && \
+             git fast-export --all --signed-tags=strip | git -C COPY fast-import"
+        ),
+        _ if error.message().contains("refstorage") => refusal!(
+            "bench cannot read reftable repositories; run `git refs migrate --ref-format=files`, \
+             or pass the origin's URL as --repo"
+        ),
         _ => refusal!(
             "cannot open the repository at {}: {}; pass its URL as --repo",
             path.display(),

@@ -6,6 +6,8 @@ use crate::refuse;
 use anyhow::{Context, Result, bail};
 use git2::{ErrorCode, Oid, Repository};
 
+const TRACKING: &str = "refs/remotes/origin/";
+
 impl Source {
     pub fn resolve(&mut self, revision: &str) -> Result<Oid> {
         let at = [revision.find(['~', '^']), revision.find("@{")]
@@ -36,13 +38,20 @@ impl Source {
             };
             bail!("there is no revision `{name}` in {}; {hint}", self.address);
         };
-        let objects = self.objects()?;
-        let commit = objects
-            .revparse_single(&format!("{base}{steps}"))
-            .and_then(|found| found.peel_to_commit());
+        let spelt = format!("{base}{steps}");
+        let step_back = |objects: Repository| {
+            Ok::<_, git2::Error>(objects.revparse_single(&spelt)?.peel_to_commit()?.id())
+        };
+        let mut commit = step_back(self.objects()?);
+        if commit.is_err() && self.local.as_ref().is_some_and(Repository::is_shallow) {
+            self.complete_from_origin(base)?;
+            commit = step_back(self.objects()?);
+        }
         let commit = commit
-            .map_err(|error| anyhow::anyhow!("cannot resolve `{revision}`: {}", error.message()))?
-            .id();
+            .map_err(|error| anyhow::anyhow!("cannot resolve `{revision}`: {}", error.message()))?;
+        if self.lacks_files_of(commit)? {
+            self.complete_from_origin(commit)?;
+        }
         let own = self.passed_over.as_ref().and_then(|it| {
             Some(
                 it.revparse_single(revision)
@@ -61,40 +70,112 @@ impl Source {
     }
 
     fn find(&mut self, name: &str) -> Result<Option<Oid>> {
+        let at_origin = ["origin/", "remotes/origin/", "refs/remotes/origin/"]
+            .iter()
+            .find_map(|prefix| name.strip_prefix(prefix));
         if let Some(local) = &self.local {
             let pull_refs = pull_request(name)
                 .into_iter()
                 .flat_map(|number| PULL_REFS.map(|it| it.replace('*', number)));
             let mut spellings: Vec<String> =
                 std::iter::once(name.to_owned()).chain(pull_refs).collect();
-            // A tracking copy of a pull request may be stale.
+            // A tracking copy of a pull request is not under its name at the origin.
             spellings.extend(
                 pull_request(name)
                     .is_none()
-                    .then(|| format!("refs/remotes/origin/{name}")),
+                    .then(|| format!("{TRACKING}{name}")),
             );
             for spelling in spellings {
                 if let Some(commit) = named(local, &spelling)? {
-                    return Ok(Some(commit));
+                    return match copied_from(local, &spelling) {
+                        Some(original) => self.refresh(&original, commit, at_origin.is_some()),
+                        None => Ok(Some(commit)),
+                    };
                 }
             }
-            if pull_request(name).is_none() && !is_commit_id(name) {
+            if pull_request(name).is_none() && !is_commit_id(name) && !lacks_branches(local) {
                 return Ok(None);
             }
         }
-        let Some(url) = &self.url else {
+        // In the checkout, `origin/main` is what the origin itself calls `main`.
+        let name = at_origin
+            .filter(|_| self.own_repository().is_some())
+            .unwrap_or(name);
+        let is_remote = self.local.is_none();
+        let Some(mirror) = self.open_mirror()? else {
             return Ok(None);
         };
-        let mirror = match &mut self.mirror {
-            Some(mirror) => mirror,
-            none => none.insert(Mirror::open(url)?),
-        };
-        // In the checkout, `origin/main` is what the origin itself calls `main`.
-        match name.strip_prefix("origin/") {
-            Some(at_origin) if self.passed_over.is_some() => find_remote(mirror, at_origin),
-            _ => find_remote(mirror, name),
+        if is_remote {
+            // For the tags, which a build may ask about.
+            let _lock = mirror.lock()?;
+            mirror.fetch_branches()?;
         }
+        find_remote(mirror, name)
     }
+
+    /// Checks the checkout's copy of the origin's ref `original`. One that was asked for as a copy
+    /// may be behind, as it may for git; but not rewritten, nor gone.
+    fn refresh(&mut self, original: &str, copy: Oid, may_be_behind: bool) -> Result<Option<Oid>> {
+        let Some(mirror) = self.open_mirror()? else {
+            return Ok(Some(copy));
+        };
+        match mirror.remote.look_up(&mirror.repository, original) {
+            Ok(Some(present)) if present != copy => {}
+            Ok(Some(_)) => return Ok(Some(copy)),
+            Ok(None) => bail!(
+                "{original} is gone from the origin, and this checkout has an old copy; \
+                 give its new name, or the commit {copy:.12}"
+            ),
+            Err(error) => {
+                tracing::warn!("{error:#}. This checkout's copy of {original} is used, unchecked");
+                return Ok(Some(copy));
+            }
+        }
+        let present = {
+            let _lock = mirror.lock()?;
+            mirror.fetch_first_of(&[original.to_owned()])?
+        };
+        let Some(present) = present else {
+            return Ok(None);
+        };
+        if may_be_behind && self.objects()?.graph_descendant_of(present, copy) == Ok(true) {
+            tracing::info!("the origin has newer commits on {original}; `git fetch` brings them");
+            return Ok(Some(copy));
+        }
+        tracing::warn!(
+            "{original} is {present:.7} at origin, which is what counts, and {copy:.7} in this checkout"
+        );
+        Ok(Some(present))
+    }
+
+    /// For a shallow or partial clone.
+    fn complete_from_origin(&mut self, commit: Oid) -> Result<()> {
+        if let Some(mirror) = self.open_mirror()? {
+            find_remote(mirror, &commit.to_string())
+                .context("this clone is shallow or partial, and lacks what is needed")?;
+        }
+        Ok(())
+    }
+}
+
+/// The origin's ref that `name` is only a copy of. A bare repository is taken at its word.
+fn copied_from(local: &Repository, name: &str) -> Option<String> {
+    let reference = local.resolve_reference_from_short_name(name).ok()?;
+    let full = reference.name().ok().filter(|_| !local.is_bare())?;
+    match full.strip_prefix(TRACKING) {
+        Some(branch) if !branch.starts_with("pr/") => Some(format!("refs/heads/{branch}")),
+        _ => pull_request(full).map(|_| full.to_owned()),
+    }
+}
+
+/// As CI clones do.
+fn lacks_branches(local: &Repository) -> bool {
+    let follows_one = local.find_remote("origin").is_ok_and(|origin| {
+        origin
+            .refspecs()
+            .all(|refspec| !refspec.src_bytes().contains(&b'*'))
+    });
+    local.is_shallow() || (follows_one && !local.is_bare())
 }
 
 pub(super) fn find_remote(mirror: &mut Mirror, name: &str) -> Result<Option<Oid>> {
@@ -105,8 +186,14 @@ pub(super) fn find_remote(mirror: &mut Mirror, name: &str) -> Result<Option<Oid>
         return Ok(Some(head));
     }
     mirror.fetch_branches()?;
-    if is_commit_id(name) && named(&mirror.repository, name)?.is_none() {
-        mirror.fetch_hidden(name)?;
+    if named(&mirror.repository, name)?.is_none() {
+        // Such as `pull/57/merge`.
+        let as_ref = format!("refs/{}", name.trim_start_matches("refs/"));
+        if is_commit_id(name) {
+            mirror.fetch_hidden(name)?;
+        } else if name.contains('/') && git2::Reference::is_valid_name(&as_ref) {
+            mirror.fetch_first_of(&[as_ref])?;
+        }
     }
     named(&mirror.repository, name)
 }

@@ -20,11 +20,7 @@ pub struct Journal {
 
 impl Journal {
     pub fn start(measurements: &Measurements, path: &Path) -> Result<Journal> {
-        let opening = Record {
-            measurements: measurements.clone(),
-            assessment: Assessment::default(),
-        };
-        records::write(&opening, path)?;
+        records::write(&opening(measurements), path)?;
         let file = File::options().append(true).open(path);
         let file = file.with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Journal {
@@ -36,10 +32,7 @@ impl Journal {
     /// A full disk ends the journal, not the run.
     pub fn append(&mut self, plan: &Plan, change: &Change) {
         let Some(file) = &mut self.file else { return };
-        let line = serde_json::to_string(&encode::change(plan, change))
-            .expect("a change is plain data")
-            + "\n";
-        let mut written = file.write_all(line.as_bytes());
+        let mut written = file.write_all(line(plan, change).as_bytes());
         if written.is_ok() && self.synced.elapsed() >= SYNC_EVERY {
             written = file.sync_data();
             self.synced = Instant::now();
@@ -49,6 +42,17 @@ impl Journal {
             self.file = None;
         }
     }
+}
+
+pub(super) fn opening(measurements: &Measurements) -> Record {
+    Record {
+        measurements: measurements.clone(),
+        assessment: Assessment::default(),
+    }
+}
+
+pub(super) fn line(plan: &Plan, change: &Change) -> String {
+    serde_json::to_string(&encode::change(plan, change)).expect("a change is plain data") + "\n"
 }
 
 pub(super) fn is_an_opening(record: &file::Record) -> bool {

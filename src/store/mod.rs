@@ -10,6 +10,7 @@ pub mod packed;
 pub mod records;
 pub mod result_line;
 pub mod spec;
+pub mod steps;
 
 pub use decode::from_json;
 pub use encode::to_json;

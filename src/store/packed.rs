@@ -34,17 +34,20 @@ pub fn decompress(bytes: &[u8]) -> std::io::Result<String> {
 pub fn lines(record: &Record) -> Vec<String> {
     let packed = compress(&encode::to_json(record));
     let checksum = crc32fast::hash(&packed);
-    let text = STANDARD.encode(&packed);
-    let count = text.len().div_ceil(PIECE);
-    let mut lines = Vec::new();
-    for index in 0..count {
-        let piece = &text[index * PIECE..text.len().min((index + 1) * PIECE)];
-        lines.push(format!(
-            "{MARK} {checksum:08x} {}/{count} {piece} .",
-            index + 1
-        ));
-    }
+    let pieces = pieces(&packed);
+    let count = pieces.len();
+    let lines = (1..).zip(pieces);
     lines
+        .map(|(number, piece)| format!("{MARK} {checksum:08x} {number}/{count} {piece} ."))
+        .collect()
+}
+
+/// Base64, in parts that fit a log's line.
+pub(super) fn pieces(bytes: &[u8]) -> Vec<String> {
+    bytes
+        .chunks(PIECE / 4 * 3)
+        .map(|chunk| STANDARD.encode(chunk))
+        .collect()
 }
 
 /// About how many lines a planned run's record will take, from the packed size of noisy launches.

@@ -222,7 +222,7 @@ fn each_module_imports_only_what_the_guide_allows() {
             "the table must run from the bottom up: {row}"
         );
         // The first two rows are open to all.
-        let open = above.iter().take(6).cloned();
+        let open = above.iter().take(7).cloned();
         let imports: Vec<String> = if cells[3].contains("All above") {
             above.clone()
         } else {

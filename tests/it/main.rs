@@ -9,7 +9,9 @@ mod vast_mock;
 
 mod builds;
 mod bundles;
+mod checkouts;
 mod commands;
+mod deaths;
 mod formats;
 mod gaps;
 mod gpu;
@@ -31,5 +33,6 @@ mod verdicts;
 mod with_actionlint;
 mod with_browser;
 mod with_docker;
+mod with_python;
 mod with_sshd;
 mod with_vastai;

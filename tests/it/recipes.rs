@@ -409,3 +409,20 @@ fn every_recipe_in_the_docs_and_examples_is_valid() {
         .iter()
         .for_each(|recipe| _ = Workload::parse(recipe, recipe).unwrap());
 }
+
+#[test]
+fn a_built_in_recipe_refuses_what_its_program_would_get_wrong() {
+    let project = Project::new();
+    project.commit("main", &[("Cargo.toml", "")]);
+    project
+        .run("compare main main --recipe quantus-miner")
+        .refuses("pass --build");
+    project
+        .run("compare --vary kernel=v2,v5 --recipe blake-bench")
+        .refuses("is not one of v2, v1");
+}
+
+#[test]
+fn a_unit_of_very_many_words_is_refused() {
+    assert!(revbench::model::units::parse(&format!("1 {}H/s", "k ".repeat(200_000))).is_none());
+}

@@ -198,6 +198,23 @@ fn a_private_repository_opens_to_the_credential_helper_or_a_token() {
             .code(),
         Some(1)
     );
+    // As a CI checkout: shallow, with its token in a header.
+    let header = "'Authorization: Basic bWU6c2Vrcml0'";
+    project.git(&format!(
+        "clone -q --depth 1 'file://{}' ../ci",
+        project.path("repo").display()
+    ));
+    project.git(&format!(
+        "-C ../ci remote set-url origin http://{address}/r"
+    ));
+    project.git(&format!(
+        "-C ../ci config http.http://{address}/.extraheader {header}"
+    ));
+    project
+        .run("compare main origin/new --repeats 1 --repo ../ci")
+        .gives("a_value=100 b_value=200")
+        .never_says("unchecked")
+        .never_says("bWU6");
     project.git(
         "config --global credential.helper '!f() { echo username=me; echo password=sekrit; }; f'",
     );

@@ -1,6 +1,7 @@
 //! The lines of a new recipe.
 
 use super::guess::{Guess, with_its_rows};
+use crate::bundle::python;
 use crate::readers::{Extractor, Workload};
 use crate::recipe::template;
 use crate::source::checkout_root;
@@ -27,6 +28,10 @@ pub fn head(words: &[String], folder: &Path) -> Vec<String> {
             Ok(path) => format!("{to_root}{}", path.display()),
             Err(_) => word.clone(),
         });
+    // But no side has the venv, which they share.
+    let relative = relative
+        .zip(words)
+        .map(|(relative, word)| in_a_venv(&folder.join(word)).unwrap_or(relative));
     let mut lines = vec![format!(
         "run = {}",
         quoted(&template::literal(&text::shell_words(relative)))
@@ -40,15 +45,71 @@ pub fn head(words: &[String], folder: &Path) -> Vec<String> {
             lines.push(format!("build_dir = {}", quoted(inside)));
         }
     }
-    lines.push(
-        "# build = \"make\"  # a Makefile, Cargo.toml or CMakeLists.txt is built without this"
-            .to_owned(),
-    );
+    lines.push(build(&root).to_owned());
     lines.push(
         "# gpu = \"cuda\"    # or \"opencl\", \"vulkan\", \"metal\"; then also pin = true"
             .to_owned(),
     );
     lines
+}
+
+fn in_a_venv(program: &Path) -> Option<String> {
+    let bin = program
+        .parent()
+        .filter(|bin| bin.ends_with("bin") && program.is_file())?;
+    let venv = bin.parent()?.canonicalize().ok()?;
+    let is_one = venv.join("pyvenv.cfg").is_file() || venv.join("conda-meta").is_dir();
+    is_one.then_some(
+        venv.join("bin")
+            .join(program.file_name()?)
+            .display()
+            .to_string(),
+    )
+}
+
+fn build(root: &Path) -> &'static str {
+    const SIGNS_OF_COMPILED_PARTS: [&str; 7] = [
+        "ext_modules",
+        "ext-modules",
+        "scikit",
+        "maturin",
+        "mesonpy",
+        "setuptools-rust",
+        "rust_extensions",
+    ];
+    // These write a module that the package imports.
+    const SIGNS_OF_A_VERSION: [&str; 3] = ["setuptools_scm", "setuptools-scm", "hatch-vcs"];
+    let read = |file| std::fs::read(root.join(file)).map(|bytes| text::decode(&bytes));
+    let described: String = ["pyproject.toml", "setup.py"]
+        .into_iter()
+        .flat_map(read)
+        .collect();
+    let described = described
+        .replace("scikit-learn", "")
+        .replace("scikit-image", "");
+    let mut signs = SIGNS_OF_COMPILED_PARTS.iter().chain(&SIGNS_OF_A_VERSION);
+    if signs.any(|sign| described.contains(sign)) {
+        "build = \"pip install --no-deps --no-build-isolation -e .\"  # installs for that side alone"
+    } else if python::is_a_project(root) && !is_compiled(root) {
+        "build = \"\"  # each side imports the project from its own tree"
+    } else {
+        "# build = \"make\"  # a Makefile, Cargo.toml or CMakeLists.txt is built without this"
+    }
+}
+
+/// A Python project's Makefile is for its tests and linters, unless there is something to compile.
+fn is_compiled(root: &Path) -> bool {
+    let is_a_venv = |path: &Path| path.join("pyvenv.cfg").exists();
+    let entries = walkdir::WalkDir::new(root).max_depth(3).into_iter();
+    entries
+        .filter_entry(|entry| !is_a_venv(entry.path()))
+        .flatten()
+        .any(|entry| {
+            let ending = entry.path().extension().unwrap_or_default();
+            ["c", "cc", "cpp", "cu", "rs", "hip"]
+                .iter()
+                .any(|known| ending == *known)
+        })
 }
 
 fn metric(guess: &Guess) -> Vec<String> {

@@ -20,7 +20,11 @@ const THROTTLES: [(ThrottleReasons, &str); 4] = [
 ];
 
 #[derive(Clone)]
-pub struct Telemetry(Arc<Nvml>);
+pub struct Telemetry {
+    nvml: Arc<Nvml>,
+    /// The indices of the cards that the program can see.
+    ours: Vec<u32>,
+}
 
 /// Samples on its own thread: a call can take milliseconds, and must not delay the timing of a line.
 pub struct Sampling {
@@ -59,17 +63,46 @@ impl Mean {
     }
 }
 
+/// As for CUDA, the list ends at the first entry that names no card. All count if it names none,
+/// as when it names a MIG slice.
+fn cards_among(uuids: &[String], visible: Option<&str>) -> Vec<u32> {
+    let card = |entry: &str| match entry.parse::<usize>() {
+        Ok(index) => (index < uuids.len()).then_some(index),
+        Err(_) => uuids
+            .iter()
+            .position(|uuid| entry.starts_with("GPU-") && uuid.starts_with(entry)),
+    };
+    let entries = visible.unwrap_or_default().split(',').map(str::trim);
+    let named: Vec<u32> = entries.map_while(card).map(|index| index as u32).collect();
+    if named.is_empty() {
+        (0..uuids.len() as u32).collect()
+    } else {
+        named
+    }
+}
+
 impl Telemetry {
-    pub fn open() -> Option<Telemetry> {
-        Nvml::init()
+    /// `visible` is `CUDA_VISIBLE_DEVICES`, which NVML itself ignores.
+    pub fn open(visible: Option<&str>) -> Option<Telemetry> {
+        let nvml = Nvml::init()
             .inspect_err(|error| tracing::debug!("no NVML: {error}"))
-            .ok()
-            .map(|nvml| Telemetry(Arc::new(nvml)))
+            .ok()?;
+        let uuid = |index| {
+            nvml.device_by_index(index)
+                .and_then(|card| card.uuid())
+                .unwrap_or_default()
+        };
+        let uuids: Vec<String> = (0..nvml.device_count().unwrap_or(0)).map(uuid).collect();
+        Some(Telemetry {
+            ours: cards_among(&uuids, visible),
+            nvml: Arc::new(nvml),
+        })
     }
 
     fn devices(&self) -> Vec<Device<'_>> {
-        (0..self.0.device_count().unwrap_or(0))
-            .filter_map(|index| self.0.device_by_index(index).ok())
+        self.ours
+            .iter()
+            .filter_map(|index| self.nvml.device_by_index(*index).ok())
             .collect()
     }
 
@@ -81,7 +114,7 @@ impl Telemetry {
     }
 
     pub fn driver(&self) -> Option<String> {
-        self.0.sys_driver_version().ok()
+        self.nvml.sys_driver_version().ok()
     }
 
     pub fn near_cpus(&self) -> Vec<usize> {
@@ -213,5 +246,17 @@ impl Sampling {
                 .any(|index| occupied.get(*index) == Some(&true)),
         };
         (!working.is_empty()).then_some(readings)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_cards_that_the_program_sees_are_ours() {
+        let uuids = ["GPU-aa1", "GPU-bb2", "GPU-cc3"].map(String::from);
+        let ours = |list| super::cards_among(&uuids, list);
+        assert_eq!(ours(Some("2, 0")), [2, 0]);
+        assert_eq!(ours(Some("GPU-bb,-1,2")), [1]);
+        assert_eq!([ours(None), ours(Some("MIG-x"))], [[0, 1, 2]; 2]);
     }
 }

@@ -6,6 +6,7 @@ mod lines;
 mod output;
 pub mod pinning;
 mod supervise;
+pub mod suspension;
 mod watcher;
 
 pub use command::{Command, Environment};

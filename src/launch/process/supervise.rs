@@ -3,7 +3,9 @@
 use super::command::Command;
 use super::descendants::Descendants;
 use super::output::{self, Output};
+use super::suspension::Sharing;
 use super::watcher::Watcher;
+use crate::guardian::{self, Charge};
 use crate::interrupt::{Interrupt, Interrupted};
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
@@ -45,6 +47,10 @@ pub async fn supervise(
     let mut descendants = Descendants::adopt();
     let (mut child, mut output, started) = spawn(command)?;
     let group = Pid::from_raw(child.id().context("the program ended as it started")? as i32);
+    let _tied_to_us = (
+        guardian::watch(Charge::Group(group.as_raw())),
+        Sharing::with(group),
+    );
     let mut ticks = tokio::time::interval_at((started + TICK).into(), TICK);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
     let signal = interrupt.wait();
@@ -96,6 +102,7 @@ fn spawn(command: &Command) -> Result<(Child, Output, Instant)> {
         .arg0(name)
         .args(arguments)
         .current_dir(&command.folder)
+        .env(guardian::MARK_VARIABLE, guardian::mark())
         .stdin(Stdio::null())
         .process_group(0)
         .kill_on_drop(true);

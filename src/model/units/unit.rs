@@ -43,9 +43,17 @@ const COUNTED: &str = "addr address batch block call cell cycle elem element eva
     message msg node nonce op packet pixel point query ray record req request row sample seed sol step tok token \
     tri txn update vertex";
 
+/// Each word of a unit costs a call.
+const LONGEST: usize = 500;
+
 impl Unit {
     pub fn parse(text: &str) -> Result<Unit, String> {
         let text = text.trim_matches(|c: char| c.is_whitespace() || ",;.:()[]|\"'\0".contains(c));
+        if text.len() > LONGEST {
+            return Err(format!(
+                "`{text:.40}…` is too long for a unit; capture only the unit"
+            ));
+        }
         let spelled = format!(" {text}").replace(" per ", "/");
         let (above, below) = match spelled.split_once('/') {
             Some((above, below)) => (Unit::term(above.trim())?, Some(Unit::term(below.trim())?)),

@@ -1,7 +1,7 @@
 //! Makes sure that no instance of ours is left.
 
 use super::api::{ApiError, ErrorKind, Transport, Vast};
-use super::ledger::Ledger;
+use super::ledger::{Entry, Ledger};
 use futures_util::future::join_all;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
@@ -9,6 +9,8 @@ use tokio::time::{Instant, sleep};
 pub const POLL: Duration = Duration::from_secs(3);
 /// An instance that a create made is listed within this time, we assume.
 pub const LISTED_WITHIN_S: f64 = 30.0;
+/// Only a listing this long after a create that was never answered shows that it made nothing.
+const DISPROVED_AFTER_S: f64 = 900.0;
 const DESTROY_ATTEMPTS: u32 = 15;
 
 /// Looks for the instance of a create whose answer was lost, and notes it in the ledger.
@@ -89,8 +91,23 @@ async fn destroy<T: Transport>(vast: &Vast<T>, id: u64, created: f64) -> Result<
 pub async fn settle<T: Transport>(vast: &Vast<T>, ledger: &Ledger) -> Vec<String> {
     let outcomes = join_all((0..ledger.len()).map(|index| settle_entry(vast, ledger, index))).await;
     let left: Vec<String> = outcomes.into_iter().filter_map(Result::err).collect();
-    if left.is_empty() {
-        ledger.discard();
+    let may_yet_appear = |entry: &Entry| {
+        entry.in_doubt
+            && entry.instance.is_none()
+            && vast.now() < entry.last_asked + DISPROVED_AFTER_S
+    };
+    let doubtful = (0..ledger.len())
+        .map(|index| ledger.entry(index))
+        .find(may_yet_appear);
+    match doubtful {
+        Some(entry) => tracing::warn!(
+            "the request for {} was never answered, and no such instance is listed so far; \
+             in {:.0} minutes, make sure with: bench rent --cleanup",
+            entry.label,
+            DISPROVED_AFTER_S / 60.0
+        ),
+        None if left.is_empty() => ledger.discard(),
+        None => {}
     }
     left
 }

@@ -42,7 +42,10 @@ pub fn connect() -> Result<Vast<Http>> {
 pub fn with_keys(keys: Vec<Secret>) -> Result<Vast<Http>> {
     let url = folders::variable("VAST_URL").unwrap_or(USUAL_URL.to_owned());
     let base = UserText::new(url.trim_end_matches('/'));
-    let client = reqwest::Client::builder().timeout(TIMEOUT).build()?;
+    let client = reqwest::Client::builder()
+        .timeout(TIMEOUT)
+        .user_agent(concat!("bench/", env!("CARGO_PKG_VERSION")))
+        .build()?;
     Ok(Vast::new(
         Http {
             client,

@@ -60,6 +60,7 @@ impl Offer {
         let is_unfit = number("reliability")
             .or(number("reliability2"))
             .is_some_and(|it| it < LEAST_RELIABILITY)
+            || number("duration").is_some_and(|seconds| seconds < seconds_needed(job))
             || number("num_gpus").is_some_and(|count| count != f64::from(job.gpu_count));
         if is_unfit {
             return None;
@@ -93,6 +94,11 @@ impl Offer {
     pub fn expected_cost(&self, job: &RentalJob) -> f64 {
         self.cost(self.start_s + job.run_time.expected.as_secs_f64() + margin_s(job.machines()))
     }
+}
+
+/// An offer's end would stop the instance.
+fn seconds_needed(job: &RentalJob) -> f64 {
+    (job.start_timeout + job.run_time.longest).as_secs_f64() + margin_s(job.machines())
 }
 
 fn query(job: &RentalJob, model: &str) -> Value {

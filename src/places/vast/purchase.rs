@@ -60,7 +60,11 @@ impl Purchase<'_> {
                 Err(error) => error,
             };
             let in_doubt = was_in_doubt || error.kind == ErrorKind::Unsure;
-            ledger.note(index, |entry| entry.in_doubt = in_doubt);
+            ledger.note(index, |entry| {
+                entry.in_doubt = in_doubt;
+                // The service may still be at work on it.
+                entry.last_asked = vast.now();
+            });
             if in_doubt
                 && find(vast, ledger, index)
                     .await

@@ -3,7 +3,7 @@
 use super::{losses, result_lines, shell_tool};
 use crate::model::{Finding, Record};
 use crate::store::packed::{Assembly, Piece};
-use crate::store::result_line;
+use crate::store::{result_line, steps};
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
 
@@ -57,6 +57,9 @@ pub fn from_log(text: &str) -> Found {
         if measurements.lacks_results && measurements.failures.is_empty() {
             measurements.findings.push(Finding::ResultsLost);
         }
+    }
+    if placed.is_empty() {
+        placed.extend(steps::read(&lines).map(|record| (0, record)));
     }
     placed.sort_by_key(|(at, _)| *at);
     Found {

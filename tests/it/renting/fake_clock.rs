@@ -361,6 +361,54 @@ async fn a_machine_that_fails_to_start_is_replaced_and_one_that_hangs_loses_only
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_create_that_shows_late_stays_in_the_ledger_until_a_listing_decides() {
+    let (world, interrupt) = (World::new(Service::with_offers(1)), Interrupt::default());
+    world.service.borrow_mut().seconds_to_list = 600.0;
+    world.service.borrow_mut().fail("create", [Fault::Lost]);
+    let report = world
+        .rent(&job(&["RTX_4090"], 1, 1.0), &interrupt)
+        .await
+        .unwrap();
+    let running = || {
+        world
+            .service
+            .borrow()
+            .ours()
+            .filter(|it| it.destroyed.is_none())
+            .count()
+    };
+    assert_eq!((results(&report), running()), (0, 1));
+    let renter = Renter {
+        vast: &world.vast(),
+        data: world.data.path().into(),
+        interrupt: &interrupt,
+    };
+    for still_running in [1, 0] {
+        vast::cleanup(&renter).await;
+        assert_eq!(running(), still_running);
+        sleep(Duration::from_secs(600)).await;
+    }
+    assert_eq!(
+        std::fs::read_dir(world.data.path().join("rentals"))
+            .unwrap()
+            .count(),
+        0
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_offer_that_ends_before_the_run_is_not_taken() {
+    let world = World::new(Service::with_offers(1));
+    for offer in &mut world.service.borrow_mut().offers {
+        offer["duration"] = 300.into();
+    }
+    let refused = world
+        .rent(&job(&["RTX_4090"], 1, 1.0), &Interrupt::default())
+        .await;
+    assert!(refused.is_err() && world.service.borrow().ours().count() == 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_destroy_that_keeps_failing_is_loud_and_remembered() {
     let (world, interrupt) = (World::new(Service::with_offers(1)), Interrupt::default());
     world.service.borrow_mut().fail(

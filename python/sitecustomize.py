@@ -1,0 +1,238 @@
+"""Makes Python import this side's code, although the project is installed or checked out elsewhere.
+
+bench puts this file in a folder beside the side's `tree`, and that folder on PYTHONPATH.
+"""
+
+from __future__ import annotations
+
+import os
+import site
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from types import ModuleType
+    from typing import NoReturn
+
+HERE = os.path.dirname(os.path.realpath(__file__))
+SIDE = os.path.dirname(HERE)
+TREE = os.path.join(SIDE, "tree")
+CHECKOUT = os.environ.get("SIDE_CHECKOUT", "")
+IS_BUILDING = os.environ.get("SIDE_PHASE") == "build"
+PROJECT_FILES = ["pyproject.toml", "setup.py", "setup.cfg"]
+STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__))
+
+
+def refuse(problem: str) -> NoReturn:
+    """Exits outright, since a program may catch an ImportError and measure its fallback."""
+    print(f"bench: {problem}", file=sys.stderr, flush=True)
+    os._exit(1)
+
+
+def is_under(path: str, folder: str) -> bool:
+    return bool(folder) and (path + os.sep).startswith(folder + os.sep)
+
+
+def is_installed(path: str) -> bool:
+    return "/site-packages" in path or "/dist-packages" in path
+
+
+def counterpart(path: str) -> str | None:
+    """Where a file of the user's checkout would be in this side's tree."""
+    path = os.path.realpath(path)
+    is_other = is_under(path, os.path.dirname(SIDE)) or is_under(path, STANDARD_LIBRARY)
+    if is_other or is_installed(path) or not is_under(path, CHECKOUT):
+        return None
+    return TREE + path[len(CHECKOUT) :]
+
+
+def read(*path: str) -> str:
+    try:
+        with open(os.path.join(*path), encoding="utf-8", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+def listing(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def has_compiled_parts(spec: ModuleSpec | None) -> bool:
+    if spec is None:
+        return False
+    folders = spec.submodule_search_locations or []
+    names = (name for folder in folders for _, _, files in os.walk(folder) for name in files)
+    return str(spec.origin).endswith(".so") or any(name.endswith(".so") for name in names)
+
+
+class Project:
+    """What the side's tree offers to Python."""
+
+    def __init__(self) -> None:
+        folders = [TREE, *(os.path.join(TREE, name) for name in listing(TREE))]
+        self.roots = [
+            folder
+            for folder in folders
+            if any(os.path.exists(os.path.join(folder, name)) for name in PROJECT_FILES)
+        ]
+        inner = [
+            os.path.join(root, name) for root in self.roots for name in ["src", "python", "lib"]
+        ]
+        self.sources = [folder for folder in self.roots + inner if os.path.isdir(folder)]
+        self.installed: dict[str, set[str]] = {}
+
+    def find(self, name: str) -> ModuleSpec | None:
+        parents = name.split(".")[:-1]
+        spec = PathFinder.find_spec(name, [os.path.join(it, *parents) for it in self.sources])
+        return spec if spec and spec.has_location else None
+
+    def names(self) -> set[str]:
+        names = set()
+        for text in (read(root, file) for root in self.roots for file in PROJECT_FILES):
+            for part in text.replace("(", "\n").replace(",", "\n").splitlines():
+                key, _, value = part.partition("=")
+                if key.strip() == "name":
+                    names.add(plain(value.split("#")[0].strip("\"' \t)")))
+                    break
+        return names
+
+    def installed_files(self, folder: str) -> set[str]:
+        """The files that a copy of this project put in a site folder."""
+        if folder not in self.installed:
+            names = self.names()
+            files: set[str] = set()
+            for entry in listing(folder):
+                if not entry.endswith((".dist-info", ".egg-info")):
+                    continue
+                source = read(folder, entry, "direct_url.json")
+                is_of_checkout = bool(CHECKOUT) and f'"file://{CHECKOUT}"' in source
+                if is_of_checkout or plain(entry.split("-")[0].replace(".egg", "")) in names:
+                    files.update(
+                        it.split(",")[0] for it in read(folder, entry, "RECORD").split("\n")
+                    )
+                    for top in read(folder, entry, "top_level.txt").split():
+                        files.update([f"{top}.py", f"{top}/__init__.py"])
+            self.installed[folder] = files
+        return self.installed[folder]
+
+    def owns(self, name: str, origin: str) -> bool:
+        """Whether a module from outside the side is another copy of this project's."""
+        if not is_installed(origin):
+            return self.find(name) is not None
+        folder, separator, inside = origin.rpartition("-packages/")
+        return bool(self.roots) and inside in self.installed_files(folder + separator)
+
+
+def plain(name: str) -> str:
+    return name.lower().replace("-", "_").replace(".", "_")
+
+
+class OwnCode:
+    """Asks the other finders, and swaps what they find of the project for this side's."""
+
+    def __init__(self) -> None:
+        self.project = Project()
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        parent = getattr(sys.modules.get(name.rpartition(".")[0]), "__file__", None)
+        if name == "pip._internal.commands.install" and IS_BUILDING:
+            refuse_a_shared_install()
+        # The rest of a package is where its head is, unless a finder knows of another copy.
+        if parent and not is_under(os.path.realpath(parent), SIDE):
+            return None
+        others = (it for it in sys.meta_path if it is not self and hasattr(it, "find_spec"))
+        found = next(filter(None, (it.find_spec(name, path, target) for it in others)), None)
+        if found is None or found.origin is None or not found.has_location:
+            return found
+        origin = os.path.realpath(found.origin)
+        if is_under(origin, os.path.dirname(SIDE)):
+            return found
+        if is_under(origin, STANDARD_LIBRARY) and not is_installed(origin):
+            return found
+        if parent:
+            return self.instead(found, PathFinder.find_spec(name, path))
+        in_tree = counterpart(origin)
+        if in_tree:
+            home = os.path.dirname(in_tree)
+            home = os.path.dirname(home) if found.submodule_search_locations else home
+            own = PathFinder.find_spec(name, [home]) or self.project.find(name)
+            # A folder that git does not track holds a helper, unless that was compiled.
+            if own or os.path.isdir(home) and self.project.roots or has_compiled_parts(found):
+                return self.instead(found, own)
+        elif self.project.owns(name, origin):
+            return self.instead(found, self.project.find(name))
+        return found
+
+    def instead(self, other: ModuleSpec, own: ModuleSpec | None) -> ModuleSpec:
+        if not IS_BUILDING and has_compiled_parts(other) and not has_compiled_parts(own):
+            refuse(
+                f"`{other.name}` has compiled parts at {os.path.dirname(str(other.origin))}, and this"
+                " side has none of its own; set the recipe's build, such as"
+                " `pip install --no-deps --no-build-isolation -e .`"
+            )
+        if own is None:
+            raise ModuleNotFoundError(
+                f"bench: `{other.name}` is not in this side's tree, and {other.origin} is another"
+                " revision's; have the recipe's build install the project, or list it in `overlay`",
+                name=other.name,
+            )
+        return own
+
+
+def refuse_a_shared_install() -> None:
+    has_its_place = any(
+        word.startswith(("--target", "--prefix", "--root", "-t")) for word in sys.argv
+    )
+    if not is_under(os.path.realpath(sys.prefix), SIDE) and not has_its_place:
+        refuse(
+            f"this would install into {sys.prefix}, which both sides share;"
+            " in the recipe's build, write plain `pip` or `python -m pip`"
+        )
+
+
+def put_the_side_first() -> None:
+    for index, entry in enumerate(sys.path):
+        own = counterpart(entry) if os.path.isabs(entry) else None
+        if own and os.path.exists(own):
+            sys.path[index] = own
+    # A program such as `pytest` starts the user's Python, not the side's.
+    version = f"python{sys.version_info[0]}.{sys.version_info[1]}"
+    packages = os.path.join(SIDE, "venv", "lib", version, "site-packages")
+    if os.path.isdir(packages) and not is_under(os.path.realpath(sys.prefix), SIDE):
+        before = list(sys.path)
+        first = next((at for at, entry in enumerate(before) if is_installed(entry)), len(before))
+        sys.path.append(packages)
+        for name in listing(packages):
+            if name.endswith(".pth") and name != "zzzz-shared.pth":
+                site.addpackage(packages, name, None)
+        added = [entry for entry in sys.path if entry not in before]
+        sys.path[:] = before[:first] + added + before[first:]
+
+
+def run_the_shadowed_sitecustomize() -> None:
+    rest = [entry for entry in sys.path if os.path.realpath(entry) != HERE]
+    spec = PathFinder.find_spec("sitecustomize", rest)
+    if spec and spec.loader and "class OwnCode" not in read(str(spec.origin)):
+        module = type(sys)("sitecustomize")
+        module.__file__ = spec.origin
+        spec.loader.exec_module(module)
+
+
+def start() -> None:
+    arguments = getattr(sys, "argv", [])
+    if IS_BUILDING and "--user" in arguments and {"install", "develop"} & set(arguments):
+        arguments.remove("--user")
+    put_the_side_first()
+    sys.meta_path.insert(0, OwnCode())
+    run_the_shadowed_sitecustomize()
+
+
+start()

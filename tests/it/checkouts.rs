@@ -1,0 +1,156 @@
+//! Repositories as people have them, and refs as they move.
+
+use crate::support::*;
+
+fn prints(speed: u32) -> String {
+    script(&format!("echo 'speed: {speed} H/s'"))
+}
+
+/// The origin has `main` at 100 and `new` at 200. `clone` is made from it with `flags`.
+fn cloned(flags: &str) -> Project {
+    let project = Project::without_spaces();
+    project.commit("main", &[("bench.toml", RECIPE), ("prog", &prints(100))]);
+    project.commit("new", &[("prog", &prints(200))]);
+    project.git("config uploadpack.allowFilter true");
+    project.git(&format!(
+        "clone -q {flags} file://{} ../clone",
+        project.path("repo").display()
+    ));
+    project
+}
+
+fn in_the_clone(project: &Project, revisions: &str) -> Ran {
+    project.run(&format!("compare {revisions} --repeats 1 --repo ../clone"))
+}
+
+#[test]
+fn a_build_asks_git_for_its_version_and_sees_no_more() {
+    let build = "git diff-index --quiet HEAD; git describe --tags --dirty > version; git rev-list --count HEAD > count; \
+                 ! grep -r SEKRET .git; test -z \"$(git remote; git branch --list main new)\"";
+    let program = "test ! -e .git; echo \"speed: $(cut -d- -f1 version)$(cat count) H/s\"";
+    let project = Project::pair(&format!("build = '''{build}'''"), program, program);
+    project.git("config http.extraheader 'Authorization: SEKRET'");
+    project.git("tag -a -m first 1 main");
+    project
+        .compare("--repeats 1")
+        .gives("a_value=11 b_value=12");
+    project.git("tag 2 new");
+    project
+        .compare("--repeats 1")
+        .gives("a_value=11 b_value=22")
+        .says("already built");
+    project.git("worktree add -q ../worktree main");
+    project
+        .compare("--repeats 1 --repo ../worktree")
+        .gives("a_value=11 b_value=22");
+}
+
+#[test]
+fn a_partial_or_shallow_clone_gets_the_rest_from_its_origin() {
+    for flags in [
+        "--filter=blob:none",
+        "--filter=tree:0",
+        "--depth 1",
+        "--single-branch",
+    ] {
+        for revisions in ["main new", "HEAD~1 HEAD", "origin/main HEAD"] {
+            in_the_clone(&cloned(flags), revisions).gives("a_value=100 b_value=200");
+        }
+    }
+}
+
+#[test]
+fn a_shallow_clone_builds_with_the_history_that_it_has() {
+    let project = cloned("--depth 1");
+    in_the_clone(
+        &project,
+        "HEAD HEAD --build 'test $(git rev-list --count HEAD) = 1'",
+    )
+    .gives("a_value=200");
+}
+
+#[test]
+fn a_checkouts_copy_of_a_rewritten_or_deleted_ref_is_not_served() {
+    let project = cloned("-b main");
+    project.git("update-ref refs/pull/7/head new");
+    project.git("-C ../clone fetch -q origin refs/pull/7/head:refs/pull/7/head");
+    project.git("reset -q --hard main");
+    project.commit("new", &[("prog", &prints(300))]);
+    project.git("update-ref refs/pull/7/head new");
+    for spelling in [
+        "new",
+        "origin/new",
+        "refs/remotes/origin/new",
+        "pr/7",
+        "refs/pull/7/head",
+    ] {
+        in_the_clone(&project, &format!("main {spelling}")).gives("b_value=300");
+    }
+    project.git("branch -m new newer");
+    in_the_clone(&project, "main origin/new").fails("is gone from the origin");
+    std::fs::rename(project.path("repo/.git"), project.path("away")).unwrap();
+    in_the_clone(&project, "main origin/new")
+        .gives("b_value=200")
+        .says("unchecked");
+}
+
+#[test]
+fn a_mirror_follows_renames_and_every_spelling_of_a_hidden_ref() {
+    let project = cloned("");
+    let url = format!("file://{}", project.path("repo").display());
+    let compare =
+        |name: &str| project.run(&format!("compare main {name} --repeats 1 --repo {url}"));
+    for (old, new) in [("new", "fix"), ("fix", "fix/x"), ("fix/x", "fix")] {
+        project.git(&format!("branch -m {old} {new}"));
+        compare(new).gives("b_value=200");
+        compare(old).fails("there is no revision");
+    }
+    for hidden in ["refs/pull/3/merge", "refs/merge-requests/3/head"] {
+        for (branch, speed) in [("fix", "b_value=200"), ("main", "b_value=100")] {
+            project.git(&format!("update-ref {hidden} {branch}"));
+            compare(hidden).gives(speed);
+            compare(&hidden["refs/".len()..]).gives(speed);
+        }
+        project.git(&format!("update-ref -d {hidden}"));
+        compare(hidden).fails("there is no revision");
+    }
+}
+
+#[test]
+fn an_overlay_folder_comes_from_a_and_never_from_a_candidate() {
+    let project = Project::new();
+    let recipe = format!(
+        "overlay = ['harness']\n{}",
+        RECIPE.replace("./prog", "sh harness/run")
+    );
+    project.commit("bare", &[("bench.toml", &recipe), ("speed", "100")]);
+    project.commit("main", &[("harness/run", "echo speed: $(cat speed) H/s")]);
+    project.commit(
+        "new",
+        &[("harness/run", "echo speed: 900 H/s"), ("speed", "50")],
+    );
+    project
+        .compare("--repeats 1")
+        .gives("a_value=100 b_value=50");
+    project
+        .run("compare bare new")
+        .refuses("comes with a candidate");
+}
+
+#[test]
+fn the_advice_for_a_sha256_repository_works() {
+    let project = Project::without_spaces();
+    std::fs::remove_dir_all(project.path("repo/.git")).unwrap();
+    project.git("init -q -b main --object-format=sha256");
+    project.commit("main", &[("bench.toml", RECIPE), ("prog", &prints(100))]);
+    let refusal = project.run("compare main main").refuses("SHA-256").err;
+    let advice = refusal
+        .split_once("--repo: ")
+        .unwrap()
+        .1
+        .replace("COPY", "../copy");
+    Ran::from(project.command("sh", "-ec").arg(advice).output().unwrap()).exits(0);
+    project
+        .run("compare main main --repeats 1 --repo ../copy")
+        .gives("a_value=100");
+}

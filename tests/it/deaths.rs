@@ -1,0 +1,264 @@
+//! Being killed or suspended, and writes that fail: nothing lives on, and nothing false is left.
+
+use crate::support::*;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+fn send(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+}
+
+/// The build and the program each leave a process in a session of its own, and note its id.
+fn leaving_strays() -> Project {
+    let project = Project::new();
+    let stray = format!(
+        "setsid sleep 600 >/dev/null 2>&1 & echo $! >> {}",
+        project.word("strays")
+    );
+    let build = format!(
+        "{stray}; for part in 1 2 3; do cat digit >> built; head -c 40000 /dev/zero > bulk$part; done"
+    );
+    let program = script(&format!(
+        "{stray}; test $(cat bulk? | wc -c) = 120000 && echo speed: $(cat built) H/s"
+    ));
+    let recipe = format!("inputs = ['input']\nbuild = '''{build}'''\n{RECIPE}");
+    let files = [
+        ("bench.toml", recipe.as_str()),
+        ("prog", &program),
+        ("digit", "1"),
+        ("input", "x"),
+    ];
+    project.commit("main", &files);
+    project.commit("new", &[("digit", "2")]);
+    project
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn after_a_kill_or_a_failed_write_at_any_point_the_next_run_is_right() {
+    let project = leaving_strays();
+    let options = "main new --workdir ../bundle";
+    let began = Instant::now();
+    project
+        .run(&format!("compare {options} --repeats 2"))
+        .gives("a_value=111 b_value=222");
+    let whole = began.elapsed();
+    let mut random = fastrand::Rng::with_seed(10);
+    for point in 0..24 {
+        let command = ["prepare --force", "compare --repeats 2 --force"][point % 2];
+        let mut bench = project.bench(&format!("{command} {options}"));
+        if point % 3 == 0 {
+            let bytes = 1 << random.u32(4..16);
+            let limit = nix::libc::rlimit {
+                rlim_cur: bytes,
+                rlim_max: bytes,
+            };
+            // SAFETY: two system calls. Writes past the limit then fail, as on a full disk.
+            unsafe {
+                std::os::unix::process::CommandExt::pre_exec(&mut bench, move || {
+                    nix::libc::signal(nix::libc::SIGXFSZ, nix::libc::SIG_IGN);
+                    nix::libc::setrlimit(nix::libc::RLIMIT_FSIZE, &limit);
+                    Ok(())
+                })
+            };
+            Ran::from(bench.output().unwrap())
+                .exits(1)
+                .never_says("BENCH_RESULT");
+        } else {
+            let child = spawn(&mut bench);
+            std::thread::sleep(whole.mul_f64(random.f64()));
+            signal(child, Signal::SIGKILL);
+        }
+        let strays = project.read("strays");
+        // A write that failed may have left a part of an id.
+        wait_until(|| point % 3 == 0 || !strays.lines().any(is_alive));
+        project.write("strays", "");
+        let left = project.run("run --root ../bundle --repeats 1");
+        if left.code == 0 {
+            left.gives("a_value=111 b_value=222");
+        }
+        project
+            .run(&format!("compare {options} --repeats 2"))
+            .gives("a_value=111 b_value=222");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_next_run_ends_what_a_dead_one_left_and_spares_what_a_living_one_has() {
+    let project = Project::pair("", "echo speed: 1 H/s", "echo speed: 1 H/s");
+    let namespace = std::fs::read_link("/proc/self/ns/pid")
+        .unwrap()
+        .display()
+        .to_string();
+    let us = std::process::id();
+    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
+    let started = stat
+        .rsplit_once(") ")
+        .unwrap()
+        .1
+        .split(' ')
+        .nth(19)
+        .unwrap();
+    let marks = [
+        format!("{namespace} {us} 0"),
+        format!("{namespace} {us} {started}"),
+        format!("pid:[1] {us} 0"),
+    ];
+    let sleepers = marks.map(|mark| {
+        Server(
+            project
+                .command("sleep", "600")
+                .env("STARTED_BY_BENCH", mark)
+                .spawn()
+                .unwrap(),
+        )
+    });
+    project.compare("--repeats 1").exits(0);
+    assert_eq!(
+        sleepers
+            .each_ref()
+            .map(|it| is_alive(&it.0.id().to_string())),
+        [false, true, true]
+    );
+}
+
+/// Each launch notes itself, and waits for the file `go`.
+fn waiting() -> Project {
+    let project = Project::new();
+    let program = format!(
+        "echo $$ >> {}; until test -e {}; do sleep 0.02; done; echo speed: 5 H/s",
+        project.word("launches"),
+        project.word("go")
+    );
+    project.commit(
+        "main",
+        &[("bench.toml", RECIPE), ("prog", &script(&program))],
+    );
+    project
+}
+
+#[test]
+fn a_suspended_launch_stops_too_and_is_repeated() {
+    let project = waiting();
+    let child = spawn(&mut project.bench("compare main main --repeats 1"));
+    wait_until(|| project.read("launches").ends_with('\n'));
+    std::thread::sleep(Duration::from_millis(200));
+    send(&child, Signal::SIGTSTP);
+    for id in [project.read("launches").trim(), &child.id().to_string()] {
+        let mut ps = project.command("ps", &format!("-o stat= -p {id}"));
+        // A shell that was starting a child waits for it, and cannot stop.
+        wait_until(|| matches!(ps.output().unwrap().stdout.first(), Some(b'T' | b'D')));
+    }
+    project.write("go", "");
+    signal(child, Signal::SIGCONT)
+        .gives("a_value=5")
+        .says("this launch is repeated");
+    assert_eq!(project.read("launches").lines().count(), 3);
+}
+
+#[test]
+fn under_nohup_a_hang_up_changes_nothing() {
+    let project = waiting();
+    let bench = env!("CARGO_BIN_EXE_bench");
+    let child =
+        spawn(&mut project.command("nohup", &format!("{bench} compare main main --repeats 1")));
+    wait_until(|| !project.read("launches").is_empty());
+    send(&child, Signal::SIGHUP);
+    project.write("go", "");
+    Ran::from(child.wait_with_output().unwrap()).gives("a_value=5");
+}
+
+#[test]
+fn the_launch_timeout_holds_for_a_program_that_keeps_printing() {
+    let chatter = "while :; do echo speed: 5 H/s; sleep 0.02; done";
+    Project::pair("", chatter, chatter)
+        .compare("--repeats 1 --launch-timeout 1s")
+        .fails("--launch-timeout");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn output_that_cannot_be_written_is_an_error() {
+    let project = Project::new();
+    let spoil = format!(
+        "rm -r {0}; touch {0}; echo speed: 5 H/s",
+        project.word("out")
+    );
+    project.commit("main", &[("bench.toml", RECIPE), ("prog", &script(&spoil))]);
+    let ran = project
+        .run("compare main main --repeats 1 --json ../out/record.json")
+        .exits(1)
+        .says("BENCH_RESULT");
+    let kept = ran
+        .err
+        .split_once("the record is at ")
+        .unwrap()
+        .1
+        .split_once(" instead")
+        .unwrap()
+        .0;
+    let mut report = project.bench(&format!("report '{kept}'"));
+    Ran::from(report.output().unwrap()).gives("a_value=5");
+    report.stdout(std::fs::File::create("/dev/full").unwrap());
+    Ran::from(report.output().unwrap()).fails("cannot write to standard output");
+}
+
+#[test]
+fn no_output_overwrites_an_input_however_it_is_spelt() {
+    let project = Project::pair(
+        "inputs = ['data']",
+        "echo speed: 1 H/s",
+        "echo speed: 2 H/s",
+    );
+    project.write("repo/data", "mine");
+    project
+        .compare("--repeats 1 --json r.json --workdir ../bundle")
+        .exits(0);
+    std::os::unix::fs::symlink(project.path("repo"), project.path("link")).unwrap();
+    for command in [
+        "report r.json -o ./r.json",
+        "report r.json -o ../link/r.json",
+        "compare main new --json ../link/bench.toml",
+        "compare main new -o data",
+        "run --root ../bundle --json ../bundle/bundle.json",
+    ] {
+        project.run(command).refuses("would overwrite");
+    }
+    project
+        .compare("--json x.json -o ./x.json")
+        .refuses("the same file");
+    project.run("report r.json").gives("b_value=2");
+}
+
+#[test]
+fn a_followed_run_that_is_killed_leaves_its_launches_in_its_log() {
+    let project = Project::pair("", "echo speed: 1 H/s", "echo speed: 2 H/s");
+    project.run("prepare main new --workdir ../bundle").exits(0);
+    let spec = revbench::model::RunSpec {
+        schedule: revbench::model::Schedule::Fixed { repeats: 4 },
+        ..Default::default()
+    };
+    let spec = revbench::store::spec::encode(&spec);
+    let log = project
+        .run(&format!("run --root ../bundle --spec {}", spec.expose()))
+        .out;
+    let steps: Vec<&str> = log
+        .lines()
+        .filter(|line| line.starts_with("BENCH_STEP"))
+        .collect();
+    let launches_in = |steps: &[&str]| {
+        project.write("cut.log", steps.join("\n"));
+        project
+            .run("report ../cut.log --format csv")
+            .out
+            .lines()
+            .count()
+            - 1
+    };
+    assert_eq!(launches_in(&steps), 8);
+    assert!((4..8).contains(&launches_in(&steps[..steps.len() - 3])));
+    assert_ne!(project.run("report ../cut.log --fail-if-slower 5").code, 0);
+}

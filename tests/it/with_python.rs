@@ -1,0 +1,151 @@
+//! A Python side runs its own tree, however the project is installed. With a real venv and pip.
+
+use crate::support::*;
+
+const PROJECT: &str = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n\
+                       [project]\nname = 'speedy-thing'\nversion = '1'\n";
+/// Lets pip work with no index.
+const BACKEND: &str = r#"import glob, os, zipfile
+def wheel(folder, files):
+    info = "speedy_thing-1.dist-info/"
+    files[info + "METADATA"] = "Metadata-Version: 2.1\nName: speedy-thing\nVersion: 1\n"
+    files[info + "WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    files[info + "entry_points.txt"] = "[console_scripts]\nspeedy = speedy:main\n"
+    files[info + "RECORD"] = "".join(name + ",,\n" for name in [*files, info + "RECORD"])
+    with zipfile.ZipFile(folder + "/speedy_thing-1-py3-none-any.whl", "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return "speedy_thing-1-py3-none-any.whl"
+def build_wheel(folder, *_, **__):
+    files = {path[4:]: open(path).read() for path in glob.glob("src/speedy/*.py")}
+    return wheel(folder, {**files, **({"speedy/_fast.so": ""} if os.path.exists("compiled") else {})})
+def build_editable(folder, *_, **__):
+    return wheel(folder, {"speedy.pth": os.path.abspath("src")})
+"#;
+const PACKAGE: &str =
+    "import heavy\nfrom speedy.value import SPEED\ndef main(): print('speed:', SPEED, 'H/s')\n";
+
+/// `main` runs at 100, `new` at 200, and the checkout at 999. The dependency `heavy` is in a venv.
+fn python_project(venv: &str, venv_flags: &str) -> Project {
+    let project = Project::without_spaces();
+    let files = [
+        ("pyproject.toml", PROJECT),
+        ("backend.py", BACKEND),
+        (".gitignore", ".venv\nbench.toml\n__pycache__\n"),
+        ("src/speedy/__init__.py", PACKAGE),
+        ("src/speedy/value.py", "SPEED = 100"),
+        ("benchmarks/run.py", "import speedy\nspeedy.main()\n"),
+    ];
+    project.commit("main", &files);
+    project.commit("new", &[("src/speedy/value.py", "SPEED = 200")]);
+    project.write("repo/src/speedy/value.py", "SPEED = 999");
+    let make = format!(
+        "-c 'python3 -m venv {venv_flags} ../{venv} && touch $(echo ../{venv}/lib/*/site-packages)/heavy.py'"
+    );
+    Ran::from(project.command("sh", &make).output().unwrap()).exits(0);
+    project
+}
+
+/// Runs a shell line with the venv active, and `bench` on the path.
+fn activated(project: &Project, venv: &str, line: &str) -> Ran {
+    let bench = std::path::Path::new(env!("CARGO_BIN_EXE_bench"))
+        .parent()
+        .unwrap();
+    let line = format!(
+        ". ../{venv}/bin/activate; PATH=$PATH:{}; {line}",
+        bench.display()
+    );
+    let mut shell = project.command("sh", "-ec");
+    shell.arg(line).envs([
+        ("PIP_NO_INDEX", "1"),
+        ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+    ]);
+    shell.output().unwrap().into()
+}
+
+fn compare(project: &Project, venv: &str, keys: &str, run: &str) -> Ran {
+    project.write(
+        "repo/bench.toml",
+        format!("{keys}\n{}", RECIPE.replace("./prog", run)),
+    );
+    activated(project, venv, "bench compare main new --repeats 1")
+}
+
+#[test]
+#[ignore = "needs Python's venv"]
+fn each_side_imports_its_own_tree_however_the_project_is_installed() {
+    for (venv, venv_flags, install) in [
+        ("venv", "", "-e ."),
+        ("repo/.venv", "", "."),
+        ("venv", "--system-site-packages", "--user ."),
+    ] {
+        let project = python_project(venv, venv_flags);
+        activated(
+            &project,
+            venv,
+            &format!("pip install -q {install}; python benchmarks/run.py"),
+        )
+        .says("999");
+        compare(&project, venv, "", "python benchmarks/run.py").gives("a_value=100 b_value=200");
+        if venv_flags.is_empty() {
+            compare(&project, venv, "", "speedy").gives("a_value=100 b_value=200");
+        }
+        compare(&project, venv, "", "python -I benchmarks/run.py").fails("drop that flag");
+    }
+}
+
+#[test]
+#[ignore = "needs Python's venv"]
+fn a_build_installs_for_its_side_alone() {
+    let project = python_project("venv", "");
+    activated(&project, "venv", "pip install -q -e .").exits(0);
+    let installed = || {
+        activated(
+            &project,
+            "venv",
+            "find ../venv ../home/.local/lib -type f ! -name '*.pyc' | sort | xargs cksum",
+        )
+        .out
+    };
+    let before = installed();
+    for build in ["pip install -e .", "python -m pip install --user ."] {
+        compare(&project, "venv", &format!("build = '{build}'"), "speedy")
+            .gives("a_value=100 b_value=200");
+    }
+    let shared = format!(
+        "build = '{}/bin/pip install .'",
+        project.path("venv").display()
+    );
+    compare(&project, "venv", &shared, "speedy").fails("which both sides share");
+    assert_eq!(installed(), before);
+}
+
+#[test]
+#[ignore = "needs Python's venv"]
+fn compiled_parts_that_a_side_lacks_are_refused_until_it_builds_them() {
+    let project = python_project("venv", "");
+    project.write("repo/compiled", "");
+    activated(&project, "venv", "pip install -q .").exits(0);
+    compare(&project, "venv", "", "speedy").fails("set the recipe's build");
+    compare(
+        &project,
+        "venv",
+        "build = 'touch compiled; pip install .'",
+        "speedy",
+    )
+    .gives("a_value=100 b_value=200");
+}
+
+#[test]
+#[ignore = "needs Python's venv"]
+fn init_writes_a_recipe_that_is_right_for_the_project() {
+    let project = python_project("repo/.venv", "");
+    project.commit("new", &[("Makefile", "lint:\n\tfalse\n")]);
+    activated(&project, "repo/.venv", "pip install -q -e .").exits(0);
+    project
+        .run("init -- .venv/bin/python benchmarks/run.py")
+        .exits(0);
+    project
+        .compare("--repeats 1")
+        .gives("a_value=100 b_value=999");
+}
