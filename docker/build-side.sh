@@ -7,7 +7,7 @@ export CARGO_HOME="${CARGO_HOME:-$HOME/.cargo}" RUSTUP_HOME="${RUSTUP_HOME:-$HOM
 mkdir -p home tmp
 # Only the side's folder reaches the image, so that is where pip must install.
 if [ -f make_venv.py ] && command -v python3 >/dev/null; then
-    python3 make_venv.py "$1/venv"
+    python3 make_venv.py "$1/venv" >/dev/null
     export VIRTUAL_ENV="$1/venv" PATH="$1/venv/bin:$PATH" PYTHONPATH="$1/python${PYTHONPATH:+:$PYTHONPATH}" SIDE_PHASE=build
 fi
 git -C tree update-index -q --refresh 2>/dev/null || true

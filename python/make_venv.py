@@ -23,6 +23,8 @@ def make(folder: str) -> None:
             python = shlex.quote(os.path.join(folder, "bin", "python"))
             file.write(f'#!/bin/sh\nexec {python} -m pip "$@"\n')
         os.chmod(shim, 0o755)
+    # For bench, which checks that the build leaves these as they are.
+    print(*sites, sep="\n")
 
 
 make(sys.argv[1])

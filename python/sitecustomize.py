@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 HERE = os.path.dirname(os.path.realpath(__file__))
 SIDE = os.path.dirname(HERE)
 TREE = os.path.join(SIDE, "tree")
+INPUTS = os.path.join(os.path.dirname(SIDE), "inputs")
 CHECKOUT = os.environ.get("SIDE_CHECKOUT", "")
 IS_BUILDING = os.environ.get("SIDE_PHASE") == "build"
 PROJECT_FILES = ["pyproject.toml", "setup.py", "setup.cfg"]
@@ -71,16 +72,22 @@ def has_compiled_parts(spec: ModuleSpec | None) -> bool:
     return str(spec.origin).endswith(".so") or any(name.endswith(".so") for name in names)
 
 
+def project_roots(folder: str, depth: int) -> list[str]:
+    """The folders that pip could install, down to `depth` below this one."""
+    names = listing(folder)
+    roots = [folder] if set(names) & set(PROJECT_FILES) else []
+    if depth and not {"__init__.py", "pyvenv.cfg"} & set(names):
+        for name in names:
+            if not name.startswith(".") and not name.endswith(".py"):
+                roots += project_roots(os.path.join(folder, name), depth - 1)
+    return roots
+
+
 class Project:
     """What the side's tree offers to Python."""
 
     def __init__(self) -> None:
-        folders = [TREE, *(os.path.join(TREE, name) for name in listing(TREE))]
-        self.roots = [
-            folder
-            for folder in folders
-            if any(os.path.exists(os.path.join(folder, name)) for name in PROJECT_FILES)
-        ]
+        self.roots = project_roots(TREE, 3)
         inner = [
             os.path.join(root, name) for root in self.roots for name in ["src", "python", "lib"]
         ]
@@ -153,7 +160,7 @@ class OwnCode:
         if found is None or found.origin is None or not found.has_location:
             return found
         origin = os.path.realpath(found.origin)
-        if is_under(origin, os.path.dirname(SIDE)):
+        if is_under(origin, SIDE) or is_under(origin, INPUTS):
             return found
         if is_under(origin, STANDARD_LIBRARY) and not is_installed(origin):
             return found
@@ -180,7 +187,7 @@ class OwnCode:
             )
         if own is None:
             raise ModuleNotFoundError(
-                f"bench: `{other.name}` is not in this side's tree, and {other.origin} is another"
+                f"bench: `{other.name}` was not found in this side's tree, and {other.origin} is another"
                 " revision's; have the recipe's build install the project, or list it in `overlay`",
                 name=other.name,
             )

@@ -42,10 +42,13 @@ pub async fn make(
             .checkouts
             .iter()
             .try_for_each(|tree| source::refresh_index(tree))?;
+        let mut shared = python::SharedPackages::default();
         if made.consulted.may_install_for_python() {
-            python::make_venv(&folder).await?;
+            python::refuse_a_shared_install(script.expose())?;
+            shared = python::make_venv(&folder).await?;
         }
         run(blueprint, side, script, &folder, interrupt).await?;
+        shared.ensure_untouched()?;
         for tree in &exported.checkouts {
             folders::remove(&tree.join(".git"))?;
         }

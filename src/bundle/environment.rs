@@ -126,7 +126,10 @@ pub fn keep_to_the_side(
             .filter(|list| !list.is_empty())
             .flat_map(std::env::split_paths);
         let entries = entries.map(|entry| counterpart(&entry, checkout, side).unwrap_or(entry));
-        let entries: Vec<PathBuf> = first.into_iter().chain(entries).collect();
+        let mut entries: Vec<PathBuf> = first.into_iter().chain(entries).collect();
+        if name == "PATH" && matches!(phase, Phase::Run) && python::is_a_project(&side.join(TREE)) {
+            entries.insert(0, python::place_shims(side, &entries)?);
+        }
         if !entries.is_empty() {
             let list = std::env::join_paths(entries)
                 .context("move the bundle to a path without a colon")?;

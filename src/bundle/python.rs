@@ -2,13 +2,16 @@
 
 use super::layout::TREE;
 use crate::launch::process::Command;
-use crate::{folders, text};
-use anyhow::{Result, ensure};
-use std::path::Path;
+use crate::{folders, refuse, text};
+use anyhow::{Result, bail, ensure};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 /// Python runs it at start-up, from a folder on `PYTHONPATH`.
 pub const HOOK: &str = include_str!("../../python/sitecustomize.py");
 pub const MAKE_VENV: &str = include_str!("../../python/make_venv.py");
+const SHIM: &str = include_str!("../../python/shim.sh");
 /// These three are in a side's folder.
 pub const HOOK_FOLDER: &str = "python";
 pub const HOOK_PATH: &str = "python/sitecustomize.py";
@@ -26,8 +29,57 @@ pub fn is_a_project(tree: &Path) -> bool {
     PROJECT_FILES.iter().any(|file| tree.join(file).is_file())
 }
 
+/// The user's site folders as they were before a build, which must leave them so.
+#[derive(Default)]
+pub struct SharedPackages {
+    folders: Vec<PathBuf>,
+    before: Vec<(PathBuf, Option<SystemTime>)>,
+}
+
+impl SharedPackages {
+    fn listing(&self) -> Vec<(PathBuf, Option<SystemTime>)> {
+        let entries = self
+            .folders
+            .iter()
+            .flat_map(std::fs::read_dir)
+            .flatten()
+            .flatten();
+        let records = entries.filter(|entry| {
+            let ending = entry
+                .path()
+                .extension()
+                .map(|it| it.to_string_lossy().into_owned());
+            ending.is_some_and(|it| ["dist-info", "egg-info", "egg-link", "pth"].contains(&&*it))
+        });
+        records
+            .map(|entry| {
+                (
+                    entry.path(),
+                    entry.metadata().and_then(|it| it.modified()).ok(),
+                )
+            })
+            .collect()
+    }
+
+    pub fn ensure_untouched(&self) -> Result<()> {
+        if let Some((path, _)) = self
+            .listing()
+            .into_iter()
+            .find(|it| !self.before.contains(it))
+        {
+            bail!(
+                "the build installed {} into your environment, which the sides share; install that \
+                 again yourself, and in the recipe's build write plain `pip` or `uv pip`",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+}
+
 /// Without a Python, there is nothing to install into.
-pub async fn make_venv(side: &Path) -> Result<()> {
+pub async fn make_venv(side: &Path) -> Result<SharedPackages> {
+    let mut shared = SharedPackages::default();
     for name in ["python3", "python"] {
         let mut python = tokio::process::Command::new(name);
         python
@@ -45,10 +97,55 @@ pub async fn make_venv(side: &Path) -> Result<()> {
                         .unwrap_or_default()
                 )
             );
+            shared.folders = text::decode(&output.stdout)
+                .lines()
+                .map(PathBuf::from)
+                .collect();
             break;
         }
     }
+    shared.before = shared.listing();
+    Ok(shared)
+}
+
+/// uv runs no Python that the hook could stop, so its command is read beforehand.
+pub fn refuse_a_shared_install(script: &str) -> Result<()> {
+    let elsewhere =
+        r#"\buv +pip +(install|sync)\b[^\n;&|]*(--system\b|(--python|-p)[ =]["']?[/~])"#;
+    if regex::Regex::new(elsewhere)
+        .expect("valid")
+        .is_match(script)
+    {
+        refuse!(
+            "that uv command would install into an environment which both sides share; drop its --system or --python"
+        );
+    }
     Ok(())
+}
+
+/// Returns the shims' folder. Each leads to the Python of its name on `path`.
+pub(super) fn place_shims(side: &Path, path: &[PathBuf]) -> Result<PathBuf> {
+    let folder = side.join(HOOK_FOLDER).join("bin");
+    for name in ["python", "python3"] {
+        let shim = folder.join(name);
+        let mut candidates = path
+            .iter()
+            .map(|entry| side.join(TREE).join(entry).join(name));
+        let Some(real) = candidates.find(|it| it.is_file()) else {
+            folders::remove_file(&shim)?;
+            continue;
+        };
+        let script = SHIM.replace("@PYTHON@", &text::shell_words([real.display().to_string()]));
+        let is_placed = shim
+            .metadata()
+            .is_ok_and(|it| it.permissions().mode() & 0o100 != 0)
+            && std::fs::read(&shim).is_ok_and(|present| present == script.as_bytes());
+        if !is_placed {
+            folders::replace_file(&shim, script.as_bytes())?;
+            std::fs::set_permissions(&shim, PermissionsExt::from_mode(0o755))?;
+        }
+    }
+    Ok(folder)
 }
 
 pub(super) fn place_hook(side: &Path) -> Result<()> {

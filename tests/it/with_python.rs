@@ -87,6 +87,9 @@ fn each_side_imports_its_own_tree_however_the_project_is_installed() {
         )
         .says("999");
         compare(&project, venv, "", "python benchmarks/run.py").gives("a_value=100 b_value=200");
+        let wrapped = "env PYTHONPATH=. python benchmarks/run.py";
+        compare(&project, venv, "", wrapped).gives("a_value=100 b_value=200");
+        compare(&project, venv, "", "env python -I benchmarks/run.py").fails("drop that flag");
         if venv_flags.is_empty() {
             compare(&project, venv, "", "speedy").gives("a_value=100 b_value=200");
         }
@@ -117,7 +120,37 @@ fn a_build_installs_for_its_side_alone() {
         project.path("venv").display()
     );
     compare(&project, "venv", &shared, "speedy").fails("which both sides share");
+    compare(
+        &project,
+        "venv",
+        "build = 'uv pip install --system .'",
+        "speedy",
+    )
+    .refuses("both sides share");
     assert_eq!(installed(), before);
+    let sly = format!(
+        "build = ': pip; cd {}/lib/*/site-packages; touch sly.pth'",
+        project.path("venv").display()
+    );
+    compare(&project, "venv", &sly, "speedy").fails("sly.pth into your environment");
+}
+
+#[test]
+#[ignore = "needs Python's venv"]
+fn a_project_deep_in_the_tree_is_the_sides_own_too() {
+    let project = python_project("venv", "");
+    activated(&project, "venv", "pip install -q .; git checkout -q .").exits(0);
+    for branch in ["main", "new"] {
+        project.git(&format!("checkout -q {branch}"));
+        activated(
+            &project,
+            "venv",
+            "mkdir -p libs/deep; git mv src pyproject.toml libs/deep",
+        )
+        .exits(0);
+        project.commit(branch, &[]);
+    }
+    compare(&project, "venv", "", "speedy").gives("a_value=100 b_value=200");
 }
 
 #[test]
