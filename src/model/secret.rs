@@ -132,8 +132,10 @@ impl Serialize for UserText {
     }
 }
 
+/// Names are ASCII, and Unicode's classes would cost megabytes.
 fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("valid")
+    let pattern = pattern.replace(r"\w", "[[:word:]]").replace(r"\d", "[0-9]");
+    Regex::new(&pattern.replace(r"\b", r"(?-u:\b)")).expect("valid")
 }
 
 /// `hf-token`, and also `TOKEN_FILE`: hiding a setting needlessly costs little.
@@ -178,13 +180,13 @@ fn may_announce_a_secret(text: &str) -> bool {
         "secret",
         "passw",
         "credential",
-        "key",
         "authoriz",
         "bearer",
         " -u",
         "--user",
     ];
-    signs.iter().any(|sign| lower.contains(sign))
+    let has_any = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
+    has_any(&signs) || (lower.contains("key") && has_any(&["api", "access", "private"]))
 }
 
 /// The keys in a command or in arguments. A number, a path or a reference to a variable is none.
