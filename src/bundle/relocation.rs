@@ -151,7 +151,7 @@ fn replace_paths(folder: &Path, new: Vec<u8>) -> Result<()> {
     write_list(folder, PATHS, &[new])
 }
 
-/// `/work/bundle////a`
+/// `/data/bundle////a`
 fn padded(base: &Path, side: SideId, length: usize) -> Option<Vec<u8>> {
     let (base, name) = (base.as_os_str().as_bytes(), side_folder(side));
     let slashes = length
