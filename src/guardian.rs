@@ -122,11 +122,22 @@ pub fn mark() -> &'static str {
 /// `None` for a process that has ended, and where there is no `/proc`.
 fn mark_of(process: &str) -> Option<String> {
     let namespace = std::fs::read_link("/proc/self/ns/pid").ok()?;
+    let fields = stat_of(process)?;
+    let (state, started) = (fields.first()?.as_str(), fields.get(19)?);
+    (!["Z", "X"].contains(&state)).then(|| format!("{} {process} {started}", namespace.display()))
+}
+
+/// What `/proc` says of a process after its name, which may hold anything: state, parent, and so on.
+pub fn stat_of(process: &str) -> Option<Vec<String>> {
     let stat = std::fs::read(format!("/proc/{process}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
-    let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-    let (state, started) = (*fields.first()?, fields.get(19)?);
-    (!["Z", "X"].contains(&state)).then(|| format!("{} {process} {started}", namespace.display()))
+    Some(
+        stat.rsplit_once(") ")?
+            .1
+            .split(' ')
+            .map(String::from)
+            .collect(),
+    )
 }
 
 /// Kills each process that bears the mark of a dead bench, also one that left its group.

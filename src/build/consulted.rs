@@ -27,7 +27,7 @@ impl Consulted {
         let (build_file, is_script) = (regex(BUILD_FILE), regex(SCRIPT));
         let (file_name, word) = (regex(r"[\w.+-]+"), regex(r"\b[A-Za-z_]\w*"));
         let rust_macro = regex(r#"env!\(\s*"\w+"#);
-        let read = |path: &Path| std::fs::read(path).map(|bytes| text::decode(&bytes).to_string());
+        let read = |path: &Path| std::fs::read(path).map(|bytes| text::decode(&bytes));
 
         let mut texts = vec![script.to_owned()];
         let mut scripts = Vec::new();

@@ -9,11 +9,15 @@ use git2::{ErrorClass, Oid, Repository};
 use std::fs::File;
 
 /// Where GitHub and Gitea, GitLab, and Bitbucket Server keep a pull request's head.
-pub const PULL_REFS: [&str; 3] = [
+const PULL_REFS: [&str; 3] = [
     "refs/pull/*/head",
     "refs/merge-requests/*/head",
     "refs/pull-requests/*/from",
 ];
+
+pub fn pull_refs(number: &str) -> [String; 3] {
+    PULL_REFS.map(|pattern| pattern.replace('*', number))
+}
 
 pub struct Mirror {
     pub repository: Repository,
@@ -77,7 +81,7 @@ impl Mirror {
     }
 
     pub fn fetch_pull_request(&self, number: &str) -> Result<Option<Oid>> {
-        self.fetch_first_of(&PULL_REFS.map(|pattern| pattern.replace('*', number)))
+        self.fetch_first_of(&pull_refs(number))
     }
 
     /// A refspec that matches nothing is no error, so the old copies go first.

@@ -89,11 +89,7 @@ impl Remote {
                 "check the address; a private repository needs git's credential helper or an ssh agent"
             }
         };
-        let message = secret::redact(error.message()).into_owned();
-        let message = self
-            .headers
-            .iter()
-            .fold(message, |text, header| header.hide_in(&text));
+        let message = Secret::hide_all(&self.headers, &secret::redact(error.message()));
         anyhow!("cannot fetch {}: {message}; {advice}", self.url)
     }
 }

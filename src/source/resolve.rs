@@ -1,6 +1,6 @@
 //! From what the user typed to a commit.
 
-use super::mirror::{Mirror, PULL_REFS};
+use super::mirror::{self, Mirror};
 use super::repository::Source;
 use crate::refuse;
 use anyhow::{Context, Result, bail};
@@ -74,9 +74,7 @@ impl Source {
             .iter()
             .find_map(|prefix| name.strip_prefix(prefix));
         if let Some(local) = &self.local {
-            let pull_refs = pull_request(name)
-                .into_iter()
-                .flat_map(|number| PULL_REFS.map(|it| it.replace('*', number)));
+            let pull_refs = pull_request(name).into_iter().flat_map(mirror::pull_refs);
             let mut spellings: Vec<String> =
                 std::iter::once(name.to_owned()).chain(pull_refs).collect();
             // A tracking copy of a pull request is not under its name at the origin.

@@ -68,15 +68,9 @@ mod system {
         }
         let us = std::process::id().to_string();
         let child = |entry: std::fs::DirEntry| {
-            let id = entry.file_name().to_str()?.parse().ok()?;
-            let stat = std::fs::read(entry.path().join("stat")).ok()?;
-            // The name, in brackets, may hold anything; the state and the parent follow it.
-            let is_ours = String::from_utf8_lossy(&stat)
-                .rsplit_once(") ")?
-                .1
-                .split(' ')
-                .nth(1)?
-                == us;
+            let name = entry.file_name().into_string().ok()?;
+            let id = name.parse().ok()?;
+            let is_ours = *crate::guardian::stat_of(&name)?.get(1)? == us;
             is_ours.then(|| Pid::from_raw(id))
         };
         std::fs::read_dir("/proc")

@@ -1,6 +1,7 @@
 //! `bench rent` as a process, against the mock on loopback, which runs the real runner.
 
 mod fake_clock;
+mod world;
 
 use crate::support::*;
 use crate::vast_mock::http::{Served, now};
