@@ -107,7 +107,6 @@ pub fn keep_to_the_side(
     manifest: &Manifest,
     phase: Phase,
 ) -> Result<()> {
-    python::refuse_isolation(command, side)?;
     python::place_hook(side)?;
     let checkout =
         Some(Path::new(&manifest.repository)).filter(|it| it.is_absolute() && it.is_dir());

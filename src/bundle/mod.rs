@@ -4,6 +4,7 @@
 pub mod environment;
 mod layout;
 mod open;
+pub mod other_copies;
 pub mod python;
 pub mod relocation;
 pub mod site;

@@ -1,7 +1,7 @@
 //! Makes a side's Python import the side's own code, and install for that side alone.
 
 use super::layout::TREE;
-use crate::launch::process::Command;
+
 use crate::{folders, refuse, text};
 use anyhow::{Result, bail, ensure};
 use std::os::unix::fs::PermissionsExt;
@@ -16,6 +16,8 @@ const SHIM: &str = include_str!("../../python/shim.sh");
 pub const HOOK_FOLDER: &str = "python";
 pub const HOOK_PATH: &str = "python/sitecustomize.py";
 pub const VENV: &str = "venv";
+/// What scripts start with a `PYTHONPATH` of their own.
+const SHIMMED: [&str; 4] = ["python", "python3", "pytest", "torchrun"];
 const PROJECT_FILES: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
 
 #[derive(Clone, Copy, strum::Display)]
@@ -123,10 +125,10 @@ pub fn refuse_a_shared_install(script: &str) -> Result<()> {
     Ok(())
 }
 
-/// Returns the shims' folder. Each leads to the Python of its name on `path`.
+/// Returns the shims' folder. Each leads to the program of its name on `path`.
 pub(super) fn place_shims(side: &Path, path: &[PathBuf]) -> Result<PathBuf> {
     let folder = side.join(HOOK_FOLDER).join("bin");
-    for name in ["python", "python3"] {
+    for name in SHIMMED {
         let shim = folder.join(name);
         let mut candidates = path
             .iter()
@@ -135,7 +137,10 @@ pub(super) fn place_shims(side: &Path, path: &[PathBuf]) -> Result<PathBuf> {
             folders::remove_file(&shim)?;
             continue;
         };
-        let script = SHIM.replace("@PYTHON@", &text::shell_words([real.display().to_string()]));
+        let script = SHIM.replace(
+            "@PROGRAM@",
+            &text::shell_words([real.display().to_string()]),
+        );
         let is_placed = shim
             .metadata()
             .is_ok_and(|it| it.permissions().mode() & 0o100 != 0)
@@ -160,25 +165,4 @@ pub(super) fn place_hook(side: &Path) -> Result<()> {
     } else {
         Ok(())
     }
-}
-
-/// With `-I` or `-E`, Python would skip the hook.
-pub(super) fn refuse_isolation(command: &Command, side: &Path) -> Result<()> {
-    let Some((program, arguments)) = command.words.split_first() else {
-        return Ok(());
-    };
-    let is_python = program
-        .rsplit('/')
-        .next()
-        .is_some_and(|name| name.starts_with("python"));
-    let mut flags = arguments.iter().map_while(|word| {
-        word.strip_prefix('-')
-            .filter(|letters| letters.chars().all(|c| "bBdEiIOPqsSuv".contains(c)))
-    });
-    ensure!(
-        !(is_python && is_a_project(&side.join(TREE)) && flags.any(|it| it.contains(['I', 'E']))),
-        "with -I or -E, Python may import an installed copy of the project in place of the side's; \
-         drop that flag from the recipe"
-    );
-    Ok(())
 }

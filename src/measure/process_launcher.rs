@@ -1,7 +1,8 @@
 //! Launches as real processes.
 
 use super::launcher::{Launcher, Request, Verification};
-use crate::bundle::{Bundle, Warmth, site};
+use crate::bundle::other_copies::{self, Watch};
+use crate::bundle::{Bundle, Warmth, side_folder, site};
 use crate::interrupt::Interrupt;
 use crate::launch::gpu::telemetry::{Sampling, Telemetry};
 use crate::launch::process::suspension;
@@ -9,7 +10,8 @@ use crate::launch::{self, Observed, Observer, Onlooker, process};
 use crate::model::{Purpose, RunSpec, SideId, Vars};
 use crate::readers::{Fault, FaultKind, Setup, Timing, Tuning, Window};
 use crate::text;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 /// Every launch starts this long after the last one ended, whatever we had to do meanwhile.
@@ -17,6 +19,8 @@ const PAUSE: Duration = Duration::from_millis(2);
 const PAUSE_ON_A_GPU: Duration = Duration::from_millis(50);
 const FIRST_WAITING_NOTE: Duration = Duration::from_secs(5);
 const WAITING_NOTE: Duration = Duration::from_secs(60);
+/// An editor may open a watched file too, but hardly in so many launches in a row.
+const WATCHED_ATTEMPTS: usize = 3;
 
 pub struct ProcessLauncher<'a> {
     bundle: &'a Bundle,
@@ -28,6 +32,9 @@ pub struct ProcessLauncher<'a> {
     last_ended: Instant,
     verified: HashSet<(SideId, process::Command)>,
     launched: HashSet<SideId>,
+    /// These were seen to keep to their own side's Python code.
+    cleared: HashSet<process::Command>,
+    other_copies: HashMap<SideId, Vec<PathBuf>>,
     warmth: Warmth<'a>,
 }
 
@@ -49,6 +56,8 @@ impl<'a> ProcessLauncher<'a> {
             last_ended: Instant::now(),
             verified: HashSet::new(),
             launched: HashSet::new(),
+            cleared: HashSet::new(),
+            other_copies: HashMap::new(),
             warmth: Warmth::of(&bundle.root),
         }
     }
@@ -74,8 +83,44 @@ impl<'a> ProcessLauncher<'a> {
         ))
     }
 
-    /// Repeats a launch during which we were stopped, and takes its time off the clock.
+    /// Fails a command that imports another revision's code.
     async fn run(
+        &mut self,
+        request: Request<'_>,
+        command: &process::Command,
+        values: &Vars,
+    ) -> Result<Observed, Fault> {
+        let side = request.side;
+        if !self.other_copies.contains_key(&side) {
+            let folder = self.bundle.root.join(side_folder(side));
+            let files = other_copies::files(command, &folder).await;
+            self.other_copies.insert(side, files);
+        }
+        if self.other_copies[&side].is_empty() || self.cleared.contains(command) {
+            return self.run_unsuspended(request, command, values).await;
+        }
+        let files = self.other_copies[&side].clone();
+        let mut attempts = 0;
+        loop {
+            let watch = Watch::over(&files);
+            let observed = self.run_unsuspended(request, command, values).await?;
+            let Some(file) = watch.and_then(Watch::opened) else {
+                self.cleared.insert(command.clone());
+                return Ok(observed);
+            };
+            attempts += 1;
+            if attempts == WATCHED_ATTEMPTS {
+                return Err(Fault::wrong(format!(
+                    "imports {}, which is not this side's code; start Python without -I or -E, and \
+                     add to PYTHONPATH rather than replace it, as in PYTHONPATH=$PYTHONPATH:.",
+                    file.display()
+                )));
+            }
+        }
+    }
+
+    /// Repeats a launch during which we were stopped, and takes its time off the clock.
+    async fn run_unsuspended(
         &mut self,
         request: Request<'_>,
         command: &process::Command,

@@ -35,6 +35,10 @@ fn python_project(venv: &str, venv_flags: &str) -> Project {
         ("src/speedy/__init__.py", PACKAGE),
         ("src/speedy/value.py", "SPEED = 100"),
         ("benchmarks/run.py", "import speedy\nspeedy.main()\n"),
+        (
+            "benchmarks/spawn.py",
+            "import speedy, subprocess, sys\nsubprocess.run([sys.executable, 'benchmarks/run.py'], env={})\n",
+        ),
     ];
     project.commit("main", &files);
     project.commit("new", &[("src/speedy/value.py", "SPEED = 200")]);
@@ -89,11 +93,22 @@ fn each_side_imports_its_own_tree_however_the_project_is_installed() {
         compare(&project, venv, "", "python benchmarks/run.py").gives("a_value=100 b_value=200");
         let wrapped = "env PYTHONPATH=. python benchmarks/run.py";
         compare(&project, venv, "", wrapped).gives("a_value=100 b_value=200");
-        compare(&project, venv, "", "env python -I benchmarks/run.py").fails("drop that flag");
+        let own_python = project.path(venv).join("bin/python");
+        let without_the_hook = [
+            "python -I benchmarks/run.py".to_owned(),
+            format!(
+                "env PYTHONPATH=. {} benchmarks/run.py",
+                own_python.display()
+            ),
+            "python benchmarks/spawn.py".to_owned(),
+        ];
+        // With -I, or no variables, Python does not look in the user's folder.
+        for run in &without_the_hook[..if venv_flags.is_empty() { 3 } else { 0 }] {
+            compare(&project, venv, "", run).fails("which is not this side's code");
+        }
         if venv_flags.is_empty() {
             compare(&project, venv, "", "speedy").gives("a_value=100 b_value=200");
         }
-        compare(&project, venv, "", "python -I benchmarks/run.py").fails("drop that flag");
     }
 }
 

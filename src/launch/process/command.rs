@@ -17,3 +17,15 @@ pub struct Command {
     /// Standard output does not wake us: it is read just before standard error, and at each tick.
     pub batch_stdout: bool,
 }
+
+impl Command {
+    /// Gives `program` this command's environment.
+    pub fn surround(&self, program: &mut tokio::process::Command) {
+        for (name, value) in &self.environment {
+            match value {
+                Some(value) => program.env(name, value),
+                None => program.env_remove(name),
+            };
+        }
+    }
+}

@@ -106,12 +106,7 @@ fn spawn(command: &Command) -> Result<(Child, Output, Instant)> {
         .stdin(Stdio::null())
         .process_group(0)
         .kill_on_drop(true);
-    for (name, value) in &command.environment {
-        match value {
-            Some(value) => builder.env(name, value),
-            None => builder.env_remove(name),
-        };
-    }
+    command.surround(&mut builder);
     let streams = output::connect(&mut builder, command)
         .context("cannot make the program's pipes or terminal")?;
     #[cfg(target_os = "linux")]
