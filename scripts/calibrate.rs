@@ -1,29 +1,39 @@
-//! `cargo run --release --example calibrate [TRIALS]`: how often the real schedule is wrong, under each kind of noise.
+//! `cargo run --release --example calibrate [TRIALS [WORD]]`: how often the real schedule is wrong.
+//! With a word, only the rows whose names hold it.
 
 mod simulation;
 
+use simulation::calibration::{self, DISTURBANCES, Figure, OF_EACH_NOISE};
+
 fn main() -> std::process::ExitCode {
-    let trials = std::env::args()
-        .nth(1)
+    let mut arguments = std::env::args().skip(1);
+    let trials = arguments
+        .next()
         .map_or(10_000, |trials| trials.parse().expect("a number of trials"));
-    println!(
-        "| Noise | Identical, called different | Interval holds the truth | 1% found | Gate fails at its threshold | Median time |"
-    );
-    println!("|---|---|---|---|---|---|");
+    let word = arguments.next().unwrap_or_default();
     let mut all_met = true;
-    for (name, noise) in simulation::NOISES {
-        let shares = simulation::calibrate(noise, trials);
-        let simulation::Calibration {
-            false_alarms,
-            coverage,
-            found,
-            gate_at_threshold,
-            median_seconds,
-        } = shares;
-        println!(
-            "| {name} | {false_alarms:.1}% | {coverage:.1}% | {found:.1}% | {gate_at_threshold:.1}% | {median_seconds:.0} s |"
-        );
-        all_met &= shares.meets_the_targets(0.0);
+    let mut shown = |figure: &Figure| {
+        let is_met = figure.meets_its_target(0.0);
+        all_met &= is_met;
+        format!("{figure}{}", if is_met { "" } else { " MISSED" })
+    };
+    println!(
+        "| Noise | {} |\n|---|---|---|---|---|---|",
+        OF_EACH_NOISE.join(" | ")
+    );
+    for (name, noise) in simulation::NOISES
+        .iter()
+        .filter(|row| row.0.contains(&word))
+    {
+        let figures = calibration::under(*noise, trials)
+            .each_ref()
+            .map(&mut shown);
+        println!("| {name} | {} |", figures.join(" | "));
+    }
+    println!("\n| Disturbance | Measured | Target |\n|---|---|---|");
+    for (name, calibrate) in DISTURBANCES.iter().filter(|row| row.0.contains(&word)) {
+        let figure = calibrate(trials);
+        println!("| {name} | {} | {} |", shown(&figure), figure.target);
     }
     u8::from(!all_met).into()
 }

@@ -4,26 +4,47 @@ use super::pairing::Pairing;
 use super::{hardware, trust};
 use crate::model::{
     Comparison, Completion, Conclusion, Ending, Finding, Interval, Launch, OddLaunch, Remedy,
-    Schedule, SideId, Summary, Verdict,
+    Schedule, SideId, Sight, Summary, Verdict,
 };
 use crate::readers;
-use crate::stats::{self, Confidence, Estimate, MIN_ROUNDS};
+use crate::stats::{self, Confidence, Estimate, Goal};
 
 /// Drift below this is in every run, and not worth a line.
 const NOTABLE_DRIFT_PCT: f64 = 1.0;
 
-/// `None` if no launch of the candidate has one of A before it.
+/// Of the width that would just settle a comparison, the share to aim at.
+const SETTLING_SHARE: f64 = 1.0;
+
+/// `None` if the two have no round in common.
 pub fn compare(pairing: &Pairing) -> Option<Comparison> {
-    let mut comparison = by_the_figures(pairing)?;
+    let of_all = pairing.estimate(|sample| Some(sample.value))?;
+    let typical = typical(pairing, &of_all);
+    let estimate = typical.unwrap_or(of_all);
+    let judge =
+        |also_possible| by_the_figures(pairing, &estimate, also_possible, typical.is_some());
+    let mut comparison = judge(None);
+    let stalls = trust::stalls(pairing, &estimate, comparison.verdict).unwrap_or_default();
+    if stalls.also_possible.is_some() {
+        comparison = judge(stalls.also_possible);
+    }
+    if typical.is_some() {
+        comparison.gate_interval =
+            by_the_figures(pairing, &of_all, comparison.interval, false).interval;
+    }
     let unsettled = trust::unsettled(pairing, &comparison);
     let timer = trust::timer(pairing, &comparison);
 
     let mut warnings: Vec<Finding> = pairing
         .sides()
         .iter()
-        .filter_map(|side| odd_launches(pairing, *side))
+        .filter_map(|side| odd_launches(pairing, *side, typical.is_none()))
         .collect();
     warnings.extend(drift(pairing));
+    warnings.extend(estimate.carry_over.map(|carry_over| Finding::CarryOver {
+        side: pairing.candidate,
+        pct: stats::percent(carry_over),
+    }));
+    warnings.extend(stalls.warning);
     warnings.extend(never_varies(&comparison));
     warnings.extend(unsettled.warning);
     warnings.extend(within_spread(pairing, &comparison));
@@ -32,12 +53,12 @@ pub fn compare(pairing: &Pairing) -> Option<Comparison> {
 
     comparison
         .notes
-        .extend(precision_missed(pairing, comparison.interval));
+        .extend(precision_missed(pairing, &estimate, comparison.interval));
     comparison.notes.extend(hardware::work_per_joule(pairing));
     comparison.notes.extend(from_the_reader(pairing));
     comparison.notes.extend(timer.notes);
 
-    if let Some(reason) = timer.reason.or(unsettled.reason) {
+    if let Some(reason) = timer.reason.or(unsettled.reason).or(stalls.reason) {
         comparison.verdict = Verdict::Unreliable;
         comparison.conclusion = reason;
     } else if pairing.measurements.completion == Completion::CutShort {
@@ -48,29 +69,75 @@ pub fn compare(pairing: &Pairing) -> Option<Comparison> {
     Some(comparison)
 }
 
-/// What the figures say, if they can be trusted.
-fn by_the_figures(pairing: &Pairing) -> Option<Comparison> {
+/// Only where odd launches keep the comparison from its goal.
+fn typical(pairing: &Pairing, of_all: &Estimate) -> Option<Estimate> {
     let plan = &pairing.measurements.plan;
-    let estimate = pairing.estimate(|sample| Some(sample.value))?;
+    let interval = |estimate: &Estimate| Confidence::of(pairing.measurements).interval(estimate);
+    let with_all = interval(of_all)?;
+    if of_all.rounds < stats::ROUNDS_BEFORE_TYPICAL || Goal::of(plan).is_met(of_all, Some(with_all))
+    {
+        return None;
+    }
+    let points: Vec<_> = pairing.points(|sample| Some(sample.value)).collect();
+    let typical = stats::typical(plan, &points, of_all)?;
+    let is_narrower = interval(&typical)?.precision_pct() < with_all.precision_pct();
+    is_narrower.then_some(typical)
+}
+
+fn sight(pairing: &Pairing, is_of_typical_launches: bool) -> Sight {
+    let state = &pairing.measurements.cells[pairing.cell];
+    let watched = state.warmup_s.zip(state.window_s);
+    let whole = || {
+        stats::median(
+            pairing
+                .of_side(pairing.candidate)
+                .map(|it| it.launch.seconds),
+        )
+    };
+    Sight {
+        seconds: match watched {
+            Some((warmup, window)) => warmup + window,
+            // An imported log does not say whether the program ended by itself.
+            None if pairing.measurements.plan.turns.is_none() => 0.0,
+            None => whole(),
+        },
+        were_stopped: watched.is_some(),
+        is_of_typical_launches,
+    }
+}
+
+/// What the figures say, if they can be trusted.
+fn by_the_figures(
+    pairing: &Pairing,
+    estimate: &Estimate,
+    also_possible: Option<Interval>,
+    is_of_typical_launches: bool,
+) -> Comparison {
+    let plan = &pairing.measurements.plan;
     let [a, b] = pairing.sides().map(|side| summary(pairing.values(side)));
     let delta_pct = match plan.spec.schedule {
         Schedule::Fixed { .. } => (b.median / a.median - 1.0) * 100.0,
         Schedule::Adaptive { .. } => stats::percent(estimate.log_ratio),
     };
-    let interval = Confidence::of(pairing.measurements).interval(&estimate);
-    let interval = interval.map(|interval| interval.widened_to(delta_pct));
+    let interval = Confidence::of(pairing.measurements).interval(estimate);
+    let interval = interval.map(|it| {
+        it.widened_to(delta_pct)
+            .covering(also_possible.unwrap_or(it))
+    });
+    let sight = sight(pairing, is_of_typical_launches);
+    let needed = stats::min_rounds(plan).max(estimate.rounds + 1);
     let verdict = Verdict::of(interval, pairing.metric().better, plan.margin_pct);
     let conclusion = match (interval, verdict) {
         (None, _) => Conclusion::TooFewLaunches {
-            needed: MIN_ROUNDS,
-            more_seconds: pairing.round_s
-                * MIN_ROUNDS.saturating_sub(estimate.rounds).max(1) as f64,
+            needed,
+            more_seconds: pairing.round_s * (needed - estimate.rounds) as f64,
         },
-        (Some(interval), Verdict::Faster | Verdict::Slower) => Conclusion::Differs(interval),
-        (Some(interval), Verdict::Same) => Conclusion::WithinMargin(interval),
-        (Some(_), _) => Conclusion::CannotTell(remedy(pairing, &estimate, delta_pct)),
+        (Some(interval), Verdict::Faster | Verdict::Slower) => Conclusion::Differs(interval, sight),
+        (Some(interval), Verdict::Same) => Conclusion::WithinMargin(interval, sight),
+        (Some(_), _) => Conclusion::CannotTell(remedy(pairing, estimate, delta_pct)),
     };
-    Some(Comparison {
+    Comparison {
+        gate_interval: None,
         a,
         b,
         delta_pct,
@@ -79,7 +146,7 @@ fn by_the_figures(pairing: &Pairing) -> Option<Comparison> {
         conclusion,
         notes: Vec::new(),
         warnings: Vec::new(),
-    })
+    }
 }
 
 fn summary(values: Vec<f64>) -> Summary {
@@ -91,26 +158,30 @@ fn summary(values: Vec<f64>) -> Summary {
 }
 
 fn remedy(pairing: &Pairing, estimate: &Estimate, delta_pct: f64) -> Remedy {
-    // Narrow enough to exclude 0 or to fit the margin, whichever comes first, with room for the
-    // estimate to move.
-    let wanted_pct = 0.8
+    // Narrow enough to exclude 0 or to fit the margin, whichever comes first.
+    let wanted_pct = SETTLING_SHARE
         * delta_pct
             .abs()
             .max(pairing.measurements.plan.margin_pct - delta_pct.abs());
-    let Some(rounds) = Confidence::of(pairing.measurements).rounds_for(estimate, wanted_pct) else {
+    let wanted = wanted_pct / 100.0 / estimate.log_ratio.exp().min(2.0);
+    let Some(rounds) = Confidence::of(pairing.measurements).rounds_for(estimate, wanted) else {
         return Remedy::MoreDigits;
     };
-    let per_side = rounds.saturating_sub(estimate.rounds).max(2);
+    let per_side = rounds.saturating_sub(estimate.rounds).max(1);
     Remedy::MoreLaunches {
         per_side,
         seconds: pairing.round_s * per_side as f64,
     }
 }
 
-fn precision_missed(pairing: &Pairing, interval: Option<Interval>) -> Option<Finding> {
+fn precision_missed(
+    pairing: &Pairing,
+    estimate: &Estimate,
+    interval: Option<Interval>,
+) -> Option<Finding> {
     let reached_pct = interval?.precision_pct();
     let wanted_pct = pairing.measurements.plan.precision_pct;
-    if reached_pct <= wanted_pct {
+    if Goal::of(&pairing.measurements.plan).is_met(estimate, interval) {
         return None;
     }
     match pairing.measurements.cells[pairing.cell].ending {
@@ -122,7 +193,7 @@ fn precision_missed(pairing: &Pairing, interval: Option<Interval>) -> Option<Fin
             reached_pct,
             wanted_pct,
         }),
-        Ending::NotReached | Ending::Unfinished | Ending::Done => None,
+        Ending::NotReached | Ending::Unfinished | Ending::Done | Ending::Dropped => None,
     }
 }
 
@@ -134,7 +205,7 @@ fn from_the_reader(pairing: &Pairing) -> impl Iterator<Item = Finding> {
         .map(Finding::FromReader)
 }
 
-fn odd_launches(pairing: &Pairing, side: SideId) -> Option<Finding> {
+fn odd_launches(pairing: &Pairing, side: SideId, are_kept: bool) -> Option<Finding> {
     let values = pairing.values(side);
     let odd = stats::odd_ones(&values);
     if odd.is_empty() {
@@ -148,6 +219,7 @@ fn odd_launches(pairing: &Pairing, side: SideId) -> Option<Finding> {
     Some(Finding::OddLaunches {
         side,
         launches: launches.collect(),
+        are_kept,
     })
 }
 

@@ -12,7 +12,11 @@ pub fn of_row(record: &Record, row: &Row, threshold_pct: f64) -> Option<Gate> {
         return Some(Gate::Undecided);
     }
     let better = record.measurements.metrics[row.metric].better;
-    let by_the_figures = Gate::of(comparison.interval, better, threshold_pct);
+    let by_the_figures = Gate::of(
+        comparison.gate_interval.or(comparison.interval),
+        better,
+        threshold_pct,
+    );
     Some(match by_the_figures {
         Gate::Passed if record.is_a_gap(row) => Gate::Undecided,
         // An excused row that was soon dropped has too few launches to be held to anything.

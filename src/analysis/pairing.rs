@@ -21,7 +21,7 @@ pub struct Pairing<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Placed<'a> {
-    /// Among the cell's measured launches, of all sides.
+    /// Among all of the run's launches.
     pub position: usize,
     pub launch: &'a Launch,
     pub sample: &'a Sample,
@@ -36,7 +36,7 @@ impl<'a> Pairing<'a> {
         candidate: SideId,
     ) -> impl Iterator<Item = Pairing<'a>> {
         let mut by_metric: BTreeMap<MetricId, Vec<Placed>> = BTreeMap::new();
-        for (position, &launch) in launches.0.iter().enumerate() {
+        for &(position, launch) in &launches.0 {
             if [SideId::A, candidate].contains(&launch.side) {
                 for sample in &launch.samples {
                     by_metric.entry(sample.metric).or_default().push(Placed {
@@ -47,15 +47,9 @@ impl<'a> Pairing<'a> {
                 }
             }
         }
-        let count = |side| {
-            launches
-                .0
-                .iter()
-                .filter(|launch| launch.side == side)
-                .count()
-        };
+        let count = |side| launches.iter().filter(|launch| launch.side == side).count();
         let (launches_of_a, launches_of_candidate) = (count(SideId::A), count(candidate));
-        let seconds: f64 = launches.0.iter().map(|launch| launch.seconds).sum();
+        let seconds: f64 = launches.iter().map(|launch| launch.seconds).sum();
         let round_s = seconds / launches_of_a.max(1) as f64;
         by_metric.into_iter().map(move |(metric, samples)| Pairing {
             measurements,
@@ -107,26 +101,23 @@ impl<'a> Pairing<'a> {
             .collect()
     }
 
-    /// The candidate against A in whatever `figure` takes from a sample.
-    pub fn estimate(&self, figure: impl Fn(&Sample) -> Option<f64>) -> Option<Estimate> {
-        let mut pairs = Pairs::default();
-        for placed in &self.samples {
-            let Some(value) = figure(placed.sample) else {
-                continue;
+    /// Whatever `figure` takes from each sample.
+    pub fn points(&self, figure: impl Fn(&Sample) -> Option<f64>) -> impl Iterator<Item = Point> {
+        self.samples.iter().filter_map(move |placed| {
+            let sample = Sample {
+                value: figure(placed.sample)?,
+                ..*placed.sample
             };
-            let point = Point::new(
+            Some(Point::new(
+                &self.measurements.launches,
                 placed.position,
-                &Sample {
-                    value,
-                    ..*placed.sample
-                },
-            );
-            if placed.launch.side.is_candidate() {
-                pairs.push_candidate(point);
-            } else {
-                pairs.push_baseline(point);
-            }
-        }
-        pairs.estimate()
+                &sample,
+            ))
+        })
+    }
+
+    /// The candidate against A in that figure.
+    pub fn estimate(&self, figure: impl Fn(&Sample) -> Option<f64>) -> Option<Estimate> {
+        Pairs::estimate_of(&self.measurements.plan, self.points(figure))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::pairing::Pairing;
 use crate::model::{Clock, Comparison, Conclusion, Finding, Interval, SideId, Verdict};
-use crate::stats::{self, Confidence, Stopping};
+use crate::stats::{self, Confidence, Estimate, HiddenWork, Pairs, Stopping};
 
 /// An honest counter and our clock were seen to differ by up to 0.53% in a launch.
 const CLOCK_TOLERANCE_PCT: f64 = 1.0;
@@ -14,6 +14,8 @@ pub struct Doubt {
     pub reason: Option<Conclusion>,
     pub warning: Option<Finding>,
     pub notes: Vec<Finding>,
+    /// What the interval must cover too.
+    pub also_possible: Option<Interval>,
 }
 
 /// The change by our own clock, beside the one that the program reports.
@@ -95,6 +97,41 @@ fn cross_check(pairing: &Pairing, verdict: Verdict, is_timer_changed: bool) -> O
         interval,
         disagrees,
     })
+}
+
+/// Holds the medians of the readings, which gave `estimate` and `verdict`, to their mean over time.
+pub fn stalls(pairing: &Pairing, estimate: &Estimate, verdict: Verdict) -> Option<Doubt> {
+    let plan = &pairing.measurements.plan;
+    pairing
+        .samples
+        .iter()
+        .find(|placed| placed.sample.hidden != 0.0)?;
+    let ratios = pairing.points(|sample| Some(1.0 + sample.hidden));
+    let hidden = Pairs::estimate_of(plan, ratios.map(|point| point.holding(point.log_value)))?;
+    let over_time = pairing.estimate(|sample| Some(sample.value * (1.0 + sample.hidden)))?;
+    let delta_pct = stats::percent(over_time.log_ratio);
+    let interval = Confidence::of(pairing.measurements).interval(&over_time);
+    let mut doubt = Doubt {
+        warning: Some(Finding::OverTime { delta_pct }),
+        ..Doubt::default()
+    };
+    let is_confirmed = verdict.is_a_change()
+        && Verdict::of(interval, pairing.metric().better, plan.margin_pct) == verdict;
+    match HiddenWork::judge(&hidden, estimate, plan) {
+        HiddenWork::Negligible => return None,
+        HiddenWork::Suspected => {
+            doubt.also_possible = Some(Interval {
+                low_pct: delta_pct,
+                high_pct: delta_pct,
+            })
+        }
+        HiddenWork::Shown if is_confirmed => doubt.also_possible = interval,
+        HiddenWork::Shown => {
+            doubt.warning = None;
+            doubt.reason = Some(Conclusion::HiddenWork { delta_pct });
+        }
+    }
+    Some(doubt)
 }
 
 pub fn unsettled(pairing: &Pairing, comparison: &Comparison) -> Doubt {

@@ -1,11 +1,11 @@
 //! The options of a run, wherever it takes place.
 
 use super::values;
-use crate::model::{RunSpec, Schedule, Vars};
+use crate::model::{Order, RunSpec, Schedule, Vars};
 use crate::{folders, measure, refuse};
 use anyhow::Result;
 use clap::Args;
-use clap::builder::FalseyValueParser;
+use clap::builder::{FalseyValueParser, PossibleValuesParser, TypedValueParser};
 use std::time::Duration;
 
 const FIXED_REPEATS: usize = 2;
@@ -46,7 +46,10 @@ pub struct RunArgs {
     /// adaptive, the default, stops at --precision; --seconds, --warmup and --repeats imply fixed
     #[arg(long, env = "BENCH_SCHEDULE", value_parser = ["adaptive", "fixed"])]
     pub schedule: Option<String>,
-    /// Half the width of the interval to reach [default: 0.5, or 1 in exact mode]
+    /// Of the sides in each adaptive round [default: the recipe's, or shuffled]
+    #[arg(long, env = "BENCH_ORDER", value_parser = PossibleValuesParser::new(["alternate", "shuffled"]).try_map(|word| word.parse::<Order>()))]
+    order: Option<Order>,
+    /// Half the width of the interval to reach [default: 0.5, or 1 in exact mode, or a tenth of the difference]
     #[arg(long, env = "BENCH_PRECISION", value_name = "PCT", value_parser = values::positive_percent)]
     pub precision: Option<f64>,
     /// Stop an adaptive run after this long [default: 10m, for each cell of a sweep]
@@ -181,6 +184,10 @@ impl RunArgs {
         let limits = [
             ("--precision (BENCH_PRECISION)", self.precision.is_some()),
             ("--max-time (BENCH_MAX_TIME)", self.max_time.is_some()),
+            (
+                "--order shuffled (BENCH_ORDER)",
+                self.order == Some(Order::Shuffled),
+            ),
         ];
         let (fixed, adaptive) = match self.schedule.as_deref() {
             Some("adaptive") => (first_given(&[repeats]), Some("--schedule adaptive")),
@@ -218,6 +225,7 @@ impl RunArgs {
             vars: self.variables.vars()?,
             sweep: values::axes("--sweep", &self.sweep, "BENCH_SWEEP")?,
             schedule,
+            order: self.order,
             warmup: self.warmup,
             window: self.seconds,
             margin_pct: self.margin,

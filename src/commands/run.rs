@@ -2,7 +2,7 @@
 
 use super::output::Output;
 use crate::analysis::{self, gate};
-use crate::bundle::{Bundle, Warmth, relocation};
+use crate::bundle::{Bundle, Warmth, contents, relocation};
 use crate::interrupt::Interrupt;
 use crate::launch::gpu::{self, check::NoGpu, telemetry::Telemetry};
 use crate::launch::{machine, process::pinning};
@@ -15,11 +15,11 @@ use crate::places::protocol::{self, NoResult};
 use crate::places::vast::watchdog;
 use crate::recipe::{Gpu, Recipe};
 use crate::report::{header, progress::Progress};
-use crate::stats::MIN_ROUNDS;
+
 use crate::store::journal::Journal;
 use crate::store::steps::Steps;
 use crate::store::{manifest, packed, records};
-use crate::{console, exit, folders, refuse, words};
+use crate::{console, exit, folders, refuse, stats, words};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
@@ -93,10 +93,12 @@ pub async fn measure_bundle(
     interrupt: &Interrupt,
 ) -> Result<Record> {
     let recipe = &bundle.workload.recipe;
-    let plan = measure::plan(spec, &bundle.manifest, &bundle.workload)?;
+    let mut plan = measure::plan(spec, &bundle.manifest, &bundle.workload)?;
     announce(&plan, bundle, output)?;
     let _settled = relocation::settle(&bundle.root, plan.sides.keys())?;
 
+    plan.twins = contents::twins(bundle, &plan);
+    plan.alignment_flag = contents::alignment_flag(bundle);
     let mut measurements = Measurements::new(plan);
     let claim = recipe.run.gpu.map(|_| gpu::announce_use());
     measurements.findings = first_findings(bundle, spec, claim.as_ref());
@@ -163,7 +165,7 @@ fn announce(plan: &Plan, bundle: &Bundle, output: &Output) -> Result<()> {
     if container::is_inside() {
         let rounds = match plan.spec.schedule {
             Schedule::Fixed { repeats } => repeats,
-            Schedule::Adaptive { .. } => 2 * MIN_ROUNDS,
+            Schedule::Adaptive { .. } => 2 * stats::min_rounds(plan),
         };
         let metrics = recipe.metrics.len();
         protocol::warn_if_too_long(plan, metrics, packed::expected_lines(plan, rounds, metrics));

@@ -1,15 +1,19 @@
-//! The cells of a run, the time that each gets, and a sweep's winners.
+//! The cells of a run, the time that they get, and a sweep's winners.
 
 use super::launcher::Launcher;
-use super::rotation::Rotation;
+use super::race::{self, Race};
+use super::rotation::{FEWEST_ROUNDS, Rotation};
 use super::session::{CutShort, Listener, Session, rounded};
 use crate::model::{
-    Cell, CellId, CellLaunches, Completion, DEFAULT_MAX_TIME, Ending, Event, Measurements,
-    MetricId, PerCell, PerSide, Purpose, SideId, Vars,
+    CellId, Completion, DEFAULT_MAX_TIME, Ending, Event, Finding, Measurements, MetricId, PerSide,
+    SideId, Vars,
 };
 use crate::recipe::Recipe;
-use crate::stats::{self, MIN_ROUNDS};
+use crate::stats::{self, Standings};
 use std::time::Duration;
+
+/// Of a sweep's `--max-time`, this part is kept for the winners, since its answer is theirs.
+const WINNERS_PART: u32 = 4;
 
 /// Carries out the plan in `measurements`, which hold no launch yet.
 pub async fn measure<'a>(
@@ -32,96 +36,167 @@ pub async fn measure<'a>(
 }
 
 async fn all_cells(session: &mut Session<'_, impl Launcher>) -> Result<(), CutShort> {
-    let count = session.plan().cells.len();
-    // What the first measured cell needed for its first launches and two rounds.
-    let mut least_time = Duration::ZERO;
-    for cell in (0..count).map(CellId) {
-        let began = session.launcher.now();
-        let cells_after = (count - cell.0 - 1) as u32;
-        let deadline = match session.plan().spec.schedule.max_time() {
-            None => began + DEFAULT_MAX_TIME,
-            // The winners keep their turn, since the sweep's answer is theirs.
-            Some(limit) if cells_after > 0 && began + 2 * least_time > limit => continue,
-            Some(limit) => began + limit.saturating_sub(began) / (cells_after + 1),
-        };
-        let members = members(session, cell);
-        if !session.can_give_a_result() || members.is_empty() {
-            break;
-        }
-        let launches_before = session.measurements().launches.len();
-        Rotation::new(session, cell, members, deadline)
-            .run()
-            .await?;
-
-        if let Some(round) = round_time(session.measurements(), launches_before)
-            && least_time.is_zero()
-            && cells_after > 0
-        {
-            let took = session.launcher.now() - began;
-            least_time = (3 * round).min(took);
-            let at_least = (round * (MIN_ROUNDS as u32 + 1)).min(took);
-            session.tell(Event::Forecast {
-                at_least: at_least * cells_after,
-                likely: took * cells_after,
-            });
-        }
+    let plan = session.plan();
+    let last = CellId(plan.cells.len() - 1);
+    if !plan.is_sweep() {
+        let members = members(session.measurements(), last);
+        return alone(session, last, members).await;
+    }
+    let is_fixed = plan.spec.schedule.is_fixed();
+    let standings = if is_fixed {
+        one_after_another(session, last).await?
+    } else {
+        raced(session, last).await?
+    };
+    let measurements = session.measurements();
+    let winners: PerSide<Option<CellId>> = standings
+        .iter_enumerated()
+        .map(|(side, standings)| winner(measurements, side, standings))
+        .collect();
+    let members = winners
+        .iter_enumerated()
+        .filter_map(|(side, best)| Some((side, measurements.plan.cells[(*best)?].vars())));
+    let members = members.collect();
+    session.change_cell(last, |state| state.winners = winners);
+    alone(session, last, members).await?;
+    if is_fixed && let Some(finding) = drift_between_cells(session.measurements(), &standings, last)
+    {
+        session.warn(finding);
     }
     Ok(())
 }
 
-/// By the launches from the `first` on.
-fn round_time(measurements: &Measurements, first: usize) -> Option<Duration> {
-    let measured = measurements.launches[first..]
-        .iter()
-        .filter(|launch| launch.purpose == Purpose::Measure);
-    let seconds: Vec<f64> = measured.map(|launch| launch.seconds).collect();
-    let mean = seconds.iter().sum::<f64>() / seconds.len() as f64;
-    Duration::try_from_secs_f64(mean * measurements.plan.sides.len() as f64).ok()
-}
-
 /// The sides that take part in a cell, each with its variables.
-fn members<L>(session: &mut Session<L>, cell: CellId) -> Vec<(SideId, Vars)> {
-    let measurements = session.measurements();
+fn members(measurements: &Measurements, cell: CellId) -> Vec<(SideId, Vars)> {
     let plan = &measurements.plan;
-    if plan.cells[cell] != Cell::Best {
-        let sides = plan
-            .sides
-            .keys()
-            .filter(|side| !measurements.has_failed_everywhere(*side));
-        return sides.map(|side| (side, plan.cells[cell].vars())).collect();
-    }
-    let by_cell = measurements.by_cell();
-    let winners: PerSide<Option<CellId>> = plan
+    let sides = plan
         .sides
         .keys()
-        .map(|side| best_cell(measurements, &by_cell, side))
-        .collect();
-    let members = winners
-        .iter_enumerated()
-        .filter_map(|(side, best)| Some((side, plan.cells[(*best)?].vars())));
-    let members = members.collect();
-    session.change_cell(cell, |state| state.winners = winners);
-    members
+        .filter(|side| !measurements.has_failed_everywhere(*side));
+    sides.map(|side| (side, plan.cells[cell].vars())).collect()
 }
 
-/// Where the side's primary metric was best.
-fn best_cell(
-    measurements: &Measurements,
-    by_cell: &PerCell<CellLaunches>,
-    side: SideId,
-) -> Option<CellId> {
-    let sign = measurements.metrics.first()?.better.sign();
-    let mut best: Option<(CellId, f64)> = None;
-    for (cell, launches) in by_cell.iter_enumerated() {
-        if measurements.has_failed(side, cell)
-            || measurements.cells[cell].ending == Ending::Unfinished
-        {
-            continue;
-        }
-        let merit = sign * stats::median(launches.values(side, MetricId::FIRST));
-        if merit.is_finite() && best.is_none_or(|(_, highest)| merit >= highest) {
-            best = Some((cell, merit));
+fn no_standings<L>(session: &Session<L>) -> PerSide<Standings> {
+    vec![Standings::default(); session.plan().sides.len()].into()
+}
+
+fn time_left(session: &Session<impl Launcher>) -> Option<Duration> {
+    let limit = session.plan().spec.schedule.max_time()?;
+    Some(limit.saturating_sub(session.launcher.now()))
+}
+
+/// Measures one cell to its end, in all the time that is left.
+async fn alone(
+    session: &mut Session<'_, impl Launcher>,
+    cell: CellId,
+    members: Vec<(SideId, Vars)>,
+) -> Result<(), CutShort> {
+    if !session.can_give_a_result() || members.is_empty() {
+        return Ok(());
+    }
+    let time_left = time_left(session).unwrap_or(DEFAULT_MAX_TIME);
+    let rotation = Rotation::prepare(session, cell, members, time_left).await?;
+    let race = Race::new(vec![rotation], session.plan().spec.schedule.max_time());
+    race.run(session, &mut no_standings(session)).await
+}
+
+/// The cells before `best`, as the fixed schedule has them. Each stands by its median.
+async fn one_after_another(
+    session: &mut Session<'_, impl Launcher>,
+    best: CellId,
+) -> Result<PerSide<Standings>, CutShort> {
+    for cell in (0..best.0).map(CellId) {
+        alone(session, cell, members(session.measurements(), cell)).await?;
+        if cell == CellId::FIRST {
+            session.tell(Event::Forecast(session.launcher.now() * best.0 as u32));
         }
     }
-    best.map(|(cell, _)| cell)
+    let mut standings = no_standings(session);
+    let measurements = session.measurements();
+    for (cell, launches) in measurements.by_cell().iter_enumerated() {
+        for (side, standings) in standings.iter_mut_enumerated() {
+            let median = stats::median(launches.values(side, MetricId::FIRST));
+            if median.is_finite() {
+                standings.push(cell, 0, race::merit(measurements, median));
+            }
+        }
+    }
+    Ok(standings)
+}
+
+/// The cells before `best`, as far as time allows.
+async fn raced(
+    session: &mut Session<'_, impl Launcher>,
+    best: CellId,
+) -> Result<PerSide<Standings>, CutShort> {
+    let mut entered: Vec<Rotation> = Vec::new();
+    // The shortest yet, since first launches may also compile.
+    let mut round_time = Duration::MAX;
+    let least_for_a_cell = 1 + FEWEST_ROUNDS as u32;
+    for cell in (0..best.0).map(CellId) {
+        // The rounds of those that have entered, then this cell and the winners.
+        let rounds_owed = (FEWEST_ROUNDS * entered.len()) as u32 + 2 * least_for_a_cell;
+        let is_affordable = |session: &Session<_>, round_time: Duration| {
+            time_left(session).is_none_or(|left| round_time.saturating_mul(rounds_owed) <= left)
+        };
+        if let [only] = &mut entered[..]
+            && !is_affordable(session, round_time)
+        {
+            only.play_a_round(session, Duration::ZERO).await?;
+            round_time = only.round_time();
+        }
+        if !session.can_give_a_result()
+            || !(entered.is_empty() || is_affordable(session, round_time))
+        {
+            break;
+        }
+        let share =
+            time_left(session).map_or(DEFAULT_MAX_TIME, |left| left / (best.0 - cell.0 + 1) as u32);
+        let members = members(session.measurements(), cell);
+        let rotation = Rotation::prepare(session, cell, members, share).await?;
+        if rotation.is_worthwhile(session) {
+            round_time = round_time.min(rotation.round_time());
+            entered.push(rotation);
+        }
+    }
+    let deadline = session.plan().spec.schedule.max_time().map(|limit| {
+        let kept = (limit / WINNERS_PART).max(round_time.saturating_mul(least_for_a_cell));
+        limit.saturating_sub(kept)
+    });
+    let mut standings = no_standings(session);
+    Race::new(entered, deadline)
+        .run(session, &mut standings)
+        .await?;
+    Ok(standings)
+}
+
+/// A cell that was dropped wins only if those ahead of it failed later.
+fn winner(measurements: &Measurements, side: SideId, standings: &Standings) -> Option<CellId> {
+    let is_whole = |cell: CellId| {
+        measurements.cells[cell].ending != Ending::Unfinished
+            && !measurements.has_failed(side, cell)
+    };
+    standings
+        .leader(|cell| is_whole(cell) && race::is_a_contender(measurements, side, cell))
+        .or_else(|| standings.leader(is_whole))
+}
+
+/// Whether a winner, measured afresh in `best`, has moved by more than its lead and the margin.
+fn drift_between_cells(
+    measurements: &Measurements,
+    standings: &PerSide<Standings>,
+    best: CellId,
+) -> Option<Finding> {
+    let by_cell = measurements.by_cell();
+    standings.iter_enumerated().find_map(|(side, standings)| {
+        let winner = measurements.cells[best].winners[side]?;
+        let second = standings.leader(|cell| cell != winner)?;
+        let [then, now] =
+            [winner, best].map(|cell| stats::median(by_cell[cell].values(side, MetricId::FIRST)));
+        let moved = (now / then).ln();
+        let pct = stats::percent(moved);
+        let matters = moved.abs() > standings.lead(winner, second)
+            && pct.abs() > measurements.plan.margin_pct;
+        matters.then_some(Finding::DriftBetweenCells { side, pct })
+    })
 }

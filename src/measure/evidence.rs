@@ -1,9 +1,16 @@
-//! When the adaptive schedule has seen enough. Its cost per launch does not grow with the run.
+//! When the adaptive schedule has seen enough. Its cost per launch hardly grows with the run.
 
-use crate::model::{Ending, Gate, Launch, Measurements, MetricId, PerSide, SideId, Standing};
-use crate::stats::{self, Confidence, Estimate, MIN_ROUNDS, Pairs, Point};
+use crate::model::{Ending, Gate, Measurements, MetricId, ROUNDS_BEFORE_A_PASS, SideId, Standing};
+use crate::stats::{
+    self, Confidence, Estimate, Goal, HiddenWork, Pairs, Point, ROUNDS_BEFORE_TYPICAL,
+};
 use std::collections::BTreeMap;
 use std::time::Duration;
+
+/// A gate may pass on fewer rounds than it should once it has measured this long.
+const TIME_BEFORE_A_PASS: Duration = Duration::from_secs(180);
+/// Fewer rounds say too little of the scatter to foresee the end.
+const ROUNDS_BEFORE_A_FORECAST: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
@@ -11,59 +18,116 @@ pub enum Decision {
     Stop(Ending),
 }
 
+/// How far a cell has come.
+#[derive(Debug, Clone, Copy)]
+pub struct Headway {
+    pub rounds: usize,
+    pub round_time: Duration,
+    pub spent: Duration,
+    pub time_left: Duration,
+}
+
+impl Headway {
+    /// In all.
+    fn rounds_before_a_pass(&self) -> usize {
+        let wait = TIME_BEFORE_A_PASS.saturating_sub(self.spent);
+        let by_time = wait.div_duration_f64(self.round_time).ceil() as usize;
+        self.rounds
+            .saturating_add(by_time)
+            .min(ROUNDS_BEFORE_A_PASS)
+    }
+}
+
+/// Work that grows with the rounds is done after each at first, and then ever more rarely.
+pub fn is_a_checkpoint(rounds: usize) -> bool {
+    rounds.is_multiple_of((rounds / 32).next_power_of_two())
+}
+
+#[derive(Default)]
 pub struct Evidence {
-    sides: usize,
-    launches: usize,
-    /// For each metric that the schedule waits for, each side against A.
-    pairs: BTreeMap<MetricId, PerSide<Pairs>>,
+    /// Of the cell's measured launches.
+    positions: Vec<usize>,
+    /// For each candidate, and each metric that the schedule waits for.
+    rows: BTreeMap<(SideId, MetricId), Accumulated>,
+}
+
+struct Accumulated {
+    figures: Pairs,
+    hidden: Pairs,
+}
+
+/// One candidate on one metric, as it stands.
+struct Look {
+    side: SideId,
+    metric: MetricId,
+    estimate: Estimate,
+    hidden_work: HiddenWork,
+    gate: Option<Gate>,
 }
 
 impl Evidence {
-    pub fn new(sides: usize) -> Evidence {
-        Evidence {
-            sides,
-            launches: 0,
-            pairs: BTreeMap::new(),
-        }
-    }
-
-    pub fn push(&mut self, measurements: &Measurements, launch: &Launch) {
-        let is_gated = measurements.plan.spec.fail_if_slower_pct.is_some();
+    /// Takes in the launch at `position`.
+    pub fn push(&mut self, measurements: &Measurements, position: usize) {
+        self.positions.push(position);
+        let (plan, launch) = (&measurements.plan, &measurements.launches[position]);
+        let is_gated = plan.spec.fail_if_slower_pct.is_some();
         for sample in &launch.samples {
             if !is_gated && !measurements.metrics[sample.metric].primary {
                 continue;
             }
-            let pairs = self
-                .pairs
-                .entry(sample.metric)
-                .or_insert_with(|| vec![Pairs::default(); self.sides].into());
-            let point = Point::new(self.launches, sample);
-            if launch.side.is_candidate() {
-                pairs[launch.side].push_candidate(point);
-            } else {
-                pairs[SideId::B..]
-                    .iter_mut()
-                    .for_each(|pairs| pairs.push_baseline(point));
+            let point = Point::new(&measurements.launches, position, sample);
+            for side in plan
+                .candidates()
+                .filter(|side| [SideId::A, *side].contains(&launch.side))
+            {
+                let row = self
+                    .rows
+                    .entry((side, sample.metric))
+                    .or_insert_with(|| Accumulated {
+                        figures: Pairs::new(plan),
+                        hidden: Pairs::new(plan),
+                    });
+                row.figures.push(point);
+                row.hidden.push(point.holding(sample.hidden.ln_1p()));
             }
         }
-        self.launches += 1;
     }
 
-    fn estimates(&self, side: SideId) -> impl Iterator<Item = (MetricId, Estimate)> {
-        self.pairs
-            .iter()
-            .filter_map(move |(metric, pairs)| Some((*metric, pairs[side].estimate()?)))
+    fn looks(&self, measurements: &Measurements, side: SideId, rounds: usize) -> Vec<Look> {
+        let plan = &measurements.plan;
+        let confidence = Confidence::of(measurements);
+        let own = self
+            .rows
+            .range((side, MetricId::FIRST)..(SideId(side.0 + 1), MetricId::FIRST));
+        let look = |(&(_, metric), row): (&(SideId, MetricId), &Accumulated)| {
+            // A row that is no longer printed would be waited for in vain.
+            let estimate = row
+                .figures
+                .estimate()
+                .filter(|it| 2 * it.rounds >= rounds)?;
+            let better = measurements.metrics[metric].better;
+            let gate =
+                |threshold_pct| Gate::of(confidence.interval(&estimate), better, threshold_pct);
+            Some(Look {
+                side,
+                metric,
+                estimate,
+                hidden_work: HiddenWork::judge(&row.hidden.estimate()?, &estimate, plan),
+                gate: plan.spec.fail_if_slower_pct.map(gate),
+            })
+        };
+        own.filter_map(look).collect()
     }
 
     pub fn decide(
         &self,
         measurements: &Measurements,
         candidates: &[SideId],
-        rounds: usize,
+        headway: Headway,
     ) -> Decision {
         let mut ending = Ending::Done;
         for &side in candidates {
-            match self.decide_for(measurements, side, rounds) {
+            match self.decide_for(measurements, side, headway) {
                 Decision::KeepMeasuring => return Decision::KeepMeasuring,
                 Decision::Stop(Ending::Done) => {}
                 Decision::Stop(other) => ending = other,
@@ -72,39 +136,23 @@ impl Evidence {
         Decision::Stop(ending)
     }
 
-    fn decide_for(&self, measurements: &Measurements, side: SideId, rounds: usize) -> Decision {
-        let plan = &measurements.plan;
+    fn decide_for(&self, measurements: &Measurements, side: SideId, headway: Headway) -> Decision {
         let confidence = Confidence::of(measurements);
-        let gate = |metric: MetricId, estimate: &Estimate| {
-            let threshold_pct = plan.spec.fail_if_slower_pct?;
-            Some(Gate::of(
-                confidence.interval(estimate),
-                measurements.metrics[metric].better,
-                threshold_pct,
-            ))
-        };
-        let has_lost = self
-            .estimates(side)
-            .any(|(metric, estimate)| gate(metric, &estimate) == Some(Gate::Failed));
-        let aims_at_precision =
-            plan.spec.fail_if_slower_pct.is_none() || plan.spec.schedule.precision_pct().is_some();
+        let looks = self.looks(measurements, side, headway.rounds);
+        let has_lost = has_lost(&looks);
         let mut ending = Ending::Done;
-        for (metric, estimate) in self.estimates(side) {
-            // A row that is no longer printed would be waited for in vain.
-            if 2 * estimate.rounds < rounds {
-                continue;
-            }
-            if estimate.rounds < MIN_ROUNDS {
+        for look in &looks {
+            let passes_too_soon =
+                look.gate == Some(Gate::Passed) && headway.rounds < headway.rounds_before_a_pass();
+            let may_hide_work = look.hidden_work == HiddenWork::Suspected;
+            if look.estimate.rounds < stats::min_rounds(&measurements.plan)
+                || (!has_lost && (passes_too_soon || may_hide_work))
+            {
                 return Decision::KeepMeasuring;
             }
-            let is_undecided = gate(metric, &estimate) == Some(Gate::Undecided) && !has_lost;
-            let is_precise = confidence
-                .interval(&estimate)
-                .is_some_and(|it| it.precision_pct() <= plan.precision_pct);
-            let lacks_precision =
-                aims_at_precision && measurements.metrics[metric].primary && !is_precise;
-            if is_undecided || lacks_precision {
-                if !confidence.is_limited_by_digits(&estimate) {
+            let is_undecided = look.gate == Some(Gate::Undecided) && !has_lost;
+            if is_undecided || self.lacks_precision(measurements, look, headway.rounds) {
+                if !confidence.is_limited_by_digits(&look.estimate) {
                     return Decision::KeepMeasuring;
                 }
                 ending = Ending::OutOfDigits;
@@ -113,31 +161,100 @@ impl Evidence {
         Decision::Stop(ending)
     }
 
+    fn lacks_precision(&self, measurements: &Measurements, look: &Look, rounds: usize) -> bool {
+        let plan = &measurements.plan;
+        let is_met = |estimate: &Estimate| {
+            Goal::of(plan).is_met(estimate, Confidence::of(measurements).interval(estimate))
+        };
+        if !aims_at_precision(measurements, look) || is_met(&look.estimate) {
+            return false;
+        }
+        if rounds < ROUNDS_BEFORE_TYPICAL || !is_a_checkpoint(rounds) {
+            return true;
+        }
+        let launches = &measurements.launches;
+        let of_the_two = self
+            .positions
+            .iter()
+            .filter(|at| [SideId::A, look.side].contains(&launches[**at].side));
+        let points: Vec<Point> = of_the_two
+            .filter_map(|at| {
+                Some(Point::new(
+                    launches,
+                    *at,
+                    launches[*at].sample(look.metric)?,
+                ))
+            })
+            .collect();
+        !stats::typical(plan, &points, &look.estimate).is_some_and(|typical| is_met(&typical))
+    }
+
     pub fn standing(
         &self,
         measurements: &Measurements,
-        side: SideId,
-        round_time: Duration,
-        time_left: Duration,
+        candidates: &[SideId],
+        headway: Headway,
     ) -> Option<Standing> {
-        let (_, estimate) = self.estimates(side).next()?;
-        let interval = Confidence::of(measurements).interval(&estimate)?;
-        let rounds = estimate.rounds as f64;
-        let mut needed = MIN_ROUNDS as f64;
-        if estimate.rounds >= 4 {
-            // Width falls with the root of the launches.
-            needed = needed
-                .max(rounds * (interval.precision_pct() / measurements.plan.precision_pct).powi(2));
-        }
-        let seconds = (needed.ceil() - rounds).max(0.0) * round_time.as_secs_f64();
-        let time_left = Duration::try_from_secs_f64(seconds)
-            .unwrap_or(time_left)
-            .min(time_left);
+        let of_side = |side: &SideId| {
+            let looks = self.looks(measurements, *side, headway.rounds);
+            let has_lost = has_lost(&looks);
+            let needs = looks
+                .iter()
+                .map(|look| rounds_needed(measurements, look, has_lost, headway));
+            Some((needs.max()?, looks.into_iter().next()?))
+        };
+        let (needed, first) = candidates
+            .iter()
+            .rev()
+            .filter_map(of_side)
+            .max_by_key(|(needed, _)| *needed)?;
+        let rounds_left = needed.saturating_sub(headway.rounds).max(1);
         Some(Standing {
-            side,
-            delta_pct: stats::percent(estimate.log_ratio),
-            interval,
-            time_left,
+            side: first.side,
+            delta_pct: stats::percent(first.estimate.log_ratio),
+            interval: Confidence::of(measurements).interval(&first.estimate)?,
+            time_left: headway
+                .round_time
+                .saturating_mul(rounds_left as u32)
+                .min(headway.time_left),
         })
     }
+}
+
+fn has_lost(looks: &[Look]) -> bool {
+    looks.iter().any(|look| look.gate == Some(Gate::Failed))
+}
+
+fn aims_at_precision(measurements: &Measurements, look: &Look) -> bool {
+    let was_asked = measurements.plan.spec.schedule.precision_pct().is_some();
+    measurements.metrics[look.metric].primary && (look.gate.is_none() || was_asked)
+}
+
+/// In all, if the estimate and the scatter stay as they are.
+fn rounds_needed(
+    measurements: &Measurements,
+    look: &Look,
+    has_lost: bool,
+    headway: Headway,
+) -> usize {
+    let (plan, estimate) = (&measurements.plan, &look.estimate);
+    let rounds_for = |half_width| {
+        let rounds = Confidence::of(measurements).rounds_for(estimate, half_width);
+        rounds
+            .filter(|_| estimate.rounds >= ROUNDS_BEFORE_A_FORECAST)
+            .unwrap_or(0)
+    };
+    let mut needed = stats::min_rounds(plan);
+    if aims_at_precision(measurements, look) {
+        needed = needed.max(rounds_for(Goal::of(plan).half_width(estimate)));
+    }
+    if let Some(threshold_pct) = plan.spec.fail_if_slower_pct.filter(|_| !has_lost) {
+        let sign = measurements.metrics[look.metric].better.sign();
+        let leeway = sign * (estimate.log_ratio - (-sign * threshold_pct / 100.0).ln_1p());
+        needed = needed.max(rounds_for(leeway.abs()));
+        if leeway > 0.0 {
+            needed = needed.max(headway.rounds_before_a_pass());
+        }
+    }
+    needed
 }

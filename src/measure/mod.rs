@@ -5,8 +5,12 @@ mod cells;
 mod consistency;
 mod evidence;
 mod launcher;
+mod lineup;
+mod order;
 mod plan;
 mod process_launcher;
+mod race;
+mod rhythm;
 mod rotation;
 mod session;
 

@@ -1,6 +1,6 @@
 //! Applies a `RunSpec` to a bundle, and refuses what cannot work before anything is built or launched.
 
-use crate::model::{Axis, MAX_CELLS, Manifest, Plan, RunSpec, Subject};
+use crate::model::{Axis, MAX_CELLS, Manifest, Plan, RunSpec, Subject, Turns};
 use crate::readers::Workload;
 use crate::{refuse, text, words};
 use anyhow::Result;
@@ -32,6 +32,7 @@ pub fn plan(spec: &RunSpec, manifest: &Manifest, workload: &Workload) -> Result<
             timer_advice: workload.kind.timer_advice().map(String::from),
         },
         vars,
+        turns: Some(Turns::new(spec, workload.recipe.run.order)),
         ..Plan::new(spec.clone(), manifest.sides.clone(), usual_precision_pct)
     })
 }

@@ -50,6 +50,8 @@ pub struct Comparison {
     pub delta_pct: f64,
     /// Holds at 95% together with those of all other rows.
     pub interval: Option<Interval>,
+    /// What a gate goes by, where that is not `interval`.
+    pub gate_interval: Option<Interval>,
     pub verdict: Verdict,
     pub conclusion: Conclusion,
     pub notes: Vec<Finding>,

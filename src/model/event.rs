@@ -17,14 +17,18 @@ pub enum Event<'a> {
         purpose: Purpose,
     },
     Standing(Standing),
-    /// From the first cell's pace: what the sweep's other cells will take.
-    Forecast {
-        at_least: Duration,
-        likely: Duration,
+    /// A sweep's cells have all had their first launches, or have made a round.
+    Race {
+        rounds: usize,
+        cells_left: usize,
+        /// What the next round will take.
+        round_time: Duration,
     },
+    /// On the fixed schedule, from the first cell's pace: what the sweep's other cells will take.
+    Forecast(Duration),
 }
 
-/// Where the first candidate stands after a round.
+/// After a round: where the candidate stands that needs the most rounds yet.
 #[derive(Debug, Clone, Copy)]
 pub struct Standing {
     pub side: SideId,

@@ -44,6 +44,11 @@ pub enum Finding {
         side: SideId,
         count: u64,
     },
+    /// The winner's figure moved by more than its lead between the sweep and its end.
+    DriftBetweenCells {
+        side: SideId,
+        pct: f64,
+    },
     TornJournal,
     DamagedRecord {
         cause: String,
@@ -55,9 +60,18 @@ pub enum Finding {
     OddLaunches {
         side: SideId,
         launches: Vec<OddLaunch>,
+        are_kept: bool,
     },
     Drift {
         pct: f64,
+    },
+    CarryOver {
+        side: SideId,
+        pct: f64,
+    },
+    /// The change by the readings' mean over time.
+    OverTime {
+        delta_pct: f64,
     },
     NeverVaries,
     WithinSpread {
@@ -119,8 +133,8 @@ pub struct OddLaunch {
 /// The ground of a comparison's verdict.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Conclusion {
-    Differs(Interval),
-    WithinMargin(Interval),
+    Differs(Interval, Sight),
+    WithinMargin(Interval, Sight),
     CannotTell(Remedy),
     TooFewLaunches {
         needed: usize,
@@ -136,6 +150,10 @@ pub enum Conclusion {
         is_timer_changed: bool,
     },
     TimerUnconfirmed,
+    /// The change by the readings' mean over time is another than by their medians.
+    HiddenWork {
+        delta_pct: f64,
+    },
     /// No launches survive. Its percentages were printed with so many decimals.
     FromResultLine {
         decimals: usize,
@@ -145,6 +163,17 @@ pub enum Conclusion {
         sentence: String,
         decimals: usize,
     },
+}
+
+/// What a verdict has seen.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Sight {
+    /// Of each launch; 0 if that is not known.
+    pub seconds: f64,
+    /// The launches were stopped by us, and `seconds` count from their first reading.
+    pub were_stopped: bool,
+    /// Odd launches were left out.
+    pub is_of_typical_launches: bool,
 }
 
 /// What would settle a comparison that is inconclusive.

@@ -61,6 +61,8 @@ pub struct Sample {
     pub events: Option<u64>,
     /// A steady relative change from the launch's first readings to its last.
     pub trend: f64,
+    /// The mean of the readings over time, relative to the value, less 1: what their median hides.
+    pub hidden: f64,
     /// The same figure by our own clock.
     pub by_our_clock: Option<f64>,
 }

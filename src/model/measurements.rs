@@ -59,6 +59,8 @@ pub enum Ending {
     OutOfTime,
     /// The program prints too few digits for more launches to help.
     OutOfDigits,
+    /// A sweep's cell that was clearly behind, for every side.
+    Dropped,
 }
 
 #[derive(Debug, Clone)]
@@ -83,17 +85,22 @@ pub enum Change {
     Metric(MetricId, Metric),
     Cell(CellId, CellState),
     Launch(Launch),
+    /// The cell's warm-up proved too short, so its launches so far only filled caches.
+    Restart(CellId),
     Failure(Failure),
     Finding(Finding),
 }
 
-/// One cell's measured launches, in order.
+/// One cell's measured launches, in order, each with its place among all launches.
 #[derive(Debug, Clone, Default)]
-pub struct CellLaunches<'a>(pub Vec<&'a Launch>);
+pub struct CellLaunches<'a>(pub Vec<(usize, &'a Launch)>);
 
-impl CellLaunches<'_> {
+impl<'a> CellLaunches<'a> {
+    pub fn iter(&self) -> impl Iterator<Item = &'a Launch> {
+        self.0.iter().map(|(_, launch)| *launch)
+    }
     pub fn values(&self, side: SideId, metric: MetricId) -> Vec<f64> {
-        let own = self.0.iter().filter(|launch| launch.side == side);
+        let own = self.iter().filter(|launch| launch.side == side);
         own.filter_map(|launch| Some(launch.sample(metric)?.value))
             .collect()
     }
@@ -128,6 +135,19 @@ impl Measurements {
                 self.seconds = launch.start_s + launch.seconds;
                 self.launches.push(launch);
             }
+            Change::Restart(cell) => {
+                let own = self.launches.iter_mut().filter(|it| it.cell == cell);
+                for launch in own.filter(|launch| launch.purpose == Purpose::Measure) {
+                    *launch = Launch {
+                        cell,
+                        side: launch.side,
+                        purpose: Purpose::Prime,
+                        start_s: launch.start_s,
+                        seconds: launch.seconds,
+                        ..Launch::default()
+                    };
+                }
+            }
             Change::Failure(failure) => self.failures.push(failure),
             Change::Finding(finding) => self.findings.push(finding),
         }
@@ -142,8 +162,10 @@ impl Measurements {
 
     pub fn by_cell(&self) -> PerCell<CellLaunches<'_>> {
         let mut cells = PerCell::from(vec![CellLaunches::default(); self.cells.len()]);
-        for launch in self.measured() {
-            cells[launch.cell].0.push(launch);
+        for (position, launch) in self.launches.iter().enumerate() {
+            if launch.purpose == Purpose::Measure {
+                cells[launch.cell].0.push((position, launch));
+            }
         }
         cells
     }

@@ -21,7 +21,7 @@ mod verdict;
 
 pub use assessment::{Assessment, Comparison, Outcome, Row, Skip, Summary};
 pub use event::{Event, Standing};
-pub use finding::{Conclusion, Finding, OddLaunch, Remedy, Throttling};
+pub use finding::{Conclusion, Finding, OddLaunch, Remedy, Sight, Throttling};
 pub use ids::{
     CellId, MAX_CELLS, MAX_METRICS, MAX_SIDES, MetricId, PerCell, PerMetric, PerSide, SideId,
 };
@@ -32,9 +32,9 @@ pub use measurements::{
     CellLaunches, CellState, Change, Completion, Ending, Failure, Measurements, Scope,
 };
 pub use metric::{Better, Clock, Metric};
-pub use plan::{Cell, LineFields, Plan, Side, Subject};
+pub use plan::{Cell, LineFields, Plan, Side, Subject, Turns};
 pub use record::{Record, Status};
 pub use secret::{Secret, UserText};
-pub use spec::{DEFAULT_MAX_TIME, RunSpec, Schedule, Timeouts};
+pub use spec::{DEFAULT_MAX_TIME, Order, RunSpec, Schedule, Timeouts};
 pub use vars::{Axis, Vars};
-pub use verdict::{Gate, Interval, Verdict};
+pub use verdict::{Gate, Interval, ROUNDS_BEFORE_A_PASS, Verdict};

@@ -1,7 +1,7 @@
 //! What a run will measure: a `RunSpec` applied to a bundle. Nothing in it changes afterwards.
 
 use super::ids::{PerCell, PerSide, SideId};
-use super::spec::RunSpec;
+use super::spec::{Order, RunSpec};
 use super::vars::{Axis, Vars};
 
 const DEFAULT_PRECISION_PCT: f64 = 0.5;
@@ -24,6 +24,35 @@ pub struct Plan {
     pub vars: Vars,
     /// Whether its result lines say how many there are. Those of a released record stay as they were.
     pub counts_its_lines: bool,
+    /// Absent from the first records and the shell tool's logs, whose sides alternated.
+    pub turns: Option<Turns>,
+    /// Candidates whose built tree and commands are A's.
+    pub twins: Vec<SideId>,
+    /// Where the program is compiled for the CPU: the flag that aligns its functions.
+    pub alignment_flag: Option<&'static str>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Turns {
+    pub order: Order,
+    /// Of the shuffles: of the sides, and of a sweep's cells.
+    pub seed: u32,
+}
+
+impl Turns {
+    /// `usual` is the recipe's order, if it has one.
+    pub fn new(spec: &RunSpec, usual: Option<Order>) -> Turns {
+        if spec.schedule.is_fixed() {
+            return Turns {
+                order: Order::Alternate,
+                seed: 0,
+            };
+        }
+        Turns {
+            order: spec.order.or(usual).unwrap_or_default(),
+            seed: fastrand::u32(..),
+        }
+    }
 }
 
 /// The program that is measured.
@@ -88,6 +117,7 @@ impl Plan {
             sides,
             cells: Cell::all(&spec.sweep),
             counts_its_lines: true,
+            turns: Some(Turns::new(&spec, None)),
             precision_pct,
             margin_pct: spec.margin_pct.unwrap_or(2.0 * precision_pct),
             spec,
@@ -97,6 +127,18 @@ impl Plan {
 
     pub fn candidates(&self) -> impl Iterator<Item = SideId> + use<> {
         (1..self.sides.len()).map(SideId)
+    }
+
+    pub fn order(&self) -> Order {
+        self.turns.map_or(Order::Alternate, |turns| turns.order)
+    }
+
+    /// Whether a sweep may give up on cells that are behind.
+    pub fn may_drop_cells(&self) -> bool {
+        let spec = &self.spec;
+        !spec.schedule.is_fixed()
+            && spec.schedule.precision_pct().is_none()
+            && spec.fail_if_slower_pct.is_none()
     }
 
     pub fn is_sweep(&self) -> bool {

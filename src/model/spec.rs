@@ -18,6 +18,8 @@ pub struct RunSpec {
     #[serde(skip)]
     pub sweep: Vec<Axis>,
     pub schedule: Schedule,
+    /// Over the recipe's.
+    pub order: Option<Order>,
     /// What to drop and what to measure of each launch, if the program runs until stopped.
     pub warmup: Option<Duration>,
     pub window: Option<Duration>,
@@ -42,6 +44,28 @@ pub enum Schedule {
         /// Bounds the whole run. Without it each cell gets [`DEFAULT_MAX_TIME`].
         max_time: Option<Duration>,
     },
+}
+
+/// Of the sides within each of the adaptive schedule's rounds.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Order {
+    Alternate,
+    #[default]
+    Shuffled,
 }
 
 impl Default for Schedule {
@@ -149,6 +173,7 @@ impl RunSpec {
                 self.sweep
             },
             schedule,
+            order: self.order.or(base.order),
             warmup: self.warmup.or(base.warmup),
             window: self.window.or(base.window),
             margin_pct: self.margin_pct.or(base.margin_pct),

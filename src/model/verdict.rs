@@ -23,6 +23,10 @@ impl Interval {
         }
     }
 
+    pub fn covering(self, other: Interval) -> Interval {
+        self.widened_to(other.low_pct).widened_to(other.high_pct)
+    }
+
     /// Half the width in percentage points. Past a doubling, points grow with the ratio and are
     /// scaled back.
     pub fn precision_pct(&self) -> f64 {
@@ -76,6 +80,9 @@ impl Verdict {
         matches!(self, Verdict::Faster | Verdict::Slower)
     }
 }
+
+/// In so many launches, one slow launch in ten shows 96 times in 100.
+pub const ROUNDS_BEFORE_A_PASS: usize = 30;
 
 /// The answer to "is it slower by more than this?". The worst comes last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

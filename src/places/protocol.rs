@@ -2,7 +2,7 @@
 //! variables; the runner answers in its log. Published images keep speaking what is here.
 
 use crate::exit;
-use crate::model::{Plan, Record, RunSpec, Secret, Status, UserText};
+use crate::model::{Order, Plan, Record, RunSpec, Secret, Status, UserText};
 use crate::store::{self, import, packed, result_line, steps};
 use crate::text::{self, LastLines};
 use crate::words::options::{self, RunOption};
@@ -34,9 +34,11 @@ impl Invocation {
     /// `spec_format` is what the image's label says that its runner reads.
     pub fn of(spec: &RunSpec, spec_format: Option<u32>) -> Invocation {
         if spec_format.is_none() {
-            // Such a runner knows no later option. We excuse rows ourselves when its record is here.
+            // Such a runner knows no later option. It always alternates, and we excuse rows
+            // ourselves when its record is here.
             return Invocation::in_words(&RunSpec {
                 allow_missing: Vec::new(),
+                order: spec.order.filter(|order| *order != Order::Alternate),
                 ..spec.clone()
             });
         }

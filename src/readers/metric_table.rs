@@ -39,6 +39,7 @@ impl MetricTable {
             }
             sample.value = 1.0 / sample.value;
             sample.trend = -sample.trend;
+            sample.hidden = (1.0 / (1.0 + sample.hidden) - 1.0).max(-0.999);
         }
         if !(sample.value.is_normal() && sample.value > 0.0) {
             return Err(fault(format!(
@@ -52,6 +53,7 @@ impl MetricTable {
         }
         sample.step = three_digits(sample.step);
         sample.trend = three_digits(sample.trend);
+        sample.hidden = three_digits(sample.hidden);
         Ok(sample)
     }
 

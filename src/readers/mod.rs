@@ -7,6 +7,7 @@ mod fault;
 mod figures;
 mod json;
 mod metric_table;
+mod over_time;
 mod pace;
 mod patterns;
 pub mod profanity2;

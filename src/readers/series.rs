@@ -1,6 +1,7 @@
 //! The readings of one metric in one launch, in bounded memory.
 
 use super::extract::Found;
+use super::over_time;
 use super::pulse::Pulse;
 use super::window::BURST;
 use crate::model::{Sample, units};
@@ -10,6 +11,8 @@ use std::time::Duration;
 
 /// Past this many, the median is taken from a random sample of them.
 const KEPT: usize = 8192;
+/// A mean this close to the median is not worth a place in the record.
+const NEGLIGIBLE: f64 = 0.001;
 
 /// Readings with their times, in order.
 pub type Trace = Vec<(Duration, f64)>;
@@ -41,6 +44,8 @@ impl Counter {
 struct Kept {
     order: u64,
     at: Duration,
+    /// Since the reading before it, of any worth.
+    gap: Duration,
     value: f64,
     step: f64,
 }
@@ -62,6 +67,10 @@ pub struct Series {
     counter: Counter,
     latest: Option<Kept>,
     outside: u64,
+    last_heard: Option<Duration>,
+    /// Rates of 0 between two usable readings, and those since the last.
+    stalled: u64,
+    zeros: u64,
     pub pulse: Pulse,
 }
 
@@ -105,7 +114,11 @@ impl Series {
     ) -> Result<(), String> {
         let usable =
             |value: f64| value.is_normal() && value > 0.0 || (value == 0.0 && self.is_counter);
+        let gap = at.saturating_sub(self.last_heard.replace(at).unwrap_or(at));
         let Some(number) = found.number.filter(|number| usable(number.value)) else {
+            if inside && self.latest.is_some() && found.number.is_some_and(|it| it.value == 0.0) {
+                self.zeros += 1;
+            }
             if inside {
                 self.bad += 1;
                 line.clone_into(&mut self.bad_line);
@@ -115,6 +128,7 @@ impl Series {
         let mut reading = Kept {
             order: self.good,
             at,
+            gap,
             value: number.value,
             step: number.step / number.value,
         };
@@ -136,6 +150,7 @@ impl Series {
             }
         }
         let previous = self.latest.replace(reading);
+        self.stalled += std::mem::take(&mut self.zeros);
         // A counter that stands still is timed as it is, and shows in its own rate.
         self.pulse.beat(at, inside);
         if !inside {
@@ -200,10 +215,38 @@ impl Series {
         }
     }
 
-    pub fn trace(&self) -> Trace {
+    fn in_order(&self) -> Vec<Kept> {
         let mut kept = self.kept.clone();
         kept.sort_by_key(|reading| reading.order);
-        kept.iter()
+        kept
+    }
+
+    /// By how much the mean over time differs from `value`, which was made of the usable readings.
+    fn hidden(&self, value: f64) -> f64 {
+        let are_durations = units::is_duration(self.unit.as_deref().unwrap_or_default());
+        let mut mean = value;
+        if self.reduce == Reduce::Median {
+            let readings: Vec<_> = self
+                .in_order()
+                .iter()
+                .map(|it| (it.gap, it.value))
+                .collect();
+            mean = over_time::mean(&readings, value, are_durations).unwrap_or(value);
+        }
+        if !are_durations {
+            mean *= self.good as f64 / (self.good + self.stalled) as f64;
+        }
+        let hidden = mean / value - 1.0;
+        if hidden.is_finite() && hidden.abs() >= NEGLIGIBLE {
+            hidden.max(-0.999)
+        } else {
+            0.0
+        }
+    }
+
+    pub fn trace(&self) -> Trace {
+        self.in_order()
+            .iter()
             .map(|reading| (reading.at, reading.value))
             .collect()
     }
@@ -255,6 +298,9 @@ impl Series {
             let values: Vec<f64> = self.trace().iter().map(|(_, value)| *value).collect();
             let trend = stats::trend(&values);
             sample.trend = if trend.is_finite() { trend } else { 0.0 };
+            if !self.is_counter {
+                sample.hidden = self.hidden(sample.value);
+            }
         }
         Some(sample)
     }

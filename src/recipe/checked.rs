@@ -4,7 +4,7 @@ use super::metric::MetricRule;
 use super::pattern::Pattern;
 use super::vars::Variables;
 use super::written::{Ends, Gpu, Image, SideCommands};
-use crate::model::{Side, SideId};
+use crate::model::{Order, Side, SideId};
 use indexmap::IndexMap;
 
 #[derive(Debug, Clone)]
@@ -50,6 +50,7 @@ pub struct Run {
     pub exit_codes: Vec<i32>,
     pub gpu: Option<Gpu>,
     pub pinning: Pinning,
+    pub order: Option<Order>,
 }
 
 #[derive(Debug, Clone)]

@@ -64,6 +64,7 @@ pub fn compile(written: WrittenRecipe, readers: &[&str]) -> Result<Recipe, Probl
             ends: written.ends,
             exit_codes: written.exit_codes,
             gpu: written.gpu,
+            order: written.order,
             pinning: Pinning {
                 by_default: written.pin,
                 cpus_per_gpu: written

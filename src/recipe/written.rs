@@ -2,8 +2,8 @@
 
 use super::pattern::Pattern;
 use super::vars::Var;
-use crate::model::Better;
 use crate::model::units::Decimal;
+use crate::model::{Better, Order};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use std::num::NonZeroU8;
@@ -26,6 +26,8 @@ pub struct WrittenRecipe {
     #[serde(default)]
     pub pin: bool,
     pub pin_cpus: Option<NonZeroU8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
     #[serde(default)]
     pub terminal: bool,
     #[serde(default)]

@@ -1,10 +1,9 @@
 //! What is about to be measured, said before the first launch.
 
-use crate::model::{CellId, DEFAULT_MAX_TIME, Manifest, Plan, Schedule, SideId, UserText};
+use crate::model::{CellId, DEFAULT_MAX_TIME, Manifest, Order, Plan, Schedule, SideId, UserText};
 use crate::readers::{Description, Workload};
 use crate::recipe::template::Filler;
-use crate::stats::MIN_ROUNDS;
-use crate::{text, words};
+use crate::{stats, text, words};
 use anyhow::Result;
 
 pub fn render(plan: &Plan, manifest: &Manifest, workload: &Workload) -> Result<String> {
@@ -83,7 +82,10 @@ fn window(plan: &Plan, until_stopped: bool) -> String {
                 Some(threshold) => {
                     format!("it is known whether a candidate is over {threshold}% slower")
                 }
-                None => format!("±{}%", plan.precision_pct),
+                None if spec.schedule.precision_pct().is_some() => {
+                    format!("±{}%", plan.precision_pct)
+                }
+                None => format!("±{}% or a tenth of the difference", plan.precision_pct),
             };
             format!(
                 "adaptive, until {goal}, for at most {}",
@@ -104,6 +106,7 @@ fn order(plan: &Plan) -> String {
         Schedule::Fixed {
             repeats: repeats @ ..=8,
         } => vec![round; repeats].join(" "),
+        _ if plan.order() == Order::Shuffled => format!("{round}, shuffled in each round"),
         _ => format!("{round} {round} …"),
     }
 }
@@ -124,7 +127,13 @@ fn sweep(plan: &Plan, until_stopped: bool) -> String {
         Schedule::Adaptive { max_time, .. } => format!(
             "{}{} launches or more, at most {} in all",
             if max_time.is_some() { "about " } else { "" },
-            launches(MIN_ROUNDS + 1),
+            launches(
+                1 + if plan.may_drop_cells() {
+                    stats::ROUNDS_BEFORE_A_DROP
+                } else {
+                    stats::min_rounds(plan)
+                }
+            ),
             text::duration(spec.adaptive_time_limit())
         ),
     };

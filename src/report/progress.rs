@@ -7,6 +7,7 @@ use crate::model::{
     SideId, Standing,
 };
 use crate::text;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 /// After so many launches a log gets a line only now and then.
@@ -19,7 +20,10 @@ pub struct Progress {
     standing: String,
     measured: usize,
     logged: Option<Instant>,
-    cell: Option<CellId>,
+    /// Those that have had a launch.
+    cells: BTreeSet<CellId>,
+    is_racing: bool,
+    race_logged: Option<(usize, Instant)>,
 }
 
 impl Progress {
@@ -33,14 +37,23 @@ impl Progress {
                 purpose,
             } => {
                 self.enter(plan, cell);
-                self.launching(plan, side, round, purpose);
+                self.launching(plan, cell, side, round, purpose);
             }
             Event::Standing(standing) => self.standing = so_far(standing),
-            Event::Forecast { at_least, likely } => tracing::info!(
-                "the other cells should take about {}, and at least {}",
-                text::duration(likely),
-                text::duration(at_least)
-            ),
+            Event::Forecast(time) => {
+                tracing::info!("the other cells should take about {}", text::duration(time))
+            }
+            Event::Race {
+                rounds,
+                cells_left,
+                round_time,
+            } => self.race(rounds, cells_left, round_time),
+            Event::Changed(Change::Restart(_)) => {
+                self.standing.clear();
+                tracing::info!(
+                    "later launches need a longer warm-up than the first, so the rounds start again"
+                )
+            }
             Event::Changed(Change::Launch(launch)) => self.finished(measurements, launch),
             Event::Changed(Change::Cell(_, state)) if !plan.spec.schedule.is_fixed() => {
                 announce_window(state)
@@ -50,8 +63,34 @@ impl Progress {
         }
     }
 
+    fn race(&mut self, rounds: usize, cells_left: usize, round_time: Duration) {
+        self.is_racing = true;
+        let is_news = self
+            .race_logged
+            .is_none_or(|(cells, logged)| cells != cells_left || logged.elapsed() >= LOG_EVERY);
+        if is_news {
+            let (round, time) = (rounds + 1, text::duration(round_time));
+            tracing::info!(
+                "round {round}: {cells_left} in the race, which should take about {time}"
+            );
+            self.race_logged = Some((cells_left, Instant::now()));
+        }
+    }
+
+    fn turn(&self, plan: &Plan, cell: CellId, round: Round, side: SideId) -> String {
+        match plan.spec.schedule {
+            Schedule::Fixed { repeats } => format!("run {round}/{repeats}, revision {side}"),
+            _ if self.is_racing => format!(
+                "run {round}, revision {side} at {}",
+                plan.cells[cell].name()
+            ),
+            Schedule::Adaptive { .. } => format!("run {round}, revision {side}"),
+        }
+    }
+
     fn enter(&mut self, plan: &Plan, cell: CellId) {
-        if self.cell.replace(cell) != Some(cell) && plan.is_sweep() {
+        if self.cells.insert(cell) && plan.is_sweep() {
+            self.is_racing = false;
             self.standing.clear();
             tracing::info!(
                 "cell {}/{}: {}",
@@ -62,10 +101,13 @@ impl Progress {
         }
     }
 
-    fn launching(&self, plan: &Plan, side: SideId, round: Round, purpose: Purpose) {
+    fn launching(&self, plan: &Plan, cell: CellId, side: SideId, round: Round, purpose: Purpose) {
         if purpose == Purpose::Measure {
-            self.live
-                .set(&format!("{}{}", turn(plan, round, side), self.standing));
+            self.live.set(&format!(
+                "{}{}",
+                self.turn(plan, cell, round, side),
+                self.standing
+            ));
         } else {
             self.live.set_or_log(&format!(
                 "revision {side}: a first launch, to fill its caches"
@@ -88,18 +130,11 @@ impl Progress {
                 .show(sample.value);
             tracing::info!(
                 "{}: {value}{}",
-                turn(plan, launch.round, launch.side),
+                self.turn(plan, launch.cell, launch.round, launch.side),
                 self.standing
             );
             self.logged = Some(Instant::now());
         }
-    }
-}
-
-fn turn(plan: &Plan, round: Round, side: SideId) -> String {
-    match plan.spec.schedule {
-        Schedule::Fixed { repeats } => format!("run {round}/{repeats}, revision {side}"),
-        Schedule::Adaptive { .. } => format!("run {round}, revision {side}"),
     }
 }
 

@@ -75,6 +75,16 @@ impl<'a> Sweep<'a> {
         plan.sides.keys().filter_map(winner).collect()
     }
 
+    fn fate(&self, cell: CellId) -> String {
+        match (
+            self.view.measurements.cells[cell].ending,
+            self.by_cell[cell].iter().last(),
+        ) {
+            (Ending::Dropped, Some(launch)) => format!("dropped after {} rounds", launch.round),
+            _ => String::new(),
+        }
+    }
+
     pub fn grid(&self) -> Table {
         let plan = self.view.plan;
         let mut table = Table::headed([match self.metric() {
@@ -89,6 +99,9 @@ impl<'a> Sweep<'a> {
         table
             .head
             .extend(plan.candidates().map(|side| format!("{side} vs A")));
+        let mut cells = self.view.measurements.cells.iter();
+        let has_dropped = cells.any(|state| state.ending == Ending::Dropped);
+        table.head.extend(has_dropped.then(String::new));
         let unit = self.metric().map_or("", |metric| &metric.unit);
         for (id, cell) in plan
             .cells
@@ -102,7 +115,14 @@ impl<'a> Sweep<'a> {
             let changes = plan
                 .candidates()
                 .map(|side| self.change(id, side).unwrap_or("-".to_owned()));
-            table.push([cell.name()].into_iter().chain(figures).chain(changes));
+            let dropped = has_dropped.then(|| self.fate(id));
+            table.push(
+                [cell.name()]
+                    .into_iter()
+                    .chain(figures)
+                    .chain(changes)
+                    .chain(dropped),
+            );
         }
         table
     }

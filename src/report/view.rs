@@ -220,6 +220,7 @@ impl<'a> ResultView<'a> {
         Some(words::gate(
             self.gate()?,
             self.record.plan().spec.fail_if_slower_pct?,
+            self.comparison.b.launches,
         ))
     }
 }

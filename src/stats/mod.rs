@@ -1,9 +1,23 @@
 //! Pure functions from values to estimates and intervals. `docs/method.md` gives the reasons.
 
+mod alternating;
+mod estimate;
+mod goal;
 mod interval;
+mod moments;
 mod pairs;
+mod quantile;
 mod shape;
+mod shuffled;
+mod stalls;
+mod standings;
+mod typical;
 
-pub use interval::{Confidence, MIN_ROUNDS, Stopping, percent};
-pub use pairs::{Estimate, Pairs, Point};
+pub use estimate::{Estimate, Point, percent};
+pub use goal::Goal;
+pub use interval::{Confidence, Stopping, min_rounds};
+pub use pairs::Pairs;
 pub use shape::{drift, levels, median, odd_ones, spread_pct, trend};
+pub use stalls::HiddenWork;
+pub use standings::{ROUNDS_BEFORE_A_DROP, Standings};
+pub use typical::{ROUNDS_BEFORE_TYPICAL, typical};

@@ -1,6 +1,6 @@
 //! Descriptions of a series of values.
 
-use super::interval::two_sided_t;
+use super::quantile::two_sided_t;
 use statrs::statistics::{Data, Median, Statistics};
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
@@ -35,7 +35,8 @@ pub fn levels(values: &[f64], most: usize) -> Vec<f64> {
         .collect()
 }
 
-/// The relative change from the first readings to the last, or 0 unless they move steadily one way.
+/// The relative change from the first readings to the last, or 0 unless they move steadily one way,
+/// or step to another level too late for their median to be of it.
 pub fn trend(values: &[f64]) -> f64 {
     if values.len() < 5 {
         return 0.0;
@@ -54,11 +55,19 @@ pub fn trend(values: &[f64]) -> f64 {
         }
     }
     let steady = agreement >= 0.73 * (count * (count - 1) / 2) as f64;
-    if steady {
+    if steady || steps_late(&levels) {
         change / median(values.iter().copied())
     } else {
         0.0
     }
+}
+
+fn steps_late(levels: &[f64]) -> bool {
+    (levels.len().div_ceil(2)..levels.len()).any(|split| {
+        let (early, late) = levels.split_at(split);
+        let range = |part: &[f64]| Statistics::max(part) - Statistics::min(part);
+        range(levels) > 5.0 * range(early).max(range(late))
+    })
 }
 
 /// The change in log value over the whole run that all sides share, when it is more than chance.

@@ -5,8 +5,8 @@ use crate::analysis;
 use crate::model::{
     Cell, CellState, Clock, Comparison, Completion, Conclusion, Failure, Finding, GpuReadings,
     Launch, LineFields, MAX_SIDES, Machine, Measurements, Metric, Outcome, Plan, Purpose, Record,
-    Rental, Round, Row, RunSpec, Sample, Schedule, Scope, Side, Status, Subject, Summary, UserText,
-    Vars,
+    Rental, Round, Row, RunSpec, Sample, Schedule, Scope, Side, Status, Subject, Summary, Turns,
+    UserText, Vars,
 };
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
@@ -58,7 +58,7 @@ fn validate(file: &file::Record) -> Result<()> {
         let are_samples_usable = launch
             .samples
             .iter()
-            .all(|it| it.metric.0 < metrics && it.value > 0.0);
+            .all(|it| it.metric.0 < metrics && it.value > 0.0 && it.hidden > -1.0);
         ensure!(
             is_placed && are_samples_usable,
             "the record is damaged: launch {} does not fit the rest",
@@ -98,8 +98,13 @@ fn measurements(file: file::Record) -> Measurements {
         spec: spec(&file.settings),
         precision_pct: file.settings.precision_pct,
         margin_pct: file.settings.margin_pct,
+        turns: file.settings.order.map(|order| Turns {
+            order,
+            seed: file.settings.seed.unwrap_or_default(),
+        }),
         vars: vars(file.settings.vars),
         counts_its_lines: file.counts_its_lines,
+        ..Plan::default()
     };
     Measurements {
         plan,
@@ -253,6 +258,7 @@ fn launch(launch: file::Launch, round: Round) -> Launch {
         step: sample.step,
         events: sample.events,
         trend: sample.trend,
+        hidden: sample.hidden,
         by_our_clock: sample.by_our_clock,
     });
     Launch {
@@ -311,6 +317,7 @@ fn row(result: file::Comparison) -> Row {
         b: summary(result.b),
         delta_pct: result.delta_pct,
         interval: result.interval,
+        gate_interval: result.gate_interval,
         verdict: result.verdict,
         conclusion: Conclusion::Stored {
             sentence: result.conclusion,

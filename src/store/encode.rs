@@ -77,6 +77,7 @@ pub fn change(plan: &Plan, change: &Change) -> file::Change {
             Some(unmeasured) => file::Change::Unmeasured(unmeasured),
             None => file::Change::Launch(launch(new)),
         },
+        Change::Restart(cell) => file::Change::Restart(*cell),
         Change::Failure(new) => file::Change::Failure(failure(new)),
         Change::Finding(finding) => file::Change::Warning(words::finding(finding)),
     }
@@ -117,6 +118,11 @@ fn settings(plan: &Plan) -> file::Settings {
         max_time_s: max_time.map(|time| time.as_secs_f64()),
         fail_if_slower_pct: plan.spec.fail_if_slower_pct,
         allow_missing: plan.spec.allow_missing.clone(),
+        order: plan.turns.map(|turns| turns.order),
+        seed: plan
+            .turns
+            .filter(|_| repeats.is_none())
+            .map(|turns| turns.seed),
         vars: plan.vars.shown(),
     }
 }
@@ -172,6 +178,7 @@ fn launch(launch: &Launch) -> file::Launch {
         step: sample.step,
         events: sample.events,
         trend: sample.trend,
+        hidden: sample.hidden,
         by_our_clock: sample.by_our_clock,
     });
     file::Launch {
@@ -257,6 +264,7 @@ fn comparison(measurements: &Measurements, row: &Row, comparison: &Comparison) -
         b: summary(comparison.b),
         delta_pct: comparison.delta_pct,
         interval: comparison.interval,
+        gate_interval: comparison.gate_interval,
         decimals: Percents::of(comparison, measurements.plan.spec.schedule).decimals,
         verdict: comparison.verdict,
         conclusion: words::conclusion(measurements, row, comparison),

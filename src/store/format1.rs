@@ -1,7 +1,7 @@
 //! A record's file in format 1. Keys may be added with a default, and are never changed or removed.
 //! `docs/record.schema.json` is made from these types.
 
-use crate::model::{Better, CellId, Ending, Interval, MetricId, SideId, Status, Verdict};
+use crate::model::{Better, CellId, Ending, Interval, MetricId, Order, SideId, Status, Verdict};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -97,6 +97,12 @@ pub struct Settings {
     pub fail_if_slower_pct: Option<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow_missing: Vec<String>,
+    /// Of the sides in each round. Where it is absent, they alternated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
+    /// Of the shuffles: of the sides, and of a sweep's cells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u32>,
     pub vars: Vars,
 }
 
@@ -197,6 +203,9 @@ pub struct Sample {
     /// A steady relative change from the launch's first readings to its last.
     #[serde(default, skip_serializing_if = "is_default")]
     pub trend: f64,
+    /// The mean of the readings over time, relative to the value, less 1.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hidden: f64,
     /// The same figure by our own clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by_our_clock: Option<f64>,
@@ -234,6 +243,9 @@ pub struct Comparison {
     pub delta_pct: f64,
     /// Holds at 95% together with those of all other results in the record.
     pub interval: Option<Interval>,
+    /// What a gate goes by, where that is not `interval`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate_interval: Option<Interval>,
     /// How many the percentages are shown with.
     pub decimals: usize,
     pub verdict: Verdict,
@@ -270,6 +282,8 @@ pub enum Change {
     Cell(usize, Cell),
     Launch(Launch),
     Unmeasured(Unmeasured),
+    /// This cell's launches so far count as unmeasured.
+    Restart(CellId),
     Failure(Failure),
     Warning(String),
 }

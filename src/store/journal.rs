@@ -93,6 +93,21 @@ fn apply(record: &mut file::Record, change: file::Change) {
             record.launches.push(launch);
         }
         file::Change::Unmeasured(launch) => record.unmeasured.push(launch),
+        file::Change::Restart(cell) => {
+            let void = record.launches.extract_if(.., |launch| launch.cell == cell);
+            record
+                .unmeasured
+                .extend(void.map(|launch| file::Unmeasured {
+                    cell,
+                    side: launch.side,
+                    purpose: file::Purpose::Prime,
+                    start_s: launch.start_s,
+                    seconds: launch.seconds,
+                }));
+            record
+                .unmeasured
+                .sort_by(|one, other| one.start_s.total_cmp(&other.start_s));
+        }
         file::Change::Failure(failure) => record.failures.push(failure),
         file::Change::Warning(warning) => record.warnings.push(warning),
     }

@@ -88,6 +88,10 @@ fn line(
         field("ci_low_pct", &percents.signed(interval.low_pct));
         field("ci_high_pct", &percents.signed(interval.high_pct));
     }
+    if let Some(interval) = comparison.gate_interval {
+        field("gate_low_pct", &percents.signed(interval.low_pct));
+        field("gate_high_pct", &percents.signed(interval.high_pct));
+    }
     field("verdict", &comparison.verdict.to_string());
     field(
         "timer",

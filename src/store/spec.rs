@@ -105,6 +105,7 @@ mod tests {
                 precision_pct: Some(0.1),
                 max_time: time(1),
             },
+            order: Some(crate::model::Order::Alternate),
             warmup: time(2),
             window: time(3),
             margin_pct: Some(4.0),

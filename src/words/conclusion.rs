@@ -1,36 +1,65 @@
-//! The one sentence that says what to conclude.
+//! What to conclude, and what was not shown.
 
 use super::finding::unsettled;
 use super::percent::Percents;
-use crate::model::{Comparison, Conclusion, Gate, Measurements, Remedy, Row};
+use crate::model::{
+    Comparison, Conclusion, Gate, Measurements, ROUNDS_BEFORE_A_PASS, Remedy, Row, Sight,
+};
 use crate::text;
+
+/// The layout of code was seen to be worth 20%. It does not double or halve a speed.
+const LAYOUT_MAY_EXPLAIN: std::ops::Range<f64> = -50.0..100.0;
 
 pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Comparison) -> String {
     let plan = &measurements.plan;
     let candidate = row.side;
     let metric = &measurements.metrics[row.metric].name;
     let decimals = Percents::of(comparison, plan.spec.schedule).decimals;
+    let winners = &measurements.cells[row.cell].winners;
+    let is_a_twin = plan.twins.contains(&candidate) && winners.first() == winners.get(candidate);
+    let twins = if is_a_twin {
+        " Their built trees and their commands are the same."
+    } else {
+        ""
+    };
     match &comparison.conclusion {
-        Conclusion::Differs(interval) => {
+        Conclusion::Differs(interval, sight) => {
             let (least, most, direction) = if interval.low_pct > 0.0 {
                 (interval.low_pct, interval.high_pct, "higher")
             } else {
                 (-interval.high_pct, -interval.low_pct, "lower")
             };
+            let inside = if most <= plan.margin_pct {
+                format!(", which is inside the margin of ±{}%", plan.margin_pct)
+            } else {
+                String::new()
+            };
+            let cause = match plan.alignment_flag {
+                _ if is_a_twin => " Their built trees and their commands are the same, so the code is not the cause.".into(),
+                Some(flag) if LAYOUT_MAY_EXPLAIN.contains(&comparison.delta_pct) => {
+                    format!(" Code layout alone can move a CPU result; to test for it, build with {flag}.")
+                }
+                _ => String::new(),
+            };
             format!(
-                "{candidate} is {} than A: its {metric} is {least:.decimals$}% to {most:.decimals$}% {direction}.",
-                comparison.verdict
+                "{candidate} is {} than A{}: its {metric} is {least:.decimals$}% to {most:.decimals$}% {direction}{inside}.{}{cause}",
+                comparison.verdict,
+                typically(sight),
+                seen(sight)
             )
         }
-        Conclusion::WithinMargin(interval) => format!(
-            "{candidate} is as fast as A: its {metric} differs by {:.decimals$}% at most, \
-             inside the margin of ±{}%.",
+        Conclusion::WithinMargin(interval, sight) => format!(
+            "{candidate} is as fast as A{}: its {metric} differs by {:.decimals$}% at most, \
+             inside the margin of ±{}%.{} {}.{twins}",
+            typically(sight),
             interval.high_pct.max(-interval.low_pct),
-            plan.margin_pct
+            plan.margin_pct,
+            seen(sight),
+            not_excluded(comparison.b.launches)
         ),
         Conclusion::CannotTell(remedy) => {
             format!(
-                "These launches cannot tell {candidate} from A; {}.",
+                "These launches cannot tell {candidate} from A; {}.{twins}",
                 advice(*remedy)
             )
         }
@@ -66,6 +95,11 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
         Conclusion::TimerUnconfirmed => format!(
             "A and {candidate} time themselves differently, and no clock of ours confirms their figures."
         ),
+        Conclusion::HiddenWork { delta_pct } => format!(
+            "The figures say {:+.1}%, but they hide stalls: by the readings' mean over time it is \
+             {delta_pct:+.1}%. To count stalls, use a counter, wall time or reduce = \"mean\".",
+            comparison.delta_pct
+        ),
         Conclusion::FromResultLine { .. } => {
             "Read from the result line alone, without its launches.".into()
         }
@@ -73,8 +107,45 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
     }
 }
 
-pub fn gate(gate: Gate, threshold_pct: f64) -> String {
+fn typically(sight: &Sight) -> &'static str {
+    if sight.is_of_typical_launches {
+        " in a typical launch"
+    } else {
+        ""
+    }
+}
+
+fn seen(sight: &Sight) -> String {
+    let seconds = text::seconds(sight.seconds);
+    match sight {
+        Sight { seconds: 0.0, .. } => String::new(),
+        Sight {
+            were_stopped: true, ..
+        } => format!(" Only the first {seconds} of each launch's readings were seen."),
+        _ => format!(" Each launch was seen whole, for {seconds}."),
+    }
+}
+
+/// So many launches miss, one time in twenty, what happens in three of them on average.
+fn not_excluded(launches: usize) -> String {
+    match launches {
+        0..=3 => "So few launches cannot exclude that some are slow".to_owned(),
+        _ => format!("Slow launches rarer than 3 in {launches} are not excluded"),
+    }
+}
+
+/// `launches` are the candidate's, or 0 if that is not known.
+pub fn gate(gate: Gate, threshold_pct: f64, launches: usize) -> String {
     match gate {
+        Gate::Passed if launches == 0 => format!(
+            "passed: not slower by more than {threshold_pct}%. Rare slow launches are not excluded"
+        ),
+        Gate::Passed if launches < ROUNDS_BEFORE_A_PASS => {
+            format!(
+                "passed: not slower by more than {threshold_pct}%. {}",
+                not_excluded(launches)
+            )
+        }
         Gate::Passed => format!("passed: not slower by more than {threshold_pct}%"),
         Gate::Failed => format!("FAILED: slower by more than {threshold_pct}%"),
         Gate::Undecided => {

@@ -48,6 +48,10 @@ pub fn finding(finding: &Finding) -> String {
         Finding::SkippedReadings { side, count } => {
             format!("skipped {count} of {side}'s readings that were 0, inf or not a number")
         }
+        Finding::DriftBetweenCells { side, pct } => format!(
+            "{side}'s best cell read {pct:+.1}% when measured afresh, which is more than its lead, so \
+             drift may have chosen it; the adaptive schedule measures the cells in turns"
+        ),
         Finding::TornJournal => "the journal's last line was cut short".into(),
         Finding::DamagedRecord { cause } => format!("{cause}; this is the readable result"),
         Finding::ResultsLost => {
@@ -57,7 +61,15 @@ pub fn finding(finding: &Finding) -> String {
             "the log lacks its header, so the interval cannot allow for the number of matches".into()
         }
 
-        Finding::OddLaunches { side, launches } => odd_launches(*side, launches),
+        Finding::OddLaunches { side, launches, are_kept } => odd_launches(*side, launches, *are_kept),
+        Finding::CarryOver { side, pct } => format!(
+            "a launch after {side} reads {pct:+.1}% against one after A, as from heat; the result is \
+             without that, which {side} may also do to itself in long use"
+        ),
+        Finding::OverTime { delta_pct } => format!(
+            "the readings dip unevenly: by their mean over time the change is {delta_pct:+.1}%, \
+             which the interval covers too"
+        ),
         Finding::Drift { pct } => {
             format!("both sides drifted by {pct:+.1}% over the run; the interval allows for it")
         }
@@ -112,7 +124,7 @@ fn throttled(reason: &str, is_uneven: bool, sides: &[Throttling]) -> String {
     )
 }
 
-fn odd_launches(side: SideId, launches: &[OddLaunch]) -> String {
+fn odd_launches(side: SideId, launches: &[OddLaunch], are_kept: bool) -> String {
     let first = launches.iter().take(ODD_LAUNCHES_LISTED);
     let mut listed = joined(
         first.map(|odd| format!("run {} ({:+.1}%)", odd.number, odd.from_median_pct)),
@@ -121,7 +133,8 @@ fn odd_launches(side: SideId, launches: &[OddLaunch]) -> String {
     if launches.len() > ODD_LAUNCHES_LISTED {
         listed += &format!(" and {} more", launches.len() - ODD_LAUNCHES_LISTED);
     }
-    format!("odd against {side}'s median, and kept: {listed}")
+    let fate = if are_kept { "kept" } else { "left out" };
+    format!("odd against {side}'s median, and {fate}: {listed}")
 }
 
 fn precision_missed(reached_pct: f64, wanted_pct: f64, cause: &str) -> String {

@@ -44,6 +44,7 @@ pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
         vars,
         sweep,
         schedule,
+        order,
         warmup,
         window,
         margin_pct,
@@ -63,6 +64,7 @@ pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
     };
     let plain = [
         ("--schedule", named_schedule),
+        ("--order", order.map(|order| order.to_string())),
         ("--precision", number(&schedule.precision_pct())),
         ("--max-time", time(&schedule.max_time())),
         ("--seconds", time(window)),

@@ -2,7 +2,7 @@
 #![cfg(feature = "host")]
 
 mod fake_engine;
-#[path = "../../scripts/simulation.rs"]
+#[path = "../../scripts/simulation/mod.rs"]
 mod simulation;
 mod support;
 mod vast_mock;

@@ -1,6 +1,6 @@
 //! The adaptive schedule, on a fake clock.
 
-use crate::simulation::{self, LAUNCH, Noise, first_result, run, sweeping};
+use crate::simulation::{self, LAUNCH, Noise, calibration, first_result, run, sweeping};
 use revbench::analysis::gate;
 use revbench::measure::Request;
 use revbench::model::{CellId, Ending, Outcome, Purpose, Record, RunSpec, Schedule, Skip, Verdict};
@@ -37,9 +37,17 @@ pub fn n<'a>(request: &Request<'a>) -> &'a str {
 #[test]
 fn the_quick_calibration_meets_the_targets() {
     for (name, noise) in simulation::NOISES {
-        let shares = simulation::calibrate(noise, 300);
-        // Three standard errors of a share of 300.
-        assert!(shares.meets_the_targets(3.5), "{name}: {shares:?}");
+        let figures = calibration::under(noise, 200);
+        let is_met = figures.iter().all(|figure| figure.meets_its_target(3.0));
+        assert!(is_met, "{name}: {figures:?}");
+    }
+}
+
+#[test]
+fn no_disturbance_fools_the_quick_calibration() {
+    for (name, calibrate) in calibration::DISTURBANCES {
+        let figure = calibrate(100);
+        assert!(figure.meets_its_target(3.0), "{name}: {figure:?}");
     }
 }
 

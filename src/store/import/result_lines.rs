@@ -275,12 +275,18 @@ fn comparison(fields: &Fields) -> Option<Comparison> {
         .into_iter()
         .filter_map(decimals_of)
         .max();
-    let bounds = number("ci_low_pct").zip(number("ci_high_pct"));
+    let interval = |name: &str| {
+        Some(Interval {
+            low_pct: number(&format!("{name}_low_pct"))?,
+            high_pct: number(&format!("{name}_high_pct"))?,
+        })
+    };
     Some(Comparison {
         a: summary("a")?,
         b: summary("b")?,
         delta_pct: number("delta_pct")?,
-        interval: bounds.map(|(low_pct, high_pct)| Interval { low_pct, high_pct }),
+        interval: interval("ci"),
+        gate_interval: interval("gate"),
         verdict: text_of(fields, "verdict").parse().ok()?,
         conclusion: Conclusion::FromResultLine {
             decimals: decimals.unwrap_or(1),

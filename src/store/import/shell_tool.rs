@@ -118,6 +118,7 @@ impl Block {
             id: text::digest(format!("{:?} {:?}", self.runs, self.sides)),
             started: String::new(),
             counts_its_lines: false,
+            turns: None,
             subject: Subject {
                 name: name.unwrap_or(subject_name::UNKNOWN).to_owned(),
                 reader: Some("profanity2".into()),

@@ -1,0 +1,459 @@
+//! How often the real schedule is wrong: under each noise, and under each disturbance that tells
+//! the sides or the cells apart.
+
+use super::launches::{first_result, planned_with_seed, run_planned, run_printing, sweeping};
+use super::noise::{Noise, normal, seeded};
+use revbench::analysis::gate;
+use revbench::exit;
+use revbench::measure::Request;
+use revbench::model::{
+    Conclusion, Ending, Event, Record, Remedy, RunSpec, Schedule, SideId, Verdict,
+};
+use revbench::stats::median;
+use std::fmt;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Target {
+    /// Shares of the trials, in percent.
+    AtMost(f64),
+    AtLeast(f64),
+    /// About as often as not.
+    Even,
+    /// A known limit of the method.
+    Unbounded,
+    /// Not a share: the median of the trials.
+    MedianAtMost(f64),
+}
+
+#[derive(Debug)]
+pub struct Figure {
+    pub value: f64,
+    pub target: Target,
+    trials: usize,
+}
+
+impl Figure {
+    fn share(target: Target, outcomes: impl Iterator<Item = bool>) -> Figure {
+        let outcomes: Vec<bool> = outcomes.collect();
+        let trials = outcomes.len();
+        Figure {
+            value: 100.0 * outcomes.iter().filter(|it| **it).count() as f64 / trials as f64,
+            target,
+            trials,
+        }
+    }
+
+    fn median(most: f64, values: impl Iterator<Item = f64>) -> Figure {
+        Figure {
+            value: median(values),
+            target: Target::MedianAtMost(most),
+            trials: 0,
+        }
+    }
+
+    /// A share may miss by so many standard `errors`.
+    pub fn meets_its_target(&self, errors: f64) -> bool {
+        let slack = |pct: f64| errors * (pct * (100.0 - pct) / self.trials as f64).sqrt();
+        match self.target {
+            Target::AtMost(most) => self.value <= most + slack(most),
+            Target::AtLeast(least) => self.value >= least - slack(least),
+            Target::Even => (self.value - 50.0).abs() <= 15.0 + slack(50.0),
+            Target::Unbounded => true,
+            Target::MedianAtMost(most) => self.value <= most,
+        }
+    }
+}
+
+impl fmt::Display for Figure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.target {
+            Target::MedianAtMost(_) => write!(f, "{:.0}", self.value),
+            _ => write!(f, "{:.1}%", self.value),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Target::AtMost(most) => write!(f, "At most {most}%"),
+            Target::AtLeast(least) => write!(f, "At least {least}%"),
+            Target::Even => write!(f, "35 to 65%"),
+            Target::Unbounded => write!(f, "None"),
+            Target::MedianAtMost(most) => write!(f, "At most {most}"),
+        }
+    }
+}
+
+/// One run, in which `factor` gives each launch's true speed, and `noise` disturbs it.
+fn trial(
+    seed: u64,
+    sides: usize,
+    spec: RunSpec,
+    noise: Noise,
+    mut factor: impl FnMut(Request) -> f64,
+) -> Record {
+    let mut next = noise.stream(seed);
+    let readings = |request: Request| Ok(vec![1e9 * next() * factor(request)]);
+    run_planned(planned_with_seed(sides, spec, seed), readings, |_, _| {})
+}
+
+fn changed_by(pct: f64) -> impl Fn(Request) -> f64 {
+    move |request| {
+        if request.side.is_candidate() {
+            1.0 + pct / 100.0
+        } else {
+            1.0
+        }
+    }
+}
+
+fn gated() -> RunSpec {
+    RunSpec {
+        fail_if_slower_pct: Some(2.0),
+        ..RunSpec::default()
+    }
+}
+
+fn fixed(repeats: usize) -> RunSpec {
+    RunSpec {
+        schedule: Schedule::Fixed { repeats },
+        ..RunSpec::default()
+    }
+}
+
+fn passes(record: &Record) -> bool {
+    gate::exit_code(record, Some(2.0)) == exit::RESULT
+}
+
+fn differs(record: &Record) -> bool {
+    first_result(record).verdict.is_a_change()
+}
+
+fn holds(record: &Record, pct: f64) -> bool {
+    first_result(record)
+        .interval
+        .is_some_and(|interval| interval.contains(pct))
+}
+
+pub const OF_EACH_NOISE: [&str; 5] = [
+    "Identical, called different",
+    "Interval holds the truth",
+    "1% found",
+    "Gate fails at its threshold",
+    "Median seconds",
+];
+
+pub fn under(noise: Noise, trials: u64) -> [Figure; 5] {
+    let runs = |offset, spec: fn() -> RunSpec, pct| {
+        (0..trials).map(move |seed| trial(3 * seed + offset, 2, spec(), noise, changed_by(pct)))
+    };
+    let changed: Vec<_> = runs(1, RunSpec::default, 1.0)
+        .map(|it| {
+            (
+                holds(&it, 1.0),
+                first_result(&it).verdict,
+                it.measurements.seconds,
+            )
+        })
+        .collect();
+    let fails = |record: Record| gate::exit_code(&record, Some(2.0)) == exit::SLOWER;
+    [
+        Figure::share(
+            Target::AtMost(5.0),
+            runs(0, RunSpec::default, 0.0).map(|it| differs(&it)),
+        ),
+        Figure::share(Target::AtLeast(94.0), changed.iter().map(|it| it.0)),
+        Figure::share(
+            Target::AtLeast(95.0),
+            changed.iter().map(|it| it.1 == Verdict::Faster),
+        ),
+        Figure::share(Target::AtMost(5.0), runs(2, gated, -2.0).map(fails)),
+        Figure::median(300.0, changed.iter().map(|it| it.2)),
+    ]
+}
+
+type Calibrate = fn(u64) -> Figure;
+
+const QUIET: Noise = Noise::Normal(0.002);
+
+/// Each takes the number of trials.
+pub const DISTURBANCES: &[(&str, Calibrate)] = &[
+    (
+        "B stalls a fifth of the time: `same`, or a 2% gate passes",
+        |trials| Figure::share(Target::AtMost(1.0), (0..trials).map(hides_its_stalls)),
+    ),
+    (
+        "B warms up for 0.8 s in all launches but its first: not `same`",
+        |trials| {
+            Figure::share(
+                Target::AtMost(5.0),
+                (0..trials).map(|seed| {
+                    first_result(&warming_late(seed, |_, _| {})).verdict != Verdict::Same
+                }),
+            )
+        },
+    ),
+    (
+        "1 launch of B in 10 is 30% slower: a 2% gate passes",
+        |trials| {
+            Figure::share(
+                Target::AtMost(5.0),
+                (0..trials).map(|seed| passes(&sometimes_slow(seed))),
+            )
+        },
+    ),
+    ("+30% at 2% noise: over 50 launches", |trials| {
+        let launches = (0..trials).map(|seed| large(seed, 30.0).measurements.launches.len());
+        Figure::share(Target::AtMost(0.1), launches.map(|count| count > 50))
+    }),
+    (
+        "+8%, +15% or +30% at 2% noise: the interval holds the truth",
+        |trials| {
+            let changes = (0..trials).zip([8.0, 15.0, 30.0].into_iter().cycle());
+            Figure::share(
+                Target::AtLeast(94.0),
+                changes.map(|(seed, pct)| holds(&large(seed, pct), pct)),
+            )
+        },
+    ),
+    (
+        "1 launch in 10 of both sides is 10 to 30% slower: time runs out",
+        |trials| {
+            let runs = (0..trials)
+                .map(|seed| trial(seed, 2, RunSpec::default(), Noise::OddLaunches, |_| 1.0));
+            Figure::share(
+                Target::AtMost(5.0),
+                runs.map(|it| it.measurements.cells.raw[0].ending == Ending::OutOfTime),
+            )
+        },
+    ),
+    (
+        "8 cells 0.4% apart on a warming card: one 1% behind is named best",
+        |trials| {
+            Figure::share(
+                Target::AtMost(1.0),
+                (0..trials).map(|seed| names_a_worse_cell(seed, 8, 0.4, Noise::Warming)),
+            )
+        },
+    ),
+    ("The same under steady drift", |trials| {
+        Figure::share(
+            Target::AtMost(1.0),
+            (0..trials).map(|seed| names_a_worse_cell(seed, 8, 0.4, Noise::Drifting)),
+        )
+    }),
+    (
+        "24 cells 1% apart at 1% noise: one 1% behind is named best",
+        |trials| {
+            Figure::share(
+                Target::AtMost(1.0),
+                (0..trials).map(|seed| names_a_worse_cell(seed, 24, 1.0, Noise::Normal(0.01))),
+            )
+        },
+    ),
+    (
+        "Its launches a side, where cell after cell took about 940",
+        |trials| {
+            let runs = (0..trials).map(|seed| sweep(seed, 24, 1.0, Noise::Normal(0.01)));
+            Figure::median(
+                235.0,
+                runs.map(|it| it.measurements.launches.len() as f64 / 2.0),
+            )
+        },
+    ),
+    (
+        "`--repeats 2`, and B scatters ten times as much: called different",
+        |trials| unequal_scatter(trials, 2),
+    ),
+    ("`--repeats 3`, likewise", |trials| {
+        unequal_scatter(trials, 3)
+    }),
+    (
+        "The launch after B is 1% slower, at 0.2% noise: called different",
+        |trials| {
+            Figure::share(
+                Target::AtMost(5.0),
+                (0..trials).map(|seed| differs(&heated(seed, 1.0, QUIET))),
+            )
+        },
+    ),
+    (
+        "The launch after B is 0.5% slower, at 0.5% noise: called different",
+        |trials| {
+            Figure::share(
+                Target::Unbounded,
+                (0..trials).map(|seed| differs(&heated(seed, 0.5, Noise::Normal(0.005)))),
+            )
+        },
+    ),
+    (
+        "So many more launches do settle it, with one candidate",
+        |trials| settled_as_foretold(trials, 2),
+    ),
+    ("With four", |trials| settled_as_foretold(trials, 5)),
+    (
+        "A run ends within the time left, with one candidate",
+        |trials| ends_as_foretold(trials, 2),
+    ),
+    ("With four", |trials| ends_as_foretold(trials, 5)),
+];
+
+/// A launch's rates: its own level, a little noise, and the `shape` of each reading's number.
+fn rates<S: Fn(u32) -> f64>(
+    random: &mut fastrand::Rng,
+    shape: S,
+) -> impl FnMut(u32) -> f64 + use<S> {
+    let level = 1000.0 * (0.002 * normal(random)).exp();
+    let mut random = random.fork();
+    move |number| level * shape(number) * (0.001 * normal(&mut random)).exp()
+}
+
+fn hides_its_stalls(seed: u64) -> bool {
+    let mut random = seeded(seed);
+    // Every second stall prints 0.
+    let stalled = 0.1 * (seed % 2) as f64;
+    let stalling = |request: Request| {
+        let stalls = request.side.is_candidate();
+        rates(&mut random, move |number| {
+            if stalls && number % 5 == 0 {
+                stalled
+            } else {
+                1.0
+            }
+        })
+    };
+    let record = run_printing(
+        planned_with_seed(2, RunSpec::default(), seed),
+        stalling,
+        |_, _| {},
+    );
+    first_result(&record).verdict == Verdict::Same || passes(&record)
+}
+
+pub fn warming_late(
+    seed: u64,
+    listener: impl FnMut(&revbench::model::Measurements, Event),
+) -> Record {
+    let mut random = seeded(seed);
+    let mut has_compiled = false;
+    let warming = |request: Request| {
+        let warms_up = request.side.is_candidate() && std::mem::replace(&mut has_compiled, true);
+        rates(
+            &mut random,
+            move |number| if warms_up && number < 16 { 0.9 } else { 1.0 },
+        )
+    };
+    run_printing(
+        planned_with_seed(2, RunSpec::default(), seed),
+        warming,
+        listener,
+    )
+}
+
+fn sometimes_slow(seed: u64) -> Record {
+    let mut random = seeded(!seed);
+    trial(seed, 2, gated(), QUIET, |request| {
+        if request.side.is_candidate() && random.f64() < 0.1 {
+            0.7
+        } else {
+            1.0
+        }
+    })
+}
+
+fn large(seed: u64, pct: f64) -> Record {
+    trial(
+        seed,
+        2,
+        RunSpec::default(),
+        Noise::Normal(0.02),
+        changed_by(pct),
+    )
+}
+
+/// Each cell is `step_pct` better than the one before.
+pub fn sweep(seed: u64, cells: usize, step_pct: f64, noise: Noise) -> Record {
+    trial(seed, 2, sweeping(cells), noise, |request| {
+        let n: i32 = request.vars.get("n").unwrap().shown().parse().unwrap();
+        (1.0 + step_pct / 100.0).powi(n)
+    })
+}
+
+fn names_a_worse_cell(seed: u64, cells: usize, step_pct: f64, noise: Noise) -> bool {
+    let record = sweep(seed, cells, step_pct, noise);
+    let winner = record.measurements.cells.raw[cells].winners[SideId::A].unwrap();
+    (cells - 1 - winner.0) as f64 * step_pct >= 1.0
+}
+
+fn unequal_scatter(trials: u64, repeats: usize) -> Figure {
+    let run = |seed: u64| {
+        let mut random = seeded(!seed);
+        trial(seed, 2, fixed(repeats), Noise::Normal(0.001), |request| {
+            (0.01 * request.side.0 as f64 * normal(&mut random)).exp()
+        })
+    };
+    Figure::share(
+        Target::AtMost(5.0),
+        (0..trials).map(|seed| differs(&run(seed))),
+    )
+}
+
+pub fn heated(seed: u64, pct: f64, noise: Noise) -> Record {
+    let mut last = SideId::A;
+    trial(seed, 2, RunSpec::default(), noise, |request| {
+        1.0 - pct / 100.0 * std::mem::replace(&mut last, request.side).0 as f64
+    })
+}
+
+/// Short runs at 1% noise that could not tell are made again, as long as they advised.
+fn settled_as_foretold(trials: u64, sides: usize) -> Figure {
+    let settled = |seed: u64| {
+        let (repeats, pct) = (
+            [3, 5, 8][seed as usize % 3],
+            [0.0, 0.5, 1.0, 2.0][seed as usize % 4],
+        );
+        let run = |seed, repeats| {
+            trial(
+                seed,
+                sides,
+                fixed(repeats),
+                Noise::Normal(0.01),
+                changed_by(pct),
+            )
+        };
+        let Conclusion::CannotTell(Remedy::MoreLaunches { per_side, .. }) =
+            first_result(&run(seed, repeats)).conclusion
+        else {
+            return None;
+        };
+        Some(first_result(&run(!seed, repeats + per_side)).verdict != Verdict::Inconclusive)
+    };
+    Figure::share(Target::Even, (0..trials).filter_map(settled))
+}
+
+/// At 1% noise, as foretold after the twelfth round. The later a candidate, the more it scatters.
+fn ends_as_foretold(trials: u64, sides: usize) -> Figure {
+    let is_in_time = |seed: u64| {
+        let mut random = seeded(seed);
+        let readings = |request: Request| {
+            let deviation = 0.005 + 0.005 * request.side.0 as f64 / (sides - 1) as f64;
+            Ok(vec![(deviation * normal(&mut random)).exp()])
+        };
+        let mut foretold = None;
+        let mut planned = planned_with_seed(sides, RunSpec::default(), seed);
+        planned.plan.spec.schedule = Schedule::Adaptive {
+            precision_pct: None,
+            max_time: Some(std::time::Duration::from_secs(3600)),
+        };
+        let record = run_planned(planned, readings, |so_far, event| {
+            if let Event::Standing(standing) = event
+                && so_far.launches.len() == 13 * sides
+            {
+                foretold = Some(so_far.seconds + standing.time_left.as_secs_f64());
+            }
+        });
+        Some(record.measurements.seconds <= foretold? + 0.01)
+    };
+    Figure::share(Target::Even, (0..trials).filter_map(is_in_time))
+}

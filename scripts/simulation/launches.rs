@@ -1,0 +1,174 @@
+//! Runs the real schedule on made-up launches, and a clock that only they advance.
+
+use futures_util::FutureExt;
+use revbench::analysis;
+use revbench::launch::process::{End, Watcher};
+use revbench::launch::{Observed, Observer};
+use revbench::measure::{self, Launcher, Request};
+use revbench::model::{
+    Axis, Comparison, Event, Measurements, Plan, Record, RunSpec, Sample, Side, Timeouts,
+};
+use revbench::readers::{Fault, Figures, Reading, Setup, Workload};
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+/// About what one launch of a GPU program takes.
+pub const LAUNCH: Duration = Duration::from_millis(2300);
+
+/// Gives each launch the readings that a function makes of the request, on a clock that only launches advance.
+pub struct Simulated<F> {
+    pub clock: Duration,
+    pub readings: F,
+}
+
+impl<F: FnMut(Request) -> Result<Vec<f64>, Fault>> Launcher for Simulated<F> {
+    fn now(&self) -> Duration {
+        self.clock
+    }
+
+    async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault> {
+        self.clock += LAUNCH;
+        let reading = |(index, value): (usize, f64)| Reading {
+            name: format!("speed{index}"),
+            unit: "H/s".into(),
+            primary: true,
+            sample: Sample {
+                value,
+                ..Sample::default()
+            },
+            ..Reading::default()
+        };
+        let readings = (self.readings)(request)?
+            .into_iter()
+            .enumerate()
+            .map(reading)
+            .collect();
+        Ok(Observed {
+            figures: Figures {
+                readings,
+                ..Figures::default()
+            },
+            ..Observed::default()
+        })
+    }
+}
+
+/// Runs until it is stopped, and is read as a real program is. Every 50 ms it prints the rate that
+/// a function makes of the request and of the reading's number.
+pub struct Printing<F> {
+    pub clock: Duration,
+    pub rates: F,
+}
+
+static WINDOWED: LazyLock<Workload> = LazyLock::new(|| {
+    let recipe =
+        "run = 'x'\nends = 'window'\n[[metric]]\npattern = '(?P<value>\\S+) (?P<unit>\\S+)'";
+    Workload::parse(recipe, "").unwrap()
+});
+
+impl<F: FnMut(Request) -> R, R: FnMut(u32) -> f64> Launcher for Printing<F> {
+    fn now(&self) -> Duration {
+        self.clock
+    }
+
+    async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault> {
+        let setup = Setup {
+            recipe: &WINDOWED.recipe,
+            values: request.vars,
+            folder: Path::new(""),
+            purpose: request.purpose,
+            allow_missing: &[],
+            tracer: None,
+        };
+        let mut observer = Observer::new(WINDOWED.kind, setup, request.timing, Timeouts::default());
+        let mut rate = (self.rates)(request);
+        let mut at = Duration::from_secs(1);
+        for number in 1.. {
+            at += Duration::from_millis(50);
+            observer.line(at, &format!("{:.3} H/s", rate(number)));
+            if observer.wants_stop(at) {
+                break;
+            }
+        }
+        self.clock += at;
+        observer.finish(End::Stopped, at)
+    }
+}
+
+/// Before the first launch.
+pub fn planned(sides: usize, spec: RunSpec) -> Measurements {
+    planned_with_seed(sides, spec, 1)
+}
+
+pub fn planned_with_seed(sides: usize, spec: RunSpec, seed: u64) -> Measurements {
+    let side = |index| Side {
+        revision: format!("rev{index}"),
+        commit: format!("{index:07}"),
+        ..Side::default()
+    };
+    let mut plan = Plan::new(spec, (0..sides).map(side).collect(), None);
+    plan.turns.as_mut().expect("a new plan has them").seed = seed as u32;
+    Measurements::new(plan)
+}
+
+/// Sweeps `n` from 1 to `count`.
+pub fn sweeping(count: usize) -> RunSpec {
+    let values = (1..=count).map(|n| n.to_string());
+    RunSpec {
+        sweep: vec![Axis::new("n", values)],
+        ..RunSpec::default()
+    }
+}
+
+pub fn run(
+    sides: usize,
+    spec: RunSpec,
+    readings: impl FnMut(Request) -> Result<Vec<f64>, Fault>,
+) -> Record {
+    run_planned(planned(sides, spec), readings, |_, _| {})
+}
+
+pub fn run_planned(
+    planned: Measurements,
+    readings: impl FnMut(Request) -> Result<Vec<f64>, Fault>,
+    mut listener: impl FnMut(&Measurements, Event),
+) -> Record {
+    static WORKLOAD: LazyLock<Workload> =
+        LazyLock::new(|| Workload::parse("run = 'x'\n[[metric]]\nkind = 'wall'", "").unwrap());
+    let mut launcher = Simulated {
+        clock: Duration::ZERO,
+        readings,
+    };
+    assessed(measure::measure(
+        planned,
+        &WORKLOAD.recipe,
+        &mut launcher,
+        &mut listener,
+    ))
+}
+
+pub fn run_printing<R: FnMut(u32) -> f64>(
+    planned: Measurements,
+    rates: impl FnMut(Request) -> R,
+    mut listener: impl FnMut(&Measurements, Event),
+) -> Record {
+    let mut launcher = Printing {
+        clock: Duration::ZERO,
+        rates,
+    };
+    assessed(measure::measure(
+        planned,
+        &WINDOWED.recipe,
+        &mut launcher,
+        &mut listener,
+    ))
+}
+
+fn assessed(run: impl Future<Output = Measurements>) -> Record {
+    analysis::assess(run.now_or_never().expect("nothing here waits"))
+}
+
+pub fn first_result(record: &Record) -> &Comparison {
+    record.assessment.compared().next().expect("a result").1
+}

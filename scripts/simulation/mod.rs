@@ -1,0 +1,9 @@
+//! Simulated launches for the real schedule, shared by the calibration, the benchmarks and the tests.
+#![allow(dead_code, unused_imports)] // Each of those uses a part.
+
+pub mod calibration;
+mod launches;
+mod noise;
+
+pub use launches::*;
+pub use noise::*;

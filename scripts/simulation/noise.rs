@@ -1,0 +1,140 @@
+//! Disturbances that know no sides.
+
+use super::launches::LAUNCH;
+use std::sync::LazyLock;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Noise {
+    RecordedPinned,
+    RecordedUnpinned,
+    /// With this standard deviation.
+    Normal(f64),
+    HeavyTailed,
+    Drifting,
+    Warming,
+    RandomWalk,
+    Dipping,
+    TwoLevel,
+    Slot,
+    PeriodicJob,
+    Flipping,
+    OddLaunches,
+}
+
+pub const NOISES: [(&str, Noise); 15] = [
+    ("Recorded, pinned", Noise::RecordedPinned),
+    ("Recorded, unpinned", Noise::RecordedUnpinned),
+    ("Normal, 0.2%", Noise::Normal(0.002)),
+    ("Normal, 0.5%", Noise::Normal(0.005)),
+    ("Normal, 1%", Noise::Normal(0.01)),
+    ("Heavy-tailed: 0.5% × t with 3 degrees", Noise::HeavyTailed),
+    ("Drifting: 0.3% a launch, 0.1% noise", Noise::Drifting),
+    (
+        "Warming: 8% over about a minute, 0.2% noise",
+        Noise::Warming,
+    ),
+    ("Random walk: 0.3% steps, 0.2% noise", Noise::RandomWalk),
+    (
+        "Dipping: 1 launch in 20 by 2 to 8%, 0.2% noise",
+        Noise::Dipping,
+    ),
+    ("Two levels 1.5% apart, 0.2% noise", Noise::TwoLevel),
+    ("One slot of each pair 0.5% slower, 0.2% noise", Noise::Slot),
+    (
+        "A job that takes 2% for half of every two launches, 0.2% noise",
+        Noise::PeriodicJob,
+    ),
+    (
+        "Two levels 1.5% apart that swap 9 times in 10, 0.2% noise",
+        Noise::Flipping,
+    ),
+    (
+        "1 launch in 10 slower by 10 to 30%, 0.2% noise",
+        Noise::OddLaunches,
+    ),
+];
+
+/// Each recorded launch against the mean of its side in its series.
+fn residuals(series: &[&str]) -> Vec<f64> {
+    let rows: Vec<Vec<&str>> = include_str!("../../tests/data/launches.csv")
+        .lines()
+        .map(|row| row.split(',').collect())
+        .collect();
+    let of_group = |series: &str, side: &str| {
+        let logs: Vec<f64> = rows
+            .iter()
+            .filter(|row| row[0] == series && row[2] == side)
+            .map(|row| row[8].parse::<f64>().unwrap().ln())
+            .collect();
+        let mean = logs.iter().sum::<f64>() / logs.len() as f64;
+        logs.into_iter().map(move |log| log - mean)
+    };
+    series
+        .iter()
+        .flat_map(|series| of_group(series, "A").chain(of_group(series, "B")))
+        .collect()
+}
+
+/// Neighbouring seeds give unrelated sequences.
+pub fn seeded(seed: u64) -> fastrand::Rng {
+    fastrand::Rng::with_seed(seed.wrapping_mul(0xd134_2543_de82_ef95) ^ 0x5bd1_e995).fork()
+}
+
+pub fn normal(random: &mut fastrand::Rng) -> f64 {
+    (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
+}
+
+impl Noise {
+    /// The factor by which each next launch is off.
+    pub fn stream(self, seed: u64) -> impl FnMut() -> f64 {
+        static PINNED: LazyLock<Vec<f64>> = LazyLock::new(|| residuals(&["ab-pinned"]));
+        static UNPINNED: LazyLock<Vec<f64>> = LazyLock::new(|| residuals(&["ab", "aa"]));
+        let mut random = seeded(seed);
+        let mut launch = 0.0;
+        let mut walk = 0.0;
+        let (mut phase, mut is_high) = (2.0 * random.f64(), random.bool());
+        move || {
+            launch += 1.0;
+            let z = normal(&mut random);
+            f64::exp(match self {
+                Noise::RecordedPinned => PINNED[random.usize(..PINNED.len())],
+                Noise::RecordedUnpinned => UNPINNED[random.usize(..UNPINNED.len())],
+                Noise::Normal(deviation) => deviation * z,
+                Noise::HeavyTailed => {
+                    0.005 * z
+                        / ((0..3).map(|_| normal(&mut random).powi(2)).sum::<f64>() / 3.0).sqrt()
+                }
+                Noise::Drifting => -0.003 * launch + 0.001 * z,
+                Noise::Warming => 0.08 * (-launch * LAUNCH.as_secs_f64() / 30.0).exp() + 0.002 * z,
+                Noise::RandomWalk => {
+                    walk += 0.003 * normal(&mut random);
+                    walk + 0.002 * z
+                }
+                Noise::Dipping => {
+                    0.002 * z
+                        - if random.f64() < 0.05 {
+                            0.02 + 0.06 * random.f64()
+                        } else {
+                            0.0
+                        }
+                }
+                Noise::TwoLevel => 0.002 * z + if random.bool() { 0.015 } else { 0.0 },
+                Noise::Slot => 0.002 * z - 0.005 * (launch % 2.0),
+                Noise::PeriodicJob => {
+                    // In launches. The window is 0.3 of one.
+                    phase += 1.0 + 0.02 * normal(&mut random);
+                    let busy_until = |at: f64| (at / 2.0).floor() + at.rem_euclid(2.0).min(1.0);
+                    0.002 * z - 0.02 * (busy_until(phase + 0.3) - busy_until(phase)) / 0.3
+                }
+                Noise::Flipping => {
+                    is_high ^= random.f64() < 0.9;
+                    0.002 * z + if is_high { 0.015 } else { 0.0 }
+                }
+                Noise::OddLaunches if random.f64() < 0.1 => {
+                    0.002 * z + (0.7 + 0.2 * random.f64()).ln()
+                }
+                Noise::OddLaunches => 0.002 * z,
+            })
+        }
+    }
+}

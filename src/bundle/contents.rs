@@ -1,0 +1,152 @@
+//! What the sides' built trees say about a difference between them.
+
+use super::layout::{TREE, side_folder};
+use super::open::Bundle;
+use super::python::VENV;
+use crate::launch;
+use crate::model::{Plan, SideId};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use walkdir::{DirEntry, WalkDir};
+
+/// How ELF and Mach-O files begin.
+const NATIVE_CODE: [[u8; 4]; 2] = [*b"\x7fELF", [0xcf, 0xfa, 0xed, 0xfe]];
+
+impl Bundle {
+    fn inside(&self, side: SideId, name: &str) -> PathBuf {
+        self.root.join(side_folder(side)).join(name)
+    }
+}
+
+/// The candidates whose every file and command is A's. An equal program alone would prove nothing:
+/// kernels and scripts are read at run time.
+pub fn twins(bundle: &Bundle, plan: &Plan) -> Vec<SideId> {
+    let commands = |side| -> Option<Vec<_>> {
+        let tree = bundle.inside(SideId::A, TREE);
+        let in_cell = |cell: &crate::model::Cell| {
+            let given = bundle.manifest.given(&plan.spec.vars, side, &cell.vars());
+            let values = bundle.workload.values(&given).ok()?;
+            launch::command_in(&tree, &bundle.workload, bundle.run_command(side), &values).ok()
+        };
+        plan.cells.iter().map(in_cell).collect()
+    };
+    let is_twin = |side: &SideId| {
+        let has_the_same = |name| {
+            are_the_same(&bundle.inside(SideId::A, name), &bundle.inside(*side, name))
+                .unwrap_or(false)
+        };
+        has_the_same(TREE)
+            && has_the_same(VENV)
+            && commands(*side).is_some_and(|own| Some(own) == commands(SideId::A))
+    };
+    plan.candidates().filter(is_twin).collect()
+}
+
+fn are_the_same(one: &Path, other: &Path) -> io::Result<bool> {
+    if !one.exists() && !other.exists() {
+        return Ok(true);
+    }
+    // Python leaves these as it runs, with each side's own path in them.
+    let walk = |folder| {
+        let all = WalkDir::new(folder)
+            .min_depth(1)
+            .sort_by_file_name()
+            .into_iter();
+        all.filter_entry(|entry| entry.file_name() != "__pycache__")
+    };
+    let outline = |entry: &DirEntry| {
+        let metadata = entry.metadata()?;
+        let size = metadata.is_file().then_some(metadata.len());
+        let target = entry
+            .path_is_symlink()
+            .then(|| entry.path().read_link())
+            .transpose()?;
+        io::Result::Ok((
+            entry.depth(),
+            entry.file_name().to_owned(),
+            metadata.permissions().mode(),
+            size,
+            target,
+        ))
+    };
+    // Most trees differ in a name or a size, so nothing is read until all of those agree.
+    let mut files = Vec::new();
+    let mut others = walk(other);
+    for entry in walk(one) {
+        let (entry, Some(counterpart)) = (entry?, others.next().transpose()?) else {
+            return Ok(false);
+        };
+        if outline(&entry)? != outline(&counterpart)? {
+            return Ok(false);
+        }
+        if entry.file_type().is_file() {
+            files.push((
+                entry.metadata()?.len(),
+                entry.into_path(),
+                counterpart.into_path(),
+            ));
+        }
+    }
+    if others.next().is_some() {
+        return Ok(false);
+    }
+    files.sort();
+    for (_, own, counterpart) in files {
+        if !have_the_same_bytes(&own, &counterpart)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// For files of one size.
+fn have_the_same_bytes(one: &Path, other: &Path) -> io::Result<bool> {
+    let (mut one, mut other) = (BufReader::new(File::open(one)?), File::open(other)?);
+    let mut theirs = Vec::new();
+    loop {
+        let own = one.fill_buf()?;
+        theirs.resize(own.len(), 0);
+        other.read_exact(&mut theirs)?;
+        if own.is_empty() || own != theirs {
+            return Ok(own.is_empty());
+        }
+        one.consume(theirs.len());
+    }
+}
+
+/// For a build that makes code for the CPU, and does not align it already.
+pub fn alignment_flag(bundle: &Bundle) -> Option<&'static str> {
+    let build = bundle.manifest.sides[SideId::A].build.as_deref()?;
+    if bundle.workload.recipe.run.gpu.is_some()
+        || ["nvcc", "hipcc", "align-"]
+            .iter()
+            .any(|word| build.contains(word))
+    {
+        return None;
+    }
+    let tree = bundle.inside(SideId::A, TREE);
+    let mut entries = WalkDir::new(&tree).into_iter().flatten();
+    entries.find(|entry| is_native_code(entry).unwrap_or(false))?;
+    let folder = tree.join(&bundle.workload.recipe.build.folder);
+    let is_built_with = |tool: &str, file: &str| build.contains(tool) || folder.join(file).exists();
+    Some(
+        if is_built_with("rustc", "Cargo.toml") || build.contains("cargo") {
+            "RUSTFLAGS='-C llvm-args=-align-all-functions=6'"
+        } else if is_built_with("go build", "go.mod") {
+            "-ldflags=-randlayout=N, for several N"
+        } else {
+            "-falign-functions=64"
+        },
+    )
+}
+
+fn is_native_code(entry: &DirEntry) -> io::Result<bool> {
+    if !entry.file_type().is_file() || entry.metadata()?.permissions().mode() & 0o100 == 0 {
+        return Ok(false);
+    }
+    let mut start = [0; 4];
+    File::open(entry.path())?.read_exact(&mut start)?;
+    Ok(NATIVE_CODE.contains(&start))
+}

@@ -1,0 +1,33 @@
+//! A mean and a sum of squares, one value at a time.
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Moments {
+    pub count: usize,
+    pub mean: f64,
+    pub squares: f64,
+}
+
+impl Moments {
+    pub fn push(&mut self, value: f64) {
+        self.count += 1;
+        let from_old_mean = value - self.mean;
+        self.mean += from_old_mean / self.count as f64;
+        self.squares += from_old_mean * (value - self.mean);
+    }
+
+    pub fn variance(&self) -> f64 {
+        self.squares / (self.count - 1) as f64
+    }
+
+    pub fn pooled_variance(&self, other: &Moments) -> f64 {
+        (self.squares + other.squares) / (self.count + other.count - 2) as f64
+    }
+}
+
+impl FromIterator<f64> for Moments {
+    fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Moments {
+        let mut moments = Moments::default();
+        values.into_iter().for_each(|value| moments.push(value));
+        moments
+    }
+}
