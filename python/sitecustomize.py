@@ -23,6 +23,7 @@ INPUTS = os.path.join(os.path.dirname(SIDE), "inputs")
 CHECKOUT = os.environ.get("SIDE_CHECKOUT", "")
 IS_BUILDING = os.environ.get("SIDE_PHASE") == "build"
 PROJECT_FILES = ["pyproject.toml", "setup.py", "setup.cfg"]
+NOT_PROJECTS = {"test", "tests", "testdata", "fixtures", "node_modules"}
 STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__))
 
 
@@ -38,6 +39,10 @@ def is_under(path: str, folder: str) -> bool:
 
 def is_installed(path: str) -> bool:
     return "/site-packages" in path or "/dist-packages" in path
+
+
+def is_standard(path: str) -> bool:
+    return is_under(os.path.realpath(path), STANDARD_LIBRARY) and not is_installed(path)
 
 
 def counterpart(path: str) -> str | None:
@@ -72,22 +77,44 @@ def has_compiled_parts(spec: ModuleSpec | None) -> bool:
     return str(spec.origin).endswith(".so") or any(name.endswith(".so") for name in names)
 
 
-def project_roots(folder: str, depth: int) -> list[str]:
-    """The folders that pip could install, down to `depth` below this one."""
+def project_roots(folder: str) -> list[str]:
+    """The folders at or below this one that pip could install."""
     names = listing(folder)
     roots = [folder] if set(names) & set(PROJECT_FILES) else []
-    if depth and not {"__init__.py", "pyvenv.cfg"} & set(names):
+    if folder == TREE or not {"__init__.py", "pyvenv.cfg"} & set(names):
         for name in names:
-            if not name.startswith(".") and not name.endswith(".py"):
-                roots += project_roots(os.path.join(folder, name), depth - 1)
+            inner = os.path.join(folder, name)
+            if name not in NOT_PROJECTS and name[0] != "." and not os.path.islink(inner):
+                roots += project_roots(inner)
     return roots
+
+
+def known_roots() -> list[str]:
+    """Searches the tree once, unless a build may still change it."""
+    note = os.path.join(HERE, "roots")
+    *inside, end = read(note).split("\0")
+    if end == "end" and not IS_BUILDING:
+        return [TREE + path for path in inside]
+    roots = project_roots(TREE)
+    if not IS_BUILDING:
+        try:
+            with open(note, "w", encoding="utf-8", errors="replace") as file:
+                file.write("\0".join([root[len(TREE) :] for root in roots] + ["end"]))
+        except OSError:
+            pass
+    return roots
+
+
+def modules_in(folder: str) -> set[str]:
+    found = (os.path.join(at, name) for at, _, names in os.walk(folder) for name in names)
+    return {path[len(folder) :] for path in found if path.endswith(".py")}
 
 
 class Project:
     """What the side's tree offers to Python."""
 
     def __init__(self) -> None:
-        self.roots = project_roots(TREE, 3)
+        self.roots = known_roots()
         inner = [
             os.path.join(root, name) for root in self.roots for name in ["src", "python", "lib"]
         ]
@@ -101,10 +128,11 @@ class Project:
 
     def names(self) -> set[str]:
         names = set()
-        for text in (read(root, file) for root in self.roots for file in PROJECT_FILES):
+        for root, file in ((root, file) for root in self.roots for file in PROJECT_FILES):
+            text, is_bare = read(root, file), file == "setup.cfg"
             for part in text.replace("(", "\n").replace(",", "\n").splitlines():
-                key, _, value = part.partition("=")
-                if key.strip() == "name":
+                key, _, value = (it.strip() for it in part.partition("="))
+                if key == "name" and (is_bare or value.startswith(('"', "'"))):
                     names.add(plain(value.split("#")[0].strip("\"' \t)")))
                     break
         return names
@@ -133,11 +161,29 @@ class Project:
         if not is_installed(origin):
             return self.find(name) is not None
         folder, separator, inside = origin.rpartition("-packages/")
-        return bool(self.roots) and inside in self.installed_files(folder + separator)
+        if self.roots and inside in self.installed_files(folder + separator):
+            return True
+        # The project's name may be computed. A namesake has other modules in it.
+        own = self.find(name)
+        if not own or os.path.basename(str(own.origin)) != os.path.basename(origin):
+            return False
+        if not origin.endswith("/__init__.py"):
+            return not self.names()
+        theirs, ours = (modules_in(os.path.dirname(str(it))) for it in [origin, own.origin])
+        return 2 * len(theirs & ours) > len(theirs) and (len(theirs) > 1 or not self.names())
 
 
 def plain(name: str) -> str:
     return name.lower().replace("-", "_").replace(".", "_")
+
+
+def find_unhooked(
+    name: str, path: Sequence[str] | None, target: ModuleType | None = None
+) -> ModuleSpec | None:
+    others = (
+        it for it in sys.meta_path if not isinstance(it, OwnCode) and hasattr(it, "find_spec")
+    )
+    return next(filter(None, (it.find_spec(name, path, target) for it in others)), None)
 
 
 class OwnCode:
@@ -155,14 +201,13 @@ class OwnCode:
         # The rest of a package is where its head is, unless a finder knows of another copy.
         if parent and not is_under(os.path.realpath(parent), SIDE):
             return None
-        others = (it for it in sys.meta_path if it is not self and hasattr(it, "find_spec"))
-        found = next(filter(None, (it.find_spec(name, path, target) for it in others)), None)
+        found = find_unhooked(name, path, target)
         if found is None or found.origin is None or not found.has_location:
             return found
         origin = os.path.realpath(found.origin)
         if is_under(origin, SIDE) or is_under(origin, INPUTS):
             return found
-        if is_under(origin, STANDARD_LIBRARY) and not is_installed(origin):
+        if is_standard(origin):
             return found
         if parent:
             return self.instead(found, PathFinder.find_spec(name, path))

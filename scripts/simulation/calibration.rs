@@ -253,11 +253,11 @@ pub const DISTURBANCES: &[(&str, Calibrate)] = &[
         },
     ),
     (
-        "Its launches a side, where cell after cell took about 940",
+        "That sweep's median launches a side; cell after cell takes about 2,130",
         |trials| {
             let runs = (0..trials).map(|seed| sweep(seed, 24, 1.0, Noise::Normal(0.01)));
             Figure::median(
-                235.0,
+                530.0,
                 runs.map(|it| it.measurements.launches.len() as f64 / 2.0),
             )
         },

@@ -12,9 +12,6 @@ use crate::stats::{self, Confidence, Estimate, Goal};
 /// Drift below this is in every run, and not worth a line.
 const NOTABLE_DRIFT_PCT: f64 = 1.0;
 
-/// Of the width that would just settle a comparison, the share to aim at.
-const SETTLING_SHARE: f64 = 1.0;
-
 /// `None` if the two have no round in common.
 pub fn compare(pairing: &Pairing) -> Option<Comparison> {
     let of_all = pairing.estimate(|sample| Some(sample.value))?;
@@ -125,7 +122,7 @@ fn by_the_figures(
             .covering(also_possible.unwrap_or(it))
     });
     let sight = sight(pairing, is_of_typical_launches);
-    let needed = stats::min_rounds(plan).max(estimate.rounds + 1);
+    let needed = stats::min_rounds(plan.order()).max(estimate.rounds + 1);
     let verdict = Verdict::of(interval, pairing.metric().better, plan.margin_pct);
     let conclusion = match (interval, verdict) {
         (None, _) => Conclusion::TooFewLaunches {
@@ -159,10 +156,9 @@ fn summary(values: Vec<f64>) -> Summary {
 
 fn remedy(pairing: &Pairing, estimate: &Estimate, delta_pct: f64) -> Remedy {
     // Narrow enough to exclude 0 or to fit the margin, whichever comes first.
-    let wanted_pct = SETTLING_SHARE
-        * delta_pct
-            .abs()
-            .max(pairing.measurements.plan.margin_pct - delta_pct.abs());
+    let wanted_pct = delta_pct
+        .abs()
+        .max(pairing.measurements.plan.margin_pct - delta_pct.abs());
     let wanted = wanted_pct / 100.0 / estimate.log_ratio.exp().min(2.0);
     let Some(rounds) = Confidence::of(pairing.measurements).rounds_for(estimate, wanted) else {
         return Remedy::MoreDigits;

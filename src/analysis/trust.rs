@@ -73,6 +73,7 @@ fn cross_check(pairing: &Pairing, verdict: Verdict, is_timer_changed: bool) -> O
     let by_clock = pairing.estimate(|sample| sample.by_our_clock)?;
     let gap = pairing.estimate(|sample| Some(sample.value / sample.by_our_clock?))?;
     let alarm = Confidence {
+        order: pairing.measurements.plan.order(),
         stopping: Stopping::OnWidth,
         comparisons: 1,
     };

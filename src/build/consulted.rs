@@ -9,7 +9,7 @@ use std::path::Path;
 
 const BUILD_FILE: &str = r"(?x) ^ ( (GNUm|M|m)akefile.* | .*\.(mk|mak|cmake) | CMakeLists\.txt
     | CMake\w*Presets\.json | build\.rs | setup\.py | meson\.build | configure | [Jj]ustfile ) $";
-/// Counts only if the build's command, or a build file, names it.
+/// Counts only if the build's command, a build file or another such script names it.
 const SCRIPT: &str = r"^([^.]+|.*\.(sh|bash|py|pl))$";
 const LARGEST_READ: u64 = 4 << 20;
 
@@ -53,9 +53,13 @@ impl Consulted {
                 );
             }
         }
-        let named = matches(&file_name, &texts);
-        for (_, path) in scripts.iter().filter(|(name, _)| named.contains(name)) {
-            texts.push(read(path)?);
+        let mut searched = 0;
+        while searched < texts.len() {
+            let named = matches(&file_name, &texts[searched..]);
+            searched = texts.len();
+            for (_, path) in scripts.extract_if(.., |(name, _)| named.contains(name)) {
+                texts.push(read(&path)?);
+            }
         }
         let names = matches(&word, &texts);
         Ok(Consulted {

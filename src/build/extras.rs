@@ -5,11 +5,11 @@ use super::request::BuildRequest;
 use crate::bundle::INPUTS;
 use crate::model::{PerSide, SideId};
 use crate::recipe::stays_inside;
-use crate::source::Source;
+use crate::source::{self, Source};
 use crate::{refuse, text};
 use anyhow::{Context, Result, ensure};
 use git2::Oid;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -21,6 +21,8 @@ const LINK: u32 = 0o120000;
 #[derive(Debug, Default)]
 pub struct Extras {
     overlays: Vec<Overlay>,
+    /// Files that a candidate has added to a folder that must be A's.
+    intruders: BTreeSet<PathBuf>,
     /// Those that came from the disk.
     overlay_files: Vec<PathBuf>,
     /// Each path in the tree, with the file that it stands for.
@@ -68,6 +70,14 @@ impl Extras {
                     refuse_a_candidates(path, source, commits)?;
                 }
                 extras.add_overlay(path, &found)?;
+            } else {
+                let own: HashSet<&PathBuf> = of_a.iter().map(|file| &file.path).collect();
+                for commit in &commits[SideId::B..] {
+                    let files = source.files_under(*commit, path)?.into_iter();
+                    let added =
+                        files.filter(|file| !file.is_submodule() && !own.contains(&file.path));
+                    extras.intruders.extend(added.map(|file| file.path));
+                }
             }
             for (file, content) in of_a.iter().zip(source.contents(&of_a)?) {
                 let mode = if file.mode == LINK { LINK } else { 0o755 };
@@ -91,7 +101,9 @@ impl Extras {
             let Some(found) = on_disk(path) else {
                 refuse!("the input `{path}` is neither beside the recipe nor in the checkout")
             };
-            extras.inputs.extend(files_under(path, &found)?);
+            let files = files_under(path, &found)?;
+            refuse_to_hide_a_change(path, &files, source, commits)?;
+            extras.inputs.extend(files);
         }
         Ok(extras)
     }
@@ -113,6 +125,7 @@ impl Extras {
     /// Changes when any of the files does.
     pub fn fingerprint(&self) -> String {
         let mut listing = self.inputs_fingerprint();
+        listing.extend(self.intruders.iter().map(|path| format!("-{path:?}")));
         for Overlay {
             path,
             content,
@@ -165,6 +178,13 @@ impl Extras {
     }
 
     pub fn lay_over(&self, tree: &Path) -> Result<()> {
+        for path in self
+            .intruders
+            .iter()
+            .filter(|path| tree.join(path).symlink_metadata().is_ok())
+        {
+            clear_place(tree, path)?;
+        }
         for Overlay {
             path,
             content,
@@ -201,6 +221,35 @@ fn refuse_a_candidates(path: &str, source: &Source, commits: &PerSide<Oid>) -> R
             refuse!(
                 "the overlay `{path}` comes with a candidate and A lacks it, and a change must not \
                  pick how it is judged; read it, then pass --recipe bench.toml"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Every side gets the same `files`, so the sides must not differ in any, unless in an LFS pointer.
+fn refuse_to_hide_a_change(
+    input: &str,
+    files: &[(PathBuf, PathBuf)],
+    source: &Source,
+    commits: &PerSide<Oid>,
+) -> Result<()> {
+    let replaced: HashSet<&PathBuf> = files.iter().map(|(path, _)| path).collect();
+    let mut tracked = Vec::new();
+    for commit in commits {
+        tracked.extend(source.files_under(*commit, input)?);
+    }
+    let mut sides_with: HashMap<(&PathBuf, Oid), usize> = HashMap::new();
+    for file in &tracked {
+        *sides_with.entry((&file.path, file.id)).or_default() += 1;
+    }
+    for file in tracked.iter().filter(|file| replaced.contains(&file.path)) {
+        let differs = sides_with[&(&file.path, file.id)] < commits.len();
+        if differs && !source::is_lfs_pointer(&source.contents(std::slice::from_ref(file))?[0]) {
+            refuse!(
+                "the input `{input}` would hide {}, in which the sides differ; list only files \
+                 outside git under `inputs`, or use `overlay` to give every side A's",
+                file.path.display()
             );
         }
     }

@@ -1,5 +1,6 @@
 //! Each side's own home and caches, so that neither can run what the other compiled.
 
+use super::checkout::Checkout;
 use super::layout::TREE;
 use super::python::{self, Phase};
 use crate::folders;
@@ -100,7 +101,7 @@ pub fn of_side(folder: &Path) -> Result<Environment> {
     Ok(changes)
 }
 
-/// Turns the search paths from the user's checkout, and from what is installed, to the side.
+/// Turns the command's paths and search paths from the user's checkout, and from what is installed, to the side.
 pub fn keep_to_the_side(
     command: &mut Command,
     side: &Path,
@@ -108,8 +109,21 @@ pub fn keep_to_the_side(
     phase: Phase,
 ) -> Result<()> {
     python::place_hook(side)?;
-    let checkout =
-        Some(Path::new(&manifest.repository)).filter(|it| it.is_absolute() && it.is_dir());
+    let checkout = Checkout::at(&manifest.repository, side);
+    if let Some(checkout) = &checkout {
+        for word in &mut command.words {
+            *word = checkout.redirect(word);
+        }
+        for value in command
+            .environment
+            .iter_mut()
+            .filter_map(|(_, value)| value.as_mut())
+        {
+            if let Some(text) = value.to_str() {
+                *value = checkout.redirect(text).into();
+            }
+        }
+    }
     let venv = Some(side.join(python::VENV)).filter(|venv| venv.is_dir());
     let firsts = [
         ("PATH", venv.as_ref().map(|venv| venv.join("bin"))),
@@ -124,7 +138,12 @@ pub fn keep_to_the_side(
             .iter()
             .filter(|list| !list.is_empty())
             .flat_map(std::env::split_paths);
-        let entries = entries.map(|entry| counterpart(&entry, checkout, side).unwrap_or(entry));
+        let entries = entries.map(|entry| {
+            checkout
+                .as_ref()
+                .and_then(|it| it.counterpart(&entry))
+                .unwrap_or(entry)
+        });
         let mut entries: Vec<PathBuf> = first.into_iter().chain(entries).collect();
         if name == "PATH" && matches!(phase, Phase::Run) && python::is_a_project(&side.join(TREE)) {
             entries.insert(0, python::place_shims(side, &entries)?);
@@ -139,16 +158,6 @@ pub fn keep_to_the_side(
         changes.push(("VIRTUAL_ENV".into(), Some(venv.into())));
     }
     changes.push(("SIDE_PHASE".into(), Some(phase.to_string().into())));
-    changes.push(("SIDE_CHECKOUT".into(), checkout.map(Into::into)));
+    changes.push(("SIDE_CHECKOUT".into(), checkout.map(|it| it.folder.into())));
     Ok(())
-}
-
-/// The side's own version of a folder in the checkout. A venv there has none, and stays shared.
-fn counterpart(folder: &Path, checkout: Option<&Path>, side: &Path) -> Option<PathBuf> {
-    let real = folder
-        .canonicalize()
-        .ok()
-        .filter(|_| folder.is_absolute())?;
-    let own = side.join(TREE).join(real.strip_prefix(checkout?).ok()?);
-    own.is_dir().then_some(own)
 }

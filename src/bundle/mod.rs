@@ -1,6 +1,7 @@
 //! Built revisions in a folder that can be moved: `bundle.json`, and `a/`, `b/`… each with a tree
 //! and a home.
 
+mod checkout;
 pub mod contents;
 pub mod environment;
 mod layout;

@@ -1,4 +1,4 @@
-//! Notices a launch that imports the project from outside its side. The hook prevents that, but a
+//! Notices a launch that runs the project's code from outside its side. The hook prevents that, but a
 //! Python can be started without it: with `-I`, or with another `PYTHONPATH`.
 
 use super::layout::TREE;
@@ -12,27 +12,27 @@ const LIST_THEM: &str = include_str!("../../python/other_copies.py");
 
 /// The files that such an import would open. `launch` gives the surroundings to look in.
 pub async fn files(launch: &Command, side: &Path) -> Vec<PathBuf> {
-    let mut tree = walkdir::WalkDir::new(side.join(TREE))
-        .max_depth(6)
-        .into_iter()
-        .flatten();
-    if !tree.any(|entry| entry.path().extension().is_some_and(|it| it == "py")) {
+    let mut tree = walkdir::WalkDir::new(side.join(TREE)).into_iter().flatten();
+    let is_python = |path: &Path| {
+        path.extension().is_some_and(|it| it == "py") || path.ends_with("pyproject.toml")
+    };
+    if !tree.any(|entry| is_python(entry.path())) {
         return Vec::new();
     }
-    let mut pythons = vec![PathBuf::from("python3")];
-    // A program that is named by its path may be of another environment.
-    let program = launch.words.first().filter(|word| word.contains('/'));
-    pythons.extend(program.map(|it| launch.folder.join(it).with_file_name("python3")));
-    let mut files = Vec::new();
-    for python in pythons {
-        let mut lister = tokio::process::Command::new(python);
-        lister.args(["-B", "-c", LIST_THEM]).current_dir(side);
-        launch.surround(&mut lister);
-        if let Ok(output) = lister.output().await {
-            files.extend(text::decode(&output.stdout).lines().map(PathBuf::from));
-        }
-    }
-    files
+    let mut lister = tokio::process::Command::new("python3");
+    lister
+        .args(["-B", "-c", LIST_THEM])
+        .arg(&launch.folder)
+        .args(&launch.words)
+        .current_dir(side);
+    launch.surround(&mut lister);
+    // Without a Python, nothing is imported.
+    let listed = lister
+        .output()
+        .await
+        .map(|output| output.stdout)
+        .unwrap_or_default();
+    text::decode(&listed).lines().map(PathBuf::from).collect()
 }
 
 #[cfg(target_os = "linux")]

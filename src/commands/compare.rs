@@ -65,7 +65,7 @@ pub async fn compare(
     };
     let blueprint = blueprint(&request, interrupt).await?;
     output.spare(&blueprint.files_read)?;
-    output.spare(workdir.map(|folder| folder.join(crate::store::manifest::FILE_NAME)))?;
+    workdir.map_or(Ok(()), |root| output.spare_the_bundle(root))?;
     // A run that cannot work is refused before the builds.
     measure::plan(spec, &blueprint.manifest, &blueprint.workload)
         .inspect_err(|_| build::recall(&blueprint.manifest.notes))?;

@@ -1,7 +1,9 @@
 //! Where results go.
 
-use crate::model::Record;
+use crate::bundle::{INPUTS, side_folder};
+use crate::model::{MAX_SIDES, Record, SideId};
 use crate::report::Format;
+use crate::store::manifest;
 use crate::{console, folders, refuse};
 use anyhow::Result;
 use std::fs::File;
@@ -28,6 +30,12 @@ impl Output {
             if path == Path::new("-") || (path.exists() && !path.is_file()) {
                 refuse!(
                     "{flag} {} must be an ordinary file; to print, use --format",
+                    path.display()
+                );
+            }
+            if path.components().any(|part| part.as_os_str() == ".git") && path.exists() {
+                refuse!(
+                    "{flag} would overwrite {}, which is git's; choose another name",
                     path.display()
                 );
             }
@@ -62,6 +70,23 @@ impl Output {
                     );
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Refuses to write over a file of the bundle at `root`.
+    pub fn spare_the_bundle(&self, root: &Path) -> Result<()> {
+        self.spare([root.join(manifest::FILE_NAME)])?;
+        let sides = (0..MAX_SIDES).map(|side| side_folder(SideId(side)));
+        let parts = sides
+            .chain([INPUTS.to_owned()])
+            .filter_map(|name| root.join(name).canonicalize().ok());
+        for part in parts {
+            let outputs = [&self.json, &self.file].into_iter().flatten();
+            self.spare(outputs.filter(|path| {
+                path.canonicalize()
+                    .is_ok_and(|real| real.starts_with(&part))
+            }))?;
         }
         Ok(())
     }

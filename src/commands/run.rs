@@ -18,7 +18,7 @@ use crate::report::{header, progress::Progress};
 
 use crate::store::journal::Journal;
 use crate::store::steps::Steps;
-use crate::store::{manifest, packed, records};
+use crate::store::{packed, records};
 use crate::{console, exit, folders, refuse, stats, words};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -58,7 +58,7 @@ async fn run_once(
     interrupt: &Interrupt,
 ) -> Result<u8> {
     output.check()?;
-    output.spare([root.join(manifest::FILE_NAME)])?;
+    output.spare_the_bundle(root)?;
     let saved = SavedRun::of(root, &spec);
     if let Some(saved) = &saved
         && let Some(record) = saved.record()
@@ -165,7 +165,7 @@ fn announce(plan: &Plan, bundle: &Bundle, output: &Output) -> Result<()> {
     if container::is_inside() {
         let rounds = match plan.spec.schedule {
             Schedule::Fixed { repeats } => repeats,
-            Schedule::Adaptive { .. } => 2 * stats::min_rounds(plan),
+            Schedule::Adaptive { .. } => 2 * stats::min_rounds(plan.order()),
         };
         let metrics = recipe.metrics.len();
         protocol::warn_if_too_long(plan, metrics, packed::expected_lines(plan, rounds, metrics));

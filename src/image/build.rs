@@ -3,7 +3,7 @@
 use super::contents::{self, Contents};
 use super::context::Builder;
 use super::dockerfile::{self, Bases, Stages};
-use super::engine::{Engine, platform_of};
+use super::engine::{Engine, is_in_containerd_store, platform_of};
 use super::name::Name;
 use super::{labels, runner};
 use crate::bundle::{DEFAULT_ROOT, side_folder};
@@ -81,7 +81,7 @@ async fn dockerfile_and_digest(
     let may_pull = given_base.is_none();
     let run_base = base(builder, &bases.run, may_pull).await?;
     // With the containerd store, BuildKit would prefer a registry's image of the same name.
-    if given_base.is_some() && run_base.descriptor.is_some() {
+    if given_base.is_some() && is_in_containerd_store(&run_base) {
         let local = builder.engine.tag_by_id(&run_base).await?.to_string();
         bases = Bases::choose(recipe, Some(&local), builds_rust);
     }

@@ -96,7 +96,7 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// Returns false where the engine has none, or the user turned it off.
+    /// Returns false where the engine has none that works, or the user turned it off.
     async fn try_buildkit(&self, options: BuildImageOptions, archive: &File) -> Result<bool> {
         if folders::variable("DOCKER_BUILDKIT").as_deref() == Some("0") {
             return Ok(false);
@@ -110,7 +110,13 @@ impl Builder<'_> {
         let mut log = StepLogs::default();
         match self.send(options, archive, &mut log).await {
             Ok(()) => Ok(true),
-            Err(error) if log.by_step.is_empty() => {
+            // Up to Docker 27, BuildKit on the containerd store cannot read a context sent as an archive.
+            Err(error)
+                if log.by_step.is_empty()
+                    || error
+                        .to_string()
+                        .contains("failed to read downloaded context") =>
+            {
                 tracing::debug!("no BuildKit: {error:#}");
                 Ok(false)
             }

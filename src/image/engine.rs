@@ -136,6 +136,13 @@ anyhow!("cannot reach the Docker engine at {shown}: {cause}; is it running, and 
     }
 }
 
+/// That store knows an image by its manifest's digest. From Docker 28 on it also says so.
+pub fn is_in_containerd_store(image: &ImageInspect) -> bool {
+    let mut digests = image.repo_digests.iter().flatten();
+    image.descriptor.is_some()
+        || digests.any(|digest| digest.split('@').nth(1) == image.id.as_deref())
+}
+
 pub fn platform_of(image: &ImageInspect) -> String {
     format!(
         "{}/{}",

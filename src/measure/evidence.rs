@@ -11,6 +11,8 @@ use std::time::Duration;
 const TIME_BEFORE_A_PASS: Duration = Duration::from_secs(180);
 /// Fewer rounds say too little of the scatter to foresee the end.
 const ROUNDS_BEFORE_A_FORECAST: usize = 4;
+/// The width wavers and a run ends at its first dip, which is as if its aim were so much wider.
+const FIRST_DIP: f64 = 1.06;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
@@ -145,7 +147,7 @@ impl Evidence {
             let passes_too_soon =
                 look.gate == Some(Gate::Passed) && headway.rounds < headway.rounds_before_a_pass();
             let may_hide_work = look.hidden_work == HiddenWork::Suspected;
-            if look.estimate.rounds < stats::min_rounds(&measurements.plan)
+            if look.estimate.rounds < stats::min_rounds(measurements.plan.order())
                 || (!has_lost && (passes_too_soon || may_hide_work))
             {
                 return Decision::KeepMeasuring;
@@ -238,13 +240,13 @@ fn rounds_needed(
     headway: Headway,
 ) -> usize {
     let (plan, estimate) = (&measurements.plan, &look.estimate);
-    let rounds_for = |half_width| {
-        let rounds = Confidence::of(measurements).rounds_for(estimate, half_width);
+    let rounds_for = |half_width: f64| {
+        let rounds = Confidence::of(measurements).rounds_for(estimate, FIRST_DIP * half_width);
         rounds
             .filter(|_| estimate.rounds >= ROUNDS_BEFORE_A_FORECAST)
             .unwrap_or(0)
     };
-    let mut needed = stats::min_rounds(plan);
+    let mut needed = stats::min_rounds(plan.order());
     if aims_at_precision(measurements, look) {
         needed = needed.max(rounds_for(Goal::of(plan).half_width(estimate)));
     }

@@ -10,6 +10,7 @@ use crate::launch::{self, Observed, Observer, Onlooker, process};
 use crate::model::{Purpose, RunSpec, SideId, Vars};
 use crate::readers::{Fault, FaultKind, Setup, Timing, Tuning, Window};
 use crate::text;
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -91,15 +92,14 @@ impl<'a> ProcessLauncher<'a> {
         values: &Vars,
     ) -> Result<Observed, Fault> {
         let side = request.side;
-        if !self.other_copies.contains_key(&side) {
-            let folder = self.bundle.root.join(side_folder(side));
-            let files = other_copies::files(command, &folder).await;
-            self.other_copies.insert(side, files);
+        let folder = self.bundle.root.join(side_folder(side));
+        if let Entry::Vacant(entry) = self.other_copies.entry(side) {
+            entry.insert(other_copies::files(command, &folder).await);
         }
         if self.other_copies[&side].is_empty() || self.cleared.contains(command) {
             return self.run_unsuspended(request, command, values).await;
         }
-        let files = self.other_copies[&side].clone();
+        let mut files = self.other_copies[&side].clone();
         let mut attempts = 0;
         loop {
             let watch = Watch::over(&files);
@@ -111,11 +111,14 @@ impl<'a> ProcessLauncher<'a> {
             attempts += 1;
             if attempts == WATCHED_ATTEMPTS {
                 return Err(Fault::wrong(format!(
-                    "imports {}, which is not this side's code; start Python without -I or -E, and \
-                     add to PYTHONPATH rather than replace it, as in PYTHONPATH=$PYTHONPATH:.",
+                    "runs {}, which is not this side's code. Have the recipe's build install the project \
+                     (`pip install --no-deps .`); start Python without -I or -E; and add to PYTHONPATH \
+                     rather than replace it",
                     file.display()
                 )));
             }
+            // That import may have compiled the file, and the next would open only the result.
+            files = other_copies::files(command, &folder).await;
         }
     }
 

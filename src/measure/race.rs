@@ -6,7 +6,7 @@ use super::order;
 use super::rotation::{Played, Rotation};
 use super::session::{CutShort, Session};
 use crate::model::{CellId, DEFAULT_MAX_TIME, Ending, Event, Measurements, PerSide, SideId};
-use crate::stats::Standings;
+use crate::stats::{self, Standings};
 use std::time::Duration;
 
 pub struct Race<'a> {
@@ -124,6 +124,21 @@ impl<'a> Race<'a> {
             }
             !is_dropped
         });
+        // The winners are measured afresh, so once they are known more rounds would do that twice.
+        let measurements = session.measurements();
+        let is_decided = standings.iter_enumerated().all(|(side, standings)| {
+            let is_open =
+                |cell| is_a_contender(measurements, side, cell) && !behind[side].contains(&cell);
+            let leader = standings.leader(is_open);
+            standings
+                .leader(|cell| is_open(cell) && Some(cell) != leader)
+                .is_none()
+        });
+        if is_decided && self.rounds >= stats::min_rounds(measurements.plan.order()) {
+            for rotation in self.running.drain(..) {
+                rotation.finish(session, Ending::Done);
+            }
+        }
     }
 }
 

@@ -165,7 +165,7 @@ fn tune(
         lineup.add_vars(&tuning.vars);
         session.change_cell(lineup.cell, |state| state.tuned = tuning.vars);
     }
-    let launches = 2 * stats::min_rounds(session.plan()) * lineup.sides().len();
+    let launches = 2 * stats::min_rounds(session.plan().order()) * lineup.sides().len();
     let affordable = deadline.saturating_sub(session.launcher.now()) / launches as u32;
     tuning.shortest_window.min(affordable)
 }

@@ -153,7 +153,7 @@ impl<'a> Rotation<'a> {
             };
         }
         let mut decision = Decision::KeepMeasuring;
-        if self.rounds >= stats::min_rounds(plan) {
+        if self.rounds >= stats::min_rounds(plan.order()) {
             decision = self.evidence.decide(
                 session.measurements(),
                 &self.candidates(),

@@ -4,7 +4,7 @@ use super::docker_log::{self, ResumedLog};
 use super::place::{Failed, News, Order, Place};
 use super::protocol::Invocation;
 use crate::guardian::{self, Charge, Watched};
-use crate::image::engine::{Engine, words_of};
+use crate::image::engine::{Engine, is_in_containerd_store, words_of};
 use crate::image::name::Name;
 use crate::interrupt::Interrupt;
 use crate::model::UserText;
@@ -269,8 +269,8 @@ async fn refresh(engine: &Engine, image: &Name) -> Result<()> {
     {
         return Ok(());
     }
-    // The containerd store, whose answers have a descriptor, gives every tag such a digest.
-    let may_be_unpublished = own.as_ref().filter(|own| own.descriptor.is_some());
+    // The containerd store gives every tag such a digest.
+    let may_be_unpublished = own.as_ref().filter(|own| is_in_containerd_store(own));
     let can_be_published = image.repository.contains('/');
     if may_be_unpublished.is_some() && !can_be_published {
         return Ok(());

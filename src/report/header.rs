@@ -131,7 +131,7 @@ fn sweep(plan: &Plan, until_stopped: bool) -> String {
                 1 + if plan.may_drop_cells() {
                     stats::ROUNDS_BEFORE_A_DROP
                 } else {
-                    stats::min_rounds(plan)
+                    stats::min_rounds(plan.order())
                 }
             ),
             text::duration(spec.adaptive_time_limit())

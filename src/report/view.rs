@@ -200,7 +200,11 @@ impl<'a> ResultView<'a> {
     }
 
     pub fn notes(&self) -> impl Iterator<Item = String> + use<'a> {
-        self.comparison.notes.iter().map(words::finding)
+        let has_passed = self.gate() == Some(Gate::Passed);
+        let early_pass = words::early_pass(self.comparison.b.launches).filter(|_| has_passed);
+        early_pass
+            .into_iter()
+            .chain(self.comparison.notes.iter().map(words::finding))
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> + use<'a> {
@@ -220,7 +224,6 @@ impl<'a> ResultView<'a> {
         Some(words::gate(
             self.gate()?,
             self.record.plan().spec.fail_if_slower_pct?,
-            self.comparison.b.launches,
         ))
     }
 }

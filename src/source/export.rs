@@ -14,8 +14,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 const MAX_NESTING: usize = 16;
+
+pub fn is_lfs_pointer(content: &[u8]) -> bool {
+    content.starts_with(b"version https://git-lfs.github.com/spec/")
+}
 
 #[derive(Debug, Default)]
 pub struct Exported {
@@ -103,11 +106,9 @@ impl Origin<'_> {
                             file.with_context(|| format!("cannot write {}", path.display()))?;
                         file.write_all(blob.content())?;
                         file.set_modified(now)?;
-                        exported.lfs_pointers.extend(
-                            blob.content()
-                                .starts_with(LFS_POINTER)
-                                .then_some(destination),
-                        );
+                        exported
+                            .lfs_pointers
+                            .extend(is_lfs_pointer(blob.content()).then_some(destination));
                     }
                 }
             }

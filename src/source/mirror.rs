@@ -19,6 +19,14 @@ pub fn pull_refs(number: &str) -> [String; 3] {
     PULL_REFS.map(|pattern| pattern.replace('*', number))
 }
 
+/// The number of `pr/57`, or of the ref that stands for it.
+pub fn pull_request(name: &str) -> Option<&str> {
+    let full = format!("refs/{}", name.trim_start_matches("refs/"));
+    let number = name.trim_start_matches("refs/").split('/').nth(1)?;
+    let is_one = name.strip_prefix("pr/") == Some(number) || pull_refs(number).contains(&full);
+    (is_one && number.parse::<u64>().is_ok()).then_some(number)
+}
+
 pub struct Mirror {
     pub repository: Repository,
     pub remote: Remote,

@@ -1,5 +1,6 @@
 //! Revisions, from a checkout or a remote. The user's repository is only ever read.
 
+mod copies;
 mod export;
 mod history;
 mod mirror;
@@ -7,6 +8,6 @@ mod remote;
 mod repository;
 mod resolve;
 
-pub use export::Exported;
+pub use export::{Exported, is_lfs_pointer};
 pub use history::refresh_index;
 pub use repository::{Prefer, Source, checkout_root};

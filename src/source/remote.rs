@@ -46,13 +46,16 @@ impl Remote {
         Ok(())
     }
 
-    /// Where a ref points now. Nothing is downloaded into `repository`.
-    pub fn look_up(&self, repository: &Repository, name: &str) -> Result<Option<Oid>> {
+    /// Where the first of these refs that exists points now. Nothing is downloaded into `repository`.
+    pub fn look_up(&self, repository: &Repository, names: &[String]) -> Result<Option<Oid>> {
         let look = || {
             let mut remote = repository.remote_anonymous(self.url.expose())?;
             // Unlike connecting, this takes headers.
             remote.download(&["refs/none/none"], Some(&mut self.options()))?;
-            let found = remote.list()?.iter().find(|head| head.name() == name);
+            let heads = remote.list()?;
+            let found = names
+                .iter()
+                .find_map(|name| heads.iter().find(|head| head.name() == name));
             Ok(found.map(git2::RemoteHead::oid))
         };
         look().map_err(|error| self.explain(&error))
@@ -96,17 +99,35 @@ impl Remote {
 
 /// `http.extraheader`, and `http.<url>.extraheader` for a URL that `url` lies under.
 fn extra_headers(config: &Config, url: &str) -> Result<Vec<Secret>> {
-    let mut headers = Vec::new();
+    let mut settings = Vec::new();
     let mut entries = config.entries(Some(r"^http\.(.*\.)?extraheader$"))?;
     while let Some(entry) = entries.next().transpose()? {
-        let scope = entry.name()?["http.".len()..].strip_suffix(".extraheader");
-        let applies = scope.is_none_or(|scope| {
-            format!("{url}/").starts_with(&format!("{}/", scope.trim_end_matches('/')))
-        });
-        if !applies || !entry.has_value() {
-            continue;
+        if entry.has_value() {
+            settings.push((entry.name()?.to_owned(), entry.value()?.to_owned()));
         }
-        match entry.value()? {
+    }
+    // git takes settings from the environment too, and libgit2 does not.
+    let count = folders::variable("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok());
+    settings.extend((0..count.unwrap_or(0usize)).map_while(|index| {
+        let value = folders::variable(&format!("GIT_CONFIG_VALUE_{index}"));
+        Some((
+            folders::variable(&format!("GIT_CONFIG_KEY_{index}"))?,
+            value.unwrap_or_default(),
+        ))
+    }));
+    let mut headers = Vec::new();
+    for (key, header) in settings {
+        let Some((section, name)) = key.rsplit_once('.') else {
+            continue;
+        };
+        let applies = match section.split_once('.') {
+            Some(("http", scope)) => {
+                format!("{url}/").starts_with(&format!("{}/", scope.trim_end_matches('/')))
+            }
+            _ => section == "http",
+        };
+        match header.as_str() {
+            _ if !applies || !name.eq_ignore_ascii_case("extraheader") => {}
             "" => headers.clear(),
             header => headers.push(Secret::new(header)),
         }

@@ -1,6 +1,7 @@
 //! From what the user typed to a commit.
 
-use super::mirror::{self, Mirror};
+use super::copies::Original;
+use super::mirror::{self, Mirror, pull_request};
 use super::repository::Source;
 use crate::refuse;
 use anyhow::{Context, Result, bail};
@@ -21,6 +22,13 @@ impl Source {
         } else {
             name
         };
+        if let Some(upstream) = self
+            .local
+            .as_ref()
+            .and_then(|it| spelt_without_upstream(it, revision))
+        {
+            return self.resolve(&upstream);
+        }
         if let Some(local) = &self.local
             && steps.starts_with("@{")
         {
@@ -85,8 +93,8 @@ impl Source {
             );
             for spelling in spellings {
                 if let Some(commit) = named(local, &spelling)? {
-                    return match copied_from(local, &spelling) {
-                        Some(original) => self.refresh(&original, commit, at_origin.is_some()),
+                    return match Original::of(local, name, &spelling) {
+                        Some(original) => self.refresh(name, &original, commit).map(Some),
                         None => Ok(Some(commit)),
                     };
                 }
@@ -111,41 +119,6 @@ impl Source {
         find_remote(mirror, name)
     }
 
-    /// Checks the checkout's copy of the origin's ref `original`. One that was asked for as a copy
-    /// may be behind, as it may for git; but not rewritten, nor gone.
-    fn refresh(&mut self, original: &str, copy: Oid, may_be_behind: bool) -> Result<Option<Oid>> {
-        let Some(mirror) = self.open_mirror()? else {
-            return Ok(Some(copy));
-        };
-        match mirror.remote.look_up(&mirror.repository, original) {
-            Ok(Some(present)) if present != copy => {}
-            Ok(Some(_)) => return Ok(Some(copy)),
-            Ok(None) => bail!(
-                "{original} is gone from the origin, and this checkout has an old copy; \
-                 give its new name, or the commit {copy:.12}"
-            ),
-            Err(error) => {
-                tracing::warn!("{error:#}. This checkout's copy of {original} is used, unchecked");
-                return Ok(Some(copy));
-            }
-        }
-        let present = {
-            let _lock = mirror.lock()?;
-            mirror.fetch_first_of(&[original.to_owned()])?
-        };
-        let Some(present) = present else {
-            return Ok(None);
-        };
-        if may_be_behind && self.objects()?.graph_descendant_of(present, copy) == Ok(true) {
-            tracing::info!("the origin has newer commits on {original}; `git fetch` brings them");
-            return Ok(Some(copy));
-        }
-        tracing::warn!(
-            "{original} is {present:.7} at origin, which is what counts, and {copy:.7} in this checkout"
-        );
-        Ok(Some(present))
-    }
-
     /// For a shallow or partial clone.
     fn complete_from_origin(&mut self, commit: Oid) -> Result<()> {
         if let Some(mirror) = self.open_mirror()? {
@@ -156,14 +129,12 @@ impl Source {
     }
 }
 
-/// The origin's ref that `name` is only a copy of. A bare repository is taken at its word.
-fn copied_from(local: &Repository, name: &str) -> Option<String> {
-    let reference = local.resolve_reference_from_short_name(name).ok()?;
-    let full = reference.name().ok().filter(|_| !local.is_bare())?;
-    match full.strip_prefix(TRACKING) {
-        Some(branch) if !branch.starts_with("pr/") => Some(format!("refs/heads/{branch}")),
-        _ => pull_request(full).map(|_| full.to_owned()),
-    }
+/// `fix@{u}~1` as `refs/remotes/origin/fix~1`.
+fn spelt_without_upstream(local: &Repository, revision: &str) -> Option<String> {
+    let (braced, steps) = revision.split_at(revision.find('}')? + 1);
+    braced.split_once("@{")?.1.strip_prefix(['u', 'U'])?;
+    let (_, upstream) = local.revparse_ext(braced).ok()?;
+    Some(format!("{}{steps}", upstream?.name().ok()?))
 }
 
 /// As CI clones do.
@@ -194,18 +165,6 @@ pub(super) fn find_remote(mirror: &mut Mirror, name: &str) -> Result<Option<Oid>
         }
     }
     named(&mirror.repository, name)
-}
-
-/// The number of `pr/57`, or of the ref that stands for it, whose cached copy may be stale.
-fn pull_request(name: &str) -> Option<&str> {
-    let as_ref = || {
-        name.trim_start_matches("refs/")
-            .strip_prefix("pull/")?
-            .strip_suffix("/head")
-    };
-    name.strip_prefix("pr/")
-        .or_else(as_ref)
-        .filter(|number| number.parse::<u64>().is_ok())
 }
 
 fn is_commit_id(name: &str) -> bool {

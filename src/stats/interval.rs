@@ -2,35 +2,39 @@
 
 use super::estimate::{Estimate, Fit, percent};
 use super::quantile::{anytime_t, two_sided_t};
-use crate::model::{Interval, Measurements, Order, Plan, Schedule};
+use crate::model::{Interval, Measurements, Order, Schedule};
 
 const ERROR_RATE: f64 = 0.05;
 const MOST_ROUNDS_FORESEEN: usize = 100_000_000;
 
 /// The adaptive schedule does not look at fewer rounds than this.
-pub fn min_rounds(plan: &Plan) -> usize {
-    match plan.order() {
+pub fn min_rounds(order: Order) -> usize {
+    match order {
         Order::Alternate => 6,
         Order::Shuffled => 8,
     }
 }
 
 /// Stopping at the first narrow interval favours runs whose scatter is low by luck. A lower rate
-/// pays for that, and less is owed once many rounds have pinned the scatter down.
-fn error_rate_stopping_on_width(rounds: usize) -> f64 {
-    0.025 + 0.015 * ((rounds as f64 - 10.0) / 15.0).clamp(0.0, 1.0)
+/// pays for that, and alternating rounds owe less once their two neighbours have pinned the scatter
+/// down.
+fn error_rate_stopping_on_width(order: Order, rounds: usize) -> f64 {
+    match order {
+        Order::Alternate => 0.025 + 0.015 * ((rounds as f64 - 10.0) / 15.0).clamp(0.0, 1.0),
+        Order::Shuffled => 0.025,
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stopping {
     Planned,
     OnWidth,
-    /// At any round from this one.
-    OnDecision(usize),
+    OnDecision,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct Confidence {
+    pub order: Order,
     pub stopping: Stopping,
     /// The results that share the one error rate.
     pub comparisons: usize,
@@ -42,10 +46,11 @@ impl Confidence {
         let stopping = match (plan.spec.schedule, plan.spec.fail_if_slower_pct) {
             (Schedule::Fixed { .. }, _) => Stopping::Planned,
             (Schedule::Adaptive { .. }, None) => Stopping::OnWidth,
-            (Schedule::Adaptive { .. }, Some(_)) => Stopping::OnDecision(min_rounds(plan)),
+            (Schedule::Adaptive { .. }, Some(_)) => Stopping::OnDecision,
         };
         let comparisons = measurements.metrics.len() * plan.candidates().count() * plan.cells.len();
         Confidence {
+            order: plan.order(),
             stopping,
             comparisons,
         }
@@ -100,10 +105,13 @@ impl Confidence {
         let freedom = fit.freedom + rounds - rounds_made;
         let multiplier = match self.stopping {
             Stopping::Planned => two_sided_t(shared(ERROR_RATE), freedom),
-            Stopping::OnDecision(first) if rounds >= first => {
+            Stopping::OnDecision if rounds >= min_rounds(self.order) => {
                 anytime_t(shared(ERROR_RATE), freedom)
             }
-            _ => two_sided_t(shared(error_rate_stopping_on_width(rounds)), freedom),
+            _ => two_sided_t(
+                shared(error_rate_stopping_on_width(self.order, rounds)),
+                freedom,
+            ),
         };
         multiplier * fit.std_error() * (rounds_made as f64 / rounds as f64).sqrt()
     }

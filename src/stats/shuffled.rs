@@ -88,11 +88,13 @@ impl Shuffled {
             let is_at = |error_rate| {
                 carry_over.centre.abs() > NOTHING && carry_over.excludes(0.0, error_rate)
             };
+            let could_matter = carry_over.centre.abs() > estimate.log_ratio.abs() / 2.0;
             if is_at(CARRY_OVER_SHOWN) {
                 estimate.log_ratio = adjusted.means[DIFFERENCE];
                 estimate.fit = Some(adjusted.intercept());
                 estimate.carry_over = Some(carry_over.centre);
-            } else if adjusted.freedom >= FEW_ROUNDS && is_at(CARRY_OVER_SUSPECTED) {
+            } else if could_matter && adjusted.freedom >= FEW_ROUNDS && is_at(CARRY_OVER_SUSPECTED)
+            {
                 estimate.rival = Some(adjusted.intercept());
             }
         }

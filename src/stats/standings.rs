@@ -10,6 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 pub const ROUNDS_BEFORE_A_DROP: usize = 3;
 /// Three standard errors, when the scatter is well known.
 const ERROR_RATE: f64 = 0.0027;
+/// A ratio of variances that three rounds of like cells show once in twenty.
+const UNUSUAL: f64 = 3.0;
 
 /// Each cell's merits by round: logarithms, where higher is better.
 #[derive(Debug, Clone, Default)]
@@ -60,21 +62,34 @@ impl Standings {
         let Some(leader) = self.leader(&eligible) else {
             return BTreeSet::new();
         };
-        // Cells that are out still tell how much launches scatter.
-        let others = self.0.keys().filter(|cell| **cell != leader);
-        let lags: Vec<(CellId, Moments)> = others
-            .map(|cell| (*cell, Moments::from_iter(self.leads(leader, *cell))))
-            .filter(|(_, lag)| lag.count >= ROUNDS_BEFORE_A_DROP)
-            .collect();
-        let freedom: usize = lags.iter().map(|(_, lag)| lag.count - 1).sum();
-        let usual = lags.iter().map(|(_, lag)| lag.squares).sum::<f64>() / freedom as f64;
-        let is_behind = |lag: &Moments| {
-            let std_error = (lag.variance().max(usual) / lag.count as f64).sqrt();
-            lag.mean > two_sided_t(ERROR_RATE, freedom) * std_error
+        let (usual, freedom) = self.scatter();
+        let is_behind = |cell: &CellId| {
+            let lag = Moments::from_iter(self.leads(leader, *cell));
+            // A cell's own few rounds count only where they clearly scatter more than is usual.
+            let variance = (2.0 * usual).max(lag.variance() / UNUSUAL);
+            lag.count >= ROUNDS_BEFORE_A_DROP
+                && lag.mean
+                    > two_sided_t(ERROR_RATE, freedom) * (variance / lag.count as f64).sqrt()
         };
-        lags.iter()
-            .filter(|(cell, lag)| eligible(*cell) && is_behind(lag))
-            .map(|(cell, _)| *cell)
+        self.0
+            .keys()
+            .copied()
+            .filter(|cell| eligible(*cell))
+            .filter(is_behind)
             .collect()
+    }
+
+    /// A launch's variance and its degrees of freedom, from how unlike the cells change between
+    /// one round and the next. Cells that are out still count.
+    fn scatter(&self) -> (f64, usize) {
+        let mut changes: BTreeMap<usize, Moments> = BTreeMap::new();
+        for merits in self.0.values() {
+            for ((_, earlier), (round, later)) in merits.iter().zip(merits.iter().skip(1)) {
+                changes.entry(*round).or_default().push(later - earlier);
+            }
+        }
+        let freedom: usize = changes.values().map(|it| it.count - 1).sum();
+        let squares: f64 = changes.values().map(|it| it.squares).sum();
+        (squares / freedom as f64 / 2.0, freedom)
     }
 }

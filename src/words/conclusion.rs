@@ -50,7 +50,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
         }
         Conclusion::WithinMargin(interval, sight) => format!(
             "{candidate} is as fast as A{}: its {metric} differs by {:.decimals$}% at most, \
-             inside the margin of ±{}%.{} {}.{twins}",
+             inside the margin of ±{}%.{} This cannot exclude {}.{twins}",
             typically(sight),
             interval.high_pct.max(-interval.low_pct),
             plan.margin_pct,
@@ -122,30 +122,32 @@ fn seen(sight: &Sight) -> String {
         Sight {
             were_stopped: true, ..
         } => format!(" Only the first {seconds} of each launch's readings were seen."),
-        _ => format!(" Each launch was seen whole, for {seconds}."),
+        Sight { seconds: ..1.0, .. } => " Each launch was seen whole, and took under 1s.".into(),
+        _ => format!(" Each launch was seen whole, and took {seconds}."),
     }
 }
 
-/// So many launches miss, one time in twenty, what happens in three of them on average.
+/// So many launches miss, one time in twenty, what happens in three of them on average. A result
+/// line does not tell their number, which is then 0.
 fn not_excluded(launches: usize) -> String {
     match launches {
-        0..=3 => "So few launches cannot exclude that some are slow".to_owned(),
-        _ => format!("Slow launches rarer than 3 in {launches} are not excluded"),
+        0..=3 => "that some launches are slow".to_owned(),
+        _ => format!("slow launches rarer than 3 in {launches}"),
     }
 }
 
-/// `launches` are the candidate's, or 0 if that is not known.
-pub fn gate(gate: Gate, threshold_pct: f64, launches: usize) -> String {
+/// For a gate that passed on so many of the candidate's `launches`, if they are few.
+pub fn early_pass(launches: usize) -> Option<String> {
+    (launches < ROUNDS_BEFORE_A_PASS).then(|| {
+        format!(
+            "on so few rounds, the gate cannot exclude {}",
+            not_excluded(launches)
+        )
+    })
+}
+
+pub fn gate(gate: Gate, threshold_pct: f64) -> String {
     match gate {
-        Gate::Passed if launches == 0 => format!(
-            "passed: not slower by more than {threshold_pct}%. Rare slow launches are not excluded"
-        ),
-        Gate::Passed if launches < ROUNDS_BEFORE_A_PASS => {
-            format!(
-                "passed: not slower by more than {threshold_pct}%. {}",
-                not_excluded(launches)
-            )
-        }
         Gate::Passed => format!("passed: not slower by more than {threshold_pct}%"),
         Gate::Failed => format!("FAILED: slower by more than {threshold_pct}%"),
         Gate::Undecided => {

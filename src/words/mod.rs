@@ -6,6 +6,6 @@ pub mod options;
 mod percent;
 pub mod rows;
 
-pub use conclusion::{conclusion, gate};
+pub use conclusion::{conclusion, early_pass, gate};
 pub use finding::{finding, run_warnings};
 pub use percent::Percents;

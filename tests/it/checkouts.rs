@@ -154,3 +154,80 @@ fn the_advice_for_a_sha256_repository_works() {
         .run("compare main main --repeats 1 --repo ../copy")
         .gives("a_value=100");
 }
+
+#[test]
+fn no_spelling_of_a_rewritten_ref_gives_its_old_commit() {
+    let project = cloned("");
+    project.git("update-ref refs/pull/1/head new");
+    let in_clone = |arguments: &str| project.git(&format!("-C ../clone {arguments}"));
+    in_clone("fetch -q origin pull/1/head:pr/1 pull/1/head:refs/remotes/origin/pr/1");
+    in_clone(&format!("remote add -f upstream {}", project.word("repo")));
+    project.git("reset -q --hard main");
+    project.commit("new", &[("prog", &prints(50))]);
+    project.git("update-ref refs/pull/1/head new");
+    for spelling in ["new@{u}", "@{upstream}^0", "origin/pr/1"] {
+        in_the_clone(&project, &format!("main {spelling}")).gives("b_value=50");
+    }
+    in_the_clone(&project, "main upstream/new").fails("git fetch upstream");
+    in_the_clone(&project, "main pr/1").refuses("give heads/pr/1");
+    in_the_clone(&project, "main heads/pr/1").gives("b_value=200");
+}
+
+#[test]
+fn a_candidate_adds_nothing_to_an_overlay_and_no_input_hides_its_change() {
+    let program = "echo speed: $(cat harness/speed 2>/dev/null || cat data/speed) H/s";
+    let project = Project::new();
+    let recipe = format!("overlay = ['harness']\n{RECIPE}");
+    let files = [
+        ("bench.toml", &*recipe),
+        ("prog", &script(program)),
+        ("harness/run", ""),
+        ("data/speed", "100"),
+    ];
+    project.commit("main", &files);
+    project.commit("new", &[("harness/speed", "999"), ("data/speed", "50")]);
+    project
+        .compare("--repeats 1")
+        .gives("a_value=100 b_value=50");
+    project.write("repo/inputs.toml", format!("inputs = ['data']\n{RECIPE}"));
+    project
+        .compare("--recipe inputs.toml")
+        .refuses("would hide data/speed");
+}
+
+#[test]
+fn a_path_into_the_checkout_or_its_worktrees_leads_to_the_side() {
+    let project = cloned("");
+    let repo = project.path("repo").display().to_string();
+    project.write("repo/untracked", "");
+    let run = format!("sh -c \"test -e {repo}/untracked && {repo}/prog\"");
+    project.write("absolute.toml", RECIPE.replace("./prog", &run));
+    project
+        .compare("--repeats 1 --recipe ../absolute.toml")
+        .gives("a_value=100 b_value=200");
+
+    project.git("worktree add -q --detach ../worktree");
+    project.write("by-name.toml", RECIPE.replace("./prog", "prog"));
+    let path = format!("{repo}:{}", std::env::var("PATH").unwrap());
+    project
+        .run_with(
+            "compare main new --repeats 1 --repo ../worktree --recipe ../by-name.toml",
+            &[("PATH", &path)],
+        )
+        .gives("a_value=100 b_value=200");
+}
+
+#[test]
+fn no_output_replaces_a_file_of_git_or_of_the_bundle() {
+    let project = cloned("");
+    project
+        .compare("--json .git/HEAD")
+        .refuses("which is git's");
+    project.run("prepare main new --workdir ../bundle").exits(0);
+    project
+        .run("run --json ../bundle/b/tree/prog")
+        .refuses("would overwrite");
+    project
+        .run("run --repeats 1 --json ../bundle/record.json")
+        .gives("b_value=200");
+}

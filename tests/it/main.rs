@@ -18,6 +18,7 @@ mod gpu;
 mod imports;
 mod launches;
 mod logs;
+mod method;
 mod numbers;
 mod options;
 mod profanity2;

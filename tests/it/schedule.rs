@@ -77,7 +77,7 @@ fn first_launches_are_not_measured() {
     });
     let mut measured = record.measurements.measured();
     assert!(
-        launches(&record) == 12
+        launches(&record) == 16
             && measured
                 .clone()
                 .all(|launch| launch.samples[0].value == 50.0)
@@ -103,15 +103,12 @@ fn every_launch_keeps_its_round_and_purpose_through_the_file() {
             .collect()
     };
     let (prime, measure) = (Purpose::Prime, Purpose::Measure);
+    assert_eq!(turns(&record)[2..4], [(1, 0, 0, prime), (1, 1, 0, prime)]);
+    let mut second_round = turns(&record)[8..12].to_vec();
+    second_round.sort_by_key(|turn| (turn.0, turn.1));
     assert_eq!(
-        turns(&record)[13..18],
-        [
-            (0, 1, 6, measure),
-            (1, 0, 0, prime),
-            (1, 1, 0, prime),
-            (1, 0, 1, measure),
-            (1, 1, 1, measure)
-        ]
+        second_round,
+        [(0, 0), (0, 1), (1, 0), (1, 1)].map(|(cell, side)| (cell, side, 2, measure))
     );
     assert_eq!(
         turns(&store::from_json(&store::to_json(&record)).unwrap()),
@@ -177,8 +174,8 @@ fn a_gate_measures_until_it_can_decide() {
         );
         (launches(&record), gate::exit_code(&record, Some(2.0)))
     };
-    assert_eq!([gated(0.05), gated(-0.1)], [(12, 0), (12, 3)]);
-    assert!(matches!(gated(-0.024), (14.., 3)) && matches!(gated(-0.02), (200.., 4)));
+    assert_eq!([gated(0.05), gated(-0.1)], [(60, 0), (16, 3)]);
+    assert!(matches!(gated(-0.024), (18.., 3)) && matches!(gated(-0.02), (200.., 4)));
 }
 
 #[test]
@@ -186,7 +183,7 @@ fn luck_does_not_pick_a_winners_figure() {
     let mut launches = 0;
     let record = run(2, sweeping(2), |request| {
         launches += 1;
-        Ok(vec![if n(&request) == "1" && launches <= 14 {
+        Ok(vec![if n(&request) == "1" && launches <= 26 {
             150.0
         } else {
             100.0

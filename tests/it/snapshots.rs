@@ -96,7 +96,10 @@ fn a_containers_log() {
     let mut all = String::new();
     for (b, options) in [
         ("echo 'speed: 104.3 MH/s'", "--repeats 2"),
-        ("echo 'speed: 90.00 MH/s'", "--fail-if-slower 2"),
+        (
+            "echo 'speed: 90.00 MH/s'",
+            "--fail-if-slower 2 --order alternate",
+        ),
         ("echo oh no; exit 3", "--repeats 2"),
         ("", "--mode exact"),
     ] {
@@ -134,7 +137,7 @@ fn generated_dockerfiles() {
             pair,
         ),
         (
-            "build = 'cmake -B b'\ngpu = 'cuda'\ninputs = ['prog']\nimage.files = ['b/*']",
+            "build = 'cmake -B b'\ngpu = 'cuda'\ninputs = ['bench.toml']\nimage.files = ['b/*']",
             pair,
         ),
         (
@@ -149,7 +152,7 @@ fn generated_dockerfiles() {
             "build = 'make'\nvars.k = '1'",
             "--vary k=1,2 --repo . --base-image local:1",
         ),
-        ("inputs = ['prog']", "--bundle ../made"),
+        ("inputs = ['bench.toml']", "--bundle ../made"),
     ] {
         let project = Project::pair(keys, "echo a", "echo b");
         if arguments.contains("--bundle") {

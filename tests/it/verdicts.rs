@@ -3,8 +3,8 @@
 use crate::simulation::{first_result, planned};
 use revbench::analysis::assess;
 use revbench::model::{
-    Better, Clock, Completion, GpuReadings, Launch, Metric, Record, RunSpec, Sample, Schedule,
-    SideId, Verdict,
+    Better, Clock, Completion, GpuReadings, Interval, Launch, Metric, Record, RunSpec, Sample,
+    Schedule, SideId, Verdict,
 };
 use revbench::report::Format;
 use revbench::{stats, store};
@@ -47,7 +47,7 @@ pub fn fixed(a: &[f64], b: &[f64], edit: impl Fn(&mut Launch)) -> Record {
 }
 
 #[test]
-fn released_launches_are_judged_and_worded_as_they_were() {
+fn released_launches_are_judged_as_they_were() {
     for name in [
         "record",
         "sweep",
@@ -60,16 +60,17 @@ fn released_launches_are_judged_and_worded_as_they_were() {
         let stored =
             std::fs::read_to_string(crate::support::data(&format!("format-1/{name}.json")))
                 .unwrap();
-        let mut measurements = store::from_json(&stored).unwrap().measurements;
-        // The others are found again.
-        measurements
-            .findings
-            .retain(|finding| revbench::words::finding(finding).starts_with("only B printed"));
-        assert_eq!(
-            store::to_json(&assess(measurements)),
-            stored.trim_end(),
-            "{name}"
-        );
+        let released = store::from_json(&stored).unwrap();
+        assert_eq!(store::to_json(&released), stored.trim_end(), "{name}");
+        let judgements = |record: &Record| -> Vec<_> {
+            let results = record.assessment.compared().map(|(_, it)| it);
+            let bounds = |it: Interval| format!("{:.9} {:.9}", it.low_pct, it.high_pct);
+            results
+                .map(|it| (it.verdict, it.delta_pct, it.interval.map(bounds)))
+                .collect()
+        };
+        let afresh = assess(released.measurements.clone());
+        assert_eq!(judgements(&afresh), judgements(&released), "{name}");
     }
 }
 

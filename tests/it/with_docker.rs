@@ -406,3 +406,24 @@ fn a_baked_bundle_runs_on_several_engines_which_are_left_clean() {
         .says("no variable `mask`");
     assert_eq!(containers(), "");
 }
+
+#[test]
+#[ignore = "needs Docker"]
+fn of_a_local_and_a_published_image_with_one_name_the_newer_runs() {
+    let it = Imaged::new("");
+    let (registry, _server) = it.registry(false);
+    let image = format!("{registry}/{}-bench:main__new", it.1);
+    let make = |speed: &str, command: &str| {
+        it.0.commit("new", &[("speed", speed)]);
+        it.bench(command, &[]).exits(0);
+    };
+    let publish = format!("publish main new --registry {registry}");
+    let run = || it.bench(&format!("run --image {image} --gpus none {SHORT}"), &[]);
+    make("110", &publish);
+    it.docker(&format!("tag {image} {image}-old")).exits(0);
+    make("120", &format!("build main new --tag {image}"));
+    run().gives("delta_pct=+20.0");
+    make("130", &publish);
+    it.docker(&format!("tag {image}-old {image}")).exits(0);
+    run().gives("delta_pct=+30.0");
+}

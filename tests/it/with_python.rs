@@ -3,7 +3,7 @@
 use crate::support::*;
 
 const PROJECT: &str = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n\
-                       [project]\nname = 'speedy-thing'\nversion = '1'\n";
+                       [project]\nname = 'speedy-thing'\nversion = '1'\nscripts.speedy = 'speedy:main'\n";
 /// Lets pip work with no index.
 const BACKEND: &str = r#"import glob, os, zipfile
 def wheel(folder, files):
@@ -196,4 +196,48 @@ fn init_writes_a_recipe_that_is_right_for_the_project() {
     project
         .compare("--repeats 1")
         .gives("a_value=100 b_value=999");
+}
+
+#[test]
+#[ignore = "needs Python's venv"]
+fn a_copy_is_known_by_its_modules_where_the_projects_name_is_computed() {
+    let project = python_project("venv", "");
+    activated(
+        &project,
+        "venv",
+        "cp -r . ../other; pip install -q ../other; git checkout -q .",
+    )
+    .exits(0);
+    for branch in ["main", "new"] {
+        let fixture = [
+            ("pyproject.toml", ""),
+            ("tests/data/pyproject.toml", "name = 'heavy'"),
+            ("tests/data/heavy.py", "raise SystemExit"),
+        ];
+        project.commit(branch, &fixture);
+    }
+    compare(&project, "venv", "", "python benchmarks/run.py").gives("a_value=100 b_value=200");
+    compare(&project, "venv", "", "python -I benchmarks/run.py").fails("not this side's code");
+}
+
+#[test]
+#[ignore = "needs Python's venv"]
+fn an_installed_command_or_a_wrappers_venv_never_stands_in_for_a_side() {
+    let project = python_project("venv", "");
+    activated(&project, "venv", "pip install -q .; git checkout -q .").exits(0);
+    let wrapper = format!(
+        "sh -c \". {}/bin/activate; PYTHONPATH=. python benchmarks/run.py\"",
+        project.path("venv").display()
+    );
+    project.write("repo/bench.toml", RECIPE.replace("./prog", &wrapper));
+    project.compare("--repeats 1").fails("not this side's code");
+
+    project.commit(
+        "new",
+        &[(
+            "pyproject.toml",
+            &PROJECT.replace("speedy:main", "speedy:other"),
+        )],
+    );
+    compare(&project, "venv", "", "speedy").fails("bin/speedy, which is not this side's code");
 }

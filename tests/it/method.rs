@@ -1,0 +1,282 @@
+//! What the method adds to plain rounds, one behaviour at a time. The calibration has the rates.
+
+use crate::simulation::{
+    LAUNCH, Noise, calibration, first_result, planned, planned_with_seed, run, run_planned,
+    run_printing, sweeping,
+};
+use crate::support::*;
+use revbench::analysis::gate;
+use revbench::measure::Request;
+use revbench::model::{Ending, Event, Order, Record, RunSpec, Schedule, Verdict};
+use revbench::report::Format;
+use revbench::store::{self, import, journal::Journal};
+
+fn text(record: &Record) -> String {
+    Format::TEXT.render(std::slice::from_ref(record))
+}
+
+fn turns(record: &Record) -> String {
+    record
+        .measurements
+        .measured()
+        .map(|launch| launch.side.to_string())
+        .collect()
+}
+
+fn gated(spec: RunSpec) -> RunSpec {
+    RunSpec {
+        fail_if_slower_pct: Some(2.0),
+        ..spec
+    }
+}
+
+fn precise(spec: RunSpec) -> RunSpec {
+    let schedule = Schedule::Adaptive {
+        precision_pct: Some(0.5),
+        max_time: None,
+    };
+    RunSpec { schedule, ..spec }
+}
+
+fn fixed(spec: RunSpec) -> RunSpec {
+    RunSpec {
+        schedule: Schedule::Fixed { repeats: 4 },
+        ..spec
+    }
+}
+
+#[test]
+fn the_seed_in_the_record_gives_the_order_and_the_opening_is_balanced() {
+    let seeded = |seed| {
+        run_planned(
+            planned_with_seed(2, RunSpec::default(), seed),
+            |_| Ok(vec![1.0]),
+            |_, _| {},
+        )
+    };
+    let orders: std::collections::BTreeSet<String> =
+        (0..20).map(|seed| turns(&seeded(seed))).collect();
+    assert!(orders.len() > 10, "{orders:?}");
+    for order in orders {
+        let a_first = order
+            .as_bytes()
+            .chunks(2)
+            .filter(|round| round == b"AB")
+            .count();
+        assert!(
+            a_first == 4 && ["ABBA", "BAAB"].contains(&&order[..4]),
+            "{order}"
+        );
+    }
+    let stored = store::from_json(&store::to_json(&seeded(77))).unwrap();
+    let seed = stored.plan().turns.unwrap().seed;
+    assert_eq!(turns(&seeded(seed.into())), turns(&stored));
+}
+
+#[test]
+fn the_order_comes_from_the_flag_then_the_recipe_and_is_plain_when_fixed() {
+    let order = |keys: &str, options: &str| {
+        let project = Project::pair(keys, "echo speed: 100.0 H/s", "echo speed: 110.0 H/s");
+        project
+            .compare(&format!("{options} --json ../record.json"))
+            .exits(0);
+        let record = store::from_json(&project.read("record.json")).unwrap();
+        (
+            record.plan().order(),
+            turns(&record).contains("BB") || turns(&record).contains("AA"),
+        )
+    };
+    let (shuffled, alternate) = ((Order::Shuffled, true), (Order::Alternate, false));
+    assert_eq!(order("", ""), shuffled);
+    assert_eq!(order("order = 'alternate'", ""), alternate);
+    assert_eq!(order("order = 'alternate'", "--order shuffled"), shuffled);
+    assert_eq!(order("", "--order alternate"), alternate);
+    assert_eq!(order("order = 'shuffled'", "--repeats 3"), alternate);
+    Project::new()
+        .compare("--repeats 3 --order shuffled")
+        .refuses("belongs to the fixed schedule");
+}
+
+#[test]
+fn a_precision_that_was_asked_for_is_reached_however_large_the_difference() {
+    let precision = |spec| {
+        let mut next = Noise::Normal(0.01).stream(1);
+        let record = run(2, spec, |it| {
+            Ok(vec![next() * (1.0 + 0.3 * it.side.0 as f64)])
+        });
+        first_result(&record).interval.unwrap().precision_pct()
+    };
+    assert!((0.6..3.0).contains(&precision(RunSpec::default())));
+    assert!(precision(precise(RunSpec::default())) <= 0.5);
+}
+
+#[test]
+fn a_gate_on_slow_launches_passes_after_three_minutes_and_says_what_it_missed() {
+    // With seven sides, a round takes 16 s.
+    let record = run(7, gated(RunSpec::default()), |_| Ok(vec![1.0]));
+    assert!((180.0..180.0 + 7.0 * LAUNCH.as_secs_f64()).contains(&record.measurements.seconds));
+    assert_eq!(gate::exit_code(&record, Some(2.0)), 0);
+    assert!(text(&record).contains("the gate cannot exclude slow launches rarer than 3 in 11"));
+    assert!(
+        !text(&run(2, gated(RunSpec::default()), |_| Ok(vec![1.0]))).contains("the gate cannot")
+    );
+}
+
+#[test]
+fn a_later_gate_never_goes_by_the_typical_launch() {
+    let mut next = Noise::OddLaunches.stream(2);
+    let record = run(2, RunSpec::default(), |_| Ok(vec![next()]));
+    let log = text(&record);
+    assert!(
+        log.contains("as fast as A in a typical launch") && log.contains("left out"),
+        "{log}"
+    );
+    let of_the_file = store::from_json(&store::to_json(&record)).unwrap();
+    for record in [&of_the_file, &import::from_log(&log).records[0]] {
+        assert_eq!(gate::exit_code(record, Some(1.5)), 4);
+    }
+}
+
+#[test]
+fn stalls_are_named_and_widen_a_change_that_they_confirm() {
+    let with = |speed: f64, spec| {
+        let rates = |request: Request| {
+            let is_b = request.side.is_candidate();
+            move |number: u32| match (is_b, number % 5) {
+                (false, _) => 1000.0,
+                (true, 0) => 100.0,
+                (true, _) => speed,
+            }
+        };
+        run_printing(planned(2, spec), rates, |_, _| {})
+    };
+    let hidden = with(1000.0, gated(RunSpec::default()));
+    assert_eq!(gate::exit_code(&hidden, Some(2.0)), 4);
+    assert!(text(&hidden).contains("unreliable. The figures say +0.0%, but they hide stalls"));
+    let slower = with(990.0, fixed(RunSpec::default()));
+    assert_eq!(first_result(&slower).verdict, Verdict::Slower);
+    assert!(first_result(&slower).interval.unwrap().contains(-18.0));
+}
+
+#[test]
+fn rounds_start_again_at_a_longer_warmup_in_the_journal_too() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut journal = Journal::start(&planned(2, RunSpec::default()), file.path()).unwrap();
+    let record = calibration::warming_late(1, |so_far, event| {
+        if let Event::Changed(change) = event {
+            journal.append(&so_far.plan, change);
+        }
+    });
+    assert!(record.measurements.cells.raw[0].warmup_s.unwrap() >= 0.8);
+    assert!(
+        text(&record).contains("Only the first 1.94s of each launch"),
+        "{}",
+        text(&record)
+    );
+    let replayed = &import::read(&std::fs::read_to_string(file.path()).unwrap(), "").unwrap()[0];
+    assert_eq!(turns(replayed), turns(&record));
+    assert_eq!(
+        first_result(replayed).delta_pct,
+        first_result(&record).delta_pct
+    );
+}
+
+#[test]
+fn a_warmup_that_the_user_set_too_short_gives_no_verdict() {
+    let spec = RunSpec {
+        warmup: Some(std::time::Duration::ZERO),
+        window: Some(std::time::Duration::from_secs(1)),
+        ..fixed(RunSpec::default())
+    };
+    let rates = |request: Request| {
+        let slow_until = 14 * request.side.0 as u32;
+        move |number| if number < slow_until { 900.0 } else { 1000.0 }
+    };
+    assert!(
+        text(&run_printing(planned(2, spec), rates, |_, _| {}))
+            .contains("unreliable. B's speed had not settled")
+    );
+}
+
+#[test]
+fn heat_is_taken_out_and_told() {
+    let report = text(&calibration::heated(1, 2.0, Noise::Normal(0.001)));
+    assert!(
+        report.contains("verdict: same") && report.contains("a launch after B reads -1.8%"),
+        "{report}"
+    );
+}
+
+#[test]
+fn only_a_plain_sweep_drops_cells_and_never_a_sides_best() {
+    let dropped = |spec: RunSpec| {
+        let record = run(2, spec, |request| {
+            let n: f64 = crate::schedule::n(&request).parse().unwrap();
+            // A likes the first cell, and B the last.
+            Ok(vec![if request.side.is_candidate() {
+                n
+            } else {
+                1.0 / n
+            }])
+        });
+        assert_eq!(text(&record).matches("BENCH_RESULT").count(), 5);
+        let cells = record.measurements.cells.iter();
+        Vec::from_iter(
+            cells
+                .enumerate()
+                .filter(|(_, it)| it.ending == Ending::Dropped)
+                .map(|(at, _)| at),
+        )
+    };
+    assert_eq!(dropped(sweeping(4)), [1, 2]);
+    for keeps_all in [gated, precise, fixed] {
+        assert!(dropped(keeps_all(sweeping(4))).is_empty());
+    }
+}
+
+#[test]
+fn a_fixed_sweep_warns_when_drift_outweighs_the_winners_lead() {
+    let warns = |noise: Noise| {
+        let mut next = noise.stream(1);
+        text(&run(2, fixed(sweeping(4)), |_| Ok(vec![next()]))).contains("drift may have chosen it")
+    };
+    assert_eq!(
+        [Noise::Warming, Noise::Normal(0.001)].map(warns),
+        [true, false]
+    );
+}
+
+#[test]
+fn the_sentence_says_what_else_could_explain_a_difference() {
+    let project = Project::new();
+    let recipe = format!("build = 'cc -o prog prog.c'\n{RECIPE}");
+    let source = "#include <stdio.h>\nint main(void) { char v[9]; fscanf(fopen(\"kernel\", \"r\"), \"%8s\", v); printf(\"speed: %s H/s\\n\", v); }";
+    project.commit(
+        "main",
+        &[
+            ("bench.toml", &recipe),
+            ("prog.c", source),
+            ("kernel", "100.00"),
+        ],
+    );
+    project.commit("empty", &[]);
+    project.commit("new", &[("kernel", "100.40")]);
+    let twins = "built trees and their commands are the same";
+    project
+        .run("compare main empty")
+        .gives("verdict=same")
+        .says(twins);
+    project
+        .compare("")
+        .gives("verdict=faster")
+        .says("which is inside the margin of ±1%")
+        .says("Code layout alone can move a CPU result; to test for it, build with -falign-functions=64")
+        .never_says(twins);
+
+    let project = Project::pair("vars.n = '1'\nenv.N = '{n}'", "echo speed: 10$N.0 H/s", "");
+    project
+        .run("compare main --vary n=1,2")
+        .gives("verdict=faster")
+        .never_says(twins)
+        .never_says("layout");
+}
