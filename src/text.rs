@@ -8,6 +8,16 @@ use std::path::Path;
 
 use std::time::Duration;
 
+/// A pattern of our own, compiled when it is first used.
+#[macro_export]
+macro_rules! regex {
+    ($pattern:expr) => {{
+        static REGEX: std::sync::LazyLock<::regex::Regex> =
+            std::sync::LazyLock::new(|| ::regex::Regex::new($pattern).expect("valid"));
+        &*REGEX
+    }};
+}
+
 /// Starts a line that is quoted below a message.
 pub const QUOTE: &str = "  | ";
 

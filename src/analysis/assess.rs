@@ -1,19 +1,25 @@
 //! Gives every row its outcome.
 
 use super::pairing::Pairing;
-use super::{compare, hardware};
+use super::{compare, hardware, means};
 use crate::model::{
     Assessment, Comparison, Finding, Measurements, Outcome, Record, Row, SideId, Skip,
 };
+use crate::stats::Confidence;
 use std::collections::BTreeMap;
 
 pub fn assess(measurements: Measurements) -> Record {
     let rows = rows(&measurements, compare::compare);
     let mut findings = hardware::warnings(&measurements);
     findings.extend(skipped_readings(&measurements));
+    let means = means::means(&measurements, &rows);
     Record {
         measurements,
-        assessment: Assessment { rows, findings },
+        assessment: Assessment {
+            rows,
+            findings,
+            means,
+        },
     }
 }
 
@@ -30,8 +36,10 @@ pub fn with_stored_rows(measurements: Measurements, stored: Vec<Row>) -> Record 
             .map_or(0, |derived| derived.rounds_lacking);
         by_key.insert(row.key(), row);
     }
+    let rows: Vec<Row> = by_key.into_values().collect();
     let assessment = Assessment {
-        rows: by_key.into_values().collect(),
+        means: means::means(&measurements, &rows),
+        rows,
         findings: Vec::new(),
     };
     Record {
@@ -49,7 +57,17 @@ fn rows(measurements: &Measurements, compare: impl Fn(&Pairing) -> Option<Compar
         for side in measurements.plan.candidates() {
             let has_failed =
                 measurements.has_failed(SideId::A, cell) || measurements.has_failed(side, cell);
-            for pairing in Pairing::of_each_metric(measurements, cell, launches, side) {
+            let pairings = || Pairing::of_each_metric(measurements, cell, launches, side);
+            let mut confidence = Confidence::of(measurements);
+            if measurements.is_a_suite() {
+                confidence = confidence.among(&Vec::from_iter(
+                    pairings().filter_map(|it| it.of_the_figures()),
+                ));
+            }
+            for pairing in pairings().map(|pairing| Pairing {
+                confidence,
+                ..pairing
+            }) {
                 let outcome = if has_failed {
                     Outcome::Skipped(Skip::Failed)
                 } else {

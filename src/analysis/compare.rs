@@ -3,8 +3,8 @@
 use super::pairing::Pairing;
 use super::{hardware, trust};
 use crate::model::{
-    Comparison, Completion, Conclusion, Ending, Finding, Interval, Launch, OddLaunch, Remedy,
-    Schedule, SideId, Sight, Summary, Verdict,
+    Better, Comparison, Completion, Conclusion, Ending, Finding, Interval, Launch, OddLaunch,
+    Remedy, Sample, Schedule, SideId, Sight, Summary, Verdict,
 };
 use crate::readers;
 use crate::stats::{self, Confidence, Estimate, Goal};
@@ -14,7 +14,15 @@ const NOTABLE_DRIFT_PCT: f64 = 1.0;
 
 /// `None` if the two have no round in common.
 pub fn compare(pairing: &Pairing) -> Option<Comparison> {
-    let of_all = pairing.estimate(|sample| Some(sample.value))?;
+    let of_all = pairing.of_the_figures()?;
+    if of_all.is_linear {
+        let mut comparison = by_the_figures(pairing, &of_all, None, false);
+        let has_risen = comparison.a.median == 0.0 && comparison.b.median > 0.0;
+        comparison
+            .notes
+            .extend(has_risen.then_some(Finding::FromZero));
+        return Some(unless_cut_short(pairing, comparison));
+    }
     let typical = typical(pairing, &of_all);
     let estimate = typical.unwrap_or(of_all);
     let judge =
@@ -25,8 +33,8 @@ pub fn compare(pairing: &Pairing) -> Option<Comparison> {
         comparison = judge(stalls.also_possible);
     }
     if typical.is_some() {
-        comparison.gate_interval =
-            by_the_figures(pairing, &of_all, comparison.interval, false).interval;
+        let with_all = by_the_figures(pairing, &of_all, comparison.interval, false);
+        comparison.gate_interval = with_all.gate_interval.or(with_all.interval);
     }
     let unsettled = trust::unsettled(pairing, &comparison);
     let timer = trust::timer(pairing, &comparison);
@@ -42,7 +50,7 @@ pub fn compare(pairing: &Pairing) -> Option<Comparison> {
         pct: stats::percent(carry_over),
     }));
     warnings.extend(stalls.warning);
-    warnings.extend(never_varies(&comparison));
+    warnings.extend(never_varies(pairing, &comparison));
     warnings.extend(unsettled.warning);
     warnings.extend(within_spread(pairing, &comparison));
     warnings.extend(timer.warning);
@@ -58,18 +66,24 @@ pub fn compare(pairing: &Pairing) -> Option<Comparison> {
     if let Some(reason) = timer.reason.or(unsettled.reason).or(stalls.reason) {
         comparison.verdict = Verdict::Unreliable;
         comparison.conclusion = reason;
-    } else if pairing.measurements.completion == Completion::CutShort {
-        // A person chose when to stop, perhaps for what the interval showed.
+        return Some(comparison);
+    }
+    Some(unless_cut_short(pairing, comparison))
+}
+
+/// A person chose when to stop, perhaps for what the interval showed.
+fn unless_cut_short(pairing: &Pairing, mut comparison: Comparison) -> Comparison {
+    if pairing.measurements.completion == Completion::CutShort {
         comparison.verdict = Verdict::Inconclusive;
         comparison.conclusion = Conclusion::CutShort;
     }
-    Some(comparison)
+    comparison
 }
 
 /// Only where odd launches keep the comparison from its goal.
 fn typical(pairing: &Pairing, of_all: &Estimate) -> Option<Estimate> {
     let plan = &pairing.measurements.plan;
-    let interval = |estimate: &Estimate| Confidence::of(pairing.measurements).interval(estimate);
+    let interval = |estimate: &Estimate| pairing.confidence.of_one_row().interval(estimate);
     let with_all = interval(of_all)?;
     if of_all.rounds < stats::ROUNDS_BEFORE_TYPICAL || Goal::of(plan).is_met(of_all, Some(with_all))
     {
@@ -113,14 +127,17 @@ fn by_the_figures(
     let plan = &pairing.measurements.plan;
     let [a, b] = pairing.sides().map(|side| summary(pairing.values(side)));
     let delta_pct = match plan.spec.schedule {
+        Schedule::Fixed { .. } if estimate.is_linear => {
+            (b.median - a.median) / pairing.base() * 100.0
+        }
         Schedule::Fixed { .. } => (b.median / a.median - 1.0) * 100.0,
-        Schedule::Adaptive { .. } => stats::percent(estimate.log_ratio),
+        Schedule::Adaptive { .. } => estimate.percent(estimate.log_ratio),
     };
-    let interval = Confidence::of(pairing.measurements).interval(estimate);
-    let interval = interval.map(|it| {
+    let widened = |it: Interval| {
         it.widened_to(delta_pct)
             .covering(also_possible.unwrap_or(it))
-    });
+    };
+    let interval = pairing.confidence.interval(estimate).map(widened);
     let sight = sight(pairing, is_of_typical_launches);
     let needed = stats::min_rounds(plan.order()).max(estimate.rounds + 1);
     let verdict = Verdict::of(interval, pairing.metric().better, plan.margin_pct);
@@ -133,8 +150,12 @@ fn by_the_figures(
         (Some(interval), Verdict::Same) => Conclusion::WithinMargin(interval, sight),
         (Some(_), _) => Conclusion::CannotTell(remedy(pairing, estimate, delta_pct)),
     };
+    // A suite's other rows already have the interval that decides a gate.
+    let is_a_suites_loss = verdict == Verdict::Slower && pairing.measurements.is_a_suite();
+    let for_a_gate =
+        Confidence::of(pairing.measurements).for_a_gate(estimate, pairing.metric().better);
     Comparison {
-        gate_interval: None,
+        gate_interval: for_a_gate.filter(|_| is_a_suites_loss).map(widened),
         a,
         b,
         delta_pct,
@@ -160,7 +181,7 @@ fn remedy(pairing: &Pairing, estimate: &Estimate, delta_pct: f64) -> Remedy {
         .abs()
         .max(pairing.measurements.plan.margin_pct - delta_pct.abs());
     let wanted = wanted_pct / 100.0 / estimate.log_ratio.exp().min(2.0);
-    let Some(rounds) = Confidence::of(pairing.measurements).rounds_for(estimate, wanted) else {
+    let Some(rounds) = pairing.confidence.of_one_row().rounds_for(estimate, wanted) else {
         return Remedy::MoreDigits;
     };
     let per_side = rounds.saturating_sub(estimate.rounds).max(1);
@@ -229,7 +250,12 @@ fn drift(pairing: &Pairing) -> Option<Finding> {
     (pct.abs() >= NOTABLE_DRIFT_PCT).then_some(Finding::Drift { pct })
 }
 
-fn never_varies(comparison: &Comparison) -> Option<Finding> {
+/// An exact count need not.
+fn never_varies(pairing: &Pairing, comparison: &Comparison) -> Option<Finding> {
+    let is_a_count = |sample: &Sample| sample.step == 0.0 && sample.value.fract() == 0.0;
+    if pairing.metric().better == Better::Lower && is_a_count(pairing.samples[0].sample) {
+        return None;
+    }
     let Comparison { a, b, .. } = comparison;
     let is_constant = a.median == b.median && a.spread_pct.max(b.spread_pct) == 0.0;
     (a.launches > 2 && is_constant).then_some(Finding::NeverVaries)

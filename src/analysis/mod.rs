@@ -4,6 +4,7 @@ mod assess;
 mod compare;
 pub mod gate;
 mod hardware;
+mod means;
 mod pairing;
 mod trust;
 

@@ -3,7 +3,7 @@
 use crate::model::{
     CellId, CellLaunches, Launch, Measurements, Metric, MetricId, Round, Sample, SideId,
 };
-use crate::stats::{Estimate, Pairs, Point};
+use crate::stats::{self, Confidence, Estimate, Pairs, Point};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Pairing<'a> {
@@ -17,6 +17,7 @@ pub struct Pairing<'a> {
     pub launches_of_candidate: usize,
     /// How long one launch of every side takes.
     pub round_s: f64,
+    pub confidence: Confidence,
 }
 
 #[derive(Clone, Copy)]
@@ -60,6 +61,7 @@ impl<'a> Pairing<'a> {
             launches_of_a,
             launches_of_candidate,
             round_s,
+            confidence: Confidence::of(measurements),
         })
     }
 
@@ -114,6 +116,25 @@ impl<'a> Pairing<'a> {
                 &sample,
             ))
         })
+    }
+
+    /// What a change is a share of: A's median, or 1 where that is a count of 0.
+    pub fn base(&self) -> f64 {
+        Some(stats::median(self.values(SideId::A)))
+            .filter(|median| *median > 0.0)
+            .unwrap_or(1.0)
+    }
+
+    pub fn of_the_figures(&self) -> Option<Estimate> {
+        if self.samples.iter().all(|placed| placed.sample.value > 0.0) {
+            return self.estimate(|sample| Some(sample.value));
+        }
+        let base = self.base();
+        let points = self.points(|_| Some(1.0)).zip(&self.samples);
+        let shares = points.map(|(point, placed)| point.holding(placed.sample.value / base));
+        let mut estimate = Pairs::estimate_of(&self.measurements.plan, shares)?;
+        estimate.is_linear = true;
+        Some(estimate)
     }
 
     /// The candidate against A in that figure.

@@ -76,12 +76,13 @@ fn cross_check(pairing: &Pairing, verdict: Verdict, is_timer_changed: bool) -> O
         order: pairing.measurements.plan.order(),
         stopping: Stopping::OnWidth,
         comparisons: 1,
+        rows: 1.0,
     };
     let is_significant = alarm
         .interval(&gap)
         .is_some_and(|interval| !interval.contains(0.0));
     let is_large = stats::percent(gap.log_ratio).abs() > CLOCK_TOLERANCE_PCT;
-    let interval = Confidence::of(pairing.measurements).interval(&by_clock);
+    let interval = pairing.confidence.interval(&by_clock);
     let clock_verdict = Verdict::of(
         interval,
         pairing.metric().better,
@@ -111,7 +112,7 @@ pub fn stalls(pairing: &Pairing, estimate: &Estimate, verdict: Verdict) -> Optio
     let hidden = Pairs::estimate_of(plan, ratios.map(|point| point.holding(point.log_value)))?;
     let over_time = pairing.estimate(|sample| Some(sample.value * (1.0 + sample.hidden)))?;
     let delta_pct = stats::percent(over_time.log_ratio);
-    let interval = Confidence::of(pairing.measurements).interval(&over_time);
+    let interval = pairing.confidence.interval(&over_time);
     let mut doubt = Doubt {
         warning: Some(Finding::OverTime { delta_pct }),
         ..Doubt::default()

@@ -9,9 +9,11 @@ use crate::commands::init::{InitRequest, init};
 use crate::commands::trial::{TrialRequest, try_recipe};
 use crate::commands::{GateRequest, Output, compare, demo, image, rent, run};
 use crate::interrupt::Interrupt;
+use crate::model::Better;
 use crate::source::Prefer;
 use crate::{console, exit};
 use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -39,6 +41,12 @@ pub enum HostCommand {
         /// Stop the command after this long
         #[arg(long, value_name = "TIME", value_parser = values::positive_time, default_value = "5m")]
         timeout: Duration,
+        /// Which way is better, for figures whose unit does not say
+        #[arg(long, value_parser = PossibleValuesParser::new(["higher", "lower"]).try_map(|word| word.parse::<Better>()))]
+        better: Option<Better>,
+        /// What the command exits with when all is well
+        #[arg(long, value_name = "CODE", default_value = "0")]
+        exit_code: i32,
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<String>,
     },
@@ -101,6 +109,8 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
         HostCommand::Init {
             force,
             timeout,
+            better,
+            exit_code,
             command,
         } => {
             let working_folder = std::env::current_dir()?;
@@ -110,6 +120,8 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
                     command,
                     timeout,
                     force,
+                    better,
+                    exit_code,
                 },
                 interrupt,
             )

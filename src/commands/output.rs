@@ -2,12 +2,12 @@
 
 use crate::bundle::{INPUTS, side_folder};
 use crate::model::{MAX_SIDES, Record, SideId};
-use crate::report::Format;
+use crate::report::{self, Format};
 use crate::store::manifest;
 use crate::{console, folders, refuse};
 use anyhow::Result;
 use std::fs::File;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, Clone, Default)]
@@ -118,10 +118,14 @@ impl Output {
         let rendered = self.chosen_format().render(records);
         let Some(path) = &self.file else {
             console::print(&rendered);
+            if self.chosen_format() == Format::TEXT {
+                remind(records);
+            }
             return Ok(());
         };
         let written = folders::replace_file(path, rendered.as_bytes());
         console::print(&Format::TEXT.render(records));
+        remind(records);
         written
     }
 
@@ -132,6 +136,12 @@ impl Output {
             .as_deref()
             .map_or(Ok(()), |path| save(records, path));
         self.present(records).and(saved)
+    }
+}
+
+fn remind(records: &[Record]) {
+    if std::io::stdout().is_terminal() {
+        console::print_to_stderr(&report::reminder(records));
     }
 }
 

@@ -6,7 +6,7 @@ use crate::interrupt::Interrupt;
 use crate::launch::process::{End, Lines, Watcher};
 use crate::launch::{self, Observed, Observer, Onlooker};
 use crate::model::units::{Scale, plain};
-use crate::model::{Clock, Purpose, Timeouts, UserText, Vars};
+use crate::model::{Clock, NotRun, Purpose, Timeouts, UserText, Vars};
 use crate::readers::{Fault, MetricTable, Redactor, Setup, Taken, Timing, Workload};
 use crate::recipe::template::Filler;
 use crate::recipe::{FILE_NAME, Finder, MetricRule, Recipe};
@@ -66,16 +66,28 @@ pub async fn try_recipe(request: &TrialRequest, interrupt: &Interrupt) -> Result
         return Err(signal.into());
     }
     let has_no_times = request.saved.is_some() && recipe.reader.is_none();
-    outcome
-        .and_then(|observed| show_figures(&observed, &redactor, has_no_times))
-        .map_err(|fault| {
-            anyhow!(
-                "the program {}",
-                fault
-                    .to_string()
-                    .replace("; `bench try` shows what the recipe reads", "")
-            )
-        })
+    let observed = outcome
+        .and_then(|observed| Ok((figures(&observed, &redactor, has_no_times)?, observed.seen)));
+    let (figures, seen) =
+        observed.map_err(|fault| anyhow!("the program {}", without_advice_to_try(&fault)))?;
+    figures
+        .iter()
+        .for_each(|figure| console::print_line(figure));
+    for line in seen
+        .agreed
+        .iter()
+        .flat_map(|agreed| &agreed.lines)
+        .take(SHOWN)
+    {
+        console::print_line(&format!("to agree on: {}", line.trim()));
+    }
+    Ok(())
+}
+
+pub fn without_advice_to_try(fault: &Fault) -> String {
+    fault
+        .to_string()
+        .replace("; `bench try` shows what the recipe reads", "")
 }
 
 fn choose(request: &TrialRequest) -> Result<Chosen> {
@@ -168,8 +180,27 @@ fn show_taken(taken: &Taken, count: &Cell<usize>, recipe: &Recipe, redactor: &Re
     console::print_line(&format!("{QUOTE}{}\n    {read}", redactor.line(taken.line)));
 }
 
-fn show_figures(observed: &Observed, redactor: &Redactor, has_no_times: bool) -> Result<(), Fault> {
+/// A line for each row. Those that were not run come first.
+pub fn figures(
+    observed: &Observed,
+    redactor: &Redactor,
+    has_no_times: bool,
+) -> Result<Vec<String>, Fault> {
     let mut table = MetricTable::default();
+    let not_run = observed.figures.not_run.iter().map(|row| {
+        let how = if row.how == NotRun::Failed {
+            "failed"
+        } else {
+            "skipped"
+        };
+        let reason = if row.reason.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", redactor.line(&row.reason))
+        };
+        format!("{}: {how}{reason}", redactor.name(&row.name))
+    });
+    let mut lines: Vec<String> = not_run.collect();
     for reading in &observed.figures.readings {
         let sample = table.sample(reading, redactor)?;
         let metric = &table.all()[sample.metric];
@@ -178,21 +209,12 @@ fn show_figures(observed: &Observed, redactor: &Redactor, has_no_times: bool) ->
         } else {
             Scale::fitting(sample.value, &metric.unit).show(sample.value)
         };
-        console::print_line(&text::printable(&format!(
+        lines.push(format!(
             "{}: {figure} ({} is better)",
             metric.name, metric.better
-        )));
+        ));
     }
-    for line in observed
-        .seen
-        .agreed
-        .iter()
-        .flat_map(|agreed| &agreed.lines)
-        .take(SHOWN)
-    {
-        console::print_line(&format!("to agree on: {}", line.trim()));
-    }
-    Ok(())
+    Ok(lines.iter().map(|line| text::printable(line)).collect())
 }
 
 /// For each metric that has taken nothing, the lines that came nearest.

@@ -1,7 +1,7 @@
 //! What must hold across a cell's launches before one counts: the same devices and answers.
 
 use crate::launch::Observed;
-use crate::model::{Finding, SideId};
+use crate::model::{Finding, SideId, Vars};
 use crate::readers::{Agreed, Fault, Seen};
 use crate::text;
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,6 +12,8 @@ pub struct Consistency {
     first: Option<(SideId, Seen)>,
     /// Rows that fell silent in that launch too, which is then the program's way.
     pausing_rows: BTreeSet<String>,
+    /// What a harness first said of its work, by variant: variants may differ in it on purpose.
+    conditions: BTreeMap<String, (SideId, BTreeSet<String>)>,
     /// For each `warn_if_uneven` pattern, a line and the sides that printed one.
     remarks: BTreeMap<usize, (String, BTreeSet<SideId>)>,
 }
@@ -54,6 +56,33 @@ impl Consistency {
             }
         }
         Ok(())
+    }
+
+    pub fn check_conditions(
+        &mut self,
+        side: SideId,
+        variant: &Vars,
+        observed: &Observed,
+    ) -> Result<(), Fault> {
+        let own = &observed.figures.conditions;
+        if own.is_empty() {
+            return Ok(());
+        }
+        let (first_side, first) = self
+            .conditions
+            .entry(variant.to_string())
+            .or_insert_with(|| (side, own.clone()));
+        // Another version of the harness may say more, or less.
+        let key = |condition: &str| condition.split('=').next().map(String::from);
+        let unlike = own
+            .difference(first)
+            .find_map(|own| Some((own, first.iter().find(|first| key(first) == key(own))?)));
+        match unlike {
+            Some((own, first)) => Err(Fault::failed(format!(
+                "did other work, or on other devices, than {first_side}'s first launch: {own} against {first}"
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn check_stalls(&mut self, observed: &Observed) -> Result<(), Fault> {

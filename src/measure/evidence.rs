@@ -14,6 +14,9 @@ const ROUNDS_BEFORE_A_FORECAST: usize = 4;
 /// The width wavers and a run ends at its first dip, which is as if its aim were so much wider.
 const FIRST_DIP: f64 = 1.06;
 
+/// A suite's noisiest rows, one in so many, are not waited for.
+const ROWS_PER_STRAGGLER: usize = 5;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
     KeepMeasuring,
@@ -108,8 +111,13 @@ impl Evidence {
                 .estimate()
                 .filter(|it| 2 * it.rounds >= rounds)?;
             let better = measurements.metrics[metric].better;
-            let gate =
-                |threshold_pct| Gate::of(confidence.interval(&estimate), better, threshold_pct);
+            let gate = |threshold_pct| {
+                Gate::of(
+                    confidence.for_a_gate(&estimate, better),
+                    better,
+                    threshold_pct,
+                )
+            };
             Some(Look {
                 side,
                 metric,
@@ -139,8 +147,9 @@ impl Evidence {
     }
 
     fn decide_for(&self, measurements: &Measurements, side: SideId, headway: Headway) -> Decision {
-        let confidence = Confidence::of(measurements);
+        let confidence = Confidence::of(measurements).of_one_row();
         let looks = self.looks(measurements, side, headway.rounds);
+        let mut stragglers = stragglers(measurements, &looks);
         let has_lost = has_lost(&looks);
         let mut ending = Ending::Done;
         for look in &looks {
@@ -154,10 +163,13 @@ impl Evidence {
             }
             let is_undecided = look.gate == Some(Gate::Undecided) && !has_lost;
             if is_undecided || self.lacks_precision(measurements, look, headway.rounds) {
-                if !confidence.is_limited_by_digits(&look.estimate) {
+                if confidence.is_limited_by_digits(&look.estimate) {
+                    ending = Ending::OutOfDigits;
+                } else if is_undecided || stragglers == 0 {
                     return Decision::KeepMeasuring;
+                } else {
+                    stragglers -= 1;
                 }
-                ending = Ending::OutOfDigits;
             }
         }
         Decision::Stop(ending)
@@ -166,7 +178,10 @@ impl Evidence {
     fn lacks_precision(&self, measurements: &Measurements, look: &Look, rounds: usize) -> bool {
         let plan = &measurements.plan;
         let is_met = |estimate: &Estimate| {
-            Goal::of(plan).is_met(estimate, Confidence::of(measurements).interval(estimate))
+            Goal::of(plan).is_met(
+                estimate,
+                Confidence::of(measurements).of_one_row().interval(estimate),
+            )
         };
         if !aims_at_precision(measurements, look) || is_met(&look.estimate) {
             return false;
@@ -200,10 +215,20 @@ impl Evidence {
         let of_side = |side: &SideId| {
             let looks = self.looks(measurements, *side, headway.rounds);
             let has_lost = has_lost(&looks);
-            let needs = looks
+            let for_the_gate = looks
                 .iter()
-                .map(|look| rounds_needed(measurements, look, has_lost, headway));
-            Some((needs.max()?, looks.into_iter().next()?))
+                .map(|look| rounds_for_the_gate(measurements, look, has_lost, headway));
+            let mut for_precision: Vec<usize> = looks
+                .iter()
+                .map(|look| rounds_for_precision(measurements, look))
+                .collect();
+            for_precision.sort_unstable();
+            for_precision.truncate(looks.len() - stragglers(measurements, &looks));
+            let needed = for_the_gate.chain(for_precision).max()?;
+            Some((
+                needed.max(stats::min_rounds(measurements.plan.order())),
+                looks.into_iter().next()?,
+            ))
         };
         let (needed, first) = candidates
             .iter()
@@ -214,7 +239,9 @@ impl Evidence {
         Some(Standing {
             side: first.side,
             delta_pct: stats::percent(first.estimate.log_ratio),
-            interval: Confidence::of(measurements).interval(&first.estimate)?,
+            interval: Confidence::of(measurements)
+                .of_one_row()
+                .interval(&first.estimate)?,
             time_left: headway
                 .round_time
                 .saturating_mul(rounds_left as u32)
@@ -232,31 +259,55 @@ fn aims_at_precision(measurements: &Measurements, look: &Look) -> bool {
     measurements.metrics[look.metric].primary && (look.gate.is_none() || was_asked)
 }
 
+fn stragglers(measurements: &Measurements, looks: &[Look]) -> usize {
+    looks
+        .iter()
+        .filter(|look| aims_at_precision(measurements, look))
+        .count()
+        / ROWS_PER_STRAGGLER
+}
+
 /// In all, if the estimate and the scatter stay as they are.
-fn rounds_needed(
+fn rounds_for(measurements: &Measurements, estimate: &Estimate, half_width: f64) -> usize {
+    let rounds = Confidence::of(measurements)
+        .of_one_row()
+        .rounds_for(estimate, FIRST_DIP * half_width);
+    rounds
+        .filter(|_| estimate.rounds >= ROUNDS_BEFORE_A_FORECAST)
+        .unwrap_or(0)
+}
+
+fn rounds_for_precision(measurements: &Measurements, look: &Look) -> usize {
+    if !aims_at_precision(measurements, look) {
+        return 0;
+    }
+    rounds_for(
+        measurements,
+        &look.estimate,
+        Goal::of(&measurements.plan).half_width(&look.estimate),
+    )
+}
+
+fn rounds_for_the_gate(
     measurements: &Measurements,
     look: &Look,
     has_lost: bool,
     headway: Headway,
 ) -> usize {
-    let (plan, estimate) = (&measurements.plan, &look.estimate);
-    let rounds_for = |half_width: f64| {
-        let rounds = Confidence::of(measurements).rounds_for(estimate, FIRST_DIP * half_width);
-        rounds
-            .filter(|_| estimate.rounds >= ROUNDS_BEFORE_A_FORECAST)
-            .unwrap_or(0)
+    let Some(threshold_pct) = measurements
+        .plan
+        .spec
+        .fail_if_slower_pct
+        .filter(|_| !has_lost)
+    else {
+        return 0;
     };
-    let mut needed = stats::min_rounds(plan.order());
-    if aims_at_precision(measurements, look) {
-        needed = needed.max(rounds_for(Goal::of(plan).half_width(estimate)));
-    }
-    if let Some(threshold_pct) = plan.spec.fail_if_slower_pct.filter(|_| !has_lost) {
-        let sign = measurements.metrics[look.metric].better.sign();
-        let leeway = sign * (estimate.log_ratio - (-sign * threshold_pct / 100.0).ln_1p());
-        needed = needed.max(rounds_for(leeway.abs()));
-        if leeway > 0.0 {
-            needed = needed.max(headway.rounds_before_a_pass());
-        }
-    }
-    needed
+    let sign = measurements.metrics[look.metric].better.sign();
+    let leeway = sign * (look.estimate.log_ratio - (-sign * threshold_pct / 100.0).ln_1p());
+    let before_a_pass = if leeway > 0.0 {
+        headway.rounds_before_a_pass()
+    } else {
+        0
+    };
+    rounds_for(measurements, &look.estimate, leeway.abs()).max(before_a_pass)
 }

@@ -5,7 +5,7 @@ use super::launcher::{Launcher, Request, Verification};
 use super::session::{CutShort, Session, rounded};
 use crate::launch::Observed;
 use crate::model::{
-    Cell, CellId, Change, Event, Failure, Launch, Purpose, Round, Scope, SideId, Vars,
+    Cell, CellId, Change, Event, Failure, Finding, Launch, Purpose, Round, Scope, SideId, Vars,
 };
 use crate::readers::{Fault, FaultKind, Redactor, Timing};
 use std::collections::BTreeMap;
@@ -193,11 +193,25 @@ impl<'a> Lineup<'a> {
             .get_mut(&launch.side)
             .expect("only members are launched");
         let consistency = self.consistency.entry(settings).or_default();
-        let outcome = consistency.check(launch.side, observed, session.recipe.runs_until_stopped());
+        let variant = &session.plan().sides[launch.side].variant;
+        let outcome = consistency
+            .check(launch.side, observed, session.recipe.runs_until_stopped())
+            .and_then(|()| consistency.check_conditions(launch.side, variant, observed));
         outcome.map_err(|fault| member.redactor.fault(fault))?;
         let samples = session.samples(observed, &member.redactor)?;
         if launch.purpose == Purpose::Measure {
-            member.was_measured = true;
+            if !std::mem::replace(&mut member.was_measured, true) {
+                for (how, rows) in observed
+                    .figures
+                    .rows_not_run(|row| member.redactor.row(row))
+                {
+                    session.warn(Finding::RowsNotRun {
+                        side: launch.side,
+                        how,
+                        rows,
+                    });
+                }
+            }
             launch.startup_s = rounded(observed.startup);
             launch.samples = samples;
             launch.skipped = observed.figures.skipped;

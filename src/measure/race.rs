@@ -145,7 +145,7 @@ impl<'a> Race<'a> {
 /// A figure of the first metric, such that higher is better and differences are ratios.
 pub fn merit(measurements: &Measurements, value: f64) -> f64 {
     let first = measurements.metrics.first();
-    first.map_or(1.0, |metric| metric.better.sign()) * value.ln()
+    first.map_or(1.0, |metric| metric.better.sign()) * stats::logarithm(value)
 }
 
 pub fn is_a_contender(measurements: &Measurements, side: SideId, cell: CellId) -> bool {

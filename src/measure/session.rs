@@ -96,6 +96,7 @@ impl<'a, L> Session<'a, L> {
                 self.change(Change::Metric(id, self.metrics.all()[id].clone()));
             }
         }
+        samples.sort_by_key(|sample| sample.metric);
         outcome.map(|()| samples)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::finding::{Conclusion, Finding};
 use super::ids::{CellId, MetricId, SideId};
+use super::metric::Better;
 use super::verdict::{Interval, Verdict};
 
 #[derive(Debug, Clone, Default)]
@@ -10,6 +11,20 @@ pub struct Assessment {
     pub rows: Vec<Row>,
     /// About the whole run.
     pub findings: Vec<Finding>,
+    pub means: Vec<Mean>,
+}
+
+/// One candidate against A, on the geometric mean of a cell's primary rows.
+#[derive(Debug, Clone)]
+pub struct Mean {
+    pub cell: CellId,
+    pub side: SideId,
+    pub rows: usize,
+    /// The first row's. Those of the other direction count as their reciprocals.
+    pub better: Better,
+    pub delta_pct: f64,
+    pub interval: Option<Interval>,
+    pub verdict: Verdict,
 }
 
 /// One candidate against A, on one metric in one cell.
@@ -48,7 +63,7 @@ pub struct Comparison {
     pub a: Summary,
     pub b: Summary,
     pub delta_pct: f64,
-    /// Holds at 95% together with those of all other rows.
+
     pub interval: Option<Interval>,
     /// What a gate goes by, where that is not `interval`.
     pub gate_interval: Option<Interval>,

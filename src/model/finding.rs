@@ -49,6 +49,11 @@ pub enum Finding {
         side: SideId,
         pct: f64,
     },
+    RowsNotRun {
+        side: SideId,
+        how: NotRun,
+        rows: Vec<RowNotRun>,
+    },
     TornJournal,
     DamagedRecord {
         cause: String,
@@ -74,6 +79,8 @@ pub enum Finding {
         delta_pct: f64,
     },
     NeverVaries,
+    /// A's count is 0, and the candidate's is not.
+    FromZero,
     WithinSpread {
         spread_pct: f64,
         may_be_noise: bool,
@@ -114,6 +121,21 @@ pub enum Finding {
     FromReader(String),
     /// In the words that a file was saved with.
     Stored(String),
+}
+
+/// A row that a program names, and has no figure for.
+#[derive(Debug, Clone, PartialEq)]
+pub struct RowNotRun {
+    pub name: String,
+    pub how: NotRun,
+    /// In the program's words; it may be empty.
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NotRun {
+    Skipped,
+    Failed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

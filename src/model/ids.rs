@@ -8,7 +8,7 @@ use typed_index_collections::TiVec;
 pub const MAX_SIDES: usize = 26;
 pub const MAX_CELLS: usize = 1000;
 /// Counts each row that a `name` capture adds.
-pub const MAX_METRICS: usize = 500;
+pub const MAX_METRICS: usize = 10_000;
 
 macro_rules! id {
     ($name:ident) => {

@@ -82,9 +82,12 @@ pub struct GpuReadings {
 impl Launch {
     pub fn sample(&self, metric: MetricId) -> Option<&Sample> {
         let is_it = |sample: &&Sample| sample.metric == metric;
-        // Samples are nearly always in the order of the metrics.
+        // Samples are in the order of the metrics, except in some early records.
+        let place = self
+            .samples
+            .partition_point(|sample| sample.metric < metric);
         self.samples
-            .get(metric.0)
+            .get(place)
             .filter(is_it)
             .or_else(|| self.samples.iter().find(is_it))
     }

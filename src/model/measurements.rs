@@ -10,6 +10,9 @@ use super::vars::Vars;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// So many metrics are judged and reported as a whole.
+const FEWEST_IN_A_SUITE: usize = 5;
+
 #[derive(Debug, Clone)]
 pub struct Measurements {
     pub plan: Plan,
@@ -151,6 +154,10 @@ impl Measurements {
             Change::Failure(failure) => self.failures.push(failure),
             Change::Finding(finding) => self.findings.push(finding),
         }
+    }
+
+    pub fn is_a_suite(&self) -> bool {
+        self.metrics.len() >= FEWEST_IN_A_SUITE
     }
 
     /// The launches that figures come from.

@@ -22,7 +22,18 @@ pub enum Clock {
     Ours,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Better {
@@ -31,9 +42,9 @@ pub enum Better {
 }
 
 impl Better {
-    /// Times are better low and all else high, so leaving `better` out cannot turn a verdict over.
+    /// Times and allocations are better low, and all else high.
     pub fn usual_for(unit: &str) -> Better {
-        if units::is_duration(unit) {
+        if units::is_duration(unit) || units::is_allocation(unit) {
             Better::Lower
         } else {
             Better::Higher

@@ -19,9 +19,9 @@ pub mod units;
 mod vars;
 mod verdict;
 
-pub use assessment::{Assessment, Comparison, Outcome, Row, Skip, Summary};
+pub use assessment::{Assessment, Comparison, Mean, Outcome, Row, Skip, Summary};
 pub use event::{Event, Standing};
-pub use finding::{Conclusion, Finding, OddLaunch, Remedy, Sight, Throttling};
+pub use finding::{Conclusion, Finding, NotRun, OddLaunch, Remedy, RowNotRun, Sight, Throttling};
 pub use ids::{
     CellId, MAX_CELLS, MAX_METRICS, MAX_SIDES, MetricId, PerCell, PerMetric, PerSide, SideId,
 };

@@ -1,7 +1,9 @@
 //! What stands beside a capture. A pattern that takes part of a number or unit must not pass for a reading.
 
+use crate::model::NotRun;
 use crate::model::units::{Number, Unit};
 use regex::Regex;
+use serde_json::Value;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -10,6 +12,35 @@ pub struct Spelled<'a> {
     pub name: &'a str,
     pub value: &'a str,
     pub unit: &'a str,
+    pub label: Label<'a>,
+    pub not_run: Option<(NotRun, &'a str)>,
+}
+
+/// What stands beside a reading, and may tell it from another of its name.
+#[derive(Debug, Clone, Copy)]
+pub enum Label<'a> {
+    Text(&'a str),
+    /// The JSON that holds it.
+    Element(&'a Value),
+}
+
+impl Label<'_> {
+    pub fn text(self) -> String {
+        match self {
+            Label::Text(text) => text.to_owned(),
+            Label::Element(element) => {
+                let fields = |object| Value::as_object(object).into_iter().flatten();
+                let nested = ["params", "parameters"]
+                    .into_iter()
+                    .filter_map(|key| element.get(key));
+                let own = fields(element).chain(nested.flat_map(fields));
+                let naming = own.filter(|(_, value)| value.is_string() || value.is_u64());
+                naming
+                    .map(|(key, value)| format!("{key}: {value}; "))
+                    .collect()
+            }
+        }
+    }
 }
 
 /// Whether the digits go on beside the capture, as when `[\d.]+` takes `447.30` from `1,447.30`.

@@ -1,7 +1,8 @@
 //! Finds one metric's numbers in a line.
 
-use super::edges::{Spelled, cuts_a_number, splits_a_time, unit_after, whole_unit};
+use super::edges::{Label, Spelled, cuts_a_number, splits_a_time, unit_after, whole_unit};
 use super::json::JsonReader;
+use crate::model::NotRun;
 use crate::model::units::{Decimal, Number, Unit};
 use crate::recipe::{Finder, Pattern, Source};
 use regex::CaptureLocations;
@@ -14,6 +15,8 @@ pub struct Found<'a> {
     /// `None` for a stand-in such as `nan`.
     pub number: Option<Number>,
     pub unit: &'a str,
+    pub label: Label<'a>,
+    pub not_run: Option<(NotRun, &'a str)>,
 }
 
 pub struct Extractor<'r> {
@@ -34,6 +37,9 @@ struct PatternScanner<'r> {
     value: usize,
     unit: Option<usize>,
     name: Option<usize>,
+    /// The line before, if it held no reading and may be a name.
+    above: String,
+    spells_a_line_break: bool,
 }
 
 /// Applies what the recipe and the current heading say to the text that was found.
@@ -56,10 +62,14 @@ impl<'r> Extractor<'r> {
                 value: pattern.group("value").unwrap_or_default(),
                 unit: pattern.group("unit"),
                 name: pattern.group("name"),
+                above: String::new(),
+                spells_a_line_break: pattern.as_str().replace(r"[^\n]", "").contains(r"\n"),
             }),
-            Finder::Json { path, name_field } => {
-                Scanner::Json(JsonReader::new(path, name_field.clone()))
-            }
+            Finder::Json { path, name_field } => Scanner::Json(JsonReader::new(
+                path,
+                name_field.clone(),
+                source.unit.as_ref(),
+            )),
         };
         let converter = Converter {
             decimal: source.decimal,
@@ -107,6 +117,49 @@ impl PatternScanner<'_> {
         line: &str,
         take: &mut impl FnMut(Spelled) -> Result<(), String>,
     ) -> Result<(), String> {
+        if self.name.is_none() {
+            return self.read_text(line, take);
+        }
+        let both = self.with_its_name_above(line);
+        let mut has_read = false;
+        self.read_text(both.as_deref().unwrap_or(line), &mut |spelled| {
+            has_read = true;
+            take(spelled)
+        })?;
+        self.above.clear();
+        if !has_read && (self.spells_a_line_break || !line.starts_with([' ', '\t'])) {
+            self.above.push_str(line);
+        }
+        Ok(())
+    }
+
+    /// The two lines as one, if the pattern then finds a name in the first and the figure in `line`.
+    fn with_its_name_above(&mut self, line: &str) -> Option<String> {
+        if self.above.is_empty() || !(self.spells_a_line_break || line.starts_with([' ', '\t'])) {
+            return None;
+        }
+        let (name, value) = (self.name?, self.value);
+        let mut places = |text: &str| {
+            self.pattern.captures_read(&mut self.locations, text)?;
+            let name = self
+                .locations
+                .get(name)
+                .filter(|(start, end)| !text[*start..*end].trim().is_empty())?;
+            Some((name.0, self.locations.get(value)?.0))
+        };
+        if places(line).is_some() {
+            return None;
+        }
+        let both = format!("{}\n{line}", self.above);
+        let (name, value) = places(&both)?;
+        (name < self.above.len() && self.above.len() < value).then_some(both)
+    }
+
+    fn read_text(
+        &mut self,
+        line: &str,
+        take: &mut impl FnMut(Spelled) -> Result<(), String>,
+    ) -> Result<(), String> {
         let mut from = 0;
         while let Some(whole) = self
             .pattern
@@ -140,10 +193,15 @@ impl PatternScanner<'_> {
                     }
                     _ => "",
                 };
+                let before = &line[from..start];
+                // A row's name may also come last.
+                let is_first = self.name.is_none() && before.bytes().all(|byte| byte == b' ');
                 take(Spelled {
                     name: text(self.name).trim(),
                     value: &line[start..end],
                     unit,
+                    label: Label::Text(if is_first { line } else { before }),
+                    not_run: None,
                 })?;
             }
             // Only named rows may repeat within a line, as in `GPU0: 1 MH/s GPU1: 2 MH/s`.
@@ -185,12 +243,15 @@ impl Converter {
                 &joined
             }
         };
+        let found = Found {
+            row,
+            number: None,
+            unit: "",
+            label: spelled.label,
+            not_run: spelled.not_run,
+        };
         let Some((number, glued)) = Number::parse(spelled.value, self.decimal)? else {
-            return take(&Found {
-                row,
-                number: None,
-                unit: "",
-            });
+            return take(&found);
         };
         self.spelling.clear();
         self.spelling.extend([glued, " ", spelled.unit]);
@@ -200,9 +261,9 @@ impl Converter {
         };
         let (_, unit) = self.remembered.insert(remembered);
         take(&Found {
-            row,
             number: Some(number.times(unit.factor)),
             unit: &unit.base,
+            ..found
         })
     }
 

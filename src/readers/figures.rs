@@ -1,6 +1,7 @@
 //! What a reader makes of one launch.
 
-use crate::model::{Better, Clock, Sample, Tallies};
+use crate::model::{Better, Clock, NotRun, RowNotRun, Sample, Tallies};
+use std::collections::BTreeSet;
 
 #[derive(Debug, Clone, Default)]
 pub struct Figures {
@@ -8,6 +9,26 @@ pub struct Figures {
     /// Readings such as `0` or `inf` that were left out.
     pub skipped: u64,
     pub tallies: Option<Box<Tallies>>,
+    pub not_run: Vec<RowNotRun>,
+    /// What a harness says of its work and devices. Launches that differ in it cannot be compared.
+    pub conditions: BTreeSet<String>,
+}
+
+impl Figures {
+    /// The rows that have no figure, for each way of not running that there is any of.
+    pub fn rows_not_run(
+        &self,
+        shown: impl Fn(&RowNotRun) -> RowNotRun,
+    ) -> Vec<(NotRun, Vec<RowNotRun>)> {
+        let of_a_kind = |how| {
+            (
+                how,
+                Vec::from_iter(self.not_run.iter().filter(|row| row.how == how).map(&shown)),
+            )
+        };
+        let kinds = [NotRun::Failed, NotRun::Skipped].into_iter().map(of_a_kind);
+        kinds.filter(|(_, rows)| !rows.is_empty()).collect()
+    }
 }
 
 /// One launch's figure for one metric, or for one of its rows.
@@ -15,7 +36,11 @@ pub struct Figures {
 pub struct Reading {
     /// Exactly as it was printed, since it tells rows apart.
     pub name: String,
+    /// Pairs it with an earlier launch's row of another name.
+    pub alias: Option<String>,
     pub unit: String,
+    /// It is a count.
+    pub may_be_zero: bool,
     /// What the recipe says, if anything.
     pub better: Option<Better>,
     pub clock: Clock,

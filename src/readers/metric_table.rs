@@ -4,12 +4,14 @@ use super::fault::Fault;
 use super::figures::Reading;
 use super::redactor::Redactor;
 use crate::model::{Better, MAX_METRICS, Metric, MetricId, PerMetric, Sample, units};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 #[derive(Default)]
 pub struct MetricTable {
     metrics: PerMetric<Metric>,
     by_printed_name: HashMap<String, MetricId>,
+    by_alias: HashMap<String, MetricId>,
+    shown_names: HashSet<String>,
 }
 
 impl MetricTable {
@@ -19,7 +21,8 @@ impl MetricTable {
 
     /// The reading in its metric's unit. The metric is added if it is new.
     pub fn sample(&mut self, reading: &Reading, redactor: &Redactor) -> Result<Sample, Fault> {
-        let id = match self.by_printed_name.get(&reading.name) {
+        let by_alias = || self.by_alias.get(reading.alias.as_ref()?);
+        let id = match self.by_printed_name.get(&reading.name).or_else(by_alias) {
             Some(id) => *id,
             None => self.add(reading, redactor)?,
         };
@@ -41,7 +44,8 @@ impl MetricTable {
             sample.trend = -sample.trend;
             sample.hidden = (1.0 / (1.0 + sample.hidden) - 1.0).max(-0.999);
         }
-        if !(sample.value.is_normal() && sample.value > 0.0) {
+        let is_a_true_zero = sample.value == 0.0 && reading.may_be_zero;
+        if !(is_a_true_zero || (sample.value.is_normal() && sample.value > 0.0)) {
             return Err(fault(format!(
                 "gives no usable figure for `{}`",
                 metric.name
@@ -60,7 +64,7 @@ impl MetricTable {
     fn add(&mut self, reading: &Reading, redactor: &Redactor) -> Result<MetricId, Fault> {
         if self.metrics.len() == MAX_METRICS {
             return Err(Fault::failed(format!(
-                "gives more than the limit of {MAX_METRICS} metrics; narrow the recipe's patterns"
+                "gives more than the limit of {MAX_METRICS} metrics; choose fewer with `rows`"
             )));
         }
         let better = match reading.better {
@@ -69,22 +73,25 @@ impl MetricTable {
             Some(better) if !reading.unit.starts_with("s/") => better,
             _ => Better::usual_for(&reading.unit),
         };
+        let name = self.unused_name(redactor.name(&reading.name));
         let id = self.metrics.push_and_get_key(Metric {
-            name: self.unused_name(redactor.name(&reading.name)),
+            name,
             unit: reading.unit.clone(),
             better,
             clock: reading.clock,
             primary: reading.primary,
         });
         self.by_printed_name.insert(reading.name.clone(), id);
+        self.by_alias
+            .extend(reading.alias.clone().map(|alias| (alias, id)));
         Ok(id)
     }
 
     /// Two rows may differ only in what had to be hidden or cut off.
-    fn unused_name(&self, shown: String) -> String {
+    fn unused_name(&mut self, shown: String) -> String {
         let mut name = shown.clone();
         let mut number = 1;
-        while self.metrics.iter().any(|metric| metric.name == name) {
+        while !self.shown_names.insert(name.clone()) {
             number += 1;
             name = format!("{shown}#{number}");
         }
@@ -108,7 +115,7 @@ mod tests {
     #[test]
     fn rows_that_differ_only_in_what_is_hidden_stay_apart() {
         let toml = "run = 'x'\nredact = ['pk_\\w+']\n[[metric]]\nkind = 'wall'";
-        let recipe = crate::recipe::parse(toml, "", &[]).unwrap();
+        let recipe = crate::recipe::parse(toml, "", &Default::default()).unwrap();
         let redactor = Redactor::new(&recipe, &Vars::default());
         let mut table = MetricTable::default();
         let names = ["sign/pk_1", "sign/pk_2", "sign/pk_1"].map(|name| {

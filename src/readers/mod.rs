@@ -1,12 +1,16 @@
 //! Lines and their arrival times to one launch's figures. Nothing here touches a process or a clock.
 
 mod checks;
+mod counts;
+mod documents;
 mod edges;
 mod extract;
 mod fault;
 mod figures;
+mod harness;
 mod json;
 mod metric_table;
+mod namesakes;
 mod over_time;
 mod pace;
 mod patterns;
@@ -14,15 +18,19 @@ pub mod profanity2;
 mod pulse;
 mod reader;
 mod redactor;
+mod rows;
 mod series;
 mod window;
 mod workload;
 
 pub use checks::{Agreed, Checks, Seen};
-pub use extract::{Extractor, Found};
+pub use documents::MAX_DOCUMENT;
+pub use extract::Found;
 pub use fault::{Fault, FaultKind};
 pub use figures::{Figures, Reading};
+pub use harness::{HARNESSES, Harness};
 pub use metric_table::MetricTable;
+pub use namesakes::{are_settings, passing};
 pub use pace::{Pace, SHORTEST_PROBE};
 pub use reader::{Description, Reader, ReaderKind, Setup, Taken, Tuning};
 pub use redactor::Redactor;

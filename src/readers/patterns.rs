@@ -1,18 +1,18 @@
 //! The usual reader: it goes by the recipe's metrics alone.
 
-use super::extract::{Extractor, Found};
+use super::documents::MAX_DOCUMENT;
 use super::fault::Fault;
-use super::figures::{Figures, Reading};
-use super::reader::{Reader, ReaderKind, Setup, Taken};
-use super::series::{Series, Trace};
+use super::figures::Figures;
+use super::harness::{HARNESSES, HarnessRows};
+use super::reader::{Reader, ReaderKind, Setup};
+use super::rows::Rows;
+use super::series::Trace;
 use super::window::{Timing, Window};
-use crate::model::{Clock, MAX_METRICS, Sample, secret};
+use crate::model::NotRun;
 use crate::recipe::{MetricKind, MetricRule};
 use anyhow::Context;
-use indexmap::IndexMap;
+use std::collections::HashMap;
 use std::time::Duration;
-
-const MAX_RESULT_FILE: usize = 16 << 20;
 
 pub struct Patterns;
 
@@ -27,31 +27,40 @@ impl ReaderKind for Patterns {
 }
 
 pub struct PatternReader<'r> {
-    metrics: Vec<Rows<'r>>,
+    setup: Setup<'r>,
+    /// One for each `[[metric]]`.
+    metrics: Vec<Metric<'r>>,
 }
 
-/// What one `[[metric]]` has read, by the name of each row.
-struct Rows<'r> {
-    setup: Setup<'r>,
-    index: usize,
-    rule: &'r MetricRule,
-    /// Absent for wall time.
-    extractor: Option<Extractor<'r>>,
-    series: IndexMap<String, Series>,
+enum Metric<'r> {
+    Found(Box<Rows<'r>>),
+    OfAHarness(Box<HarnessRows<'r>>),
 }
 
 impl<'r> PatternReader<'r> {
     pub fn new(setup: Setup<'r>) -> PatternReader<'r> {
-        let rules = setup.recipe.metrics.iter().enumerate();
-        let metrics = rules.map(|(index, rule)| Rows {
-            setup,
-            index,
-            rule,
-            extractor: rule.source().map(Extractor::new),
-            series: IndexMap::new(),
-        });
+        let metric = |(index, rule): (usize, &'r MetricRule)| match &rule.kind {
+            MetricKind::Harness(source) => {
+                let harness = HARNESSES
+                    .iter()
+                    .find(|harness| harness.name == source.format);
+                Metric::OfAHarness(Box::new(HarnessRows::new(
+                    harness.expect("the recipe was checked"),
+                    rule,
+                    source,
+                )))
+            }
+            _ => Metric::Found(Box::new(Rows::new(setup, index))),
+        };
         PatternReader {
-            metrics: metrics.collect(),
+            setup,
+            metrics: setup
+                .recipe
+                .metrics
+                .iter()
+                .enumerate()
+                .map(metric)
+                .collect(),
         }
     }
 
@@ -63,15 +72,53 @@ impl<'r> PatternReader<'r> {
         window: &mut Window,
     ) -> Result<bool, Fault> {
         let mut is_status = false;
-        for rows in self
+        for (index, (metric, rule)) in self
             .metrics
             .iter_mut()
-            .filter(|rows| rows.rule.reads_the_output())
+            .zip(&self.setup.recipe.metrics)
+            .enumerate()
         {
-            is_status |= rows.read(at, line, window)? && rows.is_primary();
+            if rule.reads_the_output() {
+                is_status |= metric.read(at, line, window)? && index == 0;
+            }
         }
         Ok(is_status)
     }
+}
+
+impl Metric<'_> {
+    fn read(&mut self, at: Duration, line: &str, window: &mut Window) -> Result<bool, Fault> {
+        match self {
+            Metric::Found(rows) => rows.read(at, line, window),
+            Metric::OfAHarness(rows) => {
+                if rows.line(line)? && window.first_status().is_none() {
+                    window.status(at, true);
+                }
+                Ok(false)
+            }
+        }
+    }
+
+    fn read_file(&mut self, path: &std::path::Path) -> Result<(), Fault> {
+        let content = crate::text::read(path, MAX_DOCUMENT).context("left no result file")?;
+        let mut whole = Window::new(Timing::Whole);
+        for line in content.lines() {
+            self.read(Duration::ZERO, line, &mut whole)?;
+        }
+        Ok(())
+    }
+}
+
+/// The first never may: without it there is no launch to speak of.
+fn may_be_missing(setup: Setup, index: usize) -> bool {
+    let title = setup.recipe.metrics[index].title();
+    index > 0 && setup.allow_missing.iter().any(|name| name == title)
+}
+
+/// The first metric is, and so are the usual columns of harnesses that run beside it.
+fn is_primary(setup: Setup, index: usize) -> bool {
+    let is_usual = |rule: &MetricRule| matches!(&rule.kind, MetricKind::Harness(source) if source.column.is_none());
+    index == 0 || (is_usual(&setup.recipe.metrics[0]) && is_usual(&setup.recipe.metrics[index]))
 }
 
 impl Reader for PatternReader<'_> {
@@ -81,198 +128,92 @@ impl Reader for PatternReader<'_> {
     }
 
     fn traces(&self) -> Option<Vec<Trace>> {
-        if self
-            .metrics
-            .iter()
-            .any(|rows| rows.series.is_empty() && !rows.may_be_missing())
-        {
-            return None;
+        let mut all = Vec::new();
+        for (index, metric) in self.metrics.iter().enumerate() {
+            if let Metric::Found(rows) = metric {
+                let traces = rows.traces();
+                (!traces.is_empty() || may_be_missing(self.setup, index)).then_some(())?;
+                all.extend(traces);
+            }
         }
-        let all = self.metrics.iter().flat_map(|rows| rows.series.values());
-        Some(all.map(Series::trace).collect())
+        Some(all)
     }
 
     fn finish(self: Box<Self>, window: &Window, wall: Duration) -> Result<Figures, Fault> {
+        let setup = self.setup;
         let mut figures = Figures::default();
         let mut silent = Vec::new();
-        for mut rows in self.metrics {
-            rows.read_result_file()?;
-            let readings = rows.readings(window, wall)?;
-            if readings.is_empty() && !rows.may_be_missing() {
-                silent.push(rows.rule.title());
+        for (index, (mut metric, rule)) in self
+            .metrics
+            .into_iter()
+            .zip(&setup.recipe.metrics)
+            .enumerate()
+        {
+            if let Some(file) = rule.result_file() {
+                metric.read_file(&setup.folder.join(file))?;
             }
-            figures.readings.extend(readings);
-            figures.skipped += rows.series.values().map(|series| series.bad).sum::<u64>();
+            let earlier = figures.readings.len();
+            match metric {
+                Metric::Found(rows) => rows.finish(window, wall, &mut figures)?,
+                Metric::OfAHarness(rows) => rows.finish(&mut figures)?,
+            }
+            for reading in &mut figures.readings[earlier..] {
+                reading.primary = is_primary(setup, index);
+            }
+            if figures.readings.len() == earlier && !may_be_missing(setup, index) {
+                silent.push(rule);
+            }
         }
         if silent.is_empty() {
-            return Ok(figures);
+            return with_distinct_names(figures);
         }
-        let names = silent.join("`, `");
-        let message =
-            format!("printed no reading for `{names}`; `bench try` shows what the recipe reads");
-        let printed_none = figures
-            .readings
-            .iter()
-            .all(|reading| reading.line.is_empty());
-        if printed_none && window.timing == Timing::Whole {
-            return Err(Fault::unsupported(message));
-        }
-        Err(Fault::failed(message))
+        Err(silence(&silent, &figures, window))
     }
 }
 
-impl Rows<'_> {
-    /// Its readings are the status lines that time the launch.
-    fn is_primary(&self) -> bool {
-        self.index == 0
-    }
-
-    /// The primary one never may: without it there is no launch to speak of.
-    fn may_be_missing(&self) -> bool {
-        !self.is_primary()
-            && self
-                .setup
-                .allow_missing
-                .iter()
-                .any(|name| name == self.rule.title())
-    }
-
-    /// Returns whether the line held a reading.
-    fn read(&mut self, at: Duration, line: &str, window: &mut Window) -> Result<bool, Fault> {
-        let is_primary = self.is_primary();
-        let Some(extractor) = &mut self.extractor else {
-            return Ok(false);
-        };
-        let mut matched = false;
-        let outcome = extractor.read(line, |found| {
-            matched = true;
-            if let Some(tracer) = self.setup.tracer {
-                tracer(Taken {
-                    rule: self.index,
-                    line,
-                    found,
-                });
-            }
-            let series = series_for(&mut self.series, found, self.rule)?;
-            if is_primary {
-                window.status(at, series.shows_work(found));
-            }
-            series.push(at, found, line, window.contains(at))
-        });
-        match outcome {
-            Ok(()) => Ok(matched),
-            Err(problem) => {
-                // The problem quotes a piece of the line.
-                let message = format!(
-                    "cannot read `{}`: {}",
-                    self.rule.title(),
-                    secret::redact(&problem)
-                );
-                Err(Fault::failed(message).quoting(line))
-            }
+fn with_distinct_names(figures: Figures) -> Result<Figures, Fault> {
+    let mut lines = HashMap::new();
+    for reading in &figures.readings {
+        if let Some(earlier) = lines.insert(&reading.name, &reading.line) {
+            let message = format!(
+                "has two metrics with a row called `{}`; give each [[metric]] a `name`",
+                reading.name
+            );
+            return Err(Fault::failed(message)
+                .quoting(earlier)
+                .quoting(&reading.line));
         }
     }
-
-    fn read_result_file(&mut self) -> Result<(), Fault> {
-        let Some(file) = self.rule.result_file() else {
-            return Ok(());
-        };
-        let content = crate::text::read(&self.setup.folder.join(file), MAX_RESULT_FILE)
-            .context("left no result file")?;
-        let mut whole = Window::new(Timing::Whole);
-        for line in content.lines() {
-            self.read(Duration::ZERO, line, &mut whole)?;
-        }
-        Ok(())
-    }
-
-    fn readings(&self, window: &Window, wall: Duration) -> Result<Vec<Reading>, Fault> {
-        let common = Reading {
-            better: self.rule.better,
-            clock: match self.rule.kind {
-                MetricKind::Reading(..) => Clock::Program,
-                MetricKind::Counter(_) | MetricKind::Wall => Clock::Ours,
-            },
-            primary: self.is_primary(),
-            ..Reading::default()
-        };
-        if matches!(self.rule.kind, MetricKind::Wall) {
-            return Ok(vec![Reading {
-                name: self.rule.title().to_owned(),
-                unit: "s".to_owned(),
-                sample: Sample {
-                    value: wall.as_secs_f64(),
-                    ..Sample::default()
-                },
-                ..common
-            }]);
-        }
-        let mut readings = Vec::new();
-        for (row, series) in &self.series {
-            let name = match (&self.rule.name, row.as_str()) {
-                (_, "") => self.rule.title().to_owned(),
-                (None, row) => row.to_owned(),
-                (Some(name), row) => format!("{name}/{row}"),
-            };
-            readings.push(Reading {
-                sample: self.sample(&name, series)?,
-                name,
-                unit: series.unit_of_sample(),
-                flipped: series.flipped,
-                stalled_for: window
-                    .last_report()
-                    .and_then(|end| series.pulse.stalled_for(end)),
-                line: series.line.clone(),
-                ..common.clone()
-            });
-        }
-
-        Ok(readings)
-    }
-
-    fn sample(&self, name: &str, series: &Series) -> Result<Sample, Fault> {
-        if series.bad > 0 && series.bad >= series.good {
-            let (bad, all) = (series.bad, series.bad + series.good);
-            let message =
-                format!("{bad} of its {all} readings of `{name}` are 0, inf or not a number");
-            return Err(Fault::failed(message).quoting(&series.bad_line));
-        }
-        if let Some(sample) = series.sample() {
-            return Ok(sample);
-        }
-        if self.rule.is_counter() {
-            return Err(Fault::failed(format!(
-                "the counter `{name}` was not seen to grow; \
-                 raise --seconds, or set terminal = true if the output is buffered"
-            )));
-        }
-        match series.sole_reading() {
-            Some(sample) if !self.is_primary() => Ok(sample),
-            _ => Err(Fault::failed(format!(
-                "no reading of `{name}` fell inside the window; raise --seconds or lower --warmup"
-            ))),
-        }
-    }
+    Ok(figures)
 }
 
-fn series_for<'s>(
-    all: &'s mut IndexMap<String, Series>,
-    found: &Found,
-    rule: &MetricRule,
-) -> Result<&'s mut Series, String> {
-    // Comparing two empty strings is oddly slow, and most metrics have one row with no name.
-    if found.row.is_empty() && all.first().is_some_and(|(row, _)| row.is_empty()) {
-        return Ok(&mut all[0]);
+/// For a launch that gave nothing for these `rules`.
+fn silence(rules: &[&MetricRule], figures: &Figures, window: &Window) -> Fault {
+    let names = Vec::from_iter(rules.iter().map(|rule| rule.title())).join("`, `");
+    let among = if rules.iter().any(|rule| rule.chooses_rows()) {
+        " among the chosen `rows`"
+    } else {
+        ""
+    };
+    let message =
+        format!("printed no reading for `{names}`{among}; `bench try` shows what the recipe reads");
+    let printed_none = figures
+        .readings
+        .iter()
+        .all(|reading| reading.line.is_empty());
+    let has_failed = figures.not_run.iter().any(|row| row.how == NotRun::Failed);
+    let fault = if printed_none && !has_failed && window.timing == Timing::Whole {
+        Fault::unsupported(message)
+    } else {
+        Fault::failed(message)
+    };
+    let reasons = figures
+        .not_run
+        .iter()
+        .take(8)
+        .map(|row| format!("{}: {}", row.name, row.reason));
+    Fault {
+        quoted: reasons.collect(),
+        ..fault
     }
-    if let Some(index) = all.get_index_of(found.row) {
-        return Ok(&mut all[index]);
-    }
-    if all.len() == MAX_METRICS {
-        return Err(format!(
-            "more than the limit of {MAX_METRICS} rows; does `name` capture something that changes?"
-        ));
-    }
-    Ok(all
-        .entry(found.row.to_owned())
-        .or_insert(Series::new(&rule.kind)))
 }

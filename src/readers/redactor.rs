@@ -2,7 +2,7 @@
 
 use super::fault::Fault;
 use crate::model::secret::{self, HIDDEN};
-use crate::model::{Secret, Vars};
+use crate::model::{RowNotRun, Secret, Vars};
 use crate::recipe::{Pattern, Recipe};
 use crate::text;
 
@@ -53,6 +53,14 @@ impl<'r> Redactor<'r> {
         self.name(&secret::redact(&self.hide_known(line, 1)))
     }
 
+    pub fn row(&self, row: &RowNotRun) -> RowNotRun {
+        RowNotRun {
+            name: self.name(&row.name),
+            how: row.how,
+            reason: self.line(&row.reason),
+        }
+    }
+
     pub fn fault(&self, fault: Fault) -> Fault {
         let lines = fault.message.lines();
         let message: Vec<String> = lines
@@ -73,7 +81,7 @@ mod tests {
     #[test]
     fn a_name_loses_only_what_is_known_to_be_secret() {
         let toml = "run = 'x'\nredact = ['pk_\\w+']\n[[metric]]\nkind = 'wall'";
-        let recipe = crate::recipe::parse(toml, "", &[]).unwrap();
+        let recipe = crate::recipe::parse(toml, "", &Default::default()).unwrap();
         let redactor = Redactor::new(
             &recipe,
             &Vars::typed([

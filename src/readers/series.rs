@@ -1,11 +1,13 @@
 //! The readings of one metric in one launch, in bounded memory.
 
+use super::counts::Counting;
 use super::extract::Found;
+use super::namesakes::Namesakes;
 use super::over_time;
 use super::pulse::Pulse;
 use super::window::BURST;
 use crate::model::{Sample, units};
-use crate::recipe::{MetricKind, Reduce};
+use crate::recipe::{MetricKind, MetricRule, Reduce};
 use crate::stats;
 use std::time::Duration;
 
@@ -72,24 +74,23 @@ pub struct Series {
     stalled: u64,
     zeros: u64,
     pub pulse: Pulse,
+    has_a_bare_zero: bool,
+    pub counting: Counting,
+    pub namesakes: Namesakes,
 }
 
 impl Series {
-    pub fn new(kind: &MetricKind) -> Series {
-        let series = Series {
+    pub fn new(rule: &MetricRule, unit: &str) -> Series {
+        Series {
             random: fastrand::Rng::with_seed(1),
+            reduce: rule.reduce.unwrap_or_default(),
+            is_counter: rule.is_counter(),
+            counting: match rule.kind {
+                MetricKind::Count(_) => Counting::Surely,
+                MetricKind::Counter(_) => Counting::No,
+                _ => Counting::of(rule.title(), unit, rule.better),
+            },
             ..Series::default()
-        };
-        match kind {
-            MetricKind::Reading(_, reduce) => Series {
-                reduce: *reduce,
-                ..series
-            },
-            MetricKind::Counter(_) => Series {
-                is_counter: true,
-                ..series
-            },
-            MetricKind::Wall => series,
         }
     }
 
@@ -100,9 +101,10 @@ impl Series {
         } else {
             0.0
         };
-        found
-            .number
-            .is_some_and(|number| number.value.is_finite() && number.value > floor)
+        found.number.is_some_and(|number| {
+            (number.value.is_finite() && number.value > floor)
+                || self.counting.is_a_true_zero(number)
+        })
     }
 
     pub fn push(
@@ -115,11 +117,16 @@ impl Series {
         let usable =
             |value: f64| value.is_normal() && value > 0.0 || (value == 0.0 && self.is_counter);
         let gap = at.saturating_sub(self.last_heard.replace(at).unwrap_or(at));
-        let Some(number) = found.number.filter(|number| usable(number.value)) else {
+        let Some(number) = found
+            .number
+            .filter(|number| usable(number.value) || self.counting.is_a_true_zero(*number))
+        else {
             if inside && self.latest.is_some() && found.number.is_some_and(|it| it.value == 0.0) {
                 self.zeros += 1;
             }
             if inside {
+                let is_timed = units::is_duration(found.unit) || units::is_rate(found.unit);
+                self.has_a_bare_zero |= !is_timed && found.number.is_some_and(|it| it.value == 0.0);
                 self.bad += 1;
                 line.clone_into(&mut self.bad_line);
             }
@@ -130,7 +137,7 @@ impl Series {
             at,
             gap,
             value: number.value,
-            step: number.step / number.value,
+            step: self.counting.relative_step(number),
         };
         match &self.unit {
             None => {
@@ -223,7 +230,8 @@ impl Series {
 
     /// By how much the mean over time differs from `value`, which was made of the usable readings.
     fn hidden(&self, value: f64) -> f64 {
-        let are_durations = units::is_duration(self.unit.as_deref().unwrap_or_default());
+        let are_durations = self.counting != Counting::No
+            || units::is_duration(self.unit.as_deref().unwrap_or_default());
         let mut mean = value;
         if self.reduce == Reduce::Median {
             let readings: Vec<_> = self
@@ -242,6 +250,11 @@ impl Series {
         } else {
             0.0
         }
+    }
+
+    /// Whether its zeros could be true values that the recipe does not own to.
+    pub fn may_be_a_count(&self) -> bool {
+        self.has_a_bare_zero && self.counting == Counting::No
     }
 
     pub fn trace(&self) -> Trace {
@@ -294,7 +307,8 @@ impl Series {
             sample.value = stats::median(self.kept.iter().map(|reading| reading.value));
             sample.step = stats::median(self.kept.iter().map(|reading| reading.step));
         }
-        if matches!(self.reduce, Reduce::Median | Reduce::Mean) {
+        if matches!(self.reduce, Reduce::Median | Reduce::Mean) && self.counting != Counting::Surely
+        {
             let values: Vec<f64> = self.trace().iter().map(|(_, value)| *value).collect();
             let trend = stats::trend(&values);
             sample.trend = if trend.is_finite() { trend } else { 0.0 };

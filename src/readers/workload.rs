@@ -1,5 +1,6 @@
 //! The list of readers, and a recipe joined to the one that it names.
 
+use super::harness::HARNESSES;
 use super::patterns::Patterns;
 use super::profanity2::Profanity2;
 use super::reader::ReaderKind;
@@ -25,8 +26,11 @@ pub struct Workload {
 impl Workload {
     /// Errors name `origin` and the line.
     pub fn parse(toml: &str, origin: &str) -> Result<Workload> {
-        let names: Vec<&str> = READERS.iter().map(|kind| kind.name()).collect();
-        let recipe = recipe::parse(toml, origin, &names)?;
+        let known = recipe::Known {
+            readers: READERS.iter().map(|kind| kind.name()).collect(),
+            formats: HARNESSES.iter().map(|harness| harness.name).collect(),
+        };
+        let recipe = recipe::parse(toml, origin, &known)?;
         Ok(Workload {
             kind: kind_named(recipe.reader.as_deref()),
             recipe,

@@ -24,10 +24,20 @@ const SHELL_OPERATORS: [&str; 10] = [
     "2>/dev/null",
 ];
 
-pub fn compile(written: WrittenRecipe, readers: &[&str]) -> Result<Recipe, Problem> {
+/// The names that a recipe's `workload` and `format` keys may hold.
+#[derive(Default)]
+pub struct Known {
+    pub readers: Vec<&'static str>,
+    pub formats: Vec<&'static str>,
+}
+
+pub fn compile(
+    written: WrittenRecipe,
+    Known { readers, formats }: &Known,
+) -> Result<Recipe, Problem> {
     check_commands(&written)?;
     check_paths(&written)?;
-    let metrics = metrics(&written)?;
+    let metrics = metrics(&written, formats)?;
     if let Some(name) = &written.workload {
         let is_known = readers.contains(&name.as_str());
         ensure!(
@@ -87,7 +97,7 @@ pub fn compile(written: WrittenRecipe, readers: &[&str]) -> Result<Recipe, Probl
     })
 }
 
-fn metrics(written: &WrittenRecipe) -> Result<Vec<MetricRule>, Problem> {
+fn metrics(written: &WrittenRecipe, formats: &[&str]) -> Result<Vec<MetricRule>, Problem> {
     ensure!(
         !written.metric.is_empty(),
         [],
@@ -100,7 +110,7 @@ fn metrics(written: &WrittenRecipe) -> Result<Vec<MetricRule>, Problem> {
     );
     let mut rules: Vec<MetricRule> = Vec::new();
     for (index, metric) in written.metric.iter().enumerate() {
-        let rule = metric::compile(metric, &written.ends, written.decimal)
+        let rule = metric::compile(metric, &written.ends, written.decimal, formats)
             .map_err(|problem| problem.under(["metric", &index.to_string()]))?;
         let title = rule.title();
         ensure!(

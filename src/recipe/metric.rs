@@ -11,16 +11,34 @@ pub struct MetricRule {
     pub name: Option<String>,
     pub better: Option<Better>,
     pub kind: MetricKind,
+    /// To give one is to say that readings of one name are repeats of one row.
+    pub reduce: Option<Reduce>,
+    rows: Option<Pattern>,
+    skip_rows: Option<Pattern>,
 }
 
 #[derive(Debug, Clone)]
 pub enum MetricKind {
     /// Figures that the program prints.
-    Reading(Source, Reduce),
+    Reading(Source),
+    /// Likewise, but exact, and 0 is a true value.
+    Count(Source),
+    /// Rows in the layout of a harness that we know.
+    Harness(HarnessSource),
     /// A growing count, which we time.
     Counter(Source),
     /// How long the launch takes.
     Wall,
+}
+
+#[derive(Debug, Clone)]
+pub struct HarnessSource {
+    pub format: String,
+    pub input: Input,
+    /// In place of the harness's usual one.
+    pub column: Option<String>,
+    /// For figures that it prints without one.
+    pub unit: Option<Unit>,
 }
 
 /// Where a metric's numbers stand.
@@ -61,27 +79,57 @@ impl MetricRule {
         match (&self.name, &self.kind) {
             (Some(name), _) => name,
             (None, MetricKind::Wall) => "wall",
+            (None, MetricKind::Harness(source)) => &source.format,
             (None, _) => "value",
+        }
+    }
+
+    /// `row` is empty where the metric has only one.
+    pub fn name_of_row(&self, row: &str) -> String {
+        match (&self.name, row) {
+            (_, "") => self.title().to_owned(),
+            (None, row) => row.to_owned(),
+            (Some(name), row) => format!("{name}/{row}"),
+        }
+    }
+
+    pub fn takes_row(&self, row: &str) -> bool {
+        self.rows.as_ref().is_none_or(|rows| rows.is_match(row))
+            && !self
+                .skip_rows
+                .as_ref()
+                .is_some_and(|rows| rows.is_match(row))
+    }
+
+    pub fn chooses_rows(&self) -> bool {
+        self.rows.is_some() || self.skip_rows.is_some()
+    }
+
+    fn input(&self) -> Option<&Input> {
+        match &self.kind {
+            MetricKind::Harness(source) => Some(&source.input),
+            _ => Some(&self.source()?.input),
         }
     }
 
     pub fn source(&self) -> Option<&Source> {
         match &self.kind {
-            MetricKind::Reading(source, _) | MetricKind::Counter(source) => Some(source),
-            MetricKind::Wall => None,
+            MetricKind::Reading(source)
+            | MetricKind::Count(source)
+            | MetricKind::Counter(source) => Some(source),
+            MetricKind::Harness(_) | MetricKind::Wall => None,
         }
     }
 
     pub fn result_file(&self) -> Option<&str> {
-        match &self.source()?.input {
+        match self.input()? {
             Input::File(file) => Some(file),
             Input::Output => None,
         }
     }
 
     pub fn reads_the_output(&self) -> bool {
-        self.source()
-            .is_some_and(|source| source.input == Input::Output)
+        self.input() == Some(&Input::Output)
     }
 
     pub fn is_counter(&self) -> bool {
@@ -93,28 +141,87 @@ pub fn compile(
     written: &WrittenMetric,
     ends: &Ends,
     decimal: Decimal,
+    formats: &[&str],
 ) -> Result<MetricRule, Problem> {
     let is_stopped = matches!(ends, Ends::Window);
-    let kind = match written.kind {
-        WrittenKind::Wall => wall(written, is_stopped)?,
-        WrittenKind::Reading => {
-            MetricKind::Reading(source(written, decimal, is_stopped)?, written.reduce)
-        }
-        WrittenKind::Counter => {
+    let kind = match (&written.format, written.kind) {
+        (Some(format), _) => MetricKind::Harness(harness(written, format, formats, is_stopped)?),
+        (None, WrittenKind::Wall) => wall(written, is_stopped)?,
+        (None, WrittenKind::Reading) => MetricKind::Reading(source(written, decimal, is_stopped)?),
+        (None, WrittenKind::Count) => MetricKind::Count(source(written, decimal, is_stopped)?),
+        (None, WrittenKind::Counter) => {
             let source = source(written, decimal, true)?;
             ensure!(
-                written.reduce == Reduce::Median,
+                written.reduce.is_none_or(|reduce| reduce == Reduce::Median),
                 ["reduce"],
                 "a counter gives one rate per launch; remove `reduce`"
             );
             MetricKind::Counter(source)
         }
     };
+    ensure!(
+        written.column.is_none() || written.format.is_some(),
+        ["column"],
+        "`column` chooses among a harness's figures; add `format`, or remove it"
+    );
     Ok(MetricRule {
         name: written.name.clone(),
         better: written.better,
         kind,
+        reduce: written.reduce,
+        rows: written.rows.clone(),
+        skip_rows: written.skip_rows.clone(),
     })
+}
+
+fn harness(
+    written: &WrittenMetric,
+    format: &str,
+    formats: &[&str],
+    is_stopped: bool,
+) -> Result<HarnessSource, Problem> {
+    ensure!(
+        formats.contains(&format),
+        ["format"],
+        "unknown format `{format}`; use one of {}",
+        formats.join(", ")
+    );
+    let others = [
+        ("pattern", written.pattern.is_some()),
+        ("json", written.json.is_some()),
+        ("json_name", written.json_name.is_some()),
+        ("section", written.section.is_some()),
+        ("from", written.from.is_some()),
+        ("until", written.until.is_some()),
+        ("kind", written.kind != WrittenKind::Reading),
+    ];
+    for (key, is_given) in others {
+        ensure!(
+            !is_given,
+            [key],
+            "`format` finds the figures itself; remove `{key}`, and choose with `rows` or `column`"
+        );
+    }
+    ensure!(
+        !is_stopped,
+        ["format"],
+        "a harness is read when it has ended; remove ends = \"window\""
+    );
+    Ok(HarnessSource {
+        format: format.to_owned(),
+        input: input(written),
+        column: written.column.clone(),
+        unit: unit(written)?,
+    })
+}
+
+fn input(written: &WrittenMetric) -> Input {
+    written.file.clone().map_or(Input::Output, Input::File)
+}
+
+fn unit(written: &WrittenMetric) -> Result<Option<Unit>, Problem> {
+    let unit = written.unit.as_deref().map(Unit::parse).transpose();
+    unit.map_err(|message| Problem::new(message).under(["unit"]))
 }
 
 fn wall(written: &WrittenMetric, is_stopped: bool) -> Result<MetricKind, Problem> {
@@ -158,7 +265,7 @@ fn source(written: &WrittenMetric, decimal: Decimal, is_timed: bool) -> Result<S
         }
         _ => {
             return Err(Problem::new(
-                "a metric needs either `pattern` or `json`, or kind = \"wall\"",
+                "a metric needs either `pattern` or `json`, or `format`, or kind = \"wall\"",
             ));
         }
     };
@@ -175,20 +282,19 @@ fn source(written: &WrittenMetric, decimal: Decimal, is_timed: bool) -> Result<S
             );
         }
     }
-    let unit = written.unit.as_deref().map(Unit::parse).transpose();
-    let unit = unit.map_err(|message| Problem::new(message).under(["unit"]))?;
+
     ensure!(
         written.file.is_none() || !is_timed,
         ["file"],
         "a file is read after the launch, so it suits neither a counter nor ends = \"window\""
     );
     Ok(Source {
-        input: written.file.clone().map_or(Input::Output, Input::File),
+        input: input(written),
         finder,
         section: written.section.clone(),
         from: written.from.clone(),
         until: written.until.clone(),
-        unit,
+        unit: unit(written)?,
         decimal,
     })
 }

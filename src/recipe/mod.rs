@@ -12,8 +12,8 @@ mod vars;
 mod written;
 
 pub use checked::{Build, Checks, Pinning, Recipe, Run, RunFolder};
-pub use compile::stays_inside;
-pub use metric::{Finder, Input, MetricKind, MetricRule, Source};
+pub use compile::{Known, stays_inside};
+pub use metric::{Finder, HarnessSource, Input, MetricKind, MetricRule, Source};
 pub use parse::{FILE_NAME, MAX_BYTES, parse};
 pub use pattern::Pattern;
 pub use vars::{Var, Variables};

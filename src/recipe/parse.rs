@@ -1,7 +1,7 @@
 //! From text to a recipe, with errors that point at the line.
 
 use super::checked::Recipe;
-use super::compile::compile;
+use super::compile::{Known, compile};
 use crate::model::secret;
 use crate::{refusal, refuse, text};
 use toml::de::{DeTable, DeValue};
@@ -9,8 +9,8 @@ use toml::de::{DeTable, DeValue};
 pub const FILE_NAME: &str = "bench.toml";
 pub const MAX_BYTES: usize = 256 * 1024;
 
-/// Errors name `origin`. `readers` are the names that the `workload` key may hold.
-pub fn parse(toml: &str, origin: &str, readers: &[&str]) -> anyhow::Result<Recipe> {
+/// Errors name `origin`.
+pub fn parse(toml: &str, origin: &str, known: &Known) -> anyhow::Result<Recipe> {
     if toml.len() > MAX_BYTES {
         refuse!(
             "{origin} is larger than the limit of {} KiB for a recipe",
@@ -32,7 +32,7 @@ pub fn parse(toml: &str, origin: &str, readers: &[&str]) -> anyhow::Result<Recip
         let offset = error.span().map_or(0, |span| span.start);
         refusal_at(offset, &with_advice(error.message().trim()))
     })?;
-    compile(written, readers)
+    compile(written, known)
         .map_err(|problem| refusal_at(offset_of(toml, &problem.keys), &problem.message))
 }
 
@@ -124,7 +124,9 @@ mod tests {
             ("run = 'TOKEN=abc x | y'", "line 1", "TOKEN=[hidden] x"),
         ];
         for (text, line, fix) in cases {
-            let message = super::parse(text, "my.toml", &[]).unwrap_err().to_string();
+            let message = super::parse(text, "my.toml", &Default::default())
+                .unwrap_err()
+                .to_string();
             assert!(
                 message.starts_with(&format!("my.toml, {line}")) && message.contains(fix),
                 "{message}"

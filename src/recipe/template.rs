@@ -131,7 +131,7 @@ mod tests {
 
     fn with_filler(check: impl Fn(Filler)) {
         let text = "run = 'p'\n[vars]\nx = ''\nlist = ['-a', 'b c']\nn = { size = '4M' }\n[[metric]]\nkind = 'wall'";
-        let recipe = crate::recipe::parse(text, "test", &[]).unwrap();
+        let recipe = crate::recipe::parse(text, "test", &Default::default()).unwrap();
         let values = recipe.vars.values(&Vars::typed([("x", HOSTILE)])).unwrap();
         check(Filler::exposing(&recipe.vars, &values));
     }

@@ -104,6 +104,10 @@ pub struct SideCommands {
 #[serde(deny_unknown_fields)]
 pub struct WrittenMetric {
     pub name: Option<String>,
+    pub format: Option<String>,
+    pub column: Option<String>,
+    pub rows: Option<Pattern>,
+    pub skip_rows: Option<Pattern>,
     pub pattern: Option<Pattern>,
     pub json: Option<String>,
     pub json_name: Option<String>,
@@ -115,8 +119,7 @@ pub struct WrittenMetric {
     pub better: Option<Better>,
     #[serde(default)]
     pub kind: WrittenKind,
-    #[serde(default)]
-    pub reduce: Reduce,
+    pub reduce: Option<Reduce>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,6 +127,7 @@ pub struct WrittenMetric {
 pub enum WrittenKind {
     #[default]
     Reading,
+    Count,
     Counter,
     Wall,
 }

@@ -40,6 +40,11 @@ impl Format {
     }
 }
 
+/// For a terminal, where a suite's result lines have pushed its summary out of sight.
+pub fn reminder(records: &[Record]) -> String {
+    text::reminder(&View::all(records))
+}
+
 impl PartialEq for Format {
     fn eq(&self, other: &Format) -> bool {
         self.name == other.name

@@ -21,6 +21,10 @@ pub fn render(views: &[View]) -> String {
     {
         let (comparison, candidate, metric) = (result.comparison, result.row.side, result.metric());
         let is_inverted = first.is_some_and(|first| first.better != metric.better);
+        // A count of 0 has no reciprocal.
+        if is_inverted && comparison.a.median.min(comparison.b.median) == 0.0 {
+            continue;
+        }
         let charted = |value: f64| if is_inverted { value.recip() } else { value };
         let unit = match metric.unit.split_once('/') {
             _ if !is_inverted || metric.unit.is_empty() => metric.unit.clone(),

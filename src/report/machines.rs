@@ -5,6 +5,9 @@ use super::view::{ResultView, View};
 use crate::model::{SideId, Status, Verdict};
 use indexmap::IndexMap;
 
+/// Of a suite's rows, only so many are set side by side: those that changed somewhere.
+const MOST_GROUPS: usize = 10;
+
 pub struct Group {
     pub title: String,
     pub table: Table,
@@ -23,6 +26,20 @@ pub fn groups(views: &[View]) -> Vec<Group> {
                     .push((view, result));
             }
         }
+    }
+    if by_title.len() > MOST_GROUPS && views.iter().any(|view| view.measurements.is_a_suite()) {
+        let has = |members: &[(&View, ResultView)], verdict| {
+            members.iter().any(|(_, it)| it.verdict() == verdict)
+        };
+        by_title
+            .retain(|_, members| has(members, Verdict::Slower) || has(members, Verdict::Faster));
+        by_title.sort_by_cached_key(|_, members| {
+            (
+                !has(members, Verdict::Slower),
+                !has(members, Verdict::Faster),
+            )
+        });
+        by_title.truncate(MOST_GROUPS);
     }
     by_title
         .into_iter()

@@ -1,5 +1,6 @@
 //! A comment for a pull request.
 
+use super::overview::Overview;
 use super::sweep::Sweep;
 use super::table::Table;
 use super::view::View;
@@ -7,6 +8,11 @@ use super::{machines, summary};
 use crate::analysis::gate;
 use crate::exit;
 use crate::text::{self, printable};
+
+/// GitHub refuses a comment of over 65,536 characters, and a workflow may add to ours.
+const MOST_BYTES: usize = 60_000;
+/// Kept for the words around what is cut.
+const SPARE_BYTES: usize = 200;
 
 pub fn render(views: &[View]) -> String {
     let mut parts = Vec::new();
@@ -21,9 +27,11 @@ pub fn render(views: &[View]) -> String {
                 .map(|warning| format!("**Warning:** {}", escaped(&warning))),
         );
     }
+    let mut parts = within(parts, MOST_BYTES / 2);
+    let room = (MOST_BYTES - size(&parts)) / views.len().max(1);
     for view in views {
         if !view.is_one_of_several {
-            parts.extend(one(view));
+            parts.extend(one(view, room));
             continue;
         }
         let name = maud::html! { (printable(&view.machine)) }.into_string();
@@ -33,17 +41,61 @@ pub fn render(views: &[View]) -> String {
             ""
         };
         parts.push(format!("<details><summary>{name}{outcome}</summary>"));
-        parts.extend(one(view));
+        parts.extend(one(view, room.saturating_sub(name.len() + SPARE_BYTES)));
         parts.push("</details>".to_owned());
     }
     parts.join("\n\n") + "\n"
 }
 
-fn one(view: &View) -> Vec<String> {
-    let first = view.headline_results().next();
+fn size(parts: &[String]) -> usize {
+    parts.iter().map(|part| part.len() + 2).sum()
+}
+
+/// Cuts the longest tables and lists first, at the end of a line.
+fn within(mut parts: Vec<String>, room: usize) -> Vec<String> {
+    if size(&parts) <= room {
+        return parts;
+    }
+    let mut longest = room;
+    let fits = |longest: usize| {
+        parts
+            .iter()
+            .map(|part| part.len().min(longest) + 2)
+            .sum::<usize>()
+            + SPARE_BYTES
+            <= room
+    };
+    while longest > 0 && !fits(longest) {
+        longest = longest * 9 / 10;
+    }
+    for part in parts.iter_mut().filter(|part| part.len() > longest) {
+        let ends = part
+            .match_indices('\n')
+            .map(|(end, _)| end)
+            .take_while(|end| *end <= longest);
+        // A fence must not be left open.
+        part.truncate(ends.last().filter(|_| !part.starts_with('`')).unwrap_or(0));
+    }
+    parts.retain(|part| !part.is_empty());
+    parts.push("This was cut to fit a comment; `--format html` shows all.".to_owned());
+    parts
+}
+
+fn one(view: &View, room: usize) -> Vec<String> {
+    let overview = Overview::of(view);
+    let first = overview
+        .as_ref()
+        .map(Overview::first)
+        .or(view.headline_results().next());
     let alerts = summary::alerts_beside_the_headline(view);
-    let mut parts = vec![heading(view, !alerts.is_empty())];
+    let mut parts = vec![heading(view, overview.as_ref(), !alerts.is_empty())];
     parts.extend(view.status_note().map(|note| format!("**{note}**")));
+    parts.extend(
+        overview
+            .iter()
+            .flat_map(|it| it.lines(false))
+            .map(|line| escaped(&line)),
+    );
     parts.extend(first.map(|result| escaped(&result.conclusion())));
     parts.extend(
         alerts
@@ -65,10 +117,20 @@ fn one(view: &View) -> Vec<String> {
                 .map(|winner| winner + ", measured afresh below"),
         ));
     }
-    if first.is_some() {
+    if let Some(overview) = &overview {
+        let (shown, rest) = overview.split();
+        parts.push(table(&overview.table(shown)));
+        if let Some(counts) = overview.the_rest() {
+            parts.extend([
+                format!("<details><summary>{counts}</summary>"),
+                table(&overview.table(rest)),
+                "</details>".to_owned(),
+            ]);
+        }
+    } else if first.is_some() {
         parts.push(table(&summary::results_table(view)));
     }
-    parts.push(bullets(summary::remarks(view)));
+    parts.push(bullets(summary::remarks(view, overview.as_ref())));
     for failure in &view.measurements.failures {
         parts.push(fenced(&format!("failed: {}", failure.message)));
     }
@@ -86,14 +148,15 @@ fn one(view: &View) -> Vec<String> {
         parts.push(fenced(&view.plan.command));
     }
     parts.retain(|part| !part.is_empty());
-    parts
+    within(parts, room)
 }
 
-fn heading(view: &View, has_alerts: bool) -> String {
+fn heading(view: &View, overview: Option<&Overview>, has_alerts: bool) -> String {
     let first = view.headline_results().next();
-    let headline = match first {
-        Some(result) => format!("{}, {}", result.verdict(), result.delta()),
-        None => "no result".to_owned(),
+    let headline = match (overview, first) {
+        (Some(overview), _) => overview.counts(None),
+        (None, Some(result)) => format!("{}, {}", result.verdict(), result.delta()),
+        (None, None) => "no result".to_owned(),
     };
     let caveat = match gate::exit_code(view.record, view.plan.spec.fail_if_slower_pct) {
         exit::SLOWER => "; the gate failed",

@@ -10,6 +10,7 @@ mod html;
 mod json;
 mod machines;
 mod markdown;
+mod overview;
 pub mod progress;
 mod series;
 mod summary;
@@ -18,4 +19,4 @@ mod table;
 mod text;
 mod view;
 
-pub use format::{FORMATS, Format};
+pub use format::{FORMATS, Format, reminder};

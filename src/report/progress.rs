@@ -39,7 +39,7 @@ impl Progress {
                 self.enter(plan, cell);
                 self.launching(plan, cell, side, round, purpose);
             }
-            Event::Standing(standing) => self.standing = so_far(standing),
+            Event::Standing(standing) => self.standing = so_far(standing, measurements),
             Event::Forecast(time) => {
                 tracing::info!("the other cells should take about {}", text::duration(time))
             }
@@ -126,8 +126,11 @@ impl Progress {
                 .logged
                 .is_none_or(|logged| logged.elapsed() >= LOG_EVERY);
         if is_due && (plan.spec.schedule.is_fixed() || !console::is_live()) {
-            let value = Scale::fitting(sample.value, &measurements.metrics[sample.metric].unit)
-                .show(sample.value);
+            let value = match launch.samples.len() {
+                rows if measurements.is_a_suite() => format!("{rows} rows"),
+                _ => Scale::fitting(sample.value, &measurements.metrics[sample.metric].unit)
+                    .show(sample.value),
+            };
             tracing::info!(
                 "{}: {value}{}",
                 self.turn(plan, launch.cell, launch.round, launch.side),
@@ -138,13 +141,17 @@ impl Progress {
     }
 }
 
-fn so_far(standing: Standing) -> String {
+/// One row says nothing of a suite.
+fn so_far(standing: Standing, measurements: &Measurements) -> String {
+    let left = text::duration(Duration::from_secs(standing.time_left.as_secs()));
+    if measurements.is_a_suite() {
+        return format!("; about {left} left");
+    }
     format!(
-        "; {} vs A so far {:+.2}% ±{:.2}, about {} left",
+        "; {} vs A so far {:+.2}% ±{:.2}, about {left} left",
         standing.side,
         standing.delta_pct,
-        standing.interval.precision_pct(),
-        text::duration(Duration::from_secs(standing.time_left.as_secs()))
+        standing.interval.precision_pct()
     )
 }
 

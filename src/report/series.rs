@@ -46,5 +46,6 @@ pub fn bounds(comparison: &Comparison) -> Option<(f64, f64)> {
     let at = |pct: f64| comparison.b.median * (100.0 + pct) / (100.0 + comparison.delta_pct);
     comparison
         .interval
+        .filter(|_| comparison.b.median > 0.0)
         .map(|interval| (at(interval.low_pct), at(interval.high_pct)))
 }

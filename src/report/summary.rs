@@ -1,5 +1,6 @@
 //! The parts that the formats for people share: the results' table, alerts and remarks.
 
+use super::overview::Overview;
 use super::table::Table;
 use super::view::{ResultView, View};
 use crate::model::{Cell, Gate, Verdict};
@@ -35,10 +36,15 @@ pub fn alerts(view: &View, is_shown: impl Fn(&ResultView) -> bool) -> Vec<String
     alerts
 }
 
-/// Those that the first result, which makes a report's headline, does not tell.
+/// Those that a report's headline does not tell.
 pub fn alerts_beside_the_headline(view: &View) -> Vec<String> {
     let first = view.headline_results().next().map(|first| first.row.key());
-    alerts(view, |result| first == Some(result.row.key()))
+    let has_an_overview = view.measurements.metrics.len() > 1;
+    alerts(view, |result| {
+        first.is_some_and(|first| {
+            first == result.row.key() || (has_an_overview && first.0 == result.row.cell)
+        })
+    })
 }
 
 fn alert(result: &ResultView) -> String {
@@ -54,10 +60,43 @@ fn alert(result: &ResultView) -> String {
 }
 
 /// Gates, warnings and notes, each saying which result it is about.
-pub fn remarks(view: &View) -> Vec<String> {
+pub fn remarks(view: &View, overview: Option<&Overview>) -> Vec<String> {
+    let mut remarks = match overview {
+        Some(overview) if view.measurements.is_a_suite() => {
+            let of_rows = overview.remarks().into_iter().map(|(kind, row, remark)| {
+                format!(
+                    "{}{} ({row}): {remark}",
+                    kind[..1].to_uppercase(),
+                    &kind[1..]
+                )
+            });
+            overview
+                .gate()
+                .map(|sentence| format!("Gate: {sentence}"))
+                .into_iter()
+                .chain(of_rows)
+                .collect()
+        }
+        Some(overview) => of_each(view, overview.ranked.iter().copied()),
+        None => of_each(view, view.headline_results()),
+    };
+    remarks.extend(
+        view.gate_on_gaps()
+            .map(|sentence| format!("Gate: {sentence}")),
+    );
+    remarks.extend(
+        view.warnings()
+            .iter()
+            .map(|warning| format!("Warning: {warning}")),
+    );
+    remarks.extend(view.notes().iter().map(|note| format!("Note: {note}")));
+    remarks
+}
+
+fn of_each<'a>(view: &View, results: impl Iterator<Item = ResultView<'a>>) -> Vec<String> {
     let has_several = view.results().nth(1).is_some();
     let mut remarks = Vec::new();
-    for (index, result) in view.headline_results().enumerate() {
+    for (index, result) in results.enumerate() {
         let about = if has_several {
             format!(" ({})", result.caption())
         } else {
@@ -79,15 +118,5 @@ pub fn remarks(view: &View) -> Vec<String> {
         }
         remarks.extend(result.notes().map(|note| format!("Note{about}: {note}")));
     }
-    remarks.extend(
-        view.warnings()
-            .iter()
-            .map(|warning| format!("Warning: {warning}")),
-    );
-    remarks.extend(view.notes().iter().map(|note| format!("Note: {note}")));
-    remarks.extend(
-        view.gate_on_gaps()
-            .map(|sentence| format!("Gate: {sentence}")),
-    );
     remarks
 }

@@ -1,10 +1,11 @@
 //! The result block, for a terminal or a log.
 
+use super::overview::{Overview, ROWS_SHOWN};
 use super::sweep::Sweep;
 use super::view::{ResultView, View};
 use super::{machines, summary};
 use crate::model::units::Scale;
-use crate::model::{Better, CellLaunches, Comparison, MetricId, SideId};
+use crate::model::{Better, CellLaunches, Comparison, MetricId, PerCell, SideId, Verdict};
 use crate::stats;
 use crate::store::result_line::{self, Among};
 use crate::text::printable;
@@ -46,6 +47,56 @@ pub fn render(views: &[View]) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
+/// The blocks of long suites.
+pub fn reminder(views: &[View]) -> String {
+    let mut lines = Vec::new();
+    for view in views.iter().filter(|view| !view.is_one_of_several) {
+        if Overview::of(view).is_some_and(|overview| overview.ranked.len() > ROWS_SHOWN) {
+            lines.extend(block(view));
+        }
+    }
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}
+
+fn suite(view: &View, overview: &Overview) -> Vec<String> {
+    let mut lines = overview.table(overview.split().0).aligned();
+    lines.extend(
+        overview
+            .the_rest()
+            .map(|rest| format!("{rest}; --format html shows all")),
+    );
+    lines.push(String::new());
+    lines.extend(
+        view.plan
+            .sides
+            .iter_enumerated()
+            .map(|(id, side)| format!("{id}  {}", side.title())),
+    );
+    lines.push(overview.first().conclusion());
+    lines.extend(overview.gate().map(|sentence| format!("gate: {sentence}")));
+    lines.extend(
+        overview
+            .remarks()
+            .iter()
+            .map(|(kind, row, remark)| format!("{kind}: {row}: {remark}")),
+    );
+    lines
+}
+
+fn in_full(view: &View, shown: &[ResultView], by_cell: &PerCell<CellLaunches>) -> Vec<String> {
+    let by_metric = shown
+        .chunk_by(|one, next| (one.row.cell, one.row.metric) == (next.row.cell, next.row.metric));
+    let mut lines = Vec::new();
+    for (index, results) in by_metric.enumerate() {
+        if index > 0 {
+            lines.push(String::new());
+        }
+        lines.extend(medians(view, results, &by_cell[results[0].row.cell]));
+        lines.extend(results.iter().flat_map(verdict));
+    }
+    lines
+}
+
 fn block(view: &View) -> Vec<String> {
     let mut lines = vec![OPENING.to_owned()];
     lines.extend(view.status_note());
@@ -61,15 +112,18 @@ fn block(view: &View) -> Vec<String> {
         lines.push(String::new());
     }
     let by_cell = view.measurements.by_cell();
-    let shown: Vec<ResultView> = view.headline_results().collect();
-    let by_metric = shown
-        .chunk_by(|one, next| (one.row.cell, one.row.metric) == (next.row.cell, next.row.metric));
-    for (index, results) in by_metric.enumerate() {
-        if index > 0 {
-            lines.push(String::new());
-        }
-        lines.extend(medians(view, results, &by_cell[results[0].row.cell]));
-        lines.extend(results.iter().flat_map(verdict));
+    let mut shown: Vec<ResultView> = view.headline_results().collect();
+    let overview = Overview::of(view);
+    if let Some(overview) = &overview {
+        lines.extend(overview.lines(true));
+        lines.push(String::new());
+        // A few rows are shown in full, and a loss comes first.
+        let loss = Some(overview.first()).filter(|first| first.verdict() == Verdict::Slower);
+        shown.sort_by_key(|result| loss.is_none_or(|loss| loss.row.metric != result.row.metric));
+    }
+    match &overview {
+        Some(overview) if view.measurements.is_a_suite() => lines.extend(suite(view, overview)),
+        _ => lines.extend(in_full(view, &shown, &by_cell)),
     }
     let shown_cell = shown.last().map(|result| result.row.cell);
     let alerts = summary::alerts(view, |result| shown_cell == Some(result.row.cell));

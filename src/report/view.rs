@@ -153,8 +153,9 @@ impl<'a> ResultView<'a> {
     }
 
     pub fn scale(&self) -> Scale {
+        let (a, b) = (self.comparison.a.median, self.comparison.b.median);
         Scale::fitting(
-            self.comparison.a.median.min(self.comparison.b.median),
+            if a.min(b) == 0.0 { a.max(b) } else { a.min(b) },
             &self.metric().unit,
         )
     }
@@ -177,6 +178,15 @@ impl<'a> ResultView<'a> {
 
     pub fn interval(&self) -> String {
         self.percents().interval()
+    }
+
+    /// The interval's ends, or the change twice.
+    pub fn bounds(&self) -> [f64; 2] {
+        self.comparison
+            .interval
+            .map_or([self.comparison.delta_pct; 2], |it| {
+                [it.low_pct, it.high_pct]
+            })
     }
 
     /// The cells of a table: verdict, change, interval, and the two medians.

@@ -6,6 +6,13 @@ use crate::model::{Launch, Round, Sample, SideId};
 /// Below this many rounds their scatter is too poorly known to fit anything to.
 pub const FEW_ROUNDS: usize = 4;
 
+/// Stands for a count of 0 where only the direction of a change matters.
+const NEXT_TO_NOTHING: f64 = 1e-6;
+
+pub fn logarithm(value: f64) -> f64 {
+    if value == 0.0 { NEXT_TO_NOTHING } else { value }.ln()
+}
+
 /// One launch's figure.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Point {
@@ -30,7 +37,7 @@ impl Point {
             round: launches[position].round,
             position,
             follows: launches[..position].last().map(|launch| launch.side),
-            log_value: sample.value.ln(),
+            log_value: logarithm(sample.value),
             step: sample.step,
             counting_variance: sample
                 .events
@@ -87,9 +94,19 @@ pub struct Estimate {
     /// How much higher a figure is after the candidate than after A, in logarithms, where that
     /// was shown and removed.
     pub carry_over: Option<f64>,
+    /// Its points were shares of A's figure, since a count of 0 has no logarithm.
+    pub is_linear: bool,
 }
 
 impl Estimate {
+    /// A difference on its scale, as a change in percent.
+    pub fn percent(&self, difference: f64) -> f64 {
+        if self.is_linear {
+            (100.0 * difference).max(-100.0)
+        } else {
+            percent(difference)
+        }
+    }
     pub(super) fn excludes(&self, level: f64, error_rate: f64) -> bool {
         self.fit.is_some_and(|fit| fit.excludes(level, error_rate))
     }

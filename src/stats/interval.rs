@@ -1,8 +1,8 @@
 //! How wide an interval must be, given how the run decides to stop.
 
-use super::estimate::{Estimate, Fit, percent};
+use super::estimate::{Estimate, Fit};
 use super::quantile::{anytime_t, two_sided_t};
-use crate::model::{Interval, Measurements, Order, Schedule};
+use crate::model::{Better, Interval, Measurements, Order, Schedule};
 
 const ERROR_RATE: f64 = 0.05;
 const MOST_ROUNDS_FORESEEN: usize = 100_000_000;
@@ -38,6 +38,8 @@ pub struct Confidence {
     pub stopping: Stopping,
     /// The results that share the one error rate.
     pub comparisons: usize,
+    /// In a suite, so many rows' worth share it too, but only where they claim a change.
+    pub rows: f64,
 }
 
 impl Confidence {
@@ -48,18 +50,67 @@ impl Confidence {
             (Schedule::Adaptive { .. }, None) => Stopping::OnWidth,
             (Schedule::Adaptive { .. }, Some(_)) => Stopping::OnDecision,
         };
-        let comparisons = measurements.metrics.len() * plan.candidates().count() * plan.cells.len();
+        let (metrics, others) = (
+            measurements.metrics.len(),
+            plan.candidates().count() * plan.cells.len(),
+        );
+        let (comparisons, rows) = if measurements.is_a_suite() {
+            (others, metrics as f64)
+        } else {
+            (others * metrics, 1.0)
+        };
         Confidence {
             order: plan.order(),
             stopping,
             comparisons,
+            rows,
         }
     }
 
+    /// Benjamini and Hochberg's rule: the more of a suite's rows have changed, the less each must
+    /// prove. These are the intervals that go with it.
+    pub fn among(self, estimates: &[Estimate]) -> Confidence {
+        let mut changed = estimates.len();
+        loop {
+            let eased = Confidence {
+                rows: (self.rows / changed.max(1) as f64).max(1.0),
+                ..self
+            };
+            let has_changed = |it: &&Estimate| eased.shared(it).is_some_and(|it| !it.contains(0.0));
+            match estimates.iter().filter(has_changed).count() {
+                fewer if fewer < changed => changed = fewer,
+                _ => return eased,
+            }
+        }
+    }
+
+    pub fn of_one_row(self) -> Confidence {
+        Confidence { rows: 1.0, ..self }
+    }
+
+    /// A row that claims no change keeps its own interval, stretched to 0.
     pub fn interval(&self, estimate: &Estimate) -> Option<Interval> {
+        match self.shared(estimate) {
+            Some(shared) if self.rows == 1.0 || !shared.contains(0.0) => Some(shared),
+            _ if self.rows == 1.0 => None,
+            _ => Some(self.of_one_row().shared(estimate)?.widened_to(0.0)),
+        }
+    }
+
+    /// Any one row fails a gate, so they share the risk of that. All must pass, which needs no sharing.
+    pub fn for_a_gate(&self, estimate: &Estimate, better: Better) -> Option<Interval> {
+        let own = self.of_one_row().shared(estimate)?;
+        let best = self.shared(estimate).map_or(0.0, |shared| match better {
+            Better::Higher => shared.high_pct,
+            Better::Lower => shared.low_pct,
+        });
+        Some(own.widened_to(best))
+    }
+
+    fn shared(&self, estimate: &Estimate) -> Option<Interval> {
         let around = |centre: f64, half: f64| Interval {
-            low_pct: percent(centre - half),
-            high_pct: percent(centre + half),
+            low_pct: estimate.percent(centre - half),
+            high_pct: estimate.percent(centre + half),
         };
         let half = self.scatter(estimate, estimate.rounds)?;
         let mut interval = around(estimate.fit?.centre, half.max(estimate.rounding));
@@ -70,7 +121,7 @@ impl Confidence {
         interval
             .high_pct
             .is_finite()
-            .then(|| interval.widened_to(percent(estimate.log_ratio)))
+            .then(|| interval.widened_to(estimate.percent(estimate.log_ratio)))
     }
 
     /// Whether the printed digits, not the number of launches, set the width.
@@ -101,7 +152,7 @@ impl Confidence {
     }
 
     fn half(&self, fit: &Fit, rounds_made: usize, rounds: usize) -> f64 {
-        let shared = |rate: f64| rate / self.comparisons.max(1) as f64;
+        let shared = |rate: f64| rate / self.comparisons.max(1) as f64 / self.rows;
         let freedom = fit.freedom + rounds - rounds_made;
         let multiplier = match self.stopping {
             Stopping::Planned => two_sided_t(shared(ERROR_RATE), freedom),

@@ -13,7 +13,7 @@ mod stalls;
 mod standings;
 mod typical;
 
-pub use estimate::{Estimate, Point, percent};
+pub use estimate::{Estimate, Point, logarithm, percent};
 pub use goal::Goal;
 pub use interval::{Confidence, Stopping, min_rounds};
 pub use pairs::Pairs;

@@ -7,8 +7,12 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     Data::new(values.into_iter().collect::<Vec<_>>()).median()
 }
 
+/// Above a count of 0, each one is 100%.
 pub fn spread_pct(values: &[f64]) -> f64 {
-    (Statistics::max(values) / Statistics::min(values) - 1.0) * 100.0
+    match [Statistics::min(values), Statistics::max(values)] {
+        [0.0, most] => most * 100.0,
+        [least, most] => (most / least - 1.0) * 100.0,
+    }
 }
 
 /// The indices of values far from all the rest.

@@ -58,7 +58,7 @@ fn validate(file: &file::Record) -> Result<()> {
         let are_samples_usable = launch
             .samples
             .iter()
-            .all(|it| it.metric.0 < metrics && it.value > 0.0 && it.hidden > -1.0);
+            .all(|it| it.metric.0 < metrics && it.value >= 0.0 && it.hidden > -1.0);
         ensure!(
             is_placed && are_samples_usable,
             "the record is damaged: launch {} does not fit the rest",

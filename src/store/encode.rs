@@ -3,7 +3,7 @@
 use super::format1 as file;
 use crate::model::{
     Cell, CellState, Change, Clock, Comparison, DEFAULT_MAX_TIME, Failure, GpuReadings, Launch,
-    LineFields, Machine, Measurements, Metric, Outcome, Plan, Purpose, Record, Row, Schedule,
+    LineFields, Machine, Mean, Measurements, Metric, Outcome, Plan, Purpose, Record, Row, Schedule,
     Scope, Side, Subject, Summary,
 };
 use crate::words::{self, Percents};
@@ -50,6 +50,7 @@ pub fn to_json(record: &Record) -> String {
                 .compared()
                 .map(|(row, it)| comparison(measurements, row, it))
         }),
+        geometric_means: record.assessment.means.iter().map(mean).collect(),
         one_of_several: measurements.machine.other_machines > 0,
         other_machines: if plan.counts_its_lines {
             measurements.machine.other_machines
@@ -80,6 +81,18 @@ pub fn change(plan: &Plan, change: &Change) -> file::Change {
         Change::Restart(cell) => file::Change::Restart(*cell),
         Change::Failure(new) => file::Change::Failure(failure(new)),
         Change::Finding(finding) => file::Change::Warning(words::finding(finding)),
+    }
+}
+
+fn mean(mean: &Mean) -> file::Mean {
+    file::Mean {
+        cell: mean.cell,
+        side: mean.side,
+        rows: mean.rows,
+        better: mean.better,
+        delta_pct: mean.delta_pct,
+        interval: mean.interval,
+        verdict: mean.verdict,
     }
 }
 

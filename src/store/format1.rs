@@ -46,6 +46,9 @@ pub struct Record<Launches = Vec<Launch>, Results = Vec<Comparison>> {
     pub failures: Vec<Failure>,
     pub warnings: Vec<String>,
     pub results: Results,
+    /// They follow from the launches.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub geometric_means: Vec<Mean>,
     /// Its result lines name the machine, even if the other machines gave no record.
     #[serde(default, skip_serializing_if = "is_default")]
     pub one_of_several: bool,
@@ -241,7 +244,7 @@ pub struct Comparison {
     pub a: Summary,
     pub b: Summary,
     pub delta_pct: f64,
-    /// Holds at 95% together with those of all other results in the record.
+
     pub interval: Option<Interval>,
     /// What a gate goes by, where that is not `interval`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -252,6 +255,18 @@ pub struct Comparison {
     pub conclusion: String,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
+}
+
+/// One candidate against A, over a cell's primary rows.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Mean {
+    pub cell: CellId,
+    pub side: SideId,
+    pub rows: usize,
+    pub better: Better,
+    pub delta_pct: f64,
+    pub interval: Option<Interval>,
+    pub verdict: Verdict,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -1,9 +1,10 @@
 //! The sentence for each finding.
 
 use crate::model::units::Scale;
-use crate::model::{Finding, OddLaunch, Record, SideId, Throttling};
+use crate::model::{Finding, NotRun, OddLaunch, Record, RowNotRun, SideId, Throttling};
 
 const ODD_LAUNCHES_LISTED: usize = 3;
+const ROWS_LISTED: usize = 10;
 
 /// All that concerns a run as a whole.
 pub fn run_warnings(record: &Record) -> Vec<String> {
@@ -52,6 +53,7 @@ pub fn finding(finding: &Finding) -> String {
             "{side}'s best cell read {pct:+.1}% when measured afresh, which is more than its lead, so \
              drift may have chosen it; the adaptive schedule measures the cells in turns"
         ),
+        Finding::RowsNotRun { side, how, rows } => format!("{side} {}", rows_not_run(*how, rows)),
         Finding::TornJournal => "the journal's last line was cut short".into(),
         Finding::DamagedRecord { cause } => format!("{cause}; this is the readable result"),
         Finding::ResultsLost => {
@@ -73,6 +75,7 @@ pub fn finding(finding: &Finding) -> String {
         Finding::Drift { pct } => {
             format!("both sides drifted by {pct:+.1}% over the run; the interval allows for it")
         }
+        Finding::FromZero => "A's count is 0, so each one more is given as 100%".into(),
         Finding::NeverVaries => {
             "every launch gave the very same figure; check with `bench try` that it is a measurement".into()
         }
@@ -104,6 +107,27 @@ pub fn finding(finding: &Finding) -> String {
 
 fn joined(parts: impl Iterator<Item = String>, separator: &str) -> String {
     parts.collect::<Vec<_>>().join(separator)
+}
+
+/// Completes "the program …".
+pub fn rows_not_run(how: NotRun, rows: &[RowNotRun]) -> String {
+    let named = rows
+        .iter()
+        .take(ROWS_LISTED)
+        .map(|row| match row.reason.as_str() {
+            "" => format!("`{}`", row.name),
+            reason => format!("`{}` ({reason})", row.name),
+        });
+    let more = match rows.len().saturating_sub(ROWS_LISTED) {
+        0 => String::new(),
+        more => format!(" and {more} more"),
+    };
+    let verb = if how == NotRun::Skipped {
+        "skipped"
+    } else {
+        "FAILED in"
+    };
+    format!("{verb} {}{more}", joined(named, ", "))
 }
 
 pub fn unsettled(side: SideId, trend: f64) -> String {

@@ -7,5 +7,5 @@ mod percent;
 pub mod rows;
 
 pub use conclusion::{conclusion, early_pass, gate};
-pub use finding::{finding, run_warnings};
+pub use finding::{finding, rows_not_run, run_warnings};
 pub use percent::Percents;

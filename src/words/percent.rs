@@ -1,6 +1,6 @@
 //! Percentages with as many decimals as their interval needs.
 
-use crate::model::{Comparison, Conclusion, Interval, Schedule};
+use crate::model::{Comparison, Conclusion, Interval, Mean, Schedule};
 
 const MOST_DECIMALS: usize = 6;
 
@@ -26,6 +26,16 @@ impl Percents {
             decimals,
             delta_pct: comparison.delta_pct,
             interval: comparison.interval,
+        }
+    }
+
+    pub fn of_a_mean(mean: &Mean, schedule: Schedule) -> Percents {
+        Percents {
+            decimals: mean
+                .interval
+                .map_or(1, |interval| decimals_for(interval, schedule)),
+            delta_pct: mean.delta_pct,
+            interval: mean.interval,
         }
     }
 

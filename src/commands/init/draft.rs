@@ -1,8 +1,7 @@
 //! The lines of a new recipe.
 
-use super::guess::{Guess, with_its_rows};
 use crate::bundle::python;
-use crate::readers::{Extractor, Workload};
+use crate::model::Better;
 use crate::recipe::template;
 use crate::source::checkout_root;
 use crate::text;
@@ -112,59 +111,75 @@ fn is_compiled(root: &Path) -> bool {
         })
 }
 
-fn metric(guess: &Guess) -> Vec<String> {
-    let mut lines = vec![
-        "[[metric]]".to_owned(),
-        format!("name = \"{}\"", guess.name),
-        format!("pattern = '{}'", guess.pattern),
-    ];
-    lines.extend(guess.unit.as_ref().map(|unit| format!("unit = \"{unit}\"")));
-    if !guess.is_speed {
-        lines.push("better = \"lower\"".to_owned());
-    }
-    lines
+#[derive(Debug, Clone, Default)]
+pub struct Metric {
+    pub name: Option<String>,
+    pub format: Option<&'static str>,
+    pub column: Option<&'static str>,
+    pub file: Option<String>,
+    pub section: Option<String>,
+    pub pattern: Option<String>,
+    pub unit: Option<String>,
+    pub better: Option<Better>,
+    pub reduce: Option<&'static str>,
+    /// A line that it reads.
+    pub example: Option<String>,
 }
 
-/// `ranked` starts with the best guess.
-pub fn metrics(ranked: &[&Guess]) -> Vec<String> {
-    let Some(best) = ranked.first() else {
-        let wall = "\n# No speed or time was recognised, so its wall time is measured.\n[[metric]]\nkind = \"wall\"";
-        return wall.lines().map(String::from).collect();
-    };
-    let mut lines = vec![
-        String::new(),
-        format!(
-            "# Reads: {}",
-            text::shorten(&text::foreign(&best.line), 100)
-        ),
-    ];
-    lines.extend(metric(&with_its_rows(best, ranked)));
-    if let Some(other) = ranked.iter().find(|other| other.is_speed != best.is_speed) {
+impl Metric {
+    pub fn quoted_example(&self) -> Option<String> {
+        Some(text::shorten(
+            &text::foreign(self.example.as_ref()?.trim()),
+            100,
+        ))
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let words = [
+            ("name", self.name.as_deref()),
+            ("format", self.format),
+            ("column", self.column),
+            ("file", self.file.as_deref()),
+            ("unit", self.unit.as_deref()),
+            ("reduce", self.reduce),
+        ];
+        let patterns = [("section", &self.section), ("pattern", &self.pattern)];
+        let mut lines = vec!["[[metric]]".to_owned()];
         lines.extend(
-            metric(other)
-                .iter()
-                .filter(|line| !line.starts_with("better"))
-                .map(|line| format!("# {line}")),
+            words
+                .into_iter()
+                .filter_map(|(key, word)| Some(format!("{key} = {}", quoted(word?)))),
         );
+        lines.extend(self.better.map(|better| format!("better = \"{better}\"")));
+        lines.extend(
+            patterns
+                .into_iter()
+                .filter_map(|(key, pattern)| Some(format!("{key} = '{}'", pattern.as_ref()?))),
+        );
+        lines
     }
-    lines
 }
 
-/// Whether the guess, as a recipe, reads a usable number from its own line.
-pub fn reads(guess: &Guess) -> bool {
-    let Ok(workload) = Workload::parse(
-        &format!("run = 'program'\n{}", metric(guess).join("\n")),
-        "",
-    ) else {
-        return false;
-    };
-    let source = workload.recipe.metrics[0]
-        .source()
-        .expect("it has a pattern");
-    let mut is_usable = false;
-    let outcome = Extractor::new(source).read(&guess.line, |found| {
-        is_usable = found.number.is_some_and(|number| number.value > 0.0);
-        Ok(())
-    });
-    outcome.is_ok() && is_usable
+/// `rivals` become comments.
+pub fn metrics(chosen: &[Metric], rivals: &[Metric]) -> Vec<String> {
+    let mut lines = Vec::new();
+    if chosen.is_empty() {
+        let wall = "\n# No result was recognised, so its wall time is measured.\n[[metric]]\nkind = \"wall\"";
+        lines.extend(wall.lines().map(String::from));
+    }
+    for metric in chosen {
+        lines.push(String::new());
+        lines.extend(
+            metric
+                .quoted_example()
+                .map(|line| format!("# Reads: {line}")),
+        );
+        lines.extend(metric.lines());
+    }
+    for rival in rivals {
+        lines.push(String::new());
+        lines.extend(rival.quoted_example().map(|line| format!("# Or: {line}")));
+        lines.extend(rival.lines().iter().map(|line| format!("# {line}")));
+    }
+    lines
 }

@@ -1,350 +1,262 @@
-//! Finds the numbers with units in a program's output, and a pattern for each.
+//! Makes metrics of the likeliest figures, and keeps only those that read the output back rightly.
 
-use crate::model::units::{self, Number, Unit};
+use super::draft::Metric;
+use super::patterns;
+use super::rank::{self, Candidate, DOUBTFUL};
+use super::spot::{Spot, UnitPlace};
+use super::transcript::Transcript;
+use crate::readers::{are_settings, passing};
+use crate::regex;
 use regex::Regex;
-use std::sync::LazyLock;
+use std::collections::{HashMap, HashSet};
 
-const VALUE: &str = r"(?P<value>[\d.,]*\d(?:[eE][-+]?\d+)?)";
-static NUMBER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\b\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?").expect("valid"));
-static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\S+").expect("valid"));
-static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\b(error|fail|drop|reject|invalid|stale|timeout)").expect("valid")
-});
-static SUMMARY: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\b(tot|total|avr|avg|average|mean|overall|combined)\b").expect("valid")
-});
+const CANDIDATES_TRIED: usize = 12;
+const RIVALS_SHOWN: usize = 3;
+const FIGURES_A_LINE: usize = 6;
+/// A figure that scores within this of the best might be the one that was meant.
+const CLOSE: i32 = 1;
 
-#[derive(Debug, Clone, Default)]
-pub struct Guess {
-    pub name: String,
-    pub pattern: String,
-    /// Where the pattern does not capture it.
-    pub unit: Option<String>,
-    pub is_speed: bool,
-    pub is_summary: bool,
-    pub line: String,
-    pub line_number: usize,
-    /// The pattern of the words that start the line, and of the rest. Rows of a table differ only in the first.
-    pub row: Option<(String, String)>,
-}
-
-/// Reads line after line, since a table's units stand in an earlier one.
 #[derive(Default)]
-pub struct Guesser {
-    /// Each column's unit, with where it ends.
-    columns: Vec<(usize, String)>,
-    line_number: usize,
+pub struct Guess {
+    /// Empty if no figure looks like a result.
+    pub metrics: Vec<Metric>,
+    /// What else it might be. Empty if we are sure.
+    pub rivals: Vec<Metric>,
+    /// How often the first was printed.
+    pub reports: usize,
 }
 
-/// Whether it is a speed or a time; `None` for any other unit.
-fn is_speed(unit: &str) -> Option<bool> {
-    let unit = Unit::parse(unit).ok().filter(|unit| unit.recognised)?;
-    let is_speed = units::is_rate(&unit.base) || ["IPS", "IOPS"].contains(&unit.base.as_str());
-    (is_speed || units::is_duration(&unit.base)).then_some(is_speed)
-}
-
-/// `text` as a pattern in which numbers and spacing may change.
-fn loosely(text: &str) -> String {
-    static CHANGING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\s+|\b\d+(?:[.,]\d+)*(?: ?[a-zA-Zµ/]+\b)?|[^\s\d]\w*").expect("valid")
-    });
-    let piece = |piece: regex::Match| match piece.as_str() {
-        space if space.trim().is_empty() => r"\s*".to_owned(),
-        number if number.starts_with(|c: char| c.is_ascii_digit()) => {
-            // A unit changes with the size of its number.
-            let word = number.trim_start_matches(|c: char| !c.is_alphabetic());
-            let word = if Unit::parse(word).is_ok_and(|unit| unit.recognised) {
-                r"\S+".to_owned()
-            } else {
-                regex::escape(word)
-            };
-            if word.is_empty() {
-                r"[\d.,]+".to_owned()
-            } else {
-                format!(r"[\d.,]+\s*{word}")
-            }
+pub fn guess(transcript: &Transcript) -> Guess {
+    let all = rank::candidates(&transcript.lines, transcript.was_stopped);
+    let mut guess = Guess::default();
+    let mut best: Option<&Candidate> = None;
+    let mut lines_read = HashSet::new();
+    let mut tried = 0;
+    for candidate in &all {
+        if lines_read.contains(&candidate.last().line_index) {
+            continue;
         }
-        other => regex::escape(other)
-            .replace(r"\-", "-")
-            .replace('\'', r"\x27"),
-    };
-    CHANGING.find_iter(text).map(piece).collect()
+        tried += 1;
+        if tried > CANDIDATES_TRIED || guess.rivals.len() == RIVALS_SHOWN {
+            break;
+        }
+        let Some((metric, spots)) = metric_for(candidate, &all, transcript) else {
+            continue;
+        };
+        lines_read.extend(spots.iter().map(|spot| spot.line_index));
+        match best {
+            None if candidate.score >= DOUBTFUL => {
+                best = Some(candidate);
+                guess.reports = candidate.spots.len();
+                guess.metrics.push(metric);
+                guess.metrics.extend(beside(candidate, &all, transcript));
+            }
+            Some(best) if candidate.score + CLOSE < best.score => break,
+            _ => guess.rivals.push(metric),
+        }
+    }
+    guess
 }
 
-fn name_in(label: &str) -> String {
-    let words: Vec<&str> = label
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| word.starts_with(char::is_alphabetic))
+/// Its line's other speeds of that kind, such as a compressor's speed of decompression.
+fn beside(best: &Candidate, all: &[Candidate], transcript: &Transcript) -> Vec<Metric> {
+    let spot = best.last();
+    let is_beside = |other: &&Candidate| {
+        let it = other.last();
+        (it.line_index, &it.kind) == (spot.line_index, &spot.kind)
+            && it.ordinal != spot.ordinal
+            && other.score >= best.score
+    };
+    let is_wanted = spot.kind.is_speed && !matches!(spot.place, UnitPlace::InHeading(_));
+    let others = all
+        .iter()
+        .filter(is_beside)
+        .take(if is_wanted { FIGURES_A_LINE - 1 } else { 0 });
+    let numbered = |other: &Candidate| {
+        let (metric, _) = metric_for(other, all, transcript)?;
+        Some(Metric {
+            name: Some(format!(
+                "{}-{}",
+                metric.name.as_deref()?,
+                other.last().ordinal + 1
+            )),
+            ..metric
+        })
+    };
+    others.filter_map(numbered).collect()
+}
+
+/// Also the figures that it reads.
+fn metric_for<'c>(
+    candidate: &'c Candidate,
+    all: &'c [Candidate],
+    transcript: &Transcript,
+) -> Option<(Metric, Vec<&'c Spot>)> {
+    let own: Vec<&Spot> = candidate.spots.iter().collect();
+    let is_a_row = |other: &&Candidate| {
+        other.is_laid_out_as(candidate)
+            && (other.score >= DOUBTFUL || other.spots.len() == own.len())
+    };
+    let rows: Vec<&Candidate> = all.iter().filter(is_a_row).collect();
+    // A list may have a row that is called `mean`.
+    let sums_up = candidate.is_summary && rows.iter().filter(|row| row.is_summary).count() <= 2;
+    let is_a_list = !sums_up && (rows.len() > 1 || differ_in_a_setting(&own, transcript));
+    let rows: Vec<&Spot> = rows.iter().flat_map(|row| &row.spots).collect();
+    if is_a_list && let Some(metric) = as_rows(candidate.last(), &rows, transcript) {
+        return Some((metric, rows));
+    }
+    let metric = as_one_row(candidate.last(), &own, transcript)
+        .or_else(|| as_rows(candidate.last(), &own, transcript))?;
+    Some((metric, own))
+}
+
+/// Such as `size 1024` and `size 2048`, but not `run 1` and `run 2`.
+fn differ_in_a_setting(spots: &[&Spot], transcript: &Transcript) -> bool {
+    let first_number = |spot: &&Spot| {
+        let label =
+            passing().replace_all(&transcript.lines[spot.line_index][..spot.value.start], " ");
+        regex!(r"\b[0-9][0-9.]*")
+            .find(&label)?
+            .as_str()
+            .parse()
+            .ok()
+    };
+    let numbers: Option<Vec<u64>> = spots.iter().map(first_number).collect();
+    !transcript.was_stopped
+        && numbers.is_some_and(|numbers| numbers.len() > 1 && are_settings(&numbers))
+}
+
+fn bare(spot: &Spot, pattern: String, transcript: &Transcript) -> Metric {
+    Metric {
+        name: Some(if spot.kind.is_speed { "speed" } else { "time" }.to_owned()),
+        pattern: Some(pattern),
+        section: if let UnitPlace::InHeading(column) = &spot.place {
+            Some(column.section.clone())
+        } else {
+            None
+        },
+        unit: patterns::fixed_unit(spot),
+        example: Some(transcript.lines[spot.line_index].clone()),
+        ..Metric::default()
+    }
+}
+
+fn as_one_row(spot: &Spot, spots: &[&Spot], transcript: &Transcript) -> Option<Metric> {
+    let pattern = patterns::for_one_row(spot)
+        .into_iter()
+        .find(|it| names_read(it, spots, transcript).is_some())?;
+    let metric = bare(spot, pattern, transcript);
+    let metric = Metric {
+        name: name_of(spot).or(metric.name.clone()),
+        ..metric
+    };
+    if transcript.reads(&metric).is_some() {
+        return Some(Metric {
+            reduce: ends_in_its_result(spots, transcript).then_some("last"),
+            ..metric
+        });
+    }
+    let headings = transcript.lines[..spot.line_index]
+        .iter()
+        .rev()
+        .filter(|line| !line.trim().is_empty())
+        .take(4);
+    let mut under_headings = headings
+        .flat_map(|heading| patterns::for_headings(heading))
+        .map(|section| Metric {
+            section: Some(section),
+            ..metric.clone()
+        });
+    under_headings.find(|metric| {
+        transcript
+            .reads(metric)
+            .is_some_and(|names| names.len() > 1 && names.iter().all(|name| is_lasting(name)))
+    })
+}
+
+fn as_rows(spot: &Spot, spots: &[&Spot], transcript: &Transcript) -> Option<Metric> {
+    let labels = spots
+        .iter()
+        .filter_map(|spot| Some(&spot.before()[spot.phrases().first()?.clone()]));
+    let mut labels = Vec::from_iter(indexmap::IndexSet::<&str>::from_iter(labels));
+    labels.sort_by_key(|label| std::cmp::Reverse(label.len()));
+    let mut fitting: Vec<(usize, String)> = Vec::new();
+    for pattern in patterns::for_rows(spot, &labels) {
+        if let Some(names) = names_read(&pattern, spots, transcript)
+            .filter(|names| names.iter().all(|name| is_lasting(name)))
+        {
+            fitting.push((HashSet::<&str>::from_iter(names).len(), pattern));
+        }
+    }
+    // The more rows it tells apart, the fewer it pools.
+    fitting.sort_by_key(|(rows, _)| std::cmp::Reverse(*rows));
+    let mut metrics = fitting
+        .into_iter()
+        .filter(|(rows, _)| *rows > 1)
+        .map(|(_, pattern)| bare(spot, pattern, transcript));
+    metrics.find(|metric| transcript.reads(metric).is_some())
+}
+
+/// Whether the next run will print the same name.
+fn is_lasting(name: &str) -> bool {
+    let mut numbers = regex!(r"\b[0-9]+(?:[.,][0-9]+)*").find_iter(name);
+    let is_measured = regex!(r"[0-9] ?(?:%|[nµum]?s\b|\pL*/s)").is_match(name);
+    !passing().is_match(name)
+        && !is_measured
+        && numbers.all(|it| {
+            it.as_str()
+                .parse()
+                .is_ok_and(|number| are_settings(&[number]))
+        })
+}
+
+/// The name of each of `spots`, if the pattern reads all of them and nothing else.
+fn names_read<'t>(
+    pattern: &str,
+    spots: &[&Spot],
+    transcript: &'t Transcript,
+) -> Option<Vec<&'t str>> {
+    let pattern = Regex::new(pattern).ok()?;
+    let wanted: HashMap<usize, &Spot> = spots.iter().map(|spot| (spot.line_index, *spot)).collect();
+    let mut names = Vec::new();
+    for (index, line) in transcript.lines.iter().enumerate() {
+        if let Some(spot) = wanted.get(&index) {
+            let found = pattern
+                .captures(line)
+                .filter(|it| it.name("value").is_some_and(|it| it.range() == spot.value))?;
+            names.push(found.name("name").map_or("", |name| name.as_str()));
+        } else if pattern.is_match(line) {
+            return None;
+        }
+    }
+    Some(names)
+}
+
+/// Figures that only grow, or that come with the share of the work done, are about all the work so far.
+fn ends_in_its_result(spots: &[&Spot], transcript: &Transcript) -> bool {
+    let only_grow = spots
+        .windows(2)
+        .all(|two| two[0].number.value <= two[1].number.value);
+    let shows_progress = spots
+        .iter()
+        .all(|spot| super::listen::shows_progress(&transcript.lines[spot.line_index]));
+    !transcript.was_stopped && spots.len() > 1 && ((only_grow && spots.len() > 3) || shows_progress)
+}
+
+fn name_of(spot: &Spot) -> Option<String> {
+    let phrases = spot.phrases();
+    let label = if matches!(spot.place, UnitPlace::InLabel(_)) {
+        phrases.last()
+    } else {
+        phrases.first()
+    }?;
+    let words = regex!(r"\pL[\pL\pN]*")
+        .find_iter(&spot.before()[label.clone()])
+        .map(|word| word.as_str());
+    let is_a_time_unit = |word: &str| !spot.kind.is_speed && super::spot::kind_of(word).is_some();
+    let words: Vec<&str> = words
+        .filter(|word| !["in", "of", "at"].contains(word) && !is_a_time_unit(word))
         .take(3)
         .collect();
-    if words.is_empty() {
-        "speed".to_owned()
-    } else {
-        words.join("-").to_lowercase()
-    }
-}
-
-/// A word of a line, with where it ends.
-type Word<'a> = (usize, &'a str);
-
-impl Guess {
-    /// The line that it comes from is filled in afterwards.
-    fn new(name: String, pattern: String, unit: Option<String>, is_speed: bool) -> Guess {
-        Guess {
-            name,
-            pattern,
-            unit,
-            is_speed,
-            ..Guess::default()
-        }
-    }
-}
-
-impl Guesser {
-    pub fn line(&mut self, line: &str) -> Vec<Guess> {
-        self.line_number += 1;
-        if TROUBLE.is_match(
-            line.split(|c: char| c.is_ascii_digit())
-                .next()
-                .unwrap_or_default(),
-        ) {
-            return Vec::new();
-        }
-        let mut guesses: Vec<Guess> = NUMBER
-            .find_iter(line)
-            .take(20)
-            .filter_map(|it| with_a_unit(line, it))
-            .collect();
-        if guesses.is_empty() {
-            guesses = self.in_a_table(line);
-        }
-        for guess in &mut guesses {
-            guess.is_summary = SUMMARY.is_match(line);
-            guess.line = line.trim().to_owned();
-            guess.line_number = self.line_number;
-        }
-        guesses
-    }
-
-    fn in_a_table(&mut self, line: &str) -> Vec<Guess> {
-        let words: Vec<Word> = WORD
-            .find_iter(line)
-            .map(|word| (word.end(), word.as_str()))
-            .collect();
-        if !NUMBER.is_match(line)
-            && words
-                .iter()
-                .any(|(_, word)| is_speed(unit_in_heading(word)).is_some())
-        {
-            self.columns = words
-                .iter()
-                .map(|(end, word)| (*end, unit_in_heading(word).to_owned()))
-                .collect();
-            Vec::new()
-        } else if words.len() == self.columns.len()
-            && words.iter().skip(1).all(|(_, word)| Number::spans(word))
-        {
-            self.in_a_full_row()
-        } else if words
-            .first()
-            .is_some_and(|(_, label)| label.starts_with(char::is_alphabetic))
-        {
-            self.in_a_labelled_row(&words)
-        } else {
-            Vec::new()
-        }
-    }
-
-    /// A name and then a number for each column. The last column is usually the conclusion.
-    fn in_a_full_row(&self) -> Vec<Guess> {
-        let mut guesses = Vec::new();
-        for (index, (_, unit)) in self.columns.iter().enumerate().skip(1).rev() {
-            let Some(is_speed) = is_speed(unit) else {
-                continue;
-            };
-            let (before, after) = (index - 1, self.columns.len() - 1 - index);
-            let pattern = format!(
-                r"^\s*(?P<name>\S+)(?:\s+[\d.,]+){{{before}}}\s+{VALUE}(?:\s+[\d.,]+){{{after}}}\s*$"
-            );
-            guesses.push(Guess::new(
-                plain_name(is_speed),
-                pattern,
-                Some(unit.clone()),
-                is_speed,
-            ));
-        }
-        guesses
-    }
-
-    /// A label, and numbers that end where their headings do.
-    fn in_a_labelled_row(&self, words: &[Word]) -> Vec<Guess> {
-        let (_, label) = words[0];
-        let mut guesses = Vec::new();
-        for (index, (end, word)) in words.iter().enumerate().skip(1).rev() {
-            if Number::spans(word)
-                && let Some((_, unit)) = self
-                    .columns
-                    .iter()
-                    .find(|(column, _)| column.abs_diff(*end) <= 1)
-                && let Some(is_speed) = is_speed(unit)
-            {
-                let pattern = format!(
-                    r"^\s*{}(?:\s+\S+){{{}}}\s+{VALUE}",
-                    loosely(label),
-                    index - 1
-                );
-                guesses.push(Guess::new(
-                    name_in(label),
-                    pattern,
-                    Some(unit.clone()),
-                    is_speed,
-                ));
-            }
-        }
-        guesses
-    }
-}
-
-fn plain_name(is_speed: bool) -> String {
-    if is_speed { "speed" } else { "time" }.to_owned()
-}
-
-/// `ms` in `time(ms)`.
-fn unit_in_heading(heading: &str) -> &str {
-    heading
-        .rsplit(['(', '['])
-        .next()
-        .unwrap_or(heading)
-        .trim_end_matches([')', ']'])
-}
-
-/// For a number whose unit follows it, or stands in its label.
-fn with_a_unit(line: &str, number: regex::Match) -> Option<Guess> {
-    let (before, after) = (&line[..number.start()], &line[number.end()..]);
-    let start = format!("^{}", loosely(&format!(" {before}")));
-    let Some((shape, is_speed, rest)) = unit_after(number.as_str(), after) else {
-        let (unit, is_speed) = unit_in_label(before)?;
-        return Some(Guess::new(
-            name_in(before),
-            format!("{start}{VALUE}"),
-            Some(unit),
-            is_speed,
-        ));
-    };
-    let reading = format!(r"{VALUE}\s*(?P<unit>{shape})");
-    let (label, between) = before.split_at(
-        NUMBER
-            .find(before)
-            .map_or(before.len(), |first| first.start()),
-    );
-    // Among other numbers, the words that follow them change too: `1 loop`, `2 loops`.
-    let is_word =
-        |word: &&str| word.len() > 3 && !Unit::parse(word).is_ok_and(|unit| unit.recognised);
-    if label.trim().is_empty()
-        && rest.trim().is_empty()
-        && let Some(anchor) = between.rsplit(|c: char| !c.is_alphabetic()).find(is_word)
-    {
-        return Some(Guess::new(
-            name_in(anchor),
-            format!(r"{anchor}.*\s{reading}\s*$"),
-            None,
-            is_speed,
-        ));
-    }
-    let mut guess = Guess::new(name_in(label), format!("{start}{reading}"), None, is_speed);
-    let words = label
-        .trim_end_matches([' ', '\t', ':', '=', '|'])
-        .trim_start();
-    if !words.is_empty() {
-        guess.row = Some((
-            loosely(words),
-            format!(r"[\s:=|]*{}{reading}", loosely(between)),
-        ));
-    }
-    Some(guess)
-}
-
-/// A pattern for the unit that follows a number, whether it is a speed, and the rest of the line.
-fn unit_after<'a>(number: &str, rest: &'a str) -> Option<(&'static str, bool, &'a str)> {
-    const LETTERS: &str = r"[\pL/]+";
-    static SHAPES: LazyLock<[(&str, Regex); 4]> = LazyLock::new(|| {
-        [
-            r"(?:\pL+ ){0,2}per \pL+",
-            LETTERS,
-            r"(?:[kKMGT]|\pL+illion|thousand)? ?[\pL/]+",
-            r"\pL+ \pL+/\pL+",
-        ]
-        .map(|shape| {
-            (
-                shape,
-                Regex::new(&format!("^ *(?:{shape})")).expect("valid"),
-            )
-        })
-    });
-    let fits = |(shape, regex): &(&'static str, Regex)| {
-        let unit = regex.find(rest)?;
-        Some((*shape, is_speed(unit.as_str())?, &rest[unit.end()..]))
-    };
-    // `93782.65k`, whose unit stands in a legend such as `in 1000s of bytes per second`.
-    let bare = || {
-        rest.strip_prefix(['k', 'M', 'G'])
-            .filter(|rest| number.contains('.') && !rest.starts_with(char::is_alphabetic))
-    };
-    if rest.starts_with("s of ") {
-        return None;
-    }
-    SHAPES
-        .iter()
-        .find_map(fits)
-        .or_else(|| Some((LETTERS, true, bare()?)))
-}
-
-/// The best guess, widened to the rows next to it that have its shape.
-pub fn with_its_rows(best: &Guess, all: &[&Guess]) -> Guess {
-    let Guess {
-        row: Some((_, shape)),
-        is_summary: false,
-        ..
-    } = best
-    else {
-        return best.clone();
-    };
-    let label_at = |line_number: usize| {
-        let alike = all
-            .iter()
-            .filter(|it| it.line_number == line_number && it.is_speed == best.is_speed);
-        alike
-            .filter_map(|it| it.row.as_ref())
-            .find(|row| row.1 == *shape)
-            .map(|row| row.0.as_str())
-    };
-    let mut labels: Vec<&str> = (0..=best.line_number).rev().map_while(label_at).collect();
-    labels.reverse();
-    if labels.len() < 2 {
-        return best.clone();
-    }
-    let name = plain_name(best.is_speed);
-    Guess {
-        name,
-        pattern: format!(r"^\s*(?P<name>{}){shape}", labels.join("|")),
-        ..best.clone()
-    }
-}
-
-/// `events per second:` and `latency (ms):`.
-fn unit_in_label(label: &str) -> Option<(String, bool)> {
-    static ENDING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)((?:\pL+[ _])?per[ _]\pL+|[\pL/]+)[)\]\x22]*\s*[:=]\s*$").expect("valid")
-    });
-    let unit = ENDING.captures(label)?[1].replace('_', " ");
-    // `min:` is a minimum far more often than minutes.
-    if ["min", "s"].contains(&unit.as_str()) {
-        return None;
-    }
-    let is_speed = is_speed(&unit)?;
-    Some((
-        unit.replace(" per ", "/").replace("/second", "/s"),
-        is_speed,
-    ))
+    (!words.is_empty()).then(|| words.join("-").to_lowercase())
 }

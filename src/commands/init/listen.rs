@@ -1,86 +1,90 @@
-//! Collects guesses from a running program, and ranks them.
+//! Keeps a running program's output, and stops one that will never end.
 
-use super::draft;
-use super::guess::{Guess, Guesser};
+use super::rank::wording;
+use super::spot::{Kind, Spotter};
 use crate::console::LiveLine;
 use crate::launch::process::Watcher;
-use crate::text::{self, LastLines};
-use indexmap::IndexMap;
+use crate::readers::HARNESSES;
+use crate::{regex, text};
+use regex::RegexSet;
+use std::collections::HashMap;
 use std::time::Duration;
 
 /// A program that keeps reporting for this long is taken to run until stopped.
 const KEEPS_REPORTING: Duration = Duration::from_secs(20);
 const REPORTS: usize = 4;
-const MAX_GUESSES: usize = 200;
-const LONGEST_LINE: usize = 500;
-
-#[derive(Clone)]
-pub struct Heard {
-    pub guess: Guess,
-    /// How many lines it fitted.
-    pub count: usize,
-}
+pub const MAX_OUTPUT: usize = 64 << 20;
 
 pub struct Listener {
-    guesser: Guesser,
-    by_pattern: IndexMap<String, Heard>,
-    pub last_lines: LastLines,
+    pub lines: Vec<String>,
+    bytes: usize,
+    spotter: Spotter,
+    /// How often each speed was printed, until one has been often enough.
+    reports: HashMap<(String, Kind, usize), usize>,
+    keeps_reporting: bool,
+    openings: RegexSet,
+    pub is_a_harness: bool,
+    shows_progress: bool,
     live: LiveLine,
     timeout: Duration,
+}
+
+/// Whether the line says how much of the work is done.
+pub fn shows_progress(line: &str) -> bool {
+    regex!(
+        r"(?i)%\||\beta\b|^\W*[0-9.]+ ?%|% (?:done|complete)|\bprogress\b|[\[(] *[0-9]+/[0-9]+[\])]"
+    )
+    .is_match(line)
 }
 
 impl Listener {
     pub fn new(timeout: Duration) -> Listener {
         Listener {
-            guesser: Guesser::default(),
-            by_pattern: IndexMap::new(),
-            last_lines: LastLines::keeping(8),
+            lines: Vec::new(),
+            bytes: 0,
+            spotter: Spotter::default(),
+            reports: HashMap::new(),
+            keeps_reporting: false,
+            openings: RegexSet::new(HARNESSES.iter().map(|harness| harness.opening))
+                .expect("valid"),
+            is_a_harness: false,
+            shows_progress: false,
             live: LiveLine::default(),
             timeout,
         }
     }
 
-    /// The guesses that work, the best first.
-    pub fn ranked(&self, was_stopped: bool) -> Vec<Heard> {
-        let working: Vec<&Heard> = self
-            .by_pattern
-            .values()
-            .filter(|heard| draft::reads(&heard.guess))
-            .collect();
-        // Later lines first, as a conclusion comes last; then speeds over times, and summaries over details.
-        let by_line = working.chunk_by(|one, next| one.guess.line == next.guess.line);
-        let mut ranked: Vec<Heard> = by_line.rev().flatten().copied().cloned().collect();
-        ranked.sort_by_key(|Heard { guess, count }| {
-            (
-                was_stopped && *count == 1,
-                !guess.is_speed,
-                !guess.is_summary,
-            )
-        });
-        ranked
+    pub fn is_full(&self) -> bool {
+        self.bytes > MAX_OUTPUT
     }
 }
 
 impl Watcher for Listener {
     fn line(&mut self, _at: Duration, line: &str) {
-        self.live.set(&text::foreign(line));
-        self.last_lines.push(line);
-        if line.len() > LONGEST_LINE {
+        if self.is_full() {
             return;
         }
-        for guess in self.guesser.line(line) {
-            if self.by_pattern.len() < MAX_GUESSES || self.by_pattern.contains_key(&guess.pattern) {
-                self.by_pattern
-                    .entry(guess.pattern.clone())
-                    .or_insert(Heard { guess, count: 0 })
-                    .count += 1;
+        self.live.set(&text::foreign(line));
+        self.bytes += line.len() + size_of::<String>();
+        self.is_a_harness |= self.openings.is_match(line);
+        if !self.keeps_reporting {
+            for spot in self
+                .spotter
+                .line(self.lines.len(), line)
+                .iter()
+                .filter(|spot| spot.kind.is_speed)
+            {
+                let count = self.reports.entry(wording(spot)).or_default();
+                *count += 1;
+                self.keeps_reporting |= *count >= REPORTS;
+                self.shows_progress = shows_progress(line);
             }
         }
+        self.lines.push(line.to_owned());
     }
 
     fn wants_stop(&mut self, now: Duration) -> bool {
-        let keeps_reporting = |heard: &Heard| heard.guess.is_speed && heard.count >= REPORTS;
-        now > self.timeout
-            || (now > KEEPS_REPORTING && self.by_pattern.values().any(keeps_reporting))
+        let is_endless = self.keeps_reporting && !self.is_a_harness && !self.shows_progress;
+        now > self.timeout || self.is_full() || (now > KEEPS_REPORTING && is_endless)
     }
 }

@@ -215,6 +215,10 @@ pub fn is_duration(base: &str) -> bool {
     base == "s" || base.starts_with("s/")
 }
 
+pub fn is_allocation(base: &str) -> bool {
+    !is_rate(base) && (base.starts_with("alloc") || ["B/op", "B/it", "B/call"].contains(&base))
+}
+
 pub fn is_rate(base: &str) -> bool {
     base.ends_with("/s")
 }

@@ -2,7 +2,7 @@
 //! keeps its size.
 
 use crate::model::units::{Scale, plain};
-use crate::model::{Comparison, GpuReadings, Launch, MetricId, SideId};
+use crate::model::{GpuReadings, Launch, MetricId, SideId};
 use crate::report::view::{ResultView, View};
 use crate::stats;
 use crate::text::printable;
@@ -10,7 +10,7 @@ use maud::{Markup, html};
 
 const SHAPES: [&str; 4] = ["●", "■", "▲", "◆"];
 const COLOURS: usize = 5;
-const CHARTED_RESULTS: usize = 60;
+
 const ROW_HEIGHT: f64 = 46.0;
 
 /// Round numbers that cover a range.
@@ -50,16 +50,9 @@ fn svg(label: &str, height: f64, content: Markup) -> Markup {
     html! { div.chart { svg role="img" aria-label=(printable(label)) height=(height) { (content) } } }
 }
 
-fn bounds(comparison: &Comparison) -> [f64; 2] {
-    comparison
-        .interval
-        .map_or([comparison.delta_pct; 2], |it| [it.low_pct, it.high_pct])
-}
-
-pub fn intervals(view: &View) -> Markup {
-    let results: Vec<ResultView> = view.headline_results().take(CHARTED_RESULTS).collect();
+pub fn intervals(view: &View, results: &[ResultView]) -> Markup {
     let margin = view.plan.margin_pct;
-    let all = || results.iter().flat_map(|result| bounds(result.comparison));
+    let all = || results.iter().flat_map(ResultView::bounds);
     let ticks = Ticks::covering(
         all().fold(-margin, f64::min),
         all().fold(margin, f64::max),
@@ -77,7 +70,7 @@ pub fn intervals(view: &View) -> Markup {
         }
         @for (index, result) in results.iter().enumerate() {
             @let y = ROW_HEIGHT * index as f64 + 34.0;
-            @let [low, high] = bounds(result.comparison).map(x);
+            @let [low, high] = result.bounds().map(x);
             @let verdict = result.verdict();
             text.label x="4" y=(y - 16.0) { (printable(&result.caption())) ": " (verdict) }
             line class={ "bar " (verdict) } x1=(low) x2=(high) y1=(y) y2=(y) {}

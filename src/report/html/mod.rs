@@ -3,13 +3,17 @@
 
 mod charts;
 mod heat_map;
+mod rows;
+
+use super::overview::Overview;
 
 use super::sweep::Sweep;
 use super::table::Table;
 use super::view::View;
 use super::{machines, summary};
-use crate::model::{SideId, Verdict};
+use crate::model::{MetricId, SideId, Verdict};
 use crate::text::{self, printable};
+use indexmap::IndexSet;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 /// More metrics than this are in the table only, so that the page stays small.
@@ -40,8 +44,10 @@ pub fn render(views: &[View]) -> String {
                     h2 { (printable(&group.title)) }
                     (table(&group.table))
                 }
-                @for view in views {
-                    section { (headline(view)) (results(view)) (launches(view)) (facts(view)) }
+                @for (index, view) in views.iter().enumerate() {
+                    @let overview = Overview::of(view);
+                    @let overview = overview.as_ref();
+                    section { (headline(view, overview)) (results(view, overview, index)) (launches(view, overview)) (facts(view)) }
                 }
             }
         }
@@ -49,8 +55,10 @@ pub fn render(views: &[View]) -> String {
     page.into_string() + "\n"
 }
 
-fn headline(view: &View) -> Markup {
-    let first = view.headline_results().next();
+fn headline(view: &View, overview: Option<&Overview>) -> Markup {
+    let first = overview
+        .map(Overview::first)
+        .or(view.headline_results().next());
     let candidate = view.plan.sides[first.map_or(SideId::B, |result| result.row.side)].title();
     let baseline = view.plan.sides[SideId::A].title();
     let place = if view.is_one_of_several {
@@ -66,12 +74,19 @@ fn headline(view: &View) -> Markup {
         p.subject { (printable(&subject)) }
         @if let Some(result) = first {
             @let (sign, word) = sign_and_word(result.verdict());
-            h1 class=(result.verdict()) {
-                i aria-hidden="true" { (sign) } " " (word) " "
-                span { @if result.verdict() != Verdict::Unreliable { (result.delta()) } }
+            @if let Some(overview) = overview {
+                h1.counts { (overview.counts(None)) }
+            } @else {
+                h1 class=(result.verdict()) {
+                    i aria-hidden="true" { (sign) } " " (word) " "
+                    span { @if result.verdict() != Verdict::Unreliable { (result.delta()) } }
+                }
             }
             @if let Some(note) = view.status_note() {
                 p.alert { (note) }
+            }
+            @for line in overview.iter().flat_map(|it| it.lines(false)) {
+                p.lead { (line) }
             }
             p.lead { (printable(&result.conclusion())) }
         } @else {
@@ -90,17 +105,31 @@ fn sign_and_word(verdict: Verdict) -> (char, &'static str) {
     }
 }
 
-fn results(view: &View) -> Markup {
+fn results(view: &View, overview: Option<&Overview>, index: usize) -> Markup {
+    let (results, figures) = match overview {
+        Some(overview) => (overview.ranked.clone(), overview.table(&overview.ranked)),
+        None => (
+            view.headline_results().collect(),
+            summary::results_table(view),
+        ),
+    };
+    let all_remarks = remarks(&summary::remarks(view, overview));
     html! {
         @for alert in summary::alerts_beside_the_headline(view) {
             p.alert { "Also: " (printable(&alert)) }
         }
-        @if view.headline_results().next().is_some() {
-            h2 { "The difference, with its 95% interval" }
-            (charts::intervals(view))
-            (table(&summary::results_table(view)))
+        @if let Some(overview) = overview.filter(|_| view.measurements.is_a_suite()) {
+            (all_remarks)
+            h2 { "Each row, with its 95% interval" }
+            (rows::render(overview, view.plan.margin_pct, index))
+        } @else {
+            @if !results.is_empty() {
+                h2 { "The difference, with its 95% interval" }
+                (charts::intervals(view, &results))
+                (table(&figures))
+            }
+            (all_remarks)
         }
-        (remarks(&summary::remarks(view)))
         @for failure in &view.measurements.failures {
             (preformatted(&format!("failed: {}", failure.message)))
         }
@@ -113,7 +142,12 @@ fn results(view: &View) -> Markup {
     }
 }
 
-fn launches(view: &View) -> Markup {
+fn launches(view: &View, overview: Option<&Overview>) -> Markup {
+    let notable = overview
+        .into_iter()
+        .flat_map(|it| &it.ranked)
+        .map(|result| result.row.metric);
+    let metrics: IndexSet<MetricId> = notable.chain(view.measurements.metrics.keys()).collect();
     html! {
         @if view.launch_count() > 0 {
             h2 { "Every launch, in time order" }
@@ -122,7 +156,7 @@ fn launches(view: &View) -> Markup {
                     li { (charts::legend_mark(id)) " " b { (id) } " " (printable(&side.title())) }
                 }
             }
-            @for metric in view.measurements.metrics.keys().take(CHARTED_METRICS) {
+            @for metric in metrics.into_iter().take(CHARTED_METRICS) {
                 (charts::launches(view, metric))
             }
             (charts::gpu(view))

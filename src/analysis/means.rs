@@ -1,0 +1,87 @@
+//! The geometric mean of many rows. It is taken in each launch, so rows that move together widen
+//! its interval as they should.
+
+use crate::model::{
+    CellId, CellLaunches, Completion, Mean, Measurements, MetricId, Row, Sample, SideId, Verdict,
+};
+use crate::stats::{self, Confidence, Pairs, Point};
+use std::collections::{BTreeMap, BTreeSet};
+
+pub fn means(measurements: &Measurements, rows: &[Row]) -> Vec<Mean> {
+    let mut groups: BTreeMap<(CellId, SideId), BTreeSet<MetricId>> = BTreeMap::new();
+    for row in rows
+        .iter()
+        .filter(|row| measurements.metrics[row.metric].primary)
+    {
+        if row
+            .comparison()
+            .is_some_and(|it| it.verdict != Verdict::Unreliable)
+            && row.rounds_lacking == 0
+        {
+            groups
+                .entry((row.cell, row.side))
+                .or_default()
+                .insert(row.metric);
+        }
+    }
+    groups.retain(|_, metrics| metrics.len() > 1);
+    if groups.is_empty() {
+        return Vec::new();
+    }
+    let by_cell = measurements.by_cell();
+    let mean = |((cell, side), metrics)| mean(measurements, &by_cell[cell], cell, side, metrics);
+    groups.into_iter().filter_map(mean).collect()
+}
+
+fn mean(
+    measurements: &Measurements,
+    launches: &CellLaunches,
+    cell: CellId,
+    side: SideId,
+    mut metrics: BTreeSet<MetricId>,
+) -> Option<Mean> {
+    let of_the_two = || {
+        launches
+            .0
+            .iter()
+            .filter(|(_, launch)| [SideId::A, side].contains(&launch.side))
+    };
+    metrics.retain(|metric| {
+        of_the_two().all(|(_, launch)| launch.sample(*metric).is_some_and(|it| it.value > 0.0))
+    });
+    let better = measurements.metrics[*metrics.first().filter(|_| metrics.len() > 1)?].better;
+    let count = metrics.len() as f64;
+    let points = of_the_two().map(|(position, launch)| {
+        let samples = || {
+            launch
+                .samples
+                .iter()
+                .filter(|sample| metrics.contains(&sample.metric))
+        };
+        let sign =
+            |sample: &Sample| better.sign() * measurements.metrics[sample.metric].better.sign();
+        let mean = Sample {
+            value: (samples().map(|it| sign(it) * it.value.ln()).sum::<f64>() / count).exp(),
+            step: samples().map(|it| it.step.powi(2)).sum::<f64>().sqrt() / count,
+            ..Sample::default()
+        };
+        Point::new(&measurements.launches, *position, &mean)
+    });
+    let estimate = Pairs::estimate_of(&measurements.plan, points)?;
+    let interval = Confidence::of(measurements)
+        .of_one_row()
+        .interval(&estimate);
+    let verdict = match measurements.completion {
+        Completion::Finished => Verdict::of(interval, better, measurements.plan.margin_pct),
+        Completion::CutShort => Verdict::Inconclusive,
+    };
+    Some(Mean {
+        cell,
+        side,
+        rows: metrics.len(),
+        better,
+        delta_pct: stats::percent(estimate.log_ratio),
+        interval,
+        verdict,
+    })
+}

@@ -1,0 +1,133 @@
+//! Puts a program's figures in the order in which a person would pick them.
+
+use super::spot::{Kind, Spot, Spotter, UnitPlace, stems};
+use crate::regex;
+use indexmap::IndexMap;
+
+/// The readings that are worded alike.
+pub struct Candidate {
+    pub spots: Vec<Spot>,
+    pub score: i32,
+    pub is_summary: bool,
+}
+
+/// Below this, a figure is likelier a setting or a detail than a result.
+pub const DOUBTFUL: i32 = 0;
+
+/// What tells one figure from the others, in every line that reports it.
+pub fn wording(spot: &Spot) -> (String, Kind, usize) {
+    (stems(spot.before()), spot.kind.clone(), spot.ordinal)
+}
+
+/// The best first.
+pub fn candidates(lines: &[String], was_stopped: bool) -> Vec<Candidate> {
+    let mut spotter = Spotter::default();
+    let mut by_wording: IndexMap<_, Vec<Spot>> = IndexMap::new();
+    for (index, line) in lines.iter().enumerate() {
+        for spot in spotter.line(index, line) {
+            by_wording.entry(wording(&spot)).or_default().push(spot);
+        }
+    }
+    by_wording.retain(|_, spots| spots.iter().any(|spot| spot.number.value > 0.0));
+    let repeated = by_wording.values().filter(|spots| spots.len() > 2);
+    let last_report = repeated
+        .flat_map(|spots| spots.last())
+        .map(|spot| spot.line_index)
+        .max();
+    let mut candidates: Vec<Candidate> = by_wording
+        .into_values()
+        .map(|spots| Candidate::new(spots, last_report, was_stopped))
+        .collect();
+    // A conclusion comes last, and so does a table's.
+    candidates.sort_by_key(|it| {
+        let spot = it.last();
+        let place = if matches!(spot.place, UnitPlace::InHeading(_)) {
+            -(spot.value.start as i64)
+        } else {
+            spot.value.start as i64
+        };
+        (-it.score, std::cmp::Reverse(spot.line_index), place)
+    });
+    candidates
+}
+
+impl Candidate {
+    fn new(spots: Vec<Spot>, last_report: Option<usize>, was_stopped: bool) -> Candidate {
+        let spot = &spots[spots.len() - 1];
+        let title = if let UnitPlace::InHeading(column) = &spot.place {
+            column.title.as_str()
+        } else {
+            ""
+        };
+        let nearest = spot
+            .phrases()
+            .pop()
+            .map_or("", |phrase| &spot.before()[phrase]);
+        let (label, own_label) = (
+            spot.before().replace('_', " "),
+            format!("{nearest} {title}").replace('_', " "),
+        );
+        let is_total = regex!(r"(?i)\b(tot|total|overall|combined|aggregate|final|summary|all)\b")
+            .is_match(&label);
+        let is_typical = regex!(r"(?i)\b(avr|avg|average|mean|median)\b").is_match(&label);
+        let concludes =
+            regex!(r"(?i)\b(finished|completed?|done|results?|score|benchmark|throughput)\b")
+                .is_match(&label);
+        let is_trouble =
+            regex!(r"(?i)\b(err|fail|drop|reject|invalid|stale|timeout|warn)").is_match(&own_label);
+        let is_a_detail = regex!(
+            r"(?ix)\b(max|min|maximum|minimum|peak|slowest|fastest|worst|std|stdd?ev|dev|jitter|p9\d|percentile|eta|left|remaining|uptime
+            |load(ed|ing)?|init\w*|set\x20?up|start\w*|ready|compil\w+|build|warm\w*|dataset|bitrate|transfer|limit|target|interval
+            |theoretical|expected|network|sys|system|user)\b"
+        );
+        let is_a_detail = is_a_detail.is_match(&own_label) || spot.kind.base == "bit/s";
+        let is_set = |spot: &Spot| {
+            spot.number.step >= 1.0
+                && (spot.number.value <= 10.0 || spot.number.value % 10.0 == 0.0)
+        };
+        let is_a_setting = !spot.kind.is_speed
+            && spot.kind.base == "s"
+            && spots.iter().all(is_set)
+            && regex!(r"(?i)\b(for|running|every|duration|run)\W*$").is_match(&label);
+        let follows_the_reports =
+            spots.len() == 1 && last_report.is_some_and(|last| last < spot.line_index);
+        let points = [
+            (spot.kind.is_speed, 6),
+            (is_total, 4),
+            (!is_total && (is_typical || concludes), 3),
+            (follows_the_reports && !was_stopped, 2),
+            (
+                was_stopped && spots.len() == 1 && last_report.is_some(),
+                -12,
+            ),
+            (is_a_detail, -5),
+            (is_a_setting, -5),
+            (is_trouble, -20),
+        ];
+        let score = points
+            .into_iter()
+            .filter(|(holds, _)| *holds)
+            .map(|(_, points)| points)
+            .sum();
+        Candidate {
+            score,
+            is_summary: is_total || is_typical,
+            spots,
+        }
+    }
+
+    pub fn last(&self) -> &Spot {
+        &self.spots[self.spots.len() - 1]
+    }
+
+    /// Whether the two differ only in the words that start their lines, as rows of one list do.
+    pub fn is_laid_out_as(&self, other: &Candidate) -> bool {
+        let layout = |spot: &Spot| match &spot.place {
+            UnitPlace::InHeading(column) => column.section.clone(),
+            UnitPlace::InLabel(unit) => stems(&spot.words[unit.start..]),
+            _ => stems(&spot.words[spot.value.start..]),
+        };
+        let (one, other) = (self.last(), other.last());
+        (&one.kind, one.ordinal) == (&other.kind, other.ordinal) && layout(one) == layout(other)
+    }
+}

@@ -1,0 +1,147 @@
+//! Tables whose units stand in their heading.
+
+use super::patterns::loosely;
+use super::spot::{Kind, kind_of};
+use crate::model::units::Number;
+use crate::regex;
+use std::ops::Range;
+
+const UNIT: &str = r"[\pL/]+";
+
+pub struct Heading {
+    line: String,
+    is_csv: bool,
+    cells: Vec<Range<usize>>,
+    /// For each cell that has one.
+    units: Vec<Option<(Range<usize>, Kind)>>,
+}
+
+/// Where a figure stands in its row.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Column {
+    pub title: String,
+    /// A pattern for the heading, which captures this column's unit.
+    pub section: String,
+    is_csv: bool,
+    /// How many numbers come just before the figure, and how many cells after it.
+    pub numbers_before: usize,
+    cells_after: usize,
+}
+
+fn cells(line: &str, is_csv: bool) -> Vec<Range<usize>> {
+    let cell = if is_csv {
+        regex!(r"[^,\s](?:[^,]*[^,\s])?")
+    } else {
+        regex!(r"[^\s|]+(?: [(\[][\pL/]+[)\]])?")
+    };
+    cell.find_iter(line).map(|cell| cell.range()).collect()
+}
+
+impl Heading {
+    pub fn of(line: &str) -> Option<Heading> {
+        let is_csv = regex!(r"\S,\S").is_match(line);
+        let cells = cells(line, is_csv);
+        // `ms` in `time (ms)` or `time_ms`.
+        let unit_in = |cell: &Range<usize>| {
+            let unit = regex!(r"([\pL/]+)[)\]]?$")
+                .captures(&line[cell.clone()])?
+                .get(1)?;
+            let kind =
+                kind_of(unit.as_str()).filter(|_| !unit.as_str().eq_ignore_ascii_case("min"))?;
+            Some((cell.start + unit.start()..cell.start + unit.end(), kind))
+        };
+        let units: Vec<_> = cells.iter().map(unit_in).collect();
+        (cells.len() > 1 && units.iter().any(Option::is_some)).then(|| Heading {
+            line: line.to_owned(),
+            is_csv,
+            cells,
+            units,
+        })
+    }
+
+    pub fn figures_in(&self, line: &str) -> Vec<(Range<usize>, Kind, Column)> {
+        let row = cells(line, self.is_csv);
+        let is_a_number = |cell: &&Range<usize>| Number::spans(&line[(*cell).clone()]);
+        let numbers_at_the_end = row.iter().rev().take_while(is_a_number).count();
+        let is_full = row.len() == self.cells.len()
+            || (row.len() > self.cells.len() && numbers_at_the_end + 1 >= self.cells.len());
+        let mut figures = Vec::new();
+        for (index, cell) in row
+            .iter()
+            .enumerate()
+            .skip(1)
+            .filter(|(_, cell)| is_a_number(cell))
+        {
+            let cells_after = row.len() - 1 - index;
+            // A row with gaps is read by where its numbers end.
+            let column = if is_full {
+                self.cells.len().checked_sub(cells_after + 1)
+            } else {
+                self.cells
+                    .iter()
+                    .position(|title| title.end.abs_diff(cell.end) <= 1)
+            };
+            if let Some(column) = column
+                && let Some((_, kind)) = &self.units[column]
+            {
+                let column = Column {
+                    title: self.line[self.cells[column].clone()].to_owned(),
+                    section: self.section(column),
+                    is_csv: self.is_csv,
+                    numbers_before: row[1..index].iter().rev().take_while(is_a_number).count(),
+                    cells_after,
+                };
+                figures.push((cell.clone(), kind.clone(), column));
+            }
+        }
+        figures
+    }
+
+    fn section(&self, column: usize) -> String {
+        let mut pattern = "^".to_owned();
+        let mut from = 0;
+        for (index, unit) in self.units.iter().enumerate().take(column + 1) {
+            if let Some((unit, _)) = unit {
+                pattern += &loosely(&format!(
+                    "{}{}",
+                    if from == 0 { " " } else { "" },
+                    &self.line[from..unit.start]
+                ));
+                pattern += &if index == column {
+                    format!("(?P<unit>{UNIT})")
+                } else {
+                    format!(r"{UNIT}\b")
+                };
+                from = unit.end;
+            }
+        }
+        // A heading of units alone would fit any line of words.
+        let next = regex!(r"^[^\pL]*")
+            .find(&self.line[from..])
+            .map_or("", |marks| marks.as_str());
+        pattern + &loosely(next.trim_end())
+    }
+}
+
+impl Column {
+    /// For rows that start with `label`, and then have so many numbers before the figure.
+    pub fn pattern(&self, label: &str, numbers_before: usize) -> String {
+        let (gap, rest) = if self.is_csv {
+            (r"\s*,\s*", r"[^,\s]*")
+        } else {
+            (r"[\s|]+", r"[^\s|]*")
+        };
+        let repeated = |cell: &str, count: usize| {
+            if count == 0 {
+                String::new()
+            } else {
+                format!("(?:{gap}{cell}{rest}){{{count}}}")
+            }
+        };
+        let (before, after) = (
+            repeated(r"\d", numbers_before),
+            repeated(r"[^\s|]", self.cells_after),
+        );
+        format!(r"^[\s|]*{label}{before}{gap}(?P<value>\d{rest}){after}[\s|]*$")
+    }
+}

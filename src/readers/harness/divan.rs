@@ -1,0 +1,91 @@
+//! divan, whose names are paths through a tree.
+
+use super::scanner::{Harness, Scanner};
+use super::sheet::{Figure, Sheet};
+use crate::model::NotRun;
+use crate::model::units::{Decimal, Number};
+use crate::regex;
+
+pub const HARNESS: Harness =
+    Harness::new::<Divan>("divan", r"^Timer precision: |fastest +│ slowest");
+
+const USUAL: &str = "median";
+const COLUMNS: [&str; 4] = ["fastest", "slowest", USUAL, "mean"];
+/// The unnamed lines below a row, by the ending of their unit.
+const THROUGHPUTS: [(&str, &str); 4] = [
+    ("B/s", "bytes"),
+    ("item/s", "items"),
+    ("char/s", "chars"),
+    ("Hz", "cycles"),
+];
+const INDENT: usize = 3;
+
+#[derive(Default)]
+struct Divan {
+    is_in_table: bool,
+    path: Vec<String>,
+}
+
+impl Scanner for Divan {
+    fn line(&mut self, line: &str, sheet: &mut Sheet) {
+        if let Some(heading) =
+            regex!(r"^(\S+) +fastest +│ slowest +│ median +│ mean").captures(line)
+        {
+            sheet.enter(&heading[1]);
+            self.is_in_table = true;
+            return;
+        }
+        // The tree is drawn with the same bar as the columns are.
+        let mut cells: Vec<&str> = line.rsplitn(6, '│').collect();
+        cells.reverse();
+        let (true, [first, slowest, median, mean, _, _]) = (self.is_in_table, &cells[..]) else {
+            return;
+        };
+        let branch =
+            regex!(r"^([│ ]*)[├╰]─ (.*?)(?: +([0-9.]+ [pnµum]?s|[0-9.]+ [mhd]|\(ignored\)))? *$");
+        let Some(branch) = branch.captures(first) else {
+            let kind = THROUGHPUTS
+                .iter()
+                .find(|(ending, _)| median.trim().ends_with(ending));
+            if let (Some((_, column)), Some(figure)) = (kind, figure(median)) {
+                sheet
+                    .repetition(&self.path.join("/"), USUAL)
+                    .put(column, figure);
+            }
+            return;
+        };
+        self.path.truncate(branch[1].chars().count() / INDENT);
+        let fastest = branch.get(3).map_or("", |it| it.as_str());
+        if median.trim().is_empty() && fastest != "(ignored)" {
+            // A group, whose name may end as a time does.
+            self.path.push(
+                first[branch.get(2).map_or(0, |name| name.start())..]
+                    .trim()
+                    .to_owned(),
+            );
+            return;
+        }
+        self.path.push(branch[2].to_owned());
+        if fastest == "(ignored)" {
+            return sheet.not_run(&self.path.join("/"), NotRun::Skipped, "ignored");
+        }
+        let mut row = sheet.row(&self.path.join("/"), USUAL);
+        for (column, cell) in COLUMNS.into_iter().zip([fastest, slowest, median, mean]) {
+            if let Some(figure) = figure(cell) {
+                row.put(column, figure);
+            }
+        }
+    }
+}
+
+/// It prints four digits, less the zeros at their end.
+fn figure(cell: &str) -> Option<Figure<'_>> {
+    let (Number { value, .. }, unit) = Number::parse(cell, Decimal::Point).ok()??;
+    let step = 10f64.powf(value.max(1.0).log10().floor() - 3.0);
+    let unit = match unit.trim() {
+        "m" => "min",
+        "h" => "hour",
+        unit => unit,
+    };
+    Some(Figure::Rounded(Number { value, step }, unit))
+}

@@ -1,0 +1,83 @@
+//! `hashcat -b`, with or without `--machine-readable`: a row for each mode, over all devices.
+
+use super::scanner::{Harness, Scanner};
+use super::sheet::{Figure, Sheet};
+use crate::model::NotRun;
+use crate::model::units::{self, Number};
+use crate::regex;
+
+pub const HARNESS: Harness =
+    Harness::new::<Hashcat>("hashcat", r"^hashcat \(.*benchmark mode|^# version: v\d");
+
+const USUAL: &str = "speed";
+
+#[derive(Default)]
+struct Hashcat {
+    mode: String,
+    /// Each device's number, and its speed.
+    devices: Vec<(String, Number)>,
+    line: String,
+}
+
+impl Scanner for Hashcat {
+    fn line(&mut self, line: &str, sheet: &mut Sheet) {
+        let heading =
+            regex!(r"^(?:\* Hash-Mode|Hashmode:) (\d+.*?)(?: [\[(]Iterations: \d+[\])])?\s*$");
+        let terse = regex!(r"^([0-9]+):([0-9]+):-?[0-9]+:-?[0-9]+:[0-9.]+:([0-9]+)\s*$");
+        if let Some(heading) = heading.captures(line) {
+            self.end(sheet);
+            self.mode = heading[1].to_owned();
+        } else if let Some(fields) = terse.captures(line) {
+            if fields[2] != self.mode {
+                self.end(sheet);
+                self.mode = fields[2].to_owned();
+            }
+            self.take(&fields[1], &fields[3], line, sheet);
+        } else if self.mode.is_empty() {
+        } else if let Some(speed) =
+            regex!(r"^Speed\.(?:Dev\.)?#([0-9]+|\*)\.*: *([0-9.]+ \w?H/s)").captures(line)
+        {
+            self.take(&speed[1], &speed[2], line, sheet);
+        } else if line.contains("self-test failed") {
+            sheet.not_run(&self.mode, NotRun::Failed, line);
+        } else if line.contains("Skipping") && self.devices.is_empty() {
+            self.line = line.to_owned();
+        }
+    }
+
+    fn end(&mut self, sheet: &mut Sheet) {
+        let (devices, line) = (
+            std::mem::take(&mut self.devices),
+            std::mem::take(&mut self.line),
+        );
+        if devices.is_empty() {
+            if !self.mode.is_empty() {
+                sheet.not_run(&self.mode, NotRun::Skipped, &line);
+            }
+            return;
+        }
+        let sum = |part: fn(&Number) -> f64| devices.iter().map(|(_, speed)| part(speed)).sum();
+        let total = match devices.iter().find(|(device, _)| device == "*") {
+            Some((_, total)) => *total,
+            None => Number {
+                value: sum(|it| it.value),
+                step: sum(|it| it.step),
+            },
+        };
+        sheet.quote(&line);
+        sheet
+            .row(&self.mode, USUAL)
+            .put(USUAL, Figure::Rounded(total, "H/s"));
+    }
+}
+
+impl Hashcat {
+    fn take(&mut self, device: &str, speed: &str, line: &str, sheet: &mut Sheet) {
+        if self.devices.iter().any(|(earlier, _)| earlier == device) {
+            self.end(sheet);
+        }
+        self.devices
+            .extend(units::parse(speed).map(|speed| (device.to_owned(), speed)));
+        line.clone_into(&mut self.line);
+    }
+}

@@ -1,0 +1,297 @@
+//! Finds readings that share a name but are different rows, whose median would stand for none.
+//!
+//! Repeats of one row differ too, in what passes: times of day, counts and hashes. So only words and
+//! round numbers tell rows apart, and not if most readings have the same.
+
+use crate::model::units::{self, Unit};
+use crate::{regex, text};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+/// A row's first readings are enough to tell.
+const KEPT: usize = 64;
+const HEADING_LINES: usize = 4;
+const LONGEST: usize = 300;
+/// A heading or a number tells rows apart only if their figures differ by this factor.
+const APART: f64 = 1.1;
+
+/// The last lines that held no reading.
+#[derive(Default)]
+pub struct Heading {
+    lines: Rc<Vec<String>>,
+    has_ended: bool,
+}
+
+impl Heading {
+    pub fn push(&mut self, line: &str) {
+        if line.len() > LONGEST || line.trim().is_empty() {
+            return;
+        }
+        if std::mem::take(&mut self.has_ended) {
+            self.lines = Rc::default();
+        }
+        let lines = Rc::make_mut(&mut self.lines);
+        if lines.len() < HEADING_LINES {
+            lines.push(String::new());
+        }
+        lines.rotate_right(1);
+        line.clone_into(&mut lines[0]);
+    }
+}
+
+#[derive(Debug)]
+struct Sighting {
+    value: f64,
+    /// What stands before the figure.
+    label: String,
+    line: String,
+    /// The nearest first.
+    heading: Rc<Vec<String>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Namesakes(Vec<Sighting>);
+
+impl Namesakes {
+    pub fn is_full(&self) -> bool {
+        self.0.len() == KEPT
+    }
+
+    pub fn push(&mut self, value: f64, label: &str, line: &str, heading: &mut Heading) {
+        heading.has_ended = true;
+        self.0.push(Sighting {
+            value,
+            label: text::shorten(label, 2 * LONGEST),
+            line: text::shorten(line, LONGEST),
+            heading: heading.lines.clone(),
+        });
+    }
+
+    /// Lines that show two different rows. In a program that runs until stopped, each must recur.
+    pub fn collision(&self, unit: &str, is_a_stream: bool) -> Option<Vec<String>> {
+        if self.0.len() < 2 {
+            return None;
+        }
+        let parts: Vec<Parts> = self.0.iter().map(|it| Parts::of(&it.label)).collect();
+        let lines = |two: [usize; 2]| two.map(|index| self.0[index].line.clone()).to_vec();
+        if let Some(two) = differing(parts.iter().map(|it| &it.words), is_a_stream) {
+            return Some(lines(two));
+        }
+        let are_times = units::is_duration(unit);
+        let by_number = (0..parts[0].numbers.len()).find_map(|slot| {
+            let settings: Vec<u64> = parts
+                .iter()
+                .map(|it| *it.numbers.get(slot)?)
+                .collect::<Option<_>>()?;
+            let two =
+                differing(settings.iter(), is_a_stream).filter(|_| are_settings(&settings))?;
+            // A harness makes as many iterations as fill its time.
+            let [one, other] = two.map(|index| settings[index] as f64 * self.0[index].value);
+            let is_iterations = are_times && (one / other).ln().abs() < std::f64::consts::LN_2;
+            (!is_iterations && self.are_apart()).then_some(two)
+        });
+        by_number
+            .map(lines)
+            .or_else(|| self.by_heading(is_a_stream))
+    }
+
+    fn by_heading(&self, is_a_stream: bool) -> Option<Vec<String>> {
+        (0..HEADING_LINES)
+            .filter(|_| self.are_apart())
+            .find_map(|depth| {
+                let headings: Vec<&String> = self
+                    .0
+                    .iter()
+                    .map(|it| it.heading.get(depth))
+                    .collect::<Option<_>>()?;
+                let words: Vec<_> = headings
+                    .iter()
+                    .map(|heading| Parts::of(heading).words)
+                    .collect();
+                let [one, other] = differing(words.iter(), is_a_stream)?;
+                let unlike = words[one]
+                    .iter()
+                    .zip(&words[other])
+                    .filter(|(a, b)| a != b)
+                    .count();
+                let are_of_a_kind = words[one].len() == words[other].len()
+                    && unlike <= 2.min(words[one].len().div_ceil(2));
+                let shown = |index: usize| [headings[index].clone(), self.0[index].line.clone()];
+                are_of_a_kind.then(|| [shown(one), shown(other)].concat())
+            })
+    }
+
+    fn are_apart(&self) -> bool {
+        let values = || self.0.iter().map(|it| it.value);
+        values().fold(0.0, f64::max) > APART * values().fold(f64::INFINITY, f64::min)
+    }
+}
+
+/// The first two that differ, unless most are the same.
+fn differing<T: Eq + std::hash::Hash>(
+    keys: impl Iterator<Item = T>,
+    must_recur: bool,
+) -> Option<[usize; 2]> {
+    let mut seen: HashMap<T, (usize, usize)> = HashMap::new();
+    let mut all = 0;
+    for (index, key) in keys.enumerate() {
+        seen.entry(key).or_insert((index, 0)).1 += 1;
+        all += 1;
+    }
+    // Rows that take turns may be cut off anywhere.
+    let slack = if must_recur || all == KEPT { 2 } else { 0 };
+    if seen.values().any(|(_, count)| 2 * count > all + slack) {
+        return None;
+    }
+    let mut firsts: Vec<usize> = seen
+        .values()
+        .filter(|(_, count)| !must_recur || *count > 2)
+        .map(|(first, _)| *first)
+        .collect();
+    firsts.sort_unstable();
+    firsts.first_chunk().copied()
+}
+
+/// Whether these, one from each of some lines, look chosen rather than counted.
+pub fn are_settings(numbers: &[u64]) -> bool {
+    numbers.iter().all(|it| is_round(*it)) && (numbers.len() < 2 || !counts_up(numbers))
+}
+
+/// As a size or a number of threads would be.
+fn is_round(number: u64) -> bool {
+    let digits = number.to_string();
+    number <= 16
+        || number.is_multiple_of(32)
+        || (number.is_multiple_of(10) && digits.trim_end_matches('0').len() <= 2)
+}
+
+fn counts_up(numbers: &[u64]) -> bool {
+    let step = |two: &[u64]| two[1].wrapping_sub(two[0]);
+    let first = step(numbers);
+    // Seconds that have passed may skip or repeat one.
+    let is_slow = numbers.windows(2).all(|two| step(two) <= 2) && !numbers.ends_with(&[1, 2, 4]);
+    is_slow || (numbers.len() > 2 && numbers.windows(2).all(|two| step(two) == first))
+}
+
+/// A label, without what passes.
+struct Parts {
+    words: Vec<String>,
+    /// `None` for one that is not whole.
+    numbers: Vec<Option<u64>>,
+}
+
+impl Parts {
+    fn of(label: &str) -> Parts {
+        let label = passing().replace_all(label, " ");
+        let mut parts = Parts {
+            words: Vec::new(),
+            numbers: Vec::new(),
+        };
+        for token in
+            regex!(r"([0-9]+(?:[.,][0-9]+)*)( ?[\pL%][\pL/]*)?|\pL\w*").captures_iter(&label)
+        {
+            let Some(number) = token.get(1) else {
+                // `run3` counts, and `sha256` names.
+                match regex!(r"^(\pL+)_?([0-9]{1,2})$")
+                    .captures(&token[0])
+                    .filter(|it| !is_round_width(&it[2]))
+                {
+                    Some(numbered) => {
+                        parts.words.push(numbered[1].to_owned());
+                        parts.numbers.push(numbered[2].parse().ok());
+                    }
+                    None => parts.words.push(token[0].to_owned()),
+                }
+                continue;
+            };
+            let after = token.get(2).map_or("", |word| word.as_str().trim());
+            let is_measured = after == "%"
+                || Unit::parse(after)
+                    .is_ok_and(|unit| units::is_duration(&unit.base) || units::is_rate(&unit.base));
+            parts
+                .numbers
+                .push(number.as_str().parse().ok().filter(|_| !is_measured));
+            // A unit or a plural changes with its number.
+            if after.len() > 3 && !Unit::parse(after).is_ok_and(|unit| unit.recognised) {
+                parts.words.push(after.trim_end_matches('s').to_owned());
+            }
+        }
+        parts
+    }
+}
+
+fn is_round_width(digits: &str) -> bool {
+    ["32", "64"].contains(&digits)
+}
+
+/// Dates, times of day, hashes, progress bars and temporary files.
+pub fn passing() -> &'static regex::Regex {
+    regex!(
+        r"(?x)
+        \b[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}(?:T[0-9:.,]+Z?)? | \b[0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?:[.,][0-9]+)?(?:Z|\x20?[AP]M\b)?
+        | \b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\b
+        | \b0x[[:xdigit:]]+ | \b[0-9a-f]{8}-[0-9a-f-]{27}\b | \b[[:alnum:]]{25,}\b
+        | \b(?:[0-9]+[a-f][0-9a-f]{5,}|[a-f]+[0-9][0-9a-f]{5,}|[0-9a-f]{5,}(?:[0-9][a-f]|[a-f][0-9])[0-9a-f]*)\b
+        | %\|[^|]*\| | /tmp/\S+"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each reading is the line's last word.
+    fn collides(output: &str, is_a_stream: bool) -> bool {
+        let (mut heading, mut namesakes) = (Heading::default(), Namesakes::default());
+        for line in output.split(';') {
+            match line.rsplit_once(" = ") {
+                Some((label, value)) => {
+                    namesakes.push(value.parse().unwrap(), label, line, &mut heading)
+                }
+                None => heading.push(line),
+            }
+        }
+        namesakes.collision("s", is_a_stream).is_some()
+    }
+
+    #[test]
+    fn different_rows_collide() {
+        for output in [
+            "encode = 5;decode = 5",
+            "sha256 = 5;sha512 = 6",
+            "gemm f32 = 5;gemm f64 = 5",
+            "matmul 1024 = 1;matmul 2048 = 8",
+            "threads=1 = 1;threads=2 = 2;threads=4 = 4",
+            "pkg: a/cache;cpu: x;B = 1;B = 1;ok;pkg: a/csrf;cpu: x;B = 5;B = 5",
+            "GPU0 = 1;GPU1 = 2;GPU0 = 1;GPU1 = 2",
+        ] {
+            assert!(collides(output, false), "{output}");
+        }
+        assert!(collides(
+            "total = 2;gpu = 1;total = 2;gpu = 1;total = 2;gpu = 1;total = 2",
+            true
+        ));
+    }
+
+    #[test]
+    fn repeats_of_one_row_do_not() {
+        for output in [
+            "iter 1 = 50;iter 2 = 5;iter 3 = 5",
+            "run1 = 50;run2 = 5",
+            "step 100 = 9;step 200 = 5;step 300 = 5",
+            "checked 10234 keys = 9;checked 20511 keys = 5",
+            "warm-up = 9;run = 5;run = 5",
+            "Mon 23:59:59 1 loop = 9;Tue 00:00:01 2 loops = 5",
+            "best 00a3f91c = 9;best 9bc01d77 = 5",
+            "B 1000000 = 10;B 500000 = 20",
+            "starting up now;epoch 1;x = 9;epoch 2;x = 5",
+            " 10%|#  | 900 ms = 9; 20%|## | 1.2 s = 5",
+        ] {
+            assert!(!collides(output, false), "{output}");
+        }
+        assert!(!collides(
+            "trying apple = 1;trying pear = 2;trying plum = 3",
+            true
+        ));
+    }
+}
