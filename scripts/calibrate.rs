@@ -30,10 +30,15 @@ fn main() -> std::process::ExitCode {
             .map(&mut shown);
         println!("| {name} | {} |", figures.join(" | "));
     }
-    println!("\n| Disturbance | Measured | Target |\n|---|---|---|");
-    for (name, calibrate) in DISTURBANCES.iter().filter(|row| row.0.contains(&word)) {
-        let figure = calibrate(trials);
-        println!("| {name} | {} | {} |", shown(&figure), figure.target);
+    for (heading, rows) in [
+        ("Disturbance", DISTURBANCES),
+        ("Suite", simulation::suites::SUITES),
+    ] {
+        println!("\n| {heading} | Measured | Target |\n|---|---|---|");
+        for (name, calibrate) in rows.iter().filter(|row| row.0.contains(&word)) {
+            let figure = calibrate(trials);
+            println!("| {name} | {} | {} |", shown(&figure), figure.target);
+        }
     }
     u8::from(!all_met).into()
 }

@@ -33,7 +33,7 @@ pub struct Figure {
 }
 
 impl Figure {
-    fn share(target: Target, outcomes: impl Iterator<Item = bool>) -> Figure {
+    pub fn share(target: Target, outcomes: impl Iterator<Item = bool>) -> Figure {
         let outcomes: Vec<bool> = outcomes.collect();
         let trials = outcomes.len();
         Figure {
@@ -43,7 +43,7 @@ impl Figure {
         }
     }
 
-    fn median(most: f64, values: impl Iterator<Item = f64>) -> Figure {
+    pub fn median(most: f64, values: impl Iterator<Item = f64>) -> Figure {
         Figure {
             value: median(values),
             target: Target::MedianAtMost(most),
@@ -108,7 +108,7 @@ fn changed_by(pct: f64) -> impl Fn(Request) -> f64 {
     }
 }
 
-fn gated() -> RunSpec {
+pub fn gated() -> RunSpec {
     RunSpec {
         fail_if_slower_pct: Some(2.0),
         ..RunSpec::default()
@@ -122,7 +122,7 @@ fn fixed(repeats: usize) -> RunSpec {
     }
 }
 
-fn passes(record: &Record) -> bool {
+pub fn passes(record: &Record) -> bool {
     gate::exit_code(record, Some(2.0)) == exit::RESULT
 }
 
@@ -173,7 +173,7 @@ pub fn under(noise: Noise, trials: u64) -> [Figure; 5] {
     ]
 }
 
-type Calibrate = fn(u64) -> Figure;
+pub type Calibrate = fn(u64) -> Figure;
 
 const QUIET: Noise = Noise::Normal(0.002);
 

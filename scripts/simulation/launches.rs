@@ -132,18 +132,26 @@ pub fn run(
 pub fn run_planned(
     planned: Measurements,
     readings: impl FnMut(Request) -> Result<Vec<f64>, Fault>,
-    mut listener: impl FnMut(&Measurements, Event),
+    listener: impl FnMut(&Measurements, Event),
 ) -> Record {
-    static WORKLOAD: LazyLock<Workload> =
-        LazyLock::new(|| Workload::parse("run = 'x'\n[[metric]]\nkind = 'wall'", "").unwrap());
     let mut launcher = Simulated {
         clock: Duration::ZERO,
         readings,
     };
+    run_with(planned, &mut launcher, listener)
+}
+
+pub fn run_with(
+    planned: Measurements,
+    launcher: &mut impl Launcher,
+    mut listener: impl FnMut(&Measurements, Event),
+) -> Record {
+    static WORKLOAD: LazyLock<Workload> =
+        LazyLock::new(|| Workload::parse("run = 'x'\n[[metric]]\nkind = 'wall'", "").unwrap());
     assessed(measure::measure(
         planned,
         &WORKLOAD.recipe,
-        &mut launcher,
+        launcher,
         &mut listener,
     ))
 }

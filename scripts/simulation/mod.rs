@@ -4,6 +4,7 @@
 pub mod calibration;
 mod launches;
 mod noise;
+pub mod suites;
 
 pub use launches::*;
 pub use noise::*;

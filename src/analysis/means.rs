@@ -2,7 +2,8 @@
 //! its interval as they should.
 
 use crate::model::{
-    CellId, CellLaunches, Completion, Mean, Measurements, MetricId, Row, Sample, SideId, Verdict,
+    CellId, CellLaunches, Completion, Launch, Mean, Measurements, MetricId, Row, Sample, SideId,
+    Verdict,
 };
 use crate::stats::{self, Confidence, Pairs, Point};
 use std::collections::{BTreeMap, BTreeSet};
@@ -40,18 +41,29 @@ fn mean(
     side: SideId,
     mut metrics: BTreeSet<MetricId>,
 ) -> Option<Mean> {
-    let of_the_two = || {
-        launches
-            .0
-            .iter()
-            .filter(|(_, launch)| [SideId::A, side].contains(&launch.side))
+    let mut of_the_two: Vec<_> = launches
+        .0
+        .iter()
+        .filter(|(_, launch)| [SideId::A, side].contains(&launch.side))
+        .collect();
+    let has = |launch: &Launch, metric: &MetricId| {
+        launch.sample(*metric).is_some_and(|it| it.value > 0.0)
     };
+    // Later rounds may have run only some rows.
+    let first_rounds = 2 * stats::min_rounds(measurements.plan.order());
     metrics.retain(|metric| {
-        of_the_two().all(|(_, launch)| launch.sample(*metric).is_some_and(|it| it.value > 0.0))
+        of_the_two
+            .iter()
+            .take(first_rounds)
+            .all(|(_, launch)| has(launch, metric))
     });
+    let with_all = of_the_two
+        .iter()
+        .take_while(|(_, launch)| metrics.iter().all(|metric| has(launch, metric)));
+    of_the_two.truncate(with_all.count());
     let better = measurements.metrics[*metrics.first().filter(|_| metrics.len() > 1)?].better;
     let count = metrics.len() as f64;
-    let points = of_the_two().map(|(position, launch)| {
+    let points = of_the_two.into_iter().map(|(position, launch)| {
         let samples = || {
             launch
                 .samples

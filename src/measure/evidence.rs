@@ -4,7 +4,7 @@ use crate::model::{Ending, Gate, Measurements, MetricId, ROUNDS_BEFORE_A_PASS, S
 use crate::stats::{
     self, Confidence, Estimate, Goal, HiddenWork, Pairs, Point, ROUNDS_BEFORE_TYPICAL,
 };
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// A gate may pass on fewer rounds than it should once it has measured this long.
@@ -98,18 +98,14 @@ impl Evidence {
         }
     }
 
-    fn looks(&self, measurements: &Measurements, side: SideId, rounds: usize) -> Vec<Look> {
+    fn looks(&self, measurements: &Measurements, side: SideId, headway: Headway) -> Vec<Look> {
         let plan = &measurements.plan;
         let confidence = Confidence::of(measurements);
         let own = self
             .rows
             .range((side, MetricId::FIRST)..(SideId(side.0 + 1), MetricId::FIRST));
         let look = |(&(_, metric), row): (&(SideId, MetricId), &Accumulated)| {
-            // A row that is no longer printed would be waited for in vain.
-            let estimate = row
-                .figures
-                .estimate()
-                .filter(|it| 2 * it.rounds >= rounds)?;
+            let estimate = row.figures.estimate()?;
             let better = measurements.metrics[metric].better;
             let gate = |threshold_pct| {
                 Gate::of(
@@ -126,7 +122,27 @@ impl Evidence {
                 gate: plan.spec.fail_if_slower_pct.map(gate),
             })
         };
-        own.filter_map(look).collect()
+        // A row that is no longer printed would be waited for in vain, unless it only rests.
+        let is_current = |look: &Look| {
+            2 * look.estimate.rounds >= headway.rounds || may_rest(measurements, look, headway)
+        };
+        own.filter_map(look).filter(is_current).collect()
+    }
+
+    /// The rows that more launches could tell more about, for any candidate.
+    pub fn undecided(
+        &self,
+        measurements: &Measurements,
+        candidates: &[SideId],
+        headway: Headway,
+    ) -> BTreeSet<MetricId> {
+        let looks = candidates
+            .iter()
+            .flat_map(|side| self.looks(measurements, *side, headway));
+        looks
+            .filter(|look| !may_rest(measurements, look, headway))
+            .map(|look| look.metric)
+            .collect()
     }
 
     pub fn decide(
@@ -148,7 +164,7 @@ impl Evidence {
 
     fn decide_for(&self, measurements: &Measurements, side: SideId, headway: Headway) -> Decision {
         let confidence = Confidence::of(measurements).of_one_row();
-        let looks = self.looks(measurements, side, headway.rounds);
+        let looks = self.looks(measurements, side, headway);
         let mut stragglers = stragglers(measurements, &looks);
         let has_lost = has_lost(&looks);
         let mut ending = Ending::Done;
@@ -213,7 +229,7 @@ impl Evidence {
         headway: Headway,
     ) -> Option<Standing> {
         let of_side = |side: &SideId| {
-            let looks = self.looks(measurements, *side, headway.rounds);
+            let looks = self.looks(measurements, *side, headway);
             let has_lost = has_lost(&looks);
             let for_the_gate = looks
                 .iter()
@@ -248,6 +264,20 @@ impl Evidence {
                 .min(headway.time_left),
         })
     }
+}
+
+/// A row that seems to have changed goes on until that holds with the error rate shared among all.
+fn may_rest(measurements: &Measurements, look: &Look, headway: Headway) -> bool {
+    let (plan, confidence) = (&measurements.plan, Confidence::of(measurements));
+    let own = confidence.of_one_row().interval(&look.estimate);
+    let [seems_changed, is_changed] =
+        [own, confidence.interval(&look.estimate)].map(|it| it.is_some_and(|it| !it.contains(0.0)));
+    let has_passed =
+        |gate| gate == Gate::Passed && headway.rounds >= headway.rounds_before_a_pass();
+    look.estimate.rounds >= stats::min_rounds(plan.order())
+        && seems_changed == is_changed
+        && look.gate.is_none_or(has_passed)
+        && (!aims_at_precision(measurements, look) || Goal::of(plan).is_met(&look.estimate, own))
 }
 
 fn has_lost(looks: &[Look]) -> bool {

@@ -12,6 +12,8 @@ pub struct Request<'a> {
     pub vars: &'a Vars,
     pub timing: Timing,
     pub purpose: Purpose,
+    /// Only these rows of a harness are wanted. Empty for all.
+    pub rows: &'a [String],
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

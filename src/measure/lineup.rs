@@ -18,6 +18,8 @@ pub struct Lineup<'a> {
     consistency: BTreeMap<CellId, Consistency>,
     /// On this cell's launches, of any purpose.
     pub spent: Duration,
+    /// The rows that its launches are to run. Empty for all.
+    pub rows: Vec<String>,
 }
 
 struct Member<'a> {
@@ -47,6 +49,7 @@ impl<'a> Lineup<'a> {
             members: sides.into_iter().map(member).collect(),
             consistency: BTreeMap::new(),
             spent: Duration::ZERO,
+            rows: Vec::new(),
         }
     }
 
@@ -149,6 +152,7 @@ impl<'a> Lineup<'a> {
             vars: &member.vars,
             timing,
             purpose,
+            rows: &self.rows,
         };
         let outcome = session.launcher.launch(request).await;
         let launch = Launch {

@@ -6,6 +6,7 @@ mod consistency;
 mod evidence;
 mod launcher;
 mod lineup;
+mod narrowing;
 mod order;
 mod plan;
 mod process_launcher;

@@ -207,14 +207,23 @@ impl Launcher for ProcessLauncher<'_> {
     }
 
     async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault> {
-        let (command, values) = self.command(
+        let (mut command, values) = self.command(
             request.side,
             self.bundle.run_command(request.side),
             request.vars,
         )?;
         let settings = self.spec.vars.clone().with(request.vars);
         self.warmth.note_start(request.side, &settings)?;
-        let outcome = self.run(request, &command, &values).await;
+        let filter = self.bundle.workload.filter_for(request.rows);
+        command
+            .environment
+            .extend(filter.map(|(name, value)| (name.into(), Some(value.into()))));
+        let mut outcome = self.run(request, &command, &values).await;
+        if let Err(fault) = &mut outcome
+            && !request.rows.is_empty()
+        {
+            fault.message += ". Only the undecided rows ran; if they need the others, set narrow = false in [[metric]]";
+        }
         if !outcome
             .as_ref()
             .is_err_and(|fault| fault.kind == FaultKind::Interrupted)
@@ -239,6 +248,7 @@ impl Launcher for ProcessLauncher<'_> {
             vars,
             timing: Timing::Whole,
             purpose: Purpose::Verify,
+            rows: &[],
         };
         self.run(request, &command, &values).await?;
         self.verified.insert(key);

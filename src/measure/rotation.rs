@@ -3,6 +3,7 @@
 use super::evidence::{Decision, Evidence, Headway};
 use super::launcher::Launcher;
 use super::lineup::Lineup;
+use super::narrowing;
 use super::order::Shuffle;
 use super::rhythm::Rhythm;
 use super::session::{CutShort, Session};
@@ -84,6 +85,7 @@ impl<'a> Rotation<'a> {
         time_left: Duration,
     ) -> Result<Played, CutShort> {
         self.lineup.catch_up(session);
+        self.narrow(session, time_left);
         self.rounds += 1;
         let mut figures = Vec::new();
         for side in self.shuffle.next_round() {
@@ -115,6 +117,28 @@ impl<'a> Rotation<'a> {
             return Ok(Played::Restarted);
         }
         Ok(Played::Figures(figures))
+    }
+
+    fn narrow<L>(&mut self, session: &Session<L>, time_left: Duration) {
+        if self.rounds < stats::min_rounds(session.plan().order())
+            || !narrowing::is_possible(session, self.cell())
+        {
+            return self.lineup.rows.clear();
+        }
+        let undecided = self.evidence.undecided(
+            session.measurements(),
+            &self.candidates(),
+            self.headway(time_left),
+        );
+        let rows = narrowing::rows_to_run(session, &undecided);
+        if self.lineup.rows.is_empty() && !rows.is_empty() {
+            tracing::info!(
+                "from now on only the undecided rows run: {} of {}",
+                undecided.len(),
+                session.selectors().len()
+            );
+        }
+        self.lineup.rows = rows;
     }
 
     fn candidates(&self) -> Vec<SideId> {

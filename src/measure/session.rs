@@ -1,7 +1,9 @@
 //! The state of a run while it goes on.
 
 use crate::launch::Observed;
-use crate::model::{CellId, CellState, Change, Event, Finding, Measurements, Plan, Sample, SideId};
+use crate::model::{
+    CellId, CellState, Change, Event, Finding, Measurements, PerMetric, Plan, Sample, SideId,
+};
 use crate::readers::{Fault, MetricTable, Redactor};
 use crate::recipe::Recipe;
 use std::time::Duration;
@@ -46,6 +48,10 @@ impl<'a, L> Session<'a, L> {
 
     pub fn plan(&self) -> &Plan {
         &self.measurements.plan
+    }
+
+    pub fn selectors(&self) -> &PerMetric<Option<String>> {
+        &self.metrics.selectors
     }
 
     pub fn change(&mut self, change: Change) {

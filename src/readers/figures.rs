@@ -38,6 +38,8 @@ pub struct Reading {
     pub name: String,
     /// Pairs it with an earlier launch's row of another name.
     pub alias: Option<String>,
+    /// The name by which its harness can be asked for it.
+    pub selector: Option<String>,
     pub unit: String,
     /// It is a count.
     pub may_be_zero: bool,

@@ -9,6 +9,8 @@ use std::collections::{HashMap, HashSet};
 #[derive(Default)]
 pub struct MetricTable {
     metrics: PerMetric<Metric>,
+    /// What a harness that can run only some rows calls each.
+    pub selectors: PerMetric<Option<String>>,
     by_printed_name: HashMap<String, MetricId>,
     by_alias: HashMap<String, MetricId>,
     shown_names: HashSet<String>,
@@ -81,6 +83,7 @@ impl MetricTable {
             clock: reading.clock,
             primary: reading.primary,
         });
+        self.selectors.push(reading.selector.clone());
         self.by_printed_name.insert(reading.name.clone(), id);
         self.by_alias
             .extend(reading.alias.clone().map(|alias| (alias, id)));

@@ -3,7 +3,7 @@
 use super::documents::MAX_DOCUMENT;
 use super::fault::Fault;
 use super::figures::Figures;
-use super::harness::{HARNESSES, HarnessRows};
+use super::harness::{self, HarnessRows};
 use super::reader::{Reader, ReaderKind, Setup};
 use super::rows::Rows;
 use super::series::Trace;
@@ -41,14 +41,8 @@ impl<'r> PatternReader<'r> {
     pub fn new(setup: Setup<'r>) -> PatternReader<'r> {
         let metric = |(index, rule): (usize, &'r MetricRule)| match &rule.kind {
             MetricKind::Harness(source) => {
-                let harness = HARNESSES
-                    .iter()
-                    .find(|harness| harness.name == source.format);
-                Metric::OfAHarness(Box::new(HarnessRows::new(
-                    harness.expect("the recipe was checked"),
-                    rule,
-                    source,
-                )))
+                let harness = harness::named(&source.format);
+                Metric::OfAHarness(Box::new(HarnessRows::new(harness, rule, source)))
             }
             _ => Metric::Found(Box::new(Rows::new(setup, index))),
         };

@@ -1,11 +1,11 @@
 //! The list of readers, and a recipe joined to the one that it names.
 
-use super::harness::HARNESSES;
+use super::harness::{self, HARNESSES};
 use super::patterns::Patterns;
 use super::profanity2::Profanity2;
 use super::reader::ReaderKind;
 use crate::model::Vars;
-use crate::recipe::{self, Recipe};
+use crate::recipe::{self, MetricKind, Recipe};
 use anyhow::Result;
 
 /// The readers that a recipe's `workload` key may name.
@@ -35,6 +35,15 @@ impl Workload {
             kind: kind_named(recipe.reader.as_deref()),
             recipe,
         })
+    }
+
+    /// The variable that makes its harness run only `rows`.
+    pub fn filter_for(&self, rows: &[String]) -> Option<(&'static str, String)> {
+        let MetricKind::Harness(source) = &self.recipe.metrics[0].kind else {
+            return None;
+        };
+        let filter = harness::named(&source.format).filter?;
+        (!rows.is_empty()).then(|| filter(rows))
     }
 
     /// Every variable's value, checked and completed.

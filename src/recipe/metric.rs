@@ -39,6 +39,8 @@ pub struct HarnessSource {
     pub column: Option<String>,
     /// For figures that it prints without one.
     pub unit: Option<Unit>,
+    /// Later rounds may run only the undecided rows.
+    pub narrows: bool,
 }
 
 /// Where a metric's numbers stand.
@@ -159,11 +161,16 @@ pub fn compile(
             MetricKind::Counter(source)
         }
     };
-    ensure!(
-        written.column.is_none() || written.format.is_some(),
-        ["column"],
-        "`column` chooses among a harness's figures; add `format`, or remove it"
-    );
+    for (key, is_given) in [
+        ("column", written.column.is_some()),
+        ("narrow", written.narrow.is_some()),
+    ] {
+        ensure!(
+            !is_given || written.format.is_some(),
+            [key],
+            "`{key}` is for a harness; add `format`, or remove it"
+        );
+    }
     Ok(MetricRule {
         name: written.name.clone(),
         better: written.better,
@@ -211,6 +218,7 @@ fn harness(
         format: format.to_owned(),
         input: input(written),
         column: written.column.clone(),
+        narrows: written.narrow.unwrap_or(true),
         unit: unit(written)?,
     })
 }

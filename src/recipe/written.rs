@@ -108,6 +108,7 @@ pub struct WrittenMetric {
     pub column: Option<String>,
     pub rows: Option<Pattern>,
     pub skip_rows: Option<Pattern>,
+    pub narrow: Option<bool>,
     pub pattern: Option<Pattern>,
     pub json: Option<String>,
     pub json_name: Option<String>,

@@ -52,6 +52,14 @@ fn no_disturbance_fools_the_quick_calibration() {
 }
 
 #[test]
+fn suites_meet_the_quick_calibration() {
+    for (name, calibrate) in crate::simulation::suites::SUITES {
+        let figure = calibrate(120);
+        assert!(figure.meets_its_target(3.0), "{name}: {figure:?}");
+    }
+}
+
+#[test]
 fn ten_metrics_raise_no_more_false_alarms_than_one() {
     let alarms = |seed: &u64| {
         let mut next = Noise::Normal(0.002).stream(*seed);

@@ -82,7 +82,7 @@ fn init_sees_how_a_program_ends() {
         .run("try")
         .exits(0)
         .says("5.000 H/s");
-    initialised("echo 'speed: 5 H/s'; exit 4", "")
+    initialised("echo 'speed: 5 H/s'; exit 4", "--exit-code 4")
         .run("try")
         .exits(0);
 }

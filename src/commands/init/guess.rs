@@ -1,6 +1,8 @@
 //! Makes metrics of the likeliest figures, and keeps only those that read the output back rightly.
 
 use super::draft::Metric;
+use super::kind::kind_of;
+use super::listen::shows_progress;
 use super::patterns;
 use super::rank::{self, Candidate, DOUBTFUL};
 use super::spot::{Spot, UnitPlace};
@@ -239,7 +241,7 @@ fn ends_in_its_result(spots: &[&Spot], transcript: &Transcript) -> bool {
         .all(|two| two[0].number.value <= two[1].number.value);
     let shows_progress = spots
         .iter()
-        .all(|spot| super::listen::shows_progress(&transcript.lines[spot.line_index]));
+        .all(|spot| shows_progress(&transcript.lines[spot.line_index]));
     !transcript.was_stopped && spots.len() > 1 && ((only_grow && spots.len() > 3) || shows_progress)
 }
 
@@ -253,7 +255,7 @@ fn name_of(spot: &Spot) -> Option<String> {
     let words = regex!(r"\pL[\pL\pN]*")
         .find_iter(&spot.before()[label.clone()])
         .map(|word| word.as_str());
-    let is_a_time_unit = |word: &str| !spot.kind.is_speed && super::spot::kind_of(word).is_some();
+    let is_a_time_unit = |word: &str| !spot.kind.is_speed && kind_of(word).is_some();
     let words: Vec<&str> = words
         .filter(|word| !["in", "of", "at"].contains(word) && !is_a_time_unit(word))
         .take(3)

@@ -1,7 +1,8 @@
 //! Keeps a running program's output, and stops one that will never end.
 
+use super::kind::Kind;
 use super::rank::wording;
-use super::spot::{Kind, Spotter};
+use super::spot::Spotter;
 use crate::console::LiveLine;
 use crate::launch::process::Watcher;
 use crate::readers::HARNESSES;

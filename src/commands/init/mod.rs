@@ -3,9 +3,11 @@
 mod draft;
 mod guess;
 mod harnesses;
+mod kind;
 mod listen;
 mod patterns;
 mod rank;
+mod spelling;
 mod spot;
 mod table;
 mod transcript;

@@ -1,24 +1,13 @@
 //! The patterns that might read a figure, the plainest first. They hold words, and no other text of
 //! the line, since numbers and times of day differ in the next run.
 
-use super::spot::{BLANK, Spot, UnitPlace};
+use super::spelling::{BLANK, loosely};
+use super::spot::{Spot, UnitPlace};
 use crate::regex;
 use std::ops::Range;
 
 const VALUE: &str = r"(?P<value>[\d.,]*\d(?:[eE][-+]?\d+)?)";
 const WORDS_KEPT: usize = 3;
-
-/// `text` as a pattern in which spacing may change.
-pub fn loosely(text: &str) -> String {
-    let escaped = regex::escape(text)
-        .replace(r"\-", "-")
-        .replace(r"\#", "#")
-        .replace('\'', r"\x27");
-    let escaped = regex!(r"(?:\\\.){2,}").replace_all(&escaped, r"\.*");
-    regex!(r"\x00+")
-        .replace_all(&regex!(r"\s+").replace_all(&escaped, r"\s*"), r"\S+")
-        .into_owned()
-}
 
 fn last_words(text: &str, phrase: &Range<usize>) -> Range<usize> {
     let starts: Vec<usize> = regex!(r"\pL[\w/']*")
@@ -131,11 +120,7 @@ pub fn for_one_row(spot: &Spot) -> Vec<String> {
                 .map(|rest| format!(r"\b{anchor}{rest}")),
         );
     }
-    let start = if phrases.is_empty() && spot.ordinal == 0 {
-        r"^\PL*?\b".to_owned() + &figure(spot)
-    } else {
-        String::new()
-    };
+
     if let Some(after) = regex!(r"\pL{3,}").find(&spot.words[spot.value.end..]) {
         patterns.extend(
             further_on(spot)
@@ -144,7 +129,7 @@ pub fn for_one_row(spot: &Spot) -> Vec<String> {
         );
     }
     patterns.extend(further_on(spot).iter().map(|rest| format!("^{rest}")));
-    patterns.extend((!start.is_empty()).then_some(start));
+
     patterns
 }
 
@@ -159,7 +144,6 @@ pub fn for_rows(spot: &Spot, labels: &[&str]) -> Vec<String> {
     let listed = Vec::from_iter(labels.iter().map(|label| loosely(label))).join("|");
     let names = [
         r"(?P<name>\w.*?)\s*(?::\s|\||\s\s|\t)".to_owned(),
-        r"(?P<name>\pL.*?)[\s:=(]+\b".to_owned() + "(?:\\d|$)",
         r"(?P<name>\D*\d\w*)".to_owned(),
         r"(?P<name>\w.*?)\s*:".to_owned(),
         format!(r"(?P<name>{listed})"),

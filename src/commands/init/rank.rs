@@ -1,6 +1,8 @@
 //! Puts a program's figures in the order in which a person would pick them.
 
-use super::spot::{Kind, Spot, Spotter, UnitPlace, stems};
+use super::kind::Kind;
+use super::spelling::stems;
+use super::spot::{Spot, Spotter, UnitPlace};
 use crate::regex;
 use indexmap::IndexMap;
 

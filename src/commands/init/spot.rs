@@ -1,7 +1,9 @@
 //! Finds the speeds and times in a program's output.
 
+use super::kind::{Kind, kind_of};
+use super::spelling::BLANK;
 use super::table::{Column, Heading};
-use crate::model::units::{self, Decimal, Number, Unit};
+use crate::model::units::{Decimal, Number};
 use crate::readers::passing;
 use crate::regex;
 use regex::Regex;
@@ -10,8 +12,6 @@ use std::sync::LazyLock;
 
 const LONGEST_LINE: usize = 500;
 const NUMBERS_A_LINE: usize = 30;
-/// Stands where text was that may change.
-pub const BLANK: char = '\0';
 
 /// The ways to spell a unit. Each holds all its prefixes, since a program picks them by size.
 const SHAPES: [&str; 5] = [
@@ -38,13 +38,6 @@ pub struct Spot {
     pub ordinal: usize,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Kind {
-    /// Or else a time.
-    pub is_speed: bool,
-    pub base: String,
-}
-
 #[derive(Debug, Clone)]
 pub enum UnitPlace {
     After(&'static str),
@@ -52,16 +45,6 @@ pub enum UnitPlace {
     AfterARun(&'static str),
     InLabel(Range<usize>),
     InHeading(Column),
-}
-
-/// `None` for a unit that is neither a speed's nor a time's.
-pub fn kind_of(unit: &str) -> Option<Kind> {
-    let Unit {
-        base, recognised, ..
-    } = Unit::parse(&unit.replace('_', " ")).ok()?;
-    let is_an_acronym = regex!(r"^[kKMG]?(?i:[nqrt]ps)$|^I(OP|P)S$|^[GT]OPS$").is_match(&base);
-    let is_speed = is_an_acronym || (recognised && units::is_rate(&base));
-    (is_speed || (recognised && units::is_duration(&base))).then_some(Kind { is_speed, base })
 }
 
 /// Reads line after line, since a table's units stand in an earlier one.
@@ -234,12 +217,4 @@ impl Spot {
             .map(phrase)
             .collect()
     }
-}
-
-/// The words of `text` in lower case, and in the singular.
-pub fn stems(text: &str) -> String {
-    let words = regex!(r"\pL\w*")
-        .find_iter(text)
-        .map(|word| word.as_str().trim_end_matches('s'));
-    Vec::from_iter(words).join(" ").to_lowercase()
 }

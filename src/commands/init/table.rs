@@ -1,7 +1,7 @@
 //! Tables whose units stand in their heading.
 
-use super::patterns::loosely;
-use super::spot::{Kind, kind_of};
+use super::kind::{Kind, kind_of};
+use super::spelling::loosely;
 use crate::model::units::Number;
 use crate::regex;
 use std::ops::Range;

@@ -5,15 +5,17 @@ use super::sheet::{Entry, Figure, Sheet};
 use crate::model::NotRun;
 use crate::model::units::{Decimal, Number};
 use crate::regex;
-
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::HashMap;
 
-pub const HARNESS: Harness = Harness::new::<GoogleBenchmark>(
-    "google-benchmark",
-    r#"^Run on \(\d+ X |^Benchmark +Time +CPU|"num_cpus""#,
-);
+pub const HARNESS: Harness = Harness {
+    filter: Some(filter),
+    ..Harness::new::<GoogleBenchmark>(
+        "google-benchmark",
+        r#"^Run on \(\d+ X |^Benchmark +Time +CPU|"num_cpus""#,
+    )
+};
 
 const USUAL: &str = "real_time";
 const NOT_COUNTERS: [&str; 6] = [
@@ -213,6 +215,13 @@ impl Held {
             }
         }
     }
+}
+
+/// Its patterns are POSIX's, in which only these marks may be escaped.
+fn filter(rows: &[String]) -> (&'static str, String) {
+    let marks = regex!(r"[.\[\\()*+?{|^$]");
+    let names = Vec::from_iter(rows.iter().map(|row| marks.replace_all(row, r"\$0")));
+    ("BENCHMARK_FILTER", format!("^({})$", names.join("|")))
 }
 
 fn unit_of_counter(name: &str) -> &'static str {

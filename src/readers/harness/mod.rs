@@ -36,3 +36,10 @@ pub const HARNESSES: &[Harness] = &[
     hyperfine::HARNESS,
     jmh::HARNESS,
 ];
+
+pub fn named(format: &str) -> &'static Harness {
+    HARNESSES
+        .iter()
+        .find(|harness| harness.name == format)
+        .expect("the recipe was checked")
+}

@@ -1,7 +1,7 @@
 //! One `[[metric]]` with a `format`: from a launch's lines to its readings.
 
 use super::scanner::{Harness, Scan};
-use super::sheet::Row;
+use super::sheet::{Row, Sheet};
 use crate::model::units::{self, Number};
 use crate::model::{Better, NotRun, RowNotRun, Sample};
 use crate::readers::counts::Counting;
@@ -12,18 +12,25 @@ use crate::recipe::{HarnessSource, MetricRule, Reduce};
 use crate::stats;
 
 pub struct HarnessRows<'r> {
+    choice: Choice<'r>,
+    scan: Scan,
+}
+
+/// What the recipe wants of the harness.
+struct Choice<'r> {
     harness: &'static Harness,
     rule: &'r MetricRule,
     source: &'r HarnessSource,
-    scan: Scan,
 }
 
 impl<'r> HarnessRows<'r> {
     pub fn new(harness: &'static Harness, rule: &'r MetricRule, source: &'r HarnessSource) -> Self {
         HarnessRows {
-            harness,
-            rule,
-            source,
+            choice: Choice {
+                harness,
+                rule,
+                source,
+            },
             scan: Scan::new(harness, source.column.as_ref()),
         }
     }
@@ -33,8 +40,13 @@ impl<'r> HarnessRows<'r> {
         self.scan.line(line).map_err(Fault::failed)
     }
 
-    pub fn finish(mut self, figures: &mut Figures) -> Result<(), Fault> {
-        let mut sheet = std::mem::replace(&mut self.scan, Scan::new(self.harness, None)).finish();
+    pub fn finish(self, figures: &mut Figures) -> Result<(), Fault> {
+        self.choice.take_from(self.scan.finish(), figures)
+    }
+}
+
+impl Choice<'_> {
+    fn take_from(&self, mut sheet: Sheet, figures: &mut Figures) -> Result<(), Fault> {
         if let Some((message, line)) = sheet.fault.take() {
             return Err(Fault::failed(message).quoting(&line));
         }
@@ -94,6 +106,8 @@ impl<'r> HarnessRows<'r> {
         figures.readings.push(Reading {
             name,
             alias: row.alias.map(|alias| self.rule.name_of_row(&alias)),
+            selector: (self.source.narrows && self.harness.filter.is_some())
+                .then_some(row.own_name),
             unit: row.unit,
             better: Some(better),
             may_be_zero: true,

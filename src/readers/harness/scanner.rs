@@ -3,6 +3,9 @@
 use super::sheet::Sheet;
 use crate::readers::documents::Documents;
 
+/// Gives the variable, and its value, that make a harness run only the rows with these names.
+pub type Filter = fn(&[String]) -> (&'static str, String);
+
 pub struct Harness {
     /// What a metric's `format` calls it.
     pub name: &'static str,
@@ -12,6 +15,7 @@ pub struct Harness {
     pub also: &'static [(&'static str, &'static str)],
     /// How to make it print names that differ.
     pub fuller_names: &'static str,
+    pub filter: Option<Filter>,
     pub scanner: fn() -> Box<dyn Scanner>,
 }
 
@@ -35,6 +39,7 @@ impl Harness {
             opening,
             also: &[],
             fuller_names: "give them different names",
+            filter: None,
             scanner: || Box::new(S::default()),
         }
     }

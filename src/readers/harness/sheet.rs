@@ -21,6 +21,8 @@ pub enum Figure<'a> {
 
 #[derive(Default)]
 pub struct Row {
+    /// Without the program or group that it belongs to.
+    pub own_name: String,
     /// In `unit`, one for each repetition.
     pub figures: Vec<Number>,
     pub unit: String,
@@ -170,7 +172,10 @@ impl Sheet {
             scope => format!("{scope}/{name}"),
         };
         let names: Vec<String> = rows.keys().map(full_name).collect();
-        names.into_iter().zip(rows.into_values()).collect()
+        let rows = rows
+            .into_iter()
+            .map(|((_, own_name), row)| Row { own_name, ..row });
+        names.into_iter().zip(rows).collect()
     }
 
     /// `None` for a stand-in such as `nan`.

@@ -1,0 +1,214 @@
+//! How often the real schedule is wrong about a suite, and how long it takes.
+
+use super::calibration::{Calibrate, Figure, Target, gated, passes};
+use super::launches::{LAUNCH, planned_with_seed, run_with};
+use super::noise::{normal, seeded};
+use revbench::analysis::gate;
+use revbench::exit;
+use revbench::launch::Observed;
+use revbench::measure::{Launcher, Request};
+use revbench::model::{Ending, Record, RunSpec, Sample, Verdict};
+use revbench::readers::{Fault, Figures, Reading};
+use revbench::report::Format;
+use std::time::Duration;
+
+const ROWS: usize = 50;
+
+/// A tenth of its launch is start-up, and the rest is shared among its rows.
+pub struct Suite {
+    clock: Duration,
+    random: fastrand::Rng,
+    /// Each row's scatter, and its true change in percent.
+    rows: Vec<(f64, f64)>,
+    can_filter: bool,
+}
+
+impl Suite {
+    /// A row's noise is 0.5%, doubled or halved for each standard deviation. Every second suite
+    /// has a harness that can filter.
+    pub fn new(seed: u64, rows: usize, change_pct: impl Fn(usize) -> f64) -> Suite {
+        let mut random = seeded(seed);
+        Suite {
+            clock: Duration::ZERO,
+            rows: (0..rows)
+                .map(|row| (0.005 * normal(&mut random).exp2(), change_pct(row)))
+                .collect(),
+            random,
+            can_filter: seed % 2 == 1,
+        }
+    }
+
+    pub fn run(mut self, spec: RunSpec) -> Record {
+        run_with(
+            planned_with_seed(2, spec, self.random.u64(..)),
+            &mut self,
+            |_, _| {},
+        )
+    }
+}
+
+impl Launcher for Suite {
+    fn now(&self) -> Duration {
+        self.clock
+    }
+
+    async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault> {
+        let mut figures = Figures::default();
+        // With fewer rows before it, a row runs on a cooler card.
+        let level = if request.rows.is_empty() { 1e9 } else { 1.03e9 };
+        for (index, (deviation, change_pct)) in self.rows.iter().enumerate() {
+            let name = format!("row{index}");
+            if request.rows.is_empty() || request.rows.contains(&name) {
+                let change = 1.0 + request.side.0 as f64 * change_pct / 100.0;
+                figures.readings.push(Reading {
+                    selector: self.can_filter.then(|| name.clone()),
+                    name,
+                    unit: "H/s".into(),
+                    primary: true,
+                    sample: Sample {
+                        value: level * change * (deviation * normal(&mut self.random)).exp(),
+                        ..Sample::default()
+                    },
+                    ..Reading::default()
+                });
+            }
+        }
+        self.clock +=
+            LAUNCH.mul_f64(0.1 + 0.9 * figures.readings.len() as f64 / self.rows.len() as f64);
+        Ok(Observed {
+            figures,
+            ..Observed::default()
+        })
+    }
+}
+
+/// A suite costs fifty single rows, so it gets a tenth of the trials.
+fn suites(
+    trials: u64,
+    spec: fn() -> RunSpec,
+    change_pct: fn(usize) -> f64,
+) -> impl Iterator<Item = Record> {
+    (0..trials.div_ceil(10)).map(move |seed| Suite::new(seed, ROWS, change_pct).run(spec()))
+}
+
+fn unchanged(trials: u64) -> impl Iterator<Item = Record> {
+    suites(trials, RunSpec::default, |_| 0.0)
+}
+
+fn a_tenth_loses(trials: u64) -> impl Iterator<Item = Record> {
+    suites(trials, RunSpec::default, |row| {
+        if row % 10 == 7 { -2.0 } else { 0.0 }
+    })
+}
+
+fn verdicts(record: &Record) -> Vec<Verdict> {
+    record
+        .assessment
+        .compared()
+        .map(|(_, it)| it.verdict)
+        .collect()
+}
+
+fn heads_and_fails(record: &Record) -> bool {
+    let text = Format::TEXT.render(std::slice::from_ref(record));
+    let first_row = revbench::regex!(r"row\d+")
+        .find(&text)
+        .map(|it| it.as_str());
+    first_row == Some("row17") && gate::exit_code(record, Some(2.0)) == exit::SLOWER
+}
+
+pub const SUITES: &[(&str, Calibrate)] = &[
+    ("Unchanged rows: the run ends by itself", |trials| {
+        Figure::share(
+            Target::AtLeast(99.0),
+            unchanged(trials).map(|it| it.measurements.cells.raw[0].ending == Ending::Done),
+        )
+    }),
+    ("Unchanged rows: the median number of rounds", |trials| {
+        Figure::median(
+            40.0,
+            unchanged(trials).map(|it| it.measurements.measured().count() as f64 / 2.0),
+        )
+    }),
+    ("Unchanged rows: any is called different", |trials| {
+        Figure::share(
+            Target::AtMost(5.0),
+            unchanged(trials).map(|it| verdicts(&it).iter().any(|it| it.is_a_change())),
+        )
+    }),
+    ("Unchanged rows: a 2% gate passes", |trials| {
+        Figure::share(
+            Target::AtLeast(90.0),
+            suites(trials, gated, |_| 0.0).map(|it| passes(&it)),
+        )
+    }),
+    (
+        "One of the rows loses 5%: it heads the report and fails a 2% gate",
+        |trials| {
+            let runs = suites(trials, gated, |row| if row == 17 { -5.0 } else { 0.0 });
+            Figure::share(Target::AtLeast(95.0), runs.map(|it| heads_and_fails(&it)))
+        },
+    ),
+    ("Five rows lose 2%: such a row is called slower", |trials| {
+        let changed =
+            a_tenth_loses(trials).flat_map(|it| verdicts(&it).into_iter().skip(7).step_by(10));
+        Figure::share(
+            Target::AtLeast(85.0),
+            changed.map(|verdict| verdict == Verdict::Slower),
+        )
+    }),
+    (
+        "Five rows lose 2%: a row that is called different is unchanged",
+        |trials| {
+            let all = a_tenth_loses(trials).flat_map(|it| verdicts(&it).into_iter().enumerate());
+            Figure::share(
+                Target::AtMost(5.0),
+                all.filter(|(_, verdict)| verdict.is_a_change())
+                    .map(|(row, _)| row % 10 != 7),
+            )
+        },
+    ),
+    (
+        "All rows lose 0.3%: the geometric mean's interval holds that",
+        |trials| {
+            let holds = |it: Record| {
+                it.assessment.means[0]
+                    .interval
+                    .is_some_and(|it| it.contains(-0.3))
+            };
+            Figure::share(
+                Target::AtLeast(94.0),
+                suites(trials, RunSpec::default, |_| -0.3).map(holds),
+            )
+        },
+    ),
+    (
+        "All rows lose 0.3%: the geometric mean is called slower",
+        |trials| {
+            let runs = suites(trials, RunSpec::default, |_| -0.3);
+            Figure::share(
+                Target::AtLeast(80.0),
+                runs.map(|it| it.assessment.means[0].verdict == Verdict::Slower),
+            )
+        },
+    ),
+    (
+        "Only undecided rows run: the median time, in percent of that with all rows",
+        |trials| {
+            let seconds = |seed, can_filter| {
+                Suite {
+                    can_filter,
+                    ..Suite::new(seed, ROWS, |_| 0.0)
+                }
+                .run(RunSpec::default())
+                .measurements
+                .seconds
+            };
+            Figure::median(
+                80.0,
+                (0..trials.div_ceil(10))
+                    .map(|seed| 100.0 * seconds(seed, true) / seconds(seed, false)),
+            )
+        },
+    ),
+];
