@@ -142,23 +142,48 @@ fn reading() {
 /// A `format` against the key that would read the same rows without it.
 fn harnesses() {
     let table = |rows: usize| {
-        let row = |index| format!("sum/{index}    24.1 ns    23.0 ns    1181885 items_per_second=2.78419G/s\n");
-        "Benchmark    Time    CPU    Iterations UserCounters...\n".to_owned() + &(0..rows).map(row).collect::<String>()
+        let row = |index| {
+            format!("sum/{index}    24.1 ns    23.0 ns    1181885 items_per_second=2.78419G/s\n")
+        };
+        "Benchmark    Time    CPU    Iterations UserCounters...\n".to_owned()
+            + &(0..rows).map(row).collect::<String>()
     };
     let document = |rows: usize| {
         let row = |index| serde_json::json!({"name": format!("sum/{index}"), "run_type": "iteration", "iterations": 1181885, "real_time": 24.1, "cpu_time": 23.0, "time_unit": "ns"});
-        format!("{:#}", serde_json::json!({"benchmarks": Vec::from_iter((0..rows).map(row))}))
+        format!(
+            "{:#}",
+            serde_json::json!({"benchmarks": Vec::from_iter((0..rows).map(row))})
+        )
     };
     let kinds: [(&str, &dyn Fn(usize) -> String, &str); 2] = [
-        ("text", &table, r"pattern = '^(?P<name>sum\S+) +(?P<value>\S+) (?P<unit>\S+)'"),
-        ("JSON", &document, "json = 'benchmarks.*.real_time'\njson_name = 'name'\nunit = 'ns'"),
+        (
+            "text",
+            &table,
+            r"pattern = '^(?P<name>sum\S+) +(?P<value>\S+) (?P<unit>\S+)'",
+        ),
+        (
+            "JSON",
+            &document,
+            "json = 'benchmarks.*.real_time'\njson_name = 'name'\nunit = 'ns'",
+        ),
     ];
     for (kind, output, by_hand) in kinds {
-        let costs = [("format = 'google-benchmark'", 1000), ("format = 'google-benchmark'", 10_000), (by_hand, 10_000)];
+        let costs = [
+            ("format = 'google-benchmark'", 1000),
+            ("format = 'google-benchmark'", 10_000),
+            (by_hand, 10_000),
+        ];
         let [small, large, by_hand] = costs.map(|(keys, rows)| {
-            let project = prepared(&format!("run = './prog'\n[[metric]]\n{keys}"), "cat \"$OUTPUT\"");
+            let project = prepared(
+                &format!("run = './prog'\n[[metric]]\n{keys}"),
+                "cat \"$OUTPUT\"",
+            );
             project.write("output", output(rows));
-            cost(project.bench("run --repeats 10").env("OUTPUT", project.path("output")))
+            cost(
+                project
+                    .bench("run --repeats 10")
+                    .env("OUTPUT", project.path("output")),
+            )
         });
         println!(
             "20 launches of 10,000 rows as {kind}: {:.2} s and {:.0} MB; {:.1} and {:.1} times those of 1,000 rows; {:.2} and {:.2} times those of a recipe by hand",

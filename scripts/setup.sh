@@ -73,6 +73,14 @@ have_vastai() {
     python3 -m venv "$tools/vastai" && "$tools/vastai/bin/pip" install --quiet vastai==1.9.1
 }
 
+have_harnesses() {
+    [ -e /usr/include/benchmark/benchmark.h ] || apt_install libbenchmark-dev || return 1
+    have c++ g++ && have_python || return 1
+    export TEST_PYTEST_PYTHON=$tools/pytest/bin/python
+    [ -x "$tools/pytest/bin/pytest-benchmark" ] && return
+    python3 -m venv "$tools/pytest" && "$tools/pytest/bin/pip" install --quiet pytest-benchmark==5.3.1
+}
+
 have_python_linters() {
     [ -x "$tools/linters/bin/mypy" ] && return
     have_python || return 1

@@ -396,7 +396,14 @@ fn igneum_gets_no_result_after_a_failed_check() {
 fn every_recipe_in_the_docs_and_examples_is_valid() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
     let text = |path: &str| std::fs::read_to_string(root.join(path)).unwrap();
-    let docs = ["README.md", "docs/cookbook.md", "docs/harnesses.md", "docs/recipes.md"].map(text).concat();
+    let docs = [
+        "README.md",
+        "docs/cookbook.md",
+        "docs/harnesses.md",
+        "docs/recipes.md",
+    ]
+    .map(text)
+    .concat();
     let mut recipes: Vec<String> = docs
         .split("```toml\n")
         .skip(1)

@@ -1,5 +1,6 @@
 //! A throwaway repository and home, and `bench` run in them.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -238,6 +239,11 @@ impl From<Output> for Ran {
     }
 }
 
+fn field_of<'l>(line: &'l str, field: &str) -> Option<&'l str> {
+    line.split(' ')
+        .find_map(|pair| pair.strip_prefix(field)?.strip_prefix('='))
+}
+
 impl Ran {
     pub fn all(&self) -> String {
         format!("{}\n{}", self.err, self.out)
@@ -297,12 +303,18 @@ impl Ran {
         self.exits(0)
     }
 
+    /// That field of each result line, by its metric.
+    pub fn rows(&self, field: &str) -> BTreeMap<String, String> {
+        let row = |line| {
+            let name =
+                percent_encoding::percent_decode_str(field_of(line, "metric")?).decode_utf8_lossy();
+            Some((name.into_owned(), field_of(line, field)?.to_owned()))
+        };
+        self.result_lines().into_iter().filter_map(row).collect()
+    }
+
     pub fn number(&self, field: &str) -> f64 {
-        let value = self
-            .last_line()
-            .split(' ')
-            .find_map(|pair| pair.strip_prefix(field)?.strip_prefix('='));
-        value
+        field_of(self.last_line(), field)
             .unwrap_or_else(|| panic!("no {field} in:\n{}", self.all()))
             .parse()
             .unwrap()

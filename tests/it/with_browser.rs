@@ -14,10 +14,26 @@ const INSPECTOR: &str = r#"<iframe src="page.html" style="width:360px;height:900
         marks: page.querySelectorAll('.marks text').length, squares: page.querySelectorAll('.heat td').length,
         paper: getComputedStyle(page.body).backgroundColor })"></iframe>"#;
 
+/// Clicks each order's label, and reports the topmost row, and whether each has its interval drawn.
+const SORTER: &str = r#"<iframe src="page.html" style="width:360px;height:900px" onload="
+    const page = this.contentDocument, rows = [...page.querySelectorAll('.list .row')], seen = {};
+    for (const label of page.querySelectorAll('.rows label')) {
+        label.click();
+        const sorted = rows.map(row => [row.getBoundingClientRect().top, row.querySelector('.name').textContent]).sort((a, b) => a[0] - b[0]);
+        seen[label.textContent] = [sorted[0][1], sorted.at(-1)[1]];
+    }
+    seen.drawn = rows.filter(row => row.querySelector('.plot i').getBoundingClientRect().width > 0).length;
+    seen.overflows = page.documentElement.scrollWidth > page.documentElement.clientWidth;
+    document.body.textContent = JSON.stringify(seen)"></iframe>"#;
+
 fn inspect(record: Record, flags: &str) -> Ran {
+    open(record, INSPECTOR, flags).says(r#""top":true,"active":0,"loaded":0"#)
+}
+
+fn open(record: Record, inspector: &str, flags: &str) -> Ran {
     let project = Project::new();
     project.write("page.html", crate::formats::rendered("html", &[record]));
-    project.write("inspector.html", INSPECTOR);
+    project.write("inspector.html", inspector);
     let offline = "--disable-background-networking --disable-component-update --host-resolver-rules='MAP * ~NOTFOUND'";
     let arguments = format!(
         "--headless --no-sandbox {offline} --allow-file-access-from-files {flags} --dump-dom {}",
@@ -25,7 +41,15 @@ fn inspect(record: Record, flags: &str) -> Ran {
     );
     Ran::from(project.command("chromium", &arguments).output().unwrap())
         .says(r#""overflows":false"#)
-        .says(r#""top":true,"active":0,"loaded":0"#)
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_suites_plot_is_sorted_by_a_click() {
+    open(crate::suites::large(), SORTER, "")
+        .says(r#""importance":["row300","#)
+        .says(r#""change":["row300","row7"],"name":["row0","row99"]"#)
+        .says(r#""drawn":500"#);
 }
 
 #[test]

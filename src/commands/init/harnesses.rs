@@ -7,8 +7,8 @@ use crate::text;
 use std::path::Path;
 use std::time::SystemTime;
 
-pub fn metrics(transcript: &Transcript, command: &[String], started: SystemTime) -> Vec<Metric> {
-    let files = result_files(&transcript.folder, command, started);
+pub fn metrics(transcript: &Transcript, named: &NamedFiles) -> Vec<Metric> {
+    let files = named.written(&transcript.folder);
     let mut metrics = Vec::new();
     for harness in HARNESSES {
         // A file has more digits and fuller names.
@@ -47,19 +47,42 @@ fn further_columns(usual: &Metric) -> Vec<Metric> {
         .collect()
 }
 
-/// With their content. Each side writes its own, so they must lie below the folder that it runs in.
-fn result_files(folder: &Path, command: &[String], started: SystemTime) -> Vec<(String, String)> {
-    let names = command.iter().flat_map(|word| word.split([' ', '=']));
-    let is_below = |name: &&str| Path::new(name).is_relative() && !name.contains("..");
-    let read = |name: &str| {
-        let path = folder.join(name);
-        let is_new = path
-            .metadata()
-            .is_ok_and(|it| it.is_file() && it.modified().is_ok_and(|time| time >= started));
-        Some((
-            name.to_owned(),
-            is_new.then(|| text::read(&path, MAX_DOCUMENT).ok())??,
-        ))
-    };
-    names.filter(is_below).filter_map(read).collect()
+/// The words of a command that may be its result file, each with that file's time before the run.
+pub struct NamedFiles(Vec<(String, Option<SystemTime>)>);
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata()
+        .ok()
+        .filter(|it| it.is_file())?
+        .modified()
+        .ok()
+}
+
+impl NamedFiles {
+    /// Each side writes its own, so they must lie below the folder that it runs in.
+    pub fn by(command: &[String], folder: &Path) -> NamedFiles {
+        let names = command.iter().flat_map(|word| word.split([' ', '=']));
+        let below = names.filter(|name| Path::new(name).is_relative() && !name.contains(".."));
+        NamedFiles(
+            below
+                .map(|name| (name.to_owned(), modified(&folder.join(name))))
+                .collect(),
+        )
+    }
+
+    /// With their content.
+    fn written(&self, folder: &Path) -> Vec<(String, String)> {
+        let written = self
+            .0
+            .iter()
+            .filter(|(name, before)| modified(&folder.join(name)) > *before);
+        written
+            .filter_map(|(name, _)| {
+                Some((
+                    name.clone(),
+                    text::read(&folder.join(name), MAX_DOCUMENT).ok()?,
+                ))
+            })
+            .collect()
+    }
 }

@@ -25,12 +25,10 @@ use draft::Metric;
 use guess::Guess;
 use listen::{Listener, MAX_OUTPUT};
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 use transcript::Transcript;
 
 const FIGURES_SHOWN: usize = 20;
-/// A file's time may be rounded down by this much.
-const FILE_TIME_STEP: Duration = Duration::from_millis(20);
 
 pub struct InitRequest {
     pub working_folder: PathBuf,
@@ -62,7 +60,7 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
         ..Default::default()
     };
     let mut listener = Listener::new(request.timeout);
-    let started = SystemTime::now() - FILE_TIME_STEP;
+    let named = harnesses::NamedFiles::by(&request.command, folder);
     let (end, elapsed) = process::supervise(&command, &mut listener, interrupt).await?;
     check_the_end(end, &listener, request)?;
     let transcript = Transcript {
@@ -75,7 +73,7 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
 
     let mut guess = Guess::default();
     if !transcript.was_stopped {
-        guess.metrics = harnesses::metrics(&transcript, &request.command, started);
+        guess.metrics = harnesses::metrics(&transcript, &named);
     }
     if guess.metrics.is_empty() {
         guess = guess::guess(&transcript);

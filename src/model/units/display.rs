@@ -28,7 +28,9 @@ impl Scale {
             .copied()
             .find(|(_, factor)| typical >= *factor)
             .unwrap_or(smallest);
-        let spaced = !prefix.is_empty() && !Unit::parse(base).is_ok_and(|unit| unit.recognised);
+        let is_known =
+            base.starts_with("B/") || Unit::parse(base).is_ok_and(|unit| unit.recognised);
+        let spaced = !prefix.is_empty() && !is_known;
         let unit = match base.strip_prefix("1/") {
             Some(below) => format!("/{below}"),
             None => format!("{prefix}{}{base}", if spaced { " " } else { "" }),

@@ -1,0 +1,329 @@
+//! `init`, then `compare`, on what real harnesses printed; and each harness's traps.
+
+use crate::support::*;
+
+fn recorded(file: &str) -> String {
+    std::fs::read_to_string(data("harnesses").join(file)).unwrap()
+}
+
+fn printing(output: &str) -> String {
+    format!("cat <<'END'\n{output}\nEND")
+}
+
+fn initialised(output: &str, options: &str) -> (Project, Ran) {
+    let project = Project::new();
+    project.write("repo/prog", script(&printing(output)));
+    let ran = project.run(&format!("init {options} -- ./prog"));
+    project.commit("main", &[]);
+    (project, ran)
+}
+
+/// `rows` are `NAME = VALUE`, with a `;` between them, in the unit's base. `..` stands for more.
+#[track_caller]
+fn assert_reads(project: &Project, rows: &str) -> Ran {
+    let ran = project.run("compare main main --repeats 1").exits(0);
+    let read = ran.rows("a_value");
+    let wanted: Vec<_> = rows
+        .split(';')
+        .filter_map(|row| row.trim().rsplit_once(" = "))
+        .collect();
+    for (name, value) in &wanted {
+        let value: f64 = value.parse().unwrap();
+        let is_right = read
+            .get(*name)
+            .is_some_and(|it| (it.parse::<f64>().unwrap() - value).abs() <= 1e-3 * value);
+        assert!(is_right, "{name} is not {value} in {read:?}");
+    }
+    assert!(
+        rows.ends_with("..") || read.len() == wanted.len(),
+        "{read:?}"
+    );
+    ran
+}
+
+#[track_caller]
+fn assert_init_reads(output: &str, format: &str, rows: &str) -> Ran {
+    let (project, ran) = initialised(output, "");
+    ran.exits(0).says(&format!("format = \"{format}\""));
+    assert_reads(&project, rows)
+}
+
+fn with_metric(keys: &str, a: &str, b: &str) -> Project {
+    Project::with_recipe(
+        &format!("run = './prog'\n[[metric]]\n{keys}"),
+        &printing(a),
+        &printing(b),
+    )
+}
+
+const NVBENCH: &str = "copy Device=0 N=2^20 = 6.827e-6; copy Device=0 N=2^26 = 181.284e-6; spin Device=0 T=F32 Kind=short = 149.116e-6; spin Device=0 T=F32 Kind=long = 1.22e-3";
+#[rustfmt::skip]
+const RECORDED: &[(&str, &str)] = &[
+    ("google-benchmark.txt", "sum/64 = 24.1e-9; sum/4096 = 1409e-9; fill<float,512> = 96e-9; kernel/manual_time = 2.1e-3"),
+    ("google-benchmark.old.txt", "sum/64 = 23.4e-9; sum/4096 = 1410e-9; fill<float,512> = 44e-9; kernel/manual_time = 2.08e-3"),
+    ("google-benchmark.tabular.txt", "sum/64 = 33.9e-9; sum/4096 = 1679e-9; fill<float,512> = 108e-9; kernel/manual_time = 2.1e-3"),
+    ("google-benchmark.json", "sum/64 = 23.97e-9; sum/4096 = 1443.8e-9; fill<float,512> = 87.52e-9; kernel/manual_time = 2.087e-3"),
+    ("google-benchmark.repeated.txt", "sum/64 = 23.3e-9; sum/4096 = 1410e-9; kernel/manual_time = 2.08e-3"),
+    ("google-benchmark.repeated.json", "sum/64 = 23.27e-9; sum/4096 = 1409.8e-9; kernel/manual_time = 2.084e-3"),
+    ("google-benchmark.aggregates.txt", "sum/64 = 23.1e-9; sum/4096 = 1403e-9; kernel/manual_time = 2.09e-3"),
+    ("nvbench.txt", NVBENCH),
+    ("nvbench.json", NVBENCH),
+    ("criterion.txt", "short = 10.505e-9; a name that is longer than 23 letters = 1.4989e-6; sum/64 = 491.71e-9; sum/65536 = 479.37e-6"),
+    ("criterion.estimates.json", "criterion = 10.505e-9"),
+    ("divan.txt", "short = 15.54e-9; nested/sum/8 = 81.3e-9; nested/sum/4096 = 27.42e-6; zero/u32 = 13.54e-9; zero/u64 = 14.54e-9"),
+    ("libtest.txt", "long_sum = 1407.31e-9; nested::short = 1.76e-9"),
+    ("libtest.json", "long_sum = 1411.94e-9; nested::short = 1.7866e-9"),
+    ("go.txt", "example.org/toy/a/BenchmarkSum/n=8 = 19.2e-9; example.org/toy/a/BenchmarkMake = 36.19e-9; example.org/toy/b/BenchmarkMake = 2172e-9; example.org/toy/b/BenchmarkChatty = 32.2e-9; allocs/example.org/toy/a/BenchmarkSum/n=8 = 0; bytes/example.org/toy/b/BenchmarkMake = 4096; .."),
+    ("go.verbose.txt", "example.org/toy/a/BenchmarkSum/n=4096 = 10096e-9; example.org/toy/a/BenchmarkMake = 44.49e-9; example.org/toy/b/BenchmarkMake = 1667e-9; .."),
+    ("go.json", "example.org/toy/a/BenchmarkSum/n=8 = 19.27e-9; example.org/toy/b/BenchmarkChatty = 32.93e-9; .."),
+    ("pytest-benchmark.txt", "test_sum[10] = 170.55e-9; test_sum[10000] = 151561e-9; test_sleep = 12.1168e-3"),
+    ("pytest-benchmark.namesakes.txt", "test_sum[10] = 172.8e-9; test_sum[10000] = 154596e-9; test_sleep = 1059.5e-9; slow/test_sleep = 12.1141e-3"),
+    ("pytest-benchmark.json", "test_more.py::test_sleep = 1.536e-6; test_sums.py::test_sum[10] = 236.66e-9; test_sums.py::test_sum[10000] = 225.15e-6; test_sums.py::test_sleep = 12.13e-3"),
+    ("triton.txt", "spin/4194304/Triton = 1002.94e9; spin/67108864/Torch eager = 2933.25e9; spin time/4096/1024/Triton = 35.146e-6; spin time/4096/4096/Torch eager = 49.618e-6; .."),
+    ("triton.csv", "4194304/Triton = 983.74e9; 4194304/Torch eager = 1995.87e9; 67108864/Triton = 1230.08e9; 67108864/Torch eager = 2933.02e9"),
+    ("llama-bench.txt", "pp64 threads=1 = 40972.23; tg16 @ d32 threads=2 = 10472.95; .."),
+    ("llama-bench.json", "pp64 n_threads=1 = 28343.7; tg16 @ d32 n_threads=2 = 10425.6; .."),
+    ("llama-bench.jsonl", "pp64 n_threads=1 = 43829.5; tg16 @ d32 n_threads=2 = 17683; .."),
+    ("llama-bench.csv", "pp64 n_threads=1 = 29094.8; tg16 @ d32 n_threads=2 = 16749.9; .."),
+    ("hashcat.txt", "0 (MD5) = 250e6"),
+    ("hashcat.machine.txt", "0 = 304164827"),
+    ("hyperfine.txt", "sleep 0.01 = 11.2e-3; sleep 0.1 = 101.6e-3"),
+    ("hyperfine.json", "sleep 0.01 = 11.233e-3; sleep 0.1 = 101.79e-3"),
+    ("hyperfine.failed.txt", "sleep 0.01 = 11e-3"),
+    ("hyperfine.failed.json", "sleep 0.01 = 11.037e-3"),
+];
+
+#[test]
+fn every_row_of_a_real_harness_is_read_with_the_recipe_that_init_writes() {
+    for (file, rows) in RECORDED {
+        assert_init_reads(&recorded(file), file.split('.').next().unwrap(), rows);
+    }
+}
+
+#[test]
+fn a_recipe_chooses_rows_and_a_column() {
+    for (file, keys, rows) in [
+        (
+            "google-benchmark.txt",
+            "column = 'bytes_per_second'\nskip_rows = '4096'",
+            "sum/64 = 11.1367e9",
+        ),
+        (
+            "google-benchmark.old.txt",
+            "column = 'bytes_per_second'\nrows = '/64$'",
+            "sum/64 = 10.9804e9",
+        ),
+        (
+            "google-benchmark.tabular.txt",
+            "column = 'items_per_second'",
+            "sum/64 = 1.89364e9; sum/4096 = 2.44127e9",
+        ),
+        (
+            "google-benchmark.txt",
+            "column = 'cpu_time'\nrows = 'kernel'",
+            "kernel/manual_time = 26e-6",
+        ),
+        (
+            "nvbench.txt",
+            "column = 'GlobalMem BW'",
+            "copy Device=0 N=2^20 = 1.229e12; copy Device=0 N=2^26 = 2.961e12",
+        ),
+        (
+            "nvbench.json",
+            "column = 'Batch GPU'\nrows = '2.20'",
+            "copy Device=0 N=2^20 = 4.901e-6",
+        ),
+        (
+            "criterion.txt",
+            "column = 'thrpt'",
+            "sum/64 = 1041.27e6; sum/65536 = 1093.71e6",
+        ),
+        (
+            "divan.txt",
+            "column = 'items'",
+            "nested/sum/8 = 98.39e6; nested/sum/4096 = 149.3e6",
+        ),
+        ("libtest.txt", "column = 'MB/s'", "long_sum = 23289e6"),
+        (
+            "go.txt",
+            "column = 'hits/op'\nbetter = 'higher'",
+            "example.org/toy/a/BenchmarkMake = 3.5",
+        ),
+        (
+            "pytest-benchmark.txt",
+            "column = 'ops'\nskip_rows = '10000'",
+            "test_sum[10] = 5393499.5; test_sleep = 82.5045",
+        ),
+    ] {
+        let format = file.split('.').next().unwrap();
+        assert_reads(
+            &with_metric(&format!("format = '{format}'\n{keys}"), &recorded(file), ""),
+            rows,
+        );
+    }
+    with_metric(
+        "format = 'divan'\ncolumn = 'p99'",
+        &recorded("divan.txt"),
+        "",
+    )
+    .run("compare main main")
+    .fails("no column `p99`; it has `fastest`");
+    with_metric("format = 'gbench'", "", "")
+        .compare("")
+        .refuses("google-benchmark");
+}
+
+#[test]
+fn jmh_is_read_as_its_source_lays_it_out() {
+    let table = "# JMH version: 1.37
+Benchmark                 (n)   Mode  Cnt     Score    Error   Units
+Sums.sum                    8  thrpt    5   120.500 ±  3.100  ops/us
+Sums.sum                    8   avgt    5     2,500 ±  0,100   us/op
+Sums.sum:gc.alloc.rate      8   avgt    5    11.000 ±  1.000  MB/sec
+Sums.make                 N/A     ss          7.250            ms/op";
+    assert_init_reads(
+        table,
+        "jmh",
+        "Sums.sum n=8 thrpt = 120.5e6; Sums.sum n=8 avgt = 2.5e-6; Sums.make ss = 7.25e-3",
+    );
+    let json = r#"[{"benchmark":"p.Sums.sum","mode":"avgt","params":{"n":"8"},"primaryMetric":{"score":3.5,"scoreError":"NaN","scoreUnit":"ns/op"}}]"#;
+    assert_init_reads(json, "jmh", "p.Sums.sum n=8 avgt = 3.5e-9");
+}
+
+fn served(failed: u32, completed: u32) -> String {
+    format!(
+        "============ Serving Benchmark Result ============
+Successful requests:                     {completed}
+Failed requests:                         {failed}
+Request throughput (req/s):              4.00
+Output token throughput (tok/s):         512.25
+Peak output token throughput (tok/s):    700.00
+Mean TTFT (ms):                          90.00
+Median TTFT (ms):                        35.50"
+    )
+}
+
+#[test]
+fn vllm_is_read_as_its_source_lays_it_out_and_must_do_the_same_work() {
+    for (output, rows) in [
+        (
+            served(0, 40).as_str(),
+            "output_throughput = 512.25; ttft = 0.0355",
+        ),
+        (
+            "Throughput: 6.00 requests/s, 3100.50 total tokens/s, 700.00 output tokens/s",
+            "tokens_per_second = 3100.5",
+        ),
+        (
+            r#"{"avg_latency":1.25,"latencies":[1.0,1.5],"percentiles":{"50":1.25}}"#,
+            "avg_latency = 1.25",
+        ),
+    ] {
+        assert_init_reads(output, "vllm", rows);
+    }
+    for (b, cause) in [
+        (served(3, 37), "3 failed requests"),
+        (served(0, 20), "completed=20"),
+    ] {
+        with_metric("format = 'vllm'", &served(0, 40), &b)
+            .compare("--repeats 1")
+            .fails(cause);
+    }
+}
+
+#[test]
+fn triton_without_a_label_asks_which_way_is_better() {
+    let output = recorded("triton.bare.txt");
+    initialised(&output, "").1.fails("--better");
+    assert_reads(
+        &initialised(&output, "--better higher").0,
+        "spin/4194304/Triton = 986.26; spin/67108864/Torch eager = 2920.64; ..",
+    );
+}
+
+#[test]
+fn a_row_that_fails_on_one_side_keeps_the_gate_shut() {
+    let output = recorded("google-benchmark.txt");
+    let broken = output.replace("sum/4096  ", "sum/4096 ERROR OCCURRED: 'out of memory'\n#");
+    let broken = regex::Regex::new("(?m)^#.*").unwrap().replace(&broken, "");
+    with_metric("format = 'google-benchmark'", &output, &broken)
+        .compare("--repeats 3 --fail-if-slower 50")
+        .exits(4)
+        .says("`sum/4096` (out of memory)");
+}
+
+#[test]
+fn a_fall_back_to_another_backend_is_refused() {
+    let output = recorded("llama-bench.txt");
+    with_metric(
+        "format = 'llama-bench'",
+        &output,
+        &output.replace("BLAS", "CPU "),
+    )
+    .compare("--repeats 1")
+    .fails("backend=CPU");
+}
+
+#[test]
+fn hashcat_takes_the_sum_of_the_devices_once() {
+    let output = "* Hash-Mode 100 (SHA1)\nSpeed.#1.........:  2000.0 MH/s (9.00ms) @ Accel:8\nSpeed.#2.........:  1000.0 MH/s (9.00ms) @ Accel:8\nSpeed.#*.........:  3000.0 MH/s";
+    assert_init_reads(output, "hashcat", "100 (SHA1) = 3e9");
+}
+
+#[test]
+fn two_rows_of_one_name_are_refused_with_their_lines() {
+    let output = recorded("pytest-benchmark.txt").replace("test_sum[10000]", "test_sum[10]   ");
+    initialised(&output, "")
+        .1
+        .fails("--benchmark-name=long")
+        .says("142,100.0000");
+}
+
+#[test]
+fn a_first_allocation_fails_the_gate() {
+    let line = |count: u32| format!("BenchmarkSum-8  5000  250.5 ns/op  {count} allocs/op");
+    let keys = "format = 'go'\ncolumn = 'allocs/op'";
+    let options = "--repeats 3 --fail-if-slower 2";
+    with_metric(keys, &line(0), &line(0))
+        .compare(options)
+        .gives("verdict=same");
+    let project = with_metric(keys, &line(0), &line(1));
+    let ran = project.compare(options).exits(3);
+    project.write("log", ran.last_line());
+    project.run("report ../log --fail-if-slower 2").exits(3);
+}
+
+#[test]
+fn patterns_and_json_paths_keep_rows_and_units_apart() {
+    let pattern = r"pattern = 'took (?P<value>\S+) (?P<unit>\S+)'";
+    let named = "encode took 1.00 ms\ndecode took 9.00 ms";
+    with_metric(pattern, named, named)
+        .compare("--repeats 1")
+        .fails("| encode took")
+        .says("| decode took");
+
+    let headed = "encode\n  took 1.00 ms\ndecode\n  took 9.00 ms";
+    assert_reads(
+        &with_metric(
+            &format!("{pattern}\nsection = '^(?P<name>\\w+)$'"),
+            headed,
+            "",
+        ),
+        "encode = 1e-3; decode = 9e-3",
+    );
+
+    let frozen = "pattern = 'took (?P<value>\\S+)'\nunit = 'ms'";
+    with_metric(frozen, "took 2.000 ms", "took 1.000 s")
+        .compare("--repeats 2")
+        .gives("verdict=slower");
+
+    let json = r#"{"rows":[{"case":"a","seconds":2.5,"ratio":NaN},{"case":"b","seconds":4.5,"ratio":-nan}]}"#;
+    assert_reads(
+        &with_metric(
+            "json = 'rows.*.seconds'\njson_name = 'case'\nunit = 's'",
+            json,
+            "",
+        ),
+        "a = 2.5; b = 4.5",
+    );
+}
