@@ -98,7 +98,7 @@ impl<'a> Overview<'a> {
     fn mean(&self, mean: &Mean) -> String {
         let percents = Percents::of_a_mean(mean, self.view.plan.spec.schedule);
         format!(
-            "{}'s geometric mean of {} rows: {}, {} (95% interval: {}; {} is better)",
+            "{}'s geometric mean of {} rows: {}, {} (95% interval {}; {} is better)",
             mean.side,
             mean.rows,
             mean.verdict,

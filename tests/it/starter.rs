@@ -11,7 +11,7 @@ fn initialised(program: &str, options: &str) -> Project {
             project.word("repo/prog")
         ))
         .exits(0);
-    assert!(project.read("repo/bench.toml").lines().count() <= 15);
+    assert!(project.read("repo/bench.toml").lines().count() <= 20);
     project
 }
 
@@ -69,6 +69,50 @@ fn init_writes_a_recipe_that_reads_the_speed() {
         project.commit("main", &[]);
         project.run("compare main main --repeats 1").exits(0);
     }
+}
+
+#[test]
+fn init_passes_over_repeats_restatements_and_set_lengths() {
+    let copies = ["fast", "slow", "odd"].map(|way| {
+        let line = |run| format!("{run}\tWay: {way}\tTook: 0.0012\tRate: 9.5 MiB/s\n");
+        ["0", "1", "AVG"].map(line).concat()
+    });
+    let layouts = [
+        (copies.concat(), 3, "speed/AVG Way: slow Took: 9.961 MB/s"),
+        ("READ: bw=2GiB/s (2.1GB/s), 2GiB/s-2GiB/s".into(), 1, "2.147 GB/s"),
+        ("in: 5.5 MB/s\nin: 5.5 MB/s, 9.5 MB/s\nin: 5.5 MB/s".into(), 2, "9.500 MB/s"),
+        (
+            "x: [4711] a 1 second run\nx: [4711] job  real time  bogo ops/s\nx: [4711]         (secs)\n\
+             x: [4711] cpu       1.00     1358.81\nx: [4711] completed in 1.01s".into(),
+            1,
+            "1.359 kop/s",
+        ),
+        ("a 2 second run\ncompleted in 2.01s".into(), 1, "wall: "),
+    ];
+    for (output, rows, figure) in layouts {
+        let project = initialised(&format!("cat <<'END'\n{output}\nEND"), "");
+        project.write(
+            "repo/prog",
+            script(&format!(
+                "cat <<'END'\n{}\nEND",
+                output.replace("4711", "815")
+            )),
+        );
+        let tried = project.run("try").exits(0).says(figure);
+        assert_eq!(
+            tried.all().matches(" is better)").count(),
+            rows,
+            "{output}"
+        );
+    }
+}
+
+#[test]
+fn init_doubts_readings_that_lie_far_apart() {
+    Project::new()
+        .run("init -- printf 'x: 9.5 MB/s\\nx: 2.5 MB/s\\nx: 5.5 MB/s\\n'")
+        .exits(0)
+        .says("3 readings, from 2.5 to 9.5");
 }
 
 #[test]

@@ -17,6 +17,7 @@ const RIVALS_SHOWN: usize = 3;
 const FIGURES_A_LINE: usize = 6;
 /// A figure that scores within this of the best might be the one that was meant.
 const CLOSE: i32 = 1;
+const FAR_APART: f64 = 1.25;
 
 #[derive(Default)]
 pub struct Guess {
@@ -26,6 +27,8 @@ pub struct Guess {
     pub rivals: Vec<Metric>,
     /// How often the first was printed.
     pub reports: usize,
+    /// The least and the most of them, if they are pooled although they lie far apart.
+    pub wide_range: Option<(f64, f64)>,
 }
 
 pub fn guess(transcript: &Transcript) -> Guess {
@@ -50,6 +53,7 @@ pub fn guess(transcript: &Transcript) -> Guess {
             None if candidate.score >= DOUBTFUL => {
                 best = Some(candidate);
                 guess.reports = candidate.spots.len();
+                guess.wide_range = wide_range(candidate, &metric, transcript);
                 guess.metrics.push(metric);
                 guess.metrics.extend(beside(candidate, &all, transcript));
             }
@@ -60,19 +64,30 @@ pub fn guess(transcript: &Transcript) -> Guess {
     guess
 }
 
+fn wide_range(best: &Candidate, metric: &Metric, transcript: &Transcript) -> Option<(f64, f64)> {
+    let values = || best.spots.iter().map(|spot| spot.number.value);
+    let (least, most) = (values().reduce(f64::min)?, values().reduce(f64::max)?);
+    let is_pooled = metric.reduce.is_none() && transcript.reads(metric)?.len() == 1;
+    (is_pooled && !transcript.was_stopped && most > FAR_APART * least).then_some((least, most))
+}
+
 /// Its line's other speeds of that kind, such as a compressor's speed of decompression.
 fn beside(best: &Candidate, all: &[Candidate], transcript: &Transcript) -> Vec<Metric> {
     let spot = best.last();
     let is_beside = |other: &&Candidate| {
         let it = other.last();
-        (it.line_index, &it.kind) == (spot.line_index, &spot.kind)
+        it.kind == spot.kind
+            && best.spots.iter().any(|own| own.line_index == it.line_index)
             && it.ordinal != spot.ordinal
             && other.score >= best.score
     };
+    // `22.9GiB/s (24.6GB/s)` says one thing twice, and what follows is detail.
+    let is_another = |other: &&Candidate| !other.last().before().ends_with("\0 (");
     let is_wanted = spot.kind.is_speed && !matches!(spot.place, UnitPlace::InHeading(_));
     let others = all
         .iter()
         .filter(is_beside)
+        .take_while(is_another)
         .take(if is_wanted { FIGURES_A_LINE - 1 } else { 0 });
     let numbered = |other: &Candidate| {
         let (metric, _) = metric_for(other, all, transcript)?;
@@ -99,9 +114,14 @@ fn metric_for<'c>(
         other.is_laid_out_as(candidate)
             && (other.score >= DOUBTFUL || other.spots.len() == own.len())
     };
-    let rows: Vec<&Candidate> = all.iter().filter(is_a_row).collect();
+    let mut rows: Vec<&Candidate> = all.iter().filter(is_a_row).collect();
+    let has_a_summary = |row: &&Candidate| rows.iter().any(|other| other.sums_up(row));
+    if rows.iter().filter(|row| !row.is_summary).all(has_a_summary) {
+        rows.retain(|row| row.is_summary);
+    }
     // A list may have a row that is called `mean`.
-    let sums_up = candidate.is_summary && rows.iter().filter(|row| row.is_summary).count() <= 2;
+    let summaries = rows.iter().filter(|row| row.is_summary).count();
+    let sums_up = candidate.is_summary && summaries <= 2;
     let is_a_list = !sums_up && (rows.len() > 1 || differ_in_a_setting(&own, transcript));
     let rows: Vec<&Spot> = rows.iter().flat_map(|row| &row.spots).collect();
     if is_a_list && let Some(metric) = as_rows(candidate.last(), &rows, transcript) {
@@ -226,7 +246,11 @@ fn names_read<'t>(
             let found = pattern
                 .captures(line)
                 .filter(|it| it.name("value").is_some_and(|it| it.range() == spot.value))?;
-            names.push(found.name("name").map_or("", |name| name.as_str()));
+            let name = found.name("name");
+            if name.is_some_and(|name| regex!(r"^[.,][0-9]").is_match(&line[name.end()..])) {
+                return None;
+            }
+            names.push(name.map_or("", |name| name.as_str()));
         } else if pattern.is_match(line) {
             return None;
         }

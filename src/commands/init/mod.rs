@@ -187,6 +187,13 @@ fn read_back(recipe: &str, transcript: &Transcript) -> Result<String> {
 }
 
 fn admit_doubts(guess: &Guess) {
+    if let Some((least, most)) = guess.wide_range {
+        tracing::warn!(
+            "not sure that its {} readings, from {least} to {most}, are of one thing; their median is taken. \
+             If they are of different cases, run one case, or capture its `name` in the pattern",
+            guess.reports
+        );
+    }
     let examples = guess.rivals.iter().filter_map(Metric::quoted_example);
     let candidates: String = examples
         .map(|line| format!("\n{}{line}", text::QUOTE))

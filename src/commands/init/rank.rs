@@ -36,9 +36,11 @@ pub fn candidates(lines: &[String], was_stopped: bool) -> Vec<Candidate> {
         .flat_map(|spots| spots.last())
         .map(|spot| spot.line_index)
         .max();
+    let all = by_wording.values().flatten();
+    let set_times = Vec::from_iter(all.filter(|it| is_a_set_time(it)).map(|it| it.number.value));
     let mut candidates: Vec<Candidate> = by_wording
         .into_values()
-        .map(|spots| Candidate::new(spots, last_report, was_stopped))
+        .map(|spots| Candidate::new(spots, last_report, &set_times, was_stopped))
         .collect();
     // A conclusion comes last, and so does a table's.
     candidates.sort_by_key(|it| {
@@ -53,8 +55,23 @@ pub fn candidates(lines: &[String], was_stopped: bool) -> Vec<Candidate> {
     candidates
 }
 
+/// `running for 10s`, or `a 1 second run`.
+fn is_a_set_time(spot: &Spot) -> bool {
+    let number = spot.number;
+    let is_round = number.step >= 1.0 && (number.value <= 10.0 || number.value % 10.0 == 0.0);
+    let is_announced = regex!(r"(?i)\b(for|running|every|duration|run)[\W_]*$")
+        .is_match(spot.before())
+        || regex!(r"(?i)^\W*(run|test)\b").is_match(&spot.words[spot.value.end..]);
+    spot.kind.base == "s" && is_round && is_announced
+}
+
 impl Candidate {
-    fn new(spots: Vec<Spot>, last_report: Option<usize>, was_stopped: bool) -> Candidate {
+    fn new(
+        spots: Vec<Spot>,
+        last_report: Option<usize>,
+        set_times: &[f64],
+        was_stopped: bool,
+    ) -> Candidate {
         let spot = &spots[spots.len() - 1];
         let title = if let UnitPlace::InHeading(column) = &spot.place {
             column.title.as_str()
@@ -83,14 +100,12 @@ impl Candidate {
             |theoretical|expected|network|sys|system|user)\b"
         );
         let is_a_detail = is_a_detail.is_match(&own_label) || spot.kind.base == "bit/s";
-        let is_set = |spot: &Spot| {
-            spot.number.step >= 1.0
-                && (spot.number.value <= 10.0 || spot.number.value % 10.0 == 0.0)
+        // A run of a set length reports that length, however fast it is.
+        let is_as_set = |spot: &Spot| {
+            let is_near = |set: &f64| (1.0..1.05).contains(&(spot.number.value / set));
+            spot.kind.base == "s" && set_times.iter().any(is_near)
         };
-        let is_a_setting = !spot.kind.is_speed
-            && spot.kind.base == "s"
-            && spots.iter().all(is_set)
-            && regex!(r"(?i)\b(for|running|every|duration|run)\W*$").is_match(&label);
+        let is_a_setting = spots.iter().all(is_as_set);
         let follows_the_reports =
             spots.len() == 1 && last_report.is_some_and(|last| last < spot.line_index);
         let points = [
@@ -120,6 +135,12 @@ impl Candidate {
 
     pub fn last(&self) -> &Spot {
         &self.spots[self.spots.len() - 1]
+    }
+
+    /// As `average of gzip` does `gzip`.
+    pub fn sums_up(&self, row: &Candidate) -> bool {
+        let words = stems(row.last().before());
+        self.is_summary && !words.is_empty() && stems(self.last().before()).contains(&words)
     }
 
     /// Whether the two differ only in the words that start their lines, as rows of one list do.

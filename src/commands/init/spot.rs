@@ -51,6 +51,7 @@ pub enum UnitPlace {
 #[derive(Default)]
 pub struct Spotter {
     heading: Option<Heading>,
+    heading_line: usize,
 }
 
 impl Spotter {
@@ -60,7 +61,8 @@ impl Spotter {
         }
         let mut words = line.to_owned();
         let paths_and_ratios = regex!(r"(?:^|\s)[.~]?/\S+/\S*|\bx\d+\.\d+|\b\d+\w/\d+\w[\w/]*");
-        for pattern in [passing(), paths_and_ratios] {
+        let process_ids = regex!(r"\[\d{3,}\]");
+        for pattern in [passing(), paths_and_ratios, process_ids] {
             pattern
                 .find_iter(line)
                 .for_each(|it| blank(&mut words, it.range()));
@@ -69,7 +71,14 @@ impl Spotter {
         let numbers: Vec<Range<usize>> =
             numbers.take(NUMBERS_A_LINE).map(|it| it.range()).collect();
         if numbers.is_empty() {
-            self.heading = Heading::of(line).or(self.heading.take());
+            // A heading's second line does not undo the speeds of its first.
+            let keeps_its_speeds = self.heading_line + 1 == line_index
+                && self.heading.as_ref().is_some_and(Heading::has_a_speed);
+            if let Some(heading) = Heading::of(&words)
+                && (heading.has_a_speed() || !keeps_its_speeds)
+            {
+                (self.heading, self.heading_line) = (Some(heading), line_index);
+            }
             return Vec::new();
         }
         let mut found = Vec::new();

@@ -59,6 +59,10 @@ impl Heading {
         })
     }
 
+    pub fn has_a_speed(&self) -> bool {
+        self.units.iter().flatten().any(|(_, kind)| kind.is_speed)
+    }
+
     pub fn figures_in(&self, line: &str) -> Vec<(Range<usize>, Kind, Column)> {
         let row = cells(line, self.is_csv);
         let is_a_number = |cell: &&Range<usize>| Number::spans(&line[(*cell).clone()]);
