@@ -181,7 +181,15 @@ fn remedy(pairing: &Pairing, estimate: &Estimate, delta_pct: f64) -> Remedy {
         .abs()
         .max(pairing.measurements.plan.margin_pct - delta_pct.abs());
     let wanted = wanted_pct / 100.0 / estimate.log_ratio.exp().min(2.0);
-    let Some(rounds) = pairing.confidence.of_one_row().rounds_for(estimate, wanted) else {
+    // A suite's row that seems to have changed must show it with the error rate shared.
+    let own = pairing.confidence.of_one_row();
+    let seems_changed = own.interval(estimate).is_some_and(|it| !it.contains(0.0));
+    let confidence = if seems_changed {
+        pairing.confidence
+    } else {
+        own
+    };
+    let Some(rounds) = confidence.rounds_for(estimate, wanted) else {
         return Remedy::MoreDigits;
     };
     let per_side = rounds.saturating_sub(estimate.rounds).max(1);

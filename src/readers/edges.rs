@@ -1,7 +1,7 @@
 //! What stands beside a capture. A pattern that takes part of a number or unit must not pass for a reading.
 
 use crate::model::NotRun;
-use crate::model::units::{Number, Unit};
+use crate::model::units::{self, Number, Unit};
 use regex::Regex;
 use serde_json::Value;
 use std::ops::Range;
@@ -161,6 +161,26 @@ pub fn unit_after<'a>(value: &str, rest: &'a str) -> &'a str {
     } else {
         ""
     }
+}
+
+/// `s` in `time (s): 1.5` or `1.5 [s]`, if it is of the `declared` kind.
+pub fn unit_in_brackets<'a>(before: &'a str, after: &'a str, declared: &Unit) -> Option<&'a str> {
+    let behind = after.trim_start().strip_prefix(['(', '[']);
+    let ahead = before
+        .trim_end_matches([' ', '\t', ':', '='])
+        .strip_suffix([')', ']']);
+    let spellings = [
+        behind.and_then(|rest| Some(rest.split_once([')', ']'])?.0)),
+        ahead.and_then(|rest| Some(rest.rsplit_once(['(', '['])?.1)),
+    ];
+    spellings.into_iter().flatten().find(|spelling| {
+        Unit::parse(spelling).is_ok_and(|unit| {
+            unit.recognised
+                && !unit.base.is_empty()
+                && (unit.base == declared.base
+                    || units::reciprocal(&unit.base).as_ref() == Some(&declared.base))
+        })
+    })
 }
 
 fn is_multiplier(text: &str) -> bool {

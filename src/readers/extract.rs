@@ -1,6 +1,8 @@
 //! Finds one metric's numbers in a line.
 
-use super::edges::{Label, Spelled, cuts_a_number, splits_a_time, unit_after, whole_unit};
+use super::edges::{
+    Label, Spelled, cuts_a_number, splits_a_time, unit_after, unit_in_brackets, whole_unit,
+};
 use super::json::JsonReader;
 use crate::model::NotRun;
 use crate::model::units::{Decimal, Number, Unit};
@@ -37,6 +39,7 @@ struct PatternScanner<'r> {
     value: usize,
     unit: Option<usize>,
     name: Option<usize>,
+    declared: Option<&'r Unit>,
     /// The line before, if it held no reading and may be a name.
     above: String,
     spells_a_line_break: bool,
@@ -62,6 +65,7 @@ impl<'r> Extractor<'r> {
                 value: pattern.group("value").unwrap_or_default(),
                 unit: pattern.group("unit"),
                 name: pattern.group("name"),
+                declared: source.unit.as_ref(),
                 above: String::new(),
                 spells_a_line_break: pattern.as_str().replace(r"[^\n]", "").contains(r"\n"),
             }),
@@ -184,7 +188,7 @@ impl PatternScanner<'_> {
                             .to_owned(),
                     );
                 }
-                let unit = match self.unit.and_then(|unit| self.locations.get(unit)) {
+                let mut unit = match self.unit.and_then(|unit| self.locations.get(unit)) {
                     Some((unit_start, unit_end)) if unit_start < unit_end => {
                         whole_unit(line, end, unit_start..unit_end, whole.end())?
                     }
@@ -194,6 +198,11 @@ impl PatternScanner<'_> {
                     _ => "",
                 };
                 let before = &line[from..start];
+                let is_bare =
+                    unit.is_empty() && line[..end].ends_with(|c: char| c.is_ascii_digit());
+                if let Some(declared) = self.declared.filter(|_| is_bare) {
+                    unit = unit_in_brackets(before, &line[end..], declared).unwrap_or("");
+                }
                 // A row's name may also come last.
                 let is_first = self.name.is_none() && before.bytes().all(|byte| byte == b' ');
                 take(Spelled {

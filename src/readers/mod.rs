@@ -30,7 +30,7 @@ pub use fault::{Fault, FaultKind};
 pub use figures::{Figures, Reading};
 pub use harness::{HARNESSES, Harness};
 pub use metric_table::MetricTable;
-pub use namesakes::{are_settings, passing};
+pub use namesakes::{Role, are_settings, passing};
 pub use pace::{Pace, SHORTEST_PROBE};
 pub use reader::{Description, Reader, ReaderKind, Setup, Taken, Tuning};
 pub use redactor::Redactor;

@@ -83,11 +83,13 @@ impl Namesakes {
                 .iter()
                 .map(|it| *it.numbers.get(slot)?)
                 .collect::<Option<_>>()?;
-            let two =
-                differing(settings.iter(), is_a_stream).filter(|_| are_settings(&settings))?;
+            let are_chosen = parts[0].roles[slot].are_settings(&settings);
+            let two = differing(settings.iter(), is_a_stream).filter(|_| are_chosen)?;
             // A harness makes as many iterations as fill its time.
             let [one, other] = two.map(|index| settings[index] as f64 * self.0[index].value);
-            let is_iterations = are_times && (one / other).ln().abs() < std::f64::consts::LN_2;
+            let is_iterations = are_times
+                && parts[0].roles[slot] != Role::Case
+                && (one / other).ln().abs() < std::f64::consts::LN_2;
             (!is_iterations && self.are_apart()).then_some(two)
         });
         by_number
@@ -106,7 +108,7 @@ impl Namesakes {
                     .collect::<Option<_>>()?;
                 let words: Vec<_> = headings
                     .iter()
-                    .map(|heading| Parts::of(heading).words)
+                    .map(|heading| Parts::of(heading).words_and_cases())
                     .collect();
                 let [one, other] = differing(words.iter(), is_a_stream)?;
                 let unlike = words[one]
@@ -152,6 +154,42 @@ fn differing<T: Eq + std::hash::Hash>(
     firsts.first_chunk().copied()
 }
 
+/// What the word before a number says of it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// `level 3`, `GPU1`
+    Case,
+    /// `frame 100`
+    Progress,
+    Unknown,
+}
+
+impl Role {
+    /// Of the number that follows `text`.
+    pub fn after(text: &str) -> Role {
+        let cases = regex!(
+            r"(?ix)(?:^|\PL)(?:level|gpu|dev(?:ice)?|card|cpu|core|node|rank|worker|stream|channel|layer|thread|job
+            |size|n|m|k|len(?:gth)?|width|dim|order|mode|case|kernel|variant|preset|quality)s?[\s=:\#_-]*$"
+        );
+        let progress = regex!(
+            r"(?i)(?:^|\PL)(?:frame|step|iter(?:ation)?|epoch|run|round|pass|trial|info depth)[\s=:#_-]*$"
+        );
+        match (cases.is_match(text), progress.is_match(text)) {
+            (true, _) => Role::Case,
+            (_, true) => Role::Progress,
+            _ => Role::Unknown,
+        }
+    }
+
+    pub fn are_settings(self, numbers: &[u64]) -> bool {
+        match self {
+            Role::Case => numbers.iter().all(|it| is_round(*it)),
+            Role::Progress => false,
+            Role::Unknown => are_settings(numbers),
+        }
+    }
+}
+
 /// Whether these, one from each of some lines, look chosen rather than counted.
 pub fn are_settings(numbers: &[u64]) -> bool {
     numbers.iter().all(|it| is_round(*it)) && (numbers.len() < 2 || !counts_up(numbers))
@@ -178,14 +216,28 @@ struct Parts {
     words: Vec<String>,
     /// `None` for one that is not whole.
     numbers: Vec<Option<u64>>,
+    /// One for each number.
+    roles: Vec<Role>,
 }
 
 impl Parts {
+    fn words_and_cases(mut self) -> Vec<String> {
+        let cases = self
+            .numbers
+            .iter()
+            .zip(self.roles)
+            .filter(|(_, role)| *role == Role::Case);
+        let cases = cases.filter_map(|(number, _)| number.filter(|it| is_round(*it)));
+        self.words.extend(cases.map(|number| number.to_string()));
+        self.words
+    }
+
     fn of(label: &str) -> Parts {
         let label = passing().replace_all(label, " ");
         let mut parts = Parts {
             words: Vec::new(),
             numbers: Vec::new(),
+            roles: Vec::new(),
         };
         for token in
             regex!(r"([0-9]+(?:[.,][0-9]+)*)( ?[\pL%][\pL/]*)?|\pL\w*").captures_iter(&label)
@@ -199,6 +251,7 @@ impl Parts {
                     Some(numbered) => {
                         parts.words.push(numbered[1].to_owned());
                         parts.numbers.push(numbered[2].parse().ok());
+                        parts.roles.push(Role::after(&numbered[1]));
                     }
                     None => parts.words.push(token[0].to_owned()),
                 }
@@ -211,6 +264,7 @@ impl Parts {
             parts
                 .numbers
                 .push(number.as_str().parse().ok().filter(|_| !is_measured));
+            parts.roles.push(Role::after(&label[..number.start()]));
             // A unit or a plural changes with its number.
             if after.len() > 3 && !Unit::parse(after).is_ok_and(|unit| unit.recognised) {
                 parts.words.push(after.trim_end_matches('s').to_owned());
@@ -264,6 +318,9 @@ mod tests {
             "threads=1 = 1;threads=2 = 2;threads=4 = 4",
             "pkg: a/cache;cpu: x;B = 1;B = 1;ok;pkg: a/csrf;cpu: x;B = 5;B = 5",
             "GPU0 = 1;GPU1 = 2;GPU0 = 1;GPU1 = 2",
+            "GPU0 = 1;GPU1 = 9;GPU2 = 9.5",
+            "level 1: = 9;level 2: = 5;level 3: = 1",
+            "N=1000;x = 1;N=2000;x = 9",
         ] {
             assert!(collides(output, false), "{output}");
         }
@@ -278,6 +335,7 @@ mod tests {
         for output in [
             "iter 1 = 50;iter 2 = 5;iter 3 = 5",
             "run1 = 50;run2 = 5",
+            "frame= 100 = 50;frame= 250 = 5",
             "step 100 = 9;step 200 = 5;step 300 = 5",
             "checked 10234 keys = 9;checked 20511 keys = 5",
             "warm-up = 9;run = 5;run = 5",

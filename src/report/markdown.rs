@@ -96,7 +96,12 @@ fn one(view: &View, room: usize) -> Vec<String> {
             .flat_map(|it| it.lines(false))
             .map(|line| escaped(&line)),
     );
-    parts.extend(first.map(|result| escaped(&result.conclusion())));
+    let conclusion = overview.as_ref().map(Overview::conclusion);
+    parts.extend(
+        conclusion
+            .or(first.map(|result| result.conclusion()))
+            .map(|it| escaped(&it)),
+    );
     parts.extend(
         alerts
             .iter()

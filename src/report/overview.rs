@@ -47,6 +47,15 @@ impl<'a> Overview<'a> {
         self.ranked[0]
     }
 
+    /// The first row's, unless it would speak for rows that have no result.
+    pub fn conclusion(&self) -> String {
+        if self.first().verdict() == Verdict::Same && self.view.record.gaps() > 0 {
+            return "No row that was compared has changed, but not every row has a result."
+                .to_owned();
+        }
+        self.first().conclusion()
+    }
+
     /// `1 slower, 0 faster, 48 same, 1 undecided, 0 missing`, over all candidates or for one.
     pub fn counts(&self, side: Option<SideId>) -> String {
         let mut counts = IndexMap::from(

@@ -3,8 +3,8 @@
 use crate::console::{self, LiveLine};
 use crate::model::units::Scale;
 use crate::model::{
-    CellId, CellState, Change, Ending, Event, Launch, Measurements, Plan, Purpose, Round, Schedule,
-    SideId, Standing,
+    CellId, CellState, Change, Ending, Event, Launch, MAX_SIDES, Measurements, Plan, Purpose,
+    Round, Schedule, SideId, Standing,
 };
 use crate::text;
 use std::collections::BTreeSet;
@@ -141,10 +141,19 @@ impl Progress {
     }
 }
 
-/// One row says nothing of a suite.
+/// One row says nothing of a suite, and a ratio nothing of a count that was 0.
 fn so_far(standing: Standing, measurements: &Measurements) -> String {
     let left = text::duration(Duration::from_secs(standing.time_left.as_secs()));
-    if measurements.is_a_suite() {
+    let has_a_zero = || {
+        measurements
+            .launches
+            .iter()
+            .rev()
+            .take(MAX_SIDES)
+            .flat_map(|it| &it.samples)
+            .any(|it| it.value == 0.0)
+    };
+    if measurements.is_a_suite() || has_a_zero() {
         return format!("; about {left} left");
     }
     format!(

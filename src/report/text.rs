@@ -72,7 +72,7 @@ fn suite(view: &View, overview: &Overview) -> Vec<String> {
             .iter_enumerated()
             .map(|(id, side)| format!("{id}  {}", side.title())),
     );
-    lines.push(overview.first().conclusion());
+    lines.push(overview.conclusion());
     lines.extend(overview.gate().map(|sentence| format!("gate: {sentence}")));
     lines.extend(
         overview

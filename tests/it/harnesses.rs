@@ -89,7 +89,7 @@ const RECORDED: &[(&str, &str)] = &[
     ("hashcat.machine.txt", "0 = 304164827"),
     ("hyperfine.txt", "sleep 0.01 = 11.2e-3; sleep 0.1 = 101.6e-3"),
     ("hyperfine.json", "sleep 0.01 = 11.233e-3; sleep 0.1 = 101.79e-3"),
-    ("hyperfine.failed.txt", "sleep 0.01 = 11e-3"),
+
     ("hyperfine.failed.json", "sleep 0.01 = 11.037e-3"),
 ];
 
@@ -98,6 +98,25 @@ fn every_row_of_a_real_harness_is_read_with_the_recipe_that_init_writes() {
     for (file, rows) in RECORDED {
         assert_init_reads(&recorded(file), file.split('.').next().unwrap(), rows);
     }
+}
+
+#[test]
+fn hyperfines_text_does_not_say_which_command_failed() {
+    let project = Project::new();
+    project.write("repo/out", recorded("hyperfine.failed.txt"));
+    project.run("init -- cat out").fails("add --export-json");
+}
+
+#[test]
+fn the_ending_that_go_adds_to_names_must_be_the_same_on_all_sides() {
+    let prints = |size| format!("echo 'BenchmarkA/size-{size} 1000 1000 ns/op'");
+    Project::with_recipe(
+        "run = './prog'\n[[metric]]\nformat = 'go'",
+        &prints(1024),
+        &prints(16),
+    )
+    .compare("--repeats 1")
+    .fails("ending=-16 against");
 }
 
 #[test]

@@ -87,6 +87,11 @@ fn init_passes_over_repeats_restatements_and_set_lengths() {
             1,
             "1.359 kop/s",
         ),
+        ("level 1: 40 MB/s\nlevel 2: 39 MB/s\nlevel 3: 38 MB/s".into(), 3, "speed/level 3: 38.00 MB/s"),
+        ("frame= 100 fps= 50\nframe= 250 fps= 55".into(), 1, "frame/s"),
+        ("speed 10s/60s/15m 45.5 n/a n/a H/s max 46.0 H/s".into(), 1, "45.50 H/s"),
+        ("info depth 1 score cp 3 nps 900\ninfo depth 2 score cp 3 nps 950\nNodes/second : 1000".into(), 1, "1.000 knode/s"),
+        ("3 loops: 9.33 usec per loop\nUserWarning: the best time (9.5 usec)".into(), 1, "9.330 µs/loop"),
         ("a 2 second run\ncompleted in 2.01s".into(), 1, "wall: "),
     ];
     for (output, rows, figure) in layouts {
@@ -99,11 +104,7 @@ fn init_passes_over_repeats_restatements_and_set_lengths() {
             )),
         );
         let tried = project.run("try").exits(0).says(figure);
-        assert_eq!(
-            tried.all().matches(" is better)").count(),
-            rows,
-            "{output}"
-        );
+        assert_eq!(tried.all().matches(" is better)").count(), rows, "{output}");
     }
 }
 
@@ -140,6 +141,19 @@ fn init_loses_nothing_and_writes_nothing_for_a_failure() {
         .run("init -- sh -c 'echo usage; exit 2'")
         .fails("| usage");
     assert!(!project.path("repo/bench.toml").exists());
+}
+
+#[test]
+fn a_unit_in_brackets_wins_over_the_recipes() {
+    let recipe = "run = './prog'\n[[metric]]\npattern = '(?P<value>[\\d.]+)'\nunit = 'ms'";
+    for (a, b) in [
+        ("took 900 [ms]", "took 1.8 [s]"),
+        ("time (ms): 900", "time (s): 1.8"),
+    ] {
+        Project::with_recipe(recipe, &format!("echo '{a}'"), &format!("echo '{b}'"))
+            .compare("--repeats 2")
+            .gives("delta_pct=+100.0");
+    }
 }
 
 #[test]

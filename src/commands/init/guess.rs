@@ -7,7 +7,7 @@ use super::patterns;
 use super::rank::{self, Candidate, DOUBTFUL};
 use super::spot::{Spot, UnitPlace};
 use super::transcript::Transcript;
-use crate::readers::{are_settings, passing};
+use crate::readers::{Role, are_settings, passing};
 use crate::regex;
 use regex::Regex;
 use std::collections::{HashMap, HashSet};
@@ -137,15 +137,18 @@ fn differ_in_a_setting(spots: &[&Spot], transcript: &Transcript) -> bool {
     let first_number = |spot: &&Spot| {
         let label =
             passing().replace_all(&transcript.lines[spot.line_index][..spot.value.start], " ");
-        regex!(r"\b[0-9][0-9.]*")
-            .find(&label)?
-            .as_str()
-            .parse()
-            .ok()
+        let number = regex!(r"[0-9][0-9.]*").find(&label)?;
+        let role = Role::after(&label[..number.start()]);
+        Some((role, number.as_str().parse::<u64>().ok()?))
     };
-    let numbers: Option<Vec<u64>> = spots.iter().map(first_number).collect();
-    !transcript.was_stopped
-        && numbers.is_some_and(|numbers| numbers.len() > 1 && are_settings(&numbers))
+    let Some((roles, numbers)) = spots
+        .iter()
+        .map(first_number)
+        .collect::<Option<(Vec<_>, Vec<_>)>>()
+    else {
+        return false;
+    };
+    !transcript.was_stopped && numbers.len() > 1 && roles[0].are_settings(&numbers)
 }
 
 fn bare(spot: &Spot, pattern: String, transcript: &Transcript) -> Metric {

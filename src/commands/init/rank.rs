@@ -31,7 +31,7 @@ pub fn candidates(lines: &[String], was_stopped: bool) -> Vec<Candidate> {
         }
     }
     by_wording.retain(|_, spots| spots.iter().any(|spot| spot.number.value > 0.0));
-    let repeated = by_wording.values().filter(|spots| spots.len() > 2);
+    let repeated = by_wording.values().filter(|spots| spots.len() > 1);
     let last_report = repeated
         .flat_map(|spots| spots.last())
         .map(|spot| spot.line_index)
@@ -90,10 +90,11 @@ impl Candidate {
             .is_match(&label);
         let is_typical = regex!(r"(?i)\b(avr|avg|average|mean|median)\b").is_match(&label);
         let concludes =
-            regex!(r"(?i)\b(finished|completed?|done|results?|score|benchmark|throughput)\b")
+            regex!(r"(?i)\b(finished|completed?|done|results?|benchmark|throughput)\b|\bscore\W*$")
                 .is_match(&label);
-        let is_trouble =
-            regex!(r"(?i)\b(err|fail|drop|reject|invalid|stale|timeout|warn)").is_match(&own_label);
+        let is_trouble = regex!(r"(?i)\b(err|fail|drop|reject|invalid|stale|timeout|warn)")
+            .is_match(&own_label)
+            || label.to_lowercase().contains("warning");
         let is_a_detail = regex!(
             r"(?ix)\b(max|min|maximum|minimum|peak|slowest|fastest|worst|std|stdd?ev|dev|jitter|p9\d|percentile|eta|left|remaining|uptime
             |load(ed|ing)?|init\w*|set\x20?up|start\w*|ready|compil\w+|build|warm\w*|dataset|bitrate|transfer|limit|target|interval

@@ -109,8 +109,8 @@ impl Spotter {
         let mut spots: Vec<Spot> = Vec::new();
         for (value, kind, place) in found {
             // A time in parts, such as `1m 23.4s`, is left to our own clock.
-            let is_a_part =
-                regex!(r"[0-9] ?(?:h|m|mins?|minutes?)[,:]? ?$").is_match(&line[..value.start]);
+            let is_a_part = regex!(r"(?:^|[^/0-9])[0-9]+ ?(?:h|m|mins?|minutes?)[,:]? ?$")
+                .is_match(&line[..value.start]);
             if let Ok(Some((number, _))) = Number::parse(&line[value.clone()], Decimal::Point)
                 && !is_a_part
             {

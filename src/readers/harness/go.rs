@@ -81,6 +81,9 @@ impl Scanner for Go {
             && sheet.names().all(|name| name.ends_with(&ending))
         {
             sheet.strip_from_names(&ending);
+            sheet
+                .conditions
+                .insert(format!("the names' ending={ending}"));
         }
     }
 }

@@ -179,7 +179,9 @@ impl Held {
         let row = regex!(
             r"^(\S.*?) +([0-9][0-9.e+]* [num]?s) +([0-9][0-9.e+]* [num]?s) +([0-9]+)( .*)?$"
         )
-        .captures(line)?;
+        .captures(line)
+        // The label of an aggregate in percent may look like times.
+        .filter(|row| !row[1].contains(" % "))?;
         let rest = row.get(5).map_or("", |rest| rest.as_str());
         let counters = if columns.is_empty() {
             let pairs = regex!(r"([^ =][^=]*)=(\S+)").captures_iter(rest);

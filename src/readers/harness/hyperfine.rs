@@ -12,7 +12,7 @@ pub const HARNESS: Harness = Harness {
     ..Harness::new::<Hyperfine>("hyperfine", r"^Benchmark #?1: ")
 };
 
-const FAILED: &str = "the command exited with an error";
+const FAILED: &str = "a command exited with an error";
 
 #[derive(Default)]
 struct Hyperfine {
@@ -47,7 +47,10 @@ impl Scanner for Hyperfine {
             row.put("min", Figure::Printed(&range[1], ""));
             row.put("max", Figure::Printed(&range[2], ""));
         } else if line.contains("Ignoring non-zero exit code") {
-            sheet.not_run(command, NotRun::Failed, FAILED);
+            // It comes on standard error, so its place among the other lines says nothing.
+            sheet.refuse(format!(
+                "says that {FAILED}; mend it, or add --export-json and `file` to leave out its row"
+            ));
         }
     }
 

@@ -88,7 +88,7 @@ fn headline(view: &View, overview: Option<&Overview>) -> Markup {
             @for line in overview.iter().flat_map(|it| it.lines(false)) {
                 p.lead { (line) }
             }
-            p.lead { (printable(&result.conclusion())) }
+            p.lead { (printable(&overview.map_or(result.conclusion(), Overview::conclusion))) }
         } @else {
             h1 { (view.status_note().unwrap_or("No result.".into())) }
         }
