@@ -192,7 +192,11 @@ fn remedy(pairing: &Pairing, estimate: &Estimate, delta_pct: f64) -> Remedy {
     let Some(rounds) = confidence.rounds_for(estimate, wanted) else {
         return Remedy::MoreDigits;
     };
-    let per_side = rounds.saturating_sub(estimate.rounds).max(1);
+    // A result that is nearly there is often so by luck, which a launch or two more will not repeat.
+    let per_side = rounds
+        .saturating_sub(estimate.rounds)
+        .max(estimate.rounds / 3)
+        .max(2);
     Remedy::MoreLaunches {
         per_side,
         seconds: pairing.round_s * per_side as f64,

@@ -54,7 +54,15 @@ fn are_the_same(one: &Path, other: &Path) -> io::Result<bool> {
             .min_depth(1)
             .sort_by_file_name()
             .into_iter();
-        all.filter_entry(|entry| entry.file_name() != "__pycache__")
+        let is_compiled = |entry: &DirEntry| {
+            let is_in_the_cache = entry
+                .path()
+                .parent()
+                .is_some_and(|it| it.ends_with("__pycache__"));
+            entry.file_name() == "__pycache__"
+                || (is_in_the_cache && entry.path().extension() == Some("pyc".as_ref()))
+        };
+        all.filter(move |entry| !entry.as_ref().is_ok_and(is_compiled))
     };
     let outline = |entry: &DirEntry| {
         let metadata = entry.metadata()?;

@@ -2,7 +2,7 @@
 
 use crate::model::{Ending, Gate, Measurements, MetricId, ROUNDS_BEFORE_A_PASS, SideId, Standing};
 use crate::stats::{
-    self, Confidence, Estimate, Goal, HiddenWork, Pairs, Point, ROUNDS_BEFORE_TYPICAL,
+    self, Confidence, Estimate, Goal, HiddenWork, Pairs, Point, ROUNDS_BEFORE_TYPICAL, Stopping,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -266,12 +266,17 @@ impl Evidence {
     }
 }
 
-/// A row that seems to have changed goes on until that holds with the error rate shared among all.
+/// A row that seems to have changed goes on until that holds with the error rate shared among all,
+/// and at every look at once, since to rest on that answer is to stop on it.
 fn may_rest(measurements: &Measurements, look: &Look, headway: Headway) -> bool {
     let (plan, confidence) = (&measurements.plan, Confidence::of(measurements));
     let own = confidence.of_one_row().interval(&look.estimate);
-    let [seems_changed, is_changed] =
-        [own, confidence.interval(&look.estimate)].map(|it| it.is_some_and(|it| !it.contains(0.0)));
+    let at_any_look = Confidence {
+        stopping: Stopping::OnDecision,
+        ..confidence
+    };
+    let [seems_changed, is_changed] = [own, at_any_look.interval(&look.estimate)]
+        .map(|it| it.is_some_and(|it| !it.contains(0.0)));
     let has_passed =
         |gate| gate == Gate::Passed && headway.rounds >= headway.rounds_before_a_pass();
     look.estimate.rounds >= stats::min_rounds(plan.order())

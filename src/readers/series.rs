@@ -70,9 +70,8 @@ pub struct Series {
     latest: Option<Kept>,
     outside: u64,
     last_heard: Option<Duration>,
-    /// Rates of 0 between two usable readings, and those since the last.
+    /// Rates of 0 after a usable reading.
     stalled: u64,
-    zeros: u64,
     pub pulse: Pulse,
     has_a_bare_zero: bool,
     pub counting: Counting,
@@ -122,7 +121,7 @@ impl Series {
             .filter(|number| usable(number.value) || self.counting.is_a_true_zero(*number))
         else {
             if inside && self.latest.is_some() && found.number.is_some_and(|it| it.value == 0.0) {
-                self.zeros += 1;
+                self.stalled += 1;
             }
             if inside {
                 let is_timed = units::is_duration(found.unit) || units::is_rate(found.unit);
@@ -157,7 +156,7 @@ impl Series {
             }
         }
         let previous = self.latest.replace(reading);
-        self.stalled += std::mem::take(&mut self.zeros);
+
         // A counter that stands still is timed as it is, and shows in its own rate.
         self.pulse.beat(at, inside);
         if !inside {

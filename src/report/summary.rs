@@ -81,7 +81,7 @@ pub fn remarks(view: &View, overview: Option<&Overview>) -> Vec<String> {
         None => of_each(view, view.headline_results()),
     };
     remarks.extend(
-        view.gate_on_gaps()
+        view.gate_beyond_the_headline()
             .map(|sentence| format!("Gate: {sentence}")),
     );
     remarks.extend(

@@ -148,7 +148,7 @@ fn block(view: &View) -> Vec<String> {
     );
     lines.extend(view.notes().iter().map(|note| format!("note: {note}")));
     lines.extend(
-        view.gate_on_gaps()
+        view.gate_beyond_the_headline()
             .map(|sentence| format!("gate: {sentence}")),
     );
     lines.push(CLOSING.to_owned());

@@ -128,9 +128,16 @@ impl<'a> View<'a> {
         words::rows::notes(self.record)
     }
 
-    /// Where the results alone would pass the gate, and it is what they lack that holds it.
-    pub fn gate_on_gaps(&self) -> Option<&'static str> {
+    /// Where the results that are shown in full would pass the gate, and something else holds it.
+    pub fn gate_beyond_the_headline(&self) -> Option<&'static str> {
         self.plan.spec.fail_if_slower_pct?;
+        let worst = self.results().filter_map(|it| it.gate()).max();
+        if worst > self.headline_results().filter_map(|it| it.gate()).max() {
+            return Some(match worst {
+                Some(Gate::Failed) => "FAILED as a whole, in another cell",
+                _ => "undecided as a whole, in another cell",
+            });
+        }
         let all_passed = self
             .results()
             .all(|result| result.gate() == Some(Gate::Passed));

@@ -3,7 +3,7 @@
 use super::finding::unsettled;
 use super::percent::Percents;
 use crate::model::{
-    Comparison, Conclusion, Gate, Measurements, ROUNDS_BEFORE_A_PASS, Remedy, Row, Sight,
+    Comparison, Conclusion, Gate, Measurements, ROUNDS_BEFORE_A_PASS, Remedy, Row, SideId, Sight,
 };
 use crate::text;
 
@@ -17,6 +17,8 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
     let decimals = Percents::of(comparison, plan.spec.schedule).decimals;
     let winners = &measurements.cells[row.cell].winners;
     let is_a_twin = plan.twins.contains(&candidate) && winners.first() == winners.get(candidate);
+    let [a, b] = [SideId::A, candidate].map(|side| &plan.sides[side]);
+    let is_one_build = (&a.commit, &a.build) == (&b.commit, &b.build);
     let twins = if is_a_twin {
         " Their built trees and their commands are the same."
     } else {
@@ -36,7 +38,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
             };
             let cause = match plan.alignment_flag {
                 _ if is_a_twin => " Their built trees and their commands are the same, so the code is not the cause.".into(),
-                Some(flag) if LAYOUT_MAY_EXPLAIN.contains(&comparison.delta_pct) => {
+                Some(flag) if !is_one_build && LAYOUT_MAY_EXPLAIN.contains(&comparison.delta_pct) => {
                     format!(" Code layout alone can move a CPU result; to test for it, build with {flag}.")
                 }
                 _ => String::new(),
@@ -55,7 +57,11 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
             interval.high_pct.max(-interval.low_pct),
             plan.margin_pct,
             seen(sight),
-            not_excluded(comparison.b.launches)
+            if sight.is_of_typical_launches {
+                "that one side has more odd launches".to_owned()
+            } else {
+                not_excluded(comparison.b.launches)
+            }
         ),
         Conclusion::CannotTell(remedy) => {
             format!(

@@ -159,6 +159,29 @@ fn stalls_are_named_and_widen_a_change_that_they_confirm() {
 }
 
 #[test]
+fn zeros_that_end_a_launch_are_a_stall() {
+    let prints = |speeds| format!("for speed in {speeds}; do echo \"speed: $speed.000 H/s\"; done");
+    Project::pair("", &prints("9 9 9 9 9 9 9 9"), &prints("9 9 9 9 9 9 0 0"))
+        .compare("--repeats 4 --fail-if-slower 2")
+        .exits(4)
+        .says("they hide stalls");
+}
+
+#[test]
+fn odd_launches_that_are_far_worse_on_one_side_are_kept() {
+    let mut launches = [0; 2];
+    let readings = |request: Request| {
+        let side = request.side.0;
+        launches[side] += 1;
+        let is_odd = launches[side] % 7 == 3 * side;
+        let level = if is_odd { [0.9, 0.3] } else { [1.0, 1.02] };
+        Ok(vec![level[side] + 1e-4 * (launches[side] % 5) as f64])
+    };
+    let record = run_planned(planned(2, RunSpec::default()), readings, |_, _| {});
+    assert_eq!(first_result(&record).verdict, Verdict::Slower);
+}
+
+#[test]
 fn rounds_start_again_at_a_longer_warmup_in_the_journal_too() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut journal = Journal::start(&planned(2, RunSpec::default()), file.path()).unwrap();
