@@ -1,9 +1,15 @@
-//! Packs the sources that the runner is built from, so that an installed `bench` can build one for any base image.
+//! Compiles the probe, and packs the sources that the runner is built from, so that an installed
+//! `bench` can build one for any base image.
 
+use std::env::{var, var_os};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-const CARRIED: [&str; 8] = [
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+const CARRIED: [&str; 9] = [
     "python",
+    "probe",
     "Cargo.toml",
     "Cargo.lock",
     "Dockerfile",
@@ -13,8 +19,33 @@ const CARRIED: [&str; 8] = [
     "docker",
 ];
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let archive = PathBuf::from(std::env::var("OUT_DIR")?).join("sources.tar");
+fn main() -> Outcome {
+    let folder = PathBuf::from(var("OUT_DIR")?);
+    compile_the_probe(&folder.join("probe.so"))?;
+    pack_the_sources(&folder.join("sources.tar"))
+}
+
+/// Cargo cannot yet depend on a library as a file, and would leave a second package out of ours.
+fn compile_the_probe(library: &Path) -> Outcome {
+    let mut rustc = Command::new(var("RUSTC")?);
+    rustc.args([
+        "probe/lib.rs",
+        "--crate-name=probe",
+        "--crate-type=cdylib",
+        "--edition=2024",
+    ]);
+    rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Clto", "-Cstrip=symbols"]);
+    rustc.args(["--target", &var("TARGET")?, "-o"]).arg(library);
+    if let Some(linker) = var_os("RUSTC_LINKER") {
+        rustc.arg(format!("-Clinker={}", linker.display()));
+    }
+    if !rustc.status()?.success() {
+        return Err("cannot compile the probe".into());
+    }
+    Ok(())
+}
+
+fn pack_the_sources(archive: &Path) -> Outcome {
     let mut tar = tar::Builder::new(std::fs::File::create(archive)?);
     tar.mode(tar::HeaderMode::Deterministic);
     for name in CARRIED {

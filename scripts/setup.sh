@@ -38,21 +38,28 @@ have_docker() {
         done
         docker info >/dev/null || return 1
     fi
-    have_base_image
+    export TEST_BASE_IMAGE=bench-test-base:1 TEST_POCL_IMAGE=bench-test-pocl:1
+    have_image "$TEST_BASE_IMAGE" g++,make,opencl-headers,ocl-icd-opencl-dev,clinfo &&
+        have_image "$TEST_POCL_IMAGE" gcc,libc6-dev,opencl-headers,ocl-icd-opencl-dev,pocl-opencl-icd
 }
 
 # Of this machine's own Debian release, so that the bench under test starts in it, and nothing is pulled.
-have_base_image() {
-    export TEST_BASE_IMAGE=bench-test-base:1
-    docker image inspect "$TEST_BASE_IMAGE" >/dev/null 2>&1 && return
+# have_image NAME PACKAGES
+have_image() {
+    docker image inspect "$1" >/dev/null 2>&1 && return
     have mmdebstrap mmdebstrap debian-archive-keyring || return 1
     local release archive
     release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
     grep -qx ID=debian /etc/os-release || release=stable
     archive=$(mktemp -d)/base.tar
-    as_root mmdebstrap --quiet --variant=apt --include=g++,make,opencl-headers,ocl-icd-opencl-dev,clinfo "$release" "$archive" &&
-        docker import --change 'ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin' "$archive" "$TEST_BASE_IMAGE" &&
+    as_root mmdebstrap --quiet --variant=apt --include="$2" "$release" "$archive" &&
+        docker import --change 'ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin' "$archive" "$1" &&
         rm -rf "${archive%/*}"
+}
+
+have_pocl() {
+    [ -e /etc/OpenCL/vendors/pocl.icd ] && [ -e /usr/include/CL/cl.h ] && return
+    apt_install pocl-opencl-icd ocl-icd-opencl-dev opencl-headers
 }
 
 have_browser() {

@@ -58,6 +58,10 @@ pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+pub fn empty_file(path: &Path) -> Result<()> {
+    std::fs::write(path, "").with_context(|| format!("cannot write {}", path.display()))
+}
+
 pub fn is_out_of_room(error: &anyhow::Error) -> bool {
     use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
     let cause = error.downcast_ref::<std::io::Error>();

@@ -128,7 +128,7 @@ fn mark_of(process: &str) -> Option<String> {
 }
 
 /// What `/proc` says of a process after its name, which may hold anything: state, parent, and so on.
-pub fn stat_of(process: &str) -> Option<Vec<String>> {
+fn stat_of(process: &str) -> Option<Vec<String>> {
     let stat = std::fs::read(format!("/proc/{process}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     Some(
@@ -138,6 +138,15 @@ pub fn stat_of(process: &str) -> Option<Vec<String>> {
             .map(String::from)
             .collect(),
     )
+}
+
+/// Each with what [`stat_of`] gives.
+pub fn processes() -> impl Iterator<Item = (Pid, Vec<String>)> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| {
+        let name = entry.file_name().into_string().ok()?;
+        Some((Pid::from_raw(name.parse().ok()?), stat_of(&name)?))
+    })
 }
 
 /// Kills each process that bears the mark of a dead bench, also one that left its group.

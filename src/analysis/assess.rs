@@ -1,7 +1,7 @@
 //! Gives every row its outcome.
 
 use super::pairing::Pairing;
-use super::{compare, hardware, means};
+use super::{compare, hardware, kernels, means};
 use crate::model::{
     Assessment, Comparison, Finding, Measurements, Outcome, Record, Row, SideId, Skip,
 };
@@ -13,12 +13,14 @@ pub fn assess(measurements: Measurements) -> Record {
     let mut findings = hardware::warnings(&measurements);
     findings.extend(skipped_readings(&measurements));
     let means = means::means(&measurements, &rows);
+    let kernels = kernels::table(&measurements);
     Record {
         measurements,
         assessment: Assessment {
             rows,
             findings,
             means,
+            kernels,
         },
     }
 }
@@ -41,6 +43,7 @@ pub fn with_stored_rows(measurements: Measurements, stored: Vec<Row>) -> Record 
         means: means::means(&measurements, &rows),
         rows,
         findings: Vec::new(),
+        kernels: kernels::table(&measurements),
     };
     Record {
         measurements,

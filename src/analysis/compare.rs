@@ -1,7 +1,7 @@
 //! One candidate against A: the figures, the verdict, and what else the launches show.
 
 use super::pairing::Pairing;
-use super::{hardware, trust};
+use super::{hardware, trust, usage};
 use crate::model::{
     Better, Comparison, Completion, Conclusion, Ending, Finding, Interval, Launch, OddLaunch,
     Remedy, Sample, Schedule, SideId, Sight, Summary, Verdict,
@@ -60,6 +60,7 @@ pub fn compare(pairing: &Pairing) -> Option<Comparison> {
         .notes
         .extend(precision_missed(pairing, &estimate, comparison.interval));
     comparison.notes.extend(hardware::work_per_joule(pairing));
+    comparison.notes.extend(usage::changes(pairing));
     comparison.notes.extend(from_the_reader(pairing));
     comparison.notes.extend(timer.notes);
 

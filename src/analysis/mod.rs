@@ -4,8 +4,10 @@ mod assess;
 mod compare;
 pub mod gate;
 mod hardware;
+mod kernels;
 mod means;
 mod pairing;
 mod trust;
+mod usage;
 
 pub use assess::{assess, with_stored_rows};

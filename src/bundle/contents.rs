@@ -28,7 +28,14 @@ pub fn twins(bundle: &Bundle, plan: &Plan) -> Vec<SideId> {
         let in_cell = |cell: &crate::model::Cell| {
             let given = bundle.manifest.given(&plan.spec.vars, side, &cell.vars());
             let values = bundle.workload.values(&given).ok()?;
-            launch::command_in(&tree, &bundle.workload, bundle.run_command(side), &values).ok()
+            launch::command_in(
+                &tree,
+                &bundle.workload,
+                bundle.run_command(side),
+                &values,
+                0,
+            )
+            .ok()
         };
         plan.cells.iter().map(in_cell).collect()
     };

@@ -130,10 +130,8 @@ pub fn keep_to_the_side(
         ("PYTHONPATH", Some(side.join(python::HOOK_FOLDER))),
         ("LD_LIBRARY_PATH", None),
     ];
-    let changes = &mut command.environment;
     for (name, first) in firsts {
-        let changed = changes.iter().rev().find(|(changed, _)| changed == name);
-        let present = changed.map_or_else(|| std::env::var_os(name), |(_, value)| value.clone());
+        let present = command.variable(name);
         let entries = present
             .iter()
             .filter(|list| !list.is_empty())
@@ -151,9 +149,10 @@ pub fn keep_to_the_side(
         if !entries.is_empty() {
             let list = std::env::join_paths(entries)
                 .context("move the bundle to a path without a colon")?;
-            changes.push((name.into(), Some(list)));
+            command.environment.push((name.into(), Some(list)));
         }
     }
+    let changes = &mut command.environment;
     if let Some(venv) = venv {
         changes.push(("VIRTUAL_ENV".into(), Some(venv.into())));
     }

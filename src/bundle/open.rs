@@ -39,9 +39,16 @@ impl Bundle {
             .verify_command(side, &self.manifest.sides[side])
     }
 
-    pub fn command(&self, side: SideId, template: &str, values: &Vars) -> Result<process::Command> {
+    pub fn command(
+        &self,
+        side: SideId,
+        template: &str,
+        values: &Vars,
+        seed: u32,
+    ) -> Result<process::Command> {
         let folder = self.root.join(side_folder(side));
-        let mut command = launch::command_in(&folder.join(TREE), &self.workload, template, values)?;
+        let mut command =
+            launch::command_in(&folder.join(TREE), &self.workload, template, values, seed)?;
         command
             .environment
             .splice(0..0, environment::of_side(&folder)?);

@@ -17,6 +17,10 @@ pub struct Warmth<'a> {
     noted: HashSet<(SideId, String)>,
 }
 
+fn note(event: &str, settings: &Vars) -> String {
+    format!("{event} {:.16}", text::digest(settings.to_string()))
+}
+
 impl<'a> Warmth<'a> {
     pub fn of(root: &'a Path) -> Warmth<'a> {
         Warmth {
@@ -39,7 +43,7 @@ impl<'a> Warmth<'a> {
     }
 
     fn note(&mut self, side: SideId, event: &str, settings: &Vars) -> Result<()> {
-        let line = format!("{event} {:.16}\n", text::digest(settings.to_string()));
+        let line = note(event, settings) + "\n";
         if !self.noted.insert((side, line.clone())) || self.notes(side).contains(line.trim_end()) {
             return Ok(());
         }
@@ -55,6 +59,10 @@ impl<'a> Warmth<'a> {
     fn notes(&self, side: SideId) -> BTreeSet<String> {
         let notes = std::fs::read_to_string(self.path(side)).unwrap_or_default();
         notes.lines().map(String::from).collect()
+    }
+
+    pub fn is_cold(&self, side: SideId, settings: &Vars) -> bool {
+        !self.notes(side).contains(&note("ended", settings))
     }
 
     pub fn is_even(&self, mut sides: impl Iterator<Item = SideId>) -> bool {

@@ -81,6 +81,15 @@ pub struct RunArgs {
     /// Do not pin [env: BENCH_PIN=0, or BENCH_NO_PIN=1]
     #[arg(long, overrides_with = "pin")]
     no_pin: bool,
+    /// Add traced launches, and a table of the GPU's kernels
+    #[arg(long, env = "BENCH_KERNELS", value_parser = FalseyValueParser::new())]
+    kernels: bool,
+    /// Start many launches together, and let each use the GPU in its turn [env: BENCH_STAGED=1]
+    #[arg(long, overrides_with = "no_staged")]
+    staged: bool,
+    /// Start each launch in its turn, whatever the recipe says [env: BENCH_STAGED=0]
+    #[arg(long, overrides_with = "staged")]
+    no_staged: bool,
     /// Fail a launch that gives no reading for this long [default: 15m]
     #[arg(long, env = "BENCH_STARTUP_TIMEOUT", value_name = "TIME", value_parser = values::positive_time)]
     startup_timeout: Option<Duration>,
@@ -155,14 +164,15 @@ impl VariableArgs {
     }
 }
 
+fn is_on(variable: &str) -> Option<bool> {
+    folders::variable(variable).map(|value| !["0", "false", "no", "off"].contains(&&*value))
+}
+
 impl RunArgs {
     fn pinning(&self) -> Option<bool> {
         if self.pin || self.no_pin {
             return Some(self.pin);
         }
-        let is_on = |variable| {
-            folders::variable(variable).map(|value| !["0", "false", "no", "off"].contains(&&*value))
-        };
         if is_on("BENCH_NO_PIN") == Some(true) {
             return Some(false);
         }
@@ -232,6 +242,10 @@ impl RunArgs {
             fail_if_slower_pct: self.fail_if_slower,
             allow_missing: self.excuses.names()?,
             pin: self.pinning(),
+            kernels: self.kernels,
+            staged: (self.staged || self.no_staged)
+                .then_some(self.staged)
+                .or(is_on("BENCH_STAGED")),
             skip_gpu_check: self.skip_gpu_check,
             startup_timeout: self.startup_timeout,
             launch_timeout: self.launch_timeout,

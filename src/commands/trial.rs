@@ -3,8 +3,9 @@
 
 use crate::build::{Chosen, nearby_file};
 use crate::interrupt::Interrupt;
+use crate::launch::probe::{Errand, Hold};
 use crate::launch::process::{End, Lines, Watcher};
-use crate::launch::{self, Observed, Observer, Onlooker};
+use crate::launch::{self, Beginning, Observed, Observer, Onlooker};
 use crate::model::units::{Scale, plain};
 use crate::model::{Clock, NotRun, Purpose, Timeouts, UserText, Vars};
 use crate::readers::{Fault, MetricTable, Redactor, Setup, Taken, Timing, Workload};
@@ -38,6 +39,9 @@ pub struct TrialRequest {
 pub async fn try_recipe(request: &TrialRequest, interrupt: &Interrupt) -> Result<()> {
     let chosen = choose(request)?;
     let (workload, recipe) = (&chosen.workload, &chosen.workload.recipe);
+    if recipe.times_kernels() && request.saved.is_some() {
+        refuse!("saved output holds no kernel's time; leave the file out, to launch the program");
+    }
     let root = tree_root(&chosen, &request.working_folder);
     let values = workload.values(&request.vars)?;
     let redactor = Redactor::new(recipe, &values);
@@ -136,8 +140,17 @@ async fn launch_once(
     interrupt: &Interrupt,
 ) -> Result<Observed, Fault> {
     let recipe = &workload.recipe;
-    let command = launch::command_in(setup.folder, workload, &recipe.run.command, setup.values)?;
-    let words = Filler::showing(&recipe.vars, setup.values).command(&recipe.run.command);
+    let seed = fastrand::u32(1..1 << 31);
+    let command = launch::command_in(
+        setup.folder,
+        workload,
+        &recipe.run.command,
+        setup.values,
+        seed,
+    )?;
+    let words = Filler::showing(&recipe.vars, setup.values)
+        .with_seed(seed)
+        .command(&recipe.run.command);
     let shown = text::shell_words(words.iter().map(|word| UserText::new(word).to_string()));
     tracing::info!(
         "launching {} in {}, as it is built now",
@@ -163,7 +176,13 @@ async fn launch_once(
         timing,
         Timeouts::default(),
     );
-    launch::observe(&command, observer, misses, interrupt).await
+    let errand = Errand {
+        api: recipe.run.gpu,
+        traces: true,
+        hold: Hold::Never,
+    };
+    let beginning = Beginning::Now(recipe.times_kernels().then_some(errand));
+    launch::observe(&command, beginning, observer, misses, interrupt).await
 }
 
 fn show_taken(taken: &Taken, count: &Cell<usize>, recipe: &Recipe, redactor: &Redactor) {

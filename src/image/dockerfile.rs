@@ -8,6 +8,8 @@ pub const RUST_IMAGE: &str = "rust:1.95-slim-bullseye";
 const UBUNTU: &str = "ubuntu:24.04";
 const CUDA_TOOLCHAIN: &str = "nvidia/cuda:12.8.1-devel-ubuntu24.04";
 const CUDA_RUNTIME: &str = "nvidia/cuda:12.8.1-base-ubuntu24.04";
+/// For the probe. That base has none, and knows where to get it.
+const CUPTI_PACKAGE: &str = "?cuda-cupti-12-8";
 const LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
 
 /// The images that the stages start from.
@@ -108,7 +110,7 @@ impl Stages {
             .replace("@CAPABILITIES@", capabilities)
             .replace("@RUNNER@", runner)
             .replace("@SIDES@", &self.copies.join("\n"))
-            .replace("@PACKAGES@", &arguments(&run_packages(recipe)));
+            .replace("@PACKAGES@", &arguments(&run_packages(recipe, bases)));
         self.text + &last
     }
 }
@@ -202,8 +204,9 @@ fn may_ask_git(blueprint: &Blueprint) -> bool {
     uses(blueprint, "git") || texts.any(|text| sign.is_match(&text))
 }
 
-fn run_packages(recipe: &Recipe) -> Vec<String> {
+fn run_packages(recipe: &Recipe, bases: &Bases) -> Vec<String> {
     let mut packages = recipe.image.run_packages.clone();
+    packages.extend((bases.run == CUDA_RUNTIME).then(|| CUPTI_PACKAGE.to_owned()));
     match recipe.run.gpu {
         Some(Gpu::Opencl) => {
             packages.extend([

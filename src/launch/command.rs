@@ -15,9 +15,10 @@ pub fn command_in(
     workload: &Workload,
     template: &str,
     values: &Vars,
+    seed: u32,
 ) -> Result<Command> {
     let run = &workload.recipe.run;
-    let filler = Filler::exposing(&workload.recipe.vars, values);
+    let filler = Filler::exposing(&workload.recipe.vars, values).with_seed(seed);
     let words = filler.command(template);
     let folder = match &run.folder {
         RunFolder::Inside(folder) => tree.join(filler.text(folder)),

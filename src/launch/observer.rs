@@ -1,15 +1,15 @@
 //! Follows one launch: when to stop it, and whether it gave figures or a fault.
 
 use super::process::{self, End, Watcher};
-use crate::model::{GpuReadings, Purpose, Timeouts};
+use crate::model::{GpuReadings, Purpose, Timeouts, Usage};
 use crate::readers::{
-    Checks, Fault, FaultKind, Figures, Pace, Reader, ReaderKind, Redactor, SHORTEST_PROBE, Seen,
-    Setup, Timing, Window,
+    Checks, Fault, FaultKind, Figures, KernelReader, Pace, Reader, ReaderKind, Redactor,
+    SHORTEST_PROBE, Seen, Setup, Timing, Window,
 };
 use crate::recipe::{Ends, MetricRule, Recipe};
 use crate::text::{self, LastLines};
 use std::process::ExitStatus;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 const LAST_LINES: usize = 8;
 
@@ -21,6 +21,13 @@ pub struct Observed {
     pub startup: Duration,
     pub pace: Option<Pace>,
     pub gpu: Option<GpuReadings>,
+    pub usage: Usage,
+    /// From its start until it reached the driver, where the probe saw that.
+    pub before_the_gpu: Option<Duration>,
+    /// Where it was held, and before its first reading.
+    pub held_for: Option<Duration>,
+    /// It started beside the other sides, which its recipe may not expect.
+    pub had_company: bool,
 }
 
 pub struct Observer<'r> {
@@ -47,9 +54,17 @@ impl<'r> Observer<'r> {
         timeouts: Timeouts,
     ) -> Observer<'r> {
         let redactor = Redactor::new(setup.recipe, setup.values);
+        let reader: Option<Box<dyn Reader>> = match setup.purpose {
+            Purpose::Verify => None,
+            Purpose::Trace => Some(Box::new(KernelReader::beside(kind.reader(setup)))),
+            _ if setup.recipe.times_kernels() => {
+                Some(Box::new(KernelReader::of(&setup.recipe.metrics)))
+            }
+            Purpose::Prime | Purpose::Measure => Some(kind.reader(setup)),
+        };
         Observer {
             recipe: setup.recipe,
-            reader: (setup.purpose != Purpose::Verify).then(|| kind.reader(setup)),
+            reader,
             checks: Checks::new(&setup.recipe.checks, redactor.clone()),
             redactor,
             window: Window::new(timing),
@@ -79,6 +94,15 @@ impl<'r> Observer<'r> {
             .collect()
     }
 
+    /// A line from the probe in one `process` of a launch that `began` then.
+    pub fn probe_line(&mut self, began: SystemTime, process: usize, line: &str) {
+        if let (None, Some(reader)) = (&self.fault, &mut self.reader) {
+            self.fault = reader
+                .probe_line(began, process, line, &mut self.window)
+                .err();
+        }
+    }
+
     fn is_last_line(&self, line: &str) -> bool {
         match &self.recipe.run.ends {
             Ends::After(pattern) => self.reader.is_some() && pattern.is_match(line),
@@ -90,6 +114,12 @@ impl<'r> Observer<'r> {
         let awaits_reading = self.window.first_status().is_none();
         if awaits_reading && now > self.timeouts.startup {
             let waited = text::duration(self.timeouts.startup);
+            if self.recipe.times_kernels() && self.recipe.runs_until_stopped() {
+                return Err(Fault::failed(format!(
+                    "ran no such kernel within {waited} (--startup-timeout), or the probe did not get in; \
+                     `bench try` shows which"
+                )));
+            }
             if self.reader.is_none() || !self.recipe.metrics[0].reads_the_output() {
                 return Err(Fault::failed(format!(
                     "did not end within {waited} (--startup-timeout)"
@@ -184,7 +214,7 @@ impl<'r> Observer<'r> {
             seen: self.checks.finish()?,
             startup: self.window.first_status().unwrap_or_default(),
             pace: self.pace,
-            gpu: None,
+            ..Observed::default()
         })
     }
 

@@ -4,6 +4,7 @@ use super::launcher::Launcher;
 use super::race::{self, Race};
 use super::rotation::{FEWEST_ROUNDS, Rotation};
 use super::session::{CutShort, Listener, Session, rounded};
+use super::traced;
 use crate::model::{
     CellId, Completion, DEFAULT_MAX_TIME, Ending, Event, Finding, Measurements, MetricId, PerSide,
     SideId, Vars,
@@ -12,7 +13,8 @@ use crate::recipe::Recipe;
 use crate::stats::{self, Standings};
 use std::time::Duration;
 
-/// Of a sweep's `--max-time`, this part is kept for the winners, since its answer is theirs.
+/// Of a sweep's `--max-time`, this part is kept for the winners, since its answer is theirs. So is
+/// at most as much for traced launches.
 const WINNERS_PART: u32 = 4;
 
 /// Carries out the plan in `measurements`, which hold no launch yet.
@@ -96,8 +98,26 @@ async fn alone(
     }
     let time_left = time_left(session).unwrap_or(DEFAULT_MAX_TIME);
     let rotation = Rotation::prepare(session, cell, members, time_left).await?;
-    let race = Race::new(vec![rotation], session.plan().spec.schedule.max_time());
-    race.run(session, &mut no_standings(session)).await
+    let is_traced = traced::is_wanted(session) && !session.plan().cells[cell].is_swept();
+    let for_tracing = rotation.round_time()
+        * if is_traced {
+            traced::USUAL_ROUNDS as u32
+        } else {
+            0
+        };
+    let deadline = session
+        .plan()
+        .spec
+        .schedule
+        .max_time()
+        .map(|limit| limit - for_tracing.min(limit / WINNERS_PART));
+    let finished = Race::new(vec![rotation], deadline)
+        .run(session, &mut no_standings(session))
+        .await?;
+    for rotation in finished.into_iter().filter(|_| is_traced) {
+        rotation.trace(session).await?;
+    }
+    Ok(())
 }
 
 /// The cells before `best`, as the fixed schedule has them. Each stands by its median.

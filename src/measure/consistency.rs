@@ -1,15 +1,25 @@
-//! What must hold across a cell's launches before one counts: the same devices and answers.
+//! What must hold across a cell's launches before one counts: the same devices and work.
 
+use super::agreement::Agreement;
 use crate::launch::Observed;
 use crate::model::{Finding, SideId, Vars};
-use crate::readers::{Agreed, Fault, Seen};
+use crate::readers::Fault;
 use crate::text;
+use indexmap::IndexSet;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+/// A figure that follows the wait over so many launches, and this far, holds the wait.
+const WAITS_COMPARED: std::ops::RangeInclusive<usize> = 4..=8;
+const WITH_THE_WAIT: f64 = 1.5;
 
 #[derive(Default)]
 pub struct Consistency {
-    /// The cell's first launch, which all others are held to.
-    first: Option<(SideId, Seen)>,
+    pub agreement: Agreement,
+    /// The devices of the cell's first launch, which all others are held to.
+    first: Option<(SideId, IndexSet<String>)>,
+    /// How long each side's first launches were held, and their first figures.
+    waits: BTreeMap<SideId, Vec<(Duration, f64)>>,
     /// Rows that fell silent in that launch too, which is then the program's way.
     pausing_rows: BTreeSet<String>,
     /// What a harness first said of its work, by variant: variants may differ in it on purpose.
@@ -19,12 +29,7 @@ pub struct Consistency {
 }
 
 impl Consistency {
-    pub fn check(
-        &mut self,
-        side: SideId,
-        observed: &Observed,
-        was_stopped: bool,
-    ) -> Result<(), Fault> {
+    pub fn check(&mut self, side: SideId, observed: &Observed) -> Result<(), Fault> {
         self.check_stalls(observed)?;
         let seen = &observed.seen;
         for (pattern, line) in &seen.remarks {
@@ -34,26 +39,46 @@ impl Consistency {
                 .or_insert_with(|| (line.clone(), BTreeSet::new()));
             sides.insert(side);
         }
-        let (first_side, first) = self.first.get_or_insert_with(|| (side, seen.clone()));
+        let (first_side, first) = self
+            .first
+            .get_or_insert_with(|| (side, seen.devices.clone()));
         let other = if *first_side == side {
             "its own first launch".to_owned()
         } else {
             first_side.to_string()
         };
-        if seen.devices != first.devices {
-            let [own, theirs] =
-                [seen, first].map(|seen| Vec::from_iter(seen.devices.iter().cloned()).join("; "));
+        if seen.devices != *first {
+            let [own, theirs] = [&seen.devices, first]
+                .map(|devices| Vec::from_iter(devices.iter().cloned()).join("; "));
             return Err(Fault::failed(format!(
                 "ran on other devices than {other}: [{own}] against [{theirs}]"
             )));
         }
-        for (own, theirs) in seen.agreed.iter().zip(&first.agreed) {
-            if let Some((own, theirs)) = disagreement(own, theirs, was_stopped) {
-                let fault = Fault::wrong(format!(
-                    "does not agree with {other}, whose line comes second"
-                ));
-                return Err(fault.quoting(&own).quoting(&theirs));
-            }
+        Ok(())
+    }
+
+    /// Of a measured launch. A timer that starts before the program reaches the GPU runs on while it is held.
+    pub fn check_the_wait(&mut self, side: SideId, observed: &Observed) -> Result<(), Fault> {
+        let waits = self.waits.entry(side).or_default();
+        let Some((wait, reading)) = observed.held_for.zip(observed.figures.readings.first()) else {
+            return Ok(());
+        };
+        if waits.len() == *WAITS_COMPARED.end() {
+            return Ok(());
+        }
+        waits.insert(
+            waits.partition_point(|(shorter, _)| *shorter < wait),
+            (wait, reading.sample.value),
+        );
+        let figures = || waits.iter().map(|(_, figure)| *figure);
+        let follows = figures().is_sorted() || figures().rev().is_sorted();
+        let change = (waits[waits.len() - 1].1 / waits[0].1).ln().abs();
+        if WAITS_COMPARED.contains(&waits.len()) && follows && change > WITH_THE_WAIT.ln() {
+            return Err(Fault::wrong(format!(
+                "gives a `{}` that follows the time for which it was held, so its timer seems to start \
+                 before it reaches the GPU; start it later, or pass --no-staged",
+                reading.name
+            )));
         }
         Ok(())
     }
@@ -114,27 +139,4 @@ impl Consistency {
             })
             .collect()
     }
-}
-
-/// The lines that differ. Rows may come in any order.
-fn disagreement(own: &Agreed, theirs: &Agreed, was_stopped: bool) -> Option<(String, String)> {
-    match (
-        unmatched(own, theirs, was_stopped),
-        unmatched(theirs, own, was_stopped),
-    ) {
-        (None, None) => None,
-        (own_index, their_index) => Some((
-            own.line(own_index.unwrap_or(0)),
-            theirs.line(their_index.unwrap_or(0)),
-        )),
-    }
-}
-
-/// The first value of `one` that `other` never printed. A program that we stop may get less far.
-fn unmatched(one: &Agreed, other: &Agreed, was_stopped: bool) -> Option<usize> {
-    let is_constant = other.places.len() == 1 && other.count > 1;
-    one.places.iter().position(|(value, place)| {
-        let is_beyond_its_reach = was_stopped && *place >= other.count && !is_constant;
-        !other.places.contains_key(value) && !is_beyond_its_reach
-    })
 }

@@ -1,13 +1,16 @@
 //! The seam between the schedule and whatever runs the program.
 
+use crate::interrupt::Interrupted;
 use crate::launch::Observed;
-use crate::model::{Purpose, SideId, Vars};
+use crate::model::{CellId, Purpose, SideId, Vars};
 use crate::readers::{Fault, Timing, Tuning};
 use std::time::Duration;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Request<'a> {
+    pub cell: CellId,
     pub side: SideId,
+    pub seed: u32,
     /// The cell's variables, over those of the whole run.
     pub vars: &'a Vars,
     pub timing: Timing,
@@ -30,7 +33,20 @@ pub trait Launcher {
 
     async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault>;
 
-    async fn verify(&mut self, _side: SideId, _vars: &Vars) -> Result<Verification, Fault> {
+    /// How many launches can wait for their turn at once. 0 where each starts in its turn.
+    fn room(&self) -> usize {
+        0
+    }
+
+    /// These launches of one cell will be asked for next, in any order, and may start now.
+    async fn stage(&mut self, _requests: &[Request<'_>]) -> Result<(), Interrupted> {
+        Ok(())
+    }
+
+    /// No more of the cell's will be asked for.
+    fn unstage(&mut self, _cell: CellId) {}
+
+    async fn verify(&mut self, _request: Request<'_>) -> Result<Verification, Fault> {
         Ok(Verification::NotNeeded)
     }
 

@@ -1,5 +1,6 @@
 //! The sides that are still in one cell. Launches one of them, and withdraws it if that goes wrong.
 
+use super::agreement::Answers;
 use super::consistency::Consistency;
 use super::launcher::{Launcher, Request, Verification};
 use super::session::{CutShort, Session, rounded};
@@ -20,6 +21,8 @@ pub struct Lineup<'a> {
     pub spent: Duration,
     /// The rows that its launches are to run. Empty for all.
     pub rows: Vec<String>,
+    /// Of the launches in its rounds.
+    pub purpose: Purpose,
 }
 
 struct Member<'a> {
@@ -50,6 +53,7 @@ impl<'a> Lineup<'a> {
             consistency: BTreeMap::new(),
             spent: Duration::ZERO,
             rows: Vec::new(),
+            purpose: Purpose::Measure,
         }
     }
 
@@ -91,6 +95,52 @@ impl<'a> Lineup<'a> {
         }
     }
 
+    fn request<L>(
+        &self,
+        session: &Session<L>,
+        side: SideId,
+        round: Round,
+        timing: Timing,
+    ) -> Request<'_> {
+        Request {
+            cell: self.cell,
+            side,
+            seed: session.plan().seed_of(round),
+            vars: &self.members[&side].vars,
+            timing,
+            purpose: if round == Round::BEFORE_THE_FIRST {
+                Purpose::Prime
+            } else {
+                self.purpose
+            },
+            rows: &self.rows,
+        }
+    }
+
+    /// Lets these launches start ahead of their turns.
+    pub async fn stage(
+        &mut self,
+        session: &mut Session<'_, impl Launcher>,
+        turns: &[(SideId, Round)],
+    ) -> Result<(), CutShort> {
+        if !self.is_worthwhile(session) {
+            return Ok(());
+        }
+        let start = session.launcher.now();
+        let requests = Vec::from_iter(
+            turns
+                .iter()
+                .map(|(side, round)| self.request(session, *side, *round, Timing::Whole)),
+        );
+        session
+            .launcher
+            .stage(&requests)
+            .await
+            .map_err(|_| CutShort)?;
+        self.spent += session.launcher.now() - start;
+        Ok(())
+    }
+
     pub async fn verify(
         &mut self,
         session: &mut Session<'_, impl Launcher>,
@@ -100,11 +150,11 @@ impl<'a> Lineup<'a> {
                 break;
             }
             let start = session.launcher.now();
-            match session
-                .launcher
-                .verify(side, &self.members[&side].vars)
-                .await
-            {
+            let request = Request {
+                purpose: Purpose::Verify,
+                ..self.request(session, side, Round::BEFORE_THE_FIRST, Timing::Whole)
+            };
+            match session.launcher.verify(request).await {
                 Ok(Verification::Passed) => {
                     let launch = Launch {
                         purpose: Purpose::Verify,
@@ -128,18 +178,11 @@ impl<'a> Lineup<'a> {
         round: Round,
         timing: Timing,
     ) -> Result<Option<Observed>, CutShort> {
-        let Some(member) = self
-            .members
-            .get(&side)
-            .filter(|_| self.is_worthwhile(session))
-        else {
+        if !self.members.contains_key(&side) || !self.is_worthwhile(session) {
             return Ok(None);
-        };
-        let purpose = if round == Round::BEFORE_THE_FIRST {
-            Purpose::Prime
-        } else {
-            Purpose::Measure
-        };
+        }
+        let request = self.request(session, side, round, timing);
+        let Request { purpose, seed, .. } = request;
         session.tell(Event::Launching {
             cell: self.cell,
             side,
@@ -147,23 +190,28 @@ impl<'a> Lineup<'a> {
             purpose,
         });
         let start = session.launcher.now();
-        let request = Request {
-            side,
-            vars: &member.vars,
-            timing,
-            purpose,
-            rows: &self.rows,
-        };
         let outcome = session.launcher.launch(request).await;
         let launch = Launch {
             round,
             purpose,
             ..self.ended_launch(side, start, session.launcher.now())
         };
-        match outcome
-            .and_then(|observed| self.take_in(session, launch, &observed).map(|()| observed))
-        {
-            Ok(observed) => Ok(Some(observed)),
+        let outcome =
+            outcome.and_then(|observed| self.check(session, &launch, &observed).map(|()| observed));
+        let observed = match outcome {
+            Ok(observed) => observed,
+            Err(fault) => return self.withdraw(session, side, fault).map(|()| None),
+        };
+        for (wrong, fault) in self.disagreements(session, side, seed, &observed) {
+            if let Some(member) = self.members.get(&wrong) {
+                self.withdraw(session, wrong, member.redactor.fault(fault))?;
+            }
+        }
+        if !self.members.contains_key(&side) {
+            return Ok(None);
+        }
+        match self.take_in(session, launch, &observed) {
+            Ok(()) => Ok(Some(observed)),
             Err(fault) => self.withdraw(session, side, fault).map(|()| None),
         }
     }
@@ -179,29 +227,77 @@ impl<'a> Lineup<'a> {
         }
     }
 
-    /// Holds a launch to those before it, and records it.
+    /// The cell whose settings the side has.
+    fn settings<L>(&self, session: &Session<L>, side: SideId) -> CellId {
+        let winners = &session.measurements().cells[self.cell].winners;
+        winners.get(side).copied().flatten().unwrap_or(self.cell)
+    }
+
+    /// Holds a launch to those before it.
+    fn check<L>(
+        &mut self,
+        session: &Session<L>,
+        launch: &Launch,
+        observed: &Observed,
+    ) -> Result<(), Fault> {
+        let side = launch.side;
+        let consistency = self
+            .consistency
+            .entry(self.settings(session, side))
+            .or_default();
+        let variant = &session.plan().sides[side].variant;
+        let mut outcome = consistency
+            .check(side, observed)
+            .and_then(|()| consistency.check_conditions(side, variant, observed));
+        if launch.purpose == Purpose::Measure && !session.recipe.times_kernels() {
+            outcome = outcome.and_then(|()| consistency.check_the_wait(side, observed));
+        }
+        outcome.map_err(|fault| self.members[&side].redactor.fault(fault))
+    }
+
+    fn disagreements<L>(
+        &mut self,
+        session: &Session<L>,
+        side: SideId,
+        seed: u32,
+        observed: &Observed,
+    ) -> Vec<(SideId, Fault)> {
+        // It may have read what another side wrote, and every later launch is checked.
+        if observed.had_company || observed.seen.agreed.is_empty() {
+            return Vec::new();
+        }
+        let settings = self.settings(session, side);
+        let answers = Answers {
+            side,
+            seed: session.recipe.run.takes_a_seed.then_some(seed),
+            agreed: &observed.seen.agreed,
+            was_stopped: session.recipe.runs_until_stopped(),
+            awaits_a: self.members.contains_key(&SideId::A)
+                && self.settings(session, SideId::A) == settings,
+        };
+        self.consistency
+            .entry(settings)
+            .or_default()
+            .agreement
+            .check(answers)
+    }
+
     fn take_in<L>(
         &mut self,
         session: &mut Session<L>,
         mut launch: Launch,
         observed: &Observed,
     ) -> Result<(), Fault> {
-        let winners = &session.measurements().cells[self.cell].winners;
-        let settings = winners
-            .get(launch.side)
-            .copied()
-            .flatten()
-            .unwrap_or(self.cell);
         let member = self
             .members
             .get_mut(&launch.side)
             .expect("only members are launched");
-        let consistency = self.consistency.entry(settings).or_default();
-        let variant = &session.plan().sides[launch.side].variant;
-        let outcome = consistency
-            .check(launch.side, observed, session.recipe.runs_until_stopped())
-            .and_then(|()| consistency.check_conditions(launch.side, variant, observed));
-        outcome.map_err(|fault| member.redactor.fault(fault))?;
+        if launch.purpose != Purpose::Prime {
+            launch.kernels = session.kernel_times(observed, &member.redactor);
+            if observed.figures.lacks_last_calls {
+                session.warn(Finding::KernelsCut { side: launch.side });
+            }
+        }
         let samples = session.samples(observed, &member.redactor)?;
         if launch.purpose == Purpose::Measure {
             if !std::mem::replace(&mut member.was_measured, true) {
@@ -221,6 +317,7 @@ impl<'a> Lineup<'a> {
             launch.skipped = observed.figures.skipped;
             launch.tallies = observed.figures.tallies.clone();
             launch.gpu = observed.gpu.clone();
+            launch.usage = observed.usage;
         }
         session.change(Change::Launch(launch));
         Ok(())
@@ -239,6 +336,11 @@ impl<'a> Lineup<'a> {
             .members
             .remove(&side)
             .is_some_and(|member| member.was_measured);
+        if self.purpose == Purpose::Trace && fault.kind != FaultKind::Wrong {
+            let cause = fault.to_string().replace('\n', " ");
+            session.warn(Finding::NotTraced { side, cause });
+            return Ok(());
+        }
         let plan = session.plan();
         let cell = &plan.cells[self.cell];
         if fault.kind == FaultKind::Unsupported && cell.is_swept() && !was_measured {

@@ -1,11 +1,14 @@
 //! `RunSpec` + `Launcher` → `Measurements`. The one measuring loop takes its launches through a
 //! trait, so it can run without processes or sleeping.
 
+mod agreement;
+mod batches;
 mod cells;
 mod consistency;
 mod evidence;
 mod launcher;
 mod lineup;
+mod monitor;
 mod narrowing;
 mod order;
 mod plan;
@@ -14,6 +17,9 @@ mod race;
 mod rhythm;
 mod rotation;
 mod session;
+mod stage;
+mod staging;
+mod traced;
 
 pub use cells::measure;
 pub use launcher::{Launcher, Request, Verification};

@@ -10,10 +10,11 @@ const ROWS_PER_RESTING_ROW: usize = 4;
 const MOST_BYTES_OF_NAMES: usize = 16_000;
 
 /// Alternating rounds would set a launch of all rows against a neighbour of some. A check, or
-/// another metric, may need a line that a resting row prints.
+/// another metric, may need a line that a resting row prints. Staged launches have already started.
 pub fn is_possible<L>(session: &Session<L>, cell: CellId) -> bool {
     let (plan, recipe) = (session.plan(), session.recipe);
     plan.order() == Order::Shuffled
+        && !plan.is_staged
         && plan.cells[cell] == Cell::Only
         && session.measurements().is_a_suite()
         && session.selectors().iter().all(Option::is_some)

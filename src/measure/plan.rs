@@ -2,6 +2,7 @@
 
 use crate::model::{Axis, MAX_CELLS, Manifest, Plan, RunSpec, Subject, Turns};
 use crate::readers::Workload;
+use crate::recipe::{Gpu, Recipe};
 use crate::{refuse, text, words};
 use anyhow::Result;
 
@@ -13,6 +14,8 @@ pub fn plan(spec: &RunSpec, manifest: &Manifest, workload: &Workload) -> Result<
             workload.values(&manifest.given(&spec.vars, side, &of_cell))?;
         }
     }
+    let is_staged = spec.staged.unwrap_or(workload.recipe.run.is_staged);
+    check_the_probe(spec, is_staged, &workload.recipe)?;
     let vars = workload.values(&manifest.vars.clone().with(&spec.vars))?;
     let usual_precision_pct = workload.kind.usual_precision_pct(&vars);
     let arguments = manifest
@@ -32,6 +35,7 @@ pub fn plan(spec: &RunSpec, manifest: &Manifest, workload: &Workload) -> Result<
             timer_advice: workload.kind.timer_advice().map(String::from),
         },
         vars,
+        is_staged,
         turns: Some(Turns::new(spec, workload.recipe.run.order)),
         ..Plan::new(spec.clone(), manifest.sides.clone(), usual_precision_pct)
     })
@@ -41,6 +45,27 @@ pub fn check_size(spec: &RunSpec) -> Result<()> {
     let count = Axis::count_combinations(&spec.sweep);
     if count > MAX_CELLS {
         refuse!("--sweep makes {count} cells, and the limit is {MAX_CELLS}; sweep fewer values");
+    }
+    Ok(())
+}
+
+fn check_the_probe(spec: &RunSpec, is_staged: bool, recipe: &Recipe) -> Result<()> {
+    if is_staged && recipe.takes_wall_time() {
+        refuse!(
+            "a staged launch waits for its turn, so its wall time says nothing; read a figure, use kind = \"kernel\", or pass --no-staged"
+        );
+    }
+    let needs = [
+        (spec.kernels, "--kernels"),
+        (is_staged, "a staged start"),
+        (recipe.times_kernels(), "kind = \"kernel\""),
+    ];
+    if let Some((_, what)) = needs.into_iter().find(|(is_asked, _)| *is_asked)
+        && let Some(api @ (Gpu::Vulkan | Gpu::Metal)) = recipe.run.gpu
+    {
+        refuse!(
+            "{what} needs the probe, which enters CUDA and OpenCL programs, and the recipe's `gpu` is {api}; do without it"
+        );
     }
     Ok(())
 }

@@ -1,15 +1,18 @@
 //! Launches as real processes.
 
 use super::launcher::{Launcher, Request, Verification};
+use super::monitor::Monitor;
+use super::stage::{Entrant, Stage};
+use super::staging::Staging;
 use crate::bundle::other_copies::{self, Watch};
 use crate::bundle::{Bundle, Warmth, side_folder, site};
-use crate::interrupt::Interrupt;
-use crate::launch::gpu::telemetry::{Sampling, Telemetry};
+use crate::interrupt::{Interrupt, Interrupted};
+use crate::launch::gpu::telemetry::Telemetry;
+use crate::launch::probe::Hold;
 use crate::launch::process::suspension;
-use crate::launch::{self, Observed, Observer, Onlooker, process};
-use crate::model::{Purpose, RunSpec, SideId, Vars};
-use crate::readers::{Fault, FaultKind, Setup, Timing, Tuning, Window};
-use crate::text;
+use crate::launch::{self, Beginning, Observed, Observer, process};
+use crate::model::{CellId, Purpose, RunSpec, SideId, Vars};
+use crate::readers::{Fault, FaultKind, Setup, Tuning};
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -18,8 +21,6 @@ use std::time::{Duration, Instant};
 /// Every launch starts this long after the last one ended, whatever we had to do meanwhile.
 const PAUSE: Duration = Duration::from_millis(2);
 const PAUSE_ON_A_GPU: Duration = Duration::from_millis(50);
-const FIRST_WAITING_NOTE: Duration = Duration::from_secs(5);
-const WAITING_NOTE: Duration = Duration::from_secs(60);
 /// An editor may open a watched file too, but hardly in so many launches in a row.
 const WATCHED_ATTEMPTS: usize = 3;
 
@@ -37,6 +38,8 @@ pub struct ProcessLauncher<'a> {
     cleared: HashSet<process::Command>,
     other_copies: HashMap<SideId, Vec<PathBuf>>,
     warmth: Warmth<'a>,
+    staging: Staging<'a>,
+    stage: Stage,
 }
 
 impl<'a> ProcessLauncher<'a> {
@@ -48,6 +51,8 @@ impl<'a> ProcessLauncher<'a> {
         interrupt: &'a Interrupt,
     ) -> Self {
         ProcessLauncher {
+            staging: Staging::new(&bundle.workload.recipe, spec, cpus.len()),
+            stage: Stage::default(),
             bundle,
             spec,
             cpus,
@@ -67,21 +72,101 @@ impl<'a> ProcessLauncher<'a> {
         self.bundle.manifest.given(&self.spec.vars, side, of_cell)
     }
 
+    fn settings(&self, request: Request) -> Vars {
+        self.spec.vars.clone().with(request.vars)
+    }
+
     fn command(
         &self,
-        side: SideId,
+        request: Request,
         template: &str,
-        of_cell: &Vars,
     ) -> anyhow::Result<(process::Command, Vars)> {
-        let values = self.bundle.workload.values(&self.given(side, of_cell))?;
-        let command = self.bundle.command(side, template, &values)?;
-        Ok((
-            process::Command {
-                cpus: self.cpus.clone(),
-                ..command
-            },
-            values,
-        ))
+        let workload = &self.bundle.workload;
+        let values = workload.values(&self.given(request.side, request.vars))?;
+        let mut command = self
+            .bundle
+            .command(request.side, template, &values, request.seed)?;
+        command.cpus.clone_from(&self.cpus);
+        let filter = workload.filter_for(request.rows);
+        command
+            .environment
+            .extend(filter.map(|(name, value)| (name.into(), Some(value.into()))));
+        Ok((command, values))
+    }
+
+    async fn other_copies(&mut self, side: SideId, command: &process::Command) -> &[PathBuf] {
+        if let Entry::Vacant(entry) = self.other_copies.entry(side) {
+            entry.insert(
+                other_copies::files(command, &self.bundle.root.join(side_folder(side))).await,
+            );
+        }
+        &self.other_copies[&side]
+    }
+
+    /// Returns whether all are held, and none has imported another revision's code on its way.
+    async fn start_together(
+        &mut self,
+        requests: &[Request<'_>],
+        hold: Hold,
+    ) -> Result<bool, Fault> {
+        let (mut entrants, mut watched) = (Vec::new(), HashSet::new());
+        for request in requests {
+            let (command, _) = self.command(*request, self.bundle.run_command(request.side))?;
+            self.warmth
+                .note_start(request.side, &self.settings(*request))?;
+            site::occupy(&self.bundle.root, request.side, self.interrupt).await?;
+            watched.extend(
+                self.other_copies(request.side, &command)
+                    .await
+                    .iter()
+                    .cloned(),
+            );
+            let errand = self.staging.errand(request.purpose, hold);
+            entrants.push(Entrant {
+                cell: request.cell,
+                command,
+                errand,
+            });
+        }
+        let watched = Vec::from_iter(watched);
+        let watch = Watch::over(&watched);
+        let are_held = self
+            .stage
+            .fill(entrants, &self.staging.rules(hold, self.interrupt))
+            .await?;
+        Ok(are_held && watch.and_then(Watch::opened).is_none())
+    }
+
+    /// Under `staged`, one that was not started ahead is held all the same.
+    async fn beginning(
+        &mut self,
+        request: Request<'_>,
+        command: &process::Command,
+    ) -> Result<Beginning, Fault> {
+        let Request { cell, purpose, .. } = request;
+        if purpose == Purpose::Verify {
+            return Ok(Beginning::Now(None));
+        }
+        let errand = self.staging.errand(purpose, Hold::AtTheStart);
+        let mut started = self.stage.take(cell, command, errand.traces);
+        if started.is_none() && self.staging.is_staged {
+            let entrant = Entrant {
+                cell,
+                command: command.clone(),
+                errand,
+            };
+            self.stage
+                .fill(
+                    vec![entrant],
+                    &self.staging.rules(errand.hold, self.interrupt),
+                )
+                .await?;
+            started = self.stage.take(cell, command, errand.traces);
+        }
+        Ok(match started {
+            Some(started) => Beginning::Earlier(Box::new(started)),
+            None => Beginning::Now(self.staging.errand_in_turn(purpose)),
+        })
     }
 
     /// Fails a command that imports another revision's code.
@@ -93,10 +178,7 @@ impl<'a> ProcessLauncher<'a> {
     ) -> Result<Observed, Fault> {
         let side = request.side;
         let folder = self.bundle.root.join(side_folder(side));
-        if let Entry::Vacant(entry) = self.other_copies.entry(side) {
-            entry.insert(other_copies::files(command, &folder).await);
-        }
-        if self.other_copies[&side].is_empty() || self.cleared.contains(command) {
+        if self.other_copies(side, command).await.is_empty() || self.cleared.contains(command) {
             return self.run_unsuspended(request, command, values).await;
         }
         let mut files = self.other_copies[&side].clone();
@@ -162,6 +244,10 @@ impl<'a> ProcessLauncher<'a> {
         let observer = Observer::new(workload.kind, setup, request.timing, self.spec.timeouts());
 
         let _site = site::occupy(&self.bundle.root, request.side, self.interrupt).await?;
+        let had_company =
+            self.stage
+                .has_company(request.cell, command, self.staging.traces(request.purpose));
+        let beginning = self.beginning(request, command).await?;
         let pause = if recipe.run.gpu.is_some() {
             PAUSE_ON_A_GPU
         } else {
@@ -180,24 +266,23 @@ impl<'a> ProcessLauncher<'a> {
             None
         };
         let occupied = telemetry.map(Telemetry::occupied).unwrap_or_default();
-        let is_first = self.launched.insert(request.side);
-        let mut monitor = Monitor {
-            side: request.side,
-            telemetry,
-            sampling: None,
-            next_note: if is_first {
-                FIRST_WAITING_NOTE
-            } else {
-                WAITING_NOTE
-            },
-            ended: Instant::now(),
-        };
-        let observed = launch::observe(command, observer, &mut monitor, self.interrupt).await;
+        let mut monitor = Monitor::new(request.side, telemetry, self.launched.insert(request.side));
+        let released = Instant::now();
+        let observed =
+            launch::observe(command, beginning, observer, &mut monitor, self.interrupt).await;
         self.last_ended = monitor.ended;
         let gpu = monitor
             .sampling
             .and_then(|sampling| sampling.finish(&occupied));
-        Ok(Observed { gpu, ..observed? })
+        let observed = Observed {
+            gpu,
+            had_company,
+            ..observed?
+        };
+        if request.purpose != Purpose::Verify {
+            self.staging.take_in(&observed, released.elapsed())?;
+        }
+        Ok(observed)
     }
 }
 
@@ -207,18 +292,22 @@ impl Launcher for ProcessLauncher<'_> {
     }
 
     async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault> {
-        let (mut command, values) = self.command(
-            request.side,
-            self.bundle.run_command(request.side),
-            request.vars,
-        )?;
-        let settings = self.spec.vars.clone().with(request.vars);
+        let (command, values) = self.command(request, self.bundle.run_command(request.side))?;
+        let settings = self.settings(request);
         self.warmth.note_start(request.side, &settings)?;
-        let filter = self.bundle.workload.filter_for(request.rows);
-        command
-            .environment
-            .extend(filter.map(|(name, value)| (name.into(), Some(value.into()))));
+        let had_company =
+            self.stage
+                .has_company(request.cell, &command, self.staging.traces(request.purpose));
         let mut outcome = self.run(request, &command, &values).await;
+        if had_company
+            && outcome
+                .as_ref()
+                .is_err_and(|fault| fault.kind != FaultKind::Interrupted)
+        {
+            self.stage.clear(request.cell);
+            self.staging.give_up(Hold::AtTheFirstWork);
+            outcome = self.run(request, &command, &values).await;
+        }
         if let Err(fault) = &mut outcome
             && !request.rows.is_empty()
         {
@@ -233,23 +322,57 @@ impl Launcher for ProcessLauncher<'_> {
         outcome
     }
 
-    async fn verify(&mut self, side: SideId, vars: &Vars) -> Result<Verification, Fault> {
+    fn room(&self) -> usize {
+        if self.staging.is_staged {
+            self.staging.room()
+        } else {
+            0
+        }
+    }
+
+    async fn stage(&mut self, requests: &[Request<'_>]) -> Result<(), Interrupted> {
+        let cell = requests[0].cell;
+        self.stage.clear(cell);
+        let are_first = requests.iter().all(|it| it.purpose == Purpose::Prime);
+        let cold = requests
+            .iter()
+            .filter(|it| are_first && self.warmth.is_cold(it.side, &self.settings(**it)));
+        let Some(hold) = self.staging.hold(cold.count() > 1) else {
+            return Ok(());
+        };
+        let together = &requests[..requests.len().min(if are_first {
+            self.staging.room()
+        } else {
+            usize::MAX
+        })];
+        if together.len() < 2 {
+            return Ok(());
+        }
+        tracing::info!("starting {} launches side by side", together.len());
+        // Whatever went wrong will do so again, and be named, when that launch starts alone.
+        if !self.start_together(together, hold).await.unwrap_or(false) {
+            self.stage.clear(cell);
+            self.interrupt.raised().map_or(Ok(()), Err)?;
+            self.staging.give_up(hold);
+        }
+        Ok(())
+    }
+
+    fn unstage(&mut self, cell: CellId) {
+        self.stage.clear(cell);
+    }
+
+    async fn verify(&mut self, request: Request<'_>) -> Result<Verification, Fault> {
+        let side = request.side;
         let Some(template) = self.bundle.verify_command(side) else {
             return Ok(Verification::NotNeeded);
         };
-        let (command, values) = self.command(side, template, vars)?;
+        let (command, values) = self.command(request, template)?;
         let key = (side, command.clone());
         if self.verified.contains(&key) {
             return Ok(Verification::NotNeeded);
         }
         tracing::info!("revision {side}: verifying");
-        let request = Request {
-            side,
-            vars,
-            timing: Timing::Whole,
-            purpose: Purpose::Verify,
-            rows: &[],
-        };
         self.run(request, &command, &values).await?;
         self.verified.insert(key);
         Ok(Verification::Passed)
@@ -261,38 +384,6 @@ impl Launcher for ProcessLauncher<'_> {
         match workload.values(&given) {
             Ok(values) => workload.kind.tune(&values, &given, speed, precision_pct),
             Err(_) => Tuning::default(),
-        }
-    }
-}
-
-/// What only a real launch has: GPU readings, and a user who waits.
-struct Monitor<'a> {
-    side: SideId,
-    telemetry: Option<&'a Telemetry>,
-    sampling: Option<Sampling>,
-    next_note: Duration,
-    ended: Instant,
-}
-
-impl Onlooker for Monitor<'_> {
-    fn tick(&mut self, now: Duration, window: &Window) {
-        if self.sampling.is_none() && window.contains(now) {
-            self.sampling = self.telemetry.map(Telemetry::start);
-        }
-        if now >= self.next_note && window.first_status().is_none() {
-            tracing::info!(
-                "revision {}: waiting for its first reading ({} so far)",
-                self.side,
-                text::duration(now)
-            );
-            self.next_note = (2 * now).min(now + WAITING_NOTE);
-        }
-    }
-
-    fn ending(&mut self) {
-        self.ended = Instant::now();
-        if let Some(sampling) = &self.sampling {
-            sampling.stop();
         }
     }
 }

@@ -25,27 +25,29 @@ impl<'a> Race<'a> {
         }
     }
 
+    /// Returns the cells that came to their own end.
     pub async fn run(
         mut self,
         session: &mut Session<'_, impl Launcher>,
         standings: &mut PerSide<Standings>,
-    ) -> Result<(), CutShort> {
+    ) -> Result<Vec<Rotation<'a>>, CutShort> {
+        let mut finished = Vec::new();
         let mut random = order::random(session.plan(), None);
         let is_of_several = self.running.len() > 1;
         loop {
             let time_left = self.time_left(session.launcher.now());
-            self.running.retain(|rotation| {
+            finished.extend(self.running.extract_if(.., |rotation| {
                 let Decision::Stop(ending) = rotation.decide(session, time_left(rotation)) else {
-                    return true;
+                    return false;
                 };
                 rotation.finish(session, ending);
-                false
-            });
+                true
+            }));
             if is_of_several && session.plan().may_drop_cells() && is_a_checkpoint(self.rounds) {
                 self.drop_those_behind(session, standings);
             }
             let Some(first) = self.running.first() else {
-                return Ok(());
+                return Ok(finished);
             };
             if is_of_several {
                 session.tell(Event::Race {
@@ -108,7 +110,11 @@ impl<'a> Race<'a> {
         Ok(())
     }
 
-    fn drop_those_behind<L>(&mut self, session: &mut Session<L>, standings: &PerSide<Standings>) {
+    fn drop_those_behind(
+        &mut self,
+        session: &mut Session<impl Launcher>,
+        standings: &PerSide<Standings>,
+    ) {
         let measurements = session.measurements();
         let behind: PerSide<_> = standings
             .iter_enumerated()

@@ -54,6 +54,11 @@ impl Rhythm {
             (warmup, window) = (Duration::ZERO, Duration::ZERO);
             let deadline = session.launcher.now() + time_left;
             let mut slowest = f64::INFINITY;
+            let turns = lineup
+                .sides()
+                .into_iter()
+                .map(|side| (side, Round::BEFORE_THE_FIRST));
+            lineup.stage(session, &Vec::from_iter(turns)).await?;
             for side in lineup.sides() {
                 let Some(observed) = prime(session, lineup, side, deadline).await? else {
                     continue;

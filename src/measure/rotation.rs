@@ -1,5 +1,6 @@
 //! One cell's rounds: a turn of every side, again and again, until it is time to stop.
 
+use super::batches::Batches;
 use super::evidence::{Decision, Evidence, Headway};
 use super::launcher::Launcher;
 use super::lineup::Lineup;
@@ -7,6 +8,7 @@ use super::narrowing;
 use super::order::Shuffle;
 use super::rhythm::Rhythm;
 use super::session::{CutShort, Session};
+use super::traced;
 use crate::model::{CellId, Ending, MetricId, Round, Schedule, SideId, Standing, Vars};
 use crate::stats;
 use std::time::Duration;
@@ -20,6 +22,7 @@ pub struct Rotation<'a> {
     lineup: Lineup<'a>,
     rhythm: Rhythm,
     shuffle: Shuffle,
+    batches: Batches,
     evidence: Evidence,
     rounds: usize,
     /// What the cell had spent before the first of them.
@@ -48,6 +51,7 @@ impl<'a> Rotation<'a> {
         Ok(Rotation {
             rhythm: Rhythm::find(session, &mut lineup, time_left).await?,
             shuffle: Shuffle::new(session.plan(), cell),
+            batches: Batches::default(),
             evidence: Evidence::default(),
             rounds: 0,
             spent_before: lineup.spent,
@@ -73,7 +77,7 @@ impl<'a> Rotation<'a> {
 
     /// Before the first round, that of the first launches.
     pub fn round_time(&self) -> Duration {
-        let in_rounds = self.lineup.spent - self.spent_before;
+        let in_rounds = self.lineup.spent - self.spent_before - self.batches.paid_ahead();
         in_rounds
             .checked_div(self.rounds as u32)
             .unwrap_or(self.spent_before)
@@ -87,6 +91,14 @@ impl<'a> Rotation<'a> {
         self.lineup.catch_up(session);
         self.narrow(session, time_left);
         self.rounds += 1;
+        let last = match session.plan().spec.schedule {
+            Schedule::Fixed { repeats } => repeats,
+            Schedule::Adaptive { .. } => MAX_ROUNDS,
+        };
+        let to_come = (Round(self.rounds), (last + 1).saturating_sub(self.rounds));
+        self.batches
+            .prepare(session, &mut self.lineup, to_come, self.rhythm.timing)
+            .await?;
         let mut figures = Vec::new();
         for side in self.shuffle.next_round() {
             let launch = self
@@ -111,6 +123,7 @@ impl<'a> Rotation<'a> {
                 .await?
         {
             self.shuffle.restart();
+            self.batches = Batches::default();
             self.evidence = Evidence::default();
             self.rounds = 0;
             self.spent_before = self.lineup.spent;
@@ -184,14 +197,21 @@ impl<'a> Rotation<'a> {
                 self.headway(time_left),
             );
         }
-        let is_late = self.rounds >= FEWEST_ROUNDS && self.round_time() > time_left;
+        let is_late = self.rounds >= FEWEST_ROUNDS
+            && self.batches.time_of_the_next(self.round_time()) > time_left;
         if decision == Decision::KeepMeasuring && (is_late || self.rounds == MAX_ROUNDS) {
             return Decision::Stop(Ending::OutOfTime);
         }
         decision
     }
 
-    pub fn finish<L>(&self, session: &mut Session<L>, ending: Ending) {
+    /// Once it has finished.
+    pub async fn trace(self, session: &mut Session<'_, impl Launcher>) -> Result<(), CutShort> {
+        traced::play(session, self.lineup, self.rhythm.timing).await
+    }
+
+    pub fn finish(&self, session: &mut Session<impl Launcher>, ending: Ending) {
+        session.launcher.unstage(self.cell());
         self.lineup.warn_of_uneven_remarks(session);
         session.change_cell(self.cell(), |state| state.ending = ending);
     }

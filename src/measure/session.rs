@@ -2,10 +2,12 @@
 
 use crate::launch::Observed;
 use crate::model::{
-    CellId, CellState, Change, Event, Finding, Measurements, PerMetric, Plan, Sample, SideId,
+    CellId, CellState, Change, Event, Finding, Kernel, KernelId, KernelTime, Measurements,
+    PerMetric, Plan, Sample, SideId,
 };
 use crate::readers::{Fault, MetricTable, Redactor};
 use crate::recipe::Recipe;
+use indexmap::IndexSet;
 use std::time::Duration;
 
 pub type Listener<'a> = &'a mut dyn FnMut(&Measurements, Event);
@@ -20,6 +22,8 @@ pub struct Session<'a, L> {
     measurements: Measurements,
     listener: Listener<'a>,
     metrics: MetricTable,
+    /// As the probe named them, in the order of the run's.
+    kernels: IndexSet<Kernel>,
 }
 
 impl<'a, L> Session<'a, L> {
@@ -35,6 +39,7 @@ impl<'a, L> Session<'a, L> {
             measurements,
             listener,
             metrics: MetricTable::default(),
+            kernels: IndexSet::new(),
         }
     }
 
@@ -78,6 +83,24 @@ impl<'a, L> Session<'a, L> {
     pub fn can_give_a_result(&self) -> bool {
         let is_in = |side| !self.measurements.has_failed_everywhere(side);
         is_in(SideId::A) && self.plan().candidates().any(is_in)
+    }
+
+    /// A launch's times of the run's kernels, which they may add to.
+    pub fn kernel_times(&mut self, observed: &Observed, redactor: &Redactor) -> Box<[KernelTime]> {
+        let with_an_id = |(kernel, time): &(Kernel, KernelTime)| KernelTime {
+            kernel: KernelId(self.kernels.insert_full(kernel.clone()).0),
+            ..*time
+        };
+        let times = observed.figures.kernels.iter().map(with_an_id).collect();
+        let new = self.kernels.iter().skip(self.measurements.kernels.len());
+        let new = Vec::from_iter(new.map(|it| Kernel {
+            name: redactor.name(&it.name),
+            ..it.clone()
+        }));
+        if !new.is_empty() {
+            self.change(Change::Kernels(new));
+        }
+        times
     }
 
     /// A launch's readings as samples of the run's metrics, which they may add to.

@@ -2,6 +2,7 @@
 
 use super::finding::{Conclusion, Finding};
 use super::ids::{CellId, MetricId, SideId};
+use super::kernel::KernelRow;
 use super::metric::Better;
 use super::verdict::{Interval, Verdict};
 
@@ -12,6 +13,8 @@ pub struct Assessment {
     /// About the whole run.
     pub findings: Vec<Finding>,
     pub means: Vec<Mean>,
+    /// Of the last cell. For each candidate, what matters most comes first.
+    pub kernels: Vec<KernelRow>,
 }
 
 /// One candidate against A, on the geometric mean of a cell's primary rows.

@@ -54,6 +54,14 @@ pub enum Finding {
         how: NotRun,
         rows: Vec<RowNotRun>,
     },
+    /// A traced launch failed, so the side has no table of kernels.
+    NotTraced {
+        side: SideId,
+        cause: String,
+    },
+    KernelsCut {
+        side: SideId,
+    },
     TornJournal,
     DamagedRecord {
         cause: String,
@@ -77,6 +85,13 @@ pub enum Finding {
     /// The change by the readings' mean over time.
     OverTime {
         delta_pct: f64,
+    },
+    /// What a launch uses has clearly changed, from the median `a` to `b`.
+    Uses {
+        side: SideId,
+        resource: Resource,
+        a: f64,
+        b: f64,
     },
     NeverVaries,
     /// A's count is 0, and the candidate's is not.
@@ -121,6 +136,13 @@ pub enum Finding {
     FromReader(String),
     /// In the words that a file was saved with.
     Stored(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Resource {
+    CpuSeconds,
+    Megabytes,
+    GpuMegabytes,
 }
 
 /// A row that a program names, and has no figure for.

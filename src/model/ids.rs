@@ -47,9 +47,11 @@ macro_rules! id {
 id!(SideId);
 id!(CellId);
 id!(MetricId);
+id!(KernelId);
 
 pub type PerSide<T> = TiVec<SideId, T>;
 pub type PerCell<T> = TiVec<CellId, T>;
+pub type PerKernel<T> = TiVec<KernelId, T>;
 pub type PerMetric<T> = TiVec<MetricId, T>;
 
 impl SideId {

@@ -1,6 +1,7 @@
 //! One start of one side's program.
 
 use super::ids::{CellId, MetricId, SideId};
+use super::kernel::KernelTime;
 use indexmap::IndexMap;
 use std::fmt;
 
@@ -24,6 +25,17 @@ pub struct Launch {
     /// Boxed, since few readers keep any and a run may have a million launches.
     pub tallies: Option<Box<Tallies>>,
     pub gpu: Option<GpuReadings>,
+    pub usage: Usage,
+    /// Empty unless it was traced.
+    pub kernels: Box<[KernelTime]>,
+}
+
+/// Of all of a launch's processes.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Usage {
+    pub cpu_s: Option<f64>,
+    /// The peak of the largest.
+    pub memory_mb: Option<f64>,
 }
 
 /// A turn of every side in one cell. Measured rounds count from 1.
@@ -48,6 +60,8 @@ pub enum Purpose {
     Prime,
     #[default]
     Measure,
+    /// Gives only the times of its kernels, since tracing slows the program.
+    Trace,
 }
 
 /// One launch's figure for one metric, in its base unit.
@@ -73,6 +87,8 @@ pub struct GpuReadings {
     pub memory_clock_mhz: Option<f64>,
     pub temperature_c: Option<f64>,
     pub power_w: Option<f64>,
+    /// The most that was seen in use.
+    pub memory_mb: Option<f64>,
     /// Any of `power cap`, `thermal`, `hardware slowdown` and `power brake`.
     pub throttled: Vec<String>,
     /// Another process was using the card.

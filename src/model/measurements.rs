@@ -1,7 +1,8 @@
 //! All that a run saw, before anything is concluded from it.
 
 use super::finding::Finding;
-use super::ids::{CellId, MetricId, PerCell, PerMetric, PerSide, SideId};
+use super::ids::{CellId, MetricId, PerCell, PerKernel, PerMetric, PerSide, SideId};
+use super::kernel::Kernel;
 use super::launch::{Launch, Purpose};
 use super::machine::Machine;
 use super::metric::Metric;
@@ -18,6 +19,7 @@ pub struct Measurements {
     pub plan: Plan,
     pub machine: Machine,
     pub metrics: PerMetric<Metric>,
+    pub kernels: PerKernel<Kernel>,
     pub cells: PerCell<CellState>,
     /// In order, whatever their purpose.
     pub launches: Vec<Launch>,
@@ -86,6 +88,8 @@ pub enum Change {
     Machine(Machine),
     /// Replaces this metric, or adds it if it is the next.
     Metric(MetricId, Metric),
+    /// Adds these.
+    Kernels(Vec<Kernel>),
     Cell(CellId, CellState),
     Launch(Launch),
     /// The cell's warm-up proved too short, so its launches so far only filled caches.
@@ -117,6 +121,7 @@ impl Measurements {
             plan,
             machine: Machine::default(),
             metrics: PerMetric::new(),
+            kernels: PerKernel::new(),
             launches: Vec::new(),
             failures: Vec::new(),
             findings: Vec::new(),
@@ -133,6 +138,7 @@ impl Measurements {
                 Some(old) => *old = metric,
                 None => self.metrics.push(metric),
             },
+            Change::Kernels(new) => self.kernels.extend(new),
             Change::Cell(id, state) => self.cells[id] = state,
             Change::Launch(launch) => {
                 self.seconds = launch.start_s + launch.seconds;

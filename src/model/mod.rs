@@ -6,6 +6,7 @@ mod assessment;
 mod event;
 mod finding;
 mod ids;
+mod kernel;
 mod launch;
 mod machine;
 mod manifest;
@@ -21,11 +22,15 @@ mod verdict;
 
 pub use assessment::{Assessment, Comparison, Mean, Outcome, Row, Skip, Summary};
 pub use event::{Event, Standing};
-pub use finding::{Conclusion, Finding, NotRun, OddLaunch, Remedy, RowNotRun, Sight, Throttling};
-pub use ids::{
-    CellId, MAX_CELLS, MAX_METRICS, MAX_SIDES, MetricId, PerCell, PerMetric, PerSide, SideId,
+pub use finding::{
+    Conclusion, Finding, NotRun, OddLaunch, Remedy, Resource, RowNotRun, Sight, Throttling,
 };
-pub use launch::{GpuReadings, Launch, Purpose, Round, Sample, Tallies};
+pub use ids::{
+    CellId, KernelId, MAX_CELLS, MAX_METRICS, MAX_SIDES, MetricId, PerCell, PerKernel, PerMetric,
+    PerSide, SideId,
+};
+pub use kernel::{Kernel, KernelRow, KernelSummary, KernelTime, KernelVerdict, Resources, Shape};
+pub use launch::{GpuReadings, Launch, Purpose, Round, Sample, Tallies, Usage};
 pub use machine::{Machine, Rental};
 pub use manifest::Manifest;
 pub use measurements::{

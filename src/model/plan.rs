@@ -1,6 +1,7 @@
 //! What a run will measure: a `RunSpec` applied to a bundle. Nothing in it changes afterwards.
 
 use super::ids::{PerCell, PerSide, SideId};
+use super::launch::Round;
 use super::spec::{Order, RunSpec};
 use super::vars::{Axis, Vars};
 
@@ -26,6 +27,8 @@ pub struct Plan {
     pub counts_its_lines: bool,
     /// Absent from the first records and the shell tool's logs, whose sides alternated.
     pub turns: Option<Turns>,
+    /// Launches start together, and wait their turn at the GPU.
+    pub is_staged: bool,
     /// Candidates whose built tree and commands are A's.
     pub twins: Vec<SideId>,
     /// Where the program is compiled for the CPU: the flag that aligns its functions.
@@ -127,6 +130,12 @@ impl Plan {
 
     pub fn candidates(&self) -> impl Iterator<Item = SideId> + use<> {
         (1..self.sides.len()).map(SideId)
+    }
+
+    /// For `{seed}`: from 1 to 2³¹ − 1, which suits any language's generator.
+    pub fn seed_of(&self, round: Round) -> u32 {
+        let run = crc32fast::hash(self.id.as_bytes());
+        fastrand::Rng::with_seed(u64::from(run) << 32 | round.0 as u64).u32(1..1 << 31)
     }
 
     pub fn order(&self) -> Order {

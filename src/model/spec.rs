@@ -28,6 +28,10 @@ pub struct RunSpec {
     /// Rows, or cells of a sweep, that a candidate may lack.
     pub allow_missing: Vec<String>,
     pub pin: Option<bool>,
+    /// Adds traced launches.
+    pub kernels: bool,
+    /// Over the recipe's.
+    pub staged: Option<bool>,
     pub skip_gpu_check: bool,
     pub startup_timeout: Option<Duration>,
     pub launch_timeout: Option<Duration>,
@@ -180,6 +184,8 @@ impl RunSpec {
             fail_if_slower_pct: self.fail_if_slower_pct.or(base.fail_if_slower_pct),
             allow_missing: [base.allow_missing, self.allow_missing].concat(),
             pin: self.pin.or(base.pin),
+            kernels: self.kernels || base.kernels,
+            staged: self.staged.or(base.staged),
             skip_gpu_check: self.skip_gpu_check || base.skip_gpu_check,
             startup_timeout: self.startup_timeout.or(base.startup_timeout),
             launch_timeout: self.launch_timeout.or(base.launch_timeout),

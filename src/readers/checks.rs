@@ -1,14 +1,13 @@
 //! What the recipe demands of the output besides numbers.
 
+use super::answers::Agreed;
 use super::fault::Fault;
 use super::redactor::Redactor;
 use crate::recipe;
 use indexmap::{IndexMap, IndexSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 const MAX_DEVICES: usize = 10_000;
 const MAX_ANSWERS: usize = 1_000_000;
-const ANSWERS_QUOTABLE: usize = 10_000;
 
 /// What must be alike on all sides.
 #[derive(Debug, Clone, Default)]
@@ -18,35 +17,6 @@ pub struct Seen {
     pub agreed: Vec<Agreed>,
     /// The `warn_if_uneven` patterns that appeared, each with a line.
     pub remarks: IndexMap<usize, String>,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Agreed {
-    /// A hash of each distinct capture, with how many captures came before it.
-    pub places: IndexMap<u64, u64>,
-    /// The lines of the first of them.
-    pub lines: Vec<String>,
-    pub count: u64,
-}
-
-impl Agreed {
-    fn push(&mut self, capture: &str, line: impl FnOnce() -> String) {
-        let mut hasher = DefaultHasher::new();
-        capture.hash(&mut hasher);
-        self.places.entry(hasher.finish()).or_insert(self.count);
-        if self.lines.len() < self.places.len().min(ANSWERS_QUOTABLE) {
-            self.lines.push(line());
-        }
-        self.count += 1;
-    }
-
-    /// Of the distinct capture with this index.
-    pub fn line(&self, index: usize) -> String {
-        match self.lines.get(index) {
-            Some(line) => line.clone(),
-            None => format!("[its answer number {}]", self.places[index] + 1),
-        }
-    }
 }
 
 pub struct Checks<'r> {
@@ -59,7 +29,11 @@ pub struct Checks<'r> {
 impl<'r> Checks<'r> {
     pub fn new(rules: &'r recipe::Checks, redactor: Redactor<'r>) -> Checks<'r> {
         let seen = Seen {
-            agreed: vec![Agreed::default(); rules.agree.len()],
+            agreed: rules
+                .agree
+                .iter()
+                .map(|rule| Agreed::within(rule.tolerance))
+                .collect(),
             ..Seen::default()
         };
         Checks {
@@ -89,11 +63,11 @@ impl<'r> Checks<'r> {
         for (pattern, found) in rules.require.iter().zip(&mut self.required) {
             *found = *found || pattern.is_match(line);
         }
-        for (pattern, agreed) in rules.agree.iter().zip(&mut self.seen.agreed) {
-            if let Some(capture) = pattern.captured(line) {
+        for (rule, agreed) in rules.agree.iter().zip(&mut self.seen.agreed) {
+            if let Some(capture) = rule.pattern.captured(line) {
                 agreed.push(&capture, || self.redactor.line(line));
             }
-            if agreed.places.len() > MAX_ANSWERS {
+            if agreed.size() > MAX_ANSWERS {
                 return Err(Fault::failed(format!(
                     "printed more than the limit of {MAX_ANSWERS} different answers to agree on; \
                      let it print a checksum of them"
@@ -152,7 +126,7 @@ impl<'r> Checks<'r> {
         if let Some(missing) = self.seen.agreed.iter().position(|agreed| agreed.count == 0) {
             return Err(Fault::wrong(format!(
                 "never printed what the sides must agree on (`{}`)",
-                self.rules.agree[missing].as_str()
+                self.rules.agree[missing].pattern.as_str()
             )));
         }
         Ok(self.seen)

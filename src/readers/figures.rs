@@ -1,7 +1,8 @@
 //! What a reader makes of one launch.
 
-use crate::model::{Better, Clock, NotRun, RowNotRun, Sample, Tallies};
-use std::collections::BTreeSet;
+use super::fault::Fault;
+use crate::model::{Better, Clock, Kernel, KernelTime, NotRun, RowNotRun, Sample, Tallies};
+use std::collections::{BTreeSet, HashMap};
 
 #[derive(Debug, Clone, Default)]
 pub struct Figures {
@@ -12,9 +13,29 @@ pub struct Figures {
     pub not_run: Vec<RowNotRun>,
     /// What a harness says of its work and devices. Launches that differ in it cannot be compared.
     pub conditions: BTreeSet<String>,
+    /// Of a traced launch. They have no ids yet.
+    pub kernels: Vec<(Kernel, KernelTime)>,
+    /// One of its processes ended with no word from the probe.
+    pub lacks_last_calls: bool,
 }
 
 impl Figures {
+    pub(super) fn with_distinct_names(self) -> Result<Figures, Fault> {
+        let mut lines = HashMap::new();
+        for reading in &self.readings {
+            if let Some(earlier) = lines.insert(&reading.name, &reading.line) {
+                let message = format!(
+                    "has two metrics with a row called `{}`; give each [[metric]] a `name`",
+                    reading.name
+                );
+                return Err(Fault::failed(message)
+                    .quoting(earlier)
+                    .quoting(&reading.line));
+            }
+        }
+        Ok(self)
+    }
+
     /// The rows that have no figure, for each way of not running that there is any of.
     pub fn rows_not_run(
         &self,

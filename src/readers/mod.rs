@@ -1,5 +1,6 @@
 //! Lines and their arrival times to one launch's figures. Nothing here touches a process or a clock.
 
+mod answers;
 mod checks;
 mod counts;
 mod documents;
@@ -9,6 +10,7 @@ mod fault;
 mod figures;
 mod harness;
 mod json;
+mod kernels;
 mod metric_table;
 mod namesakes;
 mod over_time;
@@ -23,12 +25,14 @@ mod series;
 mod window;
 mod workload;
 
-pub use checks::{Agreed, Checks, Seen};
+pub use answers::Agreed;
+pub use checks::{Checks, Seen};
 pub use documents::MAX_DOCUMENT;
 pub use extract::Found;
 pub use fault::{Fault, FaultKind};
 pub use figures::{Figures, Reading};
 pub use harness::{HARNESSES, Harness};
+pub use kernels::KernelReader;
 pub use metric_table::MetricTable;
 pub use namesakes::{Role, are_settings, passing};
 pub use pace::{Pace, SHORTEST_PROBE};

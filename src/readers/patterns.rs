@@ -11,7 +11,7 @@ use super::window::{Timing, Window};
 use crate::model::NotRun;
 use crate::recipe::{MetricKind, MetricRule};
 use anyhow::Context;
-use std::collections::HashMap;
+
 use std::time::Duration;
 
 pub struct Patterns;
@@ -159,26 +159,10 @@ impl Reader for PatternReader<'_> {
             }
         }
         if silent.is_empty() {
-            return with_distinct_names(figures);
+            return figures.with_distinct_names();
         }
         Err(silence(&silent, &figures, window))
     }
-}
-
-fn with_distinct_names(figures: Figures) -> Result<Figures, Fault> {
-    let mut lines = HashMap::new();
-    for reading in &figures.readings {
-        if let Some(earlier) = lines.insert(&reading.name, &reading.line) {
-            let message = format!(
-                "has two metrics with a row called `{}`; give each [[metric]] a `name`",
-                reading.name
-            );
-            return Err(Fault::failed(message)
-                .quoting(earlier)
-                .quoting(&reading.line));
-        }
-    }
-    Ok(figures)
 }
 
 /// For a launch that gave nothing for these `rules`.

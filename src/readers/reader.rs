@@ -8,11 +8,22 @@ use super::window::Window;
 use crate::model::{Launch, LineFields, MetricId, Purpose, Vars};
 use crate::recipe::Recipe;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// Turns one launch's lines into figures.
 pub trait Reader {
     fn line(&mut self, at: Duration, line: &str, window: &mut Window) -> Result<(), Fault>;
+
+    /// From the probe in one `process` of a launch that `began` then.
+    fn probe_line(
+        &mut self,
+        _began: SystemTime,
+        _process: usize,
+        _line: &str,
+        _window: &mut Window,
+    ) -> Result<(), Fault> {
+        Ok(())
+    }
 
     /// Each series' readings so far, the primary one first; `None` while a metric has none.
     fn traces(&self) -> Option<Vec<Trace>>;

@@ -62,6 +62,11 @@ impl Window {
         self.last_good = Some(at);
     }
 
+    /// Starts the clock for readings that come late and in batches, whose silence is no stall.
+    pub fn begin(&mut self, at: Duration) {
+        self.first_status.get_or_insert(at);
+    }
+
     pub fn first_status(&self) -> Option<Duration> {
         self.first_status
     }

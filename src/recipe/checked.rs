@@ -1,6 +1,7 @@
 //! A recipe that is known to make sense, grouped by the step that needs each part.
 
-use super::metric::MetricRule;
+use super::agreement::Agreement;
+use super::metric::{MetricKind, MetricRule};
 use super::pattern::Pattern;
 use super::vars::Variables;
 use super::written::{Ends, Gpu, Image, SideCommands};
@@ -51,6 +52,11 @@ pub struct Run {
     pub gpu: Option<Gpu>,
     pub pinning: Pinning,
     pub order: Option<Order>,
+    pub is_staged: bool,
+    /// Sides with cold caches may start at the same time.
+    pub starts_side_by_side: bool,
+    /// Its commands or variables hold our own `{seed}`.
+    pub takes_a_seed: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -72,7 +78,7 @@ pub struct Pinning {
 pub struct Checks {
     pub require: Vec<Pattern>,
     pub forbid: Vec<Pattern>,
-    pub agree: Vec<Pattern>,
+    pub agree: Vec<Agreement>,
     pub unsupported: Vec<Pattern>,
     pub warn_if_uneven: Vec<Pattern>,
     pub redact: Vec<Pattern>,
@@ -82,6 +88,17 @@ pub struct Checks {
 impl Recipe {
     pub fn runs_until_stopped(&self) -> bool {
         matches!(self.run.ends, Ends::Window)
+    }
+
+    /// Then all its metrics do.
+    pub fn times_kernels(&self) -> bool {
+        matches!(self.metrics[0].kind, MetricKind::Kernel(_))
+    }
+
+    pub fn takes_wall_time(&self) -> bool {
+        self.metrics
+            .iter()
+            .any(|rule| matches!(rule.kind, MetricKind::Wall))
     }
 
     fn own_commands(&self, id: SideId, side: &Side) -> Option<&SideCommands> {

@@ -5,7 +5,7 @@ use super::metric::{self, MetricRule};
 use super::problem::{Problem, ensure};
 use super::template;
 use super::vars::{Var, Variables};
-use super::written::WrittenRecipe;
+use super::written::{WrittenKind, WrittenRecipe};
 use crate::model::{MAX_METRICS, UserText, secret};
 use serde_json::Value;
 use std::path::{Component, Path};
@@ -48,6 +48,7 @@ pub fn compile(
     }
     check_sizes(&written)?;
     check_packages(&written)?;
+    let takes_a_seed = takes_a_seed(&written);
     Ok(Recipe {
         as_written: for_the_record(serde_json::to_value(&written).expect("plain data")),
         name: written.name,
@@ -75,6 +76,9 @@ pub fn compile(
             exit_codes: written.exit_codes,
             gpu: written.gpu,
             order: written.order,
+            is_staged: written.staged.unwrap_or(false),
+            starts_side_by_side: written.side_by_side.unwrap_or(true),
+            takes_a_seed,
             pinning: Pinning {
                 by_default: written.pin,
                 cpus_per_gpu: written
@@ -112,6 +116,14 @@ fn metrics(written: &WrittenRecipe, formats: &[&str]) -> Result<Vec<MetricRule>,
     for (index, metric) in written.metric.iter().enumerate() {
         let rule = metric::compile(metric, &written.ends, written.decimal, formats)
             .map_err(|problem| problem.under(["metric", &index.to_string()]))?;
+        let times_kernels = [metric, &written.metric[0]].map(|it| it.kind == WrittenKind::Kernel);
+        ensure!(
+            times_kernels[0] == times_kernels[1]
+                && !(times_kernels[0] && written.workload.is_some()),
+            ["metric", index],
+            "tracing slows a program, so kind = \"kernel\" goes with no other kind and no `workload`; \
+             keep the program's own figure, and pass --kernels"
+        );
         let title = rule.title();
         ensure!(
             rules.iter().all(|earlier| earlier.title() != title),
@@ -121,6 +133,18 @@ fn metrics(written: &WrittenRecipe, formats: &[&str]) -> Result<Vec<MetricRule>,
         rules.push(rule);
     }
     Ok(rules)
+}
+
+fn takes_a_seed(written: &WrittenRecipe) -> bool {
+    let of_sides = written.side.values().flat_map(|own| &own.run);
+    let texts = [&written.run]
+        .into_iter()
+        .chain(of_sides)
+        .chain(written.env.values());
+    !written.vars.contains_key(template::SEED)
+        && texts
+            .flat_map(|text| template::names(text))
+            .any(|name| name == template::SEED)
 }
 
 fn check_commands(written: &WrittenRecipe) -> Result<(), Problem> {
@@ -167,7 +191,7 @@ fn check_command(written: &WrittenRecipe, command: &str) -> Result<(), Problem> 
 fn check_placeholders(written: &WrittenRecipe, text: &str) -> Result<(), Problem> {
     for name in template::names(text) {
         ensure!(
-            written.vars.contains_key(name),
+            written.vars.contains_key(name) || name == template::SEED,
             [],
             "`{name}` is not under [vars]; add it, or write {{{{{name}}}}} for the braces themselves"
         );

@@ -29,6 +29,8 @@ pub enum MetricKind {
     Counter(Source),
     /// How long the launch takes.
     Wall,
+    /// The GPU's time for one call of each kernel that matches.
+    Kernel(Option<Pattern>),
 }
 
 #[derive(Debug, Clone)]
@@ -81,6 +83,9 @@ impl MetricRule {
         match (&self.name, &self.kind) {
             (Some(name), _) => name,
             (None, MetricKind::Wall) => "wall",
+            (None, MetricKind::Kernel(pattern)) => {
+                pattern.as_ref().map_or("kernel", |it| it.as_str())
+            }
             (None, MetricKind::Harness(source)) => &source.format,
             (None, _) => "value",
         }
@@ -103,6 +108,15 @@ impl MetricRule {
                 .is_some_and(|rows| rows.is_match(row))
     }
 
+    /// Copies are taken only by name.
+    pub fn takes_kernel(&self, name: &str) -> bool {
+        match &self.kind {
+            MetricKind::Kernel(Some(pattern)) => pattern.is_match(name),
+            MetricKind::Kernel(None) => !name.starts_with('('),
+            _ => false,
+        }
+    }
+
     pub fn chooses_rows(&self) -> bool {
         self.rows.is_some() || self.skip_rows.is_some()
     }
@@ -119,7 +133,7 @@ impl MetricRule {
             MetricKind::Reading(source)
             | MetricKind::Count(source)
             | MetricKind::Counter(source) => Some(source),
-            MetricKind::Harness(_) | MetricKind::Wall => None,
+            MetricKind::Harness(_) | MetricKind::Wall | MetricKind::Kernel(_) => None,
         }
     }
 
@@ -148,6 +162,7 @@ pub fn compile(
     let is_stopped = matches!(ends, Ends::Window);
     let kind = match (&written.format, written.kind) {
         (Some(format), _) => MetricKind::Harness(harness(written, format, formats, is_stopped)?),
+        (None, WrittenKind::Kernel) => kernel(written)?,
         (None, WrittenKind::Wall) => wall(written, is_stopped)?,
         (None, WrittenKind::Reading) => MetricKind::Reading(source(written, decimal, is_stopped)?),
         (None, WrittenKind::Count) => MetricKind::Count(source(written, decimal, is_stopped)?),
@@ -171,6 +186,11 @@ pub fn compile(
             "`{key}` is for a harness; add `format`, or remove it"
         );
     }
+    ensure!(
+        written.kernel.is_none() || written.kind == WrittenKind::Kernel,
+        ["kernel"],
+        "`kernel` chooses among kernels; add kind = \"kernel\", or remove it"
+    );
     Ok(MetricRule {
         name: written.name.clone(),
         better: written.better,
@@ -232,13 +252,26 @@ fn unit(written: &WrittenMetric) -> Result<Option<Unit>, Problem> {
     unit.map_err(|message| Problem::new(message).under(["unit"]))
 }
 
-fn wall(written: &WrittenMetric, is_stopped: bool) -> Result<MetricKind, Problem> {
-    let reads = written.pattern.is_some()
+fn reads(written: &WrittenMetric) -> bool {
+    written.pattern.is_some()
         || written.json.is_some()
         || written.file.is_some()
-        || written.unit.is_some();
+        || written.unit.is_some()
+}
+
+fn kernel(written: &WrittenMetric) -> Result<MetricKind, Problem> {
     ensure!(
-        !reads,
+        !reads(written) && written.reduce.is_none() && written.better != Some(Better::Higher),
+        ["kind"],
+        "kind = \"kernel\" is a time that bench takes itself; remove its pattern, json, file, unit, \
+         reduce and better, and choose with `kernel`"
+    );
+    Ok(MetricKind::Kernel(written.kernel.clone()))
+}
+
+fn wall(written: &WrittenMetric, is_stopped: bool) -> Result<MetricKind, Problem> {
+    ensure!(
+        !reads(written),
         ["kind"],
         "kind = \"wall\" reads nothing; remove its pattern, json, file and unit"
     );

@@ -1,5 +1,6 @@
 //! `bench.toml`: parsed as it is written, then compiled to checked types.
 
+mod agreement;
 pub mod builtin;
 mod checked;
 mod compile;
@@ -11,6 +12,7 @@ pub mod template;
 mod vars;
 mod written;
 
+pub use agreement::Tolerance;
 pub use checked::{Build, Checks, Pinning, Recipe, Run, RunFolder};
 pub use compile::{Known, stays_inside};
 pub use metric::{Finder, HarnessSource, Input, MetricKind, MetricRule, Source};

@@ -5,6 +5,9 @@ use crate::model::{UserText, Vars};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
+/// Ours, unless the recipe has a variable of that name.
+pub const SEED: &str = "seed";
+
 /// `${name}` belongs to the shell, and `{{name}}` is a literal `{name}`.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{[\w-]+\}|\{(?P<literal>\{[\w-]+\})\}|\{(?P<name>[A-Za-z_][\w-]*)\}")
@@ -33,6 +36,7 @@ pub struct Filler<'a> {
     variables: &'a Variables,
     values: &'a Vars,
     form: fn(&UserText) -> &str,
+    seed: Option<u32>,
 }
 
 impl<'a> Filler<'a> {
@@ -42,6 +46,7 @@ impl<'a> Filler<'a> {
             variables,
             values,
             form: UserText::expose,
+            seed: None,
         }
     }
 
@@ -51,10 +56,21 @@ impl<'a> Filler<'a> {
             variables,
             values,
             form: UserText::shown,
+            seed: None,
+        }
+    }
+
+    pub fn with_seed(self, seed: u32) -> Filler<'a> {
+        Filler {
+            seed: Some(seed),
+            ..self
         }
     }
 
     fn words_of(&self, name: &str) -> Option<Vec<String>> {
+        if name == SEED && !self.variables.0.contains_key(SEED) {
+            return Some(vec![self.seed?.to_string()]);
+        }
         let value = (self.form)(self.values.get(name)?);
         self.variables.0.get(name)?.words(value).ok()
     }

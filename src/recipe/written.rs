@@ -1,5 +1,6 @@
 //! `bench.toml`, key for key. Only its types are checked here.
 
+use super::agreement::Agreement;
 use super::pattern::Pattern;
 use super::vars::Var;
 use crate::model::units::Decimal;
@@ -28,6 +29,8 @@ pub struct WrittenRecipe {
     pub pin_cpus: Option<NonZeroU8>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub order: Option<Order>,
+    pub staged: Option<bool>,
+    pub side_by_side: Option<bool>,
     #[serde(default)]
     pub terminal: bool,
     #[serde(default)]
@@ -47,7 +50,7 @@ pub struct WrittenRecipe {
     #[serde(default)]
     pub forbid: Vec<Pattern>,
     #[serde(default)]
-    pub agree: Vec<Pattern>,
+    pub agree: Vec<Agreement>,
     #[serde(default)]
     pub unsupported: Vec<Pattern>,
     #[serde(default)]
@@ -109,6 +112,7 @@ pub struct WrittenMetric {
     pub rows: Option<Pattern>,
     pub skip_rows: Option<Pattern>,
     pub narrow: Option<bool>,
+    pub kernel: Option<Pattern>,
     pub pattern: Option<Pattern>,
     pub json: Option<String>,
     pub json_name: Option<String>,
@@ -131,6 +135,7 @@ pub enum WrittenKind {
     Count,
     Counter,
     Wall,
+    Kernel,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

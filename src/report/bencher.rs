@@ -1,29 +1,31 @@
 //! Bencher Metric Format. Its built-in `latency` is in nanoseconds, and its `throughput` per second.
 
-use super::series::{self, Point};
+use super::series;
 use super::view::View;
 use crate::model::units::{is_duration, is_rate};
 use serde_json::{Map, Value, json};
 
 pub fn render(views: &[View]) -> String {
     let mut benchmarks = Map::new();
-    for Point { series, result, .. } in series::points(views) {
-        let comparison = result.comparison;
-        let (measure, factor) = match &result.metric().unit {
+    for point in series::points(views) {
+        let series = &point.series;
+        let (measure, factor) = match point.unit {
             unit if is_duration(unit) => ("latency", 1e9),
             unit if is_rate(unit) => ("throughput", 1.0),
             _ => ("value", 1.0),
         };
-        let baseline = bounded(comparison.a.median * factor, None);
-        let bounds = series::bounds(comparison).map(|(low, high)| (low * factor, high * factor));
-        let candidate = bounded(comparison.b.median * factor, bounds);
+        let baseline = bounded(point.a * factor, None);
+        let bounds = point
+            .bounds()
+            .map(|(low, high)| (low * factor, high * factor));
+        let candidate = bounded(point.b * factor, bounds);
         let change = bounded(
-            comparison.delta_pct,
-            comparison.interval.map(|it| (it.low_pct, it.high_pct)),
+            point.delta_pct,
+            point.interval.map(|it| (it.low_pct, it.high_pct)),
         );
         benchmarks.insert(format!("{series}/A"), json!({ measure: baseline }));
         benchmarks.insert(
-            format!("{series}/{}", result.row.side),
+            format!("{series}/{}", point.side),
             json!({ measure: candidate, "change-percent": change }),
         );
     }

@@ -1,8 +1,8 @@
-//! A row per launch, and a column per metric.
+//! A row per launch, and a column per metric and per kernel.
 
 use super::view::View;
 use crate::model::units::plain;
-use crate::model::{Launch, Metric, MetricId};
+use crate::model::{Launch, Metric, MetricId, Purpose};
 use crate::text::printable;
 use indexmap::IndexSet;
 use std::collections::HashMap;
@@ -18,11 +18,17 @@ pub fn render(views: &[View]) -> String {
         .flat_map(|view| &view.measurements.metrics)
         .map(heading)
         .collect();
+    let rows = views
+        .iter()
+        .flat_map(|view| &view.record.assessment.kernels);
+    let kernels: IndexSet<&str> = rows.map(|row| row.name.as_str()).collect();
+    let kernel_columns = Vec::from_iter(kernels.iter().map(|name| format!("kernel/{name} (s)")));
     let mut writer = csv::Writer::from_writer(Vec::new());
     let head = BEFORE
         .into_iter()
         .chain(columns.iter().map(String::as_str))
-        .chain(AFTER);
+        .chain(AFTER)
+        .chain(kernel_columns.iter().map(String::as_str));
     writer
         .write_record(head.map(as_text))
         .expect("writes to memory");
@@ -33,8 +39,20 @@ pub fn render(views: &[View]) -> String {
                 .get_index_of(&heading(metric))
                 .expect("it has a column")] = Some(id);
         }
-        for (index, launch) in view.measurements.measured().enumerate() {
-            let cells = row(view, index + 1, launch, &metrics);
+        let kernel_times = view.kernel_times();
+        let launches = view
+            .measurements
+            .launches
+            .iter()
+            .filter(|it| [Purpose::Measure, Purpose::Trace].contains(&it.purpose));
+        for (index, launch) in launches.enumerate() {
+            let mut cells = row(view, index + 1, launch, &metrics);
+            let times: HashMap<&str, f64> = kernel_times(launch).into_iter().collect();
+            cells.extend(
+                kernels
+                    .iter()
+                    .map(|name| times.get(name).copied().map(plain).unwrap_or_default()),
+            );
             writer
                 .write_record(cells.iter().map(|cell| as_text(cell)))
                 .expect("writes to memory");

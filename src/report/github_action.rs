@@ -1,6 +1,6 @@
 //! github-action-benchmark's `customBiggerIsBetter` and `customSmallerIsBetter`.
 
-use super::series::{self, Point};
+use super::series;
 use super::view::View;
 use crate::model::SideId;
 use crate::model::units::plain;
@@ -13,42 +13,33 @@ pub fn render(views: &[View]) -> String {
         .iter()
         .find_map(|view| view.measurements.metrics.first());
     let mut entries = IndexMap::new();
-    for Point {
-        series,
-        view,
-        result,
-    } in series::points(views)
-    {
-        let (comparison, candidate, metric) = (result.comparison, result.row.side, result.metric());
-        let is_inverted = first.is_some_and(|first| first.better != metric.better);
+    for point in series::points(views) {
+        let (series, view, candidate) = (point.series.clone(), point.view, point.side);
+        let is_inverted = first.is_some_and(|first| first.better != point.better);
         // A count of 0 has no reciprocal.
-        if is_inverted && comparison.a.median.min(comparison.b.median) == 0.0 {
+        if is_inverted && point.a.min(point.b) == 0.0 {
             continue;
         }
         let charted = |value: f64| if is_inverted { value.recip() } else { value };
-        let unit = match metric.unit.split_once('/') {
-            _ if !is_inverted || metric.unit.is_empty() => metric.unit.clone(),
+        let unit = match point.unit.split_once('/') {
+            _ if !is_inverted || point.unit.is_empty() => point.unit.to_owned(),
             Some((above, below)) => format!("{below}/{above}"),
-            None => format!("1/{}", metric.unit),
+            None => format!("1/{}", point.unit),
         };
         let entry = |side: SideId, value: f64, extra: String| {
             let name = format!("{series}/{side}");
             json!({ "name": name, "unit": unit, "value": charted(value), "extra": extra })
         };
-        let baseline = entry(
-            SideId::A,
-            comparison.a.median,
-            view.plan.sides[SideId::A].title(),
-        );
+        let baseline = entry(SideId::A, point.a, view.plan.sides[SideId::A].title());
         let extra = format!(
             "{}\n{candidate} vs A: {} ({}), {}",
             view.plan.sides[candidate].title(),
-            result.delta(),
-            result.interval(),
-            result.verdict()
+            point.percents.delta(),
+            point.percents.interval(),
+            point.verdict
         );
-        let mut own = entry(candidate, comparison.b.median, extra);
-        if let Some((low, high)) = series::bounds(comparison) {
+        let mut own = entry(candidate, point.b, extra);
+        if let Some((low, high)) = point.bounds() {
             own["range"] = json!(format!(
                 "± {}",
                 plain((charted(high) - charted(low)).abs() / 2.0)

@@ -38,6 +38,18 @@ pub fn render(views: &[View]) -> String {
                 ));
             }
         }
+        let kernel_times = view.kernel_times();
+        for launch in &measurements.launches {
+            let keys = keys(&view.plan.cells[launch.cell]);
+            lines.extend(kernel_times(launch).into_iter().map(|(kernel, seconds)| {
+                format!(
+                    "BenchmarkKernel/name={}{keys}/side={} 1 {} sec/op",
+                    name(kernel),
+                    launch.side,
+                    plain(seconds)
+                )
+            }));
+        }
     }
     lines.join("\n") + "\n"
 }

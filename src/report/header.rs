@@ -29,6 +29,12 @@ pub fn render(plan: &Plan, manifest: &Manifest, workload: &Workload) -> Result<S
     line("workload", &description.arguments);
     line("window", &window(plan, until_stopped));
     line("order", &order(plan));
+    if plan.is_staged {
+        line(
+            "start",
+            "staged: many at once, each held until its turn at the GPU",
+        );
+    }
     for (label, text) in &description.lines {
         line(label, text);
     }

@@ -1,5 +1,6 @@
 //! A comment for a pull request.
 
+use super::kernels::Kernels;
 use super::overview::Overview;
 use super::sweep::Sweep;
 use super::table::Table;
@@ -125,17 +126,19 @@ fn one(view: &View, room: usize) -> Vec<String> {
     if let Some(overview) = &overview {
         let (shown, rest) = overview.split();
         parts.push(table(&overview.table(shown)));
-        if let Some(counts) = overview.the_rest() {
-            parts.extend([
-                format!("<details><summary>{counts}</summary>"),
-                table(&overview.table(rest)),
-                "</details>".to_owned(),
-            ]);
-        }
+        parts.extend(folded(overview.the_rest(), &overview.table(rest)));
     } else if first.is_some() {
         parts.push(table(&summary::results_table(view)));
     }
     parts.push(bullets(summary::remarks(view, overview.as_ref())));
+    if let Some(kernels) = Kernels::of(view) {
+        parts.extend([
+            format!("**{}**", kernels.title()),
+            table(&kernels.table(&kernels.shown)),
+        ]);
+        parts.extend(folded(kernels.the_rest(), &kernels.table(&kernels.others)));
+        parts.push(bullets(kernels.notes()));
+    }
     for failure in &view.measurements.failures {
         parts.push(fenced(&format!("failed: {}", failure.message)));
     }
@@ -183,6 +186,18 @@ fn heading(view: &View, overview: Option<&Overview>, has_alerts: bool) -> String
         "### {}: {headline}{caveat}",
         escaped(&view.plan.subject.name)
     )
+}
+
+/// `summary` is our own text, and absent where there is nothing to fold away.
+fn folded(summary: Option<String>, rest: &Table) -> impl Iterator<Item = String> {
+    let parts = summary.map(|summary| {
+        [
+            format!("<details><summary>{summary}</summary>"),
+            table(rest),
+            "</details>".to_owned(),
+        ]
+    });
+    parts.into_iter().flatten()
 }
 
 fn bullets(items: impl IntoIterator<Item = String>) -> String {

@@ -8,6 +8,7 @@ mod gobench;
 pub mod header;
 mod html;
 mod json;
+mod kernels;
 mod machines;
 mod markdown;
 mod overview;

@@ -108,7 +108,10 @@ impl Progress {
                 self.turn(plan, cell, round, side),
                 self.standing
             ));
-        } else {
+        } else if purpose == Purpose::Trace {
+            self.live
+                .set_or_log(&format!("traced run {round}, revision {side}"));
+        } else if self.measured == 0 || !plan.is_staged {
             self.live.set_or_log(&format!(
                 "revision {side}: a first launch, to fill its caches"
             ));

@@ -1,51 +1,93 @@
 //! Results for tools that keep history. Names hold no commit, so that a series outlives one.
 
-use super::view::{ResultView, View};
-use crate::model::{Comparison, Verdict};
+use super::view::View;
+use crate::model::{Better, Interval, KernelRow, KernelVerdict, SideId, Status, Verdict};
+use crate::words::Percents;
 
 pub struct Point<'a> {
     /// To be followed by a side's letter.
     pub series: String,
     pub view: &'a View<'a>,
-    pub result: ResultView<'a>,
+    pub side: SideId,
+    pub unit: &'a str,
+    pub better: Better,
+    /// The medians.
+    pub a: f64,
+    pub b: f64,
+    pub delta_pct: f64,
+    pub interval: Option<Interval>,
+    pub percents: Percents,
+    pub verdict: Verdict,
 }
 
-/// Each result that can be relied on.
+/// Each result and kernel that can be relied on.
 pub fn points<'a>(views: &'a [View<'a>]) -> Vec<Point<'a>> {
     let mut points = Vec::new();
-    for view in views {
-        let machine = if view.is_one_of_several {
-            view.machine.as_str()
-        } else {
-            ""
-        };
-        for result in view
-            .final_results()
-            .filter(|result| result.verdict() != Verdict::Unreliable)
-        {
-            let cell = result.cell().name();
-            let mut parts = vec![
-                &view.plan.subject.name,
-                &result.metric().name,
-                &cell,
-                machine,
-            ];
-            parts.retain(|part| !part.is_empty());
-            points.push(Point {
-                series: parts.join("/"),
-                view,
-                result,
-            });
-        }
+    for view in views
+        .iter()
+        .filter(|view| view.record.status() == Status::Complete)
+    {
+        points.extend(view.results().map(|result| Point {
+            series: series(view, &result.metric().name, &result.cell().name()),
+            view,
+            side: result.row.side,
+            unit: &result.metric().unit,
+            better: result.metric().better,
+            a: result.comparison.a.median,
+            b: result.comparison.b.median,
+            delta_pct: result.comparison.delta_pct,
+            interval: result.comparison.interval,
+            percents: Percents::of(result.comparison, view.plan.spec.schedule),
+            verdict: result.verdict(),
+        }));
+        points.extend(
+            view.record
+                .assessment
+                .kernels
+                .iter()
+                .filter_map(|row| of_a_kernel(view, row)),
+        );
     }
+    points.retain(|point| point.verdict != Verdict::Unreliable);
     points
 }
 
-/// The candidate's median, moved by the interval's reach on either side of the change.
-pub fn bounds(comparison: &Comparison) -> Option<(f64, f64)> {
-    let at = |pct: f64| comparison.b.median * (100.0 + pct) / (100.0 + comparison.delta_pct);
-    comparison
-        .interval
-        .filter(|_| comparison.b.median > 0.0)
-        .map(|interval| (at(interval.low_pct), at(interval.high_pct)))
+fn of_a_kernel<'a>(view: &'a View<'a>, row: &KernelRow) -> Option<Point<'a>> {
+    let KernelVerdict::Compared(verdict) = row.verdict else {
+        return None;
+    };
+    Some(Point {
+        series: series(view, &format!("kernel/{}", row.name), ""),
+        view,
+        side: row.side,
+        unit: "s",
+        better: Better::Lower,
+        a: row.a?.seconds,
+        b: row.b?.seconds,
+        delta_pct: row.delta_pct?,
+        interval: row.interval,
+        percents: Percents::of_a_kernel(row.delta_pct?, row.interval),
+        verdict,
+    })
+}
+
+fn series(view: &View, name: &str, cell: &str) -> String {
+    let machine = if view.is_one_of_several {
+        view.machine.as_str()
+    } else {
+        ""
+    };
+    let mut parts = vec![&view.plan.subject.name, name, cell, machine];
+    parts.retain(|part| !part.is_empty());
+    parts.join("/")
+}
+
+impl Point<'_> {
+    /// The candidate's median, moved by the interval's reach on either side of the change.
+    pub fn bounds(&self) -> Option<(f64, f64)> {
+        let at = |pct: f64| self.b * (100.0 + pct) / (100.0 + self.delta_pct);
+        self.interval
+            .filter(|_| self.b > 0.0)
+            .map(|interval| (at(interval.low_pct), at(interval.high_pct)))
+    }
 }

@@ -1,5 +1,6 @@
 //! The result block, for a terminal or a log.
 
+use super::kernels::Kernels;
 use super::overview::{Overview, ROWS_SHOWN};
 use super::sweep::Sweep;
 use super::view::{ResultView, View};
@@ -7,6 +8,7 @@ use super::{machines, summary};
 use crate::model::units::Scale;
 use crate::model::{Better, CellLaunches, Comparison, MetricId, PerCell, SideId, Verdict};
 use crate::stats;
+use crate::store::kernel_line;
 use crate::store::result_line::{self, Among};
 use crate::text::printable;
 
@@ -35,6 +37,14 @@ pub fn render(views: &[View]) -> String {
         lines.extend(group.warning.map(|warning| format!("warning: {warning}")));
     }
     for view in views {
+        let is_one_of_several =
+            view.is_one_of_several || view.measurements.machine.other_machines > 0;
+        lines.extend(kernel_line::of_record(
+            view.record,
+            is_one_of_several.then_some(&view.machine),
+        ));
+    }
+    for view in views {
         let machines = views
             .len()
             .max(view.measurements.machine.other_machines.saturating_add(1));
@@ -51,7 +61,9 @@ pub fn render(views: &[View]) -> String {
 pub fn reminder(views: &[View]) -> String {
     let mut lines = Vec::new();
     for view in views.iter().filter(|view| !view.is_one_of_several) {
-        if Overview::of(view).is_some_and(|overview| overview.ranked.len() > ROWS_SHOWN) {
+        if view.record.assessment.kernels.len() > ROWS_SHOWN
+            || Overview::of(view).is_some_and(|overview| overview.ranked.len() > ROWS_SHOWN)
+        {
             lines.extend(block(view));
         }
     }
@@ -124,6 +136,12 @@ fn block(view: &View) -> Vec<String> {
     match &overview {
         Some(overview) if view.measurements.is_a_suite() => lines.extend(suite(view, overview)),
         _ => lines.extend(in_full(view, &shown, &by_cell)),
+    }
+    if let Some(kernels) = Kernels::of(view) {
+        lines.extend([String::new(), kernels.title().to_owned()]);
+        lines.extend(kernels.table(&kernels.shown).aligned());
+        lines.extend(kernels.the_rest());
+        lines.extend(kernels.notes().iter().map(|note| format!("note: {note}")));
     }
     let shown_cell = shown.last().map(|result| result.row.cell);
     let alerts = summary::alerts(view, |result| shown_cell == Some(result.row.cell));

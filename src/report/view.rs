@@ -3,7 +3,8 @@
 use crate::analysis::gate;
 use crate::model::units::Scale;
 use crate::model::{
-    Cell, CellId, Comparison, Gate, Measurements, Metric, Plan, Record, Row, Status, Verdict,
+    Cell, CellId, Comparison, Gate, KernelTime, Launch, Measurements, Metric, Plan, Record, Row,
+    SideId, Status, Verdict,
 };
 use crate::words::{self, Percents};
 use std::collections::HashMap;
@@ -97,6 +98,21 @@ impl<'a> View<'a> {
         (*cell == Cell::Best).then_some(id)
     }
 
+    /// The kernels of the table that a launch ran, each by the name of its row, with its time for one call.
+    pub fn kernel_times(&self) -> impl Fn(&Launch) -> Vec<(&'a str, f64)> {
+        let mut names = HashMap::new();
+        for row in &self.record.assessment.kernels {
+            let own = [(SideId::A, row.a), (row.side, row.b)].into_iter();
+            names
+                .extend(own.filter_map(|(side, it)| Some(((side, it?.kernel), row.name.as_str()))));
+        }
+        move |launch| {
+            let named =
+                |time: &KernelTime| Some((*names.get(&(launch.side, time.kernel))?, time.seconds));
+            launch.kernels.iter().filter_map(named).collect()
+        }
+    }
+
     pub fn launch_count(&self) -> usize {
         self.measurements.measured().count()
     }
@@ -125,7 +141,18 @@ impl<'a> View<'a> {
     }
 
     pub fn notes(&self) -> Vec<String> {
-        words::rows::notes(self.record)
+        let mut notes = words::rows::notes(self.record);
+        if self
+            .measurements
+            .measured()
+            .any(|launch| !launch.kernels.is_empty())
+        {
+            notes.push(
+                "this is the GPU's time for one call of a kernel, not the program's whole speed"
+                    .to_owned(),
+            );
+        }
+        notes
     }
 
     /// Where the results that are shown in full would pass the gate, and something else holds it.

@@ -6,7 +6,7 @@ use crate::model::{
     Cell, CellState, Clock, Comparison, Completion, Conclusion, Failure, Finding, GpuReadings,
     Launch, LineFields, MAX_SIDES, Machine, Measurements, Metric, Outcome, Plan, Purpose, Record,
     Rental, Round, Row, RunSpec, Sample, Schedule, Scope, Side, Status, Subject, Summary, Turns,
-    UserText, Vars,
+    Usage, UserText, Vars,
 };
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
@@ -53,14 +53,17 @@ fn validate(file: &file::Record) -> Result<()> {
         (2..=MAX_SIDES).contains(&sides),
         "the record is damaged: it has {sides} sides"
     );
-    for (index, launch) in file.launches.iter().enumerate() {
+    for (index, launch) in file.launches.iter().chain(&file.traced).enumerate() {
         let is_placed = launch.side.0 < sides && launch.cell.0 < cells;
         let are_samples_usable = launch
             .samples
             .iter()
             .all(|it| it.metric.0 < metrics && it.value >= 0.0 && it.hidden > -1.0);
+        let are_kernels_usable = launch.kernels.iter().all(|it| {
+            it.kernel.0 < file.kernels.len() && it.calls > 0 && it.seconds > 0.0 && it.total_s > 0.0
+        });
         ensure!(
-            is_placed && are_samples_usable,
+            is_placed && are_samples_usable && are_kernels_usable,
             "the record is damaged: launch {} does not fit the rest",
             index + 1
         );
@@ -103,6 +106,7 @@ fn measurements(file: file::Record) -> Measurements {
             seed: file.settings.seed.unwrap_or_default(),
         }),
         vars: vars(file.settings.vars),
+        is_staged: file.settings.staged,
         counts_its_lines: file.counts_its_lines,
         ..Plan::default()
     };
@@ -115,7 +119,8 @@ fn measurements(file: file::Record) -> Measurements {
         lacks_results: file.lacks_results,
         metrics: file.metrics.into_iter().map(metric).collect(),
         cells: states,
-        launches: launches(file.launches, file.unmeasured),
+        kernels: file.kernels.into(),
+        launches: launches(file.launches, file.traced, file.unmeasured),
         failures: file.failures.into_iter().map(failure).collect(),
         findings: findings(file.warnings),
         seconds: file.seconds,
@@ -234,24 +239,31 @@ fn cell(cell: file::Cell) -> (Cell, CellState) {
     (planned, state)
 }
 
-/// The two lists as one, by time.
-fn launches(measured: Vec<file::Launch>, others: Vec<file::Unmeasured>) -> Vec<Launch> {
+/// The lists as one, by time. Traced launches come after all measured ones.
+fn launches(
+    measured: Vec<file::Launch>,
+    traced: Vec<file::Launch>,
+    others: Vec<file::Unmeasured>,
+) -> Vec<Launch> {
     let mut all = Vec::with_capacity(measured.len() + others.len());
     let mut others = others.into_iter().map(unmeasured).peekable();
     let mut rounds: BTreeMap<_, Round> = BTreeMap::new();
-    for next in measured {
+    let measured = measured.into_iter().map(|it| (it, Purpose::Measure));
+    for (next, purpose) in measured.chain(traced.into_iter().map(|it| (it, Purpose::Trace))) {
         while let Some(earlier) = others.next_if(|other| other.start_s <= next.start_s) {
             all.push(earlier);
         }
-        let round = rounds.entry((next.cell, next.side)).or_default();
+        let round = rounds
+            .entry((next.cell, next.side, purpose == Purpose::Trace))
+            .or_default();
         round.0 += 1;
-        all.push(launch(next, *round));
+        all.push(launch(next, *round, purpose));
     }
     all.extend(others);
     all
 }
 
-fn launch(launch: file::Launch, round: Round) -> Launch {
+fn launch(launch: file::Launch, round: Round, purpose: Purpose) -> Launch {
     let samples = launch.samples.into_iter().map(|sample| Sample {
         metric: sample.metric,
         value: sample.value,
@@ -265,7 +277,12 @@ fn launch(launch: file::Launch, round: Round) -> Launch {
         cell: launch.cell,
         side: launch.side,
         round,
-        purpose: Purpose::Measure,
+        purpose,
+        usage: Usage {
+            cpu_s: launch.cpu_s,
+            memory_mb: launch.memory_mb,
+        },
+        kernels: launch.kernels,
         start_s: launch.start_s,
         seconds: launch.seconds,
         startup_s: launch.startup_s,
@@ -277,6 +294,7 @@ fn launch(launch: file::Launch, round: Round) -> Launch {
             memory_clock_mhz: gpu.memory_clock_mhz,
             temperature_c: gpu.temperature_c,
             power_w: gpu.power_w,
+            memory_mb: gpu.memory_mb,
             throttled: gpu.throttled,
             shared: gpu.shared,
         }),

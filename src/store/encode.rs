@@ -42,6 +42,14 @@ pub fn to_json(record: &Record) -> String {
             .iter()
             .filter_map(unmeasured)
             .collect(),
+        traced: measurements
+            .launches
+            .iter()
+            .filter(|it| it.purpose == Purpose::Trace)
+            .map(launch)
+            .collect(),
+        kernels: measurements.kernels.raw.clone(),
+        kernel_table: record.assessment.kernels.clone(),
         failures: measurements.failures.iter().map(failure).collect(),
         warnings: words::run_warnings(record),
         results: Lazily(|| {
@@ -74,6 +82,8 @@ pub fn change(plan: &Plan, change: &Change) -> file::Change {
         Change::Machine(new) => file::Change::Machine(machine(new)),
         Change::Metric(id, new) => file::Change::Metric(id.0, metric(new)),
         Change::Cell(id, state) => file::Change::Cell(id.0, cell(&plan.cells[*id], state)),
+        Change::Kernels(new) => file::Change::Kernels(new.clone()),
+        Change::Launch(new) if new.purpose == Purpose::Trace => file::Change::Traced(launch(new)),
         Change::Launch(new) => match unmeasured(new) {
             Some(unmeasured) => file::Change::Unmeasured(unmeasured),
             None => file::Change::Launch(launch(new)),
@@ -136,6 +146,7 @@ fn settings(plan: &Plan) -> file::Settings {
             .turns
             .filter(|_| repeats.is_none())
             .map(|turns| turns.seed),
+        staged: plan.is_staged,
         vars: plan.vars.shown(),
     }
 }
@@ -204,6 +215,9 @@ fn launch(launch: &Launch) -> file::Launch {
         skipped: launch.skipped,
         matches: launch.tallies.clone(),
         gpu: launch.gpu.as_ref().map(|gpu| Box::new(gpu_readings(gpu))),
+        cpu_s: launch.usage.cpu_s,
+        memory_mb: launch.usage.memory_mb,
+        kernels: launch.kernels.clone(),
     }
 }
 
@@ -213,6 +227,7 @@ fn gpu_readings(gpu: &GpuReadings) -> file::GpuReadings {
         memory_clock_mhz: gpu.memory_clock_mhz,
         temperature_c: gpu.temperature_c,
         power_w: gpu.power_w,
+        memory_mb: gpu.memory_mb,
         throttled: gpu.throttled.clone(),
         shared: gpu.shared,
     }
@@ -222,7 +237,7 @@ fn unmeasured(launch: &Launch) -> Option<file::Unmeasured> {
     let purpose = match launch.purpose {
         Purpose::Verify => file::Purpose::Verify,
         Purpose::Prime => file::Purpose::Prime,
-        Purpose::Measure => return None,
+        Purpose::Measure | Purpose::Trace => return None,
     };
     Some(file::Unmeasured {
         cell: launch.cell,

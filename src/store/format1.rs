@@ -1,7 +1,10 @@
 //! A record's file in format 1. Keys may be added with a default, and are never changed or removed.
 //! `docs/record.schema.json` is made from these types.
 
-use crate::model::{Better, CellId, Ending, Interval, MetricId, Order, SideId, Status, Verdict};
+use crate::model::{
+    Better, CellId, Ending, Interval, Kernel, KernelRow, KernelTime, MetricId, Order, SideId,
+    Status, Verdict,
+};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -43,6 +46,14 @@ pub struct Record<Launches = Vec<Launch>, Results = Vec<Comparison>> {
     /// The launches that gave no figures, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unmeasured: Vec<Unmeasured>,
+    /// The launches that gave only the times of their kernels, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub traced: Vec<Launch>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kernels: Vec<Kernel>,
+    /// Of the last cell. It follows from the launches.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kernel_table: Vec<KernelRow>,
     pub failures: Vec<Failure>,
     pub warnings: Vec<String>,
     pub results: Results,
@@ -106,6 +117,8 @@ pub struct Settings {
     /// Of the shuffles: of the sides, and of a sweep's cells.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub staged: bool,
     pub vars: Vars,
 }
 
@@ -175,6 +188,14 @@ pub struct Launch {
     pub matches: Option<Box<IndexMap<String, u64>>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu: Option<Box<GpuReadings>>,
+    /// Of all its processes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_s: Option<f64>,
+    /// The peak of its largest process, where that is above bench's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_mb: Option<f64>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub kernels: Box<[KernelTime]>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -221,6 +242,9 @@ pub struct GpuReadings {
     pub memory_clock_mhz: Option<f64>,
     pub temperature_c: Option<f64>,
     pub power_w: Option<f64>,
+    /// The most that was seen in use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_mb: Option<f64>,
     /// Any of `power cap`, `thermal`, `hardware slowdown` and `power brake`.
     pub throttled: Vec<String>,
     /// Another process was using the card.
@@ -295,7 +319,9 @@ pub enum Change {
     /// Adds or replaces the one with this index.
     Metric(usize, Metric),
     Cell(usize, Cell),
+    Kernels(Vec<Kernel>),
     Launch(Launch),
+    Traced(Launch),
     Unmeasured(Unmeasured),
     /// This cell's launches so far count as unmeasured.
     Restart(CellId),

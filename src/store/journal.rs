@@ -92,6 +92,8 @@ fn apply(record: &mut file::Record, change: file::Change) {
             record.seconds = launch.start_s + launch.seconds;
             record.launches.push(launch);
         }
+        file::Change::Kernels(new) => record.kernels.extend(new),
+        file::Change::Traced(launch) => record.traced.push(launch),
         file::Change::Unmeasured(launch) => record.unmeasured.push(launch),
         file::Change::Restart(cell) => {
             let void = record.launches.extract_if(.., |launch| launch.cell == cell);

@@ -5,6 +5,7 @@ mod encode;
 mod format1;
 pub mod import;
 pub mod journal;
+pub mod kernel_line;
 pub mod manifest;
 pub mod packed;
 pub mod records;

@@ -116,7 +116,7 @@ fn line(
 }
 
 /// Letters beyond ASCII stay as they are; anything that could split or steer the line does not.
-fn push_field(line: &mut String, name: &str, value: &str) {
+pub(super) fn push_field(line: &mut String, name: &str, value: &str) {
     line.extend([" ", name, "="]);
     for c in value.chars() {
         if c.is_alphanumeric() {

@@ -112,6 +112,8 @@ mod tests {
             fail_if_slower_pct: Some(5.0),
             allow_missing: vec!["a b".into()],
             pin: Some(false),
+            kernels: true,
+            staged: Some(true),
             skip_gpu_check: true,
             startup_timeout: time(6),
             launch_timeout: time(7),

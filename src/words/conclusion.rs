@@ -18,7 +18,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
     let winners = &measurements.cells[row.cell].winners;
     let is_a_twin = plan.twins.contains(&candidate) && winners.first() == winners.get(candidate);
     let [a, b] = [SideId::A, candidate].map(|side| &plan.sides[side]);
-    let is_one_build = (&a.commit, &a.build) == (&b.commit, &b.build);
+    let is_one_build = a.variant != b.variant && (&a.commit, &a.build) == (&b.commit, &b.build);
     let twins = if is_a_twin {
         " Their built trees and their commands are the same."
     } else {

@@ -1,7 +1,7 @@
 //! The sentence for each finding.
 
 use crate::model::units::Scale;
-use crate::model::{Finding, NotRun, OddLaunch, Record, RowNotRun, SideId, Throttling};
+use crate::model::{Finding, NotRun, OddLaunch, Record, Resource, RowNotRun, SideId, Throttling};
 
 const ODD_LAUNCHES_LISTED: usize = 3;
 const ROWS_LISTED: usize = 10;
@@ -54,6 +54,11 @@ pub fn finding(finding: &Finding) -> String {
              drift may have chosen it; the adaptive schedule measures the cells in turns"
         ),
         Finding::RowsNotRun { side, how, rows } => format!("{side} {}", rows_not_run(*how, rows)),
+        Finding::NotTraced { side, cause } => format!("{side}'s kernels were not timed, since its traced launch {cause}"),
+        Finding::KernelsCut { side } => format!(
+            "a process of {side} ended abruptly, as by _exit or a signal, so its last calls of kernels may be missing"
+        ),
+        Finding::Uses { side, resource, a, b } => uses(*side, *resource, *a, *b),
         Finding::TornJournal => "the journal's last line was cut short".into(),
         Finding::DamagedRecord { cause } => format!("{cause}; this is the readable result"),
         Finding::ResultsLost => {
@@ -163,6 +168,16 @@ fn odd_launches(side: SideId, launches: &[OddLaunch], are_kept: bool) -> String 
 
 fn precision_missed(reached_pct: f64, wanted_pct: f64, cause: &str) -> String {
     format!("reached ±{reached_pct:.2}%, not the precision of ±{wanted_pct}%: {cause}")
+}
+
+fn uses(side: SideId, resource: Resource, a: f64, b: f64) -> String {
+    let (what, unit, decimals) = match resource {
+        Resource::CpuSeconds => ("CPU time of a launch", "s", 2),
+        Resource::Megabytes => ("peak memory", "MB", 0),
+        Resource::GpuMegabytes => ("peak memory on the GPU", "MB", 0),
+    };
+    let change_pct = (b / a - 1.0) * 100.0;
+    format!("{what}: A {a:.decimals$} {unit}, {side} {b:.decimals$} {unit} ({change_pct:+.0}%)")
 }
 
 fn work_per_joule(side: SideId, work: &str, a: f64, b: f64) -> String {

@@ -51,6 +51,8 @@ pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
         fail_if_slower_pct,
         allow_missing,
         pin,
+        kernels,
+        staged,
         skip_gpu_check,
         startup_timeout,
         launch_timeout,
@@ -92,6 +94,10 @@ pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
         });
     }
     options.extend(pin.map(|pin| RunOption::Switch(if pin { "--pin" } else { "--no-pin" })));
+    options.extend(kernels.then_some(RunOption::Switch("--kernels")));
+    options.extend(
+        staged.map(|staged| RunOption::Switch(if staged { "--staged" } else { "--no-staged" })),
+    );
     if *skip_gpu_check {
         options.push(RunOption::Switch("--skip-gpu-check"));
     }

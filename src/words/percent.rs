@@ -39,6 +39,16 @@ impl Percents {
         }
     }
 
+    /// Kernels' times are steady enough for a second decimal on any schedule.
+    pub fn of_a_kernel(delta_pct: f64, interval: Option<Interval>) -> Percents {
+        let decimals = interval.map_or(1, |interval| decimals_for(interval, Schedule::default()));
+        Percents {
+            decimals,
+            delta_pct,
+            interval,
+        }
+    }
+
     pub fn signed(&self, pct: f64) -> String {
         let mut written = format!("{pct:+.*}", self.decimals.clamp(1, MOST_DECIMALS));
         while written.ends_with('0') && !written.ends_with(".0") {

@@ -4,9 +4,11 @@
 mod fake_engine;
 #[path = "../../scripts/simulation/mod.rs"]
 mod simulation;
+mod stand_in;
 mod support;
 mod vast_mock;
 
+mod answers;
 mod builds;
 mod bundles;
 mod checkouts;
@@ -17,6 +19,7 @@ mod gaps;
 mod gpu;
 mod harnesses;
 mod imports;
+mod kernels;
 mod launches;
 mod logs;
 mod method;
@@ -30,6 +33,7 @@ mod renting;
 mod revisions;
 mod schedule;
 mod snapshots;
+mod staging;
 mod starter;
 mod suites;
 mod verdicts;
@@ -37,6 +41,7 @@ mod with_actionlint;
 mod with_browser;
 mod with_docker;
 mod with_harnesses;
+mod with_pocl;
 mod with_python;
 mod with_sshd;
 mod with_vastai;

@@ -305,12 +305,20 @@ impl Ran {
 
     /// That field of each result line, by its metric.
     pub fn rows(&self, field: &str) -> BTreeMap<String, String> {
+        self.fields_by("BENCH_RESULT ", "metric", field)
+    }
+
+    pub fn fields_by(&self, mark: &str, key: &str, field: &str) -> BTreeMap<String, String> {
         let row = |line| {
             let name =
-                percent_encoding::percent_decode_str(field_of(line, "metric")?).decode_utf8_lossy();
+                percent_encoding::percent_decode_str(field_of(line, key)?).decode_utf8_lossy();
             Some((name.into_owned(), field_of(line, field)?.to_owned()))
         };
-        self.result_lines().into_iter().filter_map(row).collect()
+        self.out
+            .lines()
+            .filter(|line| line.starts_with(mark))
+            .filter_map(row)
+            .collect()
     }
 
     pub fn number(&self, field: &str) -> f64 {

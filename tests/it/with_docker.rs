@@ -92,6 +92,24 @@ impl Drop for Imaged {
     }
 }
 
+#[test]
+#[ignore = "needs Docker"]
+fn an_image_carries_the_probe_and_its_log_the_kernels() {
+    let it = Imaged::new("");
+    crate::with_pocl::spinning(&it.0, &format!("name = '{}'\n{RECIPE}", it.1), "");
+    it.0.git("branch -f main new~1");
+    let base = std::env::var("TEST_POCL_IMAGE").expect("scripts/test makes it");
+    it.bench("build main new", &[("BENCH_BASE_IMAGE", &base)])
+        .exits(0);
+    let ran = it.docker(&format!(
+        "run --rm --network none {}-bench:main__new --kernels --staged --skip-gpu-check",
+        it.1
+    ));
+    crate::with_pocl::assert_spins_longer(&ran);
+    it.0.write("log", ran.exits(0).all());
+    crate::with_pocl::assert_spins_longer(&it.0.run("report ../log"));
+}
+
 fn bytes_under(folder: std::path::PathBuf) -> u64 {
     walkdir::WalkDir::new(folder)
         .into_iter()

@@ -39,6 +39,8 @@ struct Card {
     temperature: Mean,
     power: Mean,
     load: Mean,
+    /// In bytes, at each sample.
+    memory: Vec<u64>,
     throttles: u64,
     /// From the energy counter. The power reading lags by a second, so it serves only cards that have none.
     watts: Option<f64>,
@@ -173,6 +175,8 @@ impl Telemetry {
                 card.power.push(device.power_usage());
                 card.load
                     .push(device.utilization_rates().map(|rates| rates.gpu));
+                card.memory
+                    .extend(device.memory_info().map(|memory| memory.used));
                 card.throttles |= device
                     .current_throttle_reasons()
                     .map_or(0, |reasons| reasons.bits());
@@ -236,6 +240,11 @@ impl Sampling {
             })
             .reduce(|sum, watts| sum + watts)
             .map(|watts| (watts * 10.0).round() / 10.0),
+            memory_mb: each(|card| {
+                Some(*card.memory.iter().max().filter(|_| card.memory.len() > 1)? as f64)
+            })
+            .reduce(|sum, bytes| sum + bytes)
+            .map(|bytes| (bytes / 1e6).round()),
             throttled: THROTTLES
                 .iter()
                 .filter(|(bits, _)| bits.bits() & throttles != 0)

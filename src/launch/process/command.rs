@@ -19,6 +19,16 @@ pub struct Command {
 }
 
 impl Command {
+    /// As the program will have it.
+    pub fn variable(&self, name: &str) -> Option<OsString> {
+        let changed = self
+            .environment
+            .iter()
+            .rev()
+            .find(|(changed, _)| changed == name);
+        changed.map_or_else(|| std::env::var_os(name), |(_, value)| value.clone())
+    }
+
     /// Gives `program` this command's environment.
     pub fn surround(&self, program: &mut tokio::process::Command) {
         for (name, value) in &self.environment {

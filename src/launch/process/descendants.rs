@@ -1,63 +1,110 @@
 //! Ends what a program left running, and nothing else.
 
+use crate::model::Usage;
 use anyhow::{Result, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::time::{Duration, Instant};
 
-pub use system::Descendants;
+pub struct Descendants {
+    family: system::Family,
+    /// Of those that have ended.
+    pub usage: Usage,
+}
 
 impl Descendants {
+    /// Before the program starts.
+    pub fn adopt() -> Descendants {
+        Descendants {
+            family: system::Family::adopt(),
+            usage: Usage::default(),
+        }
+    }
+
+    /// The end of another program will not take this group for its own orphans.
+    pub fn claim(&mut self, group: Pid) {
+        self.family.claim(group);
+    }
+
+    /// Before the program is stopped.
+    pub fn note(&mut self, group: Pid) {
+        self.family.note(group);
+    }
+
+    /// Returns how many there were.
+    pub fn kill_remaining(&mut self, group: Pid) -> usize {
+        let left = self.family.remaining(group, &mut self.usage);
+        for process in &left {
+            let _ = kill(*process, Signal::SIGKILL);
+        }
+        left.len()
+    }
+
     pub async fn end(&mut self, group: Pid) -> Result<()> {
         let started = Instant::now();
-        loop {
-            let left = self.remaining(group);
-            if left.is_empty() {
-                return Ok(());
-            }
+        while self.kill_remaining(group) > 0 {
             if started.elapsed() > Duration::from_secs(60) {
-                bail!("the program left processes that survive SIGKILL: {left:?}");
-            }
-            for process in left {
-                let _ = kill(process, Signal::SIGKILL);
+                bail!("process {group} left others that survive SIGKILL");
             }
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
+        Ok(())
     }
 }
 
 /// As a subreaper we inherit every orphan, also one that started its own session.
 #[cfg(target_os = "linux")]
 mod system {
+    use crate::launch::process::usage;
+    use crate::model::Usage;
     use nix::errno::Errno;
-    use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
-    use nix::unistd::Pid;
+    use nix::sys::wait::{Id, WaitPidFlag, waitid};
+    use nix::unistd::{Pid, getpgid};
+    use std::cell::RefCell;
 
-    pub struct Descendants {
-        /// Children that we had before the launch, as after `sleep 9 & exec bench`.
-        unrelated: Vec<Pid>,
+    thread_local! {
+        static CLAIMED: RefCell<Vec<Pid>> = const { RefCell::new(Vec::new()) };
     }
 
-    impl Descendants {
-        pub fn adopt() -> Descendants {
+    pub struct Family {
+        /// Children that we had before the launch, as after `sleep 9 & exec bench`.
+        unrelated: Vec<Pid>,
+        group: Option<Pid>,
+    }
+
+    impl Family {
+        pub fn adopt() -> Family {
             let _ = nix::sys::prctl::set_child_subreaper(true);
-            Descendants {
+            Family {
                 unrelated: children(),
+                group: None,
             }
+        }
+
+        pub fn claim(&mut self, group: Pid) {
+            self.group = Some(group);
+            CLAIMED.with_borrow_mut(|claimed| claimed.push(group));
         }
 
         pub fn note(&mut self, _group: Pid) {}
 
-        pub(super) fn remaining(&mut self, _group: Pid) -> Vec<Pid> {
-            let orphans = || {
-                children()
-                    .into_iter()
-                    .filter(|child| !self.unrelated.contains(child))
+        pub fn remaining(&mut self, own: Pid, used: &mut Usage) -> Vec<Pid> {
+            let is_anothers =
+                |group| group != own && CLAIMED.with_borrow(|claimed| claimed.contains(&group));
+            let is_an_orphan = |child: &Pid| {
+                !self.unrelated.contains(child) && !getpgid(Some(*child)).is_ok_and(is_anothers)
             };
+            let orphans = || children().into_iter().filter(is_an_orphan);
             for orphan in orphans() {
-                let _ = waitpid(orphan, Some(WaitPidFlag::WNOHANG));
+                let _ = usage::reap(orphan, used);
             }
             orphans().collect()
+        }
+    }
+
+    impl Drop for Family {
+        fn drop(&mut self) {
+            CLAIMED.with_borrow_mut(|claimed| claimed.retain(|group| Some(*group) != self.group));
         }
     }
 
@@ -67,17 +114,9 @@ mod system {
             return Vec::new();
         }
         let us = std::process::id().to_string();
-        let child = |entry: std::fs::DirEntry| {
-            let name = entry.file_name().into_string().ok()?;
-            let id = name.parse().ok()?;
-            let is_ours = *crate::guardian::stat_of(&name)?.get(1)? == us;
-            is_ours.then(|| Pid::from_raw(id))
-        };
-        std::fs::read_dir("/proc")
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(child)
+        let all = crate::guardian::processes();
+        all.filter(|(_, stat)| stat.get(1) == Some(&us))
+            .map(|(id, _)| id)
             .collect()
     }
 }
@@ -85,18 +124,21 @@ mod system {
 /// macOS has no subreaper, so the family is listed while its head still lives.
 #[cfg(target_os = "macos")]
 mod system {
+    use crate::model::Usage;
     use nix::libc;
     use nix::sys::signal::kill;
     use nix::unistd::Pid;
 
-    pub struct Descendants {
+    pub struct Family {
         noted: Vec<Pid>,
     }
 
-    impl Descendants {
-        pub fn adopt() -> Descendants {
-            Descendants { noted: Vec::new() }
+    impl Family {
+        pub fn adopt() -> Family {
+            Family { noted: Vec::new() }
         }
+
+        pub fn claim(&mut self, _group: Pid) {}
 
         pub fn note(&mut self, parent: Pid) {
             let mut children = [0 as libc::pid_t; 1024];
@@ -114,7 +156,7 @@ mod system {
             }
         }
 
-        pub(super) fn remaining(&mut self, group: Pid) -> Vec<Pid> {
+        pub fn remaining(&mut self, group: Pid, _used: &mut Usage) -> Vec<Pid> {
             self.noted.retain(|process| kill(*process, None).is_ok());
             let whole_group =
                 Some(Pid::from_raw(-group.as_raw())).filter(|group| kill(*group, None).is_ok());

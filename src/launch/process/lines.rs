@@ -32,6 +32,10 @@ impl Lines {
         self.hold(at, &bytes[start..]);
     }
 
+    pub fn start_afresh(&mut self) {
+        self.pending_at = Duration::ZERO;
+    }
+
     /// Takes what is pending as a whole line.
     pub fn flush(&mut self, take: &mut impl FnMut(Duration, &str)) {
         if self.overlong {

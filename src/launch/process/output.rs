@@ -32,7 +32,7 @@ pub struct Stream {
 pub struct Output {
     streams: Vec<Stream>,
     buffer: Vec<u8>,
-    started: Instant,
+    pub started: Instant,
     /// A batched stream had so much that waiting for the next tick could fill its pipe.
     flooded: bool,
 }
@@ -136,6 +136,13 @@ impl Output {
             started,
             flooded: false,
         }
+    }
+
+    pub fn start_afresh(&mut self) {
+        self.started = Instant::now();
+        self.streams
+            .iter_mut()
+            .for_each(|stream| stream.lines.start_afresh());
     }
 
     /// Waits for output and reads it. Nothing is lost if this is cancelled.

@@ -1,15 +1,11 @@
 //! The few CPUs that all sides share, and that the runner keeps off.
 
+use nix::unistd::Pid;
+
 /// Chooses `count` CPUs, near the GPU where possible, and moves this process off them.
 #[cfg(target_os = "linux")]
 pub fn reserve(near_gpu: &[usize], count: usize) -> Result<Vec<usize>, String> {
-    use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-    use nix::unistd::Pid;
-
-    let own = sched_getaffinity(Pid::from_raw(0)).map_err(|error| error.to_string())?;
-    let allowed: Vec<usize> = (0..CpuSet::count())
-        .filter(|cpu| own.is_set(*cpu) == Ok(true))
-        .collect();
+    let allowed = ours();
     let chosen = choose(&allowed, near_gpu, &busy_cpus(), count);
     let others: Vec<usize> = allowed
         .iter()
@@ -21,19 +17,52 @@ pub fn reserve(near_gpu: &[usize], count: usize) -> Result<Vec<usize>, String> {
         .copied()
         .filter(|cpu| !shares_a_core(*cpu, &chosen))
         .collect();
-    let ours = match cpu_set(&apart).or(cpu_set(&others)) {
-        Some(ours) if !chosen.is_empty() => ours,
-        _ => return Err("only one CPU is available".to_owned()),
-    };
-    for thread in std::fs::read_dir("/proc/self/task")
-        .map_err(|error| error.to_string())?
-        .flatten()
-    {
+    if chosen.is_empty() {
+        return Err("only one CPU is available".to_owned());
+    }
+    move_process(Pid::this(), if apart.is_empty() { &others } else { &apart });
+    Ok(chosen)
+}
+
+/// Those that we may run on.
+#[cfg(target_os = "linux")]
+pub fn ours() -> Vec<usize> {
+    let own = nix::sched::sched_getaffinity(Pid::from_raw(0)).unwrap_or_default();
+    (0..nix::sched::CpuSet::count())
+        .filter(|cpu| own.is_set(*cpu) == Ok(true))
+        .collect()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn ours() -> Vec<usize> {
+    Vec::new()
+}
+
+#[cfg(target_os = "linux")]
+fn move_process(process: Pid, cpus: &[usize]) {
+    let Some(cpus) = cpu_set(cpus) else { return };
+    let threads = std::fs::read_dir(format!("/proc/{process}/task"));
+    for thread in threads.into_iter().flatten().flatten() {
         if let Ok(id) = thread.file_name().to_string_lossy().parse() {
-            let _ = sched_setaffinity(Pid::from_raw(id), &ours);
+            let _ = nix::sched::sched_setaffinity(Pid::from_raw(id), &cpus);
         }
     }
-    Ok(chosen)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn move_process(_process: Pid, _cpus: &[usize]) {}
+
+pub(super) fn members(group: Pid) -> Vec<(Pid, Vec<String>)> {
+    let group = group.to_string();
+    crate::guardian::processes()
+        .filter(|(_, stat)| stat.get(2) == Some(&group))
+        .collect()
+}
+
+pub(super) fn move_group(group: Pid, cpus: &[usize]) {
+    members(group)
+        .into_iter()
+        .for_each(|(process, _)| move_process(process, cpus));
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -9,7 +9,7 @@ use crate::text::printable;
 use maud::{Markup, html};
 
 const SHAPES: [&str; 4] = ["●", "■", "▲", "◆"];
-const COLOURS: usize = 5;
+pub const COLOURS: usize = 5;
 
 const ROW_HEIGHT: f64 = 46.0;
 
@@ -42,11 +42,11 @@ impl Ticks {
     }
 }
 
-fn percent(share: f64) -> String {
+pub fn percent(share: f64) -> String {
     format!("{:.2}%", 100.0 * share)
 }
 
-fn svg(label: &str, height: f64, content: Markup) -> Markup {
+pub fn svg(label: &str, height: f64, content: Markup) -> Markup {
     html! { div.chart { svg role="img" aria-label=(printable(label)) height=(height) { (content) } } }
 }
 

@@ -3,8 +3,10 @@
 
 mod charts;
 mod heat_map;
+mod kernels;
 mod rows;
 
+use super::kernels::Kernels;
 use super::overview::Overview;
 
 use super::sweep::Sweep;
@@ -129,6 +131,15 @@ fn results(view: &View, overview: Option<&Overview>, index: usize) -> Markup {
                 (table(&figures))
             }
             (all_remarks)
+        }
+        @if let Some(kernels) = Kernels::of(view) {
+            h2 { (kernels.title()) }
+            (kernels::picture(&kernels))
+            (table(&kernels.table(&kernels.shown)))
+            @if let Some(rest) = kernels.the_rest() {
+                details { summary { (rest) } (table(&kernels.table(&kernels.others))) }
+            }
+            (remarks(&kernels.notes()))
         }
         @for failure in &view.measurements.failures {
             (preformatted(&format!("failed: {}", failure.message)))

@@ -1,0 +1,232 @@
+//! CUDA: the driver calls us as it starts, and CUPTI hands us a record of each kernel and copy,
+//! those of graphs too.
+
+use crate::cupti::{self, Cupti, Handle};
+use crate::link::{Flush, Hold, Link, locked};
+use crate::system;
+use crate::tally::Work;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+const COPY: u32 = 1;
+const FILL: u32 = 2;
+const KERNEL: u32 = 10;
+const PEER_COPY: u32 = 22;
+const DRIVER_CALLS: u32 = 1;
+const WORK_CALLS: [&str; 4] = ["cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset"];
+
+const SMALLEST_BUFFER: usize = 4 << 10;
+const LARGEST_BUFFER: usize = 2 << 20;
+const MOST_BYTES_LENT: usize = 128 << 20;
+
+static CUPTI: OnceLock<Cupti> = OnceLock::new();
+static IS_ENDING: AtomicBool = AtomicBool::new(false);
+static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers {
+    size: SMALLEST_BUFFER,
+    last_lent: Duration::ZERO,
+    bytes_lent: 0,
+});
+
+struct Buffers {
+    size: usize,
+    last_lent: Duration,
+    bytes_lent: usize,
+}
+
+/// How `CUpti_ActivityKernel8` to `13` begin.
+#[repr(C)]
+struct KernelRecord {
+    kind: u32,
+    caches: [u8; 2],
+    registers: u16,
+    partitions: [u32; 2],
+    start: u64,
+    end: u64,
+    completed: u64,
+    place: [u32; 3],
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: [u32; 2],
+    local_bytes: u32,
+    ids: [u32; 4],
+    name: *const c_char,
+}
+
+/// How all four kinds of record begin, though a kernel's has other things before `start`.
+#[repr(C)]
+struct Record {
+    kind: u32,
+    direction: u8,
+    bytes: u64,
+    start: u64,
+    end: u64,
+}
+
+#[unsafe(export_name = "InitializeInjection")]
+extern "C" fn enter() -> c_int {
+    let Some(link) = Link::open() else { return 1 };
+    link.wait_at(Hold::AtTheStart);
+    if link.traces {
+        match first_that_starts(trace) {
+            Ok(()) => link.keep_sending(collect),
+            Err(problem) => link.say(&format!("problem {problem}")),
+        }
+    }
+    if link.hold == Hold::AtTheFirstWork && first_that_starts(watch_for_work).is_err() {
+        link.wait_at(Hold::AtTheFirstWork);
+    }
+    1
+}
+
+fn first_that_starts(start: fn(&Cupti) -> Result<(), String>) -> Result<(), String> {
+    if let Some(cupti) = CUPTI.get() {
+        return start(cupti);
+    }
+    let mut first_problem = None;
+    for path in cupti::candidates() {
+        let loaded = Cupti::load(&path).ok_or("it does not load".to_owned());
+        match loaded.and_then(|cupti| start(&cupti).map(|()| cupti)) {
+            Ok(cupti) => {
+                CUPTI.get_or_init(|| cupti);
+                return Ok(());
+            }
+            Err(cause) => first_problem.get_or_insert(format!(
+                "{} fails: {cause}. Put the folder of a CUPTI that suits the driver on LD_LIBRARY_PATH, and run no other profiler",
+                path.display()
+            )),
+        };
+    }
+    Err(first_problem.unwrap_or(
+        "there is no CUPTI. Install the toolkit's cuda-cupti package or pip's nvidia-cuda-cupti, and put its folder on LD_LIBRARY_PATH".to_owned(),
+    ))
+}
+
+fn trace(cupti: &Cupti) -> Result<(), String> {
+    cupti.check((cupti.register)(lend, take_back))?;
+    [KERNEL, COPY, FILL, PEER_COPY]
+        .into_iter()
+        .try_for_each(|kind| cupti.check((cupti.enable)(kind)))
+}
+
+fn watch_for_work(cupti: &Cupti) -> Result<(), String> {
+    let mut subscriber = null_mut();
+    cupti.check((cupti.subscribe)(
+        &mut subscriber,
+        before_a_call,
+        null_mut(),
+    ))?;
+    // SAFETY: the subscriber has just been made.
+    cupti.check(unsafe { (cupti.enable_domain)(1, subscriber, DRIVER_CALLS) })
+}
+
+unsafe extern "C" fn before_a_call(_: Handle, _domain: u32, _id: u32, call: *const c_void) {
+    // SAFETY: the second word of `CUpti_CallbackData` is the function's name.
+    let name = unsafe { CStr::from_ptr(*call.cast::<*const c_char>().add(1)) }.to_bytes();
+    if WORK_CALLS
+        .iter()
+        .any(|start| name.starts_with(start.as_bytes()))
+        && let Some(link) = Link::open()
+    {
+        link.wait_at(Hold::AtTheFirstWork);
+    }
+}
+
+fn collect(flush: Flush) {
+    IS_ENDING.fetch_or(flush == Flush::Last, SeqCst);
+    if let Some(cupti) = CUPTI.get() {
+        (cupti.flush_all)((flush == Flush::Last).into());
+    }
+}
+
+/// A busy program's buffer comes back only when it is full, so each should last about 50 ms.
+unsafe extern "C" fn lend(buffer: &mut *mut u8, size: &mut usize, most_records: &mut usize) {
+    let (mut buffers, now) = (locked(&BUFFERS), system::now());
+    buffers.size = match now.saturating_sub(buffers.last_lent).as_millis() {
+        ..25 => buffers.size * 2,
+        25..100 => buffers.size,
+        _ => buffers.size / 2,
+    }
+    .clamp(SMALLEST_BUFFER, LARGEST_BUFFER);
+    buffers.last_lent = now;
+    (*buffer, *size, *most_records) = (null_mut(), 0, 0);
+    if buffers.bytes_lent < MOST_BYTES_LENT {
+        (*buffer, *size) = (system::calloc(1, buffers.size), buffers.size);
+        buffers.bytes_lent += buffers.size;
+    }
+}
+
+unsafe extern "C" fn take_back(
+    context: Handle,
+    stream: u32,
+    buffer: *mut u8,
+    size: usize,
+    filled: usize,
+) {
+    if let Some((cupti, link)) = CUPTI.get().zip(Link::open()) {
+        let (mut cupti_now, mut record, mut dropped) = (0, null(), 0);
+        (cupti.timestamp)(&mut cupti_now);
+        let now = system::now();
+        let mut tally = link.tally();
+        // SAFETY: CUPTI walks its own buffer, and gives only the kinds of record that we enabled.
+        unsafe {
+            while filled > 0 && (cupti.next_record)(buffer, filled, &mut record) == 0 {
+                let Record { start, end, .. } = *record.cast();
+                if start == 0 || end < start {
+                    // It has not ended yet, or CUPTI had no room to time it.
+                    tally.dropped += u64::from(!IS_ENDING.load(SeqCst));
+                } else if let Some(id) =
+                    identify(record).and_then(|(name, work)| tally.id(name, work))
+                {
+                    let age = Duration::from_nanos(cupti_now.saturating_sub(end));
+                    tally.add(id, now.saturating_sub(age), end - start);
+                }
+            }
+            (cupti.dropped)(context, stream, &mut dropped);
+        }
+        tally.dropped += dropped as u64;
+    }
+    locked(&BUFFERS).bytes_lent -= size;
+    // SAFETY: `lend` made it.
+    unsafe { system::free(buffer) };
+}
+
+/// `record` must be one of CUPTI's.
+unsafe fn identify<'r>(record: *const u8) -> Option<(&'r [u8], Work)> {
+    // SAFETY: each is read as the kind that it says it is.
+    let common: &Record = unsafe { &*record.cast() };
+    let name = match (common.kind, common.direction) {
+        (KERNEL, _) => {
+            let kernel: &KernelRecord = unsafe { &*record.cast() };
+            let name = (!kernel.name.is_null()).then(|| unsafe { CStr::from_ptr(kernel.name) });
+            let ([x, y, z], [width, height, depth]) = (kernel.grid, kernel.block);
+            let shared = kernel.shared_bytes[0].saturating_add(kernel.shared_bytes[1]);
+            let numbers = [
+                x,
+                y,
+                z,
+                width,
+                height,
+                depth,
+                kernel.registers.into(),
+                shared,
+                kernel.local_bytes,
+            ];
+            let work = Work {
+                form: "grid",
+                numbers: numbers.map(u64::from),
+            };
+            return Some((name.unwrap_or(c"unnamed").to_bytes(), work));
+        }
+        (FILL, _) => "(fill)",
+        (COPY, 1 | 3) => "(copy to the device)",
+        (COPY, 2 | 4) => "(copy to the host)",
+        (COPY, 9) => "(copy within the host)",
+        (COPY, 10) | (PEER_COPY, _) => "(copy between devices)",
+        (COPY, _) => "(copy within the device)",
+        _ => return None,
+    };
+    Some((name.as_bytes(), Work::bytes(common.bytes)))
+}

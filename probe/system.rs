@@ -1,0 +1,32 @@
+//! The little that we need of the C library.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::time::{Duration, SystemTime};
+
+pub const RTLD_NOW: c_int = 2;
+const SIG_SETMASK: c_int = 2;
+type Signals = [u64; 16];
+
+unsafe extern "C" {
+    pub safe fn atexit(handler: extern "C" fn()) -> c_int;
+    pub safe fn _exit(code: c_int) -> !;
+    pub safe fn calloc(count: usize, size: usize) -> *mut u8;
+    pub fn free(memory: *mut u8);
+    pub fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
+    pub fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+    safe fn pthread_sigmask(how: c_int, new: &Signals, old: &mut Signals) -> c_int;
+}
+
+/// On a clock that bench can read too.
+pub fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// A thread that takes none of the signals that are meant for the program.
+pub fn spawn_deaf(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    let mut usual = [0; 16];
+    pthread_sigmask(SIG_SETMASK, &[u64::MAX; 16], &mut usual);
+    let spawned = std::thread::Builder::new().spawn(work);
+    pthread_sigmask(SIG_SETMASK, &usual, &mut [0; 16]);
+    spawned.map(drop)
+}

@@ -1,0 +1,263 @@
+//! The table of kernels: pairs each of a candidate's with its counterpart in A, and judges it.
+
+use crate::model::{
+    Better, CellId, Completion, Kernel, KernelId, KernelRow, KernelSummary, KernelTime,
+    KernelVerdict, Measurements, Sample, Shape, SideId, Verdict,
+};
+use crate::stats::{self, Confidence, Estimate, Pairs, Point, Stopping};
+use std::collections::BTreeMap;
+
+/// Ways in which two shapes of one kernel are the same call, the surest first.
+const LIKENESSES: [fn(&Kernel, &Kernel) -> bool; 4] = [
+    |a, b| a == b,
+    |a, b| a.shape == b.shape,
+    |a, b| a.shape.items().is_some() && a.shape.items() == b.shape.items(),
+    |a, b| a.shape.is_as_large_as(&b.shape),
+];
+
+/// One side's traced launches.
+struct Traced<'a> {
+    launches: usize,
+    by_kernel: BTreeMap<KernelId, Vec<Sighting<'a>>>,
+}
+
+struct Sighting<'a> {
+    position: usize,
+    time: &'a KernelTime,
+    share_pct: f64,
+}
+
+struct Pair {
+    name: String,
+    kernels: [Option<KernelId>; 2],
+}
+
+pub fn table(measurements: &Measurements) -> Vec<KernelRow> {
+    let of_a = Traced::of(measurements, SideId::A);
+    let of_a_candidate = |side| {
+        let own = Traced::of(measurements, side);
+        let has_failed = [SideId::A, side]
+            .iter()
+            .any(|side| measurements.has_failed(*side, last_cell(measurements)));
+        if of_a.launches == 0 || own.launches == 0 || has_failed {
+            return Vec::new();
+        }
+        rows(measurements, side, [&of_a, &own])
+    };
+    measurements
+        .plan
+        .candidates()
+        .flat_map(of_a_candidate)
+        .collect()
+}
+
+fn last_cell(measurements: &Measurements) -> CellId {
+    CellId(measurements.cells.len().saturating_sub(1))
+}
+
+impl<'a> Traced<'a> {
+    fn of(measurements: &'a Measurements, side: SideId) -> Traced<'a> {
+        let mut traced = Traced {
+            launches: 0,
+            by_kernel: BTreeMap::new(),
+        };
+        for (position, launch) in measurements.launches.iter().enumerate() {
+            if (launch.side, launch.cell) != (side, last_cell(measurements))
+                || launch.kernels.is_empty()
+            {
+                continue;
+            }
+            traced.launches += 1;
+            let all_s: f64 = launch.kernels.iter().map(|time| time.total_s).sum();
+            for time in &launch.kernels {
+                let share_pct = 100.0 * time.total_s / all_s;
+                traced
+                    .by_kernel
+                    .entry(time.kernel)
+                    .or_default()
+                    .push(Sighting {
+                        position,
+                        time,
+                        share_pct,
+                    });
+            }
+        }
+        traced
+    }
+
+    fn summary(&self, kernel: KernelId) -> KernelSummary {
+        let median = |figure: fn(&Sighting) -> f64| {
+            stats::median(self.by_kernel[&kernel].iter().map(figure))
+        };
+        KernelSummary {
+            kernel,
+            seconds: median(|it| it.time.seconds),
+            calls: median(|it| it.time.calls as f64),
+            share_pct: median(|it| it.share_pct),
+        }
+    }
+
+    fn always_runs(&self, kernel: KernelId) -> bool {
+        self.launches > 1 && self.by_kernel[&kernel].len() == self.launches
+    }
+}
+
+fn pairs(measurements: &Measurements, sides: [&Traced; 2]) -> Vec<Pair> {
+    let kernel = |id: &KernelId| &measurements.kernels[*id];
+    let mut by_name: BTreeMap<&str, [Vec<KernelId>; 2]> = BTreeMap::new();
+    for (index, side) in sides.into_iter().enumerate() {
+        side.by_kernel
+            .keys()
+            .for_each(|id| by_name.entry(&kernel(id).name).or_default()[index].push(*id));
+    }
+    let mut pairs = Vec::new();
+    for [mut of_a, mut of_b] in by_name.into_values() {
+        let is_alone = of_a.len() <= 1 && of_b.len() <= 1;
+        let mut found: Vec<[Option<KernelId>; 2]> = Vec::new();
+        let anything: fn(&Kernel, &Kernel) -> bool = |_, _| true;
+        for are_alike in LIKENESSES.into_iter().chain(is_alone.then_some(anything)) {
+            let only = |one: &KernelId, among: &[KernelId]| {
+                let mut alike = among
+                    .iter()
+                    .filter(|other| are_alike(kernel(one), kernel(other)));
+                alike.next().copied().filter(|_| alike.next().is_none())
+            };
+            let mutual = |a: &KernelId| {
+                only(a, &of_b)
+                    .filter(|b| only(b, &of_a).is_some())
+                    .map(|b| [Some(*a), Some(b)])
+            };
+            found.extend(of_a.iter().filter_map(mutual));
+            of_a.retain(|a| found.iter().all(|pair| pair[0] != Some(*a)));
+            of_b.retain(|b| found.iter().all(|pair| pair[1] != Some(*b)));
+        }
+        found.extend(of_a.into_iter().map(|a| [Some(a), None]));
+        found.extend(of_b.into_iter().map(|b| [None, Some(b)]));
+        let namesakes = Vec::from_iter(
+            found
+                .iter()
+                .flat_map(|[a, b]| a.or(*b))
+                .map(|id| kernel(&id)),
+        );
+        let named = found.iter().zip(&namesakes);
+        pairs.extend(named.map(|(kernels, shown)| Pair {
+            name: shown.name_among(&namesakes),
+            kernels: *kernels,
+        }));
+    }
+    pairs
+}
+
+fn estimate(
+    measurements: &Measurements,
+    sides: [&Traced; 2],
+    pair: &Pair,
+    figure: fn(&KernelTime) -> f64,
+) -> Option<Estimate> {
+    let sightings = sides[0].by_kernel[&pair.kernels[0]?]
+        .iter()
+        .chain(&sides[1].by_kernel[&pair.kernels[1]?]);
+    let point = |it: &Sighting| {
+        Point::new(
+            &measurements.launches,
+            it.position,
+            &Sample {
+                value: figure(it.time),
+                ..Sample::default()
+            },
+        )
+    };
+    let mut points = Vec::from_iter(sightings.map(point));
+    points.sort_by_key(|point| point.position);
+    Pairs::estimate_of(&measurements.plan, points)
+}
+
+fn rows(measurements: &Measurements, side: SideId, sides: [&Traced; 2]) -> Vec<KernelRow> {
+    let (plan, pairs) = (&measurements.plan, pairs(measurements, sides));
+    let estimates = Vec::from_iter(
+        pairs
+            .iter()
+            .map(|pair| estimate(measurements, sides, pair, |time| time.seconds)),
+    );
+    let compared = Vec::from_iter(estimates.iter().flatten().copied());
+    let of_the_run = Confidence::of(measurements);
+    let decided_the_end = measurements
+        .measured()
+        .any(|launch| !launch.kernels.is_empty());
+    let confidence = Confidence {
+        stopping: if decided_the_end {
+            of_the_run.stopping
+        } else {
+            Stopping::Planned
+        },
+        comparisons: plan.candidates().count(),
+        rows: compared.len().max(1) as f64,
+        ..of_the_run
+    }
+    .among(&compared);
+
+    let row = |(pair, usual): (Pair, Option<Estimate>)| {
+        let [a, b] = [0, 1].map(|index| Some(sides[index].summary(pair.kernels[index]?)));
+        let delta_pct = usual.map(|it| stats::percent(it.log_ratio));
+        let mut interval = usual.and_then(|it| confidence.interval(&it));
+        let mean = estimate(measurements, sides, &pair, |time| {
+            time.total_s / time.calls as f64
+        });
+        let by_the_mean = mean.and_then(|it| confidence.interval(&it)).filter(|it| {
+            delta_pct.is_some_and(|pct| {
+                it.low_pct > pct + plan.margin_pct || it.high_pct < pct - plan.margin_pct
+            })
+        });
+        if let Some((own, other)) = interval.zip(by_the_mean) {
+            interval = Some(own.covering(other));
+        }
+        let shape = |id: KernelId| &measurements.kernels[id].shape;
+        let verdict = match pair.kernels {
+            _ if measurements.completion == Completion::CutShort => {
+                KernelVerdict::Compared(Verdict::Inconclusive)
+            }
+            [Some(a), None] if sides[0].always_runs(a) => KernelVerdict::Removed,
+            [None, Some(b)] if sides[1].always_runs(b) => KernelVerdict::Added,
+            [Some(a), Some(b)]
+                if shape(a) != shape(b)
+                    && [a, b]
+                        .iter()
+                        .any(|it| matches!(shape(*it), Shape::Mix { .. })) =>
+            {
+                KernelVerdict::Compared(Verdict::Unreliable)
+            }
+            _ => KernelVerdict::Compared(Verdict::of(interval, Better::Lower, plan.margin_pct)),
+        };
+        KernelRow {
+            side,
+            name: pair.name,
+            a,
+            b,
+            delta_pct,
+            interval,
+            verdict,
+            is_uneven: by_the_mean.is_some(),
+        }
+    };
+    let mut rows = Vec::from_iter(pairs.into_iter().zip(estimates).map(row));
+    rows.sort_by(|one, other| {
+        let weight = |row: &KernelRow| (effect_pct(row, plan.margin_pct), row.share_pct());
+        weight(other)
+            .partial_cmp(&weight(one))
+            .unwrap_or(std::cmp::Ordering::Equal)
+    });
+    rows
+}
+
+/// Below this, a change does not matter to the total.
+const NOTABLE_EFFECT_PCT: f64 = 0.1;
+
+/// Of a change that exceeds the margin, on the GPU's whole time; 0 for any other.
+fn effect_pct(row: &KernelRow, margin_pct: f64) -> f64 {
+    let part = row
+        .delta_pct
+        .map_or(1.0, |pct| pct.abs() / (100.0 + pct.max(0.0)));
+    Some(part * row.share_pct())
+        .filter(|effect| row.exceeds(margin_pct) && *effect >= NOTABLE_EFFECT_PCT)
+        .unwrap_or(0.0)
+}

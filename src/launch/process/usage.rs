@@ -1,0 +1,37 @@
+//! What a process has used, which the system tells only to whoever waits for it.
+
+use crate::model::Usage;
+use nix::errno::Errno;
+use nix::libc;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::unistd::Pid;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+const BYTES_IN_A_UNIT: f64 = if cfg!(target_os = "macos") {
+    1.0
+} else {
+    1024.0
+};
+
+/// `None` while it runs. Otherwise adds to `usage` its own, and that of the children it waited for.
+pub fn reap(process: Pid, usage: &mut Usage) -> nix::Result<Option<ExitStatus>> {
+    let mut status = 0;
+    // SAFETY: zeroes are a valid `rusage`, and both pointers outlive the call.
+    let mut used: libc::rusage = unsafe { std::mem::zeroed() };
+    if Errno::result(unsafe {
+        libc::wait4(process.as_raw(), &mut status, libc::WNOHANG, &mut used)
+    })? == 0
+    {
+        return Ok(None);
+    }
+    let microseconds = |time: libc::timeval| time.tv_sec as f64 * 1e6 + time.tv_usec as f64;
+    let cpu_s = (microseconds(used.ru_utime) + microseconds(used.ru_stime)) / 1e6;
+    usage.cpu_s = Some(((usage.cpu_s.unwrap_or(0.0) + cpu_s) * 1e3).round() / 1e3);
+    // A child's peak starts at our own, so one that is no higher says nothing of the program.
+    if used.ru_maxrss > getrusage(UsageWho::RUSAGE_SELF)?.max_rss() {
+        let megabytes = (used.ru_maxrss as f64 * BYTES_IN_A_UNIT / 1e6).round();
+        usage.memory_mb = Some(usage.memory_mb.unwrap_or(0.0).max(megabytes));
+    }
+    Ok(Some(ExitStatus::from_raw(status)))
+}

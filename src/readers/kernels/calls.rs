@@ -1,0 +1,108 @@
+//! The times of one kernel's calls, in memory that does not grow with their number.
+
+use crate::model::KernelTime;
+use crate::readers::series::Trace;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// Of a time's bits as a float, these tell it from one that is about 1% longer.
+const FINE_BITS: u32 = 46;
+const MOST_MOMENTS: usize = 512;
+
+#[derive(Default)]
+pub struct Calls {
+    /// Calls and nanoseconds, by their length.
+    by_length: BTreeMap<u64, (f64, f64)>,
+    /// Likewise, by the time at which they ended.
+    by_moment: Vec<(Duration, f64, f64)>,
+}
+
+impl Calls {
+    pub fn add(&mut self, at: Duration, count: u64, nanoseconds: u64) {
+        // A clock's tick may be longer than a kernel.
+        let (count, nanoseconds) = (count as f64, nanoseconds.max(1) as f64);
+        self.add_of_length(
+            (nanoseconds / count).to_bits() >> FINE_BITS,
+            count,
+            nanoseconds,
+        );
+        match self.by_moment.last_mut() {
+            Some(last) if last.0 >= at => *last = (last.0, last.1 + count, last.2 + nanoseconds),
+            _ => self.by_moment.push((at, count, nanoseconds)),
+        }
+        if self.by_moment.len() == MOST_MOMENTS {
+            let joined =
+                |two: &[(Duration, f64, f64)]| (two[1].0, two[0].1 + two[1].1, two[0].2 + two[1].2);
+            self.by_moment = self.by_moment.chunks_exact(2).map(joined).collect();
+        }
+    }
+
+    fn add_of_length(&mut self, length: u64, count: f64, nanoseconds: f64) {
+        let sums = self.by_length.entry(length).or_default();
+        *sums = (sums.0 + count, sums.1 + nanoseconds);
+    }
+
+    pub fn join(&mut self, other: &Calls) {
+        for (length, (count, nanoseconds)) in &other.by_length {
+            self.add_of_length(*length, *count, *nanoseconds);
+        }
+    }
+
+    pub fn last(&self) -> Option<Duration> {
+        Some(self.by_moment.last()?.0)
+    }
+
+    pub fn total_s(&self) -> f64 {
+        self.by_length
+            .values()
+            .map(|(_, nanoseconds)| nanoseconds)
+            .sum::<f64>()
+            / 1e9
+    }
+
+    /// Of the mean time of a call.
+    pub fn trace(&self) -> Trace {
+        self.by_moment
+            .iter()
+            .map(|(at, count, nanoseconds)| (*at, nanoseconds / count / 1e9))
+            .collect()
+    }
+
+    /// The middle half leaves out first calls and interruptions as a median would, and neither
+    /// jumps between two levels nor sticks to the clock's ticks.
+    pub fn time(&self) -> KernelTime {
+        let calls: f64 = self.by_length.values().map(|(count, _)| count).sum();
+        let (mut shorter, mut middle) = (0.0, 0.0);
+        for (count, nanoseconds) in self.by_length.values() {
+            let inside = (shorter + count).min(0.75 * calls) - f64::max(shorter, 0.25 * calls);
+            middle += inside.max(0.0) * nanoseconds / count;
+            shorter += count;
+        }
+        KernelTime {
+            calls: calls as u64,
+            seconds: (middle / (0.5 * calls) * 10.0).round().max(1.0) / 1e10,
+            total_s: self.total_s(),
+            ..KernelTime::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_calls_time_is_that_of_the_middle_half_in_bounded_memory() {
+        let mut calls = Calls::default();
+        for moment in 0..100_000 {
+            for (count, each) in [(1, 5), (4, 1000), (4, 2000), (1, 900_000)] {
+                calls.add(Duration::from_millis(moment), count, count * each);
+            }
+        }
+        assert_eq!(
+            (calls.time().calls, calls.time().seconds),
+            (1_000_000, 1.5e-6)
+        );
+        assert!(calls.by_length.len() == 4 && calls.by_moment.len() < MOST_MOMENTS);
+    }
+}

@@ -1,0 +1,8 @@
+//! The probe's lines to the times of kernels.
+
+mod calls;
+mod message;
+mod names;
+mod reader;
+
+pub use reader::KernelReader;

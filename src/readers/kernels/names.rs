@@ -1,0 +1,57 @@
+//! A kernel's name as people know it.
+
+use crate::{regex, text};
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+
+const LONGEST: usize = 160;
+
+/// Its parameters are best left out, since a change may add one.
+pub fn demangled(name: &str, with_parameters: bool) -> String {
+    let demangle = || {
+        let symbol =
+            Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(512)).ok()?;
+        let options = DemangleOptions::new().no_return_type().recursion_limit(512);
+        symbol
+            .demangle_with_options(&if with_parameters {
+                options
+            } else {
+                options.no_params()
+            })
+            .ok()
+    };
+    // `f` alone would be read as the type `float`.
+    let plain = name.starts_with("_Z").then(demangle).flatten();
+    // nvcc wraps what is private to a file in a name that changes with the file.
+    let private = regex!(r"(?:\(anonymous namespace\)|_INTERNAL_\w+|_GLOBAL__N_\w+)::");
+    private
+        .replace_all(plain.as_deref().unwrap_or(name), "")
+        .into_owned()
+}
+
+/// Templates' names may differ only at their far end.
+pub fn shortened(name: &str) -> String {
+    match text::shorten(name, LONGEST) {
+        short if short == name => short,
+        short => format!("{short}#{:.6}", text::digest(name)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_demangled_and_stay_apart() {
+        assert_eq!(demangled("_Z5scaleIfLi4EEvPT_i", false), "scale<float, 4>");
+        assert_eq!(
+            demangled("_ZN12_GLOBAL__N_14fillEPj", true),
+            "fill(unsigned int*)"
+        );
+        assert_eq!(
+            ["f", "_Zz"].map(|name| demangled(name, false)),
+            ["f", "_Zz"]
+        );
+        let long = |end| shortened(&format!("{}{end}", "x".repeat(500)));
+        assert!(long(1) != long(2) && long(1).len() < 200);
+    }
+}

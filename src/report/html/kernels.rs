@@ -1,0 +1,49 @@
+//! A picture of the kernels: for each, a bar of each side's time for one call. A's is as long as its
+//! share of the GPU's time, so that the eye weighs a change by what it means to the whole.
+
+use super::charts::{legend_mark, percent, svg};
+use crate::model::{KernelRow, SideId};
+use crate::report::kernels::Kernels;
+use crate::text::printable;
+use crate::words::Percents;
+use maud::{Markup, html};
+
+const ROW_HEIGHT: usize = 46;
+
+fn lengths(row: &KernelRow) -> [Option<f64>; 2] {
+    let of_b = |b: crate::model::KernelSummary| {
+        row.a
+            .map_or(b.share_pct, |a| a.share_pct * b.seconds / a.seconds)
+    };
+    [row.a.map(|a| a.share_pct), row.b.map(of_b)]
+}
+
+pub fn picture(kernels: &Kernels) -> Markup {
+    let longest = kernels
+        .shown
+        .iter()
+        .flat_map(|row| lengths(row))
+        .flatten()
+        .fold(0.0, f64::max);
+    let bars = html! {
+        @for (index, row) in kernels.shown.iter().enumerate() {
+            @let top = ROW_HEIGHT * index;
+            text.label y=(top + 14) {
+                (row.verdict)
+                @if let Some(pct) = row.delta_pct { " " (Percents::of_a_kernel(pct, row.interval).delta()) }
+                ": " (printable(&crate::text::shorten(&kernels.short_name(row), 64)))
+            }
+            @for (place, (side, length)) in [SideId::A, row.side].into_iter().zip(lengths(row)).enumerate() {
+                @if let Some(length) = length {
+                    @let y = top + 24 + 11 * place;
+                    g.marks { g transform={ "translate(-12 " (y) ")" } { text { (side) } } }
+                    line class={ "bar side" (side.0 % super::charts::COLOURS) } x2=(percent((length / longest).max(0.003))) y1=(y) y2=(y) {}
+                }
+            }
+        }
+    };
+    html! {
+        div.clipped { (svg("Each kernel's time for one call, on each side", (ROW_HEIGHT * kernels.shown.len()) as f64, bars)) }
+        p.aside { (legend_mark(SideId::A)) " A's bar is as long as its share of the GPU's time, and the candidate's is drawn to that by its time for one call." }
+    }
+}

@@ -1,0 +1,61 @@
+//! `BENCH_KERNEL`: a row of the table of kernels, for scripts.
+
+use super::result_line::push_field;
+use crate::model::units::plain;
+use crate::model::{KernelRow, Record, Status};
+use crate::words::Percents;
+
+const MARK: &str = "BENCH_KERNEL";
+
+/// Only a finished run has any.
+pub fn of_record(record: &Record, machine: Option<&str>) -> Vec<String> {
+    let rows = record
+        .assessment
+        .kernels
+        .iter()
+        .filter(|_| record.status() == Status::Complete);
+    rows.map(|row| line(record, row, machine)).collect()
+}
+
+fn line(record: &Record, row: &KernelRow, machine: Option<&str>) -> String {
+    let plan = record.plan();
+    let sides = || {
+        [("a", row.a), ("b", row.b)]
+            .into_iter()
+            .filter_map(|(side, summary)| Some((side, summary?)))
+    };
+    let mut line = MARK.to_owned();
+    let mut field = |name: &str, value: &str| push_field(&mut line, name, value);
+    field("name", &row.name);
+    sides().for_each(|(side, it)| field(&format!("{side}_value"), &plain(it.seconds)));
+    if let Some(delta_pct) = row.delta_pct {
+        let percents = Percents::of_a_kernel(delta_pct, row.interval);
+        field("delta_pct", &percents.signed(delta_pct));
+        if let Some(interval) = row.interval {
+            field("ci_low_pct", &percents.signed(interval.low_pct));
+            field("ci_high_pct", &percents.signed(interval.high_pct));
+        }
+    }
+    field("verdict", &row.verdict.to_string());
+    for (side, summary) in sides() {
+        field(&format!("{side}_calls"), &plain(summary.calls));
+        field(
+            &format!("{side}_share_pct"),
+            &format!("{:.1}", summary.share_pct),
+        );
+        if let Some(resources) = record.measurements.kernels[summary.kernel].resources {
+            field(
+                &format!("{side}_registers"),
+                &resources.registers.to_string(),
+            );
+        }
+    }
+    field("b", &plan.sides[row.side].name());
+    if plan.is_sweep() {
+        field("cell", "best");
+    }
+    if let Some(machine) = machine {
+        field("machine", machine);
+    }
+    line
+}

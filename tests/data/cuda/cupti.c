@@ -1,0 +1,73 @@
+// Stands in for CUPTI. Its records have the offsets of the real ones, and whatever times the program asks for.
+#include <pthread.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { RECORD = 216 };
+static void (*request)(uint8_t **, size_t *, size_t *);
+static void (*complete)(void *, uint32_t, uint8_t *, size_t, size_t);
+static void (*before_a_call)(void *, uint32_t, uint32_t, const void *);
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static uint8_t *buffer;
+static size_t size, filled, most, dropped;
+
+int cuptiGetTimestamp(uint64_t *time) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    *time = 1000000000000ull + now.tv_sec * 1000000000ull + now.tv_nsec;
+    return 0;
+}
+int cuptiActivityRegisterCallbacks(void *on_request, void *on_complete) {
+    if (getenv("CUPTI_REFUSES")) return 39;
+    request = on_request, complete = on_complete;
+    return 0;
+}
+int cuptiGetResultString(int status, const char **name) { *name = "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED"; return 0; }
+int cuptiActivityEnable(int kind) { return 0; }
+int cuptiSubscribe(void **subscriber, void *callback, void *data) { before_a_call = callback; return 0; }
+int cuptiEnableDomain(uint32_t enable, void *subscriber, int domain) { return 0; }
+int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *count) { *count = dropped, dropped = 0; return 0; }
+int cuptiActivityGetNextRecord(uint8_t *start, size_t valid, uint8_t **record) {
+    *record = *record ? *record + RECORD : start;
+    return *record < start + valid ? 0 : 12;
+}
+
+static void hand_back(void) {
+    if (buffer) complete(NULL, 0, buffer, size, filled);
+    buffer = NULL, filled = 0;
+}
+
+// As with a busy GPU, only a forced flush gives up a buffer that is not full.
+int cuptiActivityFlushAll(uint32_t is_forced) {
+    pthread_mutex_lock(&lock);
+    if (is_forced) hand_back();
+    pthread_mutex_unlock(&lock);
+    return 0;
+}
+
+void stand_in_drop(void) { dropped++; }
+
+// A copy to the device has no name, and `blocks` bytes.
+void stand_in_run(const char *name, uint64_t nanoseconds, uint32_t blocks, uint32_t threads, uint16_t registers) {
+    const char *call[] = {NULL, name ? "cuLaunchKernel" : "cuMemcpyHtoD_v2"};
+    if (before_a_call) before_a_call(NULL, 1, 0, call);
+    if (!request) return;
+    pthread_mutex_lock(&lock);
+    if (!buffer) request(&buffer, &size, &most);
+    uint8_t *record = buffer + filled;
+    uint64_t *times = (uint64_t *)(record + 16);
+    cuptiGetTimestamp(&times[1]);
+    times[0] = times[1] - nanoseconds;
+    *(uint32_t *)record = name ? 10 : 1;
+    if (name) {
+        *(uint16_t *)(record + 6) = registers;
+        memcpy(record + 52, (uint32_t[]){blocks, 1, 1, threads, 1, 1}, 24);
+        *(const char **)(record + 104) = name;
+    } else {
+        record[4] = 1, *(uint64_t *)(record + 8) = blocks;
+    }
+    if ((filled += RECORD) + RECORD > size) hand_back();
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,46 @@
+// Stands in for a CUDA program and its driver. Each argument is a step.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <sched.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void *of_cupti(const char *name) {
+    void *cupti = dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD);
+    return cupti ? dlsym(cupti, name) : NULL;
+}
+
+int main(int count, char **steps) {
+    for (int index = 1, loop = count; index < count || (index = loop) < count; index++) {
+        char *step = steps[index], name[600];
+        unsigned long nanoseconds, calls = 1, blocks = 8, threads = 32, registers = 16;
+        if (!strcmp(step, "init")) {
+            const char *path = getenv("CUDA_INJECTION64_PATH");
+            if (path) ((int (*)(void))dlsym(dlopen(path, RTLD_NOW), "InitializeInjection"))();
+        } else if (!strcmp(step, "loop")) {
+            loop = index + 1;
+        } else if (!strcmp(step, "drop")) {
+            void (*drop)(void) = of_cupti("stand_in_drop");
+            if (drop) drop();
+        } else if (!strcmp(step, "_exit")) {
+            usleep(200000);
+            _exit(0);
+        } else if (!strncmp(step, "sleep:", 6)) {
+            usleep(1000 * atoi(step + 6));
+        } else if (!strncmp(step, "sh:", 3)) {
+            if (system(step + 3)) return 1;
+        } else if (!strncmp(step, "say:", 4)) {
+            puts(step + 4), fflush(stdout);
+        } else if (sscanf(step, "%599[^:]:%lu:%lu:%lu:%lu:%lu", name, &nanoseconds, &calls, &blocks, &threads, &registers) >= 2) {
+            void (*run)(const char *, uint64_t, uint32_t, uint32_t, uint16_t) = of_cupti("stand_in_run");
+            const char *lasting = strcmp(name, "copy") ? strdup(name) : NULL;
+            while (run && calls--) run(lasting, nanoseconds, blocks, threads, registers);
+        } else {
+            return 2;
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,88 @@
+//! Tolerances, seeds, and what a launch uses.
+
+use crate::support::*;
+
+fn seeded(agree: &str, a: &str, b: &str) -> Project {
+    let recipe = format!(
+        "agree = [{agree}]\n{}",
+        RECIPE.replace("./prog", "./prog {seed}")
+    );
+    let side = |answer| format!("echo \"sum={answer}\"; echo 'speed: 1.000 H/s'");
+    Project::with_recipe(&recipe, &side(a), &side(b))
+}
+
+#[test]
+fn each_round_has_one_fresh_seed_for_all_sides() {
+    let project = Project::new();
+    let recipe = format!("agree = ['sum=(.*)']\nenv.SEED = '{{seed}}'\n{RECIPE}");
+    let program = format!(
+        "echo $SEED >>{}; echo sum=$SEED; echo 'speed: 1 H/s'",
+        project.word("seeds")
+    );
+    project.commit(
+        "main",
+        &[("bench.toml", &recipe), ("prog", &script(&program))],
+    );
+    (0..2).for_each(|_| _ = project.run("compare main main --repeats 3").exits(0));
+    let seeds = project.read("seeds");
+    let mut seeds = Vec::from_iter(seeds.lines().map(|seed| seed.parse::<i32>().unwrap()));
+    assert!(seeds.chunks(2).all(|round| round[0] == round[1]));
+    seeds.sort();
+    seeds.dedup();
+    assert_eq!(seeds.len(), 6);
+
+    project.commit(
+        "main",
+        &[("bench.toml", &format!("vars.seed = '7'\n{recipe}"))],
+    );
+    project.run("compare main main --repeats 1").exits(0);
+    assert!(project.read("seeds").ends_with("\n7\n7\n"));
+}
+
+#[test]
+fn a_side_that_is_tuned_to_one_answer_is_blamed_in_any_order() {
+    let remembers = "$([ -e first ] || echo $1 >first; cat first)";
+    for _ in 0..6 {
+        seeded("'sum=(.*)'", "$1", remembers)
+            .compare("")
+            .fails("B, new")
+            .says("does not agree at seed")
+            .never_says("failed: A");
+    }
+}
+
+#[test]
+fn a_tolerance_lets_rounding_through_and_no_more() {
+    let within = "{ pattern = 'sum=(.*)', relative = 1e-3, absolute = 1e-6 }";
+    seeded(within, "$1.5 0", "$1.25 1e-7")
+        .compare("--repeats 2")
+        .exits(0);
+    for wrong in ["${1}0.5 0", "$1.5 nan", "$1.5"] {
+        seeded(within, "$1.5 0", wrong)
+            .compare("--repeats 2")
+            .fails("does not agree");
+    }
+    seeded("{ pattern = 'x', relative = 5 }", "", "")
+        .compare("")
+        .says("a share below 1");
+    seeded("{ pattern = 'x', rtol = 0.1 }", "", "")
+        .compare("")
+        .says("expected one of `pattern`, `relative`");
+}
+
+#[test]
+fn a_clear_change_in_memory_is_noted() {
+    let side = |megabytes| {
+        format!("dd if=/dev/zero of=/dev/null bs={megabytes}M count=1 2>&1; echo 'speed: 1 H/s'")
+    };
+    let project = Project::pair("", &side(150), &side(300));
+    project
+        .compare("--repeats 4 --json ../r.json")
+        .exits(0)
+        .says("note: peak memory: A 1");
+    assert!(project.read("r.json").contains("\"cpu_s\":0."));
+    project
+        .run("compare main main --repeats 4")
+        .exits(0)
+        .never_says("peak memory");
+}

@@ -1,0 +1,156 @@
+//! Staged starts, and cold starts side by side.
+#![cfg(target_os = "linux")]
+
+use crate::stand_in::*;
+use crate::support::*;
+use nix::sys::signal::Signal;
+
+/// Logs `(` and `)` around its start-up, and `[` and `]` around its work on the GPU.
+fn logging(hold_at: &str, speed: u32) -> String {
+    let log = |mark| format!("'sh:printf %s \"{mark}\" >>\"$LOG\"'");
+    let [starts, has_started, works, has_worked] = ["(", ")", "[", "]"].map(log);
+    let (before, after) = if hold_at == "init" {
+        ("", "init")
+    } else {
+        ("init", "k:1")
+    };
+    format!(
+        "exec cuda 'say:device: one' {before} {starts} sleep:400 {has_started} {after} {works} k:{speed} sleep:20 {has_worked} 'say:speed: {speed}.00 H/s'"
+    )
+}
+
+fn assert_no_work_overlaps_anything(log: &str) {
+    let (mut starting, mut working) = (0, 0);
+    for mark in log.chars() {
+        starting += i32::from(mark == '(') - i32::from(mark == ')');
+        working += i32::from(mark == '[') - i32::from(mark == ']');
+        assert!(working == 0 || (working, starting) == (1, 0), "{log}");
+    }
+}
+
+#[test]
+fn launches_start_together_and_work_alone() {
+    let recipe = format!("staged = true\nrequire = ['device: one']\n{RECIPE}");
+    let project = cuda_project(&recipe, &logging("init", 100), &logging("init", 110));
+    let ran = project
+        .compare("--kernels --json ../r.json")
+        .gives("delta_pct=+10.0 verdict=faster");
+    assert_verdicts(&ran, &[("k", "slower")]);
+    let log = project.read("log");
+    assert_no_work_overlaps_anything(&log);
+    assert!(
+        !log.contains("]()[") && project.read("r.json").contains("\"staged\":true"),
+        "{log}"
+    );
+
+    project.write("log", "");
+    project.compare("--no-staged --repeats 2").exits(0);
+    assert_eq!(project.read("log"), "()[]".repeat(4));
+}
+
+#[test]
+fn a_staged_launch_is_pinned_only_in_its_turn() {
+    let log = |mark| format!("'sh:echo {mark}$(nproc) >>\"$LOG\"'");
+    let program = format!("cuda {} init {} {SPEED}", log("before"), log("after"));
+    let project = cuda_project(
+        &format!("pin = true\npin_cpus = 1\n{RECIPE}"),
+        &program,
+        &program,
+    );
+    project.compare("--staged --repeats 2").exits(0);
+    let log = project.read("log");
+    assert!(
+        log.lines()
+            .all(|line| line.starts_with("after") == (line == "after1") && line != "before1"),
+        "{log}"
+    );
+}
+
+#[test]
+fn held_launches_die_with_bench() {
+    let program = format!(
+        "echo $$ >>\"$LOG\"; exec cuda init 'sh:touch \"$LOG.works\"' sleep:600000 {SPEED}"
+    );
+    for how in [Signal::SIGKILL, Signal::SIGINT] {
+        let project = cuda_project(RECIPE, &program, &program);
+        let bench = spawn(&mut project.bench("compare main new --staged"));
+        wait_until(|| project.path("log.works").exists());
+        let ids = project.read("log");
+        assert!(ids.lines().count() == 2 && ids.lines().all(is_alive));
+        signal(bench, how);
+        wait_until(|| !ids.lines().any(is_alive));
+    }
+}
+
+#[test]
+fn what_staging_would_falsify_is_refused() {
+    for program in ["echo 'speed: 1 H/s'", &format!("cuda {SPEED} init {SPEED}")] {
+        cuda_project(RECIPE, program, program)
+            .compare("--staged")
+            .fails("cannot be staged");
+    }
+    let times_its_wait =
+        "from=$(date +%s%N); cuda init sleep:150; echo \"speed: $(($(date +%s%N) - from)) ns\"";
+    cuda_project(RECIPE, times_its_wait, times_its_wait)
+        .compare("--staged --max-time 60")
+        .fails("its timer seems to start before");
+}
+
+#[test]
+fn a_result_file_that_is_opened_before_the_hold_is_read() {
+    let side = |speed| format!("exec >out; cuda init 'say:speed: {speed}.00 H/s'");
+    cuda_project(&format!("{RECIPE}file = 'out'"), &side(100), &side(110))
+        .compare("--staged --repeats 3")
+        .gives("delta_pct=+10.0");
+}
+
+fn cold(keys: &str, a: &str, b: &str) -> (Project, Ran) {
+    let project = cuda_project(&format!("gpu = 'cuda'\n{keys}\n{RECIPE}"), a, b);
+    let ran = project.compare("--skip-gpu-check --max-time 1");
+    (project, ran)
+}
+
+#[test]
+fn cold_sides_compile_side_by_side_unless_the_recipe_forbids_it() {
+    let program = logging("work", 100);
+    let (project, ran) = cold("", &program, &program);
+    ran.exits(0);
+    assert!(
+        project.read("log").starts_with("(())[][]()[]"),
+        "{}",
+        project.read("log")
+    );
+    let (project, _) = cold("side_by_side = false", &program, &program);
+    assert!(project.read("log").starts_with("()[]()[]"));
+}
+
+#[test]
+fn sides_that_cannot_share_the_machine_start_again_in_turn() {
+    let fails_beside_another = format!("exec 9>\"$LOG.lock\"; flock -n 9 && cuda init k:1 {SPEED}");
+    let waits_for_another =
+        format!("exec cuda init 'sh:flock \"$LOG.lock\" cuda init k:1' {SPEED}");
+    let reads_anothers_file =
+        format!("echo $$ >\"$LOG\"; cuda init k:1 {SPEED}; [ $(cat \"$LOG\") = $$ ]");
+    for program in [fails_beside_another, waits_for_another, reads_anothers_file] {
+        cold("", &program, &program)
+            .1
+            .gives("delta_pct=+0.0")
+            .says("so they start in turn");
+    }
+}
+
+#[test]
+fn without_the_probe_cold_sides_never_overlap() {
+    let program = "printf [ >>\"$LOG\"; sleep 0.2; printf ] >>\"$LOG\"; echo 'speed: 1 H/s'";
+    let (project, ran) = cold("", program, program);
+    ran.exits(0);
+    assert_no_work_overlaps_anything(&project.read("log"));
+}
+
+#[test]
+fn staging_is_suggested_where_start_up_is_most_of_a_launch() {
+    let program = format!("cuda sleep:2500 init k:1 {SPEED}");
+    cold("", &program, &program)
+        .1
+        .says("--staged would start many at once");
+}
