@@ -1,6 +1,9 @@
-//! bench's own costs, on Linux: `scripts/benchmarks [runner reading harnesses scaling reports image hyperfine]`.
+//! bench's own costs, on Linux: `scripts/benchmarks [runner reading harnesses probe scaling reports image hyperfine]`.
 
 mod simulation;
+#[allow(dead_code)]
+#[path = "../tests/it/stand_in.rs"]
+mod stand_in;
 #[allow(dead_code)]
 #[path = "../tests/it/support.rs"]
 mod support;
@@ -14,10 +17,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use support::{Project, RECIPE, Server};
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("runner", runner),
     ("reading", reading),
     ("harnesses", harnesses),
+    ("probe", probe),
     ("scaling", scaling),
     ("reports", reports),
     ("image", image),
@@ -155,7 +159,8 @@ fn harnesses() {
             serde_json::json!({"benchmarks": Vec::from_iter((0..rows).map(row))})
         )
     };
-    let kinds: [(&str, &dyn Fn(usize) -> String, &str); 2] = [
+    type Output<'a> = &'a dyn Fn(usize) -> String;
+    let kinds: [(&str, Output, &str); 2] = [
         (
             "text",
             &table,
@@ -195,6 +200,36 @@ fn harnesses() {
             large.megabytes / by_hand.megabytes
         );
     }
+}
+
+fn probe() {
+    let [few, many] = [1_000_000, 30_000_000].map(|calls| {
+        let program =
+            format!("cuda init k:1000:{calls} 'sh:grep VmHWM /proc/$PPID/status >\"$LOG\"'");
+        let project = stand_in::cuda_project(stand_in::BY_KERNEL, &program, &program);
+        project.run("prepare main new --workdir ../bundle").exits(0);
+        let ours = cost(&mut project.bench("run --repeats 1"));
+        let program_kb: f64 = project
+            .read("log")
+            .split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse()
+            .unwrap();
+        (
+            2.0 * f64::from(calls) / ours.seconds,
+            program_kb / 1000.0,
+            ours.megabytes,
+        )
+    });
+    println!(
+        "probe, 30 million calls at {:.1} million a second: the program {:.1} MB and the runner {:.1} MB; {:.2} and {:.2} times those of a million",
+        many.0 / 1e6,
+        many.1,
+        many.2,
+        many.1 / few.1,
+        many.2 / few.2
+    );
 }
 
 fn simulated(sides: usize, cells: usize, metrics: usize, repeats: usize) -> Record {

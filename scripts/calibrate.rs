@@ -33,6 +33,7 @@ fn main() -> std::process::ExitCode {
     for (heading, rows) in [
         ("Disturbance", DISTURBANCES),
         ("Suite", simulation::suites::SUITES),
+        ("Table of kernels", simulation::kernels::TABLES),
     ] {
         println!("\n| {heading} | Measured | Target |\n|---|---|---|");
         for (name, calibrate) in rows.iter().filter(|row| row.0.contains(&word)) {

@@ -115,9 +115,13 @@ impl<'r> Observer<'r> {
         if awaits_reading && now > self.timeouts.startup {
             let waited = text::duration(self.timeouts.startup);
             if self.recipe.times_kernels() && self.recipe.runs_until_stopped() {
+                let cause = self
+                    .reader
+                    .as_ref()
+                    .and_then(|reader| reader.explain_exit())
+                    .unwrap_or_default();
                 return Err(Fault::failed(format!(
-                    "ran no such kernel within {waited} (--startup-timeout), or the probe did not get in; \
-                     `bench try` shows which"
+                    "gave no kernel's time within {waited} (--startup-timeout): {cause}"
                 )));
             }
             if self.reader.is_none() || !self.recipe.metrics[0].reads_the_output() {

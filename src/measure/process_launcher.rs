@@ -2,7 +2,7 @@
 
 use super::launcher::{Launcher, Request, Verification};
 use super::monitor::Monitor;
-use super::stage::{Entrant, Stage};
+use super::stage::{Entrant, Filled, Stage};
 use super::staging::Staging;
 use crate::bundle::other_copies::{self, Watch};
 use crate::bundle::{Bundle, Warmth, side_folder, site};
@@ -103,12 +103,12 @@ impl<'a> ProcessLauncher<'a> {
         &self.other_copies[&side]
     }
 
-    /// Returns whether all are held, and none has imported another revision's code on its way.
+    /// It counts for nothing if one has imported another revision's code on its way.
     async fn start_together(
         &mut self,
         requests: &[Request<'_>],
         hold: Hold,
-    ) -> Result<bool, Fault> {
+    ) -> Result<Filled, Fault> {
         let (mut entrants, mut watched) = (Vec::new(), HashSet::new());
         for request in requests {
             let (command, _) = self.command(*request, self.bundle.run_command(request.side))?;
@@ -130,11 +130,13 @@ impl<'a> ProcessLauncher<'a> {
         }
         let watched = Vec::from_iter(watched);
         let watch = Watch::over(&watched);
-        let are_held = self
+        let filled = self
             .stage
             .fill(entrants, &self.staging.rules(hold, self.interrupt))
             .await?;
-        Ok(are_held && watch.and_then(Watch::opened).is_none())
+        Ok(watch
+            .and_then(Watch::opened)
+            .map_or(filled, |_| Filled::Not))
     }
 
     /// Under `staged`, one that was not started ahead is held all the same.
@@ -348,9 +350,14 @@ impl Launcher for ProcessLauncher<'_> {
         if together.len() < 2 {
             return Ok(());
         }
-        tracing::info!("starting {} launches side by side", together.len());
+
         // Whatever went wrong will do so again, and be named, when that launch starts alone.
-        if !self.start_together(together, hold).await.unwrap_or(false) {
+        if self
+            .start_together(together, hold)
+            .await
+            .unwrap_or(Filled::Not)
+            == Filled::Not
+        {
             self.stage.clear(cell);
             self.interrupt.raised().map_or(Ok(()), Err)?;
             self.staging.give_up(hold);

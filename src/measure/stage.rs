@@ -24,6 +24,16 @@ pub struct Entrant {
 #[derive(Default)]
 pub struct Stage(Vec<(Entrant, Started)>);
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Filled {
+    /// All are held.
+    Wholly,
+    /// The only one that had started was not held. It is kept, and to follow it shows why.
+    WithOneAstray,
+    /// None is kept.
+    Not,
+}
+
 pub struct Rules<'a> {
     pub recipe: &'a Recipe,
     /// The others start only once the probe is seen to be in the first.
@@ -53,10 +63,13 @@ impl Stage {
         self.0.retain(|(entrant, _)| entrant.cell != cell);
     }
 
-    /// Returns once nothing is starting any more, and says whether all are held. If not, none is
-    /// kept, unless it was alone: to follow it then shows what went wrong.
-    pub async fn fill(&mut self, entrants: Vec<Entrant>, rules: &Rules<'_>) -> Result<bool, Fault> {
-        let (began, is_alone) = (Instant::now(), entrants.len() == 1);
+    /// Returns once nothing is starting any more.
+    pub async fn fill(
+        &mut self,
+        entrants: Vec<Entrant>,
+        rules: &Rules<'_>,
+    ) -> Result<Filled, Fault> {
+        let (began, count) = (Instant::now(), entrants.len());
         let mut entrants = entrants.into_iter();
         let mut started: Vec<(Entrant, Started)> = Vec::new();
         let (mut may_all_start, mut is_whole) = (!rules.is_wary, true);
@@ -69,6 +82,9 @@ impl Stage {
             {
                 let launch = Started::new(&entrant.command, Some(entrant.errand))?;
                 started.push((entrant, launch));
+                if started.len() == 2 {
+                    tracing::info!("starting {count} launches side by side");
+                }
             }
             rules
                 .interrupt
@@ -76,6 +92,7 @@ impl Stage {
                 .await
                 .map_err(|_| Fault::interrupted())?;
             let (mut starting, mut held) = (0, 0);
+            let is_alone = entrants.len() + 1 == count;
             // The others may go on to their hold, since a compiler that is killed can leave a lock behind.
             started.retain_mut(|(_, launch)| {
                 let progress = launch.progress(rules.recipe);
@@ -90,12 +107,16 @@ impl Stage {
             if starting == 0 && (!is_whole || entrants.len() == 0) {
                 self.0
                     .extend(started.into_iter().filter(|_| is_whole || is_alone));
-                return Ok(is_whole);
+                return Ok(match (is_whole, is_alone) {
+                    (true, _) => Filled::Wholly,
+                    (false, true) => Filled::WithOneAstray,
+                    (false, false) => Filled::Not,
+                });
             }
             if held > 0 && last_effort.1.elapsed() > STUCK_AFTER {
                 let effort = started.iter().map(|(_, launch)| launch.effort()).sum();
                 if effort == last_effort.0 {
-                    return Ok(false);
+                    return Ok(Filled::Not);
                 }
                 last_effort = (effort, Instant::now());
             }

@@ -41,7 +41,9 @@ impl<'a> Staging<'a> {
     }
 
     fn may_enter_unasked(&self) -> bool {
-        self.recipe.run.starts_side_by_side && probe::has_a_free_way_in(self.recipe.run.gpu)
+        self.recipe.run.starts_side_by_side
+            && !self.has_given_up
+            && probe::has_a_free_way_in(self.recipe.run.gpu)
     }
 
     pub fn traces(&self, purpose: Purpose) -> bool {

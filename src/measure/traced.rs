@@ -15,6 +15,8 @@ const FEWEST_ROUNDS: usize = 2;
 /// A quick program gets more, until it has had this time.
 const MOST_ROUNDS: usize = 12;
 const TIME_FOR_MORE: Duration = Duration::from_secs(4);
+/// A shorter one is mostly for the program's own average to fill, which a kernel's time does not need.
+const WARMUP_OF_THE_CARD: Duration = Duration::from_secs(1);
 const SHORTEST_WINDOW: Duration = Duration::from_millis(300);
 
 pub fn is_wanted<L>(session: &Session<L>) -> bool {
@@ -28,7 +30,10 @@ pub async fn play(
 ) -> Result<(), CutShort> {
     lineup.purpose = Purpose::Trace;
     lineup.rows.clear();
-    if let Timing::Window { length, .. } = &mut timing {
+    if let Timing::Window { warmup, length } = &mut timing {
+        if *warmup < WARMUP_OF_THE_CARD && session.plan().spec.warmup.is_none() {
+            *warmup /= 2;
+        }
         *length = (*length / 2).max(SHORTEST_WINDOW).min(*length);
     }
     let schedule = session.plan().spec.schedule;

@@ -4,11 +4,13 @@ use super::table::Table;
 use super::view::View;
 use crate::model::units::{Scale, plain};
 use crate::model::{Kernel, KernelRow, KernelSummary, KernelVerdict, Resources, Verdict};
-use crate::text;
 use crate::words::Percents;
+use crate::{regex, text};
 
 const ROWS_SHOWN: usize = 12;
-const NAME_WIDTH: usize = 60;
+/// Where not all rows fit, the last are left out from this share down.
+const SHOWN_SHARE_PCT: f64 = 0.5;
+const NAME_WIDTH: usize = 64;
 /// A remark on a kernel with a smaller share would bury those that matter.
 const REMARKED_SHARE_PCT: f64 = 1.0;
 
@@ -29,8 +31,17 @@ impl<'a> Kernels<'a> {
             .kernels
             .chunk_by(|one, next| one.side == next.side)
         {
-            shown.extend(rows.iter().take(ROWS_SHOWN));
-            others.extend(rows.iter().skip(ROWS_SHOWN));
+            let last_of_weight = rows
+                .iter()
+                .take(ROWS_SHOWN)
+                .rposition(|row| row.share_pct() >= SHOWN_SHARE_PCT);
+            let count = if rows.len() <= ROWS_SHOWN {
+                rows.len()
+            } else {
+                last_of_weight.map_or(ROWS_SHOWN, |last| last + 1)
+            };
+            shown.extend(&rows[..count]);
+            others.extend(&rows[count..]);
         }
         (!shown.is_empty()).then_some(Kernels {
             view,
@@ -58,7 +69,13 @@ impl<'a> Kernels<'a> {
     pub fn short_name(&self, row: &KernelRow) -> String {
         let name = self.name(row);
         let own = row.a.or(row.b).map_or("", |it| &self.kernel(it).name);
-        text::shorten(own, NAME_WIDTH) + name.strip_prefix(own).unwrap_or_default()
+        let namespaces = regex!(r"\w+::");
+        let short = if own.len() > NAME_WIDTH {
+            namespaces.replace_all(own, "")
+        } else {
+            own.into()
+        };
+        text::shorten(&short, NAME_WIDTH) + name.strip_prefix(own).unwrap_or_default()
     }
 
     fn kernel(&self, summary: KernelSummary) -> &'a Kernel {

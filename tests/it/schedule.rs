@@ -45,7 +45,12 @@ fn the_quick_calibration_meets_the_targets() {
 
 #[test]
 fn no_disturbance_fools_the_quick_calibration() {
-    for (name, calibrate) in calibration::DISTURBANCES {
+    for (name, calibrate) in [
+        calibration::DISTURBANCES,
+        crate::simulation::kernels::TABLES,
+    ]
+    .concat()
+    {
         let figure = calibrate(100);
         assert!(figure.meets_its_target(3.0), "{name}: {figure:?}");
     }

@@ -143,8 +143,10 @@ fn sides_that_cannot_share_the_machine_start_again_in_turn() {
 fn without_the_probe_cold_sides_never_overlap() {
     let program = "printf [ >>\"$LOG\"; sleep 0.2; printf ] >>\"$LOG\"; echo 'speed: 1 H/s'";
     let (project, ran) = cold("", program, program);
-    ran.exits(0);
-    assert_no_work_overlaps_anything(&project.read("log"));
+    ran.exits(0).never_says("side by side");
+    let log = project.read("log");
+    assert_no_work_overlaps_anything(&log);
+    assert_eq!(log.len() % 4, 0, "the sides get as many launches");
 }
 
 #[test]

@@ -259,7 +259,19 @@ impl Reader for KernelReader<'_> {
     }
 
     fn explain_exit(&self) -> Option<String> {
-        self.of_the_lines.as_ref()?.explain_exit()
+        if let Some(reader) = &self.of_the_lines {
+            return reader.explain_exit();
+        }
+        if !self.has_entered {
+            return Some(format!("it {NOT_ENTERED}"));
+        }
+        let names = self
+            .kernels
+            .keys()
+            .map(|kernel| names::demangled(&kernel.name, false));
+        let names = Vec::from_iter(names.take(NAMES_LISTED)).join(", ");
+        let is_any_taken = self.kernels.values().any(|(_, is_taken)| *is_taken);
+        (!is_any_taken).then(|| format!("it ran none that `kernel` matches, among [{names}]"))
     }
 
     fn finish(mut self: Box<Self>, window: &Window, wall: Duration) -> Result<Figures, Fault> {
