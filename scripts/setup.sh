@@ -39,8 +39,9 @@ have_docker() {
         docker info >/dev/null || return 1
     fi
     export TEST_BASE_IMAGE=bench-test-base:1 TEST_POCL_IMAGE=bench-test-pocl:1
-    have_image "$TEST_BASE_IMAGE" g++,make,opencl-headers,ocl-icd-opencl-dev,clinfo &&
-        have_image "$TEST_POCL_IMAGE" gcc,libc6-dev,opencl-headers,ocl-icd-opencl-dev,pocl-opencl-icd
+    local tools_in_both=g++,make,opencl-headers,ocl-icd-opencl-dev,clinfo
+    have_image "$TEST_BASE_IMAGE" "$tools_in_both" &&
+        have_image "$TEST_POCL_IMAGE" "$tools_in_both",pocl-opencl-icd
 }
 
 # Of this machine's own Debian release, so that the bench under test starts in it, and nothing is pulled.

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 /// One that does nothing for so long, while another is held, probably waits for that one's lock.
-const STUCK_AFTER: Duration = Duration::from_secs(4);
+const STUCK_AFTER: Duration = Duration::from_secs(3);
 const NOTE_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Entrant {
@@ -113,7 +113,9 @@ impl Stage {
                     (false, false) => Filled::Not,
                 });
             }
-            if held > 0 && last_effort.1.elapsed() > STUCK_AFTER {
+            if held == 0 {
+                last_effort = (u64::MAX, Instant::now());
+            } else if last_effort.1.elapsed() > STUCK_AFTER {
                 let effort = started.iter().map(|(_, launch)| launch.effort()).sum();
                 if effort == last_effort.0 {
                     return Ok(Filled::Not);

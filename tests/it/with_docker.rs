@@ -95,9 +95,12 @@ impl Drop for Imaged {
 #[test]
 #[ignore = "needs Docker"]
 fn an_image_carries_the_probe_and_its_log_the_kernels() {
-    let it = Imaged::new("");
+    let it = Imaged(
+        Project::new(),
+        format!("t{}", uuid::Uuid::new_v4().simple()),
+    );
     crate::with_pocl::spinning(&it.0, &format!("name = '{}'\n{RECIPE}", it.1), "");
-    it.0.git("branch -f main new~1");
+
     let base = std::env::var("TEST_POCL_IMAGE").expect("scripts/test makes it");
     it.bench("build main new", &[("BENCH_BASE_IMAGE", &base)])
         .exits(0);
