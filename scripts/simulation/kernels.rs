@@ -48,6 +48,7 @@ impl Launcher for Traced {
             let seconds = (1.0 + change) * (noise + 1e-4 * self.clock.as_secs_f64()).exp();
             let kernel = Kernel {
                 name: format!("k{index}"),
+                parameters: String::new(),
                 shape: Shape::Bytes(1),
                 resources: None,
             };

@@ -2,17 +2,23 @@
 
 use crate::model::{
     Better, CellId, Completion, Kernel, KernelId, KernelRow, KernelSummary, KernelTime,
-    KernelVerdict, Measurements, Sample, Shape, SideId, Verdict,
+    KernelVerdict, Measurements, PerKernel, Sample, Shape, SideId, Verdict,
 };
 use crate::stats::{self, Confidence, Estimate, Pairs, Point, Stopping};
 use std::collections::BTreeMap;
 
-/// Ways in which two shapes of one kernel are the same call, the surest first.
-const LIKENESSES: [fn(&Kernel, &Kernel) -> bool; 4] = [
+type Likeness = fn(&Kernel, &Kernel) -> bool;
+
+/// Ways in which two of one name are the same call, the surest first.
+const SURE: [Likeness; 3] = [
     |a, b| a == b,
+    |a, b| (&a.parameters, &a.shape) == (&b.parameters, &b.shape),
     |a, b| a.shape == b.shape,
+];
+/// A change of width keeps one or the other.
+const RETUNED: [Likeness; 2] = [
     |a, b| a.shape.items().is_some() && a.shape.items() == b.shape.items(),
-    |a, b| a.shape.is_as_large_as(&b.shape),
+    |a, b| a.shape.blocks().is_some() && a.shape.blocks() == b.shape.blocks(),
 ];
 
 /// One side's traced launches.
@@ -102,6 +108,52 @@ impl<'a> Traced<'a> {
     }
 }
 
+/// A's and the candidate's kernels of one name.
+fn paired(
+    [mut of_a, mut of_b]: [Vec<KernelId>; 2],
+    kernels: &PerKernel<Kernel>,
+) -> Vec<[Option<KernelId>; 2]> {
+    if let ([a], [b]) = (&of_a[..], &of_b[..]) {
+        return vec![[Some(*a), Some(*b)]];
+    }
+    let mutual = |are_alike: Likeness, of_a: &[KernelId], of_b: &[KernelId]| {
+        let only = |one: KernelId, among: &[KernelId]| {
+            let mut alike = among
+                .iter()
+                .filter(|other| are_alike(&kernels[one], &kernels[**other]));
+            alike.next().copied().filter(|_| alike.next().is_none())
+        };
+        Vec::from_iter(
+            of_a.iter()
+                .filter_map(|a| Some([*a, only(*a, of_b).filter(|b| only(*b, of_a).is_some())?])),
+        )
+    };
+    let mut found: Vec<[KernelId; 2]> = Vec::new();
+    for step in 0..=SURE.len() {
+        found.extend(match SURE.get(step) {
+            Some(are_alike) => mutual(*are_alike, &of_a, &of_b),
+            // One shape may have another's threads by chance, so this must explain all that are left of one side.
+            None => RETUNED
+                .map(|are_alike| mutual(are_alike, &of_a, &of_b))
+                .into_iter()
+                .find(|pairs| pairs.len() == of_a.len().min(of_b.len()))
+                .unwrap_or_default(),
+        });
+        of_a.retain(|a| found.iter().all(|pair| pair[0] != *a));
+        of_b.retain(|b| found.iter().all(|pair| pair[1] != *b));
+    }
+    let (gone, new) = (
+        of_a.into_iter().map(|a| [Some(a), None]),
+        of_b.into_iter().map(|b| [None, Some(b)]),
+    );
+    found
+        .into_iter()
+        .map(|pair| pair.map(Some))
+        .chain(gone)
+        .chain(new)
+        .collect()
+}
+
 fn pairs(measurements: &Measurements, sides: [&Traced; 2]) -> Vec<Pair> {
     let kernel = |id: &KernelId| &measurements.kernels[*id];
     let mut by_name: BTreeMap<&str, [Vec<KernelId>; 2]> = BTreeMap::new();
@@ -111,28 +163,8 @@ fn pairs(measurements: &Measurements, sides: [&Traced; 2]) -> Vec<Pair> {
             .for_each(|id| by_name.entry(&kernel(id).name).or_default()[index].push(*id));
     }
     let mut pairs = Vec::new();
-    for [mut of_a, mut of_b] in by_name.into_values() {
-        let is_alone = of_a.len() <= 1 && of_b.len() <= 1;
-        let mut found: Vec<[Option<KernelId>; 2]> = Vec::new();
-        let anything: fn(&Kernel, &Kernel) -> bool = |_, _| true;
-        for are_alike in LIKENESSES.into_iter().chain(is_alone.then_some(anything)) {
-            let only = |one: &KernelId, among: &[KernelId]| {
-                let mut alike = among
-                    .iter()
-                    .filter(|other| are_alike(kernel(one), kernel(other)));
-                alike.next().copied().filter(|_| alike.next().is_none())
-            };
-            let mutual = |a: &KernelId| {
-                only(a, &of_b)
-                    .filter(|b| only(b, &of_a).is_some())
-                    .map(|b| [Some(*a), Some(b)])
-            };
-            found.extend(of_a.iter().filter_map(mutual));
-            of_a.retain(|a| found.iter().all(|pair| pair[0] != Some(*a)));
-            of_b.retain(|b| found.iter().all(|pair| pair[1] != Some(*b)));
-        }
-        found.extend(of_a.into_iter().map(|a| [Some(a), None]));
-        found.extend(of_b.into_iter().map(|b| [None, Some(b)]));
+    for unpaired in by_name.into_values() {
+        let found = paired(unpaired, &measurements.kernels);
         let namesakes = Vec::from_iter(
             found
                 .iter()
@@ -181,9 +213,7 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&Traced; 2]) -> Vec<K
     );
     let compared = Vec::from_iter(estimates.iter().flatten().copied());
     let of_the_run = Confidence::of(measurements);
-    let decided_the_end = measurements
-        .measured()
-        .any(|launch| !launch.kernels.is_empty());
+    let decided_the_end = measurements.times_kernels();
     let confidence = Confidence {
         stopping: if decided_the_end {
             of_the_run.stopping

@@ -1,81 +1,79 @@
-//! Under `staged`: starts a cell's next rounds together. A batch is of whole rounds, so that the
-//! sides wait alike.
+//! Under `staged`: starts a cell's next launches together, so that the sides wait alike.
 
 use super::launcher::Launcher;
 use super::lineup::Lineup;
 use super::session::{CutShort, Session};
-use crate::model::{Ending, Order, Round};
-use crate::readers::Timing;
+use crate::model::{Ending, Order, Round, SideId};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 #[derive(Default)]
 pub struct Batches {
-    /// The last batch's rounds, and the time that it took to start.
-    rounds: u32,
+    ready: Vec<(SideId, Round)>,
+    sides: usize,
+    /// What the last batch took to start, in all and for each of its launches.
     start_up: Duration,
-    rounds_ready: u32,
+    share: Duration,
 }
 
 impl Batches {
-    /// Before each round, of which there will be `most` more at most.
+    /// Before each launch. `to_come` are it and the rest of the first of `rounds`, which are all that may follow.
     pub async fn prepare(
         &mut self,
         session: &mut Session<'_, impl Launcher>,
         lineup: &mut Lineup<'_>,
-        (next, most): (Round, usize),
-        timing: Timing,
+        to_come: &[SideId],
+        rounds: RangeInclusive<usize>,
     ) -> Result<(), CutShort> {
-        if self.rounds_ready > 0 {
-            self.rounds_ready -= 1;
+        if !session.plan().is_staged {
             return Ok(());
         }
-        *self = Batches::default();
-        let (room, sides) = (session.launcher.room(), lineup.sides());
-        let Some(&last_side) = sides.last().filter(|_| room > 0) else {
-            return Ok(());
-        };
-        let racing = session
-            .measurements()
-            .cells
-            .iter()
-            .filter(|cell| cell.ending == Ending::Unfinished);
-        let rounds = (room / sides.len() / racing.count().max(1)).clamp(1, most.max(1));
-        let of_a_round = |round| sides.iter().map(move |side| (*side, Round(round)));
-        let mut turns = Vec::from_iter((next.0..next.0 + rounds).flat_map(of_a_round));
-        // The card cools while a batch starts, and it must not always be A that meets it so.
-        let needs_a_lead_in = session.plan().order() == Order::Alternate;
-        turns.extend(needs_a_lead_in.then_some((last_side, Round::BEFORE_THE_FIRST)));
-        let spent = lineup.spent;
-        lineup.stage(session, &turns).await?;
-        if needs_a_lead_in {
-            lineup
-                .launch(session, last_side, Round::BEFORE_THE_FIRST, timing)
-                .await?;
+        let (sides, round) = (lineup.sides(), Round(*rounds.start()));
+        self.ready.retain(|(side, _)| sides.contains(side));
+        let next = (to_come[0], round);
+        if sides.contains(&next.0) && !self.ready.contains(&next) {
+            let now = to_come
+                .iter()
+                .filter(|side| sides.contains(side))
+                .map(|side| (*side, round));
+            let later = rounds
+                .skip(1)
+                .flat_map(|round| sides.iter().map(move |side| (*side, Round(round))));
+            self.ready = now.chain(later).take(size(session, sides.len())).collect();
+            let spent = lineup.spent;
+            lineup.stage(session, &self.ready).await?;
+            (self.sides, self.start_up) = (sides.len(), lineup.spent - spent);
+            self.share = self.start_up / self.ready.len() as u32;
         }
-        *self = Batches {
-            rounds: rounds as u32,
-            start_up: lineup.spent - spent,
-            rounds_ready: rounds as u32 - 1,
-        };
+        self.ready.retain(|turn| *turn != next);
         Ok(())
     }
 
-    fn share(&self) -> Duration {
-        self.start_up.checked_div(self.rounds).unwrap_or_default()
-    }
-
-    /// Time that was spent for rounds that are still to come.
+    /// Time that was spent for launches that are still to come.
     pub fn paid_ahead(&self) -> Duration {
-        self.share() * self.rounds_ready
+        self.share * self.ready.len() as u32
     }
 
     /// From the time of a round on average.
     pub fn time_of_the_next(&self, round_time: Duration) -> Duration {
-        let start_up = if self.rounds_ready == 0 {
+        let start_up = if self.ready.len() < self.sides {
             self.start_up
         } else {
             Duration::ZERO
         };
-        round_time.saturating_sub(self.share()) + start_up
+        round_time.saturating_sub(self.share * self.sides as u32) + start_up
     }
+}
+
+/// Shuffled rounds are whole. Alternating ones get one launch more, or A would always wait least,
+/// and always meet the card after it has cooled.
+fn size(session: &Session<impl Launcher>, sides: usize) -> usize {
+    let racing = session
+        .measurements()
+        .cells
+        .iter()
+        .filter(|cell| cell.ending == Ending::Unfinished);
+    let room = session.launcher.room() / racing.count().max(1);
+    let extra = usize::from(session.plan().order() == Order::Alternate);
+    (room.saturating_sub(extra) / sides).max(1) * sides + extra
 }

@@ -4,13 +4,12 @@ use super::agreement::Agreement;
 use crate::launch::Observed;
 use crate::model::{Finding, SideId, Vars};
 use crate::readers::Fault;
-use crate::text;
+use crate::{stats, text};
 use indexmap::IndexSet;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
-/// A figure that follows the wait over so many launches, and this far, holds the wait.
-const WAITS_COMPARED: std::ops::RangeInclusive<usize> = 4..=8;
+/// A figure that follows the wait this far, over a side's first launches, holds the wait.
+const WAITS_COMPARED: usize = 12;
 const WITH_THE_WAIT: f64 = 1.5;
 
 #[derive(Default)]
@@ -18,8 +17,8 @@ pub struct Consistency {
     pub agreement: Agreement,
     /// The devices of the cell's first launch, which all others are held to.
     first: Option<(SideId, IndexSet<String>)>,
-    /// How long each side's first launches were held, and their first figures.
-    waits: BTreeMap<SideId, Vec<(Duration, f64)>>,
+    /// How long each side's first launches were held, and the logarithms of their first figures.
+    waits: BTreeMap<SideId, Vec<(f64, f64)>>,
     /// Rows that fell silent in that launch too, which is then the program's way.
     pausing_rows: BTreeSet<String>,
     /// What a harness first said of its work, by variant: variants may differ in it on purpose.
@@ -63,17 +62,13 @@ impl Consistency {
         let Some((wait, reading)) = observed.held_for.zip(observed.figures.readings.first()) else {
             return Ok(());
         };
-        if waits.len() == *WAITS_COMPARED.end() {
+        if waits.len() == WAITS_COMPARED {
             return Ok(());
         }
-        waits.insert(
-            waits.partition_point(|(shorter, _)| *shorter < wait),
-            (wait, reading.sample.value),
-        );
-        let figures = || waits.iter().map(|(_, figure)| *figure);
-        let follows = figures().is_sorted() || figures().rev().is_sorted();
-        let change = (waits[waits.len() - 1].1 / waits[0].1).ln().abs();
-        if WAITS_COMPARED.contains(&waits.len()) && follows && change > WITH_THE_WAIT.ln() {
+        waits.push((wait.as_secs_f64(), stats::logarithm(reading.sample.value)));
+        let change = stats::drift(&Vec::from_iter(self.waits.values().cloned()));
+        let launches: usize = self.waits.values().map(Vec::len).sum();
+        if launches > 4 && change.is_some_and(|change| change.abs() > WITH_THE_WAIT.ln()) {
             return Err(Fault::wrong(format!(
                 "gives a `{}` that follows the time for which it was held, so its timer seems to start \
                  before it reaches the GPU; start it later, or pass --no-staged",

@@ -337,7 +337,7 @@ impl<'a> Lineup<'a> {
             .remove(&side)
             .is_some_and(|member| member.was_measured);
         if self.purpose == Purpose::Trace && fault.kind != FaultKind::Wrong {
-            let cause = fault.to_string().replace('\n', " ");
+            let cause = fault.message.lines().next().unwrap_or_default().to_owned();
             session.warn(Finding::NotTraced { side, cause });
             return Ok(());
         }

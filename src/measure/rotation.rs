@@ -95,12 +95,16 @@ impl<'a> Rotation<'a> {
             Schedule::Fixed { repeats } => repeats,
             Schedule::Adaptive { .. } => MAX_ROUNDS,
         };
-        let to_come = (Round(self.rounds), (last + 1).saturating_sub(self.rounds));
-        self.batches
-            .prepare(session, &mut self.lineup, to_come, self.rhythm.timing)
-            .await?;
-        let mut figures = Vec::new();
-        for side in self.shuffle.next_round() {
+        let (mut figures, order) = (Vec::new(), self.shuffle.next_round());
+        for (turn, &side) in order.iter().enumerate() {
+            self.batches
+                .prepare(
+                    session,
+                    &mut self.lineup,
+                    &order[turn..],
+                    self.rounds..=last,
+                )
+                .await?;
             let launch = self
                 .lineup
                 .launch(session, side, Round(self.rounds), self.rhythm.timing);

@@ -95,6 +95,7 @@ impl<'a, L> Session<'a, L> {
         let new = self.kernels.iter().skip(self.measurements.kernels.len());
         let new = Vec::from_iter(new.map(|it| Kernel {
             name: redactor.name(&it.name),
+            parameters: redactor.name(&it.parameters),
             ..it.clone()
         }));
         if !new.is_empty() {

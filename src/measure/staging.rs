@@ -12,7 +12,7 @@ use std::time::Duration;
 
 /// For a program that has not been seen yet, and may be compiling.
 const UNKNOWN_MB: f64 = 2000.0;
-const SMALL_MB: f64 = 100.0;
+
 const MOST_AT_ONCE: usize = 32;
 const START_UP_WORTH_STAGING: Duration = Duration::from_secs(2);
 
@@ -111,7 +111,7 @@ impl<'a> Staging<'a> {
     }
 
     pub fn take_in(&mut self, observed: &Observed, elapsed: Duration) -> Result<(), Fault> {
-        let used_mb = observed.usage.memory_mb.unwrap_or(SMALL_MB);
+        let used_mb = observed.usage.memory_mb.unwrap_or(UNKNOWN_MB);
         self.largest_mb = Some(self.largest_mb.unwrap_or(0.0).max(used_mb));
         if self.is_staged && observed.held_for.is_none() && !observed.had_company {
             return Err(Fault::failed(

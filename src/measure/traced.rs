@@ -55,12 +55,17 @@ pub async fn play(
         {
             break;
         }
-        let round = Round(done + 1);
-        batches
-            .prepare(session, &mut lineup, (round, usual), timing)
-            .await?;
-        for side in shuffle.next_round() {
-            lineup.launch(session, side, round, timing).await?;
+        let (round, order) = (done + 1, shuffle.next_round());
+        for (turn, &side) in order.iter().enumerate() {
+            batches
+                .prepare(
+                    session,
+                    &mut lineup,
+                    &order[turn..],
+                    round..=round.next_multiple_of(usual),
+                )
+                .await?;
+            lineup.launch(session, side, Round(round), timing).await?;
         }
     }
     session.launcher.unstage(lineup.cell);

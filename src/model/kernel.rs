@@ -11,6 +11,9 @@ use std::fmt;
 pub struct Kernel {
     /// Demangled. A copy's is in brackets.
     pub name: String,
+    /// They tell overloads apart.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub parameters: String,
     pub shape: Shape,
     /// CUDA's alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -32,7 +35,7 @@ pub enum Shape {
         local: [u64; 3],
     },
     Bytes(u64),
-    /// Too many to list. Two mixes with one `digest` hold the same shapes.
+    /// Too many to list, and timed by their mean, each counted once. Two mixes with one `digest` hold the same shapes.
     Mix {
         shapes: usize,
         digest: String,
@@ -101,12 +104,19 @@ impl Kernel {
     pub fn name_among(&self, namesakes: &[&Kernel]) -> String {
         let Kernel {
             name,
+            parameters,
             shape,
             resources,
         } = self;
-        let of_its_shape = namesakes.iter().filter(|it| it.shape == *shape).count();
+        let own = Vec::from_iter(namesakes.iter().filter(|it| it.parameters == *parameters));
+        let name = if own.len() < namesakes.len() {
+            format!("{name}{parameters}")
+        } else {
+            name.clone()
+        };
+        let of_its_shape = own.iter().filter(|it| it.shape == *shape).count();
         match resources {
-            _ if namesakes.len() == 1 => name.clone(),
+            _ if own.len() == 1 => name,
             Some(it) if of_its_shape > 1 => {
                 format!(
                     "{name} [{shape}; {}, {}, {}]",

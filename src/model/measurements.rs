@@ -166,6 +166,13 @@ impl Measurements {
         self.metrics.len() >= FEWEST_IN_A_SUITE
     }
 
+    /// Whether its metrics are the times of kernels.
+    pub fn times_kernels(&self) -> bool {
+        self.measured()
+            .next()
+            .is_some_and(|launch| !launch.kernels.is_empty())
+    }
+
     /// The launches that figures come from.
     pub fn measured(&self) -> impl DoubleEndedIterator<Item = &Launch> + Clone {
         self.launches

@@ -1,6 +1,6 @@
 //! One comparison on one machine: what was seen, and what it shows. Every report is drawn from one.
 
-use super::assessment::{Assessment, Row};
+use super::assessment::{Assessment, Outcome, Row};
 use super::measurements::{Completion, Ending, Measurements};
 use super::plan::Plan;
 use schemars::JsonSchema;
@@ -27,9 +27,13 @@ impl Record {
         &self.measurements.plan
     }
 
-    /// Whether the candidate lacks this row, and the user has not excused it.
+    /// Whether the candidate lacks this row, or has a heavy kernel that A lacks and that may have
+    /// taken over another's work, and the user has not excused it.
     pub fn is_a_gap(&self, row: &Row) -> bool {
-        if row.rounds_lacking == 0 {
+        let is_new_work = matches!(row.outcome, Outcome::Added)
+            && self.measurements.metrics[row.metric].primary
+            && self.measurements.times_kernels();
+        if row.rounds_lacking == 0 && !is_new_work {
             return false;
         }
         let names = [

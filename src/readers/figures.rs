@@ -57,8 +57,8 @@ impl Figures {
 pub struct Reading {
     /// Exactly as it was printed, since it tells rows apart.
     pub name: String,
-    /// Pairs it with an earlier launch's row of another name.
-    pub alias: Option<String>,
+    /// Any of them pairs it with an earlier launch's row of another name.
+    pub aliases: Vec<String>,
     /// The name by which its harness can be asked for it.
     pub selector: Option<String>,
     pub unit: String,

@@ -23,7 +23,12 @@ impl MetricTable {
 
     /// The reading in its metric's unit. The metric is added if it is new.
     pub fn sample(&mut self, reading: &Reading, redactor: &Redactor) -> Result<Sample, Fault> {
-        let by_alias = || self.by_alias.get(reading.alias.as_ref()?);
+        let by_alias = || {
+            reading
+                .aliases
+                .iter()
+                .find_map(|alias| self.by_alias.get(alias))
+        };
         let id = match self.by_printed_name.get(&reading.name).or_else(by_alias) {
             Some(id) => *id,
             None => self.add(reading, redactor)?,
@@ -86,7 +91,7 @@ impl MetricTable {
         self.selectors.push(reading.selector.clone());
         self.by_printed_name.insert(reading.name.clone(), id);
         self.by_alias
-            .extend(reading.alias.clone().map(|alias| (alias, id)));
+            .extend(reading.aliases.iter().map(|alias| (alias.clone(), id)));
         Ok(id)
     }
 

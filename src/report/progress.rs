@@ -111,7 +111,7 @@ impl Progress {
         } else if purpose == Purpose::Trace {
             self.live
                 .set_or_log(&format!("traced run {round}, revision {side}"));
-        } else if self.measured == 0 || !plan.is_staged {
+        } else {
             self.live.set_or_log(&format!(
                 "revision {side}: a first launch, to fill its caches"
             ));

@@ -126,7 +126,10 @@ impl<'a> View<'a> {
                 self.launch_count()
             )),
             Status::Failed if self.measurements.failures.is_empty() => {
-                Some("No result: no cell was measured on both A and a candidate.".to_owned())
+                let what = if self.plan.is_sweep() { "cell" } else { "row" };
+                Some(format!(
+                    "No result: no {what} was measured on both A and a candidate."
+                ))
             }
             Status::Failed => Some("No result.".to_owned()),
         }
@@ -142,11 +145,7 @@ impl<'a> View<'a> {
 
     pub fn notes(&self) -> Vec<String> {
         let mut notes = words::rows::notes(self.record);
-        if self
-            .measurements
-            .measured()
-            .any(|launch| !launch.kernels.is_empty())
-        {
+        if self.measurements.times_kernels() {
             notes.push(
                 "this is the GPU's time for one call of a kernel, not the program's whole speed"
                     .to_owned(),

@@ -191,7 +191,7 @@ pub struct Launch {
     /// Of all its processes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cpu_s: Option<f64>,
-    /// The peak of its largest process, where that is above bench's own.
+    /// The peak of its largest process.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_mb: Option<f64>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]

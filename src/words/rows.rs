@@ -31,7 +31,7 @@ pub fn warnings(record: &Record) -> Vec<String> {
 /// For rows that are new, or excused.
 pub fn notes(record: &Record) -> Vec<String> {
     listed(record.assessment.rows.iter().filter_map(|row| {
-        if matches!(row.outcome, Outcome::Added) {
+        if matches!(row.outcome, Outcome::Added) && !record.is_a_gap(row) {
             return Some(format!(
                 "{} has added {}, which A lacks",
                 row.side,
@@ -49,6 +49,9 @@ fn lack(record: &Record, row: &Row) -> String {
         Outcome::Compared(_) => format!(
             "{side} left {name} out of {} of its launches",
             row.rounds_lacking
+        ),
+        Outcome::Added => format!(
+            "{side} spends much of its time in {name}, which A lacks, so no verdict covers that"
         ),
         _ => format!("{side} is missing {name}, which A has"),
     }

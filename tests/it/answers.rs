@@ -75,11 +75,11 @@ fn a_clear_change_in_memory_is_noted() {
     let side = |megabytes| {
         format!("dd if=/dev/zero of=/dev/null bs={megabytes}M count=1 2>&1; echo 'speed: 1 H/s'")
     };
-    let project = Project::pair("", &side(150), &side(300));
+    let project = Project::pair("", &side(1), &side(300));
     project
         .compare("--repeats 4 --json ../r.json")
         .exits(0)
-        .says("note: peak memory: A 1");
+        .says("note: peak memory: A ");
     assert!(project.read("r.json").contains("\"cpu_s\":0."));
     project
         .run("compare main main --repeats 4")

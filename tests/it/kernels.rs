@@ -105,6 +105,48 @@ fn shapes_are_kept_apart_and_paired_across_a_change_of_width() {
 }
 
 #[test]
+fn no_change_of_shapes_or_overloads_hides_a_loss() {
+    let many = |each: u32| {
+        (1..=20)
+            .map(|blocks| format!("k:{}:1:{blocks} ", each * blocks))
+            .collect::<String>()
+    };
+    let (few, more) = (many(1000), many(2000) + "k:2000:2000:1");
+    for (a, b, code, row) in [
+        (
+            "k:1000:9:8:32 k:2000:9:16:32",
+            "k:1500:9:8:64 k:3000:9:16:64",
+            3,
+            "name=k%20[16%20blocks%20of%2032] a_value=0.000002 b_value=0.000003",
+        ),
+        (
+            "_Z1fPf:1000:9",
+            "_Z1fPf:3000:9 _Z1fPd:1",
+            3,
+            "name=f(float*) a_value=0.000001 b_value=0.000003",
+        ),
+        (
+            "k:1000:100",
+            "k:1000:1 k:5000:99:64",
+            4,
+            "spends much of its time in `k [64 blocks of 32]`",
+        ),
+        (&few, &more, 4, "delta_pct=+100.0"),
+    ] {
+        let project = cuda_project(
+            BY_KERNEL,
+            &format!("cuda init {a}"),
+            &format!("cuda init {b}"),
+        );
+        project
+            .compare("--repeats 4 --fail-if-slower 5")
+            .exits(code)
+            .says(row)
+            .never_says("verdict=faster");
+    }
+}
+
+#[test]
 fn rare_slow_calls_are_never_the_same() {
     let (_, ran) = traced("k:1000:100", "k:1000:90 k:9000:10");
     assert_verdicts(

@@ -91,9 +91,16 @@ fn what_staging_would_falsify_is_refused() {
     }
     let times_its_wait =
         "from=$(date +%s%N); cuda init sleep:150; echo \"speed: $(($(date +%s%N) - from)) ns\"";
-    cuda_project(RECIPE, times_its_wait, times_its_wait)
-        .compare("--staged --max-time 60")
-        .fails("its timer seems to start before");
+    let project = cuda_project(RECIPE, times_its_wait, times_its_wait);
+    for schedule in [
+        "--max-time 60",
+        "--order alternate --max-time 60",
+        "--repeats 12",
+    ] {
+        project
+            .compare(&format!("--staged {schedule}"))
+            .fails("its timer seems to start before");
+    }
 }
 
 #[test]

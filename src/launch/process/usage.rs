@@ -3,7 +3,7 @@
 use crate::model::Usage;
 use nix::errno::Errno;
 use nix::libc;
-use nix::sys::resource::{UsageWho, getrusage};
+
 use nix::unistd::Pid;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -28,10 +28,7 @@ pub fn reap(process: Pid, usage: &mut Usage) -> nix::Result<Option<ExitStatus>> 
     let microseconds = |time: libc::timeval| time.tv_sec as f64 * 1e6 + time.tv_usec as f64;
     let cpu_s = (microseconds(used.ru_utime) + microseconds(used.ru_stime)) / 1e6;
     usage.cpu_s = Some(((usage.cpu_s.unwrap_or(0.0) + cpu_s) * 1e3).round() / 1e3);
-    // A child's peak starts at our own, so one that is no higher says nothing of the program.
-    if used.ru_maxrss > getrusage(UsageWho::RUSAGE_SELF)?.max_rss() {
-        let megabytes = (used.ru_maxrss as f64 * BYTES_IN_A_UNIT / 1e6).round();
-        usage.memory_mb = Some(usage.memory_mb.unwrap_or(0.0).max(megabytes));
-    }
+    let megabytes = (used.ru_maxrss as f64 * BYTES_IN_A_UNIT / 1e6).round();
+    usage.memory_mb = Some(usage.memory_mb.unwrap_or(0.0).max(megabytes));
     Ok(Some(ExitStatus::from_raw(status)))
 }

@@ -105,7 +105,7 @@ impl Choice<'_> {
         }
         figures.readings.push(Reading {
             name,
-            alias: row.alias.map(|alias| self.rule.name_of_row(&alias)),
+            aliases: Vec::from_iter(row.alias.map(|alias| self.rule.name_of_row(&alias))),
             selector: (self.source.narrows && self.harness.filter.is_some())
                 .then_some(row.own_name),
             unit: row.unit,

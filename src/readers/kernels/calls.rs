@@ -21,11 +21,11 @@ impl Calls {
     pub fn add(&mut self, at: Duration, count: u64, nanoseconds: u64) {
         // A clock's tick may be longer than a kernel.
         let (count, nanoseconds) = (count as f64, nanoseconds.max(1) as f64);
-        self.add_of_length(
-            (nanoseconds / count).to_bits() >> FINE_BITS,
-            count,
-            nanoseconds,
-        );
+        let sums = self
+            .by_length
+            .entry((nanoseconds / count).to_bits() >> FINE_BITS)
+            .or_default();
+        *sums = (sums.0 + count, sums.1 + nanoseconds);
         match self.by_moment.last_mut() {
             Some(last) if last.0 >= at => *last = (last.0, last.1 + count, last.2 + nanoseconds),
             _ => self.by_moment.push((at, count, nanoseconds)),
@@ -34,17 +34,6 @@ impl Calls {
             let joined =
                 |two: &[(Duration, f64, f64)]| (two[1].0, two[0].1 + two[1].1, two[0].2 + two[1].2);
             self.by_moment = self.by_moment.chunks_exact(2).map(joined).collect();
-        }
-    }
-
-    fn add_of_length(&mut self, length: u64, count: f64, nanoseconds: f64) {
-        let sums = self.by_length.entry(length).or_default();
-        *sums = (sums.0 + count, sums.1 + nanoseconds);
-    }
-
-    pub fn join(&mut self, other: &Calls) {
-        for (length, (count, nanoseconds)) in &other.by_length {
-            self.add_of_length(*length, *count, *nanoseconds);
         }
     }
 

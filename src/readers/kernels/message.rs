@@ -63,6 +63,7 @@ fn kernel(form: &str, numbers: &str, name: &str) -> Option<Kernel> {
     let (outer, inner) = ([x, y, z], [width, height, depth]);
     Some(Kernel {
         name: name.to_owned(),
+        parameters: String::new(),
         shape: match form {
             "grid" => Shape::Grid {
                 blocks: outer,

@@ -4,5 +4,6 @@ mod calls;
 mod message;
 mod names;
 mod reader;
+mod rows;
 
 pub use reader::KernelReader;

@@ -5,6 +5,12 @@ use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 const LONGEST: usize = 160;
 
+/// `(float*, int)`, or nothing for a name that is not mangled.
+pub fn parameters(name: &str) -> String {
+    let (whole, start) = (demangled(name, true), demangled(name, false));
+    shortened(whole.strip_prefix(&start).unwrap_or(&whole))
+}
+
 /// Its parameters are best left out, since a change may add one.
 pub fn demangled(name: &str, with_parameters: bool) -> String {
     let demangle = || {
@@ -43,6 +49,7 @@ mod tests {
     #[test]
     fn names_are_demangled_and_stay_apart() {
         assert_eq!(demangled("_Z5scaleIfLi4EEvPT_i", false), "scale<float, 4>");
+        assert_eq!(parameters("_Z5scaleIfLi4EEvPT_i"), "(float*, int)");
         assert_eq!(
             demangled("_ZN12_GLOBAL__N_14fillEPj", true),
             "fill(unsigned int*)"

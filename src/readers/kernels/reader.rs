@@ -2,25 +2,21 @@
 
 use super::calls::Calls;
 use super::message::Message;
-use super::names;
-use crate::model::{Better, Clock, Kernel, KernelTime, Sample, Shape};
+use super::{names, rows};
+use crate::model::Kernel;
 use crate::readers::fault::Fault;
-use crate::readers::figures::{Figures, Reading};
+use crate::readers::figures::Figures;
 use crate::readers::reader::Reader;
 use crate::readers::series::Trace;
 use crate::readers::window::{Timing, Window};
 use crate::recipe::MetricRule;
-use crate::{stats, text};
+
 use indexmap::IndexMap;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
 const MOST_KERNELS: usize = 100_000;
 const MOST_ROWS: usize = 2000;
-/// A kernel with more is one row.
-const MOST_SHAPES: usize = 16;
-/// The schedule waits only for kernels with this share of the first metric's time.
-const PRIMARY_SHARE: f64 = 0.05;
 const NAMES_LISTED: usize = 8;
 const NOT_ENTERED: &str = "never reached the probe. It must use CUDA, or OpenCL through a loader that has layers \
     (ocl-icd 2.3 or later; not CUDA's own libOpenCL), and pass its environment on to the process that does";
@@ -38,9 +34,6 @@ pub struct KernelReader<'r> {
     has_entered: bool,
     unflushed: HashSet<usize>,
 }
-
-/// One kernel in all its shapes, under its full name.
-type Namesakes = Vec<(Kernel, Calls)>;
 
 impl<'r> KernelReader<'r> {
     pub fn of(rules: &'r [MetricRule]) -> KernelReader<'r> {
@@ -69,120 +62,12 @@ impl<'r> KernelReader<'r> {
         entry.or_insert((Calls::default(), is_taken));
         Ok(index)
     }
-
-    /// The heaviest first. Only kernels that were called `since` then.
-    fn by_name(&mut self, since: Duration) -> Vec<(String, Namesakes)> {
-        let mut by_symbol: IndexMap<String, Namesakes> = IndexMap::new();
-        for (kernel, (calls, _)) in self
-            .kernels
-            .drain(..)
-            .filter(|(_, (calls, _))| calls.last() >= Some(since))
-        {
-            by_symbol
-                .entry(kernel.name.clone())
-                .or_default()
-                .push((kernel, calls));
-        }
-        let mut uses: HashMap<String, usize> = HashMap::new();
-        by_symbol
-            .keys()
-            .for_each(|symbol| *uses.entry(names::demangled(symbol, false)).or_default() += 1);
-        let mut given = HashSet::new();
-        let named = by_symbol.into_iter().map(|(symbol, mut shapes)| {
-            let mut name = names::demangled(&symbol, uses[&names::demangled(&symbol, false)] > 1);
-            while !given.insert(name.clone()) {
-                name += "'";
-            }
-            if shapes.len() > MOST_SHAPES {
-                shapes = vec![mixed(&shapes)];
-            }
-            shapes
-                .iter_mut()
-                .for_each(|(kernel, _)| kernel.name = names::shortened(&name));
-            shapes.sort_by(|(_, one), (_, other)| other.total_s().total_cmp(&one.total_s()));
-            (name, shapes)
-        });
-        let mut all = Vec::from_iter(named);
-        all.sort_by_cached_key(|(_, shapes)| std::cmp::Reverse(shapes[0].1.total_s().to_bits()));
-        all
-    }
 }
 
 fn too_many(limit: usize) -> Fault {
     Fault::failed(format!(
         "ran more than the limit of {limit} kernels and shapes; give it less varied work"
     ))
-}
-
-fn mixed(shapes: &Namesakes) -> (Kernel, Calls) {
-    let mut all = Calls::default();
-    shapes.iter().for_each(|(_, calls)| all.join(calls));
-    let distinct = BTreeSet::from_iter(shapes.iter().map(|(kernel, _)| &kernel.shape));
-    let shape = Shape::Mix {
-        shapes: distinct.len(),
-        digest: format!("{:.8}", text::digest(format!("{distinct:?}"))),
-    };
-    (
-        Kernel {
-            shape,
-            ..shapes[0].0.clone()
-        },
-        all,
-    )
-}
-
-/// The middle half of a mix would leave out its largest shapes.
-fn time_of(kernel: &Kernel, calls: &Calls) -> KernelTime {
-    let time = calls.time();
-    match kernel.shape {
-        Shape::Mix { .. } => KernelTime {
-            seconds: time.total_s / time.calls as f64,
-            ..time
-        },
-        _ => time,
-    }
-}
-
-fn readings(rule: &MetricRule, is_first: bool, all: &[(String, Namesakes)]) -> Vec<Reading> {
-    let taken = || all.iter().filter(|(name, _)| rule.takes_kernel(name));
-    let total_s: f64 = taken()
-        .flat_map(|(_, shapes)| shapes)
-        .map(|(_, calls)| calls.total_s())
-        .sum();
-    let mut readings = Vec::new();
-    for (_, shapes) in taken() {
-        let namesakes = Vec::from_iter(shapes.iter().map(|(kernel, _)| kernel));
-        for (kernel, calls) in shapes {
-            let (row, time) = (kernel.name_among(&namesakes), time_of(kernel, calls));
-            let items = kernel.shape.items();
-            let is_alone = namesakes
-                .iter()
-                .filter(|it| it.shape.items() == items)
-                .count()
-                == 1;
-            let means = Vec::from_iter(calls.trace().into_iter().map(|(_, mean)| mean));
-            let reading = Reading {
-                name: rule.name_of_row(&row),
-                alias: items
-                    .filter(|_| is_alone)
-                    .map(|items| rule.name_of_row(&format!("{} {items}", kernel.name))),
-                unit: "s".to_owned(),
-                better: Some(Better::Lower),
-                clock: Clock::Ours,
-                primary: is_first
-                    && (readings.is_empty() || time.total_s >= PRIMARY_SHARE * total_s),
-                sample: Sample {
-                    value: time.seconds,
-                    trend: stats::trend(&means),
-                    hidden: time.total_s / time.calls as f64 / time.seconds - 1.0,
-                    ..Sample::default()
-                },
-                ..Reading::default()
-            };
-            readings.extend(rule.takes_row(&row).then_some(reading));
-        }
-    }
-    readings
 }
 
 impl Reader for KernelReader<'_> {
@@ -265,6 +150,9 @@ impl Reader for KernelReader<'_> {
         if !self.has_entered {
             return Some(format!("it {NOT_ENTERED}"));
         }
+        if self.kernels.is_empty() {
+            return Some("no record of a kernel has come".to_owned());
+        }
         let names = self
             .kernels
             .keys()
@@ -283,11 +171,16 @@ impl Reader for KernelReader<'_> {
             (Timing::Probe { .. }, Some(first)) => (first + wall) / 2,
             _ => Duration::ZERO,
         };
-        let all = self.by_name(since);
-        let each = all.iter().flat_map(|(_, shapes)| shapes);
+        let called = self
+            .kernels
+            .drain(..)
+            .map(|(kernel, (calls, _))| (kernel, calls));
+        let all = rows::by_name(called.filter(|(_, calls)| calls.last() >= Some(since)));
         let mut figures = Figures {
-            kernels: each
-                .map(|(kernel, calls)| (kernel.clone(), time_of(kernel, calls)))
+            kernels: all
+                .iter()
+                .flat_map(|it| &it.all)
+                .map(|it| (it.kernel.clone(), it.time))
                 .collect(),
             lacks_last_calls: !self.unflushed.is_empty(),
             ..Figures::default()
@@ -307,12 +200,12 @@ impl Reader for KernelReader<'_> {
             _ => return Err(too_many(MOST_ROWS)),
         }
         for (index, rule) in self.rules.iter().enumerate() {
-            let own = readings(rule, index == 0, &all);
+            let own = rows::readings(rule, index == 0, &all);
             if own.is_empty() {
                 let names = all
                     .iter()
                     .take(NAMES_LISTED)
-                    .map(|(_, shapes)| shapes[0].0.name.clone());
+                    .map(|it| it.all[0].kernel.name.clone());
                 let message = format!(
                     "ran no kernel for `{}`; correct `kernel`. Its heaviest are:",
                     rule.title()
