@@ -3,7 +3,7 @@
 use super::blueprint::Blueprint;
 use super::store::{self, Receipt, Store};
 use super::toolchain::Toolchain;
-use super::{compile, copy};
+use super::{cache, compile, copy};
 use crate::bundle::site::{self, Site};
 use crate::bundle::{INPUTS, Warmth, side_folder};
 use crate::interrupt::Interrupt;
@@ -45,8 +45,12 @@ pub async fn assemble(
     interrupt: &Interrupt,
 ) -> Result<Assembled> {
     let folder = workdir.map_or_else(|| usual_folder(blueprint), Path::to_owned);
+    let limit = cache::limit()?;
     let lock = claim(&folder, interrupt).await?;
     let root = folder.canonicalize()?;
+    if workdir.is_none() {
+        cache::note_bundle(&root, blueprint.is_run_at_once)?;
+    }
     // Without its manifest, a bundle that is half old and half new cannot be run.
     folders::remove(&root.join(manifest::FILE_NAME))?;
     let assembly = Assembly {
@@ -60,7 +64,11 @@ pub async fn assemble(
     assembly.place_inputs()?;
     let receipts = match assembly.reusable_sides() {
         Some(receipts) => receipts,
-        None => assembly.place_sides().await?,
+        None => {
+            let receipts = assembly.place_sides().await?;
+            cache::trim(limit);
+            receipts
+        }
     };
     assembly.write_manifest(receipts)?;
     Ok(Assembled { root, _lock: lock })
@@ -74,7 +82,7 @@ fn usual_folder(blueprint: &Blueprint) -> PathBuf {
         .map(|side| (&side.revision, side.variant.shown()))
         .collect();
     let digest = text::digest(format!("{} {sides:?}", manifest.repository));
-    folders::cache().join("bundles").join(&digest[..16])
+    cache::Kind::Bundles.folder().join(&digest[..16])
 }
 
 /// Takes `folder` for a bundle, unless it holds something else.
@@ -206,6 +214,7 @@ impl Assembly<'_> {
                     .await?
             }
         };
+        cache::note_use(&entry.folder);
         let (kept, built_in) = (
             entry.folder.join(compile::KEPT),
             entry.folder.join(site::SIDE),

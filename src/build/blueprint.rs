@@ -3,11 +3,12 @@
 use super::extras::Extras;
 use super::recipe_choice::{self, Chosen};
 use super::request::{BuildRequest, KeptVars};
+use super::working_tree;
 use crate::model::{Axis, Finding, MAX_SIDES, Manifest, PerSide, Side, SideId, UserText, Vars};
 use crate::model::{Secret, secret};
 use crate::readers::Workload;
 use crate::recipe::template::{self, Filler};
-use crate::source::{Exported, Prefer, Source};
+use crate::source::{Exported, Prefer, Source, WORKING_TREE};
 use crate::{refuse, text, words};
 use anyhow::Result;
 use git2::Oid;
@@ -34,6 +35,7 @@ pub struct Blueprint {
     pub files_read: Vec<PathBuf>,
     /// What the scripts were filled with, which a build may print.
     pub secrets: Vec<Secret>,
+    pub is_run_at_once: bool,
     source: Source,
     /// What git would tell each build.
     versions: PerSide<Option<String>>,
@@ -71,9 +73,11 @@ impl Blueprint {
             request.prefer,
             &request.working_folder,
         )?;
-        let commits = resolve(&mut source, &sides)?;
+        let mut commits = resolve(&mut source, &sides)?;
+        let given =
+            given.map_or_else(|| working_tree::recipe(request, &source), |it| Ok(Some(it)))?;
         let chosen = recipe_choice::choose(given, &source, &commits, &request.working_folder)?;
-        let manifest = Manifest {
+        let mut manifest = Manifest {
             name: chosen
                 .workload
                 .recipe
@@ -89,6 +93,7 @@ impl Blueprint {
                 .collect(),
             ..Manifest::default()
         };
+        working_tree::take(request, &chosen, &mut source, &mut commits, &mut manifest)?;
         let extras = Extras::gather(&chosen, request, &source, &commits)?;
         let mut files_read = extras.files_read();
         files_read.extend(
@@ -103,6 +108,7 @@ impl Blueprint {
             extras,
             files_read,
             secrets: Vec::new(),
+            is_run_at_once: request.kept_vars == KeptVars::ThoseBuiltWith,
             versions: PerSide::new(),
             workload: chosen.workload,
             source,
@@ -190,7 +196,12 @@ impl Blueprint {
     }
 
     fn note_relations(&mut self) {
-        if self.source.has_uncommitted_changes() {
+        let takes_them = self
+            .manifest
+            .sides
+            .iter()
+            .any(|side| side.revision == WORKING_TREE);
+        if !takes_them && self.source.has_uncommitted_changes() {
             self.manifest.notes.push(Finding::UncommittedChanges);
         }
         for side in self.commits.keys().filter(|side| side.is_candidate()) {
@@ -226,12 +237,11 @@ impl Blueprint {
         } else {
             1
         };
-        let mut words: Vec<String> = self
-            .commits
-            .iter()
-            .take(named)
-            .map(|commit| format!("{commit:.12}"))
-            .collect();
+        let word = |side: &Side| match side.revision.as_str() {
+            WORKING_TREE => WORKING_TREE.to_owned(),
+            _ => format!("{:.12}", side.commit),
+        };
+        let mut words: Vec<String> = self.manifest.sides.iter().take(named).map(word).collect();
         let mut option =
             |flag: &str, value: &str| words.extend([flag.to_owned(), value.to_owned()]);
         if request.repo.is_some() || request.prefer == Prefer::Origin {
@@ -355,7 +365,9 @@ fn sides(request: &BuildRequest) -> Result<PerSide<Side>> {
         );
     }
     if count < 2 {
-        refuse!("give two revisions, the baseline first; or one, with --vary NAME=V1,V2");
+        refuse!(
+            "give two revisions, the baseline first, of which . is the working tree; or one, with --vary NAME=V1,V2"
+        );
     }
     if let Some(Axis { name, .. }) = request
         .vary
@@ -383,7 +395,8 @@ fn sides(request: &BuildRequest) -> Result<PerSide<Side>> {
     Ok(sides)
 }
 
-/// A name is looked up once, since it may move meanwhile.
+/// A name is looked up once, since it may move meanwhile. HEAD stands in for the working tree until the
+/// recipe is chosen: what the user has not committed is their own, and no stranger's change.
 fn resolve(source: &mut Source, sides: &PerSide<Side>) -> Result<PerSide<Oid>> {
     let mut commits = PerSide::new();
     for side in sides {
@@ -392,6 +405,7 @@ fn resolve(source: &mut Source, sides: &PerSide<Side>) -> Result<PerSide<Oid>> {
             .expect("it is among them");
         let commit = match commits.get(first) {
             Some(commit) => *commit,
+            None if side.revision == WORKING_TREE => source.head()?,
             None => source.resolve(&side.revision)?,
         };
         commits.push(commit);

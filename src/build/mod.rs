@@ -2,6 +2,7 @@
 
 mod assemble;
 mod blueprint;
+pub mod cache;
 mod compile;
 mod consulted;
 mod copy;
@@ -11,6 +12,7 @@ mod recipe_choice;
 mod request;
 mod store;
 mod toolchain;
+mod working_tree;
 
 pub use assemble::{Assembled, assemble};
 pub use blueprint::{Blueprint, LfsPointers, recall};

@@ -24,7 +24,7 @@ pub struct Store {
 impl Store {
     /// In the cache folder, unless that cannot serve and `workdir` can.
     pub fn open(workdir: Option<&Path>, force: bool) -> Result<Store> {
-        let shared = folders::cache().join("builds");
+        let shared = super::cache::Kind::Builds.folder();
         let folder = match (std::fs::create_dir_all(&shared), workdir) {
             (Err(_), Some(workdir)) => workdir.join(IN_WORKDIR),
             // Many builds do not quote their own path.

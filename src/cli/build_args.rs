@@ -17,7 +17,7 @@ use std::path::PathBuf;
 #[derive(Args)]
 #[command(next_help_heading = "Revisions")]
 pub struct RevisionArgs {
-    /// Branches, tags, commit ids or pr/N; the first is the baseline
+    /// Branches, tags, commit ids, pr/N, or . for the working tree; the first is the baseline
     #[arg(value_name = "REVISION")]
     pub revisions: Vec<String>,
     /// The repository [default: this checkout; for an image, its origin]
@@ -121,6 +121,7 @@ impl RevisionArgs {
         Ok(BuildRequest {
             working_folder: std::env::current_dir()?,
             revisions: self.revisions.clone(),
+            is_implied: false,
             repo: self.repo.as_deref().map(UserText::new),
             prefer,
             recipe: self.recipe.clone(),

@@ -30,6 +30,12 @@ pub enum Command {
     Run(RunCommand),
     /// Render saved records or pasted logs
     Report(ReportArgs),
+    /// List the saved records, the newest last
+    List {
+        /// Not only the newest 20
+        #[arg(long)]
+        all: bool,
+    },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of a record

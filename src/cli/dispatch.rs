@@ -1,7 +1,7 @@
 //! Hands each subcommand's values to its command.
 
 use super::commands::{Cli, Command, RunCommand};
-use crate::commands::{GateRequest, Output, report, run};
+use crate::commands::{GateRequest, Output, list, report, run};
 use crate::interrupt::Interrupt;
 use crate::launch::gpu;
 use crate::launch::process::suspension;
@@ -25,6 +25,7 @@ pub async fn dispatch(command: Command) -> Result<u8> {
             };
             return report::report(&args.files, &gate, args.output.into());
         }
+        Command::List { all } => list::list(if all { usize::MAX } else { 20 }),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "bench", &mut script);

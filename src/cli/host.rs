@@ -7,7 +7,7 @@ use super::run_args::{RunArgs, VariableArgs};
 use super::values;
 use crate::commands::init::{InitRequest, init};
 use crate::commands::trial::{TrialRequest, try_recipe};
-use crate::commands::{GateRequest, Output, compare, demo, image, rent, run};
+use crate::commands::{GateRequest, Output, clean, compare, demo, image, rent, run};
 use crate::interrupt::Interrupt;
 use crate::model::Better;
 use crate::source::Prefer;
@@ -23,7 +23,7 @@ use std::time::Duration;
 pub enum HostCommand {
     /// Compare two revisions of a small bundled program; needs no GPU, Docker or network
     Demo(DemoArgs),
-    /// Build revisions on this machine and measure them; the first is the baseline
+    /// Build revisions on this machine and measure them; with none, HEAD against the working tree
     Compare(CompareArgs),
     /// Build revisions on this machine into a bundle folder, which can be moved
     Prepare(PrepareArgs),
@@ -33,6 +33,12 @@ pub enum HostCommand {
     Publish(PublishArgs),
     /// Run an image on rented vast.ai GPUs, and destroy them
     Rent(RentArgs),
+    /// Show the cache's size, and what can be removed from it
+    Clean {
+        /// Remove it
+        #[arg(long, short)]
+        yes: bool,
+    },
     /// Run a command once, and write a bench.toml that reads its speed
     Init {
         /// Replace an existing bench.toml
@@ -90,6 +96,7 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
                     .await?;
             return run::present(&record, &output, interrupt);
         }
+        HostCommand::Clean { yes } => interrupt.or_blocking(move || clean::clean(yes)).await?,
         HostCommand::Rent(args) => return dispatch_rent(args, interrupt).await,
         HostCommand::Prepare(args) => {
             let request = args

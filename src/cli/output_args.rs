@@ -23,7 +23,7 @@ pub struct OutputArgs {
 
 #[derive(Args)]
 pub struct ReportArgs {
-    /// Records, journals or logs; - is standard input
+    /// Records, journals or logs; - is standard input, and `last` the newest saved record
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Exit 3 if a candidate is shown to be over PCT slower, and 4 if that is undecided

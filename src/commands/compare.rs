@@ -61,7 +61,7 @@ pub async fn compare(
     let request = BuildRequest {
         vars: spec.vars.clone(),
         kept_vars: KeptVars::ThoseBuiltWith,
-        ..request
+        ..request.or_the_working_tree()
     };
     let blueprint = blueprint(&request, interrupt).await?;
     output.spare(&blueprint.files_read)?;

@@ -50,6 +50,13 @@ impl ImageRequest {
         };
         contents.check(&self.options.platform)?;
         announce(contents.manifest());
+        if let [first, others @ ..] = &contents.manifest().untracked[..] {
+            tracing::info!(
+                "the image will hold {} untracked files, such as {}",
+                others.len() + 1,
+                text::printable(first)
+            );
+        }
         Ok(contents)
     }
 }
@@ -82,6 +89,15 @@ impl LocalImage {
                 wanted.tag,
                 id.trim_start_matches("sha256:")
             ));
+        }
+        if let Some(files) = self.engine.labels(&self.name).await?.untracked {
+            let files: String = files
+                .lines()
+                .map(|file| format!("\n  {}", text::printable(file)))
+                .collect();
+            tracing::warn!(
+                "these files, which git does not track, leave this machine with the image:{files}"
+            );
         }
         let remote = destination.name_for(&wanted);
         publish::push(&self.engine, &self.name, &remote).await?;

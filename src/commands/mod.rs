@@ -2,10 +2,13 @@
 //! line is needed. Those that end a command return its exit code.
 
 mod gate_request;
+pub mod list;
 mod output;
 pub mod report;
 pub mod run;
 
+#[cfg(feature = "host")]
+pub mod clean;
 #[cfg(feature = "host")]
 pub mod compare;
 #[cfg(feature = "host")]

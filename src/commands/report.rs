@@ -4,13 +4,17 @@ use super::gate_request::GateRequest;
 use super::output::Output;
 use crate::analysis::gate;
 use crate::model::{Record, Status};
-use crate::store::import;
-use crate::{exit, folders, text};
+use crate::store::{import, records};
+use crate::{exit, folders, refuse, text};
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use std::path::{Path, PathBuf};
 
 pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: Output) -> Result<u8> {
+    let files = &files
+        .iter()
+        .map(|file| or_the_last(file))
+        .collect::<Result<Vec<_>>>()?;
     let stdin = Path::new("/dev/stdin");
     let inputs = files
         .iter()
@@ -29,6 +33,18 @@ pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: Output) -> Resu
     Ok(exit::worst(records.iter().map(|record| {
         gate::exit_code(record, gate.fail_if_slower_pct)
     })))
+}
+
+/// A file of that name wins.
+fn or_the_last(file: &Path) -> Result<PathBuf> {
+    if file != Path::new("last") || file.exists() {
+        return Ok(file.to_owned());
+    }
+    let Some(newest) = records::saved(&folders::data()).pop() else {
+        refuse!("there are no saved records yet; `bench compare` makes one")
+    };
+    tracing::info!("the newest record is {}", newest.display());
+    Ok(newest)
 }
 
 /// A run that stands in several files, or twice in one, counts once.

@@ -9,6 +9,8 @@ use std::collections::HashMap;
 const CONTENT: &str = "bench.content";
 const MODE: &str = "bench.mode";
 const ENDS: &str = "bench.ends";
+const UNTRACKED: &str = "bench.untracked";
+const UNTRACKED_LISTED: usize = 200;
 const SPEC_FORMAT: &str = "bench.spec";
 
 #[derive(Debug, Clone, Default)]
@@ -20,6 +22,8 @@ pub struct Labels {
     /// The recipe's `mode` variable, where a run may change it.
     pub mode: Option<String>,
     pub ends_by_itself: bool,
+    /// A line for each file that it holds, and git does not track.
+    pub untracked: Option<String>,
     /// The newest format of a `RunSpec` that its runner reads. Without one, it reads only options.
     pub spec_format: Option<u32>,
 }
@@ -35,6 +39,7 @@ impl Labels {
             commits: (0..MAX_SIDES).map_while(commit).collect(),
             content: labels.get(CONTENT).cloned(),
             mode: labels.get(MODE).cloned(),
+            untracked: labels.get(UNTRACKED).cloned(),
             ends_by_itself: labels.get(ENDS).is_some_and(|ends| ends == "exit"),
             spec_format: labels
                 .get(SPEC_FORMAT)
@@ -63,6 +68,18 @@ pub fn for_image(manifest: &Manifest, recipe: &Recipe, content: String) -> HashM
         && !manifest.sides[SideId::A].variant.contains("mode")
     {
         labels.insert(MODE.to_owned(), mode.to_string());
+    }
+    if !manifest.untracked.is_empty() {
+        let mut lines = Vec::from_iter(
+            manifest
+                .untracked
+                .iter()
+                .take(UNTRACKED_LISTED)
+                .map(|file| text::printable(file)),
+        );
+        let more = manifest.untracked.len() - lines.len();
+        lines.extend((more > 0).then(|| format!("and {more} more, which `git status` lists")));
+        labels.insert(UNTRACKED.to_owned(), lines.join("\n"));
     }
     if manifest.repository.starts_with("https://") {
         let source = manifest.repository.trim_end_matches(".git");

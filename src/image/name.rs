@@ -54,7 +54,7 @@ impl Name {
         let repository =
             format!("{:.100}-bench", words.join("-").to_lowercase()).replace("--", "-");
         let sides = manifest.sides.iter().map(|side| {
-            if side.variant.is_empty() {
+            if side.variant.is_empty() && side.revision != "." {
                 side.revision.clone()
             } else {
                 side.name()

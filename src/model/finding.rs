@@ -11,6 +11,7 @@ pub enum Finding {
         path: String,
     },
     UncommittedChanges,
+    NothingChanged,
     SameCommit {
         side: SideId,
     },

@@ -18,6 +18,8 @@ pub struct Manifest {
     /// The variables that a build used, and that a run therefore cannot change.
     pub build_vars: Vec<String>,
     pub sides: PerSide<Side>,
+    /// Files of the working tree that a side holds, and git does not track.
+    pub untracked: Vec<String>,
     pub notes: Vec<Finding>,
     pub warnings: Vec<Finding>,
     /// The system of a native build, such as `linux/amd64`; empty if nothing was compiled there.

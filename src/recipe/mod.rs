@@ -18,5 +18,5 @@ pub use compile::{Known, stays_inside};
 pub use metric::{Finder, HarnessSource, Input, MetricKind, MetricRule, Source};
 pub use parse::{FILE_NAME, MAX_BYTES, parse};
 pub use pattern::Pattern;
-pub use vars::{Var, Variables};
+pub use vars::{Var, Variables, size};
 pub use written::{Ends, Gpu, Image, Reduce};

@@ -55,7 +55,8 @@ impl Var {
     }
 }
 
-fn size(text: &str) -> Option<u64> {
+/// `4096` or `4M`, in powers of 1024.
+pub fn size(text: &str) -> Option<u64> {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let power = ["", "K", "M", "G"]
         .iter()

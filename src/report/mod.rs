@@ -9,6 +9,7 @@ pub mod header;
 mod html;
 mod json;
 mod kernels;
+pub mod listing;
 mod machines;
 mod markdown;
 mod overview;
@@ -21,3 +22,4 @@ mod text;
 mod view;
 
 pub use format::{FORMATS, Format, reminder};
+pub use table::Table;

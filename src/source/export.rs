@@ -37,6 +37,7 @@ struct Origin<'a> {
     users: Option<&'a Repository>,
     /// `None` if the tree gets no `.git`.
     tags: Option<Tags>,
+    snapshot_objects: Option<&'a str>,
     nesting: usize,
 }
 
@@ -44,7 +45,9 @@ impl Source {
     /// `target` must not exist yet.
     pub fn export(&self, commit: Oid, target: &Path, with_history: bool) -> Result<Exported> {
         let url = &self.url.clone().unwrap_or(UserText::open(&self.address));
+        let snapshot_objects = self.snapshot_objects();
         let origin = Origin {
+            snapshot_objects: snapshot_objects.as_deref(),
             objects: &self.objects()?,
             url,
             checkout: self.checkout(),
@@ -140,6 +143,13 @@ impl Origin<'_> {
         let initialised = checkout
             .as_ref()
             .and_then(|it| Repository::open(it).ok())
+            .filter(|it| {
+                self.snapshot_objects.is_none_or(|objects| {
+                    it.odb()
+                        .and_then(|all| all.add_disk_alternate(objects))
+                        .is_ok()
+                })
+            })
             .filter(|it| it.find_commit(commit).is_ok());
         let objects = match initialised {
             Some(repository) => repository,
@@ -165,6 +175,7 @@ impl Origin<'_> {
             checkout: checkout.as_deref(),
             users: self.users,
             tags: self.tags.as_ref().map(|_| tags_of(&objects)),
+            snapshot_objects: self.snapshot_objects,
             nesting: self.nesting + 1,
         }
         .export(commit, target, exported)

@@ -15,6 +15,9 @@ const PULL_REFS: [&str; 3] = [
     "refs/pull-requests/*/from",
 ];
 
+/// Whoever reads a mirror shares the lock on this file in it.
+pub const IN_USE: &str = "in-use";
+
 pub fn pull_refs(number: &str) -> [String; 3] {
     PULL_REFS.map(|pattern| pattern.replace('*', number))
 }
@@ -32,6 +35,7 @@ pub struct Mirror {
     pub remote: Remote,
     /// As they were when the branches were fetched; `None` before that.
     pub tags: Option<Tags>,
+    _in_use: File,
 }
 
 impl Mirror {
@@ -44,6 +48,8 @@ impl Mirror {
             .with_context(|| format!("cannot make {}; set XDG_CACHE_HOME", folder.display()))?;
         let lock = File::open(&folder)?;
         let _ = lock.lock();
+        let in_use = File::create(folder.join(IN_USE))?;
+        let _ = in_use.lock_shared();
         // Only a run that was killed can have left one, since we hold the folder.
         for entry in walkdir::WalkDir::new(&folder)
             .into_iter()
@@ -60,6 +66,7 @@ impl Mirror {
             repository,
             remote: Remote::new(url, checkout)?,
             tags: None,
+            _in_use: in_use,
         })
     }
 

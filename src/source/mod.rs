@@ -7,7 +7,10 @@ mod mirror;
 mod remote;
 mod repository;
 mod resolve;
+mod snapshot;
 
 pub use export::{Exported, is_lfs_pointer};
 pub use history::refresh_index;
+pub use mirror::IN_USE;
 pub use repository::{Prefer, Source, checkout_root};
+pub use snapshot::WORKING_TREE;

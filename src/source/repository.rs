@@ -31,6 +31,8 @@ pub struct Source {
     pub(super) mirror: Option<Mirror>,
     /// The checkout whose origin is being read.
     pub(super) passed_over: Option<Repository>,
+    /// A bare repository with the working tree's objects.
+    pub(super) snapshots: Option<tempfile::TempDir>,
 }
 
 pub struct TreeFile {
@@ -72,6 +74,7 @@ impl Source {
             url: origin,
             mirror: None,
             passed_over: None,
+            snapshots: None,
         })
     }
 
@@ -84,6 +87,7 @@ impl Source {
             url: Some(url),
             mirror: None,
             passed_over,
+            snapshots: None,
         }
     }
 
@@ -161,15 +165,17 @@ impl Source {
     /// A view of all the objects, local and fetched.
     pub(super) fn objects(&self) -> Result<Repository> {
         // The mirror first, since a shallow clone would hide the parents that it has.
-        let mut all = self
-            .mirror
-            .iter()
-            .map(|it| &it.repository)
-            .chain(&self.local);
+        let mut all = self.mirror.iter().map(|it| &it.repository).chain(
+            self.own_repository()
+                .filter(|_| self.local.is_some() || self.snapshots.is_some()),
+        );
         let view = Repository::open(all.next().context("no revision has been resolved")?.path())?;
         for other in all {
             let objects = other.commondir().join("objects");
             view.odb()?.add_disk_alternate(&objects.to_string_lossy())?;
+        }
+        if let Some(objects) = self.snapshot_objects() {
+            view.odb()?.add_disk_alternate(&objects)?;
         }
         Ok(view)
     }

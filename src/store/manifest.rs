@@ -10,7 +10,7 @@ use std::path::Path;
 
 pub const FILE_NAME: &str = "bundle.json";
 const FORMAT: u32 = 1;
-const MAX_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct ManifestFile {
@@ -22,6 +22,8 @@ struct ManifestFile {
     vars: format1::Vars,
     build_vars: Vec<String>,
     sides: Vec<format1::Side>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    untracked: Vec<String>,
     notes: Vec<String>,
     warnings: Vec<String>,
     built_on: String,
@@ -43,6 +45,7 @@ pub fn to_json(manifest: &Manifest) -> String {
         vars: manifest.vars.exposed(),
         build_vars: manifest.build_vars.clone(),
         sides: manifest.sides.iter().map(side).collect(),
+        untracked: manifest.untracked.clone(),
         notes: manifest.notes.iter().map(words::finding).collect(),
         warnings: manifest.warnings.iter().map(words::finding).collect(),
         built_on: manifest.built_on.clone(),
@@ -87,6 +90,7 @@ pub fn read(root: &Path) -> Result<Manifest> {
         vars: Vars::typed(file.vars),
         build_vars: file.build_vars,
         sides: sides(file.sides),
+        untracked: file.untracked,
         notes: decode::findings(file.notes),
         warnings: decode::findings(file.warnings),
         built_on: file.built_on,

@@ -23,6 +23,26 @@ pub fn usual_path(data: &Path, plan: &Plan) -> PathBuf {
     data.join("records").join(format!("{name}.json"))
 }
 
+/// The newest last.
+pub fn saved(data: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(data.join("records"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut files = Vec::from_iter(
+        entries
+            .map(|entry| entry.path())
+            .filter(|path| path.extension() == Some("json".as_ref())),
+    );
+    files.sort_by_cached_key(|path| {
+        (
+            path.metadata().and_then(|it| it.modified()).ok(),
+            path.clone(),
+        )
+    });
+    files
+}
+
 pub fn write(record: &Record, path: &Path) -> Result<()> {
     folders::replace_file(path, (to_json(record) + "\n").as_bytes())
 }

@@ -19,7 +19,8 @@ pub fn run_warnings(record: &Record) -> Vec<String> {
 pub fn finding(finding: &Finding) -> String {
     match finding {
         Finding::RecipePassedOver { path } => format!("{path} was passed over; to use it, pass --recipe {path}"),
-        Finding::UncommittedChanges => "the checkout's uncommitted changes take no part".into(),
+        Finding::UncommittedChanges => "the checkout's uncommitted changes take no part; `.` names the working tree".into(),
+        Finding::NothingChanged => "nothing in the working tree has changed since HEAD".into(),
         Finding::SameCommit { side } => format!("A and {side} are the same commit, so this is a noise check"),
         Finding::BehindBaseline { side, commits, merge_base } => format!(
             "{side} lacks {commits} {} that A has; to see its own change alone, \

@@ -113,6 +113,28 @@ fn an_image_carries_the_probe_and_its_log_the_kernels() {
     crate::with_pocl::assert_spins_longer(&it.0.run("report ../log"));
 }
 
+#[test]
+#[ignore = "needs Docker"]
+fn the_working_trees_untracked_files_are_listed_before_a_push() {
+    let it = Imaged::new("");
+    let (registry, _server) = it.registry(false);
+    it.0.write("repo/speed", "120");
+    it.0.write("repo/notes/private.txt", "mine");
+    let image = it
+        .bench("build main .", &[])
+        .exits(0)
+        .last_line()
+        .to_owned();
+    it.docker(&format!("run --rm {image} {SHORT}"))
+        .gives("delta_pct=+20.0");
+    it.bench(
+        &format!("publish --image {image} --registry {registry}"),
+        &[],
+    )
+    .exits(0)
+    .says("with the image:\n  notes/private.txt");
+}
+
 fn bytes_under(folder: std::path::PathBuf) -> u64 {
     walkdir::WalkDir::new(folder)
         .into_iter()

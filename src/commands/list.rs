@@ -1,0 +1,27 @@
+//! `bench list`.
+
+use super::report::read_all;
+use crate::store::records;
+use crate::{console, folders, report};
+
+pub fn list(most: usize) {
+    let files = records::saved(&folders::data());
+    if files.is_empty() {
+        return tracing::info!("there are no saved records yet; `bench compare` makes one");
+    }
+    let mut table = report::listing::table();
+    let first = files.len().saturating_sub(most);
+    for file in &files[first..] {
+        match read_all(std::slice::from_ref(file)) {
+            Ok(records) => report::listing::add(&mut table, &records, file),
+            Err(error) => tracing::warn!("{error:#}"),
+        }
+    }
+    table
+        .aligned()
+        .iter()
+        .for_each(|line| console::print_line(line));
+    if first > 0 {
+        tracing::info!("and {first} older ones; `bench list --all` shows them");
+    }
+}

@@ -1,0 +1,38 @@
+//! A line for each saved record.
+
+use super::overview::Overview;
+use super::table::Table;
+use super::view::View;
+use crate::model::{Record, Status};
+use std::path::Path;
+
+pub fn table() -> Table {
+    Table::headed(["started", "program", "sides", "result", "file"])
+}
+
+pub fn add(table: &mut Table, records: &[Record], file: &Path) {
+    for view in &View::all(records) {
+        let result = match (
+            view.record.status(),
+            Overview::of(view),
+            view.headline_results().next(),
+        ) {
+            (Status::Partial, ..) => "cut short".to_owned(),
+            (Status::Complete, Some(overview), _) => overview.counts(None),
+            (Status::Complete, None, Some(_)) => Vec::from_iter(
+                view.headline_results()
+                    .map(|it| format!("{} {}", it.verdict(), it.delta())),
+            )
+            .join(", "),
+            _ => "no result".to_owned(),
+        };
+        let sides = Vec::from_iter(view.plan.sides.iter().map(|side| side.title())).join(", ");
+        table.push([
+            view.plan.started.clone(),
+            view.plan.subject.name.clone(),
+            sides,
+            result,
+            file.display().to_string(),
+        ]);
+    }
+}

@@ -1,0 +1,184 @@
+//! `.` as a side.
+
+use crate::support::*;
+
+/// Its speed is the sum of the numbers in all files that end in `.n`.
+fn summing() -> Project {
+    let project = Project::new();
+    let program = script(
+        "find -L . -name '*.n' | xargs awk '{ all += $1 } END { print \"speed:\", all, \"H/s\" }'",
+    );
+    let files = [
+        ("bench.toml", RECIPE),
+        ("prog", &program),
+        (".gitignore", "ignored*"),
+        ("a.n", "1"),
+        ("d/b.n", "2"),
+        ("d.n", "4"),
+        ("gone.n", "8"),
+    ];
+    project.commit("main", &files);
+    project
+}
+
+fn listing(project: &Project) -> Vec<(std::path::PathBuf, std::time::SystemTime)> {
+    let entries = walkdir::WalkDir::new(project.path("repo"))
+        .sort_by_file_name()
+        .into_iter()
+        .flatten();
+    entries
+        .map(|it| {
+            (
+                it.path().to_owned(),
+                it.metadata().unwrap().modified().unwrap(),
+            )
+        })
+        .collect()
+}
+
+#[test]
+fn every_kind_of_change_is_taken_and_nothing_is_touched() {
+    let project = summing();
+    project
+        .run("compare")
+        .exits(2)
+        .says("nothing has changed since HEAD");
+    project
+        .run("compare main . --repeats 1")
+        .gives("b_value=15")
+        .says("nothing in the working tree has changed");
+
+    for (file, number) in [("a.n", "100"), ("staged.n", "1000"), ("d/b.n", "20")] {
+        project.write(&format!("repo/{file}"), number);
+    }
+    project.git("add a.n staged.n");
+    project.git("update-index --assume-unchanged d/b.n");
+    for (file, number) in [
+        ("a.n", "300"),
+        ("new/deep/c.n", "10000"),
+        ("ignored.n", "500000"),
+    ] {
+        project.write(&format!("repo/{file}"), number);
+    }
+    std::fs::remove_file(project.path("repo/gone.n")).unwrap();
+    std::os::unix::fs::symlink("d.n", project.path("repo/link.n")).unwrap();
+    let before = listing(&project);
+    let ran = project
+        .run("compare --repeats 1")
+        .gives("a_value=15 b_value=11328")
+        .never_says("take no part");
+    assert_eq!(listing(&project), before);
+
+    let snapshot = ran.rows("b");
+    assert_eq!(
+        project
+            .run("compare HEAD . --repeats 1")
+            .says("already built")
+            .rows("b"),
+        snapshot
+    );
+    project.write("repo/a.n", "301");
+    assert_ne!(
+        project
+            .run("compare --repeats 1")
+            .gives("b_value=11329")
+            .rows("b"),
+        snapshot
+    );
+    assert_eq!(std::fs::read_dir(project.path("tmp")).unwrap().count(), 0);
+}
+
+#[test]
+fn edits_during_a_run_do_not_reach_it() {
+    let project = summing();
+    project.write("repo/a.n", "100");
+    let build = format!(
+        "echo 900 >\"$(echo {} | rev)\"; git describe --always",
+        project.word("repo/a.n").chars().rev().collect::<String>()
+    );
+    project
+        .run_with("compare --repeats 1", &[("BENCH_BUILD", &build)])
+        .gives("b_value=114");
+    assert_eq!(project.read("repo/a.n"), "900\n");
+}
+
+#[test]
+fn the_recipe_is_still_as_and_may_be_the_users_own_untracked_one() {
+    let project = summing();
+    project.write(
+        "repo/bench.toml",
+        RECIPE.replace("./prog", "echo speed: 1 H/s"),
+    );
+    project
+        .run("compare --repeats 1")
+        .gives("b_value=15")
+        .says("was passed over");
+    project.run("compare . main --repeats 1").gives("b_value=1");
+
+    project.git("rm -qf bench.toml");
+    project.commit("main", &[]);
+    project.write("repo/bench.toml", format!("inputs = ['data']\n{RECIPE}"));
+    project.write("repo/data/set.n", "100");
+    project.run("compare").exits(2).says("nothing has changed");
+    project.write("repo/a.n", "2");
+    project
+        .run("compare --repeats 1")
+        .gives("a_value=115 b_value=116");
+}
+
+#[test]
+fn a_submodules_changes_and_a_conflict_are_taken_as_they_are_on_disk() {
+    let (project, library) = (summing(), Project::new());
+    library.commit("main", &[("lib.n", "100")]);
+    project.git(&format!(
+        "-c protocol.file.allow=always submodule add -q {} lib",
+        library.word("repo")
+    ));
+    project.commit("main", &[]);
+    project.run("compare").exits(2).says("nothing has changed");
+    project.write("repo/lib/lib.n", "200");
+    project.write("repo/lib/more.n", "1000");
+    project
+        .run("compare --repeats 1")
+        .gives("a_value=115 b_value=1215");
+
+    let project = summing();
+    project.commit("other", &[("a.n", "2")]);
+    project.commit("main", &[("a.n", "3")]);
+    assert!(
+        !project
+            .command("git", "merge other")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    project.write("repo/a.n", "50");
+    project
+        .run("compare --repeats 1")
+        .gives("a_value=17 b_value=64");
+}
+
+#[test]
+fn a_sparse_checkout_keeps_the_files_that_it_leaves_out() {
+    let project = summing();
+    project.git("sparse-checkout set nowhere");
+    project.write("repo/a.n", "101");
+    project
+        .run("compare --repeats 1")
+        .gives("a_value=15 b_value=115");
+}
+
+#[test]
+fn what_has_no_working_tree_or_too_large_a_one_is_refused() {
+    let project = summing();
+    project.git("clone -q --bare . ../bare");
+    project
+        .run("compare main . --repo ../bare")
+        .refuses("has none");
+    std::fs::File::create(project.path("repo/weights"))
+        .unwrap()
+        .set_len(2 << 30)
+        .unwrap();
+    project.run("compare").refuses("weights").says("`inputs`");
+}
