@@ -10,6 +10,12 @@ if [ -f make_venv.py ] && command -v python3 >/dev/null; then
     python3 make_venv.py "$1/venv" >/dev/null
     export VIRTUAL_ENV="$1/venv" PATH="$1/venv/bin:$PATH" PYTHONPATH="$1/python${PYTHONPATH:+:$PYTHONPATH}" SIDE_PHASE=build
 fi
+# The working tree's files keep their order in time: pairs of a time and a path.
+if [ -f ages ]; then
+    # shellcheck disable=SC2016 # The inner shell expands them.
+    xargs -0 -r -n 2 sh -c 'touch -c -h -d "@$0" "tree/$1"' <ages
+    rm ages
+fi
 git -C tree update-index -q --refresh 2>/dev/null || true
 (cd tree && HOME="$1/home" TMPDIR="$1/tmp" sh -e ../build)
 find tree -name .git -prune -exec rm -rf {} +

@@ -14,8 +14,6 @@ use anyhow::Result;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-/// Says that a folder is ours to empty.
-const MARKER: &str = ".bench-bundle";
 /// Beside the inputs, whose own folder is the user's to fill.
 const INPUTS_RECEIPT: &str = ".inputs-copied";
 /// Part of every key. Raise it when entries are laid out or built in another way.
@@ -98,14 +96,14 @@ async fn claim(folder: &Path, interrupt: &Interrupt) -> Result<File> {
     let mut names = std::fs::read_dir(folder)?
         .flatten()
         .map(|entry| entry.file_name());
-    if !folder.join(MARKER).exists() && names.any(|name| name != store::IN_WORKDIR) {
+    if !folder.join(cache::BUNDLE_MARKER).exists() && names.any(|name| name != store::IN_WORKDIR) {
         refuse!(
             "{} holds files that bench did not make; give --workdir a new or empty folder",
             folder.display()
         );
     }
     std::fs::write(
-        folder.join(MARKER),
+        folder.join(cache::BUNDLE_MARKER),
         "bench replaces the one-letter folders here.\n",
     )?;
     Ok(lock)

@@ -3,7 +3,7 @@
 use super::extras::Extras;
 use super::recipe_choice::{self, Chosen};
 use super::request::{BuildRequest, KeptVars};
-use super::working_tree;
+use super::working_tree::{self, Ages};
 use crate::model::{Axis, Finding, MAX_SIDES, Manifest, PerSide, Side, SideId, UserText, Vars};
 use crate::model::{Secret, secret};
 use crate::readers::Workload;
@@ -36,6 +36,7 @@ pub struct Blueprint {
     /// What the scripts were filled with, which a build may print.
     pub secrets: Vec<Secret>,
     pub is_run_at_once: bool,
+    ages: Ages,
     source: Source,
     /// What git would tell each build.
     versions: PerSide<Option<String>>,
@@ -93,7 +94,7 @@ impl Blueprint {
                 .collect(),
             ..Manifest::default()
         };
-        working_tree::take(request, &chosen, &mut source, &mut commits, &mut manifest)?;
+        let ages = working_tree::take(request, &chosen, &mut source, &mut commits, &mut manifest)?;
         let extras = Extras::gather(&chosen, request, &source, &commits)?;
         let mut files_read = extras.files_read();
         files_read.extend(
@@ -106,6 +107,7 @@ impl Blueprint {
         let mut blueprint = Blueprint {
             manifest,
             extras,
+            ages,
             files_read,
             secrets: Vec::new(),
             is_run_at_once: request.kept_vars == KeptVars::ThoseBuiltWith,
@@ -209,9 +211,10 @@ impl Blueprint {
                 self.manifest.sides[side].variant == self.manifest.sides[SideId::A].variant;
             if self.twin(side) == Some(SideId::A) && is_same_variant {
                 self.manifest.notes.push(Finding::SameCommit { side });
-            } else if let Some((commits, base)) = self
-                .source
-                .behind(self.commits[SideId::A], self.commits[side])
+            } else if self.ages(SideId::A).is_none()
+                && let Some((commits, base)) = self
+                    .source
+                    .behind(self.commits[SideId::A], self.commits[side])
             {
                 self.manifest.notes.push(Finding::BehindBaseline {
                     side,
@@ -267,6 +270,11 @@ impl Blueprint {
         words
     }
 
+    /// Of the files of a side that is the working tree.
+    pub fn ages(&self, side: SideId) -> Option<&Ages> {
+        (self.manifest.sides[side].revision == WORKING_TREE).then_some(&self.ages)
+    }
+
     pub fn script(&self, side: SideId) -> Option<&UserText> {
         self.scripts[side].as_ref()
     }
@@ -320,6 +328,7 @@ impl Blueprint {
         let mut exported =
             self.source
                 .export(self.commits[side], tree, self.script(side).is_some())?;
+        self.ages(side).map_or(Ok(()), |ages| ages.apply_in(tree))?;
         self.extras.lay_over(tree)?;
         let replaced = self.extras.paths();
         exported

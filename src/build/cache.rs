@@ -1,16 +1,22 @@
 //! The cache folder as a whole: what is in it, and what may go. Records and the state of rentals are
 //! in another.
 
-use crate::bundle::site;
+use crate::bundle::site::{self, Site};
+use crate::bundle::{INPUTS, side_folder};
+use crate::model::{MAX_SIDES, SideId};
 use crate::source::IN_USE;
 use crate::{folders, recipe, refusal};
 use anyhow::Result;
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::fs::{File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+use walkdir::WalkDir;
 
+/// Says that a folder is ours to fill with sides.
+pub(super) const BUNDLE_MARKER: &str = ".bench-bundle";
 const LIMIT_VARIABLE: &str = "BENCH_CACHE_LIMIT";
 const USUAL_LIMIT: u64 = 20 << 30;
 /// Its time is that of the last use. It holds the size, once that has been counted since.
@@ -21,7 +27,7 @@ const TRASH: &str = ".trash";
 /// Each vouches for other files, and so must go before them.
 const RECEIPTS: [&str; 4] = ["built", "bundle.json", ".inputs-copied", "HEAD"];
 /// What others wait on, or know the folder by.
-const KEPT: [&str; 3] = [IN_USE, ".bench-bundle", TRASH];
+const KEPT: [&str; 3] = [IN_USE, BUNDLE_MARKER, TRASH];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -121,19 +127,58 @@ impl Item {
             .and_then(|text| text.parse().ok());
         let mut item = Item {
             kind,
-            bytes: known.unwrap_or_else(|| bytes_in(&folder)),
+            bytes: 0,
             folder,
             last_used,
         };
-        if known.is_none()
-            && note.exists()
-            && let Some(_lock) = item.lock()
-        {
-            item.bytes = bytes_in(&item.folder);
+        // Only a size that was counted while nothing could change it is kept.
+        let lock = (known.is_none() && note.exists())
+            .then(|| item.lock())
+            .flatten();
+        item.bytes = known.unwrap_or_else(|| item.count_bytes());
+        if lock.is_some() {
             let _ = std::fs::write(&note, item.bytes.to_string())
                 .and_then(|()| File::open(&note)?.set_modified(last_used));
         }
         item
+    }
+
+    /// A user may have saved a record in a bundle.
+    fn parts(&self) -> Vec<OsString> {
+        let is_a_bundles = |name: &OsString| {
+            (0..MAX_SIDES).any(|side| *name == *side_folder(SideId(side)))
+                || RECEIPTS
+                    .iter()
+                    .chain(&[INPUTS, USED, PASSING])
+                    .any(|it| name == it)
+        };
+        let names = std::fs::read_dir(&self.folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.file_name());
+        names
+            .filter(|name| {
+                KEPT.iter().all(|it| name != it)
+                    && (self.kind != Kind::Bundles || is_a_bundles(name))
+            })
+            .collect()
+    }
+
+    /// Of its files on the disk, each counted once.
+    fn count_bytes(&self) -> u64 {
+        let mut seen = HashSet::new();
+        let entries = self
+            .parts()
+            .into_iter()
+            .flat_map(|part| WalkDir::new(self.folder.join(part)).follow_root_links(false));
+        let files = entries
+            .filter_map(|entry| entry.ok()?.metadata().ok())
+            .filter(|it| it.is_file());
+        files
+            .filter(|it| it.nlink() == 1 || seen.insert(it.ino()))
+            .map(|it| it.len().min(it.blocks() * 512))
+            .sum()
     }
 
     /// `None` while it is in use. So is a build whose place leads to a bundle that is.
@@ -142,6 +187,10 @@ impl Item {
             .ok()
             .filter(|folder| folder.try_lock().is_ok())?;
         let copy = self.folder.join(site::SIDE).read_link().ok();
+        // The link stays when the bundle gets another build.
+        let copy = copy.filter(|copy| {
+            Site::of(copy).is_some_and(|site| folders::is_same_file(&site.folder, &self.folder))
+        });
         let is_needed = copy
             .as_deref()
             .and_then(Path::parent)
@@ -162,12 +211,7 @@ impl Item {
         };
         let trash = self.folder.join(TRASH);
         folders::remove(&trash)?;
-        let entries = std::fs::read_dir(&self.folder)?.flatten();
-        let mut names = Vec::from_iter(
-            entries
-                .map(|entry| entry.file_name())
-                .filter(|name| KEPT.iter().all(|it| name != it)),
-        );
+        let mut names = self.parts();
         names.sort_by_key(|name| RECEIPTS.iter().all(|it| name != it));
         for name in names {
             std::fs::rename(self.folder.join(name), &trash)?;
@@ -175,19 +219,4 @@ impl Item {
         }
         Ok(true)
     }
-}
-
-/// Of its files on the disk, each counted once.
-fn bytes_in(folder: &Path) -> u64 {
-    let mut seen = HashSet::new();
-    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
-    let files =
-        entries.filter(|it| it.depth() > 1 || KEPT.iter().all(|name| it.file_name() != *name));
-    let files = files
-        .filter_map(|entry| entry.metadata().ok())
-        .filter(|it| it.is_file());
-    files
-        .filter(|it| it.nlink() == 1 || seen.insert(it.ino()))
-        .map(|it| it.len().min(it.blocks() * 512))
-        .sum()
 }

@@ -1,14 +1,17 @@
 //! `.` as a side.
 
+use super::cache::BUNDLE_MARKER;
 use super::recipe_choice::Chosen;
 use super::request::BuildRequest;
 use crate::model::{Finding, Manifest, PerSide};
 use crate::recipe::FILE_NAME;
 use crate::refuse;
-use crate::source::{Source, WORKING_TREE};
+use crate::source::{Changes, Source, WORKING_TREE};
 use anyhow::Result;
 use git2::Oid;
+use std::fs::File;
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 /// A's recipe, where A is the working tree.
 pub fn recipe(request: &BuildRequest, source: &Source) -> Result<Option<Chosen>> {
@@ -23,6 +26,17 @@ pub fn recipe(request: &BuildRequest, source: &Source) -> Result<Option<Chosen>>
     file.map(|file| Chosen::from_file(&file)).transpose()
 }
 
+fn is_among<S: AsRef<str>>(file: &Path, paths: impl IntoIterator<Item = S>) -> bool {
+    let plain = |path: S| {
+        PathBuf::from_iter(
+            Path::new(path.as_ref())
+                .components()
+                .filter(|part| *part != Component::CurDir),
+        )
+    };
+    paths.into_iter().any(|path| file.starts_with(plain(path)))
+}
+
 /// Puts a snapshot in place of HEAD for each such side.
 pub fn take(
     request: &BuildRequest,
@@ -30,38 +44,38 @@ pub fn take(
     source: &mut Source,
     commits: &mut PerSide<Oid>,
     manifest: &mut Manifest,
-) -> Result<()> {
+) -> Result<Ages> {
     let sides = Vec::from_iter(
         manifest
             .sides
             .keys()
             .filter(|side| manifest.sides[*side].revision == WORKING_TREE),
     );
-    let Some(first) = sides.first() else {
-        return Ok(());
+    let (Some(first), Some(root)) = (sides.first(), source.checkout().map(Path::to_owned)) else {
+        return Ok(Ages::default());
     };
-    // These reach every side in another way, and are no part of the change.
     let build = &chosen.workload.recipe.build;
     let given = request
         .overlays
         .iter()
         .map(|overlay| overlay.rsplit('=').next().unwrap_or_default());
-    let shared = build
-        .inputs
-        .iter()
-        .chain(&build.overlay)
-        .map(String::as_str)
-        .chain(given)
-        .chain([FILE_NAME]);
-    let plain = |path| {
-        PathBuf::from_iter(
-            Path::new(path)
-                .components()
-                .filter(|part| *part != Component::CurDir),
-        )
+    // These reach every side in another way, and are no part of the change.
+    let shared = Vec::from_iter(
+        build
+            .inputs
+            .iter()
+            .chain(&build.overlay)
+            .map(String::as_str)
+            .chain(given)
+            .chain([FILE_NAME]),
+    );
+    let is_in_a_bundle = |file: &Path| {
+        file.ancestors()
+            .any(|folder| root.join(folder).join(BUNDLE_MARKER).exists())
     };
-    let snapshot = source.snapshot(&Vec::from_iter(shared.map(plain)))?;
-    if snapshot.commit == commits[*first] {
+    let (commit, changes) =
+        source.snapshot(&|file| is_among(file, &shared) || is_in_a_bundle(file))?;
+    if commit == commits[*first] {
         if request.is_implied {
             refuse!(
                 "nothing has changed since HEAD; edit a file, or name two revisions, the baseline first"
@@ -69,13 +83,53 @@ pub fn take(
         }
         manifest.notes.push(Finding::NothingChanged);
     }
-    sides
+    if let Some(file) = changes
+        .edited
         .iter()
-        .for_each(|side| commits[*side] = snapshot.commit);
-    manifest.untracked = snapshot
+        .find(|file| chosen.folder.is_none() && is_among(file, &build.overlay))
+    {
+        manifest.notes.push(Finding::OverlayPassedOver {
+            path: file.display().to_string(),
+        });
+    }
+    sides.iter().for_each(|side| commits[*side] = commit);
+    manifest.untracked = changes
         .untracked
         .iter()
         .map(|path| path.display().to_string())
         .collect();
-    Ok(())
+    manifest.untracked.sort();
+    Ok(Ages(changes))
+}
+
+/// A tree's files all get one time, at which `make` would take an object that the user built before
+/// their last edit for fresh. So untracked files are made older than that, and edited ones newer.
+#[derive(Default)]
+pub struct Ages(Changes);
+
+impl Ages {
+    /// Each file with its time. `usual` is that of the other files, or later.
+    pub fn times(&self, usual: SystemTime) -> impl Iterator<Item = (&Path, SystemTime)> {
+        let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000);
+        let older = (1..)
+            .zip(&self.0.untracked)
+            .map(move |(place, file)| (file.as_path(), long_ago + Duration::from_secs(place)));
+        let newer = (1..)
+            .zip(&self.0.edited)
+            .map(move |(place, file)| (file.as_path(), usual + Duration::from_micros(place)));
+        older.chain(newer)
+    }
+
+    pub fn apply_in(&self, tree: &Path) -> Result<()> {
+        for (file, time) in self.times(SystemTime::now()) {
+            if tree
+                .join(file)
+                .symlink_metadata()
+                .is_ok_and(|it| it.is_file())
+            {
+                File::open(tree.join(file))?.set_modified(time)?;
+            }
+        }
+        Ok(())
+    }
 }

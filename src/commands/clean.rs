@@ -15,7 +15,7 @@ fn size<'a>(items: impl Iterator<Item = &'a Item>) -> String {
 
 /// Only says what it would remove, unless it `is_meant`.
 pub fn clean(is_meant: bool) -> Result<()> {
-    let items = cache::items();
+    let (limit, items) = (cache::limit()? as f64 / f64::from(1 << 30), cache::items());
     let mut free = Vec::new();
     for item in &items {
         if if is_meant {
@@ -51,7 +51,7 @@ pub fn clean(is_meant: bool) -> Result<()> {
         ]);
     }
     console::print_line(&format!(
-        "{}: {}",
+        "{}: {}, with a limit of {limit:.1} GiB",
         folders::cache().display(),
         size(items.iter())
     ));

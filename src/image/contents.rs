@@ -9,6 +9,7 @@ use crate::recipe::{Gpu, template};
 use crate::{refuse, store, text};
 use anyhow::Result;
 use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub enum Contents {
     ToBuild(Box<Blueprint>),
@@ -146,6 +147,27 @@ fn pack_side(
     side: SideId,
     tree: &Path,
 ) -> Result<()> {
+    if let Some(ages) = blueprint
+        .ages(side)
+        .filter(|_| blueprint.script(side).is_some())
+    {
+        // An archive's files are all from 2006.
+        let times = ages.times(UNIX_EPOCH + Duration::from_secs(1_200_000_000));
+        let pair = |(file, time): (&Path, SystemTime)| {
+            let time = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+            [
+                format!("{:.6}\0", time.as_secs_f64()).as_bytes(),
+                file.as_os_str().as_encoded_bytes(),
+                b"\0",
+            ]
+            .concat()
+        };
+        context.add_file(
+            &format!("{}/ages", side_folder(side)),
+            &Vec::from_iter(times.flat_map(pair)),
+            0o644,
+        )?;
+    }
     let (name, recipe) = (side_folder(side), &blueprint.workload.recipe);
     context.add_folder(&format!("{name}/{TREE}"), tree)?;
     let folder = text::shell_words([format!("./{}", recipe.build.folder)]);

@@ -39,10 +39,14 @@ pub async fn observe(
         .iter()
         .map(|file| command.folder.join(file))
     {
-        match beginning {
+        match &beginning {
+            Beginning::Now(_) => crate::folders::remove_file(&file)?,
             // The program may have it open already.
-            Beginning::Earlier(_) if file.is_file() => crate::folders::empty_file(&file)?,
-            _ => crate::folders::remove_file(&file)?,
+            Beginning::Earlier(it) if it.is_held() && file.is_file() => {
+                crate::folders::empty_file(&file)?
+            }
+            // Nothing is measured of one that was not held.
+            Beginning::Earlier(_) => {}
         }
     }
     let mut started = match beginning {

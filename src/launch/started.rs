@@ -104,6 +104,10 @@ impl Started {
         }
     }
 
+    pub(super) fn is_held(&self) -> bool {
+        self.held_since.is_some()
+    }
+
     /// A count that grows while it computes.
     pub fn effort(&self) -> u64 {
         self.running.ticks() + self.early.bytes as u64

@@ -11,6 +11,7 @@ mod lineup;
 mod monitor;
 mod narrowing;
 mod order;
+mod own_code;
 mod plan;
 mod process_launcher;
 mod race;

@@ -2,10 +2,11 @@
 
 use super::launcher::{Launcher, Request, Verification};
 use super::monitor::Monitor;
+use super::own_code::{self, OwnCode};
 use super::stage::{Entrant, Filled, Stage};
 use super::staging::Staging;
-use crate::bundle::other_copies::{self, Watch};
-use crate::bundle::{Bundle, Warmth, side_folder, site};
+use crate::bundle::other_copies::Watch;
+use crate::bundle::{Bundle, Warmth, site};
 use crate::interrupt::{Interrupt, Interrupted};
 use crate::launch::gpu::telemetry::Telemetry;
 use crate::launch::probe::Hold;
@@ -13,16 +14,12 @@ use crate::launch::process::suspension;
 use crate::launch::{self, Beginning, Observed, Observer, process};
 use crate::model::{CellId, Purpose, RunSpec, SideId, Vars};
 use crate::readers::{Fault, FaultKind, Setup, Tuning};
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 /// Every launch starts this long after the last one ended, whatever we had to do meanwhile.
 const PAUSE: Duration = Duration::from_millis(2);
 const PAUSE_ON_A_GPU: Duration = Duration::from_millis(50);
-/// An editor may open a watched file too, but hardly in so many launches in a row.
-const WATCHED_ATTEMPTS: usize = 3;
 
 pub struct ProcessLauncher<'a> {
     bundle: &'a Bundle,
@@ -34,9 +31,7 @@ pub struct ProcessLauncher<'a> {
     last_ended: Instant,
     verified: HashSet<(SideId, process::Command)>,
     launched: HashSet<SideId>,
-    /// These were seen to keep to their own side's Python code.
-    cleared: HashSet<process::Command>,
-    other_copies: HashMap<SideId, Vec<PathBuf>>,
+    own_code: OwnCode<'a>,
     warmth: Warmth<'a>,
     staging: Staging<'a>,
     stage: Stage,
@@ -62,8 +57,7 @@ impl<'a> ProcessLauncher<'a> {
             last_ended: Instant::now(),
             verified: HashSet::new(),
             launched: HashSet::new(),
-            cleared: HashSet::new(),
-            other_copies: HashMap::new(),
+            own_code: OwnCode::in_bundle(&bundle.root),
             warmth: Warmth::of(&bundle.root),
         }
     }
@@ -94,15 +88,6 @@ impl<'a> ProcessLauncher<'a> {
         Ok((command, values))
     }
 
-    async fn other_copies(&mut self, side: SideId, command: &process::Command) -> &[PathBuf] {
-        if let Entry::Vacant(entry) = self.other_copies.entry(side) {
-            entry.insert(
-                other_copies::files(command, &self.bundle.root.join(side_folder(side))).await,
-            );
-        }
-        &self.other_copies[&side]
-    }
-
     /// It counts for nothing if one has imported another revision's code on its way.
     async fn start_together(
         &mut self,
@@ -115,12 +100,7 @@ impl<'a> ProcessLauncher<'a> {
             self.warmth
                 .note_start(request.side, &self.settings(*request))?;
             site::occupy(&self.bundle.root, request.side, self.interrupt).await?;
-            watched.extend(
-                self.other_copies(request.side, &command)
-                    .await
-                    .iter()
-                    .cloned(),
-            );
+            watched.extend(self.own_code.files_to_watch(request.side, &command).await);
             let errand = self.staging.errand(request.purpose, hold);
             entrants.push(Entrant {
                 cell: request.cell,
@@ -130,13 +110,13 @@ impl<'a> ProcessLauncher<'a> {
         }
         let watched = Vec::from_iter(watched);
         let watch = Watch::over(&watched);
-        let filled = self
-            .stage
-            .fill(entrants, &self.staging.rules(hold, self.interrupt))
-            .await?;
-        Ok(watch
-            .and_then(Watch::opened)
-            .map_or(filled, |_| Filled::Not))
+        let rules = self.staging.rules(hold, self.interrupt);
+        let filled = self.stage.fill(entrants, &rules).await;
+        if watch.and_then(Watch::opened).is_some() {
+            self.own_code.list_afresh();
+            return Ok(Filled::Not);
+        }
+        filled
     }
 
     /// Under `staged`, one that was not started ahead is held all the same.
@@ -178,31 +158,23 @@ impl<'a> ProcessLauncher<'a> {
         command: &process::Command,
         values: &Vars,
     ) -> Result<Observed, Fault> {
-        let side = request.side;
-        let folder = self.bundle.root.join(side_folder(side));
-        if self.other_copies(side, command).await.is_empty() || self.cleared.contains(command) {
-            return self.run_unsuspended(request, command, values).await;
-        }
-        let mut files = self.other_copies[&side].clone();
         let mut attempts = 0;
         loop {
+            let files = self.own_code.files_to_watch(request.side, command).await;
             let watch = Watch::over(&files);
-            let observed = self.run_unsuspended(request, command, values).await?;
+            let outcome = self.run_unsuspended(request, command, values).await;
             let Some(file) = watch.and_then(Watch::opened) else {
-                self.cleared.insert(command.clone());
-                return Ok(observed);
+                if outcome.is_ok() && !files.is_empty() {
+                    self.own_code.clear(command);
+                }
+                return outcome;
             };
+            self.own_code.list_afresh();
+            outcome?;
             attempts += 1;
-            if attempts == WATCHED_ATTEMPTS {
-                return Err(Fault::wrong(format!(
-                    "runs {}, which is not this side's code. Have the recipe's build install the project \
-                     (`pip install --no-deps .`); start Python without -I or -E; and add to PYTHONPATH \
-                     rather than replace it",
-                    file.display()
-                )));
+            if attempts == own_code::ATTEMPTS {
+                return Err(own_code::fault(file));
             }
-            // That import may have compiled the file, and the next would open only the result.
-            files = other_copies::files(command, &folder).await;
         }
     }
 
@@ -342,22 +314,19 @@ impl Launcher for ProcessLauncher<'_> {
         let Some(hold) = self.staging.hold(cold.count() > 1) else {
             return Ok(());
         };
-        let together = &requests[..requests.len().min(if are_first {
+        let room = if are_first {
             self.staging.room()
         } else {
-            usize::MAX
-        })];
+            requests.len()
+        };
+        let together = &requests[..room.min(requests.len())];
         if together.len() < 2 {
             return Ok(());
         }
 
         // Whatever went wrong will do so again, and be named, when that launch starts alone.
-        if self
-            .start_together(together, hold)
-            .await
-            .unwrap_or(Filled::Not)
-            == Filled::Not
-        {
+        let filled = self.start_together(together, hold).await;
+        if filled.unwrap_or(Filled::Not) == Filled::Not {
             self.stage.clear(cell);
             self.interrupt.raised().map_or(Ok(()), Err)?;
             self.staging.give_up(hold);

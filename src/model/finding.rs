@@ -12,6 +12,9 @@ pub enum Finding {
     },
     UncommittedChanges,
     NothingChanged,
+    OverlayPassedOver {
+        path: String,
+    },
     SameCommit {
         side: SideId,
     },

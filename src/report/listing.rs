@@ -17,7 +17,7 @@ pub fn add(table: &mut Table, records: &[Record], file: &Path) {
             Overview::of(view),
             view.headline_results().next(),
         ) {
-            (Status::Partial, ..) => "cut short".to_owned(),
+            (Status::Partial, ..) => "unfinished".to_owned(),
             (Status::Complete, Some(overview), _) => overview.counts(None),
             (Status::Complete, None, Some(_)) => Vec::from_iter(
                 view.headline_results()

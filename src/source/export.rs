@@ -91,10 +91,14 @@ impl Origin<'_> {
                     0o160000 => self
                         .submodule(commit, &path, entry.id(), &destination, exported)
                         .with_context(|| format!("cannot get the submodule {}", path.display()))?,
-                    0o120000 => std::os::unix::fs::symlink(
-                        OsStr::from_bytes(self.objects.find_blob(entry.id())?.content()),
-                        destination,
-                    )?,
+                    0o120000 => {
+                        let blob = self.objects.find_blob(entry.id())?;
+                        let link = Path::new(OsStr::from_bytes(blob.content()));
+                        std::os::unix::fs::symlink(
+                            self.within_the_tree(link, &folder),
+                            destination,
+                        )?
+                    }
                     mode => {
                         let blob = self
                             .objects
@@ -121,6 +125,35 @@ impl Origin<'_> {
             exported.checkouts.push(target.to_owned());
         }
         Ok(())
+    }
+
+    /// A link from `folder` to the user's checkout would show every side the same file.
+    fn within_the_tree(&self, link: &Path, folder: &Path) -> PathBuf {
+        match self
+            .checkout
+            .and_then(|checkout| link.strip_prefix(checkout).ok())
+        {
+            Some(inside) if self.tracks(inside) => Path::new(".")
+                .join("../".repeat(folder.components().count()))
+                .join(inside),
+            _ => link.to_owned(),
+        }
+    }
+
+    fn tracks(&self, path: &Path) -> bool {
+        let tree = self.checkout.and_then(|checkout| {
+            Some(
+                Repository::open(checkout)
+                    .ok()?
+                    .head()
+                    .ok()?
+                    .peel_to_tree()
+                    .ok()?
+                    .get_path(path)
+                    .is_ok(),
+            )
+        });
+        tree == Some(true)
     }
 
     fn submodule(

@@ -13,4 +13,4 @@ pub use export::{Exported, is_lfs_pointer};
 pub use history::refresh_index;
 pub use mirror::IN_USE;
 pub use repository::{Prefer, Source, checkout_root};
-pub use snapshot::WORKING_TREE;
+pub use snapshot::{Changes, WORKING_TREE};

@@ -1,41 +1,54 @@
-//! The working tree as a commit on top of HEAD. Its objects go to a folder of our own, so the user's
-//! repository is only read, and later edits cannot reach it.
+//! The working tree as the commit that `git add -A` would make. Its index and objects go to a folder
+//! of our own, so the user's stay as they are, and later edits cannot reach it.
+//!
+//! The `git` program does it, since libgit2 has other rules for ignoring, no filters and no sparse index.
 
 use super::repository::Source;
-use crate::refuse;
-use anyhow::{Context, Result};
-use git2::{Delta, DiffOptions, IndexEntryFlag, ObjectType, Odb, Oid, Repository};
-use std::collections::{BTreeMap, BTreeSet};
+use crate::{refuse, text};
+use anyhow::{Context, Result, ensure};
+use git2::{ObjectType, Oid, Repository};
 use std::ffi::OsStr;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// The revision that names it.
 pub const WORKING_TREE: &str = ".";
 const MOST_BYTES: u64 = 1 << 30;
-const SUBMODULE: u32 = 0o160000;
-const SKIPPED: u16 = git2::IndexEntryExtendedFlag::SKIP_WORKTREE.bits();
-/// Of an index entry's flags, those that only the sides of a conflict have.
-const STAGE: u16 = 0x3000;
+/// Each would write beside the user's index, start a program, or pass over a file.
+const SETTINGS: [&str; 7] = [
+    "core.splitIndex=false",
+    "core.untrackedCache=false",
+    "core.fsmonitor=false",
+    "core.hooksPath=/dev/null",
+    "core.sparseCheckout=false",
+    "core.ignoreStat=false",
+    "core.safecrlf=false",
+];
 
-/// By path: a mode and an object.
-type Entries = BTreeMap<Vec<u8>, (u32, Oid)>;
-
-pub struct Snapshot {
-    /// HEAD itself, if nothing has changed. The same changes always give the same id.
-    pub commit: Oid,
-    /// Files that git does not track, and that it holds.
+#[derive(Default)]
+pub struct Changes {
+    /// Each list is in the order in which its files were last written.
     pub untracked: Vec<PathBuf>,
+    pub edited: Vec<PathBuf>,
 }
 
 struct Taker<'a> {
-    store: Odb<'a>,
+    store: &'a Repository,
     root: &'a Path,
-    /// Untracked files here are not taken.
-    left_out: &'a [PathBuf],
-    untracked: Vec<PathBuf>,
+    /// Says which untracked files are not taken.
+    is_left_out: &'a dyn Fn(&Path) -> bool,
+    changes: Changes,
     bytes: u64,
+}
+
+/// `git` in one checkout, with a copy of its index.
+struct Git<'a> {
+    folder: &'a Path,
+    index: PathBuf,
+    objects: PathBuf,
 }
 
 impl Source {
@@ -53,25 +66,32 @@ impl Source {
         }
     }
 
-    pub fn snapshot(&mut self, left_out: &[PathBuf]) -> Result<Snapshot> {
+    /// The commit is HEAD itself if nothing has changed. The same changes always give the same one.
+    pub fn snapshot(&mut self, is_left_out: &dyn Fn(&Path) -> bool) -> Result<(Oid, Changes)> {
         let folder = tempfile::Builder::new()
             .prefix("bench-snapshot-")
             .tempdir()?;
         let store = Repository::init_bare(folder.path())?;
-        let repository = self.own_repository().context("there is no checkout")?;
         let root = self.checkout().context("there is no checkout")?;
         let mut taker = Taker {
-            store: store.odb()?,
+            store: &store,
             root,
-            left_out,
-            untracked: Vec::new(),
+            is_left_out,
+            changes: Changes::default(),
             bytes: 0,
         };
-        let commit = taker.commit(repository, root)?;
-        let untracked = std::mem::take(&mut taker.untracked);
-        drop(taker);
+        let commit = taker.commit(root)?;
+        let mut changes = taker.changes;
+        for files in [&mut changes.untracked, &mut changes.edited] {
+            files.sort_by_cached_key(|file| {
+                root.join(file)
+                    .symlink_metadata()
+                    .and_then(|it| it.modified())
+                    .ok()
+            });
+        }
         self.snapshots = Some(folder);
-        Ok(Snapshot { commit, untracked })
+        Ok((commit, changes))
     }
 
     pub(super) fn snapshot_objects(&self) -> Option<String> {
@@ -86,12 +106,153 @@ impl Source {
     }
 }
 
+impl<'a> Git<'a> {
+    fn of(repository: &Repository, folder: &'a Path, store: &Path) -> Result<Git<'a>> {
+        let (theirs, index) = (
+            repository.path().join("index"),
+            store.join(uuid::Uuid::new_v4().to_string()),
+        );
+        if let Ok(written) = theirs.metadata().and_then(|it| it.modified()) {
+            std::fs::copy(theirs, &index)?;
+            // git goes by this time to notice an edit that was made in the same tick.
+            File::open(&index)?.set_modified(written)?;
+        }
+        let objects = store.join("objects");
+        let mut alternates = File::options()
+            .create(true)
+            .append(true)
+            .open(objects.join("info/alternates"))?;
+        alternates.write_all(
+            &[
+                repository
+                    .commondir()
+                    .join("objects")
+                    .as_os_str()
+                    .as_bytes(),
+                b"\n",
+            ]
+            .concat(),
+        )?;
+        Ok(Git {
+            folder,
+            index,
+            objects,
+        })
+    }
+
+    /// Both `input` and the result are items that end in NUL.
+    fn run(&self, arguments: &str, input: &[impl AsRef<OsStr>]) -> Result<Vec<PathBuf>> {
+        let mut items = tempfile::tempfile()?;
+        items.write_all(
+            &Vec::from_iter(
+                input
+                    .iter()
+                    .flat_map(|item| [item.as_ref().as_bytes(), b"\0"]),
+            )
+            .concat(),
+        )?;
+        items.rewind()?;
+        let output = Command::new("git")
+            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+            .args(arguments.split(' '))
+            .current_dir(self.folder)
+            .env_remove("GIT_DIR")
+            .env_remove("GIT_WORK_TREE")
+            .env("GIT_INDEX_FILE", &self.index)
+            .env("GIT_OBJECT_DIRECTORY", &self.objects)
+            .env("GIT_OPTIONAL_LOCKS", "0")
+            .stdin(items)
+            .output()
+            .context("`.` needs the git program; install it, or commit the changes")?;
+        ensure!(
+            output.status.success(),
+            "cannot take the working tree: {}",
+            text::foreign(text::decode(&output.stderr).trim())
+        );
+        let listed = output
+            .stdout
+            .split(|byte| *byte == 0)
+            .filter(|item| !item.is_empty());
+        Ok(listed.map(|item| OsStr::from_bytes(item).into()).collect())
+    }
+
+    fn list(&self, arguments: &str) -> Result<Vec<PathBuf>> {
+        self.run(arguments, &[""; 0])
+    }
+
+    /// git does not look at files that are marked as unchanged, or as skipped. Returns the submodules.
+    fn watch_all(&self) -> Result<Vec<PathBuf>> {
+        let (mut unwatched, mut submodules) = (Vec::new(), Vec::new());
+        for line in self.list("ls-files -z -v --stage")? {
+            let line = line.as_os_str().as_bytes();
+            let tab = line
+                .iter()
+                .position(|byte| *byte == b'\t')
+                .context("git lists files in another way")?;
+            let path = PathBuf::from(OsStr::from_bytes(&line[tab + 1..]));
+            let is_there = || self.folder.join(&path).symlink_metadata().is_ok();
+            if line[0] == b'h' || (line[0].eq_ignore_ascii_case(&b's') && is_there()) {
+                unwatched.push(path.clone());
+            }
+            submodules.extend(line[2..].starts_with(b"160000").then_some(path));
+        }
+        for mark in ["assume-unchanged", "skip-worktree"]
+            .iter()
+            .filter(|_| !unwatched.is_empty())
+        {
+            self.run(&format!("update-index --no-{mark} -z --stdin"), &unwatched)?;
+        }
+        Ok(submodules)
+    }
+}
+
 impl Taker<'_> {
-    fn commit(&mut self, repository: &Repository, folder: &Path) -> Result<Oid> {
+    fn commit(&mut self, folder: &Path) -> Result<Oid> {
+        let repository = Repository::open(folder)?;
+        let git = Git::of(&repository, folder, self.store.path())?;
+        let inside = folder.strip_prefix(self.root)?;
+        let submodules = git.watch_all()?;
+        let mut untracked = git.list("ls-files -z --others --exclude-standard")?;
+        untracked.retain(|path| !(self.is_left_out)(&inside.join(path)));
+        for path in untracked.extract_if(.., |path| path.as_os_str().as_bytes().ends_with(b"/")) {
+            tracing::warn!(
+                "{} is a repository that is no submodule, and takes no part",
+                inside.join(path).display()
+            );
+        }
+        for path in git.list("ls-files -z --modified")?.iter().chain(&untracked) {
+            self.count(&folder.join(path))?;
+        }
+        git.list("add --update")?;
         let head = repository.head()?.peel_to_commit()?;
-        let entries = self.entries(repository, folder)?;
-        let entries = Vec::from_iter(entries.iter().map(|(path, entry)| (&path[..], *entry)));
-        let tree = self.tree(&entries)?;
+        let edited = git.list(&format!(
+            "diff-index -z --cached --name-only --diff-filter=d {}",
+            head.id()
+        ))?;
+        self.changes
+            .edited
+            .extend(edited.iter().map(|path| inside.join(path)));
+        self.changes
+            .untracked
+            .extend(untracked.iter().map(|path| inside.join(path)));
+        git.run("update-index --add --replace -z --stdin", &untracked)?;
+        for path in submodules {
+            if let Some(commit) = self.submodule(&folder.join(&path))? {
+                let entry = [
+                    format!("160000 {commit}\t").as_bytes(),
+                    path.as_os_str().as_bytes(),
+                ]
+                .concat();
+                git.run("update-index -z --index-info", &[OsStr::from_bytes(&entry)])?;
+            }
+        }
+        let tree = git.list("write-tree")?;
+        let tree = Oid::from_str(
+            tree.first()
+                .context("git wrote no tree")?
+                .to_string_lossy()
+                .trim(),
+        )?;
         if tree == head.tree_id() {
             return Ok(head.id());
         }
@@ -102,136 +263,34 @@ impl Taker<'_> {
         let text = format!(
             "tree {tree}\nparent {parent}\nauthor {author}\ncommitter {author}\n\nThe working tree\n"
         );
-        Ok(self.store.write(ObjectType::Commit, text.as_bytes())?)
+        Ok(self
+            .store
+            .odb()?
+            .write(ObjectType::Commit, text.as_bytes())?)
     }
 
-    fn entries(&mut self, repository: &Repository, folder: &Path) -> Result<Entries> {
-        let on_disk = |path: &[u8]| folder.join(OsStr::from_bytes(path));
-        let index = repository.index()?;
-        let (mut entries, mut to_read) = (Entries::new(), BTreeSet::new());
-        for entry in index.iter() {
-            // git does not look at a file that is assumed unchanged, or that a sparse checkout leaves out.
-            let is_unwatched = entry.flags & IndexEntryFlag::VALID.bits() != 0
-                || entry.flags_extended & SKIPPED != 0;
-            let is_in_conflict = entry.flags & STAGE != 0;
-            if is_in_conflict
-                || ((is_unwatched || entry.mode == SUBMODULE)
-                    && on_disk(&entry.path).symlink_metadata().is_ok())
-            {
-                to_read.insert(entry.path.clone());
-            }
-            entries.insert(entry.path, (entry.mode, entry.id));
+    fn count(&mut self, file: &Path) -> Result<()> {
+        self.bytes += file.symlink_metadata().map_or(0, |it| it.len());
+        if self.bytes > MOST_BYTES {
+            refuse!(
+                "with {}, the changed and untracked files pass the limit of 1 GiB; ignore the large ones, or list them under `inputs`",
+                file.display()
+            );
         }
-        let mut options = DiffOptions::new();
-        options
-            .include_untracked(true)
-            .recurse_untracked_dirs(true)
-            .include_typechange(true)
-            .ignore_submodules(true);
-        for delta in repository
-            .diff_index_to_workdir(Some(&index), Some(&mut options))?
-            .deltas()
-        {
-            let path = delta
-                .new_file()
-                .path_bytes()
-                .context("a change has no path")?;
-            if delta.status() == Delta::Untracked {
-                let inside = on_disk(path).strip_prefix(self.root)?.to_owned();
-                if self.left_out.iter().any(|it| inside.starts_with(it)) {
-                    continue;
-                } else if path.ends_with(b"/") {
-                    tracing::warn!(
-                        "{} is a repository that is no submodule, and takes no part",
-                        inside.display()
-                    );
-                    continue;
-                }
-                self.untracked.push(inside);
-            }
-            let is_sparse = delta.status() == Delta::Deleted
-                && index
-                    .get_path(Path::new(OsStr::from_bytes(path)), 0)
-                    .is_some_and(|it| it.flags_extended & SKIPPED != 0);
-            to_read.extend((!is_sparse).then(|| path.to_vec()));
-        }
-        let trusts_modes = repository
-            .config()?
-            .get_bool("core.filemode")
-            .unwrap_or(true);
-        for path in to_read {
-            let known = entries.remove(&path);
-            let file = on_disk(&path);
-            let entry = self
-                .entry(&file, known, trusts_modes)
-                .with_context(|| format!("cannot read {}", file.display()))?;
-            entries.extend(entry.map(|entry| (path, entry)));
-        }
-        Ok(entries)
+        Ok(())
     }
 
-    /// `None` for what is gone. `known` is what the index says.
-    fn entry(
-        &mut self,
-        file: &Path,
-        known: Option<(u32, Oid)>,
-        trusts_modes: bool,
-    ) -> Result<Option<(u32, Oid)>> {
-        let Ok(metadata) = file.symlink_metadata() else {
-            return Ok(None);
-        };
-        let (mode, content) = match known {
-            Some((SUBMODULE, commit)) if metadata.is_dir() => {
-                let commit =
-                    Repository::open(file).map_or(Ok(commit), |inner| self.commit(&inner, file))?;
-                return Ok(Some((SUBMODULE, commit)));
-            }
-            _ if metadata.is_symlink() => (0o120000, file.read_link()?.into_os_string().into_vec()),
-            _ if !metadata.is_file() => return Ok(None),
-            _ => {
-                self.bytes += metadata.len();
-                if self.bytes > MOST_BYTES {
-                    refuse!(
-                        "the changed and untracked files pass the limit of 1 GiB here; ignore the large ones, or list them under `inputs`"
-                    );
-                }
-                let own = if metadata.permissions().mode() & 0o100 == 0 {
-                    0o100644
-                } else {
-                    0o100755
-                };
-                (
-                    known
-                        .filter(|_| !trusts_modes)
-                        .map_or(own, |(mode, _)| mode),
-                    std::fs::read(file)?,
-                )
-            }
-        };
-        Ok(Some((mode, self.store.write(ObjectType::Blob, &content)?)))
-    }
-
-    /// Paths in the order of their bytes are in the order that a tree wants. libgit2's own builder would
-    /// need the user's objects in our store, and would then touch their files.
-    fn tree(&self, entries: &[(&[u8], (u32, Oid))]) -> Result<Oid> {
-        let folder_of =
-            |path: &[u8]| Some(path[..path.iter().position(|byte| *byte == b'/')?].to_vec());
-        let mut tree = Vec::new();
-        for part in entries.chunk_by(|(one, _), (next, _)| {
-            folder_of(one).is_some_and(|it| Some(it) == folder_of(next))
-        }) {
-            let (name, (mode, id)) = match folder_of(part[0].0) {
-                Some(folder) => {
-                    let inside = Vec::from_iter(
-                        part.iter()
-                            .map(|(path, entry)| (&path[folder.len() + 1..], *entry)),
-                    );
-                    (folder, (0o40000, self.tree(&inside)?))
-                }
-                None => (part[0].0.to_vec(), part[0].1),
-            };
-            tree.extend([format!("{mode:o} ").as_bytes(), &name, b"\0", id.as_bytes()].concat());
+    /// `None` for one that is not checked out.
+    fn submodule(&mut self, folder: &Path) -> Result<Option<Oid>> {
+        if folder.join(".git").exists() {
+            return self.commit(folder).map(Some);
         }
-        Ok(self.store.write(ObjectType::Tree, &tree)?)
+        if std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
+            refuse!(
+                "{} holds files, but git takes it for a submodule; run `git rm --cached` on it",
+                folder.display()
+            );
+        }
+        Ok(None)
     }
 }

@@ -20,6 +20,7 @@ pub fn finding(finding: &Finding) -> String {
     match finding {
         Finding::RecipePassedOver { path } => format!("{path} was passed over; to use it, pass --recipe {path}"),
         Finding::UncommittedChanges => "the checkout's uncommitted changes take no part; `.` names the working tree".into(),
+        Finding::OverlayPassedOver { path } => format!("your edit of {path} takes no part, since every side gets A's overlay; to use it, pass --overlay {path}"),
         Finding::NothingChanged => "nothing in the working tree has changed since HEAD".into(),
         Finding::SameCommit { side } => format!("A and {side} are the same commit, so this is a noise check"),
         Finding::BehindBaseline { side, commits, merge_base } => format!(

@@ -63,6 +63,28 @@ fn cleaning_spares_records_and_what_is_in_use() {
 }
 
 #[test]
+fn the_limit_holds_through_many_edits_and_a_record_in_a_bundle_stays() {
+    let project = Project::pair("build = 'head -c 1000000 /dev/urandom >big'", SLOW, FAST);
+    for edit in 0..6 {
+        project.write("repo/edit", edit.to_string());
+        project
+            .run_with("compare --repeats 1", &[("BENCH_CACHE_LIMIT", "5M")])
+            .exits(0);
+    }
+    project.run("clean").says("bench: 5.");
+    let bundle = project.run("prepare main new").last_line().to_owned();
+    project
+        .run(&format!(
+            "run --root '{bundle}' --repeats 1 --json '{bundle}/r.json'"
+        ))
+        .exits(0);
+    project.run("clean --yes").exits(0);
+    project
+        .run(&format!("report '{bundle}/r.json'"))
+        .gives("delta_pct=+10.0");
+}
+
+#[test]
 fn past_its_limit_the_cache_drops_what_was_used_longest_ago() {
     let project = Project::pair("build = 'head -c 1000000 /dev/urandom >big'", SLOW, FAST);
     let prepared = project

@@ -118,6 +118,14 @@ fn an_image_carries_the_probe_and_its_log_the_kernels() {
 fn the_working_trees_untracked_files_are_listed_before_a_push() {
     let it = Imaged::new("");
     let (registry, _server) = it.registry(false);
+    it.0.commit(
+        "new",
+        &[(
+            "Makefile",
+            "prog: speed\n\tcc -o prog -DSPEED=$$(cat speed) prog.c\n",
+        )],
+    );
+    it.0.write("repo/prog", script("echo stale"));
     it.0.write("repo/speed", "120");
     it.0.write("repo/notes/private.txt", "mine");
     let image = it

@@ -26,7 +26,9 @@ fn listing(project: &Project) -> Vec<(std::path::PathBuf, std::time::SystemTime)
         .sort_by_file_name()
         .into_iter()
         .flatten();
+    // git renews the time of an object that it would have written.
     entries
+        .filter(|it| !it.path().to_string_lossy().contains(".git/objects/"))
         .map(|it| {
             (
                 it.path().to_owned(),
@@ -142,6 +144,9 @@ fn a_submodules_changes_and_a_conflict_are_taken_as_they_are_on_disk() {
         .run("compare --repeats 1")
         .gives("a_value=115 b_value=1215");
 
+    std::fs::remove_file(project.path("repo/lib/.git")).unwrap();
+    project.run("compare").refuses("git rm --cached");
+
     let project = summing();
     project.commit("other", &[("a.n", "2")]);
     project.commit("main", &[("a.n", "3")]);
@@ -162,11 +167,63 @@ fn a_submodules_changes_and_a_conflict_are_taken_as_they_are_on_disk() {
 #[test]
 fn a_sparse_checkout_keeps_the_files_that_it_leaves_out() {
     let project = summing();
-    project.git("sparse-checkout set nowhere");
+    project.git("sparse-checkout set --sparse-index nowhere");
     project.write("repo/a.n", "101");
     project
         .run("compare --repeats 1")
         .gives("a_value=15 b_value=115");
+}
+
+#[test]
+fn what_the_user_built_before_an_edit_is_built_again() {
+    for is_committed in [false, true] {
+        let project = summing();
+        project.commit(
+            "main",
+            &[
+                ("Makefile", "made.n: source\n\tcp source made.n\n"),
+                ("source", "100"),
+            ],
+        );
+        project.write("repo/made.n", "100");
+        if is_committed {
+            project.commit("main", &[]);
+        }
+        project.write("repo/source", "200");
+        project
+            .run("compare --repeats 1")
+            .gives("a_value=115 b_value=215");
+    }
+}
+
+#[test]
+fn git_decides_what_is_ignored_and_how_a_file_is_stored() {
+    let project = summing();
+    project.git("config filter.tenfold.clean \"sed 's/$/0/'\"");
+    std::os::unix::fs::symlink(project.path("repo/a.n"), project.path("repo/d/link.n")).unwrap();
+    project.commit(
+        "main",
+        &[
+            (".gitattributes", "f.n filter=tenfold"),
+            ("f.n", "10"),
+            ("x/y.txt", ""),
+        ],
+    );
+    for (file, text) in [
+        ("f.n", "20"),
+        ("a.n", "2"),
+        ("d/.gitignore", "!ignored.n"),
+        ("d/ignored.n", "1000"),
+    ] {
+        project.write(&format!("repo/{file}"), text);
+    }
+    std::fs::rename(project.path("repo/x"), project.path("repo/z")).unwrap();
+    std::os::unix::fs::symlink("z", project.path("repo/x")).unwrap();
+    for _ in 0..2 {
+        project
+            .run("compare --repeats 1 --workdir inside")
+            .gives("a_value=116 b_value=1218");
+    }
 }
 
 #[test]

@@ -67,7 +67,7 @@ impl Scanner for GoogleBenchmark {
                 } else {
                     NotRun::Failed
                 };
-                sheet.not_run(&row[1], how, row[3].trim_end_matches('\''));
+                sheet.not_run(&row[1], how, row[3].trim_end().trim_end_matches('\''));
             }
         }
     }
