@@ -164,6 +164,18 @@ impl Project {
 }
 
 pub fn spawn(command: &mut Command) -> Child {
+    use nix::sys::signal::{SigHandler, Signal, signal};
+    // The tests may run under nohup, or in a script's background.
+    let heed = || {
+        [Signal::SIGHUP, Signal::SIGINT]
+            .into_iter()
+            .try_for_each(|it| {
+                // SAFETY: no handler is set.
+                Ok(unsafe { signal(it, SigHandler::SigDfl) }.map(drop)?)
+            })
+    };
+    // SAFETY: two system calls, with no allocation and no lock.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, heed) };
     command
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
