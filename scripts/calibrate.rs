@@ -3,7 +3,8 @@
 
 mod simulation;
 
-use simulation::calibration::{self, DISTURBANCES, Figure, OF_EACH_NOISE};
+use simulation::calibration::{self, DISTURBANCES, OF_EACH_NOISE};
+use simulation::figure::Figure;
 
 fn main() -> std::process::ExitCode {
     let mut arguments = std::env::args().skip(1);

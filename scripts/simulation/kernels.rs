@@ -1,6 +1,6 @@
 //! How often the table of kernels is wrong, on its few traced rounds.
 
-use super::calibration::{Calibrate, Figure, Target};
+use super::figure::{Calibrate, Figure, Target};
 use super::launches::{LAUNCH, planned_with_seed, run_with};
 use super::noise::{normal, seeded};
 use revbench::launch::Observed;

@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)] // Each of those uses a part.
 
 pub mod calibration;
+pub mod figure;
 pub mod kernels;
 mod launches;
 mod noise;

@@ -1,6 +1,7 @@
 //! How often the real schedule is wrong about a suite, and how long it takes.
 
-use super::calibration::{Calibrate, Figure, Target, gated, passes};
+use super::calibration::{gated, passes};
+use super::figure::{Calibrate, Figure, Target};
 use super::launches::{LAUNCH, planned_with_seed, run_with};
 use super::noise::{normal, seeded};
 use revbench::analysis::gate;

@@ -230,9 +230,7 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&Traced; 2]) -> Vec<K
         let [a, b] = [0, 1].map(|index| Some(sides[index].summary(pair.kernels[index]?)));
         let delta_pct = usual.map(|it| stats::percent(it.log_ratio));
         let mut interval = usual.and_then(|it| confidence.interval(&it));
-        let mean = estimate(measurements, sides, &pair, |time| {
-            time.total_s / time.calls as f64
-        });
+        let mean = estimate(measurements, sides, &pair, |time| time.mean_s());
         let by_the_mean = mean.and_then(|it| confidence.interval(&it)).filter(|it| {
             delta_pct.is_some_and(|pct| {
                 it.low_pct > pct + plan.margin_pct || it.high_pct < pct - plan.margin_pct

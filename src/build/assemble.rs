@@ -14,8 +14,6 @@ use anyhow::Result;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-/// Beside the inputs, whose own folder is the user's to fill.
-const INPUTS_RECEIPT: &str = ".inputs-copied";
 /// Part of every key. Raise it when entries are laid out or built in another way.
 const STORE_FORMAT: u32 = 1;
 
@@ -153,7 +151,7 @@ impl Assembly<'_> {
 
     fn place_inputs(&self) -> Result<()> {
         let (receipt, key) = (
-            self.root.join(INPUTS_RECEIPT),
+            self.root.join(cache::INPUTS_RECEIPT),
             self.blueprint.extras.inputs_fingerprint(),
         );
         if !self.force && std::fs::read_to_string(&receipt).is_ok_and(|stored| stored == key) {

@@ -5,6 +5,7 @@ use crate::bundle::site::{self, Site};
 use crate::bundle::{INPUTS, side_folder};
 use crate::model::{MAX_SIDES, SideId};
 use crate::source::IN_USE;
+use crate::store::manifest;
 use crate::{folders, recipe, refusal};
 use anyhow::Result;
 use std::collections::HashSet;
@@ -24,8 +25,11 @@ const USED: &str = ".used";
 /// In a bundle that was made for one comparison, and whose folder no user has been given.
 const PASSING: &str = ".for-a-comparison";
 const TRASH: &str = ".trash";
+pub(super) const BUILD_RECEIPT: &str = "built";
+/// Beside the inputs, whose own folder is the user's to fill.
+pub(super) const INPUTS_RECEIPT: &str = ".inputs-copied";
 /// Each vouches for other files, and so must go before them.
-const RECEIPTS: [&str; 4] = ["built", "bundle.json", ".inputs-copied", "HEAD"];
+const RECEIPTS: [&str; 4] = [BUILD_RECEIPT, manifest::FILE_NAME, INPUTS_RECEIPT, "HEAD"];
 /// What others wait on, or know the folder by.
 const KEPT: [&str; 3] = [IN_USE, BUNDLE_MARKER, TRASH];
 
@@ -79,13 +83,21 @@ pub(super) fn note_bundle(root: &Path, is_for_a_comparison: bool) -> Result<()> 
 
 /// What was used longest ago comes first.
 pub fn items() -> Vec<Item> {
+    items_among(|_, _| true)
+}
+
+/// Only the folders that are wanted have their size counted.
+fn items_among(is_wanted: fn(Kind, &Path) -> bool) -> Vec<Item> {
     let of_a_kind = |kind: Kind| {
         let entries = std::fs::read_dir(kind.folder())
             .into_iter()
             .flatten()
             .flatten();
         let folders = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
-        folders.map(move |entry| Item::at(kind, entry.path()))
+        folders
+            .map(|entry| entry.path())
+            .filter(move |folder| is_wanted(kind, folder))
+            .map(move |folder| Item::at(kind, folder))
     };
     let mut items = Vec::from_iter(
         KINDS
@@ -99,8 +111,7 @@ pub fn items() -> Vec<Item> {
 
 /// Drops what was used longest ago, until the rest fits.
 pub fn trim(limit: u64) {
-    let mut items = items();
-    items.retain(|item| item.kind == Kind::Builds || item.folder.join(PASSING).exists());
+    let items = items_among(|kind, folder| kind == Kind::Builds || folder.join(PASSING).exists());
     let mut bytes: u64 = items.iter().map(|item| item.bytes).sum();
     for item in &items {
         match (bytes > limit).then(|| item.remove()) {

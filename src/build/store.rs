@@ -3,6 +3,7 @@
 //! An entry's receipt is written last; without one, whatever its folder holds counts for nothing.
 
 use super::blueprint::LfsPointers;
+use super::cache;
 use super::consulted::Consulted;
 use crate::interrupt::Interrupt;
 use crate::{folders, text};
@@ -11,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-const RECEIPT: &str = "built";
 /// A store of the bundle's own.
 pub const IN_WORKDIR: &str = ".builds";
 
@@ -86,7 +86,7 @@ pub struct Receipt {
 
 impl Receipt {
     pub fn path_in(folder: &Path) -> PathBuf {
-        folder.join(RECEIPT)
+        folder.join(cache::BUILD_RECEIPT)
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {

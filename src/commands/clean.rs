@@ -18,11 +18,12 @@ pub fn clean(is_meant: bool) -> Result<()> {
     let (limit, items) = (cache::limit()? as f64 / f64::from(1 << 30), cache::items());
     let mut free = Vec::new();
     for item in &items {
-        if if is_meant {
+        let is_free = if is_meant {
             item.remove()?
         } else {
             !item.is_in_use()
-        } {
+        };
+        if is_free {
             free.push(item);
         }
     }

@@ -7,7 +7,7 @@ use crate::launch::probe::{Errand, Hold};
 use crate::launch::process::{End, Lines, Watcher};
 use crate::launch::{self, Beginning, Observed, Observer, Onlooker};
 use crate::model::units::{Scale, plain};
-use crate::model::{Clock, NotRun, Purpose, Timeouts, UserText, Vars};
+use crate::model::{Clock, NotRun, Plan, Purpose, Timeouts, UserText, Vars};
 use crate::readers::{Fault, MetricTable, Redactor, Setup, Taken, Timing, Workload};
 use crate::recipe::template::Filler;
 use crate::recipe::{FILE_NAME, Finder, MetricRule, Recipe};
@@ -140,7 +140,7 @@ async fn launch_once(
     interrupt: &Interrupt,
 ) -> Result<Observed, Fault> {
     let recipe = &workload.recipe;
-    let seed = fastrand::u32(1..1 << 31);
+    let seed = fastrand::u32(Plan::SEEDS);
     let command = launch::command_in(
         setup.folder,
         workload,

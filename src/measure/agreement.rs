@@ -21,6 +21,15 @@ pub struct Answers<'a> {
     pub awaits_a: bool,
 }
 
+/// What to call the launch that a launch of `side` is held to.
+pub fn name_of_the_first(first_side: SideId, side: SideId) -> String {
+    if side == first_side {
+        "its own first launch".to_owned()
+    } else {
+        first_side.to_string()
+    }
+}
+
 impl Agreement {
     /// Returns the sides that are now known to be wrong, which may have been launched earlier.
     pub fn check(&mut self, answers: Answers) -> Vec<(SideId, Fault)> {
@@ -54,11 +63,7 @@ impl Agreement {
                 .iter()
                 .zip(&*reference)
                 .find_map(|(own, theirs)| own.disagreement(theirs, was_stopped))?;
-            let other = if side == *first_side {
-                "its own first launch".to_owned()
-            } else {
-                first_side.to_string()
-            };
+            let other = name_of_the_first(*first_side, side);
             let input = seed
                 .map(|seed| format!(" at seed {seed}"))
                 .unwrap_or_default();

@@ -1,6 +1,6 @@
 //! What must hold across a cell's launches before one counts: the same devices and work.
 
-use super::agreement::Agreement;
+use super::agreement::{Agreement, name_of_the_first};
 use crate::launch::Observed;
 use crate::model::{Finding, SideId, Vars};
 use crate::readers::Fault;
@@ -41,11 +41,7 @@ impl Consistency {
         let (first_side, first) = self
             .first
             .get_or_insert_with(|| (side, seen.devices.clone()));
-        let other = if *first_side == side {
-            "its own first launch".to_owned()
-        } else {
-            first_side.to_string()
-        };
+        let other = name_of_the_first(*first_side, side);
         if seen.devices != *first {
             let [own, theirs] = [&seen.devices, first]
                 .map(|devices| Vec::from_iter(devices.iter().cloned()).join("; "));

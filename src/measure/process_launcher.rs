@@ -3,7 +3,7 @@
 use super::launcher::{Launcher, Request, Verification};
 use super::monitor::Monitor;
 use super::own_code::{self, OwnCode};
-use super::stage::{Entrant, Filled, Stage};
+use super::stage::{Entrant, Stage};
 use super::staging::Staging;
 use crate::bundle::other_copies::Watch;
 use crate::bundle::{Bundle, Warmth, site};
@@ -93,7 +93,7 @@ impl<'a> ProcessLauncher<'a> {
         &mut self,
         requests: &[Request<'_>],
         hold: Hold,
-    ) -> Result<Filled, Fault> {
+    ) -> Result<bool, Fault> {
         let (mut entrants, mut watched) = (Vec::new(), HashSet::new());
         for request in requests {
             let (command, _) = self.command(*request, self.bundle.run_command(request.side))?;
@@ -111,12 +111,12 @@ impl<'a> ProcessLauncher<'a> {
         let watched = Vec::from_iter(watched);
         let watch = Watch::over(&watched);
         let rules = self.staging.rules(hold, self.interrupt);
-        let filled = self.stage.fill(entrants, &rules).await;
+        let are_kept = self.stage.fill(entrants, &rules).await;
         if watch.and_then(Watch::opened).is_some() {
             self.own_code.list_afresh();
-            return Ok(Filled::Not);
+            return Ok(false);
         }
-        filled
+        are_kept
     }
 
     /// Under `staged`, one that was not started ahead is held all the same.
@@ -325,8 +325,8 @@ impl Launcher for ProcessLauncher<'_> {
         }
 
         // Whatever went wrong will do so again, and be named, when that launch starts alone.
-        let filled = self.start_together(together, hold).await;
-        if filled.unwrap_or(Filled::Not) == Filled::Not {
+        let are_kept = self.start_together(together, hold).await;
+        if !are_kept.unwrap_or(false) {
             self.stage.clear(cell);
             self.interrupt.raised().map_or(Ok(()), Err)?;
             self.staging.give_up(hold);

@@ -24,16 +24,6 @@ pub struct Entrant {
 #[derive(Default)]
 pub struct Stage(Vec<(Entrant, Started)>);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Filled {
-    /// All are held.
-    Wholly,
-    /// The only one that had started was not held. It is kept, and to follow it shows why.
-    WithOneAstray,
-    /// None is kept.
-    Not,
-}
-
 pub struct Rules<'a> {
     pub recipe: &'a Recipe,
     /// The others start only once the probe is seen to be in the first.
@@ -63,12 +53,9 @@ impl Stage {
         self.0.retain(|(entrant, _)| entrant.cell != cell);
     }
 
-    /// Returns once nothing is starting any more.
-    pub async fn fill(
-        &mut self,
-        entrants: Vec<Entrant>,
-        rules: &Rules<'_>,
-    ) -> Result<Filled, Fault> {
+    /// Returns once nothing is starting any more, with whether the launches are kept. They are if all
+    /// are held, or if the only one that had started is not, since to follow it shows why.
+    pub async fn fill(&mut self, entrants: Vec<Entrant>, rules: &Rules<'_>) -> Result<bool, Fault> {
         let (began, count) = (Instant::now(), entrants.len());
         let mut entrants = entrants.into_iter();
         let mut started: Vec<(Entrant, Started)> = Vec::new();
@@ -105,20 +92,16 @@ impl Stage {
                 progress != Progress::Astray || is_alone
             });
             if starting == 0 && (!is_whole || entrants.len() == 0) {
-                self.0
-                    .extend(started.into_iter().filter(|_| is_whole || is_alone));
-                return Ok(match (is_whole, is_alone) {
-                    (true, _) => Filled::Wholly,
-                    (false, true) => Filled::WithOneAstray,
-                    (false, false) => Filled::Not,
-                });
+                let are_kept = is_whole || is_alone;
+                self.0.extend(started.into_iter().filter(|_| are_kept));
+                return Ok(are_kept);
             }
             if held == 0 {
                 last_effort = (u64::MAX, Instant::now());
             } else if last_effort.1.elapsed() > STUCK_AFTER {
                 let effort = started.iter().map(|(_, launch)| launch.effort()).sum();
                 if effort == last_effort.0 {
-                    return Ok(Filled::Not);
+                    return Ok(false);
                 }
                 last_effort = (effort, Instant::now());
             }

@@ -99,6 +99,13 @@ pub enum KernelVerdict {
     Compared(Verdict),
 }
 
+impl KernelTime {
+    /// Of one call, with the slowest and the fastest counted too.
+    pub fn mean_s(&self) -> f64 {
+        self.total_s / self.calls as f64
+    }
+}
+
 impl Kernel {
     /// What tells it from the others of its name, which are all in `namesakes`, as it is itself.
     pub fn name_among(&self, namesakes: &[&Kernel]) -> String {

@@ -107,6 +107,9 @@ pub enum Cell {
 }
 
 impl Plan {
+    /// Any program can take one for a positive 32-bit integer.
+    pub const SEEDS: std::ops::Range<u32> = 1..1 << 31;
+
     /// `usual_precision_pct` is the program's own default, if it has one.
     pub fn new(spec: RunSpec, sides: PerSide<Side>, usual_precision_pct: Option<f64>) -> Plan {
         let asked = spec.schedule.precision_pct();
@@ -135,7 +138,7 @@ impl Plan {
     /// For `{seed}`: from 1 to 2³¹ − 1, which suits any language's generator.
     pub fn seed_of(&self, round: Round) -> u32 {
         let run = crc32fast::hash(self.id.as_bytes());
-        fastrand::Rng::with_seed(u64::from(run) << 32 | round.0 as u64).u32(1..1 << 31)
+        fastrand::Rng::with_seed(u64::from(run) << 32 | round.0 as u64).u32(Plan::SEEDS)
     }
 
     pub fn order(&self) -> Order {

@@ -161,7 +161,7 @@ pub fn readings(rule: &MetricRule, is_first: bool, kernels: &[Namesakes]) -> Vec
                 sample: Sample {
                     value: time.seconds,
                     trend: *trend,
-                    hidden: (time.total_s / time.calls as f64 / time.seconds - 1.0).max(-0.999),
+                    hidden: (time.mean_s() / time.seconds - 1.0).max(-0.999),
                     ..Sample::default()
                 },
                 ..Reading::default()

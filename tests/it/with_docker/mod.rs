@@ -1,10 +1,8 @@
 //! Images, on a real engine and real registries on loopback.
 
+mod engines;
+
 use crate::support::*;
-use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener};
-use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const PROGRAM: &str = r#"#include <stdio.h>
 #include <unistd.h>
@@ -316,146 +314,6 @@ fn builds_fail_with_their_cause() {
     );
     it.bench("build main new", &[("DOCKER_HOST", "")])
         .fails("engine at tcp://127.0.0.1:9");
-}
-
-/// The engine's socket, offered over TCP.
-fn engine_over_tcp() -> String {
-    engine_cut_every(usize::MAX)
-}
-
-/// Its first log drops after `bytes`, its second after twice as many, and so on.
-fn engine_cut_every(bytes: usize) -> String {
-    let logs = std::sync::Arc::new(AtomicUsize::new(0));
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("tcp://{}", listener.local_addr().unwrap());
-    let socket = std::env::var("DOCKER_HOST")
-        .unwrap_or("/var/run/docker.sock".into())
-        .replace("unix://", "");
-    std::thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            let engine = UnixStream::connect(&socket).unwrap();
-            let (mut from_client, mut to_engine) =
-                (client.try_clone().unwrap(), engine.try_clone().unwrap());
-            std::thread::spawn(move || {
-                (
-                    std::io::copy(&mut from_client, &mut to_engine),
-                    to_engine.flush(),
-                    to_engine.shutdown(Shutdown::Write),
-                )
-            });
-            let logs = logs.clone();
-            std::thread::spawn(move || {
-                let (mut buffer, mut room) = ([0; 512], usize::MAX);
-                while let Ok(count @ 1..) = (&engine).read(&mut buffer) {
-                    if String::from_utf8_lossy(&buffer[..count]).contains("-stream") {
-                        room = bytes.saturating_mul(logs.fetch_add(1, Relaxed) + 1);
-                    }
-                    if count > room || (&client).write_all(&buffer[..count]).is_err() {
-                        break;
-                    }
-                    room -= count;
-                }
-                client.shutdown(Shutdown::Both)
-            });
-        }
-    });
-    address
-}
-
-#[test]
-#[ignore = "needs Docker"]
-fn a_far_machine_that_fails_loses_no_launch_and_keeps_no_container() {
-    let it = Imaged::new("");
-    let build = "build main new --network none --build ': sign-in SEKRET; test -s .g?t/HEAD; make'";
-    let image = it.bench(build, &[]).exits(0).last_line().to_owned();
-    it.docker(&format!(
-        "run --rm --network none {image} sh -c 'grep -r SEKRET . || find . -name .git'"
-    ))
-    .exits(0)
-    .never_says("SEKRET")
-    .never_says(".git");
-    it.docker(&format!(
-        "run --rm --network none --user 1234 {image} {SHORT}"
-    ))
-    .gives("delta_pct=+10.0");
-
-    let run = format!("run --image {image} --gpus none");
-    let resumed = it.bench(
-        &format!("{run} --engine {} {SHORT}", engine_cut_every(2000)),
-        &[],
-    );
-    assert_eq!(
-        resumed
-            .gives("delta_pct=+10.0")
-            .err
-            .matches("run 1/2, revision A")
-            .count(),
-        1
-    );
-
-    let containers = || it.docker(&format!("ps -aq --filter ancestor={image}")).out;
-    let start = || {
-        let child = spawn(&mut it.0.bench(
-            &format!("{run} {SHORT} --json ../kept.json").replace("--repeats ", "--repeats 9"),
-        ));
-        wait_until(|| {
-            !containers().is_empty()
-                && it
-                    .docker(&format!("logs {}", containers()))
-                    .err
-                    .contains("run 3")
-        });
-        child
-    };
-    let child = start();
-    it.docker(&format!("kill {}", containers())).exits(0);
-    Ran::from(child.wait_with_output().unwrap())
-        .exits(1)
-        .says("it ended without a result");
-    assert!(
-        it.bench("report ../kept.json --format csv", &[])
-            .out
-            .lines()
-            .count()
-            > 2
-    );
-    signal(start(), nix::sys::signal::SIGKILL);
-    wait_until(|| containers().is_empty());
-}
-
-#[test]
-#[ignore = "needs Docker"]
-fn a_baked_bundle_runs_on_several_engines_which_are_left_clean() {
-    let it = Imaged::new("");
-    it.bench("prepare main new --workdir ../made", &[]).exits(0);
-    let image = it
-        .bench("build --bundle ../made", &[])
-        .exits(0)
-        .never_says("cc -o")
-        .last_line()
-        .to_owned();
-    let (one, two) = (engine_over_tcp(), engine_over_tcp());
-    let run = format!("run --image {image} --gpus none --engine {one} --engine {two}");
-    let ran = it
-        .bench(&format!("{run} --engine tcp://127.0.0.1:9 {SHORT}"), &[])
-        .exits(1)
-        .says("cannot reach the Docker engine");
-    assert_eq!(ran.result_lines().len(), 2);
-    assert!(
-        ran.last_line().contains("delta_pct=+10.0")
-            && ran.last_line().ends_with(&format!("machine={}", &two[6..]))
-    );
-
-    let containers = || it.docker(&format!("ps -aq --filter ancestor={image}")).out;
-    let child = spawn(&mut it.0.bench(&format!("{run} --repeats 99")));
-    wait_until(|| containers().lines().count() == 2);
-    signal(child, nix::sys::signal::SIGINT)
-        .exits(130)
-        .never_says("BENCH_RESULT");
-    it.bench(&format!("run --image {image} --gpus none --mask dead"), &[])
-        .exits(2)
-        .says("no variable `mask`");
-    assert_eq!(containers(), "");
 }
 
 #[test]
