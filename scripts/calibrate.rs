@@ -3,6 +3,7 @@
 
 mod simulation;
 
+use simulation::bisection::{HISTORIES, OF_EACH_HISTORY};
 use simulation::calibration::{self, DISTURBANCES, OF_EACH_NOISE};
 use simulation::figure::Figure;
 
@@ -31,7 +32,19 @@ fn main() -> std::process::ExitCode {
             .map(&mut shown);
         println!("| {name} | {} |", figures.join(" | "));
     }
+    println!(
+        "\n| History | {} |\n|---|---|---|---|---|---|",
+        OF_EACH_HISTORY.join(" | ")
+    );
+    for (name, history, right) in HISTORIES.iter().filter(|row| row.0.contains(&word)) {
+        let figures = history
+            .figures(*right, trials / 10)
+            .each_ref()
+            .map(&mut shown);
+        println!("| {name} | {} |", figures.join(" | "));
+    }
     for (heading, rows) in [
+        ("Bisection", simulation::bisection::INTERVALS),
         ("Disturbance", DISTURBANCES),
         ("Suite", simulation::suites::SUITES),
         ("Table of kernels", simulation::kernels::TABLES),

@@ -23,6 +23,8 @@ pub mod readers;
 pub mod recipe;
 pub mod report;
 #[cfg(feature = "host")]
+pub mod search;
+#[cfg(feature = "host")]
 pub mod source;
 pub mod stats;
 pub mod store;

@@ -1,7 +1,7 @@
 //! Fills a bundle's folder with copies from the store, building what the store lacks.
 
 use super::blueprint::Blueprint;
-use super::store::{self, Receipt, Store};
+use super::store::{self, Entry, Receipt, Store};
 use super::toolchain::Toolchain;
 use super::{cache, compile, copy};
 use crate::bundle::site::{self, Site};
@@ -31,6 +31,12 @@ struct Assembly<'a> {
     keys: PerSide<String>,
     force: bool,
     interrupt: &'a Interrupt,
+}
+
+struct Built<'a> {
+    entry: Entry<'a>,
+    receipt: Receipt,
+    is_new: bool,
 }
 
 /// Without `workdir`, the bundle goes in the cache folder.
@@ -71,13 +77,7 @@ pub async fn assemble(
 }
 
 fn usual_folder(blueprint: &Blueprint) -> PathBuf {
-    let manifest = &blueprint.manifest;
-    let sides: Vec<_> = manifest
-        .sides
-        .iter()
-        .map(|side| (&side.revision, side.variant.shown()))
-        .collect();
-    let digest = text::digest(format!("{} {sides:?}", manifest.repository));
+    let digest = text::digest(&blueprint.label);
     cache::Kind::Bundles.folder().join(&digest[..16])
 }
 
@@ -186,6 +186,12 @@ impl Assembly<'_> {
         for side in self.keys.keys() {
             folders::remove(&Receipt::path_in(&self.folder(side)))?;
         }
+        // A search asks again without a side that does not build, so nothing is copied before all have.
+        for side in self.keys.keys() {
+            if !self.built(side).await?.is_new && self.blueprint.twin(side).is_none() {
+                tracing::info!("{}: already built", self.blueprint.title(side));
+            }
+        }
         let mut receipts = PerSide::new();
         for side in self.keys.keys() {
             receipts.push(self.place_side(side).await?);
@@ -193,24 +199,33 @@ impl Assembly<'_> {
         Ok(receipts)
     }
 
-    async fn place_side(&self, side: SideId) -> Result<Receipt> {
+    async fn built(&self, side: SideId) -> Result<Built<'_>> {
         let entry = self.store.lock(&self.keys[side], self.interrupt).await?;
-        let built = match entry.receipt() {
-            Some(receipt) if self.blueprint.twin(side).is_some() => receipt,
-            Some(receipt) => {
-                tracing::info!("{}: already built", self.blueprint.title(side));
-                receipt
-            }
+        let stored = entry.receipt();
+        let is_new = stored.is_none();
+        let receipt = match stored {
+            Some(receipt) => receipt,
             None => {
-                entry
-                    .fill(async |folder| {
-                        compile::make(self.blueprint, side, &self.store, folder, self.interrupt)
-                            .await
-                    })
-                    .await?
+                let make = async |folder: &Path| {
+                    compile::make(self.blueprint, side, &self.store, folder, self.interrupt).await
+                };
+                entry.fill(make).await?
             }
         };
         cache::note_use(&entry.folder);
+        Ok(Built {
+            entry,
+            receipt,
+            is_new,
+        })
+    }
+
+    async fn place_side(&self, side: SideId) -> Result<Receipt> {
+        let Built {
+            entry,
+            receipt: built,
+            ..
+        } = self.built(side).await?;
         let (kept, built_in) = (
             entry.folder.join(compile::KEPT),
             entry.folder.join(site::SIDE),

@@ -5,7 +5,7 @@ use super::recipe_choice::{self, Chosen};
 use super::request::{BuildRequest, KeptVars};
 use super::working_tree::{self, Ages};
 use crate::model::{Axis, Finding, MAX_SIDES, Manifest, PerSide, Side, SideId, UserText, Vars};
-use crate::model::{Secret, secret};
+use crate::model::{Commit, Secret, secret};
 use crate::readers::Workload;
 use crate::recipe::template::{self, Filler};
 use crate::source::{Exported, Prefer, Source, WORKING_TREE};
@@ -36,8 +36,13 @@ pub struct Blueprint {
     /// What the scripts were filled with, which a build may print.
     pub secrets: Vec<Secret>,
     pub is_run_at_once: bool,
+    /// Tells its bundle from others in the cache.
+    pub(super) label: String,
+    pub source: Source,
     ages: Ages,
-    source: Source,
+    chosen: Chosen,
+    /// The commit whose recipe and overlays count.
+    judge: Oid,
     /// What git would tell each build.
     versions: PerSide<Option<String>>,
     commits: PerSide<Oid>,
@@ -104,7 +109,13 @@ impl Blueprint {
                 .map(|_| request.working_folder.join(&chosen.origin)),
         );
         files_read.extend(recipe_choice::nearby_file(&request.working_folder));
+        let names = manifest
+            .sides
+            .iter()
+            .map(|side| (&side.revision, side.variant.shown()));
         let mut blueprint = Blueprint {
+            label: format!("{} {:?}", manifest.repository, Vec::from_iter(names)),
+            judge: commits[SideId::A],
             manifest,
             extras,
             ages,
@@ -112,7 +123,8 @@ impl Blueprint {
             secrets: Vec::new(),
             is_run_at_once: request.kept_vars == KeptVars::ThoseBuiltWith,
             versions: PerSide::new(),
-            workload: chosen.workload,
+            workload: chosen.workload.clone(),
+            chosen,
             source,
             commits,
             scripts: PerSide::new(),
@@ -126,6 +138,39 @@ impl Blueprint {
         blueprint.manifest.vars = blueprint.kept_vars(request);
         blueprint.manifest.arguments = blueprint.arguments(request);
         Ok(blueprint)
+    }
+
+    /// Makes these commits the sides, for one step of a search. The recipe and overlays stay the first A's.
+    pub fn turn_to(&mut self, commits: &[Commit], request: &BuildRequest) -> Result<()> {
+        self.label = format!(
+            "{} search {:?}",
+            self.manifest.repository, request.revisions
+        );
+        self.commits = commits
+            .iter()
+            .map(|it| it.id.parse())
+            .collect::<Result<_, _>>()?;
+        for commit in &self.commits {
+            self.source.fetch_files_of(*commit)?;
+        }
+        let with_the_judge = [self.judge]
+            .into_iter()
+            .chain(self.commits.clone())
+            .collect();
+        self.extras = Extras::gather(&self.chosen, request, &self.source, &with_the_judge)?;
+        let side = |it: &Commit| Side {
+            revision: it.name.clone(),
+            ..Side::default()
+        };
+        self.manifest.sides = commits.iter().map(side).collect();
+        (self.versions, self.scripts) = Default::default();
+        self.manifest.build_vars.clear();
+        self.secrets.clear();
+        for side in self.commits.keys() {
+            self.describe_side(side, request)?;
+        }
+        self.manifest.arguments = self.arguments(request);
+        Ok(())
     }
 
     fn describe_side(&mut self, id: SideId, request: &BuildRequest) -> Result<()> {
@@ -314,7 +359,7 @@ impl Blueprint {
             "{} {:?} {script:?} {folder:?} {}",
             self.commits[side],
             self.versions[side],
-            self.extras.fingerprint()
+            self.extras.fingerprint(self.commits[side])
         ))
     }
 
@@ -329,7 +374,7 @@ impl Blueprint {
             self.source
                 .export(self.commits[side], tree, self.script(side).is_some())?;
         self.ages(side).map_or(Ok(()), |ages| ages.apply_in(tree))?;
-        self.extras.lay_over(tree)?;
+        self.extras.lay_over(self.commits[side], tree)?;
         let replaced = self.extras.paths();
         exported
             .lfs_pointers

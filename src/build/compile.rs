@@ -12,12 +12,21 @@ use crate::interrupt::Interrupt;
 use crate::launch::process::{self, End, Watcher};
 use crate::model::{Secret, SideId, UserText};
 use crate::{folders, source};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use std::path::Path;
 use std::time::Duration;
 
 /// Where the built side is kept, so that its own place is free to lead to a copy.
 pub const KEPT: &str = "kept";
+
+/// The fault lies with the side, and not with this machine.
+#[derive(Debug, thiserror::Error)]
+#[error("{title}: {cause}")]
+pub struct BuildFailed {
+    pub side: SideId,
+    title: String,
+    pub cause: String,
+}
 
 pub async fn make(
     blueprint: &Blueprint,
@@ -101,10 +110,19 @@ async fn run(
         &blueprint.manifest,
         python::Phase::Build,
     )?;
-    ensure!(
-        command.folder.is_dir(),
-        "{title} has no folder {inside}; check the recipe's build_dir"
-    );
+    let failed = |cause: String| {
+        Err(BuildFailed {
+            side,
+            title: title.clone(),
+            cause,
+        }
+        .into())
+    };
+    if !command.folder.is_dir() {
+        return failed(format!(
+            "it has no folder {inside}; check the recipe's build_dir"
+        ));
+    }
     let mut shown = ShownLog {
         log: BuildLog::default(),
         live: LiveLine::default(),
@@ -115,13 +133,11 @@ async fn run(
         .context("cannot start the build")?;
     match end {
         End::Exited(status) if status.success() => Ok(()),
-        End::Exited(status) => {
-            bail!(
-                "{title}: the build `{script}` {}{}",
-                process::describe(status),
-                shown.log.ending()
-            )
-        }
+        End::Exited(status) => failed(format!(
+            "the build `{script}` {}{}",
+            process::describe(status),
+            shown.log.ending()
+        )),
         End::Interrupted(signal) => Err(signal.into()),
         End::Stopped => unreachable!("a build log never asks to stop"),
     }

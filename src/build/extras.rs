@@ -21,8 +21,8 @@ const LINK: u32 = 0o120000;
 #[derive(Debug, Default)]
 pub struct Extras {
     overlays: Vec<Overlay>,
-    /// Files that a candidate has added to a folder that must be A's.
-    intruders: BTreeSet<PathBuf>,
+    /// Files that each candidate has added to a folder that must be A's.
+    intruders: HashMap<Oid, BTreeSet<PathBuf>>,
     /// Those that came from the disk.
     overlay_files: Vec<PathBuf>,
     /// Each path in the tree, with the file that it stands for.
@@ -76,7 +76,11 @@ impl Extras {
                     let files = source.files_under(*commit, path)?.into_iter();
                     let added =
                         files.filter(|file| !file.is_submodule() && !own.contains(&file.path));
-                    extras.intruders.extend(added.map(|file| file.path));
+                    extras
+                        .intruders
+                        .entry(*commit)
+                        .or_default()
+                        .extend(added.map(|file| file.path));
                 }
             }
             for (file, content) in of_a.iter().zip(source.contents(&of_a)?) {
@@ -122,10 +126,14 @@ impl Extras {
         Ok(())
     }
 
+    fn intruders(&self, commit: Oid) -> impl Iterator<Item = &PathBuf> {
+        self.intruders.get(&commit).into_iter().flatten()
+    }
+
     /// Changes when any of the files does.
-    pub fn fingerprint(&self) -> String {
+    pub fn fingerprint(&self, commit: Oid) -> String {
         let mut listing = self.inputs_fingerprint();
-        listing.extend(self.intruders.iter().map(|path| format!("-{path:?}")));
+        listing.extend(self.intruders(commit).map(|path| format!("-{path:?}")));
         for Overlay {
             path,
             content,
@@ -177,10 +185,9 @@ impl Extras {
         Ok(())
     }
 
-    pub fn lay_over(&self, tree: &Path) -> Result<()> {
+    pub fn lay_over(&self, commit: Oid, tree: &Path) -> Result<()> {
         for path in self
-            .intruders
-            .iter()
+            .intruders(commit)
             .filter(|path| tree.join(path).symlink_metadata().is_ok())
         {
             clear_place(tree, path)?;

@@ -16,6 +16,7 @@ mod working_tree;
 
 pub use assemble::{Assembled, assemble};
 pub use blueprint::{Blueprint, LfsPointers, recall};
+pub use compile::BuildFailed;
 pub use consulted::Consulted;
 pub use log::BuildLog;
 pub use recipe_choice::{Chosen, nearby_file};

@@ -4,8 +4,10 @@ use super::build_args::{BuildArgs, CompareArgs, PrepareArgs, PublishArgs};
 use super::output_args::OutputArgs;
 use super::rent_args::RentArgs;
 use super::run_args::{RunArgs, VariableArgs};
+use super::search_args::{BisectArgs, HistoryArgs};
 use super::values;
 use crate::commands::init::{InitRequest, init};
+use crate::commands::search::search;
 use crate::commands::trial::{TrialRequest, try_recipe};
 use crate::commands::{GateRequest, Output, clean, compare, demo, image, rent, run};
 use crate::interrupt::Interrupt;
@@ -25,6 +27,10 @@ pub enum HostCommand {
     Demo(DemoArgs),
     /// Build revisions on this machine and measure them; with none, HEAD against the working tree
     Compare(CompareArgs),
+    /// Find the commits between two that changed the speed, for better or worse
+    Bisect(BisectArgs),
+    /// Measure the speed along a range of commits
+    History(HistoryArgs),
     /// Build revisions on this machine into a bundle folder, which can be moved
     Prepare(PrepareArgs),
     /// Build revisions inside a linux/amd64 image
@@ -95,6 +101,14 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
                 compare::compare(request, args.workdir.as_deref(), &spec, &output, interrupt)
                     .await?;
             return run::present(&record, &output, interrupt);
+        }
+        HostCommand::Bisect(args) => {
+            let (request, output) = args.request()?;
+            return search(request, &output, interrupt).await;
+        }
+        HostCommand::History(args) => {
+            let (request, output) = args.request()?;
+            return search(request, &output, interrupt).await;
         }
         HostCommand::Clean { yes } => interrupt.or_blocking(move || clean::clean(yes)).await?,
         HostCommand::Rent(args) => return dispatch_rent(args, interrupt).await,

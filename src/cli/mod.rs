@@ -10,6 +10,8 @@ mod output_args;
 #[cfg(feature = "host")]
 mod rent_args;
 mod run_args;
+#[cfg(feature = "host")]
+mod search_args;
 mod start;
 mod values;
 

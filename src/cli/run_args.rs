@@ -249,6 +249,7 @@ impl RunArgs {
             skip_gpu_check: self.skip_gpu_check,
             startup_timeout: self.startup_timeout,
             launch_timeout: self.launch_timeout,
+            aim: None,
         };
         measure::check_size(&spec)?;
         Ok(spec)

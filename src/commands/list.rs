@@ -1,6 +1,6 @@
 //! `bench list`.
 
-use super::report::read_all;
+use super::report::{Saved, read_all};
 use crate::store::records;
 use crate::{console, folders, report};
 
@@ -13,7 +13,8 @@ pub fn list(most: usize) {
     let first = files.len().saturating_sub(most);
     for file in &files[first..] {
         match read_all(std::slice::from_ref(file)) {
-            Ok(records) => report::listing::add(&mut table, &records, file),
+            Ok(Saved::Search(search)) => report::listing::add_a_search(&mut table, &search, file),
+            Ok(Saved::Records(records)) => report::listing::add(&mut table, &records, file),
             Err(error) => tracing::warn!("{error:#}"),
         }
     }

@@ -22,6 +22,10 @@ pub mod init;
 #[cfg(feature = "host")]
 pub mod rent;
 #[cfg(feature = "host")]
+pub mod search;
+#[cfg(feature = "host")]
+mod search_file;
+#[cfg(feature = "host")]
 pub mod trial;
 
 pub use gate_request::GateRequest;

@@ -1,7 +1,7 @@
 //! Where results go.
 
 use crate::bundle::{INPUTS, side_folder};
-use crate::model::{MAX_SIDES, Record, SideId};
+use crate::model::{MAX_SIDES, Record, Search, SideId};
 use crate::report::{self, Format};
 use crate::store::manifest;
 use crate::{console, folders, refuse};
@@ -112,21 +112,40 @@ impl Output {
         self.format.or(by_ending).unwrap_or(Format::TEXT)
     }
 
-    /// Prints the result even if a file cannot be written.
     pub fn present(&self, records: &[Record]) -> Result<()> {
-        append_to_the_job_summary(records);
-        let rendered = self.chosen_format().render(records);
+        let written = self.show(|format| format.render(records));
+        if self.file.is_some() || self.chosen_format() == Format::TEXT {
+            remind(records);
+        }
+        written
+    }
+
+    /// Prints the result even if a file cannot be written.
+    fn show(&self, render: impl Fn(Format) -> String) -> Result<()> {
+        append_to_the_job_summary(|| render(Format::MARKDOWN));
+        let rendered = render(self.chosen_format());
         let Some(path) = &self.file else {
             console::print(&rendered);
-            if self.chosen_format() == Format::TEXT {
-                remind(records);
-            }
             return Ok(());
         };
         let written = folders::replace_file(path, rendered.as_bytes());
-        console::print(&Format::TEXT.render(records));
-        remind(records);
+        console::print(&render(Format::TEXT));
         written
+    }
+
+    pub fn check_for_a_search(&self) -> Result<()> {
+        let format = self.chosen_format();
+        if report::search::renderer(format).is_none() {
+            refuse!(
+                "--format {} is for comparisons; use text, markdown, html, json or csv",
+                format.name
+            );
+        }
+        self.check()
+    }
+
+    pub fn present_a_search(&self, search: &Search) -> Result<()> {
+        self.show(|format| report::search::renderer(format).expect("it was checked")(search))
     }
 
     /// For records that were not measured by this process, and so are not at `json` yet.
@@ -151,14 +170,12 @@ fn save(records: &[Record], path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn append_to_the_job_summary(records: &[Record]) {
+fn append_to_the_job_summary(markdown: impl Fn() -> String) {
     let Some(path) = folders::variable_path("GITHUB_STEP_SUMMARY") else {
         return;
     };
     let file = File::options().create(true).append(true).open(path);
-    if let Err(error) =
-        file.and_then(|mut file| writeln!(file, "{}", Format::MARKDOWN.render(records)))
-    {
+    if let Err(error) = file.and_then(|mut file| writeln!(file, "{}", markdown())) {
         tracing::warn!("cannot write the job summary: {error}");
     }
 }

@@ -3,8 +3,8 @@
 use super::gate_request::GateRequest;
 use super::output::Output;
 use crate::analysis::gate;
-use crate::model::{Record, Status};
-use crate::store::{import, records};
+use crate::model::{Record, Search, Status};
+use crate::store::{self, import, records};
 use crate::{exit, folders, refuse, text};
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
@@ -27,7 +27,22 @@ pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: Output) -> Resu
     });
     output.check()?;
     output.spare(inputs)?;
-    let mut records = read_all(files)?;
+    let mut records = match read_all(files)? {
+        Saved::Records(records) => records,
+        Saved::Search(search) => {
+            if gate.fail_if_slower_pct.is_some() {
+                refuse!(
+                    "a gate (--fail-if-slower) judges a comparison, and this is a {}; drop it",
+                    search.kind
+                );
+            }
+            output.check_for_a_search()?;
+            if let Some(path) = &output.json {
+                folders::replace_file(path, store::search::to_json(&search).as_bytes())?;
+            }
+            return output.present_a_search(&search).map(|()| exit::RESULT);
+        }
+    };
     records.iter_mut().for_each(|record| gate.apply(record));
     output.save_and_present(&records)?;
     Ok(exit::worst(records.iter().map(|record| {
@@ -47,8 +62,13 @@ fn or_the_last(file: &Path) -> Result<PathBuf> {
     Ok(newest)
 }
 
+pub enum Saved {
+    Records(Vec<Record>),
+    Search(Box<Search>),
+}
+
 /// A run that stands in several files, or twice in one, counts once.
-pub fn read_all(files: &[PathBuf]) -> Result<Vec<Record>> {
+pub fn read_all(files: &[PathBuf]) -> Result<Saved> {
     let mut records = Vec::new();
     for file in files {
         let name = if file == Path::new("-") {
@@ -57,10 +77,21 @@ pub fn read_all(files: &[PathBuf]) -> Result<Vec<Record>> {
             file.file_stem().unwrap_or_default().to_string_lossy()
         };
         let text = text::read(file, import::MAX_BYTES)?;
-        records.extend(
-            import::read(&text, &name)
-                .with_context(|| format!("cannot report {}", file.display()))?,
-        );
+        let cannot = || format!("cannot report {}", file.display());
+        if let Some(search) = store::search::from_json(&text)
+            .transpose()
+            .with_context(cannot)?
+        {
+            if files.len() > 1 {
+                refuse!(
+                    "{} holds a {}; report it by itself",
+                    file.display(),
+                    search.kind
+                );
+            }
+            return Ok(Saved::Search(search.into()));
+        }
+        records.extend(import::read(&text, &name).with_context(cannot)?);
     }
     let mut by_id: IndexMap<String, Record> = IndexMap::new();
     for record in records {
@@ -71,5 +102,5 @@ pub fn read_all(files: &[PathBuf]) -> Result<Vec<Record>> {
             by_id.insert(record.plan().id.clone(), record);
         }
     }
-    Ok(by_id.into_values().collect())
+    Ok(Saved::Records(by_id.into_values().collect()))
 }

@@ -94,7 +94,11 @@ pub async fn measure_bundle(
 ) -> Result<Record> {
     let recipe = &bundle.workload.recipe;
     let mut plan = measure::plan(spec, &bundle.manifest, &bundle.workload)?;
-    announce(&plan, bundle, output)?;
+    // A search has one header and one record for all of its steps.
+    let stands_alone = spec.aim.is_none();
+    if stands_alone {
+        announce(&plan, bundle, output)?;
+    }
     let _settled = relocation::settle(&bundle.root, plan.sides.keys())?;
 
     plan.twins = contents::twins(bundle, &plan);
@@ -111,9 +115,14 @@ pub async fn measure_bundle(
         .run
         .gpu
         .and_then(|kind| Telemetry::open(visible_cards(recipe, kind).as_deref()));
+    let _unpin = pinning::Unpin::later();
     measurements.machine = take_the_machine(recipe, spec, telemetry.as_ref());
 
-    let mut journal = start_journal(&measurements, output)?;
+    let mut journal = if stands_alone {
+        start_journal(&measurements, output)?
+    } else {
+        None
+    };
     let mut steps = output.is_followed.then(|| {
         let (steps, opening) = Steps::start(&measurements);
         output.aside()(&opening);

@@ -2,6 +2,7 @@
 //! trait, so it can run without processes or sleeping.
 
 mod agreement;
+mod aim;
 mod batches;
 mod cells;
 mod consistency;

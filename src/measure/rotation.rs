@@ -1,5 +1,6 @@
 //! One cell's rounds: a turn of every side, again and again, until it is time to stop.
 
+use super::aim;
 use super::batches::Batches;
 use super::evidence::{Decision, Evidence, Headway};
 use super::launcher::Launcher;
@@ -137,9 +138,14 @@ impl<'a> Rotation<'a> {
     }
 
     fn narrow<L>(&mut self, session: &Session<L>, time_left: Duration) {
-        if self.rounds < stats::min_rounds(session.plan().order())
-            || !narrowing::is_possible(session, self.cell())
-        {
+        if !narrowing::is_possible(session, self.cell()) {
+            return self.lineup.rows.clear();
+        }
+        if let Some(metric) = aim::metric(session.measurements()) {
+            self.lineup.rows = narrowing::rows_to_run(session, &[metric].into());
+            return;
+        }
+        if self.rounds < stats::min_rounds(session.plan().order()) {
             return self.lineup.rows.clear();
         }
         let undecided = self.evidence.undecided(
@@ -174,6 +180,9 @@ impl<'a> Rotation<'a> {
     }
 
     pub fn standing<L>(&self, session: &Session<L>, time_left: Duration) -> Option<Standing> {
+        if session.plan().spec.aim.is_some() {
+            return None;
+        }
         self.evidence.standing(
             session.measurements(),
             &self.candidates(),
@@ -182,7 +191,7 @@ impl<'a> Rotation<'a> {
     }
 
     pub fn decide<L>(&self, session: &Session<L>, time_left: Duration) -> Decision {
-        if !self.is_worthwhile(session) {
+        if !self.is_worthwhile(session) || aim::is_in_vain(session.measurements(), self.rounds) {
             return Decision::Stop(Ending::Unfinished);
         }
         let plan = session.plan();
@@ -193,14 +202,15 @@ impl<'a> Rotation<'a> {
                 Decision::KeepMeasuring
             };
         }
-        let mut decision = Decision::KeepMeasuring;
-        if self.rounds >= stats::min_rounds(plan.order()) {
-            decision = self.evidence.decide(
+        let decision = match aim::is_reached(session.measurements(), self.rounds) {
+            Some(true) => Decision::Stop(Ending::Done),
+            None if self.rounds >= stats::min_rounds(plan.order()) => self.evidence.decide(
                 session.measurements(),
                 &self.candidates(),
                 self.headway(time_left),
-            );
-        }
+            ),
+            Some(false) | None => Decision::KeepMeasuring,
+        };
         let is_late = self.rounds >= FEWEST_ROUNDS
             && self.batches.time_of_the_next(self.round_time()) > time_left;
         if decision == Decision::KeepMeasuring && (is_late || self.rounds == MAX_ROUNDS) {

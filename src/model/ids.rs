@@ -63,6 +63,15 @@ impl SideId {
     pub fn is_candidate(self) -> bool {
         self != SideId::A
     }
+
+    /// What it is called once `baseline` and A have changed places.
+    pub fn against(self, baseline: SideId) -> SideId {
+        match self {
+            SideId::A => baseline,
+            side if side == baseline => SideId::A,
+            side => side,
+        }
+    }
 }
 
 /// `A`, `B`, `C`…

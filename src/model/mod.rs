@@ -2,24 +2,28 @@
 //!
 //! They know no file format, hold no sentence for a report, and import nothing else of ours.
 
+mod aim;
 mod assessment;
 mod event;
 mod finding;
 mod ids;
 mod kernel;
 mod launch;
+mod link;
 mod machine;
 mod manifest;
 mod measurements;
 mod metric;
 mod plan;
 mod record;
+mod search;
 pub mod secret;
 mod spec;
 pub mod units;
 mod vars;
 mod verdict;
 
+pub use aim::{Aim, Question};
 pub use assessment::{Assessment, Comparison, Mean, Outcome, Row, Skip, Summary};
 pub use event::{Event, Standing};
 pub use finding::{
@@ -31,6 +35,7 @@ pub use ids::{
 };
 pub use kernel::{Kernel, KernelRow, KernelSummary, KernelTime, KernelVerdict, Resources, Shape};
 pub use launch::{GpuReadings, Launch, Purpose, Round, Sample, Tallies, Usage};
+pub use link::{Doubt, Link};
 pub use machine::{Machine, Rental};
 pub use manifest::Manifest;
 pub use measurements::{
@@ -39,6 +44,10 @@ pub use measurements::{
 pub use metric::{Better, Clock, Metric};
 pub use plan::{Cell, LineFields, Plan, Side, Subject, Turns};
 pub use record::{Record, Status};
+pub use search::{
+    Attempt, Broken, Commit, Course, Followed, Profile, Search, SearchKind, Stretch, Trial,
+    Waypoint,
+};
 pub use secret::{Secret, UserText};
 pub use spec::{DEFAULT_MAX_TIME, Order, RunSpec, Schedule, Timeouts};
 pub use vars::{Axis, Vars};

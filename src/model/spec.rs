@@ -1,5 +1,6 @@
 //! What the user asks of a run, wherever it takes place.
 
+use super::aim::Aim;
 use super::vars::{Axis, Vars};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -35,6 +36,8 @@ pub struct RunSpec {
     pub skip_gpu_check: bool,
     pub startup_timeout: Option<Duration>,
     pub launch_timeout: Option<Duration>,
+    /// Set by a bisection or a history, of which the run is then one step.
+    pub aim: Option<Aim>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -189,6 +192,7 @@ impl RunSpec {
             skip_gpu_check: self.skip_gpu_check || base.skip_gpu_check,
             startup_timeout: self.startup_timeout.or(base.startup_timeout),
             launch_timeout: self.launch_timeout.or(base.launch_timeout),
+            aim: self.aim,
         }
     }
 }

@@ -101,6 +101,10 @@ impl Recipe {
             .any(|rule| matches!(rule.kind, MetricKind::Wall))
     }
 
+    pub fn treats_sides_apart(&self) -> bool {
+        !self.sides.is_empty()
+    }
+
     fn own_commands(&self, id: SideId, side: &Side) -> Option<&SideCommands> {
         let keys = [
             side.revision.clone(),

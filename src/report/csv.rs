@@ -102,7 +102,7 @@ fn row(view: &View, number: usize, launch: &Launch, metrics: &[Option<MetricId>]
 }
 
 /// A spreadsheet would run a cell that starts like a formula.
-fn as_text(cell: &str) -> String {
+pub(super) fn as_text(cell: &str) -> String {
     let cell = printable(cell);
     if cell.trim_start().starts_with(['=', '+', '-', '@']) {
         format!("'{cell}")

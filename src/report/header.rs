@@ -1,10 +1,13 @@
 //! What is about to be measured, said before the first launch.
 
-use crate::model::{CellId, DEFAULT_MAX_TIME, Manifest, Order, Plan, Schedule, SideId, UserText};
+use crate::model::{
+    CellId, DEFAULT_MAX_TIME, Manifest, Order, Plan, Schedule, Search, SideId, UserText,
+};
 use crate::readers::{Description, Workload};
 use crate::recipe::template::Filler;
 use crate::{stats, text, words};
 use anyhow::Result;
+use std::time::Duration;
 
 pub fn render(plan: &Plan, manifest: &Manifest, workload: &Workload) -> Result<String> {
     let until_stopped = workload.recipe.runs_until_stopped();
@@ -17,9 +20,7 @@ pub fn render(plan: &Plan, manifest: &Manifest, workload: &Workload) -> Result<S
     builds.dedup();
 
     let mut header = format!("{} benchmark\n", text::printable(&manifest.name));
-    let mut line = |label: &str, text: &str| {
-        header += &format!("  {:<9} {}\n", format!("{label}:"), text::printable(text));
-    };
+    let mut line = |label: &str, text: &str| header += &labelled(label, text);
     line("repo", &manifest.repository);
     line("recipe", &manifest.recipe_origin);
     line("build", &builds.join(" | "));
@@ -45,6 +46,57 @@ pub fn render(plan: &Plan, manifest: &Manifest, workload: &Workload) -> Result<S
         line("note", &words::finding(note));
     }
     Ok(header + "\n")
+}
+
+pub fn of_a_search(
+    search: &Search,
+    plan: &Plan,
+    manifest: &Manifest,
+    workload: &Workload,
+    time: Duration,
+) -> Result<String> {
+    let [old, new] = [SideId::A, SideId::B].map(|side| &plan.sides[side]);
+    let limit = match plan.spec.schedule {
+        Schedule::Fixed { repeats } => format!("{repeats} launches of each commit in a comparison"),
+        Schedule::Adaptive { .. } => format!("{} of measuring at most", text::duration(time)),
+    };
+    let lines = [
+        ("repo", manifest.repository.clone()),
+        ("recipe", manifest.recipe_origin.clone()),
+        ("build", old.build.clone().unwrap_or("none".into())),
+        ("old", old.title()),
+        (
+            "new",
+            format!(
+                "{}, {} later",
+                new.title(),
+                words::search::commits(search.commits)
+            ),
+        ),
+        ("workload", describe(plan, manifest, workload)?.arguments),
+        (
+            "sought",
+            format!("changes beyond ±{}%, with {limit}", plan.margin_pct),
+        ),
+    ];
+    let notes = manifest
+        .notes
+        .iter()
+        .map(|note| ("note", words::finding(note)));
+    let lines: String = lines
+        .into_iter()
+        .chain(notes)
+        .map(|(label, text)| labelled(label, &text))
+        .collect();
+    Ok(format!(
+        "{} {}\n{lines}\n",
+        text::printable(&manifest.name),
+        search.kind
+    ))
+}
+
+fn labelled(label: &str, text: &str) -> String {
+    format!("  {:<9} {}\n", format!("{label}:"), text::printable(text))
 }
 
 /// A's first launch.

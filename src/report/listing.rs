@@ -3,11 +3,22 @@
 use super::overview::Overview;
 use super::table::Table;
 use super::view::View;
-use crate::model::{Record, Status};
+use crate::model::{Record, Search, Status};
 use std::path::Path;
 
 pub fn table() -> Table {
     Table::headed(["started", "program", "sides", "result", "file"])
+}
+
+pub fn add_a_search(table: &mut Table, search: &Search, file: &Path) {
+    let [old, new] = &search.ends;
+    table.push([
+        search.started.clone(),
+        search.program.clone(),
+        format!("{} of {}..{}", search.kind, old.name, new.name),
+        super::search::headline(search),
+        file.display().to_string(),
+    ]);
 }
 
 pub fn add(table: &mut Table, records: &[Record], file: &Path) {

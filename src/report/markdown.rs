@@ -11,7 +11,7 @@ use crate::exit;
 use crate::text::{self, printable};
 
 /// GitHub refuses a comment of over 65,536 characters, and a workflow may add to ours.
-const MOST_BYTES: usize = 60_000;
+pub(super) const MOST_BYTES: usize = 60_000;
 /// Kept for the words around what is cut.
 const SPARE_BYTES: usize = 200;
 
@@ -53,7 +53,7 @@ fn size(parts: &[String]) -> usize {
 }
 
 /// Cuts the longest tables and lists first, at the end of a line.
-fn within(mut parts: Vec<String>, room: usize) -> Vec<String> {
+pub(super) fn within(mut parts: Vec<String>, room: usize) -> Vec<String> {
     if size(&parts) <= room {
         return parts;
     }
@@ -200,7 +200,7 @@ fn folded(summary: Option<String>, rest: &Table) -> impl Iterator<Item = String>
     parts.into_iter().flatten()
 }
 
-fn bullets(items: impl IntoIterator<Item = String>) -> String {
+pub(super) fn bullets(items: impl IntoIterator<Item = String>) -> String {
     items
         .into_iter()
         .map(|item| format!("- {}", escaped(&item)))
@@ -208,7 +208,7 @@ fn bullets(items: impl IntoIterator<Item = String>) -> String {
         .join("\n")
 }
 
-fn table(table: &Table) -> String {
+pub(super) fn table(table: &Table) -> String {
     let row = |cells: &Vec<String>| {
         let cells: Vec<String> = cells.iter().map(|cell| escaped(cell)).collect();
         format!("| {} |", cells.join(" | "))
@@ -221,7 +221,7 @@ fn table(table: &Table) -> String {
     lines.join("\n")
 }
 
-fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     let mut escaped = String::new();
     for c in printable(text).replace("://", ":\u{200b}//").chars() {
         match c {
@@ -240,7 +240,7 @@ fn escaped(text: &str) -> String {
 }
 
 /// The fence is longer than any run of backticks inside.
-fn fenced(text: &str) -> String {
+pub(super) fn fenced(text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
     let lines: Vec<String> = text.lines().map(printable).collect();

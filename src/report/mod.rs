@@ -14,6 +14,7 @@ mod machines;
 mod markdown;
 mod overview;
 pub mod progress;
+pub mod search;
 mod series;
 mod summary;
 mod sweep;

@@ -3,6 +3,7 @@
 mod copies;
 mod export;
 mod history;
+mod line;
 mod mirror;
 mod remote;
 mod repository;

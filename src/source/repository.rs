@@ -200,13 +200,7 @@ impl Source {
         if patterns.is_empty() {
             return Ok(Vec::new());
         }
-        let globs: Result<Vec<_>, _> = patterns
-            .iter()
-            .map(|it| GlobBuilder::new(it).literal_separator(true).build())
-            .collect();
-        let globs = globs
-            .and_then(GlobSet::new)
-            .map_err(|error| refusal!("the recipe has a bad file pattern: {error}"))?;
+        let globs = globs(patterns)?;
         let files = self.files_under(commit, "")?.into_iter();
         let matching = files.filter(|file| globs.is_match(&file.path));
         Ok(matching
@@ -270,6 +264,16 @@ impl Source {
         }
         Some((behind, objects.merge_base(a, b).ok()?))
     }
+}
+
+pub(super) fn globs(patterns: &[String]) -> Result<GlobSet> {
+    let globs: Result<Vec<_>, _> = patterns
+        .iter()
+        .map(|it| GlobBuilder::new(it).literal_separator(true).build())
+        .collect();
+    globs
+        .and_then(GlobSet::new)
+        .map_err(|error| refusal!("the recipe has a bad file pattern: {error}"))
 }
 
 /// The root of the checkout that holds `folder`, which is where a recipe's commands start.

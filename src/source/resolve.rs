@@ -57,9 +57,7 @@ impl Source {
         }
         let commit = commit
             .map_err(|error| anyhow::anyhow!("cannot resolve `{revision}`: {}", error.message()))?;
-        if self.lacks_files_of(commit)? {
-            self.complete_from_origin(commit)?;
-        }
+        self.fetch_files_of(commit)?;
         let own = self.passed_over.as_ref().and_then(|it| {
             Some(
                 it.revparse_single(revision)
@@ -75,6 +73,14 @@ impl Source {
             );
         }
         Ok(commit)
+    }
+
+    /// Where a partial clone lacks them.
+    pub fn fetch_files_of(&mut self, commit: Oid) -> Result<()> {
+        if self.lacks_files_of(commit)? {
+            self.complete_from_origin(commit)?;
+        }
+        Ok(())
     }
 
     fn find(&mut self, name: &str) -> Result<Option<Oid>> {

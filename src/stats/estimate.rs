@@ -45,6 +45,15 @@ impl Point {
         }
     }
 
+    /// The same launch, where `baseline` and A have changed places.
+    pub fn against(self, baseline: SideId) -> Point {
+        Point {
+            side: self.side.against(baseline),
+            follows: self.follows.map(|side| side.against(baseline)),
+            ..self
+        }
+    }
+
     /// The same launch, with a figure that is exact.
     pub fn holding(self, log_value: f64) -> Point {
         Point {
@@ -107,6 +116,12 @@ impl Estimate {
             percent(difference)
         }
     }
+    /// Of a single round's difference. 0 while there is just one.
+    pub fn round_variance(&self) -> f64 {
+        let fits = [self.fit, self.floor].into_iter().flatten();
+        fits.map(|fit| 2.0 * fit.variance).fold(0.0, f64::max)
+    }
+
     pub(super) fn excludes(&self, level: f64, error_rate: f64) -> bool {
         self.fit.is_some_and(|fit| fit.excludes(level, error_rate))
     }

@@ -2,7 +2,7 @@
 
 use super::estimate::{Estimate, Fit};
 use super::quantile::{anytime_t, two_sided_t};
-use crate::model::{Better, Interval, Measurements, Order, Schedule};
+use crate::model::{Better, Interval, Measurements, Order, Plan, Schedule};
 
 const ERROR_RATE: f64 = 0.05;
 const MOST_ROUNDS_FORESEEN: usize = 100_000_000;
@@ -64,6 +64,20 @@ impl Confidence {
             stopping,
             comparisons,
             rows,
+        }
+    }
+
+    /// For each side against the one before it, on one row.
+    pub fn of_links(plan: &Plan) -> Confidence {
+        Confidence {
+            order: plan.order(),
+            stopping: if plan.spec.schedule.is_fixed() {
+                Stopping::Planned
+            } else {
+                Stopping::OnWidth
+            },
+            comparisons: plan.candidates().count(),
+            rows: 1.0,
         }
     }
 

@@ -4,6 +4,7 @@ mod alternating;
 mod estimate;
 mod goal;
 mod interval;
+pub mod links;
 mod moments;
 mod pairs;
 mod quantile;

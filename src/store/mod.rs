@@ -10,6 +10,8 @@ pub mod manifest;
 pub mod packed;
 pub mod records;
 pub mod result_line;
+pub mod search;
+pub mod search_line;
 pub mod spec;
 pub mod steps;
 

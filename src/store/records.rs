@@ -8,18 +8,17 @@ use std::path::{Path, PathBuf};
 
 /// `data` is bench's data folder.
 pub fn usual_path(data: &Path, plan: &Plan) -> PathBuf {
+    path_of(data, &plan.started, &plan.subject.name, &plan.id)
+}
+
+pub fn path_of(data: &Path, started: &str, program: &str, id: &str) -> PathBuf {
     let safe = |text: &str, length: usize| -> String {
         text.chars()
             .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
             .take(length)
             .collect()
     };
-    let name = [
-        safe(&plan.started, 40),
-        safe(&plan.subject.name, 40),
-        safe(&plan.id, 8),
-    ]
-    .join("-");
+    let name = [safe(started, 40), safe(program, 40), safe(id, 8)].join("-");
     data.join("records").join(format!("{name}.json"))
 }
 

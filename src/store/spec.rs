@@ -117,6 +117,13 @@ mod tests {
             skip_gpu_check: true,
             startup_timeout: time(6),
             launch_timeout: time(7),
+            aim: Some(crate::model::Aim {
+                metric: Some("speed".into()),
+                question: crate::model::Question::Half {
+                    change: -0.1,
+                    variance: 1e-5,
+                },
+            }),
         };
         let arrived = decode(encode(&spec).expose()).unwrap();
         assert_eq!(arrived, spec);

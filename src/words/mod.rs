@@ -5,6 +5,7 @@ mod finding;
 pub mod options;
 mod percent;
 pub mod rows;
+pub mod search;
 
 pub use conclusion::{conclusion, early_pass, gate};
 pub use finding::{finding, rows_not_run, run_warnings};

@@ -56,6 +56,8 @@ pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
         skip_gpu_check,
         startup_timeout,
         launch_timeout,
+        // No flag sets it, and it goes only to a runner of our own version.
+        aim: _,
     } = spec;
     let number = |number: &Option<f64>| number.map(|number| number.to_string());
     let time = |time: &Option<Duration>| time.map(|time| time.as_secs_f64().to_string());

@@ -1,6 +1,6 @@
 //! Percentages with as many decimals as their interval needs.
 
-use crate::model::{Comparison, Conclusion, Interval, Mean, Schedule};
+use crate::model::{Comparison, Conclusion, Interval, Link, Mean, Schedule};
 
 const MOST_DECIMALS: usize = 6;
 
@@ -46,6 +46,18 @@ impl Percents {
             decimals,
             delta_pct,
             interval,
+        }
+    }
+
+    pub fn of_a_link(link: &Link) -> Percents {
+        Percents::of_a_kernel(link.delta_pct, link.interval)
+    }
+
+    /// `+4.8% (+4.1% to +5.5%)`
+    pub fn with_its_interval(&self) -> String {
+        match self.interval {
+            Some(_) => format!("{} ({})", self.delta(), self.interval()),
+            None => self.delta(),
         }
     }
 

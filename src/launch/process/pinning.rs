@@ -24,6 +24,21 @@ pub fn reserve(near_gpu: &[usize], count: usize) -> Result<Vec<usize>, String> {
     Ok(chosen)
 }
 
+/// Gives this process back the CPUs that it has now, for the builds and comparisons that follow.
+pub struct Unpin(Vec<usize>);
+
+impl Unpin {
+    pub fn later() -> Unpin {
+        Unpin(ours())
+    }
+}
+
+impl Drop for Unpin {
+    fn drop(&mut self) {
+        move_process(Pid::this(), &self.0);
+    }
+}
+
 /// Those that we may run on.
 #[cfg(target_os = "linux")]
 pub fn ours() -> Vec<usize> {

@@ -14,10 +14,10 @@ pub const COLOURS: usize = 5;
 const ROW_HEIGHT: f64 = 46.0;
 
 /// Round numbers that cover a range.
-struct Ticks(Vec<f64>);
+pub struct Ticks(pub Vec<f64>);
 
 impl Ticks {
-    fn covering(low: f64, high: f64, about: f64) -> Ticks {
+    pub fn covering(low: f64, high: f64, about: f64) -> Ticks {
         let span = (high - low)
             .max(high.abs() * 1e-3)
             .max(f64::MIN_POSITIVE * 1e9);
@@ -37,7 +37,7 @@ impl Ticks {
     }
 
     /// 0 at the first tick, and 1 at the last.
-    fn share(&self, value: f64) -> f64 {
+    pub fn share(&self, value: f64) -> f64 {
         (value - self.0[0]) / (self.0[self.0.len() - 1] - self.0[0])
     }
 }

@@ -1,22 +1,24 @@
 //! One page that loads nothing from outside. Meaning is carried by words and shapes; colour only
 //! repeats it. maud escapes markup, and `printable` the characters that would steer the text.
 
-mod charts;
+pub mod charts;
 mod heat_map;
 mod kernels;
+pub mod parts;
 mod rows;
 
 use super::kernels::Kernels;
 use super::overview::Overview;
 
 use super::sweep::Sweep;
-use super::table::Table;
+
 use super::view::View;
 use super::{machines, summary};
 use crate::model::{MetricId, SideId, Verdict};
 use crate::text::{self, printable};
 use indexmap::IndexSet;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
+use parts::{page, preformatted, remarks, table};
 
 /// More metrics than this are in the table only, so that the page stays small.
 const CHARTED_METRICS: usize = 6;
@@ -27,34 +29,24 @@ pub fn render(views: &[View]) -> String {
             .first()
             .map_or("bench", |view| &view.plan.subject.name),
     );
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            meta charset="utf-8";
-            meta name="viewport" content="width=device-width, initial-scale=1";
-            meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-            title { (name) " benchmark" }
-            style { (PreEscaped(include_str!("page.css"))) }
-            main {
-                @if views.len() > 1 {
-                    h1 { (name) " on " (views.len()) " machines" }
-                }
-                @for group in machines::groups(views) {
-                    @if let Some(warning) = &group.warning {
-                        p.alert { "Warning: " (printable(warning)) }
-                    }
-                    h2 { (printable(&group.title)) }
-                    (table(&group.table))
-                }
-                @for (index, view) in views.iter().enumerate() {
-                    @let overview = Overview::of(view);
-                    @let overview = overview.as_ref();
-                    section { (headline(view, overview)) (results(view, overview, index)) (launches(view, overview)) (facts(view)) }
-                }
+    let content = html! {
+        @if views.len() > 1 {
+            h1 { (name) " on " (views.len()) " machines" }
+        }
+        @for group in machines::groups(views) {
+            @if let Some(warning) = &group.warning {
+                p.alert { "Warning: " (printable(warning)) }
             }
+            h2 { (printable(&group.title)) }
+            (table(&group.table))
+        }
+        @for (index, view) in views.iter().enumerate() {
+            @let overview = Overview::of(view);
+            @let overview = overview.as_ref();
+            section { (headline(view, overview)) (results(view, overview, index)) (launches(view, overview)) (facts(view)) }
         }
     };
-    page.into_string() + "\n"
+    page(&format!("{name} benchmark"), content)
 }
 
 fn headline(view: &View, overview: Option<&Overview>) -> Markup {
@@ -218,31 +210,6 @@ fn facts(view: &View) -> Markup {
             @for (name, fact) in facts.iter().filter(|(_, fact)| !fact.is_empty()) {
                 dt { (name) }
                 dd { (printable(fact)) }
-            }
-        }
-    }
-}
-
-fn preformatted(text: &str) -> Markup {
-    html! { pre { (text.lines().map(printable).collect::<Vec<_>>().join("\n")) } }
-}
-
-fn remarks(items: &[String]) -> Markup {
-    html! {
-        @if !items.is_empty() {
-            ul.remarks { @for item in items { li { (printable(item)) } } }
-        }
-    }
-}
-
-fn table(table: &Table) -> Markup {
-    html! {
-        div.scroll {
-            table {
-                tr { @for cell in &table.head { th { (printable(cell)) } } }
-                @for row in &table.rows {
-                    tr { @for cell in row { td { (printable(cell)) } } }
-                }
             }
         }
     }

@@ -1,0 +1,219 @@
+//! A search as every format shows it.
+
+use crate::model::units::Scale;
+use crate::model::{Course, Link, Profile, Record, Search, SearchKind, Stretch};
+use crate::report::kernels::Kernels;
+use crate::report::table::Table;
+use crate::report::view::View;
+use crate::store::search_line;
+use crate::text;
+use crate::words::{self, Percents};
+
+const WIDEST_SUBJECT: usize = 50;
+
+/// What a report shows in turn.
+pub struct Section {
+    pub title: Option<String>,
+    /// Each after the word for its outcome.
+    pub sentences: Vec<(&'static str, String)>,
+    pub table: Option<Table>,
+}
+
+/// `found cf822a1 +18.7%, gradual -3.0%`
+pub fn headline(search: &Search) -> String {
+    let brief = |stretch: &Stretch| {
+        let (outcome, delta) = (
+            search_line::outcome(stretch),
+            Percents::of_a_link(&stretch.link).delta(),
+        );
+        match stretch.profile {
+            Profile::Level => "no change".to_owned(),
+            Profile::Undecided(_) => outcome.to_owned(),
+            Profile::Gradual => format!("{outcome} {delta}"),
+            _ if search.kind == SearchKind::History => format!("{delta} by {}", stretch.to.short()),
+            Profile::Step => format!("{outcome} {} {delta}", stretch.to.short()),
+            Profile::Range => format!(
+                "{outcome} {}..{} {delta}",
+                stretch.from.short(),
+                stretch.to.short()
+            ),
+        }
+    };
+    let outcomes = search_line::outcomes(search);
+    let innermost = outcomes
+        .iter()
+        .flat_map(|it| search_line::within_the_merge(it).unwrap_or(vec![it]));
+    match Vec::from_iter(innermost.map(brief)).join(", ") {
+        _ if !search.is_finished => "unfinished".to_owned(),
+        all if all.is_empty() => "undecided".to_owned(),
+        all => all,
+    }
+}
+
+pub fn subject(search: &Search) -> String {
+    let [old, new] = &search.ends;
+    let row = search
+        .followed
+        .as_ref()
+        .map(|it| format!("; {}, where {} is better", it.name, it.better));
+    format!(
+        "{}: {} from {} ({}) to {} ({}){}",
+        search.program,
+        words::search::commits(search.commits),
+        old.name,
+        old.short(),
+        new.name,
+        new.short(),
+        row.unwrap_or_default()
+    )
+}
+
+pub fn status_note(search: &Search) -> Option<&'static str> {
+    (!search.is_finished)
+        .then_some("Partial: the search was cut short, and this is what is known so far.")
+}
+
+/// The first is of the main line.
+pub fn sections(search: &Search) -> Vec<Section> {
+    let mut sections = vec![of_a_course(search, &search.course, None)];
+    for stretch in &search.course.stretches {
+        let title = format!("Inside the merge {}", stretch.to.short());
+        sections.extend(
+            stretch
+                .branch
+                .iter()
+                .map(|it| of_a_course(search, it, Some(title.clone()))),
+        );
+    }
+    let ordinary = search.trials.iter().filter(|it| it.question.is_none());
+    sections.extend(ordinary.filter_map(|it| of_kernels(it.record()?)));
+    sections
+}
+
+fn of_a_course(search: &Search, course: &Course, title: Option<String>) -> Section {
+    let is_told = |it: &&Stretch| it.profile != Profile::Level || course.stretches.len() == 1;
+    let sentence = |it: &Stretch| {
+        let direction = search_line::verdict(search, &it.link).to_string();
+        (
+            search_line::outcome(it),
+            words::search::stretch(search, it, &direction),
+        )
+    };
+    Section {
+        title,
+        sentences: course
+            .stretches
+            .iter()
+            .filter(is_told)
+            .map(sentence)
+            .collect(),
+        table: (!course.waypoints.is_empty()).then(|| table(search, course)),
+    }
+}
+
+fn table(search: &Search, course: &Course) -> Table {
+    let first = &course.waypoints[0];
+    let (name, unit) = search
+        .followed
+        .as_ref()
+        .map_or(("", ""), |it| (&it.name, &it.unit));
+    let scale = Scale::fitting(first.value, unit);
+    let against = format!("against {}", first.commit.short());
+    let mut table = Table::headed([
+        "#",
+        "commit",
+        name,
+        &against,
+        "against the row above",
+        "step",
+        "subject",
+    ]);
+    let change = |link: &Option<Link>| {
+        link.as_ref()
+            .map(|it| Percents::of_a_link(it).with_its_interval())
+            .unwrap_or_default()
+    };
+    for waypoint in &course.waypoints {
+        table.push([
+            waypoint.position.to_string(),
+            waypoint.commit.short().to_owned(),
+            scale.show(waypoint.value),
+            change(&waypoint.since_the_first),
+            change(&waypoint.since_the_last),
+            search_line::mark(search, &course.stretches, waypoint).unwrap_or_default(),
+            text::shorten(&waypoint.commit.subject, WIDEST_SUBJECT),
+        ]);
+    }
+    table
+}
+
+fn of_kernels(record: &Record) -> Option<Section> {
+    let views = View::all(std::slice::from_ref(record));
+    let kernels = Kernels::of(&views[0])?;
+    let sides = Vec::from_iter(
+        record
+            .plan()
+            .sides
+            .iter_enumerated()
+            .map(|(id, it)| format!("{id} is {}", it.short_commit())),
+    );
+    Some(Section {
+        title: Some(format!("{} ({})", kernels.title(), sides.join(", "))),
+        sentences: kernels
+            .the_rest()
+            .into_iter()
+            .chain(kernels.notes())
+            .map(|it| ("note", it))
+            .collect(),
+        table: Some(kernels.table(&kernels.shown)),
+    })
+}
+
+pub fn remarks(search: &Search) -> Vec<String> {
+    let notes = words::search::notes(search)
+        .into_iter()
+        .map(|it| format!("note: {it}"));
+    notes
+        .chain(search.warnings.iter().map(|it| format!("warning: {it}")))
+        .collect()
+}
+
+/// `H200; 9 commits, 120 launches in 4 min`
+pub fn effort(search: &Search) -> String {
+    let records = || search.records();
+    let hardware = records()
+        .last()
+        .map(|it| View::all(std::slice::from_ref(it))[0].hardware());
+    let commits =
+        std::collections::BTreeSet::from_iter(search.trials.iter().flat_map(|it| &it.ids));
+    let launches: usize = records().map(|it| it.measurements.launches.len()).sum();
+    let seconds = text::seconds(records().map(|it| it.measurements.seconds).sum());
+    let hardware = hardware
+        .filter(|it| !it.is_empty())
+        .map(|it| format!(" on {it}"))
+        .unwrap_or_default();
+    format!(
+        "{launches} launches of {} in {seconds}{hardware}",
+        words::search::commits(commits.len())
+    )
+}
+
+/// Of a waypoint against the first: the interval's ends, with the change between them.
+pub fn bounds(link: Option<&Link>) -> [f64; 3] {
+    let delta_pct = link.map_or(0.0, |it| it.delta_pct);
+    match link.and_then(|it| it.interval) {
+        Some(interval) => [interval.low_pct, delta_pct, interval.high_pct],
+        None => [delta_pct; 3],
+    }
+}
+
+/// What a chart of the course must hold, in percent.
+pub fn extent(course: &Course) -> [f64; 2] {
+    let all = || {
+        course
+            .waypoints
+            .iter()
+            .flat_map(|it| bounds(it.since_the_first.as_ref()))
+    };
+    [all().fold(0.0, f64::min), all().fold(0.0, f64::max)]
+}

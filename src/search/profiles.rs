@@ -1,0 +1,191 @@
+//! Reads steps, slopes and level stretches off a map.
+
+use super::map::{Gap, Map};
+use crate::model::{Course, Doubt, Profile, SearchKind, Stretch};
+use std::ops::Range;
+
+/// A slope is so many gaps that move in proportion to their commits, each within this share.
+const GAPS_IN_A_SLOPE: usize = 4;
+const UNEVEN: f64 = 0.5;
+/// Where builds scatter, a step is so many times what neighbours typically differ by.
+const ABOVE_THE_SCATTER: f64 = 10.0;
+/// Fewer may be a few real steps side by side.
+const NEIGHBOURS_THAT_SHOW_SCATTER: usize = 7;
+/// A change is spread if no gap can hold this share of it.
+const MOST_IN_ONE_GAP: f64 = 0.75;
+
+fn is_a_slope(gaps: &[Gap]) -> bool {
+    let commits = gaps[gaps.len() - 1].to - gaps[0].from;
+    let rate = gaps.iter().map(|gap| gap.link.change()).sum::<f64>() / commits as f64;
+    let fits = |gap: &Gap| {
+        let expected = rate * (gap.to - gap.from) as f64;
+        let misfit = (gap.link.change() - expected).abs();
+        gap.link.doubt.is_none() && misfit <= gap.link.leeway() + UNEVEN * expected.abs()
+    };
+    let follows = |gap: &&Gap| gap.link.moves() && gap.link.change() * rate > 0.0;
+    gaps.iter().all(fits) && gaps.iter().filter(follows).count() >= GAPS_IN_A_SLOPE
+}
+
+/// For each gap.
+fn are_sloped(gaps: &[Gap]) -> Vec<bool> {
+    let mut sloped = Vec::new();
+    while sloped.len() < gaps.len() {
+        let start = sloped.len();
+        match (start + 1..=gaps.len()).rfind(|end| is_a_slope(&gaps[start..*end])) {
+            Some(end) => sloped.resize(end, true),
+            None => sloped.push(false),
+        }
+    }
+    sloped
+}
+
+/// The lower median of their sizes.
+fn typical_size(gaps: &[&Gap]) -> f64 {
+    let mut sizes = Vec::from_iter(gaps.iter().map(|gap| gap.link.size()));
+    sizes.sort_by(f64::total_cmp);
+    sizes
+        .get(sizes.len().saturating_sub(1) / 2)
+        .copied()
+        .unwrap_or(0.0)
+}
+
+pub struct Profiles<'a> {
+    map: &'a Map,
+    sloped: Vec<bool>,
+}
+
+impl<'a> Profiles<'a> {
+    pub fn of(map: &'a Map) -> Profiles<'a> {
+        Profiles {
+            map,
+            sloped: are_sloped(&map.gaps),
+        }
+    }
+
+    fn unsloped(&self) -> impl Iterator<Item = &'a Gap> {
+        let gaps = self.map.gaps.iter().zip(&self.sloped);
+        gaps.filter(|(_, is_sloped)| !**is_sloped)
+            .map(|(gap, _)| gap)
+    }
+
+    /// Layout gives each build a speed of its own, and then even commits that change nothing differ.
+    fn is_lost_in_scatter(&self, gap: &Gap) -> bool {
+        let is_narrow = self.map.is_narrow(gap);
+        let others = Vec::from_iter(self.unsloped().filter(|it| {
+            it.from != gap.from && it.link.doubt.is_none() && (is_narrow || self.map.is_narrow(it))
+        }));
+        // Real steps that all go one way are no scatter, however many there are.
+        let goes_against = |it: &&Gap| {
+            it.link.change() * gap.link.change() < 0.0 && it.link.size() > it.link.leeway() / 2.0
+        };
+        (is_narrow || others.len() >= NEIGHBOURS_THAT_SHOW_SCATTER)
+            && others.iter().any(goes_against)
+            && gap.link.size() < ABOVE_THE_SCATTER * typical_size(&others)
+    }
+
+    /// The clear changes that are worth laying to a commit.
+    pub fn leads(&self) -> impl Iterator<Item = &'a Gap> {
+        let neighbours = self.unsloped().filter(|it| self.map.is_narrow(it)).count();
+        self.unsloped().filter(move |gap| {
+            self.map.is_clear(gap)
+                && (neighbours < NEIGHBOURS_THAT_SHOW_SCATTER || !self.is_lost_in_scatter(gap))
+        })
+    }
+
+    fn of_a_gap(&self, index: usize, kind: SearchKind) -> Profile {
+        let (map, gap) = (self.map, &self.map.gaps[index]);
+        match &gap.link.doubt {
+            Some(doubt) => Profile::Undecided(doubt.clone()),
+            None if self.sloped[index] => Profile::Gradual,
+            None if !map.is_clear(gap) => Profile::Level,
+            None if self.is_lost_in_scatter(gap) => Profile::Undecided(Doubt::Scatter),
+            None if gap.to - gap.from == 1 => Profile::Step,
+            None if map.is_narrow(gap) || kind == SearchKind::History => Profile::Range,
+            None => Profile::Undecided(Doubt::Time),
+        }
+    }
+
+    /// Of gaps in a row, none of which is clear.
+    fn of_a_quiet_run(&self, gaps: &[Gap]) -> Profile {
+        let (total, margin_pct) = (self.map.link_over(gaps), self.map.margin_pct);
+        let may_hold_it =
+            |gap: &Gap| gap.link.size() + gap.link.leeway() > MOST_IN_ONE_GAP * total.size();
+        let is_suspect = |gap: &Gap| gap.link.moves() && gap.link.delta_pct.abs() > margin_pct;
+        // Alone it is the answer, which the estimate and the usual precision must both bear out.
+        let is_unsure = gaps.len() == self.map.gaps.len()
+            && (total.delta_pct.abs() > margin_pct || total.bound_pct() > 1.5 * margin_pct);
+        match total.is_clear(margin_pct) {
+            true if !gaps.iter().any(may_hold_it) => Profile::Gradual,
+            false if !is_unsure && !gaps.iter().any(is_suspect) => Profile::Level,
+            _ => Profile::Undecided(Doubt::Time),
+        }
+    }
+
+    /// Ranges of gaps.
+    fn runs(&self, kind: SearchKind) -> Vec<(Range<usize>, Profile)> {
+        let gaps = &self.map.gaps;
+        let rises = |run: &Range<usize>| {
+            gaps[run.clone()]
+                .iter()
+                .map(|it| it.link.change())
+                .sum::<f64>()
+                > 0.0
+        };
+        let each = (0..gaps.len()).map(|index| (index..index + 1, self.of_a_gap(index, kind)));
+        let mut runs = joined(each.collect(), |one, next| {
+            one.1 == Profile::Level && next.1 == Profile::Level
+        });
+        let scatters = |run: &Run| run.1 == Profile::Undecided(Doubt::Scatter);
+        let has_scatter = runs.iter().any(scatters);
+        for (range, profile) in &mut runs {
+            if *profile == Profile::Level {
+                *profile = self.of_a_quiet_run(&gaps[range.clone()]);
+            }
+            // Nothing smaller can be told from it either.
+            if has_scatter && matches!(profile, Profile::Level | Profile::Undecided(Doubt::Time)) {
+                *profile = Profile::Undecided(Doubt::Scatter);
+            }
+        }
+        joined(runs, |one, next| match (&one.1, &next.1) {
+            (Profile::Gradual, Profile::Gradual) => rises(&one.0) == rises(&next.0),
+            _ => scatters(one) && scatters(next),
+        })
+    }
+
+    pub fn course(&self, kind: SearchKind) -> Course {
+        let map = self.map;
+        let commit = |position: usize| map.line.commits[position].clone();
+        let stretch = |(range, profile): Run| {
+            let gaps = &map.gaps[range];
+            let (from, to) = (gaps[0].from, gaps[gaps.len() - 1].to);
+            let likely = map
+                .likely
+                .filter(|it| from <= it[0] && it[1] <= to && *it != [from, to]);
+            Stretch {
+                from: commit(from),
+                to: commit(to),
+                commits: to - from,
+                link: map.link_over(gaps),
+                profile,
+                likely: likely.map(|it| it.map(commit)),
+                branch: None,
+            }
+        };
+        Course {
+            waypoints: map.waypoints(),
+            stretches: self.runs(kind).into_iter().map(stretch).collect(),
+        }
+    }
+}
+
+type Run = (Range<usize>, Profile);
+
+fn joined(runs: Vec<Run>, belong_together: impl Fn(&Run, &Run) -> bool) -> Vec<Run> {
+    let whole = |parts: &[Run]| {
+        (
+            parts[0].0.start..parts[parts.len() - 1].0.end,
+            parts[0].1.clone(),
+        )
+    };
+    runs.chunk_by(belong_together).map(whole).collect()
+}

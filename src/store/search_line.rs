@@ -1,0 +1,158 @@
+//! `BENCH_BISECT` and `BENCH_HISTORY`: what a search shows, for scripts.
+
+use super::result_line::push_field;
+use crate::model::units::plain;
+use crate::model::{Doubt, Link, Profile, Search, SearchKind, Stretch, Verdict, Waypoint};
+use crate::words::Percents;
+
+/// A branch's commits take the place of its merge where they explain this much of it.
+const EXPLAINED: f64 = 0.75;
+
+/// Only a finished search has any.
+pub fn of_search(search: &Search) -> Vec<String> {
+    match search.kind {
+        _ if !search.is_finished => Vec::new(),
+        SearchKind::Bisection => of_a_bisection(search),
+        SearchKind::History => search
+            .course
+            .waypoints
+            .iter()
+            .map(|it| of_a_waypoint(search, it))
+            .collect(),
+    }
+}
+
+/// Which way a change goes.
+pub fn verdict(search: &Search, link: &Link) -> Verdict {
+    let sign = search.followed.as_ref().map_or(1.0, |it| it.better.sign());
+    if link.delta_pct * sign > 0.0 {
+        Verdict::Faster
+    } else {
+        Verdict::Slower
+    }
+}
+
+/// Where a doubtful stretch shows no sign of a change, only the words tell of it, unless it is all there is.
+pub fn outcomes(search: &Search) -> Vec<&Stretch> {
+    let all = || search.course.stretches.iter();
+    let mut notable = Vec::from_iter(all().filter(|it| match it.profile {
+        Profile::Undecided(Doubt::Time | Doubt::Timer(_)) => it.link.moves(),
+        Profile::Level => false,
+        _ => true,
+    }));
+    if notable.is_empty() {
+        notable.extend(all().max_by_key(|it| it.profile != Profile::Level));
+    }
+    notable
+}
+
+/// The changes within a merge's branch, if they account for it.
+pub fn within_the_merge(stretch: &Stretch) -> Option<Vec<&Stretch>> {
+    let changes = Vec::from_iter(
+        stretch
+            .branch
+            .as_ref()?
+            .stretches
+            .iter()
+            .filter(|it| it.is_a_change()),
+    );
+    let share = changes.iter().map(|it| it.link.change()).sum::<f64>() / stretch.link.change();
+    (EXPLAINED..1.0 / EXPLAINED)
+        .contains(&share)
+        .then_some(changes)
+}
+
+pub fn outcome(stretch: &Stretch) -> &'static str {
+    match stretch.profile {
+        Profile::Level => "none",
+        Profile::Step => "found",
+        Profile::Range => "range",
+        Profile::Gradual => "gradual",
+        Profile::Undecided(_) => "undecided",
+    }
+}
+
+fn of_a_bisection(search: &Search) -> Vec<String> {
+    let lines = |stretch: &Stretch| match within_the_merge(stretch) {
+        Some(changes) => changes
+            .iter()
+            .map(|it| of_a_stretch(search, it, Some(stretch)))
+            .collect(),
+        None => vec![of_a_stretch(search, stretch, None)],
+    };
+    let lines = Vec::from_iter(outcomes(search).into_iter().flat_map(lines));
+    if lines.is_empty() {
+        vec!["BENCH_BISECT outcome=undecided reason=time".to_owned()]
+    } else {
+        lines
+    }
+}
+
+fn push_link(line: &mut String, link: &Link) {
+    let percents = Percents::of_a_link(link);
+    push_field(line, "delta_pct", &percents.signed(link.delta_pct));
+    if let Some(interval) = link.interval {
+        push_field(line, "ci_low_pct", &percents.signed(interval.low_pct));
+        push_field(line, "ci_high_pct", &percents.signed(interval.high_pct));
+    }
+}
+
+fn of_a_stretch(search: &Search, stretch: &Stretch, merge: Option<&Stretch>) -> String {
+    let mut line = format!("BENCH_BISECT outcome={}", outcome(stretch));
+    if stretch.profile == Profile::Step {
+        push_field(&mut line, "commit", stretch.to.short());
+    } else {
+        push_field(&mut line, "from", stretch.from.short());
+        push_field(&mut line, "to", stretch.to.short());
+    }
+    push_link(&mut line, &stretch.link);
+    let mut field = |name: &str, value: &str| push_field(&mut line, name, value);
+    match &stretch.profile {
+        Profile::Level => {}
+        Profile::Undecided(Doubt::Time) => field("reason", "time"),
+        Profile::Undecided(Doubt::Scatter) => field("reason", "neighbours"),
+        Profile::Undecided(Doubt::Timer(_) | Doubt::Clock(_)) => field("reason", "timer"),
+        Profile::Undecided(Doubt::Unsettled | Doubt::Stalls(_)) => field("reason", "unreliable"),
+        _ => field("verdict", &verdict(search, &stretch.link).to_string()),
+    }
+    if let Some(merge) = merge {
+        field("merge", merge.to.short());
+    }
+    if let Some(followed) = &search.followed {
+        field("metric", &followed.name);
+    }
+    line
+}
+
+/// What the stretch that holds the way to this waypoint shows, if anything.
+pub fn mark(search: &Search, stretches: &[Stretch], waypoint: &Waypoint) -> Option<String> {
+    let mut end = 0;
+    let stretch = stretches.iter().find(|it| {
+        end = it.commits.saturating_add(end);
+        end >= waypoint.position
+    })?;
+    let link = waypoint.since_the_last.as_ref()?;
+    Some(match stretch.profile {
+        Profile::Level => return None,
+        Profile::Step | Profile::Range => verdict(search, link).to_string(),
+        Profile::Gradual | Profile::Undecided(_) => outcome(stretch).to_owned(),
+    })
+}
+
+fn of_a_waypoint(search: &Search, waypoint: &Waypoint) -> String {
+    let mut line = "BENCH_HISTORY".to_owned();
+    push_field(&mut line, "commit", waypoint.commit.short());
+    push_field(&mut line, "position", &waypoint.position.to_string());
+    push_field(&mut line, "value", &plain(waypoint.value));
+    if let Some(link) = &waypoint.since_the_first {
+        push_link(&mut line, link);
+    }
+    if let Some(mark) = mark(search, &search.course.stretches, waypoint) {
+        push_field(&mut line, "step", &mark);
+    }
+    if let Some(followed) = &search.followed {
+        push_field(&mut line, "metric", &followed.name);
+        push_field(&mut line, "unit", &followed.unit);
+    }
+    line
+}
