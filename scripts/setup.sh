@@ -98,3 +98,7 @@ have_python_linters() {
 have_actionlint() {
     command -v actionlint >/dev/null || micromamba create --quiet --yes --prefix "$tools/actionlint" --channel conda-forge actionlint
 }
+
+have_cmake() {
+    have cmake cmake
+}

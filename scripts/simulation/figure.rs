@@ -73,6 +73,7 @@ impl fmt::Display for Target {
             Target::AtLeast(least) => write!(f, "At least {least}%"),
             Target::Even => write!(f, "35 to 65%"),
             Target::Unbounded => write!(f, "None"),
+            Target::MedianAtMost(f64::INFINITY) => write!(f, "None"),
             Target::MedianAtMost(most) => write!(f, "At most {most}"),
         }
     }

@@ -29,6 +29,7 @@ struct Assembly<'a> {
     store: Store,
     /// Each side's entry in the store.
     keys: PerSide<String>,
+    lineages: PerSide<String>,
     force: bool,
     interrupt: &'a Interrupt,
 }
@@ -55,11 +56,13 @@ pub async fn assemble(
     }
     // Without its manifest, a bundle that is half old and half new cannot be run.
     folders::remove(&root.join(manifest::FILE_NAME))?;
+    let (keys, lineages) = keys_and_lineages(blueprint).await?;
     let assembly = Assembly {
         blueprint,
         root: &root,
         store: Store::open(workdir.and(Some(&root)), force)?,
-        keys: keys(blueprint).await?,
+        keys,
+        lineages,
         force,
         interrupt,
     };
@@ -107,7 +110,7 @@ async fn claim(folder: &Path, interrupt: &Interrupt) -> Result<File> {
     Ok(lock)
 }
 
-async fn keys(blueprint: &Blueprint) -> Result<PerSide<String>> {
+async fn keys_and_lineages(blueprint: &Blueprint) -> Result<(PerSide<String>, PerSide<String>)> {
     let builds_any = blueprint.scripts().next().is_some();
     let toolchain = if builds_any {
         Some(Toolchain::find().await?)
@@ -117,12 +120,13 @@ async fn keys(blueprint: &Blueprint) -> Result<PerSide<String>> {
     let key = |side| {
         let tools = toolchain.as_ref().zip(blueprint.script(side));
         let tools = tools.map(|(toolchain, script)| toolchain.fingerprint(script));
-        text::digest(format!(
-            "{STORE_FORMAT} {} {tools:?}",
-            blueprint.fingerprint(side)
-        ))
+        let digest = |ours: String| text::digest(format!("{STORE_FORMAT} {ours} {tools:?}"));
+        (
+            digest(blueprint.fingerprint(side)),
+            digest(blueprint.lineage(side)),
+        )
     };
-    Ok(blueprint.manifest.sides.keys().map(key).collect())
+    Ok(blueprint.manifest.sides.keys().map(key).unzip())
 }
 
 impl Assembly<'_> {
@@ -207,7 +211,15 @@ impl Assembly<'_> {
             Some(receipt) => receipt,
             None => {
                 let make = async |folder: &Path| {
-                    compile::make(self.blueprint, side, &self.store, folder, self.interrupt).await
+                    compile::make(
+                        self.blueprint,
+                        side,
+                        &self.store,
+                        folder,
+                        &self.lineages[side],
+                        self.interrupt,
+                    )
+                    .await
                 };
                 entry.fill(make).await?
             }
@@ -227,7 +239,7 @@ impl Assembly<'_> {
             ..
         } = self.built(side).await?;
         let (kept, built_in) = (
-            entry.folder.join(compile::KEPT),
+            entry.folder.join(store::KEPT),
             entry.folder.join(site::SIDE),
         );
         let to = self.folder(side);

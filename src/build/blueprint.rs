@@ -36,6 +36,7 @@ pub struct Blueprint {
     /// What the scripts were filled with, which a build may print.
     pub secrets: Vec<Secret>,
     pub is_run_at_once: bool,
+    pub(super) builds_from_nothing: bool,
     /// Tells its bundle from others in the cache.
     pub(super) label: String,
     pub source: Source,
@@ -122,6 +123,7 @@ impl Blueprint {
             files_read,
             secrets: Vec::new(),
             is_run_at_once: request.kept_vars == KeptVars::ThoseBuiltWith,
+            builds_from_nothing: request.force,
             versions: PerSide::new(),
             workload: chosen.workload.clone(),
             chosen,
@@ -361,6 +363,19 @@ impl Blueprint {
             self.versions[side],
             self.extras.fingerprint(self.commits[side])
         ))
+    }
+
+    /// As the fingerprint, but the same for all commits of the repository.
+    pub fn lineage(&self, side: SideId) -> String {
+        let script = self.script(side).map(UserText::expose);
+        let (repository, folder) = (
+            &self.manifest.repository,
+            &self.workload.recipe.build.folder,
+        );
+        format!(
+            "{repository:?} {script:?} {folder:?} {}",
+            self.extras.inputs_fingerprint()
+        )
     }
 
     /// `B, pr/57 (aad8e13)`

@@ -4,7 +4,8 @@ use super::blueprint::{Blueprint, LfsPointers};
 use super::consulted::Consulted;
 use super::copy;
 use super::log::BuildLog;
-use super::store::{Made, Store};
+use super::reuse::{self, Kin, Seed};
+use super::store::{KEPT, Made, Store};
 use crate::bundle::site::SIDE;
 use crate::bundle::{INPUTS, TREE, environment, python, relocation};
 use crate::console::LiveLine;
@@ -15,9 +16,6 @@ use crate::{folders, source};
 use anyhow::{Context, Result};
 use std::path::Path;
 use std::time::Duration;
-
-/// Where the built side is kept, so that its own place is free to lead to a copy.
-pub const KEPT: &str = "kept";
 
 /// The fault lies with the side, and not with this machine.
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +31,7 @@ pub async fn make(
     side: SideId,
     store: &Store,
     entry: &Path,
+    lineage: &str,
     interrupt: &Interrupt,
 ) -> Result<Made> {
     let folder = entry.join(SIDE);
@@ -56,7 +55,26 @@ pub async fn make(
             python::refuse_a_shared_install(script.expose())?;
             shared = python::make_venv(&folder).await?;
         }
-        run(blueprint, side, script, &folder, interrupt).await?;
+        tracing::info!("{}: building", blueprint.title(side));
+        let kin = if blueprint.builds_from_nothing {
+            Kin::default()
+        } else {
+            Kin::find(store, lineage)
+        };
+        let mut command = command(blueprint, script, &folder)?;
+        reuse::intercept(
+            &mut command,
+            script.expose(),
+            &made.consulted,
+            [entry, &folder],
+            &kin,
+        )?;
+        match Seed::plant(entry, &kin)? {
+            0 => {}
+            count => tracing::info!("a stored build has {count} of its Rust libraries"),
+        }
+        run(blueprint, side, script, &command, interrupt).await?;
+        Kin::join(entry, lineage)?;
         shared.ensure_untouched()?;
         for tree in &exported.checkouts {
             folders::remove(&tree.join(".git"))?;
@@ -88,15 +106,7 @@ async fn lend_inputs(
     copy::link_files(&entry.folder.join(INPUTS), &site.join(INPUTS))
 }
 
-async fn run(
-    blueprint: &Blueprint,
-    side: SideId,
-    script: &UserText,
-    folder: &Path,
-    interrupt: &Interrupt,
-) -> Result<()> {
-    let title = blueprint.title(side);
-    tracing::info!("{title}: building");
+fn command(blueprint: &Blueprint, script: &UserText, folder: &Path) -> Result<process::Command> {
     let inside = &blueprint.workload.recipe.build.folder;
     let mut command = process::Command {
         words: vec!["sh".into(), "-ec".into(), script.expose().into()],
@@ -110,6 +120,20 @@ async fn run(
         &blueprint.manifest,
         python::Phase::Build,
     )?;
+    Ok(command)
+}
+
+async fn run(
+    blueprint: &Blueprint,
+    side: SideId,
+    script: &UserText,
+    command: &process::Command,
+    interrupt: &Interrupt,
+) -> Result<()> {
+    let (title, inside) = (
+        blueprint.title(side),
+        &blueprint.workload.recipe.build.folder,
+    );
     let failed = |cause: String| {
         Err(BuildFailed {
             side,
@@ -128,7 +152,7 @@ async fn run(
         live: LiveLine::default(),
         secrets: &blueprint.secrets,
     };
-    let (end, _) = process::supervise(&command, &mut shown, interrupt)
+    let (end, _) = process::supervise(command, &mut shown, interrupt)
         .await
         .context("cannot start the build")?;
     match end {

@@ -18,6 +18,9 @@ const LARGEST_READ: u64 = 4 << 20;
 pub struct Consulted {
     names: BTreeSet<String>,
     values: Option<String>,
+    /// The programs whose place is looked up, with `$` for one that a variable names.
+    #[serde(skip)]
+    sought: BTreeSet<String>,
 }
 
 impl Consulted {
@@ -62,7 +65,10 @@ impl Consulted {
             }
         }
         let names = matches(&word, &texts);
+        let lookup = regex(r#"(?:which|whereis|command -v|type -[pP])[\s("']+(\$|[\w+]+)"#);
+        let sought = texts.iter().flat_map(|text| lookup.captures_iter(text));
         Ok(Consulted {
+            sought: sought.map(|found| found[1].to_owned()).collect(),
             values: values_of(&names),
             names,
         })
@@ -73,6 +79,16 @@ impl Consulted {
             "python", "python3", "pip", "pip3", "uv", "maturin", "poetry", "flit", "pdm",
         ];
         tools.iter().any(|tool| self.names.contains(*tool))
+    }
+
+    /// Builds find a toolkit by where its compiler is, and so must meet the real one.
+    pub fn may_ask_for_the_place_of(&self, compiler: &str) -> bool {
+        let tools_that_do = [
+            "cmake", "cargo", "pip", "pip3", "uv", "setup", "meson", "bazel",
+        ];
+        let is_hidden =
+            self.sought.contains("$") || tools_that_do.iter().any(|it| self.names.contains(*it));
+        self.sought.contains(compiler) || (compiler == "nvcc" && is_hidden)
     }
 
     pub fn is_unchanged(&self) -> bool {

@@ -10,6 +10,7 @@ mod extras;
 mod log;
 mod recipe_choice;
 mod request;
+pub mod reuse;
 mod store;
 mod toolchain;
 mod working_tree;

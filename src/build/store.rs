@@ -15,6 +15,9 @@ use std::path::{Path, PathBuf};
 /// A store of the bundle's own.
 pub const IN_WORKDIR: &str = ".builds";
 
+/// In an entry: where the built side is kept, so that its own place is free to lead to a copy.
+pub const KEPT: &str = "kept";
+
 pub struct Store {
     folder: PathBuf,
     /// Changes with each `--force`: what made one build stale made the others so too.
@@ -45,10 +48,19 @@ impl Store {
 
     /// `None` unless the folder is whole, was made from `key`, and would be made alike now.
     pub fn receipt_in(&self, folder: &Path, key: &str) -> Option<Receipt> {
+        self.fresh_receipt_in(folder)
+            .filter(|receipt| receipt.key == key)
+    }
+
+    pub fn fresh_receipt_in(&self, folder: &Path) -> Option<Receipt> {
         let receipt: Receipt =
             serde_json::from_slice(&std::fs::read(Receipt::path_in(folder)).ok()?).ok()?;
-        let is_fresh = receipt.era == self.era && receipt.made.consulted.is_unchanged();
-        (receipt.key == key && is_fresh).then_some(receipt)
+        (receipt.era == self.era && receipt.made.consulted.is_unchanged()).then_some(receipt)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = PathBuf> {
+        let entries = self.folder.canonicalize().and_then(std::fs::read_dir);
+        entries.into_iter().flatten().flatten().map(|it| it.path())
     }
 
     pub async fn lock(&self, key: &str, interrupt: &Interrupt) -> Result<Entry<'_>> {

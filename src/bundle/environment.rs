@@ -59,6 +59,10 @@ const WITHHELD: [&str; 26] = [
     "LC_ALL",
 ];
 
+pub fn cargo_home() -> PathBuf {
+    folders::variable_path("CARGO_HOME").unwrap_or_else(|| folders::home().join(".cargo"))
+}
+
 /// Changes to our own environment, for building and running the side in `folder`.
 pub fn of_side(folder: &Path) -> Result<Environment> {
     let ours = std::env::vars_os()
@@ -84,9 +88,7 @@ pub fn of_side(folder: &Path) -> Result<Environment> {
                 .into(),
         );
     }
-    let cargo_home =
-        folders::variable_path("CARGO_HOME").unwrap_or_else(|| folders::home().join(".cargo"));
-    if std::fs::read_to_string(cargo_home.join("config.toml"))
+    if std::fs::read_to_string(cargo_home().join("config.toml"))
         .is_ok_and(|config| config.contains("target-dir"))
     {
         set("CARGO_TARGET_DIR", "target".into());

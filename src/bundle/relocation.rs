@@ -25,14 +25,27 @@ const CHUNK: u64 = 1 << 20;
 /// An optimiser keeps at least this many bytes of a path together.
 const PIECE: usize = 8;
 
+pub fn any_piece_of(name: &[u8]) -> Result<Regex> {
+    let pieces = name.windows(PIECE).map(String::from_utf8_lossy);
+    let pieces: Vec<String> = pieces.map(|piece| regex::escape(&piece)).collect();
+    Ok(Regex::new(&pieces.join("|"))?)
+}
+
+/// As the survey found them.
+pub fn embedding_files(side: &Path) -> Result<Vec<PathBuf>> {
+    let files = read_list(side, FILES)?;
+    Ok(files
+        .iter()
+        .map(|it| side.join(OsStr::from_bytes(it)))
+        .collect())
+}
+
 /// Notes where the side in `site` was just built, and which of its files hold that path.
 pub fn survey(site: &Path) -> Result<()> {
     let side = site.join(SIDE);
     let path = side.as_os_str().as_bytes();
     let name = site.file_name().unwrap_or_default().as_bytes();
-    let pieces = name.windows(PIECE).map(String::from_utf8_lossy);
-    let pieces: Vec<String> = pieces.map(|piece| regex::escape(&piece)).collect();
-    let any_piece = Regex::new(&pieces.join("|"))?;
+    let any_piece = any_piece_of(name)?;
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(&side).sort_by_file_name() {
         let entry = entry?;

@@ -14,6 +14,12 @@ pub fn main() -> u8 {
     {
         return guard();
     }
+    #[cfg(feature = "host")]
+    if let [_, verb, words @ ..] = &Vec::from_iter(std::env::args_os())[..]
+        && verb == crate::build::reuse::VERB
+    {
+        return crate::build::reuse::compile_once(words);
+    }
     for (name, value) in std::env::vars_os() {
         if value.is_empty() && name.as_encoded_bytes().starts_with(b"BENCH_") {
             // SAFETY: no other thread has started yet.

@@ -124,7 +124,10 @@ impl<L: Lab> Searcher<'_, L> {
                 Some(survey) if survey.measurements.completion == Completion::CutShort => {
                     return Err(Stop::CutShort);
                 }
-                Some(survey) => break Ok(map.take_in(survey)),
+                Some(survey) => {
+                    map.take_in(survey);
+                    return Ok(());
+                }
                 None => {}
             }
         }

@@ -8,7 +8,9 @@ use revbench::model::Verdict;
 fn a_report_needs_no_command_line() {
     let project = Project::new();
     let files = [data("format-1/record.json"), data("format-1/run.log")];
-    let records = report::read_all(&files).unwrap();
+    let report::Saved::Records(records) = report::read_all(&files).unwrap() else {
+        panic!("these are a comparison's files");
+    };
     assert_eq!(records.len(), 1);
     assert_eq!(
         crate::simulation::first_result(&records[0]).verdict,

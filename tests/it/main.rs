@@ -9,6 +9,7 @@ mod support;
 mod vast_mock;
 
 mod answers;
+mod bisecting;
 mod builds;
 mod bundles;
 mod checkouts;
@@ -27,6 +28,7 @@ mod method;
 mod numbers;
 mod options;
 mod profanity2;
+mod rebuilds;
 mod recipes;
 mod recordings;
 mod records;

@@ -1,0 +1,358 @@
+//! Gives a new tree the libraries that Cargo compiled for the nearest stored one.
+
+use super::kin::Kin;
+use super::renaming::Renaming;
+use crate::build::store::{KEPT, Receipt};
+use crate::bundle::site::SIDE;
+use crate::bundle::{TREE, environment, relocation};
+use crate::{folders, regex, text};
+use anyhow::{Context, Result, ensure};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use walkdir::WalkDir;
+
+const LISTING: &str = "sources";
+const FINGERPRINTS: &str = ".fingerprint";
+
+/// A digest of each file of a tree, before it was built.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Listing(BTreeMap<String, String>);
+
+impl Listing {
+    /// `None` where Cargo has no part.
+    fn of(tree: &Path) -> Result<Option<Listing>> {
+        let all = WalkDir::new(tree)
+            .into_iter()
+            .filter_entry(|it| it.file_name() != ".git");
+        let files = Vec::from_iter(all.flatten().filter(|it| !it.file_type().is_dir()));
+        if files.iter().all(|it| it.file_name() != "Cargo.toml") {
+            return Ok(None);
+        }
+        let mut digests = BTreeMap::new();
+        for file in files {
+            let digest = match file.path().read_link() {
+                Ok(target) => format!("link {}", text::digest(target.as_os_str().as_bytes())),
+                Err(_) => text::digest(fs::read(file.path())?),
+            };
+            digests.insert(
+                file.path()
+                    .strip_prefix(tree)?
+                    .to_string_lossy()
+                    .into_owned(),
+                digest,
+            );
+        }
+        Ok(Some(Listing(digests)))
+    }
+
+    /// The files that are new, gone or changed.
+    fn differences<'a>(&'a self, other: &'a Listing) -> BTreeSet<&'a str> {
+        let names = self.0.keys().chain(other.0.keys());
+        names
+            .filter(|name| self.0.get(*name) != other.0.get(*name))
+            .map(String::as_str)
+            .collect()
+    }
+}
+
+/// One run of rustc, or of a build script.
+struct Unit {
+    package: String,
+    /// Within the folder of its profile. Cargo trusts the others once the last is there.
+    parts: Vec<PathBuf>,
+    is_a_library: bool,
+    is_a_build_script: bool,
+    /// What rustc says that it read, in make's syntax.
+    dependencies: Option<String>,
+}
+
+impl Unit {
+    fn all_in(profile: &Path) -> Vec<Unit> {
+        let names = |folder: &Path| {
+            let entries = fs::read_dir(profile.join(folder))
+                .into_iter()
+                .flatten()
+                .flatten();
+            Vec::from_iter(entries.filter_map(|it| it.file_name().into_string().ok()))
+        };
+        let outputs = names("deps".as_ref());
+        let unit = |name: String| {
+            let (package, hash) = name.rsplit_once('-')?;
+            let [fingerprint, build] = [FINGERPRINTS, "build"].map(|it| Path::new(it).join(&name));
+            let own = outputs.iter().filter(|it| it.contains(hash));
+            let mut parts = Vec::from_iter(own.map(|it| Path::new("deps").join(it)));
+            let inner = names(&build).into_iter().map(|it| build.join(it));
+            let list = parts
+                .iter()
+                .cloned()
+                .chain(inner)
+                .find(|it| it.extension() == Some("d".as_ref()));
+            let is_a_build_script = profile.join(&build).is_dir();
+            parts.extend(is_a_build_script.then_some(build));
+            let is_a_library = names(&fingerprint).iter().any(|it| it.starts_with("lib-"));
+            parts.push(fingerprint);
+            Some(Unit {
+                package: package.to_owned(),
+                parts,
+                is_a_library,
+                is_a_build_script,
+                dependencies: list.and_then(|it| fs::read_to_string(profile.join(it)).ok()),
+            })
+        };
+        names(FINGERPRINTS.as_ref())
+            .into_iter()
+            .filter_map(unit)
+            .collect()
+    }
+
+    /// The crate's root comes first.
+    fn sources(&self) -> impl Iterator<Item = PathBuf> {
+        let lines = self.dependencies.iter().flat_map(|it| it.lines());
+        let rules = lines
+            .filter(|it| !it.starts_with('#'))
+            .filter_map(|it| it.strip_suffix(':'));
+        rules.map(|it| it.replace("\\ ", " ").into())
+    }
+}
+
+pub struct Seed<'a> {
+    from: &'a Path,
+    to: &'a Path,
+    renaming: Renaming,
+    /// The files that hold the old entry's name.
+    embedding: HashSet<PathBuf>,
+    old: Listing,
+    new: &'a Listing,
+}
+
+impl Seed<'_> {
+    /// Notes what the tree in `entry` holds, and plants the nearest of its kin. Returns how many libraries that gave.
+    pub fn plant(entry: &Path, kin: &Kin) -> Result<usize> {
+        let Some(new) = Listing::of(&entry.join(SIDE).join(TREE))? else {
+            return Ok(0);
+        };
+        fs::write(entry.join(LISTING), serde_json::to_vec(&new)?)?;
+        // These reach build scripts, which Cargo does not always run again for them.
+        let is_a_setting = regex!(r"(^|/)(\.cargo/|rust-toolchain)");
+        let candidates = kin.entries.iter().filter_map(|from| {
+            let receipt = identity(&Receipt::path_in(from))?;
+            let old: Listing = serde_json::from_slice(&fs::read(from.join(LISTING)).ok()?).ok()?;
+            let differences = new.differences(&old);
+            let has_other_versions = differences.iter().any(|it| it.ends_with("Cargo.lock"));
+            let distance = (has_other_versions, differences.len());
+            (!differences.iter().any(|it| is_a_setting.is_match(it))).then_some(())?;
+            Some((distance, from, old, receipt))
+        });
+        let Some((_, from, old, receipt)) = candidates.min_by_key(|it| it.0) else {
+            return Ok(0);
+        };
+        let mut made = Vec::new();
+        let planted = Seed::between(from, entry, old, &new).and_then(|seed| seed.copy(&mut made));
+        // The other entry is not locked: a launch may hold it for long.
+        match planted {
+            Ok(count) if identity(&Receipt::path_in(from)) == Some(receipt) => Ok(count),
+            outcome => {
+                tracing::debug!("{} could not serve: {outcome:?}", from.display());
+                made.iter()
+                    .try_for_each(|it| folders::remove(it))
+                    .map(|()| 0)
+            }
+        }
+    }
+
+    fn between<'a>(
+        from: &'a Path,
+        to: &'a Path,
+        old: Listing,
+        new: &'a Listing,
+    ) -> Result<Seed<'a>> {
+        let renaming = Renaming::between(from, to).context("it has another kind of name")?;
+        let embedding = relocation::embedding_files(&from.join(KEPT))?
+            .into_iter()
+            .collect();
+        Ok(Seed {
+            from,
+            to,
+            renaming,
+            embedding,
+            old,
+            new,
+        })
+    }
+
+    fn old_tree(&self) -> PathBuf {
+        self.from.join(KEPT).join(TREE)
+    }
+
+    fn new_tree(&self) -> PathBuf {
+        self.to.join(SIDE).join(TREE)
+    }
+
+    /// Adds each folder that it makes to `made`.
+    fn copy(&self, made: &mut Vec<PathBuf>) -> Result<usize> {
+        let (old_tree, mut count) = (self.old_tree(), 0);
+        let mut folders = WalkDir::new(&old_tree)
+            .into_iter()
+            .filter_entry(|it| it.file_type().is_dir());
+        while let Some(folder) = folders.next().transpose()? {
+            if !folder.path().join(FINGERPRINTS).is_dir() {
+                continue;
+            }
+            folders.skip_current_dir();
+            let profile = folder.path().strip_prefix(&old_tree)?;
+            let above = profile.ancestors().map(|it| self.new_tree().join(it));
+            let leads_elsewhere = above.clone().any(|it| it.is_symlink());
+            if !leads_elsewhere && !self.new_tree().join(profile).exists() {
+                made.push(self.new_tree().join(profile));
+                count += self.copy_profile(profile)?;
+            }
+        }
+        Ok(count)
+    }
+
+    fn copy_profile(&self, profile: &Path) -> Result<usize> {
+        let units = Unit::all_in(&self.old_tree().join(profile));
+        let downloads = ["registry", "git"].map(|it| environment::cargo_home().join(it));
+        let is_downloaded = |root: PathBuf| downloads.iter().any(|it| root.starts_with(it));
+        let packages = |is_it: &dyn Fn(&Unit) -> bool| {
+            HashSet::<&str>::from_iter(units.iter().filter(|it| is_it(it)).map(|it| &*it.package))
+        };
+        let downloaded = packages(&|it| it.sources().next().is_some_and(is_downloaded));
+        let local = packages(&|it| it.sources().next().is_some_and(|it| !is_downloaded(it)));
+        let scripted = packages(&|it| it.is_a_build_script);
+        // A macro may read or list any file without a word to Cargo.
+        let is_only_rust_edited = (self.new.differences(&self.old).iter()).all(|it| {
+            it.ends_with(".rs") && self.old.0.contains_key(*it) && self.new.0.contains_key(*it)
+        });
+
+        let mut count = 0;
+        for unit in &units {
+            let package = &*unit.package;
+            let sources = if downloaded.contains(package) && !local.contains(package) {
+                (!self.looks_at_the_tree(profile, unit)).then(Vec::new)
+            } else if unit.is_a_library && !scripted.contains(package) && is_only_rust_edited {
+                self.unchanged_sources(profile, unit)
+            } else {
+                None
+            };
+            if let Some(sources) = sources
+                && self.copy_unit(profile, unit)?
+            {
+                count += usize::from(unit.is_a_library);
+                for source in sources {
+                    let as_compiled = self.old_tree().join(&source).metadata()?.modified()?;
+                    File::open(self.new_tree().join(source))?.set_modified(as_compiled)?;
+                }
+            }
+        }
+        Ok(count)
+    }
+
+    /// Whether a downloaded package says that it read, or leads to, the project's own files.
+    fn looks_at_the_tree(&self, profile: &Path, unit: &Unit) -> bool {
+        let outputs = unit
+            .parts
+            .iter()
+            .map(|it| self.old_tree().join(profile).join(it).join("output"));
+        let outputs = outputs
+            .filter_map(|it| fs::read(it).ok())
+            .map(|it| text::decode(&it));
+        let site = self.from.join(SIDE);
+        let own = site.join(TREE).join(profile);
+        outputs.chain(unit.dependencies.clone()).any(|said| {
+            said.replace(&*own.to_string_lossy(), "")
+                .contains(&*site.to_string_lossy())
+                || said.contains(&format!("{}/..", own.display()))
+        })
+    }
+
+    /// Within the tree. `None` unless every one is as it was.
+    fn unchanged_sources(&self, profile: &Path, unit: &Unit) -> Option<Vec<PathBuf>> {
+        let asks_for_its_place = |line: &str| {
+            line.starts_with("# env-dep:") && line.contains(&*self.from.to_string_lossy())
+        };
+        if unit.dependencies.as_ref()?.lines().any(asks_for_its_place) {
+            return None;
+        }
+        // rustc runs in the root of the workspace, which has the target folder.
+        let (old_tree, built_in) = (self.old_tree(), self.from.join(SIDE).join(TREE));
+        let root = profile
+            .ancestors()
+            .find(|it| old_tree.join(it).join("Cargo.lock").is_file())?;
+        let unchanged = |source: PathBuf| {
+            let inside = source
+                .strip_prefix(&built_in)
+                .map_or_else(|_| root.join(&source), Path::to_owned);
+            let [old, new] = [&old_tree, &self.new_tree()].map(|tree| {
+                let real = tree.join(&inside).canonicalize().ok()?;
+                Some(real.strip_prefix(tree).ok()?.to_owned())
+            });
+            let inside = old.filter(|it| Some(it) == new.as_ref())?;
+            let name = inside.to_str()?;
+            let was = self.old.0.get(name)?;
+            let is_as_exported = text::digest(fs::read(old_tree.join(&inside)).ok()?) == *was;
+            (is_as_exported && self.new.0.get(name) == Some(was)).then_some(inside)
+        };
+        unit.sources()
+            .map(unchanged)
+            .collect::<Option<Vec<_>>>()
+            .filter(|it| !it.is_empty())
+    }
+
+    /// False, with nothing left of it, if it cannot be moved.
+    fn copy_unit(&self, profile: &Path, unit: &Unit) -> Result<bool> {
+        let (from, to) = (self.old_tree().join(profile), self.new_tree().join(profile));
+        for entry in unit
+            .parts
+            .iter()
+            .flat_map(|part| WalkDir::new(from.join(part)))
+        {
+            let entry = entry?;
+            if !self.copy_file(entry.path(), &to.join(entry.path().strip_prefix(&from)?))? {
+                unit.parts
+                    .iter()
+                    .try_for_each(|part| folders::remove(&to.join(part)))?;
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn copy_file(&self, from: &Path, to: &Path) -> Result<bool> {
+        let original = from.symlink_metadata()?;
+        if original.is_dir() {
+            fs::create_dir_all(to)?;
+            return Ok(true);
+        }
+        fs::create_dir_all(to.parent().context("a file has a folder")?)?;
+        if let Ok(target) = from.read_link() {
+            let leads_back = target.starts_with(self.from);
+            return Ok(!leads_back && std::os::unix::fs::symlink(target, to).is_ok());
+        }
+        // Cargo compiles again what is older than a dependency, so a new one must be the newer.
+        ensure!(
+            original.modified()? < SystemTime::now(),
+            "it is from the future"
+        );
+        if self.embedding.contains(from) {
+            let Some(bytes) = self.renaming.apply(fs::read(from)?) else {
+                return Ok(false);
+            };
+            fs::write(to, bytes)?;
+            fs::set_permissions(to, original.permissions())?;
+        } else {
+            fs::copy(from, to)?;
+        }
+        File::open(to)?.set_modified(original.modified()?)?;
+        Ok(true)
+    }
+}
+
+fn identity(file: &Path) -> Option<(u64, SystemTime)> {
+    let metadata = file.metadata().ok()?;
+    Some((metadata.ino(), metadata.modified().ok()?))
+}

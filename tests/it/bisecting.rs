@@ -1,0 +1,296 @@
+//! `bench bisect` and `bench history`, over programs that print the speed that they are given.
+
+use crate::simulation::bisection::HISTORIES;
+use crate::stand_in::{BY_KERNEL, SPEED, cuda_project};
+use crate::support::*;
+use nix::sys::signal::Signal;
+
+/// Counts its builds in `log`. A speed of `x` does not build, and one of `0` does not run.
+pub struct Line {
+    pub project: Project,
+    ids: Vec<String>,
+}
+
+impl Line {
+    pub fn of(speeds: &str) -> Line {
+        Line::with("", speeds)
+    }
+
+    fn with(keys: &str, speeds: &str) -> Line {
+        let project = Project::new();
+        let (log, hold) = (project.word("log"), project.word("hold"));
+        let build = format!("git rev-parse HEAD >>{log}; ! grep -q x speed");
+        let program = format!(
+            "[ ! -e {hold} ] || [ $(wc -l <{log}) -lt 4 ] || {{ echo >{hold}; sleep 60; }}\n\
+            read s <speed; [ $s != 0 ] && echo \"speed: $s.000 H/s\""
+        );
+        project.write(
+            "repo/bench.toml",
+            format!("{keys}\nbuild = \"{build}\"\n{RECIPE}"),
+        );
+        project.write("repo/prog", script(&program));
+        let commit = |speed: &str| {
+            if speed.ends_with('t') {
+                project.write("repo/timer", speed);
+            }
+            project.commit(
+                "main",
+                &[("speed", &format!("{}\n", speed.trim_end_matches('t')))],
+            )[..7]
+                .to_owned()
+        };
+        let ids = speeds.split(' ').map(commit).collect();
+        Line { project, ids }
+    }
+
+    pub fn search(&self, command: &str) -> Ran {
+        self.project.run(&format!("{command} {} main", self.ids[0]))
+    }
+
+    /// The lines' outcomes and changes, with commits by their position.
+    #[track_caller]
+    fn told(&self, ran: Ran) -> String {
+        let ran = ran.exits(0);
+        let lines = ran
+            .out
+            .lines()
+            .filter_map(|it| it.strip_prefix("BENCH_BISECT outcome="));
+        let brief = |line: &str| {
+            let kept = line
+                .split(' ')
+                .filter(|it| !it.starts_with("ci_") && !it.starts_with("metric="));
+            Vec::from_iter(kept).join(" ")
+        };
+        let told = Vec::from_iter(lines.map(brief)).join("; ");
+        self.ids
+            .iter()
+            .enumerate()
+            .fold(told, |told, (position, id)| {
+                told.replace(id, &position.to_string())
+            })
+    }
+
+    #[track_caller]
+    fn bisected(&self) -> String {
+        self.told(self.search("bisect"))
+    }
+
+    fn builds(&self) -> usize {
+        self.project.read("log").lines().count()
+    }
+}
+
+fn runs(parts: &[(usize, &str)]) -> String {
+    Vec::from_iter(parts.iter().flat_map(|(count, speed)| vec![*speed; *count])).join(" ")
+}
+
+#[test]
+fn one_step_is_named_in_few_builds_and_saved() {
+    let line = Line::of(&runs(&[(21, "100"), (11, "80")]));
+    let ran = line.search("bisect").says("\"on main\" made it slower");
+    let again = line.project.run("report last").exits(0);
+    assert_eq!(again.last_line(), ran.last_line());
+    assert_eq!(
+        line.told(ran),
+        "found commit=21 delta_pct=-20.0 verdict=slower"
+    );
+    assert!(line.builds() <= 8, "{}", line.builds());
+    line.project
+        .run("list")
+        .says(&format!("found {}", line.ids[21]));
+}
+
+#[test]
+fn each_kind_of_history_has_its_outcome() {
+    let slope = Vec::from_iter((0..24).map(|it| (1000 + 4 * it).to_string())).join(" ");
+    for (speeds, expected) in [
+        ("100 100 100 100", "none from=0 to=3 delta_pct=+0.0"),
+        ("100 110", "found commit=1 delta_pct=+10.0 verdict=faster"),
+        (
+            "100 100 200 200 200 200 206 206",
+            "found commit=2 delta_pct=+100.0 verdict=faster; found commit=6 delta_pct=+3.0 verdict=faster",
+        ),
+        (
+            "100 100 100 x 0 90 90",
+            "range from=2 to=5 delta_pct=-10.0 verdict=slower",
+        ),
+        (
+            "100 100 0 x 100 100 90 90",
+            "found commit=6 delta_pct=-10.0 verdict=slower",
+        ),
+        (&slope, "gradual from=0 to=23 delta_pct=+9.2 verdict=faster"),
+    ] {
+        assert_eq!(Line::of(speeds).bisected(), expected, "{speeds}");
+    }
+}
+
+#[test]
+fn a_changed_timer_is_no_change_of_speed() {
+    let line = Line::with("timer_files = ['timer']", "100 100 200t 200 200 220 220");
+    assert_eq!(
+        line.bisected(),
+        "undecided from=1 to=2 delta_pct=+100.0 reason=timer; found commit=5 delta_pct=+10.0 verdict=faster"
+    );
+}
+
+#[test]
+fn a_guilty_merge_can_be_entered() {
+    let mut line = Line::of("100 100");
+    let project = &line.project;
+    for speed in ["100\n", "50\n", "50\n"] {
+        line.ids
+            .push(project.commit("topic", &[("speed", speed)])[..7].to_owned());
+    }
+    project.commit("main", &[("other", "")]);
+    project.git("merge -q --no-ff topic -m '<b>$(x)|'");
+    line.ids.push(project.git("rev-parse --short=7 HEAD"));
+    assert_eq!(
+        line.told(line.search("bisect").says("--into-merges")),
+        "found commit=5 delta_pct=-50.0 verdict=slower"
+    );
+    assert_eq!(
+        line.told(line.search("bisect --into-merges")),
+        "found commit=3 delta_pct=-50.0 verdict=slower merge=5"
+    );
+    for format in ["html", "markdown"] {
+        project
+            .run(&format!("report last --format {format}"))
+            .exits(0)
+            .says("$(x)")
+            .never_says("<b>$");
+    }
+}
+
+#[test]
+fn a_search_that_was_ended_goes_on_without_building_again() {
+    for how in [Signal::SIGINT, Signal::SIGKILL] {
+        let line = Line::of(&runs(&[(11, "100"), (5, "120")]));
+        line.project.write("hold", "");
+        let child = spawn(&mut line.project.bench(&format!("bisect {}", line.ids[0])));
+        wait_until(|| line.project.read("hold") == "\n");
+        let ended = signal(child, how).never_says("BENCH_BISECT");
+        if how == Signal::SIGINT {
+            ended.exits(130).says("Partial").says("+20.0%");
+        }
+        std::fs::remove_file(line.project.path("hold")).unwrap();
+        let ran = line
+            .project
+            .run(&format!("bisect {}", line.ids[0]))
+            .says("going on from");
+        assert_eq!(
+            line.told(ran),
+            "found commit=11 delta_pct=+20.0 verdict=faster"
+        );
+        let log = line.project.read("log");
+        assert_eq!(
+            std::collections::BTreeSet::from_iter(log.lines()).len(),
+            line.builds()
+        );
+    }
+}
+
+#[test]
+fn too_little_time_is_undecided() {
+    let line = Line::of(&runs(&[(11, "100"), (5, "120")]));
+    let told = line.told(
+        line.search("bisect --max-time 0.001s")
+            .says("the same command goes on"),
+    );
+    assert!(
+        told.starts_with("undecided from=0 to=15 delta_pct=+20.0 reason=time"),
+        "{told}"
+    );
+}
+
+#[test]
+fn a_row_of_a_suite_is_chosen_by_name_or_by_its_change() {
+    let project = Project::new();
+    let recipe = "run = 'cat rows'\n[[metric]]\npattern = '(?P<name>\\w+): (?P<value>\\S+) (?P<unit>\\S+)'\n";
+    let commit = |(sum, sort): (u32, u32)| {
+        let rows = format!("sum: {sum}.000 ms\nsort: {sort}.000 ms\n");
+        project.commit("main", &[("bench.toml", recipe), ("rows", &rows)])[..7].to_owned()
+    };
+    let ids = [(10, 10), (11, 10), (11, 10), (11, 20)].map(commit);
+    project
+        .run("bisect main~3")
+        .says(&format!("outcome=found commit={}", ids[3]))
+        .says("led by sum");
+    project
+        .run("bisect main~3..main --metric sum")
+        .says(&format!("outcome=found commit={}", ids[1]));
+    project
+        .run("bisect main~3 --metric s")
+        .exits(2)
+        .says("they are: sum, sort");
+}
+
+#[test]
+fn kernel_times_are_bisected_and_the_kernel_is_named() {
+    let side = |microseconds: u32| {
+        format!("cuda init kernel:heavy:{microseconds}000:5 kernel:light:1000:5 {SPEED}")
+    };
+    let project = cuda_project(BY_KERNEL, &side(100), &side(150));
+    let culprit = &project.git("rev-parse --short=7 new");
+    project.commit("new", &[]);
+    project
+        .run("bisect main new --kernels")
+        .says(&format!("outcome=found commit={culprit} delta_pct=+50.0"))
+        .says("metric=heavy")
+        .says("light");
+}
+
+#[test]
+fn a_history_marks_its_steps() {
+    let line = Line::of("100 100 100 100 x 100 100 150 150");
+    let ran = line
+        .search("history --points 5")
+        .exits(0)
+        .says("stepped round");
+    let field = |name| {
+        Vec::from_iter(ran.fields_by("BENCH_HISTORY ", "position", name))
+            .iter()
+            .map(|(at, it)| format!("{at}:{it}"))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(field("value"), "0:100 2:100 5:100 6:100 8:150");
+    assert_eq!(field("step"), "8:faster");
+    for (format, expected) in [
+        ("html", "<svg"),
+        ("csv", "150"),
+        ("markdown", "| 8 |"),
+        ("json", "\"history\""),
+    ] {
+        line.project
+            .run(&format!("report last --format {format}"))
+            .exits(0)
+            .says(expected);
+    }
+}
+
+#[test]
+fn what_cannot_be_searched_is_refused() {
+    let line = Line::of("x 100 100");
+    line.project.git("branch aside main~1");
+    line.project.commit("aside", &[("other", "")]);
+    for (arguments, cause) in [
+        ("bisect main main", "same commit"),
+        ("bisect main main~1", "older first"),
+        ("bisect aside main", "ancestor"),
+        ("bisect main .", "working tree"),
+        ("history main~1 main --points 1", "--points"),
+        ("bisect main~1 main --fail-if-slower 1", "bench compare"),
+    ] {
+        line.project.run(arguments).refuses(cause);
+    }
+    line.search("bisect").fails("both ends must work");
+}
+
+#[test]
+fn made_up_histories_meet_their_targets() {
+    for (name, history, right) in HISTORIES {
+        for figure in history.figures(*right, 6) {
+            assert!(figure.meets_its_target(3.0), "{name}: {figure:?}");
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! What a build takes over from a stored one, and above all what it must not.
+
+use crate::support::*;
+
+const MAIN: &str = r#"#include <stdio.h>
+int one(void), two(void);
+int main(void) { printf("speed: %d H/s\n", one() + two()); }"#;
+const MAKEFILE: &str = "CFLAGS = -O2 -g -MMD -Ifirst -Isecond\n-include flags.mk\n\
+    prog: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) $^ -o $@\n";
+const CMAKE: &str = "cmake_minimum_required(VERSION 3.17)\nproject(p C)\nfile(GLOB all *.c)\nadd_executable(prog ${all})\n\
+    target_include_directories(prog PRIVATE first second)\ninclude(flags.cmake OPTIONAL)\n";
+/// Reads a number from the file that `PLACE` names, beside it.
+const READING: &str = r#"#include <stdio.h>
+#include <string.h>
+int two(void) { char p[999]; int n; strcpy(p, PLACE); strcpy(strrchr(p, '/'), "/number"); fscanf(fopen(p, "r"), "%d", &n); return n; }"#;
+
+struct Builds(Project);
+
+impl Builds {
+    /// Its speed is 11. A compiler that notes each file that it compiles is first on the PATH.
+    fn of_c(build_file: (&str, &str), recipe: &str) -> Builds {
+        let project = Project::without_spaces();
+        let log = project.word("log");
+        let noting = format!(
+            "case \" $* \" in *' -c '*) for w; do case $w in *.c) echo \"${{w##*/}}\" >>{log};; esac; done;; esac\nexec /usr/bin/cc \"$@\""
+        );
+        project.write("bin/cc", script(&noting));
+        let files = [
+            ("bench.toml", recipe),
+            build_file,
+            ("main.c", MAIN),
+            ("one.c", "int one(void) { return 1; }"),
+            (
+                "two.c",
+                "#include <n.h>\n#ifndef MORE\n#define MORE 0\n#endif\nint two(void) { return N + MORE; }",
+            ),
+            ("second/n.h", "#define N 10"),
+        ];
+        project.commit("main", &files);
+        Builds(project)
+    }
+
+    /// Commits the files, compares that with its parent, and returns what was compiled.
+    #[track_caller]
+    fn after(&self, files: &[(&str, &str)], options: &str, speed: u32) -> String {
+        let project = &self.0;
+        project.commit("main", files);
+        self.compare(&format!("HEAD~ HEAD {options}"), speed)
+    }
+
+    #[track_caller]
+    fn compare(&self, arguments: &str, speed: u32) -> String {
+        let project = &self.0;
+        project.write("log", "");
+        let path = format!(
+            "{}:{}",
+            project.path("bin").display(),
+            std::env::var("PATH").unwrap()
+        );
+        let real = |name: &str, usual: &str| {
+            std::env::var(name).unwrap_or_else(|_| {
+                std::env::home_dir()
+                    .unwrap()
+                    .join(usual)
+                    .display()
+                    .to_string()
+            })
+        };
+        let variables = [
+            ("PATH", &*path),
+            ("RUSTUP_HOME", &real("RUSTUP_HOME", ".rustup")),
+        ];
+        let ran = project
+            .run_with(&format!("compare {arguments} --repeats 1"), &variables)
+            .gives(&format!("b_value={speed}"));
+        let log = project.read("log");
+        let crates = ran
+            .err
+            .lines()
+            .filter_map(|it| it.trim().strip_prefix("Compiling ")?.split(' ').next());
+        let mut compiled = Vec::from_iter(
+            log.lines()
+                .filter(|it| !it.starts_with("CMake") && !it.starts_with("test"))
+                .chain(crates),
+        );
+        compiled.sort();
+        compiled.join(" ")
+    }
+
+    fn only_changed_c_is_compiled(&self, flags: (&str, &str)) {
+        assert_eq!(
+            self.after(&[("one.c", "int one(void) { return 2; }")], "", 12),
+            "main.c one.c one.c two.c"
+        );
+        assert_eq!(
+            self.after(&[("second/n.h", "#define N 20")], "", 22),
+            "two.c"
+        );
+        assert_eq!(
+            self.after(&[("first/n.h", "#define N 30")], "", 32),
+            "two.c"
+        );
+        self.0.git("rm -q first/n.h");
+        assert_eq!(self.after(&[], "", 22), "");
+        assert_eq!(self.after(&[flags], "", 122), "main.c one.c two.c");
+
+        self.0.write("repo/second/n.h", "#define N 40");
+        let header = std::fs::File::open(self.0.path("repo/second/n.h")).unwrap();
+        header.set_modified(std::time::UNIX_EPOCH).unwrap();
+        assert_eq!(self.compare("", 142), "two.c");
+        assert_eq!(
+            self.compare("--force", 142),
+            "main.c main.c one.c one.c two.c two.c"
+        );
+    }
+}
+
+#[test]
+fn make_compiles_only_what_has_changed() {
+    Builds::of_c(("Makefile", MAKEFILE), RECIPE)
+        .only_changed_c_is_compiled(("flags.mk", "CFLAGS += -DMORE=100"));
+}
+
+#[test]
+#[ignore = "needs CMake"]
+fn with_cmake_only_what_has_changed_is_compiled() {
+    let builds = Builds::of_c(
+        ("CMakeLists.txt", CMAKE),
+        &RECIPE.replace("./prog", "build/prog"),
+    );
+    builds.only_changed_c_is_compiled((
+        "flags.cmake",
+        "target_compile_definitions(prog PRIVATE MORE=100)",
+    ));
+}
+
+#[test]
+fn a_path_in_an_object_leads_to_its_own_side() {
+    let absolute = "%.o: %.c\n\t$(CC) $(CFLAGS) -c $(CURDIR)/$< -o $@\n";
+    for flags in [
+        "-DPLACE=__FILE__",
+        "-DPLACE=__FILE__ -flto",
+        "-DPLACE=__FILE__ -Os",
+        "-DPLACE='\"$(CURDIR)/\"'",
+    ] {
+        let builds = Builds::of_c(
+            (
+                "Makefile",
+                &format!("{MAKEFILE}{absolute}CFLAGS += {flags}\n"),
+            ),
+            RECIPE,
+        );
+        builds
+            .0
+            .commit("main", &[("two.c", READING), ("number", "100")]);
+        let compiled = builds.after(&[("number", "200")], "", 201);
+        assert!(
+            flags.contains("CURDIR") || compiled.matches("main.c").count() == 1,
+            "{flags}: {compiled}"
+        );
+    }
+}
+
+#[test]
+fn what_the_assembler_reads_is_not_kept() {
+    let builds = Builds::of_c(("Makefile", MAKEFILE), RECIPE);
+    let embedding = r#"__asm__(".data\nbyte: .incbin \"byte\"\n.text"); extern char byte; int two(void) { return byte; }"#;
+    builds
+        .0
+        .commit("main", &[("two.c", embedding), ("byte", "A")]);
+    assert_eq!(
+        builds.after(&[("byte", "B")], "", 67),
+        "main.c one.c two.c two.c"
+    );
+}
+
+#[test]
+fn a_build_that_asks_where_its_compiler_is_gets_the_real_one() {
+    let asking = format!(
+        "{MAKEFILE}ifneq ($(notdir $(patsubst %/,%,$(dir $(shell which cc)))),bin)\n$(error misled)\nendif\n"
+    );
+    Builds::of_c(("Makefile", &asking), RECIPE).after(&[], "", 11);
+}
+
+#[test]
+fn cargo_compiles_only_what_has_changed() {
+    let (project, downloaded) = (Project::without_spaces(), Project::without_spaces());
+    let package =
+        |name: &str| format!("[package]\nname = '{name}'\nversion = '0.1.0'\nedition = '2021'\n");
+    let generating = r#"fn main() { std::fs::write(std::env::var("OUT_DIR").unwrap() + "/n.rs", "1").unwrap() }"#;
+    let generated = r#"pub fn n() -> u32 { include!(concat!(env!("OUT_DIR"), "/n.rs")) + if cfg!(feature = "more") { 5 } else { 0 } }"#;
+    let far = format!("{}[features]\nmore = []", package("far"));
+    downloaded.commit(
+        "main",
+        &[
+            ("Cargo.toml", &far),
+            ("build.rs", generating),
+            ("src/lib.rs", generated),
+        ],
+    );
+    let root = format!(
+        "{}[dependencies]\nnear.path = 'near'\nplaced.path = 'placed'\nfar = {{ git = 'file://{}' }}\n",
+        package("prog"),
+        downloaded.path("repo").display()
+    );
+    let main = |more: u32| {
+        format!(
+            r#"fn main() {{ println!("speed: {{}} H/s", far::n() + near::n() + placed::n() + {more}) }}"#
+        )
+    };
+    let placed = r#"pub fn n() -> u32 { std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/n.rs")).unwrap().parse().unwrap() }"#;
+    let files = [
+        (
+            "bench.toml",
+            &*RECIPE.replace("./prog", "target/release/prog"),
+        ),
+        ("Cargo.toml", &root),
+        ("src/main.rs", &main(0)),
+        ("near/Cargo.toml", &package("near")),
+        ("near/src/lib.rs", "mod inner; pub use inner::n;"),
+        ("near/src/inner.rs", "pub fn n() -> u32 { 10 }"),
+        ("placed/Cargo.toml", &package("placed")),
+        ("placed/src/lib.rs", placed),
+        ("placed/n.rs", "100"),
+    ];
+    project.commit("main", &files);
+    let builds = Builds(project);
+    assert_eq!(
+        builds.after(&[("src/main.rs", &main(1000))], "", 1111),
+        "far near placed placed prog prog"
+    );
+    assert_eq!(
+        builds.after(&[("placed/n.rs", "200")], "", 1211),
+        "placed prog"
+    );
+    assert_eq!(
+        builds.after(
+            &[("near/src/inner.rs", "pub fn n() -> u32 { 20 }")],
+            "",
+            1221
+        ),
+        "near placed prog"
+    );
+
+    // An untracked file is made older than every stored object.
+    builds.0.git("rm -q --cached near/src/inner.rs");
+    builds
+        .0
+        .write("repo/near/src/inner.rs", "pub fn n() -> u32 { 30 }");
+    assert_eq!(builds.compare("", 1231), "near placed prog");
+
+    let featured = root.replace("far = {", "far = { features = ['more'],");
+    assert_eq!(
+        builds.after(&[("Cargo.toml", &featured)], "", 1236),
+        "far near placed prog"
+    );
+    assert_eq!(
+        builds.after(&[(".cargo/config.toml", "")], "", 1236),
+        "far near placed prog"
+    );
+    assert_eq!(builds.after(&[], "--force", 1236).matches("far").count(), 2);
+
+    builds.0.git("rm -q near/src/inner.rs");
+    builds.0.commit("main", &[]);
+    let rustup = std::env::var("RUSTUP_HOME")
+        .unwrap_or_else(|_| format!("{}/.rustup", std::env::var("HOME").unwrap()));
+    builds
+        .0
+        .run_with("compare HEAD~ HEAD", &[("RUSTUP_HOME", &rustup)])
+        .fails("file not found for module `inner`");
+}
