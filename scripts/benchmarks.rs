@@ -1,4 +1,4 @@
-//! bench's own costs, on Linux: `scripts/benchmarks [runner reading harnesses probe scaling reports image hyperfine]`.
+//! bench's own costs, on Linux: `scripts/benchmarks [runner reading harnesses probe scaling reports rebuild image hyperfine]`.
 
 mod simulation;
 #[allow(dead_code)]
@@ -17,14 +17,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use support::{Project, RECIPE, Server};
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("runner", runner),
     ("reading", reading),
     ("harnesses", harnesses),
     ("probe", probe),
     ("scaling", scaling),
     ("reports", reports),
-    ("image", image),
+    ("rebuild", rebuild),
+("image", image),
     ("hyperfine", hyperfine),
 ];
 
@@ -430,4 +431,43 @@ fn hyperfine() {
             different[0], different[1], different[2]
         );
     }
+}
+
+/// Of a project whose dependencies are among our own, and so are on this machine already.
+fn rebuild() {
+    const MANIFEST: &str = "[package]\nname = 'prog'\nversion = '0.1.0'\nedition = '2024'\n[dependencies]\nregex = '1'\n\
+        serde = { version = '1', features = ['derive'] }\nserde_json = '1'\nclap = { version = '4', features = ['derive'] }\n";
+    const SOURCE: &str = r#"#[derive(clap::Parser, serde::Serialize)]
+        struct Options { #[arg(default_value = "a+")] pattern: String }
+        fn main() {
+            let options = <Options as clap::Parser>::parse();
+            let found = regex::Regex::new(&options.pattern).unwrap().find_iter(&serde_json::to_string(&options).unwrap()).count();
+            println!("speed: {} H/s", found + EDIT);
+        }"#;
+    let project = Project::without_spaces();
+    let recipe = RECIPE.replace("./prog", "target/release/prog");
+    let source = |edit: usize| SOURCE.replace("EDIT", &edit.to_string());
+    let with_rust = |mut command: Command| {
+        for (name, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+            command.env(name, std::env::var_os(name).unwrap_or_else(|| std::env::home_dir().unwrap().join(usual).into()));
+        }
+        cost(command.env("CARGO_NET_OFFLINE", "true")).seconds
+    };
+    let by_hand = || with_rust(project.command("cargo", "build --release"));
+    let ours = |revisions: &str| with_rust(project.bench(&format!("compare {revisions} --repeats 1")));
+    project.commit("main", &[("Cargo.toml", MANIFEST), ("bench.toml", &recipe), (".gitignore", "target"), ("src/main.rs", &source(0))]);
+    let cold = by_hand();
+    project.commit("main", &[]);
+    ours("main main");
+    let edit = |edit| {
+        project.write("repo/src/main.rs", source(edit));
+        (by_hand(), ours(""))
+    };
+    let times = Vec::from_iter((1..=5).map(edit));
+    let median = |of: fn(&(f64, f64)) -> f64| revbench::stats::median(times.iter().map(of));
+    let (theirs, ours) = (median(|it| it.0), median(|it| it.1));
+    println!(
+        "a one-line edit: cargo {theirs:.2} s ({cold:.0} s from nothing); bench {ours:.2} s to its result, which is {:.2} of the limit",
+        ours / (1.5 * theirs + 1.0)
+    );
 }

@@ -227,7 +227,7 @@ fn a_row_of_a_suite_is_chosen_by_name_or_by_its_change() {
 #[test]
 fn kernel_times_are_bisected_and_the_kernel_is_named() {
     let side = |microseconds: u32| {
-        format!("cuda init kernel:heavy:{microseconds}000:5 kernel:light:1000:5 {SPEED}")
+        format!("cuda init heavy:{microseconds}000:5 light:1000:5 {SPEED}")
     };
     let project = cuda_project(BY_KERNEL, &side(100), &side(150));
     let culprit = &project.git("rev-parse --short=7 new");
