@@ -25,7 +25,7 @@ const PARTS: [(&str, fn()); 9] = [
     ("scaling", scaling),
     ("reports", reports),
     ("rebuild", rebuild),
-("image", image),
+    ("image", image),
     ("hyperfine", hyperfine),
 ];
 
@@ -449,13 +449,26 @@ fn rebuild() {
     let source = |edit: usize| SOURCE.replace("EDIT", &edit.to_string());
     let with_rust = |mut command: Command| {
         for (name, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
-            command.env(name, std::env::var_os(name).unwrap_or_else(|| std::env::home_dir().unwrap().join(usual).into()));
+            command.env(
+                name,
+                std::env::var_os(name)
+                    .unwrap_or_else(|| std::env::home_dir().unwrap().join(usual).into()),
+            );
         }
         cost(command.env("CARGO_NET_OFFLINE", "true")).seconds
     };
     let by_hand = || with_rust(project.command("cargo", "build --release"));
-    let ours = |revisions: &str| with_rust(project.bench(&format!("compare {revisions} --repeats 1")));
-    project.commit("main", &[("Cargo.toml", MANIFEST), ("bench.toml", &recipe), (".gitignore", "target"), ("src/main.rs", &source(0))]);
+    let ours =
+        |revisions: &str| with_rust(project.bench(&format!("compare {revisions} --repeats 1")));
+    project.commit(
+        "main",
+        &[
+            ("Cargo.toml", MANIFEST),
+            ("bench.toml", &recipe),
+            (".gitignore", "target"),
+            ("src/main.rs", &source(0)),
+        ],
+    );
     let cold = by_hand();
     project.commit("main", &[]);
     ours("main main");

@@ -69,11 +69,14 @@ pub async fn make(
             [entry, &folder],
             &kin,
         )?;
-        match Seed::plant(entry, &kin)? {
-            0 => {}
-            count => tracing::info!("a stored build has {count} of its Rust libraries"),
-        }
+        let libraries = Seed::plant(entry, script.expose(), &kin)?;
         run(blueprint, side, script, &command, interrupt).await?;
+        match libraries + reuse::count_taken(entry, &kin) {
+            0 => {}
+            count => tracing::info!(
+                "stored builds had {count} of its objects and libraries; --force builds from nothing"
+            ),
+        }
         Kin::join(entry, lineage)?;
         shared.ensure_untouched()?;
         for tree in &exported.checkouts {

@@ -79,6 +79,9 @@ impl SearchArgs {
         let spec = run.spec()?;
         let mut build = revisions.request(spec.vars.clone(), Prefer::Checkout)?;
         if let [only] = &build.revisions[..] {
+            if only.contains("...") {
+                crate::refuse!("a search has two ends; write OLD..NEW, with two dots");
+            }
             let (old, new) = only.split_once("..").unwrap_or((only, ""));
             build.revisions = vec![
                 old.to_owned(),

@@ -32,8 +32,11 @@ pub fn is_reached(measurements: &Measurements, rounds: usize) -> Option<bool> {
     }
     let link = |side| Link::before(side, measurements, metric);
     Some(match plan.spec.aim.as_ref()?.question {
-        Question::Half { change, variance } => link(SideId::B)
-            .is_some_and(|it| links::is_a_half_chosen(&it.estimate, change, variance)),
+        Question::Half { change, variance } => link(SideId::B).is_some_and(|it| {
+            let typical = stats::typical(plan, &it.points, &it.estimate);
+            links::is_a_half_chosen(&it.estimate, change, variance)
+                || typical.is_some_and(|it| links::is_a_half_chosen(&it, change, 0.0))
+        }),
         Question::Links if rounds < stats::min_rounds(plan.order()) => false,
         Question::Links => {
             let all = Vec::from_iter(plan.candidates().filter_map(link));

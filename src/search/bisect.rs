@@ -14,6 +14,11 @@ const SURPRISING: f64 = 2.5;
 /// A survey has room for so many of those.
 const MOST_SURPRISES: usize = 12;
 
+/// Under so many margins, halving would lose a slope in the noise. A first middle that is about halfway
+/// then leads straight to a survey of the quarters.
+const FAINT_SLOPE: f64 = 8.0;
+const NEARLY_HALF: f64 = 0.25;
+
 /// What follows the search of the main line.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Afterwards {
@@ -99,9 +104,7 @@ impl<L: Lab> Searcher<'_, L> {
                 tracing::info!("setting a change of the timer apart");
                 points
             } else if let Some(gap) = next_lead(map) {
-                let descent = self.descend(map, &gap).await;
-                *place(&mut self.search) = course(map);
-                let points = descent?;
+                let points = self.descend(map, &gap, &place).await?;
                 tracing::info!("checking that on fresh launches, with its neighbours");
                 points
             } else {
@@ -134,14 +137,19 @@ impl<L: Lab> Searcher<'_, L> {
     }
 
     /// Returns the commits to survey. Each middle meets the start of what is left, in shared rounds.
-    async fn descend(&mut self, map: &mut Map, gap: &Gap) -> Result<BTreeSet<usize>, Stop> {
+    async fn descend(
+        &mut self,
+        map: &mut Map,
+        gap: &Gap,
+        place: impl Fn(&mut crate::model::Search) -> &mut Course,
+    ) -> Result<BTreeSet<usize>, Stop> {
         let (mut from, mut to, mut change) = (gap.from, gap.to, gap.link.change());
         let (margin, variance) = ((map.margin_pct / 100.0).ln_1p(), gap.link.variance);
         let mut change_error = gap.link.leeway() / SURPRISING;
         let mut surprises = Vec::new();
         while let Some(middle) = map.line.between(from, to) {
             tracing::info!(
-                "{:+.1}% lies within {} commits, about {} builds from an answer; trying {}",
+                "{:+.1}% lies within {} commits, which takes about {} more to try; now {}",
                 crate::stats::percent(change),
                 to - from,
                 (to - from).next_power_of_two().ilog2(),
@@ -162,6 +170,12 @@ impl<L: Lab> Searcher<'_, L> {
             let (early, late) = (link.change(), change - link.change());
             let rounds = half.measurements.measured().count() / 2;
             let error = (variance / rounds as f64).sqrt();
+            let is_even = (early / change - 0.5).abs() < NEARLY_HALF;
+            if is_even && [from, to] == [gap.from, gap.to] && change.abs() < FAINT_SLOPE * margin {
+                let quarters = [map.line.between(from, middle), map.line.between(middle, to)];
+                let points = quarters.into_iter().flatten().chain([from, middle, to]);
+                return Ok(points.collect());
+            }
             let is_early = early.abs() > late.abs();
             let (rest, rest_error) = if is_early {
                 (late, error.hypot(change_error))
@@ -179,6 +193,7 @@ impl<L: Lab> Searcher<'_, L> {
             }
             *if is_early { &mut to } else { &mut from } = middle;
             map.likely = Some([from, to]);
+            *place(&mut self.search) = course(map);
             if change.abs() <= margin && map.line.between(from, to).is_some() {
                 return Ok(surprises
                     .into_iter()

@@ -9,6 +9,10 @@ const GAPS_IN_A_SLOPE: usize = 4;
 const UNEVEN: f64 = 0.5;
 /// Where builds scatter, a step is so many times what neighbours typically differ by.
 const ABOVE_THE_SCATTER: f64 = 10.0;
+/// A step must also stand so far above the largest change that was taken for scatter.
+const ABOVE_THE_WORST: f64 = 4.0;
+/// In half widths of an interval.
+const BEYOND_NOISE: f64 = 1.2;
 /// Fewer may be a few real steps side by side.
 const NEIGHBOURS_THAT_SHOW_SCATTER: usize = 7;
 /// A change is spread if no gap can hold this share of it.
@@ -26,14 +30,14 @@ fn is_a_slope(gaps: &[Gap]) -> bool {
     gaps.iter().all(fits) && gaps.iter().filter(follows).count() >= GAPS_IN_A_SLOPE
 }
 
-/// For each gap.
-fn are_sloped(gaps: &[Gap]) -> Vec<bool> {
+/// For each gap that is part of one, where that slope starts.
+fn slopes(gaps: &[Gap]) -> Vec<Option<usize>> {
     let mut sloped = Vec::new();
     while sloped.len() < gaps.len() {
         let start = sloped.len();
         match (start + 1..=gaps.len()).rfind(|end| is_a_slope(&gaps[start..*end])) {
-            Some(end) => sloped.resize(end, true),
-            None => sloped.push(false),
+            Some(end) => sloped.resize(end, Some(start)),
+            None => sloped.push(None),
         }
     }
     sloped
@@ -51,20 +55,20 @@ fn typical_size(gaps: &[&Gap]) -> f64 {
 
 pub struct Profiles<'a> {
     map: &'a Map,
-    sloped: Vec<bool>,
+    slopes: Vec<Option<usize>>,
 }
 
 impl<'a> Profiles<'a> {
     pub fn of(map: &'a Map) -> Profiles<'a> {
         Profiles {
             map,
-            sloped: are_sloped(&map.gaps),
+            slopes: slopes(&map.gaps),
         }
     }
 
     fn unsloped(&self) -> impl Iterator<Item = &'a Gap> {
-        let gaps = self.map.gaps.iter().zip(&self.sloped);
-        gaps.filter(|(_, is_sloped)| !**is_sloped)
+        let gaps = self.map.gaps.iter().zip(&self.slopes);
+        gaps.filter(|(_, slope)| slope.is_none())
             .map(|(gap, _)| gap)
     }
 
@@ -78,7 +82,12 @@ impl<'a> Profiles<'a> {
         let goes_against = |it: &&Gap| {
             it.link.change() * gap.link.change() < 0.0 && it.link.size() > it.link.leeway() / 2.0
         };
+        let is_no_noise = |it: &&Gap| {
+            it.link.size() > BEYOND_NOISE * it.link.leeway()
+                && (goes_against(it) || !self.map.is_clear(it) || !self.map.is_narrow(it))
+        };
         (is_narrow || others.len() >= NEIGHBOURS_THAT_SHOW_SCATTER)
+            && others.iter().any(is_no_noise)
             && others.iter().any(goes_against)
             && gap.link.size() < ABOVE_THE_SCATTER * typical_size(&others)
     }
@@ -96,7 +105,7 @@ impl<'a> Profiles<'a> {
         let (map, gap) = (self.map, &self.map.gaps[index]);
         match &gap.link.doubt {
             Some(doubt) => Profile::Undecided(doubt.clone()),
-            None if self.sloped[index] => Profile::Gradual,
+            None if self.slopes[index].is_some() => Profile::Gradual,
             None if !map.is_clear(gap) => Profile::Level,
             None if self.is_lost_in_scatter(gap) => Profile::Undecided(Doubt::Scatter),
             None if gap.to - gap.from == 1 => Profile::Step,
@@ -133,11 +142,24 @@ impl<'a> Profiles<'a> {
         };
         let each = (0..gaps.len()).map(|index| (index..index + 1, self.of_a_gap(index, kind)));
         let mut runs = joined(each.collect(), |one, next| {
-            one.1 == Profile::Level && next.1 == Profile::Level
+            let is_one_slope = self.slopes[one.0.start] == self.slopes[next.0.start];
+            one.1 == next.1
+                && (one.1 == Profile::Level || (one.1 == Profile::Gradual && is_one_slope))
         });
         let scatters = |run: &Run| run.1 == Profile::Undecided(Doubt::Scatter);
         let has_scatter = runs.iter().any(scatters);
+        let size = |range: &Range<usize>| gaps[range.start].link.size();
+        let worst = runs
+            .iter()
+            .filter(|it| scatters(it))
+            .map(|it| size(&it.0))
+            .fold(0.0, f64::max);
         for (range, profile) in &mut runs {
+            if matches!(profile, Profile::Step | Profile::Range)
+                && size(range) < ABOVE_THE_WORST * worst
+            {
+                *profile = Profile::Undecided(Doubt::Scatter);
+            }
             if *profile == Profile::Level {
                 *profile = self.of_a_quiet_run(&gaps[range.clone()]);
             }

@@ -226,9 +226,8 @@ fn a_row_of_a_suite_is_chosen_by_name_or_by_its_change() {
 
 #[test]
 fn kernel_times_are_bisected_and_the_kernel_is_named() {
-    let side = |microseconds: u32| {
-        format!("cuda init heavy:{microseconds}000:5 light:1000:5 {SPEED}")
-    };
+    let side =
+        |microseconds: u32| format!("cuda init heavy:{microseconds}000:5 light:1000:5 {SPEED}");
     let project = cuda_project(BY_KERNEL, &side(100), &side(150));
     let culprit = &project.git("rev-parse --short=7 new");
     project.commit("new", &[]);
@@ -275,7 +274,7 @@ fn what_cannot_be_searched_is_refused() {
     line.project.commit("aside", &[("other", "")]);
     for (arguments, cause) in [
         ("bisect main main", "same commit"),
-        ("bisect main main~1", "older first"),
+        ("bisect main main~1", "older one first"),
         ("bisect aside main", "ancestor"),
         ("bisect main .", "working tree"),
         ("history main~1 main --points 1", "--points"),
@@ -293,4 +292,16 @@ fn made_up_histories_meet_their_targets() {
             assert!(figure.meets_its_target(3.0), "{name}: {figure:?}");
         }
     }
+}
+
+#[test]
+fn a_search_of_format_1_still_opens() {
+    let file = data("search-format-1/bisection.json");
+    let ran = Project::new()
+        .run(&format!("report '{}'", file.display()))
+        .exits(0);
+    ran.says("outcome=range")
+        .says("delta_pct=-10.0")
+        .says("outcome=found")
+        .says("stepped round");
 }

@@ -141,6 +141,7 @@ fn a_path_in_an_object_leads_to_its_own_side() {
         "-DPLACE=__FILE__",
         "-DPLACE=__FILE__ -flto",
         "-DPLACE=__FILE__ -Os",
+        "-DPLACE='__builtin_FILE()' -flto",
         "-DPLACE='\"$(CURDIR)/\"'",
     ] {
         let builds = Builds::of_c(
@@ -159,6 +160,34 @@ fn a_path_in_an_object_leads_to_its_own_side() {
             "{flags}: {compiled}"
         );
     }
+}
+
+#[test]
+fn a_path_of_any_length_is_never_half_moved() {
+    // An optimiser copies a string in pieces, of which the last overlaps the others.
+    for name in ["f", "ff", "ffff", "ffffffffff"] {
+        let rule = format!(
+            "{MAKEFILE}CFLAGS += -DPLACE=__FILE__\n%.o: %.c\n\t$(CC) $(CFLAGS) -c $(CURDIR)/$< -o $@\n"
+        );
+        let builds = Builds::of_c(("Makefile", &rule), RECIPE);
+        builds.0.commit(
+            "main",
+            &[
+                ("two.c", ""),
+                (&format!("{name}.c"), READING),
+                ("number", "100"),
+            ],
+        );
+        builds.after(&[("number", "200")], "", 201);
+    }
+}
+
+#[test]
+fn a_warning_is_given_again() {
+    let probing = format!(
+        "{MAKEFILE}CFLAGS += -DMORE=$(if $(shell cc -fno-rtti -c one.c -o probe 2>&1),100,200)\n"
+    );
+    Builds::of_c(("Makefile", &probing), RECIPE).after(&[("README", "")], "", 111);
 }
 
 #[test]
@@ -231,7 +260,7 @@ fn cargo_compiles_only_what_has_changed() {
     );
     assert_eq!(
         builds.after(&[("placed/n.rs", "200")], "", 1211),
-        "placed prog"
+        "near placed prog"
     );
     assert_eq!(
         builds.after(
@@ -259,6 +288,28 @@ fn cargo_compiles_only_what_has_changed() {
         "far near placed prog"
     );
     assert_eq!(builds.after(&[], "--force", 1236).matches("far").count(), 2);
+
+    for (build, expected) in [
+        ("make", 1),
+        ("N=$(git rev-parse HEAD) cargo build --release", 2),
+    ] {
+        builds.0.commit(
+            "main",
+            &[
+                ("Makefile", "all:\n\tcargo build --release\n"),
+                ("src/main.rs", &main(1000)),
+            ],
+        );
+        let compiled = builds.after(
+            &[("src/main.rs", &main(2000))],
+            &format!("--build '{build}'"),
+            2236,
+        );
+        assert_eq!(
+            ["far", "near"].map(|it| compiled.matches(it).count()),
+            [expected, 2]
+        );
+    }
 
     builds.0.git("rm -q near/src/inner.rs");
     builds.0.commit("main", &[]);

@@ -109,6 +109,12 @@ impl Unit {
             .collect()
     }
 
+    fn is_loaded_by_rustc(&self) -> bool {
+        self.parts
+            .iter()
+            .any(|it| it.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref()))
+    }
+
     /// The crate's root comes first.
     fn sources(&self) -> impl Iterator<Item = PathBuf> {
         let lines = self.dependencies.iter().flat_map(|it| it.lines());
@@ -127,15 +133,21 @@ pub struct Seed<'a> {
     embedding: HashSet<PathBuf>,
     old: Listing,
     new: &'a Listing,
+    /// The build's command does nothing but call Cargo.
+    is_cargo_alone: bool,
 }
 
 impl Seed<'_> {
     /// Notes what the tree in `entry` holds, and plants the nearest of its kin. Returns how many libraries that gave.
-    pub fn plant(entry: &Path, kin: &Kin) -> Result<usize> {
+    pub fn plant(entry: &Path, script: &str, kin: &Kin) -> Result<usize> {
         let Some(new) = Listing::of(&entry.join(SIDE).join(TREE))? else {
             return Ok(0);
         };
         fs::write(entry.join(LISTING), serde_json::to_vec(&new)?)?;
+        // What a command gives may differ from commit to commit, and Cargo does not see every variable.
+        if regex!(r"\$\(|`").is_match(&script.replace("$(nproc)", "")) {
+            return Ok(0);
+        }
         // These reach build scripts, which Cargo does not always run again for them.
         let is_a_setting = regex!(r"(^|/)(\.cargo/|rust-toolchain)");
         let candidates = kin.entries.iter().filter_map(|from| {
@@ -151,7 +163,8 @@ impl Seed<'_> {
             return Ok(0);
         };
         let mut made = Vec::new();
-        let planted = Seed::between(from, entry, old, &new).and_then(|seed| seed.copy(&mut made));
+        let planted =
+            Seed::between([from, entry], old, &new, script).and_then(|seed| seed.copy(&mut made));
         // The other entry is not locked: a launch may hold it for long.
         match planted {
             Ok(count) if identity(&Receipt::path_in(from)) == Some(receipt) => Ok(count),
@@ -165,15 +178,19 @@ impl Seed<'_> {
     }
 
     fn between<'a>(
-        from: &'a Path,
-        to: &'a Path,
+        [from, to]: [&'a Path; 2],
         old: Listing,
         new: &'a Listing,
+        script: &str,
     ) -> Result<Seed<'a>> {
         let renaming = Renaming::between(from, to).context("it has another kind of name")?;
         let embedding = relocation::embedding_files(&from.join(KEPT))?
             .into_iter()
             .collect();
+        let is_plain = regex!(r#"^\s*((\w+=('[^']*'|"[^"]*"|\S*)\s+)*(cargo|cd)\s[^<>|]*)?$"#);
+        let is_cargo_alone = script
+            .split(['&', ';', '\n'])
+            .all(|it| is_plain.is_match(it));
         Ok(Seed {
             from,
             to,
@@ -181,6 +198,7 @@ impl Seed<'_> {
             embedding,
             old,
             new,
+            is_cargo_alone,
         })
     }
 
@@ -224,17 +242,22 @@ impl Seed<'_> {
         let downloaded = packages(&|it| it.sources().next().is_some_and(is_downloaded));
         let local = packages(&|it| it.sources().next().is_some_and(|it| !is_downloaded(it)));
         let scripted = packages(&|it| it.is_a_build_script);
-        // A macro may read or list any file without a word to Cargo.
-        let is_only_rust_edited = (self.new.differences(&self.old).iter()).all(|it| {
-            it.ends_with(".rs") && self.old.0.contains_key(*it) && self.new.0.contains_key(*it)
-        });
+        // A macro may read any file without a word to Cargo, and a script may make anything of it.
+        let is_only_rust_edited = self.is_only_rust_edited(profile, &units);
+        if !self.is_cargo_alone && !is_only_rust_edited {
+            return Ok(0);
+        }
+        let has_its_own_macros = units
+            .iter()
+            .any(|it| it.is_loaded_by_rustc() && local.contains(&*it.package));
+        let keeps_its_own = self.is_cargo_alone && is_only_rust_edited && !has_its_own_macros;
 
         let mut count = 0;
         for unit in &units {
             let package = &*unit.package;
             let sources = if downloaded.contains(package) && !local.contains(package) {
                 (!self.looks_at_the_tree(profile, unit)).then(Vec::new)
-            } else if unit.is_a_library && !scripted.contains(package) && is_only_rust_edited {
+            } else if unit.is_a_library && !scripted.contains(package) && keeps_its_own {
                 self.unchanged_sources(profile, unit)
             } else {
                 None
@@ -250,6 +273,34 @@ impl Seed<'_> {
             }
         }
         Ok(count)
+    }
+
+    /// Whether all that differs is the text of files that rustc compiled.
+    fn is_only_rust_edited(&self, profile: &Path, units: &[Unit]) -> bool {
+        let sources = units.iter().flat_map(Unit::sources);
+        let compiled = HashSet::<PathBuf>::from_iter(
+            sources.filter_map(|it| self.within_the_tree(profile, &it)),
+        );
+        let mut differences = self.new.differences(&self.old).into_iter();
+        differences.all(|it| it.ends_with(".rs") && compiled.contains(Path::new(it)))
+    }
+
+    /// `None` unless it is the same place in both trees.
+    fn within_the_tree(&self, profile: &Path, source: &Path) -> Option<PathBuf> {
+        // rustc runs in the root of the workspace, which has the target folder.
+        let (old_tree, built_in) = (self.old_tree(), self.from.join(SIDE).join(TREE));
+        let inside = match source.is_absolute() {
+            true => source.strip_prefix(built_in).ok()?.to_owned(),
+            false => profile
+                .ancestors()
+                .find(|it| old_tree.join(it).join("Cargo.lock").is_file())?
+                .join(source),
+        };
+        let [old, new] = [old_tree, self.new_tree()].map(|tree| {
+            let real = tree.join(&inside).canonicalize().ok()?;
+            Some(real.strip_prefix(tree).ok()?.to_owned())
+        });
+        old.filter(|it| Some(it) == new.as_ref())
     }
 
     /// Whether a downloaded package says that it read, or leads to, the project's own files.
@@ -278,23 +329,12 @@ impl Seed<'_> {
         if unit.dependencies.as_ref()?.lines().any(asks_for_its_place) {
             return None;
         }
-        // rustc runs in the root of the workspace, which has the target folder.
-        let (old_tree, built_in) = (self.old_tree(), self.from.join(SIDE).join(TREE));
-        let root = profile
-            .ancestors()
-            .find(|it| old_tree.join(it).join("Cargo.lock").is_file())?;
         let unchanged = |source: PathBuf| {
-            let inside = source
-                .strip_prefix(&built_in)
-                .map_or_else(|_| root.join(&source), Path::to_owned);
-            let [old, new] = [&old_tree, &self.new_tree()].map(|tree| {
-                let real = tree.join(&inside).canonicalize().ok()?;
-                Some(real.strip_prefix(tree).ok()?.to_owned())
-            });
-            let inside = old.filter(|it| Some(it) == new.as_ref())?;
+            let inside = self.within_the_tree(profile, &source)?;
             let name = inside.to_str()?;
             let was = self.old.0.get(name)?;
-            let is_as_exported = text::digest(fs::read(old_tree.join(&inside)).ok()?) == *was;
+            let is_as_exported =
+                text::digest(fs::read(self.old_tree().join(&inside)).ok()?) == *was;
             (is_as_exported && self.new.0.get(name) == Some(was)).then_some(inside)
         };
         unit.sources()

@@ -211,14 +211,29 @@ impl<'a> Invocation<'a> {
     fn hash_the_text(&self, hash: &mut Hash, hides_strings: bool) -> Option<BTreeSet<PathBuf>> {
         let text = self.ask("-E")?;
         (!reads_unseen_files(&text)).then_some(())?;
+        // These give a file's path, or a column, only once it is compiled.
+        let places = [
+            "__builtin_FILE",
+            "__builtin_COLUMN",
+            "__builtin_source_location",
+        ];
+        let knows_its_place = places
+            .iter()
+            .any(|it| memmem::find(&text, it.as_bytes()).is_some());
         let mut files = BTreeSet::new();
         for line in text.split(|it| *it == b'\n') {
             let mut pieces = line.split(|it| *it == b'"');
             if line.starts_with(b"# ")
                 && let Some(file) = pieces.nth(1)
             {
-                files.insert(file);
-                hash.wherever_built(line);
+                if files.insert(file) && knows_its_place {
+                    hash.exactly(std::fs::read(OsStr::from_bytes(file)).unwrap_or_default());
+                }
+                if hides_strings && knows_its_place {
+                    hash.exactly(line)
+                } else {
+                    hash.wherever_built(line)
+                }
             } else if hides_strings || memmem::find(line, hash.name).is_none() {
                 hash.exactly(line);
             } else {

@@ -11,4 +11,4 @@ mod renaming;
 pub use cargo::Seed;
 pub use compilers::intercept;
 pub use kin::Kin;
-pub use objects::{VERB, compile_once};
+pub use objects::{VERB, compile_once, count_taken};

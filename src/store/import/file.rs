@@ -18,6 +18,11 @@ pub fn read(text: &str, name: &str) -> Result<Vec<Record>> {
     for problem in &found.problems {
         tracing::warn!("{name}: {problem}");
     }
+    if found.records.is_empty()
+        && (text.contains("BENCH_BISECT ") || text.contains("BENCH_HISTORY "))
+    {
+        refuse!("{name} is what a search printed; give its saved record, which `bench list` shows");
+    }
     if found.records.is_empty() {
         refuse!(
             "{name} holds no whole record and no result; \
