@@ -73,6 +73,11 @@ pub const HISTORIES: &[(&str, History, Target)] = &[
         Target::AtLeast(90.0),
     ),
     (
+        "18, steps of 18.7% and 4.5%, 0.2%",
+        one_step(18, &[0.187, 0.045], 0.002),
+        Target::AtLeast(95.0),
+    ),
+    (
         "128, a 5% slope, 1%",
         History {
             slope: 0.05,

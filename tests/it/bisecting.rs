@@ -275,7 +275,7 @@ fn what_cannot_be_searched_is_refused() {
     for (arguments, cause) in [
         ("bisect main main", "same commit"),
         ("bisect main main~1", "older one first"),
-        ("bisect aside main", "ancestor"),
+        ("bisect aside main", "does not descend"),
         ("bisect main .", "working tree"),
         ("history main~1 main --points 1", "--points"),
         ("bisect main~1 main --fail-if-slower 1", "bench compare"),
