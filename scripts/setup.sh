@@ -96,9 +96,66 @@ have_python_linters() {
 }
 
 have_actionlint() {
-    command -v actionlint >/dev/null || micromamba create --quiet --yes --prefix "$tools/actionlint" --channel conda-forge actionlint
+    command -v actionlint >/dev/null || have_from_conda "$tools/actionlint" actionlint actionlint
 }
 
 have_cmake() {
     have cmake cmake
+}
+
+# Slurm and Kubernetes are unpacked, not installed, and run in namespaces of their own.
+have_cluster_files() {
+    export TEST_CLUSTERS=$tools/clusters
+    [ "$(id -u)" -eq 0 ] && have ip iproute2 && have openssl openssl && have_docker || return 1
+    [ -e "$TEST_CLUSTERS/small.tar" ] || unpack_clusters || return 1
+    export TEST_SMALL_IMAGE=bench-test-small:1
+    docker image inspect "$TEST_SMALL_IMAGE" >/dev/null 2>&1 ||
+        docker import --change 'ENV PATH=/usr/local/bin:/bin' "$TEST_CLUSTERS/small.tar" "$TEST_SMALL_IMAGE"
+}
+
+unpack_clusters() (
+    mkdir -p "$TEST_CLUSTERS"/{debs,small/{bin,tmp,etc}} && cd "$TEST_CLUSTERS/debs" && apt_install ca-certificates || return 1
+    apt-get download -qq busybox-static containernetworking-plugins slurmctld slurmd slurm-client \
+        slurm-wlm-basic-plugins munge libmunge2 libhwloc15 liblua5.1-0 2>/dev/null || return 1
+    for package in *.deb; do dpkg -x "$package" ../root; done
+    # An image of a shell, and of the libraries that bench starts with.
+    cd ../small && chmod 1777 tmp && cp ../root/bin/busybox bin/ || return 1
+    for name in $(bin/busybox --list | grep -vx busybox); do ln -sf busybox "bin/$name"; done
+    cp --parents -L /lib64/ld-linux-x86-64.so.2 /lib/x86_64-linux-gnu/lib{c.so.6,m.so.6,gcc_s.so.1} . &&
+        echo 'root:x:0:0::/:/bin/sh' >etc/passwd && tar -cf ../small.tar .
+)
+
+# have_from_conda FOLDER PROGRAM PACKAGE...
+have_from_conda() {
+    [ -x "$1/bin/$2" ] || micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${@:3}"
+}
+
+clusters=()
+
+# Its first process's id, which leads into its namespaces, goes in its folder.
+start_cluster() {
+    local state=$TEST_CLUSTERS/$1 outer
+    rm -rf "$state"
+    unshare --net --mount --uts --ipc --pid --fork --mount-proc --kill-child \
+        bash "tests/clusters/$1.sh" "$TEST_CLUSTERS" >"$state.log" 2>&1 &
+    outer=$!
+    clusters+=("$outer")
+    trap 'kill -9 "${clusters[@]}" 2>/dev/null || true' EXIT
+    for _ in $(seq 360); do
+        [ ! -e "$state/ready" ] && kill -0 "$outer" || break
+        sleep 0.5
+    done
+    [ -e "$state/ready" ] && pgrep -P "$outer" >"$state/pid" && disown "$outer" && return
+    tail "$state.log" >&2
+    return 1
+}
+
+have_slurm() {
+    have_cluster_files && have_from_conda "$TEST_CLUSTERS/apptainer" apptainer apptainer && start_cluster slurm
+}
+
+have_kubernetes() {
+    have_cluster_files && have containerd containerd &&
+        have_from_conda "$TEST_CLUSTERS/k8s" kubelet kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd &&
+        start_cluster kubernetes
 }

@@ -22,6 +22,8 @@ static PIPE: OnceLock<ChildStdin> = OnceLock::new();
 pub enum Charge {
     Group(i32),
     Container { engine: String, name: String },
+    Job { address: String, name: String },
+    Folder(std::path::PathBuf),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -108,6 +110,11 @@ pub fn outlive() -> Vec<Charge> {
     for _ in 0..2 {
         end_orphans();
         std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    for charge in &charges {
+        if let Charge::Folder(folder) = charge {
+            let _ = crate::folders::remove(folder);
+        }
     }
     charges
 }

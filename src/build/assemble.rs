@@ -267,10 +267,7 @@ impl Assembly<'_> {
         }
         let mut manifest = self.blueprint.manifest.clone();
         if self.blueprint.scripts().next().is_some() {
-            let processor = std::env::consts::ARCH
-                .replace("x86_64", "amd64")
-                .replace("aarch64", "arm64");
-            manifest.built_on = format!("{}/{processor}", std::env::consts::OS);
+            manifest.built_on = crate::launch::machine::platform();
         }
         for (side, receipt) in receipts.into_iter_enumerated() {
             if self.blueprint.twin(side).is_none() {

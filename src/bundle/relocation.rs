@@ -4,7 +4,7 @@
 //! The new path is padded with slashes to the old one's length, so no offset in a file moves.
 
 use super::layout::{EMBEDDED, side_folder};
-use super::site::{SIDE, Site};
+use super::site::{SIDE, Site, is_received};
 use crate::model::SideId;
 use crate::{folders, text};
 use anyhow::{Context, Result, ensure};
@@ -93,7 +93,9 @@ pub fn settle(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<Settle
     let mut all_fit = text::is_plain_path(root);
     for side in sides {
         let folder = root.join(side_folder(side));
-        if let Some(site) = Site::of(&folder).filter(|site| site.is_embedded && site.restore()) {
+        if let Some(site) = Site::of(&folder)
+            .filter(|site| site.is_embedded && !is_received(root) && site.restore())
+        {
             let as_built = site.folder.join(SIDE);
             replace_paths(&folder, as_built.as_os_str().as_bytes().to_vec())?;
         } else if let Some(old) = read_list(&folder, PATHS)?.first() {
@@ -183,10 +185,12 @@ fn rewrite(path: &Path, old: &[Vec<u8>], new: &[u8]) -> io::Result<()> {
     else {
         return Ok(());
     };
-    std::fs::set_permissions(
+    // In an image it may be root's, and open to all.
+    let is_ours = std::fs::set_permissions(
         path,
         PermissionsExt::from_mode(metadata.permissions().mode() | 0o600),
-    )?;
+    )
+    .is_ok();
     let file = File::options().write(true).open(path)?;
     for old in old {
         for offset in offsets(path, old)? {
@@ -195,6 +199,9 @@ fn rewrite(path: &Path, old: &[Vec<u8>], new: &[u8]) -> io::Result<()> {
     }
     #[cfg(target_os = "macos")]
     sign_again(path)?;
+    if !is_ours {
+        return Ok(());
+    }
     file.set_modified(metadata.modified()?)?;
     std::fs::set_permissions(path, metadata.permissions())
 }

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 /// A site is laid out as a bundle with this one side, so links to the inputs hold in both.
 pub const SIDE: &str = "side";
 const NOTE: &str = "site";
+const RECEIVED: &str = ".received";
 
 pub struct Site {
     pub folder: PathBuf,
@@ -68,6 +69,24 @@ impl Site {
     }
 }
 
+/// Jobs on several machines may share a disk, and so a site, with no lock that holds among them. So their
+/// paths are rewritten. A link that leads nowhere is led here, for a path that the rewriting misses.
+pub fn mark_as_received(root: &Path) -> Result<()> {
+    for side in (0..crate::model::MAX_SIDES).map(SideId) {
+        let site = Site::of(&root.join(side_folder(side)));
+        if let Some(site) =
+            site.filter(|it| it.is_embedded && it.folder.is_dir() && !it.folder.join(SIDE).exists())
+        {
+            let _ = site.lead_to(root, side);
+        }
+    }
+    folders::empty_file(&root.join(RECEIVED))
+}
+
+pub fn is_received(root: &Path) -> bool {
+    root.join(RECEIVED).exists()
+}
+
 /// A baked bundle takes the note along only if its files need it.
 fn note(side: &Path, is_embedded: bool) -> PathBuf {
     side.join(if is_embedded { EMBEDDED } else { "" })
@@ -77,7 +96,7 @@ fn note(side: &Path, is_embedded: bool) -> PathBuf {
 /// Leads the side's site to it, and keeps other runs from leading it elsewhere until the returned
 /// file is dropped.
 pub async fn occupy(root: &Path, side: SideId, interrupt: &Interrupt) -> Result<Option<File>> {
-    let Some(site) = Site::of(&root.join(side_folder(side))) else {
+    let Some(site) = Site::of(&root.join(side_folder(side))).filter(|_| !is_received(root)) else {
         return Ok(None);
     };
     if !site.is_embedded {

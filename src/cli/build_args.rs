@@ -60,6 +60,8 @@ pub struct CompareArgs {
     #[command(flatten)]
     pub run: RunArgs,
     #[command(flatten)]
+    pub places: super::place_args::PlaceArgs,
+    #[command(flatten)]
     pub output: OutputArgs,
 }
 

@@ -26,7 +26,7 @@ pub enum Command {
     #[cfg(feature = "host")]
     #[command(flatten)]
     Host(super::host::HostCommand),
-    /// Measure a bundle on this machine, or an image on Docker engines
+    /// Measure a bundle or an image, here or --on other machines
     Run(RunCommand),
     /// Render saved records or pasted logs
     Report(ReportArgs),
@@ -42,6 +42,13 @@ pub enum Command {
     Schema,
     #[command(hide = true)]
     CheckGpu { kind: Gpu },
+    #[command(hide = true)]
+    Serve {
+        store: PathBuf,
+        job: String,
+        #[arg(long)]
+        seconds: Option<u64>,
+    },
 }
 
 #[derive(Args)]
@@ -49,19 +56,11 @@ pub struct RunCommand {
     /// The bundle to measure
     #[arg(long, env = "BENCH_ROOT", value_name = "DIR", default_value = DEFAULT_ROOT)]
     pub root: PathBuf,
-    /// Run this image on a Docker engine, in place of a bundle
+    /// Run this image, in place of a bundle
     #[cfg(feature = "host")]
     #[arg(long, conflicts_with = "command")]
     pub image: Option<String>,
-    /// The GPUs that the image gets
-    #[cfg(feature = "host")]
-    #[arg(
-        long,
-        env = "BENCH_GPUS",
-        value_name = "all|none|IDS",
-        default_value = "all"
-    )]
-    pub gpus: String,
+
     /// An engine such as ssh://box or tcp://box:2375; may be repeated [default: the docker command's]
     #[cfg(feature = "host")]
     #[arg(
@@ -79,6 +78,9 @@ pub struct RunCommand {
     pub command: Vec<OsString>,
     #[command(flatten)]
     pub run: RunArgs,
+    #[cfg(feature = "host")]
+    #[command(flatten)]
+    pub places: super::place_args::PlaceArgs,
     #[command(flatten)]
     pub output: OutputArgs,
 }

@@ -1,7 +1,7 @@
 //! Hands each subcommand's values to its command.
 
 use super::commands::{Cli, Command, RunCommand};
-use crate::commands::{GateRequest, Output, list, report, run};
+use crate::commands::{GateRequest, Output, list, report, run, serve};
 use crate::interrupt::Interrupt;
 use crate::launch::gpu;
 use crate::launch::process::suspension;
@@ -32,6 +32,19 @@ pub async fn dispatch(command: Command) -> Result<u8> {
             console::print(&text::decode(&script));
         }
         Command::Schema => console::print_line(&serde_json::to_string_pretty(&store::schema())?),
+        Command::Serve {
+            store,
+            job,
+            seconds,
+        } => {
+            return serve::serve(
+                &store,
+                &job,
+                seconds.map(std::time::Duration::from_secs),
+                &take_charge()?,
+            )
+            .await;
+        }
         Command::CheckGpu { kind } => gpu::check::probe(kind)?,
     }
     Ok(exit::RESULT)
@@ -59,23 +72,25 @@ async fn run(args: RunCommand) -> Result<u8> {
         None => args.run.spec(),
     };
     #[cfg(feature = "host")]
-    if args.image.is_some() || !args.engines.is_empty() {
-        let Some(image) = &args.image else {
-            refuse!("--engine (BENCH_ENGINE) runs an image; name it with --image")
+    if args.image.is_some() || !args.engines.is_empty() || !args.places.on.is_empty() {
+        let (elsewhere, spec, output) = (args.places.parse()?, spec?, args.output.into());
+        return match args
+            .image
+            .map(|it| crate::image::name::Name::parse(&it, "--image"))
+            .transpose()?
+        {
+            Some(image) => {
+                elsewhere
+                    .run_image(&image, &args.engines, &spec, &output, &interrupt)
+                    .await
+            }
+            None if args.engines.is_empty() => {
+                elsewhere
+                    .run_bundle(&args.root, &spec, &output, &interrupt)
+                    .await
+            }
+            None => refuse!("--engine (BENCH_ENGINE) runs an image; name it with --image"),
         };
-        let image = crate::image::name::Name::parse(image, "--image")?;
-        let order = crate::places::Order {
-            image,
-            spec: spec?,
-            gpus: args.gpus,
-        };
-        return crate::commands::elsewhere::run_image(
-            &args.engines,
-            &order,
-            &args.output.into(),
-            &interrupt,
-        )
-        .await;
     }
     let output = Output {
         is_followed: args.spec.is_some(),

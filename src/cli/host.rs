@@ -2,6 +2,7 @@
 
 use super::build_args::{BuildArgs, CompareArgs, PrepareArgs, PublishArgs};
 use super::output_args::OutputArgs;
+use super::place_args::RegistryArgs;
 use super::rent_args::RentArgs;
 use super::run_args::{RunArgs, VariableArgs};
 use super::search_args::{BisectArgs, HistoryArgs};
@@ -25,8 +26,13 @@ use std::time::Duration;
 pub enum HostCommand {
     /// Compare two revisions of a small bundled program; needs no GPU, Docker or network
     Demo(DemoArgs),
-    /// Build revisions on this machine and measure them; with none, HEAD against the working tree
-    Compare(CompareArgs),
+    /// Build revisions and measure them, here or --on other machines; with none, HEAD against the working tree
+    Compare {
+        #[command(flatten)]
+        args: CompareArgs,
+        #[command(flatten)]
+        registry: RegistryArgs,
+    },
     /// Find the commits between two that changed the speed, for better or worse
     Bisect(BisectArgs),
     /// Measure the speed along a range of commits
@@ -39,11 +45,14 @@ pub enum HostCommand {
     Publish(PublishArgs),
     /// Run an image on rented vast.ai GPUs, and destroy them
     Rent(RentArgs),
-    /// Show the cache's size, and what can be removed from it
+    /// Show the cache's size and what can be removed from it, or the jobs that were left elsewhere
     Clean {
         /// Remove it
         #[arg(long, short)]
         yes: bool,
+        /// Look for our jobs there, in place of the cache here; may be repeated
+        #[arg(long, value_name = "PLACE")]
+        on: Vec<String>,
     },
     /// Run a command once, and write a bench.toml that reads its speed
     Init {
@@ -92,11 +101,18 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
             let record = demo::demo(args.run.spec()?, &output, interrupt).await?;
             return run::present(&record, &output, interrupt);
         }
-        HostCommand::Compare(args) => {
+        HostCommand::Compare { args, registry } => {
             let (spec, output) = (args.run.spec()?, args.output.into());
             let request = args
                 .revisions
                 .request(spec.vars.clone(), Prefer::Checkout)?;
+            let mut elsewhere = args.places.parse()?;
+            if !elsewhere.places.is_empty() {
+                elsewhere.registry = registry.parse()?;
+                return elsewhere
+                    .compare(request, args.workdir.as_deref(), &spec, &output, interrupt)
+                    .await;
+            }
             let record =
                 compare::compare(request, args.workdir.as_deref(), &spec, &output, interrupt)
                     .await?;
@@ -110,7 +126,13 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
             let (request, output) = args.request()?;
             return search(request, &output, interrupt).await;
         }
-        HostCommand::Clean { yes } => interrupt.or_blocking(move || clean::clean(yes)).await?,
+        HostCommand::Clean { yes, on } if !on.is_empty() => {
+            let places = crate::places::Named::all(&on, &Default::default())?;
+            return interrupt
+                .or(async { Ok(clean::clean_places(&places, yes).await) })
+                .await;
+        }
+        HostCommand::Clean { yes, .. } => interrupt.or_blocking(move || clean::clean(yes)).await?,
         HostCommand::Rent(args) => return dispatch_rent(args, interrupt).await,
         HostCommand::Prepare(args) => {
             let request = args

@@ -8,6 +8,8 @@ mod dispatch;
 mod host;
 mod output_args;
 #[cfg(feature = "host")]
+mod place_args;
+#[cfg(feature = "host")]
 mod rent_args;
 mod run_args;
 #[cfg(feature = "host")]

@@ -71,6 +71,7 @@ impl SearchArgs {
             workdir,
             revisions,
             mut run,
+            places,
             output,
         } = self.shared;
         if run.repeats.is_none() {
@@ -95,6 +96,7 @@ impl SearchArgs {
                 workdir,
                 spec,
                 metric: self.metric,
+                elsewhere: places.parse()?,
             },
             output.into(),
         ))

@@ -50,7 +50,7 @@ fn runtime() -> tokio::runtime::Runtime {
 fn guard() -> u8 {
     let _left = guardian::outlive();
     #[cfg(feature = "host")]
-    runtime().block_on(crate::places::remove_containers(_left));
+    runtime().block_on(crate::places::end_what_is_left(_left));
     exit::RESULT
 }
 

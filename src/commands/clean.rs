@@ -2,8 +2,9 @@
 
 use crate::build::cache::{self, Item, KINDS};
 use crate::model::units::Scale;
+use crate::places::{JobName, Named};
 use crate::report::Table;
-use crate::{console, folders};
+use crate::{console, exit, folders};
 use anyhow::Result;
 
 fn size<'a>(items: impl Iterator<Item = &'a Item>) -> String {
@@ -67,4 +68,41 @@ pub fn clean(is_meant: bool) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// The same for the jobs that this user left there from this machine. One place's failure spares the others.
+pub async fn clean_places(places: &[Named], is_meant: bool) -> u8 {
+    let mut code = exit::RESULT;
+    for place in places {
+        if let Err(error) = clean_place(place, is_meant).await {
+            code = exit::log(&error.context(place.name.clone()));
+        }
+    }
+    code
+}
+
+async fn clean_place(Named { name, address }: &Named, is_meant: bool) -> Result<()> {
+    let ours = Vec::from_iter(
+        address
+            .jobs()
+            .await?
+            .iter()
+            .filter_map(|it| JobName::if_ours(it)),
+    );
+    for job in &ours {
+        let fate = match (job.is_followed(), is_meant) {
+            (true, _) => "is in use",
+            (false, true) => address.remove(job).await.map(|()| "was removed")?,
+            (false, false) => "was left behind; --yes removes it",
+        };
+        console::print_line(&format!("{name}: {job} {fate}"));
+    }
+    if ours.is_empty() {
+        console::print_line(&format!("{name}: no job of ours is there"));
+    }
+    if is_meant {
+        address.empty_the_cache().await
+    } else {
+        Ok(())
+    }
 }

@@ -57,6 +57,19 @@ pub async fn compare(
     output: &Output,
     interrupt: &Interrupt,
 ) -> Result<Record> {
+    let (request, blueprint) = checked(request, workdir, spec, output, interrupt).await?;
+    let assembled = build::assemble(&blueprint, workdir, request.force, interrupt).await?;
+    run::measure_bundle(&Bundle::open(&assembled.root)?, spec, output, interrupt).await
+}
+
+/// What a comparison will build. A run that cannot work is refused before the builds.
+pub(super) async fn checked(
+    request: BuildRequest,
+    workdir: Option<&Path>,
+    spec: &RunSpec,
+    output: &Output,
+    interrupt: &Interrupt,
+) -> Result<(BuildRequest, Blueprint)> {
     output.check()?;
     let request = BuildRequest {
         vars: spec.vars.clone(),
@@ -66,9 +79,7 @@ pub async fn compare(
     let blueprint = blueprint(&request, interrupt).await?;
     output.spare(&blueprint.files_read)?;
     workdir.map_or(Ok(()), |root| output.spare_the_bundle(root))?;
-    // A run that cannot work is refused before the builds.
     measure::plan(spec, &blueprint.manifest, &blueprint.workload)
         .inspect_err(|_| build::recall(&blueprint.manifest.notes))?;
-    let assembled = build::assemble(&blueprint, workdir, request.force, interrupt).await?;
-    run::measure_bundle(&Bundle::open(&assembled.root)?, spec, output, interrupt).await
+    Ok((request, blueprint))
 }

@@ -1,23 +1,221 @@
-//! `bench run --image`, and the report of any run on other machines.
+//! `--on` and `--engine`, and the report of any run on other machines.
 
+use super::compare;
 use super::gate_request::GateRequest;
+use super::image::{LocalImage, Tagging};
 use super::output::Output;
 use crate::analysis::gate;
-use crate::exit;
+use crate::build::{self, BuildRequest};
+use crate::bundle::Bundle;
+use crate::image::build::ImageOptions;
+use crate::image::contents::Contents;
+use crate::image::dockerfile::Bases;
+use crate::image::labels::{self, Labels};
+use crate::image::name::{Destination, Name};
+use crate::image::registry::{self, Access, PullLogin};
 use crate::interrupt::Interrupt;
-use crate::model::Status;
-use crate::places::{self, MachineResult, Order};
-use anyhow::Result;
+use crate::model::{RunSpec, Secret, Status};
+use crate::places::{self, JobOptions, MachineResult, Named, Order, Parcel, Payload};
+use crate::{exit, folders, measure};
+use anyhow::{Result, bail};
+use std::path::Path;
+use std::sync::Arc;
 
-pub async fn run_image(
-    addresses: &[String],
-    order: &Order,
+/// Where a run takes place. With no places, that is here.
+#[derive(Default)]
+pub struct Elsewhere {
+    pub places: Vec<Named>,
+    pub options: JobOptions,
+    /// For the places that prefer an image.
+    pub registry: Option<(Destination, ImageOptions)>,
+}
+
+impl Elsewhere {
+    /// The caller holds the bundle's lock until it has been sent.
+    pub(super) async fn order_for(
+        &self,
+        root: &Path,
+        spec: &RunSpec,
+        interrupt: &Interrupt,
+    ) -> Result<Order> {
+        let Bundle {
+            root,
+            manifest,
+            workload,
+        } = Bundle::open(root)?;
+        measure::plan(spec, &manifest, &workload)?;
+        let mut labels = Labels::read(&labels::for_image(
+            &manifest,
+            &workload.recipe,
+            String::new(),
+        ));
+        labels.needs_a_gpu = labels.needs_a_gpu.map(|it| it || spec.kernels);
+        let mut options = self.options.clone();
+        options
+            .kubernetes
+            .pod_image
+            .get_or_insert(Bases::choose(&workload.recipe, None, false).run);
+        let parcel = interrupt
+            .or_blocking(move || Parcel::of(&root, &manifest))
+            .await?;
+        Ok(Order {
+            payload: Payload::Bundle(Arc::new(parcel)),
+            labels,
+            spec: spec.clone(),
+            options,
+        })
+    }
+
+    /// By its digest, where its registry tells us that: a tag is overwritten by the next push of its pair.
+    async fn order_for_an_image(
+        &self,
+        image: &Name,
+        spec: &RunSpec,
+        interrupt: &Interrupt,
+    ) -> Result<Order> {
+        let login = crate::image::engine::login(image.location().0);
+        let login = login.and_then(|it| {
+            Some(PullLogin {
+                user: it.username?,
+                token: Secret::new(it.password?),
+            })
+        });
+        let (mut image, mut labels) = (image.clone(), Labels::default());
+        match interrupt
+            .or(async { Ok(registry::look(&image, login.as_ref()).await) })
+            .await?
+        {
+            Ok(Access::Open(facts)) if facts.labels.commits.is_empty() => {
+                bail!("{image} is no image of bench's; make one with `bench publish`")
+            }
+            Ok(Access::Open(facts)) => (image.tag, labels) = (facts.digest, facts.labels),
+            Ok(Access::Missing) => bail!(
+                "the registry has no image {image}; check its name, or make it with `bench publish`"
+            ),
+            Ok(Access::Denied) => tracing::warn!(
+                "{image} is private or missing, so it is pulled by its name, and a run that is lost keeps no launches; `docker login` mends that"
+            ),
+            Err(error) => tracing::warn!(
+                "{error:#}; it is pulled by its name, and a run that is lost keeps no launches"
+            ),
+        }
+        labels.needs_a_gpu = labels.needs_a_gpu.map(|it| it || spec.kernels);
+        Ok(Order {
+            payload: Payload::Image(image),
+            labels,
+            spec: spec.clone(),
+            options: self.options.clone(),
+        })
+    }
+
+    pub async fn compare(
+        &self,
+        request: BuildRequest,
+        workdir: Option<&Path>,
+        spec: &RunSpec,
+        output: &Output,
+        interrupt: &Interrupt,
+    ) -> Result<u8> {
+        let (request, blueprint) =
+            compare::checked(request, workdir, spec, output, interrupt).await?;
+        let gets_the_image =
+            |place: &Named| self.registry.is_some() && place.address.prefers_an_image();
+        let (mut orders, mut _assembled) = ([None, None], None);
+        if !self.places.iter().all(gets_the_image) {
+            let assembled = _assembled
+                .insert(build::assemble(&blueprint, workdir, request.force, interrupt).await?);
+            orders[0] = Some(self.order_for(&assembled.root, spec, interrupt).await?);
+        }
+        if let Some((destination, options)) = self
+            .registry
+            .as_ref()
+            .filter(|_| self.places.iter().any(gets_the_image))
+        {
+            let (contents, options) = (
+                Contents::ToBuild(blueprint.into()),
+                ImageOptions {
+                    force: request.force,
+                    ..options.clone()
+                },
+            );
+            contents.check(&options.platform)?;
+            let published = async {
+                LocalImage::build(&contents, &options)
+                    .await?
+                    .push(destination, Tagging::ByContent)
+                    .await
+            };
+            orders[1] = Some(
+                self.order_for_an_image(&interrupt.or(published).await?, spec, interrupt)
+                    .await?,
+            );
+        }
+        let places = self
+            .places
+            .iter()
+            .filter_map(|it| Some(it.place(orders[usize::from(gets_the_image(it))].as_ref()?)));
+        finish(
+            places::run_on_all(places.collect(), output.aside(), interrupt).await,
+            spec,
+            output,
+            interrupt,
+        )
+    }
+
+    pub async fn run_bundle(
+        &self,
+        root: &Path,
+        spec: &RunSpec,
+        output: &Output,
+        interrupt: &Interrupt,
+    ) -> Result<u8> {
+        output.check()?;
+        output.spare_the_bundle(root)?;
+        let _lock = folders::lock(&Bundle::open(root)?.root, interrupt).await?;
+        let order = self.order_for(root, spec, interrupt).await?;
+        let places = self.places.iter().map(|it| it.place(&order)).collect();
+        finish(
+            places::run_on_all(places, output.aside(), interrupt).await,
+            spec,
+            output,
+            interrupt,
+        )
+    }
+
+    /// With neither `engines` nor places, on the usual engine.
+    pub async fn run_image(
+        &self,
+        image: &Name,
+        engines: &[String],
+        spec: &RunSpec,
+        output: &Output,
+        interrupt: &Interrupt,
+    ) -> Result<u8> {
+        output.check()?;
+        let mut places = Vec::new();
+        if !engines.is_empty() || self.places.is_empty() {
+            places = places::on_engines(engines, image, spec, &self.options);
+        }
+        if !self.places.is_empty() {
+            let order = self.order_for_an_image(image, spec, interrupt).await?;
+            places.extend(self.places.iter().map(|it| it.place(&order)));
+        }
+        finish(
+            places::run_on_all(places, output.aside(), interrupt).await,
+            spec,
+            output,
+            interrupt,
+        )
+    }
+}
+
+fn finish(
+    results: Vec<MachineResult>,
+    spec: &RunSpec,
     output: &Output,
     interrupt: &Interrupt,
 ) -> Result<u8> {
-    output.check()?;
-    let results = places::run_on_all(addresses, order, output.aside(), interrupt).await;
-    Ok(interrupt.exit_code_or(present(results, output, &GateRequest::of(&order.spec))?))
+    Ok(interrupt.exit_code_or(present(results, output, &GateRequest::of(spec))?))
 }
 
 /// One machine's failure does not lose the others' results.

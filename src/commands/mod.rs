@@ -6,6 +6,7 @@ pub mod list;
 mod output;
 pub mod report;
 pub mod run;
+pub mod serve;
 
 #[cfg(feature = "host")]
 pub mod clean;

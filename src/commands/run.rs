@@ -35,19 +35,24 @@ pub async fn run(
     if !container::is_inside() {
         return work.await;
     }
-    let reported = async {
-        work.await.unwrap_or_else(|error| {
-            let failure = NoResult {
-                exit_code: exit::log(&error),
-                lacks_a_gpu: error.is::<NoGpu>(),
-            };
-            if interrupt.raised().is_none() {
-                console::print_line(&failure.line());
-            }
-            failure.exit_code
-        })
-    };
-    Ok(watchdog::beside(reported, interrupt).await)
+    Ok(watchdog::beside(telling_the_host(work, interrupt), interrupt).await)
+}
+
+/// Ends the log with a line that says so, if `work` fails. Returns the exit code.
+pub(super) async fn telling_the_host(
+    work: impl Future<Output = Result<u8>>,
+    interrupt: &Interrupt,
+) -> u8 {
+    work.await.unwrap_or_else(|error| {
+        let failure = NoResult {
+            exit_code: exit::log(&error),
+            lacks_a_gpu: error.is::<NoGpu>(),
+        };
+        if interrupt.raised().is_none() {
+            console::print_line(&failure.line());
+        }
+        failure.exit_code
+    })
 }
 
 /// A container that is started again shows what it measured the first time.

@@ -1,5 +1,6 @@
 //! `bench bisect` and `bench history`.
 
+use super::elsewhere::Elsewhere;
 use super::output::Output;
 use super::search_file::SearchFile;
 use super::{compare, run};
@@ -7,6 +8,7 @@ use crate::build::{self, Blueprint, BuildFailed, BuildRequest, KeptVars};
 use crate::bundle::Bundle;
 use crate::interrupt::{Interrupt, Interrupted};
 use crate::model::{Aim, Attempt, Commit, Plan, RunSpec, Schedule, Search, SearchKind, SideId};
+use crate::places::Stay;
 use crate::search::{Afterwards, Lab, Searcher, Stop, USUAL_TIME};
 use crate::source::WORKING_TREE;
 use crate::{exit, measure, refuse, report, text, words};
@@ -14,12 +16,16 @@ use anyhow::Result;
 use std::path::PathBuf;
 use std::time::Duration;
 
+/// A job elsewhere waits through them. One that ends sooner is replaced.
+const TIME_FOR_BUILDS: Duration = Duration::from_secs(1800);
+
 pub struct SearchRequest {
     pub method: Method,
     pub build: BuildRequest,
     pub workdir: Option<PathBuf>,
     pub spec: RunSpec,
     pub metric: Option<String>,
+    pub elsewhere: Elsewhere,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -76,6 +82,7 @@ pub async fn search(
         file,
         interrupt,
         is_first: true,
+        stay: request.elsewhere.places.first().map(|it| it.stay()),
     };
     let mut searcher = Searcher::new(search, &mut lab, request.metric.clone(), time);
     match searcher.go_on_from(earlier) {
@@ -99,6 +106,9 @@ pub async fn search(
         }
     };
     let mut search = searcher.search;
+    if let Some(stay) = &mut lab.stay {
+        stay.end().await;
+    }
     search.is_finished = matches!(outcome, Ok(()) | Err(Stop::OutOfTime));
     let error = match outcome {
         Err(Stop::Failed(error)) if !error.is::<Interrupted>() => Some(error),
@@ -126,6 +136,9 @@ fn refuse_what_has_no_place(request: &SearchRequest) -> Result<()> {
         refuse!(
             "a search is among commits, and . is the working tree; commit it, or use `bench compare`"
         );
+    }
+    if request.elsewhere.places.len() > 1 {
+        refuse!("a search follows one machine's figures; give one --on");
     }
     let is_a_history = matches!(request.method, Method::History { .. });
     let misplaced = [
@@ -215,7 +228,15 @@ fn opening(request: &SearchRequest, plan: &Plan, commits: &[Commit]) -> Search {
 fn likeness(request: &SearchRequest, blueprint: &Blueprint) -> String {
     let builds = [SideId::A, SideId::B].map(|side| blueprint.fingerprint(side));
     let options = words::options::shown(&with_time(&request.spec, USUAL_TIME));
-    let machine = crate::launch::machine::describe(None).name;
+    let Elsewhere {
+        places,
+        options: asked,
+        ..
+    } = &request.elsewhere;
+    let machine = match places.first() {
+        Some(place) => format!("{} {:?} {:?}", place.name, asked.gpu_model, asked.gpus.0),
+        None => crate::launch::machine::describe(None).name,
+    };
     text::digest(format!(
         "{builds:?} {:?} {options:?} {:?} {machine}",
         blueprint.manifest.recipe,
@@ -231,7 +252,7 @@ fn with_time(spec: &RunSpec, time: Duration) -> RunSpec {
     spec
 }
 
-/// Builds and measures on this machine.
+/// Builds on this machine, and measures here or in one job elsewhere.
 struct Workshop<'a> {
     request: &'a SearchRequest,
     output: Output,
@@ -240,6 +261,7 @@ struct Workshop<'a> {
     interrupt: &'a Interrupt,
     /// `--force` casts off the stored builds once.
     is_first: bool,
+    stay: Option<Stay<'a>>,
 }
 
 impl Lab for Workshop<'_> {
@@ -271,8 +293,28 @@ impl Lab for Workshop<'_> {
             aim,
             ..with_time(spec, time)
         };
-        let bundle = Bundle::open(&assembled.root)?;
-        let record = run::measure_bundle(&bundle, &spec, &self.output, self.interrupt).await?;
+        let record = match &mut self.stay {
+            Some(stay) => {
+                let mut order = self
+                    .request
+                    .elsewhere
+                    .order_for(&assembled.root, &spec, self.interrupt)
+                    .await?;
+                order.hold_for(
+                    self.request.spec.schedule.max_time().unwrap_or(USUAL_TIME) + TIME_FOR_BUILDS,
+                );
+                stay.compare(&order, self.interrupt).await?
+            }
+            None => {
+                run::measure_bundle(
+                    &Bundle::open(&assembled.root)?,
+                    &spec,
+                    &self.output,
+                    self.interrupt,
+                )
+                .await?
+            }
+        };
         Ok(Attempt::Measured(record.into()))
     }
 

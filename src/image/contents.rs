@@ -7,7 +7,7 @@ use crate::model::{Manifest, SideId, UserText, secret};
 use crate::readers::Workload;
 use crate::recipe::{Gpu, template};
 use crate::{refuse, store, text};
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -108,7 +108,9 @@ impl Contents {
         match self {
             Contents::Built(bundle) => {
                 for folder in baked_folders(bundle) {
-                    context.add_folder(&folder, &bundle.root.join(&folder))?;
+                    context
+                        .add_open_folder(&folder, &bundle.root.join(&folder))
+                        .with_context(|| format!("cannot pack {folder}"))?;
                 }
             }
             Contents::ToBuild(blueprint) => {

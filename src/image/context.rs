@@ -51,6 +51,30 @@ impl Context {
             .with_context(|| format!("cannot pack {}", folder.display()))
     }
 
+    /// Any user may write to all of it.
+    pub fn add_open_folder(&mut self, name: &str, folder: &Path) -> Result<()> {
+        for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+            let entry = entry?;
+            let (path, metadata) = (
+                Path::new(name).join(entry.path().strip_prefix(folder)?),
+                entry.metadata()?,
+            );
+            let mut header = tar::Header::new_gnu();
+            header.set_metadata_in_mode(&metadata, tar::HeaderMode::Deterministic);
+            header.set_mode(header.mode()? | 0o666);
+            if metadata.is_symlink() {
+                self.0
+                    .append_link(&mut header, path, entry.path().read_link()?)?;
+            } else if metadata.is_file() {
+                self.0
+                    .append_data(&mut header, path, File::open(entry.path())?)?;
+            } else if metadata.is_dir() {
+                self.0.append_data(&mut header, path, std::io::empty())?;
+            }
+        }
+        Ok(())
+    }
+
     /// Adds all that another archive holds.
     pub fn add_archive(&mut self, archive: &[u8]) -> Result<()> {
         for entry in tar::Archive::new(archive).entries()? {

@@ -57,9 +57,9 @@ impl Stages {
     pub fn copying(folders: &[String]) -> Stages {
         Stages {
             text: String::new(),
-            copies: folders
-                .iter()
-                .map(|folder| copy_from_context(folder))
+            copies: [open_to_all(folders)]
+                .into_iter()
+                .chain(folders.iter().map(|folder| copy_from_context(folder)))
                 .collect(),
         }
     }
@@ -80,6 +80,12 @@ impl Stages {
             .replace("@BUILD_BASE@", &bases.build)
             .replace("@PACKAGES@", &arguments(&build_packages(blueprint, bases)))
             .replace("@EXTRAS@", &extras.join("\n"));
+        copies.insert(
+            0,
+            open_to_all(&Vec::from_iter(
+                blueprint.manifest.sides.keys().map(side_folder),
+            )),
+        );
         for side in blueprint.manifest.sides.keys() {
             let own = side_folder(side);
             let built = side_folder(blueprint.twin(side).unwrap_or(side));
@@ -145,6 +151,19 @@ fn floating_rust(blueprint: &Blueprint) -> Vec<String> {
         .filter(is_named)
         .map(install)
         .collect()
+}
+
+/// So that the image runs as any user. COPY would make these root's alone.
+fn open_to_all(folders: &[String]) -> String {
+    let folders = folders
+        .iter()
+        .flat_map(|it| [it.split('/').next().unwrap_or_default(), it]);
+    let paths = Vec::from_iter(
+        std::collections::BTreeSet::from_iter(folders)
+            .into_iter()
+            .map(|it| format!("/opt/bench/{it}")),
+    );
+    format!(r#"RUN ["mkdir", "-p", "-m", "777"{}]"#, arguments(&paths))
 }
 
 fn copy_from_context(folder: &str) -> String {

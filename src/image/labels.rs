@@ -12,6 +12,9 @@ const ENDS: &str = "bench.ends";
 const UNTRACKED: &str = "bench.untracked";
 const UNTRACKED_LISTED: usize = 200;
 const SPEC_FORMAT: &str = "bench.spec";
+const GPU: &str = "bench.gpu";
+const PINS: &str = "bench.pin";
+const CPUS: &str = "bench.pin-cpus";
 
 #[derive(Debug, Clone, Default)]
 pub struct Labels {
@@ -22,6 +25,10 @@ pub struct Labels {
     /// The recipe's `mode` variable, where a run may change it.
     pub mode: Option<String>,
     pub ends_by_itself: bool,
+    /// Older images do not say.
+    pub needs_a_gpu: Option<bool>,
+    pub pins: bool,
+    pub cpus_per_gpu: Option<usize>,
     /// A line for each file that it holds, and git does not track.
     pub untracked: Option<String>,
     /// The newest format of a `RunSpec` that its runner reads. Without one, it reads only options.
@@ -41,6 +48,12 @@ impl Labels {
             mode: labels.get(MODE).cloned(),
             untracked: labels.get(UNTRACKED).cloned(),
             ends_by_itself: labels.get(ENDS).is_some_and(|ends| ends == "exit"),
+            needs_a_gpu: labels.get(GPU).and_then(|it| it.parse().ok()),
+            pins: labels.get(PINS).is_some_and(|it| it == "true"),
+            cpus_per_gpu: labels
+                .get(CPUS)
+                .and_then(|it| it.parse::<u16>().ok())
+                .map(usize::from),
             spec_format: labels
                 .get(SPEC_FORMAT)
                 .and_then(|format| format.parse().ok()),
@@ -57,6 +70,12 @@ pub fn for_image(manifest: &Manifest, recipe: &Recipe, content: String) -> HashM
     let mut labels = HashMap::from([
         (CONTENT.to_owned(), content),
         (ENDS.to_owned(), ends.to_owned()),
+        (
+            GPU.to_owned(),
+            (recipe.run.gpu.is_some() || recipe.times_kernels()).to_string(),
+        ),
+        (PINS.to_owned(), recipe.run.pinning.by_default.to_string()),
+        (CPUS.to_owned(), recipe.run.pinning.cpus_per_gpu.to_string()),
         (SPEC_FORMAT.to_owned(), store::spec::FORMAT.to_string()),
     ]);
     for (id, side) in manifest.sides.iter_enumerated() {

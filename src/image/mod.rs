@@ -3,7 +3,7 @@
 pub mod build;
 pub mod contents;
 mod context;
-mod dockerfile;
+pub mod dockerfile;
 pub mod engine;
 pub mod labels;
 pub mod name;

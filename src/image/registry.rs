@@ -28,6 +28,7 @@ pub enum Access {
 
 #[derive(Debug, Clone, Default)]
 pub struct Facts {
+    pub digest: String,
     pub gigabytes: f64,
     pub labels: Labels,
     pub cuda_version: Option<f64>,
@@ -81,11 +82,12 @@ impl Inquiry<'_> {
             self.token = self.token_for(&answer).await?;
             answer = self.get(&format!("manifests/{tag}")).await?;
         }
-        let mut manifest: Value = match answer.status() {
+        let document = match answer.status() {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => return Ok(Access::Denied),
             StatusCode::NOT_FOUND => return Ok(Access::Missing),
-            _ => answer.error_for_status()?.json().await?,
+            _ => answer.error_for_status()?.bytes().await?,
         };
+        let mut manifest: Value = serde_json::from_slice(&document)?;
         if let Some(platforms) = manifest["manifests"].as_array() {
             let Some(ours) = platforms
                 .iter()
@@ -110,6 +112,7 @@ impl Inquiry<'_> {
             .filter_map(Value::as_str);
         let cuda = variables.find_map(|variable| variable.strip_prefix("CUDA_VERSION="));
         Ok(Access::Open(Facts {
+            digest: format!("sha256:{}", crate::text::digest(document)),
             gigabytes: bytes / 1e9,
             labels: Labels::read(&labels),
             cuda_version: cuda.and_then(|version| {

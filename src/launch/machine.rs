@@ -17,6 +17,14 @@ pub fn describe(telemetry: Option<&Telemetry>) -> Machine {
     }
 }
 
+/// As Docker spells it.
+pub fn platform() -> String {
+    let processor = std::env::consts::ARCH
+        .replace("x86_64", "amd64")
+        .replace("aarch64", "arm64");
+    format!("{}/{processor}", std::env::consts::OS)
+}
+
 pub fn cpu_model() -> String {
     let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let line = info

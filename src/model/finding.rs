@@ -31,6 +31,9 @@ pub enum Finding {
 
     // About the whole run.
     AnotherBenchOnTheGpu,
+    GpuSliced {
+        how: String,
+    },
     UnevenCaches,
     UnevenRemark {
         sides: Vec<SideId>,

@@ -1,13 +1,14 @@
 //! A container on a Docker engine that the user owns. It is removed afterwards.
 
 use super::docker_log::{self, ResumedLog};
-use super::place::{Failed, News, Order, Place};
+use super::order::Gpus;
+use super::place::{Failed, News, Place};
 use super::protocol::Invocation;
 use crate::guardian::{self, Charge, Watched};
 use crate::image::engine::{Engine, is_in_containerd_store, words_of};
 use crate::image::name::Name;
 use crate::interrupt::Interrupt;
-use crate::model::UserText;
+use crate::model::{RunSpec, UserText};
 use crate::text;
 use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
@@ -28,17 +29,21 @@ pub const USUAL: &str = "local";
 const PATIENCE: Duration = Duration::from_secs(60);
 const SECONDS_TO_STOP: i32 = 10;
 
-pub fn open(address: &str, order: &Order) -> Option<Box<dyn Place>> {
-    Some(Box::new(OnEngine {
+pub fn open(address: &str, image: &Name, spec: &RunSpec, gpus: &Gpus) -> Box<dyn Place> {
+    Box::new(OnEngine {
         address: (address != USUAL).then(|| UserText::new(address)),
-        order: order.clone(),
+        image: image.clone(),
+        spec: spec.clone(),
+        gpus: gpus.clone(),
         container: None,
-    }))
+    })
 }
 
 struct OnEngine {
     address: Option<UserText>,
-    order: Order,
+    image: Name,
+    spec: RunSpec,
+    gpus: Gpus,
     /// From just before we ask for it.
     container: Option<Container>,
 }
@@ -64,9 +69,9 @@ impl Place for OnEngine {
         let engine = interrupt
             .or(Engine::connect(self.address.as_ref().map(UserText::expose)))
             .await?;
-        interrupt.or(refresh(&engine, &self.order.image)).await?;
-        let labels = interrupt.or(engine.labels(&self.order.image)).await?;
-        let invocation = Invocation::of(&self.order.spec, labels.spec_format);
+        interrupt.or(refresh(&engine, &self.image)).await?;
+        let labels = interrupt.or(engine.labels(&self.image)).await?;
+        let invocation = Invocation::of(&self.spec, labels.spec_format);
         let name = format!("bench-{}", uuid::Uuid::new_v4().simple());
         let container = self.container.insert(Container {
             docker: engine.docker.with_timeout(PATIENCE),
@@ -82,7 +87,7 @@ impl Place for OnEngine {
             log: None,
         });
         Ok(container
-            .start(&self.order, &invocation)
+            .start(&self.image, &self.gpus, &invocation)
             .await
             .map_err(explain_start)?)
     }
@@ -150,9 +155,9 @@ impl Place for OnEngine {
 }
 
 impl Container {
-    async fn start(&self, order: &Order, invocation: &Invocation) -> Result<(), Error> {
+    async fn start(&self, image: &Name, gpus: &Gpus, invocation: &Invocation) -> Result<(), Error> {
         let body = ContainerCreateBody {
-            image: Some(order.image.to_string()),
+            image: Some(image.to_string()),
             cmd: Some(invocation.exposed_arguments()),
             env: Some(
                 invocation
@@ -161,7 +166,7 @@ impl Container {
                     .collect(),
             ),
             host_config: Some(HostConfig {
-                device_requests: gpu_requests(&order.gpus),
+                device_requests: gpu_requests(gpus),
                 ..HostConfig::default()
             }),
             ..ContainerCreateBody::default()
@@ -184,35 +189,21 @@ async fn remove(docker: &Docker, name: &str) -> Result<(), Error> {
     docker.remove_container(name, Some(options)).await
 }
 
-/// For the guardian, who has nobody to tell of a failure.
-pub async fn remove_containers(charges: Vec<Charge>) {
-    let removals = charges.iter().map(async |charge| {
-        if let Charge::Container { engine, name } = charge
-            && let Ok(engine) =
-                Engine::connect(Some(engine.as_str()).filter(|it| *it != USUAL)).await
-        {
-            let _ = remove(&engine.docker.with_timeout(PATIENCE), name).await;
-        }
-    });
-    futures_util::future::join_all(removals).await;
+pub async fn remove_from(engine: &str, name: &str) {
+    if let Ok(engine) = Engine::connect(Some(engine).filter(|it| *it != USUAL)).await {
+        let _ = remove(&engine.docker.with_timeout(PATIENCE), name).await;
+    }
 }
 
-fn gpu_requests(gpus: &str) -> Option<Vec<DeviceRequest>> {
+fn gpu_requests(gpus: &Gpus) -> Option<Vec<DeviceRequest>> {
     let mut request = DeviceRequest {
         capabilities: Some(vec![vec!["gpu".into()]]),
         ..DeviceRequest::default()
     };
-    match gpus {
-        "none" => return None,
-        "all" => request.count = Some(-1),
-        ids => {
-            request.device_ids = Some(
-                ids.trim_start_matches("device=")
-                    .split(',')
-                    .map(String::from)
-                    .collect(),
-            )
-        }
+    match gpus.ids() {
+        None => request.count = Some(-1),
+        Some(ids) if ids.is_empty() => return None,
+        ids => request.device_ids = ids,
     }
     Some(vec![request])
 }

@@ -68,6 +68,15 @@ pub async fn follow(
     MachineResult { machine, record }
 }
 
+/// For a step of a search, which keeps the record itself, and the place for its next step.
+pub async fn once(
+    place: &mut dyn Place,
+    progress: &mut RemoteProgress,
+    interrupt: &Interrupt,
+) -> Result<Record, Failed> {
+    obtain(place, progress, &mut Log::default(), interrupt).await
+}
+
 async fn obtain(
     place: &mut dyn Place,
     progress: &mut RemoteProgress,

@@ -2,6 +2,12 @@
 //! it, and a `Place` for each kind of machine.
 
 pub mod container;
+pub mod guest;
+pub mod protocol;
+pub mod vast;
+
+#[cfg(feature = "host")]
+mod address;
 #[cfg(feature = "host")]
 mod docker;
 #[cfg(feature = "host")]
@@ -9,18 +15,33 @@ mod docker_log;
 #[cfg(feature = "host")]
 mod follow;
 #[cfg(feature = "host")]
+mod job_name;
+#[cfg(feature = "host")]
 mod kinds;
+#[cfg(feature = "host")]
+mod kubernetes;
+#[cfg(feature = "host")]
+mod order;
 #[cfg(feature = "host")]
 mod place;
 #[cfg(feature = "host")]
 mod progress;
-pub mod protocol;
-pub mod vast;
+#[cfg(feature = "host")]
+mod run_time;
+#[cfg(feature = "host")]
+mod shell;
+#[cfg(feature = "host")]
+mod slurm;
+#[cfg(feature = "host")]
+mod ssh;
 
 #[cfg(feature = "host")]
 pub use {
-    docker::remove_containers,
     follow::MachineResult,
-    kinds::run_on_all,
-    place::{Failed, Order},
+    job_name::JobName,
+    kinds::{Named, end_what_is_left, on_engines, run_on_all},
+    order::{Gpus, JobOptions, KubernetesOptions, Order, Payload},
+    place::Failed,
+    run_time::RunTime,
+    shell::{Parcel, Stay},
 };

@@ -1,21 +1,12 @@
 //! What a kind of machine must do for a run to take place on it.
 
 use crate::exit;
-use crate::image::name::Name;
+
 use crate::interrupt::Interrupt;
-use crate::model::{Record, RunSpec};
+use crate::model::Record;
 use async_trait::async_trait;
 use std::path::Path;
 use std::time::Duration;
-
-/// What to run.
-#[derive(Debug, Clone)]
-pub struct Order {
-    pub image: Name,
-    pub spec: RunSpec,
-    /// `all`, `none`, or ids joined by commas.
-    pub gpus: String,
-}
 
 /// One run on one machine. `follow` calls these in the order in which they stand.
 #[async_trait(?Send)]

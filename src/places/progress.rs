@@ -13,7 +13,11 @@ pub enum RemoteProgress {
         latest: String,
     },
     /// A lone machine: its header and progress, as if it ran here.
-    Relay { print: fn(&str), is_in_header: bool },
+    Relay {
+        print: fn(&str),
+        is_in_header: bool,
+        latest: String,
+    },
 }
 
 impl RemoteProgress {
@@ -29,13 +33,15 @@ impl RemoteProgress {
         RemoteProgress::Relay {
             print,
             is_in_header: true,
+            latest: String::new(),
         }
     }
 
     pub fn set(&mut self, status: &str) {
         let status = text::shorten(&text::foreign(status), 200);
         match self {
-            RemoteProgress::Status { latest, .. } if *latest == status => {}
+            RemoteProgress::Status { latest, .. } | RemoteProgress::Relay { latest, .. }
+                if *latest == status => {}
             RemoteProgress::Status {
                 machine,
                 live,
@@ -44,7 +50,10 @@ impl RemoteProgress {
                 live.set_or_log(&format!("{machine}: {status}"));
                 *latest = status;
             }
-            RemoteProgress::Relay { .. } => tracing::info!("{status}"),
+            RemoteProgress::Relay { latest, .. } => {
+                tracing::info!("{status}");
+                *latest = status;
+            }
         }
     }
 
@@ -58,6 +67,7 @@ impl RemoteProgress {
         let RemoteProgress::Relay {
             print,
             is_in_header,
+            ..
         } = self
         else {
             return self.follow(output);

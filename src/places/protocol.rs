@@ -148,6 +148,24 @@ pub fn read(log: &str) -> LogState {
     }
 }
 
+/// Result lines alone may be only the first of several.
+pub fn has_a_whole_record(log: &str) -> bool {
+    log.contains(packed::MARK) && import::from_log(log).problems.is_empty()
+}
+
+/// Adds the fix to a launch's failure, if it comes of the machine not being the one that built it.
+pub fn advise_on_a_foreign_build(failure: &mut String) {
+    let signs = crate::regex!(
+        r"error while loading shared|version `\w+_[\d.]+' not found|Exec format|SIGILL|Illegal instruction|No module named|No such file|not found"
+    );
+    if signs.is_match(failure) {
+        failure.push_str(
+"\nThe bundle was built on another machine, and may need what this one lacks. Install that here, point to it with \
+ --env PATH=… or --env LD_LIBRARY_PATH=…, link statically and without -march=native, or run an image.",
+);
+    }
+}
+
 /// What is left of a run that will print no more.
 pub fn salvage(log: &str) -> Option<Record> {
     import::from_log(log).records.pop()

@@ -36,7 +36,11 @@ pub fn finding(finding: &Finding) -> String {
         Finding::AnotherBenchOnTheGpu => {
             "another bench is measuring on this machine's GPU, so both results may be noisy".into()
         }
-        Finding::UnevenCaches => "an earlier run launched only some of this bundle's sides, so their caches may \
+        Finding::GpuSliced { how } => format!(
+"this node shares its GPUs among pods ({how}), so others may have used ours meanwhile; pick a node that does not, \
+ as with --node-selector nvidia.com/gpu.sharing-strategy=none"
+),
+Finding::UnevenCaches => "an earlier run launched only some of this bundle's sides, so their caches may \
              differ; prepare it again, or use the adaptive schedule"
             .into(),
         Finding::UnevenRemark { sides, line } => format!(

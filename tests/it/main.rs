@@ -9,6 +9,7 @@ mod support;
 mod vast_mock;
 
 mod answers;
+mod away;
 mod bisecting;
 mod builds;
 mod bundles;
@@ -44,8 +45,10 @@ mod with_actionlint;
 mod with_browser;
 mod with_docker;
 mod with_harnesses;
+mod with_kubernetes;
 mod with_pocl;
 mod with_python;
+mod with_slurm;
 mod with_sshd;
 mod with_vastai;
 mod working_tree;

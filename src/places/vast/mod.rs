@@ -27,7 +27,7 @@ mod renter;
 
 #[cfg(feature = "host")]
 pub use {
-    job::{RentalJob, RunTime},
+    job::RentalJob,
     market::rent,
     offers::{Offer, Quote},
     pull::check_pull,

@@ -5,8 +5,9 @@ use crate::vast_mock::{Fault, NO_CREDIT, OFFER_GONE, Service, Start, TOO_FREQUEN
 use revbench::image::registry::Facts;
 use revbench::interrupt::{Interrupt, Interrupted};
 use revbench::model::{RunSpec, Schedule};
+use revbench::places::RunTime;
 use revbench::places::vast::api::Transport;
-use revbench::places::vast::{self, Quote, RentalJob, RentalReport, Renter, RunTime};
+use revbench::places::vast::{self, Quote, RentalJob, RentalReport, Renter};
 use std::collections::HashSet;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};

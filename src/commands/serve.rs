@@ -1,0 +1,162 @@
+//! `bench serve`: the runner in a job that another bench has started, and feeds through our input.
+
+use super::output::Output;
+use super::run;
+use crate::bundle::Bundle;
+use crate::interrupt::{Interrupt, Interrupted};
+use crate::places::guest::wire::{self, Task};
+use crate::places::guest::{Received, apptainer};
+use crate::{console, exit, folders, refuse, store, text};
+use anyhow::{Context, Result};
+use std::io::BufRead;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use tokio::sync::mpsc;
+
+const HEARTBEAT: Duration = Duration::from_secs(10);
+const HUNG_UP: Interrupted = Interrupted(nix::libc::SIGHUP);
+
+pub async fn serve(
+    store: &Path,
+    job: &str,
+    time_limit: Option<Duration>,
+    interrupt: &Interrupt,
+) -> Result<u8> {
+    let received = Received::at(store);
+    let folder = received.folder_for(job)?;
+    console::print_line(&format!("{} {}", wire::READY, wire::FORMAT));
+    let mut tasks = listen(received.clone(), folder.path.clone(), interrupt.clone());
+    beat(time_limit, interrupt.clone());
+    while let Ok(Some(task)) = interrupt.or(async { Ok(tasks.recv().await) }).await {
+        let is_the_last = task.is_err();
+        let work = async {
+            match task? {
+                Task::Bundle { spec, .. } => measure(&folder.path, &spec, interrupt).await,
+                Task::Image(image) => apptainer::run(&image, &received, &folder.path, interrupt)
+                    .await
+                    .map(|()| exit::RESULT),
+            }
+        };
+        run::telling_the_host(work, interrupt).await;
+        if interrupt.raised().is_some() {
+            break;
+        }
+        console::print_line(wire::DONE);
+        console::print_to_stderr(&format!("{}\n", wire::DONE));
+        if is_the_last {
+            break;
+        }
+    }
+    drop(folder);
+    received.trim();
+    // The host has the result, and a scheduler would only add its complaint.
+    Ok(exit::RESULT)
+}
+
+fn bundle_in(folder: &Path) -> PathBuf {
+    folder.join("bundle")
+}
+
+/// Gives each task once its files are in place. The job ends with our input.
+fn listen(
+    received: Received,
+    folder: PathBuf,
+    interrupt: Interrupt,
+) -> mpsc::UnboundedReceiver<Result<Task>> {
+    let (sender, tasks) = mpsc::unbounded_channel();
+    std::thread::spawn(move || {
+        let (mut input, mut line) = (std::io::stdin().lock(), String::new());
+        while input.read_line(&mut line).is_ok()
+            && line.ends_with('\n')
+            && line.trim_end() != wire::STOP
+        {
+            let task = receive(&std::mem::take(&mut line), &mut input, &received, &folder);
+            let has_failed = task.is_err();
+            let _ = sender.send(task);
+            if has_failed {
+                // The host reads our answer only once it has sent everything.
+                let _ = std::io::copy(&mut input, &mut std::io::sink());
+            }
+        }
+        interrupt.raise(HUNG_UP);
+    });
+    tasks
+}
+
+fn receive(
+    line: &str,
+    input: &mut impl BufRead,
+    received: &Received,
+    folder: &Path,
+) -> Result<Task> {
+    let task = serde_json::from_str(line)
+        .ok()
+        .context("the task was damaged on its way here")?;
+    if let Task::Bundle { entries, .. } = &task {
+        let lacking = received.lacking(entries);
+        console::print_line(&format!(
+            "{} {}",
+            wire::WANTS,
+            serde_json::to_string(&lacking)?
+        ));
+        let taken = lacking
+            .iter()
+            .try_for_each(|place| received.take_in(&entries[*place], input, folder));
+        taken.and_then(|()| received.lay_out(entries, &bundle_in(folder))).map_err(|error| match folders::is_out_of_room(&error) {
+            true => error.context("there is no room for the bundle; name another disk with --env XDG_CACHE_HOME=DIR"),
+            false => error,
+        })?;
+    }
+    Ok(task)
+}
+
+/// On a thread, which a long copy does not hold up.
+fn beat(time_limit: Option<Duration>, interrupt: Interrupt) {
+    std::thread::spawn(|| {
+        loop {
+            std::thread::sleep(HEARTBEAT);
+            console::print_line(wire::ALIVE);
+        }
+    });
+    if let Some(limit) = time_limit {
+        std::thread::spawn(move || {
+            std::thread::sleep(limit);
+            interrupt.raise(HUNG_UP);
+            tracing::warn!(
+                "the job has reached its time limit of {}",
+                text::duration(limit)
+            );
+        });
+    }
+}
+
+async fn measure(folder: &Path, spec: &str, interrupt: &Interrupt) -> Result<u8> {
+    let bundle = Bundle::open(&bundle_in(folder))?;
+    let built_on = &bundle.manifest.built_on;
+    if !built_on.is_empty() && *built_on != crate::launch::machine::platform() {
+        refuse!(
+            "the bundle was built on {built_on}, and this is {}; build it on such a machine, or run an image",
+            crate::launch::machine::platform()
+        );
+    }
+    if folders::variable("SLURM_JOB_ID").is_some()
+        && bundle
+            .workload
+            .recipe
+            .run
+            .env
+            .contains_key("CUDA_VISIBLE_DEVICES")
+    {
+        refuse!(
+            "the recipe's CUDA_VISIBLE_DEVICES would lead away from the GPU that Slurm gave; drop it"
+        );
+    }
+    let output = Output {
+        json: Some(folder.join("record.json")),
+        is_followed: true,
+        ..Output::default()
+    };
+    let record =
+        run::measure_bundle(&bundle, &store::spec::decode(spec)?, &output, interrupt).await?;
+    run::present(&record, &output, interrupt)
+}

@@ -1,0 +1,88 @@
+//! The script that turns a bare `sh` into our runner.
+
+use crate::model::Secret;
+use crate::places::guest::wire::{HELLO, LACKS_THE_RUNNER};
+use crate::places::job_name::JobName;
+use crate::places::protocol::INSIDE;
+use crate::text;
+use anyhow::{Context, Result};
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+/// The first that can be written is used. In a shell's words.
+pub const STORES: &str =
+    r#""${XDG_CACHE_HOME:-$HOME/.cache}/bench/received" "${TMPDIR:-/tmp}/bench-received-$(id -u)""#;
+
+pub struct Runner {
+    pub bytes: Vec<u8>,
+    digest: String,
+}
+
+impl Runner {
+    /// All of a command's places get the same one.
+    pub fn load(given: Option<&Path>) -> Result<&'static Runner> {
+        static RUNNER: OnceLock<Runner> = OnceLock::new();
+        if let Some(runner) = RUNNER.get() {
+            return Ok(runner);
+        }
+        let path = given.map_or_else(std::env::current_exe, |it| Ok(it.to_owned()))?;
+        let bytes =
+            std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(RUNNER.get_or_init(|| Runner {
+            digest: text::digest(&bytes),
+            bytes,
+        }))
+    }
+}
+
+/// As `uname -sm` gives it.
+pub fn our_system() -> String {
+    let system = nix::sys::utsname::uname().ok();
+    system
+        .map(|it| format!("{} {}", it.sysname().display(), it.machine().display()))
+        .unwrap_or_default()
+}
+
+/// It is one command, so the shell has read all of it before it answers, and nothing of what we send next.
+pub fn script(
+    runner: &Runner,
+    job: &JobName,
+    variables: &[(String, Secret)],
+    deadline: Option<Duration>,
+) -> Secret {
+    let export = |(name, value): &(String, Secret)| {
+        format!(
+            "export {}\n",
+            text::shell_words([format!("{name}={}", value.expose())])
+        )
+    };
+    let exports: String = variables.iter().map(export).collect();
+    let (digest, size) = (&runner.digest, runner.bytes.len());
+    let deadline = deadline
+        .map(|it| format!("--seconds {}", it.as_secs().max(1)))
+        .unwrap_or_default();
+    Secret::new(format!(
+        r#"{{
+{exports}for store in {STORES}; do
+    (umask 077; mkdir -p "$store/files") 2>/dev/null && [ -O "$store" ] && [ -w "$store/files" ] && break
+    store=
+done
+[ "$store" ] || {{ echo "no folder there can be written; name one with --env XDG_CACHE_HOME=DIR" >&2; exit 1; }}
+runner=$store/files/runner-{digest}
+echo
+if [ -x "$runner" ]; then
+    echo "{HELLO} $(uname -sm)"
+else
+    part=$runner.{job}
+    trap 'rm -f "$part"' EXIT
+    trap 'exit 1' HUP TERM PIPE
+    echo "{HELLO} $(uname -sm){LACKS_THE_RUNNER}"
+    head -c {size} >"$part" && [ "$(wc -c <"$part")" -eq {size} ] && chmod 700 "$part" && mv "$part" "$runner" || exit
+fi
+chmod 700 "$runner"
+{INSIDE}=1 exec "$runner" serve "$store" {job} {deadline}
+}}
+"#
+    ))
+}

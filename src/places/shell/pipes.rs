@@ -1,0 +1,105 @@
+//! A shell's three streams. Its output is read all the time, so that a write never waits for a read.
+
+use crate::places::place::Stream;
+use crate::text;
+use anyhow::{Context, Result};
+use std::process::Stdio;
+use std::time::Duration;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::sync::mpsc;
+
+/// A machine that neither says nor takes anything for this long is given up.
+pub const SILENCE: Duration = Duration::from_secs(60);
+const LONGEST_LINE: u64 = 64 << 20;
+const CHUNK: usize = 1 << 16;
+
+pub struct Pipes {
+    input: Option<Box<dyn AsyncWrite + Unpin>>,
+    lines: mpsc::UnboundedReceiver<(Stream, String)>,
+}
+
+impl Pipes {
+    pub fn new(
+        input: impl AsyncWrite + Unpin + 'static,
+        outputs: [Box<dyn AsyncRead + Unpin + Send>; 2],
+    ) -> Pipes {
+        let (sender, lines) = mpsc::unbounded_channel();
+        for (stream, output) in [Stream::Stdout, Stream::Stderr].into_iter().zip(outputs) {
+            let (sender, mut output) = (sender.clone(), BufReader::new(output));
+            tokio::spawn(async move {
+                let mut line = Vec::new();
+                while let Ok(1..) = (&mut output)
+                    .take(LONGEST_LINE)
+                    .read_until(b'\n', &mut line)
+                    .await
+                {
+                    let _ = sender.send((
+                        stream,
+                        text::decode(&line)
+                            .trim_end_matches(['\r', '\n'])
+                            .to_owned(),
+                    ));
+                    line.clear();
+                }
+            });
+        }
+        Pipes {
+            input: Some(Box::new(input)),
+            lines,
+        }
+    }
+
+    pub fn to(command: &mut Command) -> Result<(Child, Pipes)> {
+        let name = command.as_std().get_program().display().to_string();
+        let child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
+        let mut child = child.with_context(|| format!("cannot start {name}"))?;
+        let (Some(input), Some(out), Some(err)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            unreachable!("they are piped")
+        };
+        Ok((child, Pipes::new(input, [Box::new(out), Box::new(err)])))
+    }
+
+    /// `None` once both streams have ended.
+    pub async fn line(&mut self) -> Option<(Stream, String)> {
+        self.lines.recv().await
+    }
+
+    pub fn have_ended(&self) -> bool {
+        self.lines.is_closed()
+    }
+
+    /// A pipe that is broken is no error here: what the other end said last tells why.
+    pub async fn send(&mut self, mut source: impl std::io::Read) -> Result<()> {
+        let mut chunk = vec![0; CHUNK];
+        while let Some(input) = &mut self.input {
+            let length = source.read(&mut chunk)?;
+            let written = async {
+                input
+                    .write_all(&chunk[..length])
+                    .await
+                    .and(input.flush().await)
+            };
+            let written = tokio::time::timeout(SILENCE, written).await;
+            if written
+                .with_context(|| format!("it has taken nothing for {}", text::duration(SILENCE)))?
+                .is_err()
+            {
+                self.close();
+            } else if length == 0 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn close(&mut self) {
+        self.input = None;
+    }
+}

@@ -1,0 +1,404 @@
+//! A job under `srun`, which carries our pipes to the node. So it needs no shared file system, no output
+//! file and no accounting.
+
+use super::address::Address;
+use super::job_name::JobName;
+use super::order::{JobOptions, Order, Payload};
+use super::shell::{Carrier, Pipes, Queue, output_of};
+use crate::guardian::{self, Charge, Watched};
+use crate::model::Secret;
+use crate::{folders, refuse, regex, text};
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use std::time::Duration;
+use tokio::process::{Child, Command};
+
+const ADDRESS: &str = "slurm";
+const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
+/// They say where things are, and hold no secret.
+const PASSED_ON: [&str; 7] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "XDG_CACHE_HOME",
+    "LD_LIBRARY_PATH",
+];
+/// An image has its own.
+const FOR_A_BUNDLE: [&str; 6] = [
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "PYTHONPATH",
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "HF_HOME",
+];
+
+struct Partition(Option<String>);
+
+pub fn parse(address: &str) -> Option<Box<dyn Address>> {
+    let parts = regex!(r"^slurm(?::([\w.,+-]+))?$").captures(address)?;
+    Some(Box::new(Partition(
+        parts.get(1).map(|it| it.as_str().to_owned()),
+    )))
+}
+
+/// `SQUEUE_*` and their like would narrow the answer, or change its form.
+async fn ask(program: &str, arguments: &[&str]) -> Result<String> {
+    let mut command = Command::new(program);
+    let prefix = program.to_uppercase() + "_";
+    for (name, _) in
+        std::env::vars_os().filter(|it| it.0.as_encoded_bytes().starts_with(prefix.as_bytes()))
+    {
+        command.env_remove(name);
+    }
+    output_of(command.args(arguments)).await
+}
+
+async fn cancel(job: &JobName) -> Result<()> {
+    ask(
+        "scancel",
+        &[
+            "--user",
+            &nix::unistd::getuid().to_string(),
+            "--name",
+            job.as_str(),
+        ],
+    )
+    .await
+    .map(drop)
+}
+
+#[async_trait(?Send)]
+impl Address for Partition {
+    fn check(&self, options: &JobOptions) -> Result<()> {
+        options.gpus.count()?;
+        if !std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+            .any(|it| it.join("srun").is_file())
+        {
+            refuse!("there is no srun here; run this on the cluster's login node");
+        }
+        let is_ours_to_set = regex!(
+            r"^(-[ioelunNJ]|--(input|output|error|label|unbuffered|pty|ntasks|nodes|job-name)(=|$))"
+        );
+        if let Some(option) = options
+            .slurm
+            .iter()
+            .find(|it| is_ours_to_set.is_match(it) || !it.starts_with('-'))
+        {
+            refuse!(
+                "--slurm-option `{option}` cannot be passed on; write one as --slurm-option=--qos=high, and leave the job's name, tasks and streams to bench"
+            );
+        }
+        if options.variables.iter().any(|it| it.0 == VISIBLE) {
+            refuse!("--env {VISIBLE} would lead away from the GPU that Slurm gives; drop it");
+        }
+        Ok(())
+    }
+
+    fn carrier(&self, order: &Order) -> Box<dyn Carrier> {
+        Box::new(Allocation {
+            partition: self.0.clone(),
+            queue: Queue::of(order.options.queue_timeout()),
+            order: order.clone(),
+            srun: None,
+            pipes: None,
+        })
+    }
+
+    async fn jobs(&self) -> Result<Vec<String>> {
+        let names = ask(
+            "squeue",
+            &[
+                "--all",
+                "--noheader",
+                "--user",
+                &nix::unistd::getuid().to_string(),
+                "--format=%j",
+            ],
+        )
+        .await?;
+        Ok(names.lines().map(String::from).collect())
+    }
+
+    async fn remove(&self, job: &JobName) -> Result<()> {
+        cancel(job).await
+    }
+}
+
+struct Allocation {
+    partition: Option<String>,
+    order: Order,
+    queue: Queue,
+    srun: Option<(Child, JobName, Watched)>,
+    pipes: Option<Pipes>,
+}
+
+/// Of `DAYS-HOURS:MINUTES:SECONDS`, whose first parts may be absent. `None` for `infinite`.
+fn whole_minutes(time: &str) -> Option<u64> {
+    let (days, clock) = time.split_once('-').unwrap_or(("0", time));
+    let seconds = clock
+        .split(':')
+        .try_fold(0, |sum, part| Some(sum * 60 + part.parse::<u64>().ok()?))?;
+    Some(days.parse::<u64>().ok()? * 24 * 60 + seconds / 60)
+}
+
+/// Whether no amount of waiting cures this reason of `squeue`'s.
+fn is_for_good(reason: &str) -> bool {
+    regex!(r"^Partition(TimeLimit|NodeLimit|Config)|BadConstraints|^Invalid|NotAllowed|NeverSatisfied|Max\w+Per(Job|Node)|^QOSMin").is_match(reason)
+}
+
+impl Allocation {
+    fn has_its_own_request_for_gpus(&self) -> bool {
+        self.order
+            .options
+            .slurm
+            .iter()
+            .any(|it| regex!(r"^(--gres=.*(gpu|shard|mps)|--gpus|-G)").is_match(it))
+    }
+
+    fn gpus(&self) -> usize {
+        let Order {
+            options, labels, ..
+        } = &self.order;
+        let is_needed = labels.needs_a_gpu != Some(false) || options.gpu_model.is_some();
+        options
+            .gpus
+            .count()
+            .ok()
+            .flatten()
+            .unwrap_or(is_needed.into())
+    }
+
+    /// A limit that we chose gives way to the partition's, above which a job would wait for ever.
+    async fn minutes(&self) -> u64 {
+        let wanted = self.order.time_limit().as_secs().div_ceil(60).max(1);
+        if self.order.options.time_limit.is_some() && self.order.spec.aim.is_none() {
+            return wanted;
+        }
+        let limits = ask("sinfo", &["--all", "--noheader", "--format=%P %l"])
+            .await
+            .unwrap_or_default();
+        let is_ours = |name: &str| match &self.partition {
+            Some(names) => names.split(',').any(|it| it == name.trim_end_matches('*')),
+            None => name.ends_with('*'),
+        };
+        let ours = limits
+            .lines()
+            .filter_map(|it| it.split_once(' '))
+            .filter(|it| is_ours(it.0));
+        ours.filter_map(|it| whole_minutes(it.1))
+            .fold(wanted, u64::min)
+            .max(1)
+    }
+
+    /// `field` is one of `squeue`'s.
+    async fn job_field(&self, field: &str) -> Option<String> {
+        let name = self.srun.as_ref()?.1.as_str();
+        let found = ask(
+            "squeue",
+            &[
+                "--all",
+                "--noheader",
+                "--states=all",
+                "--name",
+                name,
+                "--format",
+                field,
+            ],
+        )
+        .await;
+        found
+            .ok()
+            .map(|it| text::foreign(it.trim()))
+            .filter(|it| !it.is_empty())
+    }
+}
+
+#[async_trait(?Send)]
+impl Carrier for Allocation {
+    async fn begin(&mut self, job: &JobName) -> Result<()> {
+        let (
+            Order {
+                options,
+                labels,
+                spec,
+                ..
+            },
+            gpus,
+        ) = (&self.order, self.gpus());
+        // One more than are pinned, for the runner.
+        let pinned = labels
+            .cpus_per_gpu
+            .filter(|_| spec.pin.unwrap_or(labels.pins))
+            .map_or(1, |it| it * gpus.max(1));
+        let mut asked = vec![
+            format!("--cpus-per-task={}", options.cpus.unwrap_or(pinned + 1)),
+            format!("--time={}", self.minutes().await),
+        ];
+        asked.extend(self.partition.iter().map(|it| format!("--partition={it}")));
+        if gpus > 0 && !self.has_its_own_request_for_gpus() {
+            let model = options
+                .gpu_model
+                .as_ref()
+                .map(|it| format!(":{it}"))
+                .unwrap_or_default();
+            asked.push(format!("--gres=gpu{model}:{gpus}"));
+        }
+        asked.extend(options.slurm.clone());
+        tracing::info!(
+            "asking Slurm for {}",
+            text::foreign(&text::shell_words(&asked))
+        );
+        let watched = guardian::watch(Charge::Job {
+            address: ADDRESS.into(),
+            name: job.to_string(),
+        });
+        let mut srun = Command::new("srun");
+        srun.args([
+            "--nodes=1",
+            "--ntasks=1",
+            "--mpi=none",
+            "--export=NONE",
+            "--chdir=/",
+        ])
+        .args(asked);
+        for name in [
+            "SLURM_LABELIO",
+            "SLURM_UNBUFFEREDIO",
+            "SLURM_STDINMODE",
+            "SLURM_STDOUTMODE",
+            "SLURM_STDERRMODE",
+        ] {
+            srun.env_remove(name);
+        }
+        // In a group of its own, since Ctrl-C is ours to answer.
+        let (srun, pipes) = Pipes::to(
+            srun.arg(format!("--job-name={job}"))
+                .arg("/bin/sh")
+                .process_group(0),
+        )?;
+        (self.srun, self.pipes) = (Some((srun, job.clone(), watched)), Some(pipes));
+        Ok(())
+    }
+
+    async fn pipes(&mut self) -> Result<Option<Pipes>> {
+        Ok(self.pipes.take())
+    }
+
+    async fn why_waiting(&mut self) -> Result<String> {
+        let state = self
+            .job_field("%T (%r)")
+            .await
+            .unwrap_or("submitting".into());
+        match state.strip_prefix("PENDING (") {
+            Some(reason) if is_for_good(reason) => {
+                bail!(
+                    "it is {state}, and can never start; ask for what the partition allows, with --time-limit, --gpus, --cpus or --account"
+                )
+            }
+            _ => self.queue.still_waiting(state.replace(" (None)", "")),
+        }
+    }
+
+    fn variables(&self) -> Vec<(String, Secret)> {
+        let more = if matches!(self.order.payload, Payload::Bundle(_)) {
+            &FOR_A_BUNDLE[..]
+        } else {
+            &[]
+        };
+        let names = PASSED_ON.iter().chain(more);
+        let mut variables =
+            Vec::from_iter(names.filter_map(|name| {
+                Some((name.to_string(), Secret::new(folders::variable(name)?)))
+            }));
+        // Not every cluster hides the other jobs' GPUs.
+        if self.gpus() == 0 && !self.has_its_own_request_for_gpus() {
+            variables.push((VISIBLE.into(), Secret::new("")));
+        }
+        variables
+    }
+
+    async fn why_ended(&mut self, said: &str) -> String {
+        let state = self.job_field("%T").await.unwrap_or_default();
+        match &*state {
+            _ if said.contains("Unable to allocate") || said.contains("unrecognized option") => {
+                "Slurm refused the job; `sinfo -o '%P %G %c %l'` shows what its partitions have"
+                    .into()
+            }
+            _ if state == "TIMEOUT" || said.contains("TIME LIMIT") => {
+                "it reached its time limit; --time-limit gives it longer".into()
+            }
+            _ if state == "PREEMPTED" || said.contains("PREEMPTION") => "it was pre-empted".into(),
+            "OUT_OF_MEMORY" => {
+                "it ran out of memory; ask for more, as with --slurm-option=--mem=64G".into()
+            }
+            "" | "RUNNING" | "COMPLETING" | "COMPLETED" => "Slurm ended the job".into(),
+            state => format!("Slurm ended the job: {state}"),
+        }
+    }
+
+    async fn end(&mut self) {
+        let Some((mut srun, job, _watched)) = self.srun.take() else {
+            return;
+        };
+        if tokio::time::timeout(Duration::from_millis(500), srun.wait())
+            .await
+            .is_ok_and(|it| it.is_ok_and(|it| it.code().is_some()))
+        {
+            return;
+        }
+        if let Err(error) = cancel(&job).await {
+            tracing::warn!("{error:#}; run `bench clean --on slurm --yes`");
+        }
+        // One that had not been given a job yet ends by this.
+        if let Some(id) = srun.id() {
+            let _ = nix::sys::signal::kill(
+                nix::unistd::Pid::from_raw(id as i32),
+                nix::sys::signal::Signal::SIGTERM,
+            );
+        }
+        if tokio::time::timeout(Duration::from_secs(10), srun.wait())
+            .await
+            .is_err()
+        {
+            let _ = srun.kill().await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partitions_limit_is_read_in_each_of_its_forms() {
+        let limits = ["30:00", "1:00:00", "2-12:00:30", "infinite"].map(whole_minutes);
+        assert_eq!(limits, [Some(30), Some(60), Some(3600), None]);
+    }
+
+    #[test]
+    fn a_limit_on_one_job_is_for_good_and_one_on_all_of_them_is_a_queue() {
+        assert!(
+            [
+                "PartitionTimeLimit",
+                "QOSMaxGRESPerJob",
+                "AssocMaxWallDurationPerJobLimit"
+            ]
+            .into_iter()
+            .all(is_for_good)
+        );
+        assert!(
+            ![
+                "Resources",
+                "Priority",
+                "QOSMaxJobsPerUserLimit",
+                "AssocGrpGRES",
+                "PartitionDown"
+            ]
+            .into_iter()
+            .any(is_for_good)
+        );
+    }
+}
