@@ -1,5 +1,8 @@
-//! bench's own costs, on Linux: `scripts/benchmarks [runner reading harnesses probe scaling reports rebuild image hyperfine]`.
+//! bench's own costs, on Linux: `scripts/benchmarks [runner reading harnesses probe scaling reports rebuild image places hyperfine]`.
 
+#[allow(unused)]
+#[path = "../tests/it/away.rs"]
+mod away;
 mod simulation;
 #[allow(dead_code)]
 #[path = "../tests/it/stand_in.rs"]
@@ -7,6 +10,15 @@ mod stand_in;
 #[allow(dead_code)]
 #[path = "../tests/it/support.rs"]
 mod support;
+#[allow(unused)]
+#[path = "../tests/it/with_kubernetes.rs"]
+mod with_kubernetes;
+#[allow(unused)]
+#[path = "../tests/it/with_slurm.rs"]
+mod with_slurm;
+#[allow(unused)]
+#[path = "../tests/it/with_sshd.rs"]
+mod with_sshd;
 
 use revbench::model::{GpuReadings, Record, RunSpec, Schedule};
 use revbench::report::{FORMATS, Format};
@@ -17,7 +29,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use support::{Project, RECIPE, Server};
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("runner", runner),
     ("reading", reading),
     ("harnesses", harnesses),
@@ -26,6 +38,7 @@ const PARTS: [(&str, fn()); 9] = [
     ("reports", reports),
     ("rebuild", rebuild),
     ("image", image),
+    ("places", places),
     ("hyperfine", hyperfine),
 ];
 
@@ -483,4 +496,59 @@ fn rebuild() {
         "a one-line edit: cargo {theirs:.2} s ({cold:.0} s from nothing); bench {ours:.2} s to its result, which is {:.2} of the limit",
         ours / (1.5 * theirs + 1.0)
     );
+}
+
+/// Against the same run here, with all that is needed already there.
+fn places() {
+    let seconds = |away: &away::Away, arguments: &str| {
+        let once = |_| cost(&mut away.bench(arguments)).seconds;
+        revbench::stats::median((0..4).map(once).skip(1))
+    };
+    let overhead = |name: &str, away: &away::Away, what: &str| {
+        let here = seconds(away, "compare main new --repeats 2");
+        let there = seconds(away, &format!("{what} --repeats 2 {}", away.options));
+        println!("{name}: {:.1} s more than here", there - here);
+    };
+    let image_on = |name: &str, away: &away::Away, cluster: &str| {
+        let registry = away::Registry::beside(away, cluster);
+        overhead(
+            name,
+            away,
+            &format!(
+                "run --image {}",
+                registry.publish(&away.project, "main new")
+            ),
+        );
+    };
+    let ((host, _sshd), (slurm, _turn), space) = (
+        with_sshd::host(),
+        with_slurm::cluster(),
+        with_kubernetes::Space::new(),
+    );
+    for (name, away) in [
+        ("ssh", &host),
+        ("Slurm", &slurm),
+        ("Kubernetes", &space.away),
+    ] {
+        overhead(&format!("a bundle by {name}"), away, "compare main new");
+    }
+    image_on("an image by Slurm", &slurm, "slurm");
+    image_on("an image by Kubernetes", &space.away, "kubernetes");
+    for (name, away) in [
+        ("ssh", &host),
+        ("Slurm", &slurm),
+        ("Kubernetes", &space.away),
+    ] {
+        let sleeping = |count| {
+            format!(
+                "compare main new --repeats 5 --set pause=2 --gpus none {}",
+                format!("{} ", away.options).repeat(count)
+            )
+        };
+        let [one, eight] = [1, 8].map(|count| cost(&mut away.bench(&sleeping(count))).seconds);
+        println!(
+            "eight at once by {name}: {eight:.1} s, which is {:.2} times as long as one",
+            eight / one
+        );
+    }
 }

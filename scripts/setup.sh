@@ -122,7 +122,7 @@ unpack_clusters() (
     cd ../small && chmod 1777 tmp && cp ../root/bin/busybox bin/ || return 1
     for name in $(bin/busybox --list | grep -vx busybox); do ln -sf busybox "bin/$name"; done
     cp --parents -L /lib64/ld-linux-x86-64.so.2 /lib/x86_64-linux-gnu/lib{c.so.6,m.so.6,gcc_s.so.1} . &&
-        echo 'root:x:0:0::/:/bin/sh' >etc/passwd && tar -cf ../small.tar .
+        echo 'root:x:0:0::/:/bin/sh' >etc/passwd && echo 'root:x:0:' >etc/group && tar -cf ../small.tar .
 )
 
 # have_from_conda FOLDER PROGRAM PACKAGE...

@@ -273,6 +273,14 @@ impl Launcher for ProcessLauncher<'_> {
             self.stage
                 .has_company(request.cell, &command, self.staging.traces(request.purpose));
         let mut outcome = self.run(request, &command, &values).await;
+        // Slurm ends a job's processes one after another, and ours last. That is no fault of a side's.
+        if outcome.is_err() && crate::folders::variable("SLURM_JOB_ID").is_some() {
+            let moment = Duration::from_millis(500);
+            self.interrupt
+                .sleep(moment)
+                .await
+                .map_err(|_| Fault::interrupted())?;
+        }
         if had_company
             && outcome
                 .as_ref()

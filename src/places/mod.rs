@@ -23,6 +23,8 @@ mod kubernetes;
 #[cfg(feature = "host")]
 mod order;
 #[cfg(feature = "host")]
+mod parcel;
+#[cfg(feature = "host")]
 mod place;
 #[cfg(feature = "host")]
 mod progress;
@@ -41,7 +43,8 @@ pub use {
     job_name::JobName,
     kinds::{Named, end_what_is_left, on_engines, run_on_all},
     order::{Gpus, JobOptions, KubernetesOptions, Order, Payload},
+    parcel::Parcel,
     place::Failed,
     run_time::RunTime,
-    shell::{Parcel, Stay},
+    shell::Stay,
 };

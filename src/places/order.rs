@@ -1,7 +1,7 @@
 //! What to run elsewhere, and what to ask of the machine.
 
+use super::parcel::Parcel;
 use super::run_time::RunTime;
-use super::shell::Parcel;
 use crate::image::labels::Labels;
 use crate::image::name::Name;
 use crate::model::{RunSpec, Secret};

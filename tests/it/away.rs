@@ -139,7 +139,7 @@ impl Away {
     pub fn gives_the_known_result(&self, what: &str) {
         let text = revbench::text::shell_words([format!("text={AWKWARD}")]);
         self.run(&format!("{what} --set {text}"))
-            .gives("delta_pct=+10.00 verdict=faster");
+            .gives("delta_pct=+10.0 verdict=faster");
         let swept = self
             .run(&format!(
                 "{what} --sweep pause=0,0.01 --fail-if-slower 1 --repeats 3"

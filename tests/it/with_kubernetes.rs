@@ -4,15 +4,15 @@ use crate::away::*;
 use nix::sys::signal::Signal;
 use std::sync::{Mutex, MutexGuard};
 
-struct Space {
-    away: Away,
+pub struct Space {
+    pub away: Away,
     /// As an administrator, in this namespace.
     kubectl: String,
     _turn: MutexGuard<'static, ()>,
 }
 
 impl Space {
-    fn new() -> Space {
+    pub fn new() -> Space {
         static TURN: Mutex<()> = Mutex::new(());
         let _turn = TURN.lock().unwrap_or_else(|it| it.into_inner());
         let name = format!("n{}", fastrand::u32(..));

@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use std::sync::{Mutex, MutexGuard};
 
 /// Each test has the cluster to itself.
-fn cluster() -> (Away, MutexGuard<'static, ()>) {
+pub fn cluster() -> (Away, MutexGuard<'static, ()>) {
     static TURN: Mutex<()> = Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(|it| it.into_inner());
     let mut away = Away::new("--on slurm");

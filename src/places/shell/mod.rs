@@ -3,14 +3,12 @@
 
 mod boot;
 mod carrier;
-mod parcel;
 mod pipes;
 mod stay;
 mod visit;
 
 pub use boot::STORES;
 pub use carrier::{Carrier, Queue, output_of};
-pub use parcel::Parcel;
 pub use pipes::Pipes;
 pub use stay::Stay;
 pub use visit::Visit;

@@ -5,6 +5,7 @@ use super::carrier::{Carrier, Queue};
 use super::pipes::{Pipes, SILENCE};
 use crate::interrupt::Interrupt;
 use crate::model::Record;
+use crate::model::units::Scale;
 use crate::places::guest::wire::{self, Kind, Task};
 use crate::places::job_name::JobName;
 use crate::places::order::{Order, Payload};
@@ -170,7 +171,12 @@ impl Visit {
 
     fn announce(&mut self, sending: Sending, what: &str, bytes: u64) -> Option<News> {
         self.to_send = Some(sending);
-        (bytes > 0).then(|| News::Waiting(format!("sending {what} ({:.1} MB)", bytes as f64 / 1e6)))
+        (bytes > 0).then(|| {
+            News::Waiting(format!(
+                "sending {what} ({})",
+                Scale::fitting(bytes as f64, "B").show(bytes as f64)
+            ))
+        })
     }
 
     fn hear(&mut self, stream: Stream, line: String) -> Result<Option<News>> {
