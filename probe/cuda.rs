@@ -1,7 +1,7 @@
 //! CUDA: the driver calls us as it starts, and CUPTI hands us a record of each kernel and copy,
 //! those of graphs too.
 
-use crate::cupti::{self, Cupti, Handle};
+use crate::cupti::{Cupti, Handle};
 use crate::link::{Flush, Hold, Link, locked};
 use crate::system;
 use crate::tally::Work;
@@ -86,7 +86,9 @@ fn first_that_starts(start: fn(&Cupti) -> Result<(), String>) -> Result<(), Stri
         return start(cupti);
     }
     let mut first_problem = None;
-    for path in cupti::candidates() {
+    for path in crate::cupti_search::candidates(
+        &std::fs::read_to_string("/proc/self/maps").unwrap_or_default(),
+    ) {
         let loaded = Cupti::load(&path).ok_or("it does not load".to_owned());
         match loaded.and_then(|cupti| start(&cupti).map(|()| cupti)) {
             Ok(cupti) => {

@@ -6,6 +6,7 @@
 
 mod cuda;
 mod cupti;
+mod cupti_search;
 mod link;
 mod opencl;
 mod system;

@@ -2,7 +2,7 @@
 # What the tests and benchmarks need. Each function installs or starts its part, and fails if it cannot.
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/bench-test-tools
-PATH=$PATH:/usr/sbin:$tools/vastai/bin:$tools/actionlint/bin:$tools/linters/bin
+PATH=$PATH:/usr/sbin:$tools/vastai/bin:$tools/actionlint/bin:$tools/linters/bin:$tools/deny/bin
 
 as_root() {
     if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
@@ -22,7 +22,7 @@ have() {
 }
 
 have_build_tools() {
-    have cc gcc libc6-dev && have make make && have perl perl && have git git && have ps procps
+    have cc gcc libc6-dev && have make make && have curl curl && have openssl openssl && have git git && have ps procps
     { cargo clippy --version && cargo fmt --version; } >/dev/null || rustup component add clippy rustfmt
 }
 
@@ -158,4 +158,16 @@ have_kubernetes() {
     have_cluster_files && have containerd containerd &&
         have_from_conda "$TEST_CLUSTERS/k8s" kubelet kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd &&
         start_cluster kubernetes
+}
+
+have_cargo_deny() {
+    command -v cargo-deny >/dev/null || have_from_conda "$tools/deny" cargo-deny cargo-deny=0.19
+}
+
+have_release_tools() {
+    have cc gcc libc6-dev && have shasum perl && have_python || return 1
+    [ "$(uname -s)" != Linux ] || have readelf binutils || return 1
+    PATH=$tools/release/bin:$PATH
+    [ -x "$tools/release/bin/maturin" ] && return
+    python3 -m venv "$tools/release" && "$tools/release/bin/pip" install --quiet maturin==1.17.1 ziglang==0.17.1
 }

@@ -39,6 +39,13 @@ pub fn variable_path(name: &str) -> Option<PathBuf> {
         .map(PathBuf::from)
 }
 
+pub fn on_the_path(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    std::env::split_paths(&path)
+        .map(|it| it.join(program))
+        .find(|it| it.is_file())
+}
+
 /// Writes a whole file or leaves the old one.
 pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
     let write = || -> std::io::Result<()> {

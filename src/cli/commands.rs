@@ -12,6 +12,7 @@ use std::path::PathBuf;
 #[derive(Parser)]
 #[command(name = "bench", version, max_term_width = 110)]
 #[command(arg_required_else_help = true, args_override_self = true)]
+#[command(after_help = super::examples::OVERALL, mut_subcommands = super::examples::add)]
 pub struct Cli {
     /// Say more about what is going on
     #[arg(short, long, global = true)]
@@ -38,6 +39,13 @@ pub enum Command {
     },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
+    /// Say what this machine can do, and what will make it noisy; changes nothing
+    #[cfg(feature = "host")]
+    Doctor,
+    /// Write the man pages into a folder
+    #[cfg(feature = "host")]
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
     /// Print the JSON Schema of a record
     Schema,
     #[command(hide = true)]

@@ -31,6 +31,10 @@ pub async fn dispatch(command: Command) -> Result<u8> {
             clap_complete::generate(shell, &mut Cli::command(), "bench", &mut script);
             console::print(&text::decode(&script));
         }
+        #[cfg(feature = "host")]
+        Command::Doctor => crate::commands::doctor::doctor().await,
+        #[cfg(feature = "host")]
+        Command::ManPages { folder } => clap_mangen::generate_to(Cli::command(), folder)?,
         Command::Schema => console::print_line(&serde_json::to_string_pretty(&store::schema())?),
         Command::Serve {
             store,

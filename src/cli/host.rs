@@ -54,6 +54,14 @@ pub enum HostCommand {
         #[arg(long, value_name = "PLACE")]
         on: Vec<String>,
     },
+    /// In GitHub's workflow_run, keep one comment on the pull request up to date
+    Comment {
+        /// The record that the pull request's workflow left
+        record: PathBuf,
+        /// Tells the comments of several comparisons apart
+        #[arg(long, default_value = "bench")]
+        label: String,
+    },
     /// Run a command once, and write a bench.toml that reads its speed
     Init {
         /// Replace an existing bench.toml
@@ -133,6 +141,11 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
                 .await;
         }
         HostCommand::Clean { yes, .. } => interrupt.or_blocking(move || clean::clean(yes)).await?,
+        HostCommand::Comment { record, label } => {
+            interrupt
+                .or(crate::commands::comment::comment(&record, &label))
+                .await?
+        }
         HostCommand::Rent(args) => return dispatch_rent(args, interrupt).await,
         HostCommand::Prepare(args) => {
             let request = args

@@ -4,6 +4,7 @@
 mod build_args;
 mod commands;
 mod dispatch;
+mod examples;
 #[cfg(feature = "host")]
 mod host;
 mod output_args;

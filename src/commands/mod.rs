@@ -11,9 +11,13 @@ pub mod serve;
 #[cfg(feature = "host")]
 pub mod clean;
 #[cfg(feature = "host")]
+pub mod comment;
+#[cfg(feature = "host")]
 pub mod compare;
 #[cfg(feature = "host")]
 pub mod demo;
+#[cfg(feature = "host")]
+pub mod doctor;
 #[cfg(feature = "host")]
 pub mod elsewhere;
 #[cfg(feature = "host")]

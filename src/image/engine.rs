@@ -28,11 +28,8 @@ pub struct Engine {
 impl Engine {
     /// Without `host`: `DOCKER_HOST`, else the current context, else the usual socket.
     pub async fn connect(host: Option<&str>) -> Result<Engine> {
-        let (host, certificates) = match host.map(String::from).or(folders::variable("DOCKER_HOST"))
-        {
-            Some(host) => (host, None),
-            None => current_context()?,
-        };
+        let (host, certificates) =
+            host.map_or_else(usual_address, |it| Ok((it.to_owned(), None)))?;
         let shown = UserText::new(&host);
         // bollard would take the port for a part of the host's name.
         if reqwest::Url::parse(&host).is_ok_and(|url| url.scheme() == "ssh" && url.port().is_some())
@@ -161,10 +158,16 @@ pub fn words_of(error: bollard::errors::Error) -> String {
     secret::redact(&words).into_owned()
 }
 
+pub fn config_folder() -> PathBuf {
+    folders::variable_path("DOCKER_CONFIG").unwrap_or_else(|| folders::home().join(".docker"))
+}
+
 /// The host, and the folder of its TLS certificates.
-fn current_context() -> Result<(String, Option<PathBuf>)> {
-    let folder =
-        folders::variable_path("DOCKER_CONFIG").unwrap_or_else(|| folders::home().join(".docker"));
+pub fn usual_address() -> Result<(String, Option<PathBuf>)> {
+    if let Some(host) = folders::variable("DOCKER_HOST") {
+        return Ok((host, None));
+    }
+    let folder = config_folder();
     let json = |path: &Path| {
         serde_json::from_str::<serde_json::Value>(&text::decode(&std::fs::read(path).ok()?)).ok()
     };

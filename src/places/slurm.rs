@@ -74,9 +74,7 @@ async fn cancel(job: &JobName) -> Result<()> {
 impl Address for Partition {
     fn check(&self, options: &JobOptions) -> Result<()> {
         options.gpus.count()?;
-        if !std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-            .any(|it| it.join("srun").is_file())
-        {
+        if folders::on_the_path("srun").is_none() {
             refuse!("there is no srun here; run this on the cluster's login node");
         }
         let is_ours_to_set = regex!(

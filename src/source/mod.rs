@@ -9,6 +9,7 @@ mod remote;
 mod repository;
 mod resolve;
 mod snapshot;
+mod transport;
 
 pub use export::{Exported, is_lfs_pointer};
 pub use history::refresh_index;

@@ -8,6 +8,7 @@ mod stand_in;
 mod support;
 mod vast_mock;
 
+mod action;
 mod answers;
 mod away;
 mod bisecting;
@@ -16,6 +17,7 @@ mod bundles;
 mod checkouts;
 mod commands;
 mod deaths;
+mod doctor;
 mod formats;
 mod gaps;
 mod gpu;

@@ -225,6 +225,90 @@ fn a_private_repository_opens_to_the_credential_helper_or_a_token() {
         .gives("b_value=200");
 }
 
+#[test]
+fn a_login_follows_a_redirect_only_within_its_host() {
+    let project = two_speeds();
+    let serve = |elsewhere: String| {
+        let (server, repository) = (
+            tiny_http::Server::http("127.0.0.1:0").unwrap(),
+            project.path("repo"),
+        );
+        let address = server.server_addr().to_string();
+        std::thread::spawn(move || {
+            for request in server.incoming_requests() {
+                let target = match request.url().split('/').nth(1) {
+                    Some("renamed") => String::new(),
+                    Some("moved") => format!("http://{elsewhere}"),
+                    _ => {
+                        serve_git(request, &repository);
+                        continue;
+                    }
+                };
+                let location: tiny_http::Header =
+                    format!("Location: {target}/r/info/refs?service=git-upload-pack")
+                        .parse()
+                        .unwrap();
+                request
+                    .respond(tiny_http::Response::empty(301).with_header(location))
+                    .unwrap();
+            }
+        });
+        address
+    };
+    let address = serve(serve(String::new()));
+    let compare = |path| {
+        project.compare(&format!(
+            "--repeats 1 --repo http://me:sekrit@{address}/{path}"
+        ))
+    };
+    compare("renamed").gives("b_value=200");
+    compare("moved").fails("needs a login");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn with_python_as_a_tls_server_only_a_trusted_certificate_will_do() {
+    const TLS_IN_FRONT: &str = "import asyncio, ssl, sys
+async def copy(source, sink):
+    while data := await source.read(65536): sink.write(data)
+    sink.close()
+async def serve(source, sink):
+    answers, requests = await asyncio.open_connection(*sys.argv[2].split(':'))
+    await asyncio.gather(copy(source, requests), copy(answers, sink))
+async def main():
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain('../cert', '../key')
+    await (await asyncio.start_server(serve, '127.0.0.1', sys.argv[1], ssl=tls)).serve_forever()
+asyncio.run(main())";
+    let (project, port) = (two_speeds(), free_port());
+    let (server, repository) = (
+        tiny_http::Server::http("127.0.0.1:0").unwrap(),
+        project.path("repo"),
+    );
+    let behind = server.server_addr().to_string();
+    std::thread::spawn(move || {
+        server
+            .incoming_requests()
+            .for_each(|request| serve_git(request, &repository))
+    });
+    let certify = "req -x509 -newkey rsa:2048 -nodes -keyout ../key -out ../cert -subj /CN=t -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    Ran::from(project.command("openssl", certify).output().unwrap()).exits(0);
+    let _server = Server::on(
+        port,
+        project
+            .command("python3", "-c")
+            .args([TLS_IN_FRONT, &port.to_string(), &behind]),
+    );
+    let compare =
+        format!("compare main new --repeats 1 --repo https://me:sekrit@127.0.0.1:{port}/r");
+    project.run(&compare).fails("certificate");
+    for variable in ["SSL_CERT_FILE", "GIT_SSL_CAINFO"] {
+        project
+            .run_with(&compare, &[(variable, "../cert")])
+            .gives("b_value=200");
+    }
+}
+
 fn serve_git(mut request: tiny_http::Request, repository: &std::path::Path) {
     use std::process::{Command, Stdio};
     let header = |text: &str| text.parse::<tiny_http::Header>().unwrap();

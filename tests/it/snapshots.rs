@@ -183,7 +183,7 @@ fn help() {
     let project = Project::new();
     let mut all = String::new();
     for command in
-        " demo compare prepare build publish rent init try run bisect history report list clean completions schema".split(' ')
+        " demo compare prepare build publish rent init try run bisect history report list clean doctor comment completions schema".split(' ')
     {
         let mut help = project.bench(&format!("{command} --help"));
         let ran = Ran::from(help.env_remove("BENCH_ROOT").output().unwrap()).exits(0);

@@ -1,23 +1,33 @@
-//! The workflow that the docs give.
+//! Our workflows, and those that the docs give.
 
 use crate::support::*;
 
 #[test]
 #[ignore = "needs actionlint"]
-fn the_workflow_is_valid_and_gives_a_fork_no_secret() {
-    let workflow = include_str!("../../docs/ci.md")
+fn the_workflows_are_valid_and_give_a_fork_no_secret() {
+    let (project, docs) = (Project::new(), include_str!("../../docs/ci.md"));
+    let mut given = docs
         .split("```yaml\n")
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap();
-    let project = Project::new();
-    project.write("repo/.github/workflows/bench.yml", workflow);
+        .skip(1)
+        .map(|it| it.split("```").next().unwrap());
+    let (compare, comment) = (given.next().unwrap(), given.next().unwrap());
+    let own = [
+        include_str!("../../.github/workflows/test.yml"),
+        include_str!("../../.github/workflows/release.yml"),
+    ];
+    for (number, workflow) in [compare, comment].iter().chain(&own).enumerate() {
+        // As a local action, its inputs are checked too.
+        project.write(
+            &format!("repo/.github/workflows/{number}.yml"),
+            workflow.replace("OWNER/bench@v0.1.0", "./"),
+        );
+    }
+    project.write("repo/action.yml", include_str!("../../action.yml"));
     Ran::from(project.command("actionlint", "").output().unwrap()).exits(0);
     assert!(
-        !workflow.contains("secrets.")
-            && !workflow.contains("pull_request_target")
-            && workflow.contains("persist-credentials: false")
+        !compare.contains("secrets.")
+            && !compare.contains("write")
+            && compare.contains("persist-credentials: false")
     );
+    assert!(!comment.contains("checkout"));
 }

@@ -117,6 +117,14 @@ fn a_host_gives_the_known_result_and_is_sent_only_what_it_lacks() {
     away.run("compare new main --fail-if-slower 1 --repeats 3")
         .exits(3);
     away.compare("--repeats 1 --gpus 1 --env 'MINE=a b' --set 'check=[ \"$MINE$CUDA_VISIBLE_DEVICES\" = \"a b1\" ]'").gives("b_value=110");
+    let remote = format!(
+        "--repo {}@box:{}",
+        away.shell("id -un").trim(),
+        away.project.path("repo").display()
+    );
+    away.compare(&format!("--repeats 1 {remote}"))
+        .gives("b_value=110")
+        .says("fetching");
     away.project
         .run("prepare main new --workdir ../bundle")
         .exits(0);

@@ -100,12 +100,10 @@ impl<'a> Invocation<'a> {
         let object = object.map_or(usual, PathBuf::from);
         (!object.starts_with("/dev") && object != Path::new("-")).then_some(())?;
         let rule = wants_a_rule.then(|| rule.map_or(object.with_extension("d"), PathBuf::from));
-        let path = std::env::var_os("PATH").unwrap_or_default();
+
         let compiler = match compiler.contains('/') {
             true => std::path::absolute(compiler).ok()?,
-            false => std::env::split_paths(&path)
-                .map(|it| it.join(compiler))
-                .find(|it| it.is_file())?,
+            false => crate::folders::on_the_path(compiler)?,
         };
         Some(Invocation {
             compiler,

@@ -30,13 +30,7 @@ pub async fn run(
     scratch: &Path,
     interrupt: &Interrupt,
 ) -> Result<()> {
-    let path = Vec::from_iter(std::env::split_paths(
-        &std::env::var_os("PATH").unwrap_or_default(),
-    ));
-    let mut candidates = ["apptainer", "singularity"]
-        .into_iter()
-        .flat_map(|name| path.iter().map(move |it| it.join(name)));
-    let program = candidates.find(|it| it.is_file()).context(
+    let program = ["apptainer", "singularity"].into_iter().find_map(crate::folders::on_the_path).context(
         "an image needs Apptainer there, and none is on the PATH; load its module first, run a bundle, \
          or on a host with Docker use --engine ssh://HOST",
     )?;

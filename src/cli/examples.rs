@@ -1,0 +1,77 @@
+//! What each command's help ends with.
+
+use clap::Command;
+
+pub const OVERALL: &str = "Examples:
+  bench demo
+  bench init -- ./my-benchmark
+  bench compare main pr/57
+  bench bisect v1.0 main";
+
+fn of(command: &str) -> &'static [&'static str] {
+    match command {
+        "demo" => &["", "-o report.html"],
+        "compare" => &[
+            "",
+            "main pr/57 --kernels",
+            "main . --fail-if-slower 2",
+            "--vary tile=64,128",
+            "main pr/57 --on slurm:gpu --on ssh://box",
+        ],
+        "bisect" => &["v1.0", "v1.0 main --metric sort --into-merges"],
+        "history" => &["v1.0 main --points 20 -o history.html"],
+        "prepare" => &["main pr/57 --workdir bundle"],
+        "build" => &["main pr/57", "--bundle bundle --tag mine:1"],
+        "publish" => &["main pr/57 --registry ghcr.io/me"],
+        "rent" => &[
+            "main pr/57 --registry ttl.sh --gpu-model RTX_4090 --max-cost 1",
+            "--cleanup",
+        ],
+        "clean" => &["--yes", "--on k8s:prod"],
+        "init" => &["-- build/benchmarks", "-- python bench.py --size 4096"],
+        "try" => &["", "saved-output.txt"],
+        "doctor" => &[""],
+        "comment" => &["record.json --label h100"],
+        "run" => &[
+            "--root bundle --precision 0.2",
+            "--image ghcr.io/me/app-bench:main__pr-57 --on k8s",
+        ],
+        "report" => &["last -o report.html", "4090.log 3060.log --format markdown"],
+        "list" => &["--all"],
+        "completions" => &["bash"],
+        "schema" => &[""],
+        _ => &[],
+    }
+}
+
+pub fn add(command: Command) -> Command {
+    let name = command.get_name();
+    let lines: String = of(name)
+        .iter()
+        .map(|it| format!("\n  bench {name} {it}").trim_end().to_owned())
+        .collect();
+    command.after_help(format!("Examples:{lines}"))
+}
+
+#[cfg(all(test, feature = "host"))]
+mod tests {
+    use super::super::commands::Cli;
+    use clap::{CommandFactory, Parser};
+
+    #[test]
+    fn every_command_has_examples_that_it_accepts() {
+        for command in Cli::command()
+            .get_subcommands()
+            .filter(|it| !it.is_hide_set())
+        {
+            let help = command.get_after_help().unwrap().to_string();
+            assert!(help.lines().count() > 1, "{}", command.get_name());
+            for line in help.lines().skip(1) {
+                assert!(
+                    Cli::try_parse_from(shlex::split(line).unwrap()).is_ok(),
+                    "{line}"
+                );
+            }
+        }
+    }
+}

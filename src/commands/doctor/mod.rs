@@ -1,0 +1,33 @@
+//! `bench doctor`: what this machine can do, and what will make it noisy. It only reads.
+
+mod abilities;
+mod check;
+mod noise;
+
+use crate::console;
+use crate::launch::gpu::telemetry::Telemetry;
+use crate::launch::machine;
+
+pub async fn doctor() {
+    let telemetry = Telemetry::open(crate::folders::variable("CUDA_VISIBLE_DEVICES").as_deref());
+    let machine = machine::describe(telemetry.as_ref());
+    console::print_line(&format!(
+        "bench {} on {}, {}",
+        env!("CARGO_PKG_VERSION"),
+        machine.system,
+        machine.cpu
+    ));
+    let parts = [
+        ("What this machine can do", abilities::all(&machine).await),
+        (
+            "What may make it noisy",
+            noise::all("/".as_ref(), telemetry.as_ref()),
+        ),
+    ];
+    for (title, checks) in parts {
+        console::print_line(&format!("\n{title}"));
+        checks
+            .iter()
+            .for_each(|it| console::print_line(&it.to_string()));
+    }
+}

@@ -1,0 +1,195 @@
+//! The steps of the GitHub Action, against a mock of GitHub on loopback.
+
+use crate::support::*;
+use serde_json::{Value, json};
+use std::sync::{Arc, Mutex};
+
+const TOKEN: &str = "ghs_sekrit123";
+const COMMIT: &str = "abcdef0123456789";
+
+fn step(project: &Project, name: &str, variables: &[(&str, &str)]) -> Ran {
+    let ours = std::path::Path::new(env!("CARGO_BIN_EXE_bench"))
+        .parent()
+        .unwrap()
+        .display();
+    let mut script = project.command(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/action"), name);
+    script
+        .env("PATH", format!("{ours}:{}", std::env::var("PATH").unwrap()))
+        .env("RUNNER_TEMP", project.path("tmp"));
+    script
+        .env("GITHUB_PATH", project.path("path"))
+        .env("GITHUB_EVENT_PATH", project.path("event.json"));
+    let usual = [
+        ("GITHUB_SERVER_URL", "http://127.0.0.1:9"),
+        ("GITHUB_EVENT_NAME", "pull_request"),
+        ("BASE", "HEAD^1"),
+        ("FAIL_IF_SLOWER", "3"),
+        ("LABEL", "bench"),
+    ];
+    script
+        .envs(usual)
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap()
+        .into()
+}
+
+/// Pull request 7 is from a fork's branch `fix`. Returns the address, and its comments.
+fn github(mut comments: Vec<Value>) -> (String, Arc<Mutex<Vec<Value>>>) {
+    let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", server.server_addr());
+    let shared = Arc::new(Mutex::new(comments.clone()));
+    let seen = shared.clone();
+    std::thread::spawn(move || {
+        for mut request in server.incoming_requests() {
+            let sent: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
+            let url = reqwest::Url::parse(&format!("http://github{}", request.url())).unwrap();
+            let query = |name: &str| {
+                url.query_pairs()
+                    .find(|it| it.0 == name)
+                    .map(|it| it.1.into_owned())
+            };
+            let is_allowed = request
+                .headers()
+                .iter()
+                .any(|it| it.value == format!("Bearer {TOKEN}").as_str());
+            let answer = match (
+                request.method().as_str(),
+                url.path().trim_start_matches("/repos/us/app"),
+            ) {
+                _ if !is_allowed => None,
+                ("GET", "/pulls") if query("head").unwrap() == "fork:fix" => {
+                    Some(json!([{ "number": 7, "head": { "sha": COMMIT } }]))
+                }
+                ("GET", "/issues/7/comments") => {
+                    let [size, page] =
+                        ["per_page", "page"].map(|it| query(it).unwrap().parse::<usize>().unwrap());
+                    Some(json!(
+                        comments.chunks(size).nth(page - 1).unwrap_or_default()
+                    ))
+                }
+                ("POST", "/issues/7/comments") => {
+                    comments.push(json!({ "id": comments.len(), "user": { "login": "github-actions[bot]" }, "body": sent["body"] }));
+                    Some(json!({}))
+                }
+                ("PATCH", path) => {
+                    comments[path
+                        .strip_prefix("/issues/comments/")
+                        .unwrap()
+                        .parse::<usize>()
+                        .unwrap()]["body"] = sent["body"].clone();
+                    Some(json!({}))
+                }
+                _ => None,
+            };
+            seen.lock().unwrap().clone_from(&comments);
+            let status = if answer.is_some() { 200 } else { 403 };
+            let body =
+                answer.unwrap_or(json!({ "message": "Resource not accessible by integration" }));
+            request
+                .respond(
+                    tiny_http::Response::from_string(body.to_string()).with_status_code(status),
+                )
+                .unwrap();
+        }
+    });
+    (address, shared)
+}
+
+#[test]
+fn a_regression_fails_the_job_and_one_comment_follows_the_pull_request() {
+    let project = Project::pair(
+        "vars.note = ''\nenv.NOTE = '{note}'",
+        "echo 'speed: 100.0 H/s'",
+        "echo 'speed: 90.0 H/s'",
+    );
+    let compare = |base, args| step(&project, "compare", &[("BASE", base), ("ARGS", args)]);
+    compare("HEAD^1", "--set 'note=$(touch ../ran) *'").exits(3);
+    assert!(!project.path("ran").exists());
+
+    let imitation =
+        |id| json!({ "id": id, "user": { "login": "stranger" }, "body": "<!-- bench: bench -->" });
+    let (address, comments) = github((0..150).map(imitation).collect());
+    let comment = |commit: &str, token: &str| {
+        let run = json!({ "head_sha": commit, "head_branch": "fix", "head_repository": { "owner": { "login": "fork" } } });
+        project.write("event.json", json!({ "workflow_run": run }).to_string());
+        let variables = [
+            ("GITHUB_API_URL", &*address),
+            ("GITHUB_REPOSITORY", "us/app"),
+            ("GITHUB_TOKEN", token),
+        ];
+        step(&project, "comment", &variables).never_says(token)
+    };
+    let ours = || {
+        let comments = comments.lock().unwrap();
+        assert_eq!((comments.len(), &comments[0]), (151, &imitation(0)));
+        comments[150]["body"].as_str().unwrap().to_owned()
+    };
+    comment(COMMIT, TOKEN).exits(0);
+    assert!(ours().contains("-10.0"), "{}", ours());
+
+    compare("HEAD", "").exits(0);
+    comment("an older commit", TOKEN)
+        .exits(0)
+        .says("nothing to say");
+    assert!(ours().contains("-10.0"));
+    comment(COMMIT, "ghs_wrong456").fails("pull-requests: write");
+    comment(COMMIT, TOKEN).exits(0);
+    assert!(!ours().contains("-10.0"));
+
+    let record = "tmp/bench-result/record.json";
+    project.write(
+        record,
+        project
+            .read(record)
+            .replace("\"HEAD\"", "\"<img src=x> @everyone [a](https://b)\""),
+    );
+    comment(COMMIT, TOKEN).exits(0);
+    assert!(
+        ours().contains("everyone")
+            && ["<img", "@everyone", "[a](", "https://b"]
+                .iter()
+                .all(|it| !ours().contains(it)),
+        "{}",
+        ours()
+    );
+    project.write(record, "no record");
+    comment(COMMIT, TOKEN).exits(0);
+    assert!(ours().contains("No result"));
+}
+
+#[test]
+fn a_forks_code_and_a_token_that_can_write_never_meet() {
+    let project = Project::new();
+    step(
+        &project,
+        "compare",
+        &[("GITHUB_EVENT_NAME", "pull_request_target")],
+    )
+    .refuses("use pull_request");
+    project.write("event.json", r#"{"pull_request": {"number": 7}}"#);
+    step(&project, "comment", &[]).refuses("no workflow_run event");
+}
+
+#[test]
+fn a_release_is_installed_only_if_it_matches_its_checksum() {
+    let (project, name) = (
+        Project::new(),
+        format!("bench-{}-unknown-linux-gnu", std::env::consts::ARCH),
+    );
+    project.write(&format!("repo/{name}/bin/bench"), script("echo it runs"));
+    let pack = format!("tar -czf {name}.tar.gz {name}; sha256sum {name}.tar.gz >SHA256SUMS");
+    Ran::from(project.command("sh", "-ec").arg(pack).output().unwrap()).exits(0);
+    let from = reqwest::Url::from_file_path(project.path("repo")).unwrap();
+    let install = || step(&project, "install", &[("FROM", from.as_str())]);
+    install().exits(0);
+    Ran::from(
+        project
+            .command(&format!("{}/bench", project.read("path").trim()), "")
+            .output()
+            .unwrap(),
+    )
+    .says("it runs");
+    project.write(&format!("repo/{name}.tar.gz"), "damaged");
+    install().refuses("does not match its checksum");
+}

@@ -1,0 +1,39 @@
+//! `bench doctor`.
+
+use crate::support::*;
+
+#[test]
+fn the_doctor_names_fixes_contacts_nobody_and_changes_nothing() {
+    let (project, listener) = (
+        Project::new(),
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
+    let host = format!("tcp://{}", listener.local_addr().unwrap());
+    project.write(
+        "home/.docker/config.json",
+        r#"{"auths": {"ghcr.io": {"auth": "bWU6c2Vrcml0"}}}"#,
+    );
+    project.write("toolkit/lib64/libcupti.so.13", "");
+    let files = || walkdir::WalkDir::new(project.path("")).into_iter().count();
+    let (before, toolkit) = (files(), project.path("toolkit").display().to_string());
+    let ran = project
+        .run_with("doctor", &[("DOCKER_HOST", &host), ("CUDA_HOME", &toolkit)])
+        .exits(0);
+    let ran = ran
+        .says("not contacted")
+        .says("logins for ghcr.io")
+        .never_says("bWU6")
+        .says("lib64/libcupti.so.13")
+        .says("CPU quota");
+    assert_eq!(
+        ran.out.matches("  !!  ").count(),
+        ran.out.matches(" fix: ").count()
+    );
+    assert_eq!(files(), before);
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
+    project
+        .run_with("doctor", &[("DOCKER_HOST", "unix:///absent")])
+        .exits(0)
+        .says("fix: start Docker");
+}
