@@ -142,7 +142,7 @@ start_cluster() {
     clusters+=("$outer")
     trap 'kill -9 "${clusters[@]}" 2>/dev/null || true' EXIT
     for _ in $(seq 360); do
-        [ ! -e "$state/ready" ] && kill -0 "$outer" || break
+        if [ -e "$state/ready" ] || ! kill -0 "$outer"; then break; fi
         sleep 0.5
     done
     [ -e "$state/ready" ] && pgrep -P "$outer" >"$state/pid" && disown "$outer" && return

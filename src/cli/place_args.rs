@@ -27,6 +27,9 @@ pub struct PlaceArgs {
     /// The CPUs to ask a cluster for [default in Slurm: one more than are pinned]
     #[arg(long, value_name = "N", value_parser = values::count, requires = "on")]
     cpus: Option<usize>,
+    /// The memory to ask a cluster for, such as 64G
+    #[arg(long, value_name = "SIZE", value_parser = |size: &str| crate::recipe::size(size).ok_or("give a size such as 64G"), requires = "on")]
+    memory: Option<u64>,
     /// Set a variable there, or pass on yours; may be repeated
     #[arg(long, value_name = "NAME[=VALUE]", requires = "on")]
     env: Vec<String>,
@@ -178,7 +181,19 @@ impl PlaceArgs {
                 runner.display()
             );
         }
+        let has = |kind: &str| self.on.iter().any(|it| it.starts_with(kind));
+        let for_a_cluster =
+            self.gpu_model.is_some() || self.cpus.is_some() || self.memory.is_some();
+        if for_a_cluster && !has("slurm") && !has("k8s") {
+            refuse!(
+                "--gpu-model, --cpus and --memory are asked of a cluster; on a host, pick a card with --gpus"
+            );
+        }
+        if (self.account.is_some() || !self.slurm_option.is_empty()) && !has("slurm") {
+            refuse!("--account and --slurm-option are for --on slurm; drop them");
+        }
         let options = JobOptions {
+            memory_mb: self.memory.map(|it| it.div_ceil(1 << 20)),
             gpus: Gpus(self.gpus),
             gpu_model: self.gpu_model,
             cpus: self.cpus,

@@ -100,9 +100,8 @@ async fn clean_place(Named { name, address }: &Named, is_meant: bool) -> Result<
     if ours.is_empty() {
         console::print_line(&format!("{name}: no job of ours is there"));
     }
-    if is_meant {
-        address.empty_the_cache().await
-    } else {
-        Ok(())
+    if is_meant && address.empty_the_cache().await? {
+        console::print_line(&format!("{name}: what had been sent there was removed"));
     }
+    Ok(())
 }

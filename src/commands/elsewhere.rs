@@ -14,7 +14,7 @@ use crate::image::labels::{self, Labels};
 use crate::image::name::{Destination, Name};
 use crate::image::registry::{self, Access, PullLogin};
 use crate::interrupt::Interrupt;
-use crate::model::{RunSpec, Secret, Status};
+use crate::model::{Finding, RunSpec, Secret, Status};
 use crate::places::{self, JobOptions, MachineResult, Named, Order, Parcel, Payload};
 use crate::{exit, folders, measure};
 use anyhow::{Result, bail};
@@ -31,7 +31,7 @@ pub struct Elsewhere {
 }
 
 impl Elsewhere {
-    /// The caller holds the bundle's lock until it has been sent.
+    /// The caller holds the bundle's lock.
     pub(super) async fn order_for(
         &self,
         root: &Path,
@@ -120,10 +120,9 @@ impl Elsewhere {
             compare::checked(request, workdir, spec, output, interrupt).await?;
         let gets_the_image =
             |place: &Named| self.registry.is_some() && place.address.prefers_an_image();
-        let (mut orders, mut _assembled) = ([None, None], None);
+        let mut orders = [None, None];
         if !self.places.iter().all(gets_the_image) {
-            let assembled = _assembled
-                .insert(build::assemble(&blueprint, workdir, request.force, interrupt).await?);
+            let assembled = build::assemble(&blueprint, workdir, request.force, interrupt).await?;
             orders[0] = Some(self.order_for(&assembled.root, spec, interrupt).await?);
         }
         if let Some((destination, options)) = self
@@ -171,8 +170,9 @@ impl Elsewhere {
     ) -> Result<u8> {
         output.check()?;
         output.spare_the_bundle(root)?;
-        let _lock = folders::lock(&Bundle::open(root)?.root, interrupt).await?;
+        let lock = folders::lock(&Bundle::open(root)?.root, interrupt).await?;
         let order = self.order_for(root, spec, interrupt).await?;
+        drop(lock);
         let places = self.places.iter().map(|it| it.place(&order)).collect();
         finish(
             places::run_on_all(places, output.aside(), interrupt).await,
@@ -221,11 +221,18 @@ fn finish(
 /// One machine's failure does not lose the others' results.
 pub fn present(results: Vec<MachineResult>, output: &Output, gate: &GateRequest) -> Result<u8> {
     let other_machines = results.len().saturating_sub(1);
+    let lacking = results.iter().filter(|it| it.record.is_err());
+    let lacking = Vec::from_iter(lacking.map(|it| Finding::MachineLacksAResult {
+        name: it.machine.clone(),
+    }));
     let mut records = Vec::new();
     let mut codes = Vec::new();
     for result in results {
         match result.record {
             Ok(mut record) => {
+                // So that it passes no gate later, in the place of all of them.
+                record.measurements.lacks_results |= !lacking.is_empty();
+                record.measurements.findings.extend(lacking.clone());
                 gate.apply(&mut record);
                 let threshold_pct = record.plan().spec.fail_if_slower_pct;
                 codes.push(match record.status() {

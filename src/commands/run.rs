@@ -176,7 +176,7 @@ fn announce(plan: &Plan, bundle: &Bundle, output: &Output) -> Result<()> {
         );
     }
     output.aside()(&header::render(plan, &bundle.manifest, &bundle.workload)?);
-    if container::is_inside() {
+    if container::is_inside() && output.json.is_none() {
         let rounds = match plan.spec.schedule {
             Schedule::Fixed { repeats } => repeats,
             Schedule::Adaptive { .. } => 2 * stats::min_rounds(plan.order()),
@@ -259,11 +259,13 @@ pub fn present(record: &Record, output: &Output, interrupt: &Interrupt) -> Resul
     let is_inside = container::is_inside();
     if is_inside {
         let lines = packed::lines(record);
-        protocol::warn_if_too_long(
-            record.plan(),
-            record.measurements.metrics.len(),
-            lines.len(),
-        );
+        if output.json.is_none() {
+            protocol::warn_if_too_long(
+                record.plan(),
+                record.measurements.metrics.len(),
+                lines.len(),
+            );
+        }
         output.aside()(&(lines.join("\n") + "\n"));
     }
     output.present(std::slice::from_ref(record))?;

@@ -31,6 +31,9 @@ pub enum Finding {
 
     // About the whole run.
     AnotherBenchOnTheGpu,
+    MachineLacksAResult {
+        name: String,
+    },
     GpuSliced {
         how: String,
     },

@@ -30,8 +30,8 @@ pub trait Address {
     /// One that is gone is no error.
     async fn remove(&self, job: &JobName) -> Result<()>;
 
-    /// Removes what was kept there so as not to be sent again.
-    async fn empty_the_cache(&self) -> Result<()> {
-        Ok(())
+    /// Removes what was kept there so as not to be sent again. False if it was not.
+    async fn empty_the_cache(&self) -> Result<bool> {
+        Ok(false)
     }
 }

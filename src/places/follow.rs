@@ -8,7 +8,9 @@ use crate::model::{Record, Status};
 use crate::store::{import, packed, records, steps};
 use indexmap::IndexSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+const KEEP_EVERY: Duration = Duration::from_secs(2);
 
 /// What one machine gave.
 #[derive(Debug, Clone)]
@@ -22,6 +24,8 @@ struct Log {
     text: String,
     /// From earlier snapshots, since each holds only the log's end.
     steps: IndexSet<String>,
+    /// The data folder, and when the launches so far are next written there.
+    keeping: Option<(PathBuf, Instant)>,
 }
 
 impl Log {
@@ -32,6 +36,26 @@ impl Log {
             .filter(|line| line.starts_with(steps::MARK));
         self.steps.extend(steps.map(|line| format!("{line}\n")));
         self.text = snapshot;
+    }
+
+    /// In case we are killed. The whole record takes its place.
+    fn keep_now_and_then(&mut self, machine: String) {
+        let Some((data, started)) = self
+            .keeping
+            .clone()
+            .filter(|it| it.1 <= Instant::now())
+            .map(|it| (it.0, Instant::now()))
+        else {
+            return;
+        };
+        if let Some(mut record) = self.partial_record() {
+            record.measurements.machine.name = machine;
+            let _ = records::write(&record, &records::usual_path(&data, record.plan()));
+        }
+        self.keeping = Some((
+            data,
+            Instant::now() + KEEP_EVERY.max(20 * started.elapsed()),
+        ));
     }
 
     fn salvage(&self) -> Option<Record> {
@@ -52,7 +76,10 @@ pub async fn follow(
     interrupt: &Interrupt,
 ) -> MachineResult {
     let machine = place.name();
-    let mut log = Log::default();
+    let mut log = Log {
+        keeping: Some((data.to_owned(), Instant::now())),
+        ..Log::default()
+    };
     let mut record = obtain(place, progress, &mut log, interrupt).await;
     if let Err(failed) = &mut record
         && let Some(mut partial) = log.partial_record()
@@ -118,7 +145,8 @@ async fn until_the_end(
             Ok(news) => news,
             // The record may be whole, although the machine is lost.
             Err(failed) => {
-                let message = failed.message + &protocol::quoted_end(&log.text);
+                let message =
+                    failed.message + &protocol::quoted_end(protocol::without_its_report(&log.text));
                 return result_in(&log.text).unwrap_or(Err(Failed { message, ..failed }));
             }
         };
@@ -127,6 +155,9 @@ async fn until_the_end(
             News::Output(stream, text) => {
                 progress.output(stream, &text);
                 log.text += &text;
+                if text.starts_with(steps::MARK) {
+                    log.keep_now_and_then(place.name());
+                }
             }
             News::Ended => return conclude(log, "it ended without a result"),
             News::Snapshot(text) => {

@@ -35,6 +35,7 @@ pub struct JobOptions {
     pub gpus: Gpus,
     pub gpu_model: Option<String>,
     pub cpus: Option<usize>,
+    pub memory_mb: Option<u64>,
     pub queue_timeout: Option<Duration>,
     pub time_limit: Option<Duration>,
     pub variables: Vec<(String, Secret)>,

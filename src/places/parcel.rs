@@ -1,6 +1,7 @@
 //! A bundle as a list of its files, each known by its content.
 
 use crate::bundle::{INPUTS, side_folder};
+use crate::guardian::{self, Charge, Watched};
 use crate::model::Manifest;
 use crate::places::guest::wire::{Entry, Kind};
 use crate::store::manifest;
@@ -13,13 +14,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 pub struct Parcel {
-    pub root: PathBuf,
+    /// Links to its files, by their digest, so that the bundle is free for other runs while a job is queued.
+    files: tempfile::TempDir,
+    _watched: Watched,
     /// A folder comes before what it holds.
     pub entries: Vec<Entry>,
 }
 
 impl Parcel {
-    /// The caller holds the bundle's lock until it has been sent.
+    pub fn file(&self, digest: &str) -> PathBuf {
+        self.files.path().join(digest)
+    }
+
+    /// The caller holds the bundle's lock.
     pub fn of(root: &Path, manifest: &Manifest) -> Result<Parcel> {
         let parts = manifest
             .sides
@@ -27,6 +34,11 @@ impl Parcel {
             .map(side_folder)
             .chain([INPUTS, manifest::FILE_NAME].map(String::from));
         let mut entries = Vec::new();
+        let files = tempfile::Builder::new()
+            .prefix(".sending-")
+            .tempdir_in(root)
+            .or_else(|_| tempfile::tempdir())?;
+        let _watched = guardian::watch(Charge::Folder(files.path().to_owned()));
         for found in parts
             .map(|it| root.join(it))
             .filter(|it| it.exists())
@@ -41,6 +53,11 @@ impl Parcel {
             } else if metadata.is_file() {
                 let digest = digest_of(path, &metadata)
                     .with_context(|| format!("cannot read {}", path.display()))?;
+                let link = files.path().join(&digest);
+                if !link.exists() {
+                    std::fs::hard_link(path, &link)
+                        .or_else(|_| std::os::unix::fs::symlink(path, &link))?;
+                }
                 Kind::File {
                     digest,
                     size: metadata.len(),
@@ -57,7 +74,8 @@ impl Parcel {
             });
         }
         Ok(Parcel {
-            root: root.to_owned(),
+            files,
+            _watched,
             entries,
         })
     }
@@ -71,8 +89,8 @@ fn digest_of(path: &Path, metadata: &Metadata) -> std::io::Result<String> {
     let identity = (
         path.to_owned(),
         metadata.ino(),
-        metadata.ctime(),
-        metadata.ctime_nsec(),
+        metadata.mtime(),
+        metadata.mtime_nsec(),
     );
     let mut known = KNOWN.lock().expect("nothing panics with it");
     if let Some(digest) = known.get(&identity) {

@@ -58,7 +58,9 @@ impl RemoteProgress {
     }
 
     pub fn follow(&mut self, log: &str) {
-        if let Some(status) = protocol::status(log) {
+        if let Some(status) =
+            protocol::status(log).filter(|_| !protocol::is_of_no_use_elsewhere(log))
+        {
             self.set(status);
         }
     }

@@ -160,7 +160,7 @@ pub fn advise_on_a_foreign_build(failure: &mut String) {
     );
     if signs.is_match(failure) {
         failure.push_str(
-"\nThe bundle was built on another machine, and may need what this one lacks. Install that here, point to it with \
+"\nThe bundle was built on another machine, and may need what the one that ran it lacks. Install that there, choose a --pod-image that has it, point to it with \
  --env PATH=… or --env LD_LIBRARY_PATH=…, link statically and without -march=native, or run an image.",
 );
     }
@@ -189,11 +189,17 @@ pub fn is_of_no_use_elsewhere(line: &str) -> bool {
         .is_some_and(|status| status.starts_with("record saved"))
 }
 
+/// What lies between the header and the result block, which the host shows itself.
+pub fn without_its_report(log: &str) -> &str {
+    let rest = &log[log.find(steps::MARK).unwrap_or(0)..];
+    &rest[..rest.find(packed::MARK).unwrap_or(rest.len())]
+}
+
 /// To append to a message.
 pub fn quoted_end(log: &str) -> String {
     let mut last = LastLines::keeping(12);
     log.lines()
-        .filter(|line| !line.starts_with("BENCH_"))
+        .filter(|line| !line.starts_with("BENCH_") && !is_of_no_use_elsewhere(line))
         .for_each(|line| last.push(line));
     last.quoted()
 }

@@ -14,6 +14,7 @@ use std::time::Duration;
 use tokio::process::{Child, Command};
 
 const ADDRESS: &str = "slurm";
+const SCHEDULERS_PASS: Duration = Duration::from_secs(70);
 const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 /// They say where things are, and hold no secret.
 const PASSED_ON: [&str; 7] = [
@@ -102,6 +103,7 @@ impl Address for Partition {
             order: order.clone(),
             srun: None,
             pipes: None,
+            asks_for_too_long: false,
         })
     }
 
@@ -131,6 +133,7 @@ struct Allocation {
     queue: Queue,
     srun: Option<(Child, JobName, Watched)>,
     pipes: Option<Pipes>,
+    asks_for_too_long: bool,
 }
 
 /// Of `DAYS-HOURS:MINUTES:SECONDS`, whose first parts may be absent. `None` for `infinite`.
@@ -144,7 +147,7 @@ fn whole_minutes(time: &str) -> Option<u64> {
 
 /// Whether no amount of waiting cures this reason of `squeue`'s.
 fn is_for_good(reason: &str) -> bool {
-    regex!(r"^Partition(TimeLimit|NodeLimit|Config)|BadConstraints|^Invalid|NotAllowed|NeverSatisfied|Max\w+Per(Job|Node)|^QOSMin").is_match(reason)
+    regex!(r"^Partition(TimeLimit|NodeLimit)|BadConstraints|^Invalid|NotAllowed|NeverSatisfied|Max\w+Per(Job|Node)|^QOSMin").is_match(reason)
 }
 
 impl Allocation {
@@ -170,11 +173,21 @@ impl Allocation {
     }
 
     /// A limit that we chose gives way to the partition's, above which a job would wait for ever.
-    async fn minutes(&self) -> u64 {
-        let wanted = self.order.time_limit().as_secs().div_ceil(60).max(1);
-        if self.order.options.time_limit.is_some() && self.order.spec.aim.is_none() {
-            return wanted;
+    async fn minutes(&mut self) -> u64 {
+        let (wanted, most) = (
+            self.order.time_limit().as_secs().div_ceil(60).max(1),
+            self.most_minutes().await,
+        );
+        let is_the_users = self.order.options.time_limit.is_some() && self.order.spec.aim.is_none();
+        self.asks_for_too_long = is_the_users && wanted > most;
+        if is_the_users {
+            wanted
+        } else {
+            wanted.min(most)
         }
+    }
+
+    async fn most_minutes(&self) -> u64 {
         let limits = ask("sinfo", &["--all", "--noheader", "--format=%P %l"])
             .await
             .unwrap_or_default();
@@ -187,7 +200,7 @@ impl Allocation {
             .filter_map(|it| it.split_once(' '))
             .filter(|it| is_ours(it.0));
         ours.filter_map(|it| whole_minutes(it.1))
-            .fold(wanted, u64::min)
+            .fold(u64::MAX, u64::min)
             .max(1)
     }
 
@@ -217,6 +230,7 @@ impl Allocation {
 #[async_trait(?Send)]
 impl Carrier for Allocation {
     async fn begin(&mut self, job: &JobName) -> Result<()> {
+        let minutes = self.minutes().await;
         let (
             Order {
                 options,
@@ -233,7 +247,7 @@ impl Carrier for Allocation {
             .map_or(1, |it| it * gpus.max(1));
         let mut asked = vec![
             format!("--cpus-per-task={}", options.cpus.unwrap_or(pinned + 1)),
-            format!("--time={}", self.minutes().await),
+            format!("--time={minutes}"),
         ];
         asked.extend(self.partition.iter().map(|it| format!("--partition={it}")));
         if gpus > 0 && !self.has_its_own_request_for_gpus() {
@@ -244,6 +258,7 @@ impl Carrier for Allocation {
                 .unwrap_or_default();
             asked.push(format!("--gres=gpu{model}:{gpus}"));
         }
+        asked.extend(options.memory_mb.map(|it| format!("--mem={it}M")));
         asked.extend(options.slurm.clone());
         tracing::info!(
             "asking Slurm for {}",
@@ -290,8 +305,12 @@ impl Carrier for Allocation {
             .job_field("%T (%r)")
             .await
             .unwrap_or("submitting".into());
+        // The scheduler's next pass tells a partition that is down from one that does not allow the job.
+        let is_sure = self.asks_for_too_long || self.queue.waited() > SCHEDULERS_PASS;
         match state.strip_prefix("PENDING (") {
-            Some(reason) if is_for_good(reason) => {
+            Some(reason)
+                if is_for_good(reason) || (is_sure && reason.starts_with("PartitionConfig")) =>
+            {
                 bail!(
                     "it is {state}, and can never start; ask for what the partition allows, with --time-limit, --gpus, --cpus or --account"
                 )
@@ -329,9 +348,7 @@ impl Carrier for Allocation {
                 "it reached its time limit; --time-limit gives it longer".into()
             }
             _ if state == "PREEMPTED" || said.contains("PREEMPTION") => "it was pre-empted".into(),
-            "OUT_OF_MEMORY" => {
-                "it ran out of memory; ask for more, as with --slurm-option=--mem=64G".into()
-            }
+            "OUT_OF_MEMORY" => "it ran out of memory; ask for more with --memory".into(),
             "" | "RUNNING" | "COMPLETING" | "COMPLETED" => "Slurm ended the job".into(),
             state => format!("Slurm ended the job: {state}"),
         }

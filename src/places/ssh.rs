@@ -95,10 +95,13 @@ impl Address for Host {
         self.in_each_store(&script).await.map(drop)
     }
 
-    async fn empty_the_cache(&self) -> Result<()> {
-        self.in_each_store(r#"[ -z "$(ls "$store/jobs" 2>/dev/null)" ] && rm -rf "$store""#)
-            .await
-            .map(drop)
+    async fn empty_the_cache(&self) -> Result<bool> {
+        let script = r#"[ -d "$store" ] && [ -z "$(ls "$store/jobs" 2>/dev/null)" ] && rm -rf "$store" && echo emptied"#;
+        Ok(self
+            .in_each_store(script)
+            .await?
+            .iter()
+            .any(|it| it == "emptied"))
     }
 }
 

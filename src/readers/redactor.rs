@@ -5,10 +5,21 @@ use crate::model::secret::{self, HIDDEN};
 use crate::model::{RowNotRun, Secret, Vars};
 use crate::recipe::{Pattern, Recipe};
 use crate::text;
+use std::sync::LazyLock;
 
 const LONGEST: usize = 300;
 /// A shorter value, such as `none`, is no key, and would be found inside ordinary names.
 const SHORTEST_IN_A_NAME: usize = 6;
+
+/// A program gets our environment, and with it what `--env` has set.
+static INHERITED: LazyLock<Vec<Secret>> = LazyLock::new(|| {
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let secrets = variables.filter(|(name, value)| {
+        value.len() >= SHORTEST_IN_A_NAME && secret::suggests_a_secret(name)
+    });
+    secrets.map(|(_, value)| Secret::new(value)).collect()
+});
 
 #[derive(Clone)]
 pub struct Redactor<'r> {
@@ -21,7 +32,7 @@ impl<'r> Redactor<'r> {
     pub fn new(recipe: &'r Recipe, values: &Vars) -> Redactor<'r> {
         Redactor {
             patterns: &recipe.checks.redact,
-            given: values.secrets(),
+            given: [values.secrets(), INHERITED.clone()].concat(),
         }
     }
 

@@ -40,6 +40,7 @@ pub fn finding(finding: &Finding) -> String {
 "this node shares its GPUs among pods ({how}), so others may have used ours meanwhile; pick a node that does not, \
  as with --node-selector nvidia.com/gpu.sharing-strategy=none"
 ),
+Finding::MachineLacksAResult { name } => format!("{name} was to measure this too, and gave no whole result"),
 Finding::UnevenCaches => "an earlier run launched only some of this bundle's sides, so their caches may \
              differ; prepare it again, or use the adaptive schedule"
             .into(),

@@ -153,7 +153,17 @@ impl Away {
     pub fn ends_with_us(&self, what: &str) {
         assert_partial(self.under_way(what).signal(Signal::SIGINT).exits(130));
         self.is_left_clean();
-        self.under_way(what).signal(Signal::SIGKILL);
+        let saved = || {
+            std::fs::read_dir(self.project.path("home/.local/share/bench/records"))
+                .unwrap()
+                .flatten()
+                .filter(|it| it.path().extension().is_some())
+                .count()
+        };
+        let (before, running) = (saved(), self.under_way(what));
+        wait_until(|| saved() > before);
+        running.signal(Signal::SIGKILL);
+        self.project.run("report last").says("Partial");
         self.is_left_clean();
     }
 
@@ -287,6 +297,7 @@ fn what_names_no_place_or_does_not_fit_it_is_refused() {
         ("--on ssh://box --env 'A B=1'", "NAME=VALUE"),
         ("--on ssh://box --env UNSET", "is not set here"),
         ("--account mine", "--on"),
+        ("--on ssh://box --gpu-model h100", "asked of a cluster"),
     ] {
         away.compare(options).refuses(cause);
     }

@@ -200,7 +200,7 @@ fn a_busy_gpu_is_waited_for_and_only_our_own_jobs_are_removed() {
     waiting.wait().gives("verdict=faster");
 
     space.away.variables[0].1 = cluster_file("kubernetes/admin.json");
-    let choosy = "--repeats 1 --gpu-model H100 --node-selector kubernetes.io/os=linux --toleration a=b:NoExecute --pull-secret mine";
+    let choosy = "--repeats 1 --memory 1G --gpu-model H100 --node-selector kubernetes.io/os=linux --toleration a=b:NoExecute --pull-secret mine";
     space
         .away
         .compare(choosy)

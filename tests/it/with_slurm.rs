@@ -81,7 +81,7 @@ fn a_queue_is_waited_for_and_what_can_never_start_fails() {
     away.compare("--gpu-model a100")
         .fails("Slurm refused the job");
     away.compare("--time-limit 2h")
-        .fails("PartitionTimeLimit")
+        .fails("PENDING (Partition")
         .says("can never start");
     away.shell("sbatch --gres=gpu:2 -J other -o /dev/null --wrap 'sleep 600'");
     away.compare("--gpus 1 --queue-timeout 4")

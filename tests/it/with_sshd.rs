@@ -116,6 +116,9 @@ fn a_host_gives_the_known_result_and_is_sent_only_what_it_lacks() {
     away.gives_the_known_result("compare main new");
     away.run("compare new main --fail-if-slower 1 --repeats 3")
         .exits(3);
+    away.compare("--env API_TOKEN=hunter22 --set 'check=echo $API_TOKEN; false'")
+        .fails("[hidden]")
+        .never_says("hunter22");
     away.compare("--repeats 1 --gpus 1 --env 'MINE=a b' --set 'check=[ \"$MINE$CUDA_VISIBLE_DEVICES\" = \"a b1\" ]'").gives("b_value=110");
     let remote = format!(
         "--repo {}@box:{}",
@@ -141,7 +144,7 @@ fn hosts_run_side_by_side_and_one_that_fails_costs_no_other() {
     let check = format!(
         "mkdir -p {meeting}/$PPID; until [ $(ls {meeting} | wc -l) -eq 3 ]; do sleep 0.1; done"
     );
-    let ran = away.compare(&format!("--repeats 1 --launch-timeout 90 --set 'check={check}' --on ssh://box1 --on ssh://dead --on ssh://box"));
+    let ran = away.compare(&format!("--repeats 2 --json ../all.json --launch-timeout 90 --set 'check={check}' --on ssh://box1 --on ssh://dead --on ssh://box"));
     let ran = ran
         .exits(1)
         .says("dead: ssh gave no shell")
@@ -153,6 +156,10 @@ fn hosts_run_side_by_side_and_one_that_fails_costs_no_other() {
         ),
         ["box", "box#2", "box1"]
     );
+    away.project
+        .run("report ../all.json --fail-if-slower 50")
+        .exits(4)
+        .says("dead was to measure this too");
     away.is_left_clean();
 }
 
@@ -170,6 +177,10 @@ fn a_run_that_is_cut_off_is_partial_and_leaves_nothing() {
 
     let running = away.under_way("compare main new");
     away.run("clean --yes").exits(0).says("is in use");
+    away.project
+        .compare("--repeats 1")
+        .gives("b_value=110")
+        .never_says("waiting for it");
     let name = away
         .shell("ls ../far/bench/received/jobs")
         .trim()

@@ -124,6 +124,9 @@ fn container(order: &Order, gpus: usize) -> Value {
         container["resources"]["limits"][&options.kubernetes.gpu_resource] =
             json!(gpus.to_string());
     }
+    if let Some(megabytes) = options.memory_mb {
+        container["resources"]["limits"]["memory"] = json!(format!("{megabytes}Mi"));
+    }
     if let Some(cpus) = options.cpus {
         container["resources"]["requests"]["cpu"] = json!(cpus.to_string());
     }

@@ -107,7 +107,7 @@ pub fn of_a_waiting_pod(pod: &Value, events: &[Value], trusts_the_queue: bool) -
         {
             return Sight::Waiting(told(unscheduled));
         }
-        let advice = "no node would do even if it were free; check --gpus, --gpu-model, --node-selector and --toleration, \
+        let advice = "no node would do even if it were free; check --gpus, --gpu-model, --gpu-resource, --cpus, --memory, --node-selector and --toleration, \
             or wait for one with --queue-timeout";
         return stuck(unscheduled, advice, FOR_AN_AUTOSCALER);
     }
@@ -156,7 +156,7 @@ pub fn of_a_job(events: &[Value]) -> Sight {
     {
         return Sight::Waiting(told(event));
     }
-    let advice = "the namespace does not allow this pod; ask for less, or check --cpus, --service-account and --runtime-class";
+    let advice = "the namespace does not allow this pod; check --gpus, --cpus, --memory, --service-account and --runtime-class";
     Sight::Stuck {
         cause: told(event),
         advice,

@@ -64,6 +64,10 @@ impl Queue {
         (self.since.elapsed() / 10).clamp(Duration::from_millis(200), Duration::from_secs(10))
     }
 
+    pub fn waited(&self) -> Duration {
+        self.since.elapsed()
+    }
+
     pub fn still_waiting(&self, why: String) -> Result<String> {
         let limit = text::duration(self.limit);
         ensure!(

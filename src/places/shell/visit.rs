@@ -140,8 +140,8 @@ impl Visit {
         let Payload::Bundle(parcel) = &self.order.payload else {
             bail!("it asks for files of an image")
         };
-        let file = |place: &usize| match parcel.entries.get(*place).map(|it| (&it.path, &it.kind)) {
-            Some((path, Kind::File { size, .. })) => Ok((parcel.root.join(path.as_path()), *size)),
+        let file = |place: &usize| match parcel.entries.get(*place).map(|it| &it.kind) {
+            Some(Kind::File { digest, size }) => Ok((parcel.file(digest), *size)),
             _ => Err(anyhow!("it asks for a file that the bundle lacks")),
         };
         places.iter().map(file).collect()
@@ -241,9 +241,10 @@ impl Visit {
         let cannot_start =
             regex!(r"GLIBC|not found|Exec format|Permission denied|shared libraries")
                 .is_match(&said);
-        if std::mem::replace(&mut self.stage, Stage::Lost) == Stage::Booting && cannot_start {
+        let is_in_doubt = cannot_start || (self.order.options.runner.is_some() && said.is_empty());
+        if std::mem::replace(&mut self.stage, Stage::Lost) == Stage::Booting && is_in_doubt {
             return anyhow!(
-                "this bench does not start there; use one from a release, which needs only glibc 2.28, or pass that as \
+                "the runner does not start there; use a bench from a release, which needs only glibc 2.28, or pass that as \
                  --runner; if that folder runs no programs, name another with --env XDG_CACHE_HOME=DIR"
             );
         }
