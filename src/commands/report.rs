@@ -78,7 +78,7 @@ pub fn read_all(files: &[PathBuf]) -> Result<Saved> {
         };
         let text = text::read(file, import::MAX_BYTES)?;
         let cannot = || format!("cannot report {}", file.display());
-        if let Some(search) = store::search::from_json(&text)
+        if let Some(search) = store::search::from_json(import::json_in(&text).unwrap_or(&text))
             .transpose()
             .with_context(cannot)?
         {

@@ -297,9 +297,18 @@ fn made_up_histories_meet_their_targets() {
 #[test]
 fn a_search_of_format_1_still_opens() {
     let file = data("search-format-1/bisection.json");
-    let ran = Project::new()
+    let project = Project::new();
+    project.write(
+        "pasted",
+        format!(
+            "See:\r\n```json\r\n{}\r\n```",
+            std::fs::read_to_string(&file).unwrap()
+        ),
+    );
+    let ran = project
         .run(&format!("report '{}'", file.display()))
         .exits(0);
+    assert_eq!(project.run("report ../pasted").out, ran.out);
     ran.says("outcome=range")
         .says("delta_pct=-10.0")
         .says("outcome=found")

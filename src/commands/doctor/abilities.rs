@@ -22,7 +22,7 @@ pub async fn all(machine: &Machine) -> Vec<Check> {
         programs("Builds", &["git", "cc", "c++", "nvcc", "make", "cmake", "cargo", "python3"], "install what your project is built with"),
         docker().await,
         logins(),
-        programs("Other machines", &["ssh", "srun", "apptainer", "kubectl"], "install ssh for --on ssh://HOST"),
+        programs("Places", &["ssh", "srun", "apptainer", "kubectl"], "install ssh for --on ssh://HOST"),
     ]
 }
 

@@ -39,7 +39,7 @@ pub fn read(text: &str, name: &str) -> Result<Vec<Record>> {
 }
 
 /// The whole text, or what is fenced in a comment that a record was pasted into.
-fn json_in(text: &str) -> Option<&str> {
+pub fn json_in(text: &str) -> Option<&str> {
     let mut json = text.trim();
     if let Some((_, fenced)) = text
         .split("```")

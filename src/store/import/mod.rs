@@ -7,5 +7,5 @@ mod result_lines;
 mod shell_tool;
 mod subject_name;
 
-pub use file::{MAX_BYTES, read};
+pub use file::{MAX_BYTES, json_in, read};
 pub use log::{Found, from_log};
