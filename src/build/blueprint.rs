@@ -435,7 +435,7 @@ fn sides(request: &BuildRequest) -> Result<PerSide<Side>> {
     }
     if count < 2 {
         refuse!(
-            "give two revisions, the baseline first, of which . is the working tree; or one, with --vary NAME=V1,V2"
+            "give two revisions, the baseline first, as in `main pr/57` or `main .`; or one, with --vary NAME=V1,V2"
         );
     }
     if let Some(Axis { name, .. }) = request

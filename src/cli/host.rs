@@ -76,6 +76,7 @@ pub enum HostCommand {
         /// What the command exits with when all is well
         #[arg(long, value_name = "CODE", default_value = "0")]
         exit_code: i32,
+        /// Your benchmark, with its options
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<String>,
     },

@@ -3,7 +3,7 @@
 use super::map::{Gap, Map};
 use super::profiles::Profiles;
 use super::searcher::{Lab, Searcher, Stop};
-use crate::model::{Commit, Completion, Course, Profile, Question, SearchKind};
+use crate::model::{Attempt, Commit, Completion, Course, Profile, Question, SearchKind};
 use std::collections::BTreeSet;
 
 /// Of the time that is left.
@@ -50,8 +50,12 @@ impl<L: Lab> Searcher<'_, L> {
                     stretch.from.short(),
                     stretch.to.short()
                 );
-                self.trial(&[stretch.from, stretch.to], None, FOR_A_HALF)
-                    .await?;
+                if let Attempt::Measured(record) = self
+                    .trial(&[stretch.from, stretch.to], None, FOR_A_HALF)
+                    .await?
+                {
+                    self.note_warnings(&record);
+                }
             }
         }
         Ok(())

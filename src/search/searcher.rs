@@ -223,7 +223,7 @@ impl<'a, L: Lab> Searcher<'a, L> {
         })
     }
 
-    fn note_warnings(&mut self, record: &Record) {
+    pub(super) fn note_warnings(&mut self, record: &Record) {
         let sides = record.plan().sides.iter_enumerated();
         let sides =
             Vec::from_iter(sides.map(|(id, side)| format!("{id} is {}", side.short_commit())));

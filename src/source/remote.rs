@@ -20,7 +20,10 @@ impl Remote {
             git2::opts::set_server_connect_timeout_in_milliseconds(TIMEOUT_MS)?;
             git2::opts::set_server_timeout_in_milliseconds(5 * TIMEOUT_MS)?;
         }
-        let config = checkout.map_or_else(Config::open_default, Repository::config)?;
+        let mut config = checkout.map_or_else(Config::open_default, Repository::config)?;
+        if let Some(file) = crate::folders::variable_path("GIT_CONFIG_GLOBAL") {
+            config.add_file(&file, git2::ConfigLevel::Global, true)?;
+        }
         Ok(Remote {
             url: url.clone(),
             settings: Settings::read(&config, url.shown())?,

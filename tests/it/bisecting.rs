@@ -87,7 +87,14 @@ fn runs(parts: &[(usize, &str)]) -> String {
 #[test]
 fn one_step_is_named_in_few_builds_and_saved() {
     let line = Line::of(&runs(&[(21, "100"), (11, "80")]));
-    let ran = line.search("bisect").says("\"on main\" made it slower");
+    let ran = line
+        .search("bisect --kernels")
+        .says("\"on main\" made it slower");
+    assert!(
+        ran.out.contains("warning: ") && ran.out.contains("kernel"),
+        "{}",
+        ran.out
+    );
     let again = line.project.run("report last").exits(0);
     assert_eq!(again.last_line(), ran.last_line());
     assert_eq!(

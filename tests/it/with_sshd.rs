@@ -120,11 +120,7 @@ fn a_host_gives_the_known_result_and_is_sent_only_what_it_lacks() {
         .fails("[hidden]")
         .never_says("hunter22");
     away.compare("--repeats 1 --gpus 1 --env 'MINE=a b' --set 'check=[ \"$MINE$CUDA_VISIBLE_DEVICES\" = \"a b1\" ]'").gives("b_value=110");
-    let remote = format!(
-        "--repo {}@box:{}",
-        away.shell("id -un").trim(),
-        away.project.path("repo").display()
-    );
+    let remote = format!("--repo box:{}", away.project.path("repo").display());
     away.compare(&format!("--repeats 1 {remote}"))
         .gives("b_value=110")
         .says("fetching");

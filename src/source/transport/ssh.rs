@@ -4,8 +4,8 @@ use super::settings::Settings;
 use crate::{folders, regex, text};
 use git2::transport::{Service, SmartSubtransport, SmartSubtransportStream};
 use nix::unistd::{User, getuid};
-use std::io::{self, IsTerminal, Read, Write};
-use std::process::{Child, Command, Stdio};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 pub struct Ssh(pub Settings);
 
@@ -33,8 +33,11 @@ fn parts(url: &str) -> Option<(String, Option<&str>, &str)> {
 }
 
 impl Ssh {
-    fn command(&self) -> Command {
-        let mut ssh = Command::new("sh");
+    /// Returns once the other end has spoken.
+    fn connect(&self, url: &str, user: Option<&str>) -> io::Result<Connection> {
+        let (destination, port, path) =
+            parts(url).ok_or(io::Error::other("that is no address of ssh's"))?;
+        let (mut ssh, account) = (Command::new("sh"), User::from_uid(getuid()).ok().flatten());
         ssh.args([
             "-c",
             &format!(
@@ -43,13 +46,8 @@ impl Ssh {
             ),
             "ssh",
         ]);
-        ssh
-    }
-
-    fn start(&self, url: &str) -> io::Result<Child> {
-        let (destination, port, path) =
-            parts(url).ok_or(io::Error::other("that is no address of ssh's"))?;
-        let (mut ssh, account) = (self.command(), User::from_uid(getuid()).ok().flatten());
+        ssh.args(["-o", "LogLevel=ERROR"])
+            .args(user.iter().flat_map(|it| ["-l", it]));
         ssh.args([
             "-T",
             "-o",
@@ -82,32 +80,22 @@ impl Ssh {
                 ssh.arg("-i").arg(key);
             }
         }
-        // Where neither the address nor the configuration names a user, that is `git`.
-        if !destination.contains('@')
-            && let Some(account) = account
-        {
-            let configured = self
-                .command()
-                .args(["-G", "--", &destination])
-                .stdin(Stdio::null())
-                .output()?
-                .stdout;
-            if text::decode(&configured)
-                .lines()
-                .any(|it| it.strip_prefix("user ") == Some(&account.name))
-            {
-                ssh.args(["-l", "git"]);
-            }
-        }
         ssh.args([
             "--",
             &destination,
             &format!("git-upload-pack '{}'", path.replace('\'', r"'\''")),
         ]);
-        ssh.stdin(Stdio::piped())
+        let mut ssh = ssh
+            .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
-            .spawn()
+            .spawn()?;
+        let mut connection = Connection {
+            output: BufReader::new(ssh.stdout.take().expect("it is piped")),
+            ssh,
+        };
+        connection.wait_for_more()?;
+        Ok(connection)
     }
 }
 
@@ -117,10 +105,17 @@ impl SmartSubtransport for Ssh {
         url: &str,
         _: Service,
     ) -> Result<Box<dyn SmartSubtransportStream>, git2::Error> {
-        let ssh = self
-            .start(url)
-            .map_err(|error| git2::Error::from_str(&error.to_string()))?;
-        Ok(Box::new(Connection(ssh)))
+        // An address without a user may mean a forge's.
+        let as_git = |error: io::Error| match url.contains('@')
+            || !error.to_string().contains("Permission denied")
+        {
+            true => Err(error),
+            false => self.connect(url, Some("git")).or(Err(error)),
+        };
+        let connection = self.connect(url, None).or_else(as_git);
+        Ok(Box::new(connection.map_err(|error| {
+            git2::Error::from_str(&error.to_string())
+        })?))
     }
 
     fn close(&self) -> Result<(), git2::Error> {
@@ -128,24 +123,32 @@ impl SmartSubtransport for Ssh {
     }
 }
 
-struct Connection(Child);
+struct Connection {
+    ssh: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Connection {
+    fn wait_for_more(&mut self) -> io::Result<()> {
+        if self.output.fill_buf()?.is_empty() && !self.ssh.wait()?.success() {
+            let said = io::read_to_string(self.ssh.stderr.as_mut().expect("it is piped"))?;
+            let said = Vec::from_iter(said.split_whitespace()).join(" ");
+            return Err(io::Error::other(text::foreign(said.trim_end_matches('.'))));
+        }
+        Ok(())
+    }
+}
 
 impl Read for Connection {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.0.stdout.as_mut().expect("it is piped").read(buffer)?;
-        if length == 0 && !buffer.is_empty() && !self.0.wait()?.success() {
-            let said = io::read_to_string(self.0.stderr.as_mut().expect("it is piped"))?;
-            return Err(io::Error::other(text::foreign(
-                &Vec::from_iter(said.split_whitespace()).join(" "),
-            )));
-        }
-        Ok(length)
+        self.wait_for_more()?;
+        self.output.read(buffer)
     }
 }
 
 impl Write for Connection {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0
+        self.ssh
             .stdin
             .as_mut()
             .ok_or(io::ErrorKind::BrokenPipe)?
@@ -159,7 +162,7 @@ impl Write for Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
+        let _ = self.ssh.kill().and_then(|()| self.ssh.wait());
     }
 }
 
