@@ -91,7 +91,7 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
     tracing::info!("from this run, it reads:\n{found}");
     admit_doubts(&guess);
     tracing::info!(
-        "wrote {FILE_NAME}. Check it with `bench try`; then `bench compare main my-branch`"
+        "wrote {FILE_NAME}. Check it with `bench try`; then edit, and run `bench compare`"
     );
     Ok(())
 }
