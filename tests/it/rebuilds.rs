@@ -320,3 +320,43 @@ fn cargo_compiles_only_what_has_changed() {
         .run_with("compare HEAD~ HEAD", &[("RUSTUP_HOME", &rustup)])
         .fails("file not found for module `inner`");
 }
+
+#[test]
+fn what_a_macro_reads_unbeknown_to_cargo_is_not_kept() {
+    let package = |name: &str, rest: &str| {
+        format!("[package]\nname = '{name}'\nversion = '0.1.0'\nedition = '2021'\n{rest}")
+    };
+    let reading = r#"#[proc_macro] pub fn n(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
+        std::fs::read_to_string("src/n.rs").unwrap().parse().unwrap() }"#;
+    let project = Project::without_spaces();
+    let files = [
+        (
+            "bench.toml",
+            &*RECIPE.replace("./prog", "target/release/prog"),
+        ),
+        (
+            "Cargo.toml",
+            &package("prog", "[dependencies]\nnear.path = 'near'"),
+        ),
+        (
+            "src/main.rs",
+            r#"fn main() { println!("speed: {} H/s", near::n() + include!("n.rs")) }"#,
+        ),
+        ("src/n.rs", "1"),
+        (
+            "near/Cargo.toml",
+            &package("near", "[dependencies]\nreading.path = '../reading'"),
+        ),
+        (
+            "near/src/lib.rs",
+            "pub fn n() -> u32 { 100 * reading::n!() }",
+        ),
+        (
+            "reading/Cargo.toml",
+            &package("reading", "[lib]\nproc-macro = true"),
+        ),
+        ("reading/src/lib.rs", reading),
+    ];
+    project.commit("main", &files);
+    Builds(project).after(&[("src/n.rs", "2")], "", 202);
+}
