@@ -3,6 +3,7 @@
 #[allow(unused)]
 #[path = "../tests/it/away.rs"]
 mod away;
+mod costs;
 mod simulation;
 #[allow(dead_code)]
 #[path = "../tests/it/stand_in.rs"]
@@ -24,10 +25,8 @@ use revbench::model::{GpuReadings, Record, RunSpec, Schedule};
 use revbench::report::{FORMATS, Format};
 use revbench::store;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-use support::{Project, RECIPE, Server};
+use support::{Project, RECIPE};
 
 const PARTS: [(&str, fn()); 10] = [
     ("runner", runner),
@@ -36,10 +35,10 @@ const PARTS: [(&str, fn()); 10] = [
     ("probe", probe),
     ("scaling", scaling),
     ("reports", reports),
-    ("rebuild", rebuild),
-    ("image", image),
-    ("places", places),
-    ("hyperfine", hyperfine),
+    ("rebuild", costs::building::rebuild),
+    ("image", costs::building::image),
+    ("places", costs::places::places),
+    ("hyperfine", costs::hyperfine::hyperfine),
 ];
 
 fn main() {
@@ -305,250 +304,6 @@ fn reports() {
             large.seconds,
             large.megabytes,
             large.seconds / small.seconds
-        );
-    }
-}
-
-fn image() {
-    let (project, port) = (Project::new(), support::free_port());
-    let source = |speed: u32| {
-        format!(
-            "#include <stdio.h>\nint main(void) {{ puts(\"speed: {speed} H/s\"); }} // {}",
-            uuid::Uuid::new_v4()
-        )
-    };
-    project.commit(
-        "main",
-        &[
-            ("bench.toml", RECIPE),
-            ("Makefile", "prog:\n\tcc -o prog prog.c\n"),
-            ("prog.c", &source(1)),
-        ],
-    );
-    project.commit("new", &[("prog.c", &source(2))]);
-    project.write(
-        "registry.yml",
-        format!(
-            "version: 0.1\nstorage:\n  filesystem:\n    rootdirectory: ../registry\nhttp:\n  addr: 127.0.0.1:{port}\n"
-        ),
-    );
-    let _registry = Server::on(
-        port,
-        &mut project.command("docker-registry", "serve ../registry.yml"),
-    );
-    let options = format!(
-        "main new --repo . --base-image {}",
-        std::env::var("TEST_BASE_IMAGE").expect("scripts/benchmarks makes it")
-    );
-    let [first, again] =
-        [(); 2].map(|()| cost(&mut project.bench(&format!("build {options}"))).seconds);
-    println!(
-        "build with nothing changed: {again:.2} s, {:.0} times sooner than the first",
-        first / again
-    );
-    let publish = || {
-        let ran = project
-            .run(&format!("publish {options} --registry 127.0.0.1:{port}"))
-            .exits(0);
-        let files = walkdir::WalkDir::new(project.path("registry"))
-            .into_iter()
-            .flatten()
-            .filter(|it| it.file_type().is_file());
-        (
-            ran,
-            files
-                .map(|file| file.metadata().unwrap().len())
-                .sum::<u64>(),
-        )
-    };
-    let (_, before) = publish();
-    project.commit("new", &[("prog.c", &source(3))]);
-    let (ran, after) = publish();
-    println!(
-        "a new B: {} side compiled, {} kB pushed, against {} MB at first",
-        ran.err.matches("cc -o").count(),
-        (after - before) / 1000,
-        before / 1_000_000
-    );
-    project
-        .command(
-            "docker",
-            &format!("rmi repo-bench:main__new {}", ran.last_line()),
-        )
-        .output()
-        .unwrap();
-}
-
-/// Two threads whose share of the CPUs swells and fades every 40 s.
-fn drifting_load(stop: Arc<AtomicBool>) {
-    for stop in [stop.clone(), stop] {
-        std::thread::spawn(move || {
-            let began = Instant::now();
-            while !stop.load(Ordering::Relaxed) {
-                let (share, slice) = (
-                    0.5 - 0.5
-                        * (began.elapsed().as_secs_f64() / 40.0 * std::f64::consts::TAU).cos(),
-                    Instant::now(),
-                );
-                while slice.elapsed().as_secs_f64() < 0.01 * share {}
-                std::thread::sleep(Duration::from_secs_f64(0.01 * (1.0 - share)));
-            }
-        });
-    }
-}
-
-fn hyperfine() {
-    const TRIALS: usize = 20;
-    let project = prepared(
-        "run = './prog'\n[[metric]]\nkind = 'wall'",
-        "exec awk 'BEGIN { for (i = 0; i < 500000; i++) sum += i % 7 }'",
-    );
-    for loaded in [false, true] {
-        let stop = Arc::new(AtomicBool::new(!loaded));
-        drifting_load(stop.clone());
-        let (mut seconds, mut different) = ([0.0; 2], [0; 3]);
-        for _ in 0..TRIALS {
-            let started = Instant::now();
-            let ran = project.run("run --precision 2 --max-time 6").exits(0);
-            seconds[0] += started.elapsed().as_secs_f64();
-            different[0] += usize::from(
-                ran.last_line().contains("verdict=faster")
-                    || ran.last_line().contains("verdict=slower"),
-            );
-            seconds[1] += cost(&mut project.command(
-                "hyperfine",
-                "-N --export-json ../times.json ../bundle/a/tree/prog ../bundle/b/tree/prog",
-            ))
-            .seconds;
-            let times: serde_json::Value =
-                serde_json::from_str(&project.read("times.json")).unwrap();
-            let [a, b] = [0, 1].map(|side| &times["results"][side]).map(|it| {
-                (
-                    it["mean"].as_f64().unwrap(),
-                    it["stddev"].as_f64().unwrap(),
-                    it["times"].as_array().unwrap().len() as f64,
-                )
-            });
-            different[1] += usize::from((a.0 - b.0).abs() > a.1.hypot(b.1));
-            different[2] += usize::from(
-                (a.0 - b.0).abs() > 2.0 * (a.1.powi(2) / a.2 + b.1.powi(2) / b.2).sqrt(),
-            );
-        }
-        stop.store(true, Ordering::Relaxed);
-        let ([ours, theirs], load) = (
-            seconds.map(|sum| sum / TRIALS as f64),
-            if loaded { "a drifting load" } else { "no load" },
-        );
-        println!(
-            "identical code, {load}, {TRIALS} trials: bench {ours:.1} s, different in {}; hyperfine {theirs:.1} s, beyond its ± in {}, by a t test on its runs in {}",
-            different[0], different[1], different[2]
-        );
-    }
-}
-
-/// Of a project whose dependencies are among our own, and so are on this machine already.
-fn rebuild() {
-    const MANIFEST: &str = "[package]\nname = 'prog'\nversion = '0.1.0'\nedition = '2024'\n[dependencies]\nregex = '1'\n\
-        serde = { version = '1', features = ['derive'] }\nserde_json = '1'\nclap = { version = '4', features = ['derive'] }\n";
-    const SOURCE: &str = r#"#[derive(clap::Parser, serde::Serialize)]
-        struct Options { #[arg(default_value = "a+")] pattern: String }
-        fn main() {
-            let options = <Options as clap::Parser>::parse();
-            let found = regex::Regex::new(&options.pattern).unwrap().find_iter(&serde_json::to_string(&options).unwrap()).count();
-            println!("speed: {} H/s", found + EDIT);
-        }"#;
-    let project = Project::without_spaces();
-    let recipe = RECIPE.replace("./prog", "target/release/prog");
-    let source = |edit: usize| SOURCE.replace("EDIT", &edit.to_string());
-    let with_rust = |mut command: Command| {
-        for (name, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
-            command.env(
-                name,
-                std::env::var_os(name)
-                    .unwrap_or_else(|| std::env::home_dir().unwrap().join(usual).into()),
-            );
-        }
-        cost(command.env("CARGO_NET_OFFLINE", "true")).seconds
-    };
-    let by_hand = || with_rust(project.command("cargo", "build --release"));
-    let ours =
-        |revisions: &str| with_rust(project.bench(&format!("compare {revisions} --repeats 1")));
-    project.commit(
-        "main",
-        &[
-            ("Cargo.toml", MANIFEST),
-            ("bench.toml", &recipe),
-            (".gitignore", "target"),
-            ("src/main.rs", &source(0)),
-        ],
-    );
-    let cold = by_hand();
-    project.commit("main", &[]);
-    ours("main main");
-    let edit = |edit| {
-        project.write("repo/src/main.rs", source(edit));
-        (by_hand(), ours(""))
-    };
-    let times = Vec::from_iter((1..=5).map(edit));
-    let median = |of: fn(&(f64, f64)) -> f64| revbench::stats::median(times.iter().map(of));
-    let (theirs, ours) = (median(|it| it.0), median(|it| it.1));
-    println!(
-        "a one-line edit: cargo {theirs:.2} s ({cold:.0} s from nothing); bench {ours:.2} s to its result, which is {:.2} of the limit",
-        ours / (1.5 * theirs + 1.0)
-    );
-}
-
-/// Against the same run here, with all that is needed already there.
-fn places() {
-    let seconds = |away: &away::Away, arguments: &str| {
-        let once = |_| cost(&mut away.bench(arguments)).seconds;
-        revbench::stats::median((0..4).map(once).skip(1))
-    };
-    let overhead = |name: &str, away: &away::Away, what: &str| {
-        let here = seconds(away, "compare main new --repeats 2");
-        let there = seconds(away, &format!("{what} --repeats 2 {}", away.options));
-        println!("{name}: {:.1} s more than here", there - here);
-    };
-    let image_on = |name: &str, away: &away::Away, cluster: &str| {
-        let registry = away::Registry::beside(away, cluster);
-        overhead(
-            name,
-            away,
-            &format!(
-                "run --image {}",
-                registry.publish(&away.project, "main new")
-            ),
-        );
-    };
-    let ((host, _sshd), (slurm, _turn), space) = (
-        with_sshd::host(),
-        with_slurm::cluster(),
-        with_kubernetes::Space::new(),
-    );
-    for (name, away) in [
-        ("ssh", &host),
-        ("Slurm", &slurm),
-        ("Kubernetes", &space.away),
-    ] {
-        overhead(&format!("a bundle by {name}"), away, "compare main new");
-    }
-    image_on("an image by Slurm", &slurm, "slurm");
-    image_on("an image by Kubernetes", &space.away, "kubernetes");
-    for (name, away) in [
-        ("ssh", &host),
-        ("Slurm", &slurm),
-        ("Kubernetes", &space.away),
-    ] {
-        let sleeping = |count| {
-            format!(
-                "compare main new --repeats 5 --set pause=2 --gpus none {}",
-                format!("{} ", away.options).repeat(count)
-            )
-        };
-        let [one, eight] = [1, 8].map(|count| cost(&mut away.bench(&sleeping(count))).seconds);
-        println!(
-            "eight at once by {name}: {eight:.1} s, which is {:.2} times as long as one",
-            eight / one
         );
     }
 }

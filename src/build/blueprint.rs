@@ -3,16 +3,16 @@
 use super::extras::Extras;
 use super::recipe_choice::{self, Chosen};
 use super::request::{BuildRequest, KeptVars};
+use super::sides;
 use super::working_tree::{self, Ages};
-use crate::model::{Axis, Finding, MAX_SIDES, Manifest, PerSide, Side, SideId, UserText, Vars};
 use crate::model::{Commit, Secret, secret};
+use crate::model::{Finding, Manifest, PerSide, Side, SideId, UserText, Vars};
 use crate::readers::Workload;
 use crate::recipe::template::{self, Filler};
 use crate::source::{Exported, Prefer, Source, WORKING_TREE};
 use crate::{refuse, text, words};
 use anyhow::Result;
 use git2::Oid;
-use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
 /// The usual build for a tree, by the first of these files that its root holds.
@@ -50,26 +50,9 @@ pub struct Blueprint {
     scripts: PerSide<Option<UserText>>,
 }
 
-/// Files of a tree whose content is in Git LFS, and so is not there.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct LfsPointers {
-    count: usize,
-    example: String,
-}
-
-impl LfsPointers {
-    pub fn finding(self, side: SideId) -> Finding {
-        Finding::LfsPointers {
-            side,
-            count: self.count,
-            example: self.example,
-        }
-    }
-}
-
 impl Blueprint {
     pub fn make(request: &BuildRequest) -> Result<Blueprint> {
-        let sides = sides(request)?;
+        let sides = sides::named_by(request)?;
         let given = request
             .recipe
             .as_deref()
@@ -80,7 +63,7 @@ impl Blueprint {
             request.prefer,
             &request.working_folder,
         )?;
-        let mut commits = resolve(&mut source, &sides)?;
+        let mut commits = sides::resolve(&mut source, &sides)?;
         let given =
             given.map_or_else(|| working_tree::recipe(request, &source), |it| Ok(Some(it)))?;
         let chosen = recipe_choice::choose(given, &source, &commits, &request.working_folder)?;
@@ -398,86 +381,9 @@ impl Blueprint {
     }
 }
 
-impl LfsPointers {
-    /// Also warns of them.
-    pub fn among(exported: &Exported, side: SideId) -> Option<LfsPointers> {
-        let paths = &exported.lfs_pointers;
-        let first = paths.first()?;
-        let pointers = LfsPointers {
-            count: paths.len(),
-            example: first.display().to_string(),
-        };
-        tracing::warn!("{}", words::finding(&pointers.clone().finding(side)));
-        Some(pointers)
-    }
-}
-
 /// A refusal comes before the header, whose notes may be what explains it.
 pub fn recall(notes: &[Finding]) {
     for note in notes {
         tracing::info!("note: {}", words::finding(note));
     }
-}
-
-fn sides(request: &BuildRequest) -> Result<PerSide<Side>> {
-    let count = request
-        .revisions
-        .len()
-        .max(1)
-        .saturating_mul(Axis::count_combinations(&request.vary));
-    if count > MAX_SIDES {
-        refuse!("that makes {count} sides, and the limit is {MAX_SIDES}; compare fewer at a time");
-    }
-    if !request.vary.is_empty() && request.revisions.len() > 1 {
-        refuse!(
-            "--vary makes sides out of one revision; to try values on several revisions, use --sweep"
-        );
-    }
-    if count < 2 {
-        refuse!(
-            "give two revisions, the baseline first, as in `main pr/57` or `main .`; or one, with --vary NAME=V1,V2"
-        );
-    }
-    if let Some(Axis { name, .. }) = request
-        .vary
-        .iter()
-        .find(|axis| request.vars.contains(&axis.name))
-    {
-        refuse!("`{name}` is given to both --vary and --set; keep one");
-    }
-    let head = ["HEAD".to_owned()];
-    let revisions = if request.revisions.is_empty() {
-        &head[..]
-    } else {
-        &request.revisions
-    };
-    let mut sides = PerSide::new();
-    for variant in Axis::combinations(&request.vary) {
-        for revision in revisions {
-            sides.push(Side {
-                revision: revision.clone(),
-                variant: variant.clone(),
-                ..Side::default()
-            });
-        }
-    }
-    Ok(sides)
-}
-
-/// A name is looked up once, since it may move meanwhile. HEAD stands in for the working tree until the
-/// recipe is chosen: what the user has not committed is their own, and no stranger's change.
-fn resolve(source: &mut Source, sides: &PerSide<Side>) -> Result<PerSide<Oid>> {
-    let mut commits = PerSide::new();
-    for side in sides {
-        let first = sides
-            .position(|other| other.revision == side.revision)
-            .expect("it is among them");
-        let commit = match commits.get(first) {
-            Some(commit) => *commit,
-            None if side.revision == WORKING_TREE => source.head()?,
-            None => source.resolve(&side.revision)?,
-        };
-        commits.push(commit);
-    }
-    Ok(commits)
 }

@@ -1,8 +1,9 @@
 //! Makes one entry of the store: a commit's tree, built.
 
-use super::blueprint::{Blueprint, LfsPointers};
+use super::blueprint::Blueprint;
 use super::consulted::Consulted;
 use super::copy;
+use super::lfs::LfsPointers;
 use super::log::BuildLog;
 use super::reuse::{self, Kin, Seed};
 use super::store::{KEPT, Made, Store};

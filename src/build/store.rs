@@ -2,9 +2,9 @@
 //!
 //! An entry's receipt is written last; without one, whatever its folder holds counts for nothing.
 
-use super::blueprint::LfsPointers;
 use super::cache;
 use super::consulted::Consulted;
+use super::lfs::LfsPointers;
 use crate::interrupt::Interrupt;
 use crate::{folders, text};
 use anyhow::{Context, Result};

@@ -15,7 +15,7 @@ use crate::image::name::{Destination, Name};
 use crate::image::registry::{self, Access, PullLogin};
 use crate::interrupt::Interrupt;
 use crate::model::{Finding, RunSpec, Secret, Status};
-use crate::places::{self, JobOptions, MachineResult, Named, Order, Parcel, Payload};
+use crate::places::{self, JobOptions, MachineResult, Named, Order, Parcel, Payload, Place};
 use crate::{exit, folders, measure};
 use anyhow::{Result, bail};
 use std::path::Path;
@@ -44,12 +44,12 @@ impl Elsewhere {
             workload,
         } = Bundle::open(root)?;
         measure::plan(spec, &manifest, &workload)?;
-        let mut labels = Labels::read(&labels::for_image(
+        let labels = Labels::read(&labels::for_image(
             &manifest,
             &workload.recipe,
             String::new(),
         ));
-        labels.needs_a_gpu = labels.needs_a_gpu.map(|it| it || spec.kernels);
+
         let mut options = self.options.clone();
         options
             .kubernetes
@@ -99,7 +99,7 @@ impl Elsewhere {
                 "{error:#}; it is pulled by its name, and a run that is lost keeps no launches"
             ),
         }
-        labels.needs_a_gpu = labels.needs_a_gpu.map(|it| it || spec.kernels);
+
         Ok(Order {
             payload: Payload::Image(image),
             labels,
@@ -120,10 +120,10 @@ impl Elsewhere {
             compare::checked(request, workdir, spec, output, interrupt).await?;
         let gets_the_image =
             |place: &Named| self.registry.is_some() && place.address.prefers_an_image();
-        let mut orders = [None, None];
+        let (mut of_the_bundle, mut of_the_image) = (None, None);
         if !self.places.iter().all(gets_the_image) {
             let assembled = build::assemble(&blueprint, workdir, request.force, interrupt).await?;
-            orders[0] = Some(self.order_for(&assembled.root, spec, interrupt).await?);
+            of_the_bundle = Some(self.order_for(&assembled.root, spec, interrupt).await?);
         }
         if let Some((destination, options)) = self
             .registry
@@ -144,21 +144,20 @@ impl Elsewhere {
                     .push(destination, Tagging::ByContent)
                     .await
             };
-            orders[1] = Some(
+            of_the_image = Some(
                 self.order_for_an_image(&interrupt.or(published).await?, spec, interrupt)
                     .await?,
             );
         }
-        let places = self
-            .places
-            .iter()
-            .filter_map(|it| Some(it.place(orders[usize::from(gets_the_image(it))].as_ref()?)));
-        finish(
-            places::run_on_all(places.collect(), output.aside(), interrupt).await,
-            spec,
-            output,
-            interrupt,
-        )
+        let places = self.places.iter().filter_map(|it| {
+            let order = if gets_the_image(it) {
+                &of_the_image
+            } else {
+                &of_the_bundle
+            };
+            Some(it.place(order.as_ref()?))
+        });
+        run_and_present(places.collect(), spec, output, interrupt).await
     }
 
     pub async fn run_bundle(
@@ -174,12 +173,7 @@ impl Elsewhere {
         let order = self.order_for(root, spec, interrupt).await?;
         drop(lock);
         let places = self.places.iter().map(|it| it.place(&order)).collect();
-        finish(
-            places::run_on_all(places, output.aside(), interrupt).await,
-            spec,
-            output,
-            interrupt,
-        )
+        run_and_present(places, spec, output, interrupt).await
     }
 
     /// With neither `engines` nor places, on the usual engine.
@@ -200,21 +194,17 @@ impl Elsewhere {
             let order = self.order_for_an_image(image, spec, interrupt).await?;
             places.extend(self.places.iter().map(|it| it.place(&order)));
         }
-        finish(
-            places::run_on_all(places, output.aside(), interrupt).await,
-            spec,
-            output,
-            interrupt,
-        )
+        run_and_present(places, spec, output, interrupt).await
     }
 }
 
-fn finish(
-    results: Vec<MachineResult>,
+async fn run_and_present(
+    places: Vec<Box<dyn Place>>,
     spec: &RunSpec,
     output: &Output,
     interrupt: &Interrupt,
 ) -> Result<u8> {
+    let results = places::run_on_all(places, output.aside(), interrupt).await;
     Ok(interrupt.exit_code_or(present(results, output, &GateRequest::of(spec))?))
 }
 

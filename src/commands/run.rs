@@ -109,7 +109,9 @@ pub async fn measure_bundle(
     plan.twins = contents::twins(bundle, &plan);
     plan.alignment_flag = contents::alignment_flag(bundle);
     let mut measurements = Measurements::new(plan);
-    let claim = recipe.run.gpu.map(|_| gpu::announce_use());
+    // Slurm gives each job on a node its own GPUs.
+    let may_be_shared = recipe.run.gpu.is_some() && !machine::is_in_a_slurm_job();
+    let claim = may_be_shared.then(gpu::announce_use);
     measurements.findings = first_findings(bundle, spec, claim.as_ref());
     if let Some(kind) = recipe.run.gpu
         && !spec.skip_gpu_check

@@ -4,6 +4,7 @@ use super::output::Output;
 use super::run;
 use crate::bundle::Bundle;
 use crate::interrupt::{Interrupt, Interrupted};
+use crate::launch::machine;
 use crate::places::guest::wire::{self, Task};
 use crate::places::guest::{Received, apptainer};
 use crate::{console, exit, folders, refuse, store, text};
@@ -133,13 +134,13 @@ fn beat(time_limit: Option<Duration>, interrupt: Interrupt) {
 async fn measure(folder: &Path, spec: &str, interrupt: &Interrupt) -> Result<u8> {
     let bundle = Bundle::open(&bundle_in(folder))?;
     let built_on = &bundle.manifest.built_on;
-    if !built_on.is_empty() && *built_on != crate::launch::machine::platform() {
+    if !built_on.is_empty() && *built_on != machine::platform() {
         refuse!(
             "the bundle was built on {built_on}, and this is {}; build it on such a machine, or run an image",
-            crate::launch::machine::platform()
+            machine::platform()
         );
     }
-    if folders::variable("SLURM_JOB_ID").is_some()
+    if machine::is_in_a_slurm_job()
         && bundle
             .workload
             .recipe

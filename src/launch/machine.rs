@@ -17,6 +17,10 @@ pub fn describe(telemetry: Option<&Telemetry>) -> Machine {
     }
 }
 
+pub fn is_in_a_slurm_job() -> bool {
+    folders::variable("SLURM_JOB_ID").is_some()
+}
+
 /// As Docker spells it.
 pub fn platform() -> String {
     let processor = std::env::consts::ARCH

@@ -274,7 +274,7 @@ impl Launcher for ProcessLauncher<'_> {
                 .has_company(request.cell, &command, self.staging.traces(request.purpose));
         let mut outcome = self.run(request, &command, &values).await;
         // Slurm ends a job's processes one after another, and ours last. That is no fault of a side's.
-        if outcome.is_err() && crate::folders::variable("SLURM_JOB_ID").is_some() {
+        if outcome.is_err() && launch::machine::is_in_a_slurm_job() {
             let moment = Duration::from_millis(500);
             self.interrupt
                 .sleep(moment)

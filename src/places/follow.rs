@@ -40,12 +40,8 @@ impl Log {
 
     /// In case we are killed. The whole record takes its place.
     fn keep_now_and_then(&mut self, machine: String) {
-        let Some((data, started)) = self
-            .keeping
-            .clone()
-            .filter(|it| it.1 <= Instant::now())
-            .map(|it| (it.0, Instant::now()))
-        else {
+        let started = Instant::now();
+        let Some((data, _)) = self.keeping.take_if(|(_, due)| *due <= started) else {
             return;
         };
         if let Some(mut record) = self.partial_record() {

@@ -44,7 +44,7 @@ pub use {
     kinds::{Named, end_what_is_left, on_engines, run_on_all},
     order::{Gpus, JobOptions, KubernetesOptions, Order, Payload},
     parcel::Parcel,
-    place::Failed,
+    place::{Failed, Place},
     run_time::RunTime,
     shell::Stay,
 };

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub const OUT_OF_TIME: &str = "it reached its time limit; --time-limit gives it longer";
 const USUAL_QUEUE_TIMEOUT: Duration = Duration::from_secs(3600);
 /// A fixed schedule has no limit of its own.
 const LEAST_FOR_A_FIXED_RUN: Duration = Duration::from_secs(3600);

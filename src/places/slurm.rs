@@ -3,7 +3,7 @@
 
 use super::address::Address;
 use super::job_name::JobName;
-use super::order::{JobOptions, Order, Payload};
+use super::order::{JobOptions, OUT_OF_TIME, Order, Payload};
 use super::shell::{Carrier, Pipes, Queue, output_of};
 use crate::guardian::{self, Charge, Watched};
 use crate::model::Secret;
@@ -163,7 +163,9 @@ impl Allocation {
         let Order {
             options, labels, ..
         } = &self.order;
-        let is_needed = labels.needs_a_gpu != Some(false) || options.gpu_model.is_some();
+        let is_needed = labels.needs_a_gpu != Some(false)
+            || self.order.spec.kernels
+            || options.gpu_model.is_some();
         options
             .gpus
             .count()
@@ -344,9 +346,7 @@ impl Carrier for Allocation {
                 "Slurm refused the job; `sinfo -o '%P %G %c %l'` shows what its partitions have"
                     .into()
             }
-            _ if state == "TIMEOUT" || said.contains("TIME LIMIT") => {
-                "it reached its time limit; --time-limit gives it longer".into()
-            }
+            _ if state == "TIMEOUT" || said.contains("TIME LIMIT") => OUT_OF_TIME.into(),
             _ if state == "PREEMPTED" || said.contains("PREEMPTION") => "it was pre-empted".into(),
             "OUT_OF_MEMORY" => "it ran out of memory; ask for more with --memory".into(),
             "" | "RUNNING" | "COMPLETING" | "COMPLETED" => "Slurm ended the job".into(),

@@ -2,7 +2,7 @@
 
 use super::address::Address;
 use super::job_name::JobName;
-use super::order::{JobOptions, Order};
+use super::order::{JobOptions, OUT_OF_TIME, Order};
 use super::shell::{Carrier, Pipes, Queue, STORES};
 use crate::model::Secret;
 use crate::{regex, text};
@@ -142,9 +142,7 @@ impl Carrier for Login {
 
     async fn why_ended(&mut self, said: &str) -> String {
         match said {
-            _ if said.contains("time limit") => {
-                "it reached its time limit; --time-limit gives it longer".into()
-            }
+            _ if said.contains("time limit") => OUT_OF_TIME.into(),
             _ if said.contains("bench: ") => "the connection was lost".into(),
             _ => format!(
                 "ssh gave no shell there; see that `ssh {}` works",

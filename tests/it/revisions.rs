@@ -170,16 +170,7 @@ fn a_token_in_the_url_reaches_no_output() {
 #[test]
 fn a_private_repository_opens_to_the_credential_helper_or_a_token() {
     let project = two_speeds();
-    let (server, repository) = (
-        tiny_http::Server::http("127.0.0.1:0").unwrap(),
-        project.path("repo"),
-    );
-    let address = server.server_addr().to_string();
-    std::thread::spawn(move || {
-        server
-            .incoming_requests()
-            .for_each(|request| serve_git(request, &repository))
-    });
+    let address = git_server(&project);
     project
         .run(&format!("compare main new --repo http://{address}/r"))
         .fails("credential helper");
@@ -281,16 +272,7 @@ async def main():
     await (await asyncio.start_server(serve, '127.0.0.1', sys.argv[1], ssl=tls)).serve_forever()
 asyncio.run(main())";
     let (project, port) = (two_speeds(), free_port());
-    let (server, repository) = (
-        tiny_http::Server::http("127.0.0.1:0").unwrap(),
-        project.path("repo"),
-    );
-    let behind = server.server_addr().to_string();
-    std::thread::spawn(move || {
-        server
-            .incoming_requests()
-            .for_each(|request| serve_git(request, &repository))
-    });
+    let behind = git_server(&project);
     let certify = "req -x509 -newkey rsa:2048 -nodes -keyout ../key -out ../cert -subj /CN=t -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
     Ran::from(project.command("openssl", certify).output().unwrap()).exits(0);
     let _server = Server::on(
@@ -307,6 +289,18 @@ asyncio.run(main())";
             .run_with(&compare, &[(variable, "../cert")])
             .gives("b_value=200");
     }
+}
+
+/// Returns its address.
+fn git_server(project: &Project) -> String {
+    let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let (address, repository) = (server.server_addr().to_string(), project.path("repo"));
+    std::thread::spawn(move || {
+        server
+            .incoming_requests()
+            .for_each(|request| serve_git(request, &repository))
+    });
+    address
 }
 
 fn serve_git(mut request: tiny_http::Request, repository: &std::path::Path) {

@@ -14,10 +14,11 @@ const LAUNCHER: &str = "launch";
 const BENCH: &str = "SIDE_BENCH";
 
 /// A build may note these scripts' paths, so they stay with the side. Later they only pass the call on.
-fn scripts() -> [String; 2] {
-    let launcher = format!(
+/// The `opening` puts a shim's compiler before its arguments; CMake does that itself.
+fn script_with(opening: &str) -> String {
+    format!(
         r#"#!/bin/sh
-here=${{0%/*}} rest=:$PATH:
+{opening}here=${{0%/*}} rest=:$PATH:
 while [ "${{rest#*":$here:"}}" != "$rest" ]; do rest=${{rest%%":$here:"*}}:${{rest#*":$here:"}}; done
 rest=${{rest#:}}
 PATH=${{rest%:}}
@@ -25,9 +26,7 @@ if [ "${{1%/*}}" = "$here" ]; then name=${{1##*/}}; shift; set -- "$name" "$@"; 
 if [ -x "${{{BENCH}:-}}" ]; then exec "${BENCH}" {VERB} "$@"; fi
 exec "$@"
 "#
-    );
-    let shim = launcher.replacen('\n', "\nset -- NAME \"$@\"\n", 1);
-    [launcher, shim]
+    )
 }
 
 /// `side` is in `entry`.
@@ -53,8 +52,7 @@ pub fn intercept(
         std::fs::write(folder.join(name), text)?;
         std::fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o755))
     };
-    let [launcher, shim] = scripts();
-    place(LAUNCHER, &launcher)?;
+    place(LAUNCHER, &script_with(""))?;
     let mut changes = vec![
         (BENCH.to_owned(), std::env::current_exe()?.into_os_string()),
         (ENTRIES.to_owned(), entries),
@@ -77,7 +75,7 @@ pub fn intercept(
             .filter(is_installed)
             .filter(|name| !consulted.may_ask_for_the_place_of(name))
         {
-            place(name, &shim.replacen("NAME", name, 1))?;
+            place(name, &script_with(&format!("set -- {name} \"$@\"\n")))?;
         }
         changes.push((
             "PATH".to_owned(),

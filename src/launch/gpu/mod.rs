@@ -14,11 +14,7 @@ pub struct Claim {
 
 pub fn announce_use() -> Claim {
     let path = std::env::temp_dir().join("bench-gpu.lock");
-    // Slurm gives each job on a node its own GPUs.
-    let is_ours_alone = crate::folders::variable("SLURM_JOB_ID").is_some();
-    let Some(Ok(marker)) =
-        (!is_ours_alone).then(|| File::open(&path).or_else(|_| File::create_new(&path)))
-    else {
+    let Ok(marker) = File::open(&path).or_else(|_| File::create_new(&path)) else {
         return Claim {
             _marker: None,
             is_shared: false,

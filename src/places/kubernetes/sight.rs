@@ -1,6 +1,7 @@
 //! What a pod's status and events mean. A Job that cannot start does not fail, but waits, and the cause
 //! may show in any of three places.
 
+use crate::places::order::OUT_OF_TIME;
 use crate::{regex, text};
 use serde_json::Value;
 use std::time::Duration;
@@ -68,9 +69,7 @@ fn state(pod: &Value) -> &Value {
 pub fn of_a_started_pod(pod: &Value) -> Option<Sight> {
     let (status, state) = (&pod["status"], state(pod));
     if status["reason"] == "DeadlineExceeded" {
-        return Some(Sight::Ended(
-            "it reached its time limit; --time-limit gives it longer".into(),
-        ));
+        return Some(Sight::Ended(OUT_OF_TIME.into()));
     }
     if state["terminated"].is_object() || status["phase"] == "Failed" {
         let ended = if status["reason"].is_string() {

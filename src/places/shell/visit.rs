@@ -148,22 +148,30 @@ impl Visit {
     }
 
     async fn send(&mut self, sending: Sending) -> Result<()> {
-        let (bytes, files) = match &sending {
-            Sending::Runner => (self.runner()?.bytes.as_slice().into(), Vec::new()),
-            Sending::Task => (
-                std::borrow::Cow::from((serde_json::to_string(&self.task())? + "\n").into_bytes()),
-                Vec::new(),
-            ),
-            Sending::Files(places) => (Vec::new().into(), self.files(places)?),
-        };
-        let pipes = self.pipes.as_mut().expect("it has answered");
-        pipes.send(&*bytes).await?;
-        for (path, size) in files {
+        match sending {
+            Sending::Runner => self.write(self.runner()?.bytes.as_slice()).await,
+            Sending::Task => {
+                let line = serde_json::to_string(&self.task())? + "\n";
+                self.write(line.as_bytes()).await
+            }
+            Sending::Files(places) => self.send_files(&places).await,
+        }
+    }
+
+    async fn write(&mut self, source: impl Read) -> Result<()> {
+        self.pipes
+            .as_mut()
+            .expect("it has answered")
+            .send(source)
+            .await
+    }
+
+    async fn send_files(&mut self, places: &[usize]) -> Result<()> {
+        for (path, size) in self.files(places)? {
             let file =
                 File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
             // One that has changed meanwhile keeps its length, and is found out by its digest.
-            pipes
-                .send(file.chain(std::io::repeat(0)).take(size))
+            self.write(file.chain(std::io::repeat(0)).take(size))
                 .await?;
         }
         Ok(())

@@ -1,0 +1,127 @@
+//! Building again, natively and in images.
+
+use crate::cost;
+use crate::support::{self, Project, RECIPE, Server};
+use std::process::Command;
+
+pub fn image() {
+    let (project, port) = (Project::new(), support::free_port());
+    let source = |speed: u32| {
+        format!(
+            "#include <stdio.h>\nint main(void) {{ puts(\"speed: {speed} H/s\"); }} // {}",
+            uuid::Uuid::new_v4()
+        )
+    };
+    project.commit(
+        "main",
+        &[
+            ("bench.toml", RECIPE),
+            ("Makefile", "prog:\n\tcc -o prog prog.c\n"),
+            ("prog.c", &source(1)),
+        ],
+    );
+    project.commit("new", &[("prog.c", &source(2))]);
+    project.write(
+        "registry.yml",
+        format!(
+            "version: 0.1\nstorage:\n  filesystem:\n    rootdirectory: ../registry\nhttp:\n  addr: 127.0.0.1:{port}\n"
+        ),
+    );
+    let _registry = Server::on(
+        port,
+        &mut project.command("docker-registry", "serve ../registry.yml"),
+    );
+    let options = format!(
+        "main new --repo . --base-image {}",
+        std::env::var("TEST_BASE_IMAGE").expect("scripts/benchmarks makes it")
+    );
+    let [first, again] =
+        [(); 2].map(|()| cost(&mut project.bench(&format!("build {options}"))).seconds);
+    println!(
+        "build with nothing changed: {again:.2} s, {:.0} times sooner than the first",
+        first / again
+    );
+    let publish = || {
+        let ran = project
+            .run(&format!("publish {options} --registry 127.0.0.1:{port}"))
+            .exits(0);
+        let files = walkdir::WalkDir::new(project.path("registry"))
+            .into_iter()
+            .flatten()
+            .filter(|it| it.file_type().is_file());
+        (
+            ran,
+            files
+                .map(|file| file.metadata().unwrap().len())
+                .sum::<u64>(),
+        )
+    };
+    let (_, before) = publish();
+    project.commit("new", &[("prog.c", &source(3))]);
+    let (ran, after) = publish();
+    println!(
+        "a new B: {} side compiled, {} kB pushed, against {} MB at first",
+        ran.err.matches("cc -o").count(),
+        (after - before) / 1000,
+        before / 1_000_000
+    );
+    project
+        .command(
+            "docker",
+            &format!("rmi repo-bench:main__new {}", ran.last_line()),
+        )
+        .output()
+        .unwrap();
+}
+
+/// Of a project whose dependencies are among our own, and so are on this machine already.
+pub fn rebuild() {
+    const MANIFEST: &str = "[package]\nname = 'prog'\nversion = '0.1.0'\nedition = '2024'\n[dependencies]\nregex = '1'\n\
+        serde = { version = '1', features = ['derive'] }\nserde_json = '1'\nclap = { version = '4', features = ['derive'] }\n";
+    const SOURCE: &str = r#"#[derive(clap::Parser, serde::Serialize)]
+        struct Options { #[arg(default_value = "a+")] pattern: String }
+        fn main() {
+            let options = <Options as clap::Parser>::parse();
+            let found = regex::Regex::new(&options.pattern).unwrap().find_iter(&serde_json::to_string(&options).unwrap()).count();
+            println!("speed: {} H/s", found + EDIT);
+        }"#;
+    let project = Project::without_spaces();
+    let recipe = RECIPE.replace("./prog", "target/release/prog");
+    let source = |edit: usize| SOURCE.replace("EDIT", &edit.to_string());
+    let with_rust = |mut command: Command| {
+        for (name, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+            command.env(
+                name,
+                std::env::var_os(name)
+                    .unwrap_or_else(|| std::env::home_dir().unwrap().join(usual).into()),
+            );
+        }
+        cost(command.env("CARGO_NET_OFFLINE", "true")).seconds
+    };
+    let by_hand = || with_rust(project.command("cargo", "build --release"));
+    let ours =
+        |revisions: &str| with_rust(project.bench(&format!("compare {revisions} --repeats 1")));
+    project.commit(
+        "main",
+        &[
+            ("Cargo.toml", MANIFEST),
+            ("bench.toml", &recipe),
+            (".gitignore", "target"),
+            ("src/main.rs", &source(0)),
+        ],
+    );
+    let cold = by_hand();
+    project.commit("main", &[]);
+    ours("main main");
+    let edit = |edit| {
+        project.write("repo/src/main.rs", source(edit));
+        (by_hand(), ours(""))
+    };
+    let times = Vec::from_iter((1..=5).map(edit));
+    let median = |of: fn(&(f64, f64)) -> f64| revbench::stats::median(times.iter().map(of));
+    let (theirs, ours) = (median(|it| it.0), median(|it| it.1));
+    println!(
+        "a one-line edit: cargo {theirs:.2} s ({cold:.0} s from nothing); bench {ours:.2} s to its result, which is {:.2} of the limit",
+        ours / (1.5 * theirs + 1.0)
+    );
+}

@@ -1,0 +1,73 @@
+//! Identical code, by bench and by hyperfine.
+
+use crate::{cost, prepared};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+/// Two threads whose share of the CPUs swells and fades every 40 s.
+fn drifting_load(stop: Arc<AtomicBool>) {
+    for stop in [stop.clone(), stop] {
+        std::thread::spawn(move || {
+            let began = Instant::now();
+            while !stop.load(Ordering::Relaxed) {
+                let (share, slice) = (
+                    0.5 - 0.5
+                        * (began.elapsed().as_secs_f64() / 40.0 * std::f64::consts::TAU).cos(),
+                    Instant::now(),
+                );
+                while slice.elapsed().as_secs_f64() < 0.01 * share {}
+                std::thread::sleep(Duration::from_secs_f64(0.01 * (1.0 - share)));
+            }
+        });
+    }
+}
+
+pub fn hyperfine() {
+    const TRIALS: usize = 20;
+    let project = prepared(
+        "run = './prog'\n[[metric]]\nkind = 'wall'",
+        "exec awk 'BEGIN { for (i = 0; i < 500000; i++) sum += i % 7 }'",
+    );
+    for loaded in [false, true] {
+        let stop = Arc::new(AtomicBool::new(!loaded));
+        drifting_load(stop.clone());
+        let (mut seconds, mut different) = ([0.0; 2], [0; 3]);
+        for _ in 0..TRIALS {
+            let started = Instant::now();
+            let ran = project.run("run --precision 2 --max-time 6").exits(0);
+            seconds[0] += started.elapsed().as_secs_f64();
+            different[0] += usize::from(
+                ran.last_line().contains("verdict=faster")
+                    || ran.last_line().contains("verdict=slower"),
+            );
+            seconds[1] += cost(&mut project.command(
+                "hyperfine",
+                "-N --export-json ../times.json ../bundle/a/tree/prog ../bundle/b/tree/prog",
+            ))
+            .seconds;
+            let times: serde_json::Value =
+                serde_json::from_str(&project.read("times.json")).unwrap();
+            let [a, b] = [0, 1].map(|side| &times["results"][side]).map(|it| {
+                (
+                    it["mean"].as_f64().unwrap(),
+                    it["stddev"].as_f64().unwrap(),
+                    it["times"].as_array().unwrap().len() as f64,
+                )
+            });
+            different[1] += usize::from((a.0 - b.0).abs() > a.1.hypot(b.1));
+            different[2] += usize::from(
+                (a.0 - b.0).abs() > 2.0 * (a.1.powi(2) / a.2 + b.1.powi(2) / b.2).sqrt(),
+            );
+        }
+        stop.store(true, Ordering::Relaxed);
+        let ([ours, theirs], load) = (
+            seconds.map(|sum| sum / TRIALS as f64),
+            if loaded { "a drifting load" } else { "no load" },
+        );
+        println!(
+            "identical code, {load}, {TRIALS} trials: bench {ours:.1} s, different in {}; hyperfine {theirs:.1} s, beyond its ± in {}, by a t test on its runs in {}",
+            different[0], different[1], different[2]
+        );
+    }
+}

@@ -1,0 +1,58 @@
+//! What running elsewhere adds.
+
+use crate::{away, cost, with_kubernetes, with_slurm, with_sshd};
+
+/// Against the same run here, with all that is needed already there.
+pub fn places() {
+    let seconds = |away: &away::Away, arguments: &str| {
+        let once = |_| cost(&mut away.bench(arguments)).seconds;
+        revbench::stats::median((0..4).map(once).skip(1))
+    };
+    let overhead = |name: &str, away: &away::Away, what: &str| {
+        let here = seconds(away, "compare main new --repeats 2");
+        let there = seconds(away, &format!("{what} --repeats 2 {}", away.options));
+        println!("{name}: {:.1} s more than here", there - here);
+    };
+    let image_on = |name: &str, away: &away::Away, cluster: &str| {
+        let registry = away::Registry::beside(away, cluster);
+        overhead(
+            name,
+            away,
+            &format!(
+                "run --image {}",
+                registry.publish(&away.project, "main new")
+            ),
+        );
+    };
+    let ((host, _sshd), (slurm, _turn), space) = (
+        with_sshd::host(),
+        with_slurm::cluster(),
+        with_kubernetes::Space::new(),
+    );
+    for (name, away) in [
+        ("ssh", &host),
+        ("Slurm", &slurm),
+        ("Kubernetes", &space.away),
+    ] {
+        overhead(&format!("a bundle by {name}"), away, "compare main new");
+    }
+    image_on("an image by Slurm", &slurm, "slurm");
+    image_on("an image by Kubernetes", &space.away, "kubernetes");
+    for (name, away) in [
+        ("ssh", &host),
+        ("Slurm", &slurm),
+        ("Kubernetes", &space.away),
+    ] {
+        let sleeping = |count| {
+            format!(
+                "compare main new --repeats 5 --set pause=2 --gpus none {}",
+                format!("{} ", away.options).repeat(count)
+            )
+        };
+        let [one, eight] = [1, 8].map(|count| cost(&mut away.bench(&sleeping(count))).seconds);
+        println!(
+            "eight at once by {name}: {eight:.1} s, which is {:.2} times as long as one",
+            eight / one
+        );
+    }
+}
