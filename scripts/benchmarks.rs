@@ -1,4 +1,4 @@
-//! bench's own costs, on Linux: `scripts/benchmarks [runner reading harnesses probe scaling reports rebuild image places hyperfine]`.
+//! bench's own costs, on Linux: `scripts/benchmarks [runner modes reading harnesses probe scaling reports rebuild image places hyperfine]`.
 
 #[allow(unused)]
 #[path = "../tests/it/away.rs"]
@@ -28,8 +28,9 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use support::{Project, RECIPE};
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("runner", runner),
+    ("modes", modes),
     ("reading", reading),
     ("harnesses", harnesses),
     ("probe", probe),
@@ -51,6 +52,7 @@ fn main() {
             eprint!("\x1b[2K\rspeed: 1.294 GH/s - GPU0: 1.294 GH/s\r");
             std::thread::sleep(Duration::from_micros(6500));
         },
+        Some("replay") => replay(&words[1]),
         Some("sweep") => _ = simulated(10, words[1].parse().unwrap(), 50, 6),
         _ => PARTS
             .iter()
@@ -64,6 +66,13 @@ struct Cost {
     /// The process's own, without its children's.
     cpu_seconds: f64,
     megabytes: f64,
+}
+
+impl Cost {
+    fn as_a_share(&self) -> String {
+        let share = 100.0 * self.cpu_seconds / self.seconds;
+        format!("{share:.2}% of a core, {:.1} MB", self.megabytes)
+    }
 }
 
 fn cost(command: &mut Command) -> Cost {
@@ -120,10 +129,47 @@ fn runner() {
         let cost =
             cost(&mut project.bench(&format!("run --seconds {seconds} --warmup 0 --repeats 1")));
         println!(
-            "runner, {seconds} s windows of 150 lines a second: {:.2}% of a core, {:.1} MB",
-            100.0 * cost.cpu_seconds / cost.seconds,
-            cost.megabytes
+            "runner, {seconds} s windows of 150 lines a second: {}",
+            cost.as_a_share()
         );
+    }
+}
+
+/// Prints a recording at its own pace.
+fn replay(name: &str) {
+    let reads = support::recording(name);
+    let started = Instant::now();
+    for (at, is_stderr, text) in reads {
+        std::thread::sleep(at.saturating_sub(started.elapsed()));
+        if is_stderr {
+            eprint!("{text}");
+        } else {
+            print!("{text}");
+        }
+    }
+}
+
+/// The runner on what profanity2 printed on an H100, in launches as short as its usual ones.
+fn modes() {
+    for (mode, recording) in [("leading", "leading-9011bcd"), ("exact", "exact-dead")] {
+        let project = Project::new();
+        let replaying = format!(
+            "exec {:?} replay {recording}",
+            std::env::current_exe().unwrap()
+        );
+        project.commit(
+            "main",
+            &[
+                ("profanity.cl", ""),
+                ("profanity2.x64", &support::script(&replaying)),
+            ],
+        );
+        project
+            .run("prepare main main --workdir ../bundle")
+            .exits(0);
+        let options = "--mask dead --seconds 0.7 --warmup 0.2 --repeats 5 --skip-gpu-check";
+        let cost = cost(&mut project.bench(&format!("run --mode {mode} {options}")));
+        println!("runner, profanity2's {mode} mode: {}", cost.as_a_share());
     }
 }
 

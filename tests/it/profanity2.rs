@@ -115,7 +115,7 @@ fn a_warning_from_one_side_only_is_passed_on() {
 
 #[test]
 fn exact_mode_counts_matches_and_shows_no_key() {
-    let output: String = crate::recordings::reads("exact-deadb")
+    let output: String = recording("exact-deadb")
         .into_iter()
         .filter(|read| !read.1)
         .map(|read| read.2)

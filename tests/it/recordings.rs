@@ -1,33 +1,12 @@
 //! Real output of profanity2 on an H100, replayed without a process.
 
-use crate::support::data;
+use crate::support::recording;
 use revbench::launch::Observed;
 use revbench::launch::process::{End, Lines, Watcher};
 use revbench::model::Vars;
 use revbench::readers::{Fault, Timing, Workload};
 use revbench::recipe::builtin;
-use std::io::BufRead;
 use std::time::Duration;
-
-/// Each read: when, whether from standard error, and what.
-pub fn reads(name: &str) -> Vec<(Duration, bool, String)> {
-    let file = flate2::read::GzDecoder::new(
-        std::fs::File::open(data(&format!("{name}.jsonl.gz"))).unwrap(),
-    );
-    let read = |line: String| {
-        let read: serde_json::Value = serde_json::from_str(&line).unwrap();
-        (
-            Duration::from_secs_f64(read["t"].as_f64().unwrap()),
-            read["stream"] == "stderr",
-            read["text"].as_str().unwrap().to_owned(),
-        )
-    };
-    std::io::BufReader::new(file)
-        .lines()
-        .map(Result::unwrap)
-        .map(read)
-        .collect()
-}
 
 fn replay(
     reads: &[(Duration, bool, String)],
@@ -74,7 +53,7 @@ fn the_known_figures_come_out_however_the_bytes_are_split() {
     ];
     for (name, mode, megahashes) in known {
         let (reads, vars) = (
-            reads(name),
+            recording(name),
             [
                 ("mode", mode),
                 ("mask", name.strip_prefix("exact-").unwrap_or("dead")),
@@ -101,7 +80,7 @@ fn the_known_figures_come_out_however_the_bytes_are_split() {
 #[test]
 fn overflow_is_counted_and_a_sample_is_derived() {
     let matches = replay(
-        &reads("exact-dead"),
+        &recording("exact-dead"),
         &[("mode", "exact"), ("mask", "dead")],
         TO_THE_END,
         1 << 30,
@@ -118,7 +97,7 @@ fn overflow_is_counted_and_a_sample_is_derived() {
 
 #[test]
 fn wrong_matches_fail_without_showing_a_key() {
-    let honest = reads("exact-deadbe");
+    let honest = recording("exact-deadbe");
     let edited = |edit: &dyn Fn(&str) -> String| {
         honest
             .iter()
@@ -200,7 +179,7 @@ fn the_pace_follows_the_program() {
         limit: Duration::from_secs(200),
     };
     let pace = |reads: &[_]| replay(reads, &[], probe, 1 << 30).unwrap().pace.unwrap();
-    let real = pace(&reads("leading-aad8e13"));
+    let real = pace(&recording("leading-aad8e13"));
     assert!(
         real.settled && real.warmup + real.window < Duration::from_secs(2),
         "{real:?}"

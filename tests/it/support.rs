@@ -1,6 +1,7 @@
 //! A throwaway repository and home, and `bench` run in them.
 
 use std::collections::BTreeMap;
+use std::io::BufRead;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -33,6 +34,26 @@ pub fn data(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/data")
         .join(name)
+}
+
+/// Each read of profanity2's output: when, whether from standard error, and what.
+pub fn recording(name: &str) -> Vec<(Duration, bool, String)> {
+    let file = flate2::read::GzDecoder::new(
+        std::fs::File::open(data(&format!("{name}.jsonl.gz"))).unwrap(),
+    );
+    let read = |line: String| {
+        let read: serde_json::Value = serde_json::from_str(&line).unwrap();
+        (
+            Duration::from_secs_f64(read["t"].as_f64().unwrap()),
+            read["stream"] == "stderr",
+            read["text"].as_str().unwrap().to_owned(),
+        )
+    };
+    std::io::BufReader::new(file)
+        .lines()
+        .map(Result::unwrap)
+        .map(read)
+        .collect()
 }
 
 impl Project {

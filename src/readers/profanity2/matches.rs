@@ -22,10 +22,11 @@ const PRINTED: &str = "printed";
 const OVERFLOW: &str = "overflow";
 const FROM_THE_KEY: &str = "derived";
 
+/// In hex digits, as printed. Decoding every match would be most of the cost of reading it.
 #[derive(Clone, Copy)]
 struct Match {
-    offset: [u8; 32],
-    address: [u8; 20],
+    offset: [u8; 64],
+    address: [u8; 40],
     contract: bool,
 }
 
@@ -79,8 +80,9 @@ impl MatchChecker {
         if !self.mask.fits(address) {
             return Err(format!("does not fit the mask {}", self.mask.text));
         }
-        let fingerprint = found.address.iter().fold(0u64, |hash, byte| {
-            (hash ^ u64::from(*byte))
+        let (words, _) = found.address.as_chunks();
+        let fingerprint = words.iter().fold(0u64, |hash, word| {
+            (hash ^ u64::from_le_bytes(*word))
                 .wrapping_mul(0x9e37_79b9_7f4a_7c15)
                 .rotate_left(29)
         });
@@ -112,7 +114,7 @@ impl MatchChecker {
     /// The costly part, for after the launch.
     pub fn finish(self) -> Result<Box<Tallies>, Fault> {
         for found in &self.sample {
-            if derive(self.key, found) != Some(found.address) {
+            if derive(self.key, found).is_none_or(|it| it.as_bytes() != found.address) {
                 return Err(wrong(found, "does not derive from the key"));
             }
         }
@@ -158,7 +160,7 @@ pub fn notes(launches: &[&Launch], metric: MetricId) -> Vec<String> {
 fn wrong(found: &Match, problem: &str) -> Fault {
     Fault::wrong(format!(
         "wrong results: the match 0x{} {problem}",
-        hex::encode(found.address)
+        found.address.escape_ascii()
     ))
 }
 
@@ -172,18 +174,29 @@ fn parse(line: &str) -> Option<Match> {
         " Address: 0x"
     })?;
     let (rest, offset) = rest.split_at_checked(rest.len().checked_sub(64)?)?;
-    let mut found = Match {
-        offset: [0; 32],
-        address: [0; 20],
+    let found = Match {
+        offset: hex_digits(offset)?,
+        address: hex_digits(address)?,
         contract,
     };
-    hex::decode_to_slice(offset, &mut found.offset).ok()?;
-    hex::decode_to_slice(address, &mut found.address).ok()?;
     rest.ends_with("Private: 0x").then_some(found)
 }
 
-fn derive(key: Key, found: &Match) -> Option<[u8; 20]> {
-    let offset = <Scalar as Reduce<U256>>::reduce_bytes(&found.offset.into());
+/// In lower case.
+fn hex_digits<const COUNT: usize>(text: &str) -> Option<[u8; COUNT]> {
+    let mut digits: [u8; COUNT] = text.as_bytes().try_into().ok()?;
+    digits.make_ascii_lowercase();
+    // No early exit, so that the scan is vectorised.
+    let are_hex = digits
+        .iter()
+        .fold(true, |all, digit| all & digit.is_ascii_hexdigit());
+    are_hex.then_some(digits)
+}
+
+fn derive(key: Key, found: &Match) -> Option<String> {
+    let mut offset = [0; 32];
+    hex::decode_to_slice(found.offset, &mut offset).ok()?;
+    let offset = <Scalar as Reduce<U256>>::reduce_bytes(&offset.into());
     let point = (ProjectivePoint::mul_by_generator(&offset) + key.0)
         .to_affine()
         .to_encoded_point(false);
@@ -192,5 +205,5 @@ fn derive(key: Key, found: &Match) -> Option<[u8; 20]> {
         // The RLP encoding of [address, nonce 0].
         hash = Keccak256::digest([&[0xd6, 0x94], &hash[12..], &[0x80]].concat());
     }
-    hash[12..].try_into().ok()
+    Some(hex::encode(&hash[12..]))
 }
