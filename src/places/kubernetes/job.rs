@@ -167,6 +167,12 @@ impl Carrier for Job {
         } else {
             Vec::new()
         };
+        // No error, since an autoscaler may add one.
+        if let Some(model) = &self.order.options.gpu_model
+            && let Some(others) = manifest::models_other_than(model, &nodes)
+        {
+            tracing::warn!("no node has the --gpu-model `{model}` now; they have {others}");
+        }
         let job = manifest::job(name, &self.order, &nodes)?;
         let _watched = guardian::watch(Charge::Job {
             address: self.address.clone(),

@@ -4,7 +4,7 @@ use super::cluster::MANAGER;
 use crate::places::job_name::JobName;
 use crate::places::order::{Order, Payload};
 use crate::places::protocol::Invocation;
-use crate::{refuse, regex};
+use crate::{refuse, regex, text};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -42,15 +42,24 @@ fn words(name: &str) -> String {
     format!("-{}-", name.to_lowercase().replace([' ', '_'], "-"))
 }
 
+fn is_named(product: &str, model: &str) -> bool {
+    words(product).contains(&words(model))
+}
+
+/// The models that the nodes have, if they name some and none is this one.
+pub fn models_other_than(model: &str, nodes: &[Value]) -> Option<String> {
+    let of_a_label = |label| nodes.iter().filter_map(move |it| it[label].as_str());
+    let present = BTreeSet::from_iter(MODEL_LABELS.into_iter().flat_map(of_a_label));
+    let is_absent = !present.is_empty() && !present.iter().any(|it| is_named(it, model));
+    is_absent.then(|| text::foreign(&Vec::from_iter(present).join(", ")))
+}
+
 /// Any node with that model. Whole words of its name will do, where we could see the `nodes`.
 fn affinity(model: &str, nodes: &[Value]) -> Value {
     let term = |label: &&str| {
         let present = nodes.iter().filter_map(|it| it[*label].as_str());
-        let mut values = BTreeSet::from_iter(
-            present
-                .filter(|it| words(it).contains(&words(model)))
-                .map(String::from),
-        );
+        let mut values =
+            BTreeSet::from_iter(present.filter(|it| is_named(it, model)).map(String::from));
         values.insert(model.replace(' ', "-"));
         json!({ "matchExpressions": [{ "key": label, "operator": "In", "values": values }] })
     };
@@ -193,6 +202,10 @@ mod tests {
         assert!(
             found.contains(r#"["NVIDIA-A10","NVIDIA-A10-SHARED","a10"]"#),
             "{found}"
+        );
+        assert_eq!(
+            ["a10", "a1"].map(|it| models_other_than(it, &nodes[..2])),
+            [None, Some("NVIDIA-A10, NVIDIA-A100-SXM4-80GB".into())]
         );
         assert_eq!(
             nodes.each_ref().map(sharing),
