@@ -63,7 +63,8 @@ pub fn intervals(view: &View, results: &[ResultView]) -> Markup {
     let band = percent(ticks.share(margin) - ticks.share(-margin));
     let content = html! {
         rect.margin x=(x(-margin)) width=(band) height=(floor) {}
-        @for &tick in &ticks.0 {
+        // Nothing can lose more than all of it.
+        @for &tick in ticks.0.iter().filter(|tick| **tick >= -100.0) {
             line class=(if tick == 0.0 { "zero" } else { "grid" }) x1=(x(tick)) x2=(x(tick)) y2=(floor) {}
             // Adding 0 turns -0 into 0.
             text.middle x=(x(tick)) y=(floor + 16.0) { @if tick > 0.0 { "+" } (plain(tick + 0.0)) "%" }
