@@ -22,7 +22,7 @@ have() {
 }
 
 have_build_tools() {
-    have cc gcc libc6-dev && have make make && have curl curl && have openssl openssl && have git git && have ps procps
+    have cc gcc libc6-dev && have c++ g++ && have make make && have curl curl && have openssl openssl && have git git && have ps procps
     { cargo clippy --version && cargo fmt --version; } >/dev/null || rustup component add clippy rustfmt
 }
 
@@ -83,7 +83,7 @@ have_vastai() {
 
 have_harnesses() {
     [ -e /usr/include/benchmark/benchmark.h ] || apt_install libbenchmark-dev || return 1
-    have c++ g++ && have_python || return 1
+    have_python || return 1
     export TEST_PYTEST_PYTHON=$tools/pytest/bin/python
     [ -x "$tools/pytest/bin/pytest-benchmark" ] && return
     python3 -m venv "$tools/pytest" && "$tools/pytest/bin/pip" install --quiet pytest-benchmark==5.3.1
@@ -121,7 +121,7 @@ unpack_clusters() (
     # An image of a shell, and of the libraries that bench starts with.
     cd ../small && chmod 1777 tmp && cp ../root/bin/busybox bin/ || return 1
     for name in $(bin/busybox --list | grep -vx busybox); do ln -sf busybox "bin/$name"; done
-    cp --parents -L /lib64/ld-linux-x86-64.so.2 /lib/x86_64-linux-gnu/lib{c.so.6,m.so.6,gcc_s.so.1} . &&
+    cp --parents -L /lib64/ld-linux-x86-64.so.2 /lib/x86_64-linux-gnu/lib{c.so.6,m.so.6,gcc_s.so.1,pthread.so.0,dl.so.2,util.so.1} . &&
         echo 'root:x:0:0::/:/bin/sh' >etc/passwd && echo 'root:x:0:' >etc/group && tar -cf ../small.tar .
 )
 

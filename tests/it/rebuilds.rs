@@ -14,6 +14,10 @@ const READING: &str = r#"#include <stdio.h>
 #include <string.h>
 int two(void) { char p[999]; int n; strcpy(p, PLACE); strcpy(strrchr(p, '/'), "/number"); fscanf(fopen(p, "r"), "%d", &n); return n; }"#;
 
+fn package(name: &str, rest: &str) -> String {
+    format!("[package]\nname = '{name}'\nversion = '0.1.0'\nedition = '2021'\n{rest}")
+}
+
 struct Builds(Project);
 
 impl Builds {
@@ -214,11 +218,9 @@ fn a_build_that_asks_where_its_compiler_is_gets_the_real_one() {
 #[test]
 fn cargo_compiles_only_what_has_changed() {
     let (project, downloaded) = (Project::without_spaces(), Project::without_spaces());
-    let package =
-        |name: &str| format!("[package]\nname = '{name}'\nversion = '0.1.0'\nedition = '2021'\n");
     let generating = r#"fn main() { std::fs::write(std::env::var("OUT_DIR").unwrap() + "/n.rs", "1").unwrap() }"#;
     let generated = r#"pub fn n() -> u32 { include!(concat!(env!("OUT_DIR"), "/n.rs")) + if cfg!(feature = "more") { 5 } else { 0 } }"#;
-    let far = format!("{}[features]\nmore = []", package("far"));
+    let far = package("far", "[features]\nmore = []");
     downloaded.commit(
         "main",
         &[
@@ -229,7 +231,7 @@ fn cargo_compiles_only_what_has_changed() {
     );
     let root = format!(
         "{}[dependencies]\nnear.path = 'near'\nplaced.path = 'placed'\nfar = {{ git = 'file://{}' }}\n",
-        package("prog"),
+        package("prog", ""),
         downloaded.path("repo").display()
     );
     let main = |more: u32| {
@@ -245,10 +247,10 @@ fn cargo_compiles_only_what_has_changed() {
         ),
         ("Cargo.toml", &root),
         ("src/main.rs", &main(0)),
-        ("near/Cargo.toml", &package("near")),
+        ("near/Cargo.toml", &package("near", "")),
         ("near/src/lib.rs", "mod inner; pub use inner::n;"),
         ("near/src/inner.rs", "pub fn n() -> u32 { 10 }"),
-        ("placed/Cargo.toml", &package("placed")),
+        ("placed/Cargo.toml", &package("placed", "")),
         ("placed/src/lib.rs", placed),
         ("placed/n.rs", "100"),
     ];
@@ -323,9 +325,6 @@ fn cargo_compiles_only_what_has_changed() {
 
 #[test]
 fn what_a_macro_reads_unbeknown_to_cargo_is_not_kept() {
-    let package = |name: &str, rest: &str| {
-        format!("[package]\nname = '{name}'\nversion = '0.1.0'\nedition = '2021'\n{rest}")
-    };
     let reading = r#"#[proc_macro] pub fn n(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
         std::fs::read_to_string("src/n.rs").unwrap().parse().unwrap() }"#;
     let project = Project::without_spaces();
@@ -359,4 +358,48 @@ fn what_a_macro_reads_unbeknown_to_cargo_is_not_kept() {
     ];
     project.commit("main", &files);
     Builds(project).after(&[("src/n.rs", "2")], "", 202);
+}
+
+#[test]
+fn a_static_library_that_a_script_makes_is_not_kept_inside_a_crate() {
+    let linking = r#"#[link(name = "two", kind = "static")] extern "C" { fn two() -> i32; }
+        pub fn n() -> i32 { unsafe { two() } }"#;
+    let makefile = "all: two.o\n\tar rcs libtwo.a two.o\n\tRUSTFLAGS=-L. cargo build --release\n";
+    let project = Project::without_spaces();
+    let files = [
+        (
+            "bench.toml",
+            &*RECIPE.replace("./prog", "target/release/prog"),
+        ),
+        ("Makefile", makefile),
+        (
+            "Cargo.toml",
+            &package("prog", "[dependencies]\nnear.path = 'near'"),
+        ),
+        (
+            "src/main.rs",
+            r#"fn main() { println!("speed: {} H/s", near::n()) }"#,
+        ),
+        ("near/Cargo.toml", &package("near", "")),
+        ("near/src/lib.rs", linking),
+        ("two.c", "int two(void) { return 1; }"),
+    ];
+    project.commit("main", &files);
+    Builds(project).after(&[("two.c", "int two(void) { return 2; }")], "", 2);
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn a_column_that_the_preprocessor_loses_is_not_kept() {
+    let apart = |spaces: usize| {
+        let column = "std::source_location::current().column()";
+        let gap = " ".repeat(100 + spaces - column.len());
+        format!(
+            "#include <source_location>\nextern \"C\" int two() {{ return -{column}{gap}+{column} - 1; }}"
+        )
+    };
+    let makefile = "CXXFLAGS = -std=c++20\nprog: main.o one.o column.o\n\t$(CXX) $^ -o $@\n";
+    let builds = Builds::of_c(("Makefile", makefile), RECIPE);
+    builds.0.commit("main", &[("column.cpp", &apart(0))]);
+    builds.after(&[("column.cpp", &apart(5))], "", 106);
 }
