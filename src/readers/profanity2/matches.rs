@@ -1,12 +1,9 @@
 //! Proof that exact mode's matches are real. A kernel that is fast and wrong gets no result.
 
+use super::derive::{self, Offset};
 use super::options::{Key, Mask};
 use crate::model::{Launch, MetricId, Tallies};
 use crate::readers::fault::Fault;
-use k256::elliptic_curve::ops::{MulByGenerator, Reduce};
-use k256::elliptic_curve::sec1::ToEncodedPoint;
-use k256::{ProjectivePoint, Scalar, U256};
-use sha3::{Digest, Keccak256};
 use std::collections::HashSet;
 
 /// Deriving this many fits in the pause between two launches.
@@ -25,7 +22,7 @@ const FROM_THE_KEY: &str = "derived";
 /// In hex digits, as printed. Decoding every match would be most of the cost of reading it.
 #[derive(Clone, Copy)]
 struct Match {
-    offset: [u8; 64],
+    offset: Offset,
     address: [u8; 40],
     contract: bool,
 }
@@ -113,8 +110,14 @@ impl MatchChecker {
 
     /// The costly part, for after the launch.
     pub fn finish(self) -> Result<Box<Tallies>, Fault> {
-        for found in &self.sample {
-            if derive(self.key, found).is_none_or(|it| it.as_bytes() != found.address) {
+        let accounts = derive::accounts(self.key, self.sample.iter().map(|it| &it.offset));
+        for (found, account) in self.sample.iter().zip(accounts) {
+            let address = if found.contract {
+                derive::first_contract(account)
+            } else {
+                account
+            };
+            if hex::encode(address).as_bytes() != found.address {
                 return Err(wrong(found, "does not derive from the key"));
             }
         }
@@ -191,19 +194,4 @@ fn hex_digits<const COUNT: usize>(text: &str) -> Option<[u8; COUNT]> {
         .iter()
         .fold(true, |all, digit| all & digit.is_ascii_hexdigit());
     are_hex.then_some(digits)
-}
-
-fn derive(key: Key, found: &Match) -> Option<String> {
-    let mut offset = [0; 32];
-    hex::decode_to_slice(found.offset, &mut offset).ok()?;
-    let offset = <Scalar as Reduce<U256>>::reduce_bytes(&offset.into());
-    let point = (ProjectivePoint::mul_by_generator(&offset) + key.0)
-        .to_affine()
-        .to_encoded_point(false);
-    let mut hash = Keccak256::digest(&point.as_bytes()[1..]);
-    if found.contract {
-        // The RLP encoding of [address, nonce 0].
-        hash = Keccak256::digest([&[0xd6, 0x94], &hash[12..], &[0x80]].concat());
-    }
-    Some(hex::encode(&hash[12..]))
 }

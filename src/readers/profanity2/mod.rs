@@ -1,5 +1,6 @@
 //! profanity2, the search for vanity Ethereum addresses.
 
+mod derive;
 mod matches;
 mod options;
 mod reader;

@@ -1,0 +1,98 @@
+//! The address that a private key's offset leads to.
+
+use super::options::Key;
+use k256::ProjectivePoint;
+use k256::elliptic_curve::BatchNormalize;
+use k256::elliptic_curve::sec1::ToEncodedPoint;
+use sha3::{Digest, Keccak256};
+use std::sync::LazyLock;
+
+pub type Address = [u8; 20];
+/// In hex digits, as printed.
+pub type Offset = [u8; 64];
+
+/// For each place of an offset, what each digit there adds to the point.
+static MULTIPLES: LazyLock<Vec<[ProjectivePoint; 16]>> = LazyLock::new(|| {
+    let mut places = vec![[ProjectivePoint::IDENTITY; 16]; size_of::<Offset>()];
+    let mut unit = ProjectivePoint::GENERATOR;
+    for multiples in places.iter_mut().rev() {
+        for digit in 1..16 {
+            multiples[digit] = multiples[digit - 1] + unit;
+        }
+        unit += multiples[15];
+    }
+    places
+});
+
+/// A launch's offsets differ in few digits, so each point is reached from the one before.
+pub fn accounts<'a>(key: Key, offsets: impl Iterator<Item = &'a Offset>) -> Vec<Address> {
+    let value = |digit: u8| char::from(digit).to_digit(16).expect("it was checked") as usize;
+    let (mut point, mut before) = (ProjectivePoint::from(key.0), [0; size_of::<Offset>()]);
+    let points = Vec::from_iter(offsets.map(|offset| {
+        let digits = offset.map(value);
+        for ((multiples, old), new) in MULTIPLES.iter().zip(before).zip(digits) {
+            if new > old {
+                point += multiples[new - old];
+            } else if new < old {
+                point -= multiples[old - new];
+            }
+        }
+        before = digits;
+        // k256's batches panic on any other form of this point.
+        if point == ProjectivePoint::IDENTITY {
+            point = ProjectivePoint::IDENTITY;
+        }
+        point
+    }));
+    if points.is_empty() {
+        return Vec::new();
+    }
+    let points = ProjectivePoint::batch_normalize(points.as_slice()).into_iter();
+    points
+        .map(|point| address_of(&point.to_encoded_point(false).as_bytes()[1..]))
+        .collect()
+}
+
+pub fn first_contract(account: Address) -> Address {
+    // The RLP encoding of [account, nonce 0].
+    address_of(&[&[0xd6, 0x94], &account[..], &[0x80]].concat())
+}
+
+fn address_of(bytes: &[u8]) -> Address {
+    let hash = Keccak256::digest(bytes);
+    *hash.last_chunk().expect("a hash is longer")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use k256::elliptic_curve::ops::Reduce;
+    use k256::{AffinePoint, Scalar, U256};
+
+    #[test]
+    fn stepping_agrees_with_multiplying() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut offsets = Vec::from_iter((0..20).map(|_| [(); 32].map(|()| random.u8(..))));
+        // Beyond the group's order, twice the same, and the one that cancels the key.
+        offsets.extend([
+            [0xff; 32],
+            [0; 32],
+            [0; 32],
+            (-Scalar::ONE).to_bytes().into(),
+            [1; 32],
+        ]);
+        let multiplied = offsets.iter().map(|offset| {
+            let factor = <Scalar as Reduce<U256>>::reduce_bytes(offset.into()) + Scalar::ONE;
+            let point = (ProjectivePoint::GENERATOR * factor).to_affine();
+            address_of(&point.to_encoded_point(false).as_bytes()[1..])
+        });
+        let printed: Vec<Offset> = offsets
+            .iter()
+            .map(|it| hex::encode(it).as_bytes().try_into().unwrap())
+            .collect();
+        assert_eq!(
+            accounts(Key(AffinePoint::GENERATOR), printed.iter()),
+            Vec::from_iter(multiplied)
+        );
+    }
+}
