@@ -120,6 +120,7 @@ impl Blueprint {
                 .inspect_err(|_| recall(&blueprint.manifest.notes))?;
         }
         blueprint.note_relations();
+        blueprint.note_idle_keys()?;
         blueprint.manifest.vars = blueprint.kept_vars(request);
         blueprint.manifest.arguments = blueprint.arguments(request);
         Ok(blueprint)
@@ -255,6 +256,26 @@ impl Blueprint {
         }
     }
 
+    fn note_idle_keys(&mut self) -> Result<()> {
+        let (recipe, manifest) = (&self.workload.recipe, &mut self.manifest);
+        for key in recipe.unused_side_keys(&manifest.sides) {
+            manifest.notes.push(Finding::NoSuchSide {
+                key: text::foreign(key),
+            });
+        }
+        'patterns: for pattern in recipe.build.timer_files.chunks(1) {
+            for commit in &self.commits {
+                if !self.source.files_matching(*commit, pattern)?.is_empty() {
+                    continue 'patterns;
+                }
+            }
+            manifest.notes.push(Finding::NoTimerFile {
+                pattern: text::foreign(&pattern[0]),
+            });
+        }
+        Ok(())
+    }
+
     fn kept_vars(&self, request: &BuildRequest) -> Vars {
         let is_kept = |name: &str| {
             request.kept_vars == KeptVars::All
@@ -271,7 +292,10 @@ impl Blueprint {
             1
         };
         let word = |side: &Side| match side.revision.as_str() {
-            WORKING_TREE => WORKING_TREE.to_owned(),
+            // Its own commands go by its spelling.
+            name if name == WORKING_TREE || self.workload.recipe.names_a_side(name) => {
+                name.to_owned()
+            }
             _ => format!("{:.12}", side.commit),
         };
         let mut words: Vec<String> = self.manifest.sides.iter().take(named).map(word).collect();

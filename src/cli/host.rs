@@ -70,7 +70,7 @@ pub enum HostCommand {
         /// Stop the command after this long
         #[arg(long, value_name = "TIME", value_parser = values::positive_time, default_value = "5m")]
         timeout: Duration,
-        /// Which way is better, for figures whose unit does not say
+        /// Which way is better, for a harness's figures whose unit does not say
         #[arg(long, value_parser = PossibleValuesParser::new(["higher", "lower"]).try_map(|word| word.parse::<Better>()))]
         better: Option<Better>,
         /// What the command exits with when all is well

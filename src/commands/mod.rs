@@ -31,6 +31,8 @@ pub mod search;
 #[cfg(feature = "host")]
 mod search_file;
 #[cfg(feature = "host")]
+mod set_aside;
+#[cfg(feature = "host")]
 pub mod trial;
 
 pub use gate_request::GateRequest;

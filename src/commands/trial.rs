@@ -1,6 +1,7 @@
 //! `bench try`: each line that a recipe takes from one launch, and the value that it reads there.
 //! It reads as `compare` does, and only looks on.
 
+use super::set_aside::SetAside;
 use crate::build::{Chosen, nearby_file};
 use crate::interrupt::Interrupt;
 use crate::launch::probe::{Errand, Hold};
@@ -77,6 +78,9 @@ pub async fn try_recipe(request: &TrialRequest, interrupt: &Interrupt) -> Result
     figures
         .iter()
         .for_each(|figure| console::print_line(figure));
+    if recipe.checks.device.is_some() && seen.devices.is_empty() {
+        tracing::warn!("the recipe's `device` matched no line, so it checks nothing");
+    }
     for line in seen
         .agreed
         .iter()
@@ -182,6 +186,10 @@ async fn launch_once(
         hold: Hold::Never,
     };
     let beginning = Beginning::Now(recipe.times_kernels().then_some(errand));
+    let files = observer.result_files().into_iter();
+    let _set_aside: Vec<_> = files
+        .map(|file| SetAside::file(command.folder.join(file)))
+        .collect::<Result<_>>()?;
     launch::observe(&command, beginning, observer, misses, interrupt).await
 }
 

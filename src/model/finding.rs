@@ -15,6 +15,13 @@ pub enum Finding {
     OverlayPassedOver {
         path: String,
     },
+    /// The recipe has commands for a side of that name.
+    NoSuchSide {
+        key: String,
+    },
+    NoTimerFile {
+        pattern: String,
+    },
     SameCommit {
         side: SideId,
     },

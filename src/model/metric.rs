@@ -42,13 +42,17 @@ pub enum Better {
 }
 
 impl Better {
-    /// Times and allocations are better low, and all else high.
-    pub fn usual_for(unit: &str) -> Better {
-        if units::is_duration(unit) || units::is_allocation(unit) {
-            Better::Lower
+    /// Less of what work costs, and more work for a cost. `None` where the unit is neither.
+    pub fn implied_by(unit: &str) -> Option<Better> {
+        if units::is_duration(unit) || units::is_allocation(unit) || units::is_a_cost(unit) {
+            Some(Better::Lower)
         } else {
-            Better::Higher
+            units::is_a_yield(unit).then_some(Better::Higher)
         }
+    }
+
+    pub fn usual_for(unit: &str) -> Better {
+        Better::implied_by(unit).unwrap_or(Better::Higher)
     }
 
     /// The sign of a change for the better.
@@ -56,6 +60,32 @@ impl Better {
         match self {
             Better::Higher => 1.0,
             Better::Lower => -1.0,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_unit_says_which_way_is_better_only_where_it_can() {
+        let cases = [
+            (
+                "ms cycles Mcycles cycles/byte cycles/instruction instructions ticks J/op mJ allocs/op",
+                Some(Better::Lower),
+            ),
+            (
+                "MB/s cycles/s instructions/cycle bytes/cycle H/J fps MIPS GHz nps",
+                Some(Better::Higher),
+            ),
+            ("MB points steps ops %", None),
+        ];
+        for (units, expected) in cases {
+            for unit in units.split(' ') {
+                let base = units::Unit::parse(unit).unwrap().base;
+                assert_eq!(Better::implied_by(&base), expected, "{unit}");
+            }
         }
     }
 }

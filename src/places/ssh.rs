@@ -145,7 +145,8 @@ impl Carrier for Login {
             _ if said.contains("time limit") => OUT_OF_TIME.into(),
             _ if said.contains("bench: ") => "the connection was lost".into(),
             _ => format!(
-                "ssh gave no shell there; see that `ssh {}` works",
+                "ssh gave no shell there; see that `ssh {}{}` works",
+                String::from_iter(self.host.port.iter().map(|port| format!("-p {port} "))),
                 self.host.destination
             ),
         }

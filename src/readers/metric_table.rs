@@ -14,6 +14,7 @@ pub struct MetricTable {
     by_printed_name: HashMap<String, MetricId>,
     by_alias: HashMap<String, MetricId>,
     shown_names: HashSet<String>,
+    has_admitted_a_guess: bool,
 }
 
 impl MetricTable {
@@ -81,6 +82,15 @@ impl MetricTable {
             _ => Better::usual_for(&reading.unit),
         };
         let name = self.unused_name(redactor.name(&reading.name));
+        let is_guessed = reading
+            .better
+            .or(Better::implied_by(&reading.unit))
+            .is_none();
+        if is_guessed && !std::mem::replace(&mut self.has_admitted_a_guess, true) {
+            tracing::warn!(
+                "more of `{name}` is taken to be better, since its unit does not say; give its metric better = \"higher\" or \"lower\""
+            );
+        }
         let id = self.metrics.push_and_get_key(Metric {
             name,
             unit: reading.unit.clone(),

@@ -5,7 +5,7 @@ use super::metric::{MetricKind, MetricRule};
 use super::pattern::Pattern;
 use super::vars::Variables;
 use super::written::{Ends, Gpu, Image, SideCommands};
-use crate::model::{Order, Side, SideId};
+use crate::model::{Order, PerSide, Side, SideId};
 use indexmap::IndexMap;
 
 #[derive(Debug, Clone)]
@@ -105,13 +105,27 @@ impl Recipe {
         !self.sides.is_empty()
     }
 
+    pub fn names_a_side(&self, revision: &str) -> bool {
+        self.sides.contains_key(revision)
+    }
+
+    /// The `[side.KEY]` tables that stand for none of these.
+    pub fn unused_side_keys(&self, sides: &PerSide<Side>) -> Vec<&String> {
+        let used = Vec::from_iter(
+            sides
+                .iter_enumerated()
+                .flat_map(|(id, side)| keys_for(id, side)),
+        );
+        self.sides
+            .keys()
+            .filter(|key| !used.contains(key))
+            .collect()
+    }
+
     fn own_commands(&self, id: SideId, side: &Side) -> Option<&SideCommands> {
-        let keys = [
-            side.revision.clone(),
-            id.to_string(),
-            id.to_string().to_lowercase(),
-        ];
-        keys.iter().find_map(|key| self.sides.get(key))
+        keys_for(id, side)
+            .iter()
+            .find_map(|key| self.sides.get(key))
     }
 
     pub fn build_command(&self, id: SideId, side: &Side) -> Option<&str> {
@@ -134,4 +148,12 @@ impl Recipe {
             .and_then(|own| own.verify.as_deref());
         own.or(self.run.verify.as_deref())
     }
+}
+
+fn keys_for(id: SideId, side: &Side) -> [String; 3] {
+    [
+        side.revision.clone(),
+        id.to_string(),
+        id.to_string().to_lowercase(),
+    ]
 }

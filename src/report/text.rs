@@ -178,7 +178,9 @@ fn medians(view: &View, results: &[ResultView], launches: &CellLaunches) -> Vec<
     let first = results[0];
     let (metric, scale) = (first.metric(), first.scale());
     let mut lines = Vec::new();
-    if view.measurements.metrics.len() > 1 || metric.better == Better::Lower {
+    let goes_without_saying =
+        metric.better == Better::Higher && Better::implied_by(&metric.unit) == Some(Better::Higher);
+    if view.measurements.metrics.len() > 1 || !goes_without_saying {
         lines.push(format!("{} ({} is better)", metric.name, metric.better));
     }
     let candidates = results

@@ -266,10 +266,13 @@ impl Source {
     }
 }
 
+/// A folder stands for all that is in it.
 pub(super) fn globs(patterns: &[String]) -> Result<GlobSet> {
     let globs: Result<Vec<_>, _> = patterns
         .iter()
-        .map(|it| GlobBuilder::new(it).literal_separator(true).build())
+        .map(|it| it.trim_start_matches("./").trim_matches('/'))
+        .flat_map(|it| [it.to_owned(), format!("{it}/**")])
+        .map(|it| GlobBuilder::new(&it).literal_separator(true).build())
         .collect();
     globs
         .and_then(GlobSet::new)

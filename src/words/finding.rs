@@ -22,6 +22,10 @@ pub fn finding(finding: &Finding) -> String {
         Finding::UncommittedChanges => "the checkout's uncommitted changes take no part; `.` names the working tree".into(),
         Finding::OverlayPassedOver { path } => format!("your edit of {path} takes no part, since every side gets A's overlay; to use it, pass --overlay {path}"),
         Finding::NothingChanged => "nothing in the working tree has changed since HEAD".into(),
+        Finding::NoSuchSide { key } => format!("the recipe's [side.{key:?}] takes no part, since no side is named just so"),
+        Finding::NoTimerFile { pattern } => format!(
+            "`{pattern}` in timer_files matches no file of any side, so a change there would go unseen; `**/` stands for any folder"
+        ),
         Finding::SameCommit { side } => format!("A and {side} are the same commit, so this is a noise check"),
         Finding::BehindBaseline { side, commits, merge_base } => format!(
             "{side} lacks {commits} {} that A has; to see its own change alone, \

@@ -433,3 +433,68 @@ fn a_built_in_recipe_refuses_what_its_program_would_get_wrong() {
 fn a_unit_of_very_many_words_is_refused() {
     assert!(revbench::model::units::parse(&format!("1 {}H/s", "k ".repeat(200_000))).is_none());
 }
+
+#[test]
+fn a_cost_is_better_low_and_a_guess_is_admitted() {
+    let compare = |unit: &str| {
+        let [a, b] = [100, 200].map(|it| format!("echo 'speed: {it}.0 {unit}'"));
+        Project::pair("", &a, &b).run("compare main new --repeats 2 --fail-if-slower 3")
+    };
+    compare("cycles/byte")
+        .exits(3)
+        .never_says("taken to be better");
+    compare("MB")
+        .exits(0)
+        .says("more of `speed` is taken to be better")
+        .says("speed (higher is better)");
+}
+
+#[test]
+fn a_sides_own_commands_are_never_dropped_in_silence() {
+    let project = Project::pair(
+        "side.main.run = './prog 50'",
+        "echo speed: ${1:-100}.0 H/s",
+        TWO,
+    );
+    project
+        .run("compare main new --repeats 1 --format markdown")
+        .exits(0)
+        .says("bench compare main ")
+        .never_says("takes no part");
+    project
+        .run("compare new~ new --repeats 1")
+        .gives("a_value=100")
+        .says("[side.\"main\"] takes no part");
+}
+
+#[test]
+fn a_timer_is_found_however_its_path_is_spelt() {
+    for pattern in ["src/t.c", "./src/t.c", "src", "src/", "**/*.c", "*.c"] {
+        let project = Project::pair(&format!("timer_files = ['{pattern}']"), ONE, TWO);
+        project.commit("new", &[("src/t.c", "")]);
+        let ran = project.run("compare main new --repeats 2");
+        match pattern {
+            "*.c" => ran
+                .gives("timer=same")
+                .says("`*.c` in timer_files matches no file"),
+            _ => ran.gives("timer=differs").never_says("matches no file"),
+        };
+    }
+}
+
+#[test]
+fn a_trial_leaves_the_users_result_file_as_it_was() {
+    let recipe = format!("device = 'GPU: (.*)'\n{RECIPE}file = 'history'");
+    let project = Project::with_recipe(&recipe, "", "echo 'speed: 200.0 H/s' >>history");
+    project.write("repo/history", "speed: 100.0 H/s\n");
+    project
+        .run("try")
+        .exits(0)
+        .says("speed: 200")
+        .never_says("100.0")
+        .says("`device` matched no line");
+    project.write("repo/prog", script("exit 1"));
+    project.run("try").fails("exited with code 1");
+    assert_eq!(project.read("repo/history"), "speed: 100.0 H/s\n");
+    assert_eq!(project.git("ls-files --others"), "history");
+}

@@ -1,7 +1,6 @@
 //! What a figure measures.
 
 use crate::model::units::{self, Unit};
-use crate::regex;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Kind {
@@ -15,7 +14,6 @@ pub fn kind_of(unit: &str) -> Option<Kind> {
     let Unit {
         base, recognised, ..
     } = Unit::parse(&unit.replace('_', " ")).ok()?;
-    let is_an_acronym = regex!(r"^[kKMG]?(?i:[nqrt]ps)$|^I(OP|P)S$|^[GT]OPS$").is_match(&base);
-    let is_speed = is_an_acronym || (recognised && units::is_rate(&base));
+    let is_speed = units::abbreviates_a_rate(&base) || (recognised && units::is_rate(&base));
     (is_speed || (recognised && units::is_duration(&base))).then_some(Kind { is_speed, base })
 }

@@ -22,16 +22,20 @@ pub async fn require(gpu: Gpu) -> Result<()> {
         .trim()
         .trim_start_matches("bench: error: ")
         .to_owned();
-    ensure!(output.status.success(), NoGpu(cause));
+    let in_docker = match gpu {
+        Gpu::Metal => "",
+        _ => "In Docker, pass --gpus all and install the NVIDIA Container Toolkit. ",
+    };
+    ensure!(output.status.success(), NoGpu { cause, in_docker });
     Ok(())
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "{0}\nIn Docker, pass --gpus all and install the NVIDIA Container Toolkit. \
-     To start regardless, set BENCH_SKIP_GPU_CHECK=1."
-)]
-pub struct NoGpu(String);
+#[error("{cause}\n{in_docker}To start regardless, set BENCH_SKIP_GPU_CHECK=1.")]
+pub struct NoGpu {
+    cause: String,
+    in_docker: &'static str,
+}
 
 pub fn probe(gpu: Gpu) -> Result<()> {
     match gpu {

@@ -6,7 +6,10 @@ mod unit;
 
 pub use display::{Scale, plain};
 pub use number::{Decimal, Number};
-pub use unit::{Unit, is_allocation, is_duration, is_rate, reciprocal};
+pub use unit::{
+    Unit, abbreviates_a_rate, is_a_cost, is_a_yield, is_allocation, is_duration, is_rate,
+    reciprocal,
+};
 
 /// Reads text such as `1.010 GH/s`, in its base unit. `None` for anything else.
 pub fn parse(text: &str) -> Option<Number> {

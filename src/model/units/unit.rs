@@ -222,3 +222,38 @@ pub fn is_allocation(base: &str) -> bool {
 pub fn is_rate(base: &str) -> bool {
     base.ends_with("/s")
 }
+
+/// Cycles, instructions or energy, in all or for a piece of work.
+pub fn is_a_cost(base: &str) -> bool {
+    let (above, below) = base.split_once('/').unwrap_or((base, ""));
+    // Instructions for a cycle are what the cycle yields.
+    let is_what_is_done = is_spent(below) && above.to_lowercase().starts_with("ins");
+    is_spent(above) && below != "s" && !is_what_is_done
+}
+
+/// Work for a second, or for another cost.
+pub fn is_a_yield(base: &str) -> bool {
+    let is_for_a_cost = base
+        .split_once('/')
+        .is_some_and(|(_, below)| is_spent(below));
+    is_rate(base) || is_for_a_cost || base == "Hz" || abbreviates_a_rate(base)
+}
+
+pub fn abbreviates_a_rate(base: &str) -> bool {
+    crate::regex!(r"^[kKMG]?(?i:[nqrt]ps)$|^I(OP|P)S$|^[GT]OPS$").is_match(base)
+}
+
+fn is_spent(word: &str) -> bool {
+    let lower = word.to_lowercase();
+    let nouns = [
+        "cycle",
+        "clock",
+        "clk",
+        "tick",
+        "instruction",
+        "insn",
+        "joule",
+    ];
+    nouns.contains(&lower.trim_end_matches('s'))
+        || ["J", "kJ", "mJ", "uJ", "µJ", "nJ", "pJ"].contains(&word)
+}

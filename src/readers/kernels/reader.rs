@@ -19,7 +19,7 @@ const MOST_KERNELS: usize = 100_000;
 const MOST_ROWS: usize = 2000;
 const NAMES_LISTED: usize = 8;
 const NOT_ENTERED: &str = "never reached the probe. It must use CUDA, or OpenCL through a loader that has layers \
-    (ocl-icd 2.3 or later; not CUDA's own libOpenCL), and pass its environment on to the process that does";
+    (ocl-icd 2.3 or later; not CUDA's own libOpenCL), as the recipe's `gpu` says, and pass its environment on to the process that does";
 
 #[derive(Default)]
 pub struct KernelReader<'r> {
