@@ -268,8 +268,10 @@ fn verdict(result: &ResultView) -> Vec<String> {
 fn plot(comparison: &Comparison) -> Option<String> {
     let interval = comparison.interval?;
     let reach = 1.1 * interval.low_pct.abs().max(interval.high_pct.abs()).max(0.1);
+    // Nothing can lose more than all of it.
+    let left = (-reach).max(interval.low_pct.min(-100.0));
     let column = |pct: f64| {
-        let share = (pct / reach + 1.0) / 2.0;
+        let share = (pct - left) / (reach - left);
         ((share * (PLOT_WIDTH - 1) as f64).round() as usize).min(PLOT_WIDTH - 1)
     };
     let (low, high) = (column(interval.low_pct), column(interval.high_pct));
@@ -280,8 +282,7 @@ fn plot(comparison: &Comparison) -> Option<String> {
     marks[column(0.0)] = '0';
     marks[column(comparison.delta_pct)] = '*';
     Some(format!(
-        "   {:+.1}% {} {reach:+.1}%",
-        -reach,
+        "   {left:+.1}% {} {reach:+.1}%",
         String::from_iter(marks)
     ))
 }
