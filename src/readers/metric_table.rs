@@ -75,18 +75,14 @@ impl MetricTable {
                 "gives more than the limit of {MAX_METRICS} metrics; choose fewer with `rows`"
             )));
         }
-        let better = match reading.better {
+        let known = match reading.better {
             // More seconds per item are never better: such a recipe was written while the program
             // printed items per second.
-            Some(better) if !reading.unit.starts_with("s/") => better,
-            _ => Better::usual_for(&reading.unit),
+            Some(better) if !reading.unit.starts_with("s/") => Some(better),
+            _ => Better::implied_by(&reading.unit),
         };
         let name = self.unused_name(redactor.name(&reading.name));
-        let is_guessed = reading
-            .better
-            .or(Better::implied_by(&reading.unit))
-            .is_none();
-        if is_guessed && !std::mem::replace(&mut self.has_admitted_a_guess, true) {
+        if known.is_none() && !std::mem::replace(&mut self.has_admitted_a_guess, true) {
             tracing::warn!(
                 "more of `{name}` is taken to be better, since its unit does not say; give its metric better = \"higher\" or \"lower\""
             );
@@ -94,7 +90,7 @@ impl MetricTable {
         let id = self.metrics.push_and_get_key(Metric {
             name,
             unit: reading.unit.clone(),
-            better,
+            better: known.unwrap_or(Better::Higher),
             clock: reading.clock,
             primary: reading.primary,
         });

@@ -13,6 +13,7 @@ mod answers;
 mod away;
 mod bisecting;
 mod builds;
+mod built_in;
 mod bundles;
 mod checkouts;
 mod commands;

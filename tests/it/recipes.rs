@@ -1,9 +1,7 @@
-//! Every key of `bench.toml`, more than two sides, and the built-in recipes.
+//! Every key of `bench.toml`, and more than two sides.
 
-use crate::numbers::read;
 use crate::support::*;
 use revbench::readers::Workload;
-use revbench::recipe::builtin;
 
 const ONE: &str = "echo 'speed: 100.0 H/s'";
 const TWO: &str = "echo 'speed: 200.0 H/s'";
@@ -308,90 +306,6 @@ fn a_sweep_prints_its_grid_and_measures_the_winners_afresh() {
         .says("cell=batch=1K,width=32");
 }
 
-fn built_in(name: &str, output: &str) -> Result<Vec<String>, String> {
-    let found = read(
-        &Workload::parse(builtin::named(name).unwrap(), name).unwrap(),
-        output.as_bytes(),
-    )?;
-    Ok(found
-        .iter()
-        .map(|(name, value, unit)| {
-            format!("{name} {} {unit}", revbench::model::units::plain(*value))
-        })
-        .collect())
-}
-
-#[test]
-fn erg_vanity_is_read_by_stage_and_device() {
-    let output = "    unique=16, xor_fold=1a2b3c4d, all_zero=false, all_identical=false\nValidation passed.\n\
-        Device 0: NVIDIA Corporation - NVIDIA GeForce RTX 3080 Ti\n\
-        PBKDF2:       41943.0 ms ( 63.4%)  avg  419.430 ms    1600 ns/seed\n\
-        Base58:         314.6 ms (  0.5%)  avg    3.146 ms      12 ns/addr\nTOTAL:        66191.4 ms\n\
-        Combined (2 devices):\nPBKDF2:       41943.0 ms ( 63.4%)  avg  200.000 ms    1600 ns/seed\n";
-    assert_eq!(
-        built_in("erg-vanity", output).unwrap(),
-        [
-            "Device 0/PBKDF2 0.41943 s",
-            "Device 0/Base58 0.003146 s",
-            "Combined/PBKDF2 0.2 s"
-        ]
-    );
-    assert!(
-        built_in("erg-vanity", &output.replace("passed", "failed"))
-            .unwrap_err()
-            .contains("requires")
-    );
-}
-
-#[test]
-fn the_quantus_miner_has_two_metrics() {
-    let output = "checked (default): correctness OK\nchecked (default): 8000000 nonces x4 in 2.726s = 11.740 MH/s\n\
-        trusted (no checks): correctness OK\ntrusted (no checks): 8000000 nonces x4 in 2.514s = 12.730 MH/s\n";
-    assert_eq!(
-        built_in("quantus-miner", output).unwrap(),
-        ["checked 11740000 H/s", "trusted 12730000 H/s"]
-    );
-}
-
-#[test]
-fn blake_bench_may_decline_a_width() {
-    let output = "  [V2Unrolled] thread_execution_width=32  max_threads_per_group=1024\nV2Unrolled count=67108864 tg=32 -> 1625.00 MH/s\n";
-    assert_eq!(
-        built_in("blake-bench", output).unwrap(),
-        ["rate 1625000000 H/s"]
-    );
-    assert!(
-        built_in("blake-bench", "unsupported tg width\n")
-            .unwrap_err()
-            .contains("does not support")
-    );
-}
-
-#[test]
-fn igneum_gets_no_result_after_a_failed_check() {
-    let block = "dataset fill: 1.10 ms first, 0.70 ms second -> 1534 GB/s write (second, GPU time)\n\
-        \x20 GPU 400.00 ms -> 209.715 Mhash/s (209715200 hashes/s), 107.37 GB/s useful (loads x 4 B)\n  wall 400.20 ms -> 209.610 Mhash/s\n";
-    let output = |body: &str, verdict: &str| {
-        format!(
-            "GPU: NVIDIA GeForce RTX 5090 (170 SMs)\nseed words: 1 2\n{body}OVERALL: {verdict}\n"
-        )
-    };
-    assert_eq!(
-        built_in("igneum-bench-cuda", &output(block, "PASS")).unwrap(),
-        ["gpu 209715000 H/s", "wall 209610000 H/s"]
-    );
-    assert!(
-        built_in("igneum-bench-cuda", &output(block, "FAIL"))
-            .unwrap_err()
-            .contains("| OVERALL: FAIL")
-    );
-    let swept = format!("=== dataset 64 MiB (x) ===\n{block}=== dataset 128 MiB (x) ===\n{block}");
-    assert_eq!(
-        built_in("igneum-bench-cuda", &output(&swept, "PASS")).unwrap()[1],
-        "gpu/128 MiB 209715000 H/s"
-    );
-}
-
 #[test]
 fn every_recipe_in_the_docs_and_examples_is_valid() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -415,18 +329,6 @@ fn every_recipe_in_the_docs_and_examples_is_valid() {
     recipes
         .iter()
         .for_each(|recipe| _ = Workload::parse(recipe, recipe).unwrap());
-}
-
-#[test]
-fn a_built_in_recipe_refuses_what_its_program_would_get_wrong() {
-    let project = Project::new();
-    project.commit("main", &[("Cargo.toml", "")]);
-    project
-        .run("compare main main --recipe quantus-miner")
-        .refuses("pass --build");
-    project
-        .run("compare --vary kernel=v2,v5 --recipe blake-bench")
-        .refuses("is not one of v2, v1");
 }
 
 #[test]
@@ -480,21 +382,4 @@ fn a_timer_is_found_however_its_path_is_spelt() {
             _ => ran.gives("timer=differs").never_says("matches no file"),
         };
     }
-}
-
-#[test]
-fn a_trial_leaves_the_users_result_file_as_it_was() {
-    let recipe = format!("device = 'GPU: (.*)'\n{RECIPE}file = 'history'");
-    let project = Project::with_recipe(&recipe, "", "echo 'speed: 200.0 H/s' >>history");
-    project.write("repo/history", "speed: 100.0 H/s\n");
-    project
-        .run("try")
-        .exits(0)
-        .says("speed: 200")
-        .never_says("100.0")
-        .says("`device` matched no line");
-    project.write("repo/prog", script("exit 1"));
-    project.run("try").fails("exited with code 1");
-    assert_eq!(project.read("repo/history"), "speed: 100.0 H/s\n");
-    assert_eq!(project.git("ls-files --others"), "history");
 }

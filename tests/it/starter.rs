@@ -185,3 +185,20 @@ fn try_shows_what_it_took_or_the_nearest_lines() {
         .run("try ../bad.txt")
         .fails("The nearest lines:\n  | Speed = 1.5 kH/s");
 }
+
+#[test]
+fn a_trial_leaves_the_users_result_file_as_it_was() {
+    let recipe = format!("device = 'GPU: (.*)'\n{RECIPE}file = 'history'");
+    let project = Project::with_recipe(&recipe, "", "echo 'speed: 200.0 H/s' >>history");
+    project.write("repo/history", "speed: 100.0 H/s\n");
+    project
+        .run("try")
+        .exits(0)
+        .says("speed: 200")
+        .never_says("100.0")
+        .says("`device` matched no line");
+    project.write("repo/prog", script("exit 1"));
+    project.run("try").fails("exited with code 1");
+    assert_eq!(project.read("repo/history"), "speed: 100.0 H/s\n");
+    assert_eq!(project.git("ls-files --others"), "history");
+}

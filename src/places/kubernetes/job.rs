@@ -162,16 +162,13 @@ impl Carrier for Job {
         let cluster = Cluster::at(&self.address).await?;
         // Nothing is made in a cluster in which we could not find it again.
         cluster.has(name).await?;
-        let nodes = if self.order.options.gpu_model.is_some() {
-            cluster.nodes(None).await
-        } else {
-            Vec::new()
-        };
-        // No error, since an autoscaler may add one.
-        if let Some(model) = &self.order.options.gpu_model
-            && let Some(others) = manifest::models_other_than(model, &nodes)
-        {
-            tracing::warn!("no node has the --gpu-model `{model}` now; they have {others}");
+        let mut nodes = Vec::new();
+        if let Some(model) = &self.order.options.gpu_model {
+            nodes = cluster.nodes(None).await;
+            // No error, since an autoscaler may add one.
+            if let Some(others) = manifest::models_other_than(model, &nodes) {
+                tracing::warn!("no node has the --gpu-model `{model}` now; they have {others}");
+            }
         }
         let job = manifest::job(name, &self.order, &nodes)?;
         let _watched = guardian::watch(Charge::Job {

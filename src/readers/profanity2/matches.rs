@@ -67,14 +67,14 @@ impl MatchChecker {
         } else if line.starts_with("Time:") {
             let found =
                 parse(line).ok_or_else(|| Fault::failed("cannot read a match").quoting(line))?;
-            self.take(found, &line[line.len() - 40..])
+            self.take(found)
                 .map_err(|problem| wrong(&found, &problem))?;
         }
         Ok(())
     }
 
-    fn take(&mut self, found: Match, address: &str) -> Result<(), String> {
-        if !self.mask.fits(address) {
+    fn take(&mut self, found: Match) -> Result<(), String> {
+        if !self.mask.fits(&found.address) {
             return Err(format!("does not fit the mask {}", self.mask.text));
         }
         let (words, _) = found.address.as_chunks();

@@ -149,13 +149,10 @@ impl Mask {
         16f64.powi(self.fixed_digits() as i32)
     }
 
-    pub fn fits(&self, address: &str) -> bool {
-        self.text
-            .bytes()
-            .zip(address.bytes())
-            .all(|(wanted, digit)| {
-                !wanted.is_ascii_hexdigit() || wanted.eq_ignore_ascii_case(&digit)
-            })
+    pub fn fits(&self, address: &[u8]) -> bool {
+        self.text.bytes().zip(address).all(|(wanted, digit)| {
+            !wanted.is_ascii_hexdigit() || wanted.eq_ignore_ascii_case(digit)
+        })
     }
 }
 
