@@ -200,7 +200,7 @@ impl<'r> Rows<'r> {
                 ""
             };
             let message = format!(
-                "{bad} of its {all} readings of `{name}` are 0, inf or not a number{advice}"
+                "{bad} of its {all} readings of `{name}` are 0, negative, inf or not a number{advice}"
             );
             return Err(Fault::failed(message).quoting(&series.bad_line));
         }

@@ -100,10 +100,11 @@ fn a_stall_fails_also_when_the_window_closes_first() {
 }
 
 #[test]
-fn zeros_and_infinities_are_no_speed() {
-    for reading in ["0.000", "inf", "nan"] {
+fn zeros_negatives_and_infinities_are_no_speed() {
+    for reading in ["0.000", "-5", "inf", "nan"] {
         with_b(&steady(&format!("{reading} MH/s")))
             .compare(SHORT)
+            .says("are 0, negative, inf or not a number")
             .fails(&format!("| speed: {reading} MH/s"));
     }
 }
