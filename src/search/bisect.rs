@@ -1,5 +1,6 @@
 //! Halves the largest change that is not yet explained, then surveys where that led, on fresh launches.
 
+use super::descent::FOR_A_HALF;
 use super::map::{Gap, Map};
 use super::profiles::Profiles;
 use super::searcher::{Lab, Searcher, Stop};
@@ -8,16 +9,6 @@ use std::collections::BTreeSet;
 
 /// Of the time that is left.
 const FOR_A_SURVEY: f64 = 0.75;
-const FOR_A_HALF: f64 = 0.25;
-/// A middle that is so many standard errors from both ends shows that each half holds something.
-const SURPRISING: f64 = 2.5;
-/// A survey has room for so many of those.
-const MOST_SURPRISES: usize = 12;
-
-/// Under so many margins, halving would lose a slope in the noise. A first middle that is about halfway
-/// then leads straight to a survey of the quarters.
-const FAINT_SLOPE: f64 = 8.0;
-const NEARLY_HALF: f64 = 0.25;
 
 /// What follows the search of the main line.
 #[derive(Debug, Clone, Copy, Default)]
@@ -138,78 +129,6 @@ impl<L: Lab> Searcher<'_, L> {
                 None => {}
             }
         }
-    }
-
-    /// Returns the commits to survey. Each middle meets the start of what is left, in shared rounds.
-    async fn descend(
-        &mut self,
-        map: &mut Map,
-        gap: &Gap,
-        place: impl Fn(&mut crate::model::Search) -> &mut Course,
-    ) -> Result<BTreeSet<usize>, Stop> {
-        let (mut from, mut to, mut change) = (gap.from, gap.to, gap.link.change());
-        let (margin, variance) = ((map.margin_pct / 100.0).ln_1p(), gap.link.variance);
-        let mut change_error = gap.link.leeway() / SURPRISING;
-        let mut surprises = Vec::new();
-        while let Some(middle) = map.line.between(from, to) {
-            tracing::info!(
-                "{:+.1}% lies within {} commits, which takes about {} more to try; now {}",
-                crate::stats::percent(change),
-                to - from,
-                (to - from).next_power_of_two().ilog2(),
-                map.line.commits[middle].short()
-            );
-            let (pair, question) = ([from, middle].into(), Question::Half { change, variance });
-            let Some(half) = self
-                .measure(&mut map.line, &pair, question, FOR_A_HALF)
-                .await?
-            else {
-                continue;
-            };
-            let link = half.link(&map.line, from, middle);
-            let Some(link) = link.filter(|_| half.measurements.completion == Completion::Finished)
-            else {
-                return Err(Stop::CutShort);
-            };
-            let (early, late) = (link.change(), change - link.change());
-            let rounds = half.measurements.measured().count() / 2;
-            let error = (variance / rounds as f64).sqrt();
-            let is_even = (early / change - 0.5).abs() < NEARLY_HALF;
-            if is_even && [from, to] == [gap.from, gap.to] && change.abs() < FAINT_SLOPE * margin {
-                let quarters = [map.line.between(from, middle), map.line.between(middle, to)];
-                let points = quarters.into_iter().flatten().chain([from, middle, to]);
-                return Ok(points.collect());
-            }
-            let is_early = early.abs() > late.abs();
-            let (rest, rest_error) = if is_early {
-                (late, error.hypot(change_error))
-            } else {
-                (early, error)
-            };
-            if rest.abs() > (SURPRISING * rest_error).max(margin / 2.0) {
-                surprises.push(middle);
-                change -= rest;
-                change_error = if is_early {
-                    error
-                } else {
-                    error.hypot(change_error)
-                };
-            }
-            *if is_early { &mut to } else { &mut from } = middle;
-            map.likely = Some([from, to]);
-            *place(&mut self.search) = course(map);
-            if change.abs() <= margin && map.line.between(from, to).is_some() {
-                return Ok(surprises
-                    .into_iter()
-                    .rev()
-                    .take(MOST_SURPRISES)
-                    .chain([from, to])
-                    .collect());
-            }
-        }
-        let mut points = map.line.with_neighbours(from, to);
-        points.extend(surprises.into_iter().rev().take(MOST_SURPRISES));
-        Ok(points)
     }
 }
 

@@ -2,6 +2,7 @@
 //! `docs/bisecting.md` gives the method.
 
 mod bisect;
+mod descent;
 mod history;
 mod line;
 mod map;

@@ -1,9 +1,10 @@
 //! `bench bisect` and `bench history`, over programs that print the speed that they are given.
 
-use crate::simulation::bisection::HISTORIES;
+use crate::simulation::bisection::{HISTORIES, one_step};
 use crate::stand_in::{BY_KERNEL, SPEED, cuda_project};
 use crate::support::*;
 use nix::sys::signal::Signal;
+use revbench::model::{Profile, Question, Search};
 
 /// Counts its builds in `log`. A speed of `x` does not build, and one of `0` does not run.
 pub struct Line {
@@ -299,6 +300,32 @@ fn made_up_histories_meet_their_targets() {
             assert!(figure.meets_its_target(3.0), "{name}: {figure:?}");
         }
     }
+}
+
+#[test]
+fn plain_steps_share_a_survey_and_none_is_lost() {
+    let surveys = |search: &Search| {
+        let trials = search.trials.iter();
+        trials
+            .filter(|it| it.question == Some(Question::Links))
+            .count()
+    };
+    let mut counts = Vec::new();
+    for seed in 0..9 {
+        counts.push(surveys(
+            &one_step(40, &[0.2, 0.05], 0.001).bisected(seed).search,
+        ));
+        let many = one_step(60, &[0.6, 0.3, 0.15, 0.08, 0.04], 0.001).bisected(seed);
+        let stretches = many.search.course.stretches.iter();
+        let named = stretches.filter(|it| it.profile == Profile::Step);
+        assert_eq!(
+            Vec::from_iter(named.map(|it| it.to.id.parse::<usize>().unwrap())),
+            Vec::from_iter(many.culprits),
+            "seed {seed}"
+        );
+    }
+    counts.sort_unstable();
+    assert_eq!(counts[4], 2, "the ends, and both steps: {counts:?}");
 }
 
 #[test]
