@@ -36,8 +36,11 @@ struct Watch {
     later_probes: u8,
 }
 
+/// As printed: a reader may count in a measured launch what it only reads in a probe, and a
+/// program's timer may be far off.
 fn speed(observed: &Observed) -> Option<f64> {
-    Some(observed.figures.readings.first()?.sample.value)
+    let figures = &observed.figures;
+    (figures.printed_speed).or(Some(figures.readings.first()?.sample.value))
 }
 
 impl Rhythm {
@@ -110,10 +113,8 @@ impl Rhythm {
         ) else {
             return;
         };
-        // A reader may count in a measured launch what it only reads in a probe.
-        let is_unlike = watch
-            .probed_speed
-            .is_some_and(|probed| (reading.sample.value / probed).ln().abs() > UNLIKE_THE_PROBE);
+        let is_unlike = (watch.probed_speed.zip(speed(observed)))
+            .is_some_and(|(probed, now)| (now / probed).ln().abs() > UNLIKE_THE_PROBE);
         if is_unlike || reading.sample.trend.abs() > MOVING {
             watch.doubts = watch.doubts.saturating_add(1);
         } else {

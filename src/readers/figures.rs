@@ -7,6 +7,8 @@ use std::collections::{BTreeSet, HashMap};
 #[derive(Debug, Clone, Default)]
 pub struct Figures {
     pub readings: Vec<Reading>,
+    /// The program's own figure, from a reader that may put a count of ours in the first reading.
+    pub printed_speed: Option<f64>,
     /// Readings such as `0` or `inf` that were left out.
     pub skipped: u64,
     pub tallies: Option<Box<Tallies>>,

@@ -37,7 +37,7 @@ impl Progress {
                 purpose,
             } => {
                 self.enter(plan, cell);
-                self.launching(plan, cell, side, round, purpose);
+                self.launching(measurements, cell, side, round, purpose);
             }
             Event::Standing(standing) => self.standing = so_far(standing, measurements),
             Event::Forecast(time) => {
@@ -101,7 +101,15 @@ impl Progress {
         }
     }
 
-    fn launching(&self, plan: &Plan, cell: CellId, side: SideId, round: Round, purpose: Purpose) {
+    fn launching(
+        &self,
+        measurements: &Measurements,
+        cell: CellId,
+        side: SideId,
+        round: Round,
+        purpose: Purpose,
+    ) {
+        let plan = &measurements.plan;
         if purpose == Purpose::Measure {
             self.live.set(&format!(
                 "{}{}",
@@ -111,6 +119,10 @@ impl Progress {
         } else if purpose == Purpose::Trace {
             self.live
                 .set_or_log(&format!("traced run {round}, revision {side}"));
+        } else if (measurements.measured()).any(|it| (it.cell, it.side) == (cell, side)) {
+            self.live.set_or_log(&format!(
+                "revision {side}: an unmeasured launch, to watch its warm-up again"
+            ));
         } else {
             self.live.set_or_log(&format!(
                 "revision {side}: a first launch, to fill its caches"

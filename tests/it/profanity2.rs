@@ -76,6 +76,22 @@ fn the_header_block_and_line_keep_their_shape() {
 }
 
 #[test]
+fn a_warm_up_is_watched_again_for_a_moving_speed_but_not_for_a_wrong_timer() {
+    let warms_once = format!(
+        "speed=200.0; [ -e warm ] && speed=300.0; touch warm\n{}",
+        at("'$speed' MH/s")
+    );
+    let ran = project(&at("9.999 GH/s"), &warms_once, "timer")
+        .run_with(
+            "compare main new --mode rounds --precision 50 --max-time 60",
+            &[("BENCH_SKIP_GPU_CHECK", "1")],
+        )
+        .exits(0);
+    ran.says("revision B: an unmeasured launch")
+        .never_says("revision A: an unmeasured launch");
+}
+
+#[test]
 fn a_changed_timer_that_our_clock_contradicts_is_unreliable() {
     let project = project(&at("200.0 MH/s"), &at("2.147 GH/s"), "other timer");
     compare(&project, "")

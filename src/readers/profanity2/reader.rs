@@ -129,6 +129,7 @@ impl Reader for StatusReader<'_> {
         } else {
             Clock::Ours
         };
+        figures.printed_speed = Some(reading.sample.value);
         reading.sample = match mode {
             _ if !self.counting => reading.sample,
             Mode::Leading => Sample {
