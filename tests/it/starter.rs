@@ -136,6 +136,9 @@ fn init_sees_how_a_program_ends() {
 fn init_loses_nothing_and_writes_nothing_for_a_failure() {
     let project = initialised("true", "");
     project.run("init -- true").refuses("--force");
+    project
+        .run("init --force -- ./unbuilt")
+        .fails("build it first");
     let project = Project::new();
     project
         .run("init -- sh -c 'echo usage; exit 2'")
