@@ -180,6 +180,10 @@ impl Measurements {
             .filter(|launch| launch.purpose == Purpose::Measure)
     }
 
+    pub fn ran_out_of_time(&self) -> bool {
+        self.cells.iter().any(|it| it.ending == Ending::OutOfTime)
+    }
+
     pub fn by_cell(&self) -> PerCell<CellLaunches<'_>> {
         let mut cells = PerCell::from(vec![CellLaunches::default(); self.cells.len()]);
         for (position, launch) in self.launches.iter().enumerate() {

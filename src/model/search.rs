@@ -6,6 +6,9 @@ use super::metric::Better;
 use super::record::Record;
 use serde::{Deserialize, Serialize};
 
+/// A branch's commits take the place of its merge where they explain this much of it.
+const EXPLAINED: f64 = 0.75;
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Search {
     pub kind: SearchKind,
@@ -150,6 +153,16 @@ impl Stretch {
             self.profile,
             Profile::Step | Profile::Range | Profile::Gradual
         )
+    }
+
+    /// The changes within a merge's branch, if they account for it.
+    pub fn within_the_merge(&self) -> Option<Vec<&Stretch>> {
+        let stretches = self.branch.as_ref()?.stretches.iter();
+        let changes = Vec::from_iter(stretches.filter(|it| it.is_a_change()));
+        let share = changes.iter().map(|it| it.link.change()).sum::<f64>() / self.link.change();
+        (EXPLAINED..1.0 / EXPLAINED)
+            .contains(&share)
+            .then_some(changes)
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Gap {
     pub from: usize,
     pub to: usize,
     pub link: Link,
+    /// Its survey was ended by the clock, and not by what it had seen.
+    pub lacked_time: bool,
 }
 
 /// Commits that were measured in shared rounds.
@@ -79,7 +81,12 @@ impl Map {
         let gap = |pair: &[usize]| {
             let (from, to) = (pair[0], pair[1]);
             let link = survey.link(&self.line, from, to)?;
-            Some(Gap { from, to, link })
+            Some(Gap {
+                from,
+                to,
+                link,
+                lacked_time: survey.measurements.ran_out_of_time(),
+            })
         };
         let Some(new) = survey
             .points

@@ -115,13 +115,15 @@ impl<'a> Profiles<'a> {
     }
 
     /// Of gaps in a row, none of which is clear.
-    fn of_a_quiet_run(&self, gaps: &[Gap]) -> Profile {
+    fn of_a_quiet_run(&self, gaps: &[Gap], kind: SearchKind) -> Profile {
         let (total, margin_pct) = (self.map.link_over(gaps), self.map.margin_pct);
         let may_hold_it =
             |gap: &Gap| gap.link.size() + gap.link.leeway() > MOST_IN_ONE_GAP * total.size();
         let is_suspect = |gap: &Gap| gap.link.moves() && gap.link.delta_pct.abs() > margin_pct;
         // Alone it is the answer, which the estimate and the usual precision must both bear out.
-        let is_unsure = gaps.len() == self.map.gaps.len()
+        // So must they where a bisection would have looked for longer.
+        let lacked_time = kind == SearchKind::Bisection && gaps.iter().any(|it| it.lacked_time);
+        let is_unsure = (gaps.len() == self.map.gaps.len() || lacked_time)
             && (total.delta_pct.abs() > margin_pct || total.bound_pct() > 1.5 * margin_pct);
         match total.is_clear(margin_pct) {
             true if !gaps.iter().any(may_hold_it) => Profile::Gradual,
@@ -161,7 +163,7 @@ impl<'a> Profiles<'a> {
                 *profile = Profile::Undecided(Doubt::Scatter);
             }
             if *profile == Profile::Level {
-                *profile = self.of_a_quiet_run(&gaps[range.clone()]);
+                *profile = self.of_a_quiet_run(&gaps[range.clone()], kind);
             }
             // Nothing smaller can be told from it either.
             if has_scatter && matches!(profile, Profile::Level | Profile::Undecided(Doubt::Time)) {

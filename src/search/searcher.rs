@@ -3,8 +3,8 @@
 use super::line::Line;
 use super::map::Survey;
 use crate::model::{
-    Aim, Attempt, Broken, Commit, Comparison, Completion, Ending, Followed, MetricId, Question,
-    Record, Row, Search, SideId, Trial,
+    Aim, Attempt, Broken, Commit, Comparison, Completion, Followed, MetricId, Question, Record,
+    Row, Search, SideId, Trial,
 };
 use crate::{refusal, text, words};
 use std::collections::BTreeSet;
@@ -67,11 +67,7 @@ impl<'a, L: Lab> Searcher<'a, L> {
     pub fn go_on_from(&mut self, mut earlier: Vec<Trial>) -> usize {
         let has_its_answer = |record: &Record| {
             let measurements = &record.measurements;
-            measurements.completion == Completion::Finished
-                && measurements
-                    .cells
-                    .iter()
-                    .all(|cell| cell.ending != Ending::OutOfTime)
+            measurements.completion == Completion::Finished && !measurements.ran_out_of_time()
         };
         earlier.retain(|trial| trial.record().is_none_or(has_its_answer));
         self.earlier = earlier;

@@ -5,9 +5,6 @@ use crate::model::units::plain;
 use crate::model::{Doubt, Link, Profile, Search, SearchKind, Stretch, Verdict, Waypoint};
 use crate::words::Percents;
 
-/// A branch's commits take the place of its merge where they explain this much of it.
-const EXPLAINED: f64 = 0.75;
-
 /// Only a finished search has any.
 pub fn of_search(search: &Search) -> Vec<String> {
     match search.kind {
@@ -32,11 +29,11 @@ pub fn verdict(search: &Search, link: &Link) -> Verdict {
     }
 }
 
-/// Where a doubtful stretch shows no sign of a change, only the words tell of it, unless it is all there is.
+/// Where a new timer comes with no sign of a change, only the words tell of it, unless it is all there is.
 pub fn outcomes(search: &Search) -> Vec<&Stretch> {
     let all = || search.course.stretches.iter();
     let mut notable = Vec::from_iter(all().filter(|it| match it.profile {
-        Profile::Undecided(Doubt::Time | Doubt::Timer(_)) => it.link.moves(),
+        Profile::Undecided(Doubt::Timer(_)) => it.link.moves(),
         Profile::Level => false,
         _ => true,
     }));
@@ -44,22 +41,6 @@ pub fn outcomes(search: &Search) -> Vec<&Stretch> {
         notable.extend(all().max_by_key(|it| it.profile != Profile::Level));
     }
     notable
-}
-
-/// The changes within a merge's branch, if they account for it.
-pub fn within_the_merge(stretch: &Stretch) -> Option<Vec<&Stretch>> {
-    let changes = Vec::from_iter(
-        stretch
-            .branch
-            .as_ref()?
-            .stretches
-            .iter()
-            .filter(|it| it.is_a_change()),
-    );
-    let share = changes.iter().map(|it| it.link.change()).sum::<f64>() / stretch.link.change();
-    (EXPLAINED..1.0 / EXPLAINED)
-        .contains(&share)
-        .then_some(changes)
 }
 
 pub fn outcome(stretch: &Stretch) -> &'static str {
@@ -73,7 +54,7 @@ pub fn outcome(stretch: &Stretch) -> &'static str {
 }
 
 fn of_a_bisection(search: &Search) -> Vec<String> {
-    let lines = |stretch: &Stretch| match within_the_merge(stretch) {
+    let lines = |stretch: &Stretch| match stretch.within_the_merge() {
         Some(changes) => changes
             .iter()
             .map(|it| of_a_stretch(search, it, Some(stretch)))

@@ -22,7 +22,7 @@ pub fn stretch(search: &Search, stretch: &Stretch, direction: &str) -> String {
         Profile::Step => format!("{} made it {direction}: {change}.", titled(&stretch.to)),
         Profile::Range if search.kind == SearchKind::History => {
             format!(
-                "It got {direction} within {span}: {change}. `bench bisect {from} {to}` names the commit."
+                "It got {direction} within {span}: {change}. `bench bisect {from} {to}` narrows that down."
             )
         }
         Profile::Range => format!(
@@ -66,8 +66,8 @@ fn reason(search: &Search, doubt: &Doubt) -> String {
             "There was too little time, or the program prints too few digits, to tell more.".into()
         }
         Doubt::Scatter => format!(
-            "Neighbouring commits disagree, up and down, as they do when each build's layout gives it a speed of \
-             its own; so none is named.{}",
+            "Neighbouring commits disagree, up and down. Real steps side by side cannot be told from builds whose \
+             layout gives each a speed of its own, so none is named; the table has each one's change.{}",
             search
                 .alignment_flag
                 .as_ref()
@@ -124,11 +124,30 @@ pub fn notes(search: &Search) -> Vec<String> {
             "{to} is a merge; `bench bisect {from} {to} --into-merges` looks inside it"
         ));
     }
+    let is_told = |it: &Stretch| !matches!(it.profile, Profile::Undecided(_));
+    let unexplained = |it: &&Stretch| {
+        let inside = it.branch.as_ref().map_or(&[][..], |it| &it.stretches);
+        !inside.is_empty() && inside.iter().all(is_told) && it.within_the_merge().is_none()
+    };
+    for merge in stretches.iter().filter(unexplained) {
+        notes.push(format!(
+            "its branch does not account for {}, so the merge is named: it has changes of its own, or the branch's \
+             have another effect beside what the main line gained meanwhile",
+            merge.to.short()
+        ));
+    }
     let level = stretches.iter().filter(|it| it.profile == Profile::Level);
     let bound_pct = level.map(|it| it.link.bound_pct()).fold(0.0, f64::max);
     if stretches.len() > 1 && bound_pct > 1.5 * search.margin_pct && bound_pct.is_finite() {
+        let lacked_time = search.kind == SearchKind::History
+            && search.records().any(|it| it.measurements.ran_out_of_time());
+        let option = if lacked_time {
+            "a longer --max-time"
+        } else {
+            "--precision"
+        };
         notes.push(format!(
-            "a further change of up to {bound_pct:.1}% is not excluded; --precision looks closer"
+            "a further change of up to {bound_pct:.1}% is not excluded; {option} looks closer"
         ));
     }
     let may_be_layout = |it: &Stretch| it.profile == Profile::Step && it.link.size() < 2f64.ln();
@@ -146,8 +165,13 @@ pub fn notes(search: &Search) -> Vec<String> {
             broken.cause
         ));
     }
-    if search.kind == SearchKind::Bisection && (!search.is_finished || search.wants_more_time()) {
-        notes.push("the same command goes on from here, with a new --max-time".into());
+    if search.kind == SearchKind::Bisection && !search.is_finished {
+        notes.push("the same command goes on from here".into());
+    } else if search.kind == SearchKind::Bisection && search.wants_more_time() {
+        notes.push(
+            "the same command goes on from here; give it a longer --max-time, since a comparison that ran out of time starts again"
+                .into(),
+        );
     }
     notes
 }

@@ -1,10 +1,13 @@
 //! `bench bisect` and `bench history`, over programs that print the speed that they are given.
 
-use crate::simulation::bisection::{HISTORIES, one_step};
+use crate::simulation::Noise;
+use crate::simulation::bisection::{HISTORIES, bisect_speeds, one_step};
 use crate::stand_in::{BY_KERNEL, SPEED, cuda_project};
 use crate::support::*;
 use nix::sys::signal::Signal;
 use revbench::model::{Profile, Question, Search};
+use revbench::store::search_line;
+use std::time::Duration;
 
 /// Counts its builds in `log`. A speed of `x` does not build, and one of `0` does not run.
 pub struct Line {
@@ -157,7 +160,10 @@ fn a_guilty_merge_can_be_entered() {
         "found commit=5 delta_pct=-50.0 verdict=slower"
     );
     assert_eq!(
-        line.told(line.search("bisect --into-merges")),
+        line.told(
+            line.search("bisect --into-merges")
+                .never_says("does not account")
+        ),
         "found commit=3 delta_pct=-50.0 verdict=slower merge=5"
     );
     for format in ["html", "markdown"] {
@@ -207,6 +213,41 @@ fn too_little_time_is_undecided() {
     assert!(
         told.starts_with("undecided from=0 to=15 delta_pct=+20.0 reason=time"),
         "{told}"
+    );
+}
+
+#[test]
+fn a_step_that_time_was_too_short_for_leaves_an_undecided_line() {
+    let speeds = [(1, 100.0), (14, 77.0), (9, 82.0)].map(|(count, it)| vec![Some(it); count]);
+    let mut partly_told = 0;
+    for seed in 0..60 {
+        let time = Duration::from_secs(100 + 4 * seed);
+        let (mut search, _) = bisect_speeds(speeds.concat(), Noise::Normal(0.01), seed, time);
+        search.is_finished = true;
+        let lines = search_line::of_search(&search).join("\n");
+        let found = lines.matches("outcome=found").count();
+        let admits_it = lines.contains("outcome=undecided");
+        assert!(found == 2 || admits_it, "seed {seed}: {lines}");
+        assert_eq!(lines.contains("reason=time"), search.wants_more_time());
+        partly_told += usize::from(found == 1);
+    }
+    assert!(partly_told > 0);
+}
+
+#[test]
+fn a_merge_that_its_branch_does_not_explain_is_named() {
+    let mut line = Line::of("100 100");
+    let project = &line.project;
+    project.commit("topic", &[("idle", "")]);
+    project.commit("main", &[("other", "")]);
+    project.git("merge -q --no-ff --no-commit topic");
+    project.write("repo/speed", "50\n");
+    project.git("commit -qam merge");
+    line.ids.push(project.git("rev-parse --short=7 HEAD"));
+    let ran = line.search("bisect --into-merges");
+    assert_eq!(
+        line.told(ran.says("its branch does not account for")),
+        "found commit=2 delta_pct=-50.0 verdict=slower"
     );
 }
 

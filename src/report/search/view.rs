@@ -42,7 +42,7 @@ pub fn headline(search: &Search) -> String {
     let outcomes = search_line::outcomes(search);
     let innermost = outcomes
         .iter()
-        .flat_map(|it| search_line::within_the_merge(it).unwrap_or(vec![it]));
+        .flat_map(|it| it.within_the_merge().unwrap_or(vec![it]));
     match Vec::from_iter(innermost.map(brief)).join(", ") {
         _ if !search.is_finished => "unfinished".to_owned(),
         all if all.is_empty() => "undecided".to_owned(),
