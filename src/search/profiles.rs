@@ -1,7 +1,7 @@
 //! Reads steps, slopes and level stretches off a map.
 
 use super::map::{Gap, Map};
-use crate::model::{Course, Doubt, Profile, SearchKind, Stretch};
+use crate::model::{Course, Doubt, Link, Profile, SearchKind, Stretch};
 use std::ops::Range;
 
 /// A slope is so many gaps that move in proportion to their commits, each within this share.
@@ -120,11 +120,14 @@ impl<'a> Profiles<'a> {
         let may_hold_it =
             |gap: &Gap| gap.link.size() + gap.link.leeway() > MOST_IN_ONE_GAP * total.size();
         let is_suspect = |gap: &Gap| gap.link.moves() && gap.link.delta_pct.abs() > margin_pct;
+        let is_vague =
+            |link: &Link| link.delta_pct.abs() > margin_pct || link.bound_pct() > 1.5 * margin_pct;
+        let is_starved = |gap: &Gap| gap.lacked_time && is_vague(&gap.link);
         // Alone it is the answer, which the estimate and the usual precision must both bear out.
         // So must they where a bisection would have looked for longer.
-        let lacked_time = kind == SearchKind::Bisection && gaps.iter().any(|it| it.lacked_time);
-        let is_unsure = (gaps.len() == self.map.gaps.len() || lacked_time)
-            && (total.delta_pct.abs() > margin_pct || total.bound_pct() > 1.5 * margin_pct);
+        let is_unsure = is_vague(&total)
+            && (gaps.len() == self.map.gaps.len()
+                || (kind == SearchKind::Bisection && gaps.iter().any(is_starved)));
         match total.is_clear(margin_pct) {
             true if !gaps.iter().any(may_hold_it) => Profile::Gradual,
             false if !is_unsure && !gaps.iter().any(is_suspect) => Profile::Level,
