@@ -50,14 +50,6 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
             "{FILE_NAME} exists; see what it reads with `bench try`, or replace it with --force"
         );
     }
-    if let Some(program) = request.command.first().filter(|it| it.contains('/'))
-        && !folder.join(program).exists()
-    {
-        bail!(
-            "there is no `{}` here; build it first, since init runs the command as it is",
-            UserText::new(program)
-        );
-    }
     tracing::info!(
         "running {} once; if it never ends, it is stopped after a few reports, or by Ctrl-C",
         UserText::new(&text::shell_words(&request.command))

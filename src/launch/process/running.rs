@@ -131,7 +131,7 @@ fn spawn(command: &Command) -> Result<(Pid, Output)> {
     let started = Instant::now();
     let child = builder.as_std_mut().spawn().with_context(|| {
         format!(
-            "cannot start `{name}` in {}; check the recipe's command, and that the build makes it",
+            "cannot start `{name}` in {}; check the command, and that the recipe's build makes it; with no recipe yet, build it first",
             command.folder.display()
         )
     })?;
