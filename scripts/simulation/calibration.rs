@@ -7,9 +7,7 @@ use super::noise::{Noise, normal, seeded};
 use revbench::analysis::gate;
 use revbench::exit;
 use revbench::measure::Request;
-use revbench::model::{
-    Conclusion, Ending, Event, Record, Remedy, RunSpec, Schedule, SideId, Verdict,
-};
+use revbench::model::{Conclusion, Event, Record, Remedy, RunSpec, Schedule, SideId, Verdict};
 
 /// One run, in which `factor` gives each launch's true speed, and `noise` disturbs it.
 fn trial(
@@ -148,7 +146,7 @@ pub const DISTURBANCES: &[(&str, Calibrate)] = &[
                 .map(|seed| trial(seed, 2, RunSpec::default(), Noise::OddLaunches, |_| 1.0));
             Figure::share(
                 Target::AtMost(5.0),
-                runs.map(|it| it.measurements.cells.raw[0].ending == Ending::OutOfTime),
+                runs.map(|it| it.measurements.ran_out_of_time()),
             )
         },
     ),

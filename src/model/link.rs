@@ -75,6 +75,11 @@ impl Link {
             .map_or(f64::INFINITY, |it| it.high_pct.max(-it.low_pct))
     }
 
+    /// Whether a change well beyond the margin is not excluded.
+    pub fn leaves_room(&self, margin_pct: f64) -> bool {
+        self.bound_pct() > 1.5 * margin_pct
+    }
+
     /// For links that were measured apart.
     pub fn followed_by(&self, next: &Link) -> Link {
         let change = self.change() + next.change();

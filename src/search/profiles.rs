@@ -121,7 +121,7 @@ impl<'a> Profiles<'a> {
             |gap: &Gap| gap.link.size() + gap.link.leeway() > MOST_IN_ONE_GAP * total.size();
         let is_suspect = |gap: &Gap| gap.link.moves() && gap.link.delta_pct.abs() > margin_pct;
         let is_vague =
-            |link: &Link| link.delta_pct.abs() > margin_pct || link.bound_pct() > 1.5 * margin_pct;
+            |link: &Link| link.delta_pct.abs() > margin_pct || link.leaves_room(margin_pct);
         let is_starved = |gap: &Gap| gap.lacked_time && is_vague(&gap.link);
         // Alone it is the answer, which the estimate and the usual precision must both bear out.
         // So must they where a bisection would have looked for longer.

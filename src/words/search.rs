@@ -137,8 +137,9 @@ pub fn notes(search: &Search) -> Vec<String> {
         ));
     }
     let level = stretches.iter().filter(|it| it.profile == Profile::Level);
-    let bound_pct = level.map(|it| it.link.bound_pct()).fold(0.0, f64::max);
-    if stretches.len() > 1 && bound_pct > 1.5 * search.margin_pct && bound_pct.is_finite() {
+    let roomy = level.filter(|it| it.link.leaves_room(search.margin_pct));
+    let bound_pct = roomy.map(|it| it.link.bound_pct()).reduce(f64::max);
+    if let Some(bound_pct) = bound_pct.filter(|it| stretches.len() > 1 && it.is_finite()) {
         let lacked_time = search.kind == SearchKind::History
             && search.records().any(|it| it.measurements.ran_out_of_time());
         let option = if lacked_time {
