@@ -58,6 +58,25 @@ have_image() {
         rm -rf "${archive%/*}"
 }
 
+# Adds this machine's Rust toolchain and our dependencies to the base image, so that the runner can be compiled in it with no
+# network. Optimisation is off there, which saves minutes. The tag changes with the toolchain and with Cargo.lock.
+have_rust_image() {
+    have_docker || return 1
+    local context sysroot
+    TEST_RUST_IMAGE=bench-test-rust:$({ rustc -V && cat Cargo.lock; } | cksum | cut -d' ' -f1)
+    export TEST_RUST_IMAGE
+    docker image inspect "$TEST_RUST_IMAGE" >/dev/null 2>&1 && return
+    docker images --quiet bench-test-rust | xargs -r docker rmi -f >/dev/null
+    context=$(mktemp -d)
+    sysroot=$(rustc --print sysroot)
+    mkdir -p "$context"/{usr/local/bin,.cargo}
+    cp "$sysroot"/bin/{cargo,rustc} "$context/usr/local/bin/" && cp -R "$sysroot/lib" "$context/usr/local/" &&
+        cargo vendor --locked "$context/vendor" 2>/dev/null | sed "s|$context||" >"$context/.cargo/config.toml" &&
+        printf '%s\n' "FROM $TEST_BASE_IMAGE" 'COPY . /' 'ENV CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off' >"$context/Dockerfile" &&
+        docker build --quiet --network none --tag "$TEST_RUST_IMAGE" "$context" >/dev/null &&
+        rm -rf "$context"
+}
+
 have_pocl() {
     [ -e /etc/OpenCL/vendors/pocl.icd ] && [ -e /usr/include/CL/cl.h ] && return
     apt_install pocl-opencl-icd ocl-icd-opencl-dev opencl-headers

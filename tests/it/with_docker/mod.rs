@@ -1,6 +1,7 @@
 //! Images, on a real engine and real registries on loopback.
 
 mod engines;
+mod runner;
 
 use crate::support::*;
 
