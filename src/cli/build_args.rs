@@ -1,4 +1,6 @@
-//! The options of the commands that start from revisions.
+//! The options of the commands that build git revisions: `compare`, `prepare`, `build` and
+//! `publish`. They are split into groups that the commands share, and each group converts to the
+//! plain request that a command takes.
 
 use super::output_args::OutputArgs;
 use super::run_args::{RunArgs, VariableArgs};
@@ -14,6 +16,7 @@ use anyhow::Result;
 use clap::Args;
 use std::path::PathBuf;
 
+// The options that say which revisions to build, and how to build them.
 #[derive(Args)]
 #[command(next_help_heading = "Revisions")]
 pub struct RevisionArgs {
@@ -50,6 +53,7 @@ pub struct RevisionArgs {
     force: bool,
 }
 
+// The arguments of `bench compare`.
 #[derive(Args)]
 pub struct CompareArgs {
     /// Where the bundle is kept [default: in the cache folder]
@@ -65,6 +69,7 @@ pub struct CompareArgs {
     pub output: OutputArgs,
 }
 
+// The arguments of `bench prepare`.
 #[derive(Args)]
 pub struct PrepareArgs {
     /// Where the bundle goes [default: in the cache folder]
@@ -76,6 +81,7 @@ pub struct PrepareArgs {
     pub variables: VariableArgs,
 }
 
+// The arguments of `bench build`, which builds a Docker image.
 #[derive(Args)]
 #[command(next_help_heading = "Image")]
 pub struct BuildArgs {
@@ -100,6 +106,7 @@ pub struct BuildArgs {
     pub variables: VariableArgs,
 }
 
+// The arguments of `bench publish`, which pushes a Docker image to a registry.
 #[derive(Args)]
 pub struct PublishArgs {
     /// Where to push: ghcr.io/USER, ttl.sh, or any registry

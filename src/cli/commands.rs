@@ -1,4 +1,6 @@
-//! The subcommands that the runner has too. Doc comments here are the help.
+//! Defines the top level of the command line, and the subcommands that are not in `HostCommand`.
+//! Most of these are also in the runner, the reduced binary that measures on other machines. The
+//! doc comments on these types are the `--help` text.
 
 use super::output_args::{OutputArgs, ReportArgs};
 use super::run_args::RunArgs;
@@ -21,8 +23,9 @@ pub struct Cli {
     pub command: Command,
 }
 
+// A subcommand of `bench`, with its parsed arguments.
 #[derive(Subcommand)]
-#[allow(clippy::large_enum_variant)] // There is one of these per process.
+#[allow(clippy::large_enum_variant)] // Only one value exists, so its size is unimportant.
 pub enum Command {
     #[cfg(feature = "host")]
     #[command(flatten)]
@@ -59,6 +62,7 @@ pub enum Command {
     },
 }
 
+// The arguments of `bench run`.
 #[derive(Args)]
 pub struct RunCommand {
     /// The bundle to measure

@@ -1,4 +1,5 @@
-//! Hands each subcommand's values to its command.
+//! Calls the command that implements each parsed subcommand. It also sets up signal handling and
+//! cleanup for the commands that start processes, containers or rentals.
 
 use super::commands::{Cli, Command, RunCommand};
 use crate::commands::{GateRequest, Output, list, report, run, serve};
@@ -10,7 +11,9 @@ use anyhow::Result;
 use clap::CommandFactory;
 use std::os::unix::process::CommandExt;
 
-/// Commands that own no process or rental keep the signals' usual effect.
+/// Runs the subcommand and returns its exit code. Signal handlers are installed only for commands
+/// that may have processes or rentals to clean up; for the others, signals keep their default
+/// effect.
 pub async fn dispatch(command: Command) -> Result<u8> {
     match command {
         #[cfg(feature = "host")]
@@ -54,7 +57,8 @@ pub async fn dispatch(command: Command) -> Result<u8> {
     Ok(exit::RESULT)
 }
 
-/// For a command that starts processes or containers, which must stop when we do.
+/// Starts the cleanup process and installs signal handlers. Any command that starts processes or
+/// containers needs this, because they must stop when bench does.
 fn take_charge() -> Result<Interrupt> {
     guardian::start();
     suspension::follow()?;
@@ -71,25 +75,26 @@ async fn run(args: RunCommand) -> Result<u8> {
     }
     let interrupt = take_charge()?;
     let spec = match &args.spec {
-        // The variables that an image was given still count where the host's spec is silent.
+        // Options that the host's spec leaves unset fall back to the `BENCH_*` environment
+        // variables that the container was given.
         Some(word) => store::spec::decode(word).and_then(|sent| Ok(sent.over(args.run.spec()?))),
         None => args.run.spec(),
     };
     #[cfg(feature = "host")]
     if args.image.is_some() || !args.engines.is_empty() || !args.places.on.is_empty() {
-        let (elsewhere, spec, output) = (args.places.parse()?, spec?, args.output.into());
+        let (remote, spec, output) = (args.places.parse()?, spec?, args.output.into());
         return match args
             .image
             .map(|it| crate::image::name::Name::parse(&it, "--image"))
             .transpose()?
         {
             Some(image) => {
-                elsewhere
+                remote
                     .run_image(&image, &args.engines, &spec, &output, &interrupt)
                     .await
             }
             None if args.engines.is_empty() => {
-                elsewhere
+                remote
                     .run_bundle(&args.root, &spec, &output, &interrupt)
                     .await
             }

@@ -1,4 +1,5 @@
-//! What each command's help ends with.
+//! The usage examples at the end of each command's `--help`. They are kept in one table, and a test
+//! checks that every command has examples and that they all parse.
 
 use clap::Command;
 

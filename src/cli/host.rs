@@ -1,4 +1,6 @@
-//! The subcommands that need git, Docker or a rental. Doc comments here are the help.
+//! Defines and dispatches the subcommands that only the user's own machine needs, such as those
+//! that use git, Docker or a rental service. They are left out of the runner, the reduced binary
+//! that measures on other machines. The doc comments on these types are the `--help` text.
 
 use super::build_args::{BuildArgs, CompareArgs, PrepareArgs, PublishArgs};
 use super::output_args::OutputArgs;
@@ -21,8 +23,9 @@ use clap::{Args, Subcommand};
 use std::path::PathBuf;
 use std::time::Duration;
 
+// A subcommand that is available on the user's machine, but not in the reduced runner binary.
 #[derive(Subcommand)]
-#[allow(clippy::large_enum_variant)] // There is one of these per process.
+#[allow(clippy::large_enum_variant)] // Only one value exists, so its size is unimportant.
 pub enum HostCommand {
     /// Compare two revisions of a small bundled program; needs no GPU, Docker or network
     Demo(DemoArgs),
@@ -95,6 +98,7 @@ pub enum HostCommand {
     },
 }
 
+// The arguments of `bench demo`.
 #[derive(Args)]
 pub struct DemoArgs {
     #[command(flatten)]
@@ -103,6 +107,7 @@ pub struct DemoArgs {
     output: OutputArgs,
 }
 
+/// Runs the subcommand and returns its exit code.
 pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8> {
     match command {
         HostCommand::Demo(args) => {
@@ -115,10 +120,10 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
             let request = args
                 .revisions
                 .request(spec.vars.clone(), Prefer::Checkout)?;
-            let mut elsewhere = args.places.parse()?;
-            if !elsewhere.places.is_empty() {
-                elsewhere.registry = registry.parse()?;
-                return elsewhere
+            let mut remote = args.places.parse()?;
+            if !remote.places.is_empty() {
+                remote.registry = registry.parse()?;
+                return remote
                     .compare(request, args.workdir.as_deref(), &spec, &output, interrupt)
                     .await;
             }

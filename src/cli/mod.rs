@@ -1,4 +1,5 @@
-//! The command line: parsing only. Nothing outside this folder knows clap.
+//! Parses the command line and passes the result to the commands as plain values. This is the only
+//! module that uses clap, so the commands can be called and tested without a command line.
 
 #[cfg(feature = "host")]
 mod build_args;

@@ -1,4 +1,5 @@
-//! Where results go, and the options of `bench report`.
+//! The options that choose the format and destination of results, which every command that reports
+//! results shares. The arguments of `bench report` are here too, as it needs little else.
 
 use super::run_args::ExcuseArgs;
 use super::values;
@@ -7,6 +8,7 @@ use crate::report::Format;
 use clap::Args;
 use std::path::PathBuf;
 
+// The options that say how results are rendered and where they are written.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
@@ -21,6 +23,7 @@ pub struct OutputArgs {
     json: Option<PathBuf>,
 }
 
+// The arguments of `bench report`.
 #[derive(Args)]
 pub struct ReportArgs {
     /// Records, journals or logs; - is standard input, and `last` the newest saved record

@@ -1,4 +1,5 @@
-//! The options of a run on other machines.
+//! The options for measuring on other machines, over ssh, Slurm or Kubernetes. They are validated
+//! here, before anything is built, and converted to `RemoteOptions`.
 
 use super::values;
 use crate::commands::elsewhere::Elsewhere;
@@ -12,6 +13,7 @@ use clap::Args;
 use std::path::PathBuf;
 use std::time::Duration;
 
+// The options that choose remote machines (`--on`) and the resources to request there.
 #[derive(Args)]
 #[command(next_help_heading = "Other machines")]
 pub struct PlaceArgs {
@@ -114,7 +116,8 @@ pub struct PlaceArgs {
     gpu_resource: String,
 }
 
-/// How `compare` gets an image to Kubernetes.
+// The options with which `bench compare` builds an image and pushes it to a registry for Kubernetes
+// to pull.
 #[derive(Args)]
 #[command(next_help_heading = "Kubernetes")]
 pub struct RegistryArgs {
@@ -147,6 +150,7 @@ impl RegistryArgs {
     }
 }
 
+/// Parses one `--env NAME[=VALUE]`. Without a value, it is taken from this process's environment.
 fn variable(given: &str) -> Result<(String, Secret)> {
     let (name, value) = given
         .split_once('=')

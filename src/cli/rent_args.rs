@@ -1,4 +1,6 @@
-//! The options of `bench rent`.
+//! The options of `bench rent`, which measures on GPUs rented from vast.ai. Rental options come
+//! first, and the options for the run on each machine follow `--`. This module parses both parts
+//! and turns them into a `RentRequest`.
 
 use super::build_args::PublishArgs;
 use super::output_args::OutputArgs;
@@ -13,6 +15,7 @@ use anyhow::Result;
 use clap::{Args, Parser};
 use std::time::Duration;
 
+// The arguments of `bench rent`.
 #[derive(Args)]
 pub struct RentArgs {
     /// A GPU as vast.ai names it, such as RTX_4090; may be repeated
@@ -64,6 +67,7 @@ pub struct RentArgs {
     run: Vec<String>,
 }
 
+// Parses the words after `--` in `bench rent` as options of `bench run`.
 #[derive(Parser)]
 #[command(
     name = "bench rent --",
@@ -83,7 +87,8 @@ fn dollars(text: &str) -> Result<f64, String> {
 }
 
 impl RentArgs {
-    /// Those after the dashes, and those before them that a run shares.
+    /// Returns the run options given after `--`, merged with those that `bench rent` also accepts
+    /// before it (the `--fail-if-slower` gate and the recipe's variables).
     pub fn run_args(&self) -> Result<RunArgs> {
         let parsed = AfterTheDashes::try_parse_from(&self.run).map_err(|error| {
             let message = error.to_string();

@@ -1,4 +1,6 @@
-//! The options of a run, wherever it takes place.
+//! The options that control measuring, shared by every command that measures, locally or remotely.
+//! This module merges flags with their `BENCH_*` environment variables, rejects contradictory
+//! combinations, and produces a `RunSpec`.
 
 use super::values;
 use crate::model::{Order, RunSpec, Schedule, Vars};
@@ -10,6 +12,7 @@ use std::time::Duration;
 
 const FIXED_REPEATS: usize = 2;
 
+// The options that set the variables of a recipe (`bench.toml`).
 #[derive(Args)]
 #[command(next_help_heading = "Variables of the recipe")]
 pub struct VariableArgs {
@@ -40,6 +43,7 @@ pub struct VariableArgs {
     extra_args: Option<String>,
 }
 
+// The options that control how a comparison is measured. They convert to a `RunSpec`.
 #[derive(Args)]
 #[command(next_help_heading = "Measuring")]
 pub struct RunArgs {
@@ -103,6 +107,8 @@ pub struct RunArgs {
     pub variables: VariableArgs,
 }
 
+// The `--allow-missing` option, which names results that the `--fail-if-slower` check may do
+// without.
 #[derive(Args)]
 pub struct ExcuseArgs {
     /// Let a gate pass although a candidate lacks this row or cell; may be repeated [env: BENCH_ALLOW_MISSING]
@@ -120,6 +126,7 @@ impl ExcuseArgs {
 }
 
 impl VariableArgs {
+    /// Returns the flag, environment variable and value of each shorthand for `--set`.
     fn short_forms(&self) -> [(&'static str, &'static str, &Option<String>); 4] {
         [
             ("--mode", "BENCH_MODE", &self.mode),
@@ -129,24 +136,25 @@ impl VariableArgs {
         ]
     }
 
-    /// Takes from `other` what is not given here.
+    /// Takes from `other` each setting that was not given as a flag here.
     #[cfg(feature = "host")]
     pub fn underlay(&mut self, other: &VariableArgs) {
         self.set.splice(0..0, other.set.iter().cloned());
-        let own = [
+        let fields = [
             &mut self.mode,
             &mut self.mask,
             &mut self.public_key,
             &mut self.extra_args,
         ];
-        for (own, (_, variable, theirs)) in own.into_iter().zip(other.short_forms()) {
-            if *own == folders::variable(variable) {
-                own.clone_from(theirs);
+        for (field, (_, variable, fallback)) in fields.into_iter().zip(other.short_forms()) {
+            if *field == folders::variable(variable) {
+                field.clone_from(fallback);
             }
         }
     }
 
-    /// Any flag wins over any variable.
+    /// Returns the recipe's variables. A value from any flag overrides a value from any environment
+    /// variable.
     pub fn vars(&self) -> Result<Vars> {
         let typed = values::assignments("--set", &self.set)?;
         let mut vars =
@@ -164,6 +172,7 @@ impl VariableArgs {
     }
 }
 
+/// Reads a boolean environment variable. Returns `None` if it is not set.
 fn is_on(variable: &str) -> Option<bool> {
     folders::variable(variable).map(|value| !["0", "false", "no", "off"].contains(&&*value))
 }
@@ -179,6 +188,8 @@ impl RunArgs {
         is_on("BENCH_PIN")
     }
 
+    /// Returns whether the options select the fixed schedule rather than the adaptive one. Fails if
+    /// they mix options of both.
     fn is_fixed(&self) -> Result<bool> {
         let first_given = |options: &[(&'static str, bool)]| {
             options
@@ -208,13 +219,13 @@ impl RunArgs {
             ),
         };
         if let Some((fixed, adaptive)) = fixed.zip(adaptive) {
-            let other_way = if self.repeats.is_none() && self.schedule.is_none() {
+            let advice = if self.repeats.is_none() && self.schedule.is_none() {
                 ", or add --schedule adaptive"
             } else {
                 ""
             };
             refuse!(
-                "{fixed} belongs to the fixed schedule, and {adaptive} to the adaptive one; drop one{other_way}"
+                "{fixed} belongs to the fixed schedule, and {adaptive} to the adaptive one; drop one{advice}"
             );
         }
         Ok(fixed.is_some())

@@ -1,4 +1,6 @@
-//! The options of `bench bisect` and `bench history`.
+//! The options of `bench bisect` and `bench history`. Both commands reuse the options of
+//! `bench compare`, with different help where the meaning differs, and both produce a
+//! `SearchRequest`.
 
 use super::build_args::CompareArgs;
 use crate::commands::Output;
@@ -8,6 +10,7 @@ use crate::source::Prefer;
 use anyhow::Result;
 use clap::{Arg, Args};
 
+// The arguments of `bench bisect`.
 #[derive(Args)]
 pub struct BisectArgs {
     /// Where a merge made a change, go on among the commits that it brought in
@@ -17,6 +20,7 @@ pub struct BisectArgs {
     search: SearchArgs,
 }
 
+// The arguments of `bench history`.
 #[derive(Args)]
 pub struct HistoryArgs {
     /// How many commits to measure, evenly spaced
@@ -26,6 +30,7 @@ pub struct HistoryArgs {
     search: SearchArgs,
 }
 
+// The arguments that `bench bisect` and `bench history` share.
 #[derive(Args)]
 #[command(mut_args = as_in_a_search)]
 struct SearchArgs {
@@ -36,7 +41,8 @@ struct SearchArgs {
     shared: CompareArgs,
 }
 
-/// Those that are hidden are refused, with advice.
+/// Adapts the help of a `bench compare` option for `bench bisect` and `bench history`. Options that
+/// do not apply are hidden but still parsed, so that they can be rejected with advice.
 fn as_in_a_search(option: Arg) -> Arg {
     match option.get_id().as_str() {
         "revisions" => option.help("OLD, and NEW unless that is HEAD: branches, tags, commit ids or pr/N"),

@@ -1,4 +1,6 @@
-//! From the process's arguments to its exit code.
+//! The program's entry point: it parses the arguments, starts logging and the async runtime, runs
+//! the subcommand and returns the exit code. The same binary also serves as the cleanup process and
+//! as a compiler wrapper, so those two uses are detected before clap sees the arguments.
 
 use super::commands::Cli;
 use super::dispatch::dispatch;
@@ -35,7 +37,7 @@ pub fn main() -> u8 {
     let code = runtime
         .block_on(dispatch(cli.command))
         .unwrap_or_else(|error| exit::log(&error));
-    // An interrupted fetch may still hold its thread.
+    // Do not wait for blocking tasks: an interrupted git fetch may still be running in one.
     runtime.shutdown_background();
     exit::with_losses(code)
 }
@@ -47,14 +49,17 @@ fn runtime() -> tokio::runtime::Runtime {
     runtime.expect("the system gives us a poller")
 }
 
+/// Acts as the cleanup process, which waits for its parent bench to exit and then removes any
+/// processes, containers and jobs that were left behind.
 fn guard() -> u8 {
-    let _left = guardian::outlive();
+    let _left_behind = guardian::outlive();
     #[cfg(feature = "host")]
-    runtime().block_on(crate::places::end_what_is_left(_left));
+    runtime().block_on(crate::places::end_what_is_left(_left_behind));
     exit::RESULT
 }
 
-/// Where a bundle exists, no subcommand means `run`, for platforms that replace an image's entrypoint.
+/// Inserts the `run` subcommand if none was given and there is a bundle to measure. Some container
+/// platforms replace an image's entrypoint, and then start bench with options only.
 fn with_implied_run(mut words: Vec<OsString>) -> Vec<OsString> {
     let mut arguments = words.iter().skip(1).map(|word| word.to_string_lossy());
     let first = arguments
@@ -90,7 +95,8 @@ fn usage_error(error: &clap::Error) -> u8 {
     exit::REFUSED
 }
 
-/// clap names only the flag, even when the value came from its variable.
+/// Returns the name of the environment variable behind the option that clap rejected, if that
+/// variable is set. clap's message names only the flag, even when the value came from the variable.
 fn variable_at_fault(error: &clap::Error) -> Option<OsString> {
     let named = error.get(ContextKind::InvalidArg)?.to_string();
     let flag = named.split(' ').next()?.strip_prefix("--")?;

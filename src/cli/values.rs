@@ -1,4 +1,6 @@
-//! Parsers for options' values.
+//! Parsers for the values of command-line options: durations, counts, percentages and `NAME=VALUE`
+//! pairs. They are shared so that all options of one kind accept the same syntax and give the same
+//! error messages.
 
 use crate::model::{Axis, UserText, Vars};
 use crate::report::{FORMATS, Format};
@@ -9,7 +11,7 @@ use std::time::Duration;
 const LONGEST_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const MOST_REPEATS: usize = 100_000;
 
-/// Seconds, or a time such as `10m`.
+/// Parses a number of seconds, or a duration with units such as `10m`.
 pub fn time(text: &str) -> Result<Duration, String> {
     let as_seconds = text
         .trim()
@@ -83,7 +85,8 @@ pub fn assignments(flag: &str, texts: &[String]) -> anyhow::Result<Vars> {
     Ok(Vars::typed(pairs?))
 }
 
-/// Each `NAME=V1,V2` that was typed, or else those in the flag's variable.
+/// Parses the `NAME=V1,V2` values that were `typed` for a repeatable flag. If none were typed, they
+/// are read from the environment variable called `variable`.
 pub fn axes(flag: &str, typed: &[String], variable: &str) -> anyhow::Result<Vec<Axis>> {
     let texts = if typed.is_empty() {
         listed_in(variable)?
@@ -106,7 +109,8 @@ pub fn axes(flag: &str, typed: &[String], variable: &str) -> anyhow::Result<Vec<
     Ok(axes)
 }
 
-/// The words of a variable that stands for a flag which may be repeated.
+/// Splits an environment variable into words as a shell would. This lets one variable supply
+/// several values for a repeatable flag.
 pub fn listed_in(variable: &str) -> anyhow::Result<Vec<String>> {
     shlex::split(&folders::variable(variable).unwrap_or_default())
         .ok_or_else(|| refusal!("{variable} has a quote that is never closed"))

@@ -1,4 +1,6 @@
-//! `bench clean`.
+//! Implements `bench clean`. It lists or removes the contents of the local cache or, with `--on`,
+//! the jobs that bench left on other machines. Nothing is removed without `--yes`, and saved
+//! records are always kept.
 
 use crate::build::cache::{self, Item, KINDS};
 use crate::model::units::Scale;
@@ -14,12 +16,13 @@ fn size<'a>(items: impl Iterator<Item = &'a Item>) -> String {
     }
 }
 
-/// Only says what it would remove, unless it `is_meant`.
-pub fn clean(is_meant: bool) -> Result<()> {
+/// Prints a summary of the local cache. If `should_remove` is set, it also removes every item that
+/// is not in use.
+pub fn clean(should_remove: bool) -> Result<()> {
     let (limit, items) = (cache::limit()? as f64 / f64::from(1 << 30), cache::items());
     let mut free = Vec::new();
     for item in &items {
-        let is_free = if is_meant {
+        let is_free = if should_remove {
             item.remove()?
         } else {
             !item.is_in_use()
@@ -33,7 +36,7 @@ pub fn clean(is_meant: bool) -> Result<()> {
         "count",
         "size",
         "in use",
-        if is_meant { "removed" } else { "to remove" },
+        if should_remove { "removed" } else { "to remove" },
     ]);
     for kind in KINDS {
         let (all, free) = (
@@ -61,7 +64,7 @@ pub fn clean(is_meant: bool) -> Result<()> {
         .aligned()
         .iter()
         .for_each(|line| console::print_line(line));
-    if !is_meant && !free.is_empty() {
+    if !should_remove && !free.is_empty() {
         console::print_line(&format!(
             "`bench clean --yes` would remove {}. Records are always kept.",
             size(free.into_iter())
@@ -70,37 +73,39 @@ pub fn clean(is_meant: bool) -> Result<()> {
     Ok(())
 }
 
-/// The same for the jobs that this user left there from this machine. One place's failure spares the others.
-pub async fn clean_places(places: &[Named], is_meant: bool) -> u8 {
+/// Lists the remote jobs that this user started from this machine, and removes the abandoned ones
+/// if `should_remove` is set. A failure at one place does not stop the others from being cleaned.
+/// Returns the exit code.
+pub async fn clean_places(places: &[Named], should_remove: bool) -> u8 {
     let mut code = exit::RESULT;
     for place in places {
-        if let Err(error) = clean_place(place, is_meant).await {
+        if let Err(error) = clean_place(place, should_remove).await {
             code = exit::log(&error.context(place.name.clone()));
         }
     }
     code
 }
 
-async fn clean_place(Named { name, address }: &Named, is_meant: bool) -> Result<()> {
-    let ours = Vec::from_iter(
+async fn clean_place(Named { name, address }: &Named, should_remove: bool) -> Result<()> {
+    let bench_jobs = Vec::from_iter(
         address
             .jobs()
             .await?
             .iter()
             .filter_map(|it| JobName::if_ours(it)),
     );
-    for job in &ours {
-        let fate = match (job.is_followed(), is_meant) {
+    for job in &bench_jobs {
+        let status = match (job.is_followed(), should_remove) {
             (true, _) => "is in use",
             (false, true) => address.remove(job).await.map(|()| "was removed")?,
             (false, false) => "was left behind; --yes removes it",
         };
-        console::print_line(&format!("{name}: {job} {fate}"));
+        console::print_line(&format!("{name}: {job} {status}"));
     }
-    if ours.is_empty() {
+    if bench_jobs.is_empty() {
         console::print_line(&format!("{name}: no job of ours is there"));
     }
-    if is_meant && address.empty_the_cache().await? {
+    if should_remove && address.empty_the_cache().await? {
         console::print_line(&format!("{name}: what had been sent there was removed"));
     }
     Ok(())

@@ -1,7 +1,9 @@
-//! `bench comment`: keeps one comment on a pull request up to date, from a `workflow_run` job.
+//! Implements `bench comment`, which posts a report on a GitHub pull request from a `workflow_run`
+//! job, and updates the same comment on later runs.
 //!
-//! The record was made beside a stranger's code. So it gives only text, and GitHub's own event alone says
-//! where that goes.
+//! The record comes from a job that ran the pull request's untrusted code. It is therefore used
+//! only for the comment's text, and GitHub's event alone decides which pull request gets the
+//! comment.
 
 use crate::model::Secret;
 use crate::report::Format;
@@ -15,9 +17,11 @@ use std::time::Duration;
 
 const PAGE: usize = 100;
 const MOST_PAGES: usize = 100;
-/// Who writes with a workflow's own token, which cannot ask that.
+/// The author of comments made with a workflow's `GITHUB_TOKEN`. It is hard-coded because that
+/// token is not allowed to look up its own user.
 const ACTIONS: &str = "github-actions[bot]";
 
+/// A minimal authenticated client for GitHub's REST API.
 struct GitHub {
     client: Client,
     api: String,
@@ -30,7 +34,8 @@ fn required(name: &str) -> Result<String> {
     })
 }
 
-/// `label` tells the comments of several comparisons apart.
+/// Posts or updates the pull request comment that reports `record`. Each `label` has its own
+/// comment, so that one pull request can show several comparisons.
 pub async fn comment(record: &Path, label: &str) -> Result<()> {
     if !regex!(r"^[\w. ]{1,64}$").is_match(&label.replace('-', " ")) || label.contains("--") {
         refuse!("--label takes up to 64 letters, digits, dots, spaces and single dashes");
@@ -78,15 +83,15 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
         );
         return Ok(());
     }
-    let mark = format!("<!-- bench: {label} -->");
-    let body = json!({ "body": format!("{mark}\n{}\n<sub>As the pull request's own workflow reported it, at {commit:.7}.</sub>\n", report(record)) });
+    let marker = format!("<!-- bench: {label} -->");
+    let body = json!({ "body": format!("{marker}\n{}\n<sub>As the pull request's own workflow reported it, at {commit:.7}.</sub>\n", report(record)) });
     let user = github
         .send(Method::GET, "/user", &[], None)
         .await
         .unwrap_or_default();
-    let is_ours = |it: &&Value| {
+    let is_bench_comment = |it: &&Value| {
         it["user"]["login"] == user["login"].as_str().unwrap_or(ACTIONS)
-            && it["body"].as_str().is_some_and(|it| it.starts_with(&mark))
+            && it["body"].as_str().is_some_and(|it| it.starts_with(&marker))
     };
     for number in numbers {
         let thread = format!("{repository}/issues/{number}/comments");
@@ -94,7 +99,7 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
             .list(&thread, &[])
             .await?
             .iter()
-            .find(is_ours)
+            .find(is_bench_comment)
             .and_then(|it| it["id"].as_u64())
         {
             Some(id) => (Method::PATCH, format!("{repository}/issues/comments/{id}")),
@@ -108,7 +113,8 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
     Ok(())
 }
 
-/// An older result must not stand for a commit that has none.
+/// Renders the record as Markdown. If it cannot be read, returns a "No result" notice, so that the
+/// comment does not go on showing an older commit's result.
 fn report(record: &Path) -> String {
     let read = || {
         ensure!(
@@ -145,26 +151,26 @@ impl GitHub {
         let request = request
             .bearer_auth(self.token.expose())
             .header("accept", "application/vnd.github+json");
-        let answer = body
+        let response = body
             .into_iter()
             .fold(request, reqwest::RequestBuilder::json)
             .send()
             .await
             .context("cannot reach GitHub")?;
-        let (status, said) = (
-            answer.status(),
-            answer.json::<Value>().await.unwrap_or_default(),
+        let (status, reply) = (
+            response.status(),
+            response.json::<Value>().await.unwrap_or_default(),
         );
         let message = text::foreign(
             &self
                 .token
-                .hide_in(said["message"].as_str().unwrap_or_default()),
+                .hide_in(reply["message"].as_str().unwrap_or_default()),
         );
         ensure!(
             status.is_success(),
             "GitHub answers {status} for {path}: {message}; the job needs `pull-requests: write`"
         );
-        Ok(said)
+        Ok(reply)
     }
 
     async fn list(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<Value>> {

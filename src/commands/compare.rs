@@ -1,4 +1,6 @@
-//! `bench prepare` and `bench compare`.
+//! Implements `bench prepare`, which builds revisions into a bundle, and `bench compare`, which
+//! also measures that bundle on this machine. The other commands that start from revisions reuse
+//! its planning steps.
 
 use super::output::Output;
 use super::run;
@@ -17,7 +19,8 @@ pub async fn blueprint(request: &BuildRequest, interrupt: &Interrupt) -> Result<
         .await
 }
 
-/// For commands that do not go on to print a run's header.
+/// Logs the repository, the recipe and the revisions to be built. This is for commands that do not
+/// print a run's header, which has the same information.
 pub fn announce(manifest: &Manifest) {
     tracing::info!(
         "repo: {}; recipe: {}",
@@ -34,22 +37,23 @@ pub fn announce(manifest: &Manifest) {
     build::recall(&manifest.notes);
 }
 
-/// Returns the bundle's folder.
+/// Builds the revisions into a bundle, and returns the bundle's folder.
 pub async fn prepare(
     request: &BuildRequest,
     workdir: Option<&Path>,
     interrupt: &Interrupt,
 ) -> Result<PathBuf> {
-    let blueprint = blueprint(request, interrupt).await?;
-    announce(&blueprint.manifest);
+    let build_plan = blueprint(request, interrupt).await?;
+    announce(&build_plan.manifest);
     Ok(
-        build::assemble(&blueprint, workdir, request.force, interrupt)
+        build::assemble(&build_plan, workdir, request.force, interrupt)
             .await?
             .root,
     )
 }
 
-/// Builds and measures. [`run::present`] shows the record.
+/// Builds the revisions and measures them on this machine. The caller shows the returned record
+/// with `run::present`.
 pub async fn compare(
     request: BuildRequest,
     workdir: Option<&Path>,
@@ -57,12 +61,14 @@ pub async fn compare(
     output: &Output,
     interrupt: &Interrupt,
 ) -> Result<Record> {
-    let (request, blueprint) = checked(request, workdir, spec, output, interrupt).await?;
-    let assembled = build::assemble(&blueprint, workdir, request.force, interrupt).await?;
+    let (request, build_plan) = checked(request, workdir, spec, output, interrupt).await?;
+    let assembled = build::assemble(&build_plan, workdir, request.force, interrupt).await?;
     run::measure_bundle(&Bundle::open(&assembled.root)?, spec, output, interrupt).await
 }
 
-/// What a comparison will build. A run that cannot work is refused before the builds.
+/// Plans the builds of a comparison, and checks the run's options and output files against that
+/// plan, so that a run that cannot work fails before anything is built. Returns the request with
+/// its defaults filled in, and the plan.
 pub(super) async fn checked(
     request: BuildRequest,
     workdir: Option<&Path>,
@@ -76,10 +82,10 @@ pub(super) async fn checked(
         kept_vars: KeptVars::ThoseBuiltWith,
         ..request.or_the_working_tree()
     };
-    let blueprint = blueprint(&request, interrupt).await?;
-    output.spare(&blueprint.files_read)?;
+    let build_plan = blueprint(&request, interrupt).await?;
+    output.spare(&build_plan.files_read)?;
     workdir.map_or(Ok(()), |root| output.spare_the_bundle(root))?;
-    measure::plan(spec, &blueprint.manifest, &blueprint.workload)
-        .inspect_err(|_| build::recall(&blueprint.manifest.notes))?;
-    Ok((request, blueprint))
+    measure::plan(spec, &build_plan.manifest, &build_plan.workload)
+        .inspect_err(|_| build::recall(&build_plan.manifest.notes))?;
+    Ok((request, build_plan))
 }

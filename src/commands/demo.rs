@@ -1,4 +1,6 @@
-//! `bench demo`: a small repository with two revisions, compared through the ordinary path.
+//! Implements `bench demo`. It creates a temporary git repository with two revisions of a small
+//! program and compares them with the ordinary `compare` code, so that a new user can see a real
+//! report without a GPU or any set-up.
 
 use super::compare::compare;
 use super::output::Output;
@@ -27,7 +29,8 @@ pub async fn demo(spec: RunSpec, output: &Output, interrupt: &Interrupt) -> Resu
         ..RunSpec::default()
     };
     let request = BuildRequest {
-        // Away from the user's own bench.toml, which would be noted as passed over.
+        // Work outside the user's project, or bench would note that their own `bench.toml` is being
+        // ignored.
         working_folder: folder.path().to_owned(),
         revisions: vec!["main".into(), "odd-divisors".into()],
         repo: Some(UserText::open(repository.display().to_string())),

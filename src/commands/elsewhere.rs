@@ -1,4 +1,6 @@
-//! `--on` and `--engine`, and the report of any run on other machines.
+//! Runs a comparison on other machines (`--on`) or Docker engines (`--engine`). It prepares a job
+//! with the bundle or image for each, and runs the jobs concurrently. It also combines the results
+//! of several machines into one report and exit code, which `bench rent` uses too.
 
 use super::compare;
 use super::gate_request::GateRequest;
@@ -21,17 +23,20 @@ use anyhow::{Result, bail};
 use std::path::Path;
 use std::sync::Arc;
 
-/// Where a run takes place. With no places, that is here.
+/// The remote machines or clusters to measure on, and the options for the jobs there. If `places`
+/// is empty, the run is local.
 #[derive(Default)]
 pub struct Elsewhere {
     pub places: Vec<Named>,
     pub options: JobOptions,
-    /// For the places that prefer an image.
+    /// Where to push an image and how to build it, for places that prefer an image to an uploaded
+    /// bundle (Kubernetes).
     pub registry: Option<(Destination, ImageOptions)>,
 }
 
 impl Elsewhere {
-    /// The caller holds the bundle's lock.
+    /// Prepares a remote job that measures the bundle at `root`. The caller must hold the bundle's
+    /// lock.
     pub(super) async fn order_for(
         &self,
         root: &Path,
@@ -55,18 +60,19 @@ impl Elsewhere {
             .kubernetes
             .pod_image
             .get_or_insert(Bases::choose(&workload.recipe, None, false).run);
-        let parcel = interrupt
+        let upload = interrupt
             .or_blocking(move || Parcel::of(&root, &manifest))
             .await?;
         Ok(Order {
-            payload: Payload::Bundle(Arc::new(parcel)),
+            payload: Payload::Bundle(Arc::new(upload)),
             labels,
             spec: spec.clone(),
             options,
         })
     }
 
-    /// By its digest, where its registry tells us that: a tag is overwritten by the next push of its pair.
+    /// Prepares a remote job that runs `image`. The image is pinned to its digest if the registry
+    /// can be read, because the next push of the same revisions overwrites its tag.
     async fn order_for_an_image(
         &self,
         image: &Name,
@@ -116,14 +122,14 @@ impl Elsewhere {
         output: &Output,
         interrupt: &Interrupt,
     ) -> Result<u8> {
-        let (request, blueprint) =
+        let (request, build_plan) =
             compare::checked(request, workdir, spec, output, interrupt).await?;
         let gets_the_image =
             |place: &Named| self.registry.is_some() && place.address.prefers_an_image();
-        let (mut of_the_bundle, mut of_the_image) = (None, None);
+        let (mut bundle_job, mut image_job) = (None, None);
         if !self.places.iter().all(gets_the_image) {
-            let assembled = build::assemble(&blueprint, workdir, request.force, interrupt).await?;
-            of_the_bundle = Some(self.order_for(&assembled.root, spec, interrupt).await?);
+            let assembled = build::assemble(&build_plan, workdir, request.force, interrupt).await?;
+            bundle_job = Some(self.order_for(&assembled.root, spec, interrupt).await?);
         }
         if let Some((destination, options)) = self
             .registry
@@ -131,7 +137,7 @@ impl Elsewhere {
             .filter(|_| self.places.iter().any(gets_the_image))
         {
             let (contents, options) = (
-                Contents::ToBuild(blueprint.into()),
+                Contents::ToBuild(build_plan.into()),
                 ImageOptions {
                     force: request.force,
                     ..options.clone()
@@ -144,16 +150,16 @@ impl Elsewhere {
                     .push(destination, Tagging::ByContent)
                     .await
             };
-            of_the_image = Some(
+            image_job = Some(
                 self.order_for_an_image(&interrupt.or(published).await?, spec, interrupt)
                     .await?,
             );
         }
         let places = self.places.iter().filter_map(|it| {
             let order = if gets_the_image(it) {
-                &of_the_image
+                &image_job
             } else {
-                &of_the_bundle
+                &bundle_job
             };
             Some(it.place(order.as_ref()?))
         });
@@ -176,7 +182,8 @@ impl Elsewhere {
         run_and_present(places, spec, output, interrupt).await
     }
 
-    /// With neither `engines` nor places, on the usual engine.
+    /// Runs `image` on each Docker engine in `engines` and on each remote place. If there are none
+    /// of either, it runs on the default Docker engine.
     pub async fn run_image(
         &self,
         image: &Name,
@@ -208,7 +215,8 @@ async fn run_and_present(
     Ok(interrupt.exit_code_or(present(results, output, &GateRequest::of(spec))?))
 }
 
-/// One machine's failure does not lose the others' results.
+/// Saves and shows the results of all the machines, and returns the worst exit code. If one machine
+/// failed, the results of the others are still reported.
 pub fn present(results: Vec<MachineResult>, output: &Output, gate: &GateRequest) -> Result<u8> {
     let other_machines = results.len().saturating_sub(1);
     let lacking = results.iter().filter(|it| it.record.is_err());
@@ -220,7 +228,8 @@ pub fn present(results: Vec<MachineResult>, output: &Output, gate: &GateRequest)
     for result in results {
         match result.record {
             Ok(mut record) => {
-                // So that it passes no gate later, in the place of all of them.
+                // If any machine has no result, mark this record as incomplete. Otherwise it could
+                // later pass a `--fail-if-slower` gate on behalf of all the machines.
                 record.measurements.lacks_results |= !lacking.is_empty();
                 record.measurements.findings.extend(lacking.clone());
                 gate.apply(&mut record);

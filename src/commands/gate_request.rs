@@ -1,7 +1,11 @@
-//! A gate for records that were measured elsewhere, or earlier.
+//! Carries the options of the pass/fail gate (`--fail-if-slower`) separately from a run's other
+//! options. This lets a command apply a gate to records that were measured earlier or on another
+//! machine.
 
 use crate::model::{Record, RunSpec};
 
+/// The `--fail-if-slower` and `--allow-missing` options, to be applied to results that have already
+/// been measured.
 #[derive(Debug, Clone, Default)]
 pub struct GateRequest {
     pub fail_if_slower_pct: Option<f64>,
@@ -16,7 +20,8 @@ impl GateRequest {
         }
     }
 
-    /// Over whatever the run itself was given.
+    /// Writes these options into the record. A threshold given here replaces the record's own, and
+    /// the `allow_missing` names are added to its list.
     pub fn apply(&self, record: &mut Record) {
         let spec = &mut record.measurements.plan.spec;
         spec.fail_if_slower_pct = self.fail_if_slower_pct.or(spec.fail_if_slower_pct);

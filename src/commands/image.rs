@@ -1,4 +1,6 @@
-//! `bench build` and `bench publish`.
+//! Implements `bench build` and `bench publish`, which put the built revisions in a Docker image
+//! and push it to a registry. `bench rent` and `bench compare --registry` reuse these steps to get
+//! an image to other machines.
 
 use super::compare::{announce, blueprint};
 use crate::build::BuildRequest;
@@ -14,28 +16,32 @@ use crate::text;
 use anyhow::Result;
 use std::path::PathBuf;
 
+/// A request to build a Docker image that contains the revisions to compare.
 pub struct ImageRequest {
     pub sides: Sides,
     pub options: ImageOptions,
 }
 
+/// Where the programs that go into a Docker image come from.
 pub enum Sides {
     Revisions(Box<BuildRequest>),
-    /// Built elsewhere.
+    /// The path of a bundle, a folder of revisions that have already been built.
     Bundle(PathBuf),
 }
 
+/// The image to publish or run: either one that exists already, or one that must be built first.
 pub enum ImageSource {
     Made(Name),
     ToBuild(ImageRequest),
 }
 
-/// What a pushed image's tag stands for.
+/// How the tag of an image is chosen when it is pushed to a registry.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tagging {
-    /// The next push of the same revisions' names overwrites it.
+    /// The tag is made from the revisions' names, so the next push of the same names overwrites it.
     ByRevisions,
-    /// For hosts that may not pull again a tag that they have.
+    /// The tag also includes the image's id. This is for machines that may reuse a cached image
+    /// instead of pulling the same tag again.
     ByContent,
 }
 
@@ -61,7 +67,7 @@ impl ImageRequest {
     }
 }
 
-/// An image on the user's engine.
+/// An image in the user's Docker engine, with a connection to that engine.
 pub struct LocalImage {
     engine: Engine,
     pub name: Name,
@@ -74,7 +80,7 @@ impl LocalImage {
         Ok(LocalImage { engine, name })
     }
 
-    /// Returns its name there.
+    /// Pushes the image, and returns its name in the registry.
     pub async fn push(&self, destination: &Destination, tagging: Tagging) -> Result<Name> {
         let mut wanted = self.name.clone();
         if tagging == Tagging::ByContent {
@@ -112,7 +118,8 @@ pub async fn build(request: &ImageRequest, interrupt: &Interrupt) -> Result<Loca
         .await
 }
 
-/// Returns the lines to paste.
+/// Pushes the image, building it first if necessary. Returns instructions for running it, with
+/// commands that the user can copy.
 pub async fn publish(
     source: ImageSource,
     destination: &Destination,

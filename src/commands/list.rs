@@ -1,16 +1,17 @@
-//! `bench list`.
+//! Implements `bench list`. It prints a table of the records saved in the data folder, newest last,
+//! so that the user can find one to pass to `bench report`.
 
 use super::report::{Saved, read_all};
 use crate::store::records;
 use crate::{console, folders, report};
 
-pub fn list(most: usize) {
+pub fn list(limit: usize) {
     let files = records::saved(&folders::data());
     if files.is_empty() {
         return tracing::info!("there are no saved records yet; `bench compare` makes one");
     }
     let mut table = report::listing::table();
-    let first = files.len().saturating_sub(most);
+    let first = files.len().saturating_sub(limit);
     for file in &files[first..] {
         match read_all(std::slice::from_ref(file)) {
             Ok(Saved::Search(search)) => report::listing::add_a_search(&mut table, &search, file),

@@ -1,5 +1,6 @@
-//! What each command does. They take plain values, so one command can call another, and no command
-//! line is needed. Those that end a command return its exit code.
+//! The implementation of each of bench's commands. The functions take plain values rather than
+//! parsed arguments, so that commands can call each other and tests need no command line. A
+//! function that completes a command returns the process's exit code.
 
 mod gate_request;
 pub mod list;

@@ -1,4 +1,6 @@
-//! Where results go.
+//! Sends results to the terminal, to the files that the user named, and to GitHub's job summary. It
+//! also checks those files in advance, so that a long run neither fails at the last step nor
+//! overwrites one of its own inputs.
 
 use crate::bundle::{INPUTS, side_folder};
 use crate::model::{MAX_SIDES, Record, Search, SideId};
@@ -10,20 +12,24 @@ use std::fs::File;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
+/// The format in which a command renders its results, and where it writes them.
 #[derive(Debug, Clone, Default)]
 pub struct Output {
-    /// Without one: text, or as `file` ends.
+    /// The report's format. If it is `None`, the format follows the extension of `file`, and
+    /// otherwise is text.
     pub format: Option<Format>,
-    /// Gets the rendering, while the text form is printed.
+    /// The file to write the report to (`--output`). The text report is then printed as well.
     pub file: Option<PathBuf>,
-    /// Gets the record, in place of the data folder.
+    /// The file to save the JSON record to (`--json`), instead of bench's data folder.
     pub json: Option<PathBuf>,
-    /// A host follows our log, and keeps each launch as it comes.
+    /// Whether another bench process is reading this one's log remotely. Each launch is then logged
+    /// as it finishes, so that the other process can save it.
     pub is_followed: bool,
 }
 
 impl Output {
-    /// Finds a file that cannot be written before the measuring, not after.
+    /// Checks that the output files can be written, so that a bad path fails before the measuring
+    /// rather than after it.
     pub fn check(&self) -> Result<()> {
         for (flag, path) in [("--json", &self.json), ("--output", &self.file)] {
             let Some(path) = path else { continue };
@@ -57,7 +63,7 @@ impl Output {
         Ok(())
     }
 
-    /// Refuses to write over any of `inputs`.
+    /// Fails if an output file is one of `inputs`.
     pub fn spare(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
         for input in inputs {
             for (flag, path) in [("--json", &self.json), ("--output", &self.file)] {
@@ -74,7 +80,7 @@ impl Output {
         Ok(())
     }
 
-    /// Refuses to write over a file of the bundle at `root`.
+    /// Fails if an output file is part of the bundle (the folder of built revisions) at `root`.
     pub fn spare_the_bundle(&self, root: &Path) -> Result<()> {
         self.spare([root.join(manifest::FILE_NAME)])?;
         let sides = (0..MAX_SIDES).map(|side| side_folder(SideId(side)));
@@ -91,7 +97,8 @@ impl Output {
         Ok(())
     }
 
-    /// Where the header goes: not into output that a program will parse.
+    /// Returns the function that prints text other than the report, such as the run's header. It
+    /// prints to stderr when stdout carries a non-text format that a program may parse.
     pub fn aside(&self) -> fn(&str) {
         if self.file.is_some() || self.format.is_none_or(|format| format == Format::TEXT) {
             return console::print;
@@ -100,16 +107,16 @@ impl Output {
     }
 
     fn chosen_format(&self) -> Format {
-        let ending = self
+        let extension = self
             .file
             .as_deref()
             .and_then(Path::extension)
-            .and_then(|ending| ending.to_str());
-        let by_ending = match ending {
+            .and_then(|extension| extension.to_str());
+        let by_extension = match extension {
             Some("md") => Some(Format::MARKDOWN),
-            _ => ending.and_then(Format::named),
+            _ => extension.and_then(Format::named),
         };
-        self.format.or(by_ending).unwrap_or(Format::TEXT)
+        self.format.or(by_extension).unwrap_or(Format::TEXT)
     }
 
     pub fn present(&self, records: &[Record]) -> Result<()> {
@@ -120,7 +127,8 @@ impl Output {
         written
     }
 
-    /// Prints the result even if a file cannot be written.
+    /// Prints the report, or writes it to the output file and prints the text form. The text is
+    /// printed even if the file cannot be written.
     fn show(&self, render: impl Fn(Format) -> String) -> Result<()> {
         append_to_the_job_summary(|| render(Format::MARKDOWN));
         let rendered = render(self.chosen_format());
@@ -148,7 +156,8 @@ impl Output {
         self.show(|format| report::search::renderer(format).expect("it was checked")(search))
     }
 
-    /// For records that were not measured by this process, and so are not at `json` yet.
+    /// Saves the records to the `--json` file, if there is one, and shows the report. This is for
+    /// records measured by another process; a local run saves its own record.
     pub fn save_and_present(&self, records: &[Record]) -> Result<()> {
         let saved = self
             .json
@@ -158,6 +167,8 @@ impl Output {
     }
 }
 
+/// On a terminal, prints the summary of each long report again, as the first copy has probably
+/// scrolled out of view.
 fn remind(records: &[Record]) {
     if std::io::stdout().is_terminal() {
         console::print_to_stderr(&report::reminder(records));

@@ -1,4 +1,6 @@
-//! `bench rent`.
+//! Implements `bench rent`, which measures on GPUs rented from vast.ai. It publishes the image if
+//! necessary, shows the price and asks for confirmation before it rents anything. `--resume` and
+//! `--cleanup` deal with instances that a killed command left running.
 
 use super::elsewhere;
 use super::gate_request::GateRequest;
@@ -19,28 +21,36 @@ const MAX_VARIABLE_BYTES: usize = 256;
 const MAX_MACHINES: usize = 100;
 const MAX_ARGUMENT_BYTES: usize = 4000;
 
+/// A request to rent GPU machines from vast.ai and run a comparison on each.
 pub struct RentRequest {
     pub image: RentedImage,
     pub pull_login: Option<PullLogin>,
     pub spec: RunSpec,
+    /// The GPU models to rent, as vast.ai names them.
     pub models: Vec<String>,
+    /// The number of machines to rent for each model.
     pub replicas: usize,
     pub gpu_count: u32,
+    /// The limit on the total cost, in dollars.
     pub max_cost: f64,
     pub start_timeout: Duration,
     pub consent: Consent,
 }
 
+/// The Docker image for rented machines to run: either one that is already in a registry, or one to
+/// build and push first.
 pub enum RentedImage {
     Published(Name),
     ToPublish(Box<ImageRequest>, Destination),
 }
 
+/// Whether the user has agreed to pay for a rental (`--yes`), must be asked, or only wants to see
+/// the plan.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Consent {
     Given,
     Ask,
-    /// Shows the plan, and builds and rents nothing.
+    /// Show the plan and its price, without building or renting anything.
     DryRun,
 }
 
@@ -48,7 +58,7 @@ pub async fn rent(request: &RentRequest, output: &Output, interrupt: &Interrupt)
     output.check()?;
     let vast = http::connect()?;
     let mut job = job(request)?;
-    // A key that does not work is found before anything is built.
+    // Make one API call first, so that a bad API key is reported before anything is built.
     interrupt
         .or(async { Ok(vast.instances(tokio::time::Instant::now()).await?) })
         .await?;
@@ -128,15 +138,16 @@ fn present(
     for problem in &report.left_running {
         tracing::error!("!!! {problem}\n!!! Or try again with: bench rent --cleanup");
     }
-    let of_the_cleanup = if report.left_running.is_empty() {
+    let cleanup_code = if report.left_running.is_empty() {
         exit::RESULT
     } else {
         exit::NO_RESULT
     };
-    Ok(interrupt.exit_code_or(exit::worst([code?, of_the_cleanup])))
+    Ok(interrupt.exit_code_or(exit::worst([code?, cleanup_code])))
 }
 
-/// All that is known before the image is.
+/// Validates the request and creates the rental job. The fields that depend on the image are left
+/// for the caller to fill in.
 fn job(request: &RentRequest) -> Result<RentalJob> {
     let models: IndexSet<String> = request
         .models
@@ -184,7 +195,8 @@ fn check_length(job: &RentalJob) -> Result<()> {
     Ok(())
 }
 
-/// `None` in a dry run from revisions, which builds and pushes nothing.
+/// Returns the image's name in its registry, after building and pushing it if necessary. Returns
+/// `None` if it would have to be built but this is a dry run.
 async fn published_image(
     request: &RentRequest,
     output: &Output,
@@ -195,8 +207,8 @@ async fn published_image(
         RentedImage::ToPublish(image, destination) => (image, destination),
     };
     let contents = image.contents(interrupt).await?;
-    if let crate::image::contents::Contents::ToBuild(blueprint) = &contents {
-        output.spare(&blueprint.files_read)?;
+    if let crate::image::contents::Contents::ToBuild(build_plan) = &contents {
+        output.spare(&build_plan.files_read)?;
     }
     measure::plan(&request.spec, contents.manifest(), contents.workload())?;
     if request.consent == Consent::DryRun {

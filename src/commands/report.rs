@@ -1,4 +1,6 @@
-//! `bench report`.
+//! Implements `bench report`, which renders results that were measured earlier. It reads saved
+//! records, journals and logs, and can apply the `--fail-if-slower` gate to them without measuring
+//! again.
 
 use super::gate_request::GateRequest;
 use super::output::Output;
@@ -19,7 +21,8 @@ pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: Output) -> Resu
     let inputs = files
         .iter()
         .map(|file| if file == Path::new("-") { stdin } else { file });
-    // BENCH_JSON may still name the record of the run that is being reported.
+    // Ignore a `--json` path that is also an input: `BENCH_JSON` may still be set from the run that
+    // is being reported.
     output.json.take_if(|path| {
         inputs
             .clone()
@@ -50,7 +53,8 @@ pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: Output) -> Resu
     })))
 }
 
-/// A file of that name wins.
+/// Resolves the argument `last` to the newest saved record, unless a file called `last` exists. Any
+/// other path is returned unchanged.
 fn or_the_last(file: &Path) -> Result<PathBuf> {
     if file != Path::new("last") || file.exists() {
         return Ok(file.to_owned());
@@ -62,12 +66,15 @@ fn or_the_last(file: &Path) -> Result<PathBuf> {
     Ok(newest)
 }
 
+/// The contents of saved result files: either the records of comparisons, or one search through
+/// commits (a bisection or a history).
 pub enum Saved {
     Records(Vec<Record>),
     Search(Box<Search>),
 }
 
-/// A run that stands in several files, or twice in one, counts once.
+/// Reads the results in `files`. A run that appears more than once, in one file or in several, is
+/// returned only once.
 pub fn read_all(files: &[PathBuf]) -> Result<Saved> {
     let mut records = Vec::new();
     for file in files {
@@ -77,10 +84,10 @@ pub fn read_all(files: &[PathBuf]) -> Result<Saved> {
             file.file_stem().unwrap_or_default().to_string_lossy()
         };
         let text = text::read(file, import::MAX_BYTES)?;
-        let cannot = || format!("cannot report {}", file.display());
+        let error_context = || format!("cannot report {}", file.display());
         if let Some(search) = store::search::from_json(import::json_in(&text).unwrap_or(&text))
             .transpose()
-            .with_context(cannot)?
+            .with_context(error_context)?
         {
             if files.len() > 1 {
                 refuse!(
@@ -91,11 +98,12 @@ pub fn read_all(files: &[PathBuf]) -> Result<Saved> {
             }
             return Ok(Saved::Search(search.into()));
         }
-        records.extend(import::read(&text, &name).with_context(cannot)?);
+        records.extend(import::read(&text, &name).with_context(error_context)?);
     }
     let mut by_id: IndexMap<String, Record> = IndexMap::new();
     for record in records {
-        // A journal that was copied early must not hide the finished record of its run.
+        // Prefer a run's finished record to a partial one, such as a copy of its journal that was
+        // made while it was still running.
         let is_no_better =
             |kept: &Record| kept.status() != Status::Partial || record.status() == Status::Partial;
         if !by_id.get(&record.plan().id).is_some_and(is_no_better) {

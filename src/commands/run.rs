@@ -1,4 +1,7 @@
-//! `bench run`: measures a bundle on this machine, with real processes, and keeps the record.
+//! Implements `bench run`, which measures a bundle of built revisions on this machine and saves the
+//! record. Every comparison ends up in `measure_bundle`, whichever command or machine started it.
+//! Inside a container, the results are also written to the log, from which the user's bench reads
+//! them.
 
 use super::output::Output;
 use crate::analysis::{self, gate};
@@ -23,8 +26,9 @@ use crate::{console, exit, folders, refuse, stats, words};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
-/// `spec` comes with its error, since even a run that is refused must tell its host so, and end
-/// its rental.
+/// Measures the bundle at `root` and returns the exit code. `spec` is a `Result` because invalid
+/// options must be handled here too: in a container, the failure has to be reported to the user's
+/// bench, and a rented machine still has to be shut down.
 pub async fn run(
     root: &Path,
     spec: Result<RunSpec>,
@@ -38,7 +42,8 @@ pub async fn run(
     Ok(watchdog::beside(telling_the_host(work, interrupt), interrupt).await)
 }
 
-/// Ends the log with a line that says so, if `work` fails. Returns the exit code.
+/// Awaits `work` and returns its exit code. If it fails, this prints a final, machine-readable line
+/// that tells the user's bench, which is reading the log, that there is no result.
 pub(super) async fn telling_the_host(
     work: impl Future<Output = Result<u8>>,
     interrupt: &Interrupt,
@@ -55,7 +60,8 @@ pub(super) async fn telling_the_host(
     })
 }
 
-/// A container that is started again shows what it measured the first time.
+/// Measures the bundle and shows the result. A container that is restarted shows the result it
+/// saved the first time instead of measuring again.
 async fn run_once(
     root: &Path,
     mut spec: RunSpec,
@@ -90,7 +96,8 @@ async fn run_once(
     present(&record, output, interrupt)
 }
 
-/// The whole flow: `RunSpec` → `Plan` → `Measurements` → `Record`. The caller holds the bundle's lock.
+/// Performs a whole run: makes a `Plan` from the `RunSpec`, launches the programs to collect
+/// `Measurements`, and assesses them to give a `Record`. The caller must hold the bundle's lock.
 pub async fn measure_bundle(
     bundle: &Bundle,
     spec: &RunSpec,
@@ -99,7 +106,8 @@ pub async fn measure_bundle(
 ) -> Result<Record> {
     let recipe = &bundle.workload.recipe;
     let mut plan = measure::plan(spec, &bundle.manifest, &bundle.workload)?;
-    // A search has one header and one record for all of its steps.
+    // A step of a bisection or history prints no header and saves no record, because the search has
+    // one of each for all its steps.
     let stands_alone = spec.aim.is_none();
     if stands_alone {
         announce(&plan, bundle, output)?;
@@ -109,7 +117,7 @@ pub async fn measure_bundle(
     plan.twins = contents::twins(bundle, &plan);
     plan.alignment_flag = contents::alignment_flag(bundle);
     let mut measurements = Measurements::new(plan);
-    // Slurm gives each job on a node its own GPUs.
+    // Slurm gives each job its own GPUs, so another bench on the same node is no conflict.
     let may_be_shared = recipe.run.gpu.is_some() && !machine::is_in_a_slurm_job();
     let claim = may_be_shared.then(gpu::announce_use);
     measurements.findings = first_findings(bundle, spec, claim.as_ref());
@@ -156,14 +164,15 @@ pub async fn measure_bundle(
     Ok(record)
 }
 
-/// The data folder may be on another disk than a `path` that is full.
+/// Saves the record at `path`. If that fails, it tries the data folder, which may be on another
+/// disk that is not full.
 fn save(record: &Record, path: &Path) {
     let Err(error) = records::save(record, path) else {
         return;
     };
-    let usual = records::usual_path(&folders::data(), record.plan());
-    let advice = if usual != path && records::save(record, &usual).is_ok() {
-        format!("the record is at {} instead", usual.display())
+    let default_path = records::usual_path(&folders::data(), record.plan());
+    let advice = if default_path != path && records::save(record, &default_path).is_ok() {
+        format!("the record is at {} instead", default_path.display())
     } else {
         "the record is lost, but for what the journal there holds; make room".to_owned()
     };
@@ -189,13 +198,14 @@ fn announce(plan: &Plan, bundle: &Bundle, output: &Output) -> Result<()> {
     Ok(())
 }
 
-/// What is known to be amiss before the first launch.
+/// Returns the warnings that are known before the first launch, including those from the build.
 fn first_findings(bundle: &Bundle, spec: &RunSpec, claim: Option<&gpu::Claim>) -> Vec<Finding> {
     let mut new = Vec::new();
     if claim.is_some_and(|claim| claim.is_shared) {
         new.push(Finding::AnotherBenchOnTheGpu);
     }
-    // The adaptive schedule fills every side's caches first.
+    // Uneven caches matter only on the fixed schedule. The adaptive one fills every side's caches
+    // with a priming launch first.
     if spec.schedule.is_fixed() && !Warmth::of(&bundle.root).is_even(bundle.manifest.sides.keys()) {
         new.push(Finding::UnevenCaches);
     }
@@ -205,7 +215,8 @@ fn first_findings(bundle: &Bundle, spec: &RunSpec, claim: Option<&gpu::Claim>) -
     [bundle.manifest.warnings.clone(), new].concat()
 }
 
-/// `CUDA_VISIBLE_DEVICES` as the program gets it. NVIDIA's OpenCL goes by it too.
+/// Returns `CUDA_VISIBLE_DEVICES` as the measured program will see it, if the program uses CUDA or
+/// OpenCL. NVIDIA's OpenCL driver obeys that variable too.
 fn visible_cards(recipe: &Recipe, kind: Gpu) -> Option<String> {
     const NAME: &str = "CUDA_VISIBLE_DEVICES";
     let list = recipe
@@ -217,7 +228,8 @@ fn visible_cards(recipe: &Recipe, kind: Gpu) -> Option<String> {
     list.filter(|_| matches!(kind, Gpu::Cuda | Gpu::Opencl))
 }
 
-/// Describes it, and reserves the CPUs that the sides are pinned to.
+/// Describes this machine and, if pinning is enabled, reserves the CPUs that the measured programs
+/// will be pinned to.
 fn take_the_machine(recipe: &Recipe, spec: &RunSpec, telemetry: Option<&Telemetry>) -> Machine {
     let mut machine = machine::describe(telemetry);
     if spec.pin.unwrap_or(recipe.run.pinning.by_default) {
@@ -233,6 +245,9 @@ fn take_the_machine(recipe: &Recipe, spec: &RunSpec, telemetry: Option<&Telemetr
     machine
 }
 
+/// Starts the run's journal, and returns it with the path where the record will be saved. Returns
+/// `None` if the data folder cannot be written, in which case the run continues unsaved; a full
+/// disk or an unwritable `--json` file is an error.
 fn start_journal(
     measurements: &Measurements,
     output: &Output,
@@ -256,7 +271,7 @@ fn start_journal(
     }
 }
 
-/// Shows a record that this process measured, and returns the exit code that it earns.
+/// Shows a record that this process measured, and returns the exit code for it.
 pub fn present(record: &Record, output: &Output, interrupt: &Interrupt) -> Result<u8> {
     let is_inside = container::is_inside();
     if is_inside {

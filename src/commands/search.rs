@@ -1,4 +1,6 @@
-//! `bench bisect` and `bench history`.
+//! Implements `bench bisect` and `bench history`, which look for speed changes in a range of
+//! commits. `Searcher` decides which commits to compare. This module validates the request, builds
+//! and measures those commits for it, and saves its progress so that it can be resumed.
 
 use super::elsewhere::Elsewhere;
 use super::output::Output;
@@ -16,9 +18,11 @@ use anyhow::Result;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// A job elsewhere waits through them. One that ends sooner is replaced.
+/// The time added to a remote job's limit to cover local builds, during which the job sits idle. If
+/// the job still expires before the search ends, another is started.
 const TIME_FOR_BUILDS: Duration = Duration::from_secs(1800);
 
+/// A request to search a range of commits for speed changes (`bench bisect` or `bench history`).
 pub struct SearchRequest {
     pub method: Method,
     pub build: BuildRequest,
@@ -28,6 +32,7 @@ pub struct SearchRequest {
     pub elsewhere: Elsewhere,
 }
 
+/// How a range of commits is searched: by bisection, or by measuring evenly spaced commits.
 #[derive(Debug, Clone, Copy)]
 pub enum Method {
     Bisect { enters_merges: bool },
@@ -43,42 +48,42 @@ pub async fn search(
     refuse_what_has_no_place(&request)?;
     request.build.vars = request.spec.vars.clone();
     request.build.kept_vars = KeptVars::ThoseBuiltWith;
-    let blueprint = compare::blueprint(&request.build, interrupt).await?;
-    output.spare(&blueprint.files_read)?;
-    if blueprint.workload.recipe.treats_sides_apart() {
+    let build_plan = compare::blueprint(&request.build, interrupt).await?;
+    output.spare(&build_plan.files_read)?;
+    if build_plan.workload.recipe.treats_sides_apart() {
         refuse!(
             "the recipe has commands for single sides, and a search treats all commits alike; pass a --recipe without [side.…]"
         );
     }
-    let plan = measure::plan(&request.spec, &blueprint.manifest, &blueprint.workload)?;
-    let (blueprint, commits) = interrupt
-        .or_blocking(move || line(&blueprint).map(|it| (blueprint, it)))
+    let plan = measure::plan(&request.spec, &build_plan.manifest, &build_plan.workload)?;
+    let (build_plan, commits) = interrupt
+        .or_blocking(move || line(&build_plan).map(|it| (build_plan, it)))
         .await?;
     let search = opening(&request, &plan, &commits);
     let time = request.spec.schedule.max_time().unwrap_or(USUAL_TIME);
     output.aside()(&report::header::of_a_search(
         &search,
         &plan,
-        &blueprint.manifest,
-        &blueprint.workload,
+        &build_plan.manifest,
+        &build_plan.workload,
         time,
     )?);
 
     let file = SearchFile::open(
         &search,
-        &likeness(&request, &blueprint),
+        &likeness(&request, &build_plan),
         output,
         request.build.force,
     )?;
     let earlier = file.earlier_trials();
-    let of_a_step = Output {
+    let step_output = Output {
         json: None,
         ..output.clone()
     };
     let mut lab = Workshop {
         request: &request,
-        output: of_a_step,
-        blueprint,
+        output: step_output,
+        blueprint: build_plan,
         file,
         interrupt,
         is_first: true,
@@ -106,8 +111,8 @@ pub async fn search(
         }
     };
     let mut search = searcher.search;
-    if let Some(stay) = &mut lab.stay {
-        stay.end().await;
+    if let Some(job) = &mut lab.stay {
+        job.end().await;
     }
     search.is_finished = matches!(outcome, Ok(()) | Err(Stop::OutOfTime));
     let error = match outcome {
@@ -127,6 +132,7 @@ pub async fn search(
     }
 }
 
+/// Rejects revisions and options that `bench compare` accepts but a search cannot use.
 fn refuse_what_has_no_place(request: &SearchRequest) -> Result<()> {
     let (build, spec) = (&request.build, &request.spec);
     if build.revisions.len() != 2 {
@@ -169,21 +175,23 @@ fn refuse_what_has_no_place(request: &SearchRequest) -> Result<()> {
     }
 }
 
-fn line(blueprint: &Blueprint) -> Result<Vec<Commit>> {
+/// Returns the first-parent chain of commits from the older revision to the newer, inclusive.
+fn line(build_plan: &Blueprint) -> Result<Vec<Commit>> {
     let [old, new] = [SideId::A, SideId::B].map(|id| {
-        let side = &blueprint.manifest.sides[id];
+        let side = &build_plan.manifest.sides[id];
         Commit {
             id: side.commit.clone(),
             name: side.revision.clone(),
             ..Commit::default()
         }
     });
-    blueprint
+    build_plan
         .source
-        .line(&old, &new, &blueprint.workload.recipe.build.timer_files)
+        .line(&old, &new, &build_plan.workload.recipe.build.timer_files)
 }
 
-/// The options that only a search has.
+/// Returns the options that are specific to `bench bisect` or `bench history`, as command-line
+/// words.
 fn own_options(request: &SearchRequest) -> Vec<String> {
     let mut words = Vec::from_iter(
         request
@@ -200,6 +208,7 @@ fn own_options(request: &SearchRequest) -> Vec<String> {
     words
 }
 
+/// Creates the record of a search that has not measured anything yet.
 fn opening(request: &SearchRequest, plan: &Plan, commits: &[Commit]) -> Search {
     let (kind, verb) = match request.method {
         Method::Bisect { .. } => (SearchKind::Bisection, "bisect"),
@@ -224,22 +233,24 @@ fn opening(request: &SearchRequest, plan: &Plan, commits: &[Commit]) -> Search {
     }
 }
 
-/// The same for two searches whose comparisons can stand in for each other's.
-fn likeness(request: &SearchRequest, blueprint: &Blueprint) -> String {
-    let builds = [SideId::A, SideId::B].map(|side| blueprint.fingerprint(side));
+/// Returns a hash of everything that affects a search's measurements: the builds, recipe, options
+/// and machine. A search can resume an earlier one that has the same key. The time limit is left
+/// out, so that a search can be resumed with more time.
+fn likeness(request: &SearchRequest, build_plan: &Blueprint) -> String {
+    let builds = [SideId::A, SideId::B].map(|side| build_plan.fingerprint(side));
     let options = words::options::shown(&with_time(&request.spec, USUAL_TIME));
     let Elsewhere {
         places,
-        options: asked,
+        options: job_options,
         ..
     } = &request.elsewhere;
     let machine = match places.first() {
-        Some(place) => format!("{} {:?} {:?}", place.name, asked.gpu_model, asked.gpus.0),
+        Some(place) => format!("{} {:?} {:?}", place.name, job_options.gpu_model, job_options.gpus.0),
         None => crate::launch::machine::describe(None).name,
     };
     text::digest(format!(
         "{builds:?} {:?} {options:?} {:?} {machine}",
-        blueprint.manifest.recipe,
+        build_plan.manifest.recipe,
         own_options(request)
     ))
 }
@@ -252,14 +263,17 @@ fn with_time(spec: &RunSpec, time: Duration) -> RunSpec {
     spec
 }
 
-/// Builds on this machine, and measures here or in one job elsewhere.
+/// The `SearchLab` that real bisections and histories use to compare commits. It builds the commits
+/// on this machine, and measures them either here or in one remote job that is reused for all
+/// comparisons.
 struct Workshop<'a> {
     request: &'a SearchRequest,
     output: Output,
     blueprint: Blueprint,
     file: SearchFile,
     interrupt: &'a Interrupt,
-    /// `--force` casts off the stored builds once.
+    /// Whether nothing has been built yet. `--force` discards cached builds only on the first
+    /// build.
     is_first: bool,
     stay: Option<Stay<'a>>,
 }
@@ -294,7 +308,7 @@ impl Lab for Workshop<'_> {
             ..with_time(spec, time)
         };
         let record = match &mut self.stay {
-            Some(stay) => {
+            Some(job) => {
                 let mut order = self
                     .request
                     .elsewhere
@@ -303,7 +317,7 @@ impl Lab for Workshop<'_> {
                 order.hold_for(
                     self.request.spec.schedule.max_time().unwrap_or(USUAL_TIME) + TIME_FOR_BUILDS,
                 );
-                stay.compare(&order, self.interrupt).await?
+                job.compare(&order, self.interrupt).await?
             }
             None => {
                 run::measure_bundle(

@@ -1,4 +1,6 @@
-//! `bench serve`: the runner in a job that another bench has started, and feeds through our input.
+//! Implements the hidden `bench serve` command, which runs inside a job on a remote machine. The
+//! user's bench (the host) sends it tasks and files on standard input, and reads the results from
+//! its output. Using only these streams lets it work over ssh, Slurm and Kubernetes alike.
 
 use super::output::Output;
 use super::run;
@@ -50,7 +52,8 @@ pub async fn serve(
     }
     drop(folder);
     received.trim();
-    // The host has the result, and a scheduler would only add its complaint.
+    // Exit with success even if a task failed. The host has already been told the outcome, and a
+    // failing exit code would only add an error message from the cluster's scheduler.
     Ok(exit::RESULT)
 }
 
@@ -58,7 +61,8 @@ fn bundle_in(folder: &Path) -> PathBuf {
     folder.join("bundle")
 }
 
-/// Gives each task once its files are in place. The job ends with our input.
+/// Starts a thread that reads tasks from standard input, and passes each one on once its files have
+/// arrived. When the input ends or says to stop, the thread raises an interrupt to end the job.
 fn listen(
     received: Received,
     folder: PathBuf,
@@ -75,7 +79,8 @@ fn listen(
             let has_failed = task.is_err();
             let _ = sender.send(task);
             if has_failed {
-                // The host reads our answer only once it has sent everything.
+                // Drain the input, because the host reads the error only after it has finished
+                // sending.
                 let _ = std::io::copy(&mut input, &mut std::io::sink());
             }
         }
@@ -84,6 +89,8 @@ fn listen(
     tasks
 }
 
+/// Parses one task. For a bundle, it also asks the host for the files that are not cached here,
+/// reads them from `input`, and assembles the bundle in `folder`.
 fn receive(
     line: &str,
     input: &mut impl BufRead,
@@ -102,7 +109,7 @@ fn receive(
         ));
         let taken = lacking
             .iter()
-            .try_for_each(|place| received.take_in(&entries[*place], input, folder));
+            .try_for_each(|index| received.take_in(&entries[*index], input, folder));
         taken.and_then(|()| received.lay_out(entries, &bundle_in(folder))).map_err(|error| match folders::is_out_of_room(&error) {
             true => error.context("there is no room for the bundle; name another disk with --env XDG_CACHE_HOME=DIR"),
             false => error,
@@ -111,7 +118,8 @@ fn receive(
     Ok(task)
 }
 
-/// On a thread, which a long copy does not hold up.
+/// Prints a heartbeat line regularly, and raises an interrupt when `time_limit` has passed. Both
+/// use threads of their own, so that a long file copy cannot delay them.
 fn beat(time_limit: Option<Duration>, interrupt: Interrupt) {
     std::thread::spawn(|| {
         loop {

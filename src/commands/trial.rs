@@ -1,5 +1,6 @@
-//! `bench try`: each line that a recipe takes from one launch, and the value that it reads there.
-//! It reads as `compare` does, and only looks on.
+//! Implements `bench try`, which helps the user to debug a recipe (`bench.toml`). It launches the
+//! program once, or reads saved output, and prints each line that the recipe matches with the value
+//! read from it. It uses the same readers as `bench compare`, so both see the same values.
 
 use super::set_aside::SetAside;
 use crate::build::{Chosen, nearby_file};
@@ -26,11 +27,12 @@ const NEAREST: usize = 3;
 const MAX_SAVED_OUTPUT: usize = 256 << 20;
 const LONGEST_PROBE: Duration = Duration::from_secs(20);
 
+/// A request to show what a recipe reads from a program's output (`bench try`).
 pub struct TrialRequest {
     pub working_folder: PathBuf,
-    /// A built-in recipe's name, or a file.
+    /// The name of a built-in recipe, or the path of a recipe file.
     pub recipe: Option<String>,
-    /// Output to read in place of a launch.
+    /// A file of saved output to read instead of launching the program.
     pub saved: Option<PathBuf>,
     /// How long to watch a program that runs until stopped.
     pub window: Option<Duration>,
@@ -73,11 +75,11 @@ pub async fn try_recipe(request: &TrialRequest, interrupt: &Interrupt) -> Result
     let has_no_times = request.saved.is_some() && recipe.reader.is_none();
     let observed = outcome
         .and_then(|observed| Ok((figures(&observed, &redactor, has_no_times)?, observed.seen)));
-    let (figures, seen) =
-        observed.map_err(|fault| anyhow!("the program {}", without_advice_to_try(&fault)))?;
-    figures
+    let (results, seen) =
+        observed.map_err(|error| anyhow!("the program {}", without_advice_to_try(&error)))?;
+    results
         .iter()
-        .for_each(|figure| console::print_line(figure));
+        .for_each(|result| console::print_line(result));
     if recipe.checks.device.is_some() && seen.devices.is_empty() {
         tracing::warn!("the recipe's `device` matched no line, so it checks nothing");
     }
@@ -92,8 +94,10 @@ pub async fn try_recipe(request: &TrialRequest, interrupt: &Interrupt) -> Result
     Ok(())
 }
 
-pub fn without_advice_to_try(fault: &Fault) -> String {
-    fault
+/// Formats the error without its suggestion to run `bench try`, which would not help a user of
+/// `bench try` or `bench init`.
+pub fn without_advice_to_try(error: &Fault) -> String {
+    error
         .to_string()
         .replace("; `bench try` shows what the recipe reads", "")
 }
@@ -108,14 +112,15 @@ fn choose(request: &TrialRequest) -> Result<Chosen> {
     }
 }
 
-/// Outside a checkout, a recipe above us marks the root.
+/// Returns the project's root folder. This is the root of the git checkout or, outside a checkout,
+/// the recipe's folder if that contains the working folder. Otherwise it is the working folder.
 fn tree_root(chosen: &Chosen, working_folder: &Path) -> PathBuf {
-    let of_recipe = chosen
+    let recipe_folder = chosen
         .folder
         .clone()
         .filter(|folder| working_folder.starts_with(folder));
     checkout_root(working_folder)
-        .or(of_recipe)
+        .or(recipe_folder)
         .unwrap_or(working_folder.to_owned())
 }
 
@@ -126,7 +131,7 @@ fn read_saved(
     misses: &mut Misses,
 ) -> Result<Observed, Fault> {
     let mut observer = Observer::new(workload.kind, setup, Timing::Whole, Timeouts::default());
-    // Saved output has no times; these only keep the lines in order.
+    // Saved output has no timestamps. These made-up ones only keep the lines in order.
     let mut at = Duration::ZERO;
     Lines::default().feed(at, format!("{output}\n").as_bytes(), &mut |_, line| {
         at += Duration::from_secs(1);
@@ -180,12 +185,12 @@ async fn launch_once(
         timing,
         Timeouts::default(),
     );
-    let errand = Errand {
+    let probe_config = Errand {
         api: recipe.run.gpu,
         traces: true,
         hold: Hold::Never,
     };
-    let beginning = Beginning::Now(recipe.times_kernels().then_some(errand));
+    let beginning = Beginning::Now(recipe.times_kernels().then_some(probe_config));
     let files = observer.result_files().into_iter();
     let _set_aside: Vec<_> = files
         .map(|file| SetAside::file(command.folder.join(file)))
@@ -207,7 +212,9 @@ fn show_taken(taken: &Taken, count: &Cell<usize>, recipe: &Recipe, redactor: &Re
     console::print_line(&format!("{QUOTE}{}\n    {read}", redactor.line(taken.line)));
 }
 
-/// A line for each row. Those that were not run come first.
+/// Formats one line for each result of a launch, starting with any benchmarks that failed or were
+/// skipped. `has_no_times` means that the output was saved earlier, so values that depend on
+/// bench's own clock cannot be shown.
 pub fn figures(
     observed: &Observed,
     redactor: &Redactor,
@@ -231,29 +238,32 @@ pub fn figures(
     for reading in &observed.figures.readings {
         let sample = table.sample(reading, redactor)?;
         let metric = &table.all()[sample.metric];
-        let figure = if has_no_times && metric.clock == Clock::Ours {
+        let result = if has_no_times && metric.clock == Clock::Ours {
             "timed by bench, so only a launch gives it".to_owned()
         } else {
             Scale::fitting(sample.value, &metric.unit).show(sample.value)
         };
         lines.push(format!(
-            "{}: {figure} ({} is better)",
+            "{}: {result} ({} is better)",
             metric.name, metric.better
         ));
     }
     Ok(lines.iter().map(|line| text::printable(line)).collect())
 }
 
-/// For each metric that has taken nothing, the lines that came nearest.
+/// Collects the output lines that came closest to matching each metric of a recipe, so that
+/// `bench try` can show them for a metric that matched nothing.
 struct Misses<'a> {
     metrics: Vec<Miss<'a>>,
     redactor: &'a Redactor<'a>,
 }
 
+/// The output lines that came closest to matching one metric's pattern, with their similarity
+/// scores, best first.
 struct Miss<'a> {
     rule: &'a MetricRule,
     taken: &'a Cell<usize>,
-    /// The pattern without its syntax.
+    /// The literal words of the metric's pattern, in lower case and without regex syntax.
     words: String,
     nearest: Vec<(f64, String)>,
 }
@@ -302,18 +312,18 @@ impl Onlooker for Misses<'_> {
                 .filter(|c| c.is_alphabetic())
                 .take(200)
                 .collect();
-            let for_digits = if line.contains(|c: char| c.is_ascii_digit()) {
+            let digit_bonus = if line.contains(|c: char| c.is_ascii_digit()) {
                 0.1
             } else {
                 0.0
             };
-            let nearness = strsim::sorensen_dice(&miss.words, &letters.to_lowercase()) + for_digits;
-            let place = miss
+            let similarity = strsim::sorensen_dice(&miss.words, &letters.to_lowercase()) + digit_bonus;
+            let rank = miss
                 .nearest
-                .partition_point(|(other, _)| *other >= nearness);
-            if place < NEAREST {
+                .partition_point(|(other, _)| *other >= similarity);
+            if rank < NEAREST {
                 miss.nearest
-                    .insert(place, (nearness, self.redactor.line(line)));
+                    .insert(rank, (similarity, self.redactor.line(line)));
                 miss.nearest.truncate(NEAREST);
             }
         }

@@ -1,4 +1,6 @@
-//! The drivers and tools that are here.
+//! The checks of `bench doctor` that find out what this machine can do. They look for GPU drivers,
+//! CUPTI, build tools, Docker, registry logins and the clients for remote machines, and suggest a
+//! fix for whatever is missing.
 
 #[path = "../../../probe/cupti_search.rs"]
 mod cupti_search;
@@ -40,7 +42,8 @@ fn gpu(machine: &Machine) -> Check {
     }
 }
 
-/// In a child with a home of its own, since a driver that starts makes its cache folders.
+/// Checks that a GPU API (CUDA or OpenCL) finds a GPU. The check runs in a child process with a
+/// temporary home folder, because drivers create cache folders when they initialise.
 async fn api(subject: &'static str, kind: &str, fix: &str) -> Check {
     let ask = async {
         let (home, mut child) = (tempfile::tempdir()?, Command::new(std::env::current_exe()?));
@@ -96,7 +99,8 @@ fn programs(subject: &'static str, names: &[&str], fix: &str) -> Check {
     }
 }
 
-/// Only an engine on this machine is asked.
+/// Checks that Docker is running and can give containers a GPU. A remote Docker engine is reported
+/// but not contacted.
 async fn docker() -> Check {
     let fix = "start Docker, and join its group; only images need it";
     match engine::usual_address() {
@@ -134,7 +138,8 @@ async fn docker() -> Check {
     }
 }
 
-/// By their names alone: no helper is asked, and no login is tried.
+/// Lists the registries for which Docker's configuration has a login. It reads only their names: it
+/// neither calls a credential helper nor tries to log in.
 fn logins() -> Check {
     let config = std::fs::read(engine::config_folder().join("config.json")).unwrap_or_default();
     let config: serde_json::Value =

@@ -1,12 +1,14 @@
-//! One line of the doctor's.
+//! The result of one check made by `bench doctor`. All checks share this type so that they print in
+//! one aligned layout, with a suggested fix under each problem.
 
 use crate::text;
 
+/// The outcome of one `bench doctor` check: what was examined, what was found, and how to fix it.
 #[derive(Debug)]
 pub struct Check {
     pub subject: &'static str,
     pub found: String,
-    /// Absent where all is well.
+    /// Advice for fixing the problem, or `None` if the check passed.
     pub fix: Option<String>,
 }
 

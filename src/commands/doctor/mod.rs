@@ -1,4 +1,5 @@
-//! `bench doctor`: what this machine can do, and what will make it noisy. It only reads.
+//! Implements `bench doctor`, which reports what this machine can do and what may make its
+//! measurements noisy. It suggests fixes, but changes nothing itself.
 
 mod abilities;
 mod check;

@@ -1,14 +1,17 @@
-//! What takes time from a measured program, or changes its pace.
+//! The checks of `bench doctor` that look for sources of measurement noise. They cover other users
+//! of the GPU, CPU frequency scaling, cgroup CPU quotas and system load, each of which can change a
+//! program's speed from one launch to the next.
 
 use super::check::Check;
 use crate::launch::gpu::telemetry::Telemetry;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-/// `root` holds `proc` and `sys`.
+/// Runs all the checks for sources of noise. `root` is the folder that contains `proc` and `sys`,
+/// which is `/` except in tests.
 pub fn all(root: &Path, telemetry: Option<&Telemetry>) -> Vec<Check> {
-    let of_the_card = telemetry.map(|it| other_users(&it.occupied()));
-    of_the_card
+    let gpu_check = telemetry.map(|it| other_users(&it.occupied()));
+    gpu_check
         .into_iter()
         .chain([governor(root), quota(root)])
         .chain(load(root))
@@ -53,30 +56,31 @@ fn governor(root: &Path) -> Check {
     }
 }
 
-/// The tightest of our groups', under either version of cgroups.
+/// Checks for a CPU quota on this process's cgroup or any of its ancestors, and reports the lowest.
+/// Both cgroups v1 and v2 are supported.
 fn quota(root: &Path) -> Check {
     let groups = read(root.join("proc/self/cgroup")).unwrap_or_default();
-    let own = groups
+    let memberships = groups
         .lines()
         .filter_map(|line| line.split_once(':')?.1.split_once(":/"));
     let folders =
-        own.filter(|(kinds, _)| kinds.is_empty() || kinds.split(',').any(|it| it == "cpu"));
+        memberships.filter(|(controllers, _)| controllers.is_empty() || controllers.split(',').any(|it| it == "cpu"));
     let cpus_in = |folder: &Path| {
-        let old = || {
+        let from_v1 = || {
             Some(format!(
                 "{} {}",
                 read(folder.join("cpu.cfs_quota_us"))?,
                 read(folder.join("cpu.cfs_period_us"))?
             ))
         };
-        let both = read(folder.join("cpu.max")).or_else(old)?;
-        let (quota, period) = both.split_once(' ')?;
+        let quota_and_period = read(folder.join("cpu.max")).or_else(from_v1)?;
+        let (quota, period) = quota_and_period.split_once(' ')?;
         Some(quota.parse::<u64>().ok()? as f64 / period.parse::<f64>().ok()?)
     };
-    let quotas = folders.flat_map(|(kinds, path)| {
+    let quotas = folders.flat_map(|(controllers, path)| {
         let base = root
             .join("sys/fs/cgroup")
-            .join(if kinds.is_empty() { "" } else { "cpu" });
+            .join(if controllers.is_empty() { "" } else { "cpu" });
         Vec::from_iter(
             Path::new(path)
                 .ancestors()
@@ -137,7 +141,7 @@ mod tests {
     #[test]
     fn each_source_of_noise_is_found_and_a_quiet_machine_has_none() {
         let governor = "sys/devices/system/cpu/cpu1/cpufreq/scaling_governor";
-        let new = [
+        let cgroup_v2 = [
             ("proc/self/cgroup", "0::/a/b"),
             ("sys/fs/cgroup/a/b/cpu.max", "max 100000"),
             ("proc/cpuinfo", "processor\nprocessor"),
@@ -145,7 +149,7 @@ mod tests {
         assert!(
             amiss(
                 &[
-                    &new[..],
+                    &cgroup_v2[..],
                     &[(governor, "performance"), ("proc/loadavg", "0.2 1")]
                 ]
                 .concat()
@@ -158,15 +162,15 @@ mod tests {
             ("proc/loadavg", "3.5 1"),
         ];
         assert_eq!(
-            amiss(&[&new[..], &noisy].concat()),
+            amiss(&[&cgroup_v2[..], &noisy].concat()),
             ["powersave", "1.5 CPUs", "3.5 on 2 CPUs"]
         );
-        let old = [
+        let cgroup_v1 = [
             ("proc/self/cgroup", "3:cpu,cpuacct:/"),
             ("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100"),
             ("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50"),
         ];
-        assert_eq!(amiss(&old), ["0.5 CPUs"]);
+        assert_eq!(amiss(&cgroup_v1), ["0.5 CPUs"]);
         assert!(other_users(&[false, true]).fix.is_some());
     }
 }

@@ -1,4 +1,6 @@
-//! The lines of a new recipe.
+//! Generates the TOML text of the recipe that `bench init` writes. The text is assembled line by
+//! line rather than serialised, so that it can include comments with hints and alternatives for the
+//! user.
 
 use crate::bundle::python;
 use crate::model::Better;
@@ -11,6 +13,8 @@ fn quoted(text: &str) -> String {
     toml::Value::from(text).to_string()
 }
 
+/// Returns the recipe's lines on how to build and run the command `words`, which the user ran in
+/// `folder`.
 pub fn head(words: &[String], folder: &Path) -> Vec<String> {
     let root = checkout_root(folder).unwrap_or(folder.to_owned());
     let inside = folder.strip_prefix(&root).unwrap_or(Path::new(""));
@@ -20,14 +24,16 @@ pub fn head(words: &[String], folder: &Path) -> Vec<String> {
     } else {
         "../".repeat(depth)
     };
-    // An absolute path would run the working copy's program for every side.
+    // Make paths inside the checkout relative. An absolute path would run the working copy's
+    // program for every revision, instead of each revision's own.
     let relative = words
         .iter()
         .map(|word| match Path::new(word).strip_prefix(&root) {
             Ok(path) => format!("{to_root}{}", path.display()),
             Err(_) => word.clone(),
         });
-    // But no side has the venv, which they share.
+    // A program in a Python virtual environment needs an absolute path, because the revisions share
+    // that environment and have no copy of it in their own trees.
     let relative = relative
         .zip(words)
         .map(|(relative, word)| in_a_venv(&folder.join(word)).unwrap_or(relative));
@@ -52,13 +58,15 @@ pub fn head(words: &[String], folder: &Path) -> Vec<String> {
     lines
 }
 
+/// Returns the absolute path of `program` if it is in the `bin` folder of a Python virtual
+/// environment or a conda environment.
 fn in_a_venv(program: &Path) -> Option<String> {
     let bin = program
         .parent()
         .filter(|bin| bin.ends_with("bin") && program.is_file())?;
     let venv = bin.parent()?.canonicalize().ok()?;
-    let is_one = venv.join("pyvenv.cfg").is_file() || venv.join("conda-meta").is_dir();
-    is_one.then_some(
+    let is_environment = venv.join("pyvenv.cfg").is_file() || venv.join("conda-meta").is_dir();
+    is_environment.then_some(
         venv.join("bin")
             .join(program.file_name()?)
             .display()
@@ -66,6 +74,8 @@ fn in_a_venv(program: &Path) -> Option<String> {
     )
 }
 
+/// Returns the recipe's `build` line for the project at `root`, or a commented-out hint if the
+/// default build should work.
 fn build(root: &Path) -> &'static str {
     const SIGNS_OF_COMPILED_PARTS: [&str; 7] = [
         "ext_modules",
@@ -76,18 +86,19 @@ fn build(root: &Path) -> &'static str {
         "setuptools-rust",
         "rust_extensions",
     ];
-    // These write a module that the package imports.
+    // These tools generate a version module that the package imports, so it must be installed even
+    // if it has nothing to compile.
     const SIGNS_OF_A_VERSION: [&str; 3] = ["setuptools_scm", "setuptools-scm", "hatch-vcs"];
     let read = |file| std::fs::read(root.join(file)).map(|bytes| text::decode(&bytes));
-    let described: String = ["pyproject.toml", "setup.py"]
+    let project_files: String = ["pyproject.toml", "setup.py"]
         .into_iter()
         .flat_map(read)
         .collect();
-    let described = described
+    let project_files = project_files
         .replace("scikit-learn", "")
         .replace("scikit-image", "");
     let mut signs = SIGNS_OF_COMPILED_PARTS.iter().chain(&SIGNS_OF_A_VERSION);
-    if signs.any(|sign| described.contains(sign)) {
+    if signs.any(|sign| project_files.contains(sign)) {
         "build = \"pip install --no-deps --no-build-isolation -e .\"  # installs for that side alone"
     } else if python::is_a_project(root) && !is_compiled(root) {
         "build = \"\"  # each side imports the project from its own tree"
@@ -96,7 +107,8 @@ fn build(root: &Path) -> &'static str {
     }
 }
 
-/// A Python project's Makefile is for its tests and linters, unless there is something to compile.
+/// Returns whether the project has C, C++, CUDA, HIP or Rust sources. In a Python project without
+/// any, a Makefile is assumed to be for tests and linters rather than for building.
 fn is_compiled(root: &Path) -> bool {
     let is_a_venv = |path: &Path| path.join("pyvenv.cfg").exists();
     let entries = walkdir::WalkDir::new(root).max_depth(3).into_iter();
@@ -104,13 +116,15 @@ fn is_compiled(root: &Path) -> bool {
         .filter_entry(|entry| !is_a_venv(entry.path()))
         .flatten()
         .any(|entry| {
-            let ending = entry.path().extension().unwrap_or_default();
+            let extension = entry.path().extension().unwrap_or_default();
             ["c", "cc", "cpp", "cu", "rs", "hip"]
                 .iter()
-                .any(|known| ending == *known)
+                .any(|known| extension == *known)
         })
 }
 
+/// A `[[metric]]` table that `bench init` may write into a new recipe. Each field but `example` is
+/// the recipe key of the same name.
 #[derive(Debug, Clone, Default)]
 pub struct Metric {
     pub name: Option<String>,
@@ -122,7 +136,7 @@ pub struct Metric {
     pub unit: Option<String>,
     pub better: Option<Better>,
     pub reduce: Option<&'static str>,
-    /// A line that it reads.
+    /// A line of the program's output that this metric matches. It is quoted in a comment.
     pub example: Option<String>,
 }
 
@@ -160,8 +174,9 @@ impl Metric {
     }
 }
 
-/// `rivals` become comments.
-pub fn metrics(chosen: &[Metric], rivals: &[Metric]) -> Vec<String> {
+/// Returns the recipe's `[[metric]]` tables, followed by the `alternatives` commented out. If no
+/// metric was `chosen`, the recipe measures wall time.
+pub fn metrics(chosen: &[Metric], alternatives: &[Metric]) -> Vec<String> {
     let mut lines = Vec::new();
     if chosen.is_empty() {
         let wall = "\n# No result was recognised, so its wall time is measured.\n[[metric]]\nkind = \"wall\"";
@@ -176,10 +191,10 @@ pub fn metrics(chosen: &[Metric], rivals: &[Metric]) -> Vec<String> {
         );
         lines.extend(metric.lines());
     }
-    for rival in rivals {
+    for alternative in alternatives {
         lines.push(String::new());
-        lines.extend(rival.quoted_example().map(|line| format!("# Or: {line}")));
-        lines.extend(rival.lines().iter().map(|line| format!("# {line}")));
+        lines.extend(alternative.quoted_example().map(|line| format!("# Or: {line}")));
+        lines.extend(alternative.lines().iter().map(|line| format!("# {line}")));
     }
     lines
 }

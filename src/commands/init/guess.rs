@@ -1,4 +1,6 @@
-//! Makes metrics of the likeliest figures, and keeps only those that read the output back rightly.
+//! Guesses the metrics of a new recipe when `bench init` recognises no benchmark harness. It takes
+//! the highest-ranked speeds and times in the output and tries generated patterns on each. A
+//! pattern is accepted only if it extracts exactly the intended values from the recorded output.
 
 use super::draft::Metric;
 use super::kind::kind_of;
@@ -15,19 +17,24 @@ use std::collections::{HashMap, HashSet};
 const CANDIDATES_TRIED: usize = 12;
 const RIVALS_SHOWN: usize = 3;
 const FIGURES_A_LINE: usize = 6;
-/// A figure that scores within this of the best might be the one that was meant.
+/// A reading whose score is within this many points of the best is offered as an alternative, as it
+/// might be the one that the user wants.
 const CLOSE: i32 = 1;
+/// If the largest of a metric's readings exceeds the smallest by more than this factor, the user is
+/// warned that they may measure different things.
 const FAR_APART: f64 = 1.25;
 
+/// The metrics that `bench init` proposes for a program's output, with the reasons to doubt them.
 #[derive(Default)]
 pub struct Guess {
-    /// Empty if no figure looks like a result.
+    /// The chosen metrics. This is empty if nothing in the output looks like a result.
     pub metrics: Vec<Metric>,
-    /// What else it might be. Empty if we are sure.
+    /// Other metrics that the user might want instead. This is empty if the choice is clear.
     pub rivals: Vec<Metric>,
-    /// How often the first was printed.
+    /// The number of times that the program printed a value for the first metric.
     pub reports: usize,
-    /// The least and the most of them, if they are pooled although they lie far apart.
+    /// The smallest and largest values of the first metric, if they are far apart but would still
+    /// be combined into one result.
     pub wide_range: Option<(f64, f64)>,
 }
 
@@ -37,27 +44,27 @@ pub fn guess(transcript: &Transcript) -> Guess {
     let mut best: Option<&Candidate> = None;
     let mut lines_read = HashSet::new();
     let mut tried = 0;
-    for candidate in &all {
-        if lines_read.contains(&candidate.last().line_index) {
+    for group in &all {
+        if lines_read.contains(&group.last().line_index) {
             continue;
         }
         tried += 1;
         if tried > CANDIDATES_TRIED || guess.rivals.len() == RIVALS_SHOWN {
             break;
         }
-        let Some((metric, spots)) = metric_for(candidate, &all, transcript) else {
+        let Some((metric, readings)) = metric_for(group, &all, transcript) else {
             continue;
         };
-        lines_read.extend(spots.iter().map(|spot| spot.line_index));
+        lines_read.extend(readings.iter().map(|reading| reading.line_index));
         match best {
-            None if candidate.score >= DOUBTFUL => {
-                best = Some(candidate);
-                guess.reports = candidate.spots.len();
-                guess.wide_range = wide_range(candidate, &metric, transcript);
+            None if group.score >= DOUBTFUL => {
+                best = Some(group);
+                guess.reports = group.spots.len();
+                guess.wide_range = wide_range(group, &metric, transcript);
                 guess.metrics.push(metric);
-                guess.metrics.extend(beside(candidate, &all, transcript));
+                guess.metrics.extend(beside(group, &all, transcript));
             }
-            Some(best) if candidate.score + CLOSE < best.score => break,
+            Some(best) if group.score + CLOSE < best.score => break,
             _ => guess.rivals.push(metric),
         }
     }
@@ -65,25 +72,27 @@ pub fn guess(transcript: &Transcript) -> Guess {
 }
 
 fn wide_range(best: &Candidate, metric: &Metric, transcript: &Transcript) -> Option<(f64, f64)> {
-    let values = || best.spots.iter().map(|spot| spot.number.value);
-    let (least, most) = (values().reduce(f64::min)?, values().reduce(f64::max)?);
+    let values = || best.spots.iter().map(|reading| reading.number.value);
+    let (min, max) = (values().reduce(f64::min)?, values().reduce(f64::max)?);
     let is_pooled = metric.reduce.is_none() && transcript.reads(metric)?.len() == 1;
-    (is_pooled && !transcript.was_stopped && most > FAR_APART * least).then_some((least, most))
+    (is_pooled && !transcript.was_stopped && max > FAR_APART * min).then_some((min, max))
 }
 
-/// Its line's other speeds of that kind, such as a compressor's speed of decompression.
+/// Returns metrics for the other speeds of the same kind on `best`'s line, such as a decompression
+/// speed next to a compression speed.
 fn beside(best: &Candidate, all: &[Candidate], transcript: &Transcript) -> Vec<Metric> {
-    let spot = best.last();
+    let reading = best.last();
     let is_beside = |other: &&Candidate| {
         let it = other.last();
-        it.kind == spot.kind
-            && best.spots.iter().any(|own| own.line_index == it.line_index)
-            && it.ordinal != spot.ordinal
+        it.kind == reading.kind
+            && best.spots.iter().any(|best_reading| best_reading.line_index == it.line_index)
+            && it.ordinal != reading.ordinal
             && other.score >= best.score
     };
-    // `22.9GiB/s (24.6GB/s)` says one thing twice, and what follows is detail.
+    // Stop at a value in brackets, as in `22.9GiB/s (24.6GB/s)`. It repeats the previous value in
+    // another unit, and anything after it is detail.
     let is_another = |other: &&Candidate| !other.last().before().ends_with("\0 (");
-    let is_wanted = spot.kind.is_speed && !matches!(spot.place, UnitPlace::InHeading(_));
+    let is_wanted = reading.kind.is_speed && !matches!(reading.place, UnitPlace::InHeading(_));
     let others = all
         .iter()
         .filter(is_beside)
@@ -103,45 +112,48 @@ fn beside(best: &Candidate, all: &[Candidate], transcript: &Transcript) -> Vec<M
     others.filter_map(numbered).collect()
 }
 
-/// Also the figures that it reads.
+/// Finds a metric that extracts `group` from the output, along with similar lines if they form a
+/// list. Returns the metric and all the readings that it extracts.
 fn metric_for<'c>(
-    candidate: &'c Candidate,
+    group: &'c Candidate,
     all: &'c [Candidate],
     transcript: &Transcript,
 ) -> Option<(Metric, Vec<&'c Spot>)> {
-    let own: Vec<&Spot> = candidate.spots.iter().collect();
+    let group_readings: Vec<&Spot> = group.spots.iter().collect();
     let is_a_row = |other: &&Candidate| {
-        other.is_laid_out_as(candidate)
-            && (other.score >= DOUBTFUL || other.spots.len() == own.len())
+        other.is_laid_out_as(group)
+            && (other.score >= DOUBTFUL || other.spots.len() == group_readings.len())
     };
     let mut rows: Vec<&Candidate> = all.iter().filter(is_a_row).collect();
     let has_a_summary = |row: &&Candidate| rows.iter().any(|other| other.sums_up(row));
     if rows.iter().filter(|row| !row.is_summary).all(has_a_summary) {
         rows.retain(|row| row.is_summary);
     }
-    // A list may have a row that is called `mean`.
+    // One or two lines with words such as `mean` or `total` are summaries. More than that are
+    // probably ordinary rows of a list that happen to have such names.
     let summaries = rows.iter().filter(|row| row.is_summary).count();
-    let sums_up = candidate.is_summary && summaries <= 2;
-    let is_a_list = !sums_up && (rows.len() > 1 || differ_in_a_setting(&own, transcript));
+    let sums_up = group.is_summary && summaries <= 2;
+    let is_a_list = !sums_up && (rows.len() > 1 || differ_in_a_setting(&group_readings, transcript));
     let rows: Vec<&Spot> = rows.iter().flat_map(|row| &row.spots).collect();
-    if is_a_list && let Some(metric) = as_rows(candidate.last(), &rows, transcript) {
+    if is_a_list && let Some(metric) = as_rows(group.last(), &rows, transcript) {
         return Some((metric, rows));
     }
-    let metric = as_one_row(candidate.last(), &own, transcript)
-        .or_else(|| as_rows(candidate.last(), &own, transcript))?;
-    Some((metric, own))
+    let metric = as_one_row(group.last(), &group_readings, transcript)
+        .or_else(|| as_rows(group.last(), &group_readings, transcript))?;
+    Some((metric, group_readings))
 }
 
-/// Such as `size 1024` and `size 2048`, but not `run 1` and `run 2`.
-fn differ_in_a_setting(spots: &[&Spot], transcript: &Transcript) -> bool {
-    let first_number = |spot: &&Spot| {
+/// Returns whether the readings' lines differ in a parameter, as `size 1024` and `size 2048` do,
+/// rather than in a counter, as `run 1` and `run 2` do.
+fn differ_in_a_setting(readings: &[&Spot], transcript: &Transcript) -> bool {
+    let first_number = |reading: &&Spot| {
         let label =
-            passing().replace_all(&transcript.lines[spot.line_index][..spot.value.start], " ");
+            passing().replace_all(&transcript.lines[reading.line_index][..reading.value.start], " ");
         let number = regex!(r"[0-9][0-9.]*").find(&label)?;
         let role = Role::after(&label[..number.start()]);
         Some((role, number.as_str().parse::<u64>().ok()?))
     };
-    let Some((roles, numbers)) = spots
+    let Some((roles, numbers)) = readings
         .iter()
         .map(first_number)
         .collect::<Option<(Vec<_>, Vec<_>)>>()
@@ -151,37 +163,39 @@ fn differ_in_a_setting(spots: &[&Spot], transcript: &Transcript) -> bool {
     !transcript.was_stopped && numbers.len() > 1 && roles[0].are_settings(&numbers)
 }
 
-fn bare(spot: &Spot, pattern: String, transcript: &Transcript) -> Metric {
+fn bare(reading: &Spot, pattern: String, transcript: &Transcript) -> Metric {
     Metric {
-        name: Some(if spot.kind.is_speed { "speed" } else { "time" }.to_owned()),
+        name: Some(if reading.kind.is_speed { "speed" } else { "time" }.to_owned()),
         pattern: Some(pattern),
-        section: if let UnitPlace::InHeading(column) = &spot.place {
+        section: if let UnitPlace::InHeading(column) = &reading.place {
             Some(column.section.clone())
         } else {
             None
         },
-        unit: patterns::fixed_unit(spot),
-        example: Some(transcript.lines[spot.line_index].clone()),
+        unit: patterns::fixed_unit(reading),
+        example: Some(transcript.lines[reading.line_index].clone()),
         ..Metric::default()
     }
 }
 
-fn as_one_row(spot: &Spot, spots: &[&Spot], transcript: &Transcript) -> Option<Metric> {
-    let pattern = patterns::for_one_row(spot)
+/// Finds a metric whose pattern extracts `readings` as repeats of one result. Failing that, it
+/// tries to tell them apart by the section headings above them.
+fn as_one_row(reading: &Spot, readings: &[&Spot], transcript: &Transcript) -> Option<Metric> {
+    let pattern = patterns::for_one_row(reading)
         .into_iter()
-        .find(|it| names_read(it, spots, transcript).is_some())?;
-    let metric = bare(spot, pattern, transcript);
+        .find(|it| names_read(it, readings, transcript).is_some())?;
+    let metric = bare(reading, pattern, transcript);
     let metric = Metric {
-        name: name_of(spot).or(metric.name.clone()),
+        name: name_of(reading).or(metric.name.clone()),
         ..metric
     };
     if transcript.reads(&metric).is_some() {
         return Some(Metric {
-            reduce: ends_in_its_result(spots, transcript).then_some("last"),
+            reduce: ends_in_its_result(readings, transcript).then_some("last"),
             ..metric
         });
     }
-    let headings = transcript.lines[..spot.line_index]
+    let headings = transcript.lines[..reading.line_index]
         .iter()
         .rev()
         .filter(|line| !line.trim().is_empty())
@@ -199,30 +213,32 @@ fn as_one_row(spot: &Spot, spots: &[&Spot], transcript: &Transcript) -> Option<M
     })
 }
 
-fn as_rows(spot: &Spot, spots: &[&Spot], transcript: &Transcript) -> Option<Metric> {
-    let labels = spots
+/// Finds a metric whose pattern extracts `readings` as several results, each named by its line.
+fn as_rows(reading: &Spot, readings: &[&Spot], transcript: &Transcript) -> Option<Metric> {
+    let labels = readings
         .iter()
-        .filter_map(|spot| Some(&spot.before()[spot.phrases().first()?.clone()]));
+        .filter_map(|reading| Some(&reading.before()[reading.phrases().first()?.clone()]));
     let mut labels = Vec::from_iter(indexmap::IndexSet::<&str>::from_iter(labels));
     labels.sort_by_key(|label| std::cmp::Reverse(label.len()));
     let mut fitting: Vec<(usize, String)> = Vec::new();
-    for pattern in patterns::for_rows(spot, &labels) {
-        if let Some(names) = names_read(&pattern, spots, transcript)
+    for pattern in patterns::for_rows(reading, &labels) {
+        if let Some(names) = names_read(&pattern, readings, transcript)
             .filter(|names| names.iter().all(|name| is_lasting(name)))
         {
             fitting.push((HashSet::<&str>::from_iter(names).len(), pattern));
         }
     }
-    // The more rows it tells apart, the fewer it pools.
+    // Prefer the pattern that yields the most distinct names, as it merges the fewest results.
     fitting.sort_by_key(|(rows, _)| std::cmp::Reverse(*rows));
     let mut metrics = fitting
         .into_iter()
         .filter(|(rows, _)| *rows > 1)
-        .map(|(_, pattern)| bare(spot, pattern, transcript));
+        .map(|(_, pattern)| bare(reading, pattern, transcript));
     metrics.find(|metric| transcript.reads(metric).is_some())
 }
 
-/// Whether the next run will print the same name.
+/// Returns whether the next run is likely to print the same name, which it will not if the name
+/// contains a timestamp, a measured value or the like.
 fn is_lasting(name: &str) -> bool {
     let mut numbers = regex!(r"\b[0-9]+(?:[.,][0-9]+)*").find_iter(name);
     let is_measured = regex!(r"[0-9] ?(?:%|[nµum]?s\b|\pL*/s)").is_match(name);
@@ -235,20 +251,21 @@ fn is_lasting(name: &str) -> bool {
         })
 }
 
-/// The name of each of `spots`, if the pattern reads all of them and nothing else.
+/// Returns the name that `pattern` captures for each of `readings`. Returns `None` unless the
+/// pattern extracts exactly those values and matches no other line.
 fn names_read<'t>(
     pattern: &str,
-    spots: &[&Spot],
+    readings: &[&Spot],
     transcript: &'t Transcript,
 ) -> Option<Vec<&'t str>> {
     let pattern = Regex::new(pattern).ok()?;
-    let wanted: HashMap<usize, &Spot> = spots.iter().map(|spot| (spot.line_index, *spot)).collect();
+    let wanted: HashMap<usize, &Spot> = readings.iter().map(|reading| (reading.line_index, *reading)).collect();
     let mut names = Vec::new();
     for (index, line) in transcript.lines.iter().enumerate() {
-        if let Some(spot) = wanted.get(&index) {
+        if let Some(reading) = wanted.get(&index) {
             let found = pattern
                 .captures(line)
-                .filter(|it| it.name("value").is_some_and(|it| it.range() == spot.value))?;
+                .filter(|it| it.name("value").is_some_and(|it| it.range() == reading.value))?;
             let name = found.name("name");
             if name.is_some_and(|name| regex!(r"^[.,][0-9]").is_match(&line[name.end()..])) {
                 return None;
@@ -261,28 +278,29 @@ fn names_read<'t>(
     Some(names)
 }
 
-/// Figures that only grow, or that come with the share of the work done, are about all the work so far.
-fn ends_in_its_result(spots: &[&Spot], transcript: &Transcript) -> bool {
-    let only_grow = spots
+/// Returns whether each reading covers all the work so far, so that the last one is the result.
+/// That is assumed if the values never fall, or if they are printed with a progress indicator.
+fn ends_in_its_result(readings: &[&Spot], transcript: &Transcript) -> bool {
+    let only_grow = readings
         .windows(2)
         .all(|two| two[0].number.value <= two[1].number.value);
-    let shows_progress = spots
+    let shows_progress = readings
         .iter()
-        .all(|spot| shows_progress(&transcript.lines[spot.line_index]));
-    !transcript.was_stopped && spots.len() > 1 && ((only_grow && spots.len() > 3) || shows_progress)
+        .all(|reading| shows_progress(&transcript.lines[reading.line_index]));
+    !transcript.was_stopped && readings.len() > 1 && ((only_grow && readings.len() > 3) || shows_progress)
 }
 
-fn name_of(spot: &Spot) -> Option<String> {
-    let phrases = spot.phrases();
-    let label = if matches!(spot.place, UnitPlace::InLabel(_)) {
+fn name_of(reading: &Spot) -> Option<String> {
+    let phrases = reading.phrases();
+    let label = if matches!(reading.place, UnitPlace::InLabel(_)) {
         phrases.last()
     } else {
         phrases.first()
     }?;
     let words = regex!(r"\pL[\pL\pN]*")
-        .find_iter(&spot.before()[label.clone()])
+        .find_iter(&reading.before()[label.clone()])
         .map(|word| word.as_str());
-    let is_a_time_unit = |word: &str| !spot.kind.is_speed && kind_of(word).is_some();
+    let is_a_time_unit = |word: &str| !reading.kind.is_speed && kind_of(word).is_some();
     let words: Vec<&str> = words
         .filter(|word| !["in", "of", "at"].contains(word) && !is_a_time_unit(word))
         .take(3)

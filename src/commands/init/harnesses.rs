@@ -1,4 +1,6 @@
-//! Metrics for the harnesses whose results a command printed, or wrote to a file that it names.
+//! Recognises the results of known benchmark frameworks (harnesses) for `bench init`. It looks in
+//! the command's output, and in any file that the command names and writes. Such results need no
+//! guessed pattern, since bench has a built-in reader for each harness.
 
 use super::draft::Metric;
 use super::transcript::Transcript;
@@ -11,7 +13,7 @@ pub fn metrics(transcript: &Transcript, named: &NamedFiles) -> Vec<Metric> {
     let files = named.written(&transcript.folder);
     let mut metrics = Vec::new();
     for harness in HARNESSES {
-        // A file has more digits and fuller names.
+        // Prefer a result file to the printed output, as it has more digits and fuller names.
         let file = files
             .iter()
             .find(|(_, content)| harness.has_rows_in(content.lines()));
@@ -23,31 +25,34 @@ pub fn metrics(transcript: &Transcript, named: &NamedFiles) -> Vec<Metric> {
             });
         }
     }
-    let further: Vec<Metric> = metrics
+    let extra: Vec<Metric> = metrics
         .iter()
         .flat_map(further_columns)
         .filter(|it| transcript.reads(it).is_some())
         .collect();
-    metrics.extend(further);
+    metrics.extend(extra);
     metrics
 }
 
-fn further_columns(usual: &Metric) -> Vec<Metric> {
-    let is_it = |harness: &&Harness| usual.format == Some(harness.name);
+/// Returns a metric for each extra column that the harness of `main_metric` can report, such as
+/// Go's `B/op`.
+fn further_columns(main_metric: &Metric) -> Vec<Metric> {
+    let is_its_harness = |harness: &&Harness| main_metric.format == Some(harness.name);
     let columns = HARNESSES
         .iter()
-        .filter(is_it)
+        .filter(is_its_harness)
         .flat_map(|harness| harness.also);
     columns
         .map(|(column, name)| Metric {
             name: Some((*name).to_owned()),
             column: Some(column),
-            ..usual.clone()
+            ..main_metric.clone()
         })
         .collect()
 }
 
-/// The words of a command that may be its result file, each with that file's time before the run.
+/// The arguments of a command that might name its result file. Each is paired with the file's
+/// modification time before the command ran, or `None` if there was no such file.
 pub struct NamedFiles(Vec<(String, Option<SystemTime>)>);
 
 fn modified(path: &Path) -> Option<SystemTime> {
@@ -59,7 +64,8 @@ fn modified(path: &Path) -> Option<SystemTime> {
 }
 
 impl NamedFiles {
-    /// Each side writes its own, so they must lie below the folder that it runs in.
+    /// Collects the possible file names in `command`. Only relative paths below `folder` count,
+    /// because each revision must write its own copy of the file.
     pub fn by(command: &[String], folder: &Path) -> NamedFiles {
         let names = command.iter().flat_map(|word| word.split([' ', '=']));
         let below = names.filter(|name| Path::new(name).is_relative() && !name.contains(".."));
@@ -70,7 +76,7 @@ impl NamedFiles {
         )
     }
 
-    /// With their content.
+    /// Returns the name and content of each file that the command has created or modified.
     fn written(&self, folder: &Path) -> Vec<(String, String)> {
         let written = self
             .0

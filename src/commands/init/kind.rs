@@ -1,15 +1,18 @@
-//! What a figure measures.
+//! Classifies a unit as one of speed or of time. `bench init` considers only numbers with such
+//! units as possible results.
 
 use crate::model::units::{self, Unit};
 
+/// What a number in a program's output measures: a speed or a duration, in a given base unit such
+/// as `B/s` or `s`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Kind {
-    /// Or else a time.
+    /// True for a speed, and false for a duration.
     pub is_speed: bool,
     pub base: String,
 }
 
-/// `None` for a unit that is neither a speed's nor a time's.
+/// Classifies `unit`. Returns `None` if it is a unit of neither speed nor time.
 pub fn kind_of(unit: &str) -> Option<Kind> {
     let Unit {
         base, recognised, ..

@@ -1,4 +1,5 @@
-//! Keeps a running program's output, and stops one that will never end.
+//! Records the output of the command that `bench init` runs. Some benchmarks report their speed for
+//! ever, so this module also decides when enough has been seen and the command should be stopped.
 
 use super::kind::Kind;
 use super::rank::wording;
@@ -11,16 +12,22 @@ use regex::RegexSet;
 use std::collections::HashMap;
 use std::time::Duration;
 
-/// A program that keeps reporting for this long is taken to run until stopped.
+/// A program that has printed a speed repeatedly, and is still running after this long, is assumed
+/// to run until it is stopped.
 const KEEPS_REPORTING: Duration = Duration::from_secs(20);
+/// How many times a program must print the same kind of speed line to count as reporting it
+/// repeatedly.
 const REPORTS: usize = 4;
 pub const MAX_OUTPUT: usize = 64 << 20;
 
+/// Collects the output lines of the command that `bench init` runs. It asks for the command to be
+/// stopped if it times out, prints too much, or appears to run for ever.
 pub struct Listener {
     pub lines: Vec<String>,
     bytes: usize,
     spotter: Spotter,
-    /// How often each speed was printed, until one has been often enough.
+    /// How many times each speed has been printed, by label, kind of unit and position in the line.
+    /// Counting stops when one of them reaches `MIN_ENDLESS_REPORTS`.
     reports: HashMap<(String, Kind, usize), usize>,
     keeps_reporting: bool,
     openings: RegexSet,
@@ -30,7 +37,7 @@ pub struct Listener {
     timeout: Duration,
 }
 
-/// Whether the line says how much of the work is done.
+/// Returns whether the line looks like a progress report, such as a percentage, an ETA or `[3/10]`.
 pub fn shows_progress(line: &str) -> bool {
     regex!(
         r"(?i)%\||\beta\b|^\W*[0-9.]+ ?%|% (?:done|complete)|\bprogress\b|[\[(] *[0-9]+/[0-9]+[\])]"
@@ -69,13 +76,13 @@ impl Watcher for Listener {
         self.bytes += line.len() + size_of::<String>();
         self.is_a_harness |= self.openings.is_match(line);
         if !self.keeps_reporting {
-            for spot in self
+            for reading in self
                 .spotter
                 .line(self.lines.len(), line)
                 .iter()
-                .filter(|spot| spot.kind.is_speed)
+                .filter(|reading| reading.kind.is_speed)
             {
-                let count = self.reports.entry(wording(spot)).or_default();
+                let count = self.reports.entry(wording(reading)).or_default();
                 *count += 1;
                 self.keeps_reporting |= *count >= REPORTS;
                 self.shows_progress = shows_progress(line);

@@ -1,4 +1,6 @@
-//! `bench init`: runs a command once, and writes a recipe that is known to read that output.
+//! Implements `bench init`, which writes a first recipe (`bench.toml`) for the user. It runs their
+//! benchmark command once, and looks in the output for a known harness's results or else for likely
+//! speeds and times. The recipe is tested on that output before it is written.
 
 mod draft;
 mod guess;
@@ -30,15 +32,16 @@ use transcript::Transcript;
 
 const FIGURES_SHOWN: usize = 20;
 
+/// A request to run a benchmark command once and write a `bench.toml` for it (`bench init`).
 pub struct InitRequest {
     pub working_folder: PathBuf,
     pub command: Vec<String>,
     pub timeout: Duration,
-    /// Replaces a recipe that is there.
+    /// Whether to overwrite an existing `bench.toml`.
     pub force: bool,
-    /// For a harness's figures that do not say.
+    /// Whether higher or lower values are better, for a harness's results whose unit does not say.
     pub better: Option<Better>,
-    /// What the command exits with when all is well.
+    /// The exit code with which the command reports success.
     pub exit_code: i32,
 }
 
@@ -59,17 +62,17 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
         folder: folder.clone(),
         ..Default::default()
     };
-    let mut listener = Listener::new(request.timeout);
+    let mut recorder = Listener::new(request.timeout);
     let named = harnesses::NamedFiles::by(&request.command, folder);
-    let (end, elapsed) = process::supervise(&command, &mut listener, interrupt).await?;
-    check_the_end(end, &listener, request)?;
+    let (end, elapsed) = process::supervise(&command, &mut recorder, interrupt).await?;
+    check_the_end(end, &recorder, request)?;
     let transcript = Transcript {
-        lines: std::mem::take(&mut listener.lines),
+        lines: std::mem::take(&mut recorder.lines),
         folder: folder.clone(),
         elapsed,
         was_stopped: !matches!(end, End::Exited(_)),
     };
-    drop(listener);
+    drop(recorder);
 
     let mut guess = Guess::default();
     if !transcript.was_stopped {
@@ -102,7 +105,9 @@ fn last_output(lines: &[String]) -> String {
     last.quoted()
 }
 
-fn check_the_end(end: End, listener: &Listener, request: &InitRequest) -> Result<()> {
+/// Fails if the command's output cannot be used: the command failed, printed too much, or was a
+/// benchmark harness that was stopped before it finished.
+fn check_the_end(end: End, recorder: &Listener, request: &InitRequest) -> Result<()> {
     match end {
         End::Exited(status) if !status.success() && status.code() != Some(request.exit_code) => {
             let advice = status
@@ -112,17 +117,17 @@ fn check_the_end(end: End, listener: &Listener, request: &InitRequest) -> Result
                 "the command {}, so no recipe was written{}{}",
                 process::describe(status),
                 advice.unwrap_or_default(),
-                last_output(&listener.lines)
+                last_output(&recorder.lines)
             )
         }
-        End::Exited(_) if listener.is_full() => {
+        End::Exited(_) if recorder.is_full() => {
             bail!(
                 "the command printed more than the limit of {} MiB; make it quieter, or write {FILE_NAME} by hand",
                 MAX_OUTPUT >> 20
             )
         }
-        End::Interrupted(signal) if listener.is_a_harness => Err(signal.into()),
-        End::Stopped if listener.is_a_harness => bail!(
+        End::Interrupted(signal) if recorder.is_a_harness => Err(signal.into()),
+        End::Stopped if recorder.is_a_harness => bail!(
             "the benchmarks did not end within {}; raise --timeout, or run fewer, as each launch will take that long",
             text::duration(request.timeout)
         ),
@@ -130,7 +135,8 @@ fn check_the_end(end: End, listener: &Listener, request: &InitRequest) -> Result
     }
 }
 
-/// The recipe's line on how the program ends, if it needs one.
+/// Returns the recipe's `ends` or `exit_codes` line, which says how the program finishes. A program
+/// that simply exits with 0 needs neither.
 fn ending(
     end: End,
     guess: &Guess,
@@ -162,44 +168,44 @@ fn ending(
     Ok(Some(line))
 }
 
-/// What the recipe reads from the run.
+/// Applies the new recipe to the recorded output, and lists the results that it reads.
 fn read_back(recipe: &str, transcript: &Transcript) -> Result<String> {
     let workload = Workload::parse(recipe, FILE_NAME)?;
     let redactor = Redactor::new(&workload.recipe, &Vars::default());
-    let figures = transcript
+    let results = transcript
         .read_by(&workload)
         .and_then(|observed| trial::figures(&observed, &redactor, false));
-    let figures = figures.map_err(|fault| {
+    let results = results.map_err(|error| {
         anyhow!(
             "no recipe was written, since the command {}",
-            trial::without_advice_to_try(&fault)
+            trial::without_advice_to_try(&error)
         )
     })?;
-    let mut shown: Vec<String> = figures
+    let mut shown: Vec<String> = results
         .iter()
         .take(FIGURES_SHOWN)
-        .map(|figure| format!("  {figure}"))
+        .map(|result| format!("  {result}"))
         .collect();
-    if figures.len() > shown.len() {
-        shown.push(format!("  and {} more", figures.len() - shown.len()));
+    if results.len() > shown.len() {
+        shown.push(format!("  and {} more", results.len() - shown.len()));
     }
     Ok(shown.join("\n"))
 }
 
 fn admit_doubts(guess: &Guess) {
-    if let Some((least, most)) = guess.wide_range {
+    if let Some((min, max)) = guess.wide_range {
         tracing::warn!(
-            "not sure that its {} readings, from {least} to {most}, are of one thing; their median is taken. \
+            "not sure that its {} readings, from {min} to {max}, are of one thing; their median is taken. \
              If they are of different cases, run one case, or capture its `name` in the pattern",
             guess.reports
         );
     }
     let examples = guess.rivals.iter().filter_map(Metric::quoted_example);
-    let candidates: String = examples
+    let alternatives: String = examples
         .map(|line| format!("\n{}{line}", text::QUOTE))
         .collect();
     let others = format!(
-        "These are the other candidates, which stand in {FILE_NAME} as comments:{candidates}"
+        "These are the other candidates, which stand in {FILE_NAME} as comments:{alternatives}"
     );
     match (guess.metrics.is_empty(), guess.rivals.is_empty()) {
         (false, true) => {}

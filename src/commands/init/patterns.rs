@@ -1,5 +1,6 @@
-//! The patterns that might read a figure, the plainest first. They hold words, and no other text of
-//! the line, since numbers and times of day differ in the next run.
+//! Generates regular expressions that might extract a given reading from a program's output,
+//! simplest first, for `bench init` to try in turn. The patterns match only a line's words
+//! literally, because its numbers and timestamps will differ in the next run.
 
 use super::spelling::{BLANK, loosely};
 use super::spot::{Spot, UnitPlace};
@@ -20,19 +21,20 @@ fn last_words(text: &str, phrase: &Range<usize>) -> Range<usize> {
             .unwrap_or(&0)..phrase.end
 }
 
-/// The figure with its unit. One in a label starts at the label's last words.
-fn figure(spot: &Spot) -> String {
-    match &spot.place {
+/// Returns a pattern that captures the reading's value, and its unit if that follows the value.
+fn figure(reading: &Spot) -> String {
+    match &reading.place {
         UnitPlace::After(shape) => format!(r"{VALUE}\s*(?P<unit>{shape})"),
         UnitPlace::AfterARun(shape) => format!(r"{VALUE}(?: \S+){{2,}}? (?P<unit>{shape})"),
         UnitPlace::InLabel(_) | UnitPlace::InHeading(_) => VALUE.to_owned(),
     }
 }
 
-/// From `start` up to the figure.
-fn label(spot: &Spot, start: usize) -> String {
-    let before = spot.before();
-    let UnitPlace::InLabel(unit) = &spot.place else {
+/// Returns a pattern for the text from byte offset `start` up to the reading's value. It captures
+/// the unit if that is part of this text.
+fn label(reading: &Spot, start: usize) -> String {
+    let before = reading.before();
+    let UnitPlace::InLabel(unit) = &reading.place else {
         return loosely(&before[start..]);
     };
     let (ahead, spelling) = (
@@ -40,7 +42,7 @@ fn label(spot: &Spot, start: usize) -> String {
         &before[unit.clone()],
     );
     let unit_pattern = match spelling {
-        _ if fixed_unit(spot).is_some() => loosely(spelling),
+        _ if fixed_unit(reading).is_some() => loosely(spelling),
         _ if ahead.ends_with(['(', '[', '_']) && !spelling.contains(' ') => {
             r"(?P<unit>[\pL/]+)".to_owned()
         }
@@ -53,40 +55,43 @@ fn label(spot: &Spot, start: usize) -> String {
     )
 }
 
-/// `tokens_per_second` is no unit's spelling. The pattern spells it out, so it cannot change unseen.
-pub fn fixed_unit(spot: &Spot) -> Option<String> {
-    let UnitPlace::InLabel(unit) = &spot.place else {
+/// Returns the unit to state in the recipe when the label spells it with underscores, as in
+/// `tokens_per_second`, which cannot be parsed as a unit. The pattern matches that spelling
+/// literally, so the program cannot change its unit unnoticed.
+pub fn fixed_unit(reading: &Spot) -> Option<String> {
+    let UnitPlace::InLabel(unit) = &reading.place else {
         return None;
     };
-    let spelling = &spot.words[unit.clone()];
+    let spelling = &reading.words[unit.clone()];
     spelling.contains('_').then(|| spelling.replace('_', " "))
 }
 
-/// Each passes over one more figure with such a unit.
-fn further_on(spot: &Spot) -> Vec<String> {
-    let (UnitPlace::After(shape) | UnitPlace::AfterARun(shape)) = &spot.place else {
-        let last = spot
+/// Returns patterns that skip ahead in a line to the reading. If the unit follows the value, the
+/// first pattern skips no other value with such a unit, the second skips one, and so on.
+fn further_on(reading: &Spot) -> Vec<String> {
+    let (UnitPlace::After(shape) | UnitPlace::AfterARun(shape)) = &reading.place else {
+        let last = reading
             .phrases()
             .pop()
-            .map_or(0, |phrase| last_words(spot.before(), &phrase).start);
-        return vec![format!(r".*?\b{}{VALUE}", label(spot, last))];
+            .map_or(0, |phrase| last_words(reading.before(), &phrase).start);
+        return vec![format!(r".*?\b{}{VALUE}", label(reading, last))];
     };
-    let passed = |count: usize| {
+    let skipped = |count: usize| {
         if count == 0 {
             String::new()
         } else {
             format!(r"(?:.*?\d\s*{shape}){{{count}}}")
         }
     };
-    (0..spot.ordinal + 3)
-        .map(|count| format!(r"{}.*?\b{}", passed(count), figure(spot)))
+    (0..reading.ordinal + 3)
+        .map(|count| format!(r"{}.*?\b{}", skipped(count), figure(reading)))
         .collect()
 }
 
-/// For the lines that are worded as this one is.
-pub fn for_one_row(spot: &Spot) -> Vec<String> {
-    let (before, phrases) = (spot.before(), spot.phrases());
-    if let UnitPlace::InHeading(column) = &spot.place {
+/// Returns possible patterns for a single result, which match lines worded like this reading's.
+pub fn for_one_row(reading: &Spot) -> Vec<String> {
+    let (before, phrases) = (reading.before(), reading.phrases());
+    if let UnitPlace::InHeading(column) = &reading.place {
         let label =
             before.trim_matches(|c: char| c.is_whitespace() || [BLANK, '|', ','].contains(&c));
         let label = if label.is_empty() {
@@ -102,8 +107,9 @@ pub fn for_one_row(spot: &Spot) -> Vec<String> {
         .filter(|last| !before[last.end..].contains(BLANK))
     {
         let words = last_words(before, last);
-        let from = |start| format!("{}{}", label(spot, start), figure(spot));
-        // `in` alone says too little, where there are other words.
+        let from = |start| format!("{}{}", label(reading, start), figure(reading));
+        // Skip a label as short as `in` if the line has other words, since it identifies too
+        // little.
         if words.len() > 2 || phrases.len() == 1 {
             patterns.push(format!(r"\b{}", from(words.start)));
         }
@@ -115,27 +121,28 @@ pub fn for_one_row(spot: &Spot) -> Vec<String> {
         .filter(|words| words.len() > 2);
     for anchor in anchors.map(|words| loosely(&before[words])) {
         patterns.extend(
-            further_on(spot)
+            further_on(reading)
                 .iter()
                 .map(|rest| format!(r"\b{anchor}{rest}")),
         );
     }
 
-    if let Some(after) = regex!(r"\pL{3,}").find(&spot.words[spot.value.end..]) {
+    if let Some(after) = regex!(r"\pL{3,}").find(&reading.words[reading.value.end..]) {
         patterns.extend(
-            further_on(spot)
+            further_on(reading)
                 .iter()
                 .map(|rest| format!(r"^{rest}.*\b{}", after.as_str())),
         );
     }
-    patterns.extend(further_on(spot).iter().map(|rest| format!("^{rest}")));
+    patterns.extend(further_on(reading).iter().map(|rest| format!("^{rest}")));
 
     patterns
 }
 
-/// For lines that are laid out as this one is, each with its own name. `labels` are how they start.
-pub fn for_rows(spot: &Spot, labels: &[&str]) -> Vec<String> {
-    if let UnitPlace::InHeading(column) = &spot.place {
+/// Returns possible patterns for a list of results, whose lines are laid out like this reading's.
+/// Each pattern captures the line's name. `labels` are the words that those lines start with.
+pub fn for_rows(reading: &Spot, labels: &[&str]) -> Vec<String> {
+    if let UnitPlace::InHeading(column) = &reading.place {
         return (0..=column.numbers_before)
             .rev()
             .map(|numbers| column.pattern(r"(?P<name>[^\s|].*?)", numbers))
@@ -149,17 +156,17 @@ pub fn for_rows(spot: &Spot, labels: &[&str]) -> Vec<String> {
         format!(r"(?P<name>{listed})"),
     ];
     let mut patterns = Vec::new();
-    // The second passes over a time of day.
+    // The second prefix also skips digits, such as a timestamp at the start of the line.
     for start in [r"^\W*", r"^\PL*"] {
-        let next_to_it = format!(r"{start}(?P<name>\w.*?)[\s:=|]+{}", figure(spot));
+        let next_to_it = format!(r"{start}(?P<name>\w.*?)[\s:=|]+{}", figure(reading));
         for name in &names {
             patterns.extend(
-                further_on(spot)
+                further_on(reading)
                     .iter()
                     .map(|rest| format!("{start}{name}{rest}")),
             );
         }
-        if !matches!(spot.place, UnitPlace::InLabel(_)) && spot.ordinal == 0 {
+        if !matches!(reading.place, UnitPlace::InLabel(_)) && reading.ordinal == 0 {
             patterns.insert(
                 if start == r"^\W*" { 0 } else { patterns.len() },
                 next_to_it,
@@ -169,7 +176,8 @@ pub fn for_rows(spot: &Spot, labels: &[&str]) -> Vec<String> {
     patterns
 }
 
-/// For headings, such as this one, that name the figures below them.
+/// Returns possible patterns for section headings like `heading`. Each captures the name that a
+/// heading gives to the results below it.
 pub fn for_headings(heading: &str) -> Vec<String> {
     let first_word = regex!(r"\pL+")
         .find(heading)

@@ -1,11 +1,14 @@
-//! A line's words, in forms that another run's line will fit too.
+//! Text helpers with which `bench init` generalises from one line of a program's output. They
+//! ignore details such as spacing, case and plurals, so that the corresponding line of another run
+//! matches too.
 
 use crate::regex;
 
-/// Stands where text was that may change.
+/// The character that masks text which may differ between runs, such as numbers and timestamps.
 pub const BLANK: char = '\0';
 
-/// `text` as a pattern in which spacing may change.
+/// Converts `text` to a regular expression that tolerates different spacing and different lengths
+/// of dot leaders. Masked text (`BLANK`) matches any non-space characters.
 pub fn loosely(text: &str) -> String {
     let escaped = regex::escape(text)
         .replace(r"\-", "-")
@@ -17,7 +20,8 @@ pub fn loosely(text: &str) -> String {
         .into_owned()
 }
 
-/// The words of `text` in lower case, and in the singular.
+/// Returns the words of `text` in lower case and without any trailing `s`, so that singular and
+/// plural forms compare equal.
 pub fn stems(text: &str) -> String {
     let words = regex!(r"\pL\w*")
         .find_iter(text)

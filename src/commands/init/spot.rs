@@ -1,4 +1,6 @@
-//! Finds the speeds and times in a program's output.
+//! Finds the speeds and times in a program's output, as the first step of `bench init`'s guessing.
+//! A number counts if it has a unit of speed or time, whether after it, in its label, or in the
+//! heading of its table column.
 
 use super::kind::{Kind, kind_of};
 use super::spelling::BLANK;
@@ -13,7 +15,8 @@ use std::sync::LazyLock;
 const LONGEST_LINE: usize = 500;
 const NUMBERS_A_LINE: usize = 30;
 
-/// The ways to spell a unit. Each holds all its prefixes, since a program picks them by size.
+/// Regular expressions for the ways to write a unit of speed or time. Each matches all of a unit's
+/// prefixes (such as `k` and `M`), since programs choose the prefix by the size of the value.
 const SHAPES: [&str; 5] = [
     r"(?:\pL+ ){0,2}per \pL+",
     r"(?:(?:[kKMGT]|\pL+illion|thousand) )?\pL*/\pL+",
@@ -21,33 +24,42 @@ const SHAPES: [&str; 5] = [
     r"(?:[pnµμum]?s|[num]?secs?|\pL*seconds?|min(?:ute)?s?)\b",
     r"\pL+(?i:ps)\b",
 ];
-/// `93782.65k`, whose unit stands in a legend such as `in 1000s of bytes per second`.
+/// Matches a bare multiplier, as in `93782.65k`. The unit is then given in a legend elsewhere, such
+/// as `in 1000s of bytes per second`.
 const MULTIPLIER: &str = r"[kMG]\b";
 
-/// One figure in a line.
+/// A speed or time that `bench init` found in a program's output, with its position and context.
 #[derive(Debug, Clone)]
 pub struct Spot {
     pub line_index: usize,
+    /// The byte range of the number in its line.
     pub value: Range<usize>,
     pub number: Number,
     pub kind: Kind,
     pub place: UnitPlace,
-    /// The line with its numbers, their units and all passing text blanked. Offsets are the same.
+    /// The line with its numbers, their units and other changeable text (such as timestamps)
+    /// replaced by `BLANK`. Byte offsets are the same as in the original line.
     pub words: String,
-    /// How many of its kind come before it in the line.
+    /// The number of readings with the same kind of unit that come before this one in its line.
     pub ordinal: usize,
 }
 
+/// Where a number's unit is written in a program's output, relative to the number.
 #[derive(Debug, Clone)]
 pub enum UnitPlace {
+    /// The unit directly follows the value. This holds the pattern that matches the unit.
     After(&'static str),
-    /// After further figures that share it: `12.5 12.4 n/a H/s`.
+    /// The unit follows several values that share it, as in `12.5 12.4 n/a H/s`. This holds the
+    /// pattern that matches the unit.
     AfterARun(&'static str),
+    /// The unit is in the label before the value, at this byte range of the line.
     InLabel(Range<usize>),
+    /// The unit is in the heading of the value's table column.
     InHeading(Column),
 }
 
-/// Reads line after line, since a table's units stand in an earlier one.
+/// Finds speeds and times in a program's output, one line at a time. It remembers the latest table
+/// heading, which gives the units for the rows below it.
 #[derive(Default)]
 pub struct Spotter {
     heading: Option<Heading>,
@@ -71,7 +83,7 @@ impl Spotter {
         let numbers: Vec<Range<usize>> =
             numbers.take(NUMBERS_A_LINE).map(|it| it.range()).collect();
         if numbers.is_empty() {
-            // A heading's second line does not undo the speeds of its first.
+            // In a two-line table heading, keep the first line if only that one has units of speed.
             let keeps_its_speeds = self.heading_line + 1 == line_index
                 && self.heading.as_ref().is_some_and(Heading::has_a_speed);
             if let Some(heading) = Heading::of(&words)
@@ -106,16 +118,17 @@ impl Spotter {
                 columns.map(|(value, kind, column)| (value, kind, UnitPlace::InHeading(column))),
             );
         }
-        let mut spots: Vec<Spot> = Vec::new();
+        let mut readings: Vec<Spot> = Vec::new();
         for (value, kind, place) in found {
-            // A time in parts, such as `1m 23.4s`, is left to our own clock.
+            // Ignore the last part of a compound time such as `1m 23.4s`, which would be wrong on
+            // its own. bench can measure wall time instead.
             let is_a_part = regex!(r"(?:^|[^/0-9])[0-9]+ ?(?:h|m|mins?|minutes?)[,:]? ?$")
                 .is_match(&line[..value.start]);
             if let Ok(Some((number, _))) = Number::parse(&line[value.clone()], Decimal::Point)
                 && !is_a_part
             {
-                let ordinal = spots.iter().filter(|earlier| earlier.kind == kind).count();
-                spots.push(Spot {
+                let ordinal = readings.iter().filter(|earlier| earlier.kind == kind).count();
+                readings.push(Spot {
                     line_index,
                     value,
                     number,
@@ -126,7 +139,7 @@ impl Spotter {
                 });
             }
         }
-        spots
+        readings
     }
 }
 
@@ -135,7 +148,9 @@ fn blank(text: &mut String, range: Range<usize>) {
     text.replace_range(range, &blanks);
 }
 
-/// Also where the figure ends. The text before `read_to` belongs to earlier figures.
+/// Finds the unit of the number at `value` in `line`. Returns its kind, its position, and the
+/// offset at which the number and any trailing unit end. The text before `read_to` belongs to
+/// earlier readings and is ignored.
 fn with_a_unit(
     line: &str,
     value: &Range<usize>,
@@ -179,7 +194,8 @@ fn unit_at(rest: &str) -> Option<(Kind, &'static str, usize)> {
         .find_map(|(shape, pattern)| {
             let unit = pattern.find(rest)?;
             let after = &rest[unit.end()..];
-            // In `nodes 500 nps 9000`, it is the next number's label.
+            // What looks like a unit may be the next number's label, like `nps` in
+            // `nodes 500 nps 9000`.
             let is_a_label = regex!(r"^ *[:=] *[0-9]").is_match(after)
                 && rest.starts_with(' ')
                 && kind_of(unit.as_str())?.is_speed
@@ -190,14 +206,16 @@ fn unit_at(rest: &str) -> Option<(Kind, &'static str, usize)> {
         })
 }
 
-/// `events per second:`, `latency (ms):`, `time_ms=` and `nps`.
+/// Finds a unit at the end of the text before a number, as in `events per second:`,
+/// `latency (ms):`, `time_ms=` or `nps`. Returns its kind and its byte range in `label`.
 fn unit_in_label(label: &str) -> Option<(Kind, Range<usize>)> {
     let ending = regex!(r"(?i)((?:\pL+[ _])?per[ _]\pL+|[\pL/]+)([)\]\x22]*[\s.]*[:=]?)\s*$")
         .captures(label)?;
     let (unit, mark) = (ending.get(1)?, &ending[2]);
     let kind = kind_of(unit.as_str())?;
     let is_set_off = label[..unit.start()].ends_with(['(', '[', '_']);
-    // `min:` is a minimum far more often than minutes.
+    // These words count as units only after a bracket or underscore. For example, `min:` means
+    // "minimum" far more often than "minutes".
     let is_doubtful =
         ["min", "s", "second"].contains(&&*unit.as_str().to_lowercase()) && !is_set_off;
     (!is_doubtful && (kind.is_speed || !mark.trim().is_empty())).then_some((kind, unit.range()))
@@ -208,7 +226,8 @@ impl Spot {
         &self.words[..self.value.start]
     }
 
-    /// The runs of words before it, each without a noun that a count leads: `1 loop`, `2 loops`.
+    /// Returns the byte range of each run of words before the value. A noun that follows a count is
+    /// left out, since it changes with the count (`1 loop`, `2 loops`).
     pub fn phrases(&self) -> Vec<Range<usize>> {
         let before = self.before();
         let phrase = |it: regex::Match| {

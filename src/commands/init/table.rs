@@ -1,4 +1,6 @@
-//! Tables whose units stand in their heading.
+//! Parses tables in a program's output whose units appear in the heading rather than beside each
+//! number. `bench init` uses this to find speeds and times in aligned or comma-separated columns,
+//! and to generate the patterns that extract them.
 
 use super::kind::{Kind, kind_of};
 use super::spelling::loosely;
@@ -8,23 +10,27 @@ use std::ops::Range;
 
 const UNIT: &str = r"[\pL/]+";
 
+/// The heading line of a table in a program's output, in which at least one column has a unit of
+/// speed or time.
 pub struct Heading {
     line: String,
     is_csv: bool,
     cells: Vec<Range<usize>>,
-    /// For each cell that has one.
+    /// For each heading cell, the byte range and kind of its unit, if it has one.
     units: Vec<Option<(Range<usize>, Kind)>>,
 }
 
-/// Where a figure stands in its row.
+/// The table column in which a value was found, described well enough to generate a regular
+/// expression that extracts it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Column {
     pub title: String,
-    /// A pattern for the heading, which captures this column's unit.
+    /// A regular expression that matches the table's heading and captures this column's unit.
     pub section: String,
     is_csv: bool,
-    /// How many numbers come just before the figure, and how many cells after it.
+    /// The number of consecutive numeric cells just before the value, not counting the row's label.
     pub numbers_before: usize,
+    /// The number of cells after the value in its row.
     cells_after: usize,
 }
 
@@ -41,7 +47,7 @@ impl Heading {
     pub fn of(line: &str) -> Option<Heading> {
         let is_csv = regex!(r"\S,\S").is_match(line);
         let cells = cells(line, is_csv);
-        // `ms` in `time (ms)` or `time_ms`.
+        // Finds the unit at the end of a heading cell, such as `ms` in `time (ms)` or `time_ms`.
         let unit_in = |cell: &Range<usize>| {
             let unit = regex!(r"([\pL/]+)[)\]]?$")
                 .captures(&line[cell.clone()])?
@@ -69,7 +75,7 @@ impl Heading {
         let numbers_at_the_end = row.iter().rev().take_while(is_a_number).count();
         let is_full = row.len() == self.cells.len()
             || (row.len() > self.cells.len() && numbers_at_the_end + 1 >= self.cells.len());
-        let mut figures = Vec::new();
+        let mut values = Vec::new();
         for (index, cell) in row
             .iter()
             .enumerate()
@@ -77,7 +83,8 @@ impl Heading {
             .filter(|(_, cell)| is_a_number(cell))
         {
             let cells_after = row.len() - 1 - index;
-            // A row with gaps is read by where its numbers end.
+            // Match cells to columns by counting from the right. If the row has empty cells, go by
+            // right alignment with the heading instead.
             let column = if is_full {
                 self.cells.len().checked_sub(cells_after + 1)
             } else {
@@ -95,10 +102,10 @@ impl Heading {
                     numbers_before: row[1..index].iter().rev().take_while(is_a_number).count(),
                     cells_after,
                 };
-                figures.push((cell.clone(), kind.clone(), column));
+                values.push((cell.clone(), kind.clone(), column));
             }
         }
-        figures
+        values
     }
 
     fn section(&self, column: usize) -> String {
@@ -119,7 +126,8 @@ impl Heading {
                 from = unit.end;
             }
         }
-        // A heading of units alone would fit any line of words.
+        // Also match the punctuation after the unit. A pattern made only of units would match any
+        // line of words.
         let next = regex!(r"^[^\pL]*")
             .find(&self.line[from..])
             .map_or("", |marks| marks.as_str());
@@ -128,7 +136,8 @@ impl Heading {
 }
 
 impl Column {
-    /// For rows that start with `label`, and then have so many numbers before the figure.
+    /// Returns a regular expression that captures this column's value. It matches rows that start
+    /// with the pattern `label`, followed by `numbers_before` other numbers and then the value.
     pub fn pattern(&self, label: &str, numbers_before: usize) -> String {
         let (gap, rest) = if self.is_csv {
             (r"\s*,\s*", r"[^,\s]*")

@@ -1,4 +1,6 @@
-//! What the command printed, on which each draft is tried as `compare` would read it.
+//! Holds the output that `bench init` recorded from the user's command. Draft recipes are tested by
+//! replaying it through the same readers that `bench compare` uses, so the command has to run only
+//! once.
 
 use super::draft::Metric;
 use crate::launch::process::{End, Watcher};
@@ -8,10 +10,12 @@ use crate::readers::{Fault, Setup, Timing, Workload};
 use std::path::PathBuf;
 use std::time::Duration;
 
+/// The recorded output of one run of the user's command, on which `bench init` tests draft recipes.
 pub struct Transcript {
     pub lines: Vec<String>,
     pub folder: PathBuf,
     pub elapsed: Duration,
+    /// Whether the command was stopped or interrupted rather than exiting by itself.
     pub was_stopped: bool,
 }
 
@@ -35,7 +39,8 @@ impl Transcript {
         observer.finish(End::Stopped, self.elapsed)
     }
 
-    /// The names of the rows that it gives, if it reads without a fault.
+    /// Returns the names of the results that `metric` extracts from this output, or `None` if the
+    /// metric is invalid or reading fails.
     pub fn reads(&self, metric: &Metric) -> Option<Vec<String>> {
         let ends = if self.was_stopped { "window" } else { "exit" };
         let recipe = format!(
