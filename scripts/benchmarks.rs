@@ -1,4 +1,7 @@
-//! bench's own costs, on Linux: `scripts/benchmarks [runner modes reading harnesses probe scaling reports rebuild image places hyperfine]`.
+//! Measures the time and memory that bench itself uses, to check that its overhead stays small. It
+//! works only on Linux. Run `scripts/benchmarks [NAME…]` with any of `runner`, `modes`, `reading`,
+//! `harnesses`, `probe`, `scaling`, `reports`, `rebuild`, `image`, `places` and `hyperfine`, or
+//! with no name to run them all.
 
 #[allow(unused)]
 #[path = "../tests/it/away.rs"]
@@ -61,9 +64,10 @@ fn main() {
     }
 }
 
+/// The wall time, CPU time and peak memory that one process used.
 struct Cost {
     seconds: f64,
-    /// The process's own, without its children's.
+    /// The CPU time of the process itself, excluding its children.
     cpu_seconds: f64,
     megabytes: f64,
 }
@@ -120,6 +124,7 @@ fn prepared(recipe: &str, program: &str) -> Project {
     project
 }
 
+/// Measures bench's CPU and memory use while it reads a program that prints 150 lines a second.
 fn runner() {
     let project = prepared(
         &format!("ends = 'window'\n{RECIPE}"),
@@ -135,7 +140,7 @@ fn runner() {
     }
 }
 
-/// Prints a recording at its own pace.
+/// Prints the recorded program output called `name`, with its original timing.
 fn replay(name: &str) {
     let reads = support::recording(name);
     let started = Instant::now();
@@ -149,7 +154,8 @@ fn replay(name: &str) {
     }
 }
 
-/// The runner on what profanity2 printed on an H100, in launches as short as its usual ones.
+/// Measures bench's overhead on output recorded from profanity2 (a GPU program) on an H100, in each
+/// of its modes. The launches are as short as that program's typically are.
 fn modes() {
     for (mode, recording) in [("leading", "leading-9011bcd"), ("exact", "exact-dead")] {
         let project = Project::new();
@@ -173,6 +179,7 @@ fn modes() {
     }
 }
 
+/// Measures how fast bench reads a program's output, compared with grep.
 fn reading() {
     let status = "\x1b[2K\rspeed: 1.294 GH/s - GPU0: 1.294 GH/s\r";
     let chatter = format!(
@@ -185,24 +192,25 @@ fn reading() {
     ] {
         let project = prepared(RECIPE, "cat \"$OUTPUT\"");
         project.write("output", piece.repeat(100_000_000 / piece.len()));
-        let ours = cost(
+        let bench_cost = cost(
             project
                 .bench("run --repeats 1")
                 .env("OUTPUT", project.path("output")),
         );
-        let plain = cost(
+        let grep_cost = cost(
             &mut project.command("sh", "-c 'cat ../output ../output | grep -ac speed: | cat'"),
         );
         println!(
             "reading, {kind}: {:.0} MB/s, {:.1} times the time of grep, in {:.1} MB",
-            200.0 / ours.seconds,
-            ours.seconds / plain.seconds,
-            ours.megabytes
+            200.0 / bench_cost.seconds,
+            bench_cost.seconds / grep_cost.seconds,
+            bench_cost.megabytes
         );
     }
 }
 
-/// A `format` against the key that would read the same rows without it.
+/// Compares the cost of a built-in harness reader (the recipe's `format` key) with that of a
+/// hand-written `pattern` or `json` key that reads the same results.
 fn harnesses() {
     let table = |rows: usize| {
         let row = |index| {
@@ -218,8 +226,8 @@ fn harnesses() {
             serde_json::json!({"benchmarks": Vec::from_iter((0..rows).map(row))})
         )
     };
-    type Output<'a> = &'a dyn Fn(usize) -> String;
-    let kinds: [(&str, Output, &str); 2] = [
+    type MakeOutput<'a> = &'a dyn Fn(usize) -> String;
+    let kinds: [(&str, MakeOutput, &str); 2] = [
         (
             "text",
             &table,
@@ -261,13 +269,15 @@ fn harnesses() {
     }
 }
 
+/// Measures how memory use grows with the number of GPU calls that the injected probe library
+/// traces.
 fn probe() {
     let [few, many] = [1_000_000, 30_000_000].map(|calls| {
         let program =
             format!("cuda init k:1000:{calls} 'sh:grep VmHWM /proc/$PPID/status >\"$LOG\"'");
         let project = stand_in::cuda_project(stand_in::BY_KERNEL, &program, &program);
         project.run("prepare main new --workdir ../bundle").exits(0);
-        let ours = cost(&mut project.bench("run --repeats 1"));
+        let bench_cost = cost(&mut project.bench("run --repeats 1"));
         let program_kb: f64 = project
             .read("log")
             .split_whitespace()
@@ -276,9 +286,9 @@ fn probe() {
             .parse()
             .unwrap();
         (
-            2.0 * f64::from(calls) / ours.seconds,
+            2.0 * f64::from(calls) / bench_cost.seconds,
             program_kb / 1000.0,
-            ours.megabytes,
+            bench_cost.megabytes,
         )
     });
     println!(
@@ -312,6 +322,7 @@ fn simulated(sides: usize, cells: usize, metrics: usize, repeats: usize) -> Reco
     record
 }
 
+/// Measures how time and memory grow with the number of cells in a simulated sweep.
 fn scaling() {
     let [small, large] = ["10", "100"]
         .map(|cells| cost(Command::new(std::env::current_exe().unwrap()).args(["sweep", cells])));
@@ -324,6 +335,7 @@ fn scaling() {
     );
 }
 
+/// Measures the cost of rendering large records in each report format.
 fn reports() {
     let project = Project::new();
     for launches in [1000, 10_000] {

@@ -1,5 +1,8 @@
-//! `cargo run --release --example calibrate [TRIALS [WORD]]`: how often the real schedule is wrong.
-//! With a word, only the rows whose names hold it.
+//! Estimates how often bench's statistics give a wrong answer, by running the real measuring
+//! schedule on simulated launches. It prints Markdown tables, and fails if a target is missed.
+//!
+//! Run it with `cargo run --release --example calibrate [TRIALS [WORD]]`. Given a word, it runs
+//! only the scenarios whose names contain it.
 
 mod simulation;
 
@@ -14,10 +17,10 @@ fn main() -> std::process::ExitCode {
         .map_or(10_000, |trials| trials.parse().expect("a number of trials"));
     let word = arguments.next().unwrap_or_default();
     let mut all_met = true;
-    let mut shown = |figure: &Figure| {
-        let is_met = figure.meets_its_target(0.0);
+    let mut shown = |statistic: &Figure| {
+        let is_met = statistic.meets_its_target(0.0);
         all_met &= is_met;
-        format!("{figure}{}", if is_met { "" } else { " MISSED" })
+        format!("{statistic}{}", if is_met { "" } else { " MISSED" })
     };
     println!(
         "| Noise | {} |\n|---|---|---|---|---|---|",
@@ -27,21 +30,21 @@ fn main() -> std::process::ExitCode {
         .iter()
         .filter(|row| row.0.contains(&word))
     {
-        let figures = calibration::under(*noise, trials)
+        let statistics = calibration::under(*noise, trials)
             .each_ref()
             .map(&mut shown);
-        println!("| {name} | {} |", figures.join(" | "));
+        println!("| {name} | {} |", statistics.join(" | "));
     }
     println!(
         "\n| History | {} |\n|---|---|---|---|---|---|",
         OF_EACH_HISTORY.join(" | ")
     );
     for (name, history, right) in HISTORIES.iter().filter(|row| row.0.contains(&word)) {
-        let figures = history
+        let statistics = history
             .figures(*right, trials / 10)
             .each_ref()
             .map(&mut shown);
-        println!("| {name} | {} |", figures.join(" | "));
+        println!("| {name} | {} |", statistics.join(" | "));
     }
     for (heading, rows) in [
         ("Bisection", simulation::bisection::INTERVALS),
@@ -51,8 +54,8 @@ fn main() -> std::process::ExitCode {
     ] {
         println!("\n| {heading} | Measured | Target |\n|---|---|---|");
         for (name, calibrate) in rows.iter().filter(|row| row.0.contains(&word)) {
-            let figure = calibrate(trials);
-            println!("| {name} | {} | {} |", shown(&figure), figure.target);
+            let statistic = calibrate(trials);
+            println!("| {name} | {} | {} |", shown(&statistic), statistic.target);
         }
     }
     u8::from(!all_met).into()

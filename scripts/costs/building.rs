@@ -1,9 +1,12 @@
-//! Building again, natively and in images.
+//! Benchmarks of bench's incremental builds, both native and in Docker images. They check that
+//! little work is repeated when little or nothing has changed.
 
 use crate::cost;
 use crate::support::{self, Project, RECIPE, Server};
 use std::process::Command;
 
+/// Measures an image rebuild with nothing changed, and how much is compiled and pushed when one
+/// revision changes.
 pub fn image() {
     let (project, port) = (Project::new(), support::free_port());
     let source = |speed: u32| {
@@ -74,7 +77,8 @@ pub fn image() {
         .unwrap();
 }
 
-/// Of a project whose dependencies are among our own, and so are on this machine already.
+/// Compares bench's time to a result after a one-line edit with cargo's own rebuild time. The test
+/// project uses only crates that bench also depends on, so that it can be built offline.
 pub fn rebuild() {
     const MANIFEST: &str = "[package]\nname = 'prog'\nversion = '0.1.0'\nedition = '2024'\n[dependencies]\nregex = '1'\n\
         serde = { version = '1', features = ['derive'] }\nserde_json = '1'\nclap = { version = '4', features = ['derive'] }\n";
@@ -89,17 +93,17 @@ pub fn rebuild() {
     let recipe = RECIPE.replace("./prog", "target/release/prog");
     let source = |edit: usize| SOURCE.replace("EDIT", &edit.to_string());
     let with_rust = |mut command: Command| {
-        for (name, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+        for (name, default) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
             command.env(
                 name,
                 std::env::var_os(name)
-                    .unwrap_or_else(|| std::env::home_dir().unwrap().join(usual).into()),
+                    .unwrap_or_else(|| std::env::home_dir().unwrap().join(default).into()),
             );
         }
         cost(command.env("CARGO_NET_OFFLINE", "true")).seconds
     };
     let by_hand = || with_rust(project.command("cargo", "build --release"));
-    let ours =
+    let with_bench =
         |revisions: &str| with_rust(project.bench(&format!("compare {revisions} --repeats 1")));
     project.commit(
         "main",
@@ -112,16 +116,16 @@ pub fn rebuild() {
     );
     let cold = by_hand();
     project.commit("main", &[]);
-    ours("main main");
+    with_bench("main main");
     let edit = |edit| {
         project.write("repo/src/main.rs", source(edit));
-        (by_hand(), ours(""))
+        (by_hand(), with_bench(""))
     };
     let times = Vec::from_iter((1..=5).map(edit));
     let median = |of: fn(&(f64, f64)) -> f64| revbench::stats::median(times.iter().map(of));
-    let (theirs, ours) = (median(|it| it.0), median(|it| it.1));
+    let (cargo_seconds, bench_seconds) = (median(|it| it.0), median(|it| it.1));
     println!(
-        "a one-line edit: cargo {theirs:.2} s ({cold:.0} s from nothing); bench {ours:.2} s to its result, which is {:.2} of the limit",
-        ours / (1.5 * theirs + 1.0)
+        "a one-line edit: cargo {cargo_seconds:.2} s ({cold:.0} s from nothing); bench {bench_seconds:.2} s to its result, which is {:.2} of the limit",
+        bench_seconds / (1.5 * cargo_seconds + 1.0)
     );
 }

@@ -1,11 +1,12 @@
-//! Identical code, by bench and by hyperfine.
+//! Compares bench with hyperfine on two copies of the same program. Any difference that either tool
+//! reports is a false alarm, so this counts them, both on an idle machine and under a varying load.
 
 use crate::{cost, prepared};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-/// Two threads whose share of the CPUs swells and fades every 40 s.
+/// Starts two threads whose CPU use rises and falls in a 40 s cycle, until `stop` is set.
 fn drifting_load(stop: Arc<AtomicBool>) {
     for stop in [stop.clone(), stop] {
         std::thread::spawn(move || {
@@ -61,12 +62,12 @@ pub fn hyperfine() {
             );
         }
         stop.store(true, Ordering::Relaxed);
-        let ([ours, theirs], load) = (
+        let ([bench_seconds, hyperfine_seconds], load) = (
             seconds.map(|sum| sum / TRIALS as f64),
             if loaded { "a drifting load" } else { "no load" },
         );
         println!(
-            "identical code, {load}, {TRIALS} trials: bench {ours:.1} s, different in {}; hyperfine {theirs:.1} s, beyond its ± in {}, by a t test on its runs in {}",
+            "identical code, {load}, {TRIALS} trials: bench {bench_seconds:.1} s, different in {}; hyperfine {hyperfine_seconds:.1} s, beyond its ± in {}, by a t test on its runs in {}",
             different[0], different[1], different[2]
         );
     }

@@ -1,4 +1,6 @@
-//! The benchmarks that are not of the runner and its reports.
+//! The larger benchmarks of bench's own overhead: rebuilding, running on other machines, and a
+//! comparison with hyperfine. They are separate from the rest because they need external tools such
+//! as cargo, Docker or a cluster.
 
 pub mod building;
 pub mod hyperfine;

@@ -1,8 +1,10 @@
-//! What running elsewhere adds.
+//! Benchmarks the overhead of measuring remotely, over ssh, Slurm and Kubernetes. It uses the same
+//! local servers and clusters as the integration tests.
 
 use crate::{away, cost, with_kubernetes, with_slurm, with_sshd};
 
-/// Against the same run here, with all that is needed already there.
+/// Prints how much longer a run takes remotely than locally, once the remote caches are warm. It
+/// also compares eight concurrent jobs with one.
 pub fn places() {
     let seconds = |away: &away::Away, arguments: &str| {
         let once = |_| cost(&mut away.bench(arguments)).seconds;

@@ -1,4 +1,6 @@
-//! The real bisection and the real schedule, over made-up histories.
+//! Calibration scenarios for `bench bisect`. They run the real search and measuring schedule on
+//! simulated commit histories with known speed changes, and count how often the right commit is
+//! found and how many builds and launches that takes.
 
 use super::figure::{Calibrate, Figure, Target};
 use super::launches::{planned_with_seed, run_planned};
@@ -9,17 +11,20 @@ use revbench::search::{Afterwards, Lab, Searcher, USUAL_TIME};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+/// The parameters of a simulated commit history with known speed changes, used to test bisection.
 #[derive(Debug, Clone, Copy)]
 pub struct History {
     pub commits: usize,
-    /// Each falls on a commit of its own, at random.
+    /// The sudden changes in speed, as fractions (0.03 is 3%). Each is placed at a different,
+    /// randomly chosen commit.
     pub steps: &'static [f64],
-    /// Over all of the commits.
+    /// A gradual change in speed, as a fraction, spread evenly over all the commits.
     pub slope: f64,
     pub noise: Noise,
-    /// The share that does not build.
+    /// The fraction of commits that fail to build.
     pub broken: f64,
-    /// The deviation of each build's own speed.
+    /// The relative standard deviation of a random speed offset that each build has, as code layout
+    /// causes in real programs.
     pub layout: f64,
 }
 
@@ -36,7 +41,8 @@ pub const fn one_step(commits: usize, step: &'static [f64], noise: f64) -> Histo
 
 const PLAIN: History = one_step(128, &[0.03], 0.01);
 
-/// Each with the outcome that is right, and how often it must be reached.
+/// The histories to bisect: each one's name, its parameters, and the target for how often the
+/// bisection must give the right answer.
 pub const HISTORIES: &[(&str, History, Target)] = &[
     (
         "16 commits, a 10% step, 0.2% noise",
@@ -149,8 +155,10 @@ pub const OF_EACH_HISTORY: [&str; 5] = [
     "Launches",
 ];
 
+/// A fake `SearchLab` for bisection. It simulates comparisons from each commit's known speed, and
+/// tracks which commits would have been built.
 struct MadeUp<N> {
-    /// Of each commit; `None` where it does not build.
+    /// The true speed of each commit, or `None` if the commit does not build.
     speeds: Vec<Option<f64>>,
     noise: N,
     random: fastrand::Rng,
@@ -199,13 +207,16 @@ impl<N: FnMut() -> f64> Lab for MadeUp<N> {
     }
 }
 
+/// The outcome of bisecting one simulated history, with the true answer to check it against.
 pub struct Bisected {
     pub search: Search,
     pub builds: usize,
-    /// Where the steps are.
+    /// The positions of the commits that really changed the speed.
     pub culprits: BTreeSet<usize>,
 }
 
+/// Bisects commits with the given true speeds, where `None` is a commit that does not build.
+/// Returns the search and the number of commits built.
 pub fn bisect_speeds(
     speeds: Vec<Option<f64>>,
     noise: Noise,
@@ -238,14 +249,14 @@ pub fn bisect_speeds(
 impl History {
     pub fn bisected(&self, seed: u64) -> Bisected {
         let mut random = seeded(seed ^ 0xb15ec7);
-        let mut places = random.choose_multiple(1..self.commits, self.steps.len());
-        random.shuffle(&mut places);
+        let mut step_positions = random.choose_multiple(1..self.commits, self.steps.len());
+        random.shuffle(&mut step_positions);
         let last = self.commits - 1;
         let speed = |at: usize| {
-            let steps = places
+            let steps = step_positions
                 .iter()
                 .zip(self.steps)
-                .filter(|(place, _)| **place <= at);
+                .filter(|(step_position, _)| **step_position <= at);
             let level = steps.map(|(_, step)| 1.0 + step).product::<f64>()
                 * (1.0 + self.slope * at as f64 / last as f64);
             let builds = at == 0 || at == last || random.f64() >= self.broken;
@@ -256,11 +267,12 @@ impl History {
         Bisected {
             search,
             builds,
-            culprits: places.into_iter().collect(),
+            culprits: step_positions.into_iter().collect(),
         }
     }
 
-    /// In the order of [`OF_EACH_HISTORY`].
+    /// Bisects `trials` random histories with these parameters. Returns one statistic for each of
+    /// `HISTORY_COLUMNS`, in that order; `right` is the target for finding the right answer.
     pub fn figures(&self, right: Target, trials: u64) -> [Figure; 5] {
         let outcome = |seed| {
             let it = self.bisected(seed);
@@ -295,9 +307,9 @@ impl History {
         let share =
             |target, index: usize| Figure::share(target, outcomes.iter().map(|it| it.0[index]));
         let median =
-            |most, index: usize| Figure::median(most, outcomes.iter().map(|it| it.1[index] as f64));
+            |max, index: usize| Figure::median(max, outcomes.iter().map(|it| it.1[index] as f64));
         let is_one_step = self.steps.len() == 1 && self.broken + self.layout == 0.0;
-        let most_builds = if is_one_step {
+        let max_builds = if is_one_step {
             (self.commits as f64).log2().ceil() + 3.0
         } else {
             f64::INFINITY
@@ -306,7 +318,7 @@ impl History {
             share(Target::AtMost(2.0), 0),
             share(right, 1),
             share(Target::Unbounded, 2),
-            median(most_builds, 0),
+            median(max_builds, 0),
             median(f64::INFINITY, 1),
         ]
     }

@@ -1,5 +1,7 @@
-//! How often the real schedule is wrong: under each noise, and under each disturbance that tells
-//! the sides or the cells apart.
+//! Calibration scenarios for comparisons of a single metric. They measure how often bench's
+//! verdicts are wrong under each noise model, and under disturbances that affect one side or one
+//! sweep cell more than the others. They also check bench's estimates of the launches and time
+//! still needed.
 
 use super::figure::{Calibrate, Figure, Target};
 use super::launches::{first_result, planned_with_seed, run_planned, run_printing, sweeping};
@@ -9,7 +11,8 @@ use revbench::exit;
 use revbench::measure::Request;
 use revbench::model::{Conclusion, Event, Record, Remedy, RunSpec, Schedule, SideId, Verdict};
 
-/// One run, in which `factor` gives each launch's true speed, and `noise` disturbs it.
+/// Simulates one run. `factor` gives each launch's true relative speed, to which `noise` is
+/// applied.
 fn trial(
     seed: u64,
     sides: usize,
@@ -68,6 +71,8 @@ pub const OF_EACH_NOISE: [&str; 5] = [
     "Median seconds",
 ];
 
+/// Simulates `trials` runs of each kind under `noise`. Returns one statistic for each of
+/// `NOISE_COLUMNS`, in that order.
 pub fn under(noise: Noise, trials: u64) -> [Figure; 5] {
     let runs = |offset, spec: fn() -> RunSpec, pct| {
         (0..trials).map(move |seed| trial(3 * seed + offset, 2, spec(), noise, changed_by(pct)))
@@ -99,7 +104,8 @@ pub fn under(noise: Noise, trials: u64) -> [Figure; 5] {
 
 const QUIET: Noise = Noise::Normal(0.002);
 
-/// Each takes the number of trials.
+/// Scenarios with a particular disturbance. Each has a description, and a function that takes the
+/// number of trials and returns the statistic.
 pub const DISTURBANCES: &[(&str, Calibrate)] = &[
     (
         "B stalls a fifth of the time: `same`, or a 2% gate passes",
@@ -221,7 +227,8 @@ pub const DISTURBANCES: &[(&str, Calibrate)] = &[
     ("With four", |trials| ends_as_foretold(trials, 5)),
 ];
 
-/// A launch's rates: its own level, a little noise, and the `shape` of each reading's number.
+/// Returns the speeds that one simulated launch prints, as a function of the line's number. Each is
+/// the launch's own random level, multiplied by `shape(number)` and a little noise.
 fn rates<S: Fn(u32) -> f64>(
     random: &mut fastrand::Rng,
     shape: S,
@@ -233,7 +240,8 @@ fn rates<S: Fn(u32) -> f64>(
 
 fn hides_its_stalls(seed: u64) -> bool {
     let mut random = seeded(seed);
-    // Every second stall prints 0.
+    // With an even seed the speed during a stall is 0, and with an odd seed it is a tenth of
+    // normal.
     let stalled = 0.1 * (seed % 2) as f64;
     let stalling = |request: Request| {
         let stalls = request.side.is_candidate();
@@ -253,6 +261,8 @@ fn hides_its_stalls(seed: u64) -> bool {
     first_result(&record).verdict == Verdict::Same || passes(&record)
 }
 
+/// Simulates a candidate that is 10% slower for the first 0.8 s of every launch except its first.
+/// The first launch therefore suggests too short a warm-up.
 pub fn warming_late(
     seed: u64,
     listener: impl FnMut(&revbench::model::Measurements, Event),
@@ -294,7 +304,7 @@ fn large(seed: u64, pct: f64) -> Record {
     )
 }
 
-/// Each cell is `step_pct` better than the one before.
+/// Simulates a sweep of `cells` settings, each `step_pct` percent faster than the one before.
 pub fn sweep(seed: u64, cells: usize, step_pct: f64, noise: Noise) -> Record {
     trial(seed, 2, sweeping(cells), noise, |request| {
         let n: i32 = request.vars.get("n").unwrap().shown().parse().unwrap();
@@ -321,6 +331,8 @@ fn unequal_scatter(trials: u64, repeats: usize) -> Figure {
     )
 }
 
+/// Simulates identical sides, where each launch that follows the candidate is `pct` percent slower,
+/// as if the candidate had heated the GPU.
 pub fn heated(seed: u64, pct: f64, noise: Noise) -> Record {
     let mut last = SideId::A;
     trial(seed, 2, RunSpec::default(), noise, |request| {
@@ -328,7 +340,8 @@ pub fn heated(seed: u64, pct: f64, noise: Noise) -> Record {
     })
 }
 
-/// Short runs at 1% noise that could not tell are made again, as long as they advised.
+/// Measures how often bench's advice to make more launches is enough. Each short run at 1% noise
+/// that is inconclusive is repeated with the advised number of launches added.
 fn settled_as_foretold(trials: u64, sides: usize) -> Figure {
     let settled = |seed: u64| {
         let (repeats, pct) = (
@@ -354,7 +367,8 @@ fn settled_as_foretold(trials: u64, sides: usize) -> Figure {
     Figure::share(Target::Even, (0..trials).filter_map(settled))
 }
 
-/// At 1% noise, as foretold after the twelfth round. The later a candidate, the more it scatters.
+/// Measures how often a run ends within the time that bench estimated after its twelfth round. The
+/// noise rises from 0.5% on the baseline to 1% on the last candidate.
 fn ends_as_foretold(trials: u64, sides: usize) -> Figure {
     let is_in_time = |seed: u64| {
         let mut random = seeded(seed);
@@ -362,7 +376,7 @@ fn ends_as_foretold(trials: u64, sides: usize) -> Figure {
             let deviation = 0.005 + 0.005 * request.side.0 as f64 / (sides - 1) as f64;
             Ok(vec![(deviation * normal(&mut random)).exp()])
         };
-        let mut foretold = None;
+        let mut estimated_end = None;
         let mut planned = planned_with_seed(sides, RunSpec::default(), seed);
         planned.plan.spec.schedule = Schedule::Adaptive {
             precision_pct: None,
@@ -372,10 +386,10 @@ fn ends_as_foretold(trials: u64, sides: usize) -> Figure {
             if let Event::Standing(standing) = event
                 && so_far.launches.len() == 13 * sides
             {
-                foretold = Some(so_far.seconds + standing.time_left.as_secs_f64());
+                estimated_end = Some(so_far.seconds + standing.time_left.as_secs_f64());
             }
         });
-        Some(record.measurements.seconds <= foretold? + 0.01)
+        Some(record.measurements.seconds <= estimated_end? + 0.01)
     };
     Figure::share(Target::Even, (0..trials).filter_map(is_in_time))
 }

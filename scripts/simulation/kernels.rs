@@ -1,4 +1,5 @@
-//! How often the table of kernels is wrong, on its few traced rounds.
+//! Calibration scenarios for the per-kernel table of `--kernels`. That table rests on only a few
+//! traced rounds, so these measure how often it reports a false change or misses a real one.
 
 use super::figure::{Calibrate, Figure, Target};
 use super::launches::{LAUNCH, planned_with_seed, run_with};
@@ -13,10 +14,11 @@ use std::time::Duration;
 
 const KERNELS: u64 = 20;
 
+/// A fake `Launcher` for a GPU program whose traced launches report the times of 20 kernels.
 struct Traced {
     clock: Duration,
     random: fastrand::Rng,
-    /// In B's first kernel.
+    /// The true change in the first kernel's time on the candidate side, in percent.
     change_pct: f64,
 }
 
@@ -25,7 +27,8 @@ impl Launcher for Traced {
         self.clock
     }
 
-    /// The first kernel scatters by 0.03%, and the last by 0.6%. All drift by 0.01% a second.
+    /// Simulates one launch. The noise in the kernels' times rises from 0.03% for the first to 0.6%
+    /// for the last, and all the times drift by 0.01% a second.
     async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault> {
         self.clock += LAUNCH;
         let mut observed = Observed::default();
@@ -66,7 +69,8 @@ impl Launcher for Traced {
     }
 }
 
-/// In either order of the sides.
+/// Returns the kernel table of each of `trials` simulated runs. Half of the runs launch the sides
+/// in shuffled order, and half alternate them.
 fn tables(trials: u64, change_pct: f64) -> impl Iterator<Item = Vec<KernelRow>> {
     (0..trials).map(move |seed| {
         let order = Some([Order::Shuffled, Order::Alternate][seed as usize % 2]);

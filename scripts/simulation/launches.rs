@@ -1,4 +1,6 @@
-//! Runs the real schedule on made-up launches, and a clock that only they advance.
+//! Fake launchers, and helpers that run bench's real measuring loop and analysis on them. They
+//! start no processes and their clock advances only with each launch, so a run of many minutes is
+//! simulated almost instantly.
 
 use futures_util::FutureExt;
 use revbench::analysis;
@@ -13,10 +15,11 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-/// About what one launch of a GPU program takes.
+/// The simulated duration of one launch, which is typical of a GPU program.
 pub const LAUNCH: Duration = Duration::from_millis(2300);
 
-/// Gives each launch the readings that a function makes of the request, on a clock that only launches advance.
+/// A fake `Launcher` that gets each launch's results from the function `readings`. Each launch
+/// advances its simulated clock by a fixed time.
 pub struct Simulated<F> {
     pub clock: Duration,
     pub readings: F,
@@ -54,8 +57,9 @@ impl<F: FnMut(Request) -> Result<Vec<f64>, Fault>> Launcher for Simulated<F> {
     }
 }
 
-/// Runs until it is stopped, and is read as a real program is. Every 50 ms it prints the rate that
-/// a function makes of the request and of the reading's number.
+/// A fake `Launcher` for a program that prints its speed every 50 ms until it is stopped. The lines
+/// go through bench's real output reader. For each launch, `rates` returns a function from the
+/// line's number to the speed printed on it.
 pub struct Printing<F> {
     pub clock: Duration,
     pub rates: F,
@@ -96,7 +100,7 @@ impl<F: FnMut(Request) -> R, R: FnMut(u32) -> f64> Launcher for Printing<F> {
     }
 }
 
-/// Before the first launch.
+/// Returns the measurements of a run that has been planned but has made no launches yet.
 pub fn planned(sides: usize, spec: RunSpec) -> Measurements {
     planned_with_seed(sides, spec, 1)
 }
@@ -112,7 +116,7 @@ pub fn planned_with_seed(sides: usize, spec: RunSpec, seed: u64) -> Measurements
     Measurements::new(plan)
 }
 
-/// Sweeps `n` from 1 to `count`.
+/// Returns the options for a run that sweeps the variable `n` from 1 to `count`.
 pub fn sweeping(count: usize) -> RunSpec {
     let values = (1..=count).map(|n| n.to_string());
     RunSpec {

@@ -1,5 +1,7 @@
-//! Simulated launches for the real schedule, shared by the calibration, the benchmarks and the tests.
-#![allow(dead_code, unused_imports)] // Each of those uses a part.
+//! Drives bench's real measuring schedule and statistics with simulated launches. The true speeds
+//! are known and no real time passes, so error rates can be counted over thousands of runs. The
+//! calibration program, the benchmarks and the integration tests all share this module.
+#![allow(dead_code, unused_imports)] // Each program uses only part of this module.
 
 pub mod bisection;
 pub mod calibration;

@@ -1,13 +1,16 @@
-//! Disturbances that know no sides.
+//! Models of the noise in benchmark results, for simulated runs. Some are synthetic, and some are
+//! resampled from launches recorded on real GPUs. The noise depends only on the sequence of
+//! launches, never on which side is launched, so it is not a real difference between the sides.
 
 use super::launches::LAUNCH;
 use std::sync::LazyLock;
 
+/// A model of how a simulated program's measured speed varies from one launch to the next.
 #[derive(Debug, Clone, Copy)]
 pub enum Noise {
     RecordedPinned,
     RecordedUnpinned,
-    /// With this standard deviation.
+    /// Independent normal noise with this relative standard deviation.
     Normal(f64),
     HeavyTailed,
     Drifting,
@@ -54,7 +57,8 @@ pub const NOISES: [(&str, Noise); 15] = [
     ),
 ];
 
-/// Each recorded launch against the mean of its side in its series.
+/// Returns the noise in the named series of recorded launches: the logarithm of each launch's
+/// speed, minus the mean logarithm for the same side in the same series.
 fn residuals(series: &[&str]) -> Vec<f64> {
     let rows: Vec<Vec<&str>> = include_str!("../../tests/data/launches.csv")
         .lines()
@@ -75,7 +79,8 @@ fn residuals(series: &[&str]) -> Vec<f64> {
         .collect()
 }
 
-/// Neighbouring seeds give unrelated sequences.
+/// Creates a random number generator. The seed is scrambled first, so that consecutive seeds give
+/// unrelated sequences.
 pub fn seeded(seed: u64) -> fastrand::Rng {
     fastrand::Rng::with_seed(seed.wrapping_mul(0xd134_2543_de82_ef95) ^ 0x5bd1_e995).fork()
 }
@@ -85,7 +90,8 @@ pub fn normal(random: &mut fastrand::Rng) -> f64 {
 }
 
 impl Noise {
-    /// The factor by which each next launch is off.
+    /// Returns a function that yields, for each successive launch, the factor by which noise
+    /// multiplies its speed.
     pub fn stream(self, seed: u64) -> impl FnMut() -> f64 {
         static PINNED: LazyLock<Vec<f64>> = LazyLock::new(|| residuals(&["ab-pinned"]));
         static UNPINNED: LazyLock<Vec<f64>> = LazyLock::new(|| residuals(&["ab", "aa"]));
@@ -121,7 +127,8 @@ impl Noise {
                 Noise::TwoLevel => 0.002 * z + if random.bool() { 0.015 } else { 0.0 },
                 Noise::Slot => 0.002 * z - 0.005 * (launch % 2.0),
                 Noise::PeriodicJob => {
-                    // In launches. The window is 0.3 of one.
+                    // Time is counted in launches. The background job is busy for one in every two,
+                    // and the measured window lasts 0.3 of a launch.
                     phase += 1.0 + 0.02 * normal(&mut random);
                     let busy_until = |at: f64| (at / 2.0).floor() + at.rem_euclid(2.0).min(1.0);
                     0.002 * z - 0.02 * (busy_until(phase + 0.3) - busy_until(phase)) / 0.3

@@ -1,4 +1,6 @@
-//! How often the real schedule is wrong about a suite, and how long it takes.
+//! Calibration scenarios for suites, in which each launch reports many benchmarks (rows). Testing
+//! many rows at once invites false alarms, so these measure how often bench's verdicts on a suite
+//! are wrong, and how long it takes to reach them.
 
 use super::calibration::{gated, passes};
 use super::figure::{Calibrate, Figure, Target};
@@ -15,18 +17,20 @@ use std::time::Duration;
 
 const ROWS: usize = 50;
 
-/// A tenth of its launch is start-up, and the rest is shared among its rows.
+/// A fake `Launcher` for a program that runs many benchmarks (rows) in each launch. A tenth of a
+/// full launch's time is start-up, and the rest is divided equally among the rows.
 pub struct Suite {
     clock: Duration,
     random: fastrand::Rng,
-    /// Each row's scatter, and its true change in percent.
+    /// For each row, its relative standard deviation and its true change in percent.
     rows: Vec<(f64, f64)>,
     can_filter: bool,
 }
 
 impl Suite {
-    /// A row's noise is 0.5%, doubled or halved for each standard deviation. Every second suite
-    /// has a harness that can filter.
+    /// Creates a suite in which `change_pct` gives each row's true change. The rows' noise levels
+    /// are log-normal: the median is 0.5%, and one standard deviation doubles or halves it. With an
+    /// odd `seed`, the suite can be asked to run only some of its rows.
     pub fn new(seed: u64, rows: usize, change_pct: impl Fn(usize) -> f64) -> Suite {
         let mut random = seeded(seed);
         Suite {
@@ -55,7 +59,8 @@ impl Launcher for Suite {
 
     async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault> {
         let mut figures = Figures::default();
-        // With fewer rows before it, a row runs on a cooler card.
+        // Model a side effect of running only some rows: the GPU stays cooler, so they run 3%
+        // faster.
         let level = if request.rows.is_empty() { 1e9 } else { 1.03e9 };
         for (index, (deviation, change_pct)) in self.rows.iter().enumerate() {
             let name = format!("row{index}");
@@ -83,7 +88,8 @@ impl Launcher for Suite {
     }
 }
 
-/// A suite costs fifty single rows, so it gets a tenth of the trials.
+/// Simulates runs of a 50-row suite. Each costs as much as 50 single-row runs, so only a tenth of
+/// `trials` are made.
 fn suites(
     trials: u64,
     spec: fn() -> RunSpec,
