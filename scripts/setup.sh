@@ -1,5 +1,7 @@
 # shellcheck shell=bash
-# What the tests and benchmarks need. Each function installs or starts its part, and fails if it cannot.
+# Shell functions that set up what the tests, benchmarks and releases need; the other scripts source
+# this file. Each `have_*` function installs or starts one tool if necessary, and returns non-zero
+# if it cannot.
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/bench-test-tools
 PATH=$PATH:/usr/sbin:$tools/vastai/bin:$tools/actionlint/bin:$tools/linters/bin:$tools/deny/bin
@@ -10,13 +12,13 @@ as_root() {
 
 apt_install() {
     command -v apt-get >/dev/null || return 1
-    # An unrelated source that is out of reach must not stop us.
+    # Carry on if the update fails, since the unreachable package source may be an unrelated one.
     [ -n "${apt_updated:-}" ] || as_root apt-get update -qq || true
     apt_updated=1
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
-# have COMMAND PACKAGE...
+# Usage: have COMMAND PACKAGE... Installs the apt packages unless the command exists.
 have() {
     command -v "$1" >/dev/null || apt_install "${@:2}"
 }
@@ -44,8 +46,9 @@ have_docker() {
         have_image "$TEST_POCL_IMAGE" "$tools_in_both",pocl-opencl-icd
 }
 
-# Of this machine's own Debian release, so that the bench under test starts in it, and nothing is pulled.
-# have_image NAME PACKAGES
+# Builds a Docker base image with the comma-separated packages, unless it exists. It uses this
+# machine's Debian release, so that the bench under test starts in it and nothing is pulled.
+# Usage: have_image NAME PACKAGES
 have_image() {
     docker image inspect "$1" >/dev/null 2>&1 && return
     have mmdebstrap mmdebstrap debian-archive-keyring || return 1
@@ -122,7 +125,8 @@ have_cmake() {
     have cmake cmake
 }
 
-# Slurm and Kubernetes are unpacked, not installed, and run in namespaces of their own.
+# Prepares the files that both test clusters need. Slurm and Kubernetes are unpacked into a folder
+# rather than installed, because they run in namespaces of their own.
 have_cluster_files() {
     export TEST_CLUSTERS=$tools/clusters
     [ "$(id -u)" -eq 0 ] && have ip iproute2 && have openssl openssl && have_docker || return 1
@@ -137,21 +141,24 @@ unpack_clusters() (
     apt-get download -qq busybox-static containernetworking-plugins slurmctld slurmd slurm-client \
         slurm-wlm-basic-plugins munge libmunge2 libhwloc15 liblua5.1-0 2>/dev/null || return 1
     for package in *.deb; do dpkg -x "$package" ../root; done
-    # An image of a shell, and of the libraries that bench starts with.
+    # Build a minimal image, with only busybox and the shared libraries that bench needs.
     cd ../small && chmod 1777 tmp && cp ../root/bin/busybox bin/ || return 1
     for name in $(bin/busybox --list | grep -vx busybox); do ln -sf busybox "bin/$name"; done
     cp --parents -L /lib64/ld-linux-x86-64.so.2 /lib/x86_64-linux-gnu/lib{c.so.6,m.so.6,gcc_s.so.1,pthread.so.0,dl.so.2,util.so.1} . &&
         echo 'root:x:0:0::/:/bin/sh' >etc/passwd && echo 'root:x:0:' >etc/group && tar -cf ../small.tar .
 )
 
-# have_from_conda FOLDER PROGRAM PACKAGE...
+# Usage: have_from_conda FOLDER PROGRAM PACKAGE... Installs the conda-forge packages into the
+# folder, unless the program is already there.
 have_from_conda() {
     [ -x "$1/bin/$2" ] || micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${@:3}"
 }
 
 clusters=()
 
-# Its first process's id, which leads into its namespaces, goes in its folder.
+# Starts the cluster `slurm` or `kubernetes` in new namespaces, and waits until it is ready. The id
+# of its first process goes in the file `pid` in its folder, for the tests to give to nsenter. The
+# cluster is killed when the calling script exits.
 start_cluster() {
     local state=$TEST_CLUSTERS/$1 outer
     rm -rf "$state"

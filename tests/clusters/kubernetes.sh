@@ -1,6 +1,9 @@
 #!/bin/bash
-# A one-node Kubernetes with two fake GPUs, sealed in its own namespaces with no route out. scripts/setup.sh starts it.
+# Runs a one-node Kubernetes with two fake GPUs, for the tests of `--on k8s`. `start_cluster` in
+# setup.sh starts it as process 1 of new namespaces, so it has no route to any network. Its argument
+# is the folder of the clusters' tools. It creates the file `ready` once the node is up.
 set -eu
+# Refuse to run outside a new PID namespace, where the mounts below would affect the real machine.
 [ $$ = 1 ] || exit 2
 home=$1 state=$1/kubernetes
 export PATH=$home/k8s/bin:$PATH KUBECONFIG=$state/admin.json KUBECACHEDIR=$state/cache
@@ -13,9 +16,10 @@ hostname gpu-node
 ip link set lo up
 ip addr add 192.0.2.10/32 dev lo
 mount --make-rshared /
-# These hide Docker's sockets, and take with them whatever the node stores.
+# These mounts hide Docker's sockets, and whatever the node stores disappears with them.
 for folder in /run /var/lib /var/log; do mount -t tmpfs tmpfs $folder; done
-# The kubelet would set these for the whole machine, so it gets files that already hold what it wants.
+# The kubelet would change these kernel settings for the whole machine. Mount files over them that
+# already hold the values it wants.
 for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
     kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
     name=${setting%=*}
@@ -23,13 +27,14 @@ for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/p
     mount --bind "sysctl/${name##*/}" "/proc/sys/$name"
 done
 
-certify() {
+# Usage: make_certificate NAME SUBJECT [OPENSSL_OPTION...]. Writes NAME.key and NAME.crt.
+make_certificate() {
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -keyout "$1.key" -out "$1.crt" -subj "${@:2}" 2>/dev/null
 }
-certify ca /CN=test-ca
+make_certificate ca /CN=test-ca
 for holder in server:/CN=server admin:/O=system:masters/CN=admin user:/CN=user; do
     name=${holder%%:*}
-    certify "$name" "${holder#*:}" -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE \
+    make_certificate "$name" "${holder#*:}" -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE \
         -addext subjectAltName=IP:127.0.0.1,IP:192.0.2.10
     cat >"$name.json" <<END
 {"apiVersion":"v1","kind":"Config","current-context":"test",
@@ -96,7 +101,7 @@ resolvConf: ""
 volumePluginDir: $state/flex
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 50Mi}
-# Small, so that a test can have a log rotated.
+# The limit is small so that a test can cause a log rotation.
 containerLogMaxSize: 256Ki
 containerLogMonitorInterval: 3s
 END

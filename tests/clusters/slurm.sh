@@ -1,13 +1,16 @@
 #!/bin/bash
-# A one-node Slurm with two fake GPUs, sealed in its own namespaces with no route out. scripts/setup.sh starts it.
+# Runs a one-node Slurm with two fake GPUs, for the tests of `--on slurm`. `start_cluster` in
+# setup.sh starts it as process 1 of new namespaces, so it has no route to any network. Its argument
+# is the folder of the clusters' tools. It creates the file `ready` once the node is up.
 set -eu
+# Refuse to run outside a new PID namespace, where the mounts below would affect the real machine.
 [ $$ = 1 ] || exit 2
 home=$1 state=$1/slurm
 mkdir -p "$state"/{ctld,spool}
 cd "$state"
 hostname localhost
 ip link set lo up
-# getaddrinfo wants an address that is not loopback's.
+# getaddrinfo fails unless the machine has an address other than the loopback address.
 ip addr add 192.0.2.20/32 dev lo
 for program in slurmctld slurmd slurmstepd; do ln -sf $program-wlm "$home/root/usr/sbin/$program"; done
 mount -t overlay overlay -o "lowerdir=$home/root/usr:/usr" /usr

@@ -1,4 +1,5 @@
-//! The steps of the GitHub Action, against a mock of GitHub on loopback.
+//! Tests of the GitHub Action's steps: installing bench, comparing, and commenting on a pull
+//! request. They run the Action's shell script against a mock of GitHub's API on loopback.
 
 use crate::support::*;
 use serde_json::{Value, json};
@@ -8,18 +9,18 @@ const TOKEN: &str = "ghs_sekrit123";
 const COMMIT: &str = "abcdef0123456789";
 
 fn step(project: &Project, name: &str, variables: &[(&str, &str)]) -> Ran {
-    let ours = std::path::Path::new(env!("CARGO_BIN_EXE_bench"))
+    let bench_folder = std::path::Path::new(env!("CARGO_BIN_EXE_bench"))
         .parent()
         .unwrap()
         .display();
     let mut script = project.command(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/action"), name);
     script
-        .env("PATH", format!("{ours}:{}", std::env::var("PATH").unwrap()))
+        .env("PATH", format!("{bench_folder}:{}", std::env::var("PATH").unwrap()))
         .env("RUNNER_TEMP", project.path("tmp"));
     script
         .env("GITHUB_PATH", project.path("path"))
         .env("GITHUB_EVENT_PATH", project.path("event.json"));
-    let usual = [
+    let defaults = [
         ("GITHUB_SERVER_URL", "http://127.0.0.1:9"),
         ("GITHUB_EVENT_NAME", "pull_request"),
         ("BASE", "HEAD^1"),
@@ -27,14 +28,15 @@ fn step(project: &Project, name: &str, variables: &[(&str, &str)]) -> Ran {
         ("LABEL", "bench"),
     ];
     script
-        .envs(usual)
+        .envs(defaults)
         .envs(variables.iter().copied())
         .output()
         .unwrap()
         .into()
 }
 
-/// Pull request 7 is from a fork's branch `fix`. Returns the address, and its comments.
+/// Starts a mock of GitHub's API with one pull request: number 7, from a fork's branch `fix`.
+/// Returns the mock's address and a live copy of the pull request's comments.
 fn github(mut comments: Vec<Value>) -> (String, Arc<Mutex<Vec<Value>>>) {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let address = format!("http://{}", server.server_addr());
@@ -97,7 +99,7 @@ fn github(mut comments: Vec<Value>) -> (String, Arc<Mutex<Vec<Value>>>) {
 }
 
 #[test]
-fn a_regression_fails_the_job_and_one_comment_follows_the_pull_request() {
+fn a_regression_fails_the_job_and_the_pull_request_gets_one_comment_that_is_updated() {
     let project = Project::pair(
         "vars.note = ''\nenv.NOTE = '{note}'",
         "echo 'speed: 100.0 H/s'",
@@ -120,22 +122,22 @@ fn a_regression_fails_the_job_and_one_comment_follows_the_pull_request() {
         ];
         step(&project, "comment", &variables).never_says(token)
     };
-    let ours = || {
+    let bench_comment = || {
         let comments = comments.lock().unwrap();
         assert_eq!((comments.len(), &comments[0]), (151, &imitation(0)));
         comments[150]["body"].as_str().unwrap().to_owned()
     };
     comment(COMMIT, TOKEN).exits(0);
-    assert!(ours().contains("-10.0"), "{}", ours());
+    assert!(bench_comment().contains("-10.0"), "{}", bench_comment());
 
     compare("HEAD", "").exits(0);
     comment("an older commit", TOKEN)
         .exits(0)
         .says("nothing to say");
-    assert!(ours().contains("-10.0"));
+    assert!(bench_comment().contains("-10.0"));
     comment(COMMIT, "ghs_wrong456").fails("pull-requests: write");
     comment(COMMIT, TOKEN).exits(0);
-    assert!(!ours().contains("-10.0"));
+    assert!(!bench_comment().contains("-10.0"));
 
     let record = "tmp/bench-result/record.json";
     project.write(
@@ -146,20 +148,20 @@ fn a_regression_fails_the_job_and_one_comment_follows_the_pull_request() {
     );
     comment(COMMIT, TOKEN).exits(0);
     assert!(
-        ours().contains("everyone")
+        bench_comment().contains("everyone")
             && ["<img", "@everyone", "[a](", "https://b"]
                 .iter()
-                .all(|it| !ours().contains(it)),
+                .all(|it| !bench_comment().contains(it)),
         "{}",
-        ours()
+        bench_comment()
     );
     project.write(record, "no record");
     comment(COMMIT, TOKEN).exits(0);
-    assert!(ours().contains("No result"));
+    assert!(bench_comment().contains("No result"));
 }
 
 #[test]
-fn a_forks_code_and_a_token_that_can_write_never_meet() {
+fn events_that_would_give_a_forks_code_a_write_token_are_refused() {
     let project = Project::new();
     step(
         &project,

@@ -1,7 +1,11 @@
-//! Tolerances, seeds, and what a launch uses.
+//! Tests of the recipe's `agree` check, which requires all sides to print the same answer, and of
+//! the seeds and tolerances that go with it. One further test covers the note about a change in
+//! peak memory.
 
 use crate::support::*;
 
+/// Creates a project with this `agree` check, whose sides print `sum=` followed by the shell
+/// expressions `a` and `b`. In those, `$1` is the round's seed.
 fn seeded(agree: &str, a: &str, b: &str) -> Project {
     let recipe = format!(
         "agree = [{agree}]\n{}",
@@ -40,10 +44,10 @@ fn each_round_has_one_fresh_seed_for_all_sides() {
 }
 
 #[test]
-fn a_side_that_is_tuned_to_one_answer_is_blamed_in_any_order() {
-    let remembers = "$([ -e first ] || echo $1 >first; cat first)";
+fn a_side_that_repeats_its_first_answer_is_blamed_whatever_the_launch_order() {
+    let repeats_first_answer = "$([ -e first ] || echo $1 >first; cat first)";
     for _ in 0..6 {
-        seeded("'sum=(.*)'", "$1", remembers)
+        seeded("'sum=(.*)'", "$1", repeats_first_answer)
             .compare("")
             .fails("B, new")
             .says("does not agree at seed")
@@ -52,7 +56,7 @@ fn a_side_that_is_tuned_to_one_answer_is_blamed_in_any_order() {
 }
 
 #[test]
-fn a_tolerance_lets_rounding_through_and_no_more() {
+fn a_tolerance_allows_rounding_errors_but_not_wrong_answers() {
     let within = "{ pattern = 'sum=(.*)', relative = 1e-3, absolute = 1e-6 }";
     seeded(within, "$1.5 0", "$1.25 1e-7")
         .compare("--repeats 2")

@@ -1,4 +1,6 @@
-//! What must hold at every kind of place.
+//! A fixture and shared checks for runs that `--on` sends to a place (an ssh host, Slurm or
+//! Kubernetes). Every kind of place must behave alike, so the tests of each call the same checks
+//! from here.
 
 use crate::support::*;
 use nix::sys::signal::Signal;
@@ -6,28 +8,34 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Command};
 
 const RECIPE_KEYS: &str = "vars.text = ''\nvars.pause = '0'\nvars.check = 'true'\nenv.TEXT = '{text}'\nenv.PAUSE = '{pause}'\nenv.CHECK = '{check}'";
+/// Options for a run that lasts long enough for a test to interrupt it.
 pub const LONG: &str = "--repeats 2000 --set pause=0.2";
+/// Text full of characters that a shell or Slurm might expand. It must reach the program unchanged.
 const AWKWARD: &str = r#"a 'b' "c" $(X) $$ %j \n `d`"#;
 
-/// A project whose `new` is 10% faster than its `main`, and a way to a place.
+/// A test project whose branch `new` is 10% faster than `main`, together with what `bench` needs to
+/// run it on a remote host or cluster.
 pub struct Away {
     pub project: Project,
-    /// `--on` and whatever else it needs.
+    /// The options that select the place: `--on`, and any others that it needs.
     pub options: String,
-    /// Leads into a cluster's namespaces.
+    /// An `nsenter` command that runs a program in the test cluster's namespaces, or empty.
     pub enter: String,
+    /// Environment variables for every command that the fixture runs.
     pub variables: Vec<(&'static str, String)>,
-    /// Lists what is there of ours.
+    /// A shell command that lists the jobs, files and processes that bench has left at the place.
     pub leftovers: String,
 }
 
-/// Has printed a line that was waited for.
+/// A `bench` process that is still running, and whose standard error has been read up to a line
+/// that the test waited for.
 pub struct Running {
     child: Child,
     said: String,
     rest: BufReader<std::process::ChildStderr>,
 }
 
+/// Returns a path in the folder that holds the test clusters' tools and state.
 pub fn cluster_file(name: &str) -> String {
     format!(
         "{}/{name}",
@@ -35,6 +43,7 @@ pub fn cluster_file(name: &str) -> String {
     )
 }
 
+/// Returns the id of a test cluster's first process, for `nsenter` to enter its namespaces.
 pub fn first_process_of(cluster: &str) -> String {
     std::fs::read_to_string(cluster_file(&format!("{cluster}/pid")))
         .unwrap()
@@ -102,6 +111,7 @@ impl Away {
         self.run(&format!("compare main new {options}"))
     }
 
+    /// Starts `bench`, and waits until its standard error contains `until`.
     #[track_caller]
     pub fn start(&self, arguments: &str, until: &str) -> Running {
         let mut child = spawn(&mut self.bench(&format!("{arguments} {}", self.options)));
@@ -116,12 +126,13 @@ impl Away {
         Running { child, said, rest }
     }
 
-    /// With some launches behind it.
+    /// Starts a long run of the `bench` subcommand, and waits until it reaches its third round.
     #[track_caller]
-    pub fn under_way(&self, what: &str) -> Running {
-        self.start(&format!("{what} {LONG}"), "run 3/")
+    pub fn under_way(&self, subcommand: &str) -> Running {
+        self.start(&format!("{subcommand} {LONG}"), "run 3/")
     }
 
+    /// Asserts that nothing of bench's remains at the place, allowing 90 seconds for the clean-up.
     #[track_caller]
     pub fn is_left_clean(&self) {
         let started = std::time::Instant::now();
@@ -135,14 +146,15 @@ impl Away {
         }
     }
 
-    /// `what` is a command, up to the options of a run.
-    pub fn gives_the_known_result(&self, what: &str) {
+    /// Asserts that a plain run and a sweep both give the expected result at the place.
+    /// `subcommand` is the start of the command line, such as `compare main new`.
+    pub fn gives_the_known_result(&self, subcommand: &str) {
         let text = revbench::text::shell_words([format!("text={AWKWARD}")]);
-        self.run(&format!("{what} --set {text}"))
+        self.run(&format!("{subcommand} --set {text}"))
             .gives("delta_pct=+10.0 verdict=faster");
         let swept = self
             .run(&format!(
-                "{what} --sweep pause=0,0.01 --fail-if-slower 1 --repeats 3"
+                "{subcommand} --sweep pause=0,0.01 --fail-if-slower 1 --repeats 3"
             ))
             .gives("cell=best");
         assert_eq!(swept.result_lines().len(), 3);
@@ -150,8 +162,10 @@ impl Away {
         self.is_left_clean();
     }
 
-    pub fn ends_with_us(&self, what: &str) {
-        assert_partial(self.under_way(what).signal(Signal::SIGINT).exits(130));
+    /// Asserts that after `bench` gets SIGINT or SIGKILL, a partial result is kept and nothing
+    /// remains at the place.
+    pub fn ends_with_us(&self, subcommand: &str) {
+        assert_partial(self.under_way(subcommand).signal(Signal::SIGINT).exits(130));
         self.is_left_clean();
         let saved = || {
             std::fs::read_dir(self.project.path("home/.local/share/bench/records"))
@@ -160,13 +174,15 @@ impl Away {
                 .filter(|it| it.path().extension().is_some())
                 .count()
         };
-        let (before, running) = (saved(), self.under_way(what));
+        let (before, running) = (saved(), self.under_way(subcommand));
         wait_until(|| saved() > before);
         running.signal(Signal::SIGKILL);
         self.project.run("report last").says("Partial");
         self.is_left_clean();
     }
 
+    /// Asserts that a bisection at the place finds the slow commit, sending the runner and asking
+    /// for a Slurm job at most once.
     pub fn bisects_in_one_job(&self) {
         for speed in ["110", "110", "88", "88"] {
             self.project.commit("new", &[("speed", speed)]);
@@ -184,19 +200,20 @@ impl Away {
     }
 }
 
+/// Asserts that the output is a partial report, which shows the +10% so far but has no result line.
 #[track_caller]
 pub fn assert_partial(ran: Ran) -> Ran {
     ran.says("Partial").says("+10.0").never_says("BENCH_RESULT")
 }
 
 impl Running {
-    /// To bench itself, which `nsenter` may have started as its child.
+    /// Sends a signal to `bench` itself, which may be a child of the `nsenter` that was spawned.
     pub fn send(&self, signal: Signal) {
-        let own = self.child.id();
-        let read = |file: String| std::fs::read_to_string(format!("/proc/{own}/{file}")).unwrap();
+        let spawned = self.child.id();
+        let read = |file: String| std::fs::read_to_string(format!("/proc/{spawned}/{file}")).unwrap();
         let id = match read("comm".into()).trim() {
-            "nsenter" => read(format!("task/{own}/children")).trim().parse().unwrap(),
-            _ => own as i32,
+            "nsenter" => read(format!("task/{spawned}/children")).trim().parse().unwrap(),
+            _ => spawned as i32,
         };
         nix::sys::signal::kill(nix::unistd::Pid::from_raw(id), signal).unwrap();
     }
@@ -217,15 +234,16 @@ impl Running {
     }
 }
 
-/// One store, served at one port both here, for Docker, and inside a cluster.
+/// An image registry that both Docker and a test cluster reach at the same loopback address. The
+/// cluster has its own network namespace, so two servers share one storage folder and port number.
 pub struct Registry {
     pub address: String,
     _servers: [Server; 2],
 }
 
 impl Registry {
-    pub fn beside(away: &Away, cluster: &str) -> Registry {
-        let (project, port) = (&away.project, free_port());
+    pub fn beside(place: &Away, cluster: &str) -> Registry {
+        let (project, port) = (&place.project, free_port());
         let address = format!("127.0.0.1:{port}");
         let config = format!(
             "version: 0.1\nlog: {{level: error, accesslog: {{disabled: true}}}}\nstorage: {{filesystem: {{rootdirectory: ../registry}}}}\nhttp: {{addr: '{address}'}}\n"
@@ -254,10 +272,11 @@ impl Registry {
         )
     }
 
-    /// Returns the image's name. The engine keeps no copy.
-    pub fn publish(&self, project: &Project, what: &str) -> String {
+    /// Publishes an image to this registry, removes Docker's local copy, and returns the image's
+    /// name. `sides` is the revisions, or a `--bundle` option.
+    pub fn publish(&self, project: &Project, sides: &str) -> String {
         let name = project
-            .run(&format!("publish {what} {}", self.options()))
+            .run(&format!("publish {sides} {}", self.options()))
             .exits(0)
             .last_line()
             .to_owned();
@@ -266,6 +285,7 @@ impl Registry {
     }
 }
 
+/// Removes the Docker images that are named after this project's recipe.
 pub fn forget_images(project: &Project) {
     let name = project
         .read("repo/bench.toml")
@@ -280,9 +300,9 @@ pub fn forget_images(project: &Project) {
 }
 
 #[test]
-fn what_names_no_place_or_does_not_fit_it_is_refused() {
-    let away = Away::new("");
-    away.project.write(
+fn unknown_places_and_options_that_do_not_suit_the_place_are_refused() {
+    let place = Away::new("");
+    place.project.write(
         "home/.kube/config",
         "contexts: [{name: 'arn:1/a', context: {cluster: c}}]",
     );
@@ -299,8 +319,8 @@ fn what_names_no_place_or_does_not_fit_it_is_refused() {
         ("--account mine", "--on"),
         ("--on ssh://box --gpu-model h100", "asked of a cluster"),
     ] {
-        away.compare(options).refuses(cause);
+        place.compare(options).refuses(cause);
     }
-    away.run("bisect main new --on ssh://a --on ssh://b")
+    place.run("bisect main new --on ssh://a --on ssh://b")
         .refuses("one --on");
 }

@@ -1,4 +1,6 @@
-//! `bench bisect` and `bench history`, over programs that print the speed that they are given.
+//! Tests of `bench bisect` and `bench history`. Most use a repository in which each commit prints a
+//! speed that the test chose, so the right answer is known. A few run simulated searches with
+//! noise.
 
 use crate::simulation::Noise;
 use crate::simulation::bisection::{HISTORIES, bisect_speeds, one_step};
@@ -9,13 +11,17 @@ use revbench::model::{Profile, Question, Search};
 use revbench::store::search_line;
 use std::time::Duration;
 
-/// Counts its builds in `log`. A speed of `x` does not build, and one of `0` does not run.
+/// A test repository with a chain of commits, each of which prints a given speed. Every build is
+/// logged in the file `log`. A commit with the speed `x` fails to build, one with `0` fails to run,
+/// and one whose speed ends in `t` also changes the file `timer`.
 pub struct Line {
     pub project: Project,
+    /// The commits' short ids, oldest first.
     ids: Vec<String>,
 }
 
 impl Line {
+    /// Makes one commit for each of the space-separated speeds.
     pub fn of(speeds: &str) -> Line {
         Line::with("", speeds)
     }
@@ -24,6 +30,8 @@ impl Line {
         let project = Project::new();
         let (log, hold) = (project.word("log"), project.word("hold"));
         let build = format!("git rev-parse HEAD >>{log}; ! grep -q x speed");
+        // If the file `hold` exists after four builds, the program writes to it and hangs, so that
+        // a test can interrupt the search midway.
         let program = format!(
             "[ ! -e {hold} ] || [ $(wc -l <{log}) -lt 4 ] || {{ echo >{hold}; sleep 60; }}\n\
             read s <speed; [ $s != 0 ] && echo \"speed: $s.000 H/s\""
@@ -47,11 +55,13 @@ impl Line {
         Line { project, ids }
     }
 
+    /// Runs this `bench` subcommand over the whole chain of commits.
     pub fn search(&self, command: &str) -> Ran {
         self.project.run(&format!("{command} {} main", self.ids[0]))
     }
 
-    /// The lines' outcomes and changes, with commits by their position.
+    /// Condenses the `BENCH_BISECT` lines for comparison in a test. Intervals and metric names are
+    /// dropped, and each commit id is replaced by the commit's position in the chain.
     #[track_caller]
     fn told(&self, ran: Ran) -> String {
         let ran = ran.exits(0);
@@ -65,12 +75,12 @@ impl Line {
                 .filter(|it| !it.starts_with("ci_") && !it.starts_with("metric="));
             Vec::from_iter(kept).join(" ")
         };
-        let told = Vec::from_iter(lines.map(brief)).join("; ");
+        let summary = Vec::from_iter(lines.map(brief)).join("; ");
         self.ids
             .iter()
             .enumerate()
-            .fold(told, |told, (position, id)| {
-                told.replace(id, &position.to_string())
+            .fold(summary, |summary, (position, id)| {
+                summary.replace(id, &position.to_string())
             })
     }
 
@@ -84,14 +94,15 @@ impl Line {
     }
 }
 
+/// Expands `(count, speed)` pairs into a space-separated list of speeds.
 fn runs(parts: &[(usize, &str)]) -> String {
     Vec::from_iter(parts.iter().flat_map(|(count, speed)| vec![*speed; *count])).join(" ")
 }
 
 #[test]
-fn one_step_is_named_in_few_builds_and_saved() {
-    let line = Line::of(&runs(&[(21, "100"), (11, "80")]));
-    let ran = line
+fn a_single_change_is_found_in_few_builds_and_the_search_is_saved() {
+    let history = Line::of(&runs(&[(21, "100"), (11, "80")]));
+    let ran = history
         .search("bisect --kernels")
         .says("\"on main\" made it slower");
     assert!(
@@ -99,16 +110,16 @@ fn one_step_is_named_in_few_builds_and_saved() {
         "{}",
         ran.out
     );
-    let again = line.project.run("report last").exits(0);
+    let again = history.project.run("report last").exits(0);
     assert_eq!(again.last_line(), ran.last_line());
     assert_eq!(
-        line.told(ran),
+        history.told(ran),
         "found commit=21 delta_pct=-20.0 verdict=slower"
     );
-    assert!(line.builds() <= 8, "{}", line.builds());
-    line.project
+    assert!(history.builds() <= 8, "{}", history.builds());
+    history.project
         .run("list")
-        .says(&format!("found {}", line.ids[21]));
+        .says(&format!("found {}", history.ids[21]));
 }
 
 #[test]
@@ -136,32 +147,32 @@ fn each_kind_of_history_has_its_outcome() {
 }
 
 #[test]
-fn a_changed_timer_is_no_change_of_speed() {
-    let line = Line::with("timer_files = ['timer']", "100 100 200t 200 200 220 220");
+fn a_commit_that_changes_the_timer_is_undecided() {
+    let history = Line::with("timer_files = ['timer']", "100 100 200t 200 200 220 220");
     assert_eq!(
-        line.bisected(),
+        history.bisected(),
         "undecided from=1 to=2 delta_pct=+100.0 reason=timer; found commit=5 delta_pct=+10.0 verdict=faster"
     );
 }
 
 #[test]
-fn a_guilty_merge_can_be_entered() {
-    let mut line = Line::of("100 100");
-    let project = &line.project;
+fn into_merges_finds_the_commit_inside_a_merged_branch() {
+    let mut history = Line::of("100 100");
+    let project = &history.project;
     for speed in ["100\n", "50\n", "50\n"] {
-        line.ids
+        history.ids
             .push(project.commit("topic", &[("speed", speed)])[..7].to_owned());
     }
     project.commit("main", &[("other", "")]);
     project.git("merge -q --no-ff topic -m '<b>$(x)|'");
-    line.ids.push(project.git("rev-parse --short=7 HEAD"));
+    history.ids.push(project.git("rev-parse --short=7 HEAD"));
     assert_eq!(
-        line.told(line.search("bisect").says("--into-merges")),
+        history.told(history.search("bisect").says("--into-merges")),
         "found commit=5 delta_pct=-50.0 verdict=slower"
     );
     assert_eq!(
-        line.told(
-            line.search("bisect --into-merges")
+        history.told(
+            history.search("bisect --into-merges")
                 .never_says("does not account")
         ),
         "found commit=3 delta_pct=-50.0 verdict=slower merge=5"
@@ -176,77 +187,77 @@ fn a_guilty_merge_can_be_entered() {
 }
 
 #[test]
-fn a_search_that_was_ended_goes_on_without_building_again() {
+fn an_interrupted_search_resumes_without_building_again() {
     for how in [Signal::SIGINT, Signal::SIGKILL] {
-        let line = Line::of(&runs(&[(11, "100"), (5, "120")]));
-        line.project.write("hold", "");
-        let child = spawn(&mut line.project.bench(&format!("bisect {}", line.ids[0])));
-        wait_until(|| line.project.read("hold") == "\n");
+        let history = Line::of(&runs(&[(11, "100"), (5, "120")]));
+        history.project.write("hold", "");
+        let child = spawn(&mut history.project.bench(&format!("bisect {}", history.ids[0])));
+        wait_until(|| history.project.read("hold") == "\n");
         let ended = signal(child, how).never_says("BENCH_BISECT");
         if how == Signal::SIGINT {
             ended.exits(130).says("Partial").says("+20.0%");
         }
-        std::fs::remove_file(line.project.path("hold")).unwrap();
-        let ran = line
+        std::fs::remove_file(history.project.path("hold")).unwrap();
+        let ran = history
             .project
-            .run(&format!("bisect {}", line.ids[0]))
+            .run(&format!("bisect {}", history.ids[0]))
             .says("going on from");
         assert_eq!(
-            line.told(ran),
+            history.told(ran),
             "found commit=11 delta_pct=+20.0 verdict=faster"
         );
-        let log = line.project.read("log");
+        let log = history.project.read("log");
         assert_eq!(
             std::collections::BTreeSet::from_iter(log.lines()).len(),
-            line.builds()
+            history.builds()
         );
     }
 }
 
 #[test]
 fn too_little_time_is_undecided() {
-    let line = Line::of(&runs(&[(11, "100"), (5, "120")]));
-    let told = line.told(
-        line.search("bisect --max-time 0.001s")
+    let history = Line::of(&runs(&[(11, "100"), (5, "120")]));
+    let summary = history.told(
+        history.search("bisect --max-time 0.001s")
             .says("the same command goes on"),
     );
     assert!(
-        told.starts_with("undecided from=0 to=15 delta_pct=+20.0 reason=time"),
-        "{told}"
+        summary.starts_with("undecided from=0 to=15 delta_pct=+20.0 reason=time"),
+        "{summary}"
     );
 }
 
 #[test]
-fn a_step_that_time_was_too_short_for_leaves_an_undecided_line() {
+fn a_change_that_is_not_found_in_time_is_reported_as_undecided() {
     let speeds = [(1, 100.0), (14, 77.0), (9, 82.0)].map(|(count, it)| vec![Some(it); count]);
-    let mut partly_told = 0;
+    let mut half_solved = 0;
     for seed in 0..60 {
         let time = Duration::from_secs(100 + 4 * seed);
         let (mut search, _) = bisect_speeds(speeds.concat(), Noise::Normal(0.01), seed, time);
         search.is_finished = true;
         let lines = search_line::of_search(&search).join("\n");
         let found = lines.matches("outcome=found").count();
-        let admits_it = lines.contains("outcome=undecided");
-        assert!(found == 2 || admits_it, "seed {seed}: {lines}");
+        let is_undecided = lines.contains("outcome=undecided");
+        assert!(found == 2 || is_undecided, "seed {seed}: {lines}");
         assert_eq!(lines.contains("reason=time"), search.wants_more_time());
-        partly_told += usize::from(found == 1);
+        half_solved += usize::from(found == 1);
     }
-    assert!(partly_told > 0);
+    assert!(half_solved > 0);
 }
 
 #[test]
-fn a_merge_that_its_branch_does_not_explain_is_named() {
-    let mut line = Line::of("100 100");
-    let project = &line.project;
+fn a_merge_is_blamed_itself_if_its_branch_does_not_explain_the_change() {
+    let mut history = Line::of("100 100");
+    let project = &history.project;
     project.commit("topic", &[("idle", "")]);
     project.commit("main", &[("other", "")]);
     project.git("merge -q --no-ff --no-commit topic");
     project.write("repo/speed", "50\n");
     project.git("commit -qam merge");
-    line.ids.push(project.git("rev-parse --short=7 HEAD"));
-    let ran = line.search("bisect --into-merges");
+    history.ids.push(project.git("rev-parse --short=7 HEAD"));
+    let ran = history.search("bisect --into-merges");
     assert_eq!(
-        line.told(ran.says("its branch does not account for")),
+        history.told(ran.says("its branch does not account for")),
         "found commit=2 delta_pct=-50.0 verdict=slower"
     );
 }
@@ -289,8 +300,8 @@ fn kernel_times_are_bisected_and_the_kernel_is_named() {
 
 #[test]
 fn a_history_marks_its_steps() {
-    let line = Line::of("100 100 100 100 x 100 100 150 150");
-    let ran = line
+    let history = Line::of("100 100 100 100 x 100 100 150 150");
+    let ran = history
         .search("history --points 5")
         .exits(0)
         .says("stepped round");
@@ -309,7 +320,7 @@ fn a_history_marks_its_steps() {
         ("markdown", "| 8 |"),
         ("json", "\"history\""),
     ] {
-        line.project
+        history.project
             .run(&format!("report last --format {format}"))
             .exits(0)
             .says(expected);
@@ -318,9 +329,9 @@ fn a_history_marks_its_steps() {
 
 #[test]
 fn what_cannot_be_searched_is_refused() {
-    let line = Line::of("x 100 100");
-    line.project.git("branch aside main~1");
-    line.project.commit("aside", &[("other", "")]);
+    let history = Line::of("x 100 100");
+    history.project.git("branch aside main~1");
+    history.project.commit("aside", &[("other", "")]);
     for (arguments, cause) in [
         ("bisect main main", "same commit"),
         ("bisect main main~1", "older one first"),
@@ -329,13 +340,13 @@ fn what_cannot_be_searched_is_refused() {
         ("history main~1 main --points 1", "--points"),
         ("bisect main~1 main --fail-if-slower 1", "bench compare"),
     ] {
-        line.project.run(arguments).refuses(cause);
+        history.project.run(arguments).refuses(cause);
     }
-    line.search("bisect").fails("both ends must work");
+    history.search("bisect").fails("both ends must work");
 }
 
 #[test]
-fn made_up_histories_meet_their_targets() {
+fn simulated_histories_meet_their_accuracy_targets() {
     for (name, history, right) in HISTORIES {
         for figure in history.figures(*right, 6) {
             assert!(figure.meets_its_target(3.0), "{name}: {figure:?}");
@@ -344,7 +355,7 @@ fn made_up_histories_meet_their_targets() {
 }
 
 #[test]
-fn plain_steps_share_a_survey_and_none_is_lost() {
+fn clear_changes_are_confirmed_together_and_none_is_lost() {
     let surveys = |search: &Search| {
         let trials = search.trials.iter();
         trials
@@ -366,7 +377,7 @@ fn plain_steps_share_a_survey_and_none_is_lost() {
         );
     }
     counts.sort_unstable();
-    assert_eq!(counts[4], 2, "the ends, and both steps: {counts:?}");
+    assert_eq!(counts[4], 2, "expected one survey of the ends and one of both changes: {counts:?}");
 }
 
 #[test]

@@ -1,9 +1,11 @@
-//! The store of builds: each commit is built once, and always runs its own code.
+//! Tests of the store that caches builds between runs. Each commit should be built only once, and
+//! built again whenever an input to its build changes. A side must always run its own code, even if
+//! the build embedded an absolute path and has since been moved.
 
 use crate::support::*;
 use nix::sys::signal::Signal;
 
-/// Branches `a`, `b` and `c`, whose file `speed` holds 100, 200 and 300.
+/// Creates a project with the branches `a`, `b` and `c`, whose file `speed` holds 100, 200 and 300.
 fn three(recipe: &str, files: &[(&str, &str)]) -> Project {
     let project = Project::new();
     project.commit(
@@ -15,7 +17,8 @@ fn three(recipe: &str, files: &[(&str, &str)]) -> Project {
     project
 }
 
-/// Its build notes each speed that it builds in `builds`, and then does `more`.
+/// Creates a project with the branches `a`, `b` and `c`. Its build appends the branch's speed to
+/// the file that `$BUILDS` names, and then runs the shell code `more`.
 fn counting(more: &str) -> Project {
     let build = format!("cat speed >> \"$BUILDS\"; echo >> \"$BUILDS\"; {more}\ncp speed built");
     let program = script("echo \"speed: $(cat built) H/s\"");
@@ -62,7 +65,7 @@ fn a_commit_is_built_once_whatever_it_is_compared_with() {
 }
 
 #[test]
-fn a_build_is_made_again_for_whatever_went_into_it() {
+fn a_build_is_repeated_when_a_variable_or_overlay_that_it_uses_changes() {
     let project = three(
         &format!("build = 'echo $MINE${{CFLAGS}} >> speed'\n{RECIPE}"),
         &[],
@@ -91,12 +94,12 @@ fn two_processes_share_the_store() {
     let project = counting("sleep 1");
     let children = ["a b", "b a", "c a"]
         .map(|pair| spawn(&mut bench(&project, &format!("compare --repeats 1 {pair}"))));
-    for (child, figures) in children.into_iter().zip([
+    for (child, expected) in children.into_iter().zip([
         "a_value=100 b_value=200",
         "a_value=200 b_value=100",
         "a_value=300 b_value=100",
     ]) {
-        Ran::from(child.wait_with_output().unwrap()).gives(figures);
+        Ran::from(child.wait_with_output().unwrap()).gives(expected);
     }
     let mut built: Vec<char> = project
         .read("builds")
@@ -108,7 +111,7 @@ fn two_processes_share_the_store() {
 }
 
 #[test]
-fn a_build_that_was_killed_counts_for_nothing() {
+fn a_build_that_was_killed_is_not_reused() {
     let project =
         counting("test -e half && exit 1; touch half; test -e \"$BUILDS.go\" || exec sleep 600");
     let child = spawn(&mut bench(&project, "prepare a b"));
@@ -127,7 +130,8 @@ fn entries_hold(project: &Project, file: &str) -> bool {
             .any(|entry| entry.join(file).exists())
 }
 
-/// The program must find its side's own speed wherever the bundle is, and whatever else is gone.
+/// Asserts that each side reports its own speed after stored builds are deleted, after the bundle
+/// is moved, and when the folder that it was built in is unavailable.
 fn runs_its_own_code_anywhere(project: &Project) {
     project
         .run("compare a b --repeats 1 --workdir ../work")
@@ -148,21 +152,22 @@ fn runs_its_own_code_anywhere(project: &Project) {
                 .gives("a_value=100 b_value=300");
         }
     }
-    // Another bundle takes its old place, so a path that still led there would give a wrong figure.
-    let mut place = "made".to_owned();
+    // A different bundle is put at the old path, so a stale path would give a wrong speed.
+    let mut folder = "made".to_owned();
     for next in ["moved".to_owned(), format!("it's {}", "long".repeat(50))] {
-        std::fs::rename(project.path(&place), project.path(&next)).unwrap();
+        std::fs::rename(project.path(&folder), project.path(&next)).unwrap();
         project
-            .run(&format!("prepare a a --workdir ../{place}"))
+            .run(&format!("prepare a a --workdir ../{folder}"))
             .exits(0);
         std::fs::remove_dir_all(project.path("home/.cache/bench")).unwrap();
         project
             .run(&format!("run --root \"../{next}\" --repeats 1"))
             .gives("a_value=300 b_value=200");
-        place = next;
+        folder = next;
     }
-    // As on a machine where the path of the build cannot be had; and then back at home.
-    let run = format!("run --root \"../{place}\" --repeats 1");
+    // Run once with the original build path unavailable, as on another machine, and then once with
+    // it available again.
+    let run = format!("run --root \"../{folder}\" --repeats 1");
     std::fs::remove_dir_all(project.path("home/.cache/bench")).unwrap();
     project.write("home/.cache/bench", "");
     project.run(&run).gives("a_value=300 b_value=200");
@@ -195,7 +200,8 @@ fn an_rpath_leads_to_the_sides_own_library() {
 #[test]
 #[ignore = "needs Python's venv"]
 fn with_python_a_venv_runs_the_sides_own_package() {
-    // What `pip install -e .` leaves: a script that names the venv's Python, and a path file that names the tree.
+    // The build imitates `pip install -e .`, which leaves two absolute paths: that of the venv's
+    // Python in a script, and that of the source tree in a `.pth` file.
     let build = r#"python3 -m venv --without-pip venv
         echo "SPEED = $(cat speed)" > mine.py
         echo "$PWD" > "$(echo venv/lib/*/site-packages)/mine.pth"
@@ -239,7 +245,7 @@ fn a_path_that_the_optimiser_split_leads_to_the_side_and_never_into_the_store() 
 }
 
 #[test]
-fn the_real_path_of_an_input_leads_to_the_bundles_own() {
+fn the_resolved_path_of_an_input_leads_to_the_bundles_copy() {
     let build = r#"build = 'realpath data > where'"#;
     let program = script("echo \"speed: $(cat \"$(cat where)\") H/s\"");
     let project = three(
@@ -255,7 +261,7 @@ fn the_real_path_of_an_input_leads_to_the_bundles_own() {
 }
 
 #[test]
-fn a_stale_build_never_meets_a_fresh_one() {
+fn a_stale_build_is_never_compared_with_a_fresh_one() {
     let makefile = "built:\n\tcat \"$$LIBRARY\" > built; sh ./finish.sh $(SCALE)\n";
     let files = [
         ("Makefile", makefile),
@@ -287,7 +293,7 @@ fn a_stale_build_never_meets_a_fresh_one() {
 }
 
 #[test]
-fn a_workdir_serves_where_the_cache_folder_cannot() {
+fn a_workdir_is_used_for_builds_when_the_cache_folder_is_unusable() {
     let project = Project::without_spaces();
     let files = [
         ("bench.toml", RECIPE),
@@ -309,7 +315,7 @@ fn a_workdir_serves_where_the_cache_folder_cannot() {
 }
 
 #[test]
-fn variants_of_one_build_cache_apart_even_through_an_embedded_path() {
+fn variants_of_one_build_do_not_share_a_cache_through_an_embedded_path() {
     let build = r##"printf '#!/bin/sh\nk="%s/kernel"; test -e "$k" || echo "speed: $1 H/s" > "$k"; cat "$k"' "$PWD" > prog; chmod +x prog"##;
     let project = three(
         &format!(
@@ -328,7 +334,7 @@ fn variants_of_one_build_cache_apart_even_through_an_embedded_path() {
 }
 
 #[test]
-fn sides_are_equal_in_their_home_and_in_how_warm_they_are() {
+fn each_side_has_its_own_home_and_equally_warm_caches() {
     let program = script(
         "echo x >> \"$HOME/launches\"; echo \"speed: $(cat \"$HOME/launches\" | wc -l) H/s\"",
     );
@@ -345,7 +351,7 @@ fn sides_are_equal_in_their_home_and_in_how_warm_they_are() {
 }
 
 #[test]
-fn a_run_that_launched_only_a_leaves_nothing_uneven_behind() {
+fn a_run_that_launched_only_a_does_not_bias_the_next_comparison() {
     let project = Project::new();
     let program = format!(
         "echo x >> \"$HOME/launches\"; test -e {} || exit 1; echo \"speed: $(cat \"$HOME/launches\" | wc -l) H/s\"",

@@ -1,10 +1,13 @@
-//! The built-in recipes other than profanity2's, on output laid out as their programs' is.
+//! Tests of the built-in recipes other than profanity2's. Each recipe reads sample text that is
+//! laid out like its program's real output, so the programs themselves are not needed.
 
 use crate::numbers::read;
 use crate::support::*;
 use revbench::readers::Workload;
 use revbench::recipe::builtin;
 
+/// Reads `output` with the named built-in recipe. Returns `NAME VALUE UNIT` for each metric, or the
+/// error message.
 fn built_in(name: &str, output: &str) -> Result<Vec<String>, String> {
     let found = read(
         &Workload::parse(builtin::named(name).unwrap(), name).unwrap(),

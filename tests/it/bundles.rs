@@ -1,9 +1,12 @@
-//! Each side runs its own code, and a bundle is never relabelled.
+//! Tests of bundles, the movable folders of built sides that `bench prepare` and `--workdir`
+//! create. Each side must run its own code with its own caches. A reused folder must never pass off
+//! an old build as a new one.
 
 use crate::support::*;
 
 const MAKEFILE: &str = "prog: speed\n\tprintf '#!/bin/sh\\necho speed: %s H/s\\n' $$(cat speed) > prog\n\tchmod +x prog\n";
 
+/// Creates a Makefile project whose branches `main`, `new` and `third` print 100, 200 and 300.
 fn made() -> Project {
     let project = Project::new();
     project.commit(
@@ -57,7 +60,7 @@ fn a_workdir_is_rebuilt_for_whatever_changed() {
 }
 
 #[test]
-fn a_side_never_keeps_anothers_paths_or_another_variants_cache() {
+fn a_reused_workdir_keeps_no_path_or_cache_of_an_earlier_side() {
     let project = made();
     let build = r##"--repeats 1 --build 'printf "#!/bin/sh\necho speed: \$(cat \"$PWD/speed\") H/s" > prog; chmod +x prog'"##;
     project
@@ -114,7 +117,7 @@ fn a_workdir_with_the_users_files_is_refused() {
 
 #[test]
 fn no_cache_is_shared_between_the_sides() {
-    for place in [
+    for folder in [
         "$HOME",
         "$XDG_CACHE_HOME",
         "$CUDA_CACHE_PATH",
@@ -124,7 +127,7 @@ fn no_cache_is_shared_between_the_sides() {
     ] {
         let caching = |speed: u32| {
             format!(
-                "k=\"{place}/kernel\"; test -e \"$k\" || echo 'speed: {speed} H/s' > \"$k\"; cat \"$k\""
+                "k=\"{folder}/kernel\"; test -e \"$k\" || echo 'speed: {speed} H/s' > \"$k\"; cat \"$k\""
             )
         };
         let project = Project::pair("", &caching(1), &caching(2));
@@ -138,7 +141,7 @@ fn no_cache_is_shared_between_the_sides() {
 }
 
 #[test]
-fn keys_are_kept_from_the_program_and_the_record() {
+fn api_keys_reach_neither_the_program_nor_the_record() {
     let program = "env | grep -e sekrit; echo 'speed: 1 H/s'";
     let project = Project::pair("forbid = ['sekrit']\nvars.hf-token = ''", program, program);
     let keys = [

@@ -1,4 +1,6 @@
-//! Repositories as people have them, and refs as they move.
+//! Tests with the kinds of git checkout that users really have: shallow and partial clones,
+//! worktrees, and local copies of refs that have since moved. They also check that no candidate can
+//! alter an overlay, and that no output overwrites a file of git's.
 
 use crate::support::*;
 
@@ -6,7 +8,8 @@ fn prints(speed: u32) -> String {
     script(&format!("echo 'speed: {speed} H/s'"))
 }
 
-/// The origin has `main` at 100 and `new` at 200. `clone` is made from it with `flags`.
+/// Creates a project whose `main` prints 100 and whose `new` prints 200, and clones it into the
+/// folder `clone` with these `git clone` flags.
 fn cloned(flags: &str) -> Project {
     let project = Project::without_spaces();
     project.commit("main", &[("bench.toml", RECIPE), ("prog", &prints(100))]);
@@ -24,7 +27,7 @@ fn in_the_clone(project: &Project, revisions: &str) -> Ran {
 }
 
 #[test]
-fn a_build_asks_git_for_its_version_and_sees_no_more() {
+fn a_build_can_ask_git_for_its_version_but_sees_no_credentials_or_branches() {
     let build = "git diff-index --quiet HEAD; git describe --tags --dirty > version; git rev-list --count HEAD > count; \
                  ! grep -r SEKRET .git; test -z \"$(git remote; git branch --list main new)\"";
     let program = "test ! -e .git; echo \"speed: $(cut -d- -f1 version)$(cat count) H/s\"";
@@ -70,7 +73,7 @@ fn a_shallow_clone_builds_with_the_history_that_it_has() {
 }
 
 #[test]
-fn a_checkouts_copy_of_a_rewritten_or_deleted_ref_is_not_served() {
+fn a_clones_stale_copy_of_a_rewritten_or_deleted_ref_is_not_used() {
     let project = cloned("-b main");
     project.git("update-ref refs/pull/7/head new");
     project.git("-C ../clone fetch -q origin refs/pull/7/head:refs/pull/7/head");
@@ -218,7 +221,7 @@ fn a_path_into_the_checkout_or_its_worktrees_leads_to_the_side() {
 }
 
 #[test]
-fn no_output_replaces_a_file_of_git_or_of_the_bundle() {
+fn no_output_overwrites_a_file_in_the_git_folder_or_the_bundle() {
     let project = cloned("");
     project
         .compare("--json .git/HEAD")

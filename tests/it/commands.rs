@@ -1,4 +1,5 @@
-//! Commands can be called with plain values, and from any working directory.
+//! Checks that a command can be called as a library function, with plain values. This keeps the
+//! commands independent of argument parsing and of the working directory.
 
 use crate::support::*;
 use revbench::commands::{GateRequest, Output, report};

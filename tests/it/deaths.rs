@@ -1,4 +1,5 @@
-//! Being killed or suspended, and writes that fail: nothing lives on, and nothing false is left.
+//! Tests of what happens when bench is killed or suspended, or cannot write a file. No child
+//! process may survive, and nothing left on disk may give a later run a wrong result.
 
 use crate::support::*;
 use nix::sys::signal::{Signal, kill};
@@ -10,7 +11,8 @@ fn send(child: &Child, signal: Signal) {
     kill(Pid::from_raw(child.id() as i32), signal).unwrap();
 }
 
-/// The build and the program each leave a process in a session of its own, and note its id.
+/// Creates a project whose build and program each leave a detached `sleep` process running, and
+/// append its id to the file `strays`.
 fn leaving_strays() -> Project {
     let project = Project::new();
     let stray = format!(
@@ -44,7 +46,7 @@ fn after_a_kill_or_a_failed_write_at_any_point_the_next_run_is_right() {
     project
         .run(&format!("compare {options} --repeats 2"))
         .gives("a_value=111 b_value=222");
-    let whole = began.elapsed();
+    let run_time = began.elapsed();
     let mut random = fastrand::Rng::with_seed(10);
     for point in 0..24 {
         let command = ["prepare --force", "compare --repeats 2 --force"][point % 2];
@@ -55,7 +57,8 @@ fn after_a_kill_or_a_failed_write_at_any_point_the_next_run_is_right() {
                 rlim_cur: bytes,
                 rlim_max: bytes,
             };
-            // SAFETY: two system calls. Writes past the limit then fail, as on a full disk.
+            // SAFETY: the closure only makes two system calls. They make writes past the size limit
+            // fail, as on a full disk.
             unsafe {
                 std::os::unix::process::CommandExt::pre_exec(&mut bench, move || {
                     nix::libc::signal(nix::libc::SIGXFSZ, nix::libc::SIG_IGN);
@@ -68,11 +71,11 @@ fn after_a_kill_or_a_failed_write_at_any_point_the_next_run_is_right() {
                 .never_says("BENCH_RESULT");
         } else {
             let child = spawn(&mut bench);
-            std::thread::sleep(whole.mul_f64(random.f64()));
+            std::thread::sleep(run_time.mul_f64(random.f64()));
             signal(child, Signal::SIGKILL);
         }
         let strays = project.read("strays");
-        // A write that failed may have left a part of an id.
+        // After a failed write, the file may hold a truncated process id, so skip the check.
         wait_until(|| point % 3 == 0 || !strays.lines().any(is_alive));
         project.write("strays", "");
         let left = project.run("run --root ../bundle --repeats 1");
@@ -87,7 +90,7 @@ fn after_a_kill_or_a_failed_write_at_any_point_the_next_run_is_right() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn the_next_run_ends_what_a_dead_one_left_and_spares_what_a_living_one_has() {
+fn a_run_kills_processes_left_by_a_dead_bench_but_not_those_of_a_live_one() {
     let project = Project::pair("", "echo speed: 1 H/s", "echo speed: 1 H/s");
     let namespace = std::fs::read_link("/proc/self/ns/pid")
         .unwrap()
@@ -102,6 +105,8 @@ fn the_next_run_ends_what_a_dead_one_left_and_spares_what_a_living_one_has() {
         .split(' ')
         .nth(19)
         .unwrap();
+    // A mark names the bench that started a process, by PID namespace, PID and start time. These
+    // name a dead process, a live one, and one in another namespace.
     let marks = [
         format!("{namespace} {us} 0"),
         format!("{namespace} {us} {started}"),
@@ -125,7 +130,8 @@ fn the_next_run_ends_what_a_dead_one_left_and_spares_what_a_living_one_has() {
     );
 }
 
-/// Each launch notes itself, and waits for the file `go`.
+/// Creates a project whose program appends its process id to the file `launches`, and then waits
+/// until the file `go` exists.
 fn waiting() -> Project {
     let project = Project::new();
     let program = format!(
@@ -141,7 +147,7 @@ fn waiting() -> Project {
 }
 
 #[test]
-fn a_suspended_launch_stops_too_and_is_repeated() {
+fn suspending_bench_stops_the_launch_too_and_the_launch_is_repeated() {
     let project = waiting();
     let child = spawn(&mut project.bench("compare main main --repeats 1"));
     wait_until(|| project.read("launches").ends_with('\n'));
@@ -149,7 +155,7 @@ fn a_suspended_launch_stops_too_and_is_repeated() {
     send(&child, Signal::SIGTSTP);
     for id in [project.read("launches").trim(), &child.id().to_string()] {
         let mut ps = project.command("ps", &format!("-o stat= -p {id}"));
-        // A shell that was starting a child waits for it, and cannot stop.
+        // A shell that is starting a child waits for it in state D, and cannot stop.
         wait_until(|| matches!(ps.output().unwrap().stdout.first(), Some(b'T' | b'D')));
     }
     project.write("go", "");
@@ -172,7 +178,7 @@ fn under_nohup_a_hang_up_changes_nothing() {
 }
 
 #[test]
-fn the_launch_timeout_holds_for_a_program_that_keeps_printing() {
+fn the_launch_timeout_applies_to_a_program_that_keeps_printing() {
     let chatter = "while :; do echo speed: 5 H/s; sleep 0.02; done";
     Project::pair("", chatter, chatter)
         .compare("--repeats 1 --launch-timeout 1s")
@@ -234,7 +240,7 @@ fn no_output_overwrites_an_input_however_it_is_spelt() {
 }
 
 #[test]
-fn a_followed_run_that_is_killed_leaves_its_launches_in_its_log() {
+fn a_truncated_log_of_a_remote_run_keeps_its_finished_launches() {
     let project = Project::pair("", "echo speed: 1 H/s", "echo speed: 2 H/s");
     project.run("prepare main new --workdir ../bundle").exits(0);
     let spec = revbench::model::RunSpec {

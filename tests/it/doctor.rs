@@ -1,9 +1,10 @@
-//! `bench doctor`.
+//! Tests `bench doctor`, which checks the machine's set-up. It must suggest a fix for each problem,
+//! and must not connect to a remote host or change a file.
 
 use crate::support::*;
 
 #[test]
-fn the_doctor_names_fixes_contacts_nobody_and_changes_nothing() {
+fn doctor_suggests_fixes_without_using_the_network_or_changing_files() {
     let (project, listener) = (
         Project::new(),
         std::net::TcpListener::bind("127.0.0.1:0").unwrap(),

@@ -1,15 +1,18 @@
-//! A stand-in for a Docker engine that builds nothing, and keeps the context of each build.
+//! A fake Docker engine on loopback. It builds nothing, but keeps the context of each build, so
+//! that tests can check the generated Dockerfiles without Docker.
 
 use serde_json::json;
 use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
 use std::sync::mpsc::{Receiver, channel};
 
-/// A context's text files, by name.
+/// The text files in the context of a Docker build, as a map from path to content.
 pub type Context = BTreeMap<String, String>;
 
+/// An HTTP server that imitates a Docker engine, and records build requests without running them.
 pub struct FakeEngine {
     pub address: String,
+    /// Receives the files of each build that was requested.
     pub contexts: Receiver<Context>,
 }
 
@@ -32,7 +35,8 @@ impl FakeEngine {
                     (200, json!({ "stream": "done" }))
                 } else if let Some((_, image)) = url.path().split_once("/images/") {
                     let image = image.trim_end_matches("/json");
-                    // Every base is there, and every runner, so that neither is pulled or packed.
+                    // Claim that all base and runner images exist, so that bench neither pulls nor
+                    // packs them. Only a comparison image is missing until it is built.
                     if image.contains("-bench:") && !built.contains(image) {
                         (404, json!({ "message": "no such image" }))
                     } else {

@@ -1,10 +1,14 @@
-//! Each format's shape, and that users' text stays text in it.
+//! Tests of the report formats. Each must have the structure that its consumers expect. Text from
+//! users, such as a branch's name, must never be interpreted as markup, a formula or a terminal
+//! escape.
 
 use crate::verdicts::fixed;
 use revbench::model::{MetricId, Record, SideId};
 use revbench::report::FORMATS;
 use serde_json::{Value, json};
 
+/// Text that would act as a spreadsheet formula, HTML, Markdown, a terminal escape or shell code if
+/// a report did not escape it.
 pub const HOSTILE: &str = "=1+1|<script>alert(1)</script>\x1b[2J\n`$(x)`\"[a](b) 5%";
 
 fn plain() -> Record {
@@ -17,6 +21,7 @@ fn plain() -> Record {
     record
 }
 
+/// Returns a record in which the revision, the command, the unit and various names are `HOSTILE`.
 pub fn hostile() -> Record {
     let mut measurements = plain().measurements;
     let metric = &mut measurements.metrics[MetricId::FIRST];
@@ -41,7 +46,7 @@ pub fn rendered(format: &str, records: &[Record]) -> String {
 }
 
 #[test]
-fn users_text_stays_text() {
+fn every_format_escapes_user_text() {
     let render = |format: &str| rendered(format, &[hostile(), hostile()]);
     for format in FORMATS.iter().map(|format| format.name) {
         let outside_fences: String = render(format)
@@ -100,7 +105,7 @@ fn users_text_stays_text() {
 }
 
 #[test]
-fn tools_that_keep_history_get_their_shapes() {
+fn the_bencher_github_action_and_go_formats_have_the_expected_structure() {
     let parsed =
         |format: &str| serde_json::from_str::<Value>(&rendered(format, &[plain()])).unwrap();
     let bencher = parsed("bencher");

@@ -1,4 +1,6 @@
-//! Whatever is missing, of a program's rows or of a log, no gate passes by its absence.
+//! Tests that the `--fail-if-slower` gate never passes because data is missing. A program may stop
+//! printing a metric, a candidate may decline a cell of a sweep, or a log may lose lines. Any of
+//! these could hide a regression.
 
 use crate::simulation::{Noise, run, sweeping};
 use crate::support::*;
@@ -9,11 +11,12 @@ use revbench::readers::Fault;
 use revbench::report::Format;
 use revbench::store::{import, packed};
 
+/// A recipe that reads each `name: value` line as a metric of its own.
 const ROWS: &str = "run = './prog'\n[[metric]]\npattern = '^(?P<name>\\w+): (?P<value>.+)'";
 const GATE: &str = "--fail-if-slower 3 --repeats 4";
 
 #[test]
-fn a_row_that_is_gone_holds_the_gate_until_it_is_excused() {
+fn a_missing_row_leaves_the_gate_undecided_unless_allow_missing_names_it() {
     let project = Project::with_recipe(
         ROWS,
         "echo parse: 10.000 ms; echo render: 20.000 ms",
@@ -51,7 +54,7 @@ fn a_row_that_is_gone_holds_the_gate_until_it_is_excused() {
 }
 
 #[test]
-fn a_whole_metric_can_be_excused_too() {
+fn allow_missing_also_applies_to_a_whole_metric() {
     let recipe = format!("{RECIPE}[[metric]]\nname = 'latency'\npattern = 'took (?P<value>.+)'");
     let project = Project::with_recipe(
         &recipe,
@@ -65,7 +68,7 @@ fn a_whole_metric_can_be_excused_too() {
 }
 
 #[test]
-fn a_row_that_stops_being_printed_holds_the_gate_and_not_the_run() {
+fn a_row_that_stops_being_printed_leaves_the_gate_undecided_and_the_run_ends() {
     let mut launches = 0;
     let record = run(
         2,
@@ -95,7 +98,7 @@ fn a_row_that_stops_being_printed_holds_the_gate_and_not_the_run() {
 }
 
 #[test]
-fn a_cell_that_only_the_candidate_declines_holds_the_gate() {
+fn a_cell_that_only_the_candidate_declines_leaves_the_gate_undecided() {
     let declined_by = |side: usize, allow_missing: &[&str]| {
         let allow_missing = allow_missing.iter().map(|name| name.to_string()).collect();
         let record = run(
@@ -144,7 +147,7 @@ fn a_row_that_stalls_or_drops_to_zero_fails_by_name() {
 }
 
 #[test]
-fn no_check_stops_at_a_limit_or_skips_a_cell() {
+fn correctness_checks_cover_very_long_output_and_every_cell() {
     let answers =
         |last: u32| format!("seq -f answer=%.0f 20000; echo answer={last}; echo speed: 1 H/s");
     let agree = "agree = ['answer=(\\d+)']";
@@ -169,7 +172,8 @@ fn no_check_stops_at_a_limit_or_skips_a_cell() {
     .compare("--sweep n=1,2 --repeats 1")
     .fails("at n=2: its verify command");
 
-    // Wrong only from its third launch, which is in the best cell.
+    // This program answers wrongly only from its third launch, which is the one that measures the
+    // sweep's best cell again.
     let late = "echo x >> seen; echo answer=$(($(wc -l < seen) / 3)); echo speed: 1 H/s";
     Project::pair(
         &format!("{agree}\nvars.n = '1'"),
@@ -180,6 +184,7 @@ fn no_check_stops_at_a_limit_or_skips_a_cell() {
     .fails("at best: does not agree");
 }
 
+/// Returns the exit code of a 3% gate on the results in this log, or `None` if it cannot be read.
 fn code(log: &str) -> Option<u8> {
     let records = import::read(log, "log").ok()?;
     Some(revbench::exit::worst(
@@ -189,7 +194,8 @@ fn code(log: &str) -> Option<u8> {
     ))
 }
 
-/// `speeds` gives the metrics of a side in a cell.
+/// Simulates four rounds with a 3% gate. Given a side's index and the swept value of `n`, `speeds`
+/// returns the relative speed of each metric.
 fn gated(sides: usize, spec: RunSpec, speeds: impl Fn(usize, &str) -> Vec<f64>) -> Record {
     let mut noise = Noise::Normal(0.001).stream(1);
     let spec = RunSpec {
@@ -212,7 +218,8 @@ fn gated(sides: usize, spec: RunSpec, speeds: impl Fn(usize, &str) -> Vec<f64>) 
     record
 }
 
-/// Logs of runs whose gate did not pass, though most of their results would.
+/// Returns logs of runs that did not pass the gate, although most of their results would pass
+/// alone.
 fn failing_logs() -> Vec<String> {
     let slow = |is_slow: bool| if is_slow { 0.5 } else { 1.0 };
     let plain = RunSpec::default;
@@ -240,7 +247,7 @@ fn failing_logs() -> Vec<String> {
 }
 
 #[test]
-fn a_whole_log_passes_and_a_released_one_that_is_cut_does_not() {
+fn a_whole_log_passes_the_gate_and_a_truncated_old_format_log_does_not() {
     let record = gated(3, sweeping(2), |_, _| vec![1.0, 2.0]);
     let text = Format::TEXT.render(std::slice::from_ref(&record));
     assert_eq!(code(&text), Some(0));

@@ -1,8 +1,11 @@
-//! GPU readings, from a stand-in for NVML's library.
+//! Tests that GPU readings (clock, power, throttling and other processes) reach the record and the
+//! report. A fake NVML library supplies them, so no GPU is needed.
 #![cfg(target_os = "linux")]
 
 use crate::support::*;
 
+/// C source of a fake NVML library, for one thermally throttled GPU that another process is using
+/// and whose temperature cannot be read.
 const NVML: &str = r#"
 #include <string.h>
 int nvmlInit_v2(void) { return 0; }
@@ -19,7 +22,7 @@ int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, void 
 "#;
 
 #[test]
-fn readings_reach_the_record_and_the_block() {
+fn gpu_readings_reach_the_record_and_the_report() {
     let project = Project::pair(
         "gpu = 'cuda'\nends = 'window'",
         &steady("100.0 MH/s"),

@@ -1,4 +1,6 @@
-//! `init`, then `compare`, on what real harnesses printed; and each harness's traps.
+//! Tests of the built-in readers for benchmark harnesses, such as Google Benchmark and criterion.
+//! Most run `bench init` and then `bench compare` on recorded output of the real tools. The rest
+//! cover the ways in which one harness's output could be misread.
 
 use crate::support::*;
 
@@ -10,6 +12,7 @@ fn printing(output: &str) -> String {
     format!("cat <<'END'\n{output}\nEND")
 }
 
+/// Runs `bench init` on a program that prints `output`, and commits the result.
 fn initialised(output: &str, options: &str) -> (Project, Ran) {
     let project = Project::new();
     project.write("repo/prog", script(&printing(output)));
@@ -18,7 +21,9 @@ fn initialised(output: &str, options: &str) -> (Project, Ran) {
     (project, ran)
 }
 
-/// `rows` are `NAME = VALUE`, with a `;` between them, in the unit's base. `..` stands for more.
+/// Asserts that a comparison reads these metrics, to within 0.1%. `rows` is a list of
+/// `NAME = VALUE` separated by `;`, with values in base units. If it ends in `..`, other metrics
+/// may be read too.
 #[track_caller]
 fn assert_reads(project: &Project, rows: &str) -> Ran {
     let ran = project.run("compare main main --repeats 1").exits(0);
@@ -48,6 +53,8 @@ fn assert_init_reads(output: &str, format: &str, rows: &str) -> Ran {
     assert_reads(&project, rows)
 }
 
+/// Creates a project whose sides print `a` and `b`, and whose recipe has one metric with these
+/// keys.
 fn with_metric(keys: &str, a: &str, b: &str) -> Project {
     Project::with_recipe(
         &format!("run = './prog'\n[[metric]]\n{keys}"),
@@ -57,6 +64,7 @@ fn with_metric(keys: &str, a: &str, b: &str) -> Project {
 }
 
 const NVBENCH: &str = "copy Device=0 N=2^20 = 6.827e-6; copy Device=0 N=2^26 = 181.284e-6; spin Device=0 T=F32 Kind=short = 149.116e-6; spin Device=0 T=F32 Kind=long = 1.22e-3";
+/// Each file of recorded harness output, with the metrics that `assert_reads` expects from it.
 #[rustfmt::skip]
 const RECORDED: &[(&str, &str)] = &[
     ("google-benchmark.txt", "sum/64 = 24.1e-9; sum/4096 = 1409e-9; fill<float,512> = 96e-9; kernel/manual_time = 2.1e-3"),
@@ -101,14 +109,14 @@ fn every_row_of_a_real_harness_is_read_with_the_recipe_that_init_writes() {
 }
 
 #[test]
-fn hyperfines_text_does_not_say_which_command_failed() {
+fn init_asks_for_json_when_hyperfines_text_reports_a_failure() {
     let project = Project::new();
     project.write("repo/out", recorded("hyperfine.failed.txt"));
     project.run("init -- cat out").fails("add --export-json");
 }
 
 #[test]
-fn the_ending_that_go_adds_to_names_must_be_the_same_on_all_sides() {
+fn the_suffix_that_go_adds_to_names_must_be_the_same_on_all_sides() {
     let prints = |size| format!("echo 'BenchmarkA/size-{size} 1000 1000 ns/op'");
     Project::with_recipe(
         "run = './prog'\n[[metric]]\nformat = 'go'",
@@ -193,7 +201,7 @@ fn a_recipe_chooses_rows_and_a_column() {
 }
 
 #[test]
-fn jmh_is_read_as_its_source_lays_it_out() {
+fn jmh_tables_and_json_are_read() {
     let table = "# JMH version: 1.37
 Benchmark                 (n)   Mode  Cnt     Score    Error   Units
 Sums.sum                    8  thrpt    5   120.500 ±  3.100  ops/us
@@ -223,7 +231,7 @@ Median TTFT (ms):                        35.50"
 }
 
 #[test]
-fn vllm_is_read_as_its_source_lays_it_out_and_must_do_the_same_work() {
+fn vllm_is_read_and_all_sides_must_complete_the_same_requests() {
     for (output, rows) in [
         (
             served(0, 40).as_str(),
@@ -261,7 +269,7 @@ fn triton_without_a_label_asks_which_way_is_better() {
 }
 
 #[test]
-fn a_row_that_fails_on_one_side_keeps_the_gate_shut() {
+fn a_row_that_fails_on_one_side_leaves_the_gate_undecided() {
     let output = recorded("google-benchmark.txt");
     let broken = output.replace("sum/4096  ", "sum/4096 ERROR OCCURRED: 'out of memory'\n#");
     let broken = regex::Regex::new("(?m)^#.*").unwrap().replace(&broken, "");
@@ -299,7 +307,7 @@ fn two_rows_of_one_name_are_refused_with_their_lines() {
 }
 
 #[test]
-fn a_first_allocation_fails_the_gate() {
+fn going_from_no_allocations_to_one_fails_the_gate() {
     let line = |count: u32| format!("BenchmarkSum-8  5000  250.5 ns/op  {count} allocs/op");
     let keys = "format = 'go'\ncolumn = 'allocs/op'";
     let options = "--repeats 3 --fail-if-slower 2";
@@ -331,8 +339,8 @@ fn patterns_and_json_paths_keep_rows_and_units_apart() {
         "encode = 1e-3; decode = 9e-3",
     );
 
-    let frozen = "pattern = 'took (?P<value>\\S+)'\nunit = 'ms'";
-    with_metric(frozen, "took 2.000 ms", "took 1.000 s")
+    let fixed_unit = "pattern = 'took (?P<value>\\S+)'\nunit = 'ms'";
+    with_metric(fixed_unit, "took 2.000 ms", "took 1.000 s")
         .compare("--repeats 2")
         .gives("verdict=slower");
 

@@ -1,4 +1,6 @@
-//! `bench list`, `bench report last`, `bench clean`, and the cache's limit.
+//! Tests of how saved records and cached builds are listed and removed. They cover `bench list`,
+//! `bench report last`, `bench clean` and the cache's size limit. None of these may delete a
+//! record, or a build that is in use.
 
 use crate::support::*;
 use nix::sys::signal::Signal;
@@ -63,7 +65,7 @@ fn cleaning_spares_records_and_what_is_in_use() {
 }
 
 #[test]
-fn the_limit_holds_through_many_edits_and_a_record_in_a_bundle_stays() {
+fn the_cache_stays_within_its_limit_and_clean_keeps_a_record_in_a_bundle() {
     let project = Project::pair("build = 'head -c 1000000 /dev/urandom >big'", SLOW, FAST);
     for edit in 0..6 {
         project.write("repo/edit", edit.to_string());
@@ -85,7 +87,7 @@ fn the_limit_holds_through_many_edits_and_a_record_in_a_bundle_stays() {
 }
 
 #[test]
-fn past_its_limit_the_cache_drops_what_was_used_longest_ago() {
+fn a_full_cache_evicts_the_least_recently_used_build() {
     let project = Project::pair("build = 'head -c 1000000 /dev/urandom >big'", SLOW, FAST);
     let prepared = project
         .run("prepare main main")

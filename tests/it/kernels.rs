@@ -1,9 +1,13 @@
-//! `--kernels` and `kind = "kernel"`, through the real probe and a stand-in for CUDA.
+//! Tests of GPU kernel timing, through `--kernels` and through metrics with `kind = "kernel"`. They
+//! use the real probe library with a fake CUDA program, which reports whatever kernel times a test
+//! asks for.
 #![cfg(target_os = "linux")]
 
 use crate::stand_in::*;
 use crate::support::*;
 
+/// Runs a `--kernels` comparison of two fake CUDA programs. `a` and `b` are their arguments, in
+/// which a kernel is `name:nanoseconds:calls:blocks:threads:registers`.
 fn traced(a: &str, b: &str) -> (Project, Ran) {
     let side = |steps| format!("cuda init {steps} {SPEED}");
     let project = cuda_project(RECIPE, &side(a), &side(b));
@@ -40,7 +44,7 @@ fn the_table_names_what_changed_in_the_record_and_every_report() {
     assert!(lines[2].starts_with("BENCH_KERNEL name=score a_value=0.000044 verdict=removed"));
     assert!(
         lines[5].contains("name=tiny"),
-        "what does not matter to the total comes last"
+        "the kernel with the least effect on the total time should come last"
     );
 
     assert!(ran.out.ends_with(&project.run("report ../r.json").out));
@@ -64,7 +68,7 @@ fn the_table_names_what_changed_in_the_record_and_every_report() {
 }
 
 #[test]
-fn the_programs_own_figure_never_comes_from_a_traced_launch() {
+fn the_programs_own_metric_never_comes_from_a_traced_launch() {
     let program = "cuda init k:1000; [ -n \"$PROBE_TRACES\" ] && echo 'speed: 1.00 H/s' || echo 'speed: 9.00 H/s'";
     let ran = cuda_project(RECIPE, program, program).compare("--kernels");
     assert_verdicts(
@@ -74,7 +78,7 @@ fn the_programs_own_figure_never_comes_from_a_traced_launch() {
 }
 
 #[test]
-fn shapes_are_kept_apart_and_paired_across_a_change_of_width() {
+fn launch_shapes_get_separate_rows_and_are_paired_across_a_change_of_block_size() {
     let many = |from: u32| {
         (from..from + 20)
             .map(|blocks| format!("varied:{blocks}000:1:{blocks} "))
@@ -105,7 +109,7 @@ fn shapes_are_kept_apart_and_paired_across_a_change_of_width() {
 }
 
 #[test]
-fn no_change_of_shapes_or_overloads_hides_a_loss() {
+fn no_change_of_launch_shapes_or_overloads_hides_a_slowdown() {
     let many = |each: u32| {
         (1..=20)
             .map(|blocks| format!("k:{}:1:{blocks} ", each * blocks))
@@ -147,7 +151,7 @@ fn no_change_of_shapes_or_overloads_hides_a_loss() {
 }
 
 #[test]
-fn rare_slow_calls_are_never_the_same() {
+fn a_kernel_with_rare_slow_calls_is_inconclusive() {
     let (_, ran) = traced("k:1000:100", "k:1000:90 k:9000:10");
     assert_verdicts(
         &ran.says("the interval covers both"),
@@ -156,7 +160,7 @@ fn rare_slow_calls_are_never_the_same() {
 }
 
 #[test]
-fn a_probe_that_sees_nothing_or_not_all_gives_a_cause_and_no_table() {
+fn missing_or_incomplete_tracing_gives_a_cause_and_no_table() {
     for (program, cause) in [
         ("true", "never reached the probe"),
         ("cuda init", "ran no kernel that the probe saw"),

@@ -1,10 +1,12 @@
-//! A launch that goes wrong never yields a number, and leaves nothing behind.
+//! Tests of how bench starts, watches and stops the program under test. A launch that crashes,
+//! stalls or prints nonsense must not produce a result, and no process may outlive its launch.
 
 use crate::support::*;
 use nix::sys::signal::Signal;
 
 const WINDOW: &str = "ends = 'window'";
 
+/// Creates a project in which A prints a steady speed until it is stopped, and B runs `program`.
 fn with_b(program: &str) -> Project {
     Project::pair(WINDOW, &steady("100 MH/s"), program)
 }
@@ -18,7 +20,7 @@ fn the_demo_reaches_a_verdict() {
 }
 
 #[test]
-fn launches_alternate_with_equal_surroundings() {
+fn launches_alternate_with_environments_and_paths_of_equal_size() {
     let project = Project::new();
     let note = |side: &str| {
         format!(
@@ -100,7 +102,7 @@ fn a_stall_fails_also_when_the_window_closes_first() {
 }
 
 #[test]
-fn zeros_negatives_and_infinities_are_no_speed() {
+fn zero_negative_and_non_finite_readings_are_rejected() {
     for reading in ["0.000", "-5", "inf", "nan"] {
         with_b(&steady(&format!("{reading} MH/s")))
             .compare(SHORT)
@@ -120,7 +122,7 @@ fn one_bad_reading_among_good_ones_is_skipped_and_counted() {
 }
 
 #[test]
-fn nothing_of_a_stubborn_program_outlives_its_launch() {
+fn a_program_that_ignores_sigterm_is_killed_with_its_detached_children() {
     let project = Project::new();
     let ids = project.word("ids");
     let program = format!(
@@ -160,7 +162,7 @@ fn nothing_of_a_stubborn_program_outlives_its_launch() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_flood_leaves_memory_flat() {
+fn a_flood_of_output_does_not_grow_benchs_memory() {
     let flood = r"head -c 200000000 /dev/zero | tr '\0' '\377'; echo; echo speed: $(awk '/VmHWM/ {print $2}' /proc/$PPID/status) kB";
     let ran = Project::pair("", flood, flood)
         .compare("--repeats 1")
@@ -201,7 +203,7 @@ fn a_signal_ends_the_program_and_gives_a_partial_report() {
 }
 
 #[test]
-fn two_runs_at_once_keep_apart() {
+fn concurrent_runs_notice_each_other_and_each_get_the_right_result() {
     let project = Project::pair(
         &format!("gpu = 'cuda'\n{WINDOW}"),
         &steady("100 MH/s"),
@@ -236,7 +238,7 @@ fn other_devices_or_a_software_renderer_fail() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn pinned_sides_share_cpus_that_the_runner_keeps_off() {
+fn pinned_sides_use_the_same_cpus_and_the_runner_uses_others() {
     if std::thread::available_parallelism().unwrap().get() < 2 {
         return;
     }

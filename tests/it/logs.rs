@@ -1,4 +1,6 @@
-//! Logs as people paste them.
+//! Tests that `bench report` recovers results from logs as people paste them: with prefixes,
+//! colours, or missing and damaged lines. They cover bench's own logs, and those of the profanity2
+//! shell script that bench replaces.
 
 use crate::support::*;
 use proptest::prelude::*;
@@ -6,6 +8,8 @@ use revbench::model::Verdict;
 use revbench::report::{FORMATS, Format};
 use revbench::store::import;
 
+/// Returns a log in the format of profanity2's shell benchmark script. `a` and `b` are each side's
+/// speeds in MH/s, separated by spaces.
 fn shell_log(a: &str, b: &str, warning: &str) -> String {
     let runs = |runs: &str| {
         runs.split(' ')
@@ -37,7 +41,7 @@ fn result_line(log: &str) -> String {
 }
 
 #[test]
-fn the_published_runs_keep_their_figures_and_gain_intervals() {
+fn the_shell_tools_published_runs_keep_their_results_and_gain_intervals() {
     let published = [
         ("303.6 302.2", "329.6 329.8", 8.9, Verdict::Faster),
         ("507.2 507.5", "567.5 566.4", 11.7, Verdict::Faster),
@@ -77,7 +81,7 @@ fn the_published_runs_keep_their_figures_and_gain_intervals() {
 }
 
 #[test]
-fn pasting_changes_nothing() {
+fn prefixes_colours_and_odd_spaces_in_a_pasted_log_change_nothing() {
     let pastings: [fn(&str) -> String; 6] = [
         |line| format!("{line}\r\n"),
         |line| format!("2026-08-01T10:00:00.123Z {line}\n"),

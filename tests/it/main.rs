@@ -1,4 +1,6 @@
-//! One binary for all tests, so that they link once. Those in `with_*` modules need what `scripts/test` sets up.
+//! The integration tests, most of which run the `bench` binary on throwaway repositories. They form
+//! one test binary so that they are linked only once. The tests in `with_*` modules need external
+//! tools, which `scripts/test` sets up.
 #![cfg(feature = "host")]
 
 mod fake_engine;

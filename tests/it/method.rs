@@ -1,4 +1,6 @@
-//! What the method adds to plain rounds, one behaviour at a time. The calibration has the rates.
+//! Tests of the safeguards that the measuring method adds to plain rounds, such as shuffled order,
+//! stall detection and correction for heat. Each shows one behaviour, mostly in a simulated run.
+//! The calibration simulations measure the error rates.
 
 use crate::simulation::{
     LAUNCH, Noise, calibration, first_result, planned, planned_with_seed, run, run_planned,
@@ -15,6 +17,7 @@ fn text(record: &Record) -> String {
     Format::TEXT.render(std::slice::from_ref(record))
 }
 
+/// Returns the sides of the measured launches in order, such as `ABBA`.
 fn turns(record: &Record) -> String {
     record
         .measurements
@@ -46,7 +49,7 @@ fn fixed(spec: RunSpec) -> RunSpec {
 }
 
 #[test]
-fn the_seed_in_the_record_gives_the_order_and_the_opening_is_balanced() {
+fn the_recorded_seed_reproduces_the_launch_order_and_the_first_rounds_are_balanced() {
     let seeded = |seed| {
         run_planned(
             planned_with_seed(2, RunSpec::default(), seed),
@@ -74,7 +77,7 @@ fn the_seed_in_the_record_gives_the_order_and_the_opening_is_balanced() {
 }
 
 #[test]
-fn the_order_comes_from_the_flag_then_the_recipe_and_is_plain_when_fixed() {
+fn the_order_comes_from_the_flag_then_the_recipe_and_alternates_when_fixed() {
     let order = |keys: &str, options: &str| {
         let project = Project::pair(keys, "echo speed: 100.0 H/s", "echo speed: 110.0 H/s");
         project
@@ -112,7 +115,7 @@ fn a_precision_that_was_asked_for_is_reached_however_large_the_difference() {
 
 #[test]
 fn a_gate_on_slow_launches_passes_after_three_minutes_and_says_what_it_missed() {
-    // With seven sides, a round takes 16 s.
+    // With seven sides, a simulated round takes 16 s, so few rounds fit in three minutes.
     let record = run(7, gated(RunSpec::default()), |_| Ok(vec![1.0]));
     assert!((180.0..180.0 + 7.0 * LAUNCH.as_secs_f64()).contains(&record.measurements.seconds));
     assert_eq!(gate::exit_code(&record, Some(2.0)), 0);
@@ -123,7 +126,7 @@ fn a_gate_on_slow_launches_passes_after_three_minutes_and_says_what_it_missed() 
 }
 
 #[test]
-fn a_later_gate_never_goes_by_the_typical_launch() {
+fn a_gate_on_a_saved_result_counts_the_outliers_that_the_verdict_left_out() {
     let mut next = Noise::OddLaunches.stream(2);
     let record = run(2, RunSpec::default(), |_| Ok(vec![next()]));
     let log = text(&record);
@@ -131,14 +134,14 @@ fn a_later_gate_never_goes_by_the_typical_launch() {
         log.contains("as fast as A in a typical launch") && log.contains("left out"),
         "{log}"
     );
-    let of_the_file = store::from_json(&store::to_json(&record)).unwrap();
-    for record in [&of_the_file, &import::from_log(&log).records[0]] {
+    let reloaded = store::from_json(&store::to_json(&record)).unwrap();
+    for record in [&reloaded, &import::from_log(&log).records[0]] {
         assert_eq!(gate::exit_code(record, Some(1.5)), 4);
     }
 }
 
 #[test]
-fn stalls_are_named_and_widen_a_change_that_they_confirm() {
+fn stalls_make_an_equal_result_unreliable_and_widen_a_slower_ones_interval() {
     let with = |speed: f64, spec| {
         let rates = |request: Request| {
             let is_b = request.side.is_candidate();
@@ -168,7 +171,7 @@ fn zeros_that_end_a_launch_are_a_stall() {
 }
 
 #[test]
-fn odd_launches_that_are_far_worse_on_one_side_are_kept() {
+fn outliers_that_are_far_worse_on_one_side_are_kept() {
     let mut launches = [0; 2];
     let readings = |request: Request| {
         let side = request.side.0;
@@ -182,7 +185,7 @@ fn odd_launches_that_are_far_worse_on_one_side_are_kept() {
 }
 
 #[test]
-fn rounds_start_again_at_a_longer_warmup_in_the_journal_too() {
+fn rounds_restart_with_a_longer_warmup_and_the_journal_replays_the_restart() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut journal = Journal::start(&planned(2, RunSpec::default()), file.path()).unwrap();
     let record = calibration::warming_late(1, |so_far, event| {
@@ -222,7 +225,7 @@ fn a_warmup_that_the_user_set_too_short_gives_no_verdict() {
 }
 
 #[test]
-fn heat_is_taken_out_and_told() {
+fn heat_left_by_the_other_side_is_corrected_for_and_reported() {
     let report = text(&calibration::heated(1, 2.0, Noise::Normal(0.001)));
     assert!(
         report.contains("verdict: same") && report.contains("a launch after B reads -1.8%"),
@@ -231,11 +234,11 @@ fn heat_is_taken_out_and_told() {
 }
 
 #[test]
-fn only_a_plain_sweep_drops_cells_and_never_a_sides_best() {
+fn only_a_sweep_without_a_gate_precision_or_fixed_schedule_drops_losing_cells() {
     let dropped = |spec: RunSpec| {
         let record = run(2, spec, |request| {
             let n: f64 = crate::schedule::n(&request).parse().unwrap();
-            // A likes the first cell, and B the last.
+            // A is fastest in the first cell, and B in the last.
             Ok(vec![if request.side.is_candidate() {
                 n
             } else {
@@ -270,7 +273,7 @@ fn a_fixed_sweep_warns_when_drift_outweighs_the_winners_lead() {
 }
 
 #[test]
-fn the_sentence_says_what_else_could_explain_a_difference() {
+fn the_report_says_what_else_could_explain_a_difference() {
     let project = Project::new();
     let recipe = format!("build = 'cc -o prog prog.c'\n{RECIPE}");
     let source = "#include <stdio.h>\nint main(void) { char v[9]; fscanf(fopen(\"kernel\", \"r\"), \"%8s\", v); printf(\"speed: %s H/s\\n\", v); }";
@@ -284,22 +287,22 @@ fn the_sentence_says_what_else_could_explain_a_difference() {
     );
     project.commit("empty", &[]);
     project.commit("new", &[("kernel", "100.40")]);
-    let twins = "built trees and their commands are the same";
+    let identical_builds = "built trees and their commands are the same";
     project
         .run("compare main empty")
         .gives("verdict=same")
-        .says(twins);
+        .says(identical_builds);
     project
         .compare("")
         .gives("verdict=faster")
         .says("which is inside the margin of ±1%")
         .says("Code layout alone can move a CPU result; to test for it, build with -falign-functions=64")
-        .never_says(twins);
+        .never_says(identical_builds);
 
     let project = Project::pair("vars.n = '1'\nenv.N = '{n}'", "echo speed: 10$N.0 H/s", "");
     project
         .run("compare main --vary n=1,2")
         .gives("verdict=faster")
-        .never_says(twins)
+        .never_says(identical_builds)
         .never_says("layout");
 }

@@ -1,4 +1,5 @@
-//! Numbers as programs print them. A misread one is the worst fault, so what is unclear must be an error.
+//! Tests of reading numbers and units in the many ways that programs print them. A misread number
+//! would silently give a wrong result, so anything ambiguous must be an error.
 
 use proptest::prelude::*;
 use revbench::launch::Observer;
@@ -8,6 +9,7 @@ use revbench::readers::{Setup, Timing, Workload};
 use revbench::recipe::builtin;
 use std::time::Duration;
 
+/// Returns a proptest configuration with a fixed seed, so that every run tries the same cases.
 pub fn seeded() -> ProptestConfig {
     ProptestConfig {
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),
@@ -28,7 +30,8 @@ pub fn observer<'a>(workload: &'a Workload, values: &'a Vars, timing: Timing) ->
     Observer::new(workload.kind, setup, timing, Timeouts::default())
 }
 
-/// Each metric's name, value and unit, or the fault.
+/// Reads a program's output with this recipe. Returns each metric's name, value and unit, or the
+/// error message.
 pub fn read(workload: &Workload, output: &[u8]) -> Result<Vec<(String, f64, String)>, String> {
     let values = workload.values(&Vars::default()).unwrap();
     let mut observer = observer(workload, &values, Timing::Whole);
@@ -50,6 +53,7 @@ fn recipe(keys: &str, metric: &str) -> Workload {
     Workload::parse(&format!("run = 'x'\n{keys}\n[[metric]]\n{metric}"), "test").unwrap()
 }
 
+/// A metric that reads lines of the form `is VALUE UNIT`.
 const ANY: &str = r"pattern = 'is (?P<value>\S+) *(?P<unit>.*)'";
 
 fn is_near(value: f64, wanted: f64) -> bool {
@@ -57,8 +61,8 @@ fn is_near(value: f64, wanted: f64) -> bool {
 }
 
 #[test]
-fn every_habit_is_read_in_base_units() {
-    let habits = [
+fn common_number_and_unit_formats_are_read_in_base_units() {
+    let cases = [
         ("990.0 MH/s", 990e6, "H/s"),
         ("1.010 GH/s", 1.01e9, "H/s"),
         ("900us", 900e-6, "s"),
@@ -79,7 +83,7 @@ fn every_habit_is_read_in_base_units() {
         ("2147483648 H/s", 2147483648.0, "H/s"),
         ("\x1b[1m12\x1b[0m \x1b[32mkH/s\x1b[0m\r", 12e3, "H/s"),
     ];
-    for (printed, value, unit) in habits {
+    for (printed, value, unit) in cases {
         let found = read(&recipe("", ANY), format!("is {printed}").as_bytes()).unwrap();
         assert!(
             is_near(found[0].1, value) && found[0].2 == unit,
@@ -198,7 +202,8 @@ fn readings_come_from_json_csv_headers_and_parts_of_the_output() {
     }
 }
 
-/// Pieces that readers care about, so that random text reaches their branches.
+/// A regex that generates fuzzing input from fragments that the readers look for, so that random
+/// text reaches their branches.
 const PIECES: &str = "(is |Total: |GPU0: | Private: 0x|[0-9]{1,4}|[.,:e+' -]|[kMGµm]|H/s|/|it|inf|\\x1b\\[2K|[\\r\\n\\x00{}\\[\\]\"]|\\PC){0,60}";
 
 proptest! {
@@ -211,7 +216,7 @@ proptest! {
         let line = format!("is {}.{cents:02}{}{}H/s", groups.join(&mark), if glued { "" } else { " " }, ["", "k", "M", "G"][power]);
         let wanted = (whole as f64 + f64::from(cents) / 100.0) * 1e3f64.powi(power as i32);
         prop_assert!(is_near(read(&recipe("", ANY), line.as_bytes()).unwrap()[0].1, wanted), "{}", line);
-        // A careless pattern may fail, and must never give another number.
+        // A pattern that captures too little may give an error, but never a wrong number.
         for careless in [r"(?P<value>[\d.]+) ?(?P<unit>\S+)$", r"is (?P<value>\d+)", r"(?P<value>[\d.,]+)\D*$"] {
             if let Ok(found) = read(&recipe("", &format!("pattern = '{careless}'")), line.as_bytes()) {
                 prop_assert!(is_near(found[0].1, wanted) || found[0].2.is_empty() && is_near(found[0].1 * 1e3f64.powi(power as i32), wanted), "{} {:?}", line, found);
@@ -220,7 +225,7 @@ proptest! {
     }
 
     #[test]
-    fn no_output_makes_a_reader_panic_or_give_a_useless_figure(text in PIECES, noise in prop::collection::vec(any::<u8>(), 0..20)) {
+    fn no_output_makes_a_reader_panic_or_return_an_unusable_value(text in PIECES, noise in prop::collection::vec(any::<u8>(), 0..20)) {
         static RECIPES: std::sync::LazyLock<Vec<Workload>> = std::sync::LazyLock::new(|| {
             let exact = builtin::named("profanity2").unwrap().replace("\"leading\"", "\"exact\"");
             let own = [recipe("", ANY), recipe("decimal = ','", r"pattern = '(?P<name>\pL*)(?P<value>[\d,]+)'"), recipe("", "json = '*'")];

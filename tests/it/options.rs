@@ -1,4 +1,5 @@
-//! Bad options are refused before anything is built or launched.
+//! Tests of command-line options and the environment variables that stand for them. A bad value
+//! must be refused, with a message that names it, before anything is built or launched.
 
 use crate::support::*;
 
@@ -43,7 +44,7 @@ fn bad_values_name_their_flag_or_variable() {
 }
 
 #[test]
-fn the_flag_wins_and_an_empty_variable_is_unset() {
+fn a_flag_overrides_its_variable_and_an_empty_variable_counts_as_unset() {
     let project = project();
     project
         .run_with(
@@ -77,7 +78,7 @@ fn the_locale_changes_nothing() {
 }
 
 #[test]
-fn limits_of_size_are_refused() {
+fn too_many_sides_or_cells_and_too_large_a_recipe_are_refused() {
     let (project, many) = (
         project(),
         (0..1001)

@@ -1,10 +1,15 @@
-//! The interface that profanity2's maintainers know, on scripts of ours that print as it does.
+//! Tests of the built-in support for profanity2, a GPU search for vanity addresses. Its flags,
+//! report and result line must stay as they were in the shell script that bench replaces. The sides
+//! here are small scripts that imitate profanity2's output.
 
 use crate::support::*;
 
+/// The generator point of secp256k1, which is the default public key.
 const GENERATOR: &str = "79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798\
                          483ada7726a3c4655da4fbfc0e1108a8fd17b448a68554199c47d08ffb10d4b8";
 
+/// Returns shell code that prints this status line forever, as profanity2 does, and runs
+/// `each_round` before each one.
 fn reports(status: &str, each_round: &str) -> String {
     format!(
         "echo 'Mode: x'; while :; do {each_round}\n printf '\\033[2K\\rTotal: {status}\\r' >&2; sleep 0.02; done"
@@ -15,7 +20,9 @@ fn at(speed: &str) -> String {
     reports(&format!("{speed} - GPU0: {speed}"), "")
 }
 
-/// B keeps its files in other folders, as newer revisions do.
+/// Creates a repository with profanity2's file names, whose sides run the scripts `a` and `b`. B
+/// keeps its files in subfolders, as newer revisions do. `timer_of_b` is the content of its
+/// `SpeedSample.cpp`; A's is `timer`.
 fn project(a: &str, b: &str, timer_of_b: &str) -> Project {
     let project = Project::new();
     project.commit(
@@ -46,7 +53,7 @@ fn compare(project: &Project, options: &str) -> Ran {
 }
 
 #[test]
-fn the_header_block_and_line_keep_their_shape() {
+fn the_header_report_and_result_line_keep_the_shell_tools_format() {
     let project = project(&at("1.236 GH/s"), &at("1.236 GH/s"), "timer");
     let (a, b) = (
         project.git("rev-parse --short=7 main"),
@@ -76,7 +83,7 @@ fn the_header_block_and_line_keep_their_shape() {
 }
 
 #[test]
-fn a_warm_up_is_watched_again_for_a_moving_speed_but_not_for_a_wrong_timer() {
+fn warm_up_calibration_is_repeated_for_a_changing_speed_but_not_for_a_wrong_timer() {
     let warms_once = format!(
         "speed=200.0; [ -e warm ] && speed=300.0; touch warm\n{}",
         at("'$speed' MH/s")
@@ -171,7 +178,7 @@ fn exact_mode_counts_matches_and_shows_no_key() {
 }
 
 #[test]
-fn exact_mode_says_what_would_do() {
+fn exact_mode_explains_too_long_a_mask_and_a_revision_without_exact() {
     compare(
         &project(&at("1.2 GH/s"), "", "timer"),
         "--mode exact --mask deadbeef00",

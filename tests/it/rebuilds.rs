@@ -1,4 +1,6 @@
-//! What a build takes over from a stored one, and above all what it must not.
+//! Tests of incremental builds, in which the build of one commit reuses object files and crates
+//! from a stored build of another. Reuse saves time, but a stale object would measure the wrong
+//! code. Most of these tests are therefore about what must not be reused.
 
 use crate::support::*;
 
@@ -9,7 +11,8 @@ const MAKEFILE: &str = "CFLAGS = -O2 -g -MMD -Ifirst -Isecond\n-include flags.mk
     prog: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) $^ -o $@\n";
 const CMAKE: &str = "cmake_minimum_required(VERSION 3.17)\nproject(p C)\nfile(GLOB all *.c)\nadd_executable(prog ${all})\n\
     target_include_directories(prog PRIVATE first second)\ninclude(flags.cmake OPTIONAL)\n";
-/// Reads a number from the file that `PLACE` names, beside it.
+/// C source whose `two()` reads the file `number`, from the folder of the path in the macro
+/// `PLACE`.
 const READING: &str = r#"#include <stdio.h>
 #include <string.h>
 int two(void) { char p[999]; int n; strcpy(p, PLACE); strcpy(strrchr(p, '/'), "/number"); fscanf(fopen(p, "r"), "%d", &n); return n; }"#;
@@ -18,17 +21,20 @@ fn package(name: &str, rest: &str) -> String {
     format!("[package]\nname = '{name}'\nversion = '0.1.0'\nedition = '2021'\n{rest}")
 }
 
+/// A test project for incremental builds, whose methods report which C files or crates each
+/// comparison had to compile.
 struct Builds(Project);
 
 impl Builds {
-    /// Its speed is 11. A compiler that notes each file that it compiles is first on the PATH.
+    /// Creates a C project that prints a speed of 11. A `cc` wrapper, first on the PATH, logs the
+    /// name of each file that is compiled.
     fn of_c(build_file: (&str, &str), recipe: &str) -> Builds {
         let project = Project::without_spaces();
         let log = project.word("log");
-        let noting = format!(
+        let logging_compiler = format!(
             "case \" $* \" in *' -c '*) for w; do case $w in *.c) echo \"${{w##*/}}\" >>{log};; esac; done;; esac\nexec /usr/bin/cc \"$@\""
         );
-        project.write("bin/cc", script(&noting));
+        project.write("bin/cc", script(&logging_compiler));
         let files = [
             ("bench.toml", recipe),
             build_file,
@@ -44,7 +50,8 @@ impl Builds {
         Builds(project)
     }
 
-    /// Commits the files, compares that with its parent, and returns what was compiled.
+    /// Commits the files, compares the new commit with its parent, and asserts the new speed.
+    /// Returns the names of the files and crates that were compiled, sorted.
     #[track_caller]
     fn after(&self, files: &[(&str, &str)], options: &str, speed: u32) -> String {
         let project = &self.0;
@@ -52,6 +59,8 @@ impl Builds {
         self.compare(&format!("HEAD~ HEAD {options}"), speed)
     }
 
+    /// Runs a comparison and asserts B's speed. Returns the names of the files and crates that were
+    /// compiled, sorted.
     #[track_caller]
     fn compare(&self, arguments: &str, speed: u32) -> String {
         let project = &self.0;
@@ -61,11 +70,11 @@ impl Builds {
             project.path("bin").display(),
             std::env::var("PATH").unwrap()
         );
-        let real = |name: &str, usual: &str| {
+        let real = |name: &str, default: &str| {
             std::env::var(name).unwrap_or_else(|_| {
                 std::env::home_dir()
                     .unwrap()
-                    .join(usual)
+                    .join(default)
                     .display()
                     .to_string()
             })
@@ -91,6 +100,8 @@ impl Builds {
         compiled.join(" ")
     }
 
+    /// Edits sources, headers and flags in turn, and asserts what each edit recompiles. `flags` is
+    /// the name and content of a file that adds `-DMORE=100`.
     fn only_changed_c_is_compiled(&self, flags: (&str, &str)) {
         assert_eq!(
             self.after(&[("one.c", "int one(void) { return 2; }")], "", 12),
@@ -167,8 +178,9 @@ fn a_path_in_an_object_leads_to_its_own_side() {
 }
 
 #[test]
-fn a_path_of_any_length_is_never_half_moved() {
-    // An optimiser copies a string in pieces, of which the last overlaps the others.
+fn an_embedded_path_of_any_length_is_never_partly_rewritten() {
+    // The optimiser splits a string copy into chunks, the last of which may overlap the others. The
+    // split depends on the string's length.
     for name in ["f", "ff", "ffff", "ffffffffff"] {
         let rule = format!(
             "{MAKEFILE}CFLAGS += -DPLACE=__FILE__\n%.o: %.c\n\t$(CC) $(CFLAGS) -c $(CURDIR)/$< -o $@\n"
@@ -187,7 +199,7 @@ fn a_path_of_any_length_is_never_half_moved() {
 }
 
 #[test]
-fn a_warning_is_given_again() {
+fn a_cached_compilation_repeats_its_warnings() {
     let probing = format!(
         "{MAKEFILE}CFLAGS += -DMORE=$(if $(shell cc -fno-rtti -c one.c -o probe 2>&1),100,200)\n"
     );
@@ -195,7 +207,7 @@ fn a_warning_is_given_again() {
 }
 
 #[test]
-fn what_the_assembler_reads_is_not_kept() {
+fn an_object_that_uses_incbin_is_not_reused() {
     let builds = Builds::of_c(("Makefile", MAKEFILE), RECIPE);
     let embedding = r#"__asm__(".data\nbyte: .incbin \"byte\"\n.text"); extern char byte; int two(void) { return byte; }"#;
     builds
@@ -273,7 +285,8 @@ fn cargo_compiles_only_what_has_changed() {
         "near placed prog"
     );
 
-    // An untracked file is made older than every stored object.
+    // This file is untracked, so bench gives it a time older than every stored object's. It must be
+    // compiled all the same.
     builds.0.git("rm -q --cached near/src/inner.rs");
     builds
         .0
@@ -324,7 +337,7 @@ fn cargo_compiles_only_what_has_changed() {
 }
 
 #[test]
-fn what_a_macro_reads_unbeknown_to_cargo_is_not_kept() {
+fn a_crate_whose_macro_reads_a_file_unknown_to_cargo_is_not_reused() {
     let reading = r#"#[proc_macro] pub fn n(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
         std::fs::read_to_string("src/n.rs").unwrap().parse().unwrap() }"#;
     let project = Project::without_spaces();
@@ -361,7 +374,7 @@ fn what_a_macro_reads_unbeknown_to_cargo_is_not_kept() {
 }
 
 #[test]
-fn a_static_library_that_a_script_makes_is_not_kept_inside_a_crate() {
+fn a_crate_that_links_a_static_library_built_outside_cargo_is_not_reused() {
     let linking = r#"#[link(name = "two", kind = "static")] extern "C" { fn two() -> i32; }
         pub fn n() -> i32 { unsafe { two() } }"#;
     let makefile = "all: two.o\n\tar rcs libtwo.a two.o\n\tRUSTFLAGS=-L. cargo build --release\n";
@@ -390,7 +403,7 @@ fn a_static_library_that_a_script_makes_is_not_kept_inside_a_crate() {
 
 #[test]
 #[ignore = "needs g++"]
-fn a_column_that_the_preprocessor_loses_is_not_kept() {
+fn an_object_that_depends_on_source_columns_is_not_reused() {
     let apart = |spaces: usize| {
         let column = "std::source_location::current().column()";
         let gap = " ".repeat(100 + spaces - column.len());

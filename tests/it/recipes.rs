@@ -1,4 +1,5 @@
-//! Every key of `bench.toml`, and more than two sides.
+//! Tests of the keys of `bench.toml`, each run through the `bench` binary. They also cover
+//! comparisons with several candidates, metrics or swept settings.
 
 use crate::support::*;
 use revbench::readers::Workload;
@@ -7,7 +8,7 @@ const ONE: &str = "echo 'speed: 100.0 H/s'";
 const TWO: &str = "echo 'speed: 200.0 H/s'";
 
 #[test]
-fn a_recipe_as_windows_saves_it_gives_the_same_result() {
+fn a_recipe_with_crlf_a_bom_or_utf16_gives_the_same_result() {
     let project = Project::pair("", ONE, TWO);
     let text = format!("build = '''\ntrue\ntrue\n'''\n{RECIPE}").replace('\n', "\r\n");
     let utf16: Vec<u8> = format!("\u{feff}{text}")
@@ -52,7 +53,7 @@ fn a_side_that_fails_a_check_gets_no_result() {
 }
 
 #[test]
-fn a_program_that_is_stopped_may_get_less_far_but_not_go_wrong() {
+fn a_stopped_program_may_print_fewer_answers_but_not_different_ones() {
     let counting = |pause: &str, sum: &str| {
         format!("n=0; while :; do n=$((n + 1)); echo sum={sum}; {ONE}; sleep {pause}; done")
     };
@@ -147,7 +148,7 @@ fn rows_and_cells_keep_names_that_only_look_like_secrets() {
 }
 
 #[test]
-fn a_reciprocal_unit_is_turned_and_another_dimension_fails() {
+fn a_reciprocal_unit_is_converted_and_an_incompatible_one_fails() {
     let compare = |a: &str, b: &str| {
         Project::pair(
             "",
@@ -206,7 +207,7 @@ fn wall_time_counters_and_result_files_are_measured() {
 }
 
 #[test]
-fn odd_endings_can_be_declared() {
+fn a_recipe_can_declare_an_end_marker_exit_codes_or_a_terminal() {
     let waits = format!("{ONE}; printf 'Press Ctrl-C'; sleep 600");
     Project::pair("ends = { after = 'Press' }", &waits, &waits)
         .compare("--repeats 1")
@@ -337,7 +338,7 @@ fn a_unit_of_very_many_words_is_refused() {
 }
 
 #[test]
-fn a_cost_is_better_low_and_a_guess_is_admitted() {
+fn lower_is_better_for_a_cost_and_a_guessed_direction_is_reported() {
     let compare = |unit: &str| {
         let [a, b] = [100, 200].map(|it| format!("echo 'speed: {it}.0 {unit}'"));
         Project::pair("", &a, &b).run("compare main new --repeats 2 --fail-if-slower 3")
@@ -352,7 +353,7 @@ fn a_cost_is_better_low_and_a_guess_is_admitted() {
 }
 
 #[test]
-fn a_sides_own_commands_are_never_dropped_in_silence() {
+fn a_side_section_that_matches_no_side_is_reported() {
     let project = Project::pair(
         "side.main.run = './prog 50'",
         "echo speed: ${1:-100}.0 H/s",
@@ -370,7 +371,7 @@ fn a_sides_own_commands_are_never_dropped_in_silence() {
 }
 
 #[test]
-fn a_timer_is_found_however_its_path_is_spelt() {
+fn a_timer_file_is_found_however_its_path_is_spelt() {
     for pattern in ["src/t.c", "./src/t.c", "src", "src/", "**/*.c", "*.c"] {
         let project = Project::pair(&format!("timer_files = ['{pattern}']"), ONE, TWO);
         project.commit("new", &[("src/t.c", "")]);

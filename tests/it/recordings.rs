@@ -1,4 +1,5 @@
-//! Real output of profanity2 on an H100, replayed without a process.
+//! Tests of the profanity2 reader on real output, recorded on an H100. The recordings are fed
+//! straight to the reader with their original timestamps, so no process or GPU is needed.
 
 use crate::support::recording;
 use revbench::launch::Observed;
@@ -8,6 +9,8 @@ use revbench::readers::{Fault, Timing, Workload};
 use revbench::recipe::builtin;
 use std::time::Duration;
 
+/// Feeds recorded output to the profanity2 reader, split at random into chunks of at most
+/// `largest_piece` bytes.
 fn replay(
     reads: &[(Duration, bool, String)],
     vars: &[(&str, &str)],
@@ -33,13 +36,14 @@ fn replay(
     observer.finish(End::Stopped, reads.last().unwrap().0)
 }
 
+/// A measuring window that is long enough to reach the end of every recording.
 const TO_THE_END: Timing = Timing::Window {
     warmup: Duration::from_millis(200),
     length: Duration::from_secs(60),
 };
 
 #[test]
-fn the_known_figures_come_out_however_the_bytes_are_split() {
+fn the_known_speeds_are_read_however_the_bytes_are_split() {
     let known = [
         ("leading-069d100", "leading", 1393.0),
         ("leading-069d100", "rounds", 1223.0),
@@ -67,7 +71,8 @@ fn the_known_figures_come_out_however_the_bytes_are_split() {
                 .sample
                 .value
         });
-        // We count matches between two status lines, and the known figures count them to the recording's end.
+        // Exact mode needs more tolerance: bench counts matches between two status lines, whereas
+        // the known speeds count them up to the end of the recording.
         let tolerance = if mode == "exact" { 0.006 } else { 0.001 };
         assert!(
             (whole / 1e6 / megahashes - 1.0).abs() < tolerance,
@@ -78,7 +83,7 @@ fn the_known_figures_come_out_however_the_bytes_are_split() {
 }
 
 #[test]
-fn overflow_is_counted_and_a_sample_is_derived() {
+fn overflowed_matches_are_counted_and_a_sample_of_matches_is_verified() {
     let matches = replay(
         &recording("exact-dead"),
         &[("mode", "exact"), ("mask", "dead")],
@@ -146,8 +151,9 @@ fn wrong_matches_fail_without_showing_a_key() {
 }
 
 #[test]
-fn a_contract_address_derives_one_step_further() {
-    // The generator plus 0 is the key 1, whose account and first contract are well known.
+fn a_match_on_a_contract_address_is_verified() {
+    // The generator plus 0 is the public key of the private key 1, whose account address and first
+    // contract address are well known.
     let found = format!(
         "  Time: 0s Private: 0x{} Contract: 0xf2e246bb76df876cef8b38ae84130f4f55de395b\n",
         "0".repeat(64)
@@ -174,7 +180,7 @@ fn a_contract_address_derives_one_step_further() {
 }
 
 #[test]
-fn the_pace_follows_the_program() {
+fn the_calibrated_warmup_and_window_adapt_to_the_program() {
     let probe = Timing::Probe {
         limit: Duration::from_secs(200),
     };

@@ -1,14 +1,16 @@
-//! What is saved, and that it opens again.
+//! Tests that a run's result is saved and can be opened again, from its record, its journal or its
+//! log. They include files of format 1, which every later version must still open.
 
 use crate::support::*;
 
+/// Creates a project in which B is about 10% slower than A, and the speeds vary between launches.
 fn varying() -> Project {
     let near = |speed: u32| format!("echo \"speed: {speed}.$(($$ % 1000)) MH/s\"");
     Project::pair("", &near(100), &near(90))
 }
 
 #[test]
-fn a_run_its_record_and_its_cut_log_give_the_same_lines() {
+fn a_run_its_record_and_its_truncated_log_give_the_same_result_lines() {
     let project = varying();
     let live = project
         .run_with(
@@ -96,7 +98,7 @@ fn a_killed_run_keeps_every_finished_launch() {
 }
 
 #[test]
-fn files_of_format_1_open_whole() {
+fn files_of_format_1_open_without_loss() {
     let (project, folder) = (Project::new(), data("format-1"));
     let stored = std::fs::read_to_string(folder.join("record.json")).unwrap();
     let as_json = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
@@ -149,7 +151,7 @@ fn a_newer_or_damaged_record_is_named_as_such() {
 }
 
 #[test]
-fn the_published_schema_is_that_of_the_types() {
+fn the_published_schema_is_up_to_date() {
     assert!(
         Project::new().run("schema").out == include_str!("../../docs/record.schema.json"),
         "run `bench schema > docs/record.schema.json`"

@@ -1,4 +1,5 @@
-//! What the user names is what is measured.
+//! Tests that the revision which the user names is the one that is measured. They cover branches,
+//! tags and pull requests in local and remote repositories, and logins to private ones.
 
 use crate::support::*;
 
@@ -10,7 +11,7 @@ fn two_speeds() -> Project {
     Project::pair("", "echo 'speed: 100.000 H/s'", "echo 'speed: 200.000 H/s'")
 }
 
-/// A commit that only this ref reaches.
+/// Creates a commit that prints `speed` and is reachable only from `reference`. Returns its id.
 fn pull_request(project: &Project, reference: &str, speed: u32) -> String {
     let commit = project.commit("scratch", &[("prog", &prints(speed))]);
     project.git("checkout -q main");
@@ -19,6 +20,7 @@ fn pull_request(project: &Project, reference: &str, speed: u32) -> String {
     commit
 }
 
+/// Returns options that make bench fetch the project's repository by URL, as it would a remote one.
 fn as_remote(project: &Project) -> String {
     format!(
         "--repo 'file://{}' --repeats 1",
@@ -32,7 +34,7 @@ fn every_kind_of_revision_resolves_locally_and_remotely() {
     project.git("tag -a v1 -m v1 new");
     let hidden = pull_request(&project, "refs/pull/57/head", 300);
     pull_request(&project, "refs/merge-requests/8/head", 400);
-    for place in ["--repeats 1".to_owned(), as_remote(&project)] {
+    for options in ["--repeats 1".to_owned(), as_remote(&project)] {
         for (revision, speed) in [
             (&hidden[..7], 300),
             ("new", 200),
@@ -44,11 +46,11 @@ fn every_kind_of_revision_resolves_locally_and_remotely() {
             ("pr/8", 400),
         ] {
             project
-                .run(&format!("compare main {revision} {place}"))
+                .run(&format!("compare main {revision} {options}"))
                 .gives(&format!("a_value=100 b_value={speed}"));
         }
         project
-            .run(&format!("compare main pr/999 {place}"))
+            .run(&format!("compare main pr/999 {options}"))
             .fails("no revision `pr/999`");
     }
 }
@@ -146,9 +148,9 @@ fn submodules_links_and_modes_are_exported() {
             ),
         ],
     );
-    for place in ["--repeats 1".to_owned(), as_remote(&project)] {
+    for options in ["--repeats 1".to_owned(), as_remote(&project)] {
         project
-            .run(&format!("compare main main {place}"))
+            .run(&format!("compare main main {options}"))
             .gives("a_value=42")
             .says("big.bin, are Git LFS pointers");
     }
@@ -168,7 +170,7 @@ fn a_token_in_the_url_reaches_no_output() {
 }
 
 #[test]
-fn a_private_repository_opens_to_the_credential_helper_or_a_token() {
+fn a_private_repository_is_fetched_with_a_credential_helper_or_a_token() {
     let project = two_speeds();
     let address = git_server(&project);
     project
@@ -189,7 +191,7 @@ fn a_private_repository_opens_to_the_credential_helper_or_a_token() {
             .code(),
         Some(1)
     );
-    // As a CI checkout: shallow, with its token in a header.
+    // Imitate a CI checkout, which is shallow and keeps its token in an HTTP header setting.
     let header = "'Authorization: Basic bWU6c2Vrcml0'";
     project.git(&format!(
         "clone -q --depth 1 'file://{}' ../ci",
@@ -258,7 +260,7 @@ fn a_login_follows_a_redirect_only_within_its_host() {
 
 #[test]
 #[ignore = "needs Python"]
-fn with_python_as_a_tls_server_only_a_trusted_certificate_will_do() {
+fn with_python_as_a_tls_server_only_a_trusted_certificate_is_accepted() {
     const TLS_IN_FRONT: &str = "import asyncio, ssl, sys
 async def copy(source, sink):
     while data := await source.read(65536): sink.write(data)
@@ -291,7 +293,8 @@ asyncio.run(main())";
     }
 }
 
-/// Returns its address.
+/// Serves the project's repository over HTTP to the login `me:sekrit`. Returns the server's
+/// address.
 fn git_server(project: &Project) -> String {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let (address, repository) = (server.server_addr().to_string(), project.path("repo"));
@@ -303,6 +306,8 @@ fn git_server(project: &Project) -> String {
     address
 }
 
+/// Answers one request of git's smart HTTP protocol, or returns 401 unless the login is
+/// `me:sekrit`.
 fn serve_git(mut request: tiny_http::Request, repository: &std::path::Path) {
     use std::process::{Command, Stdio};
     let header = |text: &str| text.parse::<tiny_http::Header>().unwrap();

@@ -1,4 +1,6 @@
-//! The adaptive schedule, on a fake clock.
+//! Tests of the adaptive schedule, which decides how many launches to make and when to stop. The
+//! launches are simulated on a fake clock. Shortened calibration simulations check that the error
+//! rates stay within their targets.
 
 use crate::simulation::{self, LAUNCH, Noise, calibration, first_result, run, sweeping};
 use revbench::analysis::gate;
@@ -9,6 +11,8 @@ use revbench::report::Format;
 use revbench::store;
 use std::time::Duration;
 
+/// Simulates a run of two sides with normal noise. `deviation` is the relative standard deviation,
+/// and `change` is B's true change as a fraction of A.
 fn noisy(spec: RunSpec, deviation: f64, change: f64) -> Record {
     let mut next = Noise::Normal(deviation).stream(1);
     run(2, spec, |request| {
@@ -30,37 +34,38 @@ fn launches(record: &Record) -> usize {
     record.measurements.measured().count()
 }
 
+/// Returns the value of the swept variable `n` in the requested launch.
 pub fn n<'a>(request: &Request<'a>) -> &'a str {
     request.vars.get("n").unwrap().shown()
 }
 
 #[test]
-fn the_quick_calibration_meets_the_targets() {
+fn error_rates_meet_their_targets_under_each_kind_of_noise() {
     for (name, noise) in simulation::NOISES {
-        let figures = calibration::under(noise, 200);
-        let is_met = figures.iter().all(|figure| figure.meets_its_target(3.0));
-        assert!(is_met, "{name}: {figures:?}");
+        let rates = calibration::under(noise, 200);
+        let is_met = rates.iter().all(|rate| rate.meets_its_target(3.0));
+        assert!(is_met, "{name}: {rates:?}");
     }
 }
 
 #[test]
-fn no_disturbance_fools_the_quick_calibration() {
+fn error_rates_meet_their_targets_under_disturbances_and_for_kernels() {
     for (name, calibrate) in [
         calibration::DISTURBANCES,
         crate::simulation::kernels::TABLES,
     ]
     .concat()
     {
-        let figure = calibrate(100);
-        assert!(figure.meets_its_target(3.0), "{name}: {figure:?}");
+        let rate = calibrate(100);
+        assert!(rate.meets_its_target(3.0), "{name}: {rate:?}");
     }
 }
 
 #[test]
-fn suites_meet_the_quick_calibration() {
+fn error_rates_meet_their_targets_for_suites() {
     for (name, calibrate) in crate::simulation::suites::SUITES {
-        let figure = calibrate(120);
-        assert!(figure.meets_its_target(3.0), "{name}: {figure:?}");
+        let rate = calibrate(120);
+        assert!(rate.meets_its_target(3.0), "{name}: {rate:?}");
     }
 }
 
@@ -80,7 +85,7 @@ fn ten_metrics_raise_no_more_false_alarms_than_one() {
 }
 
 #[test]
-fn first_launches_are_not_measured() {
+fn priming_launches_are_not_measured() {
     let record = run(2, RunSpec::default(), |it| {
         Ok(vec![if it.purpose == Purpose::Prime {
             1.0
@@ -105,7 +110,7 @@ fn first_launches_are_not_measured() {
 }
 
 #[test]
-fn every_launch_keeps_its_round_and_purpose_through_the_file() {
+fn every_launch_keeps_its_round_and_purpose_when_saved_and_loaded() {
     let record = run(2, sweeping(2), |_| Ok(vec![50.0]));
     let turns = |record: &Record| -> Vec<_> {
         record
@@ -160,7 +165,7 @@ fn every_row_has_an_outcome() {
 }
 
 #[test]
-fn it_stops_at_the_precision_or_says_which_it_reached() {
+fn a_run_stops_at_its_precision_or_says_that_time_ran_out() {
     let precise = noisy(RunSpec::default(), 0.01, 0.04);
     assert!(
         first_result(&precise).interval.unwrap().precision_pct() <= 0.5 && launches(&precise) > 30
@@ -192,7 +197,7 @@ fn a_gate_measures_until_it_can_decide() {
 }
 
 #[test]
-fn luck_does_not_pick_a_winners_figure() {
+fn a_sweeps_winner_is_measured_again_so_luck_does_not_inflate_it() {
     let mut launches = 0;
     let record = run(2, sweeping(2), |request| {
         launches += 1;
@@ -228,7 +233,7 @@ fn max_time_bounds_a_whole_sweep_and_marks_the_rest() {
 }
 
 #[test]
-fn a_crash_costs_one_cell_and_a_wrong_answer_all() {
+fn a_crash_discards_one_cell_and_a_wrong_answer_discards_all() {
     let cells_with_results = |fault: Fault| -> Vec<usize> {
         let record = run(2, sweeping(3), |it| {
             if it.side.is_candidate() && n(&it) == "2" {

@@ -1,9 +1,12 @@
-//! What users and their scripts see, pinned. `INSTA_UPDATE=always cargo test snapshots` rewrites the files.
+//! Snapshot tests of what users and their scripts see: reports, a container's log, generated
+//! Dockerfiles and the help. They make any change to that text show up in review.
+//! `INSTA_UPDATE=always cargo test snapshots` rewrites the snapshot files.
 
 use crate::fake_engine::FakeEngine;
 use crate::support::*;
 use regex::Regex;
 
+/// The saved results of format 1 from which the reports are rendered.
 const STORED: [&str; 10] = [
     "record.json",
     "journal.json",
@@ -28,7 +31,8 @@ fn replaced(text: &str, rules: &[(&str, &str)]) -> String {
     text
 }
 
-/// One spelling of markup that a browser reads alike, without the style sheet.
+/// Removes a page's style sheet and normalises markup that browsers treat alike, so that a snapshot
+/// changes only when the content does.
 fn plain_markup(page: &str) -> String {
     replaced(
         page,
@@ -75,7 +79,7 @@ fn every_format_of_every_released_file() {
             );
             let shown = match format {
                 "html" => plain_markup(&ran.out),
-                // A record that is made from result lines gets its id from them.
+                // A record that is rebuilt from result lines has an id derived from them. Mask it.
                 "json" => replaced(&ran.out, &[(r#""id":"\w{64}""#, r#""id":"[id]""#)]),
                 _ => ran.out,
             };

@@ -1,15 +1,19 @@
-//! Staged starts, and cold starts side by side.
+//! Tests of staging, in which launches start together and the probe pauses each at its first GPU
+//! call until its turn. They also cover the sides' first launches, which may compile their kernels
+//! concurrently. In both cases one launch's GPU work must never overlap another launch's activity.
 #![cfg(target_os = "linux")]
 
 use crate::stand_in::*;
 use crate::support::*;
 use nix::sys::signal::Signal;
 
-/// Logs `(` and `)` around its start-up, and `[` and `]` around its work on the GPU.
-fn logging(hold_at: &str, speed: u32) -> String {
+/// Returns a fake CUDA program that logs `(` and `)` around its start-up, and `[` and `]` around
+/// its GPU work. If `pause_at` is `init`, it initialises CUDA after the start-up. Otherwise it does
+/// so before, and the first GPU call after the start-up is a kernel.
+fn logging(pause_at: &str, speed: u32) -> String {
     let log = |mark| format!("'sh:printf %s \"{mark}\" >>\"$LOG\"'");
     let [starts, has_started, works, has_worked] = ["(", ")", "[", "]"].map(log);
-    let (before, after) = if hold_at == "init" {
+    let (before, after) = if pause_at == "init" {
         ("", "init")
     } else {
         ("init", "k:1")
@@ -19,6 +23,8 @@ fn logging(hold_at: &str, speed: u32) -> String {
     )
 }
 
+/// Asserts that while one launch works on the GPU (`[` to `]` in the log), no other is working or
+/// starting up (`(` to `)`).
 fn assert_no_work_overlaps_anything(log: &str) {
     let (mut starting, mut working) = (0, 0);
     for mark in log.chars() {
@@ -67,7 +73,7 @@ fn a_staged_launch_is_pinned_only_in_its_turn() {
 }
 
 #[test]
-fn held_launches_die_with_bench() {
+fn paused_launches_die_with_bench() {
     let program = format!(
         "echo $$ >>\"$LOG\"; exec cuda init 'sh:touch \"$LOG.works\"' sleep:600000 {SPEED}"
     );
@@ -83,7 +89,7 @@ fn held_launches_die_with_bench() {
 }
 
 #[test]
-fn what_staging_would_falsify_is_refused() {
+fn programs_whose_results_staging_would_distort_are_refused() {
     for program in ["echo 'speed: 1 H/s'", &format!("cuda {SPEED} init {SPEED}")] {
         cuda_project(RECIPE, program, program)
             .compare("--staged")
@@ -104,13 +110,15 @@ fn what_staging_would_falsify_is_refused() {
 }
 
 #[test]
-fn a_result_file_that_is_opened_before_the_hold_is_read() {
+fn a_result_file_that_is_opened_before_the_pause_is_read() {
     let side = |speed| format!("exec >out; cuda init 'say:speed: {speed}.00 H/s'");
     cuda_project(&format!("{RECIPE}file = 'out'"), &side(100), &side(110))
         .compare("--staged --repeats 3")
         .gives("delta_pct=+10.0");
 }
 
+/// Compares two fake CUDA programs that have never been launched, with this TOML added to the
+/// recipe.
 fn cold(keys: &str, a: &str, b: &str) -> (Project, Ran) {
     let project = cuda_project(&format!("gpu = 'cuda'\n{keys}\n{RECIPE}"), a, b);
     let ran = project.compare("--skip-gpu-check --max-time 1");
@@ -153,7 +161,7 @@ fn without_the_probe_cold_sides_never_overlap() {
     ran.exits(0).never_says("side by side");
     let log = project.read("log");
     assert_no_work_overlaps_anything(&log);
-    assert_eq!(log.len() % 4, 0, "the sides get as many launches");
+    assert_eq!(log.len() % 4, 0, "both sides should get the same number of launches");
 }
 
 #[test]

@@ -1,12 +1,18 @@
-//! Projects whose program and CUPTI are the stand-ins in `tests/data/cuda`.
+//! Test projects that use a fake CUDA program and a fake CUPTI library, both compiled from C in the
+//! test data. They let the tests run the real probe (the library that bench injects into GPU
+//! programs) on a machine without a GPU.
 
 use crate::support::*;
 use std::collections::BTreeMap;
 
+/// An argument that makes the fake CUDA program print a speed.
 pub const SPEED: &str = "'say:speed: 100.00 MH/s'";
+/// A recipe whose metric is the time that the program's GPU kernels take.
 pub const BY_KERNEL: &str = "run = './prog'\n[[metric]]\nkind = 'kernel'\n";
 
-/// Each side is a shell script, in which `cuda` takes the steps of `program.c`, and `$LOG` is a file.
+/// Creates a project whose branches `main` and `new` run the shell scripts `a` and `b`. In those,
+/// `cuda` is the fake CUDA program (`program.c` lists its arguments), and `$LOG` is the path of the
+/// project's file `log`.
 pub fn cuda_project(recipe: &str, a: &str, b: &str) -> Project {
     let project = Project::new();
     std::fs::create_dir(project.path("lib")).unwrap();
@@ -37,7 +43,7 @@ pub fn cuda_project(recipe: &str, a: &str, b: &str) -> Project {
     project
 }
 
-/// That field of each `BENCH_KERNEL` line, by its name.
+/// Maps each kernel's name to the value of `field` in its `BENCH_KERNEL` line.
 pub fn kernels(ran: &Ran, field: &str) -> BTreeMap<String, String> {
     ran.fields_by("BENCH_KERNEL ", "name", field)
 }

@@ -1,7 +1,10 @@
-//! `bench init` and `bench try`.
+//! Tests of `bench init`, which writes a recipe by guessing from a program's output, and of
+//! `bench try`, which shows what a recipe reads. The sample outputs imitate the layouts of real
+//! programs.
 
 use crate::support::*;
 
+/// Creates a project whose program is this shell code, and has `bench init` write its recipe.
 fn initialised(program: &str, options: &str) -> Project {
     let project = Project::new();
     project.write("repo/prog", script(program));
@@ -59,12 +62,12 @@ fn init_writes_a_recipe_that_reads_the_speed() {
             "best: 400.0 ms/loop",
         ),
     ];
-    for (output, figure) in layouts {
+    for (output, expected) in layouts {
         let project = initialised(&format!("cat <<'END'\n{output}\nEND"), "");
         project
             .run("try")
             .exits(0)
-            .says(figure)
+            .says(expected)
             .says("./prog 'a {b}'");
         project.commit("main", &[]);
         project.run("compare main main --repeats 1").exits(0);
@@ -72,7 +75,7 @@ fn init_writes_a_recipe_that_reads_the_speed() {
 }
 
 #[test]
-fn init_passes_over_repeats_restatements_and_set_lengths() {
+fn init_ignores_repeated_values_and_configured_durations() {
     let copies = ["fast", "slow", "odd"].map(|way| {
         let line = |run| format!("{run}\tWay: {way}\tTook: 0.0012\tRate: 9.5 MiB/s\n");
         ["0", "1", "AVG"].map(line).concat()
@@ -94,7 +97,7 @@ fn init_passes_over_repeats_restatements_and_set_lengths() {
         ("3 loops: 9.33 usec per loop\nUserWarning: the best time (9.5 usec)".into(), 1, "9.330 µs/loop"),
         ("a 2 second run\ncompleted in 2.01s".into(), 1, "wall: "),
     ];
-    for (output, rows, figure) in layouts {
+    for (output, rows, expected) in layouts {
         let project = initialised(&format!("cat <<'END'\n{output}\nEND"), "");
         project.write(
             "repo/prog",
@@ -103,13 +106,13 @@ fn init_passes_over_repeats_restatements_and_set_lengths() {
                 output.replace("4711", "815")
             )),
         );
-        let tried = project.run("try").exits(0).says(figure);
+        let tried = project.run("try").exits(0).says(expected);
         assert_eq!(tried.all().matches(" is better)").count(), rows, "{output}");
     }
 }
 
 #[test]
-fn init_doubts_readings_that_lie_far_apart() {
+fn init_warns_about_readings_that_differ_widely() {
     Project::new()
         .run("init -- printf 'x: 9.5 MB/s\\nx: 2.5 MB/s\\nx: 5.5 MB/s\\n'")
         .exits(0)
@@ -117,7 +120,7 @@ fn init_doubts_readings_that_lie_far_apart() {
 }
 
 #[test]
-fn init_sees_how_a_program_ends() {
+fn init_detects_how_a_program_ends() {
     assert!(
         initialised(&steady("5 H/s"), "--timeout 1")
             .read("repo/bench.toml")
@@ -133,7 +136,7 @@ fn init_sees_how_a_program_ends() {
 }
 
 #[test]
-fn init_loses_nothing_and_writes_nothing_for_a_failure() {
+fn init_overwrites_no_recipe_and_writes_none_for_a_failing_program() {
     let project = initialised("true", "");
     project.run("init -- true").refuses("--force");
     project
@@ -147,7 +150,7 @@ fn init_loses_nothing_and_writes_nothing_for_a_failure() {
 }
 
 #[test]
-fn a_unit_in_brackets_wins_over_the_recipes() {
+fn a_printed_unit_in_brackets_overrides_the_recipes_unit() {
     let recipe = "run = './prog'\n[[metric]]\npattern = '(?P<value>[\\d.]+)'\nunit = 'ms'";
     for (a, b) in [
         ("took 900 [ms]", "took 1.8 [s]"),
@@ -175,7 +178,7 @@ fn try_reads_as_compare_does() {
 }
 
 #[test]
-fn try_shows_what_it_took_or_the_nearest_lines() {
+fn try_shows_the_lines_that_matched_or_the_nearest_ones() {
     let project = Project::pair("", "", "");
     project.write("good.txt", "hello\r\nspeed: 1.5 kH/s\r\n");
     project
@@ -190,7 +193,7 @@ fn try_shows_what_it_took_or_the_nearest_lines() {
 }
 
 #[test]
-fn a_trial_leaves_the_users_result_file_as_it_was() {
+fn try_leaves_the_users_result_file_as_it_was() {
     let recipe = format!("device = 'GPU: (.*)'\n{RECIPE}file = 'history'");
     let project = Project::with_recipe(&recipe, "", "echo 'speed: 200.0 H/s' >>history");
     project.write("repo/history", "speed: 100.0 H/s\n");

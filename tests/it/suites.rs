@@ -1,10 +1,12 @@
-//! A suite's report, at 500 rows.
+//! Tests of the report for a suite, a benchmark with many metrics. Even with 500 rows it must lead
+//! with a summary and the largest changes, and its Markdown must fit in a GitHub comment.
 
 use crate::formats::rendered;
 use crate::simulation::suites::Suite;
 use revbench::model::{Record, RunSpec, Schedule};
 
-/// `row300` loses most, `row40` less, and `row7` gains.
+/// Simulates a comparison of 500 metrics. `row300` is 30% slower, `row40` is 20% slower, `row7` is
+/// 50% faster, and the rest are unchanged.
 pub fn large() -> Record {
     let change_pct = |row| match row {
         300 => -30.0,
@@ -18,6 +20,7 @@ pub fn large() -> Record {
     })
 }
 
+/// Returns the first three distinct row names that a report mentions.
 fn first_rows(report: &str) -> Vec<&str> {
     let rows = revbench::regex!(r"row\d+")
         .find_iter(report)

@@ -1,4 +1,6 @@
-//! A throwaway repository and home, and `bench` run in them.
+//! Helpers that all integration tests share. `TestProject` is a throwaway git repository and home
+//! folder to run `bench` in, isolated from the user's own settings. `FinishedCommand` holds what a
+//! command printed, and has chainable assertions on it.
 
 use std::collections::BTreeMap;
 use std::io::BufRead;
@@ -7,15 +9,21 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
-/// Reads `speed: 12 MH/s` from `./prog`, which exits.
+/// A minimal recipe. It runs `./prog` until it exits, and reads lines such as `speed: 12 MH/s`.
 pub const RECIPE: &str = "run = './prog'\n[[metric]]\nname = 'speed'\npattern = 'speed: (?P<value>\\S+) (?P<unit>\\S+)'\n";
+/// Options for a quick comparison of programs that run until they are stopped.
 pub const SHORT: &str = "--seconds 0.4 --warmup 0.1 --repeats 2";
 
+/// A temporary folder for one test. It holds a git repository (`repo`), and the `home` and `tmp`
+/// folders of the commands that the test runs. It is deleted on drop.
 pub struct Project {
     folder: tempfile::TempDir,
 }
 
+/// The exit code and output of a command that has ended. Its assertion methods return `self`, so
+/// they can be chained.
 pub struct Ran {
+    /// The exit code, or -1 if a signal ended the command.
     pub code: i32,
     pub out: String,
     pub err: String,
@@ -25,18 +33,20 @@ pub fn script(body: &str) -> String {
     format!("#!/bin/sh\n{body}\n")
 }
 
-/// A program that prints this speed until it is stopped.
+/// Returns shell code that prints this speed repeatedly until it is stopped.
 pub fn steady(speed: &str) -> String {
     format!("while :; do echo 'speed: {speed}'; sleep 0.02; done")
 }
 
+/// Returns the path of a file in the folder of test data.
 pub fn data(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/data")
         .join(name)
 }
 
-/// Each read of profanity2's output: when, whether from standard error, and what.
+/// Loads a recording of profanity2's output. Each item is one read from its pipes: the time of the
+/// read, whether it came from standard error, and the text.
 pub fn recording(name: &str) -> Vec<(Duration, bool, String)> {
     let file = flate2::read::GzDecoder::new(
         std::fs::File::open(data(&format!("{name}.jsonl.gz"))).unwrap(),
@@ -57,11 +67,13 @@ pub fn recording(name: &str) -> Vec<(Duration, bool, String)> {
 }
 
 impl Project {
+    /// Creates a project with an empty repository. Its path contains spaces, to expose quoting
+    /// bugs.
     pub fn new() -> Project {
         Project::in_a_folder_named("bench test ")
     }
 
-    /// For builds that, as most do, cannot take a space in their path.
+    /// Creates a project whose path has no spaces, since most real builds cannot handle them.
     pub fn without_spaces() -> Project {
         Project::in_a_folder_named("bench-test-")
     }
@@ -77,11 +89,14 @@ impl Project {
         project
     }
 
-    /// Branches `main` and `new`, whose `./prog` are these shell scripts. `keys` go above [`RECIPE`].
+    /// Creates the branches `main` and `new`, whose `./prog` are the shell scripts `a` and `b`. The
+    /// recipe is the TOML in `keys`, followed by `RECIPE`.
     pub fn pair(keys: &str, a: &str, b: &str) -> Project {
         Project::with_recipe(&format!("{keys}\n{RECIPE}"), a, b)
     }
 
+    /// Creates the branches `main` and `new` with this recipe. Their `./prog` are the shell scripts
+    /// `a` and `b`.
     pub fn with_recipe(recipe: &str, a: &str, b: &str) -> Project {
         let project = Project::new();
         project.commit("main", &[("bench.toml", recipe), ("prog", &script(a))]);
@@ -93,11 +108,12 @@ impl Project {
         self.folder.path().canonicalize().unwrap().join(inside)
     }
 
-    /// A path as one word of a command.
+    /// Returns a path in the project, quoted for use as one word of a shell command.
     pub fn word(&self, inside: &str) -> String {
         format!("'{}'", self.path(inside).display())
     }
 
+    /// Writes a file in the project, and makes it executable if it starts with `#!`.
     pub fn write(&self, inside: &str, content: impl AsRef<[u8]>) {
         let path = self.path(inside);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -107,11 +123,13 @@ impl Project {
         }
     }
 
+    /// Reads a file in the project. A missing file reads as empty.
     pub fn read(&self, inside: &str) -> String {
         std::fs::read_to_string(self.path(inside)).unwrap_or_default()
     }
 
-    /// Commits on `branch`, which starts from the current one if it is new, and stays there.
+    /// Checks out `branch`, writes the files, commits everything and returns the commit's id. A new
+    /// branch starts from the current one.
     pub fn commit(&self, branch: &str, files: &[(&str, &str)]) -> String {
         let exists = !self.git(&format!("branch --list '{branch}'")).is_empty();
         self.git(&format!(
@@ -134,6 +152,8 @@ impl Project {
             .to_owned()
     }
 
+    /// Prepares a command to run in the repository, with an almost empty environment. `arguments`
+    /// is split into words as a shell would split it.
     pub fn command(&self, program: &str, arguments: &str) -> Command {
         let mut command = Command::new(program);
         command
@@ -150,7 +170,7 @@ impl Project {
             .env("HOME", self.path("home"))
             .env("TMPDIR", self.path("tmp"))
             .env("BENCH_ROOT", self.path("bundle"));
-        // No default may lead out of this machine.
+        // Override the defaults that would reach the network or read the system's git settings.
         command
             .env("VAST_URL", "http://127.0.0.1:9")
             .env("BENCH_NETWORK", "none")
@@ -167,6 +187,7 @@ impl Project {
         self.command(env!("CARGO_BIN_EXE_bench"), arguments)
     }
 
+    /// Runs `bench` with these arguments, and waits for it to end.
     pub fn run(&self, arguments: &str) -> Ran {
         self.run_with(arguments, &[])
     }
@@ -179,15 +200,17 @@ impl Project {
             .into()
     }
 
+    /// Runs `bench compare main new` with these options.
     pub fn compare(&self, options: &str) -> Ran {
         self.run(&format!("compare main new {options}"))
     }
 }
 
+/// Starts a command with its output captured, and with default handling of SIGHUP and SIGINT.
 pub fn spawn(command: &mut Command) -> Child {
     use nix::sys::signal::{SigHandler, Signal, signal};
-    // The tests may run under nohup, or in a script's background.
-    let heed = || {
+    // These signals are inherited as ignored if the tests run under nohup or as a background job.
+    let reset_signals = || {
         [Signal::SIGHUP, Signal::SIGINT]
             .into_iter()
             .try_for_each(|it| {
@@ -196,7 +219,7 @@ pub fn spawn(command: &mut Command) -> Child {
             })
     };
     // SAFETY: two system calls, with no allocation and no lock.
-    unsafe { std::os::unix::process::CommandExt::pre_exec(command, heed) };
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, reset_signals) };
     command
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -209,18 +232,20 @@ pub fn signal(child: Child, signal: nix::sys::signal::Signal) -> Ran {
     child.wait_with_output().unwrap().into()
 }
 
+/// Polls a condition until it is true. Panics after two minutes.
 #[track_caller]
-pub fn wait_until(mut holds: impl FnMut() -> bool) {
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
-    while !holds() {
+    while !condition() {
         assert!(
             started.elapsed() < Duration::from_secs(120),
-            "waited in vain"
+            "timed out waiting for a condition"
         );
         std::thread::sleep(Duration::from_millis(20));
     }
 }
 
+/// Whether the process with this id exists and is not a zombie.
 pub fn is_alive(id: &str) -> bool {
     let state = Command::new("ps")
         .args(["-o", "stat=", "-p", id.trim()])
@@ -238,10 +263,11 @@ pub fn free_port() -> u16 {
         .port()
 }
 
-/// A server that ends with the test.
+/// A child process, usually a server, that is killed when this value is dropped.
 pub struct Server(pub Child);
 
 impl Server {
+    /// Starts a server, and waits until it accepts connections on this loopback port.
     pub fn on(port: u16, command: &mut Command) -> Server {
         let server = Server(
             command
@@ -272,6 +298,7 @@ impl From<Output> for Ran {
     }
 }
 
+/// Returns the value of `field` in a line of `name=value` pairs.
 fn field_of<'l>(line: &'l str, field: &str) -> Option<&'l str> {
     line.split(' ')
         .find_map(|pair| pair.strip_prefix(field)?.strip_prefix('='))
@@ -288,6 +315,7 @@ impl Ran {
         self
     }
 
+    /// Asserts that standard output or standard error contains `text`.
     #[track_caller]
     pub fn says(self, text: &str) -> Ran {
         assert!(self.all().contains(text), "no `{text}` in:\n{}", self.all());
@@ -300,11 +328,14 @@ impl Ran {
         self
     }
 
+    /// Asserts that the command failed with exit code 1, printed `cause`, and gave no result line.
     #[track_caller]
     pub fn fails(self, cause: &str) -> Ran {
         self.exits(1).says(cause).never_says("BENCH_RESULT")
     }
 
+    /// Asserts that the command was rejected as bad usage (exit code 2) and printed `cause`, before
+    /// it built or launched anything.
     #[track_caller]
     pub fn refuses(self, cause: &str) -> Ran {
         self.exits(2)
@@ -324,7 +355,8 @@ impl Ran {
             .collect()
     }
 
-    /// Exits 0, with each of these fields in its last line.
+    /// Asserts that the command exited with 0, and that its last line is a `BENCH_RESULT` line with
+    /// each of these space-separated `name=value` fields.
     #[track_caller]
     pub fn gives(self, fields: &str) -> Ran {
         let last: Vec<&str> = self.last_line().split(' ').collect();
@@ -336,12 +368,14 @@ impl Ran {
         self.exits(0)
     }
 
-    /// That field of each result line, by its metric.
+    /// Maps each metric's name to the value of `field` in its `BENCH_RESULT` line.
     pub fn rows(&self, field: &str) -> BTreeMap<String, String> {
         self.fields_by("BENCH_RESULT ", "metric", field)
     }
 
-    pub fn fields_by(&self, mark: &str, key: &str, field: &str) -> BTreeMap<String, String> {
+    /// Over the output lines that start with `prefix`, maps the value of the field `key` to the
+    /// value of `field`.
+    pub fn fields_by(&self, prefix: &str, key: &str, field: &str) -> BTreeMap<String, String> {
         let row = |line| {
             let name =
                 percent_encoding::percent_decode_str(field_of(line, key)?).decode_utf8_lossy();
@@ -349,11 +383,12 @@ impl Ran {
         };
         self.out
             .lines()
-            .filter(|line| line.starts_with(mark))
+            .filter(|line| line.starts_with(prefix))
             .filter_map(row)
             .collect()
     }
 
+    /// Parses `field` of the last output line as a number.
     pub fn number(&self, field: &str) -> f64 {
         field_of(self.last_line(), field)
             .unwrap_or_else(|| panic!("no {field} in:\n{}", self.all()))

@@ -1,4 +1,6 @@
-//! From launches to a verdict, on the fixed schedule.
+//! Tests of how measured values become a verdict on the fixed schedule. The launches are made up or
+//! recorded, and go straight to the analysis. Drift, outliers, coarse readings and faulty timers
+//! must not produce a confident wrong verdict.
 
 use crate::simulation::{first_result, planned};
 use revbench::analysis::assess;
@@ -9,7 +11,8 @@ use revbench::model::{
 use revbench::report::Format;
 use revbench::{stats, store};
 
-/// Launches that alternate, starting with A, each edited by `edit`.
+/// Assesses a made-up run on the fixed schedule, in which A's launches give the values `a` and B's
+/// give `b`, alternately. `edit` may change each launch first.
 pub fn fixed(a: &[f64], b: &[f64], edit: impl Fn(&mut Launch)) -> Record {
     let mut measurements = planned(
         2,
@@ -47,7 +50,7 @@ pub fn fixed(a: &[f64], b: &[f64], edit: impl Fn(&mut Launch)) -> Record {
 }
 
 #[test]
-fn released_launches_are_judged_as_they_were() {
+fn records_of_format_1_are_judged_as_they_were_when_saved() {
     for name in [
         "record",
         "sweep",
@@ -102,7 +105,7 @@ fn steady_drift_is_no_difference() {
 }
 
 #[test]
-fn an_odd_launch_is_flagged_and_kept() {
+fn an_outlier_is_flagged_and_kept() {
     let (verdict, text) = judged(
         &[100.0, 101.0, 99.0, 100.0],
         &[100.0, 60.0, 101.0, 99.0],
@@ -117,7 +120,7 @@ fn an_odd_launch_is_flagged_and_kept() {
 }
 
 #[test]
-fn two_levels_are_inconclusive_with_a_time_that_would_settle_it() {
+fn bimodal_speeds_are_inconclusive_and_the_report_estimates_the_time_needed() {
     let (verdict, text) = judged(
         &[12916.0, 12916.0, 23014.0, 12916.0],
         &[23014.0, 12916.0, 23014.0, 22825.0],
@@ -146,7 +149,7 @@ fn a_speed_that_has_not_settled_is_unreliable() {
 }
 
 #[test]
-fn the_digits_and_the_match_counts_bound_the_certainty() {
+fn few_printed_digits_or_few_counted_events_limit_the_certainty() {
     assert_eq!(judged(&[100.0; 8], &[100.5; 8], |_| {}).0, Verdict::Faster);
     assert_eq!(
         judged(&[100.0; 8], &[100.5; 8], |launch| launch.samples[0].step =
@@ -163,7 +166,7 @@ fn the_digits_and_the_match_counts_bound_the_certainty() {
 }
 
 #[test]
-fn a_lying_counter_is_caught_without_a_changed_timer_file() {
+fn a_wrong_speed_counter_is_caught_without_a_changed_timer_file() {
     let rows: Vec<Vec<&str>> = include_str!("../data/launches.csv")
         .lines()
         .map(|row| row.split(',').collect())
@@ -197,7 +200,7 @@ fn a_lying_counter_is_caught_without_a_changed_timer_file() {
 }
 
 #[test]
-fn a_changed_timer_with_no_clock_of_ours_is_unreliable() {
+fn a_changed_timer_is_unreliable_if_benchs_clock_cannot_confirm_it() {
     let mut measurements = fixed(&[100.0; 4], &[110.0; 4], |_| {}).measurements;
     measurements.plan.sides[SideId::B]
         .changed_timers
@@ -209,7 +212,7 @@ fn a_changed_timer_with_no_clock_of_ours_is_unreliable() {
 }
 
 #[test]
-fn a_power_cap_is_news_only_when_uneven() {
+fn a_power_cap_is_reported_only_if_it_affects_the_sides_unevenly() {
     let capped = |sides: &'static [usize]| {
         let throttled =
             |side| Vec::from_iter(sides.contains(&side).then(|| "power cap".to_owned()));

@@ -1,4 +1,5 @@
-//! Our workflows, and those that the docs give.
+//! Runs actionlint on this project's GitHub workflows and on the examples in the documentation.
+//! Users copy those examples, so the test also checks that they expose no secret to a fork.
 
 use crate::support::*;
 
@@ -6,17 +7,17 @@ use crate::support::*;
 #[ignore = "needs actionlint"]
 fn the_workflows_are_valid_and_give_a_fork_no_secret() {
     let (project, docs) = (Project::new(), include_str!("../../docs/ci.md"));
-    let mut given = docs
+    let mut examples = docs
         .split("```yaml\n")
         .skip(1)
         .map(|it| it.split("```").next().unwrap());
-    let (compare, comment) = (given.next().unwrap(), given.next().unwrap());
-    let own = [
+    let (compare, comment) = (examples.next().unwrap(), examples.next().unwrap());
+    let project_workflows = [
         include_str!("../../.github/workflows/test.yml"),
         include_str!("../../.github/workflows/release.yml"),
     ];
-    for (number, workflow) in [compare, comment].iter().chain(&own).enumerate() {
-        // As a local action, its inputs are checked too.
+    for (number, workflow) in [compare, comment].iter().chain(&project_workflows).enumerate() {
+        // Refer to the action by a local path, so that actionlint checks its inputs too.
         project.write(
             &format!("repo/.github/workflows/{number}.yml"),
             workflow.replace("OWNER/bench@v0.1.0", "./"),

@@ -1,10 +1,12 @@
-//! The page in a real browser.
+//! Opens the HTML report in headless Chromium. This checks what its source cannot show: that it
+//! fits a phone, follows the colour scheme, loads nothing, and sorts without scripts.
 
 use crate::simulation::{run, sweeping};
 use crate::support::*;
 use revbench::model::Record;
 
-/// Shows the page in a frame as wide as a phone, and reports on it.
+/// A page that loads the report in a frame as wide as a phone, and prints facts about its layout
+/// and content as JSON.
 const INSPECTOR: &str = r#"<iframe src="page.html" style="width:360px;height:900px" onload="
     const page = this.contentDocument, root = page.documentElement, h1 = page.querySelector('h1');
     document.body.textContent = JSON.stringify({
@@ -14,7 +16,8 @@ const INSPECTOR: &str = r#"<iframe src="page.html" style="width:360px;height:900
         marks: page.querySelectorAll('.marks text').length, squares: page.querySelectorAll('.heat td').length,
         paper: getComputedStyle(page.body).backgroundColor })"></iframe>"#;
 
-/// Clicks each order's label, and reports the topmost row, and whether each has its interval drawn.
+/// A page that loads a suite's report and clicks each sort button. It prints, as JSON, the first
+/// and last row in each order, and how many rows have their interval drawn.
 const SORTER: &str = r#"<iframe src="page.html" style="width:360px;height:900px" onload="
     const page = this.contentDocument, rows = [...page.querySelectorAll('.list .row')], seen = {};
     for (const label of page.querySelectorAll('.rows label')) {
@@ -26,10 +29,14 @@ const SORTER: &str = r#"<iframe src="page.html" style="width:360px;height:900px"
     seen.overflows = page.documentElement.scrollWidth > page.documentElement.clientWidth;
     document.body.textContent = JSON.stringify(seen)"></iframe>"#;
 
+/// Opens a record's HTML report, and asserts that its headline is near the top and that it has no
+/// scripts, links or external resources.
 fn inspect(record: Record, flags: &str) -> Ran {
     open(record, INSPECTOR, flags).says(r#""top":true,"active":0,"loaded":0"#)
 }
 
+/// Has Chromium open the page `inspector`, which frames the record's HTML report, and asserts that
+/// the report does not overflow sideways. Returns Chromium's output.
 fn open(record: Record, inspector: &str, flags: &str) -> Ran {
     let project = Project::new();
     project.write("page.html", crate::formats::rendered("html", &[record]));

@@ -1,8 +1,11 @@
-//! Real harnesses, from `init` to the gate.
+//! End-to-end tests with the real Google Benchmark and pytest-benchmark, from `bench init` to the
+//! `--fail-if-slower` gate. They cover what recorded output cannot, such as rerunning only the
+//! benchmarks that are still undecided.
 
 use crate::support::*;
 
-/// Its rows report their own time, so this machine's noise plays no part. One is noisy on purpose.
+/// A Google Benchmark suite whose benchmarks report made-up times, so that this machine's noise has
+/// no effect. The `gemm` benchmarks are noisy on purpose, and `FACTOR` scales `steady/2`.
 const SUITE: &str = r#"#include <benchmark/benchmark.h>
 #include <cstdio>
 #include <cstdlib>
@@ -96,7 +99,7 @@ fn pytest_benchmark_names_the_slower_test_from_its_table_and_its_file() {
             .run(&format!("init -- '{python}' -m pytest -p no:cacheprovider --benchmark-max-time=0.02 {option}"))
             .exits(0);
         project.commit("main", &[]);
-        // Long enough for the table to change its unit.
+        // This sleep is long enough to make pytest-benchmark's table change its time unit.
         project.commit("new", &[("pauses.py", "CHANGED = 0.05")]);
         let ran = project.compare("--repeats 4 --fail-if-slower 100").exits(3);
         assert_eq!(

@@ -1,12 +1,16 @@
-//! A real Kubernetes with two fake GPUs. We have only the Role in the docs, in a `restricted` namespace.
+//! Tests of `--on k8s` against a real one-node Kubernetes with two fake GPUs. bench has only the
+//! Role that the documentation gives, in a namespace with the `restricted` security policy. This
+//! shows that the documented permissions are enough.
 
 use crate::away::*;
 use nix::sys::signal::Signal;
 use std::sync::{Mutex, MutexGuard};
 
+/// A fresh namespace in the test Kubernetes cluster, with a project to run there. It holds a lock,
+/// so that only one test uses the cluster at a time, and deletes its jobs on drop.
 pub struct Space {
     pub away: Away,
-    /// As an administrator, in this namespace.
+    /// The start of a `kubectl` command that acts as an administrator in this namespace.
     kubectl: String,
     _turn: MutexGuard<'static, ()>,
 }
@@ -16,9 +20,9 @@ impl Space {
         static TURN: Mutex<()> = Mutex::new(());
         let _turn = TURN.lock().unwrap_or_else(|it| it.into_inner());
         let name = format!("n{}", fastrand::u32(..));
-        let mut away = Away::new(&format!("--on k8s:test/{name}"));
-        away.enter = format!("nsenter -t {} -n", first_process_of("kubernetes"));
-        away.variables = vec![
+        let mut place = Away::new(&format!("--on k8s:test/{name}"));
+        place.enter = format!("nsenter -t {} -n", first_process_of("kubernetes"));
+        place.variables = vec![
             ("KUBECONFIG", cluster_file("kubernetes/user.json")),
             ("BENCH_POD_IMAGE", "localhost/small:1".into()),
         ];
@@ -27,9 +31,9 @@ impl Space {
             cluster_file("k8s/bin/kubectl"),
             cluster_file("kubernetes/admin.json")
         );
-        away.leftovers = format!("{kubectl} get jobs,pods -o name");
+        place.leftovers = format!("{kubectl} get jobs,pods -o name");
         let docs = include_str!("../../docs/places.md");
-        away.project.write(
+        place.project.write(
             "role.yaml",
             docs.split("```yaml\n")
                 .nth(1)
@@ -39,7 +43,7 @@ impl Space {
                 .unwrap(),
         );
         let space = Space {
-            away,
+            away: place,
             kubectl,
             _turn,
         };
@@ -58,16 +62,19 @@ impl Space {
         self.away.shell(&format!("{} {arguments}", self.kubectl))
     }
 
+    /// Returns the value at this JSONPath in the namespace's first pod.
     fn pod(&self, path: &str) -> String {
         self.admin(&format!("get pods -o 'jsonpath={{.items[0]{path}}}'"))
     }
 
-    fn is_cut_off_as_partial(&self, what: &str) {
-        let away = &self.away;
-        away.ends_with_us(what);
-        let running = away.under_way(what);
+    /// Asserts that a run gives a partial result and leaves nothing behind when bench is signalled,
+    /// when the pod is evicted, and when the pod's deadline passes.
+    fn is_cut_off_as_partial(&self, subcommand: &str) {
+        let place = &self.away;
+        place.ends_with_us(subcommand);
+        let running = place.under_way(subcommand);
         let (name, namespace) = (self.pod(".metadata.name"), self.pod(".metadata.namespace"));
-        away.project.write(
+        place.project.write(
             "eviction.json",
             format!(
                 r#"{{"apiVersion":"policy/v1","kind":"Eviction","metadata":{{"name":"{name}"}}}}"#
@@ -77,13 +84,13 @@ impl Space {
             "create --raw /api/v1/namespaces/{namespace}/pods/{name}/eviction -f ../eviction.json"
         ));
         assert_partial(running.wait().exits(1)).says("evicted");
-        let running = away.under_way(what);
+        let running = place.under_way(subcommand);
         self.admin(&format!(
             "patch pod {} -p '{{\"spec\":{{\"activeDeadlineSeconds\":1}}}}'",
             self.pod(".metadata.name")
         ));
         assert_partial(running.wait().exits(1)).says("--time-limit gives it longer");
-        away.is_left_clean();
+        place.is_left_clean();
     }
 }
 
@@ -109,25 +116,25 @@ fn a_bundle_needs_no_registry() {
 #[ignore = "needs Kubernetes"]
 fn an_image_runs_by_its_digest_as_any_user() {
     let space = Space::new();
-    let (away, registry) = (&space.away, Registry::beside(&space.away, "kubernetes"));
+    let (place, registry) = (&space.away, Registry::beside(&space.away, "kubernetes"));
     let writes = "--repeats 1 --env 'MINE=$(HOME)' --set 'check=[ \"$MINE\" = \\$\\(HOME\\) ] && touch written ~/written'";
-    away.compare(&format!("{} {writes}", registry.options()))
+    place.compare(&format!("{} {writes}", registry.options()))
         .gives("b_value=110");
-    away.project
+    place.project
         .run("prepare main new --workdir ../bundle --build 'echo $PWD >place'")
         .exits(0);
-    away.run(&format!(
+    place.run(&format!(
         "run --image {} {writes}",
-        registry.publish(&away.project, "--bundle ../bundle")
+        registry.publish(&place.project, "--bundle ../bundle")
     ))
     .gives("b_value=110");
 
     let run = format!(
         "run --image {}",
-        registry.publish(&away.project, "main new")
+        registry.publish(&place.project, "main new")
     );
-    away.gives_the_known_result(&run);
-    let running = away.under_way(&run);
+    place.gives_the_known_result(&run);
+    let running = place.under_way(&run);
     assert!(space.pod(".spec.containers[0].image").contains("@sha256:"));
     assert_eq!(
         space.pod(".spec.containers[0].resources.limits"),
@@ -137,47 +144,47 @@ fn an_image_runs_by_its_digest_as_any_user() {
     space.is_cut_off_as_partial(&run);
 
     let flood = "--repeats 6 --set pause=0.7 --set 'check=seq 20000 >/proc/1/fd/2'";
-    away.run(&format!("{run} {flood}")).gives("b_value=110");
+    place.run(&format!("{run} {flood}")).gives("b_value=110");
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
 fn what_can_never_start_fails_with_its_cause() {
     let space = Space::new();
-    let (away, registry) = (&space.away, Registry::beside(&space.away, "kubernetes"));
-    away.compare(&format!("--pod-image {}/absent:1", registry.address))
+    let (place, registry) = (&space.away, Registry::beside(&space.away, "kubernetes"));
+    place.compare(&format!("--pod-image {}/absent:1", registry.address))
         .fails("not found")
         .says("--pull-secret");
-    away.compare("--runtime-class absent")
+    place.compare("--runtime-class absent")
         .fails("RuntimeClass \"absent\" not found");
-    away.project.write("class.json", r#"{"apiVersion":"node.k8s.io/v1","kind":"RuntimeClass","metadata":{"name":"hollow"},"handler":"hollow"}"#);
+    place.project.write("class.json", r#"{"apiVersion":"node.k8s.io/v1","kind":"RuntimeClass","metadata":{"name":"hollow"},"handler":"hollow"}"#);
     space.admin("apply -f ../class.json");
-    away.compare("--runtime-class hollow")
+    place.compare("--runtime-class hollow")
         .fails("no runtime for");
-    away.compare("--service-account absent")
+    place.compare("--service-account absent")
         .fails("serviceaccount \"absent\" not found");
-    away.compare("--gpus 3")
+    place.compare("--gpus 3")
         .fails("Insufficient nvidia.com/gpu")
         .says("no node would do");
-    away.compare("--gpu-model a100 --queue-timeout 3")
+    place.compare("--gpu-model a100 --queue-timeout 3")
         .fails("did not start within 3s")
         .says("node affinity");
     space.admin("create quota none --hard requests.nvidia.com/gpu=0");
-    away.compare("").fails("exceeded quota");
-    away.run("compare main new --on k8s:test/default")
+    place.compare("").fails("exceeded quota");
+    place.run("compare main new --on k8s:test/default")
         .exits(1)
         .says("gives the Role");
-    away.is_left_clean();
+    place.is_left_clean();
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
 fn a_busy_gpu_is_waited_for_and_only_our_own_jobs_are_removed() {
     let mut space = Space::new();
-    let away = &space.away;
-    let holder = away.under_way("compare new main --gpus 2");
+    let place = &space.away;
+    let holder = place.under_way("compare new main --gpus 2");
     let name = space.admin("get jobs -o 'jsonpath={.items[0].metadata.name}'");
-    let waiting = away.start(
+    let waiting = place.start(
         "compare main new --max-time 2",
         "Insufficient nvidia.com/gpu",
     );
@@ -189,11 +196,11 @@ fn a_busy_gpu_is_waited_for_and_only_our_own_jobs_are_removed() {
             "label job {job} app.kubernetes.io/managed-by=bench"
         ));
     }
-    away.run("clean --yes")
+    place.run("clean --yes")
         .exits(0)
         .says(&format!("{name} is in use"))
         .says(&format!("{left} was removed"));
-    // Longer than a pod that can never start is waited for.
+    // Wait for longer than bench would wait for a pod that can never start.
     std::thread::sleep(std::time::Duration::from_secs(25));
     space.admin(&format!("delete job {foreign}"));
     holder.signal(Signal::SIGINT);

@@ -1,9 +1,11 @@
-//! The probe as a layer of a real OpenCL loader, over PoCL.
+//! Tests of kernel timing in OpenCL programs. The probe is loaded as a layer of the real OpenCL
+//! loader, and PoCL runs the kernels on the CPU, so no GPU is needed.
 
 use crate::stand_in::kernels;
 use crate::support::*;
 
-/// B's kernel does four times the work.
+/// Commits an OpenCL program on the branches `main` and `new`. On `new`, its kernel `spin` does
+/// four times the work.
 pub fn spinning(project: &Project, keys: &str, arguments: &str) {
     let recipe = format!("gpu = 'opencl'\nbuild = 'cc -o spin spin.c -lOpenCL'\n{keys}");
     let source = std::fs::read_to_string(data("opencl/spin.c")).unwrap();

@@ -1,10 +1,12 @@
-//! A Python side runs its own tree, however the project is installed. With a real venv and pip.
+//! Tests that each side of a Python project imports its own source tree, however the user has
+//! installed the project. Otherwise both sides could silently run the same installed copy. The
+//! tests use a real venv and pip.
 
 use crate::support::*;
 
 const PROJECT: &str = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n\
                        [project]\nname = 'speedy-thing'\nversion = '1'\nscripts.speedy = 'speedy:main'\n";
-/// Lets pip work with no index.
+/// A minimal Python build backend, so that pip can install the project without a package index.
 const BACKEND: &str = r#"import glob, os, zipfile
 def wheel(folder, files):
     info = "speedy_thing-1.dist-info/"
@@ -25,7 +27,8 @@ def build_editable(folder, *_, **__):
 const PACKAGE: &str =
     "import heavy\nfrom speedy.value import SPEED\ndef main(): print('speed:', SPEED, 'H/s')\n";
 
-/// `main` runs at 100, `new` at 200, and the checkout at 999. The dependency `heavy` is in a venv.
+/// Creates a Python project that prints 100 on `main`, 200 on `new`, and 999 in the working tree.
+/// Also creates a venv at the path `venv`, which holds the project's dependency `heavy`.
 fn python_project(venv: &str, venv_flags: &str) -> Project {
     let project = Project::without_spaces();
     let files = [
@@ -93,16 +96,17 @@ fn each_side_imports_its_own_tree_however_the_project_is_installed() {
         compare(&project, venv, "", "python benchmarks/run.py").gives("a_value=100 b_value=200");
         let wrapped = "env PYTHONPATH=. python benchmarks/run.py";
         compare(&project, venv, "", wrapped).gives("a_value=100 b_value=200");
-        let own_python = project.path(venv).join("bin/python");
+        let venv_python = project.path(venv).join("bin/python");
         let without_the_hook = [
             "python -I benchmarks/run.py".to_owned(),
             format!(
                 "env PYTHONPATH=. {} benchmarks/run.py",
-                own_python.display()
+                venv_python.display()
             ),
             "python benchmarks/spawn.py".to_owned(),
         ];
-        // With -I, or no variables, Python does not look in the user's folder.
+        // Skip these for a `--user` install: with -I or an empty environment, Python does not look
+        // in the user's site folder, so it would not find the installed copy.
         for run in &without_the_hook[..if venv_flags.is_empty() { 3 } else { 0 }] {
             compare(&project, venv, "", run).fails("which is not this side's code");
         }
@@ -152,7 +156,7 @@ fn a_build_installs_for_its_side_alone() {
 
 #[test]
 #[ignore = "needs Python's venv"]
-fn a_project_deep_in_the_tree_is_the_sides_own_too() {
+fn a_project_in_a_subfolder_is_imported_from_the_sides_tree_too() {
     let project = python_project("venv", "");
     activated(&project, "venv", "pip install -q .; git checkout -q .").exits(0);
     for branch in ["main", "new"] {
@@ -200,7 +204,7 @@ fn init_writes_a_recipe_that_is_right_for_the_project() {
 
 #[test]
 #[ignore = "needs Python's venv"]
-fn a_copy_is_known_by_its_modules_where_the_projects_name_is_computed() {
+fn an_installed_copy_is_recognised_by_its_modules_if_the_project_has_no_name() {
     let project = python_project("venv", "");
     activated(
         &project,

@@ -1,10 +1,12 @@
-//! Repositories and hosts behind a real sshd on loopback.
+//! Tests of fetching repositories over ssh, and of running on a host with `--on ssh://`. Each test
+//! starts a real sshd on loopback, with its own keys.
 
 use crate::away::*;
 use crate::support::*;
 use nix::sys::signal::Signal;
 
-/// It lets in the key in `user`, and gives it a cache folder of its own.
+/// Starts an sshd that accepts the key in the project's file `user`. Its sessions use the project's
+/// folder `far` as their cache folder, as if they were on another machine.
 fn sshd(project: &Project, port: u16) -> Server {
     for key in ["host", "user"] {
         Ran::from(
@@ -34,10 +36,11 @@ fn sshd(project: &Project, port: u16) -> Server {
     )
 }
 
-/// `box` and `box1` to `box8` are aliases of it, and `dead` of a closed port.
+/// Starts an sshd, and returns a fixture that runs on it. The host name `dead` leads to a closed
+/// port, and every other name, such as `box`, leads to this sshd.
 pub fn host() -> (Away, Server) {
-    let (mut away, port) = (Away::new("--on ssh://box"), free_port());
-    let (project, real) = (&away.project, away.shell("command -v ssh"));
+    let (mut place, port) = (Away::new("--on ssh://box"), free_port());
+    let (project, real) = (&place.project, place.shell("command -v ssh"));
     let [key, known, config] =
         ["user", "home/.ssh/known_hosts", "ssh.conf"].map(|it| project.path(it));
     let aliases = format!(
@@ -53,7 +56,7 @@ pub fn host() -> (Away, Server) {
         )),
     );
     let server = sshd(project, port);
-    away.variables.push((
+    place.variables.push((
         "PATH",
         format!(
             "{}:{}",
@@ -62,13 +65,13 @@ pub fn host() -> (Away, Server) {
         ),
     ));
     let far = project.path("far").display().to_string();
-    away.leftovers = format!("ls {far}/bench/received/jobs || true; pgrep -af '^{far}' || true");
-    (away, server)
+    place.leftovers = format!("ls {far}/bench/received/jobs || true; pgrep -af '^{far}' || true");
+    (place, server)
 }
 
 #[test]
 #[ignore = "needs sshd"]
-fn a_private_repository_opens_to_the_ssh_agent() {
+fn a_private_repository_is_fetched_with_the_ssh_agents_key() {
     let (project, port) = (
         Project::pair("", "echo 'speed: 1 H/s'", "echo 'speed: 2 H/s'"),
         free_port(),
@@ -105,42 +108,42 @@ fn a_private_repository_opens_to_the_ssh_agent() {
 #[test]
 #[ignore = "needs sshd"]
 fn a_host_gives_the_known_result_and_is_sent_only_what_it_lacks() {
-    let (away, _sshd) = host();
-    away.compare("--repeats 1")
+    let (place, _sshd) = host();
+    place.compare("--repeats 1")
         .gives("b_value=110")
         .says("sending the runner")
         .says("sending what it lacks");
-    away.compare("--repeats 1")
+    place.compare("--repeats 1")
         .gives("b_value=110")
         .never_says("sending");
-    away.gives_the_known_result("compare main new");
-    away.run("compare new main --fail-if-slower 1 --repeats 3")
+    place.gives_the_known_result("compare main new");
+    place.run("compare new main --fail-if-slower 1 --repeats 3")
         .exits(3);
-    away.compare("--env API_TOKEN=hunter22 --set 'check=echo $API_TOKEN; false'")
+    place.compare("--env API_TOKEN=hunter22 --set 'check=echo $API_TOKEN; false'")
         .fails("[hidden]")
         .never_says("hunter22");
-    away.compare("--repeats 1 --gpus 1 --env 'MINE=a b' --set 'check=[ \"$MINE$CUDA_VISIBLE_DEVICES\" = \"a b1\" ]'").gives("b_value=110");
-    let remote = format!("--repo box:{}", away.project.path("repo").display());
-    away.compare(&format!("--repeats 1 {remote}"))
+    place.compare("--repeats 1 --gpus 1 --env 'MINE=a b' --set 'check=[ \"$MINE$CUDA_VISIBLE_DEVICES\" = \"a b1\" ]'").gives("b_value=110");
+    let remote = format!("--repo box:{}", place.project.path("repo").display());
+    place.compare(&format!("--repeats 1 {remote}"))
         .gives("b_value=110")
         .says("fetching");
-    away.project
+    place.project
         .run("prepare main new --workdir ../bundle")
         .exits(0);
-    away.run("run --repeats 1").gives("b_value=110");
-    away.bisects_in_one_job();
+    place.run("run --repeats 1").gives("b_value=110");
+    place.bisects_in_one_job();
 }
 
 #[test]
 #[ignore = "needs sshd"]
-fn hosts_run_side_by_side_and_one_that_fails_costs_no_other() {
-    let (away, _sshd) = host();
-    // Each launch waits until all three have begun.
-    let meeting = away.project.path("meeting").display().to_string();
+fn hosts_run_concurrently_and_one_that_fails_affects_no_other() {
+    let (place, _sshd) = host();
+    // Each launch waits until all three reachable hosts have begun, which proves that they overlap.
+    let meeting = place.project.path("meeting").display().to_string();
     let check = format!(
         "mkdir -p {meeting}/$PPID; until [ $(ls {meeting} | wc -l) -eq 3 ]; do sleep 0.1; done"
     );
-    let ran = away.compare(&format!("--repeats 2 --json ../all.json --launch-timeout 90 --set 'check={check}' --on ssh://box1 --on ssh://dead --on ssh://box"));
+    let ran = place.compare(&format!("--repeats 2 --json ../all.json --launch-timeout 90 --set 'check={check}' --on ssh://box1 --on ssh://dead --on ssh://box"));
     let ran = ran
         .exits(1)
         .says("dead: ssh gave no shell")
@@ -152,57 +155,57 @@ fn hosts_run_side_by_side_and_one_that_fails_costs_no_other() {
         ),
         ["box", "box#2", "box1"]
     );
-    away.project
+    place.project
         .run("report ../all.json --fail-if-slower 50")
         .exits(4)
         .says("dead was to measure this too");
-    away.is_left_clean();
+    place.is_left_clean();
 }
 
 #[test]
 #[ignore = "needs sshd"]
-fn a_run_that_is_cut_off_is_partial_and_leaves_nothing() {
-    let (away, _sshd) = host();
-    away.ends_with_us("compare main new");
-    let running = away.under_way("compare main new");
-    away.shell("kill -9 $(cat ../ssh.id)");
+fn an_interrupted_run_gives_a_partial_result_and_leaves_nothing() {
+    let (place, _sshd) = host();
+    place.ends_with_us("compare main new");
+    let running = place.under_way("compare main new");
+    place.shell("kill -9 $(cat ../ssh.id)");
     assert_partial(running.wait().exits(1)).says("the connection was lost");
-    away.is_left_clean();
-    assert_partial(away.compare(&format!("{LONG} --time-limit 10")).exits(1))
+    place.is_left_clean();
+    assert_partial(place.compare(&format!("{LONG} --time-limit 10")).exits(1))
         .says("--time-limit gives it longer");
 
-    let running = away.under_way("compare main new");
-    away.run("clean --yes").exits(0).says("is in use");
-    away.project
+    let running = place.under_way("compare main new");
+    place.run("clean --yes").exits(0).says("is in use");
+    place.project
         .compare("--repeats 1")
         .gives("b_value=110")
         .never_says("waiting for it");
-    let name = away
+    let name = place
         .shell("ls ../far/bench/received/jobs")
         .trim()
         .to_owned();
     running.signal(Signal::SIGINT);
-    away.shell(&format!(
+    place.shell(&format!(
         "mkdir -p ../far/bench/received/jobs/{name}/bundle"
     ));
-    away.run("clean")
+    place.run("clean")
         .exits(0)
         .says(&format!("{name} was left behind"));
-    away.run("clean --yes").exits(0).says("was removed");
-    assert!(!away.project.path("far/bench/received").exists());
+    place.run("clean --yes").exits(0).says("was removed");
+    assert!(!place.project.path("far/bench/received").exists());
 }
 
 #[test]
 #[ignore = "needs sshd"]
 fn a_bundle_keeps_its_paths_and_names_what_a_host_lacks() {
-    let (away, _sshd) = host();
+    let (place, _sshd) = host();
     let (project, library) = (
-        &away.project,
-        away.project.path("libhere.so").display().to_string(),
+        &place.project,
+        place.project.path("libhere.so").display().to_string(),
     );
     let source = r#"#include <stdio.h>
         int here(void); int main(void) { int n; fscanf(fopen(DATA, "r"), "%d", &n); printf("speed: %d H/s\n", n + here()); }"#;
-    away.shell(&format!(
+    place.shell(&format!(
         "echo 'int here(void) {{ return 0; }}' | cc -shared -fPIC -xc - -o {library}"
     ));
     project.write("repo/prog.c", source);
@@ -211,23 +214,23 @@ fn a_bundle_keeps_its_paths_and_names_what_a_host_lacks() {
     project.git("rebase -q main new");
     let build =
         format!("--repeats 1 --build 'cc prog.c -o prog -DDATA=\\\"$PWD/speed\\\" {library}'");
-    away.compare(&build).gives("a_value=100 b_value=110");
+    place.compare(&build).gives("a_value=100 b_value=110");
     std::fs::remove_file(library).unwrap();
-    away.compare(&build)
+    place.compare(&build)
         .fails("libhere.so")
         .says("built on another machine");
     project.write("foreign", "#!/not/found\n");
-    away.compare(&format!("{build} --runner ../foreign"))
+    place.compare(&format!("{build} --runner ../foreign"))
         .fails("does not start there");
 }
 
 #[test]
 #[ignore = "needs sshd"]
 fn kernels_are_timed_on_a_host() {
-    let (away, _sshd) = host();
+    let (place, _sshd) = host();
     let side = |time: u32| format!("cuda init heavy:{time}000:5 {}", crate::stand_in::SPEED);
     let project = crate::stand_in::cuda_project(RECIPE, &side(100), &side(150));
-    let ran = away
+    let ran = place
         .run(&format!(
             "compare main new --kernels --repo {}",
             project.word("repo")

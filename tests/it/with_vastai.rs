@@ -1,4 +1,5 @@
-//! Holds the mock, and our requests, to the official client.
+//! Checks the mock of vast.ai, and bench's requests, against the official `vastai` client. The
+//! tests cannot reach the real service, so that client is their evidence of what the API expects.
 
 use crate::support::*;
 use revbench::image::{name::Name, publish};
@@ -6,12 +7,13 @@ use serde_json::Value;
 
 #[test]
 #[ignore = "needs the vastai client"]
-fn the_official_client_works_against_the_mock_and_asks_as_we_do() {
-    let (project, served) = crate::renting::set_up("echo 'speed: 200.0 H/s'");
-    served.service().enforces_limits = false;
+fn the_official_client_works_against_the_mock_and_sends_the_same_requests_as_bench() {
+    let (project, mock) = crate::renting::set_up("echo 'speed: 200.0 H/s'");
+    mock.service().enforces_limits = false;
     let vastai = |arguments: &str| {
-        let mut client = served.aim(project.command("vastai", arguments));
-        // It may look for updates; nothing but the mock is to be reached.
+        let mut client = mock.aim(project.command("vastai", arguments));
+        // The client may check for updates. A dead proxy keeps it from reaching anything but the
+        // mock.
         client
             .env("HTTPS_PROXY", "http://127.0.0.1:9")
             .env("VASTAI_NO_UPDATE_CHECK", "1");
@@ -23,7 +25,7 @@ fn the_official_client_works_against_the_mock_and_asks_as_we_do() {
     ))
     .says("\"machine_id\": 1100");
 
-    let image = Name::parse(&format!("{}/public:1", served.host), "").unwrap();
+    let image = Name::parse(&format!("{}/public:1", mock.host), "").unwrap();
     let printed = publish::instructions(&image, true, &["--repeats".into(), "2".into()]);
     let pasted = printed
         .lines()
@@ -47,12 +49,12 @@ fn the_official_client_works_against_the_mock_and_asks_as_we_do() {
         1
     );
     vastai("destroy instance 31 -y");
-    assert!(served.service().ours().all(|it| it.destroyed.is_some()
-        && it.order["image_login"] == format!("-u USER -p TOKEN {}", served.host)));
+    assert!(mock.service().ours().all(|it| it.destroyed.is_some()
+        && it.order["image_login"] == format!("-u USER -p TOKEN {}", mock.host)));
 
-    let theirs = std::mem::take(&mut served.service().requests);
+    let theirs = std::mem::take(&mut mock.service().requests);
     Ran::from(
-        served
+        mock
             .rent(
                 &project,
                 "public",
@@ -62,12 +64,13 @@ fn the_official_client_works_against_the_mock_and_asks_as_we_do() {
             .unwrap(),
     )
     .gives("delta_pct=+100.0");
-    let ours = std::mem::take(&mut served.service().requests);
+    let ours = std::mem::take(&mut mock.service().requests);
     for endpoint in ["search", "create", "list", "show", "logs", "destroy"] {
         let [theirs, mut ours] =
             [&theirs, &ours].map(|all| meaning(&all.iter().find(|it| it.0 == endpoint).unwrap().1));
         if endpoint == "create" {
-            // Those that the pasted command leaves to the user must still be fields that the client knows.
+            // The printed `vastai` command leaves these fields to the user, so their values differ.
+            // Check only that the official client sends fields with these names.
             for field in ["label", "env", "image_login", "cancel_unavail"] {
                 ours["body"][field] = theirs["body"].get(field).unwrap().clone();
             }
@@ -83,7 +86,8 @@ fn the_official_client_works_against_the_mock_and_asks_as_we_do() {
     }
 }
 
-/// Without what does not matter: ids in paths, spacing in embedded JSON, and whether a number is quoted.
+/// Removes the differences between requests that do not matter: ids in paths, spacing in embedded
+/// JSON, and whether a number is quoted.
 fn meaning(value: &Value) -> Value {
     match value {
         Value::String(path) if path.starts_with("/api") => regex::Regex::new(r"/\d+/")

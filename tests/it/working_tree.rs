@@ -1,8 +1,10 @@
-//! `.` as a side.
+//! Tests of `.` as a side, which measures the working tree with its uncommitted changes. bench must
+//! take a snapshot of what git would commit, and must not modify the user's checkout.
 
 use crate::support::*;
 
-/// Its speed is the sum of the numbers in all files that end in `.n`.
+/// Creates a project whose speed is the sum of the numbers in all its `.n` files, so that the speed
+/// shows which files a side contains. The committed files add up to 15.
 fn summing() -> Project {
     let project = Project::new();
     let program = script(
@@ -26,7 +28,7 @@ fn listing(project: &Project) -> Vec<(std::path::PathBuf, std::time::SystemTime)
         .sort_by_file_name()
         .into_iter()
         .flatten();
-    // git renews the time of an object that it would have written.
+    // Skip git's objects: git updates the time of an existing object when asked to write it again.
     entries
         .filter(|it| !it.path().to_string_lossy().contains(".git/objects/"))
         .map(|it| {
@@ -105,7 +107,7 @@ fn edits_during_a_run_do_not_reach_it() {
 }
 
 #[test]
-fn the_recipe_is_still_as_and_may_be_the_users_own_untracked_one() {
+fn the_recipe_comes_from_side_a_or_from_the_users_untracked_file() {
     let project = summing();
     project.write(
         "repo/bench.toml",
@@ -227,7 +229,7 @@ fn git_decides_what_is_ignored_and_how_a_file_is_stored() {
 }
 
 #[test]
-fn what_has_no_working_tree_or_too_large_a_one_is_refused() {
+fn a_bare_repository_or_too_large_a_working_tree_is_refused() {
     let project = summing();
     project.git("clone -q --bare . ../bare");
     project

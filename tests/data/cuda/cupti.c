@@ -1,4 +1,6 @@
-// Stands in for CUPTI. Its records have the offsets of the real ones, and whatever times the program asks for.
+// A fake of NVIDIA's CUPTI tracing library, so that tests can run the real probe without a GPU. Its
+// activity records have the same field offsets as the real ones. They hold whatever durations the
+// fake CUDA program asks for.
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -34,12 +36,13 @@ int cuptiActivityGetNextRecord(uint8_t *start, size_t valid, uint8_t **record) {
     return *record < start + valid ? 0 : 12;
 }
 
+// Passes the current buffer to the client's completion callback. The caller holds the lock.
 static void hand_back(void) {
     if (buffer) complete(NULL, 0, buffer, size, filled);
     buffer = NULL, filled = 0;
 }
 
-// As with a busy GPU, only a forced flush gives up a buffer that is not full.
+// Like the real CUPTI with a busy GPU, this returns a partly filled buffer only if forced.
 int cuptiActivityFlushAll(uint32_t is_forced) {
     pthread_mutex_lock(&lock);
     if (is_forced) hand_back();
@@ -47,9 +50,11 @@ int cuptiActivityFlushAll(uint32_t is_forced) {
     return 0;
 }
 
+// Counts one activity record as lost.
 void stand_in_drop(void) { dropped++; }
 
-// A copy to the device has no name, and `blocks` bytes.
+// Records one kernel launch that took `nanoseconds`. If `name` is NULL, it records a copy of
+// `blocks` bytes to the device instead.
 void stand_in_run(const char *name, uint64_t nanoseconds, uint32_t blocks, uint32_t threads, uint16_t registers) {
     const char *call[] = {NULL, name ? "cuLaunchKernel" : "cuMemcpyHtoD_v2"};
     if (before_a_call) before_a_call(NULL, 1, 0, call);

@@ -1,4 +1,14 @@
-// Stands in for a CUDA program and its driver. Each argument is a step.
+// A fake CUDA program and driver, so that tests can run the real probe without a GPU. It carries
+// out its arguments in order:
+//   init        loads the probe, as the driver does when CUDA is initialised
+//   loop        repeats the remaining arguments forever
+//   drop        makes the fake CUPTI lose a record
+//   _exit       exits abruptly, without running exit handlers
+//   sleep:MS    sleeps for that many milliseconds
+//   sh:COMMAND  runs a shell command, and exits with 1 if it fails
+//   say:TEXT    prints a line
+//   NAME:NANOSECONDS[:CALLS:BLOCKS:THREADS:REGISTERS]
+//               reports calls of a kernel, or copies of BLOCKS bytes if NAME is `copy`
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <sched.h>
@@ -8,6 +18,7 @@
 #include <string.h>
 #include <unistd.h>
 
+// Looks up a symbol in the fake CUPTI. Returns NULL if the probe has not loaded that library.
 static void *of_cupti(const char *name) {
     void *cupti = dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD);
     return cupti ? dlsym(cupti, name) : NULL;

@@ -1,4 +1,6 @@
-//! Renting against the mock in memory, on a paused clock.
+//! Tests of renting from vast.ai, against an in-memory mock on tokio's paused clock. Time passes
+//! instantly, so a thousand random sequences of API failures can be tried. None may leave an
+//! instance running or exceed the cost limit.
 
 use super::world::World;
 use crate::vast_mock::{Fault, NO_CREDIT, OFFER_GONE, Service, Start, TOO_FREQUENT, offer};
@@ -12,6 +14,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
+/// The size of the image that each rented machine downloads.
 const GIGABYTES: f64 = 0.5;
 
 fn job(models: &[&str], replicas: usize, max_cost: f64) -> RentalJob {
@@ -51,6 +54,7 @@ fn results(report: &RentalReport) -> usize {
         .count()
 }
 
+/// Returns a mock of vast.ai with random API failures, and with instances that may fail to start.
 fn troubled(random: &mut fastrand::Rng) -> Service {
     let mut service = Service::with_offers(6);
     service
@@ -111,7 +115,7 @@ fn troubled(random: &mut fastrand::Rng) -> Service {
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_schedule_of_faults_leaves_the_meter_running() {
+async fn no_sequence_of_failures_leaves_an_instance_running_or_overspends() {
     let (mut with_results, mut cleanups) = (0, 0);
     for seed in 0..1000 {
         let mut random = fastrand::Rng::with_seed(seed);
@@ -166,7 +170,7 @@ async fn no_schedule_of_faults_leaves_the_meter_running() {
                 .instances
                 .iter()
                 .all(|it| it.destroyed.is_none() == it.order.is_null()),
-            "seed {seed}: one is left, or not ours"
+            "seed {seed}: a rented instance survived, or someone else's was destroyed"
         );
         assert_eq!(
             service
@@ -206,7 +210,7 @@ async fn no_schedule_of_faults_leaves_the_meter_running() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn twenty_machines_take_the_slowest_plus_what_the_limits_force() {
+async fn twenty_machines_take_as_long_as_one_plus_the_rate_limit_delays() {
     let world = World::new(Service::with_offers(10));
     let report = world
         .rent(
@@ -225,7 +229,8 @@ async fn twenty_machines_take_the_slowest_plus_what_the_limits_force() {
             .len(),
         20
     );
-    // Two searches and twenty creates in turn, then the last machine's load and run.
+    // The least possible time: rate limits space out two searches and twenty create requests, and
+    // then the last machine must load and run.
     let (took, forced) = (
         world.began.elapsed().as_secs_f64(),
         6.0 + 19.0 * 4.5 + 150.0,
@@ -244,7 +249,7 @@ async fn twenty_machines_take_the_slowest_plus_what_the_limits_force() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_machine_that_fails_to_start_is_replaced_and_one_that_hangs_loses_only_itself() {
+async fn a_machine_that_fails_to_start_is_replaced_and_a_hung_one_affects_no_other() {
     for start in [
         Start::PullError,
         Start::LoadsForever,
@@ -278,7 +283,7 @@ async fn a_machine_that_fails_to_start_is_replaced_and_one_that_hangs_loses_only
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_create_that_shows_late_stays_in_the_ledger_until_a_listing_decides() {
+async fn an_instance_that_is_listed_late_stays_in_the_ledger_until_it_is_destroyed() {
     let (world, interrupt) = (World::new(Service::with_offers(1)), Interrupt::default());
     world.service.borrow_mut().seconds_to_list = 600.0;
     world.service.borrow_mut().fail("create", [Fault::Lost]);
@@ -326,7 +331,7 @@ async fn an_offer_that_ends_before_the_run_is_not_taken() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_destroy_that_keeps_failing_is_loud_and_remembered() {
+async fn a_destroy_that_keeps_failing_is_reported_and_retried_on_resume() {
     let (world, interrupt) = (World::new(Service::with_offers(1)), Interrupt::default());
     world.service.borrow_mut().fail(
         "destroy",

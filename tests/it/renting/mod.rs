@@ -1,4 +1,6 @@
-//! `bench rent` as a process, against the mock on loopback, which runs the real runner.
+//! End-to-end tests of `bench rent`, against a mock of vast.ai on loopback. The mock's instances
+//! run the real `bench` binary. Above all, every rented instance must be destroyed, however the
+//! command ends.
 
 mod fake_clock;
 mod world;
@@ -8,8 +10,11 @@ use crate::vast_mock::http::{Served, now};
 use crate::vast_mock::{Fault, KEY, NO_CREDIT, Service};
 use nix::sys::signal::Signal;
 
+/// Options that rent one machine without asking for confirmation.
 const ONE: &str = "--gpu-model RTX_4090 --yes";
 
+/// Prepares a bundle whose side B runs the shell code `b`, and starts a mock of vast.ai whose
+/// instances run that bundle.
 pub fn set_up(b: &str) -> (Project, Served) {
     let recipe = format!(
         "forbid = ['instance-key']\nvars.extra-args = []\n{}",
@@ -26,9 +31,11 @@ fn ran(command: &mut std::process::Command) -> Ran {
     command.output().unwrap().into()
 }
 
+/// Asserts that exactly `rented` instances were created and all were destroyed, that nobody else's
+/// was destroyed, and that the client broke none of the API's rules.
 #[track_caller]
-fn assert_clean(served: &Served, rented: usize) {
-    let service = served.service();
+fn assert_clean(mock: &Served, rented: usize) {
+    let service = mock.service();
     assert_eq!(
         (service.ours().count(), &service.offences),
         (rented, &Vec::new())
@@ -43,12 +50,12 @@ fn assert_clean(served: &Served, rented: usize) {
 
 #[test]
 fn each_model_gets_a_row_and_a_record_and_is_destroyed() {
-    let (project, served) = set_up("echo 'speed: 80.0 H/s'");
-    served.service().fail("create", [Fault::Lost]);
+    let (project, mock) = set_up("echo 'speed: 80.0 H/s'");
+    mock.service().fail("create", [Fault::Lost]);
     let options = format!(
         "{ONE} --gpu-model RTX_3060 --fail-if-slower 5 -- --repeats 3 --extra-args '-a \"b c\"'"
     );
-    let ran = ran(&mut served.rent(&project, "public", &options))
+    let ran = ran(&mut mock.rent(&project, "public", &options))
         .exits(3)
         .says("Plan for")
         .says("Cost: about $0.0")
@@ -62,7 +69,7 @@ fn each_model_gets_a_row_and_a_record_and_is_destroyed() {
         "{}",
         ran.all()
     );
-    assert_clean(&served, 2);
+    assert_clean(&mock, 2);
     let saved = ran
         .err
         .lines()
@@ -82,14 +89,14 @@ fn each_model_gets_a_row_and_a_record_and_is_destroyed() {
 }
 
 #[test]
-fn a_current_image_gets_the_spec_as_data_and_an_older_one_as_words() {
+fn a_current_image_gets_the_spec_as_data_and_an_older_one_gets_options() {
     for (image, first_argument) in [("current", "--spec"), ("public", "--repeats")] {
-        let (project, served) = set_up("echo \"speed: ${#2}00.0 H/s\"");
-        served.service().enforces_limits = false;
+        let (project, mock) = set_up("echo \"speed: ${#2}00.0 H/s\"");
+        mock.service().enforces_limits = false;
         let options = format!("{ONE} -- --repeats 3 --extra-args '-a \"$(b) %j\"'");
-        ran(&mut served.rent(&project, image, &options)).gives("a_value=100.2 b_value=700");
+        ran(&mut mock.rent(&project, image, &options)).gives("a_value=100.2 b_value=700");
         assert_eq!(
-            served.service().ours().next().unwrap().order["args"][0],
+            mock.service().ours().next().unwrap().order["args"][0],
             first_argument
         );
     }
@@ -97,9 +104,9 @@ fn a_current_image_gets_the_spec_as_data_and_an_older_one_as_words() {
 
 #[test]
 fn nothing_is_rented_when_it_cannot_work_or_is_not_wanted() {
-    let (project, served) = set_up("");
-    served.service().enforces_limits = false;
-    let rent = |image: &str, options: &str| served.rent(&project, image, options);
+    let (project, mock) = set_up("");
+    mock.service().enforces_limits = false;
+    let rent = |image: &str, options: &str| mock.rent(&project, image, options);
     ran(rent("public", ONE).env("VAST_API_KEY", "wrong")).fails("check the key");
     ran(rent("public", ONE).env_remove("VAST_API_KEY")).refuses("set VAST_API_KEY");
     ran(&mut rent("private", ONE)).fails("BENCH_PULL_TOKEN");
@@ -108,44 +115,44 @@ fn nothing_is_rented_when_it_cannot_work_or_is_not_wanted() {
     ran(&mut rent("public", &format!("{ONE} --max-cost 0.001"))).fails("over --max-cost");
     ran(&mut rent("public", &format!("{ONE} -- --seconds 0"))).refuses("--seconds");
     ran(&mut rent("public", "--gpu-model RTX_4090")).fails("--yes");
-    served.service().fail(
+    mock.service().fail(
         "search",
         [Fault::Answer(429, r#"{"error":"search_quota_exceeded"}"#)],
     );
     ran(&mut rent("public", ONE)).fails("midnight");
-    served.service().fail("create", [NO_CREDIT]);
+    mock.service().fail("create", [NO_CREDIT]);
     ran(&mut rent("public", ONE)).fails("add credit");
     project.write("home/.config/vastai/vast_tfa_key", "expired");
     project.write("home/.config/vastai/vast_api_key", format!("{KEY}\r\n"));
     ran(rent("public", &format!("{ONE} --dry-run")).env_remove("VAST_API_KEY"))
         .exits(0)
         .says("offer 100, machine 1100, 25% of a machine");
-    assert_clean(&served, 0);
+    assert_clean(&mock, 0);
 }
 
 #[test]
 fn only_a_pull_token_goes_to_the_machine() {
-    let (project, served) = set_up("exit 5");
-    served.service().enforces_limits = false;
+    let (project, mock) = set_up("exit 5");
+    mock.service().enforces_limits = false;
     let rent = || {
-        ran(served
+        ran(mock
             .rent(&project, "private", &format!("{ONE} --pull-user reader"))
             .env("BENCH_PULL_TOKEN", "pull-token"))
     };
     rent().fails("exited with code 5").never_says("pull-token");
     assert_eq!(
-        served.service().ours().next().unwrap().order["image_login"],
-        format!("-u reader -p pull-token {}", served.host)
+        mock.service().ours().next().unwrap().order["image_login"],
+        format!("-u reader -p pull-token {}", mock.host)
     );
     project.write(
         "home/.docker/config.json",
         format!(
             r#"{{"auths": {{"{}": {{"auth": "cmVhZGVyOnB1bGwtdG9rZW4="}}}}}}"#,
-            served.host
+            mock.host
         ),
     );
     rent().refuses("docker login");
-    assert_clean(&served, 1);
+    assert_clean(&mock, 1);
 }
 
 #[test]
@@ -155,47 +162,47 @@ fn a_signal_destroys_the_instance() {
         (Signal::SIGTERM, 143),
         (Signal::SIGHUP, 129),
     ] {
-        let (project, served) = set_up("exec sleep 600");
-        let child = spawn(&mut served.rent(&project, "public", ONE));
-        wait_until(|| served.service().ours().count() == 1);
+        let (project, mock) = set_up("exec sleep 600");
+        let child = spawn(&mut mock.rent(&project, "public", ONE));
+        wait_until(|| mock.service().ours().count() == 1);
         signal(child, sent).exits(code);
-        assert_clean(&served, 1);
+        assert_clean(&mock, 1);
     }
 }
 
 #[test]
 fn what_a_killed_command_left_is_resumed_or_cleaned_up() {
-    for mending in ["--resume", "--cleanup"] {
-        let (project, served) = set_up("echo 'speed: 200.0 H/s'");
+    for recovery_flag in ["--resume", "--cleanup"] {
+        let (project, mock) = set_up("echo 'speed: 200.0 H/s'");
         (
-            served.service().seconds_to_load,
-            served.service().enforces_limits,
+            mock.service().seconds_to_load,
+            mock.service().enforces_limits,
         ) = (4.0, false);
-        let child = spawn(&mut served.rent(&project, "public", ONE));
-        wait_until(|| served.service().ours().count() == 1);
-        let mend = || ran(&mut served.aim(project.bench(&format!("rent {mending}"))));
-        mend().exits(0).says("still running");
+        let child = spawn(&mut mock.rent(&project, "public", ONE));
+        wait_until(|| mock.service().ours().count() == 1);
+        let recover = || ran(&mut mock.aim(project.bench(&format!("rent {recovery_flag}"))));
+        recover().exits(0).says("still running");
         signal(child, Signal::SIGKILL);
         assert_eq!(
-            mend().exits(0).result_lines().len(),
-            usize::from(mending == "--resume")
+            recover().exits(0).result_lines().len(),
+            usize::from(recovery_flag == "--resume")
         );
-        assert_clean(&served, 1);
+        assert_clean(&mock, 1);
     }
 }
 
 #[test]
 fn rental_state_of_format_1_is_cleaned_up() {
-    let (project, served) = set_up("");
+    let (project, mock) = set_up("");
     let state = std::fs::read_to_string(data("format-1/rental.json"))
         .unwrap()
-        .replace("127.0.0.1:9", &served.host);
+        .replace("127.0.0.1:9", &mock.host);
     project.write(
         "home/.local/share/bench/rentals/bench-000000000000.json",
         state,
     );
-    ran(&mut served.aim(project.bench("rent --cleanup"))).exits(0);
-    let service = served.service();
+    ran(&mut mock.aim(project.bench("rent --cleanup"))).exits(0);
+    let service = mock.service();
     assert_eq!(
         service
             .instances
@@ -209,25 +216,25 @@ fn rental_state_of_format_1_is_cleaned_up() {
 
 #[test]
 fn an_abandoned_instance_reprints_after_a_restart_and_destroys_itself() {
-    let (project, served) = set_up("echo 'speed: 200.0 H/s'");
-    let alone = |deadline: f64| {
-        let mut runner = served.aim(project.bench("--repeats 2"));
+    let (project, mock) = set_up("echo 'speed: 200.0 H/s'");
+    let run_instance = |deadline: f64| {
+        let mut runner = mock.aim(project.bench("--repeats 2"));
         ran(runner
             .env("CONTAINER_ID", "7")
             .env("CONTAINER_API_KEY", "instance-key-7")
             .env("BENCH_DEADLINE", format!("{deadline:.0}")))
     };
     let deadline = now() + 4.0;
-    let first = alone(deadline)
+    let first = run_instance(deadline)
         .gives("delta_pct=+100.0")
         .says("destroying this instance");
-    assert!(served.service().instances[6].destroyed.unwrap() > deadline - 1.0);
+    assert!(mock.service().instances[6].destroyed.unwrap() > deadline - 1.0);
     (
-        served.service().instances[6].destroyed,
-        served.service().enforces_limits,
+        mock.service().instances[6].destroyed,
+        mock.service().enforces_limits,
     ) = (None, false);
     assert_eq!(
-        alone(deadline)
+        run_instance(deadline)
             .says("already measured")
             .never_says("run 1/")
             .last_line(),

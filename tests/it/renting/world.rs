@@ -1,4 +1,5 @@
-//! The mock of vast.ai as a transport on a fake clock, with a data folder of its own.
+//! Connects the vast.ai client directly to the mock service, with no HTTP in between. All waiting
+//! is on tokio's clock, so tests can pause it and simulate long rentals instantly.
 
 use crate::vast_mock::{KEY, Service};
 use revbench::interrupt::Interrupt;
@@ -9,11 +10,15 @@ use std::cell::RefCell;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
+/// The simulated network delay, in each direction.
 pub const LATENCY: Duration = Duration::from_millis(50);
 
+/// A mock of vast.ai that the client calls in memory, as its `Transport`, on tokio's pausable
+/// clock.
 pub struct World {
     pub service: RefCell<Service>,
     pub began: Instant,
+    /// The folder in which the client keeps its ledger of rented instances.
     pub data: tempfile::TempDir,
 }
 
@@ -63,7 +68,7 @@ impl Transport for &World {
 impl World {
     pub fn new(mut service: Service) -> World {
         (service.seconds_to_load, service.seconds_to_run) = (60.0, 90.0);
-        // In memory where possible: every change of a ledger is synced.
+        // Prefer a folder in RAM, because every change to a ledger is synced to disk.
         let data = tempfile::tempdir_in("/dev/shm")
             .or_else(|_| tempfile::tempdir())
             .unwrap();
@@ -78,6 +83,7 @@ impl World {
         Vast::new(self, "mock".into(), vec![Secret::new(KEY)])
     }
 
+    /// Gets a quote for the job and rents the machines, as `bench rent --yes` does.
     pub async fn rent(
         &self,
         job: &RentalJob,

@@ -1,4 +1,6 @@
-//! The mock on loopback, beside a registry that answers as GHCR does.
+//! Serves the mock of vast.ai over HTTP on loopback, for tests that run `bench rent` or the
+//! official client as a process. The same port also serves a minimal image registry that answers as
+//! GHCR does.
 
 use super::{KEY, Service};
 use crate::support::Project;
@@ -7,7 +9,10 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
+/// An HTTP server on loopback for the mock of vast.ai and a mock image registry. Dropping it kills
+/// the processes that the mock's instances started.
 pub struct Served {
+    /// The server's address, as `127.0.0.1:PORT`.
     pub host: String,
     service: Arc<Mutex<Service>>,
 }
@@ -21,11 +26,11 @@ impl Served {
         let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
         let host = server.server_addr().to_string();
         service.log_address = format!("http://{host}");
-        let served = Served {
+        let mock = Served {
             host: host.clone(),
             service: Arc::new(Mutex::new(service)),
         };
-        let service = served.service.clone();
+        let service = mock.service.clone();
         std::thread::spawn(move || {
             for mut request in server.incoming_requests() {
                 let url = reqwest::Url::parse(&format!("http://{host}{}", request.url())).unwrap();
@@ -63,13 +68,14 @@ impl Served {
                 let _ = request.respond(response.with_status_code(status).with_header(challenge));
             }
         });
-        served
+        mock
     }
 
     pub fn service(&self) -> MutexGuard<'_, Service> {
         self.service.lock().unwrap()
     }
 
+    /// Gives a command the mock's URL and API key, through its environment.
     pub fn aim(&self, mut command: Command) -> Command {
         command
             .env("VAST_URL", format!("http://{}", self.host))
@@ -77,7 +83,9 @@ impl Served {
         command
     }
 
-    /// `image` is `public`, `private`, `expired` or `current`. Only the last says that it reads a spec.
+    /// Prepares a `bench rent` command for an image in the mock registry. `image` is `public`,
+    /// `private`, `expired` or `current`. Only `current` has the label which says that its runner
+    /// accepts a `RunSpec` as data.
     pub fn rent(&self, project: &Project, image: &str, options: &str) -> Command {
         self.aim(project.bench(&format!("rent --image {}/{image}:1 {options}", self.host)))
     }
@@ -92,7 +100,8 @@ impl Drop for Served {
     }
 }
 
-/// The private image opens to `reader:pull-token`.
+/// Answers a request to the mock image registry, or returns `None` if the URL is not the
+/// registry's. The private image requires the login `reader:pull-token`.
 fn registry(url: &reqwest::Url, login: &str) -> Option<(u16, String)> {
     let (path, is_private) = (url.path(), url.as_str().contains("private"));
     let (status, body) = match () {

@@ -1,4 +1,6 @@
-//! One instance of the mock: how it starts, what it logs, and what it costs.
+//! One rented machine in the mock of vast.ai: how it starts, what it logs and what it costs. It
+//! either runs the real `bench` binary on a bundle or plays back a stored log. All times are in
+//! seconds since the Unix epoch.
 
 use super::Service;
 use crate::support::Server;
@@ -7,9 +9,11 @@ use std::path::PathBuf;
 use std::process::Command;
 
 const FINISHED: &str = include_str!("../../data/format-1/run.log");
-/// Until then the log's address gives the snapshot before, or nothing.
+/// How long a requested log takes to upload. Until then its URL serves the previous copy, if any.
 const SECONDS_TO_UPLOAD: f64 = 0.5;
 
+/// How a mock vast.ai instance behaves when it starts: normally, or with one of the failures that
+/// real machines have.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Start {
     #[default]
@@ -18,29 +22,34 @@ pub enum Start {
     LoadsForever,
     Offline,
     NoGpu,
-    /// Starts, and never finishes.
+    /// The container starts, but the run never finishes.
     Hangs,
 }
 
+/// One machine in the mock of vast.ai, rented either by the client under test or by someone else.
 #[derive(Default)]
 pub struct Instance {
     pub id: u64,
     pub label: String,
-    /// The body of its create; null for someone else's.
+    /// The JSON body of the request that created the instance, or null if it is someone else's.
     pub order: Value,
     pub offer: Value,
     pub created: f64,
     pub destroyed: Option<f64>,
+    /// When the stored log shows a finished run, in seconds since the Unix epoch.
     pub finishes: f64,
     start: Start,
+    /// When the image has finished loading, in seconds since the Unix epoch.
     loaded: f64,
     restarts: bool,
+    /// Each requested copy of the log, with the time of the request.
     snapshots: Vec<(f64, String)>,
     bundle: Option<PathBuf>,
     runner: Option<Server>,
 }
 
 impl Instance {
+    /// Returns an instance that the client under test did not create, and must leave alone.
     pub fn foreign(id: u64, label: &str) -> Instance {
         Instance {
             id,
@@ -86,6 +95,8 @@ impl Instance {
         now >= self.loaded && matches!(self.start, Start::Well | Start::NoGpu | Start::Hangs)
     }
 
+    /// Brings the instance up to the time `now`: starts or restarts the real runner, or, if there
+    /// is no bundle to run, applies the deadline.
     pub fn advance(&mut self, now: f64) {
         if self.destroyed.is_some() || !self.has_run(now) {
             return;
@@ -95,7 +106,7 @@ impl Instance {
             .as_mut()
             .is_some_and(|runner| runner.0.try_wait().unwrap().is_some());
         if self.bundle.is_none() {
-            // What the real runner's watchdog does.
+            // Imitate the real runner's watchdog, which destroys the instance at its deadline.
             let deadline = self.order["env"]["BENCH_DEADLINE"]
                 .as_str()
                 .map(|it| it.parse::<f64>().unwrap().max(self.loaded));
@@ -122,7 +133,7 @@ impl Instance {
             Command::new(env!("CARGO_BIN_EXE_bench")),
             self.bundle.as_ref().unwrap(),
         );
-        // A platform may split an argument at its spaces.
+        // Split arguments at spaces, as a real platform might, to show that bench survives it.
         runner.args(
             self.order["args"]
                 .as_array()
@@ -159,6 +170,7 @@ impl Instance {
         (self.destroyed, self.runner) = (Some(now), None);
     }
 
+    /// Returns the instance as the API's `list` and `show` endpoints describe it at the time `now`.
     pub fn row(&self, now: f64) -> Value {
         let (status, message) = match self.start {
             _ if now < self.created + 0.2 * (self.loaded - self.created) => (None, None),
@@ -180,6 +192,8 @@ impl Instance {
         })
     }
 
+    /// Takes a copy of the log for download. As on vast.ai, it has only the last 1000 lines, each
+    /// cut to 500 characters.
     pub fn snapshot(&mut self, now: f64) {
         let log = match self.start {
             _ if !self.has_run(now) => String::new(),
@@ -208,7 +222,8 @@ impl Instance {
             .map(|(_, log)| log.clone())
     }
 
-    /// The GPU is billed once the image has loaded.
+    /// Returns what the instance has cost so far: the image's download, plus GPU time from when the
+    /// image had loaded.
     pub fn dollars(&self, now: f64, gigabytes: f64) -> f64 {
         let end = self.destroyed.unwrap_or(now);
         let seconds = if self.has_run(end) {

@@ -1,4 +1,6 @@
-//! vast.ai as its documents and reports describe it. The same service answers in memory, on a fake clock, and over HTTP.
+//! A mock of the vast.ai API, modelled on its documentation and on users' reports. It lets the
+//! tests rent machines, inject failures and catch misuse of the API at no cost. The caller supplies
+//! the time, so the same mock works in memory on a fake clock and over HTTP.
 
 pub mod http;
 mod instance;
@@ -10,6 +12,7 @@ use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 
 pub const KEY: &str = "account-key";
+/// The least time, in seconds, that vast.ai allows between two calls to each endpoint.
 const THRESHOLDS: [(&str, f64); 5] = [
     ("search", 6.0),
     ("create", 4.5),
@@ -18,11 +21,12 @@ const THRESHOLDS: [(&str, f64); 5] = [
     ("list", 1.0),
 ];
 
-/// What may happen in place of an endpoint's usual answer.
+/// A failure that the mock of vast.ai produces in place of an endpoint's normal response.
 #[derive(Debug, Clone)]
 pub enum Fault {
+    /// The request has no effect, and gets this HTTP status and body.
     Answer(u16, &'static str),
-    /// The request takes effect, and the answer is a 502.
+    /// The request takes effect, but the client gets a 502 in place of the response.
     Lost,
 }
 
@@ -50,24 +54,32 @@ pub const NO_CREDIT: Fault = Fault::Answer(
 );
 pub const BAD_KEY: &str = r#"{"success":false,"error":"auth_error","msg":"Invalid user key"}"#;
 
+/// The state of the mock vast.ai API: its offers and instances, the failures that a test has
+/// scheduled, and a log of what the client did.
 #[derive(Default)]
 pub struct Service {
     pub offers: Vec<Value>,
     pub instances: Vec<Instance>,
-    /// By endpoint, for its next requests. `None` is the usual answer.
+    /// For each endpoint, the failures for its next requests, in order. `None` lets one request
+    /// through normally.
     pub faults: HashMap<&'static str, VecDeque<Option<Fault>>>,
-    /// For the next instances; after those, they start well.
+    /// How the next instances will start, in order. Once this is empty, they start normally.
     pub starts: VecDeque<Start>,
+    /// How long a new instance takes to appear in the `list` and `show` endpoints.
     pub seconds_to_list: f64,
     pub seconds_to_load: f64,
     pub seconds_to_run: f64,
+    /// Whether an instance's container is restarted after it exits.
     pub restarts: bool,
-    /// A bundle for the real runner. Without one, a stored log is played.
+    /// A bundle on which instances run the real `bench`. Without one, they play back a stored log.
     pub bundle: Option<PathBuf>,
     pub log_address: String,
+    /// Each authorised request so far: its endpoint, and its path, query and body.
     pub requests: Vec<(&'static str, Value)>,
-    /// What a client must never do.
+    /// A message for each rule that the client broke, such as exceeding a rate limit or leaking its
+    /// key. Tests assert that this stays empty.
     pub offences: Vec<String>,
+    /// Whether the mock enforces the API's rate limits.
     pub enforces_limits: bool,
     last_call: HashMap<&'static str, f64>,
 }
@@ -80,7 +92,8 @@ pub fn offer(id: u64, model: &str, dollars_per_hour: f64) -> Value {
 }
 
 impl Service {
-    /// `count` machines of each of two models, and 30 instances that are someone else's.
+    /// Returns a mock with `count` offers for each of two GPU models, and 30 running instances that
+    /// the client under test did not create.
     pub fn with_offers(count: u64) -> Service {
         let offers = (0..count)
             .flat_map(|n| {
@@ -115,12 +128,14 @@ impl Service {
             .extend(faults.into_iter().map(Some));
     }
 
+    /// Returns the instances that the client under test created, including destroyed ones.
     pub fn ours(&self) -> impl Iterator<Item = &Instance> {
         self.instances
             .iter()
             .filter(|instance| !instance.order.is_null())
     }
 
+    /// Handles one API request at the time `now`. Returns the HTTP status and body.
     pub fn answer(
         &mut self,
         now: f64,

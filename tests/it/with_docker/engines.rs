@@ -1,4 +1,5 @@
-//! Engines that are reached over TCP, several at once or on a line that drops.
+//! Tests of running an image on remote Docker engines: several at once, or over a connection that
+//! drops. Each remote engine is really a TCP proxy on loopback for the local engine's socket.
 
 use super::Imaged;
 use crate::support::*;
@@ -7,12 +8,13 @@ use std::net::{Shutdown, TcpListener};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// The engine's socket, offered over TCP.
+/// Starts a TCP proxy for the local Docker engine's socket, and returns its address.
 fn engine_over_tcp() -> String {
     engine_cut_every(usize::MAX)
 }
 
-/// Its first log drops after `bytes`, its second after twice as many, and so on.
+/// Starts a TCP proxy for the local Docker engine, and returns its address. It drops the first log
+/// stream after `bytes` bytes, the second after twice as many, and so on.
 fn engine_cut_every(bytes: usize) -> String {
     let logs = std::sync::Arc::new(AtomicUsize::new(0));
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -53,23 +55,23 @@ fn engine_cut_every(bytes: usize) -> String {
 
 #[test]
 #[ignore = "needs Docker"]
-fn a_far_machine_that_fails_loses_no_launch_and_keeps_no_container() {
-    let it = Imaged::new("");
+fn a_remote_engine_that_fails_loses_no_launch_and_keeps_no_container() {
+    let project = Imaged::new("");
     let build = "build main new --network none --build ': sign-in SEKRET; test -s .g?t/HEAD; make'";
-    let image = it.bench(build, &[]).exits(0).last_line().to_owned();
-    it.docker(&format!(
+    let image = project.bench(build, &[]).exits(0).last_line().to_owned();
+    project.docker(&format!(
         "run --rm --network none {image} sh -c 'grep -r SEKRET . || find . -name .git'"
     ))
     .exits(0)
     .never_says("SEKRET")
     .never_says(".git");
-    it.docker(&format!(
+    project.docker(&format!(
         "run --rm --network none --user 1234 {image} {SHORT}"
     ))
     .gives("delta_pct=+10.0");
 
     let run = format!("run --image {image} --gpus none");
-    let resumed = it.bench(
+    let resumed = project.bench(
         &format!("{run} --engine {} {SHORT}", engine_cut_every(2000)),
         &[],
     );
@@ -82,14 +84,14 @@ fn a_far_machine_that_fails_loses_no_launch_and_keeps_no_container() {
         1
     );
 
-    let containers = || it.docker(&format!("ps -aq --filter ancestor={image}")).out;
+    let containers = || project.docker(&format!("ps -aq --filter ancestor={image}")).out;
     let start = || {
-        let child = spawn(&mut it.0.bench(
+        let child = spawn(&mut project.0.bench(
             &format!("{run} {SHORT} --json ../kept.json").replace("--repeats ", "--repeats 9"),
         ));
         wait_until(|| {
             !containers().is_empty()
-                && it
+                && project
                     .docker(&format!("logs {}", containers()))
                     .err
                     .contains("run 3")
@@ -97,12 +99,12 @@ fn a_far_machine_that_fails_loses_no_launch_and_keeps_no_container() {
         child
     };
     let child = start();
-    it.docker(&format!("kill {}", containers())).exits(0);
+    project.docker(&format!("kill {}", containers())).exits(0);
     Ran::from(child.wait_with_output().unwrap())
         .exits(1)
         .says("it ended without a result");
     assert!(
-        it.bench("report ../kept.json --format csv", &[])
+        project.bench("report ../kept.json --format csv", &[])
             .out
             .lines()
             .count()
@@ -114,10 +116,10 @@ fn a_far_machine_that_fails_loses_no_launch_and_keeps_no_container() {
 
 #[test]
 #[ignore = "needs Docker"]
-fn a_baked_bundle_runs_on_several_engines_which_are_left_clean() {
-    let it = Imaged::new("");
-    it.bench("prepare main new --workdir ../made", &[]).exits(0);
-    let image = it
+fn an_image_of_a_bundle_runs_on_several_engines_which_are_left_clean() {
+    let project = Imaged::new("");
+    project.bench("prepare main new --workdir ../made", &[]).exits(0);
+    let image = project
         .bench("build --bundle ../made", &[])
         .exits(0)
         .never_says("cc -o")
@@ -125,7 +127,7 @@ fn a_baked_bundle_runs_on_several_engines_which_are_left_clean() {
         .to_owned();
     let (one, two) = (engine_over_tcp(), engine_over_tcp());
     let run = format!("run --image {image} --gpus none --engine {one} --engine {two}");
-    let ran = it
+    let ran = project
         .bench(&format!("{run} --engine tcp://127.0.0.1:9 {SHORT}"), &[])
         .exits(1)
         .says("cannot reach the Docker engine");
@@ -135,13 +137,13 @@ fn a_baked_bundle_runs_on_several_engines_which_are_left_clean() {
             && ran.last_line().ends_with(&format!("machine={}", &two[6..]))
     );
 
-    let containers = || it.docker(&format!("ps -aq --filter ancestor={image}")).out;
-    let child = spawn(&mut it.0.bench(&format!("{run} --repeats 99")));
+    let containers = || project.docker(&format!("ps -aq --filter ancestor={image}")).out;
+    let child = spawn(&mut project.0.bench(&format!("{run} --repeats 99")));
     wait_until(|| containers().lines().count() == 2);
     signal(child, nix::sys::signal::SIGINT)
         .exits(130)
         .never_says("BENCH_RESULT");
-    it.bench(&format!("run --image {image} --gpus none --mask dead"), &[])
+    project.bench(&format!("run --image {image} --gpus none --mask dead"), &[])
         .exits(2)
         .says("no variable `mask`");
     assert_eq!(containers(), "");

@@ -1,4 +1,6 @@
-//! Images, on a real engine and real registries on loopback.
+//! Tests of building, publishing and running comparison images. They use a real Docker engine and
+//! real registries on loopback. `scripts/test` makes the base images, so nothing is pulled from the
+//! internet.
 
 mod engines;
 mod runner;
@@ -9,10 +11,13 @@ const PROGRAM: &str = r#"#include <stdio.h>
 #include <unistd.h>
 int main(void) { for (;;) { printf("speed: %d.0 MH/s\n", SPEED); fflush(stdout); usleep(20000); } }"#;
 
-/// A C project whose images are removed afterwards.
+/// A test project for building Docker images, and the unique name that those images carry. The
+/// images are removed on drop.
 struct Imaged(Project, String);
 
 impl Imaged {
+    /// Creates a C project whose branch `new` is 10% faster than `main`, with this TOML added to
+    /// its recipe.
     fn new(keys: &str) -> Imaged {
         let (project, name) = (
             Project::new(),
@@ -50,6 +55,8 @@ impl Imaged {
         self.0.command("docker", arguments).output().unwrap().into()
     }
 
+    /// Starts a registry on loopback, and returns its address and process. If it has a password,
+    /// the login is `me:sekrit`.
     fn registry(&self, with_password: bool) -> (String, Server) {
         let port = free_port();
         let mut config = format!(
@@ -93,48 +100,48 @@ impl Drop for Imaged {
 
 #[test]
 #[ignore = "needs Docker"]
-fn an_image_carries_the_probe_and_its_log_the_kernels() {
-    let it = Imaged(
+fn an_image_contains_the_probe_and_its_log_contains_the_kernel_times() {
+    let project = Imaged(
         Project::new(),
         format!("t{}", uuid::Uuid::new_v4().simple()),
     );
-    crate::with_pocl::spinning(&it.0, &format!("name = '{}'\n{RECIPE}", it.1), "");
+    crate::with_pocl::spinning(&project.0, &format!("name = '{}'\n{RECIPE}", project.1), "");
 
     let base = std::env::var("TEST_POCL_IMAGE").expect("scripts/test makes it");
-    it.bench("build main new", &[("BENCH_BASE_IMAGE", &base)])
+    project.bench("build main new", &[("BENCH_BASE_IMAGE", &base)])
         .exits(0);
-    let ran = it.docker(&format!(
+    let ran = project.docker(&format!(
         "run --rm --network none {}-bench:main__new --kernels --staged --skip-gpu-check",
-        it.1
+        project.1
     ));
     crate::with_pocl::assert_spins_longer(&ran);
-    it.0.write("log", ran.exits(0).all());
-    crate::with_pocl::assert_spins_longer(&it.0.run("report ../log"));
+    project.0.write("log", ran.exits(0).all());
+    crate::with_pocl::assert_spins_longer(&project.0.run("report ../log"));
 }
 
 #[test]
 #[ignore = "needs Docker"]
 fn the_working_trees_untracked_files_are_listed_before_a_push() {
-    let it = Imaged::new("");
-    let (registry, _server) = it.registry(false);
-    it.0.commit(
+    let project = Imaged::new("");
+    let (registry, _server) = project.registry(false);
+    project.0.commit(
         "new",
         &[(
             "Makefile",
             "prog: speed\n\tcc -o prog -DSPEED=$$(cat speed) prog.c\n",
         )],
     );
-    it.0.write("repo/prog", script("echo stale"));
-    it.0.write("repo/speed", "120");
-    it.0.write("repo/notes/private.txt", "mine");
-    let image = it
+    project.0.write("repo/prog", script("echo stale"));
+    project.0.write("repo/speed", "120");
+    project.0.write("repo/notes/private.txt", "mine");
+    let image = project
         .bench("build main .", &[])
         .exits(0)
         .last_line()
         .to_owned();
-    it.docker(&format!("run --rm {image} {SHORT}"))
+    project.docker(&format!("run --rm {image} {SHORT}"))
         .gives("delta_pct=+20.0");
-    it.bench(
+    project.bench(
         &format!("publish --image {image} --registry {registry}"),
         &[],
     )
@@ -152,11 +159,11 @@ fn bytes_under(folder: std::path::PathBuf) -> u64 {
 #[test]
 #[ignore = "needs Docker"]
 fn an_image_is_built_pushed_pulled_and_run() {
-    let it = Imaged::new("gpu = 'opencl'");
-    let (registry, _server) = it.registry(false);
-    let image = format!("{registry}/{}-bench:main__new", it.1);
+    let project = Imaged::new("gpu = 'opencl'");
+    let (registry, _server) = project.registry(false);
+    let image = format!("{registry}/{}-bench:main__new", project.1);
     let publish = || {
-        it.bench(
+        project.bench(
             &format!("publish main new --registry {registry} --build 'TOKEN=hunter2 make'"),
             &[],
         )
@@ -173,26 +180,26 @@ fn an_image_is_built_pushed_pulled_and_run() {
     );
     publish().says("is up to date");
 
-    let before = bytes_under(it.0.path("registry"));
-    let b = it.0.commit("new", &[("speed", "120")]);
+    let before = bytes_under(project.0.path("registry"));
+    let b = project.0.commit("new", &[("speed", "120")]);
     assert_eq!(publish().err.matches("cc -o prog").count(), 1);
-    assert!(bytes_under(it.0.path("registry")) - before < 5_000_000);
+    assert!(bytes_under(project.0.path("registry")) - before < 5_000_000);
 
-    it.remove_images();
-    it.docker(&format!("run --rm {image}"))
+    project.remove_images();
+    project.docker(&format!("run --rm {image}"))
         .fails("no OpenCL platform")
         .says("BENCH_FAILED exit=1 cause=no-gpu");
-    it.docker(&format!(
+    project.docker(&format!(
         "run --rm -e BENCH_SKIP_GPU_CHECK=1 {image} {SHORT}"
     ))
     .gives("delta_pct=+20.0")
     .says("BENCH_RECORD");
-    it.docker(&format!("inspect {image}"))
+    project.docker(&format!("inspect {image}"))
         .says(&b)
-        .says(&it.0.git("rev-parse main"))
+        .says(&project.0.git("rev-parse main"))
         .says("NVIDIA_DRIVER_CAPABILITIES=compute,utility");
     let look = "grep -r hunter2 /opt/bench; command -v clinfo; cat /etc/OpenCL/vendors/nvidia.icd";
-    it.docker(&format!("run --rm {image} sh -c '{look}'"))
+    project.docker(&format!("run --rm {image} sh -c '{look}'"))
         .exits(0)
         .says("/clinfo\nlibnvidia-opencl.so.1")
         .never_says("hunter2");
@@ -201,33 +208,33 @@ fn an_image_is_built_pushed_pulled_and_run() {
 #[test]
 #[ignore = "needs Docker"]
 fn a_registry_with_a_password_takes_the_users_login() {
-    let it = Imaged::new("");
-    let (registry, _server) = it.registry(true);
-    let local = it
+    let project = Imaged::new("");
+    let (registry, _server) = project.registry(true);
+    let local = project
         .bench("build main new", &[])
         .exits(0)
         .last_line()
         .to_owned();
     let publish = || {
-        it.bench(
+        project.bench(
             &format!(
                 "publish --image {local} --registry {registry}/Me --name {}:v1",
-                it.1
+                project.1
             ),
             &[],
         )
     };
     publish().fails(&format!("docker login {registry}"));
-    it.docker(&format!("login -u me -p sekrit {registry}"))
+    project.docker(&format!("login -u me -p sekrit {registry}"))
         .exits(0);
     publish()
         .exits(0)
         .says("is private")
         .says(&format!("--login '-u USER -p TOKEN {registry}' --args"))
         .never_says("sekrit");
-    it.remove_images();
-    it.bench(
-        &format!("run --image {registry}/me/{}:v1 --gpus none {SHORT}", it.1),
+    project.remove_images();
+    project.bench(
+        &format!("run --image {registry}/me/{}:v1 --gpus none {SHORT}", project.1),
         &[],
     )
     .gives("delta_pct=+10.0")
@@ -237,20 +244,20 @@ fn a_registry_with_a_password_takes_the_users_login() {
 #[test]
 #[ignore = "needs Docker"]
 fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
-    let it = Imaged::new("image.files = ['pro[g]']");
-    it.0.git("branch \"fix/größe#1$(x)'\" new");
-    let image = it
+    let project = Imaged::new("image.files = ['pro[g]']");
+    project.0.git("branch \"fix/größe#1$(x)'\" new");
+    let image = project
         .bench("build main \"fix/größe#1$(x)'\"", &[])
         .exits(0)
         .last_line()
         .to_owned();
     assert_eq!(
-        it.docker(&format!("run --rm {image} ls /opt/bench/b/tree"))
+        project.docker(&format!("run --rm {image} ls /opt/bench/b/tree"))
             .out,
         "prog\n"
     );
 
-    let container = it
+    let container = project
         .docker(&format!(
             "run -d {image} --seconds 0.2 --warmup 0 --repeats 9999"
         ))
@@ -258,28 +265,28 @@ fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
         .trim()
         .to_owned();
     wait_until(|| {
-        it.docker(&format!("logs {container}"))
+        project.docker(&format!("logs {container}"))
             .err
             .contains("run 2/")
     });
-    it.docker(&format!("stop -t 60 {container}"));
+    project.docker(&format!("stop -t 60 {container}"));
     let (log, code) = (
-        it.docker(&format!("logs {container}")),
-        it.docker(&format!("wait {container}")).out,
+        project.docker(&format!("logs {container}")),
+        project.docker(&format!("wait {container}")).out,
     );
-    it.docker(&format!("rm {container}"));
+    project.docker(&format!("rm {container}"));
     assert_eq!(
         (code.trim(), log.says("Partial").result_lines().len()),
         ("143", 0)
     );
 
-    let container = it
+    let container = project
         .docker(&format!("create {image} {SHORT}"))
         .out
         .trim()
         .to_owned();
-    let [first, again] = [(); 2].map(|()| it.docker(&format!("start -a {container}")));
-    it.docker(&format!("rm {container}"));
+    let [first, again] = [(); 2].map(|()| project.docker(&format!("start -a {container}")));
+    project.docker(&format!("rm {container}"));
     assert_eq!(
         first.exits(0).last_line(),
         again
@@ -292,48 +299,48 @@ fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
 #[test]
 #[ignore = "needs Docker"]
 fn builds_fail_with_their_cause() {
-    let it = Imaged::new("");
-    it.0.commit("broken", &[("speed", "oops")]);
-    it.bench("build main broken", &[])
+    let project = Imaged::new("");
+    project.0.commit("broken", &[("speed", "oops")]);
+    project.bench("build main broken", &[])
         .fails("cannot build B, broken")
         .says("  | <command-line>: error: 'oops' undeclared");
-    it.bench("build main new --base-image absent:1", &[])
+    project.bench("build main new --base-image absent:1", &[])
         .fails("never pulled");
-    it.0.run("build main new").refuses("no `origin`");
-    it.bench("build main new --recipe blake-bench", &[])
+    project.0.run("build main new").refuses("no `origin`");
+    project.bench("build main new --recipe blake-bench", &[])
         .refuses("native only");
-    it.0.write("secret.toml", format!("env.HF_TOKEN = 'x'\n{RECIPE}"));
-    it.bench("build main new --recipe ../secret.toml", &[])
+    project.0.write("secret.toml", format!("env.HF_TOKEN = 'x'\n{RECIPE}"));
+    project.bench("build main new --recipe ../secret.toml", &[])
         .refuses("looks like a secret");
 
-    it.bench("build main new", &[("DOCKER_HOST", "ssh://127.0.0.1:9")])
+    project.bench("build main new", &[("DOCKER_HOST", "ssh://127.0.0.1:9")])
         .refuses("~/.ssh/config");
-    it.0.write("home/.docker/config.json", r#"{"currentContext": "far"}"#);
-    it.0.write(
+    project.0.write("home/.docker/config.json", r#"{"currentContext": "far"}"#);
+    project.0.write(
         "home/.docker/contexts/meta/x/meta.json",
         r#"{"Name": "far", "Endpoints": {"docker": {"Host": "tcp://127.0.0.1:9"}}}"#,
     );
-    it.bench("build main new", &[("DOCKER_HOST", "")])
+    project.bench("build main new", &[("DOCKER_HOST", "")])
         .fails("engine at tcp://127.0.0.1:9");
 }
 
 #[test]
 #[ignore = "needs Docker"]
-fn of_a_local_and_a_published_image_with_one_name_the_newer_runs() {
-    let it = Imaged::new("");
-    let (registry, _server) = it.registry(false);
-    let image = format!("{registry}/{}-bench:main__new", it.1);
+fn the_newer_of_a_local_and_a_published_image_with_the_same_name_runs() {
+    let project = Imaged::new("");
+    let (registry, _server) = project.registry(false);
+    let image = format!("{registry}/{}-bench:main__new", project.1);
     let make = |speed: &str, command: &str| {
-        it.0.commit("new", &[("speed", speed)]);
-        it.bench(command, &[]).exits(0);
+        project.0.commit("new", &[("speed", speed)]);
+        project.bench(command, &[]).exits(0);
     };
     let publish = format!("publish main new --registry {registry}");
-    let run = || it.bench(&format!("run --image {image} --gpus none {SHORT}"), &[]);
+    let run = || project.bench(&format!("run --image {image} --gpus none {SHORT}"), &[]);
     make("110", &publish);
-    it.docker(&format!("tag {image} {image}-old")).exits(0);
+    project.docker(&format!("tag {image} {image}-old")).exits(0);
     make("120", &format!("build main new --tag {image}"));
     run().gives("delta_pct=+20.0");
     make("130", &publish);
-    it.docker(&format!("tag {image}-old {image}")).exits(0);
+    project.docker(&format!("tag {image}-old {image}")).exits(0);
     run().gives("delta_pct=+30.0");
 }
