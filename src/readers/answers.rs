@@ -1,4 +1,6 @@
-//! What one launch printed for one `agree` pattern, and whether another's is the same.
+//! Implements the recipe's `agree` check, which requires all sides to compute the same answers. It
+//! collects what one launch printed for an `agree` pattern and compares that with another launch's
+//! answers, either exactly or within a numeric tolerance.
 
 use crate::recipe::Tolerance;
 use crate::regex;
@@ -7,28 +9,38 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 const QUOTABLE: usize = 10_000;
 
+/// The answers that one launch printed for one of the recipe's `agree` patterns, kept for
+/// comparison with another launch's. An answer is the text that the pattern captured.
 #[derive(Debug, Clone, Default)]
 pub struct Agreed {
     tolerance: Option<Tolerance>,
-    /// By a hash of each distinct capture. Under a tolerance, of its text between the numbers.
+    /// The distinct answers, keyed by a hash of the captured text. With a tolerance, only the text
+    /// between the numbers is hashed.
     distinct: IndexMap<u64, Answer>,
-    /// The lines of the first answers.
+    /// The output lines of the first answers, for quoting in messages.
     pub lines: Vec<String>,
+    /// The number of answers captured, including repeats.
     pub count: u64,
+    /// How many numbers are stored across all answers. It is 0 without a tolerance.
     numbers: usize,
 }
 
+/// All of a launch's answers to an `agree` pattern that have the same text. With a numeric
+/// tolerance, their numbers may differ.
 #[derive(Debug, Clone)]
 struct Answer {
     first: Place,
-    /// Of all the captures with this text, in order.
+    /// The numbers in all the answers with this text, in the order printed.
     numbers: Vec<(f64, Place)>,
 }
 
+/// Where an answer to an `agree` pattern appeared in a launch's output.
 #[derive(Debug, Clone, Copy)]
 struct Place {
-    /// How many captures came before it.
+    /// How many answers were captured before this one.
     number: u64,
+    /// The index of its line in `CapturedAnswers::lines`. It is out of range if the line was not
+    /// kept.
     line: usize,
 }
 
@@ -40,7 +52,8 @@ impl Agreed {
         }
     }
 
-    /// How many things it holds.
+    /// Returns how many distinct answers or numbers are stored, whichever is more, so that the
+    /// caller can limit memory use.
     pub fn size(&self) -> usize {
         self.distinct.len().max(self.numbers)
     }
@@ -52,7 +65,7 @@ impl Agreed {
         let mut hasher = DefaultHasher::new();
         let mut numbers: Vec<f64> = Vec::new();
         if self.tolerance.is_some() {
-            // Columns are padded to fit signs and digits.
+            // Whitespace is ignored, because columns are padded to fit signs and digits.
             number
                 .split(capture)
                 .flat_map(str::split_whitespace)
@@ -65,52 +78,54 @@ impl Agreed {
         } else {
             capture.hash(&mut hasher);
         }
-        let place = Place {
+        let position = Place {
             number: self.count,
             line: self.lines.len(),
         };
         let entry = self.distinct.entry(hasher.finish());
-        let is_news = matches!(entry, indexmap::map::Entry::Vacant(_)) || !numbers.is_empty();
+        let is_new = matches!(entry, indexmap::map::Entry::Vacant(_)) || !numbers.is_empty();
         self.numbers += numbers.len();
         let answer = entry.or_insert(Answer {
-            first: place,
+            first: position,
             numbers: Vec::new(),
         });
         answer
             .numbers
-            .extend(numbers.into_iter().map(|number| (number, place)));
-        if is_news && self.lines.len() < QUOTABLE {
+            .extend(numbers.into_iter().map(|number| (number, position)));
+        if is_new && self.lines.len() < QUOTABLE {
             self.lines.push(line());
         }
         self.count += 1;
     }
 
-    fn line(&self, place: Option<Place>) -> String {
-        let place = place.unwrap_or(self.distinct[0].first);
-        let line = self.lines.get(place.line).cloned();
-        line.unwrap_or_else(|| format!("[its answer number {}]", place.number + 1))
+    fn line(&self, position: Option<Place>) -> String {
+        let position = position.unwrap_or(self.distinct[0].first);
+        let line = self.lines.get(position.line).cloned();
+        line.unwrap_or_else(|| format!("[its answer number {}]", position.number + 1))
     }
 
-    /// Its line that differs, and the `reference`'s. Rows may come in any order, and a program that
-    /// `was_stopped` may have got less far.
+    /// Compares these answers with `reference`. If they differ, returns a differing line from each:
+    /// this launch's first. Answers may come in any order. If bench stopped the program
+    /// (`was_stopped`), one launch may have printed fewer answers than the other.
     pub fn disagreement(&self, reference: &Agreed, was_stopped: bool) -> Option<[String; 2]> {
-        let places = match [
+        let positions = match [
             self.unmatched(reference, was_stopped),
             reference.unmatched(self, was_stopped),
         ] {
             [None, None] => self.too_far_from(reference, was_stopped)?,
-            places => places,
+            positions => positions,
         };
-        Some([self.line(places[0]), reference.line(places[1])])
+        Some([self.line(positions[0]), reference.line(positions[1])])
     }
 
-    /// The first that `other` never printed.
+    /// Finds the first answer that `other` never printed. If the program was stopped, answers
+    /// beyond the point that `other` reached are excused, unless `other` kept repeating one answer.
     fn unmatched(&self, other: &Agreed, was_stopped: bool) -> Option<Place> {
         let is_constant = other.distinct.len() == 1 && other.count > 1;
         let (_, answer) = self.distinct.iter().find(|(text, answer)| {
-            let is_beyond_its_reach =
+            let is_past_others_end =
                 was_stopped && answer.first.number >= other.count && !is_constant;
-            !other.distinct.contains_key(*text) && !is_beyond_its_reach
+            !other.distinct.contains_key(*text) && !is_past_others_end
         })?;
         Some(answer.first)
     }
@@ -118,14 +133,14 @@ impl Agreed {
     fn too_far_from(&self, reference: &Agreed, was_stopped: bool) -> Option<[Option<Place>; 2]> {
         let tolerance = self.tolerance?;
         self.distinct.iter().find_map(|(text, answer)| {
-            let (own, theirs) = (&answer.numbers, &reference.distinct.get(text)?.numbers);
-            let far = own
+            let (actual, expected) = (&answer.numbers, &reference.distinct.get(text)?.numbers);
+            let mismatch = actual
                 .iter()
-                .zip(theirs)
-                .position(|(own, theirs)| !tolerance.allows(own.0, theirs.0));
-            let is_short = own.len() != theirs.len() && !was_stopped;
-            let index = far.or(is_short.then_some(own.len().min(theirs.len())))?;
-            Some([own, theirs].map(|numbers| Some(numbers.get(index).or(numbers.last())?.1)))
+                .zip(expected)
+                .position(|(actual, expected)| !tolerance.allows(actual.0, expected.0));
+            let lengths_differ = actual.len() != expected.len() && !was_stopped;
+            let index = mismatch.or(lengths_differ.then_some(actual.len().min(expected.len())))?;
+            Some([actual, expected].map(|numbers| Some(numbers.get(index).or(numbers.last())?.1)))
         })
     }
 }
@@ -134,31 +149,31 @@ impl Agreed {
 mod tests {
     use super::*;
 
-    fn agree(own: &str, reference: &str) -> bool {
-        let [own, reference] = [own, reference].map(|captures| {
-            let mut agreed = Agreed::within(Some(Tolerance {
+    fn agree(actual: &str, reference: &str) -> bool {
+        let [actual, reference] = [actual, reference].map(|captures| {
+            let mut answers = Agreed::within(Some(Tolerance {
                 relative: 1e-3,
                 absolute: 1e-6,
             }));
             captures
                 .split(';')
-                .for_each(|capture| agreed.push(capture, || capture.to_owned()));
-            agreed
+                .for_each(|capture| answers.push(capture, || capture.to_owned()));
+            answers
         });
-        own.disagreement(&reference, false).is_none()
+        actual.disagreement(&reference, false).is_none()
     }
 
     #[test]
     fn numbers_may_differ_within_the_tolerance_and_nothing_else_may() {
-        for (own, reference) in [
+        for (actual, reference) in [
             ("1000.9", "1e3"),
             ("[-5e-7,  2.]", "[0.0, 2]"),
             ("b 2;a 1", "a 1;b 2"),
             ("inf", "inf"),
         ] {
-            assert!(agree(own, reference), "{own}");
+            assert!(agree(actual, reference), "{actual}");
         }
-        for (own, reference) in [
+        for (actual, reference) in [
             ("1001.1", "1000"),
             ("-1", "1"),
             ("2e-6", "0"),
@@ -170,7 +185,7 @@ mod tests {
             ("x10001 1", "x10002 1"),
             ("none", "1"),
         ] {
-            assert!(!agree(own, reference), "{own}");
+            assert!(!agree(actual, reference), "{actual}");
         }
     }
 }

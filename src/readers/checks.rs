@@ -1,4 +1,6 @@
-//! What the recipe demands of the output besides numbers.
+//! Applies the recipe's correctness checks, such as `require`, `forbid` and `agree`, to a launch's
+//! output. They keep a program that is fast but wrong from getting a result. What must match
+//! between sides is only collected here; the caller compares it.
 
 use super::answers::Agreed;
 use super::fault::Fault;
@@ -9,19 +11,22 @@ use indexmap::{IndexMap, IndexSet};
 const MAX_DEVICES: usize = 10_000;
 const MAX_ANSWERS: usize = 1_000_000;
 
-/// What must be alike on all sides.
+/// The parts of one launch's output that are expected to be the same on all sides.
 #[derive(Debug, Clone, Default)]
 pub struct Seen {
+    /// The device names that the recipe's `device` pattern captured.
     pub devices: IndexSet<String>,
-    /// One for each `agree` pattern.
+    /// The captured answers for each of the recipe's `agree` patterns, in the recipe's order.
     pub agreed: Vec<Agreed>,
-    /// The `warn_if_uneven` patterns that appeared, each with a line.
+    /// The first line that matched each `warn_if_uneven` pattern, keyed by the pattern's index.
     pub remarks: IndexMap<usize, String>,
 }
 
+/// Checks one launch's output, line by line, against the recipe's correctness rules.
 pub struct Checks<'r> {
     rules: &'r recipe::Checks,
     redactor: Redactor<'r>,
+    /// For each `require` pattern, whether a line has matched it yet.
     required: Vec<bool>,
     seen: Seen,
 }
@@ -63,11 +68,11 @@ impl<'r> Checks<'r> {
         for (pattern, found) in rules.require.iter().zip(&mut self.required) {
             *found = *found || pattern.is_match(line);
         }
-        for (rule, agreed) in rules.agree.iter().zip(&mut self.seen.agreed) {
+        for (rule, answers) in rules.agree.iter().zip(&mut self.seen.agreed) {
             if let Some(capture) = rule.pattern.captured(line) {
-                agreed.push(&capture, || self.redactor.line(line));
+                answers.push(&capture, || self.redactor.line(line));
             }
-            if agreed.size() > MAX_ANSWERS {
+            if answers.size() > MAX_ANSWERS {
                 return Err(Fault::failed(format!(
                     "printed more than the limit of {MAX_ANSWERS} different answers to agree on; \
                      let it print a checksum of them"
@@ -106,7 +111,8 @@ impl<'r> Checks<'r> {
         Ok(())
     }
 
-    /// For a line that was too long to be kept, and that may hold what a check looks for.
+    /// Handles a line that was too long to read. This is an error if the recipe has `forbid` or
+    /// `agree` patterns, because the line might have matched one.
     pub fn unread_line(&self) -> Result<(), Fault> {
         if self.rules.forbid.is_empty() && self.rules.agree.is_empty() {
             return Ok(());
@@ -123,7 +129,12 @@ impl<'r> Checks<'r> {
                 self.rules.require[missing].as_str()
             )));
         }
-        if let Some(missing) = self.seen.agreed.iter().position(|agreed| agreed.count == 0) {
+        if let Some(missing) = self
+            .seen
+            .agreed
+            .iter()
+            .position(|answers| answers.count == 0)
+        {
             return Err(Fault::wrong(format!(
                 "never printed what the sides must agree on (`{}`)",
                 self.rules.agree[missing].pattern.as_str()

@@ -1,14 +1,18 @@
-//! Tells counts, such as allocations, from times and speeds. For a count, 0 is a true value.
+//! Tells counts, such as allocations, from times and speeds. The difference matters because 0 is a
+//! valid count, whereas a time or speed of 0 is unusable, and because a whole count has no rounding
+//! error.
 
 use crate::model::Better;
 use crate::model::units::{self, Number};
 use crate::regex;
 
+/// Whether a metric counts things, such as allocations, rather than measuring a time or a speed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Counting {
     #[default]
     No,
-    /// Less is better, and nothing says that it is a time. Its digits may still be rounded.
+    /// Lower is better, and nothing suggests that the metric is a time. Its printed digits may
+    /// still be rounded.
     Perhaps,
     Surely,
 }
@@ -28,12 +32,13 @@ impl Counting {
         }
     }
 
+    /// Whether `number` is a real zero count, rather than a failed or rounded-down measurement.
     pub fn is_a_true_zero(self, number: Number) -> bool {
         number.value == 0.0
             && (self == Counting::Surely || (self == Counting::Perhaps && number.step >= 1.0))
     }
 
-    /// What rounding may hide of the number.
+    /// Returns the rounding step of `number` as a fraction of its value, or 0 if it is exact.
     pub fn relative_step(self, number: Number) -> f64 {
         if number.value == 0.0 || (self == Counting::Surely && number.step <= 1.0) {
             return 0.0;

@@ -1,19 +1,24 @@
-//! Finds JSON documents, on one line or many, among other output.
+//! Finds JSON documents in a program's output. A document may span many lines and have log lines
+//! mixed into it, so a JSON parser cannot be given the output directly.
 
 use crate::regex;
 use std::borrow::Cow;
 
-/// pytest-benchmark writes down every round.
+/// The size limit for a JSON document or result file. It is large because pytest-benchmark writes
+/// out the time of every round.
 pub const MAX_DOCUMENT: usize = 512 << 20;
 
+/// Assembles complete JSON documents from a stream of lines, skipping lines that are not JSON.
 #[derive(Default)]
 pub struct Documents {
+    /// The text of the unfinished document, or an empty string between documents.
     document: String,
+    /// The number of brackets and braces that are still open.
     depth: usize,
 }
 
 impl Documents {
-    /// Returns the document that this line ends, if any.
+    /// Adds a line of output. Returns the document that this line completes, if any.
     pub fn line(&mut self, line: &str) -> Result<Option<String>, String> {
         let line = line.trim();
         let is_part = if self.is_open() {
@@ -44,7 +49,7 @@ impl Documents {
     }
 }
 
-/// A line such as `[info] hello` does not.
+/// Whether `line` is valid JSON or the beginning of it. A log line such as `[info] hello` is not.
 fn starts_a_document(line: &str) -> bool {
     match serde_json::from_str::<serde::de::IgnoredAny>(line) {
         Ok(_) => true,
@@ -52,14 +57,16 @@ fn starts_a_document(line: &str) -> bool {
     }
 }
 
-/// Lines from standard error come between a document's own.
+/// Whether `line` could be the next line of an unfinished JSON document. Lines from standard error
+/// can arrive in the middle of one, and must be skipped.
 fn may_go_on(line: &str) -> bool {
     let values =
         regex!(r"(?i-u)^(?:[\[\], ]|[-+.e0-9]|true|false|null|nan|inf|infinity)*(?:$|[\x22{}])");
     line.starts_with(['"', '{', '}', ':']) || values.is_match(line)
 }
 
-/// C++ and Python print `NaN`, `-nan` and `inf`, which JSON lacks.
+/// Replaces unquoted `NaN`, `-nan` and `inf` with `null`. C++ and Python print those words, but
+/// they are not valid JSON.
 fn without_bare_words(line: &str) -> Cow<'_, str> {
     if !regex!(r"(?i-u)(?:^|[:,\[ ])-?(?:nan|inf)").is_match(line) {
         return Cow::Borrowed(line);

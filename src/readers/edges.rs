@@ -1,4 +1,6 @@
-//! What stands beside a capture. A pattern that takes part of a number or unit must not pass for a reading.
+//! Examines the text on either side of what a recipe's pattern captured. A pattern that captures
+//! only part of a number or unit would give a plausible but wrong value, so such captures are
+//! detected here. It also finds units that are printed next to the capture.
 
 use crate::model::NotRun;
 use crate::model::units::{self, Number, Unit};
@@ -7,24 +9,30 @@ use serde_json::Value;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-/// The text of one reading.
+/// One reading as it was found in a program's output, before its number and unit are parsed.
 pub struct Spelled<'a> {
+    /// The name of its row, or an empty string if there is none.
     pub name: &'a str,
     pub value: &'a str,
     pub unit: &'a str,
     pub label: Label<'a>,
+    /// If the output marks this row as failed or skipped, which of the two, and the reason.
     pub not_run: Option<(NotRun, &'a str)>,
 }
 
-/// What stands beside a reading, and may tell it from another of its name.
+/// The output that surrounds a reading. It is used to notice when readings with the same name
+/// belong to different benchmarks.
 #[derive(Debug, Clone, Copy)]
 pub enum Label<'a> {
+    /// The text before the number, or the whole line if the number comes first.
     Text(&'a str),
-    /// The JSON that holds it.
+    /// The JSON value that contains the number.
     Element(&'a Value),
 }
 
 impl Label<'_> {
+    /// Returns the label as text. For JSON, that is the string and whole-number fields, which are
+    /// the ones likely to identify a benchmark.
     pub fn text(self) -> String {
         match self {
             Label::Text(text) => text.to_owned(),
@@ -33,9 +41,10 @@ impl Label<'_> {
                 let nested = ["params", "parameters"]
                     .into_iter()
                     .filter_map(|key| element.get(key));
-                let own = fields(element).chain(nested.flat_map(fields));
-                let naming = own.filter(|(_, value)| value.is_string() || value.is_u64());
-                naming
+                let all_fields = fields(element).chain(nested.flat_map(fields));
+                let identifying =
+                    all_fields.filter(|(_, value)| value.is_string() || value.is_u64());
+                identifying
                     .map(|(key, value)| format!("{key}: {value}; "))
                     .collect()
             }
@@ -43,33 +52,38 @@ impl Label<'_> {
     }
 }
 
-/// Whether the digits go on beside the capture, as when `[\d.]+` takes `447.30` from `1,447.30`.
+/// Whether the captured `value` is only part of a longer number, as when `[\d.]+` takes `447.30`
+/// from `1,447.30`. `whole_match` is the range that the whole pattern matched.
 pub fn cuts_a_number(
     line: &str,
     value: Range<usize>,
-    whole: Range<usize>,
-    spells_commas: impl Fn() -> bool,
+    whole_match: Range<usize>,
+    pattern_has_separators: impl Fn() -> bool,
 ) -> bool {
     let is_digit = |c: char| c.is_ascii_digit();
-    let is_mark = |c: char| {
+    let is_separator = |c: char| {
         matches!(
             c,
             '.' | ',' | '\'' | '’' | '_' | '\u{a0}' | '\u{202f}' | '\u{2009}'
         )
     };
-    let (before, taken, after) = (
+    let (before, captured, after) = (
         &line[..value.start],
         &line[value.clone()],
         &line[value.end..],
     );
-    // Between CSV fields a comma is a boundary, and the pattern says so by spelling it.
-    let joins =
-        |mark: char, matched: bool| is_mark(mark) && (mark == '.' || !matched || !spells_commas());
+    // A comma between CSV fields is not a thousands separator. A pattern shows that it is a field
+    // boundary by matching it literally.
+    let joins = |mark: char, matched: bool| {
+        is_separator(mark) && (mark == '.' || !matched || !pattern_has_separators())
+    };
     let mut backwards = before.chars().rev();
     let cut_before = match (backwards.next(), backwards.next()) {
-        _ if !taken.starts_with(|c| is_digit(c) || is_mark(c)) => false,
+        _ if !captured.starts_with(|c| is_digit(c) || is_separator(c)) => false,
         (Some(digit), _) if is_digit(digit) => true,
-        (Some(mark), Some(digit)) if is_digit(digit) && joins(mark, whole.start < value.start) => {
+        (Some(mark), Some(digit))
+            if is_digit(digit) && joins(mark, whole_match.start < value.start) =>
+        {
             let last_group = before[..before.len() - mark.len_utf8()]
                 .trim_end_matches(is_digit)
                 .len();
@@ -85,9 +99,11 @@ pub fn cuts_a_number(
     };
     let mut forwards = after.chars();
     let cut_after = match (forwards.next(), forwards.next()) {
-        _ if !taken.ends_with(is_digit) => false,
+        _ if !captured.ends_with(is_digit) => false,
         (Some(digit), _) if is_digit(digit) => true,
-        (Some(mark), Some(digit)) if is_digit(digit) && joins(mark, value.end < whole.end) => {
+        (Some(mark), Some(digit))
+            if is_digit(digit) && joins(mark, value.end < whole_match.end) =>
+        {
             let rest = after[mark.len_utf8()..].trim_start_matches(is_digit);
             Number::spans(&line[value.start..line.len() - rest.len()])
         }
@@ -98,7 +114,7 @@ pub fn cuts_a_number(
     cut_before || cut_after
 }
 
-/// Whether the value is one part of a time such as `1m 23.4s`.
+/// Whether the captured value is only one part of a time such as `1m 23.4s`.
 pub fn splits_a_time(line: &str, value: Range<usize>) -> bool {
     static PARTS: LazyLock<Regex> = LazyLock::new(|| {
         let (large, small) = (
@@ -108,16 +124,16 @@ pub fn splits_a_time(line: &str, value: Range<usize>) -> bool {
         Regex::new(&format!(
             r"[0-9] ?(?:{large})[,:]? ?[0-9][0-9.]* ?(?:{small})(?-u:\b)"
         ))
-        .expect("valid")
+        .expect("the pattern is a valid regex")
     });
-    // A line may hold thousands of values, so each looks only around itself.
+    // A line may hold thousands of values, so only this many bytes around each are searched.
     const REACH: usize = 64;
-    let is_whole = |at: &usize| line.is_char_boundary(*at);
+    let is_boundary = |at: &usize| line.is_char_boundary(*at);
     let from = (value.start.saturating_sub(REACH)..)
-        .find(is_whole)
+        .find(is_boundary)
         .unwrap_or(0);
     let to = (value.end + REACH..line.len())
-        .find(is_whole)
+        .find(is_boundary)
         .unwrap_or(line.len());
     let near = &line[from..to];
     PARTS
@@ -125,7 +141,8 @@ pub fn splits_a_time(line: &str, value: Range<usize>) -> bool {
         .any(|time| from + time.start() < value.end && value.start < from + time.end())
 }
 
-/// The captured unit, unless the capture misses a prefix before it or a `/s` after it.
+/// Returns the captured unit, extended to the next word if it is only a multiplier such as
+/// `million`. Fails if the capture leaves out a prefix before it or an ending such as `/s`.
 pub fn whole_unit(
     line: &str,
     value_end: usize,
@@ -150,20 +167,22 @@ pub fn whole_unit(
     Ok(&line[unit])
 }
 
-/// The unit that follows a value where the pattern ends. Ignoring it would read `990 MH/s` as more than `1.0 GH/s`.
+/// Returns the unit that directly follows a value at the end of a pattern's match, or an empty
+/// string. Ignoring that unit would make `990 MH/s` look greater than `1.0 GH/s`.
 pub fn unit_after<'a>(value: &str, rest: &'a str) -> &'a str {
-    let glued = value
+    let suffix = value
         .rsplit(|c: char| c.is_ascii_digit())
         .next()
         .unwrap_or_default();
-    if glued.is_empty() || is_multiplier(glued) {
+    if suffix.is_empty() || is_multiplier(suffix) {
         unit_at(rest)
     } else {
         ""
     }
 }
 
-/// `s` in `time (s): 1.5` or `1.5 [s]`, if it is of the `declared` kind.
+/// Finds a unit in brackets before or after a value, such as `s` in `time (s): 1.5` or `1.5 [s]`.
+/// It must have the same base as the `declared` unit, or the reciprocal one.
 pub fn unit_in_brackets<'a>(before: &'a str, after: &'a str, declared: &Unit) -> Option<&'a str> {
     let behind = after.trim_start().strip_prefix(['(', '[']);
     let ahead = before
@@ -183,11 +202,13 @@ pub fn unit_in_brackets<'a>(before: &'a str, after: &'a str, declared: &Unit) ->
     })
 }
 
+/// Whether `text` only scales a number, as `k` or `million` does, without naming a unit.
 fn is_multiplier(text: &str) -> bool {
     !text.contains('/')
         && Unit::parse(text).is_ok_and(|unit| unit.base.is_empty() && unit.factor != 1.0)
 }
 
+/// Returns the unit of one or two words that `rest` starts with, or an empty string.
 fn unit_at(rest: &str) -> &str {
     let word_end = |from: usize| {
         let word = rest[from..].trim_start_matches(' ');

@@ -1,4 +1,6 @@
-//! Finds one metric's numbers in a line.
+//! Extracts one metric's readings from lines of output, by the regular expression or JSON path that
+//! the recipe gives. It applies the recipe's `from`, `until` and `section` keys, and converts each
+//! number to its base unit so that `990 MH/s` and `1.0 GH/s` can be compared.
 
 use super::edges::{
     Label, Spelled, cuts_a_number, splits_a_time, unit_after, unit_in_brackets, whole_unit,
@@ -9,30 +11,37 @@ use crate::model::units::{Decimal, Number, Unit};
 use crate::recipe::{Finder, Pattern, Source};
 use regex::CaptureLocations;
 
-/// A number in its base unit.
+/// One number from a program's output, parsed and converted to its base unit.
 #[derive(Debug)]
 pub struct Found<'a> {
-    /// Empty unless the metric has a row for each name.
+    /// The name of the row. It is empty unless the metric captures names.
     pub row: &'a str,
-    /// `None` for a stand-in such as `nan`.
+    /// The number, or `None` if the program printed a placeholder such as `nan`.
     pub number: Option<Number>,
     pub unit: &'a str,
     pub label: Label<'a>,
+    /// If the output marks this row as failed or skipped, which of the two, and the reason.
     pub not_run: Option<(NotRun, &'a str)>,
 }
 
+/// Finds and parses the readings of one recipe metric in successive lines of a program's output.
 pub struct Extractor<'r> {
     source: &'r Source,
     scanner: Scanner<'r>,
+    /// Whether the output is currently between the recipe's `from` and `until` lines.
     reading: bool,
     converter: Converter,
 }
 
+/// The means by which a metric's readings are located in the output: a regular expression or a JSON
+/// path.
 enum Scanner<'r> {
     Pattern(PatternScanner<'r>),
     Json(JsonReader),
 }
 
+/// Locates readings in lines of text by the `value`, `unit` and `name` groups of a recipe's regular
+/// expression.
 struct PatternScanner<'r> {
     pattern: &'r Pattern,
     locations: CaptureLocations,
@@ -40,19 +49,22 @@ struct PatternScanner<'r> {
     unit: Option<usize>,
     name: Option<usize>,
     declared: Option<&'r Unit>,
-    /// The line before, if it held no reading and may be a name.
+    /// The previous line, if it held no reading and might hold the next reading's name.
     above: String,
     spells_a_line_break: bool,
 }
 
-/// Applies what the recipe and the current heading say to the text that was found.
+/// Parses the text of a reading into a number in its base unit, applying the recipe's declared unit
+/// and the current section heading.
 #[derive(Default)]
 struct Converter {
     decimal: Decimal,
     declared: Option<Unit>,
+    /// The name captured from the latest section heading. It is prefixed to each row's name.
     section: String,
-    /// The last unit read, with its spelling: most lines repeat it.
+    /// The last unit that was parsed, with its text. It is cached because most lines repeat it.
     remembered: Option<(String, Unit)>,
+    /// A reusable buffer for the text of the current reading's unit.
     spelling: String,
 }
 
@@ -91,14 +103,15 @@ impl<'r> Extractor<'r> {
     pub fn read(
         &mut self,
         line: &str,
-        mut take: impl FnMut(&Found) -> Result<(), String>,
+        mut emit: impl FnMut(&Found) -> Result<(), String>,
     ) -> Result<(), String> {
-        let fits = |pattern: &Option<Pattern>| {
+        let is_match = |pattern: &Option<Pattern>| {
             pattern
                 .as_ref()
                 .is_some_and(|pattern| pattern.is_match(line))
         };
-        self.reading = fits(&self.source.from) || (self.reading && !fits(&self.source.until));
+        self.reading =
+            is_match(&self.source.from) || (self.reading && !is_match(&self.source.until));
         if let Some(section) = &self.source.section
             && section.is_match(line)
         {
@@ -107,7 +120,7 @@ impl<'r> Extractor<'r> {
         if !self.reading {
             return Ok(());
         }
-        let mut convert = |spelled: Spelled| self.converter.convert(spelled, &mut take);
+        let mut convert = |raw: Spelled| self.converter.convert(raw, &mut emit);
         match &mut self.scanner {
             Scanner::Pattern(scanner) => scanner.read(line, &mut convert),
             Scanner::Json(reader) => reader.read(line, &mut convert),
@@ -119,16 +132,16 @@ impl PatternScanner<'_> {
     fn read(
         &mut self,
         line: &str,
-        take: &mut impl FnMut(Spelled) -> Result<(), String>,
+        emit: &mut impl FnMut(Spelled) -> Result<(), String>,
     ) -> Result<(), String> {
         if self.name.is_none() {
-            return self.read_text(line, take);
+            return self.read_text(line, emit);
         }
-        let both = self.with_its_name_above(line);
+        let joined = self.with_its_name_above(line);
         let mut has_read = false;
-        self.read_text(both.as_deref().unwrap_or(line), &mut |spelled| {
+        self.read_text(joined.as_deref().unwrap_or(line), &mut |raw| {
             has_read = true;
-            take(spelled)
+            emit(raw)
         })?;
         self.above.clear();
         if !has_read && (self.spells_a_line_break || !line.starts_with([' ', '\t'])) {
@@ -137,13 +150,14 @@ impl PatternScanner<'_> {
         Ok(())
     }
 
-    /// The two lines as one, if the pattern then finds a name in the first and the figure in `line`.
+    /// Returns the previous line and `line` joined, if the pattern then finds a name in the former
+    /// and the value in the latter. Some programs print a long name on a line of its own.
     fn with_its_name_above(&mut self, line: &str) -> Option<String> {
         if self.above.is_empty() || !(self.spells_a_line_break || line.starts_with([' ', '\t'])) {
             return None;
         }
         let (name, value) = (self.name?, self.value);
-        let mut places = |text: &str| {
+        let mut name_and_value_starts = |text: &str| {
             self.pattern.captures_read(&mut self.locations, text)?;
             let name = self
                 .locations
@@ -151,18 +165,18 @@ impl PatternScanner<'_> {
                 .filter(|(start, end)| !text[*start..*end].trim().is_empty())?;
             Some((name.0, self.locations.get(value)?.0))
         };
-        if places(line).is_some() {
+        if name_and_value_starts(line).is_some() {
             return None;
         }
-        let both = format!("{}\n{line}", self.above);
-        let (name, value) = places(&both)?;
-        (name < self.above.len() && self.above.len() < value).then_some(both)
+        let joined = format!("{}\n{line}", self.above);
+        let (name, value) = name_and_value_starts(&joined)?;
+        (name < self.above.len() && self.above.len() < value).then_some(joined)
     }
 
     fn read_text(
         &mut self,
         line: &str,
-        take: &mut impl FnMut(Spelled) -> Result<(), String>,
+        emit: &mut impl FnMut(Spelled) -> Result<(), String>,
     ) -> Result<(), String> {
         let mut from = 0;
         while let Some(whole) = self
@@ -175,8 +189,8 @@ impl PatternScanner<'_> {
                     .map_or("", |(start, end)| &line[start..end])
             };
             if let Some((start, end)) = self.locations.get(self.value) {
-                let spells_commas = || self.pattern.as_str().contains([',', '\'', '_']);
-                if cuts_a_number(line, start..end, whole.range(), spells_commas) {
+                let pattern_has_separators = || self.pattern.as_str().contains([',', '\'', '_']);
+                if cuts_a_number(line, start..end, whole.range(), pattern_has_separators) {
                     return Err(format!(
                         "the pattern takes only `{}` of a longer number; capture it with \\S+",
                         &line[start..end]
@@ -203,9 +217,10 @@ impl PatternScanner<'_> {
                 if let Some(declared) = self.declared.filter(|_| is_bare) {
                     unit = unit_in_brackets(before, &line[end..], declared).unwrap_or("");
                 }
-                // A row's name may also come last.
+                // If the number starts the line, whatever identifies it must come after, so the
+                // whole line is its label.
                 let is_first = self.name.is_none() && before.bytes().all(|byte| byte == b' ');
-                take(Spelled {
+                emit(Spelled {
                     name: text(self.name).trim(),
                     value: &line[start..end],
                     unit,
@@ -241,38 +256,38 @@ impl Converter {
 
     fn convert(
         &mut self,
-        spelled: Spelled,
-        take: &mut impl FnMut(&Found) -> Result<(), String>,
+        raw: Spelled,
+        emit: &mut impl FnMut(&Found) -> Result<(), String>,
     ) -> Result<(), String> {
         let joined;
-        let row = match (self.section.as_str(), spelled.name) {
+        let row = match (self.section.as_str(), raw.name) {
             ("", row) | (row, "") => row,
             (section, name) => {
                 joined = format!("{section}/{name}");
                 &joined
             }
         };
-        let found = Found {
+        let reading = Found {
             row,
             number: None,
             unit: "",
-            label: spelled.label,
-            not_run: spelled.not_run,
+            label: raw.label,
+            not_run: raw.not_run,
         };
-        let Some((number, glued)) = Number::parse(spelled.value, self.decimal)? else {
-            return take(&found);
+        let Some((number, suffix)) = Number::parse(raw.value, self.decimal)? else {
+            return emit(&reading);
         };
         self.spelling.clear();
-        self.spelling.extend([glued, " ", spelled.unit]);
-        let remembered = match self.remembered.take() {
-            Some(remembered) if remembered.0 == self.spelling => remembered,
+        self.spelling.extend([suffix, " ", raw.unit]);
+        let cached = match self.remembered.take() {
+            Some(cached) if cached.0 == self.spelling => cached,
             _ => (self.spelling.clone(), self.unit()?),
         };
-        let (_, unit) = self.remembered.insert(remembered);
-        take(&Found {
+        let (_, unit) = self.remembered.insert(cached);
+        emit(&Found {
             number: Some(number.times(unit.factor)),
             unit: &unit.base,
-            ..found
+            ..reading
         })
     }
 

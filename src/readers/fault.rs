@@ -1,25 +1,30 @@
-//! Why a launch gave no figures.
+//! Defines the error for a launch that produced no usable values. The error has a kind because
+//! callers treat a crash, a wrong result and unsupported settings differently.
 
 use crate::interrupt::Interrupted;
 use crate::text::QUOTE;
 use std::fmt;
 
+/// The reason why one launch of a measured program produced no usable values.
 #[derive(Debug, Clone)]
 pub struct Fault {
     pub kind: FaultKind,
-    /// Completes "the program …".
+    /// What went wrong, phrased to complete the sentence "The program …".
     pub message: String,
-    /// The program's lines that show it.
+    /// Lines of the program's output that show the problem.
     pub quoted: Vec<String>,
 }
 
+/// The ways in which a launch of a measured program can fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FaultKind {
+    /// The program crashed, stalled, or printed nothing that could be read.
     Failed,
-    /// The output is incorrect, so none of this side's figures count.
+    /// The program's output is incorrect, so none of this side's values count.
     Wrong,
-    /// The program declined these settings.
+    /// The program does not support the settings that it was given.
     Unsupported,
+    /// The launch was cut short because bench was interrupted.
     Interrupted,
 }
 

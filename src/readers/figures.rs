@@ -1,80 +1,95 @@
-//! What a reader makes of one launch.
+//! Defines the result of reading one launch's output. Its samples are identified by the names that
+//! the program printed; `MetricTable` later maps those names to metric ids.
 
 use super::fault::Fault;
 use crate::model::{Better, Clock, Kernel, KernelTime, NotRun, RowNotRun, Sample, Tallies};
 use std::collections::{BTreeSet, HashMap};
 
+/// Everything that a reader extracted from one launch of a measured program.
 #[derive(Debug, Clone, Default)]
 pub struct Figures {
     pub readings: Vec<Reading>,
-    /// The program's own figure, from a reader that may put a count of ours in the first reading.
+    /// The speed that the program itself printed. It is set by a reader that may replace the first
+    /// sample with a speed that bench measured.
     pub printed_speed: Option<f64>,
-    /// Readings such as `0` or `inf` that were left out.
+    /// The number of unusable readings, such as `0` or `inf`, that were left out.
     pub skipped: u64,
+    /// Extra counts that are particular to the program, such as how many results were verified.
     pub tallies: Option<Box<Tallies>>,
+    /// The benchmarks that were reported as failed or skipped.
     pub not_run: Vec<RowNotRun>,
-    /// What a harness says of its work and devices. Launches that differ in it cannot be compared.
+    /// What a benchmark harness reported about its workload and devices. Launches that differ in
+    /// these cannot be compared.
     pub conditions: BTreeSet<String>,
-    /// Of a traced launch. They have no ids yet.
+    /// The GPU kernels that a traced launch ran, with their times. They have no kernel ids yet.
     pub kernels: Vec<(Kernel, KernelTime)>,
-    /// One of its processes ended with no word from the probe.
+    /// Whether a process ended before the probe had flushed its records, so that its last kernel
+    /// calls may be missing.
     pub lacks_last_calls: bool,
 }
 
 impl Figures {
     pub(super) fn with_distinct_names(self) -> Result<Figures, Fault> {
         let mut lines = HashMap::new();
-        for reading in &self.readings {
-            if let Some(earlier) = lines.insert(&reading.name, &reading.line) {
+        for sample in &self.readings {
+            if let Some(earlier) = lines.insert(&sample.name, &sample.line) {
                 let message = format!(
                     "has two metrics with a row called `{}`; give each [[metric]] a `name`",
-                    reading.name
+                    sample.name
                 );
                 return Err(Fault::failed(message)
                     .quoting(earlier)
-                    .quoting(&reading.line));
+                    .quoting(&sample.line));
             }
         }
         Ok(self)
     }
 
-    /// The rows that have no figure, for each way of not running that there is any of.
+    /// Groups the rows that were not run into failed and skipped ones, leaving out an empty group.
+    /// Each row is passed through `redact`.
     pub fn rows_not_run(
         &self,
-        shown: impl Fn(&RowNotRun) -> RowNotRun,
+        redact: impl Fn(&RowNotRun) -> RowNotRun,
     ) -> Vec<(NotRun, Vec<RowNotRun>)> {
-        let of_a_kind = |how| {
+        let group = |how| {
             (
                 how,
-                Vec::from_iter(self.not_run.iter().filter(|row| row.how == how).map(&shown)),
+                Vec::from_iter(
+                    self.not_run
+                        .iter()
+                        .filter(|row| row.how == how)
+                        .map(&redact),
+                ),
             )
         };
-        let kinds = [NotRun::Failed, NotRun::Skipped].into_iter().map(of_a_kind);
-        kinds.filter(|(_, rows)| !rows.is_empty()).collect()
+        let groups = [NotRun::Failed, NotRun::Skipped].into_iter().map(group);
+        groups.filter(|(_, rows)| !rows.is_empty()).collect()
     }
 }
 
-/// One launch's figure for one metric, or for one of its rows.
+/// One launch's value for one metric (or one row of a metric), with the name, unit and other
+/// details that were read with it. It has not been given a metric id yet.
 #[derive(Debug, Clone, Default)]
 pub struct Reading {
-    /// Exactly as it was printed, since it tells rows apart.
+    /// The name exactly as it was printed. It is not redacted, because it tells rows apart.
     pub name: String,
-    /// Any of them pairs it with an earlier launch's row of another name.
+    /// Alternative keys. If an earlier launch had a row with another name but one of the same
+    /// aliases, the two are treated as the same metric.
     pub aliases: Vec<String>,
-    /// The name by which its harness can be asked for it.
+    /// The name to put in the benchmark harness's filter in order to run this row.
     pub selector: Option<String>,
     pub unit: String,
-    /// It is a count.
+    /// Whether 0 is a valid value, as it is for a count.
     pub may_be_zero: bool,
-    /// What the recipe says, if anything.
+    /// Whether higher or lower is better, if the recipe or the reader knows.
     pub better: Option<Better>,
     pub clock: Clock,
     pub primary: bool,
-    /// The unit turned into its reciprocal within the launch.
+    /// Whether the unit changed to its reciprocal during the launch, as from `it/s` to `s/it`.
     pub flipped: bool,
-    /// It fell silent for this long, while the program went on reporting.
+    /// How long this row stopped reporting while the rest of the program's output went on.
     pub stalled_for: Option<std::time::Duration>,
-    /// A line that it was read from.
+    /// A line of output that the value was read from, for quoting in errors.
     pub line: String,
     pub sample: Sample,
 }

@@ -1,4 +1,6 @@
-//! Readings at a path in JSON documents.
+//! Reads a metric that the recipe locates with a JSON path, such as `results.*.speed`. Each element
+//! that a `*` matches becomes a named row. Units are taken from neighbouring fields where the
+//! document has them.
 
 use super::documents::Documents;
 use super::edges::{Label, Spelled};
@@ -6,25 +8,31 @@ use super::harness;
 use crate::model::units::Unit;
 use serde_json::Value;
 
+/// Finds the JSON documents in a program's output, and extracts the values at one path in each.
 pub struct JsonReader {
     path: Vec<String>,
+    /// The field whose value names each element that a `*` matches. Without it, the element's key
+    /// or index is the name.
     name_field: Option<String>,
-    /// The base of the recipe's unit.
+    /// The base unit of the `unit` that the recipe declares, if any.
     declared: Option<String>,
     documents: Documents,
 }
 
-/// Where a walk has come to.
+/// The context gathered so far while following a path down into a JSON document.
 #[derive(Clone, Copy)]
 struct Place<'a> {
+    /// The row's name: the names of the elements that each `*` matched, joined by slashes.
     name: &'a str,
-    /// What the last `*` stands for.
+    /// The element that the last `*` matched, or the whole document before any `*`.
     element: &'a Value,
+    /// The unit that a sibling field gives for the value, or an empty string.
     unit: &'a str,
 }
 
 impl JsonReader {
-    /// `results.*.speed`, `results[0].speed` and `/results/0/speed` are all paths.
+    /// Creates a scanner for `path`, which may be written as `results.*.speed`, `results[0].speed`
+    /// or `/results/0/speed`.
     pub fn new(path: &str, name_field: Option<String>, declared: Option<&Unit>) -> JsonReader {
         let separators: &[char] = if path.starts_with('/') {
             &['/']
@@ -48,7 +56,7 @@ impl JsonReader {
     pub fn read(
         &mut self,
         line: &str,
-        take: &mut impl FnMut(Spelled) -> Result<(), String>,
+        emit: &mut impl FnMut(Spelled) -> Result<(), String>,
     ) -> Result<(), String> {
         let Some(document) = self.documents.line(line)? else {
             return Ok(());
@@ -62,7 +70,7 @@ impl JsonReader {
                     element: &element,
                     unit: "",
                 },
-                take,
+                emit,
             ),
             Err(error) => Err(format!(
                 "the JSON that ends here is broken ({error}); is other output mixed into it?"
@@ -74,19 +82,19 @@ impl JsonReader {
         &self,
         value: &Value,
         path: &[String],
-        place: Place,
-        take: &mut impl FnMut(Spelled) -> Result<(), String>,
+        cursor: Place,
+        emit: &mut impl FnMut(Spelled) -> Result<(), String>,
     ) -> Result<(), String> {
         let Some((key, rest)) = path.split_first() else {
-            if is_a_scatter(place.element) {
+            if is_a_scatter(cursor.element) {
                 return Ok(());
             }
-            return take(Spelled {
-                name: place.name,
+            return emit(Spelled {
+                name: cursor.name,
                 value: &as_text(value),
-                unit: if value.is_number() { place.unit } else { "" },
-                label: Label::Element(place.element),
-                not_run: place.element.as_object().and_then(harness::not_run),
+                unit: if value.is_number() { cursor.unit } else { "" },
+                label: Label::Element(cursor.element),
+                not_run: cursor.element.as_object().and_then(harness::not_run),
             });
         };
         let children: Vec<(String, &Value)> = match (key.as_str(), value) {
@@ -109,20 +117,20 @@ impl JsonReader {
                     ""
                 };
                 return child.map_or(Ok(()), |child| {
-                    self.walk(child, rest, Place { unit, ..place }, take)
+                    self.walk(child, rest, Place { unit, ..cursor }, emit)
                 });
             }
         };
         children.into_iter().try_for_each(|(key, element)| {
-            let own = self
+            let segment = self
                 .name_field
                 .as_ref()
                 .and_then(|field| element.get(field))
                 .map_or(key, as_text);
-            let name = if place.name.is_empty() {
-                own
+            let name = if cursor.name.is_empty() {
+                segment
             } else {
-                format!("{}/{own}", place.name)
+                format!("{}/{segment}", cursor.name)
             };
             self.walk(
                 element,
@@ -132,26 +140,28 @@ impl JsonReader {
                     element,
                     unit: "",
                 },
-                take,
+                emit,
             )
         })
     }
 
-    /// A unit that the document gives for `key` can change, and the recipe's cannot follow it.
+    /// Returns the unit that a sibling field, such as `time_unit`, gives for `key`, or an empty
+    /// string. The document's unit is preferred because it can change between launches, while the
+    /// recipe's is fixed.
     fn unit_beside<'a>(&self, key: &str, object: &'a Value) -> &'a str {
         let ending = key.rsplit('_').next().unwrap_or(key);
-        let own = [
+        let specific_fields = [
             format!("{ending}_unit"),
             format!("{key}_unit"),
             format!("{key}Unit"),
         ];
-        // A plain `unit` may be another field's.
-        let is_shared_rightly = |unit: &&str| match &self.declared {
+        // A field called just `unit` may describe another field, so it is checked more strictly.
+        let applies_to_key = |unit: &&str| match &self.declared {
             Some(declared) => Unit::parse(unit).is_ok_and(|unit| unit.base == *declared),
             None => key == "value" && Unit::parse(unit).is_ok_and(|unit| unit.recognised),
         };
         let field = |name: &str| object.get(name)?.as_str();
-        let is_of_its_kind = |unit: &&str| {
+        let fits_declared_unit = |unit: &&str| {
             Unit::parse(unit).is_ok_and(|unit| {
                 unit.recognised
                     && self
@@ -160,21 +170,23 @@ impl JsonReader {
                         .is_none_or(|declared| *declared == unit.base)
             })
         };
-        let shared = || {
+        let generic_unit = || {
             ["unit", "units"]
                 .into_iter()
                 .find_map(field)
-                .filter(is_shared_rightly)
+                .filter(applies_to_key)
         };
-        own.iter()
+        specific_fields
+            .iter()
             .find_map(|name| field(name))
-            .filter(is_of_its_kind)
-            .or_else(shared)
+            .filter(fits_declared_unit)
+            .or_else(generic_unit)
             .unwrap_or_default()
     }
 }
 
-/// Google Benchmark gives these in the field of a time.
+/// Whether `element` is a standard deviation or coefficient of variation. Google Benchmark reports
+/// those in the same field as its times.
 fn is_a_scatter(element: &Value) -> bool {
     element
         .get("aggregate_name")

@@ -1,4 +1,6 @@
-//! Gives each row that launches print an id, a unit and a direction, and keeps later launches to them.
+//! Assigns a metric id, a unit and a direction (higher or lower is better) to each name that
+//! launches print. Later launches are converted to the same unit, or rejected, so that all samples
+//! of a metric can be compared.
 
 use super::fault::Fault;
 use super::figures::Reading;
@@ -6,14 +8,18 @@ use super::redactor::Redactor;
 use crate::model::{Better, MAX_METRICS, Metric, MetricId, PerMetric, Sample, units};
 use std::collections::{HashMap, HashSet};
 
+/// The metrics seen so far in a run. It maps the names that programs print to metric ids.
 #[derive(Default)]
 pub struct MetricTable {
     metrics: PerMetric<Metric>,
-    /// What a harness that can run only some rows calls each.
+    /// For each metric, the name to put in its benchmark harness's filter, if the harness can run a
+    /// subset of its rows.
     pub selectors: PerMetric<Option<String>>,
     by_printed_name: HashMap<String, MetricId>,
     by_alias: HashMap<String, MetricId>,
+    /// The redacted names already in use, which must stay distinct.
     shown_names: HashSet<String>,
+    /// Whether the warning about guessing that higher is better has been logged. It is logged once.
     has_admitted_a_guess: bool,
 }
 
@@ -22,45 +28,47 @@ impl MetricTable {
         &self.metrics
     }
 
-    /// The reading in its metric's unit. The metric is added if it is new.
-    pub fn sample(&mut self, reading: &Reading, redactor: &Redactor) -> Result<Sample, Fault> {
+    /// Returns the sample with its metric's id, converted to that metric's unit. The metric is
+    /// added to the table if it is new.
+    pub fn sample(&mut self, named: &Reading, redactor: &Redactor) -> Result<Sample, Fault> {
         let by_alias = || {
-            reading
+            named
                 .aliases
                 .iter()
                 .find_map(|alias| self.by_alias.get(alias))
         };
-        let id = match self.by_printed_name.get(&reading.name).or_else(by_alias) {
+        let id = match self.by_printed_name.get(&named.name).or_else(by_alias) {
             Some(id) => *id,
-            None => self.add(reading, redactor)?,
+            None => self.add(named, redactor)?,
         };
         let metric = &mut self.metrics[id];
-        let fault = |message| redactor.fault(Fault::failed(message).quoting(&reading.line));
+        let error = |message| redactor.fault(Fault::failed(message).quoting(&named.line));
         let mut sample = Sample {
             metric: id,
-            ..reading.sample
+            ..named.sample
         };
-        let is_reciprocal = metric.unit != reading.unit;
+        let is_reciprocal = metric.unit != named.unit;
         if is_reciprocal {
-            if units::reciprocal(&metric.unit).as_ref() != Some(&reading.unit) {
-                return Err(fault(format!(
+            if units::reciprocal(&metric.unit).as_ref() != Some(&named.unit) {
+                return Err(error(format!(
                     "gives `{}` in `{}`, which cannot be compared with the `{}` of earlier launches",
-                    metric.name, reading.unit, metric.unit
+                    metric.name, named.unit, metric.unit
                 )));
             }
             sample.value = 1.0 / sample.value;
             sample.trend = -sample.trend;
             sample.hidden = (1.0 / (1.0 + sample.hidden) - 1.0).max(-0.999);
         }
-        let is_a_true_zero = sample.value == 0.0 && reading.may_be_zero;
+        let is_a_true_zero = sample.value == 0.0 && named.may_be_zero;
         if !(is_a_true_zero || (sample.value.is_normal() && sample.value > 0.0)) {
-            return Err(fault(format!(
+            return Err(error(format!(
                 "gives no usable figure for `{}`",
                 metric.name
             )));
         }
-        // The recipe's `better` was written for one of the two units, and we cannot know which.
-        if is_reciprocal || reading.flipped {
+        // The recipe's `better` was written for either the unit or its reciprocal. There is no
+        // telling which, so the unit's default direction is used.
+        if is_reciprocal || named.flipped {
             metric.better = Better::usual_for(&metric.unit);
         }
         sample.step = three_digits(sample.step);
@@ -69,19 +77,19 @@ impl MetricTable {
         Ok(sample)
     }
 
-    fn add(&mut self, reading: &Reading, redactor: &Redactor) -> Result<MetricId, Fault> {
+    fn add(&mut self, named: &Reading, redactor: &Redactor) -> Result<MetricId, Fault> {
         if self.metrics.len() == MAX_METRICS {
             return Err(Fault::failed(format!(
                 "gives more than the limit of {MAX_METRICS} metrics; choose fewer with `rows`"
             )));
         }
-        let known = match reading.better {
+        let known = match named.better {
             // More seconds per item are never better: such a recipe was written while the program
             // printed items per second.
-            Some(better) if !reading.unit.starts_with("s/") => Some(better),
-            _ => Better::implied_by(&reading.unit),
+            Some(better) if !named.unit.starts_with("s/") => Some(better),
+            _ => Better::implied_by(&named.unit),
         };
-        let name = self.unused_name(redactor.name(&reading.name));
+        let name = self.unused_name(redactor.name(&named.name));
         if known.is_none() && !std::mem::replace(&mut self.has_admitted_a_guess, true) {
             tracing::warn!(
                 "more of `{name}` is taken to be better, since its unit does not say; give its metric better = \"higher\" or \"lower\""
@@ -89,19 +97,20 @@ impl MetricTable {
         }
         let id = self.metrics.push_and_get_key(Metric {
             name,
-            unit: reading.unit.clone(),
+            unit: named.unit.clone(),
             better: known.unwrap_or(Better::Higher),
-            clock: reading.clock,
-            primary: reading.primary,
+            clock: named.clock,
+            primary: named.primary,
         });
-        self.selectors.push(reading.selector.clone());
-        self.by_printed_name.insert(reading.name.clone(), id);
+        self.selectors.push(named.selector.clone());
+        self.by_printed_name.insert(named.name.clone(), id);
         self.by_alias
-            .extend(reading.aliases.iter().map(|alias| (alias.clone(), id)));
+            .extend(named.aliases.iter().map(|alias| (alias.clone(), id)));
         Ok(id)
     }
 
-    /// Two rows may differ only in what had to be hidden or cut off.
+    /// Makes a name unique by appending `#2`, `#3` and so on. Two different names may look the same
+    /// once they are redacted or shortened.
     fn unused_name(&mut self, shown: String) -> String {
         let mut name = shown.clone();
         let mut number = 1;
@@ -113,7 +122,7 @@ impl MetricTable {
     }
 }
 
-/// Keeps a record small enough for a log.
+/// Rounds to three significant digits, which keeps a run's record small enough to print in a log.
 fn three_digits(value: f64) -> f64 {
     if value == 0.0 {
         return 0.0;
@@ -137,12 +146,12 @@ mod tests {
                 value: 1.0,
                 ..Sample::default()
             };
-            let reading = Reading {
+            let named = Reading {
                 name: name.into(),
                 sample,
                 ..Reading::default()
             };
-            let id = table.sample(&reading, &redactor).unwrap().metric;
+            let id = table.sample(&named, &redactor).unwrap().metric;
             table.all()[id].name.clone()
         });
         assert_eq!(names, ["sign/[hidden]", "sign/[hidden]#2", "sign/[hidden]"]);

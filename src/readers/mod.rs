@@ -1,4 +1,6 @@
-//! Lines and their arrival times to one launch's figures. Nothing here touches a process or a clock.
+//! Readers turn the lines that a measured program prints, with their arrival times, into one
+//! launch's values. All knowledge of particular programs and benchmark harnesses lives here.
+//! Nothing in this module starts a process or reads a clock, so it works on saved output too.
 
 mod answers;
 mod checks;

@@ -1,24 +1,30 @@
-//! Finds readings that share a name but are different rows, whose median would stand for none.
+//! Detects readings that have the same name but come from different benchmarks, such as `encode`
+//! and `decode` lines matched by one pattern. Their median would describe neither.
 //!
-//! Repeats of one row differ too, in what passes: times of day, counts and hashes. So only words and
-//! round numbers tell rows apart, and not if most readings have the same.
+//! The lines of a single benchmark also vary, in timestamps, counts and hashes. So only words and
+//! round numbers count as differences, and not if most readings share the same ones.
 
 use crate::model::units::{self, Unit};
 use crate::{regex, text};
 use std::collections::HashMap;
 use std::rc::Rc;
 
-/// A row's first readings are enough to tell.
+/// How many of a row's readings are examined. The first few are enough to reveal a collision.
 const KEPT: usize = 64;
+/// How many lines above a reading are kept as possible headings.
 const HEADING_LINES: usize = 4;
 const LONGEST: usize = 300;
-/// A heading or a number tells rows apart only if their figures differ by this factor.
+/// A different heading or number marks a different benchmark only if the largest and smallest
+/// readings differ by more than this factor.
 const APART: f64 = 1.1;
 
-/// The last lines that held no reading.
+/// The last few lines of output that held no reading. They may be a heading that says which
+/// benchmark the next readings belong to.
 #[derive(Default)]
 pub struct Heading {
+    /// The lines, the most recent first.
     lines: Rc<Vec<String>>,
+    /// Whether a reading has followed these lines, so that the next such line starts a new heading.
     has_ended: bool,
 }
 
@@ -39,16 +45,20 @@ impl Heading {
     }
 }
 
+/// A reading with the text around it, kept to check whether readings with the same name come from
+/// different benchmarks.
 #[derive(Debug)]
 struct Sighting {
     value: f64,
-    /// What stands before the figure.
+    /// The text that accompanies the number, normally what precedes it on its line.
     label: String,
     line: String,
-    /// The nearest first.
+    /// The lines without readings that came before it, the nearest first.
     heading: Rc<Vec<String>>,
 }
 
+/// Collects the first readings that were printed under one name, and checks from the text around
+/// them whether they really come from different benchmarks.
 #[derive(Debug, Default)]
 pub struct Namesakes(Vec<Sighting>);
 
@@ -67,15 +77,16 @@ impl Namesakes {
         });
     }
 
-    /// Lines that show two different rows. In a program that runs until stopped, each must recur.
+    /// Returns output lines that show two different benchmarks under this name, if there are any.
+    /// If the program runs until stopped (`is_a_stream`), each of the two must appear repeatedly.
     pub fn collision(&self, unit: &str, is_a_stream: bool) -> Option<Vec<String>> {
         if self.0.len() < 2 {
             return None;
         }
         let parts: Vec<Parts> = self.0.iter().map(|it| Parts::of(&it.label)).collect();
-        let lines = |two: [usize; 2]| two.map(|index| self.0[index].line.clone()).to_vec();
-        if let Some(two) = differing(parts.iter().map(|it| &it.words), is_a_stream) {
-            return Some(lines(two));
+        let lines = |pair: [usize; 2]| pair.map(|index| self.0[index].line.clone()).to_vec();
+        if let Some(pair) = differing(parts.iter().map(|it| &it.words), is_a_stream) {
+            return Some(lines(pair));
         }
         let are_times = units::is_duration(unit);
         let by_number = (0..parts[0].numbers.len()).find_map(|slot| {
@@ -84,13 +95,14 @@ impl Namesakes {
                 .map(|it| *it.numbers.get(slot)?)
                 .collect::<Option<_>>()?;
             let are_chosen = parts[0].roles[slot].are_settings(&settings);
-            let two = differing(settings.iter(), is_a_stream).filter(|_| are_chosen)?;
-            // A harness makes as many iterations as fill its time.
-            let [one, other] = two.map(|index| settings[index] as f64 * self.0[index].value);
+            let pair = differing(settings.iter(), is_a_stream).filter(|_| are_chosen)?;
+            // A harness runs as many iterations as fit in a fixed time. So if number × time is
+            // about constant, the number is an iteration count and not a setting.
+            let [one, other] = pair.map(|index| settings[index] as f64 * self.0[index].value);
             let is_iterations = are_times
                 && parts[0].roles[slot] != Role::Case
                 && (one / other).ln().abs() < std::f64::consts::LN_2;
-            (!is_iterations && self.are_apart()).then_some(two)
+            (!is_iterations && self.are_apart()).then_some(pair)
         });
         by_number
             .map(lines)
@@ -111,15 +123,15 @@ impl Namesakes {
                     .map(|heading| Parts::of(heading).words_and_cases())
                     .collect();
                 let [one, other] = differing(words.iter(), is_a_stream)?;
-                let unlike = words[one]
+                let differences = words[one]
                     .iter()
                     .zip(&words[other])
                     .filter(|(a, b)| a != b)
                     .count();
-                let are_of_a_kind = words[one].len() == words[other].len()
-                    && unlike <= 2.min(words[one].len().div_ceil(2));
+                let are_similar = words[one].len() == words[other].len()
+                    && differences <= 2.min(words[one].len().div_ceil(2));
                 let shown = |index: usize| [headings[index].clone(), self.0[index].line.clone()];
-                are_of_a_kind.then(|| [shown(one), shown(other)].concat())
+                are_similar.then(|| [shown(one), shown(other)].concat())
             })
     }
 
@@ -129,7 +141,8 @@ impl Namesakes {
     }
 }
 
-/// The first two that differ, unless most are the same.
+/// Returns the indices of the first two different keys, or `None` if most keys are the same. With
+/// `must_recur`, only keys that appear at least three times count.
 fn differing<T: Eq + std::hash::Hash>(
     keys: impl Iterator<Item = T>,
     must_recur: bool,
@@ -140,7 +153,7 @@ fn differing<T: Eq + std::hash::Hash>(
         seen.entry(key).or_insert((index, 0)).1 += 1;
         all += 1;
     }
-    // Rows that take turns may be cut off anywhere.
+    // When rows alternate and the list is cut short, one may have a slight majority by chance.
     let slack = if must_recur || all == KEPT { 2 } else { 0 };
     if seen.values().any(|(_, count)| 2 * count > all + slack) {
         return None;
@@ -154,33 +167,34 @@ fn differing<T: Eq + std::hash::Hash>(
     firsts.first_chunk().copied()
 }
 
-/// What the word before a number says of it.
+/// What a number in a line of output means, judging by the word before it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// `level 3`, `GPU1`
+    /// The number identifies a configuration or a device, as in `level 3` or `GPU1`.
     Case,
-    /// `frame 100`
+    /// The number counts progress, as in `frame 100`.
     Progress,
     Unknown,
 }
 
 impl Role {
-    /// Of the number that follows `text`.
+    /// Returns the role of a number that directly follows `text`.
     pub fn after(text: &str) -> Role {
-        let cases = regex!(
+        let settings = regex!(
             r"(?ix)(?:^|\PL)(?:level|gpu|dev(?:ice)?|card|cpu|core|node|rank|worker|stream|channel|layer|thread|job
             |size|n|m|k|len(?:gth)?|width|dim|order|mode|case|kernel|variant|preset|quality)s?[\s=:\#_-]*$"
         );
         let progress = regex!(
             r"(?i)(?:^|\PL)(?:frame|step|iter(?:ation)?|epoch|run|round|pass|trial|info depth)[\s=:#_-]*$"
         );
-        match (cases.is_match(text), progress.is_match(text)) {
+        match (settings.is_match(text), progress.is_match(text)) {
             (true, _) => Role::Case,
             (_, true) => Role::Progress,
             _ => Role::Unknown,
         }
     }
 
+    /// Whether `numbers`, which have this role on successive lines, identify different benchmarks.
     pub fn are_settings(self, numbers: &[u64]) -> bool {
         match self {
             Role::Case => numbers.iter().all(|it| is_round(*it)),
@@ -190,12 +204,13 @@ impl Role {
     }
 }
 
-/// Whether these, one from each of some lines, look chosen rather than counted.
+/// Whether `numbers`, taken from successive lines of output, look like chosen settings (such as
+/// sizes) rather than a running count.
 pub fn are_settings(numbers: &[u64]) -> bool {
     numbers.iter().all(|it| is_round(*it)) && (numbers.len() < 2 || !counts_up(numbers))
 }
 
-/// As a size or a number of threads would be.
+/// Whether `number` looks like one that a person would choose, as for a size or a thread count.
 fn is_round(number: u64) -> bool {
     let digits = number.to_string();
     number <= 16
@@ -204,31 +219,33 @@ fn is_round(number: u64) -> bool {
 }
 
 fn counts_up(numbers: &[u64]) -> bool {
-    let step = |two: &[u64]| two[1].wrapping_sub(two[0]);
+    let step = |pair: &[u64]| pair[1].wrapping_sub(pair[0]);
     let first = step(numbers);
     // Seconds that have passed may skip or repeat one.
-    let is_slow = numbers.windows(2).all(|two| step(two) <= 2) && !numbers.ends_with(&[1, 2, 4]);
-    is_slow || (numbers.len() > 2 && numbers.windows(2).all(|two| step(two) == first))
+    let is_slow = numbers.windows(2).all(|pair| step(pair) <= 2) && !numbers.ends_with(&[1, 2, 4]);
+    is_slow || (numbers.len() > 2 && numbers.windows(2).all(|pair| step(pair) == first))
 }
 
-/// A label, without what passes.
+/// The text around a reading, split into words and numbers, with timestamps, hashes and other
+/// volatile text removed.
 struct Parts {
     words: Vec<String>,
-    /// `None` for one that is not whole.
+    /// The numbers in order. An entry is `None` for a fraction, or for a measurement such as a
+    /// time.
     numbers: Vec<Option<u64>>,
-    /// One for each number.
+    /// The role of each entry of `numbers`.
     roles: Vec<Role>,
 }
 
 impl Parts {
     fn words_and_cases(mut self) -> Vec<String> {
-        let cases = self
+        let settings = self
             .numbers
             .iter()
             .zip(self.roles)
             .filter(|(_, role)| *role == Role::Case);
-        let cases = cases.filter_map(|(number, _)| number.filter(|it| is_round(*it)));
-        self.words.extend(cases.map(|number| number.to_string()));
+        let settings = settings.filter_map(|(number, _)| number.filter(|it| is_round(*it)));
+        self.words.extend(settings.map(|number| number.to_string()));
         self.words
     }
 
@@ -243,7 +260,7 @@ impl Parts {
             regex!(r"([0-9]+(?:[.,][0-9]+)*)( ?[\pL%][\pL/]*)?|\pL\w*").captures_iter(&label)
         {
             let Some(number) = token.get(1) else {
-                // `run3` counts, and `sha256` names.
+                // In `run3` the digit is a separate number, whereas `sha256` is a single name.
                 match regex!(r"^(\pL+)_?([0-9]{1,2})$")
                     .captures(&token[0])
                     .filter(|it| !is_round_width(&it[2]))
@@ -265,7 +282,7 @@ impl Parts {
                 .numbers
                 .push(number.as_str().parse().ok().filter(|_| !is_measured));
             parts.roles.push(Role::after(&label[..number.start()]));
-            // A unit or a plural changes with its number.
+            // Units and plural endings are dropped, because they change with the number.
             if after.len() > 3 && !Unit::parse(after).is_ok_and(|unit| unit.recognised) {
                 parts.words.push(after.trim_end_matches('s').to_owned());
             }
@@ -278,7 +295,8 @@ fn is_round_width(digits: &str) -> bool {
     ["32", "64"].contains(&digits)
 }
 
-/// Dates, times of day, hashes, progress bars and temporary files.
+/// Returns a pattern for text that changes from line to line without identifying a benchmark:
+/// dates, times of day, hashes, progress bars and temporary files.
 pub fn passing() -> &'static regex::Regex {
     regex!(
         r"(?x)
@@ -294,18 +312,19 @@ pub fn passing() -> &'static regex::Regex {
 mod tests {
     use super::*;
 
-    /// Each reading is the line's last word.
+    /// Whether `output` has a collision. Its lines are separated by `;`, and a reading is written
+    /// as `label = value`.
     fn collides(output: &str, is_a_stream: bool) -> bool {
-        let (mut heading, mut namesakes) = (Heading::default(), Namesakes::default());
+        let (mut heading, mut detector) = (Heading::default(), Namesakes::default());
         for line in output.split(';') {
             match line.rsplit_once(" = ") {
                 Some((label, value)) => {
-                    namesakes.push(value.parse().unwrap(), label, line, &mut heading)
+                    detector.push(value.parse().unwrap(), label, line, &mut heading)
                 }
                 None => heading.push(line),
             }
         }
-        namesakes.collision("s", is_a_stream).is_some()
+        detector.collision("s", is_a_stream).is_some()
     }
 
     #[test]
@@ -331,7 +350,7 @@ mod tests {
     }
 
     #[test]
-    fn repeats_of_one_row_do_not() {
+    fn repeats_of_one_row_do_not_collide() {
         for output in [
             "iter 1 = 50;iter 2 = 5;iter 3 = 5",
             "run1 = 50;run2 = 5",

@@ -1,16 +1,17 @@
-//! The mean of a launch's readings over time, which counts the stalls that their median hides.
+//! Computes the mean of a launch's readings over time. A sample is normally the median of the
+//! readings, which hides occasional stalls; comparing it with this mean reveals them.
 
 use std::time::Duration;
 
 const FEWEST_READINGS: usize = 5;
-/// Lines that are closer may have come in one read.
+/// Lines that arrive closer together than this may have come in a single read.
 const APART: Duration = Duration::from_millis(1);
 
-/// A reading, and how long after the one before it came.
+/// A reading as a pair: the time since the previous reading, and its value.
 pub type Spaced = (Duration, f64);
 
-/// Of `readings` in order, from the first that is as good as their `median`: those before it are
-/// the program's own warm-up.
+/// Returns the mean over time of `readings`, which are in time order, or `None` if there are too
+/// few. Leading readings that are worse than the `median` are skipped as the program's warm-up.
 pub fn mean(readings: &[Spaced], median: f64, are_durations: bool) -> Option<f64> {
     let is_warming = |(_, value): &&Spaced| {
         if are_durations {
@@ -29,12 +30,13 @@ pub fn mean(readings: &[Spaced], median: f64, are_durations: bool) -> Option<f64
         return Some(sum(|(_, value)| *value) / count);
     }
     if settled.iter().filter(|(gap, _)| *gap >= APART).count() >= FEWEST_READINGS {
-        // Each rate stands for the time since the one before.
+        // Each rate is weighted by the time since the previous reading.
         return Some(
             sum(|(gap, value)| gap.as_secs_f64() * value) / sum(|(gap, _)| gap.as_secs_f64()),
         );
     }
-    // Buffered lines tell no times. A program that does not flush mostly prints once a piece of work.
+    // The output was buffered, so arrival times mean nothing. Such a program mostly prints once per
+    // fixed amount of work, which makes the harmonic mean the right one.
     Some(count / sum(|(_, value)| value.recip()))
 }
 

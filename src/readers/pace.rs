@@ -1,31 +1,38 @@
-//! The warm-up and window that a program needs, found from a launch that is not measured.
+//! Estimates the warm-up and the measurement window that a program needs. The estimate comes from
+//! the readings of an unmeasured launch, so that users need not choose these times by hand.
 
 use super::series::Trace;
 use super::window::BURST;
 use crate::stats::{levels, median, trend};
 use std::time::Duration;
 
+/// How long a calibration launch reports before its readings are first examined.
 pub const SHORTEST_PROBE: Duration = Duration::from_secs(2);
 const FEWEST_REPORTS: usize = 6;
 const SHORTEST_WARMUP: Duration = Duration::from_millis(200);
-/// On a GPU, a longer window than this was no steadier; see `docs/figures.md`.
+/// The shortest measurement window. On a GPU, longer windows gave no steadier results; see
+/// `docs/figures.md`.
 const SHORTEST_WINDOW: Duration = Duration::from_millis(700);
-/// Half the default precision.
+/// The largest relative drift at which readings count as settled. It is half the default precision.
 const STILL_MOVING: f64 = 0.0025;
 
+/// The warm-up time and measurement window that a program needs, as estimated from how its readings
+/// changed during one launch.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Pace {
     pub warmup: Duration,
     pub window: Duration,
+    /// Whether the readings had stopped changing. If not, the warm-up may be too short.
     pub settled: bool,
 }
 
 impl Pace {
-    /// `None` until the program has reported twice.
-    pub fn find(traces: &[Trace]) -> Option<Pace> {
-        let primary = traces.first()?;
-        let (reports, own_gap) = reports_and_gap(primary)?;
-        let longest_gap = traces
+    /// Estimates from each row's readings over time, the primary metric's first. Returns `None`
+    /// until the program has reported twice.
+    pub fn find(series: &[Trace]) -> Option<Pace> {
+        let primary = series.first()?;
+        let (reports, primary_gap) = reports_and_gap(primary)?;
+        let longest_gap = series
             .iter()
             .filter_map(reports_and_gap)
             .map(|(_, gap)| gap)
@@ -39,8 +46,8 @@ impl Pace {
         let stepped =
             (final_level / median(earlier.iter().copied()) - 1.0).abs() > (4.0 * noise).max(0.02);
         let late_start = (values.len() / 3).min(values.len().saturating_sub(FEWEST_REPORTS - 1));
-        let creeping = trend(&values[late_start..]).abs() > STILL_MOVING;
-        let settled = reports >= FEWEST_REPORTS && !stepped && !creeping;
+        let is_drifting = trend(&values[late_start..]).abs() > STILL_MOVING;
+        let settled = reports >= FEWEST_REPORTS && !stepped && !is_drifting;
 
         let is_near =
             |level: &f64| (level / final_level - 1.0).abs() <= (3.0 * noise).max(STILL_MOVING);
@@ -54,7 +61,7 @@ impl Pace {
             .saturating_sub(primary[0].0);
         Some(Pace {
             // The first report covers the program's start, so it is always dropped.
-            warmup: rise.mul_f64(1.25).max(own_gap / 2).max(SHORTEST_WARMUP),
+            warmup: rise.mul_f64(1.25).max(primary_gap / 2).max(SHORTEST_WARMUP),
             window: longest_gap
                 .mul_f64(3.1)
                 .max((20 * longest_gap).clamp(SHORTEST_WINDOW, Duration::from_secs(1))),
@@ -63,8 +70,10 @@ impl Pace {
     }
 }
 
-fn reports_and_gap(trace: &Trace) -> Option<(usize, Duration)> {
-    let mut times: Vec<Duration> = trace.iter().map(|reading| reading.0).collect();
+/// Returns the number of reports and the mean time between them. Readings that arrive in one burst
+/// count as one report.
+fn reports_and_gap(series: &Trace) -> Option<(usize, Duration)> {
+    let mut times: Vec<Duration> = series.iter().map(|reading| reading.0).collect();
     times.dedup_by(|later, kept| *later < *kept + BURST);
     Some((
         times.len(),

@@ -1,4 +1,5 @@
-//! The usual reader: it goes by the recipe's metrics alone.
+//! Implements the default reader, which is driven entirely by the recipe's `[[metric]]` tables. It
+//! passes each line to every metric, and fails the launch if a required metric got no value.
 
 use super::documents::MAX_DOCUMENT;
 use super::fault::Fault;
@@ -14,6 +15,7 @@ use anyhow::Context;
 
 use std::time::Duration;
 
+/// The default kind of reader, for recipes that do not select a program-specific one.
 pub struct Patterns;
 
 impl ReaderKind for Patterns {
@@ -26,14 +28,18 @@ impl ReaderKind for Patterns {
     }
 }
 
+/// Reads one launch's output by the patterns, JSON paths and harness formats of a recipe's metrics.
 pub struct PatternReader<'r> {
     setup: Setup<'r>,
-    /// One for each `[[metric]]`.
+    /// A reader for each of the recipe's `[[metric]]` tables, in the same order.
     metrics: Vec<Metric<'r>>,
 }
 
+/// The reader for a single `[[metric]]` of a recipe.
 enum Metric<'r> {
+    /// The metric is found by a regular expression or a JSON path, or is the launch's wall time.
     Found(Box<Rows<'r>>),
+    /// The metric is parsed from the output of a known benchmark harness.
     OfAHarness(Box<HarnessRows<'r>>),
 }
 
@@ -58,7 +64,8 @@ impl<'r> PatternReader<'r> {
         }
     }
 
-    /// Returns whether the line held the primary metric.
+    /// Passes a line to each metric that reads the output. Returns whether the line held a reading
+    /// of the primary metric.
     pub fn take_line(
         &mut self,
         at: Duration,
@@ -103,16 +110,20 @@ impl Metric<'_> {
     }
 }
 
-/// The first never may: without it there is no launch to speak of.
+/// Whether the metric at `index` is allowed to have no reading. The first metric never is, because
+/// a launch without it is worthless.
 fn may_be_missing(setup: Setup, index: usize) -> bool {
     let title = setup.recipe.metrics[index].title();
     index > 0 && setup.allow_missing.iter().any(|name| name == title)
 }
 
-/// The first metric is, and so are the usual columns of harnesses that run beside it.
+/// Whether the metric at `index` is primary. The first metric always is. If it reads a harness's
+/// default column, so is every other metric that reads a harness's default column.
 fn is_primary(setup: Setup, index: usize) -> bool {
-    let is_usual = |rule: &MetricRule| matches!(&rule.kind, MetricKind::Harness(source) if source.column.is_none());
-    index == 0 || (is_usual(&setup.recipe.metrics[0]) && is_usual(&setup.recipe.metrics[index]))
+    let reads_default_column = |rule: &MetricRule| matches!(&rule.kind, MetricKind::Harness(source) if source.column.is_none());
+    index == 0
+        || (reads_default_column(&setup.recipe.metrics[0])
+            && reads_default_column(&setup.recipe.metrics[index]))
 }
 
 impl Reader for PatternReader<'_> {
@@ -125,9 +136,11 @@ impl Reader for PatternReader<'_> {
         let mut all = Vec::new();
         for (index, metric) in self.metrics.iter().enumerate() {
             if let Metric::Found(rows) = metric {
-                let traces = rows.traces();
-                (!traces.is_empty() || may_be_missing(self.setup, index)).then_some(())?;
-                all.extend(traces);
+                let series = rows.traces();
+                if series.is_empty() && !may_be_missing(self.setup, index) {
+                    return None;
+                }
+                all.extend(series);
             }
         }
         Some(all)
@@ -135,8 +148,8 @@ impl Reader for PatternReader<'_> {
 
     fn finish(self: Box<Self>, window: &Window, wall: Duration) -> Result<Figures, Fault> {
         let setup = self.setup;
-        let mut figures = Figures::default();
-        let mut silent = Vec::new();
+        let mut values = Figures::default();
+        let mut missing = Vec::new();
         for (index, (mut metric, rule)) in self
             .metrics
             .into_iter()
@@ -146,27 +159,27 @@ impl Reader for PatternReader<'_> {
             if let Some(file) = rule.result_file() {
                 metric.read_file(&setup.folder.join(file))?;
             }
-            let earlier = figures.readings.len();
+            let earlier = values.readings.len();
             match metric {
-                Metric::Found(rows) => rows.finish(window, wall, &mut figures)?,
-                Metric::OfAHarness(rows) => rows.finish(&mut figures)?,
+                Metric::Found(rows) => rows.finish(window, wall, &mut values)?,
+                Metric::OfAHarness(rows) => rows.finish(&mut values)?,
             }
-            for reading in &mut figures.readings[earlier..] {
-                reading.primary = is_primary(setup, index);
+            for sample in &mut values.readings[earlier..] {
+                sample.primary = is_primary(setup, index);
             }
-            if figures.readings.len() == earlier && !may_be_missing(setup, index) {
-                silent.push(rule);
+            if values.readings.len() == earlier && !may_be_missing(setup, index) {
+                missing.push(rule);
             }
         }
-        if silent.is_empty() {
-            return figures.with_distinct_names();
+        if missing.is_empty() {
+            return values.with_distinct_names();
         }
-        Err(silence(&silent, &figures, window))
+        Err(silence(&missing, &values, window))
     }
 }
 
-/// For a launch that gave nothing for these `rules`.
-fn silence(rules: &[&MetricRule], figures: &Figures, window: &Window) -> Fault {
+/// Builds the error for a launch that printed no reading for the metrics in `rules`.
+fn silence(rules: &[&MetricRule], values: &Figures, window: &Window) -> Fault {
     let names = Vec::from_iter(rules.iter().map(|rule| rule.title())).join("`, `");
     let among = if rules.iter().any(|rule| rule.chooses_rows()) {
         " among the chosen `rows`"
@@ -175,23 +188,20 @@ fn silence(rules: &[&MetricRule], figures: &Figures, window: &Window) -> Fault {
     };
     let message =
         format!("printed no reading for `{names}`{among}; `bench try` shows what the recipe reads");
-    let printed_none = figures
-        .readings
-        .iter()
-        .all(|reading| reading.line.is_empty());
-    let has_failed = figures.not_run.iter().any(|row| row.how == NotRun::Failed);
-    let fault = if printed_none && !has_failed && window.timing == Timing::Whole {
+    let printed_none = values.readings.iter().all(|sample| sample.line.is_empty());
+    let has_failed = values.not_run.iter().any(|row| row.how == NotRun::Failed);
+    let error = if printed_none && !has_failed && window.timing == Timing::Whole {
         Fault::unsupported(message)
     } else {
         Fault::failed(message)
     };
-    let reasons = figures
+    let reasons = values
         .not_run
         .iter()
         .take(8)
         .map(|row| format!("{}: {}", row.name, row.reason));
     Fault {
         quoted: reasons.collect(),
-        ..fault
+        ..error
     }
 }

@@ -1,45 +1,55 @@
-//! Whether one row fell silent while the program went on.
+//! Detects that one row of a metric stopped reporting while the program's other output went on, as
+//! when one of several GPUs hangs. The launch as a whole still looks alive then, so each row needs
+//! its own check.
 
 use super::window::{BURST, GAPS_IN_A_STALL, SHORTEST_STALL};
 use std::time::Duration;
 
-/// Other rows that go on show that the machine did not pause, so this may be short.
+/// The shortest silence at the end of a launch that counts as a stall. It can be short, because the
+/// other rows' readings show that the machine itself did not pause.
 const SHORTEST_LAST_SILENCE: Duration = Duration::from_millis(500);
+/// The number of reports that are needed before a row's normal interval is known.
 const FEWEST_BEATS: u32 = 3;
 
+/// Watches the arrival times of one row's readings for a silence far longer than their average gap.
 #[derive(Debug, Default)]
 pub struct Pulse {
     first: Duration,
     last: Duration,
+    /// The number of reports so far. Readings that arrive in one burst count as one report.
     beats: u32,
+    /// The length of the first stall that ended inside the measurement window.
     stall: Option<Duration>,
 }
 
 impl Pulse {
-    /// A usable reading came, `inside` the window or not.
-    pub fn beat(&mut self, at: Duration, inside: bool) {
+    /// Records that a usable reading arrived, whether or not it fell inside the measurement window.
+    pub fn beat(&mut self, at: Duration, in_window: bool) {
         if self.beats == 0 {
             self.first = at;
         } else if at < self.last + BURST {
             return;
         }
-        if inside {
+        if in_window {
             self.stall = self.stall.or(self.silence(at, SHORTEST_STALL));
         }
         self.last = at;
         self.beats += 1;
     }
 
-    fn silence(&self, now: Duration, shortest: Duration) -> Option<Duration> {
+    /// Returns the time since the last report, if it exceeds `minimum` and is long enough to be a
+    /// stall.
+    fn silence(&self, now: Duration, minimum: Duration) -> Option<Duration> {
         if self.beats < FEWEST_BEATS {
             return None;
         }
-        let usual_gap = (self.last - self.first) / (self.beats - 1);
+        let mean_gap = (self.last - self.first) / (self.beats - 1);
         let silence = now.saturating_sub(self.last);
-        (silence > shortest.max(usual_gap * GAPS_IN_A_STALL)).then_some(silence)
+        (silence > minimum.max(mean_gap * GAPS_IN_A_STALL)).then_some(silence)
     }
 
-    /// `end` is when the program last reported anything that counts.
+    /// Returns the length of the row's stall, if it had one. `end` is the time of the program's
+    /// last usable report.
     pub fn stalled_for(&self, end: Duration) -> Option<Duration> {
         self.stall.or(self.silence(end, SHORTEST_LAST_SILENCE))
     }
@@ -50,11 +60,11 @@ mod tests {
     use super::*;
 
     fn stall(tenths: impl IntoIterator<Item = u64>, end: u64) -> Option<u128> {
-        let mut pulse = Pulse::default();
+        let mut detector = Pulse::default();
         tenths
             .into_iter()
-            .for_each(|at| pulse.beat(Duration::from_millis(100 * at), true));
-        pulse
+            .for_each(|at| detector.beat(Duration::from_millis(100 * at), true));
+        detector
             .stalled_for(Duration::from_millis(100 * end))
             .map(|silence| silence.as_millis() / 100)
     }

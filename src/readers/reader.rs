@@ -1,4 +1,6 @@
-//! What a reader must do, and what else it may know about its program.
+//! Defines the two traits behind every reader. A `Reader` parses the output of one launch. A
+//! `ReaderKind` creates readers and supplies what else is particular to a program, so that the rest
+//! of bench need not know any program by name.
 
 use super::extract::Found;
 use super::fault::Fault;
@@ -10,11 +12,14 @@ use crate::recipe::Recipe;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-/// Turns one launch's lines into figures.
+/// Parses the output of one launch of a measured program, line by line, into measured values.
 pub trait Reader {
+    /// Reads one line of output, which arrived `at` that time after the launch started. The reader
+    /// tells `window` about each line that reports the primary metric.
     fn line(&mut self, at: Duration, line: &str, window: &mut Window) -> Result<(), Fault>;
 
-    /// From the probe in one `process` of a launch that `began` then.
+    /// Reads one line sent by the probe, the library that bench injects into GPU programs. `began`
+    /// is when the launch started, and `process` identifies which of its processes sent the line.
     fn probe_line(
         &mut self,
         _began: SystemTime,
@@ -25,93 +30,110 @@ pub trait Reader {
         Ok(())
     }
 
-    /// Each series' readings so far, the primary one first; `None` while a metric has none.
+    /// Returns each row's readings so far, the primary metric's first, for calibrating the warm-up.
+    /// Returns `None` while a required metric has no reading.
     fn traces(&self) -> Option<Vec<Trace>>;
 
-    /// The likely cause of an early exit.
+    /// Returns the likely reason why the program exited early, if its output suggests one.
     fn explain_exit(&self) -> Option<String> {
         None
     }
 
+    /// Computes the launch's values once the program has ended. `wall` is how long it ran.
     fn finish(self: Box<Self>, window: &Window, wall: Duration) -> Result<Figures, Fault>;
 }
 
-/// The launch that a reader is made for.
+/// Everything that a reader needs to know about the launch whose output it will parse.
 #[derive(Clone, Copy)]
 pub struct Setup<'r> {
     pub recipe: &'r Recipe,
+    /// The values of the recipe's variables for this launch.
     pub values: &'r Vars,
-    /// Where the program runs, and writes its result files.
+    /// The directory in which the program runs and writes its result files.
     pub folder: &'r Path,
-    /// Too few results are a fault only in a launch that is measured.
+    /// Why the program is launched. Too few results are an error only in a measured launch.
     pub purpose: Purpose,
-    /// Metrics that the program need not print.
+    /// The names of metrics that the program is allowed not to print.
     pub allow_missing: &'r [String],
-    /// Is shown each number as it is read.
+    /// A callback that receives each number as it is read, so that `bench try` can show it.
     pub tracer: Option<&'r dyn Fn(Taken)>,
 }
 
+/// A number that a recipe's metric matched in a program's output, with the line that it came from.
 pub struct Taken<'a> {
-    /// Which of the recipe's `[[metric]]`s took it.
+    /// The index of the recipe's `[[metric]]` that matched.
     pub rule: usize,
     pub line: &'a str,
     pub found: &'a Found<'a>,
 }
 
-/// All that bench knows of a program beyond its recipe. Only `name` and `reader` must be given.
+/// Creates the readers for one kind of program, and supplies what bench knows about that program
+/// beyond its recipe. Only `name` and `reader` must be implemented.
 pub trait ReaderKind: Sync {
-    /// What a recipe's `workload` key calls it.
+    /// Returns the value of a recipe's `workload` key that selects this kind of reader.
     fn name(&self) -> &'static str;
 
     fn reader<'r>(&self, setup: Setup<'r>) -> Box<dyn Reader + 'r>;
 
     /// Checks and normalises the variables, and fills in those that follow from the others.
-    fn complete(&self, _values: &mut Vars) -> anyhow::Result<()> {
+    fn complete(&self, _vars: &mut Vars) -> anyhow::Result<()> {
         Ok(())
     }
 
-    /// For the header, in place of the whole command.
-    fn describe(&self, _values: &Vars) -> Option<Description> {
+    /// Returns a short description of the program's settings, which the report's header shows in
+    /// place of the whole command.
+    fn describe(&self, _vars: &Vars) -> Option<Description> {
         None
     }
 
-    fn usual_precision_pct(&self, _values: &Vars) -> Option<f64> {
+    /// Returns the precision to aim for, in percent, when the user gives none. `None` leaves
+    /// bench's general default.
+    fn usual_precision_pct(&self, _vars: &Vars) -> Option<f64> {
         None
     }
 
-    /// Settings that suit the `speed` of the first launches. `given` are those that the user chose.
-    fn tune(&self, _values: &Vars, _given: &Vars, _speed: f64, _precision_pct: f64) -> Tuning {
+    /// Chooses settings that suit the `speed` seen in the first launches. `given` holds the
+    /// variables that the user set explicitly.
+    fn tune(&self, _vars: &Vars, _given: &Vars, _speed: f64, _precision_pct: f64) -> Tuning {
         Tuning::default()
     }
 
-    /// Whether only standard error carries lines whose time matters.
+    /// Whether standard output may be read in batches, because only standard error carries lines
+    /// whose arrival time matters.
     fn may_batch_stdout(&self) -> bool {
         false
     }
 
-    /// What to use when the program's own timer is in doubt.
+    /// Returns the options to recommend when the program's own timer cannot be trusted.
     fn timer_advice(&self) -> Option<&'static str> {
         None
     }
 
+    /// Chooses which fields the machine-readable result line has for this program.
     fn line_fields(&self) -> LineFields {
         LineFields::Values
     }
 
-    /// What its tallies add to a comparison, given the launches of A and of one candidate.
+    /// Returns notes for the report, drawn from the tallies (extra counts) that the reader kept.
+    /// `launches` are those of the baseline and of one candidate.
     fn notes(&self, _launches: &[&Launch], _metric: MetricId) -> Vec<String> {
         Vec::new()
     }
 }
 
+/// A summary of how the measured program is configured, for the header of a report.
 pub struct Description {
+    /// The program's main arguments, with secrets hidden.
     pub arguments: String,
-    /// Further lines of the header, as label and text.
+    /// Further lines for the header, each as a label and its text.
     pub lines: Vec<(&'static str, String)>,
 }
 
+/// The settings that a `ReaderKind` chose to suit the speed of a program's first launches.
 #[derive(Debug, Clone, Default)]
 pub struct Tuning {
+    /// New values for some of the recipe's variables.
     pub vars: Vars,
+    /// The minimum length of the measurement window.
     pub shortest_window: Duration,
 }

@@ -1,4 +1,6 @@
-//! Makes what a measured program printed fit to be shown or stored.
+//! Removes secrets from what a measured program printed, before it is shown or stored. It also
+//! makes the text printable and limits its length. Names are redacted more cautiously than other
+//! text, because they must still tell rows apart.
 
 use super::fault::Fault;
 use crate::model::secret::{self, HIDDEN};
@@ -8,10 +10,12 @@ use crate::text;
 use std::sync::LazyLock;
 
 const LONGEST: usize = 300;
-/// A shorter value, such as `none`, is no key, and would be found inside ordinary names.
+/// The shortest secret that is hidden inside a name. A shorter value, such as `none`, is not a real
+/// key, and would match parts of ordinary names.
 const SHORTEST_IN_A_NAME: usize = 6;
 
-/// A program gets our environment, and with it what `--env` has set.
+/// The values of environment variables whose names suggest a secret. A measured program inherits
+/// bench's environment, including what `--env` set, and might print them.
 static INHERITED: LazyLock<Vec<Secret>> = LazyLock::new(|| {
     let variables = std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
@@ -21,23 +25,26 @@ static INHERITED: LazyLock<Vec<Secret>> = LazyLock::new(|| {
     secrets.map(|(_, value)| Secret::new(value)).collect()
 });
 
+/// Hides secrets in a measured program's output, and shortens it for display.
 #[derive(Clone)]
 pub struct Redactor<'r> {
+    /// The recipe's `redact` patterns.
     patterns: &'r [Pattern],
-    /// What we gave the program, which it may print back.
+    /// The secrets that bench passed to the program, which it might print back.
     given: Vec<Secret>,
 }
 
 impl<'r> Redactor<'r> {
-    pub fn new(recipe: &'r Recipe, values: &Vars) -> Redactor<'r> {
+    pub fn new(recipe: &'r Recipe, vars: &Vars) -> Redactor<'r> {
         Redactor {
             patterns: &recipe.checks.redact,
-            given: [values.secrets(), INHERITED.clone()].concat(),
+            given: [vars.secrets(), INHERITED.clone()].concat(),
         }
     }
 
-    /// Hides only what is known to be secret, so a name that merely looks like one stays whole.
-    fn hide_known(&self, text: &str, shortest: usize) -> String {
+    /// Hides matches of the recipe's `redact` patterns, and known secrets of at least `min_length`
+    /// bytes. Text that merely looks like a secret is left alone.
+    fn hide_known(&self, text: &str, min_length: usize) -> String {
         let mut text = text.to_owned();
         for pattern in self.patterns {
             text = pattern.replace_all(&text, HIDDEN).into_owned();
@@ -45,13 +52,14 @@ impl<'r> Redactor<'r> {
         for secret in self
             .given
             .iter()
-            .filter(|secret| secret.expose().len() >= shortest)
+            .filter(|secret| secret.expose().len() >= min_length)
         {
             text = secret.hide_in(&text);
         }
         text
     }
 
+    /// Redacts a row's name, hiding only known secrets and passwords in URLs.
     pub fn name(&self, name: &str) -> String {
         let name = self.hide_known(name, SHORTEST_IN_A_NAME);
         text::shorten(
@@ -60,6 +68,7 @@ impl<'r> Redactor<'r> {
         )
     }
 
+    /// Redacts a line of output, hiding also whatever looks like a secret, such as `API_KEY=…`.
     pub fn line(&self, line: &str) -> String {
         self.name(&secret::redact(&self.hide_known(line, 1)))
     }
@@ -72,15 +81,15 @@ impl<'r> Redactor<'r> {
         }
     }
 
-    pub fn fault(&self, fault: Fault) -> Fault {
-        let lines = fault.message.lines();
+    pub fn fault(&self, error: Fault) -> Fault {
+        let lines = error.message.lines();
         let message: Vec<String> = lines
             .map(|line| self.name(&secret::redact_sure(line)))
             .collect();
         Fault {
-            kind: fault.kind,
+            kind: error.kind,
             message: message.join("\n"),
-            quoted: fault.quoted.iter().map(|line| self.line(line)).collect(),
+            quoted: error.quoted.iter().map(|line| self.line(line)).collect(),
         }
     }
 }

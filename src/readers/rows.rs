@@ -1,4 +1,6 @@
-//! What one `[[metric]]` finds by its pattern or JSON path, by the name of each row.
+//! Reads one `[[metric]]` that is located by a pattern or a JSON path, or that is the wall time. It
+//! groups the readings by row name and reduces each group to a sample. It also explains why a row
+//! has no usable sample.
 
 use super::counts::Counting;
 use super::edges::Label;
@@ -14,16 +16,20 @@ use crate::recipe::{MetricKind, MetricRule};
 use indexmap::IndexMap;
 use std::time::Duration;
 
+/// Collects one launch's readings for a recipe metric that is located by a regular expression or a
+/// JSON path, and reduces them to one sample per row name. It also handles wall-time metrics.
 pub struct Rows<'r> {
     setup: Setup<'r>,
     index: usize,
     rule: &'r MetricRule,
-    /// Absent for wall time.
+    /// `None` for a wall-time metric, which reads nothing from the output.
     extractor: Option<Extractor<'r>>,
+    /// The readings of each row, keyed by the row's name.
     series: IndexMap<String, Series>,
     not_run: IndexMap<String, RowNotRun>,
     heading: Heading,
-    /// The last reading's row is still being checked for namesakes.
+    /// Whether the last reading's row is still being checked for name collisions, which requires
+    /// the lines above each reading.
     needs_headings: bool,
 }
 
@@ -42,7 +48,8 @@ impl<'r> Rows<'r> {
         }
     }
 
-    /// Its readings are the status lines that time the launch.
+    /// Whether this is the recipe's first metric, whose readings start and time the measurement
+    /// window.
     fn is_primary(&self) -> bool {
         self.index == 0
     }
@@ -51,7 +58,7 @@ impl<'r> Rows<'r> {
         self.series.values().map(Series::trace).collect()
     }
 
-    /// Returns whether the line held a reading.
+    /// Reads one line of output. Returns whether it held a reading of this metric.
     pub fn read(&mut self, at: Duration, line: &str, window: &mut Window) -> Result<bool, Fault> {
         let is_primary = self.is_primary();
         let Some(extractor) = &mut self.extractor else {
@@ -73,20 +80,23 @@ impl<'r> Rows<'r> {
                 self.not_run.insert(found.row.to_owned(), row);
                 return Ok(());
             }
-            if let Some(tracer) = self.setup.tracer {
-                tracer(Taken {
+            if let Some(on_reading) = self.setup.tracer {
+                on_reading(Taken {
                     rule: self.index,
                     line,
                     found,
                 });
             }
             let series = series_for(&mut self.series, found, self.rule)?;
-            let shows_work = series.shows_work(found);
+            let shows_progress = series.shows_work(found);
             if is_primary {
-                window.status(at, shows_work);
+                window.status(at, shows_progress);
             }
             self.needs_headings = !series.namesakes.is_full();
-            if let Some(number) = found.number.filter(|_| self.needs_headings && shows_work) {
+            if let Some(number) = found
+                .number
+                .filter(|_| self.needs_headings && shows_progress)
+            {
                 let label = found.label.text();
                 let shown = if matches!(found.label, Label::Element(_)) {
                     &label
@@ -105,7 +115,7 @@ impl<'r> Rows<'r> {
         match outcome {
             Ok(()) => Ok(matched),
             Err(problem) => {
-                // The problem quotes a piece of the line.
+                // The problem's text quotes part of the line, which may hold a secret.
                 let message = format!(
                     "cannot read `{}`: {}",
                     self.rule.title(),
@@ -120,16 +130,20 @@ impl<'r> Rows<'r> {
         self,
         window: &Window,
         wall: Duration,
-        figures: &mut Figures,
+        values: &mut Figures,
     ) -> Result<(), Fault> {
-        let is_ours = matches!(self.rule.kind, MetricKind::Counter(_) | MetricKind::Wall);
+        let is_timed_by_bench = matches!(self.rule.kind, MetricKind::Counter(_) | MetricKind::Wall);
         let common = Reading {
             better: self.rule.better,
-            clock: if is_ours { Clock::Ours } else { Clock::Program },
+            clock: if is_timed_by_bench {
+                Clock::Ours
+            } else {
+                Clock::Program
+            },
             ..Reading::default()
         };
         if matches!(self.rule.kind, MetricKind::Wall) {
-            figures.readings.push(Reading {
+            values.readings.push(Reading {
                 name: self.rule.title().to_owned(),
                 unit: "s".to_owned(),
                 sample: Sample {
@@ -147,7 +161,7 @@ impl<'r> Rows<'r> {
         {
             let name = self.rule.name_of_row(row);
             self.refuse_namesakes(&name, series, window)?;
-            figures.readings.push(Reading {
+            values.readings.push(Reading {
                 sample: self.sample(&name, series)?,
                 name,
                 unit: series.unit_of_sample(),
@@ -163,12 +177,14 @@ impl<'r> Rows<'r> {
                 line: series.line.clone(),
                 ..common.clone()
             });
-            figures.skipped += series.bad;
+            values.skipped += series.bad;
         }
-        figures.not_run.extend(self.not_run.into_values());
+        values.not_run.extend(self.not_run.into_values());
         Ok(())
     }
 
+    /// Fails if the readings under `name` seem to come from different benchmarks. A recipe that
+    /// sets `reduce` has declared them to be repeats, so it is not checked.
     fn refuse_namesakes(&self, name: &str, series: &Series, window: &Window) -> Result<(), Fault> {
         if self.rule.reduce.is_some() || self.rule.is_counter() {
             return Ok(());
@@ -224,14 +240,15 @@ impl<'r> Rows<'r> {
 
 fn series_for<'s>(
     all: &'s mut IndexMap<String, Series>,
-    found: &Found,
+    reading: &Found,
     rule: &MetricRule,
 ) -> Result<&'s mut Series, String> {
-    // Comparing two empty strings is oddly slow, and most metrics have one row with no name.
-    if found.row.is_empty() && all.first().is_some_and(|(row, _)| row.is_empty()) {
+    // This fast path skips comparing two empty strings, which is surprisingly slow. Most metrics
+    // have a single row with no name.
+    if reading.row.is_empty() && all.first().is_some_and(|(row, _)| row.is_empty()) {
         return Ok(&mut all[0]);
     }
-    if let Some(index) = all.get_index_of(found.row) {
+    if let Some(index) = all.get_index_of(reading.row) {
         return Ok(&mut all[index]);
     }
     if all.len() == MAX_METRICS {
@@ -240,6 +257,6 @@ fn series_for<'s>(
         ));
     }
     Ok(all
-        .entry(found.row.to_owned())
-        .or_insert(Series::new(rule, found.unit)))
+        .entry(reading.row.to_owned())
+        .or_insert(Series::new(rule, reading.unit)))
 }

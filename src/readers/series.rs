@@ -1,4 +1,5 @@
-//! The readings of one metric in one launch, in bounded memory.
+//! Accumulates the readings of one metric in one launch, and reduces them to a single sample. A
+//! program may print any number of readings, so memory is bounded by keeping a random subset.
 
 use super::counts::Counting;
 use super::extract::Found;
@@ -11,15 +12,15 @@ use crate::recipe::{MetricKind, MetricRule, Reduce};
 use crate::stats;
 use std::time::Duration;
 
-/// Past this many, the median is taken from a random sample of them.
+/// The most readings that are stored. Beyond this, the median comes from a random subset.
 const KEPT: usize = 8192;
-/// A mean this close to the median is not worth a place in the record.
+/// A relative difference between mean and median that is too small to be worth recording.
 const NEGLIGIBLE: f64 = 0.001;
 
-/// Readings with their times, in order.
+/// A sequence of values in time order, each with its time since the launch started.
 pub type Trace = Vec<(Duration, f64)>;
 
-/// A growing count, timed by when its values arrived.
+/// Measures how fast a cumulative count grows, from the arrival times of its first and last values.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Counter {
     first: Option<(Duration, f64)>,
@@ -28,51 +29,67 @@ pub struct Counter {
 
 impl Counter {
     pub fn push(&mut self, at: Duration, count: f64) {
-        // Of the values that came in one read, only the last was current.
+        // If several values arrive in one read, only the last was current at that time.
         match self.first {
             Some((first, _)) if first != at => self.last = Some((at, count)),
             _ => self.first = Some((at, count)),
         }
     }
 
-    /// How much it grew, and in how many seconds. Values that all came in one burst were buffered, and time nothing.
+    /// Returns how much the count grew, and over how many seconds. Returns `None` if all values
+    /// arrived in one burst, because the arrival times of buffered output mean nothing.
     pub fn growth(&self) -> Option<(f64, f64)> {
         let ((start, from), (end, to)) = (self.first?, self.last?);
         (end >= start + BURST).then(|| (to - from, (end - start).as_secs_f64()))
     }
 }
 
+/// One usable number that a program printed, with its arrival time.
 #[derive(Debug, Clone, Copy, Default)]
 struct Kept {
+    /// Its position among the usable readings, for restoring their order after random sampling.
     order: u64,
     at: Duration,
-    /// Since the reading before it, of any worth.
+    /// The time since the previous reading, whether or not that one was usable.
     gap: Duration,
     value: f64,
+    /// The rounding step of the printed number. It is relative to `value`, except for a counter.
     step: f64,
 }
 
+/// Accumulates the numbers that a program prints for one row of a metric during one launch, and
+/// reduces them to one sample.
 #[derive(Debug, Default)]
 pub struct Series {
     is_counter: bool,
     reduce: Reduce,
+    /// The base unit of the first usable reading. Later readings are converted to it.
     unit: Option<String>,
+    /// Whether a later reading came in the reciprocal unit, such as `s/it` after `it/s`.
     pub flipped: bool,
+    /// The line of the first usable reading, for quoting in errors.
     pub line: String,
+    /// The number of readings inside the window that were 0, negative, infinite or not a number.
     pub bad: u64,
     pub bad_line: String,
+    /// The number of usable readings inside the window.
     pub good: u64,
+    /// A random subset of the usable readings (reservoir sampling). For a counter, it holds the
+    /// rates between successive readings.
     kept: Vec<Kept>,
     random: fastrand::Rng,
-    /// What `reduce` has made of all readings so far, unless it is the median.
+    /// The result of applying `reduce` to all readings so far. It is not used for the median.
     running: Kept,
     counter: Counter,
     latest: Option<Kept>,
+    /// The number of usable readings outside the window.
     outside: u64,
     last_heard: Option<Duration>,
-    /// Rates of 0 after a usable reading.
+    /// The number of zeros inside the window that followed a usable reading. For a rate, each means
+    /// that the program stalled.
     stalled: u64,
     pub pulse: Pulse,
+    /// Whether a zero was rejected whose unit is neither a time nor a rate.
     has_a_bare_zero: bool,
     pub counting: Counting,
     pub namesakes: Namesakes,
@@ -94,38 +111,42 @@ impl Series {
     }
 
     /// Whether this reading would show that the program is alive and working.
-    pub fn shows_work(&self, found: &Found) -> bool {
+    pub fn shows_work(&self, parsed: &Found) -> bool {
         let floor = if self.is_counter {
             self.latest.map_or(-1.0, |latest| latest.value)
         } else {
             0.0
         };
-        found.number.is_some_and(|number| {
+        parsed.number.is_some_and(|number| {
             (number.value.is_finite() && number.value > floor)
                 || self.counting.is_a_true_zero(number)
         })
     }
 
+    /// Adds a reading that arrived `at` that time. Only those inside the measurement window
+    /// contribute to the sample.
     pub fn push(
         &mut self,
         at: Duration,
-        found: &Found,
+        parsed: &Found,
         line: &str,
-        inside: bool,
+        in_window: bool,
     ) -> Result<(), String> {
         let usable =
             |value: f64| value.is_normal() && value > 0.0 || (value == 0.0 && self.is_counter);
         let gap = at.saturating_sub(self.last_heard.replace(at).unwrap_or(at));
-        let Some(number) = found
+        let Some(number) = parsed
             .number
             .filter(|number| usable(number.value) || self.counting.is_a_true_zero(*number))
         else {
-            if inside && self.latest.is_some() && found.number.is_some_and(|it| it.value == 0.0) {
+            if in_window && self.latest.is_some() && parsed.number.is_some_and(|it| it.value == 0.0)
+            {
                 self.stalled += 1;
             }
-            if inside {
-                let is_timed = units::is_duration(found.unit) || units::is_rate(found.unit);
-                self.has_a_bare_zero |= !is_timed && found.number.is_some_and(|it| it.value == 0.0);
+            if in_window {
+                let is_timed = units::is_duration(parsed.unit) || units::is_rate(parsed.unit);
+                self.has_a_bare_zero |=
+                    !is_timed && parsed.number.is_some_and(|it| it.value == 0.0);
                 self.bad += 1;
                 line.clone_into(&mut self.bad_line);
             }
@@ -140,26 +161,27 @@ impl Series {
         };
         match &self.unit {
             None => {
-                self.unit = Some(found.unit.to_owned());
+                self.unit = Some(parsed.unit.to_owned());
                 self.line = line.to_owned();
             }
-            Some(unit) if unit == found.unit => {}
-            Some(unit) if units::reciprocal(unit).as_deref() == Some(found.unit) => {
+            Some(unit) if unit == parsed.unit => {}
+            Some(unit) if units::reciprocal(unit).as_deref() == Some(parsed.unit) => {
                 reading.value = 1.0 / reading.value;
                 self.flipped = true;
             }
             Some(unit) => {
                 return Err(format!(
                     "`{}` is another kind of unit than the `{unit}` before it",
-                    found.unit
+                    parsed.unit
                 ));
             }
         }
         let previous = self.latest.replace(reading);
 
-        // A counter that stands still is timed as it is, and shows in its own rate.
-        self.pulse.beat(at, inside);
-        if !inside {
+        // A counter that has stopped growing still counts as reporting here, because the standstill
+        // already lowers its rate.
+        self.pulse.beat(at, in_window);
+        if !in_window {
             self.outside += 1;
             return Ok(());
         }
@@ -227,7 +249,8 @@ impl Series {
         kept
     }
 
-    /// By how much the mean over time differs from `value`, which was made of the usable readings.
+    /// Returns the relative difference between the readings' mean over time and `value`, the sample
+    /// computed from the usable readings. It reveals stalls that a median hides.
     fn hidden(&self, value: f64) -> f64 {
         let are_durations = self.counting != Counting::No
             || units::is_duration(self.unit.as_deref().unwrap_or_default());
@@ -243,15 +266,15 @@ impl Series {
         if !are_durations {
             mean *= self.good as f64 / (self.good + self.stalled) as f64;
         }
-        let hidden = mean / value - 1.0;
-        if hidden.is_finite() && hidden.abs() >= NEGLIGIBLE {
-            hidden.max(-0.999)
+        let excess = mean / value - 1.0;
+        if excess.is_finite() && excess.abs() >= NEGLIGIBLE {
+            excess.max(-0.999)
         } else {
             0.0
         }
     }
 
-    /// Whether its zeros could be true values that the recipe does not own to.
+    /// Whether the rejected zeros could be valid values of a count that the recipe did not declare.
     pub fn may_be_a_count(&self) -> bool {
         self.has_a_bare_zero && self.counting == Counting::No
     }
@@ -263,7 +286,8 @@ impl Series {
             .collect()
     }
 
-    /// A figure that is printed just once, such as a start-up time, counts wherever it fell.
+    /// Returns the reading as a sample if it was the only one and fell outside the window. A value
+    /// that is printed just once, such as a start-up time, counts wherever it fell.
     pub fn sole_reading(&self) -> Option<Sample> {
         if self.outside != 1 || self.good + self.bad != 0 {
             return None;

@@ -1,35 +1,51 @@
-//! Which readings count, when a launch has given enough, and whether it has stalled.
+//! Tracks the measurement window of one launch. It decides which readings count, when the launch
+//! has run long enough, and whether the program has stalled. A status line, here, is a line of
+//! output that reports the primary metric.
 
 use super::fault::Fault;
 use crate::text;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-/// Lines closer than this came in one burst, and say nothing of the usual gap.
+/// Lines that arrive closer together than this belong to one burst of output, and say nothing about
+/// how often the program reports.
 pub const BURST: Duration = Duration::from_millis(20);
+/// How close to the start or end of the window output must be read without delay.
 const EDGE: Duration = Duration::from_millis(120);
+/// The shortest silence that can count as a stall.
 pub const SHORTEST_STALL: Duration = Duration::from_secs(2);
+/// A silence counts as a stall only if it is this many times the average gap between reports.
 pub const GAPS_IN_A_STALL: u32 = 10;
-/// A probe has no warm-up to skip, and some programs print 0 while they start.
+/// How long a calibration launch may print only unusable readings. It is generous because such a
+/// launch skips no warm-up, and some programs print 0 while they start.
 const PATIENCE_WITH_ZEROS_IN_A_PROBE: Duration = Duration::from_secs(10);
 
+/// Selects which part of a launch's running time is measured.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Timing {
-    /// The whole launch is the sample.
+    /// Every reading counts, from the start of the launch to its end.
     Whole,
-    /// Counted from the first status line.
+    /// Readings count for `length`, after a `warmup` that starts at the first reading of the
+    /// primary metric.
     Window { warmup: Duration, length: Duration },
-    /// Runs until the readings have settled, or for `limit` after the first.
+    /// The launch is used to calibrate the warm-up. It runs until its readings have settled, or for
+    /// `limit` after the first one.
     Probe { limit: Duration },
 }
 
+/// The span of one launch in which readings count. It follows the program's status lines (those
+/// that report the primary metric) to tell when the span opens and closes, and to detect stalls.
 #[derive(Debug)]
 pub struct Window {
     pub timing: Timing,
     first_status: Option<Duration>,
+    /// When the last status line that showed progress arrived.
     last_good: Option<Duration>,
+    /// The start times of the most recent bursts of status lines.
     bursts: VecDeque<Duration>,
+    /// The number of status lines inside the window that showed no progress.
     bad_inside: u32,
+    /// The length of the first stall that has already ended.
     stall: Option<Duration>,
 }
 
@@ -45,10 +61,11 @@ impl Window {
         }
     }
 
-    /// A status line came. One that is not `good` starts the clock, but shows no life.
-    pub fn status(&mut self, at: Duration, good: bool) {
+    /// Records a line that reports the primary metric. Any such line starts the clock, but only one
+    /// that `shows_progress` proves that the program is working.
+    pub fn status(&mut self, at: Duration, shows_progress: bool) {
         self.first_status.get_or_insert(at);
-        if !good {
+        if !shows_progress {
             self.bad_inside = self.bad_inside.saturating_add(self.contains(at).into());
             return;
         }
@@ -62,7 +79,8 @@ impl Window {
         self.last_good = Some(at);
     }
 
-    /// Starts the clock for readings that come late and in batches, whose silence is no stall.
+    /// Starts the clock without enabling stall detection. This suits readings that arrive late and
+    /// in batches, such as kernel times, where a silence is not a stall.
     pub fn begin(&mut self, at: Duration) {
         self.first_status.get_or_insert(at);
     }
@@ -71,7 +89,8 @@ impl Window {
         self.first_status
     }
 
-    /// The last sign of life up to the close. `None` where the whole launch is the sample.
+    /// Returns when the program last showed progress, capped at the window's close. Returns `None`
+    /// if the whole launch is measured.
     pub fn last_report(&self) -> Option<Duration> {
         if self.timing == Timing::Whole {
             return None;
@@ -99,7 +118,9 @@ impl Window {
             && self.closes().is_none_or(|closes| at <= closes)
     }
 
-    /// Only the first and last readings in a window time anything. Between them, a busy program's can wait.
+    /// Whether `now` is far enough from the window's start and end that reading the output can be
+    /// delayed. Only the arrival times of the first and last readings in the window matter, so a
+    /// frequently reporting program's other lines can wait.
     pub fn is_far_from_an_edge(&self, now: Duration) -> bool {
         let Some((opens, closes)) = self.opens().zip(self.closes()) else {
             return false;
@@ -128,7 +149,8 @@ impl Window {
         (silence > self.usual_gap()? * GAPS_IN_A_STALL).then_some(silence)
     }
 
-    /// Whether the launch has given all that it will.
+    /// Whether the program can be stopped, because it has nothing more to contribute. Fails if the
+    /// program has stalled.
     pub fn is_over(&self, now: Duration) -> Result<bool, Fault> {
         if let Some(silence) = self.stall.or(self.stalled_for(now)) {
             let silence = text::duration(silence);
@@ -145,14 +167,15 @@ impl Window {
         };
         let closed = self.closes().is_some_and(|closes| now >= closes);
         let Some(silence) = self.silence(now) else {
-            let patience = if self.closes().is_some() {
+            let timeout = if self.closes().is_some() {
                 SHORTEST_STALL
             } else {
                 PATIENCE_WITH_ZEROS_IN_A_PROBE
             };
-            return Ok(closed || (self.bad_inside >= 10 && now >= opens + patience));
+            return Ok(closed || (self.bad_inside >= 10 && now >= opens + timeout));
         };
-        // A silence at the close may be the start of a stall: wait until it ends, or is one.
+        // A silence at the close may be the start of a stall, so wait until it either ends or is
+        // long enough to be one.
         match self.usual_gap() {
             Some(gap) => Ok(closed && silence <= gap * GAPS_IN_A_STALL),
             None if closed && silence > SHORTEST_STALL => Err(Fault::failed(format!(

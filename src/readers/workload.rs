@@ -1,4 +1,5 @@
-//! The list of readers, and a recipe joined to the one that it names.
+//! Lists the program-specific readers, and pairs a parsed recipe with the reader that it selects.
+//! The recipe parser does not depend on the readers, so their names are passed to it from here.
 
 use super::harness::{self, HARNESSES};
 use super::patterns::Patterns;
@@ -11,12 +12,14 @@ use anyhow::Result;
 /// The readers that a recipe's `workload` key may name.
 const READERS: &[&dyn ReaderKind] = &[&Profanity2];
 
-/// Without a name, the recipe's patterns do all the reading.
+/// Returns the program-specific reader kind with this name. Otherwise it returns the default one,
+/// which relies on the recipe's metrics alone.
 pub fn kind_named(name: Option<&str>) -> &'static dyn ReaderKind {
     let known = READERS.iter().find(|kind| Some(kind.name()) == name);
     known.copied().unwrap_or(&Patterns)
 }
 
+/// A parsed recipe, together with the kind of reader that parses its program's output.
 #[derive(Clone)]
 pub struct Workload {
     pub recipe: Recipe,
@@ -24,7 +27,7 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// Errors name `origin` and the line.
+    /// Parses the text of a recipe. Errors name `origin`, such as the file's path, and the line.
     pub fn parse(toml: &str, origin: &str) -> Result<Workload> {
         let known = recipe::Known {
             readers: READERS.iter().map(|kind| kind.name()).collect(),
@@ -37,7 +40,8 @@ impl Workload {
         })
     }
 
-    /// The variable that makes its harness run only `rows`.
+    /// Returns the environment variable, as name and value, that makes the first metric's benchmark
+    /// harness run only `rows`. Returns `None` if there is no such filter, or `rows` is empty.
     pub fn filter_for(&self, rows: &[String]) -> Option<(&'static str, String)> {
         let MetricKind::Harness(source) = &self.recipe.metrics[0].kind else {
             return None;
@@ -46,10 +50,11 @@ impl Workload {
         (!rows.is_empty()).then(|| filter(rows))
     }
 
-    /// Every variable's value, checked and completed.
+    /// Returns the validated value of every recipe variable: those `given`, the defaults, and those
+    /// that the reader derives from them.
     pub fn values(&self, given: &Vars) -> Result<Vars> {
-        let mut values = self.recipe.vars.values(given)?;
-        self.kind.complete(&mut values)?;
-        Ok(values)
+        let mut vars = self.recipe.vars.values(given)?;
+        self.kind.complete(&mut vars)?;
+        Ok(vars)
     }
 }

@@ -1,4 +1,5 @@
-//! Criterion, cargo-criterion's messages, and an `estimates.json`.
+//! Parses the results of Criterion, a Rust benchmark harness. It reads Criterion's text output,
+//! cargo-criterion's JSON messages, or a saved `estimates.json`.
 
 use super::scanner::{Harness, Scanner, follow_cargo};
 use super::sheet::{Figure, Sheet};
@@ -10,17 +11,21 @@ pub const HARNESS: Harness =
 
 const USUAL: &str = "time";
 
+/// Parses the text or JSON output of the Criterion benchmark harness.
 #[derive(Default)]
 struct Criterion {
-    /// A long name has a line to itself.
+    /// The last line that could be a benchmark's name. Criterion prints a long name on a line of
+    /// its own, above the time.
     above: String,
+    /// The name of the current benchmark, to which a following throughput line belongs.
     name: String,
 }
 
 impl Scanner for Criterion {
     fn line(&mut self, line: &str, sheet: &mut Sheet) {
         follow_cargo(line, sheet);
-        // Its `change` is against the launch before, and is in percent.
+        // The pattern excludes percentages, which are Criterion's own comparison with the previous
+        // launch.
         let estimate = regex!(
             r"^(.*?)\s*\b(time|thrpt): +\[[0-9.]+ +[^\s%]+ +([0-9.]+ +[^\s%]+) +[0-9.]+ +[^\s%]+\s*\]"
         );
@@ -31,7 +36,7 @@ impl Scanner for Criterion {
             }
             return;
         };
-        let figure = Figure::Printed(&estimate[3], "");
+        let value = Figure::Printed(&estimate[3], "");
         if &estimate[2] == USUAL {
             let above = std::mem::take(&mut self.above);
             self.name = if estimate[1].is_empty() {
@@ -39,9 +44,9 @@ impl Scanner for Criterion {
             } else {
                 estimate[1].to_owned()
             };
-            sheet.row(&self.name, USUAL).put(USUAL, figure);
+            sheet.row(&self.name, USUAL).put(USUAL, value);
         } else {
-            sheet.repetition(&self.name, USUAL).put("thrpt", figure);
+            sheet.repetition(&self.name, USUAL).put("thrpt", value);
         }
     }
 
@@ -65,6 +70,7 @@ impl Scanner for Criterion {
     }
 }
 
+/// The estimates of one benchmark's time per iteration, in Criterion's JSON output.
 #[derive(Deserialize)]
 struct Estimates {
     #[serde(default)]
@@ -74,6 +80,7 @@ struct Estimates {
     median: Estimate,
 }
 
+/// One statistic of a benchmark's time, such as the mean, in Criterion's JSON output.
 #[derive(Deserialize)]
 struct Estimate {
     #[serde(alias = "point_estimate")]

@@ -1,4 +1,5 @@
-//! `go test -bench`, with or without `-json`. Each unit is a column.
+//! Parses the output of `go test -bench`, with or without `-json`. Each benchmark is a row, and
+//! each unit that it reports, such as `ns/op` or `B/op`, is a column.
 
 use super::scanner::{Harness, Scanner};
 use super::sheet::{Figure, Sheet};
@@ -13,13 +14,15 @@ pub const HARNESS: Harness = Harness {
 
 const USUAL: &str = "ns/op";
 
+/// Parses the text or JSON output of `go test -bench`.
 #[derive(Default)]
 struct Go {
-    /// With a slash at its end.
+    /// The current package's path with a trailing slash, ready to be prefixed to benchmark names.
     package: String,
-    /// What a benchmark prints itself can come between its name and its figures.
+    /// The name of the benchmark whose results are awaited. The benchmark's own output can come
+    /// between its name and its results.
     name: Option<String>,
-    /// `-json` gives a line in pieces.
+    /// The start of a line of output. With `-json`, one line can be split over several events.
     unfinished: String,
 }
 
@@ -40,19 +43,20 @@ impl Scanner for Go {
             };
             sheet.not_run(&format!("{}{}", self.package, &outcome[2]), how, "");
         }
-        let figures =
+        let results =
             regex!(r"(?-u)(?:^|\s)[0-9]+(?:\s+-?[0-9][0-9.e+-]* [[:alpha:]%][[:graph:]]*)+\s*$");
-        let Some(figures) = self
+        let Some(results) = self
             .name
             .as_ref()
-            .and_then(|_| figures.find(rest))
+            .and_then(|_| results.find(rest))
             .filter(|it| it.as_str().contains('/'))
         else {
             return;
         };
-        // `-count` repeats a name, and Go itself numbers any other that would repeat.
+        // A repeated name is always a repetition from `-count`, because Go adds a number to the
+        // names of different benchmarks that would clash.
         let mut row = sheet.repetition(&self.name.take().unwrap_or_default(), USUAL);
-        let mut words = figures.as_str().split_whitespace().skip(1);
+        let mut words = results.as_str().split_whitespace().skip(1);
         while let (Some(value), Some(unit)) = (words.next(), words.next()) {
             row.put(unit, Figure::Printed(value, known_part(unit)));
         }
@@ -71,7 +75,8 @@ impl Scanner for Go {
         }
     }
 
-    /// A number that all names end in is GOMAXPROCS.
+    /// Removes a suffix such as `-8` if all names share it, since it is then GOMAXPROCS. The suffix
+    /// must be the same in every launch.
     fn end(&mut self, sheet: &mut Sheet) {
         let first = sheet
             .names()
@@ -88,11 +93,12 @@ impl Scanner for Go {
     }
 }
 
-/// `ns/op` in `p99-ns/op`.
+/// Removes a qualifier from a custom unit, turning `p99-ns/op` into `ns/op`.
 fn known_part(unit: &str) -> &str {
     unit.rsplit('-').next().unwrap_or(unit)
 }
 
+/// An event from `go test -json` that carries a piece of the tests' text output.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Event {

@@ -1,4 +1,5 @@
-//! Google Benchmark. GPU code reports its own time, which only `real_time` holds.
+//! Parses the text or JSON output of Google Benchmark. The default column is `real_time`, because
+//! GPU benchmarks report their own timing and only that column holds it.
 
 use super::scanner::{Harness, Scanner};
 use super::sheet::{Entry, Figure, Sheet};
@@ -18,6 +19,7 @@ pub const HARNESS: Harness = Harness {
 };
 
 const USUAL: &str = "real_time";
+/// Numeric fields of a run in the JSON output that are bookkeeping rather than results.
 const NOT_COUNTERS: [&str; 6] = [
     "repetitions",
     "repetition_index",
@@ -27,20 +29,25 @@ const NOT_COUNTERS: [&str; 6] = [
     "cpu_coefficient",
 ];
 
+/// Parses the text or JSON output of Google Benchmark.
 #[derive(Default)]
 struct GoogleBenchmark {
-    /// `None` before the table. Empty unless counters have columns of their own.
+    /// The names of the table's user counter columns, or `None` until the table starts. The list is
+    /// empty if counters are printed as `name=value` instead.
     counters: Option<Vec<String>>,
-    /// Only the lines after a row show whether it is a repetition, or an aggregate.
+    /// The rows that have not been written to the sheet yet. Only the lines after a row show
+    /// whether it is a repetition or an aggregate, such as a mean.
     held: Vec<Held>,
 }
 
+/// One line of Google Benchmark's text table, split into its fields.
 struct Held {
     line: String,
     name: String,
     iterations: String,
-    /// Column, and figure.
+    /// The real time and the CPU time, each as a column name and the printed value.
     times: [(&'static str, String); 2],
+    /// The user counters, each as a name and the printed value.
     counters: Vec<(String, String)>,
 }
 
@@ -57,8 +64,8 @@ impl Scanner for GoogleBenchmark {
                 .filter(|name| *name != "UserCounters...");
             self.counters = Some(names.map(String::from).collect());
         } else if let Some(columns) = &self.counters {
-            if let Some(held) = Held::of(line, columns) {
-                self.held.push(held);
+            if let Some(row) = Held::of(line, columns) {
+                self.held.push(row);
             } else if let Some(row) =
                 regex!(r"^(\S.*?) +(ERROR OCCURRED|SKIPPED): '(.*)").captures(line)
             {
@@ -124,8 +131,8 @@ impl Scanner for GoogleBenchmark {
     }
 
     fn end(&mut self, sheet: &mut Sheet) {
-        let held = std::mem::take(&mut self.held);
-        let mut rest = &held[..];
+        let pending = std::mem::take(&mut self.held);
+        let mut rest = &pending[..];
         while let Some(first) = rest.first() {
             let repeats = rest.iter().take_while(|row| row.name == first.name).count();
             let taken = match (aggregates(rest), aggregates(&rest[repeats..])) {
@@ -155,8 +162,9 @@ impl Scanner for GoogleBenchmark {
     }
 }
 
-/// The name and number of the aggregates that `rows` begin with. A benchmark may itself be called
-/// `mean`, but these all give their number of repetitions as their iterations.
+/// If `rows` starts with a benchmark's aggregates (mean, median, stddev…), returns the benchmark's
+/// name and the number of aggregate rows. An ordinary benchmark's name may also end in `_mean`, but
+/// real aggregates all show the same iteration count: the number of repetitions.
 fn aggregates(rows: &[Held]) -> Option<(&str, usize)> {
     let name = rows.first()?.name.strip_suffix("_mean")?;
     let statistics = rows.iter().map_while(|row| {
@@ -212,17 +220,18 @@ impl Held {
             row.put(column, Figure::Printed(time, ""));
         }
         for (name, value) in &self.counters {
-            if let Some(figure) = counter(name, value) {
-                row.put(name, figure);
+            if let Some(parsed) = counter(name, value) {
+                row.put(name, parsed);
             }
         }
     }
 }
 
-/// Its patterns are POSIX's, in which only these marks may be escaped.
+/// Returns the environment variable that makes Google Benchmark run only `rows`. Its filter is a
+/// POSIX regular expression, in which only the special characters may be escaped.
 fn filter(rows: &[String]) -> (&'static str, String) {
-    let marks = regex!(r"[.\[\\()*+?{|^$]");
-    let names = Vec::from_iter(rows.iter().map(|row| marks.replace_all(row, r"\$0")));
+    let special = regex!(r"[.\[\\()*+?{|^$]");
+    let names = Vec::from_iter(rows.iter().map(|row| special.replace_all(row, r"\$0")));
     ("BENCHMARK_FILTER", format!("^({})$", names.join("|")))
 }
 
@@ -234,7 +243,7 @@ fn unit_of_counter(name: &str) -> &'static str {
     }
 }
 
-/// Such as `9.66Gi/s` or `12.5us`.
+/// Parses the printed value of a user counter, such as `9.66Gi/s` or `12.5us`.
 fn counter(name: &str, text: &str) -> Option<Figure<'static>> {
     let Some((mut number, ending)) = Number::parse(text, Decimal::Point).ok()? else {
         return Some(Figure::Exact(f64::NAN, ""));
@@ -247,7 +256,7 @@ fn counter(name: &str, text: &str) -> Option<Figure<'static>> {
         1000.0
     };
     let prefix = parts[1].replace('K', "k").pop().unwrap_or(' ');
-    // It prints six digits, less the zeros at their end.
+    // Google Benchmark prints six significant digits but drops trailing zeros.
     number.step = number.step.min(1e-3);
     let number = number.times(base.powi("fpnum kMGTPE".find(prefix)? as i32 - 5));
     let unit = match (unit_of_counter(name), &parts[3]) {
@@ -258,7 +267,8 @@ fn counter(name: &str, text: &str) -> Option<Figure<'static>> {
     Some(Figure::Rounded(number, unit))
 }
 
-/// Whether a run's fields say that it has no time, and why.
+/// Checks the fields of a run in Google Benchmark's JSON for an error or a skip. Returns which of
+/// the two it was, with the message.
 pub fn not_run(fields: &serde_json::Map<String, Value>) -> Option<(NotRun, &str)> {
     let marks = [
         ("error_occurred", "error_message", NotRun::Failed),
@@ -276,6 +286,7 @@ pub fn not_run(fields: &serde_json::Map<String, Value>) -> Option<(NotRun, &str)
     ))
 }
 
+/// The top level of Google Benchmark's JSON output.
 #[derive(Deserialize)]
 struct Document {
     #[serde(default)]
@@ -283,12 +294,15 @@ struct Document {
     benchmarks: Vec<Run>,
 }
 
+/// The description of the benchmark program in Google Benchmark's JSON output.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Context {
     executable: String,
 }
 
+/// One entry in Google Benchmark's JSON results: a repetition of a benchmark, or an aggregate (such
+/// as the median) of its repetitions.
 #[derive(Deserialize)]
 struct Run {
     name: String,
@@ -298,6 +312,7 @@ struct Run {
     per_family_instance_index: Option<u64>,
     real_time: Option<f64>,
     time_unit: Option<String>,
+    /// The remaining fields, which include `cpu_time` and the user counters.
     #[serde(flatten)]
     others: serde_json::Map<String, Value>,
 }

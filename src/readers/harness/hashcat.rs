@@ -1,4 +1,5 @@
-//! `hashcat -b`, with or without `--machine-readable`: a row for each mode, over all devices.
+//! Parses the output of `hashcat -b`, with or without `--machine-readable`. Each hash mode is a
+//! row, whose value is the total speed of all devices.
 
 use super::scanner::{Harness, Scanner};
 use super::sheet::{Figure, Sheet};
@@ -11,11 +12,14 @@ pub const HARNESS: Harness =
 
 const USUAL: &str = "speed";
 
+/// Parses the output of hashcat's benchmark mode.
 #[derive(Default)]
 struct Hashcat {
+    /// The hash mode whose speeds are being read.
     mode: String,
-    /// Each device's number, and its speed.
+    /// Each device's number and its speed in the current hash mode. The number `*` marks the total.
     devices: Vec<(String, Number)>,
+    /// The latest line with a speed, or the line that says why the hash mode was skipped.
     line: String,
 }
 
@@ -23,11 +27,11 @@ impl Scanner for Hashcat {
     fn line(&mut self, line: &str, sheet: &mut Sheet) {
         let heading =
             regex!(r"^(?:\* Hash-Mode|Hashmode:) (\d+.*?)(?: [\[(]Iterations: \d+[\])])?\s*$");
-        let terse = regex!(r"^([0-9]+):([0-9]+):-?[0-9]+:-?[0-9]+:[0-9.]+:([0-9]+)\s*$");
+        let machine_readable = regex!(r"^([0-9]+):([0-9]+):-?[0-9]+:-?[0-9]+:[0-9.]+:([0-9]+)\s*$");
         if let Some(heading) = heading.captures(line) {
             self.end(sheet);
             self.mode = heading[1].to_owned();
-        } else if let Some(fields) = terse.captures(line) {
+        } else if let Some(fields) = machine_readable.captures(line) {
             if fields[2] != self.mode {
                 self.end(sheet);
                 self.mode = fields[2].to_owned();

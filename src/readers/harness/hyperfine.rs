@@ -1,4 +1,5 @@
-//! hyperfine. Its text has no median, so there the mean is the usual column.
+//! Parses the text or JSON output of hyperfine, which times shell commands. The default column is
+//! the median in JSON, but the mean in text, which has no median.
 
 use super::scanner::{Harness, Scanner};
 use super::sheet::{Figure, Sheet};
@@ -14,10 +15,11 @@ pub const HARNESS: Harness = Harness {
 
 const FAILED: &str = "a command exited with an error";
 
+/// Parses the text or JSON output of hyperfine, a tool that times commands.
 #[derive(Default)]
 struct Hyperfine {
     command: Option<String>,
-    /// Of the rows so far: each command, and its parameters.
+    /// The command of each row so far, with its parameters as text.
     commands: Vec<(String, String)>,
 }
 
@@ -36,18 +38,19 @@ impl Scanner for Hyperfine {
         if let Some(time) = time.captures(line) {
             self.commands.push((command.clone(), String::new()));
             let mut row = sheet.row(command, "mean");
-            for (column, figure) in ["mean", "user", "system"]
+            for (column, value) in ["mean", "user", "system"]
                 .into_iter()
                 .zip(time.extract::<3>().1)
             {
-                row.put(column, Figure::Printed(figure, ""));
+                row.put(column, Figure::Printed(value, ""));
             }
         } else if let Some(range) = range.captures(line) {
             let mut row = sheet.repetition(command, "mean");
             row.put("min", Figure::Printed(&range[1], ""));
             row.put("max", Figure::Printed(&range[2], ""));
         } else if line.contains("Ignoring non-zero exit code") {
-            // It comes on standard error, so its place among the other lines says nothing.
+            // This warning comes on standard error, so its position among the other lines does not
+            // show which command failed.
             sheet.refuse(format!(
                 "says that {FAILED}; mend it, or add --export-json and `file` to leave out its row"
             ));
@@ -84,7 +87,8 @@ impl Scanner for Hyperfine {
         }
     }
 
-    /// The sides' commands may differ. That is harmless where there is one for each set of parameters.
+    /// Gives each row an alias, so that rows are paired by their parameters even if the sides'
+    /// commands differ. That is safe only if there is one command for each set of parameters.
     fn end(&mut self, sheet: &mut Sheet) {
         let distinct: std::collections::BTreeSet<_> = self
             .commands
@@ -101,11 +105,13 @@ impl Scanner for Hyperfine {
     }
 }
 
+/// The top level of hyperfine's JSON output.
 #[derive(Deserialize)]
 struct Document {
     results: Vec<Outcome>,
 }
 
+/// The timings of one command, in seconds, in hyperfine's JSON output.
 #[derive(Deserialize)]
 struct Outcome {
     command: String,
@@ -115,7 +121,7 @@ struct Outcome {
     max: Option<f64>,
     user: Option<f64>,
     system: Option<f64>,
-    /// A command that a signal ended has none.
+    /// The exit code of each execution, or `None` if a signal ended it.
     #[serde(default)]
     exit_codes: Vec<Option<i32>>,
     #[serde(default)]

@@ -1,4 +1,5 @@
-//! JMH's closing table, and its `-rf json`. Secondary results, such as a profiler's, are columns.
+//! Parses the results of JMH, the Java benchmark harness, from its closing table or from its
+//! `-rf json` output. Secondary results, such as a profiler's, become further columns.
 
 use super::scanner::{Harness, Scanner};
 use super::sheet::{Figure, Sheet};
@@ -12,12 +13,14 @@ pub const HARNESS: Harness = Harness::new::<Jmh>("jmh", r"^# JMH version: |^# Be
 
 const USUAL: &str = "score";
 
+/// Parses the text or JSON output of JMH, the Java benchmark harness.
 #[derive(Default)]
 struct Jmh {
-    /// `None` before the table.
+    /// The names of the results table's parameter columns, or `None` until the table starts.
     parameters: Option<Vec<String>>,
     running: String,
-    /// The next line says why.
+    /// Whether a failure was just announced, in which case the next non-empty line gives the
+    /// reason.
     has_failed: bool,
 }
 
@@ -86,9 +89,9 @@ fn row(line: &str, parameters: &[String], sheet: &mut Sheet) {
         .zip(values)
         .filter(|(_, value)| *value != "N/A");
     let name = full_name(&row[1], parameters, &row[4]);
-    // It never groups digits, so a comma is the locale's decimal mark.
+    // JMH never groups digits, so a comma is the locale's decimal mark.
     let score = row[5].replace(',', ".");
-    let figure = match score.strip_prefix("≈ ") {
+    let value = match score.strip_prefix("≈ ") {
         Some(rough) => Figure::Rounded(roughly(rough), &row[6]),
         None => Figure::Printed(&score, &row[6]),
     };
@@ -96,12 +99,13 @@ fn row(line: &str, parameters: &[String], sheet: &mut Sheet) {
         .get(2)
         .and_then(|secondary| secondary.as_str().rsplit('·').next())
     {
-        Some(column) => sheet.repetition(&name, USUAL).put(column, figure),
-        None => sheet.row(&name, USUAL).put(USUAL, figure),
+        Some(column) => sheet.repetition(&name, USUAL).put(column, value),
+        None => sheet.row(&name, USUAL).put(USUAL, value),
     }
 }
 
-/// `10⁻⁴`, which is all that it prints of a small figure; or `0`.
+/// Parses an approximate score such as `10⁻⁴` or `0`. JMH prints only the order of magnitude of a
+/// very small value.
 fn roughly(text: &str) -> Number {
     let digit = |c: char| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().position(|digit| digit == c);
     let value = text.strip_prefix("10⁻").map_or(0.0, |power| {
@@ -129,6 +133,7 @@ fn full_name<'a>(
     format!("{benchmark}{parameters} {mode}")
 }
 
+/// The result of one benchmark with one set of parameters, in JMH's JSON output.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Outcome {
@@ -141,10 +146,11 @@ struct Outcome {
     secondary_metrics: IndexMap<String, Score>,
 }
 
+/// A measured value with its unit, in JMH's JSON output.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Score {
-    /// It may be the string `NaN`.
+    /// A number, or the string `NaN`.
     score: serde_json::Value,
     score_unit: String,
 }

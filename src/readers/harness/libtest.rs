@@ -1,5 +1,6 @@
-//! Rust's own `#[bench]`, and all that print as it does. It says `ignored` of every ordinary test
-//! too, so those are not listed as skipped.
+//! Parses the output of Rust's built-in `#[bench]` harness, and of tools that use its format. That
+//! harness also reports every ordinary test as `ignored`, so ignored entries are not listed as
+//! skipped benchmarks.
 
 use super::scanner::{Harness, Scanner, follow_cargo};
 use super::sheet::{Figure, Sheet};
@@ -12,9 +13,11 @@ pub const HARNESS: Harness = Harness::new::<Libtest>("libtest", r"^running \d+ t
 const USUAL: &str = "ns/iter";
 const RATE: &str = "MB/s";
 
+/// Parses the text or JSON output of libtest, Rust's built-in benchmark harness.
 #[derive(Default)]
 struct Libtest {
-    /// What a benchmark prints itself can come between its name and its figure.
+    /// The name of the benchmark whose result is awaited. The benchmark's own output can come
+    /// between its name and its result.
     name: Option<String>,
 }
 
@@ -54,13 +57,14 @@ impl Scanner for Libtest {
             let mut row = sheet.row(&name, USUAL);
             row.put(USUAL, Figure::Printed(&median.to_string(), USUAL));
             if let Some(rate) = mib_per_second {
-                // Despite its name, it is the text's figure.
+                // Despite its name, this field holds the same MB/s value as the text output.
                 row.put(RATE, Figure::Printed(&rate.to_string(), RATE));
             }
         }
     }
 }
 
+/// A line of libtest's JSON output. Only benchmark results are parsed.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 enum Event {

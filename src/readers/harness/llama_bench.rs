@@ -1,5 +1,5 @@
-//! llama-bench, as Markdown, JSON, JSON lines or CSV. A row is named by its test, and by the
-//! settings that differ between rows.
+//! Parses the output of llama.cpp's llama-bench, as Markdown, JSON, JSON lines or CSV. A row is
+//! named after its test and the settings that differ between rows.
 
 use super::scanner::{Harness, Scanner, cells};
 use super::sheet::{Figure, Sheet};
@@ -10,15 +10,18 @@ use serde_json::Value;
 pub const HARNESS: Harness = Harness::new::<LlamaBench>("llama-bench", r"\| +t/s \||build_commit");
 
 const USUAL: &str = "avg_ts";
-/// A launch that fell back to the CPU shows it in these.
+/// The fields that name the backend and devices. They reveal a launch that fell back to the CPU.
 const DEVICES: [&str; 3] = ["backend", "backends", "gpu_info"];
 
+/// The settings and results of one llama-bench test, as text, keyed by field name.
 type Fields = IndexMap<String, String>;
 
+/// Parses the Markdown, CSV or JSON output of llama.cpp's llama-bench.
 #[derive(Default)]
 struct LlamaBench {
     headings: Vec<String>,
-    /// Each with its line.
+    /// The tests read so far, each with a line to quote in errors. They are named only at the end,
+    /// when it is known which settings differ.
     tests: Vec<(Fields, String)>,
 }
 
@@ -113,18 +116,18 @@ impl LlamaBench {
                 .iter()
                 .any(|(fields, _)| fields.get(key) != self.tests[0].0.get(key))
         };
-        let says_it_again = |key: &str| match key {
+        let is_redundant = |key: &str| match key {
             "model_type" => differs("model_filename"),
             "size" => differs("model"),
             _ => false,
         };
         keys.into_iter()
-            .filter(|key| !is_no_setting.is_match(key) && differs(key) && !says_it_again(key))
+            .filter(|key| !is_no_setting.is_match(key) && differs(key) && !is_redundant(key))
             .collect()
     }
 }
 
-/// `pp512`, `tg128 @ d512` or `pp8+tg4`.
+/// Returns a test's name as llama-bench writes it, such as `pp512`, `tg128 @ d512` or `pp8+tg4`.
 fn test_name(fields: &Fields) -> String {
     if let Some(test) = fields.get("test") {
         return test.replace("pp ", "pp").replace("tg ", "tg");

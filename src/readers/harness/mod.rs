@@ -1,4 +1,5 @@
-//! Readers for the common benchmark harnesses, which a metric names with `format`.
+//! Holds the built-in readers for common benchmark harnesses, such as Google Benchmark and
+//! Criterion. A recipe's metric selects one with its `format` key, and then needs no pattern.
 
 mod criterion;
 mod divan;
@@ -41,5 +42,5 @@ pub fn named(format: &str) -> &'static Harness {
     HARNESSES
         .iter()
         .find(|harness| harness.name == format)
-        .expect("the recipe was checked")
+        .expect("the format was validated when the recipe was parsed")
 }

@@ -1,4 +1,6 @@
-//! nvbench. Its usual figure is the GPU's mean time with a cold cache.
+//! Parses the Markdown or JSON output of nvbench, NVIDIA's kernel benchmarking library. Each state
+//! (one combination of a benchmark's axis values) is a row. The default column is the mean GPU time
+//! with a cold cache.
 
 use super::scanner::{Harness, Scanner, cells};
 use super::sheet::{Figure, Sheet};
@@ -11,7 +13,7 @@ pub const HARNESS: Harness = Harness::new::<Nvbench>("nvbench", r"^\* SM Version
 
 const GPU_TIME: &str = "GPU Time";
 const CPU_TIME: &str = "CPU Time";
-/// The tags of the table's columns.
+/// Maps the tags in nvbench's JSON output to the column headings of its Markdown table.
 const HEADINGS: [(&str, &str); 8] = [
     ("nv/cold/time/gpu/mean", GPU_TIME),
     ("nv/cold/time/cpu/mean", CPU_TIME),
@@ -23,11 +25,13 @@ const HEADINGS: [(&str, &str); 8] = [
     ("nv/cpu_only/bw/global/bytes_per_second", "GlobalMem BW"),
 ];
 
+/// Parses the Markdown or JSON output of the nvbench benchmark harness.
 #[derive(Default)]
 struct Nvbench {
-    /// The state that the log has come to.
+    /// The benchmark and axis values of the latest `Run:` line in the log.
     running: String,
-    /// A state of each benchmark. Only the log tells a table's axes from its other columns.
+    /// For each benchmark, the axis values from one of its `Run:` lines. Only these show which of a
+    /// table's columns are axes.
     logged: HashMap<String, String>,
     is_in_results: bool,
     benchmark: String,
@@ -156,17 +160,20 @@ fn put_summaries(name: &str, summaries: &[Summary], sheet: &mut Sheet) {
     }
 }
 
+/// The top level of nvbench's JSON output.
 #[derive(Deserialize)]
 struct Document {
     benchmarks: Vec<Benchmark>,
 }
 
+/// One benchmark in nvbench's JSON output.
 #[derive(Deserialize)]
 struct Benchmark {
     name: String,
     states: Option<Vec<State>>,
 }
 
+/// The results for one combination of a benchmark's axis values, in nvbench's JSON output.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct State {
@@ -176,14 +183,18 @@ struct State {
     summaries: Option<Vec<Summary>>,
 }
 
+/// One statistic, such as the mean GPU time, in nvbench's JSON output.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Summary {
+    /// Identifies the statistic, as `nv/cold/time/gpu/mean` does.
     tag: String,
+    /// The kind of quantity, such as `duration` or `byte_rate`.
     hint: String,
     data: Vec<Datum>,
 }
 
+/// A named field of a statistic in nvbench's JSON output. The one called `value` holds the number.
 #[derive(Deserialize)]
 struct Datum {
     name: String,

@@ -1,4 +1,5 @@
-//! pytest-benchmark. Each table picks its own units, and sorts its rows by their speed.
+//! Parses the text tables or JSON output of pytest-benchmark. Each table picks its own units and
+//! sorts its rows by speed, so units are read from every heading and rows are identified by name.
 
 use super::scanner::{Harness, Scanner};
 use super::sheet::{Figure, Sheet};
@@ -10,13 +11,14 @@ pub const HARNESS: Harness = Harness {
     ..Harness::new::<PytestBenchmark>("pytest-benchmark", r"= test session starts =")
 };
 
-/// The first of these that a table has is its usual column.
+/// The columns that hold times, in order of preference. The first that a table has is its default.
 const TIMES: [&str; 4] = ["median", "mean", "min", "max"];
 const RATE: &str = "ops";
 
+/// Parses the text or JSON output of pytest-benchmark.
 #[derive(Default)]
 struct PytestBenchmark {
-    /// Each with its unit. Empty outside a table.
+    /// The name and unit of each column of the current table. It is empty outside a table.
     columns: Vec<(String, String)>,
     has_rows: bool,
 }
@@ -26,11 +28,11 @@ impl Scanner for PytestBenchmark {
         if let Some(heading) = regex!(r"^Name \(time in (\S+)\)(.*)").captures(line) {
             let column = |it: regex::Captures| {
                 let name = it[1].to_lowercase();
-                let usual_unit = if name == RATE { "ops/s" } else { &heading[1] };
+                let default_unit = if name == RATE { "ops/s" } else { &heading[1] };
                 (
                     name,
                     it.get(2)
-                        .map_or(usual_unit, |unit| unit.as_str())
+                        .map_or(default_unit, |unit| unit.as_str())
                         .to_owned(),
                 )
             };
@@ -78,13 +80,13 @@ impl Scanner for PytestBenchmark {
 
 impl PytestBenchmark {
     fn row(&self, name: &str, cells: &[&str], sheet: &mut Sheet) {
-        // `--benchmark-compare` adds the rows of saved runs.
+        // Rows that `--benchmark-compare` adds from saved runs are skipped.
         if regex!(r" \(\d{4}_[^()]*\)$").is_match(name) {
             return;
         }
         let is_there = |wanted: &&str| self.columns.iter().any(|(column, _)| column == wanted);
-        let usual = TIMES.into_iter().find(is_there).unwrap_or(RATE);
-        let mut row = sheet.row(name.trim_end_matches(" (NOW)"), usual);
+        let default_column = TIMES.into_iter().find(is_there).unwrap_or(RATE);
+        let mut row = sheet.row(name.trim_end_matches(" (NOW)"), default_column);
         for ((column, unit), cell) in self.columns.iter().zip(cells) {
             if column == RATE || TIMES.contains(&column.as_str()) {
                 row.put(column, Figure::Printed(cell, unit));
@@ -93,15 +95,17 @@ impl PytestBenchmark {
     }
 }
 
-/// A name, which may hold spaces, and so many cells. Each may have a ratio in brackets after it.
+/// Splits a table row into a name, which may contain spaces, and `count` numeric cells. A ratio in
+/// brackets after a cell is dropped.
 fn split(line: &str, count: usize) -> Option<(&str, Vec<&str>)> {
     let mut cells = Vec::new();
     let mut rest = line;
     while cells.len() < count {
         let (before, word) = rest.trim_end().rsplit_once(' ')?;
         if !word.starts_with('(') {
-            word.starts_with(|c: char| c.is_ascii_digit())
-                .then_some(())?;
+            if !word.starts_with(|c: char| c.is_ascii_digit()) {
+                return None;
+            }
             cells.push(word);
         }
         rest = before;
@@ -110,17 +114,21 @@ fn split(line: &str, count: usize) -> Option<(&str, Vec<&str>)> {
     Some((rest.trim(), cells))
 }
 
+/// The top level of pytest-benchmark's JSON output.
 #[derive(Deserialize)]
 struct Document {
     benchmarks: Vec<Benchmark>,
 }
 
+/// One test's name and statistics in pytest-benchmark's JSON output.
 #[derive(Deserialize)]
 struct Benchmark {
     fullname: String,
     stats: Stats,
 }
 
+/// The statistics of one test in pytest-benchmark's JSON output. Times are in seconds, and `ops` is
+/// in operations per second.
 #[derive(Deserialize)]
 struct Stats {
     median: Option<f64>,

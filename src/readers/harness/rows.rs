@@ -1,4 +1,6 @@
-//! One `[[metric]]` with a `format`: from a launch's lines to its readings.
+//! Reads one `[[metric]]` that has a `format`, meaning that a benchmark harness prints it. It
+//! applies the recipe's choice of rows, column and unit to the parsed results, and reduces each row
+//! to one sample.
 
 use super::scanner::{Harness, Scan};
 use super::sheet::{Row, Sheet};
@@ -11,12 +13,13 @@ use crate::readers::figures::{Figures, Reading};
 use crate::recipe::{HarnessSource, MetricRule, Reduce};
 use crate::stats;
 
+/// Reads one launch's samples for a recipe metric that is printed by a known benchmark harness.
 pub struct HarnessRows<'r> {
     choice: Choice<'r>,
     scan: Scan,
 }
 
-/// What the recipe wants of the harness.
+/// A benchmark harness, with the recipe's settings for which of its rows and columns to use.
 struct Choice<'r> {
     harness: &'static Harness,
     rule: &'r MetricRule,
@@ -35,18 +38,18 @@ impl<'r> HarnessRows<'r> {
         }
     }
 
-    /// Returns whether there is a row yet.
+    /// Reads one line of output. Returns whether the harness has printed any result so far.
     pub fn line(&mut self, line: &str) -> Result<bool, Fault> {
         self.scan.line(line).map_err(Fault::failed)
     }
 
-    pub fn finish(self, figures: &mut Figures) -> Result<(), Fault> {
-        self.choice.take_from(self.scan.finish(), figures)
+    pub fn finish(self, values: &mut Figures) -> Result<(), Fault> {
+        self.choice.take_from(self.scan.finish(), values)
     }
 }
 
 impl Choice<'_> {
-    fn take_from(&self, mut sheet: Sheet, figures: &mut Figures) -> Result<(), Fault> {
+    fn take_from(&self, mut sheet: Sheet, values: &mut Figures) -> Result<(), Fault> {
         if let Some((message, line)) = sheet.fault.take() {
             return Err(Fault::failed(message).quoting(&line));
         }
@@ -66,22 +69,22 @@ impl Choice<'_> {
         {
             let name = self.rule.name_of_row(&name);
             match row.not_run.take() {
-                Some((how, reason)) => figures.not_run.push(RowNotRun { name, how, reason }),
+                Some((how, reason)) => values.not_run.push(RowNotRun { name, how, reason }),
                 None if row.figures.is_empty() => {}
-                None => self.take(name, row, figures)?,
+                None => self.take(name, row, values)?,
             }
         }
-        figures.conditions.append(&mut sheet.conditions);
+        values.conditions.append(&mut sheet.conditions);
         Ok(())
     }
 
-    fn take(&self, name: String, mut row: Row, figures: &mut Figures) -> Result<(), Fault> {
-        if let Some(namesake) = row.namesake.as_ref().filter(|_| self.rule.reduce.is_none()) {
-            let fault = Fault::failed(format!(
+    fn take(&self, name: String, mut row: Row, values: &mut Figures) -> Result<(), Fault> {
+        if let Some(duplicate) = row.namesake.as_ref().filter(|_| self.rule.reduce.is_none()) {
+            let error = Fault::failed(format!(
                 "printed two rows called `{name}`; {}. If they are repeats of one, set reduce = \"median\"",
                 self.harness.fuller_names
             ));
-            return Err(fault.quoting(&row.line).quoting(namesake));
+            return Err(error.quoting(&row.line).quoting(duplicate));
         }
         let mut number = reduced(&row.figures, self.rule.reduce.unwrap_or_default());
         if let Some(unit) = self.source.unit.as_ref().filter(|_| row.unit.is_empty()) {
@@ -89,21 +92,22 @@ impl Choice<'_> {
             row.unit.clone_from(&unit.base);
         }
         let better = self.better(&name, &row)?;
-        let counting = Counting::of(self.rule.title(), &row.unit, Some(better));
-        if number.value == 0.0 && counting == Counting::No {
+        let is_count = Counting::of(self.rule.title(), &row.unit, Some(better));
+        if number.value == 0.0 && is_count == Counting::No {
             if number.step == 0.0 {
                 let reason = "its figure is 0".to_owned();
-                figures.not_run.push(RowNotRun {
+                values.not_run.push(RowNotRun {
                     name,
                     how: NotRun::Failed,
                     reason,
                 });
                 return Ok(());
             }
-            // Too small for the digits that are printed, which the interval will show.
+            // The value was rounded down to 0, so half of the last digit stands in for it. The
+            // confidence interval will reflect that uncertainty.
             number.value = number.step / 2.0;
         }
-        figures.readings.push(Reading {
+        values.readings.push(Reading {
             name,
             aliases: Vec::from_iter(row.alias.map(|alias| self.rule.name_of_row(&alias))),
             selector: (self.source.narrows && self.harness.filter.is_some())
@@ -114,7 +118,7 @@ impl Choice<'_> {
             line: row.line,
             sample: Sample {
                 value: number.value,
-                step: counting.relative_step(number),
+                step: is_count.relative_step(number),
                 ..Sample::default()
             },
             ..Reading::default()
@@ -122,11 +126,12 @@ impl Choice<'_> {
         Ok(())
     }
 
-    /// The recipe's word overrules the unit's only for a column that it chose.
+    /// Decides whether higher or lower is better for a row. The recipe's `better` overrides what
+    /// the unit implies only if the recipe also chose the column.
     fn better(&self, name: &str, row: &Row) -> Result<Better, Fault> {
         let is_a_count = Counting::of(self.rule.title(), &row.unit, None) == Counting::Surely;
-        let is_plain = units::is_duration(&row.unit) || units::is_rate(&row.unit);
-        let known = is_plain
+        let is_time_or_rate = units::is_duration(&row.unit) || units::is_rate(&row.unit);
+        let known = is_time_or_rate
             .then(|| Better::usual_for(&row.unit))
             .or(is_a_count.then_some(Better::Lower))
             .or(row.better);
@@ -144,17 +149,17 @@ impl Choice<'_> {
     }
 }
 
-fn reduced(figures: &[Number], reduce: Reduce) -> Number {
-    let values = figures.iter().map(|figure| figure.value);
+fn reduced(numbers: &[Number], reduce: Reduce) -> Number {
+    let values = numbers.iter().map(|number| number.value);
     let value = match reduce {
         Reduce::Median => stats::median(values),
-        Reduce::Mean => values.sum::<f64>() / figures.len() as f64,
-        Reduce::Last => figures[figures.len() - 1].value,
+        Reduce::Mean => values.sum::<f64>() / numbers.len() as f64,
+        Reduce::Last => numbers[numbers.len() - 1].value,
         Reduce::Max => values.fold(0.0, f64::max),
         Reduce::Min => values.fold(f64::INFINITY, f64::min),
     };
     Number {
         value,
-        step: stats::median(figures.iter().map(|figure| figure.step)),
+        step: stats::median(numbers.iter().map(|number| number.step)),
     }
 }

@@ -1,31 +1,41 @@
-//! What a harness's reader must do.
+//! Defines what bench needs in order to support a benchmark harness: a `Harness` that describes it
+//! and a `HarnessScanner` that parses its output. Most harnesses can print either text or JSON, so
+//! the output is parsed both ways at once.
 
 use super::sheet::Sheet;
 use crate::readers::documents::Documents;
 
-/// Gives the variable, and its value, that make a harness run only the rows with these names.
+/// A function that takes benchmark names, and returns the environment variable (name and value)
+/// that makes a harness run only those benchmarks.
 pub type Filter = fn(&[String]) -> (&'static str, String);
 
+/// Describes a benchmark framework, such as Google Benchmark, whose output bench can parse.
 pub struct Harness {
-    /// What a metric's `format` calls it.
+    /// The value of a metric's `format` key that selects this harness.
     pub name: &'static str,
-    /// A line that it prints before its first result. A program that prints it will end by itself.
+    /// A regular expression for a line that the harness prints before its first result. When
+    /// `bench init` sees that line, it knows that the program will exit by itself.
     pub opening: &'static str,
-    /// Columns that `bench init` adds where they are printed, each with a name for its metric.
+    /// Further columns that `bench init` adds as metrics if they are printed. Each is a pair of the
+    /// column and the name for its metric.
     pub also: &'static [(&'static str, &'static str)],
-    /// How to make it print names that differ.
+    /// Advice for the user on making the harness print distinct names, when two rows share one.
     pub fuller_names: &'static str,
     pub filter: Option<Filter>,
     pub scanner: fn() -> Box<dyn Scanner>,
 }
 
-/// One gets all the lines, and another all the JSON documents.
+/// Parses one benchmark harness's output into a `ResultSheet`. Each launch uses two instances: one
+/// receives every line of text, and the other every JSON document.
 pub trait Scanner {
     fn line(&mut self, line: &str, sheet: &mut Sheet);
 
-    /// It may be another program's.
+    /// Parses a JSON document found in the output. It may not be the harness's own, in which case
+    /// it must be ignored.
     fn document(&mut self, _json: &str, _sheet: &mut Sheet) {}
 
+    /// Writes any results that are still buffered to `sheet`. It is called at the end of the
+    /// output.
     fn end(&mut self, _sheet: &mut Sheet) {}
 }
 
@@ -50,7 +60,8 @@ impl Harness {
     }
 }
 
-/// One launch's output, read as text and as JSON at once.
+/// Parses one launch's output from a benchmark harness both as text and as JSON, and keeps the JSON
+/// results if there are any.
 pub struct Scan {
     text: (Box<dyn Scanner>, Sheet),
     json: (Box<dyn Scanner>, Sheet),
@@ -67,7 +78,7 @@ impl Scan {
         }
     }
 
-    /// Returns whether there is a row yet.
+    /// Reads one line of output. Returns whether any result, or any error, has been found so far.
     pub fn line(&mut self, line: &str) -> Result<bool, String> {
         let (scanner, sheet) = &mut self.text;
         sheet.quote(line);
@@ -83,7 +94,7 @@ impl Scan {
         for (scanner, sheet) in [&mut self.text, &mut self.json] {
             scanner.end(sheet);
         }
-        // JSON has more digits and fuller names.
+        // JSON is preferred because it has more digits and fuller names.
         if self.json.1.is_empty() {
             self.text.1
         } else {
@@ -92,7 +103,8 @@ impl Scan {
     }
 }
 
-/// `cargo bench` runs one program after another, and each may use the same names.
+/// Starts a new scope in `sheet` if `line` is Cargo announcing the next benchmark binary.
+/// `cargo bench` runs several in turn, and they may use the same benchmark names.
 pub fn follow_cargo(line: &str, sheet: &mut Sheet) {
     let running = crate::regex!(r"^\s+Running .*?/deps/([\w-]+)-[0-9a-f]{16}");
     if line.starts_with(' ')
@@ -102,7 +114,7 @@ pub fn follow_cargo(line: &str, sheet: &mut Sheet) {
     }
 }
 
-/// Those of a line of a Markdown table.
+/// Splits a row of a Markdown table into its trimmed cells. Returns `None` for any other line.
 pub fn cells(line: &str) -> Option<Vec<&str>> {
     let inside = line.trim().strip_prefix('|')?.strip_suffix('|')?;
     Some(inside.split('|').map(str::trim).collect())

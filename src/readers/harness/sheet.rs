@@ -1,61 +1,78 @@
-//! What a harness printed in one launch: its rows, each with the figures of one column.
+//! Collects the results that a benchmark harness printed in one launch. Every harness's scanner
+//! writes to the same `ResultSheet`, which handles column selection, units, repetitions and
+//! duplicate names for all of them.
 
 use crate::model::units::{Decimal, Number, Unit};
 use crate::model::{Better, MAX_METRICS, NotRun};
 use indexmap::{IndexMap, IndexSet};
 use std::collections::{BTreeSet, HashMap};
 
-/// Before the recipe has chosen among them.
+/// The most rows that a harness may print, counted before the recipe's `rows` filter applies.
 const MAX_ROWS: usize = 10 * MAX_METRICS;
 const MAX_REPETITIONS: usize = 8192;
+/// The most column names that are kept for listing in an error message.
 const COLUMNS_KEPT: usize = 40;
 
-/// A number, and its unit.
+/// A number that a benchmark harness reported, with the text of its unit.
 #[derive(Clone, Copy)]
 pub enum Figure<'a> {
-    /// The unit may also follow the number, or be split between the two.
+    /// Unparsed text and a unit. The unit may instead follow the number in the text, or be split
+    /// between the two.
     Printed(&'a str, &'a str),
+    /// A parsed number that carries its own rounding step.
     Rounded(Number, &'a str),
+    /// A number at full precision, as from JSON.
     Exact(f64, &'a str),
 }
 
+/// One benchmark's results in a harness's output, limited to the column that is being read.
 #[derive(Default)]
 pub struct Row {
-    /// Without the program or group that it belongs to.
+    /// The benchmark's name without the program or group that it belongs to.
     pub own_name: String,
-    /// In `unit`, one for each repetition.
+    /// One value for each repetition, in `unit`.
     pub figures: Vec<Number>,
     pub unit: String,
-    /// Where the unit does not tell.
+    /// Whether higher or lower is better, for use when the unit does not imply it.
     pub better: Option<Better>,
-    /// What pairs it with another side's row whose name differs.
+    /// A key that pairs this row with another side's row even though their names differ.
     pub alias: Option<String>,
+    /// If the benchmark failed or was skipped, which of the two, and the reason.
     pub not_run: Option<(NotRun, String)>,
+    /// The line of output on which the row first appeared.
     pub line: String,
-    /// The line of another row that has its name.
+    /// The line of a different row with the same name, if there is one.
     pub namesake: Option<String>,
+    /// The column that is read when the recipe does not choose one.
     usual_column: &'static str,
 }
 
+/// The table of results that a benchmark harness printed in one launch. It has a row for each
+/// benchmark, and keeps the values of one column only.
 #[derive(Default)]
 pub struct Sheet {
-    /// Without one, each row gives its usual column.
+    /// The column that the recipe chose. Without one, each row's default column is read.
     wanted: Option<String>,
-    /// By scope and name.
+    /// The rows, keyed by the index of their scope and by their name.
     rows: IndexMap<(usize, String), Row>,
+    /// The names of the programs or groups that rows belong to. The first is the empty name.
     scopes: IndexSet<String>,
+    /// The index in `scopes` of the scope that new rows belong to.
     scope: usize,
+    /// A cache of parsed units, keyed by their text.
     units: HashMap<String, Unit>,
     /// The line that is being read.
     line: String,
+    /// The names of the columns seen, for listing when the chosen one is missing.
     pub columns: IndexSet<String>,
-    /// What must be the same in every launch for their figures to be comparable.
+    /// Facts, such as the backend in use, that must be the same in every launch for their values to
+    /// be comparable.
     pub conditions: BTreeSet<String>,
-    /// Why the launch gives no figures, and the line that shows it.
+    /// An error that invalidates the launch, as a message and the line of output that shows it.
     pub fault: Option<(String, String)>,
 }
 
-/// A row, open for its figures.
+/// A handle for writing values to one row of a `ResultSheet`, the table of a harness's results.
 pub struct Entry<'s> {
     sheet: &'s mut Sheet,
     index: usize,
@@ -91,8 +108,8 @@ impl Sheet {
         line.clone_into(&mut self.line);
     }
 
-    /// The rows that follow belong to a program or group, which is named only where it tells rows
-    /// apart.
+    /// Assigns the rows that follow to a program or group. Its name is added to a row's name only
+    /// if another scope has a row of the same name.
     pub fn enter(&mut self, scope: &str) {
         self.scope = self.scopes.insert_full(scope.to_owned()).0;
     }
@@ -101,9 +118,10 @@ impl Sheet {
         self.fault.get_or_insert((message, self.line.clone()));
     }
 
-    /// Another row than any before it.
-    pub fn row(&mut self, name: &str, usual_column: &'static str) -> Entry<'_> {
-        let Entry { sheet, index } = self.repetition(name, usual_column);
+    /// Starts the row of a new benchmark. If a row of that name already has values, the clash is
+    /// recorded as a duplicate name.
+    pub fn row(&mut self, name: &str, default_column: &'static str) -> Entry<'_> {
+        let Entry { sheet, index } = self.repetition(name, default_column);
         let row = &mut sheet.rows[index];
         if !row.figures.is_empty() {
             row.namesake.get_or_insert_with(|| sheet.line.clone());
@@ -111,8 +129,9 @@ impl Sheet {
         Entry { sheet, index }
     }
 
-    /// The same row as any before it of that name.
-    pub fn repetition(&mut self, name: &str, usual_column: &'static str) -> Entry<'_> {
+    /// Continues the row of this name, for another repetition or column. The row is created if it
+    /// does not exist.
+    pub fn repetition(&mut self, name: &str, default_column: &'static str) -> Entry<'_> {
         if self.rows.len() == MAX_ROWS {
             self.refuse(format!(
                 "printed more than the limit of {MAX_ROWS} rows; run fewer"
@@ -126,7 +145,7 @@ impl Sheet {
                 line: self.line.clone(),
                 ..Row::default()
             })
-            .usual_column = usual_column;
+            .usual_column = default_column;
         Entry { sheet: self, index }
     }
 
@@ -137,7 +156,7 @@ impl Sheet {
             .get_or_insert((how, reason.trim().to_owned()));
     }
 
-    /// Of the rows that have a figure.
+    /// Returns the names of the rows that have at least one value.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let measured = self.rows.iter().filter(|(_, row)| !row.figures.is_empty());
         measured.map(|((_, name), _)| name.as_str())
@@ -160,7 +179,8 @@ impl Sheet {
         self.rows = rows;
     }
 
-    /// Each with a name of its own.
+    /// Removes and returns all rows, each with a unique name. A name that occurs in several scopes
+    /// is prefixed with its scope.
     pub fn take_rows(&mut self) -> Vec<(String, Row)> {
         let rows = std::mem::take(&mut self.rows);
         let mut uses: HashMap<&str, usize> = HashMap::new();
@@ -178,9 +198,10 @@ impl Sheet {
         names.into_iter().zip(rows).collect()
     }
 
-    /// `None` for a stand-in such as `nan`.
-    fn read(&mut self, figure: Figure) -> Result<Option<(Number, &str)>, String> {
-        let (number, spelling) = match figure {
+    /// Converts a reported value to a number in its base unit, and returns both. Returns `None` for
+    /// a negative number or a placeholder such as `nan`.
+    fn read(&mut self, reported: Figure) -> Result<Option<(Number, &str)>, String> {
+        let (number, spelling) = match reported {
             Figure::Printed(text, unit) => match Number::parse(text, Decimal::Point)? {
                 Some((number, rest)) => (number, format!("{rest} {unit}")),
                 None => return Ok(None),
@@ -198,17 +219,19 @@ impl Sheet {
 }
 
 impl Entry<'_> {
-    pub fn put(&mut self, column: &str, figure: Figure) {
+    /// Adds `value` to the row if `column` is the one being read. Other columns are only noted by
+    /// name.
+    pub fn put(&mut self, column: &str, value: Figure) {
         let sheet = &mut *self.sheet;
         if sheet.columns.len() < COLUMNS_KEPT && !sheet.columns.contains(column) {
             sheet.columns.insert(column.to_owned());
         }
-        let usual = sheet.rows[self.index].usual_column;
-        if !is_same_column(column, sheet.wanted.as_deref().unwrap_or(usual)) {
+        let default_column = sheet.rows[self.index].usual_column;
+        if !is_same_column(column, sheet.wanted.as_deref().unwrap_or(default_column)) {
             return;
         }
         let read = sheet
-            .read(figure)
+            .read(value)
             .map(|it| it.map(|(number, unit)| (number, unit.to_owned())));
         let row = &mut sheet.rows[self.index];
         match read {

@@ -1,5 +1,6 @@
-//! Triton's `perf_report`: a pandas table under the plot's name, or its CSV file. Each figure is a
-//! row, named by the plot, the x values and the line.
+//! Parses the output of Triton's `perf_report`: a pandas table under the plot's name, or the CSV
+//! file that it saves. Each value in the table becomes a row, named after the plot, the x values
+//! and the plotted line.
 
 use super::scanner::{Harness, Scanner};
 use super::sheet::{Figure, Sheet};
@@ -7,21 +8,26 @@ use crate::model::Better;
 use crate::model::units::{self, Number, Unit};
 use crate::regex;
 
-/// It prints nothing before its results.
+/// Triton prints nothing before its results, so its opening pattern matches a table's first row.
 pub const HARNESS: Harness =
     Harness::new::<Triton>("triton", r"^0  +[0-9]+\.0  +[0-9]+\.[0-9]{6}\b");
 
 const USUAL: &str = "value";
 
+/// Parses the tables that Triton's `perf_report` prints or saves as CSV.
 #[derive(Default)]
 struct Triton {
-    /// The two lines before this one.
+    /// The two lines before the current one, the older first. They may be a table's title and
+    /// heading.
     before: [String; 2],
+    /// The table that is being read, if any.
     table: Option<Table>,
     lines: usize,
 }
 
+/// The unparsed lines of one table of results from Triton's `perf_report`.
 struct Table {
+    /// The name of the plot. It is empty for a CSV file.
     plot: String,
     heading: String,
     rows: Vec<String>,
@@ -65,9 +71,11 @@ fn refuse_a_cut(sheet: &mut Sheet) {
 }
 
 impl Triton {
+    /// Returns a new table if `line` is the first data row of one.
     fn opened_by(&self, line: &str) -> Option<Table> {
         let [title, heading] = &self.before;
-        // A saved plot's x values are whole, and written with as many decimals as its figures.
+        // In a saved CSV, the x values are whole numbers written with as many decimals as the
+        // results.
         let is_csv = self.lines == 2
             && regex!(r"^[A-Za-z_]\w*,").is_match(heading)
             && (regex!(r"^[0-9]+\.0+,").is_match(line) || regex!(r" \(.*\)$").is_match(heading))
@@ -97,7 +105,7 @@ impl Table {
             .is_some_and(|(index, _)| index.parse() == Ok(self.rows.len()))
     }
 
-    /// The headings, and each row's cells without pandas' index.
+    /// Splits the table into its headings and each row's cells, leaving out pandas' index column.
     fn cells(&self) -> Option<(Vec<String>, Vec<Vec<String>>)> {
         let owned = |cells: &mut dyn Iterator<Item = &str>| {
             cells.map(|it| it.trim().to_owned()).collect::<Vec<_>>()
@@ -118,7 +126,8 @@ impl Table {
         if rows.iter().all(|row| row.len() == headings.len()) {
             return Some((headings, rows));
         }
-        // Some hold spaces. All are set flush right, so a column ends where a word does in every line.
+        // Some cells contain spaces. All columns are right-aligned, so a column ends at a position
+        // where a word ends in every line.
         let lines: Vec<Vec<char>> = [&self.heading]
             .into_iter()
             .chain(&self.rows)
@@ -150,22 +159,23 @@ impl Table {
 
     fn put(&self, headings: &[String], rows: &[Vec<String>], sheet: &mut Sheet) {
         let labelled = regex!(r"^(.*?) \(((?:[^()]|\([^()]*\))*)\)$");
-        // Old versions have no labels. Their x values are whole numbers, or words.
+        // Old versions of Triton put no y-axis label in the headings. There, the x columns are
+        // recognised by holding only whole numbers or words.
         let has_fractions = |column: usize| {
             rows.iter()
                 .any(|row| Number::spans(&row[column]) && !is_whole(&row[column]))
         };
-        let first_line = (headings
+        let first_result_column = (headings
             .iter()
             .position(|heading| labelled.is_match(heading)))
         .or_else(|| (1..headings.len()).find(|column| has_fractions(*column)))
         .unwrap_or(headings.len().saturating_sub(1));
         for (cells, line) in rows.iter().zip(&self.rows) {
             sheet.quote(line);
-            let xs = cells[..first_line]
+            let xs = cells[..first_result_column]
                 .iter()
                 .map(|x| regex!(r"^([0-9]+)\.0+$").replace(x, "$1"));
-            let place: String = [self.plot.as_str().into()]
+            let prefix: String = [self.plot.as_str().into()]
                 .into_iter()
                 .chain(xs)
                 .filter(|part| !part.is_empty())
@@ -174,12 +184,12 @@ impl Table {
             for (heading, cell) in headings
                 .iter()
                 .zip(cells)
-                .skip(first_line)
+                .skip(first_result_column)
                 .filter(|(heading, _)| *heading != "Diff")
             {
                 let parts = labelled.captures(heading).map(|parts| parts.extract().1);
                 let [name, label] = parts.unwrap_or([heading, ""]);
-                let mut row = sheet.row(&format!("{place}{name}"), USUAL);
+                let mut row = sheet.row(&format!("{prefix}{name}"), USUAL);
                 row.is_better(direction_in(label));
                 row.put(USUAL, Figure::Printed(cell, unit_in(label)));
             }
@@ -194,7 +204,8 @@ fn is_whole(number: &str) -> bool {
         .is_ok_and(|value| value.fract() == 0.0)
 }
 
-/// The label is its author's free text, such as `Time (ms)`.
+/// Finds the unit in a y-axis label, which is free text such as `Time (ms)`. Returns an empty
+/// string if there is none.
 fn unit_in(label: &str) -> &str {
     let words = label.rsplit([' ', '(', ')', '[', ']']);
     let is_a_unit = |text: &&str| {

@@ -1,4 +1,5 @@
-//! `vllm bench serve`, `throughput` and `latency`. Their text is read as their JSON's keys.
+//! Parses the results of `vllm bench serve`, `throughput` and `latency`. Labels in the text output
+//! are translated to the keys of vLLM's JSON output, so that both forms give the same rows.
 
 use super::scanner::{Harness, Scanner};
 use super::sheet::{Figure, Sheet};
@@ -12,7 +13,8 @@ pub const HARNESS: Harness = Harness::new::<Vllm>(
     r"Starting (initial single prompt test|main benchmark) run|Initializing a .*LLM engine|^Namespace\(",
 );
 
-/// The first of these that a result has is a row. The others can be chosen as columns.
+/// The keys and units of vLLM's main results, in order of preference. The first that is present is
+/// read by default, and the others can be chosen with `column`.
 const HEADLINES: [(&str, &str); 6] = [
     ("output_throughput", "tok/s"),
     ("total_token_throughput", "tok/s"),
@@ -22,6 +24,7 @@ const HEADLINES: [(&str, &str); 6] = [
     ("avg_latency", "s"),
 ];
 const LATENCIES: [&str; 4] = ["ttft", "tpot", "itl", "e2el"];
+/// Maps labels in vLLM's text output, in lower case, to the keys of its JSON output.
 const LABELS: [(&str, &str); 8] = [
     ("successful requests", "completed"),
     ("failed requests", "failed"),
@@ -33,9 +36,12 @@ const LABELS: [(&str, &str); 8] = [
     ("avg latency", "avg_latency"),
 ];
 
+/// Parses the text or JSON output of vLLM's benchmarks.
 #[derive(Default)]
 struct Vllm {
+    /// The fields of the result that is being read, under their JSON keys.
     result: IndexMap<String, Number>,
+    /// Whether the heading of a serving benchmark's results has been seen.
     is_serving: bool,
 }
 
@@ -67,12 +73,12 @@ impl Scanner for Vllm {
         let Ok(Value::Object(fields)) = serde_json::from_str(json) else {
             return;
         };
-        let signs = [
+        let identifying_keys = [
             ["completed", "request_throughput"],
             ["total_num_tokens", "tokens_per_second"],
             ["avg_latency", "latencies"],
         ];
-        if signs
+        if identifying_keys
             .iter()
             .any(|keys| keys.iter().all(|key| fields.contains_key(*key)))
         {
@@ -92,22 +98,26 @@ impl Scanner for Vllm {
 
     fn end(&mut self, sheet: &mut Sheet) {
         let result = std::mem::take(&mut self.result);
-        let Some((usual, _)) = HEADLINES.iter().find(|(key, _)| result.contains_key(*key)) else {
+        let Some((default_column, _)) = HEADLINES.iter().find(|(key, _)| result.contains_key(*key))
+        else {
             return;
         };
-        sheet.quote(&format!("{usual}: {}", result[*usual].value));
+        sheet.quote(&format!(
+            "{default_column}: {}",
+            result[*default_column].value
+        ));
         check_the_work(&result, sheet);
         for (key, unit) in HEADLINES {
             if let Some(number) = result.get(key) {
                 sheet
-                    .row(key, usual)
+                    .row(key, default_column)
                     .put(key, Figure::Rounded(*number, unit));
             }
         }
         for latency in LATENCIES {
             let ending = format!("_{latency}_ms");
             let mut row = sheet.row(latency, "median");
-            // A reply of one token has no time between tokens.
+            // Zeros are skipped, because a reply of one token has no time between tokens.
             for (key, number) in result.iter().filter(|(_, number)| number.value > 0.0) {
                 if let Some(statistic) = key.strip_suffix(&ending).filter(|it| *it != "std") {
                     row.put(statistic, Figure::Rounded(*number, "ms"));
@@ -125,7 +135,8 @@ impl Vllm {
     }
 }
 
-/// A server that drops requests looks fast.
+/// Fails the launch if any request failed, because a server that drops requests looks fast. It also
+/// records the amount of work done, which must be the same in every launch.
 fn check_the_work(result: &IndexMap<String, Number>, sheet: &mut Sheet) {
     let count = |key: &str| result.get(key).map(|number| number.value);
     let failed = count("failed").or_else(|| Some(count("num_prompts")? - count("completed")?));
@@ -137,7 +148,8 @@ fn check_the_work(result: &IndexMap<String, Number>, sheet: &mut Sheet) {
         sheet.refuse("completed no request; is the server running?".into());
     }
     let mut keys = vec!["completed", "total_input_tokens", "num_requests"];
-    // Sampled replies vary in length, so this is the last resort.
+    // Sampled replies vary in length, so output tokens are compared only when the number of failed
+    // requests is unknown.
     keys.extend(failed.is_none().then_some("total_output_tokens"));
     sheet.conditions.extend(
         keys.into_iter()

@@ -1,25 +1,30 @@
-//! The times of one kernel's calls, in memory that does not grow with their number.
+//! Accumulates the durations of one GPU kernel's calls. A program can make millions of calls a
+//! second, so they are summed into buckets and memory does not grow with their number.
 
 use crate::model::KernelTime;
 use crate::readers::series::Trace;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// Of a time's bits as a float, these tell it from one that is about 1% longer.
+/// How many low bits of a duration's `f64` representation are dropped to get its histogram bucket.
+/// The remaining bits distinguish durations that are about 1% apart.
 const FINE_BITS: u32 = 46;
+/// When the timeline reaches this many points, neighbouring points are merged in pairs.
 const MOST_MOMENTS: usize = 512;
 
+/// The durations of all calls of one GPU kernel in a launch, summarised in bounded memory.
 #[derive(Default)]
 pub struct Calls {
-    /// Calls and nanoseconds, by their length.
+    /// A histogram by call duration. Each bucket holds its number of calls and total nanoseconds.
     by_length: BTreeMap<u64, (f64, f64)>,
-    /// Likewise, by the time at which they ended.
+    /// A timeline. Each point holds an end time, a number of calls, and their total nanoseconds.
     by_moment: Vec<(Duration, f64, f64)>,
 }
 
 impl Calls {
+    /// Adds `count` calls of similar duration that ended by `at` and took `nanoseconds` in total.
     pub fn add(&mut self, at: Duration, count: u64, nanoseconds: u64) {
-        // A clock's tick may be longer than a kernel.
+        // The total can be 0 when a kernel is shorter than a clock tick, so it is raised to 1.
         let (count, nanoseconds) = (count as f64, nanoseconds.max(1) as f64);
         let sums = self
             .by_length
@@ -31,8 +36,9 @@ impl Calls {
             _ => self.by_moment.push((at, count, nanoseconds)),
         }
         if self.by_moment.len() == MOST_MOMENTS {
-            let joined =
-                |two: &[(Duration, f64, f64)]| (two[1].0, two[0].1 + two[1].1, two[0].2 + two[1].2);
+            let joined = |pair: &[(Duration, f64, f64)]| {
+                (pair[1].0, pair[0].1 + pair[1].1, pair[0].2 + pair[1].2)
+            };
             self.by_moment = self.by_moment.chunks_exact(2).map(joined).collect();
         }
     }
@@ -49,7 +55,7 @@ impl Calls {
             / 1e9
     }
 
-    /// Of the mean time of a call.
+    /// Returns the mean duration of a call, in seconds, at each point of the timeline.
     pub fn trace(&self) -> Trace {
         self.by_moment
             .iter()
@@ -57,8 +63,9 @@ impl Calls {
             .collect()
     }
 
-    /// The middle half leaves out first calls and interruptions as a median would, and neither
-    /// jumps between two levels nor sticks to the clock's ticks.
+    /// Summarises the calls, taking the mean of the middle half (the interquartile mean) as the
+    /// time of one call. Like a median, that ignores slow first calls and interruptions. Unlike a
+    /// median, it neither jumps between two levels nor sticks to multiples of the clock's tick.
     pub fn time(&self) -> KernelTime {
         let calls: f64 = self.by_length.values().map(|(count, _)| count).sum();
         let (mut shorter, mut middle) = (0.0, 0.0);

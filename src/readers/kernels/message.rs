@@ -1,24 +1,31 @@
-//! What the probe says, a line at a time.
+//! Parses the line-based protocol in which the probe reports GPU kernels and their calls. The probe
+//! is the library that bench injects into GPU programs, and this is the receiving end of what it
+//! writes.
 
 use crate::model::{Kernel, Resources, Shape};
 use std::time::{Duration, SystemTime};
 
+/// One line sent by the probe, the library that bench injects into a GPU program to time its
+/// kernels.
 pub enum Message<'a> {
-    /// The probe is in a process.
+    /// The probe has been loaded into a process.
     Hello,
-    /// `kernel ID FORM N,N,… NAME` introduces it to this process's later lines. Its name is as the
-    /// driver has it.
+    /// `kernel ID FORM N,N,… NAME` declares a kernel, and the id by which this process's later
+    /// lines refer to it. The name is the driver's, and may be mangled.
     Kernel(u64, Kernel),
-    /// `calls ID MILLISECONDS COUNT NANOSECONDS`, of calls that were about as long and ended by then.
+    /// `calls ID MILLISECONDS COUNT NANOSECONDS` reports a batch of calls of similar duration. They
+    /// had all ended by the given Unix time, and `nanoseconds` is their total duration.
     Calls {
         id: u64,
         ended: SystemTime,
         count: u64,
         nanoseconds: u64,
     },
+    /// This many records of kernel calls were lost.
     Dropped(u64),
+    /// The probe cannot trace the program, for the given reason.
     Problem(&'a str),
-    /// Nothing that has ended is still to come.
+    /// Every call that has finished has been reported.
     Flushed,
 }
 

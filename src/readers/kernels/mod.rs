@@ -1,4 +1,6 @@
-//! The probe's lines to the times of kernels.
+//! Turns the messages of the probe, the library that bench injects into GPU programs, into the
+//! times of GPU kernels. Those times fill the table of kernels, and can also serve as a recipe's
+//! metrics.
 
 mod calls;
 mod message;

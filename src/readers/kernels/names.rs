@@ -1,17 +1,20 @@
-//! A kernel's name as people know it.
+//! Turns the mangled symbols of GPU kernels into readable names. Kernels are paired between
+//! revisions by name, so parts that change from build to build are removed.
 
 use crate::{regex, text};
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 const LONGEST: usize = 160;
 
-/// `(float*, int)`, or nothing for a name that is not mangled.
+/// Returns the parameter list of a mangled name, such as `(float*, int)`. It is empty for a name
+/// that is not mangled.
 pub fn parameters(name: &str) -> String {
     let (whole, start) = (demangled(name, true), demangled(name, false));
     shortened(whole.strip_prefix(&start).unwrap_or(&whole))
 }
 
-/// Its parameters are best left out, since a change may add one.
+/// Demangles a C++ kernel name; other names are kept. Leave out the parameters when matching
+/// kernels between revisions, since a change may add one.
 pub fn demangled(name: &str, with_parameters: bool) -> String {
     let demangle = || {
         let symbol =
@@ -25,16 +28,18 @@ pub fn demangled(name: &str, with_parameters: bool) -> String {
             })
             .ok()
     };
-    // `f` alone would be read as the type `float`.
+    // Only names with the mangling prefix are demangled, or a kernel called `f` would become the
+    // type `float`.
     let plain = name.starts_with("_Z").then(demangle).flatten();
-    // nvcc wraps what is private to a file in a name that changes with the file.
+    // nvcc puts file-private symbols in a namespace whose name changes with the file.
     let private = regex!(r"(?:\(anonymous namespace\)|_INTERNAL_\w+|_GLOBAL__N_\w+)::");
     private
         .replace_all(plain.as_deref().unwrap_or(name), "")
         .into_owned()
 }
 
-/// Templates' names may differ only at their far end.
+/// Shortens a long name and appends a hash of the whole, because the names of template instances
+/// may differ only near their end.
 pub fn shortened(name: &str) -> String {
     match text::shorten(name, LONGEST) {
         short if short == name => short,

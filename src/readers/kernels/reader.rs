@@ -1,4 +1,5 @@
-//! Reads a traced launch.
+//! Reads a launch in which the probe traces GPU kernels. It gathers the probe's messages from all
+//! of the launch's processes into a time for each kernel, and explains why a launch gave none.
 
 use super::calls::Calls;
 use super::message::Message;
@@ -21,21 +22,27 @@ const NAMES_LISTED: usize = 8;
 const NOT_ENTERED: &str = "never reached the probe. It must use CUDA, or OpenCL through a loader that has layers \
     (ocl-icd 2.3 or later; not CUDA's own libOpenCL), as the recipe's `gpu` says, and pass its environment on to the process that does";
 
+/// A reader that collects the times of GPU kernels from the probe, the library that bench injects
+/// into the program.
 #[derive(Default)]
 pub struct KernelReader<'r> {
-    /// Where kernels are the metrics.
+    /// The recipe's metrics, if they are kernel times. Otherwise it is empty.
     rules: &'r [MetricRule],
-    /// Otherwise the program's own lines time the launch.
+    /// The reader of the program's own output, which times the measurement window when the metrics
+    /// are not kernel times.
     of_the_lines: Option<Box<dyn Reader + 'r>>,
-    /// By its name as the driver has it. Each with whether a rule takes it.
+    /// Each kernel, under the driver's name for it, with its calls and whether a metric selects it.
     kernels: IndexMap<Kernel, (Calls, bool)>,
-    /// By process, and its own id.
+    /// Maps a process and that process's id for a kernel to the kernel's index in `kernels`.
     indices: HashMap<(usize, u64), usize>,
     has_entered: bool,
+    /// The processes that have declared a kernel but not yet confirmed that all calls were
+    /// reported.
     unflushed: HashSet<usize>,
 }
 
 impl<'r> KernelReader<'r> {
+    /// Creates a reader for a recipe whose metrics are kernel times.
     pub fn of(rules: &'r [MetricRule]) -> KernelReader<'r> {
         KernelReader {
             rules,
@@ -43,6 +50,7 @@ impl<'r> KernelReader<'r> {
         }
     }
 
+    /// Creates a reader that traces kernels while `reader` follows the program's own output.
     pub fn beside(reader: Box<dyn Reader + 'r>) -> KernelReader<'r> {
         KernelReader {
             of_the_lines: Some(reader),
@@ -54,12 +62,12 @@ impl<'r> KernelReader<'r> {
         if self.kernels.len() == MOST_KERNELS {
             return Err(too_many(MOST_KERNELS));
         }
-        let is_taken =
+        let is_selected =
             |rule: &MetricRule| rule.takes_kernel(&names::demangled(&kernel.name, false));
-        let is_taken = self.rules.iter().any(is_taken);
+        let is_selected = self.rules.iter().any(is_selected);
         let entry = self.kernels.entry(kernel);
         let index = entry.index();
-        entry.or_insert((Calls::default(), is_taken));
+        entry.or_insert((Calls::default(), is_selected));
         Ok(index)
     }
 }
@@ -100,9 +108,9 @@ impl Reader for KernelReader<'_> {
                 let Some(index) = self.indices.get(&(process, id)) else {
                     return Ok(());
                 };
-                let (calls, is_taken) = &mut self.kernels[*index];
+                let (calls, is_selected) = &mut self.kernels[*index];
                 let at = ended.duration_since(began).unwrap_or_default();
-                if *is_taken {
+                if *is_selected {
                     window.begin(at);
                 }
                 if window.contains(at) {
@@ -123,24 +131,26 @@ impl Reader for KernelReader<'_> {
         Ok(())
     }
 
-    /// The heaviest that recurs sets the pace, from the first call of any.
+    /// Returns one series for calibrating the warm-up: that of the selected kernel with the most
+    /// total time among those still being called. It starts at the first call of any selected
+    /// kernel.
     fn traces(&self) -> Option<Vec<Trace>> {
-        let taken = || {
+        let selected = || {
             self.kernels
                 .values()
-                .filter(|(_, is_taken)| *is_taken)
+                .filter(|(_, is_selected)| *is_selected)
                 .map(|(calls, _)| calls)
         };
-        let latest = taken().filter_map(Calls::last).max()?;
+        let latest = selected().filter_map(Calls::last).max()?;
         let recurring =
-            taken().filter(|calls| calls.last() >= Some(latest / 2) && calls.trace().len() > 1);
-        let mut trace = recurring
+            selected().filter(|calls| calls.last() >= Some(latest / 2) && calls.trace().len() > 1);
+        let mut series = recurring
             .max_by(|one, other| one.total_s().total_cmp(&other.total_s()))?
             .trace();
-        trace[0].0 = taken()
+        series[0].0 = selected()
             .filter_map(|calls| Some(calls.trace().first()?.0))
             .min()?;
-        Some(vec![trace])
+        Some(vec![series])
     }
 
     fn explain_exit(&self) -> Option<String> {
@@ -158,15 +168,16 @@ impl Reader for KernelReader<'_> {
             .keys()
             .map(|kernel| names::demangled(&kernel.name, false));
         let names = Vec::from_iter(names.take(NAMES_LISTED)).join(", ");
-        let is_any_taken = self.kernels.values().any(|(_, is_taken)| *is_taken);
-        (!is_any_taken).then(|| format!("it ran none that `kernel` matches, among [{names}]"))
+        let is_any_selected = self.kernels.values().any(|(_, is_selected)| *is_selected);
+        (!is_any_selected).then(|| format!("it ran none that `kernel` matches, among [{names}]"))
     }
 
     fn finish(mut self: Box<Self>, window: &Window, wall: Duration) -> Result<Figures, Fault> {
         if !self.has_entered {
             return Err(Fault::failed(NOT_ENTERED));
         }
-        // Those of the program's start will not be in a window.
+        // Kernels that ran only in the first half of a calibration launch are left out. They belong
+        // to the program's start-up, and will not appear in a measurement window.
         let since = match (window.timing, window.first_status()) {
             (Timing::Probe { .. }, Some(first)) => (first + wall) / 2,
             _ => Duration::ZERO,
@@ -175,9 +186,9 @@ impl Reader for KernelReader<'_> {
             .kernels
             .drain(..)
             .map(|(kernel, (calls, _))| (kernel, calls));
-        let all = rows::by_name(called.filter(|(_, calls)| calls.last() >= Some(since)));
-        let mut figures = Figures {
-            kernels: all
+        let groups = rows::by_name(called.filter(|(_, calls)| calls.last() >= Some(since)));
+        let mut values = Figures {
+            kernels: groups
                 .iter()
                 .flat_map(|it| &it.all)
                 .map(|it| (it.kernel.clone(), it.time))
@@ -185,7 +196,7 @@ impl Reader for KernelReader<'_> {
             lacks_last_calls: !self.unflushed.is_empty(),
             ..Figures::default()
         };
-        match figures.kernels.len() {
+        match values.kernels.len() {
             0 if window.closes().is_some() => {
                 return Err(Fault::failed(
                     "ended no kernel inside the window; raise --seconds",
@@ -200,9 +211,9 @@ impl Reader for KernelReader<'_> {
             _ => return Err(too_many(MOST_ROWS)),
         }
         for (index, rule) in self.rules.iter().enumerate() {
-            let own = rows::readings(rule, index == 0, &all);
-            if own.is_empty() {
-                let names = all
+            let samples = rows::readings(rule, index == 0, &groups);
+            if samples.is_empty() {
+                let names = groups
                     .iter()
                     .take(NAMES_LISTED)
                     .map(|it| it.all[0].kernel.name.clone());
@@ -215,8 +226,8 @@ impl Reader for KernelReader<'_> {
                     ..Fault::failed(message)
                 });
             }
-            figures.readings.extend(own);
+            values.readings.extend(samples);
         }
-        figures.with_distinct_names()
+        values.with_distinct_names()
     }
 }

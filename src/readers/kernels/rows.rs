@@ -1,4 +1,6 @@
-//! A launch's kernels under their names, and as rows of a metric.
+//! Groups a launch's GPU kernels by their readable names, and turns them into samples of a metric.
+//! Each launch shape (such as a grid and block size) is a row of its own, with aliases so that it
+//! can still be paired with the baseline's after its shape was tuned.
 
 use super::calls::Calls;
 use super::names;
@@ -9,25 +11,30 @@ use crate::{stats, text};
 use indexmap::IndexMap;
 use std::collections::{BTreeSet, HashSet};
 
-/// A kernel with more is one row.
+/// A kernel that is launched with more shapes than this has them merged into one row.
 const MOST_SHAPES: usize = 16;
-/// The schedule waits only for kernels with this share of the first metric's time.
+/// The share of the first metric's total GPU time that makes a kernel a primary metric. The
+/// adaptive schedule waits only for primary metrics to reach their precision.
 const PRIMARY_SHARE: f64 = 0.05;
 
+/// A GPU kernel in one launch shape, with the time that its calls took in one run of the program.
 pub struct Timed {
     pub kernel: Kernel,
     pub time: KernelTime,
+    /// The relative drift of the call time from the first calls to the last.
     trend: f64,
 }
 
-/// All overloads and shapes of one name, the heaviest first.
+/// All overloads and launch shapes of the GPU kernels that share one demangled name.
 pub struct Namesakes {
-    /// Not shortened.
+    /// The demangled name in full, without parameters.
     name: String,
+    /// The overloads and shapes, in descending order of total time.
     pub all: Vec<Timed>,
 }
 
-/// From kernels as the driver names them. The heaviest comes first.
+/// Groups kernels, given under the driver's mangled names, by their demangled names. The group
+/// whose top variant took the most time comes first.
 pub fn by_name(kernels: impl Iterator<Item = (Kernel, Calls)>) -> Vec<Namesakes> {
     let mut by_symbol: IndexMap<String, Vec<Timed>> = IndexMap::new();
     for (kernel, calls) in kernels {
@@ -41,11 +48,11 @@ pub fn by_name(kernels: impl Iterator<Item = (Kernel, Calls)>) -> Vec<Namesakes>
     }
     by_symbol.sort_keys();
     let mut by_name: IndexMap<String, Vec<Timed>> = IndexMap::new();
-    let mut given = HashSet::new();
+    let mut used_names = HashSet::new();
     for (symbol, shapes) in by_symbol {
         let (name, mut parameters) = (names::demangled(&symbol, false), names::parameters(&symbol));
-        // Two files may each have a private one of the same name.
-        while !given.insert((name.clone(), parameters.clone())) {
+        // Two source files may each have a private kernel with the same name and parameters.
+        while !used_names.insert((name.clone(), parameters.clone())) {
             parameters += "'";
         }
         let mut shapes = if shapes.len() > MOST_SHAPES {
@@ -58,21 +65,21 @@ pub fn by_name(kernels: impl Iterator<Item = (Kernel, Calls)>) -> Vec<Namesakes>
         }
         by_name.entry(name).or_default().extend(shapes);
     }
-    let lightness = |it: &Timed| std::cmp::Reverse(it.time.total_s.to_bits());
+    let longest_first = |it: &Timed| std::cmp::Reverse(it.time.total_s.to_bits());
     by_name
         .values_mut()
-        .for_each(|all| all.sort_by_key(lightness));
-    by_name.sort_by_cached_key(|_, all| lightness(&all[0]));
+        .for_each(|all| all.sort_by_key(longest_first));
+    by_name.sort_by_cached_key(|_, all| longest_first(&all[0]));
     by_name
         .into_iter()
         .map(|(name, all)| Namesakes { name, all })
         .collect()
 }
 
-/// Each shape counts once, so that more calls of a small one cannot pass for a gain.
+/// Merges a kernel's launch shapes into one entry whose call time is the mean over the shapes. Each
+/// shape has equal weight, so that more calls of a small one cannot look like a speed-up.
 fn mixed(shapes: &[Timed]) -> Timed {
-    let sum =
-        |figure: fn(&KernelTime) -> f64| shapes.iter().map(|it| figure(&it.time)).sum::<f64>();
+    let sum = |field: fn(&KernelTime) -> f64| shapes.iter().map(|it| field(&it.time)).sum::<f64>();
     let distinct = BTreeSet::from_iter(shapes.iter().map(|it| &it.kernel.shape));
     let shape = Shape::Mix {
         shapes: distinct.len(),
@@ -94,8 +101,10 @@ fn mixed(shapes: &[Timed]) -> Timed {
 }
 
 impl Namesakes {
-    /// What pairs a row with another side's of another name: it is the very same call, or all of the
-    /// kernel's shapes have kept their threads, or their blocks, and this has the same place among them.
+    /// Returns keys by which `kernel` can be paired with another side's row that is named
+    /// differently. One key is its exact parameters and shape. The others match if all of the
+    /// group's shapes kept their total thread counts, or their block counts, and this one has the
+    /// same count.
     fn aliases(&self, kernel: &Kernel) -> Vec<String> {
         type Size = fn(&Shape) -> Option<[u64; 3]>;
         let sizes: [Size; 2] = [|shape| Some([shape.items()?, 0, 0]), Shape::blocks];
@@ -107,7 +116,7 @@ impl Namesakes {
                 .collect::<Option<_>>()?;
             (all.len() == self.all.len()).then(|| format!("{:?} of {all:?}", size(&kernel.shape)))
         });
-        let is_alone = self
+        let is_unique = self
             .all
             .iter()
             .filter(|it| {
@@ -115,8 +124,8 @@ impl Namesakes {
             })
             .count()
             == 1;
-        let itself = is_alone.then(|| format!("{} {:?}", kernel.parameters, kernel.shape));
-        itself
+        let exact = is_unique.then(|| format!("{} {:?}", kernel.parameters, kernel.shape));
+        exact
             .into_iter()
             .chain(among_all)
             .map(|alias| format!("{} {alias}", kernel.name))
@@ -124,31 +133,34 @@ impl Namesakes {
     }
 }
 
+/// Returns a sample for each kernel and shape that `rule` selects. `is_first` says whether `rule`
+/// is the recipe's first metric.
 pub fn readings(rule: &MetricRule, is_first: bool, kernels: &[Namesakes]) -> Vec<Reading> {
-    let taken = || kernels.iter().filter(|it| rule.takes_kernel(&it.name));
-    let total_s: f64 = taken()
+    let selected = || kernels.iter().filter(|it| rule.takes_kernel(&it.name));
+    let total_s: f64 = selected()
         .flat_map(|it| &it.all)
         .map(|it| it.time.total_s)
         .sum();
-    let mut readings = Vec::new();
-    for namesakes in taken() {
-        let all = Vec::from_iter(namesakes.all.iter().map(|it| &it.kernel));
+    let mut samples = Vec::new();
+    for group in selected() {
+        let all = Vec::from_iter(group.all.iter().map(|it| &it.kernel));
         for Timed {
             kernel,
             time,
             trend,
-        } in &namesakes.all
+        } in &group.all
         {
             let row = match (kernel.name_among(&all), &kernel.shape) {
-                // Only the same mix can be compared.
+                // The digest is part of the name, because only the same mix of shapes can be
+                // compared.
                 (name, Shape::Mix { shapes, digest }) => {
                     format!("{name} [{shapes} shapes #{digest}]")
                 }
                 (name, _) => name,
             };
-            let reading = Reading {
+            let sample = Reading {
                 name: rule.name_of_row(&row),
-                aliases: namesakes
+                aliases: group
                     .aliases(kernel)
                     .iter()
                     .map(|alias| rule.name_of_row(alias))
@@ -157,7 +169,7 @@ pub fn readings(rule: &MetricRule, is_first: bool, kernels: &[Namesakes]) -> Vec
                 better: Some(Better::Lower),
                 clock: Clock::Ours,
                 primary: is_first
-                    && (readings.is_empty() || time.total_s >= PRIMARY_SHARE * total_s),
+                    && (samples.is_empty() || time.total_s >= PRIMARY_SHARE * total_s),
                 sample: Sample {
                     value: time.seconds,
                     trend: *trend,
@@ -166,8 +178,8 @@ pub fn readings(rule: &MetricRule, is_first: bool, kernels: &[Namesakes]) -> Vec
                 },
                 ..Reading::default()
             };
-            readings.extend(rule.takes_row(&row).then_some(reading));
+            samples.extend(rule.takes_row(&row).then_some(sample));
         }
     }
-    readings
+    samples
 }

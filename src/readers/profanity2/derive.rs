@@ -1,4 +1,5 @@
-//! The address that a private key's offset leads to.
+//! Derives Ethereum addresses from a public key and the private key offsets that profanity2 prints.
+//! This repeats the GPU's work on the CPU, so that the program's matches can be verified.
 
 use super::options::Key;
 use k256::ProjectivePoint;
@@ -8,25 +9,31 @@ use sha3::{Digest, Keccak256};
 use std::sync::LazyLock;
 
 pub type Address = [u8; 20];
-/// In hex digits, as printed.
+/// The amount that profanity2 adds to the seed's private key to reach a match, as 64 hex digits.
 pub type Offset = [u8; 64];
 
-/// For each place of an offset, what each digit there adds to the point.
+/// A table of multiples of the curve's generator. Entry `[position][digit]` is the point that this
+/// hex digit, at this position of an offset, adds to the public key.
 static MULTIPLES: LazyLock<Vec<[ProjectivePoint; 16]>> = LazyLock::new(|| {
-    let mut places = vec![[ProjectivePoint::IDENTITY; 16]; size_of::<Offset>()];
+    let mut positions = vec![[ProjectivePoint::IDENTITY; 16]; size_of::<Offset>()];
     let mut unit = ProjectivePoint::GENERATOR;
-    for multiples in places.iter_mut().rev() {
+    for multiples in positions.iter_mut().rev() {
         for digit in 1..16 {
             multiples[digit] = multiples[digit - 1] + unit;
         }
         unit += multiples[15];
     }
-    places
+    positions
 });
 
-/// A launch's offsets differ in few digits, so each point is reached from the one before.
+/// Returns the account address for `key` plus each offset. One launch's offsets differ in only a
+/// few digits, so each curve point is computed from the previous one.
 pub fn accounts<'a>(key: Key, offsets: impl Iterator<Item = &'a Offset>) -> Vec<Address> {
-    let value = |digit: u8| char::from(digit).to_digit(16).expect("it was checked") as usize;
+    let value = |digit: u8| {
+        char::from(digit)
+            .to_digit(16)
+            .expect("offsets hold only hex digits") as usize
+    };
     let (mut point, mut before) = (ProjectivePoint::from(key.0), [0; size_of::<Offset>()]);
     let points = Vec::from_iter(offsets.map(|offset| {
         let digits = offset.map(value);
@@ -38,7 +45,7 @@ pub fn accounts<'a>(key: Key, offsets: impl Iterator<Item = &'a Offset>) -> Vec<
             }
         }
         before = digits;
-        // k256's batches panic on any other form of this point.
+        // k256's batch normalisation panics on any other representation of the identity point.
         if point == ProjectivePoint::IDENTITY {
             point = ProjectivePoint::IDENTITY;
         }
@@ -53,6 +60,7 @@ pub fn accounts<'a>(key: Key, offsets: impl Iterator<Item = &'a Offset>) -> Vec<
         .collect()
 }
 
+/// Returns the address of the first contract that `account` would create.
 pub fn first_contract(account: Address) -> Address {
     // The RLP encoding of [account, nonce 0].
     address_of(&[&[0xd6, 0x94], &account[..], &[0x80]].concat())
@@ -60,7 +68,9 @@ pub fn first_contract(account: Address) -> Address {
 
 fn address_of(bytes: &[u8]) -> Address {
     let hash = Keccak256::digest(bytes);
-    *hash.last_chunk().expect("a hash is longer")
+    *hash
+        .last_chunk()
+        .expect("a Keccak hash is longer than an address")
 }
 
 #[cfg(test)]
@@ -70,10 +80,11 @@ mod tests {
     use k256::{AffinePoint, Scalar, U256};
 
     #[test]
-    fn stepping_agrees_with_multiplying() {
+    fn incremental_derivation_agrees_with_scalar_multiplication() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut offsets = Vec::from_iter((0..20).map(|_| [(); 32].map(|()| random.u8(..))));
-        // Beyond the group's order, twice the same, and the one that cancels the key.
+        // The edge cases are an offset above the group's order, a repeated offset, and the offset
+        // that cancels the key.
         offsets.extend([
             [0xff; 32],
             [0; 32],

@@ -1,4 +1,6 @@
-//! Proof that exact mode's matches are real. A kernel that is fast and wrong gets no result.
+//! Verifies the matching addresses that profanity2 prints in exact mode. They must fit the mask and
+//! be distinct, and a random subset must derive from the public key. This keeps a GPU kernel that
+//! is fast but wrong from getting a result.
 
 use super::derive::{self, Offset};
 use super::options::{Key, Mask};
@@ -6,34 +8,44 @@ use crate::model::{Launch, MetricId, Tallies};
 use crate::readers::fault::Fault;
 use std::collections::HashSet;
 
-/// Deriving this many fits in the pause between two launches.
+/// How many matches per launch are verified against the key. Deriving this many addresses fits in
+/// the pause between two launches.
 const DERIVED: usize = 400;
-/// Past this many, duplicates are sought among a share of the addresses, chosen by their value.
+/// The most address hashes that are stored. Beyond this, duplicates are sought only among a
+/// fraction of the addresses, chosen by their hash.
 const REMEMBERED: usize = 50_000;
 
+/// If the baseline has fewer matches than this in total, the report says so in a note.
 const FEW_MATCHES: u64 = 1000;
 
-/// The tallies: matches that were checked for being distinct and fitting the mask, those that were
-/// reported only as a number, and those that were also derived from the key.
+/// The name of the tally of matches that were printed, and so checked for mask and duplicates.
 const PRINTED: &str = "printed";
+/// The name of the tally of matches that the program reported only as a number.
 const OVERFLOW: &str = "overflow";
+/// The name of the tally of matches that were also verified against the public key.
 const FROM_THE_KEY: &str = "derived";
 
-/// In hex digits, as printed. Decoding every match would be most of the cost of reading it.
+/// An address that profanity2 found, with the private key offset that leads to it. Both are kept as
+/// hex digits, because decoding every match would be most of the cost of reading it.
 #[derive(Clone, Copy)]
 struct Match {
     offset: Offset,
     address: [u8; 40],
+    /// Whether the address is that of the account's first contract, rather than the account's own.
     contract: bool,
 }
 
+/// Counts and verifies the matching addresses that profanity2 prints during one launch.
 pub struct MatchChecker {
     mask: Mask,
     key: Key,
     pub printed: u64,
+    /// The number of further matches that the program only counted in an overflow warning.
     pub overflow: u64,
+    /// A random subset of the matches, to be verified against the key after the launch.
     sample: Vec<Match>,
     random: fastrand::Rng,
+    /// Hashes (fingerprints) of the addresses so far, for finding duplicates.
     seen: HashSet<u64>,
     /// Only fingerprints with this many low zero bits are remembered.
     thinning: u32,
@@ -88,7 +100,7 @@ impl MatchChecker {
         }
         if self.seen.len() > REMEMBERED {
             self.thinning += 1;
-            // Rebuilt, not pruned: the marks that removal leaves would make the table grow.
+            // The set is rebuilt, because removing entries leaves tombstones that make it grow.
             self.seen = self
                 .seen
                 .iter()
@@ -108,7 +120,8 @@ impl MatchChecker {
         Ok(())
     }
 
-    /// The costly part, for after the launch.
+    /// Verifies the sampled matches against the public key, and returns the counts of matches. This
+    /// is slow, so it is done after the launch.
     pub fn finish(self) -> Result<Box<Tallies>, Fault> {
         let accounts = derive::accounts(self.key, self.sample.iter().map(|it| &it.offset));
         for (found, account) in self.sample.iter().zip(accounts) {
@@ -129,6 +142,8 @@ impl MatchChecker {
     }
 }
 
+/// Returns notes for the report: how many matches were verified, and whether the baseline had too
+/// few for a precise result.
 pub fn notes(launches: &[&Launch], metric: MetricId) -> Vec<String> {
     let total = |name| {
         launches
@@ -146,8 +161,8 @@ pub fn notes(launches: &[&Launch], metric: MetricId) -> Vec<String> {
             total(FROM_THE_KEY)
         ));
     }
-    let of_a = launches.iter().filter(|launch| !launch.side.is_candidate());
-    let events: Option<u128> = of_a
+    let baseline_launches = launches.iter().filter(|launch| !launch.side.is_candidate());
+    let events: Option<u128> = baseline_launches
         .map(|launch| launch.sample(metric)?.events.map(u128::from))
         .sum();
     if let Some(events) = events
@@ -167,7 +182,8 @@ fn wrong(found: &Match, problem: &str) -> Fault {
     ))
 }
 
-/// `… Private: 0x<64 digits> Address: 0x<40 digits>`, or `Contract:`.
+/// Parses a line that ends in `Private: 0x<64 digits> Address: 0x<40
+/// digits>`, or has `Contract:` in place of `Address:`.
 fn parse(line: &str) -> Option<Match> {
     let (rest, address) = line.split_at_checked(line.len().checked_sub(40)?)?;
     let contract = rest.ends_with(" Contract: 0x");
@@ -185,7 +201,7 @@ fn parse(line: &str) -> Option<Match> {
     rest.ends_with("Private: 0x").then_some(found)
 }
 
-/// In lower case.
+/// Returns `text` in lower case if it consists of exactly `COUNT` hex digits.
 fn hex_digits<const COUNT: usize>(text: &str) -> Option<[u8; COUNT]> {
     let mut digits: [u8; COUNT] = text.as_bytes().try_into().ok()?;
     digits.make_ascii_lowercase();

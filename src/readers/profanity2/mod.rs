@@ -1,4 +1,6 @@
-//! profanity2, the search for vanity Ethereum addresses.
+//! Supports profanity2, a GPU program that searches for vanity Ethereum addresses. It has a reader
+//! of its own so that bench can time it independently of the speed that it prints, and verify the
+//! addresses that it finds.
 
 mod derive;
 mod matches;
@@ -12,16 +14,19 @@ use anyhow::Result;
 use options::{Mask, Mode, Options};
 use std::time::Duration;
 
+/// The kind of reader for profanity2, a GPU program that searches for vanity Ethereum addresses.
 pub struct Profanity2;
 
-/// At this rate and ±1%, counting noise costs about as many launches as the minimum.
+/// The rate of matching addresses to aim for at a precision of ±1%. At this rate, the random noise
+/// in the count needs about as many launches as a run makes anyway.
 const MATCHES_PER_SECOND_FOR_ONE_PERCENT: f64 = 5000.0;
-/// So many matches in a window cost far more to count than a launch costs to start.
+/// The number of matches that a measurement window should hold. Counting this many takes far longer
+/// than starting a launch, so little time goes to start-up.
 const MATCHES_PER_WINDOW: f64 = 40_000.0;
 const LONGEST_WINDOW: Duration = Duration::from_secs(10);
 
-fn checked(values: &Vars) -> Options {
-    Options::read(values).expect("complete() accepted these")
+fn checked(vars: &Vars) -> Options {
+    Options::read(vars).expect("the variables were validated when they were completed")
 }
 
 impl ReaderKind for Profanity2 {
@@ -29,16 +34,16 @@ impl ReaderKind for Profanity2 {
         "profanity2"
     }
 
-    fn complete(&self, values: &mut Vars) -> Result<()> {
-        let options = Options::read(values)?;
-        values.set("mask", &options.mask.text);
-        values.set("public-key", &options.key.hex());
-        values.set("mode-args", &text::shell_words(options.mode_arguments()));
+    fn complete(&self, vars: &mut Vars) -> Result<()> {
+        let options = Options::read(vars)?;
+        vars.set("mask", &options.mask.text);
+        vars.set("public-key", &options.key.hex());
+        vars.set("mode-args", &text::shell_words(options.mode_arguments()));
         Ok(())
     }
 
-    fn describe(&self, values: &Vars) -> Option<Description> {
-        let options = checked(values);
+    fn describe(&self, vars: &Vars) -> Option<Description> {
+        let options = checked(vars);
         let arguments = text::shell_words(options.mode_arguments().iter().chain(&options.extra));
         Some(Description {
             arguments: UserText::new(&arguments).to_string(),
@@ -46,16 +51,16 @@ impl ReaderKind for Profanity2 {
         })
     }
 
-    fn usual_precision_pct(&self, values: &Vars) -> Option<f64> {
-        (checked(values).mode == Mode::Exact).then_some(1.0)
+    fn usual_precision_pct(&self, vars: &Vars) -> Option<f64> {
+        (checked(vars).mode == Mode::Exact).then_some(1.0)
     }
 
     fn reader<'r>(&self, setup: Setup<'r>) -> Box<dyn Reader + 'r> {
         Box::new(reader::StatusReader::new(setup, checked(setup.values)))
     }
 
-    fn tune(&self, values: &Vars, given: &Vars, speed: f64, precision_pct: f64) -> Tuning {
-        let options = checked(values);
+    fn tune(&self, vars: &Vars, given: &Vars, speed: f64, precision_pct: f64) -> Tuning {
+        let options = checked(vars);
         let mut tuning = Tuning::default();
         if options.mode != Mode::Exact {
             return tuning;

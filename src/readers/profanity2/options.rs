@@ -1,4 +1,6 @@
-//! The mode, mask, key and extra arguments, checked before anything is built.
+//! Parses and validates profanity2's settings: the mode, the address mask, the public key and any
+//! extra arguments. They are checked before anything is built, so that a mistake is reported at
+//! once.
 
 use crate::model::{UserText, Vars};
 use crate::{folders, refusal, refuse};
@@ -11,24 +13,30 @@ const MODE_SWITCHES: &str = "--benchmark --zeros --letters --numbers --leading -
 const TAKE_A_VALUE: &str =
     "-m --min -M --max -s --skip -w --work -W --work-max -i --inverse-size -I --inverse-multiple";
 
+/// How bench measures the speed of profanity2, a vanity address search.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
+    /// Uses the speed that the program prints, cross-checked against bench's clock.
     Leading,
+    /// Times the program's rounds of work by bench's clock alone.
     Rounds,
+    /// Counts and verifies the addresses that match a mask, and infers the speed from their rate.
     Exact,
 }
 
+/// The validated settings for launching and measuring profanity2, a vanity address search.
 pub struct Options {
     pub mode: Mode,
     pub mask: Mask,
     pub key: Key,
     pub extra: Vec<String>,
+    /// How many keys one GPU tries in each of the program's rounds of work.
     pub keys_per_round: f64,
 }
 
 impl Options {
-    pub fn read(values: &Vars) -> Result<Options> {
-        let value = |name: &str| values.get(name).map_or("", UserText::expose);
+    pub fn read(vars: &Vars) -> Result<Options> {
+        let value = |name: &str| vars.get(name).map_or("", UserText::expose);
         let mode = match value("mode") {
             "leading" => Mode::Leading,
             "rounds" => Mode::Rounds,
@@ -54,7 +62,8 @@ impl Options {
     }
 }
 
-/// Also refuses the arguments that would change what is measured.
+/// Computes how many keys a GPU tries per round, from the `-i` and `-I` in the extra arguments. It
+/// also rejects arguments that would change what is measured.
 fn keys_per_round(extra: &[String]) -> Result<f64> {
     let (mut size, mut multiple) = (255.0, 16384.0);
     let mut words = extra.iter().map(String::as_str);
@@ -94,7 +103,8 @@ fn keys_per_round(extra: &[String]) -> Result<f64> {
     Ok(size * multiple)
 }
 
-/// Up to 40 characters: a hex digit is fixed, and anything else is a wildcard.
+/// The pattern that an Ethereum address must match, of up to 40 characters. A hex digit must match
+/// exactly, and any other character is a wildcard.
 #[derive(Debug, Clone)]
 pub struct Mask {
     pub text: String,
@@ -102,7 +112,7 @@ pub struct Mask {
 
 impl Mask {
     fn parse(text: &str) -> Result<Mask> {
-        // The program would read 0x as a digit and a wildcard.
+        // A `0x` prefix is removed, or the program would read it as a digit and a wildcard.
         let bare = text
             .strip_prefix("0x")
             .or(text.strip_prefix("0X"))
@@ -133,7 +143,8 @@ impl Mask {
         Ok(mask)
     }
 
-    /// The longest mask that gives `matches_per_second`, or else the shortest there is.
+    /// Returns the longest mask that yields at least `matches_per_second` at `speed` keys per
+    /// second. If none does, returns the shortest mask allowed.
     pub fn giving(matches_per_second: f64, speed: f64) -> Mask {
         let digits = (speed / matches_per_second).log(16.0).clamp(4.0, 10.0) as usize;
         Mask {
@@ -145,6 +156,7 @@ impl Mask {
         self.text.bytes().filter(u8::is_ascii_hexdigit).count()
     }
 
+    /// Returns how many keys must be tried, on average, to find one matching address.
     pub fn keys_per_match(&self) -> f64 {
         16f64.powi(self.fixed_digits() as i32)
     }
@@ -156,10 +168,12 @@ impl Mask {
     }
 }
 
+/// The secp256k1 public key from which profanity2 starts its search for addresses.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Key(pub AffinePoint);
 
 impl Key {
+    /// Parses the `given` key. If it is empty, uses `PUBLIC_KEY`, or else the curve's generator.
     fn choose(given: &str) -> Result<Key> {
         match (given, Key::plain_variable()) {
             ("", None) => Ok(Key(AffinePoint::GENERATOR)),
@@ -168,12 +182,14 @@ impl Key {
         }
     }
 
-    /// Rental hosts put an SSH key in `PUBLIC_KEY`.
+    /// Returns the `PUBLIC_KEY` environment variable if it has the form of a secp256k1 key. Rented
+    /// machines often hold an SSH key in that variable instead.
     fn plain_variable() -> Option<String> {
         folders::variable("PUBLIC_KEY").filter(|text| coordinates(text).is_some())
     }
 
-    /// The text is never quoted back: it may be a private key, given by mistake.
+    /// Parses a key in hex. Errors name its `source` but never quote `text`, which may be a private
+    /// key given by mistake.
     fn parse(text: &str, source: &str) -> Result<Key> {
         let Some(coordinates) = coordinates(text) else {
             refuse!(
@@ -192,6 +208,7 @@ impl Key {
         hex::encode(&self.0.to_encoded_point(false).as_bytes()[1..])
     }
 
+    /// Describes the key and where it came from, for the report's header.
     pub fn provenance(&self) -> String {
         let is_in = |name: &str| {
             folders::variable(name)

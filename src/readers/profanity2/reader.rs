@@ -1,4 +1,6 @@
-//! One launch three ways: by the program's counter, by rounds on our clock, and by matches.
+//! Reads one launch of profanity2. Depending on the mode, its speed is the one that it prints, its
+//! rounds of work timed by bench's clock, or an estimate from the matching addresses that it finds.
+//! The last two do not depend on the program's own timer, which may differ between revisions.
 
 use super::matches::MatchChecker;
 use super::options::{Mask, Mode, Options};
@@ -13,15 +15,23 @@ use crate::text;
 use std::time::Duration;
 
 const FEWEST_MATCHES: f64 = 10.0;
-/// Counting this many is good to 3%.
+/// The number of matches that an error message advises aiming for. Counting this many gives a
+/// precision of about 3%.
 const ENOUGH_MATCHES: f64 = 1000.0;
+/// A launch fails once this many status lines show one GPU at 0 while another is working.
 const LINES_WITH_A_DEAD_DEVICE: u32 = 3;
 
+/// Reads the output of one launch of profanity2, a vanity address search, and measures its speed in
+/// keys per second.
 pub struct StatusReader<'r> {
+    /// Reads the speed that the program itself prints.
     counter: PatternReader<'r>,
     options: Options,
+    /// Whether this launch is measured, as opposed to a priming or traced launch.
     counting: bool,
+    /// Verifies the matching addresses. It is present only in exact mode.
     checker: Option<MatchChecker>,
+    /// The number of keys tried inside the window, inferred from the number of status lines.
     keys_done: f64,
     keys: Counter,
     matches: Counter,
@@ -47,7 +57,8 @@ impl<'r> StatusReader<'r> {
         }
     }
 
-    /// `Total: 1.294 GH/s - GPU0: 1.294 GH/s`
+    /// Handles a status line, such as `Total: 1.294 GH/s - GPU0: 1.294 GH/s`. It checks that no GPU
+    /// has stopped, and updates the counts of keys and matches.
     fn status(&mut self, at: Duration, line: &str) -> Result<(), Fault> {
         let mut devices = 0;
         let mut dead = None;
@@ -73,7 +84,8 @@ impl<'r> StatusReader<'r> {
         }
         self.keys_done += f64::from(devices.max(1) + 1) * self.options.keys_per_round;
         self.keys.push(at, self.keys_done);
-        // A round's matches are printed before its status line, so two of those bound a whole number of rounds.
+        // A round's matches are printed before its status line, so the matches between two status
+        // lines come from a whole number of the program's rounds.
         if let Some(checker) = &self.checker {
             self.matches
                 .push(at, (checker.printed + checker.overflow) as f64);
@@ -117,28 +129,28 @@ impl Reader for StatusReader<'_> {
     }
 
     fn finish(self: Box<Self>, window: &Window, wall: Duration) -> Result<Figures, Fault> {
-        let mut figures = Box::new(self.counter).finish(window, wall)?;
-        figures.tallies = self.checker.map(MatchChecker::finish).transpose()?;
-        let reading = &mut figures.readings[0];
+        let mut values = Box::new(self.counter).finish(window, wall)?;
+        values.tallies = self.checker.map(MatchChecker::finish).transpose()?;
+        let primary = &mut values.readings[0];
         let by_rounds = self.keys.growth().map(|(keys, seconds)| keys / seconds);
         let too_short =
             || Fault::failed("the window held too few status lines to time; raise --seconds");
         let mode = self.options.mode;
-        reading.clock = if mode == Mode::Leading {
+        primary.clock = if mode == Mode::Leading {
             Clock::Program
         } else {
             Clock::Ours
         };
-        figures.printed_speed = Some(reading.sample.value);
-        reading.sample = match mode {
-            _ if !self.counting => reading.sample,
+        values.printed_speed = Some(primary.sample.value);
+        primary.sample = match mode {
+            _ if !self.counting => primary.sample,
             Mode::Leading => Sample {
                 by_our_clock: by_rounds,
-                ..reading.sample
+                ..primary.sample
             },
             Mode::Rounds => Sample {
                 value: by_rounds.ok_or_else(too_short)?,
-                trend: reading.sample.trend,
+                trend: primary.sample.trend,
                 ..Sample::default()
             },
             Mode::Exact => {
@@ -148,19 +160,19 @@ impl Reader for StatusReader<'_> {
                         &self.options.mask,
                         count,
                         seconds,
-                        reading.sample.value,
+                        primary.sample.value,
                     ));
                 }
                 let value = count / seconds * self.options.mask.keys_per_match();
                 Sample {
                     value,
                     events: Some(count as u64),
-                    trend: reading.sample.trend,
+                    trend: primary.sample.trend,
                     ..Sample::default()
                 }
             }
         };
-        Ok(figures)
+        Ok(values)
     }
 }
 
