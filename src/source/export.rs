@@ -1,4 +1,6 @@
-//! A commit's tree as files: submodules, symbolic links and executable bits included.
+//! Writes a commit's tree to disk, with its submodules, symbolic links and executable bits. The
+//! tree may come from an untrusted pull request, so nothing in it can make the export write outside
+//! the target folder.
 
 use super::history::{History, Tags, tags_of};
 use super::mirror::Mirror;
@@ -20,33 +22,40 @@ pub fn is_lfs_pointer(content: &[u8]) -> bool {
     content.starts_with(b"version https://git-lfs.github.com/spec/")
 }
 
+/// What the caller needs to know about a commit's tree after it has been written to disk.
 #[derive(Debug, Default)]
 pub struct Exported {
-    /// Files whose content is in Git LFS, and so is not there.
+    /// The files that hold only a Git LFS pointer instead of their content, relative to the tree.
     pub lfs_pointers: Vec<PathBuf>,
-    /// The tree and its submodules, if each was given a `.git`.
+    /// The folders that were given a `.git`: the tree and its submodules. Empty if no history was
+    /// asked for.
     pub checkouts: Vec<PathBuf>,
 }
 
-/// A repository to export from, and what its submodules are found by.
+/// Writes the tree of one repository or submodule to disk, and finds its submodules' repositories.
 struct Origin<'a> {
     objects: &'a Repository,
+    /// The repository's URL, against which relative submodule URLs are resolved.
     url: &'a UserText,
+    /// The user's working copy of this repository, whose submodules may already be cloned.
     checkout: Option<&'a Path>,
-    /// It may hold a login.
+    /// The user's repository, whose git configuration may hold the credentials for fetching
+    /// submodules.
     users: Option<&'a Repository>,
-    /// `None` if the tree gets no `.git`.
+    /// The tags to write into the exported tree's `.git`, or `None` if it gets no `.git`.
     tags: Option<Tags>,
     snapshot_objects: Option<&'a str>,
+    /// How many submodules deep this repository is.
     nesting: usize,
 }
 
 impl Source {
-    /// `target` must not exist yet.
+    /// Writes the tree of `commit` to `target`, which must not exist yet. If `with_history` is set,
+    /// the tree also gets a minimal `.git`.
     pub fn export(&self, commit: Oid, target: &Path, with_history: bool) -> Result<Exported> {
         let url = &self.url.clone().unwrap_or(UserText::open(&self.address));
         let snapshot_objects = self.snapshot_objects();
-        let origin = Origin {
+        let exporter = Origin {
             snapshot_objects: snapshot_objects.as_deref(),
             objects: &self.objects()?,
             url,
@@ -56,7 +65,7 @@ impl Source {
             nesting: 0,
         };
         let mut exported = Exported::default();
-        origin
+        exporter
             .export(commit, target, &mut exported)
             .with_context(|| format!("cannot export {commit:.7} to {}", target.display()))?;
         exported
@@ -69,18 +78,19 @@ impl Source {
 
 impl Origin<'_> {
     fn export(&self, commit: Oid, target: &Path, exported: &mut Exported) -> Result<()> {
-        // One time for all, so that make never takes a generated file for stale.
+        // All files get the same timestamp, so that make never considers a generated file stale.
         let now = SystemTime::now();
         let mut trees = vec![(PathBuf::new(), self.objects.find_commit(commit)?.tree_id())];
         while let Some((folder, tree)) = trees.pop() {
-            // Nothing here follows or replaces what exists, so a link in the tree cannot lead a write out of it.
+            // Nothing here follows or replaces an existing path, so a symbolic link in the tree
+            // cannot redirect a write outside it.
             std::fs::create_dir(target.join(&folder))?;
             for entry in &self.objects.find_tree(tree)? {
                 let name = entry.name_bytes();
-                let is_plain =
+                let is_safe =
                     !name.contains(&b'/') && name != b".." && !name.eq_ignore_ascii_case(b".git");
                 ensure!(
-                    is_plain,
+                    is_safe,
                     "the tree holds the unsafe name `{}`",
                     String::from_utf8_lossy(name)
                 );
@@ -127,7 +137,9 @@ impl Origin<'_> {
         Ok(())
     }
 
-    /// A link from `folder` to the user's checkout would show every side the same file.
+    /// Returns the target to write for a symbolic link in `folder`. An absolute link to a tracked
+    /// path in the user's checkout is made relative to the exported tree, because otherwise every
+    /// compared revision would see the same file.
     fn within_the_tree(&self, link: &Path, folder: &Path) -> PathBuf {
         match self
             .checkout
@@ -140,6 +152,7 @@ impl Origin<'_> {
         }
     }
 
+    /// Whether `path` exists in the HEAD commit of the user's checkout.
     fn tracks(&self, path: &Path) -> bool {
         let tree = self.checkout.and_then(|checkout| {
             Some(
@@ -156,6 +169,8 @@ impl Origin<'_> {
         tree == Some(true)
     }
 
+    /// Exports the submodule at `path` of the commit `parent`. It is read from the user's checkout
+    /// if that has `commit`, and is fetched otherwise.
     fn submodule(
         &self,
         parent: Oid,
@@ -169,7 +184,7 @@ impl Origin<'_> {
             "submodules are nested more than {MAX_NESTING} deep"
         );
         let Some(url) = self.submodule_url(parent, path)? else {
-            // git, too, leaves an empty folder for a link that .gitmodules does not list.
+            // Like git, leave an empty folder for a submodule that .gitmodules does not list.
             return Ok(std::fs::create_dir(target)?);
         };
         let checkout = self.checkout.map(|checkout| checkout.join(path));
@@ -187,7 +202,8 @@ impl Origin<'_> {
         let objects = match initialised {
             Some(repository) => repository,
             None => {
-                // Else a pull request could have the user's other repositories baked into a public image.
+                // Without this check, a pull request could get the user's other local repositories
+                // baked into a public image.
                 ensure!(
                     !is_on_this_machine(url.expose()) || is_on_this_machine(self.url.expose()),
                     "{url} is a local path, named by a remote repository"
@@ -244,7 +260,7 @@ fn is_on_this_machine(url: &str) -> bool {
     url.starts_with("file:") || Path::new(url).exists() || !url.contains(':')
 }
 
-/// A submodule's URL may be relative to its parent's.
+/// Resolves a submodule's URL, which may be relative to the URL of its parent repository.
 fn joined(parent: &str, url: &str) -> String {
     if !url.starts_with("./") && !url.starts_with("../") {
         return url.to_owned();
@@ -267,7 +283,7 @@ fn joined(parent: &str, url: &str) -> String {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_relative_url_starts_from_the_parents() {
+    fn a_relative_url_is_resolved_against_the_parent_url() {
         assert_eq!(
             super::joined("https://host/me/app.git", "../lib.git"),
             "https://host/me/lib.git"

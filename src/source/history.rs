@@ -1,19 +1,21 @@
-//! A `.git` for a build that asks for its version. It holds the commit's files, its ancestors'
-//! headers and their tags: no remote, no setting, and no other branch.
+//! Writes a minimal `.git` folder into an exported tree, for builds that ask git for their version.
+//! It holds the commit's files, its ancestors' commit objects and their tags. It has no remotes, no
+//! user settings and no other branches.
 
 use anyhow::Result;
 use git2::{Oid, Repository};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-/// Each tag's ref, with what it points at.
+/// Maps each tag's full ref name to the id of the object that it points at.
 pub type Tags = BTreeMap<String, Oid>;
 
+/// The part of a repository that `git describe` needs for one commit: its ancestors and their tags.
 #[derive(Debug)]
 pub struct History {
     head: Oid,
     commits: BTreeSet<Oid>,
-    /// Where a shallow clone ends.
+    /// The commits whose parents are missing because the clone is shallow.
     boundary: BTreeSet<Oid>,
     tags: Tags,
 }
@@ -30,20 +32,21 @@ pub fn tags_of(repository: &Repository) -> Tags {
 }
 
 impl History {
+    /// Collects the ancestors of `head`, and keeps only those of `tags` that point at one of them.
     pub fn of(objects: &Repository, head: Oid, mut tags: Tags) -> Result<History> {
         let store = objects.odb()?;
         let (mut commits, mut boundary) = (BTreeSet::from([head]), BTreeSet::new());
         let mut pending = vec![head];
         while let Some(id) = pending.pop() {
             let commit = objects.find_commit(id)?;
-            // The header still names the parents that a shallow clone hides.
-            let named = commit.raw_header_bytes().split(|byte| *byte == b'\n');
-            let named = named.filter(|line| line.starts_with(b"parent ")).count();
+            // The raw header still lists the parents that a shallow clone hides.
+            let parents_in_header = commit.raw_header_bytes().split(|byte| *byte == b'\n');
+            let parents_in_header = parents_in_header.filter(|line| line.starts_with(b"parent ")).count();
             if commit
                 .parent_ids()
                 .filter(|parent| store.exists(*parent))
                 .count()
-                < named
+                < parents_in_header
             {
                 boundary.insert(id);
             } else {
@@ -64,12 +67,13 @@ impl History {
         })
     }
 
-    /// Changes whenever `git describe` might.
+    /// Returns a string that changes whenever the output of `git describe` for this commit might.
     pub fn version(&self) -> String {
         format!("{:?} {:?}", self.tags, self.boundary)
     }
 
-    /// The same history always gives the same bytes, which keeps Docker's cache valid.
+    /// Writes this history as the `.git` folder of `tree`. The same history always gives the same
+    /// bytes, which keeps Docker's cache valid.
     pub fn write(&self, objects: &Repository, tree: &Path) -> Result<()> {
         let git = tree.join(".git");
         std::fs::create_dir_all(git.join("objects/pack"))?;
@@ -105,7 +109,8 @@ impl History {
     }
 }
 
-/// Notes the files' times in the index, without which `git diff-index` calls the tree dirty.
+/// Records the files' timestamps in the git index of `tree`. Without them, `git diff-index` reports
+/// the tree as dirty.
 pub fn refresh_index(tree: &Path) -> Result<()> {
     let mut options = git2::StatusOptions::new();
     options

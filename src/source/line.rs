@@ -1,4 +1,6 @@
-//! The commits between two, each a child of the one before.
+//! Lists the chain of commits between two revisions, in which each is a child of the one before. A
+//! bisection or a history searches along such a chain. Each commit gets a name that git accepts,
+//! such as `main~3`.
 
 use super::repository::Source;
 use crate::model::Commit;
@@ -9,11 +11,12 @@ use std::collections::HashSet;
 
 const MOST_COMMITS: usize = 1_000_000;
 
-/// A commit, and a name for it.
+/// A commit's id, and a revision name for it such as `main~3`.
 type Named = (Oid, String);
 
 impl Source {
-    /// Follows first parents, and another only where `old` lies that way alone.
+    /// Returns the commits from `old` to `new` inclusive, oldest first. The chain follows first
+    /// parents, and takes another parent only where the first does not lead to `old`.
     pub fn line(&self, old: &Commit, new: &Commit, timer_files: &[String]) -> Result<Vec<Commit>> {
         let objects = self.objects()?;
         let (start, end) = (old.id.parse()?, new.id.parse()?);
@@ -21,17 +24,18 @@ impl Source {
         if !later.contains(&end) {
             return Err(self.unrelated(&objects, old, new)?);
         }
-        let leads_there = |it: &Oid| *it == start || later.contains(it);
-        let mut line = back_from((end, new.name.clone()), |id| {
+        let leads_to_start = |it: &Oid| *it == start || later.contains(it);
+        let mut chain = back_from((end, new.name.clone()), |id| {
             let parents = Vec::from_iter(objects.find_commit(id)?.parent_ids());
-            let next = parents.iter().position(leads_there).filter(|_| id != start);
+            let next = parents.iter().position(leads_to_start).filter(|_| id != start);
             Ok(next.map(|number| (number, parents[number])))
         })?;
-        line[0].1.clone_from(&old.name);
-        self.described(&objects, line, timer_files)
+        chain[0].1.clone_from(&old.name);
+        self.described(&objects, chain, timer_files)
     }
 
-    /// What `merge` adds to `parent`, from the last commit that the two share.
+    /// Returns the commits of the branch that `merge` merged into `parent`, oldest first. The chain
+    /// starts with the last commit that the branch shares with `parent`.
     pub fn branch(
         &self,
         parent: &Commit,
@@ -45,22 +49,22 @@ impl Source {
             return Ok(Vec::new());
         };
         let added: HashSet<Oid> = between(&objects, base, tip)?.into_iter().collect();
-        let line = back_from((tip, format!("{}^{}", merge.name, number + 1)), |id| {
+        let chain = back_from((tip, format!("{}^{}", merge.name, number + 1)), |id| {
             let first = objects.find_commit(id)?.parent_ids().next();
             Ok(first
                 .filter(|_| added.contains(&id))
                 .map(|first| (0, first)))
         })?;
-        self.described(&objects, line, timer_files)
+        self.described(&objects, chain, timer_files)
     }
 
     fn described(
         &self,
         objects: &Repository,
-        line: Vec<Named>,
+        chain: Vec<Named>,
         timer_files: &[String],
     ) -> Result<Vec<Commit>> {
-        let mut previous = line[0].0;
+        let mut previous = chain[0].0;
         let describe = |(id, name): Named| {
             let commit = objects.find_commit(id)?;
             let subject = text::decode(commit.summary_bytes().unwrap_or_default());
@@ -73,10 +77,11 @@ impl Source {
                 changed_timers: self.timers_changed_by(objects, before, id, timer_files)?,
             })
         };
-        line.into_iter().map(describe).collect()
+        chain.into_iter().map(describe).collect()
     }
 
-    /// Most commits touch none, which their difference shows without a look at every file.
+    /// Returns the timer files (those that match `patterns`) that changed between two commits. Most
+    /// commits change none, and a diff shows that without listing every file.
     fn timers_changed_by(
         &self,
         objects: &Repository,
@@ -97,6 +102,7 @@ impl Source {
         self.changed_files(before, after, patterns)
     }
 
+    /// Builds the error that explains why no chain of commits leads from `old` to `new`.
     fn unrelated(&self, objects: &Repository, old: &Commit, new: &Commit) -> Result<anyhow::Error> {
         let (start, end): (Oid, Oid) = (old.id.parse()?, new.id.parse()?);
         let (old, new) = (&old.name, &new.name);
@@ -117,7 +123,7 @@ impl Source {
     }
 }
 
-/// Those that `end` has and `start` lacks, parents first.
+/// Returns the commits that are reachable from `end` but not from `start`, parents first.
 fn between(objects: &Repository, start: Oid, end: Oid) -> Result<Vec<Oid>> {
     let mut walk = objects.revwalk()?;
     walk.set_sorting(git2::Sort::TOPOLOGICAL | git2::Sort::REVERSE)?;
@@ -130,7 +136,7 @@ fn between(objects: &Repository, start: Oid, end: Oid) -> Result<Vec<Oid>> {
     Ok(all)
 }
 
-/// Of `start`, up to `end`.
+/// Returns the descendants of `start` that are reachable from `end`.
 fn descendants(objects: &Repository, start: Oid, end: Oid) -> Result<HashSet<Oid>> {
     let mut found = HashSet::new();
     for id in between(objects, start, end)? {
@@ -145,20 +151,22 @@ fn descendants(objects: &Repository, start: Oid, end: Oid) -> Result<HashSet<Oid
     Ok(found)
 }
 
-/// The oldest first. `parent` gives the one to follow, with its place among a commit's parents.
+/// Walks back from `end`, and returns the commits oldest first, each named relative to `end` or to
+/// a merge. `parent` returns the parent to follow and its index among the commit's parents, or
+/// `None` to stop.
 fn back_from(
     end: Named,
     parent: impl Fn(Oid) -> Result<Option<(usize, Oid)>>,
 ) -> Result<Vec<Named>> {
     let (mut id, mut anchor, mut steps) = (end.0, end.1.clone(), 0);
-    let mut line = vec![end];
+    let mut chain = vec![end];
     while let Some((number, next)) = parent(id)? {
         steps += 1;
         if number > 0 {
             (anchor, steps) = (format!("{id:.12}^{}", number + 1), 0);
         }
         id = next;
-        line.push((
+        chain.push((
             id,
             if steps == 0 {
                 anchor.clone()
@@ -167,6 +175,6 @@ fn back_from(
             },
         ));
     }
-    line.reverse();
-    Ok(line)
+    chain.reverse();
+    Ok(chain)
 }

@@ -1,4 +1,6 @@
-//! A cached copy of a remote, refreshed on each use. It never stores the remote's URL, which may hold a token.
+//! Keeps a bare copy of a remote repository in the cache folder, and refreshes it on each use.
+//! Fetches go there so that the user's own repository is never modified. The mirror never stores
+//! the remote's URL, which may hold a token.
 
 use super::history::{Tags, tags_of};
 use super::remote::Remote;
@@ -15,31 +17,36 @@ const PULL_REFS: [&str; 3] = [
     "refs/pull-requests/*/from",
 ];
 
-/// Whoever reads a mirror shares the lock on this file in it.
+/// The name of the file in a mirror on which every reader holds a shared lock, so that cleaning the
+/// cache does not remove the mirror.
 pub const IN_USE: &str = "in-use";
 
+/// Returns the refs under which the known hosting services keep the pull request `number`.
 pub fn pull_refs(number: &str) -> [String; 3] {
     PULL_REFS.map(|pattern| pattern.replace('*', number))
 }
 
-/// The number of `pr/57`, or of the ref that stands for it.
+/// Returns the pull request's number if `name` is like `pr/57` or `refs/pull/57/head`.
 pub fn pull_request(name: &str) -> Option<&str> {
     let full = format!("refs/{}", name.trim_start_matches("refs/"));
     let number = name.trim_start_matches("refs/").split('/').nth(1)?;
-    let is_one = name.strip_prefix("pr/") == Some(number) || pull_refs(number).contains(&full);
-    (is_one && number.parse::<u64>().is_ok()).then_some(number)
+    let is_pull_request = name.strip_prefix("pr/") == Some(number) || pull_refs(number).contains(&full);
+    (is_pull_request && number.parse::<u64>().is_ok()).then_some(number)
 }
 
+/// A bare repository in the cache folder that mirrors a remote. It is marked as in use until this
+/// is dropped.
 pub struct Mirror {
     pub repository: Repository,
     pub remote: Remote,
-    /// As they were when the branches were fetched; `None` before that.
+    /// The remote's tags as of this run's fetch of the branches, or `None` before that fetch.
     pub tags: Option<Tags>,
     _in_use: File,
 }
 
 impl Mirror {
-    /// `checkout` may hold the login.
+    /// Opens the mirror of `url`, and creates it if necessary. The git configuration of `checkout`
+    /// may supply the credentials.
     pub fn open(url: &UserText, checkout: Option<&Repository>) -> Result<Mirror> {
         let folder = folders::cache()
             .join("mirrors")
@@ -50,7 +57,8 @@ impl Mirror {
         let _ = lock.lock();
         let in_use = File::create(folder.join(IN_USE))?;
         let _ = in_use.lock_shared();
-        // Only a run that was killed can have left one, since we hold the folder.
+        // Remove stale git lock files. We hold the folder's lock, so only a killed run can have
+        // left any.
         for entry in walkdir::WalkDir::new(&folder)
             .into_iter()
             .filter_entry(|it| it.file_name() != "objects")
@@ -70,14 +78,16 @@ impl Mirror {
         })
     }
 
-    /// Keeps other runs of bench from moving refs between a fetch and the look at them.
+    /// Locks the mirror until the returned file is dropped. This keeps other bench processes from
+    /// moving refs between a fetch and the reading of its result.
     pub fn lock(&self) -> Result<File> {
         let lock = File::open(self.repository.path())?;
         let _ = lock.lock();
         Ok(lock)
     }
 
-    /// Leaves no ref that is not the remote's own of this moment.
+    /// Fetches all branches and tags, unless that has been done since the mirror was opened. Every
+    /// other ref is deleted, so that no stale one remains.
     pub fn fetch_branches(&mut self) -> Result<()> {
         if self.tags.is_some() {
             return Ok(());
@@ -99,7 +109,8 @@ impl Mirror {
         self.fetch_first_of(&pull_refs(number))
     }
 
-    /// A refspec that matches nothing is no error, so the old copies go first.
+    /// Fetches the refs `names`, and returns the target of the first that the remote has. Old
+    /// copies are deleted first, because fetching a ref that no longer exists is not an error.
     pub fn fetch_first_of(&self, names: &[String]) -> Result<Option<Oid>> {
         for name in names {
             let _ = self
@@ -114,11 +125,12 @@ impl Mirror {
             .find_map(|name| self.repository.refname_to_id(name).ok()))
     }
 
-    /// Looks for a commit that no branch reaches.
+    /// Tries to fetch a commit that is on no branch: first by its id, and then by fetching all pull
+    /// requests.
     pub fn fetch_hidden(&self, id: &str) -> Result<()> {
         let has_it = || self.repository.find_commit_by_prefix(id).is_ok();
         if id.len() == 40 {
-            // Many servers refuse this.
+            // Many servers refuse a fetch by commit id, so a failure is ignored.
             let _ = self
                 .remote
                 .fetch(&self.repository, &[format!("+{id}:refs/commits/{id}")]);
@@ -133,15 +145,16 @@ impl Mirror {
     fn fetch(&self, refspecs: &[String]) -> Result<()> {
         tracing::info!("fetching {}", self.remote.url);
         let mut fetched = self.remote.fetch(&self.repository, refspecs);
-        let at_our_end = [
+        let local_error_classes = [
             ErrorClass::Reference,
             ErrorClass::Os,
             ErrorClass::Filesystem,
         ];
-        // An old `fix` is in the way of a new `fix/x`. A connection that is refused names no ref.
+        // An old ref `fix` blocks a new `fix/x`, so delete all refs and try again. A refused
+        // connection can have the same error class, but its message names no ref.
         if fetched
             .as_ref()
-            .is_err_and(|it| at_our_end.contains(&it.class()) && it.message().contains("refs/"))
+            .is_err_and(|it| local_error_classes.contains(&it.class()) && it.message().contains("refs/"))
         {
             let refs = self.repository.path().join("refs");
             folders::remove(&self.repository.path().join("packed-refs"))?;

@@ -1,4 +1,6 @@
-//! Revisions, from a checkout or a remote. The user's repository is only ever read.
+//! Reads the git revisions that are to be compared, from a local checkout or a remote repository.
+//! It resolves names to commits and exports their files for building. The user's repository is only
+//! ever read: fetched objects and snapshots are stored elsewhere.
 
 mod copies;
 mod export;

@@ -1,4 +1,5 @@
-//! Talks to a remote, with the logins that git itself would use.
+//! Fetches from a remote git repository, and looks up its refs. It reads the user's git
+//! configuration, so that it uses the same credentials as git itself would.
 
 use super::transport::{self, Settings};
 use crate::model::{Secret, UserText, secret};
@@ -7,13 +8,15 @@ use git2::{Config, FetchOptions, FetchPrune, Oid, Repository};
 
 const TIMEOUT_MS: i32 = 60_000;
 
+/// A remote git repository: its URL, and the user's settings for connecting to it.
 pub struct Remote {
     pub url: UserText,
     settings: Settings,
 }
 
 impl Remote {
-    /// `checkout`'s settings count, and else the user's.
+    /// Reads the connection settings from the git configuration of `checkout`, or without one from
+    /// the user's global configuration.
     pub fn new(url: &UserText, checkout: Option<&Repository>) -> Result<Remote> {
         // SAFETY: only this thread uses libgit2.
         unsafe {
@@ -30,7 +33,7 @@ impl Remote {
         })
     }
 
-    /// Fetches into `repository`, whose `HEAD` then follows the remote's.
+    /// Fetches `refspecs` into `repository`, and points its `HEAD` at the remote's default branch.
     pub fn fetch(&self, repository: &Repository, refspecs: &[String]) -> Result<(), git2::Error> {
         let mut remote = repository.remote_anonymous(self.url.expose())?;
         remote.fetch(refspecs, Some(&mut self.options()), Some("fetch"))?;
@@ -45,7 +48,8 @@ impl Remote {
         Ok(())
     }
 
-    /// Where the first of these refs that exists points now. Nothing is downloaded into `repository`.
+    /// Returns the current target of the first of the refs `names` that exists at the remote.
+    /// Nothing is downloaded into `repository`.
     pub fn look_up(&self, repository: &Repository, names: &[String]) -> Result<Option<Oid>> {
         let look = || {
             let mut remote = repository.remote_anonymous(self.url.expose())?;
@@ -70,6 +74,7 @@ impl Remote {
         options
     }
 
+    /// Turns a libgit2 error into a message for the user, with advice and without secrets.
     pub fn explain(&self, error: &git2::Error) -> anyhow::Error {
         let message = Secret::hide_all(&self.settings.headers, &secret::redact(error.message()));
         anyhow!(

@@ -1,4 +1,6 @@
-//! The repository that revisions come from, and what its commits hold.
+//! Defines `GitSource`, the repository that revisions come from, and reads the files of its
+//! commits. It gives one view of local, fetched and snapshot objects, so that callers need not know
+//! where a commit is stored.
 
 use super::history::{History, Tags, tags_of};
 use super::mirror::Mirror;
@@ -12,29 +14,36 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-/// Whose commits count when `--repo` is not given.
+/// Which repository revisions are looked up in when `--repo` is not given.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Prefer {
+    /// The checkout that contains the working folder.
     #[default]
     Checkout,
+    /// That checkout's `origin` remote, so that only pushed commits are used.
     Origin,
 }
 
+/// The git repository that revisions are read from: a local one, or a remote one through a cached
+/// mirror.
 pub struct Source {
-    /// Fit to be shown: it holds no token.
+    /// The repository's path or URL, with any token removed so that it is safe to show.
     pub address: String,
+    /// The repository's short name: the last component of its URL or path.
     pub name: String,
-    /// Where a local repository's commits are read; absent for a remote one.
+    /// The local repository that commits are read from, or `None` if the source is remote.
     pub(super) local: Option<Repository>,
-    /// The remote itself, or a local repository's origin.
+    /// The URL of a remote source, or of a local repository's `origin`.
     pub(super) url: Option<UserText>,
+    /// The cached copy of the remote repository, which is opened on first use.
     pub(super) mirror: Option<Mirror>,
-    /// The checkout whose origin is being read.
+    /// The user's checkout, when revisions are looked up at its `origin` instead of in it.
     pub(super) passed_over: Option<Repository>,
-    /// A bare repository with the working tree's objects.
+    /// A temporary bare repository that holds the objects of the working tree's snapshot.
     pub(super) snapshots: Option<tempfile::TempDir>,
 }
 
+/// A file, symbolic link or submodule in a commit's tree, with its git object id and mode.
 pub struct TreeFile {
     pub path: PathBuf,
     pub id: Oid,
@@ -48,6 +57,8 @@ impl TreeFile {
 }
 
 impl Source {
+    /// Opens `repo`, which is a path or a URL. Without it, opens the checkout that contains
+    /// `working_folder`, or that checkout's `origin`, as `prefer` says.
     pub fn open(repo: Option<&UserText>, prefer: Prefer, working_folder: &Path) -> Result<Source> {
         let path = working_folder.join(repo.map_or("", UserText::expose));
         if let Some(url) = repo
@@ -78,7 +89,7 @@ impl Source {
         })
     }
 
-    fn remote(url: UserText, passed_over: Option<Repository>) -> Source {
+    fn remote(url: UserText, bypassed_checkout: Option<Repository>) -> Source {
         let address = url.to_string();
         Source {
             name: last_part(&address),
@@ -86,17 +97,18 @@ impl Source {
             local: None,
             url: Some(url),
             mirror: None,
-            passed_over,
+            passed_over: bypassed_checkout,
             snapshots: None,
         }
     }
 
-    /// The user's repository, whether or not its commits count.
+    /// Returns the user's local repository, even if revisions are looked up at its `origin`.
     pub(super) fn own_repository(&self) -> Option<&Repository> {
         self.local.as_ref().or(self.passed_over.as_ref())
     }
 
-    /// `None` if there is no remote.
+    /// Opens the cached mirror of the remote, unless it is already open. Returns `None` if there is
+    /// no remote.
     pub(super) fn open_mirror(&mut self) -> Result<Option<&mut Mirror>> {
         if let (None, Some(url)) = (&self.mirror, &self.url) {
             self.mirror = Some(Mirror::open(url, self.own_repository())?);
@@ -114,12 +126,14 @@ impl Source {
         tags
     }
 
-    /// All that the version of `commit` depends on besides its id, such as a tag that comes later.
+    /// Returns a string that changes whenever `git describe` might give `commit` another version,
+    /// for example because a tag was added later.
     pub fn version(&self, commit: Oid) -> Result<String> {
         Ok(History::of(&self.objects()?, commit, self.tags())?.version())
     }
 
-    /// A partial clone gets files only when they are checked out.
+    /// Whether the repository is a partial clone that is missing some of the files of `commit`.
+    /// Such a clone downloads files only when they are checked out.
     pub(super) fn lacks_files_of(&self, commit: Oid) -> Result<bool> {
         let is_partial = self
             .local
@@ -142,7 +156,7 @@ impl Source {
         }))
     }
 
-    /// The working copy, where there is one.
+    /// Returns the root of the user's working copy, if there is one.
     pub fn checkout(&self) -> Option<&Path> {
         working_copy(self.own_repository()?)
     }
@@ -162,9 +176,9 @@ impl Source {
                 .is_ok_and(|changes| !changes.is_empty())
     }
 
-    /// A view of all the objects, local and fetched.
+    /// Opens one repository handle that can read all known objects: local, fetched and snapshot.
     pub(super) fn objects(&self) -> Result<Repository> {
-        // The mirror first, since a shallow clone would hide the parents that it has.
+        // The mirror comes first, because a shallow clone would hide parents that the mirror has.
         let mut all = self.mirror.iter().map(|it| &it.repository).chain(
             self.own_repository()
                 .filter(|_| self.local.is_some() || self.snapshots.is_some()),
@@ -180,6 +194,7 @@ impl Source {
         Ok(view)
     }
 
+    /// Returns the content of the file at `path` in `commit`, or `None` if there is no such file.
     pub fn file(&self, commit: Oid, path: &str) -> Result<Option<Vec<u8>>> {
         let objects = self.objects()?;
         let Ok(entry) = objects
@@ -195,7 +210,7 @@ impl Source {
             .map(|blob| blob.content().to_vec()))
     }
 
-    /// The paths that fit any of `patterns`, each with the id of its content.
+    /// Returns the paths in `commit` that match any of the glob `patterns`, each with its blob id.
     pub fn files_matching(&self, commit: Oid, patterns: &[String]) -> Result<Vec<(String, Oid)>> {
         if patterns.is_empty() {
             return Ok(Vec::new());
@@ -208,7 +223,7 @@ impl Source {
             .collect())
     }
 
-    /// The file at `path`, or all those in the folder there.
+    /// Returns the file at `path` in `commit`, or, if `path` is a folder, all the files below it.
     pub fn files_under(&self, commit: Oid, path: &str) -> Result<Vec<TreeFile>> {
         let wanted: PathBuf = Path::new(path)
             .components()
@@ -240,22 +255,24 @@ impl Source {
             .collect()
     }
 
-    /// The names of the files whose content only one of the two commits has. A move is no difference.
+    /// Returns the base names of the files that match `patterns` and whose content is in only one
+    /// of the two commits. A file that was only moved does not count as changed.
     pub fn changed_files(&self, a: Oid, b: Oid, patterns: &[String]) -> Result<Vec<String>> {
         let (a, b) = (
             self.files_matching(a, patterns)?,
             self.files_matching(b, patterns)?,
         );
         let only_in = |one: &[(String, Oid)], other: &[(String, Oid)]| {
-            let theirs: HashSet<Oid> = other.iter().map(|(_, content)| *content).collect();
-            let lone = one.iter().filter(|(_, content)| !theirs.contains(content));
-            lone.map(|(path, _)| last_part(path))
+            let other_contents: HashSet<Oid> = other.iter().map(|(_, content)| *content).collect();
+            let unmatched = one.iter().filter(|(_, content)| !other_contents.contains(content));
+            unmatched.map(|(path, _)| last_part(path))
                 .collect::<BTreeSet<_>>()
         };
         Ok(only_in(&a, &b).union(&only_in(&b, &a)).cloned().collect())
     }
 
-    /// How many of `a`'s commits `b` lacks, and their merge base. `None` if it lacks none.
+    /// Returns how many commits `b` is behind `a`, and their merge base. Returns `None` if `b` is
+    /// not behind.
     pub fn behind(&self, a: Oid, b: Oid) -> Option<(usize, Oid)> {
         let objects = self.objects().ok()?;
         let (_, behind) = objects.graph_ahead_behind(b, a).ok()?;
@@ -266,7 +283,8 @@ impl Source {
     }
 }
 
-/// A folder stands for all that is in it.
+/// Compiles glob patterns into a set. A pattern that matches a folder also matches everything in
+/// it.
 pub(super) fn globs(patterns: &[String]) -> Result<GlobSet> {
     let globs: Result<Vec<_>, _> = patterns
         .iter()
@@ -279,7 +297,7 @@ pub(super) fn globs(patterns: &[String]) -> Result<GlobSet> {
         .map_err(|error| refusal!("the recipe has a bad file pattern: {error}"))
 }
 
-/// The root of the checkout that holds `folder`, which is where a recipe's commands start.
+/// Returns the root of the checkout that contains `folder`. A recipe's commands run from there.
 pub fn checkout_root(folder: &Path) -> Option<PathBuf> {
     Some(
         Repository::discover(folder)
@@ -324,14 +342,15 @@ fn discover(path: &Path, repo: Option<&UserText>) -> Result<Repository> {
 fn origin_of(repository: &Repository, folder: &Path) -> Option<UserText> {
     let origin = repository.find_remote("origin").ok()?;
     let url = origin.url().ok()?;
-    // It may be a path, relative to the checkout.
+    // The origin's URL may be a path that is relative to the checkout.
     Some(match folder.join(url).canonicalize() {
         Ok(path) => UserText::open(path.display().to_string()),
         Err(_) => UserText::new(url),
     })
 }
 
-/// A copied git folder may claim a working copy that it does not have.
+/// Returns the repository's working copy, if it really has one. A copied `.git` folder may name a
+/// working copy that does not exist.
 fn working_copy(repository: &Repository) -> Option<&Path> {
     repository
         .workdir()
@@ -345,6 +364,7 @@ fn folder_of(repository: &Repository) -> PathBuf {
         .collect()
 }
 
+/// Returns the last component of a path or URL, without a `.git` suffix.
 fn last_part(address: &str) -> String {
     let trimmed = address
         .trim_end_matches('/')

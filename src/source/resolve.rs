@@ -1,4 +1,6 @@
-//! From what the user typed to a commit.
+//! Resolves a revision as the user typed it, such as `main~2` or `pr/57`, to a commit. It fetches
+//! from the remote what the local repository lacks. Ambiguous names are refused, so that the wrong
+//! commit is never measured.
 
 use super::copies::Original;
 use super::mirror::{self, Mirror, pull_request};
@@ -10,13 +12,14 @@ use git2::{ErrorCode, Oid, Repository};
 const TRACKING: &str = "refs/remotes/origin/";
 
 impl Source {
+    /// Returns the commit that `revision` names, fetching it from the remote if necessary.
     pub fn resolve(&mut self, revision: &str) -> Result<Oid> {
         let at = [revision.find(['~', '^']), revision.find("@{")]
             .into_iter()
             .flatten()
             .min()
             .unwrap_or(revision.len());
-        let (name, steps) = revision.split_at(at);
+        let (name, suffix) = revision.split_at(at);
         let name = if name == "@" || name.is_empty() {
             "HEAD"
         } else {
@@ -30,7 +33,7 @@ impl Source {
             return self.resolve(&upstream);
         }
         if let Some(local) = &self.local
-            && steps.starts_with("@{")
+            && suffix.starts_with("@{")
         {
             return Ok(local
                 .revparse_single(revision)
@@ -46,19 +49,19 @@ impl Source {
             };
             bail!("there is no revision `{name}` in {}; {hint}", self.address);
         };
-        let spelt = format!("{base}{steps}");
-        let step_back = |objects: Repository| {
-            Ok::<_, git2::Error>(objects.revparse_single(&spelt)?.peel_to_commit()?.id())
+        let revspec = format!("{base}{suffix}");
+        let apply_suffix = |objects: Repository| {
+            Ok::<_, git2::Error>(objects.revparse_single(&revspec)?.peel_to_commit()?.id())
         };
-        let mut commit = step_back(self.objects()?);
+        let mut commit = apply_suffix(self.objects()?);
         if commit.is_err() && self.local.as_ref().is_some_and(Repository::is_shallow) {
             self.complete_from_origin(base)?;
-            commit = step_back(self.objects()?);
+            commit = apply_suffix(self.objects()?);
         }
         let commit = commit
             .map_err(|error| anyhow::anyhow!("cannot resolve `{revision}`: {}", error.message()))?;
         self.fetch_files_of(commit)?;
-        let own = self.passed_over.as_ref().and_then(|it| {
+        let in_checkout = self.passed_over.as_ref().and_then(|it| {
             Some(
                 it.revparse_single(revision)
                     .ok()?
@@ -67,15 +70,15 @@ impl Source {
                     .id(),
             )
         });
-        if let Some(own) = own.filter(|own| *own != commit) {
+        if let Some(in_checkout) = in_checkout.filter(|in_checkout| *in_checkout != commit) {
             tracing::warn!(
-                "`{revision}` is {commit:.7} at origin, which is what counts here, and {own:.7} in this checkout (--repo .)"
+                "`{revision}` is {commit:.7} at origin, which is what counts here, and {in_checkout:.7} in this checkout (--repo .)"
             );
         }
         Ok(commit)
     }
 
-    /// Where a partial clone lacks them.
+    /// Fetches the files of `commit` from the origin, if a partial clone is missing them.
     pub fn fetch_files_of(&mut self, commit: Oid) -> Result<()> {
         if self.lacks_files_of(commit)? {
             self.complete_from_origin(commit)?;
@@ -83,6 +86,8 @@ impl Source {
         Ok(())
     }
 
+    /// Finds the commit for a name without a `~` or `^` suffix, first locally and then at the
+    /// remote.
     fn find(&mut self, name: &str) -> Result<Option<Oid>> {
         let at_origin = ["origin/", "remotes/origin/", "refs/remotes/origin/"]
             .iter()
@@ -91,7 +96,7 @@ impl Source {
             let pull_refs = pull_request(name).into_iter().flat_map(mirror::pull_refs);
             let mut spellings: Vec<String> =
                 std::iter::once(name.to_owned()).chain(pull_refs).collect();
-            // A tracking copy of a pull request is not under its name at the origin.
+            // `origin/pr/N` is not tried: the origin does not keep a pull request under that name.
             spellings.extend(
                 pull_request(name)
                     .is_none()
@@ -109,7 +114,7 @@ impl Source {
                 return Ok(None);
             }
         }
-        // In the checkout, `origin/main` is what the origin itself calls `main`.
+        // Inside a checkout, `origin/main` means the branch that the origin itself calls `main`.
         let name = at_origin
             .filter(|_| self.own_repository().is_some())
             .unwrap_or(name);
@@ -118,14 +123,16 @@ impl Source {
             return Ok(None);
         };
         if is_remote {
-            // For the tags, which a build may ask about.
+            // The branches are always fetched, since the tags come with them and a build may need
+            // those for its version.
             let _lock = mirror.lock()?;
             mirror.fetch_branches()?;
         }
         find_remote(mirror, name)
     }
 
-    /// For a shallow or partial clone.
+    /// Fetches `commit` from the origin into the mirror, to supply what a shallow or partial clone
+    /// is missing.
     fn complete_from_origin(&mut self, commit: Oid) -> Result<()> {
         if let Some(mirror) = self.open_mirror()? {
             find_remote(mirror, &commit.to_string())
@@ -135,24 +142,28 @@ impl Source {
     }
 }
 
-/// `fix@{u}~1` as `refs/remotes/origin/fix~1`.
+/// Expands `@{u}` to the upstream branch's name, so that `fix@{u}~1` becomes
+/// `refs/remotes/origin/fix~1`. Returns `None` if the revision names no upstream.
 fn spelt_without_upstream(local: &Repository, revision: &str) -> Option<String> {
-    let (braced, steps) = revision.split_at(revision.find('}')? + 1);
+    let (braced, suffix) = revision.split_at(revision.find('}')? + 1);
     braced.split_once("@{")?.1.strip_prefix(['u', 'U'])?;
     let (_, upstream) = local.revparse_ext(braced).ok()?;
-    Some(format!("{}{steps}", upstream?.name().ok()?))
+    Some(format!("{}{suffix}", upstream?.name().ok()?))
 }
 
-/// As CI clones do.
+/// Whether the clone is shallow or single-branch, as CI clones are, so that the origin may have
+/// branches that it lacks.
 fn lacks_branches(local: &Repository) -> bool {
-    let follows_one = local.find_remote("origin").is_ok_and(|origin| {
+    let is_single_branch = local.find_remote("origin").is_ok_and(|origin| {
         origin
             .refspecs()
             .all(|refspec| !refspec.src_bytes().contains(&b'*'))
     });
-    local.is_shallow() || (follows_one && !local.is_bare())
+    local.is_shallow() || (is_single_branch && !local.is_bare())
 }
 
+/// Fetches what is needed to resolve `name` into the mirror, and returns the commit if the remote
+/// has it.
 pub(super) fn find_remote(mirror: &mut Mirror, name: &str) -> Result<Option<Oid>> {
     let _lock = mirror.lock()?;
     if let Some(number) = pull_request(name)
@@ -162,7 +173,7 @@ pub(super) fn find_remote(mirror: &mut Mirror, name: &str) -> Result<Option<Oid>
     }
     mirror.fetch_branches()?;
     if named(&mirror.repository, name)?.is_none() {
-        // Such as `pull/57/merge`.
+        // The name may be a commit or ref outside all branches and tags, such as `pull/57/merge`.
         let as_ref = format!("refs/{}", name.trim_start_matches("refs/"));
         if is_commit_id(name) {
             mirror.fetch_hidden(name)?;
@@ -177,7 +188,8 @@ fn is_commit_id(name: &str) -> bool {
     (4..=40).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// git would quietly pick one of several meanings, and the wrong commit would be measured.
+/// Resolves `name` in `repository`, and refuses it if it means different commits as a branch, a tag
+/// or a commit id. git would silently pick one of them, and the wrong commit might be measured.
 fn named(repository: &Repository, name: &str) -> Result<Option<Oid>> {
     let mut meanings = Vec::new();
     for (kind, full) in [

@@ -1,7 +1,9 @@
-//! The working tree as the commit that `git add -A` would make. Its index and objects go to a folder
-//! of our own, so the user's stay as they are, and later edits cannot reach it.
+//! Snapshots the working tree as the commit that `git add -A` and `git commit` would make. The
+//! index and objects go to a temporary folder, so the user's repository is untouched and later
+//! edits cannot change the snapshot.
 //!
-//! The `git` program does it, since libgit2 has other rules for ignoring, no filters and no sparse index.
+//! This runs the `git` program, because libgit2 has different rules for ignoring files, no filters
+//! and no sparse index.
 
 use super::repository::Source;
 use crate::{refuse, text};
@@ -14,10 +16,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// The revision that names it.
+/// The revision name that stands for the working tree.
 pub const WORKING_TREE: &str = ".";
+/// The limit on the total size of the modified and untracked files in a snapshot.
 const MOST_BYTES: u64 = 1 << 30;
-/// Each would write beside the user's index, start a program, or pass over a file.
+/// Turns off the git features that would write beside the user's index, start another program, or
+/// skip a file while the working tree is snapshotted.
 const SETTINGS: [&str; 7] = [
     "core.splitIndex=false",
     "core.untrackedCache=false",
@@ -28,23 +32,28 @@ const SETTINGS: [&str; 7] = [
     "core.safecrlf=false",
 ];
 
+/// The files in which the working tree differs from HEAD. Each list is sorted by modification time,
+/// oldest first.
 #[derive(Default)]
 pub struct Changes {
-    /// Each list is in the order in which its files were last written.
     pub untracked: Vec<PathBuf>,
     pub edited: Vec<PathBuf>,
 }
 
+/// Writes a checkout's working tree, submodules included, as a commit in a temporary repository.
 struct Taker<'a> {
+    /// The temporary bare repository that receives the new objects.
     store: &'a Repository,
     root: &'a Path,
-    /// Says which untracked files are not taken.
+    /// Returns true for an untracked file that must be left out of the snapshot.
     is_left_out: &'a dyn Fn(&Path) -> bool,
     changes: Changes,
+    /// The total size of the modified and untracked files seen so far.
     bytes: u64,
 }
 
-/// `git` in one checkout, with a copy of its index.
+/// Runs `git` in one checkout, with a private copy of its index and a private object folder, so
+/// that the checkout is not modified.
 struct Git<'a> {
     folder: &'a Path,
     index: PathBuf,
@@ -52,7 +61,7 @@ struct Git<'a> {
 }
 
 impl Source {
-    /// What the working tree starts from.
+    /// Returns the commit at the checkout's HEAD, on which the working tree is based.
     pub fn head(&self) -> Result<Oid> {
         let Some(repository) = self.own_repository().filter(|_| self.checkout().is_some()) else {
             refuse!(
@@ -66,22 +75,24 @@ impl Source {
         }
     }
 
-    /// The commit is HEAD itself if nothing has changed. The same changes always give the same one.
-    pub fn snapshot(&mut self, is_left_out: &dyn Fn(&Path) -> bool) -> Result<(Oid, Changes)> {
+    /// Snapshots the working tree as a commit, without the untracked files that `is_excluded`
+    /// selects. Returns HEAD itself if nothing has changed. The same changes always give the same
+    /// commit id.
+    pub fn snapshot(&mut self, is_excluded: &dyn Fn(&Path) -> bool) -> Result<(Oid, Changes)> {
         let folder = tempfile::Builder::new()
             .prefix("bench-snapshot-")
             .tempdir()?;
         let store = Repository::init_bare(folder.path())?;
         let root = self.checkout().context("there is no checkout")?;
-        let mut taker = Taker {
+        let mut writer = Taker {
             store: &store,
             root,
-            is_left_out,
+            is_left_out: is_excluded,
             changes: Changes::default(),
             bytes: 0,
         };
-        let commit = taker.commit(root)?;
-        let mut changes = taker.changes;
+        let commit = writer.commit(root)?;
+        let mut changes = writer.changes;
         for files in [&mut changes.untracked, &mut changes.edited] {
             files.sort_by_cached_key(|file| {
                 root.join(file)
@@ -94,6 +105,8 @@ impl Source {
         Ok((commit, changes))
     }
 
+    /// Returns the path of the object folder that holds the working tree's snapshot, if one was
+    /// taken.
     pub(super) fn snapshot_objects(&self) -> Option<String> {
         Some(
             self.snapshots
@@ -108,13 +121,14 @@ impl Source {
 
 impl<'a> Git<'a> {
     fn of(repository: &Repository, folder: &'a Path, store: &Path) -> Result<Git<'a>> {
-        let (theirs, index) = (
+        let (user_index, index) = (
             repository.path().join("index"),
             store.join(uuid::Uuid::new_v4().to_string()),
         );
-        if let Ok(written) = theirs.metadata().and_then(|it| it.modified()) {
-            std::fs::copy(theirs, &index)?;
-            // git goes by this time to notice an edit that was made in the same tick.
+        if let Ok(written) = user_index.metadata().and_then(|it| it.modified()) {
+            std::fs::copy(user_index, &index)?;
+            // git uses the index's timestamp to detect a file that was edited in the same clock
+            // tick.
             File::open(&index)?.set_modified(written)?;
         }
         let objects = store.join("objects");
@@ -140,7 +154,8 @@ impl<'a> Git<'a> {
         })
     }
 
-    /// Both `input` and the result are items that end in NUL.
+    /// Runs git with the space-separated `arguments`. It writes `input` to git as NUL-terminated
+    /// items, and splits the output at each NUL.
     fn run(&self, arguments: &str, input: &[impl AsRef<OsStr>]) -> Result<Vec<PathBuf>> {
         let mut items = tempfile::tempfile()?;
         items.write_all(
@@ -180,9 +195,10 @@ impl<'a> Git<'a> {
         self.run(arguments, &[""; 0])
     }
 
-    /// git does not look at files that are marked as unchanged, or as skipped. Returns the submodules.
+    /// Clears the `assume-unchanged` and `skip-worktree` flags in the private index, because git
+    /// ignores edits to files that have them. Returns the paths of the submodules.
     fn watch_all(&self) -> Result<Vec<PathBuf>> {
-        let (mut unwatched, mut submodules) = (Vec::new(), Vec::new());
+        let (mut flagged, mut submodules) = (Vec::new(), Vec::new());
         for line in self.list("ls-files -z -v --stage")? {
             let line = line.as_os_str().as_bytes();
             let tab = line
@@ -192,21 +208,22 @@ impl<'a> Git<'a> {
             let path = PathBuf::from(OsStr::from_bytes(&line[tab + 1..]));
             let is_there = || self.folder.join(&path).symlink_metadata().is_ok();
             if line[0] == b'h' || (line[0].eq_ignore_ascii_case(&b's') && is_there()) {
-                unwatched.push(path.clone());
+                flagged.push(path.clone());
             }
             submodules.extend(line[2..].starts_with(b"160000").then_some(path));
         }
         for mark in ["assume-unchanged", "skip-worktree"]
             .iter()
-            .filter(|_| !unwatched.is_empty())
+            .filter(|_| !flagged.is_empty())
         {
-            self.run(&format!("update-index --no-{mark} -z --stdin"), &unwatched)?;
+            self.run(&format!("update-index --no-{mark} -z --stdin"), &flagged)?;
         }
         Ok(submodules)
     }
 }
 
 impl Taker<'_> {
+    /// Snapshots the checkout or submodule in `folder`. Returns its HEAD if nothing has changed.
     fn commit(&mut self, folder: &Path) -> Result<Oid> {
         let repository = Repository::open(folder)?;
         let git = Git::of(&repository, folder, self.store.path())?;
@@ -269,6 +286,7 @@ impl Taker<'_> {
             .write(ObjectType::Commit, text.as_bytes())?)
     }
 
+    /// Adds the size of `file` to the running total, and fails if the snapshot gets too large.
     fn count(&mut self, file: &Path) -> Result<()> {
         self.bytes += file.symlink_metadata().map_or(0, |it| it.len());
         if self.bytes > MOST_BYTES {
@@ -280,7 +298,7 @@ impl Taker<'_> {
         Ok(())
     }
 
-    /// `None` for one that is not checked out.
+    /// Snapshots the submodule in `folder`. Returns `None` if it is not checked out.
     fn submodule(&mut self, folder: &Path) -> Result<Option<Oid>> {
         if folder.join(".git").exists() {
             return self.commit(folder).map(Some);
