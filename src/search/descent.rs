@@ -1,4 +1,6 @@
-//! Halves a change down to the commits that are worth a survey. Its figures only steer.
+//! Narrows a change down to a few suspected commits, by repeatedly measuring the middle commit.
+//! These quick comparisons only steer the search. The reported values come from measuring the
+//! suspects again afterwards, which is called a survey.
 
 use super::map::{Gap, Map};
 use super::profiles::Profiles;
@@ -6,24 +8,32 @@ use super::searcher::{Lab, Searcher, Stop};
 use crate::model::{Completion, Course, Question, Search, SearchKind};
 use std::collections::BTreeSet;
 
-/// Of the time that is left.
+/// The share of the remaining time that one halving step of a bisection may take.
 pub const FOR_A_HALF: f64 = 0.25;
-/// A middle that is so many standard errors from both ends shows that each half holds something.
+/// If a middle commit differs from both ends by this many standard errors, each half of the range
+/// holds a change.
 const SURPRISING: f64 = 2.5;
-/// A survey has room for so many of those, beside so many suspects with their neighbours.
+/// The most middle commits that are added to a survey because both of their halves held a change.
 const MOST_SURPRISES: usize = 12;
+/// The most suspected commits, each with its neighbours, that are confirmed in one survey.
 const MOST_SUSPECTS: usize = 3;
 
-/// Under so many margins, halving would lose a slope in the noise. A first middle that is about halfway
-/// then leads straight to a survey of the quarters.
+/// A change smaller than this many margins may be a gradual slope, which halving would lose in the
+/// noise. If the first middle commit splits such a change about evenly, the range's quarters are
+/// measured at once instead.
 const FAINT_SLOPE: f64 = 8.0;
+/// A middle commit splits a change evenly if its share of the change is within this distance of
+/// 0.5.
 const NEARLY_HALF: f64 = 0.25;
 
-/// A change of so many margins, and so many times a round's scatter, is followed by single rounds.
+/// A change must be at least this many margins to be obvious, meaning that single rounds can follow
+/// it.
 const PLAIN_MARGINS: f64 = 3.0;
+/// An obvious change must also be at least this many standard deviations of one round's result.
 const PLAIN_SCATTERS: f64 = 5.0;
 
-/// A change that seems to lie between two commits, in logarithms.
+/// A change that seems to lie between the commits at positions `from` and `to`. The change and its
+/// standard error are log ratios.
 #[derive(Clone, Copy)]
 struct Lead {
     from: usize,
@@ -32,79 +42,87 @@ struct Lead {
     error: f64,
 }
 
-/// What was in the half that a descent did not take.
+/// A significant change that was seen in the half of a range that the bisection did not follow.
 struct Surprise {
+    /// The position of the commit at which the range was split.
     middle: usize,
     lead: Lead,
 }
 
+/// The outcome of narrowing one change down by halving.
 struct Descent {
+    /// The positions of the commits to measure next, to confirm the outcome.
     points: BTreeSet<usize>,
-    /// The size of the change that was brought down to one suspect, or 0.
+    /// The size of the change, as a log ratio, if it was narrowed down to one suspect. Otherwise 0.
     step: f64,
-    /// The latest first.
+    /// The changes seen in halves that were not followed, the most recent first.
     surprises: Vec<Surprise>,
 }
 
+/// Returns the margin, the smallest change that matters, as a log ratio.
 fn margin(map: &Map) -> f64 {
     (map.margin_pct / 100.0).ln_1p()
 }
 
 impl<L: Lab> Searcher<'_, L> {
-    /// Returns the commits to survey. A survey costs more than a plain change takes to follow, so
-    /// such a change beside a step shares the step's.
+    /// Narrows down the change in `gap`, and returns the positions of the commits to measure next
+    /// for confirmation. Other obvious changes that turn up are narrowed down too, because that
+    /// costs less than confirming each in a survey of its own.
     pub(super) async fn descend(
         &mut self,
         map: &mut Map,
         gap: &Gap,
-        place: impl Fn(&mut Search) -> &mut Course,
+        result_slot: impl Fn(&mut Search) -> &mut Course,
     ) -> Result<BTreeSet<usize>, Stop> {
-        let plain = (PLAIN_MARGINS * margin(map)).max(PLAIN_SCATTERS * gap.link.variance.sqrt());
-        let mut leads = vec![Lead {
+        let obvious_size = (PLAIN_MARGINS * margin(map)).max(PLAIN_SCATTERS * gap.link.variance.sqrt());
+        let mut pending = vec![Lead {
             from: gap.from,
             to: gap.to,
             change: gap.link.change(),
             error: gap.link.leeway() / SURPRISING,
         }];
-        let (mut points, mut middles) = (BTreeSet::new(), Vec::new());
-        let mut suspects = leads.len();
-        while let Some(lead) = leads.pop() {
-            let descent = self.halve(map, gap, lead, &place).await?;
-            points.extend(descent.points);
-            for Surprise { middle, lead } in descent.surprises {
-                // On a slope, the halves that were left hold more than the commit that was reached.
-                if suspects < MOST_SUSPECTS && (plain..descent.step).contains(&lead.change.abs()) {
+        let (mut positions, mut middles) = (BTreeSet::new(), Vec::new());
+        let mut suspects = pending.len();
+        while let Some(suspected) = pending.pop() {
+            let narrowed = self.halve(map, gap, suspected, &result_slot).await?;
+            positions.extend(narrowed.points);
+            for Surprise { middle, lead: suspected } in narrowed.surprises {
+                // Only changes smaller than the step that was found are followed. Larger ones
+                // suggest a slope, where each skipped half holds more than the one commit reached.
+                if suspects < MOST_SUSPECTS && (obvious_size..narrowed.step).contains(&suspected.change.abs()) {
                     suspects += 1;
-                    leads.push(lead);
+                    pending.push(suspected);
                 } else {
                     middles.push(middle);
                 }
             }
         }
-        points.extend(middles.into_iter().take(MOST_SURPRISES));
-        Ok(points)
+        positions.extend(middles.into_iter().take(MOST_SURPRISES));
+        Ok(positions)
     }
 
-    /// Each middle meets the start of what is left, in shared rounds.
+    /// Halves the range of `suspected` until it cannot be narrowed, or the change is too faint to
+    /// follow. Each middle commit is compared with the start of the remaining range, in shared
+    /// rounds.
     async fn halve(
         &mut self,
         map: &mut Map,
         gap: &Gap,
-        mut lead: Lead,
-        place: impl Fn(&mut Search) -> &mut Course,
+        mut suspected: Lead,
+        result_slot: impl Fn(&mut Search) -> &mut Course,
     ) -> Result<Descent, Stop> {
         let (margin, variance) = (margin(map), gap.link.variance);
-        let is_whole = |lead: Lead| [lead.from, lead.to] == [gap.from, gap.to];
-        let is_the_largest = is_whole(lead);
+        let is_whole = |suspected: Lead| [suspected.from, suspected.to] == [gap.from, gap.to];
+        let is_the_largest = is_whole(suspected);
         let mut surprises = Vec::new();
-        while let Some(middle) = map.line.between(lead.from, lead.to) {
-            let Some((early, late)) = self.split(map, lead, middle, variance).await? else {
+        while let Some(middle) = map.line.between(suspected.from, suspected.to) {
+            let Some((early, late)) = self.split(map, suspected, middle, variance).await? else {
                 continue;
             };
-            let is_even = (early.change / lead.change - 0.5).abs() < NEARLY_HALF;
-            if is_even && is_whole(lead) && lead.change.abs() < FAINT_SLOPE * margin {
+            let is_even = (early.change / suspected.change - 0.5).abs() < NEARLY_HALF;
+            if is_even && is_whole(suspected) && suspected.change.abs() < FAINT_SLOPE * margin {
                 let quarters = [early, late].map(|it| map.line.between(it.from, it.to));
-                let halves = [lead.from, middle, lead.to];
+                let halves = [suspected.from, middle, suspected.to];
                 return Ok(Descent {
                     points: quarters.into_iter().flatten().chain(halves).collect(),
                     step: 0.0,
@@ -118,38 +136,39 @@ impl<L: Lab> Searcher<'_, L> {
             };
             if rest.change.abs() > (SURPRISING * rest.error).max(margin / 2.0) {
                 surprises.insert(0, Surprise { middle, lead: rest });
-                lead = taken;
+                suspected = taken;
             } else {
-                (lead.from, lead.to) = (taken.from, taken.to);
+                (suspected.from, suspected.to) = (taken.from, taken.to);
             }
             if is_the_largest {
-                map.likely = Some([lead.from, lead.to]);
+                map.likely = Some([suspected.from, suspected.to]);
             }
-            *place(&mut self.search) = Profiles::of(map).course(SearchKind::Bisection);
-            if lead.change.abs() <= margin && map.line.between(lead.from, lead.to).is_some() {
+            *result_slot(&mut self.search) = Profiles::of(map).course(SearchKind::Bisection);
+            if suspected.change.abs() <= margin && map.line.between(suspected.from, suspected.to).is_some() {
                 return Ok(Descent {
-                    points: [lead.from, lead.to].into(),
+                    points: [suspected.from, suspected.to].into(),
                     step: 0.0,
                     surprises,
                 });
             }
         }
         Ok(Descent {
-            points: map.line.with_neighbours(lead.from, lead.to),
-            step: lead.change.abs(),
+            points: map.line.with_neighbours(suspected.from, suspected.to),
+            step: suspected.change.abs(),
             surprises,
         })
     }
 
-    /// What lies before `middle`, and what after it. `None` if that commit is broken.
+    /// Measures the commit at `middle`, and returns the parts of the change before and after it.
+    /// Returns `None` if that commit is broken.
     async fn split(
         &mut self,
         map: &mut Map,
-        lead: Lead,
+        suspected: Lead,
         middle: usize,
         variance: f64,
     ) -> Result<Option<(Lead, Lead)>, Stop> {
-        let (from, to, change) = (lead.from, lead.to, lead.change);
+        let (from, to, change) = (suspected.from, suspected.to, suspected.change);
         tracing::info!(
             "{:+.1}% lies within {} commits, which takes about {} more to try; now {}",
             crate::stats::percent(change),
@@ -164,8 +183,8 @@ impl<L: Lab> Searcher<'_, L> {
         else {
             return Ok(None);
         };
-        let link = half.link(&map.line, from, middle);
-        let Some(link) = link.filter(|_| half.measurements.completion == Completion::Finished)
+        let delta = half.link(&map.line, from, middle);
+        let Some(delta) = delta.filter(|_| half.measurements.completion == Completion::Finished)
         else {
             return Err(Stop::CutShort);
         };
@@ -173,14 +192,14 @@ impl<L: Lab> Searcher<'_, L> {
         let early = Lead {
             from,
             to: middle,
-            change: link.change(),
+            change: delta.change(),
             error: (variance / rounds as f64).sqrt(),
         };
         let late = Lead {
             from: middle,
             to,
             change: change - early.change,
-            error: early.error.hypot(lead.error),
+            error: early.error.hypot(suspected.error),
         };
         Ok(Some((early, late)))
     }

@@ -1,47 +1,56 @@
-//! What the surveys so far say of a line. Nothing that only steered the search is in it.
+//! Collects what a search has measured along its chain of commits. Only surveys go in, which
+//! measure several commits in shared rounds on fresh launches. The comparisons that only steered a
+//! bisection are left out, so that they cannot bias the answer.
 
 use super::line::Line;
 use crate::analysis;
 use crate::model::{Commit, Link, Measurements, MetricId, SideId, Waypoint};
 use std::collections::BTreeSet;
 
+/// The changes in one metric that have been measured so far along a chain of commits.
 pub struct Map {
     pub line: Line,
+    /// The smallest change that matters, in percent.
     pub margin_pct: f64,
-    /// From the line's start to its end, once that has been surveyed.
+    /// The ranges between consecutive measured commits, in order. They cover the whole chain once
+    /// its ends have been measured.
     pub gaps: Vec<Gap>,
-    /// How far a descent has come.
+    /// The positions to which a bisection in progress has narrowed a change, before a survey
+    /// confirms it.
     pub likely: Option<[usize; 2]>,
     surveys: Vec<Survey>,
 }
 
-/// Between two surveyed commits.
+/// The range between two consecutive measured commits, and the change in the metric across it.
+/// `from` and `to` are positions in the chain of commits.
 #[derive(Debug, Clone)]
 pub struct Gap {
     pub from: usize,
     pub to: usize,
     pub link: Link,
-    /// Its survey was ended by the clock, and not by what it had seen.
+    /// The measurement was stopped by the time limit, before it had reached its goal.
     pub lacked_time: bool,
 }
 
-/// Commits that were measured in shared rounds.
+/// The result of measuring several commits in shared rounds, with each commit as one side.
 pub struct Survey {
+    /// Each side's position in the chain of commits, in ascending order.
     pub points: Vec<usize>,
     pub measurements: Measurements,
     pub metric: MetricId,
 }
 
 impl Survey {
-    /// `None` unless it holds both.
-    pub fn link(&self, line: &Line, from: usize, to: usize) -> Option<Link> {
+    /// Returns the change from the commit at position `from` to the one at `to`, or `None` unless
+    /// both were measured here.
+    pub fn link(&self, chain: &Line, from: usize, to: usize) -> Option<Link> {
         let side = |position| self.points.binary_search(&position).ok().map(SideId);
         let sides = [side(from)?, side(to)?];
         analysis::link(
             &self.measurements,
             sides,
             self.metric,
-            line.changed_timers(from, to),
+            chain.changed_timers(from, to),
         )
     }
 }
@@ -64,19 +73,21 @@ impl Map {
             .collect()
     }
 
-    /// With the ends of each gap that they touch, so that a survey of them replaces whole gaps.
-    pub fn completed(&self, mut points: BTreeSet<usize>) -> BTreeSet<usize> {
-        if let (Some(&first), Some(&last)) = (points.first(), points.last()) {
+    /// Extends `positions` with both ends of each gap that they overlap, so that measuring them
+    /// replaces whole gaps.
+    pub fn completed(&self, mut positions: BTreeSet<usize>) -> BTreeSet<usize> {
+        if let (Some(&first), Some(&last)) = (positions.first(), positions.last()) {
             let touched = self
                 .gaps
                 .iter()
                 .filter(|gap| gap.to > first && gap.from < last);
-            points.extend(touched.flat_map(|gap| [gap.from, gap.to]));
+            positions.extend(touched.flat_map(|gap| [gap.from, gap.to]));
         }
-        points
+        positions
     }
 
-    /// One that was cut short before it had a round of all its points changes nothing.
+    /// Replaces the gaps that `survey` covers with its results. A survey that was interrupted
+    /// before it finished one round of all its commits changes nothing.
     pub fn take_in(&mut self, survey: Survey) {
         let gap = |pair: &[usize]| {
             let (from, to) = (pair[0], pair[1]);
@@ -104,19 +115,21 @@ impl Map {
         self.likely = None;
     }
 
+    /// Whether the change across `gap` is beyond the margin, and too large to be chance.
     pub fn is_clear(&self, gap: &Gap) -> bool {
         gap.link.is_clear(self.margin_pct)
     }
 
-    /// Whether it cannot be narrowed.
+    /// Whether `gap` cannot be narrowed, because no commit inside it is left to try.
     pub fn is_narrow(&self, gap: &Gap) -> bool {
         self.line.between(gap.from, gap.to).is_none()
     }
 
-    /// Over neighbouring gaps: the most precise that is known.
+    /// Returns the most precise estimate of the total change across consecutive `gaps`: either a
+    /// direct measurement of the two ends, or the sum of the gaps' changes.
     pub fn link_over(&self, gaps: &[Gap]) -> Link {
         let [first, rest @ ..] = gaps else {
-            unreachable!("a stretch has a gap")
+            unreachable!("callers pass at least one gap")
         };
         let Some(last) = rest.last() else {
             return first.link.clone();
@@ -131,9 +144,11 @@ impl Map {
         direct
             .chain([chained])
             .min_by(|one, other| one.leeway().total_cmp(&other.leeway()))
-            .expect("the chain is one")
+            .expect("the chained estimate is always there")
     }
 
+    /// Returns each measured commit with its value, and its change since the first and the previous
+    /// one.
     pub fn waypoints(&self) -> Vec<Waypoint> {
         let first = self.gaps.first().map(|gap| Waypoint {
             commit: self.line.commits[gap.from].clone(),

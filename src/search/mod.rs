@@ -1,5 +1,7 @@
-//! Bisection and history: which commits to compare next, and what those comparisons show.
-//! `docs/bisecting.md` gives the method.
+//! Runs bisections and histories, which find how performance changed along a chain of commits. This
+//! module chooses which commits to compare next and interprets the results. Building and measuring
+//! are left to a `SearchLab`, so that tests can fake them. The manual's page on bisecting describes
+//! the method.
 
 mod bisect;
 mod descent;

@@ -1,23 +1,33 @@
-//! Reads steps, slopes and level stretches off a map.
+//! Classifies the measured changes along a chain of commits as steps, gradual slopes or level
+//! ranges. It also recognises scatter, the random differences in speed between builds, so that no
+//! commit is blamed for it. The result is the answer of a bisection or a history.
 
 use super::map::{Gap, Map};
 use crate::model::{Course, Doubt, Link, Profile, SearchKind, Stretch};
 use std::ops::Range;
 
-/// A slope is so many gaps that move in proportion to their commits, each within this share.
+/// A gradual slope needs at least this many gaps between measured commits that move in its
+/// direction.
 const GAPS_IN_A_SLOPE: usize = 4;
+/// In a slope, each gap's change is proportional to its number of commits. It may miss that by this
+/// share, on top of its measurement error.
 const UNEVEN: f64 = 0.5;
-/// Where builds scatter, a step is so many times what neighbours typically differ by.
+/// Where builds differ in speed at random, a real step must be this many times the typical
+/// difference between neighbouring commits.
 const ABOVE_THE_SCATTER: f64 = 10.0;
-/// A step must also stand so far above the largest change that was taken for scatter.
+/// A real step must be this many times the largest change that was put down to random differences
+/// between builds.
 const ABOVE_THE_WORST: f64 = 4.0;
-/// In half widths of an interval.
+/// A change is more than measurement noise if it exceeds this many half-widths of its confidence
+/// interval.
 const BEYOND_NOISE: f64 = 1.2;
-/// Fewer may be a few real steps side by side.
+/// The number of gaps between neighbouring commits that it takes to show that builds differ at
+/// random. Fewer might be a few real steps side by side.
 const NEIGHBOURS_THAT_SHOW_SCATTER: usize = 7;
-/// A change is spread if no gap can hold this share of it.
+/// A change counts as gradual if no single gap between measured commits can hold this share of it.
 const MOST_IN_ONE_GAP: f64 = 0.75;
 
+/// Whether `gaps` change at a roughly constant rate per commit.
 fn is_a_slope(gaps: &[Gap]) -> bool {
     let commits = gaps[gaps.len() - 1].to - gaps[0].from;
     let rate = gaps.iter().map(|gap| gap.link.change()).sum::<f64>() / commits as f64;
@@ -30,7 +40,7 @@ fn is_a_slope(gaps: &[Gap]) -> bool {
     gaps.iter().all(fits) && gaps.iter().filter(follows).count() >= GAPS_IN_A_SLOPE
 }
 
-/// For each gap that is part of one, where that slope starts.
+/// Returns, for each gap that is part of a gradual slope, the index of that slope's first gap.
 fn slopes(gaps: &[Gap]) -> Vec<Option<usize>> {
     let mut sloped = Vec::new();
     while sloped.len() < gaps.len() {
@@ -43,7 +53,7 @@ fn slopes(gaps: &[Gap]) -> Vec<Option<usize>> {
     sloped
 }
 
-/// The lower median of their sizes.
+/// Returns the lower median of the sizes of the gaps' changes.
 fn typical_size(gaps: &[&Gap]) -> f64 {
     let mut sizes = Vec::from_iter(gaps.iter().map(|gap| gap.link.size()));
     sizes.sort_by(f64::total_cmp);
@@ -53,8 +63,10 @@ fn typical_size(gaps: &[&Gap]) -> f64 {
         .unwrap_or(0.0)
 }
 
+/// Classifies the gaps of a `ChangeMap` as steps, gradual slopes, level or undecided.
 pub struct Profiles<'a> {
     map: &'a Map,
+    /// For each gap that is part of a slope, the index of that slope's first gap.
     slopes: Vec<Option<usize>>,
 }
 
@@ -72,27 +84,29 @@ impl<'a> Profiles<'a> {
             .map(|(gap, _)| gap)
     }
 
-    /// Layout gives each build a speed of its own, and then even commits that change nothing differ.
+    /// Whether the change across `gap` could be mere scatter between builds. Code layout gives each
+    /// build its own speed, so even commits that change nothing relevant can differ.
     fn is_lost_in_scatter(&self, gap: &Gap) -> bool {
         let is_narrow = self.map.is_narrow(gap);
         let others = Vec::from_iter(self.unsloped().filter(|it| {
             it.from != gap.from && it.link.doubt.is_none() && (is_narrow || self.map.is_narrow(it))
         }));
-        // Real steps that all go one way are no scatter, however many there are.
+        // Scatter goes both ways. Steps that all go one way are real, however many there are.
         let goes_against = |it: &&Gap| {
             it.link.change() * gap.link.change() < 0.0 && it.link.size() > it.link.leeway() / 2.0
         };
-        let is_no_noise = |it: &&Gap| {
+        let exceeds_noise = |it: &&Gap| {
             it.link.size() > BEYOND_NOISE * it.link.leeway()
                 && (goes_against(it) || !self.map.is_clear(it) || !self.map.is_narrow(it))
         };
         (is_narrow || others.len() >= NEIGHBOURS_THAT_SHOW_SCATTER)
-            && others.iter().any(is_no_noise)
+            && others.iter().any(exceeds_noise)
             && others.iter().any(goes_against)
             && gap.link.size() < ABOVE_THE_SCATTER * typical_size(&others)
     }
 
-    /// The clear changes that are worth laying to a commit.
+    /// Returns the gaps whose change is clear, and is neither part of a slope nor scatter between
+    /// builds. These are worth tracing to a commit.
     pub fn leads(&self) -> impl Iterator<Item = &'a Gap> {
         let neighbours = self.unsloped().filter(|it| self.map.is_narrow(it)).count();
         self.unsloped().filter(move |gap| {
@@ -114,28 +128,29 @@ impl<'a> Profiles<'a> {
         }
     }
 
-    /// Of gaps in a row, none of which is clear.
+    /// Classifies consecutive gaps of which none shows a clear change by itself. Together they may
+    /// be level, a gradual change, or undecided for lack of time.
     fn of_a_quiet_run(&self, gaps: &[Gap], kind: SearchKind) -> Profile {
         let (total, margin_pct) = (self.map.link_over(gaps), self.map.margin_pct);
-        let may_hold_it =
+        let may_hold_most =
             |gap: &Gap| gap.link.size() + gap.link.leeway() > MOST_IN_ONE_GAP * total.size();
         let is_suspect = |gap: &Gap| gap.link.moves() && gap.link.delta_pct.abs() > margin_pct;
         let is_vague =
-            |link: &Link| link.delta_pct.abs() > margin_pct || link.leaves_room(margin_pct);
-        let is_starved = |gap: &Gap| gap.lacked_time && is_vague(&gap.link);
-        // Alone it is the answer, which the estimate and the usual precision must both bear out.
-        // So must they where a bisection would have looked for longer.
+            |delta: &Link| delta.delta_pct.abs() > margin_pct || delta.leaves_room(margin_pct);
+        let lacked_time_to_decide = |gap: &Gap| gap.lacked_time && is_vague(&gap.link);
+        // If these gaps are the whole answer, "level" needs both an estimate within the margin and
+        // a narrow interval. The same holds where a bisection ran out of time on a gap.
         let is_unsure = is_vague(&total)
             && (gaps.len() == self.map.gaps.len()
-                || (kind == SearchKind::Bisection && gaps.iter().any(is_starved)));
+                || (kind == SearchKind::Bisection && gaps.iter().any(lacked_time_to_decide)));
         match total.is_clear(margin_pct) {
-            true if !gaps.iter().any(may_hold_it) => Profile::Gradual,
+            true if !gaps.iter().any(may_hold_most) => Profile::Gradual,
             false if !is_unsure && !gaps.iter().any(is_suspect) => Profile::Level,
             _ => Profile::Undecided(Doubt::Time),
         }
     }
 
-    /// Ranges of gaps.
+    /// Groups consecutive gaps of the same class, and returns each group's indices with its class.
     fn runs(&self, kind: SearchKind) -> Vec<(Range<usize>, Profile)> {
         let gaps = &self.map.gaps;
         let rises = |run: &Range<usize>| {
@@ -168,7 +183,7 @@ impl<'a> Profiles<'a> {
             if *profile == Profile::Level {
                 *profile = self.of_a_quiet_run(&gaps[range.clone()], kind);
             }
-            // Nothing smaller can be told from it either.
+            // Where builds scatter, smaller changes cannot be told from the scatter either.
             if has_scatter && matches!(profile, Profile::Level | Profile::Undecided(Doubt::Time)) {
                 *profile = Profile::Undecided(Doubt::Scatter);
             }
@@ -179,6 +194,7 @@ impl<'a> Profiles<'a> {
         })
     }
 
+    /// Builds the search's result: the measured commits, and the classified ranges between them.
     pub fn course(&self, kind: SearchKind) -> Course {
         let map = self.map;
         let commit = |position: usize| map.line.commits[position].clone();
@@ -205,6 +221,7 @@ impl<'a> Profiles<'a> {
     }
 }
 
+/// A range of indices into a `ChangeMap`'s gaps, and how the change across it is classified.
 type Run = (Range<usize>, Profile);
 
 fn joined(runs: Vec<Run>, belong_together: impl Fn(&Run, &Run) -> bool) -> Vec<Run> {

@@ -1,4 +1,6 @@
-//! Has comparisons made: within the time, round broken commits, and none twice.
+//! Defines `Searcher`, which requests the comparisons of a bisection or a history. It keeps them
+//! within the time limit, skips broken commits, and picks the metric to follow. When a search is
+//! resumed, comparisons that were finished are not repeated.
 
 use super::line::Line;
 use super::map::Survey;
@@ -11,43 +13,51 @@ use std::collections::BTreeSet;
 use std::mem::discriminant;
 use std::time::Duration;
 
-/// For all of a search's measuring. Builds take none of it.
+/// The default time limit for all of a search's measuring. Build time does not count towards it.
 pub const USUAL_TIME: Duration = Duration::from_secs(3600);
-/// For a commit that has worked before.
+/// How often a failed comparison is repeated when the failing commit has worked before.
 const RETRIES: usize = 2;
 const ROWS_LISTED: usize = 20;
 
-/// The seam between a search and whatever builds and measures.
+/// Builds and measures commits on behalf of a bisection or a history. Tests implement it with a
+/// fake.
 #[allow(async_fn_in_trait)] // Everything runs on one thread.
 pub trait Lab {
-    /// Without an aim, an ordinary comparison with a table of kernels.
+    /// Builds `commits` and measures them in shared rounds for at most `time`, until `goal` is met.
+    /// Without a goal, it runs an ordinary comparison that also times the GPU kernels.
     async fn compare(
         &mut self,
         commits: &[Commit],
-        aim: Option<Aim>,
+        goal: Option<Aim>,
         time: Duration,
     ) -> anyhow::Result<Attempt>;
 
-    /// The line from where the branch that `merge` brought in left the one that `parent` is on.
+    /// Returns the commits of the branch that `merge` merged into `parent`, oldest first, starting
+    /// at the commit where the branch forked.
     async fn branch(&mut self, parent: &Commit, merge: &Commit) -> anyhow::Result<Vec<Commit>>;
 
-    /// After each new comparison.
+    /// Is called after each new comparison, so that an interrupted search can be resumed.
     fn keep(&mut self, _search: &Search) {}
 }
 
+/// Why a bisection or a history ended before it was complete.
 #[derive(Debug)]
 pub enum Stop {
+    /// A comparison was interrupted, as by Ctrl-C.
     CutShort,
     OutOfTime,
     Failed(anyhow::Error),
 }
 
+/// The state of a running bisection or history: its results so far, and its remaining time.
 pub struct Searcher<'a, L> {
     pub search: Search,
     pub(super) lab: &'a mut L,
-    /// As the user named it, until the first comparison has shown the rows.
+    /// The name of the metric to follow. It is what the user typed, if anything, until the first
+    /// comparison has shown the full name.
     metric: Option<String>,
-    /// Of a search that did not finish. Asked for again in the same order, they lead to where it was.
+    /// The comparisons of an earlier search that did not finish. The search asks for them again in
+    /// the same order, and so returns to where it stopped.
     earlier: Vec<Trial>,
     time_left: Duration,
 }
@@ -63,18 +73,19 @@ impl<'a, L: Lab> Searcher<'a, L> {
         }
     }
 
-    /// Returns how many of them need not be made again.
+    /// Keeps the completed comparisons of an earlier search for reuse. Returns how many there are.
     pub fn go_on_from(&mut self, mut earlier: Vec<Trial>) -> usize {
-        let has_its_answer = |record: &Record| {
+        let is_complete = |record: &Record| {
             let measurements = &record.measurements;
             measurements.completion == Completion::Finished && !measurements.ran_out_of_time()
         };
-        earlier.retain(|trial| trial.record().is_none_or(has_its_answer));
+        earlier.retain(|trial| trial.record().is_none_or(is_complete));
         self.earlier = earlier;
         self.earlier.len()
     }
 
-    /// It may take this `share` of the time that is left.
+    /// Compares `commits`, or reuses the same comparison from a resumed search. A new comparison
+    /// may take `share` (0 to 1) of the remaining time.
     pub(super) async fn trial(
         &mut self,
         commits: &[Commit],
@@ -83,23 +94,23 @@ impl<'a, L: Lab> Searcher<'a, L> {
     ) -> Result<Attempt, Stop> {
         let ids = Vec::from_iter(commits.iter().map(|it| it.id.clone()));
         let kind = |question: &Option<Question>| question.as_ref().map(discriminant);
-        let is_it = |it: &Trial| it.ids == ids && kind(&it.question) == kind(&question);
-        if let Some(place) = self.earlier.iter().position(is_it) {
-            let trial = self.earlier.remove(place);
+        let is_same_trial = |it: &Trial| it.ids == ids && kind(&it.question) == kind(&question);
+        if let Some(index) = self.earlier.iter().position(is_same_trial) {
+            let trial = self.earlier.remove(index);
             self.search.trials.push(trial.clone());
             return Ok(trial.attempt);
         }
         if self.time_left.is_zero() {
             return Err(Stop::OutOfTime);
         }
-        let aim = question.map(|question| Aim {
+        let goal = question.map(|question| Aim {
             metric: self.metric.clone(),
             question,
         });
         let time = self.time_left.mul_f64(share);
         let attempt = self
             .lab
-            .compare(commits, aim, time)
+            .compare(commits, goal, time)
             .await
             .map_err(Stop::Failed)?;
         if let Attempt::Measured(record) = &attempt {
@@ -115,37 +126,39 @@ impl<'a, L: Lab> Searcher<'a, L> {
         Ok(attempt)
     }
 
-    /// `None` if one of the commits has proved to be broken. A survey that was cut short comes back too.
+    /// Measures the commits at `positions` in shared rounds. Returns `None` if one of them proves
+    /// to be broken, after marking it so in `chain`. An interrupted measurement is returned too, so
+    /// the caller must check for that.
     pub(super) async fn measure(
         &mut self,
-        line: &mut Line,
-        points: &BTreeSet<usize>,
+        chain: &mut Line,
+        positions: &BTreeSet<usize>,
         question: Question,
         share: f64,
     ) -> Result<Option<Survey>, Stop> {
-        let points = Vec::from_iter(points.iter().copied());
-        let commits = Vec::from_iter(points.iter().map(|it| line.commits[*it].clone()));
+        let positions = Vec::from_iter(positions.iter().copied());
+        let commits = Vec::from_iter(positions.iter().map(|it| chain.commits[*it].clone()));
         let mut retries = 0;
         loop {
-            let faults = match self.trial(&commits, Some(question), share).await? {
+            let failures = match self.trial(&commits, Some(question), share).await? {
                 Attempt::NotBuilt(side, cause) => vec![(side, cause)],
                 Attempt::Measured(record) => match self.read(&record)? {
                     Ok(metric) => {
-                        line.working.extend(&points);
+                        chain.working.extend(&positions);
                         let measurements = record.measurements;
                         return Ok(Some(Survey {
-                            points,
+                            points: positions,
                             measurements,
                             metric,
                         }));
                     }
-                    Err(faults) => faults,
+                    Err(failures) => failures,
                 },
             };
-            let mut has_found_one = false;
-            for (side, cause) in faults {
-                let (position, commit) = (points[side], commits[side].clone());
-                let has_worked = line.working.contains(&position);
+            let mut has_found_broken_commit = false;
+            for (side, cause) in failures {
+                let (position, commit) = (positions[side], commits[side].clone());
+                let has_worked = chain.working.contains(&position);
                 if has_worked && retries < RETRIES {
                     tracing::warn!(
                         "{} worked before, so this comparison starts again",
@@ -157,7 +170,7 @@ impl<'a, L: Lab> Searcher<'a, L> {
                         commit.short()
                     );
                     return Err(Stop::Failed(error));
-                } else if position == 0 || position == line.last() {
+                } else if position == 0 || position == chain.last() {
                     let error = anyhow::anyhow!(
                         "both ends must work; choose another in place of {}: {cause}",
                         commit.name
@@ -167,17 +180,18 @@ impl<'a, L: Lab> Searcher<'a, L> {
                     tracing::info!("stepping round {}", commit.short());
                     let cause = cause.lines().next().unwrap_or_default().to_owned();
                     self.search.broken.push(Broken { commit, cause });
-                    has_found_one = line.broken.insert(position);
+                    has_found_broken_commit = chain.broken.insert(position);
                 }
             }
-            if has_found_one {
+            if has_found_broken_commit {
                 return Ok(None);
             }
             retries += 1;
         }
     }
 
-    /// The row to follow, or else each side that did not give it, with the cause.
+    /// Returns the metric to follow if every side of `record` gave it. Otherwise the inner error
+    /// lists the index of each side that failed or lacked it, with the cause.
     fn read(&mut self, record: &Record) -> Result<Result<MetricId, Vec<(usize, String)>>, Stop> {
         let measurements = &record.measurements;
         let is_cut_short = measurements.completion == Completion::CutShort;
@@ -198,27 +212,28 @@ impl<'a, L: Lab> Searcher<'a, L> {
             }
             metric => metric.map_err(Stop::Failed)?,
         };
-        let has_it = |side: SideId| {
+        let has_metric = |side: SideId| {
             measurements
                 .measured()
                 .any(|it| it.side == side && it.sample(metric).is_some())
         };
-        // The comparison stops at the first round that lacks it.
+        // A comparison stops after the first round in which a side lacks the metric.
         let name = &measurements.metrics[metric].name;
         let lacking = measurements
             .plan
             .sides
             .keys()
-            .filter(|side| !is_cut_short && !has_it(*side));
-        let faults = Vec::from_iter(lacking.map(|side| (side.0, format!("gives no `{name}`"))));
+            .filter(|side| !is_cut_short && !has_metric(*side));
+        let failures = Vec::from_iter(lacking.map(|side| (side.0, format!("gives no `{name}`"))));
         self.note_warnings(record);
-        Ok(if faults.is_empty() {
+        Ok(if failures.is_empty() {
             Ok(metric)
         } else {
-            Err(faults)
+            Err(failures)
         })
     }
 
+    /// Copies the warnings of one comparison into the search, unless it has them already.
     pub(super) fn note_warnings(&mut self, record: &Record) {
         let sides = record.plan().sides.iter_enumerated();
         let sides =
@@ -237,14 +252,16 @@ impl<'a, L: Lab> Searcher<'a, L> {
         }
     }
 
+    /// Returns the metric to follow: the one that the user named, or else the one that changed
+    /// most. The first choice is kept for the rest of the search.
     fn follow(&mut self, record: &Record) -> anyhow::Result<MetricId> {
         let metrics = &record.measurements.metrics;
-        let aim = Aim {
+        let goal = Aim {
             metric: self.metric.clone(),
             question: Question::Links,
         };
         let (id, chosen_among) =
-            match (aim.metric_among(metrics), &self.metric, &ranked(record)[..]) {
+            match (goal.metric_among(metrics), &self.metric, &ranked(record)[..]) {
                 (Some(id), ..) => (id, None),
                 (None, None, all @ [(first, _), rest @ ..]) => {
                     let changed = rest.iter().filter(|(_, has_changed)| *has_changed);
@@ -290,8 +307,9 @@ impl<'a, L: Lab> Searcher<'a, L> {
     }
 }
 
-/// The primary rows, each with whether it has changed. Those that have come first, by the size of
-/// that, and then the others by what they may hide.
+/// Ranks the primary metrics, each with whether it changed beyond the margin. Those that changed
+/// come first, the largest change first. The others follow, ordered by the largest change that
+/// their confidence interval allows.
 fn ranked(record: &Record) -> Vec<(MetricId, bool)> {
     let weight = |(row, it): (&Row, &Comparison)| {
         let has_changed = it.interval.is_some_and(|it| !it.contains(0.0))
