@@ -1,4 +1,6 @@
-//! Fills a bundle's folder with copies from the store, building what the store lacks.
+//! Fills a bundle's folder with a copy of each side from the build store, and builds the sides that
+//! the store lacks. Each side gets its own copy, so that what its launches write cannot affect the
+//! store or another side.
 
 use super::blueprint::Blueprint;
 use super::store::{self, Entry, Receipt, Store};
@@ -14,51 +16,59 @@ use anyhow::Result;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-/// Part of every key. Raise it when entries are laid out or built in another way.
+/// The version of the build store's format, which is part of every entry's key. Raise it when
+/// entries are laid out or built differently.
 const STORE_FORMAT: u32 = 1;
 
-/// No other bench uses the bundle while this is held.
+/// The folder of a fully assembled bundle. No other bench process uses the bundle while this is
+/// held.
 pub struct Assembled {
     pub root: PathBuf,
     _lock: File,
 }
 
+/// Builds the sides of a `BuildPlan`, and copies them into one bundle's folder.
 struct Assembly<'a> {
     blueprint: &'a Blueprint,
     root: &'a Path,
     store: Store,
-    /// Each side's entry in the store.
+    /// The key of each side's entry in the build store.
     keys: PerSide<String>,
+    /// For each side, a digest of how it is built, without its commit. Stored builds with the same
+    /// digest may supply compiler output.
     lineages: PerSide<String>,
     force: bool,
     interrupt: &'a Interrupt,
 }
 
+/// A locked entry of the build store that holds a finished build.
 struct Built<'a> {
     entry: Entry<'a>,
     receipt: Receipt,
+    /// The build was made just now, and not found in the store.
     is_new: bool,
 }
 
-/// Without `workdir`, the bundle goes in the cache folder.
+/// Builds whatever the plan needs, and assembles the bundle in `workdir`, or without one in the
+/// cache folder.
 pub async fn assemble(
-    blueprint: &Blueprint,
+    build_plan: &Blueprint,
     workdir: Option<&Path>,
     force: bool,
     interrupt: &Interrupt,
 ) -> Result<Assembled> {
-    let folder = workdir.map_or_else(|| usual_folder(blueprint), Path::to_owned);
+    let folder = workdir.map_or_else(|| usual_folder(build_plan), Path::to_owned);
     let limit = cache::limit()?;
     let lock = claim(&folder, interrupt).await?;
     let root = folder.canonicalize()?;
     if workdir.is_none() {
-        cache::note_bundle(&root, blueprint.is_run_at_once)?;
+        cache::note_bundle(&root, build_plan.is_run_at_once)?;
     }
-    // Without its manifest, a bundle that is half old and half new cannot be run.
+    // Remove the manifest first, so that a half-updated bundle cannot be run.
     folders::remove(&root.join(manifest::FILE_NAME))?;
-    let (keys, lineages) = keys_and_lineages(blueprint).await?;
-    let assembly = Assembly {
-        blueprint,
+    let (keys, lineages) = keys_and_lineages(build_plan).await?;
+    let assembler = Assembly {
+        blueprint: build_plan,
         root: &root,
         store: Store::open(workdir.and(Some(&root)), force)?,
         keys,
@@ -66,25 +76,26 @@ pub async fn assemble(
         force,
         interrupt,
     };
-    assembly.place_inputs()?;
-    let receipts = match assembly.reusable_sides() {
+    assembler.place_inputs()?;
+    let receipts = match assembler.reusable_sides() {
         Some(receipts) => receipts,
         None => {
-            let receipts = assembly.place_sides().await?;
+            let receipts = assembler.place_sides().await?;
             cache::trim(limit);
             receipts
         }
     };
-    assembly.write_manifest(receipts)?;
+    assembler.write_manifest(receipts)?;
     Ok(Assembled { root, _lock: lock })
 }
 
-fn usual_folder(blueprint: &Blueprint) -> PathBuf {
-    let digest = text::digest(&blueprint.label);
+fn usual_folder(build_plan: &Blueprint) -> PathBuf {
+    let digest = text::digest(&build_plan.label);
     cache::Kind::Bundles.folder().join(&digest[..16])
 }
 
-/// Takes `folder` for a bundle, unless it holds something else.
+/// Locks `folder` and marks it as a bundle. It refuses a folder that holds files which bench did
+/// not make.
 async fn claim(folder: &Path, interrupt: &Interrupt) -> Result<File> {
     if let Err(error) = std::fs::create_dir_all(folder) {
         refuse!(
@@ -93,7 +104,8 @@ async fn claim(folder: &Path, interrupt: &Interrupt) -> Result<File> {
         );
     }
     let lock = folders::lock(folder, interrupt).await?;
-    // A bundle that was moved away from here may have made its store again.
+    // A store alone does not count as foreign: a bundle that was moved away from here may have
+    // recreated its store's folder.
     let mut names = std::fs::read_dir(folder)?
         .flatten()
         .map(|entry| entry.file_name());
@@ -110,23 +122,25 @@ async fn claim(folder: &Path, interrupt: &Interrupt) -> Result<File> {
     Ok(lock)
 }
 
-async fn keys_and_lineages(blueprint: &Blueprint) -> Result<(PerSide<String>, PerSide<String>)> {
-    let builds_any = blueprint.scripts().next().is_some();
+/// Returns each side's key in the build store, and each side's reuse key, which is the same for
+/// builds that differ only in their source.
+async fn keys_and_lineages(build_plan: &Blueprint) -> Result<(PerSide<String>, PerSide<String>)> {
+    let builds_any = build_plan.scripts().next().is_some();
     let toolchain = if builds_any {
         Some(Toolchain::find().await?)
     } else {
         None
     };
     let key = |side| {
-        let tools = toolchain.as_ref().zip(blueprint.script(side));
+        let tools = toolchain.as_ref().zip(build_plan.script(side));
         let tools = tools.map(|(toolchain, script)| toolchain.fingerprint(script));
-        let digest = |ours: String| text::digest(format!("{STORE_FORMAT} {ours} {tools:?}"));
+        let digest = |fingerprint: String| text::digest(format!("{STORE_FORMAT} {fingerprint} {tools:?}"));
         (
-            digest(blueprint.fingerprint(side)),
-            digest(blueprint.lineage(side)),
+            digest(build_plan.fingerprint(side)),
+            digest(build_plan.lineage(side)),
         )
     };
-    Ok(blueprint.manifest.sides.keys().map(key).unzip())
+    Ok(build_plan.manifest.sides.keys().map(key).unzip())
 }
 
 impl Assembly<'_> {
@@ -134,7 +148,8 @@ impl Assembly<'_> {
         self.root.join(side_folder(side))
     }
 
-    /// A side's copy also holds what its launches cached, which depends on how it is launched.
+    /// Returns the key of a side's copy in the bundle. The copy also holds what its launches
+    /// cached, so the key covers how the side is launched as well as how it is built.
     fn key_of_copy(&self, id: SideId) -> String {
         let (recipe, side) = (
             &self.blueprint.workload.recipe,
@@ -170,7 +185,8 @@ impl Assembly<'_> {
         Ok(())
     }
 
-    /// All of them or none: a side that kept its caches must not meet one that starts cold.
+    /// Returns the sides' receipts if all the copies in the bundle can be kept. It is all or none,
+    /// because a side with warm caches must not be compared with one that starts cold.
     fn reusable_sides(&self) -> Option<PerSide<Receipt>> {
         if !Warmth::of(self.root).is_even(self.keys.keys()) {
             return None;
@@ -190,7 +206,8 @@ impl Assembly<'_> {
         for side in self.keys.keys() {
             folders::remove(&Receipt::path_in(&self.folder(side)))?;
         }
-        // A search asks again without a side that does not build, so nothing is copied before all have.
+        // Build every side before copying any. If one fails, a search tries again without it, and
+        // the copies would be wasted.
         for side in self.keys.keys() {
             if !self.built(side).await?.is_new && self.blueprint.twin(side).is_none() {
                 tracing::info!("{}: already built", self.blueprint.title(side));
@@ -246,7 +263,8 @@ impl Assembly<'_> {
         let replace =
             move || folders::remove(&to).and_then(|()| copy::copy_folder(&kept, &built_in, &to));
         self.interrupt.or_blocking(replace).await?;
-        // For whoever runs the bundle's programs by hand.
+        // Link the original build path to this copy, for users who run the bundle's programs by
+        // hand.
         if let Some(site) = Site::of(&self.folder(side)).filter(|site| site.folder == entry.folder)
         {
             site.lead_to(self.root, side)?;
@@ -259,6 +277,8 @@ impl Assembly<'_> {
         Ok(receipt)
     }
 
+    /// Writes the manifest, which completes the bundle, after removing any sides left over from a
+    /// larger comparison.
     fn write_manifest(&self, receipts: PerSide<Receipt>) -> Result<()> {
         for unused in (receipts.len()..MAX_SIDES).map(|side| self.folder(SideId(side))) {
             if Receipt::path_in(&unused).exists() {

@@ -1,4 +1,6 @@
-//! What a bundle will hold: commits, recipe and builds. Native builds and images both start here.
+//! Defines `BuildPlan`, which settles what a bundle will hold: each side's commit, the recipe, and
+//! the build commands. Native builds and Docker images both start from it, so that they build the
+//! same thing.
 
 use super::extras::Extras;
 use super::recipe_choice::{self, Chosen};
@@ -15,7 +17,8 @@ use anyhow::Result;
 use git2::Oid;
 use std::path::{Path, PathBuf};
 
-/// The usual build for a tree, by the first of these files that its root holds.
+/// The default build commands, each with the file that selects it. The first file that exists in
+/// the tree's build folder decides.
 const USUAL_BUILDS: [(&str, &str); 5] = [
     ("GNUmakefile", "make"),
     ("Makefile", "make"),
@@ -27,30 +30,40 @@ const USUAL_BUILDS: [(&str, &str); 5] = [
     ),
 ];
 
+/// Everything that is needed to build the sides of a comparison: their commits, the recipe, the
+/// build commands and the extra files.
 pub struct Blueprint {
     pub manifest: Manifest,
     pub workload: Workload,
     pub extras: Extras,
-    /// The user's files that went into this.
+    /// The user's files that the plan depends on: recipes, overlays and inputs.
     pub files_read: Vec<PathBuf>,
-    /// What the scripts were filled with, which a build may print.
+    /// The secrets that were substituted into the build commands, which must be hidden if a build
+    /// prints them.
     pub secrets: Vec<Secret>,
+    /// The bundle is made for one comparison that runs straight away, so the cache may evict it
+    /// later.
     pub is_run_at_once: bool,
+    /// No compiler output is reused from stored builds, as `--force` asks.
     pub(super) builds_from_nothing: bool,
-    /// Tells its bundle from others in the cache.
+    /// Identifies this plan's bundle among those in the cache. Its digest is the folder's name.
     pub(super) label: String,
     pub source: Source,
     ages: Ages,
     chosen: Chosen,
-    /// The commit whose recipe and overlays count.
+    /// The commit that the recipe and overlays are taken from: the original baseline.
     judge: Oid,
-    /// What git would tell each build.
+    /// For each side that is built, a string that changes whenever `git describe` might give its
+    /// build another version.
     versions: PerSide<Option<String>>,
     commits: PerSide<Oid>,
+    /// Each side's build command with its variables filled in, or `None` if it needs no build.
     scripts: PerSide<Option<UserText>>,
 }
 
 impl Blueprint {
+    /// Resolves the request's revisions, chooses the recipe, and works out each side's build
+    /// command.
     pub fn make(request: &BuildRequest) -> Result<Blueprint> {
         let sides = sides::named_by(request)?;
         let given = request
@@ -97,7 +110,7 @@ impl Blueprint {
             .sides
             .iter()
             .map(|side| (&side.revision, side.variant.shown()));
-        let mut blueprint = Blueprint {
+        let mut plan = Blueprint {
             label: format!("{} {:?}", manifest.repository, Vec::from_iter(names)),
             judge: commits[SideId::A],
             manifest,
@@ -114,19 +127,20 @@ impl Blueprint {
             commits,
             scripts: PerSide::new(),
         };
-        for side in blueprint.commits.keys() {
-            blueprint
+        for side in plan.commits.keys() {
+            plan
                 .describe_side(side, request)
-                .inspect_err(|_| recall(&blueprint.manifest.notes))?;
+                .inspect_err(|_| recall(&plan.manifest.notes))?;
         }
-        blueprint.note_relations();
-        blueprint.note_idle_keys()?;
-        blueprint.manifest.vars = blueprint.kept_vars(request);
-        blueprint.manifest.arguments = blueprint.arguments(request);
-        Ok(blueprint)
+        plan.note_relations();
+        plan.note_idle_keys()?;
+        plan.manifest.vars = plan.kept_vars(request);
+        plan.manifest.arguments = plan.arguments(request);
+        Ok(plan)
     }
 
-    /// Makes these commits the sides, for one step of a search. The recipe and overlays stay the first A's.
+    /// Replaces the sides with `commits`, for one step of a bisection or a history. The recipe and
+    /// overlays remain those of the original baseline.
     pub fn turn_to(&mut self, commits: &[Commit], request: &BuildRequest) -> Result<()> {
         self.label = format!(
             "{} search {:?}",
@@ -139,11 +153,11 @@ impl Blueprint {
         for commit in &self.commits {
             self.source.fetch_files_of(*commit)?;
         }
-        let with_the_judge = [self.judge]
+        let with_recipe_commit = [self.judge]
             .into_iter()
             .chain(self.commits.clone())
             .collect();
-        self.extras = Extras::gather(&self.chosen, request, &self.source, &with_the_judge)?;
+        self.extras = Extras::gather(&self.chosen, request, &self.source, &with_recipe_commit)?;
         let side = |it: &Commit| Side {
             revision: it.name.clone(),
             ..Side::default()
@@ -159,6 +173,8 @@ impl Blueprint {
         Ok(())
     }
 
+    /// Works out one side's build command, and fills in its entry in the manifest. Sides must be
+    /// planned in order.
     fn describe_side(&mut self, id: SideId, request: &BuildRequest) -> Result<()> {
         let recipe = &self.workload.recipe;
         let values = self
@@ -198,13 +214,14 @@ impl Blueprint {
         Ok(())
     }
 
-    /// The request's, else the recipe's, else the usual one. `None` if there is nothing to build.
+    /// Returns a side's build command before its variables are filled in: the request's, else the
+    /// recipe's, else the default for its tree. Returns `None` if there is nothing to build.
     fn build_template(&self, id: SideId, request: &BuildRequest) -> Result<Option<UserText>> {
         let recipe = &self.workload.recipe;
-        let of_recipe = recipe
+        let from_recipe = recipe
             .build_command(id, &self.manifest.sides[id])
             .map(UserText::new);
-        if let Some(template) = request.build.clone().or(of_recipe) {
+        if let Some(template) = request.build.clone().or(from_recipe) {
             return Ok((!template.expose().trim().is_empty()).then_some(template));
         }
         for (file, build) in USUAL_BUILDS {
@@ -228,13 +245,15 @@ impl Blueprint {
         Ok(None)
     }
 
+    /// Adds notes about uncommitted changes that are not measured, and about candidates that are
+    /// the same as the baseline or behind it.
     fn note_relations(&mut self) {
-        let takes_them = self
+        let includes_working_tree = self
             .manifest
             .sides
             .iter()
             .any(|side| side.revision == WORKING_TREE);
-        if !takes_them && self.source.has_uncommitted_changes() {
+        if !includes_working_tree && self.source.has_uncommitted_changes() {
             self.manifest.notes.push(Finding::UncommittedChanges);
         }
         for side in self.commits.keys().filter(|side| side.is_candidate()) {
@@ -256,6 +275,8 @@ impl Blueprint {
         }
     }
 
+    /// Adds a note for each of the recipe's `[side.…]` keys and `timer_files` patterns that matches
+    /// nothing.
     fn note_idle_keys(&mut self) -> Result<()> {
         let (recipe, manifest) = (&self.workload.recipe, &mut self.manifest);
         for key in recipe.unused_side_keys(&manifest.sides) {
@@ -285,6 +306,7 @@ impl Blueprint {
         kept.map(|(name, value)| (name, value.clone())).collect()
     }
 
+    /// Returns the command-line arguments that would build the same sides again.
     fn arguments(&self, request: &BuildRequest) -> Vec<String> {
         let named = if request.vary.is_empty() {
             self.commits.len()
@@ -292,7 +314,8 @@ impl Blueprint {
             1
         };
         let word = |side: &Side| match side.revision.as_str() {
-            // Its own commands go by its spelling.
+            // The name is kept instead of the commit id, because it selects the working tree or the
+            // recipe's commands for that side.
             name if name == WORKING_TREE || self.workload.recipe.names_a_side(name) => {
                 name.to_owned()
             }
@@ -324,7 +347,7 @@ impl Blueprint {
         words
     }
 
-    /// Of the files of a side that is the working tree.
+    /// Returns the timestamps to give the changed files, if `side` is the working tree.
     pub fn ages(&self, side: SideId) -> Option<&Ages> {
         (self.manifest.sides[side].revision == WORKING_TREE).then_some(&self.ages)
     }
@@ -337,7 +360,7 @@ impl Blueprint {
         self.scripts.iter().flatten()
     }
 
-    /// That file of each side that has it, in its root or its build folder.
+    /// Returns the text of every file called `name` in the root or the build folder of any side.
     pub fn texts_named(&self, name: &str) -> Vec<String> {
         let folder = Path::new(&self.workload.recipe.build.folder);
         let paths = [name.to_owned(), folder.join(name).display().to_string()];
@@ -352,7 +375,8 @@ impl Blueprint {
             .collect()
     }
 
-    /// The first earlier side that is built alike.
+    /// Returns the first earlier side that has the same commit and build command, and so shares
+    /// this side's build.
     pub fn twin(&self, side: SideId) -> Option<SideId> {
         let is_alike = |other: &SideId| {
             self.commits[*other] == self.commits[side] && self.scripts[*other] == self.scripts[side]
@@ -360,7 +384,8 @@ impl Blueprint {
         (0..side.0).map(SideId).find(is_alike)
     }
 
-    /// Changes with anything of ours that goes into the side's build, and with nothing else.
+    /// Returns a digest of everything that bench puts into the side's build: the commit, its tags,
+    /// the build command and folder, overlays and inputs. It does not cover the toolchain.
     pub fn fingerprint(&self, side: SideId) -> String {
         let script = self.script(side).map(UserText::expose);
         let folder = &self.workload.recipe.build.folder;
@@ -372,7 +397,9 @@ impl Blueprint {
         ))
     }
 
-    /// As the fingerprint, but the same for all commits of the repository.
+    /// Returns a string that identifies how the side is built, whatever its commit: the repository,
+    /// the build command and folder, and the inputs. Builds that agree in it may reuse each other's
+    /// compiler output.
     pub fn lineage(&self, side: SideId) -> String {
         let script = self.script(side).map(UserText::expose);
         let (repository, folder) = (
@@ -385,17 +412,18 @@ impl Blueprint {
         )
     }
 
-    /// `B, pr/57 (aad8e13)`
+    /// Returns the side's name for messages, such as `B, pr/57 (aad8e13)`.
     pub fn title(&self, side: SideId) -> String {
         format!("{side}, {}", self.manifest.sides[side].title())
     }
 
-    /// Writes the side's files into `tree`, which must not exist. A side that is built gets a `.git`.
+    /// Writes the side's files, with overlays and links to inputs, into `tree`, which must not
+    /// exist. A side that has a build command also gets a minimal `.git`.
     pub fn export(&self, side: SideId, tree: &Path) -> Result<Exported> {
         let mut exported =
             self.source
                 .export(self.commits[side], tree, self.script(side).is_some())?;
-        self.ages(side).map_or(Ok(()), |ages| ages.apply_in(tree))?;
+        self.ages(side).map_or(Ok(()), |file_times| file_times.apply_in(tree))?;
         self.extras.lay_over(self.commits[side], tree)?;
         let replaced = self.extras.paths();
         exported
@@ -405,7 +433,8 @@ impl Blueprint {
     }
 }
 
-/// A refusal comes before the header, whose notes may be what explains it.
+/// Logs the notes collected so far, for use when a command fails early. They normally appear in the
+/// report's header, which is then never printed, and they may explain the error.
 pub fn recall(notes: &[Finding]) {
     for note in notes {
         tracing::info!("note: {}", words::finding(note));

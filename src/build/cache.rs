@@ -1,5 +1,6 @@
-//! The cache folder as a whole: what is in it, and what may go. Records and the state of rentals are
-//! in another.
+//! Manages the cache folder, which holds builds, bundles and git mirrors. It lists them, and
+//! removes the least recently used to stay within the size limit, but never one that is in use.
+//! Records and the state of rentals are kept elsewhere, so all of it is safe to delete.
 
 use crate::bundle::site::{self, Site};
 use crate::bundle::{INPUTS, side_folder};
@@ -16,23 +17,31 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use walkdir::WalkDir;
 
-/// Says that a folder is ours to fill with sides.
+/// The name of the file that marks a folder as a bundle made by bench, whose sides bench may
+/// overwrite.
 pub(super) const BUNDLE_MARKER: &str = ".bench-bundle";
 const LIMIT_VARIABLE: &str = "BENCH_CACHE_LIMIT";
 const USUAL_LIMIT: u64 = 20 << 30;
-/// Its time is that of the last use. It holds the size, once that has been counted since.
+/// The name of the file whose timestamp records when a cache item was last used. It holds the
+/// item's size in bytes, if that has been counted since.
 const USED: &str = ".used";
-/// In a bundle that was made for one comparison, and whose folder no user has been given.
+/// The name of the file that marks a bundle as safe to evict: it was made for one comparison, and
+/// its path was never given to the user.
 const PASSING: &str = ".for-a-comparison";
 const TRASH: &str = ".trash";
+/// The name of the file that says that a build is complete, and what it was built from.
 pub(super) const BUILD_RECEIPT: &str = "built";
-/// Beside the inputs, whose own folder is the user's to fill.
+/// The name of the file that says that a bundle's inputs are fully copied. It lies beside the
+/// inputs' folder, because any name inside that could be one of the user's.
 pub(super) const INPUTS_RECEIPT: &str = ".inputs-copied";
-/// Each vouches for other files, and so must go before them.
+/// The files that mark a cache item's other files as complete. They are removed first, so that a
+/// half-removed item is never taken for valid.
 const RECEIPTS: [&str; 4] = [BUILD_RECEIPT, manifest::FILE_NAME, INPUTS_RECEIPT, "HEAD"];
-/// What others wait on, or know the folder by.
+/// The names that stay when a cache item is removed, because other processes lock them or recognise
+/// the folder by them.
 const KEPT: [&str; 3] = [IN_USE, BUNDLE_MARKER, TRASH];
 
+/// One of the cache's top-level folders. Its lower-case name is the folder's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Kind {
@@ -43,6 +52,7 @@ pub enum Kind {
 
 pub const KINDS: [Kind; 3] = [Kind::Builds, Kind::Bundles, Kind::Mirrors];
 
+/// One build, bundle or git mirror in the cache folder.
 pub struct Item {
     pub kind: Kind,
     pub folder: PathBuf,
@@ -56,6 +66,7 @@ impl Kind {
     }
 }
 
+/// Returns the cache's size limit in bytes, from `BENCH_CACHE_LIMIT` or the default.
 pub fn limit() -> Result<u64> {
     let Some(given) = folders::variable(LIMIT_VARIABLE) else {
         return Ok(USUAL_LIMIT);
@@ -64,15 +75,17 @@ pub fn limit() -> Result<u64> {
         .ok_or_else(|| refusal!("{LIMIT_VARIABLE} is `{given}`; give a size such as 500M or 50G"))
 }
 
-/// The caller holds the folder's lock.
+/// Records that the cache item in `folder` was used just now. The caller must hold the folder's
+/// lock.
 pub(super) fn note_use(folder: &Path) {
     let _ = std::fs::write(folder.join(USED), "");
 }
 
+/// Records that the bundle in `root` was used just now, and whether the cache may evict it.
 pub(super) fn note_bundle(root: &Path, is_for_a_comparison: bool) -> Result<()> {
-    // A comparison may take over a bundle that was prepared, which stays the user's.
-    let is_the_users = root.join(USED).exists() && !root.join(PASSING).exists();
-    if is_for_a_comparison && !is_the_users {
+    // A comparison may reuse a bundle from `bench prepare`, which must not become evictable.
+    let is_prepared = root.join(USED).exists() && !root.join(PASSING).exists();
+    if is_for_a_comparison && !is_prepared {
         folders::empty_file(&root.join(PASSING))?;
     } else {
         folders::remove_file(&root.join(PASSING))?;
@@ -81,14 +94,15 @@ pub(super) fn note_bundle(root: &Path, is_for_a_comparison: bool) -> Result<()> 
     Ok(())
 }
 
-/// What was used longest ago comes first.
+/// Returns all items in the cache, the least recently used first.
 pub fn items() -> Vec<Item> {
     items_among(|_, _| true)
 }
 
-/// Only the folders that are wanted have their size counted.
+/// Returns the cache items that `is_wanted` selects, the least recently used first. Only those have
+/// their size counted.
 fn items_among(is_wanted: fn(Kind, &Path) -> bool) -> Vec<Item> {
-    let of_a_kind = |kind: Kind| {
+    let items_in = |kind: Kind| {
         let entries = std::fs::read_dir(kind.folder())
             .into_iter()
             .flatten()
@@ -102,14 +116,15 @@ fn items_among(is_wanted: fn(Kind, &Path) -> bool) -> Vec<Item> {
     let mut items = Vec::from_iter(
         KINDS
             .into_iter()
-            .flat_map(of_a_kind)
+            .flat_map(items_in)
             .filter(|item| item.bytes > 0),
     );
     items.sort_by_key(|item| item.last_used);
     items
 }
 
-/// Drops what was used longest ago, until the rest fits.
+/// Removes the least recently used builds and evictable bundles, until the rest fit in `limit`
+/// bytes.
 pub fn trim(limit: u64) {
     let items = items_among(|kind, folder| kind == Kind::Builds || folder.join(PASSING).exists());
     let mut bytes: u64 = items.iter().map(|item| item.bytes).sum();
@@ -128,12 +143,12 @@ fn is_locked(path: &Path) -> bool {
 
 impl Item {
     fn at(kind: Kind, folder: PathBuf) -> Item {
-        let note = folder.join(USED);
+        let last_used_file = folder.join(USED);
         let time = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
-        let last_used = time(&note)
+        let last_used = time(&last_used_file)
             .or(time(&folder))
             .unwrap_or(SystemTime::UNIX_EPOCH);
-        let known = std::fs::read_to_string(&note)
+        let saved_size = std::fs::read_to_string(&last_used_file)
             .ok()
             .and_then(|text| text.parse().ok());
         let mut item = Item {
@@ -142,21 +157,22 @@ impl Item {
             folder,
             last_used,
         };
-        // Only a size that was counted while nothing could change it is kept.
-        let lock = (known.is_none() && note.exists())
+        // The size is saved only if it was counted under the lock, when nothing could change it.
+        let lock = (saved_size.is_none() && last_used_file.exists())
             .then(|| item.lock())
             .flatten();
-        item.bytes = known.unwrap_or_else(|| item.count_bytes());
+        item.bytes = saved_size.unwrap_or_else(|| item.count_bytes());
         if lock.is_some() {
-            let _ = std::fs::write(&note, item.bytes.to_string())
-                .and_then(|()| File::open(&note)?.set_modified(last_used));
+            let _ = std::fs::write(&last_used_file, item.bytes.to_string())
+                .and_then(|()| File::open(&last_used_file)?.set_modified(last_used));
         }
         item
     }
 
-    /// A user may have saved a record in a bundle.
+    /// Returns the names in the item's folder that removing it deletes. In a bundle these are only
+    /// bench's own, because the user may have saved a record there.
     fn parts(&self) -> Vec<OsString> {
-        let is_a_bundles = |name: &OsString| {
+        let belongs_to_bundle = |name: &OsString| {
             (0..MAX_SIDES).any(|side| *name == *side_folder(SideId(side)))
                 || RECEIPTS
                     .iter()
@@ -171,12 +187,12 @@ impl Item {
         names
             .filter(|name| {
                 KEPT.iter().all(|it| name != it)
-                    && (self.kind != Kind::Bundles || is_a_bundles(name))
+                    && (self.kind != Kind::Bundles || belongs_to_bundle(name))
             })
             .collect()
     }
 
-    /// Of its files on the disk, each counted once.
+    /// Returns the disk space that the item's files take, counting hard-linked files once.
     fn count_bytes(&self) -> u64 {
         let mut seen = HashSet::new();
         let entries = self
@@ -192,13 +208,15 @@ impl Item {
             .sum()
     }
 
-    /// `None` while it is in use. So is a build whose place leads to a bundle that is.
+    /// Locks the item, or returns `None` if it is in use. A build also counts as in use while its
+    /// original path is a link into a bundle that is in use.
     fn lock(&self) -> Option<File> {
         let lock = File::open(&self.folder)
             .ok()
             .filter(|folder| folder.try_lock().is_ok())?;
         let copy = self.folder.join(site::SIDE).read_link().ok();
-        // The link stays when the bundle gets another build.
+        // The link remains when the bundle gets another build, so check that the bundle's copy
+        // still comes from this one.
         let copy = copy.filter(|copy| {
             Site::of(copy).is_some_and(|site| folders::is_same_file(&site.folder, &self.folder))
         });
@@ -214,8 +232,9 @@ impl Item {
         self.lock().is_none()
     }
 
-    /// False if it is in use. Each part is moved aside whole, so that a crash leaves nothing half
-    /// there. The folder stays, since it is what others wait on.
+    /// Removes the item's contents, or returns false if it is in use. Each file or subfolder is
+    /// moved aside before it is deleted, so that a crash leaves nothing half removed. The folder
+    /// itself stays, because other processes wait on its lock.
     pub fn remove(&self) -> Result<bool> {
         let Some(_lock) = self.lock() else {
             return Ok(false);

@@ -1,4 +1,5 @@
-//! Makes one entry of the store: a commit's tree, built.
+//! Builds one side into an entry of the build store. It exports the commit's tree, sets up the
+//! reuse of earlier compiler output, and runs the build command in the side's own environment.
 
 use super::blueprint::Blueprint;
 use super::consulted::Consulted;
@@ -18,7 +19,8 @@ use anyhow::{Context, Result};
 use std::path::Path;
 use std::time::Duration;
 
-/// The fault lies with the side, and not with this machine.
+/// The error for a build that failed because of the side's own code or build command, and not
+/// because of this machine. A bisection skips such a commit.
 #[derive(Debug, thiserror::Error)]
 #[error("{title}: {cause}")]
 pub struct BuildFailed {
@@ -27,116 +29,119 @@ pub struct BuildFailed {
     pub cause: String,
 }
 
+/// Exports and builds `side` in the empty store folder `entry`. Stored builds with the same
+/// `reuse_key` may supply compiler output.
 pub async fn make(
-    blueprint: &Blueprint,
+    build_plan: &Blueprint,
     side: SideId,
     store: &Store,
     entry: &Path,
-    lineage: &str,
+    reuse_key: &str,
     interrupt: &Interrupt,
 ) -> Result<Made> {
     let folder = entry.join(SIDE);
     std::fs::create_dir(&folder)?;
-    let exported = blueprint.export(side, &folder.join(TREE))?;
-    let mut made = Made {
+    let exported = build_plan.export(side, &folder.join(TREE))?;
+    let mut metadata = Made {
         lfs_pointers: LfsPointers::among(&exported, side),
         ..Made::default()
     };
-    if let Some(script) = blueprint.script(side) {
-        made.consulted = Consulted::by(script.expose(), &folder.join(TREE))?;
-        if blueprint.extras.has_inputs() {
-            lend_inputs(blueprint, store, entry, interrupt).await?;
+    if let Some(script) = build_plan.script(side) {
+        metadata.consulted = Consulted::by(script.expose(), &folder.join(TREE))?;
+        if build_plan.extras.has_inputs() {
+            lend_inputs(build_plan, store, entry, interrupt).await?;
         }
         exported
             .checkouts
             .iter()
             .try_for_each(|tree| source::refresh_index(tree))?;
         let mut shared = python::SharedPackages::default();
-        if made.consulted.may_install_for_python() {
+        if metadata.consulted.may_install_for_python() {
             python::refuse_a_shared_install(script.expose())?;
             shared = python::make_venv(&folder).await?;
         }
-        tracing::info!("{}: building", blueprint.title(side));
-        let kin = if blueprint.builds_from_nothing {
+        tracing::info!("{}: building", build_plan.title(side));
+        let related = if build_plan.builds_from_nothing {
             Kin::default()
         } else {
-            Kin::find(store, lineage)
+            Kin::find(store, reuse_key)
         };
-        let mut command = command(blueprint, script, &folder)?;
+        let mut command = command(build_plan, script, &folder)?;
         reuse::intercept(
             &mut command,
             script.expose(),
-            &made.consulted,
+            &metadata.consulted,
             [entry, &folder],
-            &kin,
+            &related,
         )?;
-        let libraries = Seed::plant(entry, script.expose(), &kin)?;
-        run(blueprint, side, script, &command, interrupt).await?;
-        match libraries + reuse::count_taken(entry, &kin) {
+        let libraries = Seed::plant(entry, script.expose(), &related)?;
+        run(build_plan, side, script, &command, interrupt).await?;
+        match libraries + reuse::count_taken(entry, &related) {
             0 => {}
             count => tracing::info!(
                 "stored builds had {count} of its objects and libraries; --force builds from nothing"
             ),
         }
-        Kin::join(entry, lineage)?;
+        Kin::join(entry, reuse_key)?;
         shared.ensure_untouched()?;
         for tree in &exported.checkouts {
             folders::remove(&tree.join(".git"))?;
         }
         folders::remove(&entry.join(INPUTS))?;
-        let site = entry.to_owned();
+        let build_folder = entry.to_owned();
         interrupt
-            .or_blocking(move || relocation::survey(&site))
+            .or_blocking(move || relocation::survey(&build_folder))
             .await?;
     }
     std::fs::rename(folder, entry.join(KEPT))?;
-    Ok(made)
+    Ok(metadata)
 }
 
-/// A build gets a copy, so that it cannot harm the user's files. All builds share that copy.
+/// Hard-links the recipe's input files into `build_folder`. They come from one copy in the store
+/// that all builds share, so that no build can damage the user's originals.
 async fn lend_inputs(
-    blueprint: &Blueprint,
+    build_plan: &Blueprint,
     store: &Store,
-    site: &Path,
+    build_folder: &Path,
     interrupt: &Interrupt,
 ) -> Result<()> {
-    let extras = &blueprint.extras;
+    let extras = &build_plan.extras;
     let entry = store.lock(&extras.inputs_fingerprint(), interrupt).await?;
     if entry.receipt().is_none() {
         entry
             .fill(async |folder| extras.store_inputs(folder).map(|()| Made::default()))
             .await?;
     }
-    copy::link_files(&entry.folder.join(INPUTS), &site.join(INPUTS))
+    copy::link_files(&entry.folder.join(INPUTS), &build_folder.join(INPUTS))
 }
 
-fn command(blueprint: &Blueprint, script: &UserText, folder: &Path) -> Result<process::Command> {
-    let inside = &blueprint.workload.recipe.build.folder;
+fn command(build_plan: &Blueprint, script: &UserText, folder: &Path) -> Result<process::Command> {
+    let build_dir = &build_plan.workload.recipe.build.folder;
     let mut command = process::Command {
         words: vec!["sh".into(), "-ec".into(), script.expose().into()],
-        folder: folder.join(TREE).join(inside),
+        folder: folder.join(TREE).join(build_dir),
         environment: environment::of_side(folder)?,
         ..process::Command::default()
     };
     environment::keep_to_the_side(
         &mut command,
         folder,
-        &blueprint.manifest,
+        &build_plan.manifest,
         python::Phase::Build,
     )?;
     Ok(command)
 }
 
 async fn run(
-    blueprint: &Blueprint,
+    build_plan: &Blueprint,
     side: SideId,
     script: &UserText,
     command: &process::Command,
     interrupt: &Interrupt,
 ) -> Result<()> {
-    let (title, inside) = (
-        blueprint.title(side),
-        &blueprint.workload.recipe.build.folder,
+    let (title, build_dir) = (
+        build_plan.title(side),
+        &build_plan.workload.recipe.build.folder,
     );
     let failed = |cause: String| {
         Err(BuildFailed {
@@ -148,15 +153,15 @@ async fn run(
     };
     if !command.folder.is_dir() {
         return failed(format!(
-            "it has no folder {inside}; check the recipe's build_dir"
+            "it has no folder {build_dir}; check the recipe's build_dir"
         ));
     }
-    let mut shown = ShownLog {
+    let mut printer = ShownLog {
         log: BuildLog::default(),
         live: LiveLine::default(),
-        secrets: &blueprint.secrets,
+        secrets: &build_plan.secrets,
     };
-    let (end, _) = process::supervise(command, &mut shown, interrupt)
+    let (end, _) = process::supervise(command, &mut printer, interrupt)
         .await
         .context("cannot start the build")?;
     match end {
@@ -164,13 +169,15 @@ async fn run(
         End::Exited(status) => failed(format!(
             "the build `{script}` {}{}",
             process::describe(status),
-            shown.log.ending()
+            printer.log.ending()
         )),
         End::Interrupted(signal) => Err(signal.into()),
         End::Stopped => unreachable!("a build log never asks to stop"),
     }
 }
 
+/// Shows a running build's output with secrets hidden, and keeps its last lines for an error
+/// message.
 struct ShownLog<'a> {
     secrets: &'a [Secret],
     log: BuildLog,

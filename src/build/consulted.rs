@@ -1,4 +1,6 @@
-//! The environment variables that a tree's own build files name, such as a Makefile's `$(ARCH)`.
+//! Scans a tree's build files for the names that they mention, such as `ARCH` in a Makefile's
+//! `$(ARCH)`. A stored build is stale once an environment variable with one of those names changes.
+//! The names also hint at which tools the build uses.
 
 use crate::text;
 use anyhow::Result;
@@ -9,22 +11,28 @@ use std::path::Path;
 
 const BUILD_FILE: &str = r"(?x) ^ ( (GNUm|M|m)akefile.* | .*\.(mk|mak|cmake) | CMakeLists\.txt
     | CMake\w*Presets\.json | build\.rs | setup\.py | meson\.build | configure | [Jj]ustfile ) $";
-/// Counts only if the build's command, a build file or another such script names it.
+/// A regex for the names of files that may be scripts. Such a file is scanned only if the build
+/// command, a build file or another scanned script names it.
 const SCRIPT: &str = r"^([^.]+|.*\.(sh|bash|py|pl))$";
 const LARGEST_READ: u64 = 4 << 20;
 
-/// Names, and a digest of the values that they had.
+/// The words that occur in a build's command and files, and a digest of the environment variables
+/// with those names. It detects when a changed variable makes a stored build stale.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Consulted {
     names: BTreeSet<String>,
+    /// A digest of the environment variables among `names` at build time, or `None` if none was
+    /// set.
     values: Option<String>,
-    /// The programs whose place is looked up, with `$` for one that a variable names.
+    /// The programs whose path the build looks up, as with `which`. `$` stands for a program that
+    /// is named by a variable.
     #[serde(skip)]
     sought: BTreeSet<String>,
 }
 
 impl Consulted {
-    /// Any word may be a variable's name: one too many costs a build at worst.
+    /// Scans the build command `script` and the build files in `tree`. Every word is treated as a
+    /// possible variable name, since a false match costs at worst one extra build.
     pub fn by(script: &str, tree: &Path) -> Result<Consulted> {
         let regex = |pattern| Regex::new(pattern).expect("valid");
         let (build_file, is_script) = (regex(BUILD_FILE), regex(SCRIPT));
@@ -81,16 +89,18 @@ impl Consulted {
         tools.iter().any(|tool| self.names.contains(*tool))
     }
 
-    /// Builds find a toolkit by where its compiler is, and so must meet the real one.
+    /// Whether the build may look up the path of `compiler`. Builds locate a toolkit from its
+    /// compiler's path, so they must find the real compiler and not a wrapper.
     pub fn may_ask_for_the_place_of(&self, compiler: &str) -> bool {
-        let tools_that_do = [
+        let tools_that_locate_nvcc = [
             "cmake", "cargo", "pip", "pip3", "uv", "setup", "meson", "bazel",
         ];
-        let is_hidden =
-            self.sought.contains("$") || tools_that_do.iter().any(|it| self.names.contains(*it));
-        self.sought.contains(compiler) || (compiler == "nvcc" && is_hidden)
+        let may_look_up_indirectly =
+            self.sought.contains("$") || tools_that_locate_nvcc.iter().any(|it| self.names.contains(*it));
+        self.sought.contains(compiler) || (compiler == "nvcc" && may_look_up_indirectly)
     }
 
+    /// Whether the environment variables that the build may read still have the same values.
     pub fn is_unchanged(&self) -> bool {
         values_of(&self.names) == self.values
     }
@@ -101,12 +111,14 @@ fn matches(pattern: &Regex, texts: &[String]) -> BTreeSet<String> {
     found.map(|found| found.as_str().to_owned()).collect()
 }
 
-/// The shell sets the first four, and we the others.
+/// Whether a build never sees our own value of the environment variable `name`, because the shell
+/// or bench overrides it.
 pub fn never_reaches_a_build(name: &str) -> bool {
     ["_", "SHLVL", "PWD", "OLDPWD", "HOME", "TMPDIR"].contains(&name) || name.starts_with("BENCH_")
 }
 
-/// `None` if none of them is set.
+/// Returns a digest of the environment variables with these `names`, or `None` if none of them is
+/// set.
 fn values_of(names: &BTreeSet<String>) -> Option<String> {
     let is_named = |name: &str| names.contains(name) && !never_reaches_a_build(name);
     let set: BTreeMap<_, _> = std::env::vars_os()

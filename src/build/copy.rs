@@ -1,4 +1,6 @@
-//! Copies a built side, with its modes and times.
+//! Copies a built side from the store into a bundle. Modes, timestamps and hard links are
+//! preserved, and symbolic links into the build folder are made relative, so that the copy stands
+//! alone.
 
 use anyhow::{Context, Result};
 use std::collections::HashMap;
@@ -8,7 +10,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
-/// `to` must not exist. A link to a place inside `built_in` leads to that place inside `to`.
+/// Copies the folder `from` to `to`, which must not exist. A symbolic link to a path inside
+/// `built_in` is changed to point at the same path inside `to`.
 pub fn copy_folder(from: &Path, built_in: &Path, to: &Path) -> Result<()> {
     let mut folders = Vec::new();
     let mut hard_linked: HashMap<u64, PathBuf> = HashMap::new();
@@ -28,7 +31,7 @@ pub fn copy_folder(from: &Path, built_in: &Path, to: &Path) -> Result<()> {
             folders.push((copy, original));
         }
     }
-    // Last, since a folder may be read-only.
+    // Folders get their times and modes last, since one may be read-only.
     for (folder, original) in folders.into_iter().rev() {
         File::open(&folder)?.set_modified(original.modified()?)?;
         fs::set_permissions(folder, original.permissions())?;
@@ -36,7 +39,8 @@ pub fn copy_folder(from: &Path, built_in: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Unlike a symbolic link, this gives the files a real path in `to`.
+/// Recreates the folder `from` at `to` with hard links, or with copies where linking fails. Unlike
+/// with a symbolic link, the files' resolved paths are then inside `to`.
 pub fn link_files(from: &Path, to: &Path) -> Result<()> {
     for entry in WalkDir::new(from) {
         let entry = entry?;
@@ -49,7 +53,8 @@ pub fn link_files(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Sockets and pipes are left out: nothing is at their other end.
+/// Copies one file or symbolic link, or creates one folder. Sockets and pipes are skipped, since
+/// nothing would be at their other end.
 fn copy_one(entry: &DirEntry, root: &Path, copy: &Path) -> io::Result<()> {
     let kind = entry.file_type();
     if kind.is_dir() {

@@ -1,4 +1,6 @@
-//! Files that every side gets besides its own tree: overlays, which are copied, and inputs, which are stored once.
+//! Gathers the files that every side gets in addition to its own tree, so that all sides run the
+//! same benchmark on the same data. Overlays are copied into each tree. Inputs may be large, so
+//! they are stored once and linked.
 
 use super::recipe_choice::Chosen;
 use super::request::BuildRequest;
@@ -18,26 +20,32 @@ use std::path::{Path, PathBuf};
 /// git's mode for a symbolic link, whose content is its target.
 const LINK: u32 = 0o120000;
 
+/// The files that every side gets in addition to its own tree: overlays, which are copied in, and
+/// inputs, which are linked.
 #[derive(Debug, Default)]
 pub struct Extras {
     overlays: Vec<Overlay>,
-    /// Files that each candidate has added to a folder that must be A's.
+    /// For each candidate's commit, the files that it added to an overlay folder. They are removed,
+    /// because that folder must match the baseline's.
     intruders: HashMap<Oid, BTreeSet<PathBuf>>,
-    /// Those that came from the disk.
+    /// The paths of the overlay files that were read from disk, and not from a commit.
     overlay_files: Vec<PathBuf>,
-    /// Each path in the tree, with the file that it stands for.
+    /// Each input's path in the tree, and the path of the user's file that it comes from.
     inputs: Vec<(PathBuf, PathBuf)>,
 }
 
+/// A file that is written into every side's tree, replacing the side's own version.
 #[derive(Debug)]
 struct Overlay {
-    /// In the tree.
+    /// The file's path, relative to the root of the tree.
     path: PathBuf,
     content: Vec<u8>,
     mode: u32,
 }
 
 impl Extras {
+    /// Collects the overlays and inputs that the recipe and the request name. It refuses a recipe's
+    /// overlay that only a candidate has, and an input that would hide a change.
     pub(super) fn gather(
         chosen: &Chosen,
         request: &BuildRequest,
@@ -59,10 +67,11 @@ impl Extras {
         };
         let mut extras = Extras::default();
         for path in &build.overlay {
-            // A's recipe gets A's harness, since the working copy may be a candidate.
-            let mut of_a = source.files_under(commits[SideId::A], path)?;
-            of_a.retain(|file| chosen.folder.is_none() && !file.is_submodule());
-            if of_a.is_empty() {
+            // A recipe from the baseline's commit takes its overlays from that commit too, because
+            // the working copy may be a candidate.
+            let mut baseline_files = source.files_under(commits[SideId::A], path)?;
+            baseline_files.retain(|file| chosen.folder.is_none() && !file.is_submodule());
+            if baseline_files.is_empty() {
                 let Some(found) = on_disk(path) else {
                     refuse!("the overlay `{path}` is neither beside the recipe nor in the checkout")
                 };
@@ -71,11 +80,11 @@ impl Extras {
                 }
                 extras.add_overlay(path, &found)?;
             } else {
-                let own: HashSet<&PathBuf> = of_a.iter().map(|file| &file.path).collect();
+                let baseline_paths: HashSet<&PathBuf> = baseline_files.iter().map(|file| &file.path).collect();
                 for commit in &commits[SideId::B..] {
                     let files = source.files_under(*commit, path)?.into_iter();
                     let added =
-                        files.filter(|file| !file.is_submodule() && !own.contains(&file.path));
+                        files.filter(|file| !file.is_submodule() && !baseline_paths.contains(&file.path));
                     extras
                         .intruders
                         .entry(*commit)
@@ -83,7 +92,7 @@ impl Extras {
                         .extend(added.map(|file| file.path));
                 }
             }
-            for (file, content) in of_a.iter().zip(source.contents(&of_a)?) {
+            for (file, content) in baseline_files.iter().zip(source.contents(&baseline_files)?) {
                 let mode = if file.mode == LINK { LINK } else { 0o755 };
                 extras.overlays.push(Overlay {
                     path: file.path.clone(),
@@ -130,7 +139,8 @@ impl Extras {
         self.intruders.get(&commit).into_iter().flatten()
     }
 
-    /// Changes when any of the files does.
+    /// Returns a digest that changes when any overlay or input does, or the set of files removed
+    /// from `commit`.
     pub fn fingerprint(&self, commit: Oid) -> String {
         let mut listing = self.inputs_fingerprint();
         listing.extend(self.intruders(commit).map(|path| format!("-{path:?}")));
@@ -145,15 +155,16 @@ impl Extras {
         text::digest(listing)
     }
 
-    /// By size and time, since inputs may be too large to read.
+    /// Returns a digest of the inputs' paths, sizes, timestamps and inodes. Their content is not
+    /// read, since inputs may be very large.
     pub fn inputs_fingerprint(&self) -> String {
         let mut listing = INPUTS.to_owned();
         for (path, file) in &self.inputs {
-            let facts = file
+            let metadata = file
                 .metadata()
                 .ok()
                 .map(|it| (it.len(), it.mtime(), it.mtime_nsec(), it.ino()));
-            listing += &format!("{path:?} {facts:?}");
+            listing += &format!("{path:?} {metadata:?}");
         }
         text::digest(listing)
     }
@@ -162,7 +173,7 @@ impl Extras {
         !self.inputs.is_empty()
     }
 
-    /// In the tree.
+    /// Returns the paths of all overlays and inputs, relative to the root of the tree.
     pub fn paths(&self) -> HashSet<&Path> {
         let overlays = self.overlays.iter().map(|overlay| &overlay.path);
         overlays
@@ -176,6 +187,7 @@ impl Extras {
         inputs.chain(&self.overlay_files).cloned().collect()
     }
 
+    /// Copies the input files into the inputs folder under `root`.
     pub fn store_inputs(&self, root: &Path) -> Result<()> {
         for (path, file) in &self.inputs {
             let copy = clear_place(root, &Path::new(INPUTS).join(path))?;
@@ -185,6 +197,8 @@ impl Extras {
         Ok(())
     }
 
+    /// Writes the overlays and the links to the inputs into `tree`, the export of `commit`. Files
+    /// that the commit added to an overlay folder are removed.
     pub fn lay_over(&self, commit: Oid, tree: &Path) -> Result<()> {
         for path in self
             .intruders(commit)
@@ -198,13 +212,13 @@ impl Extras {
             mode,
         } in &self.overlays
         {
-            let place = clear_place(tree, path)?;
+            let destination = clear_place(tree, path)?;
             if *mode == LINK {
-                std::os::unix::fs::symlink(OsStr::from_bytes(content), place)?;
+                std::os::unix::fs::symlink(OsStr::from_bytes(content), destination)?;
                 continue;
             }
-            std::fs::write(&place, content)?;
-            std::fs::set_permissions(place, PermissionsExt::from_mode(*mode))?;
+            std::fs::write(&destination, content)?;
+            std::fs::set_permissions(destination, PermissionsExt::from_mode(*mode))?;
         }
         for (path, _) in &self.inputs {
             let to_root = "../".repeat(path.components().count() + 1);
@@ -217,7 +231,8 @@ impl Extras {
     }
 }
 
-/// For an overlay that A's recipe names and A lacks.
+/// Refuses the overlay `path` if a candidate has it. This is for an overlay that the baseline's
+/// recipe names but the baseline lacks, since a change must not supply its own benchmark.
 fn refuse_a_candidates(path: &str, source: &Source, commits: &PerSide<Oid>) -> Result<()> {
     for commit in &commits[SideId::B..] {
         if source
@@ -234,7 +249,8 @@ fn refuse_a_candidates(path: &str, source: &Source, commits: &PerSide<Oid>) -> R
     Ok(())
 }
 
-/// Every side gets the same `files`, so the sides must not differ in any, unless in an LFS pointer.
+/// Refuses an input that would replace a tracked file in which the sides differ. Every side gets
+/// the same input `files`, so the difference would go unmeasured. Git LFS pointers may differ.
 fn refuse_to_hide_a_change(
     input: &str,
     files: &[(PathBuf, PathBuf)],
@@ -263,15 +279,17 @@ fn refuse_to_hide_a_change(
     Ok(())
 }
 
-fn files_under(path: &str, found: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
+/// Lists the files at or below `on_disk`. Each is returned as its path in the tree, where `on_disk`
+/// becomes `path`, and its path on disk.
+fn files_under(path: &str, on_disk: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
     let mut files = Vec::new();
-    for entry in walkdir::WalkDir::new(found)
+    for entry in walkdir::WalkDir::new(on_disk)
         .follow_links(true)
         .sort_by_file_name()
     {
         let entry = entry?;
         let inside =
-            Path::new(path.trim_start_matches("./")).join(entry.path().strip_prefix(found)?);
+            Path::new(path.trim_start_matches("./")).join(entry.path().strip_prefix(on_disk)?);
         files.extend(
             entry
                 .file_type()
@@ -282,9 +300,11 @@ fn files_under(path: &str, found: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
     Ok(files)
 }
 
-/// Makes room for a file without following a link that the revision may have put in the way.
+/// Creates the parent folders of `path` in `tree`, removes any file there, and returns the full
+/// path. It fails if a parent is a symbolic link, which the revision could use to redirect the
+/// write.
 fn clear_place(tree: &Path, path: &Path) -> Result<PathBuf> {
-    let place = tree.join(path);
+    let destination = tree.join(path);
     let linked = path
         .ancestors()
         .skip(1)
@@ -294,7 +314,7 @@ fn clear_place(tree: &Path, path: &Path) -> Result<PathBuf> {
         "cannot place {}: a folder on the way is a symbolic link",
         path.display()
     );
-    std::fs::create_dir_all(place.parent().unwrap_or(tree))?;
-    let _ = std::fs::remove_file(&place);
-    Ok(place)
+    std::fs::create_dir_all(destination.parent().unwrap_or(tree))?;
+    let _ = std::fs::remove_file(&destination);
+    Ok(destination)
 }

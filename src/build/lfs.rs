@@ -1,11 +1,13 @@
-//! What a tree lacks because it is in Git LFS.
+//! Reports the files of an exported tree that are stored in Git LFS. bench does not download their
+//! content, so the build sees only pointer files, and the user must be warned.
 
 use crate::model::{Finding, SideId};
 use crate::source::Exported;
 use crate::words;
 use serde::{Deserialize, Serialize};
 
-/// Files of a tree whose content is in Git LFS, and so is not there.
+/// A summary of the files in a tree that hold only a Git LFS pointer instead of their content: how
+/// many there are, and the path of one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LfsPointers {
     count: usize,
@@ -21,7 +23,8 @@ impl LfsPointers {
         }
     }
 
-    /// Also warns of them.
+    /// Summarises the LFS pointers in an exported tree, and logs a warning. Returns `None` if there
+    /// are none.
     pub fn among(exported: &Exported, side: SideId) -> Option<LfsPointers> {
         let paths = &exported.lfs_pointers;
         let first = paths.first()?;

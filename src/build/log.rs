@@ -1,8 +1,10 @@
-//! A compiler's words: the latest on a terminal, all of them in a log, and the last ones on failure.
+//! Shows the output of a build. A terminal gets only the latest line, while a log gets every line.
+//! The last lines are kept so that a failure can quote them.
 
 use crate::console::{self, LiveLine};
 use crate::text::{self, LastLines};
 
+/// Shows a build's output line by line, and keeps the last lines to quote if the build fails.
 pub struct BuildLog(LastLines);
 
 impl Default for BuildLog {

@@ -1,4 +1,6 @@
-//! From revisions to a bundle: what to build, the store of builds, and the copying of sides.
+//! Turns the revisions that the user named into a bundle, a folder with a built copy of each side.
+//! A `BuildRequest` is resolved into a `BuildPlan`, each side is built into a shared store unless
+//! it is there already, and the results are copied into the bundle.
 
 mod assemble;
 mod blueprint;

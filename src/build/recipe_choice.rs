@@ -1,4 +1,6 @@
-//! Which recipe judges a comparison. Never a candidate's: a change must not pick how it is judged.
+//! Chooses the recipe for a comparison: the one given with `--recipe`, the baseline's, one near the
+//! working folder, or a built-in one. A candidate's recipe is never picked automatically, because a
+//! change must not decide how it is judged.
 
 use crate::model::{Finding, PerSide, SideId};
 use crate::readers::Workload;
@@ -9,12 +11,15 @@ use anyhow::Result;
 use git2::Oid;
 use std::path::{Path, PathBuf};
 
+/// The recipe (`bench.toml`) that a comparison uses: parsed, as text, and with where it came from.
 #[derive(Clone)]
 pub struct Chosen {
     pub workload: Workload,
     pub text: String,
+    /// Where the recipe came from, as shown to the user.
     pub origin: String,
-    /// Where the file is, unless it came from A's tree or is built in.
+    /// The folder of the recipe's file, or `None` if it is built in or came from the baseline's
+    /// commit.
     pub folder: Option<PathBuf>,
 }
 
@@ -29,7 +34,7 @@ impl Chosen {
         })
     }
 
-    /// `path` is absolute.
+    /// Reads the recipe at `path`, which must be absolute.
     pub fn from_file(path: &Path) -> Result<Chosen> {
         let folder = path.parent().map(Path::to_owned);
         Chosen::new(
@@ -39,7 +44,8 @@ impl Chosen {
         )
     }
 
-    /// What `--recipe` names.
+    /// Loads the recipe that `--recipe` names: a built-in recipe, a file, or `-` for standard
+    /// input.
     pub fn named(name: &str, working_folder: &Path) -> Result<Chosen> {
         if let Some(text) = builtin::named(name) {
             return Chosen::new(text, format!("{name} (built in)"), None);
@@ -60,7 +66,7 @@ fn with_plain_line_ends(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// The `bench.toml` in this folder or above.
+/// Returns the nearest `bench.toml` in `working_folder` or a folder above it.
 pub fn nearby_file(working_folder: &Path) -> Option<PathBuf> {
     working_folder
         .ancestors()
@@ -68,6 +74,8 @@ pub fn nearby_file(working_folder: &Path) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
+/// Returns the first recipe that is available: `given`, the baseline's, the nearest file unless a
+/// candidate supplied it, or a built-in one that recognises the project.
 pub fn choose(
     given: Option<Chosen>,
     source: &Source,
@@ -106,7 +114,7 @@ pub fn choose(
     }
 }
 
-/// The nearby recipe, if it differs from the one that counts.
+/// Returns a note for the user if the nearest `bench.toml` differs from the recipe in use.
 pub fn passed_over(chosen: &Chosen, working_folder: &Path) -> Option<Finding> {
     let path = nearby_file(working_folder)?;
     let is_the_same =
@@ -116,6 +124,7 @@ pub fn passed_over(chosen: &Chosen, working_folder: &Path) -> Option<Finding> {
     })
 }
 
+/// Whether the recipe file at `path` was added or changed by one of the candidates.
 fn comes_from_a_candidate(path: &Path, source: &Source, commits: &PerSide<Oid>) -> Result<bool> {
     let content = std::fs::read(path).ok();
     let in_checkout = source
@@ -124,11 +133,11 @@ fn comes_from_a_candidate(path: &Path, source: &Source, commits: &PerSide<Oid>) 
     let inside = in_checkout.map_or(FILE_NAME.into(), Path::to_string_lossy);
     let in_a = source.file(commits[SideId::A], &inside)?;
     for commit in &commits[SideId::B..] {
-        let theirs = source.file(*commit, &inside)?;
-        let is_their_change = theirs.is_some() && theirs != in_a;
+        let in_candidate = source.file(*commit, &inside)?;
+        let is_candidates_change = in_candidate.is_some() && in_candidate != in_a;
         // The user may have edited the file that the candidate added.
-        let descends_from_it = theirs == content || (in_checkout.is_some() && in_a.is_none());
-        if is_their_change && descends_from_it {
+        let descends_from_it = in_candidate == content || (in_checkout.is_some() && in_a.is_none());
+        if is_candidates_change && descends_from_it {
             return Ok(true);
         }
     }

@@ -1,4 +1,6 @@
-//! The sides that a request names, and their commits.
+//! Works out the sides to compare from a request's revisions and `--vary` values, and resolves each
+//! to a commit. Requests with too few or too many sides are refused here, before anything is
+//! fetched or built.
 
 use super::request::BuildRequest;
 use crate::model::{Axis, MAX_SIDES, PerSide, Side};
@@ -7,6 +9,8 @@ use crate::source::{Source, WORKING_TREE};
 use anyhow::Result;
 use git2::Oid;
 
+/// Returns one side for each revision, or for each combination of `--vary` values. Their commits
+/// are not resolved yet.
 pub fn named_by(request: &BuildRequest) -> Result<PerSide<Side>> {
     let count = request
         .revisions
@@ -52,14 +56,17 @@ pub fn named_by(request: &BuildRequest) -> Result<PerSide<Side>> {
     Ok(sides)
 }
 
-/// A name is looked up once, since it may move meanwhile. HEAD stands in for the working tree until the
-/// recipe is chosen: what the user has not committed is their own, and no stranger's change.
+/// Resolves each side's revision to a commit. Each name is looked up only once, since a branch may
+/// move meanwhile.
+///
+/// The working tree resolves to HEAD for now, and is snapshotted after the recipe is chosen. That
+/// way the user's own uncommitted files are not mistaken for a candidate's untrusted changes.
 pub fn resolve(source: &mut Source, sides: &PerSide<Side>) -> Result<PerSide<Oid>> {
     let mut commits = PerSide::new();
     for side in sides {
         let first = sides
             .position(|other| other.revision == side.revision)
-            .expect("it is among them");
+            .expect("a side matches its own revision");
         let commit = match commits.get(first) {
             Some(commit) => *commit,
             None if side.revision == WORKING_TREE => source.head()?,

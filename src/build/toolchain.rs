@@ -1,4 +1,6 @@
-//! What a build takes from this machine. A side made by one compiler must not meet one made by the next.
+//! Fingerprints what a build takes from this machine: compilers, installed libraries, the processor
+//! and environment variables. The fingerprint is part of a stored build's key, so that sides built
+//! by different compilers are never compared.
 
 use super::consulted::never_reaches_a_build;
 use crate::launch::machine;
@@ -8,15 +10,19 @@ use anyhow::{Context, Result};
 use regex::Regex;
 use std::collections::BTreeMap;
 
-/// The last files change when a library is installed, or a Rust channel updated.
+/// A shell script whose output changes when the toolchain does. It prints tools' versions and
+/// paths, and checksums of files that change when a library is installed or a Rust channel is
+/// updated.
 const TOOLS: &str = "exec 2>/dev/null; cc --version; c++ --version; nvcc --version; rustc --version; \
     $CC --version; $CXX --version; for tool in python python3 cmake go hipcc; do command -v $tool; done; \
     cksum \"${RUSTUP_HOME:-$HOME/.rustup}\"/update-hashes/[a-z]* /etc/ld.so.cache /var/lib/dpkg/status \"$CONDA_PREFIX/conda-meta/history\"";
-/// Variables that compilers and build tools commonly go by.
+/// A regex for the environment variables that compilers and build tools commonly read.
 const VARIABLES: &str = r"(?x) ^ ( CC | CXX | FC | LD | AR | CPATH | [A-Z_]*FLAGS | [A-Z_]*_ARCH(S|_LIST)?
     | (C|CPLUS)_INCLUDE_PATH | (LD_)?LIBRARY_PATH | PKG_CONFIG_PATH | CMAKE_\w+ | CARGO_PROFILE_\w+
     | CARGO_BUILD_TARGET | RUSTUP_TOOLCHAIN | CUDA(_HOME|_PATH|ARCHS|CXX|HOSTCXX) | VIRTUAL_ENV | CONDA_PREFIX ) $";
 
+/// Identifies this machine's compilers, libraries and processor, so that a stored build is not
+/// reused after they change.
 pub struct Toolchain {
     tools: String,
     usual: Regex,
@@ -25,7 +31,8 @@ pub struct Toolchain {
 
 impl Toolchain {
     pub async fn find() -> Result<Toolchain> {
-        // Away from the checkout, whose own choice of toolchain no build sees.
+        // Run outside the checkout, where a file such as `rust-toolchain` could select a toolchain
+        // that the builds do not use.
         let mut shell = tokio::process::Command::new("sh");
         let versions = shell
             .args(["-c", TOOLS])
@@ -33,7 +40,8 @@ impl Toolchain {
             .output()
             .await
             .context("cannot start sh")?;
-        // A home that a cluster's nodes share holds builds for several processors.
+        // The processor is included because cluster nodes of different kinds may share one home
+        // folder, and so one store.
         let tools = format!(
             "{} {} {}",
             std::env::consts::ARCH,
@@ -48,7 +56,8 @@ impl Toolchain {
         })
     }
 
-    /// Covers the usual variables, and any that the script itself names.
+    /// Returns a digest of the toolchain, the common build variables, and any environment variables
+    /// that `script` itself names.
     pub fn fingerprint(&self, script: &UserText) -> String {
         let named: Vec<&str> = self
             .word

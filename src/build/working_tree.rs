@@ -1,4 +1,5 @@
-//! `.` as a side.
+//! Lets the working tree, named `.`, be one side of a comparison. It is snapshotted as a commit, so
+//! that the rest of the build treats it like any other revision.
 
 use super::cache::BUNDLE_MARKER;
 use super::recipe_choice::Chosen;
@@ -13,31 +14,32 @@ use std::fs::File;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-/// A's recipe, where A is the working tree.
+/// Returns the working tree's `bench.toml`, if the working tree is the baseline and has one.
 pub fn recipe(request: &BuildRequest, source: &Source) -> Result<Option<Chosen>> {
-    let is_a = request
+    let is_baseline = request
         .revisions
         .first()
         .is_some_and(|it| it == WORKING_TREE);
     let file = source
         .checkout()
         .map(|root| root.join(FILE_NAME))
-        .filter(|file| is_a && file.is_file());
+        .filter(|file| is_baseline && file.is_file());
     file.map(|file| Chosen::from_file(&file)).transpose()
 }
 
 fn is_among<S: AsRef<str>>(file: &Path, paths: impl IntoIterator<Item = S>) -> bool {
-    let plain = |path: S| {
+    let normalise = |path: S| {
         PathBuf::from_iter(
             Path::new(path.as_ref())
                 .components()
                 .filter(|part| *part != Component::CurDir),
         )
     };
-    paths.into_iter().any(|path| file.starts_with(plain(path)))
+    paths.into_iter().any(|path| file.starts_with(normalise(path)))
 }
 
-/// Puts a snapshot in place of HEAD for each such side.
+/// Snapshots the working tree, and replaces HEAD with the snapshot in `commits` for each side that
+/// is `.`. The untracked files and any notes are recorded in `manifest`.
 pub fn take(
     request: &BuildRequest,
     chosen: &Chosen,
@@ -59,7 +61,8 @@ pub fn take(
         .overlays
         .iter()
         .map(|overlay| overlay.rsplit('=').next().unwrap_or_default());
-    // These reach every side in another way, and are no part of the change.
+    // Inputs, overlays and the recipe reach every side separately, so they are not part of the
+    // change being measured.
     let shared = Vec::from_iter(
         build
             .inputs
@@ -102,21 +105,25 @@ pub fn take(
     Ok(Ages(changes))
 }
 
-/// A tree's files all get one time, at which `make` would take an object that the user built before
-/// their last edit for fresh. So untracked files are made older than that, and edited ones newer.
+/// The modification times to give the working tree's changed files after it is exported.
+///
+/// An export gives all files the same time, so `make` would treat an object file that the user
+/// built before their last edit as up to date. Untracked files are therefore made older than the
+/// rest, and edited files newer.
 #[derive(Default)]
 pub struct Ages(Changes);
 
 impl Ages {
-    /// Each file with its time. `usual` is that of the other files, or later.
-    pub fn times(&self, usual: SystemTime) -> impl Iterator<Item = (&Path, SystemTime)> {
+    /// Returns each changed file with the time to give it. `export_time` must be no earlier than
+    /// the time of the unchanged files.
+    pub fn times(&self, export_time: SystemTime) -> impl Iterator<Item = (&Path, SystemTime)> {
         let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000);
         let older = (1..)
             .zip(&self.0.untracked)
-            .map(move |(place, file)| (file.as_path(), long_ago + Duration::from_secs(place)));
+            .map(move |(rank, file)| (file.as_path(), long_ago + Duration::from_secs(rank)));
         let newer = (1..)
             .zip(&self.0.edited)
-            .map(move |(place, file)| (file.as_path(), usual + Duration::from_micros(place)));
+            .map(move |(rank, file)| (file.as_path(), export_time + Duration::from_micros(rank)));
         older.chain(newer)
     }
 

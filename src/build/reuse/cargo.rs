@@ -1,4 +1,6 @@
-//! Gives a new tree the libraries that Cargo compiled for the nearest stored one.
+//! Copies the libraries that Cargo compiled for the most similar stored build into a new tree, so
+//! that Cargo need not compile them again. Cargo trusts timestamps, so a library is copied only if
+//! its sources are known to be unchanged.
 
 use super::kin::Kin;
 use super::renaming::Renaming;
@@ -18,12 +20,12 @@ use walkdir::WalkDir;
 const LISTING: &str = "sources";
 const FINGERPRINTS: &str = ".fingerprint";
 
-/// A digest of each file of a tree, before it was built.
+/// Maps the path of each file in a source tree to a digest of its content before the build.
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Listing(BTreeMap<String, String>);
 
 impl Listing {
-    /// `None` where Cargo has no part.
+    /// Computes the digests of the files in `tree`. Returns `None` if it has no `Cargo.toml`.
     fn of(tree: &Path) -> Result<Option<Listing>> {
         let all = WalkDir::new(tree)
             .into_iter()
@@ -49,7 +51,7 @@ impl Listing {
         Ok(Some(Listing(digests)))
     }
 
-    /// The files that are new, gone or changed.
+    /// Returns the paths of the files that were added, removed or changed.
     fn differences<'a>(&'a self, other: &'a Listing) -> BTreeSet<&'a str> {
         let names = self.0.keys().chain(other.0.keys());
         names
@@ -59,18 +61,21 @@ impl Listing {
     }
 }
 
-/// One run of rustc, or of a build script.
+/// One unit of a Cargo build, which is one run of rustc or of a build script, with the files that
+/// it left in the target folder.
 struct Unit {
     package: String,
-    /// Within the folder of its profile. Cargo trusts the others once the last is there.
+    /// The unit's files and folders, relative to the profile's folder such as `target/release`. The
+    /// fingerprint folder comes last, because Cargo trusts the others once it exists.
     parts: Vec<PathBuf>,
     is_a_library: bool,
     is_a_build_script: bool,
-    /// What rustc says that it read, in make's syntax.
+    /// The text of rustc's `.d` file, which lists the files that it read, in make's syntax.
     dependencies: Option<String>,
 }
 
 impl Unit {
+    /// Finds all units in a profile's folder, such as `target/release`.
     fn all_in(profile: &Path) -> Vec<Unit> {
         let names = |folder: &Path| {
             let entries = fs::read_dir(profile.join(folder))
@@ -83,10 +88,10 @@ impl Unit {
         let unit = |name: String| {
             let (package, hash) = name.rsplit_once('-')?;
             let [fingerprint, build] = [FINGERPRINTS, "build"].map(|it| Path::new(it).join(&name));
-            let own = outputs.iter().filter(|it| it.contains(hash));
-            let mut parts = Vec::from_iter(own.map(|it| Path::new("deps").join(it)));
+            let unit_outputs = outputs.iter().filter(|it| it.contains(hash));
+            let mut parts = Vec::from_iter(unit_outputs.map(|it| Path::new("deps").join(it)));
             let inner = names(&build).into_iter().map(|it| build.join(it));
-            let list = parts
+            let dep_info_file = parts
                 .iter()
                 .cloned()
                 .chain(inner)
@@ -100,7 +105,7 @@ impl Unit {
                 parts,
                 is_a_library,
                 is_a_build_script,
-                dependencies: list.and_then(|it| fs::read_to_string(profile.join(it)).ok()),
+                dependencies: dep_info_file.and_then(|it| fs::read_to_string(profile.join(it)).ok()),
             })
         };
         names(FINGERPRINTS.as_ref())
@@ -109,13 +114,14 @@ impl Unit {
             .collect()
     }
 
+    /// Whether the unit is a dynamic library, and so may be a procedural macro.
     fn is_loaded_by_rustc(&self) -> bool {
         self.parts
             .iter()
             .any(|it| it.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref()))
     }
 
-    /// The crate's root comes first.
+    /// Returns the source files that rustc read for this unit, the crate's root first.
     fn sources(&self) -> impl Iterator<Item = PathBuf> {
         let lines = self.dependencies.iter().flat_map(|it| it.lines());
         let rules = lines
@@ -125,52 +131,60 @@ impl Unit {
     }
 }
 
+/// Copies Cargo's compiled libraries from a stored build (`from`) into the store entry that is
+/// about to be built (`to`).
 pub struct Seed<'a> {
     from: &'a Path,
     to: &'a Path,
     renaming: Renaming,
-    /// The files that hold the old entry's name.
+    /// The files of the stored build that contain its path, and so must be rewritten when copied.
     embedding: HashSet<PathBuf>,
     old: Listing,
     new: &'a Listing,
-    /// The build's command does nothing but call Cargo.
+    /// The build command does nothing but call Cargo.
     is_cargo_alone: bool,
 }
 
 impl Seed<'_> {
-    /// Notes what the tree in `entry` holds, and plants the nearest of its kin. Returns how many libraries that gave.
-    pub fn plant(entry: &Path, script: &str, kin: &Kin) -> Result<usize> {
+    /// Records the digests of the source tree in `entry`, and copies in the reusable libraries of
+    /// the most similar related build. Returns how many libraries were copied.
+    pub fn plant(entry: &Path, script: &str, related: &Kin) -> Result<usize> {
         let Some(new) = Listing::of(&entry.join(SIDE).join(TREE))? else {
             return Ok(0);
         };
         fs::write(entry.join(LISTING), serde_json::to_vec(&new)?)?;
-        // What a command gives may differ from commit to commit, and Cargo does not see every variable.
+        // Reuse nothing if the script has a command substitution. Its output may differ between
+        // commits, and Cargo does not track every variable.
         if regex!(r"\$\(|`").is_match(&script.replace("$(nproc)", "")) {
             return Ok(0);
         }
-        // These reach build scripts, which Cargo does not always run again for them.
+        // These settings affect build scripts, which Cargo does not always run again when they
+        // change.
         let is_a_setting = regex!(r"(^|/)(\.cargo/|rust-toolchain)");
-        let candidates = kin.entries.iter().filter_map(|from| {
+        let candidates = related.entries.iter().filter_map(|from| {
             let receipt = identity(&Receipt::path_in(from))?;
             let old: Listing = serde_json::from_slice(&fs::read(from.join(LISTING)).ok()?).ok()?;
             let differences = new.differences(&old);
             let has_other_versions = differences.iter().any(|it| it.ends_with("Cargo.lock"));
             let distance = (has_other_versions, differences.len());
-            (!differences.iter().any(|it| is_a_setting.is_match(it))).then_some(())?;
+            if differences.iter().any(|it| is_a_setting.is_match(it)) {
+                return None;
+            }
             Some((distance, from, old, receipt))
         });
         let Some((_, from, old, receipt)) = candidates.min_by_key(|it| it.0) else {
             return Ok(0);
         };
-        let mut made = Vec::new();
-        let planted =
-            Seed::between([from, entry], old, &new, script).and_then(|seed| seed.copy(&mut made));
-        // The other entry is not locked: a launch may hold it for long.
-        match planted {
+        let mut created = Vec::new();
+        let copied =
+            Seed::between([from, entry], old, &new, script).and_then(|seed| seed.copy(&mut created));
+        // The other entry is not locked, because a launch may hold its lock for a long time.
+        // Instead, the copy is discarded if the entry's receipt changed meanwhile.
+        match copied {
             Ok(count) if identity(&Receipt::path_in(from)) == Some(receipt) => Ok(count),
             outcome => {
                 tracing::debug!("{} could not serve: {outcome:?}", from.display());
-                made.iter()
+                created.iter()
                     .try_for_each(|it| folders::remove(it))
                     .map(|()| 0)
             }
@@ -210,8 +224,9 @@ impl Seed<'_> {
         self.to.join(SIDE).join(TREE)
     }
 
-    /// Adds each folder that it makes to `made`.
-    fn copy(&self, made: &mut Vec<PathBuf>) -> Result<usize> {
+    /// Copies the reusable units of every Cargo profile folder, and returns how many are libraries.
+    /// Each folder that it creates is added to `created`, so that the caller can undo the copy.
+    fn copy(&self, created: &mut Vec<PathBuf>) -> Result<usize> {
         let (old_tree, mut count) = (self.old_tree(), 0);
         let mut folders = WalkDir::new(&old_tree)
             .into_iter()
@@ -225,39 +240,41 @@ impl Seed<'_> {
             let above = profile.ancestors().map(|it| self.new_tree().join(it));
             let leads_elsewhere = above.clone().any(|it| it.is_symlink());
             if !leads_elsewhere && !self.new_tree().join(profile).exists() {
-                made.push(self.new_tree().join(profile));
+                created.push(self.new_tree().join(profile));
                 count += self.copy_profile(profile)?;
             }
         }
         Ok(count)
     }
 
+    /// Copies the reusable units of one profile folder, and returns how many are libraries.
     fn copy_profile(&self, profile: &Path) -> Result<usize> {
         let units = Unit::all_in(&self.old_tree().join(profile));
         let downloads = ["registry", "git"].map(|it| environment::cargo_home().join(it));
         let is_downloaded = |root: PathBuf| downloads.iter().any(|it| root.starts_with(it));
-        let packages = |is_it: &dyn Fn(&Unit) -> bool| {
-            HashSet::<&str>::from_iter(units.iter().filter(|it| is_it(it)).map(|it| &*it.package))
+        let packages = |predicate: &dyn Fn(&Unit) -> bool| {
+            HashSet::<&str>::from_iter(units.iter().filter(|it| predicate(it)).map(|it| &*it.package))
         };
         let downloaded = packages(&|it| it.sources().next().is_some_and(is_downloaded));
         let local = packages(&|it| it.sources().next().is_some_and(|it| !is_downloaded(it)));
-        let scripted = packages(&|it| it.is_a_build_script);
-        // A macro may read any file without a word to Cargo, and a script may make anything of it.
+        let with_build_script = packages(&|it| it.is_a_build_script);
+        // A change to anything but Rust source is risky: a macro may read any file without telling
+        // Cargo, and a shell script may do anything with it.
         let is_only_rust_edited = self.is_only_rust_edited(profile, &units);
         if !self.is_cargo_alone && !is_only_rust_edited {
             return Ok(0);
         }
-        let has_its_own_macros = units
+        let has_local_macros = units
             .iter()
             .any(|it| it.is_loaded_by_rustc() && local.contains(&*it.package));
-        let keeps_its_own = self.is_cargo_alone && is_only_rust_edited && !has_its_own_macros;
+        let reuses_local_libraries = self.is_cargo_alone && is_only_rust_edited && !has_local_macros;
 
         let mut count = 0;
         for unit in &units {
             let package = &*unit.package;
             let sources = if downloaded.contains(package) && !local.contains(package) {
                 (!self.looks_at_the_tree(profile, unit)).then(Vec::new)
-            } else if unit.is_a_library && !scripted.contains(package) && keeps_its_own {
+            } else if unit.is_a_library && !with_build_script.contains(package) && reuses_local_libraries {
                 self.unchanged_sources(profile, unit)
             } else {
                 None
@@ -275,7 +292,7 @@ impl Seed<'_> {
         Ok(count)
     }
 
-    /// Whether all that differs is the text of files that rustc compiled.
+    /// Whether the two trees differ only in `.rs` files that rustc compiled.
     fn is_only_rust_edited(&self, profile: &Path, units: &[Unit]) -> bool {
         let sources = units.iter().flat_map(Unit::sources);
         let compiled = HashSet::<PathBuf>::from_iter(
@@ -285,9 +302,11 @@ impl Seed<'_> {
         differences.all(|it| it.ends_with(".rs") && compiled.contains(Path::new(it)))
     }
 
-    /// `None` unless it is the same place in both trees.
+    /// Converts the path of a file that rustc read to a path relative to the tree. Returns `None`
+    /// unless it resolves to the same path inside both the old and the new tree.
     fn within_the_tree(&self, profile: &Path, source: &Path) -> Option<PathBuf> {
-        // rustc runs in the root of the workspace, which has the target folder.
+        // Relative paths start from the workspace's root, where rustc runs and the target folder
+        // is.
         let (old_tree, built_in) = (self.old_tree(), self.from.join(SIDE).join(TREE));
         let inside = match source.is_absolute() {
             true => source.strip_prefix(built_in).ok()?.to_owned(),
@@ -303,7 +322,8 @@ impl Seed<'_> {
         old.filter(|it| Some(it) == new.as_ref())
     }
 
-    /// Whether a downloaded package says that it read, or leads to, the project's own files.
+    /// Whether a downloaded package's dep-info or build script output mentions the project's own
+    /// files, so that it may depend on them.
     fn looks_at_the_tree(&self, profile: &Path, unit: &Unit) -> bool {
         let outputs = unit
             .parts
@@ -313,20 +333,21 @@ impl Seed<'_> {
             .filter_map(|it| fs::read(it).ok())
             .map(|it| text::decode(&it));
         let site = self.from.join(SIDE);
-        let own = site.join(TREE).join(profile);
-        outputs.chain(unit.dependencies.clone()).any(|said| {
-            said.replace(&*own.to_string_lossy(), "")
+        let profile_folder = site.join(TREE).join(profile);
+        outputs.chain(unit.dependencies.clone()).any(|output| {
+            output.replace(&*profile_folder.to_string_lossy(), "")
                 .contains(&*site.to_string_lossy())
-                || said.contains(&format!("{}/..", own.display()))
+                || output.contains(&format!("{}/..", profile_folder.display()))
         })
     }
 
-    /// Within the tree. `None` unless every one is as it was.
+    /// Returns the unit's source files, relative to the tree. Returns `None` if any of them has
+    /// changed, or if the crate reads its build path from an environment variable.
     fn unchanged_sources(&self, profile: &Path, unit: &Unit) -> Option<Vec<PathBuf>> {
-        let asks_for_its_place = |line: &str| {
+        let reads_build_path = |line: &str| {
             line.starts_with("# env-dep:") && line.contains(&*self.from.to_string_lossy())
         };
-        if unit.dependencies.as_ref()?.lines().any(asks_for_its_place) {
+        if unit.dependencies.as_ref()?.lines().any(reads_build_path) {
             return None;
         }
         let unchanged = |source: PathBuf| {
@@ -343,7 +364,8 @@ impl Seed<'_> {
             .filter(|it| !it.is_empty())
     }
 
-    /// False, with nothing left of it, if it cannot be moved.
+    /// Copies one unit's files into the new tree. Returns false, leaving none of them behind, if
+    /// one cannot be adapted to the new path.
     fn copy_unit(&self, profile: &Path, unit: &Unit) -> Result<bool> {
         let (from, to) = (self.old_tree().join(profile), self.new_tree().join(profile));
         for entry in unit
@@ -362,6 +384,8 @@ impl Seed<'_> {
         Ok(true)
     }
 
+    /// Copies one file, link or folder, rewriting the old build's path in it. Returns false if that
+    /// is not possible.
     fn copy_file(&self, from: &Path, to: &Path) -> Result<bool> {
         let original = from.symlink_metadata()?;
         if original.is_dir() {
@@ -373,7 +397,8 @@ impl Seed<'_> {
             let leads_back = target.starts_with(self.from);
             return Ok(!leads_back && std::os::unix::fs::symlink(target, to).is_ok());
         }
-        // Cargo compiles again what is older than a dependency, so a new one must be the newer.
+        // Cargo recompiles a unit that is older than its dependencies, so anything compiled from
+        // now on must be newer than this copy.
         ensure!(
             original.modified()? < SystemTime::now(),
             "it is from the future"
@@ -392,6 +417,7 @@ impl Seed<'_> {
     }
 }
 
+/// Returns a file's inode and modification time, which change when it is replaced.
 fn identity(file: &Path) -> Option<(u64, SystemTime)> {
     let metadata = file.metadata().ok()?;
     Some((metadata.ino(), metadata.modified().ok()?))

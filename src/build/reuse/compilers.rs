@@ -1,4 +1,5 @@
-//! Has a build call its C, C++ and CUDA compilers through [`super::objects`].
+//! Makes a build call its C, C++ and CUDA compilers through bench's caching wrapper. CMake is given
+//! a compiler launcher, and other builds find wrapper scripts first on `PATH`.
 
 use super::kin::Kin;
 use super::objects::{ENTRIES, FOLDER, VERB};
@@ -13,8 +14,11 @@ const NAMES: [&str; 7] = ["cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc"]
 const LAUNCHER: &str = "launch";
 const BENCH: &str = "SIDE_BENCH";
 
-/// A build may note these scripts' paths, so they stay with the side. Later they only pass the call on.
-/// The `opening` puts a shim's compiler before its arguments; CMake does that itself.
+/// Returns the text of a compiler wrapper script. `opening` is shell code that puts the compiler's
+/// name before the arguments, and is empty for CMake's launcher, which is given the name.
+///
+/// A build may record these scripts' paths, so they stay with the side. After the build they only
+/// pass the call on to the real compiler.
 fn script_with(opening: &str) -> String {
     format!(
         r#"#!/bin/sh
@@ -29,38 +33,41 @@ exec "$@"
     )
 }
 
-/// `side` is in `entry`.
+/// Writes the compiler wrapper scripts into `side`, a folder in the store entry `entry`, and sets
+/// the environment of the build's `command` so that it uses them.
 pub fn intercept(
     command: &mut Command,
     script: &str,
-    consulted: &Consulted,
+    build_names: &Consulted,
     [entry, side]: [&Path; 2],
-    kin: &Kin,
+    related: &Kin,
 ) -> Result<()> {
     let folder = side.join(FOLDER);
     let entries = std::env::join_paths(
         [entry]
             .into_iter()
-            .chain(kin.entries.iter().map(|it| &**it)),
+            .chain(related.entries.iter().map(|it| &**it)),
     );
-    // Builds paste a compiler's path into commands without quoting it.
+    // Builds paste a compiler's path into commands without quoting it, so go without wrappers if
+    // theirs would need quoting.
     let (Ok(entries), true) = (entries, crate::text::is_plain_path(&folder)) else {
         return Ok(());
     };
     std::fs::create_dir(&folder)?;
-    let place = |name: &str, text: &str| {
+    let write_script = |name: &str, text: &str| {
         std::fs::write(folder.join(name), text)?;
         std::fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o755))
     };
-    place(LAUNCHER, &script_with(""))?;
+    write_script(LAUNCHER, &script_with(""))?;
     let mut changes = vec![
         (BENCH.to_owned(), std::env::current_exe()?.into_os_string()),
         (ENTRIES.to_owned(), entries),
     ];
-    let of_cmake = ["C", "CXX", "CUDA"].map(|it| format!("CMAKE_{it}_COMPILER_LAUNCHER"));
-    // Cargo runs some build scripts again when a variable changes.
+    let cmake_variables = ["C", "CXX", "CUDA"].map(|it| format!("CMAKE_{it}_COMPILER_LAUNCHER"));
+    // Cargo builds are left alone, because Cargo runs some build scripts again when a variable
+    // changes.
     if !regex!(r"\b(cargo|maturin)\b").is_match(script) {
-        let unset = of_cmake
+        let unset = cmake_variables
             .into_iter()
             .filter(|it| command.variable(it).is_none());
         changes.extend(unset.map(|name| (name, folder.join(LAUNCHER).into())));
@@ -73,9 +80,9 @@ pub fn intercept(
         for name in NAMES
             .into_iter()
             .filter(is_installed)
-            .filter(|name| !consulted.may_ask_for_the_place_of(name))
+            .filter(|name| !build_names.may_ask_for_the_place_of(name))
         {
-            place(name, &script_with(&format!("set -- {name} \"$@\"\n")))?;
+            write_script(name, &script_with(&format!("set -- {name} \"$@\"\n")))?;
         }
         changes.push((
             "PATH".to_owned(),

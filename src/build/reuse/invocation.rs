@@ -1,4 +1,6 @@
-//! One call of a compiler, and a digest of all that decides its object.
+//! Parses one call of a C, C++ or CUDA compiler, and computes the key under which its object file
+//! is cached. The key covers everything that affects the object. A call that is not fully
+//! understood gets no key, and so is always compiled.
 
 use super::renaming;
 use crate::{regex, text};
@@ -22,23 +24,27 @@ const TAKING_A_VALUE: [&str; 8] = [
     "-x",
 ];
 
-/// Compiles one source file to one object.
+/// A parsed compiler command line that compiles one source file to one object file.
 pub struct Invocation<'a> {
     compiler: PathBuf,
     is_nvcc: bool,
     arguments: &'a [String],
-    /// Without those that say what to write.
+    /// The arguments without those that choose the outputs, for running only the preprocessor.
     reading: Vec<&'a str>,
-    /// The object, and the rule for make if one is asked for.
+    /// The files that the call writes: the object file, and the dependency file for make if one is
+    /// asked for.
     pub outputs: Vec<PathBuf>,
 }
 
+/// The digest under which a compiled object file is cached, and the files that were read to compute
+/// it.
 pub struct Key {
     pub digest: String,
     pub files_read: BTreeSet<PathBuf>,
 }
 
-/// These read or write files that we would not see, or make no object.
+/// Whether a compiler argument prevents caching, because it reads or writes files that we would not
+/// see, or means that no object file is made.
 fn is_opaque(word: &str) -> bool {
     regex!(r"^-(I|D|U|isystem)").find(word).is_none()
         && regex!(
@@ -50,12 +56,13 @@ fn is_opaque(word: &str) -> bool {
 }
 
 impl<'a> Invocation<'a> {
-    /// `None` for any other call, and for one that we do not fully understand.
+    /// Parses a compiler call. Returns `None` unless it compiles exactly one source file to an
+    /// object file, with arguments that we fully understand.
     pub fn parse(compiler: &str, arguments: &'a [String]) -> Option<Invocation<'a>> {
         let name = Path::new(compiler).file_name()?.to_str()?;
         regex!(r"(^|-)(g?cc|[gc]\+\+|clang(\+\+)?|nvcc)(-[\d.]+)?$").find(name)?;
         let (mut reading, mut sources) = (Vec::new(), Vec::new());
-        let (mut compiles, mut wants_a_rule, mut object, mut rule) = (false, false, None, None);
+        let (mut compiles, mut wants_dep_file, mut object, mut dep_file) = (false, false, None, None);
         let mut words = arguments.iter().map(String::as_str);
         while let Some(word) = words.next() {
             match word {
@@ -64,12 +71,12 @@ impl<'a> Invocation<'a> {
                     compiles = true;
                     reading.push("-rdc=true");
                 }
-                "-MD" | "-MMD" => wants_a_rule = true,
+                "-MD" | "-MMD" => wants_dep_file = true,
                 "-MP" => {}
                 "-MT" | "-MQ" => _ = words.next()?,
-                "-MF" => rule = Some(words.next()?),
+                "-MF" => dep_file = Some(words.next()?),
                 "-o" => object = Some(words.next()?),
-                _ if word.starts_with("-MF") => rule = Some(&word[3..]),
+                _ if word.starts_with("-MF") => dep_file = Some(&word[3..]),
                 _ if word.starts_with("-MT") || word.starts_with("-MQ") => {}
                 "--options-file" | "-optf" => reading.extend([word, words.next()?]),
                 _ if regex!(r"^-(o|M|-output|-generate-(nonsystem-)?dep)").is_match(word)
@@ -79,7 +86,9 @@ impl<'a> Invocation<'a> {
                 }
                 _ if TAKING_A_VALUE.contains(&word) => {
                     let value = words.next()?;
-                    (word != "-x" || ["c", "c++", "cu"].contains(&value)).then_some(())?;
+                    if word == "-x" && !["c", "c++", "cu"].contains(&value) {
+                        return None;
+                    }
                     reading.extend([word, value]);
                 }
                 _ => {
@@ -93,13 +102,18 @@ impl<'a> Invocation<'a> {
         let ([source], true) = (&sources[..], compiles) else {
             return None;
         };
-        // Clang compiles CUDA in several passes, and shows only one.
+        // Only nvcc's CUDA is cached. Clang compiles CUDA in several passes, and its preprocessor
+        // shows only one of them.
         let is_nvcc = name == "nvcc";
-        (is_nvcc || !source.ends_with(".cu")).then_some(())?;
-        let usual = Path::new(Path::new(source).file_name()?).with_extension("o");
-        let object = object.map_or(usual, PathBuf::from);
-        (!object.starts_with("/dev") && object != Path::new("-")).then_some(())?;
-        let rule = wants_a_rule.then(|| rule.map_or(object.with_extension("d"), PathBuf::from));
+        if source.ends_with(".cu") && !is_nvcc {
+            return None;
+        }
+        let default_object = Path::new(Path::new(source).file_name()?).with_extension("o");
+        let object = object.map_or(default_object, PathBuf::from);
+        if object.starts_with("/dev") || object == Path::new("-") {
+            return None;
+        }
+        let dep_file = wants_dep_file.then(|| dep_file.map_or(object.with_extension("d"), PathBuf::from));
 
         let compiler = match compiler.contains('/') {
             true => std::path::absolute(compiler).ok()?,
@@ -110,11 +124,13 @@ impl<'a> Invocation<'a> {
             is_nvcc,
             arguments,
             reading,
-            outputs: [object].into_iter().chain(rule).collect(),
+            outputs: [object].into_iter().chain(dep_file).collect(),
         })
     }
 
-    /// It is the same in every entry of the store whose object differs by the entry's name alone.
+    /// Computes the cache key of this call in the store entry `entry`, or `None` if it cannot be
+    /// cached. Entries get the same key if their object files would differ only in the entry's
+    /// name.
     pub fn key(&self, entry: &Path) -> Option<Key> {
         let mut hash = Hash {
             state: Sha256::new(),
@@ -133,33 +149,34 @@ impl<'a> Invocation<'a> {
         ));
         hash.wherever_built(self.compiler.as_os_str().as_bytes());
         hash.wherever_built(std::env::current_dir().ok()?.as_os_str().as_bytes());
-        let matters = regex!(
+        let relevant_variables = regex!(
             r"^(C?PATH|\w*INCLUDE\w*|\w*_PATH|(GCC|NVCC|CCC|CLANG|CUDA|PTXAS|MACOSX)\w*|SOURCE_DATE_EPOCH|SDKROOT)$"
         );
         let variables =
-            std::env::vars_os().filter(|(name, _)| matters.is_match(&name.to_string_lossy()));
+            std::env::vars_os().filter(|(name, _)| relevant_variables.is_match(&name.to_string_lossy()));
         for variable in BTreeSet::from_iter(variables) {
             hash.wherever_built(format!("{variable:?}").as_bytes());
         }
         let words = self.with_option_files()?;
         let mut words_left = words.iter();
         while let Some(word) = words_left.next() {
-            // A path in a macro becomes code, in whatever form.
+            // A macro's value is hashed exactly, because a path in it may end up in the code in a
+            // form that cannot be rewritten.
             match &word[..] {
                 "-D" => hash.exactly(format!("-D{}", words_left.next()?)),
                 _ if word.contains("-D") || word.contains("-define-macro") => hash.exactly(word),
                 _ => hash.wherever_built(word.as_bytes()),
             }
         }
-        let is_for_the_linker = words
+        let uses_lto = words
             .iter()
             .any(|it| regex!(r"-flto|-emit-llvm|-fembed-bitcode").is_match(it));
         let mut files_read = match self.is_nvcc {
-            true if is_for_the_linker => return None,
+            true if uses_lto => return None,
             true => self.hash_the_files(&mut hash, entry)?,
-            false => self.hash_the_text(&mut hash, is_for_the_linker)?,
+            false => self.hash_the_text(&mut hash, uses_lto)?,
         };
-        // Such as a sanitiser's list of what to leave out.
+        // Hash the files that options name, such as a sanitiser's ignore list.
         let options = self
             .reading
             .iter()
@@ -177,6 +194,8 @@ impl<'a> Invocation<'a> {
         })
     }
 
+    /// Returns the arguments, followed by the contents of any nvcc options files. Returns `None` if
+    /// nvcc would pass on an option that prevents caching.
     fn with_option_files(&self) -> Option<Vec<String>> {
         let mut words = self.arguments.to_vec();
         for pair in self
@@ -190,10 +209,14 @@ impl<'a> Invocation<'a> {
             .iter()
             .filter(|it| !it.starts_with("-D"))
             .flat_map(|it| it.split([',', '=', ' ']));
-        (!self.is_nvcc || !passed_on.clone().any(|it| is_opaque(it) && it != "-v")).then_some(())?;
+        if self.is_nvcc && passed_on.clone().any(|it| is_opaque(it) && it != "-v") {
+            return None;
+        }
         Some(words)
     }
 
+    /// Runs the compiler on the same input with `option`, such as `-E`, and returns its standard
+    /// output if it succeeds.
     fn ask(&self, option: &str) -> Option<Vec<u8>> {
         let mut command = Command::new(&self.compiler);
         let output = command
@@ -205,17 +228,22 @@ impl<'a> Invocation<'a> {
         output.status.success().then_some(output.stdout)
     }
 
-    /// As the preprocessor leaves it. An object that is for the linker to finish hides its strings.
+    /// Hashes the preprocessed source, and returns the files that it came from. `hides_strings` is
+    /// for link-time optimisation, whose objects store strings in a form that cannot be rewritten,
+    /// so paths in the code must match exactly.
     fn hash_the_text(&self, hash: &mut Hash, hides_strings: bool) -> Option<BTreeSet<PathBuf>> {
         let text = self.ask("-E")?;
-        (!reads_unseen_files(&text)).then_some(())?;
-        // These give a file's path, or a column, only once it is compiled.
-        let places = [
+        if reads_unseen_files(&text) {
+            return None;
+        }
+        // These builtins give a file's path or a column at compile time, so the preprocessed text
+        // does not show their values.
+        let location_builtins = [
             "__builtin_FILE",
             "__builtin_COLUMN",
             "__builtin_source_location",
         ];
-        let knows_its_place = places
+        let uses_location_builtin = location_builtins
             .iter()
             .any(|it| memmem::find(&text, it.as_bytes()).is_some());
         let mut files = BTreeSet::new();
@@ -224,10 +252,10 @@ impl<'a> Invocation<'a> {
             if line.starts_with(b"# ")
                 && let Some(file) = pieces.nth(1)
             {
-                if files.insert(file) && knows_its_place {
+                if files.insert(file) && uses_location_builtin {
                     hash.exactly(std::fs::read(OsStr::from_bytes(file)).unwrap_or_default());
                 }
-                if hides_strings && knows_its_place {
+                if hides_strings && uses_location_builtin {
                     hash.exactly(line)
                 } else {
                     hash.wherever_built(line)
@@ -235,7 +263,8 @@ impl<'a> Invocation<'a> {
             } else if hides_strings || memmem::find(line, hash.name).is_none() {
                 hash.exactly(line);
             } else {
-                // Only `__FILE__`, as in every assertion, may differ.
+                // The entry's name may differ only in `__FILE__` strings, which every assertion
+                // has.
                 for piece in pieces {
                     if files.contains(piece) {
                         hash.wherever_built(piece)
@@ -253,7 +282,8 @@ impl<'a> Invocation<'a> {
         })
     }
 
-    /// nvcc preprocesses once for the host and once for each GPU, and lists what all of them read.
+    /// Hashes every file that `nvcc -M` lists, and returns their paths. nvcc preprocesses once for
+    /// the host and once for each GPU architecture, and only that list covers all the passes.
     fn hash_the_files(&self, hash: &mut Hash, entry: &Path) -> Option<BTreeSet<PathBuf>> {
         let rule = text::decode(&self.ask("-M")?).replace("\\\n", " ");
         let files = BTreeSet::from_iter(
@@ -263,9 +293,11 @@ impl<'a> Invocation<'a> {
         );
         for file in &files {
             let content = std::fs::read(file).ok()?;
-            let is_ours = std::path::absolute(file).ok()?.starts_with(entry);
-            let asks_what_exists = memmem::find(&content, b"__has_include").is_some();
-            (!is_ours || !(asks_what_exists || reads_unseen_files(&content))).then_some(())?;
+            let is_in_entry = std::path::absolute(file).ok()?.starts_with(entry);
+            let uses_has_include = memmem::find(&content, b"__has_include").is_some();
+            if is_in_entry && (uses_has_include || reads_unseen_files(&content)) {
+                return None;
+            }
             hash.wherever_built(file.as_os_str().as_bytes());
             hash.exactly(content);
         }
@@ -273,16 +305,19 @@ impl<'a> Invocation<'a> {
     }
 }
 
-/// The assembler does so.
+/// Whether `code` may pull in a file that the preprocessor does not report, as the assembler's
+/// `.incbin` does.
 fn reads_unseen_files(code: &[u8]) -> bool {
     [&b"incbin"[..], b".include ", b".include\\", b"#embed"]
         .iter()
         .any(|it| memmem::find(code, it).is_some())
 }
 
+/// Computes the cache key of an object file. It can mask the store entry's name in paths, so that
+/// the key does not depend on where the build runs.
 struct Hash<'a> {
     state: Sha256,
-    /// Of the entry.
+    /// The folder name of the store entry that is being built.
     name: &'a [u8],
 }
 

@@ -1,4 +1,5 @@
-//! The stored builds that differ from a new one in nothing but their source.
+//! Finds the stored builds that differ from a new one only in their source code. Only these may
+//! supply it with compiler output, since they used the same command and toolchain.
 
 use crate::build::store::{Receipt, Store};
 use anyhow::Result;
@@ -6,21 +7,24 @@ use std::path::{Path, PathBuf};
 
 const MOST: usize = 16;
 
+/// The stored builds that differ from a new build only in their source code, and whose compiler
+/// output it may therefore reuse.
 #[derive(Default)]
 pub struct Kin {
-    /// The newest first.
+    /// The builds' folders in the store, the newest first.
     pub entries: Vec<PathBuf>,
 }
 
-fn mark(entry: &Path, lineage: &str) -> PathBuf {
-    entry.join(format!("kin-{}", &lineage[..32]))
+fn mark(entry: &Path, reuse_key: &str) -> PathBuf {
+    entry.join(format!("kin-{}", &reuse_key[..32]))
 }
 
 impl Kin {
-    /// A `lineage` is a digest of all that goes into a build, but for the commit.
-    pub fn find(store: &Store, lineage: &str) -> Kin {
+    /// Finds the newest valid builds in `store` that have this `reuse_key`, a digest of everything
+    /// that goes into a build except its source.
+    pub fn find(store: &Store, reuse_key: &str) -> Kin {
         let marked = store.entries().filter_map(|entry| {
-            mark(&entry, lineage).metadata().ok()?;
+            mark(&entry, reuse_key).metadata().ok()?;
             let finished = Receipt::path_in(&entry).metadata().ok()?.modified().ok()?;
             Some((finished, entry))
         });
@@ -33,7 +37,8 @@ impl Kin {
         }
     }
 
-    pub fn join(entry: &Path, lineage: &str) -> Result<()> {
-        crate::folders::empty_file(&mark(entry, lineage))
+    /// Marks the build in `entry`, so that later builds with the same `reuse_key` find it.
+    pub fn join(entry: &Path, reuse_key: &str) -> Result<()> {
+        crate::folders::empty_file(&mark(entry, reuse_key))
     }
 }

@@ -1,5 +1,6 @@
-//! What a build takes over from stored ones. Nothing is taken on the word of a timestamp, and whatever
-//! is in doubt is compiled again. `docs/building.md` gives the rules.
+//! Speeds up a build by reusing compiler output from stored builds of other commits. Reuse is
+//! decided by content and never by timestamps, and anything in doubt is compiled again. The
+//! manual's page on building gives the rules.
 
 mod cargo;
 mod compilers;

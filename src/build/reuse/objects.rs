@@ -1,5 +1,6 @@
-//! Stands in for a compiler during a build: takes the object from a stored build if that made it of the
-//! very same text, and else compiles it and keeps it.
+//! Acts as a caching compiler wrapper during a build, much like ccache. If a related stored build
+//! compiled exactly the same input, its object file is reused. Otherwise the real compiler runs,
+//! and its output is saved for later builds.
 
 use super::invocation::{Invocation, Key};
 use super::kin::Kin;
@@ -12,20 +13,24 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
-/// As our first argument.
+/// The first argument with which the wrapper scripts call bench, to make it act as a compiler
+/// wrapper.
 pub const VERB: &str = "--as-a-compiler";
-/// The entry that is being built, then its kin.
+/// The environment variable that lists store entries for the compiler wrapper, in the format of
+/// `PATH`: the entry being built, and then the related builds.
 pub const ENTRIES: &str = "SIDE_ENTRIES";
-/// In a side's folder.
+/// The name of the folder, inside a side's folder, that holds the compiler wrapper scripts.
 pub const FOLDER: &str = "compilers";
-/// In an entry: a folder for each key, with the outputs by number.
+/// The name of the folder in a store entry that caches object files. It has a subfolder for each
+/// cache key, in which the compiler's output files are numbered.
 const OBJECTS: &str = "objects";
 const STREAMS: [&str; 2] = ["stdout", "stderr"];
 const NOT_FOUND: u8 = 127;
 
+/// What a compiler printed: its standard output, and then its standard error.
 type Printed = [Vec<u8>; 2];
 
-/// Returns the exit code.
+/// Runs the compiler command `words`, or reuses its cached output. Returns the exit code.
 pub fn compile_once(words: &[OsString]) -> u8 {
     let Some((compiler, arguments)) = words.split_first() else {
         return NOT_FOUND;
@@ -41,20 +46,21 @@ pub fn compile_once(words: &[OsString]) -> u8 {
     NOT_FOUND
 }
 
-/// `None` if the store has no part in this call.
+/// Serves a compiler call from the object cache, or runs it and caches the result. Returns the exit
+/// code, or `None` if the call cannot be cached and the caller must run it.
 fn through_the_store(words: &[OsString], command: &mut Command) -> Option<std::io::Result<u8>> {
     let words: Vec<String> = words
         .iter()
         .map(|it| it.to_str().map(String::from))
         .collect::<Option<_>>()?;
     let entries = Vec::from_iter(std::env::split_paths(&std::env::var_os(ENTRIES)?));
-    let (own, kin) = entries.split_first()?;
+    let (current, related) = entries.split_first()?;
     let invocation = Invocation::parse(&words[0], &words[1..])?;
     let started = SystemTime::now();
-    let key = invocation.key(own)?;
-    let printed = match kin
+    let key = invocation.key(current)?;
+    let printed = match related
         .iter()
-        .find_map(|other| take(&invocation, &key, [other, own]))
+        .find_map(|other| take(&invocation, &key, [other, current]))
     {
         Some(printed) => pass_on(printed),
         None => {
@@ -71,18 +77,20 @@ fn through_the_store(words: &[OsString], command: &mut Command) -> Option<std::i
             printed
         }
     };
-    // A parallel make may have been writing a header.
+    // Do not cache the result if an input changed meanwhile. A parallel make may have been writing
+    // a header.
     if !key
         .files_read
         .iter()
         .any(|it| has_changed_since(it, started))
     {
-        let _ = keep(&invocation, &key, printed, own);
+        let _ = keep(&invocation, &key, printed, current);
     }
     Some(Ok(0))
 }
 
-/// A configure script may go by whether there was a warning.
+/// Writes the compiler's output to our own streams, and returns it. Cached output is replayed too,
+/// because a configure script may check whether there was a warning.
 fn pass_on(printed: Printed) -> Printed {
     let _ = std::io::stdout()
         .write_all(&printed[0])
@@ -90,14 +98,14 @@ fn pass_on(printed: Printed) -> Printed {
     printed
 }
 
-/// How many of the objects in `entry` were taken from its kin.
-pub fn count_taken(entry: &Path, kin: &Kin) -> usize {
+/// Returns how many of the object files in `entry` were reused from related builds.
+pub fn count_taken(entry: &Path, related: &Kin) -> usize {
     let keys = std::fs::read_dir(entry.join(OBJECTS))
         .into_iter()
         .flatten()
         .flatten();
     keys.filter(|key| {
-        kin.entries
+        related.entries
             .iter()
             .any(|it| it.join(OBJECTS).join(key.file_name()).exists())
     })
@@ -112,16 +120,19 @@ fn has_changed_since(file: &Path, time: SystemTime) -> bool {
     })
 }
 
-fn take(invocation: &Invocation, key: &Key, [other, own]: [&Path; 2]) -> Option<Printed> {
+/// Writes the call's output files from the cache of the entry `other`, and returns what the
+/// compiler printed then. Returns `None` if they are not cached there, or their paths cannot be
+/// rewritten.
+fn take(invocation: &Invocation, key: &Key, [other, current]: [&Path; 2]) -> Option<Printed> {
     let stored = Some(other.join(OBJECTS).join(&key.digest)).filter(|it| it.is_dir())?;
-    let renaming = Renaming::between(other, own)?;
+    let rewriter = Renaming::between(other, current)?;
     for (number, output) in invocation.outputs.iter().enumerate() {
         let bytes =
-            renaming.apply_to_an_object(std::fs::read(stored.join(number.to_string())).ok()?)?;
+            rewriter.apply_to_an_object(std::fs::read(stored.join(number.to_string())).ok()?)?;
         crate::folders::remove_file(output).ok()?;
         std::fs::write(output, bytes).ok()?;
     }
-    let [out, err] = STREAMS.map(|it| renaming.apply(std::fs::read(stored.join(it)).ok()?));
+    let [out, err] = STREAMS.map(|it| rewriter.apply(std::fs::read(stored.join(it)).ok()?));
     Some([out?, err?])
 }
 
