@@ -1,4 +1,5 @@
-//! Builds an image, unless the engine has the same one already.
+//! Builds the Docker image for a comparison. Each image is labelled with a digest of everything
+//! that went into it, so the build is skipped if the engine already has an identical one.
 
 use super::contents::{self, Contents};
 use super::context::Builder;
@@ -25,16 +26,19 @@ const SCRIPTS: [(&str, &str); 3] = [
     ("build-side.sh", include_str!("../../docker/build-side.sh")),
 ];
 
+/// The user's options for building a comparison's Docker image.
 #[derive(Debug, Clone, Default)]
 pub struct ImageOptions {
     pub platform: String,
     pub tag: Option<Name>,
-    /// A local image that serves every stage.
+    /// The value of `--base-image`: a local image that is the base of every stage, so that nothing
+    /// is pulled.
     pub base_image: Option<String>,
     pub network: Option<String>,
     pub force: bool,
 }
 
+/// Builds the image, unless the engine has an up-to-date one, and returns its name.
 pub async fn build(engine: &Engine, contents: &Contents, options: &ImageOptions) -> Result<Name> {
     let (manifest, recipe) = (contents.manifest(), &contents.workload().recipe);
     let builder = Builder {
@@ -56,19 +60,20 @@ pub async fn build(engine: &Engine, contents: &Contents, options: &ImageOptions)
     {
         context.add_file(file, content.as_bytes(), 0o644)?;
     }
-    let for_the_engine = BuildImageOptions {
+    let engine_options = BuildImageOptions {
         labels: Some(labels::for_image(manifest, recipe, digest)),
         nocache: options.force,
         ..BuildImageOptions::default()
     };
     builder
-        .build(&name.to_string(), for_the_engine, context)
+        .build(&name.to_string(), engine_options, context)
         .await
         .map_err(|error| blame(error, manifest))?;
     Ok(name)
 }
 
-/// The digest covers all that goes into the image. Bases and the runner are fetched on the way.
+/// Returns the Dockerfile, and a digest of everything that goes into the image. On the way it pulls
+/// the base images and prepares the image that holds the runner.
 async fn dockerfile_and_digest(
     builder: &Builder<'_>,
     contents: &Contents,
@@ -76,11 +81,12 @@ async fn dockerfile_and_digest(
 ) -> Result<(String, String)> {
     let recipe = &contents.workload().recipe;
     let builds_rust =
-        matches!(contents, Contents::ToBuild(blueprint) if dockerfile::uses(blueprint, "cargo"));
+        matches!(contents, Contents::ToBuild(build_plan) if dockerfile::uses(build_plan, "cargo"));
     let mut bases = Bases::choose(recipe, given_base, builds_rust);
     let may_pull = given_base.is_none();
     let run_base = base(builder, &bases.run, may_pull).await?;
-    // With the containerd store, BuildKit would prefer a registry's image of the same name.
+    // With the containerd store, BuildKit would prefer a registry's image of the same name, so the
+    // local one gets a name that no registry has.
     if given_base.is_some() && is_in_containerd_store(&run_base) {
         let local = builder.engine.tag_by_id(&run_base).await?.to_string();
         bases = Bases::choose(recipe, Some(&local), builds_rust);
@@ -95,7 +101,7 @@ async fn dockerfile_and_digest(
     .await?;
     let mut parts = vec![run_base_id, store::manifest::to_json(contents.manifest())];
     let stages = match contents {
-        Contents::ToBuild(blueprint) => {
+        Contents::ToBuild(build_plan) => {
             let build_base = base(builder, &bases.build, may_pull).await?;
             let variables = build_base
                 .config
@@ -118,16 +124,17 @@ async fn dockerfile_and_digest(
                 }
             }
             parts.extend(
-                blueprint
+                build_plan
                     .manifest
                     .sides
                     .keys()
-                    .map(|side| blueprint.fingerprint(side)),
+                    .map(|side| build_plan.fingerprint(side)),
             );
-            Stages::building(blueprint, &bases)
+            Stages::building(build_plan, &bases)
         }
         Contents::Built(bundle) => {
-            // Its files may have changed in any way, so the engine's own cache decides.
+            // A bundle's files may have changed in any way. A random digest forces a build, and
+            // leaves the decision to the engine's layer cache.
             parts.push(uuid::Uuid::new_v4().to_string());
             Stages::copying(&contents::baked_folders(bundle))
         }
@@ -137,7 +144,8 @@ async fn dockerfile_and_digest(
     Ok((dockerfile, digest))
 }
 
-/// The engine names the step that failed, and a side's step names its folder.
+/// Adds to a build error which side failed, if any. The engine's message quotes the failed step,
+/// and a side's step contains that side's folder.
 fn blame(error: anyhow::Error, manifest: &Manifest) -> anyhow::Error {
     let message = error.to_string();
     let step = message.lines().next().unwrap_or_default();

@@ -1,4 +1,6 @@
-//! What goes into an image: sides that are still to be built, or a bundle that was built elsewhere.
+//! Defines what goes into a comparison image: sides that are still to be built, or a bundle that is
+//! built already. It packs them into Docker's build context. Because an image may be published, it
+//! also refuses contents that would store a secret.
 
 use super::context::{Context, scratch_folder};
 use crate::build::{Blueprint, Consulted, LfsPointers};
@@ -11,6 +13,8 @@ use anyhow::{Context as _, Result};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+/// The sides that go into a Docker image: a plan to build them inside it, or a bundle that is built
+/// already.
 pub enum Contents {
     ToBuild(Box<Blueprint>),
     Built(Box<Bundle>),
@@ -19,19 +23,20 @@ pub enum Contents {
 impl Contents {
     pub fn manifest(&self) -> &Manifest {
         match self {
-            Contents::ToBuild(blueprint) => &blueprint.manifest,
+            Contents::ToBuild(build_plan) => &build_plan.manifest,
             Contents::Built(bundle) => &bundle.manifest,
         }
     }
 
     pub fn workload(&self) -> &Workload {
         match self {
-            Contents::ToBuild(blueprint) => &blueprint.workload,
+            Contents::ToBuild(build_plan) => &build_plan.workload,
             Contents::Built(bundle) => &bundle.workload,
         }
     }
 
-    /// Refuses what cannot go into an image.
+    /// Refuses contents that cannot go into an image for `platform`: a bundle built for another
+    /// platform, a Metal recipe, or anything that looks like a secret.
     pub fn check(&self, platform: &str) -> Result<()> {
         let built_on = &self.manifest().built_on;
         if !platform.starts_with(built_on) {
@@ -82,7 +87,8 @@ impl Contents {
                 .chain(recipe.run.env.values())
                 .map(String::as_str),
         );
-        // A word such as `endoftext` is no key.
+        // Require some length and a digit, so that an ordinary word such as `endoftext` is not
+        // taken for a key.
         let is_a_key = |text: &str| text.len() >= 6 && text.contains(|c: char| c.is_ascii_digit());
         if texts
             .flat_map(secret::found_in)
@@ -102,6 +108,7 @@ impl Contents {
         Ok(())
     }
 
+    /// Packs the sides, the inputs and the manifest into a new Docker build context.
     pub(super) fn pack(&self) -> Result<Context> {
         let mut context = Context::new()?;
         let mut manifest = self.manifest().clone().without_given_build();
@@ -113,23 +120,23 @@ impl Contents {
                         .with_context(|| format!("cannot pack {folder}"))?;
                 }
             }
-            Contents::ToBuild(blueprint) => {
+            Contents::ToBuild(build_plan) => {
                 let scratch = scratch_folder()?;
-                if blueprint.extras.has_inputs() {
-                    blueprint.extras.store_inputs(scratch.path())?;
+                if build_plan.extras.has_inputs() {
+                    build_plan.extras.store_inputs(scratch.path())?;
                     context.add_folder(INPUTS, &scratch.path().join(INPUTS))?;
                 }
                 for side in manifest
                     .sides
                     .keys()
-                    .filter(|side| blueprint.twin(*side).is_none())
+                    .filter(|side| build_plan.twin(*side).is_none())
                 {
                     let tree = scratch.path().join(side_folder(side));
-                    let pointers = LfsPointers::among(&blueprint.export(side, &tree)?, side);
+                    let pointers = LfsPointers::among(&build_plan.export(side, &tree)?, side);
                     manifest
                         .warnings
                         .extend(pointers.map(|pointers| pointers.finding(side)));
-                    pack_side(&mut context, blueprint, side, &tree)?;
+                    pack_side(&mut context, build_plan, side, &tree)?;
                 }
             }
         }
@@ -142,19 +149,20 @@ impl Contents {
     }
 }
 
-/// Its tree, and the files that `build-side.sh` reads.
+/// Adds one side to the Docker build context: its source tree, and the files that `build-side.sh`
+/// reads.
 fn pack_side(
     context: &mut Context,
-    blueprint: &Blueprint,
+    build_plan: &Blueprint,
     side: SideId,
     tree: &Path,
 ) -> Result<()> {
-    if let Some(ages) = blueprint
+    if let Some(file_times) = build_plan
         .ages(side)
-        .filter(|_| blueprint.script(side).is_some())
+        .filter(|_| build_plan.script(side).is_some())
     {
-        // An archive's files are all from 2006.
-        let times = ages.times(UNIX_EPOCH + Duration::from_secs(1_200_000_000));
+        // The archive dates all files to 2006, so this time in 2008 makes the edited ones newer.
+        let times = file_times.times(UNIX_EPOCH + Duration::from_secs(1_200_000_000));
         let pair = |(file, time): (&Path, SystemTime)| {
             let time = time.duration_since(UNIX_EPOCH).unwrap_or_default();
             [
@@ -170,12 +178,12 @@ fn pack_side(
             0o644,
         )?;
     }
-    let (name, recipe) = (side_folder(side), &blueprint.workload.recipe);
+    let (name, recipe) = (side_folder(side), &build_plan.workload.recipe);
     context.add_folder(&format!("{name}/{TREE}"), tree)?;
     let folder = text::shell_words([format!("./{}", recipe.build.folder)]);
     let script = format!(
         "cd {folder}\n{}\n",
-        blueprint.script(side).map_or("", UserText::expose)
+        build_plan.script(side).map_or("", UserText::expose)
     );
     context.add_file(&format!("{name}/build"), script.as_bytes(), 0o644)?;
     context.add_file(
@@ -204,7 +212,8 @@ fn pack_side(
     context.add_file(&format!("{name}/keep"), keep.as_bytes(), 0o644)
 }
 
-/// The parts of a bundle that an image gets. Homes stay behind, with whatever they cached.
+/// Returns the folders of a built bundle that are copied into an image. The sides' home folders are
+/// left out, with whatever launches cached in them.
 pub(super) fn baked_folders(bundle: &Bundle) -> Vec<String> {
     let mut folders = Vec::new();
     if bundle.root.join(INPUTS).is_dir() {

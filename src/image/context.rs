@@ -1,4 +1,5 @@
-//! A build's context, packed on disk, and the engine's build of it.
+//! Packs a Docker build context into a temporary tar file, and has the engine build it. It uses
+//! BuildKit where that works, and falls back to the classic builder.
 
 use super::engine::{Engine, platform_of, words_of};
 use crate::build::BuildLog;
@@ -14,16 +15,19 @@ use std::io::Seek;
 use std::path::Path;
 use tokio_util::io::ReaderStream;
 
+/// The files that are sent to the Docker engine for a build, as a tar archive in a temporary file.
 pub struct Context(tar::Builder<File>);
 
-/// What all builds of one command share.
+/// Builds images on a Docker engine, with the platform and network that all builds of one command
+/// share.
 pub struct Builder<'a> {
     pub engine: &'a Engine,
     pub platform: &'a str,
     pub network: Option<&'a str>,
 }
 
-/// Beside the cache: a temporary folder may be in memory, and a tree may be large.
+/// Creates a temporary folder inside the cache folder. The system's temporary folder may be in
+/// memory, and a source tree may be large.
 pub fn scratch_folder() -> Result<tempfile::TempDir> {
     std::fs::create_dir_all(folders::cache())?;
     Ok(tempfile::tempdir_in(folders::cache())?)
@@ -51,7 +55,8 @@ impl Context {
             .with_context(|| format!("cannot pack {}", folder.display()))
     }
 
-    /// Any user may write to all of it.
+    /// Adds `folder` to the archive as `name`, with everything in it readable and writable by any
+    /// user.
     pub fn add_open_folder(&mut self, name: &str, folder: &Path) -> Result<()> {
         for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
             let entry = entry?;
@@ -75,7 +80,7 @@ impl Context {
         Ok(())
     }
 
-    /// Adds all that another archive holds.
+    /// Adds every entry of another tar archive.
     pub fn add_archive(&mut self, archive: &[u8]) -> Result<()> {
         for entry in tar::Archive::new(archive).entries()? {
             let entry = entry?;
@@ -87,8 +92,9 @@ impl Context {
 }
 
 impl Builder<'_> {
-    /// BuildKit comes first: it builds the sides at once, is ten times quicker on some storage drivers, and alone
-    /// makes the right architecture on a foreign engine.
+    /// Builds `context` into an image named `tag`. BuildKit is tried before the classic builder: it
+    /// builds the sides in parallel, is ten times faster on some storage drivers, and is the only
+    /// one that produces the right architecture on an engine of another platform.
     pub async fn build(
         &self,
         tag: &str,
@@ -120,7 +126,8 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// Returns false where the engine has none that works, or the user turned it off.
+    /// Builds with BuildKit. Returns false if the engine has no working BuildKit, or the user
+    /// turned it off.
     async fn try_buildkit(&self, options: BuildImageOptions, archive: &File) -> Result<bool> {
         if folders::variable("DOCKER_BUILDKIT").as_deref() == Some("0") {
             return Ok(false);
@@ -134,7 +141,8 @@ impl Builder<'_> {
         let mut log = StepLogs::default();
         match self.send(options, archive, &mut log).await {
             Ok(()) => Ok(true),
-            // Up to Docker 27, BuildKit on the containerd store cannot read a context sent as an archive.
+            // Up to Docker 27, BuildKit on the containerd store cannot read a context that is sent
+            // as an archive.
             Err(error)
                 if log.by_step.is_empty()
                     || error
@@ -148,8 +156,9 @@ impl Builder<'_> {
         }
     }
 
-    /// bollard loses the end of an answer, and so perhaps an error, if a read splits a line's ending.
-    /// Asking again costs little, since the steps are cached by then.
+    /// Sends the build request, and repeats it once if the response was cut off. bollard loses the
+    /// end of a response, and so perhaps an error, if a read splits a line ending. Repeating costs
+    /// little, since the steps are cached by then.
     async fn send(
         &self,
         options: BuildImageOptions,
@@ -225,7 +234,8 @@ impl Builder<'_> {
     }
 }
 
-/// Steps run at once, and a failure should quote only its own.
+/// The output of a Docker build, kept separately for each step. Steps run in parallel, and an error
+/// should quote only the output of the step that failed.
 #[derive(Default)]
 struct StepLogs {
     live: LiveLine,
@@ -237,14 +247,14 @@ impl StepLogs {
     fn push(&mut self, step: &str, output: &str) {
         let log = self.by_step.entry(step.to_owned()).or_default();
         let output = anstream::adapter::strip_str(output).to_string();
-        let is_news = |line: &&str| {
+        let is_informative = |line: &&str| {
             !line.trim().is_empty()
                 && !line.starts_with(" ---> ")
                 && !line.starts_with("Removing intermediate")
         };
         output
             .lines()
-            .filter(is_news)
+            .filter(is_informative)
             .for_each(|line| log.push(line, &self.live));
     }
 

@@ -1,4 +1,6 @@
-//! The comparison image's Dockerfile. Only checked names enter it; users' commands and paths travel as files.
+//! Generates the Dockerfile of a comparison image from templates. Only validated names are written
+//! into it. The user's commands and paths travel as files in the build context, so that they cannot
+//! inject instructions.
 
 use crate::build::Blueprint;
 use crate::bundle::{INPUTS, side_folder};
@@ -8,52 +10,58 @@ pub const RUST_IMAGE: &str = "rust:1.95-slim-bullseye";
 const UBUNTU: &str = "ubuntu:24.04";
 const CUDA_TOOLCHAIN: &str = "nvidia/cuda:12.8.1-devel-ubuntu24.04";
 const CUDA_RUNTIME: &str = "nvidia/cuda:12.8.1-base-ubuntu24.04";
-/// For the probe. That base has none, and knows where to get it.
+/// The CUPTI package, which the probe needs to time kernels. The CUDA runtime image lacks it, but
+/// has NVIDIA's package source. The `?` means that a failure to install it is tolerated.
 const CUPTI_PACKAGE: &str = "?cuda-cupti-12-8";
 const LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
 
-/// The images that the stages start from.
+/// The Docker images that a comparison image's build stages and final stage start from.
 pub struct Bases {
     pub run: String,
     pub build: String,
-    /// Lends its Rust toolchain to the build.
+    /// The image whose Rust toolchain is copied into the build stage, if one is needed.
     pub rust: Option<String>,
 }
 
 impl Bases {
-    /// `given` serves every stage.
+    /// Chooses the base images: `given` (from `--base-image`) for every stage, else the recipe's,
+    /// else the defaults for its kind of GPU.
     pub fn choose(recipe: &Recipe, given: Option<&str>, builds_rust: bool) -> Bases {
-        let own = given.or(recipe.image.base.as_deref());
+        let custom_base = given.or(recipe.image.base.as_deref());
         let (run, build) = if recipe.run.gpu == Some(Gpu::Cuda) {
             (CUDA_RUNTIME, CUDA_TOOLCHAIN)
         } else {
             (UBUNTU, UBUNTU)
         };
-        let own_build = given.or(recipe.image.build_base.as_deref());
+        let custom_build_base = given.or(recipe.image.build_base.as_deref());
         let rust = (builds_rust && given.is_none()).then(|| RUST_IMAGE.to_owned());
         Bases {
-            run: own.unwrap_or(run).to_owned(),
-            build: own_build.or(own).unwrap_or(build).to_owned(),
+            run: custom_base.unwrap_or(run).to_owned(),
+            build: custom_build_base.or(custom_base).unwrap_or(build).to_owned(),
             rust,
         }
     }
 }
 
-pub fn uses(blueprint: &Blueprint, tool: &str) -> bool {
-    let mut words = blueprint
+/// Whether `tool` occurs as a word in any side's build command.
+pub fn uses(build_plan: &Blueprint, tool: &str) -> bool {
+    let mut words = build_plan
         .scripts()
         .flat_map(|script| script.expose().split(|c: char| !c.is_alphanumeric()));
     words.any(|word| word == tool)
 }
 
-/// All that comes before the final stage.
+/// A Dockerfile without its final stage: the text of the build stages, and the lines that copy
+/// their results.
 pub struct Stages {
     text: String,
-    /// The final stage's lines that bring the bundle in.
+    /// The lines of the final stage that copy the bundle in.
     copies: Vec<String>,
 }
 
 impl Stages {
+    /// Returns no build stages, and only the lines that copy a built bundle's `folders` into the
+    /// image.
     pub fn copying(folders: &[String]) -> Stages {
         Stages {
             text: String::new(),
@@ -64,42 +72,44 @@ impl Stages {
         }
     }
 
-    /// A stage for the toolchain, and one for each side that has no twin before it.
-    pub fn building(blueprint: &Blueprint, bases: &Bases) -> Stages {
+    /// Returns one stage for the toolchain, and one for each side that is not built identically to
+    /// an earlier side.
+    pub fn building(build_plan: &Blueprint, bases: &Bases) -> Stages {
         let mut copies = Vec::new();
-        if blueprint.extras.has_inputs() {
+        if build_plan.extras.has_inputs() {
             copies.push(copy_from_context(INPUTS));
         }
         let extras = [
             bases.rust.as_deref().map(lend_rust).unwrap_or_default(),
-            floating_rust(blueprint),
+            floating_rust(build_plan),
             copies.clone(),
         ]
         .concat();
         let mut text = include_str!("../../docker/toolchain.Dockerfile")
             .replace("@BUILD_BASE@", &bases.build)
-            .replace("@PACKAGES@", &arguments(&build_packages(blueprint, bases)))
+            .replace("@PACKAGES@", &arguments(&build_packages(build_plan, bases)))
             .replace("@EXTRAS@", &extras.join("\n"));
         copies.insert(
             0,
             open_to_all(&Vec::from_iter(
-                blueprint.manifest.sides.keys().map(side_folder),
+                build_plan.manifest.sides.keys().map(side_folder),
             )),
         );
-        for side in blueprint.manifest.sides.keys() {
-            let own = side_folder(side);
-            let built = side_folder(blueprint.twin(side).unwrap_or(side));
-            if own == built {
-                text += &include_str!("../../docker/side.Dockerfile").replace("@SIDE@", &own);
+        for side in build_plan.manifest.sides.keys() {
+            let folder = side_folder(side);
+            let built = side_folder(build_plan.twin(side).unwrap_or(side));
+            if folder == built {
+                text += &include_str!("../../docker/side.Dockerfile").replace("@SIDE@", &folder);
             }
             copies.push(format!(
-                "COPY --from=build-{built} /opt/bench/{built}/ /opt/bench/{own}/"
+                "COPY --from=build-{built} /opt/bench/{built}/ /opt/bench/{folder}/"
             ));
         }
         Stages { text, copies }
     }
 
-    /// The whole Dockerfile.
+    /// Appends the final stage, and returns the whole Dockerfile. `runner` is the image that holds
+    /// the bench binary.
     pub fn finish(self, recipe: &Recipe, bases: &Bases, runner: &str) -> String {
         let gpu = recipe.run.gpu;
         let capabilities = if gpu == Some(Gpu::Vulkan) {
@@ -129,10 +139,11 @@ fn lend_rust(image: &str) -> Vec<String> {
     ]
 }
 
-/// Installs a channel such as `stable` for all sides at once. In their own stages, which are cached
-/// apart, each would get the compiler of its day.
-fn floating_rust(blueprint: &Blueprint) -> Vec<String> {
-    let files = ["rust-toolchain", "rust-toolchain.toml"].map(|name| blueprint.texts_named(name));
+/// Returns the lines that install the moving Rust channels, such as `stable`, that the sides ask
+/// for. They are installed once for all sides: each side's stage is cached separately, and could
+/// otherwise get a different compiler.
+fn floating_rust(build_plan: &Blueprint) -> Vec<String> {
+    let files = ["rust-toolchain", "rust-toolchain.toml"].map(|name| build_plan.texts_named(name));
     let is_named = |channel: &&str| {
         let mut words = files
             .iter()
@@ -153,7 +164,8 @@ fn floating_rust(blueprint: &Blueprint) -> Vec<String> {
         .collect()
 }
 
-/// So that the image runs as any user. COPY would make these root's alone.
+/// Returns a `RUN` line that creates the bundle's `folders` writable by everyone, so that the image
+/// runs as any user. `COPY` would create them writable only by root.
 fn open_to_all(folders: &[String]) -> String {
     let folders = folders
         .iter()
@@ -170,23 +182,24 @@ fn copy_from_context(folder: &str) -> String {
     format!("COPY {folder}/ /opt/bench/{folder}/")
 }
 
-/// Spelt as `install-packages.sh` takes them.
-fn build_packages(blueprint: &Blueprint, bases: &Bases) -> Vec<String> {
-    let recipe = &blueprint.workload.recipe;
+/// Returns the apt packages for the build stage, in the syntax of `install-packages.sh`: `?` marks
+/// one that may fail to install, and `@` names a command or file that shows it to be present.
+fn build_packages(build_plan: &Blueprint, bases: &Bases) -> Vec<String> {
+    let recipe = &build_plan.workload.recipe;
     let mut packages = recipe.image.build_packages.clone();
-    if blueprint.scripts().next().is_none() {
+    if build_plan.scripts().next().is_none() {
         return packages;
     }
     let mut add = |package: &str| packages.push(package.to_owned());
     add("?g++@g++");
     add("?make@make");
-    if may_ask_git(blueprint) {
+    if may_ask_git(build_plan) {
         add("?git@git");
     }
-    if uses(blueprint, "cmake") {
+    if uses(build_plan, "cmake") {
         add("?cmake@cmake");
     }
-    if uses(blueprint, "cargo") {
+    if uses(build_plan, "cargo") {
         add("?ca-certificates");
         if bases.rust.is_none() {
             add("?cargo@cargo");
@@ -206,8 +219,9 @@ fn build_packages(blueprint: &Blueprint, bases: &Bases) -> Vec<String> {
     packages
 }
 
-/// Where it is asked for from deeper in the tree, the recipe must list it.
-fn may_ask_git(blueprint: &Blueprint) -> bool {
+/// Whether a build seems to run git, judging by its command and the top-level build files. If git
+/// is run from deeper in the tree, the recipe must list it as a build package.
+fn may_ask_git(build_plan: &Blueprint) -> bool {
     let files = [
         "Makefile",
         "CMakeLists.txt",
@@ -216,11 +230,11 @@ fn may_ask_git(blueprint: &Blueprint) -> bool {
         "setup.py",
         "pyproject.toml",
     ];
-    let sign = regex::Regex::new(r"(?i)\bgit\b[^+:/.]|scm|vcs|vergen").expect("valid");
+    let git_hint = regex::Regex::new(r"(?i)\bgit\b[^+:/.]|scm|vcs|vergen").expect("valid");
     let mut texts = files
         .into_iter()
-        .flat_map(|name| blueprint.texts_named(name));
-    uses(blueprint, "git") || texts.any(|text| sign.is_match(&text))
+        .flat_map(|name| build_plan.texts_named(name));
+    uses(build_plan, "git") || texts.any(|text| git_hint.is_match(&text))
 }
 
 fn run_packages(recipe: &Recipe, bases: &Bases) -> Vec<String> {
@@ -245,6 +259,7 @@ fn run_packages(recipe: &Recipe, bases: &Bases) -> Vec<String> {
     packages
 }
 
+/// Formats `words` as further elements of a Dockerfile's JSON array, each preceded by a comma.
 fn arguments(words: &[String]) -> String {
     words
         .iter()

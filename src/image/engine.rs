@@ -1,4 +1,6 @@
-//! The Docker engine, found as the docker command finds it, and the user's logins.
+//! Connects to the Docker engine, and inspects, tags and pulls images on it. The engine and the
+//! registry credentials are found as the `docker` command finds them, so that the user's set-up
+//! works unchanged.
 
 use super::labels::Labels;
 use super::name::Name;
@@ -15,23 +17,26 @@ use futures_util::TryStreamExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// Covers the upload of a build's context.
+/// The timeout for a request to the Docker engine. It is long because it must cover the upload of a
+/// build context.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3600);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// A connection to a Docker engine.
 pub struct Engine {
     pub docker: Docker,
-    /// `linux/amd64`
+    /// The engine's operating system and architecture, such as `linux/amd64`.
     pub platform: String,
 }
 
 impl Engine {
-    /// Without `host`: `DOCKER_HOST`, else the current context, else the usual socket.
+    /// Connects to the engine at `host`. Without one, it uses `DOCKER_HOST`, else the current
+    /// Docker context, else the default socket.
     pub async fn connect(host: Option<&str>) -> Result<Engine> {
         let (host, certificates) =
             host.map_or_else(usual_address, |it| Ok((it.to_owned(), None)))?;
         let shown = UserText::new(&host);
-        // bollard would take the port for a part of the host's name.
+        // bollard would treat the port as part of the host's name.
         if reqwest::Url::parse(&host).is_ok_and(|url| url.scheme() == "ssh" && url.port().is_some())
         {
             crate::refuse!(
@@ -80,7 +85,7 @@ anyhow!("cannot reach the Docker engine at {shown}: {cause}; is it running, and 
         }
     }
 
-    /// An image that is absent has none.
+    /// Returns bench's labels on a local image. They are empty if the image does not exist.
     pub async fn labels(&self, image: &Name) -> Result<Labels> {
         let labels = self
             .inspect(&image.to_string())
@@ -97,7 +102,7 @@ anyhow!("cannot reach the Docker engine at {shown}: {cause}; is it running, and 
         Ok(self.docker.tag_image(image, Some(options)).await?)
     }
 
-    /// Gives the image a name that no registry has.
+    /// Tags the image with a name made from its id, which no registry has, and returns that name.
     pub async fn tag_by_id(&self, image: &ImageInspect) -> Result<Name> {
         let id = image.id.as_deref().unwrap_or_default();
         let name = format!("bench-local:{:.24}", id.trim_start_matches("sha256:"));
@@ -133,7 +138,8 @@ anyhow!("cannot reach the Docker engine at {shown}: {cause}; is it running, and 
     }
 }
 
-/// That store knows an image by its manifest's digest. From Docker 28 on it also says so.
+/// Whether the engine keeps `image` in the containerd image store. That store uses the manifest's
+/// digest as the image's id, and from Docker 28 on it also reports a descriptor.
 pub fn is_in_containerd_store(image: &ImageInspect) -> bool {
     let mut digests = image.repo_digests.iter().flatten();
     image.descriptor.is_some()
@@ -148,21 +154,23 @@ pub fn platform_of(image: &ImageInspect) -> String {
     )
 }
 
-/// The engine's own message, without the client's wrapping.
+/// Returns the Docker engine's own error message, without the client library's wrapping and with
+/// secrets redacted.
 pub fn words_of(error: bollard::errors::Error) -> String {
-    let words = match error {
+    let message = match error {
         bollard::errors::Error::DockerStreamError { error } => error,
         bollard::errors::Error::DockerResponseServerError { message, .. } => message,
         other => format!("{:#}", anyhow!(other)),
     };
-    secret::redact(&words).into_owned()
+    secret::redact(&message).into_owned()
 }
 
 pub fn config_folder() -> PathBuf {
     folders::variable_path("DOCKER_CONFIG").unwrap_or_else(|| folders::home().join(".docker"))
 }
 
-/// The host, and the folder of its TLS certificates.
+/// Returns the address of the engine that the `docker` command would use, and the folder of its TLS
+/// certificates if its context has any.
 pub fn usual_address() -> Result<(String, Option<PathBuf>)> {
     if let Some(host) = folders::variable("DOCKER_HOST") {
         return Ok((host, None));
@@ -201,7 +209,8 @@ pub fn usual_address() -> Result<(String, Option<PathBuf>)> {
     ))
 }
 
-/// What `docker login` stored. Not being logged in is no error.
+/// Returns the credentials that `docker login` stored for the registry `host`, or `None` if there
+/// are none.
 pub fn login(host: &str) -> Option<DockerCredentials> {
     let server = if host == "docker.io" {
         "https://index.docker.io/v1/"

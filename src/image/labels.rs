@@ -1,4 +1,5 @@
-//! What an image says of itself, so that nobody has to run it to know.
+//! Writes and reads the labels that bench puts on a comparison image. They give its commits and its
+//! requirements, so that bench can plan a run without starting the image.
 
 use crate::bundle::side_folder;
 use crate::model::{MAX_SIDES, Manifest, SideId};
@@ -16,22 +17,26 @@ const GPU: &str = "bench.gpu";
 const PINS: &str = "bench.pin";
 const CPUS: &str = "bench.pin-cpus";
 
+/// What bench's labels on a Docker image say about the comparison in it.
 #[derive(Debug, Clone, Default)]
 pub struct Labels {
-    /// Empty if the image is not ours.
+    /// Each side's commit id. Empty if the image was not built by bench.
     pub commits: Vec<String>,
-    /// A digest of all that went into the image.
+    /// A digest of everything that went into the image, which shows whether it is up to date.
     pub content: Option<String>,
-    /// The recipe's `mode` variable, where a run may change it.
+    /// The value of the recipe's `mode` variable, if it has one that a run may change.
     pub mode: Option<String>,
+    /// The benchmarked program exits by itself, and does not run until bench stops it.
     pub ends_by_itself: bool,
-    /// Older images do not say.
+    /// Whether the recipe needs a GPU. `None` for an older image that lacks this label.
     pub needs_a_gpu: Option<bool>,
+    /// The recipe pins launches to CPUs by default.
     pub pins: bool,
     pub cpus_per_gpu: Option<usize>,
-    /// A line for each file that it holds, and git does not track.
+    /// The files in the image that git does not track, one on each line.
     pub untracked: Option<String>,
-    /// The newest format of a `RunSpec` that its runner reads. Without one, it reads only options.
+    /// The newest format of `RunSpec` that the bench inside the image reads. If this is `None`, it
+    /// accepts only command-line options.
     pub spec_format: Option<u32>,
 }
 
@@ -61,14 +66,15 @@ impl Labels {
     }
 }
 
-pub fn for_image(manifest: &Manifest, recipe: &Recipe, content: String) -> HashMap<String, String> {
+/// Returns the labels for a new image. `content_digest` covers everything that goes into it.
+pub fn for_image(manifest: &Manifest, recipe: &Recipe, content_digest: String) -> HashMap<String, String> {
     let ends = if recipe.runs_until_stopped() {
         "window"
     } else {
         "exit"
     };
     let mut labels = HashMap::from([
-        (CONTENT.to_owned(), content),
+        (CONTENT.to_owned(), content_digest),
         (ENDS.to_owned(), ends.to_owned()),
         (
             GPU.to_owned(),

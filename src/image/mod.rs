@@ -1,4 +1,6 @@
-//! Images: built and pushed through a Docker engine, and looked at through a registry.
+//! Packages a comparison as a Docker image, so that it can run on another machine. Images are built
+//! and pushed through a Docker engine. A published image is inspected through its registry, without
+//! pulling it.
 
 pub mod build;
 pub mod contents;

@@ -1,4 +1,5 @@
-//! Image names, valid whatever the revisions are called.
+//! Parses and generates Docker image names, both local and for publishing. Revision names may hold
+//! characters that Docker forbids, so they are turned into tags that are valid and still distinct.
 
 use crate::model::{Manifest, UserText};
 use crate::{refusal, refuse, text};
@@ -12,15 +13,18 @@ const MAX_TAG: usize = 128;
 const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
 const PATH_PART: &str = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
 
+/// A validated Docker image reference, such as `ghcr.io/me/app:v1`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Name {
-    /// With its host, if it has one.
+    /// The repository, including the registry's host if the name has one.
     pub repository: String,
-    /// Or a digest.
+    /// The tag, or a digest such as `sha256:…`.
     pub tag: String,
 }
 
 impl Name {
+    /// Parses an image reference, whose tag defaults to `latest`. `flag` says in an error where the
+    /// text came from.
     pub fn parse(text: &str, flag: &str) -> Result<Name> {
         static NAME: LazyLock<Regex> = LazyLock::new(|| {
             let host =
@@ -44,7 +48,8 @@ impl Name {
         })
     }
 
-    /// `profanity2-bench:master__pr-57`
+    /// Returns the default local name for a comparison's image, such as
+    /// `profanity2-bench:master__pr-57`.
     pub fn local(manifest: &Manifest) -> Name {
         let words: Vec<&str> = manifest
             .name
@@ -66,7 +71,7 @@ impl Name {
         }
     }
 
-    /// The registry's host, and the repository's path there.
+    /// Returns the registry's host and the repository's path there, applying Docker Hub's defaults.
     pub fn location(&self) -> (&str, String) {
         match self.repository.split_once('/') {
             Some((host, path)) if is_host(host) => (host, path.to_owned()),
@@ -92,7 +97,8 @@ fn is_host(part: &str) -> bool {
     part.contains(['.', ':']) || part == "localhost"
 }
 
-/// Whatever loses more than a slash gets a digest, so that different revisions keep different tags.
+/// Turns `wanted` into a valid Docker tag. If more than its slashes must change, a digest is
+/// appended, so that different revisions keep different tags.
 pub fn tag(wanted: &str) -> String {
     let plain = wanted.replace('/', "-");
     let cleaned: String = plain
@@ -112,12 +118,16 @@ pub fn tag(wanted: &str) -> String {
     format!("{:.1$}_{2:.8}", cleaned, MAX_TAG - 9, text::digest(wanted))
 }
 
-/// Where to publish, checked before anything is built.
+/// The registry and name under which an image is to be published. It is validated before anything
+/// is built, so that a mistake shows early.
 #[derive(Debug, Clone)]
 pub struct Destination {
+    /// The registry's host and any path below it, such as `ghcr.io/me`.
     prefix: String,
+    /// The repository and the optional tag from `--name`.
     name: Option<(String, Option<String>)>,
-    /// On ttl.sh the tag is the lifetime.
+    /// How long ttl.sh keeps the image, such as `24h`, which is also its tag there. `None` for any
+    /// other registry.
     pub ttl: Option<String>,
 }
 
@@ -169,13 +179,14 @@ impl Destination {
         Ok(destination)
     }
 
+    /// Returns the name under which the image `local` is published.
     pub fn name_for(&self, local: &Name) -> Name {
-        let own = local.repository.rsplit('/').next().unwrap_or_default();
+        let base_name = local.repository.rsplit('/').next().unwrap_or_default();
         let (repository, tag) = match (self.name.clone(), &self.ttl) {
             (Some(named), _) => named,
-            // Anyone who knows a name there can overwrite it.
-            (None, Some(_)) => (format!("{own}-{}", uuid::Uuid::new_v4()), None),
-            (None, None) => (own.to_owned(), None),
+            // Anyone who knows a name on ttl.sh can overwrite the image, so the name is random.
+            (None, Some(_)) => (format!("{base_name}-{}", uuid::Uuid::new_v4()), None),
+            (None, None) => (base_name.to_owned(), None),
         };
         Name {
             repository: format!("{}/{repository}", self.prefix),
@@ -188,7 +199,8 @@ impl Destination {
     }
 }
 
-/// ttl.sh knows one unit per tag, and quietly gives any other tag its default.
+/// Converts a duration such as `1h30m` to a ttl.sh tag such as `90m`. ttl.sh understands only one
+/// unit in a tag, and silently uses its default lifetime for any other tag.
 fn lifetime(text: &str) -> Result<String> {
     let time = humantime::parse_duration(text)
         .map_err(|_| refusal!("--ttl `{text}` is not a time such as 90m or 12h"))?;

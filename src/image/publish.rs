@@ -1,4 +1,5 @@
-//! Pushes an image, and says how to run it.
+//! Pushes a comparison image to a registry, for `bench publish`. It also writes the commands that
+//! the user can paste to run the image on another machine.
 
 use super::engine::{Engine, login, words_of};
 use super::name::Name;
@@ -8,28 +9,30 @@ use anyhow::{Result, anyhow, ensure};
 use bollard::query_parameters::{PushImageOptions, TagImageOptions};
 use futures_util::TryStreamExt;
 
+/// The least disk space, in gigabytes, to request for a rented machine that runs an image.
 pub const DISK_GB: u32 = 12;
 
+/// Tags the image `local` as `remote`, and pushes it with the user's `docker login`.
 pub async fn push(engine: &Engine, local: &Name, remote: &Name) -> Result<()> {
     ensure!(
         engine.inspect(&local.to_string()).await?.is_some(),
         "there is no local image {local}; make it with `bench build`"
     );
-    let renaming = TagImageOptions {
+    let tag_options = TagImageOptions {
         repo: Some(remote.repository.clone()),
         tag: Some(remote.tag.clone()),
     };
     engine
         .docker
-        .tag_image(&local.to_string(), Some(renaming))
+        .tag_image(&local.to_string(), Some(tag_options))
         .await?;
     tracing::info!("pushing {remote}");
     let host = remote.location().0;
     let failed = |error| {
-        let words = words_of(error);
+        let message = words_of(error);
         let is_login = ["unauthorized", "denied", "auth", "forbidden"]
             .iter()
-            .any(|sign| words.to_lowercase().contains(sign));
+            .any(|sign| message.to_lowercase().contains(sign));
         let scope = if host == "ghcr.io" {
             ", with a classic token that has write:packages"
         } else {
@@ -40,7 +43,7 @@ pub async fn push(engine: &Engine, local: &Name, remote: &Name) -> Result<()> {
         } else {
             "check --registry".to_owned()
         };
-        anyhow!("cannot push {remote}: {words}; {advice}, then `bench publish --image {local}`")
+        anyhow!("cannot push {remote}: {message}; {advice}, then `bench publish --image {local}`")
     };
     let options = PushImageOptions {
         tag: Some(remote.tag.clone()),
@@ -75,7 +78,8 @@ pub async fn push(engine: &Engine, local: &Name, remote: &Name) -> Result<()> {
     Ok(())
 }
 
-/// The lines to paste. `arguments` are the runner's.
+/// Returns the commands for the user to paste, which run `image` on vast.ai or with Docker.
+/// `arguments` are passed to bench inside the image on vast.ai.
 pub fn instructions(image: &Name, is_private: bool, arguments: &[String]) -> String {
     let login = if is_private {
         format!(" --login '-u USER -p TOKEN {}'", image.location().0)

@@ -1,4 +1,6 @@
-//! What a stranger's machine would get if it pulled an image.
+//! Asks a container registry about a published image, without pulling it. This shows whether
+//! another machine, which lacks the user's Docker login, could pull the image, and what it would
+//! get.
 
 use super::labels::Labels;
 use super::name::Name;
@@ -12,34 +14,42 @@ use std::time::Duration;
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
 
+/// A user name and token for pulling a private image from a registry.
 #[derive(Debug, Clone)]
 pub struct PullLogin {
     pub user: String,
     pub token: Secret,
 }
 
+/// Whether a registry lets an image be pulled, and if so what the image is.
 #[derive(Debug)]
 pub enum Access {
     Open(Facts),
-    /// GHCR answers alike for a private image and a missing one.
+    /// The registry refused access. GHCR gives this answer both for a private image and for a
+    /// missing one.
     Denied,
     Missing,
 }
 
+/// What a registry reports about a published image.
 #[derive(Debug, Clone, Default)]
 pub struct Facts {
     pub digest: String,
+    /// The total compressed size of the image's layers, which is what a pull downloads.
     pub gigabytes: f64,
     pub labels: Labels,
+    /// The major and minor version in the image's `CUDA_VERSION` variable, such as 12.8.
     pub cuda_version: Option<f64>,
     pub architecture: String,
 }
 
+/// An HTTP client for one repository of a container registry.
 struct Inquiry<'a> {
     client: Client,
     base: String,
     path: String,
     login: Option<&'a PullLogin>,
+    /// The bearer token, once the registry has demanded and issued one.
     token: Option<Secret>,
 }
 
@@ -54,6 +64,8 @@ pub fn is_loopback(host: &str) -> bool {
             .is_ok_and(|address| address.is_loopback())
 }
 
+/// Asks the registry about `image`, anonymously unless `login` is given. For a multi-platform
+/// image, it describes the amd64 one.
 pub async fn look(image: &Name, login: Option<&PullLogin>) -> Result<Access> {
     let (host, path) = image.location();
     let client = Client::builder().timeout(Duration::from_secs(30));
@@ -62,14 +74,14 @@ pub async fn look(image: &Name, login: Option<&PullLogin>) -> Result<Access> {
         host if is_loopback(host) => (client.no_proxy(), format!("http://{host}")),
         host => (client, format!("https://{host}")),
     };
-    let mut inquiry = Inquiry {
+    let mut registry = Inquiry {
         client: client.build()?,
         base,
         path,
         login,
         token: None,
     };
-    inquiry
+    registry
         .look(&image.tag)
         .await
         .with_context(|| format!("cannot ask {host} about {image}"))
@@ -77,25 +89,25 @@ pub async fn look(image: &Name, login: Option<&PullLogin>) -> Result<Access> {
 
 impl Inquiry<'_> {
     async fn look(&mut self, tag: &str) -> Result<Access> {
-        let mut answer = self.get(&format!("manifests/{tag}")).await?;
-        if answer.status() == StatusCode::UNAUTHORIZED {
-            self.token = self.token_for(&answer).await?;
-            answer = self.get(&format!("manifests/{tag}")).await?;
+        let mut response = self.get(&format!("manifests/{tag}")).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            self.token = self.token_for(&response).await?;
+            response = self.get(&format!("manifests/{tag}")).await?;
         }
-        let document = match answer.status() {
+        let document = match response.status() {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => return Ok(Access::Denied),
             StatusCode::NOT_FOUND => return Ok(Access::Missing),
-            _ => answer.error_for_status()?.bytes().await?,
+            _ => response.error_for_status()?.bytes().await?,
         };
         let mut manifest: Value = serde_json::from_slice(&document)?;
         if let Some(platforms) = manifest["manifests"].as_array() {
-            let Some(ours) = platforms
+            let Some(amd64) = platforms
                 .iter()
                 .find(|it| it["platform"]["architecture"] == "amd64")
             else {
                 bail!("it has no amd64 image")
             };
-            manifest = self.json("manifests", &ours["digest"]).await?;
+            manifest = self.json("manifests", &amd64["digest"]).await?;
         }
         let config = self.json("blobs", &manifest["config"]["digest"]).await?;
         let bytes: f64 = manifest["layers"]
@@ -160,9 +172,10 @@ impl Inquiry<'_> {
             .await?)
     }
 
-    /// Follows a bearer challenge. A refusal gives no token, and the next request is then denied.
-    async fn token_for(&self, refusal: &Response) -> Result<Option<Secret>> {
-        let challenge = refusal
+    /// Requests the bearer token that a 401 response asks for. Returns `None` if there is no bearer
+    /// challenge or the token is refused, in which case the next request is denied.
+    async fn token_for(&self, unauthorised: &Response) -> Result<Option<Secret>> {
+        let challenge = unauthorised
             .headers()
             .get(header::WWW_AUTHENTICATE)
             .and_then(|it| it.to_str().ok())
@@ -183,14 +196,14 @@ impl Inquiry<'_> {
             ("service", field("service").unwrap_or_default()),
             ("scope", format!("repository:{}:pull", self.path)),
         ];
-        let answer = self
+        let response = self
             .with_login(self.client.get(realm).query(&query))
             .send()
             .await?;
-        if answer.status().is_client_error() {
+        if response.status().is_client_error() {
             return Ok(None);
         }
-        let body: Value = answer.error_for_status()?.json().await?;
+        let body: Value = response.error_for_status()?.json().await?;
         Ok(body["token"]
             .as_str()
             .or(body["access_token"].as_str())
