@@ -1,4 +1,5 @@
-//! A record's file to the model. Someone may have edited it, so its indices are checked first.
+//! Converts a stored record to the in-memory model. The file may have been edited or damaged, so
+//! every index in it is checked before it is used.
 
 use super::format1 as file;
 use crate::analysis;
@@ -17,7 +18,10 @@ pub fn from_json(json: &str) -> Result<Record> {
     record(parse(json)?)
 }
 
+/// Parses a record's JSON without checking its indices. The format version is read first, so that a
+/// newer record gives advice to upgrade rather than a parse error.
 pub fn parse(json: &str) -> Result<file::Record> {
+    /// The part of a saved file that is read first, to check its format version.
     #[derive(Deserialize)]
     struct Versioned {
         format: u32,
@@ -32,6 +36,7 @@ pub fn parse(json: &str) -> Result<file::Record> {
     serde_json::from_str(json).context("the record is damaged")
 }
 
+/// Validates a stored record and converts it, keeping the results that it was saved with.
 pub fn record(mut file: file::Record) -> Result<Record> {
     validate(&file)?;
     let rows = std::mem::take(&mut file.results)
@@ -41,12 +46,14 @@ pub fn record(mut file: file::Record) -> Result<Record> {
     Ok(analysis::with_stored_rows(measurements(file), rows))
 }
 
-/// For a run that did not get as far as its results.
+/// Validates a stored record and converts only its measurements. This is for a run that ended
+/// before its results were computed.
 pub fn unassessed(file: file::Record) -> Result<Measurements> {
     validate(&file)?;
     Ok(measurements(file))
 }
 
+/// Checks that every index in the record is in range, and that its values are usable.
 fn validate(file: &file::Record) -> Result<()> {
     let (sides, cells, metrics) = (file.sides.len(), file.cells.len(), file.metrics.len());
     ensure!(
@@ -54,7 +61,7 @@ fn validate(file: &file::Record) -> Result<()> {
         "the record is damaged: it has {sides} sides"
     );
     for (index, launch) in file.launches.iter().chain(&file.traced).enumerate() {
-        let is_placed = launch.side.0 < sides && launch.cell.0 < cells;
+        let has_valid_ids = launch.side.0 < sides && launch.cell.0 < cells;
         let are_samples_usable = launch
             .samples
             .iter()
@@ -63,7 +70,7 @@ fn validate(file: &file::Record) -> Result<()> {
             it.kernel.0 < file.kernels.len() && it.calls > 0 && it.seconds > 0.0 && it.total_s > 0.0
         });
         ensure!(
-            is_placed && are_samples_usable && are_kernels_usable,
+            has_valid_ids && are_samples_usable && are_kernels_usable,
             "the record is damaged: launch {} does not fit the rest",
             index + 1
         );
@@ -131,15 +138,16 @@ fn measurements(file: file::Record) -> Measurements {
     }
 }
 
-/// A record holds them only as they may be shown.
+/// Converts stored variables. They are safe to show, since their secrets were hidden before the
+/// record was saved.
 fn vars(vars: file::Vars) -> Vars {
     vars.into_iter()
         .map(|(name, value)| (name, UserText::open(value)))
         .collect()
 }
 
-pub fn findings(words: Vec<String>) -> Vec<Finding> {
-    words.into_iter().map(Finding::Stored).collect()
+pub fn findings(sentences: Vec<String>) -> Vec<Finding> {
+    sentences.into_iter().map(Finding::Stored).collect()
 }
 
 fn subject(subject: file::Subject) -> Subject {
@@ -168,7 +176,7 @@ pub fn side(side: file::Side) -> Side {
     }
 }
 
-/// As much of it as the format keeps.
+/// Rebuilds the run's options from the few that a record stores. The rest get their defaults.
 fn spec(settings: &file::Settings) -> RunSpec {
     let max_time = settings
         .max_time_s
@@ -239,7 +247,8 @@ fn cell(cell: file::Cell) -> (Cell, CellState) {
     (planned, state)
 }
 
-/// The lists as one, by time. Traced launches come after all measured ones.
+/// Merges a record's three lists of launches into one in time order, and numbers the rounds. Traced
+/// launches come after all measured ones.
 fn launches(
     measured: Vec<file::Launch>,
     traced: Vec<file::Launch>,

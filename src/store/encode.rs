@@ -1,4 +1,6 @@
-//! The model to the newest format.
+//! Converts the in-memory model to the newest stored format, for records and for journal lines.
+//! Findings and conclusions are stored as English sentences, and variables with their secrets
+//! hidden.
 
 use super::format1 as file;
 use crate::model::{
@@ -9,7 +11,8 @@ use crate::model::{
 use crate::words::{self, Percents};
 use serde::{Serialize, Serializer};
 
-/// A list that is converted while it is written.
+/// A list that is serialised straight from the iterator that the closure returns, so that a long
+/// list is never copied into memory.
 struct Lazily<F>(F);
 
 impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Lazily<F> {
@@ -130,7 +133,8 @@ pub fn side(side: &Side) -> file::Side {
 fn settings(plan: &Plan) -> file::Settings {
     let (repeats, max_time) = match plan.spec.schedule {
         Schedule::Fixed { repeats } => (Some(repeats), None),
-        // A record that was read from result lines knows neither its precision nor its time limit.
+        // A precision of 0 marks a record rebuilt from result lines. Its time limit is unknown, so
+        // the default is not filled in.
         Schedule::Adaptive { max_time, .. } if plan.precision_pct == 0.0 => (None, max_time),
         Schedule::Adaptive { max_time, .. } => (None, max_time.or(Some(DEFAULT_MAX_TIME))),
     };
@@ -180,7 +184,8 @@ fn metric(metric: &Metric) -> file::Metric {
 
 fn cell(cell: &Cell, state: &CellState) -> file::Cell {
     let mut winners: Vec<_> = state.winners.iter().copied().collect();
-    // The format marks the best cell by having winners, also before any is known.
+    // The format identifies a sweep's best cell by a non-empty `winners` list, so the list needs a
+    // placeholder until the winners are known.
     if *cell == Cell::Best && winners.is_empty() {
         winners.push(None);
     }
@@ -233,6 +238,7 @@ fn gpu_readings(gpu: &GpuReadings) -> file::GpuReadings {
     }
 }
 
+/// Converts a verification or priming launch. Returns `None` for a measured or traced one.
 fn unmeasured(launch: &Launch) -> Option<file::Unmeasured> {
     let purpose = match launch.purpose {
         Purpose::Verify => file::Purpose::Verify,
@@ -260,6 +266,8 @@ fn failure(failure: &Failure) -> file::Failure {
     }
 }
 
+/// Converts a row whose metric only one of the two sides reported, in some rounds or in all.
+/// Returns `None` for any other row.
 fn uneven_row(row: &Row) -> Option<file::UnevenRow> {
     let Row {
         cell,

@@ -1,5 +1,7 @@
-//! A record's file in format 1. Keys may be added with a default, and are never changed or removed.
-//! `docs/record.schema.json` is made from these types.
+//! Defines version 1 of the JSON format in which a run's record is saved. Saved records must keep
+//! opening, so a key may be added with a default value, but is never changed or removed.
+//!
+//! The published `docs/record.schema.json` is generated from these types and their doc comments.
 
 use crate::model::{
     Better, CellId, Ending, Interval, Kernel, KernelRow, KernelTime, MetricId, Order, SideId,
@@ -11,14 +13,18 @@ use serde::{Deserialize, Serialize};
 
 pub const FORMAT: u32 = 1;
 
+/// The values of recipe variables, by name.
 pub type Vars = IndexMap<String, String>;
 
+/// Returns the JSON Schema of a saved record.
 pub fn schema() -> schemars::Schema {
     schemars::schema_for!(Record)
 }
 
-/// One comparison on one machine. Values are in base units, and times in seconds.
-// The two long lists are parameters, so that they can be written without being held twice.
+/// The saved result of one benchmark comparison on one machine. Values are in base units, and times
+/// are in seconds.
+// The two longest lists are type parameters, so that the writer can stream them instead of building
+// a second copy in memory.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Record")]
 pub struct Record<Launches = Vec<Launch>, Results = Vec<Comparison>> {
@@ -26,104 +32,133 @@ pub struct Record<Launches = Vec<Launch>, Results = Vec<Comparison>> {
     pub format: u32,
     pub bench_version: String,
     pub id: String,
-    /// RFC 3339.
+    /// When the run started, as an RFC 3339 timestamp.
     pub started: String,
     pub status: Status,
+    /// How long the run took.
     pub seconds: f64,
     /// The command that repeats the run.
     pub command: String,
+    /// The program that was measured.
     pub subject: Subject,
-    /// The first is the baseline, A.
+    /// The revisions or variants that were compared. The first is the baseline, A.
     pub sides: Vec<Side>,
     pub settings: Settings,
     pub machine: Machine,
-    /// The first is the primary one.
+    /// The quantities that were measured. The first is the primary metric.
     pub metrics: Vec<Metric>,
-    /// One, except in a sweep.
+    /// The combinations of settings that were measured. Only a sweep has more than one.
     pub cells: Vec<Cell>,
     /// The measured launches, in order. A side's nth launch in a cell belongs to round n.
     pub launches: Launches,
-    /// The launches that gave no figures, in order.
+    /// The launches that only verified the program or filled its caches, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unmeasured: Vec<Unmeasured>,
-    /// The launches that gave only the times of their kernels, in order.
+    /// The launches that were traced to time their GPU kernels, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub traced: Vec<Launch>,
+    /// The GPU kernels that were seen. Launches refer to them by their index in this list.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernels: Vec<Kernel>,
-    /// Of the last cell. It follows from the launches.
+    /// The comparison of each GPU kernel in the run's last cell. It is derived from the launches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernel_table: Vec<KernelRow>,
     pub failures: Vec<Failure>,
     pub warnings: Vec<String>,
+    /// The comparison of each candidate with the baseline, for each metric and cell.
     pub results: Results,
-    /// They follow from the launches.
+    /// Each candidate's overall change across several metrics. It is derived from the launches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub geometric_means: Vec<Mean>,
-    /// Its result lines name the machine, even if the other machines gave no record.
+    /// Whether the run was sent to several machines. If so, its `BENCH_RESULT` lines name the
+    /// machine, even if the other machines returned no record.
     #[serde(default, skip_serializing_if = "is_default")]
     pub one_of_several: bool,
     /// How many other machines the run was sent to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub other_machines: usize,
-    /// Rows that a side lacks, in some launches or all. They follow from the launches.
+    /// The metrics that only one of the baseline and a candidate reported, in some launches or in
+    /// all. The list is derived from the launches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub uneven_rows: Vec<UnevenRow>,
-    /// Its result lines carry `part`, `machines` and `gaps` where those apply.
+    /// Whether the run's `BENCH_RESULT` lines carry the `part`, `machines` and `gaps` fields where
+    /// those apply. These fields let a reader detect that lines are missing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub counts_its_lines: bool,
-    /// It was read from a log that had lost results.
+    /// Whether the record was recovered from a log that had lost some of the run's results.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lacks_results: bool,
 }
 
+/// The program that a run measured, and the recipe that said how to run it.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Subject")]
 pub struct Subject {
     pub name: String,
     pub repository: String,
+    /// Where the recipe came from, as reports show it.
     pub recipe_origin: String,
+    /// The recipe (`bench.toml`) as JSON, with secrets hidden.
     pub recipe: serde_json::Value,
-    /// Whether result lines carry `a_hs` and `b_hs`, and not `a_value` and `b_value`.
+    /// Whether `BENCH_RESULT` lines give the medians as `a_hs` and `b_hs` (hashes per second)
+    /// instead of `a_value` and `b_value`.
     pub hash_rate_fields: bool,
     /// What to suggest when the sides' timers cannot be compared.
     pub timer_advice: Option<String>,
 }
 
+/// One of the revisions or variants that a run compared.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Side")]
 pub struct Side {
-    /// As the user named it.
+    /// The git revision as the user named it, such as `main`.
     pub revision: String,
     pub commit: String,
-    /// The variables that make this side a variant.
+    /// The variable values that set this side apart from other variants of the same commit.
     pub variant: Vars,
+    /// The build command, with secrets hidden.
     pub build: Option<String>,
-    /// Timer files whose content differs from A's.
+    /// The files with the program's timing code (the recipe's `timer_files`) whose content differs
+    /// from the baseline's.
     pub changed_timers: Vec<String>,
 }
 
+/// The options that a run was made with.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Settings")]
 pub struct Settings {
-    /// Launches per side on the fixed schedule; absent on the adaptive one.
+    /// The number of launches per side on the fixed schedule. It is absent on the adaptive
+    /// schedule.
     pub repeats: Option<usize>,
+    /// The half-width of the confidence interval that the adaptive schedule aims for, in percent.
     pub precision_pct: f64,
+    /// The largest change that still counts as no change, in percent.
     pub margin_pct: f64,
+    /// The time limit of the adaptive schedule.
     pub max_time_s: Option<f64>,
+    /// The slowdown beyond which the run fails (`--fail-if-slower`), in percent.
     pub fail_if_slower_pct: Option<f64>,
+    /// The names of the metrics and cells that a candidate may lack without blocking the
+    /// `--fail-if-slower` check.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow_missing: Vec<String>,
-    /// Of the sides in each round. Where it is absent, they alternated.
+    /// The order in which the sides were launched in each round. If it is absent, they alternated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<Order>,
-    /// Of the shuffles: of the sides, and of a sweep's cells.
+    /// The random seed for shuffling the order of the sides, and of a sweep's cells.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<u32>,
+    /// Whether launches were started together, each paused at its first GPU call until its turn.
     #[serde(default, skip_serializing_if = "is_default")]
     pub staged: bool,
+    /// The values of the recipe's variables, with secrets hidden.
     pub vars: Vars,
 }
 
+/// The machine that a run was measured on.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(rename = "Machine")]
 pub struct Machine {
     pub name: String,
     pub system: String,
@@ -134,71 +169,90 @@ pub struct Machine {
     pub rental: Option<Rental>,
 }
 
+/// The identity and cost of a GPU machine that was rented for a run.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Rental")]
 pub struct Rental {
     pub machine_id: u64,
     /// The rented share of the machine's GPUs, from 0 to 1.
     pub share: Option<f64>,
     pub dollars_per_hour: f64,
-    /// Our estimate of what it cost, from the offer's prices.
+    /// The total cost, as bench estimates it from the offer's prices.
     pub dollars: f64,
 }
 
+/// A quantity that a run measured, such as a throughput or a duration.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Metric")]
 pub struct Metric {
     pub name: String,
     pub unit: String,
     pub better: Better,
-    /// False when the figure comes from the program's own timer.
+    /// Whether bench timed the value itself. It is false if the program's own timer did.
     pub our_clock: bool,
-    /// The adaptive schedule waits for these to reach the precision.
+    /// Whether the adaptive schedule keeps measuring until this metric reaches the precision.
     pub primary: bool,
 }
 
+/// One combination of swept settings, and how measuring it went. A run that is not a sweep has a
+/// single cell.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(rename = "Cell")]
 pub struct Cell {
-    /// The swept values.
+    /// The values of the swept variables in this cell.
     pub vars: Vars,
-    /// Only in a sweep's last cell: the cell that each side was best in, and is measured in afresh.
+    /// For each side, the cell in which it did best. Only a sweep's last cell has these: it
+    /// measures each side again with its best settings.
     pub winners: Vec<Option<CellId>>,
-    /// Sides that do not support this cell.
+    /// The sides whose program does not support this cell's settings.
     pub unsupported: Vec<SideId>,
+    /// The time discarded at the start of each launch. It is absent if whole launches are measured.
     pub warmup_s: Option<f64>,
+    /// The time measured in each launch after the warm-up. It is absent if whole launches are
+    /// measured.
     pub window_s: Option<f64>,
-    /// Variables that bench chose from the first launches.
+    /// The variable values that bench chose itself, based on the first launches.
     pub tuned: Vars,
+    /// Why measuring this cell stopped.
     pub ending: Ending,
 }
 
+/// One start of one side's program, with what was measured during it.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Launch")]
 pub struct Launch {
     pub cell: CellId,
     pub side: SideId,
+    /// When the launch started, counted from the start of the run.
     pub start_s: f64,
     pub seconds: f64,
-    /// Until the first reading.
+    /// The time from the program's start until it printed its first reading.
     pub startup_s: f64,
     pub samples: Box<[Sample]>,
-    /// Readings such as `0` or `inf` that were left out.
+    /// The number of unusable readings, such as `0` or `inf`, that were left out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skipped: u64,
-    /// Counts of what the program's reader checked.
+    /// Named counts that a program-specific output reader kept, such as the number of results that
+    /// it verified.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub matches: Option<Box<IndexMap<String, u64>>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu: Option<Box<GpuReadings>>,
-    /// Of all its processes.
+    /// The CPU time used by all of the launch's processes together.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cpu_s: Option<f64>,
-    /// The peak of its largest process.
+    /// The peak memory use of the launch's largest process.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_mb: Option<f64>,
+    /// The time spent in each GPU kernel. It is empty unless the launch was traced.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub kernels: Box<[KernelTime]>,
 }
 
+/// A start of a side's program that produced no measurements, such as one that only filled caches.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Unmeasured")]
 pub struct Unmeasured {
     pub cell: CellId,
     pub side: SideId,
@@ -207,73 +261,87 @@ pub struct Unmeasured {
     pub seconds: f64,
 }
 
+/// Why an unmeasured launch was made: `verify` ran the recipe's correctness check, and `prime`
+/// filled caches before measuring began.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "Purpose")]
 pub enum Purpose {
     Verify,
     Prime,
 }
 
+/// One launch's value for one metric.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Sample")]
 pub struct Sample {
     pub metric: MetricId,
     pub value: f64,
-    /// The last printed digit, relative to the value.
+    /// The resolution of the printed number: one unit of its last digit, divided by the value.
     #[serde(default, skip_serializing_if = "is_default")]
     pub step: f64,
     /// The number of random events that the value was counted from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub events: Option<u64>,
-    /// A steady relative change from the launch's first readings to its last.
+    /// The steady drift from the launch's first readings to its last, as a fraction.
     #[serde(default, skip_serializing_if = "is_default")]
     pub trend: f64,
-    /// The mean of the readings over time, relative to the value, less 1.
+    /// How far the time-weighted mean of the readings is from the value: `mean / value - 1`. It
+    /// reveals stalls that a median hides.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hidden: f64,
-    /// The same figure by our own clock.
+    /// The same quantity as timed by bench, to cross-check the program's own timer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by_our_clock: Option<f64>,
 }
 
+/// The GPU's clocks, temperature, power and memory use during one launch.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(rename = "GpuReadings")]
 pub struct GpuReadings {
     pub clock_mhz: Option<f64>,
     pub memory_clock_mhz: Option<f64>,
     pub temperature_c: Option<f64>,
     pub power_w: Option<f64>,
-    /// The most that was seen in use.
+    /// The most GPU memory that was seen in use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_mb: Option<f64>,
-    /// Any of `power cap`, `thermal`, `hardware slowdown` and `power brake`.
+    /// The reasons why the GPU was throttled: any of `power cap`, `thermal`, `hardware slowdown`
+    /// and `power brake`.
     pub throttled: Vec<String>,
-    /// Another process was using the card.
+    /// Whether another process was using the GPU.
     pub shared: bool,
 }
 
+/// An error that left one side without a result, in one cell or in the whole run.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Failure")]
 pub struct Failure {
     pub side: SideId,
-    /// Absent when the side gets no result in any cell.
+    /// The cell in which the side failed. It is absent if the side gets no result in any cell.
     pub cell: Option<CellId>,
     pub message: String,
 }
 
-/// One candidate against A, on one metric in one cell.
+/// The result of comparing one candidate with the baseline, A, on one metric in one cell.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Comparison")]
 pub struct Comparison {
     pub cell: CellId,
     pub metric: MetricId,
     pub side: SideId,
     pub a: Summary,
     pub b: Summary,
+    /// The change from the baseline to the candidate, in percent.
     pub delta_pct: f64,
 
+    /// The 95% confidence interval of the change.
     pub interval: Option<Interval>,
-    /// What a gate goes by, where that is not `interval`.
+    /// The interval that the `--fail-if-slower` check uses, if it differs from `interval`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate_interval: Option<Interval>,
-    /// How many the percentages are shown with.
+    /// The number of decimal places that the percentages are shown with.
     pub decimals: usize,
     pub verdict: Verdict,
     pub conclusion: String,
@@ -281,11 +349,14 @@ pub struct Comparison {
     pub warnings: Vec<String>,
 }
 
-/// One candidate against A, over a cell's primary rows.
+/// One candidate's overall change against the baseline: the geometric mean over the primary metrics
+/// of one cell.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Mean")]
 pub struct Mean {
     pub cell: CellId,
     pub side: SideId,
+    /// The number of metrics that the mean covers.
     pub rows: usize,
     pub better: Better,
     pub delta_pct: f64,
@@ -293,37 +364,44 @@ pub struct Mean {
     pub verdict: Verdict,
 }
 
+/// Summary statistics of one side's values for one metric.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Summary")]
 pub struct Summary {
     pub median: f64,
+    /// The range of the values, `(max - min) / min`, in percent.
     pub spread_pct: f64,
     pub launches: usize,
 }
 
+/// A metric that only one of the baseline and a candidate reported, in some rounds or in all.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "UnevenRow")]
 pub struct UnevenRow {
     pub cell: CellId,
     pub metric: MetricId,
     pub side: SideId,
-    /// The candidate has it, and A does not.
+    /// Whether the candidate reported the metric and the baseline did not.
     pub added: bool,
-    /// The rounds in which A gave it, and the candidate did not.
+    /// The number of rounds in which the baseline reported the metric and the candidate did not.
     pub rounds_lacking: usize,
 }
 
-/// A line of the journal.
+/// One update to the record of a run in progress, stored as one line of its journal file.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     Machine(Machine),
-    /// Adds or replaces the one with this index.
+    /// Adds or replaces the metric at this index.
     Metric(usize, Metric),
+    /// Adds or replaces the cell at this index.
     Cell(usize, Cell),
+    /// Appends these GPU kernels to the record's list.
     Kernels(Vec<Kernel>),
     Launch(Launch),
     Traced(Launch),
     Unmeasured(Unmeasured),
-    /// This cell's launches so far count as unmeasured.
+    /// Measuring this cell starts again, so its earlier launches count as unmeasured.
     Restart(CellId),
     Failure(Failure),
     Warning(String),

@@ -1,5 +1,6 @@
-//! The record's file while a run goes on: the record as it began, then one change a line.
-//! The finished record takes its place.
+//! Writes and replays the journal, which lets a run's launches survive a crash. The journal is the
+//! record's file while the run is in progress: an initial record, followed by one JSON line for
+//! each change. The finished record replaces it.
 
 use super::format1 as file;
 use super::{decode, encode, records};
@@ -13,7 +14,9 @@ use std::time::{Duration, Instant};
 
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 
+/// The append-only file to which a run in progress writes each change to its measurements.
 pub struct Journal {
+    /// The open file, or `None` once a write has failed.
     file: Option<File>,
     synced: Instant,
 }
@@ -29,7 +32,7 @@ impl Journal {
         })
     }
 
-    /// A full disk ends the journal, not the run.
+    /// Appends one change. A write error, such as a full disk, stops the journal but not the run.
     pub fn append(&mut self, plan: &Plan, change: &Change) {
         let Some(file) = &mut self.file else { return };
         let mut written = file.write_all(line(plan, change).as_bytes());
@@ -44,6 +47,7 @@ impl Journal {
     }
 }
 
+/// Returns the record that a journal starts with, which has no results yet.
 pub(super) fn opening(measurements: &Measurements) -> Record {
     Record {
         measurements: measurements.clone(),
@@ -55,11 +59,13 @@ pub(super) fn line(plan: &Plan, change: &Change) -> String {
     serde_json::to_string(&encode::change(plan, change)).expect("a change is plain data") + "\n"
 }
 
+/// Returns whether the record is the first line of a journal rather than a finished record.
 pub(super) fn is_an_opening(record: &file::Record) -> bool {
     record.status == Status::Partial && record.launches.is_empty() && record.results.is_empty()
 }
 
-/// Applies the lines that follow a journal's first. Only the last may be torn.
+/// Rebuilds a run's record by applying a journal's change lines to its initial record. The last
+/// line may be incomplete, as after a crash; any other unreadable line is an error.
 pub(super) fn replay(mut record: file::Record, changes: &str) -> Result<Record> {
     let lines: Vec<&str> = changes
         .lines()
@@ -96,10 +102,10 @@ fn apply(record: &mut file::Record, change: file::Change) {
         file::Change::Traced(launch) => record.traced.push(launch),
         file::Change::Unmeasured(launch) => record.unmeasured.push(launch),
         file::Change::Restart(cell) => {
-            let void = record.launches.extract_if(.., |launch| launch.cell == cell);
+            let discarded = record.launches.extract_if(.., |launch| launch.cell == cell);
             record
                 .unmeasured
-                .extend(void.map(|launch| file::Unmeasured {
+                .extend(discarded.map(|launch| file::Unmeasured {
                     cell,
                     side: launch.side,
                     purpose: file::Purpose::Prime,

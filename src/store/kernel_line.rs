@@ -1,4 +1,5 @@
-//! `BENCH_KERNEL`: a row of the table of kernels, for scripts.
+//! Formats the `BENCH_KERNEL` lines of a text report. Each line compares one GPU kernel between the
+//! baseline and a candidate, as `name=value` fields that scripts can parse.
 
 use super::result_line::push_field;
 use crate::model::units::plain;
@@ -7,7 +8,7 @@ use crate::words::Percents;
 
 const MARK: &str = "BENCH_KERNEL";
 
-/// Only a finished run has any.
+/// Returns one `BENCH_KERNEL` line for each compared kernel, or none if the run did not finish.
 pub fn of_record(record: &Record, machine: Option<&str>) -> Vec<String> {
     let rows = record
         .assessment

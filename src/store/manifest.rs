@@ -1,4 +1,6 @@
-//! `bundle.json`.
+//! Reads and writes `bundle.json`, the manifest that describes a bundle (a movable folder of built
+//! sides). It holds the recipe, sides and variables that are needed to run the bundle later or on
+//! another machine.
 
 use super::{decode, encode, format1};
 use crate::model::{Axis, MAX_SIDES, Manifest, PerSide, Side, Vars};
@@ -12,6 +14,7 @@ pub const FILE_NAME: &str = "bundle.json";
 const FORMAT: u32 = 1;
 const MAX_BYTES: usize = 64 << 20;
 
+/// The JSON form of a bundle's manifest, `bundle.json`.
 #[derive(Serialize, Deserialize)]
 struct ManifestFile {
     format: u32,
@@ -30,7 +33,8 @@ struct ManifestFile {
     arguments: Vec<String>,
 }
 
-/// Variables and variants are exposed, since launches need them. Images refuse secret ones.
+/// Serialises the manifest. Variable values are written with their secrets, because launches need
+/// them; a bundle with secret values is refused when an image is built.
 pub fn to_json(manifest: &Manifest) -> String {
     let side = |side: &Side| format1::Side {
         variant: side.variant.exposed(),
@@ -54,7 +58,7 @@ pub fn to_json(manifest: &Manifest) -> String {
     serde_json::to_string_pretty(&file).expect("a manifest is plain data")
 }
 
-/// `root` is the bundle's folder.
+/// Reads the manifest of the bundle whose folder is `root`.
 pub fn read(root: &Path) -> Result<Manifest> {
     let path = root.join(FILE_NAME);
     if !path.is_file() {
@@ -98,7 +102,9 @@ pub fn read(root: &Path) -> Result<Manifest> {
     })
 }
 
-/// Judges the variants' values again, as the axes that they came from.
+/// Converts the stored sides, and decides again which of their variant values are secret. All
+/// values of one variable go through `Axis::new` together, so that each hidden value gets its own
+/// label, as it did when the user typed it.
 fn sides(stored: Vec<format1::Side>) -> PerSide<Side> {
     let typed: Vec<format1::Vars> = stored.iter().map(|side| side.variant.clone()).collect();
     let mut sides: PerSide<Side> = stored.into_iter().map(decode::side).collect();

@@ -1,4 +1,6 @@
-//! What is on disk and in logs, version by version. The model is converted here, at the edge.
+//! Reads and writes what bench keeps on disk or prints into logs: records, journals, bundle
+//! manifests, run specs and the lines that scripts parse. The model is converted to and from
+//! versioned formats here, so that it can change while files that users have saved keep opening.
 
 mod decode;
 mod encode;

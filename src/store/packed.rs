@@ -1,4 +1,7 @@
-//! The record as short lines in a log: `BENCH_RECORD <checksum> <n>/<count> <base64 of gzipped JSON> .`
+//! Packs a record into short log lines, and reassembles it from them. A container's log may be all
+//! that comes back from a run, and such logs truncate long lines.
+//!
+//! Each line reads `BENCH_RECORD <checksum> <n>/<count> <base64 of gzipped JSON> .`
 
 use super::{decode, encode};
 use crate::model::{Plan, Record};
@@ -11,7 +14,8 @@ use std::io::{Read, Write};
 use std::sync::LazyLock;
 
 pub const MARK: &str = "BENCH_RECORD";
-/// Leaves room for a timestamp and a prefix before a log's cut at 500.
+/// The number of base64 characters in one log line. It leaves room for a timestamp and a prefix in
+/// logs that truncate lines at 500 characters.
 const PIECE: usize = 360;
 const MAX_UNPACKED: u64 = 512 << 20;
 
@@ -31,18 +35,19 @@ pub fn decompress(bytes: &[u8]) -> std::io::Result<String> {
     Ok(text)
 }
 
+/// Encodes the record as `BENCH_RECORD` log lines.
 pub fn lines(record: &Record) -> Vec<String> {
     let packed = compress(&encode::to_json(record));
     let checksum = crc32fast::hash(&packed);
-    let pieces = pieces(&packed);
-    let count = pieces.len();
-    let lines = (1..).zip(pieces);
+    let chunks = pieces(&packed);
+    let count = chunks.len();
+    let lines = (1..).zip(chunks);
     lines
-        .map(|(number, piece)| format!("{MARK} {checksum:08x} {number}/{count} {piece} ."))
+        .map(|(number, chunk)| format!("{MARK} {checksum:08x} {number}/{count} {chunk} ."))
         .collect()
 }
 
-/// Base64, in parts that fit a log's line.
+/// Encodes the bytes as base64, in chunks that each fit on one log line.
 pub(super) fn pieces(bytes: &[u8]) -> Vec<String> {
     bytes
         .chunks(PIECE / 4 * 3)
@@ -50,22 +55,27 @@ pub(super) fn pieces(bytes: &[u8]) -> Vec<String> {
         .collect()
 }
 
-/// About how many lines a planned run's record will take, from the packed size of noisy launches.
+/// Estimates how many log lines the record of a planned run will take. The byte counts in the
+/// formula are the compressed sizes of launches and results with noisy values.
 pub fn expected_lines(plan: &Plan, rounds: usize, metrics: usize) -> usize {
     let launches = plan.cells.len() * plan.sides.len() * rounds;
     let results = plan.cells.len() * plan.candidates().count() * metrics;
     (launches * (24 + 16 * metrics) + 90 * results) / (PIECE * 3 / 4)
 }
 
+/// One parsed `BENCH_RECORD` log line, which carries one chunk of a compressed record.
 #[derive(Debug, Clone, Copy)]
 pub struct Piece<'a> {
+    /// The CRC-32 of the whole compressed record, in hexadecimal.
     pub checksum: &'a str,
+    /// This chunk's position among the record's `count` chunks, counted from 1.
     number: usize,
     count: usize,
     text: &'a str,
 }
 
 impl<'a> Piece<'a> {
+    /// Parses the chunk in a log line, ignoring any prefix that the log added.
     pub fn find(line: &'a str) -> Option<Piece<'a>> {
         static PIECE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"BENCH_RECORD +([0-9a-f]{8}) +([0-9]{1,7})/([0-9]{1,7}) +([A-Za-z0-9+/=]*)")
@@ -81,18 +91,21 @@ impl<'a> Piece<'a> {
     }
 }
 
-/// The pieces that share a checksum. They may come in any order, and more than once.
+/// The chunks of one record that were found in a log, by chunk number. They share a checksum, and
+/// may arrive in any order and more than once.
 #[derive(Debug, Default)]
 pub struct Assembly<'a>(BTreeMap<usize, Piece<'a>>);
 
 impl<'a> Assembly<'a> {
-    pub fn add(&mut self, piece: Piece<'a>) {
-        let kept = self.0.entry(piece.number).or_insert(piece);
-        if piece.text.len() > kept.text.len() {
-            *kept = piece;
+    /// Adds a chunk. Of two copies the longer is kept, since the log may have truncated the other.
+    pub fn add(&mut self, chunk: Piece<'a>) {
+        let kept = self.0.entry(chunk.number).or_insert(chunk);
+        if chunk.text.len() > kept.text.len() {
+            *kept = chunk;
         }
     }
 
+    /// Joins the chunks, verifies the checksum and decodes the record.
     pub fn record(&self) -> Result<Record> {
         let first = self.0.values().next().context("the log holds no record")?;
         let missing = first.count.saturating_sub(self.0.len());
@@ -101,7 +114,7 @@ impl<'a> Assembly<'a> {
             "the record in the log is damaged: {missing} of its {} lines are missing",
             first.count
         );
-        let text: String = self.0.values().map(|piece| piece.text).collect();
+        let text: String = self.0.values().map(|chunk| chunk.text).collect();
         let packed = STANDARD.decode(text).unwrap_or_default();
         let is_intact = format!("{:08x}", crc32fast::hash(&packed)) == first.checksum;
         ensure!(

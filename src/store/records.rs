@@ -1,4 +1,5 @@
-//! Where finished records are kept.
+//! Saves and finds the records of finished runs. By default they are kept in the `records` folder
+//! of bench's data folder, where `bench list` and `bench report` look for them.
 
 use super::encode::to_json;
 use crate::folders;
@@ -6,12 +7,13 @@ use crate::model::{Plan, Record};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
-/// `data` is bench's data folder.
-pub fn usual_path(data: &Path, plan: &Plan) -> PathBuf {
-    path_of(data, &plan.started, &plan.subject.name, &plan.id)
+/// Returns the path at which a run's record is saved by default, inside bench's data folder.
+pub fn usual_path(data_folder: &Path, plan: &Plan) -> PathBuf {
+    path_of(data_folder, &plan.started, &plan.subject.name, &plan.id)
 }
 
-pub fn path_of(data: &Path, started: &str, program: &str, id: &str) -> PathBuf {
+/// Returns the path in bench's data folder for a record with this start time, program and id.
+pub fn path_of(data_folder: &Path, started: &str, program: &str, id: &str) -> PathBuf {
     let safe = |text: &str, length: usize| -> String {
         text.chars()
             .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
@@ -19,12 +21,12 @@ pub fn path_of(data: &Path, started: &str, program: &str, id: &str) -> PathBuf {
             .collect()
     };
     let name = [safe(started, 40), safe(program, 40), safe(id, 8)].join("-");
-    data.join("records").join(format!("{name}.json"))
+    data_folder.join("records").join(format!("{name}.json"))
 }
 
-/// The newest last.
-pub fn saved(data: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(data.join("records"))
+/// Lists the record files in bench's data folder, oldest first.
+pub fn saved(data_folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(data_folder.join("records"))
         .into_iter()
         .flatten()
         .flatten();
@@ -46,14 +48,15 @@ pub fn write(record: &Record, path: &Path) -> Result<()> {
     folders::replace_file(path, (to_json(record) + "\n").as_bytes())
 }
 
-/// Writes it, and says where.
+/// Writes the record to `path`, and tells the user where it was saved.
 pub fn save(record: &Record, path: &Path) -> Result<()> {
     write(record, path)?;
     tracing::info!("record saved: {}", path.display());
     Ok(())
 }
 
-/// For a file that we wrote ourselves, and can do without.
+/// Reads a record that bench wrote itself. It returns `None` on any error, so it suits only callers
+/// that can do without the record.
 pub fn open(path: &Path) -> Option<Record> {
     super::decode::from_json(&std::fs::read_to_string(path).ok()?).ok()
 }

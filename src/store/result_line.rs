@@ -1,4 +1,5 @@
-//! `BENCH_RESULT`: the line that scripts read.
+//! Formats and parses `BENCH_RESULT` lines, which give a run's results as `name=value` fields.
+//! Users' scripts depend on these lines, so existing fields must not change.
 
 use crate::model::units::plain;
 use crate::model::{Cell, Comparison, LineFields, Record, Row, SideId, Status};
@@ -8,24 +9,29 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use std::cmp::Reverse;
 
 pub const MARK: &str = "BENCH_RESULT";
-/// In the first line of the block for people, which stands above the result lines.
+/// The text that identifies the first line of the human-readable result block, which is printed
+/// above the `BENCH_RESULT` lines.
 pub const BLOCK_TITLE: &str = "= BENCHMARK RESULT =";
 const ENCODED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 
+/// The decoded `name=value` fields of one `BENCH_RESULT` line, in order.
 pub type Fields = IndexMap<String, String>;
 
-/// A record's place in a report on several machines.
+/// What a result line says about its machine when a run was made on several: the name of this
+/// machine, and the total number of machines.
 #[derive(Clone, Copy)]
 pub struct Among<'a> {
     pub machine: &'a str,
     pub machines: usize,
 }
 
-/// What lets any one line show that others are lacking. A line that is the whole story has none.
+/// The fields from which a reader of any one result line can tell that other results are missing. A
+/// line that is a run's entire result has none of them.
 pub const COUNTING_FIELDS: [&str; 3] = ["part", "machines", "gaps"];
 
-/// The first candidate's primary metric comes last. Only a finished run has any.
-pub fn of_record(record: &Record, among: Option<Among>) -> Vec<String> {
+/// Returns the record's `BENCH_RESULT` lines, or none if the run did not finish. The line for the
+/// first candidate's primary metric comes last.
+pub fn of_record(record: &Record, machine_label: Option<Among>) -> Vec<String> {
     if record.status() != Status::Complete {
         return Vec::new();
     }
@@ -37,7 +43,7 @@ pub fn of_record(record: &Record, among: Option<Among>) -> Vec<String> {
         let mut counts = Vec::new();
         if record.plan().counts_its_lines {
             counts.extend((count > 1).then(|| ("part", format!("{}/{count}", index + 1))));
-            counts.extend(among.map(|among| ("machines", among.machines.to_string())));
+            counts.extend(machine_label.map(|label| ("machines", label.machines.to_string())));
             counts.extend((gaps > 0).then(|| ("gaps", gaps.to_string())));
         }
         lines.push(line(
@@ -45,7 +51,7 @@ pub fn of_record(record: &Record, among: Option<Among>) -> Vec<String> {
             row,
             comparison,
             &counts,
-            among.map(|among| among.machine),
+            machine_label.map(|label| label.machine),
         ));
     }
     lines
@@ -115,7 +121,9 @@ fn line(
     line
 }
 
-/// Letters beyond ASCII stay as they are; anything that could split or steer the line does not.
+/// Appends a `name=value` field to the line. Letters and digits of any script are kept. Spaces,
+/// `%`, control characters and other non-ASCII characters are percent-encoded, so that a value can
+/// neither split the line nor control a terminal.
 pub(super) fn push_field(line: &mut String, name: &str, value: &str) {
     line.extend([" ", name, "="]);
     for c in value.chars() {
@@ -127,7 +135,8 @@ pub(super) fn push_field(line: &mut String, name: &str, value: &str) {
     }
 }
 
-/// `None` unless the line holds the mark, after whatever prefix a log gave it.
+/// Parses the fields of a `BENCH_RESULT` line, ignoring any prefix that a log added. Returns `None`
+/// for any other line.
 pub fn fields(line: &str) -> Option<Fields> {
     let (_, rest) = line.split_once(MARK)?;
     let words = rest.trim_end_matches(['`', ' ']).split_whitespace();

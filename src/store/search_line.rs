@@ -1,11 +1,13 @@
-//! `BENCH_BISECT` and `BENCH_HISTORY`: what a search shows, for scripts.
+//! Formats the `BENCH_BISECT` and `BENCH_HISTORY` lines, which give the result of a bisection or a
+//! history as `name=value` fields for scripts. The reports for people take their outcome words from
+//! here too, so that both agree.
 
 use super::result_line::push_field;
 use crate::model::units::plain;
 use crate::model::{Doubt, Link, Profile, Search, SearchKind, Stretch, Verdict, Waypoint};
 use crate::words::Percents;
 
-/// Only a finished search has any.
+/// Returns the search's `BENCH_BISECT` or `BENCH_HISTORY` lines, or none if it did not finish.
 pub fn of_search(search: &Search) -> Vec<String> {
     match search.kind {
         _ if !search.is_finished => Vec::new(),
@@ -19,17 +21,21 @@ pub fn of_search(search: &Search) -> Vec<String> {
     }
 }
 
-/// Which way a change goes.
-pub fn verdict(search: &Search, link: &Link) -> Verdict {
+/// Returns whether a change between two commits is a speed-up or a slowdown, going by its sign
+/// alone.
+pub fn verdict(search: &Search, delta: &Link) -> Verdict {
     let sign = search.followed.as_ref().map_or(1.0, |it| it.better.sign());
-    if link.delta_pct * sign > 0.0 {
+    if delta.delta_pct * sign > 0.0 {
         Verdict::Faster
     } else {
         Verdict::Slower
     }
 }
 
-/// Where a new timer comes with no sign of a change, only the words tell of it, unless it is all there is.
+/// Returns the commit spans that a search reports as its result: those that changed or are
+/// undecided. A span that is undecided only because its timing code changed is left out if it
+/// shows no sign of a change. If that leaves nothing, one span is returned anyway, preferably an
+/// undecided one.
 pub fn outcomes(search: &Search) -> Vec<&Stretch> {
     let all = || search.course.stretches.iter();
     let mut notable = Vec::from_iter(all().filter(|it| match it.profile {
@@ -43,6 +49,7 @@ pub fn outcomes(search: &Search) -> Vec<&Stretch> {
     notable
 }
 
+/// Returns the word for a commit span in the `outcome=` field of a `BENCH_BISECT` line.
 pub fn outcome(stretch: &Stretch) -> &'static str {
     match stretch.profile {
         Profile::Level => "none",
@@ -69,15 +76,17 @@ fn of_a_bisection(search: &Search) -> Vec<String> {
     }
 }
 
-fn push_link(line: &mut String, link: &Link) {
-    let percents = Percents::of_a_link(link);
-    push_field(line, "delta_pct", &percents.signed(link.delta_pct));
-    if let Some(interval) = link.interval {
+fn push_link(line: &mut String, delta: &Link) {
+    let percents = Percents::of_a_link(delta);
+    push_field(line, "delta_pct", &percents.signed(delta.delta_pct));
+    if let Some(interval) = delta.interval {
         push_field(line, "ci_low_pct", &percents.signed(interval.low_pct));
         push_field(line, "ci_high_pct", &percents.signed(interval.high_pct));
     }
 }
 
+/// Formats the `BENCH_BISECT` line for one commit span. If the span lies on a merged branch,
+/// `merge` is the span that ends in the merge commit.
 fn of_a_stretch(search: &Search, stretch: &Stretch, merge: Option<&Stretch>) -> String {
     let mut line = format!("BENCH_BISECT outcome={}", outcome(stretch));
     if stretch.profile == Profile::Step {
@@ -105,17 +114,19 @@ fn of_a_stretch(search: &Search, stretch: &Stretch, merge: Option<&Stretch>) -> 
     line
 }
 
-/// What the stretch that holds the way to this waypoint shows, if anything.
+/// Returns the label for the step from the previous measured commit to this one: `faster`,
+/// `slower`, `gradual` or `undecided`. The label comes from the commit span that contains the
+/// step. It is `None` for the first commit, and where that span shows no change.
 pub fn mark(search: &Search, stretches: &[Stretch], waypoint: &Waypoint) -> Option<String> {
     let mut end = 0;
     let stretch = stretches.iter().find(|it| {
         end = it.commits.saturating_add(end);
         end >= waypoint.position
     })?;
-    let link = waypoint.since_the_last.as_ref()?;
+    let delta = waypoint.since_the_last.as_ref()?;
     Some(match stretch.profile {
         Profile::Level => return None,
-        Profile::Step | Profile::Range => verdict(search, link).to_string(),
+        Profile::Step | Profile::Range => verdict(search, delta).to_string(),
         Profile::Gradual | Profile::Undecided(_) => outcome(stretch).to_owned(),
     })
 }
@@ -125,8 +136,8 @@ fn of_a_waypoint(search: &Search, waypoint: &Waypoint) -> String {
     push_field(&mut line, "commit", waypoint.commit.short());
     push_field(&mut line, "position", &waypoint.position.to_string());
     push_field(&mut line, "value", &plain(waypoint.value));
-    if let Some(link) = &waypoint.since_the_first {
-        push_link(&mut line, link);
+    if let Some(delta) = &waypoint.since_the_first {
+        push_link(&mut line, delta);
     }
     if let Some(mark) = mark(search, &search.course.stretches, waypoint) {
         push_field(&mut line, "step", &mark);

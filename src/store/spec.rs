@@ -1,4 +1,5 @@
-//! A `RunSpec` on its way to another machine: gzipped JSON in base64, which is one plain word.
+//! Encodes a `RunSpec` so that it can be sent to the runner on another machine. The encoding is
+//! gzipped JSON in base64, which is a single word that needs no shell quoting.
 
 use super::packed;
 use crate::model::{Axis, RunSpec, Secret, Vars};
@@ -11,10 +12,12 @@ use serde_json::{Map, Value};
 
 pub const FORMAT: u32 = 1;
 
+/// The versioned JSON form in which a run's options (`RunSpec`) are sent to another machine.
 #[derive(Serialize, Deserialize)]
 struct Envelope {
     format: u32,
-    /// Only the fields that are set, so that a runner need not know those that were added later.
+    /// The options that differ from their defaults. Omitting the rest lets an older runner accept
+    /// the spec unless it uses an option that the runner does not know.
     spec: Map<String, Value>,
     vars: IndexMap<String, String>,
     sweep: Vec<(String, Vec<String>)>,
@@ -27,11 +30,12 @@ fn fields(spec: &RunSpec) -> Map<String, Value> {
     }
 }
 
-/// Its variables are in it as they were typed, so the word is as secret as they are.
+/// Encodes the spec as one base64 word. The word is a `Secret` because it contains the variables'
+/// values as they were typed, including any keys or passwords.
 pub fn encode(spec: &RunSpec) -> Secret {
     let defaults = fields(&RunSpec::default());
-    let mut set = fields(spec);
-    set.retain(|name, value| defaults.get(name) != Some(value));
+    let mut non_default = fields(spec);
+    non_default.retain(|name, value| defaults.get(name) != Some(value));
     let exposed = |axis: &Axis| {
         axis.values
             .iter()
@@ -40,7 +44,7 @@ pub fn encode(spec: &RunSpec) -> Secret {
     };
     let envelope = Envelope {
         format: FORMAT,
-        spec: set,
+        spec: non_default,
         vars: spec.vars.exposed(),
         sweep: spec
             .sweep
@@ -93,7 +97,7 @@ mod tests {
     }
 
     #[test]
-    fn every_field_arrives_as_it_was() {
+    fn every_field_survives_a_round_trip() {
         let time = |millis| Some(Duration::from_millis(millis));
         let spec = RunSpec {
             vars: Vars::typed([("token", "hunter2"), ("args", "a 'b' $(c) %j\n")]),

@@ -1,5 +1,7 @@
-//! The journal as short lines in a log, so that whoever follows a run keeps its launches if the
-//! machine is lost: `BENCH_STEP <run> <step> <n>/<count> <base64 of a gzipped journal line> .`
+//! Prints a run's journal into its log as short lines, and reads it back. Whoever follows the log
+//! of a remote run thus keeps the finished launches even if the machine is lost.
+//!
+//! Each line reads `BENCH_STEP <run> <step> <n>/<count> <base64 of a gzipped journal line> .`
 
 use super::{decode, encode, journal, packed};
 use crate::model::{Change, Measurements, Plan, Record};
@@ -9,16 +11,19 @@ use regex::Regex;
 use std::collections::BTreeMap;
 
 pub const MARK: &str = "BENCH_STEP";
-/// Far more than a run's journal, and little enough to hold.
+/// The limit on a journal's decompressed size. It is far above that of any real run, yet fits in
+/// memory.
 const MAX_UNPACKED: usize = 256 << 20;
 
+/// Encodes the journal entries of a run in progress as numbered `BENCH_STEP` log lines.
 pub struct Steps {
+    /// The first eight characters of the run's id, which tell runs in the same log apart.
     run: String,
     next: usize,
 }
 
 impl Steps {
-    /// Also returns the first lines.
+    /// Creates the encoder, and returns it with the log lines for the journal's initial record.
     pub fn start(measurements: &Measurements) -> (Steps, String) {
         let mut steps = Steps {
             run: format!("{:.8}", measurements.plan.id),
@@ -33,39 +38,41 @@ impl Steps {
     }
 
     fn lines(&mut self, json: &str) -> String {
-        let pieces = packed::pieces(&packed::compress(json));
-        let (run, step, count) = (&self.run, self.next, pieces.len());
+        let chunks = packed::pieces(&packed::compress(json));
+        let (run, step, count) = (&self.run, self.next, chunks.len());
         self.next += 1;
-        let lines = (1..).zip(pieces);
+        let lines = (1..).zip(chunks);
         lines
-            .map(|(number, piece)| format!("{MARK} {run} {step} {number}/{count} {piece} .\n"))
+            .map(|(number, chunk)| format!("{MARK} {run} {step} {number}/{count} {chunk} .\n"))
             .collect()
     }
 }
 
-/// A step's pieces, by their number.
+/// The base64 chunks of one journal entry, by chunk number.
 type Pieces<'a> = BTreeMap<usize, &'a str>;
 
-/// The run that got furthest, up to its first step that is missing or damaged.
+/// Rebuilds a partial record from a log's `BENCH_STEP` lines. It takes the run with the most steps,
+/// and replays it up to the first step that is missing or damaged. Returns `None` if that gives no
+/// measured launch.
 pub(super) fn read(lines: &[&str]) -> Option<Record> {
     let pattern = r"BENCH_STEP +(\S+) +([0-9]{1,9}) +([0-9]{1,9})/[0-9]+ +([A-Za-z0-9+/=]+) +\.";
     let pattern = Regex::new(pattern).expect("valid");
     let mut runs: IndexMap<&str, BTreeMap<usize, Pieces>> = IndexMap::new();
     for found in lines.iter().filter_map(|line| pattern.captures(line)) {
         let (_, [run, step, number, text]) = found.extract();
-        let pieces = runs
+        let chunks = runs
             .entry(run)
             .or_default()
             .entry(step.parse().ok()?)
             .or_default();
-        pieces.insert(number.parse().ok()?, text);
+        chunks.insert(number.parse().ok()?, text);
     }
     let steps = runs.into_values().max_by_key(BTreeMap::len)?;
-    let mut room = MAX_UNPACKED;
+    let mut bytes_left = MAX_UNPACKED;
     let mut journal = (0..).map_while(|step| {
         let text: String = steps.get(&step)?.values().copied().collect();
         let line = packed::decompress(&STANDARD.decode(text).ok()?).ok()?;
-        room = room.checked_sub(line.len())?;
+        bytes_left = bytes_left.checked_sub(line.len())?;
         Some(line)
     });
     let opening = decode::parse(&journal.next()?)

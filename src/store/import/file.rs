@@ -1,4 +1,5 @@
-//! Tells JSON from a log, and reads either.
+//! Decides whether a file holds JSON (records or a journal) or a log, and reads its records
+//! accordingly. The decision goes by content, since the text may have been piped in or pasted.
 
 use super::log::from_log;
 use crate::model::Record;
@@ -9,7 +10,8 @@ use serde::de::IgnoredAny;
 
 pub const MAX_BYTES: usize = 256 << 20;
 
-/// `name` is the file's, and names the machine of a log that does not say.
+/// Reads all records in a file's text. `name` is the file's name: it appears in messages, and
+/// serves as the machine's name if a log gives none.
 pub fn read(text: &str, name: &str) -> Result<Vec<Record>> {
     if let Some(json) = json_in(text) {
         return from_json(json);
@@ -38,7 +40,8 @@ pub fn read(text: &str, name: &str) -> Result<Vec<Record>> {
     Ok(found.records)
 }
 
-/// The whole text, or what is fenced in a comment that a record was pasted into.
+/// Returns the JSON in the text, or `None` if the text is a log. The JSON is either the whole text
+/// or its first Markdown code block, as when a record was pasted into a comment.
 pub fn json_in(text: &str) -> Option<&str> {
     let mut json = text.trim();
     if let Some((_, fenced)) = text
@@ -56,12 +59,13 @@ pub fn json_in(text: &str) -> Option<&str> {
         .take(11)
         .collect();
     let is_json = opening.trim_start_matches('[').starts_with("{\"");
-    // A log may start with a program's own JSON.
+    // A log can begin with JSON that the benchmarked program printed.
     let is_a_log = text.contains(&format!("\n{}", result_line::MARK));
     (is_json && !is_a_log).then_some(json)
 }
 
-/// Records and arrays of them, one after another; or a journal, which takes all that follows it.
+/// Reads a sequence of JSON records and arrays of records. If a journal's initial record is among
+/// them, all the remaining text is read as that journal's changes.
 fn from_json(mut text: &str) -> Result<Vec<Record>> {
     let mut records = Vec::new();
     while !text.is_empty() {
@@ -83,7 +87,8 @@ fn from_json(mut text: &str) -> Result<Vec<Record>> {
     Ok(records)
 }
 
-/// One that is broken takes the whole text, so that parsing it says what is wrong.
+/// Splits the text into its first JSON value and the rest. If that value is malformed, the whole
+/// text is returned as the value, so that the caller's parser reports the error.
 fn first_document(text: &str) -> (&str, &str) {
     let mut documents = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     let end = match documents.next() {

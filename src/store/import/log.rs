@@ -1,4 +1,6 @@
-//! The runs in a log, each from the best evidence that is left of it.
+//! Recovers the records of all runs in a log, which may be truncated or damaged. Each run is read
+//! from the best source that survives: its packed `BENCH_RECORD` lines, or else its `BENCH_RESULT`
+//! lines. The `BENCH_STEP` journal is used only if the log gives nothing else.
 
 use super::{losses, result_lines, shell_tool};
 use crate::model::{Finding, Record};
@@ -7,6 +9,7 @@ use crate::store::{result_line, steps};
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
 
+/// The records recovered from a log, with a message for each part that could not be read.
 #[derive(Debug, Default)]
 pub struct Found {
     pub records: Vec<Record>,
@@ -14,18 +17,18 @@ pub struct Found {
 }
 
 pub fn from_log(text: &str) -> Found {
-    // Browsers and chats keep a log's alignment with spaces that do not break.
+    // Text copied from a browser or a chat may have non-breaking spaces in place of spaces.
     let plain = anstream::adapter::strip_str(text)
         .to_string()
         .replace('\u{a0}', " ");
     let lines: Vec<&str> = plain.split(['\n', '\r']).collect();
     let mut problems = Vec::new();
-    let mut placed = packed_records(&lines, &mut problems);
+    let mut located = packed_records(&lines, &mut problems);
 
-    let (whole, damaged) = (placed.len(), problems.len());
+    let (intact, damaged) = (located.len(), problems.len());
 
-    // What a whole record already says is not read again from the lines that follow it.
-    let known = placed
+    // Skip the result lines of runs whose packed record is intact, so that no run is read twice.
+    let known = located
         .iter()
         .flat_map(|(_, record)| result_line::of_record(record, None));
     let readable = result_lines::read(
@@ -34,8 +37,8 @@ pub fn from_log(text: &str) -> Found {
             .map(|line| result_lines::essence(&line))
             .collect::<BTreeSet<_>>(),
     );
-    let mut lacks_results = damaged > readable.len() && (whole > 0 || readable.is_empty());
-    for (at, record) in readable {
+    let mut lacks_results = damaged > readable.len() && (intact > 0 || readable.is_empty());
+    for (line_index, record) in readable {
         let Some(mut record) = record else {
             lacks_results = true;
             continue;
@@ -45,44 +48,46 @@ pub fn from_log(text: &str) -> Found {
             .measurements
             .findings
             .extend(causes.map(|cause| Finding::DamagedRecord { cause }));
-        placed.push((at, record));
+        located.push((line_index, record));
     }
-    placed.extend(shell_tool::read(&lines, &mut problems));
+    located.extend(shell_tool::read(&lines, &mut problems));
     lacks_results |=
-        problems.len() > damaged || (whole == 0 && losses::in_a_log(&lines, placed.len()));
-    for (_, record) in &mut placed {
+        problems.len() > damaged || (intact == 0 && losses::in_a_log(&lines, located.len()));
+    for (_, record) in &mut located {
         let measurements = &mut record.measurements;
         measurements.lacks_results |= lacks_results;
-        // A failure says enough, and no gate passes with one.
+        // A failure already shows that results are missing, and already keeps the gate from
+        // passing.
         if measurements.lacks_results && measurements.failures.is_empty() {
             measurements.findings.push(Finding::ResultsLost);
         }
     }
-    if placed.is_empty() {
-        placed.extend(steps::read(&lines).map(|record| (0, record)));
+    if located.is_empty() {
+        located.extend(steps::read(&lines).map(|record| (0, record)));
     }
-    placed.sort_by_key(|(at, _)| *at);
+    located.sort_by_key(|(line_index, _)| *line_index);
     Found {
-        records: placed.into_iter().map(|(_, record)| record).collect(),
+        records: located.into_iter().map(|(_, record)| record).collect(),
         problems,
     }
 }
 
-/// Each with the number of its first line.
+/// Decodes the intact `BENCH_RECORD` records in a log, each with the index of its first line. Each
+/// damaged record adds a message to `problems`.
 fn packed_records(lines: &[&str], problems: &mut Vec<String>) -> Vec<(usize, Record)> {
-    let mut assemblies: IndexMap<&str, (usize, Assembly)> = IndexMap::new();
-    for (at, line) in lines.iter().enumerate() {
-        if let Some(piece) = Piece::find(line) {
-            let (_, assembly) = assemblies
-                .entry(piece.checksum)
-                .or_insert((at, Assembly::default()));
-            assembly.add(piece);
+    let mut by_checksum: IndexMap<&str, (usize, Assembly)> = IndexMap::new();
+    for (line_index, line) in lines.iter().enumerate() {
+        if let Some(chunk) = Piece::find(line) {
+            let (_, chunks) = by_checksum
+                .entry(chunk.checksum)
+                .or_insert((line_index, Assembly::default()));
+            chunks.add(chunk);
         }
     }
     let mut records = Vec::new();
-    for (at, assembly) in assemblies.values() {
-        match assembly.record() {
-            Ok(record) => records.push((*at, record)),
+    for (line_index, chunks) in by_checksum.values() {
+        match chunks.record() {
+            Ok(record) => records.push((*line_index, record)),
             Err(error) => problems.push(format!("{error:#}")),
         }
     }

@@ -1,4 +1,5 @@
-//! Signs that a log has lost results. What is left may then hide a regression.
+//! Detects signs that a log has lost some of its results, for instance because it was truncated.
+//! The results that remain could hide a regression, so such a log must not pass a gate.
 
 use crate::store::result_line::{self, BLOCK_TITLE, Fields};
 use regex::Regex;
@@ -6,10 +7,12 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 const BLOCK_END: &str = "========================================";
-/// In a block, these tell of a run or side that has no result line.
+/// Phrases in a human-readable result block which show that a run or a side has no `BENCH_RESULT`
+/// line.
 const SIGNS_OF_NO_RESULT: [&str; 3] = ["No result", "Partial: the run", "failed: "];
 
-/// By what one run's own lines say of their number.
+/// Returns whether one run's result lines show that results are missing: their `part=n/count`
+/// fields do not add up, or a line has a `gaps` field.
 pub fn in_a_run(lines: &[Fields]) -> bool {
     let parts: HashSet<&String> = lines
         .iter()
@@ -21,33 +24,47 @@ pub fn in_a_run(lines: &[Fields]) -> bool {
     parts.iter().any(is_short) || lines.iter().any(|fields| fields.contains_key("gaps"))
 }
 
-/// By what the rest of the log shows, which serves for lines that do not count themselves too.
-/// `runs` were read from it, and none from a whole record.
+/// Returns whether the rest of a log shows more results than its `BENCH_RESULT` lines do. This also
+/// works for result lines that have no `part` field. `runs` is the number of runs that were read
+/// from the log, none of them from an intact packed record.
 pub fn in_a_log(lines: &[&str], runs: usize) -> bool {
-    let mut tally = Tally::default();
-    lines.iter().for_each(|line| tally.line(line));
-    tally.tells_of_no_result
-        || tally.intervals_shown > tally.headline_results
-        || tally.grid_entries > tally.swept_results
-        || tally.headers > runs
-        || tally.machines_claimed > tally.machines.len()
-        // A sweep's last lines are its best cell's, and its grid tells of cells that have none.
-        || (tally.swept_results > 0 && tally.headline_results == 0 && !tally.counts_itself)
-        || (tally.swept_results > 0 && tally.lost_a_blocks_start && !tally.counts_itself)
+    let mut evidence = Tally::default();
+    lines.iter().for_each(|line| evidence.line(line));
+    evidence.tells_of_no_result
+        || evidence.intervals_shown > evidence.headline_results
+        || evidence.grid_entries > evidence.swept_results
+        || evidence.headers > runs
+        || evidence.machines_claimed > evidence.machines.len()
+        // Without `part` fields, a sweep is known to be complete only if the log has both its last
+        // result lines (the best cell's) and its grid, which shows the cells that have no result.
+        || (evidence.swept_results > 0 && evidence.headline_results == 0 && !evidence.counts_itself)
+        || (evidence.swept_results > 0 && evidence.lost_a_blocks_start && !evidence.counts_itself)
 }
 
+/// Counts and flags gathered from a log's lines. They are compared with each other to detect that
+/// results have been lost.
 #[derive(Default)]
 struct Tally {
+    /// Whether the current line is inside a human-readable result block.
     is_in_a_block: bool,
+    /// Whether a result block's closing line appeared without its opening line.
     lost_a_blocks_start: bool,
+    /// Whether the log shows a failed or partial run, or has a truncated result line.
     tells_of_no_result: bool,
+    /// The number of run headers, of which each run prints one.
     headers: usize,
+    /// The number of `95% interval:` lines. Each should have a matching result line.
     intervals_shown: usize,
+    /// The number of results shown in the grids of sweeps.
     grid_entries: usize,
+    /// The number of result lines for a sweep's best cell or for a run that is not a sweep.
     headline_results: usize,
+    /// The number of result lines for a sweep's cells, other than the best cell.
     swept_results: usize,
     counts_itself: bool,
+    /// The largest value of any result line's `machines` field.
     machines_claimed: usize,
+    /// The machine names that appear in result lines.
     machines: HashSet<String>,
 }
 
@@ -82,10 +99,11 @@ impl Tally {
     fn result(&mut self, mut fields: Fields) {
         self.is_in_a_block = false;
         if !fields.contains_key("b") {
-            // The shell tool's lines end at `delta_pct`, and any other was cut.
-            let is_the_shell_tools =
+            // The lines of profanity2's shell scripts end at `delta_pct`. Any other line without a
+            // `b` field was truncated.
+            let is_from_shell_tool =
                 fields.contains_key("a_hs") && !fields.contains_key("a_spread_pct");
-            self.tells_of_no_result |= !is_the_shell_tools && !fields.is_empty();
+            self.tells_of_no_result |= !is_from_shell_tool && !fields.is_empty();
             return;
         }
         match fields.get("cell") {

@@ -1,4 +1,5 @@
-//! Records out of whatever users hand us: a record, a journal, our log, or the shell tool's.
+//! Extracts records from any file that a user gives to `bench report`. That may be a saved record,
+//! a journal, a log of bench, or a log of profanity2's benchmark shell scripts.
 
 mod file;
 mod log;

@@ -1,4 +1,5 @@
-//! A record without launches, from our own result lines, for a log whose record is absent or damaged.
+//! Rebuilds records from the `BENCH_RESULT` lines in a log. This is the fallback when the log's
+//! packed record is absent or damaged. Such a record has results, but no individual launches.
 
 use super::{losses, subject_name};
 use crate::analysis;
@@ -12,26 +13,31 @@ use crate::text;
 use indexmap::{IndexMap, IndexSet};
 use std::collections::BTreeSet;
 
-/// Stands for the cells that a block lists as not reached.
+/// The name of a placeholder cell, which stands for all the sweep cells that the log's result block
+/// lists as not reached.
 const NOT_REACHED: &str = "cells=others";
-/// A line of this length may have been cut by the log.
+/// A log line of at least this length may have been truncated.
 const MAY_BE_CUT: usize = 480;
 
-/// Adjacent result lines from one machine, and what stood above them.
+/// The `BENCH_RESULT` lines of one run on one machine, as found in a log, with their context.
 struct Run<'a> {
+    /// The index in the log of the run's first result line.
     at: usize,
     name: &'a str,
+    /// The log lines just above the result lines, which hold the human-readable result block.
     block: &'a [&'a str],
     lines: Vec<Fields>,
 }
 
-/// The shell tool's lines have the same mark, and no verdict.
+/// Parses a `BENCH_RESULT` line that bench printed. The lines of profanity2's shell scripts have
+/// the same marker but no `verdict` field, and give `None`.
 pub fn fields_of_ours(line: &str) -> Option<Fields> {
     result_line::fields(line).filter(|fields| fields.contains_key("verdict"))
 }
 
-/// One record for each run, with the number of its first line; `None` for one that cannot be read.
-/// Lines whose [`essence`] is `known` are left out.
+/// Returns, for each run in the log, the index of its first result line and its record. The record
+/// is `None` if the lines cannot be read. Result lines whose `normalised` form is in `known` are
+/// skipped.
 pub fn read(lines: &[&str], known: &BTreeSet<String>) -> Vec<(usize, Option<Record>)> {
     runs(lines, known)
         .into_iter()
@@ -39,30 +45,34 @@ pub fn read(lines: &[&str], known: &BTreeSet<String>) -> Vec<(usize, Option<Reco
         .collect()
 }
 
-/// A result line without its prefix, and without the fields that depend on the report it stands in.
+/// Normalises a result line for comparison. It drops the log's prefix, and the fields that depend
+/// on which report printed the line, such as `machine` and `part`.
 pub fn essence(line: &str) -> String {
     let words = line[line.find(MARK).unwrap_or(0)..]
         .trim_end_matches(['`', ' '])
         .split(' ');
-    let is_of_the_report = |word: &&str| {
+    let depends_on_report = |word: &&str| {
         word.split_once('=')
             .is_some_and(|(name, _)| name == "machine" || COUNTING_FIELDS.contains(&name))
     };
     words
-        .filter(|word| !is_of_the_report(word))
+        .filter(|word| !depends_on_report(word))
         .collect::<Vec<_>>()
         .join(" ")
 }
 
+/// Returns whether the normalised result line is in `known`. A line that may have been truncated,
+/// because it is long or is the log's last, need only match the start of a known line.
 fn is_known(line: &str, known: &BTreeSet<String>, is_last: bool) -> bool {
-    let own = essence(line);
-    let Some(next) = known.range(own.clone()..).next() else {
+    let wanted = essence(line);
+    let Some(next) = known.range(wanted.clone()..).next() else {
         return false;
     };
-    *next == own || ((is_last || line.len() >= MAY_BE_CUT) && next.starts_with(&own))
+    *next == wanted || ((is_last || line.len() >= MAY_BE_CUT) && next.starts_with(&wanted))
 }
 
-/// Whether a line carries on a run whose lines count themselves, whatever came between them.
+/// Returns whether a result line's `part=n/count` field continues the run's numbering. If so, it
+/// belongs to the run even when other output came between.
 fn is_a_later_part(run: &Run, fields: &Fields) -> bool {
     let part = |fields: &Fields| {
         let (number, count) = fields.get("part")?.split_once('/')?;
@@ -91,16 +101,22 @@ fn runs<'a>(lines: &'a [&'a str], known: &BTreeSet<String>) -> Vec<Run<'a>> {
         let fields = if is_new { fields_of_ours(line) } else { None };
         let is_a_result = fields.is_some();
         if let Some(fields) = fields {
-            let is_alike = |run: &Run| {
+            let has_same_machine_and_baseline = |run: &Run| {
                 ["machine", "a"]
                     .iter()
                     .all(|key| run.lines[0].get(*key) == fields.get(*key))
             };
             match runs.last_mut() {
-                Some(run) if is_alike(run) && is_a_later_part(run, &fields) => {
+                Some(run)
+                    if has_same_machine_and_baseline(run) && is_a_later_part(run, &fields) =>
+                {
                     run.lines.push(fields)
                 }
-                Some(run) if is_alike(run) && follows_a_result && !fields.contains_key("part") => {
+                Some(run)
+                    if has_same_machine_and_baseline(run)
+                        && follows_a_result
+                        && !fields.contains_key("part") =>
+                {
                     run.lines.push(fields)
                 }
                 _ => runs.push(Run {
@@ -166,7 +182,7 @@ fn record(run: &Run) -> Option<Record> {
 
     let mut metrics: IndexMap<&str, Metric> = IndexMap::new();
     let mut rows = Vec::new();
-    // Backwards, since the first candidate's primary metric is printed last.
+    // Read the lines backwards, since the first candidate's primary metric is printed last.
     for fields in run.lines.iter().rev() {
         let comparison = comparison(fields)?;
         let name = fields.get("metric").map_or("speed", String::as_str);
@@ -205,6 +221,7 @@ fn record(run: &Run) -> Option<Record> {
     Some(analysis::with_stored_rows(measurements, rows))
 }
 
+/// Rebuilds a side from its name in a result line, which is a short commit id or a variant.
 fn side(name: &str) -> Side {
     if name.len() == 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Side {
@@ -219,7 +236,8 @@ fn side(name: &str) -> Side {
     }
 }
 
-/// Adds it if it is new. `None` past the limit of sides.
+/// Returns the candidate's id in the plan, adding the candidate if it is new. Returns `None` if
+/// that would exceed `MAX_SIDES`.
 fn place_candidate(plan: &mut Plan, candidate: Side) -> Option<SideId> {
     if let Some(id) = plan.candidates().find(|id| plan.sides[*id] == candidate) {
         return Some(id);
@@ -239,6 +257,8 @@ fn cell(name: &str) -> Cell {
     }
 }
 
+/// Rebuilds a metric from a result line. The line does not say whether higher is better, so that is
+/// inferred from the verdict and the sign of the change, or else from the unit.
 fn metric(name: &str, fields: &Fields, comparison: &Comparison, primary: bool) -> Metric {
     let unit = fields.get("unit").map_or("H/s", String::as_str);
     let better = match (comparison.verdict, comparison.delta_pct > 0.0) {

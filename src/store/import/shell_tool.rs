@@ -1,4 +1,6 @@
-//! The result block of profanity2's shell scripts. Its runs are all that an interval needs.
+//! Imports the result blocks that profanity2's benchmark shell scripts print. A block lists the
+//! speed of every launch, which is enough for bench to compute the confidence interval that the
+//! scripts do not give.
 
 use super::{result_lines, subject_name};
 use crate::model::{
@@ -10,7 +12,11 @@ use crate::{analysis, text};
 use regex::Regex;
 use std::sync::LazyLock;
 
+/// The source file of profanity2's speed timer. The shell scripts mention it when it differs
+/// between the two revisions.
 const TIMER: &str = "SpeedSample.cpp";
+/// Phrases that appear in bench's own result block, but never in that of profanity2's shell
+/// scripts.
 const SIGNS_OF_OUR_BLOCK: [&str; 3] = ["95% interval:", "Partial: the run", "No result"];
 
 fn regex(pattern: &str) -> Regex {
@@ -23,7 +29,8 @@ static RUN: LazyLock<Regex> = LazyLock::new(|| regex(r"([0-9][0-9.,]*) *([KMGT]?
 static WINDOW: LazyLock<Regex> = LazyLock::new(|| regex(r"window: +\d+ x ([0-9.]+)s"));
 static MASK: LazyLock<Regex> = LazyLock::new(|| regex(r"workload:.*--exact (\S+)"));
 
-/// Each block with the number of its first line.
+/// Returns a record for each of the shell scripts' result blocks in the log, with the index of the
+/// block's first line. Each unreadable block adds a message to `problems`.
 pub fn read(lines: &[&str], problems: &mut Vec<String>) -> Vec<(usize, Record)> {
     let starts: Vec<usize> = (0..lines.len())
         .filter(|at| lines[*at].contains(BLOCK_TITLE))
@@ -67,6 +74,8 @@ fn last_capture<'a>(lines: &[&'a str], pattern: &Regex) -> Option<&'a str> {
         .find_map(|line| Some(pattern.captures(line)?.get(1)?.as_str()))
 }
 
+/// What one result block of profanity2's shell scripts reports: the two revisions, and the speed of
+/// each of their launches.
 struct Block {
     sides: [Side; 2],
     runs: [Vec<Sample>; 2],
@@ -135,20 +144,25 @@ impl Block {
         }
     }
 
+    /// Builds and assesses the record. `lines` is the result block, and `header` is the part of the
+    /// log before it.
     fn record(self, lines: &[&str], header: &[&str]) -> Record {
-        let stated = lines
+        let stated_mode = lines
             .last()
             .and_then(|line| result_line::fields(line)?.shift_remove("mode"));
-        let mode = stated.as_deref().unwrap_or(if holds(header, "--exact") {
-            "exact"
-        } else {
-            "leading"
-        });
+        let mode = stated_mode
+            .as_deref()
+            .unwrap_or(if holds(header, "--exact") {
+                "exact"
+            } else {
+                "leading"
+            });
         let is_exact = mode == "exact";
         let mut measurements = Measurements::new(self.plan(mode, header));
         measurements.completion = Completion::Finished;
-        // Without its own last line, it may be what is left of a larger block of ours.
-        measurements.lacks_results = stated.is_none();
+        // A block without its closing `BENCH_RESULT` line may be the remains of a larger block that
+        // bench printed.
+        measurements.lacks_results = stated_mode.is_none();
         measurements
             .cells
             .iter_mut()
@@ -202,6 +216,8 @@ fn sample(text: &str) -> Option<Sample> {
     })
 }
 
+/// Returns how many keys profanity2 tries on average for each match of the `--exact` mask in the
+/// log's header. Each fixed hexadecimal digit multiplies that by 16.
 fn keys_per_match(header: &[&str]) -> Option<f64> {
     let fixed_digits = last_capture(header, &MASK)?
         .bytes()

@@ -1,10 +1,13 @@
-//! What a log's header calls the program.
+//! Finds the benchmarked program's name in a log. Result lines do not carry the name, so it is
+//! taken from the title of the run's header.
 
 use regex::Regex;
 use std::sync::LazyLock;
 
+/// The program name to use when a log has no header.
 pub const UNKNOWN: &str = "benchmark";
 
+/// Returns the program's name if the line is a header's title, such as `profanity2 benchmark`.
 pub fn in_line(line: &str) -> Option<&str> {
     static TITLE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"([A-Za-z][\w.-]*) benchmark\s*$").expect("valid"));
