@@ -1,21 +1,28 @@
-//! An entry of `agree`: a pattern, or a table that gives one a tolerance.
+//! Parses the entries of a recipe's `agree` list, which checks that all sides compute the same
+//! answers. An entry is either a bare pattern, or a table with a pattern and a numeric tolerance.
 
 use super::pattern::Pattern;
 use serde::de::{self, Deserializer, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Serialize, Serializer};
 
+/// One entry of a recipe's `agree` list. What its pattern captures from the program's output must
+/// be the same on all sides.
 #[derive(Debug, Clone)]
 pub struct Agreement {
     pub pattern: Pattern,
+    /// How far captured numbers may differ. Without a tolerance, the text must be identical.
     pub tolerance: Option<Tolerance>,
 }
 
+/// How far a number may be from a reference value and still count as equal: `absolute`, plus
+/// `relative` times the reference's magnitude.
 #[derive(Debug, Clone, Copy)]
 pub struct Tolerance {
     pub relative: f64,
     pub absolute: f64,
 }
 
+/// The table form of an entry in a recipe's `agree` list, before its tolerances are validated.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Table {
@@ -27,7 +34,8 @@ struct Table {
 }
 
 impl Tolerance {
-    /// As NumPy's `isclose`: NaN agrees with nothing, and infinity only with itself.
+    /// Returns whether `value` is within the tolerance of `reference`. As in NumPy's `isclose`, NaN
+    /// equals nothing, and an infinity equals only itself.
     pub fn allows(self, value: f64, reference: f64) -> bool {
         let is_near = (value - reference).abs() <= self.absolute + self.relative * reference.abs();
         value == reference || (reference.is_finite() && is_near)
@@ -49,13 +57,14 @@ impl Serialize for Agreement {
     }
 }
 
-// An untagged enum would lose the cause of an error in a pattern.
+// This is written by hand because an untagged enum would hide the syntax error in a bad pattern.
 impl<'de> Deserialize<'de> for Agreement {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Agreement, D::Error> {
         deserializer.deserialize_any(EitherForm)
     }
 }
 
+/// A serde visitor that reads an entry of a recipe's `agree` list from a string or a table.
 struct EitherForm;
 
 impl<'de> Visitor<'de> for EitherForm {

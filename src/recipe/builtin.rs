@@ -1,4 +1,5 @@
-//! Recipes that come with bench. They launch and read; the repository and its build come from the user.
+//! Embeds the recipes that ship with bench, which `--recipe NAME` selects. They only say how to
+//! launch a program and read its output; the user supplies the repository and its build.
 
 macro_rules! recipes {
     ($($name:literal),*) => {
@@ -6,7 +7,7 @@ macro_rules! recipes {
     };
 }
 
-/// Names and texts.
+/// The name and TOML text of each built-in recipe.
 pub const ALL: [(&str, &str); 6] = recipes![
     "profanity2",
     "erg-vanity",
@@ -16,12 +17,14 @@ pub const ALL: [(&str, &str); 6] = recipes![
     "igneum-bench-cuda"
 ];
 
+/// Returns the TOML text of the built-in recipe with this name.
 pub fn named(name: &str) -> Option<&'static str> {
     ALL.iter()
         .find(|(known, _)| *known == name)
         .map(|(_, text)| *text)
 }
 
+/// Returns the names of the built-in recipes, separated by commas.
 pub fn names() -> String {
     ALL.map(|(name, _)| name).join(", ")
 }

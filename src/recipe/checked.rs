@@ -1,4 +1,5 @@
-//! A recipe that is known to make sense, grouped by the step that needs each part.
+//! Defines the validated `Recipe` that the rest of bench works with. Its settings are grouped by
+//! the step that needs them: building, running, checking the output and reading the metrics.
 
 use super::agreement::Agreement;
 use super::metric::{MetricKind, MetricRule};
@@ -8,80 +9,107 @@ use super::written::{Ends, Gpu, Image, SideCommands};
 use crate::model::{Order, PerSide, Side, SideId};
 use indexmap::IndexMap;
 
+/// A validated `bench.toml`: how to build a program, run it, check its output and read its speed.
 #[derive(Debug, Clone)]
 pub struct Recipe {
     pub name: Option<String>,
-    /// The reader that knows this program. Without one, the metrics say all.
+    /// The name of a built-in output reader for this particular program (the `workload` key).
+    /// Without one, the output is read by the rules in `metrics` alone.
     pub reader: Option<String>,
-    /// Files by which a built-in recipe recognises a tree.
+    /// The files by which a built-in recipe recognises a source tree as its program's.
     pub detect: Vec<String>,
     pub vars: Variables,
     pub build: Build,
     pub run: Run,
     pub checks: Checks,
-    /// At least one. The first is the primary one.
+    /// The metrics to measure. There is at least one, and the first is the primary metric.
     pub metrics: Vec<MetricRule>,
     pub image: Image,
-    /// For the record: the keys that are set, without secrets.
+    /// The recipe as JSON, for saving in a record. Unset keys are left out and secrets are hidden.
     pub as_written: serde_json::Value,
-    /// Commands that differ for one side, by its letter or its revision.
+    /// The `[side.KEY]` tables, which override commands for one side. The key is the side's letter
+    /// or its revision.
     pub(super) sides: IndexMap<String, SideCommands>,
 }
 
+/// The part of a recipe that says how to build the program.
 #[derive(Debug, Clone)]
 pub struct Build {
     pub command: Option<String>,
-    /// Empty for the tree's root.
+    /// The folder to build in, relative to the source tree's root. It is empty for the root itself.
     pub folder: String,
-    /// What `--build` must do, where the usual build will not serve.
+    /// If the default build command does not make the program, this tells the user what their
+    /// `--build` command must do.
     pub needed: Option<String>,
+    /// Files or folders that are copied over every side's source tree before it is built.
     pub overlay: Vec<String>,
+    /// Files or folders from outside git, which are stored once and linked into every side.
     pub inputs: Vec<String>,
+    /// Globs for the source files that hold the program's timing code. If these differ between
+    /// sides, the program's own timings cannot be compared.
     pub timer_files: Vec<String>,
 }
 
+/// The part of a recipe that says how to launch the program.
 #[derive(Debug, Clone)]
 pub struct Run {
     pub command: String,
+    /// A command that checks the program's correctness. It must succeed before any timing.
     pub verify: Option<String>,
     pub folder: RunFolder,
     pub env: IndexMap<String, String>,
+    /// Whether to give the program a terminal, for programs that otherwise never flush their
+    /// output.
     pub terminal: bool,
     pub ends: Ends,
+    /// The exit codes that count as success.
     pub exit_codes: Vec<i32>,
     pub gpu: Option<Gpu>,
     pub pinning: Pinning,
+    /// The order of the sides in each round, unless `--order` overrides it.
     pub order: Option<Order>,
+    /// Whether launches are started together, each paused at its first GPU call until its turn.
     pub is_staged: bool,
-    /// Sides with cold caches may start at the same time.
+    /// Whether sides with cold caches may make their first launches at the same time.
     pub starts_side_by_side: bool,
-    /// Its commands or variables hold our own `{seed}`.
+    /// Whether a `run` command or an environment variable uses the built-in `{seed}` placeholder.
     pub takes_a_seed: bool,
 }
 
+/// The working directory in which the benchmarked program is launched.
 #[derive(Debug, Clone)]
 pub enum RunFolder {
-    /// Empty for the tree's root.
+    /// A path relative to the source tree's root. It is empty for the root itself.
     Inside(String),
-    /// The shallowest one that holds the program.
+    /// The shallowest folder of the source tree that contains the program (`run_dir = "**"`).
     OfTheProgram,
 }
 
+/// A recipe's settings for pinning every launch to the same CPUs, which reduces noise.
 #[derive(Debug, Clone, Copy)]
 pub struct Pinning {
+    /// Whether to pin when the command line does not say.
     pub by_default: bool,
     pub cpus_per_gpu: usize,
 }
 
-/// What the output must show besides figures.
+/// A recipe's checks on the program's output, other than its metrics. Each pattern is matched
+/// against every line.
 #[derive(Debug, Clone)]
 pub struct Checks {
+    /// Patterns that must each appear in every launch.
     pub require: Vec<Pattern>,
+    /// Patterns that must not appear.
     pub forbid: Vec<Pattern>,
+    /// Patterns whose captures must be the same on all sides.
     pub agree: Vec<Agreement>,
+    /// Patterns by which the program says that it does not support its settings.
     pub unsupported: Vec<Pattern>,
+    /// Patterns that cause a warning if only some sides print them.
     pub warn_if_uneven: Vec<Pattern>,
+    /// Patterns that match secrets, which are hidden wherever the output is quoted.
     pub redact: Vec<Pattern>,
+    /// Captures the name of the device that the program uses, which must be the same on all sides.
     pub device: Option<Pattern>,
 }
 
@@ -90,7 +118,8 @@ impl Recipe {
         matches!(self.run.ends, Ends::Window)
     }
 
-    /// Then all its metrics do.
+    /// Returns whether the recipe measures GPU kernel times. Checking the first metric is enough,
+    /// since kernel metrics cannot be mixed with other kinds.
     pub fn times_kernels(&self) -> bool {
         matches!(self.metrics[0].kind, MetricKind::Kernel(_))
     }
@@ -109,7 +138,7 @@ impl Recipe {
         self.sides.contains_key(revision)
     }
 
-    /// The `[side.KEY]` tables that stand for none of these.
+    /// Returns the keys of the recipe's `[side.KEY]` tables that match none of `sides`.
     pub fn unused_side_keys(&self, sides: &PerSide<Side>) -> Vec<&String> {
         let used = Vec::from_iter(
             sides
@@ -129,27 +158,28 @@ impl Recipe {
     }
 
     pub fn build_command(&self, id: SideId, side: &Side) -> Option<&str> {
-        let own = self
+        let overridden = self
             .own_commands(id, side)
-            .and_then(|own| own.build.as_deref());
-        own.or(self.build.command.as_deref())
+            .and_then(|commands| commands.build.as_deref());
+        overridden.or(self.build.command.as_deref())
     }
 
     pub fn run_command(&self, id: SideId, side: &Side) -> &str {
-        let own = self
+        let overridden = self
             .own_commands(id, side)
-            .and_then(|own| own.run.as_deref());
-        own.unwrap_or(&self.run.command)
+            .and_then(|commands| commands.run.as_deref());
+        overridden.unwrap_or(&self.run.command)
     }
 
     pub fn verify_command(&self, id: SideId, side: &Side) -> Option<&str> {
-        let own = self
+        let overridden = self
             .own_commands(id, side)
-            .and_then(|own| own.verify.as_deref());
-        own.or(self.run.verify.as_deref())
+            .and_then(|commands| commands.verify.as_deref());
+        overridden.or(self.run.verify.as_deref())
     }
 }
 
+/// Returns the keys by which a `[side.KEY]` table can refer to this side, in order of precedence.
 fn keys_for(id: SideId, side: &Side) -> [String; 3] {
     [
         side.revision.clone(),

@@ -1,4 +1,6 @@
-//! What a recipe must satisfy beyond its types.
+//! Validates a parsed recipe and compiles it into a `Recipe`. It checks the rules that types alone
+//! cannot express, such as that placeholders name declared variables and that paths stay inside the
+//! source tree.
 
 use super::checked::{Build, Checks, Pinning, Recipe, Run, RunFolder};
 use super::metric::{self, MetricRule};
@@ -11,6 +13,8 @@ use serde_json::Value;
 use std::path::{Component, Path};
 
 const PINNED_CPUS_PER_GPU: usize = 2;
+/// Shell syntax that is refused in `run` and `verify` commands. No shell runs those, so the program
+/// would receive it as an argument.
 const SHELL_OPERATORS: [&str; 10] = [
     "|",
     "&&",
@@ -24,21 +28,19 @@ const SHELL_OPERATORS: [&str; 10] = [
     "2>/dev/null",
 ];
 
-/// The names that a recipe's `workload` and `format` keys may hold.
+/// The names that a recipe may use: the built-in readers for its `workload` key, and the benchmark
+/// harnesses for a metric's `format` key.
 #[derive(Default)]
 pub struct Known {
     pub readers: Vec<&'static str>,
     pub formats: Vec<&'static str>,
 }
 
-pub fn compile(
-    written: WrittenRecipe,
-    Known { readers, formats }: &Known,
-) -> Result<Recipe, Problem> {
-    check_commands(&written)?;
-    check_paths(&written)?;
-    let metrics = metrics(&written, formats)?;
-    if let Some(name) = &written.workload {
+pub fn compile(raw: WrittenRecipe, Known { readers, formats }: &Known) -> Result<Recipe, Problem> {
+    check_commands(&raw)?;
+    check_paths(&raw)?;
+    let metrics = metrics(&raw, formats)?;
+    if let Some(name) = &raw.workload {
         let is_known = readers.contains(&name.as_str());
         ensure!(
             is_known,
@@ -46,80 +48,79 @@ pub fn compile(
             "no workload is called `{name}`; remove this line"
         );
     }
-    check_sizes(&written)?;
-    check_packages(&written)?;
-    let takes_a_seed = takes_a_seed(&written);
+    check_sizes(&raw)?;
+    check_packages(&raw)?;
+    let uses_seed = takes_a_seed(&raw);
     Ok(Recipe {
-        as_written: for_the_record(serde_json::to_value(&written).expect("plain data")),
-        name: written.name,
-        reader: written.workload,
-        detect: written.detect,
-        vars: Variables(written.vars),
+        as_written: for_the_record(serde_json::to_value(&raw).expect("plain data")),
+        name: raw.name,
+        reader: raw.workload,
+        detect: raw.detect,
+        vars: Variables(raw.vars),
         build: Build {
-            command: written.build,
-            folder: written.build_dir.unwrap_or_default(),
-            needed: written.needs_build,
-            overlay: written.overlay,
-            inputs: written.inputs,
-            timer_files: written.timer_files,
+            command: raw.build,
+            folder: raw.build_dir.unwrap_or_default(),
+            needed: raw.needs_build,
+            overlay: raw.overlay,
+            inputs: raw.inputs,
+            timer_files: raw.timer_files,
         },
         run: Run {
-            command: written.run,
-            verify: written.verify,
-            folder: match written.run_dir.unwrap_or_default() {
+            command: raw.run,
+            verify: raw.verify,
+            folder: match raw.run_dir.unwrap_or_default() {
                 folder if folder == "**" => RunFolder::OfTheProgram,
                 folder => RunFolder::Inside(folder),
             },
-            env: written.env,
-            terminal: written.terminal,
-            ends: written.ends,
-            exit_codes: written.exit_codes,
-            gpu: written.gpu,
-            order: written.order,
-            is_staged: written.staged.unwrap_or(false),
-            starts_side_by_side: written.side_by_side.unwrap_or(true),
-            takes_a_seed,
+            env: raw.env,
+            terminal: raw.terminal,
+            ends: raw.ends,
+            exit_codes: raw.exit_codes,
+            gpu: raw.gpu,
+            order: raw.order,
+            is_staged: raw.staged.unwrap_or(false),
+            starts_side_by_side: raw.side_by_side.unwrap_or(true),
+            takes_a_seed: uses_seed,
             pinning: Pinning {
-                by_default: written.pin,
-                cpus_per_gpu: written
+                by_default: raw.pin,
+                cpus_per_gpu: raw
                     .pin_cpus
                     .map_or(PINNED_CPUS_PER_GPU, |count| count.get().into()),
             },
         },
         checks: Checks {
-            require: written.require,
-            forbid: written.forbid,
-            agree: written.agree,
-            unsupported: written.unsupported,
-            warn_if_uneven: written.warn_if_uneven,
-            redact: written.redact,
-            device: written.device,
+            require: raw.require,
+            forbid: raw.forbid,
+            agree: raw.agree,
+            unsupported: raw.unsupported,
+            warn_if_uneven: raw.warn_if_uneven,
+            redact: raw.redact,
+            device: raw.device,
         },
         metrics,
-        image: written.image,
-        sides: written.side,
+        image: raw.image,
+        sides: raw.side,
     })
 }
 
-fn metrics(written: &WrittenRecipe, formats: &[&str]) -> Result<Vec<MetricRule>, Problem> {
+fn metrics(raw: &WrittenRecipe, formats: &[&str]) -> Result<Vec<MetricRule>, Problem> {
     ensure!(
-        !written.metric.is_empty(),
+        !raw.metric.is_empty(),
         [],
         "the recipe has no [[metric]]; `bench init -- COMMAND` writes one"
     );
     ensure!(
-        written.metric.len() <= MAX_METRICS,
+        raw.metric.len() <= MAX_METRICS,
         ["metric", MAX_METRICS],
         "more than the limit of {MAX_METRICS} metrics"
     );
     let mut rules: Vec<MetricRule> = Vec::new();
-    for (index, metric) in written.metric.iter().enumerate() {
-        let rule = metric::compile(metric, &written.ends, written.decimal, formats)
+    for (index, metric) in raw.metric.iter().enumerate() {
+        let rule = metric::compile(metric, &raw.ends, raw.decimal, formats)
             .map_err(|problem| problem.under(["metric", &index.to_string()]))?;
-        let times_kernels = [metric, &written.metric[0]].map(|it| it.kind == WrittenKind::Kernel);
+        let times_kernels = [metric, &raw.metric[0]].map(|it| it.kind == WrittenKind::Kernel);
         ensure!(
-            times_kernels[0] == times_kernels[1]
-                && !(times_kernels[0] && written.workload.is_some()),
+            times_kernels[0] == times_kernels[1] && !(times_kernels[0] && raw.workload.is_some()),
             ["metric", index],
             "tracing slows a program, so kind = \"kernel\" goes with no other kind and no `workload`; \
              keep the program's own figure, and pass --kernels"
@@ -135,41 +136,43 @@ fn metrics(written: &WrittenRecipe, formats: &[&str]) -> Result<Vec<MetricRule>,
     Ok(rules)
 }
 
-fn takes_a_seed(written: &WrittenRecipe) -> bool {
-    let of_sides = written.side.values().flat_map(|own| &own.run);
-    let texts = [&written.run]
+/// Returns whether a `run` command or an `[env]` value uses the built-in `{seed}` placeholder. A
+/// recipe variable called `seed` overrides the built-in one.
+fn takes_a_seed(raw: &WrittenRecipe) -> bool {
+    let side_commands = raw.side.values().flat_map(|commands| &commands.run);
+    let texts = [&raw.run]
         .into_iter()
-        .chain(of_sides)
-        .chain(written.env.values());
-    !written.vars.contains_key(template::SEED)
+        .chain(side_commands)
+        .chain(raw.env.values());
+    !raw.vars.contains_key(template::SEED)
         && texts
             .flat_map(|text| template::names(text))
             .any(|name| name == template::SEED)
 }
 
-fn check_commands(written: &WrittenRecipe) -> Result<(), Problem> {
+fn check_commands(raw: &WrittenRecipe) -> Result<(), Problem> {
     let mut commands = vec![
-        (vec!["run"], Some(&written.run)),
-        (vec!["verify"], written.verify.as_ref()),
+        (vec!["run"], Some(&raw.run)),
+        (vec!["verify"], raw.verify.as_ref()),
     ];
-    for (side, own) in &written.side {
-        commands.push((vec!["side", side, "run"], own.run.as_ref()));
-        commands.push((vec!["side", side, "verify"], own.verify.as_ref()));
+    for (side, overrides) in &raw.side {
+        commands.push((vec!["side", side, "run"], overrides.run.as_ref()));
+        commands.push((vec!["side", side, "verify"], overrides.verify.as_ref()));
     }
     for (keys, command) in commands {
         if let Some(command) = command {
-            check_command(written, command).map_err(|problem| problem.under(keys))?;
+            check_command(raw, command).map_err(|problem| problem.under(keys))?;
         }
     }
-    for (name, value) in &written.env {
+    for (name, value) in &raw.env {
         let is_a_name = !name.is_empty() && !name.contains(['=', '\0']);
         ensure!(is_a_name, ["env", name], "`{name}` cannot name a variable");
-        check_placeholders(written, value).map_err(|problem| problem.under(["env", name]))?;
+        check_placeholders(raw, value).map_err(|problem| problem.under(["env", name]))?;
     }
     Ok(())
 }
 
-fn check_command(written: &WrittenRecipe, command: &str) -> Result<(), Problem> {
+fn check_command(raw: &WrittenRecipe, command: &str) -> Result<(), Problem> {
     let words = shlex::split(command).unwrap_or_default();
     ensure!(
         !words.is_empty(),
@@ -185,13 +188,13 @@ fn check_command(written: &WrittenRecipe, command: &str) -> Result<(), Problem> 
             "no shell runs this command, so `{operator}` would be an argument; write sh -c '…'"
         );
     }
-    check_placeholders(written, command)
+    check_placeholders(raw, command)
 }
 
-fn check_placeholders(written: &WrittenRecipe, text: &str) -> Result<(), Problem> {
+fn check_placeholders(raw: &WrittenRecipe, text: &str) -> Result<(), Problem> {
     for name in template::names(text) {
         ensure!(
-            written.vars.contains_key(name) || name == template::SEED,
+            raw.vars.contains_key(name) || name == template::SEED,
             [],
             "`{name}` is not under [vars]; add it, or write {{{{{name}}}}} for the braces themselves"
         );
@@ -199,18 +202,14 @@ fn check_placeholders(written: &WrittenRecipe, text: &str) -> Result<(), Problem
     Ok(())
 }
 
-fn check_paths(written: &WrittenRecipe) -> Result<(), Problem> {
-    let result_files: Vec<String> = written
-        .metric
-        .iter()
-        .filter_map(|it| it.file.clone())
-        .collect();
+fn check_paths(raw: &WrittenRecipe) -> Result<(), Problem> {
+    let result_files: Vec<String> = raw.metric.iter().filter_map(|it| it.file.clone()).collect();
     let lists: [(&str, &[String]); 6] = [
-        ("overlay", &written.overlay),
-        ("inputs", &written.inputs),
-        ("build_dir", written.build_dir.as_slice()),
-        ("run_dir", written.run_dir.as_slice()),
-        ("image", &written.image.files),
+        ("overlay", &raw.overlay),
+        ("inputs", &raw.inputs),
+        ("build_dir", raw.build_dir.as_slice()),
+        ("run_dir", raw.run_dir.as_slice()),
+        ("image", &raw.image.files),
         ("metric", &result_files),
     ];
     for (key, paths) in lists {
@@ -225,13 +224,14 @@ fn check_paths(written: &WrittenRecipe) -> Result<(), Problem> {
     Ok(())
 }
 
+/// Returns whether the path is non-empty, relative and free of `..`.
 pub fn stays_inside(path: &str) -> bool {
     let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     !path.is_empty() && Path::new(path).components().all(is_plain)
 }
 
-fn check_sizes(written: &WrittenRecipe) -> Result<(), Problem> {
-    for (name, var) in &written.vars {
+fn check_sizes(raw: &WrittenRecipe) -> Result<(), Problem> {
+    for (name, var) in &raw.vars {
         if let Var::Size { size } = var {
             ensure!(
                 var.words(size).is_ok(),
@@ -243,8 +243,8 @@ fn check_sizes(written: &WrittenRecipe) -> Result<(), Problem> {
     Ok(())
 }
 
-fn check_packages(written: &WrittenRecipe) -> Result<(), Problem> {
-    let image = &written.image;
+fn check_packages(raw: &WrittenRecipe) -> Result<(), Problem> {
+    let image = &raw.image;
     for (key, packages) in [
         ("build_packages", &image.build_packages),
         ("run_packages", &image.run_packages),
@@ -262,7 +262,7 @@ fn check_packages(written: &WrittenRecipe) -> Result<(), Problem> {
     Ok(())
 }
 
-/// Without secrets, and without the keys that are not set.
+/// Prepares a recipe's JSON for saving in a record, by hiding secrets and dropping unset keys.
 fn for_the_record(value: Value) -> Value {
     match value {
         Value::String(text) => UserText::new(&text).shown().into(),

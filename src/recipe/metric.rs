@@ -1,4 +1,6 @@
-//! One `[[metric]]`, compiled: each kind holds only the keys that it can have.
+//! Validates a recipe's `[[metric]]` table and compiles it into a `MetricRule`. The table accepts
+//! many keys, but each kind of metric can use only some. The compiled types hold just the keys that
+//! apply.
 
 use super::pattern::Pattern;
 use super::problem::{Problem, ensure};
@@ -6,79 +8,95 @@ use super::written::{Ends, Reduce, WrittenKind, WrittenMetric};
 use crate::model::Better;
 use crate::model::units::{Decimal, Unit};
 
+/// A validated `[[metric]]` table of a recipe: what to measure, and where to find its values. One
+/// rule can give several named rows, such as one for each benchmark in a harness.
 #[derive(Debug, Clone)]
 pub struct MetricRule {
     pub name: Option<String>,
     pub better: Option<Better>,
     pub kind: MetricKind,
-    /// To give one is to say that readings of one name are repeats of one row.
+    /// How to combine a launch's readings into one value. Setting it also declares that readings
+    /// with the same name are repeats of one row, even if their lines look different.
     pub reduce: Option<Reduce>,
+    /// If set, only the rows whose names match are measured.
     rows: Option<Pattern>,
+    /// The rows whose names match are left out.
     skip_rows: Option<Pattern>,
 }
 
+/// How a metric gets its values.
 #[derive(Debug, Clone)]
 pub enum MetricKind {
-    /// Figures that the program prints.
+    /// Measurements that the program prints, such as a speed or a time.
     Reading(Source),
-    /// Likewise, but exact, and 0 is a true value.
+    /// Exact counts that the program prints. Unlike for other readings, 0 is a valid value.
     Count(Source),
-    /// Rows in the layout of a harness that we know.
+    /// Results printed by a benchmark framework for which bench has a built-in reader.
     Harness(HarnessSource),
-    /// A growing count, which we time.
+    /// A growing count that the program prints, which bench times to get a rate.
     Counter(Source),
-    /// How long the launch takes.
+    /// The wall-clock duration of the launch.
     Wall,
-    /// The GPU's time for one call of each kernel that matches.
+    /// The GPU time of one call of each kernel whose name matches, or of every kernel if there is
+    /// no pattern.
     Kernel(Option<Pattern>),
 }
 
+/// Says how to read a metric from the output of a benchmark framework, such as Google Benchmark.
 #[derive(Debug, Clone)]
 pub struct HarnessSource {
+    /// The name of the framework's reader, such as `google-benchmark`.
     pub format: String,
     pub input: Input,
-    /// In place of the harness's usual one.
+    /// The result column to read instead of the framework's default one.
     pub column: Option<String>,
-    /// For figures that it prints without one.
+    /// The unit to assume for values that the framework prints without one.
     pub unit: Option<Unit>,
-    /// Later rounds may run only the undecided rows.
+    /// Whether later rounds may tell the framework to run only the benchmarks that are still
+    /// undecided.
     pub narrows: bool,
 }
 
-/// Where a metric's numbers stand.
+/// Says where a metric's numbers are in a program's output or result file, and how to parse them.
 #[derive(Debug, Clone)]
 pub struct Source {
     pub input: Input,
     pub finder: Finder,
-    /// A heading that gives its `name` or `unit` to the readings below it.
+    /// Matches a heading line whose `name` or `unit` capture applies to the readings below it.
     pub section: Option<Pattern>,
-    /// Reading starts at this line, and pauses at `until`.
+    /// If set, reading starts at a line that matches.
     pub from: Option<Pattern>,
+    /// If set, reading pauses at a line that matches.
     pub until: Option<Pattern>,
+    /// The unit to assume for numbers that are printed without one.
     pub unit: Option<Unit>,
     pub decimal: Decimal,
 }
 
+/// The text that a metric's values are read from.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Input {
+    /// The program's standard output and standard error.
     Output,
-    /// Read after the launch.
+    /// A file that the program writes, which is read after the launch has ended.
     File(String),
 }
 
+/// How a metric's numbers are located in the text: by a regular expression or by a JSON path.
 #[derive(Debug, Clone)]
 pub enum Finder {
-    /// Captures `value`.
+    /// A regular expression that captures the number in a group called `value`.
     Pattern(Pattern),
     Json {
-        /// Such as `results.*.speed`.
+        /// The dotted path to the number, such as `results.*.speed`.
         path: String,
-        /// The field that names each element that `*` stands for.
+        /// The JSON field that gives a name to each element that the path's `*` matches.
         name_field: Option<String>,
     },
 }
 
 impl MetricRule {
+    /// Returns the metric's name, or a default based on its kind if the recipe gives none.
     pub fn title(&self) -> &str {
         match (&self.name, &self.kind) {
             (Some(name), _) => name,
@@ -91,7 +109,8 @@ impl MetricRule {
         }
     }
 
-    /// `row` is empty where the metric has only one.
+    /// Returns the full name of one of this metric's rows, such as `bandwidth/gemm`. `row` is empty
+    /// if the metric has only one row.
     pub fn name_of_row(&self, row: &str) -> String {
         match (&self.name, row) {
             (_, "") => self.title().to_owned(),
@@ -108,7 +127,8 @@ impl MetricRule {
                 .is_some_and(|rows| rows.is_match(row))
     }
 
-    /// Copies are taken only by name.
+    /// Returns whether this metric times the GPU kernel with this name. Memory copies, whose names
+    /// start with `(`, are included only if an explicit pattern matches them.
     pub fn takes_kernel(&self, name: &str) -> bool {
         match &self.kind {
             MetricKind::Kernel(Some(pattern)) => pattern.is_match(name),
@@ -153,23 +173,29 @@ impl MetricRule {
     }
 }
 
+/// Validates one `[[metric]]` table. `formats` lists the harness names that its `format` key may
+/// hold.
 pub fn compile(
-    written: &WrittenMetric,
+    raw: &WrittenMetric,
     ends: &Ends,
     decimal: Decimal,
     formats: &[&str],
 ) -> Result<MetricRule, Problem> {
-    let is_stopped = matches!(ends, Ends::Window);
-    let kind = match (&written.format, written.kind) {
-        (Some(format), _) => MetricKind::Harness(harness(written, format, formats, is_stopped)?),
-        (None, WrittenKind::Kernel) => kernel(written)?,
-        (None, WrittenKind::Wall) => wall(written, is_stopped)?,
-        (None, WrittenKind::Reading) => MetricKind::Reading(source(written, decimal, is_stopped)?),
-        (None, WrittenKind::Count) => MetricKind::Count(source(written, decimal, is_stopped)?),
+    let runs_until_stopped = matches!(ends, Ends::Window);
+    let kind = match (&raw.format, raw.kind) {
+        (Some(format), _) => {
+            MetricKind::Harness(harness(raw, format, formats, runs_until_stopped)?)
+        }
+        (None, WrittenKind::Kernel) => kernel(raw)?,
+        (None, WrittenKind::Wall) => wall(raw, runs_until_stopped)?,
+        (None, WrittenKind::Reading) => {
+            MetricKind::Reading(source(raw, decimal, runs_until_stopped)?)
+        }
+        (None, WrittenKind::Count) => MetricKind::Count(source(raw, decimal, runs_until_stopped)?),
         (None, WrittenKind::Counter) => {
-            let source = source(written, decimal, true)?;
+            let source = source(raw, decimal, true)?;
             ensure!(
-                written.reduce.is_none_or(|reduce| reduce == Reduce::Median),
+                raw.reduce.is_none_or(|reduce| reduce == Reduce::Median),
                 ["reduce"],
                 "a counter gives one rate per launch; remove `reduce`"
             );
@@ -177,35 +203,35 @@ pub fn compile(
         }
     };
     for (key, is_given) in [
-        ("column", written.column.is_some()),
-        ("narrow", written.narrow.is_some()),
+        ("column", raw.column.is_some()),
+        ("narrow", raw.narrow.is_some()),
     ] {
         ensure!(
-            !is_given || written.format.is_some(),
+            !is_given || raw.format.is_some(),
             [key],
             "`{key}` is for a harness; add `format`, or remove it"
         );
     }
     ensure!(
-        written.kernel.is_none() || written.kind == WrittenKind::Kernel,
+        raw.kernel.is_none() || raw.kind == WrittenKind::Kernel,
         ["kernel"],
         "`kernel` chooses among kernels; add kind = \"kernel\", or remove it"
     );
     Ok(MetricRule {
-        name: written.name.clone(),
-        better: written.better,
+        name: raw.name.clone(),
+        better: raw.better,
         kind,
-        reduce: written.reduce,
-        rows: written.rows.clone(),
-        skip_rows: written.skip_rows.clone(),
+        reduce: raw.reduce,
+        rows: raw.rows.clone(),
+        skip_rows: raw.skip_rows.clone(),
     })
 }
 
 fn harness(
-    written: &WrittenMetric,
+    raw: &WrittenMetric,
     format: &str,
     formats: &[&str],
-    is_stopped: bool,
+    runs_until_stopped: bool,
 ) -> Result<HarnessSource, Problem> {
     ensure!(
         formats.contains(&format),
@@ -214,13 +240,13 @@ fn harness(
         formats.join(", ")
     );
     let others = [
-        ("pattern", written.pattern.is_some()),
-        ("json", written.json.is_some()),
-        ("json_name", written.json_name.is_some()),
-        ("section", written.section.is_some()),
-        ("from", written.from.is_some()),
-        ("until", written.until.is_some()),
-        ("kind", written.kind != WrittenKind::Reading),
+        ("pattern", raw.pattern.is_some()),
+        ("json", raw.json.is_some()),
+        ("json_name", raw.json_name.is_some()),
+        ("section", raw.section.is_some()),
+        ("from", raw.from.is_some()),
+        ("until", raw.until.is_some()),
+        ("kind", raw.kind != WrittenKind::Reading),
     ];
     for (key, is_given) in others {
         ensure!(
@@ -230,62 +256,65 @@ fn harness(
         );
     }
     ensure!(
-        !is_stopped,
+        !runs_until_stopped,
         ["format"],
         "a harness is read when it has ended; remove ends = \"window\""
     );
     Ok(HarnessSource {
         format: format.to_owned(),
-        input: input(written),
-        column: written.column.clone(),
-        narrows: written.narrow.unwrap_or(true),
-        unit: unit(written)?,
+        input: input(raw),
+        column: raw.column.clone(),
+        narrows: raw.narrow.unwrap_or(true),
+        unit: unit(raw)?,
     })
 }
 
-fn input(written: &WrittenMetric) -> Input {
-    written.file.clone().map_or(Input::Output, Input::File)
+fn input(raw: &WrittenMetric) -> Input {
+    raw.file.clone().map_or(Input::Output, Input::File)
 }
 
-fn unit(written: &WrittenMetric) -> Result<Option<Unit>, Problem> {
-    let unit = written.unit.as_deref().map(Unit::parse).transpose();
+fn unit(raw: &WrittenMetric) -> Result<Option<Unit>, Problem> {
+    let unit = raw.unit.as_deref().map(Unit::parse).transpose();
     unit.map_err(|message| Problem::new(message).under(["unit"]))
 }
 
-fn reads(written: &WrittenMetric) -> bool {
-    written.pattern.is_some()
-        || written.json.is_some()
-        || written.file.is_some()
-        || written.unit.is_some()
+/// Returns whether the table sets any key that applies only to values that the program reports.
+fn reads(raw: &WrittenMetric) -> bool {
+    raw.pattern.is_some() || raw.json.is_some() || raw.file.is_some() || raw.unit.is_some()
 }
 
-fn kernel(written: &WrittenMetric) -> Result<MetricKind, Problem> {
+fn kernel(raw: &WrittenMetric) -> Result<MetricKind, Problem> {
     ensure!(
-        !reads(written) && written.reduce.is_none() && written.better != Some(Better::Higher),
+        !reads(raw) && raw.reduce.is_none() && raw.better != Some(Better::Higher),
         ["kind"],
         "kind = \"kernel\" is a time that bench takes itself; remove its pattern, json, file, unit, \
          reduce and better, and choose with `kernel`"
     );
-    Ok(MetricKind::Kernel(written.kernel.clone()))
+    Ok(MetricKind::Kernel(raw.kernel.clone()))
 }
 
-fn wall(written: &WrittenMetric, is_stopped: bool) -> Result<MetricKind, Problem> {
+fn wall(raw: &WrittenMetric, runs_until_stopped: bool) -> Result<MetricKind, Problem> {
     ensure!(
-        !reads(written),
+        !reads(raw),
         ["kind"],
         "kind = \"wall\" reads nothing; remove its pattern, json, file and unit"
     );
     ensure!(
-        !is_stopped,
+        !runs_until_stopped,
         ["kind"],
         "the wall time of a program that we stop says nothing; remove ends = \"window\""
     );
     Ok(MetricKind::Wall)
 }
 
-/// A metric `is_timed` when it matters at what time each number came.
-fn source(written: &WrittenMetric, decimal: Decimal, is_timed: bool) -> Result<Source, Problem> {
-    let (finder, decimal) = match (&written.pattern, &written.json) {
+/// Validates the keys that locate a metric's numbers. `needs_arrival_times` says that the time at
+/// which each number is printed matters, which rules out reading them from a file.
+fn source(
+    raw: &WrittenMetric,
+    decimal: Decimal,
+    needs_arrival_times: bool,
+) -> Result<Source, Problem> {
+    let (finder, decimal) = match (&raw.pattern, &raw.json) {
         (Some(pattern), None) => {
             ensure!(
                 pattern.group("value").is_some(),
@@ -295,7 +324,7 @@ fn source(written: &WrittenMetric, decimal: Decimal, is_timed: bool) -> Result<S
             (Finder::Pattern(pattern.clone()), decimal)
         }
         (None, Some(path)) => {
-            let name_field = written.json_name.clone();
+            let name_field = raw.json_name.clone();
             (
                 Finder::Json {
                     path: path.clone(),
@@ -310,7 +339,7 @@ fn source(written: &WrittenMetric, decimal: Decimal, is_timed: bool) -> Result<S
             ));
         }
     };
-    for (key, pattern) in [("pattern", &written.pattern), ("section", &written.section)] {
+    for (key, pattern) in [("pattern", &raw.pattern), ("section", &raw.section)] {
         for name in pattern
             .iter()
             .flat_map(|pattern| pattern.capture_names().flatten())
@@ -325,17 +354,17 @@ fn source(written: &WrittenMetric, decimal: Decimal, is_timed: bool) -> Result<S
     }
 
     ensure!(
-        written.file.is_none() || !is_timed,
+        raw.file.is_none() || !needs_arrival_times,
         ["file"],
         "a file is read after the launch, so it suits neither a counter nor ends = \"window\""
     );
     Ok(Source {
-        input: input(written),
+        input: input(raw),
         finder,
-        section: written.section.clone(),
-        from: written.from.clone(),
-        until: written.until.clone(),
-        unit: unit(written)?,
+        section: raw.section.clone(),
+        from: raw.from.clone(),
+        until: raw.until.clone(),
+        unit: unit(raw)?,
         decimal,
     })
 }

@@ -1,4 +1,6 @@
-//! `bench.toml`: parsed as it is written, then compiled to checked types.
+//! Reads a recipe: the `bench.toml` file that says how to build a program, run it and read its
+//! speed. The TOML is first parsed into raw types that mirror its keys. It is then validated and
+//! compiled into a `Recipe`, so that other code never meets an invalid combination of keys.
 
 mod agreement;
 pub mod builtin;

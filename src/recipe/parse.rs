@@ -1,4 +1,5 @@
-//! From text to a recipe, with errors that point at the line.
+//! Parses the text of a recipe into a validated `Recipe`. Recipes are written by hand, so each
+//! error quotes the offending line and, where possible, suggests a fix.
 
 use super::checked::Recipe;
 use super::compile::{Known, compile};
@@ -9,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 pub const FILE_NAME: &str = "bench.toml";
 pub const MAX_BYTES: usize = 256 * 1024;
 
-/// Errors name `origin`.
+/// Parses and validates a recipe. `origin` says where the text came from, for error messages.
 pub fn parse(toml: &str, origin: &str, known: &Known) -> anyhow::Result<Recipe> {
     if toml.len() > MAX_BYTES {
         refuse!(
@@ -28,14 +29,16 @@ pub fn parse(toml: &str, origin: &str, known: &Known) -> anyhow::Result<Recipe> 
         let (message, line) = (secret::redact(message), text::shorten(&line, 200));
         refusal!("{origin}, line {number}: {message}\n  {number} | {line}")
     };
-    let written = toml::from_str(toml).map_err(|error: toml::de::Error| {
+    let raw = toml::from_str(toml).map_err(|error: toml::de::Error| {
         let offset = error.span().map_or(0, |span| span.start);
         refusal_at(offset, &with_advice(error.message().trim()))
     })?;
-    compile(written, known)
+    compile(raw, known)
         .map_err(|problem| refusal_at(offset_of(toml, &problem.keys), &problem.message))
 }
 
+/// Adds a hint to the TOML parser's message for a common mistake: a misspelt or misplaced key, or a
+/// backslash in a double-quoted string.
 fn with_advice(message: &str) -> String {
     if message.starts_with("unknown") {
         let mut quoted = message.split('`').skip(1).step_by(2);
@@ -60,6 +63,8 @@ fn with_advice(message: &str) -> String {
     message.to_owned()
 }
 
+/// Returns the byte offset of the value at this key path. If the path does not exist in full, it
+/// returns the offset of the deepest part that does.
 fn offset_of(toml: &str, keys: &[String]) -> usize {
     let Ok(table) = DeTable::parse(toml) else {
         return 0;

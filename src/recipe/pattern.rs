@@ -1,18 +1,22 @@
-//! A regular expression that is compiled while the recipe is read, so that its errors get a line.
+//! Defines the type of the regular expressions in a recipe. Each is compiled while the TOML is
+//! deserialised, so that a syntax error is reported with its line in the file.
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+/// A compiled regular expression from a recipe. It is serialised as its source text.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Pattern(Regex);
 
 impl Pattern {
+    /// Returns the index of the capture group with this name.
     pub fn group(&self, name: &str) -> Option<usize> {
         self.0.capture_names().position(|group| group == Some(name))
     }
 
-    /// The groups joined by spaces, or the whole match when there are none.
+    /// Matches the line, and returns its capture groups trimmed and joined by spaces. If the
+    /// expression has no groups, it returns the whole match.
     pub fn captured(&self, line: &str) -> Option<String> {
         if !self.0.is_match(line) {
             return None;

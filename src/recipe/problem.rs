@@ -1,6 +1,9 @@
-//! A fault in a recipe, with the keys that lead to it.
+//! Defines the error that validating a recipe gives. It carries the path of TOML keys to the
+//! offending value, from which the parser works out the line to quote.
 
+/// A validation error in a recipe, with the location of the offending value.
 pub struct Problem {
+    /// The TOML keys and array indices that lead to the value, outermost first.
     pub keys: Vec<String>,
     pub message: String,
 }
@@ -13,6 +16,7 @@ impl Problem {
         }
     }
 
+    /// Prepends the keys of the enclosing tables to the error's key path.
     pub fn under<K: ToString>(mut self, outer: impl IntoIterator<Item = K>) -> Problem {
         self.keys
             .splice(0..0, outer.into_iter().map(|key| key.to_string()));
@@ -20,6 +24,7 @@ impl Problem {
     }
 }
 
+/// Returns a `RecipeError` with the given key path and message unless the condition holds.
 macro_rules! ensure {
     ($holds:expr, [$($key:expr),*], $($message:tt)*) => {
         if !$holds {

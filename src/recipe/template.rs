@@ -1,14 +1,18 @@
-//! `{variable}` in commands. A value is always text: it never becomes another word or shell syntax.
+//! Fills in the `{variable}` placeholders in a recipe's commands and environment. A value is always
+//! treated as plain text, so it can never turn into extra arguments or shell syntax. Only a
+//! variable that is declared as a list expands to several arguments.
 
 use super::vars::Variables;
 use crate::model::{UserText, Vars};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
-/// Ours, unless the recipe has a variable of that name.
+/// The name of the built-in placeholder for a round's random seed. A recipe variable with this name
+/// overrides it.
 pub const SEED: &str = "seed";
 
-/// `${name}` belongs to the shell, and `{{name}}` is a literal `{name}`.
+/// Matches a `{name}` placeholder and its two look-alikes: `${name}`, which is left for the shell,
+/// and `{{name}}`, which stands for the literal text `{name}`.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{[\w-]+\}|\{(?P<literal>\{[\w-]+\})\}|\{(?P<name>[A-Za-z_][\w-]*)\}")
         .expect("valid")
@@ -20,7 +24,8 @@ pub fn names(template: &str) -> impl Iterator<Item = &str> {
         .filter_map(|found| Some(found.name("name")?.as_str()))
 }
 
-/// Text that [`Filler`] gives back unchanged.
+/// Escapes anything in the text that looks like a placeholder, so that `TemplateFiller` turns the
+/// result back into the original text.
 pub fn literal(text: &str) -> String {
     let double = |found: &Captures| {
         if found.name("name").is_some() {
@@ -32,15 +37,17 @@ pub fn literal(text: &str) -> String {
     PLACEHOLDER.replace_all(text, double).into_owned()
 }
 
+/// Replaces the `{variable}` placeholders in a recipe's commands with the variables' values.
 pub struct Filler<'a> {
     variables: &'a Variables,
     values: &'a Vars,
+    /// Gets the text of a value, with its secrets either exposed or hidden.
     form: fn(&UserText) -> &str,
     seed: Option<u32>,
 }
 
 impl<'a> Filler<'a> {
-    /// For a process that we start.
+    /// Creates a filler that inserts the real values, secrets included, for starting a process.
     pub fn exposing(variables: &'a Variables, values: &'a Vars) -> Filler<'a> {
         Filler {
             variables,
@@ -50,7 +57,7 @@ impl<'a> Filler<'a> {
         }
     }
 
-    /// For a header, a message or a record.
+    /// Creates a filler that hides secrets, for text that is printed or saved.
     pub fn showing(variables: &'a Variables, values: &'a Vars) -> Filler<'a> {
         Filler {
             variables,
@@ -67,6 +74,7 @@ impl<'a> Filler<'a> {
         }
     }
 
+    /// Returns the words that a placeholder expands to, or `None` if it has no valid value.
     fn words_of(&self, name: &str) -> Option<Vec<String>> {
         if name == SEED && !self.variables.0.contains_key(SEED) {
             return Some(vec![self.seed?.to_string()]);
@@ -75,6 +83,8 @@ impl<'a> Filler<'a> {
         self.variables.0.get(name)?.words(value).ok()
     }
 
+    /// Replaces each placeholder with what `write` returns, given the placeholder's byte offset and
+    /// the words that it expands to.
     fn replace(&self, template: &str, write: impl Fn(usize, Vec<String>) -> String) -> String {
         let fill = |found: &Captures| match found
             .name("name")
@@ -90,11 +100,14 @@ impl<'a> Filler<'a> {
         PLACEHOLDER.replace_all(template, fill).into_owned()
     }
 
+    /// Fills in the placeholders without any quoting.
     pub fn text(&self, template: &str) -> String {
         self.replace(template, |_, words| words.join(" "))
     }
 
-    /// Splits first and fills in afterwards. A list that stands alone becomes its words.
+    /// Splits a command into arguments, and only then fills in its placeholders, so that a value
+    /// with spaces stays one argument. A list variable that makes up a whole argument expands to
+    /// one argument for each of its words.
     pub fn command(&self, template: &str) -> Vec<String> {
         let fill = |word: String| {
             let alone = word
@@ -111,7 +124,8 @@ impl<'a> Filler<'a> {
             .collect()
     }
 
-    /// A script for `sh`, each value quoted to suit the place where it stands.
+    /// Fills in a script for `sh`. Each value is escaped to suit its position: unquoted, in single
+    /// quotes or in double quotes.
     pub fn script(&self, template: &str) -> String {
         self.replace(template, |at, words| match open_quote(&template[..at]) {
             None => crate::text::shell_words(words),
@@ -125,6 +139,7 @@ impl<'a> Filler<'a> {
     }
 }
 
+/// Returns the quote character that is still open at the end of a piece of shell script, if any.
 fn open_quote(script: &str) -> Option<char> {
     let mut open = None;
     let mut characters = script.chars();

@@ -1,4 +1,5 @@
-//! A recipe's variables, and the values that users give them.
+//! Defines the variables that a recipe declares in its `[vars]` table. It checks the values that
+//! users give them, and converts each value into the arguments that the program receives.
 
 use crate::model::Vars;
 use crate::refuse;
@@ -6,10 +7,11 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-/// The `[vars]` table.
+/// A recipe's `[vars]` table: the definition of each variable, by name.
 #[derive(Debug, Clone)]
 pub struct Variables(pub IndexMap<String, Var>);
 
+/// The definition of one recipe variable, which gives its type and its default value.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(
     untagged,
@@ -17,14 +19,17 @@ pub struct Variables(pub IndexMap<String, Var>);
     expecting = "a variable is \"text\", a list of words, { one_of = [\"a\", \"b\"] } or { size = \"64M\" }"
 )]
 pub enum Var {
+    /// Text that is passed as a single argument.
     Word(String),
     Integer(i64),
+    /// A list of any number of arguments.
     Words(Vec<String>),
     /// A whole number that may be typed with K, M or G, in powers of 1024.
     Size {
         size: String,
     },
-    /// For a program that takes any other word for one of these. The first is the default.
+    /// One of a fixed set of words, of which the first is the default. Any other value is refused,
+    /// which protects against programs that silently treat an unknown word as a known one.
     Choice {
         one_of: Vec<String>,
     },
@@ -40,7 +45,8 @@ impl Var {
         }
     }
 
-    /// The words that the program gets for a value.
+    /// Converts a value of this variable into program arguments. An error is the end of a sentence
+    /// about the value, such as "is not one of a, b".
     pub fn words(&self, value: &str) -> Result<Vec<String>, String> {
         match self {
             Var::Choice { one_of } if !one_of.iter().any(|word| word == value) => {
@@ -55,7 +61,7 @@ impl Var {
     }
 }
 
-/// `4096` or `4M`, in powers of 1024.
+/// Parses a size such as `4096` or `4M`. The suffixes K, M and G are powers of 1024.
 pub fn size(text: &str) -> Option<u64> {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let power = ["", "K", "M", "G"]
@@ -65,7 +71,8 @@ pub fn size(text: &str) -> Option<u64> {
 }
 
 impl Variables {
-    /// Every variable's value: the `given` one, or else the recipe's own.
+    /// Returns the value of every variable: the one in `given`, or else the recipe's default. It
+    /// fails if `given` has an unknown variable or an invalid value.
     pub fn values(&self, given: &Vars) -> Result<Vars> {
         for (name, value) in given.iter() {
             let Some(var) = self.0.get(name) else {
@@ -85,7 +92,7 @@ impl Variables {
                 refuse!("`{value}`, given for `{name}`, {problem}");
             }
         }
-        let own = Vars::typed(self.0.iter().map(|(name, var)| (name, var.default_value())));
-        Ok(own.with(given))
+        let defaults = Vars::typed(self.0.iter().map(|(name, var)| (name, var.default_value())));
+        Ok(defaults.with(given))
     }
 }

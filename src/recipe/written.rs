@@ -1,4 +1,6 @@
-//! `bench.toml`, key for key. Only its types are checked here.
+//! Mirrors the keys of `bench.toml` one for one, for deserialising. Only the types of the values
+//! are checked here; the `compile` module checks the remaining rules. The manual's page on recipes
+//! describes each key.
 
 use super::agreement::Agreement;
 use super::pattern::Pattern;
@@ -9,6 +11,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use std::num::NonZeroU8;
 
+/// A `bench.toml` file as parsed, before validation. Each field is a top-level key.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct WrittenRecipe {
@@ -74,6 +77,7 @@ fn zero_only() -> Vec<i32> {
     vec![0]
 }
 
+/// The GPU programming interface that the benchmarked program uses.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
 )]
@@ -86,15 +90,21 @@ pub enum Gpu {
     Metal,
 }
 
+/// What ends a launch of the benchmarked program: the recipe's `ends` key.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Ends {
+    /// The program exits by itself.
     #[default]
     Exit,
+    /// The program runs until bench stops it, at the end of the measurement window.
     Window,
+    /// bench stops the program once a line of its output matches the pattern.
     After(Pattern),
 }
 
+/// A recipe's `[side.KEY]` table: commands that replace the recipe's defaults for one of the
+/// compared revisions.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SideCommands {
@@ -103,8 +113,9 @@ pub struct SideCommands {
     pub verify: Option<String>,
 }
 
+/// A recipe's `[[metric]]` table as parsed, before validation.
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "struct WrittenMetric")]
 pub struct WrittenMetric {
     pub name: Option<String>,
     pub format: Option<String>,
@@ -127,6 +138,7 @@ pub struct WrittenMetric {
     pub reduce: Option<Reduce>,
 }
 
+/// The `kind` key of a recipe's `[[metric]]` table, which says how the metric gets its values.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WrittenKind {
@@ -138,6 +150,7 @@ pub enum WrittenKind {
     Kernel,
 }
 
+/// How the readings that one launch printed for a metric are combined into one value.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Reduce {
@@ -149,8 +162,10 @@ pub enum Reduce {
     Min,
 }
 
+/// A recipe's `[image]` table: the base images, system packages and extra files for building a
+/// Docker image of the comparison.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, default)]
+#[serde(deny_unknown_fields, default, expecting = "struct Image")]
 pub struct Image {
     pub base: Option<String>,
     pub build_base: Option<String>,
