@@ -1,4 +1,6 @@
-//! Bencher Metric Format. Its built-in `latency` is in nanoseconds, and its `throughput` per second.
+//! Renders results in Bencher Metric Format, the JSON that the Bencher benchmark tracker imports.
+//! Durations become its built-in `latency` measure, in nanoseconds, and rates its `throughput`
+//! measure, per second.
 
 use super::series;
 use super::view::View;

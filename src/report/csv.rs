@@ -1,4 +1,5 @@
-//! A row per launch, and a column per metric and per kernel.
+//! Renders the raw measurements as CSV, for spreadsheets and for users' own analysis. Each measured
+//! or traced launch is a row, and each metric and GPU kernel has a column.
 
 use super::view::View;
 use crate::model::units::plain;
@@ -68,8 +69,10 @@ fn heading(metric: &Metric) -> String {
     }
 }
 
+/// Builds a launch's CSV row, without the kernel columns. `metrics` gives the record's metric for
+/// each metric column, or `None` if the record lacks that one.
 fn row(view: &View, number: usize, launch: &Launch, metrics: &[Option<MetricId>]) -> Vec<String> {
-    let figure = |value: Option<f64>| value.map(plain).unwrap_or_default();
+    let number_cell = |value: Option<f64>| value.map(plain).unwrap_or_default();
     let side = &view.plan.sides[launch.side];
     let mut row = vec![
         view.machine.clone(),
@@ -89,19 +92,20 @@ fn row(view: &View, number: usize, launch: &Launch, metrics: &[Option<MetricId>]
         .collect();
     for metric in metrics {
         let sample = metric.and_then(|metric| samples.get(&metric));
-        row.push(figure(sample.map(|sample| sample.value)));
+        row.push(number_cell(sample.map(|sample| sample.value)));
     }
     let gpu = launch.gpu.clone().unwrap_or_default();
     row.extend([
-        figure(gpu.clock_mhz),
-        figure(gpu.temperature_c),
-        figure(gpu.power_w),
+        number_cell(gpu.clock_mhz),
+        number_cell(gpu.temperature_c),
+        number_cell(gpu.power_w),
         gpu.throttled.join("; "),
     ]);
     row
 }
 
-/// A spreadsheet would run a cell that starts like a formula.
+/// Makes a CSV cell safe to open. A spreadsheet would evaluate a cell that starts like a formula,
+/// so such a cell gets a leading `'`.
 pub(super) fn as_text(cell: &str) -> String {
     let cell = printable(cell);
     if cell.trim_start().starts_with(['=', '+', '-', '@']) {

@@ -1,4 +1,5 @@
-//! The list of formats.
+//! Lists the output formats that `--format` accepts, each with the function that renders it. A new
+//! format needs only its own module and an entry in `FORMATS`.
 
 use super::view::View;
 use super::{bencher, csv, github_action, gobench, html, json, markdown, text};
@@ -15,9 +16,11 @@ pub const FORMATS: &[Format] = &[
     Format::new("gobench", gobench::render),
 ];
 
+/// An output format for reports, such as text, HTML or CSV.
 #[derive(Debug, Clone, Copy)]
 pub struct Format {
-    /// For `--format`, and the ending of an `--output` file that chooses it.
+    /// The value of `--format` that selects this format. An `--output` file with this extension
+    /// selects it too.
     pub name: &'static str,
     renderer: fn(&[View]) -> String,
 }
@@ -40,7 +43,8 @@ impl Format {
     }
 }
 
-/// For a terminal, where a suite's result lines have pushed its summary out of sight.
+/// Returns the result summary to print again on a terminal, where a long list of result lines has
+/// scrolled it out of sight. It is empty if the report is short.
 pub fn reminder(records: &[Record]) -> String {
     text::reminder(&View::all(records))
 }

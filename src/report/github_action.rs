@@ -1,4 +1,5 @@
-//! github-action-benchmark's `customBiggerIsBetter` and `customSmallerIsBetter`.
+//! Renders results as JSON for github-action-benchmark, which charts benchmarks over time. The
+//! output suits its `customBiggerIsBetter` and `customSmallerIsBetter` tools.
 
 use super::series;
 use super::view::View;
@@ -7,7 +8,9 @@ use crate::model::units::plain;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-/// One direction holds for the whole file: the first metric's. The others are given as reciprocals.
+/// Renders the JSON array of benchmarks. The action takes one direction (bigger or smaller is
+/// better) for the whole file, so the first metric's is used. Metrics of the opposite direction are
+/// given as reciprocals.
 pub fn render(views: &[View]) -> String {
     let first = views
         .iter()
@@ -38,15 +41,15 @@ pub fn render(views: &[View]) -> String {
             point.percents.interval(),
             point.verdict
         );
-        let mut own = entry(candidate, point.b, extra);
+        let mut candidate_entry = entry(candidate, point.b, extra);
         if let Some((low, high)) = point.bounds() {
-            own["range"] = json!(format!(
+            candidate_entry["range"] = json!(format!(
                 "± {}",
                 plain((charted(high) - charted(low)).abs() / 2.0)
             ));
         }
         entries.insert((series.clone(), SideId::A), baseline);
-        entries.insert((series, candidate), own);
+        entries.insert((series, candidate), candidate_entry);
     }
     format!("{:#}\n", Value::from_iter(entries.into_values()))
 }

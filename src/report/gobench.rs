@@ -1,4 +1,5 @@
-//! The Go benchmark format, a line per launch, for `benchstat -col /side`.
+//! Renders records in Go's benchmark format, with one line for each launch and metric. The side is
+//! part of each benchmark's name, so that `benchstat -col /side` can compare the sides.
 
 use super::view::View;
 use crate::model::units::plain;
@@ -54,6 +55,7 @@ pub fn render(views: &[View]) -> String {
     lines.join("\n") + "\n"
 }
 
+/// Formats a sweep cell's settings as `/key=value` parts of a benchmark's name.
 fn keys(cell: &Cell) -> String {
     match cell {
         Cell::Only => String::new(),
@@ -69,6 +71,7 @@ fn word(text: &str) -> String {
     printable(text).replace(char::is_whitespace, "_")
 }
 
+/// Makes text safe as one part of a benchmark's name, where whitespace, `/` and `=` are separators.
 fn name(text: &str) -> String {
     word(text).replace(['/', '='], "_")
 }

@@ -1,4 +1,5 @@
-//! What is about to be measured, said before the first launch.
+//! Renders the header that is printed before the first launch. It states what is about to be
+//! measured and how, so that the user can spot a mistake early and a log explains itself.
 
 use crate::model::{
     CellId, DEFAULT_MAX_TIME, Manifest, Order, Plan, Schedule, Search, SideId, UserText,
@@ -48,6 +49,7 @@ pub fn render(plan: &Plan, manifest: &Manifest, workload: &Workload) -> Result<S
     Ok(header + "\n")
 }
 
+/// Renders the header of a bisection or a history. `time` is its limit on measuring time.
 pub fn of_a_search(
     search: &Search,
     plan: &Plan,
@@ -99,7 +101,7 @@ fn labelled(label: &str, text: &str) -> String {
     format!("  {:<9} {}\n", format!("{label}:"), text::printable(text))
 }
 
-/// A's first launch.
+/// Describes the arguments and settings of the baseline's first launch, with secrets hidden.
 fn describe(plan: &Plan, manifest: &Manifest, workload: &Workload) -> Result<Description> {
     let given = manifest.given(
         &plan.spec.vars,
@@ -126,6 +128,8 @@ fn describe(plan: &Plan, manifest: &Manifest, workload: &Workload) -> Result<Des
     Ok(description)
 }
 
+/// Describes how long the run will measure: a fixed number of launches, or the goal and time limit
+/// of the adaptive schedule.
 fn window(plan: &Plan, until_stopped: bool) -> String {
     let spec = &plan.spec;
     match spec.schedule {
@@ -169,6 +173,7 @@ fn order(plan: &Plan) -> String {
     }
 }
 
+/// Describes a sweep's number of cells, and estimates its launches and duration.
 fn sweep(plan: &Plan, until_stopped: bool) -> String {
     let spec = &plan.spec;
     let launches = |rounds: usize| plan.cells.len() * plan.sides.len() * rounds;

@@ -1,4 +1,5 @@
-//! The record itself; an array for several.
+//! Renders the JSON report, which is the record in the same format in which it is saved. Several
+//! records become a JSON array.
 
 use super::view::View;
 use crate::store;

@@ -1,4 +1,6 @@
-//! The table of kernels, as the formats for people show it.
+//! Builds the table that compares GPU kernels between the baseline and each candidate. The text,
+//! Markdown and HTML reports share it, along with the choice of rows to show and the notes about
+//! them.
 
 use super::table::Table;
 use super::view::View;
@@ -8,21 +10,25 @@ use crate::words::Percents;
 use crate::{regex, text};
 
 const ROWS_SHOWN: usize = 12;
-/// Where not all rows fit, the last are left out from this share down.
+/// When not all kernels fit in the table, the trailing rows with less than this share of the GPU's
+/// time are hidden.
 const SHOWN_SHARE_PCT: f64 = 0.5;
 const NAME_WIDTH: usize = 64;
-/// A remark on a kernel with a smaller share would bury those that matter.
+/// The share of the GPU's time that a kernel needs to get a note. Notes on smaller kernels would
+/// bury the important ones.
 const REMARKED_SHARE_PCT: f64 = 1.0;
 
+/// A run's comparison of GPU kernels, split into the rows that a report lists and those that it
+/// hides or collapses.
 pub struct Kernels<'a> {
     view: &'a View<'a>,
-    /// The first of each candidate's.
+    /// The most important rows of each candidate.
     pub shown: Vec<&'a KernelRow>,
     pub others: Vec<&'a KernelRow>,
 }
 
 impl<'a> Kernels<'a> {
-    /// `None` where nothing was traced.
+    /// Returns `None` if the run traced no kernels.
     pub fn of(view: &'a View<'a>) -> Option<Kernels<'a>> {
         let (mut shown, mut others) = (Vec::new(), Vec::new());
         for rows in view
@@ -31,14 +37,14 @@ impl<'a> Kernels<'a> {
             .kernels
             .chunk_by(|one, next| one.side == next.side)
         {
-            let last_of_weight = rows
+            let last_significant = rows
                 .iter()
                 .take(ROWS_SHOWN)
                 .rposition(|row| row.share_pct() >= SHOWN_SHARE_PCT);
             let count = if rows.len() <= ROWS_SHOWN {
                 rows.len()
             } else {
-                last_of_weight.map_or(ROWS_SHOWN, |last| last + 1)
+                last_significant.map_or(ROWS_SHOWN, |last| last + 1)
             };
             shown.extend(&rows[..count]);
             others.extend(&rows[count..]);
@@ -65,17 +71,18 @@ impl<'a> Kernels<'a> {
         }
     }
 
-    /// The end of a name tells its shapes and its candidates apart.
+    /// Returns the row's name with a long kernel name shortened. The suffix that gives the launch
+    /// shape and the candidate is kept whole, since it tells rows of the same kernel apart.
     pub fn short_name(&self, row: &KernelRow) -> String {
         let name = self.name(row);
-        let own = row.a.or(row.b).map_or("", |it| &self.kernel(it).name);
+        let kernel_name = row.a.or(row.b).map_or("", |it| &self.kernel(it).name);
         let namespaces = regex!(r"\w+::");
-        let short = if own.len() > NAME_WIDTH {
-            namespaces.replace_all(own, "")
+        let short = if kernel_name.len() > NAME_WIDTH {
+            namespaces.replace_all(kernel_name, "")
         } else {
-            own.into()
+            kernel_name.into()
         };
-        text::shorten(&short, NAME_WIDTH) + name.strip_prefix(own).unwrap_or_default()
+        text::shorten(&short, NAME_WIDTH) + name.strip_prefix(kernel_name).unwrap_or_default()
     }
 
     fn kernel(&self, summary: KernelSummary) -> &'a Kernel {
@@ -134,6 +141,7 @@ impl<'a> Kernels<'a> {
         }
     }
 
+    /// Lists how the kernel's registers, memory use and launch shape differ between the two sides.
     fn changes(&self, row: &KernelRow) -> Vec<String> {
         let Some((a, b)) = row
             .a
@@ -162,11 +170,12 @@ impl<'a> Kernels<'a> {
             .collect()
     }
 
-    /// `and 30 more, with 1.2% of the GPU's time`
+    /// Summarises the rows that are not listed, as in
+    /// `and 30 more, with 1.2% of B's time on the GPU`.
     pub fn the_rest(&self) -> Option<String> {
         let first = self.others.first()?;
-        let own = self.others.iter().filter(|row| row.side == first.side);
-        let share_pct = own
+        let same_side = self.others.iter().filter(|row| row.side == first.side);
+        let share_pct = same_side
             .flat_map(|row| row.b)
             .fold(0.0, |sum, it| sum + it.share_pct);
         Some(format!(
@@ -176,6 +185,7 @@ impl<'a> Kernels<'a> {
         ))
     }
 
+    /// Returns caveats about the listed kernels whose times per call may not be comparable.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
         for row in self

@@ -1,4 +1,5 @@
-//! A line for each saved record.
+//! Builds the table that `bench list` prints. Each saved run, bisection or history gets one row,
+//! with its start time, a short result and the path of its file.
 
 use super::overview::Overview;
 use super::table::Table;

@@ -1,20 +1,26 @@
-//! Several machines' results, a row each. They are never pooled: a change may help one GPU and hurt another.
+//! Builds the tables that set the results of several machines next to each other, one row for each
+//! machine. Results are never pooled across machines, because a change may help one GPU and hurt
+//! another.
 
 use super::table::Table;
 use super::view::{ResultView, View};
 use crate::model::{SideId, Status, Verdict};
 use indexmap::IndexMap;
 
-/// Of a suite's rows, only so many are set side by side: those that changed somewhere.
+/// The most cross-machine tables that a report on a suite shows. If there would be more, only the
+/// metrics that changed on some machine are kept, slowdowns first.
 const MOST_GROUPS: usize = 10;
 
+/// A titled table that shows the same comparison on several machines, one row for each.
 pub struct Group {
     pub title: String,
     pub table: Table,
+    /// A warning that the change is faster on some machines and slower on others, if it is.
     pub warning: Option<String>,
 }
 
-/// One group for each pair of sides, mode and metric. Empty for a single record.
+/// Returns one table for each combination of compared sides, mode and metric. A report with a
+/// single record gets none.
 pub fn groups(views: &[View]) -> Vec<Group> {
     let mut by_title: IndexMap<String, Vec<(&View, ResultView)>> = IndexMap::new();
     for view in views {

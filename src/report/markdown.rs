@@ -1,4 +1,5 @@
-//! A comment for a pull request.
+//! Renders a report as Markdown, for a comment on a pull request. Text from programs and
+//! repositories is escaped, and the report is cut to fit GitHub's limit on a comment's length.
 
 use super::kernels::Kernels;
 use super::overview::Overview;
@@ -10,9 +11,11 @@ use crate::analysis::gate;
 use crate::exit;
 use crate::text::{self, printable};
 
-/// GitHub refuses a comment of over 65,536 characters, and a workflow may add to ours.
+/// The size limit of a Markdown report. GitHub refuses a comment of over 65,536 characters, and a
+/// CI workflow may add text of its own.
 pub(super) const MOST_BYTES: usize = 60_000;
-/// Kept for the words around what is cut.
+/// The space reserved for the text that is added around a shortened report, such as the notice that
+/// it was cut.
 const SPARE_BYTES: usize = 200;
 
 pub fn render(views: &[View]) -> String {
@@ -29,10 +32,10 @@ pub fn render(views: &[View]) -> String {
         );
     }
     let mut parts = within(parts, MOST_BYTES / 2);
-    let room = (MOST_BYTES - size(&parts)) / views.len().max(1);
+    let max_bytes = (MOST_BYTES - size(&parts)) / views.len().max(1);
     for view in views {
         if !view.is_one_of_several {
-            parts.extend(one(view, room));
+            parts.extend(one(view, max_bytes));
             continue;
         }
         let name = maud::html! { (printable(&view.machine)) }.into_string();
@@ -42,29 +45,34 @@ pub fn render(views: &[View]) -> String {
             ""
         };
         parts.push(format!("<details><summary>{name}{outcome}</summary>"));
-        parts.extend(one(view, room.saturating_sub(name.len() + SPARE_BYTES)));
+        parts.extend(one(
+            view,
+            max_bytes.saturating_sub(name.len() + SPARE_BYTES),
+        ));
         parts.push("</details>".to_owned());
     }
     parts.join("\n\n") + "\n"
 }
 
+/// Returns the length of the Markdown blocks once they are joined with blank lines.
 fn size(parts: &[String]) -> usize {
     parts.iter().map(|part| part.len() + 2).sum()
 }
 
-/// Cuts the longest tables and lists first, at the end of a line.
-pub(super) fn within(mut parts: Vec<String>, room: usize) -> Vec<String> {
-    if size(&parts) <= room {
+/// Shortens the Markdown blocks to fit in `max_bytes`, and appends a notice if anything was cut.
+/// The longest blocks are cut first, at the end of a line.
+pub(super) fn within(mut parts: Vec<String>, max_bytes: usize) -> Vec<String> {
+    if size(&parts) <= max_bytes {
         return parts;
     }
-    let mut longest = room;
+    let mut longest = max_bytes;
     let fits = |longest: usize| {
         parts
             .iter()
             .map(|part| part.len().min(longest) + 2)
             .sum::<usize>()
             + SPARE_BYTES
-            <= room
+            <= max_bytes
     };
     while longest > 0 && !fits(longest) {
         longest = longest * 9 / 10;
@@ -74,7 +82,7 @@ pub(super) fn within(mut parts: Vec<String>, room: usize) -> Vec<String> {
             .match_indices('\n')
             .map(|(end, _)| end)
             .take_while(|end| *end <= longest);
-        // A fence must not be left open.
+        // A code block is dropped whole, since cutting it would leave its fence open.
         part.truncate(ends.last().filter(|_| !part.starts_with('`')).unwrap_or(0));
     }
     parts.retain(|part| !part.is_empty());
@@ -82,7 +90,8 @@ pub(super) fn within(mut parts: Vec<String>, room: usize) -> Vec<String> {
     parts
 }
 
-fn one(view: &View, room: usize) -> Vec<String> {
+/// Renders one record as a list of Markdown blocks that fits in `max_bytes`.
+fn one(view: &View, max_bytes: usize) -> Vec<String> {
     let overview = Overview::of(view);
     let first = overview
         .as_ref()
@@ -156,7 +165,7 @@ fn one(view: &View, room: usize) -> Vec<String> {
         parts.push(fenced(&view.plan.command));
     }
     parts.retain(|part| !part.is_empty());
-    within(parts, room)
+    within(parts, max_bytes)
 }
 
 fn heading(view: &View, overview: Option<&Overview>, has_alerts: bool) -> String {
@@ -188,7 +197,8 @@ fn heading(view: &View, overview: Option<&Overview>, has_alerts: bool) -> String
     )
 }
 
-/// `summary` is our own text, and absent where there is nothing to fold away.
+/// Wraps a table in a collapsed `<details>` element, or gives nothing if `summary` is `None`. The
+/// summary is not escaped, so it must be text that bench wrote.
 fn folded(summary: Option<String>, rest: &Table) -> impl Iterator<Item = String> {
     let parts = summary.map(|summary| {
         [
@@ -221,6 +231,7 @@ pub(super) fn table(table: &Table) -> String {
     lines.join("\n")
 }
 
+/// Escapes text so that GitHub shows it literally, without formatting, links or @-mentions.
 pub(super) fn escaped(text: &str) -> String {
     let mut escaped = String::new();
     for c in printable(text).replace("://", ":\u{200b}//").chars() {
@@ -228,7 +239,8 @@ pub(super) fn escaped(text: &str) -> String {
             '<' => escaped += "&lt;",
             '>' => escaped += "&gt;",
             '&' => escaped += "&amp;",
-            // GitHub finds mentions after it has undone escapes.
+            // GitHub detects mentions after it has undone escapes, so a zero-width space is needed
+            // to break one.
             '@' => escaped += "@\u{200b}",
             '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' | '!' => {
                 escaped.extend(['\\', c])
@@ -239,7 +251,8 @@ pub(super) fn escaped(text: &str) -> String {
     escaped
 }
 
-/// The fence is longer than any run of backticks inside.
+/// Wraps text in a code block. The fence is longer than any run of backticks in the text, so that
+/// the text cannot close it.
 pub(super) fn fenced(text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);

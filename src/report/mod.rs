@@ -1,4 +1,6 @@
-//! Records laid out for people and for other tools, one file a format.
+//! Renders the records of runs as reports, for people and for other tools. Each output format has
+//! its own module, and all of them read a record through `RecordView`. The header and the progress
+//! lines that a run prints are also here.
 
 mod bencher;
 mod csv;

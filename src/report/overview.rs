@@ -1,4 +1,5 @@
-//! Several rows as a whole: how many went which way, and which matter most.
+//! Summarises a run that has several metrics. It counts the rows by verdict and ranks them by
+//! importance, so that a report can lead with the regressions and fold the unchanged rows away.
 
 use super::table::Table;
 use super::view::{ResultView, View};
@@ -6,17 +7,21 @@ use crate::model::{Gate, Mean, Outcome, SideId, Verdict};
 use crate::words::{self, Percents};
 use indexmap::IndexMap;
 
-/// A table lists so many rows before the rest are folded away.
+/// The most rows that a results table lists before the rest are hidden or collapsed.
 pub const ROWS_SHOWN: usize = 20;
-/// Only so many rows get their warnings spelt out; the record has all.
+/// The most rows whose warnings and notes a report spells out. The record holds all of them.
 const ROWS_REMARKED: usize = 5;
 
+/// The results of a run with several metrics, ranked by importance for a report.
 pub struct Overview<'a> {
     view: &'a View<'a>,
-    /// Losses first, then gains, doubts and the rest; the largest first among each.
+    /// The results in order: gate failures, slowdowns, unreliable results and undecided gates,
+    /// speed-ups, inconclusive results, and unchanged ones. Within each group the largest change is
+    /// first.
     pub ranked: Vec<ResultView<'a>>,
 }
 
+/// Returns a result's importance in a report, where 0 is the most important.
 fn rank(result: &ResultView) -> u8 {
     match (result.gate(), result.verdict()) {
         (Some(Gate::Failed), _) => 0,
@@ -28,13 +33,14 @@ fn rank(result: &ResultView) -> u8 {
     }
 }
 
-/// As a ratio, so that half the speed ranks with twice the time.
+/// Returns the size of a change as an absolute log ratio, so that halving and doubling rank
+/// equally.
 fn size(result: &ResultView) -> f64 {
     (result.comparison.delta_pct / 100.0).ln_1p().abs()
 }
 
 impl<'a> Overview<'a> {
-    /// `None` for a single metric, or no result.
+    /// Returns `None` if the run has only one metric, or no result.
     pub fn of(view: &'a View<'a>) -> Option<Overview<'a>> {
         let mut ranked: Vec<ResultView> = view.headline_results().collect();
         ranked
@@ -47,7 +53,8 @@ impl<'a> Overview<'a> {
         self.ranked[0]
     }
 
-    /// The first row's, unless it would speak for rows that have no result.
+    /// Returns the conclusion of the top-ranked row. If that row is unchanged but others have no
+    /// result, it says so instead, to avoid implying that nothing changed.
     pub fn conclusion(&self) -> String {
         if self.first().verdict() == Verdict::Same && self.view.record.gaps() > 0 {
             return "No row that was compared has changed, but not every row has a result."
@@ -56,7 +63,8 @@ impl<'a> Overview<'a> {
         self.first().conclusion()
     }
 
-    /// `1 slower, 0 faster, 48 same, 1 undecided, 0 missing`, over all candidates or for one.
+    /// Counts the rows by verdict, as in `1 slower, 48 same, 1 undecided`. It covers one candidate,
+    /// or all of them if `side` is `None`.
     pub fn counts(&self, side: Option<SideId>) -> String {
         let mut counts = IndexMap::from(
             ["slower", "faster", "same", "undecided", "missing", "added"].map(|word| (word, 0)),
@@ -89,7 +97,8 @@ impl<'a> Overview<'a> {
             .filter(|side| self.ranked.iter().any(|result| result.row.side == *side))
     }
 
-    /// Each candidate's counts, where `with_counts` or there are several, and its geometric mean.
+    /// Returns the lines that sum up each candidate: its verdict counts and its geometric mean. The
+    /// counts are included only if `with_counts` is set or there are several candidates.
     pub fn lines(&self, with_counts: bool) -> Vec<String> {
         let with_counts = with_counts || self.sides().count() > 1;
         let mut lines = Vec::new();
@@ -117,7 +126,8 @@ impl<'a> Overview<'a> {
         )
     }
 
-    /// The rows that are listed at once, and the others. A suite's unchanged rows wait unless all fit.
+    /// Splits the ranked rows into those that a report lists and those that it hides or collapses.
+    /// If not all fit, the unchanged rows are hidden, and at most `MAX_ROWS_SHOWN` are listed.
     pub fn split(&self) -> (&[ResultView<'a>], &[ResultView<'a>]) {
         if self.ranked.len() <= ROWS_SHOWN {
             return (&self.ranked, &[]);
@@ -129,7 +139,7 @@ impl<'a> Overview<'a> {
         self.ranked.split_at(notable.count().clamp(1, ROWS_SHOWN))
     }
 
-    /// `and 480 more: 3 faster, 477 same`
+    /// Summarises the rows that are not listed, as in `and 480 more: 3 faster, 477 same`.
     pub fn the_rest(&self) -> Option<String> {
         let (_, rest) = self.split();
         let mut counts: IndexMap<String, usize> = IndexMap::new();
@@ -159,7 +169,9 @@ impl<'a> Overview<'a> {
         table
     }
 
-    /// One sentence for all rows.
+    /// Returns one sentence on the `--fail-if-slower` gate for all rows: the worst outcome, with up
+    /// to three rows that have it. A pass is reported only if every result of the run passed and
+    /// none is missing.
     pub fn gate(&self) -> Option<String> {
         let threshold_pct = self.view.plan.spec.fail_if_slower_pct?;
         let worst = self.ranked.iter().filter_map(ResultView::gate).max()?;
@@ -170,9 +182,9 @@ impl<'a> Overview<'a> {
             .filter(|result| result.gate() == Some(worst))
             .collect();
         if worst == Gate::Passed {
-            let is_whole = self.view.record.gaps() == 0
+            let all_passed = self.view.record.gaps() == 0
                 && self.view.results().all(|it| it.gate() == Some(worst));
-            return is_whole.then(|| format!("{sentence}, in any row"));
+            return all_passed.then(|| format!("{sentence}, in any row"));
         }
         let named = Vec::from_iter(
             rows.iter()
@@ -186,7 +198,8 @@ impl<'a> Overview<'a> {
         Some(format!("{sentence}, in {}{more}", named.join(", ")))
     }
 
-    /// Of the rows that matter most: each with its kind, and its row.
+    /// Returns the warnings and notes of the most important rows, without duplicates. Each is a
+    /// tuple of its kind (`warning` or `note`), the row's name and the text.
     pub fn remarks(&self) -> Vec<(&'static str, String, String)> {
         let notable = self
             .ranked

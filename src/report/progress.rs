@@ -1,4 +1,5 @@
-//! Progress: a live line on a terminal, and plain lines in a log.
+//! Shows the progress of a run while it measures. A terminal gets one line that is updated in
+//! place. A log gets ordinary lines, which are rate-limited so that a long run does not flood it.
 
 use crate::console::{self, LiveLine};
 use crate::model::units::Scale;
@@ -10,19 +11,26 @@ use crate::text;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-/// After so many launches a log gets a line only now and then.
+/// The number of launches that each get a log line. After these, at most one launch is logged per
+/// `LOG_INTERVAL`.
 const ALWAYS_LOGGED: usize = 60;
 const LOG_EVERY: Duration = Duration::from_secs(2);
 
+/// Turns the events of a running benchmark into progress messages.
 #[derive(Default)]
 pub struct Progress {
     live: LiveLine,
+    /// The current estimate and the time left, as text to append to each progress line.
     standing: String,
     measured: usize,
+    /// When a finished launch was last logged.
     logged: Option<Instant>,
-    /// Those that have had a launch.
+    /// The cells in which at least one launch has started.
     cells: BTreeSet<CellId>,
+    /// Whether a sweep's cells are taking turns round by round, in which case each progress line
+    /// names its cell.
     is_racing: bool,
+    /// The number of cells that were left when a sweep's round was last logged, and when that was.
     race_logged: Option<(usize, Instant)>,
 }
 
@@ -63,12 +71,14 @@ impl Progress {
         }
     }
 
+    /// Logs the start of a sweep's next round, if the number of cells left has changed or
+    /// `LOG_INTERVAL` has passed.
     fn race(&mut self, rounds: usize, cells_left: usize, round_time: Duration) {
         self.is_racing = true;
-        let is_news = self
+        let is_due = self
             .race_logged
             .is_none_or(|(cells, logged)| cells != cells_left || logged.elapsed() >= LOG_EVERY);
-        if is_news {
+        if is_due {
             let (round, time) = (rounds + 1, text::duration(round_time));
             tracing::info!(
                 "round {round}: {cells_left} in the race, which should take about {time}"
@@ -88,6 +98,7 @@ impl Progress {
         }
     }
 
+    /// Logs a sweep's cell when its first launch starts.
     fn enter(&mut self, plan: &Plan, cell: CellId) {
         if self.cells.insert(cell) && plan.is_sweep() {
             self.is_racing = false;
@@ -156,7 +167,9 @@ impl Progress {
     }
 }
 
-/// One row says nothing of a suite, and a ratio nothing of a count that was 0.
+/// Formats the current estimate and the time left, for the end of a progress line. The estimate is
+/// omitted for a suite, which one metric cannot represent, and after a recent value of 0, which
+/// makes a percentage meaningless.
 fn so_far(standing: Standing, measurements: &Measurements) -> String {
     let left = text::duration(Duration::from_secs(standing.time_left.as_secs()));
     let has_a_zero = || {
@@ -179,6 +192,7 @@ fn so_far(standing: Standing, measurements: &Measurements) -> String {
     )
 }
 
+/// Logs the warm-up and the measured window that were chosen for a cell's launches.
 fn announce_window(state: &CellState) {
     if let (Ending::Unfinished, Some(warmup), Some(window)) =
         (state.ending, state.warmup_s, state.window_s)

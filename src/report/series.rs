@@ -1,18 +1,23 @@
-//! Results for tools that keep history. Names hold no commit, so that a series outlives one.
+//! Flattens records into named data points, for tools that track benchmarks over time, such as
+//! Bencher and github-action-benchmark. A series' name contains no commit id, so that runs of
+//! different commits add to the same series.
 
 use super::view::View;
 use crate::model::{Better, Interval, KernelRow, KernelVerdict, SideId, Status, Verdict};
 use crate::words::Percents;
 
+/// One comparison of a candidate with the baseline, on a metric or a GPU kernel, as exported to a
+/// tool that tracks benchmarks over time.
 pub struct Point<'a> {
-    /// To be followed by a side's letter.
+    /// The name of the series, such as `program/metric/cell`. Each format appends a side's letter.
     pub series: String,
     pub view: &'a View<'a>,
     pub side: SideId,
     pub unit: &'a str,
     pub better: Better,
-    /// The medians.
+    /// The baseline's median.
     pub a: f64,
+    /// The candidate's median.
     pub b: f64,
     pub delta_pct: f64,
     pub interval: Option<Interval>,
@@ -20,7 +25,8 @@ pub struct Point<'a> {
     pub verdict: Verdict,
 }
 
-/// Each result and kernel that can be relied on.
+/// Returns a point for each compared metric and GPU kernel. Unfinished runs and unreliable results
+/// are left out.
 pub fn points<'a>(views: &'a [View<'a>]) -> Vec<Point<'a>> {
     let mut points = Vec::new();
     for view in views
@@ -83,7 +89,8 @@ fn series(view: &View, name: &str, cell: &str) -> String {
 }
 
 impl Point<'_> {
-    /// The candidate's median, moved by the interval's reach on either side of the change.
+    /// Converts the confidence interval of the change from percentages into lower and upper bounds
+    /// on the candidate's median.
     pub fn bounds(&self) -> Option<(f64, f64)> {
         let at = |pct: f64| self.b * (100.0 + pct) / (100.0 + self.delta_pct);
         self.interval

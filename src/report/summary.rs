@@ -1,4 +1,5 @@
-//! The parts that the formats for people share: the results' table, alerts and remarks.
+//! Builds the parts that the reports for people have in common: the table of results, the alerts
+//! and the remarks. They are plain text, which each format escapes and lays out itself.
 
 use super::overview::Overview;
 use super::table::Table;
@@ -15,7 +16,8 @@ pub fn results_table(view: &View) -> Table {
     table
 }
 
-/// The bad news among the results that `is_shown` leaves out, so that no headline can hide it.
+/// Describes the results that are slower or do not pass the gate, among those for which `is_shown`
+/// is false. This keeps a good headline from hiding a regression elsewhere.
 pub fn alerts(view: &View, is_shown: impl Fn(&ResultView) -> bool) -> Vec<String> {
     let is_bad = |result: &ResultView| {
         result.gate().is_some_and(|gate| gate != Gate::Passed)
@@ -36,7 +38,8 @@ pub fn alerts(view: &View, is_shown: impl Fn(&ResultView) -> bool) -> Vec<String
     alerts
 }
 
-/// Those that a report's headline does not tell.
+/// Describes the results that are slower or do not pass the gate, and that the report's headline
+/// does not cover.
 pub fn alerts_beside_the_headline(view: &View) -> Vec<String> {
     let first = view.headline_results().next().map(|first| first.row.key());
     let has_an_overview = view.measurements.metrics.len() > 1;
@@ -59,11 +62,12 @@ fn alert(result: &ResultView) -> String {
     alert
 }
 
-/// Gates, warnings and notes, each saying which result it is about.
+/// Collects a report's gate outcomes, warnings and notes as sentences. If there are several
+/// results, each sentence names the one that it is about.
 pub fn remarks(view: &View, overview: Option<&Overview>) -> Vec<String> {
     let mut remarks = match overview {
         Some(overview) if view.measurements.is_a_suite() => {
-            let of_rows = overview.remarks().into_iter().map(|(kind, row, remark)| {
+            let row_remarks = overview.remarks().into_iter().map(|(kind, row, remark)| {
                 format!(
                     "{}{} ({row}): {remark}",
                     kind[..1].to_uppercase(),
@@ -74,7 +78,7 @@ pub fn remarks(view: &View, overview: Option<&Overview>) -> Vec<String> {
                 .gate()
                 .map(|sentence| format!("Gate: {sentence}"))
                 .into_iter()
-                .chain(of_rows)
+                .chain(row_remarks)
                 .collect()
         }
         Some(overview) => of_each(view, overview.ranked.iter().copied()),
@@ -112,7 +116,7 @@ fn of_each<'a>(view: &View, results: impl Iterator<Item = ResultView<'a>>) -> Ve
                 .warnings()
                 .map(|warning| format!("Warning{about}: {warning}")),
         );
-        // The first one's conclusion leads the report.
+        // The first result's conclusion already opens the report, so it is not repeated.
         if index > 0 && result.verdict() == Verdict::Unreliable {
             remarks.push(format!("Warning{about}: {}", result.conclusion()));
         }

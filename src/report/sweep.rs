@@ -1,4 +1,6 @@
-//! A sweep's grid of the primary metric, and each side's best cell.
+//! Summarises a sweep, which is a run that measures several combinations of settings (cells). It
+//! gives the grid of the primary metric by cell and side, and each side's best cell, for the text,
+//! Markdown and HTML reports.
 
 use super::table::Table;
 use super::view::{ResultView, View};
@@ -7,6 +9,8 @@ use crate::model::{CellId, CellLaunches, Ending, Metric, MetricId, PerCell, Side
 use crate::stats;
 use std::collections::HashMap;
 
+/// A view of a parameter sweep for reports: the primary metric's results by cell (combination of
+/// settings) and side.
 pub struct Sweep<'a> {
     view: &'a View<'a>,
     by_cell: PerCell<CellLaunches<'a>>,
@@ -14,6 +18,7 @@ pub struct Sweep<'a> {
 }
 
 impl<'a> Sweep<'a> {
+    /// Returns `None` if the run is not a sweep.
     pub fn of(view: &'a View<'a>) -> Option<Sweep<'a>> {
         if !view.plan.is_sweep() {
             return None;
@@ -35,12 +40,15 @@ impl<'a> Sweep<'a> {
         self.view.measurements.metrics.first()
     }
 
+    /// Returns a side's median of the primary metric in a cell, unless the side failed or was not
+    /// measured there.
     pub fn median(&self, cell: CellId, side: SideId) -> Option<f64> {
         let median = stats::median(self.by_cell[cell].values(side, MetricId::FIRST));
         (median.is_finite() && !self.view.measurements.has_failed(side, cell)).then_some(median)
     }
 
-    /// Why a side has no figure in a cell.
+    /// Returns the text to show where a side has no value in a cell: `failed`, `not reached` or
+    /// `-`.
     pub fn gap(&self, cell: CellId, side: SideId) -> &'static str {
         if self.view.measurements.has_failed(side, cell) {
             "failed"
@@ -51,19 +59,20 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    /// `+4.8% faster`
+    /// Formats a candidate's change and verdict in one cell, as in `+4.8% faster`.
     pub fn change(&self, cell: CellId, side: SideId) -> Option<String> {
         let result = self.results.get(&(cell, side))?;
         Some(format!("{} {}", result.delta(), result.verdict()))
     }
 
+    /// Returns the cell in which the side did best.
     pub fn winner(&self, side: SideId) -> Option<CellId> {
         *self.view.measurements.cells[self.view.best_cell()?]
             .winners
             .get(side)?
     }
 
-    /// `best for A: batch=4M,width=64`, for each side that has one.
+    /// Returns a line such as `best for A: batch=4M,width=64` for each side that has a best cell.
     pub fn winners(&self) -> Vec<String> {
         let plan = self.view.plan;
         let winner = |side| {
@@ -75,6 +84,8 @@ impl<'a> Sweep<'a> {
         plan.sides.keys().filter_map(winner).collect()
     }
 
+    /// Says after how many rounds the cell was dropped for being clearly behind. It is empty for a
+    /// cell that was not dropped.
     fn fate(&self, cell: CellId) -> String {
         match (
             self.view.measurements.cells[cell].ending,
@@ -85,6 +96,8 @@ impl<'a> Sweep<'a> {
         }
     }
 
+    /// Builds the table that has a row for each swept cell, with every side's median and every
+    /// candidate's change.
     pub fn grid(&self) -> Table {
         let plan = self.view.plan;
         let mut table = Table::headed([match self.metric() {
@@ -108,7 +121,7 @@ impl<'a> Sweep<'a> {
             .iter_enumerated()
             .filter(|(_, cell)| cell.is_swept())
         {
-            let figures = plan.sides.keys().map(|side| match self.median(id, side) {
+            let medians = plan.sides.keys().map(|side| match self.median(id, side) {
                 Some(median) => Scale::fitting(median, unit).show(median),
                 None => self.gap(id, side).to_owned(),
             });
@@ -119,7 +132,7 @@ impl<'a> Sweep<'a> {
             table.push(
                 [cell.name()]
                     .into_iter()
-                    .chain(figures)
+                    .chain(medians)
                     .chain(changes)
                     .chain(dropped),
             );

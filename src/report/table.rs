@@ -1,9 +1,11 @@
-//! Rows of plain text, which each format lays out and escapes in its own way.
+//! Defines the table that all report formats share. Its cells are plain text, which each format
+//! lays out and escapes in its own way.
 
 use crate::text::printable;
 
 const WIDEST_COLUMN: usize = 200;
 
+/// A table of unescaped text for a report, with one header row.
 #[derive(Debug, Default)]
 pub struct Table {
     pub head: Vec<String>,
@@ -22,6 +24,7 @@ impl Table {
         self.rows.push(cells.into_iter().collect());
     }
 
+    /// Lays the table out as lines of plain text, with the columns padded to line up.
     pub fn aligned(&self) -> Vec<String> {
         let all = [&self.head].into_iter().chain(&self.rows);
         let rows: Vec<Vec<String>> = all

@@ -1,4 +1,5 @@
-//! The result block, for a terminal or a log.
+//! Renders the plain-text report for a terminal or a log. It has a human-readable result block for
+//! each record, followed by the `BENCH_KERNEL` and `BENCH_RESULT` lines that scripts parse.
 
 use super::kernels::Kernels;
 use super::overview::{Overview, ROWS_SHOWN};
@@ -14,7 +15,7 @@ use crate::text::printable;
 
 const OPENING: &str = "=================== BENCHMARK RESULT ===================";
 const CLOSING: &str = "========================================================";
-/// Of an adaptive run's many launches; the record has them all.
+/// The most launch values listed for one side of an adaptive run. The record holds all of them.
 const RUNS_SHOWN: usize = 12;
 const PLOT_WIDTH: usize = 41;
 
@@ -48,16 +49,17 @@ pub fn render(views: &[View]) -> String {
         let machines = views
             .len()
             .max(view.measurements.machine.other_machines.saturating_add(1));
-        let among = (machines > 1).then_some(Among {
+        let machine_label = (machines > 1).then_some(Among {
             machine: &view.machine,
             machines,
         });
-        lines.extend(result_line::of_record(view.record, among));
+        lines.extend(result_line::of_record(view.record, machine_label));
     }
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
-/// The blocks of long suites.
+/// Renders the result block again, without the lines for scripts, if the run has so many rows or
+/// kernels that those lines have scrolled it off the screen. Otherwise it returns an empty string.
 pub fn reminder(views: &[View]) -> String {
     let mut lines = Vec::new();
     for view in views.iter().filter(|view| !view.is_one_of_several) {
@@ -70,6 +72,8 @@ pub fn reminder(views: &[View]) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
+/// Lays out the results of a run with many metrics as one ranked table, followed by the conclusion
+/// and remarks.
 fn suite(view: &View, overview: &Overview) -> Vec<String> {
     let mut lines = overview.table(overview.split().0).aligned();
     lines.extend(
@@ -95,6 +99,7 @@ fn suite(view: &View, overview: &Overview) -> Vec<String> {
     lines
 }
 
+/// Lays out each result in detail: every side's median and launch values, then the verdict.
 fn in_full(view: &View, shown: &[ResultView], by_cell: &PerCell<CellLaunches>) -> Vec<String> {
     let by_metric = shown
         .chunk_by(|one, next| (one.row.cell, one.row.metric) == (next.row.cell, next.row.metric));
@@ -109,6 +114,7 @@ fn in_full(view: &View, shown: &[ResultView], by_cell: &PerCell<CellLaunches>) -
     lines
 }
 
+/// Lays out one record's human-readable result block, including its opening and closing lines.
 fn block(view: &View) -> Vec<String> {
     let mut lines = vec![OPENING.to_owned()];
     lines.extend(view.status_note());
@@ -129,7 +135,8 @@ fn block(view: &View) -> Vec<String> {
     if let Some(overview) = &overview {
         lines.extend(overview.lines(true));
         lines.push(String::new());
-        // A few rows are shown in full, and a loss comes first.
+        // When the rows are shown in detail, a slowdown should be read first, so its metric is
+        // moved to the top.
         let loss = Some(overview.first()).filter(|first| first.verdict() == Verdict::Slower);
         shown.sort_by_key(|result| loss.is_none_or(|loss| loss.row.metric != result.row.metric));
     }
@@ -173,14 +180,15 @@ fn block(view: &View) -> Vec<String> {
     lines
 }
 
-/// A's and each candidate's figures for one metric.
+/// Lists the median, spread and launch values of the baseline and each candidate. All of `results`
+/// must be for the same metric.
 fn medians(view: &View, results: &[ResultView], launches: &CellLaunches) -> Vec<String> {
     let first = results[0];
     let (metric, scale) = (first.metric(), first.scale());
     let mut lines = Vec::new();
-    let goes_without_saying =
+    let is_direction_obvious =
         metric.better == Better::Higher && Better::implied_by(&metric.unit) == Some(Better::Higher);
-    if view.measurements.metrics.len() > 1 || !goes_without_saying {
+    if view.measurements.metrics.len() > 1 || !is_direction_obvious {
         lines.push(format!("{} ({} is better)", metric.name, metric.better));
     }
     let candidates = results
@@ -201,6 +209,7 @@ fn medians(view: &View, results: &[ResultView], launches: &CellLaunches) -> Vec<
     lines
 }
 
+/// Formats the `runs:` line, which lists one side's value in each launch.
 fn runs(view: &View, values: &[f64], scale: &Scale) -> Option<String> {
     if values.is_empty() {
         return None;
@@ -222,7 +231,7 @@ fn runs(view: &View, values: &[f64], scale: &Scale) -> Option<String> {
     Some(line)
 }
 
-/// What was measured before a run ended without a result.
+/// Lists each side's values for the primary metric, for a run that ended without a result.
 fn finished_launches(view: &View, launches: &CellLaunches) -> Vec<String> {
     let Some(metric) = view.measurements.metrics.first() else {
         return Vec::new();
@@ -264,14 +273,15 @@ fn verdict(result: &ResultView) -> Vec<String> {
     lines
 }
 
-/// `-6.0% ..........0......[-*-]. +6.0%`
+/// Draws the confidence interval (brackets) and the estimate (star) against zero, as in
+/// `-6.0% ..........0......[-*-]. +6.0%`.
 fn plot(comparison: &Comparison) -> Option<String> {
     let interval = comparison.interval?;
-    let reach = 1.1 * interval.low_pct.abs().max(interval.high_pct.abs()).max(0.1);
-    // Nothing can lose more than all of it.
-    let left = (-reach).max(interval.low_pct.min(-100.0));
+    let limit_pct = 1.1 * interval.low_pct.abs().max(interval.high_pct.abs()).max(0.1);
+    // A value cannot fall by more than 100%, so the axis stops there.
+    let left = (-limit_pct).max(interval.low_pct.min(-100.0));
     let column = |pct: f64| {
-        let share = (pct - left) / (reach - left);
+        let share = (pct - left) / (limit_pct - left);
         ((share * (PLOT_WIDTH - 1) as f64).round() as usize).min(PLOT_WIDTH - 1)
     };
     let (low, high) = (column(interval.low_pct), column(interval.high_pct));
@@ -282,7 +292,7 @@ fn plot(comparison: &Comparison) -> Option<String> {
     marks[column(0.0)] = '0';
     marks[column(comparison.delta_pct)] = '*';
     Some(format!(
-        "   {left:+.1}% {} {reach:+.1}%",
+        "   {left:+.1}% {} {limit_pct:+.1}%",
         String::from_iter(marks)
     ))
 }

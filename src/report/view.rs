@@ -1,4 +1,6 @@
-//! A record as every format shows it.
+//! Wraps a record and its rows with the queries and formatted values that reports need. Every
+//! output format goes through these views, so that all of them show the same results in the same
+//! words.
 
 use crate::analysis::gate;
 use crate::model::units::Scale;
@@ -9,17 +11,19 @@ use crate::model::{
 use crate::words::{self, Percents};
 use std::collections::HashMap;
 
+/// A read-only view of one run's record, with the helpers that all report formats share.
 pub struct View<'a> {
     pub record: &'a Record,
     pub measurements: &'a Measurements,
     pub plan: &'a Plan,
-    /// Differs from that of every other record in the report.
+    /// The name of the record's machine. A suffix such as `#2` makes it unique within the report.
     pub machine: String,
-    /// Whether the report has other records.
+    /// Whether the report covers other records besides this one.
     pub is_one_of_several: bool,
 }
 
-/// A row that was compared.
+/// A view of one result, for reports: one candidate compared with the baseline, on one metric in
+/// one cell.
 #[derive(Clone, Copy)]
 pub struct ResultView<'a> {
     record: &'a Record,
@@ -28,6 +32,7 @@ pub struct ResultView<'a> {
 }
 
 impl<'a> View<'a> {
+    /// Creates a view of each record in a report, and gives each a unique machine name.
     pub fn all(records: &'a [Record]) -> Vec<View<'a>> {
         let mut counts: HashMap<String, usize> = HashMap::new();
         let mut views = Vec::new();
@@ -56,7 +61,7 @@ impl<'a> View<'a> {
         views
     }
 
-    /// `2 x RTX 3060`
+    /// Describes the machine's GPUs, as in `2 x RTX 3060`, or its CPU if it has no GPU.
     pub fn hardware(&self) -> String {
         let machine = &self.measurements.machine;
         match machine.gpus.as_slice() {
@@ -80,31 +85,36 @@ impl<'a> View<'a> {
             })
     }
 
-    /// Only a finished run's results may be acted on.
+    /// Returns the results if the run finished, and none otherwise, since partial results must not
+    /// be acted on.
     pub fn final_results(&self) -> impl Iterator<Item = ResultView<'a>> + use<'a> {
         let is_complete = self.record.status() == Status::Complete;
         self.results().take_while(move |_| is_complete)
     }
 
-    /// The results that are shown in full: in a sweep, those of the winners.
+    /// Returns the results that a report shows in full. In a sweep, these are only the results of
+    /// the final cell, which compares each side at its best settings.
     pub fn headline_results(&self) -> impl Iterator<Item = ResultView<'a>> + use<'a> {
         let best = self.best_cell();
         self.results()
             .filter(move |result| best.is_none_or(|best| result.row.cell == best))
     }
 
+    /// Returns a sweep's final cell, in which each side is measured again at its best settings.
     pub fn best_cell(&self) -> Option<CellId> {
         let (id, cell) = self.plan.cells.last_key_value()?;
         (*cell == Cell::Best).then_some(id)
     }
 
-    /// The kernels of the table that a launch ran, each by the name of its row, with its time for one call.
+    /// Returns a function that lists a launch's GPU kernels, each with its name in the report's
+    /// kernel table and its seconds per call. Kernels that are not in the table are left out.
     pub fn kernel_times(&self) -> impl Fn(&Launch) -> Vec<(&'a str, f64)> {
         let mut names = HashMap::new();
         for row in &self.record.assessment.kernels {
-            let own = [(SideId::A, row.a), (row.side, row.b)].into_iter();
-            names
-                .extend(own.filter_map(|(side, it)| Some(((side, it?.kernel), row.name.as_str()))));
+            let summaries = [(SideId::A, row.a), (row.side, row.b)].into_iter();
+            names.extend(
+                summaries.filter_map(|(side, it)| Some(((side, it?.kernel), row.name.as_str()))),
+            );
         }
         move |launch| {
             let named =
@@ -117,7 +127,8 @@ impl<'a> View<'a> {
         self.measurements.measured().count()
     }
 
-    /// What the reader must know before any figure.
+    /// Returns a notice that the run is partial or has no result, which reports show before any
+    /// value. It is `None` for a complete run.
     pub fn status_note(&self) -> Option<String> {
         match self.record.status() {
             Status::Complete => None,
@@ -154,7 +165,9 @@ impl<'a> View<'a> {
         notes
     }
 
-    /// Where the results that are shown in full would pass the gate, and something else holds it.
+    /// Returns the outcome of the `--fail-if-slower` gate for the whole run, if it is worse than
+    /// the results shown in full suggest. That happens when another cell of a sweep does worse, or
+    /// when some results are missing.
     pub fn gate_beyond_the_headline(&self) -> Option<&'static str> {
         self.plan.spec.fail_if_slower_pct?;
         let worst = self.results().filter_map(|it| it.gate()).max();
@@ -167,8 +180,8 @@ impl<'a> View<'a> {
         let all_passed = self
             .results()
             .all(|result| result.gate() == Some(Gate::Passed));
-        let is_held = self.record.gaps() > 0 && self.measurements.failures.is_empty();
-        (all_passed && is_held).then_some("undecided, since not every row has a result")
+        let lacks_results = self.record.gaps() > 0 && self.measurements.failures.is_empty();
+        (all_passed && lacks_results).then_some("undecided, since not every row has a result")
     }
 }
 
@@ -185,6 +198,8 @@ impl<'a> ResultView<'a> {
         self.comparison.verdict
     }
 
+    /// Returns the unit prefix with which to show both medians, chosen to suit the smaller non-zero
+    /// one.
     pub fn scale(&self) -> Scale {
         let (a, b) = (self.comparison.a.median, self.comparison.b.median);
         Scale::fitting(
@@ -193,7 +208,7 @@ impl<'a> ResultView<'a> {
         )
     }
 
-    /// `B vs A`, with the metric where there are several.
+    /// Returns a label such as `B vs A`, preceded by the metric's name if the run has several.
     pub fn caption(&self) -> String {
         match self.record.measurements.metrics.len() {
             1 => format!("{} vs A", self.row.side),
@@ -213,7 +228,8 @@ impl<'a> ResultView<'a> {
         self.percents().interval()
     }
 
-    /// The interval's ends, or the change twice.
+    /// Returns the two ends of the confidence interval, in percent. Without an interval, both are
+    /// the estimated change.
     pub fn bounds(&self) -> [f64; 2] {
         self.comparison
             .interval
@@ -222,7 +238,8 @@ impl<'a> ResultView<'a> {
             })
     }
 
-    /// The cells of a table: verdict, change, interval, and the two medians.
+    /// Returns this result's cells in a table: the verdict, the change, its interval, the
+    /// baseline's median and the candidate's median.
     pub fn figures(&self) -> [String; 5] {
         let scale = self.scale();
         let (a, b) = (
@@ -254,7 +271,8 @@ impl<'a> ResultView<'a> {
         self.comparison.warnings.iter().map(words::finding)
     }
 
-    /// What the record's own gate says, if it has one.
+    /// Returns this result's outcome under the `--fail-if-slower` threshold that the run was made
+    /// with, if it had one.
     pub fn gate(&self) -> Option<Gate> {
         gate::of_row(
             self.record,

@@ -1,5 +1,5 @@
-//! Inline SVG. Horizontal positions are percentages, so a chart fits any width while its text
-//! keeps its size.
+//! Draws the charts of the HTML report as inline SVG. Horizontal positions are percentages, so that
+//! a chart fits any width while its text keeps its size.
 
 use crate::model::units::{Scale, plain};
 use crate::model::{GpuReadings, Launch, MetricId, SideId};
@@ -9,23 +9,25 @@ use crate::text::printable;
 use maud::{Markup, html};
 
 const SHAPES: [&str; 4] = ["●", "■", "▲", "◆"];
+/// The number of side colours in the style sheet, whose classes are `side0`, `side1` and so on.
 pub const COLOURS: usize = 5;
 
 const ROW_HEIGHT: f64 = 46.0;
 
-/// Round numbers that cover a range.
+/// The tick values of a chart's axis: evenly spaced round numbers that cover the data's range.
 pub struct Ticks(pub Vec<f64>);
 
 impl Ticks {
-    pub fn covering(low: f64, high: f64, about: f64) -> Ticks {
+    /// Chooses ticks that cover `low` to `high`, in about `target_steps` steps.
+    pub fn covering(low: f64, high: f64, target_steps: f64) -> Ticks {
         let span = (high - low)
             .max(high.abs() * 1e-3)
             .max(f64::MIN_POSITIVE * 1e9);
-        let power = 10f64.powf((span / about).log10().floor());
+        let power = 10f64.powf((span / target_steps).log10().floor());
         let steps = [1.0, 2.0, 5.0, 10.0].map(|multiple| multiple * power);
         let step = steps
             .into_iter()
-            .find(|step| span / step <= about)
+            .find(|step| span / step <= target_steps)
             .unwrap_or(span);
         let first = (low / step).floor();
         let count = (((high / step).ceil() - first) as usize).clamp(1, 12);
@@ -36,7 +38,7 @@ impl Ticks {
         )
     }
 
-    /// 0 at the first tick, and 1 at the last.
+    /// Returns a value's position along the axis, from 0 at the first tick to 1 at the last.
     pub fn share(&self, value: f64) -> f64 {
         (value - self.0[0]) / (self.0[self.0.len() - 1] - self.0[0])
     }
@@ -50,6 +52,8 @@ pub fn svg(label: &str, height: f64, content: Markup) -> Markup {
     html! { div.chart { svg role="img" aria-label=(printable(label)) height=(height) { (content) } } }
 }
 
+/// Draws each result's change and confidence interval against zero, over a shaded band for the
+/// margin within which a change counts as none.
 pub fn intervals(view: &View, results: &[ResultView]) -> Markup {
     let margin = view.plan.margin_pct;
     let all = || results.iter().flat_map(ResultView::bounds);
@@ -59,15 +63,15 @@ pub fn intervals(view: &View, results: &[ResultView]) -> Markup {
         4.0,
     );
     let x = |pct: f64| percent(ticks.share(pct));
-    let floor = ROW_HEIGHT * results.len() as f64 + 6.0;
+    let plot_height = ROW_HEIGHT * results.len() as f64 + 6.0;
     let band = percent(ticks.share(margin) - ticks.share(-margin));
     let content = html! {
-        rect.margin x=(x(-margin)) width=(band) height=(floor) {}
-        // Nothing can lose more than all of it.
+        rect.margin x=(x(-margin)) width=(band) height=(plot_height) {}
+        // A value cannot fall by more than 100%, so lower ticks are left out.
         @for &tick in ticks.0.iter().filter(|tick| **tick >= -100.0) {
-            line class=(if tick == 0.0 { "zero" } else { "grid" }) x1=(x(tick)) x2=(x(tick)) y2=(floor) {}
+            line class=(if tick == 0.0 { "zero" } else { "grid" }) x1=(x(tick)) x2=(x(tick)) y2=(plot_height) {}
             // Adding 0 turns -0 into 0.
-            text.middle x=(x(tick)) y=(floor + 16.0) { @if tick > 0.0 { "+" } (plain(tick + 0.0)) "%" }
+            text.middle x=(x(tick)) y=(plot_height + 16.0) { @if tick > 0.0 { "+" } (plain(tick + 0.0)) "%" }
         }
         @for (index, result) in results.iter().enumerate() {
             @let y = ROW_HEIGHT * index as f64 + 34.0;
@@ -79,7 +83,7 @@ pub fn intervals(view: &View, results: &[ResultView]) -> Markup {
         }
     };
     html! {
-        (svg("The change and its interval against zero", floor + 24.0, content))
+        (svg("The change and its interval against zero", plot_height + 24.0, content))
         p.aside { "The shaded band is ±" (margin) "%: an interval inside it that holds 0 counts as the same." }
     }
 }
@@ -88,6 +92,7 @@ pub fn legend_mark(side: SideId) -> Markup {
     html! { span class={ "side" (side.0 % COLOURS) } { (SHAPES[side.0 % SHAPES.len()]) } }
 }
 
+/// Plots one metric's value in every measured launch, in time order.
 pub fn launches(view: &View, id: MetricId) -> Markup {
     let value = |launch: &Launch| Some(launch.sample(id)?.value);
     let metric = &view.measurements.metrics[id];
@@ -106,6 +111,7 @@ pub fn launches(view: &View, id: MetricId) -> Markup {
     })
 }
 
+/// Plots the GPU's temperature, clock and power in every measured launch.
 pub fn gpu(view: &View) -> Markup {
     let chart = |title, reading: fn(&GpuReadings) -> Option<f64>| {
         series(view, title, 64.0, |launch| reading(launch.gpu.as_ref()?))
@@ -117,12 +123,15 @@ pub fn gpu(view: &View) -> Markup {
     }
 }
 
+/// Plots one value for each measured launch, in time order, with a marker that shows the launch's
+/// side. It draws nothing if no launch has a value.
 fn series(view: &View, title: &str, height: f64, value: impl Fn(&Launch) -> Option<f64>) -> Markup {
     let values = || view.measurements.measured().filter_map(&value);
     let (Some(low), Some(high)) = (values().reduce(f64::min), values().reduce(f64::max)) else {
         return html! {};
     };
-    // A degree or a watt must not fill the chart.
+    // The small charts show GPU readings. Their axis spans at least a tenth of the highest value,
+    // so that a change of one degree or watt does not look large.
     let padding = if height < 100.0 {
         (0.05 * high - (high - low) / 2.0).max(0.0)
     } else {

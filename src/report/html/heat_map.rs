@@ -1,4 +1,5 @@
-//! A sweep as a map per side: the last swept variable across, the others down.
+//! Draws a sweep in the HTML report as one heat map for each side. The last swept variable runs
+//! across the columns, and the combinations of the others run down the rows.
 
 use crate::model::units::Scale;
 use crate::model::{CellId, Metric, SideId};
@@ -8,7 +9,8 @@ use crate::text::printable;
 use indexmap::IndexMap;
 use maud::{Markup, html};
 
-/// The medians' range over all cells and sides.
+/// The lowest and highest median of a sweep over all cells and sides. All heat maps are shaded on
+/// this one range, so that they can be compared.
 struct Shading<'a> {
     metric: &'a Metric,
     low: f64,
@@ -58,7 +60,8 @@ pub fn render(view: &View, sweep: &Sweep) -> Markup {
     }
 }
 
-/// Under each row's heading, its cells with their columns' headings.
+/// Groups a sweep's cells into the heat map's rows. It maps each row's heading to that row's cells,
+/// each with its column heading.
 fn rows(view: &View) -> IndexMap<String, Vec<(String, CellId)>> {
     let mut rows: IndexMap<String, Vec<_>> = IndexMap::new();
     for (id, cell) in view.plan.cells.iter_enumerated() {
@@ -74,6 +77,7 @@ fn rows(view: &View) -> IndexMap<String, Vec<(String, CellId)>> {
     rows
 }
 
+/// Draws one side's result in one sweep cell, shaded more strongly the better it is.
 fn square(sweep: &Sweep, shading: &Shading, cell: CellId, side: SideId) -> Markup {
     let Some(median) = sweep.median(cell, side) else {
         return html! { td { (sweep.gap(cell, side)) } };

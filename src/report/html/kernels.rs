@@ -1,5 +1,6 @@
-//! A picture of the kernels: for each, a bar of each side's time for one call. A's is as long as its
-//! share of the GPU's time, so that the eye weighs a change by what it means to the whole.
+//! Draws the HTML report's bar chart of GPU kernels, with one bar for each side's time per call.
+//! The baseline's bar is as long as the kernel's share of all GPU time, so that a change looks as
+//! large as its effect on the whole program.
 
 use super::charts::{legend_mark, percent, svg};
 use crate::model::{KernelRow, SideId};
@@ -10,12 +11,15 @@ use maud::{Markup, html};
 
 const ROW_HEIGHT: usize = 46;
 
+/// Returns the lengths of the baseline's and the candidate's bars for one kernel. The baseline's is
+/// the kernel's share of GPU time, and the candidate's is that times the ratio of their times per
+/// call. A new kernel's bar is its own share.
 fn lengths(row: &KernelRow) -> [Option<f64>; 2] {
-    let of_b = |b: crate::model::KernelSummary| {
+    let candidate_length = |b: crate::model::KernelSummary| {
         row.a
             .map_or(b.share_pct, |a| a.share_pct * b.seconds / a.seconds)
     };
-    [row.a.map(|a| a.share_pct), row.b.map(of_b)]
+    [row.a.map(|a| a.share_pct), row.b.map(candidate_length)]
 }
 
 pub fn picture(kernels: &Kernels) -> Markup {
@@ -33,9 +37,9 @@ pub fn picture(kernels: &Kernels) -> Markup {
                 @if let Some(pct) = row.delta_pct { " " (Percents::of_a_kernel(pct, row.interval).delta()) }
                 ": " (printable(&crate::text::shorten(&kernels.short_name(row), 64)))
             }
-            @for (place, (side, length)) in [SideId::A, row.side].into_iter().zip(lengths(row)).enumerate() {
+            @for (bar_index, (side, length)) in [SideId::A, row.side].into_iter().zip(lengths(row)).enumerate() {
                 @if let Some(length) = length {
-                    @let y = top + 24 + 11 * place;
+                    @let y = top + 24 + 11 * bar_index;
                     g.marks { g transform={ "translate(-12 " (y) ")" } { text { (side) } } }
                     line class={ "bar side" (side.0 % super::charts::COLOURS) } x2=(percent((length / longest).max(0.003))) y1=(y) y2=(y) {}
                 }

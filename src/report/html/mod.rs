@@ -1,5 +1,6 @@
-//! One page that loads nothing from outside. Meaning is carried by words and shapes; colour only
-//! repeats it. maud escapes markup, and `printable` the characters that would steer the text.
+//! Renders a report as one self-contained HTML page that loads nothing from outside. Words and
+//! shapes carry the meaning, and colour only repeats it. maud escapes markup, and `printable`
+//! neutralises control characters in text from programs and repositories.
 
 pub mod charts;
 mod heat_map;
@@ -20,7 +21,8 @@ use indexmap::IndexSet;
 use maud::{Markup, html};
 use parts::{page, preformatted, remarks, table};
 
-/// More metrics than this are in the table only, so that the page stays small.
+/// The most metrics that get a chart of their launches. The others appear only among the results,
+/// so that the page stays small.
 const CHARTED_METRICS: usize = 6;
 
 pub fn render(views: &[View]) -> String {
@@ -55,13 +57,13 @@ fn headline(view: &View, overview: Option<&Overview>) -> Markup {
         .or(view.headline_results().next());
     let candidate = view.plan.sides[first.map_or(SideId::B, |result| result.row.side)].title();
     let baseline = view.plan.sides[SideId::A].title();
-    let place = if view.is_one_of_several {
+    let on_machine = if view.is_one_of_several {
         format!(" on {}", view.machine)
     } else {
         String::new()
     };
     let subject = format!(
-        "{}{place}: {candidate} against {baseline}",
+        "{}{on_machine}: {candidate} against {baseline}",
         view.plan.subject.name
     );
     html! {
@@ -99,8 +101,10 @@ fn sign_and_word(verdict: Verdict) -> (char, &'static str) {
     }
 }
 
+/// Renders one record's results, kernels, failures and sweep. `index` is the record's position on
+/// the page, which keeps its sort buttons separate from those of other records.
 fn results(view: &View, overview: Option<&Overview>, index: usize) -> Markup {
-    let (results, figures) = match overview {
+    let (results, results_table) = match overview {
         Some(overview) => (overview.ranked.clone(), overview.table(&overview.ranked)),
         None => (
             view.headline_results().collect(),
@@ -120,7 +124,7 @@ fn results(view: &View, overview: Option<&Overview>, index: usize) -> Markup {
             @if !results.is_empty() {
                 h2 { "The difference, with its 95% interval" }
                 (charts::intervals(view, &results))
-                (table(&figures))
+                (table(&results_table))
             }
             (all_remarks)
         }
@@ -167,6 +171,7 @@ fn launches(view: &View, overview: Option<&Overview>) -> Markup {
     }
 }
 
+/// Renders the command that repeats the run, and details of its machine, duration and recipe.
 fn facts(view: &View) -> Markup {
     let (machine, seconds) = (&view.measurements.machine, view.measurements.seconds);
     let run = format!(

@@ -1,4 +1,5 @@
-//! What every page has.
+//! Provides the building blocks that the HTML reports of runs and of searches share. These are the
+//! page itself with its embedded style sheet, tables, lists of remarks and preformatted text.
 
 use crate::report::table::Table;
 use crate::text::printable;

@@ -1,5 +1,6 @@
-//! Every row's interval, in an order that the reader picks. The page runs no script, so each row
-//! carries its place in each order, and the style sheet follows the checked button.
+//! Plots the confidence interval of every row of a suite, in an order that the reader can choose.
+//! The page runs no script, so each row carries its position in every sort order as a CSS variable.
+//! The style sheet applies the order whose radio button is checked.
 
 use crate::report::overview::Overview;
 use crate::report::view::ResultView;
@@ -9,9 +10,12 @@ use maud::{Markup, html};
 const ORDERS: [&str; 4] = ["importance", "change", "name", "width"];
 const TICKS_PCT: [f64; 8] = [-1000.0, -100.0, -10.0, -1.0, 1.0, 10.0, 100.0, 1000.0];
 
-/// Even near 0 and logarithmic far from it, so that one large change does not flatten the rest.
+/// The horizontal axis of a plot of percentage changes. It is linear near 0 and logarithmic far
+/// from it, so that one large change does not flatten the rest.
 struct Axis {
+    /// The size of change around which the scale turns from linear to logarithmic.
     margin_pct: f64,
+    /// The distance from the centre of the axis to either edge, in the units of `transform`.
     reach: f64,
 }
 
@@ -20,7 +24,8 @@ impl Axis {
         (pct / self.margin_pct).asinh()
     }
 
-    /// From the left edge, in percent of the width.
+    /// Returns the position of a change on the axis, as a percentage of the width from the left
+    /// edge.
     fn place(&self, pct: f64) -> f64 {
         50.0 + 50.0 * self.stretch(pct) / self.reach
     }
@@ -34,7 +39,8 @@ impl Axis {
     }
 }
 
-/// So that a gain lies to the right, whichever way is better.
+/// Returns a result's confidence interval with its sign chosen so that an improvement is positive,
+/// whether higher or lower is better for the metric.
 fn as_gains(result: &ResultView) -> [f64; 2] {
     let [low, high] = result
         .bounds()
@@ -46,6 +52,7 @@ fn gain(result: &ResultView) -> f64 {
     result.comparison.delta_pct * result.metric().better.sign()
 }
 
+/// Returns the position that each result would have if the results were sorted by `compare`.
 fn places(
     results: &[ResultView],
     compare: impl Fn(&ResultView, &ResultView) -> std::cmp::Ordering,
@@ -60,7 +67,8 @@ fn places(
     places
 }
 
-/// `group` keeps one machine's buttons apart from another's.
+/// Renders the sortable plot. `group` makes the names and ids of its radio buttons unique, since a
+/// page can have one such plot for each machine.
 pub fn render(overview: &Overview, margin_pct: f64, group: usize) -> Markup {
     let results = &overview.ranked;
     let mut axis = Axis {

@@ -1,4 +1,5 @@
-//! A row for each commit that was surveyed.
+//! Renders a bisection or a history as CSV. Each measured commit is a row, with its change against
+//! the first commit and against the previous measured one.
 
 use crate::model::units::plain;
 use crate::model::{Link, Search};
@@ -21,10 +22,12 @@ const HEAD: [&str; 13] = [
     "step",
 ];
 
-fn figures(link: Option<&Link>) -> [String; 3] {
-    let interval = link.and_then(|it| it.interval);
+/// Formats a change and the two ends of its confidence interval as three CSV cells, in percent. A
+/// missing value gives an empty cell.
+fn figures(delta: Option<&Link>) -> [String; 3] {
+    let interval = delta.and_then(|it| it.interval);
     [
-        link.map(|it| it.delta_pct),
+        delta.map(|it| it.delta_pct),
         interval.map(|it| it.low_pct),
         interval.map(|it| it.high_pct),
     ]

@@ -1,4 +1,5 @@
-//! One page, with a chart of the course.
+//! Renders a bisection or a history as one self-contained HTML page. Besides the tables and
+//! conclusions, it has a chart of each measured commit's change against the first.
 
 use super::view;
 use crate::model::units::plain;

@@ -1,4 +1,5 @@
-//! For an issue or a pull request.
+//! Renders a bisection or a history as Markdown, for an issue or a pull request. The report is cut
+//! to fit GitHub's limit on a comment's length.
 
 use super::{text, view};
 use crate::model::{Search, SearchKind};

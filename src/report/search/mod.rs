@@ -1,4 +1,5 @@
-//! Bisections and histories, one file a format.
+//! Renders reports on searches, which are bisections and histories. Each output format has its own
+//! module, and the `view` module builds the content that they share.
 
 mod csv;
 mod html;
@@ -14,7 +15,8 @@ pub use view::headline;
 
 pub type Renderer = fn(&Search) -> String;
 
-/// `None` for the formats of other tools, which know only comparisons.
+/// Returns the function that renders a bisection or a history in this format. It is `None` for the
+/// formats of other benchmark tools, which can express only plain comparisons.
 pub fn renderer(format: Format) -> Option<Renderer> {
     Some(match format.name {
         "text" => text::render,

@@ -1,4 +1,5 @@
-//! For a terminal or a log.
+//! Renders a bisection or a history as plain text, for a terminal or a log. A human-readable block
+//! is followed by the `BENCH_BISECT` or `BENCH_HISTORY` lines that scripts parse.
 
 use super::view;
 use crate::model::{Search, SearchKind};
@@ -34,7 +35,8 @@ pub fn render(search: &Search) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
-/// A row for each waypoint: `[--o--]`, and a bar at no change.
+/// Draws a text chart with one line for each measured commit. `[--o--]` shows the commit's change
+/// against the first commit with its confidence interval, and `|` marks zero.
 pub fn chart(search: &Search) -> Vec<String> {
     let course = &search.course;
     let [least, most] = view::extent(course);

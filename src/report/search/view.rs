@@ -1,4 +1,5 @@
-//! A search as every format shows it.
+//! Builds the content of a report on a bisection or a history: its headline, sections and remarks.
+//! The text, Markdown and HTML formats only lay this content out, so that all of them say the same.
 
 use crate::model::units::Scale;
 use crate::model::{Course, Link, Profile, Record, Search, SearchKind, Stretch};
@@ -9,17 +10,19 @@ use crate::store::search_line;
 use crate::text;
 use crate::words::{self, Percents};
 
+/// The most characters of a commit's subject line that a table shows.
 const WIDEST_SUBJECT: usize = 50;
 
-/// What a report shows in turn.
+/// One section of a report on a bisection or a history, such as the main branch's commits or a
+/// table of GPU kernels.
 pub struct Section {
     pub title: Option<String>,
-    /// Each after the word for its outcome.
+    /// The section's conclusions. Each is a label, such as `found` or `note`, and a sentence.
     pub sentences: Vec<(&'static str, String)>,
     pub table: Option<Table>,
 }
 
-/// `found cf822a1 +18.7%, gradual -3.0%`
+/// Summarises a search's result in one line, such as `found cf822a1 +18.7%, gradual -3.0%`.
 pub fn headline(search: &Search) -> String {
     let brief = |stretch: &Stretch| {
         let (outcome, delta) = (
@@ -50,6 +53,7 @@ pub fn headline(search: &Search) -> String {
     }
 }
 
+/// Describes what was searched: the program, the range of commits and the metric.
 pub fn subject(search: &Search) -> String {
     let [old, new] = &search.ends;
     let row = search
@@ -73,7 +77,9 @@ pub fn status_note(search: &Search) -> Option<&'static str> {
         .then_some("Partial: the search was cut short, and this is what is known so far.")
 }
 
-/// The first is of the main line.
+/// Returns the sections of a search's report. The first covers the first-parent history. It is
+/// followed by one for each merged branch that was searched, and one for each comparison of GPU
+/// kernels.
 pub fn sections(search: &Search) -> Vec<Section> {
     let mut sections = vec![of_a_course(search, &search.course, None)];
     for stretch in &search.course.stretches {
@@ -91,7 +97,7 @@ pub fn sections(search: &Search) -> Vec<Section> {
 }
 
 fn of_a_course(search: &Search, course: &Course, title: Option<String>) -> Section {
-    let is_told = |it: &&Stretch| it.profile != Profile::Level || course.stretches.len() == 1;
+    let is_reported = |it: &&Stretch| it.profile != Profile::Level || course.stretches.len() == 1;
     let sentence = |it: &Stretch| {
         let direction = search_line::verdict(search, &it.link).to_string();
         (
@@ -104,7 +110,7 @@ fn of_a_course(search: &Search, course: &Course, title: Option<String>) -> Secti
         sentences: course
             .stretches
             .iter()
-            .filter(is_told)
+            .filter(is_reported)
             .map(sentence)
             .collect(),
         table: (!course.waypoints.is_empty()).then(|| table(search, course)),
@@ -128,8 +134,9 @@ fn table(search: &Search, course: &Course) -> Table {
         "step",
         "subject",
     ]);
-    let change = |link: &Option<Link>| {
-        link.as_ref()
+    let change = |delta: &Option<Link>| {
+        delta
+            .as_ref()
             .map(|it| Percents::of_a_link(it).with_its_interval())
             .unwrap_or_default()
     };
@@ -178,7 +185,7 @@ pub fn remarks(search: &Search) -> Vec<String> {
         .collect()
 }
 
-/// `H200; 9 commits, 120 launches in 4 min`
+/// Summarises how much a search measured, as in `120 launches of 9 commits in 4 min on H200`.
 pub fn effort(search: &Search) -> String {
     let records = || search.records();
     let hardware = records()
@@ -198,16 +205,18 @@ pub fn effort(search: &Search) -> String {
     )
 }
 
-/// Of a waypoint against the first: the interval's ends, with the change between them.
-pub fn bounds(link: Option<&Link>) -> [f64; 3] {
-    let delta_pct = link.map_or(0.0, |it| it.delta_pct);
-    match link.and_then(|it| it.interval) {
+/// Returns a change between two commits as `[low, estimate, high]`, in percent. Without a
+/// confidence interval all three are the estimate, and without a change all are 0.
+pub fn bounds(delta: Option<&Link>) -> [f64; 3] {
+    let delta_pct = delta.map_or(0.0, |it| it.delta_pct);
+    match delta.and_then(|it| it.interval) {
         Some(interval) => [interval.low_pct, delta_pct, interval.high_pct],
         None => [delta_pct; 3],
     }
 }
 
-/// What a chart of the course must hold, in percent.
+/// Returns the lowest and highest change against the first commit that a chart must show, in
+/// percent. The range includes every confidence interval, and 0.
 pub fn extent(course: &Course) -> [f64; 2] {
     let all = || {
         course
