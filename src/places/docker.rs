@@ -1,4 +1,6 @@
-//! A container on a Docker engine that the user owns. It is removed afterwards.
+//! Runs a comparison image in a container on one of the user's Docker engines, local or remote. The
+//! image is pulled first if the engine's copy may be stale, and the container is removed
+//! afterwards.
 
 use super::docker_log::{self, ResumedLog};
 use super::order::Gpus;
@@ -23,9 +25,10 @@ use futures_util::TryStreamExt;
 use std::path::Path;
 use std::time::Duration;
 
-/// Stands for the engine that the docker command uses.
+/// The address that stands for the engine which the `docker` command uses by default.
 pub const USUAL: &str = "local";
-/// For each step but a pull, so that an engine that stops answering cannot hold the others' results.
+/// The timeout for each request about the container. It keeps an unresponsive engine from holding
+/// up the results of other machines. Pulls are not subject to it.
 const PATIENCE: Duration = Duration::from_secs(60);
 const SECONDS_TO_STOP: i32 = 10;
 
@@ -39,15 +42,19 @@ pub fn open(address: &str, image: &Name, spec: &RunSpec, gpus: &Gpus) -> Box<dyn
     })
 }
 
+/// The `Place` that runs an image in a container on a Docker engine.
 struct OnEngine {
+    /// The engine's address, or `None` for the default engine.
     address: Option<UserText>,
     image: Name,
     spec: RunSpec,
     gpus: Gpus,
-    /// From just before we ask for it.
+    /// This is set just before the container is created, so that it is removed even if the request
+    /// fails midway.
     container: Option<Container>,
 }
 
+/// A container that bench has asked a Docker engine to create, and must remove afterwards.
 struct Container {
     docker: Docker,
     name: String,
@@ -95,7 +102,7 @@ impl Place for OnEngine {
     async fn news(&mut self) -> Result<News, Failed> {
         let Container {
             docker, name, log, ..
-        } = self.container.as_mut().expect("it was started");
+        } = self.container.as_mut().expect("the container has been started");
         log.get_or_insert_with(|| ResumedLog::of(docker, name))
             .news()
             .await
@@ -103,7 +110,7 @@ impl Place for OnEngine {
 
     async fn last_log(&mut self) -> Option<String> {
         let container = self.container.as_ref()?;
-        // The runner answers TERM with a partial record.
+        // On SIGTERM the runner prints a partial record before it exits.
         let options = StopContainerOptions {
             t: Some(SECONDS_TO_STOP),
             signal: None,
@@ -189,6 +196,7 @@ async fn remove(docker: &Docker, name: &str) -> Result<(), Error> {
     docker.remove_container(name, Some(options)).await
 }
 
+/// Removes a container from the engine at the address `engine`, and ignores any error.
 pub async fn remove_from(engine: &str, name: &str) {
     if let Ok(engine) = Engine::connect(Some(engine).filter(|it| *it != USUAL)).await {
         let _ = remove(&engine.docker.with_timeout(PATIENCE), name).await;
@@ -209,31 +217,32 @@ fn gpu_requests(gpus: &Gpus) -> Option<Vec<DeviceRequest>> {
 }
 
 fn explain_start(error: Error) -> anyhow::Error {
-    let words = words_of(error);
-    if words.contains("unsatisfied condition: cuda") {
+    let message = words_of(error);
+    if message.contains("unsatisfied condition: cuda") {
         return anyhow!(
-            "cannot start the container: {words}; the driver there is too old for this image's CUDA, \
+            "cannot start the container: {message}; the driver there is too old for this image's CUDA, \
              so update it, or give the recipe an older image.base"
         );
     }
     if ["device driver", "GPU vendor", "nvidia"]
         .iter()
-        .any(|sign| words.contains(sign))
+        .any(|sign| message.contains(sign))
     {
         return anyhow!(
-            "cannot start the container: {words}; install the NVIDIA Container Toolkit there, or pass --gpus none"
+            "cannot start the container: {message}; install the NVIDIA Container Toolkit there, or pass --gpus none"
         );
     }
-    anyhow!("cannot start the container: {words}")
+    anyhow!("cannot start the container: {message}")
 }
 
-/// Only a pull tells the published image's age, so a second tag keeps the engine's own meanwhile.
-async fn pull_if_newer(engine: &Engine, image: &Name, own: &ImageInspect) -> Result<()> {
-    let kept = engine.tag_by_id(own).await?;
+/// Pulls `image`, but keeps the engine's `local` copy if that is newer. Only a pull reveals the
+/// published image's age, so a temporary tag preserves the local copy meanwhile.
+async fn pull_if_newer(engine: &Engine, image: &Name, local: &ImageInspect) -> Result<()> {
+    let kept = engine.tag_by_id(local).await?;
     let pulled = engine.pull(image, "").await;
     if pulled
         .as_ref()
-        .is_ok_and(|pulled| pulled.id != own.id && pulled.created <= own.created)
+        .is_ok_and(|pulled| pulled.id != local.id && pulled.created <= local.created)
     {
         engine.tag(&kept.to_string(), image).await?;
         tracing::warn!(
@@ -247,12 +256,13 @@ async fn pull_if_newer(engine: &Engine, image: &Name, own: &ImageInspect) -> Res
     pulled.map(drop)
 }
 
-/// A published tag is overwritten by the next push of its pair, so an engine's copy may be stale.
+/// Pulls `image` unless the engine's copy was built locally. A copy that was pulled earlier may be
+/// stale, because each push of the same revisions overwrites the tag.
 async fn refresh(engine: &Engine, image: &Name) -> Result<()> {
-    let own = engine.inspect(&image.to_string()).await?;
+    let local = engine.inspect(&image.to_string()).await?;
     let published_as = format!("{}@", image.repository.trim_start_matches("docker.io/"));
-    if let Some(own) = &own
-        && !own
+    if let Some(local) = &local
+        && !local
             .repo_digests
             .iter()
             .flatten()
@@ -260,8 +270,9 @@ async fn refresh(engine: &Engine, image: &Name) -> Result<()> {
     {
         return Ok(());
     }
-    // The containerd store gives every tag such a digest.
-    let may_be_unpublished = own.as_ref().filter(|own| is_in_containerd_store(own));
+    // The containerd image store gives every tag a repository digest, so there the digest does not
+    // prove that the image was published.
+    let may_be_unpublished = local.as_ref().filter(|local| is_in_containerd_store(local));
     let can_be_published = image.repository.contains('/');
     if may_be_unpublished.is_some() && !can_be_published {
         return Ok(());
@@ -271,12 +282,12 @@ async fn refresh(engine: &Engine, image: &Name) -> Result<()> {
         "this engine has no image {image}; make it with `bench build`, or publish it first"
     );
     let pulled = match may_be_unpublished {
-        Some(own) => pull_if_newer(engine, image, own).await,
+        Some(local) => pull_if_newer(engine, image, local).await,
         None => engine.pull(image, "").await.map(drop),
     };
     match pulled {
         Ok(()) => Ok(()),
-        Err(error) if own.is_some() => {
+        Err(error) if local.is_some() => {
             tracing::warn!(
                 "{error:#}; using the engine's own copy, so check the commits in the result"
             );

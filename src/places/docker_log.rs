@@ -1,4 +1,5 @@
-//! A container's log, each byte once, however often the connection to its engine drops.
+//! Streams a Docker container's log over a connection that may drop. After each reconnection the
+//! engine sends the log from its start, so the bytes that were already delivered are skipped.
 
 use super::place::{Failed, News, Stream};
 use crate::image::engine::words_of;
@@ -12,15 +13,16 @@ use futures_util::{StreamExt, TryStreamExt};
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
-/// An engine that has not answered for this long is given up.
+/// The run fails if the engine has not answered for this long.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
-/// A log that is quiet for this long is asked for again, since its connection may be dead.
+/// A log that is silent for this long is requested again, since its connection may be dead.
 const QUIET: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_secs(1);
 
+/// A stream of pieces of a container's log.
 pub type Chunks = LocalBoxStream<'static, Result<LogOutput, Error>>;
 
-/// From its first line, until it has ended.
+/// Streams the container's log from its first line until the container exits.
 pub fn chunks(docker: &Docker, name: &str) -> Chunks {
     let options = LogsOptions {
         follow: true,
@@ -31,14 +33,17 @@ pub fn chunks(docker: &Docker, name: &str) -> Chunks {
     docker.logs(name, Some(options)).boxed_local()
 }
 
+/// Follows a Docker container's log, and reconnects as needed. Each byte is delivered exactly once.
 pub struct ResumedLog {
     docker: Docker,
     name: String,
     chunks: Chunks,
-    /// Bytes of each stream: those passed on, and those that this connection has brought.
+    /// The number of bytes of stdout and of stderr that have been returned to the caller.
     told: [usize; 2],
+    /// The number of bytes of stdout and of stderr that the current connection has received.
     read: [usize; 2],
-    /// The container had ended before this connection was made, so its end is the log's.
+    /// The container had exited before the current connection was made, so the end of this
+    /// connection is the end of the log.
     is_final: bool,
     heard: Instant,
 }
@@ -64,7 +69,7 @@ impl ResumedLog {
         loop {
             match timeout(QUIET, self.chunks.try_next()).await {
                 Ok(Ok(Some(chunk))) => match self.unheard(&chunk) {
-                    Some(news) => return Ok(news),
+                    Some(event) => return Ok(event),
                     None => continue,
                 },
                 Ok(Ok(None)) if self.is_final => return Ok(News::Ended),
@@ -86,25 +91,27 @@ impl ResumedLog {
         }
     }
 
+    /// Counts `chunk` as received, and returns the part of it that has not been delivered before.
     fn unheard(&mut self, chunk: &LogOutput) -> Option<News> {
         let stream = match chunk {
             LogOutput::StdOut { .. } => Stream::Stdout,
             _ => Stream::Stderr,
         };
-        let (told, read) = (
+        let (delivered, received) = (
             &mut self.told[stream as usize],
             &mut self.read[stream as usize],
         );
         let bytes: &[u8] = chunk.as_ref();
-        let new = bytes.get(*told - *read..).filter(|new| !new.is_empty());
-        *read += bytes.len();
-        *told = (*told).max(*read);
+        let new = bytes.get(*delivered - *received..).filter(|new| !new.is_empty());
+        *received += bytes.len();
+        *delivered = (*delivered).max(*received);
         self.heard = Instant::now();
         Some(News::Output(stream, text::decode(new?)))
     }
 
     async fn reconnect(&mut self) -> Result<(), Failed> {
-        // An engine that says the container has ended, and still gives no log, is as good as silent.
+        // If the engine has already said that the container exited but still gives no log, its
+        // answers do not reset the timeout.
         let was_final = self.is_final;
         loop {
             if self.is_given_up() {
@@ -140,7 +147,7 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn an_engine_that_never_answers_is_given_up_in_the_stated_time() {
+    async fn an_unresponsive_engine_times_out_in_the_stated_time() {
         let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let docker = Docker::connect_with_host(&format!("tcp://{}", silent.local_addr().unwrap()));
         let began = Instant::now();

@@ -1,4 +1,6 @@
-//! The one loop that sees a run through at any place.
+//! Drives a remote run from start to finish, whatever kind of place it runs on. It collects the
+//! log, handles interrupts and timeouts, and extracts the record. The record, complete or partial,
+//! is saved before the machine is released.
 
 use super::place::{Failed, News, Place};
 use super::progress::RemoteProgress;
@@ -10,25 +12,30 @@ use indexmap::IndexSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+/// The shortest time between two saves of the partial record.
 const KEEP_EVERY: Duration = Duration::from_secs(2);
 
-/// What one machine gave.
+/// The outcome of a run on one remote machine: its record, or the reason why there is none.
 #[derive(Debug, Clone)]
 pub struct MachineResult {
     pub machine: String,
     pub record: Result<Record, Failed>,
 }
 
+/// The log received so far from a remote run, from which a complete or partial record can be read.
 #[derive(Default)]
 struct Log {
     text: String,
-    /// From earlier snapshots, since each holds only the log's end.
+    /// The journal lines (`BENCH_STEP`) from earlier snapshots. They are kept because each snapshot
+    /// holds only the end of the log.
     steps: IndexSet<String>,
-    /// The data folder, and when the launches so far are next written there.
+    /// The data folder in which the partial record is saved, and the time at which the next save is
+    /// due. `None` disables these saves.
     keeping: Option<(PathBuf, Instant)>,
 }
 
 impl Log {
+    /// Replaces the text with a newer snapshot, and keeps the journal lines of the old one.
     fn replace(&mut self, snapshot: String) {
         let steps = self
             .text
@@ -38,7 +45,8 @@ impl Log {
         self.text = snapshot;
     }
 
-    /// In case we are killed. The whole record takes its place.
+    /// Saves the launches received so far as a partial record, in case the host is killed. The
+    /// complete record later overwrites it. Slow saves are made less often.
     fn keep_now_and_then(&mut self, machine: String) {
         let started = Instant::now();
         let Some((data, _)) = self.keeping.take_if(|(_, due)| *due <= started) else {
@@ -64,7 +72,8 @@ impl Log {
     }
 }
 
-/// Starts the run, follows it, saves its record under `data`, and releases the place whatever happens.
+/// Starts the run, follows it to its end, and saves its record in the data folder `data`. The place
+/// is released whatever happens.
 pub async fn follow(
     place: &mut dyn Place,
     progress: &mut RemoteProgress,
@@ -85,13 +94,14 @@ pub async fn follow(
         save(&partial, data);
         failed.partial = Some(partial.into());
     }
-    // At once, so that nothing which happens later can lose it.
+    // Save before releasing the place, so that no later failure can lose the record.
     let saved = record.as_ref().ok().and_then(|record| save(record, data));
     place.release(saved.as_deref()).await;
     MachineResult { machine, record }
 }
 
-/// For a step of a search, which keeps the record itself, and the place for its next step.
+/// Runs one comparison without saving its record or releasing the place. A bisection or history
+/// stores the record itself, and reuses the place for its next step.
 pub async fn once(
     place: &mut dyn Place,
     progress: &mut RemoteProgress,
@@ -118,7 +128,8 @@ async fn obtain(
     };
     let mut record = match followed {
         Ok(result) => result?,
-        // A result that came since the last look has been paid for.
+        // After an interrupt or a timeout, fetch the log once more. It may hold a result that
+        // arrived since the last poll.
         Err(cause) => {
             if let Some(last) = place.last_log().await {
                 log.replace(last);
@@ -137,16 +148,16 @@ async fn until_the_end(
     log: &mut Log,
 ) -> Result<Record, Failed> {
     loop {
-        let news = match place.news().await {
-            Ok(news) => news,
-            // The record may be whole, although the machine is lost.
+        let event = match place.news().await {
+            Ok(event) => event,
+            // The log may hold a complete record even though the machine is lost.
             Err(failed) => {
                 let message =
                     failed.message + &protocol::quoted_end(protocol::without_its_report(&log.text));
                 return result_in(&log.text).unwrap_or(Err(Failed { message, ..failed }));
             }
         };
-        match news {
+        match event {
             News::Waiting(status) => progress.set(&status),
             News::Output(stream, text) => {
                 progress.output(stream, &text);
@@ -173,6 +184,7 @@ async fn until_the_end(
     }
 }
 
+/// Returns the run's record or failure, or `None` if the log shows neither yet.
 fn result_in(log: &str) -> Option<Result<Record, Failed>> {
     match protocol::read(log) {
         LogState::GoesOn => None,
@@ -186,13 +198,15 @@ fn result_in(log: &str) -> Option<Result<Record, Failed>> {
     }
 }
 
-/// For a log that will not grow, for this `cause`.
+/// Returns the result in a log that will not grow any more. A partial record counts only if the
+/// runner printed it, and not if it is rebuilt from journal lines. `cause` says why the log ended,
+/// for the error message.
 fn conclude(log: &Log, cause: &str) -> Result<Record, Failed> {
     result_in(&log.text).unwrap_or_else(|| {
         let failed = || Failed::new(format!("{cause}{}", protocol::quoted_end(&log.text)));
-        let has_said_goodbye = log.text.contains(packed::MARK) || !log.text.contains(steps::MARK);
+        let is_printed_by_runner = log.text.contains(packed::MARK) || !log.text.contains(steps::MARK);
         log.salvage()
-            .filter(|_| has_said_goodbye)
+            .filter(|_| is_printed_by_runner)
             .ok_or_else(failed)
     })
 }
@@ -216,10 +230,11 @@ mod tests {
 
     const FINISHED: &str = include_str!("../../tests/data/format-1/run.log");
 
+    /// A fake place that plays back a list of events, and then hangs.
     #[derive(Default)]
     struct Scripted {
-        news: VecDeque<Result<News, Failed>>,
-        last_log: Option<String>,
+        events: VecDeque<Result<News, Failed>>,
+        final_log: Option<String>,
         released_with_a_record: Option<bool>,
     }
 
@@ -238,14 +253,14 @@ mod tests {
         }
 
         async fn news(&mut self) -> Result<News, Failed> {
-            match self.news.pop_front() {
-                Some(news) => news,
+            match self.events.pop_front() {
+                Some(event) => event,
                 None => std::future::pending().await,
             }
         }
 
         async fn last_log(&mut self) -> Option<String> {
-            self.last_log.take()
+            self.final_log.take()
         }
 
         async fn release(&mut self, saved: Option<&Path>) {
@@ -254,12 +269,12 @@ mod tests {
     }
 
     async fn followed(
-        news: Vec<Result<News, Failed>>,
-        last_log: Option<&str>,
+        events: Vec<Result<News, Failed>>,
+        final_log: Option<&str>,
     ) -> Result<String, String> {
         let mut place = Scripted {
-            news: news.into(),
-            last_log: last_log.map(String::from),
+            events: events.into(),
+            final_log: final_log.map(String::from),
             ..Scripted::default()
         };
         let data = tempfile::tempdir().unwrap();
@@ -278,7 +293,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn however_the_log_comes_the_record_is_saved_before_the_release() {
+    async fn the_record_is_saved_before_release_for_streamed_and_polled_logs() {
         let streamed = vec![
             Ok(News::Output(Stream::Stdout, FINISHED.into())),
             Ok(News::Ended),
@@ -287,17 +302,17 @@ mod tests {
             Ok(News::Snapshot("bench: run 1".into())),
             Ok(News::Snapshot(FINISHED.into())),
         ];
-        for (news, last_log) in [
+        for (events, final_log) in [
             (streamed, None),
             (polled, None),
             (Vec::new(), Some(FINISHED)),
         ] {
-            assert_eq!(followed(news, last_log).await.unwrap(), "scripted");
+            assert_eq!(followed(events, final_log).await.unwrap(), "scripted");
         }
     }
 
     #[test]
-    fn launches_are_kept_from_snapshots_that_each_hold_only_the_logs_end() {
+    fn launches_accumulate_across_truncated_snapshots() {
         let whole = protocol::salvage(FINISHED).unwrap().measurements;
         let mut before = whole.clone();
         (before.launches, before.completion) = (Vec::new(), crate::model::Completion::CutShort);
@@ -314,12 +329,12 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_place_that_fails_or_hangs_is_released_and_quoted() {
-        let said = || Ok(News::Output(Stream::Stderr, "last words\n".into()));
-        let lost = followed(vec![said(), Err(Failed::new("gone"))], None).await;
+    async fn a_place_that_fails_or_hangs_is_released_and_its_log_is_quoted() {
+        let output = || Ok(News::Output(Stream::Stderr, "last words\n".into()));
+        let lost = followed(vec![output(), Err(Failed::new("gone"))], None).await;
         assert_eq!(lost.unwrap_err(), "gone\n  | last words");
         assert!(
-            followed(vec![said()], None)
+            followed(vec![output()], None)
                 .await
                 .unwrap_err()
                 .ends_with("allow\n  | last words")

@@ -1,4 +1,6 @@
-//! The list of places that an address can name.
+//! Turns the user's `--on` and `--engine` arguments into places, and runs a comparison on all of
+//! them concurrently. This module holds the list of address kinds, so a new kind of place is
+//! registered here.
 
 use super::address::Address;
 use super::follow::{MachineResult, follow};
@@ -16,20 +18,23 @@ use crate::{folders, refuse};
 use anyhow::Result;
 use futures_util::future::join_all;
 
-/// Returns `None` if the address is not of its kind.
+/// Parses one kind of `--on` address. It returns `None` if the text is of another kind.
 type Parser = fn(&str) -> Option<Box<dyn Address>>;
 
-/// Docker engines have a flag of their own. Rented machines have no address: `vast/` makes their places.
+/// One parser for each kind of `--on` address. Docker engines are absent because they have their
+/// own flag, and rented machines because they have no address.
 const KINDS: &[Parser] = &[ssh::parse, slurm::parse, kubernetes::parse];
 const MOST: usize = 64;
 
-/// An address, with its name in the report.
+/// A parsed `--on` address, with the name that identifies it in the report.
 pub struct Named {
     pub name: String,
     pub address: Box<dyn Address>,
 }
 
 impl Named {
+    /// Parses the addresses and checks `options` against each. A repeated address gets a suffix
+    /// such as `#2` in its name.
     pub fn all(addresses: &[String], options: &JobOptions) -> Result<Vec<Named>> {
         if addresses.len() > MOST {
             refuse!(
@@ -55,26 +60,27 @@ impl Named {
         addresses.iter().enumerate().map(named).collect()
     }
 
-    pub fn place(&self, order: &Order) -> Box<dyn Place> {
-        self.address.place(self.name.clone(), order)
+    pub fn place(&self, request: &Order) -> Box<dyn Place> {
+        self.address.place(self.name.clone(), request)
     }
 
-    /// For one comparison after another.
+    /// Returns a job at this address that can run several comparisons in turn, as a bisection does.
     pub fn stay(&self) -> Stay<'_> {
-        Stay::new(&self.name, |order| self.address.carrier(order))
+        Stay::new(&self.name, |request| self.address.carrier(request))
     }
 }
 
-/// No address means the usual one.
+/// Creates a place for each Docker engine address, or one for the default engine if there are no
+/// addresses.
 pub fn on_engines(
     addresses: &[String],
     image: &Name,
     spec: &RunSpec,
     options: &JobOptions,
 ) -> Vec<Box<dyn Place>> {
-    let usual = [docker::USUAL.to_owned()];
+    let default = [docker::USUAL.to_owned()];
     let addresses = if addresses.is_empty() {
-        &usual[..]
+        &default[..]
     } else {
         addresses
     };
@@ -84,15 +90,16 @@ pub fn on_engines(
         .collect()
 }
 
-/// Side by side. A lone machine's header goes to `print`.
+/// Runs on all places concurrently, and returns a result for each. If there is only one place, the
+/// header that its runner prints is passed to `print`.
 pub async fn run_on_all(
     places: Vec<Box<dyn Place>>,
     print: fn(&str),
     interrupt: &Interrupt,
 ) -> Vec<MachineResult> {
-    let is_alone = places.len() == 1;
+    let is_only_place = places.len() == 1;
     let run_on = async |mut place: Box<dyn Place>| {
-        let mut progress = match is_alone {
+        let mut progress = match is_only_place {
             true => RemoteProgress::relayed_to(print),
             false => RemoteProgress::status_of(&place.name()),
         };
@@ -101,9 +108,10 @@ pub async fn run_on_all(
     join_all(places.into_iter().map(run_on)).await
 }
 
-/// For the guardian, who has nobody to tell of a failure.
-pub async fn end_what_is_left(charges: Vec<Charge>) {
-    let end = async |charge: &Charge| match charge {
+/// Removes the containers and cluster jobs that a killed bench left behind. Errors are ignored,
+/// because the cleanup process that calls this has no user to report them to.
+pub async fn end_what_is_left(items: Vec<Charge>) {
+    let remove = async |item: &Charge| match item {
         Charge::Container { engine, name } => docker::remove_from(engine, name).await,
         Charge::Job { address, name } => {
             if let Some((address, job)) = KINDS
@@ -116,5 +124,5 @@ pub async fn end_what_is_left(charges: Vec<Charge>) {
         }
         Charge::Group(_) | Charge::Folder(_) => {}
     };
-    join_all(charges.iter().map(end)).await;
+    join_all(items.iter().map(remove)).await;
 }

@@ -1,5 +1,6 @@
-//! Running on another machine, of which only a log comes back: one protocol, one loop that follows
-//! it, and a `Place` for each kind of machine.
+//! Sends a run to another machine or cluster (a "place") and collects its result. Only a log comes
+//! back from there, so all places share one protocol and one loop that follows the log. Each kind
+//! of machine (Docker, ssh, Slurm, Kubernetes, vast.ai) is reached through the `Place` trait.
 
 pub mod container;
 pub mod guest;

@@ -1,4 +1,5 @@
-//! A bundle as a list of its files, each known by its content.
+//! Prepares a bundle for upload to another machine. Each file is identified by its SHA-256 digest,
+//! so that the remote end can ask for only the files that it has not cached.
 
 use crate::bundle::{INPUTS, side_folder};
 use crate::guardian::{self, Charge, Watched};
@@ -13,11 +14,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+/// A snapshot of a bundle's files, ready to be sent to a remote machine.
 pub struct Parcel {
-    /// Links to its files, by their digest, so that the bundle is free for other runs while a job is queued.
+    /// A folder of links to the bundle's files, named by digest. The links let other runs use the
+    /// bundle while this job waits in a queue.
     files: tempfile::TempDir,
     _watched: Watched,
-    /// A folder comes before what it holds.
+    /// The bundle's folders, files and symbolic links. Each folder comes before its contents.
     pub entries: Vec<Entry>,
 }
 
@@ -26,7 +29,7 @@ impl Parcel {
         self.files.path().join(digest)
     }
 
-    /// The caller holds the bundle's lock.
+    /// Lists and hashes the files of the bundle at `root`. The caller must hold the bundle's lock.
     pub fn of(root: &Path, manifest: &Manifest) -> Result<Parcel> {
         let parts = manifest
             .sides
@@ -81,26 +84,27 @@ impl Parcel {
     }
 }
 
-/// A search sends the same large inputs with every comparison.
+/// Returns a file's SHA-256 digest. The digests of large files are remembered, because a bisection
+/// or history sends the same inputs with every comparison.
 fn digest_of(path: &Path, metadata: &Metadata) -> std::io::Result<String> {
-    const LARGE: u64 = 16 << 20;
-    type Identity = (PathBuf, u64, i64, i64);
-    static KNOWN: Mutex<BTreeMap<Identity, String>> = Mutex::new(BTreeMap::new());
+    const MIN_CACHED_BYTES: u64 = 16 << 20;
+    type FileIdentity = (PathBuf, u64, i64, i64);
+    static CACHE: Mutex<BTreeMap<FileIdentity, String>> = Mutex::new(BTreeMap::new());
     let identity = (
         path.to_owned(),
         metadata.ino(),
         metadata.mtime(),
         metadata.mtime_nsec(),
     );
-    let mut known = KNOWN.lock().expect("nothing panics with it");
-    if let Some(digest) = known.get(&identity) {
+    let mut cache = CACHE.lock().expect("the digest cache is not poisoned");
+    if let Some(digest) = cache.get(&identity) {
         return Ok(digest.clone());
     }
     let mut hash = Sha256::new();
     std::io::copy(&mut File::open(path)?, &mut hash)?;
     let digest = hex::encode(hash.finalize());
-    if metadata.len() > LARGE {
-        known.insert(identity, digest.clone());
+    if metadata.len() > MIN_CACHED_BYTES {
+        cache.insert(identity, digest.clone());
     }
     Ok(digest)
 }

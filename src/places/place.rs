@@ -1,4 +1,6 @@
-//! What a kind of machine must do for a run to take place on it.
+//! Defines the `Place` trait, which each kind of remote machine implements. The `follow` loop
+//! drives any place through it, so timeouts, interrupts and saving the record are written only
+//! once.
 
 use crate::exit;
 
@@ -8,59 +10,70 @@ use async_trait::async_trait;
 use std::path::Path;
 use std::time::Duration;
 
-/// One run on one machine. `follow` calls these in the order in which they stand.
+/// One run on one remote machine, from its start to the release of its resources. `follow` calls
+/// the methods in the order in which they are declared.
 #[async_trait(?Send)]
 pub trait Place {
-    /// For the report.
+    /// Returns the name that identifies this machine in the report.
     fn name(&self) -> String;
 
-    /// Is never cancelled, so that nothing gets made unbeknown to `release`.
+    /// Starts the run. This future is never cancelled, so it cannot create a resource that
+    /// `release` does not know about.
     async fn start(&mut self, interrupt: &Interrupt) -> Result<(), Failed>;
 
-    /// How long to wait for the result.
+    /// Returns how long to wait for the result, or `None` to wait indefinitely.
     fn time_limit(&self) -> Option<Duration> {
         None
     }
 
-    /// Waits until there is something to tell. May be cancelled.
+    /// Waits for the next status change or piece of the log. This future may be cancelled.
     async fn news(&mut self) -> Result<News, Failed>;
 
-    /// We will wait no longer. Stops the run if it can be asked to, and returns the log.
+    /// Stops the run if that is possible, and returns its log. It is called when the host gives up
+    /// waiting, after an interrupt or a timeout.
     async fn last_log(&mut self) -> Option<String>;
 
-    /// Checks the record, and adds what only the place knows.
+    /// Checks a received record, and adds details that only the place knows, such as a rental's
+    /// cost.
     fn accept(&self, _record: &mut Record) -> Result<(), Failed> {
         Ok(())
     }
 
-    /// Removes all that `start` made. Is always called, after any record has been `saved`.
+    /// Removes everything that `start` created. It is always called, even after a failure. `saved`
+    /// is the path of the record, if one has been saved.
     async fn release(&mut self, saved: Option<&Path>);
 }
 
+/// An update from a remote run: its status while it waits, or part of its log.
 #[derive(Debug)]
 pub enum News {
-    /// Not started yet, in the place's own words.
+    /// The run has not started. The text is the status as the machine or cluster gives it.
     Waiting(String),
-    /// More of the log. The place will say when the run has ended.
+    /// The next piece of a streamed log. A place that streams its log sends `Ended` after the last
+    /// piece.
     Output(Stream, String),
+    /// The streamed log is complete.
     Ended,
-    /// The log as it stands, which alone tells whether the run has ended.
+    /// The current log of a place that is polled. It replaces the previous snapshot, and only its
+    /// contents show whether the run has ended.
     Snapshot(String),
 }
 
+/// The output stream on which a remote process wrote a piece of its log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
     Stdout,
     Stderr,
 }
 
+/// The reason why a run on a remote machine gave no result.
 #[derive(Debug, Clone)]
 pub struct Failed {
     pub message: String,
     pub exit_code: u8,
-    /// Another machine might do better.
+    /// The machine is to blame rather than the benchmark, so a retry on another one may succeed.
     pub is_the_machines_fault: bool,
-    /// The launches that had finished by then.
+    /// A partial record of the launches that finished before the failure.
     pub partial: Option<Box<Record>>,
 }
 

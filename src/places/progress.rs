@@ -1,18 +1,21 @@
-//! What the user sees of a run elsewhere.
+//! Shows the user the progress of a remote run. A run on one machine is relayed in full, while runs
+//! on several get a status line each so that their output does not interleave.
 
 use super::place::Stream;
 use super::protocol;
 use crate::console::{self, LiveLine};
 use crate::text;
 
+/// The display of one remote run's progress on the user's console.
 pub enum RemoteProgress {
-    /// One of several machines: a live line on a terminal, and each change in a log.
+    /// For one of several machines. It shows a live status line on a terminal, and otherwise logs
+    /// each change of status.
     Status {
         machine: String,
         live: LiveLine,
         latest: String,
     },
-    /// A lone machine: its header and progress, as if it ran here.
+    /// For the only machine. It relays the runner's header and progress as if the run were local.
     Relay {
         print: fn(&str),
         is_in_header: bool,
@@ -37,6 +40,7 @@ impl RemoteProgress {
         }
     }
 
+    /// Shows `status`, unless it repeats the previous one.
     pub fn set(&mut self, status: &str) {
         let status = text::shorten(&text::foreign(status), 200);
         match self {
@@ -57,6 +61,7 @@ impl RemoteProgress {
         }
     }
 
+    /// Shows the runner's latest progress line in `log`, if there is one.
     pub fn follow(&mut self, log: &str) {
         if let Some(status) =
             protocol::status(log).filter(|_| !protocol::is_of_no_use_elsewhere(log))
@@ -65,6 +70,7 @@ impl RemoteProgress {
         }
     }
 
+    /// Shows a new piece of the runner's log. Of its standard output, only the header is shown.
     pub fn output(&mut self, stream: Stream, output: &str) {
         let RemoteProgress::Relay {
             print,

@@ -1,5 +1,6 @@
-//! What a host and the runner on another machine say to each other. The host sends arguments and
-//! variables; the runner answers in its log. Published images keep speaking what is here.
+//! Defines how the host talks to the runner on another machine. The host passes arguments and
+//! environment variables, and the runner answers through its log. Images that are already published
+//! keep using this protocol, so it must stay compatible.
 
 use crate::exit;
 use crate::model::{Order, Plan, Record, RunSpec, Secret, Status, UserText};
@@ -7,23 +8,27 @@ use crate::store::{self, import, packed, result_line, steps};
 use crate::text::{self, LastLines};
 use crate::words::options::{self, RunOption};
 
-/// Set by the image.
+/// The environment variable that tells the runner that it is in an image or a remote job. The image
+/// or the bootstrap script sets it.
 pub const INSIDE: &str = "BENCH_IN_IMAGE";
-/// When an instance destroys itself, in seconds since 1970, so that a restart does not start the
-/// clock again.
+/// The environment variable with the Unix time at which a rented instance destroys itself. The time
+/// is absolute so that a restart does not reset it.
 pub const DEADLINE: &str = "BENCH_DEADLINE";
-/// When an adaptive run must have reported, for its renter to stay within budget.
+/// The environment variable with the Unix time by which an adaptive run must report, to keep a
+/// rental within its budget.
 pub const FINISH_BY: &str = "BENCH_FINISH_BY";
 
-/// Ends a log that has no result line, so that whoever follows it can stop.
+/// Starts the last line of a log that has no result line, so that the host can stop waiting.
 const FAILED: &str = "BENCH_FAILED";
 const NO_GPU: &str = "cause=no-gpu";
+/// Starts each of the runner's progress lines.
 const STATUS: &str = "bench: ";
-/// A platform may keep only the end of a log.
+/// The number of lines that a platform can be expected to keep from the end of a log.
 const LINES_KEPT: usize = 1000;
 const LINES_OF_A_VERDICT: usize = 8;
 
-/// How to start the runner. Any of it may hold a secret.
+/// The arguments and environment variables with which to start the runner in an image. Any of them
+/// may contain a secret.
 #[derive(Debug, Default)]
 pub struct Invocation {
     arguments: Vec<Secret>,
@@ -31,11 +36,13 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    /// `spec_format` is what the image's label says that its runner reads.
+    /// Encodes `spec` for an image's runner. `spec_format` is the newest spec format that the
+    /// runner reads, according to the image's label. An image without that label gets command-line
+    /// options.
     pub fn of(spec: &RunSpec, spec_format: Option<u32>) -> Invocation {
         if spec_format.is_none() {
-            // Such a runner knows no later option. It always alternates, and we excuse rows
-            // ourselves when its record is here.
+            // A runner this old knows none of the newer options. It always alternates the sides,
+            // and the host applies `allow_missing` itself when the record arrives.
             return Invocation::in_words(&RunSpec {
                 allow_missing: Vec::new(),
                 order: spec.order.filter(|order| *order != Order::Alternate),
@@ -48,13 +55,15 @@ impl Invocation {
         }
     }
 
-    /// A platform may split an argument at its spaces, so such values go in variables.
+    /// Encodes `spec` as command-line options. A platform may split an argument at its spaces, so
+    /// values that are empty or contain whitespace go in environment variables instead.
     fn in_words(spec: &RunSpec) -> Invocation {
         let may_split = |value: &UserText| {
             value.expose().is_empty() || value.expose().contains(char::is_whitespace)
         };
-        // The flag would overrule the variable, so sweeps go all one way.
-        let sweeps_move = spec.sweep.iter().any(|axis| may_split(&axis.assignment()));
+        // A `--sweep` flag would override `BENCH_SWEEP`, so if one sweep needs the variable, all of
+        // them must use it.
+        let sweeps_need_variable = spec.sweep.iter().any(|axis| may_split(&axis.assignment()));
         let mut invocation = Invocation::default();
         let mut sets = Vec::new();
         let mut sweeps = Vec::new();
@@ -63,7 +72,7 @@ impl Invocation {
                 RunOption::Set { name, value } if may_split(&value) => {
                     sets.push(format!("{name}={}", value.expose()))
                 }
-                RunOption::Sweep(axis) if sweeps_move => sweeps.push(axis.expose().to_owned()),
+                RunOption::Sweep(axis) if sweeps_need_variable => sweeps.push(axis.expose().to_owned()),
                 option => invocation
                     .arguments
                     .extend(option.words().iter().map(|word| Secret::new(word.expose()))),
@@ -93,11 +102,11 @@ impl Invocation {
     }
 }
 
-/// The runner's last line when it has no result.
+/// The failure that the runner reports in its last log line when it has no result.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct NoResult {
     pub exit_code: u8,
-    /// Another machine might do better.
+    /// The runner found no usable GPU, so a retry on another machine may succeed.
     pub lacks_a_gpu: bool,
 }
 
@@ -123,7 +132,7 @@ impl NoResult {
     }
 }
 
-/// What a log says of its run.
+/// The state of a remote run, as far as its log shows.
 #[derive(Debug)]
 pub enum LogState {
     GoesOn,
@@ -131,7 +140,8 @@ pub enum LogState {
     Failed(NoResult),
 }
 
-/// A restart may have put several runs in one log; the first that was not cut short counts.
+/// Works out the state of a run from its log. After a restart the log may hold several runs, and
+/// the first one that is not partial is used.
 pub fn read(log: &str) -> LogState {
     let failure = log.lines().rev().find_map(NoResult::read);
     if failure.is_none() && !log.lines().any(|line| line.starts_with(result_line::MARK)) {
@@ -148,12 +158,14 @@ pub fn read(log: &str) -> LogState {
     }
 }
 
-/// Result lines alone may be only the first of several.
+/// Whether the log contains a packed record that can be read in full. A result line is not enough
+/// to show that the log is complete, because more result lines may follow it.
 pub fn has_a_whole_record(log: &str) -> bool {
     log.contains(packed::MARK) && import::from_log(log).problems.is_empty()
 }
 
-/// Adds the fix to a launch's failure, if it comes of the machine not being the one that built it.
+/// Appends advice to a launch's failure message if it suggests that the program was built for a
+/// different machine, as a missing library or an illegal instruction does.
 pub fn advise_on_a_foreign_build(failure: &mut String) {
     let signs = crate::regex!(
         r"error while loading shared|version `\w+_[\d.]+' not found|Exec format|SIGILL|Illegal instruction|No module named|No such file|not found"
@@ -166,36 +178,40 @@ pub fn advise_on_a_foreign_build(failure: &mut String) {
     }
 }
 
-/// What is left of a run that will print no more.
+/// Recovers the last record, which may be partial, from the log of a run that will print no more.
 pub fn salvage(log: &str) -> Option<Record> {
     import::from_log(log).records.pop()
 }
 
-/// The runner's latest line of progress. Without one, it has not started.
+/// Returns the runner's latest progress line without its prefix. `None` means that the runner has
+/// not started.
 pub fn status(log: &str) -> Option<&str> {
     log.lines().rev().find_map(|line| line.strip_prefix(STATUS))
 }
 
-/// From this line on, the runner's standard output is for the host to read, and not for the user.
+/// Whether `line` is machine-readable output, which ends the header. From that line on, the
+/// runner's standard output is meant for the host and is not shown to the user.
 pub fn ends_the_header(line: &str) -> bool {
     [steps::MARK, packed::MARK, FAILED]
         .iter()
         .any(|mark| line.starts_with(mark))
 }
 
-/// Names a file that will be gone with the runner's machine.
+/// Whether `line` is the runner's "record saved" message. The file that it names is on the remote
+/// machine and will be deleted, so the line is not shown.
 pub fn is_of_no_use_elsewhere(line: &str) -> bool {
     line.strip_prefix(STATUS)
         .is_some_and(|status| status.starts_with("record saved"))
 }
 
-/// What lies between the header and the result block, which the host shows itself.
+/// Returns the part of the log between the header and the result block. The host shows those two
+/// parts itself.
 pub fn without_its_report(log: &str) -> &str {
     let rest = &log[log.find(steps::MARK).unwrap_or(0)..];
     &rest[..rest.find(packed::MARK).unwrap_or(rest.len())]
 }
 
-/// To append to a message.
+/// Returns the log's last human-readable lines, quoted for appending to an error message.
 pub fn quoted_end(log: &str) -> String {
     let mut last = LastLines::keeping(12);
     log.lines()
@@ -204,7 +220,8 @@ pub fn quoted_end(log: &str) -> String {
     last.quoted()
 }
 
-/// `record_lines` is the packed record's length, as expected or as it turned out.
+/// Warns if the record and results would not fit in a log of which only the end is kept.
+/// `record_lines` is the expected or actual number of lines in the packed record.
 pub fn warn_if_too_long(plan: &Plan, metrics: usize, record_lines: usize) {
     let verdicts = plan.candidates().count() * metrics;
     let lines =
@@ -223,7 +240,7 @@ mod tests {
     use crate::model::{Axis, Schedule, Vars};
 
     #[test]
-    fn an_image_without_the_label_gets_the_words_that_it_knows() {
+    fn an_image_without_a_spec_label_gets_command_line_options() {
         let spec = RunSpec {
             vars: Vars::typed([("mode", "exact"), ("n", "1"), ("extra-args", "-a 'b c'")]),
             sweep: vec![Axis::new("batch", ["1M", "4M"])],
@@ -247,14 +264,14 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_reads_back() {
+    fn a_failure_line_round_trips() {
         for (exit_code, lacks_a_gpu) in [(1, true), (1, false), (2, false)] {
             let failure = NoResult {
                 exit_code,
                 lacks_a_gpu,
             };
             assert!(
-                matches!(read(&format!("x\n{}\n", failure.line())), LogState::Failed(read) if read == failure)
+                matches!(read(&format!("x\n{}\n", failure.line())), LogState::Failed(parsed) if parsed == failure)
             );
         }
         assert!(matches!(read("bench: run 1, revision A"), LogState::GoesOn));

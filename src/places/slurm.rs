@@ -1,5 +1,5 @@
-//! A job under `srun`, which carries our pipes to the node. So it needs no shared file system, no output
-//! file and no accounting.
+//! Runs a job on a Slurm cluster. `srun` connects the host's pipes to a shell on the compute node,
+//! so no shared file system, output file or job accounting is needed.
 
 use super::address::Address;
 use super::job_name::JobName;
@@ -14,9 +14,11 @@ use std::time::Duration;
 use tokio::process::{Child, Command};
 
 const ADDRESS: &str = "slurm";
+/// The time within which Slurm's scheduler can be expected to have reconsidered a pending job.
 const SCHEDULERS_PASS: Duration = Duration::from_secs(70);
 const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
-/// They say where things are, and hold no secret.
+/// The environment variables that every job inherits from the host. They hold paths and the like,
+/// but no secrets.
 const PASSED_ON: [&str; 7] = [
     "PATH",
     "HOME",
@@ -26,7 +28,8 @@ const PASSED_ON: [&str; 7] = [
     "XDG_CACHE_HOME",
     "LD_LIBRARY_PATH",
 ];
-/// An image has its own.
+/// The further environment variables that a job inherits if it runs a bundle. An image sets its
+/// own.
 const FOR_A_BUNDLE: [&str; 6] = [
     "VIRTUAL_ENV",
     "CONDA_PREFIX",
@@ -36,6 +39,7 @@ const FOR_A_BUNDLE: [&str; 6] = [
     "HF_HOME",
 ];
 
+/// A parsed `slurm[:PARTITION]` address. It holds the partition, or `None` for the default one.
 struct Partition(Option<String>);
 
 pub fn parse(address: &str) -> Option<Box<dyn Address>> {
@@ -45,7 +49,8 @@ pub fn parse(address: &str) -> Option<Box<dyn Address>> {
     )))
 }
 
-/// `SQUEUE_*` and their like would narrow the answer, or change its form.
+/// Runs a Slurm command and returns its output. The command's own environment variables, such as
+/// `SQUEUE_*`, are removed because they could filter or reformat the output.
 async fn ask(program: &str, arguments: &[&str]) -> Result<String> {
     let mut command = Command::new(program);
     let prefix = program.to_uppercase() + "_";
@@ -78,13 +83,13 @@ impl Address for Partition {
         if folders::on_the_path("srun").is_none() {
             refuse!("there is no srun here; run this on the cluster's login node");
         }
-        let is_ours_to_set = regex!(
+        let reserved_options = regex!(
             r"^(-[ioelunNJ]|--(input|output|error|label|unbuffered|pty|ntasks|nodes|job-name)(=|$))"
         );
         if let Some(option) = options
             .slurm
             .iter()
-            .find(|it| is_ours_to_set.is_match(it) || !it.starts_with('-'))
+            .find(|it| reserved_options.is_match(it) || !it.starts_with('-'))
         {
             refuse!(
                 "--slurm-option `{option}` cannot be passed on; write one as --slurm-option=--qos=high, and leave the job's name, tasks and streams to bench"
@@ -96,11 +101,11 @@ impl Address for Partition {
         Ok(())
     }
 
-    fn carrier(&self, order: &Order) -> Box<dyn Carrier> {
+    fn carrier(&self, request: &Order) -> Box<dyn Carrier> {
         Box::new(Allocation {
             partition: self.0.clone(),
-            queue: Queue::of(order.options.queue_timeout()),
-            order: order.clone(),
+            queue: Queue::of(request.options.queue_timeout()),
+            order: request.clone(),
             srun: None,
             pipes: None,
             asks_for_too_long: false,
@@ -127,16 +132,19 @@ impl Address for Partition {
     }
 }
 
+/// The `ShellTransport` that opens a shell on a Slurm compute node with `srun`.
 struct Allocation {
     partition: Option<String>,
     order: Order,
     queue: Queue,
     srun: Option<(Child, JobName, Watched)>,
     pipes: Option<Pipes>,
+    /// The user's time limit is longer than the partition allows.
     asks_for_too_long: bool,
 }
 
-/// Of `DAYS-HOURS:MINUTES:SECONDS`, whose first parts may be absent. `None` for `infinite`.
+/// Converts Slurm's `DAYS-HOURS:MINUTES:SECONDS` to whole minutes. The leading parts may be absent.
+/// Returns `None` for `infinite`.
 fn whole_minutes(time: &str) -> Option<u64> {
     let (days, clock) = time.split_once('-').unwrap_or(("0", time));
     let seconds = clock
@@ -145,7 +153,7 @@ fn whole_minutes(time: &str) -> Option<u64> {
     Some(days.parse::<u64>().ok()? * 24 * 60 + seconds / 60)
 }
 
-/// Whether no amount of waiting cures this reason of `squeue`'s.
+/// Whether a job that `squeue` shows as pending for this reason can never start.
 fn is_for_good(reason: &str) -> bool {
     regex!(r"^Partition(TimeLimit|NodeLimit)|BadConstraints|^Invalid|NotAllowed|NeverSatisfied|Max\w+Per(Job|Node)|^QOSMin").is_match(reason)
 }
@@ -159,6 +167,8 @@ impl Allocation {
             .any(|it| regex!(r"^(--gres=.*(gpu|shard|mps)|--gpus|-G)").is_match(it))
     }
 
+    /// Returns the number of GPUs to request: the user's number, or else one if the run may need a
+    /// GPU.
     fn gpus(&self) -> usize {
         let Order {
             options, labels, ..
@@ -174,39 +184,42 @@ impl Allocation {
             .unwrap_or(is_needed.into())
     }
 
-    /// A limit that we chose gives way to the partition's, above which a job would wait for ever.
+    /// Returns the time limit to request. A limit that bench chose is capped at the partition's
+    /// maximum, because a job that asks for more waits for ever. The user's own limit is not
+    /// capped.
     async fn minutes(&mut self) -> u64 {
-        let (wanted, most) = (
+        let (wanted, limit) = (
             self.order.time_limit().as_secs().div_ceil(60).max(1),
             self.most_minutes().await,
         );
-        let is_the_users = self.order.options.time_limit.is_some() && self.order.spec.aim.is_none();
-        self.asks_for_too_long = is_the_users && wanted > most;
-        if is_the_users {
+        let is_user_limit = self.order.options.time_limit.is_some() && self.order.spec.aim.is_none();
+        self.asks_for_too_long = is_user_limit && wanted > limit;
+        if is_user_limit {
             wanted
         } else {
-            wanted.min(most)
+            wanted.min(limit)
         }
     }
 
+    /// Returns the shortest time limit among the job's partitions, or `u64::MAX` if none is known.
     async fn most_minutes(&self) -> u64 {
         let limits = ask("sinfo", &["--all", "--noheader", "--format=%P %l"])
             .await
             .unwrap_or_default();
-        let is_ours = |name: &str| match &self.partition {
+        let is_selected = |name: &str| match &self.partition {
             Some(names) => names.split(',').any(|it| it == name.trim_end_matches('*')),
             None => name.ends_with('*'),
         };
-        let ours = limits
+        let selected = limits
             .lines()
             .filter_map(|it| it.split_once(' '))
-            .filter(|it| is_ours(it.0));
-        ours.filter_map(|it| whole_minutes(it.1))
+            .filter(|it| is_selected(it.0));
+        selected.filter_map(|it| whole_minutes(it.1))
             .fold(u64::MAX, u64::min)
             .max(1)
     }
 
-    /// `field` is one of `squeue`'s.
+    /// Looks up this job with `squeue`. `field` is a `--format` string, such as `%T`.
     async fn job_field(&self, field: &str) -> Option<String> {
         let name = self.srun.as_ref()?.1.as_str();
         let found = ask(
@@ -242,31 +255,31 @@ impl Carrier for Allocation {
             },
             gpus,
         ) = (&self.order, self.gpus());
-        // One more than are pinned, for the runner.
+        // Request one CPU for the runner, in addition to those that the program is pinned to.
         let pinned = labels
             .cpus_per_gpu
             .filter(|_| spec.pin.unwrap_or(labels.pins))
             .map_or(1, |it| it * gpus.max(1));
-        let mut asked = vec![
+        let mut arguments = vec![
             format!("--cpus-per-task={}", options.cpus.unwrap_or(pinned + 1)),
             format!("--time={minutes}"),
         ];
-        asked.extend(self.partition.iter().map(|it| format!("--partition={it}")));
+        arguments.extend(self.partition.iter().map(|it| format!("--partition={it}")));
         if gpus > 0 && !self.has_its_own_request_for_gpus() {
             let model = options
                 .gpu_model
                 .as_ref()
                 .map(|it| format!(":{it}"))
                 .unwrap_or_default();
-            asked.push(format!("--gres=gpu{model}:{gpus}"));
+            arguments.push(format!("--gres=gpu{model}:{gpus}"));
         }
-        asked.extend(options.memory_mb.map(|it| format!("--mem={it}M")));
-        asked.extend(options.slurm.clone());
+        arguments.extend(options.memory_mb.map(|it| format!("--mem={it}M")));
+        arguments.extend(options.slurm.clone());
         tracing::info!(
             "asking Slurm for {}",
-            text::foreign(&text::shell_words(&asked))
+            text::foreign(&text::shell_words(&arguments))
         );
-        let watched = guardian::watch(Charge::Job {
+        let cleanup = guardian::watch(Charge::Job {
             address: ADDRESS.into(),
             name: job.to_string(),
         });
@@ -278,7 +291,7 @@ impl Carrier for Allocation {
             "--export=NONE",
             "--chdir=/",
         ])
-        .args(asked);
+        .args(arguments);
         for name in [
             "SLURM_LABELIO",
             "SLURM_UNBUFFEREDIO",
@@ -288,13 +301,14 @@ impl Carrier for Allocation {
         ] {
             srun.env_remove(name);
         }
-        // In a group of its own, since Ctrl-C is ours to answer.
+        // `srun` gets its own process group so that Ctrl-C reaches only bench, which then stops the
+        // job in an orderly way.
         let (srun, pipes) = Pipes::to(
             srun.arg(format!("--job-name={job}"))
                 .arg("/bin/sh")
                 .process_group(0),
         )?;
-        (self.srun, self.pipes) = (Some((srun, job.clone(), watched)), Some(pipes));
+        (self.srun, self.pipes) = (Some((srun, job.clone(), cleanup)), Some(pipes));
         Ok(())
     }
 
@@ -307,11 +321,12 @@ impl Carrier for Allocation {
             .job_field("%T (%r)")
             .await
             .unwrap_or("submitting".into());
-        // The scheduler's next pass tells a partition that is down from one that does not allow the job.
-        let is_sure = self.asks_for_too_long || self.queue.waited() > SCHEDULERS_PASS;
+        // `PartitionConfig` may mean that the partition is down, or that it does not allow the job.
+        // Only the scheduler's next pass tells the two apart.
+        let is_confirmed = self.asks_for_too_long || self.queue.waited() > SCHEDULERS_PASS;
         match state.strip_prefix("PENDING (") {
             Some(reason)
-                if is_for_good(reason) || (is_sure && reason.starts_with("PartitionConfig")) =>
+                if is_for_good(reason) || (is_confirmed && reason.starts_with("PartitionConfig")) =>
             {
                 bail!(
                     "it is {state}, and can never start; ask for what the partition allows, with --time-limit, --gpus, --cpus or --account"
@@ -322,32 +337,33 @@ impl Carrier for Allocation {
     }
 
     fn variables(&self) -> Vec<(String, Secret)> {
-        let more = if matches!(self.order.payload, Payload::Bundle(_)) {
+        let for_bundle = if matches!(self.order.payload, Payload::Bundle(_)) {
             &FOR_A_BUNDLE[..]
         } else {
             &[]
         };
-        let names = PASSED_ON.iter().chain(more);
+        let names = PASSED_ON.iter().chain(for_bundle);
         let mut variables =
             Vec::from_iter(names.filter_map(|name| {
                 Some((name.to_string(), Secret::new(folders::variable(name)?)))
             }));
-        // Not every cluster hides the other jobs' GPUs.
+        // Hide all GPUs from a job that asked for none, since not every cluster hides those of
+        // other jobs.
         if self.gpus() == 0 && !self.has_its_own_request_for_gpus() {
             variables.push((VISIBLE.into(), Secret::new("")));
         }
         variables
     }
 
-    async fn why_ended(&mut self, said: &str) -> String {
+    async fn why_ended(&mut self, stderr_tail: &str) -> String {
         let state = self.job_field("%T").await.unwrap_or_default();
         match &*state {
-            _ if said.contains("Unable to allocate") || said.contains("unrecognized option") => {
+            _ if stderr_tail.contains("Unable to allocate") || stderr_tail.contains("unrecognized option") => {
                 "Slurm refused the job; `sinfo -o '%P %G %c %l'` shows what its partitions have"
                     .into()
             }
-            _ if state == "TIMEOUT" || said.contains("TIME LIMIT") => OUT_OF_TIME.into(),
-            _ if state == "PREEMPTED" || said.contains("PREEMPTION") => "it was pre-empted".into(),
+            _ if state == "TIMEOUT" || stderr_tail.contains("TIME LIMIT") => OUT_OF_TIME.into(),
+            _ if state == "PREEMPTED" || stderr_tail.contains("PREEMPTION") => "it was pre-empted".into(),
             "OUT_OF_MEMORY" => "it ran out of memory; ask for more with --memory".into(),
             "" | "RUNNING" | "COMPLETING" | "COMPLETED" => "Slurm ended the job".into(),
             state => format!("Slurm ended the job: {state}"),
@@ -355,7 +371,7 @@ impl Carrier for Allocation {
     }
 
     async fn end(&mut self) {
-        let Some((mut srun, job, _watched)) = self.srun.take() else {
+        let Some((mut srun, job, _cleanup)) = self.srun.take() else {
             return;
         };
         if tokio::time::timeout(Duration::from_millis(500), srun.wait())
@@ -367,7 +383,7 @@ impl Carrier for Allocation {
         if let Err(error) = cancel(&job).await {
             tracing::warn!("{error:#}; run `bench clean --on slurm --yes`");
         }
-        // One that had not been given a job yet ends by this.
+        // `scancel` misses an `srun` that has not been given a job yet, so signal it too.
         if let Some(id) = srun.id() {
             let _ = nix::sys::signal::kill(
                 nix::unistd::Pid::from_raw(id as i32),
@@ -388,13 +404,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_partitions_limit_is_read_in_each_of_its_forms() {
+    fn partition_time_limits_are_parsed_in_every_format() {
         let limits = ["30:00", "1:00:00", "2-12:00:30", "infinite"].map(whole_minutes);
         assert_eq!(limits, [Some(30), Some(60), Some(3600), None]);
     }
 
     #[test]
-    fn a_limit_on_one_job_is_for_good_and_one_on_all_of_them_is_a_queue() {
+    fn per_job_limits_are_permanent_and_aggregate_limits_are_not() {
         assert!(
             [
                 "PartitionTimeLimit",

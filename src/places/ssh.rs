@@ -1,4 +1,5 @@
-//! A host, reached by the user's own `ssh`.
+//! Runs a job on a machine that is reached over ssh. It starts the user's own `ssh` program, so
+//! that their aliases, jump hosts and agent all work.
 
 use super::address::Address;
 use super::job_name::JobName;
@@ -11,9 +12,10 @@ use async_trait::async_trait;
 use std::time::Duration;
 use tokio::process::{Child, Command};
 
-/// Enough to type a password.
+/// The default time allowed for logging in. It is long enough to type a password.
 const TIME_TO_LOG_IN: Duration = Duration::from_secs(120);
 
+/// A parsed `ssh://[USER@]HOST[:PORT]` address.
 #[derive(Clone)]
 struct Host {
     destination: String,
@@ -32,7 +34,8 @@ pub fn parse(address: &str) -> Option<Box<dyn Address>> {
 }
 
 impl Host {
-    /// All that it is to do goes down its input, so it does not matter which shell the user has there.
+    /// Starts `sh` on the remote machine. All commands are sent to its standard input, so the
+    /// user's login shell there does not matter.
     fn shell(&self) -> Result<(Child, Pipes)> {
         let mut ssh = Command::new("ssh");
         let options = [
@@ -47,7 +50,8 @@ impl Host {
         Pipes::to(ssh.args(["--", &self.destination, "sh"]).kill_on_drop(true))
     }
 
-    /// Runs `script` for each `$store`, and returns what it printed.
+    /// Runs `script` on the remote machine once for each possible cache folder, with `$store` set
+    /// to that folder. Returns the lines that it printed.
     async fn in_each_store(&self, script: &str) -> Result<Vec<String>> {
         let (mut ssh, mut pipes) = self.shell()?;
         pipes
@@ -72,11 +76,11 @@ impl Address for Host {
         Ok(())
     }
 
-    fn carrier(&self, order: &Order) -> Box<dyn Carrier> {
-        let queue = Queue::of(order.options.queue_timeout.unwrap_or(TIME_TO_LOG_IN));
+    fn carrier(&self, request: &Order) -> Box<dyn Carrier> {
+        let queue = Queue::of(request.options.queue_timeout.unwrap_or(TIME_TO_LOG_IN));
         Box::new(Login {
             host: self.clone(),
-            gpus: order.options.gpus.ids(),
+            gpus: request.options.gpus.ids(),
             queue,
             ssh: None,
         })
@@ -105,8 +109,10 @@ impl Address for Host {
     }
 }
 
+/// The `ShellTransport` that opens a shell with `ssh`.
 struct Login {
     host: Host,
+    /// The ids of the GPUs to expose, or `None` for all of them.
     gpus: Option<Vec<String>>,
     queue: Queue,
     ssh: Option<Child>,
@@ -140,10 +146,10 @@ impl Carrier for Login {
         true
     }
 
-    async fn why_ended(&mut self, said: &str) -> String {
-        match said {
-            _ if said.contains("time limit") => OUT_OF_TIME.into(),
-            _ if said.contains("bench: ") => "the connection was lost".into(),
+    async fn why_ended(&mut self, stderr_tail: &str) -> String {
+        match stderr_tail {
+            _ if stderr_tail.contains("time limit") => OUT_OF_TIME.into(),
+            _ if stderr_tail.contains("bench: ") => "the connection was lost".into(),
             _ => format!(
                 "ssh gave no shell there; see that `ssh {}{}` works",
                 String::from_iter(self.host.port.iter().map(|port| format!("-p {port} "))),
@@ -152,7 +158,7 @@ impl Carrier for Login {
         }
     }
 
-    /// The runner there goes when its input ends.
+    /// Closes the connection. The remote runner exits when its standard input ends.
     async fn end(&mut self) {
         if let Some(mut ssh) = self.ssh.take() {
             let _ = ssh.kill().await;

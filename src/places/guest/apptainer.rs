@@ -1,4 +1,6 @@
-//! Runs one of our images where there is no Docker.
+//! Runs a bench image with Apptainer (or Singularity), for remote machines that have no Docker. The
+//! runner pulls the image, starts the image's own runner inside it, and relays that runner's log to
+//! the host.
 
 use super::store::Received;
 use super::wire::Image;
@@ -14,19 +16,22 @@ use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
-/// An ordinary user may lack the setuid helper, or the right to mount an image.
+/// The sets of `apptainer exec` options to try, in order. An unprivileged user may lack the setuid
+/// helper, or the permission to mount an image.
 const WAYS_IN: [&[&str]; 3] = [&[], &["--userns"], &["--userns", "--unsquash"]];
 
+/// The installed `apptainer` or `singularity` program, with the job's folder in which it works.
 struct Apptainer<'a> {
     program: PathBuf,
     scratch: &'a Path,
     interrupt: &'a Interrupt,
 }
 
-/// Its runner's log becomes ours. `scratch` is the job's folder.
+/// Runs `image`, and relays the output of the runner inside it as this process's own. `scratch` is
+/// the job's folder.
 pub async fn run(
     image: &Image,
-    received: &Received,
+    cache: &Received,
     scratch: &Path,
     interrupt: &Interrupt,
 ) -> Result<()> {
@@ -39,11 +44,12 @@ pub async fn run(
         scratch,
         interrupt,
     };
-    let file = apptainer.pull(image, received).await?;
-    // An image cannot be written to, and each side has its home in the bundle.
+    let file = apptainer.pull(image, cache).await?;
+    // The image is read-only, but each side's home folder is in the bundle. So the bundle is copied
+    // out, and the copy is mounted over the original.
     let bundle = scratch.join("bundle");
-    let way_in = apptainer.copy_out(&file, &bundle).await?;
-    let mut command = apptainer.exec(way_in);
+    let options = apptainer.copy_out(&file, &bundle).await?;
+    let mut command = apptainer.exec(options);
     command.args([
         "--nv",
         "--pwd",
@@ -80,19 +86,20 @@ impl Apptainer<'_> {
         command
     }
 
-    fn exec(&self, way_in: &[&str]) -> Command {
+    fn exec(&self, options: &[&str]) -> Command {
         let mut command = self.command("exec");
-        command.args(way_in).arg("--no-home");
+        command.args(options).arg("--no-home");
         command
     }
 
-    /// The error is what it said.
+    /// Runs `command` until it exits. If it fails, the inner error is the last line of its standard
+    /// error.
     async fn complete(&self, command: &mut Command) -> Result<Result<(), String>> {
         let output = self
             .interrupt
             .or(async { Ok(command.output().await?) })
             .await?;
-        let said = text::foreign(
+        let message = text::foreign(
             text::decode(&output.stderr)
                 .trim()
                 .lines()
@@ -102,57 +109,61 @@ impl Apptainer<'_> {
         Ok(if output.status.success() {
             Ok(())
         } else {
-            Err(said)
+            Err(message)
         })
     }
 
-    /// Only an image that is named by its digest is kept.
-    async fn pull(&self, image: &Image, received: &Received) -> Result<PathBuf> {
+    /// Pulls the image unless it is cached, and returns the path of its `.sif` file. Only an image
+    /// that is named by digest is cached, since a tag may move.
+    async fn pull(&self, image: &Image, cache: &Received) -> Result<PathBuf> {
         let (name, pulled) = (
             format!("{}.sif", text::digest(&image.reference)),
             self.scratch.join("image.sif"),
         );
-        if received.has(&name, |_| true) {
-            return Ok(received.file(&name));
+        if cache.has(&name, |_| true) {
+            return Ok(cache.file(&name));
         }
         tracing::info!("pulling {}", image.reference);
         let mut pull = self.command("pull");
         pull.args(image.is_plain_http.then_some("--no-https"))
             .arg(&pulled)
             .arg(format!("docker://{}", image.reference));
-        if let Err(said) = self.complete(&mut pull).await? {
+        if let Err(message) = self.complete(&mut pull).await? {
             bail!(
-                "Apptainer cannot pull {}: {said}; for a private one, run `apptainer registry login` there",
+                "Apptainer cannot pull {}: {message}; for a private one, run `apptainer registry login` there",
                 image.reference
             );
         }
-        let is_kept =
-            image.reference.contains('@') && std::fs::rename(&pulled, received.file(&name)).is_ok();
-        Ok(if is_kept {
-            received.file(&name)
+        let is_cached =
+            image.reference.contains('@') && std::fs::rename(&pulled, cache.file(&name)).is_ok();
+        Ok(if is_cached {
+            cache.file(&name)
         } else {
             pulled
         })
     }
 
+    /// Copies the image's bundle to the folder `bundle`. Returns the first set of
+    /// `PRIVILEGE_OPTIONS` with which that worked.
     async fn copy_out(&self, file: &Path, bundle: &Path) -> Result<&'static [&'static str]> {
         std::fs::create_dir(bundle)?;
         let mut failure = String::new();
-        for way_in in WAYS_IN {
-            let mut copy = self.exec(way_in);
+        for options in WAYS_IN {
+            let mut copy = self.exec(options);
             copy.args(["--pwd", "/", "--bind"])
                 .args([bundle, file])
                 .args(["cp", "-RPp", &format!("{DEFAULT_ROOT}/.")])
                 .arg(bundle);
             match self.complete(&mut copy).await? {
-                Ok(()) => return Ok(way_in),
-                Err(said) => failure = said,
+                Ok(()) => return Ok(options),
+                Err(message) => failure = message,
             }
         }
         bail!("Apptainer cannot run the image: {failure}; is it one that `bench publish` made?")
     }
 
-    /// Line by line, so that none of ours lands inside one of its.
+    /// Runs `command` and copies its standard output line by line, so that this process's own lines
+    /// never land in the middle of one. An interrupt is passed on as SIGTERM.
     async fn relay(&self, command: &mut Command) -> Result<()> {
         let mut child = command
             .stdout(Stdio::piped())
@@ -160,7 +171,7 @@ impl Apptainer<'_> {
             .spawn()
             .context("cannot start Apptainer")?;
         let group = child.id().context("it has just started")? as i32;
-        let _watched = guardian::watch(Charge::Group(group));
+        let _cleanup = guardian::watch(Charge::Group(group));
         let mut lines = BufReader::new(child.stdout.take().context("it is piped")?).lines();
         let mut is_stopping = false;
         loop {

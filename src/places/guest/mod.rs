@@ -1,4 +1,6 @@
-//! The runner's side of a job that came down a shell's input. `shell/` is the other end.
+//! Implements the runner's end of a job that the host starts through a remote shell. It defines the
+//! messages, caches the uploaded files, and runs images with Apptainer. The `shell` module is the
+//! host's end.
 
 pub mod apptainer;
 mod store;

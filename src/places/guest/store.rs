@@ -1,4 +1,5 @@
-//! The files that this machine has been sent, by their content, and the bundles that jobs make of them.
+//! Caches the files that hosts have uploaded to this machine, under their SHA-256 digests. Each job
+//! assembles a fresh bundle from the cache, so an unchanged file is sent only once.
 
 use super::wire::{Entry, Kind};
 use crate::bundle::{INPUTS, site};
@@ -14,22 +15,28 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 const LIMIT: u64 = 20 << 30;
-/// A job may be about to copy a file that it has asked for since.
+/// A file that was used within this time is never evicted, because a running job may be about to
+/// copy it.
 const LATELY: Duration = Duration::from_secs(3600);
-/// A job's folder that is as old as this was left by one that was killed.
+/// A job's folder of this age is assumed to belong to a job that was killed, and is removed.
 const ABANDONED: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Every stored file has this time. Inputs are linked and not copied, and one that a program wrote to no longer has it.
+/// Returns the fixed modification time that every cached file is given. Large inputs are
+/// hard-linked into bundles, so a different time reveals that a program has written to the cached
+/// file.
 fn unwritten() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000)
 }
 
+/// The folder on a remote machine that holds uploaded files by digest, and the working folders of
+/// jobs.
 #[derive(Clone)]
 pub struct Received {
     root: PathBuf,
 }
 
-/// Is removed when it is dropped, or when we are killed.
+/// A remote job's working folder. It is removed when this value is dropped, or by the cleanup
+/// process if the runner is killed.
 pub struct JobFolder {
     pub path: PathBuf,
     _watched: Watched,
@@ -41,6 +48,7 @@ impl Drop for JobFolder {
     }
 }
 
+/// Returns the time since the file's status last changed (its ctime).
 fn age(metadata: &fs::Metadata) -> Duration {
     let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime() as u64);
     changed.elapsed().unwrap_or_default()
@@ -57,6 +65,8 @@ impl Received {
         self.root.join("files").join(name)
     }
 
+    /// Creates the job's folder, and writes this process's id there so that `bench clean` can stop
+    /// the job.
     pub fn folder_for(&self, job: &str) -> Result<JobFolder> {
         let path = self.root.join("jobs").join(job);
         let folder = JobFolder {
@@ -70,17 +80,19 @@ impl Received {
         Ok(folder)
     }
 
-    /// Also notes its use, as the time of its last change of mode.
-    pub fn has(&self, name: &str, is_whole: impl Fn(&fs::Metadata) -> bool) -> bool {
+    /// Whether the cache has a file `name` that passes `is_intact`. If so, its permissions are set
+    /// again, which updates its ctime and so marks it as recently used.
+    pub fn has(&self, name: &str, is_intact: impl Fn(&fs::Metadata) -> bool) -> bool {
         let path = self.file(name);
         path.metadata()
-            .is_ok_and(|it| is_whole(&it) && fs::set_permissions(&path, it.permissions()).is_ok())
+            .is_ok_and(|it| is_intact(&it) && fs::set_permissions(&path, it.permissions()).is_ok())
     }
 
-    /// The places of the entries that must be sent.
+    /// Returns the indices of the entries that the host must send. Files with the same contents are
+    /// listed once.
     pub fn lacking(&self, entries: &[Entry]) -> Vec<usize> {
         let mut seen = HashSet::new();
-        let lacks = |place: &usize| match &entries[*place].kind {
+        let is_missing = |index: &usize| match &entries[*index].kind {
             Kind::File { digest, size } => {
                 seen.insert(digest)
                     && !self.has(digest, |it| {
@@ -89,10 +101,11 @@ impl Received {
             }
             Kind::Folder | Kind::Link(_) => false,
         };
-        (0..entries.len()).filter(lacks).collect()
+        (0..entries.len()).filter(is_missing).collect()
     }
 
-    /// `scratch` is the job's folder.
+    /// Reads one file's contents from `source`, checks its digest, and adds it to the cache. The
+    /// file is first written in `scratch`, the job's folder.
     pub fn take_in(&self, entry: &Entry, source: &mut impl Read, scratch: &Path) -> Result<()> {
         let Kind::File { digest, size } = &entry.kind else {
             return Ok(());
@@ -114,7 +127,8 @@ impl Received {
         Ok(())
     }
 
-    /// Replaces `root` with a bundle of these entries.
+    /// Replaces the folder `root` with a bundle that is assembled from these entries and the cached
+    /// files.
     pub fn lay_out(&self, entries: &[Entry], root: &Path) -> Result<()> {
         folders::remove(root)?;
         fs::create_dir(root)?;
@@ -123,7 +137,7 @@ impl Received {
             self.place(entry, &path)
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        // Last, since a folder may be read-only.
+        // Set the folders' permissions last, since a folder may be read-only.
         for entry in entries
             .iter()
             .rev()
@@ -137,6 +151,8 @@ impl Received {
         site::mark_as_received(root)
     }
 
+    /// Creates the folder, symbolic link or file for `entry` at `path`. Large input files that are
+    /// not executable are hard-linked to the cache, and other files are copied.
     fn place(&self, entry: &Entry, path: &Path) -> std::io::Result<()> {
         let stored = match &entry.kind {
             Kind::Folder => return fs::create_dir(path),
@@ -154,7 +170,8 @@ impl Received {
         Ok(())
     }
 
-    /// Drops what was used longest ago, and the folders of jobs that are long dead.
+    /// Evicts the least recently used files that exceed the cache's size limit, and removes the
+    /// folders of abandoned jobs.
     pub fn trim(&self) {
         let all = |folder: &str| {
             let entries = fs::read_dir(self.root.join(folder))

@@ -1,4 +1,5 @@
-//! The few requests that we make, all but one within a namespace.
+//! Connects to a Kubernetes cluster, and wraps the few API requests that bench makes. All of them
+//! stay within one namespace except the optional listing of nodes, so a small Role is enough.
 
 use crate::places::job_name::JobName;
 use crate::{refusal, refuse, text};
@@ -10,22 +11,27 @@ use kube::{Client, Config};
 use serde_json::Value;
 use std::time::Duration;
 
+/// The key and value of the label that marks a Job as created by bench.
 pub const MANAGER: (&str, &str) = ("app.kubernetes.io/managed-by", "bench");
 const PATIENCE: Duration = Duration::from_secs(20);
 
+/// A client for one namespace of a Kubernetes cluster.
 pub struct Cluster {
     client: Client,
     pub namespace: String,
 }
 
+/// The kubeconfig, context and namespace that a `k8s` address selects. An absent context or
+/// namespace means the default one.
 pub struct Choice {
-    /// Absent inside a cluster.
+    /// This is `None` when bench runs in a pod and uses that pod's service account.
     kubeconfig: Option<Kubeconfig>,
     context: Option<String>,
     namespace: Option<String>,
 }
 
-/// A context's name may hold a slash itself, as those of EKS do.
+/// Parses a `k8s[:CONTEXT[/NAMESPACE]]` address, and checks it against the kubeconfig. A context's
+/// name may itself contain a slash, as those of EKS do.
 pub fn choose(address: &str) -> Result<Choice> {
     let rest = address.strip_prefix("k8s:").unwrap_or_default();
     let kubeconfig = Kubeconfig::read();
@@ -42,12 +48,12 @@ pub fn choose(address: &str) -> Result<Choice> {
     if !crate::regex!(r"^[a-z0-9-]{0,63}$").is_match(namespace) {
         refuse!("`{namespace}` is no namespace's name; write --on k8s:CONTEXT/NAMESPACE");
     }
-    let is_inside = context.is_empty()
+    let is_in_cluster = context.is_empty()
         && known.is_empty()
         && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
     match &kubeconfig {
-        _ if is_inside => {}
-        // A parser's own words may quote the file, and its keys.
+        _ if is_in_cluster => {}
+        // The parser's error is not shown, because it may quote credentials from the file.
         Err(_) => refuse!(
             "no kubeconfig can be read; see that `kubectl config view` works, or set KUBECONFIG"
         ),
@@ -62,13 +68,14 @@ pub fn choose(address: &str) -> Result<Choice> {
     let [context, namespace] =
         [context, namespace].map(|it| (!it.is_empty()).then(|| it.to_owned()));
     Ok(Choice {
-        kubeconfig: kubeconfig.ok().filter(|_| !is_inside),
+        kubeconfig: kubeconfig.ok().filter(|_| !is_in_cluster),
         context,
         namespace,
     })
 }
 
-/// The cluster has answered, and said no.
+/// A 4xx response from the Kubernetes API, other than a rate limit. The cluster was reached but
+/// refused the request.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Denied {
@@ -76,12 +83,14 @@ pub struct Denied {
     message: String,
 }
 
+/// Awaits a Kubernetes API request with a timeout. If the cluster refuses the request, the error is
+/// a `ClusterRejection`.
 pub async fn answer<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
     match tokio::time::timeout(PATIENCE, request)
         .await
         .context("the cluster does not answer")?
     {
-        Ok(answer) => Ok(answer),
+        Ok(response) => Ok(response),
         Err(kube::Error::Api(status))
             if (400..500).contains(&status.code) && status.code != 429 =>
         {
@@ -138,7 +147,8 @@ impl Cluster {
         })
     }
 
-    /// Untyped, since we read a few fields of each, and the types take minutes to compile.
+    /// Returns an untyped API for resources of kind `K` in this namespace. bench reads only a few
+    /// fields of each, and the typed versions take minutes to compile.
     fn all<K: kube::Resource<DynamicType = ()>>(&self) -> Api<DynamicObject> {
         Api::namespaced_with(
             self.client.clone(),
@@ -147,8 +157,8 @@ impl Cluster {
         )
     }
 
-    async fn list(api: Api<DynamicObject>, which: ListParams) -> Result<Vec<Value>> {
-        let objects = answer(api.list(&which)).await?.items;
+    async fn list(api: Api<DynamicObject>, filter: ListParams) -> Result<Vec<Value>> {
+        let objects = answer(api.list(&filter)).await?.items;
         Ok(objects
             .into_iter()
             .map(serde_json::to_value)
@@ -168,7 +178,8 @@ impl Cluster {
         .map(drop)
     }
 
-    /// Without a policy, its pod would run on.
+    /// Deletes a Job, and succeeds if it is already gone. Background propagation is requested
+    /// because the Job's pod would otherwise keep running.
     pub async fn delete(&self, job: &JobName) -> Result<()> {
         match answer(
             self.all::<Job>()
@@ -221,14 +232,15 @@ impl Cluster {
         .await
     }
 
-    /// The labels of each, or of the one that is named. None at all where we may not look.
+    /// Returns the labels of every node, or only of the node `name`. The list is empty if the
+    /// request fails, as it does without permission to list nodes.
     pub async fn nodes(&self, name: Option<&str>) -> Vec<Value> {
         let api = Api::all_with(self.client.clone(), &ApiResource::erase::<v1::Node>(&()));
-        let which = ListParams {
+        let filter = ListParams {
             field_selector: name.map(|it| format!("metadata.name={it}")),
             ..ListParams::default()
         };
-        let nodes = Cluster::list(api, which).await.unwrap_or_default();
+        let nodes = Cluster::list(api, filter).await.unwrap_or_default();
         nodes
             .into_iter()
             .map(|mut it| it["metadata"]["labels"].take())

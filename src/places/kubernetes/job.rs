@@ -1,4 +1,6 @@
-//! One Job, from its creation to its pod's end. For a bundle it carries a shell.
+//! Manages one Kubernetes Job, from its creation until its pod is gone. It polls the pod's state,
+//! and fails early if the pod can never start. For a bundle, it also attaches to the shell in the
+//! pod.
 
 use super::cluster::{Cluster, Denied, answer};
 use super::manifest::{self, CONTAINER};
@@ -14,28 +16,33 @@ use kube::api::{AttachParams, AttachedProcess};
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
-/// A cluster that has not answered for this long is given up.
+/// The run fails if the cluster has not answered for this long.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
 const TIME_TO_GO: Duration = Duration::from_secs(30);
 const GLANCE: Duration = Duration::from_millis(100);
 
+/// One Kubernetes Job and what is known about its pod. It is also the `ShellTransport` to a shell
+/// in that pod.
 pub struct Job {
     address: String,
     pub order: Order,
     pub queue: Queue,
     made: Option<Made>,
-    /// Its name, once there is one.
+    /// The name of the Job's pod, once it has one.
     pub pod: Option<String>,
     has_started: bool,
+    /// The pod's eviction message, kept so that it can be shown after the pod has disappeared.
     disruption: Option<String>,
     stuck_since: Option<Instant>,
     answered: Instant,
+    /// The latest reason why the shell has not answered yet.
     status: String,
     findings: Vec<Finding>,
     attached: Option<AttachedProcess>,
 }
 
-/// From just before we ask for it.
+/// A Kubernetes Job that may exist in the cluster, and must be deleted afterwards. This value is
+/// stored just before the create request is sent.
 struct Made {
     cluster: Cluster,
     name: JobName,
@@ -43,11 +50,11 @@ struct Made {
 }
 
 impl Job {
-    pub fn new(address: &str, order: &Order) -> Job {
+    pub fn new(address: &str, request: &Order) -> Job {
         Job {
             address: address.to_owned(),
-            order: order.clone(),
-            queue: Queue::of(order.options.queue_timeout()),
+            order: request.clone(),
+            queue: Queue::of(request.options.queue_timeout()),
             made: None,
             pod: None,
             has_started: false,
@@ -60,20 +67,22 @@ impl Job {
         }
     }
 
-    fn made(&self) -> &Made {
-        self.made.as_ref().expect("it was begun")
+    fn submitted(&self) -> &Made {
+        self.made.as_ref().expect("the Job has been submitted")
     }
 
     pub fn cluster(&self) -> &Cluster {
-        &self.made().cluster
+        &self.submitted().cluster
     }
 
     pub async fn delete(&self) -> Result<()> {
-        self.cluster().delete(&self.made().name).await
+        self.cluster().delete(&self.submitted().name).await
     }
 
+    /// Asks the cluster for the pod's state. When the pod is first seen to have started, this also
+    /// notes whether its GPU is shared.
     async fn sight(&mut self) -> Result<Sight> {
-        let Made { cluster, name, .. } = self.made.as_ref().expect("it was begun");
+        let Made { cluster, name, .. } = self.made.as_ref().expect("the Job has been submitted");
         let Some(pod) = cluster.pod_of(name).await? else {
             return Ok(match self.pod {
                 Some(_) => Sight::Ended(
@@ -92,7 +101,7 @@ impl Job {
                 .to_owned(),
         );
         self.disruption = sight::disruption(&pod);
-        let Some(sight) = sight::of_a_started_pod(&pod) else {
+        let Some(state) = sight::of_a_started_pod(&pod) else {
             let events = cluster.events_of(pod_name).await?;
             return Ok(sight::of_a_waiting_pod(
                 &pod,
@@ -106,7 +115,7 @@ impl Job {
             let node = cluster
                 .nodes(Some(pod["spec"]["nodeName"].as_str().unwrap_or_default()))
                 .await;
-            let by_the_resource = self
+            let implied_by_resource = self
                 .order
                 .options
                 .kubernetes
@@ -116,17 +125,19 @@ impl Job {
             self.findings.extend(
                 node.first()
                     .and_then(manifest::sharing)
-                    .or(by_the_resource)
+                    .or(implied_by_resource)
                     .map(|how| Finding::GpuSliced { how }),
             );
         }
-        Ok(sight)
+        Ok(state)
     }
 
-    /// Never `Stuck`: that is an error once its patience has run out.
+    /// Returns the pod's state, and tolerates brief outages of the cluster. It never returns
+    /// `Stuck`: a stuck pod counts as waiting until its grace period is over, and then causes an
+    /// error.
     pub async fn look(&mut self) -> Result<Sight> {
-        let sight = match self.sight().await {
-            Ok(sight) => sight,
+        let state = match self.sight().await {
+            Ok(state) => state,
             Err(error) if error.is::<Denied>() || self.answered.elapsed() > GIVE_UP_AFTER => {
                 return Err(error);
             }
@@ -134,7 +145,7 @@ impl Job {
             Err(error) => return Ok(Sight::Waiting(format!("{error:#}"))),
         };
         self.answered = Instant::now();
-        let why = match sight {
+        let why = match state {
             Sight::Stuck {
                 cause,
                 advice,
@@ -160,12 +171,12 @@ impl Job {
 impl Carrier for Job {
     async fn begin(&mut self, name: &JobName) -> Result<()> {
         let cluster = Cluster::at(&self.address).await?;
-        // Nothing is made in a cluster in which we could not find it again.
+        // Check that Jobs can be listed, so as not to create one that could never be found again.
         cluster.has(name).await?;
         let mut nodes = Vec::new();
         if let Some(model) = &self.order.options.gpu_model {
             nodes = cluster.nodes(None).await;
-            // No error, since an autoscaler may add one.
+            // This is only a warning, since an autoscaler may add such a node.
             if let Some(others) = manifest::models_other_than(model, &nodes) {
                 tracing::warn!("no node has the --gpu-model `{model}` now; they have {others}");
             }
@@ -185,6 +196,7 @@ impl Carrier for Job {
             .cluster
             .create(job)
             .await;
+        // If the cluster refused the request, there is no Job to delete.
         self.made
             .take_if(|_| created.as_ref().is_err_and(|it| it.is::<Denied>()));
         created
@@ -216,7 +228,7 @@ impl Carrier for Job {
         );
         let (Some(input), Some(out), Some(err)) = (shell.stdin(), shell.stdout(), shell.stderr())
         else {
-            unreachable!("they were asked for")
+            unreachable!("all three streams were requested")
         };
         self.status = "attaching to its pod".into();
         Ok(Some(Pipes::new(input, [Box::new(out), Box::new(err)])))
@@ -226,7 +238,7 @@ impl Carrier for Job {
         self.queue.still_waiting(self.status.clone())
     }
 
-    /// The status follows the end of the streams by a moment.
+    /// Polls for a few seconds, because the pod's status is updated shortly after its streams end.
     async fn why_ended(&mut self, _: &str) -> String {
         for _ in 0..10 {
             if let Ok(Sight::Ended(cause)) = self.sight().await {

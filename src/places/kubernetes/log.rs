@@ -1,5 +1,5 @@
-//! A Job that runs an image, followed by its log: each line once, however often the stream breaks or the
-//! log is rotated.
+//! Runs an image as a Kubernetes Job, and follows its pod's log. The log stream may break or the
+//! log may be rotated, so the stream is reopened as needed and repeated lines are dropped.
 
 use super::cluster::{Denied, answer};
 use super::job::Job;
@@ -21,21 +21,26 @@ use std::path::Path;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
-/// A stream that is quiet for this long is asked for again: it may have stopped at a rotation.
+/// A log stream that is silent for this long is reopened, because it may have stopped when the log
+/// was rotated.
 const QUIET: Duration = Duration::from_secs(5);
-/// A new stream goes back so far before the last line that we had.
+/// A reopened log stream starts this long before the last line that was received, so that no line
+/// is missed.
 const OVERLAP: Duration = Duration::from_secs(30);
+/// How long to keep reading the log after the Job is deleted.
 const TIME_TO_STOP: Duration = Duration::from_secs(15);
 
+/// The `Place` that runs an image as a Kubernetes Job, and reads the result from the pod's log.
 pub struct FollowedJob {
     name: String,
     job: Job,
     lines: Option<LocalBoxStream<'static, std::io::Result<String>>>,
-    /// With their times, which tell equal lines apart.
+    /// The log lines received so far. They include their timestamps, which distinguish lines with
+    /// the same text.
     seen: HashSet<String>,
     heard: Option<Instant>,
     log: String,
-    /// Why the pod has ended. The stream that is open then is the last.
+    /// The reason why the pod ended, once it has. The log is then read one last time.
     ending: Option<String>,
 }
 
@@ -53,7 +58,7 @@ impl FollowedJob {
     }
 
     async fn open(&mut self) -> Result<()> {
-        let which = LogParams {
+        let parameters = LogParams {
             container: Some(CONTAINER.into()),
             follow: self.ending.is_none(),
             timestamps: true,
@@ -67,7 +72,7 @@ impl FollowedJob {
             self.job
                 .cluster()
                 .pods()
-                .log_stream(self.job.pod.as_deref().unwrap_or_default(), &which),
+                .log_stream(self.job.pod.as_deref().unwrap_or_default(), &parameters),
         )
         .await
         {
@@ -84,7 +89,8 @@ impl FollowedJob {
         Ok(())
     }
 
-    /// `None` once the stream has ended or fallen quiet.
+    /// Returns the next log line that has not been seen before, or `None` once the stream has ended
+    /// or gone silent.
     async fn new_line(&mut self) -> Option<News> {
         while let Ok(Some(Ok(stamped))) = timeout(QUIET, self.lines.as_mut()?.next()).await {
             let line = stamped
@@ -109,8 +115,8 @@ impl FollowedJob {
 
     async fn next(&mut self) -> Result<News> {
         loop {
-            if let Some(news) = self.new_line().await {
-                return Ok(news);
+            if let Some(event) = self.new_line().await {
+                return Ok(event);
             }
             if let Some(cause) = &self.ending {
                 bail!("{cause}");
@@ -156,7 +162,8 @@ impl Place for FollowedJob {
         Ok(self.next().await?)
     }
 
-    /// The runner answers its pod's deletion with a partial record.
+    /// Deletes the Job and reads the rest of its log. The runner prints a partial record when its
+    /// pod is deleted.
     async fn last_log(&mut self) -> Option<String> {
         self.job.delete().await.ok()?;
         let _ = timeout(TIME_TO_STOP, async {

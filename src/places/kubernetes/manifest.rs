@@ -1,4 +1,6 @@
-//! The Job that we ask for. It passes the `restricted` profile.
+//! Builds the manifest of the Kubernetes Job that bench submits, and interprets the GPU labels of
+//! nodes. The pod satisfies the `restricted` Pod Security profile, so that locked-down namespaces
+//! accept it.
 
 use super::cluster::MANAGER;
 use crate::places::job_name::JobName;
@@ -10,8 +12,10 @@ use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+/// The name of the pod's only container.
 pub const CONTAINER: &str = "bench";
-/// NVIDIA's, GKE's, EKS's, Karpenter's and AMD's.
+/// The node labels that name a GPU model. They are set by NVIDIA, GKE, EKS, Karpenter and AMD
+/// respectively.
 const MODEL_LABELS: [&str; 5] = [
     "nvidia.com/gpu.product",
     "cloud.google.com/gke-accelerator",
@@ -19,12 +23,14 @@ const MODEL_LABELS: [&str; 5] = [
     "karpenter.k8s.aws/instance-gpu-name",
     "amd.com/gpu.product-name",
 ];
+/// The user and group id that the pod runs as.
 const NOBODY: u32 = 65534;
-/// For a Job that we did not live to delete, so that its log can still be read.
+/// How long Kubernetes keeps a finished Job that bench did not delete, so that its log can still be
+/// read after bench is killed.
 const KEPT_FOR: Duration = Duration::from_secs(6 * 3600);
 const SECONDS_TO_STOP: u32 = 20;
 
-/// Of `KEY[=VALUE][:EFFECT]`, as `kubectl taint` spells it.
+/// Parses a toleration written as `KEY[=VALUE][:EFFECT]`, the syntax of `kubectl taint`.
 pub fn toleration(text: &str) -> Result<Value> {
     let Some(parts) =
         regex!(r"^([\w./-]+)(?:=([\w.-]*))?(?::(NoSchedule|PreferNoSchedule|NoExecute))?$")
@@ -38,6 +44,8 @@ pub fn toleration(text: &str) -> Result<Value> {
     )
 }
 
+/// Lower-cases a GPU name and puts a hyphen around each word, so that a substring search matches
+/// only whole words.
 fn words(name: &str) -> String {
     format!("-{}-", name.to_lowercase().replace([' ', '_'], "-"))
 }
@@ -46,15 +54,17 @@ fn is_named(product: &str, model: &str) -> bool {
     words(product).contains(&words(model))
 }
 
-/// The models that the nodes have, if they name some and none is this one.
+/// Lists the GPU models that the nodes have, if none of them matches `model`. Returns `None` if one
+/// matches, or if no node names its model.
 pub fn models_other_than(model: &str, nodes: &[Value]) -> Option<String> {
-    let of_a_label = |label| nodes.iter().filter_map(move |it| it[label].as_str());
-    let present = BTreeSet::from_iter(MODEL_LABELS.into_iter().flat_map(of_a_label));
+    let values_of = |label| nodes.iter().filter_map(move |it| it[label].as_str());
+    let present = BTreeSet::from_iter(MODEL_LABELS.into_iter().flat_map(values_of));
     let is_absent = !present.is_empty() && !present.iter().any(|it| is_named(it, model));
     is_absent.then(|| text::foreign(&Vec::from_iter(present).join(", ")))
 }
 
-/// Any node with that model. Whole words of its name will do, where we could see the `nodes`.
+/// Returns a node affinity that requires the GPU `model`. It also accepts each label value in
+/// `nodes` that contains `model` as whole words.
 fn affinity(model: &str, nodes: &[Value]) -> Value {
     let term = |label: &&str| {
         let present = nodes.iter().filter_map(|it| it[*label].as_str());
@@ -67,7 +77,8 @@ fn affinity(model: &str, nodes: &[Value]) -> Value {
     json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": { "nodeSelectorTerms": terms } } })
 }
 
-/// How the node's labels say that its GPUs are shared, if they do.
+/// Returns the strategy by which a node shares its GPUs, such as time-slicing, if its labels show
+/// one.
 pub fn sharing(labels: &Value) -> Option<String> {
     let strategies = [
         "nvidia.com/gpu.sharing-strategy",
@@ -77,25 +88,26 @@ pub fn sharing(labels: &Value) -> Option<String> {
         .iter()
         .filter_map(|it| labels[*it].as_str())
         .find(|it| *it != "none");
-    let by_its_name = labels[MODEL_LABELS[0]]
+    let implied_by_model = labels[MODEL_LABELS[0]]
         .as_str()
         .filter(|it| it.ends_with("-SHARED"))
         .map(|_| "time-slicing");
-    named.or(by_its_name).map(String::from)
+    named.or(implied_by_model).map(String::from)
 }
 
-/// Kubernetes would expand `$(NAME)`.
+/// Escapes `$`, because Kubernetes expands `$(NAME)` in arguments and environment variables.
 fn as_typed(text: &str) -> String {
     text.replace('$', "$$")
 }
 
-fn container(order: &Order, gpus: usize) -> Value {
-    let options = &order.options;
+fn container(request: &Order, gpus: usize) -> Value {
+    let options = &request.options;
     let mut variables = vec![("HOME", "/tmp")];
-    // An image's own setting would show a pod that asks for none all of the node's.
+    // Otherwise the image's own `NVIDIA_VISIBLE_DEVICES` would expose all of the node's GPUs to a
+    // pod that requested none.
     variables.extend((gpus == 0).then_some(("NVIDIA_VISIBLE_DEVICES", "void")));
-    let invocation = Invocation::of(&order.spec, order.labels.spec_format);
-    let mut container = match &order.payload {
+    let invocation = Invocation::of(&request.spec, request.labels.spec_format);
+    let mut container = match &request.payload {
         Payload::Image(name) => {
             for (name, value) in invocation.exposed_variables() {
                 variables.push((name, value));
@@ -108,7 +120,8 @@ fn container(order: &Order, gpus: usize) -> Value {
             );
             let arguments =
                 Vec::from_iter(invocation.exposed_arguments().iter().map(|it| as_typed(it)));
-            // A tag is overwritten by the next push of its pair.
+            // Always pull a tag, because each push of the same revisions overwrites it. A digest,
+            // which contains a colon, cannot change.
             let policy = if name.tag.contains(':') {
                 "IfNotPresent"
             } else {
@@ -142,34 +155,36 @@ fn container(order: &Order, gpus: usize) -> Value {
     container
 }
 
-/// `nodes` are their labels.
-pub fn job(name: &JobName, order: &Order, nodes: &[Value]) -> Result<Value> {
-    let (options, wishes) = (&order.options, &order.options.kubernetes);
+/// Returns the Job's manifest. `nodes` holds the labels of the cluster's nodes, which are used to
+/// match `--gpu-model`.
+pub fn job(name: &JobName, request: &Order, nodes: &[Value]) -> Result<Value> {
+    let (options, kubernetes) = (&request.options, &request.options.kubernetes);
     let gpus = options.gpus.count()?.unwrap_or(1);
-    let of_gpus = BTreeSet::from(["nvidia.com/gpu", &wishes.gpu_resource])
+    let gpu_taints = BTreeSet::from(["nvidia.com/gpu", &kubernetes.gpu_resource])
         .into_iter()
         .map(|it| format!("{it}:NoSchedule"));
-    let tolerations: Vec<Value> = of_gpus
-        .chain(wishes.tolerations.clone())
+    let tolerations: Vec<Value> = gpu_taints
+        .chain(kubernetes.tolerations.clone())
         .map(|it| toleration(&it))
         .collect::<Result<_>>()?;
-    let seconds = order.time_limit().as_secs().max(1);
+    let seconds = request.time_limit().as_secs().max(1);
     let pod = json!({
         "restartPolicy": "Never",
-        // The Job's own deadline deletes the pod, and its log with it. This one does not run while it is queued.
+        // The time limit is set on the pod, where it does not count time in the queue. The Job's
+        // own deadline would also delete the pod and its log.
         "activeDeadlineSeconds": seconds,
         "terminationGracePeriodSeconds": SECONDS_TO_STOP,
         "securityContext": { "runAsNonRoot": true, "runAsUser": NOBODY, "runAsGroup": NOBODY, "seccompProfile": { "type": "RuntimeDefault" } },
-        "serviceAccountName": wishes.service_account,
+        "serviceAccountName": kubernetes.service_account,
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
-        "runtimeClassName": wishes.runtime_class,
-        "imagePullSecrets": Value::from_iter(wishes.pull_secrets.iter().map(|it| json!({ "name": it }))),
-        "nodeSelector": Value::from_iter(wishes.node_labels.clone()),
+        "runtimeClassName": kubernetes.runtime_class,
+        "imagePullSecrets": Value::from_iter(kubernetes.pull_secrets.iter().map(|it| json!({ "name": it }))),
+        "nodeSelector": Value::from_iter(kubernetes.node_labels.clone()),
         "affinity": options.gpu_model.as_ref().map(|it| affinity(it, nodes)),
         "tolerations": tolerations,
         "volumes": [{ "name": "shm", "emptyDir": { "medium": "Memory" } }, { "name": "tmp", "emptyDir": {} }],
-        "containers": [container(order, gpus)],
+        "containers": [container(request, gpus)],
     });
     let labels = json!({ MANAGER.0: MANAGER.1 });
     let annotations = json!({

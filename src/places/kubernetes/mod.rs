@@ -1,4 +1,5 @@
-//! A Job in a Kubernetes cluster. An image runs as it is; a bundle goes down the input of a shell in a pod.
+//! Runs a comparison as a Job in a Kubernetes cluster. An image runs directly, and is followed
+//! through its pod's log. A bundle is uploaded through the standard input of a shell in the pod.
 
 mod cluster;
 mod job;
@@ -17,7 +18,7 @@ use async_trait::async_trait;
 use cluster::Cluster;
 use job::Job;
 
-/// As it was typed.
+/// A `k8s[:CONTEXT[/NAMESPACE]]` address, as the user typed it.
 struct Target(String);
 
 pub fn parse(address: &str) -> Option<Box<dyn Address>> {
@@ -38,14 +39,14 @@ impl Address for Target {
         cluster::choose(&self.0).map(drop)
     }
 
-    fn carrier(&self, order: &Order) -> Box<dyn Carrier> {
-        Box::new(Job::new(&self.0, order))
+    fn carrier(&self, request: &Order) -> Box<dyn Carrier> {
+        Box::new(Job::new(&self.0, request))
     }
 
-    fn place(&self, name: String, order: &Order) -> Box<dyn Place> {
-        match order.payload {
-            Payload::Image(_) => Box::new(log::FollowedJob::new(name, Job::new(&self.0, order))),
-            Payload::Bundle(_) => Box::new(Visit::new(name, self.carrier(order), order.clone())),
+    fn place(&self, name: String, request: &Order) -> Box<dyn Place> {
+        match request.payload {
+            Payload::Image(_) => Box::new(log::FollowedJob::new(name, Job::new(&self.0, request))),
+            Payload::Bundle(_) => Box::new(Visit::new(name, self.carrier(request), request.clone())),
         }
     }
 

@@ -1,26 +1,30 @@
-//! What a pod's status and events mean. A Job that cannot start does not fail, but waits, and the cause
-//! may show in any of three places.
+//! Interprets the status and events of a Kubernetes pod. A Job that cannot start waits rather than
+//! fails, and the cause may appear in the pod's status, the pod's events or the Job's events. This
+//! module tells an ordinary queue from a pod that will never start.
 
 use crate::places::order::OUT_OF_TIME;
 use crate::{regex, text};
 use serde_json::Value;
 use std::time::Duration;
 
-/// For an autoscaler to say that it will add a node.
+/// How long an autoscaler gets to announce a new node for a pod that fits no existing one.
 const FOR_AN_AUTOSCALER: Duration = Duration::from_secs(20);
-/// For what may be a passing fault.
+/// How long to tolerate an error that may be transient, such as a failed pull.
 const FOR_A_HICCUP: Duration = Duration::from_secs(45);
 
+/// The state of a Kubernetes Job's pod, as far as it matters to a host that is waiting for the run.
 #[derive(Debug, PartialEq)]
 pub enum Sight {
+    /// The pod is expected to start. The text says what it is waiting for.
     Waiting(String),
-    /// It will never start, unless this passes within that time.
+    /// The pod cannot start. The run fails unless the cause clears within `grace`.
     Stuck {
         cause: String,
         advice: &'static str,
         patience: Duration,
     },
     Running,
+    /// The pod has ended. The text is the reason to show if its log holds no result.
     Ended(String),
 }
 
@@ -28,10 +32,10 @@ fn word(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// `reason: message`
-fn told(it: &Value) -> String {
+/// Formats a Kubernetes status, condition or event as `reason: message`.
+fn told(object: &Value) -> String {
     text::foreign(
-        format!("{}: {}", word(&it["reason"]), word(&it["message"])).trim_matches([':', ' ']),
+        format!("{}: {}", word(&object["reason"]), word(&object["message"])).trim_matches([':', ' ']),
     )
 }
 
@@ -49,7 +53,7 @@ fn condition<'a>(pod: &'a Value, kind: &str, status: &str) -> Option<&'a Value> 
         .find(|it| it["type"] == kind && it["status"] == status)
 }
 
-/// Why it is being taken away, if it is.
+/// Returns a message that explains the pod's eviction, if it is being evicted.
 pub fn disruption(pod: &Value) -> Option<String> {
     condition(pod, "DisruptionTarget", "True")
         .map(|it| format!("its pod was evicted ({})", told(it)))
@@ -65,7 +69,8 @@ fn state(pod: &Value) -> &Value {
         .map_or(&Value::Null, |it| &it["state"])
 }
 
-/// `None` while it has not started; its events then tell more.
+/// Returns the state of a pod that is running or has ended. Returns `None` if it has not started,
+/// in which case its events say more.
 pub fn of_a_started_pod(pod: &Value) -> Option<Sight> {
     let (status, state) = (&pod["status"], state(pod));
     if status["reason"] == "DeadlineExceeded" {
@@ -87,21 +92,24 @@ pub fn of_a_started_pod(pod: &Value) -> Option<Sight> {
     state["running"].is_object().then_some(Sight::Running)
 }
 
-/// `events` are the pod's. `trusts_the_queue` where the user has said how long to wait.
-pub fn of_a_waiting_pod(pod: &Value, events: &[Value], trusts_the_queue: bool) -> Sight {
-    let stuck = |it: &Value, advice, patience| Sight::Stuck {
-        cause: told(it),
+/// Returns the state of a pod that has not started, from its status and its `events`. If
+/// `has_queue_timeout`, the user has said how long to wait, so an unschedulable pod counts as
+/// queued rather than stuck.
+pub fn of_a_waiting_pod(pod: &Value, events: &[Value], has_queue_timeout: bool) -> Sight {
+    let stuck = |object: &Value, advice, grace| Sight::Stuck {
+        cause: told(object),
         advice,
-        patience,
+        patience: grace,
     };
     let waiting = &state(pod)["waiting"];
     if let Some(unscheduled) = condition(pod, "PodScheduled", "False") {
-        // The scheduler looks for victims only on a node that would do if it were free.
-        let is_a_queue = !word(&unscheduled["message"]).contains("Preemption is not helpful")
+        // The scheduler looks for pods to pre-empt only on nodes that would fit this pod if they
+        // were free. So its message shows whether the pod is merely queued.
+        let is_queued = !word(&unscheduled["message"]).contains("Preemption is not helpful")
             || regex!(r"No preemption victims|Insufficient.*preemption:.*Insufficient")
                 .is_match(word(&unscheduled["message"]));
-        if is_a_queue
-            || trusts_the_queue
+        if is_queued
+            || has_queue_timeout
             || latest(events, &["TriggeredScaleUp", "Nominated"]).is_some()
         {
             return Sight::Waiting(told(unscheduled));
@@ -112,14 +120,14 @@ pub fn of_a_waiting_pod(pod: &Value, events: &[Value], trusts_the_queue: bool) -
     }
     match word(&waiting["reason"]) {
         "ErrImagePull" | "ImagePullBackOff" => {
-            let is_final =
+            let is_permanent =
                 regex!(r"(?i)not ?found|unknown|unauthorized|denied|forbidden|no basic auth")
                     .is_match(word(&waiting["message"]));
             let advice = "check the image's name, and for a private one pass --pull-secret";
             stuck(
                 waiting,
                 advice,
-                if is_final {
+                if is_permanent {
                     Duration::ZERO
                 } else {
                     FOR_A_HICCUP
@@ -143,7 +151,7 @@ pub fn of_a_waiting_pod(pod: &Value, events: &[Value], trusts_the_queue: bool) -
     }
 }
 
-/// `events` are those of a Job that has no pod.
+/// Returns the state of a Job that has no pod yet, from the Job's `events`.
 pub fn of_a_job(events: &[Value]) -> Sight {
     let Some(event) = latest(events, &["FailedCreate", "Suspended"]) else {
         return Sight::Waiting("starting its pod".into());
@@ -163,25 +171,26 @@ pub fn of_a_job(events: &[Value]) -> Sight {
     }
 }
 
-/// Whether a quota would allow the pod once others have ended.
+/// Whether an "exceeded quota" message shows that the quota would admit the pod once other pods
+/// have ended.
 fn is_only_used_up(message: &str) -> bool {
     let Some(lists) = regex!(r"requested: (\S+), used: (\S+), limited: (\S+)").captures(message)
     else {
         return false;
     };
-    let [asked, used, limited] = [1, 2, 3].map(|it| {
+    let [requested, used, limited] = [1, 2, 3].map(|it| {
         Vec::from_iter(
             lists[it]
                 .split(',')
                 .filter_map(|it| Some(it.split_once('=')?.1.to_owned())),
         )
     });
-    let is_beyond = |(asked, limit): (&String, &String)| {
-        asked
+    let exceeds_limit = |(requested, limit): (&String, &String)| {
+        requested
             .parse::<u64>()
-            .is_ok_and(|asked| limit.parse().is_ok_and(|limit| asked > limit))
+            .is_ok_and(|requested| limit.parse().is_ok_and(|limit| requested > limit))
     };
-    used.iter().all(|it| it != "0") && !asked.iter().zip(&limited).any(is_beyond)
+    used.iter().all(|it| it != "0") && !requested.iter().zip(&limited).any(exceeds_limit)
 }
 
 #[cfg(test)]
@@ -190,10 +199,10 @@ mod tests {
     use serde_json::json;
 
     #[test]
-    fn a_quota_that_others_fill_is_a_queue() {
-        let quota = |asked, used| {
+    fn a_quota_filled_by_other_pods_is_temporary() {
+        let quota = |requested, used| {
             is_only_used_up(&format!(
-                "exceeded quota: q, requested: g={asked}, used: g={used}, limited: g=2"
+                "exceeded quota: q, requested: g={requested}, used: g={used}, limited: g=2"
             ))
         };
         assert_eq!(
@@ -203,7 +212,7 @@ mod tests {
     }
 
     #[test]
-    fn a_node_that_is_on_its_way_is_waited_for() {
+    fn an_unschedulable_pod_waits_once_a_scale_up_is_triggered() {
         let unscheduled = json!({ "type": "PodScheduled", "status": "False", "message": "1 Preemption is not helpful" });
         let pod = json!({ "status": { "conditions": [unscheduled] } });
         assert!(matches!(

@@ -1,4 +1,6 @@
-//! The script that turns a bare `sh` into our runner.
+//! Writes the shell script that starts the runner on a remote machine. The script receives the
+//! runner's binary on its standard input unless that is already cached, so nothing has to be
+//! installed there.
 
 use crate::model::Secret;
 use crate::places::guest::wire::{HELLO, LACKS_THE_RUNNER};
@@ -10,17 +12,20 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-/// The first that can be written is used. In a shell's words.
+/// The candidate folders for the remote upload cache, as quoted shell words. The first one that is
+/// writable is used.
 pub const STORES: &str =
     r#""${XDG_CACHE_HOME:-$HOME/.cache}/bench/received" "${TMPDIR:-/tmp}/bench-received-$(id -u)""#;
 
+/// The bench executable that is sent to a remote machine to act as the runner.
 pub struct Runner {
     pub bytes: Vec<u8>,
     digest: String,
 }
 
 impl Runner {
-    /// All of a command's places get the same one.
+    /// Reads the binary at `given`, or else the running executable. It is read once, and all of a
+    /// command's places share it.
     pub fn load(given: Option<&Path>) -> Result<&'static Runner> {
         static RUNNER: OnceLock<Runner> = OnceLock::new();
         if let Some(runner) = RUNNER.get() {
@@ -36,7 +41,7 @@ impl Runner {
     }
 }
 
-/// As `uname -sm` gives it.
+/// Returns the host's operating system and architecture, in the format of `uname -sm`.
 pub fn our_system() -> String {
     let system = nix::sys::utsname::uname().ok();
     system
@@ -44,7 +49,9 @@ pub fn our_system() -> String {
         .unwrap_or_default()
 }
 
-/// It is one command, so the shell has read all of it before it answers, and nothing of what we send next.
+/// Returns the bootstrap script, which may contain secrets. The script is a single compound
+/// command, so the shell reads all of it before it answers and does not consume any of the data
+/// that follows.
 pub fn script(
     runner: &Runner,
     job: &JobName,

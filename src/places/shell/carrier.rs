@@ -1,4 +1,6 @@
-//! What a kind of machine must do to give us a shell.
+//! Defines how to get a shell on a remote machine, which is all that differs between ssh, Slurm and
+//! Kubernetes when they run a bundle. It also has the helpers that these transports share for
+//! waiting in a queue and running commands.
 
 use super::pipes::Pipes;
 use crate::model::{Finding, Secret};
@@ -10,42 +12,48 @@ use std::process::Stdio;
 use std::time::Duration;
 use tokio::time::Instant;
 
-/// For a command that asks a cluster something.
+/// The timeout for a command that queries or controls a cluster, such as `squeue`.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// A way to start `sh` on a remote machine and connect to its standard streams.
 #[async_trait(?Send)]
 pub trait Carrier {
-    /// Asks for the job. Is never cancelled, so that nothing gets made unbeknown to `end`.
+    /// Submits the job. This future is never cancelled, so it cannot create a resource that
+    /// `release` does not know about.
     async fn begin(&mut self, job: &JobName) -> Result<()>;
 
-    /// To `sh`, which may not have started yet. `None` to be asked again.
+    /// Returns the pipes to the remote `sh`, which may not have started yet. `None` means that the
+    /// caller should try again later.
     async fn pipes(&mut self) -> Result<Option<Pipes>>;
 
-    /// In the place's own words. An error if it will never start, or we have waited enough.
+    /// Returns the reason why the job has not started, as the machine or cluster gives it. Fails if
+    /// the job can never start, or if the queue timeout has passed.
     async fn why_waiting(&mut self) -> Result<String>;
 
-    /// For the job, under those that the user gave.
+    /// Returns environment variables for the job. Those that the user gave override them.
     fn variables(&self) -> Vec<(String, Secret)> {
         Vec::new()
     }
 
-    /// Whether the runner must end the job when its time is up, since nothing else will.
+    /// Whether the runner must enforce the job's time limit itself, because no scheduler will.
     fn lacks_a_deadline(&self) -> bool {
         false
     }
 
-    /// `said` is the end of its standard error.
-    async fn why_ended(&mut self, said: &str) -> String;
+    /// Explains why the shell ended unexpectedly. `stderr_tail` holds the last lines of its
+    /// standard error.
+    async fn why_ended(&mut self, stderr_tail: &str) -> String;
 
+    /// Returns warnings about the machine, which are added to the run's record.
     fn findings(&self) -> Vec<Finding> {
         Vec::new()
     }
 
-    /// Removes all that `begin` made.
+    /// Removes everything that `submit` created.
     async fn end(&mut self);
 }
 
-/// The wait for a job to start.
+/// Tracks how long a job has waited to start, and enforces the queue timeout.
 pub struct Queue {
     since: Instant,
     limit: Duration,
@@ -59,7 +67,8 @@ impl Queue {
         }
     }
 
-    /// Between looks: short at first, since a free machine starts at once, and then easy on the cluster.
+    /// Returns the delay before the next poll. It is short at first because a free machine starts
+    /// at once, and then grows to limit the load on the cluster.
     pub fn pause(&self) -> Duration {
         (self.since.elapsed() / 10).clamp(Duration::from_millis(200), Duration::from_secs(10))
     }
@@ -68,6 +77,8 @@ impl Queue {
         self.since.elapsed()
     }
 
+    /// Returns the waiting reason `why` unchanged, or an error that quotes it if the queue timeout
+    /// has passed.
     pub fn still_waiting(&self, why: String) -> Result<String> {
         let limit = text::duration(self.limit);
         ensure!(
@@ -78,7 +89,7 @@ impl Queue {
     }
 }
 
-/// Of a command that must succeed.
+/// Runs `command` and returns its standard output. Fails if the command fails or times out.
 pub async fn output_of(command: &mut tokio::process::Command) -> Result<String> {
     let name = command.as_std().get_program().display().to_string();
     let output = command

@@ -1,5 +1,6 @@
-//! Any machine on which we can get a shell: the runner and the bundle go down its standard input, and the
-//! log comes back. `guest/` is the other end.
+//! Runs a job on any machine where bench can start a shell. The host sends the runner and the
+//! bundle to the shell's standard input, and reads the log from its output. This is the host's end
+//! of the exchange, and the `remote` module is the runner's end.
 
 mod boot;
 mod carrier;

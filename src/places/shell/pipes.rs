@@ -1,4 +1,5 @@
-//! A shell's three streams. Its output is read all the time, so that a write never waits for a read.
+//! Wraps the standard streams of a remote shell. Background tasks read its output continuously, so
+//! that a write to its input cannot deadlock on unread output.
 
 use crate::places::place::Stream;
 use crate::text;
@@ -9,17 +10,20 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 
-/// A machine that neither says nor takes anything for this long is given up.
+/// A remote machine that sends nothing, or accepts no input, for this long is considered lost.
 pub const SILENCE: Duration = Duration::from_secs(60);
 const LONGEST_LINE: u64 = 64 << 20;
 const CHUNK: usize = 1 << 16;
 
+/// The standard input of a remote shell, and the lines of its standard output and error.
 pub struct Pipes {
     input: Option<Box<dyn AsyncWrite + Unpin>>,
     lines: mpsc::UnboundedReceiver<(Stream, String)>,
 }
 
 impl Pipes {
+    /// Starts reading `outputs`, which are the shell's standard output and standard error in that
+    /// order.
     pub fn new(
         input: impl AsyncWrite + Unpin + 'static,
         outputs: [Box<dyn AsyncRead + Unpin + Send>; 2],
@@ -61,12 +65,12 @@ impl Pipes {
         let (Some(input), Some(out), Some(err)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
-            unreachable!("they are piped")
+            unreachable!("all three streams are piped")
         };
         Ok((child, Pipes::new(input, [Box::new(out), Box::new(err)])))
     }
 
-    /// `None` once both streams have ended.
+    /// Returns the next line from either output stream, or `None` once both have ended.
     pub async fn line(&mut self) -> Option<(Stream, String)> {
         self.lines.recv().await
     }
@@ -75,7 +79,8 @@ impl Pipes {
         self.lines.is_closed()
     }
 
-    /// A pipe that is broken is no error here: what the other end said last tells why.
+    /// Copies all of `source` to the shell's input. A broken pipe is not an error here, because the
+    /// shell's last output explains the failure better.
     pub async fn send(&mut self, mut source: impl std::io::Read) -> Result<()> {
         let mut chunk = vec![0; CHUNK];
         while let Some(input) = &mut self.input {

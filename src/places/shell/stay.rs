@@ -1,4 +1,5 @@
-//! One job for comparison after comparison, as a search makes them.
+//! Keeps one remote job alive for a series of comparisons. A bisection or history then waits in the
+//! queue only once, and gets a new job only if the first is lost.
 
 use super::carrier::Carrier;
 use super::visit::Visit;
@@ -11,8 +12,11 @@ use crate::places::place::{Failed, Place};
 use crate::places::progress::RemoteProgress;
 use anyhow::{Result, anyhow};
 
+/// Creates the shell transport for a new remote job.
 type Opener<'a> = Box<dyn Fn(&Order) -> Box<dyn Carrier> + 'a>;
 
+/// A remote job that runs several comparisons in turn. It is started on first use, and replaced if
+/// it ends or is lost.
 pub struct Stay<'a> {
     name: &'a str,
     open: Opener<'a>,
@@ -20,17 +24,18 @@ pub struct Stay<'a> {
 }
 
 impl<'a> Stay<'a> {
-    pub(crate) fn new(name: &'a str, open: impl Fn(&Order) -> Box<dyn Carrier> + 'a) -> Stay<'a> {
+    pub(crate) fn new(name: &'a str, new_transport: impl Fn(&Order) -> Box<dyn Carrier> + 'a) -> Stay<'a> {
         Stay {
             name,
-            open: Box::new(open),
+            open: Box::new(new_transport),
             visit: None,
         }
     }
 
-    /// A comparison whose job is lost starts again, once, in another.
-    pub async fn compare(&mut self, order: &Order, interrupt: &Interrupt) -> Result<Record> {
-        let mut outcome = self.attempt(order, interrupt).await;
+    /// Runs one comparison. If the job is lost meanwhile, the comparison is retried once in a new
+    /// job.
+    pub async fn compare(&mut self, request: &Order, interrupt: &Interrupt) -> Result<Record> {
+        let mut outcome = self.attempt(request, interrupt).await;
         if let Err(failed) = &outcome
             && failed.is_the_machines_fault
             && interrupt.raised().is_none()
@@ -41,7 +46,7 @@ impl<'a> Stay<'a> {
                 failed.message
             );
             self.end().await;
-            outcome = self.attempt(order, interrupt).await;
+            outcome = self.attempt(request, interrupt).await;
         }
         outcome.map_err(|failed| {
             match (
@@ -55,20 +60,20 @@ impl<'a> Stay<'a> {
         })
     }
 
-    async fn attempt(&mut self, order: &Order, interrupt: &Interrupt) -> Result<Record, Failed> {
-        if self.visit.as_mut().is_some_and(|it| !it.go_on_with(order)) {
+    async fn attempt(&mut self, request: &Order, interrupt: &Interrupt) -> Result<Record, Failed> {
+        if self.visit.as_mut().is_some_and(|it| !it.go_on_with(request)) {
             tracing::info!("{}: the job has ended, so another is asked for", self.name);
             self.end().await;
         }
-        let visit = self.visit.get_or_insert_with(|| {
-            Visit::new(self.name.to_owned(), (self.open)(order), order.clone())
+        let job = self.visit.get_or_insert_with(|| {
+            Visit::new(self.name.to_owned(), (self.open)(request), request.clone())
         });
-        follow::once(visit, &mut RemoteProgress::status_of(self.name), interrupt).await
+        follow::once(job, &mut RemoteProgress::status_of(self.name), interrupt).await
     }
 
     pub async fn end(&mut self) {
-        if let Some(mut visit) = self.visit.take() {
-            visit.release(None).await;
+        if let Some(mut job) = self.visit.take() {
+            job.release(None).await;
         }
     }
 }

@@ -1,4 +1,5 @@
-//! One job on a machine with a shell, as a place.
+//! Implements `Place` for any machine on which a `ShellTransport` can start a shell. It bootstraps
+//! the runner, sends the task and any files that the runner lacks, and relays the runner's log.
 
 use super::boot::{self, Runner};
 use super::carrier::{Carrier, Queue};
@@ -21,9 +22,11 @@ use std::path::Path;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
-/// For the runner to end its launch, report and clean up.
+/// The time that the runner gets to stop its current launch, report and clean up.
 const TIME_TO_STOP: Duration = Duration::from_secs(15);
 
+/// A job that runs through a shell on a remote machine. It is the host's end of the conversation
+/// with the runner.
 pub struct Visit {
     name: String,
     carrier: Box<dyn Carrier>,
@@ -32,39 +35,45 @@ pub struct Visit {
     queue: Queue,
     pipes: Option<Pipes>,
     stage: Stage,
-    /// Waits until the user has been told of it.
+    /// The data to send next. Sending is deferred so that the user first sees a status about it.
     to_send: Option<Sending>,
     log: String,
     errors: LastLines,
+    /// How many of the two output streams have printed `BENCH_DONE` for the current task.
     streams_done: usize,
 }
 
+/// How far a remote shell job has got in starting its runner.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
+    /// The shell has not answered yet.
     Queued,
-    /// A shell has answered.
+    /// The shell has answered, but the runner has not.
     Booting,
-    /// The runner has.
+    /// The runner has answered, and accepts tasks.
     Serving,
-    /// It no longer does.
+    /// The connection has ended or timed out.
     Lost,
 }
 
+/// Data that the host is about to send to a remote shell.
 enum Sending {
+    /// The runner's binary.
     Runner,
+    /// The description of the run.
     Task,
-    /// By their place in the parcel.
+    /// Files of the bundle, as indices into the upload's entries.
     Files(Vec<usize>),
 }
 
 impl Visit {
-    pub fn new(name: String, carrier: Box<dyn Carrier>, order: Order) -> Visit {
+    pub fn new(name: String, transport: Box<dyn Carrier>, request: Order) -> Visit {
         Visit {
             name,
-            carrier,
+            carrier: transport,
             job: JobName::fresh(),
-            queue: Queue::of(order.options.queue_timeout()),
-            order,
+            queue: Queue::of(request.options.queue_timeout()),
+            order: request,
             pipes: None,
             stage: Stage::Queued,
             to_send: None,
@@ -74,9 +83,9 @@ impl Visit {
         }
     }
 
-    /// Gives the same job another run. False if it has ended.
-    pub(super) fn go_on_with(&mut self, order: &Order) -> bool {
-        (self.order, self.to_send, self.streams_done) = (order.clone(), Some(Sending::Task), 0);
+    /// Prepares the same job for another run. Returns false if the job has ended.
+    pub(super) fn go_on_with(&mut self, request: &Order) -> bool {
+        (self.order, self.to_send, self.streams_done) = (request.clone(), Some(Sending::Task), 0);
         self.log.clear();
         self.stage == Stage::Serving && self.pipes.as_ref().is_some_and(|it| !it.have_ended())
     }
@@ -116,8 +125,8 @@ impl Visit {
             ..
         } = &self.order;
         match payload {
-            Payload::Bundle(parcel) => Task::Bundle {
-                entries: parcel.entries.clone(),
+            Payload::Bundle(upload) => Task::Bundle {
+                entries: upload.entries.clone(),
                 spec: store::spec::encode(spec).expose().to_owned(),
             },
             Payload::Image(name) => {
@@ -135,50 +144,52 @@ impl Visit {
         }
     }
 
-    /// Each with its size.
-    fn files(&self, places: &[usize]) -> Result<Vec<(std::path::PathBuf, u64)>> {
-        let Payload::Bundle(parcel) = &self.order.payload else {
+    /// Returns the local path and the size of each upload entry in `indices`.
+    fn files(&self, indices: &[usize]) -> Result<Vec<(std::path::PathBuf, u64)>> {
+        let Payload::Bundle(upload) = &self.order.payload else {
             bail!("it asks for files of an image")
         };
-        let file = |place: &usize| match parcel.entries.get(*place).map(|it| &it.kind) {
-            Some(Kind::File { digest, size }) => Ok((parcel.file(digest), *size)),
+        let file = |index: &usize| match upload.entries.get(*index).map(|it| &it.kind) {
+            Some(Kind::File { digest, size }) => Ok((upload.file(digest), *size)),
             _ => Err(anyhow!("it asks for a file that the bundle lacks")),
         };
-        places.iter().map(file).collect()
+        indices.iter().map(file).collect()
     }
 
-    async fn send(&mut self, sending: Sending) -> Result<()> {
-        match sending {
+    async fn send(&mut self, transfer: Sending) -> Result<()> {
+        match transfer {
             Sending::Runner => self.write(self.runner()?.bytes.as_slice()).await,
             Sending::Task => {
                 let line = serde_json::to_string(&self.task())? + "\n";
                 self.write(line.as_bytes()).await
             }
-            Sending::Files(places) => self.send_files(&places).await,
+            Sending::Files(indices) => self.send_files(&indices).await,
         }
     }
 
     async fn write(&mut self, source: impl Read) -> Result<()> {
         self.pipes
             .as_mut()
-            .expect("it has answered")
+            .expect("the shell is connected")
             .send(source)
             .await
     }
 
-    async fn send_files(&mut self, places: &[usize]) -> Result<()> {
-        for (path, size) in self.files(places)? {
+    async fn send_files(&mut self, indices: &[usize]) -> Result<()> {
+        for (path, size) in self.files(indices)? {
             let file =
                 File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
-            // One that has changed meanwhile keeps its length, and is found out by its digest.
+            // Send exactly the announced size even if the file has changed since, to keep the
+            // stream in step. The runner detects the change by the digest.
             self.write(file.chain(std::io::repeat(0)).take(size))
                 .await?;
         }
         Ok(())
     }
 
-    fn announce(&mut self, sending: Sending, what: &str, bytes: u64) -> Option<News> {
-        self.to_send = Some(sending);
+    /// Queues `transfer`, and returns a status for the user unless there are no bytes to send.
+    fn announce(&mut self, transfer: Sending, what: &str, bytes: u64) -> Option<News> {
+        self.to_send = Some(transfer);
         (bytes > 0).then(|| {
             News::Waiting(format!(
                 "sending {what} ({})",
@@ -187,19 +198,21 @@ impl Visit {
         })
     }
 
+    /// Handles one line from the remote shell, which is either a protocol message or part of the
+    /// log. Returns the event to report, if any.
     fn hear(&mut self, stream: Stream, line: String) -> Result<Option<News>> {
         match line.split_once(' ').unwrap_or((&line, "")) {
             (wire::HELLO, rest) if self.stage == Stage::Queued => {
                 self.stage = Stage::Booting;
-                let (theirs, ours) = (
+                let (remote_system, host_system) = (
                     rest.trim_end_matches(wire::LACKS_THE_RUNNER),
                     boot::our_system(),
                 );
                 ensure!(
-                    theirs == ours || self.order.options.runner.is_some(),
-                    "it is {}, and this bench and what it builds are for {ours}; for a program that needs no build, \
+                    remote_system == host_system || self.order.options.runner.is_some(),
+                    "it is {}, and this bench and what it builds are for {host_system}; for a program that needs no build, \
                      pass --runner with a bench for that system, and else run an image there",
-                    text::foreign(theirs)
+                    text::foreign(remote_system)
                 );
                 if rest.ends_with(wire::LACKS_THE_RUNNER) {
                     return Ok(self.announce(
@@ -217,11 +230,11 @@ impl Visit {
                 );
                 self.to_send = Some(Sending::Task);
             }
-            (wire::WANTS, places) => {
-                let places: Vec<usize> = serde_json::from_str(places)?;
-                let bytes = self.files(&places)?.iter().map(|it| it.1).sum();
+            (wire::WANTS, indices) => {
+                let indices: Vec<usize> = serde_json::from_str(indices)?;
+                let bytes = self.files(&indices)?.iter().map(|it| it.1).sum();
                 return Ok(self.announce(
-                    Sending::Files(places),
+                    Sending::Files(indices),
                     "what it lacks of the bundle",
                     bytes,
                 ));
@@ -231,7 +244,7 @@ impl Visit {
                 return Ok((self.streams_done == 2).then_some(News::Ended));
             }
             (wire::ALIVE, _) => {}
-            // A login script may greet us.
+            // Ignore standard output before the runner starts, such as a login script's greeting.
             _ if self.stage != Stage::Serving && stream == Stream::Stdout => {}
             _ => {
                 if stream == Stream::Stderr {
@@ -245,18 +258,18 @@ impl Visit {
     }
 
     async fn why_ended(&mut self) -> anyhow::Error {
-        let said = Vec::from_iter(self.errors.lines()).join("\n");
+        let stderr_tail = Vec::from_iter(self.errors.lines()).join("\n");
         let cannot_start =
             regex!(r"GLIBC|not found|Exec format|Permission denied|shared libraries")
-                .is_match(&said);
-        let is_in_doubt = cannot_start || (self.order.options.runner.is_some() && said.is_empty());
-        if std::mem::replace(&mut self.stage, Stage::Lost) == Stage::Booting && is_in_doubt {
+                .is_match(&stderr_tail);
+        let may_not_have_started = cannot_start || (self.order.options.runner.is_some() && stderr_tail.is_empty());
+        if std::mem::replace(&mut self.stage, Stage::Lost) == Stage::Booting && may_not_have_started {
             return anyhow!(
                 "the runner does not start there; use a bench from a release, which needs only glibc 2.28, or pass that as \
                  --runner; if that folder runs no programs, name another with --env XDG_CACHE_HOME=DIR"
             );
         }
-        anyhow!("{}", self.carrier.why_ended(&said).await)
+        anyhow!("{}", self.carrier.why_ended(&stderr_tail).await)
     }
 
     async fn next(&mut self) -> Result<News> {
@@ -274,15 +287,15 @@ impl Visit {
                 return self.carrier.why_waiting().await.map(News::Waiting);
             };
             let is_queued = self.stage == Stage::Queued;
-            let patience = if is_queued {
+            let wait = if is_queued {
                 self.queue.pause().max(Duration::from_secs(1))
             } else {
                 SILENCE
             };
-            match timeout(patience, pipes.line()).await {
+            match timeout(wait, pipes.line()).await {
                 Ok(Some((stream, line))) => {
-                    if let Some(news) = self.hear(stream, line)? {
-                        return Ok(news);
+                    if let Some(event) = self.hear(stream, line)? {
+                        return Ok(event);
                     }
                 }
                 Ok(None) => return Err(self.why_ended().await),
@@ -295,7 +308,8 @@ impl Visit {
         }
     }
 
-    /// Has the runner report what it has, clean up and go.
+    /// Asks the runner to report what it has measured, clean up and exit. Its last output is added
+    /// to the log.
     async fn stop(&mut self) {
         let Some(mut pipes) = self
             .pipes
@@ -304,8 +318,9 @@ impl Visit {
         else {
             return;
         };
-        let last_words = async {
-            // Not every carrier passes on the end of a stream and leaves the others open.
+        let drain_output = async {
+            // Send an explicit stop, because some transports cannot close the input while keeping
+            // the outputs open.
             let _ = pipes.send(format!("{}\n", wire::STOP).as_bytes()).await;
             if self.streams_done < 2 && !self.log.contains("bench: ") {
                 pipes.close();
@@ -314,7 +329,7 @@ impl Visit {
                 self.log += &(line + "\n");
             }
         };
-        let _ = timeout(TIME_TO_STOP, last_words).await;
+        let _ = timeout(TIME_TO_STOP, drain_output).await;
     }
 }
 
@@ -338,9 +353,9 @@ impl Place for Visit {
     }
 
     async fn news(&mut self) -> Result<News, Failed> {
-        let has_served = self.stage == Stage::Serving;
+        let was_serving = self.stage == Stage::Serving;
         self.next().await.map_err(|error| Failed {
-            is_the_machines_fault: has_served,
+            is_the_machines_fault: was_serving,
             ..error.into()
         })
     }

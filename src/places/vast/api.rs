@@ -1,4 +1,6 @@
-//! vast.ai's API, within its rate limits.
+//! Implements a client for the parts of vast.ai's API that bench uses. It keeps to each endpoint's
+//! rate limit, retries the requests that are safe to repeat, and classifies errors. Requests go
+//! through the `VastTransport` trait so that tests can fake the service and the clock.
 
 use crate::model::Secret;
 use crate::text;
@@ -11,12 +13,14 @@ use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep, sleep_until};
 
 const ATTEMPTS: u32 = 5;
-/// After a 429 on create, the service counts this long against us.
+/// How long to wait after a create request gets a 429 response, since vast.ai penalises the account
+/// for that long.
 const CREATE_PENALTY: Duration = Duration::from_secs(12);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 const MAX_PAGES: usize = 200;
 
-/// Has no `Debug`: the body of a create may hold secrets.
+/// An HTTP request to vast.ai's API. It does not implement `Debug`, because the body of a create
+/// request may contain secrets.
 #[derive(Clone)]
 pub struct Call {
     pub method: Method,
@@ -25,37 +29,46 @@ pub struct Call {
     pub body: Value,
 }
 
-/// Has no `Debug`: the answer to a create holds the instance's key.
+/// An HTTP response from vast.ai. It does not implement `Debug`, because the response to a create
+/// request contains the instance's API key.
 pub struct Answer {
     pub status: u16,
     pub retry_after: Option<Duration>,
     pub body: String,
 }
 
+/// The network and the clock that the vast.ai client uses. Tests replace them with fakes.
 #[allow(async_fn_in_trait)] // Everything runs on one thread.
 pub trait Transport {
-    async fn send(&self, call: &Call, key: &Secret) -> Result<Answer, String>;
+    async fn send(&self, request: &Call, key: &Secret) -> Result<Answer, String>;
 
-    /// Gets a log. It takes no key, so none can reach the log's address.
+    /// Downloads an instance's log from `url`. This takes no API key, so the key cannot leak to the
+    /// server that stores the log.
     async fn download(&self, url: &str) -> Result<Answer, String>;
 
-    /// Seconds since 1970.
+    /// Returns the current Unix time in seconds.
     fn now(&self) -> f64;
 }
 
+/// The classes of vast.ai API errors, by how the caller should react to them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
     /// The request may or may not have taken effect.
     Unsure,
+    /// The request was refused for now, and can be repeated after a wait.
     TooFrequent,
+    /// The offer is no longer available.
     OfferGone,
     InstanceGone,
+    /// The API key is invalid, has expired, or needs a two-factor login.
     BadKey,
-    /// Asking again cannot help.
+    /// The account has run out of credit or reached a quota, so retrying cannot help.
     Final,
+    /// The request was refused for some other reason.
     Declined,
 }
 
+/// A failed vast.ai API request, with its class and a message for the user.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
@@ -63,7 +76,7 @@ pub struct ApiError {
     pub message: String,
 }
 
-/// An instance, as the service lists it.
+/// An instance as it appears in vast.ai's list of the account's instances.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Listed {
     pub id: u64,
@@ -73,12 +86,14 @@ pub struct Listed {
     pub status_msg: Option<String>,
 }
 
-/// One endpoint's turns: the next comes an interval after the last one's answer.
+/// The rate limiter for one API endpoint. Requests go one at a time, and each waits for `interval`
+/// after the previous response.
 struct RateLimit {
     interval: Duration,
     next: Mutex<Instant>,
 }
 
+/// The exclusive right to send one request to a rate-limited endpoint.
 pub struct Turn<'a> {
     interval: Duration,
     next: MutexGuard<'a, Instant>,
@@ -102,10 +117,13 @@ impl RateLimit {
     }
 }
 
+/// A client for vast.ai's API, with a rate limiter for each endpoint.
 pub struct Vast<T> {
     transport: T,
+    /// The API's base URL, in a form that is safe to show.
     pub address: String,
-    /// A two-factor session comes first, and gives way to the ordinary key when it has expired.
+    /// The API keys in order of preference. A two-factor session key comes first, and the ordinary
+    /// key is used once that has expired.
     keys: Vec<Secret>,
     key_in_use: Cell<usize>,
     search: RateLimit,
@@ -114,7 +132,8 @@ pub struct Vast<T> {
     show: RateLimit,
     logs: RateLimit,
     destroy: RateLimit,
-    /// The latest listing, with the time that it was asked for. All machines share it.
+    /// The latest list of instances, and when it was requested. All rented machines share it, to
+    /// save requests.
     listing: Mutex<Option<(Instant, Vec<Listed>)>>,
 }
 
@@ -139,7 +158,7 @@ impl<T: Transport> Vast<T> {
         self.transport.now()
     }
 
-    /// Tells accounts apart without giving the key away.
+    /// Returns a short hash of the API key, which tells accounts apart without revealing the key.
     pub fn account(&self) -> String {
         format!(
             "{:.12}",
@@ -150,33 +169,35 @@ impl<T: Transport> Vast<T> {
         )
     }
 
-    async fn once(&self, mut turn: Turn<'_>, call: &Call) -> Result<Value, ApiError> {
+    async fn once(&self, mut permit: Turn<'_>, request: &Call) -> Result<Value, ApiError> {
         let key = self.key_in_use.get();
-        // Set now as well, since the caller may stop waiting for the answer.
-        *turn.next = Instant::now() + turn.interval + Duration::from_secs(1);
-        let answer = self.transport.send(call, &self.keys[key]).await;
-        *turn.next = Instant::now() + turn.interval;
-        let answer = answer.map_err(|cause| ApiError {
+        // Set the next request's time before sending too, in case this future is cancelled while it
+        // waits for the response.
+        *permit.next = Instant::now() + permit.interval + Duration::from_secs(1);
+        let response = self.transport.send(request, &self.keys[key]).await;
+        *permit.next = Instant::now() + permit.interval;
+        let response = response.map_err(|cause| ApiError {
             kind: ErrorKind::Unsure,
             message: format!("cannot reach {}: {cause}", self.address),
         })?;
-        let mut error = match judge(&answer) {
+        let mut error = match judge(&response) {
             Ok(body) => return Ok(body),
             Err(error) => error,
         };
         if error.kind == ErrorKind::TooFrequent {
-            let penalty = if call.path.contains("/asks/") {
+            let penalty = if request.path.contains("/asks/") {
                 CREATE_PENALTY
             } else {
-                turn.interval.max(Duration::from_secs(1))
+                permit.interval.max(Duration::from_secs(1))
             };
-            *turn.next = Instant::now()
-                + answer
+            *permit.next = Instant::now()
+                + response
                     .retry_after
                     .unwrap_or_default()
                     .min(LONGEST_RETRY_AFTER)
                     .max(penalty);
         } else if error.kind == ErrorKind::BadKey && key + 1 < self.keys.len() {
+            // Switch to the next key, and report an error that makes the caller retry.
             self.key_in_use.set(key + 1);
             error.kind = ErrorKind::TooFrequent;
         }
@@ -186,10 +207,11 @@ impl<T: Transport> Vast<T> {
         Err(error)
     }
 
-    /// For calls that are safe to repeat.
-    async fn patiently(&self, limit: &RateLimit, call: &Call) -> Result<Value, ApiError> {
+    /// Sends a request, and retries it after a rate limit or an unknown outcome. Use this only for
+    /// requests that are safe to repeat.
+    async fn patiently(&self, limit: &RateLimit, request: &Call) -> Result<Value, ApiError> {
         for attempt in 1..ATTEMPTS {
-            match self.once(limit.turn().await, call).await {
+            match self.once(limit.turn().await, request).await {
                 Err(ApiError {
                     kind: ErrorKind::Unsure,
                     ..
@@ -201,7 +223,7 @@ impl<T: Transport> Vast<T> {
                 settled => return settled,
             }
         }
-        self.once(limit.turn().await, call).await
+        self.once(limit.turn().await, request).await
     }
 
     pub async fn search(&self, query: Value) -> Result<Vec<Value>, ApiError> {
@@ -218,20 +240,22 @@ impl<T: Transport> Vast<T> {
         self.create.turn().await
     }
 
-    /// Sent once only: the service knows no key by which to tell a repeat.
-    pub async fn create(&self, turn: Turn<'_>, offer: u64, body: Value) -> Result<u64, ApiError> {
-        let answer = self
+    /// Rents `offer`, and returns the new instance's id. The request is never retried here, because
+    /// vast.ai has no idempotency key with which to detect a repeat.
+    pub async fn create(&self, permit: Turn<'_>, offer: u64, body: Value) -> Result<u64, ApiError> {
+        let response = self
             .once(
-                turn,
+                permit,
                 &call(Method::PUT, format!("/api/v0/asks/{offer}/"), body),
             )
             .await?;
-        answer["new_contract"]
+        response["new_contract"]
             .as_u64()
             .ok_or_else(|| strange("a create"))
     }
 
-    /// All of the account's instances, as of `since` or later.
+    /// Lists all of the account's instances. The previous list is reused if it was requested at
+    /// `since` or later.
     pub async fn instances(&self, since: Instant) -> Result<Vec<Listed>, ApiError> {
         let mut listing = self.listing.lock().await;
         if let Some((_, rows)) = listing.as_ref().filter(|(asked, _)| *asked >= since) {
@@ -272,14 +296,15 @@ impl<T: Transport> Vast<T> {
                 kind: ErrorKind::InstanceGone,
                 ..
             }) => Ok(false),
-            answer => Ok(!answer?
+            response => Ok(!response?
                 .get("instances")
                 .ok_or_else(|| strange("a look at an instance"))?
                 .is_null()),
         }
     }
 
-    /// A snapshot of the log's end, which may be an earlier one.
+    /// Fetches a snapshot of the end of an instance's log. vast.ai may serve an out-of-date
+    /// snapshot.
     pub async fn log(&self, id: u64) -> Option<String> {
         let request = call(
             Method::PUT,
@@ -289,14 +314,14 @@ impl<T: Transport> Vast<T> {
         let body = self.once(self.logs.turn().await, &request).await.ok()?;
         for _ in 0..30 {
             sleep(Duration::from_millis(300)).await;
-            if let Some(answer) = self
+            if let Some(response) = self
                 .transport
                 .download(body["result_url"].as_str()?)
                 .await
                 .ok()
-                .filter(|answer| answer.status == 200)
+                .filter(|response| response.status == 200)
             {
-                return Some(answer.body);
+                return Some(response.body);
             }
         }
         None
@@ -332,37 +357,38 @@ fn strange(what: &str) -> ApiError {
     }
 }
 
-/// Any field may be missing, the body may be plain text, and a 200 may be a failure.
-fn judge(answer: &Answer) -> Result<Value, ApiError> {
-    let body: Value = serde_json::from_str(&answer.body).unwrap_or_default();
-    if answer.status == 200 && body.is_object() && body["success"] != false {
+/// Returns the JSON body of a successful response, or else classifies the error. Any field may be
+/// missing, the body may be plain text, and even status 200 may report a failure.
+fn judge(response: &Answer) -> Result<Value, ApiError> {
+    let body: Value = serde_json::from_str(&response.body).unwrap_or_default();
+    if response.status == 200 && body.is_object() && body["success"] != false {
         return Ok(body);
     }
     let fields: Vec<&str> = ["error", "msg", "message", "detail"]
         .iter()
         .filter_map(|field| body[field].as_str())
         .collect();
-    let said = if body.is_null() && answer.status != 200 {
-        answer.body.trim().to_owned()
+    let detail = if body.is_null() && response.status != 200 {
+        response.body.trim().to_owned()
     } else {
         fields.join(": ")
     };
-    let says = |signs: &[&str]| signs.iter().any(|sign| said.to_lowercase().contains(sign));
-    let (kind, advice) = match answer.status {
-        _ if says(&["no_such_ask"]) => (ErrorKind::OfferGone, ""),
-        _ if says(&["insufficient_credit", "lacks credit"]) => {
+    let mentions = |signs: &[&str]| signs.iter().any(|sign| detail.to_lowercase().contains(sign));
+    let (kind, advice) = match response.status {
+        _ if mentions(&["no_such_ask"]) => (ErrorKind::OfferGone, ""),
+        _ if mentions(&["insufficient_credit", "lacks credit"]) => {
             (ErrorKind::Final, "; add credit on vast.ai's billing page")
         }
-        _ if says(&["spend_rate_limit"]) => (
+        _ if mentions(&["spend_rate_limit"]) => (
             ErrorKind::Final,
             "; confirm the account's e-mail address, or wait for its limit to grow",
         ),
-        _ if says(&["search_quota_exceeded"]) => (
+        _ if mentions(&["search_quota_exceeded"]) => (
             ErrorKind::Final,
             "; the day's quota of searches resets at midnight UTC",
         ),
-        _ if says(&["two factor"]) => (ErrorKind::BadKey, "; log in with `vastai tfa login`"),
-        status if status == 401 || says(&["auth_error", "invalid user key", "session expired"]) => {
+        _ if mentions(&["two factor"]) => (ErrorKind::BadKey, "; log in with `vastai tfa login`"),
+        status if status == 401 || mentions(&["auth_error", "invalid user key", "session expired"]) => {
             (
                 ErrorKind::BadKey,
                 "; check the key in VAST_API_KEY, or the one stored by `vastai set api-key`",
@@ -373,19 +399,19 @@ fn judge(answer: &Answer) -> Result<Value, ApiError> {
             ErrorKind::Declined,
             "; the key needs the permissions misc, instance_read and instance_write",
         ),
-        404 if says(&["not_found", "no_such_instance", "instance not found"]) => {
+        404 if mentions(&["not_found", "no_such_instance", "instance not found"]) => {
             (ErrorKind::InstanceGone, "")
         }
         200 if body.is_object() => (ErrorKind::Declined, ""),
-        400..500 if answer.status != 408 => (ErrorKind::Declined, ""),
+        400..500 if response.status != 408 => (ErrorKind::Declined, ""),
         _ => (ErrorKind::Unsure, ""),
     };
     Err(ApiError {
         kind,
         message: format!(
             "vast.ai answered {}: {}{advice}",
-            answer.status,
-            text::foreign(&said)
+            response.status,
+            text::foreign(&detail)
         ),
     })
 }

@@ -1,4 +1,5 @@
-//! Makes sure that no instance of ours is left.
+//! Destroys rented vast.ai instances, and confirms that they are gone. It also searches for
+//! instances whose create request got no response, since those would otherwise be billed unnoticed.
 
 use super::api::{ApiError, ErrorKind, Transport, Vast};
 use super::ledger::{Entry, Ledger};
@@ -7,13 +8,15 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 pub const POLL: Duration = Duration::from_secs(3);
-/// An instance that a create made is listed within this time, we assume.
+/// The number of seconds within which a new instance is assumed to appear in the account's list.
 pub const LISTED_WITHIN_S: f64 = 30.0;
-/// Only a listing this long after a create that was never answered shows that it made nothing.
+/// The number of seconds after an unanswered create request at which an absent instance is taken as
+/// proof that none was created.
 const DISPROVED_AFTER_S: f64 = 900.0;
 const DESTROY_ATTEMPTS: u32 = 15;
 
-/// Looks for the instance of a create whose answer was lost, and notes it in the ledger.
+/// Searches by label for the instance of a create request whose response was lost, and records its
+/// id in the ledger. Returns whether it was found.
 pub async fn find<T: Transport>(
     vast: &Vast<T>,
     ledger: &Ledger,
@@ -22,7 +25,7 @@ pub async fn find<T: Transport>(
     let entry = ledger.entry(index);
     let mut failures = 0;
     loop {
-        let is_last_look = vast.now() >= entry.last_asked + LISTED_WITHIN_S;
+        let is_last_poll = vast.now() >= entry.last_asked + LISTED_WITHIN_S;
         match vast.instances(Instant::now()).await {
             Ok(listed) => match listed
                 .iter()
@@ -32,7 +35,7 @@ pub async fn find<T: Transport>(
                     ledger.note(index, |entry| entry.instance = Some(found.id));
                     return Ok(true);
                 }
-                None if is_last_look => return Ok(false),
+                None if is_last_poll => return Ok(false),
                 None => {}
             },
             Err(error) if failures == 3 || error.kind == ErrorKind::BadKey => return Err(error),
@@ -42,7 +45,8 @@ pub async fn find<T: Transport>(
     }
 }
 
-/// An error says what may still be billing, and how to end it.
+/// Destroys the instance of a ledger entry, if it still has one. The error message says what may
+/// still be billing, and how to stop it.
 pub async fn destroy_entry<T: Transport>(
     vast: &Vast<T>,
     ledger: &Ledger,
@@ -56,11 +60,12 @@ pub async fn destroy_entry<T: Transport>(
     Ok(())
 }
 
-/// Neither answer is proof alone: a destroy may succeed in name only, and a new instance may show
-/// as absent.
+/// Destroys an instance, and confirms that it is gone. A successful response does not prove that,
+/// because the instance may survive it. Absence is proof only once the instance has been listed, or
+/// is old enough to have been.
 async fn destroy<T: Transport>(vast: &Vast<T>, id: u64, created: f64) -> Result<(), String> {
-    let is_settled = || vast.now() > created + LISTED_WITHIN_S;
-    let was_listed = is_settled()
+    let is_old_enough = || vast.now() > created + LISTED_WITHIN_S;
+    let was_listed = is_old_enough()
         || vast
             .instances(Instant::now())
             .await
@@ -68,16 +73,16 @@ async fn destroy<T: Transport>(vast: &Vast<T>, id: u64, created: f64) -> Result<
     let mut cause = "it is still there".to_owned();
     let mut attempts = 0;
     while attempts < DESTROY_ATTEMPTS {
-        let absence_is_proof = was_listed || is_settled();
+        let absence_is_proof = was_listed || is_old_enough();
         attempts += u32::from(absence_is_proof);
-        let answer = vast.destroy(id).await;
-        let was_too_soon = answer
+        let response = vast.destroy(id).await;
+        let was_rate_limited = response
             .as_ref()
             .is_err_and(|error| error.kind == ErrorKind::TooFrequent);
-        if absence_is_proof && !was_too_soon && vast.exists(id).await.is_ok_and(|exists| !exists) {
+        if absence_is_proof && !was_rate_limited && vast.exists(id).await.is_ok_and(|exists| !exists) {
             return Ok(());
         }
-        if let Err(error) = answer {
+        if let Err(error) = response {
             cause = error.message;
         }
     }
@@ -86,8 +91,8 @@ async fn destroy<T: Transport>(vast: &Vast<T>, id: u64, created: f64) -> Result<
     ))
 }
 
-/// Destroys all that the ledger still has or may have, and forgets the ledger once nothing is left.
-/// Returns what may still be billing.
+/// Destroys every instance that the ledger has or may have, and deletes the ledger once none can be
+/// left. Returns a message for each instance that may still be billing.
 pub async fn settle<T: Transport>(vast: &Vast<T>, ledger: &Ledger) -> Vec<String> {
     let outcomes = join_all((0..ledger.len()).map(|index| settle_entry(vast, ledger, index))).await;
     let left: Vec<String> = outcomes.into_iter().filter_map(Result::err).collect();
@@ -128,13 +133,14 @@ async fn settle_entry<T: Transport>(
         find(vast, ledger, index).await.map_err(unknown)?;
     }
     destroy_entry(vast, ledger, index).await?;
+    // A repeated create request may have made a second instance with the same label.
     if entry.in_doubt {
         let listed = vast.instances(Instant::now()).await.map_err(unknown)?;
-        for twin in listed
+        for duplicate in listed
             .iter()
             .filter(|it| it.label.as_ref() == Some(&entry.label))
         {
-            destroy(vast, twin.id, entry.last_asked).await?;
+            destroy(vast, duplicate.id, entry.last_asked).await?;
         }
     }
     Ok(())

@@ -1,4 +1,6 @@
-//! The real way to vast.ai, and the key that the official client stores.
+//! Sends vast.ai API requests over real HTTP, whereas tests may substitute another transport. It
+//! also finds the user's API key, in the environment or where the official `vastai` client stores
+//! it.
 
 use super::api::{Answer, Call, Transport, Vast};
 use crate::model::{Secret, UserText};
@@ -9,15 +11,17 @@ use std::time::{Duration, SystemTime};
 const USUAL_URL: &str = "https://console.vast.ai";
 const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// The `VastTransport` that sends real HTTP requests.
 pub struct Http {
     client: reqwest::Client,
     base: UserText,
 }
 
-/// With the user's own keys.
+/// Creates a client with the user's API keys: `VAST_API_KEY`, or else those that the official
+/// client has stored.
 pub fn connect() -> Result<Vast<Http>> {
-    let typed = folders::variable("VAST_API_KEY").map_or_else(stored_keys, |key| vec![key]);
-    let keys: Vec<Secret> = typed
+    let raw_keys = folders::variable("VAST_API_KEY").map_or_else(stored_keys, |key| vec![key]);
+    let keys: Vec<Secret> = raw_keys
         .iter()
         .map(|key| key.trim())
         .filter(|key| !key.is_empty())
@@ -56,6 +60,8 @@ pub fn with_keys(keys: Vec<Secret>) -> Result<Vast<Http>> {
     ))
 }
 
+/// Reads the keys that the official client has stored. The two-factor session key, if any, comes
+/// first.
 fn stored_keys() -> Vec<String> {
     let config = folders::variable_path("XDG_CONFIG_HOME")
         .unwrap_or_else(|| folders::home().join(".config"));
@@ -72,19 +78,19 @@ fn stored_keys() -> Vec<String> {
 }
 
 impl Transport for Http {
-    async fn send(&self, call: &Call, key: &Secret) -> Result<Answer, String> {
+    async fn send(&self, api_request: &Call, key: &Secret) -> Result<Answer, String> {
         let request = self
             .client
             .request(
-                call.method.clone(),
-                format!("{}{}", self.base.expose(), call.path),
+                api_request.method.clone(),
+                format!("{}{}", self.base.expose(), api_request.path),
             )
-            .query(&call.query)
+            .query(&api_request.query)
             .bearer_auth(key.expose());
-        answer(if call.body.is_null() {
+        answer(if api_request.body.is_null() {
             request
         } else {
-            request.json(&call.body)
+            request.json(&api_request.body)
         })
         .await
     }
@@ -102,7 +108,7 @@ impl Transport for Http {
 }
 
 async fn answer(request: reqwest::RequestBuilder) -> Result<Answer, String> {
-    // Anyone who has a log's address can read the log.
+    // Leave the URL out of errors, because anyone who has a log's URL can read that log.
     let unreachable = |error: reqwest::Error| format!("{:#}", anyhow::anyhow!(error.without_url()));
     let response = request.send().await.map_err(unreachable)?;
     let retry_after = response

@@ -1,4 +1,6 @@
-//! One instance as a place, from its creation to its confirmed end.
+//! Implements `Place` for one rented vast.ai instance, from its creation to its confirmed
+//! destruction. The instance's status and log are polled, and a machine that fails is reported as
+//! such so that it can be replaced.
 
 use super::api::{Listed, Transport};
 use super::destroy::{LISTED_WITHIN_S, POLL, destroy_entry};
@@ -17,10 +19,14 @@ use std::path::Path;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
-/// A log may be a stale snapshot, so a machine that has stopped is read a few times more.
+/// The number of polls for which a stopped instance is still read, because a log snapshot may be
+/// out of date.
 const POLLS_AFTER_A_STOP: u32 = 5;
-/// A host may miss its heartbeats and come back.
+/// The number of polls for which a started instance may be offline, because a machine can miss its
+/// heartbeats and then come back.
 const POLLS_WHILE_OFFLINE: u32 = 40;
+/// Lower-case phrases in an instance's status message which show that its image could not be
+/// pulled.
 const PULL_ERRORS: [&str; 6] = [
     "error response from daemon",
     "failed to pull image",
@@ -30,34 +36,38 @@ const PULL_ERRORS: [&str; 6] = [
     "unexpected eof",
 ];
 
+/// The `Place` for one run on one rented vast.ai instance.
 pub struct Instance<'a, T> {
     renter: &'a Renter<'a, T>,
     ledger: &'a Ledger,
+    /// The index of this instance's entry in the ledger.
     index: usize,
-    /// Absent for an instance that an earlier command rented.
+    /// How to create the instance. This is `None` if an earlier command has already rented it.
     purchase: Option<Purchase<'a>>,
     was_polled: bool,
-    /// The runner has been heard from.
+    /// The runner's output has appeared in the log.
     has_started: bool,
     problem: Option<Problem>,
+    /// The number of consecutive polls that have found a problem.
     bad_polls: u32,
 }
 
+/// A sign that a rented instance has failed. It ends the run only if it persists.
 struct Problem {
     message: String,
-    /// For how many polls in a row something must be wrong.
+    /// The number of consecutive polls that must find a problem before the run fails.
     patience: u32,
 }
 
 impl<'a, T: Transport> Instance<'a, T> {
     pub fn new(
-        renter: &'a Renter<'a, T>,
+        context: &'a Renter<'a, T>,
         ledger: &'a Ledger,
         index: usize,
         purchase: Option<Purchase<'a>>,
     ) -> Self {
         Instance {
-            renter,
+            renter: context,
             ledger,
             index,
             purchase,
@@ -69,8 +79,8 @@ impl<'a, T: Transport> Instance<'a, T> {
     }
 
     pub async fn see_through(mut self, progress: &mut RemoteProgress) -> MachineResult {
-        let renter = self.renter;
-        let result = follow(&mut self, progress, &renter.data, renter.interrupt).await;
+        let context = self.renter;
+        let result = follow(&mut self, progress, &context.data, context.interrupt).await;
         if self.entry().destroyed.is_some() {
             progress.set("destroyed");
         }
@@ -85,7 +95,8 @@ impl<'a, T: Transport> Instance<'a, T> {
         self.entry().instance.unwrap_or_default()
     }
 
-    /// `listing` is absent if the service did not answer.
+    /// Returns what is wrong with the instance, if anything. `listing` is `None` if vast.ai did not
+    /// answer.
     fn problem(&self, listing: Option<&[Listed]>, status: &str) -> Option<Problem> {
         let (entry, now) = (self.entry(), self.renter.vast.now());
         if let Some(listing) = listing {
@@ -109,7 +120,7 @@ impl<'a, T: Transport> Instance<'a, T> {
         if self.has_started || now <= entry.start_by + grace {
             return None;
         }
-        // After a --resume the first log may be an old, empty one.
+        // Allow a few polls, because the first log after `--resume` may be an old, empty snapshot.
         Some(Problem {
             message: format!("it did not start in time, and was still `{status}`"),
             patience: 3,
@@ -130,15 +141,17 @@ impl<T: Transport> Place for Instance<'_, T> {
         }
     }
 
-    /// Even past its time, a resumed instance gets a look at its log.
+    /// Allows at least a few seconds, so that a resumed instance's log is read even after its
+    /// deadline.
     fn time_limit(&self) -> Option<Duration> {
         Some(Duration::from_secs_f64(
             (self.entry().finish_by - self.renter.vast.now()).clamp(12.0, 1e8),
         ))
     }
 
-    /// The end is told by the log, never by the status: the platform may restart a finished
-    /// container. So a problem is raised only after the log that came with it has been read.
+    /// Polls the instance. Only the log shows that the run has ended, never the status, because
+    /// vast.ai may restart a finished container. So a problem is reported only after the log from
+    /// the same poll has been returned.
     async fn news(&mut self) -> Result<News, Failed> {
         if let Some(problem) = self
             .problem
@@ -188,7 +201,7 @@ impl<T: Transport> Place for Instance<'_, T> {
     }
 
     fn accept(&self, record: &mut Record) -> Result<(), Failed> {
-        // A host may run an older image that it keeps under the same tag.
+        // A rented machine may run an older image that it has cached under the same tag.
         let commits = &self.ledger.state.borrow().commits;
         for side in &record.plan().sides {
             if !commits.is_empty()
@@ -217,7 +230,8 @@ impl<T: Transport> Place for Instance<'_, T> {
             self.ledger
                 .note(self.index, |entry| entry.record = Some(path.to_owned()));
         }
-        // Settling the ledger tries again, and reports what is left.
+        // An error is ignored here, because `destroy_all` later tries again and reports what is
+        // left.
         let _ = destroy_entry(self.renter.vast, self.ledger, self.index).await;
     }
 }
@@ -232,7 +246,7 @@ fn problem_in(listed: &Listed, has_started: bool) -> Option<Problem> {
     let cannot_pull = PULL_ERRORS
         .iter()
         .any(|sign| message.to_lowercase().contains(sign));
-    let patience = match status {
+    let polls_to_confirm = match status {
         // A failed pull may never reach a final status.
         _ if cannot_pull && !has_started && status != "running" => 1,
         "offline" | "unknown" if has_started => POLLS_WHILE_OFFLINE,
@@ -244,5 +258,5 @@ fn problem_in(listed: &Listed, has_started: bool) -> Option<Problem> {
     let message = format!("it is `{status}` {}", text::foreign(message))
         .trim_end()
         .to_owned();
-    Some(Problem { message, patience })
+    Some(Problem { message, patience: polls_to_confirm })
 }

@@ -1,4 +1,5 @@
-//! What to run on rented machines.
+//! Describes a comparison to run on rented vast.ai machines. The same description is used to search
+//! for offers, to price them and to create the instances.
 
 use crate::image::registry::{Facts, PullLogin};
 use crate::model::RunSpec;
@@ -6,18 +7,23 @@ use crate::places::protocol::Invocation;
 use crate::places::run_time::RunTime;
 use std::time::Duration;
 
+/// What `bench rent` is to run, on which GPU models, and within what budget.
 #[derive(Debug, Clone, Default)]
 pub struct RentalJob {
     pub image: String,
     pub facts: Facts,
-    /// For a private image, with its registry's host.
+    /// The login for pulling a private image, and the host name of its registry.
     pub login: Option<(PullLogin, String)>,
     pub spec: RunSpec,
-    /// The service's address as an instance must know it, unless it is the usual one.
+    /// The vast.ai API's URL to pass to each instance, if it is not the default one.
     pub service_url: Option<String>,
+    /// The GPU models to rent.
     pub models: Vec<String>,
+    /// The number of machines to rent for each model.
     pub replicas: usize,
+    /// The number of GPUs in each machine.
     pub gpu_count: u32,
+    /// The budget for all machines together, in dollars.
     pub max_cost: f64,
     pub run_time: RunTime,
     pub start_timeout: Duration,

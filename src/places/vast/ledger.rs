@@ -1,4 +1,6 @@
-//! What one command has rented, on disk before the service hears of it.
+//! Records on disk which vast.ai instances a command has rented. Each entry is written before its
+//! create request is sent, so `--resume` and `--cleanup` can find every instance even after bench
+//! is killed.
 
 use super::api::Transport;
 use super::offers::Offer;
@@ -12,42 +14,63 @@ use std::path::{Path, PathBuf};
 
 const FORMAT: u32 = 1;
 
-/// Times are seconds since 1970.
+/// The stored state of one attempt to rent a vast.ai instance. All times are Unix timestamps in
+/// seconds.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Entry {
+    /// The unique label given to the instance, by which it can be found if its id is not known.
     pub label: String,
+    /// The machine's name in the report. A replacement has the same name as the machine it
+    /// replaces.
     pub machine: String,
     pub offer: Offer,
+    /// When the first create request that may have taken effect was sent. Costs are counted from
+    /// then.
     pub first_asked: f64,
+    /// When the latest create request was sent, or when it failed.
     pub last_asked: f64,
-    /// When to give up waiting for the run to start, and for its result.
+    /// When to give up waiting for the run to start.
     pub start_by: f64,
+    /// When to give up waiting for the run's result.
     pub finish_by: f64,
+    /// The instance's id, once it is known.
     pub instance: Option<u64>,
-    /// A create was sent whose outcome we never learnt.
+    /// A create request was sent and its outcome is unknown, so an instance may exist whose id is
+    /// not recorded.
     pub in_doubt: bool,
+    /// When the instance was confirmed to be destroyed.
     pub destroyed: Option<f64>,
+    /// The path of the run's saved record.
     pub record: Option<PathBuf>,
 }
 
+/// The contents of a rental ledger's JSON file: the account and image of one `bench rent` command,
+/// and the instances that it asked for.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct State {
     format: u32,
+    /// The base URL of the vast.ai API that was used.
     pub address: String,
+    /// A fingerprint of the API key that was used.
     pub account: String,
     pub image: String,
+    /// The commits that the image should contain, by which a stale image is detected.
     pub commits: Vec<String>,
     pub entries: Vec<Entry>,
 }
 
+/// The open, locked file in which one `bench rent` command tracks its vast.ai instances.
 pub struct Ledger {
     pub path: PathBuf,
     pub state: RefCell<State>,
-    /// Held for as long as a command looks after these instances.
+    /// This lock is held while a command manages the instances, so that other commands leave them
+    /// alone.
     lock: File,
 }
 
 impl Entry {
+    /// Returns the estimated cost of the instance up to its destruction, or up to `now` if it still
+    /// exists.
     pub fn dollars(&self, now: f64) -> f64 {
         if self.instance.is_some() {
             self.offer
@@ -58,6 +81,7 @@ impl Entry {
     }
 }
 
+/// Locks the ledger at `path`. Returns `None` if another command holds the lock.
 fn lock(path: &Path) -> Result<Option<File>> {
     let lock = File::create(path.with_extension("lock"))?;
     Ok(
@@ -70,7 +94,8 @@ fn lock(path: &Path) -> Result<Option<File>> {
 }
 
 impl Drop for Ledger {
-    /// Closing is not enough: a child that another thread is starting holds the lock too, until it has started.
+    /// Unlocks explicitly. Closing the file is not enough, because a child process that another
+    /// thread is spawning shares the lock until it calls `exec`.
     fn drop(&mut self) {
         let _ = self.lock.unlock();
     }
@@ -78,19 +103,19 @@ impl Drop for Ledger {
 
 impl Ledger {
     pub fn create<T: Transport>(
-        renter: &Renter<T>,
+        context: &Renter<T>,
         image: &str,
         commits: &[String],
     ) -> Result<Ledger> {
-        let folder = renter.data.join("rentals");
+        let folder = context.data.join("rentals");
         let path = folder.join(format!(
             "bench-{:.12}.json",
             uuid::Uuid::new_v4().simple().to_string()
         ));
         let state = State {
             format: FORMAT,
-            address: renter.vast.address.clone(),
-            account: renter.vast.account(),
+            address: context.vast.address.clone(),
+            account: context.vast.account(),
             image: image.to_owned(),
             commits: commits.to_vec(),
             entries: Vec::new(),
@@ -112,7 +137,8 @@ impl Ledger {
         })
     }
 
-    /// Those that no running command looks after. One that cannot be read does not hide the others.
+    /// Opens the ledgers that no running command has locked. An unreadable ledger gives an error in
+    /// the list, and does not hide the others.
     pub fn abandoned(data: &Path) -> Vec<Result<Ledger>> {
         let files = std::fs::read_dir(data.join("rentals"))
             .into_iter()
@@ -138,7 +164,7 @@ impl Ledger {
                 lock,
             }))
         };
-        let unread = |path: &Path| {
+        let unreadable = |path: &Path| {
             format!(
                 "cannot read {}; look for its name among the labels in `vastai show instances`",
                 path.display()
@@ -146,7 +172,7 @@ impl Ledger {
         };
         let ledgers = files.filter(|path| path.extension().is_some_and(|it| it == "json"));
         ledgers
-            .filter_map(|path| open(&path).with_context(|| unread(&path)).transpose())
+            .filter_map(|path| open(&path).with_context(|| unreadable(&path)).transpose())
             .collect()
     }
 
@@ -165,7 +191,8 @@ impl Ledger {
         self.state.borrow().entries[index].clone()
     }
 
-    /// Gives the entry a label that no other instance has.
+    /// Adds `entry` with a unique instance label, and returns its index. The ledger is not saved
+    /// yet.
     pub fn add(&self, entry: Entry) -> usize {
         let label = format!(
             "{}-{}",
@@ -179,19 +206,22 @@ impl Ledger {
         self.len() - 1
     }
 
-    /// For what must be on disk before we act on it.
+    /// Edits an entry and saves the ledger. Use this for a change that must be on disk before bench
+    /// acts on it.
     pub fn commit(&self, index: usize, edit: impl FnOnce(&mut Entry)) -> Result<()> {
         edit(&mut self.state.borrow_mut().entries[index]);
         self.save()
     }
 
-    /// For what has already happened: a full disk must not keep us from destroying.
+    /// Edits an entry, and only warns if the ledger cannot be saved. Use this for what has already
+    /// happened, since a full disk must not prevent an instance from being destroyed.
     pub fn note(&self, index: usize, edit: impl FnOnce(&mut Entry)) {
         if let Err(error) = self.commit(index, edit) {
             tracing::warn!("{error:#}");
         }
     }
 
+    /// Returns the estimated cost of all instances up to `now`.
     pub fn dollars(&self, now: f64) -> f64 {
         self.state
             .borrow()
@@ -199,9 +229,11 @@ impl Ledger {
             .iter()
             .map(|entry| entry.dollars(now))
             .sum::<f64>()
+            // An empty sum is -0.0, which would be printed with its sign.
             + 0.0
     }
 
+    /// Deletes the ledger's files.
     pub fn discard(&self) {
         let _ = std::fs::remove_file(&self.path)
             .and_then(|()| std::fs::remove_file(self.path.with_extension("lock")));

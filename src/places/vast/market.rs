@@ -1,4 +1,5 @@
-//! Fills each slot of a quote: rents an offer, and replaces a machine that fails to start.
+//! Rents and runs all the machines of a quote concurrently. A machine that fails is replaced by the
+//! next affordable offer, within its share of the budget. Every instance is destroyed at the end.
 
 use super::api::Transport;
 use super::destroy::settle;
@@ -19,12 +20,13 @@ use std::collections::HashSet;
 const MAX_OFFERS: usize = 12;
 const MAX_MACHINES: usize = 4;
 
+/// Runs `job` on a rented machine for each slot of `quote`, and then destroys all the instances.
 pub async fn rent<T: Transport>(
-    renter: &Renter<'_, T>,
+    context: &Renter<'_, T>,
     job: &RentalJob,
     quote: Quote,
 ) -> Result<RentalReport> {
-    let ledger = Ledger::create(renter, &job.image, &job.facts.labels.commits)?;
+    let ledger = Ledger::create(context, &job.image, &job.facts.labels.commits)?;
     let taken = RefCell::new(
         quote
             .slots
@@ -32,33 +34,38 @@ pub async fn rent<T: Transport>(
             .map(|slot| slot.offers[0].machine_id)
             .collect(),
     );
-    let market = Market {
-        renter,
+    let filler = Market {
+        renter: context,
         job,
         ledger: &ledger,
         taken,
         closed: RefCell::default(),
     };
-    let results = join_all(quote.slots.iter().map(|slot| market.fill(slot))).await;
-    let left_running = settle(renter.vast, &ledger).await;
+    let results = join_all(quote.slots.iter().map(|slot| filler.fill(slot))).await;
+    let left_running = settle(context.vast, &ledger).await;
     Ok(RentalReport {
         results,
-        dollars: ledger.dollars(renter.vast.now()),
+        dollars: ledger.dollars(context.vast.now()),
         left_running,
     })
 }
 
+/// Rents a working machine for each slot of a quote, and replaces machines that fail. It holds the
+/// state that the slots share.
 struct Market<'a, T> {
     renter: &'a Renter<'a, T>,
     job: &'a RentalJob,
     ledger: &'a Ledger,
-    /// Machines that are planned, in use, or have failed.
+    /// The ids of the machines that are planned, in use or have failed. No slot may choose one of
+    /// them as a replacement.
     taken: RefCell<HashSet<u64>>,
-    /// Why nothing more can be rented.
+    /// The reason why nothing more can be rented, such as a lack of credit, once there is one.
     closed: RefCell<Option<String>>,
 }
 
 impl<T: Transport> Market<'_, T> {
+    /// Tries the slot's offers in turn, until one gives a result or a failure that is not the
+    /// machine's fault, or until the offers or the budget run out.
     async fn fill(&self, slot: &Slot) -> MachineResult {
         let mut progress = RemoteProgress::status_of(&slot.name);
         let mut dollars_left = slot.allowance;
@@ -84,7 +91,8 @@ impl<T: Transport> Market<'_, T> {
                 .await;
 
             let entry = self.ledger.entry(index);
-            // While an instance may still be billing, its money is not free for another.
+            // Do not rent a replacement while the failed instance may still be spending the slot's
+            // budget.
             let may_be_billing = entry.instance.is_some() && entry.destroyed.is_none();
             match result.record {
                 Err(failed) if failed.is_the_machines_fault && !may_be_billing => {
@@ -113,7 +121,8 @@ impl<T: Transport> Market<'_, T> {
         }
     }
 
-    /// Takes the offer's machine if it is affordable, and no other slot has it.
+    /// Reserves the offer's machine if its expected cost is within `dollars` and no slot has taken
+    /// it. Returns whether it did.
     fn take(&self, offer: &Offer, dollars: f64) -> bool {
         offer.expected_cost(self.job) <= dollars && self.taken.borrow_mut().insert(offer.machine_id)
     }

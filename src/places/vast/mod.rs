@@ -1,4 +1,6 @@
-//! Rented vast.ai GPUs, with no instance left running. `docs/renting.md` gives the rules.
+//! Runs comparisons on GPUs rented from vast.ai. Instances cost money for as long as they exist, so
+//! each one is recorded on disk before it is created, kept within a budget, and confirmed to be
+//! destroyed. The manual's page on renting gives the rules.
 
 pub mod api;
 pub mod http;

@@ -1,4 +1,6 @@
-//! Which machines to rent, by what this job will cost on each in all.
+//! Searches vast.ai's offers, and chooses which machines to rent. Offers are ranked by the total
+//! cost of this job, including download and disk, rather than by hourly price. The budget is then
+//! divided among the chosen machines.
 
 use super::api::{Transport, Vast};
 use super::job::RentalJob;
@@ -10,49 +12,61 @@ use serde_json::{Value, json};
 use std::collections::HashSet;
 
 const LEAST_RELIABILITY: f64 = 0.98;
-/// Other tenants' work on the same CPUs is noise, so a whole machine is worth this much more.
+/// A whole machine is preferred to a shared one at up to this multiple of its cost, because other
+/// tenants' work on the same CPUs adds noise.
 const WHOLE_MACHINE_PREMIUM: f64 = 1.15;
-/// From a pulled image to a running program.
+/// The assumed number of seconds between pulling the image and running the program.
 const START_S: f64 = 90.0;
 
+/// A vast.ai offer of GPUs on one machine, with its prices worked out for a particular job.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Offer {
     pub id: u64,
     pub machine_id: u64,
     pub gpu_name: String,
-    /// With the disk that we rent.
+    /// The hourly price, including the rented disk.
     pub dollars_per_hour: f64,
+    /// The cost of downloading the image.
     pub download_dollars: f64,
+    /// The estimated number of seconds from creating the instance to running the program.
     pub start_s: f64,
+    /// The fraction of the machine's GPUs that the offer covers.
     pub share: Option<f64>,
+    /// The machine's geographical location.
     pub place: String,
 }
 
-/// One machine to rent: the best offer first, then its replacements.
+/// One machine that is to be rented, with the offers that can supply it and its budget.
 #[derive(Debug, Clone)]
 pub struct Slot {
+    /// The machine's name in the report.
     pub name: String,
+    /// The chosen offer, followed by fallbacks from best to worst.
     pub offers: Vec<Offer>,
-    /// Its part of `--max-cost`, replacements included.
+    /// This slot's share of `--max-cost` in dollars, which must also pay for any replacements.
     pub allowance: f64,
 }
 
+/// The plan for a rental, shown to the user before anything is spent: the offers and the budget for
+/// each machine.
 #[derive(Debug, Clone)]
 pub struct Quote {
     pub slots: Vec<Slot>,
 }
 
-/// The time to keep in hand for destroying: destroys go one at a time, and some need a second try.
+/// Returns the number of seconds to reserve for destroying this many instances. They are destroyed
+/// one at a time, and some need a second attempt.
 pub fn margin_s(machines: usize) -> f64 {
     45.0 + 8.0 * machines as f64
 }
 
 pub fn disk_gb(job: &RentalJob) -> f64 {
-    // Layers are held packed and unpacked.
+    // The disk holds the image's layers both compressed and unpacked.
     f64::from(DISK_GB).max((4.0 * job.facts.gigabytes + 4.0).ceil())
 }
 
 impl Offer {
+    /// Parses one search result. Returns `None` if it is malformed or does not suit `job`.
     fn read(row: &Value, job: &RentalJob) -> Option<Offer> {
         let number = |name: &str| row[name].as_f64().filter(|number| *number >= 0.0);
         let with_disk = number("dph_base")
@@ -82,11 +96,13 @@ impl Offer {
         })
     }
 
-    /// Counted from creation, although the GPU is said to be free while the image loads.
+    /// Returns the cost in dollars of keeping an instance for `seconds`. Time is counted from its
+    /// creation, although vast.ai says that the GPU is free while the image loads.
     pub fn cost(&self, seconds: f64) -> f64 {
         self.download_dollars + self.dollars_per_hour * seconds / 3600.0
     }
 
+    /// Returns how many seconds of rental `dollars` pays for, after the image's download.
     pub fn seconds_for(&self, dollars: f64) -> f64 {
         (dollars - self.download_dollars) / self.dollars_per_hour * 3600.0
     }
@@ -96,7 +112,8 @@ impl Offer {
     }
 }
 
-/// An offer's end would stop the instance.
+/// Returns how long an offer must remain valid for `job`. An instance is stopped when its offer
+/// expires.
 fn seconds_needed(job: &RentalJob) -> f64 {
     (job.start_timeout + job.run_time.longest).as_secs_f64() + margin_s(job.machines())
 }
@@ -114,7 +131,8 @@ fn query(job: &RentalJob, model: &str) -> Value {
     query
 }
 
-/// One for each machine, the best first.
+/// Returns the suitable offers for a GPU model, best first, with at most one for each physical
+/// machine.
 async fn ranked_offers<T: Transport>(
     vast: &Vast<T>,
     job: &RentalJob,
@@ -151,6 +169,8 @@ async fn ranked_offers<T: Transport>(
 }
 
 impl Quote {
+    /// Chooses the offers for `job`, and divides its budget in proportion to their expected costs.
+    /// Fails if they are expected to exceed the budget.
     pub async fn make<T: Transport>(vast: &Vast<T>, job: &RentalJob) -> Result<Quote> {
         let mut slots = Vec::new();
         for model in &job.models {

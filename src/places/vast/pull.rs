@@ -1,4 +1,5 @@
-//! Whether a rented machine could pull the image, asked before anything is spent.
+//! Checks that a rented machine will be able to pull the image. The check is made against the
+//! registry before anything is rented, so that a missing or private image costs nothing.
 
 use crate::image::engine;
 use crate::image::name::Name;
@@ -6,7 +7,9 @@ use crate::image::registry::{self, Access, Facts, PullLogin};
 use crate::{folders, refuse};
 use anyhow::{Result, bail};
 
-/// The image's facts, and the login that a machine needs for it. A public image gets none.
+/// Returns the registry's information about `image`. For a private image, it also returns the login
+/// and registry host that a rented machine needs. A public image gets no login, even if one is
+/// given.
 pub async fn check_pull(
     image: &Name,
     login: Option<PullLogin>,

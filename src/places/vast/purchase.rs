@@ -1,4 +1,5 @@
-//! Turns one entry of the ledger into an instance.
+//! Creates the vast.ai instance for one ledger entry. It derives the instance's deadlines from its
+//! budget, and takes care that a lost response does not lead to an untracked instance.
 
 use super::api::{ErrorKind, Transport};
 use super::destroy::find;
@@ -12,31 +13,37 @@ use serde_json::{Map, Value, json};
 use std::cell::RefCell;
 
 const MAX_CREATES: usize = 6;
-/// A finished instance waits this long for `--resume` before it destroys itself, if the budget allows.
+/// The number of seconds for which a finished instance waits for `--resume` before it destroys
+/// itself, if the budget allows.
 const GRACE_S: f64 = 600.0;
-/// Covers compiling kernels, and the last round.
+/// The number of seconds added to a run's longest duration, to cover compiling kernels and the last
+/// round.
 const RUN_SLACK_S: f64 = 60.0;
 
+/// The job and the budget with which to create one vast.ai instance.
 pub struct Purchase<'a> {
     pub job: &'a RentalJob,
-    /// The most that this instance may cost.
+    /// The most that this instance may cost, in dollars.
     pub dollars: f64,
-    /// Why nothing more can be rented. All purchases share it.
+    /// The reason why nothing more can be rented, once there is one. All of a command's purchases
+    /// share it.
     pub closed: &'a RefCell<Option<String>>,
 }
 
 impl Purchase<'_> {
-    /// After an answer that was lost, only the same offer is asked for again: it is good for one instance.
+    /// Creates the instance for the ledger entry at `index`. After a lost response it searches for
+    /// the instance, and then retries only the same offer, because an offer can yield just one
+    /// instance.
     pub async fn make<T: Transport>(
         &self,
-        renter: &Renter<'_, T>,
+        context: &Renter<'_, T>,
         ledger: &Ledger,
         index: usize,
     ) -> Result<(), Failed> {
-        let vast = renter.vast;
+        let vast = context.vast;
         let mut last_error = String::new();
         for _ in 0..MAX_CREATES {
-            let turn = renter
+            let permit = context
                 .interrupt
                 .or(async { Ok(vast.turn_to_create().await) })
                 .await?;
@@ -47,7 +54,7 @@ impl Purchase<'_> {
             ledger.commit(index, |entry| self.set_times(entry, vast.now()))?;
             let entry = ledger.entry(index);
             let error = match vast
-                .create(turn, entry.offer.id, self.request(&entry))
+                .create(permit, entry.offer.id, self.request(&entry))
                 .await
             {
                 Ok(id) => {
@@ -62,7 +69,8 @@ impl Purchase<'_> {
             let in_doubt = was_in_doubt || error.kind == ErrorKind::Unsure;
             ledger.note(index, |entry| {
                 entry.in_doubt = in_doubt;
-                // The service may still be at work on it.
+                // vast.ai may still be processing the request, so the wait for the instance to be
+                // listed starts now.
                 entry.last_asked = vast.now();
             });
             if in_doubt
@@ -88,7 +96,8 @@ impl Purchase<'_> {
         Err(Failed::by_the_machine(last_error))
     }
 
-    /// From the money that it may use. The entry is in doubt until the service has answered.
+    /// Notes in `entry` that a create request is about to be sent, and sets its deadlines from the
+    /// budget. The entry stays in doubt until vast.ai has answered.
     fn set_times(&self, entry: &mut Entry, now: f64) {
         if !entry.in_doubt {
             entry.first_asked = now;
@@ -97,7 +106,7 @@ impl Purchase<'_> {
         entry.in_doubt = true;
         let run_time = self.job.run_time;
         let usable = entry.offer.seconds_for(self.dollars) - margin_s(self.job.machines());
-        // Half of what is spare stays for a replacement.
+        // Allow half of the spare time for a slow start, and keep the other half for a replacement.
         let spare = (usable - run_time.expected.as_secs_f64() - entry.offer.start_s).max(0.0);
         let start = (entry.offer.start_s + spare / 2.0).min(self.job.start_timeout.as_secs_f64());
         let life = (start + run_time.longest.as_secs_f64() + RUN_SLACK_S).min(usable);
@@ -116,8 +125,8 @@ impl Purchase<'_> {
         if let Some(url) = &job.service_url {
             set("VAST_URL", url);
         }
-        let money_ends = entry.first_asked + entry.offer.seconds_for(self.dollars) - 10.0;
-        let deadline = (entry.finish_by + margin_s(job.machines()) + GRACE_S).min(money_ends);
+        let budget_ends = entry.first_asked + entry.offer.seconds_for(self.dollars) - 10.0;
+        let deadline = (entry.finish_by + margin_s(job.machines()) + GRACE_S).min(budget_ends);
         set(DEADLINE, &format!("{deadline:.0}"));
         if !job.spec.schedule.is_fixed() {
             set(

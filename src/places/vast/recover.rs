@@ -1,4 +1,6 @@
-//! What a killed command left. Only instances that one of our ledgers names are touched.
+//! Implements `bench rent --resume` and `--cleanup`, which deal with the instances that a killed
+//! command left behind. Only instances that are named in an abandoned ledger are touched, so the
+//! account's other instances are safe.
 
 use super::api::{Transport, Vast};
 use super::destroy::{find, settle};
@@ -11,26 +13,29 @@ use crate::places::progress::RemoteProgress;
 use crate::store::records;
 use futures_util::future::join_all;
 
+/// Whether to collect the results of abandoned vast.ai instances before destroying them.
 #[derive(Clone, Copy, PartialEq)]
 enum Aim {
     CollectThenDestroy,
     Destroy,
 }
 
-pub async fn resume<T: Transport>(renter: &Renter<'_, T>) -> RentalReport {
-    recover(renter, Aim::CollectThenDestroy).await
+/// Collects the results of the instances that earlier commands left behind, and then destroys them.
+pub async fn resume<T: Transport>(context: &Renter<'_, T>) -> RentalReport {
+    recover(context, Aim::CollectThenDestroy).await
 }
 
-pub async fn cleanup<T: Transport>(renter: &Renter<'_, T>) -> RentalReport {
-    recover(renter, Aim::Destroy).await
+/// Destroys the instances that earlier commands left behind, without collecting their results.
+pub async fn cleanup<T: Transport>(context: &Renter<'_, T>) -> RentalReport {
+    recover(context, Aim::Destroy).await
 }
 
-async fn recover<T: Transport>(renter: &Renter<'_, T>, aim: Aim) -> RentalReport {
+async fn recover<T: Transport>(context: &Renter<'_, T>, mode: Aim) -> RentalReport {
     let mut report = RentalReport::default();
     let mut ledgers = Vec::new();
-    for ledger in Ledger::abandoned(&renter.data) {
+    for ledger in Ledger::abandoned(&context.data) {
         match ledger {
-            Ok(ledger) if is_within_reach(renter.vast, &ledger).await => ledgers.push(ledger),
+            Ok(ledger) if is_within_reach(context.vast, &ledger).await => ledgers.push(ledger),
             Ok(ledger) => report.left_running.push(format!(
                 "{} was rented at {} with another key or address; run again with that, or delete the file",
                 ledger.path.display(),
@@ -45,7 +50,7 @@ async fn recover<T: Transport>(renter: &Renter<'_, T>, aim: Aim) -> RentalReport
     for part in join_all(
         ledgers
             .iter()
-            .map(|ledger| recover_ledger(renter, ledger, aim)),
+            .map(|ledger| recover_ledger(context, ledger, mode)),
     )
     .await
     {
@@ -57,28 +62,29 @@ async fn recover<T: Transport>(renter: &Renter<'_, T>, aim: Aim) -> RentalReport
 }
 
 async fn recover_ledger<T: Transport>(
-    renter: &Renter<'_, T>,
+    context: &Renter<'_, T>,
     ledger: &Ledger,
-    aim: Aim,
+    mode: Aim,
 ) -> RentalReport {
     let mut results = Vec::new();
-    if aim == Aim::CollectThenDestroy {
+    if mode == Aim::CollectThenDestroy {
         let collected =
-            join_all((0..ledger.len()).map(|index| collect(renter, ledger, index))).await;
+            join_all((0..ledger.len()).map(|index| collect(context, ledger, index))).await;
         results.extend(collected.into_iter().flatten());
     }
-    let left_running = settle(renter.vast, ledger).await;
+    let left_running = settle(context.vast, ledger).await;
     if left_running.is_empty() {
         tracing::info!("no instance of {} is left", ledger.state.borrow().image);
     }
     RentalReport {
         results,
         left_running,
-        dollars: ledger.dollars(renter.vast.now()),
+        dollars: ledger.dollars(context.vast.now()),
     }
 }
 
-/// To another account, our instances look as if they were gone.
+/// Whether this client uses the service and account with which the ledger was written. From another
+/// account, the ledger's instances would wrongly appear to be gone.
 async fn is_within_reach<T: Transport>(vast: &Vast<T>, ledger: &Ledger) -> bool {
     if ledger.state.borrow().address != vast.address {
         return false;
@@ -86,7 +92,7 @@ async fn is_within_reach<T: Transport>(vast: &Vast<T>, ledger: &Ledger) -> bool 
     if ledger.state.borrow().account == vast.account() {
         return true;
     }
-    // Another key that sees one of the instances belongs to the same account.
+    // The key differs, but if it can see one of the instances then it belongs to the same account.
     let listed = vast
         .instances(tokio::time::Instant::now())
         .await
@@ -103,9 +109,10 @@ async fn is_within_reach<T: Transport>(vast: &Vast<T>, ledger: &Ledger) -> bool 
     sees_one
 }
 
-/// `None` for a machine that another replaced.
+/// Returns the result for one ledger entry, from its saved record or by following its instance.
+/// Returns `None` if a later entry replaced this machine.
 async fn collect<T: Transport>(
-    renter: &Renter<'_, T>,
+    context: &Renter<'_, T>,
     ledger: &Ledger,
     index: usize,
 ) -> Option<MachineResult> {
@@ -127,12 +134,12 @@ async fn collect<T: Transport>(
             "it had given no result when the earlier command ended",
         )));
     }
-    if entry.instance.is_none() && !find(renter.vast, ledger, index).await.unwrap_or(false) {
+    if entry.instance.is_none() && !find(context.vast, ledger, index).await.unwrap_or(false) {
         return result(Err(Failed::new("no instance was found for it")));
     }
     let mut progress = RemoteProgress::status_of(&entry.machine);
     Some(
-        Instance::new(renter, ledger, index, None)
+        Instance::new(context, ledger, index, None)
             .see_through(&mut progress)
             .await,
     )

@@ -1,4 +1,5 @@
-//! On the instance itself: destroys it at its deadline, in case whoever rented it never comes back.
+//! Makes a rented vast.ai instance destroy itself at its deadline. This code runs on the instance,
+//! and limits the bill if the host that rented it never comes back.
 
 use super::http;
 use crate::folders;
@@ -10,8 +11,9 @@ use std::time::Duration;
 
 const RETRY: Duration = Duration::from_secs(5);
 
-/// Runs `work`, and then stays until the deadline: a stopped container still bills for its disk,
-/// and can destroy nothing. Without a deadline it only runs `work`.
+/// Runs `work`, and destroys this instance at its deadline. It keeps waiting after `work` is done,
+/// because a stopped container is still billed for its disk and can no longer destroy itself.
+/// Without a deadline, it only runs `work`.
 pub async fn beside<T>(work: impl Future<Output = T>, interrupt: &Interrupt) -> T {
     let Some(time_left) = container::time_until(DEADLINE) else {
         return work.await;
@@ -23,12 +25,12 @@ pub async fn beside<T>(work: impl Future<Output = T>, interrupt: &Interrupt) -> 
         );
         return work.await;
     };
-    // Else the measured program could read the key in /proc.
+    // Otherwise the measured program could read the API key from this process's entry in /proc.
     #[cfg(target_os = "linux")]
     let _ = nix::sys::prctl::set_dumpable(false);
-    let watch = interrupt.or(destroy_after(time_left, id, Secret::new(key)));
-    let (outcome, watched) = tokio::join!(work, watch);
-    if let Err(error) = watched
+    let self_destruct = interrupt.or(destroy_after(time_left, id, Secret::new(key)));
+    let (outcome, destroyed) = tokio::join!(work, self_destruct);
+    if let Err(error) = destroyed
         && interrupt.raised().is_none()
     {
         tracing::warn!("cannot destroy this instance: {error:#}");
