@@ -1,16 +1,19 @@
 #!/bin/sh
-# Builds the side in folder $1. Users' text reaches us only as files there: `build`, and `keep` with a pattern a line.
+# Builds one side, in the folder $1, while the comparison image is being built. The user's text is
+# passed only in files in that folder, so it needs no quoting: `build` is the build script, and
+# `keep` lists the files to keep, with one glob pattern on each line.
 set -eu
 cd "$1"
 
 export CARGO_HOME="${CARGO_HOME:-$HOME/.cargo}" RUSTUP_HOME="${RUSTUP_HOME:-$HOME/.rustup}"
 mkdir -p home tmp
-# Only the side's folder reaches the image, so that is where pip must install.
+# Only the side's folder is copied into the final image, so pip must install there.
 if [ -f make_venv.py ] && command -v python3 >/dev/null; then
     python3 make_venv.py "$1/venv" >/dev/null
     export VIRTUAL_ENV="$1/venv" PATH="$1/venv/bin:$PATH" PYTHONPATH="$1/python${PYTHONPATH:+:$PYTHONPATH}" SIDE_PHASE=build
 fi
-# The working tree's files keep their order in time: pairs of a time and a path.
+# Restore the order of the working tree's modification times, on which build tools rely. The file
+# `ages` holds NUL-separated pairs of a time and a path.
 if [ -f ages ]; then
     # shellcheck disable=SC2016 # The inner shell expands them.
     xargs -0 -r -n 2 sh -c 'touch -c -h -d "@$0" "tree/$1"' <ages
@@ -34,7 +37,7 @@ if [ -s keep ]; then
     mv kept tree
 fi
 
-# The build may hold a token, and must not reach the image.
+# The build script may contain a token, so it must not reach the final image.
 rm -rf build keep make_venv.py home tmp
 mkdir home tmp
 chmod -R a+rwX .

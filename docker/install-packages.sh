@@ -1,6 +1,7 @@
 #!/bin/sh
-# Installs the packages that the base lacks. An argument is PACKAGE, or PACKAGE@SIGN, where SIGN is a
-# command or file that shows its presence. A leading ? marks a guess of ours, which may fail to install.
+# Installs the Debian packages that the base image lacks. Each argument is PACKAGE or
+# PACKAGE@MARKER, where MARKER is a command or file whose presence makes the package unnecessary.
+# A leading ? marks a package that bench only guessed at, so a failure to install it is not fatal.
 set -eu
 
 is_present() {
@@ -16,8 +17,8 @@ needed='' guessed=''
 for argument in "$@"; do
     entry=${argument#\?}
     package=${entry%%@*}
-    sign=${entry#"$package"}
-    if is_present "$package" "${sign#@}"; then
+    marker=${entry#"$package"}
+    if is_present "$package" "${marker#@}"; then
         continue
     elif [ "$entry" = "$argument" ]; then
         needed="$needed $package"

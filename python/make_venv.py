@@ -1,4 +1,8 @@
-"""Makes a venv for one side to install into. It sees all that this Python sees, and copies none."""
+"""Creates a virtual environment for one side's build to install into.
+
+It can import every package that this Python can, but copies none of them. What one side installs
+therefore reaches neither the other side nor the user's environment.
+"""
 
 import os
 import shlex
@@ -7,14 +11,14 @@ import sys
 import venv
 
 
-def make(folder: str) -> None:
+def make_venv(folder: str) -> None:
     venv.create(folder, symlinks=True)
     version = f"python{sys.version_info[0]}.{sys.version_info[1]}"
     packages = os.path.join(folder, "lib", version, "site-packages")
     os.makedirs(packages, exist_ok=True)
     sites = {*site.getsitepackages(), site.getusersitepackages()}
     shared = [path for path in sys.path if path in sites]
-    # These files are read by name, and whatever the side installs must come first.
+    # Python reads .pth files in name order, and the side's own packages must come first.
     with open(os.path.join(packages, "zzzz-shared.pth"), "w", encoding="ascii") as file:
         file.writelines(f"import site; site.addsitedir({path!a})\n" for path in shared)
     for name in ["pip", "pip3", version.replace("python", "pip")]:
@@ -23,8 +27,8 @@ def make(folder: str) -> None:
             python = shlex.quote(os.path.join(folder, "bin", "python"))
             file.write(f'#!/bin/sh\nexec {python} -m pip "$@"\n')
         os.chmod(shim, 0o755)
-    # For bench, which checks that the build leaves these as they are.
+    # bench reads this list, and checks that the build installs nothing into these folders.
     print(*sites, sep="\n")
 
 
-make(sys.argv[1])
+make_venv(sys.argv[1])

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Stands first on a side's PATH, so that a script which replaces PYTHONPATH still gets the hook.
+# Wraps a program such as python or pytest, and comes first on a side's PATH. It puts the folder of
+# bench's import hook back on PYTHONPATH, in case a script has replaced that variable.
 hook=${0%/*/*}
 case ${PYTHONPATH-} in
 "$hook" | "$hook":*) ;;

@@ -1,6 +1,8 @@
-"""Makes Python import this side's code, although the project is installed or checked out elsewhere.
+"""An import hook that makes Python load the project from one side's tree.
 
-bench puts this file in a folder beside the side's `tree`, and that folder on PYTHONPATH.
+A side is one of the revisions being compared. If the project is installed or checked out elsewhere,
+every side would otherwise import that same copy. bench puts this file in a folder beside the
+side's `tree`, and puts that folder on PYTHONPATH so that Python runs the file at start-up.
 """
 
 from __future__ import annotations
@@ -28,7 +30,7 @@ STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__))
 
 
 def refuse(problem: str) -> NoReturn:
-    """Exits outright, since a program may catch an ImportError and measure its fallback."""
+    """Exits at once, since a program could catch an ImportError and measure a fallback instead."""
     print(f"bench: {problem}", file=sys.stderr, flush=True)
     os._exit(1)
 
@@ -45,8 +47,8 @@ def is_standard(path: str) -> bool:
     return is_under(os.path.realpath(path), STANDARD_LIBRARY) and not is_installed(path)
 
 
-def counterpart(path: str) -> str | None:
-    """Where a file of the user's checkout would be in this side's tree."""
+def path_in_tree(path: str) -> str | None:
+    """Maps a path in the user's checkout into this side's tree. Returns None for other paths."""
     path = os.path.realpath(path)
     is_other = is_under(path, os.path.dirname(SIDE)) or is_under(path, STANDARD_LIBRARY)
     if is_other or is_installed(path) or not is_under(path, CHECKOUT):
@@ -78,7 +80,7 @@ def has_compiled_parts(spec: ModuleSpec | None) -> bool:
 
 
 def project_roots(folder: str) -> list[str]:
-    """The folders at or below this one that pip could install."""
+    """Returns the folders at or below this one that pip could install."""
     names = listing(folder)
     roots = [folder] if set(names) & set(PROJECT_FILES) else []
     if folder == TREE or not {"__init__.py", "pyvenv.cfg"} & set(names):
@@ -89,16 +91,16 @@ def project_roots(folder: str) -> list[str]:
     return roots
 
 
-def known_roots() -> list[str]:
-    """Searches the tree once, unless a build may still change it."""
-    note = os.path.join(HERE, "roots")
-    *inside, end = read(note).split("\0")
+def cached_project_roots() -> list[str]:
+    """Returns the tree's project roots. They are cached in a file, except during a build."""
+    cache = os.path.join(HERE, "roots")
+    *inside, end = read(cache).split("\0")
     if end == "end" and not IS_BUILDING:
         return [TREE + path for path in inside]
     roots = project_roots(TREE)
     if not IS_BUILDING:
         try:
-            with open(note, "w", encoding="utf-8", errors="replace") as file:
+            with open(cache, "w", encoding="utf-8", errors="replace") as file:
                 file.write("\0".join([root[len(TREE) :] for root in roots] + ["end"]))
         except OSError:
             pass
@@ -111,10 +113,10 @@ def modules_in(folder: str) -> set[str]:
 
 
 class Project:
-    """What the side's tree offers to Python."""
+    """The Python projects in this side's tree, and the modules that they provide."""
 
     def __init__(self) -> None:
-        self.roots = known_roots()
+        self.roots = cached_project_roots()
         inner = [
             os.path.join(root, name) for root in self.roots for name in ["src", "python", "lib"]
         ]
@@ -127,18 +129,19 @@ class Project:
         return spec if spec and spec.has_location else None
 
     def names(self) -> set[str]:
+        """Returns the normalised distribution names that the project files declare."""
         names = set()
         for root, file in ((root, file) for root in self.roots for file in PROJECT_FILES):
-            text, is_bare = read(root, file), file == "setup.cfg"
+            text, is_unquoted = read(root, file), file == "setup.cfg"
             for part in text.replace("(", "\n").replace(",", "\n").splitlines():
                 key, _, value = (it.strip() for it in part.partition("="))
-                if key == "name" and (is_bare or value.startswith(('"', "'"))):
-                    names.add(plain(value.split("#")[0].strip("\"' \t)")))
+                if key == "name" and (is_unquoted or value.startswith(('"', "'"))):
+                    names.add(normalise_name(value.split("#")[0].strip("\"' \t)")))
                     break
         return names
 
     def installed_files(self, folder: str) -> set[str]:
-        """The files that a copy of this project put in a site folder."""
+        """Returns the files that an installed copy of this project has put in a site folder."""
         if folder not in self.installed:
             names = self.names()
             files: set[str] = set()
@@ -147,7 +150,10 @@ class Project:
                     continue
                 source = read(folder, entry, "direct_url.json")
                 is_of_checkout = bool(CHECKOUT) and f'"file://{CHECKOUT}"' in source
-                if is_of_checkout or plain(entry.split("-")[0].replace(".egg", "")) in names:
+                if (
+                    is_of_checkout
+                    or normalise_name(entry.split("-")[0].replace(".egg", "")) in names
+                ):
                     files.update(
                         it.split(",")[0] for it in read(folder, entry, "RECORD").split("\n")
                     )
@@ -157,29 +163,31 @@ class Project:
         return self.installed[folder]
 
     def owns(self, name: str, origin: str) -> bool:
-        """Whether a module from outside the side is another copy of this project's."""
+        """Whether the module at `origin`, outside this side, is a copy of one of the project's."""
         if not is_installed(origin):
             return self.find(name) is not None
         folder, separator, inside = origin.rpartition("-packages/")
         if self.roots and inside in self.installed_files(folder + separator):
             return True
-        # The project's name may be computed. A namesake has other modules in it.
+        # The project's name may be computed at build time, so compare the modules as well.
+        # An unrelated package with the same name would mostly contain different ones.
         own = self.find(name)
         if not own or os.path.basename(str(own.origin)) != os.path.basename(origin):
             return False
         if not origin.endswith("/__init__.py"):
             return not self.names()
-        theirs, ours = (modules_in(os.path.dirname(str(it))) for it in [origin, own.origin])
-        return 2 * len(theirs & ours) > len(theirs) and (len(theirs) > 1 or not self.names())
+        other, side = (modules_in(os.path.dirname(str(it))) for it in [origin, own.origin])
+        return 2 * len(other & side) > len(other) and (len(other) > 1 or not self.names())
 
 
-def plain(name: str) -> str:
+def normalise_name(name: str) -> str:
     return name.lower().replace("-", "_").replace(".", "_")
 
 
 def find_unhooked(
     name: str, path: Sequence[str] | None, target: ModuleType | None = None
 ) -> ModuleSpec | None:
+    """Finds a module as Python would without this hook."""
     others = (
         it for it in sys.meta_path if not isinstance(it, OwnCode) and hasattr(it, "find_spec")
     )
@@ -187,7 +195,10 @@ def find_unhooked(
 
 
 class OwnCode:
-    """Asks the other finders, and swaps what they find of the project for this side's."""
+    """An import finder that replaces other copies of the project's modules with this side's.
+
+    `run_the_shadowed_sitecustomize` recognises copies of this hook by the name of this class.
+    """
 
     def __init__(self) -> None:
         self.project = Project()
@@ -198,7 +209,8 @@ class OwnCode:
         parent = getattr(sys.modules.get(name.rpartition(".")[0]), "__file__", None)
         if name == "pip._internal.commands.install" and IS_BUILDING:
             refuse_a_shared_install()
-        # The rest of a package is where its head is, unless a finder knows of another copy.
+        # Leave the submodules of a package outside this side to the other finders. Those of a
+        # package inside it are checked, because a finder may know of another copy.
         if parent and not is_under(os.path.realpath(parent), SIDE):
             return None
         found = find_unhooked(name, path, target)
@@ -210,20 +222,22 @@ class OwnCode:
         if is_standard(origin):
             return found
         if parent:
-            return self.instead(found, PathFinder.find_spec(name, path))
-        in_tree = counterpart(origin)
+            return self.substitute(found, PathFinder.find_spec(name, path))
+        in_tree = path_in_tree(origin)
         if in_tree:
-            home = os.path.dirname(in_tree)
-            home = os.path.dirname(home) if found.submodule_search_locations else home
-            own = PathFinder.find_spec(name, [home]) or self.project.find(name)
-            # A folder that git does not track holds a helper, unless that was compiled.
-            if own or os.path.isdir(home) and self.project.roots or has_compiled_parts(found):
-                return self.instead(found, own)
+            folder = os.path.dirname(in_tree)
+            folder = os.path.dirname(folder) if found.submodule_search_locations else folder
+            own = PathFinder.find_spec(name, [folder]) or self.project.find(name)
+            # A module in a folder that git does not track is taken for the user's own helper, and
+            # is imported from the checkout unless it has compiled parts.
+            if own or os.path.isdir(folder) and self.project.roots or has_compiled_parts(found):
+                return self.substitute(found, own)
         elif self.project.owns(name, origin):
-            return self.instead(found, self.project.find(name))
+            return self.substitute(found, self.project.find(name))
         return found
 
-    def instead(self, other: ModuleSpec, own: ModuleSpec | None) -> ModuleSpec:
+    def substitute(self, other: ModuleSpec, own: ModuleSpec | None) -> ModuleSpec:
+        """Returns this side's module to use instead of `other`, or fails if it is unusable."""
         if not IS_BUILDING and has_compiled_parts(other) and not has_compiled_parts(own):
             refuse(
                 f"`{other.name}` has compiled parts at {os.path.dirname(str(other.origin))}, and this"
@@ -240,10 +254,11 @@ class OwnCode:
 
 
 def refuse_a_shared_install() -> None:
-    has_its_place = any(
+    """Stops a `pip install` that would write to an environment which the sides share."""
+    has_destination = any(
         word.startswith(("--target", "--prefix", "--root", "-t")) for word in sys.argv
     )
-    if not is_under(os.path.realpath(sys.prefix), SIDE) and not has_its_place:
+    if not is_under(os.path.realpath(sys.prefix), SIDE) and not has_destination:
         refuse(
             f"this would install into {sys.prefix}, which both sides share;"
             " in the recipe's build, write plain `pip` or `python -m pip`"
@@ -251,11 +266,12 @@ def refuse_a_shared_install() -> None:
 
 
 def put_the_side_first() -> None:
+    """Redirects `sys.path` from the checkout to this side's tree, and adds the side's venv."""
     for index, entry in enumerate(sys.path):
-        own = counterpart(entry) if os.path.isabs(entry) else None
+        own = path_in_tree(entry) if os.path.isabs(entry) else None
         if own and os.path.exists(own):
             sys.path[index] = own
-    # A program such as `pytest` starts the user's Python, not the side's.
+    # A command such as `pytest` starts the user's Python, which does not see the side's venv.
     version = f"python{sys.version_info[0]}.{sys.version_info[1]}"
     packages = os.path.join(SIDE, "venv", "lib", version, "site-packages")
     if os.path.isdir(packages) and not is_under(os.path.realpath(sys.prefix), SIDE):
@@ -270,6 +286,7 @@ def put_the_side_first() -> None:
 
 
 def run_the_shadowed_sitecustomize() -> None:
+    """Runs the `sitecustomize` that this file hides, unless that is another copy of this hook."""
     rest = [entry for entry in sys.path if os.path.realpath(entry) != HERE]
     spec = PathFinder.find_spec("sitecustomize", rest)
     if spec and spec.loader and "class OwnCode" not in read(str(spec.origin)):
