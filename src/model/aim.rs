@@ -1,31 +1,38 @@
-//! What one comparison within a bisection or a history must find out.
+//! The question that a search (a bisection or a history) asks of one of its comparisons. It travels
+//! in the `RunSpec`, so that the run can stop as soon as the question is answered.
 
 use super::ids::{MetricId, PerMetric};
 use super::metric::Metric;
 use serde::{Deserialize, Serialize};
 
+/// What one comparison within a bisection or a history must find out, and for which metric.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Aim {
-    /// A row's name, or a part of it that no other has.
+    /// The metric's name, or a substring that matches only that metric.
     pub metric: Option<String>,
     pub question: Question,
 }
 
+/// The question that a bisection or a history asks of one comparison. It decides when the
+/// comparison may stop measuring.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
 pub enum Question {
-    /// How does each side differ from the one before it?
+    /// How much does each side differ from the side before it?
     Links,
-    /// Has B this `change` over A, or none of it? That and the `variance` of a round are in logarithms.
+    /// Which half of a bisected range holds a known change: does B differ from A by all of
+    /// `change`, or by none of it? `change` is a log ratio, and `variance` is the variance of one
+    /// round's log ratio.
     Half { change: f64, variance: f64 },
 }
 
 impl Aim {
-    /// Without a name, the only row that a run would wait for.
+    /// Finds the metric that this goal names or, if it names none, the only primary metric. Returns
+    /// `None` unless exactly one metric matches.
     pub fn metric_among(&self, metrics: &PerMetric<Metric>) -> Option<MetricId> {
-        let only = |is_it: &dyn Fn(&Metric) -> bool| {
-            let mut found = metrics.keys().filter(|id| is_it(&metrics[*id]));
+        let only = |matches: &dyn Fn(&Metric) -> bool| {
+            let mut found = metrics.keys().filter(|id| matches(&metrics[*id]));
             found.next().filter(|_| found.next().is_none())
         };
         match &self.metric {

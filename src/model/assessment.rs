@@ -1,4 +1,6 @@
-//! What the measurements show, row by row.
+//! The results of analysing a run's measurements: a row for each metric of each candidate, with its
+//! change, confidence interval and verdict. These types hold data only, so that every report format
+//! shows the same conclusions.
 
 use super::finding::{Conclusion, Finding};
 use super::ids::{CellId, MetricId, SideId};
@@ -6,69 +8,82 @@ use super::kernel::KernelRow;
 use super::metric::Better;
 use super::verdict::{Interval, Verdict};
 
+/// Everything that the analysis concluded from one run's measurements.
 #[derive(Debug, Clone, Default)]
 pub struct Assessment {
-    /// One for each metric that A or the candidate gave in a cell, by cell, metric and side.
+    /// One row for each metric that A or a candidate reported in a cell, sorted by cell, metric and
+    /// side.
     pub rows: Vec<Row>,
-    /// About the whole run.
+    /// Warnings about the run as a whole.
     pub findings: Vec<Finding>,
     pub means: Vec<Mean>,
-    /// Of the last cell. For each candidate, what matters most comes first.
+    /// The per-kernel comparison for the run's last cell. Within each candidate, the kernels with
+    /// the largest effect on GPU time come first.
     pub kernels: Vec<KernelRow>,
 }
 
-/// One candidate against A, on the geometric mean of a cell's primary rows.
+/// The change of one candidate against the baseline in the geometric mean of a cell's primary
+/// metrics.
 #[derive(Debug, Clone)]
 pub struct Mean {
     pub cell: CellId,
     pub side: SideId,
+    /// The number of metrics in the mean.
     pub rows: usize,
-    /// The first row's. Those of the other direction count as their reciprocals.
+    /// The direction of the first metric. Metrics of the opposite direction enter the mean as their
+    /// reciprocals.
     pub better: Better,
     pub delta_pct: f64,
     pub interval: Option<Interval>,
     pub verdict: Verdict,
 }
 
-/// One candidate against A, on one metric in one cell.
+/// The result of one candidate against the baseline, for one metric in one cell.
 #[derive(Debug, Clone)]
 pub struct Row {
     pub cell: CellId,
     pub metric: MetricId,
     pub side: SideId,
     pub outcome: Outcome,
-    /// The rounds in which A gave it, and the candidate did not.
+    /// The number of rounds in which the baseline reported this metric and the candidate did not.
     pub rounds_lacking: usize,
 }
 
+/// Whether a metric could be compared between the baseline and a candidate, and if not, why.
 #[derive(Debug, Clone)]
 pub enum Outcome {
     Compared(Box<Comparison>),
-    /// A gave it, and the candidate did not.
+    /// Only the baseline reported the metric.
     Missing,
-    /// The candidate gave it, and A did not.
+    /// Only the candidate reported the metric.
     Added,
     Skipped(Skip),
 }
 
-/// Why two sides had no chance to be compared.
+/// Why a metric was not compared between the baseline and a candidate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Skip {
+    /// One of the two sides failed.
     Failed,
+    /// One of the two sides does not support the cell's settings.
     Unsupported,
+    /// One of the two sides was never measured, or they have no round in common.
     NotLaunched,
-    /// In a sweep's best cell, where each side has settings of its own.
+    /// Only one side reported the metric in a sweep's final cell, where each side runs with its own
+    /// best settings.
     OtherSettings,
 }
 
+/// The statistical comparison of a candidate (`b`) with the baseline (`a`) on one metric.
 #[derive(Debug, Clone)]
 pub struct Comparison {
     pub a: Summary,
     pub b: Summary,
+    /// The change from the baseline to the candidate, in percent.
     pub delta_pct: f64,
-
+    /// The confidence interval of the change, or `None` if there were too few launches for one.
     pub interval: Option<Interval>,
-    /// What a gate goes by, where that is not `interval`.
+    /// The interval that the `--fail-if-slower` gate uses, where that differs from `interval`.
     pub gate_interval: Option<Interval>,
     pub verdict: Verdict,
     pub conclusion: Conclusion,
@@ -76,9 +91,11 @@ pub struct Comparison {
     pub warnings: Vec<Finding>,
 }
 
+/// Descriptive statistics of one side's samples of one metric.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Summary {
     pub median: f64,
+    /// How far the largest sample exceeds the smallest, in percent.
     pub spread_pct: f64,
     pub launches: usize,
 }
@@ -91,7 +108,7 @@ impl Row {
         }
     }
 
-    /// What rows are ordered by.
+    /// Returns the key by which rows are sorted.
     pub fn key(&self) -> (CellId, MetricId, SideId) {
         (self.cell, self.metric, self.side)
     }

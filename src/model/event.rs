@@ -1,4 +1,5 @@
-//! What the measuring loop tells whoever follows it.
+//! The progress events that the measuring loop emits. They let progress displays and the journal
+//! follow a run without the loop depending on either.
 
 use super::ids::{CellId, SideId};
 use super::launch::{Purpose, Round};
@@ -6,9 +7,10 @@ use super::measurements::Change;
 use super::verdict::Interval;
 use std::time::Duration;
 
+/// Something that has happened during a run, as the measuring loop reports it to its listeners.
 #[derive(Debug)]
 pub enum Event<'a> {
-    /// Already applied to the measurements.
+    /// This update has just been applied to the measurements.
     Changed(&'a Change),
     Launching {
         cell: CellId,
@@ -16,19 +18,21 @@ pub enum Event<'a> {
         round: Round,
         purpose: Purpose,
     },
+    /// A round has ended, with this provisional result.
     Standing(Standing),
-    /// A sweep's cells have all had their first launches, or have made a round.
+    /// Every cell of a sweep has had its first launches, or has completed another round.
     Race {
         rounds: usize,
         cells_left: usize,
-        /// What the next round will take.
+        /// The expected duration of the next round.
         round_time: Duration,
     },
-    /// On the fixed schedule, from the first cell's pace: what the sweep's other cells will take.
+    /// The expected duration of the remaining cells of a sweep on the fixed schedule, extrapolated
+    /// from the first cell.
     Forecast(Duration),
 }
 
-/// After a round: where the candidate stands that needs the most rounds yet.
+/// The provisional result after a round, for the candidate that needs the most further rounds.
 #[derive(Debug, Clone, Copy)]
 pub struct Standing {
     pub side: SideId,

@@ -1,4 +1,5 @@
-//! A type for each kind of index, so that a side cannot be taken for a cell or a metric.
+//! Typed indices for sides, cells, metrics and kernels, and the vectors that they index. Each kind
+//! has its own type, so that the compiler rejects one used in place of another.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,9 +8,10 @@ use typed_index_collections::TiVec;
 
 pub const MAX_SIDES: usize = 26;
 pub const MAX_CELLS: usize = 1000;
-/// Counts each row that a `name` capture adds.
+/// The limit includes each metric that a pattern's `name` capture adds.
 pub const MAX_METRICS: usize = 10_000;
 
+/// Defines a newtype around `usize` for use as a `TiVec` index.
 macro_rules! id {
     ($name:ident) => {
         #[derive(
@@ -64,7 +66,7 @@ impl SideId {
         self != SideId::A
     }
 
-    /// What it is called once `baseline` and A have changed places.
+    /// Returns this side's id after `baseline` and A have swapped ids.
     pub fn against(self, baseline: SideId) -> SideId {
         match self {
             SideId::A => baseline,
@@ -74,7 +76,7 @@ impl SideId {
     }
 }
 
-/// `A`, `B`, `C`…
+/// Formats the side as its letter: `A`, `B`, `C` and so on.
 impl fmt::Display for SideId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         ('A'..='Z').nth(self.0).unwrap_or('?').fmt(f)
@@ -86,6 +88,6 @@ impl CellId {
 }
 
 impl MetricId {
-    /// The one that makes a headline, and picks a sweep's winners.
+    /// The first metric, which a report's headline shows and which picks a sweep's best cells.
     pub const FIRST: MetricId = MetricId(0);
 }

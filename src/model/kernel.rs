@@ -1,4 +1,6 @@
-//! What the probe saw of the GPU's work, and what that shows.
+//! GPU kernels and memory copies: their identity, their timings, and their comparison between
+//! sides. The timings come from the probe, the library that bench injects into GPU programs. They
+//! show which kernel is responsible for a change.
 
 use super::ids::{KernelId, SideId};
 use super::verdict::{Interval, Verdict};
@@ -6,88 +8,89 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// A kernel in one shape, or a copy of one size.
+/// A GPU kernel with one launch configuration, or a memory copy of one size.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Kernel {
-    /// Demangled. A copy's is in brackets.
+    /// The demangled name. The name of a memory copy is in brackets.
     pub name: String,
-    /// They tell overloads apart.
+    /// The parameter list, which distinguishes overloads.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub parameters: String,
     pub shape: Shape,
-    /// CUDA's alone.
+    /// The kernel's use of registers and memory. Only CUDA reports it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<Resources>,
 }
 
+/// The size of a GPU operation: a kernel's launch dimensions, or a copy's length.
 #[derive(
     Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Shape {
-    Grid {
-        blocks: [u64; 3],
-        threads: [u64; 3],
-    },
-    /// `local` starts with 0 where the driver chose it.
-    Range {
-        global: [u64; 3],
-        local: [u64; 3],
-    },
+    /// A CUDA launch: the grid's size in blocks, and each block's size in threads.
+    Grid { blocks: [u64; 3], threads: [u64; 3] },
+    /// An OpenCL launch: the global and local work sizes. `local` starts with 0 if the driver chose
+    /// it.
+    Range { global: [u64; 3], local: [u64; 3] },
+    /// The length of a memory copy.
     Bytes(u64),
-    /// Too many to list, and timed by their mean, each counted once. Two mixes with one `digest` hold the same shapes.
-    Mix {
-        shapes: usize,
-        digest: String,
-    },
+    /// Stands for a kernel that ran in too many shapes to list. Its time is the mean over the
+    /// shapes, each counted once. Two mixes with the same `digest` hold the same shapes.
+    Mix { shapes: usize, digest: String },
 }
 
+/// The registers and memory that a CUDA kernel uses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Resources {
-    /// For each thread.
+    /// Registers per thread.
     pub registers: u64,
-    /// For each block.
+    /// Shared memory per block.
     pub shared_bytes: u64,
-    /// For each thread.
+    /// Local memory per thread.
     pub local_bytes: u64,
 }
 
-/// One kernel in one launch.
+/// The number of calls and the GPU time of one kernel during one launch of the program.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 pub struct KernelTime {
     pub kernel: KernelId,
     pub calls: u64,
-    /// Of one call: the mean of the middle half.
+    /// The typical duration of one call: the interquartile mean.
     pub seconds: f64,
-    /// Of all calls.
+    /// The total duration of all calls, in seconds.
     pub total_s: f64,
 }
 
-/// One kernel of a candidate against its counterpart in A.
+/// The comparison of one of a candidate's GPU kernels (`b`) with its counterpart in the baseline
+/// (`a`).
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct KernelRow {
     pub side: SideId,
-    /// With its shape, where it has several.
+    /// The kernel's name, with its shape if it ran in several.
     pub name: String,
     pub a: Option<KernelSummary>,
     pub b: Option<KernelSummary>,
     pub delta_pct: Option<f64>,
     pub interval: Option<Interval>,
     pub verdict: KernelVerdict,
-    /// The mean of all calls changed otherwise than the usual call, and the interval covers both.
+    /// Whether the mean of all calls changed differently from the typical call. If so, the interval
+    /// covers both changes.
     pub is_uneven: bool,
 }
 
-/// Medians over one side's launches.
+/// One kernel's timings on one side, as medians over that side's launches.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct KernelSummary {
     pub kernel: KernelId,
     pub seconds: f64,
     pub calls: f64,
-    /// Of the GPU's time in kernels and copies.
+    /// The kernel's share of the GPU's total time in kernels and copies.
     pub share_pct: f64,
 }
 
+/// The verdict on one kernel: only the candidate runs it, only the baseline does, or its times were
+/// compared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -100,14 +103,15 @@ pub enum KernelVerdict {
 }
 
 impl KernelTime {
-    /// Of one call, with the slowest and the fastest counted too.
+    /// Returns the mean duration of a call, including the slowest and fastest calls.
     pub fn mean_s(&self) -> f64 {
         self.total_s / self.calls as f64
     }
 }
 
 impl Kernel {
-    /// What tells it from the others of its name, which are all in `namesakes`, as it is itself.
+    /// Returns the kernel's name with enough detail to distinguish it from the other kernels of
+    /// that name. `namesakes` holds all of them, including this one.
     pub fn name_among(&self, namesakes: &[&Kernel]) -> String {
         let Kernel {
             name,
@@ -115,16 +119,17 @@ impl Kernel {
             shape,
             resources,
         } = self;
-        let own = Vec::from_iter(namesakes.iter().filter(|it| it.parameters == *parameters));
-        let name = if own.len() < namesakes.len() {
+        let same_overload =
+            Vec::from_iter(namesakes.iter().filter(|it| it.parameters == *parameters));
+        let name = if same_overload.len() < namesakes.len() {
             format!("{name}{parameters}")
         } else {
             name.clone()
         };
-        let of_its_shape = own.iter().filter(|it| it.shape == *shape).count();
+        let same_shape_count = same_overload.iter().filter(|it| it.shape == *shape).count();
         match resources {
-            _ if own.len() == 1 => name,
-            Some(it) if of_its_shape > 1 => {
+            _ if same_overload.len() == 1 => name,
+            Some(it) if same_shape_count > 1 => {
                 format!(
                     "{name} [{shape}; {}, {}, {}]",
                     it.registers, it.shared_bytes, it.local_bytes
@@ -140,7 +145,8 @@ fn product(sizes: &[u64; 3]) -> u64 {
 }
 
 impl Shape {
-    /// Threads, or bytes. It stays when only the width of a block is tuned.
+    /// Returns the total number of threads, or the bytes of a copy. Tuning only the block size
+    /// leaves it unchanged.
     pub fn items(&self) -> Option<u64> {
         match self {
             Shape::Grid { blocks, threads } => {
@@ -152,7 +158,8 @@ impl Shape {
         }
     }
 
-    /// It stays when a block of the same work gets more threads.
+    /// Returns a CUDA grid's size in blocks. Giving each block more threads for the same work
+    /// leaves it unchanged.
     pub fn blocks(&self) -> Option<[u64; 3]> {
         match self {
             Shape::Grid { blocks, .. } => Some(*blocks),
@@ -160,7 +167,7 @@ impl Shape {
         }
     }
 
-    /// Whether a call in each may be taken for the same work.
+    /// Whether a call in either shape can be assumed to do the same amount of work.
     pub fn is_as_large_as(&self, other: &Shape) -> bool {
         self == other
             || (self.items().is_some() && self.items() == other.items())
@@ -192,7 +199,7 @@ impl fmt::Display for Shape {
 }
 
 impl KernelRow {
-    /// The larger of its two.
+    /// Returns the larger of the kernel's shares of GPU time on the two sides.
     pub fn share_pct(&self) -> f64 {
         [self.a, self.b]
             .iter()
@@ -200,7 +207,8 @@ impl KernelRow {
             .fold(0.0, |most, it| it.share_pct.max(most))
     }
 
-    /// Whether it has changed by more than the margin, or is new or gone.
+    /// Whether the kernel's time changed by more than the margin, or the kernel was added or
+    /// removed.
     pub fn exceeds(&self, margin_pct: f64) -> bool {
         match self.verdict {
             KernelVerdict::Added | KernelVerdict::Removed => true,

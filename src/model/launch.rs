@@ -1,44 +1,49 @@
-//! One start of one side's program.
+//! The data recorded for a launch, which is one start of one side's program. Launches are the
+//! statistical sample: each contributes one value per metric, however many readings it printed.
 
 use super::ids::{CellId, MetricId, SideId};
 use super::kernel::KernelTime;
 use indexmap::IndexMap;
 use std::fmt;
 
-/// Counts that a reader keeps besides its figures, under names of its own.
+/// Named counts that a reader keeps besides its metrics, such as the number of results that it
+/// checked.
 pub type Tallies = IndexMap<String, u64>;
 
+/// One start of one side's program, and everything that was measured during it.
 #[derive(Debug, Clone, Default)]
 pub struct Launch {
     pub cell: CellId,
     pub side: SideId,
     pub round: Round,
     pub purpose: Purpose,
+    /// When the launch started, in seconds since the run began.
     pub start_s: f64,
     pub seconds: f64,
-    /// Until the first reading.
+    /// The time from the launch's start to its first reading, in seconds.
     pub startup_s: f64,
-    /// Empty unless it was measured.
+    /// One value per metric. It is empty unless the launch's purpose was to measure.
     pub samples: Vec<Sample>,
-    /// Readings such as `0` or `inf` that were left out.
+    /// The number of unusable readings, such as `0` or `inf`, that were ignored.
     pub skipped: u64,
-    /// Boxed, since few readers keep any and a run may have a million launches.
+    /// Boxed to save memory: few readers keep counts, and a run may have a million launches.
     pub tallies: Option<Box<Tallies>>,
     pub gpu: Option<GpuReadings>,
     pub usage: Usage,
-    /// Empty unless it was traced.
+    /// The kernel timings. They are empty unless the launch was traced.
     pub kernels: Box<[KernelTime]>,
 }
 
-/// Of all of a launch's processes.
+/// The CPU time and memory used by a launch, including all of its child processes.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Usage {
     pub cpu_s: Option<f64>,
-    /// The peak of the largest.
+    /// The peak memory of the largest single process.
     pub memory_mb: Option<f64>,
 }
 
-/// A turn of every side in one cell. Measured rounds count from 1.
+/// The number of a round, in which every side is launched once in one cell. Measured rounds count
+/// from 1.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Round(pub usize);
 
@@ -52,60 +57,65 @@ impl fmt::Display for Round {
     }
 }
 
+/// Why a side's program was launched.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Purpose {
-    /// The recipe's `verify` command.
+    /// The launch runs the recipe's `verify` command.
     Verify,
-    /// Fills caches, and shows the program's pace.
+    /// The launch is not measured. It fills caches, and shows how long the warm-up must be.
     Prime,
     #[default]
     Measure,
-    /// Gives only the times of its kernels, since tracing slows the program.
+    /// The launch records only kernel timings, because tracing slows the program down.
     Trace,
 }
 
-/// One launch's figure for one metric, in its base unit.
+/// One launch's value for one metric, in the metric's base unit.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Sample {
     pub metric: MetricId,
     pub value: f64,
-    /// The last printed digit, relative to the value.
+    /// The worth of the last printed digit, as a fraction of the value.
     pub step: f64,
-    /// The number of random events that the value was counted from.
+    /// The number of random events that the value was counted from, which sets its Poisson noise.
     pub events: Option<u64>,
-    /// A steady relative change from the launch's first readings to its last.
+    /// The relative change from the launch's first readings to its last, or 0 if they showed no
+    /// steady trend.
     pub trend: f64,
-    /// The mean of the readings over time, relative to the value, less 1: what their median hides.
+    /// The readings' time-weighted mean divided by `value`, minus 1. It reveals stalls that the
+    /// median hides.
     pub hidden: f64,
-    /// The same figure by our own clock.
+    /// The same quantity timed by bench's clock instead of the program's timer.
     pub by_our_clock: Option<f64>,
 }
 
+/// The state of the GPU during one launch, as its driver reported it.
 #[derive(Debug, Clone, Default)]
 pub struct GpuReadings {
     pub clock_mhz: Option<f64>,
     pub memory_clock_mhz: Option<f64>,
     pub temperature_c: Option<f64>,
     pub power_w: Option<f64>,
-    /// The most that was seen in use.
+    /// The most GPU memory that was seen in use.
     pub memory_mb: Option<f64>,
-    /// Any of `power cap`, `thermal`, `hardware slowdown` and `power brake`.
+    /// The reasons for throttling: any of `power cap`, `thermal`, `hardware slowdown` and
+    /// `power brake`.
     pub throttled: Vec<String>,
-    /// Another process was using the card.
+    /// Whether another process was using the GPU.
     pub shared: bool,
 }
 
 impl Launch {
     pub fn sample(&self, metric: MetricId) -> Option<&Sample> {
-        let is_it = |sample: &&Sample| sample.metric == metric;
-        // Samples are in the order of the metrics, except in some early records.
-        let place = self
+        let is_for_metric = |sample: &&Sample| sample.metric == metric;
+        // Samples are sorted by metric, except in some old records, which need the linear search.
+        let index = self
             .samples
             .partition_point(|sample| sample.metric < metric);
         self.samples
-            .get(place)
-            .filter(is_it)
-            .or_else(|| self.samples.iter().find(is_it))
+            .get(index)
+            .filter(is_for_metric)
+            .or_else(|| self.samples.iter().find(is_for_metric))
     }
 
     pub fn tally(&self, name: &str) -> u64 {

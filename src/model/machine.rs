@@ -1,5 +1,7 @@
-//! Where a run took place.
+//! The description of the machine on which a run was measured. A record keeps it because a result
+//! holds only for that hardware.
 
+/// The hardware and system on which a run was measured.
 #[derive(Debug, Clone, Default)]
 pub struct Machine {
     pub name: String,
@@ -9,16 +11,18 @@ pub struct Machine {
     pub driver: Option<String>,
     pub pinned_cpus: Vec<usize>,
     pub rental: Option<Rental>,
-    /// How many others the run was sent to. With any, its result lines name it.
+    /// How many other machines the same run was sent to. If there are any, the result lines include
+    /// this machine's name.
     pub other_machines: usize,
 }
 
+/// The details and cost of a machine that was rented for a run.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Rental {
     pub machine_id: u64,
     /// The rented share of the machine's GPUs, from 0 to 1.
     pub share: Option<f64>,
     pub dollars_per_hour: f64,
-    /// Our estimate of what it cost, from the offer's prices.
+    /// The total cost, as estimated from the offer's prices.
     pub dollars: f64,
 }

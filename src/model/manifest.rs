@@ -1,4 +1,5 @@
-//! What a bundle holds.
+//! The description of a bundle, which is a movable folder of built sides. It lets another machine
+//! run the sides without the repository that they came from.
 
 use super::finding::Finding;
 use super::ids::{PerSide, SideId};
@@ -6,30 +7,35 @@ use super::plan::Side;
 use super::secret::HIDDEN;
 use super::vars::Vars;
 
+/// Describes a bundle (a folder of built sides): its sides, its recipe, and how it was made.
 #[derive(Debug, Clone, Default)]
 pub struct Manifest {
     pub name: String,
     pub repository: String,
+    /// Where the recipe came from, as reports show it.
     pub recipe_origin: String,
     /// The recipe's text.
     pub recipe: String,
-    /// Set when the bundle was made.
+    /// The variables that were set when the bundle was made.
     pub vars: Vars,
     /// The variables that a build used, and that a run therefore cannot change.
     pub build_vars: Vec<String>,
     pub sides: PerSide<Side>,
-    /// Files of the working tree that a side holds, and git does not track.
+    /// The files that a side took from the working tree although git does not track them.
     pub untracked: Vec<String>,
     pub notes: Vec<Finding>,
     pub warnings: Vec<Finding>,
-    /// The system of a native build, such as `linux/amd64`; empty if nothing was compiled there.
+    /// The platform of a native build, such as `linux/amd64`. It is empty if nothing was compiled
+    /// natively.
     pub built_on: String,
-    /// What `bench compare` needs to make these sides again, as it may be shown.
+    /// The arguments with which `bench compare` would build these sides again, with secrets
+    /// redacted.
     pub arguments: Vec<String>,
 }
 
 impl Manifest {
-    /// For an image. No pattern finds every token that `--build` may hold.
+    /// Hides a command given with `--build`, before the manifest goes into an image. The whole
+    /// command is hidden, because no pattern finds every token that it may contain.
     pub fn without_given_build(mut self) -> Manifest {
         let mut words = self
             .arguments
@@ -43,13 +49,14 @@ impl Manifest {
         }
         self
     }
-    /// The variables that the user chose for one launch: the bundle's, the run's, the side's, then
-    /// the cell's.
-    pub fn given(&self, of_run: &Vars, side: SideId, of_cell: &Vars) -> Vars {
+
+    /// Returns the variables that the user chose for one launch. In rising order of precedence,
+    /// they are the bundle's, the run's, the side's and the cell's.
+    pub fn given(&self, run_vars: &Vars, side: SideId, cell_vars: &Vars) -> Vars {
         self.vars
             .clone()
-            .with(of_run)
+            .with(run_vars)
             .with(&self.sides[side].variant)
-            .with(of_cell)
+            .with(cell_vars)
     }
 }

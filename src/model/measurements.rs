@@ -1,4 +1,5 @@
-//! All that a run saw, before anything is concluded from it.
+//! The raw data of a run, before any analysis. The data changes only through `MeasurementUpdate`s,
+//! so that replaying a journal of them restores an interrupted run.
 
 use super::finding::Finding;
 use super::ids::{CellId, MetricId, PerCell, PerKernel, PerMetric, PerSide, SideId};
@@ -11,9 +12,10 @@ use super::vars::Vars;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// So many metrics are judged and reported as a whole.
+/// With this many metrics or more, a run is a suite, which is judged and reported as a whole.
 const FEWEST_IN_A_SUITE: usize = 5;
 
+/// The raw data of one run: its plan, its machine, and every launch and failure.
 #[derive(Debug, Clone)]
 pub struct Measurements {
     pub plan: Plan,
@@ -21,53 +23,61 @@ pub struct Measurements {
     pub metrics: PerMetric<Metric>,
     pub kernels: PerKernel<Kernel>,
     pub cells: PerCell<CellState>,
-    /// In order, whatever their purpose.
+    /// All launches in chronological order, including those that were not measured.
     pub launches: Vec<Launch>,
     pub failures: Vec<Failure>,
-    /// What was noticed while building and measuring.
+    /// The warnings and notes that arose while building and measuring.
     pub findings: Vec<Finding>,
     pub seconds: f64,
     pub completion: Completion,
-    /// They come from a log that is known to lack some of the run's results.
+    /// Whether the data was imported from a log that is known to lack some of the run's results.
     pub lacks_results: bool,
 }
 
+/// Whether a run reached its end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Completion {
     Finished,
-    /// Interrupted, killed, or still going on.
+    /// The run was interrupted or killed, or is still going on.
     CutShort,
 }
 
-/// How one of the plan's cells went.
+/// The progress of one cell (one combination of swept settings), and what bench chose for it while
+/// measuring.
 #[derive(Debug, Clone, Default)]
 pub struct CellState {
-    /// In a sweep's best cell: where each side was best.
+    /// For each side, the cell in which it did best. Only a sweep's final cell has these.
     pub winners: PerSide<Option<CellId>>,
-    /// Sides that declined this cell's settings.
+    /// The sides that do not support this cell's settings.
     pub unsupported: Vec<SideId>,
-    /// These two are absent where the whole launch is the sample.
+    /// The seconds discarded at the start of each launch, or `None` if the whole launch is
+    /// measured.
     pub warmup_s: Option<f64>,
+    /// The seconds measured after the warm-up, or `None` if the whole launch is measured.
     pub window_s: Option<f64>,
-    /// Variables that bench chose from the first launches.
+    /// The variables whose values bench chose from the first launches.
     pub tuned: Vars,
     pub ending: Ending,
 }
 
+/// Whether the measuring of a cell has ended, and why.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
+    /// The run did not get as far as this cell.
     #[default]
     NotReached,
+    /// Measuring began, but did not end.
     Unfinished,
     Done,
     OutOfTime,
     /// The program prints too few digits for more launches to help.
     OutOfDigits,
-    /// A sweep's cell that was clearly behind, for every side.
+    /// A sweep stopped measuring the cell, because it was clearly behind for every side.
     Dropped,
 }
 
+/// An error that left one side without a result, in one cell or in the whole run.
 #[derive(Debug, Clone)]
 pub struct Failure {
     pub side: SideId,
@@ -75,30 +85,32 @@ pub struct Failure {
     pub message: String,
 }
 
-/// Where a failed side gets no result.
+/// Whether a side's failure affects the whole run or only one cell.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     Run,
     Cell(CellId),
 }
 
-/// Measurements grow only by these. The measuring loop makes them, and the journal is their list.
+/// One update to a run's `Measurements`. The measuring loop changes them in no other way, and the
+/// journal is the list of these updates.
 #[derive(Debug, Clone)]
 pub enum Change {
     Machine(Machine),
-    /// Replaces this metric, or adds it if it is the next.
+    /// Replaces the metric with this id, or appends it if the id is new.
     Metric(MetricId, Metric),
-    /// Adds these.
+    /// Appends these kernels.
     Kernels(Vec<Kernel>),
     Cell(CellId, CellState),
     Launch(Launch),
-    /// The cell's warm-up proved too short, so its launches so far only filled caches.
+    /// The cell's warm-up proved too short, so its measured launches so far become priming
+    /// launches.
     Restart(CellId),
     Failure(Failure),
     Finding(Finding),
 }
 
-/// One cell's measured launches, in order, each with its place among all launches.
+/// One cell's measured launches in order, each with its index among all of the run's launches.
 #[derive(Debug, Clone, Default)]
 pub struct CellLaunches<'a>(pub Vec<(usize, &'a Launch)>);
 
@@ -107,14 +119,15 @@ impl<'a> CellLaunches<'a> {
         self.0.iter().map(|(_, launch)| *launch)
     }
     pub fn values(&self, side: SideId, metric: MetricId) -> Vec<f64> {
-        let own = self.iter().filter(|launch| launch.side == side);
-        own.filter_map(|launch| Some(launch.sample(metric)?.value))
+        let side_launches = self.iter().filter(|launch| launch.side == side);
+        side_launches
+            .filter_map(|launch| Some(launch.sample(metric)?.value))
             .collect()
     }
 }
 
 impl Measurements {
-    /// As they stand before the first launch.
+    /// Returns the empty measurements of a run that has not launched anything yet.
     pub fn new(plan: Plan) -> Measurements {
         Measurements {
             cells: vec![CellState::default(); plan.cells.len()].into(),
@@ -131,8 +144,8 @@ impl Measurements {
         }
     }
 
-    pub fn apply(&mut self, change: Change) {
-        match change {
+    pub fn apply(&mut self, update: Change) {
+        match update {
             Change::Machine(machine) => self.machine = machine,
             Change::Metric(id, metric) => match self.metrics.get_mut(id) {
                 Some(old) => *old = metric,
@@ -145,8 +158,8 @@ impl Measurements {
                 self.launches.push(launch);
             }
             Change::Restart(cell) => {
-                let own = self.launches.iter_mut().filter(|it| it.cell == cell);
-                for launch in own.filter(|launch| launch.purpose == Purpose::Measure) {
+                let cell_launches = self.launches.iter_mut().filter(|it| it.cell == cell);
+                for launch in cell_launches.filter(|launch| launch.purpose == Purpose::Measure) {
                     *launch = Launch {
                         cell,
                         side: launch.side,
@@ -166,14 +179,14 @@ impl Measurements {
         self.metrics.len() >= FEWEST_IN_A_SUITE
     }
 
-    /// Whether its metrics are the times of kernels.
+    /// Whether the run's metrics are GPU kernel times.
     pub fn times_kernels(&self) -> bool {
         self.measured()
             .next()
             .is_some_and(|launch| !launch.kernels.is_empty())
     }
 
-    /// The launches that figures come from.
+    /// Returns the measured launches, leaving out those that verified, primed or traced.
     pub fn measured(&self) -> impl DoubleEndedIterator<Item = &Launch> + Clone {
         self.launches
             .iter()
@@ -195,8 +208,8 @@ impl Measurements {
     }
 
     pub fn has_failed(&self, side: SideId, cell: CellId) -> bool {
-        let mut own = self.failures.iter().filter(|failure| failure.side == side);
-        own.any(|failure| [Scope::Run, Scope::Cell(cell)].contains(&failure.scope))
+        let mut side_failures = self.failures.iter().filter(|failure| failure.side == side);
+        side_failures.any(|failure| [Scope::Run, Scope::Cell(cell)].contains(&failure.scope))
     }
 
     pub fn has_failed_everywhere(&self, side: SideId) -> bool {

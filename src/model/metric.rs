@@ -1,20 +1,23 @@
-//! What a figure stands for.
+//! The definition of a metric: its name, its unit, and whether higher or lower is better. The
+//! direction is what turns a change in value into a verdict of faster or slower.
 
 use super::units;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// A quantity that is measured in each launch, such as a throughput or a duration.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Metric {
     pub name: String,
     pub unit: String,
     pub better: Better,
     pub clock: Clock,
-    /// The adaptive schedule waits for these to reach the precision.
+    /// Whether the adaptive schedule keeps measuring until this metric reaches the wanted
+    /// precision.
     pub primary: bool,
 }
 
-/// Whose timer a figure rests on.
+/// Whether a metric is timed by the measured program or by bench.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Clock {
     #[default]
@@ -22,6 +25,7 @@ pub enum Clock {
     Ours,
 }
 
+/// Whether a higher or a lower value of a metric is better.
 #[derive(
     Debug,
     Clone,
@@ -42,7 +46,8 @@ pub enum Better {
 }
 
 impl Better {
-    /// Less of what work costs, and more work for a cost. `None` where the unit is neither.
+    /// Infers the direction from a base unit: lower for a cost such as time, and higher for work
+    /// per cost. Returns `None` if the unit is neither.
     pub fn implied_by(unit: &str) -> Option<Better> {
         if units::is_duration(unit) || units::is_allocation(unit) || units::is_a_cost(unit) {
             Some(Better::Lower)
@@ -55,7 +60,7 @@ impl Better {
         Better::implied_by(unit).unwrap_or(Better::Higher)
     }
 
-    /// The sign of a change for the better.
+    /// Returns the sign of an improvement: +1 if higher is better, and −1 if lower is.
     pub fn sign(self) -> f64 {
         match self {
             Better::Higher => 1.0,
@@ -69,7 +74,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_unit_says_which_way_is_better_only_where_it_can() {
+    fn the_direction_is_inferred_only_from_unambiguous_units() {
         let cases = [
             (
                 "ms cycles Mcycles cycles/byte cycles/instruction instructions ticks J/op mJ allocs/op",

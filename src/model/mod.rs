@@ -1,6 +1,6 @@
-//! The values that the steps hand to each other: `RunSpec` → `Plan` → `Measurements` → `Assessment`.
-//!
-//! They know no file format, hold no sentence for a report, and import nothing else of ours.
+//! The plain values that the steps of a run pass to each other: `RunSpec` → `Plan` → `Measurements`
+//! → `Assessment`. They contain no file formats and no report text, and depend on no other module,
+//! so that every other module can use them.
 
 mod aim;
 mod assessment;

@@ -1,4 +1,6 @@
-//! What a run will measure: a `RunSpec` applied to a bundle. Nothing in it changes afterwards.
+//! The plan of a run: the user's options applied to a bundle of built sides, with defaults filled
+//! in. It does not change once measuring starts, and is saved with the results so that they can be
+//! interpreted later.
 
 use super::ids::{PerCell, PerSide, SideId};
 use super::launch::Round;
@@ -7,11 +9,12 @@ use super::vars::{Axis, Vars};
 
 const DEFAULT_PRECISION_PCT: f64 = 0.5;
 
+/// What a run will measure and how: the program, the sides, the cells and the resolved options.
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub id: String,
     pub bench_version: String,
-    /// RFC 3339.
+    /// The start time, in RFC 3339 format.
     pub started: String,
     /// The command that repeats the run.
     pub command: String,
@@ -19,32 +22,40 @@ pub struct Plan {
     pub sides: PerSide<Side>,
     pub cells: PerCell<Cell>,
     pub spec: RunSpec,
-    /// These three are the spec's, with the defaults filled in.
+    /// The wanted half-width of the confidence interval, from the spec or by default.
     pub precision_pct: f64,
+    /// The largest change that still counts as "same", from the spec or by default.
     pub margin_pct: f64,
+    /// The spec's variables, with the defaults filled in.
     pub vars: Vars,
-    /// Whether its result lines say how many there are. Those of a released record stay as they were.
+    /// Whether the result lines carry the `part`, `machines` and `gaps` fields. It is false for
+    /// records saved by older releases, whose lines must not change.
     pub counts_its_lines: bool,
-    /// Absent from the first records and the shell tool's logs, whose sides alternated.
+    /// The order of launches. It is `None` for the oldest records and for imported logs of the
+    /// shell tool, whose sides always alternated.
     pub turns: Option<Turns>,
-    /// Launches start together, and wait their turn at the GPU.
+    /// Whether launches are started together, and each is paused at its first GPU call until its
+    /// turn.
     pub is_staged: bool,
-    /// Candidates whose built tree and commands are A's.
+    /// The candidates whose built files and commands are identical to the baseline's.
     pub twins: Vec<SideId>,
-    /// Where the program is compiled for the CPU: the flag that aligns its functions.
+    /// The compiler flag that aligns functions, if the program is compiled for the CPU. Reports
+    /// suggest it as a test for the effects of code layout.
     pub alignment_flag: Option<&'static str>,
 }
 
+/// The order in which a run launches its sides, and the random seed that reproduces it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Turns {
     pub order: Order,
-    /// Of the shuffles: of the sides, and of a sweep's cells.
+    /// The seed for shuffling the sides, and the cells of a sweep.
     pub seed: u32,
 }
 
 impl Turns {
-    /// `usual` is the recipe's order, if it has one.
-    pub fn new(spec: &RunSpec, usual: Option<Order>) -> Turns {
+    /// Takes the order from the spec, or else from the recipe. The fixed schedule always
+    /// alternates.
+    pub fn new(spec: &RunSpec, recipe_order: Option<Order>) -> Turns {
         if spec.schedule.is_fixed() {
             return Turns {
                 order: Order::Alternate,
@@ -52,69 +63,70 @@ impl Turns {
             };
         }
         Turns {
-            order: spec.order.or(usual).unwrap_or_default(),
+            order: spec.order.or(recipe_order).unwrap_or_default(),
             seed: fastrand::u32(..),
         }
     }
 }
 
-/// The program that is measured.
+/// Describes the program that is measured, and the recipe that runs it.
 #[derive(Debug, Clone, Default)]
 pub struct Subject {
     pub name: String,
     pub repository: String,
     pub recipe_origin: String,
-    /// As it was written, without secrets.
+    /// The recipe as it was written, with secrets redacted.
     pub recipe: serde_json::Value,
-    /// The reader that knows this program, if any.
+    /// The name of the reader that is specific to this program, if there is one.
     pub reader: Option<String>,
     pub line_fields: LineFields,
     /// What to suggest when the sides' timers cannot be compared.
     pub timer_advice: Option<String>,
 }
 
-/// How a result line gives the two medians.
+/// Which fields a `BENCH_RESULT` line uses for the two sides' medians.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum LineFields {
-    /// `a_value` and `b_value`, with `metric` and `unit`.
+    /// The line has `a_value` and `b_value`, with `metric` and `unit`.
     #[default]
     Values,
-    /// `a_hs` and `b_hs`.
+    /// The line has `a_hs` and `b_hs`, in hashes per second.
     HashRates,
 }
 
+/// One of the things that a run compares: a revision, or a variant of one with other variables.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Side {
-    /// As the user named it.
+    /// The revision as the user named it.
     pub revision: String,
     pub commit: String,
     /// The variables that make this side a variant.
     pub variant: Vars,
-    /// As it may be shown.
+    /// The build command, with secrets redacted.
     pub build: Option<String>,
-    /// Timer files whose content differs from A's.
+    /// The files among the recipe's `timer_files` whose content differs from the baseline's.
     pub changed_timers: Vec<String>,
 }
 
-/// One setting at which the sides are compared.
+/// One combination of settings at which the sides are compared.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Cell {
-    /// The run is no sweep.
+    /// The single cell of a run that is not a sweep.
     Only,
     Swept(Vars),
-    /// Ends a sweep: each side afresh, in the cell where it was best.
+    /// The final cell of a sweep, in which each side is measured again with its best settings.
     Best,
 }
 
 impl Plan {
-    /// Any program can take one for a positive 32-bit integer.
+    /// The range of seeds given to programs. Each fits in a positive 32-bit signed integer.
     pub const SEEDS: std::ops::Range<u32> = 1..1 << 31;
 
-    /// `usual_precision_pct` is the program's own default, if it has one.
-    pub fn new(spec: RunSpec, sides: PerSide<Side>, usual_precision_pct: Option<f64>) -> Plan {
+    /// `default_precision_pct` is the program's own default precision, if it has one.
+    pub fn new(spec: RunSpec, sides: PerSide<Side>, default_precision_pct: Option<f64>) -> Plan {
         let asked = spec.schedule.precision_pct();
         let precision_pct = asked
-            .or(usual_precision_pct)
+            .or(default_precision_pct)
             .unwrap_or(DEFAULT_PRECISION_PCT);
         Plan {
             id: uuid::Uuid::new_v4().simple().to_string(),
@@ -135,7 +147,8 @@ impl Plan {
         (1..self.sides.len()).map(SideId)
     }
 
-    /// For `{seed}`: from 1 to 2³¹ − 1, which suits any language's generator.
+    /// Returns the value of `{seed}` for a round. It is from 1 to 2³¹ − 1, which any language's
+    /// random generator accepts.
     pub fn seed_of(&self, round: Round) -> u32 {
         let run = crc32fast::hash(self.id.as_bytes());
         fastrand::Rng::with_seed(u64::from(run) << 32 | round.0 as u64).u32(Plan::SEEDS)
@@ -145,7 +158,7 @@ impl Plan {
         self.turns.map_or(Order::Alternate, |turns| turns.order)
     }
 
-    /// Whether a sweep may give up on cells that are behind.
+    /// Whether a sweep may stop measuring cells that are clearly behind.
     pub fn may_drop_cells(&self) -> bool {
         let spec = &self.spec;
         !spec.schedule.is_fixed()
@@ -167,7 +180,7 @@ impl Side {
         self.commit.get(..7).unwrap_or(&self.commit)
     }
 
-    /// What a result line calls it.
+    /// Returns the side's name in a result line: its variant's values, or else its short commit id.
     pub fn name(&self) -> String {
         if self.variant.is_empty() {
             return self.short_commit().to_owned();
@@ -180,7 +193,7 @@ impl Side {
         values.join(",")
     }
 
-    /// `pr/57 (aad8e13)`, or `kernel=v2 (aad8e13)`.
+    /// Returns the side's name in a report, such as `pr/57 (aad8e13)` or `kernel=v2 (aad8e13)`.
     pub fn title(&self) -> String {
         let name = if self.variant.is_empty() {
             self.revision.clone()
@@ -207,7 +220,7 @@ impl Cell {
             .collect()
     }
 
-    /// Empty outside a sweep.
+    /// Returns the cell's name in reports, which is empty if the run is not a sweep.
     pub fn name(&self) -> String {
         match self {
             Cell::Only => String::new(),

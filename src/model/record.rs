@@ -1,4 +1,5 @@
-//! One comparison on one machine: what was seen, and what it shows. Every report is drawn from one.
+//! The complete result of one run on one machine. Every report is drawn from a record, so a saved
+//! run and a live one are reported by the same code.
 
 use super::assessment::{Assessment, Outcome, Row};
 use super::measurements::{Completion, Ending, Measurements};
@@ -6,17 +7,19 @@ use super::plan::Plan;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The result of one run on one machine: the raw measurements and their analysis.
 #[derive(Debug, Clone)]
 pub struct Record {
     pub measurements: Measurements,
     pub assessment: Assessment,
 }
 
+/// Whether a run completed, was interrupted, or failed to compare anything.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Complete,
-    /// Interrupted or killed.
+    /// The run was interrupted or killed.
     Partial,
     /// The baseline failed, or every candidate did.
     Failed,
@@ -27,8 +30,9 @@ impl Record {
         &self.measurements.plan
     }
 
-    /// Whether the candidate lacks this row, or has a heavy kernel that A lacks and that may have
-    /// taken over another's work, and the user has not excused it.
+    /// Whether this row lacks a result, and `--allow-missing` does not excuse it. That is so if the
+    /// candidate did not report the metric in some round. It is also so if the candidate has a
+    /// costly kernel that the baseline lacks, which may have taken over another kernel's work.
     pub fn is_a_gap(&self, row: &Row) -> bool {
         let is_new_work = matches!(row.outcome, Outcome::Added)
             && self.measurements.metrics[row.metric].primary
@@ -48,7 +52,8 @@ impl Record {
             .any(|allowed| !allowed.is_empty() && names.contains(&allowed))
     }
 
-    /// How many things it should have a result for, and has none. No gate passes with any.
+    /// Counts the results that the run should have and does not: missing rows, cells not reached,
+    /// failures, and results lost from a log. A gate passes only if there are none.
     pub fn gaps(&self) -> usize {
         let measurements = &self.measurements;
         let rows = self.assessment.rows.iter().filter(|row| self.is_a_gap(row));

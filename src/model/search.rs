@@ -1,4 +1,6 @@
-//! A bisection or a history: the comparisons that it made, and what they show.
+//! The state and result of a search, which is a bisection or a history over a range of commits. It
+//! holds both the comparisons made and the conclusions drawn, so that a saved search can be
+//! reported or resumed.
 
 use super::aim::Question;
 use super::link::{Doubt, Link};
@@ -6,9 +8,12 @@ use super::metric::Better;
 use super::record::Record;
 use serde::{Deserialize, Serialize};
 
-/// A branch's commits take the place of its merge where they explain this much of it.
+/// A merge's change is attributed to the commits of its branch if they explain at least this share
+/// of it.
 const EXPLAINED: f64 = 0.75;
 
+/// A bisection or a history over a range of commits: the comparisons made so far, and what they
+/// show.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Search {
     pub kind: SearchKind,
@@ -17,24 +22,30 @@ pub struct Search {
     pub started: String,
     pub command: String,
     pub program: String,
+    /// The oldest and the newest commit of the range.
     pub ends: [Commit; 2],
-    /// From the first end, which does not count.
+    /// The number of commits in the range, not counting the oldest.
     pub commits: usize,
     pub margin_pct: f64,
-    /// Known after the first comparison.
+    /// The metric that the search tracks. It is `None` until the first comparison has been made.
     pub followed: Option<Followed>,
+    /// What the search has found out about the speed along the range.
     pub course: Course,
     pub broken: Vec<Broken>,
-    /// In words, since they are about comparisons that no report shows.
+    /// The warnings of the individual comparisons. They are kept as text, because no report shows
+    /// those comparisons.
     pub warnings: Vec<String>,
-    /// As in a comparison's plan.
+    /// The compiler flag that aligns functions, if the program is compiled for the CPU.
     pub alignment_flag: Option<String>,
     pub is_finished: bool,
-    /// Stored beside the rest, each record in its own format.
+    /// The comparisons made. They are serialised separately, because each record has its own
+    /// versioned format.
     #[serde(skip)]
     pub trials: Vec<Trial>,
 }
 
+/// Whether a search looks for the commits that changed the speed (a bisection), or charts the speed
+/// along a range (a history).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -44,91 +55,108 @@ pub enum SearchKind {
     History,
 }
 
+/// A git commit in the range of a bisection or a history.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commit {
     pub id: String,
-    /// As git would take it, such as `main~3`.
+    /// A name that git accepts for the commit, such as `main~3`.
     pub name: String,
     pub subject: String,
     pub is_merge: bool,
-    /// The recipe's timer files that it changed.
+    /// The files among the recipe's `timer_files` that this commit changed.
     pub changed_timers: Vec<String>,
 }
 
-/// The row whose changes are sought.
+/// The metric whose changes a bisection or a history looks for.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Followed {
     pub name: String,
     pub unit: String,
     pub better: Better,
-    /// Where we chose it: how many rows there were, and the others that changed, the most first.
+    /// Set if bench chose the metric itself: the number of metrics to choose from, and the names of
+    /// the others that changed, largest change first.
     pub chosen_among: Option<(usize, Vec<String>)>,
 }
 
-/// A commit that does not build, does not run, or lacks the row.
+/// A commit that could not be measured, because it does not build, does not run, or lacks the
+/// tracked metric.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Broken {
     pub commit: Commit,
     pub cause: String,
 }
 
-/// The speed along a line of commits.
+/// How a metric develops along a line of commits: the commits that were measured, and the spans
+/// into which the line is divided.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Course {
     pub waypoints: Vec<Waypoint>,
-    /// Each begins where the last one ended.
+    /// Consecutive spans, each of which begins where the previous one ends.
     pub stretches: Vec<Stretch>,
 }
 
+/// A commit that a search measured, with its value and its change from earlier commits.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Waypoint {
     pub commit: Commit,
+    /// The commit's index in the line of commits.
     pub position: usize,
     pub value: f64,
-    /// These two are absent on the first.
+    /// The change since the first measured commit, or `None` for that commit itself.
     pub since_the_first: Option<Link>,
+    /// The change since the previous measured commit, or `None` for the first.
     pub since_the_last: Option<Link>,
 }
 
+/// A range of consecutive commits in a search's result, with the change measured across it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Stretch {
     pub from: Commit,
     pub to: Commit,
+    /// The number of commits after `from`, up to and including `to`.
     pub commits: usize,
+    /// The change from `from` to `to`.
     pub link: Link,
+    /// How the change is distributed over the commits.
     pub profile: Profile,
-    /// Where an unfinished search had narrowed it to, without confirming that.
+    /// The unconfirmed range to which an unfinished search had narrowed the change.
     pub likely: Option<[Commit; 2]>,
-    /// The branch that a guilty merge brought in.
+    /// The search's result inside the merged branch, if a merge commit made the change.
     pub branch: Option<Course>,
 }
 
+/// How a metric changes across a span of commits.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Profile {
+    /// No change beyond the margin was found.
     Level,
-    /// Its one commit made the change.
+    /// The span is a single commit, which made the change.
     Step,
-    /// Its inner commits could not be measured, or in a history were not.
+    /// The change is somewhere in the span. The commits inside could not be measured or, in a
+    /// history, were not.
     Range,
+    /// The change is spread over many commits.
     Gradual,
     Undecided(Doubt),
 }
 
-/// One comparison that a search asked for.
+/// One comparison of commits that a bisection or a history asked for, with its outcome.
 #[derive(Debug, Clone)]
 pub struct Trial {
-    /// Of its sides.
+    /// The commit id of each side.
     pub ids: Vec<String>,
-    /// Absent for an ordinary comparison, which names the kernels.
+    /// What the comparison had to find out. It is `None` for an ordinary comparison, which a search
+    /// makes to find the kernels that changed.
     pub question: Option<Question>,
     pub attempt: Attempt,
 }
 
+/// The outcome of one of a search's comparisons: a record, or a build failure.
 #[derive(Debug, Clone)]
 pub enum Attempt {
     Measured(Box<Record>),
-    /// Which of the sides, and why.
+    /// The side with this index failed to build, for this reason.
     NotBuilt(usize, String),
 }
 
@@ -155,7 +183,8 @@ impl Stretch {
         )
     }
 
-    /// The changes within a merge's branch, if they account for it.
+    /// Returns the spans of the merged branch that hold a change, if together they account for the
+    /// merge's change.
     pub fn within_the_merge(&self) -> Option<Vec<&Stretch>> {
         let stretches = self.branch.as_ref()?.stretches.iter();
         let changes = Vec::from_iter(stretches.filter(|it| it.is_a_change()));
@@ -171,13 +200,13 @@ impl Search {
         self.trials.iter().filter_map(Trial::record)
     }
 
-    /// Whether measuring for longer could tell more.
+    /// Whether any span is undecided for lack of time.
     pub fn wants_more_time(&self) -> bool {
-        let wants = |course: &Course| {
+        let lacks_time = |course: &Course| {
             let mut stretches = course.stretches.iter();
             stretches.any(|it| it.profile == Profile::Undecided(Doubt::Time))
         };
         let mut branches = self.course.stretches.iter().flat_map(|it| &it.branch);
-        wants(&self.course) || branches.any(wants)
+        lacks_time(&self.course) || branches.any(lacks_time)
     }
 }

@@ -1,4 +1,6 @@
-//! Keys and tokens, and users' text that may hold one.
+//! Keeps keys, tokens and passwords out of logs, reports and saved files. `Secret` and `UserText`
+//! give up their real text only through `expose`, so a search for that word finds every use. The
+//! functions here redact secrets from other text by pattern.
 
 use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
@@ -8,10 +10,12 @@ use std::fmt;
 use std::sync::LazyLock;
 
 pub const HIDDEN: &str = "[hidden]";
+/// A pattern for the names of variables and options that usually hold a secret.
 const SECRET_WORD: &str =
     r"(?i:[\w-]*(?:token|secret|password|passwd|credentials?|(?:api|access|private)[_-]?key))";
 
-/// Has no `Display` and no `Serialize`, so only [`Secret::expose`] lets it out.
+/// A key, token or password. It implements neither `Display` nor `Serialize`, so its text is
+/// available only through `Secret::expose`.
 ///
 /// ```compile_fail
 /// println!("{}", revbench::model::Secret::new("key"));
@@ -38,7 +42,8 @@ impl Secret {
             .fold(text.to_owned(), |text, secret| secret.hide_in(&text))
     }
 
-    /// For a service's answer, which may quote what we sent.
+    /// Replaces this secret with `[hidden]` wherever it occurs, for example in a server's response
+    /// that quotes the request.
     pub fn hide_in(&self, text: &str) -> String {
         if self.expose().is_empty() {
             return text.to_owned();
@@ -53,16 +58,18 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// A value, command or address that a user gave, judged once as it comes in.
-/// It prints and serialises without its secret; [`UserText::expose`] gives it as it was typed.
+/// A value, command or address from the user, which may contain a secret. It is redacted once, on
+/// creation, and prints and serialises in that form. `UserText::expose` returns the original.
 #[derive(Debug, Clone, Default)]
 pub struct UserText {
+    /// The redacted text.
     shown: String,
+    /// The original text, if it differs from the redacted one.
     typed: Option<Secret>,
 }
 
 impl UserText {
-    /// Text that is known to hold no secret.
+    /// Wraps text that is known to contain no secret.
     pub fn open(text: impl Into<String>) -> UserText {
         UserText {
             shown: text.into(),
@@ -76,11 +83,13 @@ impl UserText {
         UserText { shown, typed }
     }
 
-    /// Text for another program: a command, an argument or an address.
+    /// Wraps a command, an argument or an address, and redacts any secret that a pattern finds in
+    /// it.
     pub fn new(typed: &str) -> UserText {
         UserText::shown_as(typed, redact(typed))
     }
 
+    /// Wraps a variable's value, which is hidden entirely if the variable's name suggests a secret.
     pub fn of_variable(name: &str, typed: &str) -> UserText {
         if suggests_a_secret(name) {
             return UserText::shown_as(typed, HIDDEN);
@@ -100,7 +109,7 @@ impl UserText {
         self.typed.as_ref()
     }
 
-    /// Applies one change to both forms.
+    /// Applies `change` to both the original and the redacted text.
     pub fn map(&self, change: impl Fn(&str) -> String) -> UserText {
         UserText::shown_as(&change(self.expose()), change(self.shown()))
     }
@@ -132,19 +141,22 @@ impl Serialize for UserText {
     }
 }
 
-/// Names are ASCII, and Unicode's classes would cost megabytes.
+/// Compiles a pattern with ASCII-only character classes. The names to match are ASCII, and Unicode
+/// classes would cost megabytes.
 fn regex(pattern: &str) -> Regex {
     let pattern = pattern.replace(r"\w", "[[:word:]]").replace(r"\d", "[0-9]");
     Regex::new(&pattern.replace(r"\b", r"(?-u:\b)")).expect("valid")
 }
 
-/// `hf-token`, and also `TOKEN_FILE`: hiding a setting needlessly costs little.
+/// Whether a variable's name suggests a secret, as `hf-token` does. The test is broad and also
+/// matches `TOKEN_FILE`, because hiding a value needlessly costs little.
 pub fn suggests_a_secret(name: &str) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| regex(&format!(r"^{SECRET_WORD}(?:_\w+)?$")));
     NAME.is_match(name)
 }
 
-/// A stricter test, for a value that names a row or a side: `token_count=16` and `token=5` hold none.
+/// Whether a `name=value` assignment certainly contains a secret. The test is strict, because such
+/// values may name rows and sides: `token_count=16` and `token=5` do not match.
 pub fn surely_holds_a_secret(assignment: &str) -> bool {
     static SURE: LazyLock<Regex> = LazyLock::new(|| {
         regex(&format!(
@@ -160,7 +172,8 @@ pub fn surely_holds_a_secret(assignment: &str) -> bool {
         || (value.contains(' ') && found_in(value).iter().any(has_a_digit))
 }
 
-/// What comes before a secret, and then the secret.
+/// Matches a secret by the text that introduces it, such as `TOKEN=` or `Bearer`. The first group
+/// is that prefix, and the second is the secret.
 static ANNOUNCED: LazyLock<Regex> = LazyLock::new(|| {
     let before = format!(
         r"{SECRET_WORD}(?:_\w+)?= | --{SECRET_WORD}\x20+
@@ -172,7 +185,7 @@ static ANNOUNCED: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// Most text needs no pattern, and compiling them takes milliseconds.
+/// A cheap test that lets most text skip the secret patterns, which take milliseconds to compile.
 fn may_announce_a_secret(text: &str) -> bool {
     let lower = text.to_lowercase();
     let signs = [
@@ -189,7 +202,8 @@ fn may_announce_a_secret(text: &str) -> bool {
     has_any(&signs) || (lower.contains("key") && has_any(&["api", "access", "private"]))
 }
 
-/// The keys in a command or in arguments. A number, a path or a reference to a variable is none.
+/// Returns the secrets in a command or its arguments. Numbers, paths and references to variables
+/// are not taken for secrets.
 pub fn found_in(text: &str) -> Vec<Secret> {
     if !may_announce_a_secret(text) {
         return Vec::new();
@@ -206,8 +220,9 @@ pub fn found_in(text: &str) -> Vec<Secret> {
     values.filter(is_a_key).map(Secret::new).collect()
 }
 
-/// Drops logins from URLs, and the values of `TOKEN=…`, `--token …`, `Authorization: …` and their like.
-/// Only for text that another program wrote or will read, and never for a row's name.
+/// Removes logins from URLs, and hides the values of `TOKEN=…`, `--token …`, `Authorization: …` and
+/// the like. Use it only on text that another program wrote or will read. It hides too much for a
+/// row's name.
 pub fn redact(text: &str) -> Cow<'_, str> {
     static LOGIN: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)(https?://)[^/\s]*@"));
     let mut text = Cow::Borrowed(text);
@@ -219,7 +234,7 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     if may_announce_a_secret(&text) {
         let hide = |found: &regex::Captures| {
             let (whole, [before, value]) = found.extract();
-            // `--max-token 16`, or `--no-token --fast`
+            // These are not secrets: `--max-token 16`, `--no-token --fast`.
             let is_a_setting =
                 before.ends_with(' ') && (value.starts_with('-') || value.parse::<u32>().is_ok());
             if is_a_setting {
@@ -233,7 +248,8 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     text
 }
 
-/// For our own sentences, which may name a row such as `token_count=16`.
+/// Redacts only the words that certainly contain a secret. It suits bench's own messages, which may
+/// name a row such as `token_count=16`.
 pub fn redact_sure(text: &str) -> String {
     let words = text.split_inclusive(char::is_whitespace);
     let redacted = words.map(|word| {
@@ -246,7 +262,8 @@ pub fn redact_sure(text: &str) -> String {
     redacted.collect()
 }
 
-/// The one thing that even a row's name loses, since no password tells two rows apart.
+/// Hides the passwords in URLs. This is safe even in a row's name, because rows never differ only
+/// by a password.
 pub fn hide_passwords(text: &str) -> Cow<'_, str> {
     static PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r"(://[^/\s:@]*:)[^/\s]*@"));
     if !text.contains("://") {
@@ -276,7 +293,7 @@ mod tests {
     }
 
     #[test]
-    fn a_key_is_found_however_a_command_announces_it() {
+    fn secrets_are_found_in_headers_logins_and_options() {
         let command = "curl -H \"Authorization: Bearer SEKRET1\" -u me:SEKRET2 ftp://me:SEKRET3@h/x; \
                        login --token SEKRET4 --api-key='SEKRET 5' --max-token 16 --password $P";
         assert!(!redact(command).contains("SEKRET"), "{}", redact(command));

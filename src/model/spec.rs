@@ -1,4 +1,5 @@
-//! What the user asks of a run, wherever it takes place.
+//! The options of a run, as data. A spec is independent of the command line and can be serialised,
+//! so the same run can be made on this machine or sent to another.
 
 use super::aim::Aim;
 use super::vars::{Axis, Vars};
@@ -9,51 +10,58 @@ pub const DEFAULT_MAX_TIME: Duration = Duration::from_secs(600);
 const FIXED_WARMUP: Duration = Duration::from_secs(30);
 const FIXED_WINDOW: Duration = Duration::from_secs(120);
 
-/// What is absent was not asked for, and gets its default.
+/// The options that the user gave for a run. An option that is `None` gets its default later.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RunSpec {
-    /// This and `sweep` may hold secrets, so whoever sends a spec adds them on purpose.
+    /// The variables given with `--set`. They and `sweep` may hold secrets, so serde skips both,
+    /// and the sender of a spec must add them explicitly.
     #[serde(skip)]
     pub vars: Vars,
     #[serde(skip)]
     pub sweep: Vec<Axis>,
     pub schedule: Schedule,
-    /// Over the recipe's.
+    /// The order of the sides in each round. It overrides the recipe's.
     pub order: Option<Order>,
-    /// What to drop and what to measure of each launch, if the program runs until stopped.
+    /// How much of each launch to discard, for a program that runs until it is stopped.
     pub warmup: Option<Duration>,
+    /// How long to measure after the warm-up, for a program that runs until it is stopped.
     pub window: Option<Duration>,
     pub margin_pct: Option<f64>,
     pub fail_if_slower_pct: Option<f64>,
-    /// Rows, or cells of a sweep, that a candidate may lack.
+    /// The names of the rows, or of a sweep's cells, that a candidate is allowed to lack.
     pub allow_missing: Vec<String>,
+    /// Whether to pin the program to fixed CPUs.
     pub pin: Option<bool>,
-    /// Adds traced launches.
+    /// Whether to add traced launches, which time each GPU kernel.
     pub kernels: bool,
-    /// Over the recipe's.
+    /// Whether to start launches together and pause each until its turn. It overrides the recipe's
+    /// setting.
     pub staged: Option<bool>,
     pub skip_gpu_check: bool,
     pub startup_timeout: Option<Duration>,
     pub launch_timeout: Option<Duration>,
-    /// Set by a bisection or a history, of which the run is then one step.
+    /// The question to answer, if the run is one step of a bisection or a history.
     pub aim: Option<Aim>,
 }
 
+/// How a run decides the number of launches to make.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
 pub enum Schedule {
-    /// Exactly so many launches of each side.
+    /// Each side is launched exactly `repeats` times.
     Fixed { repeats: usize },
+    /// The sides are launched until the result is precise enough, or time runs out.
     Adaptive {
-        /// A gate stops at its decision, unless this was asked for too.
+        /// The wanted half-width of the interval. Without it, a run with a gate stops as soon as
+        /// the gate is decided.
         precision_pct: Option<f64>,
-        /// Bounds the whole run. Without it each cell gets [`DEFAULT_MAX_TIME`].
+        /// The time limit of the whole run. Without it, each cell gets `DEFAULT_MAX_TIME`.
         max_time: Option<Duration>,
     },
 }
 
-/// Of the sides within each of the adaptive schedule's rounds.
+/// The order in which the sides are launched within each round of the adaptive schedule.
 #[derive(
     Debug,
     Clone,
@@ -104,12 +112,15 @@ impl Schedule {
     }
 }
 
+/// The time limits for one launch of the measured program.
 #[derive(Debug, Clone, Copy)]
 pub struct Timeouts {
-    /// Until the first reading.
+    /// The longest wait for the first reading.
     pub startup: Duration,
+    /// The longest duration of the whole launch.
     pub launch: Duration,
-    /// The usual limit spares a launch that we will stop ourselves. One that was asked for does not.
+    /// Whether `launch` also limits a launch that bench will stop itself at the end of its
+    /// measuring window. A limit that the user gave does, and the default does not.
     pub launch_bounds_a_window: bool,
 }
 
@@ -133,26 +144,27 @@ impl RunSpec {
     }
 
     pub fn timeouts(&self) -> Timeouts {
-        let usual = Timeouts::default();
+        let defaults = Timeouts::default();
         Timeouts {
-            startup: self.startup_timeout.unwrap_or(usual.startup),
-            launch: self.launch_timeout.unwrap_or(usual.launch),
+            startup: self.startup_timeout.unwrap_or(defaults.startup),
+            launch: self.launch_timeout.unwrap_or(defaults.launch),
             launch_bounds_a_window: self.launch_timeout.is_some(),
         }
     }
 
-    /// A sweep ends with one more cell, for the winners.
+    /// Returns the number of cells, including a sweep's final cell, which measures the best
+    /// settings again.
     pub fn cell_count(&self) -> usize {
         Axis::count_combinations(&self.sweep).saturating_add(usize::from(!self.sweep.is_empty()))
     }
 
-    /// The longest that the adaptive schedule may take over all cells.
+    /// Returns the time limit of the adaptive schedule for all cells together.
     pub fn adaptive_time_limit(&self) -> Duration {
-        let usual = DEFAULT_MAX_TIME.saturating_mul(self.cell_count() as u32);
-        self.schedule.max_time().unwrap_or(usual)
+        let default_limit = DEFAULT_MAX_TIME.saturating_mul(self.cell_count() as u32);
+        self.schedule.max_time().unwrap_or(default_limit)
     }
 
-    /// Cuts an adaptive run to the time that is left. A fixed one makes its launches regardless.
+    /// Shortens an adaptive run's time limit to `time_left`. A fixed schedule is not affected.
     pub fn finish_within(&mut self, time_left: Duration) {
         let is_too_long = time_left < self.adaptive_time_limit();
         if let Schedule::Adaptive { max_time, .. } = &mut self.schedule
@@ -162,14 +174,14 @@ impl RunSpec {
         }
     }
 
-    /// Takes from `base` whatever this does not ask for.
+    /// Fills every option that this spec leaves unset from `base`.
     pub fn over(self, base: RunSpec) -> RunSpec {
         let schedule = match (self.schedule, base.schedule) {
             (Schedule::Fixed { .. }, _) => self.schedule,
             _ if self.schedule == Schedule::default() => base.schedule,
-            (own, theirs) => Schedule::Adaptive {
-                precision_pct: own.precision_pct().or(theirs.precision_pct()),
-                max_time: own.max_time().or(theirs.max_time()),
+            (preferred, fallback) => Schedule::Adaptive {
+                precision_pct: preferred.precision_pct().or(fallback.precision_pct()),
+                max_time: preferred.max_time().or(fallback.max_time()),
             },
         };
         RunSpec {

@@ -1,15 +1,18 @@
-//! The values of a recipe's variables.
+//! The values of a recipe's variables, and the lists of values that sweeps and variants range over.
+//! Each value is a `UserText`, so that printing or saving variables does not reveal a secret.
 
 use super::secret::{self, Secret, UserText};
 use indexmap::IndexMap;
 use serde::Serialize;
 use std::fmt;
 
+/// The values of a recipe's variables by name, in insertion order. They print and serialise with
+/// secrets redacted.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Vars(IndexMap<String, UserText>);
 
 impl Vars {
-    /// The keys among the values, which a program may print back.
+    /// Returns the secrets in the values, so that they can be hidden if a program prints them.
     pub fn secrets(&self) -> Vec<Secret> {
         let mut secrets = Vec::new();
         for (name, value) in self.iter() {
@@ -23,7 +26,8 @@ impl Vars {
         }
         secrets
     }
-    /// Values as a user typed them.
+
+    /// Creates variables from names and values as the user typed them, and detects their secrets.
     pub fn typed<N: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (N, V)>) -> Vars {
         let mut vars = Vars::default();
         for (name, value) in pairs {
@@ -56,19 +60,20 @@ impl Vars {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
     }
 
-    /// These values, with `top`'s in place of those of the same name.
-    pub fn with(mut self, top: &Vars) -> Vars {
-        self.0.extend(top.0.clone());
+    /// Returns these variables merged with `overrides`, whose values take precedence.
+    pub fn with(mut self, overrides: &Vars) -> Vars {
+        self.0.extend(overrides.0.clone());
         self
     }
 
-    /// With their secrets, for the machine that will launch the program.
+    /// Returns the values with their secrets, for the machine that will launch the program.
     pub fn exposed(&self) -> IndexMap<String, String> {
         self.iter()
             .map(|(name, value)| (name.to_owned(), value.expose().to_owned()))
             .collect()
     }
 
+    /// Returns the values with secrets redacted.
     pub fn shown(&self) -> IndexMap<String, String> {
         self.iter()
             .map(|(name, value)| (name.to_owned(), value.to_string()))
@@ -87,7 +92,7 @@ impl<N: Into<String>> FromIterator<(N, UserText)> for Vars {
     }
 }
 
-/// `batch=1M,width=32`
+/// Formats the variables as `batch=1M,width=32`.
 impl fmt::Display for Vars {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let pairs: Vec<String> = self
@@ -98,7 +103,8 @@ impl fmt::Display for Vars {
     }
 }
 
-/// A variable that takes several values: one for each side, or for each cell of a sweep.
+/// A variable with a list of values: one for each side (`--vary`), or for each cell of a sweep
+/// (`--sweep`).
 #[derive(Debug, Clone, PartialEq)]
 pub struct Axis {
     pub name: String,
@@ -106,7 +112,9 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// These values name sides and cells, so they are shown whole, or under labels that differ.
+    /// Creates an axis from values as the user typed them. They will name sides or cells and must
+    /// stay distinct, so a value is hidden only if it is certainly a secret, and then gets a
+    /// numbered label.
     pub fn new<V: AsRef<str>>(name: &str, typed: impl IntoIterator<Item = V>) -> Axis {
         let mut values = Vec::new();
         for (index, value) in typed.into_iter().enumerate() {
@@ -125,7 +133,7 @@ impl Axis {
         }
     }
 
-    /// `name=v1,v2`
+    /// Returns the axis in the form `name=v1,v2`.
     pub fn assignment(&self) -> UserText {
         UserText::join(&self.values, ",").map(|values| format!("{}={values}", self.name))
     }
@@ -135,7 +143,8 @@ impl Axis {
             .fold(1, |count, axis| count.saturating_mul(axis.values.len()))
     }
 
-    /// The last axis changes fastest. No axes give one empty combination.
+    /// Returns the Cartesian product of the axes, in which the last axis changes fastest. With no
+    /// axes, it is one empty combination.
     pub fn combinations(axes: &[Axis]) -> Vec<Vars> {
         let mut combinations = vec![Vars::default()];
         for axis in axes {

@@ -1,10 +1,12 @@
-//! An interval, and what it allows us to say.
+//! Confidence intervals, and the two decisions that are made from them: the verdict (faster, slower
+//! or same) and the outcome of the `--fail-if-slower` gate. Both depend on the whole interval and
+//! never on the point estimate, so that noise is not reported as a change.
 
 use super::metric::Better;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Bounds on a change, in percent.
+/// A confidence interval for a relative change, in percent.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Interval {
     pub low_pct: f64,
@@ -23,18 +25,22 @@ impl Interval {
         }
     }
 
+    /// Returns the smallest interval that contains both this one and `other`.
     pub fn covering(self, other: Interval) -> Interval {
         self.widened_to(other.low_pct).widened_to(other.high_pct)
     }
 
-    /// Half the width in percentage points. Past a doubling, points grow with the ratio and are
-    /// scaled back.
+    /// Returns half the interval's width, in percentage points. If the value has more than doubled,
+    /// the width is scaled down, because it grows in proportion to the ratio.
     pub fn precision_pct(&self) -> f64 {
         let ratio = 1.0 + (self.low_pct + self.high_pct) / 200.0;
         (self.high_pct - self.low_pct) / 2.0 / (ratio / 2.0).max(1.0)
     }
 }
 
+/// The answer to how a candidate compares with the baseline. `Same` means that the interval
+/// includes zero and lies within the margin. `Unreliable` means that the measurements cannot be
+/// trusted.
 #[derive(
     Debug,
     Clone,
@@ -81,10 +87,12 @@ impl Verdict {
     }
 }
 
-/// In so many launches, one slow launch in ten shows 96 times in 100.
+/// The rounds that a gate should see before it passes. If one launch in ten is slow, 30 launches
+/// include a slow one with a probability of 96%.
 pub const ROUNDS_BEFORE_A_PASS: usize = 30;
 
-/// The answer to "is it slower by more than this?". The worst comes last.
+/// The outcome of the `--fail-if-slower` check of whether a candidate is slower by more than a
+/// threshold. The variants are ordered from best to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Gate {
     Passed,

@@ -1,8 +1,10 @@
-//! Values written for people and for scripts.
+//! Formats measured values as text. Reports get a unit prefix and a readable number of digits, and
+//! scripts get plain numbers that are easy to parse.
 
 use super::unit::{Unit, is_duration};
 
-/// A prefix chosen once, so that the values shown together share it.
+/// A unit prefix and a number of decimals for displaying values. It is chosen once, so that values
+/// shown together are formatted alike.
 #[derive(Debug, Clone)]
 pub struct Scale {
     factor: f64,
@@ -11,11 +13,12 @@ pub struct Scale {
 }
 
 impl Scale {
+    /// Chooses the scale that suits values near `typical`, which is in the unit `base`.
     pub fn fitting(typical: f64, base: &str) -> Scale {
         let prefixes: &[(&str, f64)] = if is_duration(base) {
             &[("", 1.0), ("m", 1e-3), ("µ", 1e-6), ("n", 1e-9)]
         } else if base == "H/s" && typical < 1e12 {
-            // Hash rates are quoted in MH/s, also at thousands of them, and scripts expect that.
+            // Hash rates stay in MH/s even in the thousands, because scripts expect that.
             &[("M", 1e6), ("K", 1e3), ("", 1.0)]
         } else if base.starts_with("1/") {
             &[("", 1.0)]
@@ -46,10 +49,12 @@ impl Scale {
         value / self.factor
     }
 
+    /// Formats the scaled value without its unit.
     pub fn number(&self, value: f64) -> String {
         format!("{:.*}", self.decimals, self.scaled(value))
     }
 
+    /// Formats the scaled value with its unit.
     pub fn show(&self, value: f64) -> String {
         format!("{} {}", self.number(value), self.unit)
             .trim_end()
@@ -65,7 +70,8 @@ fn decimals_for(value: f64, significant: i32) -> usize {
     }
 }
 
-/// Nine significant digits or a whole number, with no exponent or separator.
+/// Formats a value to nine significant digits, or as a whole number if it has more. There is no
+/// exponent or thousands separator.
 pub fn plain(value: f64) -> String {
     let written = format!("{:.*}", decimals_for(value, 9), value);
     if written.contains('.') {

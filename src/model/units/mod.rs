@@ -1,4 +1,6 @@
-//! Numbers and units as programs print them. What could mean two things is an error.
+//! Parses and formats numbers with units, as benchmark programs print them. Values are converted to
+//! base units, so that sides which print different prefixes can be compared. Ambiguous text is an
+//! error, because a wrong guess would silently distort a result.
 
 mod display;
 mod number;
@@ -11,7 +13,8 @@ pub use unit::{
     reciprocal,
 };
 
-/// Reads text such as `1.010 GH/s`, in its base unit. `None` for anything else.
+/// Parses a number with a unit, such as `1.010 GH/s`, and converts it to the base unit. Returns
+/// `None` for any other text.
 pub fn parse(text: &str) -> Option<Number> {
     let (number, rest) = Number::parse(text, Decimal::Point).ok()??;
     Some(number.times(Unit::parse(rest).ok()?.factor))

@@ -1,7 +1,10 @@
-//! The digits of a reading.
+//! Parses the numbers that programs print, with signs, thousands separators and exponents. It also
+//! records how finely each was printed, because rounding limits the precision that a comparison can
+//! reach.
 
 use serde::{Deserialize, Serialize};
 
+/// The character that separates a number's whole part from its fraction.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Decimal {
     #[default]
@@ -11,20 +14,24 @@ pub enum Decimal {
     Comma,
 }
 
+/// A number parsed from a program's output, with the resolution at which it was printed.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Number {
     pub value: f64,
-    /// What the last printed digit is worth.
+    /// The worth of the last printed digit, such as 0.01 for `1.25`.
     pub step: f64,
 }
 
+/// Words that programs print in place of a number.
 const STAND_INS: [&str; 10] = [
     "infinity", "inf", "nan", "n/a", "na", "none", "null", "?", "∞", "-",
 ];
+/// Thousands separators, apart from the point and the comma.
 const GROUP_MARKS: [char; 7] = ['\'', '’', '_', ' ', '\u{a0}', '\u{202f}', '\u{2009}'];
 
 impl Number {
-    /// Reads the number at the start of `text` and returns what follows it. `None` is a stand-in such as `nan`.
+    /// Parses the number at the start of `text`, and returns it with the rest of the text. Returns
+    /// `Ok(None)` for a placeholder such as `nan`.
     pub fn parse(text: &str, decimal: Decimal) -> Result<Option<(Number, &str)>, String> {
         let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
         let unsigned = text.strip_prefix(['+', '-', '−']).unwrap_or(text);
@@ -87,7 +94,7 @@ fn is_stand_in(text: &str) -> bool {
         })
 }
 
-/// The length of the leading digits with the marks between them.
+/// Returns the length in bytes of the leading digits, including any separators between them.
 fn digits_length(text: &str) -> usize {
     let mut length = 0;
     for (at, c) in text.char_indices() {
@@ -114,7 +121,8 @@ fn split_exponent(text: &str) -> (i32, &str) {
     }
 }
 
-/// The value, and the count of decimals. Thousands must come in threes.
+/// Returns the value of the digits and their number of decimal places. Returns `None` unless any
+/// thousands separators divide the digits into groups of three.
 fn read_digits(digits: &str, exponent: i32, decimal: Decimal) -> Option<(f64, i32)> {
     let mark = if decimal == Decimal::Point { '.' } else { ',' };
     let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, ""));

@@ -1,14 +1,16 @@
-//! Units, reduced to a factor and a base such as `H/s` or `s/seed`.
+//! Parses a unit into a factor and a base unit such as `H/s` or `s/seed`, and classifies base
+//! units.
 //!
-//! A word that is not listed here is its own base. Two sides that print it with different prefixes are then
-//! refused, which is safe; guessing that the M of `Messages/s` means mega is not.
+//! An unknown word is its own base unit, so two sides that print it with different prefixes are
+//! refused. That is safer than guessing, which might take the M of `Messages/s` for mega.
 
+/// A parsed unit of measurement. For example, `GH/s` has the factor 1e9 and the base `H/s`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Unit {
     pub factor: f64,
-    /// Empty for a bare number or multiplier.
+    /// The unit without its prefix. It is empty for a bare number or a bare multiplier.
     pub base: String,
-    /// Whether it is surely a unit, and not just the next word on the line.
+    /// Whether the text is certainly a unit, and not just the next word on the line.
     pub recognised: bool,
 }
 
@@ -38,12 +40,12 @@ const WORDS: [(&str, f64); 8] = [
     ("tera", 1e12),
 ];
 
-/// Things that are counted, each also known in the plural.
+/// The nouns that are recognised as units of counting, in the singular or the plural.
 const COUNTED: &str = "addr address batch block call cell cycle elem element eval event frame guess image img item key \
     message msg node nonce op packet pixel point query ray record req request row sample seed sol step tok token \
     tri txn update vertex";
 
-/// Each word of a unit costs a call.
+/// Limits the depth of recursion, since the parser calls itself for each word of a unit.
 const LONGEST: usize = 500;
 
 impl Unit {
@@ -55,34 +57,37 @@ impl Unit {
             ));
         }
         let spelled = format!(" {text}").replace(" per ", "/");
-        let (above, below) = match spelled.split_once('/') {
-            Some((above, below)) => (Unit::term(above.trim())?, Some(Unit::term(below.trim())?)),
+        let (numerator, denominator) = match spelled.split_once('/') {
+            Some((numerator, denominator)) => (
+                Unit::term(numerator.trim())?,
+                Some(Unit::term(denominator.trim())?),
+            ),
             None => (Unit::term(text)?, None),
         };
-        Ok(match below {
-            None => above,
+        Ok(match denominator {
+            None => numerator,
             // FLOPs/s and FLOPS are one unit.
-            Some(below) if is_rate(&above.base) && below.base == "s" => Unit {
-                factor: above.factor / below.factor,
-                ..above
+            Some(denominator) if is_rate(&numerator.base) && denominator.base == "s" => Unit {
+                factor: numerator.factor / denominator.factor,
+                ..numerator
             },
-            Some(below) => Unit {
-                factor: above.factor / below.factor,
+            Some(denominator) => Unit {
+                factor: numerator.factor / denominator.factor,
                 base: format!(
                     "{}/{}",
-                    if above.base.is_empty() {
+                    if numerator.base.is_empty() {
                         "1"
                     } else {
-                        &above.base
+                        &numerator.base
                     },
-                    below.base
+                    denominator.base
                 ),
-                recognised: above.base == "s" || below.base == "s",
+                recognised: numerator.base == "s" || denominator.base == "s",
             },
         })
     }
 
-    /// One side of the slash: an optional multiplier, then a word.
+    /// Parses the numerator or the denominator of a unit: an optional multiplier, then a word.
     fn term(text: &str) -> Result<Unit, String> {
         let Some((first, rest)) = text.split_once(char::is_whitespace) else {
             return Unit::word(text);
@@ -168,6 +173,7 @@ impl Unit {
     }
 }
 
+/// Returns the length in seconds of a unit of time.
 fn seconds_in(word: &str) -> Option<f64> {
     Some(match word {
         "ps" => 1e-12,
@@ -181,6 +187,7 @@ fn seconds_in(word: &str) -> Option<f64> {
     })
 }
 
+/// Returns the standard spelling of a known unit that has no prefix.
 fn base_of(word: &str) -> Option<&'static str> {
     let base = match (word, word.to_lowercase().as_str()) {
         ("B", _) | (_, "byte" | "bytes") => "B",
@@ -205,10 +212,10 @@ fn base_of(word: &str) -> Option<&'static str> {
     Some(base)
 }
 
-/// `it/s` for `s/it`, and the other way round.
+/// Inverts a unit that is a ratio, for example from `s/it` to `it/s`.
 pub fn reciprocal(base: &str) -> Option<String> {
     base.split_once('/')
-        .map(|(above, below)| format!("{below}/{above}"))
+        .map(|(numerator, denominator)| format!("{denominator}/{numerator}"))
 }
 
 pub fn is_duration(base: &str) -> bool {
@@ -223,26 +230,28 @@ pub fn is_rate(base: &str) -> bool {
     base.ends_with("/s")
 }
 
-/// Cycles, instructions or energy, in all or for a piece of work.
+/// Whether the unit measures cycles, instructions or energy, either in total or per piece of work.
 pub fn is_a_cost(base: &str) -> bool {
-    let (above, below) = base.split_once('/').unwrap_or((base, ""));
-    // Instructions for a cycle are what the cycle yields.
-    let is_what_is_done = is_spent(below) && above.to_lowercase().starts_with("ins");
-    is_spent(above) && below != "s" && !is_what_is_done
+    let (numerator, denominator) = base.split_once('/').unwrap_or((base, ""));
+    // In instructions per cycle, the instructions are the work done and not the cost.
+    let is_work_done = is_spent(denominator) && numerator.to_lowercase().starts_with("ins");
+    is_spent(numerator) && denominator != "s" && !is_work_done
 }
 
-/// Work for a second, or for another cost.
+/// Whether the unit measures work per second, or per another cost such as a cycle or a joule.
 pub fn is_a_yield(base: &str) -> bool {
     let is_for_a_cost = base
         .split_once('/')
-        .is_some_and(|(_, below)| is_spent(below));
+        .is_some_and(|(_, denominator)| is_spent(denominator));
     is_rate(base) || is_for_a_cost || base == "Hz" || abbreviates_a_rate(base)
 }
 
+/// Whether the unit is an abbreviation of a rate, such as `qps` or `IOPS`.
 pub fn abbreviates_a_rate(base: &str) -> bool {
     crate::regex!(r"^[kKMG]?(?i:[nqrt]ps)$|^I(OP|P)S$|^[GT]OPS$").is_match(base)
 }
 
+/// Whether the word names a cost other than time: cycles, instructions or energy.
 fn is_spent(word: &str) -> bool {
     let lower = word.to_lowercase();
     let nouns = [
