@@ -1,4 +1,6 @@
-//! Gives every row its outcome.
+//! The entry point of the analysis, which turns a run's measurements into a record. It creates a
+//! row for each metric of each candidate in each cell, including those that could not be compared,
+//! so that a missing result is never overlooked.
 
 use super::pairing::Pairing;
 use super::{compare, hardware, kernels, means};
@@ -25,8 +27,8 @@ pub fn assess(measurements: Measurements) -> Record {
     }
 }
 
-/// For a record that was saved: its comparisons keep the verdicts that they had, and the rows
-/// that have none get their outcome from the launches.
+/// Rebuilds a saved record. The `stored` comparisons keep the verdicts that they were saved with,
+/// and the outcomes of all other rows are derived from the launches.
 pub fn with_stored_rows(measurements: Measurements, stored: Vec<Row>) -> Record {
     let mut by_key: BTreeMap<_, Row> = rows(&measurements, |_| None)
         .into_iter()
@@ -60,33 +62,34 @@ fn rows(measurements: &Measurements, compare: impl Fn(&Pairing) -> Option<Compar
         for side in measurements.plan.candidates() {
             let has_failed =
                 measurements.has_failed(SideId::A, cell) || measurements.has_failed(side, cell);
-            let pairings = || Pairing::of_each_metric(measurements, cell, launches, side);
+            let samples_by_metric = || Pairing::of_each_metric(measurements, cell, launches, side);
             let mut confidence = Confidence::of(measurements);
             if measurements.is_a_suite() {
                 confidence = confidence.among(&Vec::from_iter(
-                    pairings().filter_map(|it| it.of_the_figures()),
+                    samples_by_metric().filter_map(|it| it.of_the_figures()),
                 ));
             }
-            for pairing in pairings().map(|pairing| Pairing {
+            for row_samples in samples_by_metric().map(|row_samples| Pairing {
                 confidence,
-                ..pairing
+                ..row_samples
             }) {
                 let outcome = if has_failed {
                     Outcome::Skipped(Skip::Failed)
                 } else {
-                    outcome(&pairing, &compare)
+                    outcome(&row_samples, &compare)
                 };
                 let rounds_lacking = match outcome {
                     Outcome::Compared(_)
                     | Outcome::Missing
-                    | Outcome::Skipped(Skip::NotLaunched) => pairing.rounds_lacking(),
-                    // To decline settings that A takes is to lack all of A's rows there.
-                    Outcome::Skipped(Skip::Unsupported) => pairing.of_side(SideId::A).count(),
+                    | Outcome::Skipped(Skip::NotLaunched) => row_samples.rounds_lacking(),
+                    // A candidate that does not support the settings lacks every result that A has
+                    // there.
+                    Outcome::Skipped(Skip::Unsupported) => row_samples.of_side(SideId::A).count(),
                     Outcome::Added | Outcome::Skipped(Skip::Failed | Skip::OtherSettings) => 0,
                 };
                 rows.push(Row {
                     cell,
-                    metric: pairing.metric,
+                    metric: row_samples.metric,
                     side,
                     outcome,
                     rounds_lacking,
@@ -98,21 +101,25 @@ fn rows(measurements: &Measurements, compare: impl Fn(&Pairing) -> Option<Compar
     rows
 }
 
-fn outcome(pairing: &Pairing, compare: impl Fn(&Pairing) -> Option<Comparison>) -> Outcome {
-    let state = &pairing.measurements.cells[pairing.cell];
-    if pairing
+fn outcome(row_samples: &Pairing, compare: impl Fn(&Pairing) -> Option<Comparison>) -> Outcome {
+    let state = &row_samples.measurements.cells[row_samples.cell];
+    if row_samples
         .sides()
         .iter()
         .any(|side| state.unsupported.contains(side))
     {
         return Outcome::Skipped(Skip::Unsupported);
     }
-    if pairing.launches_of_a == 0 || pairing.launches_of_candidate == 0 {
+    if row_samples.launches_of_a == 0 || row_samples.launches_of_candidate == 0 {
         return Outcome::Skipped(Skip::NotLaunched);
     }
-    let have_other_settings = state.winners.get(SideId::A) != state.winners.get(pairing.candidate);
-    match pairing.sides().map(|side| pairing.has_samples(side)) {
-        [true, true] => match compare(pairing) {
+    let have_other_settings =
+        state.winners.get(SideId::A) != state.winners.get(row_samples.candidate);
+    match row_samples
+        .sides()
+        .map(|side| row_samples.has_samples(side))
+    {
+        [true, true] => match compare(row_samples) {
             Some(comparison) => Outcome::Compared(Box::new(comparison)),
             None => Outcome::Skipped(Skip::NotLaunched),
         },

@@ -1,9 +1,11 @@
-//! Whether a record shows that no candidate is slower by more than a threshold.
+//! Decides the `--fail-if-slower` gate, and from it the exit code. The gate passes only if the
+//! record shows that no candidate is slower by more than the threshold, so missing or unreliable
+//! results leave it undecided.
 
 use crate::exit;
 use crate::model::{Completion, Gate, Record, Row, Status, Verdict};
 
-/// `None` for a row that has no say.
+/// Returns the gate's outcome for one row, or `None` if the row was not compared.
 pub fn of_row(record: &Record, row: &Row, threshold_pct: f64) -> Option<Gate> {
     let comparison = row.comparison()?;
     if record.measurements.completion == Completion::CutShort
@@ -12,14 +14,15 @@ pub fn of_row(record: &Record, row: &Row, threshold_pct: f64) -> Option<Gate> {
         return Some(Gate::Undecided);
     }
     let better = record.measurements.metrics[row.metric].better;
-    let by_the_figures = Gate::of(
+    let by_interval = Gate::of(
         comparison.gate_interval.or(comparison.interval),
         better,
         threshold_pct,
     );
-    Some(match by_the_figures {
+    Some(match by_interval {
         Gate::Passed if record.is_a_gap(row) => Gate::Undecided,
-        // An excused row that was soon dropped has too few launches to be held to anything.
+        // A row that `--allow-missing` excuses may have too few launches ever to be decided, so it
+        // does not block the gate.
         Gate::Undecided if row.rounds_lacking > 0 && !record.is_a_gap(row) => Gate::Passed,
         gate => gate,
     })
@@ -39,7 +42,7 @@ pub fn of_record(record: &Record, threshold_pct: f64) -> Gate {
     }
 }
 
-/// The exit code that a record earns, under a gate if there is a threshold.
+/// Returns the exit code for a record. The gate applies only if there is a threshold.
 pub fn exit_code(record: &Record, threshold_pct: Option<f64>) -> u8 {
     if record.status() == Status::Failed || !record.measurements.failures.is_empty() {
         return exit::NO_RESULT;

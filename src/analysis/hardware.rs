@@ -1,4 +1,5 @@
-//! What the GPU's own readings add to a result.
+//! Derives notes and warnings from the GPU's sensor readings. Throttling or another process on the
+//! GPU can distort a comparison, and the power draw gives each side's energy efficiency.
 
 use super::pairing::Pairing;
 use crate::model::{Finding, GpuReadings, Measurements, SideId, Throttling};
@@ -8,25 +9,28 @@ use std::collections::{BTreeMap, BTreeSet};
 /// Sides are throttled unevenly when their shares of throttled launches differ by more than this.
 const UNEVEN: f64 = 0.3;
 
-pub fn work_per_joule(pairing: &Pairing) -> Option<Finding> {
-    let work = pairing.metric().unit.strip_suffix("/s")?;
-    let [a, b] = pairing.sides().map(|side| {
-        stats::median(pairing.of_side(side).filter_map(|placed| {
-            let speed = placed.sample.by_our_clock.unwrap_or(placed.sample.value);
-            Some(speed / placed.launch.gpu.as_ref()?.power_w?)
+/// Returns a note on both sides' energy efficiency, if the metric is a rate and the GPU reported
+/// its power.
+pub fn work_per_joule(row: &Pairing) -> Option<Finding> {
+    let work = row.metric().unit.strip_suffix("/s")?;
+    let [a, b] = row.sides().map(|side| {
+        stats::median(row.of_side(side).filter_map(|it| {
+            let speed = it.sample.by_our_clock.unwrap_or(it.sample.value);
+            Some(speed / it.launch.gpu.as_ref()?.power_w?)
         }))
     });
     if !a.is_finite() || !b.is_finite() {
         return None;
     }
     Some(Finding::WorkPerJoule {
-        side: pairing.candidate,
+        side: row.candidate,
         work: work.to_owned(),
         a,
         b,
     })
 }
 
+/// Returns warnings about a GPU that was shared or throttled during the measured launches.
 pub fn warnings(measurements: &Measurements) -> Vec<Finding> {
     let mut by_side: BTreeMap<SideId, Vec<&GpuReadings>> = BTreeMap::new();
     for launch in measurements.measured() {
@@ -71,7 +75,8 @@ fn throttling(by_side: &BTreeMap<SideId, Vec<&GpuReadings>>, reason: &String) ->
         });
     }
     let is_uneven = most - least > UNEVEN;
-    // A busy card sits at its power cap; that matters only when one side does so more.
+    // A busy GPU normally runs at its power cap. That matters only if one side reaches it more
+    // often.
     if reason == "power cap" && !is_uneven {
         return None;
     }

@@ -1,4 +1,6 @@
-//! The table of kernels: pairs each of a candidate's with its counterpart in A, and judges it.
+//! Builds the table that compares GPU kernels between the baseline and each candidate. A kernel's
+//! launch dimensions or signature may differ between the sides, so kernels are first matched up,
+//! and then their times are compared.
 
 use crate::model::{
     Better, CellId, Completion, Kernel, KernelId, KernelRow, KernelSummary, KernelTime,
@@ -7,53 +9,60 @@ use crate::model::{
 use crate::stats::{self, Confidence, Estimate, Pairs, Point, Stopping};
 use std::collections::BTreeMap;
 
+/// A test of whether two kernels of the same name, one from each side, are counterparts.
 type Likeness = fn(&Kernel, &Kernel) -> bool;
 
-/// Ways in which two of one name are the same call, the surest first.
+/// Tests that reliably identify two kernels of the same name as counterparts, strictest first.
 const SURE: [Likeness; 3] = [
     |a, b| a == b,
     |a, b| (&a.parameters, &a.shape) == (&b.parameters, &b.shape),
     |a, b| a.shape == b.shape,
 ];
-/// A change of width keeps one or the other.
+/// Tests for a kernel whose block size was tuned. That keeps either the total number of threads or
+/// the number of blocks.
 const RETUNED: [Likeness; 2] = [
     |a, b| a.shape.items().is_some() && a.shape.items() == b.shape.items(),
     |a, b| a.shape.blocks().is_some() && a.shape.blocks() == b.shape.blocks(),
 ];
 
-/// One side's traced launches.
+/// The kernel timings from one side's traced launches, grouped by kernel.
 struct Traced<'a> {
     launches: usize,
     by_kernel: BTreeMap<KernelId, Vec<Sighting<'a>>>,
 }
 
+/// One kernel's timing in one traced launch, with its share of that launch's GPU time.
 struct Sighting<'a> {
+    /// The launch's index among all of the run's launches.
     position: usize,
     time: &'a KernelTime,
     share_pct: f64,
 }
 
+/// A baseline kernel and its counterpart in the candidate, in that order. Either is `None` if that
+/// side has no such kernel.
 struct Pair {
     name: String,
     kernels: [Option<KernelId>; 2],
 }
 
+/// Compares the kernels of each candidate with the baseline's, in the run's last cell.
 pub fn table(measurements: &Measurements) -> Vec<KernelRow> {
-    let of_a = Traced::of(measurements, SideId::A);
-    let of_a_candidate = |side| {
-        let own = Traced::of(measurements, side);
+    let baseline = Traced::of(measurements, SideId::A);
+    let candidate_rows = |side| {
+        let candidate = Traced::of(measurements, side);
         let has_failed = [SideId::A, side]
             .iter()
             .any(|side| measurements.has_failed(*side, last_cell(measurements)));
-        if of_a.launches == 0 || own.launches == 0 || has_failed {
+        if baseline.launches == 0 || candidate.launches == 0 || has_failed {
             return Vec::new();
         }
-        rows(measurements, side, [&of_a, &own])
+        rows(measurements, side, [&baseline, &candidate])
     };
     measurements
         .plan
         .candidates()
-        .flat_map(of_a_candidate)
+        .flat_map(candidate_rows)
         .collect()
 }
 
@@ -92,8 +101,8 @@ impl<'a> Traced<'a> {
     }
 
     fn summary(&self, kernel: KernelId) -> KernelSummary {
-        let median = |figure: fn(&Sighting) -> f64| {
-            stats::median(self.by_kernel[&kernel].iter().map(figure))
+        let median = |value_of: fn(&Sighting) -> f64| {
+            stats::median(self.by_kernel[&kernel].iter().map(value_of))
         };
         KernelSummary {
             kernel,
@@ -108,43 +117,47 @@ impl<'a> Traced<'a> {
     }
 }
 
-/// A's and the candidate's kernels of one name.
+/// Matches the baseline's kernels of one name with the candidate's. A kernel without a unique
+/// counterpart is paired with `None`.
 fn paired(
-    [mut of_a, mut of_b]: [Vec<KernelId>; 2],
+    [mut a_kernels, mut b_kernels]: [Vec<KernelId>; 2],
     kernels: &PerKernel<Kernel>,
 ) -> Vec<[Option<KernelId>; 2]> {
-    if let ([a], [b]) = (&of_a[..], &of_b[..]) {
+    if let ([a], [b]) = (&a_kernels[..], &b_kernels[..]) {
         return vec![[Some(*a), Some(*b)]];
     }
-    let mutual = |are_alike: Likeness, of_a: &[KernelId], of_b: &[KernelId]| {
+    let unique_matches = |are_alike: Likeness, a_kernels: &[KernelId], b_kernels: &[KernelId]| {
         let only = |one: KernelId, among: &[KernelId]| {
             let mut alike = among
                 .iter()
                 .filter(|other| are_alike(&kernels[one], &kernels[**other]));
             alike.next().copied().filter(|_| alike.next().is_none())
         };
-        Vec::from_iter(
-            of_a.iter()
-                .filter_map(|a| Some([*a, only(*a, of_b).filter(|b| only(*b, of_a).is_some())?])),
-        )
+        Vec::from_iter(a_kernels.iter().filter_map(|a| {
+            Some([
+                *a,
+                only(*a, b_kernels).filter(|b| only(*b, a_kernels).is_some())?,
+            ])
+        }))
     };
     let mut found: Vec<[KernelId; 2]> = Vec::new();
     for step in 0..=SURE.len() {
         found.extend(match SURE.get(step) {
-            Some(are_alike) => mutual(*are_alike, &of_a, &of_b),
-            // One shape may have another's threads by chance, so this must explain all that are left of one side.
+            Some(are_alike) => unique_matches(*are_alike, &a_kernels, &b_kernels),
+            // Two shapes may have the same number of threads by chance, so a test is accepted only
+            // if it matches all the remaining kernels of one side.
             None => RETUNED
-                .map(|are_alike| mutual(are_alike, &of_a, &of_b))
+                .map(|are_alike| unique_matches(are_alike, &a_kernels, &b_kernels))
                 .into_iter()
-                .find(|pairs| pairs.len() == of_a.len().min(of_b.len()))
+                .find(|pairs| pairs.len() == a_kernels.len().min(b_kernels.len()))
                 .unwrap_or_default(),
         });
-        of_a.retain(|a| found.iter().all(|pair| pair[0] != *a));
-        of_b.retain(|b| found.iter().all(|pair| pair[1] != *b));
+        a_kernels.retain(|a| found.iter().all(|pair| pair[0] != *a));
+        b_kernels.retain(|b| found.iter().all(|pair| pair[1] != *b));
     }
     let (gone, new) = (
-        of_a.into_iter().map(|a| [Some(a), None]),
-        of_b.into_iter().map(|b| [None, Some(b)]),
+        a_kernels.into_iter().map(|a| [Some(a), None]),
+        b_kernels.into_iter().map(|b| [None, Some(b)]),
     );
     found
         .into_iter()
@@ -184,9 +197,9 @@ fn estimate(
     measurements: &Measurements,
     sides: [&Traced; 2],
     pair: &Pair,
-    figure: fn(&KernelTime) -> f64,
+    value_of: fn(&KernelTime) -> f64,
 ) -> Option<Estimate> {
-    let sightings = sides[0].by_kernel[&pair.kernels[0]?]
+    let timings = sides[0].by_kernel[&pair.kernels[0]?]
         .iter()
         .chain(&sides[1].by_kernel[&pair.kernels[1]?]);
     let point = |it: &Sighting| {
@@ -194,12 +207,12 @@ fn estimate(
             &measurements.launches,
             it.position,
             &Sample {
-                value: figure(it.time),
+                value: value_of(it.time),
                 ..Sample::default()
             },
         )
     };
-    let mut points = Vec::from_iter(sightings.map(point));
+    let mut points = Vec::from_iter(timings.map(point));
     points.sort_by_key(|point| point.position);
     Pairs::estimate_of(&measurements.plan, points)
 }
@@ -213,9 +226,9 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&Traced; 2]) -> Vec<K
     );
     let compared = Vec::from_iter(estimates.iter().flatten().copied());
     let of_the_run = Confidence::of(measurements);
-    let decided_the_end = measurements.times_kernels();
+    let kernels_decided_stopping = measurements.times_kernels();
     let confidence = Confidence {
-        stopping: if decided_the_end {
+        stopping: if kernels_decided_stopping {
             of_the_run.stopping
         } else {
             Stopping::Planned
@@ -226,18 +239,18 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&Traced; 2]) -> Vec<K
     }
     .among(&compared);
 
-    let row = |(pair, usual): (Pair, Option<Estimate>)| {
+    let row = |(pair, typical): (Pair, Option<Estimate>)| {
         let [a, b] = [0, 1].map(|index| Some(sides[index].summary(pair.kernels[index]?)));
-        let delta_pct = usual.map(|it| stats::percent(it.log_ratio));
-        let mut interval = usual.and_then(|it| confidence.interval(&it));
+        let delta_pct = typical.map(|it| stats::percent(it.log_ratio));
+        let mut interval = typical.and_then(|it| confidence.interval(&it));
         let mean = estimate(measurements, sides, &pair, |time| time.mean_s());
         let by_the_mean = mean.and_then(|it| confidence.interval(&it)).filter(|it| {
             delta_pct.is_some_and(|pct| {
                 it.low_pct > pct + plan.margin_pct || it.high_pct < pct - plan.margin_pct
             })
         });
-        if let Some((own, other)) = interval.zip(by_the_mean) {
-            interval = Some(own.covering(other));
+        if let Some((by_typical_call, by_mean)) = interval.zip(by_the_mean) {
+            interval = Some(by_typical_call.covering(by_mean));
         }
         let shape = |id: KernelId| &measurements.kernels[id].shape;
         let verdict = match pair.kernels {
@@ -277,10 +290,12 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&Traced; 2]) -> Vec<K
     rows
 }
 
-/// Below this, a change does not matter to the total.
+/// A kernel's change that affects less than this percentage of the total GPU time is ignored when
+/// ranking kernels.
 const NOTABLE_EFFECT_PCT: f64 = 0.1;
 
-/// Of a change that exceeds the margin, on the GPU's whole time; 0 for any other.
+/// Returns the effect of a kernel's change on the total GPU time, in percent. Returns 0 if the
+/// change is within the margin, or its effect is negligible.
 fn effect_pct(row: &KernelRow, margin_pct: f64) -> f64 {
     let part = row
         .delta_pct

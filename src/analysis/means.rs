@@ -1,5 +1,6 @@
-//! The geometric mean of many rows. It is taken in each launch, so rows that move together widen
-//! its interval as they should.
+//! Compares the sides on the geometric mean of their primary metrics, which can reveal a small
+//! change that all of them share. The mean is taken within each launch, so that correlation between
+//! metrics correctly widens its interval.
 
 use crate::model::{
     CellId, CellLaunches, Completion, Launch, Mean, Measurements, MetricId, Row, Sample, SideId,
@@ -8,6 +9,8 @@ use crate::model::{
 use crate::stats::{self, Confidence, Pairs, Point};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// Returns a geometric mean for each candidate and cell that has at least two primary metrics with
+/// complete, reliable results.
 pub fn means(measurements: &Measurements, rows: &[Row]) -> Vec<Mean> {
     let mut groups: BTreeMap<(CellId, SideId), BTreeSet<MetricId>> = BTreeMap::new();
     for row in rows
@@ -41,7 +44,7 @@ fn mean(
     side: SideId,
     mut metrics: BTreeSet<MetricId>,
 ) -> Option<Mean> {
-    let mut of_the_two: Vec<_> = launches
+    let mut compared_launches: Vec<_> = launches
         .0
         .iter()
         .filter(|(_, launch)| [SideId::A, side].contains(&launch.side))
@@ -49,21 +52,22 @@ fn mean(
     let has = |launch: &Launch, metric: &MetricId| {
         launch.sample(*metric).is_some_and(|it| it.value > 0.0)
     };
-    // Later rounds may have run only some rows.
+    // Later rounds may have run only some of the benchmarks, so the mean uses the initial launches
+    // that have them all.
     let first_rounds = 2 * stats::min_rounds(measurements.plan.order());
     metrics.retain(|metric| {
-        of_the_two
+        compared_launches
             .iter()
             .take(first_rounds)
             .all(|(_, launch)| has(launch, metric))
     });
-    let with_all = of_the_two
+    let with_all = compared_launches
         .iter()
         .take_while(|(_, launch)| metrics.iter().all(|metric| has(launch, metric)));
-    of_the_two.truncate(with_all.count());
+    compared_launches.truncate(with_all.count());
     let better = measurements.metrics[*metrics.first().filter(|_| metrics.len() > 1)?].better;
     let count = metrics.len() as f64;
-    let points = of_the_two.into_iter().map(|(position, launch)| {
+    let points = compared_launches.into_iter().map(|(position, launch)| {
         let samples = || {
             launch
                 .samples

@@ -1,4 +1,6 @@
-//! `Measurements` → `Assessment`: statistics, trust and the gate. There is no prose here.
+//! Turns a run's `Measurements` into an `Assessment`, by applying the statistics and the
+//! reliability checks, and decides the gate. It produces only typed values, which the `words`
+//! module puts into English.
 
 mod assess;
 mod compare;

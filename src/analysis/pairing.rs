@@ -1,4 +1,6 @@
-//! The samples of A and one candidate, for one metric in one cell.
+//! Gathers the samples behind one row of a result: those of the baseline and one candidate, for one
+//! metric in one cell. The comparison and all of its checks work on this one view of the
+//! measurements.
 
 use crate::model::{
     CellId, CellLaunches, Launch, Measurements, Metric, MetricId, Round, Sample, SideId,
@@ -6,30 +8,34 @@ use crate::model::{
 use crate::stats::{self, Confidence, Estimate, Pairs, Point};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// The samples of the baseline and one candidate for one metric in one cell, with the context
+/// needed to compare them.
 pub struct Pairing<'a> {
     pub measurements: &'a Measurements,
     pub cell: CellId,
     pub metric: MetricId,
     pub candidate: SideId,
     pub samples: Vec<Placed<'a>>,
-    /// In this cell, with or without the metric.
+    /// The number of the baseline's measured launches in this cell, whether or not they reported
+    /// the metric.
     pub launches_of_a: usize,
     pub launches_of_candidate: usize,
-    /// How long one launch of every side takes.
+    /// The mean duration of a round (one launch of every side), in seconds.
     pub round_s: f64,
     pub confidence: Confidence,
 }
 
+/// A sample with the launch that it came from, and that launch's position in the run.
 #[derive(Clone, Copy)]
 pub struct Placed<'a> {
-    /// Among all of the run's launches.
+    /// The launch's index among all of the run's launches.
     pub position: usize,
     pub launch: &'a Launch,
     pub sample: &'a Sample,
 }
 
 impl<'a> Pairing<'a> {
-    /// One for each metric that either of the two gave.
+    /// Returns the samples of each metric that the baseline or the candidate reported in the cell.
     pub fn of_each_metric(
         measurements: &'a Measurements,
         cell: CellId,
@@ -65,16 +71,19 @@ impl<'a> Pairing<'a> {
         })
     }
 
-    /// The rounds in which both were launched, and only A gave the metric.
+    /// Counts the rounds in which both sides were launched, but only the baseline reported the
+    /// metric.
     pub fn rounds_lacking(&self) -> usize {
         if self.samples.len() == self.launches_of_a + self.launches_of_candidate {
             return 0;
         }
         let given: BTreeSet<Round> = self
             .of_side(self.candidate)
-            .map(|placed| placed.launch.round)
+            .map(|positioned| positioned.launch.round)
             .collect();
-        let of_a = self.of_side(SideId::A).map(|placed| placed.launch.round);
+        let of_a = self
+            .of_side(SideId::A)
+            .map(|positioned| positioned.launch.round);
         of_a.filter(|round| round.0 <= self.launches_of_candidate && !given.contains(round))
             .count()
     }
@@ -90,7 +99,7 @@ impl<'a> Pairing<'a> {
     pub fn of_side(&self, side: SideId) -> impl Iterator<Item = &Placed<'a>> {
         self.samples
             .iter()
-            .filter(move |placed| placed.launch.side == side)
+            .filter(move |positioned| positioned.launch.side == side)
     }
 
     pub fn has_samples(&self, side: SideId) -> bool {
@@ -99,46 +108,55 @@ impl<'a> Pairing<'a> {
 
     pub fn values(&self, side: SideId) -> Vec<f64> {
         self.of_side(side)
-            .map(|placed| placed.sample.value)
+            .map(|positioned| positioned.sample.value)
             .collect()
     }
 
-    /// Whatever `figure` takes from each sample.
-    pub fn points(&self, figure: impl Fn(&Sample) -> Option<f64>) -> impl Iterator<Item = Point> {
-        self.samples.iter().filter_map(move |placed| {
+    /// Returns an observation for each sample from which `value_of` extracts a value.
+    pub fn points(&self, value_of: impl Fn(&Sample) -> Option<f64>) -> impl Iterator<Item = Point> {
+        self.samples.iter().filter_map(move |positioned| {
             let sample = Sample {
-                value: figure(placed.sample)?,
-                ..*placed.sample
+                value: value_of(positioned.sample)?,
+                ..*positioned.sample
             };
             Some(Point::new(
                 &self.measurements.launches,
-                placed.position,
+                positioned.position,
                 &sample,
             ))
         })
     }
 
-    /// What a change is a share of: A's median, or 1 where that is a count of 0.
+    /// Returns the value that a change is relative to: the baseline's median, or 1 if that is a
+    /// count of 0.
     pub fn base(&self) -> f64 {
         Some(stats::median(self.values(SideId::A)))
             .filter(|median| *median > 0.0)
             .unwrap_or(1.0)
     }
 
+    /// Estimates the change in the metric's own values. It uses the log scale, or a linear one if
+    /// any value is 0.
     pub fn of_the_figures(&self) -> Option<Estimate> {
-        if self.samples.iter().all(|placed| placed.sample.value > 0.0) {
+        if self
+            .samples
+            .iter()
+            .all(|positioned| positioned.sample.value > 0.0)
+        {
             return self.estimate(|sample| Some(sample.value));
         }
         let base = self.base();
         let points = self.points(|_| Some(1.0)).zip(&self.samples);
-        let shares = points.map(|(point, placed)| point.holding(placed.sample.value / base));
+        let shares =
+            points.map(|(point, positioned)| point.holding(positioned.sample.value / base));
         let mut estimate = Pairs::estimate_of(&self.measurements.plan, shares)?;
         estimate.is_linear = true;
         Some(estimate)
     }
 
-    /// The candidate against A in that figure.
-    pub fn estimate(&self, figure: impl Fn(&Sample) -> Option<f64>) -> Option<Estimate> {
-        Pairs::estimate_of(&self.measurements.plan, self.points(figure))
+    /// Estimates the candidate's change from the baseline in the quantity that `value_of` extracts
+    /// from each sample.
+    pub fn estimate(&self, value_of: impl Fn(&Sample) -> Option<f64>) -> Option<Estimate> {
+        Pairs::estimate_of(&self.measurements.plan, self.points(value_of))
     }
 }

@@ -1,14 +1,18 @@
-//! Clear changes in what a launch uses besides time on the GPU.
+//! Reports clear changes in the CPU time, memory and GPU memory that a launch uses. A faster
+//! candidate may cost more of these, which its metrics would not show.
 
 use super::pairing::Pairing;
 use crate::model::{Finding, Launch, MetricId, Resource, Sample};
 use crate::stats::{self, Pairs, Point};
 
+/// A change in resource use is reported only if its whole interval lies beyond this percentage.
 const CLEAR_PCT: f64 = 10.0;
 
+/// A function that reads a launch's use of one resource, if it was recorded.
 type Use = fn(&Launch) -> Option<f64>;
 
-/// Each with the least difference that is worth a line.
+/// Each resource, with the function that reads it and the smallest absolute difference worth
+/// reporting.
 const RESOURCES: [(Resource, Use, f64); 3] = [
     (Resource::CpuSeconds, |launch| launch.usage.cpu_s, 0.1),
     (Resource::Megabytes, |launch| launch.usage.memory_mb, 20.0),
@@ -19,25 +23,26 @@ const RESOURCES: [(Resource, Use, f64); 3] = [
     ),
 ];
 
-/// They belong to the launch, so only its first metric tells of them.
-pub fn changes(pairing: &Pairing) -> impl Iterator<Item = Finding> {
-    let change = |(resource, used, least): (Resource, Use, f64)| {
-        let measurements = pairing.measurements;
-        let points = pairing.samples.iter().map(|placed| {
+/// Returns a note for each resource whose use clearly changed. The use belongs to the launch and
+/// not to a metric, so only the first metric's row gets these notes.
+pub fn changes(row: &Pairing) -> impl Iterator<Item = Finding> {
+    let change = |(resource, used, min_difference): (Resource, Use, f64)| {
+        let measurements = row.measurements;
+        let points = row.samples.iter().map(|it| {
             let sample = Sample {
-                value: used(placed.launch)?,
+                value: used(it.launch)?,
                 ..Sample::default()
             };
-            Some(Point::new(&measurements.launches, placed.position, &sample))
+            Some(Point::new(&measurements.launches, it.position, &sample))
         });
         let estimate = Pairs::estimate_of(&measurements.plan, points.flatten())?;
-        let interval = pairing.confidence.of_one_row().interval(&estimate)?;
-        let [a, b] = pairing
+        let interval = row.confidence.of_one_row().interval(&estimate)?;
+        let [a, b] = row
             .sides()
-            .map(|side| stats::median(pairing.of_side(side).filter_map(|it| used(it.launch))));
+            .map(|side| stats::median(row.of_side(side).filter_map(|it| used(it.launch))));
         let is_clear = interval.low_pct > CLEAR_PCT || interval.high_pct < -CLEAR_PCT;
-        (is_clear && a > 0.0 && (a - b).abs() >= least).then_some(Finding::Uses {
-            side: pairing.candidate,
+        (is_clear && a > 0.0 && (a - b).abs() >= min_difference).then_some(Finding::Uses {
+            side: row.candidate,
             resource,
             a,
             b,
@@ -45,6 +50,6 @@ pub fn changes(pairing: &Pairing) -> impl Iterator<Item = Finding> {
     };
     RESOURCES
         .into_iter()
-        .filter(|_| pairing.metric == MetricId::FIRST)
+        .filter(|_| row.metric == MetricId::FIRST)
         .filter_map(change)
 }

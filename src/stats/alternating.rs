@@ -1,12 +1,17 @@
-//! A B A B: each launch of the candidate against the launches of A on both sides of it.
+//! Estimates a candidate's change when the sides run in the fixed order A B A B. Each launch of the
+//! candidate is compared with the baseline's launches before and after it, which cancels linear
+//! drift.
 
 use super::estimate::{Estimate, FEW_ROUNDS, Fit, Point};
 use super::moments::Moments;
 
-/// Differences between the candidate and the A on one side of it.
+/// Running statistics of the candidate's launches against their neighbouring baseline launches,
+/// either all the preceding ones or all the following ones.
 #[derive(Debug, Clone, Copy, Default)]
 struct Neighbours {
+    /// The candidate's log value minus the baseline's.
     difference: Moments,
+    /// How many launches apart the two ran.
     distance: Moments,
 }
 
@@ -19,13 +24,15 @@ impl Neighbours {
     }
 }
 
+/// Estimates ln(B/A) incrementally from launches in the order A B A B. It compares each launch of B
+/// with the launches of A before and after it.
 #[derive(Debug, Clone, Default)]
 pub struct Alternating {
     before: Neighbours,
     after: Neighbours,
     baselines: Moments,
     candidates: Moments,
-    /// The last launch, if it has yet to meet its later neighbour.
+    /// The latest launch that is still waiting for the other side's next launch.
     open: Option<Point>,
 }
 
@@ -50,7 +57,7 @@ impl Alternating {
     pub fn estimate(&self) -> Option<Estimate> {
         let (before, after) = (&self.before.difference, &self.after.difference);
         let rounds = before.count;
-        // Weighing the two neighbours by nearness reads A's level at the candidate's own time.
+        // Weighting the two neighbours by nearness interpolates A's value at the candidate's time.
         let share_after = match after.count {
             0 => 0.0,
             _ => self.before.distance.mean / (self.before.distance.mean + self.after.distance.mean),
@@ -64,7 +71,7 @@ impl Alternating {
                 centre: b.mean - a.mean,
                 variance: a.pooled_variance(b),
                 weight: 1.0 / a.count as f64 + 1.0 / b.count as f64,
-                // All of the scatter may be one side's.
+                // The count is conservative, because one side may have all of the variance.
                 freedom: rounds - 1,
             }),
             _ => Some(Fit {
@@ -83,7 +90,9 @@ impl Alternating {
     }
 }
 
-/// Inner launches stand in two differences, and the launches at the ends in one.
+/// Returns the sum of the squares of the launches' weights in the estimate, which is the estimate's
+/// variance relative to one launch's. An inner launch appears in two differences, and the first and
+/// the last in only one.
 fn squared_weights(before: usize, after: usize, share_after: f64) -> f64 {
     let (early, late) = (
         (1.0 - share_after) / before as f64,

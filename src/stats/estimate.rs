@@ -1,36 +1,39 @@
-//! What goes into an estimate of one candidate against A, and what comes out.
+//! The input and output types of the estimators that compare a candidate with the baseline. The
+//! estimators work on logarithms, so that a ratio becomes a difference and noise is relative to the
+//! value.
 
 use super::quantile::two_sided_t;
 use crate::model::{Launch, Round, Sample, SideId};
 
-/// Below this many rounds their scatter is too poorly known to fit anything to.
+/// With fewer rounds than this, the variance is too uncertain for the full model, and the
+/// estimators use a simpler one.
 pub const FEW_ROUNDS: usize = 4;
 
-/// Stands for a count of 0 where only the direction of a change matters.
+/// Replaces a count of 0, which has no logarithm, where only the direction of a change matters.
 const NEXT_TO_NOTHING: f64 = 1e-6;
 
 pub fn logarithm(value: f64) -> f64 {
     if value == 0.0 { NEXT_TO_NOTHING } else { value }.ln()
 }
 
-/// One launch's figure.
+/// One launch's value of one metric on the log scale, with the context that the estimators need.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Point {
     pub side: SideId,
     pub round: Round,
-    /// Its place among all of the run's launches.
+    /// The launch's index among all of the run's launches.
     pub position: usize,
-    /// The side that ran just before it.
+    /// The side that ran just before this launch.
     pub follows: Option<SideId>,
     pub log_value: f64,
-    /// The last printed digit, relative to the value.
+    /// The worth of the last printed digit, as a fraction of the value.
     pub step: f64,
-    /// Relative variance from counting random events.
+    /// The relative Poisson variance of a value that was counted from random events, or else 0.
     pub counting_variance: f64,
 }
 
 impl Point {
-    /// `sample` belongs to the launch at `position`.
+    /// Creates the observation for `sample`, which belongs to the launch at index `position`.
     pub fn new(launches: &[Launch], position: usize, sample: &Sample) -> Point {
         Point {
             side: launches[position].side,
@@ -45,7 +48,7 @@ impl Point {
         }
     }
 
-    /// The same launch, where `baseline` and A have changed places.
+    /// Returns this observation with its sides relabelled, so that `baseline` and A swap ids.
     pub fn against(self, baseline: SideId) -> Point {
         Point {
             side: self.side.against(baseline),
@@ -54,7 +57,7 @@ impl Point {
         }
     }
 
-    /// The same launch, with a figure that is exact.
+    /// Returns this observation with another value, which has no rounding or counting error.
     pub fn holding(self, log_value: f64) -> Point {
         Point {
             log_value,
@@ -65,13 +68,15 @@ impl Point {
     }
 }
 
-/// A difference in logarithms, and how far chance may have moved it.
+/// An estimated difference on the log scale, with the variance and degrees of freedom needed for a
+/// t interval.
 #[derive(Debug, Clone, Copy)]
 pub struct Fit {
+    /// The point estimate.
     pub centre: f64,
-    /// Of a single launch.
+    /// The residual variance of a single launch.
     pub variance: f64,
-    /// The centre's variance is this many times a launch's.
+    /// The variance of the point estimate, as a multiple of a single launch's variance.
     pub weight: f64,
     pub freedom: usize,
 }
@@ -81,34 +86,41 @@ impl Fit {
         (self.variance * self.weight).sqrt()
     }
 
-    /// Whether chance would put the centre this far from `level` less often than `error_rate`.
-    pub fn excludes(&self, level: f64, error_rate: f64) -> bool {
-        (self.centre - level).abs() > two_sided_t(error_rate, self.freedom) * self.std_error()
+    /// Whether a two-sided t-test at the significance level `error_rate` rejects `null_value` as
+    /// the true difference.
+    pub fn excludes(&self, null_value: f64, error_rate: f64) -> bool {
+        (self.centre - null_value).abs() > two_sided_t(error_rate, self.freedom) * self.std_error()
     }
 }
 
+/// The estimated ratio of a candidate to the baseline on one metric, with what is needed to compute
+/// its confidence interval.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Estimate {
     pub rounds: usize,
-    /// ln(B/A), free of steady drift.
+    /// The estimate of ln(B/A), corrected for linear drift.
     pub log_ratio: f64,
-    /// `None` with a single launch on a side.
+    /// The fit from the observed variance, or `None` if a side has only one launch.
     pub(super) fit: Option<Fit>,
-    /// With the least scatter that the printed digits and the count of events allow.
+    /// The same fit with the smallest variance that rounding and counting noise allow. It sets the
+    /// interval's minimum width.
     pub(super) floor: Option<Fit>,
-    /// Another that the interval must cover, while it is unclear which is right.
+    /// The fit adjusted for a carry-over effect that is suspected but not established. The interval
+    /// must cover it too.
     pub(super) rival: Option<Fit>,
-    /// What rounding may hide, however many launches are made.
+    /// The error that rounding may cause, which more launches cannot reduce.
     pub(super) rounding: f64,
-    /// How much higher a figure is after the candidate than after A, in logarithms, where that
-    /// was shown and removed.
+    /// How much higher a launch's log value is after the candidate than after the baseline. It is
+    /// set only if that effect was significant, and has been removed from the estimate.
     pub carry_over: Option<f64>,
-    /// Its points were shares of A's figure, since a count of 0 has no logarithm.
+    /// Whether the estimate is on a linear scale, in multiples of the baseline's value. That scale
+    /// is used when a count is 0, which has no logarithm.
     pub is_linear: bool,
 }
 
 impl Estimate {
-    /// A difference on its scale, as a change in percent.
+    /// Converts a difference on this estimate's scale, logarithmic or linear, to a change in
+    /// percent.
     pub fn percent(&self, difference: f64) -> f64 {
         if self.is_linear {
             (100.0 * difference).max(-100.0)
@@ -116,18 +128,20 @@ impl Estimate {
             percent(difference)
         }
     }
-    /// Of a single round's difference. 0 while there is just one.
+
+    /// Returns the variance of a single round's difference, or 0 if there is only one round.
     pub fn round_variance(&self) -> f64 {
         let fits = [self.fit, self.floor].into_iter().flatten();
         fits.map(|fit| 2.0 * fit.variance).fold(0.0, f64::max)
     }
 
-    pub(super) fn excludes(&self, level: f64, error_rate: f64) -> bool {
-        self.fit.is_some_and(|fit| fit.excludes(level, error_rate))
+    pub(super) fn excludes(&self, null_value: f64, error_rate: f64) -> bool {
+        self.fit
+            .is_some_and(|fit| fit.excludes(null_value, error_rate))
     }
 }
 
-/// A ratio's logarithm as a change in percent.
+/// Converts the logarithm of a ratio to a change in percent.
 pub fn percent(log_ratio: f64) -> f64 {
     log_ratio.exp_m1() * 100.0
 }

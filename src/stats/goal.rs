@@ -1,15 +1,19 @@
-//! How narrow an interval the adaptive schedule aims at.
+//! The precision at which the adaptive schedule stops measuring. It stops on the interval's width
+//! and not on significance, because stopping as soon as an interval excludes zero would inflate the
+//! false positive rate.
 
 use super::estimate::Estimate;
 use crate::model::{Interval, Plan};
 
-/// A difference is decided when half the interval is this share of it.
+/// A change is known well enough once the interval's half-width is at most this fraction of it.
 const DECIDED: f64 = 0.1;
 
+/// How narrow a confidence interval must be before the adaptive schedule stops measuring.
 #[derive(Debug, Clone, Copy)]
 pub struct Goal {
     precision_pct: f64,
-    /// The user did not ask for that precision.
+    /// Whether an interval that is narrow relative to the change is also enough. It is, unless the
+    /// user asked for a precision.
     settles_for_a_decision: bool,
 }
 
@@ -24,15 +28,17 @@ impl Goal {
     pub fn is_met(&self, estimate: &Estimate, interval: Option<Interval>) -> bool {
         interval.is_some_and(|interval| {
             let [low, high] = [interval.low_pct, interval.high_pct].map(|pct| pct / 100.0);
-            // In points a loss near 100% would always look decided, and in logarithms a large gain.
-            let is_decided = (high - low) / 2.0 <= DECIDED * estimate.log_ratio.exp_m1().abs()
+            // Both scales must agree. In percentage points a loss near 100% would always look
+            // precise, and on the log scale a large gain would.
+            let is_relatively_precise = (high - low) / 2.0
+                <= DECIDED * estimate.log_ratio.exp_m1().abs()
                 && (high.ln_1p() - low.ln_1p()) / 2.0 <= DECIDED * estimate.log_ratio.abs();
             interval.precision_pct() <= self.precision_pct
-                || (self.settles_for_a_decision && is_decided)
+                || (self.settles_for_a_decision && is_relatively_precise)
         })
     }
 
-    /// About the half width, in logarithms, that would meet it.
+    /// Returns the approximate half-width, on the log scale, that would meet this goal.
     pub fn half_width(&self, estimate: &Estimate) -> f64 {
         let change = estimate.log_ratio;
         let precise = self.precision_pct / 100.0 / change.exp().min(2.0);

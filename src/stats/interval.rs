@@ -1,4 +1,6 @@
-//! How wide an interval must be, given how the run decides to stop.
+//! Computes confidence intervals from estimates. The width is corrected for multiple comparisons
+//! and for the rule by which the run stops, so that the overall false positive rate stays within
+//! 5%.
 
 use super::estimate::{Estimate, Fit};
 use super::quantile::{anytime_t, two_sided_t};
@@ -7,7 +9,8 @@ use crate::model::{Better, Interval, Measurements, Order, Plan, Schedule};
 const ERROR_RATE: f64 = 0.05;
 const MOST_ROUNDS_FORESEEN: usize = 100_000_000;
 
-/// The adaptive schedule does not look at fewer rounds than this.
+/// Returns the number of rounds that the adaptive schedule makes before it first considers
+/// stopping.
 pub fn min_rounds(order: Order) -> usize {
     match order {
         Order::Alternate => 6,
@@ -15,9 +18,10 @@ pub fn min_rounds(order: Order) -> usize {
     }
 }
 
-/// Stopping at the first narrow interval favours runs whose scatter is low by luck. A lower rate
-/// pays for that, and alternating rounds owe less once their two neighbours have pinned the scatter
-/// down.
+/// Returns the significance level for a run that stops once its interval is narrow. That rule
+/// favours runs whose sample variance is low by chance, so the level is below 5%. Alternating
+/// rounds need less correction as the run goes on, because two neighbours per launch estimate the
+/// variance better.
 fn error_rate_stopping_on_width(order: Order, rounds: usize) -> f64 {
     match order {
         Order::Alternate => 0.025 + 0.015 * ((rounds as f64 - 10.0) / 15.0).clamp(0.0, 1.0),
@@ -25,20 +29,28 @@ fn error_rate_stopping_on_width(order: Order, rounds: usize) -> f64 {
     }
 }
 
+/// The rule that ends a run's sampling, for which its confidence intervals must be corrected.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stopping {
+    /// The number of launches is fixed in advance, so an ordinary t interval is valid.
     Planned,
+    /// The run stops once the interval is narrow enough.
     OnWidth,
+    /// The run stops once the gate is decided, which needs an anytime-valid confidence sequence.
     OnDecision,
 }
 
+/// How to compute a confidence interval from an estimate: the stopping rule and the multiple
+/// comparisons to correct for.
 #[derive(Debug, Clone, Copy)]
 pub struct Confidence {
     pub order: Order,
     pub stopping: Stopping,
-    /// The results that share the one error rate.
+    /// The number of comparisons among which the significance level is divided (the Bonferroni
+    /// correction).
     pub comparisons: usize,
-    /// In a suite, so many rows' worth share it too, but only where they claim a change.
+    /// A further divisor of the significance level for the many metrics of a suite, or 1 outside a
+    /// suite. It applies only to rows that are reported as changed.
     pub rows: f64,
 }
 
@@ -67,7 +79,8 @@ impl Confidence {
         }
     }
 
-    /// For each side against the one before it, on one row.
+    /// Returns the method for a search, which compares each side with the one before it on one
+    /// metric.
     pub fn of_links(plan: &Plan) -> Confidence {
         Confidence {
             order: plan.order(),
@@ -81,8 +94,8 @@ impl Confidence {
         }
     }
 
-    /// Benjamini and Hochberg's rule: the more of a suite's rows have changed, the less each must
-    /// prove. These are the intervals that go with it.
+    /// Applies the Benjamini–Hochberg procedure to a suite's estimates, and returns the method
+    /// whose intervals match it. The more rows have changed, the less strict the level is for each.
     pub fn among(self, estimates: &[Estimate]) -> Confidence {
         let mut changed = estimates.len();
         loop {
@@ -102,7 +115,9 @@ impl Confidence {
         Confidence { rows: 1.0, ..self }
     }
 
-    /// A row that claims no change keeps its own interval, stretched to 0.
+    /// Returns the confidence interval to report, or `None` if there is too little data. A suite's
+    /// row that is not significant after the suite's correction gets its interval without that
+    /// correction, extended to include 0.
     pub fn interval(&self, estimate: &Estimate) -> Option<Interval> {
         match self.shared(estimate) {
             Some(shared) if self.rows == 1.0 || !shared.contains(0.0) => Some(shared),
@@ -111,16 +126,20 @@ impl Confidence {
         }
     }
 
-    /// Any one row fails a gate, so they share the risk of that. All must pass, which needs no sharing.
+    /// Returns the interval that decides the `--fail-if-slower` gate. Any one row can fail the
+    /// gate, so the favourable bound is corrected for the suite's many rows. A pass needs every row
+    /// to pass, so the other bound needs no such correction.
     pub fn for_a_gate(&self, estimate: &Estimate, better: Better) -> Option<Interval> {
-        let own = self.of_one_row().shared(estimate)?;
-        let best = self.shared(estimate).map_or(0.0, |shared| match better {
+        let single_row = self.of_one_row().shared(estimate)?;
+        let favourable_bound = self.shared(estimate).map_or(0.0, |shared| match better {
             Better::Higher => shared.high_pct,
             Better::Lower => shared.low_pct,
         });
-        Some(own.widened_to(best))
+        Some(single_row.widened_to(favourable_bound))
     }
 
+    /// Returns the interval at the fully corrected significance level, widened to cover rounding
+    /// and any alternative fit.
     fn shared(&self, estimate: &Estimate) -> Option<Interval> {
         let around = |centre: f64, half: f64| Interval {
             low_pct: estimate.percent(centre - half),
@@ -138,13 +157,15 @@ impl Confidence {
             .then(|| interval.widened_to(estimate.percent(estimate.log_ratio)))
     }
 
-    /// Whether the printed digits, not the number of launches, set the width.
+    /// Whether the interval's width is set by the rounding of printed values, so that more launches
+    /// cannot narrow it.
     pub fn is_limited_by_digits(&self, estimate: &Estimate) -> bool {
         self.scatter(estimate, estimate.rounds)
             .is_some_and(|half| half <= estimate.rounding)
     }
 
-    /// About how many rounds in all would bring half the width down to `wanted`, in logarithms.
+    /// Estimates the total number of rounds that would reduce the interval's half-width to
+    /// `wanted`, on the log scale. Returns `None` if that is out of reach.
     pub fn rounds_for(&self, estimate: &Estimate, wanted: f64) -> Option<usize> {
         estimate.fit.filter(|_| estimate.rounding <= wanted)?;
         let is_enough = |rounds: &usize| {
@@ -158,24 +179,25 @@ impl Confidence {
         .find(is_enough)
     }
 
-    /// Half the width after so many `rounds`, if the scatter stays as it is.
+    /// Returns the interval's half-width after a total of `rounds`, assuming that the variance
+    /// stays the same.
     fn scatter(&self, estimate: &Estimate, rounds: usize) -> Option<f64> {
-        let [own, least] =
+        let [observed, minimum] =
             [estimate.fit?, estimate.floor?].map(|fit| self.half(&fit, estimate.rounds, rounds));
-        Some(own.max(least)).filter(|half| half.is_finite())
+        Some(observed.max(minimum)).filter(|half| half.is_finite())
     }
 
     fn half(&self, fit: &Fit, rounds_made: usize, rounds: usize) -> f64 {
-        let shared = |rate: f64| rate / self.comparisons.max(1) as f64 / self.rows;
-        let freedom = fit.freedom + rounds - rounds_made;
+        let corrected = |rate: f64| rate / self.comparisons.max(1) as f64 / self.rows;
+        let degrees_of_freedom = fit.freedom + rounds - rounds_made;
         let multiplier = match self.stopping {
-            Stopping::Planned => two_sided_t(shared(ERROR_RATE), freedom),
+            Stopping::Planned => two_sided_t(corrected(ERROR_RATE), degrees_of_freedom),
             Stopping::OnDecision if rounds >= min_rounds(self.order) => {
-                anytime_t(shared(ERROR_RATE), freedom)
+                anytime_t(corrected(ERROR_RATE), degrees_of_freedom)
             }
             _ => two_sided_t(
-                shared(error_rate_stopping_on_width(self.order, rounds)),
-                freedom,
+                corrected(error_rate_stopping_on_width(self.order, rounds)),
+                degrees_of_freedom,
             ),
         };
         multiplier * fit.std_error() * (rounds_made as f64 / rounds as f64).sqrt()

@@ -1,4 +1,6 @@
-//! Pure functions from values to estimates and intervals. `docs/method.md` gives the reasons.
+//! The statistics: estimates of a candidate's change, their confidence intervals, and stopping
+//! rules. Everything here is a pure function of its inputs, so the measuring loop and the final
+//! analysis get the same answers. The manual's "Method" page explains the choices.
 
 mod alternating;
 mod estimate;

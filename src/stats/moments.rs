@@ -1,9 +1,12 @@
-//! A mean and a sum of squares, one value at a time.
+//! Computes a mean and a variance incrementally, by Welford's algorithm. The estimators are updated
+//! after every launch, and this keeps each update constant in time and numerically stable.
 
+/// The running count, mean and variance of a series of values (Welford's algorithm).
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Moments {
     pub count: usize,
     pub mean: f64,
+    /// The sum of squared deviations from the mean.
     pub squares: f64,
 }
 

@@ -1,4 +1,6 @@
-//! One candidate against A, accumulated launch by launch in constant time.
+//! Estimates the ratio of one candidate to the baseline, in constant time per launch. It chooses
+//! the estimator that suits the order of launches, and adds the minimum variance that rounding and
+//! counting noise imply.
 
 use super::alternating::Alternating;
 use super::estimate::{Estimate, FEW_ROUNDS, Fit, Point};
@@ -6,19 +8,24 @@ use super::moments::Moments;
 use super::shuffled::Shuffled;
 use crate::model::{Order, Plan};
 
-/// 95% of differences between two rounding errors are within this share of a printed digit.
+/// The difference between two rounding errors is within this fraction of the last printed digit 95%
+/// of the time.
 const ROUNDING_BOUND: f64 = 0.776;
 
+/// The estimator that suits the order in which the sides are launched.
 #[derive(Debug, Clone)]
 enum Design {
     Alternating(Alternating),
     Shuffled(Shuffled),
 }
 
+/// Accumulates the launches of the baseline and one candidate, and estimates the ratio of their
+/// values.
 #[derive(Debug, Clone)]
 pub struct Pairs {
     design: Design,
-    /// Runs that did not store their order took the sides to scatter alike, and keep their verdicts.
+    /// Whether a run of few rounds gets pooled degrees of freedom, which assumes equal variances.
+    /// Old records that store no launch order were judged that way, and must keep their verdicts.
     pools_few_rounds: bool,
     step: Moments,
     counting_variance: Moments,
@@ -37,7 +44,8 @@ impl Pairs {
         }
     }
 
-    /// `points` are those of A and one candidate, in order.
+    /// Estimates the ratio from the observations of the baseline and one candidate, given in launch
+    /// order.
     pub fn estimate_of(plan: &Plan, points: impl IntoIterator<Item = Point>) -> Option<Estimate> {
         let mut pairs = Pairs::new(plan);
         points.into_iter().for_each(|point| pairs.push(point));
@@ -63,7 +71,8 @@ impl Pairs {
         };
         let rounding_variance = self.step.mean.powi(2) / 12.0;
         if fit.variance < rounding_variance {
-            // Launches that all print the same digits are all rounded the same way.
+            // Launches that all print the same digits share one rounding error, which does not
+            // average out.
             estimate.rounding = ROUNDING_BOUND * self.step.mean;
         }
         let mut floor = Fit {
@@ -71,7 +80,7 @@ impl Pairs {
             ..*fit
         };
         if estimate.rounds < FEW_ROUNDS {
-            // Both sides have this much, so both count.
+            // Both sides have this minimum variance, so both contribute degrees of freedom.
             floor.freedom = self.step.count - 2;
             if self.pools_few_rounds {
                 fit.freedom = floor.freedom;
@@ -87,8 +96,9 @@ mod tests {
     use super::*;
     use crate::model::{Round, SideId, Turns};
 
-    /// B is 0.1 higher, all drifts by `slope` a launch, and a launch after B is `heat` higher.
-    fn estimate(order: Order, sides: &str, slope: f64, heat: f64) -> Estimate {
+    /// Estimates from noise-free log values: B is 0.1 higher than A, every launch adds `slope` of
+    /// drift, and a launch after B is higher by `carry_over`.
+    fn estimate(order: Order, sides: &str, slope: f64, carry_over: f64) -> Estimate {
         let plan = Plan {
             turns: Some(Turns { order, seed: 0 }),
             ..Plan::default()
@@ -101,7 +111,7 @@ mod tests {
             follows: Some(SideId(sides[position - 1])),
             log_value: 0.1 * sides[position] as f64
                 + slope * position as f64
-                + heat * sides[position - 1] as f64,
+                + carry_over * sides[position - 1] as f64,
             ..Point::default()
         });
         Pairs::estimate_of(&plan, points).unwrap()
@@ -122,7 +132,7 @@ mod tests {
     }
 
     #[test]
-    fn what_a_side_leaves_behind_is_found_and_removed() {
+    fn carry_over_is_detected_and_removed() {
         let estimate = estimate(Order::Shuffled, "BABBAABABABBABAAB", 0.003, -0.01);
         assert!((estimate.log_ratio - 0.1).abs() < 1e-12, "{estimate:?}");
         assert!((estimate.carry_over.unwrap() + 0.01).abs() < 1e-12);

@@ -1,4 +1,6 @@
-//! Descriptions of a series of values.
+//! Descriptive statistics of a series of values: its median, spread, outliers, trend and drift.
+//! They summarise a launch's readings or a side's launches, and detect measurements that are not
+//! steady.
 
 use super::quantile::two_sided_t;
 use statrs::statistics::{Data, Median, Statistics};
@@ -7,7 +9,8 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     Data::new(values.into_iter().collect::<Vec<_>>()).median()
 }
 
-/// Above a count of 0, each one is 100%.
+/// Returns how far the largest value exceeds the smallest, in percent. If the smallest is 0, a
+/// percentage is undefined, so each unit counts as 100%.
 pub fn spread_pct(values: &[f64]) -> f64 {
     match [Statistics::min(values), Statistics::max(values)] {
         [0.0, most] => most * 100.0,
@@ -15,7 +18,8 @@ pub fn spread_pct(values: &[f64]) -> f64 {
     }
 }
 
-/// The indices of values far from all the rest.
+/// Returns the indices of the outliers. On the log scale, these are further from the median than
+/// both 3% and five standard deviations, as estimated from the median absolute deviation.
 pub fn odd_ones(values: &[f64]) -> Vec<usize> {
     if values.len() < 4 {
         return Vec::new();
@@ -29,9 +33,10 @@ pub fn odd_ones(values: &[f64]) -> Vec<usize> {
         .collect()
 }
 
-/// The medians of up to `most` equal parts, in order.
-pub fn levels(values: &[f64], most: usize) -> Vec<f64> {
-    let count = values.len().min(most);
+/// Splits the values into at most `max_segments` consecutive segments of equal length, and returns
+/// the median of each.
+pub fn levels(values: &[f64], max_segments: usize) -> Vec<f64> {
+    let count = values.len().min(max_segments);
     let part =
         |index: usize| &values[index * values.len() / count..(index + 1) * values.len() / count];
     (0..count)
@@ -39,8 +44,9 @@ pub fn levels(values: &[f64], most: usize) -> Vec<f64> {
         .collect()
 }
 
-/// The relative change from the first readings to the last, or 0 unless they move steadily one way,
-/// or step to another level too late for their median to be of it.
+/// Returns the relative change from the first readings to the last, if they have a trend, and
+/// otherwise 0. They have one if they move steadily in one direction, or if they step to a new
+/// level too late for their median to reflect it.
 pub fn trend(values: &[f64]) -> f64 {
     if values.len() < 5 {
         return 0.0;
@@ -48,17 +54,18 @@ pub fn trend(values: &[f64]) -> f64 {
     let levels = levels(values, 6);
     let count = levels.len();
     let change = levels[count - 1] - levels[0];
-    // Pairs of levels that move with the change, less those that move against it.
-    let mut agreement = 0.0;
+    // This is Kendall's statistic: the pairs of segments that move in the direction of the overall
+    // change, minus those that move against it.
+    let mut concordance = 0.0;
     for later in 0..count {
         for earlier in 0..later {
             let moved = (levels[later] - levels[earlier]) * change;
             if moved != 0.0 {
-                agreement += moved.signum();
+                concordance += moved.signum();
             }
         }
     }
-    let steady = agreement >= 0.73 * (count * (count - 1) / 2) as f64;
+    let steady = concordance >= 0.73 * (count * (count - 1) / 2) as f64;
     if steady || steps_late(&levels) {
         change / median(values.iter().copied())
     } else {
@@ -66,6 +73,8 @@ pub fn trend(values: &[f64]) -> f64 {
     }
 }
 
+/// Whether the values jump to a new level at or after their midpoint, by much more than they vary
+/// before or after the jump.
 fn steps_late(levels: &[f64]) -> bool {
     (levels.len().div_ceil(2)..levels.len()).any(|split| {
         let (early, late) = levels.split_at(split);
@@ -74,10 +83,11 @@ fn steps_late(levels: &[f64]) -> bool {
     })
 }
 
-/// The change in log value over the whole run that all sides share, when it is more than chance.
-/// Each side is a list of (position, log value).
+/// Returns the linear drift in log value over the whole run, if it is statistically significant. It
+/// fits one slope for all sides, with an intercept for each. Each side is a list of (launch
+/// position, log value).
 pub fn drift(sides: &[Vec<(f64, f64)>]) -> Option<f64> {
-    let (mut xx, mut xy, mut yy, mut freedom) = (0.0, 0.0, 0.0, 0);
+    let (mut xx, mut xy, mut yy, mut degrees_of_freedom) = (0.0, 0.0, 0.0, 0);
     for side in sides.iter().filter(|side| !side.is_empty()) {
         let (mean_x, mean_y) = (
             side.iter().map(|point| point.0).mean(),
@@ -88,12 +98,14 @@ pub fn drift(sides: &[Vec<(f64, f64)>]) -> Option<f64> {
             xy += (x - mean_x) * (y - mean_y);
             yy += (y - mean_y).powi(2);
         }
-        freedom += side.len() - 1;
+        degrees_of_freedom += side.len() - 1;
     }
-    let freedom = freedom.checked_sub(1).filter(|freedom| *freedom > 0)?;
+    let degrees_of_freedom = degrees_of_freedom
+        .checked_sub(1)
+        .filter(|degrees_of_freedom| *degrees_of_freedom > 0)?;
     let slope = xy / xx;
-    let std_error = ((yy - slope * xy).max(0.0) / freedom as f64 / xx).sqrt();
+    let std_error = ((yy - slope * xy).max(0.0) / degrees_of_freedom as f64 / xx).sqrt();
     let positions = || sides.iter().flatten().map(|point| point.0);
     let span = Statistics::max(positions()) - Statistics::min(positions());
-    (slope.abs() > two_sided_t(0.02, freedom) * std_error).then_some(slope * span)
+    (slope.abs() > two_sided_t(0.02, degrees_of_freedom) * std_error).then_some(slope * span)
 }

@@ -1,27 +1,35 @@
-//! Rounds in random order: each round's ln(B/A), regressed on how much later B ran than A, and on
-//! which side each of them followed.
+//! Estimates a candidate's change when the sides run in random order within each round. Each
+//! round's ln(B/A) is regressed on how much later B ran than A, which removes linear drift. A
+//! second regressor, the side that ran before each launch, detects carry-over effects such as heat.
 
 use super::estimate::{Estimate, FEW_ROUNDS, Fit, Point};
 use crate::model::SideId;
 
-/// Error rates of the test for carry-over. Going by the adjusted figure on weak evidence would
-/// raise false alarms of its own, so between the two the interval covers both figures.
+/// The significance level at which carry-over is suspected. Adjusting the estimate on such weak
+/// evidence would cause false positives of its own, so the interval covers both the adjusted and
+/// the unadjusted estimate.
 const CARRY_OVER_SUSPECTED: f64 = 0.1;
+/// The significance level at which carry-over is established, and removed from the estimate.
 const CARRY_OVER_SHOWN: f64 = 0.001;
-/// Below this, a sum of squares is only the error of arithmetic.
+/// A sum of squares or an effect below this is only floating-point error.
 const NOTHING: f64 = 1e-9;
 
+/// The index of the regressor for how many launches later B ran than A.
 const GAP: usize = 0;
+/// The index of the regressor for which sides ran just before B and A.
 const FOLLOWED: usize = 1;
+/// The index of the response variable, ln(B/A).
 const DIFFERENCE: usize = 2;
 
+/// Estimates ln(B/A) incrementally from rounds in random order, by a regression that corrects for
+/// drift and carry-over.
 #[derive(Debug, Clone, Default)]
 pub struct Shuffled {
     rounds: usize,
     means: [f64; 3],
-    /// Sums of products about the means.
+    /// The sums of products of deviations from the means, for each pair of variables.
     products: [[f64; 3]; 3],
-    /// The first of a round's two launches.
+    /// The first of a round's two launches, until the second arrives.
     open: Option<Point>,
 }
 
@@ -36,14 +44,14 @@ impl Shuffled {
         } else {
             (point, first)
         };
-        let heat = |point: Point| match point.follows {
+        let predecessor_code = |point: Point| match point.follows {
             Some(SideId::A) => -0.5,
             Some(side) if side == b.side => 0.5,
             _ => 0.0,
         };
         let row = [
             b.position as f64 - a.position as f64,
-            heat(b) - heat(a),
+            predecessor_code(b) - predecessor_code(a),
             b.log_value - a.log_value,
         ];
         self.rounds += 1;
@@ -62,38 +70,40 @@ impl Shuffled {
         if self.rounds == 0 {
             return None;
         }
-        let plain = Regression::of(self);
-        let level = plain.allowing_for(GAP).unwrap_or(plain);
+        let unadjusted = Regression::of(self);
+        let detrended = unadjusted.allowing_for(GAP).unwrap_or(unadjusted);
         let mut estimate = Estimate {
             rounds: self.rounds,
-            log_ratio: level.means[DIFFERENCE],
+            log_ratio: detrended.means[DIFFERENCE],
             ..Estimate::default()
         };
         if self.rounds < FEW_ROUNDS {
             estimate.fit = (self.rounds > 1).then(|| Fit {
-                variance: plain.intercept().variance,
-                freedom: plain.freedom,
-                ..level.intercept()
+                variance: unadjusted.intercept().variance,
+                freedom: unadjusted.freedom,
+                ..detrended.intercept()
             });
             return Some(estimate);
         }
-        estimate.fit = Some(level.intercept());
-        if let Some(adjusted) = level.allowing_for(FOLLOWED) {
-            let squares = level.products[FOLLOWED][FOLLOWED];
+        estimate.fit = Some(detrended.intercept());
+        if let Some(adjusted) = detrended.allowing_for(FOLLOWED) {
+            let squares = detrended.products[FOLLOWED][FOLLOWED];
             let carry_over = Fit {
-                centre: level.products[FOLLOWED][DIFFERENCE] / squares,
+                centre: detrended.products[FOLLOWED][DIFFERENCE] / squares,
                 weight: 2.0 / squares,
                 ..adjusted.intercept()
             };
-            let is_at = |error_rate| {
+            let is_significant_at = |error_rate| {
                 carry_over.centre.abs() > NOTHING && carry_over.excludes(0.0, error_rate)
             };
             let could_matter = carry_over.centre.abs() > estimate.log_ratio.abs() / 2.0;
-            if is_at(CARRY_OVER_SHOWN) {
+            if is_significant_at(CARRY_OVER_SHOWN) {
                 estimate.log_ratio = adjusted.means[DIFFERENCE];
                 estimate.fit = Some(adjusted.intercept());
                 estimate.carry_over = Some(carry_over.centre);
-            } else if could_matter && adjusted.freedom >= FEW_ROUNDS && is_at(CARRY_OVER_SUSPECTED)
+            } else if could_matter
+                && adjusted.freedom >= FEW_ROUNDS
+                && is_significant_at(CARRY_OVER_SUSPECTED)
             {
                 estimate.rival = Some(adjusted.intercept());
             }
@@ -102,13 +112,14 @@ impl Shuffled {
     }
 }
 
-/// Least squares, by taking one variable at a time out of the others.
+/// A least-squares regression, solved by partialling out one regressor at a time from the other
+/// variables.
 #[derive(Clone, Copy)]
 struct Regression {
-    /// Where the variables that were taken out are 0.
+    /// The fitted mean of each variable where the regressors partialled out so far are 0.
     means: [f64; 3],
     products: [[f64; 3]; 3],
-    /// The variance of those means, against that of one round.
+    /// The variance of those means, as a multiple of one round's variance.
     leverage: f64,
     freedom: usize,
 }
@@ -123,7 +134,8 @@ impl Regression {
         }
     }
 
-    /// `None` if the variable has not varied.
+    /// Returns the regression with `variable` partialled out, or `None` if that variable is
+    /// constant.
     fn allowing_for(&self, variable: usize) -> Option<Regression> {
         let along = self.products[variable];
         let squares = Some(along[variable]).filter(|squares| *squares > NOTHING)?;
@@ -139,7 +151,7 @@ impl Regression {
 
     fn intercept(&self) -> Fit {
         let squares = self.products[DIFFERENCE][DIFFERENCE].max(0.0);
-        // A round's difference holds two launches.
+        // A round's difference has the variance of two launches.
         Fit {
             centre: self.means[DIFFERENCE],
             variance: squares / self.freedom as f64 / 2.0,

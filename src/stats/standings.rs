@@ -1,5 +1,6 @@
-//! How a sweep's cells stand for one side. Two cells are compared only over the rounds that both
-//! were in, so that drift favours neither.
+//! Ranks the cells of a sweep for one side, so that cells which are clearly behind can be dropped
+//! early. Two cells are compared only over the rounds that both took part in, so that drift favours
+//! neither.
 
 use super::moments::Moments;
 use super::quantile::two_sided_t;
@@ -8,30 +9,34 @@ use crate::model::CellId;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub const ROUNDS_BEFORE_A_DROP: usize = 3;
-/// Three standard errors, when the scatter is well known.
+/// The significance level that corresponds to three standard errors, when the variance is well
+/// known.
 const ERROR_RATE: f64 = 0.0027;
-/// A ratio of variances that three rounds of like cells show once in twenty.
+/// The ratio of a cell's variance to the pooled variance that three rounds exceed by chance one
+/// time in twenty.
 const UNUSUAL: f64 = 3.0;
 
-/// Each cell's merits by round: logarithms, where higher is better.
+/// One side's score in each cell of a sweep, by round, for ranking the cells. Scores are log
+/// values, signed so that higher is better.
 #[derive(Debug, Clone, Default)]
 pub struct Standings(BTreeMap<CellId, BTreeMap<usize, f64>>);
 
 impl Standings {
-    pub fn push(&mut self, cell: CellId, round: usize, merit: f64) {
-        self.0.entry(cell).or_default().insert(round, merit);
+    pub fn push(&mut self, cell: CellId, round: usize, score: f64) {
+        self.0.entry(cell).or_default().insert(round, score);
     }
 
     pub fn remove(&mut self, cell: CellId) {
         self.0.remove(&cell);
     }
 
+    /// Returns `cell`'s score minus `other`'s for each round that both took part in.
     fn leads(&self, cell: CellId, other: CellId) -> Vec<f64> {
-        let lead = |(round, merit): (&usize, &f64)| Some(merit - self.0[&other].get(round)?);
+        let lead = |(round, score): (&usize, &f64)| Some(score - self.0[&other].get(round)?);
         self.0[&cell].iter().filter_map(lead).collect()
     }
 
-    /// By how much `cell` is ahead of `other`.
+    /// Returns a robust estimate of how far `cell` is ahead of `other`, on the log scale.
     pub fn lead(&self, cell: CellId, other: CellId) -> f64 {
         let leads = self.leads(cell, other);
         match leads[..] {
@@ -40,12 +45,13 @@ impl Standings {
                 level(cell) - level(other)
             }
             [only] => only,
-            // Every second round mirrors the one before, so steady drift cancels in each two.
+            // Every second round reverses the order of the one before, so linear drift cancels
+            // within each pair of rounds.
             _ => median(leads.chunks_exact(2).map(|two| (two[0] + two[1]) / 2.0)),
         }
     }
 
-    /// The last of the best, among the cells that are `eligible`.
+    /// Returns the best of the `eligible` cells. In a tie, the later cell wins.
     pub fn leader(&self, eligible: impl Fn(CellId) -> bool) -> Option<CellId> {
         let cells = self.0.keys().copied().filter(|cell| eligible(*cell));
         cells.reduce(|leader, cell| {
@@ -57,19 +63,21 @@ impl Standings {
         })
     }
 
-    /// Those of the `eligible` cells that are clearly behind their leader.
+    /// Returns the `eligible` cells that are significantly behind the best of them.
     pub fn behind(&self, eligible: impl Fn(CellId) -> bool) -> BTreeSet<CellId> {
         let Some(leader) = self.leader(&eligible) else {
             return BTreeSet::new();
         };
-        let (usual, freedom) = self.scatter();
+        let (pooled, degrees_of_freedom) = self.scatter();
         let is_behind = |cell: &CellId| {
             let lag = Moments::from_iter(self.leads(leader, *cell));
-            // A cell's own few rounds count only where they clearly scatter more than is usual.
-            let variance = (2.0 * usual).max(lag.variance() / UNUSUAL);
+            // A cell has few rounds, so its own variance is used only if it clearly exceeds the
+            // pooled one.
+            let variance = (2.0 * pooled).max(lag.variance() / UNUSUAL);
             lag.count >= ROUNDS_BEFORE_A_DROP
                 && lag.mean
-                    > two_sided_t(ERROR_RATE, freedom) * (variance / lag.count as f64).sqrt()
+                    > two_sided_t(ERROR_RATE, degrees_of_freedom)
+                        * (variance / lag.count as f64).sqrt()
         };
         self.0
             .keys()
@@ -79,17 +87,21 @@ impl Standings {
             .collect()
     }
 
-    /// A launch's variance and its degrees of freedom, from how unlike the cells change between
-    /// one round and the next. Cells that are out still count.
+    /// Returns the variance of one launch and its degrees of freedom. It is estimated from how the
+    /// cells differ in their changes from one round to the next. Cells that were dropped still
+    /// contribute.
     fn scatter(&self) -> (f64, usize) {
         let mut changes: BTreeMap<usize, Moments> = BTreeMap::new();
-        for merits in self.0.values() {
-            for ((_, earlier), (round, later)) in merits.iter().zip(merits.iter().skip(1)) {
+        for scores in self.0.values() {
+            for ((_, earlier), (round, later)) in scores.iter().zip(scores.iter().skip(1)) {
                 changes.entry(*round).or_default().push(later - earlier);
             }
         }
-        let freedom: usize = changes.values().map(|it| it.count - 1).sum();
+        let degrees_of_freedom: usize = changes.values().map(|it| it.count - 1).sum();
         let squares: f64 = changes.values().map(|it| it.squares).sum();
-        (squares / freedom as f64 / 2.0, freedom)
+        (
+            squares / degrees_of_freedom as f64 / 2.0,
+            degrees_of_freedom,
+        )
     }
 }

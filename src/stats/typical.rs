@@ -1,49 +1,60 @@
-//! The comparison without its odd launches, where both sides have them alike.
+//! Estimates a change with the outlier launches left out. Rare slow launches can keep an interval
+//! wide for a very long time. They are left out only if both sides have them alike, since otherwise
+//! they are a real difference.
 
 use super::estimate::{Estimate, Point};
 use super::pairs::Pairs;
 use super::shape::{median, odd_ones};
 use crate::model::Plan;
 
-/// Sooner, it could not be told whether one side has more of them.
+/// With fewer rounds than this, one cannot tell whether one side has more outliers than the other.
 pub const ROUNDS_BEFORE_TYPICAL: usize = 30;
-/// The sides' counts are lopsided when they differ by this many standard deviations.
+/// The sides' outlier counts may differ by at most this many standard deviations.
 const LOPSIDED: f64 = 1.5;
-/// One side's are of another kind when they lie so many times as far out.
+/// One side's outliers may on average lie at most this many times as far from the median as the
+/// other side's.
 const DEEPER: f64 = 2.5;
 
-/// `all` is the estimate from all of `points`. A gate and the fixed schedule never have one.
+/// Returns the estimate without outliers, if both sides have outliers of similar number and size.
+/// `all` is the estimate from all of `points`. Returns `None` under a gate or on the fixed
+/// schedule, which always use every launch.
 pub fn typical(plan: &Plan, points: &[Point], all: &Estimate) -> Option<Estimate> {
     let may_leave_out = plan.spec.fail_if_slower_pct.is_none() && !plan.spec.schedule.is_fixed();
     if !may_leave_out || all.rounds < ROUNDS_BEFORE_TYPICAL {
         return None;
     }
-    let [(odd_of_a, depth_of_a), (odd_of_b, depth_of_b)] = [false, true].map(|is_candidate| {
-        let own = points
-            .iter()
-            .filter(|point| point.side.is_candidate() == is_candidate);
-        let (positions, values): (Vec<usize>, Vec<f64>) =
-            own.map(|it| (it.position, it.log_value.exp())).unzip();
-        let (odd, middle) = (odd_ones(&values), median(values.iter().copied()));
-        let depths = odd.iter().map(|index| (values[*index] / middle).ln().abs());
-        let depth = depths.sum::<f64>() / odd.len() as f64;
-        (
-            Vec::from_iter(odd.into_iter().map(|index| positions[index])),
-            depth,
-        )
-    });
-    let odd_positions = [odd_of_a, odd_of_b];
-    let is_deeper = depth_of_a.max(depth_of_b) > DEEPER * depth_of_a.min(depth_of_b);
-    let [of_a, of_b] = odd_positions.each_ref().map(Vec::len);
-    let is_lopsided = of_a.abs_diff(of_b) as f64 > LOPSIDED * ((of_a + of_b) as f64).sqrt();
-    if of_a == 0 || of_b == 0 || is_lopsided || is_deeper {
+    let [(a_outliers, a_deviation), (b_outliers, b_deviation)] =
+        [false, true].map(|is_candidate| {
+            let side_points = points
+                .iter()
+                .filter(|point| point.side.is_candidate() == is_candidate);
+            let (positions, values): (Vec<usize>, Vec<f64>) = side_points
+                .map(|it| (it.position, it.log_value.exp()))
+                .unzip();
+            let (outliers, middle) = (odd_ones(&values), median(values.iter().copied()));
+            let deviations = outliers
+                .iter()
+                .map(|index| (values[*index] / middle).ln().abs());
+            let mean_deviation = deviations.sum::<f64>() / outliers.len() as f64;
+            (
+                Vec::from_iter(outliers.into_iter().map(|index| positions[index])),
+                mean_deviation,
+            )
+        });
+    let outlier_positions = [a_outliers, b_outliers];
+    let sizes_differ = a_deviation.max(b_deviation) > DEEPER * a_deviation.min(b_deviation);
+    let [a_count, b_count] = outlier_positions.each_ref().map(Vec::len);
+    let counts_differ =
+        a_count.abs_diff(b_count) as f64 > LOPSIDED * ((a_count + b_count) as f64).sqrt();
+    if a_count == 0 || b_count == 0 || counts_differ || sizes_differ {
         return None;
     }
     let is_typical = |point: &Point| {
-        let odd = &odd_positions[usize::from(point.side.is_candidate())];
-        odd.binary_search(&point.position).is_err()
+        let outliers = &outlier_positions[usize::from(point.side.is_candidate())];
+        outliers.binary_search(&point.position).is_err()
     };
     let estimate = Pairs::estimate_of(plan, points.iter().copied().filter(is_typical))?;
-    // As many odd launches may still be far worse on one side.
+    // Even with equal counts, outliers may cost one side far more. So the estimate without them
+    // must be consistent with the estimate from all launches.
     (!all.excludes(estimate.log_ratio, 0.1)).then_some(estimate)
 }
