@@ -1,4 +1,6 @@
-//! Standard error: log lines, and live lines below them on a terminal.
+//! Writes to the terminal: log messages, results, and status lines that update in place. All output
+//! goes through this module, so that the status lines are cleared and redrawn around it instead of
+//! being garbled.
 
 use crate::model::secret;
 use crate::{exit, text};
@@ -19,16 +21,21 @@ pub fn start_logging(verbose: bool) {
     let layer = tracing_subscriber::fmt::layer()
         .event_format(Plain)
         .with_writer(|| AboveLiveLines);
-    // Only our own events: a library's may quote a request, and its key.
-    let ours = Targets::new().with_target("revbench", level);
-    tracing_subscriber::registry().with(layer).with(ours).init();
+    // Only bench's own events are logged, because a library's may quote a request with its key.
+    let bench_only = Targets::new().with_target("revbench", level);
+    tracing_subscriber::registry()
+        .with(layer)
+        .with(bench_only)
+        .init();
 }
 
+/// Whether standard error is a terminal that can show status lines which update in place.
 pub fn is_live() -> bool {
     io::stderr().is_terminal() && !LIVE_LINES.is_hidden()
 }
 
-/// Writes to standard output. A closed pipe or terminal must not stop the cleaning up.
+/// Writes to standard output. It does not panic on failure, because a closed pipe or terminal must
+/// not prevent cleanup.
 pub fn print(output: &str) {
     static FAILED: Once = Once::new();
     let written = LIVE_LINES.suspend(|| {
@@ -37,7 +44,7 @@ pub fn print(output: &str) {
             .write_all(output.as_bytes())
             .and_then(|()| stdout.flush())
     });
-    // A reader such as `head` has all that it wants.
+    // A broken pipe is not an error: a consumer such as `head` has read all that it wants.
     if let Err(error) = written
         && error.kind() != io::ErrorKind::BrokenPipe
     {
@@ -50,18 +57,21 @@ pub fn print_line(line: &str) {
     print(&format!("{line}\n"));
 }
 
-/// For our own text, when standard output is for a program to parse.
+/// Writes bench's own text to standard error, for when standard output is reserved for a program to
+/// parse.
 pub fn print_to_stderr(output: &str) {
     let _ = AboveLiveLines.write_all(output.as_bytes());
 }
 
-/// Passes on a line that another program wrote.
+/// Writes a line from another program to standard error, with secrets redacted and control
+/// characters escaped.
 pub fn relay(line: &str) {
     let line = text::printable(&secret::redact(line));
     let _ = AboveLiveLines.write_all(format!("{line}\n").as_bytes());
 }
 
-/// A line that is rewritten in place on a terminal, and absent from a log.
+/// A status line with a spinner, which is updated in place on a terminal. It is not shown when
+/// standard error is redirected.
 pub struct LiveLine(ProgressBar);
 
 impl Default for LiveLine {
@@ -81,7 +91,7 @@ impl LiveLine {
         self.0.set_message(text::printable(message));
     }
 
-    /// For a message that a log should get too.
+    /// Shows the message on the status line or, if there is no terminal, logs it.
     pub fn set_or_log(&self, message: &str) {
         if is_live() {
             self.set(message);
@@ -97,6 +107,8 @@ impl Drop for LiveLine {
     }
 }
 
+/// Writes to standard error above the status lines, which it hides during the write. It ignores
+/// write errors.
 struct AboveLiveLines;
 
 impl Write for AboveLiveLines {
@@ -110,6 +122,8 @@ impl Write for AboveLiveLines {
     }
 }
 
+/// Formats a log event as `bench: message`, with a label for warnings and errors, and with control
+/// characters escaped.
 struct Plain;
 
 impl<S, N> FormatEvent<S, N> for Plain

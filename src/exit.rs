@@ -1,20 +1,27 @@
-//! Exit codes, and the errors that choose them.
+//! The program's exit codes, and the mapping from errors to them. Scripts and CI jobs rely on these
+//! codes to tell a slower candidate from a failed run or a usage error.
 
 use crate::interrupt::Interrupted;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+/// The command succeeded, and the gate passed if there was one.
 pub const RESULT: u8 = 0;
+/// The command failed, or a side gave no result.
 pub const NO_RESULT: u8 = 1;
+/// The command line or the recipe is invalid.
 pub const REFUSED: u8 = 2;
+/// The `--fail-if-slower` gate failed.
 pub const SLOWER: u8 = 3;
+/// The `--fail-if-slower` gate could not be decided.
 pub const UNDECIDED: u8 = 4;
 
-/// Bad usage or a bad recipe, found before anything was built or launched.
+/// An error in the command line or the recipe, found before anything was built or launched.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Refusal(pub String);
 
-/// An error that ends the program with [`REFUSED`].
+/// Creates a `Refusal` error from a format string. It ends the program with the exit code
+/// `REFUSED`.
 #[macro_export]
 macro_rules! refusal {
     ($($message:tt)*) => {
@@ -22,7 +29,7 @@ macro_rules! refusal {
     };
 }
 
-/// Returns a [`refusal!`].
+/// Returns early with a `Refusal` error, as `anyhow::bail!` does with other errors.
 #[macro_export]
 macro_rules! refuse {
     ($($message:tt)*) => {
@@ -40,22 +47,24 @@ pub fn for_error(error: &anyhow::Error) -> u8 {
     }
 }
 
-/// Logs an error that ends a command, and returns its code.
+/// Logs the error that ends a command, and returns its exit code.
 pub fn log(error: &anyhow::Error) -> u8 {
     let message = format!("{error:#}");
-    // It may quote what the user typed.
+    // The message may quote a secret that the user typed.
     tracing::error!("{}", crate::model::secret::redact_sure(&message));
     for_error(error)
 }
 
 static HAS_LOST_OUTPUT: AtomicBool = AtomicBool::new(false);
 
-/// For output that could not be written. The command goes on, so as to lose no more, and then fails.
+/// Logs that some output could not be written. The command continues, so that no more is lost, but
+/// will exit with a failure.
 pub fn note_loss(error: &anyhow::Error) {
     HAS_LOST_OUTPUT.store(true, Relaxed);
     log(error);
 }
 
+/// Returns `code`, raised to at least `NO_RESULT` if some output could not be written.
 pub fn with_losses(code: u8) -> u8 {
     worst([
         code,
@@ -67,7 +76,7 @@ pub fn with_losses(code: u8) -> u8 {
     ])
 }
 
-/// The code that stands for several results.
+/// Returns the most severe of several exit codes.
 pub fn worst(codes: impl IntoIterator<Item = u8>) -> u8 {
     let rank = |code: &u8| match *code {
         RESULT => 0,

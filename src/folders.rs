@@ -1,4 +1,5 @@
-//! Where bench keeps things, and how it shares them with other runs of itself.
+//! Locates bench's cache and data folders, and provides file system helpers. Several bench
+//! processes may share those folders, so files are replaced atomically and folders can be locked.
 
 use crate::interrupt::Interrupt;
 use anyhow::{Context, Result};
@@ -8,12 +9,12 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// Mirrors, builds and bundles; safe to delete.
+/// Returns the folder for git mirrors, builds and bundles. It is safe to delete.
 pub fn cache() -> PathBuf {
     own_folder("XDG_CACHE_HOME", ".cache")
 }
 
-/// Records, and the state of rentals.
+/// Returns the folder for saved records and the state of rented machines.
 pub fn data() -> PathBuf {
     own_folder("XDG_DATA_HOME", ".local/share")
 }
@@ -28,7 +29,7 @@ pub fn home() -> PathBuf {
     std::env::home_dir().unwrap_or_else(std::env::temp_dir)
 }
 
-/// An environment variable; an empty one is unset.
+/// Returns an environment variable's value, treating an empty one as unset.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
@@ -46,7 +47,8 @@ pub fn on_the_path(program: &str) -> Option<PathBuf> {
         .find(|it| it.is_file())
 }
 
-/// Writes a whole file or leaves the old one.
+/// Replaces a file atomically, so that a failure leaves the old content intact. It creates any
+/// missing parent folders.
 pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
     let write = || -> std::io::Result<()> {
         let target = std::path::absolute(path)?;
@@ -75,16 +77,19 @@ pub fn is_out_of_room(error: &anyhow::Error) -> bool {
     cause.is_some_and(|cause| [StorageFull, QuotaExceeded, FileTooLarge].contains(&cause.kind()))
 }
 
-/// However each is spelt or linked, and also where the file does not exist yet.
+/// Whether two paths name the same file, however they are spelt or linked. It also works for a file
+/// that does not exist yet.
 pub fn is_same_file(one: &Path, other: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    let place = |path: &Path| {
+    let parent_and_name = |path: &Path| {
         let path = std::path::absolute(path).ok()?;
         Some((identity(path.parent()?)?, path.file_name()?.to_owned()))
     };
     match identity(one) {
         Some(file) => identity(other) == Some(file),
-        None => place(one).is_some_and(|spot| place(other) == Some(spot)),
+        None => {
+            parent_and_name(one).is_some_and(|location| parent_and_name(other) == Some(location))
+        }
     }
 }
 
@@ -111,7 +116,8 @@ pub fn remove(path: &Path) -> Result<()> {
     removed.with_context(|| format!("cannot remove {}; delete it by hand", path.display()))
 }
 
-/// Builds leave folders that cannot be written to, as Go's module cache is, and so not emptied.
+/// Makes every folder under `root` writable, so that it can be emptied. Some builds leave read-only
+/// folders, such as Go's module cache.
 fn open_up(root: &Path) -> std::io::Result<()> {
     let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
@@ -128,7 +134,8 @@ fn open_up(root: &Path) -> std::io::Result<()> {
     Ok(())
 }
 
-/// Keeps other runs of bench out of a folder until the returned file is dropped.
+/// Waits for an exclusive lock on a folder, which keeps other bench processes out until the
+/// returned file is dropped. If the folder cannot be locked at all, it warns and continues.
 pub async fn lock(folder: &Path, interrupt: &Interrupt) -> Result<File> {
     let handle = File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
     let mut announced = false;

@@ -1,9 +1,11 @@
-//! INT, TERM and HUP as a value that any step can wait for.
+//! Turns SIGINT, SIGTERM and SIGHUP into a cancellation token that any step can check or await. A
+//! command can then stop its programs and save its partial results before it exits.
 
 use nix::sys::signal::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
+/// The error for an operation that was cancelled by the signal with this number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("interrupted by signal {0}")]
 pub struct Interrupted(pub i32);
@@ -14,16 +16,20 @@ impl Interrupted {
     }
 }
 
-/// Whether whoever started us asked that we ignore it.
+/// Whether this process ignores the signal, as it does if its parent set that up (`nohup`, for
+/// example).
 pub fn is_ignored(signal: Signal) -> bool {
-    // SAFETY: zeroes are a valid action, and with no new one given, the call only reads the old.
+    // SAFETY: all zeroes are a valid `sigaction`, and with a null new action the call only reads
+    // the current one.
     unsafe {
-        let mut present: nix::libc::sigaction = std::mem::zeroed();
-        nix::libc::sigaction(signal as i32, std::ptr::null(), &mut present);
-        present.sa_sigaction == nix::libc::SIG_IGN
+        let mut current: nix::libc::sigaction = std::mem::zeroed();
+        nix::libc::sigaction(signal as i32, std::ptr::null(), &mut current);
+        current.sa_sigaction == nix::libc::SIG_IGN
     }
 }
 
+/// A cancellation token that remembers the first termination signal received. Clones share the same
+/// state.
 #[derive(Clone)]
 pub struct Interrupt(watch::Sender<Option<Interrupted>>);
 
@@ -34,7 +40,8 @@ impl Default for Interrupt {
 }
 
 impl Interrupt {
-    /// Takes over the three signals. Process 1 would otherwise ignore them.
+    /// Installs handlers for SIGINT, SIGTERM and SIGHUP. Without handlers, a container's process 1
+    /// would ignore them. SIGHUP stays ignored under `nohup`.
     pub fn from_signals() -> std::io::Result<Self> {
         let interrupt = Self::default();
         for kind in [
@@ -64,7 +71,7 @@ impl Interrupt {
         *self.0.borrow()
     }
 
-    /// A command that was interrupted exits by its signal, whatever else it has to show.
+    /// Returns the signal's exit code if the command was interrupted, and otherwise `code`.
     pub fn exit_code_or(&self, code: u8) -> u8 {
         self.raised().map_or(code, Interrupted::exit_code)
     }
@@ -74,7 +81,7 @@ impl Interrupt {
         let seen = receiver.wait_for(Option::is_some).await;
         seen.ok()
             .and_then(|seen| *seen)
-            .expect("we hold the sender")
+            .expect("the channel stays open while `self` holds its sender")
     }
 
     pub async fn sleep(&self, duration: std::time::Duration) -> Result<(), Interrupted> {

@@ -1,4 +1,6 @@
-//! Other people's text, made safe to show.
+//! Helpers for reading and showing text. Output from other programs may contain secrets or terminal
+//! control codes, so it is sanitised here before it is shown or stored. The module also formats
+//! durations, shell commands and digests.
 
 use crate::model::secret;
 use sha2::{Digest, Sha256};
@@ -8,7 +10,7 @@ use std::path::Path;
 
 use std::time::Duration;
 
-/// A pattern of our own, compiled when it is first used.
+/// Returns a `&'static Regex` for a fixed pattern, which is compiled on first use.
 #[macro_export]
 macro_rules! regex {
     ($pattern:expr) => {{
@@ -18,9 +20,11 @@ macro_rules! regex {
     }};
 }
 
-/// Starts a line that is quoted below a message.
+/// The prefix of each line of a program's output that is quoted below a message.
 pub const QUOTE: &str = "  | ";
 
+/// Decodes text as UTF-8, or as UTF-16 if it starts with that byte order mark. Invalid bytes are
+/// replaced.
 pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
@@ -47,15 +51,16 @@ pub fn read(path: &Path, limit: usize) -> anyhow::Result<String> {
     Ok(decode(&bytes))
 }
 
-/// One line with no control characters, so that it cannot steer a terminal or forge another line.
+/// Escapes control characters and bidirectional overrides, so that the text stays on one line and
+/// cannot control a terminal or forge another line.
 pub fn printable(text: &str) -> String {
-    let steers =
+    let needs_escaping =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
             '\t' => shown.push(' '),
-            c if steers(c) => shown.extend(c.escape_debug()),
+            c if needs_escaping(c) => shown.extend(c.escape_debug()),
             c => shown.push(c),
         }
     }
@@ -69,12 +74,13 @@ pub fn shorten(text: &str, characters: usize) -> String {
     }
 }
 
-/// A line that another program wrote, fit to be shown or stored.
+/// Makes a line from another program safe to show or store: redacts secrets, escapes control
+/// characters and limits the length.
 pub fn foreign(line: &str) -> String {
     shorten(&printable(&secret::redact(line.trim_end())), 400)
 }
 
-/// The end of a program's output, to be quoted if it fails.
+/// A ring buffer of the last lines of a program's output, to be quoted if the program fails.
 #[derive(Debug)]
 pub struct LastLines {
     lines: VecDeque<String>,
@@ -89,7 +95,8 @@ impl LastLines {
         }
     }
 
-    /// Reuses the oldest line's memory, since every line of a launch passes through here.
+    /// Adds a line. It reuses the oldest line's allocation, because every line of a launch passes
+    /// through here.
     pub fn push(&mut self, line: &str) {
         let mut kept = String::new();
         if self.lines.len() == self.limit {
@@ -99,12 +106,12 @@ impl LastLines {
         self.lines.push_back(kept);
     }
 
-    /// As they were printed, with any secret.
+    /// Returns the lines as they were printed, without redacting secrets.
     pub fn lines(&self) -> impl Iterator<Item = &str> {
         self.lines.iter().map(String::as_str)
     }
 
-    /// To append to a message.
+    /// Returns the lines sanitised and prefixed, ready to append to an error message.
     pub fn quoted(&self) -> String {
         self.lines()
             .map(|line| format!("\n{QUOTE}{}", foreign(line)))
@@ -112,7 +119,7 @@ impl LastLines {
     }
 }
 
-/// Words as a shell would need them typed.
+/// Joins arguments into a shell command line, quoting those that need it.
 pub fn shell_words<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-+=.,/:@%".contains(c);
     let quoted = words.into_iter().map(|word| match word.as_ref() {
@@ -132,11 +139,13 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
-/// [`duration`] for a number from a record, which may be out of any range.
+/// Formats a number of seconds as a duration. The number may come from a saved record, so an
+/// invalid one is shown as 0 instead of causing a panic.
 pub fn seconds(seconds: f64) -> String {
     duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 
+/// Returns the SHA-256 digest in hexadecimal.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
@@ -167,7 +176,7 @@ mod tests {
     }
 
     #[test]
-    fn control_characters_are_shown_not_obeyed() {
+    fn control_characters_are_escaped() {
         assert_eq!(printable("a\x1b[2J\nb"), r"a\u{1b}[2J\nb");
     }
 }

@@ -1,4 +1,6 @@
-//! What to conclude, and what was not shown.
+//! Words the conclusion of a comparison and the outcome of the gate. The sentences also say what
+//! the measurements could not rule out, so that a reader does not take a verdict for more than it
+//! is.
 
 use super::finding::unsettled;
 use super::percent::Percents;
@@ -7,25 +9,27 @@ use crate::model::{
 };
 use crate::text;
 
-/// The layout of code was seen to be worth 20%. It does not double or halve a speed.
+/// The changes, in percent, that code layout alone might cause. Layout was seen to change a speed
+/// by 20%, but it does not double or halve one.
 const LAYOUT_MAY_EXPLAIN: std::ops::Range<f64> = -50.0..100.0;
 
+/// Returns the sentences that explain a comparison's verdict.
 pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Comparison) -> String {
     let plan = &measurements.plan;
     let candidate = row.side;
     let metric = &measurements.metrics[row.metric].name;
     let decimals = Percents::of(comparison, plan.spec.schedule).decimals;
     let winners = &measurements.cells[row.cell].winners;
-    let is_a_twin = plan.twins.contains(&candidate) && winners.first() == winners.get(candidate);
+    let is_identical = plan.twins.contains(&candidate) && winners.first() == winners.get(candidate);
     let [a, b] = [SideId::A, candidate].map(|side| &plan.sides[side]);
     let is_one_build = a.variant != b.variant && (&a.commit, &a.build) == (&b.commit, &b.build);
-    let twins = if is_a_twin {
+    let identical_note = if is_identical {
         " Their built trees and their commands are the same."
     } else {
         ""
     };
     match &comparison.conclusion {
-        Conclusion::Differs(interval, sight) => {
+        Conclusion::Differs(interval, coverage) => {
             let (least, most, direction) = if interval.low_pct > 0.0 {
                 (interval.low_pct, interval.high_pct, "higher")
             } else {
@@ -37,7 +41,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
                 String::new()
             };
             let cause = match plan.alignment_flag {
-                _ if is_a_twin => " Their built trees and their commands are the same, so the code is not the cause.".into(),
+                _ if is_identical => " Their built trees and their commands are the same, so the code is not the cause.".into(),
                 Some(flag) if !is_one_build && LAYOUT_MAY_EXPLAIN.contains(&comparison.delta_pct) => {
                     format!(" Code layout alone can move a CPU result; to test for it, build with {flag}.")
                 }
@@ -46,18 +50,18 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
             format!(
                 "{candidate} is {} than A{}: its {metric} is {least:.decimals$}% to {most:.decimals$}% {direction}{inside}.{}{cause}",
                 comparison.verdict,
-                typically(sight),
-                seen(sight)
+                typically(coverage),
+                seen(coverage)
             )
         }
-        Conclusion::WithinMargin(interval, sight) => format!(
+        Conclusion::WithinMargin(interval, coverage) => format!(
             "{candidate} is as fast as A{}: its {metric} differs by {:.decimals$}% at most, \
-             inside the margin of ±{}%.{} This cannot exclude {}.{twins}",
-            typically(sight),
+             inside the margin of ±{}%.{} This cannot exclude {}.{identical_note}",
+            typically(coverage),
             interval.high_pct.max(-interval.low_pct),
             plan.margin_pct,
-            seen(sight),
-            if sight.is_of_typical_launches {
+            seen(coverage),
+            if coverage.is_of_typical_launches {
                 "that one side has more odd launches".to_owned()
             } else {
                 not_excluded(comparison.b.launches)
@@ -65,7 +69,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
         ),
         Conclusion::CannotTell(remedy) => {
             format!(
-                "These launches cannot tell {candidate} from A; {}.{twins}",
+                "These launches cannot tell {candidate} from A; {}.{identical_note}",
                 advice(*remedy)
             )
         }
@@ -113,17 +117,18 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
     }
 }
 
-fn typically(sight: &Sight) -> &'static str {
-    if sight.is_of_typical_launches {
+fn typically(coverage: &Sight) -> &'static str {
+    if coverage.is_of_typical_launches {
         " in a typical launch"
     } else {
         ""
     }
 }
 
-fn seen(sight: &Sight) -> String {
-    let seconds = text::seconds(sight.seconds);
-    match sight {
+/// Returns a sentence on how much of each launch was observed, or nothing if that is unknown.
+fn seen(coverage: &Sight) -> String {
+    let seconds = text::seconds(coverage.seconds);
+    match coverage {
         Sight { seconds: 0.0, .. } => String::new(),
         Sight {
             were_stopped: true, ..
@@ -133,8 +138,9 @@ fn seen(sight: &Sight) -> String {
     }
 }
 
-/// So many launches miss, one time in twenty, what happens in three of them on average. A result
-/// line does not tell their number, which is then 0.
+/// Describes the slow launches that a run of this many launches could have missed. By the rule of
+/// three, n launches miss an event of probability 3/n one time in twenty. `launches` is 0 for a
+/// comparison read from a result line, which does not give the number.
 fn not_excluded(launches: usize) -> String {
     match launches {
         0..=3 => "that some launches are slow".to_owned(),
@@ -142,7 +148,8 @@ fn not_excluded(launches: usize) -> String {
     }
 }
 
-/// For a gate that passed on so many of the candidate's `launches`, if they are few.
+/// Returns a caveat for a gate that passed after only a few `launches` of the candidate, or `None`
+/// if there were enough.
 pub fn early_pass(launches: usize) -> Option<String> {
     (launches < ROUNDS_BEFORE_A_PASS).then(|| {
         format!(

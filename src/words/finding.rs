@@ -1,4 +1,5 @@
-//! The sentence for each finding.
+//! Words each `Finding` (a typed warning or note) as a sentence. Keeping the sentences in one place
+//! makes every report format and the saved record say the same thing.
 
 use crate::model::units::Scale;
 use crate::model::{Finding, NotRun, OddLaunch, Record, Resource, RowNotRun, SideId, Throttling};
@@ -6,7 +7,7 @@ use crate::model::{Finding, NotRun, OddLaunch, Record, Resource, RowNotRun, Side
 const ODD_LAUNCHES_LISTED: usize = 3;
 const ROWS_LISTED: usize = 10;
 
-/// All that concerns a run as a whole.
+/// Returns the warnings that concern the run as a whole, from both measuring and analysis.
 pub fn run_warnings(record: &Record) -> Vec<String> {
     let findings = record
         .measurements
@@ -125,7 +126,7 @@ fn joined(parts: impl Iterator<Item = String>, separator: &str) -> String {
     parts.collect::<Vec<_>>().join(separator)
 }
 
-/// Completes "the program …".
+/// Lists benchmarks that were skipped or failed, as a phrase that completes "the program …".
 pub fn rows_not_run(how: NotRun, rows: &[RowNotRun]) -> String {
     let named = rows
         .iter()
@@ -167,7 +168,7 @@ fn throttled(reason: &str, is_uneven: bool, sides: &[Throttling]) -> String {
 fn odd_launches(side: SideId, launches: &[OddLaunch], are_kept: bool) -> String {
     let first = launches.iter().take(ODD_LAUNCHES_LISTED);
     let mut listed = joined(
-        first.map(|odd| format!("run {} ({:+.1}%)", odd.number, odd.from_median_pct)),
+        first.map(|outlier| format!("run {} ({:+.1}%)", outlier.number, outlier.from_median_pct)),
         ", ",
     );
     if launches.len() > ODD_LAUNCHES_LISTED {

@@ -1,4 +1,5 @@
-//! Typed values in English. Records and reports both carry these words, so each stands here once.
+//! Puts typed values into English: findings, conclusions, percentages and options. Saved records
+//! and all report formats carry the same sentences, so each is written once, here.
 
 mod conclusion;
 mod finding;

@@ -1,21 +1,24 @@
-//! A `RunSpec` as the options of `bench run`: for the command that repeats a run, and for images
-//! whose runner takes nothing else.
+//! Turns a `RunSpec` back into the command-line options of `bench run`. They are needed for the
+//! command that repeats a run, and for images whose runner accepts only options and not a
+//! serialised spec.
 
 use crate::model::{RunSpec, Schedule, UserText};
 use std::time::Duration;
 
-/// Variables that have a flag of their own name.
+/// The variables that have a flag of their own, such as `--mode`, in place of `--set`.
 const SHORT_FORMS: [&str; 4] = ["mode", "mask", "public-key", "extra-args"];
 
+/// One command-line option of `bench run`, with its value if it has one.
 pub enum RunOption {
     Switch(&'static str),
-    /// A flag, and a value that holds no secret.
+    /// A flag with a value that contains no secret.
     Plain(&'static str, String),
+    /// Sets a recipe variable, whose value may contain a secret.
     Set {
         name: String,
         value: UserText,
     },
-    /// `name=v1,v2`
+    /// A `--sweep` option, with its value in the form `name=v1,v2`.
     Sweep(UserText),
 }
 
@@ -39,7 +42,7 @@ impl RunOption {
 }
 
 pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
-    // Taken apart in full, so that a new field cannot be forgotten here.
+    // The pattern names every field, so that a new one cannot be forgotten here.
     let RunSpec {
         vars,
         sweep,
@@ -56,14 +59,14 @@ pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
         skip_gpu_check,
         startup_timeout,
         launch_timeout,
-        // No flag sets it, and it goes only to a runner of our own version.
+        // No flag sets a search's goal, which is sent only to a runner of the same version.
         aim: _,
     } = spec;
     let number = |number: &Option<f64>| number.map(|number| number.to_string());
     let time = |time: &Option<Duration>| time.map(|time| time.as_secs_f64().to_string());
     let (named_schedule, repeats) = match schedule {
         Schedule::Fixed { repeats } => (None, Some(repeats.to_string())),
-        // Either of these would otherwise choose the fixed schedule.
+        // `--warmup` or `--seconds` would otherwise select the fixed schedule.
         Schedule::Adaptive { .. } => (warmup.or(*window).map(|_| "adaptive".to_owned()), None),
     };
     let plain = [
@@ -106,7 +109,7 @@ pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
     options
 }
 
-/// As they may be shown.
+/// Returns the spec as command-line arguments, with secrets redacted.
 pub fn shown(spec: &RunSpec) -> Vec<String> {
     of_spec(spec)
         .iter()

@@ -1,10 +1,11 @@
-//! Percentages with as many decimals as their interval needs.
+//! Formats a change and its confidence interval as percentages. The number of decimals depends on
+//! the interval, so that rounding never makes a significant change look like zero.
 
 use crate::model::{Comparison, Conclusion, Interval, Link, Mean, Schedule};
 
 const MOST_DECIMALS: usize = 6;
 
-/// How one comparison's percentages are written.
+/// A change and its confidence interval, with the number of decimals to print them with.
 #[derive(Debug, Clone, Copy)]
 pub struct Percents {
     pub decimals: usize,
@@ -39,7 +40,8 @@ impl Percents {
         }
     }
 
-    /// Kernels' times are steady enough for a second decimal on any schedule.
+    /// Formats a kernel's change. Kernel times are steady enough for a second decimal on any
+    /// schedule.
     pub fn of_a_kernel(delta_pct: f64, interval: Option<Interval>) -> Percents {
         let decimals = interval.map_or(1, |interval| decimals_for(interval, Schedule::default()));
         Percents {
@@ -53,7 +55,7 @@ impl Percents {
         Percents::of_a_kernel(link.delta_pct, link.interval)
     }
 
-    /// `+4.8% (+4.1% to +5.5%)`
+    /// Formats the change and its interval, as in `+4.8% (+4.1% to +5.5%)`.
     pub fn with_its_interval(&self) -> String {
         match self.interval {
             Some(_) => format!("{} ({})", self.delta(), self.interval()),
@@ -61,6 +63,7 @@ impl Percents {
         }
     }
 
+    /// Formats a percentage with its sign, and without the `%` or needless trailing zeros.
     pub fn signed(&self, pct: f64) -> String {
         let mut written = format!("{pct:+.*}", self.decimals.clamp(1, MOST_DECIMALS));
         while written.ends_with('0') && !written.ends_with(".0") {
@@ -73,12 +76,12 @@ impl Percents {
         }
     }
 
-    /// `+4.8%`
+    /// Formats the change alone, as in `+4.8%`.
     pub fn delta(&self) -> String {
         format!("{}%", self.signed(self.delta_pct))
     }
 
-    /// `+4.1% to +5.5%`
+    /// Formats the interval alone, as in `+4.1% to +5.5%`.
     pub fn interval(&self) -> String {
         match self.interval {
             Some(Interval { low_pct, high_pct }) => {
@@ -89,7 +92,8 @@ impl Percents {
     }
 }
 
-/// One, unless a bound would then read as 0. A run that aims at a width also gets enough to show it.
+/// Returns the number of decimals for an interval. That is one, or two for a narrow interval on the
+/// adaptive schedule. More are added if the interval excludes 0 but a bound would round to it.
 fn decimals_for(interval: Interval, schedule: Schedule) -> usize {
     let is_narrow = (interval.high_pct - interval.low_pct) / 2.0 < 0.15;
     let mut decimals = if is_narrow && !schedule.is_fixed() {

@@ -1,8 +1,9 @@
-//! Rows that only one side gave.
+//! Words the warnings and notes about rows that only one side reported. Such rows have no verdict,
+//! so without these sentences a candidate could drop a benchmark unnoticed.
 
 use crate::model::{Cell, Outcome, Record, Row};
 
-/// The record names all of them.
+/// The most rows that a report lists. The saved record has all of them.
 const LISTED: usize = 100;
 
 fn name(record: &Record, row: &Row) -> String {
@@ -13,7 +14,7 @@ fn name(record: &Record, row: &Row) -> String {
     }
 }
 
-/// For rows that a candidate lacks, and is not allowed to.
+/// Returns a warning for each row that lacks a result and is not excused by `--allow-missing`.
 pub fn warnings(record: &Record) -> Vec<String> {
     let rows = record
         .assessment
@@ -28,7 +29,7 @@ pub fn warnings(record: &Record) -> Vec<String> {
     }))
 }
 
-/// For rows that are new, or excused.
+/// Returns a note for each row that a candidate added, or that `--allow-missing` excuses.
 pub fn notes(record: &Record) -> Vec<String> {
     listed(record.assessment.rows.iter().filter_map(|row| {
         if matches!(row.outcome, Outcome::Added) && !record.is_a_gap(row) {
@@ -57,6 +58,7 @@ fn lack(record: &Record, row: &Row) -> String {
     }
 }
 
+/// Collects up to `MAX_LISTED` lines, and adds one that counts the rest.
 fn listed(mut all: impl Iterator<Item = String>) -> Vec<String> {
     let mut lines: Vec<String> = all.by_ref().take(LISTED).collect();
     match all.count() {

@@ -1,4 +1,5 @@
-//! What a bisection or a history shows.
+//! Words the result of a bisection or a history. All report formats share these sentences, which
+//! say what changed where, and what to run next to learn more.
 
 use super::percent::Percents;
 use crate::model::{Commit, Doubt, Profile, Search, SearchKind, Stretch};
@@ -13,7 +14,7 @@ fn titled(commit: &Commit) -> String {
     format!("{} \"{}\"", commit.short(), commit.subject)
 }
 
-/// `direction` is `faster` or `slower`.
+/// Describes the change across a span of commits. `direction` is `faster` or `slower`.
 pub fn stretch(search: &Search, stretch: &Stretch, direction: &str) -> String {
     let (from, to) = (stretch.from.short(), stretch.to.short());
     let change = Percents::of_a_link(&stretch.link).with_its_interval();
@@ -102,6 +103,8 @@ fn likely(stretch: &Stretch) -> String {
     stretch.likely.as_ref().map(narrowed).unwrap_or_default()
 }
 
+/// Returns the notes below a search's result: its caveats, the commits that it skipped, and
+/// suggested next steps.
 pub fn notes(search: &Search) -> Vec<String> {
     let stretches = &search.course.stretches;
     let mut notes = Vec::new();
@@ -116,18 +119,18 @@ pub fn notes(search: &Search) -> Vec<String> {
             count => format!("this row changed most, and {count} more of the {rows} did, led by {named}; --metric picks one"),
         });
     }
-    let unentered =
+    let is_unsearched_merge =
         |it: &&Stretch| it.profile == Profile::Step && it.to.is_merge && it.branch.is_none();
-    for Stretch { from, to, .. } in stretches.iter().filter(unentered) {
+    for Stretch { from, to, .. } in stretches.iter().filter(is_unsearched_merge) {
         let (from, to) = (from.short(), to.short());
         notes.push(format!(
             "{to} is a merge; `bench bisect {from} {to} --into-merges` looks inside it"
         ));
     }
-    let is_told = |it: &Stretch| !matches!(it.profile, Profile::Undecided(_));
+    let is_decided = |it: &Stretch| !matches!(it.profile, Profile::Undecided(_));
     let unexplained = |it: &&Stretch| {
         let inside = it.branch.as_ref().map_or(&[][..], |it| &it.stretches);
-        !inside.is_empty() && inside.iter().all(is_told) && it.within_the_merge().is_none()
+        !inside.is_empty() && inside.iter().all(is_decided) && it.within_the_merge().is_none()
     };
     for merge in stretches.iter().filter(unexplained) {
         notes.push(format!(
@@ -137,8 +140,8 @@ pub fn notes(search: &Search) -> Vec<String> {
         ));
     }
     let level = stretches.iter().filter(|it| it.profile == Profile::Level);
-    let roomy = level.filter(|it| it.link.leaves_room(search.margin_pct));
-    let bound_pct = roomy.map(|it| it.link.bound_pct()).reduce(f64::max);
+    let imprecise = level.filter(|it| it.link.leaves_room(search.margin_pct));
+    let bound_pct = imprecise.map(|it| it.link.bound_pct()).reduce(f64::max);
     if let Some(bound_pct) = bound_pct.filter(|it| stretches.len() > 1 && it.is_finite()) {
         let lacked_time = search.kind == SearchKind::History
             && search.records().any(|it| it.measurements.ran_out_of_time());
