@@ -1,5 +1,6 @@
-//! CUDA: the driver calls us as it starts, and CUPTI hands us a record of each kernel and copy,
-//! those of graphs too.
+//! Implements the probe for CUDA programs. The driver calls `InitializeInjection` as it starts,
+//! which is where the program can be paused. NVIDIA's profiling library, CUPTI, then supplies a
+//! record of each kernel and copy, including those inside CUDA graphs.
 
 use crate::cupti::{Cupti, Handle};
 use crate::link::{Flush, Hold, Link, locked};
@@ -11,11 +12,14 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
+// These are values of CUPTI's `CUpti_ActivityKind`.
 const COPY: u32 = 1;
 const FILL: u32 = 2;
 const KERNEL: u32 = 10;
 const PEER_COPY: u32 = 22;
+/// CUPTI's callback domain for calls of the driver API.
 const DRIVER_CALLS: u32 = 1;
+/// The name prefixes of the driver functions that give the GPU work to do.
 const WORK_CALLS: [&str; 4] = ["cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset"];
 
 const SMALLEST_BUFFER: usize = 4 << 10;
@@ -30,13 +34,16 @@ static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers {
     bytes_lent: 0,
 });
 
+/// Tracks the buffers that the probe lends to CUPTI for its activity records, to choose their size
+/// and cap their total.
 struct Buffers {
     size: usize,
     last_lent: Duration,
     bytes_lent: usize,
 }
 
-/// How `CUpti_ActivityKernel8` to `13` begin.
+/// The leading fields that CUPTI's `CUpti_ActivityKernel8` to `CUpti_ActivityKernel13` have in
+/// common.
 #[repr(C)]
 struct KernelRecord {
     kind: u32,
@@ -55,7 +62,8 @@ struct KernelRecord {
     name: *const c_char,
 }
 
-/// How all four kinds of record begin, though a kernel's has other things before `start`.
+/// The leading fields of CUPTI's records for copies, fills and peer copies. A kernel's record has
+/// `kind`, `start` and `end` at the same offsets, but other fields in between.
 #[repr(C)]
 struct Record {
     kind: u32,
@@ -65,22 +73,27 @@ struct Record {
     end: u64,
 }
 
+/// The entry point that the CUDA driver calls as it starts. It always returns 1, for success.
 #[unsafe(export_name = "InitializeInjection")]
 extern "C" fn enter() -> c_int {
-    let Some(link) = Link::open() else { return 1 };
-    link.wait_at(Hold::AtTheStart);
-    if link.traces {
+    let Some(connection) = Link::open() else {
+        return 1;
+    };
+    connection.wait_at(Hold::AtTheStart);
+    if connection.traces {
         match first_that_starts(trace) {
-            Ok(()) => link.keep_sending(collect),
-            Err(problem) => link.say(&format!("problem {problem}")),
+            Ok(()) => connection.keep_sending(collect),
+            Err(problem) => connection.say(&format!("problem {problem}")),
         }
     }
-    if link.hold == Hold::AtTheFirstWork && first_that_starts(watch_for_work).is_err() {
-        link.wait_at(Hold::AtTheFirstWork);
+    if connection.hold == Hold::AtTheFirstWork && first_that_starts(watch_for_work).is_err() {
+        connection.wait_at(Hold::AtTheFirstWork);
     }
     1
 }
 
+/// Calls `start` with each CUPTI library that can be found until one works, and keeps that library
+/// for later calls. The error describes the first failure.
 fn first_that_starts(start: fn(&Cupti) -> Result<(), String>) -> Result<(), String> {
     if let Some(cupti) = CUPTI.get() {
         return start(cupti);
@@ -124,15 +137,16 @@ fn watch_for_work(cupti: &Cupti) -> Result<(), String> {
     cupti.check(unsafe { (cupti.enable_domain)(1, subscriber, DRIVER_CALLS) })
 }
 
+/// Called by CUPTI for each driver call. It pauses the program at its first kernel or copy.
 unsafe extern "C" fn before_a_call(_: Handle, _domain: u32, _id: u32, call: *const c_void) {
     // SAFETY: the second word of `CUpti_CallbackData` is the function's name.
     let name = unsafe { CStr::from_ptr(*call.cast::<*const c_char>().add(1)) }.to_bytes();
     if WORK_CALLS
         .iter()
-        .any(|start| name.starts_with(start.as_bytes()))
-        && let Some(link) = Link::open()
+        .any(|prefix| name.starts_with(prefix.as_bytes()))
+        && let Some(connection) = Link::open()
     {
-        link.wait_at(Hold::AtTheFirstWork);
+        connection.wait_at(Hold::AtTheFirstWork);
     }
 }
 
@@ -143,8 +157,9 @@ fn collect(flush: Flush) {
     }
 }
 
-/// A busy program's buffer comes back only when it is full, so each should last about 50 ms.
-unsafe extern "C" fn lend(buffer: &mut *mut u8, size: &mut usize, most_records: &mut usize) {
+/// Gives CUPTI an empty buffer for its records. In a busy program a buffer comes back only when it
+/// is full, so the size is adjusted to last about 50 ms.
+unsafe extern "C" fn lend(buffer: &mut *mut u8, size: &mut usize, max_records: &mut usize) {
     let (mut buffers, now) = (locked(&BUFFERS), system::now());
     buffers.size = match now.saturating_sub(buffers.last_lent).as_millis() {
         ..25 => buffers.size * 2,
@@ -153,13 +168,14 @@ unsafe extern "C" fn lend(buffer: &mut *mut u8, size: &mut usize, most_records: 
     }
     .clamp(SMALLEST_BUFFER, LARGEST_BUFFER);
     buffers.last_lent = now;
-    (*buffer, *size, *most_records) = (null_mut(), 0, 0);
+    (*buffer, *size, *max_records) = (null_mut(), 0, 0);
     if buffers.bytes_lent < MOST_BYTES_LENT {
         (*buffer, *size) = (system::calloc(1, buffers.size), buffers.size);
         buffers.bytes_lent += buffers.size;
     }
 }
 
+/// Adds the records in a buffer that CUPTI has returned to the totals, and frees the buffer.
 unsafe extern "C" fn take_back(
     context: Handle,
     stream: u32,
@@ -167,37 +183,38 @@ unsafe extern "C" fn take_back(
     size: usize,
     filled: usize,
 ) {
-    if let Some((cupti, link)) = CUPTI.get().zip(Link::open()) {
+    if let Some((cupti, connection)) = CUPTI.get().zip(Link::open()) {
         let (mut cupti_now, mut record, mut dropped) = (0, null(), 0);
         (cupti.timestamp)(&mut cupti_now);
         let now = system::now();
-        let mut tally = link.tally();
+        let mut totals = connection.tally();
         // SAFETY: CUPTI walks its own buffer, and gives only the kinds of record that we enabled.
         unsafe {
             while filled > 0 && (cupti.next_record)(buffer, filled, &mut record) == 0 {
                 let Record { start, end, .. } = *record.cast();
                 if start == 0 || end < start {
-                    // It has not ended yet, or CUPTI had no room to time it.
-                    tally.dropped += u64::from(!IS_ENDING.load(SeqCst));
+                    // The call has not ended yet, or CUPTI had no room to time it.
+                    totals.dropped += u64::from(!IS_ENDING.load(SeqCst));
                 } else if let Some(id) =
-                    identify(record).and_then(|(name, work)| tally.id(name, work))
+                    identify(record).and_then(|(name, shape)| totals.id(name, shape))
                 {
                     let age = Duration::from_nanos(cupti_now.saturating_sub(end));
-                    tally.add(id, now.saturating_sub(age), end - start);
+                    totals.add(id, now.saturating_sub(age), end - start);
                 }
             }
             (cupti.dropped)(context, stream, &mut dropped);
         }
-        tally.dropped += dropped as u64;
+        totals.dropped += dropped as u64;
     }
     locked(&BUFFERS).bytes_lent -= size;
-    // SAFETY: `lend` made it.
+    // SAFETY: `on_buffer_requested` allocated the buffer.
     unsafe { system::free(buffer) };
 }
 
-/// `record` must be one of CUPTI's.
+/// Returns the name and shape of the kernel, copy or fill that `record` describes. `record` must
+/// point to a CUPTI activity record.
 unsafe fn identify<'r>(record: *const u8) -> Option<(&'r [u8], Work)> {
-    // SAFETY: each is read as the kind that it says it is.
+    // SAFETY: each record is read as the type that its `kind` field names.
     let common: &Record = unsafe { &*record.cast() };
     let name = match (common.kind, common.direction) {
         (KERNEL, _) => {
@@ -216,11 +233,11 @@ unsafe fn identify<'r>(record: *const u8) -> Option<(&'r [u8], Work)> {
                 shared,
                 kernel.local_bytes,
             ];
-            let work = Work {
+            let shape = Work {
                 form: "grid",
                 numbers: numbers.map(u64::from),
             };
-            return Some((name.unwrap_or(c"unnamed").to_bytes(), work));
+            return Some((name.unwrap_or(c"unnamed").to_bytes(), shape));
         }
         (FILL, _) => "(fill)",
         (COPY, 1 | 3) => "(copy to the device)",

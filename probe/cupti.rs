@@ -1,16 +1,23 @@
-//! Loads CUPTI. The signatures are those of `cupti_activity.h` and `cupti_callbacks.h`.
+//! Loads CUPTI, NVIDIA's profiling library, at run time, so that the probe can be built without
+//! CUDA. The function signatures are those of `cupti_activity.h` and `cupti_callbacks.h`.
 
 use crate::system;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+/// A CUPTI result code, where 0 means success.
 pub type Status = u32;
+/// An opaque pointer that belongs to CUPTI or the driver.
 pub type Handle = *mut c_void;
+/// The function that CUPTI calls to get an empty buffer for activity records.
 type Request = unsafe extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
+/// The function that CUPTI calls to return a buffer with activity records in it.
 type Complete = unsafe extern "C" fn(Handle, u32, *mut u8, usize, usize);
+/// The function that CUPTI calls when the program calls the CUDA driver.
 type Callback = unsafe extern "C" fn(Handle, u32, u32, *const c_void);
 
+/// The functions that the probe uses from CUPTI, NVIDIA's profiling library, once it is loaded.
 pub struct Cupti {
     pub register: extern "C" fn(Request, Complete) -> Status,
     pub enable: extern "C" fn(u32) -> Status,
@@ -25,7 +32,7 @@ pub struct Cupti {
 
 impl Cupti {
     pub fn load(path: &Path) -> Option<Cupti> {
-        /// `F` must be the function's type.
+        /// Looks up the function `name` in `library`. `F` must be that function's pointer type.
         unsafe fn find<F>(library: Handle, name: &CStr) -> Option<F> {
             // SAFETY: the library is open, and a function is as large as a pointer.
             unsafe {
@@ -52,6 +59,7 @@ impl Cupti {
         }
     }
 
+    /// Turns a failing `status` into an error that holds CUPTI's name for it.
     pub fn check(&self, status: Status) -> Result<(), String> {
         if status == 0 {
             return Ok(());

@@ -1,4 +1,6 @@
-//! Where CUPTI may be. `bench doctor` looks in the same places.
+//! Lists the places where CUPTI, NVIDIA's profiling library, may be installed. The probe needs it
+//! to time CUDA kernels. `bench doctor` includes this same file, so that it looks in the same
+//! places.
 
 use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
@@ -8,28 +10,29 @@ const NAME: &str = "libcupti.so";
 const IN_PYTHON_PACKAGES: [&str; 2] = ["nvidia/cuda_cupti/lib", "triton/backends/nvidia/lib/cupti"];
 const IN_A_TOOLKIT: [&str; 3] = ["lib64", "extras/CUPTI/lib64", "lib"];
 
-/// The best first: the one that the program has loaded, the user's, the program's own, the machine's.
-/// `loaded` has a line for each of the program's files, as its `maps` has.
+/// Returns the paths of the CUPTI libraries to try, best first: one that the program has loaded,
+/// one on `LD_LIBRARY_PATH`, those that came with the program, and then the machine's. `loaded` has
+/// a line for each file that the program has loaded, as in `/proc/self/maps`.
 pub fn candidates(loaded: &str) -> Vec<PathBuf> {
     let loaded: BTreeSet<&Path> = loaded
         .lines()
         .filter_map(|line| Some(Path::new(&line[line.find('/')?..])))
         .collect();
-    // Two in one process would contend for the driver.
-    if let Some(own) = loaded.iter().find(|path| is_named(path, NAME)) {
-        return vec![own.into()];
+    // Two copies of CUPTI in one process would compete for the driver.
+    if let Some(in_use) = loaded.iter().find(|path| is_named(path, NAME)) {
+        return vec![in_use.into()];
     }
-    let listed = |name| {
+    let paths_in_variable = |name| {
         Vec::from_iter(
             std::env::var_os(name)
                 .iter()
                 .flat_map(std::env::split_paths),
         )
     };
-    let mut folders = listed("LD_LIBRARY_PATH");
-    let above = loaded.iter().flat_map(|path| path.ancestors());
+    let mut folders = paths_in_variable("LD_LIBRARY_PATH");
+    let ancestors = loaded.iter().flat_map(|path| path.ancestors());
     let packages =
-        above.filter(|it| it.ends_with("site-packages") || it.ends_with("dist-packages"));
+        ancestors.filter(|it| it.ends_with("site-packages") || it.ends_with("dist-packages"));
     for packages in BTreeSet::from_iter(packages) {
         folders.extend(
             entries(&packages.join("nvidia"), "cu1")
@@ -41,9 +44,9 @@ pub fn candidates(loaded: &str) -> Vec<PathBuf> {
     let runtimes = loaded.iter().filter(|path| is_named(path, "libcudart.so"));
     folders.extend(runtimes.filter_map(|path| Some(path.parent()?.to_owned())));
     let mut toolkits = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"]
-        .map(listed)
+        .map(paths_in_variable)
         .concat();
-    let compilers = listed("PATH")
+    let compilers = paths_in_variable("PATH")
         .into_iter()
         .filter(|folder| folder.join("nvcc").exists());
     toolkits.extend(compilers.filter_map(|folder| Some(folder.parent()?.to_owned())));
@@ -60,16 +63,17 @@ pub fn candidates(loaded: &str) -> Vec<PathBuf> {
         .collect()
 }
 
-fn is_named(path: &Path, start: &str) -> bool {
+fn is_named(path: &Path, prefix: &str) -> bool {
     path.file_name()
-        .is_some_and(|name| name.as_bytes().starts_with(start.as_bytes()))
+        .is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
 }
 
-/// The newest version first.
-fn entries(folder: &Path, start: &str) -> Vec<PathBuf> {
+/// Returns the entries of `folder` whose names begin with `prefix`, in reverse order of name so
+/// that the newest version comes first.
+fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let all = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let named = all
         .map(|entry| entry.path())
-        .filter(|path| is_named(path, start));
+        .filter(|path| is_named(path, prefix));
     BTreeSet::from_iter(named).into_iter().rev().collect()
 }

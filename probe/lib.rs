@@ -1,7 +1,8 @@
-//! The probe: a library that the GPU's driver loads into a measured program. It tells bench how long
-//! each kernel ran, and can hold the program before it uses the GPU.
+//! The probe is a library that the GPU driver loads into a measured program. It tells bench how
+//! long each kernel ran, and can pause the program before it uses the GPU.
 //!
-//! `build.rs` compiles it with no crate and no CUDA. It must never print, or unwind into its host.
+//! It is compiled without any dependency, and without CUDA. It must never print, or unwind into the
+//! program that loaded it.
 #![cfg(target_os = "linux")]
 
 mod cuda;

@@ -1,4 +1,6 @@
-//! One process's connection to bench. We send lines; bench sends single letters.
+//! Connects the probe in one process to bench, over a Unix socket that the environment names. The
+//! probe sends lines of text, such as kernel timings. Bench sends one-letter commands, to release a
+//! paused program or to ask for the remaining timings.
 
 use crate::system;
 use crate::tally::Tally;
@@ -15,21 +17,27 @@ const SEND_EVERY: Duration = Duration::from_millis(20);
 
 static LINK: Mutex<Option<&'static Link>> = Mutex::new(None);
 
+/// The point at which the probe pauses the program until bench says that it is its turn.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Hold {
     Never,
+    /// Pause when the program initialises the GPU API, before it takes any GPU memory.
     AtTheStart,
+    /// Pause before the program's first kernel or copy.
     AtTheFirstWork,
 }
 
+/// How thoroughly kernel timings are to be collected from the driver.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flush {
-    /// Of what is ready.
+    /// Collect only the timings that are ready.
     Soft,
-    /// The program is about to end.
+    /// Collect every timing, because the program is about to end.
     Last,
 }
 
+/// The probe's connection to bench from inside one process, with the settings that bench gave it
+/// and the timings that are still to be sent.
 pub struct Link {
     process: u32,
     pub traces: bool,
@@ -39,21 +47,24 @@ pub struct Link {
     tally: Mutex<Tally>,
     is_released: AtomicBool,
     wants_a_flush: AtomicBool,
+    /// The CUDA or OpenCL function that brings the totals up to date.
     collect: OnceLock<fn(Flush)>,
 }
 
+/// Locks `mutex`, even if it is poisoned.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Link {
-    /// `None` where no bench listens. A forked child gets its own.
+    /// Returns this process's connection, connecting first if needed, or `None` if bench is not
+    /// listening. A forked child gets its own connection.
     pub fn open() -> Option<&'static Link> {
-        let mut link = locked(&LINK);
-        if link.is_none_or(|link| link.process != std::process::id()) {
-            *link = Link::connect().map(|link| &*Box::leak(Box::new(link)));
+        let mut connection = locked(&LINK);
+        if connection.is_none_or(|connection| connection.process != std::process::id()) {
+            *connection = Link::connect().map(|connection| &*Box::leak(Box::new(connection)));
         }
-        *link
+        *connection
     }
 
     fn connect() -> Option<Link> {
@@ -61,7 +72,7 @@ impl Link {
         let address = SocketAddr::from_abstract_name(setting("PROBE_ADDRESS")).ok()?;
         let stream = UnixStream::connect_addr(&address).ok()?;
         stream.set_read_timeout(Some(SEND_EVERY)).ok()?;
-        let link = Link {
+        let connection = Link {
             process: std::process::id(),
             traces: setting("PROBE_TRACES") == "true",
             hold: match setting("PROBE_HOLD").as_str() {
@@ -76,15 +87,15 @@ impl Link {
             wants_a_flush: AtomicBool::new(false),
             collect: OnceLock::new(),
         };
-        link.say("hello");
-        Some(link)
+        connection.say("hello");
+        Some(connection)
     }
 
     pub fn tally(&self) -> MutexGuard<'_, Tally> {
         locked(&self.tally)
     }
 
-    /// After whatever the tally holds.
+    /// Sends the kernel timings collected so far, followed by `line` unless that is empty.
     pub fn say(&self, line: &str) {
         let mut stream = locked(&self.writing);
         let mut lines = self.tally().take_lines();
@@ -94,13 +105,14 @@ impl Link {
         let _ = stream.write_all(lines.as_bytes());
     }
 
-    /// Waits a moment for a letter. False once bench is gone.
+    /// Waits briefly for a one-letter command from bench, and records it. Returns false once bench
+    /// is gone.
     fn listen(&self) -> bool {
-        let mut letter = [0];
+        let mut command = [0];
         let mut stream = locked(&self.reading);
-        match stream.read(&mut letter) {
-            Ok(1) if letter == [GO] => self.is_released.store(true, SeqCst),
-            Ok(1) => self.wants_a_flush.store(letter == [FLUSH], SeqCst),
+        match stream.read(&mut command) {
+            Ok(1) if command == [GO] => self.is_released.store(true, SeqCst),
+            Ok(1) => self.wants_a_flush.store(command == [FLUSH], SeqCst),
             Err(error)
                 if [ErrorKind::WouldBlock, ErrorKind::Interrupted].contains(&error.kind()) => {}
             _ => return false,
@@ -108,9 +120,10 @@ impl Link {
         true
     }
 
-    /// Returns when it is this program's turn, if it is to be held at this `place`.
-    pub fn wait_at(&self, place: Hold) {
-        if self.hold != place || self.is_released.load(SeqCst) {
+    /// If `point` is where this program is to be paused, blocks until bench releases it. The
+    /// process exits if bench disappears meanwhile.
+    pub fn wait_at(&self, point: Hold) {
+        if self.hold != point || self.is_released.load(SeqCst) {
             return;
         }
         self.say("waiting");
@@ -121,7 +134,8 @@ impl Link {
         }
     }
 
-    /// Sends the tally from now on. `collect` brings it up to date.
+    /// Starts a thread that regularly sends kernel timings to bench, and arranges a last flush at
+    /// exit. `collect` is called before each send to bring the totals up to date.
     pub fn keep_sending(&'static self, collect: fn(Flush)) {
         if self.collect.set(collect).is_err() {
             return;
@@ -151,15 +165,16 @@ impl Link {
 }
 
 extern "C" fn at_exit() {
-    // A forked child inherits this handler, and perhaps a lock that nobody will open.
-    let link = (0..100).find_map(|_| {
+    // A forked child inherits this handler, and perhaps a locked mutex that no thread will unlock.
+    // So the lock is only tried.
+    let connection = (0..100).find_map(|_| {
         std::thread::yield_now();
-        LINK.try_lock().ok().map(|link| *link)
+        LINK.try_lock().ok().map(|connection| *connection)
     });
-    if let Some(link) = link
+    if let Some(connection) = connection
         .flatten()
-        .filter(|link| link.process == std::process::id())
+        .filter(|connection| connection.process == std::process::id())
     {
-        link.flush();
+        connection.flush();
     }
 }

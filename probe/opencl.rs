@@ -1,5 +1,7 @@
-//! OpenCL: a layer of the loader. Every queue gets profiling, and every kernel and copy an event.
-//! The signatures, and their places in the table, are those of `cl_icd.h`.
+//! Implements the probe for OpenCL programs, as a layer that the OpenCL loader puts in front of the
+//! driver. The layer can pause the program, turns on profiling for every queue, and times each
+//! kernel and copy through an event. The function signatures, and their indices in the dispatch
+//! table, are those of `cl_icd.h`.
 
 use crate::link::{Flush, Hold, Link};
 use crate::system;
@@ -21,39 +23,46 @@ const COMMAND_START: u32 = 0x1282;
 const COMMAND_END: u32 = 0x1283;
 const COMPLETE: i32 = 0;
 
+// These are indices into the dispatch table.
 const GET_KERNEL_INFO: usize = 39;
 const RETAIN_EVENT: usize = 43;
 const RELEASE_EVENT: usize = 44;
 const GET_PROFILING_INFO: usize = 45;
 const SET_EVENT_CALLBACK: usize = 81;
 
-/// The next layer's functions.
+/// The dispatch table of the next layer or the driver, to which calls are forwarded.
 static BELOW: OnceLock<Vec<usize>> = OnceLock::new();
+/// The number of timed calls whose completion callback has not run yet.
 static AWAITED: AtomicUsize = AtomicUsize::new(0);
 
+/// The signature of `clGetKernelInfo` and `clGetEventProfilingInfo`.
 type GetInfo = unsafe extern "C" fn(Handle, u32, usize, *mut c_void, *mut usize) -> i32;
+/// The signature of `clRetainEvent` and `clReleaseEvent`.
 type OfAnEvent = unsafe extern "C" fn(Handle) -> i32;
+/// The signature of `clSetEventCallback`.
 type SetCallback =
     unsafe extern "C" fn(Handle, i32, unsafe extern "C" fn(Handle, i32, usize), usize) -> i32;
 
-/// `F` must be the type of the function at `place`.
-unsafe fn below<F>(place: usize) -> F {
-    // SAFETY: none of our functions is called before the table is kept.
-    unsafe { std::mem::transmute_copy(&BELOW.get().unwrap_unchecked()[place]) }
+/// Returns the function at `index` in the next layer's dispatch table. `F` must be that function's
+/// pointer type.
+unsafe fn below<F>(index: usize) -> F {
+    // SAFETY: the loader calls none of our functions before `init_layer` has stored the table.
+    unsafe { std::mem::transmute_copy(&BELOW.get().unwrap_unchecked()[index]) }
 }
 
-/// Defines the functions that we stand in for, and `OURS`, which lists them. In each body, `$next`
-/// is the next layer's.
+/// Defines the OpenCL functions that this layer intercepts, and `INTERCEPTED`, which lists them
+/// with their indices in the dispatch table. In each body, `$next` is the next layer's version of
+/// the function.
 macro_rules! stand_in {
-    ($($place:literal fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty |$next:ident| $body:expr;)*) => {
+    ($($index:literal fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty |$next:ident| $body:expr;)*) => {
         $(unsafe extern "C" fn $name($($argument: $type),*) -> $result {
             // SAFETY: the arguments are the program's own, as the API defines them.
             unsafe {
-                let $next: unsafe extern "C" fn($($type),*) -> $result = below($place);
+                let $next: unsafe extern "C" fn($($type),*) -> $result = below($index);
                 $body
             }
         })*
-        const OURS: &[(usize, *const ())] = &[$(($place, $name as *const ())),*];
+        const OURS: &[(usize, *const ())] = &[$(($index, $name as *const ())),*];
     };
 }
 
@@ -84,6 +93,7 @@ stand_in! {
         timed(event, || range(kernel, 1, &1, &1), |event| next(queue, kernel, count, after, event));
 }
 
+/// Tells the OpenCL loader which version of the layer API this library implements.
 #[unsafe(export_name = "clGetLayerInfo")]
 extern "C" fn describe(
     name: u32,
@@ -99,50 +109,54 @@ extern "C" fn describe(
     0
 }
 
+/// Called by the OpenCL loader to install this layer. It stores the next layer's dispatch table,
+/// and returns a copy with our functions swapped in.
 #[unsafe(export_name = "clInitLayer")]
 unsafe extern "C" fn enter(
     count: u32,
-    theirs: *const usize,
-    own_count: &mut u32,
-    own: &mut *const usize,
+    next_table: *const usize,
+    layer_count: &mut u32,
+    layer_table: &mut *const usize,
 ) -> i32 {
     // SAFETY: the loader's table has that many entries.
-    let theirs = unsafe { std::slice::from_raw_parts(theirs, count as usize) };
-    let is_too_short = OURS.iter().any(|(place, _)| *place >= theirs.len());
-    if is_too_short || Link::open().is_none() || BELOW.set(theirs.to_vec()).is_err() {
+    let next_table = unsafe { std::slice::from_raw_parts(next_table, count as usize) };
+    let is_too_short = OURS.iter().any(|(index, _)| *index >= next_table.len());
+    if is_too_short || Link::open().is_none() || BELOW.set(next_table.to_vec()).is_err() {
         return INVALID_VALUE;
     }
-    let table = theirs.to_vec().leak();
-    for (place, function) in OURS {
-        table[*place] = *function as usize;
+    let table = next_table.to_vec().leak();
+    for (index, function) in OURS {
+        table[*index] = *function as usize;
     }
-    (*own_count, *own) = (count, table.as_ptr());
+    (*layer_count, *layer_table) = (count, table.as_ptr());
     0
 }
 
 fn wait_at_the_start() {
-    if let Some(link) = Link::open() {
-        link.wait_at(Hold::AtTheStart);
+    if let Some(connection) = Link::open() {
+        connection.wait_at(Hold::AtTheStart);
     }
 }
 
-/// Returns the flags that a queue needs.
+/// Starts sending timings to bench, if it asked for kernel tracing. Returns the flags that a
+/// command queue needs for that, or 0.
 fn start_tracing() -> u64 {
-    let Some(link) = Link::open().filter(|link| link.traces) else {
+    let Some(connection) = Link::open().filter(|connection| connection.traces) else {
         return 0;
     };
-    link.keep_sending(collect);
+    connection.keep_sending(collect);
     PROFILING
 }
 
-/// `options` is null, or pairs that end in 0.
+/// Returns a copy of a command queue's property list with `flags` added. `options` must be null, or
+/// a list of key and value pairs that ends in 0.
 unsafe fn with_flags(mut options: *const u64, mut flags: u64) -> Vec<u64> {
     let mut all = Vec::new();
-    // SAFETY: we stop at the end.
+    // SAFETY: reading stops at the list's terminating 0.
     unsafe {
         while !options.is_null() && *options != 0 {
             match [*options, *options.add(1)] {
-                [QUEUE_PROPERTIES, own] => flags |= own,
+                [QUEUE_PROPERTIES, existing] => flags |= existing,
                 other => all.extend(other),
             }
             options = options.add(2);
@@ -156,7 +170,8 @@ fn copy(name: &str, size: usize) -> (Vec<u8>, Work) {
     (name.into(), Work::bytes(size as u64))
 }
 
-/// Of a call that has succeeded.
+/// Returns a kernel's name and work sizes. The arguments must be those of an enqueue call that has
+/// succeeded.
 unsafe fn range(
     kernel: Handle,
     axes: u32,
@@ -165,11 +180,12 @@ unsafe fn range(
 ) -> (Vec<u8>, Work) {
     let mut numbers = [1, 1, 1, 1, 1, 1, 0, 0, 0];
     let mut length = 0;
-    // SAFETY: each list is null or has a size for each axis, and the name gets the room that it asks for.
+    // SAFETY: each list is null or has a size for each axis, and the name's buffer has the length
+    // that the driver asked for.
     unsafe {
         for axis in 0..axes.min(3) as usize {
-            for (list, place) in [(global, axis), (local, 3 + axis)] {
-                numbers[place] = if list.is_null() {
+            for (list, index) in [(global, axis), (local, 3 + axis)] {
+                numbers[index] = if list.is_null() {
                     0
                 } else {
                     *list.add(axis) as u64
@@ -197,28 +213,31 @@ unsafe fn range(
     }
 }
 
-/// `wanted` is null, or where the program wants the event.
+/// Calls `enqueue` to submit a kernel or copy, first pausing the program if that is due, and times
+/// the call if tracing is on. `program_event` is null, or where the program wants the call's event
+/// stored.
 unsafe fn timed(
-    wanted: *mut Handle,
+    program_event: *mut Handle,
     describe: impl FnOnce() -> (Vec<u8>, Work),
     enqueue: impl FnOnce(*mut Handle) -> i32,
 ) -> i32 {
-    let link = Link::open().inspect(|link| link.wait_at(Hold::AtTheFirstWork));
-    let Some(link) = link.filter(|link| link.traces) else {
-        return enqueue(wanted);
+    let connection = Link::open().inspect(|connection| connection.wait_at(Hold::AtTheFirstWork));
+    let Some(connection) = connection.filter(|connection| connection.traces) else {
+        return enqueue(program_event);
     };
     let mut event = null_mut();
     let status = enqueue(&mut event);
     if status != 0 {
         return status;
     }
-    let (name, work) = describe();
-    let id = link.tally().id(&name, work);
-    // SAFETY: the event is ours until `ended` or we release it, and the program has its own hold on it.
+    let (name, shape) = describe();
+    let id = connection.tally().id(&name, shape);
+    // SAFETY: the event is ours until `on_event_complete` releases it, and the program gets its own
+    // reference to it.
     unsafe {
-        if !wanted.is_null() {
+        if !program_event.is_null() {
             below::<OfAnEvent>(RETAIN_EVENT)(event);
-            *wanted = event;
+            *program_event = event;
         }
         AWAITED.fetch_add(1, SeqCst);
         if id.is_none_or(|id| {
@@ -230,8 +249,9 @@ unsafe fn timed(
     0
 }
 
+/// Adds a finished call's duration to the totals, or counts it as dropped, and releases its event.
 unsafe extern "C" fn ended(event: Handle, status: i32, id: usize) {
-    // SAFETY: we still hold the event, and a time has eight bytes.
+    // SAFETY: we still hold a reference to the event, and a timestamp is eight bytes long.
     let [start, end] = unsafe {
         let times = [COMMAND_START, COMMAND_END].map(|which| {
             let mut time = 0u64;
@@ -247,21 +267,22 @@ unsafe extern "C" fn ended(event: Handle, status: i32, id: usize) {
         below::<OfAnEvent>(RELEASE_EVENT)(event);
         times
     };
-    if let Some(link) = Link::open() {
+    if let Some(connection) = Link::open() {
         match start
             .zip(end)
             .and_then(|(start, end)| end.checked_sub(start))
         {
             Some(nanoseconds) if status == COMPLETE => {
-                link.tally().add(id, system::now(), nanoseconds)
+                connection.tally().add(id, system::now(), nanoseconds)
             }
-            _ => link.tally().dropped += 1,
+            _ => connection.tally().dropped += 1,
         }
     }
     AWAITED.fetch_sub(1, SeqCst);
 }
 
-/// A driver may call back some time after the work is done.
+/// On a final flush, waits up to about 50 ms for outstanding events, since a driver may call back
+/// some time after the work is done.
 fn collect(flush: Flush) {
     for _ in 0..50 {
         if flush == Flush::Soft || AWAITED.load(SeqCst) == 0 {

@@ -1,10 +1,12 @@
-//! The little that we need of the C library.
+//! Declares the few C library functions that the probe needs, with small helpers around them. The
+//! probe is built without dependencies, so it cannot use the `libc` crate.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::time::{Duration, SystemTime};
 
 pub const RTLD_NOW: c_int = 2;
 const SIG_SETMASK: c_int = 2;
+/// The C library's `sigset_t`.
 type Signals = [u64; 16];
 
 unsafe extern "C" {
@@ -17,16 +19,17 @@ unsafe extern "C" {
     safe fn pthread_sigmask(how: c_int, new: &Signals, old: &mut Signals) -> c_int;
 }
 
-/// On a clock that bench can read too.
+/// Returns the time since the Unix epoch, which is a clock that bench can read too.
 pub fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-/// A thread that takes none of the signals that are meant for the program.
+/// Spawns a thread with all signals blocked, so that it never receives one that is meant for the
+/// program.
 pub fn spawn_deaf(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    let mut usual = [0; 16];
-    pthread_sigmask(SIG_SETMASK, &[u64::MAX; 16], &mut usual);
+    let mut previous_mask = [0; 16];
+    pthread_sigmask(SIG_SETMASK, &[u64::MAX; 16], &mut previous_mask);
     let spawned = std::thread::Builder::new().spawn(work);
-    pthread_sigmask(SIG_SETMASK, &usual, &mut [0; 16]);
+    pthread_sigmask(SIG_SETMASK, &previous_mask, &mut [0; 16]);
     spawned.map(drop)
 }

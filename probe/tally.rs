@@ -1,4 +1,6 @@
-//! Calls that have not been sent yet, added up so that memory does not grow with their rate.
+//! Accumulates the timings of kernel calls and copies until they are sent to bench. Calls of one
+//! kernel that ended at about the same time and took about as long are summed, so memory use does
+//! not grow with the rate of calls.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -6,14 +8,20 @@ use std::time::Duration;
 
 const MOST_KERNELS: usize = 100_000;
 const MOST_SUMS: usize = 500_000;
+/// Calls are grouped by when they ended, into slots of this many milliseconds.
 const SLOT_MS: u64 = 10;
-/// Of a time's bits as a float, these tell it from one that is about 1% longer.
+/// The number of low bits dropped from a duration's `f64` form to group similar durations. The
+/// remaining bits tell apart durations that differ by about 1%.
 const FINE_BITS: u32 = 46;
 
-/// What a call did. `src/readers/kernels/message.rs` says what each form's numbers are.
+/// The dimensions of a kernel call, or the size of a copy or fill.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Work {
+    /// Says how to read `numbers`: `grid` for a CUDA kernel, `range` for an OpenCL kernel, or
+    /// `bytes`.
     pub form: &'static str,
+    /// For `grid`: three grid sizes, three block sizes, registers, shared bytes and local bytes.
+    /// For `range`: three global and three local sizes. For `bytes`: the byte count.
     pub numbers: [u64; 9],
 }
 
@@ -26,20 +34,26 @@ impl Work {
     }
 }
 
+/// The summed timings of the GPU calls that have not been sent to bench yet, and the ids given to
+/// their kernels.
 #[derive(Default)]
 pub struct Tally {
     ids: HashMap<Vec<u8>, HashMap<Work, usize>>,
     kernels: usize,
+    /// The `kernel` lines that tell bench the name and shape behind each new id.
     introductions: String,
-    /// Calls and nanoseconds, by slot of time, kernel and length.
+    /// The number of calls and their total nanoseconds, keyed by time slot, kernel id and
+    /// approximate duration.
     sums: HashMap<(u64, usize, u64), (u64, u64)>,
+    /// The number of calls whose timing was lost since the last send.
     pub dropped: u64,
 }
 
 impl Tally {
-    /// `None` past the limit, where the call counts as dropped.
-    pub fn id(&mut self, name: &[u8], work: Work) -> Option<usize> {
-        if let Some(id) = self.ids.get(name).and_then(|ids| ids.get(&work)) {
+    /// Returns the id for a kernel of this name and shape, assigning one if it is new. If there are
+    /// too many kernels, it returns `None` and counts the call as dropped.
+    pub fn id(&mut self, name: &[u8], shape: Work) -> Option<usize> {
+        if let Some(id) = self.ids.get(name).and_then(|ids| ids.get(&shape)) {
             return Some(*id);
         }
         if self.kernels == MOST_KERNELS {
@@ -48,13 +62,13 @@ impl Tally {
         }
         let id = self.kernels;
         self.kernels += 1;
-        self.ids.entry(name.to_vec()).or_default().insert(work, id);
-        let numbers = work.numbers.map(|number| number.to_string()).join(",");
+        self.ids.entry(name.to_vec()).or_default().insert(shape, id);
+        let numbers = shape.numbers.map(|number| number.to_string()).join(",");
         let name = String::from_utf8_lossy(name).replace(char::is_control, " ");
         let _ = writeln!(
             self.introductions,
             "kernel {id} {} {numbers} {name}",
-            work.form
+            shape.form
         );
         Some(id)
     }
@@ -65,12 +79,13 @@ impl Tally {
             return;
         }
         let slot = ended.as_millis() as u64 / SLOT_MS;
-        let length = (nanoseconds as f64).to_bits() >> FINE_BITS;
-        let (calls, total) = self.sums.entry((slot, id, length)).or_default();
+        let duration_bucket = (nanoseconds as f64).to_bits() >> FINE_BITS;
+        let (calls, total) = self.sums.entry((slot, id, duration_bucket)).or_default();
         *calls += 1;
         *total = total.saturating_add(nanoseconds);
     }
 
+    /// Returns everything that is unsent as lines of the probe's protocol, and resets the totals.
     pub fn take_lines(&mut self) -> String {
         let mut lines = std::mem::take(&mut self.introductions);
         let mut sums = Vec::from_iter(self.sums.drain());

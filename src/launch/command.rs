@@ -1,4 +1,5 @@
-//! One of a recipe's commands, made ready to start.
+//! Turns one of a recipe's command templates into a `ProcessCommand` that is ready to start. It
+//! fills in the variables, and chooses the working folder and environment that the recipe asks for.
 
 use super::process::Command;
 use crate::model::Vars;
@@ -9,7 +10,8 @@ use anyhow::{Context, Result};
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-/// Fills in `template`, and places it in `tree`.
+/// Fills in `template` with `values` and `seed`, and returns a command that runs inside the source
+/// folder `tree`.
 pub fn command_in(
     tree: &Path,
     workload: &Workload,
@@ -44,7 +46,7 @@ pub fn command_in(
     })
 }
 
-/// The shallowest one.
+/// Returns the shallowest folder under `tree` that contains the file `program`.
 fn folder_holding(tree: &Path, program: &str) -> Option<PathBuf> {
     let mut folders = VecDeque::from([tree.to_owned()]);
     while let Some(folder) = folders.pop_front() {
@@ -52,10 +54,10 @@ fn folder_holding(tree: &Path, program: &str) -> Option<PathBuf> {
             return Some(folder);
         }
         let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
-        let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        let mut inner: Vec<PathBuf> = inner.map(|entry| entry.path()).collect();
-        inner.sort();
-        folders.extend(inner);
+        let subfolders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        let mut subfolders: Vec<PathBuf> = subfolders.map(|entry| entry.path()).collect();
+        subfolders.sort();
+        folders.extend(subfolders);
     }
     None
 }

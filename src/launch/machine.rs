@@ -1,4 +1,5 @@
-//! The machine that we are on.
+//! Describes the machine that bench is running on: its name, operating system, CPU and GPUs. A
+//! run's record keeps this description, since a result holds only for the hardware that gave it.
 
 use super::gpu::telemetry::Telemetry;
 use crate::folders;
@@ -21,7 +22,8 @@ pub fn is_in_a_slurm_job() -> bool {
     folders::variable("SLURM_JOB_ID").is_some()
 }
 
-/// As Docker spells it.
+/// Returns this machine's operating system and architecture as Docker spells them, such as
+/// `linux/amd64`.
 pub fn platform() -> String {
     let processor = std::env::consts::ARCH
         .replace("x86_64", "amd64")

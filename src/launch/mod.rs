@@ -1,4 +1,7 @@
-//! One launch: its process, the reading of its output, and the GPU's own readings.
+//! Carries out one launch, which is one start of one side's program. This covers starting and
+//! stopping the process, reading its output, talking to the probe library inside it, and sampling
+//! the GPU's sensors. Which launches to make, and in what order, is decided by the `measure`
+//! module.
 
 mod command;
 pub mod gpu;

@@ -1,4 +1,6 @@
-//! Follows one launch: when to stop it, and whether it gave figures or a fault.
+//! Evaluates one launch from its output. It applies the recipe's checks and the timeouts, decides
+//! when the program has run for long enough, and finally produces either the measured values or an
+//! error. It starts no process itself, so it can also be fed recorded output.
 
 use super::process::{self, End, Watcher};
 use crate::model::{GpuReadings, Purpose, Timeouts, Usage};
@@ -11,37 +13,48 @@ use crate::text::{self, LastLines};
 use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
+/// How many of the program's last lines are quoted in an error.
 const LAST_LINES: usize = 8;
 
-/// All that is known of a launch that went well.
+/// Everything that is known about a launch that succeeded.
 #[derive(Debug, Clone, Default)]
 pub struct Observed {
     pub figures: Figures,
+    /// What the recipe's checks found in the output, such as device names and answers to compare.
     pub seen: Seen,
     pub startup: Duration,
+    /// The warm-up and window that the program needs, if this launch was used to calibrate them.
     pub pace: Option<Pace>,
     pub gpu: Option<GpuReadings>,
     pub usage: Usage,
-    /// From its start until it reached the driver, where the probe saw that.
+    /// The time from the program's start until it loaded the GPU driver, if the probe saw that.
     pub before_the_gpu: Option<Duration>,
-    /// Where it was held, and before its first reading.
+    /// How long the probe kept the program paused. `None` if it was not paused, or if it printed a
+    /// reading before the pause.
     pub held_for: Option<Duration>,
-    /// It started beside the other sides, which its recipe may not expect.
+    /// Whether the program initialised the GPU at the same time as the other sides' programs, which
+    /// its recipe may not expect.
     pub had_company: bool,
 }
 
+/// Consumes the output of one launch, decides when to stop the program, and turns what it printed
+/// into a `LaunchResult` or a `LaunchError`.
 pub struct Observer<'r> {
     recipe: &'r Recipe,
-    /// Absent for a `verify` command, which only has to succeed.
+    /// Extracts readings from the output. It is absent for a `verify` command, which only has to
+    /// succeed.
     reader: Option<Box<dyn Reader + 'r>>,
     checks: Checks<'r>,
     redactor: Redactor<'r>,
     window: Window,
     timeouts: Timeouts,
     last_lines: LastLines,
+    /// The first error that was found. It ends the launch.
     fault: Option<Fault>,
     saw_the_end: bool,
+    /// Whether the program is being stopped. From then on its lines are checked but not measured.
     stopping: bool,
+    /// When next to test whether the speed has settled, counted from the first reading.
     next_look: Duration,
     pace: Option<Pace>,
 }
@@ -82,7 +95,7 @@ impl<'r> Observer<'r> {
         &self.window
     }
 
-    /// Those that will be read when the launch has ended.
+    /// Returns the files that results will be read from when the launch has ended.
     pub fn result_files(&self) -> Vec<&'r str> {
         if self.reader.is_none() {
             return Vec::new();
@@ -94,7 +107,8 @@ impl<'r> Observer<'r> {
             .collect()
     }
 
-    /// A line from the probe in one `process` of a launch that `began` then.
+    /// Passes a message from the probe to the reader. `process` numbers the process that sent it,
+    /// and `began` is when the launch began.
     pub fn probe_line(&mut self, began: SystemTime, process: usize, line: &str) {
         if let (None, Some(reader)) = (&self.fault, &mut self.reader) {
             self.fault = reader
@@ -154,59 +168,64 @@ impl<'r> Observer<'r> {
         Ok(self.saw_the_end || self.window.is_over(now)? || self.probe_is_over(now)?)
     }
 
+    /// Returns whether a launch that calibrates the warm-up can end, because its speed has settled
+    /// or its time is up. It returns false for any other launch.
     fn probe_is_over(&mut self, now: Duration) -> Result<bool, Fault> {
         let (Timing::Probe { limit }, Some(first)) =
             (self.window.timing, self.window.first_status())
         else {
             return Ok(false);
         };
-        let probed = now.saturating_sub(first);
-        if probed < self.next_look {
+        let observed_for = now.saturating_sub(first);
+        if observed_for < self.next_look {
             return Ok(false);
         }
-        self.next_look = probed.mul_f64(1.2).min(probed + Duration::from_secs(2));
+        self.next_look = observed_for
+            .mul_f64(1.2)
+            .min(observed_for + Duration::from_secs(2));
         let Some(traces) = self.reader.as_ref().and_then(|reader| reader.traces()) else {
-            // A metric is missing, which finishing will say.
-            return Ok(probed >= limit);
+            // A metric has no readings yet. If it still has none at the end, `finish` reports that.
+            return Ok(observed_for >= limit);
         };
         self.pace = Pace::find(&traces);
         if let Some(pace) = self.pace {
-            return Ok(pace.settled || probed >= limit);
+            return Ok(pace.settled || observed_for >= limit);
         }
-        if probed
+        if observed_for
             >= limit
                 .max(Duration::from_secs(30))
                 .min(self.timeouts.startup)
         {
             return Err(Fault::failed(format!(
                 "stalled: too few usable readings in {}; if it reports that rarely, raise --max-time",
-                text::duration(probed)
+                text::duration(observed_for)
             )));
         }
         Ok(false)
     }
 
-    /// No fault leaves here without passing through the redactor.
+    /// Returns the launch's result once the program has ended. An error quotes the program's last
+    /// lines unless it already quotes others, and always has its secrets redacted.
     pub fn finish(mut self, end: End, elapsed: Duration) -> Result<Observed, Fault> {
         let last_lines = std::mem::replace(&mut self.last_lines, LastLines::keeping(0));
         let redactor = self.redactor.clone();
-        self.judge(end, elapsed).map_err(|mut fault| {
-            if fault.quoted.is_empty() {
-                fault.quoted = last_lines.lines().map(String::from).collect();
-                fault.message += if fault.quoted.is_empty() {
+        self.judge(end, elapsed).map_err(|mut error| {
+            if error.quoted.is_empty() {
+                error.quoted = last_lines.lines().map(String::from).collect();
+                error.message += if error.quoted.is_empty() {
                     "\nit printed nothing"
                 } else {
                     "\nits last output:"
                 };
             }
-            redactor.fault(fault)
+            redactor.fault(error)
         })
     }
 
     fn judge(mut self, end: End, elapsed: Duration) -> Result<Observed, Fault> {
         match (end, self.fault.take()) {
             (End::Interrupted(_), _) => return Err(Fault::interrupted()),
-            (_, Some(fault)) => return Err(fault),
+            (_, Some(error)) => return Err(error),
             (End::Exited(status), None) => self.judge_exit(status)?,
             (End::Stopped, None) => {}
         }
@@ -222,6 +241,7 @@ impl<'r> Observer<'r> {
         })
     }
 
+    /// Checks that a program which exited by itself did so when and how the recipe expects.
     fn judge_exit(&self, status: ExitStatus) -> Result<(), Fault> {
         let how = process::describe(status);
         let Some(reader) = &self.reader else {
@@ -263,7 +283,7 @@ impl Watcher for Observer<'_> {
             self.checks.line(line)
         };
         if self.stopping {
-            self.fault = outcome.err().filter(|fault| fault.kind == FaultKind::Wrong);
+            self.fault = outcome.err().filter(|error| error.kind == FaultKind::Wrong);
             return;
         }
         self.last_lines.push(line);
@@ -278,8 +298,8 @@ impl Watcher for Observer<'_> {
         if self.fault.is_some() {
             return true;
         }
-        self.is_over(now).unwrap_or_else(|fault| {
-            self.fault = Some(fault);
+        self.is_over(now).unwrap_or_else(|error| {
+            self.fault = Some(error);
             true
         })
     }
@@ -289,7 +309,8 @@ impl Watcher for Observer<'_> {
     }
 
     fn may_doze(&self, now: Duration) -> bool {
-        // A counter's trend is taken from the time of every reading.
+        // A counter's trend is computed from the time of every reading, so its lines must be read
+        // promptly.
         self.window.is_far_from_an_edge(now)
             && !self.recipe.metrics.iter().any(MetricRule::is_counter)
     }

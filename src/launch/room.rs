@@ -1,17 +1,22 @@
-//! How many programs can start here at once.
+//! Estimates how many programs this machine can start at the same time, from its CPUs and free
+//! memory. Staging starts many launches together, and must not run the machine or container out of
+//! memory.
 
 use std::fs::read_to_string;
 
-/// Of the free memory, since the one that is measured needs more, and so do others.
+/// The fraction of free memory that waiting programs may fill. The rest is left for the program
+/// being measured, which needs more, and for other processes.
 const SHARE_TO_FILL: f64 = 0.6;
 
-/// `pinned_cpus` are those that we have moved ourselves off.
+/// Returns how many programs of `each_mb` megabytes can start at once, with a CPU for each.
+/// `pinned_cpus` counts the CPUs reserved for them, which bench's own affinity mask leaves out.
 pub fn for_programs(each_mb: f64, pinned_cpus: usize) -> usize {
     let cpus = std::thread::available_parallelism().map_or(1, usize::from) + pinned_cpus;
     cpus.min((SHARE_TO_FILL * free_bytes().unwrap_or(0.0) / 1e6 / each_mb) as usize)
 }
 
-/// On the machine, and within the limits of our container or job.
+/// Returns the memory that is free on the machine and within the cgroup limits of our container or
+/// job.
 fn free_bytes() -> Option<f64> {
     let field = |text: &str, name: &str| {
         let rest = text.lines().find_map(|line| line.strip_prefix(name))?;
@@ -28,12 +33,12 @@ fn free_bytes() -> Option<f64> {
             "total_rss ",
         ),
     ] {
-        let own = groups
+        let our_cgroup = groups
             .lines()
             .find_map(|line| line.split_once(marker))
             .unwrap_or_default()
             .1;
-        for folder in std::path::Path::new(root).join(own).ancestors() {
+        for folder in std::path::Path::new(root).join(our_cgroup).ancestors() {
             let read = |file: &str, name| field(&read_to_string(folder.join(file)).ok()?, name);
             if let Some(limit) = read(limit, "") {
                 free = free.min(limit - read("memory.stat", used).unwrap_or(0.0));

@@ -1,4 +1,6 @@
-//! The start-up check: asks the API's own loader for a GPU.
+//! Checks before a run that the recipe's GPU API can see a real GPU, by asking that API's own
+//! loader. A missing driver then gives one clear error, and a software device is not measured by
+//! mistake.
 
 use crate::recipe::Gpu;
 use anyhow::{Context, Result, bail, ensure};
@@ -7,9 +9,11 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{null, null_mut};
 
 type Handle = *mut c_void;
+/// The most platforms or devices that a loader is asked to list.
 const MOST: usize = 32;
 
-/// Asks in a child process, so that the driver never becomes part of the runner's memory or holds the card.
+/// Fails unless the API `gpu` can see a GPU. The check runs in a child process, so that the driver
+/// is never loaded into bench and bench never keeps the card open.
 pub async fn require(gpu: Gpu) -> Result<()> {
     let mut child = tokio::process::Command::new(std::env::current_exe()?);
     let output = child
@@ -30,13 +34,17 @@ pub async fn require(gpu: Gpu) -> Result<()> {
     Ok(())
 }
 
+/// The error when the check before a run finds no usable GPU.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}\n{in_docker}To start regardless, set BENCH_SKIP_GPU_CHECK=1.")]
 pub struct NoGpu {
     cause: String,
+    /// Advice for Docker users. It is empty where it does not apply.
     in_docker: &'static str,
 }
 
+/// Loads the API's driver into this process, and fails unless it sees a GPU. This is what
+/// `bench check-gpu` runs.
 pub fn probe(gpu: Gpu) -> Result<()> {
     match gpu {
         // Portable Vulkan programs reach a Mac's GPU through Metal, with no loader.
@@ -49,7 +57,8 @@ pub fn probe(gpu: Gpu) -> Result<()> {
 }
 
 fn load(name: &str) -> Result<&'static Library> {
-    // SAFETY: these are the system's GPU loaders. They are never unloaded, since drivers leave threads running.
+    // SAFETY: these are the system's GPU loaders. They are never unloaded, since drivers leave
+    // threads running.
     Ok(Box::leak(Box::new(unsafe { Library::new(name) }?)))
 }
 
@@ -104,6 +113,7 @@ fn cuda() -> Result<()> {
     Ok(())
 }
 
+/// The Vulkan structure that is passed to `vkCreateInstance`.
 #[repr(C)]
 struct InstanceCreateInfo {
     structure_type: u32,
@@ -116,7 +126,7 @@ struct InstanceCreateInfo {
     extensions: *const c_void,
 }
 
-/// The start of `VkPhysicalDeviceProperties`, and room for the rest.
+/// The leading fields of Vulkan's structure of this name, with padding for the rest.
 #[repr(C)]
 struct DeviceProperties {
     versions_and_ids: [u32; 4],
@@ -131,7 +141,8 @@ fn vulkan() -> Result<()> {
     let advice = "a container needs `graphics` in NVIDIA_DRIVER_CAPABILITIES, and some hosts lack those libraries";
     let (mut instance, mut devices, mut count) = (null_mut(), [null_mut(); MOST], MOST as u32);
     let mut software = Vec::new();
-    // SAFETY: the signatures and layouts are those of vulkan_core.h; zeroes are valid for both structures.
+    // SAFETY: the signatures and layouts are those of vulkan_core.h; zeroes are valid for both
+    // structures.
     unsafe {
         let create = loader.get::<unsafe extern "C" fn(
             &InstanceCreateInfo,

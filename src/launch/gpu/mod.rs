@@ -1,29 +1,32 @@
-//! The GPU itself: whether there is one, and how it fares. Nothing here changes a card's settings.
+//! Deals with the GPU itself: checking that there is one, sampling its sensors, and noticing when
+//! another bench process is using it. Nothing here changes a card's settings.
 
 pub mod check;
 pub mod telemetry;
 
 use std::fs::File;
 
-/// Marks this machine's GPUs as in use while it is held.
+/// An advisory file lock that tells other bench processes that this machine's GPUs are in use,
+/// until it is dropped.
 pub struct Claim {
     _marker: Option<File>,
-    /// Another bench got there first.
+    /// Whether another bench process was already using the GPUs.
     pub is_shared: bool,
 }
 
+/// Marks this machine's GPUs as in use. It never waits for another user, and never fails.
 pub fn announce_use() -> Claim {
     let path = std::env::temp_dir().join("bench-gpu.lock");
-    let Ok(marker) = File::open(&path).or_else(|_| File::create_new(&path)) else {
+    let Ok(lock_file) = File::open(&path).or_else(|_| File::create_new(&path)) else {
         return Claim {
             _marker: None,
             is_shared: false,
         };
     };
-    let is_shared = matches!(marker.try_lock(), Err(std::fs::TryLockError::WouldBlock));
-    let _ = marker.try_lock_shared();
+    let is_shared = matches!(lock_file.try_lock(), Err(std::fs::TryLockError::WouldBlock));
+    let _ = lock_file.try_lock_shared();
     Claim {
-        _marker: Some(marker),
+        _marker: Some(lock_file),
         is_shared,
     }
 }

@@ -1,4 +1,6 @@
-//! Clocks, temperature, power and throttling through NVML. Every reading is optional.
+//! Samples the GPU's clocks, temperature, power, memory and throttling through NVIDIA's NVML
+//! library. These help to explain a result, but a run does not depend on them, so every value is
+//! optional.
 
 use crate::model::GpuReadings;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
@@ -19,6 +21,7 @@ const THROTTLES: [(ThrottleReasons, &str); 4] = [
     (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "power brake"),
 ];
 
+/// Access, through NVML, to the sensors of the NVIDIA cards that the measured program can see.
 #[derive(Clone)]
 pub struct Telemetry {
     nvml: Arc<Nvml>,
@@ -26,12 +29,14 @@ pub struct Telemetry {
     ours: Vec<u32>,
 }
 
-/// Samples on its own thread: a call can take milliseconds, and must not delay the timing of a line.
+/// A background thread that samples the GPU's sensors during a launch. An NVML call can take
+/// milliseconds, which on the main thread would delay the timestamps of output lines.
 pub struct Sampling {
     stop: mpsc::Sender<()>,
     thread: std::thread::JoinHandle<Vec<Card>>,
 }
 
+/// The sensor values collected from one GPU during one launch.
 #[derive(Default)]
 struct Card {
     clock: Mean,
@@ -39,13 +44,16 @@ struct Card {
     temperature: Mean,
     power: Mean,
     load: Mean,
-    /// In bytes, at each sample.
+    /// The memory in use at each sample, in bytes.
     memory: Vec<u64>,
+    /// Every NVML throttle reason that was seen, as a bit mask.
     throttles: u64,
-    /// From the energy counter. The power reading lags by a second, so it serves only cards that have none.
+    /// The mean power, computed from the card's energy counter. NVML's direct power reading lags by
+    /// a second, so it is used only for cards without that counter.
     watts: Option<f64>,
 }
 
+/// The running mean of one sensor's values. Failed reads are left out.
 #[derive(Default)]
 struct Mean {
     sum: f64,
@@ -65,8 +73,9 @@ impl Mean {
     }
 }
 
-/// As for CUDA, the list ends at the first entry that names no card. All count if it names none,
-/// as when it names a MIG slice.
+/// Returns the indices of the cards that `visible`, a `CUDA_VISIBLE_DEVICES` list, selects. As in
+/// CUDA, the list ends at the first entry that names no card. If it selects none, as when it names
+/// a MIG slice, all cards are returned.
 fn cards_among(uuids: &[String], visible: Option<&str>) -> Vec<u32> {
     let card = |entry: &str| match entry.parse::<usize>() {
         Ok(index) => (index < uuids.len()).then_some(index),
@@ -84,7 +93,8 @@ fn cards_among(uuids: &[String], visible: Option<&str>) -> Vec<u32> {
 }
 
 impl Telemetry {
-    /// `visible` is `CUDA_VISIBLE_DEVICES`, which NVML itself ignores.
+    /// Returns `None` if NVML is not available. `visible` is the value of `CUDA_VISIBLE_DEVICES`,
+    /// which NVML itself ignores.
     pub fn open(visible: Option<&str>) -> Option<Telemetry> {
         let nvml = Nvml::init()
             .inspect_err(|error| tracing::debug!("no NVML: {error}"))
@@ -119,6 +129,7 @@ impl Telemetry {
         self.nvml.sys_driver_version().ok()
     }
 
+    /// Returns the CPUs that NVML reports as closest to the first visible card.
     pub fn near_cpus(&self) -> Vec<usize> {
         #[cfg(target_os = "linux")]
         let masks = self
@@ -133,7 +144,8 @@ impl Telemetry {
             .collect()
     }
 
-    /// For each card, whether a process computes on it. Asked between launches, when none of ours does.
+    /// Returns, for each card, whether a process is computing on it. Call this between launches,
+    /// when any such process is someone else's.
     pub fn occupied(&self) -> Vec<bool> {
         self.devices()
             .iter()
@@ -189,7 +201,7 @@ impl Telemetry {
             if used.is_some() {
                 card.power = Mean::default();
             }
-            // The counter moves only ten times a second.
+            // The energy counter updates only ten times a second, so a short span is unreliable.
             let long_enough =
                 used.filter(|(millijoules, time)| *millijoules > 0 && *time >= SAMPLE_EVERY);
             card.watts = long_enough
@@ -205,7 +217,9 @@ impl Sampling {
         let _ = self.stop.send(());
     }
 
-    /// The cards that did the work, taken together.
+    /// Ends the sampling, and combines the values of the cards that did the work: those with at
+    /// least half the busiest card's utilisation. `occupied` says which cards another process was
+    /// using.
     pub fn finish(self, occupied: &[bool]) -> Option<GpuReadings> {
         self.stop();
         let cards = self.thread.join().ok()?;
@@ -261,11 +275,11 @@ impl Sampling {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn only_the_cards_that_the_program_sees_are_ours() {
+    fn cuda_visible_devices_selects_the_cards() {
         let uuids = ["GPU-aa1", "GPU-bb2", "GPU-cc3"].map(String::from);
-        let ours = |list| super::cards_among(&uuids, list);
-        assert_eq!(ours(Some("2, 0")), [2, 0]);
-        assert_eq!(ours(Some("GPU-bb,-1,2")), [1]);
-        assert_eq!([ours(None), ours(Some("MIG-x"))], [[0, 1, 2]; 2]);
+        let visible = |list| super::cards_among(&uuids, list);
+        assert_eq!(visible(Some("2, 0")), [2, 0]);
+        assert_eq!(visible(Some("GPU-bb,-1,2")), [1]);
+        assert_eq!([visible(None), visible(Some("MIG-x"))], [[0, 1, 2]; 2]);
     }
 }

@@ -1,13 +1,16 @@
-//! The probe in one process. It sends lines, and we send single letters.
+//! Handles bench's socket connection to the probe library in one process. The probe sends lines of
+//! text. Bench sends one-letter commands: `g` to let a paused program go, and `f` to flush kernel
+//! timings.
 
 use crate::launch::process::Lines;
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-/// So that a flood cannot hold us.
+/// Limits the reads in one call, so that a probe that floods the socket cannot block bench.
 const READS_AT_ONCE: usize = 256;
 
+/// Bench's connection to the probe library in one process of a launch.
 pub struct Connection {
     stream: UnixStream,
     number: usize,
@@ -27,8 +30,9 @@ impl Connection {
         }
     }
 
-    /// Returns whether it is still open.
-    pub fn read(&mut self, mut take: impl FnMut(usize, &str)) -> bool {
+    /// Passes each line that has arrived to `on_line`, with the process's number. Returns whether
+    /// the connection is still open.
+    pub fn read(&mut self, mut on_line: impl FnMut(usize, &str)) -> bool {
         let mut buffer = [0; 1 << 15];
         for _ in 0..READS_AT_ONCE {
             match self.stream.read(&mut buffer) {
@@ -36,7 +40,7 @@ impl Connection {
                     self.lines
                         .feed(Duration::ZERO, &buffer[..count], &mut |_, line| {
                             self.has_flushed |= line == "flushed";
-                            take(self.number, line);
+                            on_line(self.number, line);
                         })
                 }
                 Err(error)
@@ -50,10 +54,12 @@ impl Connection {
         true
     }
 
+    /// Tells the probe to let its paused program continue.
     pub fn release(&self) {
         let _ = (&self.stream).write_all(b"g");
     }
 
+    /// Asks the probe, at most once, to send all its remaining kernel timings.
     pub fn ask_for_a_flush(&mut self) {
         if !std::mem::replace(&mut self.was_asked_to_flush, true) {
             let _ = self.stream.write_all(b"f");

@@ -1,10 +1,12 @@
-//! The library and the socket. Neither is a file, so nothing is left behind, and no disk need be
-//! writable or allow programs.
+//! Provides the probe's library and socket, which exist only on Linux. The library is an in-memory
+//! file and the socket has an abstract address. So nothing is left behind, and no disk has to be
+//! writable or allow execution.
 
 use anyhow::Result;
 use std::os::unix::net::{UnixListener, UnixStream};
 
-/// Also returns the library's path.
+/// Listens on the abstract socket `address`. Also returns a path from which programs can load the
+/// probe library.
 #[cfg(target_os = "linux")]
 pub fn open(address: &str) -> Result<(UnixListener, &'static str)> {
     use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -29,7 +31,8 @@ pub fn open(address: &str) -> Result<(UnixListener, &'static str)> {
     ))
 }
 
-/// Anyone may connect to a socket that is no file.
+/// Returns whether the peer runs as our user. An abstract socket has no file permissions, so anyone
+/// can connect to it.
 #[cfg(target_os = "linux")]
 pub fn is_from_our_user(stream: &UnixStream) -> bool {
     let peer = nix::sys::socket::getsockopt(stream, nix::sys::socket::sockopt::PeerCredentials);

@@ -1,25 +1,32 @@
-//! What to start, and in which surroundings.
+//! Describes a process to start: its arguments, working folder, environment and CPUs. It is plain
+//! data that can be compared and hashed, so that bench can recognise a command that it has already
+//! started or verified.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-/// Changes to our own environment; `None` removes a variable.
+/// Changes to bench's own environment, applied in order for a child process. A value of `None`
+/// removes the variable.
 pub type Environment = Vec<(OsString, Option<OsString>)>;
 
-/// Has no `Debug`: its words and variables may hold secrets.
+/// Everything that is needed to start a process. It has no `Debug`, because its arguments and
+/// variables may hold secrets.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Command {
     pub words: Vec<String>,
     pub folder: PathBuf,
     pub environment: Environment,
+    /// The CPUs to pin the process to. If this is empty, it is not pinned.
     pub cpus: Vec<usize>,
+    /// Whether the process gets a pseudo-terminal instead of pipes.
     pub terminal: bool,
-    /// Standard output does not wake us: it is read just before standard error, and at each tick.
+    /// Whether standard output is read in batches. It then does not wake bench, and is read only
+    /// just before standard error and at each timer tick.
     pub batch_stdout: bool,
 }
 
 impl Command {
-    /// As the program will have it.
+    /// Returns the value that the environment variable `name` will have in the started process.
     pub fn variable(&self, name: &str) -> Option<OsString> {
         let changed = self
             .environment
@@ -29,7 +36,7 @@ impl Command {
         changed.map_or_else(|| std::env::var_os(name), |(_, value)| value.clone())
     }
 
-    /// Gives `program` this command's environment.
+    /// Applies this command's environment changes to `program`.
     pub fn surround(&self, program: &mut tokio::process::Command) {
         for (name, value) in &self.environment {
             match value {

@@ -1,4 +1,6 @@
-//! Ends what a program left running, and nothing else.
+//! Finds and kills the processes that a program leaves running, and no others. A leftover process
+//! could keep using the GPU and disturb the next launch. Linux and macOS need different ways to
+//! find them.
 
 use crate::model::Usage;
 use anyhow::{Result, bail};
@@ -6,14 +8,15 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::time::{Duration, Instant};
 
+/// The processes that one launched program has started, directly or indirectly.
 pub struct Descendants {
     family: system::Family,
-    /// Of those that have ended.
+    /// The CPU time and peak memory of the program's processes that have ended.
     pub usage: Usage,
 }
 
 impl Descendants {
-    /// Before the program starts.
+    /// Starts tracking. Call this before the program starts.
     pub fn adopt() -> Descendants {
         Descendants {
             family: system::Family::adopt(),
@@ -21,17 +24,19 @@ impl Descendants {
         }
     }
 
-    /// The end of another program will not take this group for its own orphans.
+    /// Registers `group` as this program's process group, so that cleaning up after another program
+    /// does not mistake its members for orphans.
     pub fn claim(&mut self, group: Pid) {
         self.family.claim(group);
     }
 
-    /// Before the program is stopped.
+    /// Records the program's descendants on systems that cannot find them later. Call this before
+    /// the program is stopped.
     pub fn note(&mut self, group: Pid) {
         self.family.note(group);
     }
 
-    /// Returns how many there were.
+    /// Sends SIGKILL to every descendant that is still alive, and returns how many there were.
     pub fn kill_remaining(&mut self, group: Pid) -> usize {
         let left = self.family.remaining(group, &mut self.usage);
         for process in &left {
@@ -40,6 +45,7 @@ impl Descendants {
         left.len()
     }
 
+    /// Kills descendants until none is left. Fails if some survive for a minute.
     pub async fn end(&mut self, group: Pid) -> Result<()> {
         let started = Instant::now();
         while self.kill_remaining(group) > 0 {
@@ -52,7 +58,8 @@ impl Descendants {
     }
 }
 
-/// As a subreaper we inherit every orphan, also one that started its own session.
+/// On Linux bench becomes a subreaper, so it inherits every orphan, even one that started its own
+/// session.
 #[cfg(target_os = "linux")]
 mod system {
     use crate::launch::process::usage;
@@ -63,11 +70,13 @@ mod system {
     use std::cell::RefCell;
 
     thread_local! {
+        /// The process groups of all the programs that are currently launched.
         static CLAIMED: RefCell<Vec<Pid>> = const { RefCell::new(Vec::new()) };
     }
 
+    /// Finds a program's leftover processes among the orphans that bench has inherited.
     pub struct Family {
-        /// Children that we had before the launch, as after `sleep 9 & exec bench`.
+        /// The children that bench already had before the launch, as after `sleep 9 & exec bench`.
         unrelated: Vec<Pid>,
         group: Option<Pid>,
     }
@@ -88,11 +97,15 @@ mod system {
 
         pub fn note(&mut self, _group: Pid) {}
 
-        pub fn remaining(&mut self, own: Pid, used: &mut Usage) -> Vec<Pid> {
-            let is_anothers =
-                |group| group != own && CLAIMED.with_borrow(|claimed| claimed.contains(&group));
+        /// Reaps the orphans that have exited, adding their resource use to `used`, and returns the
+        /// rest.
+        pub fn remaining(&mut self, our_group: Pid, used: &mut Usage) -> Vec<Pid> {
+            let is_of_another_program = |group| {
+                group != our_group && CLAIMED.with_borrow(|claimed| claimed.contains(&group))
+            };
             let is_an_orphan = |child: &Pid| {
-                !self.unrelated.contains(child) && !getpgid(Some(*child)).is_ok_and(is_anothers)
+                !self.unrelated.contains(child)
+                    && !getpgid(Some(*child)).is_ok_and(is_of_another_program)
             };
             let orphans = || children().into_iter().filter(is_an_orphan);
             for orphan in orphans() {
@@ -113,15 +126,15 @@ mod system {
         if waitid(Id::All, peek) == Err(Errno::ECHILD) {
             return Vec::new();
         }
-        let us = std::process::id().to_string();
+        let our_pid = std::process::id().to_string();
         let all = crate::guardian::processes();
-        all.filter(|(_, stat)| stat.get(1) == Some(&us))
+        all.filter(|(_, stat)| stat.get(1) == Some(&our_pid))
             .map(|(id, _)| id)
             .collect()
     }
 }
 
-/// macOS has no subreaper, so the family is listed while its head still lives.
+/// macOS has no subreaper, so a program's descendants are listed while the program is still alive.
 #[cfg(target_os = "macos")]
 mod system {
     use crate::model::Usage;
@@ -129,6 +142,7 @@ mod system {
     use nix::sys::signal::kill;
     use nix::unistd::Pid;
 
+    /// Finds a program's leftover processes from a list made before it was stopped.
     pub struct Family {
         noted: Vec<Pid>,
     }

@@ -1,53 +1,62 @@
-//! Bytes to lines without colour codes, in bounded memory.
+//! Splits a program's output into timestamped lines, with colour codes removed. A carriage return
+//! or backspace also ends a line, since programs use them to redraw a status line. Memory use is
+//! bounded whatever the program prints.
 
 use std::borrow::Cow;
 use std::time::Duration;
 
-/// A longer line is dropped whole: a piece of it could end inside a number.
+/// A line longer than this is dropped whole, because a truncated line could end in the middle of a
+/// number.
 pub const MAX_LINE: usize = 1 << 20;
-/// Stands in for it.
+/// The text that is delivered in place of a line that was too long to keep.
 pub const OVERLONG: &str = "[a line of over 1 MiB, not read]";
 const CLEAR_LINE: &[u8] = b"\x1b[2K";
 
+/// Splits a stream of bytes into lines, each with the time at which it arrived.
 #[derive(Debug, Default)]
 pub struct Lines {
     pending: Vec<u8>,
-    /// When the pending line's last byte came. Status lines often end only when the next one starts.
+    /// When the unfinished line's last byte arrived. This is used as its time, because a status
+    /// line is often terminated only when the next one starts.
     pending_at: Duration,
     overlong: bool,
 }
 
 impl Lines {
-    pub fn feed(&mut self, at: Duration, bytes: &[u8], take: &mut impl FnMut(Duration, &str)) {
+    /// Adds `bytes`, which arrived at time `at`, and calls `on_line` for each line that they
+    /// complete.
+    pub fn feed(&mut self, at: Duration, bytes: &[u8], on_line: &mut impl FnMut(Duration, &str)) {
         let mut start = 0;
         for end in memchr::memchr3_iter(b'\n', b'\r', b'\x08', bytes) {
             if self.pending.is_empty() && !self.overlong {
-                emit(at, &bytes[start..end], take);
+                emit(at, &bytes[start..end], on_line);
             } else {
                 self.hold(at, &bytes[start..end]);
-                self.flush(take);
+                self.flush(on_line);
             }
             start = end + 1;
         }
         self.hold(at, &bytes[start..]);
     }
 
+    /// Dates the unfinished line to time zero, for when the launch's clock restarts.
     pub fn start_afresh(&mut self) {
         self.pending_at = Duration::ZERO;
     }
 
-    /// Takes what is pending as a whole line.
-    pub fn flush(&mut self, take: &mut impl FnMut(Duration, &str)) {
+    /// Delivers the unfinished line as if it were complete.
+    pub fn flush(&mut self, on_line: &mut impl FnMut(Duration, &str)) {
         if self.overlong {
-            take(self.pending_at, OVERLONG);
+            on_line(self.pending_at, OVERLONG);
         } else {
-            emit(self.pending_at, &self.pending, take);
+            emit(self.pending_at, &self.pending, on_line);
         }
         self.pending.clear();
         self.overlong = false;
     }
 
-    /// An unfinished line that nothing was added to since `quiet_since`, such as a prompt.
+    /// Returns the unfinished line if it is short and has not grown since `quiet_since`, as with a
+    /// prompt.
     pub fn prompt(&self, quiet_since: Duration) -> Option<String> {
         let mut prompt = None;
         if self.pending_at <= quiet_since && self.pending.len() < 1024 {
@@ -59,7 +68,8 @@ impl Lines {
     }
 
     fn hold(&mut self, at: Duration, bytes: &[u8]) {
-        // A code that clears the line belongs to the next one.
+        // The escape code that clears a line belongs to the next line, so it must not change this
+        // line's time.
         if bytes.is_empty() || (bytes == CLEAR_LINE && !self.pending.is_empty()) {
             return;
         }
@@ -71,15 +81,15 @@ impl Lines {
     }
 }
 
-fn emit(at: Duration, bytes: &[u8], take: &mut impl FnMut(Duration, &str)) {
+fn emit(at: Duration, bytes: &[u8], on_line: &mut impl FnMut(Duration, &str)) {
     if bytes.is_empty() || bytes == CLEAR_LINE {
         return;
     }
-    // No early exit, so that the scan is vectorised.
+    // This fold has no early exit, so that the compiler can vectorise it.
     let has_codes = bytes.iter().fold(false, |found, byte| {
         found | (*byte < b' ' && *byte != b'\t')
     });
-    // The strict check is far quicker, and nearly always passes.
+    // Strict UTF-8 validation is far quicker than lossy conversion, and nearly always succeeds.
     let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
     let line = if has_codes {
         anstream::adapter::strip_str(&text).to_string().into()
@@ -87,6 +97,6 @@ fn emit(at: Duration, bytes: &[u8], take: &mut impl FnMut(Duration, &str)) {
         text
     };
     if !line.is_empty() {
-        take(at, &line);
+        on_line(at, &line);
     }
 }

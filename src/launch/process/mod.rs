@@ -1,4 +1,6 @@
-//! Runs one program, hands its output to a watcher, and leaves nothing of it behind.
+//! Runs one program as a child process, and passes its output line by line to an `OutputHandler`.
+//! It also pins the program to CPUs, measures its resource use, and makes sure that none of its
+//! processes is left running. Both builds and launches use it.
 
 mod command;
 mod descendants;

@@ -1,4 +1,5 @@
-//! A program's pipes or terminal, read without ever making it wait.
+//! Reads a program's output from its pipes or pseudo-terminal. A program that blocks on a full pipe
+//! would measure as slower, so the reading is arranged never to make it wait.
 
 use super::command::Command;
 use super::lines::Lines;
@@ -13,30 +14,38 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 const BUFFER: usize = 1 << 16;
-/// A drain ends here, so that a flood cannot hold us.
+/// Limits the reads in one drain, so that a program that floods its output cannot block bench.
 const READS_PER_DRAIN: usize = 64;
+/// How long an unfinished line must stay unchanged before it may be treated as a prompt.
 const PROMPT_AFTER: Duration = Duration::from_millis(300);
 
+/// The non-blocking read end of one of a program's pipes, or of its pseudo-terminal.
 pub struct Stream {
     file: File,
-    /// Absent for a stream that is read in batches.
+    /// Wakes bench when there is output. It is absent for a stream that is read in batches.
     readiness: Option<AsyncFd<File>>,
     lines: Lines,
     closed: bool,
-    /// How much it holds before the program must wait.
+    /// How many bytes the pipe holds before the program blocks, or 0 if that is unknown.
     capacity: usize,
-    /// It was once a quarter full, so a pause in reading could make the program wait.
+    /// Whether the pipe was ever a quarter full, in which case delaying a read could block the
+    /// program.
     was_busy: bool,
 }
 
+/// All the output streams of one running program.
 pub struct Output {
     streams: Vec<Stream>,
     buffer: Vec<u8>,
+    /// The instant that the lines' times are counted from.
     pub started: Instant,
-    /// A batched stream had so much that waiting for the next tick could fill its pipe.
+    /// Whether a stream had so much output that waiting for the next timer tick could fill its
+    /// pipe.
     flooded: bool,
 }
 
+/// Gives the process in `builder` a pseudo-terminal or pipes, as `command` asks, and returns
+/// bench's ends of them.
 pub fn connect(
     builder: &mut tokio::process::Command,
     command: &Command,
@@ -75,13 +84,14 @@ impl Stream {
         #[cfg(not(target_os = "linux"))]
         let capacity = 0;
         let file = File::from(end);
-        // SAFETY: the copy owns its descriptor, and is never reached again to be closed or replaced.
-        let watch = || {
+        // SAFETY: the copy owns its descriptor, and is never reached again to be closed or
+        // replaced.
+        let register = || {
             io::Result::Ok(unsafe {
                 AsyncFd::register_with_interest(file.try_clone()?, Interest::READABLE)
             }?)
         };
-        let readiness = (!batched).then(watch).transpose()?;
+        let readiness = (!batched).then(register).transpose()?;
         Ok(Stream {
             file,
             readiness,
@@ -97,18 +107,19 @@ impl Stream {
             Ok(count) if count > 0 => return count,
             Err(error)
                 if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
-            // A terminal reports its end as an error.
+            // A pseudo-terminal reports the end of its output as an error.
             _ => self.closed = true,
         }
         0
     }
 
-    /// Reads until the stream is empty, and returns how much there was.
+    /// Reads until the stream is empty or the limit on reads is reached, and returns the number of
+    /// bytes read.
     fn drain(
         &mut self,
         buffer: &mut [u8],
         started: Instant,
-        watcher: &mut impl Watcher,
+        handler: &mut impl Watcher,
         until_short_read: bool,
     ) -> usize {
         let mut total = 0;
@@ -116,7 +127,7 @@ impl Stream {
             let count = self.read(buffer);
             self.lines
                 .feed(started.elapsed(), &buffer[..count], &mut |at, line| {
-                    watcher.line(at, line)
+                    handler.line(at, line)
                 });
             total += count;
             if count == 0 || (until_short_read && count < buffer.len()) {
@@ -146,7 +157,7 @@ impl Output {
     }
 
     /// Waits for output and reads it. Nothing is lost if this is cancelled.
-    pub async fn read(&mut self, watcher: &mut impl Watcher) {
+    pub async fn read(&mut self, handler: &mut impl Watcher) {
         if self.flooded {
             tokio::task::yield_now().await;
         } else {
@@ -156,17 +167,20 @@ impl Output {
         for stream in self.streams.iter_mut().filter(|stream| !stream.closed) {
             let batched = stream.readiness.is_none();
             self.flooded |=
-                stream.drain(&mut self.buffer, self.started, watcher, batched) >= BUFFER / 2;
+                stream.drain(&mut self.buffer, self.started, handler, batched) >= BUFFER / 2;
         }
     }
 
+    /// Returns whether the pipes have enough spare room for bench to sleep briefly without blocking
+    /// the program.
     pub fn has_room_to_wait(&self) -> bool {
         self.streams
             .iter()
             .all(|stream| stream.capacity > 0 && !stream.was_busy)
     }
 
-    /// Readiness is cleared before the drain, so output that comes during it wakes us again.
+    /// Waits until a stream has output. Readiness is cleared before the streams are drained, so
+    /// that output which arrives during the drain wakes bench again.
     async fn readable(&self) {
         std::future::poll_fn(|context| {
             let mut outcome = Poll::Pending;
@@ -186,31 +200,33 @@ impl Output {
         .await
     }
 
-    pub fn drain(&mut self, watcher: &mut impl Watcher) {
+    pub fn drain(&mut self, handler: &mut impl Watcher) {
         for stream in self.streams.iter_mut().filter(|stream| !stream.closed) {
             self.flooded |=
-                stream.drain(&mut self.buffer, self.started, watcher, false) >= BUFFER / 2;
+                stream.drain(&mut self.buffer, self.started, handler, false) >= BUFFER / 2;
         }
     }
 
-    /// Drains, and offers the watcher any line that stays unfinished.
-    pub fn catch_up(&mut self, watcher: &mut impl Watcher) {
-        self.drain(watcher);
+    /// Drains the streams, and delivers any long-unfinished line that `handler` accepts as a
+    /// prompt.
+    pub fn catch_up(&mut self, handler: &mut impl Watcher) {
+        self.drain(handler);
         let quiet_since = self.started.elapsed().saturating_sub(PROMPT_AFTER);
         for stream in &mut self.streams {
             if stream
                 .lines
                 .prompt(quiet_since)
-                .is_some_and(|prompt| watcher.accepts_prompt(&prompt))
+                .is_some_and(|prompt| handler.accepts_prompt(&prompt))
             {
-                stream.lines.flush(&mut |at, line| watcher.line(at, line));
+                stream.lines.flush(&mut |at, line| handler.line(at, line));
             }
         }
     }
 
-    pub fn flush(&mut self, watcher: &mut impl Watcher) {
+    /// Delivers each stream's unfinished line as if it were complete.
+    pub fn flush(&mut self, handler: &mut impl Watcher) {
         for stream in &mut self.streams {
-            stream.lines.flush(&mut |at, line| watcher.line(at, line));
+            stream.lines.flush(&mut |at, line| handler.line(at, line));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The few CPUs that all sides share, and that the runner keeps off.
+//! Pins measured programs to a few CPUs, and keeps bench itself off them. Every side gets the same
+//! CPUs, so that neither the scheduler's placement nor bench's own work favours one.
 
 use nix::unistd::Pid;
 
@@ -12,7 +13,7 @@ pub fn reserve(near_gpu: &[usize], count: usize) -> Result<Vec<usize>, String> {
         .copied()
         .filter(|cpu| !chosen.contains(cpu))
         .collect();
-    let apart: Vec<usize> = others
+    let on_other_cores: Vec<usize> = others
         .iter()
         .copied()
         .filter(|cpu| !shares_a_core(*cpu, &chosen))
@@ -20,11 +21,19 @@ pub fn reserve(near_gpu: &[usize], count: usize) -> Result<Vec<usize>, String> {
     if chosen.is_empty() {
         return Err("only one CPU is available".to_owned());
     }
-    move_process(Pid::this(), if apart.is_empty() { &others } else { &apart });
+    move_process(
+        Pid::this(),
+        if on_other_cores.is_empty() {
+            &others
+        } else {
+            &on_other_cores
+        },
+    );
     Ok(chosen)
 }
 
-/// Gives this process back the CPUs that it has now, for the builds and comparisons that follow.
+/// Restores this process's CPU affinity when dropped, so that later builds and comparisons can use
+/// all its CPUs again.
 pub struct Unpin(Vec<usize>);
 
 impl Unpin {
@@ -39,12 +48,12 @@ impl Drop for Unpin {
     }
 }
 
-/// Those that we may run on.
+/// Returns the CPUs that this process is allowed to run on.
 #[cfg(target_os = "linux")]
 pub fn ours() -> Vec<usize> {
-    let own = nix::sched::sched_getaffinity(Pid::from_raw(0)).unwrap_or_default();
+    let affinity = nix::sched::sched_getaffinity(Pid::from_raw(0)).unwrap_or_default();
     (0..nix::sched::CpuSet::count())
-        .filter(|cpu| own.is_set(*cpu) == Ok(true))
+        .filter(|cpu| affinity.is_set(*cpu) == Ok(true))
         .collect()
 }
 
@@ -53,6 +62,7 @@ pub fn ours() -> Vec<usize> {
     Vec::new()
 }
 
+/// Sets the CPU affinity of every thread of `process`. It does nothing if `cpus` is empty.
 #[cfg(target_os = "linux")]
 fn move_process(process: Pid, cpus: &[usize]) {
     let Some(cpus) = cpu_set(cpus) else { return };
@@ -67,6 +77,8 @@ fn move_process(process: Pid, cpus: &[usize]) {
 #[cfg(not(target_os = "linux"))]
 fn move_process(_process: Pid, _cpus: &[usize]) {}
 
+/// Returns the processes in the process group `group`, each with its `/proc/PID/stat` fields from
+/// the state onwards.
 pub(super) fn members(group: Pid) -> Vec<(Pid, Vec<String>)> {
     let group = group.to_string();
     crate::guardian::processes()
@@ -85,7 +97,8 @@ pub fn reserve(_near_gpu: &[usize], _count: usize) -> Result<Vec<usize>, String>
     Err("this system cannot pin a process".to_owned())
 }
 
-/// Always leaves one for the runner. The high numbers come first, since CPU 0 serves most interrupts.
+/// Chooses up to `count` of the `allowed` CPUs, always leaving one for bench. It prefers CPUs near
+/// the GPU, then idle ones, then high numbers, since CPU 0 serves most interrupts.
 pub fn choose(allowed: &[usize], near_gpu: &[usize], busy: &[usize], count: usize) -> Vec<usize> {
     let mut ranked = allowed.to_vec();
     ranked.sort_by_key(|cpu| {
@@ -115,14 +128,15 @@ fn shares_a_core(cpu: usize, others: &[usize]) -> bool {
         ))
         .ok()
     };
-    core(cpu).is_some_and(|own| {
+    core(cpu).is_some_and(|siblings| {
         others
             .iter()
-            .any(|other| core(*other).as_ref() == Some(&own))
+            .any(|other| core(*other).as_ref() == Some(&siblings))
     })
 }
 
-/// On a rented machine the other tenants run on the CPUs that we see.
+/// Returns the CPUs that are busy over a short interval. On a rented machine, other tenants run on
+/// the same CPUs that we see.
 #[cfg(target_os = "linux")]
 fn busy_cpus() -> Vec<usize> {
     let working_ticks = || -> Vec<(usize, u64)> {

@@ -1,4 +1,6 @@
-//! A program that has been started, with the group of processes that it heads.
+//! Starts a program as the leader of a new process group, and owns it from then on. The group can
+//! be paused and resumed as a whole. It is killed if its handle is dropped or bench dies, so that
+//! it cannot keep the GPU.
 
 use super::command::Command;
 use super::descendants::Descendants;
@@ -16,14 +18,18 @@ use tokio::signal::unix::{self, SignalKind};
 
 const PATIENCE_WITH_THE_KILLED: Duration = Duration::from_secs(60);
 
-/// To drop it is to kill it.
+/// A program that has been started, with its process group and output. Dropping it kills the
+/// program.
 pub struct Running {
     pub(super) group: Pid,
     pub(super) output: Output,
     pub(super) descendants: Descendants,
-    /// We wait for it ourselves, since only that tells what it used.
+    /// Receives SIGCHLD. Bench reaps the program itself, because only the caller of `wait4` learns
+    /// its resource use.
     pub(super) endings: unix::Signal,
     status: Option<ExitStatus>,
+    /// Set once `run_to_end` takes over killing the processes, so that `drop` does not wait for
+    /// them again.
     pub(super) is_cleared_away: bool,
     _tied_to_us: Watched,
 }
@@ -45,7 +51,7 @@ impl Running {
         })
     }
 
-    /// `None` while it runs.
+    /// Returns the program's exit status, or `None` while it is still running.
     pub fn status(&mut self) -> Option<ExitStatus> {
         if self.status.is_none() {
             self.status = usage::reap(self.group, &mut self.descendants.usage)
@@ -55,11 +61,11 @@ impl Running {
         self.status
     }
 
-    pub fn drain(&mut self, watcher: &mut impl Watcher) {
-        self.output.drain(watcher);
+    pub fn drain(&mut self, handler: &mut impl Watcher) {
+        self.output.drain(handler);
     }
 
-    /// The CPU time of its living processes, in the system's ticks.
+    /// Returns the CPU time used by the program's live processes, in the system's clock ticks.
     pub fn ticks(&self) -> u64 {
         let processes = pinning::members(self.group).into_iter();
         let times = processes.flat_map(|(_, stat)| stat.into_iter().skip(11).take(4));
@@ -70,7 +76,8 @@ impl Running {
         let _ = killpg(self.group, Signal::SIGSTOP);
     }
 
-    /// Its times count from now.
+    /// Pins the paused program to `cpus` and lets it continue. The times of its output are counted
+    /// from this moment.
     pub fn thaw(&mut self, cpus: &[usize]) {
         pinning::move_group(self.group, cpus);
         self.output.start_afresh();
@@ -117,10 +124,10 @@ fn spawn(command: &Command) -> Result<(Pid, Output)> {
     #[cfg(target_os = "linux")]
     {
         let cpus = super::pinning::cpu_set(&command.cpus);
-        // SAFETY: two system calls, with no allocation and no lock.
+        // SAFETY: the closure only makes two system calls, with no allocation and no lock.
         unsafe {
             builder.pre_exec(move || {
-                // If we are killed outright, the program must not keep the GPU.
+                // If bench is killed outright, the program must die too and not keep the GPU.
                 let _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
                 cpus.iter()
                     .try_for_each(|cpus| nix::sched::sched_setaffinity(Pid::from_raw(0), cpus))?;

@@ -1,4 +1,5 @@
-//! Ctrl-Z. The program in progress stops with us, and its launch no longer counts.
+//! Handles Ctrl-Z by suspending and resuming the running program together with bench. It also
+//! counts resumptions, so that a launch that was suspended can be discarded and repeated.
 
 use crate::interrupt::is_ignored;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, killpg, raise, sigaction};
@@ -6,7 +7,8 @@ use nix::unistd::Pid;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 
 static RESUMPTIONS: AtomicUsize = AtomicUsize::new(0);
-/// It is not the terminal's foreground group, so the key does not reach it.
+/// The running program's process group, or 0 if there is none. It is not the terminal's foreground
+/// group, so Ctrl-Z reaches it only if bench forwards the signal.
 static GROUP: AtomicI32 = AtomicI32::new(0);
 
 pub fn follow() -> nix::Result<()> {
@@ -25,12 +27,13 @@ pub fn follow() -> nix::Result<()> {
     handle(Signal::SIGCONT, resume)
 }
 
-/// Differs before and after a time in which we were stopped.
+/// Returns how often bench has been resumed. A change between two calls means that it was suspended
+/// in between.
 pub fn resumptions() -> usize {
     RESUMPTIONS.load(SeqCst)
 }
 
-/// The group stops and goes on with us until this is dropped.
+/// While this guard exists, a process group is suspended and resumed together with bench.
 pub(super) struct Sharing;
 
 impl Sharing {

@@ -1,4 +1,6 @@
-//! What a process has used, which the system tells only to whoever waits for it.
+//! Reaps child processes and collects their CPU time and peak memory. The system reports these only
+//! to the caller of `wait4`, so bench calls that itself instead of using the standard library's
+//! wait.
 
 use crate::model::Usage;
 use nix::errno::Errno;
@@ -14,7 +16,8 @@ const BYTES_IN_A_UNIT: f64 = if cfg!(target_os = "macos") {
     1024.0
 };
 
-/// `None` while it runs. Otherwise adds to `usage` its own, and that of the children it waited for.
+/// Reaps `process` and returns its exit status, or `None` if it is still running. Its resource use,
+/// with that of the children it waited for, is added to `usage`.
 pub fn reap(process: Pid, usage: &mut Usage) -> nix::Result<Option<ExitStatus>> {
     let mut status = 0;
     // SAFETY: zeroes are a valid `rusage`, and both pointers outlive the call.

@@ -1,26 +1,31 @@
-//! Whoever reads a running program.
+//! Defines `OutputHandler`, through which a running program's output reaches the code that wants
+//! it. The trait lets one process loop serve builds, measured launches and `bench init` alike.
 
 use std::time::Duration;
 
-/// Times count from the launch.
+/// Receives a running program's output line by line, and can ask for the program to be stopped. All
+/// times are counted from the start of the launch.
 pub trait Watcher {
     fn line(&mut self, at: Duration, line: &str);
 
-    /// Asked after every read, and every 50 ms.
+    /// Returns whether to stop the program. It is called after every read, and every 50 ms.
     fn wants_stop(&mut self, _now: Duration) -> bool {
         false
     }
 
-    /// Whether an unfinished line that has stood for a while should be taken as whole.
+    /// Returns whether `prompt`, an unfinished line that has not grown for a while, should be
+    /// delivered as a complete line.
     fn accepts_prompt(&self, _prompt: &str) -> bool {
         false
     }
 
-    /// Whether the next lines may be read a little late, and together.
+    /// Returns whether the next lines may be read slightly late and in one batch, which saves CPU
+    /// time but blurs their timestamps.
     fn may_doze(&self, _now: Duration) -> bool {
         false
     }
 
-    /// Later lines are the program's answer to our signal.
+    /// Called just before bench signals the program to stop. Any later lines are its response to
+    /// that signal.
     fn stopping(&mut self) {}
 }
