@@ -1,37 +1,46 @@
-//! Holds the sides' answers to A's for the same input.
+//! Checks that every side gives the same answers as the baseline for the same input. The answers
+//! are the parts of the output that the recipe's `agree` patterns capture. A side that is faster
+//! but computes something else must not get a result.
 
 use crate::model::SideId;
 use crate::readers::{Agreed, Fault};
 
+/// Compares the answers that each launch printed with reference answers for the same input, which
+/// are normally the baseline's.
 #[derive(Default)]
 pub struct Agreement {
-    /// The input that the answers are for, where it changes.
+    /// The seed of the input that the stored answers are for, if the program takes one.
     seed: Option<u32>,
+    /// The answers that all others must match, and the side that gave them.
     reference: Option<(SideId, Vec<Agreed>)>,
-    /// Of candidates that came before A.
+    /// The answers of candidates that ran before the baseline. They are checked once it has run.
     waiting: Vec<(SideId, Vec<Agreed>)>,
 }
 
+/// The answers that one launch printed, with what is needed to compare them with other launches'.
 pub struct Answers<'a> {
     pub side: SideId,
     pub seed: Option<u32>,
     pub agreed: &'a [Agreed],
+    /// Whether bench stopped the program, so that its answers may be incomplete.
     pub was_stopped: bool,
-    /// A has the same settings, and so will give the reference.
+    /// Whether the baseline runs with the same settings, and so will give the reference answers.
     pub awaits_a: bool,
 }
 
-/// What to call the launch that a launch of `side` is held to.
-pub fn name_of_the_first(first_side: SideId, side: SideId) -> String {
-    if side == first_side {
+/// Returns how an error about `side` should name the launch of `reference_side` that it was
+/// compared with.
+pub fn name_of_the_first(reference_side: SideId, side: SideId) -> String {
+    if side == reference_side {
         "its own first launch".to_owned()
     } else {
-        first_side.to_string()
+        reference_side.to_string()
     }
 }
 
 impl Agreement {
-    /// Returns the sides that are now known to be wrong, which may have been launched earlier.
+    /// Checks one launch's answers, and returns the sides that are now known to be wrong. These can
+    /// include candidates that were launched earlier.
     pub fn check(&mut self, answers: Answers) -> Vec<(SideId, Fault)> {
         let Answers {
             side,
@@ -50,7 +59,7 @@ impl Agreement {
             self.waiting.push((side, agreed.to_vec()));
             return Vec::new();
         }
-        let (first_side, reference) = self
+        let (reference_side, reference) = self
             .reference
             .get_or_insert_with(|| (side, agreed.to_vec()));
         let earlier = std::mem::take(&mut self.waiting);
@@ -58,20 +67,20 @@ impl Agreement {
             .iter()
             .map(|(side, agreed)| (*side, &agreed[..]))
             .chain([(side, agreed)]);
-        let fault = |(side, agreed): (SideId, &[Agreed])| {
-            let [own, theirs] = agreed
+        let disagreement = |(side, agreed): (SideId, &[Agreed])| {
+            let [actual, expected] = agreed
                 .iter()
                 .zip(&*reference)
-                .find_map(|(own, theirs)| own.disagreement(theirs, was_stopped))?;
-            let other = name_of_the_first(*first_side, side);
+                .find_map(|(actual, expected)| actual.disagreement(expected, was_stopped))?;
+            let other = name_of_the_first(*reference_side, side);
             let input = seed
                 .map(|seed| format!(" at seed {seed}"))
                 .unwrap_or_default();
-            let fault = Fault::wrong(format!(
+            let error = Fault::wrong(format!(
                 "does not agree{input} with {other}, whose line comes second"
             ));
-            Some((side, fault.quoting(&own).quoting(&theirs)))
+            Some((side, error.quoting(&actual).quoting(&expected)))
         };
-        all.filter_map(fault).collect()
+        all.filter_map(disagreement).collect()
     }
 }

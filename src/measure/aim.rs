@@ -1,45 +1,50 @@
-//! When a step of a bisection or a history has seen enough.
+//! Decides when to stop measuring in one step of a search, which is a bisection or a history. Such
+//! a step follows a single metric and asks a narrower question than an ordinary comparison, so it
+//! has its own stopping rules.
 
 use super::evidence::is_a_checkpoint;
 use crate::model::{Measurements, MetricId, Question, SideId};
 use crate::stats::{self, Estimate, Pairs, Point, links};
 
-/// `None` in an ordinary comparison, and while a search has yet to choose among several rows.
+/// Returns the metric that the search follows. It is `None` in an ordinary comparison, and while a
+/// search has yet to choose among several metrics.
 pub fn metric(measurements: &Measurements) -> Option<MetricId> {
-    let aim = measurements.plan.spec.aim.as_ref()?;
-    aim.metric_among(&measurements.metrics)
+    let goal = measurements.plan.spec.aim.as_ref()?;
+    goal.metric_among(&measurements.metrics)
 }
 
-/// A search goes on without a commit that fails or lacks its row, and then needs other sides.
+/// Returns whether this step of a search should be abandoned, because a commit failed or does not
+/// report the searched metric. The search then continues with other commits.
 pub fn is_in_vain(measurements: &Measurements, rounds: usize) -> bool {
-    let Some(aim) = &measurements.plan.spec.aim else {
+    let Some(goal) = &measurements.plan.spec.aim else {
         return false;
     };
-    let lacks_the_row = || match metric(measurements) {
+    let lacks_the_metric = || match metric(measurements) {
         Some(metric) => measurements
             .measured()
             .any(|it| it.sample(metric).is_none()),
-        None => aim.metric.is_some(),
+        None => goal.metric.is_some(),
     };
-    !measurements.failures.is_empty() || (rounds == 1 && lacks_the_row())
+    !measurements.failures.is_empty() || (rounds == 1 && lacks_the_metric())
 }
 
-/// `None` where the usual rule applies.
+/// Returns whether this step of a search has answered its question, or `None` if the default
+/// stopping rule applies.
 pub fn is_reached(measurements: &Measurements, rounds: usize) -> Option<bool> {
     let (plan, metric) = (&measurements.plan, metric(measurements)?);
     if rounds == 0 || !is_a_checkpoint(rounds) {
         return Some(false);
     }
-    let link = |side| Link::before(side, measurements, metric);
+    let change_at = |side| Link::before(side, measurements, metric);
     Some(match plan.spec.aim.as_ref()?.question {
-        Question::Half { change, variance } => link(SideId::B).is_some_and(|it| {
+        Question::Half { change, variance } => change_at(SideId::B).is_some_and(|it| {
             let typical = stats::typical(plan, &it.points, &it.estimate);
             links::is_a_half_chosen(&it.estimate, change, variance)
                 || typical.is_some_and(|it| links::is_a_half_chosen(&it, change, 0.0))
         }),
         Question::Links if rounds < stats::min_rounds(plan.order()) => false,
         Question::Links => {
-            let all = Vec::from_iter(plan.candidates().filter_map(link));
+            let all = Vec::from_iter(plan.candidates().filter_map(change_at));
             let sizes = all.iter().map(|it| it.estimate.log_ratio.abs());
             let largest = sizes.fold(0.0, f64::max);
             let is_settled = |estimate: Estimate| links::is_settled(plan, &estimate, largest);
@@ -51,7 +56,8 @@ pub fn is_reached(measurements: &Measurements, rounds: usize) -> Option<bool> {
     })
 }
 
-/// A side against the one before it.
+/// The estimated change in one metric between a side and the side just before it, with the
+/// observations behind it. In a search, the sides are commits in order.
 struct Link {
     points: Vec<Point>,
     estimate: Estimate,

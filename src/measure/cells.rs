@@ -1,4 +1,6 @@
-//! The cells of a run, the time that they get, and a sweep's winners.
+//! Drives a whole run: it measures each cell (one combination of swept settings) and divides the
+//! time limit among them. In a sweep it then picks each side's best cell and measures those winners
+//! again, since a winner's first values tend to be high by luck.
 
 use super::launcher::Launcher;
 use super::race::{self, Race};
@@ -13,18 +15,19 @@ use crate::recipe::Recipe;
 use crate::stats::{self, Standings};
 use std::time::Duration;
 
-/// Of a sweep's `--max-time`, this part is kept for the winners, since its answer is theirs. So is
-/// at most as much for traced launches.
+/// A sweep reserves its `--max-time` divided by this for measuring the winning cells again, since
+/// they give its result. At most the same share is reserved for launches that trace kernels.
 const WINNERS_PART: u32 = 4;
 
-/// Carries out the plan in `measurements`, which hold no launch yet.
+/// Carries out the plan in `measurements`, which must hold no launches yet, and returns them filled
+/// in. `on_event` is told of each step.
 pub async fn measure<'a>(
     measurements: Measurements,
     recipe: &'a Recipe,
     launcher: &'a mut impl Launcher,
-    listener: Listener<'a>,
+    on_event: Listener<'a>,
 ) -> Measurements {
-    let mut session = Session::new(measurements, recipe, launcher, listener);
+    let mut session = Session::new(measurements, recipe, launcher, on_event);
     let completion = match all_cells(&mut session).await {
         Ok(()) => Completion::Finished,
         Err(CutShort) => Completion::CutShort,
@@ -68,7 +71,7 @@ async fn all_cells(session: &mut Session<'_, impl Launcher>) -> Result<(), CutSh
     Ok(())
 }
 
-/// The sides that take part in a cell, each with its variables.
+/// Returns the sides that take part in a cell, each with the cell's variables.
 fn members(measurements: &Measurements, cell: CellId) -> Vec<(SideId, Vars)> {
     let plan = &measurements.plan;
     let sides = plan
@@ -87,7 +90,7 @@ fn time_left(session: &Session<impl Launcher>) -> Option<Duration> {
     Some(limit.saturating_sub(session.launcher.now()))
 }
 
-/// Measures one cell to its end, in all the time that is left.
+/// Measures one cell to its end, using all the time that is left.
 async fn alone(
     session: &mut Session<'_, impl Launcher>,
     cell: CellId,
@@ -97,9 +100,9 @@ async fn alone(
         return Ok(());
     }
     let time_left = time_left(session).unwrap_or(DEFAULT_MAX_TIME);
-    let rotation = Rotation::prepare(session, cell, members, time_left).await?;
+    let cell_rounds = Rotation::prepare(session, cell, members, time_left).await?;
     let is_traced = traced::is_wanted(session) && !session.plan().cells[cell].is_swept();
-    let for_tracing = rotation.round_time()
+    let for_tracing = cell_rounds.round_time()
         * if is_traced {
             traced::USUAL_ROUNDS as u32
         } else {
@@ -111,16 +114,17 @@ async fn alone(
         .schedule
         .max_time()
         .map(|limit| limit - for_tracing.min(limit / WINNERS_PART));
-    let finished = Race::new(vec![rotation], deadline)
+    let finished = Race::new(vec![cell_rounds], deadline)
         .run(session, &mut no_standings(session))
         .await?;
-    for rotation in finished.into_iter().filter(|_| is_traced) {
-        rotation.trace(session).await?;
+    for cell_rounds in finished.into_iter().filter(|_| is_traced) {
+        cell_rounds.trace(session).await?;
     }
     Ok(())
 }
 
-/// The cells before `best`, as the fixed schedule has them. Each stands by its median.
+/// Measures a sweep's cells one after another, as the fixed schedule does, and ranks them by their
+/// medians. `best` is the final cell, which is kept for the winners and is not measured here.
 async fn one_after_another(
     session: &mut Session<'_, impl Launcher>,
     best: CellId,
@@ -144,18 +148,20 @@ async fn one_after_another(
     Ok(standings)
 }
 
-/// The cells before `best`, as far as time allows.
+/// Measures a sweep's cells in interleaved rounds, entering as many as time allows, and returns
+/// each side's ranking of them. `best` is the final cell, which is kept for the winners and is not
+/// measured here.
 async fn raced(
     session: &mut Session<'_, impl Launcher>,
     best: CellId,
 ) -> Result<PerSide<Standings>, CutShort> {
     let mut entered: Vec<Rotation> = Vec::new();
-    // The shortest yet, since first launches may also compile.
+    // This is the shortest round time so far, since priming launches may include compiling.
     let mut round_time = Duration::MAX;
-    let least_for_a_cell = 1 + FEWEST_ROUNDS as u32;
+    let min_rounds_per_cell = 1 + FEWEST_ROUNDS as u32;
     for cell in (0..best.0).map(CellId) {
-        // The rounds of those that have entered, then this cell and the winners.
-        let rounds_owed = (FEWEST_ROUNDS * entered.len()) as u32 + 2 * least_for_a_cell;
+        // Time is needed for the cells already entered, for this cell, and for the winners.
+        let rounds_owed = (FEWEST_ROUNDS * entered.len()) as u32 + 2 * min_rounds_per_cell;
         let is_affordable = |session: &Session<_>, round_time: Duration| {
             time_left(session).is_none_or(|left| round_time.saturating_mul(rounds_owed) <= left)
         };
@@ -173,14 +179,14 @@ async fn raced(
         let share =
             time_left(session).map_or(DEFAULT_MAX_TIME, |left| left / (best.0 - cell.0 + 1) as u32);
         let members = members(session.measurements(), cell);
-        let rotation = Rotation::prepare(session, cell, members, share).await?;
-        if rotation.is_worthwhile(session) {
-            round_time = round_time.min(rotation.round_time());
-            entered.push(rotation);
+        let cell_rounds = Rotation::prepare(session, cell, members, share).await?;
+        if cell_rounds.is_worthwhile(session) {
+            round_time = round_time.min(cell_rounds.round_time());
+            entered.push(cell_rounds);
         }
     }
     let deadline = session.plan().spec.schedule.max_time().map(|limit| {
-        let kept = (limit / WINNERS_PART).max(round_time.saturating_mul(least_for_a_cell));
+        let kept = (limit / WINNERS_PART).max(round_time.saturating_mul(min_rounds_per_cell));
         limit.saturating_sub(kept)
     });
     let mut standings = no_standings(session);
@@ -190,18 +196,20 @@ async fn raced(
     Ok(standings)
 }
 
-/// A cell that was dropped wins only if those ahead of it failed later.
+/// Returns the best cell for `side`. A cell that was dropped for being behind wins only if all
+/// those ahead of it failed later.
 fn winner(measurements: &Measurements, side: SideId, standings: &Standings) -> Option<CellId> {
-    let is_whole = |cell: CellId| {
+    let is_complete = |cell: CellId| {
         measurements.cells[cell].ending != Ending::Unfinished
             && !measurements.has_failed(side, cell)
     };
     standings
-        .leader(|cell| is_whole(cell) && race::is_a_contender(measurements, side, cell))
-        .or_else(|| standings.leader(is_whole))
+        .leader(|cell| is_complete(cell) && race::is_a_contender(measurements, side, cell))
+        .or_else(|| standings.leader(is_complete))
 }
 
-/// Whether a winner, measured afresh in `best`, has moved by more than its lead and the margin.
+/// Returns a warning if a side's winning cell, measured again as the cell `best`, has changed by
+/// more than both its lead over the runner-up and the margin. The ranking may then be due to drift.
 fn drift_between_cells(
     measurements: &Measurements,
     standings: &PerSide<Standings>,

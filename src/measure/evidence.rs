@@ -1,4 +1,6 @@
-//! When the adaptive schedule has seen enough. Its cost per launch hardly grows with the run.
+//! Decides when the adaptive schedule has measured a cell for long enough: when the intervals are
+//! narrow enough, or the gate has its answer. It also forecasts the remaining time for the progress
+//! display. Estimates are updated incrementally, so the cost per launch hardly grows with the run.
 
 use crate::model::{Ending, Gate, Measurements, MetricId, ROUNDS_BEFORE_A_PASS, SideId, Standing};
 use crate::stats::{
@@ -7,23 +9,26 @@ use crate::stats::{
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-/// A gate may pass on fewer rounds than it should once it has measured this long.
+/// Once a cell has been measured for this long, a gate may pass with fewer rounds than it otherwise
+/// needs.
 const TIME_BEFORE_A_PASS: Duration = Duration::from_secs(180);
-/// Fewer rounds say too little of the scatter to foresee the end.
+/// Fewer rounds than this say too little about the noise to forecast when the run will end.
 const ROUNDS_BEFORE_A_FORECAST: usize = 4;
-/// The width wavers and a run ends at its first dip, which is as if its aim were so much wider.
+/// An interval's width fluctuates, and a run ends the first time it dips below the target.
+/// Forecasts allow for that by widening the target by this factor.
 const FIRST_DIP: f64 = 1.06;
 
-/// A suite's noisiest rows, one in so many, are not waited for.
+/// In a suite, one row in this many may still lack the target precision when the run stops.
 const ROWS_PER_STRAGGLER: usize = 5;
 
+/// Whether a cell needs more rounds and, if not, why it ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
     KeepMeasuring,
     Stop(Ending),
 }
 
-/// How far a cell has come.
+/// How many rounds and how much time a cell has used so far, and how much time it has left.
 #[derive(Debug, Clone, Copy)]
 pub struct Headway {
     pub rounds: usize,
@@ -33,7 +38,7 @@ pub struct Headway {
 }
 
 impl Headway {
-    /// In all.
+    /// Returns the total number of rounds after which a gate may pass.
     fn rounds_before_a_pass(&self) -> usize {
         let wait = TIME_BEFORE_A_PASS.saturating_sub(self.spent);
         let by_time = wait.div_duration_f64(self.round_time).ceil() as usize;
@@ -43,25 +48,31 @@ impl Headway {
     }
 }
 
-/// Work that grows with the rounds is done after each at first, and then ever more rarely.
+/// Returns whether to do expensive checks after this many rounds. Their cost grows with the rounds,
+/// so they are done after every round at first, and then more and more rarely.
 pub fn is_a_checkpoint(rounds: usize) -> bool {
     rounds.is_multiple_of((rounds / 32).next_power_of_two())
 }
 
+/// Keeps running estimates of each candidate's change in one cell, and decides from them when the
+/// adaptive schedule can stop.
 #[derive(Default)]
 pub struct Evidence {
-    /// Of the cell's measured launches.
+    /// The indices of the cell's measured launches among all the run's launches.
     positions: Vec<usize>,
-    /// For each candidate, and each metric that the schedule waits for.
+    /// The running estimates for each candidate, and each metric that can keep the run going.
     rows: BTreeMap<(SideId, MetricId), Accumulated>,
 }
 
+/// The running estimates for one candidate on one metric, against the baseline.
 struct Accumulated {
+    /// Estimates the ratio of the launches' values.
     figures: Pairs,
+    /// Estimates how the sides differ in stalls, which a launch's median reading hides.
     hidden: Pairs,
 }
 
-/// One candidate on one metric, as it stands.
+/// The result so far for one candidate on one metric, while the run is still going.
 struct Look {
     side: SideId,
     metric: MetricId,
@@ -71,7 +82,7 @@ struct Look {
 }
 
 impl Evidence {
-    /// Takes in the launch at `position`.
+    /// Adds the launch at index `position` of the run's launches to the estimates.
     pub fn push(&mut self, measurements: &Measurements, position: usize) {
         self.positions.push(position);
         let (plan, launch) = (&measurements.plan, &measurements.launches[position]);
@@ -98,13 +109,13 @@ impl Evidence {
         }
     }
 
-    fn looks(&self, measurements: &Measurements, side: SideId, headway: Headway) -> Vec<Look> {
+    fn looks(&self, measurements: &Measurements, side: SideId, progress: Headway) -> Vec<Look> {
         let plan = &measurements.plan;
         let confidence = Confidence::of(measurements);
-        let own = self
+        let of_this_side = self
             .rows
             .range((side, MetricId::FIRST)..(SideId(side.0 + 1), MetricId::FIRST));
-        let look = |(&(_, metric), row): (&(SideId, MetricId), &Accumulated)| {
+        let to_interim = |(&(_, metric), row): (&(SideId, MetricId), &Accumulated)| {
             let estimate = row.figures.estimate()?;
             let better = measurements.metrics[metric].better;
             let gate = |threshold_pct| {
@@ -122,26 +133,29 @@ impl Evidence {
                 gate: plan.spec.fail_if_slower_pct.map(gate),
             })
         };
-        // A row that is no longer printed would be waited for in vain, unless it only rests.
-        let is_current = |look: &Look| {
-            2 * look.estimate.rounds >= headway.rounds || may_rest(measurements, look, headway)
+        // A row that the program has stopped printing would never be decided, so it is ignored. A
+        // row that is skipped because it is already decided still counts.
+        let is_current = |row: &Look| {
+            2 * row.estimate.rounds >= progress.rounds || may_rest(measurements, row, progress)
         };
-        own.filter_map(look).filter(is_current).collect()
+        of_this_side
+            .filter_map(to_interim)
+            .filter(is_current)
+            .collect()
     }
 
-    /// The rows that more launches could tell more about, for any candidate.
+    /// Returns the metrics that still need more launches for at least one of `candidates`.
     pub fn undecided(
         &self,
         measurements: &Measurements,
         candidates: &[SideId],
-        headway: Headway,
+        progress: Headway,
     ) -> BTreeSet<MetricId> {
-        let looks = candidates
+        let rows = candidates
             .iter()
-            .flat_map(|side| self.looks(measurements, *side, headway));
-        looks
-            .filter(|look| !may_rest(measurements, look, headway))
-            .map(|look| look.metric)
+            .flat_map(|side| self.looks(measurements, *side, progress));
+        rows.filter(|row| !may_rest(measurements, row, progress))
+            .map(|row| row.metric)
             .collect()
     }
 
@@ -149,11 +163,11 @@ impl Evidence {
         &self,
         measurements: &Measurements,
         candidates: &[SideId],
-        headway: Headway,
+        progress: Headway,
     ) -> Decision {
         let mut ending = Ending::Done;
         for &side in candidates {
-            match self.decide_for(measurements, side, headway) {
+            match self.decide_for(measurements, side, progress) {
                 Decision::KeepMeasuring => return Decision::KeepMeasuring,
                 Decision::Stop(Ending::Done) => {}
                 Decision::Stop(other) => ending = other,
@@ -162,24 +176,24 @@ impl Evidence {
         Decision::Stop(ending)
     }
 
-    fn decide_for(&self, measurements: &Measurements, side: SideId, headway: Headway) -> Decision {
+    fn decide_for(&self, measurements: &Measurements, side: SideId, progress: Headway) -> Decision {
         let confidence = Confidence::of(measurements).of_one_row();
-        let looks = self.looks(measurements, side, headway);
-        let mut stragglers = stragglers(measurements, &looks);
-        let has_lost = has_lost(&looks);
+        let rows = self.looks(measurements, side, progress);
+        let mut stragglers = stragglers(measurements, &rows);
+        let has_lost = has_lost(&rows);
         let mut ending = Ending::Done;
-        for look in &looks {
+        for row in &rows {
             let passes_too_soon =
-                look.gate == Some(Gate::Passed) && headway.rounds < headway.rounds_before_a_pass();
-            let may_hide_work = look.hidden_work == HiddenWork::Suspected;
-            if look.estimate.rounds < stats::min_rounds(measurements.plan.order())
+                row.gate == Some(Gate::Passed) && progress.rounds < progress.rounds_before_a_pass();
+            let may_hide_work = row.hidden_work == HiddenWork::Suspected;
+            if row.estimate.rounds < stats::min_rounds(measurements.plan.order())
                 || (!has_lost && (passes_too_soon || may_hide_work))
             {
                 return Decision::KeepMeasuring;
             }
-            let is_undecided = look.gate == Some(Gate::Undecided) && !has_lost;
-            if is_undecided || self.lacks_precision(measurements, look, headway.rounds) {
-                if confidence.is_limited_by_digits(&look.estimate) {
+            let is_undecided = row.gate == Some(Gate::Undecided) && !has_lost;
+            if is_undecided || self.lacks_precision(measurements, row, progress.rounds) {
+                if confidence.is_limited_by_digits(&row.estimate) {
                     ending = Ending::OutOfDigits;
                 } else if is_undecided || stragglers == 0 {
                     return Decision::KeepMeasuring;
@@ -191,7 +205,9 @@ impl Evidence {
         Decision::Stop(ending)
     }
 
-    fn lacks_precision(&self, measurements: &Measurements, look: &Look, rounds: usize) -> bool {
+    /// Returns whether a row still needs a narrower interval. At checkpoints in a long run, an
+    /// interval that leaves out the outlying launches is accepted too.
+    fn lacks_precision(&self, measurements: &Measurements, row: &Look, rounds: usize) -> bool {
         let plan = &measurements.plan;
         let is_met = |estimate: &Estimate| {
             Goal::of(plan).is_met(
@@ -199,7 +215,7 @@ impl Evidence {
                 Confidence::of(measurements).of_one_row().interval(estimate),
             )
         };
-        if !aims_at_precision(measurements, look) || is_met(&look.estimate) {
+        if !aims_at_precision(measurements, row) || is_met(&row.estimate) {
             return false;
         }
         if rounds < ROUNDS_BEFORE_TYPICAL || !is_a_checkpoint(rounds) {
@@ -209,41 +225,37 @@ impl Evidence {
         let of_the_two = self
             .positions
             .iter()
-            .filter(|at| [SideId::A, look.side].contains(&launches[**at].side));
+            .filter(|at| [SideId::A, row.side].contains(&launches[**at].side));
         let points: Vec<Point> = of_the_two
-            .filter_map(|at| {
-                Some(Point::new(
-                    launches,
-                    *at,
-                    launches[*at].sample(look.metric)?,
-                ))
-            })
+            .filter_map(|at| Some(Point::new(launches, *at, launches[*at].sample(row.metric)?)))
             .collect();
-        !stats::typical(plan, &points, &look.estimate).is_some_and(|typical| is_met(&typical))
+        !stats::typical(plan, &points, &row.estimate).is_some_and(|typical| is_met(&typical))
     }
 
+    /// Returns the interim result and the forecast time left, for the candidate that needs the most
+    /// rounds.
     pub fn standing(
         &self,
         measurements: &Measurements,
         candidates: &[SideId],
-        headway: Headway,
+        progress: Headway,
     ) -> Option<Standing> {
         let of_side = |side: &SideId| {
-            let looks = self.looks(measurements, *side, headway);
-            let has_lost = has_lost(&looks);
-            let for_the_gate = looks
+            let rows = self.looks(measurements, *side, progress);
+            let has_lost = has_lost(&rows);
+            let for_the_gate = rows
                 .iter()
-                .map(|look| rounds_for_the_gate(measurements, look, has_lost, headway));
-            let mut for_precision: Vec<usize> = looks
+                .map(|row| rounds_for_the_gate(measurements, row, has_lost, progress));
+            let mut for_precision: Vec<usize> = rows
                 .iter()
-                .map(|look| rounds_for_precision(measurements, look))
+                .map(|row| rounds_for_precision(measurements, row))
                 .collect();
             for_precision.sort_unstable();
-            for_precision.truncate(looks.len() - stragglers(measurements, &looks));
+            for_precision.truncate(rows.len() - stragglers(measurements, &rows));
             let needed = for_the_gate.chain(for_precision).max()?;
             Some((
                 needed.max(stats::min_rounds(measurements.plan.order())),
-                looks.into_iter().next()?,
+                rows.into_iter().next()?,
             ))
         };
         let (needed, first) = candidates
@@ -251,58 +263,61 @@ impl Evidence {
             .rev()
             .filter_map(of_side)
             .max_by_key(|(needed, _)| *needed)?;
-        let rounds_left = needed.saturating_sub(headway.rounds).max(1);
+        let rounds_left = needed.saturating_sub(progress.rounds).max(1);
         Some(Standing {
             side: first.side,
             delta_pct: stats::percent(first.estimate.log_ratio),
             interval: Confidence::of(measurements)
                 .of_one_row()
                 .interval(&first.estimate)?,
-            time_left: headway
+            time_left: progress
                 .round_time
                 .saturating_mul(rounds_left as u32)
-                .min(headway.time_left),
+                .min(progress.time_left),
         })
     }
 }
 
-/// A row that seems to have changed goes on until that holds with the error rate shared among all,
-/// and at every look at once, since to rest on that answer is to stop on it.
-fn may_rest(measurements: &Measurements, look: &Look, headway: Headway) -> bool {
+/// Returns whether a row needs no more launches. A row that seems to have changed must also show
+/// that on a stricter interval, which shares the error rate among all rows and stays valid however
+/// often it is checked. That is needed because skipping the row amounts to stopping on its answer.
+fn may_rest(measurements: &Measurements, row: &Look, progress: Headway) -> bool {
     let (plan, confidence) = (&measurements.plan, Confidence::of(measurements));
-    let own = confidence.of_one_row().interval(&look.estimate);
+    let single_row_interval = confidence.of_one_row().interval(&row.estimate);
     let at_any_look = Confidence {
         stopping: Stopping::OnDecision,
         ..confidence
     };
-    let [seems_changed, is_changed] = [own, at_any_look.interval(&look.estimate)]
+    let [seems_changed, is_changed] = [single_row_interval, at_any_look.interval(&row.estimate)]
         .map(|it| it.is_some_and(|it| !it.contains(0.0)));
     let has_passed =
-        |gate| gate == Gate::Passed && headway.rounds >= headway.rounds_before_a_pass();
-    look.estimate.rounds >= stats::min_rounds(plan.order())
+        |gate| gate == Gate::Passed && progress.rounds >= progress.rounds_before_a_pass();
+    row.estimate.rounds >= stats::min_rounds(plan.order())
         && seems_changed == is_changed
-        && look.gate.is_none_or(has_passed)
-        && (!aims_at_precision(measurements, look) || Goal::of(plan).is_met(&look.estimate, own))
+        && row.gate.is_none_or(has_passed)
+        && (!aims_at_precision(measurements, row)
+            || Goal::of(plan).is_met(&row.estimate, single_row_interval))
 }
 
-fn has_lost(looks: &[Look]) -> bool {
-    looks.iter().any(|look| look.gate == Some(Gate::Failed))
+fn has_lost(rows: &[Look]) -> bool {
+    rows.iter().any(|row| row.gate == Some(Gate::Failed))
 }
 
-fn aims_at_precision(measurements: &Measurements, look: &Look) -> bool {
+fn aims_at_precision(measurements: &Measurements, row: &Look) -> bool {
     let was_asked = measurements.plan.spec.schedule.precision_pct().is_some();
-    measurements.metrics[look.metric].primary && (look.gate.is_none() || was_asked)
+    measurements.metrics[row.metric].primary && (row.gate.is_none() || was_asked)
 }
 
-fn stragglers(measurements: &Measurements, looks: &[Look]) -> usize {
-    looks
-        .iter()
-        .filter(|look| aims_at_precision(measurements, look))
+/// Returns how many of the noisiest rows may still lack the target precision when the run stops.
+fn stragglers(measurements: &Measurements, rows: &[Look]) -> usize {
+    rows.iter()
+        .filter(|row| aims_at_precision(measurements, row))
         .count()
         / ROWS_PER_STRAGGLER
 }
 
-/// In all, if the estimate and the scatter stay as they are.
+/// Forecasts the total rounds needed for the interval to shrink to `half_width`, if the estimate
+/// and the noise stay as they are. Returns 0 if it is too early to tell.
 fn rounds_for(measurements: &Measurements, estimate: &Estimate, half_width: f64) -> usize {
     let rounds = Confidence::of(measurements)
         .of_one_row()
@@ -312,22 +327,24 @@ fn rounds_for(measurements: &Measurements, estimate: &Estimate, half_width: f64)
         .unwrap_or(0)
 }
 
-fn rounds_for_precision(measurements: &Measurements, look: &Look) -> usize {
-    if !aims_at_precision(measurements, look) {
+fn rounds_for_precision(measurements: &Measurements, row: &Look) -> usize {
+    if !aims_at_precision(measurements, row) {
         return 0;
     }
     rounds_for(
         measurements,
-        &look.estimate,
-        Goal::of(&measurements.plan).half_width(&look.estimate),
+        &row.estimate,
+        Goal::of(&measurements.plan).half_width(&row.estimate),
     )
 }
 
+/// Forecasts the total rounds needed for the gate to decide on this row, or 0 if the gate does not
+/// wait for it.
 fn rounds_for_the_gate(
     measurements: &Measurements,
-    look: &Look,
+    row: &Look,
     has_lost: bool,
-    headway: Headway,
+    progress: Headway,
 ) -> usize {
     let Some(threshold_pct) = measurements
         .plan
@@ -337,12 +354,13 @@ fn rounds_for_the_gate(
     else {
         return 0;
     };
-    let sign = measurements.metrics[look.metric].better.sign();
-    let leeway = sign * (look.estimate.log_ratio - (-sign * threshold_pct / 100.0).ln_1p());
-    let before_a_pass = if leeway > 0.0 {
-        headway.rounds_before_a_pass()
+    let sign = measurements.metrics[row.metric].better.sign();
+    let distance_to_threshold =
+        sign * (row.estimate.log_ratio - (-sign * threshold_pct / 100.0).ln_1p());
+    let before_a_pass = if distance_to_threshold > 0.0 {
+        progress.rounds_before_a_pass()
     } else {
         0
     };
-    rounds_for(measurements, &look.estimate, leeway.abs()).max(before_a_pass)
+    rounds_for(measurements, &row.estimate, distance_to_threshold.abs()).max(before_a_pass)
 }

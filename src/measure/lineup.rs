@@ -1,4 +1,6 @@
-//! The sides that are still in one cell. Launches one of them, and withdraws it if that goes wrong.
+//! Keeps track of the sides that are still being measured in one cell. Every launch goes through
+//! here to be checked and recorded. A side whose launch fails is withdrawn, so that the others can
+//! carry on.
 
 use super::agreement::Answers;
 use super::consistency::Consistency;
@@ -12,19 +14,24 @@ use crate::readers::{Fault, FaultKind, Redactor, Timing};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+/// The sides that are still being measured in one cell. It launches them, records the results, and
+/// withdraws a side that fails.
 pub struct Lineup<'a> {
     pub cell: CellId,
     members: BTreeMap<SideId, Member<'a>>,
-    /// By the cell whose settings a side has: in a sweep's best cell, only some need agree.
+    /// The checkers, keyed by the cell whose settings a side runs with. When a sweep's winners are
+    /// measured, sides can have different settings, and only those with the same ones must agree.
     consistency: BTreeMap<CellId, Consistency>,
-    /// On this cell's launches, of any purpose.
+    /// The time spent on this cell's launches, whatever their purpose.
     pub spent: Duration,
-    /// The rows that its launches are to run. Empty for all.
+    /// The names of the harness's benchmarks that launches are to run. If this is empty, all of
+    /// them run.
     pub rows: Vec<String>,
-    /// Of the launches in its rounds.
+    /// The purpose of the launches in this cell's rounds: measuring, or tracing kernels.
     pub purpose: Purpose,
 }
 
+/// The state of one side that is still being measured in a cell.
 struct Member<'a> {
     vars: Vars,
     redactor: Redactor<'a>,
@@ -71,17 +78,20 @@ impl<'a> Lineup<'a> {
         }
     }
 
-    /// Lets go of the sides that were wrong in another cell.
+    /// Removes the sides that have been excluded from the whole run, as by a wrong answer in
+    /// another cell.
     pub fn catch_up<L>(&mut self, session: &Session<L>) {
         self.members
             .retain(|side, _| !session.measurements().has_failed_everywhere(*side));
     }
 
+    /// Returns whether enough sides are left for more launches in this cell to be of use.
     pub fn is_worthwhile<L>(&self, session: &Session<L>) -> bool {
         if !session.plan().cells[self.cell].is_swept() {
             return self.members.contains_key(&SideId::A) && self.members.len() > 1;
         }
-        // A side that alone supports a swept cell is still measured there: it may be its best.
+        // A swept cell that only one side supports is still measured, since it may be that side's
+        // best.
         !self.members.is_empty()
             && session.can_give_a_result()
             && !session.measurements().has_failed(SideId::A, self.cell)
@@ -117,7 +127,7 @@ impl<'a> Lineup<'a> {
         }
     }
 
-    /// Lets these launches start ahead of their turns.
+    /// Asks the launcher to start these launches ahead of their turns.
     pub async fn stage(
         &mut self,
         session: &mut Session<'_, impl Launcher>,
@@ -141,6 +151,7 @@ impl<'a> Lineup<'a> {
         Ok(())
     }
 
+    /// Runs each side's `verify` command, and withdraws the sides for which it fails.
     pub async fn verify(
         &mut self,
         session: &mut Session<'_, impl Launcher>,
@@ -163,14 +174,15 @@ impl<'a> Lineup<'a> {
                     session.change(Change::Launch(launch));
                 }
                 Ok(Verification::NotNeeded) => {}
-                Err(fault) => self.withdraw(session, side, fault)?,
+                Err(error) => self.withdraw(session, side, error)?,
             }
         }
         Ok(())
     }
 
-    /// A launch before the first round is not measured. `None` when the side is not in the cell, or
-    /// has now left it.
+    /// Launches `side`, then checks and records the result. A launch before the first round is a
+    /// priming launch, and is not measured. Returns `None` if the side is not active, or was
+    /// withdrawn because of this launch.
     pub async fn launch(
         &mut self,
         session: &mut Session<'_, impl Launcher>,
@@ -197,25 +209,27 @@ impl<'a> Lineup<'a> {
             ..self.ended_launch(side, start, session.launcher.now())
         };
         let outcome =
-            outcome.and_then(|observed| self.check(session, &launch, &observed).map(|()| observed));
-        let observed = match outcome {
-            Ok(observed) => observed,
-            Err(fault) => return self.withdraw(session, side, fault).map(|()| None),
+            outcome.and_then(|result| self.check(session, &launch, &result).map(|()| result));
+        let result = match outcome {
+            Ok(result) => result,
+            Err(error) => return self.withdraw(session, side, error).map(|()| None),
         };
-        for (wrong, fault) in self.disagreements(session, side, seed, &observed) {
+        for (wrong, error) in self.disagreements(session, side, seed, &result) {
             if let Some(member) = self.members.get(&wrong) {
-                self.withdraw(session, wrong, member.redactor.fault(fault))?;
+                self.withdraw(session, wrong, member.redactor.fault(error))?;
             }
         }
         if !self.members.contains_key(&side) {
             return Ok(None);
         }
-        match self.take_in(session, launch, &observed) {
-            Ok(()) => Ok(Some(observed)),
-            Err(fault) => self.withdraw(session, side, fault).map(|()| None),
+        match self.take_in(session, launch, &result) {
+            Ok(()) => Ok(Some(result)),
+            Err(error) => self.withdraw(session, side, error).map(|()| None),
         }
     }
 
+    /// Adds a finished launch's duration to the time spent, and returns its record without any
+    /// results.
     fn ended_launch(&mut self, side: SideId, start: Duration, end: Duration) -> Launch {
         self.spent += end - start;
         Launch {
@@ -227,18 +241,19 @@ impl<'a> Lineup<'a> {
         }
     }
 
-    /// The cell whose settings the side has.
+    /// Returns the cell whose settings `side` runs with: its winning cell when a sweep's winners
+    /// are measured, and otherwise this one.
     fn settings<L>(&self, session: &Session<L>, side: SideId) -> CellId {
         let winners = &session.measurements().cells[self.cell].winners;
         winners.get(side).copied().flatten().unwrap_or(self.cell)
     }
 
-    /// Holds a launch to those before it.
+    /// Checks that a launch is consistent with the earlier launches that had the same settings.
     fn check<L>(
         &mut self,
         session: &Session<L>,
         launch: &Launch,
-        observed: &Observed,
+        result: &Observed,
     ) -> Result<(), Fault> {
         let side = launch.side;
         let consistency = self
@@ -247,30 +262,33 @@ impl<'a> Lineup<'a> {
             .or_default();
         let variant = &session.plan().sides[side].variant;
         let mut outcome = consistency
-            .check(side, observed)
-            .and_then(|()| consistency.check_conditions(side, variant, observed));
+            .check(side, result)
+            .and_then(|()| consistency.check_conditions(side, variant, result));
         if launch.purpose == Purpose::Measure && !session.recipe.times_kernels() {
-            outcome = outcome.and_then(|()| consistency.check_the_wait(side, observed));
+            outcome = outcome.and_then(|()| consistency.check_the_wait(side, result));
         }
-        outcome.map_err(|fault| self.members[&side].redactor.fault(fault))
+        outcome.map_err(|error| self.members[&side].redactor.fault(error))
     }
 
+    /// Compares a launch's answers with the reference answers, and returns the sides found to be
+    /// wrong.
     fn disagreements<L>(
         &mut self,
         session: &Session<L>,
         side: SideId,
         seed: u32,
-        observed: &Observed,
+        result: &Observed,
     ) -> Vec<(SideId, Fault)> {
-        // It may have read what another side wrote, and every later launch is checked.
-        if observed.had_company || observed.seen.agreed.is_empty() {
+        // A launch that started concurrently may have read what another side wrote. Skipping it is
+        // safe, because every later launch is checked.
+        if result.had_company || result.seen.agreed.is_empty() {
             return Vec::new();
         }
         let settings = self.settings(session, side);
         let answers = Answers {
             side,
             seed: session.recipe.run.takes_a_seed.then_some(seed),
-            agreed: &observed.seen.agreed,
+            agreed: &result.seen.agreed,
             was_stopped: session.recipe.runs_until_stopped(),
             awaits_a: self.members.contains_key(&SideId::A)
                 && self.settings(session, SideId::A) == settings,
@@ -286,25 +304,22 @@ impl<'a> Lineup<'a> {
         &mut self,
         session: &mut Session<L>,
         mut launch: Launch,
-        observed: &Observed,
+        result: &Observed,
     ) -> Result<(), Fault> {
         let member = self
             .members
             .get_mut(&launch.side)
             .expect("only members are launched");
         if launch.purpose != Purpose::Prime {
-            launch.kernels = session.kernel_times(observed, &member.redactor);
-            if observed.figures.lacks_last_calls {
+            launch.kernels = session.kernel_times(result, &member.redactor);
+            if result.figures.lacks_last_calls {
                 session.warn(Finding::KernelsCut { side: launch.side });
             }
         }
-        let samples = session.samples(observed, &member.redactor)?;
+        let samples = session.samples(result, &member.redactor)?;
         if launch.purpose == Purpose::Measure {
             if !std::mem::replace(&mut member.was_measured, true) {
-                for (how, rows) in observed
-                    .figures
-                    .rows_not_run(|row| member.redactor.row(row))
-                {
+                for (how, rows) in result.figures.rows_not_run(|row| member.redactor.row(row)) {
                     session.warn(Finding::RowsNotRun {
                         side: launch.side,
                         how,
@@ -312,53 +327,56 @@ impl<'a> Lineup<'a> {
                     });
                 }
             }
-            launch.startup_s = rounded(observed.startup);
+            launch.startup_s = rounded(result.startup);
             launch.samples = samples;
-            launch.skipped = observed.figures.skipped;
-            launch.tallies = observed.figures.tallies.clone();
-            launch.gpu = observed.gpu.clone();
-            launch.usage = observed.usage;
+            launch.skipped = result.figures.skipped;
+            launch.tallies = result.figures.tallies.clone();
+            launch.gpu = result.gpu.clone();
+            launch.usage = result.usage;
         }
         session.change(Change::Launch(launch));
         Ok(())
     }
 
+    /// Removes `side` from this cell after `error`, and records why. A wrong result excludes the
+    /// side from the whole run, while another failure in a sweep affects only this cell. An
+    /// interruption ends the run instead.
     fn withdraw<L>(
         &mut self,
         session: &mut Session<L>,
         side: SideId,
-        fault: Fault,
+        error: Fault,
     ) -> Result<(), CutShort> {
-        if fault.kind == FaultKind::Interrupted {
+        if error.kind == FaultKind::Interrupted {
             return Err(CutShort);
         }
         let was_measured = self
             .members
             .remove(&side)
             .is_some_and(|member| member.was_measured);
-        if self.purpose == Purpose::Trace && fault.kind != FaultKind::Wrong {
-            let cause = fault.message.lines().next().unwrap_or_default().to_owned();
+        if self.purpose == Purpose::Trace && error.kind != FaultKind::Wrong {
+            let cause = error.message.lines().next().unwrap_or_default().to_owned();
             session.warn(Finding::NotTraced { side, cause });
             return Ok(());
         }
         let plan = session.plan();
         let cell = &plan.cells[self.cell];
-        if fault.kind == FaultKind::Unsupported && cell.is_swept() && !was_measured {
+        if error.kind == FaultKind::Unsupported && cell.is_swept() && !was_measured {
             session.change_cell(self.cell, |state| state.unsupported.push(side));
             return Ok(());
         }
         let in_sweep = *cell != Cell::Only;
-        let scope = if in_sweep && fault.kind != FaultKind::Wrong {
+        let scope = if in_sweep && error.kind != FaultKind::Wrong {
             Scope::Cell(self.cell)
         } else {
             Scope::Run
         };
-        let place = if in_sweep {
+        let at_cell = if in_sweep {
             format!(" at {}", cell.name())
         } else {
             String::new()
         };
-        let message = format!("{side}, {}{place}: {fault}", plan.sides[side].title());
+        let message = format!("{side}, {}{at_cell}: {error}", plan.sides[side].title());
         session.change(Change::Failure(Failure {
             side,
             scope,

@@ -1,5 +1,6 @@
-//! `RunSpec` + `Launcher` → `Measurements`. The one measuring loop takes its launches through a
-//! trait, so it can run without processes or sleeping.
+//! Holds the measuring loop, which turns a run's plan into `Measurements`. It decides which side to
+//! launch next, how long to warm up, and when to stop. All launches go through the `Launcher`
+//! trait, so tests can run the loop without processes or sleeping.
 
 mod agreement;
 mod aim;

@@ -1,4 +1,6 @@
-//! What only a real launch has: GPU readings, and a user who waits.
+//! Provides the `LaunchHooks` that a run attaches to each real launch. They sample the GPU's
+//! sensors during the measured window, and tell the user when a program is slow to print its first
+//! reading.
 
 use crate::launch::Onlooker;
 use crate::launch::gpu::telemetry::{Sampling, Telemetry};
@@ -10,6 +12,8 @@ use std::time::{Duration, Instant};
 const FIRST_WAITING_NOTE: Duration = Duration::from_secs(5);
 const WAITING_NOTE: Duration = Duration::from_secs(60);
 
+/// Hooks for one launch that sample the GPU's sensors during the measured window, log a message
+/// while the first reading is awaited, and note when the launch ended.
 pub struct Monitor<'a> {
     side: SideId,
     telemetry: Option<&'a Telemetry>,
@@ -19,6 +23,7 @@ pub struct Monitor<'a> {
 }
 
 impl<'a> Monitor<'a> {
+    /// `is_first` marks a side's first launch, for which the first waiting message comes sooner.
     pub fn new(side: SideId, telemetry: Option<&'a Telemetry>, is_first: bool) -> Monitor<'a> {
         Monitor {
             side,

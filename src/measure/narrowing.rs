@@ -1,16 +1,21 @@
-//! Later rounds of a suite run only the rows that are undecided, the same ones on every side.
+//! Narrows the later rounds of a benchmark suite to the rows that are still undecided, using the
+//! harness's own filter. This saves the time that decided rows would take. Every side runs the same
+//! rows, so the sides stay comparable.
 
 use super::session::Session;
 use crate::model::{Cell, CellId, MetricId, Order};
 use std::collections::BTreeSet;
 
-/// Unless one row in so many can rest, all run: the geometric mean needs rounds that have them all.
+/// Rows are skipped only if at least one in this many can be, because the geometric mean can use
+/// only rounds in which all rows ran.
 const ROWS_PER_RESTING_ROW: usize = 4;
-/// A harness compiles the names into one pattern.
+/// Limits the total length of the row names in a filter, because a harness compiles them into one
+/// pattern.
 const MOST_BYTES_OF_NAMES: usize = 16_000;
 
-/// Alternating rounds would set a launch of all rows against a neighbour of some. A check, or
-/// another metric, may need a line that a resting row prints. Staged launches have already started.
+/// Returns whether later rounds of `cell` may skip decided rows. They may not in alternating order,
+/// which would compare a full launch with a filtered neighbour. Nor may they if a check or another
+/// metric might need a skipped row's output, or if launches are staged and so have already started.
 pub fn is_possible<L>(session: &Session<L>, cell: CellId) -> bool {
     let (plan, recipe) = (session.plan(), session.recipe);
     plan.order() == Order::Shuffled
@@ -23,13 +28,13 @@ pub fn is_possible<L>(session: &Session<L>, cell: CellId) -> bool {
         && recipe.checks.agree.is_empty()
 }
 
-/// What the harness calls the `undecided` rows. Empty if all are to run.
+/// Returns the harness's names for the `undecided` rows, or an empty list if all rows are to run.
 pub fn rows_to_run<L>(session: &Session<L>, undecided: &BTreeSet<MetricId>) -> Vec<String> {
     let selectors = session.selectors();
     let rows: BTreeSet<&String> = undecided.iter().flat_map(|id| &selectors[*id]).collect();
-    let resting = selectors.len() - undecided.len();
+    let skipped = selectors.len() - undecided.len();
     let bytes: usize = rows.iter().map(|row| row.len()).sum();
-    if resting * ROWS_PER_RESTING_ROW < selectors.len() || bytes > MOST_BYTES_OF_NAMES {
+    if skipped * ROWS_PER_RESTING_ROW < selectors.len() || bytes > MOST_BYTES_OF_NAMES {
         return Vec::new();
     }
     rows.into_iter().cloned().collect()

@@ -1,19 +1,23 @@
-//! Whose turn it is within each round.
+//! Chooses the order in which the sides are launched within each round. The order is either always
+//! the same, or shuffled so that drift and periodic noise favour no side. Shuffling uses the run's
+//! recorded seed, so it can be reproduced.
 
 use crate::model::{CellId, Order, Plan, SideId};
 
-/// The first rounds are so many orders and their mirror images.
+/// A shuffled run opens with this many random orders, and the reverse of each.
 const MIRRORED_ORDERS: usize = 4;
 
+/// Produces the order of the sides for each round of one cell.
 pub struct Shuffle {
     order: Order,
     sides: Vec<SideId>,
     random: fastrand::Rng,
-    /// The last comes first.
+    /// The orders of the opening rounds that are still to come. They are taken from the end.
     opening: Vec<Vec<SideId>>,
 }
 
-/// The run's seed gives each cell's sides, and the cells themselves, a sequence of their own.
+/// Returns a random generator derived from the run's seed. Each cell has its own sequence for
+/// ordering its sides, and `None` gives the one for ordering the cells.
 pub fn random(plan: &Plan, cell: Option<CellId>) -> fastrand::Rng {
     let seed = plan.turns.map_or(0, |turns| turns.seed);
     let stream = cell.map_or(0, |cell| cell.0 as u64 + 1);
@@ -32,8 +36,9 @@ impl Shuffle {
         shuffle
     }
 
-    /// A balanced opening lets drift cancel in a short run, from its second round on. Balance
-    /// throughout would fall in step with periodic noise.
+    /// Draws new opening rounds, in which each order also appears reversed. That balance cancels
+    /// drift in a short run, from its second round on. Later rounds are not balanced, since they
+    /// could then fall in step with periodic noise.
     pub fn restart(&mut self) {
         self.opening.clear();
         for _ in 0..MIRRORED_ORDERS {

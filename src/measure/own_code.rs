@@ -1,4 +1,6 @@
-//! Which files a launch must not open, since they are another revision's Python code.
+//! Checks that a launch imports its own side's Python code, and not another copy of the project
+//! such as an installed one. Otherwise two sides could run the same code and appear equally fast.
+//! The other copies' files are watched until a command has run once without opening any.
 
 use crate::bundle::{other_copies, side_folder};
 use crate::launch::process::Command;
@@ -8,13 +10,16 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-/// An editor may open a watched file too, but hardly in so many launches in a row.
+/// How many launches in a row must open another copy of the project before the side fails. An
+/// editor may open a watched file too, but hardly that many times in a row.
 pub const ATTEMPTS: usize = 3;
 
+/// Remembers which Python files each side must not open, because they belong to another copy of the
+/// project, and which commands have already passed that check.
 pub struct OwnCode<'a> {
     root: &'a Path,
     other_copies: HashMap<SideId, Vec<PathBuf>>,
-    /// These were seen to keep to their own side.
+    /// The commands that have run without opening another copy. They are not watched again.
     cleared: HashSet<Command>,
 }
 
@@ -42,7 +47,8 @@ impl<'a> OwnCode<'a> {
         self.cleared.insert(command.clone());
     }
 
-    /// An import may have compiled the file, and the next would open only the result.
+    /// Makes the files be listed again at the next launch. An import may have compiled a source
+    /// file, and the next import would open only the compiled one.
     pub fn list_afresh(&mut self) {
         self.other_copies.clear();
     }

@@ -1,4 +1,5 @@
-//! Applies a `RunSpec` to a bundle, and refuses what cannot work before anything is built or launched.
+//! Combines a run's options (a `RunSpec`) with a bundle's manifest and recipe to make the run's
+//! `Plan`. Combinations that cannot work are refused here, before anything is launched.
 
 use crate::model::{Axis, MAX_CELLS, Manifest, Plan, RunSpec, Subject, Turns};
 use crate::readers::Workload;
@@ -49,6 +50,8 @@ pub fn check_size(spec: &RunSpec) -> Result<()> {
     Ok(())
 }
 
+/// Refuses options that need the probe library where it cannot work, and staging for a recipe that
+/// measures wall time.
 fn check_the_probe(spec: &RunSpec, is_staged: bool, recipe: &Recipe) -> Result<()> {
     if is_staged && recipe.takes_wall_time() {
         refuse!(
@@ -70,6 +73,8 @@ fn check_the_probe(spec: &RunSpec, is_staged: bool, recipe: &Recipe) -> Result<(
     Ok(())
 }
 
+/// Refuses variables that are given twice, or that the run would change although the build used
+/// them.
 fn check_variables(spec: &RunSpec, manifest: &Manifest, workload: &Workload) -> Result<()> {
     let built_with = workload.recipe.vars.values(&manifest.vars)?;
     let is_built_in = |name: &str| manifest.build_vars.iter().any(|used| used == name);

@@ -1,4 +1,6 @@
-//! Launches as real processes.
+//! Implements `Launcher` with real processes, started from a bundle's built sides. Around each
+//! launch it handles staging, CPU pinning, GPU telemetry and the check of Python imports. It
+//! repeats a launch that was spoilt by something other than the side itself, such as Ctrl-Z.
 
 use super::launcher::{Launcher, Request, Verification};
 use super::monitor::Monitor;
@@ -17,10 +19,13 @@ use crate::readers::{Fault, FaultKind, Setup, Tuning};
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-/// Every launch starts this long after the last one ended, whatever we had to do meanwhile.
+/// The time from the end of one launch to the start of the next. It is kept the same whatever bench
+/// does in between, so that every launch starts in the same conditions.
 const PAUSE: Duration = Duration::from_millis(2);
+/// The time between launches for a recipe that uses a GPU.
 const PAUSE_ON_A_GPU: Duration = Duration::from_millis(50);
 
+/// The `Launcher` that runs a bundle's programs as real processes on this machine.
 pub struct ProcessLauncher<'a> {
     bundle: &'a Bundle,
     spec: &'a RunSpec,
@@ -29,7 +34,9 @@ pub struct ProcessLauncher<'a> {
     interrupt: &'a Interrupt,
     began: Instant,
     last_ended: Instant,
+    /// The `verify` commands that have passed, which need not run again.
     verified: HashSet<(SideId, process::Command)>,
+    /// The sides that have been launched at least once.
     launched: HashSet<SideId>,
     own_code: OwnCode<'a>,
     warmth: Warmth<'a>,
@@ -88,30 +95,32 @@ impl<'a> ProcessLauncher<'a> {
         Ok((command, values))
     }
 
-    /// It counts for nothing if one has imported another revision's code on its way.
+    /// Starts the requested launches together, and waits until they are paused. Returns whether
+    /// they can be used, which they cannot if one has imported another copy of the project's Python
+    /// code.
     async fn start_together(
         &mut self,
         requests: &[Request<'_>],
-        hold: Hold,
+        pause_point: Hold,
     ) -> Result<bool, Fault> {
-        let (mut entrants, mut watched) = (Vec::new(), HashSet::new());
+        let (mut to_stage, mut watched) = (Vec::new(), HashSet::new());
         for request in requests {
             let (command, _) = self.command(*request, self.bundle.run_command(request.side))?;
             self.warmth
                 .note_start(request.side, &self.settings(*request))?;
             site::occupy(&self.bundle.root, request.side, self.interrupt).await?;
             watched.extend(self.own_code.files_to_watch(request.side, &command).await);
-            let errand = self.staging.errand(request.purpose, hold);
-            entrants.push(Entrant {
+            let probe_config = self.staging.errand(request.purpose, pause_point);
+            to_stage.push(Entrant {
                 cell: request.cell,
                 command,
-                errand,
+                errand: probe_config,
             });
         }
         let watched = Vec::from_iter(watched);
         let watch = Watch::over(&watched);
-        let rules = self.staging.rules(hold, self.interrupt);
-        let are_kept = self.stage.fill(entrants, &rules).await;
+        let rules = self.staging.rules(pause_point, self.interrupt);
+        let are_kept = self.stage.fill(to_stage, &rules).await;
         if watch.and_then(Watch::opened).is_some() {
             self.own_code.list_afresh();
             return Ok(false);
@@ -119,7 +128,9 @@ impl<'a> ProcessLauncher<'a> {
         are_kept
     }
 
-    /// Under `staged`, one that was not started ahead is held all the same.
+    /// Returns the process that was started ahead for `request`, or says how to start one now. When
+    /// staging is on, a launch that was not started ahead is started and paused here, so that it is
+    /// treated like the others.
     async fn beginning(
         &mut self,
         request: Request<'_>,
@@ -129,21 +140,21 @@ impl<'a> ProcessLauncher<'a> {
         if purpose == Purpose::Verify {
             return Ok(Beginning::Now(None));
         }
-        let errand = self.staging.errand(purpose, Hold::AtTheStart);
-        let mut started = self.stage.take(cell, command, errand.traces);
+        let probe_config = self.staging.errand(purpose, Hold::AtTheStart);
+        let mut started = self.stage.take(cell, command, probe_config.traces);
         if started.is_none() && self.staging.is_staged {
-            let entrant = Entrant {
+            let to_stage = Entrant {
                 cell,
                 command: command.clone(),
-                errand,
+                errand: probe_config,
             };
             self.stage
                 .fill(
-                    vec![entrant],
-                    &self.staging.rules(errand.hold, self.interrupt),
+                    vec![to_stage],
+                    &self.staging.rules(probe_config.hold, self.interrupt),
                 )
                 .await?;
-            started = self.stage.take(cell, command, errand.traces);
+            started = self.stage.take(cell, command, probe_config.traces);
         }
         Ok(match started {
             Some(started) => Beginning::Earlier(Box::new(started)),
@@ -151,7 +162,8 @@ impl<'a> ProcessLauncher<'a> {
         })
     }
 
-    /// Fails a command that imports another revision's code.
+    /// Runs a launch while watching whether it imports another copy of the project's Python code.
+    /// If so it is repeated, and fails if that keeps happening.
     async fn run(
         &mut self,
         request: Request<'_>,
@@ -178,7 +190,8 @@ impl<'a> ProcessLauncher<'a> {
         }
     }
 
-    /// Repeats a launch during which we were stopped, and takes its time off the clock.
+    /// Runs a launch, and repeats it if bench was suspended meanwhile. The spoilt attempt does not
+    /// count towards the run's time.
     async fn run_unsuspended(
         &mut self,
         request: Request<'_>,
@@ -215,19 +228,19 @@ impl<'a> ProcessLauncher<'a> {
             allow_missing: &self.spec.allow_missing,
             tracer: None,
         };
-        let observer = Observer::new(workload.kind, setup, request.timing, self.spec.timeouts());
+        let evaluator = Observer::new(workload.kind, setup, request.timing, self.spec.timeouts());
 
         let _site = site::occupy(&self.bundle.root, request.side, self.interrupt).await?;
-        let had_company =
+        let started_concurrently =
             self.stage
                 .has_company(request.cell, command, self.staging.traces(request.purpose));
-        let beginning = self.beginning(request, command).await?;
-        let pause = if recipe.run.gpu.is_some() {
+        let start = self.beginning(request, command).await?;
+        let gap = if recipe.run.gpu.is_some() {
             PAUSE_ON_A_GPU
         } else {
             PAUSE
         };
-        let wait = (self.last_ended + pause).saturating_duration_since(Instant::now());
+        let wait = (self.last_ended + gap).saturating_duration_since(Instant::now());
         self.interrupt
             .sleep(wait)
             .await
@@ -240,23 +253,22 @@ impl<'a> ProcessLauncher<'a> {
             None
         };
         let occupied = telemetry.map(Telemetry::occupied).unwrap_or_default();
-        let mut monitor = Monitor::new(request.side, telemetry, self.launched.insert(request.side));
+        let mut hooks = Monitor::new(request.side, telemetry, self.launched.insert(request.side));
         let released = Instant::now();
-        let observed =
-            launch::observe(command, beginning, observer, &mut monitor, self.interrupt).await;
-        self.last_ended = monitor.ended;
-        let gpu = monitor
+        let result = launch::observe(command, start, evaluator, &mut hooks, self.interrupt).await;
+        self.last_ended = hooks.ended;
+        let gpu = hooks
             .sampling
             .and_then(|sampling| sampling.finish(&occupied));
-        let observed = Observed {
+        let result = Observed {
             gpu,
-            had_company,
-            ..observed?
+            had_company: started_concurrently,
+            ..result?
         };
         if request.purpose != Purpose::Verify {
-            self.staging.take_in(&observed, released.elapsed())?;
+            self.staging.take_in(&result, released.elapsed())?;
         }
-        Ok(observed)
+        Ok(result)
     }
 }
 
@@ -269,11 +281,12 @@ impl Launcher for ProcessLauncher<'_> {
         let (command, values) = self.command(request, self.bundle.run_command(request.side))?;
         let settings = self.settings(request);
         self.warmth.note_start(request.side, &settings)?;
-        let had_company =
+        let started_concurrently =
             self.stage
                 .has_company(request.cell, &command, self.staging.traces(request.purpose));
         let mut outcome = self.run(request, &command, &values).await;
-        // Slurm ends a job's processes one after another, and ours last. That is no fault of a side's.
+        // Slurm ends a job by signalling its processes one after another, and bench last. Waiting
+        // briefly for that signal avoids blaming the side.
         if outcome.is_err() && launch::machine::is_in_a_slurm_job() {
             let moment = Duration::from_millis(500);
             self.interrupt
@@ -281,23 +294,24 @@ impl Launcher for ProcessLauncher<'_> {
                 .await
                 .map_err(|_| Fault::interrupted())?;
         }
-        if had_company
+        // The failure may be due to starting beside the other sides, so try again alone.
+        if started_concurrently
             && outcome
                 .as_ref()
-                .is_err_and(|fault| fault.kind != FaultKind::Interrupted)
+                .is_err_and(|error| error.kind != FaultKind::Interrupted)
         {
             self.stage.clear(request.cell);
             self.staging.give_up(Hold::AtTheFirstWork);
             outcome = self.run(request, &command, &values).await;
         }
-        if let Err(fault) = &mut outcome
+        if let Err(error) = &mut outcome
             && !request.rows.is_empty()
         {
-            fault.message += ". Only the undecided rows ran; if they need the others, set narrow = false in [[metric]]";
+            error.message += ". Only the undecided rows ran; if they need the others, set narrow = false in [[metric]]";
         }
         if !outcome
             .as_ref()
-            .is_err_and(|fault| fault.kind == FaultKind::Interrupted)
+            .is_err_and(|error| error.kind == FaultKind::Interrupted)
         {
             self.warmth.note_end(request.side, &settings)?;
         }
@@ -315,29 +329,30 @@ impl Launcher for ProcessLauncher<'_> {
     async fn stage(&mut self, requests: &[Request<'_>]) -> Result<(), Interrupted> {
         let cell = requests[0].cell;
         self.stage.clear(cell);
-        let are_first = requests.iter().all(|it| it.purpose == Purpose::Prime);
+        let are_priming = requests.iter().all(|it| it.purpose == Purpose::Prime);
         let cold = requests
             .iter()
-            .filter(|it| are_first && self.warmth.is_cold(it.side, &self.settings(**it)));
-        let Some(hold) = self.staging.hold(cold.count() > 1) else {
+            .filter(|it| are_priming && self.warmth.is_cold(it.side, &self.settings(**it)));
+        let Some(pause_point) = self.staging.hold(cold.count() > 1) else {
             return Ok(());
         };
-        let room = if are_first {
+        let capacity = if are_priming {
             self.staging.room()
         } else {
             requests.len()
         };
-        let together = &requests[..room.min(requests.len())];
+        let together = &requests[..capacity.min(requests.len())];
         if together.len() < 2 {
             return Ok(());
         }
 
-        // Whatever went wrong will do so again, and be named, when that launch starts alone.
-        let are_kept = self.start_together(together, hold).await;
+        // An error is dropped here. If it is real, it will recur and be reported when that launch
+        // starts alone.
+        let are_kept = self.start_together(together, pause_point).await;
         if !are_kept.unwrap_or(false) {
             self.stage.clear(cell);
             self.interrupt.raised().map_or(Ok(()), Err)?;
-            self.staging.give_up(hold);
+            self.staging.give_up(pause_point);
         }
         Ok(())
     }

@@ -1,4 +1,6 @@
-//! Cells take their rounds in turns, so that drift favours none. Outside a sweep there is just one.
+//! Interleaves the rounds of a sweep's cells, so that drift in the machine favours none of them.
+//! Cells that fall clearly behind are dropped early. A run without a sweep uses the same loop, with
+//! a single cell.
 
 use super::evidence::{Decision, is_a_checkpoint};
 use super::launcher::Launcher;
@@ -9,9 +11,12 @@ use crate::model::{CellId, DEFAULT_MAX_TIME, Ending, Event, Measurements, PerSid
 use crate::stats::{self, Standings};
 use std::time::Duration;
 
+/// Runs one round of each cell in turn, until every cell has finished or has been dropped for being
+/// clearly worse than the best.
 pub struct Race<'a> {
     running: Vec<Rotation<'a>>,
-    /// Without one, each cell has the default time to itself.
+    /// When all cells must have finished, on the launcher's clock. Without a deadline, each cell
+    /// gets the default time limit to itself.
     deadline: Option<Duration>,
     rounds: usize,
 }
@@ -25,7 +30,8 @@ impl<'a> Race<'a> {
         }
     }
 
-    /// Returns the cells that came to their own end.
+    /// Runs the race to its end, updating `standings`. Returns the cells that ended by their own
+    /// stopping decision.
     pub async fn run(
         mut self,
         session: &mut Session<'_, impl Launcher>,
@@ -33,23 +39,25 @@ impl<'a> Race<'a> {
     ) -> Result<Vec<Rotation<'a>>, CutShort> {
         let mut finished = Vec::new();
         let mut random = order::random(session.plan(), None);
-        let is_of_several = self.running.len() > 1;
+        let has_several_cells = self.running.len() > 1;
         loop {
             let time_left = self.time_left(session.launcher.now());
-            finished.extend(self.running.extract_if(.., |rotation| {
-                let Decision::Stop(ending) = rotation.decide(session, time_left(rotation)) else {
+            finished.extend(self.running.extract_if(.., |cell_rounds| {
+                let Decision::Stop(ending) = cell_rounds.decide(session, time_left(cell_rounds))
+                else {
                     return false;
                 };
-                rotation.finish(session, ending);
+                cell_rounds.finish(session, ending);
                 true
             }));
-            if is_of_several && session.plan().may_drop_cells() && is_a_checkpoint(self.rounds) {
+            if has_several_cells && session.plan().may_drop_cells() && is_a_checkpoint(self.rounds)
+            {
                 self.drop_those_behind(session, standings);
             }
             let Some(first) = self.running.first() else {
                 return Ok(finished);
             };
-            if is_of_several {
+            if has_several_cells {
                 session.tell(Event::Race {
                     rounds: self.rounds,
                     cells_left: self.running.len(),
@@ -73,14 +81,15 @@ impl<'a> Race<'a> {
         self.running.iter().map(Rotation::round_time).sum()
     }
 
-    /// For each cell. Under one deadline all get as many rounds.
+    /// Returns a function that gives a cell's remaining time. A shared deadline is divided so that
+    /// all cells get the same number of rounds.
     fn time_left(&self, now: Duration) -> impl Fn(&Rotation) -> Duration + use<> {
         let shared = self.deadline.map(|deadline| deadline.saturating_sub(now));
         let whole_round = self.round_time();
-        move |rotation| match shared {
-            None => DEFAULT_MAX_TIME.saturating_sub(rotation.spent()),
+        move |cell_rounds| match shared {
+            None => DEFAULT_MAX_TIME.saturating_sub(cell_rounds.spent()),
             Some(left) if whole_round.is_zero() => left,
-            Some(left) => left.mul_f64(rotation.round_time().div_duration_f64(whole_round)),
+            Some(left) => left.mul_f64(cell_rounds.round_time().div_duration_f64(whole_round)),
         }
     }
 
@@ -91,12 +100,15 @@ impl<'a> Race<'a> {
     ) -> Result<(), CutShort> {
         self.rounds += 1;
         let time_left = self.time_left(session.launcher.now());
-        for rotation in &mut self.running {
-            let cell = rotation.cell();
-            match rotation.play_a_round(session, time_left(rotation)).await? {
+        for cell_rounds in &mut self.running {
+            let cell = cell_rounds.cell();
+            match cell_rounds
+                .play_a_round(session, time_left(cell_rounds))
+                .await?
+            {
                 Played::Restarted => standings.iter_mut().for_each(|side| side.remove(cell)),
-                Played::Figures(figures) if session.plan().cells[cell].is_swept() => {
-                    for (side, value) in figures {
+                Played::Figures(values) if session.plan().cells[cell].is_swept() => {
+                    for (side, value) in values {
                         standings[side].push(
                             cell,
                             self.rounds,
@@ -110,6 +122,8 @@ impl<'a> Race<'a> {
         Ok(())
     }
 
+    /// Drops the cells that are clearly behind for every side, and ends the race once each side's
+    /// winner is known.
     fn drop_those_behind(
         &mut self,
         session: &mut Session<impl Launcher>,
@@ -122,15 +136,15 @@ impl<'a> Race<'a> {
                 standings.behind(|cell| is_a_contender(measurements, side, cell))
             })
             .collect();
-        self.running.retain(|rotation| {
-            let is_behind = |side: &SideId| behind[*side].contains(&rotation.cell());
-            let is_dropped = rotation.sides().iter().all(is_behind);
+        self.running.retain(|cell_rounds| {
+            let is_behind = |side: &SideId| behind[*side].contains(&cell_rounds.cell());
+            let is_dropped = cell_rounds.sides().iter().all(is_behind);
             if is_dropped {
-                rotation.finish(session, Ending::Dropped);
+                cell_rounds.finish(session, Ending::Dropped);
             }
             !is_dropped
         });
-        // The winners are measured afresh, so once they are known more rounds would do that twice.
+        // The winners are measured again afterwards, so more rounds are wasted once they are known.
         let measurements = session.measurements();
         let is_decided = standings.iter_enumerated().all(|(side, standings)| {
             let is_open =
@@ -141,19 +155,22 @@ impl<'a> Race<'a> {
                 .is_none()
         });
         if is_decided && self.rounds >= stats::min_rounds(measurements.plan.order()) {
-            for rotation in self.running.drain(..) {
-                rotation.finish(session, Ending::Done);
+            for cell_rounds in self.running.drain(..) {
+                cell_rounds.finish(session, Ending::Done);
             }
         }
     }
 }
 
-/// A figure of the first metric, such that higher is better and differences are ratios.
+/// Converts a value of the first metric to a score for ranking cells. A higher score is better, and
+/// a difference of scores is the logarithm of a ratio.
 pub fn merit(measurements: &Measurements, value: f64) -> f64 {
     let first = measurements.metrics.first();
     first.map_or(1.0, |metric| metric.better.sign()) * stats::logarithm(value)
 }
 
+/// Returns whether `cell` can still win for `side`: it was not dropped, and the side did not fail
+/// in it.
 pub fn is_a_contender(measurements: &Measurements, side: SideId, cell: CellId) -> bool {
     measurements.cells[cell].ending != Ending::Dropped && !measurements.has_failed(side, cell)
 }

@@ -1,4 +1,6 @@
-//! One cell's rounds: a turn of every side, again and again, until it is time to stop.
+//! Runs the rounds of one cell, each of which launches every side once. It brings together the
+//! cell's active sides, warm-up, launch order, staging and stopping rule. The caller asks for one
+//! round at a time, so that the cells of a sweep can be interleaved.
 
 use super::aim;
 use super::batches::Batches;
@@ -14,11 +16,13 @@ use crate::model::{CellId, Ending, MetricId, Round, Schedule, SideId, Standing, 
 use crate::stats;
 use std::time::Duration;
 
-/// So many rounds bound the record, however quick the program is.
+/// Limits a cell's rounds, so that the record stays bounded however quick the program is.
 const MAX_ROUNDS: usize = 20_000;
-/// Even when time is up.
+/// On the adaptive schedule, a cell gets this many rounds even if its time is up.
 pub const FEWEST_ROUNDS: usize = 2;
 
+/// The measurement of one cell in progress. It runs the cell's rounds one at a time, and decides
+/// when there are enough.
 pub struct Rotation<'a> {
     lineup: Lineup<'a>,
     rhythm: Rhythm,
@@ -26,19 +30,21 @@ pub struct Rotation<'a> {
     batches: Batches,
     evidence: Evidence,
     rounds: usize,
-    /// What the cell had spent before the first of them.
+    /// The time that the cell had used before the first of its current rounds.
     spent_before: Duration,
 }
 
+/// What came of running one round of a cell.
 pub enum Played {
-    /// Each side's figure for the first metric.
+    /// The round ran, and gave these values of the first metric for the sides.
     Figures(Vec<(SideId, f64)>),
-    /// The rounds so far are void.
+    /// The warm-up was lengthened, so all the cell's rounds so far are discarded.
     Restarted,
 }
 
 impl<'a> Rotation<'a> {
-    /// Verifies the sides, and fills their caches.
+    /// Readies a cell for its rounds. It verifies the sides and chooses the warm-up, for which
+    /// priming launches may be made that also fill the sides' caches.
     pub async fn prepare(
         session: &mut Session<'a, impl Launcher>,
         cell: CellId,
@@ -46,17 +52,17 @@ impl<'a> Rotation<'a> {
         time_left: Duration,
     ) -> Result<Rotation<'a>, CutShort> {
         session.change_cell(cell, |state| state.ending = Ending::Unfinished);
-        let mut lineup = Lineup::new(session, cell, sides);
-        lineup.verify(session).await?;
-        let time_left = time_left.saturating_sub(lineup.spent);
+        let mut active_sides = Lineup::new(session, cell, sides);
+        active_sides.verify(session).await?;
+        let time_left = time_left.saturating_sub(active_sides.spent);
         Ok(Rotation {
-            rhythm: Rhythm::find(session, &mut lineup, time_left).await?,
+            rhythm: Rhythm::find(session, &mut active_sides, time_left).await?,
             shuffle: Shuffle::new(session.plan(), cell),
             batches: Batches::default(),
             evidence: Evidence::default(),
             rounds: 0,
-            spent_before: lineup.spent,
-            lineup,
+            spent_before: active_sides.spent,
+            lineup: active_sides,
         })
     }
 
@@ -76,7 +82,8 @@ impl<'a> Rotation<'a> {
         self.lineup.spent
     }
 
-    /// Before the first round, that of the first launches.
+    /// Returns the average time of a round. Before the first round, it returns the time spent on
+    /// preparing the cell.
     pub fn round_time(&self) -> Duration {
         let in_rounds = self.lineup.spent - self.spent_before - self.batches.paid_ahead();
         in_rounds
@@ -96,7 +103,7 @@ impl<'a> Rotation<'a> {
             Schedule::Fixed { repeats } => repeats,
             Schedule::Adaptive { .. } => MAX_ROUNDS,
         };
-        let (mut figures, order) = (Vec::new(), self.shuffle.next_round());
+        let (mut values, order) = (Vec::new(), self.shuffle.next_round());
         for (turn, &side) in order.iter().enumerate() {
             self.batches
                 .prepare(
@@ -109,17 +116,18 @@ impl<'a> Rotation<'a> {
             let launch = self
                 .lineup
                 .launch(session, side, Round(self.rounds), self.rhythm.timing);
-            let Some(observed) = launch.await? else {
+            let Some(result) = launch.await? else {
                 continue;
             };
-            self.rhythm.watch(side, &observed);
+            self.rhythm.watch(side, &result);
             let measurements = session.measurements();
             let position = measurements.launches.len() - 1;
             self.evidence.push(measurements, position);
             let sample = measurements.launches[position].sample(MetricId::FIRST);
-            figures.extend(sample.map(|sample| (side, sample.value)));
+            values.extend(sample.map(|sample| (side, sample.value)));
         }
-        // This round, a probe, and the fewest rounds again at a longer warm-up.
+        // Starting again needs time for this round, a calibration, and the minimum number of rounds
+        // at a longer warm-up.
         let can_start_again = time_left > self.round_time() * (2 + 2 * FEWEST_ROUNDS) as u32;
         if can_start_again
             && self
@@ -134,9 +142,10 @@ impl<'a> Rotation<'a> {
             self.spent_before = self.lineup.spent;
             return Ok(Played::Restarted);
         }
-        Ok(Played::Figures(figures))
+        Ok(Played::Figures(values))
     }
 
+    /// Chooses which of a suite's rows the next round runs.
     fn narrow<L>(&mut self, session: &Session<L>, time_left: Duration) {
         if !narrowing::is_possible(session, self.cell()) {
             return self.lineup.rows.clear();
@@ -179,6 +188,7 @@ impl<'a> Rotation<'a> {
         }
     }
 
+    /// Returns the interim result for the progress display. A step of a search has none.
     pub fn standing<L>(&self, session: &Session<L>, time_left: Duration) -> Option<Standing> {
         if session.plan().spec.aim.is_some() {
             return None;
@@ -219,7 +229,7 @@ impl<'a> Rotation<'a> {
         decision
     }
 
-    /// Once it has finished.
+    /// Runs the extra rounds that time each kernel. Call this after the cell has finished.
     pub async fn trace(self, session: &mut Session<'_, impl Launcher>) -> Result<(), CutShort> {
         traced::play(session, self.lineup, self.rhythm.timing).await
     }

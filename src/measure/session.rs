@@ -1,4 +1,6 @@
-//! The state of a run while it goes on.
+//! Holds the state of a run while it is being measured. Every change to the measurements goes
+//! through one method, which also reports it to a callback. That keeps the journal and the progress
+//! display up to date.
 
 use crate::launch::Observed;
 use crate::model::{
@@ -10,19 +12,22 @@ use crate::recipe::Recipe;
 use indexmap::IndexSet;
 use std::time::Duration;
 
+/// A callback that is told of each event in a run, along with the measurements so far.
 pub type Listener<'a> = &'a mut dyn FnMut(&Measurements, Event);
 
-/// A signal has ended the run.
+/// The error when a signal, such as Ctrl-C, has ended the run early.
 pub struct CutShort;
 
+/// The state that all cells share during a run: the recipe, the launcher and the measurements so
+/// far.
 pub struct Session<'a, L> {
     pub recipe: &'a Recipe,
     pub launcher: &'a mut L,
-    /// Changed only through [`Session::change`], so that the journal misses nothing.
+    /// Changed only through `MeasurementSession::change`, so that the journal misses nothing.
     measurements: Measurements,
     listener: Listener<'a>,
     metrics: MetricTable,
-    /// As the probe named them, in the order of the run's.
+    /// The run's kernels under their unredacted names, in the same order as in the measurements.
     kernels: IndexSet<Kernel>,
 }
 
@@ -55,6 +60,8 @@ impl<'a, L> Session<'a, L> {
         &self.measurements.plan
     }
 
+    /// Returns, for each metric, the name by which its harness can be told to run it, if there is
+    /// one.
     pub fn selectors(&self) -> &PerMetric<Option<String>> {
         &self.metrics.selectors
     }
@@ -74,24 +81,27 @@ impl<'a, L> Session<'a, L> {
         self.change(Change::Cell(cell, state));
     }
 
+    /// Records `finding`, unless the run already has an identical one.
     pub fn warn(&mut self, finding: Finding) {
         if !self.measurements.findings.contains(&finding) {
             self.change(Change::Finding(finding));
         }
     }
 
+    /// Returns whether the baseline and at least one candidate are still in the run.
     pub fn can_give_a_result(&self) -> bool {
         let is_in = |side| !self.measurements.has_failed_everywhere(side);
         is_in(SideId::A) && self.plan().candidates().any(is_in)
     }
 
-    /// A launch's times of the run's kernels, which they may add to.
-    pub fn kernel_times(&mut self, observed: &Observed, redactor: &Redactor) -> Box<[KernelTime]> {
+    /// Returns a launch's kernel times with the run's kernel ids, adding any new kernels to the
+    /// run.
+    pub fn kernel_times(&mut self, result: &Observed, redactor: &Redactor) -> Box<[KernelTime]> {
         let with_an_id = |(kernel, time): &(Kernel, KernelTime)| KernelTime {
             kernel: KernelId(self.kernels.insert_full(kernel.clone()).0),
             ..*time
         };
-        let times = observed.figures.kernels.iter().map(with_an_id).collect();
+        let times = result.figures.kernels.iter().map(with_an_id).collect();
         let new = self.kernels.iter().skip(self.measurements.kernels.len());
         let new = Vec::from_iter(new.map(|it| Kernel {
             name: redactor.name(&it.name),
@@ -104,18 +114,19 @@ impl<'a, L> Session<'a, L> {
         times
     }
 
-    /// A launch's readings as samples of the run's metrics, which they may add to.
+    /// Returns a launch's values as samples of the run's metrics, adding any new metrics to the
+    /// run. If the run's GPUs are unknown, they are taken from the devices that the launch printed.
     pub fn samples(
         &mut self,
-        observed: &Observed,
+        result: &Observed,
         redactor: &Redactor,
     ) -> Result<Vec<Sample>, Fault> {
-        if self.measurements.machine.gpus.is_empty() && !observed.seen.devices.is_empty() {
+        if self.measurements.machine.gpus.is_empty() && !result.seen.devices.is_empty() {
             let mut machine = self.measurements.machine.clone();
-            machine.gpus = observed.seen.devices.iter().cloned().collect();
+            machine.gpus = result.seen.devices.iter().cloned().collect();
             self.change(Change::Machine(machine));
         }
-        let readings = &observed.figures.readings;
+        let readings = &result.figures.readings;
         let mut samples = Vec::with_capacity(readings.len());
         let outcome = readings.iter().try_for_each(|reading| {
             samples.push(self.metrics.sample(reading, redactor)?);
@@ -131,7 +142,7 @@ impl<'a, L> Session<'a, L> {
     }
 }
 
-/// Seconds, to the millisecond.
+/// Returns `time` in seconds, rounded down to the millisecond.
 pub fn rounded(time: Duration) -> f64 {
     time.as_millis() as f64 / 1000.0
 }

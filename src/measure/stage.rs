@@ -1,4 +1,6 @@
-//! Launches that start together, and that the probe holds until their turn at the GPU.
+//! Starts several launches together, and keeps them while the probe has them paused before their
+//! turn on the GPU. Their slow start-up, such as imports or compilation, then overlaps. Nothing is
+//! still starting while a launch is measured.
 
 use crate::interrupt::Interrupt;
 use crate::launch::probe::{Errand, Hold};
@@ -11,112 +13,125 @@ use crate::text;
 use std::time::{Duration, Instant};
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
-/// One that does nothing for so long, while another is held, probably waits for that one's lock.
+/// If no launch shows any activity for this long while one is paused, the others are probably
+/// waiting for a lock that the paused one holds.
 const STUCK_AFTER: Duration = Duration::from_secs(3);
 const NOTE_EVERY: Duration = Duration::from_secs(60);
 
+/// A launch that is to be started ahead of its turn, and paused by the probe.
 pub struct Entrant {
     pub cell: CellId,
     pub command: Command,
     pub errand: Errand,
 }
 
+/// The launches that were started ahead of their turns, and are waiting to be measured.
 #[derive(Default)]
 pub struct Stage(Vec<(Entrant, Started)>);
 
+/// The settings for starting a batch of launches together.
 pub struct Rules<'a> {
     pub recipe: &'a Recipe,
-    /// The others start only once the probe is seen to be in the first.
+    /// Whether the other launches start only once the probe has connected from the first.
     pub is_wary: bool,
+    /// How long the whole batch may take to reach the GPU.
     pub timeout: Duration,
     pub interrupt: &'a Interrupt,
 }
 
 impl Stage {
     fn place_of(&self, cell: CellId, command: &Command, traces: bool) -> Option<usize> {
-        self.0
-            .iter()
-            .position(|(it, _)| (it.cell, &it.command, it.errand.traces) == (cell, command, traces))
+        self.0.iter().position(|(launch, _)| {
+            (launch.cell, &launch.command, launch.errand.traces) == (cell, command, traces)
+        })
     }
 
-    /// Whether such a launch waits here, and has been free to set the GPU up beside others.
+    /// Returns whether a matching launch is waiting here that was allowed to initialise the GPU at
+    /// the same time as others.
     pub fn has_company(&self, cell: CellId, command: &Command, traces: bool) -> bool {
         self.place_of(cell, command, traces)
-            .is_some_and(|place| self.0[place].0.errand.hold == Hold::AtTheFirstWork)
+            .is_some_and(|index| self.0[index].0.errand.hold == Hold::AtTheFirstWork)
     }
 
     pub fn take(&mut self, cell: CellId, command: &Command, traces: bool) -> Option<Started> {
         Some(self.0.remove(self.place_of(cell, command, traces)?).1)
     }
 
+    /// Kills and discards the waiting launches of `cell`.
     pub fn clear(&mut self, cell: CellId) {
-        self.0.retain(|(entrant, _)| entrant.cell != cell);
+        self.0.retain(|(to_stage, _)| to_stage.cell != cell);
     }
 
-    /// Returns once nothing is starting any more, with whether the launches are kept. They are if all
-    /// are held, or if the only one that had started is not, since to follow it shows why.
-    pub async fn fill(&mut self, entrants: Vec<Entrant>, rules: &Rules<'_>) -> Result<bool, Fault> {
-        let (began, count) = (Instant::now(), entrants.len());
-        let mut entrants = entrants.into_iter();
+    /// Starts the launches, and waits until none is still starting. Returns whether they were kept
+    /// for their turns. They are kept if all were paused. A launch that missed its pause is kept
+    /// too if it was the only one started, since running it to its end shows what went wrong.
+    pub async fn fill(
+        &mut self,
+        pending: Vec<Entrant>,
+        options: &Rules<'_>,
+    ) -> Result<bool, Fault> {
+        let (began, count) = (Instant::now(), pending.len());
+        let mut pending = pending.into_iter();
         let mut started: Vec<(Entrant, Started)> = Vec::new();
-        let (mut may_all_start, mut is_whole) = (!rules.is_wary, true);
-        let mut last_effort = (0, began);
-        let mut next_note = NOTE_EVERY;
+        let (mut may_all_start, mut all_on_track) = (!options.is_wary, true);
+        let mut last_activity = (0, began);
+        let mut next_message = NOTE_EVERY;
         loop {
-            while is_whole
+            while all_on_track
                 && (may_all_start || started.is_empty())
-                && let Some(entrant) = entrants.next()
+                && let Some(to_stage) = pending.next()
             {
-                let launch = Started::new(&entrant.command, Some(entrant.errand))?;
-                started.push((entrant, launch));
+                let launch = Started::new(&to_stage.command, Some(to_stage.errand))?;
+                started.push((to_stage, launch));
                 if started.len() == 2 {
                     tracing::info!("starting {count} launches side by side");
                 }
             }
-            rules
+            options
                 .interrupt
                 .sleep(LOOK_EVERY)
                 .await
                 .map_err(|_| Fault::interrupted())?;
-            let (mut starting, mut held) = (0, 0);
-            let is_alone = entrants.len() + 1 == count;
-            // The others may go on to their hold, since a compiler that is killed can leave a lock behind.
+            let (mut starting, mut paused) = (0, 0);
+            let is_alone = pending.len() + 1 == count;
+            // If one launch misses its pause, the others still run on to theirs, because a compiler
+            // that is killed can leave a lock behind.
             started.retain_mut(|(_, launch)| {
-                let progress = launch.progress(rules.recipe);
+                let progress = launch.progress(options.recipe);
                 may_all_start |= [Progress::Entered, Progress::Held].contains(&progress);
                 match progress {
                     Progress::Starting | Progress::Entered => starting += 1,
-                    Progress::Held => held += 1,
-                    Progress::Astray => is_whole = false,
+                    Progress::Held => paused += 1,
+                    Progress::Astray => all_on_track = false,
                 }
                 progress != Progress::Astray || is_alone
             });
-            if starting == 0 && (!is_whole || entrants.len() == 0) {
-                let are_kept = is_whole || is_alone;
+            if starting == 0 && (!all_on_track || pending.len() == 0) {
+                let are_kept = all_on_track || is_alone;
                 self.0.extend(started.into_iter().filter(|_| are_kept));
                 return Ok(are_kept);
             }
-            if held == 0 {
-                last_effort = (u64::MAX, Instant::now());
-            } else if last_effort.1.elapsed() > STUCK_AFTER {
-                let effort = started.iter().map(|(_, launch)| launch.effort()).sum();
-                if effort == last_effort.0 {
+            if paused == 0 {
+                last_activity = (u64::MAX, Instant::now());
+            } else if last_activity.1.elapsed() > STUCK_AFTER {
+                let activity = started.iter().map(|(_, launch)| launch.effort()).sum();
+                if activity == last_activity.0 {
                     return Ok(false);
                 }
-                last_effort = (effort, Instant::now());
+                last_activity = (activity, Instant::now());
             }
-            if began.elapsed() > rules.timeout {
-                let waited = text::duration(rules.timeout);
+            if began.elapsed() > options.timeout {
+                let waited = text::duration(options.timeout);
                 return Err(Fault::failed(format!(
                     "did not reach the GPU within {waited} (--startup-timeout)"
                 )));
             }
-            if began.elapsed() > next_note {
+            if began.elapsed() > next_message {
                 tracing::info!(
                     "waiting for {starting} to reach the GPU ({} so far)",
-                    text::duration(next_note)
+                    text::duration(next_message)
                 );
-                next_note += NOTE_EVERY;
+                next_message += NOTE_EVERY;
             }
         }
     }
