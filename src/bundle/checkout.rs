@@ -1,20 +1,25 @@
-//! Paths in the user's checkout, and their counterparts in a side's tree.
+//! Maps paths in the user's git checkout to the same paths in a side's own source tree. A command
+//! or search path that pointed into the checkout would otherwise make every side run the same code.
 
 use super::layout::TREE;
 use std::path::{Path, PathBuf};
 
-/// What ends a path within a word or a script.
+/// The characters that end a path inside a command's argument or a shell script.
 const DELIMITERS: [char; 14] = [
     ' ', '\t', '\n', '\'', '"', ':', ';', ',', '&', '|', '<', '>', ')', '=',
 ];
 
+/// Translates paths in the user's git checkout to the corresponding paths in one side's source
+/// tree.
 pub struct Checkout<'a> {
+    /// The root of the user's checkout.
     pub folder: &'a Path,
     tree: PathBuf,
 }
 
 impl<'a> Checkout<'a> {
-    /// `None` if the bundle's repository is not a folder on this machine.
+    /// Returns `None` if `repository` is not a folder on this machine. `side` is the side's folder
+    /// in the bundle.
     pub fn at(repository: &'a str, side: &Path) -> Option<Checkout<'a>> {
         let folder = Some(Path::new(repository)).filter(|it| it.is_absolute() && it.is_dir())?;
         Some(Checkout {
@@ -23,31 +28,34 @@ impl<'a> Checkout<'a> {
         })
     }
 
-    /// The side's own version of a path in this checkout, or in another of its worktrees. A venv
-    /// there has none, and stays shared.
+    /// Returns the side's version of `path`, if that lies in the checkout or in another worktree of
+    /// the same repository. A path that the side's tree lacks, such as a venv, gives `None` and so
+    /// stays shared.
     pub fn counterpart(&self, path: &Path) -> Option<PathBuf> {
         let real = path.canonicalize().ok().filter(|_| path.is_absolute())?;
         let git = git_folder(self.folder);
-        let is_ours =
+        let is_checkout_root =
             |folder: &&Path| *folder == self.folder || (git.is_some() && git_folder(folder) == git);
-        let own = self
-            .tree
-            .join(real.strip_prefix(real.ancestors().find(is_ours)?).ok()?);
-        own.exists().then(|| own.components().collect())
+        let in_side = self.tree.join(
+            real.strip_prefix(real.ancestors().find(is_checkout_root)?)
+                .ok()?,
+        );
+        in_side.exists().then(|| in_side.components().collect())
     }
 
-    /// `text`, with each path in the checkout that has a counterpart replaced by it.
+    /// Returns `text` with each path into the checkout replaced by the side's version, where the
+    /// side's tree has one.
     pub fn redirect(&self, text: &str) -> String {
         let root = self.folder.to_string_lossy();
         let mut pieces = text.split(&*root);
         let mut redirected = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
             let inside = piece.split(DELIMITERS).next().unwrap_or_default();
-            let is_whole = (redirected.is_empty() || redirected.ends_with(DELIMITERS))
+            let is_whole_path = (redirected.is_empty() || redirected.ends_with(DELIMITERS))
                 && (inside.is_empty() || inside.starts_with('/'));
-            let has_it =
+            let side_has_it =
                 !inside.contains("/..") && self.tree.join(inside.trim_start_matches('/')).exists();
-            redirected += &if is_whole && has_it {
+            redirected += &if is_whole_path && side_has_it {
                 self.tree.to_string_lossy()
             } else {
                 root.clone()
@@ -58,13 +66,13 @@ impl<'a> Checkout<'a> {
     }
 }
 
-/// The one that all worktrees of a repository share.
+/// Returns the git folder that all worktrees of the checkout's repository share.
 fn git_folder(checkout: &Path) -> Option<PathBuf> {
     let git = checkout.join(".git");
     let Ok(link) = std::fs::read_to_string(&git) else {
         return git.canonicalize().ok();
     };
-    let own = checkout.join(link.strip_prefix("gitdir:")?.trim());
-    let common = std::fs::read_to_string(own.join("commondir")).unwrap_or_default();
-    own.join(common.trim()).canonicalize().ok()
+    let worktree_git = checkout.join(link.strip_prefix("gitdir:")?.trim());
+    let common = std::fs::read_to_string(worktree_git.join("commondir")).unwrap_or_default();
+    worktree_git.join(common.trim()).canonicalize().ok()
 }

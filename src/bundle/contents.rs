@@ -1,4 +1,6 @@
-//! What the sides' built trees say about a difference between them.
+//! Inspects the sides' built files for facts that help to interpret a result. It finds candidates
+//! that are identical to the baseline, and suggests the compiler flag that tests whether a
+//! difference is due to code layout.
 
 use super::layout::{TREE, side_folder};
 use super::open::Bundle;
@@ -11,7 +13,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
-/// How ELF and Mach-O files begin.
+/// The magic numbers that ELF and Mach-O files begin with.
 const NATIVE_CODE: [[u8; 4]; 2] = [*b"\x7fELF", [0xcf, 0xfa, 0xed, 0xfe]];
 
 impl Bundle {
@@ -20,8 +22,8 @@ impl Bundle {
     }
 }
 
-/// The candidates whose every file and command is A's. An equal program alone would prove nothing:
-/// kernels and scripts are read at run time.
+/// Returns the candidates whose files and commands are all identical to the baseline's. An
+/// identical executable alone would prove nothing, since kernels and scripts are read at run time.
 pub fn twins(bundle: &Bundle, plan: &Plan) -> Vec<SideId> {
     let commands = |side| -> Option<Vec<_>> {
         let tree = bundle.inside(SideId::A, TREE);
@@ -39,23 +41,25 @@ pub fn twins(bundle: &Bundle, plan: &Plan) -> Vec<SideId> {
         };
         plan.cells.iter().map(in_cell).collect()
     };
-    let is_twin = |side: &SideId| {
+    let is_identical = |side: &SideId| {
         let has_the_same = |name| {
             are_the_same(&bundle.inside(SideId::A, name), &bundle.inside(*side, name))
                 .unwrap_or(false)
         };
         has_the_same(TREE)
             && has_the_same(VENV)
-            && commands(*side).is_some_and(|own| Some(own) == commands(SideId::A))
+            && commands(*side)
+                .is_some_and(|commands_of_side| Some(commands_of_side) == commands(SideId::A))
     };
-    plan.candidates().filter(is_twin).collect()
+    plan.candidates().filter(is_identical).collect()
 }
 
 fn are_the_same(one: &Path, other: &Path) -> io::Result<bool> {
     if !one.exists() && !other.exists() {
         return Ok(true);
     }
-    // Python leaves these as it runs, with each side's own path in them.
+    // Python's bytecode caches are ignored. It writes them as it runs, with each side's own path in
+    // them.
     let walk = |folder| {
         let all = WalkDir::new(folder)
             .min_depth(1)
@@ -86,7 +90,7 @@ fn are_the_same(one: &Path, other: &Path) -> io::Result<bool> {
             target,
         ))
     };
-    // Most trees differ in a name or a size, so nothing is read until all of those agree.
+    // Most trees differ in a name or a size, so no file is read until all of those agree.
     let mut files = Vec::new();
     let mut others = walk(other);
     for entry in walk(one) {
@@ -108,30 +112,31 @@ fn are_the_same(one: &Path, other: &Path) -> io::Result<bool> {
         return Ok(false);
     }
     files.sort();
-    for (_, own, counterpart) in files {
-        if !have_the_same_bytes(&own, &counterpart)? {
+    for (_, file, counterpart) in files {
+        if !have_the_same_bytes(&file, &counterpart)? {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-/// For files of one size.
+/// Compares the contents of two files, which must be of the same size.
 fn have_the_same_bytes(one: &Path, other: &Path) -> io::Result<bool> {
     let (mut one, mut other) = (BufReader::new(File::open(one)?), File::open(other)?);
-    let mut theirs = Vec::new();
+    let mut other_chunk = Vec::new();
     loop {
-        let own = one.fill_buf()?;
-        theirs.resize(own.len(), 0);
-        other.read_exact(&mut theirs)?;
-        if own.is_empty() || own != theirs {
-            return Ok(own.is_empty());
+        let chunk = one.fill_buf()?;
+        other_chunk.resize(chunk.len(), 0);
+        other.read_exact(&mut other_chunk)?;
+        if chunk.is_empty() || chunk != other_chunk {
+            return Ok(chunk.is_empty());
         }
-        one.consume(theirs.len());
+        one.consume(other_chunk.len());
     }
 }
 
-/// For a build that makes code for the CPU, and does not align it already.
+/// Returns the compiler flag that tests whether code layout explains a difference. It is `None`
+/// unless the build makes native code for the CPU and does not align it already.
 pub fn alignment_flag(bundle: &Bundle) -> Option<&'static str> {
     let build = bundle.manifest.sides[SideId::A].build.as_deref()?;
     if bundle.workload.recipe.run.gpu.is_some()

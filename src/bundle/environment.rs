@@ -1,4 +1,6 @@
-//! Each side's own home and caches, so that neither can run what the other compiled.
+//! Sets up the environment in which a side is built and run. Each side gets its own home, temporary
+//! folder and caches, so that none can run what another compiled. Paths into the user's checkout
+//! are redirected to the side's own tree.
 
 use super::checkout::Checkout;
 use super::layout::TREE;
@@ -10,6 +12,8 @@ use anyhow::{Context, Result};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+/// The variables that are pointed at folders inside each side's folder, with those folders'
+/// relative paths.
 const OWN_FOLDERS: [(&str, &str); 11] = [
     ("HOME", "home"),
     ("TMPDIR", "tmp"),
@@ -23,13 +27,15 @@ const OWN_FOLDERS: [(&str, &str); 11] = [
     ("MESA_SHADER_CACHE_DIR", "home/.cache/mesa"),
     ("AMD_COMGR_CACHE_DIR", "home/.cache/comgr"),
 ];
-/// Toolchains that are found through the user's home, and must stay so.
+/// The variables for toolchains that live in the user's home, with their default folders. They are
+/// set explicitly so that the toolchains are still found once `HOME` has changed.
 const TOOLCHAIN_HOMES: [(&str, &str); 3] = [
     ("CARGO_HOME", ".cargo"),
     ("RUSTUP_HOME", ".rustup"),
     ("PYTHONUSERBASE", ".local"),
 ];
-/// Keys, and whatever would have the sides write to one place.
+/// The variables that are removed from a side's environment. Most hold access keys, or would make
+/// all sides write to the same place.
 const WITHHELD: [&str; 26] = [
     "PIP_TARGET",
     "PIP_PREFIX",
@@ -63,12 +69,13 @@ pub fn cargo_home() -> PathBuf {
     folders::variable_path("CARGO_HOME").unwrap_or_else(|| folders::home().join(".cargo"))
 }
 
-/// Changes to our own environment, for building and running the side in `folder`.
+/// Returns the changes to bench's own environment for building and running the side in `folder`. It
+/// also creates the side's home and cache folders.
 pub fn of_side(folder: &Path) -> Result<Environment> {
-    let ours = std::env::vars_os()
+    let bench_variables = std::env::vars_os()
         .map(|(name, _)| name)
         .filter(|name| name.as_encoded_bytes().starts_with(b"BENCH_"));
-    let mut changes: Vec<_> = ours
+    let mut changes: Vec<_> = bench_variables
         .chain(WITHHELD.map(OsString::from))
         .map(|name| (name, None))
         .collect();
@@ -80,11 +87,11 @@ pub fn of_side(folder: &Path) -> Result<Environment> {
         })?;
         set(name, path.into());
     }
-    for (name, usual) in TOOLCHAIN_HOMES {
+    for (name, default) in TOOLCHAIN_HOMES {
         set(
             name,
             folders::variable_path(name)
-                .unwrap_or_else(|| folders::home().join(usual))
+                .unwrap_or_else(|| folders::home().join(default))
                 .into(),
         );
     }
@@ -95,7 +102,7 @@ pub fn of_side(folder: &Path) -> Result<Environment> {
     }
     // A build that asks git for its version must not find a repository above the bundle.
     set("GIT_CEILING_DIRECTORIES", folder.into());
-    // Numbers are printed alike in every locale; text keeps the user's encoding.
+    // Numbers must be printed the same way in every locale, while text keeps the user's encoding.
     set("LC_NUMERIC", "C".into());
     if let Some(locale) = folders::variable("LC_ALL") {
         set("LC_CTYPE", locale.into());
@@ -103,7 +110,9 @@ pub fn of_side(folder: &Path) -> Result<Environment> {
     Ok(changes)
 }
 
-/// Turns the command's paths and search paths from the user's checkout, and from what is installed, to the side.
+/// Makes `command` use the side's own code instead of the user's checkout or an installed copy. It
+/// rewrites paths in the arguments and variables, and puts the side's venv and Python hook first on
+/// the search paths.
 pub fn keep_to_the_side(
     command: &mut Command,
     side: &Path,
@@ -127,12 +136,12 @@ pub fn keep_to_the_side(
         }
     }
     let venv = Some(side.join(python::VENV)).filter(|venv| venv.is_dir());
-    let firsts = [
+    let first_entries = [
         ("PATH", venv.as_ref().map(|venv| venv.join("bin"))),
         ("PYTHONPATH", Some(side.join(python::HOOK_FOLDER))),
         ("LD_LIBRARY_PATH", None),
     ];
-    for (name, first) in firsts {
+    for (name, first) in first_entries {
         let present = command.variable(name);
         let entries = present
             .iter()

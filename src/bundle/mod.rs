@@ -1,5 +1,7 @@
-//! Built revisions in a folder that can be moved: `bundle.json`, and `a/`, `b/`… each with a tree
-//! and a home.
+//! Handles bundles, which are movable folders of built revisions. A bundle holds `bundle.json` and
+//! a folder for each side (`a/`, `b/` and so on), with that side's source tree and home. This
+//! module opens a bundle, and keeps each side's files, caches and environment apart from the
+//! others'.
 
 mod checkout;
 pub mod contents;

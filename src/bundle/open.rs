@@ -1,4 +1,5 @@
-//! A bundle on disk, and its sides' commands.
+//! Opens a bundle on disk by reading its manifest and recipe. From these it makes the commands that
+//! launch each side, in that side's own tree and environment.
 
 use super::environment;
 use super::layout::{TREE, side_folder};
@@ -10,6 +11,7 @@ use crate::store;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
+/// A movable folder of built revisions, opened together with its manifest and recipe.
 pub struct Bundle {
     pub root: PathBuf,
     pub manifest: Manifest,
@@ -39,6 +41,8 @@ impl Bundle {
             .verify_command(side, &self.manifest.sides[side])
     }
 
+    /// Returns the command that `template` describes for `side`, set up to run in that side's own
+    /// tree and environment.
     pub fn command(
         &self,
         side: SideId,

@@ -1,5 +1,6 @@
-//! Notices a launch that runs the project's code from outside its side. The hook prevents that, but a
-//! Python can be started without it: with `-I`, or with another `PYTHONPATH`.
+//! Detects a launch that runs the project's Python code from outside its own side, such as an
+//! installed copy. Bench's `sitecustomize` hook normally prevents that, but Python can be started
+//! without the hook: with `-I`, or with another `PYTHONPATH`.
 
 use super::layout::TREE;
 use crate::launch::process::Command;
@@ -10,7 +11,8 @@ pub use system::Watch;
 
 const LIST_THEM: &str = include_str!("../../python/other_copies.py");
 
-/// The files that such an import would open. `launch` gives the surroundings to look in.
+/// Returns the files that `launch` would open if it imported a copy of the project from outside the
+/// folder `side`. They are looked for in that command's environment.
 pub async fn files(launch: &Command, side: &Path) -> Vec<PathBuf> {
     let mut tree = walkdir::WalkDir::new(side.join(TREE)).into_iter().flatten();
     let is_python = |path: &Path| {
@@ -26,7 +28,7 @@ pub async fn files(launch: &Command, side: &Path) -> Vec<PathBuf> {
         .args(&launch.words)
         .current_dir(side);
     launch.surround(&mut lister);
-    // Without a Python, nothing is imported.
+    // If there is no Python to run, nothing can be imported either.
     let listed = lister
         .output()
         .await
@@ -41,12 +43,15 @@ mod system {
     use std::collections::HashMap;
     use std::path::{Path, PathBuf};
 
+    /// Watches a set of files through inotify, to tell whether any of them is opened.
     pub struct Watch<'a> {
         events: Inotify,
         files: HashMap<WatchDescriptor, &'a Path>,
     }
 
     impl<'a> Watch<'a> {
+        /// Starts watching `files`. Returns `None` if there are none, or if inotify is not
+        /// available.
         pub fn over(files: &'a [PathBuf]) -> Option<Watch<'a>> {
             files.first()?;
             let events = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
@@ -58,7 +63,7 @@ mod system {
             Some(Watch { events, files })
         }
 
-        /// One that was opened meanwhile, by whatever program.
+        /// Returns a watched file that has been opened since the watch began, by any process.
         pub fn opened(self) -> Option<&'a Path> {
             let events = self.events.read_events().ok()?;
             let mut opens = events
@@ -69,11 +74,12 @@ mod system {
     }
 }
 
-/// macOS tells no one that a file was read.
+/// macOS does not report that a file was opened, so this version never detects anything.
 #[cfg(not(target_os = "linux"))]
 mod system {
     use std::path::{Path, PathBuf};
 
+    /// A stand-in for the Linux watch on files being opened. It never reports one.
     pub struct Watch<'a>(&'a [PathBuf]);
 
     impl<'a> Watch<'a> {

@@ -1,4 +1,6 @@
-//! Makes a side's Python import the side's own code, and install for that side alone.
+//! Makes each side's Python import that side's own code, and install packages for that side alone.
+//! It does so with a start-up hook, wrapper scripts and a venv per side. Otherwise all sides could
+//! import the same installed copy of the project.
 
 use super::layout::TREE;
 
@@ -8,18 +10,23 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-/// Python runs it at start-up, from a folder on `PYTHONPATH`.
+/// The source of the `sitecustomize` module that directs imports to the side's own code. Python
+/// runs it at start-up, from a folder on `PYTHONPATH`.
 pub const HOOK: &str = include_str!("../../python/sitecustomize.py");
 pub const MAKE_VENV: &str = include_str!("../../python/make_venv.py");
 const SHIM: &str = include_str!("../../python/shim.sh");
-/// These three are in a side's folder.
+/// The folder that is put on `PYTHONPATH` for the start-up hook, relative to a side's folder.
 pub const HOOK_FOLDER: &str = "python";
+/// The start-up hook's file, relative to a side's folder.
 pub const HOOK_PATH: &str = "python/sitecustomize.py";
+/// The side's virtual environment, relative to its folder.
 pub const VENV: &str = "venv";
-/// What scripts start with a `PYTHONPATH` of their own.
+/// The programs that scripts often start with their own `PYTHONPATH`. Each gets a wrapper script
+/// that puts the start-up hook back.
 const SHIMMED: [&str; 4] = ["python", "python3", "pytest", "torchrun"];
 const PROJECT_FILES: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
 
+/// Whether a command builds a side or runs it. The Python hook reads this from `SIDE_PHASE`.
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Phase {
@@ -31,7 +38,8 @@ pub fn is_a_project(tree: &Path) -> bool {
     PROJECT_FILES.iter().any(|file| tree.join(file).is_file())
 }
 
-/// The user's site folders as they were before a build, which must leave them so.
+/// A listing of the user's installed Python packages, taken before a build. All sides share those
+/// packages, so the build must not change them.
 #[derive(Default)]
 pub struct SharedPackages {
     folders: Vec<PathBuf>,
@@ -79,7 +87,8 @@ impl SharedPackages {
     }
 }
 
-/// Without a Python, there is nothing to install into.
+/// Creates the side's venv, and returns a snapshot of the user's packages. If there is no Python,
+/// it creates nothing and the snapshot is empty.
 pub async fn make_venv(side: &Path) -> Result<SharedPackages> {
     let mut shared = SharedPackages::default();
     for name in ["python3", "python"] {
@@ -110,7 +119,8 @@ pub async fn make_venv(side: &Path) -> Result<SharedPackages> {
     Ok(shared)
 }
 
-/// uv runs no Python that the hook could stop, so its command is read beforehand.
+/// Refuses a build script in which `uv pip` would install outside the side's venv. uv runs no
+/// Python that the start-up hook could stop, so the script's text is checked beforehand.
 pub fn refuse_a_shared_install(script: &str) -> Result<()> {
     let elsewhere =
         r#"\buv +pip +(install|sync)\b[^\n;&|]*(--system\b|(--python|-p)[ =]["']?[/~])"#;
@@ -125,7 +135,8 @@ pub fn refuse_a_shared_install(script: &str) -> Result<()> {
     Ok(())
 }
 
-/// Returns the shims' folder. Each leads to the program of its name on `path`.
+/// Writes the wrapper scripts that restore the start-up hook, and returns their folder. Each runs
+/// the program of the same name that it finds on `path`.
 pub(super) fn place_shims(side: &Path, path: &[PathBuf]) -> Result<PathBuf> {
     let folder = side.join(HOOK_FOLDER).join("bin");
     for name in SHIMMED {
@@ -159,7 +170,8 @@ pub(super) fn place_hook(side: &Path) -> Result<()> {
         return Ok(());
     }
     let placed = folders::replace_file(&path, HOOK.as_bytes());
-    // Other programs can run from a bundle that is read-only.
+    // A failed write matters only to a Python project that has no hook yet. Other programs can run
+    // from a read-only bundle.
     if is_a_project(&side.join(TREE)) && !path.exists() {
         placed
     } else {

@@ -1,5 +1,6 @@
-//! Rewrites the paths that a build embedded, such as an RPATH or a venv's `#!` line, on a machine
-//! where its [`Site`] cannot be had. It is the last resort, since an optimiser may split a path.
+//! Rewrites the paths that a build embedded in its files, such as an RPATH or a venv's `#!` line.
+//! This is needed where the folder that a side was built in (its `BuildSite`) cannot be made into a
+//! link to the side. It is the last resort, since an optimiser may split a path into pieces.
 //!
 //! The new path is padded with slashes to the old one's length, so no offset in a file moves.
 
@@ -16,22 +17,25 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-/// This and the next are lists, split by NUL.
+/// The name of the file that lists, separated by NUL, the side's files that embed its build path.
 const FILES: &str = "files";
-/// One path, or several after a change that was cut short. All have one length.
+/// The name of the file that lists, separated by NUL, the paths now embedded in the side's files.
+/// There is one, or several of equal length after an interrupted rewrite.
 const PATHS: &str = "paths";
 const CHUNK: u64 = 1 << 20;
 
-/// An optimiser keeps at least this many bytes of a path together.
+/// An optimiser that splits a path keeps at least this many of its bytes together.
 const PIECE: usize = 8;
 
+/// Returns a regex that matches any `MIN_FRAGMENT_BYTES` consecutive bytes of `name`, to find it
+/// even where an optimiser has split it.
 pub fn any_piece_of(name: &[u8]) -> Result<Regex> {
     let pieces = name.windows(PIECE).map(String::from_utf8_lossy);
     let pieces: Vec<String> = pieces.map(|piece| regex::escape(&piece)).collect();
     Ok(Regex::new(&pieces.join("|"))?)
 }
 
-/// As the survey found them.
+/// Returns the side's files that were found, after its build, to embed the path where it was built.
 pub fn embedding_files(side: &Path) -> Result<Vec<PathBuf>> {
     let files = read_list(side, FILES)?;
     Ok(files
@@ -40,7 +44,7 @@ pub fn embedding_files(side: &Path) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
-/// Notes where the side in `site` was just built, and which of its files hold that path.
+/// Records that a side was just built in the folder `site`, and which of its files embed that path.
 pub fn survey(site: &Path) -> Result<()> {
     let side = site.join(SIDE);
     let path = side.as_os_str().as_bytes();
@@ -49,16 +53,16 @@ pub fn survey(site: &Path) -> Result<()> {
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(&side).sort_by_file_name() {
         let entry = entry?;
-        let mut holds_it = false;
+        let mut embeds_path = false;
         if entry.file_type().is_file() {
             in_chunks(entry.path(), PIECE, |_, chunk| {
-                holds_it = holds_it || any_piece.is_match(chunk)
+                embeds_path = embeds_path || any_piece.is_match(chunk)
             })
             .with_context(|| format!("cannot read {}", entry.path().display()))?;
         } else if let Ok(target) = entry.path().read_link() {
-            holds_it = target.starts_with(site) && !target.starts_with(&side);
+            embeds_path = target.starts_with(site) && !target.starts_with(&side);
         }
-        if holds_it {
+        if embeds_path {
             let inside = entry.path().strip_prefix(&side)?;
             files.push(inside.as_os_str().as_bytes().to_vec());
         }
@@ -75,17 +79,19 @@ pub fn survey(site: &Path) -> Result<()> {
     .note_in(&side)
 }
 
-/// While it is held, every side's embedded paths lead to that side.
+/// While this guard exists, the build paths embedded in each side's files lead to that side. It
+/// owns the temporary short link to the bundle, if one was needed.
 pub struct Settled {
     root: PathBuf,
     sides: Vec<SideId>,
     alias: Option<tempfile::TempDir>,
 }
 
-/// A bundle's path may be too long to embed, or hold a space that a script did not quote. Then the
-/// sides are reached through a short link.
+/// Makes the paths embedded in each side's files valid for a bundle at `root`. If `root` is too
+/// long to embed, or has a character such as a space that a script may not quote, the sides are
+/// reached through a short temporary link.
 pub fn settle(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<Settled> {
-    let mut settled = Settled {
+    let mut guard = Settled {
         root: root.to_owned(),
         sides: Vec::new(),
         alias: None,
@@ -100,31 +106,32 @@ pub fn settle(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<Settle
             replace_paths(&folder, as_built.as_os_str().as_bytes().to_vec())?;
         } else if let Some(old) = read_list(&folder, PATHS)?.first() {
             all_fit &= padded(root, side, old.len()).is_some();
-            settled.sides.push(side);
+            guard.sides.push(side);
         }
     }
     let advice = "move the bundle to a short path of plain letters";
     let mut base = root.to_owned();
-    if !all_fit && !settled.sides.is_empty() {
+    if !all_fit && !guard.sides.is_empty() {
         let alias = tempfile::Builder::new()
             .prefix("bench-")
             .tempdir_in("/tmp")
             .context(advice)?;
         base = alias.path().join("r");
         std::os::unix::fs::symlink(root, &base).context(advice)?;
-        settled.alias = Some(alias);
+        guard.alias = Some(alias);
     }
-    for &side in &settled.sides {
+    for &side in &guard.sides {
         ensure!(
             point_through(root, &base, side)?,
             "{side}'s build embeds its path; {advice}"
         );
     }
-    Ok(settled)
+    Ok(guard)
 }
 
 impl Drop for Settled {
-    /// For whoever runs the bundle's programs by hand. Our next run needs none of this.
+    /// Points the embedded paths away from the temporary link, for anyone who runs the bundle's
+    /// programs by hand. Bench's next run does not depend on this.
     fn drop(&mut self) {
         if self.alias.is_some() {
             for &side in &self.sides {
@@ -134,17 +141,20 @@ impl Drop for Settled {
     }
 }
 
-/// `base` is `root`, or a link to it. Returns false if it is longer than there is room for.
+/// Rewrites a side's embedded paths to go through `base`, which is `root` or a link to it. Returns
+/// false if `base` is too long to fit.
 fn point_through(root: &Path, base: &Path, side: SideId) -> Result<bool> {
     let folder = root.join(side_folder(side));
-    let room = read_list(&folder, PATHS)?.first().map_or(0, Vec::len);
-    let Some(new) = padded(base, side, room) else {
+    let length = read_list(&folder, PATHS)?.first().map_or(0, Vec::len);
+    let Some(new) = padded(base, side, length) else {
         return Ok(false);
     };
     replace_paths(&folder, new)?;
     Ok(true)
 }
 
+/// Replaces the embedded path with `new` in all the listed files of the side in `folder`. The new
+/// path is recorded first, so that the next call can finish an interrupted rewrite.
 fn replace_paths(folder: &Path, new: Vec<u8>) -> Result<()> {
     let mut paths = read_list(folder, PATHS)?;
     paths.retain(|path| *path != new);
@@ -166,7 +176,8 @@ fn replace_paths(folder: &Path, new: Vec<u8>) -> Result<()> {
     write_list(folder, PATHS, &[new])
 }
 
-/// `/data/bundle////a`
+/// Returns the side's path under `base`, padded with slashes to `length` bytes, as in
+/// `/data/bundle////a`. It is `None` if the path does not fit.
 fn padded(base: &Path, side: SideId, length: usize) -> Option<Vec<u8>> {
     let (base, name) = (base.as_os_str().as_bytes(), side_folder(side));
     let slashes = length
@@ -175,9 +186,10 @@ fn padded(base: &Path, side: SideId, length: usize) -> Option<Vec<u8>> {
     Some([base, &b"/".repeat(slashes), name.as_bytes()].concat())
 }
 
-/// Keeps the file's time and mode, which Python and make go by.
+/// Overwrites each of the `old` paths in a file with `new`. The file keeps its mode and its
+/// modification time, which Python and make rely on.
 fn rewrite(path: &Path, old: &[Vec<u8>], new: &[u8]) -> io::Result<()> {
-    // The program may have removed or replaced it since.
+    // The program may have removed or replaced the file since it was built.
     let Some(metadata) = path
         .symlink_metadata()
         .ok()
@@ -185,8 +197,9 @@ fn rewrite(path: &Path, old: &[Vec<u8>], new: &[u8]) -> io::Result<()> {
     else {
         return Ok(());
     };
-    // In an image it may be root's, and open to all.
-    let is_ours = std::fs::set_permissions(
+    // In an image the file may belong to root but be writable by all, and then its mode cannot be
+    // set.
+    let can_set_mode = std::fs::set_permissions(
         path,
         PermissionsExt::from_mode(metadata.permissions().mode() | 0o600),
     )
@@ -199,14 +212,15 @@ fn rewrite(path: &Path, old: &[Vec<u8>], new: &[u8]) -> io::Result<()> {
     }
     #[cfg(target_os = "macos")]
     sign_again(path)?;
-    if !is_ours {
+    if !can_set_mode {
         return Ok(());
     }
     file.set_modified(metadata.modified()?)?;
     std::fs::set_permissions(path, metadata.permissions())
 }
 
-/// macOS kills a program whose bytes do not fit the signature that its linker gave it.
+/// Signs a changed Mach-O file again. macOS kills a program whose bytes do not match the signature
+/// that its linker gave it.
 #[cfg(target_os = "macos")]
 fn sign_again(path: &Path) -> io::Result<()> {
     const MACH_O: [[u8; 4]; 2] = [[0xcf, 0xfa, 0xed, 0xfe], [0xca, 0xfe, 0xba, 0xbe]];
@@ -228,7 +242,8 @@ fn offsets(path: &Path, needle: &[u8]) -> io::Result<Vec<u64>> {
     Ok(found)
 }
 
-/// Gives `visit` each chunk with its offset. Any `length` bytes in a row lie whole in exactly one.
+/// Calls `visit` with each chunk of the file and its offset. The chunks overlap so that any
+/// `length` consecutive bytes lie wholly inside exactly one.
 fn in_chunks(path: &Path, length: usize, mut visit: impl FnMut(u64, &[u8])) -> io::Result<()> {
     let mut file = File::open(path)?;
     let mut buffer = Vec::new();
@@ -270,15 +285,15 @@ mod tests {
     #[test]
     fn a_path_is_found_across_the_edge_of_a_chunk() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let places = [0, CHUNK - 3, 2 * CHUNK - 7, 2 * CHUNK];
-        for place in places {
-            file.as_file().write_all_at(b"/a/path", place).unwrap();
+        let positions = [0, CHUNK - 3, 2 * CHUNK - 7, 2 * CHUNK];
+        for position in positions {
+            file.as_file().write_all_at(b"/a/path", position).unwrap();
         }
-        assert_eq!(offsets(file.path(), b"/a/path").unwrap(), places);
+        assert_eq!(offsets(file.path(), b"/a/path").unwrap(), positions);
     }
 
     #[test]
-    fn a_change_that_was_cut_short_is_finished_by_the_next() {
+    fn an_interrupted_rewrite_is_finished_by_the_next() {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
         let side = root.join("a");

@@ -1,4 +1,6 @@
-//! What each side has been launched with, which tells whether their caches are equally warm.
+//! Records which settings each side of a bundle has been launched with. Launches fill caches, such
+//! as those of compiled kernels, so the record tells whether a side's caches are cold and whether
+//! all sides' are equally warm.
 
 use super::layout::side_folder;
 use crate::model::{SideId, Vars};
@@ -12,6 +14,8 @@ use std::path::{Path, PathBuf};
 
 const FILE_NAME: &str = "launched";
 
+/// Tracks how warm each side's caches are, through a file in the side's folder that lists the
+/// settings it has been launched with.
 pub struct Warmth<'a> {
     root: &'a Path,
     noted: HashSet<(SideId, String)>,
@@ -33,7 +37,8 @@ impl<'a> Warmth<'a> {
         self.root.join(side_folder(side)).join(FILE_NAME)
     }
 
-    /// A launch that is cut short may already have filled a cache.
+    /// Records that a launch is starting. Even a launch that is interrupted may already have filled
+    /// a cache.
     pub fn note_start(&mut self, side: SideId, settings: &Vars) -> Result<()> {
         self.note(side, "started", settings)
     }
@@ -50,7 +55,8 @@ impl<'a> Warmth<'a> {
         let path = self.path(side);
         let file = File::options().create(true).append(true).open(&path);
         match file.and_then(|mut file| file.write_all(line.as_bytes())) {
-            // As in an image that is run by another user. No cache can be written there either.
+            // The bundle may be read-only, as in an image run by another user. No cache can be
+            // written there either.
             Err(error) if [PermissionDenied, ReadOnlyFilesystem].contains(&error.kind()) => Ok(()),
             written => written.with_context(|| format!("cannot write {}", path.display())),
         }
@@ -61,10 +67,13 @@ impl<'a> Warmth<'a> {
         notes.lines().map(String::from).collect()
     }
 
+    /// Returns whether `side` has yet to finish a launch with these settings.
     pub fn is_cold(&self, side: SideId, settings: &Vars) -> bool {
         !self.notes(side).contains(&note("ended", settings))
     }
 
+    /// Returns whether all `sides` have started and finished launches with the same settings as the
+    /// baseline.
     pub fn is_even(&self, mut sides: impl Iterator<Item = SideId>) -> bool {
         let baseline = self.notes(SideId::A);
         sides.all(|side| self.notes(side) == baseline)
@@ -76,7 +85,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sides_are_even_once_each_has_ended_what_any_has_started() {
+    fn sides_are_equally_warm_once_each_has_finished_what_any_has_started() {
         let root = tempfile::tempdir().unwrap();
         let sides = [SideId::A, SideId::B];
         sides
