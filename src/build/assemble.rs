@@ -134,7 +134,8 @@ async fn keys_and_lineages(build_plan: &Blueprint) -> Result<(PerSide<String>, P
     let key = |side| {
         let tools = toolchain.as_ref().zip(build_plan.script(side));
         let tools = tools.map(|(toolchain, script)| toolchain.fingerprint(script));
-        let digest = |fingerprint: String| text::digest(format!("{STORE_FORMAT} {fingerprint} {tools:?}"));
+        let digest =
+            |fingerprint: String| text::digest(format!("{STORE_FORMAT} {fingerprint} {tools:?}"));
         (
             digest(build_plan.fingerprint(side)),
             digest(build_plan.lineage(side)),

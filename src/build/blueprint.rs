@@ -128,8 +128,7 @@ impl Blueprint {
             scripts: PerSide::new(),
         };
         for side in plan.commits.keys() {
-            plan
-                .describe_side(side, request)
+            plan.describe_side(side, request)
                 .inspect_err(|_| recall(&plan.manifest.notes))?;
         }
         plan.note_relations();
@@ -423,7 +422,8 @@ impl Blueprint {
         let mut exported =
             self.source
                 .export(self.commits[side], tree, self.script(side).is_some())?;
-        self.ages(side).map_or(Ok(()), |file_times| file_times.apply_in(tree))?;
+        self.ages(side)
+            .map_or(Ok(()), |file_times| file_times.apply_in(tree))?;
         self.extras.lay_over(self.commits[side], tree)?;
         let replaced = self.extras.paths();
         exported

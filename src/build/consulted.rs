@@ -95,8 +95,10 @@ impl Consulted {
         let tools_that_locate_nvcc = [
             "cmake", "cargo", "pip", "pip3", "uv", "setup", "meson", "bazel",
         ];
-        let may_look_up_indirectly =
-            self.sought.contains("$") || tools_that_locate_nvcc.iter().any(|it| self.names.contains(*it));
+        let may_look_up_indirectly = self.sought.contains("$")
+            || tools_that_locate_nvcc
+                .iter()
+                .any(|it| self.names.contains(*it));
         self.sought.contains(compiler) || (compiler == "nvcc" && may_look_up_indirectly)
     }
 

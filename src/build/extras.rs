@@ -80,11 +80,13 @@ impl Extras {
                 }
                 extras.add_overlay(path, &found)?;
             } else {
-                let baseline_paths: HashSet<&PathBuf> = baseline_files.iter().map(|file| &file.path).collect();
+                let baseline_paths: HashSet<&PathBuf> =
+                    baseline_files.iter().map(|file| &file.path).collect();
                 for commit in &commits[SideId::B..] {
                     let files = source.files_under(*commit, path)?.into_iter();
-                    let added =
-                        files.filter(|file| !file.is_submodule() && !baseline_paths.contains(&file.path));
+                    let added = files.filter(|file| {
+                        !file.is_submodule() && !baseline_paths.contains(&file.path)
+                    });
                     extras
                         .intruders
                         .entry(*commit)

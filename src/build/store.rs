@@ -46,7 +46,10 @@ impl Store {
         };
         let generation_file = folder.with_extension("era");
         if force {
-            folders::replace_file(&generation_file, uuid::Uuid::new_v4().to_string().as_bytes())?;
+            folders::replace_file(
+                &generation_file,
+                uuid::Uuid::new_v4().to_string().as_bytes(),
+            )?;
         }
         let era = std::fs::read_to_string(generation_file).unwrap_or_default();
         Ok(Store { folder, era })

@@ -35,7 +35,9 @@ fn is_among<S: AsRef<str>>(file: &Path, paths: impl IntoIterator<Item = S>) -> b
                 .filter(|part| *part != Component::CurDir),
         )
     };
-    paths.into_iter().any(|path| file.starts_with(normalise(path)))
+    paths
+        .into_iter()
+        .any(|path| file.starts_with(normalise(path)))
 }
 
 /// Snapshots the working tree, and replaces HEAD with the snapshot in `commits` for each side that

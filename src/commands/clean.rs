@@ -36,7 +36,11 @@ pub fn clean(should_remove: bool) -> Result<()> {
         "count",
         "size",
         "in use",
-        if should_remove { "removed" } else { "to remove" },
+        if should_remove {
+            "removed"
+        } else {
+            "to remove"
+        },
     ]);
     for kind in KINDS {
         let (all, free) = (

@@ -91,7 +91,9 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
         .unwrap_or_default();
     let is_bench_comment = |it: &&Value| {
         it["user"]["login"] == user["login"].as_str().unwrap_or(ACTIONS)
-            && it["body"].as_str().is_some_and(|it| it.starts_with(&marker))
+            && it["body"]
+                .as_str()
+                .is_some_and(|it| it.starts_with(&marker))
     };
     for number in numbers {
         let thread = format!("{repository}/issues/{number}/comments");

@@ -245,7 +245,10 @@ fn likeness(request: &SearchRequest, build_plan: &Blueprint) -> String {
         ..
     } = &request.elsewhere;
     let machine = match places.first() {
-        Some(place) => format!("{} {:?} {:?}", place.name, job_options.gpu_model, job_options.gpus.0),
+        Some(place) => format!(
+            "{} {:?} {:?}",
+            place.name, job_options.gpu_model, job_options.gpus.0
+        ),
         None => crate::launch::machine::describe(None).name,
     };
     text::digest(format!(

@@ -20,7 +20,8 @@ impl SetAside {
             return Ok(None);
         }
         let mut backup = path.clone();
-        backup.as_mut_os_string()
+        backup
+            .as_mut_os_string()
             .push(format!(".before-try-{:08x}", fastrand::u32(..)));
         std::fs::rename(&path, &backup)
             .with_context(|| format!("cannot set {} aside", path.display()))?;

@@ -317,7 +317,8 @@ impl Onlooker for Misses<'_> {
             } else {
                 0.0
             };
-            let similarity = strsim::sorensen_dice(&miss.words, &letters.to_lowercase()) + digit_bonus;
+            let similarity =
+                strsim::sorensen_dice(&miss.words, &letters.to_lowercase()) + digit_bonus;
             let rank = miss
                 .nearest
                 .partition_point(|(other, _)| *other >= similarity);

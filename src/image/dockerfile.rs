@@ -37,7 +37,10 @@ impl Bases {
         let rust = (builds_rust && given.is_none()).then(|| RUST_IMAGE.to_owned());
         Bases {
             run: custom_base.unwrap_or(run).to_owned(),
-            build: custom_build_base.or(custom_base).unwrap_or(build).to_owned(),
+            build: custom_build_base
+                .or(custom_base)
+                .unwrap_or(build)
+                .to_owned(),
             rust,
         }
     }

@@ -67,7 +67,11 @@ impl Labels {
 }
 
 /// Returns the labels for a new image. `content_digest` covers everything that goes into it.
-pub fn for_image(manifest: &Manifest, recipe: &Recipe, content_digest: String) -> HashMap<String, String> {
+pub fn for_image(
+    manifest: &Manifest,
+    recipe: &Recipe,
+    content_digest: String,
+) -> HashMap<String, String> {
     let ends = if recipe.runs_until_stopped() {
         "window"
     } else {

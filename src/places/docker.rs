@@ -102,7 +102,10 @@ impl Place for OnEngine {
     async fn news(&mut self) -> Result<News, Failed> {
         let Container {
             docker, name, log, ..
-        } = self.container.as_mut().expect("the container has been started");
+        } = self
+            .container
+            .as_mut()
+            .expect("the container has been started");
         log.get_or_insert_with(|| ResumedLog::of(docker, name))
             .news()
             .await

@@ -102,7 +102,9 @@ impl ResumedLog {
             &mut self.read[stream as usize],
         );
         let bytes: &[u8] = chunk.as_ref();
-        let new = bytes.get(*delivered - *received..).filter(|new| !new.is_empty());
+        let new = bytes
+            .get(*delivered - *received..)
+            .filter(|new| !new.is_empty());
         *received += bytes.len();
         *delivered = (*delivered).max(*received);
         self.heard = Instant::now();

@@ -204,7 +204,8 @@ fn result_in(log: &str) -> Option<Result<Record, Failed>> {
 fn conclude(log: &Log, cause: &str) -> Result<Record, Failed> {
     result_in(&log.text).unwrap_or_else(|| {
         let failed = || Failed::new(format!("{cause}{}", protocol::quoted_end(&log.text)));
-        let is_printed_by_runner = log.text.contains(packed::MARK) || !log.text.contains(steps::MARK);
+        let is_printed_by_runner =
+            log.text.contains(packed::MARK) || !log.text.contains(steps::MARK);
         log.salvage()
             .filter(|_| is_printed_by_runner)
             .ok_or_else(failed)

@@ -72,7 +72,9 @@ impl Invocation {
                 RunOption::Set { name, value } if may_split(&value) => {
                     sets.push(format!("{name}={}", value.expose()))
                 }
-                RunOption::Sweep(axis) if sweeps_need_variable => sweeps.push(axis.expose().to_owned()),
+                RunOption::Sweep(axis) if sweeps_need_variable => {
+                    sweeps.push(axis.expose().to_owned())
+                }
                 option => invocation
                     .arguments
                     .extend(option.words().iter().map(|word| Secret::new(word.expose()))),

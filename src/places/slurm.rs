@@ -192,7 +192,8 @@ impl Allocation {
             self.order.time_limit().as_secs().div_ceil(60).max(1),
             self.most_minutes().await,
         );
-        let is_user_limit = self.order.options.time_limit.is_some() && self.order.spec.aim.is_none();
+        let is_user_limit =
+            self.order.options.time_limit.is_some() && self.order.spec.aim.is_none();
         self.asks_for_too_long = is_user_limit && wanted > limit;
         if is_user_limit {
             wanted
@@ -214,7 +215,8 @@ impl Allocation {
             .lines()
             .filter_map(|it| it.split_once(' '))
             .filter(|it| is_selected(it.0));
-        selected.filter_map(|it| whole_minutes(it.1))
+        selected
+            .filter_map(|it| whole_minutes(it.1))
             .fold(u64::MAX, u64::min)
             .max(1)
     }
@@ -326,7 +328,8 @@ impl Carrier for Allocation {
         let is_confirmed = self.asks_for_too_long || self.queue.waited() > SCHEDULERS_PASS;
         match state.strip_prefix("PENDING (") {
             Some(reason)
-                if is_for_good(reason) || (is_confirmed && reason.starts_with("PartitionConfig")) =>
+                if is_for_good(reason)
+                    || (is_confirmed && reason.starts_with("PartitionConfig")) =>
             {
                 bail!(
                     "it is {state}, and can never start; ask for what the partition allows, with --time-limit, --gpus, --cpus or --account"
@@ -358,12 +361,16 @@ impl Carrier for Allocation {
     async fn why_ended(&mut self, stderr_tail: &str) -> String {
         let state = self.job_field("%T").await.unwrap_or_default();
         match &*state {
-            _ if stderr_tail.contains("Unable to allocate") || stderr_tail.contains("unrecognized option") => {
+            _ if stderr_tail.contains("Unable to allocate")
+                || stderr_tail.contains("unrecognized option") =>
+            {
                 "Slurm refused the job; `sinfo -o '%P %G %c %l'` shows what its partitions have"
                     .into()
             }
             _ if state == "TIMEOUT" || stderr_tail.contains("TIME LIMIT") => OUT_OF_TIME.into(),
-            _ if state == "PREEMPTED" || stderr_tail.contains("PREEMPTION") => "it was pre-empted".into(),
+            _ if state == "PREEMPTED" || stderr_tail.contains("PREEMPTION") => {
+                "it was pre-empted".into()
+            }
             "OUT_OF_MEMORY" => "it ran out of memory; ask for more with --memory".into(),
             "" | "RUNNING" | "COMPLETING" | "COMPLETED" => "Slurm ended the job".into(),
             state => format!("Slurm ended the job: {state}"),

@@ -157,8 +157,7 @@ fn next_lead(map: &Map) -> Option<Gap> {
     };
     let profiles = Profiles::of(map);
     let gaps = profiles.leads().filter(wants_more);
-    gaps
-        .max_by(|one, other| one.link.size().total_cmp(&other.link.size()))
+    gaps.max_by(|one, other| one.link.size().total_cmp(&other.link.size()))
         .cloned()
 }
 

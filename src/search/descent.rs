@@ -74,7 +74,8 @@ impl<L: Lab> Searcher<'_, L> {
         gap: &Gap,
         result_slot: impl Fn(&mut Search) -> &mut Course,
     ) -> Result<BTreeSet<usize>, Stop> {
-        let obvious_size = (PLAIN_MARGINS * margin(map)).max(PLAIN_SCATTERS * gap.link.variance.sqrt());
+        let obvious_size =
+            (PLAIN_MARGINS * margin(map)).max(PLAIN_SCATTERS * gap.link.variance.sqrt());
         let mut pending = vec![Lead {
             from: gap.from,
             to: gap.to,
@@ -86,10 +87,16 @@ impl<L: Lab> Searcher<'_, L> {
         while let Some(suspected) = pending.pop() {
             let narrowed = self.halve(map, gap, suspected, &result_slot).await?;
             positions.extend(narrowed.points);
-            for Surprise { middle, lead: suspected } in narrowed.surprises {
+            for Surprise {
+                middle,
+                lead: suspected,
+            } in narrowed.surprises
+            {
                 // Only changes smaller than the step that was found are followed. Larger ones
                 // suggest a slope, where each skipped half holds more than the one commit reached.
-                if suspects < MOST_SUSPECTS && (obvious_size..narrowed.step).contains(&suspected.change.abs()) {
+                if suspects < MOST_SUSPECTS
+                    && (obvious_size..narrowed.step).contains(&suspected.change.abs())
+                {
                     suspects += 1;
                     pending.push(suspected);
                 } else {
@@ -144,7 +151,9 @@ impl<L: Lab> Searcher<'_, L> {
                 map.likely = Some([suspected.from, suspected.to]);
             }
             *result_slot(&mut self.search) = Profiles::of(map).course(SearchKind::Bisection);
-            if suspected.change.abs() <= margin && map.line.between(suspected.from, suspected.to).is_some() {
+            if suspected.change.abs() <= margin
+                && map.line.between(suspected.from, suspected.to).is_some()
+            {
                 return Ok(Descent {
                     points: [suspected.from, suspected.to].into(),
                     step: 0.0,

@@ -59,7 +59,8 @@ impl Line {
         let is_at_an_edge = |range: &&[usize]| range[0] == from || range[1] == to;
         let tries_for_edges = 2 * (to - from).ilog2() as usize;
         let may_go_inside = broken.len() < tries_for_edges + MOST_INNER_FAILURES;
-        untried.filter(|range| may_go_inside || is_at_an_edge(range))
+        untried
+            .filter(|range| may_go_inside || is_at_an_edge(range))
             .max_by_key(|range| (is_at_an_edge(range), range[1] - range[0]))
             .map(|range| range[0].midpoint(range[1]))
     }

@@ -260,35 +260,38 @@ impl<'a, L: Lab> Searcher<'a, L> {
             metric: self.metric.clone(),
             question: Question::Links,
         };
-        let (id, chosen_among) =
-            match (goal.metric_among(metrics), &self.metric, &ranked(record)[..]) {
-                (Some(id), ..) => (id, None),
-                (None, None, all @ [(first, _), rest @ ..]) => {
-                    let changed = rest.iter().filter(|(_, has_changed)| *has_changed);
-                    let names = changed.map(|(id, _)| metrics[*id].name.clone()).collect();
-                    (*first, Some((all.len(), names)))
-                }
-                (None, None, []) => {
-                    anyhow::bail!("the ends have no row in common; choose closer ones")
-                }
-                (None, Some(name), _) => {
-                    let names = Vec::from_iter(
-                        metrics
-                            .iter()
-                            .take(ROWS_LISTED)
-                            .map(|it| text::printable(&it.name)),
-                    );
-                    let more = if metrics.len() > ROWS_LISTED {
-                        ", and more that `bench try` shows"
-                    } else {
-                        ""
-                    };
-                    return Err(refusal!(
-                        "--metric `{name}` names no single row; they are: {}{more}",
-                        names.join(", ")
-                    ));
-                }
-            };
+        let (id, chosen_among) = match (
+            goal.metric_among(metrics),
+            &self.metric,
+            &ranked(record)[..],
+        ) {
+            (Some(id), ..) => (id, None),
+            (None, None, all @ [(first, _), rest @ ..]) => {
+                let changed = rest.iter().filter(|(_, has_changed)| *has_changed);
+                let names = changed.map(|(id, _)| metrics[*id].name.clone()).collect();
+                (*first, Some((all.len(), names)))
+            }
+            (None, None, []) => {
+                anyhow::bail!("the ends have no row in common; choose closer ones")
+            }
+            (None, Some(name), _) => {
+                let names = Vec::from_iter(
+                    metrics
+                        .iter()
+                        .take(ROWS_LISTED)
+                        .map(|it| text::printable(&it.name)),
+                );
+                let more = if metrics.len() > ROWS_LISTED {
+                    ", and more that `bench try` shows"
+                } else {
+                    ""
+                };
+                return Err(refusal!(
+                    "--metric `{name}` names no single row; they are: {}{more}",
+                    names.join(", ")
+                ));
+            }
+        };
         let metric = &metrics[id];
         if self.search.followed.is_none() {
             if chosen_among.is_some() {

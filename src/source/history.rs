@@ -41,7 +41,9 @@ impl History {
             let commit = objects.find_commit(id)?;
             // The raw header still lists the parents that a shallow clone hides.
             let parents_in_header = commit.raw_header_bytes().split(|byte| *byte == b'\n');
-            let parents_in_header = parents_in_header.filter(|line| line.starts_with(b"parent ")).count();
+            let parents_in_header = parents_in_header
+                .filter(|line| line.starts_with(b"parent "))
+                .count();
             if commit
                 .parent_ids()
                 .filter(|parent| store.exists(*parent))

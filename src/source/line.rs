@@ -27,7 +27,10 @@ impl Source {
         let leads_to_start = |it: &Oid| *it == start || later.contains(it);
         let mut chain = back_from((end, new.name.clone()), |id| {
             let parents = Vec::from_iter(objects.find_commit(id)?.parent_ids());
-            let next = parents.iter().position(leads_to_start).filter(|_| id != start);
+            let next = parents
+                .iter()
+                .position(leads_to_start)
+                .filter(|_| id != start);
             Ok(next.map(|number| (number, parents[number])))
         })?;
         chain[0].1.clone_from(&old.name);

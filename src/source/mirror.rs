@@ -30,7 +30,8 @@ pub fn pull_refs(number: &str) -> [String; 3] {
 pub fn pull_request(name: &str) -> Option<&str> {
     let full = format!("refs/{}", name.trim_start_matches("refs/"));
     let number = name.trim_start_matches("refs/").split('/').nth(1)?;
-    let is_pull_request = name.strip_prefix("pr/") == Some(number) || pull_refs(number).contains(&full);
+    let is_pull_request =
+        name.strip_prefix("pr/") == Some(number) || pull_refs(number).contains(&full);
     (is_pull_request && number.parse::<u64>().is_ok()).then_some(number)
 }
 
@@ -152,10 +153,9 @@ impl Mirror {
         ];
         // An old ref `fix` blocks a new `fix/x`, so delete all refs and try again. A refused
         // connection can have the same error class, but its message names no ref.
-        if fetched
-            .as_ref()
-            .is_err_and(|it| local_error_classes.contains(&it.class()) && it.message().contains("refs/"))
-        {
+        if fetched.as_ref().is_err_and(|it| {
+            local_error_classes.contains(&it.class()) && it.message().contains("refs/")
+        }) {
             let refs = self.repository.path().join("refs");
             folders::remove(&self.repository.path().join("packed-refs"))?;
             for kind in std::fs::read_dir(refs)? {

@@ -264,8 +264,11 @@ impl Source {
         );
         let only_in = |one: &[(String, Oid)], other: &[(String, Oid)]| {
             let other_contents: HashSet<Oid> = other.iter().map(|(_, content)| *content).collect();
-            let unmatched = one.iter().filter(|(_, content)| !other_contents.contains(content));
-            unmatched.map(|(path, _)| last_part(path))
+            let unmatched = one
+                .iter()
+                .filter(|(_, content)| !other_contents.contains(content));
+            unmatched
+                .map(|(path, _)| last_part(path))
                 .collect::<BTreeSet<_>>()
         };
         Ok(only_in(&a, &b).union(&only_in(&b, &a)).cloned().collect())

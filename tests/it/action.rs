@@ -15,7 +15,10 @@ fn step(project: &Project, name: &str, variables: &[(&str, &str)]) -> Ran {
         .display();
     let mut script = project.command(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/action"), name);
     script
-        .env("PATH", format!("{bench_folder}:{}", std::env::var("PATH").unwrap()))
+        .env(
+            "PATH",
+            format!("{bench_folder}:{}", std::env::var("PATH").unwrap()),
+        )
         .env("RUNNER_TEMP", project.path("tmp"));
     script
         .env("GITHUB_PATH", project.path("path"))

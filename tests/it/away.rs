@@ -210,9 +210,13 @@ impl Running {
     /// Sends a signal to `bench` itself, which may be a child of the `nsenter` that was spawned.
     pub fn send(&self, signal: Signal) {
         let spawned = self.child.id();
-        let read = |file: String| std::fs::read_to_string(format!("/proc/{spawned}/{file}")).unwrap();
+        let read =
+            |file: String| std::fs::read_to_string(format!("/proc/{spawned}/{file}")).unwrap();
         let id = match read("comm".into()).trim() {
-            "nsenter" => read(format!("task/{spawned}/children")).trim().parse().unwrap(),
+            "nsenter" => read(format!("task/{spawned}/children"))
+                .trim()
+                .parse()
+                .unwrap(),
             _ => spawned as i32,
         };
         nix::sys::signal::kill(nix::unistd::Pid::from_raw(id), signal).unwrap();
@@ -321,6 +325,7 @@ fn unknown_places_and_options_that_do_not_suit_the_place_are_refused() {
     ] {
         place.compare(options).refuses(cause);
     }
-    place.run("bisect main new --on ssh://a --on ssh://b")
+    place
+        .run("bisect main new --on ssh://a --on ssh://b")
         .refuses("one --on");
 }

@@ -117,7 +117,8 @@ fn a_single_change_is_found_in_few_builds_and_the_search_is_saved() {
         "found commit=21 delta_pct=-20.0 verdict=slower"
     );
     assert!(history.builds() <= 8, "{}", history.builds());
-    history.project
+    history
+        .project
         .run("list")
         .says(&format!("found {}", history.ids[21]));
 }
@@ -160,7 +161,8 @@ fn into_merges_finds_the_commit_inside_a_merged_branch() {
     let mut history = Line::of("100 100");
     let project = &history.project;
     for speed in ["100\n", "50\n", "50\n"] {
-        history.ids
+        history
+            .ids
             .push(project.commit("topic", &[("speed", speed)])[..7].to_owned());
     }
     project.commit("main", &[("other", "")]);
@@ -172,7 +174,8 @@ fn into_merges_finds_the_commit_inside_a_merged_branch() {
     );
     assert_eq!(
         history.told(
-            history.search("bisect --into-merges")
+            history
+                .search("bisect --into-merges")
                 .never_says("does not account")
         ),
         "found commit=3 delta_pct=-50.0 verdict=slower merge=5"
@@ -218,7 +221,8 @@ fn an_interrupted_search_resumes_without_building_again() {
 fn too_little_time_is_undecided() {
     let history = Line::of(&runs(&[(11, "100"), (5, "120")]));
     let summary = history.told(
-        history.search("bisect --max-time 0.001s")
+        history
+            .search("bisect --max-time 0.001s")
             .says("the same command goes on"),
     );
     assert!(
@@ -320,7 +324,8 @@ fn a_history_marks_its_steps() {
         ("markdown", "| 8 |"),
         ("json", "\"history\""),
     ] {
-        history.project
+        history
+            .project
             .run(&format!("report last --format {format}"))
             .exits(0)
             .says(expected);
@@ -377,7 +382,10 @@ fn clear_changes_are_confirmed_together_and_none_is_lost() {
         );
     }
     counts.sort_unstable();
-    assert_eq!(counts[4], 2, "expected one survey of the ends and one of both changes: {counts:?}");
+    assert_eq!(
+        counts[4], 2,
+        "expected one survey of the ends and one of both changes: {counts:?}"
+    );
 }
 
 #[test]

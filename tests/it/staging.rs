@@ -161,7 +161,11 @@ fn without_the_probe_cold_sides_never_overlap() {
     ran.exits(0).never_says("side by side");
     let log = project.read("log");
     assert_no_work_overlaps_anything(&log);
-    assert_eq!(log.len() % 4, 0, "both sides should get the same number of launches");
+    assert_eq!(
+        log.len() % 4,
+        0,
+        "both sides should get the same number of launches"
+    );
 }
 
 #[test]

@@ -16,7 +16,11 @@ fn the_workflows_are_valid_and_give_a_fork_no_secret() {
         include_str!("../../.github/workflows/test.yml"),
         include_str!("../../.github/workflows/release.yml"),
     ];
-    for (number, workflow) in [compare, comment].iter().chain(&project_workflows).enumerate() {
+    for (number, workflow) in [compare, comment]
+        .iter()
+        .chain(&project_workflows)
+        .enumerate()
+    {
         // Refer to the action by a local path, so that actionlint checks its inputs too.
         project.write(
             &format!("repo/.github/workflows/{number}.yml"),

@@ -118,16 +118,19 @@ fn an_image_runs_by_its_digest_as_any_user() {
     let space = Space::new();
     let (place, registry) = (&space.away, Registry::beside(&space.away, "kubernetes"));
     let writes = "--repeats 1 --env 'MINE=$(HOME)' --set 'check=[ \"$MINE\" = \\$\\(HOME\\) ] && touch written ~/written'";
-    place.compare(&format!("{} {writes}", registry.options()))
+    place
+        .compare(&format!("{} {writes}", registry.options()))
         .gives("b_value=110");
-    place.project
+    place
+        .project
         .run("prepare main new --workdir ../bundle --build 'echo $PWD >place'")
         .exits(0);
-    place.run(&format!(
-        "run --image {} {writes}",
-        registry.publish(&place.project, "--bundle ../bundle")
-    ))
-    .gives("b_value=110");
+    place
+        .run(&format!(
+            "run --image {} {writes}",
+            registry.publish(&place.project, "--bundle ../bundle")
+        ))
+        .gives("b_value=110");
 
     let run = format!(
         "run --image {}",
@@ -152,26 +155,33 @@ fn an_image_runs_by_its_digest_as_any_user() {
 fn what_can_never_start_fails_with_its_cause() {
     let space = Space::new();
     let (place, registry) = (&space.away, Registry::beside(&space.away, "kubernetes"));
-    place.compare(&format!("--pod-image {}/absent:1", registry.address))
+    place
+        .compare(&format!("--pod-image {}/absent:1", registry.address))
         .fails("not found")
         .says("--pull-secret");
-    place.compare("--runtime-class absent")
+    place
+        .compare("--runtime-class absent")
         .fails("RuntimeClass \"absent\" not found");
     place.project.write("class.json", r#"{"apiVersion":"node.k8s.io/v1","kind":"RuntimeClass","metadata":{"name":"hollow"},"handler":"hollow"}"#);
     space.admin("apply -f ../class.json");
-    place.compare("--runtime-class hollow")
+    place
+        .compare("--runtime-class hollow")
         .fails("no runtime for");
-    place.compare("--service-account absent")
+    place
+        .compare("--service-account absent")
         .fails("serviceaccount \"absent\" not found");
-    place.compare("--gpus 3")
+    place
+        .compare("--gpus 3")
         .fails("Insufficient nvidia.com/gpu")
         .says("no node would do");
-    place.compare("--gpu-model a100 --queue-timeout 3")
+    place
+        .compare("--gpu-model a100 --queue-timeout 3")
         .fails("did not start within 3s")
         .says("node affinity");
     space.admin("create quota none --hard requests.nvidia.com/gpu=0");
     place.compare("").fails("exceeded quota");
-    place.run("compare main new --on k8s:test/default")
+    place
+        .run("compare main new --on k8s:test/default")
         .exits(1)
         .says("gives the Role");
     place.is_left_clean();
@@ -196,7 +206,8 @@ fn a_busy_gpu_is_waited_for_and_only_our_own_jobs_are_removed() {
             "label job {job} app.kubernetes.io/managed-by=bench"
         ));
     }
-    place.run("clean --yes")
+    place
+        .run("clean --yes")
         .exits(0)
         .says(&format!("{name} is in use"))
         .says(&format!("{left} was removed"));

@@ -38,16 +38,18 @@ pub fn cluster() -> (Away, MutexGuard<'static, ()>) {
 fn a_job_gives_the_known_result_on_the_gpu_that_it_was_given() {
     let (place, _turn) = cluster();
     place.gives_the_known_result("compare main new");
-    place.compare("--repeats 1 --set 'check=[ \"${CUDA_VISIBLE_DEVICES-unset}$MY_TOKEN\" = \"\" ]'")
+    place
+        .compare("--repeats 1 --set 'check=[ \"${CUDA_VISIBLE_DEVICES-unset}$MY_TOKEN\" = \"\" ]'")
         .gives("b_value=110")
         .never_says("gres");
     place.shell("sbatch --gres=gpu:1 -o /dev/null --wrap 'sleep 600'; until squeue -ht R | grep -q .; do sleep 0.2; done");
     let check =
         "--set 'check=[ $CUDA_VISIBLE_DEVICES$SLURM_JOB_ACCOUNT$SLURM_CPUS_PER_TASK = 1lab3 ]'";
-    place.compare(&format!(
-        "--repeats 1 --gpu-model h100 --account lab --pin {check}"
-    ))
-    .gives("b_value=110");
+    place
+        .compare(&format!(
+            "--repeats 1 --gpu-model h100 --account lab --pin {check}"
+        ))
+        .gives("b_value=110");
     place.shell("scancel --user root");
     let ran = place.compare("--on slurm:short").exits(0).says("--time=5 ");
     assert_eq!(ran.rows("machine").len(), 1);
@@ -79,15 +81,19 @@ fn an_image_runs_by_apptainer() {
 #[ignore = "needs Slurm"]
 fn a_queue_is_waited_for_and_what_can_never_start_fails() {
     let (mut place, _turn) = cluster();
-    place.compare("--gpus 3")
+    place
+        .compare("--gpus 3")
         .fails("Requested node configuration is not available");
-    place.compare("--gpu-model a100")
+    place
+        .compare("--gpu-model a100")
         .fails("Slurm refused the job");
-    place.compare("--time-limit 2h")
+    place
+        .compare("--time-limit 2h")
         .fails("PENDING (Partition")
         .says("can never start");
     place.shell("sbatch --gres=gpu:2 -J other -o /dev/null --wrap 'sleep 600'");
-    place.compare("--gpus 1 --queue-timeout 4")
+    place
+        .compare("--gpus 1 --queue-timeout 4")
         .fails("did not start within 4s (PENDING");
     let queued = || place.start("compare main new --gpus 1 --max-time 2", "PENDING");
     queued().signal(Signal::SIGINT).exits(130);
@@ -102,7 +108,8 @@ fn a_queue_is_waited_for_and_what_can_never_start_fails() {
     place.shell(&format!(
         "for name in {left} {foreign}; do sbatch -H -J $name -o /dev/null --wrap true; done"
     ));
-    place.run("clean --yes")
+    place
+        .run("clean --yes")
         .exits(0)
         .says(&format!("{name} is in use"))
         .says(&format!("{left} was removed"));

@@ -109,25 +109,31 @@ fn a_private_repository_is_fetched_with_the_ssh_agents_key() {
 #[ignore = "needs sshd"]
 fn a_host_gives_the_known_result_and_is_sent_only_what_it_lacks() {
     let (place, _sshd) = host();
-    place.compare("--repeats 1")
+    place
+        .compare("--repeats 1")
         .gives("b_value=110")
         .says("sending the runner")
         .says("sending what it lacks");
-    place.compare("--repeats 1")
+    place
+        .compare("--repeats 1")
         .gives("b_value=110")
         .never_says("sending");
     place.gives_the_known_result("compare main new");
-    place.run("compare new main --fail-if-slower 1 --repeats 3")
+    place
+        .run("compare new main --fail-if-slower 1 --repeats 3")
         .exits(3);
-    place.compare("--env API_TOKEN=hunter22 --set 'check=echo $API_TOKEN; false'")
+    place
+        .compare("--env API_TOKEN=hunter22 --set 'check=echo $API_TOKEN; false'")
         .fails("[hidden]")
         .never_says("hunter22");
     place.compare("--repeats 1 --gpus 1 --env 'MINE=a b' --set 'check=[ \"$MINE$CUDA_VISIBLE_DEVICES\" = \"a b1\" ]'").gives("b_value=110");
     let remote = format!("--repo box:{}", place.project.path("repo").display());
-    place.compare(&format!("--repeats 1 {remote}"))
+    place
+        .compare(&format!("--repeats 1 {remote}"))
         .gives("b_value=110")
         .says("fetching");
-    place.project
+    place
+        .project
         .run("prepare main new --workdir ../bundle")
         .exits(0);
     place.run("run --repeats 1").gives("b_value=110");
@@ -155,7 +161,8 @@ fn hosts_run_concurrently_and_one_that_fails_affects_no_other() {
         ),
         ["box", "box#2", "box1"]
     );
-    place.project
+    place
+        .project
         .run("report ../all.json --fail-if-slower 50")
         .exits(4)
         .says("dead was to measure this too");
@@ -176,7 +183,8 @@ fn an_interrupted_run_gives_a_partial_result_and_leaves_nothing() {
 
     let running = place.under_way("compare main new");
     place.run("clean --yes").exits(0).says("is in use");
-    place.project
+    place
+        .project
         .compare("--repeats 1")
         .gives("b_value=110")
         .never_says("waiting for it");
@@ -188,7 +196,8 @@ fn an_interrupted_run_gives_a_partial_result_and_leaves_nothing() {
     place.shell(&format!(
         "mkdir -p ../far/bench/received/jobs/{name}/bundle"
     ));
-    place.run("clean")
+    place
+        .run("clean")
         .exits(0)
         .says(&format!("{name} was left behind"));
     place.run("clean --yes").exits(0).says("was removed");
@@ -216,11 +225,13 @@ fn a_bundle_keeps_its_paths_and_names_what_a_host_lacks() {
         format!("--repeats 1 --build 'cc prog.c -o prog -DDATA=\\\"$PWD/speed\\\" {library}'");
     place.compare(&build).gives("a_value=100 b_value=110");
     std::fs::remove_file(library).unwrap();
-    place.compare(&build)
+    place
+        .compare(&build)
         .fails("libhere.so")
         .says("built on another machine");
     project.write("foreign", "#!/not/found\n");
-    place.compare(&format!("{build} --runner ../foreign"))
+    place
+        .compare(&format!("{build} --runner ../foreign"))
         .fails("does not start there");
 }
 

@@ -54,14 +54,13 @@ fn the_official_client_works_against_the_mock_and_sends_the_same_requests_as_ben
 
     let theirs = std::mem::take(&mut mock.service().requests);
     Ran::from(
-        mock
-            .rent(
-                &project,
-                "public",
-                "--gpu-model RTX_4090 --yes -- --repeats 2",
-            )
-            .output()
-            .unwrap(),
+        mock.rent(
+            &project,
+            "public",
+            "--gpu-model RTX_4090 --yes -- --repeats 2",
+        )
+        .output()
+        .unwrap(),
     )
     .gives("delta_pct=+100.0");
     let ours = std::mem::take(&mut mock.service().requests);

@@ -105,7 +105,8 @@ impl Unit {
                 parts,
                 is_a_library,
                 is_a_build_script,
-                dependencies: dep_info_file.and_then(|it| fs::read_to_string(profile.join(it)).ok()),
+                dependencies: dep_info_file
+                    .and_then(|it| fs::read_to_string(profile.join(it)).ok()),
             })
         };
         names(FINGERPRINTS.as_ref())
@@ -176,15 +177,16 @@ impl Seed<'_> {
             return Ok(0);
         };
         let mut created = Vec::new();
-        let copied =
-            Seed::between([from, entry], old, &new, script).and_then(|seed| seed.copy(&mut created));
+        let copied = Seed::between([from, entry], old, &new, script)
+            .and_then(|seed| seed.copy(&mut created));
         // The other entry is not locked, because a launch may hold its lock for a long time.
         // Instead, the copy is discarded if the entry's receipt changed meanwhile.
         match copied {
             Ok(count) if identity(&Receipt::path_in(from)) == Some(receipt) => Ok(count),
             outcome => {
                 tracing::debug!("{} could not serve: {outcome:?}", from.display());
-                created.iter()
+                created
+                    .iter()
                     .try_for_each(|it| folders::remove(it))
                     .map(|()| 0)
             }
@@ -253,7 +255,12 @@ impl Seed<'_> {
         let downloads = ["registry", "git"].map(|it| environment::cargo_home().join(it));
         let is_downloaded = |root: PathBuf| downloads.iter().any(|it| root.starts_with(it));
         let packages = |predicate: &dyn Fn(&Unit) -> bool| {
-            HashSet::<&str>::from_iter(units.iter().filter(|it| predicate(it)).map(|it| &*it.package))
+            HashSet::<&str>::from_iter(
+                units
+                    .iter()
+                    .filter(|it| predicate(it))
+                    .map(|it| &*it.package),
+            )
         };
         let downloaded = packages(&|it| it.sources().next().is_some_and(is_downloaded));
         let local = packages(&|it| it.sources().next().is_some_and(|it| !is_downloaded(it)));
@@ -267,14 +274,18 @@ impl Seed<'_> {
         let has_local_macros = units
             .iter()
             .any(|it| it.is_loaded_by_rustc() && local.contains(&*it.package));
-        let reuses_local_libraries = self.is_cargo_alone && is_only_rust_edited && !has_local_macros;
+        let reuses_local_libraries =
+            self.is_cargo_alone && is_only_rust_edited && !has_local_macros;
 
         let mut count = 0;
         for unit in &units {
             let package = &*unit.package;
             let sources = if downloaded.contains(package) && !local.contains(package) {
                 (!self.looks_at_the_tree(profile, unit)).then(Vec::new)
-            } else if unit.is_a_library && !with_build_script.contains(package) && reuses_local_libraries {
+            } else if unit.is_a_library
+                && !with_build_script.contains(package)
+                && reuses_local_libraries
+            {
                 self.unchanged_sources(profile, unit)
             } else {
                 None
@@ -335,7 +346,8 @@ impl Seed<'_> {
         let site = self.from.join(SIDE);
         let profile_folder = site.join(TREE).join(profile);
         outputs.chain(unit.dependencies.clone()).any(|output| {
-            output.replace(&*profile_folder.to_string_lossy(), "")
+            output
+                .replace(&*profile_folder.to_string_lossy(), "")
                 .contains(&*site.to_string_lossy())
                 || output.contains(&format!("{}/..", profile_folder.display()))
         })

@@ -62,7 +62,8 @@ impl<'a> Invocation<'a> {
         let name = Path::new(compiler).file_name()?.to_str()?;
         regex!(r"(^|-)(g?cc|[gc]\+\+|clang(\+\+)?|nvcc)(-[\d.]+)?$").find(name)?;
         let (mut reading, mut sources) = (Vec::new(), Vec::new());
-        let (mut compiles, mut wants_dep_file, mut object, mut dep_file) = (false, false, None, None);
+        let (mut compiles, mut wants_dep_file, mut object, mut dep_file) =
+            (false, false, None, None);
         let mut words = arguments.iter().map(String::as_str);
         while let Some(word) = words.next() {
             match word {
@@ -113,7 +114,8 @@ impl<'a> Invocation<'a> {
         if object.starts_with("/dev") || object == Path::new("-") {
             return None;
         }
-        let dep_file = wants_dep_file.then(|| dep_file.map_or(object.with_extension("d"), PathBuf::from));
+        let dep_file =
+            wants_dep_file.then(|| dep_file.map_or(object.with_extension("d"), PathBuf::from));
 
         let compiler = match compiler.contains('/') {
             true => std::path::absolute(compiler).ok()?,
@@ -152,8 +154,8 @@ impl<'a> Invocation<'a> {
         let relevant_variables = regex!(
             r"^(C?PATH|\w*INCLUDE\w*|\w*_PATH|(GCC|NVCC|CCC|CLANG|CUDA|PTXAS|MACOSX)\w*|SOURCE_DATE_EPOCH|SDKROOT)$"
         );
-        let variables =
-            std::env::vars_os().filter(|(name, _)| relevant_variables.is_match(&name.to_string_lossy()));
+        let variables = std::env::vars_os()
+            .filter(|(name, _)| relevant_variables.is_match(&name.to_string_lossy()));
         for variable in BTreeSet::from_iter(variables) {
             hash.wherever_built(format!("{variable:?}").as_bytes());
         }

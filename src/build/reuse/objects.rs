@@ -105,7 +105,8 @@ pub fn count_taken(entry: &Path, related: &Kin) -> usize {
         .flatten()
         .flatten();
     keys.filter(|key| {
-        related.entries
+        related
+            .entries
             .iter()
             .any(|it| it.join(OBJECTS).join(key.file_name()).exists())
     })

@@ -63,8 +63,9 @@ fn quota(root: &Path) -> Check {
     let memberships = groups
         .lines()
         .filter_map(|line| line.split_once(':')?.1.split_once(":/"));
-    let folders =
-        memberships.filter(|(controllers, _)| controllers.is_empty() || controllers.split(',').any(|it| it == "cpu"));
+    let folders = memberships.filter(|(controllers, _)| {
+        controllers.is_empty() || controllers.split(',').any(|it| it == "cpu")
+    });
     let cpus_in = |folder: &Path| {
         let from_v1 = || {
             Some(format!(

@@ -193,7 +193,11 @@ pub fn metrics(chosen: &[Metric], alternatives: &[Metric]) -> Vec<String> {
     }
     for alternative in alternatives {
         lines.push(String::new());
-        lines.extend(alternative.quoted_example().map(|line| format!("# Or: {line}")));
+        lines.extend(
+            alternative
+                .quoted_example()
+                .map(|line| format!("# Or: {line}")),
+        );
         lines.extend(alternative.lines().iter().map(|line| format!("# {line}")));
     }
     lines

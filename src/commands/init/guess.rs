@@ -85,7 +85,10 @@ fn beside(best: &Candidate, all: &[Candidate], transcript: &Transcript) -> Vec<M
     let is_beside = |other: &&Candidate| {
         let it = other.last();
         it.kind == reading.kind
-            && best.spots.iter().any(|best_reading| best_reading.line_index == it.line_index)
+            && best
+                .spots
+                .iter()
+                .any(|best_reading| best_reading.line_index == it.line_index)
             && it.ordinal != reading.ordinal
             && other.score >= best.score
     };
@@ -133,7 +136,8 @@ fn metric_for<'c>(
     // probably ordinary rows of a list that happen to have such names.
     let summaries = rows.iter().filter(|row| row.is_summary).count();
     let sums_up = group.is_summary && summaries <= 2;
-    let is_a_list = !sums_up && (rows.len() > 1 || differ_in_a_setting(&group_readings, transcript));
+    let is_a_list =
+        !sums_up && (rows.len() > 1 || differ_in_a_setting(&group_readings, transcript));
     let rows: Vec<&Spot> = rows.iter().flat_map(|row| &row.spots).collect();
     if is_a_list && let Some(metric) = as_rows(group.last(), &rows, transcript) {
         return Some((metric, rows));
@@ -147,8 +151,10 @@ fn metric_for<'c>(
 /// rather than in a counter, as `run 1` and `run 2` do.
 fn differ_in_a_setting(readings: &[&Spot], transcript: &Transcript) -> bool {
     let first_number = |reading: &&Spot| {
-        let label =
-            passing().replace_all(&transcript.lines[reading.line_index][..reading.value.start], " ");
+        let label = passing().replace_all(
+            &transcript.lines[reading.line_index][..reading.value.start],
+            " ",
+        );
         let number = regex!(r"[0-9][0-9.]*").find(&label)?;
         let role = Role::after(&label[..number.start()]);
         Some((role, number.as_str().parse::<u64>().ok()?))
@@ -165,7 +171,14 @@ fn differ_in_a_setting(readings: &[&Spot], transcript: &Transcript) -> bool {
 
 fn bare(reading: &Spot, pattern: String, transcript: &Transcript) -> Metric {
     Metric {
-        name: Some(if reading.kind.is_speed { "speed" } else { "time" }.to_owned()),
+        name: Some(
+            if reading.kind.is_speed {
+                "speed"
+            } else {
+                "time"
+            }
+            .to_owned(),
+        ),
         pattern: Some(pattern),
         section: if let UnitPlace::InHeading(column) = &reading.place {
             Some(column.section.clone())
@@ -259,13 +272,17 @@ fn names_read<'t>(
     transcript: &'t Transcript,
 ) -> Option<Vec<&'t str>> {
     let pattern = Regex::new(pattern).ok()?;
-    let wanted: HashMap<usize, &Spot> = readings.iter().map(|reading| (reading.line_index, *reading)).collect();
+    let wanted: HashMap<usize, &Spot> = readings
+        .iter()
+        .map(|reading| (reading.line_index, *reading))
+        .collect();
     let mut names = Vec::new();
     for (index, line) in transcript.lines.iter().enumerate() {
         if let Some(reading) = wanted.get(&index) {
-            let found = pattern
-                .captures(line)
-                .filter(|it| it.name("value").is_some_and(|it| it.range() == reading.value))?;
+            let found = pattern.captures(line).filter(|it| {
+                it.name("value")
+                    .is_some_and(|it| it.range() == reading.value)
+            })?;
             let name = found.name("name");
             if name.is_some_and(|name| regex!(r"^[.,][0-9]").is_match(&line[name.end()..])) {
                 return None;
@@ -287,7 +304,9 @@ fn ends_in_its_result(readings: &[&Spot], transcript: &Transcript) -> bool {
     let shows_progress = readings
         .iter()
         .all(|reading| shows_progress(&transcript.lines[reading.line_index]));
-    !transcript.was_stopped && readings.len() > 1 && ((only_grow && readings.len() > 3) || shows_progress)
+    !transcript.was_stopped
+        && readings.len() > 1
+        && ((only_grow && readings.len() > 3) || shows_progress)
 }
 
 fn name_of(reading: &Spot) -> Option<String> {

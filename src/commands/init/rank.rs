@@ -23,7 +23,11 @@ pub const DOUBTFUL: i32 = 0;
 /// Returns the key that identifies repeats of the same reading across lines: the words before it,
 /// its kind of unit, and its position among the line's readings of that kind.
 pub fn wording(reading: &Spot) -> (String, Kind, usize) {
-    (stems(reading.before()), reading.kind.clone(), reading.ordinal)
+    (
+        stems(reading.before()),
+        reading.kind.clone(),
+        reading.ordinal,
+    )
 }
 
 /// Finds the speeds and times in `lines`, groups the repeats of each, and sorts the groups so that
@@ -33,7 +37,10 @@ pub fn candidates(lines: &[String], was_stopped: bool) -> Vec<Candidate> {
     let mut by_wording: IndexMap<_, Vec<Spot>> = IndexMap::new();
     for (index, line) in lines.iter().enumerate() {
         for reading in spotter.line(index, line) {
-            by_wording.entry(wording(&reading)).or_default().push(reading);
+            by_wording
+                .entry(wording(&reading))
+                .or_default()
+                .push(reading);
         }
     }
     by_wording.retain(|_, readings| readings.iter().any(|reading| reading.number.value > 0.0));
@@ -43,7 +50,8 @@ pub fn candidates(lines: &[String], was_stopped: bool) -> Vec<Candidate> {
         .map(|reading| reading.line_index)
         .max();
     let all = by_wording.values().flatten();
-    let configured_durations = Vec::from_iter(all.filter(|it| is_a_set_time(it)).map(|it| it.number.value));
+    let configured_durations =
+        Vec::from_iter(all.filter(|it| is_a_set_time(it)).map(|it| it.number.value));
     let mut groups: Vec<Candidate> = by_wording
         .into_values()
         .map(|readings| Candidate::new(readings, last_report, &configured_durations, was_stopped))

@@ -127,7 +127,10 @@ impl Spotter {
             if let Ok(Some((number, _))) = Number::parse(&line[value.clone()], Decimal::Point)
                 && !is_a_part
             {
-                let ordinal = readings.iter().filter(|earlier| earlier.kind == kind).count();
+                let ordinal = readings
+                    .iter()
+                    .filter(|earlier| earlier.kind == kind)
+                    .count();
                 readings.push(Spot {
                     line_index,
                     value,

@@ -136,11 +136,7 @@ impl Apptainer<'_> {
         }
         let is_cached =
             image.reference.contains('@') && std::fs::rename(&pulled, cache.file(&name)).is_ok();
-        Ok(if is_cached {
-            cache.file(&name)
-        } else {
-            pulled
-        })
+        Ok(if is_cached { cache.file(&name) } else { pulled })
     }
 
     /// Copies the image's bundle to the folder `bundle`. Returns the first set of

@@ -46,7 +46,9 @@ impl Address for Target {
     fn place(&self, name: String, request: &Order) -> Box<dyn Place> {
         match request.payload {
             Payload::Image(_) => Box::new(log::FollowedJob::new(name, Job::new(&self.0, request))),
-            Payload::Bundle(_) => Box::new(Visit::new(name, self.carrier(request), request.clone())),
+            Payload::Bundle(_) => {
+                Box::new(Visit::new(name, self.carrier(request), request.clone()))
+            }
         }
     }
 

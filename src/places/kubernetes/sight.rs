@@ -35,7 +35,8 @@ fn word(value: &Value) -> &str {
 /// Formats a Kubernetes status, condition or event as `reason: message`.
 fn told(object: &Value) -> String {
     text::foreign(
-        format!("{}: {}", word(&object["reason"]), word(&object["message"])).trim_matches([':', ' ']),
+        format!("{}: {}", word(&object["reason"]), word(&object["message"]))
+            .trim_matches([':', ' ']),
     )
 }
 

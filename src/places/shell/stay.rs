@@ -24,7 +24,10 @@ pub struct Stay<'a> {
 }
 
 impl<'a> Stay<'a> {
-    pub(crate) fn new(name: &'a str, new_transport: impl Fn(&Order) -> Box<dyn Carrier> + 'a) -> Stay<'a> {
+    pub(crate) fn new(
+        name: &'a str,
+        new_transport: impl Fn(&Order) -> Box<dyn Carrier> + 'a,
+    ) -> Stay<'a> {
         Stay {
             name,
             open: Box::new(new_transport),
@@ -61,7 +64,11 @@ impl<'a> Stay<'a> {
     }
 
     async fn attempt(&mut self, request: &Order, interrupt: &Interrupt) -> Result<Record, Failed> {
-        if self.visit.as_mut().is_some_and(|it| !it.go_on_with(request)) {
+        if self
+            .visit
+            .as_mut()
+            .is_some_and(|it| !it.go_on_with(request))
+        {
             tracing::info!("{}: the job has ended, so another is asked for", self.name);
             self.end().await;
         }

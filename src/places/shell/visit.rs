@@ -262,8 +262,10 @@ impl Visit {
         let cannot_start =
             regex!(r"GLIBC|not found|Exec format|Permission denied|shared libraries")
                 .is_match(&stderr_tail);
-        let may_not_have_started = cannot_start || (self.order.options.runner.is_some() && stderr_tail.is_empty());
-        if std::mem::replace(&mut self.stage, Stage::Lost) == Stage::Booting && may_not_have_started {
+        let may_not_have_started =
+            cannot_start || (self.order.options.runner.is_some() && stderr_tail.is_empty());
+        if std::mem::replace(&mut self.stage, Stage::Lost) == Stage::Booting && may_not_have_started
+        {
             return anyhow!(
                 "the runner does not start there; use a bench from a release, which needs only glibc 2.28, or pass that as \
                  --runner; if that folder runs no programs, name another with --env XDG_CACHE_HOME=DIR"

@@ -373,7 +373,11 @@ fn judge(response: &Answer) -> Result<Value, ApiError> {
     } else {
         fields.join(": ")
     };
-    let mentions = |signs: &[&str]| signs.iter().any(|sign| detail.to_lowercase().contains(sign));
+    let mentions = |signs: &[&str]| {
+        signs
+            .iter()
+            .any(|sign| detail.to_lowercase().contains(sign))
+    };
     let (kind, advice) = match response.status {
         _ if mentions(&["no_such_ask"]) => (ErrorKind::OfferGone, ""),
         _ if mentions(&["insufficient_credit", "lacks credit"]) => {
@@ -388,7 +392,10 @@ fn judge(response: &Answer) -> Result<Value, ApiError> {
             "; the day's quota of searches resets at midnight UTC",
         ),
         _ if mentions(&["two factor"]) => (ErrorKind::BadKey, "; log in with `vastai tfa login`"),
-        status if status == 401 || mentions(&["auth_error", "invalid user key", "session expired"]) => {
+        status
+            if status == 401
+                || mentions(&["auth_error", "invalid user key", "session expired"]) =>
+        {
             (
                 ErrorKind::BadKey,
                 "; check the key in VAST_API_KEY, or the one stored by `vastai set api-key`",

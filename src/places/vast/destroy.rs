@@ -79,7 +79,10 @@ async fn destroy<T: Transport>(vast: &Vast<T>, id: u64, created: f64) -> Result<
         let was_rate_limited = response
             .as_ref()
             .is_err_and(|error| error.kind == ErrorKind::TooFrequent);
-        if absence_is_proof && !was_rate_limited && vast.exists(id).await.is_ok_and(|exists| !exists) {
+        if absence_is_proof
+            && !was_rate_limited
+            && vast.exists(id).await.is_ok_and(|exists| !exists)
+        {
             return Ok(());
         }
         if let Err(error) = response {

@@ -258,5 +258,8 @@ fn problem_in(listed: &Listed, has_started: bool) -> Option<Problem> {
     let message = format!("it is `{status}` {}", text::foreign(message))
         .trim_end()
         .to_owned();
-    Some(Problem { message, patience: polls_to_confirm })
+    Some(Problem {
+        message,
+        patience: polls_to_confirm,
+    })
 }

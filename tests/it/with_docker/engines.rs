@@ -59,16 +59,18 @@ fn a_remote_engine_that_fails_loses_no_launch_and_keeps_no_container() {
     let project = Imaged::new("");
     let build = "build main new --network none --build ': sign-in SEKRET; test -s .g?t/HEAD; make'";
     let image = project.bench(build, &[]).exits(0).last_line().to_owned();
-    project.docker(&format!(
-        "run --rm --network none {image} sh -c 'grep -r SEKRET . || find . -name .git'"
-    ))
-    .exits(0)
-    .never_says("SEKRET")
-    .never_says(".git");
-    project.docker(&format!(
-        "run --rm --network none --user 1234 {image} {SHORT}"
-    ))
-    .gives("delta_pct=+10.0");
+    project
+        .docker(&format!(
+            "run --rm --network none {image} sh -c 'grep -r SEKRET . || find . -name .git'"
+        ))
+        .exits(0)
+        .never_says("SEKRET")
+        .never_says(".git");
+    project
+        .docker(&format!(
+            "run --rm --network none --user 1234 {image} {SHORT}"
+        ))
+        .gives("delta_pct=+10.0");
 
     let run = format!("run --image {image} --gpus none");
     let resumed = project.bench(
@@ -84,7 +86,11 @@ fn a_remote_engine_that_fails_loses_no_launch_and_keeps_no_container() {
         1
     );
 
-    let containers = || project.docker(&format!("ps -aq --filter ancestor={image}")).out;
+    let containers = || {
+        project
+            .docker(&format!("ps -aq --filter ancestor={image}"))
+            .out
+    };
     let start = || {
         let child = spawn(&mut project.0.bench(
             &format!("{run} {SHORT} --json ../kept.json").replace("--repeats ", "--repeats 9"),
@@ -104,7 +110,8 @@ fn a_remote_engine_that_fails_loses_no_launch_and_keeps_no_container() {
         .exits(1)
         .says("it ended without a result");
     assert!(
-        project.bench("report ../kept.json --format csv", &[])
+        project
+            .bench("report ../kept.json --format csv", &[])
             .out
             .lines()
             .count()
@@ -118,7 +125,9 @@ fn a_remote_engine_that_fails_loses_no_launch_and_keeps_no_container() {
 #[ignore = "needs Docker"]
 fn an_image_of_a_bundle_runs_on_several_engines_which_are_left_clean() {
     let project = Imaged::new("");
-    project.bench("prepare main new --workdir ../made", &[]).exits(0);
+    project
+        .bench("prepare main new --workdir ../made", &[])
+        .exits(0);
     let image = project
         .bench("build --bundle ../made", &[])
         .exits(0)
@@ -137,13 +146,18 @@ fn an_image_of_a_bundle_runs_on_several_engines_which_are_left_clean() {
             && ran.last_line().ends_with(&format!("machine={}", &two[6..]))
     );
 
-    let containers = || project.docker(&format!("ps -aq --filter ancestor={image}")).out;
+    let containers = || {
+        project
+            .docker(&format!("ps -aq --filter ancestor={image}"))
+            .out
+    };
     let child = spawn(&mut project.0.bench(&format!("{run} --repeats 99")));
     wait_until(|| containers().lines().count() == 2);
     signal(child, nix::sys::signal::SIGINT)
         .exits(130)
         .never_says("BENCH_RESULT");
-    project.bench(&format!("run --image {image} --gpus none --mask dead"), &[])
+    project
+        .bench(&format!("run --image {image} --gpus none --mask dead"), &[])
         .exits(2)
         .says("no variable `mask`");
     assert_eq!(containers(), "");

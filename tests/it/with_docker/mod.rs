@@ -108,7 +108,8 @@ fn an_image_contains_the_probe_and_its_log_contains_the_kernel_times() {
     crate::with_pocl::spinning(&project.0, &format!("name = '{}'\n{RECIPE}", project.1), "");
 
     let base = std::env::var("TEST_POCL_IMAGE").expect("scripts/test makes it");
-    project.bench("build main new", &[("BENCH_BASE_IMAGE", &base)])
+    project
+        .bench("build main new", &[("BENCH_BASE_IMAGE", &base)])
         .exits(0);
     let ran = project.docker(&format!(
         "run --rm --network none {}-bench:main__new --kernels --staged --skip-gpu-check",
@@ -139,14 +140,16 @@ fn the_working_trees_untracked_files_are_listed_before_a_push() {
         .exits(0)
         .last_line()
         .to_owned();
-    project.docker(&format!("run --rm {image} {SHORT}"))
+    project
+        .docker(&format!("run --rm {image} {SHORT}"))
         .gives("delta_pct=+20.0");
-    project.bench(
-        &format!("publish --image {image} --registry {registry}"),
-        &[],
-    )
-    .exits(0)
-    .says("with the image:\n  notes/private.txt");
+    project
+        .bench(
+            &format!("publish --image {image} --registry {registry}"),
+            &[],
+        )
+        .exits(0)
+        .says("with the image:\n  notes/private.txt");
 }
 
 fn bytes_under(folder: std::path::PathBuf) -> u64 {
@@ -163,11 +166,12 @@ fn an_image_is_built_pushed_pulled_and_run() {
     let (registry, _server) = project.registry(false);
     let image = format!("{registry}/{}-bench:main__new", project.1);
     let publish = || {
-        project.bench(
-            &format!("publish main new --registry {registry} --build 'TOKEN=hunter2 make'"),
-            &[],
-        )
-        .exits(0)
+        project
+            .bench(
+                &format!("publish main new --registry {registry} --build 'TOKEN=hunter2 make'"),
+                &[],
+            )
+            .exits(0)
     };
     let ran = publish()
         .says(&format!("IMAGE: {image}\n"))
@@ -186,20 +190,24 @@ fn an_image_is_built_pushed_pulled_and_run() {
     assert!(bytes_under(project.0.path("registry")) - before < 5_000_000);
 
     project.remove_images();
-    project.docker(&format!("run --rm {image}"))
+    project
+        .docker(&format!("run --rm {image}"))
         .fails("no OpenCL platform")
         .says("BENCH_FAILED exit=1 cause=no-gpu");
-    project.docker(&format!(
-        "run --rm -e BENCH_SKIP_GPU_CHECK=1 {image} {SHORT}"
-    ))
-    .gives("delta_pct=+20.0")
-    .says("BENCH_RECORD");
-    project.docker(&format!("inspect {image}"))
+    project
+        .docker(&format!(
+            "run --rm -e BENCH_SKIP_GPU_CHECK=1 {image} {SHORT}"
+        ))
+        .gives("delta_pct=+20.0")
+        .says("BENCH_RECORD");
+    project
+        .docker(&format!("inspect {image}"))
         .says(&b)
         .says(&project.0.git("rev-parse main"))
         .says("NVIDIA_DRIVER_CAPABILITIES=compute,utility");
     let look = "grep -r hunter2 /opt/bench; command -v clinfo; cat /etc/OpenCL/vendors/nvidia.icd";
-    project.docker(&format!("run --rm {image} sh -c '{look}'"))
+    project
+        .docker(&format!("run --rm {image} sh -c '{look}'"))
         .exits(0)
         .says("/clinfo\nlibnvidia-opencl.so.1")
         .never_says("hunter2");
@@ -225,7 +233,8 @@ fn a_registry_with_a_password_takes_the_users_login() {
         )
     };
     publish().fails(&format!("docker login {registry}"));
-    project.docker(&format!("login -u me -p sekrit {registry}"))
+    project
+        .docker(&format!("login -u me -p sekrit {registry}"))
         .exits(0);
     publish()
         .exits(0)
@@ -233,12 +242,16 @@ fn a_registry_with_a_password_takes_the_users_login() {
         .says(&format!("--login '-u USER -p TOKEN {registry}' --args"))
         .never_says("sekrit");
     project.remove_images();
-    project.bench(
-        &format!("run --image {registry}/me/{}:v1 --gpus none {SHORT}", project.1),
-        &[],
-    )
-    .gives("delta_pct=+10.0")
-    .never_says("BENCH_RECORD");
+    project
+        .bench(
+            &format!(
+                "run --image {registry}/me/{}:v1 --gpus none {SHORT}",
+                project.1
+            ),
+            &[],
+        )
+        .gives("delta_pct=+10.0")
+        .never_says("BENCH_RECORD");
 }
 
 #[test]
@@ -252,7 +265,8 @@ fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
         .last_line()
         .to_owned();
     assert_eq!(
-        project.docker(&format!("run --rm {image} ls /opt/bench/b/tree"))
+        project
+            .docker(&format!("run --rm {image} ls /opt/bench/b/tree"))
             .out,
         "prog\n"
     );
@@ -265,7 +279,8 @@ fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
         .trim()
         .to_owned();
     wait_until(|| {
-        project.docker(&format!("logs {container}"))
+        project
+            .docker(&format!("logs {container}"))
             .err
             .contains("run 2/")
     });
@@ -301,26 +316,36 @@ fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
 fn builds_fail_with_their_cause() {
     let project = Imaged::new("");
     project.0.commit("broken", &[("speed", "oops")]);
-    project.bench("build main broken", &[])
+    project
+        .bench("build main broken", &[])
         .fails("cannot build B, broken")
         .says("  | <command-line>: error: 'oops' undeclared");
-    project.bench("build main new --base-image absent:1", &[])
+    project
+        .bench("build main new --base-image absent:1", &[])
         .fails("never pulled");
     project.0.run("build main new").refuses("no `origin`");
-    project.bench("build main new --recipe blake-bench", &[])
+    project
+        .bench("build main new --recipe blake-bench", &[])
         .refuses("native only");
-    project.0.write("secret.toml", format!("env.HF_TOKEN = 'x'\n{RECIPE}"));
-    project.bench("build main new --recipe ../secret.toml", &[])
+    project
+        .0
+        .write("secret.toml", format!("env.HF_TOKEN = 'x'\n{RECIPE}"));
+    project
+        .bench("build main new --recipe ../secret.toml", &[])
         .refuses("looks like a secret");
 
-    project.bench("build main new", &[("DOCKER_HOST", "ssh://127.0.0.1:9")])
+    project
+        .bench("build main new", &[("DOCKER_HOST", "ssh://127.0.0.1:9")])
         .refuses("~/.ssh/config");
-    project.0.write("home/.docker/config.json", r#"{"currentContext": "far"}"#);
+    project
+        .0
+        .write("home/.docker/config.json", r#"{"currentContext": "far"}"#);
     project.0.write(
         "home/.docker/contexts/meta/x/meta.json",
         r#"{"Name": "far", "Endpoints": {"docker": {"Host": "tcp://127.0.0.1:9"}}}"#,
     );
-    project.bench("build main new", &[("DOCKER_HOST", "")])
+    project
+        .bench("build main new", &[("DOCKER_HOST", "")])
         .fails("engine at tcp://127.0.0.1:9");
 }
 
