@@ -24,9 +24,9 @@ mod with_slurm;
 #[path = "../tests/it/with_sshd.rs"]
 mod with_sshd;
 
-use revbench::model::{GpuReadings, Record, RunSpec, Schedule};
-use revbench::report::{FORMATS, Format};
-use revbench::store;
+use bench_core::model::{GpuReadings, Record, RunSpec, Schedule};
+use bench_core::store;
+use bench_report::{FORMATS, Format};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use support::{Project, RECIPE};

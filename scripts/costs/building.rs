@@ -122,7 +122,7 @@ pub fn rebuild() {
         (by_hand(), with_bench(""))
     };
     let times = Vec::from_iter((1..=5).map(edit));
-    let median = |of: fn(&(f64, f64)) -> f64| revbench::stats::median(times.iter().map(of));
+    let median = |of: fn(&(f64, f64)) -> f64| bench_core::stats::median(times.iter().map(of));
     let (cargo_seconds, bench_seconds) = (median(|it| it.0), median(|it| it.1));
     println!(
         "a one-line edit: cargo {cargo_seconds:.2} s ({cold:.0} s from nothing); bench {bench_seconds:.2} s to its result, which is {:.2} of the limit",

@@ -8,7 +8,7 @@ use crate::{away, cost, with_kubernetes, with_slurm, with_sshd};
 pub fn places() {
     let seconds = |away: &away::Away, arguments: &str| {
         let once = |_| cost(&mut away.bench(arguments)).seconds;
-        revbench::stats::median((0..4).map(once).skip(1))
+        bench_core::stats::median((0..4).map(once).skip(1))
     };
     let overhead = |name: &str, away: &away::Away, what: &str| {
         let here = seconds(away, "compare main new --repeats 2");

@@ -5,9 +5,9 @@
 use super::figure::{Calibrate, Figure, Target};
 use super::launches::{planned_with_seed, run_planned};
 use super::noise::{Noise, normal, seeded};
+use bench_core::model::{Aim, Attempt, Commit, Doubt, Profile, RunSpec, Schedule, Search};
+use bench_host::search::{Afterwards, Lab, Searcher, USUAL_TIME};
 use futures_util::FutureExt;
-use revbench::model::{Aim, Attempt, Commit, Doubt, Profile, RunSpec, Schedule, Search};
-use revbench::search::{Afterwards, Lab, Searcher, USUAL_TIME};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -277,7 +277,7 @@ impl History {
         let outcome = |seed| {
             let it = self.bisected(seed);
             let stretches = &it.search.course.stretches;
-            let holds = |stretch: &&revbench::model::Stretch| {
+            let holds = |stretch: &&bench_core::model::Stretch| {
                 it.culprits
                     .range(position(&stretch.from) + 1..=position(&stretch.to))
                     .count()

@@ -6,10 +6,10 @@
 use super::figure::{Calibrate, Figure, Target};
 use super::launches::{first_result, planned_with_seed, run_planned, run_printing, sweeping};
 use super::noise::{Noise, normal, seeded};
-use revbench::analysis::gate;
-use revbench::exit;
-use revbench::measure::Request;
-use revbench::model::{Conclusion, Event, Record, Remedy, RunSpec, Schedule, SideId, Verdict};
+use bench_core::analysis::gate;
+use bench_core::exit;
+use bench_core::model::{Conclusion, Event, Record, Remedy, RunSpec, Schedule, SideId, Verdict};
+use bench_runner::measure::Request;
 
 /// Simulates one run. `factor` gives each launch's true relative speed, to which `noise` is
 /// applied.
@@ -265,7 +265,7 @@ fn hides_its_stalls(seed: u64) -> bool {
 /// The first launch therefore suggests too short a warm-up.
 pub fn warming_late(
     seed: u64,
-    listener: impl FnMut(&revbench::model::Measurements, Event),
+    listener: impl FnMut(&bench_core::model::Measurements, Event),
 ) -> Record {
     let mut random = seeded(seed);
     let mut has_compiled = false;

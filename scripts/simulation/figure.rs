@@ -2,7 +2,7 @@
 //! it must meet. The calibration program and the tests both use these types, so they check the same
 //! targets.
 
-use revbench::stats::median;
+use bench_core::stats::median;
 use std::fmt;
 
 /// Runs one calibration scenario for the given number of trials, and returns its statistic.

@@ -4,12 +4,12 @@
 use super::figure::{Calibrate, Figure, Target};
 use super::launches::{LAUNCH, planned_with_seed, run_with};
 use super::noise::{normal, seeded};
-use revbench::launch::Observed;
-use revbench::measure::{Launcher, Request};
-use revbench::model::{
+use bench_core::model::{
     Kernel, KernelRow, KernelTime, KernelVerdict, Order, Purpose, RunSpec, Sample, Shape, Verdict,
 };
-use revbench::readers::{Fault, Reading};
+use bench_read::output::Observed;
+use bench_read::readers::{Fault, Reading};
+use bench_runner::measure::{Launcher, Request};
 use std::time::Duration;
 
 const KERNELS: u64 = 20;

@@ -2,15 +2,15 @@
 //! start no processes and their clock advances only with each launch, so a run of many minutes is
 //! simulated almost instantly.
 
-use futures_util::FutureExt;
-use revbench::analysis;
-use revbench::launch::process::{End, Watcher};
-use revbench::launch::{Observed, Observer};
-use revbench::measure::{self, Launcher, Request};
-use revbench::model::{
+use bench_core::analysis;
+use bench_core::model::{
     Axis, Comparison, Event, Measurements, Plan, Record, RunSpec, Sample, Side, Timeouts,
 };
-use revbench::readers::{Fault, Figures, Reading, Setup, Workload};
+use bench_read::output::{End, Watcher};
+use bench_read::output::{Observed, Observer};
+use bench_read::readers::{Fault, Figures, Reading, Setup, Workload};
+use bench_runner::measure::{self, Launcher, Request};
+use futures_util::FutureExt;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;

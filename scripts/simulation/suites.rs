@@ -6,13 +6,13 @@ use super::calibration::{gated, passes};
 use super::figure::{Calibrate, Figure, Target};
 use super::launches::{LAUNCH, planned_with_seed, run_with};
 use super::noise::{normal, seeded};
-use revbench::analysis::gate;
-use revbench::exit;
-use revbench::launch::Observed;
-use revbench::measure::{Launcher, Request};
-use revbench::model::{Ending, Record, RunSpec, Sample, Verdict};
-use revbench::readers::{Fault, Figures, Reading};
-use revbench::report::Format;
+use bench_core::analysis::gate;
+use bench_core::exit;
+use bench_core::model::{Ending, Record, RunSpec, Sample, Verdict};
+use bench_read::output::Observed;
+use bench_read::readers::{Fault, Figures, Reading};
+use bench_report::Format;
+use bench_runner::measure::{Launcher, Request};
 use std::time::Duration;
 
 const ROWS: usize = 50;
@@ -118,7 +118,7 @@ fn verdicts(record: &Record) -> Vec<Verdict> {
 
 fn heads_and_fails(record: &Record) -> bool {
     let text = Format::TEXT.render(std::slice::from_ref(record));
-    let first_row = revbench::regex!(r"row\d+")
+    let first_row = bench_core::regex!(r"row\d+")
         .find(&text)
         .map(|it| it.as_str());
     first_row == Some("row17") && gate::exit_code(record, Some(2.0)) == exit::SLOWER

@@ -4,8 +4,8 @@
 
 use super::output_args::{OutputArgs, ReportArgs};
 use super::run_args::RunArgs;
-use crate::bundle::DEFAULT_ROOT;
-use crate::recipe::Gpu;
+use bench_read::recipe::Gpu;
+use bench_runner::bundle::DEFAULT_ROOT;
 use clap::{Args, Parser, Subcommand};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -92,7 +92,7 @@ pub struct RunCommand {
     pub run: RunArgs,
     #[cfg(feature = "host")]
     #[command(flatten)]
-    pub places: super::place_args::PlaceArgs,
+    pub places: super::host::place_args::PlaceArgs,
     #[command(flatten)]
     pub output: OutputArgs,
 }

@@ -3,11 +3,12 @@
 
 use super::commands::{Cli, Command, RunCommand};
 use crate::commands::{GateRequest, Output, list, report, run, serve};
-use crate::interrupt::Interrupt;
-use crate::launch::gpu;
-use crate::launch::process::suspension;
-use crate::{console, exit, guardian, refuse, store, text};
 use anyhow::Result;
+use bench_core::{exit, refuse, store, text};
+use bench_runner::interrupt::Interrupt;
+use bench_runner::launch::gpu;
+use bench_runner::launch::process::suspension;
+use bench_runner::{console, guardian};
 use clap::CommandFactory;
 use std::os::unix::process::CommandExt;
 
@@ -35,7 +36,7 @@ pub async fn dispatch(command: Command) -> Result<u8> {
             console::print(&text::decode(&script));
         }
         #[cfg(feature = "host")]
-        Command::Doctor => crate::commands::doctor::doctor().await,
+        Command::Doctor => crate::commands::host::doctor::doctor().await,
         #[cfg(feature = "host")]
         Command::ManPages { folder } => clap_mangen::generate_to(Cli::command(), folder)?,
         Command::Schema => console::print_line(&serde_json::to_string_pretty(&store::schema())?),
@@ -85,7 +86,7 @@ async fn run(args: RunCommand) -> Result<u8> {
         let (remote, spec, output) = (args.places.parse()?, spec?, args.output.into());
         return match args
             .image
-            .map(|it| crate::image::name::Name::parse(&it, "--image"))
+            .map(|it| bench_host::image::name::Name::parse(&it, "--image"))
             .transpose()?
         {
             Some(image) => {

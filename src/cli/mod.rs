@@ -1,21 +1,13 @@
 //! Parses the command line and passes the result to the commands as plain values. This is the only
 //! module that uses clap, so the commands can be called and tested without a command line.
 
-#[cfg(feature = "host")]
-mod build_args;
 mod commands;
 mod dispatch;
 mod examples;
 #[cfg(feature = "host")]
 mod host;
 mod output_args;
-#[cfg(feature = "host")]
-mod place_args;
-#[cfg(feature = "host")]
-mod rent_args;
 mod run_args;
-#[cfg(feature = "host")]
-mod search_args;
 mod start;
 mod values;
 

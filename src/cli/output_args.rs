@@ -4,7 +4,7 @@
 use super::run_args::ExcuseArgs;
 use super::values;
 use crate::commands::Output;
-use crate::report::Format;
+use bench_report::Format;
 use clap::Args;
 use std::path::PathBuf;
 

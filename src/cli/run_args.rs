@@ -3,9 +3,10 @@
 //! combinations, and produces a `RunSpec`.
 
 use super::values;
-use crate::model::{Order, RunSpec, Schedule, Vars};
-use crate::{folders, measure, refuse};
 use anyhow::Result;
+use bench_core::model::{Order, RunSpec, Schedule, Vars};
+use bench_core::{folders, refuse};
+use bench_runner::measure;
 use clap::Args;
 use clap::builder::{FalseyValueParser, PossibleValuesParser, TypedValueParser};
 use std::time::Duration;

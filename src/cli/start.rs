@@ -4,7 +4,8 @@
 
 use super::commands::Cli;
 use super::dispatch::dispatch;
-use crate::{bundle, console, exit, folders, guardian, store};
+use bench_core::{exit, folders, store};
+use bench_runner::{bundle, console, guardian};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 use std::ffi::OsString;
@@ -18,9 +19,9 @@ pub fn main() -> u8 {
     }
     #[cfg(feature = "host")]
     if let [_, verb, words @ ..] = &Vec::from_iter(std::env::args_os())[..]
-        && verb == crate::build::reuse::VERB
+        && verb == bench_host::build::reuse::VERB
     {
-        return crate::build::reuse::compile_once(words);
+        return bench_host::build::reuse::compile_once(words);
     }
     for (name, value) in std::env::vars_os() {
         if value.is_empty() && name.as_encoded_bytes().starts_with(b"BENCH_") {
@@ -54,7 +55,7 @@ fn runtime() -> tokio::runtime::Runtime {
 fn guard() -> u8 {
     let _left_behind = guardian::outlive();
     #[cfg(feature = "host")]
-    runtime().block_on(crate::places::end_what_is_left(_left_behind));
+    runtime().block_on(bench_host::places::end_what_is_left(_left_behind));
     exit::RESULT
 }
 

@@ -2,9 +2,9 @@
 //! pairs. They are shared so that all options of one kind accept the same syntax and give the same
 //! error messages.
 
-use crate::model::{Axis, UserText, Vars};
-use crate::report::{FORMATS, Format};
-use crate::{folders, refusal, refuse};
+use bench_core::model::{Axis, UserText, Vars};
+use bench_core::{folders, refusal, refuse};
+use bench_report::{FORMATS, Format};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::time::Duration;
 

@@ -2,7 +2,7 @@
 //! options. This lets a command apply a gate to records that were measured earlier or on another
 //! machine.
 
-use crate::model::{Record, RunSpec};
+use bench_core::model::{Record, RunSpec};
 
 /// The `--fail-if-slower` and `--allow-missing` options, to be applied to results that have already
 /// been measured.

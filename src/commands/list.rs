@@ -2,8 +2,10 @@
 //! so that the user can find one to pass to `bench report`.
 
 use super::report::{Saved, read_all};
-use crate::store::records;
-use crate::{console, folders, report};
+use bench_core::folders;
+use bench_core::store::records;
+use bench_report as report;
+use bench_runner::console;
 
 pub fn list(limit: usize) {
     let files = records::saved(&folders::data());

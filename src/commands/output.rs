@@ -2,12 +2,14 @@
 //! also checks those files in advance, so that a long run neither fails at the last step nor
 //! overwrites one of its own inputs.
 
-use crate::bundle::{INPUTS, side_folder};
-use crate::model::{MAX_SIDES, Record, Search, SideId};
-use crate::report::{self, Format};
-use crate::store::manifest;
-use crate::{console, folders, refuse};
 use anyhow::Result;
+use bench_core::model::{MAX_SIDES, Record, Search, SideId};
+use bench_core::store::manifest;
+use bench_core::{folders, refuse};
+use bench_report as report;
+use bench_report::Format;
+use bench_runner::bundle::{INPUTS, side_folder};
+use bench_runner::console;
 use std::fs::File;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};

@@ -4,11 +4,11 @@
 
 use super::gate_request::GateRequest;
 use super::output::Output;
-use crate::analysis::gate;
-use crate::model::{Record, Search, Status};
-use crate::store::{self, import, records};
-use crate::{exit, folders, refuse, text};
 use anyhow::{Context, Result};
+use bench_core::analysis::gate;
+use bench_core::model::{Record, Search, Status};
+use bench_core::store::{self, import, records};
+use bench_core::{exit, folders, refuse, text};
 use indexmap::IndexMap;
 use std::path::{Path, PathBuf};
 

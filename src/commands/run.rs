@@ -4,26 +4,32 @@
 //! them.
 
 use super::output::Output;
-use crate::analysis::{self, gate};
-use crate::bundle::{Bundle, Warmth, contents, relocation};
-use crate::interrupt::Interrupt;
-use crate::launch::gpu::{self, check::NoGpu, telemetry::Telemetry};
-use crate::launch::{machine, process::pinning};
-use crate::measure::{self, ProcessLauncher};
-use crate::model::{
+use bench_core::analysis::{self, gate};
+use bench_core::model::{
     Event, Finding, Machine, Measurements, Plan, Record, RunSpec, Schedule, Status,
 };
-use crate::places::container::{self, SavedRun};
-use crate::places::protocol::{self, NoResult};
-use crate::places::vast::watchdog;
-use crate::recipe::{Gpu, Recipe};
-use crate::report::{header, progress::Progress};
+use bench_read::recipe::{Gpu, Recipe};
+use bench_report::header;
+use bench_runner::bundle::{Bundle, Warmth, contents, relocation};
+use bench_runner::interrupt::Interrupt;
+use bench_runner::launch::gpu;
+use bench_runner::launch::gpu::check::NoGpu;
+use bench_runner::launch::gpu::telemetry::Telemetry;
+use bench_runner::launch::machine;
+use bench_runner::launch::process::pinning;
+use bench_runner::measure::{self, ProcessLauncher};
+use bench_runner::progress::Progress;
+use bench_runner::remote::container::{self, SavedRun};
+use bench_runner::remote::protocol::{self, NoResult};
+use bench_runner::remote::watchdog;
 
-use crate::store::journal::Journal;
-use crate::store::steps::Steps;
-use crate::store::{packed, records};
-use crate::{console, exit, folders, refuse, stats, words};
 use anyhow::Result;
+use bench_core::store::journal::Journal;
+use bench_core::store::steps::Steps;
+use bench_core::store::{packed, records};
+use bench_core::{exit, folders, refuse, stats, words};
+use bench_runner::console;
+use bench_runner::lock;
 use std::path::{Path, PathBuf};
 
 /// Measures the bundle at `root` and returns the exit code. `spec` is a `Result` because invalid
@@ -85,7 +91,7 @@ async fn run_once(
         spec.finish_within(time_left);
     }
     let _lock = if root.is_dir() {
-        Some(folders::lock(root, interrupt).await?)
+        Some(lock::folder(root, interrupt).await?)
     } else {
         None
     };
@@ -186,7 +192,13 @@ fn announce(plan: &Plan, bundle: &Bundle, output: &Output) -> Result<()> {
             "--seconds and --warmup do not apply: this program ends by itself, so the whole launch is the sample"
         );
     }
-    output.aside()(&header::render(plan, &bundle.manifest, &bundle.workload)?);
+    let description = bundle.workload.describe(plan, &bundle.manifest)?;
+    output.aside()(&header::render(
+        plan,
+        &bundle.manifest,
+        &description,
+        recipe.runs_until_stopped(),
+    ));
     if container::is_inside() && output.json.is_none() {
         let rounds = match plan.spec.schedule {
             Schedule::Fixed { repeats } => repeats,

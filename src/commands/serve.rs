@@ -4,13 +4,15 @@
 
 use super::output::Output;
 use super::run;
-use crate::bundle::Bundle;
-use crate::interrupt::{Interrupt, Interrupted};
-use crate::launch::machine;
-use crate::places::guest::wire::{self, Task};
-use crate::places::guest::{Received, apptainer};
-use crate::{console, exit, folders, refuse, store, text};
 use anyhow::{Context, Result};
+use bench_core::exit::Interrupted;
+use bench_core::{exit, folders, refuse, store, text};
+use bench_runner::bundle::Bundle;
+use bench_runner::console;
+use bench_runner::interrupt::Interrupt;
+use bench_runner::launch::machine;
+use bench_runner::remote::guest::wire::{self, Task};
+use bench_runner::remote::guest::{Received, apptainer};
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
 use std::time::Duration;

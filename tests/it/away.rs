@@ -149,7 +149,7 @@ impl Away {
     /// Asserts that a plain run and a sweep both give the expected result at the place.
     /// `subcommand` is the start of the command line, such as `compare main new`.
     pub fn gives_the_known_result(&self, subcommand: &str) {
-        let text = revbench::text::shell_words([format!("text={AWKWARD}")]);
+        let text = bench_core::text::shell_words([format!("text={AWKWARD}")]);
         self.run(&format!("{subcommand} --set {text}"))
             .gives("delta_pct=+10.0 verdict=faster");
         let swept = self

@@ -6,9 +6,9 @@ use crate::simulation::Noise;
 use crate::simulation::bisection::{HISTORIES, bisect_speeds, one_step};
 use crate::stand_in::{BY_KERNEL, SPEED, cuda_project};
 use crate::support::*;
+use bench_core::model::{Profile, Question, Search};
+use bench_core::store::search_line;
 use nix::sys::signal::Signal;
-use revbench::model::{Profile, Question, Search};
-use revbench::store::search_line;
 use std::time::Duration;
 
 /// A test repository with a chain of commits, each of which prints a given speed. Every build is

@@ -3,8 +3,8 @@
 
 use crate::numbers::read;
 use crate::support::*;
-use revbench::readers::Workload;
-use revbench::recipe::builtin;
+use bench_read::readers::Workload;
+use bench_read::recipe::builtin;
 
 /// Reads `output` with the named built-in recipe. Returns `NAME VALUE UNIT` for each metric, or the
 /// error message.
@@ -16,7 +16,7 @@ fn built_in(name: &str, output: &str) -> Result<Vec<String>, String> {
     Ok(found
         .iter()
         .map(|(name, value, unit)| {
-            format!("{name} {} {unit}", revbench::model::units::plain(*value))
+            format!("{name} {} {unit}", bench_core::model::units::plain(*value))
         })
         .collect())
 }

@@ -2,8 +2,8 @@
 //! commands independent of argument parsing and of the working directory.
 
 use crate::support::*;
+use bench_core::model::Verdict;
 use revbench::commands::{GateRequest, Output, report};
-use revbench::model::Verdict;
 
 #[test]
 fn a_report_needs_no_command_line() {

@@ -243,11 +243,11 @@ fn no_output_overwrites_an_input_however_it_is_spelt() {
 fn a_truncated_log_of_a_remote_run_keeps_its_finished_launches() {
     let project = Project::pair("", "echo speed: 1 H/s", "echo speed: 2 H/s");
     project.run("prepare main new --workdir ../bundle").exits(0);
-    let spec = revbench::model::RunSpec {
-        schedule: revbench::model::Schedule::Fixed { repeats: 4 },
+    let spec = bench_core::model::RunSpec {
+        schedule: bench_core::model::Schedule::Fixed { repeats: 4 },
         ..Default::default()
     };
-    let spec = revbench::store::spec::encode(&spec);
+    let spec = bench_core::store::spec::encode(&spec);
     let log = project
         .run(&format!("run --root ../bundle --spec {}", spec.expose()))
         .out;

@@ -3,8 +3,8 @@
 //! escape.
 
 use crate::verdicts::fixed;
-use revbench::model::{MetricId, Record, SideId};
-use revbench::report::FORMATS;
+use bench_core::model::{MetricId, Record, SideId};
+use bench_report::FORMATS;
 use serde_json::{Value, json};
 
 /// Text that would act as a spreadsheet formula, HTML, Markdown, a terminal escape or shell code if
@@ -36,13 +36,11 @@ pub fn hostile() -> Record {
         *text = HOSTILE.into();
     }
     measurements.machine.gpus = vec![HOSTILE.into()];
-    revbench::analysis::assess(measurements)
+    bench_core::analysis::assess(measurements)
 }
 
 pub fn rendered(format: &str, records: &[Record]) -> String {
-    revbench::report::Format::named(format)
-        .unwrap()
-        .render(records)
+    bench_report::Format::named(format).unwrap().render(records)
 }
 
 #[test]

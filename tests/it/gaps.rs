@@ -4,12 +4,12 @@
 
 use crate::simulation::{Noise, run, sweeping};
 use crate::support::*;
+use bench_core::analysis::gate;
+use bench_core::model::{LineFields, Record, RunSpec, Schedule};
+use bench_core::store::{import, packed};
+use bench_read::readers::Fault;
+use bench_report::Format;
 use proptest::prelude::*;
-use revbench::analysis::gate;
-use revbench::model::{LineFields, Record, RunSpec, Schedule};
-use revbench::readers::Fault;
-use revbench::report::Format;
-use revbench::store::{import, packed};
 
 /// A recipe that reads each `name: value` line as a metric of its own.
 const ROWS: &str = "run = './prog'\n[[metric]]\npattern = '^(?P<name>\\w+): (?P<value>.+)'";
@@ -187,7 +187,7 @@ fn correctness_checks_cover_very_long_output_and_every_cell() {
 /// Returns the exit code of a 3% gate on the results in this log, or `None` if it cannot be read.
 fn code(log: &str) -> Option<u8> {
     let records = import::read(log, "log").ok()?;
-    Some(revbench::exit::worst(
+    Some(bench_core::exit::worst(
         records
             .iter()
             .map(|record| gate::exit_code(record, Some(3.0))),

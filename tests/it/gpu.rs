@@ -50,7 +50,7 @@ fn gpu_readings_reach_the_record_and_the_report() {
     ran.says("work per joule: A 500.0 KH/J, B 1000.0 KH/J")
         .says("throttled (thermal)")
         .says("shared with another process");
-    let record = revbench::store::from_json(&project.read("r.json"))
+    let record = bench_core::store::from_json(&project.read("r.json"))
         .unwrap()
         .measurements;
     let gpu = record.launches[0].gpu.as_ref().unwrap();

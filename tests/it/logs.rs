@@ -3,10 +3,10 @@
 //! shell script that bench replaces.
 
 use crate::support::*;
+use bench_core::model::Verdict;
+use bench_core::store::import;
+use bench_report::{FORMATS, Format};
 use proptest::prelude::*;
-use revbench::model::Verdict;
-use revbench::report::{FORMATS, Format};
-use revbench::store::import;
 
 /// Returns a log in the format of profanity2's shell benchmark script. `a` and `b` are each side's
 /// speeds in MH/s, separated by spaces.

@@ -26,7 +26,6 @@ mod gaps;
 mod gpu;
 mod harnesses;
 mod housekeeping;
-mod imports;
 mod kernels;
 mod launches;
 mod logs;

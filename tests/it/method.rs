@@ -7,11 +7,12 @@ use crate::simulation::{
     run_printing, sweeping,
 };
 use crate::support::*;
-use revbench::analysis::gate;
-use revbench::measure::Request;
-use revbench::model::{Ending, Event, Order, Record, RunSpec, Schedule, Verdict};
-use revbench::report::Format;
-use revbench::store::{self, import, journal::Journal};
+use bench_core::analysis::gate;
+use bench_core::model::{Ending, Event, Order, Record, RunSpec, Schedule, Verdict};
+use bench_core::store::journal::Journal;
+use bench_core::store::{self, import};
+use bench_report::Format;
+use bench_runner::measure::Request;
 
 fn text(record: &Record) -> String {
     Format::TEXT.render(std::slice::from_ref(record))

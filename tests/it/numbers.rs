@@ -1,12 +1,12 @@
 //! Tests of reading numbers and units in the many ways that programs print them. A misread number
 //! would silently give a wrong result, so anything ambiguous must be an error.
 
+use bench_core::model::{Purpose, Timeouts, Vars};
+use bench_read::output::Observer;
+use bench_read::output::{End, Lines, Watcher};
+use bench_read::readers::{Setup, Timing, Workload};
+use bench_read::recipe::builtin;
 use proptest::prelude::*;
-use revbench::launch::Observer;
-use revbench::launch::process::{End, Lines, Watcher};
-use revbench::model::{Purpose, Timeouts, Vars};
-use revbench::readers::{Setup, Timing, Workload};
-use revbench::recipe::builtin;
 use std::time::Duration;
 
 /// Returns a proptest configuration with a fixed seed, so that every run tries the same cases.

@@ -2,7 +2,7 @@
 //! comparisons with several candidates, metrics or swept settings.
 
 use crate::support::*;
-use revbench::readers::Workload;
+use bench_read::readers::Workload;
 
 const ONE: &str = "echo 'speed: 100.0 H/s'";
 const TWO: &str = "echo 'speed: 200.0 H/s'";
@@ -334,7 +334,7 @@ fn every_recipe_in_the_docs_and_examples_is_valid() {
 
 #[test]
 fn a_unit_of_very_many_words_is_refused() {
-    assert!(revbench::model::units::parse(&format!("1 {}H/s", "k ".repeat(200_000))).is_none());
+    assert!(bench_core::model::units::parse(&format!("1 {}H/s", "k ".repeat(200_000))).is_none());
 }
 
 #[test]

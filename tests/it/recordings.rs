@@ -2,11 +2,11 @@
 //! straight to the reader with their original timestamps, so no process or GPU is needed.
 
 use crate::support::recording;
-use revbench::launch::Observed;
-use revbench::launch::process::{End, Lines, Watcher};
-use revbench::model::Vars;
-use revbench::readers::{Fault, Timing, Workload};
-use revbench::recipe::builtin;
+use bench_core::model::Vars;
+use bench_read::output::Observed;
+use bench_read::output::{End, Lines, Watcher};
+use bench_read::readers::{Fault, Timing, Workload};
+use bench_read::recipe::builtin;
 use std::time::Duration;
 
 /// Feeds recorded output to the profanity2 reader, split at random into chunks of at most

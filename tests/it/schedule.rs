@@ -3,12 +3,14 @@
 //! rates stay within their targets.
 
 use crate::simulation::{self, LAUNCH, Noise, calibration, first_result, run, sweeping};
-use revbench::analysis::gate;
-use revbench::measure::Request;
-use revbench::model::{CellId, Ending, Outcome, Purpose, Record, RunSpec, Schedule, Skip, Verdict};
-use revbench::readers::Fault;
-use revbench::report::Format;
-use revbench::store;
+use bench_core::analysis::gate;
+use bench_core::model::{
+    CellId, Ending, Outcome, Purpose, Record, RunSpec, Schedule, Skip, Verdict,
+};
+use bench_core::store;
+use bench_read::readers::Fault;
+use bench_report::Format;
+use bench_runner::measure::Request;
 use std::time::Duration;
 
 /// Simulates a run of two sides with normal noise. `deviation` is the relative standard deviation,

@@ -3,7 +3,7 @@
 
 use crate::formats::rendered;
 use crate::simulation::suites::Suite;
-use revbench::model::{Record, RunSpec, Schedule};
+use bench_core::model::{Record, RunSpec, Schedule};
 
 /// Simulates a comparison of 500 metrics. `row300` is 30% slower, `row40` is 20% slower, `row7` is
 /// 50% faster, and the rest are unchanged.
@@ -22,7 +22,7 @@ pub fn large() -> Record {
 
 /// Returns the first three distinct row names that a report mentions.
 fn first_rows(report: &str) -> Vec<&str> {
-    let rows = revbench::regex!(r"row\d+")
+    let rows = bench_core::regex!(r"row\d+")
         .find_iter(report)
         .map(|it| it.as_str());
     indexmap::IndexSet::<&str>::from_iter(rows)

@@ -3,13 +3,13 @@
 //! must not produce a confident wrong verdict.
 
 use crate::simulation::{first_result, planned};
-use revbench::analysis::assess;
-use revbench::model::{
+use bench_core::analysis::assess;
+use bench_core::model::{
     Better, Clock, Completion, GpuReadings, Interval, Launch, Metric, Record, RunSpec, Sample,
     Schedule, SideId, Verdict,
 };
-use revbench::report::Format;
-use revbench::{stats, store};
+use bench_core::{stats, store};
+use bench_report::Format;
 
 /// Assesses a made-up run on the fixed schedule, in which A's launches give the values `a` and B's
 /// give `b`, alternately. `edit` may change each launch first.

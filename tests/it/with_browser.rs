@@ -3,7 +3,7 @@
 
 use crate::simulation::{run, sweeping};
 use crate::support::*;
-use revbench::model::Record;
+use bench_core::model::Record;
 
 /// A page that loads the report in a frame as wide as a phone, and prints facts about its layout
 /// and content as JSON.

@@ -2,7 +2,8 @@
 //! tests cannot reach the real service, so that client is their evidence of what the API expects.
 
 use crate::support::*;
-use revbench::image::{name::Name, publish};
+use bench_host::image::name::Name;
+use bench_host::image::publish;
 use serde_json::Value;
 
 #[test]

@@ -4,12 +4,13 @@
 
 use super::world::World;
 use crate::vast_mock::{Fault, NO_CREDIT, OFFER_GONE, Service, Start, TOO_FREQUENT, offer};
-use revbench::image::registry::Facts;
-use revbench::interrupt::{Interrupt, Interrupted};
-use revbench::model::{RunSpec, Schedule};
-use revbench::places::RunTime;
-use revbench::places::vast::api::Transport;
-use revbench::places::vast::{self, Quote, RentalJob, RentalReport, Renter};
+use bench_core::exit::Interrupted;
+use bench_core::model::{RunSpec, Schedule};
+use bench_host::image::registry::Facts;
+use bench_host::places::RunTime;
+use bench_host::places::vast::{self, Quote, RentalJob, RentalReport, Renter};
+use bench_runner::interrupt::Interrupt;
+use bench_vast::api::Transport;
 use std::collections::HashSet;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};

@@ -2,10 +2,10 @@
 //! is on tokio's clock, so tests can pause it and simulate long rentals instantly.
 
 use crate::vast_mock::{KEY, Service};
-use revbench::interrupt::Interrupt;
-use revbench::model::Secret;
-use revbench::places::vast::api::{Answer, Call, Transport, Vast};
-use revbench::places::vast::{self, Quote, RentalJob, RentalReport, Renter};
+use bench_core::model::Secret;
+use bench_host::places::vast::{self, Quote, RentalJob, RentalReport, Renter};
+use bench_runner::interrupt::Interrupt;
+use bench_vast::api::{Answer, Call, Transport, Vast};
 use std::cell::RefCell;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};

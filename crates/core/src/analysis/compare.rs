@@ -1,0 +1,294 @@
+//! Compares one candidate with the baseline on one metric. It computes the change, its interval and
+//! the verdict. It then applies the reliability checks, which can add warnings or overrule the
+//! verdict.
+
+use super::matches;
+use super::pairing::Pairing;
+use super::{hardware, trust, usage};
+use crate::model::{
+    Better, Comparison, Completion, Conclusion, Ending, Finding, Interval, Launch, OddLaunch,
+    Remedy, Sample, Schedule, SideId, Sight, Summary, Verdict,
+};
+use crate::stats::{self, Confidence, Estimate, Goal};
+
+/// Every run has some drift, so less than this is not reported.
+const NOTABLE_DRIFT_PCT: f64 = 1.0;
+
+/// Compares the candidate with the baseline. Returns `None` if the two have no round in common.
+pub fn compare(row: &Pairing) -> Option<Comparison> {
+    let full_estimate = row.of_the_figures()?;
+    if full_estimate.is_linear {
+        let mut comparison = by_the_figures(row, &full_estimate, None, false);
+        let has_risen = comparison.a.median == 0.0 && comparison.b.median > 0.0;
+        comparison
+            .notes
+            .extend(has_risen.then_some(Finding::FromZero));
+        return Some(unless_cut_short(row, comparison));
+    }
+    let typical = typical(row, &full_estimate);
+    let estimate = typical.unwrap_or(full_estimate);
+    let judge = |also_possible| by_the_figures(row, &estimate, also_possible, typical.is_some());
+    let mut comparison = judge(None);
+    let stalls = trust::stalls(row, &estimate, comparison.verdict).unwrap_or_default();
+    if stalls.also_possible.is_some() {
+        comparison = judge(stalls.also_possible);
+    }
+    if typical.is_some() {
+        let with_all = by_the_figures(row, &full_estimate, comparison.interval, false);
+        comparison.gate_interval = with_all.gate_interval.or(with_all.interval);
+    }
+    let unsettled = trust::unsettled(row, &comparison);
+    let timer = trust::timer(row, &comparison);
+
+    let mut warnings: Vec<Finding> = row
+        .sides()
+        .iter()
+        .filter_map(|side| odd_launches(row, *side, typical.is_none()))
+        .collect();
+    warnings.extend(drift(row));
+    warnings.extend(estimate.carry_over.map(|carry_over| Finding::CarryOver {
+        side: row.candidate,
+        pct: stats::percent(carry_over),
+    }));
+    warnings.extend(stalls.warning);
+    warnings.extend(never_varies(row, &comparison));
+    warnings.extend(unsettled.warning);
+    warnings.extend(within_spread(row, &comparison));
+    warnings.extend(timer.warning);
+    comparison.warnings = warnings;
+
+    comparison
+        .notes
+        .extend(precision_missed(row, &estimate, comparison.interval));
+    comparison.notes.extend(hardware::work_per_joule(row));
+    comparison.notes.extend(usage::changes(row));
+    comparison.notes.extend(from_the_reader(row));
+    comparison.notes.extend(timer.notes);
+
+    if let Some(reason) = timer.reason.or(unsettled.reason).or(stalls.reason) {
+        comparison.verdict = Verdict::Unreliable;
+        comparison.conclusion = reason;
+        return Some(comparison);
+    }
+    Some(unless_cut_short(row, comparison))
+}
+
+/// Makes the verdict inconclusive if the run was interrupted. The user may have stopped it because
+/// of what the interval showed, which would bias the result.
+fn unless_cut_short(row: &Pairing, mut comparison: Comparison) -> Comparison {
+    if row.measurements.completion == Completion::CutShort {
+        comparison.verdict = Verdict::Inconclusive;
+        comparison.conclusion = Conclusion::CutShort;
+    }
+    comparison
+}
+
+/// Returns the estimate without outlier launches, but only if the full estimate misses the
+/// precision goal and leaving them out narrows the interval.
+fn typical(row: &Pairing, full_estimate: &Estimate) -> Option<Estimate> {
+    let plan = &row.measurements.plan;
+    let interval = |estimate: &Estimate| row.confidence.of_one_row().interval(estimate);
+    let with_all = interval(full_estimate)?;
+    if full_estimate.rounds < stats::ROUNDS_BEFORE_TYPICAL
+        || Goal::of(plan).is_met(full_estimate, Some(with_all))
+    {
+        return None;
+    }
+    let points: Vec<_> = row.points(|sample| Some(sample.value)).collect();
+    let typical = stats::typical(plan, &points, full_estimate)?;
+    let is_narrower = interval(&typical)?.precision_pct() < with_all.precision_pct();
+    is_narrower.then_some(typical)
+}
+
+fn sight(row: &Pairing, is_of_typical_launches: bool) -> Sight {
+    let state = &row.measurements.cells[row.cell];
+    let warmup_and_window = state.warmup_s.zip(state.window_s);
+    let whole = || stats::median(row.of_side(row.candidate).map(|it| it.launch.seconds));
+    Sight {
+        seconds: match warmup_and_window {
+            Some((warmup, window)) => warmup + window,
+            // An imported log does not say whether the program ended by itself.
+            None if row.measurements.plan.turns.is_none() => 0.0,
+            None => whole(),
+        },
+        were_stopped: warmup_and_window.is_some(),
+        is_of_typical_launches,
+    }
+}
+
+/// Builds the comparison from the estimate alone, before any reliability check. The interval is
+/// widened to cover `also_possible`.
+fn by_the_figures(
+    row: &Pairing,
+    estimate: &Estimate,
+    also_possible: Option<Interval>,
+    is_of_typical_launches: bool,
+) -> Comparison {
+    let plan = &row.measurements.plan;
+    let [a, b] = row.sides().map(|side| summary(row.values(side)));
+    let delta_pct = match plan.spec.schedule {
+        Schedule::Fixed { .. } if estimate.is_linear => (b.median - a.median) / row.base() * 100.0,
+        Schedule::Fixed { .. } => (b.median / a.median - 1.0) * 100.0,
+        Schedule::Adaptive { .. } => estimate.percent(estimate.log_ratio),
+    };
+    let widened = |it: Interval| {
+        it.widened_to(delta_pct)
+            .covering(also_possible.unwrap_or(it))
+    };
+    let interval = row.confidence.interval(estimate).map(widened);
+    let sight = sight(row, is_of_typical_launches);
+    let needed = stats::min_rounds(plan.order()).max(estimate.rounds + 1);
+    let verdict = Verdict::of(interval, row.metric().better, plan.margin_pct);
+    let conclusion = match (interval, verdict) {
+        (None, _) => Conclusion::TooFewLaunches {
+            needed,
+            more_seconds: row.round_s * (needed - estimate.rounds) as f64,
+        },
+        (Some(interval), Verdict::Faster | Verdict::Slower) => Conclusion::Differs(interval, sight),
+        (Some(interval), Verdict::Same) => Conclusion::WithinMargin(interval, sight),
+        (Some(_), _) => Conclusion::CannotTell(remedy(row, estimate, delta_pct)),
+    };
+    // Only a suite's slower rows need a separate interval for the gate. For the others, the
+    // reported interval decides it.
+    let is_slower_in_suite = verdict == Verdict::Slower && row.measurements.is_a_suite();
+    let for_a_gate = Confidence::of(row.measurements).for_a_gate(estimate, row.metric().better);
+    Comparison {
+        gate_interval: for_a_gate.filter(|_| is_slower_in_suite).map(widened),
+        a,
+        b,
+        delta_pct,
+        interval,
+        verdict,
+        conclusion,
+        notes: Vec::new(),
+        warnings: Vec::new(),
+    }
+}
+
+fn summary(values: Vec<f64>) -> Summary {
+    Summary {
+        spread_pct: stats::spread_pct(&values),
+        launches: values.len(),
+        median: stats::median(values),
+    }
+}
+
+/// Works out what would settle an inconclusive comparison: more launches, or more printed digits.
+fn remedy(row: &Pairing, estimate: &Estimate, delta_pct: f64) -> Remedy {
+    // The interval must become narrow enough to exclude 0 or to fit within the margin, whichever
+    // comes first.
+    let wanted_pct = delta_pct
+        .abs()
+        .max(row.measurements.plan.margin_pct - delta_pct.abs());
+    let wanted = wanted_pct / 100.0 / estimate.log_ratio.exp().min(2.0);
+    // A suite's row that seems to have changed must be significant after the suite's correction.
+    let single_row = row.confidence.of_one_row();
+    let seems_changed = single_row
+        .interval(estimate)
+        .is_some_and(|it| !it.contains(0.0));
+    let confidence = if seems_changed {
+        row.confidence
+    } else {
+        single_row
+    };
+    let Some(rounds) = confidence.rounds_for(estimate, wanted) else {
+        return Remedy::MoreDigits;
+    };
+    // A result that is nearly conclusive is often so by chance, so one or two more launches would
+    // not settle it.
+    let per_side = rounds
+        .saturating_sub(estimate.rounds)
+        .max(estimate.rounds / 3)
+        .max(2);
+    Remedy::MoreLaunches {
+        per_side,
+        seconds: row.round_s * per_side as f64,
+    }
+}
+
+fn precision_missed(
+    row: &Pairing,
+    estimate: &Estimate,
+    interval: Option<Interval>,
+) -> Option<Finding> {
+    let reached_pct = interval?.precision_pct();
+    let wanted_pct = row.measurements.plan.precision_pct;
+    if Goal::of(&row.measurements.plan).is_met(estimate, interval) {
+        return None;
+    }
+    match row.measurements.cells[row.cell].ending {
+        Ending::OutOfTime => Some(Finding::OutOfTime {
+            reached_pct,
+            wanted_pct,
+        }),
+        Ending::OutOfDigits => Some(Finding::OutOfDigits {
+            reached_pct,
+            wanted_pct,
+        }),
+        Ending::NotReached | Ending::Unfinished | Ending::Done | Ending::Dropped => None,
+    }
+}
+
+fn from_the_reader(row: &Pairing) -> impl Iterator<Item = Finding> {
+    let launches: Vec<&Launch> = row.samples.iter().map(|it| it.launch).collect();
+    matches::notes(&launches, row.metric)
+        .into_iter()
+        .map(Finding::FromReader)
+}
+
+fn odd_launches(row: &Pairing, side: SideId, are_kept: bool) -> Option<Finding> {
+    let values = row.values(side);
+    let outliers = stats::odd_ones(&values);
+    if outliers.is_empty() {
+        return None;
+    }
+    let median = stats::median(values.iter().copied());
+    let launches = outliers.into_iter().map(|index| OddLaunch {
+        number: index + 1,
+        from_median_pct: (values[index] / median - 1.0) * 100.0,
+    });
+    Some(Finding::OddLaunches {
+        side,
+        launches: launches.collect(),
+        are_kept,
+    })
+}
+
+fn drift(row: &Pairing) -> Option<Finding> {
+    let points = row.sides().map(|side| {
+        let side_samples = row.of_side(side);
+        side_samples
+            .map(|it| (it.position as f64, it.sample.value.ln()))
+            .collect()
+    });
+    let pct = stats::percent(stats::drift(&points)?);
+    (pct.abs() >= NOTABLE_DRIFT_PCT).then_some(Finding::Drift { pct })
+}
+
+/// Warns if every launch gave the same value, which suggests that it is not a measurement. Exact
+/// counts, such as of allocations, are exempt.
+fn never_varies(row: &Pairing, comparison: &Comparison) -> Option<Finding> {
+    let is_a_count = |sample: &Sample| sample.step == 0.0 && sample.value.fract() == 0.0;
+    if row.metric().better == Better::Lower && is_a_count(row.samples[0].sample) {
+        return None;
+    }
+    let Comparison { a, b, .. } = comparison;
+    let is_constant = a.median == b.median && a.spread_pct.max(b.spread_pct) == 0.0;
+    (a.launches > 2 && is_constant).then_some(Finding::NeverVaries)
+}
+
+/// Warns if the change is no larger than the spread of one side's launches. The spread grows with
+/// the number of launches, so on the adaptive schedule the warning is given only for an
+/// inconclusive verdict.
+fn within_spread(row: &Pairing, comparison: &Comparison) -> Option<Finding> {
+    let may_be_noise = comparison.verdict == Verdict::Inconclusive;
+    if !may_be_noise && !row.measurements.plan.spec.schedule.is_fixed() {
+        return None;
+    }
+    let spread_pct = comparison.a.spread_pct.max(comparison.b.spread_pct);
+    let is_within = comparison.a.launches > 1 && comparison.delta_pct.abs() <= spread_pct;
+    is_within.then_some(Finding::WithinSpread {
+        spread_pct,
+        may_be_noise,
+    })
+}

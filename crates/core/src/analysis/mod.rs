@@ -1,0 +1,18 @@
+//! Turns a run's `Measurements` into an `Assessment`, by applying the statistics and the
+//! reliability checks, and decides the gate. It produces only typed values, which the `words`
+//! module puts into English.
+
+mod assess;
+mod compare;
+pub mod gate;
+mod hardware;
+mod kernels;
+mod link;
+pub mod matches;
+mod means;
+mod pairing;
+mod trust;
+mod usage;
+
+pub use assess::{assess, with_stored_rows};
+pub use link::link;

@@ -1,0 +1,257 @@
+//! The plan of a run: the user's options applied to a bundle of built sides, with defaults filled
+//! in. It does not change once measuring starts, and is saved with the results so that they can be
+//! interpreted later.
+
+use super::ids::{PerCell, PerSide, SideId};
+use super::launch::Round;
+use super::spec::{Order, RunSpec};
+use super::vars::{Axis, Vars};
+
+const DEFAULT_PRECISION_PCT: f64 = 0.5;
+
+/// What a run will measure and how: the program, the sides, the cells and the resolved options.
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    pub id: String,
+    pub bench_version: String,
+    /// The start time, in RFC 3339 format.
+    pub started: String,
+    /// The command that repeats the run.
+    pub command: String,
+    pub subject: Subject,
+    pub sides: PerSide<Side>,
+    pub cells: PerCell<Cell>,
+    pub spec: RunSpec,
+    /// The wanted half-width of the confidence interval, from the spec or by default.
+    pub precision_pct: f64,
+    /// The largest change that still counts as "same", from the spec or by default.
+    pub margin_pct: f64,
+    /// The spec's variables, with the defaults filled in.
+    pub vars: Vars,
+    /// Whether the result lines carry the `part`, `machines` and `gaps` fields. It is false for
+    /// records saved by older releases, whose lines must not change.
+    pub counts_its_lines: bool,
+    /// The order of launches. It is `None` for the oldest records and for imported logs of the
+    /// shell tool, whose sides always alternated.
+    pub turns: Option<Turns>,
+    /// Whether launches are started together, and each is paused at its first GPU call until its
+    /// turn.
+    pub is_staged: bool,
+    /// The candidates whose built files and commands are identical to the baseline's.
+    pub twins: Vec<SideId>,
+    /// The compiler flag that aligns functions, if the program is compiled for the CPU. Reports
+    /// suggest it as a test for the effects of code layout.
+    pub alignment_flag: Option<&'static str>,
+}
+
+/// The order in which a run launches its sides, and the random seed that reproduces it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Turns {
+    pub order: Order,
+    /// The seed for shuffling the sides, and the cells of a sweep.
+    pub seed: u32,
+}
+
+impl Turns {
+    /// Takes the order from the spec, or else from the recipe. The fixed schedule always
+    /// alternates.
+    pub fn new(spec: &RunSpec, recipe_order: Option<Order>) -> Turns {
+        if spec.schedule.is_fixed() {
+            return Turns {
+                order: Order::Alternate,
+                seed: 0,
+            };
+        }
+        Turns {
+            order: spec.order.or(recipe_order).unwrap_or_default(),
+            seed: fastrand::u32(..),
+        }
+    }
+}
+
+/// Describes the program that is measured, and the recipe that runs it.
+#[derive(Debug, Clone, Default)]
+pub struct Subject {
+    pub name: String,
+    pub repository: String,
+    pub recipe_origin: String,
+    /// The recipe as it was written, with secrets redacted.
+    pub recipe: serde_json::Value,
+    /// The name of the reader that is specific to this program, if there is one.
+    pub reader: Option<String>,
+    pub line_fields: LineFields,
+    /// What to suggest when the sides' timers cannot be compared.
+    pub timer_advice: Option<String>,
+}
+
+/// Which fields a `BENCH_RESULT` line uses for the two sides' medians.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum LineFields {
+    /// The line has `a_value` and `b_value`, with `metric` and `unit`.
+    #[default]
+    Values,
+    /// The line has `a_hs` and `b_hs`, in hashes per second.
+    HashRates,
+}
+
+/// One of the things that a run compares: a revision, or a variant of one with other variables.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Side {
+    /// The revision as the user named it.
+    pub revision: String,
+    pub commit: String,
+    /// The variables that make this side a variant.
+    pub variant: Vars,
+    /// The build command, with secrets redacted.
+    pub build: Option<String>,
+    /// The files among the recipe's `timer_files` whose content differs from the baseline's.
+    pub changed_timers: Vec<String>,
+}
+
+/// One combination of settings at which the sides are compared.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Cell {
+    /// The single cell of a run that is not a sweep.
+    Only,
+    Swept(Vars),
+    /// The final cell of a sweep, in which each side is measured again with its best settings.
+    Best,
+}
+
+/// A summary of how the measured program is configured, for the header of a report.
+pub struct Description {
+    /// The program's main arguments, with secrets hidden.
+    pub arguments: String,
+    /// Further lines for the header, each as a label and its text.
+    pub lines: Vec<(&'static str, String)>,
+}
+
+impl Plan {
+    /// The range of seeds given to programs. Each fits in a positive 32-bit signed integer.
+    pub const SEEDS: std::ops::Range<u32> = 1..1 << 31;
+
+    /// `default_precision_pct` is the program's own default precision, if it has one.
+    pub fn new(spec: RunSpec, sides: PerSide<Side>, default_precision_pct: Option<f64>) -> Plan {
+        let asked = spec.schedule.precision_pct();
+        let precision_pct = asked
+            .or(default_precision_pct)
+            .unwrap_or(DEFAULT_PRECISION_PCT);
+        Plan {
+            id: uuid::Uuid::new_v4().simple().to_string(),
+            bench_version: env!("CARGO_PKG_VERSION").to_owned(),
+            started: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
+            sides,
+            cells: Cell::all(&spec.sweep),
+            counts_its_lines: true,
+            turns: Some(Turns::new(&spec, None)),
+            precision_pct,
+            margin_pct: spec.margin_pct.unwrap_or(2.0 * precision_pct),
+            spec,
+            ..Plan::default()
+        }
+    }
+
+    pub fn candidates(&self) -> impl Iterator<Item = SideId> + use<> {
+        (1..self.sides.len()).map(SideId)
+    }
+
+    /// Returns the value of `{seed}` for a round. It is from 1 to 2³¹ − 1, which any language's
+    /// random generator accepts.
+    pub fn seed_of(&self, round: Round) -> u32 {
+        let run = crc32fast::hash(self.id.as_bytes());
+        fastrand::Rng::with_seed(u64::from(run) << 32 | round.0 as u64).u32(Plan::SEEDS)
+    }
+
+    pub fn order(&self) -> Order {
+        self.turns.map_or(Order::Alternate, |turns| turns.order)
+    }
+
+    /// Whether a sweep may stop measuring cells that are clearly behind.
+    pub fn may_drop_cells(&self) -> bool {
+        let spec = &self.spec;
+        !spec.schedule.is_fixed()
+            && spec.schedule.precision_pct().is_none()
+            && spec.fail_if_slower_pct.is_none()
+    }
+
+    pub fn is_sweep(&self) -> bool {
+        self.cells.iter().any(|cell| *cell != Cell::Only)
+    }
+
+    pub fn mode(&self) -> &str {
+        self.vars.get("mode").map_or("default", |mode| mode.shown())
+    }
+}
+
+impl Side {
+    pub fn short_commit(&self) -> &str {
+        self.commit.get(..7).unwrap_or(&self.commit)
+    }
+
+    /// Returns the side's name in a result line: its variant's values, or else its short commit id.
+    pub fn name(&self) -> String {
+        if self.variant.is_empty() {
+            return self.short_commit().to_owned();
+        }
+        let values: Vec<&str> = self
+            .variant
+            .iter()
+            .map(|(_, value)| value.shown())
+            .collect();
+        values.join(",")
+    }
+
+    /// Returns the side's name in a report, such as `pr/57 (aad8e13)` or `kernel=v2 (aad8e13)`.
+    pub fn title(&self) -> String {
+        let name = if self.variant.is_empty() {
+            self.revision.clone()
+        } else {
+            self.variant.to_string()
+        };
+        if self.commit.is_empty() {
+            name
+        } else {
+            format!("{name} ({})", self.short_commit())
+        }
+    }
+}
+
+impl Cell {
+    fn all(sweep: &[Axis]) -> PerCell<Cell> {
+        if sweep.is_empty() {
+            return vec![Cell::Only].into();
+        }
+        Axis::combinations(sweep)
+            .into_iter()
+            .map(Cell::Swept)
+            .chain([Cell::Best])
+            .collect()
+    }
+
+    /// Returns the cell's name in reports, which is empty if the run is not a sweep.
+    pub fn name(&self) -> String {
+        match self {
+            Cell::Only => String::new(),
+            Cell::Swept(vars) => vars.to_string(),
+            Cell::Best => "best".to_owned(),
+        }
+    }
+
+    pub fn vars(&self) -> Vars {
+        match self {
+            Cell::Swept(vars) => vars.clone(),
+            Cell::Only | Cell::Best => Vars::default(),
+        }
+    }
+
+    pub fn var(&self, name: &str) -> Option<&str> {
+        match self {
+            Cell::Swept(vars) => Some(vars.get(name)?.shown()),
+            Cell::Only | Cell::Best => None,
+        }
+    }
+
+    pub fn is_swept(&self) -> bool {
+        matches!(self, Cell::Swept(_))
+    }
+}

@@ -1,0 +1,322 @@
+//! Gathers the files that every side gets in addition to its own tree, so that all sides run the
+//! same benchmark on the same data. Overlays are copied into each tree. Inputs may be large, so
+//! they are stored once and linked.
+
+use super::recipe_choice::Chosen;
+use super::request::BuildRequest;
+use crate::source::{self, Source};
+use anyhow::{Context, Result, ensure};
+use bench_core::model::{PerSide, SideId};
+use bench_core::{refuse, text};
+use bench_read::recipe::stays_inside;
+use bench_runner::bundle::INPUTS;
+use git2::Oid;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+/// git's mode for a symbolic link, whose content is its target.
+const LINK: u32 = 0o120000;
+
+/// The files that every side gets in addition to its own tree: overlays, which are copied in, and
+/// inputs, which are linked.
+#[derive(Debug, Default)]
+pub struct Extras {
+    overlays: Vec<Overlay>,
+    /// For each candidate's commit, the files that it added to an overlay folder. They are removed,
+    /// because that folder must match the baseline's.
+    intruders: HashMap<Oid, BTreeSet<PathBuf>>,
+    /// The paths of the overlay files that were read from disk, and not from a commit.
+    overlay_files: Vec<PathBuf>,
+    /// Each input's path in the tree, and the path of the user's file that it comes from.
+    inputs: Vec<(PathBuf, PathBuf)>,
+}
+
+/// A file that is written into every side's tree, replacing the side's own version.
+#[derive(Debug)]
+struct Overlay {
+    /// The file's path, relative to the root of the tree.
+    path: PathBuf,
+    content: Vec<u8>,
+    mode: u32,
+}
+
+impl Extras {
+    /// Collects the overlays and inputs that the recipe and the request name. It refuses a recipe's
+    /// overlay that only a candidate has, and an input that would hide a change.
+    pub(super) fn gather(
+        chosen: &Chosen,
+        request: &BuildRequest,
+        source: &Source,
+        commits: &PerSide<Oid>,
+    ) -> Result<Extras> {
+        let build = &chosen.workload.recipe.build;
+        let folders = [
+            chosen.folder.as_deref(),
+            source.checkout(),
+            Some(&request.working_folder),
+        ];
+        let on_disk = |path: &str| {
+            folders
+                .iter()
+                .flatten()
+                .map(|folder| folder.join(path))
+                .find(|path| path.exists())
+        };
+        let mut extras = Extras::default();
+        for path in &build.overlay {
+            // A recipe from the baseline's commit takes its overlays from that commit too, because
+            // the working copy may be a candidate.
+            let mut baseline_files = source.files_under(commits[SideId::A], path)?;
+            baseline_files.retain(|file| chosen.folder.is_none() && !file.is_submodule());
+            if baseline_files.is_empty() {
+                let Some(found) = on_disk(path) else {
+                    refuse!("the overlay `{path}` is neither beside the recipe nor in the checkout")
+                };
+                if chosen.folder.is_none() {
+                    refuse_a_candidates(path, source, commits)?;
+                }
+                extras.add_overlay(path, &found)?;
+            } else {
+                let baseline_paths: HashSet<&PathBuf> =
+                    baseline_files.iter().map(|file| &file.path).collect();
+                for commit in &commits[SideId::B..] {
+                    let files = source.files_under(*commit, path)?.into_iter();
+                    let added = files.filter(|file| {
+                        !file.is_submodule() && !baseline_paths.contains(&file.path)
+                    });
+                    extras
+                        .intruders
+                        .entry(*commit)
+                        .or_default()
+                        .extend(added.map(|file| file.path));
+                }
+            }
+            for (file, content) in baseline_files.iter().zip(source.contents(&baseline_files)?) {
+                let mode = if file.mode == LINK { LINK } else { 0o755 };
+                extras.overlays.push(Overlay {
+                    path: file.path.clone(),
+                    content,
+                    mode,
+                });
+            }
+        }
+        for overlay in &request.overlays {
+            let (path, file) = overlay.split_once('=').unwrap_or((overlay, overlay));
+            match on_disk(file).filter(|_| stays_inside(path)) {
+                Some(file) => extras.add_overlay(path, &file)?,
+                None => refuse!(
+                    "--overlay `{overlay}` must be PATH or PATH=FILE: a path inside the tree, and a file that exists"
+                ),
+            }
+        }
+        for path in &build.inputs {
+            let Some(found) = on_disk(path) else {
+                refuse!("the input `{path}` is neither beside the recipe nor in the checkout")
+            };
+            let files = files_under(path, &found)?;
+            refuse_to_hide_a_change(path, &files, source, commits)?;
+            extras.inputs.extend(files);
+        }
+        Ok(extras)
+    }
+
+    fn add_overlay(&mut self, path: &str, found: &Path) -> Result<()> {
+        for (path, file) in files_under(path, found)? {
+            let content =
+                std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+            self.overlays.push(Overlay {
+                path,
+                content,
+                mode: file.metadata()?.mode() & 0o755,
+            });
+            self.overlay_files.push(file);
+        }
+        Ok(())
+    }
+
+    fn intruders(&self, commit: Oid) -> impl Iterator<Item = &PathBuf> {
+        self.intruders.get(&commit).into_iter().flatten()
+    }
+
+    /// Returns a digest that changes when any overlay or input does, or the set of files removed
+    /// from `commit`.
+    pub fn fingerprint(&self, commit: Oid) -> String {
+        let mut listing = self.inputs_fingerprint();
+        listing.extend(self.intruders(commit).map(|path| format!("-{path:?}")));
+        for Overlay {
+            path,
+            content,
+            mode,
+        } in &self.overlays
+        {
+            listing += &format!("{path:?} {mode} {}", text::digest(content));
+        }
+        text::digest(listing)
+    }
+
+    /// Returns a digest of the inputs' paths, sizes, timestamps and inodes. Their content is not
+    /// read, since inputs may be very large.
+    pub fn inputs_fingerprint(&self) -> String {
+        let mut listing = INPUTS.to_owned();
+        for (path, file) in &self.inputs {
+            let metadata = file
+                .metadata()
+                .ok()
+                .map(|it| (it.len(), it.mtime(), it.mtime_nsec(), it.ino()));
+            listing += &format!("{path:?} {metadata:?}");
+        }
+        text::digest(listing)
+    }
+
+    pub fn has_inputs(&self) -> bool {
+        !self.inputs.is_empty()
+    }
+
+    /// Returns the paths of all overlays and inputs, relative to the root of the tree.
+    pub fn paths(&self) -> HashSet<&Path> {
+        let overlays = self.overlays.iter().map(|overlay| &overlay.path);
+        overlays
+            .chain(self.inputs.iter().map(|(path, _)| path))
+            .map(PathBuf::as_path)
+            .collect()
+    }
+
+    pub fn files_read(&self) -> Vec<PathBuf> {
+        let inputs = self.inputs.iter().map(|(_, file)| file);
+        inputs.chain(&self.overlay_files).cloned().collect()
+    }
+
+    /// Copies the input files into the inputs folder under `root`.
+    pub fn store_inputs(&self, root: &Path) -> Result<()> {
+        for (path, file) in &self.inputs {
+            let copy = clear_place(root, &Path::new(INPUTS).join(path))?;
+            std::fs::copy(file, copy)
+                .with_context(|| format!("cannot copy the input {}", file.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Writes the overlays and the links to the inputs into `tree`, the export of `commit`. Files
+    /// that the commit added to an overlay folder are removed.
+    pub fn lay_over(&self, commit: Oid, tree: &Path) -> Result<()> {
+        for path in self
+            .intruders(commit)
+            .filter(|path| tree.join(path).symlink_metadata().is_ok())
+        {
+            clear_place(tree, path)?;
+        }
+        for Overlay {
+            path,
+            content,
+            mode,
+        } in &self.overlays
+        {
+            let destination = clear_place(tree, path)?;
+            if *mode == LINK {
+                std::os::unix::fs::symlink(OsStr::from_bytes(content), destination)?;
+                continue;
+            }
+            std::fs::write(&destination, content)?;
+            std::fs::set_permissions(destination, PermissionsExt::from_mode(*mode))?;
+        }
+        for (path, _) in &self.inputs {
+            let to_root = "../".repeat(path.components().count() + 1);
+            std::os::unix::fs::symlink(
+                Path::new(&to_root).join(INPUTS).join(path),
+                clear_place(tree, path)?,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// Refuses the overlay `path` if a candidate has it. This is for an overlay that the baseline's
+/// recipe names but the baseline lacks, since a change must not supply its own benchmark.
+fn refuse_a_candidates(path: &str, source: &Source, commits: &PerSide<Oid>) -> Result<()> {
+    for commit in &commits[SideId::B..] {
+        if source
+            .files_under(*commit, path)?
+            .iter()
+            .any(|file| !file.is_submodule())
+        {
+            refuse!(
+                "the overlay `{path}` comes with a candidate and A lacks it, and a change must not \
+                 pick how it is judged; read it, then pass --recipe bench.toml"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Refuses an input that would replace a tracked file in which the sides differ. Every side gets
+/// the same input `files`, so the difference would go unmeasured. Git LFS pointers may differ.
+fn refuse_to_hide_a_change(
+    input: &str,
+    files: &[(PathBuf, PathBuf)],
+    source: &Source,
+    commits: &PerSide<Oid>,
+) -> Result<()> {
+    let replaced: HashSet<&PathBuf> = files.iter().map(|(path, _)| path).collect();
+    let mut tracked = Vec::new();
+    for commit in commits {
+        tracked.extend(source.files_under(*commit, input)?);
+    }
+    let mut sides_with: HashMap<(&PathBuf, Oid), usize> = HashMap::new();
+    for file in &tracked {
+        *sides_with.entry((&file.path, file.id)).or_default() += 1;
+    }
+    for file in tracked.iter().filter(|file| replaced.contains(&file.path)) {
+        let differs = sides_with[&(&file.path, file.id)] < commits.len();
+        if differs && !source::is_lfs_pointer(&source.contents(std::slice::from_ref(file))?[0]) {
+            refuse!(
+                "the input `{input}` would hide {}, in which the sides differ; list only files \
+                 outside git under `inputs`, or use `overlay` to give every side A's",
+                file.path.display()
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Lists the files at or below `on_disk`. Each is returned as its path in the tree, where `on_disk`
+/// becomes `path`, and its path on disk.
+fn files_under(path: &str, on_disk: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(on_disk)
+        .follow_links(true)
+        .sort_by_file_name()
+    {
+        let entry = entry?;
+        let inside =
+            Path::new(path.trim_start_matches("./")).join(entry.path().strip_prefix(on_disk)?);
+        files.extend(
+            entry
+                .file_type()
+                .is_file()
+                .then(|| (inside.components().collect(), entry.into_path())),
+        );
+    }
+    Ok(files)
+}
+
+/// Creates the parent folders of `path` in `tree`, removes any file there, and returns the full
+/// path. It fails if a parent is a symbolic link, which the revision could use to redirect the
+/// write.
+fn clear_place(tree: &Path, path: &Path) -> Result<PathBuf> {
+    let destination = tree.join(path);
+    let linked = path
+        .ancestors()
+        .skip(1)
+        .find(|folder| !folder.as_os_str().is_empty() && tree.join(folder).is_symlink());
+    ensure!(
+        linked.is_none(),
+        "cannot place {}: a folder on the way is a symbolic link",
+        path.display()
+    );
+    std::fs::create_dir_all(destination.parent().unwrap_or(tree))?;
+    let _ = std::fs::remove_file(&destination);
+    Ok(destination)
+}

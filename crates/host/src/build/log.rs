@@ -1,0 +1,30 @@
+//! Shows the output of a build. A terminal gets only the latest line, while a log gets every line.
+//! The last lines are kept so that a failure can quote them.
+
+use bench_core::text::{self, LastLines};
+use bench_runner::console::{self, LiveLine};
+
+/// Shows a build's output line by line, and keeps the last lines to quote if the build fails.
+pub struct BuildLog(LastLines);
+
+impl Default for BuildLog {
+    fn default() -> BuildLog {
+        BuildLog(LastLines::keeping(40))
+    }
+}
+
+impl BuildLog {
+    pub fn push(&mut self, line: &str, live: &LiveLine) {
+        let line = text::foreign(line);
+        if console::is_live() {
+            live.set(&line);
+        } else {
+            console::relay(&format!("  {line}"));
+        }
+        self.0.push(&line);
+    }
+
+    pub fn ending(&self) -> String {
+        self.0.quoted()
+    }
+}

@@ -1,0 +1,157 @@
+//! Chooses the recipe for a comparison: the one given with `--recipe`, the baseline's, one near the
+//! working folder, or a built-in one. A candidate's recipe is never picked automatically, because a
+//! change must not decide how it is judged.
+
+use crate::source::Source;
+use anyhow::Result;
+use bench_core::model::{Finding, PerSide, SideId};
+use bench_core::{refuse, text};
+use bench_read::readers::Workload;
+use bench_read::recipe::{FILE_NAME, MAX_BYTES, builtin};
+use git2::Oid;
+use std::path::{Path, PathBuf};
+
+/// The recipe (`bench.toml`) that a comparison uses: parsed, as text, and with where it came from.
+#[derive(Clone)]
+pub struct Chosen {
+    pub workload: Workload,
+    pub text: String,
+    /// Where the recipe came from, as shown to the user.
+    pub origin: String,
+    /// The folder of the recipe's file, or `None` if it is built in or came from the baseline's
+    /// commit.
+    pub folder: Option<PathBuf>,
+}
+
+impl Chosen {
+    fn new(text: &str, origin: String, folder: Option<PathBuf>) -> Result<Chosen> {
+        let text = with_plain_line_ends(text);
+        Ok(Chosen {
+            workload: Workload::parse(&text, &origin)?,
+            text,
+            origin,
+            folder,
+        })
+    }
+
+    /// Reads the recipe at `path`, which must be absolute.
+    pub fn from_file(path: &Path) -> Result<Chosen> {
+        let folder = path.parent().map(Path::to_owned);
+        Chosen::new(
+            &text::read(path, MAX_BYTES)?,
+            path.display().to_string(),
+            folder,
+        )
+    }
+
+    /// Loads the recipe that `--recipe` names: a built-in recipe, a file, or `-` for standard
+    /// input.
+    pub fn named(name: &str, working_folder: &Path) -> Result<Chosen> {
+        if let Some(text) = builtin::named(name) {
+            return Chosen::new(text, format!("{name} (built in)"), None);
+        }
+        let path = working_folder.join(name);
+        if name != "-" && !path.exists() {
+            refuse!(
+                "--recipe `{name}` is neither a file nor a built-in recipe ({})",
+                builtin::names()
+            );
+        }
+        let text = text::read(if name == "-" { Path::new(name) } else { &path }, MAX_BYTES)?;
+        Chosen::new(&text, name.to_owned(), path.parent().map(Path::to_owned))
+    }
+}
+
+fn with_plain_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Returns the nearest `bench.toml` in `working_folder` or a folder above it.
+pub fn nearby_file(working_folder: &Path) -> Option<PathBuf> {
+    working_folder
+        .ancestors()
+        .map(|folder| folder.join(FILE_NAME))
+        .find(|path| path.is_file())
+}
+
+/// Returns the first recipe that is available: `given`, the baseline's, the nearest file unless a
+/// candidate supplied it, or a built-in one that recognises the project.
+pub fn choose(
+    given: Option<Chosen>,
+    source: &Source,
+    commits: &PerSide<Oid>,
+    working_folder: &Path,
+) -> Result<Chosen> {
+    if let Some(given) = given {
+        return Ok(given);
+    }
+    if let Some(bytes) = source.file(commits[SideId::A], FILE_NAME)? {
+        return Chosen::new(
+            &text::decode(&bytes),
+            format!("{FILE_NAME} in A's tree"),
+            None,
+        );
+    }
+    let nearby = nearby_file(working_folder);
+    if let Some(path) = &nearby
+        && !comes_from_a_candidate(path, source, commits)?
+    {
+        return Chosen::from_file(path);
+    }
+    if let Some(name) = recognise(source, commits[SideId::A])? {
+        return Chosen::named(name, working_folder);
+    }
+    match nearby {
+        Some(path) => refuse!(
+            "{0} comes with a candidate and A lacks it, and a change must not pick how it is \
+             judged; read it, then pass --recipe {0}",
+            path.display()
+        ),
+        None => refuse!(
+            "there is no {FILE_NAME} in A's tree or here; \
+             write one with `bench init -- COMMAND`, or pass --recipe"
+        ),
+    }
+}
+
+/// Returns a note for the user if the nearest `bench.toml` differs from the recipe in use.
+pub fn passed_over(chosen: &Chosen, working_folder: &Path) -> Option<Finding> {
+    let path = nearby_file(working_folder)?;
+    let is_the_same =
+        text::read(&path, MAX_BYTES).is_ok_and(|text| with_plain_line_ends(&text) == chosen.text);
+    (!is_the_same).then(|| Finding::RecipePassedOver {
+        path: path.display().to_string(),
+    })
+}
+
+/// Whether the recipe file at `path` was added or changed by one of the candidates.
+fn comes_from_a_candidate(path: &Path, source: &Source, commits: &PerSide<Oid>) -> Result<bool> {
+    let content = std::fs::read(path).ok();
+    let in_checkout = source
+        .checkout()
+        .and_then(|checkout| path.strip_prefix(checkout).ok());
+    let inside = in_checkout.map_or(FILE_NAME.into(), Path::to_string_lossy);
+    let in_a = source.file(commits[SideId::A], &inside)?;
+    for commit in &commits[SideId::B..] {
+        let in_candidate = source.file(*commit, &inside)?;
+        let is_candidates_change = in_candidate.is_some() && in_candidate != in_a;
+        // The user may have edited the file that the candidate added.
+        let descends_from_it = in_candidate == content || (in_checkout.is_some() && in_a.is_none());
+        if is_candidates_change && descends_from_it {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn recognise(source: &Source, commit: Oid) -> Result<Option<&'static str>> {
+    for (name, text) in builtin::ALL {
+        if !source
+            .files_matching(commit, &Workload::parse(text, name)?.recipe.detect)?
+            .is_empty()
+        {
+            return Ok(Some(name));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,376 @@
+//! Parses one call of a C, C++ or CUDA compiler, and computes the key under which its object file
+//! is cached. The key covers everything that affects the object. A call that is not fully
+//! understood gets no key, and so is always compiled.
+
+use super::renaming;
+use bench_core::{regex, text};
+use memchr::memmem;
+use sha2::{Digest, Sha256};
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const TAKING_A_VALUE: [&str; 8] = [
+    "-include",
+    "-imacros",
+    "--pre-include",
+    "-I",
+    "-D",
+    "-U",
+    "-isystem",
+    "-x",
+];
+
+/// A parsed compiler command line that compiles one source file to one object file.
+pub struct Invocation<'a> {
+    compiler: PathBuf,
+    is_nvcc: bool,
+    arguments: &'a [String],
+    /// The arguments without those that choose the outputs, for running only the preprocessor.
+    reading: Vec<&'a str>,
+    /// The files that the call writes: the object file, and the dependency file for make if one is
+    /// asked for.
+    pub outputs: Vec<PathBuf>,
+}
+
+/// The digest under which a compiled object file is cached, and the files that were read to compute
+/// it.
+pub struct Key {
+    pub digest: String,
+    pub files_read: BTreeSet<PathBuf>,
+}
+
+/// Whether a compiler argument prevents caching, because it reads or writes files that we would not
+/// see, or means that no object file is made.
+fn is_opaque(word: &str) -> bool {
+    regex!(r"^-(I|D|U|isystem)").find(word).is_none()
+        && regex!(
+            r"(?x) ^@ | ^-$ | ^-(E|S|M|MM|MJ.*|P|v|B.*|\#\#\#)$ | ^-(W[ap],|X(clang|assembler|preprocessor|arch)|-?specs)
+            | ^-.*(profile|coverage|plugin|module|save-temps|keep(-dir)?$|split-dwarf|dump|stack-usage|callgraph
+                 |time-trace|optimization-record|opt-info|syntax-only|directives-only|preprocessed|pch|offload|config|dryrun|prefix-map)"
+        )
+        .is_match(word)
+}
+
+impl<'a> Invocation<'a> {
+    /// Parses a compiler call. Returns `None` unless it compiles exactly one source file to an
+    /// object file, with arguments that we fully understand.
+    pub fn parse(compiler: &str, arguments: &'a [String]) -> Option<Invocation<'a>> {
+        let name = Path::new(compiler).file_name()?.to_str()?;
+        regex!(r"(^|-)(g?cc|[gc]\+\+|clang(\+\+)?|nvcc)(-[\d.]+)?$").find(name)?;
+        let (mut reading, mut sources) = (Vec::new(), Vec::new());
+        let (mut compiles, mut wants_dep_file, mut object, mut dep_file) =
+            (false, false, None, None);
+        let mut words = arguments.iter().map(String::as_str);
+        while let Some(word) = words.next() {
+            match word {
+                "-c" | "--compile" => compiles = true,
+                "-dc" | "--device-c" => {
+                    compiles = true;
+                    reading.push("-rdc=true");
+                }
+                "-MD" | "-MMD" => wants_dep_file = true,
+                "-MP" => {}
+                "-MT" | "-MQ" => _ = words.next()?,
+                "-MF" => dep_file = Some(words.next()?),
+                "-o" => object = Some(words.next()?),
+                _ if word.starts_with("-MF") => dep_file = Some(&word[3..]),
+                _ if word.starts_with("-MT") || word.starts_with("-MQ") => {}
+                "--options-file" | "-optf" => reading.extend([word, words.next()?]),
+                _ if regex!(r"^-(o|M|-output|-generate-(nonsystem-)?dep)").is_match(word)
+                    || is_opaque(word) =>
+                {
+                    return None;
+                }
+                _ if TAKING_A_VALUE.contains(&word) => {
+                    let value = words.next()?;
+                    if word == "-x" && !["c", "c++", "cu"].contains(&value) {
+                        return None;
+                    }
+                    reading.extend([word, value]);
+                }
+                _ => {
+                    if regex!(r"^[^-].*\.(c|C|cc|cpp|cxx|c\+\+|cu)$").is_match(word) {
+                        sources.push(word);
+                    }
+                    reading.push(word);
+                }
+            }
+        }
+        let ([source], true) = (&sources[..], compiles) else {
+            return None;
+        };
+        // Only nvcc's CUDA is cached. Clang compiles CUDA in several passes, and its preprocessor
+        // shows only one of them.
+        let is_nvcc = name == "nvcc";
+        if source.ends_with(".cu") && !is_nvcc {
+            return None;
+        }
+        let default_object = Path::new(Path::new(source).file_name()?).with_extension("o");
+        let object = object.map_or(default_object, PathBuf::from);
+        if object.starts_with("/dev") || object == Path::new("-") {
+            return None;
+        }
+        let dep_file =
+            wants_dep_file.then(|| dep_file.map_or(object.with_extension("d"), PathBuf::from));
+
+        let compiler = match compiler.contains('/') {
+            true => std::path::absolute(compiler).ok()?,
+            false => bench_core::folders::on_the_path(compiler)?,
+        };
+        Some(Invocation {
+            compiler,
+            is_nvcc,
+            arguments,
+            reading,
+            outputs: [object].into_iter().chain(dep_file).collect(),
+        })
+    }
+
+    /// Computes the cache key of this call in the store entry `entry`, or `None` if it cannot be
+    /// cached. Entries get the same key if their object files would differ only in the entry's
+    /// name.
+    pub fn key(&self, entry: &Path) -> Option<Key> {
+        let mut hash = Hash {
+            state: Sha256::new(),
+            name: renaming::name_of(entry),
+        };
+        let program = self
+            .compiler
+            .canonicalize()
+            .ok()
+            .filter(|it| !it.starts_with(entry))?;
+        let metadata = program.metadata().ok()?;
+        hash.exactly(format!(
+            "{program:?} {} {}",
+            metadata.len(),
+            metadata.mtime()
+        ));
+        hash.wherever_built(self.compiler.as_os_str().as_bytes());
+        hash.wherever_built(std::env::current_dir().ok()?.as_os_str().as_bytes());
+        let relevant_variables = regex!(
+            r"^(C?PATH|\w*INCLUDE\w*|\w*_PATH|(GCC|NVCC|CCC|CLANG|CUDA|PTXAS|MACOSX)\w*|SOURCE_DATE_EPOCH|SDKROOT)$"
+        );
+        let variables = std::env::vars_os()
+            .filter(|(name, _)| relevant_variables.is_match(&name.to_string_lossy()));
+        for variable in BTreeSet::from_iter(variables) {
+            hash.wherever_built(format!("{variable:?}").as_bytes());
+        }
+        let words = self.with_option_files()?;
+        let mut words_left = words.iter();
+        while let Some(word) = words_left.next() {
+            // A macro's value is hashed exactly, because a path in it may end up in the code in a
+            // form that cannot be rewritten.
+            match &word[..] {
+                "-D" => hash.exactly(format!("-D{}", words_left.next()?)),
+                _ if word.contains("-D") || word.contains("-define-macro") => hash.exactly(word),
+                _ => hash.wherever_built(word.as_bytes()),
+            }
+        }
+        let uses_lto = words
+            .iter()
+            .any(|it| regex!(r"-flto|-emit-llvm|-fembed-bitcode").is_match(it));
+        let mut files_read = match self.is_nvcc {
+            true if uses_lto => return None,
+            true => self.hash_the_files(&mut hash, entry)?,
+            false => self.hash_the_text(&mut hash, uses_lto)?,
+        };
+        // Hash the files that options name, such as a sanitiser's ignore list.
+        let options = self
+            .reading
+            .iter()
+            .filter(|it| it.starts_with('-') && !it.starts_with("-D"));
+        for file in options
+            .flat_map(|it| it.split(['=', ',']).skip(1))
+            .filter(|it| Path::new(it).is_file())
+        {
+            hash.exactly(std::fs::read(file).ok()?);
+            files_read.insert(file.into());
+        }
+        Some(Key {
+            digest: hex::encode(hash.state.finalize()),
+            files_read,
+        })
+    }
+
+    /// Returns the arguments, followed by the contents of any nvcc options files. Returns `None` if
+    /// nvcc would pass on an option that prevents caching.
+    fn with_option_files(&self) -> Option<Vec<String>> {
+        let mut words = self.arguments.to_vec();
+        for pair in self
+            .arguments
+            .windows(2)
+            .filter(|it| ["--options-file", "-optf"].contains(&&*it[0]))
+        {
+            words.extend(shlex::split(&std::fs::read_to_string(&pair[1]).ok()?)?);
+        }
+        let passed_on = words
+            .iter()
+            .filter(|it| !it.starts_with("-D"))
+            .flat_map(|it| it.split([',', '=', ' ']));
+        if self.is_nvcc && passed_on.clone().any(|it| is_opaque(it) && it != "-v") {
+            return None;
+        }
+        Some(words)
+    }
+
+    /// Runs the compiler on the same input with `option`, such as `-E`, and returns its standard
+    /// output if it succeeds.
+    fn ask(&self, option: &str) -> Option<Vec<u8>> {
+        let mut command = Command::new(&self.compiler);
+        let output = command
+            .args(&self.reading)
+            .arg(option)
+            .stdin(Stdio::null())
+            .output()
+            .ok()?;
+        output.status.success().then_some(output.stdout)
+    }
+
+    /// Hashes the preprocessed source, and returns the files that it came from. `hides_strings` is
+    /// for link-time optimisation, whose objects store strings in a form that cannot be rewritten,
+    /// so paths in the code must match exactly.
+    fn hash_the_text(&self, hash: &mut Hash, hides_strings: bool) -> Option<BTreeSet<PathBuf>> {
+        let text = self.ask("-E")?;
+        if reads_unseen_files(&text) {
+            return None;
+        }
+        // These builtins give a file's path or a column at compile time, so the preprocessed text
+        // does not show their values.
+        let location_builtins = [
+            "__builtin_FILE",
+            "__builtin_COLUMN",
+            "__builtin_source_location",
+        ];
+        let uses_location_builtin = location_builtins
+            .iter()
+            .any(|it| memmem::find(&text, it.as_bytes()).is_some());
+        let mut files = BTreeSet::new();
+        for line in text.split(|it| *it == b'\n') {
+            let mut pieces = line.split(|it| *it == b'"');
+            if line.starts_with(b"# ")
+                && let Some(file) = pieces.nth(1)
+            {
+                if files.insert(file) && uses_location_builtin {
+                    hash.exactly(std::fs::read(OsStr::from_bytes(file)).unwrap_or_default());
+                }
+                if hides_strings && uses_location_builtin {
+                    hash.exactly(line)
+                } else {
+                    hash.wherever_built(line)
+                }
+            } else if hides_strings || memmem::find(line, hash.name).is_none() {
+                hash.exactly(line);
+            } else {
+                // The entry's name may differ only in `__FILE__` strings, which every assertion
+                // has.
+                for piece in pieces {
+                    if files.contains(piece) {
+                        hash.wherever_built(piece)
+                    } else {
+                        hash.exactly(piece)
+                    }
+                }
+            }
+        }
+        (!files.is_empty()).then(|| {
+            files
+                .into_iter()
+                .map(|it| OsStr::from_bytes(it).into())
+                .collect()
+        })
+    }
+
+    /// Hashes every file that `nvcc -M` lists, and returns their paths. nvcc preprocesses once for
+    /// the host and once for each GPU architecture, and only that list covers all the passes.
+    fn hash_the_files(&self, hash: &mut Hash, entry: &Path) -> Option<BTreeSet<PathBuf>> {
+        let rule = text::decode(&self.ask("-M")?).replace("\\\n", " ");
+        let files = BTreeSet::from_iter(
+            shlex::split(rule.split_once(" : ")?.1)?
+                .into_iter()
+                .map(PathBuf::from),
+        );
+        for file in &files {
+            let content = std::fs::read(file).ok()?;
+            let is_in_entry = std::path::absolute(file).ok()?.starts_with(entry);
+            let uses_has_include = memmem::find(&content, b"__has_include").is_some();
+            if is_in_entry && (uses_has_include || reads_unseen_files(&content)) {
+                return None;
+            }
+            hash.wherever_built(file.as_os_str().as_bytes());
+            hash.exactly(content);
+        }
+        Some(files)
+    }
+}
+
+/// Whether `code` may pull in a file that the preprocessor does not report, as the assembler's
+/// `.incbin` does.
+fn reads_unseen_files(code: &[u8]) -> bool {
+    [&b"incbin"[..], b".include ", b".include\\", b"#embed"]
+        .iter()
+        .any(|it| memmem::find(code, it).is_some())
+}
+
+/// Computes the cache key of an object file. It can mask the store entry's name in paths, so that
+/// the key does not depend on where the build runs.
+struct Hash<'a> {
+    state: Sha256,
+    /// The folder name of the store entry that is being built.
+    name: &'a [u8],
+}
+
+impl Hash<'_> {
+    fn exactly(&mut self, bytes: impl AsRef<[u8]>) {
+        self.state.update(bytes.as_ref().len().to_le_bytes());
+        self.state.update(bytes);
+    }
+
+    fn wherever_built(&mut self, bytes: &[u8]) {
+        let mut bytes = bytes.to_vec();
+        renaming::replace(&mut bytes, self.name, &vec![0; self.name.len()]);
+        self.exactly(bytes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outputs(arguments: &str) -> Option<String> {
+        let words = shlex::split(arguments).unwrap();
+        let outputs = Invocation::parse("/usr/bin/g++-12", &words)?.outputs;
+        Some(text::shell_words(
+            outputs.iter().map(|it| it.to_str().unwrap()),
+        ))
+    }
+
+    #[test]
+    fn only_a_plain_compilation_is_understood() {
+        assert_eq!(
+            outputs("-O2 -c src/a.cpp -Iconfig -Dprofile").unwrap(),
+            "a.o"
+        );
+        assert_eq!(
+            outputs("-MMD -include b.c -c a.c -o x/y.o").unwrap(),
+            "x/y.o x/y.d"
+        );
+        assert_eq!(outputs("-MD -MT t -MF r -o o -c a.cc").unwrap(), "o r");
+        for other in [
+            "",
+            "-c b.c",
+            "-c @more",
+            "-c -fprofile-use",
+            "-c -S",
+            "-c -Wa,-I.",
+            "-c -x c++-header",
+            "-c -oa",
+            "-c -o /dev/null",
+        ] {
+            assert_eq!(outputs(&format!("a.c {other}")), None, "{other}");
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Works out the sides to compare from a request's revisions and `--vary` values, and resolves each
+//! to a commit. Requests with too few or too many sides are refused here, before anything is
+//! fetched or built.
+
+use super::request::BuildRequest;
+use crate::source::{Source, WORKING_TREE};
+use anyhow::Result;
+use bench_core::model::{Axis, MAX_SIDES, PerSide, Side};
+use bench_core::refuse;
+use git2::Oid;
+
+/// Returns one side for each revision, or for each combination of `--vary` values. Their commits
+/// are not resolved yet.
+pub fn named_by(request: &BuildRequest) -> Result<PerSide<Side>> {
+    let count = request
+        .revisions
+        .len()
+        .max(1)
+        .saturating_mul(Axis::count_combinations(&request.vary));
+    if count > MAX_SIDES {
+        refuse!("that makes {count} sides, and the limit is {MAX_SIDES}; compare fewer at a time");
+    }
+    if !request.vary.is_empty() && request.revisions.len() > 1 {
+        refuse!(
+            "--vary makes sides out of one revision; to try values on several revisions, use --sweep"
+        );
+    }
+    if count < 2 {
+        refuse!(
+            "give two revisions, the baseline first, as in `main pr/57` or `main .`; or one, with --vary NAME=V1,V2"
+        );
+    }
+    if let Some(Axis { name, .. }) = request
+        .vary
+        .iter()
+        .find(|axis| request.vars.contains(&axis.name))
+    {
+        refuse!("`{name}` is given to both --vary and --set; keep one");
+    }
+    let head = ["HEAD".to_owned()];
+    let revisions = if request.revisions.is_empty() {
+        &head[..]
+    } else {
+        &request.revisions
+    };
+    let mut sides = PerSide::new();
+    for variant in Axis::combinations(&request.vary) {
+        for revision in revisions {
+            sides.push(Side {
+                revision: revision.clone(),
+                variant: variant.clone(),
+                ..Side::default()
+            });
+        }
+    }
+    Ok(sides)
+}
+
+/// Resolves each side's revision to a commit. Each name is looked up only once, since a branch may
+/// move meanwhile.
+///
+/// The working tree resolves to HEAD for now, and is snapshotted after the recipe is chosen. That
+/// way the user's own uncommitted files are not mistaken for a candidate's untrusted changes.
+pub fn resolve(source: &mut Source, sides: &PerSide<Side>) -> Result<PerSide<Oid>> {
+    let mut commits = PerSide::new();
+    for side in sides {
+        let first = sides
+            .position(|other| other.revision == side.revision)
+            .expect("a side matches its own revision");
+        let commit = match commits.get(first) {
+            Some(commit) => *commit,
+            None if side.revision == WORKING_TREE => source.head()?,
+            None => source.resolve(&side.revision)?,
+        };
+        commits.push(commit);
+    }
+    Ok(commits)
+}

@@ -1,0 +1,144 @@
+//! Lets the working tree, named `.`, be one side of a comparison. It is snapshotted as a commit, so
+//! that the rest of the build treats it like any other revision.
+
+use super::cache::BUNDLE_MARKER;
+use super::recipe_choice::Chosen;
+use super::request::BuildRequest;
+use crate::source::{Changes, Source, WORKING_TREE};
+use anyhow::Result;
+use bench_core::model::{Finding, Manifest, PerSide};
+use bench_core::refuse;
+use bench_read::recipe::FILE_NAME;
+use git2::Oid;
+use std::fs::File;
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+/// Returns the working tree's `bench.toml`, if the working tree is the baseline and has one.
+pub fn recipe(request: &BuildRequest, source: &Source) -> Result<Option<Chosen>> {
+    let is_baseline = request
+        .revisions
+        .first()
+        .is_some_and(|it| it == WORKING_TREE);
+    let file = source
+        .checkout()
+        .map(|root| root.join(FILE_NAME))
+        .filter(|file| is_baseline && file.is_file());
+    file.map(|file| Chosen::from_file(&file)).transpose()
+}
+
+fn is_among<S: AsRef<str>>(file: &Path, paths: impl IntoIterator<Item = S>) -> bool {
+    let normalise = |path: S| {
+        PathBuf::from_iter(
+            Path::new(path.as_ref())
+                .components()
+                .filter(|part| *part != Component::CurDir),
+        )
+    };
+    paths
+        .into_iter()
+        .any(|path| file.starts_with(normalise(path)))
+}
+
+/// Snapshots the working tree, and replaces HEAD with the snapshot in `commits` for each side that
+/// is `.`. The untracked files and any notes are recorded in `manifest`.
+pub fn take(
+    request: &BuildRequest,
+    chosen: &Chosen,
+    source: &mut Source,
+    commits: &mut PerSide<Oid>,
+    manifest: &mut Manifest,
+) -> Result<Ages> {
+    let sides = Vec::from_iter(
+        manifest
+            .sides
+            .keys()
+            .filter(|side| manifest.sides[*side].revision == WORKING_TREE),
+    );
+    let (Some(first), Some(root)) = (sides.first(), source.checkout().map(Path::to_owned)) else {
+        return Ok(Ages::default());
+    };
+    let build = &chosen.workload.recipe.build;
+    let given = request
+        .overlays
+        .iter()
+        .map(|overlay| overlay.rsplit('=').next().unwrap_or_default());
+    // Inputs, overlays and the recipe reach every side separately, so they are not part of the
+    // change being measured.
+    let shared = Vec::from_iter(
+        build
+            .inputs
+            .iter()
+            .chain(&build.overlay)
+            .map(String::as_str)
+            .chain(given)
+            .chain([FILE_NAME]),
+    );
+    let is_in_a_bundle = |file: &Path| {
+        file.ancestors()
+            .any(|folder| root.join(folder).join(BUNDLE_MARKER).exists())
+    };
+    let (commit, changes) =
+        source.snapshot(&|file| is_among(file, &shared) || is_in_a_bundle(file))?;
+    if commit == commits[*first] {
+        if request.is_implied {
+            refuse!(
+                "nothing has changed since HEAD; edit a file, or name two revisions, the baseline first"
+            );
+        }
+        manifest.notes.push(Finding::NothingChanged);
+    }
+    if let Some(file) = changes
+        .edited
+        .iter()
+        .find(|file| chosen.folder.is_none() && is_among(file, &build.overlay))
+    {
+        manifest.notes.push(Finding::OverlayPassedOver {
+            path: file.display().to_string(),
+        });
+    }
+    sides.iter().for_each(|side| commits[*side] = commit);
+    manifest.untracked = changes
+        .untracked
+        .iter()
+        .map(|path| path.display().to_string())
+        .collect();
+    manifest.untracked.sort();
+    Ok(Ages(changes))
+}
+
+/// The modification times to give the working tree's changed files after it is exported.
+///
+/// An export gives all files the same time, so `make` would treat an object file that the user
+/// built before their last edit as up to date. Untracked files are therefore made older than the
+/// rest, and edited files newer.
+#[derive(Default)]
+pub struct Ages(Changes);
+
+impl Ages {
+    /// Returns each changed file with the time to give it. `export_time` must be no earlier than
+    /// the time of the unchanged files.
+    pub fn times(&self, export_time: SystemTime) -> impl Iterator<Item = (&Path, SystemTime)> {
+        let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000);
+        let older = (1..)
+            .zip(&self.0.untracked)
+            .map(move |(rank, file)| (file.as_path(), long_ago + Duration::from_secs(rank)));
+        let newer = (1..)
+            .zip(&self.0.edited)
+            .map(move |(rank, file)| (file.as_path(), export_time + Duration::from_micros(rank)));
+        older.chain(newer)
+    }
+
+    pub fn apply_in(&self, tree: &Path) -> Result<()> {
+        for (file, time) in self.times(SystemTime::now()) {
+            if tree
+                .join(file)
+                .symlink_metadata()
+                .is_ok_and(|it| it.is_file())
+            {
+                File::open(tree.join(file))?.set_modified(time)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! Builds the Docker image for a comparison. Each image is labelled with a digest of everything
+//! that went into it, so the build is skipped if the engine already has an identical one.
+
+use super::contents::{self, Contents};
+use super::context::Builder;
+use super::dockerfile::{self, Bases, Stages};
+use super::engine::{Engine, is_in_containerd_store, platform_of};
+use super::name::Name;
+use super::{labels, runner};
+use anyhow::{Context, Result, bail};
+use bench_core::model::Manifest;
+use bench_core::{store, text};
+use bench_runner::bundle::{DEFAULT_ROOT, side_folder};
+use bollard::models::ImageInspect;
+use bollard::query_parameters::BuildImageOptions;
+
+const SCRIPTS: [(&str, &str); 3] = [
+    (
+        "install-packages.sh",
+        include_str!("../../../../docker/install-packages.sh"),
+    ),
+    (
+        "register-drivers.sh",
+        include_str!("../../../../docker/register-drivers.sh"),
+    ),
+    (
+        "build-side.sh",
+        include_str!("../../../../docker/build-side.sh"),
+    ),
+];
+
+/// The user's options for building a comparison's Docker image.
+#[derive(Debug, Clone, Default)]
+pub struct ImageOptions {
+    pub platform: String,
+    pub tag: Option<Name>,
+    /// The value of `--base-image`: a local image that is the base of every stage, so that nothing
+    /// is pulled.
+    pub base_image: Option<String>,
+    pub network: Option<String>,
+    pub force: bool,
+    /// A tar archive of bench's own sources, for compiling a runner that starts in the base image.
+    pub runner_sources: &'static [u8],
+}
+
+/// Builds the image, unless the engine has an up-to-date one, and returns its name.
+pub async fn build(engine: &Engine, contents: &Contents, options: &ImageOptions) -> Result<Name> {
+    let (manifest, recipe) = (contents.manifest(), &contents.workload().recipe);
+    let builder = Builder {
+        engine,
+        platform: &options.platform,
+        network: options.network.as_deref(),
+    };
+    let (dockerfile, digest) = dockerfile_and_digest(&builder, contents, options).await?;
+    let name = options.tag.clone().unwrap_or_else(|| Name::local(manifest));
+    if !options.force && engine.labels(&name).await?.content.as_ref() == Some(&digest) {
+        tracing::info!("{name} is up to date");
+        return Ok(name);
+    }
+    let mut context = contents.pack()?;
+    for (file, content) in SCRIPTS
+        .into_iter()
+        .chain([("Dockerfile", dockerfile.as_str())])
+    {
+        context.add_file(file, content.as_bytes(), 0o644)?;
+    }
+    let engine_options = BuildImageOptions {
+        labels: Some(labels::for_image(manifest, recipe, digest)),
+        nocache: options.force,
+        ..BuildImageOptions::default()
+    };
+    builder
+        .build(&name.to_string(), engine_options, context)
+        .await
+        .map_err(|error| blame(error, manifest))?;
+    Ok(name)
+}
+
+/// Returns the Dockerfile, and a digest of everything that goes into the image. On the way it pulls
+/// the base images and prepares the image that holds the runner.
+async fn dockerfile_and_digest(
+    builder: &Builder<'_>,
+    contents: &Contents,
+    options: &ImageOptions,
+) -> Result<(String, String)> {
+    let given_base = options.base_image.as_deref();
+    let recipe = &contents.workload().recipe;
+    let builds_rust =
+        matches!(contents, Contents::ToBuild(build_plan) if dockerfile::uses(build_plan, "cargo"));
+    let mut bases = Bases::choose(recipe, given_base, builds_rust);
+    let may_pull = given_base.is_none();
+    let run_base = base(builder, &bases.run, may_pull).await?;
+    // With the containerd store, BuildKit would prefer a registry's image of the same name, so the
+    // local one gets a name that no registry has.
+    if given_base.is_some() && is_in_containerd_store(&run_base) {
+        let local = builder.engine.tag_by_id(&run_base).await?.to_string();
+        bases = Bases::choose(recipe, Some(&local), builds_rust);
+    }
+    let run_base_id = run_base.id.unwrap_or_default();
+    let runner = runner::image(
+        builder,
+        &bases.run,
+        &run_base_id,
+        given_base.and(Some(&bases.run)),
+        options.runner_sources,
+    )
+    .await?;
+    let mut parts = vec![run_base_id, store::manifest::to_json(contents.manifest())];
+    let stages = match contents {
+        Contents::ToBuild(build_plan) => {
+            let build_base = base(builder, &bases.build, may_pull).await?;
+            let variables = build_base
+                .config
+                .and_then(|config| config.env)
+                .unwrap_or_default();
+            bases.rust.take_if(|_| {
+                variables
+                    .iter()
+                    .any(|it| it.to_lowercase().contains("cargo"))
+            });
+            parts.extend(build_base.id);
+            if let Some(rust) = &bases.rust {
+                match base(builder, rust, may_pull).await {
+                    Ok(rust) => parts.extend(rust.id),
+                    Err(error) if recipe.image.build_base.is_none() => return Err(error),
+                    Err(error) => {
+                        tracing::warn!("{error:#}; the build base's own Rust must do");
+                        bases.rust = None;
+                    }
+                }
+            }
+            parts.extend(
+                build_plan
+                    .manifest
+                    .sides
+                    .keys()
+                    .map(|side| build_plan.fingerprint(side)),
+            );
+            Stages::building(build_plan, &bases)
+        }
+        Contents::Built(bundle) => {
+            // A bundle's files may have changed in any way. A random digest forces a build, and
+            // leaves the decision to the engine's layer cache.
+            parts.push(uuid::Uuid::new_v4().to_string());
+            Stages::copying(&contents::baked_folders(bundle))
+        }
+    };
+    let dockerfile = stages.finish(recipe, &bases, &runner);
+    let digest = text::digest(format!("{parts:?} {dockerfile} {SCRIPTS:?}"));
+    Ok((dockerfile, digest))
+}
+
+/// Adds to a build error which side failed, if any. The engine's message quotes the failed step,
+/// and a side's step contains that side's folder.
+fn blame(error: anyhow::Error, manifest: &Manifest) -> anyhow::Error {
+    let message = error.to_string();
+    let step = message.lines().next().unwrap_or_default();
+    for (id, side) in manifest.sides.iter_enumerated() {
+        if step.contains(&format!("{DEFAULT_ROOT}/{}", side_folder(id))) {
+            return error.context(format!("cannot build {id}, {}", side.title()));
+        }
+    }
+    error.context("cannot build the image")
+}
+
+async fn base(builder: &Builder<'_>, image: &str, may_pull: bool) -> Result<ImageInspect> {
+    let name = Name::parse(image, "the base image")?;
+    let found = match builder.engine.inspect(image).await? {
+        Some(found) if builder.platform.starts_with(&platform_of(&found)) => found,
+        _ if may_pull => {
+            let pulled = builder.engine.pull(&name, builder.platform).await;
+            pulled.context("to use a local base instead, pass --base-image")?
+        }
+        Some(found) => {
+            bail!(
+                "--base-image {image} is {}, and the image is to be {}",
+                platform_of(&found),
+                builder.platform
+            )
+        }
+        None => bail!(
+            "--base-image {image} is not on this engine, and is never pulled; see `docker images`"
+        ),
+    };
+    Ok(found)
+}

@@ -1,0 +1,240 @@
+//! Defines what goes into a comparison image: sides that are still to be built, or a bundle that is
+//! built already. It packs them into Docker's build context. Because an image may be published, it
+//! also refuses contents that would store a secret.
+
+use super::context::{Context, scratch_folder};
+use crate::build::{Blueprint, Consulted, LfsPointers};
+use anyhow::{Context as _, Result};
+use bench_core::model::{Manifest, SideId, UserText, secret};
+use bench_core::{refuse, store, text};
+use bench_read::readers::Workload;
+use bench_read::recipe::{Gpu, template};
+use bench_runner::bundle::{Bundle, EMBEDDED, INPUTS, TREE, python, side_folder};
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// The sides that go into a Docker image: a plan to build them inside it, or a bundle that is built
+/// already.
+pub enum Contents {
+    ToBuild(Box<Blueprint>),
+    Built(Box<Bundle>),
+}
+
+impl Contents {
+    pub fn manifest(&self) -> &Manifest {
+        match self {
+            Contents::ToBuild(build_plan) => &build_plan.manifest,
+            Contents::Built(bundle) => &bundle.manifest,
+        }
+    }
+
+    pub fn workload(&self) -> &Workload {
+        match self {
+            Contents::ToBuild(build_plan) => &build_plan.workload,
+            Contents::Built(bundle) => &bundle.workload,
+        }
+    }
+
+    /// Refuses contents that cannot go into an image for `platform`: a bundle built for another
+    /// platform, a Metal recipe, or anything that looks like a secret.
+    pub fn check(&self, platform: &str) -> Result<()> {
+        let built_on = &self.manifest().built_on;
+        if !platform.starts_with(built_on) {
+            refuse!(
+                "the bundle was built on {built_on}, and the image is for {platform}; give revisions instead"
+            );
+        }
+        if self.workload().recipe.run.gpu == Some(Gpu::Metal) {
+            refuse!(
+                "gpu = \"metal\" is native only, since no container can reach a Mac's GPU; use `bench compare`"
+            );
+        }
+        self.check_for_secrets()
+    }
+
+    fn check_for_secrets(&self) -> Result<()> {
+        let (manifest, recipe) = (self.manifest(), &self.workload().recipe);
+        let values = recipe.vars.values(&manifest.vars)?.exposed();
+        let mut secrets = Vec::new();
+        for (name, value) in values.iter().chain(&recipe.run.env) {
+            let is_literal = !value.is_empty() && template::names(value).next().is_none();
+            if secret::suggests_a_secret(name) && is_literal {
+                secrets.push(name.as_str());
+            }
+        }
+        let variants = manifest.sides.iter().flat_map(|side| side.variant.iter());
+        secrets.extend(
+            variants
+                .filter(|(_, value)| value.secret().is_some())
+                .map(|(name, _)| name),
+        );
+        if let Some(name) = secrets.first() {
+            refuse!(
+                "`{name}` looks like a secret, and would be stored in the image; \
+                 leave it empty, and give it when the image is run"
+            );
+        }
+        let commands = manifest.sides.iter_enumerated().flat_map(|(id, side)| {
+            [
+                recipe.build_command(id, side),
+                Some(recipe.run_command(id, side)),
+                recipe.verify_command(id, side),
+            ]
+        });
+        let texts = commands.flatten().chain(
+            values
+                .values()
+                .chain(recipe.run.env.values())
+                .map(String::as_str),
+        );
+        // Require some length and a digit, so that an ordinary word such as `endoftext` is not
+        // taken for a key.
+        let is_a_key = |text: &str| text.len() >= 6 && text.contains(|c: char| c.is_ascii_digit());
+        if texts
+            .flat_map(secret::found_in)
+            .any(|found| is_a_key(found.expose()))
+        {
+            refuse!(
+                "a command or variable of the recipe holds a token, which would be stored in the \
+                 image; move it to --build, or to a variable that is given when the image is run"
+            );
+        }
+        if has_login(&manifest.recipe) || values.values().any(|value| has_login(value)) {
+            refuse!(
+                "the recipe or a variable holds a URL with a login, which would be stored in the \
+                 image; move it to --build"
+            );
+        }
+        Ok(())
+    }
+
+    /// Packs the sides, the inputs and the manifest into a new Docker build context.
+    pub(super) fn pack(&self) -> Result<Context> {
+        let mut context = Context::new()?;
+        let mut manifest = self.manifest().clone().without_given_build();
+        match self {
+            Contents::Built(bundle) => {
+                for folder in baked_folders(bundle) {
+                    context
+                        .add_open_folder(&folder, &bundle.root.join(&folder))
+                        .with_context(|| format!("cannot pack {folder}"))?;
+                }
+            }
+            Contents::ToBuild(build_plan) => {
+                let scratch = scratch_folder()?;
+                if build_plan.extras.has_inputs() {
+                    build_plan.extras.store_inputs(scratch.path())?;
+                    context.add_folder(INPUTS, &scratch.path().join(INPUTS))?;
+                }
+                for side in manifest
+                    .sides
+                    .keys()
+                    .filter(|side| build_plan.twin(*side).is_none())
+                {
+                    let tree = scratch.path().join(side_folder(side));
+                    let pointers = LfsPointers::among(&build_plan.export(side, &tree)?, side);
+                    manifest
+                        .warnings
+                        .extend(pointers.map(|pointers| pointers.finding(side)));
+                    pack_side(&mut context, build_plan, side, &tree)?;
+                }
+            }
+        }
+        context.add_file(
+            store::manifest::FILE_NAME,
+            store::manifest::to_json(&manifest).as_bytes(),
+            0o644,
+        )?;
+        Ok(context)
+    }
+}
+
+/// Adds one side to the Docker build context: its source tree, and the files that `build-side.sh`
+/// reads.
+fn pack_side(
+    context: &mut Context,
+    build_plan: &Blueprint,
+    side: SideId,
+    tree: &Path,
+) -> Result<()> {
+    if let Some(file_times) = build_plan
+        .ages(side)
+        .filter(|_| build_plan.script(side).is_some())
+    {
+        // The archive dates all files to 2006, so this time in 2008 makes the edited ones newer.
+        let times = file_times.times(UNIX_EPOCH + Duration::from_secs(1_200_000_000));
+        let pair = |(file, time): (&Path, SystemTime)| {
+            let time = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+            [
+                format!("{:.6}\0", time.as_secs_f64()).as_bytes(),
+                file.as_os_str().as_encoded_bytes(),
+                b"\0",
+            ]
+            .concat()
+        };
+        context.add_file(
+            &format!("{}/ages", side_folder(side)),
+            &Vec::from_iter(times.flat_map(pair)),
+            0o644,
+        )?;
+    }
+    let (name, recipe) = (side_folder(side), &build_plan.workload.recipe);
+    context.add_folder(&format!("{name}/{TREE}"), tree)?;
+    let folder = text::shell_words([format!("./{}", recipe.build.folder)]);
+    let script = format!(
+        "cd {folder}\n{}\n",
+        build_plan.script(side).map_or("", UserText::expose)
+    );
+    context.add_file(&format!("{name}/build"), script.as_bytes(), 0o644)?;
+    context.add_file(
+        &format!("{name}/{}", python::HOOK_PATH),
+        python::HOOK.as_bytes(),
+        0o644,
+    )?;
+    if Consulted::by(&script, tree)?.may_install_for_python() {
+        context.add_file(
+            &format!("{name}/make_venv.py"),
+            python::MAKE_VENV.as_bytes(),
+            0o644,
+        )?;
+    }
+    let mut keep = String::new();
+    if !recipe.image.files.is_empty() {
+        keep.extend(
+            recipe
+                .image
+                .files
+                .iter()
+                .chain(&recipe.build.inputs)
+                .map(|pattern| format!("{pattern}\n")),
+        );
+    }
+    context.add_file(&format!("{name}/keep"), keep.as_bytes(), 0o644)
+}
+
+/// Returns the folders of a built bundle that are copied into an image. The sides' home folders are
+/// left out, with whatever launches cached in them.
+pub(super) fn baked_folders(bundle: &Bundle) -> Vec<String> {
+    let mut folders = Vec::new();
+    if bundle.root.join(INPUTS).is_dir() {
+        folders.push(INPUTS.to_owned());
+    }
+    for side in bundle.manifest.sides.keys().map(side_folder) {
+        folders.push(format!("{side}/{TREE}"));
+        let embedded = format!("{side}/{EMBEDDED}");
+        if bundle.root.join(&embedded).is_dir() {
+            folders.push(embedded);
+        }
+    }
+    folders
+}
+
+fn has_login(text: &str) -> bool {
+    let hosts = text
+        .split("://")
+        .skip(1)
+        .filter_map(|rest| rest.split(['/', ' ', '\n']).next());
+    hosts
+        .into_iter()
+        .any(|host| host.contains('@') && !host.starts_with("git@"))
+}

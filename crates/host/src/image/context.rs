@@ -1,0 +1,267 @@
+//! Packs a Docker build context into a temporary tar file, and has the engine build it. It uses
+//! BuildKit where that works, and falls back to the classic builder.
+
+use super::engine::{Engine, platform_of, words_of};
+use crate::build::BuildLog;
+use anyhow::{Context as _, Result, anyhow, ensure};
+use bench_core::{folders, text};
+use bench_runner::console::LiveLine;
+use bollard::models::BuildInfoAux;
+use bollard::query_parameters::{BuildImageOptions, BuilderVersion};
+use futures_util::TryStreamExt;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Seek;
+use std::path::Path;
+use tokio_util::io::ReaderStream;
+
+/// The files that are sent to the Docker engine for a build, as a tar archive in a temporary file.
+pub struct Context(tar::Builder<File>);
+
+/// Builds images on a Docker engine, with the platform and network that all builds of one command
+/// share.
+pub struct Builder<'a> {
+    pub engine: &'a Engine,
+    pub platform: &'a str,
+    pub network: Option<&'a str>,
+}
+
+/// Creates a temporary folder inside the cache folder. The system's temporary folder may be in
+/// memory, and a source tree may be large.
+pub fn scratch_folder() -> Result<tempfile::TempDir> {
+    std::fs::create_dir_all(folders::cache())?;
+    Ok(tempfile::tempdir_in(folders::cache())?)
+}
+
+impl Context {
+    pub fn new() -> Result<Context> {
+        let mut tar = tar::Builder::new(tempfile::tempfile_in(scratch_folder()?)?);
+        tar.mode(tar::HeaderMode::Deterministic);
+        tar.follow_symlinks(false);
+        tar.sparse(false);
+        Ok(Context(tar))
+    }
+
+    pub fn add_file(&mut self, name: &str, content: &[u8], mode: u32) -> Result<()> {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(mode);
+        Ok(self.0.append_data(&mut header, name, content)?)
+    }
+
+    pub fn add_folder(&mut self, name: &str, folder: &Path) -> Result<()> {
+        self.0
+            .append_dir_all(name, folder)
+            .with_context(|| format!("cannot pack {}", folder.display()))
+    }
+
+    /// Adds `folder` to the archive as `name`, with everything in it readable and writable by any
+    /// user.
+    pub fn add_open_folder(&mut self, name: &str, folder: &Path) -> Result<()> {
+        for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+            let entry = entry?;
+            let (path, metadata) = (
+                Path::new(name).join(entry.path().strip_prefix(folder)?),
+                entry.metadata()?,
+            );
+            let mut header = tar::Header::new_gnu();
+            header.set_metadata_in_mode(&metadata, tar::HeaderMode::Deterministic);
+            header.set_mode(header.mode()? | 0o666);
+            if metadata.is_symlink() {
+                self.0
+                    .append_link(&mut header, path, entry.path().read_link()?)?;
+            } else if metadata.is_file() {
+                self.0
+                    .append_data(&mut header, path, File::open(entry.path())?)?;
+            } else if metadata.is_dir() {
+                self.0.append_data(&mut header, path, std::io::empty())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds every entry of another tar archive.
+    pub fn add_archive(&mut self, archive: &[u8]) -> Result<()> {
+        for entry in tar::Archive::new(archive).entries()? {
+            let entry = entry?;
+            let (mut header, path) = (entry.header().clone(), entry.path()?.into_owned());
+            self.0.append_data(&mut header, path, entry)?;
+        }
+        Ok(())
+    }
+}
+
+impl Builder<'_> {
+    /// Builds `context` into an image named `tag`. BuildKit is tried before the classic builder: it
+    /// builds the sides in parallel, is ten times faster on some storage drivers, and is the only
+    /// one that produces the right architecture on an engine of another platform.
+    pub async fn build(
+        &self,
+        tag: &str,
+        options: BuildImageOptions,
+        context: Context,
+    ) -> Result<()> {
+        let archive = context.0.into_inner()?;
+        let classic = BuildImageOptions {
+            t: Some(tag.to_owned()),
+            forcerm: true,
+            platform: self.platform.to_owned(),
+            networkmode: self.network.map(String::from),
+            ..options
+        };
+        if !self.try_buildkit(classic.clone(), &archive).await? {
+            self.send(classic, &archive, &mut StepLogs::default())
+                .await?;
+        }
+        let built = self
+            .engine
+            .inspect(tag)
+            .await?
+            .context("the engine ended the build without an image")?;
+        let (made, wanted) = (platform_of(&built), self.platform);
+        ensure!(
+            wanted.starts_with(&made),
+            "the engine built {made}, not {wanted}; it needs emulation for that platform"
+        );
+        Ok(())
+    }
+
+    /// Builds with BuildKit. Returns false if the engine has no working BuildKit, or the user
+    /// turned it off.
+    async fn try_buildkit(&self, options: BuildImageOptions, archive: &File) -> Result<bool> {
+        if folders::variable("DOCKER_BUILDKIT").as_deref() == Some("0") {
+            return Ok(false);
+        }
+        let session = Some(uuid::Uuid::new_v4().to_string());
+        let options = BuildImageOptions {
+            version: BuilderVersion::BuilderBuildKit,
+            session,
+            ..options
+        };
+        let mut log = StepLogs::default();
+        match self.send(options, archive, &mut log).await {
+            Ok(()) => Ok(true),
+            // Up to Docker 27, BuildKit on the containerd store cannot read a context that is sent
+            // as an archive.
+            Err(error)
+                if log.by_step.is_empty()
+                    || error
+                        .to_string()
+                        .contains("failed to read downloaded context") =>
+            {
+                tracing::debug!("no BuildKit: {error:#}");
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Sends the build request, and repeats it once if the response was cut off. bollard loses the
+    /// end of a response, and so perhaps an error, if a read splits a line ending. Repeating costs
+    /// little, since the steps are cached by then.
+    async fn send(
+        &self,
+        options: BuildImageOptions,
+        archive: &File,
+        log: &mut StepLogs,
+    ) -> Result<()> {
+        match self.send_once(options.clone(), archive, log).await {
+            Err(error) if error.to_string().starts_with("bytes remaining on stream") => {
+                self.send_once(
+                    BuildImageOptions {
+                        nocache: false,
+                        ..options
+                    },
+                    archive,
+                    log,
+                )
+                .await
+            }
+            sent => sent,
+        }
+    }
+
+    async fn send_once(
+        &self,
+        options: BuildImageOptions,
+        mut archive: &File,
+        log: &mut StepLogs,
+    ) -> Result<()> {
+        archive.rewind()?;
+        let body = bollard::body_try_stream(ReaderStream::with_capacity(
+            tokio::fs::File::from_std(archive.try_clone()?),
+            1 << 18,
+        ));
+        let mut steps = std::pin::pin!(self.engine.docker.build_image(
+            options,
+            Some(HashMap::new()),
+            Some(body)
+        ));
+        while let Some(step) = steps
+            .try_next()
+            .await
+            .map_err(|error| anyhow!("{}{}", words_of(error), log.ending()))?
+        {
+            step.stream.iter().for_each(|output| log.push("", output));
+            let Some(BuildInfoAux::BuildKit(status)) = step.aux else {
+                continue;
+            };
+            status
+                .logs
+                .iter()
+                .for_each(|entry| log.push(&entry.vertex, &text::decode(&entry.msg)));
+            for vertex in status
+                .vertexes
+                .iter()
+                .filter(|vertex| vertex.started.is_some())
+            {
+                if !log.by_step.contains_key(&vertex.digest) {
+                    log.push(
+                        &vertex.digest,
+                        &format!(
+                            "{}{}",
+                            vertex.name,
+                            if vertex.cached { " (cached)" } else { "" }
+                        ),
+                    );
+                }
+                if !vertex.error.is_empty() && !vertex.error.contains("context canceled") {
+                    log.failed.get_or_insert(vertex.digest.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The output of a Docker build, kept separately for each step. Steps run in parallel, and an error
+/// should quote only the output of the step that failed.
+#[derive(Default)]
+struct StepLogs {
+    live: LiveLine,
+    by_step: HashMap<String, BuildLog>,
+    failed: Option<String>,
+}
+
+impl StepLogs {
+    fn push(&mut self, step: &str, output: &str) {
+        let log = self.by_step.entry(step.to_owned()).or_default();
+        let output = anstream::adapter::strip_str(output).to_string();
+        let is_informative = |line: &&str| {
+            !line.trim().is_empty()
+                && !line.starts_with(" ---> ")
+                && !line.starts_with("Removing intermediate")
+        };
+        output
+            .lines()
+            .filter(is_informative)
+            .for_each(|line| log.push(line, &self.live));
+    }
+
+    fn ending(&self) -> String {
+        self.by_step
+            .get(self.failed.as_deref().unwrap_or_default())
+            .map(BuildLog::ending)
+            .unwrap_or_default()
+    }
+}

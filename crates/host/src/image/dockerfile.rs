@@ -1,0 +1,272 @@
+//! Generates the Dockerfile of a comparison image from templates. Only validated names are written
+//! into it. The user's commands and paths travel as files in the build context, so that they cannot
+//! inject instructions.
+
+use crate::build::Blueprint;
+use bench_read::recipe::{Gpu, Recipe};
+use bench_runner::bundle::{INPUTS, side_folder};
+
+pub const RUST_IMAGE: &str = "rust:1.95-slim-bullseye";
+const UBUNTU: &str = "ubuntu:24.04";
+const CUDA_TOOLCHAIN: &str = "nvidia/cuda:12.8.1-devel-ubuntu24.04";
+const CUDA_RUNTIME: &str = "nvidia/cuda:12.8.1-base-ubuntu24.04";
+/// The CUPTI package, which the probe needs to time kernels. The CUDA runtime image lacks it, but
+/// has NVIDIA's package source. The `?` means that a failure to install it is tolerated.
+const CUPTI_PACKAGE: &str = "?cuda-cupti-12-8";
+const LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
+
+/// The Docker images that a comparison image's build stages and final stage start from.
+pub struct Bases {
+    pub run: String,
+    pub build: String,
+    /// The image whose Rust toolchain is copied into the build stage, if one is needed.
+    pub rust: Option<String>,
+}
+
+impl Bases {
+    /// Chooses the base images: `given` (from `--base-image`) for every stage, else the recipe's,
+    /// else the defaults for its kind of GPU.
+    pub fn choose(recipe: &Recipe, given: Option<&str>, builds_rust: bool) -> Bases {
+        let custom_base = given.or(recipe.image.base.as_deref());
+        let (run, build) = if recipe.run.gpu == Some(Gpu::Cuda) {
+            (CUDA_RUNTIME, CUDA_TOOLCHAIN)
+        } else {
+            (UBUNTU, UBUNTU)
+        };
+        let custom_build_base = given.or(recipe.image.build_base.as_deref());
+        let rust = (builds_rust && given.is_none()).then(|| RUST_IMAGE.to_owned());
+        Bases {
+            run: custom_base.unwrap_or(run).to_owned(),
+            build: custom_build_base
+                .or(custom_base)
+                .unwrap_or(build)
+                .to_owned(),
+            rust,
+        }
+    }
+}
+
+/// Whether `tool` occurs as a word in any side's build command.
+pub fn uses(build_plan: &Blueprint, tool: &str) -> bool {
+    let mut words = build_plan
+        .scripts()
+        .flat_map(|script| script.expose().split(|c: char| !c.is_alphanumeric()));
+    words.any(|word| word == tool)
+}
+
+/// A Dockerfile without its final stage: the text of the build stages, and the lines that copy
+/// their results.
+pub struct Stages {
+    text: String,
+    /// The lines of the final stage that copy the bundle in.
+    copies: Vec<String>,
+}
+
+impl Stages {
+    /// Returns no build stages, and only the lines that copy a built bundle's `folders` into the
+    /// image.
+    pub fn copying(folders: &[String]) -> Stages {
+        Stages {
+            text: String::new(),
+            copies: [open_to_all(folders)]
+                .into_iter()
+                .chain(folders.iter().map(|folder| copy_from_context(folder)))
+                .collect(),
+        }
+    }
+
+    /// Returns one stage for the toolchain, and one for each side that is not built identically to
+    /// an earlier side.
+    pub fn building(build_plan: &Blueprint, bases: &Bases) -> Stages {
+        let mut copies = Vec::new();
+        if build_plan.extras.has_inputs() {
+            copies.push(copy_from_context(INPUTS));
+        }
+        let extras = [
+            bases.rust.as_deref().map(lend_rust).unwrap_or_default(),
+            floating_rust(build_plan),
+            copies.clone(),
+        ]
+        .concat();
+        let mut text = include_str!("../../../../docker/toolchain.Dockerfile")
+            .replace("@BUILD_BASE@", &bases.build)
+            .replace("@PACKAGES@", &arguments(&build_packages(build_plan, bases)))
+            .replace("@EXTRAS@", &extras.join("\n"));
+        copies.insert(
+            0,
+            open_to_all(&Vec::from_iter(
+                build_plan.manifest.sides.keys().map(side_folder),
+            )),
+        );
+        for side in build_plan.manifest.sides.keys() {
+            let folder = side_folder(side);
+            let built = side_folder(build_plan.twin(side).unwrap_or(side));
+            if folder == built {
+                text +=
+                    &include_str!("../../../../docker/side.Dockerfile").replace("@SIDE@", &folder);
+            }
+            copies.push(format!(
+                "COPY --from=build-{built} /opt/bench/{built}/ /opt/bench/{folder}/"
+            ));
+        }
+        Stages { text, copies }
+    }
+
+    /// Appends the final stage, and returns the whole Dockerfile. `runner` is the image that holds
+    /// the bench binary.
+    pub fn finish(self, recipe: &Recipe, bases: &Bases, runner: &str) -> String {
+        let gpu = recipe.run.gpu;
+        let capabilities = if gpu == Some(Gpu::Vulkan) {
+            "compute,utility,graphics"
+        } else {
+            "compute,utility"
+        };
+        let last = include_str!("../../../../docker/final.Dockerfile")
+            .replace("@BASE@", &bases.run)
+            .replace(
+                "@GPU@",
+                &gpu.map_or("none".to_owned(), |gpu| gpu.to_string()),
+            )
+            .replace("@CAPABILITIES@", capabilities)
+            .replace("@RUNNER@", runner)
+            .replace("@SIDES@", &self.copies.join("\n"))
+            .replace("@PACKAGES@", &arguments(&run_packages(recipe, bases)));
+        self.text + &last
+    }
+}
+
+fn lend_rust(image: &str) -> Vec<String> {
+    vec![
+        format!("COPY --from={image} /usr/local/cargo /usr/local/cargo"),
+        format!("COPY --from={image} /usr/local/rustup /usr/local/rustup"),
+        "ENV CARGO_HOME=/usr/local/cargo RUSTUP_HOME=/usr/local/rustup PATH=/usr/local/cargo/bin:$PATH".to_owned(),
+    ]
+}
+
+/// Returns the lines that install the moving Rust channels, such as `stable`, that the sides ask
+/// for. They are installed once for all sides: each side's stage is cached separately, and could
+/// otherwise get a different compiler.
+fn floating_rust(build_plan: &Blueprint) -> Vec<String> {
+    let files = ["rust-toolchain", "rust-toolchain.toml"].map(|name| build_plan.texts_named(name));
+    let is_named = |channel: &&str| {
+        let mut words = files
+            .iter()
+            .flatten()
+            .flat_map(|text| text.split(['"', '\'', ' ', '\r', '\n']));
+        words.any(|word| word == *channel)
+    };
+    let install = |channel| {
+        format!(
+            "RUN ! command -v rustup || rustup toolchain list | grep -q ^{channel}-[a-z] \
+             || rustup toolchain install --profile minimal --no-self-update {channel}"
+        )
+    };
+    ["stable", "beta", "nightly"]
+        .into_iter()
+        .filter(is_named)
+        .map(install)
+        .collect()
+}
+
+/// Returns a `RUN` line that creates the bundle's `folders` writable by everyone, so that the image
+/// runs as any user. `COPY` would create them writable only by root.
+fn open_to_all(folders: &[String]) -> String {
+    let folders = folders
+        .iter()
+        .flat_map(|it| [it.split('/').next().unwrap_or_default(), it]);
+    let paths = Vec::from_iter(
+        std::collections::BTreeSet::from_iter(folders)
+            .into_iter()
+            .map(|it| format!("/opt/bench/{it}")),
+    );
+    format!(r#"RUN ["mkdir", "-p", "-m", "777"{}]"#, arguments(&paths))
+}
+
+fn copy_from_context(folder: &str) -> String {
+    format!("COPY {folder}/ /opt/bench/{folder}/")
+}
+
+/// Returns the apt packages for the build stage, in the syntax of `install-packages.sh`: `?` marks
+/// one that may fail to install, and `@` names a command or file that shows it to be present.
+fn build_packages(build_plan: &Blueprint, bases: &Bases) -> Vec<String> {
+    let recipe = &build_plan.workload.recipe;
+    let mut packages = recipe.image.build_packages.clone();
+    if build_plan.scripts().next().is_none() {
+        return packages;
+    }
+    let mut add = |package: &str| packages.push(package.to_owned());
+    add("?g++@g++");
+    add("?make@make");
+    if may_ask_git(build_plan) {
+        add("?git@git");
+    }
+    if uses(build_plan, "cmake") {
+        add("?cmake@cmake");
+    }
+    if uses(build_plan, "cargo") {
+        add("?ca-certificates");
+        if bases.rust.is_none() {
+            add("?cargo@cargo");
+        }
+    }
+    match recipe.run.gpu {
+        Some(Gpu::Opencl) => {
+            add("?opencl-headers@/usr/include/CL/cl.h");
+            add(&format!("?ocl-icd-opencl-dev@{LIBRARIES}/libOpenCL.so"));
+        }
+        Some(Gpu::Vulkan) => {
+            add("?libvulkan-dev");
+            add("?pkg-config@pkg-config");
+        }
+        Some(Gpu::Cuda | Gpu::Metal) | None => {}
+    }
+    packages
+}
+
+/// Whether a build seems to run git, judging by its command and the top-level build files. If git
+/// is run from deeper in the tree, the recipe must list it as a build package.
+fn may_ask_git(build_plan: &Blueprint) -> bool {
+    let files = [
+        "Makefile",
+        "CMakeLists.txt",
+        "build.rs",
+        "meson.build",
+        "setup.py",
+        "pyproject.toml",
+    ];
+    let git_hint = regex::Regex::new(r"(?i)\bgit\b[^+:/.]|scm|vcs|vergen").expect("valid");
+    let mut texts = files
+        .into_iter()
+        .flat_map(|name| build_plan.texts_named(name));
+    uses(build_plan, "git") || texts.any(|text| git_hint.is_match(&text))
+}
+
+fn run_packages(recipe: &Recipe, bases: &Bases) -> Vec<String> {
+    let mut packages = recipe.image.run_packages.clone();
+    packages.extend((bases.run == CUDA_RUNTIME).then(|| CUPTI_PACKAGE.to_owned()));
+    match recipe.run.gpu {
+        Some(Gpu::Opencl) => {
+            packages.extend([
+                format!("ocl-icd-libopencl1@{LIBRARIES}/libOpenCL.so.1"),
+                "?clinfo@clinfo".into(),
+            ]);
+        }
+        Some(Gpu::Vulkan) => {
+            packages.extend([
+                format!("libvulkan1@{LIBRARIES}/libvulkan.so.1"),
+                "?libxext6".into(),
+                "?libegl1".into(),
+            ]);
+        }
+        Some(Gpu::Cuda | Gpu::Metal) | None => {}
+    }
+    packages
+}
+
+/// Formats `words` as further elements of a Dockerfile's JSON array, each preceded by a comma.
+fn arguments(words: &[String]) -> String {
+    words
+        .iter()
+        .map(|word| format!(", {}", serde_json::Value::from(word.as_str())))
+        .collect()
+}

@@ -1,0 +1,118 @@
+//! Writes and reads the labels that bench puts on a comparison image. They give its commits and its
+//! requirements, so that bench can plan a run without starting the image.
+
+use bench_core::model::{MAX_SIDES, Manifest, SideId};
+use bench_core::{store, text};
+use bench_read::recipe::Recipe;
+use bench_runner::bundle::side_folder;
+use std::collections::HashMap;
+
+const CONTENT: &str = "bench.content";
+const MODE: &str = "bench.mode";
+const ENDS: &str = "bench.ends";
+const UNTRACKED: &str = "bench.untracked";
+const UNTRACKED_LISTED: usize = 200;
+const SPEC_FORMAT: &str = "bench.spec";
+const GPU: &str = "bench.gpu";
+const PINS: &str = "bench.pin";
+const CPUS: &str = "bench.pin-cpus";
+
+/// What bench's labels on a Docker image say about the comparison in it.
+#[derive(Debug, Clone, Default)]
+pub struct Labels {
+    /// Each side's commit id. Empty if the image was not built by bench.
+    pub commits: Vec<String>,
+    /// A digest of everything that went into the image, which shows whether it is up to date.
+    pub content: Option<String>,
+    /// The value of the recipe's `mode` variable, if it has one that a run may change.
+    pub mode: Option<String>,
+    /// The benchmarked program exits by itself, and does not run until bench stops it.
+    pub ends_by_itself: bool,
+    /// Whether the recipe needs a GPU. `None` for an older image that lacks this label.
+    pub needs_a_gpu: Option<bool>,
+    /// The recipe pins launches to CPUs by default.
+    pub pins: bool,
+    pub cpus_per_gpu: Option<usize>,
+    /// The files in the image that git does not track, one on each line.
+    pub untracked: Option<String>,
+    /// The newest format of `RunSpec` that the bench inside the image reads. If this is `None`, it
+    /// accepts only command-line options.
+    pub spec_format: Option<u32>,
+}
+
+fn of_side(side: SideId, fact: &str) -> String {
+    format!("bench.{}.{fact}", side_folder(side))
+}
+
+impl Labels {
+    pub fn read(labels: &HashMap<String, String>) -> Labels {
+        let commit = |side| labels.get(&of_side(SideId(side), "commit")).cloned();
+        Labels {
+            commits: (0..MAX_SIDES).map_while(commit).collect(),
+            content: labels.get(CONTENT).cloned(),
+            mode: labels.get(MODE).cloned(),
+            untracked: labels.get(UNTRACKED).cloned(),
+            ends_by_itself: labels.get(ENDS).is_some_and(|ends| ends == "exit"),
+            needs_a_gpu: labels.get(GPU).and_then(|it| it.parse().ok()),
+            pins: labels.get(PINS).is_some_and(|it| it == "true"),
+            cpus_per_gpu: labels
+                .get(CPUS)
+                .and_then(|it| it.parse::<u16>().ok())
+                .map(usize::from),
+            spec_format: labels
+                .get(SPEC_FORMAT)
+                .and_then(|format| format.parse().ok()),
+        }
+    }
+}
+
+/// Returns the labels for a new image. `content_digest` covers everything that goes into it.
+pub fn for_image(
+    manifest: &Manifest,
+    recipe: &Recipe,
+    content_digest: String,
+) -> HashMap<String, String> {
+    let ends = if recipe.runs_until_stopped() {
+        "window"
+    } else {
+        "exit"
+    };
+    let mut labels = HashMap::from([
+        (CONTENT.to_owned(), content_digest),
+        (ENDS.to_owned(), ends.to_owned()),
+        (
+            GPU.to_owned(),
+            (recipe.run.gpu.is_some() || recipe.times_kernels()).to_string(),
+        ),
+        (PINS.to_owned(), recipe.run.pinning.by_default.to_string()),
+        (CPUS.to_owned(), recipe.run.pinning.cpus_per_gpu.to_string()),
+        (SPEC_FORMAT.to_owned(), store::spec::FORMAT.to_string()),
+    ]);
+    for (id, side) in manifest.sides.iter_enumerated() {
+        labels.insert(of_side(id, "commit"), side.commit.clone());
+        labels.insert(of_side(id, "revision"), text::printable(&side.revision));
+    }
+    if let Ok(values) = recipe.vars.values(&manifest.vars)
+        && let Some(mode) = values.get("mode")
+        && !manifest.sides[SideId::A].variant.contains("mode")
+    {
+        labels.insert(MODE.to_owned(), mode.to_string());
+    }
+    if !manifest.untracked.is_empty() {
+        let mut lines = Vec::from_iter(
+            manifest
+                .untracked
+                .iter()
+                .take(UNTRACKED_LISTED)
+                .map(|file| text::printable(file)),
+        );
+        let more = manifest.untracked.len() - lines.len();
+        lines.extend((more > 0).then(|| format!("and {more} more, which `git status` lists")));
+        labels.insert(UNTRACKED.to_owned(), lines.join("\n"));
+    }
+    if manifest.repository.starts_with("https://") {
+        let source = manifest.repository.trim_end_matches(".git");
+        labels.insert("org.opencontainers.image.source".into(), source.into());
+    }
+    labels
+}

@@ -1,0 +1,301 @@
+//! Runs a comparison image in a container on one of the user's Docker engines, local or remote. The
+//! image is pulled first if the engine's copy may be stale, and the container is removed
+//! afterwards.
+
+use super::docker_log::{self, ResumedLog};
+use super::order::Gpus;
+use super::place::{Failed, News, Place};
+use crate::image::engine::{Engine, is_in_containerd_store, words_of};
+use crate::image::name::Name;
+use anyhow::{Result, anyhow, ensure};
+use async_trait::async_trait;
+use bench_core::model::{RunSpec, UserText};
+use bench_core::text;
+use bench_runner::guardian::{self, Charge, Watched};
+use bench_runner::interrupt::Interrupt;
+use bench_runner::remote::protocol::Invocation;
+use bollard::Docker;
+
+use bollard::errors::Error;
+use bollard::models::{ContainerCreateBody, DeviceRequest, HostConfig, ImageInspect};
+use bollard::query_parameters::{
+    CreateContainerOptions, RemoveContainerOptions, RemoveImageOptions, StopContainerOptions,
+};
+use futures_util::TryStreamExt;
+use std::path::Path;
+use std::time::Duration;
+
+/// The address that stands for the engine which the `docker` command uses by default.
+pub const USUAL: &str = "local";
+/// The timeout for each request about the container. It keeps an unresponsive engine from holding
+/// up the results of other machines. Pulls are not subject to it.
+const PATIENCE: Duration = Duration::from_secs(60);
+const SECONDS_TO_STOP: i32 = 10;
+
+pub fn open(address: &str, image: &Name, spec: &RunSpec, gpus: &Gpus) -> Box<dyn Place> {
+    Box::new(OnEngine {
+        address: (address != USUAL).then(|| UserText::new(address)),
+        image: image.clone(),
+        spec: spec.clone(),
+        gpus: gpus.clone(),
+        container: None,
+    })
+}
+
+/// The `Place` that runs an image in a container on a Docker engine.
+struct OnEngine {
+    /// The engine's address, or `None` for the default engine.
+    address: Option<UserText>,
+    image: Name,
+    spec: RunSpec,
+    gpus: Gpus,
+    /// This is set just before the container is created, so that it is removed even if the request
+    /// fails midway.
+    container: Option<Container>,
+}
+
+/// A container that bench has asked a Docker engine to create, and must remove afterwards.
+struct Container {
+    docker: Docker,
+    name: String,
+    log: Option<ResumedLog>,
+    _watched: Watched,
+}
+
+#[async_trait(?Send)]
+impl Place for OnEngine {
+    fn name(&self) -> String {
+        let address = self.address.as_ref().map_or(USUAL, UserText::shown);
+        address
+            .split_once("://")
+            .map_or(address, |(_, host)| host)
+            .to_owned()
+    }
+
+    async fn start(&mut self, interrupt: &Interrupt) -> Result<(), Failed> {
+        let engine = interrupt
+            .or(Engine::connect(self.address.as_ref().map(UserText::expose)))
+            .await?;
+        interrupt.or(refresh(&engine, &self.image)).await?;
+        let labels = interrupt.or(engine.labels(&self.image)).await?;
+        let invocation = Invocation::of(&self.spec, labels.spec_format);
+        let name = format!("bench-{}", uuid::Uuid::new_v4().simple());
+        let container = self.container.insert(Container {
+            docker: engine.docker.with_timeout(PATIENCE),
+            _watched: guardian::watch(Charge::Container {
+                engine: self
+                    .address
+                    .as_ref()
+                    .map_or(USUAL, UserText::expose)
+                    .to_owned(),
+                name: name.clone(),
+            }),
+            name,
+            log: None,
+        });
+        Ok(container
+            .start(&self.image, &self.gpus, &invocation)
+            .await
+            .map_err(explain_start)?)
+    }
+
+    async fn news(&mut self) -> Result<News, Failed> {
+        let Container {
+            docker, name, log, ..
+        } = self
+            .container
+            .as_mut()
+            .expect("the container has been started");
+        log.get_or_insert_with(|| ResumedLog::of(docker, name))
+            .news()
+            .await
+    }
+
+    async fn last_log(&mut self) -> Option<String> {
+        let container = self.container.as_ref()?;
+        // On SIGTERM the runner prints a partial record before it exits.
+        let options = StopContainerOptions {
+            t: Some(SECONDS_TO_STOP),
+            signal: None,
+        };
+        container
+            .docker
+            .stop_container(&container.name, Some(options))
+            .await
+            .ok()?;
+        let chunks = docker_log::chunks(&container.docker, &container.name)
+            .map_ok(|chunk| text::decode(chunk.as_ref()));
+        tokio::time::timeout(PATIENCE / 6, chunks.try_collect())
+            .await
+            .ok()?
+            .ok()
+    }
+
+    async fn release(&mut self, _saved: Option<&Path>) {
+        let Some(Container {
+            mut docker,
+            name,
+            log,
+            _watched,
+        }) = self.container.take()
+        else {
+            return;
+        };
+        if log.is_some_and(|log| log.is_given_up()) {
+            docker.set_timeout(PATIENCE / 12);
+        }
+        match remove(&docker, &name).await {
+            Ok(())
+            | Err(Error::DockerResponseServerError {
+                status_code: 404, ..
+            }) => {}
+            Err(error) => {
+                let at = self
+                    .address
+                    .as_ref()
+                    .map(|address| format!(" -H {address}"))
+                    .unwrap_or_default();
+                tracing::warn!(
+                    "cannot remove the container ({}); run `docker{at} rm -f {name}`",
+                    words_of(error)
+                );
+            }
+        }
+    }
+}
+
+impl Container {
+    async fn start(&self, image: &Name, gpus: &Gpus, invocation: &Invocation) -> Result<(), Error> {
+        let body = ContainerCreateBody {
+            image: Some(image.to_string()),
+            cmd: Some(invocation.exposed_arguments()),
+            env: Some(
+                invocation
+                    .exposed_variables()
+                    .map(|(name, value)| format!("{name}={value}"))
+                    .collect(),
+            ),
+            host_config: Some(HostConfig {
+                device_requests: gpu_requests(gpus),
+                ..HostConfig::default()
+            }),
+            ..ContainerCreateBody::default()
+        };
+        let options = CreateContainerOptions {
+            name: Some(self.name.clone()),
+            ..CreateContainerOptions::default()
+        };
+        self.docker.create_container(Some(options), body).await?;
+        self.docker.start_container(&self.name, None).await
+    }
+}
+
+async fn remove(docker: &Docker, name: &str) -> Result<(), Error> {
+    let options = RemoveContainerOptions {
+        force: true,
+        v: true,
+        link: false,
+    };
+    docker.remove_container(name, Some(options)).await
+}
+
+/// Removes a container from the engine at the address `engine`, and ignores any error.
+pub async fn remove_from(engine: &str, name: &str) {
+    if let Ok(engine) = Engine::connect(Some(engine).filter(|it| *it != USUAL)).await {
+        let _ = remove(&engine.docker.with_timeout(PATIENCE), name).await;
+    }
+}
+
+fn gpu_requests(gpus: &Gpus) -> Option<Vec<DeviceRequest>> {
+    let mut request = DeviceRequest {
+        capabilities: Some(vec![vec!["gpu".into()]]),
+        ..DeviceRequest::default()
+    };
+    match gpus.ids() {
+        None => request.count = Some(-1),
+        Some(ids) if ids.is_empty() => return None,
+        ids => request.device_ids = ids,
+    }
+    Some(vec![request])
+}
+
+fn explain_start(error: Error) -> anyhow::Error {
+    let message = words_of(error);
+    if message.contains("unsatisfied condition: cuda") {
+        return anyhow!(
+            "cannot start the container: {message}; the driver there is too old for this image's CUDA, \
+             so update it, or give the recipe an older image.base"
+        );
+    }
+    if ["device driver", "GPU vendor", "nvidia"]
+        .iter()
+        .any(|sign| message.contains(sign))
+    {
+        return anyhow!(
+            "cannot start the container: {message}; install the NVIDIA Container Toolkit there, or pass --gpus none"
+        );
+    }
+    anyhow!("cannot start the container: {message}")
+}
+
+/// Pulls `image`, but keeps the engine's `local` copy if that is newer. Only a pull reveals the
+/// published image's age, so a temporary tag preserves the local copy meanwhile.
+async fn pull_if_newer(engine: &Engine, image: &Name, local: &ImageInspect) -> Result<()> {
+    let kept = engine.tag_by_id(local).await?;
+    let pulled = engine.pull(image, "").await;
+    if pulled
+        .as_ref()
+        .is_ok_and(|pulled| pulled.id != local.id && pulled.created <= local.created)
+    {
+        engine.tag(&kept.to_string(), image).await?;
+        tracing::warn!(
+            "the engine's own {image} is newer than the published one, and is what runs"
+        );
+    }
+    let _ = engine
+        .docker
+        .remove_image(&kept.to_string(), None::<RemoveImageOptions>, None)
+        .await;
+    pulled.map(drop)
+}
+
+/// Pulls `image` unless the engine's copy was built locally. A copy that was pulled earlier may be
+/// stale, because each push of the same revisions overwrites the tag.
+async fn refresh(engine: &Engine, image: &Name) -> Result<()> {
+    let local = engine.inspect(&image.to_string()).await?;
+    let published_as = format!("{}@", image.repository.trim_start_matches("docker.io/"));
+    if let Some(local) = &local
+        && !local
+            .repo_digests
+            .iter()
+            .flatten()
+            .any(|digest| digest.starts_with(&published_as))
+    {
+        return Ok(());
+    }
+    // The containerd image store gives every tag a repository digest, so there the digest does not
+    // prove that the image was published.
+    let may_be_unpublished = local.as_ref().filter(|local| is_in_containerd_store(local));
+    let can_be_published = image.repository.contains('/');
+    if may_be_unpublished.is_some() && !can_be_published {
+        return Ok(());
+    }
+    ensure!(
+        can_be_published,
+        "this engine has no image {image}; make it with `bench build`, or publish it first"
+    );
+    let pulled = match may_be_unpublished {
+        Some(local) => pull_if_newer(engine, image, local).await,
+        None => engine.pull(image, "").await.map(drop),
+    };
+    match pulled {
+        Ok(()) => Ok(()),
+        Err(error) if local.is_some() => {
+            tracing::warn!(
+                "{error:#}; using the engine's own copy, so check the commits in the result"
+            );
+            Ok(())
+        }
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,249 @@
+//! Connects to a Kubernetes cluster, and wraps the few API requests that bench makes. All of them
+//! stay within one namespace except the optional listing of nodes, so a small Role is enough.
+
+use crate::places::job_name::JobName;
+use anyhow::{Context, Result, anyhow};
+use bench_core::{refusal, refuse, text};
+use k8s_openapi::api::{batch::v1::Job, core::v1};
+use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, ListParams, PostParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use serde_json::Value;
+use std::time::Duration;
+
+/// The key and value of the label that marks a Job as created by bench.
+pub const MANAGER: (&str, &str) = ("app.kubernetes.io/managed-by", "bench");
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// A client for one namespace of a Kubernetes cluster.
+pub struct Cluster {
+    client: Client,
+    pub namespace: String,
+}
+
+/// The kubeconfig, context and namespace that a `k8s` address selects. An absent context or
+/// namespace means the default one.
+pub struct Choice {
+    /// This is `None` when bench runs in a pod and uses that pod's service account.
+    kubeconfig: Option<Kubeconfig>,
+    context: Option<String>,
+    namespace: Option<String>,
+}
+
+/// Parses a `k8s[:CONTEXT[/NAMESPACE]]` address, and checks it against the kubeconfig. A context's
+/// name may itself contain a slash, as those of EKS do.
+pub fn choose(address: &str) -> Result<Choice> {
+    let rest = address.strip_prefix("k8s:").unwrap_or_default();
+    let kubeconfig = Kubeconfig::read();
+    let known = Vec::from_iter(
+        kubeconfig
+            .iter()
+            .flat_map(|it| &it.contexts)
+            .map(|it| it.name.as_str()),
+    );
+    let (context, namespace) = rest
+        .rsplit_once('/')
+        .filter(|_| !known.contains(&rest))
+        .unwrap_or((rest, ""));
+    if !bench_core::regex!(r"^[a-z0-9-]{0,63}$").is_match(namespace) {
+        refuse!("`{namespace}` is no namespace's name; write --on k8s:CONTEXT/NAMESPACE");
+    }
+    let is_in_cluster = context.is_empty()
+        && known.is_empty()
+        && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+    match &kubeconfig {
+        _ if is_in_cluster => {}
+        // The parser's error is not shown, because it may quote credentials from the file.
+        Err(_) => refuse!(
+            "no kubeconfig can be read; see that `kubectl config view` works, or set KUBECONFIG"
+        ),
+        Ok(_) if !context.is_empty() && !known.contains(&context) => {
+            refuse!(
+                "the kubeconfig has no context `{context}`; it has: {}",
+                text::foreign(&known.join(", "))
+            )
+        }
+        Ok(_) => {}
+    }
+    let [context, namespace] =
+        [context, namespace].map(|it| (!it.is_empty()).then(|| it.to_owned()));
+    Ok(Choice {
+        kubeconfig: kubeconfig.ok().filter(|_| !is_in_cluster),
+        context,
+        namespace,
+    })
+}
+
+/// A 4xx response from the Kubernetes API, other than a rate limit. The cluster was reached but
+/// refused the request.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Denied {
+    pub code: u16,
+    message: String,
+}
+
+/// Awaits a Kubernetes API request with a timeout. If the cluster refuses the request, the error is
+/// a `ClusterRejection`.
+pub async fn answer<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    match tokio::time::timeout(PATIENCE, request)
+        .await
+        .context("the cluster does not answer")?
+    {
+        Ok(response) => Ok(response),
+        Err(kube::Error::Api(status))
+            if (400..500).contains(&status.code) && status.code != 429 =>
+        {
+            let advice = match status.code {
+                401 => "; log in to the cluster again",
+                403 if status.message.contains(" cannot ") => {
+                    "; docs/places.md gives the Role that bench needs"
+                }
+                _ => "",
+            };
+            Err(Denied {
+                code: status.code,
+                message: text::foreign(&status.message) + advice,
+            }
+            .into())
+        }
+        Err(error) => Err(anyhow!(
+            "cannot reach the cluster: {}",
+            text::foreign(&error.to_string())
+        )),
+    }
+}
+
+impl Cluster {
+    pub async fn at(address: &str) -> Result<Cluster> {
+        let Choice {
+            kubeconfig,
+            context,
+            namespace,
+        } = choose(address)?;
+        let mut config = match kubeconfig {
+            Some(file) => Config::from_custom_kubeconfig(
+                file,
+                &KubeConfigOptions {
+                    context,
+                    ..Default::default()
+                },
+            )
+            .await
+            .map_err(|error| {
+                refusal!(
+                    "the kubeconfig cannot be used: {error}; name a context, as in --on k8s:CONTEXT"
+                )
+            })?,
+            None => Config::incluster().context("this pod has no service account's token")?,
+        };
+        let namespace = namespace.unwrap_or(config.default_namespace.clone());
+        config.read_timeout = None;
+        let client = Client::try_from(config);
+        Ok(Cluster {
+            client: client
+                .map_err(|error| anyhow!("cannot log in: {}", text::foreign(&error.to_string())))?,
+            namespace,
+        })
+    }
+
+    /// Returns an untyped API for resources of kind `K` in this namespace. bench reads only a few
+    /// fields of each, and the typed versions take minutes to compile.
+    fn all<K: kube::Resource<DynamicType = ()>>(&self) -> Api<DynamicObject> {
+        Api::namespaced_with(
+            self.client.clone(),
+            &self.namespace,
+            &ApiResource::erase::<K>(&()),
+        )
+    }
+
+    async fn list(api: Api<DynamicObject>, filter: ListParams) -> Result<Vec<Value>> {
+        let objects = answer(api.list(&filter)).await?.items;
+        Ok(objects
+            .into_iter()
+            .map(serde_json::to_value)
+            .collect::<Result<_, _>>()?)
+    }
+
+    pub fn pods(&self) -> Api<v1::Pod> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    pub async fn create(&self, job: Value) -> Result<()> {
+        answer(
+            self.all::<Job>()
+                .create(&PostParams::default(), &serde_json::from_value(job)?),
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Deletes a Job, and succeeds if it is already gone. Background propagation is requested
+    /// because the Job's pod would otherwise keep running.
+    pub async fn delete(&self, job: &JobName) -> Result<()> {
+        match answer(
+            self.all::<Job>()
+                .delete(job.as_str(), &DeleteParams::background()),
+        )
+        .await
+        {
+            Err(error)
+                if error
+                    .downcast_ref::<Denied>()
+                    .is_none_or(|it| it.code != 404) =>
+            {
+                Err(error)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn our_jobs(&self) -> Result<Vec<String>> {
+        let jobs = Cluster::list(
+            self.all::<Job>(),
+            ListParams::default().labels(&format!("{}={}", MANAGER.0, MANAGER.1)),
+        )
+        .await?;
+        Ok(jobs
+            .iter()
+            .filter_map(|it| it["metadata"]["name"].as_str())
+            .map(String::from)
+            .collect())
+    }
+
+    pub async fn has(&self, job: &JobName) -> Result<bool> {
+        Ok(self.our_jobs().await?.iter().any(|it| it == job.as_str()))
+    }
+
+    pub async fn pod_of(&self, job: &JobName) -> Result<Option<Value>> {
+        Ok(Cluster::list(
+            self.all::<v1::Pod>(),
+            ListParams::default().labels(&format!("job-name={job}")),
+        )
+        .await?
+        .pop())
+    }
+
+    pub async fn events_of(&self, name: &str) -> Result<Vec<Value>> {
+        Cluster::list(
+            self.all::<v1::Event>(),
+            ListParams::default().fields(&format!("involvedObject.name={name}")),
+        )
+        .await
+    }
+
+    /// Returns the labels of every node, or only of the node `name`. The list is empty if the
+    /// request fails, as it does without permission to list nodes.
+    pub async fn nodes(&self, name: Option<&str>) -> Vec<Value> {
+        let api = Api::all_with(self.client.clone(), &ApiResource::erase::<v1::Node>(&()));
+        let filter = ListParams {
+            field_selector: name.map(|it| format!("metadata.name={it}")),
+            ..ListParams::default()
+        };
+        let nodes = Cluster::list(api, filter).await.unwrap_or_default();
+        nodes
+            .into_iter()
+            .map(|mut it| it["metadata"]["labels"].take())
+            .collect()
+    }
+}

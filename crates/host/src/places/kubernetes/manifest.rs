@@ -1,0 +1,230 @@
+//! Builds the manifest of the Kubernetes Job that bench submits, and interprets the GPU labels of
+//! nodes. The pod satisfies the `restricted` Pod Security profile, so that locked-down namespaces
+//! accept it.
+
+use super::cluster::MANAGER;
+use crate::places::job_name::JobName;
+use crate::places::order::{Order, Payload};
+use anyhow::Result;
+use bench_core::{refuse, regex, text};
+use bench_runner::remote::protocol::Invocation;
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+/// The name of the pod's only container.
+pub const CONTAINER: &str = "bench";
+/// The node labels that name a GPU model. They are set by NVIDIA, GKE, EKS, Karpenter and AMD
+/// respectively.
+const MODEL_LABELS: [&str; 5] = [
+    "nvidia.com/gpu.product",
+    "cloud.google.com/gke-accelerator",
+    "eks.amazonaws.com/instance-gpu-name",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "amd.com/gpu.product-name",
+];
+/// The user and group id that the pod runs as.
+const NOBODY: u32 = 65534;
+/// How long Kubernetes keeps a finished Job that bench did not delete, so that its log can still be
+/// read after bench is killed.
+const KEPT_FOR: Duration = Duration::from_secs(6 * 3600);
+const SECONDS_TO_STOP: u32 = 20;
+
+/// Parses a toleration written as `KEY[=VALUE][:EFFECT]`, the syntax of `kubectl taint`.
+pub fn toleration(text: &str) -> Result<Value> {
+    let Some(parts) =
+        regex!(r"^([\w./-]+)(?:=([\w.-]*))?(?::(NoSchedule|PreferNoSchedule|NoExecute))?$")
+            .captures(text)
+    else {
+        refuse!("--toleration `{text}` is not KEY[=VALUE][:EFFECT], as in dedicated=ml:NoSchedule");
+    };
+    let part = |index| parts.get(index).map(|it| it.as_str());
+    Ok(
+        json!({ "key": part(1), "operator": if part(2).is_some() { "Equal" } else { "Exists" }, "value": part(2), "effect": part(3) }),
+    )
+}
+
+/// Lower-cases a GPU name and puts a hyphen around each word, so that a substring search matches
+/// only whole words.
+fn words(name: &str) -> String {
+    format!("-{}-", name.to_lowercase().replace([' ', '_'], "-"))
+}
+
+fn is_named(product: &str, model: &str) -> bool {
+    words(product).contains(&words(model))
+}
+
+/// Lists the GPU models that the nodes have, if none of them matches `model`. Returns `None` if one
+/// matches, or if no node names its model.
+pub fn models_other_than(model: &str, nodes: &[Value]) -> Option<String> {
+    let values_of = |label| nodes.iter().filter_map(move |it| it[label].as_str());
+    let present = BTreeSet::from_iter(MODEL_LABELS.into_iter().flat_map(values_of));
+    let is_absent = !present.is_empty() && !present.iter().any(|it| is_named(it, model));
+    is_absent.then(|| text::foreign(&Vec::from_iter(present).join(", ")))
+}
+
+/// Returns a node affinity that requires the GPU `model`. It also accepts each label value in
+/// `nodes` that contains `model` as whole words.
+fn affinity(model: &str, nodes: &[Value]) -> Value {
+    let term = |label: &&str| {
+        let present = nodes.iter().filter_map(|it| it[*label].as_str());
+        let mut values =
+            BTreeSet::from_iter(present.filter(|it| is_named(it, model)).map(String::from));
+        values.insert(model.replace(' ', "-"));
+        json!({ "matchExpressions": [{ "key": label, "operator": "In", "values": values }] })
+    };
+    let terms = Vec::from_iter(MODEL_LABELS.iter().map(term));
+    json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": { "nodeSelectorTerms": terms } } })
+}
+
+/// Returns the strategy by which a node shares its GPUs, such as time-slicing, if its labels show
+/// one.
+pub fn sharing(labels: &Value) -> Option<String> {
+    let strategies = [
+        "nvidia.com/gpu.sharing-strategy",
+        "cloud.google.com/gke-gpu-sharing-strategy",
+    ];
+    let named = strategies
+        .iter()
+        .filter_map(|it| labels[*it].as_str())
+        .find(|it| *it != "none");
+    let implied_by_model = labels[MODEL_LABELS[0]]
+        .as_str()
+        .filter(|it| it.ends_with("-SHARED"))
+        .map(|_| "time-slicing");
+    named.or(implied_by_model).map(String::from)
+}
+
+/// Escapes `$`, because Kubernetes expands `$(NAME)` in arguments and environment variables.
+fn as_typed(text: &str) -> String {
+    text.replace('$', "$$")
+}
+
+fn container(request: &Order, gpus: usize) -> Value {
+    let options = &request.options;
+    let mut variables = vec![("HOME", "/tmp")];
+    // Otherwise the image's own `NVIDIA_VISIBLE_DEVICES` would expose all of the node's GPUs to a
+    // pod that requested none.
+    variables.extend((gpus == 0).then_some(("NVIDIA_VISIBLE_DEVICES", "void")));
+    let invocation = Invocation::of(&request.spec, request.labels.spec_format);
+    let mut container = match &request.payload {
+        Payload::Image(name) => {
+            for (name, value) in invocation.exposed_variables() {
+                variables.push((name, value));
+            }
+            variables.extend(
+                options
+                    .variables
+                    .iter()
+                    .map(|(name, value)| (&**name, value.expose())),
+            );
+            let arguments =
+                Vec::from_iter(invocation.exposed_arguments().iter().map(|it| as_typed(it)));
+            // Always pull a tag, because each push of the same revisions overwrites it. A digest,
+            // which contains a colon, cannot change.
+            let policy = if name.tag.contains(':') {
+                "IfNotPresent"
+            } else {
+                "Always"
+            };
+            json!({ "image": name.to_string(), "imagePullPolicy": policy, "args": arguments })
+        }
+        Payload::Bundle(_) => {
+            json!({ "image": options.kubernetes.pod_image, "command": ["/bin/sh"], "stdin": true, "stdinOnce": true })
+        }
+    };
+    container["name"] = json!(CONTAINER);
+    container["env"] = variables
+        .iter()
+        .map(|(name, value)| json!({ "name": name, "value": as_typed(value) }))
+        .collect();
+    container["securityContext"] =
+        json!({ "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] } });
+    container["volumeMounts"] =
+        json!([{ "name": "shm", "mountPath": "/dev/shm" }, { "name": "tmp", "mountPath": "/tmp" }]);
+    if gpus > 0 {
+        container["resources"]["limits"][&options.kubernetes.gpu_resource] =
+            json!(gpus.to_string());
+    }
+    if let Some(megabytes) = options.memory_mb {
+        container["resources"]["limits"]["memory"] = json!(format!("{megabytes}Mi"));
+    }
+    if let Some(cpus) = options.cpus {
+        container["resources"]["requests"]["cpu"] = json!(cpus.to_string());
+    }
+    container
+}
+
+/// Returns the Job's manifest. `nodes` holds the labels of the cluster's nodes, which are used to
+/// match `--gpu-model`.
+pub fn job(name: &JobName, request: &Order, nodes: &[Value]) -> Result<Value> {
+    let (options, kubernetes) = (&request.options, &request.options.kubernetes);
+    let gpus = options.gpus.count()?.unwrap_or(1);
+    let gpu_taints = BTreeSet::from(["nvidia.com/gpu", &kubernetes.gpu_resource])
+        .into_iter()
+        .map(|it| format!("{it}:NoSchedule"));
+    let tolerations: Vec<Value> = gpu_taints
+        .chain(kubernetes.tolerations.clone())
+        .map(|it| toleration(&it))
+        .collect::<Result<_>>()?;
+    let seconds = request.time_limit().as_secs().max(1);
+    let pod = json!({
+        "restartPolicy": "Never",
+        // The time limit is set on the pod, where it does not count time in the queue. The Job's
+        // own deadline would also delete the pod and its log.
+        "activeDeadlineSeconds": seconds,
+        "terminationGracePeriodSeconds": SECONDS_TO_STOP,
+        "securityContext": { "runAsNonRoot": true, "runAsUser": NOBODY, "runAsGroup": NOBODY, "seccompProfile": { "type": "RuntimeDefault" } },
+        "serviceAccountName": kubernetes.service_account,
+        "automountServiceAccountToken": false,
+        "enableServiceLinks": false,
+        "runtimeClassName": kubernetes.runtime_class,
+        "imagePullSecrets": Value::from_iter(kubernetes.pull_secrets.iter().map(|it| json!({ "name": it }))),
+        "nodeSelector": Value::from_iter(kubernetes.node_labels.clone()),
+        "affinity": options.gpu_model.as_ref().map(|it| affinity(it, nodes)),
+        "tolerations": tolerations,
+        "volumes": [{ "name": "shm", "emptyDir": { "medium": "Memory" } }, { "name": "tmp", "emptyDir": {} }],
+        "containers": [container(request, gpus)],
+    });
+    let labels = json!({ MANAGER.0: MANAGER.1 });
+    let annotations = json!({
+        "karpenter.sh/do-not-disrupt": "true",
+        "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+        "sidecar.istio.io/inject": "false",
+    });
+    Ok(json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": { "name": name.as_str(), "labels": labels },
+        "spec": {
+            "backoffLimit": 0,
+            "activeDeadlineSeconds": options.queue_timeout().as_secs() + seconds + 600,
+            "ttlSecondsAfterFinished": KEPT_FOR.as_secs(),
+            "template": { "metadata": { "labels": labels, "annotations": annotations }, "spec": pod },
+        },
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_model_is_matched_by_whole_words() {
+        let nodes = ["NVIDIA-A10", "NVIDIA-A100-SXM4-80GB", "NVIDIA-A10-SHARED"]
+            .map(|it| json!({ MODEL_LABELS[0]: it }));
+        let found = affinity("a10", &nodes).to_string();
+        assert!(
+            found.contains(r#"["NVIDIA-A10","NVIDIA-A10-SHARED","a10"]"#),
+            "{found}"
+        );
+        assert_eq!(
+            ["a10", "a1"].map(|it| models_other_than(it, &nodes[..2])),
+            [None, Some("NVIDIA-A10, NVIDIA-A100-SXM4-80GB".into())]
+        );
+        assert_eq!(
+            nodes.each_ref().map(sharing),
+            [None, None, Some("time-slicing".into())]
+        );
+    }
+}

@@ -1,0 +1,102 @@
+//! Defines the `Place` trait, which each kind of remote machine implements. The `follow` loop
+//! drives any place through it, so timeouts, interrupts and saving the record are written only
+//! once.
+
+use bench_core::exit;
+
+use async_trait::async_trait;
+use bench_core::model::Record;
+use bench_runner::interrupt::Interrupt;
+use std::path::Path;
+use std::time::Duration;
+
+/// One run on one remote machine, from its start to the release of its resources. `follow` calls
+/// the methods in the order in which they are declared.
+#[async_trait(?Send)]
+pub trait Place {
+    /// Returns the name that identifies this machine in the report.
+    fn name(&self) -> String;
+
+    /// Starts the run. This future is never cancelled, so it cannot create a resource that
+    /// `release` does not know about.
+    async fn start(&mut self, interrupt: &Interrupt) -> Result<(), Failed>;
+
+    /// Returns how long to wait for the result, or `None` to wait indefinitely.
+    fn time_limit(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Waits for the next status change or piece of the log. This future may be cancelled.
+    async fn news(&mut self) -> Result<News, Failed>;
+
+    /// Stops the run if that is possible, and returns its log. It is called when the host gives up
+    /// waiting, after an interrupt or a timeout.
+    async fn last_log(&mut self) -> Option<String>;
+
+    /// Checks a received record, and adds details that only the place knows, such as a rental's
+    /// cost.
+    fn accept(&self, _record: &mut Record) -> Result<(), Failed> {
+        Ok(())
+    }
+
+    /// Removes everything that `start` created. It is always called, even after a failure. `saved`
+    /// is the path of the record, if one has been saved.
+    async fn release(&mut self, saved: Option<&Path>);
+}
+
+/// An update from a remote run: its status while it waits, or part of its log.
+#[derive(Debug)]
+pub enum News {
+    /// The run has not started. The text is the status as the machine or cluster gives it.
+    Waiting(String),
+    /// The next piece of a streamed log. A place that streams its log sends `Ended` after the last
+    /// piece.
+    Output(Stream, String),
+    /// The streamed log is complete.
+    Ended,
+    /// The current log of a place that is polled. It replaces the previous snapshot, and only its
+    /// contents show whether the run has ended.
+    Snapshot(String),
+}
+
+/// The output stream on which a remote process wrote a piece of its log.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// The reason why a run on a remote machine gave no result.
+#[derive(Debug, Clone)]
+pub struct Failed {
+    pub message: String,
+    pub exit_code: u8,
+    /// The machine is to blame rather than the benchmark, so a retry on another one may succeed.
+    pub is_the_machines_fault: bool,
+    /// A partial record of the launches that finished before the failure.
+    pub partial: Option<Box<Record>>,
+}
+
+impl Failed {
+    pub fn new(message: impl Into<String>) -> Failed {
+        Failed {
+            message: message.into(),
+            exit_code: exit::NO_RESULT,
+            is_the_machines_fault: false,
+            partial: None,
+        }
+    }
+
+    pub fn by_the_machine(message: impl Into<String>) -> Failed {
+        Failed {
+            is_the_machines_fault: true,
+            ..Failed::new(message)
+        }
+    }
+}
+
+impl From<anyhow::Error> for Failed {
+    fn from(error: anyhow::Error) -> Failed {
+        Failed::new(format!("{error:#}"))
+    }
+}

@@ -1,0 +1,92 @@
+//! Shows the user the progress of a remote run. A run on one machine is relayed in full, while runs
+//! on several get a status line each so that their output does not interleave.
+
+use super::place::Stream;
+use bench_core::text;
+use bench_runner::console::{self, LiveLine};
+use bench_runner::remote::protocol;
+
+/// The display of one remote run's progress on the user's console.
+pub enum RemoteProgress {
+    /// For one of several machines. It shows a live status line on a terminal, and otherwise logs
+    /// each change of status.
+    Status {
+        machine: String,
+        live: LiveLine,
+        latest: String,
+    },
+    /// For the only machine. It relays the runner's header and progress as if the run were local.
+    Relay {
+        print: fn(&str),
+        is_in_header: bool,
+        latest: String,
+    },
+}
+
+impl RemoteProgress {
+    pub fn status_of(machine: &str) -> RemoteProgress {
+        RemoteProgress::Status {
+            machine: machine.to_owned(),
+            live: LiveLine::default(),
+            latest: String::new(),
+        }
+    }
+
+    pub fn relayed_to(print: fn(&str)) -> RemoteProgress {
+        RemoteProgress::Relay {
+            print,
+            is_in_header: true,
+            latest: String::new(),
+        }
+    }
+
+    /// Shows `status`, unless it repeats the previous one.
+    pub fn set(&mut self, status: &str) {
+        let status = text::shorten(&text::foreign(status), 200);
+        match self {
+            RemoteProgress::Status { latest, .. } | RemoteProgress::Relay { latest, .. }
+                if *latest == status => {}
+            RemoteProgress::Status {
+                machine,
+                live,
+                latest,
+            } => {
+                live.set_or_log(&format!("{machine}: {status}"));
+                *latest = status;
+            }
+            RemoteProgress::Relay { latest, .. } => {
+                tracing::info!("{status}");
+                *latest = status;
+            }
+        }
+    }
+
+    /// Shows the runner's latest progress line in `log`, if there is one.
+    pub fn follow(&mut self, log: &str) {
+        if let Some(status) =
+            protocol::status(log).filter(|_| !protocol::is_of_no_use_elsewhere(log))
+        {
+            self.set(status);
+        }
+    }
+
+    /// Shows a new piece of the runner's log. Of its standard output, only the header is shown.
+    pub fn output(&mut self, stream: Stream, output: &str) {
+        let RemoteProgress::Relay {
+            print,
+            is_in_header,
+            ..
+        } = self
+        else {
+            return self.follow(output);
+        };
+        for line in output.lines() {
+            *is_in_header &= !protocol::ends_the_header(line);
+            match stream {
+                Stream::Stdout if *is_in_header => print(&(text::printable(line) + "\n")),
+                Stream::Stderr if !protocol::is_of_no_use_elsewhere(line) => console::relay(line),
+                Stream::Stdout | Stream::Stderr => {}
+            }
+        }
+    }
+}

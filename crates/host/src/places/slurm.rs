@@ -1,0 +1,442 @@
+//! Runs a job on a Slurm cluster. `srun` connects the host's pipes to a shell on the compute node,
+//! so no shared file system, output file or job accounting is needed.
+
+use super::address::Address;
+use super::job_name::JobName;
+use super::order::{JobOptions, OUT_OF_TIME, Order, Payload};
+use super::shell::{Carrier, Pipes, Queue, output_of};
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use bench_core::model::Secret;
+use bench_core::{folders, refuse, regex, text};
+use bench_runner::guardian::{self, Charge, Watched};
+use std::time::Duration;
+use tokio::process::{Child, Command};
+
+const ADDRESS: &str = "slurm";
+/// The time within which Slurm's scheduler can be expected to have reconsidered a pending job.
+const SCHEDULERS_PASS: Duration = Duration::from_secs(70);
+const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
+/// The environment variables that every job inherits from the host. They hold paths and the like,
+/// but no secrets.
+const PASSED_ON: [&str; 7] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "XDG_CACHE_HOME",
+    "LD_LIBRARY_PATH",
+];
+/// The further environment variables that a job inherits if it runs a bundle. An image sets its
+/// own.
+const FOR_A_BUNDLE: [&str; 6] = [
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "PYTHONPATH",
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "HF_HOME",
+];
+
+/// A parsed `slurm[:PARTITION]` address. It holds the partition, or `None` for the default one.
+struct Partition(Option<String>);
+
+pub fn parse(address: &str) -> Option<Box<dyn Address>> {
+    let parts = regex!(r"^slurm(?::([\w.,+-]+))?$").captures(address)?;
+    Some(Box::new(Partition(
+        parts.get(1).map(|it| it.as_str().to_owned()),
+    )))
+}
+
+/// Runs a Slurm command and returns its output. The command's own environment variables, such as
+/// `SQUEUE_*`, are removed because they could filter or reformat the output.
+async fn ask(program: &str, arguments: &[&str]) -> Result<String> {
+    let mut command = Command::new(program);
+    let prefix = program.to_uppercase() + "_";
+    for (name, _) in
+        std::env::vars_os().filter(|it| it.0.as_encoded_bytes().starts_with(prefix.as_bytes()))
+    {
+        command.env_remove(name);
+    }
+    output_of(command.args(arguments)).await
+}
+
+async fn cancel(job: &JobName) -> Result<()> {
+    ask(
+        "scancel",
+        &[
+            "--user",
+            &nix::unistd::getuid().to_string(),
+            "--name",
+            job.as_str(),
+        ],
+    )
+    .await
+    .map(drop)
+}
+
+#[async_trait(?Send)]
+impl Address for Partition {
+    fn check(&self, options: &JobOptions) -> Result<()> {
+        options.gpus.count()?;
+        if folders::on_the_path("srun").is_none() {
+            refuse!("there is no srun here; run this on the cluster's login node");
+        }
+        let reserved_options = regex!(
+            r"^(-[ioelunNJ]|--(input|output|error|label|unbuffered|pty|ntasks|nodes|job-name)(=|$))"
+        );
+        if let Some(option) = options
+            .slurm
+            .iter()
+            .find(|it| reserved_options.is_match(it) || !it.starts_with('-'))
+        {
+            refuse!(
+                "--slurm-option `{option}` cannot be passed on; write one as --slurm-option=--qos=high, and leave the job's name, tasks and streams to bench"
+            );
+        }
+        if options.variables.iter().any(|it| it.0 == VISIBLE) {
+            refuse!("--env {VISIBLE} would lead away from the GPU that Slurm gives; drop it");
+        }
+        Ok(())
+    }
+
+    fn carrier(&self, request: &Order) -> Box<dyn Carrier> {
+        Box::new(Allocation {
+            partition: self.0.clone(),
+            queue: Queue::of(request.options.queue_timeout()),
+            order: request.clone(),
+            srun: None,
+            pipes: None,
+            asks_for_too_long: false,
+        })
+    }
+
+    async fn jobs(&self) -> Result<Vec<String>> {
+        let names = ask(
+            "squeue",
+            &[
+                "--all",
+                "--noheader",
+                "--user",
+                &nix::unistd::getuid().to_string(),
+                "--format=%j",
+            ],
+        )
+        .await?;
+        Ok(names.lines().map(String::from).collect())
+    }
+
+    async fn remove(&self, job: &JobName) -> Result<()> {
+        cancel(job).await
+    }
+}
+
+/// The `ShellTransport` that opens a shell on a Slurm compute node with `srun`.
+struct Allocation {
+    partition: Option<String>,
+    order: Order,
+    queue: Queue,
+    srun: Option<(Child, JobName, Watched)>,
+    pipes: Option<Pipes>,
+    /// The user's time limit is longer than the partition allows.
+    asks_for_too_long: bool,
+}
+
+/// Converts Slurm's `DAYS-HOURS:MINUTES:SECONDS` to whole minutes. The leading parts may be absent.
+/// Returns `None` for `infinite`.
+fn whole_minutes(time: &str) -> Option<u64> {
+    let (days, clock) = time.split_once('-').unwrap_or(("0", time));
+    let seconds = clock
+        .split(':')
+        .try_fold(0, |sum, part| Some(sum * 60 + part.parse::<u64>().ok()?))?;
+    Some(days.parse::<u64>().ok()? * 24 * 60 + seconds / 60)
+}
+
+/// Whether a job that `squeue` shows as pending for this reason can never start.
+fn is_for_good(reason: &str) -> bool {
+    regex!(r"^Partition(TimeLimit|NodeLimit)|BadConstraints|^Invalid|NotAllowed|NeverSatisfied|Max\w+Per(Job|Node)|^QOSMin").is_match(reason)
+}
+
+impl Allocation {
+    fn has_its_own_request_for_gpus(&self) -> bool {
+        self.order
+            .options
+            .slurm
+            .iter()
+            .any(|it| regex!(r"^(--gres=.*(gpu|shard|mps)|--gpus|-G)").is_match(it))
+    }
+
+    /// Returns the number of GPUs to request: the user's number, or else one if the run may need a
+    /// GPU.
+    fn gpus(&self) -> usize {
+        let Order {
+            options, labels, ..
+        } = &self.order;
+        let is_needed = labels.needs_a_gpu != Some(false)
+            || self.order.spec.kernels
+            || options.gpu_model.is_some();
+        options
+            .gpus
+            .count()
+            .ok()
+            .flatten()
+            .unwrap_or(is_needed.into())
+    }
+
+    /// Returns the time limit to request. A limit that bench chose is capped at the partition's
+    /// maximum, because a job that asks for more waits for ever. The user's own limit is not
+    /// capped.
+    async fn minutes(&mut self) -> u64 {
+        let (wanted, limit) = (
+            self.order.time_limit().as_secs().div_ceil(60).max(1),
+            self.most_minutes().await,
+        );
+        let is_user_limit =
+            self.order.options.time_limit.is_some() && self.order.spec.aim.is_none();
+        self.asks_for_too_long = is_user_limit && wanted > limit;
+        if is_user_limit {
+            wanted
+        } else {
+            wanted.min(limit)
+        }
+    }
+
+    /// Returns the shortest time limit among the job's partitions, or `u64::MAX` if none is known.
+    async fn most_minutes(&self) -> u64 {
+        let limits = ask("sinfo", &["--all", "--noheader", "--format=%P %l"])
+            .await
+            .unwrap_or_default();
+        let is_selected = |name: &str| match &self.partition {
+            Some(names) => names.split(',').any(|it| it == name.trim_end_matches('*')),
+            None => name.ends_with('*'),
+        };
+        let selected = limits
+            .lines()
+            .filter_map(|it| it.split_once(' '))
+            .filter(|it| is_selected(it.0));
+        selected
+            .filter_map(|it| whole_minutes(it.1))
+            .fold(u64::MAX, u64::min)
+            .max(1)
+    }
+
+    /// Looks up this job with `squeue`. `field` is a `--format` string, such as `%T`.
+    async fn job_field(&self, field: &str) -> Option<String> {
+        let name = self.srun.as_ref()?.1.as_str();
+        let found = ask(
+            "squeue",
+            &[
+                "--all",
+                "--noheader",
+                "--states=all",
+                "--name",
+                name,
+                "--format",
+                field,
+            ],
+        )
+        .await;
+        found
+            .ok()
+            .map(|it| text::foreign(it.trim()))
+            .filter(|it| !it.is_empty())
+    }
+}
+
+#[async_trait(?Send)]
+impl Carrier for Allocation {
+    async fn begin(&mut self, job: &JobName) -> Result<()> {
+        let minutes = self.minutes().await;
+        let (
+            Order {
+                options,
+                labels,
+                spec,
+                ..
+            },
+            gpus,
+        ) = (&self.order, self.gpus());
+        // Request one CPU for the runner, in addition to those that the program is pinned to.
+        let pinned = labels
+            .cpus_per_gpu
+            .filter(|_| spec.pin.unwrap_or(labels.pins))
+            .map_or(1, |it| it * gpus.max(1));
+        let mut arguments = vec![
+            format!("--cpus-per-task={}", options.cpus.unwrap_or(pinned + 1)),
+            format!("--time={minutes}"),
+        ];
+        arguments.extend(self.partition.iter().map(|it| format!("--partition={it}")));
+        if gpus > 0 && !self.has_its_own_request_for_gpus() {
+            let model = options
+                .gpu_model
+                .as_ref()
+                .map(|it| format!(":{it}"))
+                .unwrap_or_default();
+            arguments.push(format!("--gres=gpu{model}:{gpus}"));
+        }
+        arguments.extend(options.memory_mb.map(|it| format!("--mem={it}M")));
+        arguments.extend(options.slurm.clone());
+        tracing::info!(
+            "asking Slurm for {}",
+            text::foreign(&text::shell_words(&arguments))
+        );
+        let cleanup = guardian::watch(Charge::Job {
+            address: ADDRESS.into(),
+            name: job.to_string(),
+        });
+        let mut srun = Command::new("srun");
+        srun.args([
+            "--nodes=1",
+            "--ntasks=1",
+            "--mpi=none",
+            "--export=NONE",
+            "--chdir=/",
+        ])
+        .args(arguments);
+        for name in [
+            "SLURM_LABELIO",
+            "SLURM_UNBUFFEREDIO",
+            "SLURM_STDINMODE",
+            "SLURM_STDOUTMODE",
+            "SLURM_STDERRMODE",
+        ] {
+            srun.env_remove(name);
+        }
+        // `srun` gets its own process group so that Ctrl-C reaches only bench, which then stops the
+        // job in an orderly way.
+        let (srun, pipes) = Pipes::to(
+            srun.arg(format!("--job-name={job}"))
+                .arg("/bin/sh")
+                .process_group(0),
+        )?;
+        (self.srun, self.pipes) = (Some((srun, job.clone(), cleanup)), Some(pipes));
+        Ok(())
+    }
+
+    async fn pipes(&mut self) -> Result<Option<Pipes>> {
+        Ok(self.pipes.take())
+    }
+
+    async fn why_waiting(&mut self) -> Result<String> {
+        let state = self
+            .job_field("%T (%r)")
+            .await
+            .unwrap_or("submitting".into());
+        // `PartitionConfig` may mean that the partition is down, or that it does not allow the job.
+        // Only the scheduler's next pass tells the two apart.
+        let is_confirmed = self.asks_for_too_long || self.queue.waited() > SCHEDULERS_PASS;
+        match state.strip_prefix("PENDING (") {
+            Some(reason)
+                if is_for_good(reason)
+                    || (is_confirmed && reason.starts_with("PartitionConfig")) =>
+            {
+                bail!(
+                    "it is {state}, and can never start; ask for what the partition allows, with --time-limit, --gpus, --cpus or --account"
+                )
+            }
+            _ => self.queue.still_waiting(state.replace(" (None)", "")),
+        }
+    }
+
+    fn variables(&self) -> Vec<(String, Secret)> {
+        let for_bundle = if matches!(self.order.payload, Payload::Bundle(_)) {
+            &FOR_A_BUNDLE[..]
+        } else {
+            &[]
+        };
+        let names = PASSED_ON.iter().chain(for_bundle);
+        let mut variables =
+            Vec::from_iter(names.filter_map(|name| {
+                Some((name.to_string(), Secret::new(folders::variable(name)?)))
+            }));
+        // Hide all GPUs from a job that asked for none, since not every cluster hides those of
+        // other jobs.
+        if self.gpus() == 0 && !self.has_its_own_request_for_gpus() {
+            variables.push((VISIBLE.into(), Secret::new("")));
+        }
+        variables
+    }
+
+    async fn why_ended(&mut self, stderr_tail: &str) -> String {
+        let state = self.job_field("%T").await.unwrap_or_default();
+        match &*state {
+            _ if stderr_tail.contains("Unable to allocate")
+                || stderr_tail.contains("unrecognized option") =>
+            {
+                "Slurm refused the job; `sinfo -o '%P %G %c %l'` shows what its partitions have"
+                    .into()
+            }
+            _ if state == "TIMEOUT" || stderr_tail.contains("TIME LIMIT") => OUT_OF_TIME.into(),
+            _ if state == "PREEMPTED" || stderr_tail.contains("PREEMPTION") => {
+                "it was pre-empted".into()
+            }
+            "OUT_OF_MEMORY" => "it ran out of memory; ask for more with --memory".into(),
+            "" | "RUNNING" | "COMPLETING" | "COMPLETED" => "Slurm ended the job".into(),
+            state => format!("Slurm ended the job: {state}"),
+        }
+    }
+
+    async fn end(&mut self) {
+        let Some((mut srun, job, _cleanup)) = self.srun.take() else {
+            return;
+        };
+        if tokio::time::timeout(Duration::from_millis(500), srun.wait())
+            .await
+            .is_ok_and(|it| it.is_ok_and(|it| it.code().is_some()))
+        {
+            return;
+        }
+        if let Err(error) = cancel(&job).await {
+            tracing::warn!("{error:#}; run `bench clean --on slurm --yes`");
+        }
+        // `scancel` misses an `srun` that has not been given a job yet, so signal it too.
+        if let Some(id) = srun.id() {
+            let _ = nix::sys::signal::kill(
+                nix::unistd::Pid::from_raw(id as i32),
+                nix::sys::signal::Signal::SIGTERM,
+            );
+        }
+        if tokio::time::timeout(Duration::from_secs(10), srun.wait())
+            .await
+            .is_err()
+        {
+            let _ = srun.kill().await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn partition_time_limits_are_parsed_in_every_format() {
+        let limits = ["30:00", "1:00:00", "2-12:00:30", "infinite"].map(whole_minutes);
+        assert_eq!(limits, [Some(30), Some(60), Some(3600), None]);
+    }
+
+    #[test]
+    fn per_job_limits_are_permanent_and_aggregate_limits_are_not() {
+        assert!(
+            [
+                "PartitionTimeLimit",
+                "QOSMaxGRESPerJob",
+                "AssocMaxWallDurationPerJobLimit"
+            ]
+            .into_iter()
+            .all(is_for_good)
+        );
+        assert!(
+            ![
+                "Resources",
+                "Priority",
+                "QOSMaxJobsPerUserLimit",
+                "AssocGrpGRES",
+                "PartitionDown"
+            ]
+            .into_iter()
+            .any(is_for_good)
+        );
+    }
+}

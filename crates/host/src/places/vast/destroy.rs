@@ -1,0 +1,150 @@
+//! Destroys rented vast.ai instances, and confirms that they are gone. It also searches for
+//! instances whose create request got no response, since those would otherwise be billed unnoticed.
+
+use super::ledger::{Entry, Ledger};
+use bench_vast::api::{ApiError, ErrorKind, Transport, Vast};
+use futures_util::future::join_all;
+use std::time::Duration;
+use tokio::time::{Instant, sleep};
+
+pub const POLL: Duration = Duration::from_secs(3);
+/// The number of seconds within which a new instance is assumed to appear in the account's list.
+pub const LISTED_WITHIN_S: f64 = 30.0;
+/// The number of seconds after an unanswered create request at which an absent instance is taken as
+/// proof that none was created.
+const DISPROVED_AFTER_S: f64 = 900.0;
+const DESTROY_ATTEMPTS: u32 = 15;
+
+/// Searches by label for the instance of a create request whose response was lost, and records its
+/// id in the ledger. Returns whether it was found.
+pub async fn find<T: Transport>(
+    vast: &Vast<T>,
+    ledger: &Ledger,
+    index: usize,
+) -> Result<bool, ApiError> {
+    let entry = ledger.entry(index);
+    let mut failures = 0;
+    loop {
+        let is_last_poll = vast.now() >= entry.last_asked + LISTED_WITHIN_S;
+        match vast.instances(Instant::now()).await {
+            Ok(listed) => match listed
+                .iter()
+                .find(|it| it.label.as_ref() == Some(&entry.label))
+            {
+                Some(found) => {
+                    ledger.note(index, |entry| entry.instance = Some(found.id));
+                    return Ok(true);
+                }
+                None if is_last_poll => return Ok(false),
+                None => {}
+            },
+            Err(error) if failures == 3 || error.kind == ErrorKind::BadKey => return Err(error),
+            Err(_) => failures += 1,
+        }
+        sleep(POLL).await;
+    }
+}
+
+/// Destroys the instance of a ledger entry, if it still has one. The error message says what may
+/// still be billing, and how to stop it.
+pub async fn destroy_entry<T: Transport>(
+    vast: &Vast<T>,
+    ledger: &Ledger,
+    index: usize,
+) -> Result<(), String> {
+    let entry = ledger.entry(index);
+    if let (Some(id), None) = (entry.instance, entry.destroyed) {
+        destroy(vast, id, entry.last_asked).await?;
+        ledger.note(index, |entry| entry.destroyed = Some(vast.now()));
+    }
+    Ok(())
+}
+
+/// Destroys an instance, and confirms that it is gone. A successful response does not prove that,
+/// because the instance may survive it. Absence is proof only once the instance has been listed, or
+/// is old enough to have been.
+async fn destroy<T: Transport>(vast: &Vast<T>, id: u64, created: f64) -> Result<(), String> {
+    let is_old_enough = || vast.now() > created + LISTED_WITHIN_S;
+    let was_listed = is_old_enough()
+        || vast
+            .instances(Instant::now())
+            .await
+            .is_ok_and(|listed| listed.iter().any(|it| it.id == id));
+    let mut cause = "it is still there".to_owned();
+    let mut attempts = 0;
+    while attempts < DESTROY_ATTEMPTS {
+        let absence_is_proof = was_listed || is_old_enough();
+        attempts += u32::from(absence_is_proof);
+        let response = vast.destroy(id).await;
+        let was_rate_limited = response
+            .as_ref()
+            .is_err_and(|error| error.kind == ErrorKind::TooFrequent);
+        if absence_is_proof
+            && !was_rate_limited
+            && vast.exists(id).await.is_ok_and(|exists| !exists)
+        {
+            return Ok(());
+        }
+        if let Err(error) = response {
+            cause = error.message;
+        }
+    }
+    Err(format!(
+        "instance {id} MAY STILL BE BILLING ({cause}). Destroy it with: vastai destroy instance {id} -y"
+    ))
+}
+
+/// Destroys every instance that the ledger has or may have, and deletes the ledger once none can be
+/// left. Returns a message for each instance that may still be billing.
+pub async fn settle<T: Transport>(vast: &Vast<T>, ledger: &Ledger) -> Vec<String> {
+    let outcomes = join_all((0..ledger.len()).map(|index| settle_entry(vast, ledger, index))).await;
+    let left: Vec<String> = outcomes.into_iter().filter_map(Result::err).collect();
+    let may_yet_appear = |entry: &Entry| {
+        entry.in_doubt
+            && entry.instance.is_none()
+            && vast.now() < entry.last_asked + DISPROVED_AFTER_S
+    };
+    let doubtful = (0..ledger.len())
+        .map(|index| ledger.entry(index))
+        .find(may_yet_appear);
+    match doubtful {
+        Some(entry) => tracing::warn!(
+            "the request for {} was never answered, and no such instance is listed so far; \
+             in {:.0} minutes, make sure with: bench rent --cleanup",
+            entry.label,
+            DISPROVED_AFTER_S / 60.0
+        ),
+        None if left.is_empty() => ledger.discard(),
+        None => {}
+    }
+    left
+}
+
+async fn settle_entry<T: Transport>(
+    vast: &Vast<T>,
+    ledger: &Ledger,
+    index: usize,
+) -> Result<(), String> {
+    let entry = ledger.entry(index);
+    let unknown = |error: ApiError| {
+        format!(
+            "an instance labelled {} MAY BE BILLING ({error}). Look for it with: vastai show instances",
+            entry.label
+        )
+    };
+    if entry.in_doubt && entry.instance.is_none() {
+        find(vast, ledger, index).await.map_err(unknown)?;
+    }
+    destroy_entry(vast, ledger, index).await?;
+    // A repeated create request may have made a second instance with the same label.
+    if entry.in_doubt {
+        let listed = vast.instances(Instant::now()).await.map_err(unknown)?;
+        for duplicate in listed
+            .iter()
+            .filter(|it| it.label.as_ref() == Some(&entry.label))
+        {
+            destroy(vast, duplicate.id, entry.last_asked).await?;
+        }
+    }
+    Ok(())
+}

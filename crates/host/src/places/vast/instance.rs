@@ -1,0 +1,265 @@
+//! Implements `Place` for one rented vast.ai instance, from its creation to its confirmed
+//! destruction. The instance's status and log are polled, and a machine that fails is reported as
+//! such so that it can be replaced.
+
+use super::destroy::{LISTED_WITHIN_S, POLL, destroy_entry};
+use super::ledger::{Entry, Ledger};
+use super::purchase::Purchase;
+use super::renter::Renter;
+use crate::places::follow::{MachineResult, follow};
+use crate::places::place::{Failed, News, Place};
+use crate::places::progress::RemoteProgress;
+use async_trait::async_trait;
+use bench_core::model::{Record, Rental};
+use bench_core::text;
+use bench_runner::interrupt::Interrupt;
+use bench_runner::remote::protocol;
+use bench_vast::api::{Listed, Transport};
+use std::path::Path;
+use std::time::Duration;
+use tokio::time::{Instant, sleep, timeout};
+
+/// The number of polls for which a stopped instance is still read, because a log snapshot may be
+/// out of date.
+const POLLS_AFTER_A_STOP: u32 = 5;
+/// The number of polls for which a started instance may be offline, because a machine can miss its
+/// heartbeats and then come back.
+const POLLS_WHILE_OFFLINE: u32 = 40;
+/// Lower-case phrases in an instance's status message which show that its image could not be
+/// pulled.
+const PULL_ERRORS: [&str; 6] = [
+    "error response from daemon",
+    "failed to pull image",
+    "no space left on device",
+    "manifest unknown",
+    "unauthorized",
+    "unexpected eof",
+];
+
+/// The `Place` for one run on one rented vast.ai instance.
+pub struct Instance<'a, T> {
+    renter: &'a Renter<'a, T>,
+    ledger: &'a Ledger,
+    /// The index of this instance's entry in the ledger.
+    index: usize,
+    /// How to create the instance. This is `None` if an earlier command has already rented it.
+    purchase: Option<Purchase<'a>>,
+    was_polled: bool,
+    /// The runner's output has appeared in the log.
+    has_started: bool,
+    problem: Option<Problem>,
+    /// The number of consecutive polls that have found a problem.
+    bad_polls: u32,
+}
+
+/// A sign that a rented instance has failed. It ends the run only if it persists.
+struct Problem {
+    message: String,
+    /// The number of consecutive polls that must find a problem before the run fails.
+    patience: u32,
+}
+
+impl<'a, T: Transport> Instance<'a, T> {
+    pub fn new(
+        context: &'a Renter<'a, T>,
+        ledger: &'a Ledger,
+        index: usize,
+        purchase: Option<Purchase<'a>>,
+    ) -> Self {
+        Instance {
+            renter: context,
+            ledger,
+            index,
+            purchase,
+            was_polled: false,
+            has_started: false,
+            problem: None,
+            bad_polls: 0,
+        }
+    }
+
+    pub async fn see_through(mut self, progress: &mut RemoteProgress) -> MachineResult {
+        let context = self.renter;
+        let result = follow(&mut self, progress, &context.data, context.interrupt).await;
+        if self.entry().destroyed.is_some() {
+            progress.set("destroyed");
+        }
+        result
+    }
+
+    fn entry(&self) -> Entry {
+        self.ledger.entry(self.index)
+    }
+
+    fn id(&self) -> u64 {
+        self.entry().instance.unwrap_or_default()
+    }
+
+    /// Returns what is wrong with the instance, if anything. `listing` is `None` if vast.ai did not
+    /// answer.
+    fn problem(&self, listing: Option<&[Listed]>, status: &str) -> Option<Problem> {
+        let (entry, now) = (self.entry(), self.renter.vast.now());
+        if let Some(listing) = listing {
+            let is_overdue = now > entry.last_asked + 4.0 * LISTED_WITHIN_S;
+            match listing.iter().find(|it| Some(it.id) == entry.instance) {
+                Some(listed) => {
+                    if let Some(problem) = problem_in(listed, self.has_started) {
+                        return Some(problem);
+                    }
+                }
+                None if is_overdue || self.has_started => {
+                    return Some(Problem {
+                        message: "the instance is gone".to_owned(),
+                        patience: 2,
+                    });
+                }
+                None => {}
+            }
+        }
+        let grace = if status == "running" { 60.0 } else { 0.0 };
+        if self.has_started || now <= entry.start_by + grace {
+            return None;
+        }
+        // Allow a few polls, because the first log after `--resume` may be an old, empty snapshot.
+        Some(Problem {
+            message: format!("it did not start in time, and was still `{status}`"),
+            patience: 3,
+        })
+    }
+}
+
+#[async_trait(?Send)]
+impl<T: Transport> Place for Instance<'_, T> {
+    fn name(&self) -> String {
+        self.entry().machine
+    }
+
+    async fn start(&mut self, _interrupt: &Interrupt) -> Result<(), Failed> {
+        match &self.purchase {
+            Some(purchase) => purchase.make(self.renter, self.ledger, self.index).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Allows at least a few seconds, so that a resumed instance's log is read even after its
+    /// deadline.
+    fn time_limit(&self) -> Option<Duration> {
+        Some(Duration::from_secs_f64(
+            (self.entry().finish_by - self.renter.vast.now()).clamp(12.0, 1e8),
+        ))
+    }
+
+    /// Polls the instance. Only the log shows that the run has ended, never the status, because
+    /// vast.ai may restart a finished container. So a problem is reported only after the log from
+    /// the same poll has been returned.
+    async fn news(&mut self) -> Result<News, Failed> {
+        if let Some(problem) = self
+            .problem
+            .take_if(|problem| self.bad_polls >= problem.patience)
+        {
+            return Err(Failed::by_the_machine(problem.message));
+        }
+        if std::mem::replace(&mut self.was_polled, true) {
+            sleep(POLL).await;
+        }
+        let (vast, id) = (self.renter.vast, self.id());
+        let listing = vast
+            .instances(
+                Instant::now()
+                    .checked_sub(POLL)
+                    .unwrap_or_else(Instant::now),
+            )
+            .await
+            .ok();
+        let listed = listing.iter().flatten().find(|it| it.id == id);
+        let status = listed
+            .and_then(|it| it.actual_status.as_deref())
+            .unwrap_or("created");
+        let may_have_a_log =
+            self.has_started || listing.is_none() || !["created", "loading"].contains(&status);
+        let log = if may_have_a_log {
+            vast.log(id).await
+        } else {
+            None
+        };
+        self.has_started |= log.as_deref().and_then(protocol::status).is_some();
+
+        self.problem = self.problem(listing.as_deref(), status);
+        self.bad_polls = if self.problem.is_some() {
+            self.bad_polls + 1
+        } else {
+            0
+        };
+        Ok(match log {
+            Some(log) if !log.is_empty() => News::Snapshot(log),
+            _ => News::Waiting(status.to_owned()),
+        })
+    }
+
+    async fn last_log(&mut self) -> Option<String> {
+        timeout(POLL, self.renter.vast.log(self.id())).await.ok()?
+    }
+
+    fn accept(&self, record: &mut Record) -> Result<(), Failed> {
+        // A rented machine may run an older image that it has cached under the same tag.
+        let commits = &self.ledger.state.borrow().commits;
+        for side in &record.plan().sides {
+            if !commits.is_empty()
+                && !commits
+                    .iter()
+                    .any(|commit| commit.starts_with(&side.commit))
+            {
+                return Err(Failed::by_the_machine(format!(
+                    "it ran a stale image, with {}",
+                    side.title()
+                )));
+            }
+        }
+        let entry = self.entry();
+        record.measurements.machine.rental = Some(Rental {
+            machine_id: entry.offer.machine_id,
+            share: entry.offer.share,
+            dollars_per_hour: entry.offer.dollars_per_hour,
+            dollars: entry.dollars(self.renter.vast.now()),
+        });
+        Ok(())
+    }
+
+    async fn release(&mut self, saved: Option<&Path>) {
+        if let Some(path) = saved {
+            self.ledger
+                .note(self.index, |entry| entry.record = Some(path.to_owned()));
+        }
+        // An error is ignored here, because `destroy_all` later tries again and reports what is
+        // left.
+        let _ = destroy_entry(self.renter.vast, self.ledger, self.index).await;
+    }
+}
+
+fn problem_in(listed: &Listed, has_started: bool) -> Option<Problem> {
+    let status = listed.actual_status.as_deref().unwrap_or_default();
+    let message = listed.status_msg.as_deref().unwrap_or_default().trim();
+    let is_meant_to_stop = matches!(
+        listed.intended_status.as_deref(),
+        Some("stopped" | "exited")
+    );
+    let cannot_pull = PULL_ERRORS
+        .iter()
+        .any(|sign| message.to_lowercase().contains(sign));
+    let polls_to_confirm = match status {
+        // A failed pull may never reach a final status.
+        _ if cannot_pull && !has_started && status != "running" => 1,
+        "offline" | "unknown" if has_started => POLLS_WHILE_OFFLINE,
+        "offline" | "unknown" | "error" => 2,
+        "exited" | "stopped" | "frozen" => POLLS_AFTER_A_STOP,
+        _ if is_meant_to_stop => POLLS_AFTER_A_STOP,
+        _ => return None,
+    };
+    let message = format!("it is `{status}` {}", text::foreign(message))
+        .trim_end()
+        .to_owned();
+    Some(Problem {
+        message,
+        patience: polls_to_confirm,
+    })
+}

@@ -1,0 +1,40 @@
+//! Describes a comparison to run on rented vast.ai machines. The same description is used to search
+//! for offers, to price them and to create the instances.
+
+use crate::image::registry::{Facts, PullLogin};
+use crate::places::run_time::RunTime;
+use bench_core::model::RunSpec;
+use bench_runner::remote::protocol::Invocation;
+use std::time::Duration;
+
+/// What `bench rent` is to run, on which GPU models, and within what budget.
+#[derive(Debug, Clone, Default)]
+pub struct RentalJob {
+    pub image: String,
+    pub facts: Facts,
+    /// The login for pulling a private image, and the host name of its registry.
+    pub login: Option<(PullLogin, String)>,
+    pub spec: RunSpec,
+    /// The vast.ai API's URL to pass to each instance, if it is not the default one.
+    pub service_url: Option<String>,
+    /// The GPU models to rent.
+    pub models: Vec<String>,
+    /// The number of machines to rent for each model.
+    pub replicas: usize,
+    /// The number of GPUs in each machine.
+    pub gpu_count: u32,
+    /// The budget for all machines together, in dollars.
+    pub max_cost: f64,
+    pub run_time: RunTime,
+    pub start_timeout: Duration,
+}
+
+impl RentalJob {
+    pub fn invocation(&self) -> Invocation {
+        Invocation::of(&self.spec, self.facts.labels.spec_format)
+    }
+
+    pub fn machines(&self) -> usize {
+        self.models.len() * self.replicas
+    }
+}

@@ -1,0 +1,63 @@
+//! Checks that a rented machine will be able to pull the image. The check is made against the
+//! registry before anything is rented, so that a missing or private image costs nothing.
+
+use crate::image::engine;
+use crate::image::name::Name;
+use crate::image::registry::{self, Access, Facts, PullLogin};
+use anyhow::{Result, bail};
+use bench_core::{folders, refuse};
+
+/// Returns the registry's information about `image`. For a private image, it also returns the login
+/// and registry host that a rented machine needs. A public image gets no login, even if one is
+/// given.
+pub async fn check_pull(
+    image: &Name,
+    login: Option<PullLogin>,
+) -> Result<(Facts, Option<(PullLogin, String)>)> {
+    let host = image.location().0;
+    if registry::is_loopback(host) && folders::variable("VAST_URL").is_none() {
+        refuse!("a rented machine cannot reach {host}; publish to ghcr.io/USER or ttl.sh");
+    }
+    let mut access = registry::look(image, None).await?;
+    let mut needed_login = None;
+    if let (Access::Denied, Some(login)) = (&access, &login) {
+        if engine::login(host)
+            .and_then(|stored| stored.password)
+            .as_deref()
+            == Some(login.token.expose())
+        {
+            refuse!(
+                "BENCH_PULL_TOKEN is the token of your `docker login`, and would go to a stranger's machine; make one that can only read"
+            );
+        }
+        access = registry::look(image, Some(login)).await?;
+        needed_login = Some((login.clone(), host.to_owned()));
+    }
+    match access {
+        Access::Open(facts) if !["amd64", ""].contains(&facts.architecture.as_str()) => {
+            bail!("{image} is not for amd64; build it without --platform")
+        }
+        Access::Open(facts) => {
+            if facts.labels.commits.is_empty() {
+                tracing::warn!(
+                    "{image} lacks the labels of `bench build`; without the runner it gives no result, and cannot destroy itself"
+                );
+            }
+            Ok((facts, needed_login))
+        }
+        Access::Missing => {
+            bail!(
+                "{image} is not in its registry, or has expired; publish it again. Nothing was rented"
+            )
+        }
+        Access::Denied if login.is_some() => {
+            bail!(
+                "{host} refuses the pull token for {image}; check the name, --pull-user and BENCH_PULL_TOKEN"
+            )
+        }
+        Access::Denied => bail!(
+            "{image} is private or missing; make it public, or pass --pull-user USER with a token that can only read \
+             in BENCH_PULL_TOKEN. Nothing was rented"
+        ),
+    }
+}

@@ -1,0 +1,146 @@
+//! Implements `bench rent --resume` and `--cleanup`, which deal with the instances that a killed
+//! command left behind. Only instances that are named in an abandoned ledger are touched, so the
+//! account's other instances are safe.
+
+use super::destroy::{find, settle};
+use super::instance::Instance;
+use super::ledger::Ledger;
+use super::renter::{RentalReport, Renter};
+use crate::places::follow::MachineResult;
+use crate::places::place::Failed;
+use crate::places::progress::RemoteProgress;
+use bench_core::store::records;
+use bench_vast::api::{Transport, Vast};
+use futures_util::future::join_all;
+
+/// Whether to collect the results of abandoned vast.ai instances before destroying them.
+#[derive(Clone, Copy, PartialEq)]
+enum Aim {
+    CollectThenDestroy,
+    Destroy,
+}
+
+/// Collects the results of the instances that earlier commands left behind, and then destroys them.
+pub async fn resume<T: Transport>(context: &Renter<'_, T>) -> RentalReport {
+    recover(context, Aim::CollectThenDestroy).await
+}
+
+/// Destroys the instances that earlier commands left behind, without collecting their results.
+pub async fn cleanup<T: Transport>(context: &Renter<'_, T>) -> RentalReport {
+    recover(context, Aim::Destroy).await
+}
+
+async fn recover<T: Transport>(context: &Renter<'_, T>, mode: Aim) -> RentalReport {
+    let mut report = RentalReport::default();
+    let mut ledgers = Vec::new();
+    for ledger in Ledger::abandoned(&context.data) {
+        match ledger {
+            Ok(ledger) if is_within_reach(context.vast, &ledger).await => ledgers.push(ledger),
+            Ok(ledger) => report.left_running.push(format!(
+                "{} was rented at {} with another key or address; run again with that, or delete the file",
+                ledger.path.display(),
+                ledger.state.borrow().address
+            )),
+            Err(error) => report.left_running.push(format!("{error:#}")),
+        }
+    }
+    if ledgers.is_empty() && report.left_running.is_empty() {
+        tracing::info!("no earlier command left anything behind");
+    }
+    for part in join_all(
+        ledgers
+            .iter()
+            .map(|ledger| recover_ledger(context, ledger, mode)),
+    )
+    .await
+    {
+        report.results.extend(part.results);
+        report.left_running.extend(part.left_running);
+        report.dollars += part.dollars;
+    }
+    report
+}
+
+async fn recover_ledger<T: Transport>(
+    context: &Renter<'_, T>,
+    ledger: &Ledger,
+    mode: Aim,
+) -> RentalReport {
+    let mut results = Vec::new();
+    if mode == Aim::CollectThenDestroy {
+        let collected =
+            join_all((0..ledger.len()).map(|index| collect(context, ledger, index))).await;
+        results.extend(collected.into_iter().flatten());
+    }
+    let left_running = settle(context.vast, ledger).await;
+    if left_running.is_empty() {
+        tracing::info!("no instance of {} is left", ledger.state.borrow().image);
+    }
+    RentalReport {
+        results,
+        left_running,
+        dollars: ledger.dollars(context.vast.now()),
+    }
+}
+
+/// Whether this client uses the service and account with which the ledger was written. From another
+/// account, the ledger's instances would wrongly appear to be gone.
+async fn is_within_reach<T: Transport>(vast: &Vast<T>, ledger: &Ledger) -> bool {
+    if ledger.state.borrow().address != vast.address {
+        return false;
+    }
+    if ledger.state.borrow().account == vast.account() {
+        return true;
+    }
+    // The key differs, but if it can see one of the instances then it belongs to the same account.
+    let listed = vast
+        .instances(tokio::time::Instant::now())
+        .await
+        .unwrap_or_default();
+    let mut state = ledger.state.borrow_mut();
+    let sees_one = state.entries.iter().any(|entry| {
+        listed
+            .iter()
+            .any(|it| it.label.as_ref() == Some(&entry.label))
+    });
+    if sees_one {
+        state.account = vast.account();
+    }
+    sees_one
+}
+
+/// Returns the result for one ledger entry, from its saved record or by following its instance.
+/// Returns `None` if a later entry replaced this machine.
+async fn collect<T: Transport>(
+    context: &Renter<'_, T>,
+    ledger: &Ledger,
+    index: usize,
+) -> Option<MachineResult> {
+    let entry = ledger.entry(index);
+    let result = |record| {
+        Some(MachineResult {
+            machine: entry.machine.clone(),
+            record,
+        })
+    };
+    if let Some(record) = entry.record.as_deref().and_then(records::open) {
+        return result(Ok(record));
+    }
+    if entry.destroyed.is_some() || (entry.instance.is_none() && !entry.in_doubt) {
+        if (index + 1..ledger.len()).any(|later| ledger.entry(later).machine == entry.machine) {
+            return None;
+        }
+        return result(Err(Failed::new(
+            "it had given no result when the earlier command ended",
+        )));
+    }
+    if entry.instance.is_none() && !find(context.vast, ledger, index).await.unwrap_or(false) {
+        return result(Err(Failed::new("no instance was found for it")));
+    }
+    let mut progress = RemoteProgress::status_of(&entry.machine);
+    Some(
+        Instance::new(context, ledger, index, None)
+            .see_through(&mut progress)
+            .await,
+    )
+}

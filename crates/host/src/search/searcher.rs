@@ -1,0 +1,337 @@
+//! Defines `Searcher`, which requests the comparisons of a bisection or a history. It keeps them
+//! within the time limit, skips broken commits, and picks the metric to follow. When a search is
+//! resumed, comparisons that were finished are not repeated.
+
+use super::line::Line;
+use super::map::Survey;
+use bench_core::model::{
+    Aim, Attempt, Broken, Commit, Comparison, Completion, Followed, MetricId, Question, Record,
+    Row, Search, SideId, Trial,
+};
+use bench_core::{refusal, text, words};
+use std::collections::BTreeSet;
+use std::mem::discriminant;
+use std::time::Duration;
+
+/// The default time limit for all of a search's measuring. Build time does not count towards it.
+pub const USUAL_TIME: Duration = Duration::from_secs(3600);
+/// How often a failed comparison is repeated when the failing commit has worked before.
+const RETRIES: usize = 2;
+const ROWS_LISTED: usize = 20;
+
+/// Builds and measures commits on behalf of a bisection or a history. Tests implement it with a
+/// fake.
+#[allow(async_fn_in_trait)] // Everything runs on one thread.
+pub trait Lab {
+    /// Builds `commits` and measures them in shared rounds for at most `time`, until `goal` is met.
+    /// Without a goal, it runs an ordinary comparison that also times the GPU kernels.
+    async fn compare(
+        &mut self,
+        commits: &[Commit],
+        goal: Option<Aim>,
+        time: Duration,
+    ) -> anyhow::Result<Attempt>;
+
+    /// Returns the commits of the branch that `merge` merged into `parent`, oldest first, starting
+    /// at the commit where the branch forked.
+    async fn branch(&mut self, parent: &Commit, merge: &Commit) -> anyhow::Result<Vec<Commit>>;
+
+    /// Is called after each new comparison, so that an interrupted search can be resumed.
+    fn keep(&mut self, _search: &Search) {}
+}
+
+/// Why a bisection or a history ended before it was complete.
+#[derive(Debug)]
+pub enum Stop {
+    /// A comparison was interrupted, as by Ctrl-C.
+    CutShort,
+    OutOfTime,
+    Failed(anyhow::Error),
+}
+
+/// The state of a running bisection or history: its results so far, and its remaining time.
+pub struct Searcher<'a, L> {
+    pub search: Search,
+    pub(super) lab: &'a mut L,
+    /// The name of the metric to follow. It is what the user typed, if anything, until the first
+    /// comparison has shown the full name.
+    metric: Option<String>,
+    /// The comparisons of an earlier search that did not finish. The search asks for them again in
+    /// the same order, and so returns to where it stopped.
+    earlier: Vec<Trial>,
+    time_left: Duration,
+}
+
+impl<'a, L: Lab> Searcher<'a, L> {
+    pub fn new(search: Search, lab: &'a mut L, metric: Option<String>, time: Duration) -> Self {
+        Searcher {
+            search,
+            lab,
+            metric,
+            earlier: Vec::new(),
+            time_left: time,
+        }
+    }
+
+    /// Keeps the completed comparisons of an earlier search for reuse. Returns how many there are.
+    pub fn go_on_from(&mut self, mut earlier: Vec<Trial>) -> usize {
+        let is_complete = |record: &Record| {
+            let measurements = &record.measurements;
+            measurements.completion == Completion::Finished && !measurements.ran_out_of_time()
+        };
+        earlier.retain(|trial| trial.record().is_none_or(is_complete));
+        self.earlier = earlier;
+        self.earlier.len()
+    }
+
+    /// Compares `commits`, or reuses the same comparison from a resumed search. A new comparison
+    /// may take `share` (0 to 1) of the remaining time.
+    pub(super) async fn trial(
+        &mut self,
+        commits: &[Commit],
+        question: Option<Question>,
+        share: f64,
+    ) -> Result<Attempt, Stop> {
+        let ids = Vec::from_iter(commits.iter().map(|it| it.id.clone()));
+        let kind = |question: &Option<Question>| question.as_ref().map(discriminant);
+        let is_same_trial = |it: &Trial| it.ids == ids && kind(&it.question) == kind(&question);
+        if let Some(index) = self.earlier.iter().position(is_same_trial) {
+            let trial = self.earlier.remove(index);
+            self.search.trials.push(trial.clone());
+            return Ok(trial.attempt);
+        }
+        if self.time_left.is_zero() {
+            return Err(Stop::OutOfTime);
+        }
+        let goal = question.map(|question| Aim {
+            metric: self.metric.clone(),
+            question,
+        });
+        let time = self.time_left.mul_f64(share);
+        let attempt = self
+            .lab
+            .compare(commits, goal, time)
+            .await
+            .map_err(Stop::Failed)?;
+        if let Attempt::Measured(record) = &attempt {
+            let spent = Duration::from_secs_f64(record.measurements.seconds);
+            self.time_left = self.time_left.saturating_sub(spent);
+        }
+        self.search.trials.push(Trial {
+            ids,
+            question,
+            attempt: attempt.clone(),
+        });
+        self.lab.keep(&self.search);
+        Ok(attempt)
+    }
+
+    /// Measures the commits at `positions` in shared rounds. Returns `None` if one of them proves
+    /// to be broken, after marking it so in `chain`. An interrupted measurement is returned too, so
+    /// the caller must check for that.
+    pub(super) async fn measure(
+        &mut self,
+        chain: &mut Line,
+        positions: &BTreeSet<usize>,
+        question: Question,
+        share: f64,
+    ) -> Result<Option<Survey>, Stop> {
+        let positions = Vec::from_iter(positions.iter().copied());
+        let commits = Vec::from_iter(positions.iter().map(|it| chain.commits[*it].clone()));
+        let mut retries = 0;
+        loop {
+            let failures = match self.trial(&commits, Some(question), share).await? {
+                Attempt::NotBuilt(side, cause) => vec![(side, cause)],
+                Attempt::Measured(record) => match self.read(&record)? {
+                    Ok(metric) => {
+                        chain.working.extend(&positions);
+                        let measurements = record.measurements;
+                        return Ok(Some(Survey {
+                            points: positions,
+                            measurements,
+                            metric,
+                        }));
+                    }
+                    Err(failures) => failures,
+                },
+            };
+            let mut has_found_broken_commit = false;
+            for (side, cause) in failures {
+                let (position, commit) = (positions[side], commits[side].clone());
+                let has_worked = chain.working.contains(&position);
+                if has_worked && retries < RETRIES {
+                    tracing::warn!(
+                        "{} worked before, so this comparison starts again",
+                        commit.short()
+                    );
+                } else if has_worked {
+                    let error = anyhow::anyhow!(
+                        "{} keeps failing, although it worked before: {cause}",
+                        commit.short()
+                    );
+                    return Err(Stop::Failed(error));
+                } else if position == 0 || position == chain.last() {
+                    let error = anyhow::anyhow!(
+                        "both ends must work; choose another in place of {}: {cause}",
+                        commit.name
+                    );
+                    return Err(Stop::Failed(error));
+                } else {
+                    tracing::info!("stepping round {}", commit.short());
+                    let cause = cause.lines().next().unwrap_or_default().to_owned();
+                    self.search.broken.push(Broken { commit, cause });
+                    has_found_broken_commit = chain.broken.insert(position);
+                }
+            }
+            if has_found_broken_commit {
+                return Ok(None);
+            }
+            retries += 1;
+        }
+    }
+
+    /// Returns the metric to follow if every side of `record` gave it. Otherwise the inner error
+    /// lists the index of each side that failed or lacked it, with the cause.
+    fn read(&mut self, record: &Record) -> Result<Result<MetricId, Vec<(usize, String)>>, Stop> {
+        let measurements = &record.measurements;
+        let is_cut_short = measurements.completion == Completion::CutShort;
+        if !measurements.failures.is_empty() && !is_cut_short {
+            let cause = |side: SideId, message: &str| {
+                let title = format!("{side}, {}: ", measurements.plan.sides[side].title());
+                (side.0, message.trim_start_matches(&title).to_owned())
+            };
+            return Ok(Err(measurements
+                .failures
+                .iter()
+                .map(|it| cause(it.side, &it.message))
+                .collect()));
+        }
+        let metric = match self.follow(record) {
+            _ if is_cut_short && record.assessment.compared().next().is_none() => {
+                return Err(Stop::CutShort);
+            }
+            metric => metric.map_err(Stop::Failed)?,
+        };
+        let has_metric = |side: SideId| {
+            measurements
+                .measured()
+                .any(|it| it.side == side && it.sample(metric).is_some())
+        };
+        // A comparison stops after the first round in which a side lacks the metric.
+        let name = &measurements.metrics[metric].name;
+        let lacking = measurements
+            .plan
+            .sides
+            .keys()
+            .filter(|side| !is_cut_short && !has_metric(*side));
+        let failures = Vec::from_iter(lacking.map(|side| (side.0, format!("gives no `{name}`"))));
+        self.note_warnings(record);
+        Ok(if failures.is_empty() {
+            Ok(metric)
+        } else {
+            Err(failures)
+        })
+    }
+
+    /// Copies the warnings of one comparison into the search, unless it has them already.
+    pub(super) fn note_warnings(&mut self, record: &Record) {
+        let sides = record.plan().sides.iter_enumerated();
+        let sides =
+            Vec::from_iter(sides.map(|(id, side)| format!("{id} is {}", side.short_commit())));
+        for warning in words::run_warnings(record) {
+            if !self
+                .search
+                .warnings
+                .iter()
+                .any(|it| it.starts_with(&warning))
+            {
+                self.search
+                    .warnings
+                    .push(format!("{warning} ({})", sides.join(", ")));
+            }
+        }
+    }
+
+    /// Returns the metric to follow: the one that the user named, or else the one that changed
+    /// most. The first choice is kept for the rest of the search.
+    fn follow(&mut self, record: &Record) -> anyhow::Result<MetricId> {
+        let metrics = &record.measurements.metrics;
+        let goal = Aim {
+            metric: self.metric.clone(),
+            question: Question::Links,
+        };
+        let (id, chosen_among) = match (
+            goal.metric_among(metrics),
+            &self.metric,
+            &ranked(record)[..],
+        ) {
+            (Some(id), ..) => (id, None),
+            (None, None, all @ [(first, _), rest @ ..]) => {
+                let changed = rest.iter().filter(|(_, has_changed)| *has_changed);
+                let names = changed.map(|(id, _)| metrics[*id].name.clone()).collect();
+                (*first, Some((all.len(), names)))
+            }
+            (None, None, []) => {
+                anyhow::bail!("the ends have no row in common; choose closer ones")
+            }
+            (None, Some(name), _) => {
+                let names = Vec::from_iter(
+                    metrics
+                        .iter()
+                        .take(ROWS_LISTED)
+                        .map(|it| text::printable(&it.name)),
+                );
+                let more = if metrics.len() > ROWS_LISTED {
+                    ", and more that `bench try` shows"
+                } else {
+                    ""
+                };
+                return Err(refusal!(
+                    "--metric `{name}` names no single row; they are: {}{more}",
+                    names.join(", ")
+                ));
+            }
+        };
+        let metric = &metrics[id];
+        if self.search.followed.is_none() {
+            if chosen_among.is_some() {
+                tracing::info!("following `{}`; --metric picks another row", metric.name);
+            }
+            self.metric = Some(metric.name.clone());
+            self.search.alignment_flag = record.plan().alignment_flag.map(String::from);
+            self.search.followed = Some(Followed {
+                name: metric.name.clone(),
+                unit: metric.unit.clone(),
+                better: metric.better,
+                chosen_among,
+            });
+        }
+        Ok(id)
+    }
+}
+
+/// Ranks the primary metrics, each with whether it changed beyond the margin. Those that changed
+/// come first, the largest change first. The others follow, ordered by the largest change that
+/// their confidence interval allows.
+fn ranked(record: &Record) -> Vec<(MetricId, bool)> {
+    let weight = |(row, it): (&Row, &Comparison)| {
+        let has_changed = it.interval.is_some_and(|it| !it.contains(0.0))
+            && it.delta_pct.abs() > record.plan().margin_pct;
+        let size = match it.interval {
+            Some(interval) if !has_changed => interval.high_pct.max(-interval.low_pct),
+            _ => (it.delta_pct / 100.0).ln_1p().abs(),
+        };
+        (row.metric, has_changed, size)
+    };
+    let primary = record
+        .assessment
+        .compared()
+        .filter(|(row, _)| record.measurements.metrics[row.metric].primary);
+    let mut rows = Vec::from_iter(primary.map(weight));
+    rows.sort_by(|one, other| other.1.cmp(&one.1).then(other.2.total_cmp(&one.2)));
+    let mut seen = BTreeSet::new();
+    rows.into_iter()
+        .filter(|row| seen.insert(row.0))
+        .map(|row| (row.0, row.1))
+        .collect()
+}

@@ -1,0 +1,296 @@
+//! Writes a commit's tree to disk, with its submodules, symbolic links and executable bits. The
+//! tree may come from an untrusted pull request, so nothing in it can make the export write outside
+//! the target folder.
+
+use super::history::{History, Tags, tags_of};
+use super::mirror::Mirror;
+use super::repository::Source;
+use anyhow::{Context, Result, ensure};
+use bench_core::model::UserText;
+use git2::{Oid, Repository};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+const MAX_NESTING: usize = 16;
+
+pub fn is_lfs_pointer(content: &[u8]) -> bool {
+    content.starts_with(b"version https://git-lfs.github.com/spec/")
+}
+
+/// What the caller needs to know about a commit's tree after it has been written to disk.
+#[derive(Debug, Default)]
+pub struct Exported {
+    /// The files that hold only a Git LFS pointer instead of their content, relative to the tree.
+    pub lfs_pointers: Vec<PathBuf>,
+    /// The folders that were given a `.git`: the tree and its submodules. Empty if no history was
+    /// asked for.
+    pub checkouts: Vec<PathBuf>,
+}
+
+/// Writes the tree of one repository or submodule to disk, and finds its submodules' repositories.
+struct Origin<'a> {
+    objects: &'a Repository,
+    /// The repository's URL, against which relative submodule URLs are resolved.
+    url: &'a UserText,
+    /// The user's working copy of this repository, whose submodules may already be cloned.
+    checkout: Option<&'a Path>,
+    /// The user's repository, whose git configuration may hold the credentials for fetching
+    /// submodules.
+    users: Option<&'a Repository>,
+    /// The tags to write into the exported tree's `.git`, or `None` if it gets no `.git`.
+    tags: Option<Tags>,
+    snapshot_objects: Option<&'a str>,
+    /// How many submodules deep this repository is.
+    nesting: usize,
+}
+
+impl Source {
+    /// Writes the tree of `commit` to `target`, which must not exist yet. If `with_history` is set,
+    /// the tree also gets a minimal `.git`.
+    pub fn export(&self, commit: Oid, target: &Path, with_history: bool) -> Result<Exported> {
+        let url = &self.url.clone().unwrap_or(UserText::open(&self.address));
+        let snapshot_objects = self.snapshot_objects();
+        let exporter = Origin {
+            snapshot_objects: snapshot_objects.as_deref(),
+            objects: &self.objects()?,
+            url,
+            checkout: self.checkout(),
+            users: self.own_repository(),
+            tags: with_history.then(|| self.tags()),
+            nesting: 0,
+        };
+        let mut exported = Exported::default();
+        exporter
+            .export(commit, target, &mut exported)
+            .with_context(|| format!("cannot export {commit:.7} to {}", target.display()))?;
+        exported
+            .lfs_pointers
+            .iter_mut()
+            .for_each(|path| *path = path.strip_prefix(target).unwrap_or(path).to_owned());
+        Ok(exported)
+    }
+}
+
+impl Origin<'_> {
+    fn export(&self, commit: Oid, target: &Path, exported: &mut Exported) -> Result<()> {
+        // All files get the same timestamp, so that make never considers a generated file stale.
+        let now = SystemTime::now();
+        let mut trees = vec![(PathBuf::new(), self.objects.find_commit(commit)?.tree_id())];
+        while let Some((folder, tree)) = trees.pop() {
+            // Nothing here follows or replaces an existing path, so a symbolic link in the tree
+            // cannot redirect a write outside it.
+            std::fs::create_dir(target.join(&folder))?;
+            for entry in &self.objects.find_tree(tree)? {
+                let name = entry.name_bytes();
+                let is_safe =
+                    !name.contains(&b'/') && name != b".." && !name.eq_ignore_ascii_case(b".git");
+                ensure!(
+                    is_safe,
+                    "the tree holds the unsafe name `{}`",
+                    String::from_utf8_lossy(name)
+                );
+                let path = folder.join(OsStr::from_bytes(name));
+                let destination = target.join(&path);
+                match entry.filemode() {
+                    0o040000 => trees.push((path, entry.id())),
+                    0o160000 => self
+                        .submodule(commit, &path, entry.id(), &destination, exported)
+                        .with_context(|| format!("cannot get the submodule {}", path.display()))?,
+                    0o120000 => {
+                        let blob = self.objects.find_blob(entry.id())?;
+                        let link = Path::new(OsStr::from_bytes(blob.content()));
+                        std::os::unix::fs::symlink(
+                            self.within_the_tree(link, &folder),
+                            destination,
+                        )?
+                    }
+                    mode => {
+                        let blob = self
+                            .objects
+                            .find_blob(entry.id())
+                            .context("a file is missing; is this a partial clone?")?;
+                        let file = File::options()
+                            .write(true)
+                            .create_new(true)
+                            .mode(mode as u32 & 0o777)
+                            .open(&destination);
+                        let mut file =
+                            file.with_context(|| format!("cannot write {}", path.display()))?;
+                        file.write_all(blob.content())?;
+                        file.set_modified(now)?;
+                        exported
+                            .lfs_pointers
+                            .extend(is_lfs_pointer(blob.content()).then_some(destination));
+                    }
+                }
+            }
+        }
+        if let Some(tags) = &self.tags {
+            History::of(self.objects, commit, tags.clone())?.write(self.objects, target)?;
+            exported.checkouts.push(target.to_owned());
+        }
+        Ok(())
+    }
+
+    /// Returns the target to write for a symbolic link in `folder`. An absolute link to a tracked
+    /// path in the user's checkout is made relative to the exported tree, because otherwise every
+    /// compared revision would see the same file.
+    fn within_the_tree(&self, link: &Path, folder: &Path) -> PathBuf {
+        match self
+            .checkout
+            .and_then(|checkout| link.strip_prefix(checkout).ok())
+        {
+            Some(inside) if self.tracks(inside) => Path::new(".")
+                .join("../".repeat(folder.components().count()))
+                .join(inside),
+            _ => link.to_owned(),
+        }
+    }
+
+    /// Whether `path` exists in the HEAD commit of the user's checkout.
+    fn tracks(&self, path: &Path) -> bool {
+        let tree = self.checkout.and_then(|checkout| {
+            Some(
+                Repository::open(checkout)
+                    .ok()?
+                    .head()
+                    .ok()?
+                    .peel_to_tree()
+                    .ok()?
+                    .get_path(path)
+                    .is_ok(),
+            )
+        });
+        tree == Some(true)
+    }
+
+    /// Exports the submodule at `path` of the commit `parent`. It is read from the user's checkout
+    /// if that has `commit`, and is fetched otherwise.
+    fn submodule(
+        &self,
+        parent: Oid,
+        path: &Path,
+        commit: Oid,
+        target: &Path,
+        exported: &mut Exported,
+    ) -> Result<()> {
+        ensure!(
+            self.nesting < MAX_NESTING,
+            "submodules are nested more than {MAX_NESTING} deep"
+        );
+        let Some(url) = self.submodule_url(parent, path)? else {
+            // Like git, leave an empty folder for a submodule that .gitmodules does not list.
+            return Ok(std::fs::create_dir(target)?);
+        };
+        let checkout = self.checkout.map(|checkout| checkout.join(path));
+        let initialised = checkout
+            .as_ref()
+            .and_then(|it| Repository::open(it).ok())
+            .filter(|it| {
+                self.snapshot_objects.is_none_or(|objects| {
+                    it.odb()
+                        .and_then(|all| all.add_disk_alternate(objects))
+                        .is_ok()
+                })
+            })
+            .filter(|it| it.find_commit(commit).is_ok());
+        let objects = match initialised {
+            Some(repository) => repository,
+            None => {
+                // Without this check, a pull request could get the user's other local repositories
+                // baked into a public image.
+                ensure!(
+                    !is_on_this_machine(url.expose()) || is_on_this_machine(self.url.expose()),
+                    "{url} is a local path, named by a remote repository"
+                );
+                let mut mirror = Mirror::open(&url, self.users)?;
+                if mirror.repository.find_commit(commit).is_err() {
+                    let found = super::resolve::find_remote(&mut mirror, &commit.to_string())?;
+                    found.with_context(|| {
+                        format!("{url} lacks its commit {commit}; was it pushed?")
+                    })?;
+                }
+                mirror.repository
+            }
+        };
+        Origin {
+            objects: &objects,
+            url: &url,
+            checkout: checkout.as_deref(),
+            users: self.users,
+            tags: self.tags.as_ref().map(|_| tags_of(&objects)),
+            snapshot_objects: self.snapshot_objects,
+            nesting: self.nesting + 1,
+        }
+        .export(commit, target, exported)
+    }
+
+    fn submodule_url(&self, parent: Oid, path: &Path) -> Result<Option<UserText>> {
+        let Ok(entry) = self
+            .objects
+            .find_commit(parent)?
+            .tree()?
+            .get_path(Path::new(".gitmodules"))
+        else {
+            return Ok(None);
+        };
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(self.objects.find_blob(entry.id())?.content())?;
+        let modules = git2::Config::open(file.path())?;
+        let mut paths = modules.entries(Some(r"^submodule\..*\.path$"))?;
+        while let Some(entry) = paths.next().transpose()? {
+            if Path::new(OsStr::from_bytes(entry.value_bytes())) == path {
+                let key = format!("{}url", entry.name()?.trim_end_matches("path"));
+                return Ok(Some(UserText::new(&joined(
+                    self.url.expose(),
+                    &modules.get_string(&key)?,
+                ))));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn is_on_this_machine(url: &str) -> bool {
+    url.starts_with("file:") || Path::new(url).exists() || !url.contains(':')
+}
+
+/// Resolves a submodule's URL, which may be relative to the URL of its parent repository.
+fn joined(parent: &str, url: &str) -> String {
+    if !url.starts_with("./") && !url.starts_with("../") {
+        return url.to_owned();
+    }
+    let mut joined = format!("{}/", parent.trim_end_matches('/'));
+    for part in url.split('/').filter(|part| !["", "."].contains(part)) {
+        match part {
+            ".." => joined.truncate(
+                joined
+                    .trim_end_matches('/')
+                    .rfind(['/', ':'])
+                    .map_or(0, |at| at + 1),
+            ),
+            part => joined.extend([part, "/"]),
+        }
+    }
+    joined.trim_end_matches('/').to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_relative_url_is_resolved_against_the_parent_url() {
+        assert_eq!(
+            super::joined("https://host/me/app.git", "../lib.git"),
+            "https://host/me/lib.git"
+        );
+        assert_eq!(
+            super::joined("git@host:me/app", "../../you/lib"),
+            "git@host:you/lib"
+        );
+    }
+}

@@ -1,0 +1,381 @@
+//! Defines `GitSource`, the repository that revisions come from, and reads the files of its
+//! commits. It gives one view of local, fetched and snapshot objects, so that callers need not know
+//! where a commit is stored.
+
+use super::history::{History, Tags, tags_of};
+use super::mirror::Mirror;
+use anyhow::{Context, Result};
+use bench_core::model::UserText;
+use bench_core::{refusal, refuse};
+use git2::{ErrorCode, Oid, Repository};
+use globset::{GlobBuilder, GlobSet};
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+/// Which repository revisions are looked up in when `--repo` is not given.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Prefer {
+    /// The checkout that contains the working folder.
+    #[default]
+    Checkout,
+    /// That checkout's `origin` remote, so that only pushed commits are used.
+    Origin,
+}
+
+/// The git repository that revisions are read from: a local one, or a remote one through a cached
+/// mirror.
+pub struct Source {
+    /// The repository's path or URL, with any token removed so that it is safe to show.
+    pub address: String,
+    /// The repository's short name: the last component of its URL or path.
+    pub name: String,
+    /// The local repository that commits are read from, or `None` if the source is remote.
+    pub(super) local: Option<Repository>,
+    /// The URL of a remote source, or of a local repository's `origin`.
+    pub(super) url: Option<UserText>,
+    /// The cached copy of the remote repository, which is opened on first use.
+    pub(super) mirror: Option<Mirror>,
+    /// The user's checkout, when revisions are looked up at its `origin` instead of in it.
+    pub(super) passed_over: Option<Repository>,
+    /// A temporary bare repository that holds the objects of the working tree's snapshot.
+    pub(super) snapshots: Option<tempfile::TempDir>,
+}
+
+/// A file, symbolic link or submodule in a commit's tree, with its git object id and mode.
+pub struct TreeFile {
+    pub path: PathBuf,
+    pub id: Oid,
+    pub mode: u32,
+}
+
+impl TreeFile {
+    pub fn is_submodule(&self) -> bool {
+        self.mode == 0o160000
+    }
+}
+
+impl Source {
+    /// Opens `repo`, which is a path or a URL. Without it, opens the checkout that contains
+    /// `working_folder`, or that checkout's `origin`, as `prefer` says.
+    pub fn open(repo: Option<&UserText>, prefer: Prefer, working_folder: &Path) -> Result<Source> {
+        let path = working_folder.join(repo.map_or("", UserText::expose));
+        if let Some(url) = repo
+            && !path.exists()
+            && url.expose().contains(':')
+        {
+            return Ok(Source::remote(url.clone(), None));
+        }
+        let repository = discover(&path, repo)?;
+        let folder = folder_of(&repository);
+        let origin = origin_of(&repository, &folder);
+        if repo.is_none() && prefer == Prefer::Origin {
+            let Some(origin) = origin else {
+                refuse!("this checkout has no `origin`; pass --repo . to use its own commits")
+            };
+            return Ok(Source::remote(origin, Some(repository)));
+        }
+        let address = folder.display().to_string();
+        let name = last_part(origin.as_ref().map_or(&address, UserText::shown));
+        Ok(Source {
+            address,
+            name,
+            local: Some(repository),
+            url: origin,
+            mirror: None,
+            passed_over: None,
+            snapshots: None,
+        })
+    }
+
+    fn remote(url: UserText, bypassed_checkout: Option<Repository>) -> Source {
+        let address = url.to_string();
+        Source {
+            name: last_part(&address),
+            address,
+            local: None,
+            url: Some(url),
+            mirror: None,
+            passed_over: bypassed_checkout,
+            snapshots: None,
+        }
+    }
+
+    /// Returns the user's local repository, even if revisions are looked up at its `origin`.
+    pub(super) fn own_repository(&self) -> Option<&Repository> {
+        self.local.as_ref().or(self.passed_over.as_ref())
+    }
+
+    /// Opens the cached mirror of the remote, unless it is already open. Returns `None` if there is
+    /// no remote.
+    pub(super) fn open_mirror(&mut self) -> Result<Option<&mut Mirror>> {
+        if let (None, Some(url)) = (&self.mirror, &self.url) {
+            self.mirror = Some(Mirror::open(url, self.own_repository())?);
+        }
+        Ok(self.mirror.as_mut())
+    }
+
+    pub(super) fn tags(&self) -> Tags {
+        let mut tags = self
+            .mirror
+            .as_ref()
+            .and_then(|it| it.tags.clone())
+            .unwrap_or_default();
+        tags.extend(self.local.iter().flat_map(tags_of));
+        tags
+    }
+
+    /// Returns a string that changes whenever `git describe` might give `commit` another version,
+    /// for example because a tag was added later.
+    pub fn version(&self, commit: Oid) -> Result<String> {
+        Ok(History::of(&self.objects()?, commit, self.tags())?.version())
+    }
+
+    /// Whether the repository is a partial clone that is missing some of the files of `commit`.
+    /// Such a clone downloads files only when they are checked out.
+    pub(super) fn lacks_files_of(&self, commit: Oid) -> Result<bool> {
+        let is_partial = self
+            .local
+            .as_ref()
+            .and_then(|it| it.config().ok())
+            .is_some_and(|config| {
+                config.get_bool("remote.origin.promisor") == Ok(true)
+                    || config.get_entry("extensions.partialclone").is_ok()
+            });
+        if !is_partial {
+            return Ok(false);
+        }
+        let objects = self.objects()?;
+        let store = objects.odb()?;
+        let files = self.files_under(commit, "");
+        Ok(files.map_or(true, |files| {
+            files
+                .iter()
+                .any(|file| !file.is_submodule() && !store.exists(file.id))
+        }))
+    }
+
+    /// Returns the root of the user's working copy, if there is one.
+    pub fn checkout(&self) -> Option<&Path> {
+        working_copy(self.own_repository()?)
+    }
+
+    pub fn has_uncommitted_changes(&self) -> bool {
+        let mut options = git2::StatusOptions::new();
+        options
+            .include_untracked(false)
+            .exclude_submodules(true)
+            .update_index(false);
+        let Some(repository) = self.own_repository() else {
+            return false;
+        };
+        working_copy(repository).is_some()
+            && repository
+                .statuses(Some(&mut options))
+                .is_ok_and(|changes| !changes.is_empty())
+    }
+
+    /// Opens one repository handle that can read all known objects: local, fetched and snapshot.
+    pub(super) fn objects(&self) -> Result<Repository> {
+        // The mirror comes first, because a shallow clone would hide parents that the mirror has.
+        let mut all = self.mirror.iter().map(|it| &it.repository).chain(
+            self.own_repository()
+                .filter(|_| self.local.is_some() || self.snapshots.is_some()),
+        );
+        let view = Repository::open(all.next().context("no revision has been resolved")?.path())?;
+        for other in all {
+            let objects = other.commondir().join("objects");
+            view.odb()?.add_disk_alternate(&objects.to_string_lossy())?;
+        }
+        if let Some(objects) = self.snapshot_objects() {
+            view.odb()?.add_disk_alternate(&objects)?;
+        }
+        Ok(view)
+    }
+
+    /// Returns the content of the file at `path` in `commit`, or `None` if there is no such file.
+    pub fn file(&self, commit: Oid, path: &str) -> Result<Option<Vec<u8>>> {
+        let objects = self.objects()?;
+        let Ok(entry) = objects
+            .find_commit(commit)?
+            .tree()?
+            .get_path(Path::new(path.trim_start_matches("./")))
+        else {
+            return Ok(None);
+        };
+        Ok(objects
+            .find_blob(entry.id())
+            .ok()
+            .map(|blob| blob.content().to_vec()))
+    }
+
+    /// Returns the paths in `commit` that match any of the glob `patterns`, each with its blob id.
+    pub fn files_matching(&self, commit: Oid, patterns: &[String]) -> Result<Vec<(String, Oid)>> {
+        if patterns.is_empty() {
+            return Ok(Vec::new());
+        }
+        let globs = globs(patterns)?;
+        let files = self.files_under(commit, "")?.into_iter();
+        let matching = files.filter(|file| globs.is_match(&file.path));
+        Ok(matching
+            .map(|file| (file.path.display().to_string(), file.id))
+            .collect())
+    }
+
+    /// Returns the file at `path` in `commit`, or, if `path` is a folder, all the files below it.
+    pub fn files_under(&self, commit: Oid, path: &str) -> Result<Vec<TreeFile>> {
+        let wanted: PathBuf = Path::new(path)
+            .components()
+            .filter(|part| *part != Component::CurDir)
+            .collect();
+        let objects = self.objects()?;
+        let mut found = Vec::new();
+        let mut trees = vec![(PathBuf::new(), objects.find_commit(commit)?.tree_id())];
+        while let Some((folder, tree)) = trees.pop() {
+            for entry in &objects.find_tree(tree)? {
+                let path = folder.join(OsStr::from_bytes(entry.name_bytes()));
+                let is_inside = path.starts_with(&wanted);
+                if entry.kind() != Some(git2::ObjectType::Tree) {
+                    let (id, mode) = (entry.id(), entry.filemode() as u32);
+                    found.extend(is_inside.then_some(TreeFile { path, id, mode }));
+                } else if is_inside || wanted.starts_with(&path) {
+                    trees.push((path, entry.id()));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn contents(&self, files: &[TreeFile]) -> Result<Vec<Vec<u8>>> {
+        let objects = self.objects()?;
+        files
+            .iter()
+            .map(|file| Ok(objects.find_blob(file.id)?.content().to_vec()))
+            .collect()
+    }
+
+    /// Returns the base names of the files that match `patterns` and whose content is in only one
+    /// of the two commits. A file that was only moved does not count as changed.
+    pub fn changed_files(&self, a: Oid, b: Oid, patterns: &[String]) -> Result<Vec<String>> {
+        let (a, b) = (
+            self.files_matching(a, patterns)?,
+            self.files_matching(b, patterns)?,
+        );
+        let only_in = |one: &[(String, Oid)], other: &[(String, Oid)]| {
+            let other_contents: HashSet<Oid> = other.iter().map(|(_, content)| *content).collect();
+            let unmatched = one
+                .iter()
+                .filter(|(_, content)| !other_contents.contains(content));
+            unmatched
+                .map(|(path, _)| last_part(path))
+                .collect::<BTreeSet<_>>()
+        };
+        Ok(only_in(&a, &b).union(&only_in(&b, &a)).cloned().collect())
+    }
+
+    /// Returns how many commits `b` is behind `a`, and their merge base. Returns `None` if `b` is
+    /// not behind.
+    pub fn behind(&self, a: Oid, b: Oid) -> Option<(usize, Oid)> {
+        let objects = self.objects().ok()?;
+        let (_, behind) = objects.graph_ahead_behind(b, a).ok()?;
+        if behind == 0 {
+            return None;
+        }
+        Some((behind, objects.merge_base(a, b).ok()?))
+    }
+}
+
+/// Compiles glob patterns into a set. A pattern that matches a folder also matches everything in
+/// it.
+pub(super) fn globs(patterns: &[String]) -> Result<GlobSet> {
+    let globs: Result<Vec<_>, _> = patterns
+        .iter()
+        .map(|it| it.trim_start_matches("./").trim_matches('/'))
+        .flat_map(|it| [it.to_owned(), format!("{it}/**")])
+        .map(|it| GlobBuilder::new(&it).literal_separator(true).build())
+        .collect();
+    globs
+        .and_then(GlobSet::new)
+        .map_err(|error| refusal!("the recipe has a bad file pattern: {error}"))
+}
+
+/// Returns the root of the checkout that contains `folder`. A recipe's commands run from there.
+pub fn checkout_root(folder: &Path) -> Option<PathBuf> {
+    Some(
+        Repository::discover(folder)
+            .ok()?
+            .workdir()?
+            .components()
+            .collect(),
+    )
+}
+
+fn discover(path: &Path, repo: Option<&UserText>) -> Result<Repository> {
+    Repository::discover(path).map_err(|error| match (repo, error.code()) {
+        (None, ErrorCode::NotFound) => {
+            refusal!("this folder is not in a git checkout; go to one, or pass --repo URL|PATH")
+        }
+        (Some(repo), ErrorCode::NotFound) => {
+            refusal!("--repo `{repo}` is neither a git repository nor a URL")
+        }
+        (_, ErrorCode::Owner) => {
+            refusal!(
+                "{}; allow it with `git config --global --add safe.directory PATH`",
+                error.message()
+            )
+        }
+        _ if error.message().contains("sha256") => refusal!(
+            "bench cannot read SHA-256 repositories; make a SHA-1 copy and pass it as --repo: \
+             git init --object-format=sha1 COPY && \
+             git fast-export --all --signed-tags=strip | git -C COPY fast-import"
+        ),
+        _ if error.message().contains("refstorage") => refusal!(
+            "bench cannot read reftable repositories; run `git refs migrate --ref-format=files`, \
+             or pass the origin's URL as --repo"
+        ),
+        _ => refusal!(
+            "cannot open the repository at {}: {}; pass its URL as --repo",
+            path.display(),
+            error.message()
+        ),
+    })
+}
+
+fn origin_of(repository: &Repository, folder: &Path) -> Option<UserText> {
+    let origin = repository.find_remote("origin").ok()?;
+    let url = origin.url().ok()?;
+    // The origin's URL may be a path that is relative to the checkout.
+    Some(match folder.join(url).canonicalize() {
+        Ok(path) => UserText::open(path.display().to_string()),
+        Err(_) => UserText::new(url),
+    })
+}
+
+/// Returns the repository's working copy, if it really has one. A copied `.git` folder may name a
+/// working copy that does not exist.
+fn working_copy(repository: &Repository) -> Option<&Path> {
+    repository
+        .workdir()
+        .filter(|folder| folder.join(".git").exists())
+}
+
+fn folder_of(repository: &Repository) -> PathBuf {
+    working_copy(repository)
+        .unwrap_or(repository.path())
+        .components()
+        .collect()
+}
+
+/// Returns the last component of a path or URL, without a `.git` suffix.
+fn last_part(address: &str) -> String {
+    let trimmed = address
+        .trim_end_matches('/')
+        .trim_end_matches(".git")
+        .trim_end_matches('/');
+    trimmed
+        .rsplit(['/', ':'])
+        .next()
+        .unwrap_or_default()
+        .to_owned()
+}

@@ -1,0 +1,14 @@
+//! Works out from a program's output which number is its result, and drafts the `[[metric]]` tables
+//! that read it. This is the guessing behind `bench init`. It sees only recorded lines, and never
+//! runs the program.
+
+pub mod guess;
+pub mod harnesses;
+pub mod kind;
+pub mod metric;
+mod patterns;
+pub mod rank;
+mod spelling;
+pub mod spot;
+mod table;
+pub mod transcript;

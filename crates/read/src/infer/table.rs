@@ -1,0 +1,160 @@
+//! Parses tables in a program's output whose units appear in the heading rather than beside each
+//! number. `bench init` uses this to find speeds and times in aligned or comma-separated columns,
+//! and to generate the patterns that extract them.
+
+use super::kind::{Kind, kind_of};
+use super::spelling::loosely;
+use bench_core::model::units::Number;
+use bench_core::regex;
+use std::ops::Range;
+
+const UNIT: &str = r"[\pL/]+";
+
+/// The heading line of a table in a program's output, in which at least one column has a unit of
+/// speed or time.
+pub struct Heading {
+    line: String,
+    is_csv: bool,
+    cells: Vec<Range<usize>>,
+    /// For each heading cell, the byte range and kind of its unit, if it has one.
+    units: Vec<Option<(Range<usize>, Kind)>>,
+}
+
+/// The table column in which a value was found, described well enough to generate a regular
+/// expression that extracts it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Column {
+    pub title: String,
+    /// A regular expression that matches the table's heading and captures this column's unit.
+    pub section: String,
+    is_csv: bool,
+    /// The number of consecutive numeric cells just before the value, not counting the row's label.
+    pub numbers_before: usize,
+    /// The number of cells after the value in its row.
+    cells_after: usize,
+}
+
+fn cells(line: &str, is_csv: bool) -> Vec<Range<usize>> {
+    let cell = if is_csv {
+        regex!(r"[^,\s](?:[^,]*[^,\s])?")
+    } else {
+        regex!(r"[^\s|]+(?: [(\[][\pL/]+[)\]])?")
+    };
+    cell.find_iter(line).map(|cell| cell.range()).collect()
+}
+
+impl Heading {
+    pub fn of(line: &str) -> Option<Heading> {
+        let is_csv = regex!(r"\S,\S").is_match(line);
+        let cells = cells(line, is_csv);
+        // Finds the unit at the end of a heading cell, such as `ms` in `time (ms)` or `time_ms`.
+        let unit_in = |cell: &Range<usize>| {
+            let unit = regex!(r"([\pL/]+)[)\]]?$")
+                .captures(&line[cell.clone()])?
+                .get(1)?;
+            let kind =
+                kind_of(unit.as_str()).filter(|_| !unit.as_str().eq_ignore_ascii_case("min"))?;
+            Some((cell.start + unit.start()..cell.start + unit.end(), kind))
+        };
+        let units: Vec<_> = cells.iter().map(unit_in).collect();
+        (cells.len() > 1 && units.iter().any(Option::is_some)).then(|| Heading {
+            line: line.to_owned(),
+            is_csv,
+            cells,
+            units,
+        })
+    }
+
+    pub fn has_a_speed(&self) -> bool {
+        self.units.iter().flatten().any(|(_, kind)| kind.is_speed)
+    }
+
+    pub fn figures_in(&self, line: &str) -> Vec<(Range<usize>, Kind, Column)> {
+        let row = cells(line, self.is_csv);
+        let is_a_number = |cell: &&Range<usize>| Number::spans(&line[(*cell).clone()]);
+        let numbers_at_the_end = row.iter().rev().take_while(is_a_number).count();
+        let is_full = row.len() == self.cells.len()
+            || (row.len() > self.cells.len() && numbers_at_the_end + 1 >= self.cells.len());
+        let mut values = Vec::new();
+        for (index, cell) in row
+            .iter()
+            .enumerate()
+            .skip(1)
+            .filter(|(_, cell)| is_a_number(cell))
+        {
+            let cells_after = row.len() - 1 - index;
+            // Match cells to columns by counting from the right. If the row has empty cells, go by
+            // right alignment with the heading instead.
+            let column = if is_full {
+                self.cells.len().checked_sub(cells_after + 1)
+            } else {
+                self.cells
+                    .iter()
+                    .position(|title| title.end.abs_diff(cell.end) <= 1)
+            };
+            if let Some(column) = column
+                && let Some((_, kind)) = &self.units[column]
+            {
+                let column = Column {
+                    title: self.line[self.cells[column].clone()].to_owned(),
+                    section: self.section(column),
+                    is_csv: self.is_csv,
+                    numbers_before: row[1..index].iter().rev().take_while(is_a_number).count(),
+                    cells_after,
+                };
+                values.push((cell.clone(), kind.clone(), column));
+            }
+        }
+        values
+    }
+
+    fn section(&self, column: usize) -> String {
+        let mut pattern = "^".to_owned();
+        let mut from = 0;
+        for (index, unit) in self.units.iter().enumerate().take(column + 1) {
+            if let Some((unit, _)) = unit {
+                pattern += &loosely(&format!(
+                    "{}{}",
+                    if from == 0 { " " } else { "" },
+                    &self.line[from..unit.start]
+                ));
+                pattern += &if index == column {
+                    format!("(?P<unit>{UNIT})")
+                } else {
+                    format!(r"{UNIT}\b")
+                };
+                from = unit.end;
+            }
+        }
+        // Also match the punctuation after the unit. A pattern made only of units would match any
+        // line of words.
+        let next = regex!(r"^[^\pL]*")
+            .find(&self.line[from..])
+            .map_or("", |marks| marks.as_str());
+        pattern + &loosely(next.trim_end())
+    }
+}
+
+impl Column {
+    /// Returns a regular expression that captures this column's value. It matches rows that start
+    /// with the pattern `label`, followed by `numbers_before` other numbers and then the value.
+    pub fn pattern(&self, label: &str, numbers_before: usize) -> String {
+        let (gap, rest) = if self.is_csv {
+            (r"\s*,\s*", r"[^,\s]*")
+        } else {
+            (r"[\s|]+", r"[^\s|]*")
+        };
+        let repeated = |cell: &str, count: usize| {
+            if count == 0 {
+                String::new()
+            } else {
+                format!("(?:{gap}{cell}{rest}){{{count}}}")
+            }
+        };
+        let (before, after) = (
+            repeated(r"\d", numbers_before),
+            repeated(r"[^\s|]", self.cells_after),
+        );
+        format!(r"^[\s|]*{label}{before}{gap}(?P<value>\d{rest}){after}[\s|]*$")
+    }
+}

@@ -1,0 +1,191 @@
+//! Implements the recipe's `agree` check, which requires all sides to compute the same answers. It
+//! collects what one launch printed for an `agree` pattern and compares that with another launch's
+//! answers, either exactly or within a numeric tolerance.
+
+use crate::recipe::Tolerance;
+use bench_core::regex;
+use indexmap::IndexMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+const QUOTABLE: usize = 10_000;
+
+/// The answers that one launch printed for one of the recipe's `agree` patterns, kept for
+/// comparison with another launch's. An answer is the text that the pattern captured.
+#[derive(Debug, Clone, Default)]
+pub struct Agreed {
+    tolerance: Option<Tolerance>,
+    /// The distinct answers, keyed by a hash of the captured text. With a tolerance, only the text
+    /// between the numbers is hashed.
+    distinct: IndexMap<u64, Answer>,
+    /// The output lines of the first answers, for quoting in messages.
+    pub lines: Vec<String>,
+    /// The number of answers captured, including repeats.
+    pub count: u64,
+    /// How many numbers are stored across all answers. It is 0 without a tolerance.
+    numbers: usize,
+}
+
+/// All of a launch's answers to an `agree` pattern that have the same text. With a numeric
+/// tolerance, their numbers may differ.
+#[derive(Debug, Clone)]
+struct Answer {
+    first: Place,
+    /// The numbers in all the answers with this text, in the order printed.
+    numbers: Vec<(f64, Place)>,
+}
+
+/// Where an answer to an `agree` pattern appeared in a launch's output.
+#[derive(Debug, Clone, Copy)]
+struct Place {
+    /// How many answers were captured before this one.
+    number: u64,
+    /// The index of its line in `CapturedAnswers::lines`. It is out of range if the line was not
+    /// kept.
+    line: usize,
+}
+
+impl Agreed {
+    pub fn within(tolerance: Option<Tolerance>) -> Agreed {
+        Agreed {
+            tolerance,
+            ..Agreed::default()
+        }
+    }
+
+    /// Returns how many distinct answers or numbers are stored, whichever is more, so that the
+    /// caller can limit memory use.
+    pub fn size(&self) -> usize {
+        self.distinct.len().max(self.numbers)
+    }
+
+    pub fn push(&mut self, capture: &str, line: impl FnOnce() -> String) {
+        let number = regex!(
+            r"(?i)[-+]?(?:(?:\b[0-9]+\.?[0-9]*|\B\.[0-9]+)(?:e[-+]?[0-9]+)?|\b(?:nan|inf(?:inity)?)\b)"
+        );
+        let mut hasher = DefaultHasher::new();
+        let mut numbers: Vec<f64> = Vec::new();
+        if self.tolerance.is_some() {
+            // Whitespace is ignored, because columns are padded to fit signs and digits.
+            number
+                .split(capture)
+                .flat_map(str::split_whitespace)
+                .for_each(|text| text.hash(&mut hasher));
+            numbers.extend(
+                number
+                    .find_iter(capture)
+                    .map(|it| it.as_str().parse().unwrap_or(f64::NAN)),
+            );
+        } else {
+            capture.hash(&mut hasher);
+        }
+        let position = Place {
+            number: self.count,
+            line: self.lines.len(),
+        };
+        let entry = self.distinct.entry(hasher.finish());
+        let is_new = matches!(entry, indexmap::map::Entry::Vacant(_)) || !numbers.is_empty();
+        self.numbers += numbers.len();
+        let answer = entry.or_insert(Answer {
+            first: position,
+            numbers: Vec::new(),
+        });
+        answer
+            .numbers
+            .extend(numbers.into_iter().map(|number| (number, position)));
+        if is_new && self.lines.len() < QUOTABLE {
+            self.lines.push(line());
+        }
+        self.count += 1;
+    }
+
+    fn line(&self, position: Option<Place>) -> String {
+        let position = position.unwrap_or(self.distinct[0].first);
+        let line = self.lines.get(position.line).cloned();
+        line.unwrap_or_else(|| format!("[its answer number {}]", position.number + 1))
+    }
+
+    /// Compares these answers with `reference`. If they differ, returns a differing line from each:
+    /// this launch's first. Answers may come in any order. If bench stopped the program
+    /// (`was_stopped`), one launch may have printed fewer answers than the other.
+    pub fn disagreement(&self, reference: &Agreed, was_stopped: bool) -> Option<[String; 2]> {
+        let positions = match [
+            self.unmatched(reference, was_stopped),
+            reference.unmatched(self, was_stopped),
+        ] {
+            [None, None] => self.too_far_from(reference, was_stopped)?,
+            positions => positions,
+        };
+        Some([self.line(positions[0]), reference.line(positions[1])])
+    }
+
+    /// Finds the first answer that `other` never printed. If the program was stopped, answers
+    /// beyond the point that `other` reached are excused, unless `other` kept repeating one answer.
+    fn unmatched(&self, other: &Agreed, was_stopped: bool) -> Option<Place> {
+        let is_constant = other.distinct.len() == 1 && other.count > 1;
+        let (_, answer) = self.distinct.iter().find(|(text, answer)| {
+            let is_past_others_end =
+                was_stopped && answer.first.number >= other.count && !is_constant;
+            !other.distinct.contains_key(*text) && !is_past_others_end
+        })?;
+        Some(answer.first)
+    }
+
+    fn too_far_from(&self, reference: &Agreed, was_stopped: bool) -> Option<[Option<Place>; 2]> {
+        let tolerance = self.tolerance?;
+        self.distinct.iter().find_map(|(text, answer)| {
+            let (actual, expected) = (&answer.numbers, &reference.distinct.get(text)?.numbers);
+            let mismatch = actual
+                .iter()
+                .zip(expected)
+                .position(|(actual, expected)| !tolerance.allows(actual.0, expected.0));
+            let lengths_differ = actual.len() != expected.len() && !was_stopped;
+            let index = mismatch.or(lengths_differ.then_some(actual.len().min(expected.len())))?;
+            Some([actual, expected].map(|numbers| Some(numbers.get(index).or(numbers.last())?.1)))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn agree(actual: &str, reference: &str) -> bool {
+        let [actual, reference] = [actual, reference].map(|captures| {
+            let mut answers = Agreed::within(Some(Tolerance {
+                relative: 1e-3,
+                absolute: 1e-6,
+            }));
+            captures
+                .split(';')
+                .for_each(|capture| answers.push(capture, || capture.to_owned()));
+            answers
+        });
+        actual.disagreement(&reference, false).is_none()
+    }
+
+    #[test]
+    fn numbers_may_differ_within_the_tolerance_and_nothing_else_may() {
+        for (actual, reference) in [
+            ("1000.9", "1e3"),
+            ("[-5e-7,  2.]", "[0.0, 2]"),
+            ("b 2;a 1", "a 1;b 2"),
+            ("inf", "inf"),
+        ] {
+            assert!(agree(actual, reference), "{actual}");
+        }
+        for (actual, reference) in [
+            ("1001.1", "1000"),
+            ("-1", "1"),
+            ("2e-6", "0"),
+            ("nan", "nan"),
+            ("1", "inf"),
+            ("1 2", "1"),
+            ("1;2", "2;1"),
+            ("a 1", "b 1"),
+            ("x10001 1", "x10002 1"),
+            ("none", "1"),
+        ] {
+            assert!(!agree(actual, reference), "{actual}");
+        }
+    }
+}

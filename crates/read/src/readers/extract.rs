@@ -1,0 +1,319 @@
+//! Extracts one metric's readings from lines of output, by the regular expression or JSON path that
+//! the recipe gives. It applies the recipe's `from`, `until` and `section` keys, and converts each
+//! number to its base unit so that `990 MH/s` and `1.0 GH/s` can be compared.
+
+use super::edges::{
+    Label, Spelled, cuts_a_number, splits_a_time, unit_after, unit_in_brackets, whole_unit,
+};
+use super::json::JsonReader;
+use crate::recipe::{Finder, Pattern, Source};
+use bench_core::model::NotRun;
+use bench_core::model::units::{Decimal, Number, Unit};
+use regex::CaptureLocations;
+
+/// One number from a program's output, parsed and converted to its base unit.
+#[derive(Debug)]
+pub struct Found<'a> {
+    /// The name of the row. It is empty unless the metric captures names.
+    pub row: &'a str,
+    /// The number, or `None` if the program printed a placeholder such as `nan`.
+    pub number: Option<Number>,
+    pub unit: &'a str,
+    pub label: Label<'a>,
+    /// If the output marks this row as failed or skipped, which of the two, and the reason.
+    pub not_run: Option<(NotRun, &'a str)>,
+}
+
+/// Finds and parses the readings of one recipe metric in successive lines of a program's output.
+pub struct Extractor<'r> {
+    source: &'r Source,
+    scanner: Scanner<'r>,
+    /// Whether the output is currently between the recipe's `from` and `until` lines.
+    reading: bool,
+    converter: Converter,
+}
+
+/// The means by which a metric's readings are located in the output: a regular expression or a JSON
+/// path.
+enum Scanner<'r> {
+    Pattern(PatternScanner<'r>),
+    Json(JsonReader),
+}
+
+/// Locates readings in lines of text by the `value`, `unit` and `name` groups of a recipe's regular
+/// expression.
+struct PatternScanner<'r> {
+    pattern: &'r Pattern,
+    locations: CaptureLocations,
+    value: usize,
+    unit: Option<usize>,
+    name: Option<usize>,
+    declared: Option<&'r Unit>,
+    /// The previous line, if it held no reading and might hold the next reading's name.
+    above: String,
+    spells_a_line_break: bool,
+}
+
+/// Parses the text of a reading into a number in its base unit, applying the recipe's declared unit
+/// and the current section heading.
+#[derive(Default)]
+struct Converter {
+    decimal: Decimal,
+    declared: Option<Unit>,
+    /// The name captured from the latest section heading. It is prefixed to each row's name.
+    section: String,
+    /// The last unit that was parsed, with its text. It is cached because most lines repeat it.
+    remembered: Option<(String, Unit)>,
+    /// A reusable buffer for the text of the current reading's unit.
+    spelling: String,
+}
+
+impl<'r> Extractor<'r> {
+    pub fn new(source: &'r Source) -> Extractor<'r> {
+        let scanner = match &source.finder {
+            Finder::Pattern(pattern) => Scanner::Pattern(PatternScanner {
+                pattern,
+                locations: pattern.capture_locations(),
+                value: pattern.group("value").unwrap_or_default(),
+                unit: pattern.group("unit"),
+                name: pattern.group("name"),
+                declared: source.unit.as_ref(),
+                above: String::new(),
+                spells_a_line_break: pattern.as_str().replace(r"[^\n]", "").contains(r"\n"),
+            }),
+            Finder::Json { path, name_field } => Scanner::Json(JsonReader::new(
+                path,
+                name_field.clone(),
+                source.unit.as_ref(),
+            )),
+        };
+        let converter = Converter {
+            decimal: source.decimal,
+            declared: source.unit.clone(),
+            ..Converter::default()
+        };
+        Extractor {
+            source,
+            scanner,
+            reading: source.from.is_none(),
+            converter,
+        }
+    }
+
+    pub fn read(
+        &mut self,
+        line: &str,
+        mut emit: impl FnMut(&Found) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let is_match = |pattern: &Option<Pattern>| {
+            pattern
+                .as_ref()
+                .is_some_and(|pattern| pattern.is_match(line))
+        };
+        self.reading =
+            is_match(&self.source.from) || (self.reading && !is_match(&self.source.until));
+        if let Some(section) = &self.source.section
+            && section.is_match(line)
+        {
+            self.converter.enter_section(section.captures(line))?;
+        }
+        if !self.reading {
+            return Ok(());
+        }
+        let mut convert = |raw: Spelled| self.converter.convert(raw, &mut emit);
+        match &mut self.scanner {
+            Scanner::Pattern(scanner) => scanner.read(line, &mut convert),
+            Scanner::Json(reader) => reader.read(line, &mut convert),
+        }
+    }
+}
+
+impl PatternScanner<'_> {
+    fn read(
+        &mut self,
+        line: &str,
+        emit: &mut impl FnMut(Spelled) -> Result<(), String>,
+    ) -> Result<(), String> {
+        if self.name.is_none() {
+            return self.read_text(line, emit);
+        }
+        let joined = self.with_its_name_above(line);
+        let mut has_read = false;
+        self.read_text(joined.as_deref().unwrap_or(line), &mut |raw| {
+            has_read = true;
+            emit(raw)
+        })?;
+        self.above.clear();
+        if !has_read && (self.spells_a_line_break || !line.starts_with([' ', '\t'])) {
+            self.above.push_str(line);
+        }
+        Ok(())
+    }
+
+    /// Returns the previous line and `line` joined, if the pattern then finds a name in the former
+    /// and the value in the latter. Some programs print a long name on a line of its own.
+    fn with_its_name_above(&mut self, line: &str) -> Option<String> {
+        if self.above.is_empty() || !(self.spells_a_line_break || line.starts_with([' ', '\t'])) {
+            return None;
+        }
+        let (name, value) = (self.name?, self.value);
+        let mut name_and_value_starts = |text: &str| {
+            self.pattern.captures_read(&mut self.locations, text)?;
+            let name = self
+                .locations
+                .get(name)
+                .filter(|(start, end)| !text[*start..*end].trim().is_empty())?;
+            Some((name.0, self.locations.get(value)?.0))
+        };
+        if name_and_value_starts(line).is_some() {
+            return None;
+        }
+        let joined = format!("{}\n{line}", self.above);
+        let (name, value) = name_and_value_starts(&joined)?;
+        (name < self.above.len() && self.above.len() < value).then_some(joined)
+    }
+
+    fn read_text(
+        &mut self,
+        line: &str,
+        emit: &mut impl FnMut(Spelled) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let mut from = 0;
+        while let Some(whole) = self
+            .pattern
+            .captures_read_at(&mut self.locations, line, from)
+        {
+            let text = |group: Option<usize>| {
+                group
+                    .and_then(|group| self.locations.get(group))
+                    .map_or("", |(start, end)| &line[start..end])
+            };
+            if let Some((start, end)) = self.locations.get(self.value) {
+                let pattern_has_separators = || self.pattern.as_str().contains([',', '\'', '_']);
+                if cuts_a_number(line, start..end, whole.range(), pattern_has_separators) {
+                    return Err(format!(
+                        "the pattern takes only `{}` of a longer number; capture it with \\S+",
+                        &line[start..end]
+                    ));
+                }
+                if !text(self.unit).ends_with("/s") && splits_a_time(line, start..end) {
+                    return Err(
+                        "this time is printed in parts; print one number, or use kind = \"wall\""
+                            .to_owned(),
+                    );
+                }
+                let mut unit = match self.unit.and_then(|unit| self.locations.get(unit)) {
+                    Some((unit_start, unit_end)) if unit_start < unit_end => {
+                        whole_unit(line, end, unit_start..unit_end, whole.end())?
+                    }
+                    _ if line[end..whole.end()].trim().is_empty() => {
+                        unit_after(&line[start..end], &line[end..])
+                    }
+                    _ => "",
+                };
+                let before = &line[from..start];
+                let is_bare =
+                    unit.is_empty() && line[..end].ends_with(|c: char| c.is_ascii_digit());
+                if let Some(declared) = self.declared.filter(|_| is_bare) {
+                    unit = unit_in_brackets(before, &line[end..], declared).unwrap_or("");
+                }
+                // If the number starts the line, whatever identifies it must come after, so the
+                // whole line is its label.
+                let is_first = self.name.is_none() && before.bytes().all(|byte| byte == b' ');
+                emit(Spelled {
+                    name: text(self.name).trim(),
+                    value: &line[start..end],
+                    unit,
+                    label: Label::Text(if is_first { line } else { before }),
+                    not_run: None,
+                })?;
+            }
+            // Only named rows may repeat within a line, as in `GPU0: 1 MH/s GPU1: 2 MH/s`.
+            if self.name.is_none() || whole.end() == from {
+                break;
+            }
+            from = whole.end();
+        }
+        Ok(())
+    }
+}
+
+impl Converter {
+    fn enter_section(&mut self, heading: Option<regex::Captures>) -> Result<(), String> {
+        let group = |name| {
+            heading
+                .as_ref()
+                .and_then(|heading| heading.name(name))
+                .map(|group| group.as_str().trim())
+        };
+        self.section = group("name").unwrap_or_default().to_owned();
+        if let Some(unit) = group("unit") {
+            self.declared = Some(Unit::parse(unit)?);
+            self.remembered = None;
+        }
+        Ok(())
+    }
+
+    fn convert(
+        &mut self,
+        raw: Spelled,
+        emit: &mut impl FnMut(&Found) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let joined;
+        let row = match (self.section.as_str(), raw.name) {
+            ("", row) | (row, "") => row,
+            (section, name) => {
+                joined = format!("{section}/{name}");
+                &joined
+            }
+        };
+        let reading = Found {
+            row,
+            number: None,
+            unit: "",
+            label: raw.label,
+            not_run: raw.not_run,
+        };
+        let Some((number, suffix)) = Number::parse(raw.value, self.decimal)? else {
+            return emit(&reading);
+        };
+        self.spelling.clear();
+        self.spelling.extend([suffix, " ", raw.unit]);
+        let cached = match self.remembered.take() {
+            Some(cached) if cached.0 == self.spelling => cached,
+            _ => (self.spelling.clone(), self.unit()?),
+        };
+        let (_, unit) = self.remembered.insert(cached);
+        emit(&Found {
+            number: Some(number.times(unit.factor)),
+            unit: &unit.base,
+            ..reading
+        })
+    }
+
+    fn unit(&self) -> Result<Unit, String> {
+        let printed = Unit::parse(&self.spelling)?;
+        let Some(declared) = &self.declared else {
+            return Ok(printed);
+        };
+        let spelling = self.spelling.trim();
+        match printed.base.as_str() {
+            "" if printed.factor != 1.0 && declared.factor != 1.0 => Err(format!(
+                "both `{spelling}` and the recipe's `unit` scale the number; give `unit` without a prefix"
+            )),
+            "" => Ok(Unit {
+                factor: printed.factor * declared.factor,
+                ..declared.clone()
+            }),
+            base if base == declared.base
+                || bench_core::model::units::reciprocal(base).as_ref() == Some(&declared.base) =>
+            {
+                Ok(printed)
+            }
+            _ => Err(format!(
+                "`{spelling}` is another kind of unit than the recipe's `{}`; correct or remove `unit`",
+                declared.base
+            )),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Parses the table that divan, a Rust benchmark harness, prints. The table draws the benchmarks as
+//! a tree, so a row is named by its path through that tree.
+
+use super::scanner::{Harness, Scanner};
+use super::sheet::{Figure, Sheet};
+use bench_core::model::NotRun;
+use bench_core::model::units::{Decimal, Number};
+use bench_core::regex;
+
+pub const HARNESS: Harness =
+    Harness::new::<Divan>("divan", r"^Timer precision: |fastest +│ slowest");
+
+const USUAL: &str = "median";
+const COLUMNS: [&str; 4] = ["fastest", "slowest", USUAL, "mean"];
+/// Maps the ending of a throughput's unit to its column name. divan prints throughputs on unnamed
+/// lines below a benchmark's times.
+const THROUGHPUTS: [(&str, &str); 4] = [
+    ("B/s", "bytes"),
+    ("item/s", "items"),
+    ("char/s", "chars"),
+    ("Hz", "cycles"),
+];
+/// The number of characters by which each level of the tree is indented.
+const INDENT: usize = 3;
+
+/// Parses the table of results that the divan benchmark harness prints.
+#[derive(Default)]
+struct Divan {
+    is_in_table: bool,
+    /// The names from the root of the tree down to the current benchmark.
+    path: Vec<String>,
+}
+
+impl Scanner for Divan {
+    fn line(&mut self, line: &str, sheet: &mut Sheet) {
+        if let Some(heading) =
+            regex!(r"^(\S+) +fastest +│ slowest +│ median +│ mean").captures(line)
+        {
+            sheet.enter(&heading[1]);
+            self.is_in_table = true;
+            return;
+        }
+        // The line is split from the right, because the tree on the left is drawn with the same bar
+        // that separates the columns.
+        let mut cells: Vec<&str> = line.rsplitn(6, '│').collect();
+        cells.reverse();
+        let (true, [first, slowest, median, mean, _, _]) = (self.is_in_table, &cells[..]) else {
+            return;
+        };
+        let branch =
+            regex!(r"^([│ ]*)[├╰]─ (.*?)(?: +([0-9.]+ [pnµum]?s|[0-9.]+ [mhd]|\(ignored\)))? *$");
+        let Some(branch) = branch.captures(first) else {
+            let kind = THROUGHPUTS
+                .iter()
+                .find(|(ending, _)| median.trim().ends_with(ending));
+            if let (Some((_, column)), Some(value)) = (kind, figure(median)) {
+                sheet
+                    .repetition(&self.path.join("/"), USUAL)
+                    .put(column, value);
+            }
+            return;
+        };
+        self.path.truncate(branch[1].chars().count() / INDENT);
+        let fastest = branch.get(3).map_or("", |it| it.as_str());
+        if median.trim().is_empty() && fastest != "(ignored)" {
+            // This is a group. Its whole name is kept, even if the end of it looks like a time.
+            self.path.push(
+                first[branch.get(2).map_or(0, |name| name.start())..]
+                    .trim()
+                    .to_owned(),
+            );
+            return;
+        }
+        self.path.push(branch[2].to_owned());
+        if fastest == "(ignored)" {
+            return sheet.not_run(&self.path.join("/"), NotRun::Skipped, "ignored");
+        }
+        let mut row = sheet.row(&self.path.join("/"), USUAL);
+        for (column, cell) in COLUMNS.into_iter().zip([fastest, slowest, median, mean]) {
+            if let Some(value) = figure(cell) {
+                row.put(column, value);
+            }
+        }
+    }
+}
+
+/// Parses a cell of divan's table. divan prints four significant digits but drops trailing zeros,
+/// so the rounding step is computed from the value's magnitude.
+fn figure(cell: &str) -> Option<Figure<'_>> {
+    let (Number { value, .. }, unit) = Number::parse(cell, Decimal::Point).ok()??;
+    let step = 10f64.powf(value.max(1.0).log10().floor() - 3.0);
+    let unit = match unit.trim() {
+        "m" => "min",
+        "h" => "hour",
+        unit => unit,
+    };
+    Some(Figure::Rounded(Number { value, step }, unit))
+}

@@ -1,0 +1,129 @@
+//! Parses the text or JSON output of hyperfine, which times shell commands. The default column is
+//! the median in JSON, but the mean in text, which has no median.
+
+use super::scanner::{Harness, Scanner};
+use super::sheet::{Figure, Sheet};
+use bench_core::model::NotRun;
+use bench_core::regex;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+
+pub const HARNESS: Harness = Harness {
+    fuller_names: "name them with --command-name",
+    ..Harness::new::<Hyperfine>("hyperfine", r"^Benchmark #?1: ")
+};
+
+const FAILED: &str = "a command exited with an error";
+
+/// Parses the text or JSON output of hyperfine, a tool that times commands.
+#[derive(Default)]
+struct Hyperfine {
+    command: Option<String>,
+    /// The command of each row so far, with its parameters as text.
+    commands: Vec<(String, String)>,
+}
+
+impl Scanner for Hyperfine {
+    fn line(&mut self, line: &str, sheet: &mut Sheet) {
+        if let Some(heading) = regex!(r"^Benchmark #?\d+: (.*)").captures(line) {
+            self.command = Some(heading[1].to_owned());
+        }
+        let Some(command) = &self.command else {
+            return;
+        };
+        let time = regex!(
+            r"^ +Time \((?:mean ± σ|abs ≡)\): +(\S+ \S+).*\[User: (\S+ \S+), System: (\S+ \S+)\]"
+        );
+        let range = regex!(r"^ +Range \(min … max\): +(\S+ \S+) … +(\S+ \S+)");
+        if let Some(time) = time.captures(line) {
+            self.commands.push((command.clone(), String::new()));
+            let mut row = sheet.row(command, "mean");
+            for (column, value) in ["mean", "user", "system"]
+                .into_iter()
+                .zip(time.extract::<3>().1)
+            {
+                row.put(column, Figure::Printed(value, ""));
+            }
+        } else if let Some(range) = range.captures(line) {
+            let mut row = sheet.repetition(command, "mean");
+            row.put("min", Figure::Printed(&range[1], ""));
+            row.put("max", Figure::Printed(&range[2], ""));
+        } else if line.contains("Ignoring non-zero exit code") {
+            // This warning comes on standard error, so its position among the other lines does not
+            // show which command failed.
+            sheet.refuse(format!(
+                "says that {FAILED}; mend it, or add --export-json and `file` to leave out its row"
+            ));
+        }
+    }
+
+    fn document(&mut self, json: &str, sheet: &mut Sheet) {
+        let Ok(document) = serde_json::from_str::<Document>(json) else {
+            return;
+        };
+        // Some versions write all the results so far after each command.
+        *sheet = sheet.blank();
+        self.commands.clear();
+        for result in document.results {
+            sheet.quote(&result.command);
+            if result.exit_codes.iter().any(|code| *code != Some(0)) {
+                sheet.not_run(&result.command, NotRun::Failed, FAILED);
+            }
+            let mut row = sheet.row(&result.command, "median");
+            let others = [
+                ("mean", result.mean),
+                ("min", result.min),
+                ("max", result.max),
+                ("user", result.user),
+                ("system", result.system),
+            ];
+            for (column, seconds) in [("median", Some(result.median))].into_iter().chain(others) {
+                if let Some(seconds) = seconds {
+                    row.put(column, Figure::Exact(seconds, "s"));
+                }
+            }
+            self.commands
+                .push((result.command, format!("{:?}", result.parameters)));
+        }
+    }
+
+    /// Gives each row an alias, so that rows are paired by their parameters even if the sides'
+    /// commands differ. That is safe only if there is one command for each set of parameters.
+    fn end(&mut self, sheet: &mut Sheet) {
+        let distinct: std::collections::BTreeSet<_> = self
+            .commands
+            .iter()
+            .map(|(_, parameters)| parameters)
+            .collect();
+        if distinct.len() == self.commands.len() {
+            for (command, parameters) in &self.commands {
+                sheet
+                    .repetition(command, "")
+                    .pairs_by(format!("hyperfine {parameters}"));
+            }
+        }
+    }
+}
+
+/// The top level of hyperfine's JSON output.
+#[derive(Deserialize)]
+struct Document {
+    results: Vec<Outcome>,
+}
+
+/// The timings of one command, in seconds, in hyperfine's JSON output.
+#[derive(Deserialize)]
+struct Outcome {
+    command: String,
+    median: f64,
+    mean: Option<f64>,
+    min: Option<f64>,
+    max: Option<f64>,
+    user: Option<f64>,
+    system: Option<f64>,
+    /// The exit code of each execution, or `None` if a signal ended it.
+    #[serde(default)]
+    exit_codes: Vec<Option<i32>>,
+    #[serde(default)]
+    parameters: BTreeMap<String, String>,
+}

@@ -1,0 +1,146 @@
+//! Parses the output of llama.cpp's llama-bench, as Markdown, JSON, JSON lines or CSV. A row is
+//! named after its test and the settings that differ between rows.
+
+use super::scanner::{Harness, Scanner, cells};
+use super::sheet::{Figure, Sheet};
+use bench_core::regex;
+use indexmap::{IndexMap, IndexSet};
+use serde_json::Value;
+
+pub const HARNESS: Harness = Harness::new::<LlamaBench>("llama-bench", r"\| +t/s \||build_commit");
+
+const USUAL: &str = "avg_ts";
+/// The fields that name the backend and devices. They reveal a launch that fell back to the CPU.
+const DEVICES: [&str; 3] = ["backend", "backends", "gpu_info"];
+
+/// The settings and results of one llama-bench test, as text, keyed by field name.
+type Fields = IndexMap<String, String>;
+
+/// Parses the Markdown, CSV or JSON output of llama.cpp's llama-bench.
+#[derive(Default)]
+struct LlamaBench {
+    headings: Vec<String>,
+    /// The tests read so far, each with a line to quote in errors. They are named only at the end,
+    /// when it is known which settings differ.
+    tests: Vec<(Fields, String)>,
+}
+
+impl Scanner for LlamaBench {
+    fn line(&mut self, line: &str, _sheet: &mut Sheet) {
+        let cells = match cells(line) {
+            Some(cells) => cells,
+            None if line.starts_with("build_commit,") => line.trim().split(',').collect(),
+            None if line.starts_with('"') => line.trim().trim_matches('"').split("\",\"").collect(),
+            None => return,
+        };
+        if cells.contains(&USUAL) || (cells.contains(&"test") && cells.contains(&"t/s")) {
+            self.headings = cells.into_iter().map(String::from).collect();
+        } else if cells.len() == self.headings.len() && !cells[0].starts_with("---") {
+            let fields = self
+                .headings
+                .iter()
+                .cloned()
+                .zip(cells.into_iter().map(String::from));
+            self.tests.push((fields.collect(), line.to_owned()));
+        }
+    }
+
+    fn document(&mut self, json: &str, _sheet: &mut Sheet) {
+        let tests = match serde_json::from_str(json) {
+            Ok(Value::Array(tests)) => tests,
+            Ok(test) => vec![test],
+            Err(_) => return,
+        };
+        for test in tests
+            .iter()
+            .filter_map(Value::as_object)
+            .filter(|test| test.contains_key(USUAL) && test.contains_key("n_prompt"))
+        {
+            let text = |value: &Value| {
+                value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), String::from)
+            };
+            let fields: Fields = test
+                .iter()
+                .map(|(key, value)| (key.clone(), text(value)))
+                .collect();
+            let line = format!("{}: {}", test_name(&fields), fields[USUAL]);
+            self.tests.push((fields, line));
+        }
+    }
+
+    fn end(&mut self, sheet: &mut Sheet) {
+        let differing = self.differing_settings();
+        for (fields, line) in &self.tests {
+            let settings = differing
+                .iter()
+                .filter_map(|key| Some(format!(" {key}={}", fields.get(*key)?)));
+            let name = test_name(fields) + &settings.collect::<String>();
+            sheet.quote(line);
+            let mut row = sheet.row(&name, USUAL);
+            match (
+                fields.get("t/s"),
+                fields.get(USUAL).and_then(|it| it.parse().ok()),
+            ) {
+                (Some(cell), _) => row.put(
+                    USUAL,
+                    Figure::Printed(cell.split('±').next().unwrap_or(cell), "tok/s"),
+                ),
+                (None, value) => row.put(USUAL, Figure::Exact(value.unwrap_or(f64::NAN), "tok/s")),
+            }
+            if let Some(time) = fields.get("avg_ns") {
+                row.put("avg_ns", Figure::Printed(time, "ns"));
+            }
+            let devices = DEVICES
+                .iter()
+                .filter_map(|key| Some(format!("{key}={}", fields.get(*key)?)));
+            sheet.conditions.extend(devices);
+        }
+    }
+}
+
+impl LlamaBench {
+    fn differing_settings(&self) -> Vec<&str> {
+        let keys: IndexSet<&str> = self
+            .tests
+            .iter()
+            .flat_map(|(fields, _)| fields.keys())
+            .map(String::as_str)
+            .collect();
+        let is_no_setting = regex!(
+            r"^(build_|avg_|stddev_|samples_|test|t/s$|n_prompt$|n_gen$|n_depth$|model_size$|model_n_params$|params$)"
+        );
+        let differs = |key: &str| {
+            self.tests
+                .iter()
+                .any(|(fields, _)| fields.get(key) != self.tests[0].0.get(key))
+        };
+        let is_redundant = |key: &str| match key {
+            "model_type" => differs("model_filename"),
+            "size" => differs("model"),
+            _ => false,
+        };
+        keys.into_iter()
+            .filter(|key| !is_no_setting.is_match(key) && differs(key) && !is_redundant(key))
+            .collect()
+    }
+}
+
+/// Returns a test's name as llama-bench writes it, such as `pp512`, `tg128 @ d512` or `pp8+tg4`.
+fn test_name(fields: &Fields) -> String {
+    if let Some(test) = fields.get("test") {
+        return test.replace("pp ", "pp").replace("tg ", "tg");
+    }
+    let part = |mark: &str, key: &str| {
+        Some(format!(
+            "{mark}{}",
+            fields.get(key).filter(|count| *count != "0")?
+        ))
+    };
+    let work: Vec<String> = [part("pp", "n_prompt"), part("tg", "n_gen")]
+        .into_iter()
+        .flatten()
+        .collect();
+    work.join("+") + &part(" @ d", "n_depth").unwrap_or_default()
+}

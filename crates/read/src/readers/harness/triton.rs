@@ -1,0 +1,237 @@
+//! Parses the output of Triton's `perf_report`: a pandas table under the plot's name, or the CSV
+//! file that it saves. Each value in the table becomes a row, named after the plot, the x values
+//! and the plotted line.
+
+use super::scanner::{Harness, Scanner};
+use super::sheet::{Figure, Sheet};
+use bench_core::model::Better;
+use bench_core::model::units::{self, Number, Unit};
+use bench_core::regex;
+
+/// Triton prints nothing before its results, so its opening pattern matches a table's first row.
+pub const HARNESS: Harness =
+    Harness::new::<Triton>("triton", r"^0  +[0-9]+\.0  +[0-9]+\.[0-9]{6}\b");
+
+const USUAL: &str = "value";
+
+/// Parses the tables that Triton's `perf_report` prints or saves as CSV.
+#[derive(Default)]
+struct Triton {
+    /// The two lines before the current one, the older first. They may be a table's title and
+    /// heading.
+    before: [String; 2],
+    /// The table that is being read, if any.
+    table: Option<Table>,
+    lines: usize,
+}
+
+/// The unparsed lines of one table of results from Triton's `perf_report`.
+struct Table {
+    /// The name of the plot. It is empty for a CSV file.
+    plot: String,
+    heading: String,
+    rows: Vec<String>,
+    is_csv: bool,
+}
+
+impl Scanner for Triton {
+    fn line(&mut self, line: &str, sheet: &mut Sheet) {
+        self.lines += 1;
+        if let Some(table) = &mut self.table {
+            if table.goes_on_with(line) {
+                table.rows.push(line.to_owned());
+            } else if line.starts_with("..") {
+                refuse_a_cut(sheet);
+            } else {
+                self.end(sheet);
+            }
+        }
+        if self.table.is_none() {
+            self.table = self.opened_by(line);
+        }
+        self.before.swap(0, 1);
+        line.clone_into(&mut self.before[1]);
+    }
+
+    fn end(&mut self, sheet: &mut Sheet) {
+        let Some(table) = self.table.take() else {
+            return;
+        };
+        if table.heading.contains(" ... ") || table.heading.ends_with('\\') {
+            return refuse_a_cut(sheet);
+        }
+        if let Some((headings, rows)) = table.cells() {
+            table.put(&headings, &rows, sheet);
+        }
+    }
+}
+
+fn refuse_a_cut(sheet: &mut Sheet) {
+    sheet.refuse("printed a table that pandas cut short; pass save_path to it, and read that CSV with `file`".into());
+}
+
+impl Triton {
+    /// Returns a new table if `line` is the first data row of one.
+    fn opened_by(&self, line: &str) -> Option<Table> {
+        let [title, heading] = &self.before;
+        // In a saved CSV, the x values are whole numbers written with as many decimals as the
+        // results.
+        let is_csv = self.lines == 2
+            && regex!(r"^[A-Za-z_]\w*,").is_match(heading)
+            && (regex!(r"^[0-9]+\.0+,").is_match(line) || regex!(r" \(.*\)$").is_match(heading))
+            && heading.split(',').count() == line.split(',').count();
+        let plot = match title.trim_end().strip_suffix(':') {
+            _ if is_csv => "",
+            Some(plot) if line.starts_with("0 ") && regex!(r"^  +[A-Za-z_]").is_match(heading) => {
+                plot
+            }
+            _ => return None,
+        };
+        Some(Table {
+            plot: plot.to_owned(),
+            heading: heading.clone(),
+            rows: vec![line.to_owned()],
+            is_csv,
+        })
+    }
+}
+
+impl Table {
+    fn goes_on_with(&self, line: &str) -> bool {
+        if self.is_csv {
+            return line.split(',').count() == self.heading.split(',').count();
+        }
+        line.split_once(' ')
+            .is_some_and(|(index, _)| index.parse() == Ok(self.rows.len()))
+    }
+
+    /// Splits the table into its headings and each row's cells, leaving out pandas' index column.
+    fn cells(&self) -> Option<(Vec<String>, Vec<Vec<String>>)> {
+        let owned = |cells: &mut dyn Iterator<Item = &str>| {
+            cells.map(|it| it.trim().to_owned()).collect::<Vec<_>>()
+        };
+        if self.is_csv {
+            let mut lines = [&self.heading]
+                .into_iter()
+                .chain(&self.rows)
+                .map(|line| owned(&mut line.split(',')));
+            return Some((lines.next()?, lines.collect()));
+        }
+        let headings = owned(&mut regex!("  +").split(self.heading.trim()));
+        let rows: Vec<_> = self
+            .rows
+            .iter()
+            .map(|row| owned(&mut row.split_whitespace().skip(1)))
+            .collect();
+        if rows.iter().all(|row| row.len() == headings.len()) {
+            return Some((headings, rows));
+        }
+        // Some cells contain spaces. All columns are right-aligned, so a column ends at a position
+        // where a word ends in every line.
+        let lines: Vec<Vec<char>> = [&self.heading]
+            .into_iter()
+            .chain(&self.rows)
+            .map(|line| line.chars().collect())
+            .collect();
+        let is_an_end = |line: &Vec<char>, at: usize| {
+            line.get(at - 1).is_some_and(|c| *c != ' ') && line.get(at).is_none_or(|c| *c == ' ')
+        };
+        let ends = (1..=lines[0].len()).filter(|at| lines.iter().all(|line| is_an_end(line, *at)));
+        let edges: Vec<usize> = [(self.rows.len() - 1).to_string().len()]
+            .into_iter()
+            .chain(ends)
+            .collect();
+        let cut = |line: &Vec<char>| {
+            let cell = |edge: &[usize]| {
+                Some(
+                    String::from_iter(line.get(edge[0]..edge[1])?)
+                        .trim()
+                        .to_owned(),
+                )
+            };
+            edges.windows(2).map(cell).collect::<Option<Vec<_>>>()
+        };
+        Some((
+            cut(&lines[0])?,
+            lines[1..].iter().map(cut).collect::<Option<_>>()?,
+        ))
+    }
+
+    fn put(&self, headings: &[String], rows: &[Vec<String>], sheet: &mut Sheet) {
+        let labelled = regex!(r"^(.*?) \(((?:[^()]|\([^()]*\))*)\)$");
+        // Old versions of Triton put no y-axis label in the headings. There, the x columns are
+        // recognised by holding only whole numbers or words.
+        let has_fractions = |column: usize| {
+            rows.iter()
+                .any(|row| Number::spans(&row[column]) && !is_whole(&row[column]))
+        };
+        let first_result_column = (headings
+            .iter()
+            .position(|heading| labelled.is_match(heading)))
+        .or_else(|| (1..headings.len()).find(|column| has_fractions(*column)))
+        .unwrap_or(headings.len().saturating_sub(1));
+        for (cells, line) in rows.iter().zip(&self.rows) {
+            sheet.quote(line);
+            let xs = cells[..first_result_column]
+                .iter()
+                .map(|x| regex!(r"^([0-9]+)\.0+$").replace(x, "$1"));
+            let prefix: String = [self.plot.as_str().into()]
+                .into_iter()
+                .chain(xs)
+                .filter(|part| !part.is_empty())
+                .map(|part| format!("{part}/"))
+                .collect();
+            for (heading, cell) in headings
+                .iter()
+                .zip(cells)
+                .skip(first_result_column)
+                .filter(|(heading, _)| *heading != "Diff")
+            {
+                let parts = labelled.captures(heading).map(|parts| parts.extract().1);
+                let [name, label] = parts.unwrap_or([heading, ""]);
+                let mut row = sheet.row(&format!("{prefix}{name}"), USUAL);
+                row.is_better(direction_in(label));
+                row.put(USUAL, Figure::Printed(cell, unit_in(label)));
+            }
+        }
+    }
+}
+
+fn is_whole(number: &str) -> bool {
+    number
+        .replace(',', "")
+        .parse::<f64>()
+        .is_ok_and(|value| value.fract() == 0.0)
+}
+
+/// Finds the unit in a y-axis label, which is free text such as `Time (ms)`. Returns an empty
+/// string if there is none.
+fn unit_in(label: &str) -> &str {
+    let words = label.rsplit([' ', '(', ')', '[', ']']);
+    let is_a_unit = |text: &&str| {
+        Unit::parse(text).is_ok_and(|unit| {
+            unit.recognised
+                && (units::is_rate(&unit.base)
+                    || units::is_duration(&unit.base)
+                    || unit.base == "B")
+        })
+    };
+    let phrase = regex!(r"(?i)\w+ ?(?:/| per ) ?s(?:ec(?:ond)?)?\b")
+        .find(label)
+        .map(|it| it.as_str());
+    let is_a_time = regex!(r"(?i)time|latency").is_match(label);
+    phrase
+        .filter(|_| !is_a_time)
+        .into_iter()
+        .chain(words)
+        .find(is_a_unit)
+        .unwrap_or_default()
+}
+
+fn direction_in(label: &str) -> Option<Better> {
+    let is_higher = regex!(r"(?i)speed|throughput|bandwidth|flop|tops").is_match(label);
+    let is_lower = regex!(r"(?i)time|latency|duration|memory").is_match(label);
+    is_higher
+        .then_some(Better::Higher)
+        .or(is_lower.then_some(Better::Lower))
+}

@@ -1,0 +1,200 @@
+//! Reads a metric that the recipe locates with a JSON path, such as `results.*.speed`. Each element
+//! that a `*` matches becomes a named row. Units are taken from neighbouring fields where the
+//! document has them.
+
+use super::documents::Documents;
+use super::edges::{Label, Spelled};
+use super::harness;
+use bench_core::model::units::Unit;
+use serde_json::Value;
+
+/// Finds the JSON documents in a program's output, and extracts the values at one path in each.
+pub struct JsonReader {
+    path: Vec<String>,
+    /// The field whose value names each element that a `*` matches. Without it, the element's key
+    /// or index is the name.
+    name_field: Option<String>,
+    /// The base unit of the `unit` that the recipe declares, if any.
+    declared: Option<String>,
+    documents: Documents,
+}
+
+/// The context gathered so far while following a path down into a JSON document.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    /// The row's name: the names of the elements that each `*` matched, joined by slashes.
+    name: &'a str,
+    /// The element that the last `*` matched, or the whole document before any `*`.
+    element: &'a Value,
+    /// The unit that a sibling field gives for the value, or an empty string.
+    unit: &'a str,
+}
+
+impl JsonReader {
+    /// Creates a scanner for `path`, which may be written as `results.*.speed`, `results[0].speed`
+    /// or `/results/0/speed`.
+    pub fn new(path: &str, name_field: Option<String>, declared: Option<&Unit>) -> JsonReader {
+        let separators: &[char] = if path.starts_with('/') {
+            &['/']
+        } else {
+            &['.', '[', ']']
+        };
+        let path = path
+            .trim_start_matches('$')
+            .split(separators)
+            .filter(|key| !key.is_empty())
+            .map(String::from)
+            .collect();
+        JsonReader {
+            path,
+            name_field,
+            declared: declared.map(|unit| unit.base.clone()),
+            documents: Documents::default(),
+        }
+    }
+
+    pub fn read(
+        &mut self,
+        line: &str,
+        emit: &mut impl FnMut(Spelled) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let Some(document) = self.documents.line(line)? else {
+            return Ok(());
+        };
+        match serde_json::from_str(&document) {
+            Ok(element) => self.walk(
+                &element,
+                &self.path,
+                Place {
+                    name: "",
+                    element: &element,
+                    unit: "",
+                },
+                emit,
+            ),
+            Err(error) => Err(format!(
+                "the JSON that ends here is broken ({error}); is other output mixed into it?"
+            )),
+        }
+    }
+
+    fn walk(
+        &self,
+        value: &Value,
+        path: &[String],
+        cursor: Place,
+        emit: &mut impl FnMut(Spelled) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let Some((key, rest)) = path.split_first() else {
+            if is_a_scatter(cursor.element) {
+                return Ok(());
+            }
+            return emit(Spelled {
+                name: cursor.name,
+                value: &as_text(value),
+                unit: if value.is_number() { cursor.unit } else { "" },
+                label: Label::Element(cursor.element),
+                not_run: cursor.element.as_object().and_then(harness::not_run),
+            });
+        };
+        let children: Vec<(String, &Value)> = match (key.as_str(), value) {
+            ("*", Value::Array(items)) => items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| (index.to_string(), item))
+                .collect(),
+            ("*", Value::Object(fields)) => fields
+                .iter()
+                .map(|(key, item)| (key.clone(), item))
+                .collect(),
+            _ => {
+                let child = value
+                    .get(key)
+                    .or_else(|| value.get(key.parse::<usize>().ok()?));
+                let unit = if rest.is_empty() {
+                    self.unit_beside(key, value)
+                } else {
+                    ""
+                };
+                return child.map_or(Ok(()), |child| {
+                    self.walk(child, rest, Place { unit, ..cursor }, emit)
+                });
+            }
+        };
+        children.into_iter().try_for_each(|(key, element)| {
+            let segment = self
+                .name_field
+                .as_ref()
+                .and_then(|field| element.get(field))
+                .map_or(key, as_text);
+            let name = if cursor.name.is_empty() {
+                segment
+            } else {
+                format!("{}/{segment}", cursor.name)
+            };
+            self.walk(
+                element,
+                rest,
+                Place {
+                    name: &name,
+                    element,
+                    unit: "",
+                },
+                emit,
+            )
+        })
+    }
+
+    /// Returns the unit that a sibling field, such as `time_unit`, gives for `key`, or an empty
+    /// string. The document's unit is preferred because it can change between launches, while the
+    /// recipe's is fixed.
+    fn unit_beside<'a>(&self, key: &str, object: &'a Value) -> &'a str {
+        let ending = key.rsplit('_').next().unwrap_or(key);
+        let specific_fields = [
+            format!("{ending}_unit"),
+            format!("{key}_unit"),
+            format!("{key}Unit"),
+        ];
+        // A field called just `unit` may describe another field, so it is checked more strictly.
+        let applies_to_key = |unit: &&str| match &self.declared {
+            Some(declared) => Unit::parse(unit).is_ok_and(|unit| unit.base == *declared),
+            None => key == "value" && Unit::parse(unit).is_ok_and(|unit| unit.recognised),
+        };
+        let field = |name: &str| object.get(name)?.as_str();
+        let fits_declared_unit = |unit: &&str| {
+            Unit::parse(unit).is_ok_and(|unit| {
+                unit.recognised
+                    && self
+                        .declared
+                        .as_ref()
+                        .is_none_or(|declared| *declared == unit.base)
+            })
+        };
+        let generic_unit = || {
+            ["unit", "units"]
+                .into_iter()
+                .find_map(field)
+                .filter(applies_to_key)
+        };
+        specific_fields
+            .iter()
+            .find_map(|name| field(name))
+            .filter(fits_declared_unit)
+            .or_else(generic_unit)
+            .unwrap_or_default()
+    }
+}
+
+/// Whether `element` is a standard deviation or coefficient of variation. Google Benchmark reports
+/// those in the same field as its times.
+fn is_a_scatter(element: &Value) -> bool {
+    element
+        .get("aggregate_name")
+        .is_some_and(|name| name == "stddev" || name == "cv")
+}
+
+fn as_text(value: &Value) -> String {
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), String::from)
+}

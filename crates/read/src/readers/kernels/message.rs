@@ -1,0 +1,91 @@
+//! Parses the line-based protocol in which the probe reports GPU kernels and their calls. The probe
+//! is the library that bench injects into GPU programs, and this is the receiving end of what it
+//! writes.
+
+use bench_core::model::{Kernel, Resources, Shape};
+use std::time::{Duration, SystemTime};
+
+/// One line sent by the probe, the library that bench injects into a GPU program to time its
+/// kernels.
+pub enum Message<'a> {
+    /// The probe has been loaded into a process.
+    Hello,
+    /// `kernel ID FORM N,N,… NAME` declares a kernel, and the id by which this process's later
+    /// lines refer to it. The name is the driver's, and may be mangled.
+    Kernel(u64, Kernel),
+    /// `calls ID MILLISECONDS COUNT NANOSECONDS` reports a batch of calls of similar duration. They
+    /// had all ended by the given Unix time, and `nanoseconds` is their total duration.
+    Calls {
+        id: u64,
+        ended: SystemTime,
+        count: u64,
+        nanoseconds: u64,
+    },
+    /// This many records of kernel calls were lost.
+    Dropped(u64),
+    /// The probe cannot trace the program, for the given reason.
+    Problem(&'a str),
+    /// Every call that has finished has been reported.
+    Flushed,
+}
+
+impl Message<'_> {
+    pub fn parse(line: &str) -> Option<Message<'_>> {
+        let (kind, rest) = line.split_once(' ').unwrap_or((line, ""));
+        let mut words = rest.splitn(4, ' ');
+        let mut number = || words.next()?.parse::<u64>().ok();
+        Some(match kind {
+            "hello" => Message::Hello,
+            "kernel" => Message::Kernel(
+                number()?,
+                kernel(words.next()?, words.next()?, words.next()?)?,
+            ),
+            "calls" => Message::Calls {
+                id: number()?,
+                ended: SystemTime::UNIX_EPOCH + Duration::from_millis(number()?),
+                count: number().filter(|count| *count > 0)?,
+                nanoseconds: number()?,
+            },
+            "dropped" => Message::Dropped(number()?),
+            "problem" => Message::Problem(rest),
+            "flushed" => Message::Flushed,
+            _ => return None,
+        })
+    }
+}
+
+fn kernel(form: &str, numbers: &str, name: &str) -> Option<Kernel> {
+    let numbers: Vec<u64> = numbers.split(',').map_while(|it| it.parse().ok()).collect();
+    let [
+        x,
+        y,
+        z,
+        width,
+        height,
+        depth,
+        registers,
+        shared_bytes,
+        local_bytes,
+    ] = numbers.try_into().ok()?;
+    let (outer, inner) = ([x, y, z], [width, height, depth]);
+    Some(Kernel {
+        name: name.to_owned(),
+        parameters: String::new(),
+        shape: match form {
+            "grid" => Shape::Grid {
+                blocks: outer,
+                threads: inner,
+            },
+            "range" => Shape::Range {
+                global: outer,
+                local: inner,
+            },
+            _ => Shape::Bytes(x),
+        },
+        resources: (form == "grid").then_some(Resources {
+            registers,
+            shared_bytes,
+            local_bytes,
+        }),
+    })
+}

@@ -1,0 +1,185 @@
+//! Groups a launch's GPU kernels by their readable names, and turns them into samples of a metric.
+//! Each launch shape (such as a grid and block size) is a row of its own, with aliases so that it
+//! can still be paired with the baseline's after its shape was tuned.
+
+use super::calls::Calls;
+use super::names;
+use crate::readers::figures::Reading;
+use crate::recipe::MetricRule;
+use bench_core::model::{Better, Clock, Kernel, KernelTime, Sample, Shape};
+use bench_core::{stats, text};
+use indexmap::IndexMap;
+use std::collections::{BTreeSet, HashSet};
+
+/// A kernel that is launched with more shapes than this has them merged into one row.
+const MOST_SHAPES: usize = 16;
+/// The share of the first metric's total GPU time that makes a kernel a primary metric. The
+/// adaptive schedule waits only for primary metrics to reach their precision.
+const PRIMARY_SHARE: f64 = 0.05;
+
+/// A GPU kernel in one launch shape, with the time that its calls took in one run of the program.
+pub struct Timed {
+    pub kernel: Kernel,
+    pub time: KernelTime,
+    /// The relative drift of the call time from the first calls to the last.
+    trend: f64,
+}
+
+/// All overloads and launch shapes of the GPU kernels that share one demangled name.
+pub struct Namesakes {
+    /// The demangled name in full, without parameters.
+    name: String,
+    /// The overloads and shapes, in descending order of total time.
+    pub all: Vec<Timed>,
+}
+
+/// Groups kernels, given under the driver's mangled names, by their demangled names. The group
+/// whose top variant took the most time comes first.
+pub fn by_name(kernels: impl Iterator<Item = (Kernel, Calls)>) -> Vec<Namesakes> {
+    let mut by_symbol: IndexMap<String, Vec<Timed>> = IndexMap::new();
+    for (kernel, calls) in kernels {
+        let means = Vec::from_iter(calls.trace().into_iter().map(|(_, mean)| mean));
+        let shapes = by_symbol.entry(kernel.name.clone()).or_default();
+        shapes.push(Timed {
+            kernel,
+            time: calls.time(),
+            trend: stats::trend(&means),
+        });
+    }
+    by_symbol.sort_keys();
+    let mut by_name: IndexMap<String, Vec<Timed>> = IndexMap::new();
+    let mut used_names = HashSet::new();
+    for (symbol, shapes) in by_symbol {
+        let (name, mut parameters) = (names::demangled(&symbol, false), names::parameters(&symbol));
+        // Two source files may each have a private kernel with the same name and parameters.
+        while !used_names.insert((name.clone(), parameters.clone())) {
+            parameters += "'";
+        }
+        let mut shapes = if shapes.len() > MOST_SHAPES {
+            vec![mixed(&shapes)]
+        } else {
+            shapes
+        };
+        for Timed { kernel, .. } in &mut shapes {
+            (kernel.name, kernel.parameters) = (names::shortened(&name), parameters.clone());
+        }
+        by_name.entry(name).or_default().extend(shapes);
+    }
+    let longest_first = |it: &Timed| std::cmp::Reverse(it.time.total_s.to_bits());
+    by_name
+        .values_mut()
+        .for_each(|all| all.sort_by_key(longest_first));
+    by_name.sort_by_cached_key(|_, all| longest_first(&all[0]));
+    by_name
+        .into_iter()
+        .map(|(name, all)| Namesakes { name, all })
+        .collect()
+}
+
+/// Merges a kernel's launch shapes into one entry whose call time is the mean over the shapes. Each
+/// shape has equal weight, so that more calls of a small one cannot look like a speed-up.
+fn mixed(shapes: &[Timed]) -> Timed {
+    let sum = |field: fn(&KernelTime) -> f64| shapes.iter().map(|it| field(&it.time)).sum::<f64>();
+    let distinct = BTreeSet::from_iter(shapes.iter().map(|it| &it.kernel.shape));
+    let shape = Shape::Mix {
+        shapes: distinct.len(),
+        digest: format!("{:.8}", text::digest(format!("{distinct:?}"))),
+    };
+    Timed {
+        kernel: Kernel {
+            shape,
+            ..shapes[0].kernel.clone()
+        },
+        time: KernelTime {
+            calls: sum(|it| it.calls as f64) as u64,
+            seconds: sum(|it| it.seconds) / shapes.len() as f64,
+            total_s: sum(|it| it.total_s),
+            ..KernelTime::default()
+        },
+        trend: 0.0,
+    }
+}
+
+impl Namesakes {
+    /// Returns keys by which `kernel` can be paired with another side's row that is named
+    /// differently. One key is its exact parameters and shape. The others match if all of the
+    /// group's shapes kept their total thread counts, or their block counts, and this one has the
+    /// same count.
+    fn aliases(&self, kernel: &Kernel) -> Vec<String> {
+        type Size = fn(&Shape) -> Option<[u64; 3]>;
+        let sizes: [Size; 2] = [|shape| Some([shape.items()?, 0, 0]), Shape::blocks];
+        let among_all = sizes.into_iter().filter_map(|size| {
+            let all: BTreeSet<_> = self
+                .all
+                .iter()
+                .map(|it| size(&it.kernel.shape))
+                .collect::<Option<_>>()?;
+            (all.len() == self.all.len()).then(|| format!("{:?} of {all:?}", size(&kernel.shape)))
+        });
+        let is_unique = self
+            .all
+            .iter()
+            .filter(|it| {
+                (&it.kernel.parameters, &it.kernel.shape) == (&kernel.parameters, &kernel.shape)
+            })
+            .count()
+            == 1;
+        let exact = is_unique.then(|| format!("{} {:?}", kernel.parameters, kernel.shape));
+        exact
+            .into_iter()
+            .chain(among_all)
+            .map(|alias| format!("{} {alias}", kernel.name))
+            .collect()
+    }
+}
+
+/// Returns a sample for each kernel and shape that `rule` selects. `is_first` says whether `rule`
+/// is the recipe's first metric.
+pub fn readings(rule: &MetricRule, is_first: bool, kernels: &[Namesakes]) -> Vec<Reading> {
+    let selected = || kernels.iter().filter(|it| rule.takes_kernel(&it.name));
+    let total_s: f64 = selected()
+        .flat_map(|it| &it.all)
+        .map(|it| it.time.total_s)
+        .sum();
+    let mut samples = Vec::new();
+    for group in selected() {
+        let all = Vec::from_iter(group.all.iter().map(|it| &it.kernel));
+        for Timed {
+            kernel,
+            time,
+            trend,
+        } in &group.all
+        {
+            let row = match (kernel.name_among(&all), &kernel.shape) {
+                // The digest is part of the name, because only the same mix of shapes can be
+                // compared.
+                (name, Shape::Mix { shapes, digest }) => {
+                    format!("{name} [{shapes} shapes #{digest}]")
+                }
+                (name, _) => name,
+            };
+            let sample = Reading {
+                name: rule.name_of_row(&row),
+                aliases: group
+                    .aliases(kernel)
+                    .iter()
+                    .map(|alias| rule.name_of_row(alias))
+                    .collect(),
+                unit: "s".to_owned(),
+                better: Some(Better::Lower),
+                clock: Clock::Ours,
+                primary: is_first
+                    && (samples.is_empty() || time.total_s >= PRIMARY_SHARE * total_s),
+                sample: Sample {
+                    value: time.seconds,
+                    trend: *trend,
+                    hidden: (time.mean_s() / time.seconds - 1.0).max(-0.999),
+                    ..Sample::default()
+                },
+                ..Reading::default()
+            };
+            samples.extend(rule.takes_row(&row).then_some(sample));
+        }
+    }
+    samples
+}

@@ -1,0 +1,159 @@
+//! Assigns a metric id, a unit and a direction (higher or lower is better) to each name that
+//! launches print. Later launches are converted to the same unit, or rejected, so that all samples
+//! of a metric can be compared.
+
+use super::fault::Fault;
+use super::figures::Reading;
+use super::redactor::Redactor;
+use bench_core::model::{Better, MAX_METRICS, Metric, MetricId, PerMetric, Sample, units};
+use std::collections::{HashMap, HashSet};
+
+/// The metrics seen so far in a run. It maps the names that programs print to metric ids.
+#[derive(Default)]
+pub struct MetricTable {
+    metrics: PerMetric<Metric>,
+    /// For each metric, the name to put in its benchmark harness's filter, if the harness can run a
+    /// subset of its rows.
+    pub selectors: PerMetric<Option<String>>,
+    by_printed_name: HashMap<String, MetricId>,
+    by_alias: HashMap<String, MetricId>,
+    /// The redacted names already in use, which must stay distinct.
+    shown_names: HashSet<String>,
+    /// Whether the warning about guessing that higher is better has been logged. It is logged once.
+    has_admitted_a_guess: bool,
+}
+
+impl MetricTable {
+    pub fn all(&self) -> &PerMetric<Metric> {
+        &self.metrics
+    }
+
+    /// Returns the sample with its metric's id, converted to that metric's unit. The metric is
+    /// added to the table if it is new.
+    pub fn sample(&mut self, named: &Reading, redactor: &Redactor) -> Result<Sample, Fault> {
+        let by_alias = || {
+            named
+                .aliases
+                .iter()
+                .find_map(|alias| self.by_alias.get(alias))
+        };
+        let id = match self.by_printed_name.get(&named.name).or_else(by_alias) {
+            Some(id) => *id,
+            None => self.add(named, redactor)?,
+        };
+        let metric = &mut self.metrics[id];
+        let error = |message| redactor.fault(Fault::failed(message).quoting(&named.line));
+        let mut sample = Sample {
+            metric: id,
+            ..named.sample
+        };
+        let is_reciprocal = metric.unit != named.unit;
+        if is_reciprocal {
+            if units::reciprocal(&metric.unit).as_ref() != Some(&named.unit) {
+                return Err(error(format!(
+                    "gives `{}` in `{}`, which cannot be compared with the `{}` of earlier launches",
+                    metric.name, named.unit, metric.unit
+                )));
+            }
+            sample.value = 1.0 / sample.value;
+            sample.trend = -sample.trend;
+            sample.hidden = (1.0 / (1.0 + sample.hidden) - 1.0).max(-0.999);
+        }
+        let is_a_true_zero = sample.value == 0.0 && named.may_be_zero;
+        if !(is_a_true_zero || (sample.value.is_normal() && sample.value > 0.0)) {
+            return Err(error(format!(
+                "gives no usable figure for `{}`",
+                metric.name
+            )));
+        }
+        // The recipe's `better` was written for either the unit or its reciprocal. There is no
+        // telling which, so the unit's default direction is used.
+        if is_reciprocal || named.flipped {
+            metric.better = Better::usual_for(&metric.unit);
+        }
+        sample.step = three_digits(sample.step);
+        sample.trend = three_digits(sample.trend);
+        sample.hidden = three_digits(sample.hidden);
+        Ok(sample)
+    }
+
+    fn add(&mut self, named: &Reading, redactor: &Redactor) -> Result<MetricId, Fault> {
+        if self.metrics.len() == MAX_METRICS {
+            return Err(Fault::failed(format!(
+                "gives more than the limit of {MAX_METRICS} metrics; choose fewer with `rows`"
+            )));
+        }
+        let known = match named.better {
+            // More seconds per item are never better: such a recipe was written while the program
+            // printed items per second.
+            Some(better) if !named.unit.starts_with("s/") => Some(better),
+            _ => Better::implied_by(&named.unit),
+        };
+        let name = self.unused_name(redactor.name(&named.name));
+        if known.is_none() && !std::mem::replace(&mut self.has_admitted_a_guess, true) {
+            tracing::warn!(
+                "more of `{name}` is taken to be better, since its unit does not say; give its metric better = \"higher\" or \"lower\""
+            );
+        }
+        let id = self.metrics.push_and_get_key(Metric {
+            name,
+            unit: named.unit.clone(),
+            better: known.unwrap_or(Better::Higher),
+            clock: named.clock,
+            primary: named.primary,
+        });
+        self.selectors.push(named.selector.clone());
+        self.by_printed_name.insert(named.name.clone(), id);
+        self.by_alias
+            .extend(named.aliases.iter().map(|alias| (alias.clone(), id)));
+        Ok(id)
+    }
+
+    /// Makes a name unique by appending `#2`, `#3` and so on. Two different names may look the same
+    /// once they are redacted or shortened.
+    fn unused_name(&mut self, shown: String) -> String {
+        let mut name = shown.clone();
+        let mut number = 1;
+        while !self.shown_names.insert(name.clone()) {
+            number += 1;
+            name = format!("{shown}#{number}");
+        }
+        name
+    }
+}
+
+/// Rounds to three significant digits, which keeps a run's record small enough to print in a log.
+fn three_digits(value: f64) -> f64 {
+    if value == 0.0 {
+        return 0.0;
+    }
+    format!("{value:.2e}").parse().unwrap_or(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use bench_core::model::Vars;
+
+    #[test]
+    fn rows_that_differ_only_in_what_is_hidden_stay_apart() {
+        let toml = "run = 'x'\nredact = ['pk_\\w+']\n[[metric]]\nkind = 'wall'";
+        let recipe = crate::recipe::parse(toml, "", &Default::default()).unwrap();
+        let redactor = Redactor::new(&recipe, &Vars::default());
+        let mut table = MetricTable::default();
+        let names = ["sign/pk_1", "sign/pk_2", "sign/pk_1"].map(|name| {
+            let sample = Sample {
+                value: 1.0,
+                ..Sample::default()
+            };
+            let named = Reading {
+                name: name.into(),
+                sample,
+                ..Reading::default()
+            };
+            let id = table.sample(&named, &redactor).unwrap().metric;
+            table.all()[id].name.clone()
+        });
+        assert_eq!(names, ["sign/[hidden]", "sign/[hidden]#2", "sign/[hidden]"]);
+    }
+}

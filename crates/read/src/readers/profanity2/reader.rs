@@ -1,0 +1,202 @@
+//! Reads one launch of profanity2. Depending on the mode, its speed is the one that it prints, its
+//! rounds of work timed by bench's clock, or an estimate from the matching addresses that it finds.
+//! The last two do not depend on the program's own timer, which may differ between revisions.
+
+use super::matches::MatchChecker;
+use super::options::{Mask, Mode, Options};
+use crate::readers::fault::Fault;
+use crate::readers::figures::Figures;
+use crate::readers::patterns::PatternReader;
+use crate::readers::reader::{Reader, Setup};
+use crate::readers::series::{Counter, Trace};
+use crate::readers::window::Window;
+use bench_core::model::{Clock, Purpose, Sample};
+use bench_core::text;
+use std::time::Duration;
+
+const FEWEST_MATCHES: f64 = 10.0;
+/// The number of matches that an error message advises aiming for. Counting this many gives a
+/// precision of about 3%.
+const ENOUGH_MATCHES: f64 = 1000.0;
+/// A launch fails once this many status lines show one GPU at 0 while another is working.
+const LINES_WITH_A_DEAD_DEVICE: u32 = 3;
+
+/// Reads the output of one launch of profanity2, a vanity address search, and measures its speed in
+/// keys per second.
+pub struct StatusReader<'r> {
+    /// Reads the speed that the program itself prints.
+    counter: PatternReader<'r>,
+    options: Options,
+    /// Whether this launch is measured, as opposed to a priming or traced launch.
+    counting: bool,
+    /// Verifies the matching addresses. It is present only in exact mode.
+    checker: Option<MatchChecker>,
+    /// The number of keys tried inside the window, inferred from the number of status lines.
+    keys_done: f64,
+    keys: Counter,
+    matches: Counter,
+    lines_with_a_dead_device: u32,
+    saw_mode: bool,
+    saw_device: bool,
+}
+
+impl<'r> StatusReader<'r> {
+    pub fn new(setup: Setup<'r>, options: Options) -> StatusReader<'r> {
+        let is_exact = options.mode == Mode::Exact;
+        StatusReader {
+            counter: PatternReader::new(setup),
+            counting: setup.purpose == Purpose::Measure,
+            checker: is_exact.then(|| MatchChecker::new(options.mask.clone(), options.key)),
+            options,
+            keys_done: 0.0,
+            keys: Counter::default(),
+            matches: Counter::default(),
+            lines_with_a_dead_device: 0,
+            saw_mode: false,
+            saw_device: false,
+        }
+    }
+
+    /// Handles a status line, such as `Total: 1.294 GH/s - GPU0: 1.294 GH/s`. It checks that no GPU
+    /// has stopped, and updates the counts of keys and matches.
+    fn status(&mut self, at: Duration, line: &str) -> Result<(), Fault> {
+        let mut devices = 0;
+        let mut dead = None;
+        let mut alive = false;
+        let mut words = line.split_ascii_whitespace();
+        while let Some(device) = words.find(|word| word.starts_with("GPU")) {
+            devices += 1;
+            let speed = words.next().unwrap_or_default();
+            if speed.bytes().any(|digit| (b'1'..=b'9').contains(&digit)) {
+                alive = true;
+            } else {
+                dead = Some(device.trim_end_matches(':'));
+            }
+        }
+        if alive && let Some(device) = dead {
+            self.lines_with_a_dead_device += 1;
+            if self.lines_with_a_dead_device >= LINES_WITH_A_DEAD_DEVICE && self.counting {
+                return Err(Fault::failed(format!(
+                    "{device} dropped to 0 while the other devices went on"
+                ))
+                .quoting(line));
+            }
+        }
+        self.keys_done += f64::from(devices.max(1) + 1) * self.options.keys_per_round;
+        self.keys.push(at, self.keys_done);
+        // A round's matches are printed before its status line, so the matches between two status
+        // lines come from a whole number of the program's rounds.
+        if let Some(checker) = &self.checker {
+            self.matches
+                .push(at, (checker.printed + checker.overflow) as f64);
+        }
+        Ok(())
+    }
+}
+
+impl Reader for StatusReader<'_> {
+    fn line(&mut self, at: Duration, line: &str, window: &mut Window) -> Result<(), Fault> {
+        let start = line.trim_ascii_start();
+        if start.starts_with("Total:") {
+            let is_status = self.counter.take_line(at, line, window)?;
+            return if is_status && window.contains(at) {
+                self.status(at, line)
+            } else {
+                Ok(())
+            };
+        }
+        self.saw_mode |= start.starts_with("Mode:");
+        self.saw_device |= start.starts_with("GPU");
+        self.checker
+            .as_mut()
+            .map_or(Ok(()), |checker| checker.line(line))
+    }
+
+    fn traces(&self) -> Option<Vec<Trace>> {
+        self.counter.traces()
+    }
+
+    fn explain_exit(&self) -> Option<String> {
+        let cause = match (self.saw_mode, self.saw_device, self.options.mode) {
+            _ if self.counter.traces().is_some() => return None,
+            (false, _, Mode::Exact) => {
+                "it did not take its arguments. A revision from before July 2026 has no --exact; use --mode leading or --mode rounds"
+            }
+            (true, false, _) => "it found no OpenCL device of type GPU",
+            _ => return None,
+        };
+        Some(cause.to_owned())
+    }
+
+    fn finish(self: Box<Self>, window: &Window, wall: Duration) -> Result<Figures, Fault> {
+        let mut values = Box::new(self.counter).finish(window, wall)?;
+        values.tallies = self.checker.map(MatchChecker::finish).transpose()?;
+        let primary = &mut values.readings[0];
+        let by_rounds = self.keys.growth().map(|(keys, seconds)| keys / seconds);
+        let too_short =
+            || Fault::failed("the window held too few status lines to time; raise --seconds");
+        let mode = self.options.mode;
+        primary.clock = if mode == Mode::Leading {
+            Clock::Program
+        } else {
+            Clock::Ours
+        };
+        values.printed_speed = Some(primary.sample.value);
+        primary.sample = match mode {
+            _ if !self.counting => primary.sample,
+            Mode::Leading => Sample {
+                by_our_clock: by_rounds,
+                ..primary.sample
+            },
+            Mode::Rounds => Sample {
+                value: by_rounds.ok_or_else(too_short)?,
+                trend: primary.sample.trend,
+                ..Sample::default()
+            },
+            Mode::Exact => {
+                let (count, seconds) = self.matches.growth().ok_or_else(too_short)?;
+                if count < FEWEST_MATCHES {
+                    return Err(too_few_matches(
+                        &self.options.mask,
+                        count,
+                        seconds,
+                        primary.sample.value,
+                    ));
+                }
+                let value = count / seconds * self.options.mask.keys_per_match();
+                Sample {
+                    value,
+                    events: Some(count as u64),
+                    trend: primary.sample.trend,
+                    ..Sample::default()
+                }
+            }
+        };
+        Ok(values)
+    }
+}
+
+fn too_few_matches(mask: &Mask, count: f64, seconds: f64, speed: f64) -> Fault {
+    let expected = speed * seconds / mask.keys_per_match();
+    let found = format!(
+        "too few matches: {count} in {} with the mask {}",
+        text::seconds(seconds),
+        mask.text
+    );
+    if expected > 10.0 * FEWEST_MATCHES {
+        return Fault::wrong(format!(
+            "{found}, where its own speed promises {expected:.0}; no mask or window will mend that kernel"
+        ));
+    }
+    let shorter = Mask::giving(ENOUGH_MATCHES / seconds, speed);
+    let seconds_with = |mask: &Mask| {
+        (ENOUGH_MATCHES * mask.keys_per_match() / speed)
+            .max(seconds)
+            .ceil()
+    };
+    let (with_shorter, with_this) = (seconds_with(&shorter), seconds_with(mask));
+    Fault::failed(format!(
+        "{found}; use --mask {} --seconds {with_shorter}, or this mask with --seconds {with_this}",
+        shorter.text
+    ))
+}

@@ -1,0 +1,128 @@
+//! Removes secrets from what a measured program printed, before it is shown or stored. It also
+//! makes the text printable and limits its length. Names are redacted more cautiously than other
+//! text, because they must still tell rows apart.
+
+use super::fault::Fault;
+use crate::recipe::{Pattern, Recipe};
+use bench_core::model::secret::{self, HIDDEN};
+use bench_core::model::{RowNotRun, Secret, Vars};
+use bench_core::text;
+use std::sync::LazyLock;
+
+const LONGEST: usize = 300;
+/// The shortest secret that is hidden inside a name. A shorter value, such as `none`, is not a real
+/// key, and would match parts of ordinary names.
+const SHORTEST_IN_A_NAME: usize = 6;
+
+/// The values of environment variables whose names suggest a secret. A measured program inherits
+/// bench's environment, including what `--env` set, and might print them.
+static INHERITED: LazyLock<Vec<Secret>> = LazyLock::new(|| {
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let secrets = variables.filter(|(name, value)| {
+        value.len() >= SHORTEST_IN_A_NAME && secret::suggests_a_secret(name)
+    });
+    secrets.map(|(_, value)| Secret::new(value)).collect()
+});
+
+/// Hides secrets in a measured program's output, and shortens it for display.
+#[derive(Clone)]
+pub struct Redactor<'r> {
+    /// The recipe's `redact` patterns.
+    patterns: &'r [Pattern],
+    /// The secrets that bench passed to the program, which it might print back.
+    given: Vec<Secret>,
+}
+
+impl<'r> Redactor<'r> {
+    pub fn new(recipe: &'r Recipe, vars: &Vars) -> Redactor<'r> {
+        Redactor {
+            patterns: &recipe.checks.redact,
+            given: [vars.secrets(), INHERITED.clone()].concat(),
+        }
+    }
+
+    /// Hides matches of the recipe's `redact` patterns, and known secrets of at least `min_length`
+    /// bytes. Text that merely looks like a secret is left alone.
+    fn hide_known(&self, text: &str, min_length: usize) -> String {
+        let mut text = text.to_owned();
+        for pattern in self.patterns {
+            text = pattern.replace_all(&text, HIDDEN).into_owned();
+        }
+        for secret in self
+            .given
+            .iter()
+            .filter(|secret| secret.expose().len() >= min_length)
+        {
+            text = secret.hide_in(&text);
+        }
+        text
+    }
+
+    /// Redacts a row's name, hiding only known secrets and passwords in URLs.
+    pub fn name(&self, name: &str) -> String {
+        let name = self.hide_known(name, SHORTEST_IN_A_NAME);
+        text::shorten(
+            &text::printable(secret::hide_passwords(&name).trim_end()),
+            LONGEST,
+        )
+    }
+
+    /// Redacts a line of output, hiding also whatever looks like a secret, such as `API_KEY=…`.
+    pub fn line(&self, line: &str) -> String {
+        self.name(&secret::redact(&self.hide_known(line, 1)))
+    }
+
+    pub fn row(&self, row: &RowNotRun) -> RowNotRun {
+        RowNotRun {
+            name: self.name(&row.name),
+            how: row.how,
+            reason: self.line(&row.reason),
+        }
+    }
+
+    pub fn fault(&self, error: Fault) -> Fault {
+        let lines = error.message.lines();
+        let message: Vec<String> = lines
+            .map(|line| self.name(&secret::redact_sure(line)))
+            .collect();
+        Fault {
+            kind: error.kind,
+            message: message.join("\n"),
+            quoted: error.quoted.iter().map(|line| self.line(line)).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_loses_only_what_is_known_to_be_secret() {
+        let toml = "run = 'x'\nredact = ['pk_\\w+']\n[[metric]]\nkind = 'wall'";
+        let recipe = crate::recipe::parse(toml, "", &Default::default()).unwrap();
+        let redactor = Redactor::new(
+            &recipe,
+            &Vars::typed([
+                ("token", "hunter2"),
+                ("token_count", "16"),
+                ("hf-token", "none"),
+            ]),
+        );
+        assert_eq!(
+            redactor.name("decode/token_count=16"),
+            "decode/token_count=16"
+        );
+        assert_eq!(redactor.name("nonempty"), "nonempty");
+        assert_eq!(
+            redactor.name("https://me:pw@db/x"),
+            "https://me:[hidden]@db/x"
+        );
+        assert_eq!(redactor.name("pk_1 hunter2"), "[hidden] [hidden]");
+        assert_eq!(
+            redactor.line("pk_1 hunter2 API_KEY=x"),
+            "[hidden] [hidden] API_KEY=[hidden]"
+        );
+    }
+}

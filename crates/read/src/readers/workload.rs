@@ -1,0 +1,87 @@
+//! Lists the program-specific readers, and pairs a parsed recipe with the reader that it selects.
+//! The recipe parser does not depend on the readers, so their names are passed to it from here.
+
+use super::harness::{self, HARNESSES};
+use super::patterns::Patterns;
+use super::profanity2::Profanity2;
+use super::reader::ReaderKind;
+use crate::recipe::template::Filler;
+use crate::recipe::{self, MetricKind, Recipe};
+use anyhow::Result;
+use bench_core::model::{CellId, Description, Manifest, Plan, SideId, UserText, Vars};
+use bench_core::text;
+
+/// The readers that a recipe's `workload` key may name.
+const READERS: &[&dyn ReaderKind] = &[&Profanity2];
+
+/// Returns the program-specific reader kind with this name. Otherwise it returns the default one,
+/// which relies on the recipe's metrics alone.
+fn kind_named(name: Option<&str>) -> &'static dyn ReaderKind {
+    let known = READERS.iter().find(|kind| Some(kind.name()) == name);
+    known.copied().unwrap_or(&Patterns)
+}
+
+/// A parsed recipe, together with the kind of reader that parses its program's output.
+#[derive(Clone)]
+pub struct Workload {
+    pub recipe: Recipe,
+    pub kind: &'static dyn ReaderKind,
+}
+
+impl Workload {
+    /// Parses the text of a recipe. Errors name `origin`, such as the file's path, and the line.
+    pub fn parse(toml: &str, origin: &str) -> Result<Workload> {
+        let known = recipe::Known {
+            readers: READERS.iter().map(|kind| kind.name()).collect(),
+            formats: HARNESSES.iter().map(|harness| harness.name).collect(),
+        };
+        let recipe = recipe::parse(toml, origin, &known)?;
+        Ok(Workload {
+            kind: kind_named(recipe.reader.as_deref()),
+            recipe,
+        })
+    }
+
+    /// Returns the environment variable, as name and value, that makes the first metric's benchmark
+    /// harness run only `rows`. Returns `None` if there is no such filter, or `rows` is empty.
+    pub fn filter_for(&self, rows: &[String]) -> Option<(&'static str, String)> {
+        let MetricKind::Harness(source) = &self.recipe.metrics[0].kind else {
+            return None;
+        };
+        let filter = harness::named(&source.format).filter?;
+        (!rows.is_empty()).then(|| filter(rows))
+    }
+
+    /// Returns the validated value of every recipe variable: those `given`, the defaults, and those
+    /// that the reader derives from them.
+    pub fn values(&self, given: &Vars) -> Result<Vars> {
+        let mut vars = self.recipe.vars.values(given)?;
+        self.kind.complete(&mut vars)?;
+        Ok(vars)
+    }
+
+    /// Describes the arguments and settings of the baseline's first launch, with secrets hidden.
+    pub fn describe(&self, plan: &Plan, manifest: &Manifest) -> Result<Description> {
+        let given = manifest.given(
+            &plan.spec.vars,
+            SideId::A,
+            &plan.cells[CellId::FIRST].vars(),
+        );
+        let values = self.values(&given)?;
+        let mut description = self.kind.describe(&values).unwrap_or_else(|| {
+            let template = self.recipe.run_command(SideId::A, &plan.sides[SideId::A]);
+            let command =
+                text::shell_words(Filler::showing(&self.recipe.vars, &values).command(template));
+            Description {
+                arguments: UserText::new(&command).to_string(),
+                lines: Vec::new(),
+            }
+        });
+        if !plan.spec.schedule.is_fixed() {
+            for (name, _) in self.kind.tune(&values, &given, 1.0, 1.0).vars.iter() {
+                description.arguments += &format!(" (its {name} is then chosen from the speed)");
+            }
+        }
+        Ok(description)
+    }
+}

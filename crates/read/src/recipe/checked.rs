@@ -1,0 +1,189 @@
+//! Defines the validated `Recipe` that the rest of bench works with. Its settings are grouped by
+//! the step that needs them: building, running, checking the output and reading the metrics.
+
+use super::agreement::Agreement;
+use super::metric::{MetricKind, MetricRule};
+use super::pattern::Pattern;
+use super::vars::Variables;
+use super::written::{Ends, Gpu, Image, SideCommands};
+use bench_core::model::{Order, PerSide, Side, SideId};
+use indexmap::IndexMap;
+
+/// A validated `bench.toml`: how to build a program, run it, check its output and read its speed.
+#[derive(Debug, Clone)]
+pub struct Recipe {
+    pub name: Option<String>,
+    /// The name of a built-in output reader for this particular program (the `workload` key).
+    /// Without one, the output is read by the rules in `metrics` alone.
+    pub reader: Option<String>,
+    /// The files by which a built-in recipe recognises a source tree as its program's.
+    pub detect: Vec<String>,
+    pub vars: Variables,
+    pub build: Build,
+    pub run: Run,
+    pub checks: Checks,
+    /// The metrics to measure. There is at least one, and the first is the primary metric.
+    pub metrics: Vec<MetricRule>,
+    pub image: Image,
+    /// The recipe as JSON, for saving in a record. Unset keys are left out and secrets are hidden.
+    pub as_written: serde_json::Value,
+    /// The `[side.KEY]` tables, which override commands for one side. The key is the side's letter
+    /// or its revision.
+    pub(super) sides: IndexMap<String, SideCommands>,
+}
+
+/// The part of a recipe that says how to build the program.
+#[derive(Debug, Clone)]
+pub struct Build {
+    pub command: Option<String>,
+    /// The folder to build in, relative to the source tree's root. It is empty for the root itself.
+    pub folder: String,
+    /// If the default build command does not make the program, this tells the user what their
+    /// `--build` command must do.
+    pub needed: Option<String>,
+    /// Files or folders that are copied over every side's source tree before it is built.
+    pub overlay: Vec<String>,
+    /// Files or folders from outside git, which are stored once and linked into every side.
+    pub inputs: Vec<String>,
+    /// Globs for the source files that hold the program's timing code. If these differ between
+    /// sides, the program's own timings cannot be compared.
+    pub timer_files: Vec<String>,
+}
+
+/// The part of a recipe that says how to launch the program.
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub command: String,
+    /// A command that checks the program's correctness. It must succeed before any timing.
+    pub verify: Option<String>,
+    pub folder: RunFolder,
+    pub env: IndexMap<String, String>,
+    /// Whether to give the program a terminal, for programs that otherwise never flush their
+    /// output.
+    pub terminal: bool,
+    pub ends: Ends,
+    /// The exit codes that count as success.
+    pub exit_codes: Vec<i32>,
+    pub gpu: Option<Gpu>,
+    pub pinning: Pinning,
+    /// The order of the sides in each round, unless `--order` overrides it.
+    pub order: Option<Order>,
+    /// Whether launches are started together, each paused at its first GPU call until its turn.
+    pub is_staged: bool,
+    /// Whether sides with cold caches may make their first launches at the same time.
+    pub starts_side_by_side: bool,
+    /// Whether a `run` command or an environment variable uses the built-in `{seed}` placeholder.
+    pub takes_a_seed: bool,
+}
+
+/// The working directory in which the benchmarked program is launched.
+#[derive(Debug, Clone)]
+pub enum RunFolder {
+    /// A path relative to the source tree's root. It is empty for the root itself.
+    Inside(String),
+    /// The shallowest folder of the source tree that contains the program (`run_dir = "**"`).
+    OfTheProgram,
+}
+
+/// A recipe's settings for pinning every launch to the same CPUs, which reduces noise.
+#[derive(Debug, Clone, Copy)]
+pub struct Pinning {
+    /// Whether to pin when the command line does not say.
+    pub by_default: bool,
+    pub cpus_per_gpu: usize,
+}
+
+/// A recipe's checks on the program's output, other than its metrics. Each pattern is matched
+/// against every line.
+#[derive(Debug, Clone)]
+pub struct Checks {
+    /// Patterns that must each appear in every launch.
+    pub require: Vec<Pattern>,
+    /// Patterns that must not appear.
+    pub forbid: Vec<Pattern>,
+    /// Patterns whose captures must be the same on all sides.
+    pub agree: Vec<Agreement>,
+    /// Patterns by which the program says that it does not support its settings.
+    pub unsupported: Vec<Pattern>,
+    /// Patterns that cause a warning if only some sides print them.
+    pub warn_if_uneven: Vec<Pattern>,
+    /// Patterns that match secrets, which are hidden wherever the output is quoted.
+    pub redact: Vec<Pattern>,
+    /// Captures the name of the device that the program uses, which must be the same on all sides.
+    pub device: Option<Pattern>,
+}
+
+impl Recipe {
+    pub fn runs_until_stopped(&self) -> bool {
+        matches!(self.run.ends, Ends::Window)
+    }
+
+    /// Returns whether the recipe measures GPU kernel times. Checking the first metric is enough,
+    /// since kernel metrics cannot be mixed with other kinds.
+    pub fn times_kernels(&self) -> bool {
+        matches!(self.metrics[0].kind, MetricKind::Kernel(_))
+    }
+
+    pub fn takes_wall_time(&self) -> bool {
+        self.metrics
+            .iter()
+            .any(|rule| matches!(rule.kind, MetricKind::Wall))
+    }
+
+    pub fn treats_sides_apart(&self) -> bool {
+        !self.sides.is_empty()
+    }
+
+    pub fn names_a_side(&self, revision: &str) -> bool {
+        self.sides.contains_key(revision)
+    }
+
+    /// Returns the keys of the recipe's `[side.KEY]` tables that match none of `sides`.
+    pub fn unused_side_keys(&self, sides: &PerSide<Side>) -> Vec<&String> {
+        let used = Vec::from_iter(
+            sides
+                .iter_enumerated()
+                .flat_map(|(id, side)| keys_for(id, side)),
+        );
+        self.sides
+            .keys()
+            .filter(|key| !used.contains(key))
+            .collect()
+    }
+
+    fn own_commands(&self, id: SideId, side: &Side) -> Option<&SideCommands> {
+        keys_for(id, side)
+            .iter()
+            .find_map(|key| self.sides.get(key))
+    }
+
+    pub fn build_command(&self, id: SideId, side: &Side) -> Option<&str> {
+        let overridden = self
+            .own_commands(id, side)
+            .and_then(|commands| commands.build.as_deref());
+        overridden.or(self.build.command.as_deref())
+    }
+
+    pub fn run_command(&self, id: SideId, side: &Side) -> &str {
+        let overridden = self
+            .own_commands(id, side)
+            .and_then(|commands| commands.run.as_deref());
+        overridden.unwrap_or(&self.run.command)
+    }
+
+    pub fn verify_command(&self, id: SideId, side: &Side) -> Option<&str> {
+        let overridden = self
+            .own_commands(id, side)
+            .and_then(|commands| commands.verify.as_deref());
+        overridden.or(self.run.verify.as_deref())
+    }
+}
+
+/// Returns the keys by which a `[side.KEY]` table can refer to this side, in order of precedence.
+fn keys_for(id: SideId, side: &Side) -> [String; 3] {
+    [
+        side.revision.clone(),
+        id.to_string(),
+        id.to_string().to_lowercase(),
+    ]
+}

@@ -1,0 +1,290 @@
+//! Validates a parsed recipe and compiles it into a `Recipe`. It checks the rules that types alone
+//! cannot express, such as that placeholders name declared variables and that paths stay inside the
+//! source tree.
+
+use super::checked::{Build, Checks, Pinning, Recipe, Run, RunFolder};
+use super::metric::{self, MetricRule};
+use super::problem::{Problem, ensure};
+use super::template;
+use super::vars::{Var, Variables};
+use super::written::{WrittenKind, WrittenRecipe};
+use bench_core::model::{MAX_METRICS, UserText, secret};
+use serde_json::Value;
+use std::path::{Component, Path};
+
+const PINNED_CPUS_PER_GPU: usize = 2;
+/// Shell syntax that is refused in `run` and `verify` commands. No shell runs those, so the program
+/// would receive it as an argument.
+const SHELL_OPERATORS: [&str; 10] = [
+    "|",
+    "&&",
+    "||",
+    ";",
+    ">",
+    ">>",
+    "<",
+    "2>&1",
+    ">/dev/null",
+    "2>/dev/null",
+];
+
+/// The names that a recipe may use: the built-in readers for its `workload` key, and the benchmark
+/// harnesses for a metric's `format` key.
+#[derive(Default)]
+pub struct Known {
+    pub readers: Vec<&'static str>,
+    pub formats: Vec<&'static str>,
+}
+
+pub fn compile(raw: WrittenRecipe, Known { readers, formats }: &Known) -> Result<Recipe, Problem> {
+    check_commands(&raw)?;
+    check_paths(&raw)?;
+    let metrics = metrics(&raw, formats)?;
+    if let Some(name) = &raw.workload {
+        let is_known = readers.contains(&name.as_str());
+        ensure!(
+            is_known,
+            ["workload"],
+            "no workload is called `{name}`; remove this line"
+        );
+    }
+    check_sizes(&raw)?;
+    check_packages(&raw)?;
+    let uses_seed = takes_a_seed(&raw);
+    Ok(Recipe {
+        as_written: for_the_record(serde_json::to_value(&raw).expect("plain data")),
+        name: raw.name,
+        reader: raw.workload,
+        detect: raw.detect,
+        vars: Variables(raw.vars),
+        build: Build {
+            command: raw.build,
+            folder: raw.build_dir.unwrap_or_default(),
+            needed: raw.needs_build,
+            overlay: raw.overlay,
+            inputs: raw.inputs,
+            timer_files: raw.timer_files,
+        },
+        run: Run {
+            command: raw.run,
+            verify: raw.verify,
+            folder: match raw.run_dir.unwrap_or_default() {
+                folder if folder == "**" => RunFolder::OfTheProgram,
+                folder => RunFolder::Inside(folder),
+            },
+            env: raw.env,
+            terminal: raw.terminal,
+            ends: raw.ends,
+            exit_codes: raw.exit_codes,
+            gpu: raw.gpu,
+            order: raw.order,
+            is_staged: raw.staged.unwrap_or(false),
+            starts_side_by_side: raw.side_by_side.unwrap_or(true),
+            takes_a_seed: uses_seed,
+            pinning: Pinning {
+                by_default: raw.pin,
+                cpus_per_gpu: raw
+                    .pin_cpus
+                    .map_or(PINNED_CPUS_PER_GPU, |count| count.get().into()),
+            },
+        },
+        checks: Checks {
+            require: raw.require,
+            forbid: raw.forbid,
+            agree: raw.agree,
+            unsupported: raw.unsupported,
+            warn_if_uneven: raw.warn_if_uneven,
+            redact: raw.redact,
+            device: raw.device,
+        },
+        metrics,
+        image: raw.image,
+        sides: raw.side,
+    })
+}
+
+fn metrics(raw: &WrittenRecipe, formats: &[&str]) -> Result<Vec<MetricRule>, Problem> {
+    ensure!(
+        !raw.metric.is_empty(),
+        [],
+        "the recipe has no [[metric]]; `bench init -- COMMAND` writes one"
+    );
+    ensure!(
+        raw.metric.len() <= MAX_METRICS,
+        ["metric", MAX_METRICS],
+        "more than the limit of {MAX_METRICS} metrics"
+    );
+    let mut rules: Vec<MetricRule> = Vec::new();
+    for (index, metric) in raw.metric.iter().enumerate() {
+        let rule = metric::compile(metric, &raw.ends, raw.decimal, formats)
+            .map_err(|problem| problem.under(["metric", &index.to_string()]))?;
+        let times_kernels = [metric, &raw.metric[0]].map(|it| it.kind == WrittenKind::Kernel);
+        ensure!(
+            times_kernels[0] == times_kernels[1] && !(times_kernels[0] && raw.workload.is_some()),
+            ["metric", index],
+            "tracing slows a program, so kind = \"kernel\" goes with no other kind and no `workload`; \
+             keep the program's own figure, and pass --kernels"
+        );
+        let title = rule.title();
+        ensure!(
+            rules.iter().all(|earlier| earlier.title() != title),
+            ["metric", index],
+            "two metrics are called `{title}`; give each its own `name`"
+        );
+        rules.push(rule);
+    }
+    Ok(rules)
+}
+
+/// Returns whether a `run` command or an `[env]` value uses the built-in `{seed}` placeholder. A
+/// recipe variable called `seed` overrides the built-in one.
+fn takes_a_seed(raw: &WrittenRecipe) -> bool {
+    let side_commands = raw.side.values().flat_map(|commands| &commands.run);
+    let texts = [&raw.run]
+        .into_iter()
+        .chain(side_commands)
+        .chain(raw.env.values());
+    !raw.vars.contains_key(template::SEED)
+        && texts
+            .flat_map(|text| template::names(text))
+            .any(|name| name == template::SEED)
+}
+
+fn check_commands(raw: &WrittenRecipe) -> Result<(), Problem> {
+    let mut commands = vec![
+        (vec!["run"], Some(&raw.run)),
+        (vec!["verify"], raw.verify.as_ref()),
+    ];
+    for (side, overrides) in &raw.side {
+        commands.push((vec!["side", side, "run"], overrides.run.as_ref()));
+        commands.push((vec!["side", side, "verify"], overrides.verify.as_ref()));
+    }
+    for (keys, command) in commands {
+        if let Some(command) = command {
+            check_command(raw, command).map_err(|problem| problem.under(keys))?;
+        }
+    }
+    for (name, value) in &raw.env {
+        let is_a_name = !name.is_empty() && !name.contains(['=', '\0']);
+        ensure!(is_a_name, ["env", name], "`{name}` cannot name a variable");
+        check_placeholders(raw, value).map_err(|problem| problem.under(["env", name]))?;
+    }
+    Ok(())
+}
+
+fn check_command(raw: &WrittenRecipe, command: &str) -> Result<(), Problem> {
+    let words = shlex::split(command).unwrap_or_default();
+    ensure!(
+        !words.is_empty(),
+        [],
+        "the command is empty, or has a quote that is never closed"
+    );
+    for operator in SHELL_OPERATORS {
+        let is_a_word = words.iter().any(|word| word == operator);
+        let is_unquoted = command.split_whitespace().any(|word| word == operator);
+        ensure!(
+            !(is_a_word && is_unquoted),
+            [],
+            "no shell runs this command, so `{operator}` would be an argument; write sh -c '…'"
+        );
+    }
+    check_placeholders(raw, command)
+}
+
+fn check_placeholders(raw: &WrittenRecipe, text: &str) -> Result<(), Problem> {
+    for name in template::names(text) {
+        ensure!(
+            raw.vars.contains_key(name) || name == template::SEED,
+            [],
+            "`{name}` is not under [vars]; add it, or write {{{{{name}}}}} for the braces themselves"
+        );
+    }
+    Ok(())
+}
+
+fn check_paths(raw: &WrittenRecipe) -> Result<(), Problem> {
+    let result_files: Vec<String> = raw.metric.iter().filter_map(|it| it.file.clone()).collect();
+    let lists: [(&str, &[String]); 6] = [
+        ("overlay", &raw.overlay),
+        ("inputs", &raw.inputs),
+        ("build_dir", raw.build_dir.as_slice()),
+        ("run_dir", raw.run_dir.as_slice()),
+        ("image", &raw.image.files),
+        ("metric", &result_files),
+    ];
+    for (key, paths) in lists {
+        for path in paths {
+            ensure!(
+                stays_inside(path),
+                [key],
+                "`{path}` must be a path inside the tree, without `..` or a leading `/`"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Returns whether the path is non-empty, relative and free of `..`.
+pub fn stays_inside(path: &str) -> bool {
+    let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    !path.is_empty() && Path::new(path).components().all(is_plain)
+}
+
+fn check_sizes(raw: &WrittenRecipe) -> Result<(), Problem> {
+    for (name, var) in &raw.vars {
+        if let Var::Size { size } = var {
+            ensure!(
+                var.words(size).is_ok(),
+                ["vars", name],
+                "`{size}` is not a size such as 4096 or 4M"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn check_packages(raw: &WrittenRecipe) -> Result<(), Problem> {
+    let image = &raw.image;
+    for (key, packages) in [
+        ("build_packages", &image.build_packages),
+        ("run_packages", &image.run_packages),
+    ] {
+        for package in packages {
+            let starts_well = package.starts_with(|c: char| c.is_ascii_alphanumeric());
+            let is_allowed = |c: char| c.is_ascii_alphanumeric() || "+-.=~:".contains(c);
+            ensure!(
+                starts_well && package.chars().all(is_allowed),
+                ["image", key],
+                "`{package}` is not a package name; list one package per string"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Prepares a recipe's JSON for saving in a record, by hiding secrets and dropping unset keys.
+fn for_the_record(value: Value) -> Value {
+    match value {
+        Value::String(text) => UserText::new(&text).shown().into(),
+        Value::Array(items) => items.into_iter().map(for_the_record).collect(),
+        Value::Object(fields) => {
+            let mut kept = serde_json::Map::new();
+            for (key, field) in fields {
+                if field.is_null() || field.as_array().is_some_and(Vec::is_empty) {
+                    continue;
+                }
+                let is_secret = secret::suggests_a_secret(&key);
+                kept.insert(
+                    key,
+                    if is_secret {
+                        secret::HIDDEN.into()
+                    } else {
+                        for_the_record(field)
+                    },
+                );
+            }
+            kept.into()
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,194 @@
+//! Fills in the `{variable}` placeholders in a recipe's commands and environment. A value is always
+//! treated as plain text, so it can never turn into extra arguments or shell syntax. Only a
+//! variable that is declared as a list expands to several arguments.
+
+use super::vars::Variables;
+use bench_core::model::{UserText, Vars};
+use regex::{Captures, Regex};
+use std::sync::LazyLock;
+
+/// The name of the built-in placeholder for a round's random seed. A recipe variable with this name
+/// overrides it.
+pub const SEED: &str = "seed";
+
+/// Matches a `{name}` placeholder and its two look-alikes: `${name}`, which is left for the shell,
+/// and `{{name}}`, which stands for the literal text `{name}`.
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$\{[\w-]+\}|\{(?P<literal>\{[\w-]+\})\}|\{(?P<name>[A-Za-z_][\w-]*)\}")
+        .expect("valid")
+});
+
+pub fn names(template: &str) -> impl Iterator<Item = &str> {
+    PLACEHOLDER
+        .captures_iter(template)
+        .filter_map(|found| Some(found.name("name")?.as_str()))
+}
+
+/// Escapes anything in the text that looks like a placeholder, so that `TemplateFiller` turns the
+/// result back into the original text.
+pub fn literal(text: &str) -> String {
+    let double = |found: &Captures| {
+        if found.name("name").is_some() {
+            format!("{{{}}}", &found[0])
+        } else {
+            found[0].to_owned()
+        }
+    };
+    PLACEHOLDER.replace_all(text, double).into_owned()
+}
+
+/// Replaces the `{variable}` placeholders in a recipe's commands with the variables' values.
+pub struct Filler<'a> {
+    variables: &'a Variables,
+    values: &'a Vars,
+    /// Gets the text of a value, with its secrets either exposed or hidden.
+    form: fn(&UserText) -> &str,
+    seed: Option<u32>,
+}
+
+impl<'a> Filler<'a> {
+    /// Creates a filler that inserts the real values, secrets included, for starting a process.
+    pub fn exposing(variables: &'a Variables, values: &'a Vars) -> Filler<'a> {
+        Filler {
+            variables,
+            values,
+            form: UserText::expose,
+            seed: None,
+        }
+    }
+
+    /// Creates a filler that hides secrets, for text that is printed or saved.
+    pub fn showing(variables: &'a Variables, values: &'a Vars) -> Filler<'a> {
+        Filler {
+            variables,
+            values,
+            form: UserText::shown,
+            seed: None,
+        }
+    }
+
+    pub fn with_seed(self, seed: u32) -> Filler<'a> {
+        Filler {
+            seed: Some(seed),
+            ..self
+        }
+    }
+
+    /// Returns the words that a placeholder expands to, or `None` if it has no valid value.
+    fn words_of(&self, name: &str) -> Option<Vec<String>> {
+        if name == SEED && !self.variables.0.contains_key(SEED) {
+            return Some(vec![self.seed?.to_string()]);
+        }
+        let value = (self.form)(self.values.get(name)?);
+        self.variables.0.get(name)?.words(value).ok()
+    }
+
+    /// Replaces each placeholder with what `write` returns, given the placeholder's byte offset and
+    /// the words that it expands to.
+    fn replace(&self, template: &str, write: impl Fn(usize, Vec<String>) -> String) -> String {
+        let fill = |found: &Captures| match found
+            .name("name")
+            .and_then(|name| self.words_of(name.as_str()))
+        {
+            Some(words) => write(found.get_match().start(), words),
+            None => found
+                .name("literal")
+                .unwrap_or(found.get_match())
+                .as_str()
+                .to_owned(),
+        };
+        PLACEHOLDER.replace_all(template, fill).into_owned()
+    }
+
+    /// Fills in the placeholders without any quoting.
+    pub fn text(&self, template: &str) -> String {
+        self.replace(template, |_, words| words.join(" "))
+    }
+
+    /// Splits a command into arguments, and only then fills in its placeholders, so that a value
+    /// with spaces stays one argument. A list variable that makes up a whole argument expands to
+    /// one argument for each of its words.
+    pub fn command(&self, template: &str) -> Vec<String> {
+        let fill = |word: String| {
+            let alone = word
+                .strip_prefix('{')
+                .and_then(|word| word.strip_suffix('}'));
+            alone
+                .and_then(|name| self.words_of(name))
+                .unwrap_or_else(|| vec![self.text(&word)])
+        };
+        shlex::split(template)
+            .unwrap_or_default()
+            .into_iter()
+            .flat_map(fill)
+            .collect()
+    }
+
+    /// Fills in a script for `sh`. Each value is escaped to suit its position: unquoted, in single
+    /// quotes or in double quotes.
+    pub fn script(&self, template: &str) -> String {
+        self.replace(template, |at, words| match open_quote(&template[..at]) {
+            None => bench_core::text::shell_words(words),
+            Some('\'') => words.join(" ").replace('\'', r"'\''"),
+            Some(_) => ['\\', '"', '$', '`']
+                .iter()
+                .fold(words.join(" "), |text, c| {
+                    text.replace(*c, &format!("\\{c}"))
+                }),
+        })
+    }
+}
+
+/// Returns the quote character that is still open at the end of a piece of shell script, if any.
+fn open_quote(script: &str) -> Option<char> {
+    let mut open = None;
+    let mut characters = script.chars();
+    while let Some(c) = characters.next() {
+        match (open, c) {
+            (None | Some('"'), '\\') => _ = characters.next(),
+            (None, '\'' | '"') => open = Some(c),
+            (Some(quote), c) if quote == c => open = None,
+            _ => {}
+        }
+    }
+    open
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOSTILE: &str = r#"a b'; "$(echo x)" `y` \ {list}"#;
+
+    fn with_filler(check: impl Fn(Filler)) {
+        let text = "run = 'p'\n[vars]\nx = ''\nlist = ['-a', 'b c']\nn = { size = '4M' }\n[[metric]]\nkind = 'wall'";
+        let recipe = crate::recipe::parse(text, "test", &Default::default()).unwrap();
+        let values = recipe.vars.values(&Vars::typed([("x", HOSTILE)])).unwrap();
+        check(Filler::exposing(&recipe.vars, &values));
+    }
+
+    #[test]
+    fn a_value_is_one_word_and_a_list_is_several() {
+        with_filler(|filler| {
+            assert_eq!(
+                filler.command("p {x} {list} -n={n} {{x}} ${x}"),
+                ["p", HOSTILE, "-a", "b c", "-n=4194304", "{x}", "${x}"]
+            );
+        });
+    }
+
+    #[test]
+    fn the_shell_sees_a_value_as_text_inside_any_quotes() {
+        with_filler(|filler| {
+            let script = filler.script(r#"printf '%s\n' {x} "{x}" '{x}'"#);
+            let output = std::process::Command::new("sh")
+                .args(["-c", &script])
+                .output()
+                .unwrap();
+            assert_eq!(
+                String::from_utf8(output.stdout).unwrap(),
+                format!("{HOSTILE}\n").repeat(3)
+            );
+        });
+    }
+}

@@ -1,0 +1,55 @@
+//! Renders results as JSON for github-action-benchmark, which charts benchmarks over time. The
+//! output suits its `customBiggerIsBetter` and `customSmallerIsBetter` tools.
+
+use crate::series;
+use crate::view::View;
+use bench_core::model::SideId;
+use bench_core::model::units::plain;
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+/// Renders the JSON array of benchmarks. The action takes one direction (bigger or smaller is
+/// better) for the whole file, so the first metric's is used. Metrics of the opposite direction are
+/// given as reciprocals.
+pub fn render(views: &[View]) -> String {
+    let first = views
+        .iter()
+        .find_map(|view| view.measurements.metrics.first());
+    let mut entries = IndexMap::new();
+    for point in series::points(views) {
+        let (series, view, candidate) = (point.series.clone(), point.view, point.side);
+        let is_inverted = first.is_some_and(|first| first.better != point.better);
+        // A count of 0 has no reciprocal.
+        if is_inverted && point.a.min(point.b) == 0.0 {
+            continue;
+        }
+        let charted = |value: f64| if is_inverted { value.recip() } else { value };
+        let unit = match point.unit.split_once('/') {
+            _ if !is_inverted || point.unit.is_empty() => point.unit.to_owned(),
+            Some((above, below)) => format!("{below}/{above}"),
+            None => format!("1/{}", point.unit),
+        };
+        let entry = |side: SideId, value: f64, extra: String| {
+            let name = format!("{series}/{side}");
+            json!({ "name": name, "unit": unit, "value": charted(value), "extra": extra })
+        };
+        let baseline = entry(SideId::A, point.a, view.plan.sides[SideId::A].title());
+        let extra = format!(
+            "{}\n{candidate} vs A: {} ({}), {}",
+            view.plan.sides[candidate].title(),
+            point.percents.delta(),
+            point.percents.interval(),
+            point.verdict
+        );
+        let mut candidate_entry = entry(candidate, point.b, extra);
+        if let Some((low, high)) = point.bounds() {
+            candidate_entry["range"] = json!(format!(
+                "± {}",
+                plain((charted(high) - charted(low)).abs() / 2.0)
+            ));
+        }
+        entries.insert((series.clone(), SideId::A), baseline);
+        entries.insert((series, candidate), candidate_entry);
+    }
+    format!("{:#}\n", Value::from_iter(entries.into_values()))
+}

@@ -1,0 +1,179 @@
+//! Renders the header that is printed before the first launch. It states what is about to be
+//! measured and how, so that the user can spot a mistake early and a log explains itself.
+
+use bench_core::model::Description;
+use bench_core::model::{DEFAULT_MAX_TIME, Manifest, Order, Plan, Schedule, Search, SideId};
+use bench_core::{stats, text, words};
+use std::time::Duration;
+
+pub fn render(
+    plan: &Plan,
+    manifest: &Manifest,
+    description: &Description,
+    until_stopped: bool,
+) -> String {
+    let mut builds: Vec<&str> = plan
+        .sides
+        .iter()
+        .map(|side| side.build.as_deref().unwrap_or("none"))
+        .collect();
+    builds.dedup();
+
+    let mut header = format!("{} benchmark\n", text::printable(&manifest.name));
+    let mut line = |label: &str, text: &str| header += &labelled(label, text);
+    line("repo", &manifest.repository);
+    line("recipe", &manifest.recipe_origin);
+    line("build", &builds.join(" | "));
+    for (id, side) in plan.sides.iter_enumerated() {
+        line(&id.to_string(), &side.title());
+    }
+    line("workload", &description.arguments);
+    line("window", &window(plan, until_stopped));
+    line("order", &order(plan));
+    if plan.is_staged {
+        line(
+            "start",
+            "staged: many at once, each held until its turn at the GPU",
+        );
+    }
+    for (label, text) in &description.lines {
+        line(label, text);
+    }
+    if plan.is_sweep() {
+        line("sweep", &sweep(plan, until_stopped));
+    }
+    for note in &manifest.notes {
+        line("note", &words::finding(note));
+    }
+    header + "\n"
+}
+
+/// Renders the header of a bisection or a history. `time` is its limit on measuring time.
+pub fn of_a_search(
+    search: &Search,
+    plan: &Plan,
+    manifest: &Manifest,
+    description: &Description,
+    time: Duration,
+) -> String {
+    let [old, new] = [SideId::A, SideId::B].map(|side| &plan.sides[side]);
+    let limit = match plan.spec.schedule {
+        Schedule::Fixed { repeats } => format!("{repeats} launches of each commit in a comparison"),
+        Schedule::Adaptive { .. } => format!("{} of measuring at most", text::duration(time)),
+    };
+    let lines = [
+        ("repo", manifest.repository.clone()),
+        ("recipe", manifest.recipe_origin.clone()),
+        ("build", old.build.clone().unwrap_or("none".into())),
+        ("old", old.title()),
+        (
+            "new",
+            format!(
+                "{}, {} later",
+                new.title(),
+                words::search::commits(search.commits)
+            ),
+        ),
+        ("workload", description.arguments.clone()),
+        (
+            "sought",
+            format!("changes beyond ±{}%, with {limit}", plan.margin_pct),
+        ),
+    ];
+    let notes = manifest
+        .notes
+        .iter()
+        .map(|note| ("note", words::finding(note)));
+    let lines: String = lines
+        .into_iter()
+        .chain(notes)
+        .map(|(label, text)| labelled(label, &text))
+        .collect();
+    format!(
+        "{} {}\n{lines}\n",
+        text::printable(&manifest.name),
+        search.kind
+    )
+}
+
+fn labelled(label: &str, text: &str) -> String {
+    format!("  {:<9} {}\n", format!("{label}:"), text::printable(text))
+}
+
+/// Describes how long the run will measure: a fixed number of launches, or the goal and time limit
+/// of the adaptive schedule.
+fn window(plan: &Plan, until_stopped: bool) -> String {
+    let spec = &plan.spec;
+    match spec.schedule {
+        Schedule::Fixed { repeats } if until_stopped => format!(
+            "{repeats} x {}s per revision, first {}s of each run dropped",
+            spec.fixed_window().as_secs_f64(),
+            spec.fixed_warmup().as_secs_f64()
+        ),
+        Schedule::Fixed { repeats } => format!("{repeats} whole launches per revision"),
+        Schedule::Adaptive { max_time, .. } => {
+            let goal = match spec.fail_if_slower_pct {
+                Some(threshold) => {
+                    format!("it is known whether a candidate is over {threshold}% slower")
+                }
+                None if spec.schedule.precision_pct().is_some() => {
+                    format!("±{}%", plan.precision_pct)
+                }
+                None => format!("±{}% or a tenth of the difference", plan.precision_pct),
+            };
+            format!(
+                "adaptive, until {goal}, for at most {}",
+                text::duration(max_time.unwrap_or(DEFAULT_MAX_TIME))
+            )
+        }
+    }
+}
+
+fn order(plan: &Plan) -> String {
+    let round = plan
+        .sides
+        .keys()
+        .map(|side| side.to_string())
+        .collect::<Vec<_>>()
+        .join(" ");
+    match plan.spec.schedule {
+        Schedule::Fixed {
+            repeats: repeats @ ..=8,
+        } => vec![round; repeats].join(" "),
+        _ if plan.order() == Order::Shuffled => format!("{round}, shuffled in each round"),
+        _ => format!("{round} {round} …"),
+    }
+}
+
+/// Describes a sweep's number of cells, and estimates its launches and duration.
+fn sweep(plan: &Plan, until_stopped: bool) -> String {
+    let spec = &plan.spec;
+    let launches = |rounds: usize| plan.cells.len() * plan.sides.len() * rounds;
+    let time = match spec.schedule {
+        Schedule::Fixed { repeats } if until_stopped => {
+            let each = (spec.fixed_warmup() + spec.fixed_window()).as_secs_f64();
+            format!(
+                "{} launches, about {}",
+                launches(repeats),
+                text::seconds(each * launches(repeats) as f64)
+            )
+        }
+        Schedule::Fixed { repeats } => format!("{} launches", launches(repeats)),
+        Schedule::Adaptive { max_time, .. } => format!(
+            "{}{} launches or more, at most {} in all",
+            if max_time.is_some() { "about " } else { "" },
+            launches(
+                1 + if plan.may_drop_cells() {
+                    stats::ROUNDS_BEFORE_A_DROP
+                } else {
+                    stats::min_rounds(plan.order())
+                }
+            ),
+            text::duration(spec.adaptive_time_limit())
+        ),
+    };
+    format!(
+        "{} cells, then each side's best afresh; expected time: {time}",
+        plan.cells.len() - 1
+    )
+}

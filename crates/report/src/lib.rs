@@ -1,0 +1,27 @@
+//! Renders the records of runs as reports, for people and for other tools. Each output format has
+//! its own module, and all of them read a record through `RecordView`. The header that a run prints
+//! first is also here. Nothing in this crate reads a file or writes to the terminal.
+
+mod bencher;
+mod csv;
+mod format;
+mod github_action;
+mod gobench;
+pub mod header;
+mod html;
+mod json;
+mod kernels;
+pub mod listing;
+mod machines;
+mod markdown;
+mod overview;
+pub mod search;
+mod series;
+mod summary;
+mod sweep;
+mod table;
+mod text;
+mod view;
+
+pub use format::{FORMATS, Format, reminder};
+pub use table::Table;

@@ -1,0 +1,105 @@
+//! Builds the tables that set the results of several machines next to each other, one row for each
+//! machine. Results are never pooled across machines, because a change may help one GPU and hurt
+//! another.
+
+use crate::table::Table;
+use crate::view::{ResultView, View};
+use bench_core::model::{SideId, Status, Verdict};
+use indexmap::IndexMap;
+
+/// The most cross-machine tables that a report on a suite shows. If there would be more, only the
+/// metrics that changed on some machine are kept, slowdowns first.
+const MOST_GROUPS: usize = 10;
+
+/// A titled table that shows the same comparison on several machines, one row for each.
+pub struct Group {
+    pub title: String,
+    pub table: Table,
+    /// A warning that the change is faster on some machines and slower on others, if it is.
+    pub warning: Option<String>,
+}
+
+/// Returns one table for each combination of compared sides, mode and metric. A report with a
+/// single record gets none.
+pub fn groups(views: &[View]) -> Vec<Group> {
+    let mut by_title: IndexMap<String, Vec<(&View, ResultView)>> = IndexMap::new();
+    for view in views {
+        if view.is_one_of_several && view.record.status() == Status::Complete {
+            for result in view.headline_results() {
+                by_title
+                    .entry(title(view, &result))
+                    .or_default()
+                    .push((view, result));
+            }
+        }
+    }
+    if by_title.len() > MOST_GROUPS && views.iter().any(|view| view.measurements.is_a_suite()) {
+        let has = |members: &[(&View, ResultView)], verdict| {
+            members.iter().any(|(_, it)| it.verdict() == verdict)
+        };
+        by_title
+            .retain(|_, members| has(members, Verdict::Slower) || has(members, Verdict::Faster));
+        by_title.sort_by_cached_key(|_, members| {
+            (
+                !has(members, Verdict::Slower),
+                !has(members, Verdict::Faster),
+            )
+        });
+        by_title.truncate(MOST_GROUPS);
+    }
+    by_title
+        .into_iter()
+        .map(|(title, members)| group(title, &members))
+        .collect()
+}
+
+fn title(view: &View, result: &ResultView) -> String {
+    let (a, b) = (
+        view.plan.sides[SideId::A].name(),
+        view.plan.sides[result.row.side].name(),
+    );
+    let metric = &result.metric().name;
+    match view.plan.mode() {
+        "default" => format!("{b} against {a}: {metric}"),
+        mode => format!("{b} against {a}: {metric}, {mode} mode"),
+    }
+}
+
+fn group(title: String, members: &[(&View, ResultView)]) -> Group {
+    let mut table = Table::headed([
+        "machine",
+        "verdict",
+        "change",
+        "95% interval",
+        "A",
+        "candidate",
+        "hardware",
+    ]);
+    let mut helps = Vec::new();
+    let mut hurts = Vec::new();
+    for (view, result) in members {
+        table.push(
+            [view.machine.clone()]
+                .into_iter()
+                .chain(result.figures())
+                .chain([view.hardware()]),
+        );
+        match result.verdict() {
+            Verdict::Faster => helps.push(view.machine.as_str()),
+            Verdict::Slower => hurts.push(view.machine.as_str()),
+            _ => {}
+        }
+    }
+    let warning = (!helps.is_empty() && !hurts.is_empty()).then(|| {
+        format!(
+            "the machines disagree: this change helps {} and hurts {}",
+            helps.join(", "),
+            hurts.join(", ")
+        )
+    });
+    Group {
+        title,
+        table,
+        warning,
+    }
+}

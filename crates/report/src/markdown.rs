@@ -1,0 +1,269 @@
+//! Renders a report as Markdown, for a comment on a pull request. Text from programs and
+//! repositories is escaped, and the report is cut to fit GitHub's limit on a comment's length.
+
+use crate::kernels::Kernels;
+use crate::overview::Overview;
+use crate::sweep::Sweep;
+use crate::table::Table;
+use crate::view::View;
+use crate::{machines, summary};
+use bench_core::analysis::gate;
+use bench_core::exit;
+use bench_core::text::{self, printable};
+
+/// The size limit of a Markdown report. GitHub refuses a comment of over 65,536 characters, and a
+/// CI workflow may add text of its own.
+pub(super) const MOST_BYTES: usize = 60_000;
+/// The space reserved for the text that is added around a shortened report, such as the notice that
+/// it was cut.
+const SPARE_BYTES: usize = 200;
+
+pub fn render(views: &[View]) -> String {
+    let mut parts = Vec::new();
+    for group in machines::groups(views) {
+        parts.extend([
+            format!("### {}", escaped(&group.title)),
+            table(&group.table),
+        ]);
+        parts.extend(
+            group
+                .warning
+                .map(|warning| format!("**Warning:** {}", escaped(&warning))),
+        );
+    }
+    let mut parts = within(parts, MOST_BYTES / 2);
+    let max_bytes = (MOST_BYTES - size(&parts)) / views.len().max(1);
+    for view in views {
+        if !view.is_one_of_several {
+            parts.extend(one(view, max_bytes));
+            continue;
+        }
+        let name = maud::html! { (printable(&view.machine)) }.into_string();
+        let outcome = if view.final_results().next().is_none() {
+            ": no result"
+        } else {
+            ""
+        };
+        parts.push(format!("<details><summary>{name}{outcome}</summary>"));
+        parts.extend(one(
+            view,
+            max_bytes.saturating_sub(name.len() + SPARE_BYTES),
+        ));
+        parts.push("</details>".to_owned());
+    }
+    parts.join("\n\n") + "\n"
+}
+
+/// Returns the length of the Markdown blocks once they are joined with blank lines.
+fn size(parts: &[String]) -> usize {
+    parts.iter().map(|part| part.len() + 2).sum()
+}
+
+/// Shortens the Markdown blocks to fit in `max_bytes`, and appends a notice if anything was cut.
+/// The longest blocks are cut first, at the end of a line.
+pub(super) fn within(mut parts: Vec<String>, max_bytes: usize) -> Vec<String> {
+    if size(&parts) <= max_bytes {
+        return parts;
+    }
+    let mut longest = max_bytes;
+    let fits = |longest: usize| {
+        parts
+            .iter()
+            .map(|part| part.len().min(longest) + 2)
+            .sum::<usize>()
+            + SPARE_BYTES
+            <= max_bytes
+    };
+    while longest > 0 && !fits(longest) {
+        longest = longest * 9 / 10;
+    }
+    for part in parts.iter_mut().filter(|part| part.len() > longest) {
+        let ends = part
+            .match_indices('\n')
+            .map(|(end, _)| end)
+            .take_while(|end| *end <= longest);
+        // A code block is dropped whole, since cutting it would leave its fence open.
+        part.truncate(ends.last().filter(|_| !part.starts_with('`')).unwrap_or(0));
+    }
+    parts.retain(|part| !part.is_empty());
+    parts.push("This was cut to fit a comment; `--format html` shows all.".to_owned());
+    parts
+}
+
+/// Renders one record as a list of Markdown blocks that fits in `max_bytes`.
+fn one(view: &View, max_bytes: usize) -> Vec<String> {
+    let overview = Overview::of(view);
+    let first = overview
+        .as_ref()
+        .map(Overview::first)
+        .or(view.headline_results().next());
+    let alerts = summary::alerts_beside_the_headline(view);
+    let mut parts = vec![heading(view, overview.as_ref(), !alerts.is_empty())];
+    parts.extend(view.status_note().map(|note| format!("**{note}**")));
+    parts.extend(
+        overview
+            .iter()
+            .flat_map(|it| it.lines(false))
+            .map(|line| escaped(&line)),
+    );
+    let conclusion = overview.as_ref().map(Overview::conclusion);
+    parts.extend(
+        conclusion
+            .or(first.map(|result| result.conclusion()))
+            .map(|it| escaped(&it)),
+    );
+    parts.extend(
+        alerts
+            .iter()
+            .map(|alert| format!("**Also:** {}", escaped(alert))),
+    );
+    parts.push(bullets(
+        view.plan
+            .sides
+            .iter_enumerated()
+            .map(|(id, side)| format!("{id}: {}", side.title())),
+    ));
+    if let Some(sweep) = Sweep::of(view) {
+        parts.push(table(&sweep.grid()));
+        parts.push(bullets(
+            sweep
+                .winners()
+                .into_iter()
+                .map(|winner| winner + ", measured afresh below"),
+        ));
+    }
+    if let Some(overview) = &overview {
+        let (shown, rest) = overview.split();
+        parts.push(table(&overview.table(shown)));
+        parts.extend(folded(overview.the_rest(), &overview.table(rest)));
+    } else if first.is_some() {
+        parts.push(table(&summary::results_table(view)));
+    }
+    parts.push(bullets(summary::remarks(view, overview.as_ref())));
+    if let Some(kernels) = Kernels::of(view) {
+        parts.extend([
+            format!("**{}**", kernels.title()),
+            table(&kernels.table(&kernels.shown)),
+        ]);
+        parts.extend(folded(kernels.the_rest(), &kernels.table(&kernels.others)));
+        parts.push(bullets(kernels.notes()));
+    }
+    for failure in &view.measurements.failures {
+        parts.push(fenced(&format!("failed: {}", failure.message)));
+    }
+    if view.measurements.seconds > 0.0 {
+        let run = format!(
+            "{} launches in {}",
+            view.launch_count(),
+            text::seconds(view.measurements.seconds)
+        );
+        let mut facts = vec![view.hardware(), run];
+        facts.retain(|fact| !fact.is_empty());
+        parts.push(escaped(&facts.join(", ")));
+    }
+    if !view.plan.command.is_empty() {
+        parts.push(fenced(&view.plan.command));
+    }
+    parts.retain(|part| !part.is_empty());
+    within(parts, max_bytes)
+}
+
+fn heading(view: &View, overview: Option<&Overview>, has_alerts: bool) -> String {
+    let first = view.headline_results().next();
+    let headline = match (overview, first) {
+        (Some(overview), _) => overview.counts(None),
+        (None, Some(result)) => format!("{}, {}", result.verdict(), result.delta()),
+        (None, None) => "no result".to_owned(),
+    };
+    let caveat = match gate::exit_code(view.record, view.plan.spec.fail_if_slower_pct) {
+        exit::SLOWER => "; the gate failed",
+        exit::UNDECIDED => "; the gate is undecided",
+        exit::NO_RESULT if first.is_some() => "; a side failed",
+        _ if view
+            .record
+            .assessment
+            .rows
+            .iter()
+            .any(|row| view.record.is_a_gap(row)) =>
+        {
+            "; a row is missing"
+        }
+        _ if has_alerts => "; another result is slower",
+        _ => "",
+    };
+    format!(
+        "### {}: {headline}{caveat}",
+        escaped(&view.plan.subject.name)
+    )
+}
+
+/// Wraps a table in a collapsed `<details>` element, or gives nothing if `summary` is `None`. The
+/// summary is not escaped, so it must be text that bench wrote.
+fn folded(summary: Option<String>, rest: &Table) -> impl Iterator<Item = String> {
+    let parts = summary.map(|summary| {
+        [
+            format!("<details><summary>{summary}</summary>"),
+            table(rest),
+            "</details>".to_owned(),
+        ]
+    });
+    parts.into_iter().flatten()
+}
+
+pub(super) fn bullets(items: impl IntoIterator<Item = String>) -> String {
+    items
+        .into_iter()
+        .map(|item| format!("- {}", escaped(&item)))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+pub(super) fn table(table: &Table) -> String {
+    let row = |cells: &Vec<String>| {
+        let cells: Vec<String> = cells.iter().map(|cell| escaped(cell)).collect();
+        format!("| {} |", cells.join(" | "))
+    };
+    let mut lines = vec![
+        row(&table.head),
+        format!("|{}", "---|".repeat(table.head.len())),
+    ];
+    lines.extend(table.rows.iter().map(row));
+    lines.join("\n")
+}
+
+/// Escapes text so that GitHub shows it literally, without formatting, links or @-mentions.
+pub(super) fn escaped(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in printable(text).replace("://", ":\u{200b}//").chars() {
+        match c {
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            '&' => escaped += "&amp;",
+            // GitHub detects mentions after it has undone escapes, so a zero-width space is needed
+            // to break one.
+            '@' => escaped += "@\u{200b}",
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' | '!' => {
+                escaped.extend(['\\', c])
+            }
+            c => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+/// Wraps text in a code block. The fence is longer than any run of backticks in the text, so that
+/// the text cannot close it.
+pub(super) fn fenced(text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    let lines: Vec<String> = text.lines().map(printable).collect();
+    format!("{fence}\n{}\n{fence}", lines.join("\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_text_can_close_its_fence() {
+        assert_eq!(super::fenced("a\n````b"), "`````\na\n````b\n`````");
+    }
+}

@@ -1,0 +1,54 @@
+//! Renders a bisection or a history as CSV. Each measured commit is a row, with its change against
+//! the first commit and against the previous measured one.
+
+use crate::csv::as_text;
+use bench_core::model::units::plain;
+use bench_core::model::{Link, Search};
+use bench_core::store::search_line;
+
+const HEAD: [&str; 13] = [
+    "position",
+    "commit",
+    "subject",
+    "metric",
+    "unit",
+    "value",
+    "delta_pct",
+    "ci_low_pct",
+    "ci_high_pct",
+    "step_pct",
+    "step_low_pct",
+    "step_high_pct",
+    "step",
+];
+
+/// Formats a change and the two ends of its confidence interval as three CSV cells, in percent. A
+/// missing value gives an empty cell.
+fn figures(delta: Option<&Link>) -> [String; 3] {
+    let interval = delta.and_then(|it| it.interval);
+    [
+        delta.map(|it| it.delta_pct),
+        interval.map(|it| it.low_pct),
+        interval.map(|it| it.high_pct),
+    ]
+    .map(|pct| pct.map(|pct| format!("{pct:.4}")).unwrap_or_default())
+}
+
+pub fn render(search: &Search) -> String {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(HEAD).expect("writes to memory");
+    let (name, unit) = search
+        .followed
+        .as_ref()
+        .map_or(("", ""), |it| (&it.name, &it.unit));
+    for waypoint in &search.course.waypoints {
+        let mut row = vec![waypoint.position.to_string()];
+        row.extend([&waypoint.commit.id, &waypoint.commit.subject, name, unit].map(as_text));
+        row.push(plain(waypoint.value));
+        row.extend(figures(waypoint.since_the_first.as_ref()));
+        row.extend(figures(waypoint.since_the_last.as_ref()));
+        row.push(search_line::mark(search, &search.course.stretches, waypoint).unwrap_or_default());
+        writer.write_record(row).expect("writes to memory");
+    }
+    String::from_utf8(writer.into_inner().expect("writes to memory")).expect("made of strings")
+}

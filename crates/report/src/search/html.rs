@@ -1,0 +1,77 @@
+//! Renders a bisection or a history as one self-contained HTML page. Besides the tables and
+//! conclusions, it has a chart of each measured commit's change against the first.
+
+use super::view;
+use crate::html::charts::{Ticks, percent, svg};
+use crate::html::parts::{page, preformatted, remarks, table};
+use bench_core::model::units::plain;
+use bench_core::model::{Search, Waypoint};
+use bench_core::store::search_line;
+use bench_core::text::printable;
+use maud::{Markup, html};
+
+const HEIGHT: f64 = 220.0;
+
+pub fn render(search: &Search) -> String {
+    let content = html! {
+        p.subject { (printable(&view::subject(search))) }
+        h1.counts { (printable(&view::headline(search))) }
+        @if let Some(note) = view::status_note(search) { p.alert { (note) } }
+        @for (index, section) in view::sections(search).iter().enumerate() {
+            @if let Some(title) = &section.title { h2 { (printable(title)) } }
+            @for (word, sentence) in &section.sentences {
+                p.lead { b { (word) ": " } (printable(sentence)) }
+            }
+            @if index == 0 { (chart(search)) }
+            @if let Some(rows) = &section.table { (table(rows)) }
+        }
+        (remarks(&view::remarks(search)))
+        h2 { "To repeat it" }
+        (preformatted(&search.command))
+        p.aside { (printable(&view::effort(search))) ", from " (printable(&search.started)) }
+    };
+    page(&format!("{} {}", search.program, search.kind), content)
+}
+
+fn chart(search: &Search) -> Markup {
+    let course = &search.course;
+    let (Some(first), Some(last)) = (course.waypoints.first(), course.waypoints.last()) else {
+        return html! {};
+    };
+    let [least, most] = view::extent(course);
+    let ticks = Ticks::covering(
+        least.min(-search.margin_pct),
+        most.max(search.margin_pct),
+        5.0,
+    );
+    let y = |pct: f64| (10.0 * (20.0 + HEIGHT * (1.0 - ticks.share(pct)))).round() / 10.0;
+    let x = |it: &Waypoint| percent(0.02 + 0.96 * it.position as f64 / last.position.max(1) as f64);
+    let bounds = |it: &Waypoint| view::bounds(it.since_the_first.as_ref()).map(y);
+    let mark = |it: &Waypoint| search_line::mark(search, &course.stretches, it).unwrap_or_default();
+    let content = html! {
+        @for &tick in &ticks.0 {
+            line class=(if tick == 0.0 { "zero" } else { "grid" }) x2="100%" y1=(y(tick)) y2=(y(tick)) {}
+            text.end x="-6" y=(y(tick) + 4.0) { @if tick > 0.0 { "+" } (plain(tick + 0.0)) "%" }
+        }
+        @for pair in course.waypoints.windows(2) {
+            line class={ "way " (mark(&pair[1])) } x1=(x(&pair[0])) y1=(bounds(&pair[0])[1]) x2=(x(&pair[1])) y2=(bounds(&pair[1])[1]) {}
+        }
+        @for waypoint in &course.waypoints {
+            @let ([low, change, high], x, mark) = (bounds(waypoint), x(waypoint), mark(waypoint));
+            g class=(mark) {
+                title { (printable(waypoint.commit.short())) " " (printable(&waypoint.commit.subject)) }
+                line.whisker x1=(x) x2=(x) y1=(low) y2=(high) {}
+                circle.estimate cx=(x) cy=(change) r="3.5" {}
+                @if mark == "faster" || mark == "slower" {
+                    text.label.middle x=(x) y=(high - 8.0) { (printable(waypoint.commit.short())) }
+                }
+            }
+        }
+        text y=(HEIGHT + 38.0) { (printable(first.commit.short())) }
+        text.end x="100%" y=(HEIGHT + 38.0) { (printable(last.commit.short())) }
+    };
+    html! {
+        h2 { "Each commit against the first, with its 95% interval" }
+        (svg("The change along the commits, with its steps named", HEIGHT + 44.0, content))
+    }
+}

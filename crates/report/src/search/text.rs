@@ -1,0 +1,73 @@
+//! Renders a bisection or a history as plain text, for a terminal or a log. A human-readable block
+//! is followed by the `BENCH_BISECT` or `BENCH_HISTORY` lines that scripts parse.
+
+use super::view;
+use bench_core::model::{Search, SearchKind};
+use bench_core::store::search_line;
+use bench_core::text::printable;
+
+const WIDTH: usize = 56;
+
+pub fn render(search: &Search) -> String {
+    let title = format!(" {} ", search.kind.to_string().to_uppercase());
+    let mut lines = vec![format!("{title:=^WIDTH$}"), view::subject(search)];
+    lines.extend(view::status_note(search).map(String::from));
+    for section in view::sections(search) {
+        lines.extend(section.title.into_iter().flat_map(|it| [String::new(), it]));
+        if let Some(table) = section.table {
+            lines.push(String::new());
+            lines.extend(table.aligned());
+        }
+        if search.kind == SearchKind::History {
+            lines.extend(chart(search));
+        }
+        lines.extend(section.sentences.first().map(|_| String::new()));
+        lines.extend(
+            section
+                .sentences
+                .iter()
+                .map(|(word, sentence)| format!("{word}: {sentence}")),
+        );
+    }
+    lines.extend(view::remarks(search));
+    lines.extend([view::effort(search), "=".repeat(WIDTH)]);
+    lines.extend(search_line::of_search(search));
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}
+
+/// Draws a text chart with one line for each measured commit. `[--o--]` shows the commit's change
+/// against the first commit with its confidence interval, and `|` marks zero.
+pub fn chart(search: &Search) -> Vec<String> {
+    let course = &search.course;
+    let [least, most] = view::extent(course);
+    let (least, most) = (least.min(-search.margin_pct), most.max(search.margin_pct));
+    let column =
+        |pct: f64| (((pct - least) / (most - least) * WIDTH as f64).round() as usize).min(WIDTH);
+    let mut lines = Vec::new();
+    for waypoint in &course.waypoints {
+        let [low, change, high] = view::bounds(waypoint.since_the_first.as_ref()).map(column);
+        let mut row = vec![' '; WIDTH + 1];
+        row[column(0.0)] = '|';
+        row[low.min(high)..=high].fill('-');
+        (row[low], row[high], row[change]) = ('[', ']', 'o');
+        let mark =
+            search_line::mark(search, &course.stretches, waypoint).map(|it| format!(" < {it}"));
+        let line = format!(
+            "{:7}  {}{}",
+            waypoint.commit.short(),
+            String::from_iter(row),
+            mark.unwrap_or_default()
+        );
+        lines.push(line.trim_end().to_owned());
+    }
+    if !lines.is_empty() {
+        let [left, right] = [least, most].map(|pct| format!("{pct:+.1}%"));
+        lines.insert(0, String::new());
+        lines.push(format!(
+            "{:7}  {left:<half$} {right:>half$}",
+            "",
+            half = WIDTH / 2
+        ));
+    }
+    lines
+}

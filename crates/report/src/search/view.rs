@@ -1,0 +1,228 @@
+//! Builds the content of a report on a bisection or a history: its headline, sections and remarks.
+//! The text, Markdown and HTML formats only lay this content out, so that all of them say the same.
+
+use crate::kernels::Kernels;
+use crate::table::Table;
+use crate::view::View;
+use bench_core::model::units::Scale;
+use bench_core::model::{Course, Link, Profile, Record, Search, SearchKind, Stretch};
+use bench_core::store::search_line;
+use bench_core::text;
+use bench_core::words::{self, Percents};
+
+/// The most characters of a commit's subject line that a table shows.
+const WIDEST_SUBJECT: usize = 50;
+
+/// One section of a report on a bisection or a history, such as the main branch's commits or a
+/// table of GPU kernels.
+pub struct Section {
+    pub title: Option<String>,
+    /// The section's conclusions. Each is a label, such as `found` or `note`, and a sentence.
+    pub sentences: Vec<(&'static str, String)>,
+    pub table: Option<Table>,
+}
+
+/// Summarises a search's result in one line, such as `found cf822a1 +18.7%, gradual -3.0%`.
+pub fn headline(search: &Search) -> String {
+    let brief = |stretch: &Stretch| {
+        let (outcome, delta) = (
+            search_line::outcome(stretch),
+            Percents::of_a_link(&stretch.link).delta(),
+        );
+        match stretch.profile {
+            Profile::Level => "no change".to_owned(),
+            Profile::Undecided(_) => outcome.to_owned(),
+            Profile::Gradual => format!("{outcome} {delta}"),
+            _ if search.kind == SearchKind::History => format!("{delta} by {}", stretch.to.short()),
+            Profile::Step => format!("{outcome} {} {delta}", stretch.to.short()),
+            Profile::Range => format!(
+                "{outcome} {}..{} {delta}",
+                stretch.from.short(),
+                stretch.to.short()
+            ),
+        }
+    };
+    let outcomes = search_line::outcomes(search);
+    let innermost = outcomes
+        .iter()
+        .flat_map(|it| it.within_the_merge().unwrap_or(vec![it]));
+    match Vec::from_iter(innermost.map(brief)).join(", ") {
+        _ if !search.is_finished => "unfinished".to_owned(),
+        all if all.is_empty() => "undecided".to_owned(),
+        all => all,
+    }
+}
+
+/// Describes what was searched: the program, the range of commits and the metric.
+pub fn subject(search: &Search) -> String {
+    let [old, new] = &search.ends;
+    let row = search
+        .followed
+        .as_ref()
+        .map(|it| format!("; {}, where {} is better", it.name, it.better));
+    format!(
+        "{}: {} from {} ({}) to {} ({}){}",
+        search.program,
+        words::search::commits(search.commits),
+        old.name,
+        old.short(),
+        new.name,
+        new.short(),
+        row.unwrap_or_default()
+    )
+}
+
+pub fn status_note(search: &Search) -> Option<&'static str> {
+    (!search.is_finished)
+        .then_some("Partial: the search was cut short, and this is what is known so far.")
+}
+
+/// Returns the sections of a search's report. The first covers the first-parent history. It is
+/// followed by one for each merged branch that was searched, and one for each comparison of GPU
+/// kernels.
+pub fn sections(search: &Search) -> Vec<Section> {
+    let mut sections = vec![of_a_course(search, &search.course, None)];
+    for stretch in &search.course.stretches {
+        let title = format!("Inside the merge {}", stretch.to.short());
+        sections.extend(
+            stretch
+                .branch
+                .iter()
+                .map(|it| of_a_course(search, it, Some(title.clone()))),
+        );
+    }
+    let ordinary = search.trials.iter().filter(|it| it.question.is_none());
+    sections.extend(ordinary.filter_map(|it| of_kernels(it.record()?)));
+    sections
+}
+
+fn of_a_course(search: &Search, course: &Course, title: Option<String>) -> Section {
+    let is_reported = |it: &&Stretch| it.profile != Profile::Level || course.stretches.len() == 1;
+    let sentence = |it: &Stretch| {
+        let direction = search_line::verdict(search, &it.link).to_string();
+        (
+            search_line::outcome(it),
+            words::search::stretch(search, it, &direction),
+        )
+    };
+    Section {
+        title,
+        sentences: course
+            .stretches
+            .iter()
+            .filter(is_reported)
+            .map(sentence)
+            .collect(),
+        table: (!course.waypoints.is_empty()).then(|| table(search, course)),
+    }
+}
+
+fn table(search: &Search, course: &Course) -> Table {
+    let first = &course.waypoints[0];
+    let (name, unit) = search
+        .followed
+        .as_ref()
+        .map_or(("", ""), |it| (&it.name, &it.unit));
+    let scale = Scale::fitting(first.value, unit);
+    let against = format!("against {}", first.commit.short());
+    let mut table = Table::headed([
+        "#",
+        "commit",
+        name,
+        &against,
+        "against the row above",
+        "step",
+        "subject",
+    ]);
+    let change = |delta: &Option<Link>| {
+        delta
+            .as_ref()
+            .map(|it| Percents::of_a_link(it).with_its_interval())
+            .unwrap_or_default()
+    };
+    for waypoint in &course.waypoints {
+        table.push([
+            waypoint.position.to_string(),
+            waypoint.commit.short().to_owned(),
+            scale.show(waypoint.value),
+            change(&waypoint.since_the_first),
+            change(&waypoint.since_the_last),
+            search_line::mark(search, &course.stretches, waypoint).unwrap_or_default(),
+            text::shorten(&waypoint.commit.subject, WIDEST_SUBJECT),
+        ]);
+    }
+    table
+}
+
+fn of_kernels(record: &Record) -> Option<Section> {
+    let views = View::all(std::slice::from_ref(record));
+    let kernels = Kernels::of(&views[0])?;
+    let sides = Vec::from_iter(
+        record
+            .plan()
+            .sides
+            .iter_enumerated()
+            .map(|(id, it)| format!("{id} is {}", it.short_commit())),
+    );
+    Some(Section {
+        title: Some(format!("{} ({})", kernels.title(), sides.join(", "))),
+        sentences: kernels
+            .the_rest()
+            .into_iter()
+            .chain(kernels.notes())
+            .map(|it| ("note", it))
+            .collect(),
+        table: Some(kernels.table(&kernels.shown)),
+    })
+}
+
+pub fn remarks(search: &Search) -> Vec<String> {
+    let notes = words::search::notes(search)
+        .into_iter()
+        .map(|it| format!("note: {it}"));
+    notes
+        .chain(search.warnings.iter().map(|it| format!("warning: {it}")))
+        .collect()
+}
+
+/// Summarises how much a search measured, as in `120 launches of 9 commits in 4 min on H200`.
+pub fn effort(search: &Search) -> String {
+    let records = || search.records();
+    let hardware = records()
+        .last()
+        .map(|it| View::all(std::slice::from_ref(it))[0].hardware());
+    let commits =
+        std::collections::BTreeSet::from_iter(search.trials.iter().flat_map(|it| &it.ids));
+    let launches: usize = records().map(|it| it.measurements.launches.len()).sum();
+    let seconds = text::seconds(records().map(|it| it.measurements.seconds).sum());
+    let hardware = hardware
+        .filter(|it| !it.is_empty())
+        .map(|it| format!(" on {it}"))
+        .unwrap_or_default();
+    format!(
+        "{launches} launches of {} in {seconds}{hardware}",
+        words::search::commits(commits.len())
+    )
+}
+
+/// Returns a change between two commits as `[low, estimate, high]`, in percent. Without a
+/// confidence interval all three are the estimate, and without a change all are 0.
+pub fn bounds(delta: Option<&Link>) -> [f64; 3] {
+    let delta_pct = delta.map_or(0.0, |it| it.delta_pct);
+    match delta.and_then(|it| it.interval) {
+        Some(interval) => [interval.low_pct, delta_pct, interval.high_pct],
+        None => [delta_pct; 3],
+    }
+}
+
+/// Returns the lowest and highest change against the first commit that a chart must show, in
+/// percent. The range includes every confidence interval, and 0.
+pub fn extent(course: &Course) -> [f64; 2] {
+    let all = || {
+        course
+            .waypoints
+            .iter()
+            .flat_map(|it| bounds(it.since_the_first.as_ref()))
+    };
+    [all().fold(0.0, f64::min), all().fold(0.0, f64::max)]
+}

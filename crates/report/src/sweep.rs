@@ -1,0 +1,142 @@
+//! Summarises a sweep, which is a run that measures several combinations of settings (cells). It
+//! gives the grid of the primary metric by cell and side, and each side's best cell, for the text,
+//! Markdown and HTML reports.
+
+use crate::table::Table;
+use crate::view::{ResultView, View};
+use bench_core::model::units::Scale;
+use bench_core::model::{CellId, CellLaunches, Ending, Metric, MetricId, PerCell, SideId};
+use bench_core::stats;
+use std::collections::HashMap;
+
+/// A view of a parameter sweep for reports: the primary metric's results by cell (combination of
+/// settings) and side.
+pub struct Sweep<'a> {
+    view: &'a View<'a>,
+    by_cell: PerCell<CellLaunches<'a>>,
+    results: HashMap<(CellId, SideId), ResultView<'a>>,
+}
+
+impl<'a> Sweep<'a> {
+    /// Returns `None` if the run is not a sweep.
+    pub fn of(view: &'a View<'a>) -> Option<Sweep<'a>> {
+        if !view.plan.is_sweep() {
+            return None;
+        }
+        let primary = view
+            .results()
+            .filter(|result| result.row.metric == MetricId::FIRST);
+        let results = primary
+            .map(|result| ((result.row.cell, result.row.side), result))
+            .collect();
+        Some(Sweep {
+            view,
+            by_cell: view.measurements.by_cell(),
+            results,
+        })
+    }
+
+    pub fn metric(&self) -> Option<&'a Metric> {
+        self.view.measurements.metrics.first()
+    }
+
+    /// Returns a side's median of the primary metric in a cell, unless the side failed or was not
+    /// measured there.
+    pub fn median(&self, cell: CellId, side: SideId) -> Option<f64> {
+        let median = stats::median(self.by_cell[cell].values(side, MetricId::FIRST));
+        (median.is_finite() && !self.view.measurements.has_failed(side, cell)).then_some(median)
+    }
+
+    /// Returns the text to show where a side has no value in a cell: `failed`, `not reached` or
+    /// `-`.
+    pub fn gap(&self, cell: CellId, side: SideId) -> &'static str {
+        if self.view.measurements.has_failed(side, cell) {
+            "failed"
+        } else if self.view.measurements.cells[cell].ending == Ending::NotReached {
+            "not reached"
+        } else {
+            "-"
+        }
+    }
+
+    /// Formats a candidate's change and verdict in one cell, as in `+4.8% faster`.
+    pub fn change(&self, cell: CellId, side: SideId) -> Option<String> {
+        let result = self.results.get(&(cell, side))?;
+        Some(format!("{} {}", result.delta(), result.verdict()))
+    }
+
+    /// Returns the cell in which the side did best.
+    pub fn winner(&self, side: SideId) -> Option<CellId> {
+        *self.view.measurements.cells[self.view.best_cell()?]
+            .winners
+            .get(side)?
+    }
+
+    /// Returns a line such as `best for A: batch=4M,width=64` for each side that has a best cell.
+    pub fn winners(&self) -> Vec<String> {
+        let plan = self.view.plan;
+        let winner = |side| {
+            Some(format!(
+                "best for {side}: {}",
+                plan.cells[self.winner(side)?].name()
+            ))
+        };
+        plan.sides.keys().filter_map(winner).collect()
+    }
+
+    /// Says after how many rounds the cell was dropped for being clearly behind. It is empty for a
+    /// cell that was not dropped.
+    fn fate(&self, cell: CellId) -> String {
+        match (
+            self.view.measurements.cells[cell].ending,
+            self.by_cell[cell].iter().last(),
+        ) {
+            (Ending::Dropped, Some(launch)) => format!("dropped after {} rounds", launch.round),
+            _ => String::new(),
+        }
+    }
+
+    /// Builds the table that has a row for each swept cell, with every side's median and every
+    /// candidate's change.
+    pub fn grid(&self) -> Table {
+        let plan = self.view.plan;
+        let mut table = Table::headed([match self.metric() {
+            Some(metric) if self.view.measurements.metrics.len() > 1 => {
+                format!("{} by cell", metric.name)
+            }
+            _ => "cell".to_owned(),
+        }]);
+        table
+            .head
+            .extend(plan.sides.keys().map(|side| side.to_string()));
+        table
+            .head
+            .extend(plan.candidates().map(|side| format!("{side} vs A")));
+        let mut cells = self.view.measurements.cells.iter();
+        let has_dropped = cells.any(|state| state.ending == Ending::Dropped);
+        table.head.extend(has_dropped.then(String::new));
+        let unit = self.metric().map_or("", |metric| &metric.unit);
+        for (id, cell) in plan
+            .cells
+            .iter_enumerated()
+            .filter(|(_, cell)| cell.is_swept())
+        {
+            let medians = plan.sides.keys().map(|side| match self.median(id, side) {
+                Some(median) => Scale::fitting(median, unit).show(median),
+                None => self.gap(id, side).to_owned(),
+            });
+            let changes = plan
+                .candidates()
+                .map(|side| self.change(id, side).unwrap_or("-".to_owned()));
+            let dropped = has_dropped.then(|| self.fate(id));
+            table.push(
+                [cell.name()]
+                    .into_iter()
+                    .chain(medians)
+                    .chain(changes)
+                    .chain(dropped),
+            );
+        }
+        table
+    }
+}

@@ -1,0 +1,173 @@
+//! Sets up the environment in which a side is built and run. Each side gets its own home, temporary
+//! folder and caches, so that none can run what another compiled. Paths into the user's checkout
+//! are redirected to the side's own tree.
+
+use super::checkout::Checkout;
+use super::layout::TREE;
+use super::python::{self, Phase};
+use crate::launch::process::{Command, Environment};
+use anyhow::{Context, Result};
+use bench_core::folders;
+use bench_core::model::Manifest;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// The variables that are pointed at folders inside each side's folder, with those folders'
+/// relative paths.
+const OWN_FOLDERS: [(&str, &str); 11] = [
+    ("HOME", "home"),
+    ("TMPDIR", "tmp"),
+    ("XDG_CACHE_HOME", "home/.cache"),
+    ("XDG_CONFIG_HOME", "home/.config"),
+    ("XDG_DATA_HOME", "home/.local/share"),
+    ("XDG_STATE_HOME", "home/.local/state"),
+    ("CUDA_CACHE_PATH", "home/.cache/cuda"),
+    ("__GL_SHADER_DISK_CACHE_PATH", "home/.cache/nvidia"),
+    ("POCL_CACHE_DIR", "home/.cache/pocl"),
+    ("MESA_SHADER_CACHE_DIR", "home/.cache/mesa"),
+    ("AMD_COMGR_CACHE_DIR", "home/.cache/comgr"),
+];
+/// The variables for toolchains that live in the user's home, with their default folders. They are
+/// set explicitly so that the toolchains are still found once `HOME` has changed.
+const TOOLCHAIN_HOMES: [(&str, &str); 3] = [
+    ("CARGO_HOME", ".cargo"),
+    ("RUSTUP_HOME", ".rustup"),
+    ("PYTHONUSERBASE", ".local"),
+];
+/// The variables that are removed from a side's environment. Most hold access keys, or would make
+/// all sides write to the same place.
+const WITHHELD: [&str; 26] = [
+    "PIP_TARGET",
+    "PIP_PREFIX",
+    "PIP_ROOT",
+    "PIP_PYTHON",
+    "UV_PROJECT_ENVIRONMENT",
+    "UV_SYSTEM_PYTHON",
+    "PYTHONPYCACHEPREFIX",
+    "TRITON_CACHE_DIR",
+    "TRITON_HOME",
+    "TORCH_EXTENSIONS_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "NUMBA_CACHE_DIR",
+    "CUPY_CACHE_DIR",
+    "CARGO_TARGET_DIR",
+    "CONTAINER_API_KEY",
+    "VAST_API_KEY",
+    "CARGO_BUILD_TARGET_DIR",
+    "CARGO_BUILD_BUILD_DIR",
+    "GITHUB_STEP_SUMMARY",
+    "GITHUB_TOKEN",
+    "GH_TOKEN",
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "OLDPWD",
+    "LC_ALL",
+];
+
+pub fn cargo_home() -> PathBuf {
+    folders::variable_path("CARGO_HOME").unwrap_or_else(|| folders::home().join(".cargo"))
+}
+
+/// Returns the changes to bench's own environment for building and running the side in `folder`. It
+/// also creates the side's home and cache folders.
+pub fn of_side(folder: &Path) -> Result<Environment> {
+    let bench_variables = std::env::vars_os()
+        .map(|(name, _)| name)
+        .filter(|name| name.as_encoded_bytes().starts_with(b"BENCH_"));
+    let mut changes: Vec<_> = bench_variables
+        .chain(WITHHELD.map(OsString::from))
+        .map(|name| (name, None))
+        .collect();
+    let mut set = |name: &str, value: OsString| changes.push((name.into(), Some(value)));
+    for (name, path) in OWN_FOLDERS {
+        let path = folder.join(path);
+        std::fs::create_dir_all(&path).with_context(|| {
+            format!("cannot make {}; a bundle must be writable", path.display())
+        })?;
+        set(name, path.into());
+    }
+    for (name, default) in TOOLCHAIN_HOMES {
+        set(
+            name,
+            folders::variable_path(name)
+                .unwrap_or_else(|| folders::home().join(default))
+                .into(),
+        );
+    }
+    if std::fs::read_to_string(cargo_home().join("config.toml"))
+        .is_ok_and(|config| config.contains("target-dir"))
+    {
+        set("CARGO_TARGET_DIR", "target".into());
+    }
+    // A build that asks git for its version must not find a repository above the bundle.
+    set("GIT_CEILING_DIRECTORIES", folder.into());
+    // Numbers must be printed the same way in every locale, while text keeps the user's encoding.
+    set("LC_NUMERIC", "C".into());
+    if let Some(locale) = folders::variable("LC_ALL") {
+        set("LC_CTYPE", locale.into());
+    }
+    Ok(changes)
+}
+
+/// Makes `command` use the side's own code instead of the user's checkout or an installed copy. It
+/// rewrites paths in the arguments and variables, and puts the side's venv and Python hook first on
+/// the search paths.
+pub fn keep_to_the_side(
+    command: &mut Command,
+    side: &Path,
+    manifest: &Manifest,
+    phase: Phase,
+) -> Result<()> {
+    python::place_hook(side)?;
+    let checkout = Checkout::at(&manifest.repository, side);
+    if let Some(checkout) = &checkout {
+        for word in &mut command.words {
+            *word = checkout.redirect(word);
+        }
+        for value in command
+            .environment
+            .iter_mut()
+            .filter_map(|(_, value)| value.as_mut())
+        {
+            if let Some(text) = value.to_str() {
+                *value = checkout.redirect(text).into();
+            }
+        }
+    }
+    let venv = Some(side.join(python::VENV)).filter(|venv| venv.is_dir());
+    let first_entries = [
+        ("PATH", venv.as_ref().map(|venv| venv.join("bin"))),
+        ("PYTHONPATH", Some(side.join(python::HOOK_FOLDER))),
+        ("LD_LIBRARY_PATH", None),
+    ];
+    for (name, first) in first_entries {
+        let present = command.variable(name);
+        let entries = present
+            .iter()
+            .filter(|list| !list.is_empty())
+            .flat_map(std::env::split_paths);
+        let entries = entries.map(|entry| {
+            checkout
+                .as_ref()
+                .and_then(|it| it.counterpart(&entry))
+                .unwrap_or(entry)
+        });
+        let mut entries: Vec<PathBuf> = first.into_iter().chain(entries).collect();
+        if name == "PATH" && matches!(phase, Phase::Run) && python::is_a_project(&side.join(TREE)) {
+            entries.insert(0, python::place_shims(side, &entries)?);
+        }
+        if !entries.is_empty() {
+            let list = std::env::join_paths(entries)
+                .context("move the bundle to a path without a colon")?;
+            command.environment.push((name.into(), Some(list)));
+        }
+    }
+    let changes = &mut command.environment;
+    if let Some(venv) = venv {
+        changes.push(("VIRTUAL_ENV".into(), Some(venv.into())));
+    }
+    changes.push(("SIDE_PHASE".into(), Some(phase.to_string().into())));
+    changes.push(("SIDE_CHECKOUT".into(), checkout.map(|it| it.folder.into())));
+    Ok(())
+}

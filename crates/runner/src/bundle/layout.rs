@@ -1,0 +1,19 @@
+//! Names the files and folders inside a bundle. The code that builds, uploads and runs bundles
+//! shares these names, so that all of it agrees on the layout.
+
+use bench_core::model::SideId;
+
+pub const DEFAULT_ROOT: &str = "/opt/bench";
+/// The folder of input files at the bundle's root. The sides' trees link to the files in it.
+pub const INPUTS: &str = "inputs";
+/// A folder inside a side's folder, present only if the side's files embed the path where they were
+/// built. It records that path and those files.
+pub const EMBEDDED: &str = "embedded";
+/// The folder inside a side's folder that holds its source tree and build output.
+pub const TREE: &str = "tree";
+
+/// Returns the name of a side's folder. It is one letter, so that all sides' paths are equally
+/// long.
+pub fn side_folder(side: SideId) -> String {
+    side.to_string().to_lowercase()
+}

@@ -1,0 +1,180 @@
+//! Makes each side's Python import that side's own code, and install packages for that side alone.
+//! It does so with a start-up hook, wrapper scripts and a venv per side. Otherwise all sides could
+//! import the same installed copy of the project.
+
+use super::layout::TREE;
+
+use anyhow::{Result, bail, ensure};
+use bench_core::{folders, refuse, text};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// The source of the `sitecustomize` module that directs imports to the side's own code. Python
+/// runs it at start-up, from a folder on `PYTHONPATH`.
+pub const HOOK: &str = include_str!("../../python/sitecustomize.py");
+pub const MAKE_VENV: &str = include_str!("../../python/make_venv.py");
+const SHIM: &str = include_str!("../../python/shim.sh");
+/// The folder that is put on `PYTHONPATH` for the start-up hook, relative to a side's folder.
+pub const HOOK_FOLDER: &str = "python";
+/// The start-up hook's file, relative to a side's folder.
+pub const HOOK_PATH: &str = "python/sitecustomize.py";
+/// The side's virtual environment, relative to its folder.
+pub const VENV: &str = "venv";
+/// The programs that scripts often start with their own `PYTHONPATH`. Each gets a wrapper script
+/// that puts the start-up hook back.
+const SHIMMED: [&str; 4] = ["python", "python3", "pytest", "torchrun"];
+const PROJECT_FILES: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
+
+/// Whether a command builds a side or runs it. The Python hook reads this from `SIDE_PHASE`.
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Phase {
+    Build,
+    Run,
+}
+
+pub fn is_a_project(tree: &Path) -> bool {
+    PROJECT_FILES.iter().any(|file| tree.join(file).is_file())
+}
+
+/// A listing of the user's installed Python packages, taken before a build. All sides share those
+/// packages, so the build must not change them.
+#[derive(Default)]
+pub struct SharedPackages {
+    folders: Vec<PathBuf>,
+    before: Vec<(PathBuf, Option<SystemTime>)>,
+}
+
+impl SharedPackages {
+    fn listing(&self) -> Vec<(PathBuf, Option<SystemTime>)> {
+        let entries = self
+            .folders
+            .iter()
+            .flat_map(std::fs::read_dir)
+            .flatten()
+            .flatten();
+        let records = entries.filter(|entry| {
+            let ending = entry
+                .path()
+                .extension()
+                .map(|it| it.to_string_lossy().into_owned());
+            ending.is_some_and(|it| ["dist-info", "egg-info", "egg-link", "pth"].contains(&&*it))
+        });
+        records
+            .map(|entry| {
+                (
+                    entry.path(),
+                    entry.metadata().and_then(|it| it.modified()).ok(),
+                )
+            })
+            .collect()
+    }
+
+    pub fn ensure_untouched(&self) -> Result<()> {
+        if let Some((path, _)) = self
+            .listing()
+            .into_iter()
+            .find(|it| !self.before.contains(it))
+        {
+            bail!(
+                "the build installed {} into your environment, which the sides share; install that \
+                 again yourself, and in the recipe's build write plain `pip` or `uv pip`",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Creates the side's venv, and returns a snapshot of the user's packages. If there is no Python,
+/// it creates nothing and the snapshot is empty.
+pub async fn make_venv(side: &Path) -> Result<SharedPackages> {
+    let mut shared = SharedPackages::default();
+    for name in ["python3", "python"] {
+        let mut python = tokio::process::Command::new(name);
+        python
+            .args(["-c", MAKE_VENV])
+            .arg(side.join(VENV))
+            .current_dir(side);
+        if let Ok(output) = python.output().await {
+            ensure!(
+                output.status.success(),
+                "{name} cannot make a venv for the side to install into: {}",
+                text::foreign(
+                    text::decode(&output.stderr)
+                        .lines()
+                        .last()
+                        .unwrap_or_default()
+                )
+            );
+            shared.folders = text::decode(&output.stdout)
+                .lines()
+                .map(PathBuf::from)
+                .collect();
+            break;
+        }
+    }
+    shared.before = shared.listing();
+    Ok(shared)
+}
+
+/// Refuses a build script in which `uv pip` would install outside the side's venv. uv runs no
+/// Python that the start-up hook could stop, so the script's text is checked beforehand.
+pub fn refuse_a_shared_install(script: &str) -> Result<()> {
+    let elsewhere =
+        r#"\buv +pip +(install|sync)\b[^\n;&|]*(--system\b|(--python|-p)[ =]["']?[/~])"#;
+    if regex::Regex::new(elsewhere)
+        .expect("valid")
+        .is_match(script)
+    {
+        refuse!(
+            "that uv command would install into an environment which both sides share; drop its --system or --python"
+        );
+    }
+    Ok(())
+}
+
+/// Writes the wrapper scripts that restore the start-up hook, and returns their folder. Each runs
+/// the program of the same name that it finds on `path`.
+pub(super) fn place_shims(side: &Path, path: &[PathBuf]) -> Result<PathBuf> {
+    let folder = side.join(HOOK_FOLDER).join("bin");
+    for name in SHIMMED {
+        let shim = folder.join(name);
+        let mut candidates = path
+            .iter()
+            .map(|entry| side.join(TREE).join(entry).join(name));
+        let Some(real) = candidates.find(|it| it.is_file()) else {
+            folders::remove_file(&shim)?;
+            continue;
+        };
+        let script = SHIM.replace(
+            "@PROGRAM@",
+            &text::shell_words([real.display().to_string()]),
+        );
+        let is_placed = shim
+            .metadata()
+            .is_ok_and(|it| it.permissions().mode() & 0o100 != 0)
+            && std::fs::read(&shim).is_ok_and(|present| present == script.as_bytes());
+        if !is_placed {
+            folders::replace_file(&shim, script.as_bytes())?;
+            std::fs::set_permissions(&shim, PermissionsExt::from_mode(0o755))?;
+        }
+    }
+    Ok(folder)
+}
+
+pub(super) fn place_hook(side: &Path) -> Result<()> {
+    let path = side.join(HOOK_PATH);
+    if std::fs::read(&path).is_ok_and(|present| present == HOOK.as_bytes()) {
+        return Ok(());
+    }
+    let placed = folders::replace_file(&path, HOOK.as_bytes());
+    // A failed write matters only to a Python project that has no hook yet. Other programs can run
+    // from a read-only bundle.
+    if is_a_project(&side.join(TREE)) && !path.exists() {
+        placed
+    } else {
+        Ok(())
+    }
+}

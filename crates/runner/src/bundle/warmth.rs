@@ -1,0 +1,105 @@
+//! Records which settings each side of a bundle has been launched with. Launches fill caches, such
+//! as those of compiled kernels, so the record tells whether a side's caches are cold and whether
+//! all sides' are equally warm.
+
+use super::layout::side_folder;
+use anyhow::{Context, Result};
+use bench_core::model::{SideId, Vars};
+use bench_core::text;
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+const FILE_NAME: &str = "launched";
+
+/// Tracks how warm each side's caches are, through a file in the side's folder that lists the
+/// settings it has been launched with.
+pub struct Warmth<'a> {
+    root: &'a Path,
+    noted: HashSet<(SideId, String)>,
+}
+
+fn note(event: &str, settings: &Vars) -> String {
+    format!("{event} {:.16}", text::digest(settings.to_string()))
+}
+
+impl<'a> Warmth<'a> {
+    pub fn of(root: &'a Path) -> Warmth<'a> {
+        Warmth {
+            root,
+            noted: HashSet::new(),
+        }
+    }
+
+    fn path(&self, side: SideId) -> PathBuf {
+        self.root.join(side_folder(side)).join(FILE_NAME)
+    }
+
+    /// Records that a launch is starting. Even a launch that is interrupted may already have filled
+    /// a cache.
+    pub fn note_start(&mut self, side: SideId, settings: &Vars) -> Result<()> {
+        self.note(side, "started", settings)
+    }
+
+    pub fn note_end(&mut self, side: SideId, settings: &Vars) -> Result<()> {
+        self.note(side, "ended", settings)
+    }
+
+    fn note(&mut self, side: SideId, event: &str, settings: &Vars) -> Result<()> {
+        let line = note(event, settings) + "\n";
+        if !self.noted.insert((side, line.clone())) || self.notes(side).contains(line.trim_end()) {
+            return Ok(());
+        }
+        let path = self.path(side);
+        let file = File::options().create(true).append(true).open(&path);
+        match file.and_then(|mut file| file.write_all(line.as_bytes())) {
+            // The bundle may be read-only, as in an image run by another user. No cache can be
+            // written there either.
+            Err(error) if [PermissionDenied, ReadOnlyFilesystem].contains(&error.kind()) => Ok(()),
+            written => written.with_context(|| format!("cannot write {}", path.display())),
+        }
+    }
+
+    fn notes(&self, side: SideId) -> BTreeSet<String> {
+        let notes = std::fs::read_to_string(self.path(side)).unwrap_or_default();
+        notes.lines().map(String::from).collect()
+    }
+
+    /// Returns whether `side` has yet to finish a launch with these settings.
+    pub fn is_cold(&self, side: SideId, settings: &Vars) -> bool {
+        !self.notes(side).contains(&note("ended", settings))
+    }
+
+    /// Returns whether all `sides` have started and finished launches with the same settings as the
+    /// baseline.
+    pub fn is_even(&self, mut sides: impl Iterator<Item = SideId>) -> bool {
+        let baseline = self.notes(SideId::A);
+        sides.all(|side| self.notes(side) == baseline)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sides_are_equally_warm_once_each_has_finished_what_any_has_started() {
+        let root = tempfile::tempdir().unwrap();
+        let sides = [SideId::A, SideId::B];
+        sides
+            .iter()
+            .for_each(|side| std::fs::create_dir(root.path().join(side_folder(*side))).unwrap());
+        let mut warmth = Warmth::of(root.path());
+        let settings = Vars::typed([("n", "1")]);
+        let mut evenness = Vec::new();
+        for side in sides {
+            warmth.note_start(side, &settings).unwrap();
+            evenness.push(warmth.is_even(sides.into_iter()));
+            warmth.note_end(side, &settings).unwrap();
+            evenness.push(warmth.is_even(sides.into_iter()));
+        }
+        assert_eq!(evenness, [false, false, false, true]);
+    }
+}

@@ -1,0 +1,185 @@
+//! Checks before a run that the recipe's GPU API can see a real GPU, by asking that API's own
+//! loader. A missing driver then gives one clear error, and a software device is not measured by
+//! mistake.
+
+use anyhow::{Context, Result, bail, ensure};
+use bench_read::recipe::Gpu;
+use libloading::Library;
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr::{null, null_mut};
+
+type Handle = *mut c_void;
+/// The most platforms or devices that a loader is asked to list.
+const MOST: usize = 32;
+
+/// Fails unless the API `gpu` can see a GPU. The check runs in a child process, so that the driver
+/// is never loaded into bench and bench never keeps the card open.
+pub async fn require(gpu: Gpu) -> Result<()> {
+    let mut child = tokio::process::Command::new(std::env::current_exe()?);
+    let output = child
+        .args(["check-gpu", &gpu.to_string()])
+        .kill_on_drop(true)
+        .output()
+        .await
+        .context("cannot check for a GPU")?;
+    let cause = bench_core::text::decode(&output.stderr)
+        .trim()
+        .trim_start_matches("bench: error: ")
+        .to_owned();
+    let in_docker = match gpu {
+        Gpu::Metal => "",
+        _ => "In Docker, pass --gpus all and install the NVIDIA Container Toolkit. ",
+    };
+    ensure!(output.status.success(), NoGpu { cause, in_docker });
+    Ok(())
+}
+
+/// The error when the check before a run finds no usable GPU.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}\n{in_docker}To start regardless, set BENCH_SKIP_GPU_CHECK=1.")]
+pub struct NoGpu {
+    cause: String,
+    /// Advice for Docker users. It is empty where it does not apply.
+    in_docker: &'static str,
+}
+
+/// Loads the API's driver into this process, and fails unless it sees a GPU. This is what
+/// `bench check-gpu` runs.
+pub fn probe(gpu: Gpu) -> Result<()> {
+    match gpu {
+        // Portable Vulkan programs reach a Mac's GPU through Metal, with no loader.
+        Gpu::Metal | Gpu::Vulkan if cfg!(target_os = "macos") => Ok(()),
+        Gpu::Metal => bail!("this recipe needs Metal, which only macOS has"),
+        Gpu::Opencl => opencl(),
+        Gpu::Cuda => cuda(),
+        Gpu::Vulkan => vulkan(),
+    }
+}
+
+fn load(name: &str) -> Result<&'static Library> {
+    // SAFETY: these are the system's GPU loaders. They are never unloaded, since drivers leave
+    // threads running.
+    Ok(Box::leak(Box::new(unsafe { Library::new(name) }?)))
+}
+
+fn opencl() -> Result<()> {
+    const TYPE_GPU: u64 = 1 << 2;
+    let name = if cfg!(target_os = "macos") {
+        "/System/Library/Frameworks/OpenCL.framework/OpenCL"
+    } else {
+        "libOpenCL.so.1"
+    };
+    let loader = load(name)
+        .context("no OpenCL platform: the loader is missing (on Debian, ocl-icd-libopencl1)")?;
+    let (mut platforms, mut count) = ([null_mut(); MOST], 0);
+    // SAFETY: the signatures are those of cl.h, and each buffer's length is passed with it.
+    unsafe {
+        let get_platforms = loader
+            .get::<unsafe extern "C" fn(u32, *mut Handle, *mut u32) -> i32>(b"clGetPlatformIDs")?;
+        let get_devices =
+            loader.get::<unsafe extern "C" fn(Handle, u64, u32, *mut Handle, *mut u32) -> i32>(
+                b"clGetDeviceIDs",
+            )?;
+        let status = get_platforms(MOST as u32, platforms.as_mut_ptr(), &mut count);
+        ensure!(
+            status == 0 && count > 0,
+            "no OpenCL platform was found (error {status}); is the GPU's driver there?"
+        );
+        let has_gpu = |platform: &Handle| {
+            let mut gpus = 0;
+            get_devices(*platform, TYPE_GPU, 0, null_mut(), &mut gpus) == 0 && gpus > 0
+        };
+        ensure!(
+            platforms.iter().take(count as usize).any(has_gpu),
+            "no OpenCL platform has a GPU; software devices do not count"
+        );
+    }
+    Ok(())
+}
+
+fn cuda() -> Result<()> {
+    let driver = load("libcuda.so.1").context("no CUDA driver")?;
+    let mut count = 0;
+    // SAFETY: the signatures are those of cuda.h.
+    unsafe {
+        let status = driver.get::<unsafe extern "C" fn(u32) -> i32>(b"cuInit")?(0);
+        ensure!(
+            status == 0,
+            "the CUDA driver does not start (error {status})"
+        );
+        driver.get::<unsafe extern "C" fn(*mut i32) -> i32>(b"cuDeviceGetCount")?(&mut count);
+    }
+    ensure!(count > 0, "the CUDA driver sees no GPU");
+    Ok(())
+}
+
+/// The Vulkan structure that is passed to `vkCreateInstance`.
+#[repr(C)]
+struct InstanceCreateInfo {
+    structure_type: u32,
+    next: *const c_void,
+    flags: u32,
+    application: *const c_void,
+    layer_count: u32,
+    layers: *const c_void,
+    extension_count: u32,
+    extensions: *const c_void,
+}
+
+/// The leading fields of Vulkan's structure of this name, with padding for the rest.
+#[repr(C)]
+struct DeviceProperties {
+    versions_and_ids: [u32; 4],
+    device_type: u32,
+    name: [c_char; 256],
+    rest: [u64; 128],
+}
+
+fn vulkan() -> Result<()> {
+    const TYPE_CPU: u32 = 4;
+    let loader = load("libvulkan.so.1").context("no Vulkan loader (on Debian, libvulkan1)")?;
+    let advice = "a container needs `graphics` in NVIDIA_DRIVER_CAPABILITIES, and some hosts lack those libraries";
+    let (mut instance, mut devices, mut count) = (null_mut(), [null_mut(); MOST], MOST as u32);
+    let mut software = Vec::new();
+    // SAFETY: the signatures and layouts are those of vulkan_core.h; zeroes are valid for both
+    // structures.
+    unsafe {
+        let create = loader.get::<unsafe extern "C" fn(
+            &InstanceCreateInfo,
+            *const c_void,
+            *mut Handle,
+        ) -> i32>(b"vkCreateInstance")?;
+        let list = loader.get::<unsafe extern "C" fn(Handle, *mut u32, *mut Handle) -> i32>(
+            b"vkEnumeratePhysicalDevices",
+        )?;
+        let describe = loader.get::<unsafe extern "C" fn(Handle, *mut DeviceProperties)>(
+            b"vkGetPhysicalDeviceProperties",
+        )?;
+        let status = create(
+            &InstanceCreateInfo {
+                structure_type: 1,
+                ..std::mem::zeroed()
+            },
+            null(),
+            &mut instance,
+        );
+        ensure!(status == 0, "no Vulkan driver (error {status}); {advice}");
+        ensure!(
+            list(instance, &mut count, devices.as_mut_ptr()) >= 0,
+            "Vulkan lists no device; {advice}"
+        );
+        for device in devices.iter().take(count as usize) {
+            let mut properties: DeviceProperties = std::mem::zeroed();
+            describe(*device, &mut properties);
+            if properties.device_type != TYPE_CPU {
+                return Ok(());
+            }
+            software.push(
+                CStr::from_ptr(properties.name.as_ptr())
+                    .to_string_lossy()
+                    .into_owned(),
+            );
+        }
+    }
+    bail!("Vulkan has no GPU, only software renderers {software:?}; {advice}")
+}

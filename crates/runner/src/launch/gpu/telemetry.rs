@@ -1,0 +1,285 @@
+//! Samples the GPU's clocks, temperature, power, memory and throttling through NVIDIA's NVML
+//! library. These help to explain a result, but a run does not depend on them, so every value is
+//! optional.
+
+use bench_core::model::GpuReadings;
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
+use nvml_wrapper::{Device, Nvml};
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+const SAMPLE_EVERY: Duration = Duration::from_millis(400);
+const THROTTLES: [(ThrottleReasons, &str); 4] = [
+    (ThrottleReasons::SW_POWER_CAP, "power cap"),
+    (
+        ThrottleReasons::SW_THERMAL_SLOWDOWN.union(ThrottleReasons::HW_THERMAL_SLOWDOWN),
+        "thermal",
+    ),
+    (ThrottleReasons::HW_SLOWDOWN, "hardware slowdown"),
+    (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "power brake"),
+];
+
+/// Access, through NVML, to the sensors of the NVIDIA cards that the measured program can see.
+#[derive(Clone)]
+pub struct Telemetry {
+    nvml: Arc<Nvml>,
+    /// The indices of the cards that the program can see.
+    ours: Vec<u32>,
+}
+
+/// A background thread that samples the GPU's sensors during a launch. An NVML call can take
+/// milliseconds, which on the main thread would delay the timestamps of output lines.
+pub struct Sampling {
+    stop: mpsc::Sender<()>,
+    thread: std::thread::JoinHandle<Vec<Card>>,
+}
+
+/// The sensor values collected from one GPU during one launch.
+#[derive(Default)]
+struct Card {
+    clock: Mean,
+    memory_clock: Mean,
+    temperature: Mean,
+    power: Mean,
+    load: Mean,
+    /// The memory in use at each sample, in bytes.
+    memory: Vec<u64>,
+    /// Every NVML throttle reason that was seen, as a bit mask.
+    throttles: u64,
+    /// The mean power, computed from the card's energy counter. NVML's direct power reading lags by
+    /// a second, so it is used only for cards without that counter.
+    watts: Option<f64>,
+}
+
+/// The running mean of one sensor's values. Failed reads are left out.
+#[derive(Default)]
+struct Mean {
+    sum: f64,
+    count: u32,
+}
+
+impl Mean {
+    fn push<E>(&mut self, reading: Result<u32, E>) {
+        if let Ok(reading) = reading {
+            self.sum += f64::from(reading);
+            self.count += 1;
+        }
+    }
+
+    fn get(&self) -> Option<f64> {
+        (self.count > 0).then(|| self.sum / f64::from(self.count))
+    }
+}
+
+/// Returns the indices of the cards that `visible`, a `CUDA_VISIBLE_DEVICES` list, selects. As in
+/// CUDA, the list ends at the first entry that names no card. If it selects none, as when it names
+/// a MIG slice, all cards are returned.
+fn cards_among(uuids: &[String], visible: Option<&str>) -> Vec<u32> {
+    let card = |entry: &str| match entry.parse::<usize>() {
+        Ok(index) => (index < uuids.len()).then_some(index),
+        Err(_) => uuids
+            .iter()
+            .position(|uuid| entry.starts_with("GPU-") && uuid.starts_with(entry)),
+    };
+    let entries = visible.unwrap_or_default().split(',').map(str::trim);
+    let named: Vec<u32> = entries.map_while(card).map(|index| index as u32).collect();
+    if named.is_empty() {
+        (0..uuids.len() as u32).collect()
+    } else {
+        named
+    }
+}
+
+impl Telemetry {
+    /// Returns `None` if NVML is not available. `visible` is the value of `CUDA_VISIBLE_DEVICES`,
+    /// which NVML itself ignores.
+    pub fn open(visible: Option<&str>) -> Option<Telemetry> {
+        let nvml = Nvml::init()
+            .inspect_err(|error| tracing::debug!("no NVML: {error}"))
+            .ok()?;
+        let uuid = |index| {
+            nvml.device_by_index(index)
+                .and_then(|card| card.uuid())
+                .unwrap_or_default()
+        };
+        let uuids: Vec<String> = (0..nvml.device_count().unwrap_or(0)).map(uuid).collect();
+        Some(Telemetry {
+            ours: cards_among(&uuids, visible),
+            nvml: Arc::new(nvml),
+        })
+    }
+
+    fn devices(&self) -> Vec<Device<'_>> {
+        self.ours
+            .iter()
+            .filter_map(|index| self.nvml.device_by_index(*index).ok())
+            .collect()
+    }
+
+    pub fn models(&self) -> Vec<String> {
+        self.devices()
+            .iter()
+            .filter_map(|device| device.name().ok())
+            .collect()
+    }
+
+    pub fn driver(&self) -> Option<String> {
+        self.nvml.sys_driver_version().ok()
+    }
+
+    /// Returns the CPUs that NVML reports as closest to the first visible card.
+    pub fn near_cpus(&self) -> Vec<usize> {
+        #[cfg(target_os = "linux")]
+        let masks = self
+            .devices()
+            .first()
+            .and_then(|device| device.cpu_affinity(16).ok())
+            .unwrap_or_default();
+        #[cfg(not(target_os = "linux"))]
+        let masks: Vec<u64> = Vec::new();
+        (0..masks.len() * 64)
+            .filter(|cpu| masks[cpu / 64] >> (cpu % 64) & 1 == 1)
+            .collect()
+    }
+
+    /// Returns, for each card, whether a process is computing on it. Call this between launches,
+    /// when any such process is someone else's.
+    pub fn occupied(&self) -> Vec<bool> {
+        self.devices()
+            .iter()
+            .map(|device| {
+                device
+                    .running_compute_processes_count()
+                    .is_ok_and(|count| count > 0)
+            })
+            .collect()
+    }
+
+    pub fn start(&self) -> Sampling {
+        let (stop, stopped) = mpsc::channel();
+        let telemetry = self.clone();
+        Sampling {
+            stop,
+            thread: std::thread::spawn(move || telemetry.sample_until(&stopped)),
+        }
+    }
+
+    fn sample_until(&self, stopped: &mpsc::Receiver<()>) -> Vec<Card> {
+        let devices = self.devices();
+        let energy = |device: &Device| {
+            device
+                .total_energy_consumption()
+                .ok()
+                .map(|millijoules| (millijoules, Instant::now()))
+        };
+        let at_start: Vec<_> = devices.iter().map(energy).collect();
+        let mut cards: Vec<Card> = devices.iter().map(|_| Card::default()).collect();
+        let mut wait = SAMPLE_EVERY / 4;
+        while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
+            wait = SAMPLE_EVERY;
+            for (device, card) in devices.iter().zip(&mut cards) {
+                card.clock.push(device.clock_info(Clock::SM));
+                card.memory_clock.push(device.clock_info(Clock::Memory));
+                card.temperature
+                    .push(device.temperature(TemperatureSensor::Gpu));
+                card.power.push(device.power_usage());
+                card.load
+                    .push(device.utilization_rates().map(|rates| rates.gpu));
+                card.memory
+                    .extend(device.memory_info().map(|memory| memory.used));
+                card.throttles |= device
+                    .current_throttle_reasons()
+                    .map_or(0, |reasons| reasons.bits());
+            }
+        }
+        for ((device, card), at_start) in devices.iter().zip(&mut cards).zip(at_start) {
+            let used = at_start
+                .zip(energy(device))
+                .map(|((from, start), (to, end))| (to.saturating_sub(from), end - start));
+            if used.is_some() {
+                card.power = Mean::default();
+            }
+            // The energy counter updates only ten times a second, so a short span is unreliable.
+            let long_enough =
+                used.filter(|(millijoules, time)| *millijoules > 0 && *time >= SAMPLE_EVERY);
+            card.watts = long_enough
+                .map(|(millijoules, time)| millijoules as f64 / 1000.0 / time.as_secs_f64());
+        }
+        cards
+    }
+}
+
+impl Sampling {
+    /// Ends the sampling without waiting for it.
+    pub fn stop(&self) {
+        let _ = self.stop.send(());
+    }
+
+    /// Ends the sampling, and combines the values of the cards that did the work: those with at
+    /// least half the busiest card's utilisation. `occupied` says which cards another process was
+    /// using.
+    pub fn finish(self, occupied: &[bool]) -> Option<GpuReadings> {
+        self.stop();
+        let cards = self.thread.join().ok()?;
+        let load = |card: &Card| card.load.get().unwrap_or(0.0);
+        let busiest = cards.iter().map(load).fold(0.0, f64::max);
+        let working: Vec<usize> = (0..cards.len())
+            .filter(|index| load(&cards[*index]) >= busiest / 2.0)
+            .collect();
+        let each = |reading: fn(&Card) -> Option<f64>| {
+            working
+                .iter()
+                .filter_map(|index| reading(&cards[*index]))
+                .collect::<Vec<_>>()
+                .into_iter()
+        };
+        let throttles = working
+            .iter()
+            .fold(0, |all, index| all | cards[*index].throttles);
+        let readings = GpuReadings {
+            clock_mhz: each(|card| card.clock.get())
+                .reduce(f64::min)
+                .map(f64::round),
+            memory_clock_mhz: each(|card| card.memory_clock.get())
+                .reduce(f64::min)
+                .map(f64::round),
+            temperature_c: each(|card| card.temperature.get())
+                .reduce(f64::max)
+                .map(f64::round),
+            power_w: each(|card| {
+                card.watts
+                    .or(card.power.get().map(|milliwatts| milliwatts / 1000.0))
+            })
+            .reduce(|sum, watts| sum + watts)
+            .map(|watts| (watts * 10.0).round() / 10.0),
+            memory_mb: each(|card| {
+                Some(*card.memory.iter().max().filter(|_| card.memory.len() > 1)? as f64)
+            })
+            .reduce(|sum, bytes| sum + bytes)
+            .map(|bytes| (bytes / 1e6).round()),
+            throttled: THROTTLES
+                .iter()
+                .filter(|(bits, _)| bits.bits() & throttles != 0)
+                .map(|(_, name)| name.to_string())
+                .collect(),
+            shared: working
+                .iter()
+                .any(|index| occupied.get(*index) == Some(&true)),
+        };
+        (!working.is_empty()).then_some(readings)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn cuda_visible_devices_selects_the_cards() {
+        let uuids = ["GPU-aa1", "GPU-bb2", "GPU-cc3"].map(String::from);
+        let visible = |list| super::cards_among(&uuids, list);
+        assert_eq!(visible(Some("2, 0")), [2, 0]);
+        assert_eq!(visible(Some("GPU-bb,-1,2")), [1]);
+        assert_eq!([visible(None), visible(Some("MIG-x"))], [[0, 1, 2]; 2]);
+    }
+}

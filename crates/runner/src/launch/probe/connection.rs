@@ -1,0 +1,68 @@
+//! Handles bench's socket connection to the probe library in one process. The probe sends lines of
+//! text. Bench sends one-letter commands: `g` to let a paused program go, and `f` to flush kernel
+//! timings.
+
+use bench_read::output::Lines;
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+/// Limits the reads in one call, so that a probe that floods the socket cannot block bench.
+const READS_AT_ONCE: usize = 256;
+
+/// Bench's connection to the probe library in one process of a launch.
+pub struct Connection {
+    stream: UnixStream,
+    number: usize,
+    lines: Lines,
+    was_asked_to_flush: bool,
+    pub has_flushed: bool,
+}
+
+impl Connection {
+    pub fn new(stream: UnixStream, number: usize) -> Connection {
+        Connection {
+            stream,
+            number,
+            lines: Lines::default(),
+            was_asked_to_flush: false,
+            has_flushed: false,
+        }
+    }
+
+    /// Passes each line that has arrived to `on_line`, with the process's number. Returns whether
+    /// the connection is still open.
+    pub fn read(&mut self, mut on_line: impl FnMut(usize, &str)) -> bool {
+        let mut buffer = [0; 1 << 15];
+        for _ in 0..READS_AT_ONCE {
+            match self.stream.read(&mut buffer) {
+                Ok(count @ 1..) => {
+                    self.lines
+                        .feed(Duration::ZERO, &buffer[..count], &mut |_, line| {
+                            self.has_flushed |= line == "flushed";
+                            on_line(self.number, line);
+                        })
+                }
+                Err(error)
+                    if [ErrorKind::WouldBlock, ErrorKind::Interrupted].contains(&error.kind()) =>
+                {
+                    break;
+                }
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    /// Tells the probe to let its paused program continue.
+    pub fn release(&self) {
+        let _ = (&self.stream).write_all(b"g");
+    }
+
+    /// Asks the probe, at most once, to send all its remaining kernel timings.
+    pub fn ask_for_a_flush(&mut self) {
+        if !std::mem::replace(&mut self.was_asked_to_flush, true) {
+            let _ = self.stream.write_all(b"f");
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Implements bench's end of the probe, the library that the GPU driver loads into a measured
+//! program. It sets the environment variables that inject and configure the probe, and listens for
+//! its connections. Through them bench receives kernel timings and releases paused programs.
+
+mod connection;
+// The probe has no dependencies and is never linked into bench, so the two share this file.
+#[path = "../../../../probe/src/cupti_search.rs"]
+pub mod cupti_search;
+mod system;
+
+use super::process::Command;
+use anyhow::{Context, Result};
+use bench_read::recipe::Gpu;
+use connection::Connection;
+use std::ffi::OsString;
+use std::os::unix::net::UnixListener;
+
+const CUDA_VARIABLE: &str = "CUDA_INJECTION64_PATH";
+const OPENCL_VARIABLE: &str = "OPENCL_LAYERS";
+
+/// What the probe library, which bench injects into a GPU program, is to do during one launch.
+#[derive(Debug, Clone, Copy)]
+pub struct Errand {
+    /// The GPU API to inject the probe through. With `None`, both CUDA and OpenCL are set up.
+    pub api: Option<Gpu>,
+    pub traces: bool,
+    pub hold: Hold,
+}
+
+/// The point at which the probe library pauses a program until it is that program's turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+pub enum Hold {
+    #[strum(to_string = "never")]
+    Never,
+    /// Pause when the program initialises the GPU API, before it takes any GPU memory.
+    #[strum(to_string = "start")]
+    AtTheStart,
+    /// Pause before the program's first kernel or copy, so that it can compile its kernels first.
+    #[strum(to_string = "work")]
+    AtTheFirstWork,
+}
+
+/// Returns whether the probe can be injected into a program that uses `api`, without displacing
+/// another tool that uses CUDA's injection variable.
+pub fn has_a_free_way_in(api: Option<Gpu>) -> bool {
+    let is_taken = std::env::var_os(CUDA_VARIABLE).is_some();
+    cfg!(target_os = "linux") && (api == Some(Gpu::Opencl) || (api == Some(Gpu::Cuda) && !is_taken))
+}
+
+/// The socket server that the probe library connects to from each process of one launch.
+pub struct Link {
+    pub errand: Errand,
+    listener: UnixListener,
+    connections: Vec<Connection>,
+    /// The number of processes that have connected so far. Each is numbered by its order of
+    /// arrival.
+    entered: usize,
+    is_waiting: bool,
+    is_released: bool,
+}
+
+impl Link {
+    /// Starts listening. Also returns a copy of `command` whose environment injects the probe and
+    /// points it at this server.
+    pub fn open(config: Errand, command: &Command) -> Result<(Link, Command)> {
+        let address = format!("bench-{}", uuid::Uuid::new_v4().simple());
+        let (listener, library) = system::open(&address).context("cannot set up the probe")?;
+        listener.set_nonblocking(true)?;
+        let mut settings = vec![
+            ("PROBE_ADDRESS", OsString::from(address)),
+            ("PROBE_TRACES", config.traces.to_string().into()),
+            ("PROBE_HOLD", config.hold.to_string().into()),
+        ];
+        if config.api != Some(Gpu::Opencl) {
+            settings.push((CUDA_VARIABLE, library.into()));
+        }
+        if config.api != Some(Gpu::Cuda) {
+            let mut layers = OsString::from(library);
+            if let Some(others) = command.variable(OPENCL_VARIABLE) {
+                layers.extend([":".into(), others]);
+            }
+            settings.push((OPENCL_VARIABLE, layers));
+        }
+        let mut command = command.clone();
+        command.environment.extend(
+            settings
+                .into_iter()
+                .map(|(name, value)| (name.into(), Some(value))),
+        );
+        let link = Link {
+            errand: config,
+            listener,
+            connections: Vec::new(),
+            entered: 0,
+            is_waiting: false,
+            is_released: false,
+        };
+        Ok((link, command))
+    }
+
+    /// Accepts new connections, and passes each line that has arrived to `on_line` with the number
+    /// of the process that sent it.
+    pub fn read(&mut self, mut on_line: impl FnMut(usize, &str)) {
+        while let Ok((stream, _)) = self.listener.accept() {
+            if system::is_from_our_user(&stream) && stream.set_nonblocking(true).is_ok() {
+                let connection = Connection::new(stream, self.entered);
+                self.entered += 1;
+                if self.is_released {
+                    connection.release();
+                }
+                self.connections.push(connection);
+            }
+        }
+        self.connections.retain_mut(|connection| {
+            connection.read(|process, line| {
+                self.is_waiting |= line == "waiting";
+                on_line(process, line);
+            })
+        });
+    }
+
+    pub fn has_entered(&self) -> bool {
+        self.entered > 0
+    }
+
+    /// Returns whether any process has reached the pause point. This stays true after `release`.
+    pub fn is_waiting(&self) -> bool {
+        self.is_waiting
+    }
+
+    /// Lets all paused processes continue, as well as any that connect later.
+    pub fn release(&mut self) {
+        self.is_released = true;
+        self.connections.iter().for_each(Connection::release);
+    }
+
+    /// Asks every process for its remaining kernel timings, which would be lost if it were killed.
+    /// Returns whether all have sent them.
+    pub fn flush(&mut self) -> bool {
+        self.connections
+            .iter_mut()
+            .for_each(Connection::ask_for_a_flush);
+        self.connections
+            .iter()
+            .all(|connection| connection.has_flushed)
+    }
+}

@@ -1,0 +1,180 @@
+//! Finds and kills the processes that a program leaves running, and no others. A leftover process
+//! could keep using the GPU and disturb the next launch. Linux and macOS need different ways to
+//! find them.
+
+use anyhow::{Result, bail};
+use bench_core::model::Usage;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use std::time::{Duration, Instant};
+
+/// The processes that one launched program has started, directly or indirectly.
+pub struct Descendants {
+    family: system::Family,
+    /// The CPU time and peak memory of the program's processes that have ended.
+    pub usage: Usage,
+}
+
+impl Descendants {
+    /// Starts tracking. Call this before the program starts.
+    pub fn adopt() -> Descendants {
+        Descendants {
+            family: system::Family::adopt(),
+            usage: Usage::default(),
+        }
+    }
+
+    /// Registers `group` as this program's process group, so that cleaning up after another program
+    /// does not mistake its members for orphans.
+    pub fn claim(&mut self, group: Pid) {
+        self.family.claim(group);
+    }
+
+    /// Records the program's descendants on systems that cannot find them later. Call this before
+    /// the program is stopped.
+    pub fn note(&mut self, group: Pid) {
+        self.family.note(group);
+    }
+
+    /// Sends SIGKILL to every descendant that is still alive, and returns how many there were.
+    pub fn kill_remaining(&mut self, group: Pid) -> usize {
+        let left = self.family.remaining(group, &mut self.usage);
+        for process in &left {
+            let _ = kill(*process, Signal::SIGKILL);
+        }
+        left.len()
+    }
+
+    /// Kills descendants until none is left. Fails if some survive for a minute.
+    pub async fn end(&mut self, group: Pid) -> Result<()> {
+        let started = Instant::now();
+        while self.kill_remaining(group) > 0 {
+            if started.elapsed() > Duration::from_secs(60) {
+                bail!("process {group} left others that survive SIGKILL");
+            }
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+        Ok(())
+    }
+}
+
+/// On Linux bench becomes a subreaper, so it inherits every orphan, even one that started its own
+/// session.
+#[cfg(target_os = "linux")]
+mod system {
+    use crate::launch::process::usage;
+    use bench_core::model::Usage;
+    use nix::errno::Errno;
+    use nix::sys::wait::{Id, WaitPidFlag, waitid};
+    use nix::unistd::{Pid, getpgid};
+    use std::cell::RefCell;
+
+    thread_local! {
+        /// The process groups of all the programs that are currently launched.
+        static CLAIMED: RefCell<Vec<Pid>> = const { RefCell::new(Vec::new()) };
+    }
+
+    /// Finds a program's leftover processes among the orphans that bench has inherited.
+    pub struct Family {
+        /// The children that bench already had before the launch, as after `sleep 9 & exec bench`.
+        unrelated: Vec<Pid>,
+        group: Option<Pid>,
+    }
+
+    impl Family {
+        pub fn adopt() -> Family {
+            let _ = nix::sys::prctl::set_child_subreaper(true);
+            Family {
+                unrelated: children(),
+                group: None,
+            }
+        }
+
+        pub fn claim(&mut self, group: Pid) {
+            self.group = Some(group);
+            CLAIMED.with_borrow_mut(|claimed| claimed.push(group));
+        }
+
+        pub fn note(&mut self, _group: Pid) {}
+
+        /// Reaps the orphans that have exited, adding their resource use to `used`, and returns the
+        /// rest.
+        pub fn remaining(&mut self, our_group: Pid, used: &mut Usage) -> Vec<Pid> {
+            let is_of_another_program = |group| {
+                group != our_group && CLAIMED.with_borrow(|claimed| claimed.contains(&group))
+            };
+            let is_an_orphan = |child: &Pid| {
+                !self.unrelated.contains(child)
+                    && !getpgid(Some(*child)).is_ok_and(is_of_another_program)
+            };
+            let orphans = || children().into_iter().filter(is_an_orphan);
+            for orphan in orphans() {
+                let _ = usage::reap(orphan, used);
+            }
+            orphans().collect()
+        }
+    }
+
+    impl Drop for Family {
+        fn drop(&mut self) {
+            CLAIMED.with_borrow_mut(|claimed| claimed.retain(|group| Some(*group) != self.group));
+        }
+    }
+
+    fn children() -> Vec<Pid> {
+        let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+        if waitid(Id::All, peek) == Err(Errno::ECHILD) {
+            return Vec::new();
+        }
+        let our_pid = std::process::id().to_string();
+        let all = crate::guardian::processes();
+        all.filter(|(_, stat)| stat.get(1) == Some(&our_pid))
+            .map(|(id, _)| id)
+            .collect()
+    }
+}
+
+/// macOS has no subreaper, so a program's descendants are listed while the program is still alive.
+#[cfg(target_os = "macos")]
+mod system {
+    use bench_core::model::Usage;
+    use nix::libc;
+    use nix::sys::signal::kill;
+    use nix::unistd::Pid;
+
+    /// Finds a program's leftover processes from a list made before it was stopped.
+    pub struct Family {
+        noted: Vec<Pid>,
+    }
+
+    impl Family {
+        pub fn adopt() -> Family {
+            Family { noted: Vec::new() }
+        }
+
+        pub fn claim(&mut self, _group: Pid) {}
+
+        pub fn note(&mut self, parent: Pid) {
+            let mut children = [0 as libc::pid_t; 1024];
+            // SAFETY: the size passed is the buffer's own, in bytes.
+            unsafe {
+                libc::proc_listchildpids(
+                    parent.as_raw(),
+                    children.as_mut_ptr().cast(),
+                    size_of_val(&children) as i32,
+                )
+            };
+            for child in children.into_iter().filter(|id| *id > 0).map(Pid::from_raw) {
+                self.noted.push(child);
+                self.note(child);
+            }
+        }
+
+        pub fn remaining(&mut self, group: Pid, _used: &mut Usage) -> Vec<Pid> {
+            self.noted.retain(|process| kill(*process, None).is_ok());
+            let whole_group =
+                Some(Pid::from_raw(-group.as_raw())).filter(|group| kill(*group, None).is_ok());
+            self.noted.iter().copied().chain(whole_group).collect()
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Reads a program's output from its pipes or pseudo-terminal. A program that blocks on a full pipe
+//! would measure as slower, so the reading is arranged never to make it wait.
+
+use super::command::Command;
+use bench_read::output::Lines;
+use bench_read::output::Watcher;
+use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::OwnedFd;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+const BUFFER: usize = 1 << 16;
+/// Limits the reads in one drain, so that a program that floods its output cannot block bench.
+const READS_PER_DRAIN: usize = 64;
+/// How long an unfinished line must stay unchanged before it may be treated as a prompt.
+const PROMPT_AFTER: Duration = Duration::from_millis(300);
+
+/// The non-blocking read end of one of a program's pipes, or of its pseudo-terminal.
+pub struct Stream {
+    file: File,
+    /// Wakes bench when there is output. It is absent for a stream that is read in batches.
+    readiness: Option<AsyncFd<File>>,
+    lines: Lines,
+    closed: bool,
+    /// How many bytes the pipe holds before the program blocks, or 0 if that is unknown.
+    capacity: usize,
+    /// Whether the pipe was ever a quarter full, in which case delaying a read could block the
+    /// program.
+    was_busy: bool,
+}
+
+/// All the output streams of one running program.
+pub struct Output {
+    streams: Vec<Stream>,
+    buffer: Vec<u8>,
+    /// The instant that the lines' times are counted from.
+    pub started: Instant,
+    /// Whether a stream had so much output that waiting for the next timer tick could fill its
+    /// pipe.
+    flooded: bool,
+}
+
+/// Gives the process in `builder` a pseudo-terminal or pipes, as `command` asks, and returns
+/// bench's ends of them.
+pub fn connect(
+    builder: &mut tokio::process::Command,
+    command: &Command,
+) -> io::Result<Vec<Stream>> {
+    if command.terminal {
+        let wide = nix::pty::Winsize {
+            ws_row: 50,
+            ws_col: 500,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
+        let pty = nix::pty::openpty(Some(&wide), None)?;
+        for end in [&pty.master, &pty.slave] {
+            fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+        }
+        builder
+            .stdin(pty.slave.try_clone()?)
+            .stdout(pty.slave.try_clone()?)
+            .stderr(pty.slave);
+        return Ok(vec![Stream::new(pty.master, false)?]);
+    }
+    let (stdout, to_stdout) = io::pipe()?;
+    let (stderr, to_stderr) = io::pipe()?;
+    builder.stdout(to_stdout).stderr(to_stderr);
+    Ok(vec![
+        Stream::new(stdout.into(), command.batch_stdout)?,
+        Stream::new(stderr.into(), false)?,
+    ])
+}
+
+impl Stream {
+    fn new(end: OwnedFd, batched: bool) -> io::Result<Stream> {
+        fcntl(&end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        #[cfg(target_os = "linux")]
+        let capacity = fcntl(&end, FcntlArg::F_SETPIPE_SZ(1 << 20)).unwrap_or(0) as usize;
+        #[cfg(not(target_os = "linux"))]
+        let capacity = 0;
+        let file = File::from(end);
+        // SAFETY: the copy owns its descriptor, and is never reached again to be closed or
+        // replaced.
+        let register = || {
+            io::Result::Ok(unsafe {
+                AsyncFd::register_with_interest(file.try_clone()?, Interest::READABLE)
+            }?)
+        };
+        let readiness = (!batched).then(register).transpose()?;
+        Ok(Stream {
+            file,
+            readiness,
+            lines: Lines::default(),
+            closed: false,
+            capacity,
+            was_busy: false,
+        })
+    }
+
+    fn read(&mut self, buffer: &mut [u8]) -> usize {
+        match self.file.read(buffer) {
+            Ok(count) if count > 0 => return count,
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+            // A pseudo-terminal reports the end of its output as an error.
+            _ => self.closed = true,
+        }
+        0
+    }
+
+    /// Reads until the stream is empty or the limit on reads is reached, and returns the number of
+    /// bytes read.
+    fn drain(
+        &mut self,
+        buffer: &mut [u8],
+        started: Instant,
+        handler: &mut impl Watcher,
+        until_short_read: bool,
+    ) -> usize {
+        let mut total = 0;
+        for _ in 0..READS_PER_DRAIN {
+            let count = self.read(buffer);
+            self.lines
+                .feed(started.elapsed(), &buffer[..count], &mut |at, line| {
+                    handler.line(at, line)
+                });
+            total += count;
+            if count == 0 || (until_short_read && count < buffer.len()) {
+                break;
+            }
+        }
+        self.was_busy |= total > self.capacity / 4;
+        total
+    }
+}
+
+impl Output {
+    pub fn new(streams: Vec<Stream>, started: Instant) -> Output {
+        Output {
+            streams,
+            buffer: vec![0; BUFFER],
+            started,
+            flooded: false,
+        }
+    }
+
+    pub fn start_afresh(&mut self) {
+        self.started = Instant::now();
+        self.streams
+            .iter_mut()
+            .for_each(|stream| stream.lines.start_afresh());
+    }
+
+    /// Waits for output and reads it. Nothing is lost if this is cancelled.
+    pub async fn read(&mut self, handler: &mut impl Watcher) {
+        if self.flooded {
+            tokio::task::yield_now().await;
+        } else {
+            self.readable().await;
+        }
+        self.flooded = false;
+        for stream in self.streams.iter_mut().filter(|stream| !stream.closed) {
+            let batched = stream.readiness.is_none();
+            self.flooded |=
+                stream.drain(&mut self.buffer, self.started, handler, batched) >= BUFFER / 2;
+        }
+    }
+
+    /// Returns whether the pipes have enough spare room for bench to sleep briefly without blocking
+    /// the program.
+    pub fn has_room_to_wait(&self) -> bool {
+        self.streams
+            .iter()
+            .all(|stream| stream.capacity > 0 && !stream.was_busy)
+    }
+
+    /// Waits until a stream has output. Readiness is cleared before the streams are drained, so
+    /// that output which arrives during the drain wakes bench again.
+    async fn readable(&self) {
+        std::future::poll_fn(|context| {
+            let mut outcome = Poll::Pending;
+            for readiness in self
+                .streams
+                .iter()
+                .filter(|stream| !stream.closed)
+                .flat_map(|stream| &stream.readiness)
+            {
+                if let Poll::Ready(Ok(mut guard)) = readiness.poll_read_ready(context) {
+                    guard.clear_ready();
+                    outcome = Poll::Ready(());
+                }
+            }
+            outcome
+        })
+        .await
+    }
+
+    pub fn drain(&mut self, handler: &mut impl Watcher) {
+        for stream in self.streams.iter_mut().filter(|stream| !stream.closed) {
+            self.flooded |=
+                stream.drain(&mut self.buffer, self.started, handler, false) >= BUFFER / 2;
+        }
+    }
+
+    /// Drains the streams, and delivers any long-unfinished line that `handler` accepts as a
+    /// prompt.
+    pub fn catch_up(&mut self, handler: &mut impl Watcher) {
+        self.drain(handler);
+        let quiet_since = self.started.elapsed().saturating_sub(PROMPT_AFTER);
+        for stream in &mut self.streams {
+            if stream
+                .lines
+                .prompt(quiet_since)
+                .is_some_and(|prompt| handler.accepts_prompt(&prompt))
+            {
+                stream.lines.flush(&mut |at, line| handler.line(at, line));
+            }
+        }
+    }
+
+    /// Delivers each stream's unfinished line as if it were complete.
+    pub fn flush(&mut self, handler: &mut impl Watcher) {
+        for stream in &mut self.streams {
+            stream.lines.flush(&mut |at, line| handler.line(at, line));
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Runs the event loop for one program, from its start until all its processes are gone. The loop
+//! delivers the program's output, and stops the program when the `OutputHandler` asks or bench is
+//! interrupted.
+
+use super::command::Command;
+use super::running::Running;
+use super::suspension::Sharing;
+use crate::interrupt::Interrupt;
+use anyhow::Result;
+use bench_core::model::Usage;
+use bench_read::output::End;
+use bench_read::output::Watcher;
+use nix::sys::signal::{Signal, killpg};
+use std::time::Duration;
+
+const TICK: Duration = Duration::from_millis(50);
+/// How long bench sleeps to let output accumulate, when lines need not be read promptly.
+const DOZE: Duration = Duration::from_millis(40);
+const GRACE: Duration = Duration::from_secs(1);
+
+/// Starts `command` and runs it to its end. Returns how the program ended, and how long it ran.
+pub async fn supervise(
+    command: &Command,
+    handler: &mut impl Watcher,
+    interrupt: &Interrupt,
+) -> Result<(End, Duration)> {
+    let (end, elapsed, _) = Running::start(command)?.follow(handler, interrupt).await?;
+    Ok((end, elapsed))
+}
+
+impl Running {
+    /// Delivers the program's output until it exits or has to be stopped, and then kills whatever
+    /// it left running. Returns how it ended, how long it ran, and the resources that it used.
+    pub async fn follow(
+        mut self,
+        handler: &mut impl Watcher,
+        interrupt: &Interrupt,
+    ) -> Result<(End, Duration, Usage)> {
+        let (_job_control, started) = (Sharing::with(self.group), self.output.started);
+        let mut ticks = tokio::time::interval_at((started + TICK).into(), TICK);
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+        let signal = interrupt.wait();
+        tokio::pin!(signal);
+
+        let end = loop {
+            let may_have_ended = tokio::select! {
+                biased;
+                signal = &mut signal => break End::Interrupted(signal),
+                _ = self.endings.recv() => true,
+                _ = ticks.tick() => {
+                    self.output.catch_up(handler);
+                    true
+                }
+                () = self.output.read(handler) => false,
+            };
+            if may_have_ended && let Some(status) = self.status() {
+                break End::Exited(status);
+            }
+            if handler.wants_stop(started.elapsed()) {
+                break End::Stopped;
+            }
+            if self.output.has_room_to_wait() && handler.may_doze(started.elapsed()) {
+                // Waking for every line costs more than reading it. This blocks the thread, because
+                // during an async sleep the runtime would still wake for output.
+                std::thread::sleep(DOZE);
+            }
+        };
+        let elapsed = started.elapsed();
+        // If a step below fails, it has already waited for the processes, so `drop` need not wait
+        // again.
+        self.is_cleared_away = true;
+        if !matches!(end, End::Exited(_)) {
+            self.output.drain(handler);
+            handler.stopping();
+            self.descendants.note(self.group);
+            self.stop(handler).await?;
+        }
+        self.descendants.end(self.group).await?;
+        self.output.drain(handler);
+        if matches!(end, End::Exited(_)) {
+            self.output.flush(handler);
+        }
+        Ok((end, elapsed, self.descendants.usage))
+    }
+
+    /// Stops the program with SIGTERM, and then with SIGKILL. Output is read meanwhile, because a
+    /// program that is blocked on a full pipe cannot act on the signal.
+    async fn stop(&mut self, handler: &mut impl Watcher) -> Result<()> {
+        for (signal, timeout) in [
+            (Signal::SIGTERM, GRACE),
+            (Signal::SIGKILL, Duration::from_secs(60)),
+        ] {
+            let _ = killpg(self.group, signal);
+            let deadline = tokio::time::sleep(timeout);
+            tokio::pin!(deadline);
+            loop {
+                if self.status().is_some() {
+                    return Ok(());
+                }
+                tokio::select! {
+                    biased;
+                    _ = self.endings.recv() => {}
+                    () = &mut deadline => break,
+                    () = self.output.read(handler) => {}
+                    () = tokio::time::sleep(TICK) => self.output.drain(handler),
+                }
+            }
+        }
+        anyhow::bail!(
+            "process {} survives SIGKILL; the GPU's driver may have hung",
+            self.group
+        )
+    }
+}

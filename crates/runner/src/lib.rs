@@ -1,0 +1,13 @@
+//! Measures a bundle of built sides on the machine that it runs on. It starts and stops the programs,
+//! decides which launch comes next, and reports to a host that follows it from another machine.
+//! This crate is what runs inside an image, so it needs neither git nor Docker.
+
+pub mod bundle;
+pub mod console;
+pub mod guardian;
+pub mod interrupt;
+pub mod launch;
+pub mod lock;
+pub mod measure;
+pub mod progress;
+pub mod remote;

@@ -1,0 +1,86 @@
+//! Checks that every side gives the same answers as the baseline for the same input. The answers
+//! are the parts of the output that the recipe's `agree` patterns capture. A side that is faster
+//! but computes something else must not get a result.
+
+use bench_core::model::SideId;
+use bench_read::readers::{Agreed, Fault};
+
+/// Compares the answers that each launch printed with reference answers for the same input, which
+/// are normally the baseline's.
+#[derive(Default)]
+pub struct Agreement {
+    /// The seed of the input that the stored answers are for, if the program takes one.
+    seed: Option<u32>,
+    /// The answers that all others must match, and the side that gave them.
+    reference: Option<(SideId, Vec<Agreed>)>,
+    /// The answers of candidates that ran before the baseline. They are checked once it has run.
+    waiting: Vec<(SideId, Vec<Agreed>)>,
+}
+
+/// The answers that one launch printed, with what is needed to compare them with other launches'.
+pub struct Answers<'a> {
+    pub side: SideId,
+    pub seed: Option<u32>,
+    pub agreed: &'a [Agreed],
+    /// Whether bench stopped the program, so that its answers may be incomplete.
+    pub was_stopped: bool,
+    /// Whether the baseline runs with the same settings, and so will give the reference answers.
+    pub awaits_a: bool,
+}
+
+/// Returns how an error about `side` should name the launch of `reference_side` that it was
+/// compared with.
+pub fn name_of_the_first(reference_side: SideId, side: SideId) -> String {
+    if side == reference_side {
+        "its own first launch".to_owned()
+    } else {
+        reference_side.to_string()
+    }
+}
+
+impl Agreement {
+    /// Checks one launch's answers, and returns the sides that are now known to be wrong. These can
+    /// include candidates that were launched earlier.
+    pub fn check(&mut self, answers: Answers) -> Vec<(SideId, Fault)> {
+        let Answers {
+            side,
+            seed,
+            agreed,
+            was_stopped,
+            awaits_a,
+        } = answers;
+        if seed != self.seed {
+            *self = Agreement {
+                seed,
+                ..Agreement::default()
+            };
+        }
+        if self.reference.is_none() && awaits_a && side.is_candidate() {
+            self.waiting.push((side, agreed.to_vec()));
+            return Vec::new();
+        }
+        let (reference_side, reference) = self
+            .reference
+            .get_or_insert_with(|| (side, agreed.to_vec()));
+        let earlier = std::mem::take(&mut self.waiting);
+        let all = earlier
+            .iter()
+            .map(|(side, agreed)| (*side, &agreed[..]))
+            .chain([(side, agreed)]);
+        let disagreement = |(side, agreed): (SideId, &[Agreed])| {
+            let [actual, expected] = agreed
+                .iter()
+                .zip(&*reference)
+                .find_map(|(actual, expected)| actual.disagreement(expected, was_stopped))?;
+            let other = name_of_the_first(*reference_side, side);
+            let input = seed
+                .map(|seed| format!(" at seed {seed}"))
+                .unwrap_or_default();
+            let error = Fault::wrong(format!(
+                "does not agree{input} with {other}, whose line comes second"
+            ));
+            Some((side, error.quoting(&actual).quoting(&expected)))
+        };
+        all.filter_map(disagreement).collect()
+    }
+}

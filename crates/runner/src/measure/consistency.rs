@@ -1,0 +1,156 @@
+//! Checks that the launches of one cell are comparable before any of them counts. They must run on
+//! the same devices, do the same work and not stall, and their timers must not include the pause
+//! that staging adds.
+
+use super::agreement::{Agreement, name_of_the_first};
+use bench_core::model::{Finding, SideId, Vars};
+use bench_core::{stats, text};
+use bench_read::output::Observed;
+use bench_read::readers::Fault;
+use indexmap::IndexSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// How many of each side's first launches are tested for a value that depends on the length of the
+/// staging pause.
+const WAITS_COMPARED: usize = 12;
+/// If a value changes by more than this factor with the length of the staging pause, the program's
+/// timer is taken to include the pause.
+const WITH_THE_WAIT: f64 = 1.5;
+
+/// Compares each launch of a cell with the earlier ones, and rejects a launch that used other
+/// devices, did other work, stalled, or timed its own pause.
+#[derive(Default)]
+pub struct Consistency {
+    pub agreement: Agreement,
+    /// The side and devices of the cell's first launch. All other launches must use the same
+    /// devices.
+    first: Option<(SideId, IndexSet<String>)>,
+    /// For each side's first launches: the seconds spent paused, and the logarithm of the first
+    /// metric's value.
+    waits: BTreeMap<SideId, Vec<(f64, f64)>>,
+    /// The metrics that stopped being reported for a while in the cell's first launch. That is
+    /// taken as normal for the program, so later launches may do the same.
+    pausing_rows: BTreeSet<String>,
+    /// The work that a harness first reported doing, and the side that reported it. This is kept
+    /// per variant, because variants may differ in their work on purpose.
+    conditions: BTreeMap<String, (SideId, BTreeSet<String>)>,
+    /// For each `warn_if_uneven` pattern, the first matching line and the sides that printed a
+    /// match.
+    remarks: BTreeMap<usize, (String, BTreeSet<SideId>)>,
+}
+
+impl Consistency {
+    /// Fails if the launch stalled, or ran on other devices than the cell's first launch. It also
+    /// notes which `warn_if_uneven` patterns matched.
+    pub fn check(&mut self, side: SideId, result: &Observed) -> Result<(), Fault> {
+        self.check_stalls(result)?;
+        let seen = &result.seen;
+        for (pattern, line) in &seen.remarks {
+            let (_, sides) = self
+                .remarks
+                .entry(*pattern)
+                .or_insert_with(|| (line.clone(), BTreeSet::new()));
+            sides.insert(side);
+        }
+        let (first_side, first) = self
+            .first
+            .get_or_insert_with(|| (side, seen.devices.clone()));
+        let other = name_of_the_first(*first_side, side);
+        if seen.devices != *first {
+            let [actual, expected] = [&seen.devices, first]
+                .map(|devices| Vec::from_iter(devices.iter().cloned()).join("; "));
+            return Err(Fault::failed(format!(
+                "ran on other devices than {other}: [{actual}] against [{expected}]"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Fails if the values of measured launches depend on how long they were paused. That happens
+    /// when a program starts its timer before it initialises the GPU, since the timer keeps running
+    /// during the pause.
+    pub fn check_the_wait(&mut self, side: SideId, result: &Observed) -> Result<(), Fault> {
+        let waits = self.waits.entry(side).or_default();
+        let Some((wait, reading)) = result.held_for.zip(result.figures.readings.first()) else {
+            return Ok(());
+        };
+        if waits.len() == WAITS_COMPARED {
+            return Ok(());
+        }
+        waits.push((wait.as_secs_f64(), stats::logarithm(reading.sample.value)));
+        let change = stats::drift(&Vec::from_iter(self.waits.values().cloned()));
+        let launches: usize = self.waits.values().map(Vec::len).sum();
+        if launches > 4 && change.is_some_and(|change| change.abs() > WITH_THE_WAIT.ln()) {
+            return Err(Fault::wrong(format!(
+                "gives a `{}` that follows the time for which it was held, so its timer seems to start \
+                 before it reaches the GPU; start it later, or pass --no-staged",
+                reading.name
+            )));
+        }
+        Ok(())
+    }
+
+    /// Fails if a harness reports other conditions, such as a problem size or device, than in the
+    /// first launch of the same variant.
+    pub fn check_conditions(
+        &mut self,
+        side: SideId,
+        variant: &Vars,
+        result: &Observed,
+    ) -> Result<(), Fault> {
+        let actual = &result.figures.conditions;
+        if actual.is_empty() {
+            return Ok(());
+        }
+        let (first_side, first) = self
+            .conditions
+            .entry(variant.to_string())
+            .or_insert_with(|| (side, actual.clone()));
+        // Only keys that both launches report are compared, since another version of the harness
+        // may report more or fewer.
+        let key = |condition: &str| condition.split('=').next().map(String::from);
+        let mismatch = actual.difference(first).find_map(|actual| {
+            Some((
+                actual,
+                first.iter().find(|first| key(first) == key(actual))?,
+            ))
+        });
+        match mismatch {
+            Some((actual, first)) => Err(Fault::failed(format!(
+                "did other work, or on other devices, than {first_side}'s first launch: {actual} against {first}"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn check_stalls(&mut self, result: &Observed) -> Result<(), Fault> {
+        for reading in &result.figures.readings {
+            let Some(silence) = reading.stalled_for else {
+                continue;
+            };
+            if self.first.is_none() {
+                self.pausing_rows.insert(reading.name.clone());
+            } else if !self.pausing_rows.contains(&reading.name) {
+                let (name, silence) = (&reading.name, text::duration(silence));
+                return Err(Fault::failed(format!(
+                    "stalled: no usable reading of `{name}` for {silence}, while its other output went on"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns a warning for each `warn_if_uneven` pattern that only some of `sides` printed.
+    pub fn uneven_remarks(&self, sides: &[SideId]) -> Vec<Finding> {
+        let uneven = self
+            .remarks
+            .values()
+            .filter(|(_, printers)| sides.iter().any(|side| !printers.contains(side)));
+        uneven
+            .map(|(line, printers)| Finding::UnevenRemark {
+                sides: printers.iter().copied().collect(),
+                line: line.clone(),
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,66 @@
+//! Defines `Launcher`, the interface between the measuring schedule and whatever runs the program.
+//! The real implementation starts processes. Tests substitute a simulation with its own clock, so
+//! that the schedule runs without processes or sleeping.
+
+use bench_core::exit::Interrupted;
+use bench_core::model::{CellId, Purpose, SideId, Vars};
+use bench_read::output::Observed;
+use bench_read::readers::{Fault, Timing, Tuning};
+use std::time::Duration;
+
+/// Describes one launch that the schedule wants: which side to run, with which settings, and for
+/// what purpose.
+#[derive(Debug, Clone, Copy)]
+pub struct Request<'a> {
+    pub cell: CellId,
+    pub side: SideId,
+    pub seed: u32,
+    /// The cell's variables, which override those of the whole run.
+    pub vars: &'a Vars,
+    pub timing: Timing,
+    pub purpose: Purpose,
+    /// The names of the harness's benchmarks to run. If this is empty, all of them run.
+    pub rows: &'a [String],
+}
+
+/// The outcome of a request to run a side's `verify` command, when that did not fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verification {
+    Passed,
+    /// The recipe has no `verify` command, or an identical command has already passed.
+    NotNeeded,
+}
+
+/// Runs launches for the measuring schedule, and provides its clock.
+#[allow(async_fn_in_trait)] // Everything runs on one thread.
+pub trait Launcher {
+    /// Returns the time since measuring began.
+    fn now(&self) -> Duration;
+
+    async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault>;
+
+    /// Returns how many launches can be started ahead and wait for their turns at once. It is 0 if
+    /// each launch starts only in its turn.
+    fn room(&self) -> usize {
+        0
+    }
+
+    /// Announces that these launches of one cell will be requested next, in any order, so that they
+    /// can be started now.
+    async fn stage(&mut self, _requests: &[Request<'_>]) -> Result<(), Interrupted> {
+        Ok(())
+    }
+
+    /// Discards the cell's launches that were started ahead, since no more will be requested.
+    fn unstage(&mut self, _cell: CellId) {}
+
+    async fn verify(&mut self, _request: Request<'_>) -> Result<Verification, Fault> {
+        Ok(Verification::NotNeeded)
+    }
+
+    /// Lets the program's reader choose variables and a minimum window that suit the observed
+    /// `speed`.
+    fn tune(&self, _vars: &Vars, _speed: f64, _precision_pct: f64) -> Tuning {
+        Tuning::default()
+    }
+}

@@ -1,0 +1,65 @@
+//! Chooses the order in which the sides are launched within each round. The order is either always
+//! the same, or shuffled so that drift and periodic noise favour no side. Shuffling uses the run's
+//! recorded seed, so it can be reproduced.
+
+use bench_core::model::{CellId, Order, Plan, SideId};
+
+/// A shuffled run opens with this many random orders, and the reverse of each.
+const MIRRORED_ORDERS: usize = 4;
+
+/// Produces the order of the sides for each round of one cell.
+pub struct Shuffle {
+    order: Order,
+    sides: Vec<SideId>,
+    random: fastrand::Rng,
+    /// The orders of the opening rounds that are still to come. They are taken from the end.
+    opening: Vec<Vec<SideId>>,
+}
+
+/// Returns a random generator derived from the run's seed. Each cell has its own sequence for
+/// ordering its sides, and `None` gives the one for ordering the cells.
+pub fn random(plan: &Plan, cell: Option<CellId>) -> fastrand::Rng {
+    let seed = plan.turns.map_or(0, |turns| turns.seed);
+    let stream = cell.map_or(0, |cell| cell.0 as u64 + 1);
+    fastrand::Rng::with_seed(stream << 32 | u64::from(seed)).fork()
+}
+
+impl Shuffle {
+    pub fn new(plan: &Plan, cell: CellId) -> Shuffle {
+        let mut shuffle = Shuffle {
+            order: plan.order(),
+            sides: plan.sides.keys().collect(),
+            random: random(plan, Some(cell)),
+            opening: Vec::new(),
+        };
+        shuffle.restart();
+        shuffle
+    }
+
+    /// Draws new opening rounds, in which each order also appears reversed. That balance cancels
+    /// drift in a short run, from its second round on. Later rounds are not balanced, since they
+    /// could then fall in step with periodic noise.
+    pub fn restart(&mut self) {
+        self.opening.clear();
+        for _ in 0..MIRRORED_ORDERS {
+            let order = self.any_order();
+            self.opening.push(order.iter().rev().copied().collect());
+            self.opening.push(order);
+        }
+        self.random
+            .shuffle(&mut self.opening[..2 * (MIRRORED_ORDERS - 1)]);
+    }
+
+    fn any_order(&mut self) -> Vec<SideId> {
+        let mut sides = self.sides.clone();
+        self.random.shuffle(&mut sides);
+        sides
+    }
+
+    pub fn next_round(&mut self) -> Vec<SideId> {
+        match self.order {
+            Order::Alternate => self.sides.clone(),
+            Order::Shuffled => self.opening.pop().unwrap_or_else(|| self.any_order()),
+        }
+    }
+}

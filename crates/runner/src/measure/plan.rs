@@ -1,0 +1,111 @@
+//! Combines a run's options (a `RunSpec`) with a bundle's manifest and recipe to make the run's
+//! `Plan`. Combinations that cannot work are refused here, before anything is launched.
+
+use anyhow::Result;
+use bench_core::model::{Axis, MAX_CELLS, Manifest, Plan, RunSpec, Subject, Turns};
+use bench_core::{refuse, text, words};
+use bench_read::readers::Workload;
+use bench_read::recipe::{Gpu, Recipe};
+
+pub fn plan(spec: &RunSpec, manifest: &Manifest, workload: &Workload) -> Result<Plan> {
+    check_size(spec)?;
+    check_variables(spec, manifest, workload)?;
+    for of_cell in Axis::combinations(&spec.sweep) {
+        for side in manifest.sides.keys() {
+            workload.values(&manifest.given(&spec.vars, side, &of_cell))?;
+        }
+    }
+    let is_staged = spec.staged.unwrap_or(workload.recipe.run.is_staged);
+    check_the_probe(spec, is_staged, &workload.recipe)?;
+    let vars = workload.values(&manifest.vars.clone().with(&spec.vars))?;
+    let usual_precision_pct = workload.kind.usual_precision_pct(&vars);
+    let arguments = manifest
+        .arguments
+        .iter()
+        .cloned()
+        .chain(words::options::shown(spec));
+    Ok(Plan {
+        command: format!("bench compare {}", text::shell_words(arguments)),
+        subject: Subject {
+            name: manifest.name.clone(),
+            repository: manifest.repository.clone(),
+            recipe_origin: manifest.recipe_origin.clone(),
+            recipe: workload.recipe.as_written.clone(),
+            reader: workload.recipe.reader.clone(),
+            line_fields: workload.kind.line_fields(),
+            timer_advice: workload.kind.timer_advice().map(String::from),
+        },
+        vars,
+        is_staged,
+        turns: Some(Turns::new(spec, workload.recipe.run.order)),
+        ..Plan::new(spec.clone(), manifest.sides.clone(), usual_precision_pct)
+    })
+}
+
+pub fn check_size(spec: &RunSpec) -> Result<()> {
+    let count = Axis::count_combinations(&spec.sweep);
+    if count > MAX_CELLS {
+        refuse!("--sweep makes {count} cells, and the limit is {MAX_CELLS}; sweep fewer values");
+    }
+    Ok(())
+}
+
+/// Refuses options that need the probe library where it cannot work, and staging for a recipe that
+/// measures wall time.
+fn check_the_probe(spec: &RunSpec, is_staged: bool, recipe: &Recipe) -> Result<()> {
+    if is_staged && recipe.takes_wall_time() {
+        refuse!(
+            "a staged launch waits for its turn, so its wall time says nothing; read a figure, use kind = \"kernel\", or pass --no-staged"
+        );
+    }
+    let needs = [
+        (spec.kernels, "--kernels"),
+        (is_staged, "a staged start"),
+        (recipe.times_kernels(), "kind = \"kernel\""),
+    ];
+    if let Some((_, what)) = needs.into_iter().find(|(is_asked, _)| *is_asked)
+        && let Some(api @ (Gpu::Vulkan | Gpu::Metal)) = recipe.run.gpu
+    {
+        refuse!(
+            "{what} needs the probe, which enters CUDA and OpenCL programs, and the recipe's `gpu` is {api}; do without it"
+        );
+    }
+    Ok(())
+}
+
+/// Refuses variables that are given twice, or that the run would change although the build used
+/// them.
+fn check_variables(spec: &RunSpec, manifest: &Manifest, workload: &Workload) -> Result<()> {
+    let built_with = workload.recipe.vars.values(&manifest.vars)?;
+    let is_built_in = |name: &str| manifest.build_vars.iter().any(|used| used == name);
+    let is_varied = |name: &str| {
+        manifest
+            .sides
+            .iter()
+            .any(|side| side.variant.contains(name))
+    };
+    for (name, value) in spec.vars.iter() {
+        if is_varied(name) {
+            refuse!("`{name}` is what the sides differ in (--vary), so it cannot also be set");
+        }
+        if is_built_in(name) && built_with.get(name) != Some(value) {
+            refuse!(
+                "the build uses `{name}`, so it cannot change now; build again with --set {name}=…"
+            );
+        }
+    }
+    for (index, Axis { name, .. }) in spec.sweep.iter().enumerate() {
+        if is_built_in(name) {
+            refuse!(
+                "the build uses `{name}`, so it cannot be swept; use --vary {name}=…, which builds each value"
+            );
+        }
+        let is_swept_twice = spec.sweep[..index]
+            .iter()
+            .any(|earlier| earlier.name == *name);
+        if is_varied(name) || spec.vars.contains(name) || is_swept_twice {
+            refuse!("`{name}` is given twice among --sweep, --vary and --set; keep one");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! Sends vast.ai API requests over real HTTP, whereas tests may substitute another transport. It
+//! also finds the user's API key, in the environment or where the official `vastai` client stores
+//! it.
+
+use crate::api::{Answer, Call, Transport, Vast};
+use anyhow::Result;
+use bench_core::model::{Secret, UserText};
+use bench_core::{folders, refuse, text};
+use std::time::{Duration, SystemTime};
+
+const USUAL_URL: &str = "https://console.vast.ai";
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The `VastTransport` that sends real HTTP requests.
+pub struct Http {
+    client: reqwest::Client,
+    base: UserText,
+}
+
+/// Creates a client with the user's API keys: `VAST_API_KEY`, or else those that the official
+/// client has stored.
+pub fn connect() -> Result<Vast<Http>> {
+    let raw_keys = folders::variable("VAST_API_KEY").map_or_else(stored_keys, |key| vec![key]);
+    let keys: Vec<Secret> = raw_keys
+        .iter()
+        .map(|key| key.trim())
+        .filter(|key| !key.is_empty())
+        .map(Secret::new)
+        .collect();
+    if keys.is_empty() {
+        refuse!(
+            "there is no vast.ai key; set VAST_API_KEY, or store one with `vastai set api-key KEY`"
+        );
+    }
+    if keys
+        .iter()
+        .any(|key| !key.expose().chars().all(|c| c.is_ascii_graphic()))
+    {
+        refuse!(
+            "the vast.ai key holds a space or an odd character; copy it again, and set VAST_API_KEY"
+        );
+    }
+    with_keys(keys)
+}
+
+pub fn with_keys(keys: Vec<Secret>) -> Result<Vast<Http>> {
+    let url = folders::variable("VAST_URL").unwrap_or(USUAL_URL.to_owned());
+    let base = UserText::new(url.trim_end_matches('/'));
+    let client = reqwest::Client::builder()
+        .timeout(TIMEOUT)
+        .user_agent(concat!("bench/", env!("CARGO_PKG_VERSION")))
+        .build()?;
+    Ok(Vast::new(
+        Http {
+            client,
+            base: base.clone(),
+        },
+        base.to_string(),
+        keys,
+    ))
+}
+
+/// Reads the keys that the official client has stored. The two-factor session key, if any, comes
+/// first.
+fn stored_keys() -> Vec<String> {
+    let config = folders::variable_path("XDG_CONFIG_HOME")
+        .unwrap_or_else(|| folders::home().join(".config"));
+    let mut ordinary = config.join("vastai/vast_api_key");
+    if !ordinary.exists() {
+        ordinary = folders::home().join(".vast_api_key");
+    }
+    let files = [config.join("vastai/vast_tfa_key"), ordinary];
+    files
+        .iter()
+        .filter_map(|file| std::fs::read(file).ok())
+        .map(|bytes| text::decode(&bytes))
+        .collect()
+}
+
+impl Transport for Http {
+    async fn send(&self, api_request: &Call, key: &Secret) -> Result<Answer, String> {
+        let request = self
+            .client
+            .request(
+                api_request.method.clone(),
+                format!("{}{}", self.base.expose(), api_request.path),
+            )
+            .query(&api_request.query)
+            .bearer_auth(key.expose());
+        answer(if api_request.body.is_null() {
+            request
+        } else {
+            request.json(&api_request.body)
+        })
+        .await
+    }
+
+    async fn download(&self, url: &str) -> Result<Answer, String> {
+        answer(self.client.get(url)).await
+    }
+
+    fn now(&self) -> f64 {
+        SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_secs_f64()
+    }
+}
+
+async fn answer(request: reqwest::RequestBuilder) -> Result<Answer, String> {
+    // Leave the URL out of errors, because anyone who has a log's URL can read that log.
+    let unreachable = |error: reqwest::Error| format!("{:#}", anyhow::anyhow!(error.without_url()));
+    let response = request.send().await.map_err(unreachable)?;
+    let retry_after = response
+        .headers()
+        .get("retry-after")
+        .and_then(|value| value.to_str().ok()?.parse().ok())
+        .map(Duration::from_secs);
+    Ok(Answer {
+        status: response.status().as_u16(),
+        retry_after,
+        body: text::decode(&response.bytes().await.map_err(unreachable)?),
+    })
+}

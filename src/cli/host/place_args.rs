@@ -1,0 +1,240 @@
+//! The options for measuring on other machines, over ssh, Slurm or Kubernetes. They are validated
+//! here, before anything is built, and converted to `RemoteOptions`.
+
+use crate::cli::values;
+use crate::commands::host::elsewhere::Elsewhere;
+use crate::commands::host::image::RUNNER_SOURCES;
+use anyhow::Result;
+use bench_core::model::Secret;
+use bench_core::{refuse, regex};
+use bench_host::image::build::ImageOptions;
+use bench_host::image::name::{Destination, Name};
+use bench_host::places::{Gpus, JobOptions, KubernetesOptions, Named};
+use clap::Args;
+use std::path::PathBuf;
+use std::time::Duration;
+
+// The options that choose remote machines (`--on`) and the resources to request there.
+#[derive(Args)]
+#[command(next_help_heading = "Other machines")]
+pub struct PlaceArgs {
+    /// ssh://HOST, slurm[:PARTITION] or k8s[:CONTEXT[/NAMESPACE]]; may be repeated
+    #[arg(long, value_name = "PLACE")]
+    pub on: Vec<String>,
+    /// On a host or engine, which GPUs [default: all]; on a cluster, how many [default: 1, in Slurm if the recipe has one]
+    #[arg(long, env = "BENCH_GPUS", value_name = "all|none|IDS|N")]
+    gpus: Option<String>,
+    /// Slurm's type, or a node's label, such as h100
+    #[arg(long, value_name = "MODEL", requires = "on")]
+    gpu_model: Option<String>,
+    /// The CPUs to ask a cluster for [default in Slurm: one more than are pinned]
+    #[arg(long, value_name = "N", value_parser = values::count, requires = "on")]
+    cpus: Option<usize>,
+    /// The memory to ask a cluster for, such as 64G
+    #[arg(long, value_name = "SIZE", value_parser = |size: &str| bench_read::recipe::size(size).ok_or("give a size such as 64G"), requires = "on")]
+    memory: Option<u64>,
+    /// Set a variable there, or pass on yours; may be repeated
+    #[arg(long, value_name = "NAME[=VALUE]", requires = "on")]
+    env: Vec<String>,
+    /// How long to wait for the job to start [default: 1h]
+    #[arg(long, env = "BENCH_QUEUE_TIMEOUT", value_name = "TIME", value_parser = values::positive_time)]
+    queue_timeout: Option<Duration>,
+    /// When the job ends, whatever it is doing [default: what the schedule may need]
+    #[arg(long, value_name = "TIME", value_parser = values::positive_time, requires = "on")]
+    time_limit: Option<Duration>,
+    /// A bench for that machine's system [default: this one]
+    #[arg(long, env = "BENCH_RUNNER", value_name = "FILE")]
+    runner: Option<PathBuf>,
+
+    /// The account to charge
+    #[arg(long, help_heading = "Slurm", requires = "on")]
+    account: Option<String>,
+    /// Any other option of srun, as in --slurm-option=--qos=high; may be repeated
+    #[arg(
+        long,
+        value_name = "OPTION",
+        help_heading = "Slurm",
+        allow_hyphen_values = true,
+        requires = "on"
+    )]
+    slurm_option: Vec<String>,
+
+    /// What a bundle runs in [default: the recipe's image.base, or the usual one]
+    #[arg(
+        long,
+        env = "BENCH_POD_IMAGE",
+        value_name = "IMAGE",
+        help_heading = "Kubernetes"
+    )]
+    pod_image: Option<String>,
+    /// A label that the node must have; may be repeated
+    #[arg(
+        long,
+        value_name = "KEY=VALUE",
+        help_heading = "Kubernetes",
+        requires = "on"
+    )]
+    node_selector: Vec<String>,
+    /// A taint to tolerate, beside the GPUs' own; may be repeated
+    #[arg(
+        long,
+        value_name = "KEY[=VALUE][:EFFECT]",
+        help_heading = "Kubernetes",
+        requires = "on"
+    )]
+    toleration: Vec<String>,
+    /// The secret that opens a private registry; may be repeated
+    #[arg(
+        long,
+        value_name = "NAME",
+        help_heading = "Kubernetes",
+        requires = "on"
+    )]
+    pull_secret: Vec<String>,
+    /// Such as nvidia, where that runtime is not the default
+    #[arg(
+        long,
+        value_name = "NAME",
+        help_heading = "Kubernetes",
+        requires = "on"
+    )]
+    runtime_class: Option<String>,
+    /// The pod's service account
+    #[arg(
+        long,
+        value_name = "NAME",
+        help_heading = "Kubernetes",
+        requires = "on"
+    )]
+    service_account: Option<String>,
+    /// What a GPU is called there
+    #[arg(
+        long,
+        value_name = "NAME",
+        help_heading = "Kubernetes",
+        default_value = "nvidia.com/gpu"
+    )]
+    gpu_resource: String,
+}
+
+// The options with which `bench compare` builds an image and pushes it to a registry for Kubernetes
+// to pull.
+#[derive(Args)]
+#[command(next_help_heading = "Kubernetes")]
+pub struct RegistryArgs {
+    /// Build an image and push it here, in place of sending a bundle
+    #[arg(long, env = "BENCH_REGISTRY")]
+    registry: Option<String>,
+    /// A local image that serves every stage of that build
+    #[arg(long, env = "BENCH_BASE_IMAGE", value_name = "IMAGE")]
+    base_image: Option<String>,
+    /// The Docker network of that build's steps
+    #[arg(long, env = "BENCH_NETWORK")]
+    network: Option<String>,
+}
+
+impl RegistryArgs {
+    pub fn parse(self) -> Result<Option<(Destination, ImageOptions)>> {
+        let Some(registry) = self.registry else {
+            return Ok(None);
+        };
+        self.base_image
+            .iter()
+            .try_for_each(|it| Name::parse(it, "--base-image").map(drop))?;
+        let options = ImageOptions {
+            platform: "linux/amd64".into(),
+            base_image: self.base_image,
+            network: self.network,
+            runner_sources: RUNNER_SOURCES,
+            ..ImageOptions::default()
+        };
+        Ok(Some((Destination::parse(&registry, None, None)?, options)))
+    }
+}
+
+/// Parses one `--env NAME[=VALUE]`. Without a value, it is taken from this process's environment.
+fn variable(given: &str) -> Result<(String, Secret)> {
+    let (name, value) = given
+        .split_once('=')
+        .map_or((given, None), |(name, value)| {
+            (name, Some(value.to_owned()))
+        });
+    if !regex!(r"^[A-Za-z_][A-Za-z0-9_]*$").is_match(name) {
+        refuse!("--env takes NAME=VALUE, or a NAME of letters, digits and _");
+    }
+    match value.or(std::env::var(name).ok()) {
+        Some(value) => Ok((name.to_owned(), Secret::new(value))),
+        None => refuse!("--env {name} is not set here; write --env {name}=VALUE"),
+    }
+}
+
+fn label(given: &str) -> Result<(String, String)> {
+    match given.split_once('=') {
+        Some((key, value)) => Ok((key.to_owned(), value.to_owned())),
+        None => refuse!("--node-selector `{given}` is not KEY=VALUE"),
+    }
+}
+
+impl PlaceArgs {
+    pub fn parse(self) -> Result<Elsewhere> {
+        if let Some(runner) = self
+            .runner
+            .as_ref()
+            .filter(|it| !self.on.is_empty() && !it.is_file())
+        {
+            refuse!(
+                "--runner {} is no file; give a bench binary for the other machine",
+                runner.display()
+            );
+        }
+        let has = |kind: &str| self.on.iter().any(|it| it.starts_with(kind));
+        let for_a_cluster =
+            self.gpu_model.is_some() || self.cpus.is_some() || self.memory.is_some();
+        if for_a_cluster && !has("slurm") && !has("k8s") {
+            refuse!(
+                "--gpu-model, --cpus and --memory are asked of a cluster; on a host, pick a card with --gpus"
+            );
+        }
+        if (self.account.is_some() || !self.slurm_option.is_empty()) && !has("slurm") {
+            refuse!("--account and --slurm-option are for --on slurm; drop them");
+        }
+        let options = JobOptions {
+            memory_mb: self.memory.map(|it| it.div_ceil(1 << 20)),
+            gpus: Gpus(self.gpus),
+            gpu_model: self.gpu_model,
+            cpus: self.cpus,
+            queue_timeout: self.queue_timeout,
+            time_limit: self.time_limit,
+            variables: self
+                .env
+                .iter()
+                .map(|it| variable(it))
+                .collect::<Result<_>>()?,
+            runner: self.runner,
+            slurm: self
+                .account
+                .map(|it| format!("--account={it}"))
+                .into_iter()
+                .chain(self.slurm_option)
+                .collect(),
+            kubernetes: KubernetesOptions {
+                gpu_resource: self.gpu_resource,
+                node_labels: self
+                    .node_selector
+                    .iter()
+                    .map(|it| label(it))
+                    .collect::<Result<_>>()?,
+                tolerations: self.toleration,
+                pull_secrets: self.pull_secret,
+                runtime_class: self.runtime_class,
+                service_account: self.service_account,
+                pod_image: self.pod_image,
+            },
+        };
+        Ok(Elsewhere {
+            places: Named::all(&self.on, &options)?,
+            options,
+            registry: None,
+        })
+    }
+}

@@ -1,0 +1,110 @@
+//! The options of `bench bisect` and `bench history`. Both commands reuse the options of
+//! `bench compare`, with different help where the meaning differs, and both produce a
+//! `SearchRequest`.
+
+use super::build_args::CompareArgs;
+use crate::commands::Output;
+use crate::commands::host::search::{Method, SearchRequest};
+use anyhow::Result;
+use bench_host::search::{MOST_POINTS, USUAL_POINTS};
+use bench_host::source::Prefer;
+use clap::{Arg, Args};
+
+// The arguments of `bench bisect`.
+#[derive(Args)]
+pub struct BisectArgs {
+    /// Where a merge made a change, go on among the commits that it brought in
+    #[arg(long)]
+    into_merges: bool,
+    #[command(flatten)]
+    search: SearchArgs,
+}
+
+// The arguments of `bench history`.
+#[derive(Args)]
+pub struct HistoryArgs {
+    /// How many commits to measure, evenly spaced
+    #[arg(long, value_name = "N", default_value_t = USUAL_POINTS as u64, value_parser = clap::value_parser!(u64).range(2..=MOST_POINTS as u64))]
+    points: u64,
+    #[command(flatten)]
+    search: SearchArgs,
+}
+
+// The arguments that `bench bisect` and `bench history` share.
+#[derive(Args)]
+#[command(mut_args = as_in_a_search)]
+struct SearchArgs {
+    /// The row to follow, or a part of its name [default: the one that changed most]
+    #[arg(long, env = "BENCH_METRIC", value_name = "NAME")]
+    metric: Option<String>,
+    #[command(flatten)]
+    shared: CompareArgs,
+}
+
+/// Adapts the help of a `bench compare` option for `bench bisect` and `bench history`. Options that
+/// do not apply are hidden but still parsed, so that they can be rejected with advice.
+fn as_in_a_search(option: Arg) -> Arg {
+    match option.get_id().as_str() {
+        "revisions" => option.help("OLD, and NEW unless that is HEAD: branches, tags, commit ids or pr/N"),
+        "max_time" => option.help("Stop after measuring for this long in all; builds do not count [default: 1h]"),
+        "margin" => option.help("Changes inside ±PCT are not sought [default: twice the precision]"),
+        "schedule" => option.help("adaptive, the default, stops each comparison once it has its answer; --repeats implies fixed"),
+        "kernels" => option.help("In a bisection, add a table of the GPU's kernels for each change"),
+        "vary" | "sweep" | "fail_if_slower" | "allow_missing" => option.hide(true),
+        _ => option,
+    }
+}
+
+impl BisectArgs {
+    pub fn request(self) -> Result<(SearchRequest, Output)> {
+        self.search.request(Method::Bisect {
+            enters_merges: self.into_merges,
+        })
+    }
+}
+
+impl HistoryArgs {
+    pub fn request(self) -> Result<(SearchRequest, Output)> {
+        self.search.request(Method::History {
+            points: self.points as usize,
+        })
+    }
+}
+
+impl SearchArgs {
+    fn request(self, method: Method) -> Result<(SearchRequest, Output)> {
+        let CompareArgs {
+            workdir,
+            revisions,
+            mut run,
+            places,
+            output,
+        } = self.shared;
+        if run.repeats.is_none() {
+            run.schedule.get_or_insert("adaptive".into());
+        }
+        let spec = run.spec()?;
+        let mut build = revisions.request(spec.vars.clone(), Prefer::Checkout)?;
+        if let [only] = &build.revisions[..] {
+            if only.contains("...") {
+                bench_core::refuse!("a search has two ends; write OLD..NEW, with two dots");
+            }
+            let (old, new) = only.split_once("..").unwrap_or((only, ""));
+            build.revisions = vec![
+                old.to_owned(),
+                if new.is_empty() { "HEAD" } else { new }.to_owned(),
+            ];
+        }
+        Ok((
+            SearchRequest {
+                method,
+                build,
+                workdir,
+                spec,
+                metric: self.metric,
+                elsewhere: places.parse()?,
+            },
+            output.into(),
+        ))
+    }
+}

@@ -1,0 +1,117 @@
+//! Implements `bench clean`. It lists or removes the contents of the local cache or, with `--on`,
+//! the jobs that bench left on other machines. Nothing is removed without `--yes`, and saved
+//! records are always kept.
+
+use anyhow::Result;
+use bench_core::model::units::Scale;
+use bench_core::{exit, folders};
+use bench_host::build::cache::{self, Item, KINDS};
+use bench_host::places::{JobName, Named};
+use bench_report::Table;
+use bench_runner::console;
+
+fn size<'a>(items: impl Iterator<Item = &'a Item>) -> String {
+    match items.map(|item| item.bytes).sum::<u64>() as f64 {
+        0.0 => "0 B".to_owned(),
+        bytes => Scale::fitting(bytes, "B").show(bytes),
+    }
+}
+
+/// Prints a summary of the local cache. If `should_remove` is set, it also removes every item that
+/// is not in use.
+pub fn clean(should_remove: bool) -> Result<()> {
+    let (limit, items) = (cache::limit()? as f64 / f64::from(1 << 30), cache::items());
+    let mut free = Vec::new();
+    for item in &items {
+        let is_free = if should_remove {
+            item.remove()?
+        } else {
+            !item.is_in_use()
+        };
+        if is_free {
+            free.push(item);
+        }
+    }
+    let mut table = Table::headed([
+        "",
+        "count",
+        "size",
+        "in use",
+        if should_remove {
+            "removed"
+        } else {
+            "to remove"
+        },
+    ]);
+    for kind in KINDS {
+        let (all, free) = (
+            items.iter().filter(|it| it.kind == kind),
+            free.iter().copied().filter(|it| it.kind == kind),
+        );
+        let (count, in_use) = (
+            all.clone().count(),
+            all.clone().count() - free.clone().count(),
+        );
+        table.push([
+            kind.to_string(),
+            count.to_string(),
+            size(all),
+            in_use.to_string(),
+            size(free),
+        ]);
+    }
+    console::print_line(&format!(
+        "{}: {}, with a limit of {limit:.1} GiB",
+        folders::cache().display(),
+        size(items.iter())
+    ));
+    table
+        .aligned()
+        .iter()
+        .for_each(|line| console::print_line(line));
+    if !should_remove && !free.is_empty() {
+        console::print_line(&format!(
+            "`bench clean --yes` would remove {}. Records are always kept.",
+            size(free.into_iter())
+        ));
+    }
+    Ok(())
+}
+
+/// Lists the remote jobs that this user started from this machine, and removes the abandoned ones
+/// if `should_remove` is set. A failure at one place does not stop the others from being cleaned.
+/// Returns the exit code.
+pub async fn clean_places(places: &[Named], should_remove: bool) -> u8 {
+    let mut code = exit::RESULT;
+    for place in places {
+        if let Err(error) = clean_place(place, should_remove).await {
+            code = exit::log(&error.context(place.name.clone()));
+        }
+    }
+    code
+}
+
+async fn clean_place(Named { name, address }: &Named, should_remove: bool) -> Result<()> {
+    let bench_jobs = Vec::from_iter(
+        address
+            .jobs()
+            .await?
+            .iter()
+            .filter_map(|it| JobName::if_ours(it)),
+    );
+    for job in &bench_jobs {
+        let status = match (job.is_followed(), should_remove) {
+            (true, _) => "is in use",
+            (false, true) => address.remove(job).await.map(|()| "was removed")?,
+            (false, false) => "was left behind; --yes removes it",
+        };
+        console::print_line(&format!("{name}: {job} {status}"));
+    }
+    if bench_jobs.is_empty() {
+        console::print_line(&format!("{name}: no job of ours is there"));
+    }
+    if should_remove && address.empty_the_cache().await? {
+        console::print_line(&format!("{name}: what had been sent there was removed"));
+    }
+    Ok(())
+}

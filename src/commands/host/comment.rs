@@ -1,0 +1,193 @@
+//! Implements `bench comment`, which posts a report on a GitHub pull request from a `workflow_run`
+//! job, and updates the same comment on later runs.
+//!
+//! The record comes from a job that ran the pull request's untrusted code. It is therefore used
+//! only for the comment's text, and GitHub's event alone decides which pull request gets the
+//! comment.
+
+use anyhow::{Context, Result, ensure};
+use bench_core::model::Secret;
+use bench_core::store::import;
+use bench_core::{folders, refusal, refuse, regex, text};
+use bench_report::Format;
+use bench_runner::console;
+use reqwest::{Client, Method};
+use serde_json::{Value, json};
+use std::path::Path;
+use std::time::Duration;
+
+const PAGE: usize = 100;
+const MOST_PAGES: usize = 100;
+/// The author of comments made with a workflow's `GITHUB_TOKEN`. It is hard-coded because that
+/// token is not allowed to look up its own user.
+const ACTIONS: &str = "github-actions[bot]";
+
+/// A minimal authenticated client for GitHub's REST API.
+struct GitHub {
+    client: Client,
+    api: String,
+    token: Secret,
+}
+
+fn required(name: &str) -> Result<String> {
+    folders::variable(name).ok_or_else(|| {
+        refusal!("{name} is not set; this command is for the workflow in docs/ci.md")
+    })
+}
+
+/// Posts or updates the pull request comment that reports `record`. Each `label` has its own
+/// comment, so that one pull request can show several comparisons.
+pub async fn comment(record: &Path, label: &str) -> Result<()> {
+    if !regex!(r"^[\w. ]{1,64}$").is_match(&label.replace('-', " ")) || label.contains("--") {
+        refuse!("--label takes up to 64 letters, digits, dots, spaces and single dashes");
+    }
+    let event: Value = serde_json::from_str(&text::read(
+        required("GITHUB_EVENT_PATH")?.as_ref(),
+        25 << 20,
+    )?)?;
+    let run = &event["workflow_run"];
+    let (Some(commit), Some(branch), Some(owner)) = (
+        run["head_sha"].as_str(),
+        run["head_branch"].as_str(),
+        run["head_repository"]["owner"]["login"].as_str(),
+    ) else {
+        refuse!(
+            "this is no workflow_run event; a token that can write must not be in the job that runs a pull request's code"
+        );
+    };
+    let client = Client::builder()
+        .timeout(Duration::from_secs(30))
+        .user_agent("bench")
+        .build()?;
+    let github = GitHub {
+        client,
+        api: required("GITHUB_API_URL")?,
+        token: Secret::new(required("GITHUB_TOKEN")?),
+    };
+    let repository = format!("/repos/{}", required("GITHUB_REPOSITORY")?);
+
+    let pulls = github
+        .list(
+            &format!("{repository}/pulls"),
+            &[("state", "open"), ("head", &format!("{owner}:{branch}"))],
+        )
+        .await?;
+    let numbers = Vec::from_iter(
+        pulls
+            .iter()
+            .filter(|it| it["head"]["sha"] == commit)
+            .filter_map(|it| it["number"].as_u64()),
+    );
+    if numbers.is_empty() {
+        tracing::info!(
+            "no open pull request is at {commit:.7} any more, so there is nothing to say"
+        );
+        return Ok(());
+    }
+    let marker = format!("<!-- bench: {label} -->");
+    let body = json!({ "body": format!("{marker}\n{}\n<sub>As the pull request's own workflow reported it, at {commit:.7}.</sub>\n", report(record)) });
+    let user = github
+        .send(Method::GET, "/user", &[], None)
+        .await
+        .unwrap_or_default();
+    let is_bench_comment = |it: &&Value| {
+        it["user"]["login"] == user["login"].as_str().unwrap_or(ACTIONS)
+            && it["body"]
+                .as_str()
+                .is_some_and(|it| it.starts_with(&marker))
+    };
+    for number in numbers {
+        let thread = format!("{repository}/issues/{number}/comments");
+        let (method, path) = match github
+            .list(&thread, &[])
+            .await?
+            .iter()
+            .find(is_bench_comment)
+            .and_then(|it| it["id"].as_u64())
+        {
+            Some(id) => (Method::PATCH, format!("{repository}/issues/comments/{id}")),
+            None => (Method::POST, thread),
+        };
+        let written = github.send(method, &path, &[], Some(&body)).await?;
+        console::print_line(&text::printable(
+            written["html_url"].as_str().unwrap_or_default(),
+        ));
+    }
+    Ok(())
+}
+
+/// Renders the record as Markdown. If it cannot be read, returns a "No result" notice, so that the
+/// comment does not go on showing an older commit's result.
+fn report(record: &Path) -> String {
+    let read = || {
+        ensure!(
+            record.symlink_metadata()?.is_file(),
+            "it is no ordinary file"
+        );
+        import::read(&text::read(record, import::MAX_BYTES)?, "record")
+    };
+    match read() {
+        Ok(records) => Format::MARKDOWN.render(&records),
+        Err(error) => {
+            tracing::warn!(
+                "cannot read {}: {}",
+                record.display(),
+                text::foreign(&format!("{error:#}"))
+            );
+            "### No result\n\nThe comparison left no record; its log says why.\n".to_owned()
+        }
+    }
+}
+
+impl GitHub {
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        query: &[(&str, &str)],
+        body: Option<&Value>,
+    ) -> Result<Value> {
+        let request = self
+            .client
+            .request(method, format!("{}{path}", self.api))
+            .query(query);
+        let request = request
+            .bearer_auth(self.token.expose())
+            .header("accept", "application/vnd.github+json");
+        let response = body
+            .into_iter()
+            .fold(request, reqwest::RequestBuilder::json)
+            .send()
+            .await
+            .context("cannot reach GitHub")?;
+        let (status, reply) = (
+            response.status(),
+            response.json::<Value>().await.unwrap_or_default(),
+        );
+        let message = text::foreign(
+            &self
+                .token
+                .hide_in(reply["message"].as_str().unwrap_or_default()),
+        );
+        ensure!(
+            status.is_success(),
+            "GitHub answers {status} for {path}: {message}; the job needs `pull-requests: write`"
+        );
+        Ok(reply)
+    }
+
+    async fn list(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<Value>> {
+        let mut all = Vec::new();
+        for page in 1..=MOST_PAGES {
+            let (size, number) = (PAGE.to_string(), page.to_string());
+            let query = [query, &[("per_page", &size), ("page", &number)]].concat();
+            all.extend(serde_json::from_value::<Vec<Value>>(
+                self.send(Method::GET, path, &query, None).await?,
+            )?);
+            if all.len() < page * PAGE {
+                break;
+            }
+        }
+        Ok(all)
+    }
+}

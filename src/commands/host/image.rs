@@ -1,0 +1,174 @@
+//! Implements `bench build` and `bench publish`, which put the built revisions in a Docker image
+//! and push it to a registry. `bench rent` and `bench compare --registry` reuse these steps to get
+//! an image to other machines.
+
+use super::compare::{announce, blueprint};
+use anyhow::Result;
+use bench_core::text;
+use bench_host::build::BuildRequest;
+use bench_host::image::build::ImageOptions;
+use bench_host::image::contents::Contents;
+use bench_host::image::engine::Engine;
+use bench_host::image::name::{self, Destination, Name};
+use bench_host::image::registry::{self, Access};
+use bench_host::image::{self, publish};
+use bench_runner::bundle::Bundle;
+use bench_runner::interrupt::Interrupt;
+use std::path::PathBuf;
+
+/// A tar archive of the whole workspace. It is embedded here, in the last crate, so that an edit to
+/// one crate does not make the others compile again.
+pub static RUNNER_SOURCES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sources.tar"));
+
+/// A request to build a Docker image that contains the revisions to compare.
+pub struct ImageRequest {
+    pub sides: Sides,
+    pub options: ImageOptions,
+}
+
+/// Where the programs that go into a Docker image come from.
+pub enum Sides {
+    Revisions(Box<BuildRequest>),
+    /// The path of a bundle, a folder of revisions that have already been built.
+    Bundle(PathBuf),
+}
+
+/// The image to publish or run: either one that exists already, or one that must be built first.
+pub enum ImageSource {
+    Made(Name),
+    ToBuild(ImageRequest),
+}
+
+/// How the tag of an image is chosen when it is pushed to a registry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tagging {
+    /// The tag is made from the revisions' names, so the next push of the same names overwrites it.
+    ByRevisions,
+    /// The tag also includes the image's id. This is for machines that may reuse a cached image
+    /// instead of pulling the same tag again.
+    ByContent,
+}
+
+impl ImageRequest {
+    /// Resolves the revisions, and refuses what cannot go into an image.
+    pub async fn contents(&self, interrupt: &Interrupt) -> Result<Contents> {
+        let contents = match &self.sides {
+            Sides::Revisions(request) => {
+                Contents::ToBuild(blueprint(request, interrupt).await?.into())
+            }
+            Sides::Bundle(root) => Contents::Built(Bundle::open(root)?.into()),
+        };
+        contents.check(&self.options.platform)?;
+        announce(contents.manifest());
+        if let [first, others @ ..] = &contents.manifest().untracked[..] {
+            tracing::info!(
+                "the image will hold {} untracked files, such as {}",
+                others.len() + 1,
+                text::printable(first)
+            );
+        }
+        Ok(contents)
+    }
+}
+
+/// An image in the user's Docker engine, with a connection to that engine.
+pub struct LocalImage {
+    engine: Engine,
+    pub name: Name,
+}
+
+impl LocalImage {
+    pub async fn build(contents: &Contents, options: &ImageOptions) -> Result<LocalImage> {
+        let engine = Engine::connect(None).await?;
+        let name = image::build::build(&engine, contents, options).await?;
+        Ok(LocalImage { engine, name })
+    }
+
+    /// Pushes the image, and returns its name in the registry.
+    pub async fn push(&self, destination: &Destination, tagging: Tagging) -> Result<Name> {
+        let mut wanted = self.name.clone();
+        if tagging == Tagging::ByContent {
+            let id = self
+                .engine
+                .inspect(&self.name.to_string())
+                .await?
+                .and_then(|image| image.id)
+                .unwrap_or_default();
+            wanted.tag = name::tag(&format!(
+                "{}-{:.12}",
+                wanted.tag,
+                id.trim_start_matches("sha256:")
+            ));
+        }
+        if let Some(files) = self.engine.labels(&self.name).await?.untracked {
+            let files: String = files
+                .lines()
+                .map(|file| format!("\n  {}", text::printable(file)))
+                .collect();
+            tracing::warn!(
+                "these files, which git does not track, leave this machine with the image:{files}"
+            );
+        }
+        let remote = destination.name_for(&wanted);
+        publish::push(&self.engine, &self.name, &remote).await?;
+        Ok(remote)
+    }
+}
+
+pub async fn build(request: &ImageRequest, interrupt: &Interrupt) -> Result<LocalImage> {
+    let contents = request.contents(interrupt).await?;
+    interrupt
+        .or(LocalImage::build(&contents, &request.options))
+        .await
+}
+
+/// Pushes the image, building it first if necessary. Returns instructions for running it, with
+/// commands that the user can copy.
+pub async fn publish(
+    source: ImageSource,
+    destination: &Destination,
+    interrupt: &Interrupt,
+) -> Result<String> {
+    let local = match source {
+        ImageSource::Made(name) => LocalImage {
+            engine: interrupt.or(Engine::connect(None)).await?,
+            name,
+        },
+        ImageSource::ToBuild(request) => build(&request, interrupt).await?,
+    };
+    let remote = interrupt
+        .or(local.push(destination, Tagging::ByRevisions))
+        .await?;
+    let labels = interrupt.or(local.engine.labels(&local.name)).await?;
+    let access = interrupt
+        .or(async { Ok(registry::look(&remote, None).await) })
+        .await?;
+    warn_unless_open(&access, &remote);
+    if let Some(ttl) = &destination.ttl {
+        tracing::info!("anyone who knows its name can pull the image, and it expires in {ttl}");
+    }
+    let arguments = labels
+        .mode
+        .map(|mode| vec!["--mode".to_owned(), text::printable(&mode)]);
+    Ok(publish::instructions(
+        &remote,
+        matches!(access, Ok(Access::Denied)),
+        &arguments.unwrap_or_default(),
+    ))
+}
+
+fn warn_unless_open(access: &Result<Access>, image: &Name) {
+    match access {
+        Ok(Access::Open(_)) => {}
+        Ok(Access::Denied) => tracing::warn!(
+            "{image} is private: it cannot be pulled without a login. \
+             Make it public, or put a token that can only read in place of TOKEN"
+        ),
+        Ok(Access::Missing) => {
+            tracing::warn!(
+                "the registry does not show {image} yet; check that it can be pulled before you rent"
+            );
+        }
+        Err(error) => tracing::warn!("{error:#}; check that it can be pulled before you rent"),
+    }
+}

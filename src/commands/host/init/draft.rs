@@ -1,0 +1,149 @@
+//! Generates the TOML text of the recipe that `bench init` writes. The text is assembled line by
+//! line rather than serialised, so that it can include comments with hints and alternatives for the
+//! user.
+
+use bench_core::text;
+use bench_host::source::checkout_root;
+use bench_read::infer::metric::{Metric, quoted};
+use bench_read::recipe::template;
+use bench_runner::bundle::python;
+use std::path::Path;
+
+/// Returns the recipe's lines on how to build and run the command `words`, which the user ran in
+/// `folder`.
+pub fn head(words: &[String], folder: &Path) -> Vec<String> {
+    let root = checkout_root(folder).unwrap_or(folder.to_owned());
+    let inside = folder.strip_prefix(&root).unwrap_or(Path::new(""));
+    let depth = inside.components().count();
+    let to_root = if depth == 0 {
+        "./".to_owned()
+    } else {
+        "../".repeat(depth)
+    };
+    // Make paths inside the checkout relative. An absolute path would run the working copy's
+    // program for every revision, instead of each revision's own.
+    let relative = words
+        .iter()
+        .map(|word| match Path::new(word).strip_prefix(&root) {
+            Ok(path) => format!("{to_root}{}", path.display()),
+            Err(_) => word.clone(),
+        });
+    // A program in a Python virtual environment needs an absolute path, because the revisions share
+    // that environment and have no copy of it in their own trees.
+    let relative = relative
+        .zip(words)
+        .map(|(relative, word)| in_a_venv(&folder.join(word)).unwrap_or(relative));
+    let mut lines = vec![format!(
+        "run = {}",
+        quoted(&template::literal(&text::shell_words(relative)))
+    )];
+    if let Some(inside) = inside.to_str().filter(|inside| !inside.is_empty()) {
+        lines.push(format!("run_dir = {}", quoted(inside)));
+        if ["Makefile", "Cargo.toml", "CMakeLists.txt"]
+            .iter()
+            .any(|file| folder.join(file).exists())
+        {
+            lines.push(format!("build_dir = {}", quoted(inside)));
+        }
+    }
+    lines.push(build(&root).to_owned());
+    lines.push(
+        "# gpu = \"cuda\"    # or \"opencl\", \"vulkan\", \"metal\"; then also pin = true"
+            .to_owned(),
+    );
+    lines
+}
+
+/// Returns the absolute path of `program` if it is in the `bin` folder of a Python virtual
+/// environment or a conda environment.
+fn in_a_venv(program: &Path) -> Option<String> {
+    let bin = program
+        .parent()
+        .filter(|bin| bin.ends_with("bin") && program.is_file())?;
+    let venv = bin.parent()?.canonicalize().ok()?;
+    let is_environment = venv.join("pyvenv.cfg").is_file() || venv.join("conda-meta").is_dir();
+    is_environment.then_some(
+        venv.join("bin")
+            .join(program.file_name()?)
+            .display()
+            .to_string(),
+    )
+}
+
+/// Returns the recipe's `build` line for the project at `root`, or a commented-out hint if the
+/// default build should work.
+fn build(root: &Path) -> &'static str {
+    const SIGNS_OF_COMPILED_PARTS: [&str; 7] = [
+        "ext_modules",
+        "ext-modules",
+        "scikit",
+        "maturin",
+        "mesonpy",
+        "setuptools-rust",
+        "rust_extensions",
+    ];
+    // These tools generate a version module that the package imports, so it must be installed even
+    // if it has nothing to compile.
+    const SIGNS_OF_A_VERSION: [&str; 3] = ["setuptools_scm", "setuptools-scm", "hatch-vcs"];
+    let read = |file| std::fs::read(root.join(file)).map(|bytes| text::decode(&bytes));
+    let project_files: String = ["pyproject.toml", "setup.py"]
+        .into_iter()
+        .flat_map(read)
+        .collect();
+    let project_files = project_files
+        .replace("scikit-learn", "")
+        .replace("scikit-image", "");
+    let mut signs = SIGNS_OF_COMPILED_PARTS.iter().chain(&SIGNS_OF_A_VERSION);
+    if signs.any(|sign| project_files.contains(sign)) {
+        "build = \"pip install --no-deps --no-build-isolation -e .\"  # installs for that side alone"
+    } else if python::is_a_project(root) && !is_compiled(root) {
+        "build = \"\"  # each side imports the project from its own tree"
+    } else {
+        "# build = \"make\"  # a Makefile, Cargo.toml or CMakeLists.txt is built without this"
+    }
+}
+
+/// Returns whether the project has C, C++, CUDA, HIP or Rust sources. In a Python project without
+/// any, a Makefile is assumed to be for tests and linters rather than for building.
+fn is_compiled(root: &Path) -> bool {
+    let is_a_venv = |path: &Path| path.join("pyvenv.cfg").exists();
+    let entries = walkdir::WalkDir::new(root).max_depth(3).into_iter();
+    entries
+        .filter_entry(|entry| !is_a_venv(entry.path()))
+        .flatten()
+        .any(|entry| {
+            let extension = entry.path().extension().unwrap_or_default();
+            ["c", "cc", "cpp", "cu", "rs", "hip"]
+                .iter()
+                .any(|known| extension == *known)
+        })
+}
+
+/// Returns the recipe's `[[metric]]` tables, followed by the `alternatives` commented out. If no
+/// metric was `chosen`, the recipe measures wall time.
+pub fn metrics(chosen: &[Metric], alternatives: &[Metric]) -> Vec<String> {
+    let mut lines = Vec::new();
+    if chosen.is_empty() {
+        let wall = "\n# No result was recognised, so its wall time is measured.\n[[metric]]\nkind = \"wall\"";
+        lines.extend(wall.lines().map(String::from));
+    }
+    for metric in chosen {
+        lines.push(String::new());
+        lines.extend(
+            metric
+                .quoted_example()
+                .map(|line| format!("# Reads: {line}")),
+        );
+        lines.extend(metric.lines());
+    }
+    for alternative in alternatives {
+        lines.push(String::new());
+        lines.extend(
+            alternative
+                .quoted_example()
+                .map(|line| format!("# Or: {line}")),
+        );
+        lines.extend(alternative.lines().iter().map(|line| format!("# {line}")));
+    }
+    lines
+}

@@ -1,0 +1,16 @@
+//! The commands that run on the user's own machine, because they need git, Docker, a cluster or a
+//! rental. The runner inside an image is compiled without this module.
+
+pub mod clean;
+pub mod comment;
+pub mod compare;
+pub mod demo;
+pub mod doctor;
+pub mod elsewhere;
+pub mod image;
+pub mod init;
+pub mod rent;
+pub mod search;
+mod search_file;
+mod set_aside;
+pub mod trial;

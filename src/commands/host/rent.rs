@@ -1,0 +1,228 @@
+//! Implements `bench rent`, which measures on GPUs rented from vast.ai. It publishes the image if
+//! necessary, shows the price and asks for confirmation before it rents anything. `--resume` and
+//! `--cleanup` deal with instances that a killed command left running.
+
+use super::elsewhere;
+use super::image::{ImageRequest, LocalImage, Tagging};
+use crate::commands::gate_request::GateRequest;
+use crate::commands::output::Output;
+use anyhow::{Result, ensure};
+use bench_core::model::RunSpec;
+use bench_core::{exit, folders, refuse};
+use bench_host::image::name::{Destination, Name};
+use bench_host::image::registry::PullLogin;
+use bench_host::places::RunTime;
+use bench_host::places::vast::{self, Quote, RentalJob, RentalReport, Renter};
+use bench_runner::interrupt::Interrupt;
+use bench_runner::measure;
+use bench_vast::http;
+use indexmap::IndexSet;
+use std::time::Duration;
+
+const MAX_VARIABLE_BYTES: usize = 256;
+const MAX_MACHINES: usize = 100;
+const MAX_ARGUMENT_BYTES: usize = 4000;
+
+/// A request to rent GPU machines from vast.ai and run a comparison on each.
+pub struct RentRequest {
+    pub image: RentedImage,
+    pub pull_login: Option<PullLogin>,
+    pub spec: RunSpec,
+    /// The GPU models to rent, as vast.ai names them.
+    pub models: Vec<String>,
+    /// The number of machines to rent for each model.
+    pub replicas: usize,
+    pub gpu_count: u32,
+    /// The limit on the total cost, in dollars.
+    pub max_cost: f64,
+    pub start_timeout: Duration,
+    pub consent: Consent,
+}
+
+/// The Docker image for rented machines to run: either one that is already in a registry, or one to
+/// build and push first.
+pub enum RentedImage {
+    Published(Name),
+    ToPublish(Box<ImageRequest>, Destination),
+}
+
+/// Whether the user has agreed to pay for a rental (`--yes`), must be asked, or only wants to see
+/// the plan.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Consent {
+    Given,
+    Ask,
+    /// Show the plan and its price, without building or renting anything.
+    DryRun,
+}
+
+pub async fn rent(request: &RentRequest, output: &Output, interrupt: &Interrupt) -> Result<u8> {
+    output.check()?;
+    let vast = http::connect()?;
+    let mut job = job(request)?;
+    // Make one API call first, so that a bad API key is reported before anything is built.
+    interrupt
+        .or(async { Ok(vast.instances(tokio::time::Instant::now()).await?) })
+        .await?;
+    match interrupt
+        .or(published_image(request, output, interrupt))
+        .await?
+    {
+        Some(image) => {
+            (job.facts, job.login) = interrupt
+                .or(vast::check_pull(&image, request.pull_login.clone()))
+                .await?;
+            job.image = image.to_string();
+        }
+        None => job.image = "the image, which a dry run does not build".to_owned(),
+    }
+    check_length(&job)?;
+    job.run_time = RunTime::of(&job.spec, &job.facts.labels);
+    let quote = interrupt.or(Quote::make(&vast, &job)).await?;
+    output.aside()(&quote.describe(&job));
+    match request.consent {
+        Consent::DryRun => return Ok(exit::RESULT),
+        Consent::Ask => ensure!(
+            interrupt.or_blocking(is_confirmed).await?,
+            "nothing was rented; to rent without the question, pass --yes"
+        ),
+        Consent::Given => {}
+    }
+    let renter = Renter {
+        vast: &vast,
+        data: folders::data(),
+        interrupt,
+    };
+    present(
+        vast::rent(&renter, &job, quote).await?,
+        output,
+        &GateRequest::of(&request.spec),
+        interrupt,
+    )
+}
+
+/// Collects the results that a killed command left, and destroys its instances.
+pub async fn resume(gate: &GateRequest, output: &Output, interrupt: &Interrupt) -> Result<u8> {
+    output.check()?;
+    let renter = Renter {
+        vast: &http::connect()?,
+        data: folders::data(),
+        interrupt,
+    };
+    present(vast::resume(&renter).await, output, gate, interrupt)
+}
+
+pub async fn cleanup(output: &Output, interrupt: &Interrupt) -> Result<u8> {
+    let renter = Renter {
+        vast: &http::connect()?,
+        data: folders::data(),
+        interrupt,
+    };
+    present(
+        vast::cleanup(&renter).await,
+        output,
+        &GateRequest::default(),
+        interrupt,
+    )
+}
+
+fn present(
+    report: RentalReport,
+    output: &Output,
+    gate: &GateRequest,
+    interrupt: &Interrupt,
+) -> Result<u8> {
+    output.aside()(&format!(
+        "Cost: about ${:.3}, by the offers' prices.\n",
+        report.dollars
+    ));
+    let code = elsewhere::present(report.results, output, gate);
+    for problem in &report.left_running {
+        tracing::error!("!!! {problem}\n!!! Or try again with: bench rent --cleanup");
+    }
+    let cleanup_code = if report.left_running.is_empty() {
+        exit::RESULT
+    } else {
+        exit::NO_RESULT
+    };
+    Ok(interrupt.exit_code_or(exit::worst([code?, cleanup_code])))
+}
+
+/// Validates the request and creates the rental job. The fields that depend on the image are left
+/// for the caller to fill in.
+fn job(request: &RentRequest) -> Result<RentalJob> {
+    let models: IndexSet<String> = request
+        .models
+        .iter()
+        .map(|model| model.trim().replace(' ', "_"))
+        .collect();
+    let job = RentalJob {
+        spec: request.spec.clone(),
+        service_url: folders::variable("VAST_URL"),
+        models: models.into_iter().collect(),
+        replicas: request.replicas,
+        gpu_count: request.gpu_count,
+        max_cost: request.max_cost,
+        start_timeout: request.start_timeout,
+        ..RentalJob::default()
+    };
+    if job.models.is_empty() {
+        refuse!("say what to rent, as in --gpu-model RTX_4090");
+    }
+    if job.machines() > MAX_MACHINES {
+        refuse!(
+            "that is {} machines, and the limit is {MAX_MACHINES}; lower --replicas",
+            job.machines()
+        );
+    }
+    measure::check_size(&job.spec)?;
+    Ok(job)
+}
+
+fn check_length(job: &RentalJob) -> Result<()> {
+    if job.invocation().exposed_arguments().join(" ").len() >= MAX_ARGUMENT_BYTES {
+        refuse!(
+            "the options after -- are over vast.ai's limit of {MAX_ARGUMENT_BYTES} characters; \
+             move some into the recipe"
+        );
+    }
+    for (name, value) in job.invocation().exposed_variables() {
+        if value.len() > MAX_VARIABLE_BYTES {
+            refuse!(
+                "{name} would be over vast.ai's limit of {MAX_VARIABLE_BYTES} characters for a \
+                 variable; publish the image again with this bench, which needs none"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Returns the image's name in its registry, after building and pushing it if necessary. Returns
+/// `None` if it would have to be built but this is a dry run.
+async fn published_image(
+    request: &RentRequest,
+    output: &Output,
+    interrupt: &Interrupt,
+) -> Result<Option<Name>> {
+    let (image, destination) = match &request.image {
+        RentedImage::Published(name) => return Ok(Some(name.clone())),
+        RentedImage::ToPublish(image, destination) => (image, destination),
+    };
+    let contents = image.contents(interrupt).await?;
+    if let bench_host::image::contents::Contents::ToBuild(build_plan) = &contents {
+        output.spare(&build_plan.files_read)?;
+    }
+    measure::plan(&request.spec, contents.manifest(), contents.workload())?;
+    if request.consent == Consent::DryRun {
+        return Ok(None);
+    }
+    let local = LocalImage::build(&contents, &image.options).await?;
+    Ok(Some(local.push(destination, Tagging::ByContent).await?))
+}
+
+fn is_confirmed() -> Result<bool> {
+    eprint!("Rent these? [y/N] ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}
