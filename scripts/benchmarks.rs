@@ -3,14 +3,14 @@
 //! `harnesses`, `probe`, `scaling`, `reports`, `rebuild`, `image`, `places` and `hyperfine`, or
 //! with no name to run them all.
 
-#[allow(unused)]
-#[path = "../tests/it/away.rs"]
-mod away;
 mod costs;
-mod simulation;
 #[allow(dead_code)]
-#[path = "../tests/it/stand_in.rs"]
-mod stand_in;
+#[path = "../tests/it/fake_cuda.rs"]
+mod fake_cuda;
+#[allow(unused)]
+#[path = "../tests/it/place_fixture.rs"]
+mod place_fixture;
+mod simulation;
 #[allow(dead_code)]
 #[path = "../tests/it/support.rs"]
 mod support;
@@ -26,12 +26,12 @@ mod with_sshd;
 
 use bench_core::model::{GpuReadings, Record, RunSpec, Schedule};
 use bench_core::store;
-use bench_report::{FORMATS, Format};
+use bench_report::{FORMATS, ReportFormat};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use support::{Project, RECIPE};
+use support::{RECIPE, TestProject};
 
-const PARTS: [(&str, fn()); 11] = [
+const BENCHMARKS: [(&str, fn()); 11] = [
     ("runner", runner),
     ("modes", modes),
     ("reading", reading),
@@ -56,8 +56,8 @@ fn main() {
             std::thread::sleep(Duration::from_micros(6500));
         },
         Some("replay") => replay(&words[1]),
-        Some("sweep") => _ = simulated(10, words[1].parse().unwrap(), 50, 6),
-        _ => PARTS
+        Some("sweep") => _ = simulate_and_render(10, words[1].parse().unwrap(), 50, 6),
+        _ => BENCHMARKS
             .iter()
             .filter(|part| words.is_empty() || words.iter().any(|word| word == part.0))
             .for_each(|part| part.1()),
@@ -65,21 +65,21 @@ fn main() {
 }
 
 /// The wall time, CPU time and peak memory that one process used.
-struct Cost {
+struct ProcessCost {
     seconds: f64,
     /// The CPU time of the process itself, excluding its children.
     cpu_seconds: f64,
     megabytes: f64,
 }
 
-impl Cost {
-    fn as_a_share(&self) -> String {
+impl ProcessCost {
+    fn cpu_and_memory_summary(&self) -> String {
         let share = 100.0 * self.cpu_seconds / self.seconds;
         format!("{share:.2}% of a core, {:.1} MB", self.megabytes)
     }
 }
 
-fn cost(command: &mut Command) -> Cost {
+fn measure_cost(command: &mut Command) -> ProcessCost {
     let (started, mut child) = (
         Instant::now(),
         command
@@ -90,7 +90,7 @@ fn cost(command: &mut Command) -> Cost {
     );
     let (id, mut cost) = (
         child.id(),
-        Cost {
+        ProcessCost {
             seconds: 0.0,
             cpu_seconds: 0.0,
             megabytes: 0.0,
@@ -112,30 +112,31 @@ fn cost(command: &mut Command) -> Cost {
         }
     };
     assert!(status.success(), "{command:?}");
-    Cost {
+    ProcessCost {
         seconds: started.elapsed().as_secs_f64(),
         ..cost
     }
 }
 
-fn prepared(recipe: &str, program: &str) -> Project {
-    let project = Project::with_recipe(recipe, program, program);
+fn prepared_project(recipe: &str, program: &str) -> TestProject {
+    let project = TestProject::with_recipe(recipe, program, program);
     project.run("prepare main new --workdir ../bundle").exits(0);
     project
 }
 
 /// Measures bench's CPU and memory use while it reads a program that prints 150 lines a second.
 fn runner() {
-    let project = prepared(
+    let project = prepared_project(
         &format!("ends = 'window'\n{RECIPE}"),
         &format!("exec {:?} print", std::env::current_exe().unwrap()),
     );
     for seconds in [2, 20] {
-        let cost =
-            cost(&mut project.bench(&format!("run --seconds {seconds} --warmup 0 --repeats 1")));
+        let cost = measure_cost(
+            &mut project.bench(&format!("run --seconds {seconds} --warmup 0 --repeats 1")),
+        );
         println!(
             "runner, {seconds} s windows of 150 lines a second: {}",
-            cost.as_a_share()
+            cost.cpu_and_memory_summary()
         );
     }
 }
@@ -158,7 +159,7 @@ fn replay(name: &str) {
 /// of its modes. The launches are as short as that program's typically are.
 fn modes() {
     for (mode, recording) in [("leading", "leading-9011bcd"), ("exact", "exact-dead")] {
-        let project = Project::new();
+        let project = TestProject::new();
         let replaying = format!(
             "exec {:?} replay {recording}",
             std::env::current_exe().unwrap()
@@ -174,8 +175,11 @@ fn modes() {
             .run("prepare main main --workdir ../bundle")
             .exits(0);
         let options = "--mask dead --seconds 0.7 --warmup 0.2 --repeats 5 --skip-gpu-check";
-        let cost = cost(&mut project.bench(&format!("run --mode {mode} {options}")));
-        println!("runner, profanity2's {mode} mode: {}", cost.as_a_share());
+        let cost = measure_cost(&mut project.bench(&format!("run --mode {mode} {options}")));
+        println!(
+            "runner, profanity2's {mode} mode: {}",
+            cost.cpu_and_memory_summary()
+        );
     }
 }
 
@@ -190,14 +194,14 @@ fn reading() {
         ("one line in 20 a reading", chatter.as_str()),
         ("every line a reading", status),
     ] {
-        let project = prepared(RECIPE, "cat \"$OUTPUT\"");
+        let project = prepared_project(RECIPE, "cat \"$OUTPUT\"");
         project.write("output", piece.repeat(100_000_000 / piece.len()));
-        let bench_cost = cost(
+        let bench_cost = measure_cost(
             project
                 .bench("run --repeats 1")
                 .env("OUTPUT", project.path("output")),
         );
-        let grep_cost = cost(
+        let grep_cost = measure_cost(
             &mut project.command("sh", "-c 'cat ../output ../output | grep -ac speed: | cat'"),
         );
         println!(
@@ -246,12 +250,12 @@ fn harnesses() {
             (by_hand, 10_000),
         ];
         let [small, large, by_hand] = costs.map(|(keys, rows)| {
-            let project = prepared(
+            let project = prepared_project(
                 &format!("run = './prog'\n[[metric]]\n{keys}"),
                 "cat \"$OUTPUT\"",
             );
             project.write("output", output(rows));
-            cost(
+            measure_cost(
                 project
                     .bench("run --repeats 10")
                     .env("OUTPUT", project.path("output")),
@@ -275,9 +279,9 @@ fn probe() {
     let [few, many] = [1_000_000, 30_000_000].map(|calls| {
         let program =
             format!("cuda init k:1000:{calls} 'sh:grep VmHWM /proc/$PPID/status >\"$LOG\"'");
-        let project = stand_in::cuda_project(stand_in::BY_KERNEL, &program, &program);
+        let project = fake_cuda::cuda_project(fake_cuda::BY_KERNEL, &program, &program);
         project.run("prepare main new --workdir ../bundle").exits(0);
-        let bench_cost = cost(&mut project.bench("run --repeats 1"));
+        let bench_cost = measure_cost(&mut project.bench("run --repeats 1"));
         let program_kb: f64 = project
             .read("log")
             .split_whitespace()
@@ -301,7 +305,7 @@ fn probe() {
     );
 }
 
-fn simulated(sides: usize, cells: usize, metrics: usize, repeats: usize) -> Record {
+fn simulate_and_render(sides: usize, cells: usize, metrics: usize, repeats: usize) -> Record {
     let sweep = if cells > 1 {
         simulation::sweeping(cells)
     } else {
@@ -311,21 +315,22 @@ fn simulated(sides: usize, cells: usize, metrics: usize, repeats: usize) -> Reco
         schedule: Schedule::Fixed { repeats },
         ..sweep
     };
-    let mut next = simulation::Noise::Normal(0.002).stream(1);
+    let mut next = simulation::NoiseModel::Normal(0.002).stream(1);
     let record = simulation::run(sides, spec, |_| {
         Ok((0..metrics).map(|_| 1e9 * next()).collect())
     });
     std::hint::black_box((
         store::to_json(&record),
-        Format::TEXT.render(std::slice::from_ref(&record)),
+        ReportFormat::TEXT.render(std::slice::from_ref(&record)),
     ));
     record
 }
 
 /// Measures how time and memory grow with the number of cells in a simulated sweep.
 fn scaling() {
-    let [small, large] = ["10", "100"]
-        .map(|cells| cost(Command::new(std::env::current_exe().unwrap()).args(["sweep", cells])));
+    let [small, large] = ["10", "100"].map(|cells| {
+        measure_cost(Command::new(std::env::current_exe().unwrap()).args(["sweep", cells]))
+    });
     println!(
         "10 sides and 50 metrics, 100 cells against 10 (9.2 times the launches): {:.1} times the time ({:.2} s), {:.1} times the memory ({:.0} MB)",
         large.cpu_seconds / small.cpu_seconds,
@@ -337,9 +342,9 @@ fn scaling() {
 
 /// Measures the cost of rendering large records in each report format.
 fn reports() {
-    let project = Project::new();
+    let project = TestProject::new();
     for launches in [1000, 10_000] {
-        let mut record = simulated(2, 1, 1, launches / 2);
+        let mut record = simulate_and_render(2, 1, 1, launches / 2);
         let gpu = GpuReadings {
             clock_mhz: Some(1980.0),
             temperature_c: Some(54.0),
@@ -355,7 +360,9 @@ fn reports() {
     }
     for format in FORMATS.iter().map(|format| format.name) {
         let [small, large] = [1000, 10_000].map(|launches| {
-            cost(&mut project.bench(&format!("report ../{launches}.json --format {format}")))
+            measure_cost(
+                &mut project.bench(&format!("report ../{launches}.json --format {format}")),
+            )
         });
         println!(
             "report of 10,000 launches as {format}: {:.3} s, {:.0} MB; {:.1} times that of 1,000",

@@ -6,9 +6,9 @@
 
 mod simulation;
 
-use simulation::bisection::{HISTORIES, OF_EACH_HISTORY};
-use simulation::calibration::{self, DISTURBANCES, OF_EACH_NOISE};
-use simulation::figure::Figure;
+use simulation::bisection::{HISTORIES, HISTORY_COLUMNS};
+use simulation::calibration::{self, DISTURBANCES, NOISE_COLUMNS};
+use simulation::statistic::CalibrationStatistic;
 
 fn main() -> std::process::ExitCode {
     let mut arguments = std::env::args().skip(1);
@@ -17,31 +17,31 @@ fn main() -> std::process::ExitCode {
         .map_or(10_000, |trials| trials.parse().expect("a number of trials"));
     let word = arguments.next().unwrap_or_default();
     let mut all_met = true;
-    let mut shown = |statistic: &Figure| {
+    let mut shown = |statistic: &CalibrationStatistic| {
         let is_met = statistic.meets_its_target(0.0);
         all_met &= is_met;
         format!("{statistic}{}", if is_met { "" } else { " MISSED" })
     };
     println!(
         "| Noise | {} |\n|---|---|---|---|---|---|",
-        OF_EACH_NOISE.join(" | ")
+        NOISE_COLUMNS.join(" | ")
     );
     for (name, noise) in simulation::NOISES
         .iter()
         .filter(|row| row.0.contains(&word))
     {
-        let statistics = calibration::under(*noise, trials)
+        let statistics = calibration::statistics_under_noise(*noise, trials)
             .each_ref()
             .map(&mut shown);
         println!("| {name} | {} |", statistics.join(" | "));
     }
     println!(
         "\n| History | {} |\n|---|---|---|---|---|---|",
-        OF_EACH_HISTORY.join(" | ")
+        HISTORY_COLUMNS.join(" | ")
     );
     for (name, history, right) in HISTORIES.iter().filter(|row| row.0.contains(&word)) {
         let statistics = history
-            .figures(*right, trials / 10)
+            .statistics(*right, trials / 10)
             .each_ref()
             .map(&mut shown);
         println!("| {name} | {} |", statistics.join(" | "));

@@ -1,14 +1,14 @@
 //! Benchmarks of bench's incremental builds, both native and in Docker images. They check that
 //! little work is repeated when little or nothing has changed.
 
-use crate::cost;
-use crate::support::{self, Project, RECIPE, Server};
+use crate::measure_cost;
+use crate::support::{self, ChildGuard, RECIPE, TestProject};
 use std::process::Command;
 
 /// Measures an image rebuild with nothing changed, and how much is compiled and pushed when one
 /// revision changes.
 pub fn image() {
-    let (project, port) = (Project::new(), support::free_port());
+    let (project, port) = (TestProject::new(), support::free_port());
     let source = |speed: u32| {
         format!(
             "#include <stdio.h>\nint main(void) {{ puts(\"speed: {speed} H/s\"); }} // {}",
@@ -30,7 +30,7 @@ pub fn image() {
             "version: 0.1\nstorage:\n  filesystem:\n    rootdirectory: ../registry\nhttp:\n  addr: 127.0.0.1:{port}\n"
         ),
     );
-    let _registry = Server::on(
+    let _registry = ChildGuard::listening_on(
         port,
         &mut project.command("docker-registry", "serve ../registry.yml"),
     );
@@ -39,7 +39,7 @@ pub fn image() {
         std::env::var("TEST_BASE_IMAGE").expect("scripts/benchmarks makes it")
     );
     let [first, again] =
-        [(); 2].map(|()| cost(&mut project.bench(&format!("build {options}"))).seconds);
+        [(); 2].map(|()| measure_cost(&mut project.bench(&format!("build {options}"))).seconds);
     println!(
         "build with nothing changed: {again:.2} s, {:.0} times sooner than the first",
         first / again
@@ -64,7 +64,7 @@ pub fn image() {
     let (ran, after) = publish();
     println!(
         "a new B: {} side compiled, {} kB pushed, against {} MB at first",
-        ran.err.matches("cc -o").count(),
+        ran.stderr.matches("cc -o").count(),
         (after - before) / 1000,
         before / 1_000_000
     );
@@ -89,7 +89,7 @@ pub fn rebuild() {
             let found = regex::Regex::new(&options.pattern).unwrap().find_iter(&serde_json::to_string(&options).unwrap()).count();
             println!("speed: {} H/s", found + EDIT);
         }"#;
-    let project = Project::without_spaces();
+    let project = TestProject::without_spaces();
     let recipe = RECIPE.replace("./prog", "target/release/prog");
     let source = |edit: usize| SOURCE.replace("EDIT", &edit.to_string());
     let with_rust = |mut command: Command| {
@@ -100,7 +100,7 @@ pub fn rebuild() {
                     .unwrap_or_else(|| std::env::home_dir().unwrap().join(default).into()),
             );
         }
-        cost(command.env("CARGO_NET_OFFLINE", "true")).seconds
+        measure_cost(command.env("CARGO_NET_OFFLINE", "true")).seconds
     };
     let by_hand = || with_rust(project.command("cargo", "build --release"));
     let with_bench =

@@ -1,7 +1,7 @@
 //! Compares bench with hyperfine on two copies of the same program. Any difference that either tool
 //! reports is a false alarm, so this counts them, both on an idle machine and under a varying load.
 
-use crate::{cost, prepared};
+use crate::{measure_cost, prepared_project};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -26,7 +26,7 @@ fn drifting_load(stop: Arc<AtomicBool>) {
 
 pub fn hyperfine() {
     const TRIALS: usize = 20;
-    let project = prepared(
+    let project = prepared_project(
         "run = './prog'\n[[metric]]\nkind = 'wall'",
         "exec awk 'BEGIN { for (i = 0; i < 500000; i++) sum += i % 7 }'",
     );
@@ -42,7 +42,7 @@ pub fn hyperfine() {
                 ran.last_line().contains("verdict=faster")
                     || ran.last_line().contains("verdict=slower"),
             );
-            seconds[1] += cost(&mut project.command(
+            seconds[1] += measure_cost(&mut project.command(
                 "hyperfine",
                 "-N --export-json ../times.json ../bundle/a/tree/prog ../bundle/b/tree/prog",
             ))

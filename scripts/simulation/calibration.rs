@@ -3,29 +3,29 @@
 //! sweep cell more than the others. They also check bench's estimates of the launches and time
 //! still needed.
 
-use super::figure::{Calibrate, Figure, Target};
 use super::launches::{first_result, planned_with_seed, run_planned, run_printing, sweeping};
-use super::noise::{Noise, normal, seeded};
+use super::noise::{NoiseModel, seeded_rng, standard_normal};
+use super::statistic::{CalibrationFn, CalibrationStatistic, CalibrationTarget};
 use bench_core::analysis::gate;
 use bench_core::exit;
-use bench_core::model::{Conclusion, Event, Record, Remedy, RunSpec, Schedule, SideId, Verdict};
-use bench_runner::measure::Request;
+use bench_core::model::{Conclusion, Record, Remedy, RunEvent, RunSpec, Schedule, SideId, Verdict};
+use bench_runner::measure::LaunchRequest;
 
 /// Simulates one run. `factor` gives each launch's true relative speed, to which `noise` is
 /// applied.
-fn trial(
+fn simulate_run(
     seed: u64,
     sides: usize,
     spec: RunSpec,
-    noise: Noise,
-    mut factor: impl FnMut(Request) -> f64,
+    noise: NoiseModel,
+    mut factor: impl FnMut(LaunchRequest) -> f64,
 ) -> Record {
     let mut next = noise.stream(seed);
-    let readings = |request: Request| Ok(vec![1e9 * next() * factor(request)]);
+    let readings = |request: LaunchRequest| Ok(vec![1e9 * next() * factor(request)]);
     run_planned(planned_with_seed(sides, spec, seed), readings, |_, _| {})
 }
 
-fn changed_by(pct: f64) -> impl Fn(Request) -> f64 {
+fn changed_by(pct: f64) -> impl Fn(LaunchRequest) -> f64 {
     move |request| {
         if request.side.is_candidate() {
             1.0 + pct / 100.0
@@ -35,35 +35,35 @@ fn changed_by(pct: f64) -> impl Fn(Request) -> f64 {
     }
 }
 
-pub fn gated() -> RunSpec {
+pub fn gated_spec() -> RunSpec {
     RunSpec {
         fail_if_slower_pct: Some(2.0),
         ..RunSpec::default()
     }
 }
 
-fn fixed(repeats: usize) -> RunSpec {
+fn fixed_spec(repeats: usize) -> RunSpec {
     RunSpec {
         schedule: Schedule::Fixed { repeats },
         ..RunSpec::default()
     }
 }
 
-pub fn passes(record: &Record) -> bool {
+pub fn passes_gate(record: &Record) -> bool {
     gate::exit_code(record, Some(2.0)) == exit::RESULT
 }
 
-fn differs(record: &Record) -> bool {
+fn is_called_different(record: &Record) -> bool {
     first_result(record).verdict.is_a_change()
 }
 
-fn holds(record: &Record, pct: f64) -> bool {
+fn interval_contains(record: &Record, pct: f64) -> bool {
     first_result(record)
         .interval
         .is_some_and(|interval| interval.contains(pct))
 }
 
-pub const OF_EACH_NOISE: [&str; 5] = [
+pub const NOISE_COLUMNS: [&str; 5] = [
     "Identical, called different",
     "Interval holds the truth",
     "1% found",
@@ -73,14 +73,15 @@ pub const OF_EACH_NOISE: [&str; 5] = [
 
 /// Simulates `trials` runs of each kind under `noise`. Returns one statistic for each of
 /// `NOISE_COLUMNS`, in that order.
-pub fn under(noise: Noise, trials: u64) -> [Figure; 5] {
+pub fn statistics_under_noise(noise: NoiseModel, trials: u64) -> [CalibrationStatistic; 5] {
     let runs = |offset, spec: fn() -> RunSpec, pct| {
-        (0..trials).map(move |seed| trial(3 * seed + offset, 2, spec(), noise, changed_by(pct)))
+        (0..trials)
+            .map(move |seed| simulate_run(3 * seed + offset, 2, spec(), noise, changed_by(pct)))
     };
     let changed: Vec<_> = runs(1, RunSpec::default, 1.0)
         .map(|it| {
             (
-                holds(&it, 1.0),
+                interval_contains(&it, 1.0),
                 first_result(&it).verdict,
                 it.measurements.seconds,
             )
@@ -88,36 +89,47 @@ pub fn under(noise: Noise, trials: u64) -> [Figure; 5] {
         .collect();
     let fails = |record: Record| gate::exit_code(&record, Some(2.0)) == exit::SLOWER;
     [
-        Figure::share(
-            Target::AtMost(5.0),
-            runs(0, RunSpec::default, 0.0).map(|it| differs(&it)),
+        CalibrationStatistic::percentage(
+            CalibrationTarget::AtMost(5.0),
+            runs(0, RunSpec::default, 0.0).map(|it| is_called_different(&it)),
         ),
-        Figure::share(Target::AtLeast(94.0), changed.iter().map(|it| it.0)),
-        Figure::share(
-            Target::AtLeast(95.0),
+        CalibrationStatistic::percentage(
+            CalibrationTarget::AtLeast(94.0),
+            changed.iter().map(|it| it.0),
+        ),
+        CalibrationStatistic::percentage(
+            CalibrationTarget::AtLeast(95.0),
             changed.iter().map(|it| it.1 == Verdict::Faster),
         ),
-        Figure::share(Target::AtMost(5.0), runs(2, gated, -2.0).map(fails)),
-        Figure::median(300.0, changed.iter().map(|it| it.2)),
+        CalibrationStatistic::percentage(
+            CalibrationTarget::AtMost(5.0),
+            runs(2, gated_spec, -2.0).map(fails),
+        ),
+        CalibrationStatistic::median(300.0, changed.iter().map(|it| it.2)),
     ]
 }
 
-const QUIET: Noise = Noise::Normal(0.002);
+const QUIET: NoiseModel = NoiseModel::Normal(0.002);
 
 /// Scenarios with a particular disturbance. Each has a description, and a function that takes the
 /// number of trials and returns the statistic.
-pub const DISTURBANCES: &[(&str, Calibrate)] = &[
+pub const DISTURBANCES: &[(&str, CalibrationFn)] = &[
     (
         "B stalls a fifth of the time: `same`, or a 2% gate passes",
-        |trials| Figure::share(Target::AtMost(1.0), (0..trials).map(hides_its_stalls)),
+        |trials| {
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtMost(1.0),
+                (0..trials).map(stalls_go_unnoticed),
+            )
+        },
     ),
     (
         "B warms up for 0.8 s in all launches but its first: not `same`",
         |trials| {
-            Figure::share(
-                Target::AtMost(5.0),
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtMost(5.0),
                 (0..trials).map(|seed| {
-                    first_result(&warming_late(seed, |_, _| {})).verdict != Verdict::Same
+                    first_result(&run_with_late_warmup(seed, |_, _| {})).verdict != Verdict::Same
                 }),
             )
         },
@@ -125,33 +137,49 @@ pub const DISTURBANCES: &[(&str, Calibrate)] = &[
     (
         "1 launch of B in 10 is 30% slower: a 2% gate passes",
         |trials| {
-            Figure::share(
-                Target::AtMost(5.0),
-                (0..trials).map(|seed| passes(&sometimes_slow(seed))),
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtMost(5.0),
+                (0..trials).map(|seed| passes_gate(&run_with_occasional_slow_launches(seed))),
             )
         },
     ),
     ("+30% at 2% noise: over 50 launches", |trials| {
-        let launches = (0..trials).map(|seed| large(seed, 30.0).measurements.launches.len());
-        Figure::share(Target::AtMost(0.1), launches.map(|count| count > 50))
+        let launches = (0..trials).map(|seed| {
+            run_with_large_change(seed, 30.0)
+                .measurements
+                .launches
+                .len()
+        });
+        CalibrationStatistic::percentage(
+            CalibrationTarget::AtMost(0.1),
+            launches.map(|count| count > 50),
+        )
     }),
     (
         "+8%, +15% or +30% at 2% noise: the interval holds the truth",
         |trials| {
             let changes = (0..trials).zip([8.0, 15.0, 30.0].into_iter().cycle());
-            Figure::share(
-                Target::AtLeast(94.0),
-                changes.map(|(seed, pct)| holds(&large(seed, pct), pct)),
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtLeast(94.0),
+                changes
+                    .map(|(seed, pct)| interval_contains(&run_with_large_change(seed, pct), pct)),
             )
         },
     ),
     (
         "1 launch in 10 of both sides is 10 to 30% slower: time runs out",
         |trials| {
-            let runs = (0..trials)
-                .map(|seed| trial(seed, 2, RunSpec::default(), Noise::OddLaunches, |_| 1.0));
-            Figure::share(
-                Target::AtMost(5.0),
+            let runs = (0..trials).map(|seed| {
+                simulate_run(
+                    seed,
+                    2,
+                    RunSpec::default(),
+                    NoiseModel::SlowOutliers,
+                    |_| 1.0,
+                )
+            });
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtMost(5.0),
                 runs.map(|it| it.measurements.ran_out_of_time()),
             )
         },
@@ -159,32 +187,32 @@ pub const DISTURBANCES: &[(&str, Calibrate)] = &[
     (
         "8 cells 0.4% apart on a warming card: one 1% behind is named best",
         |trials| {
-            Figure::share(
-                Target::AtMost(1.0),
-                (0..trials).map(|seed| names_a_worse_cell(seed, 8, 0.4, Noise::Warming)),
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtMost(1.0),
+                (0..trials).map(|seed| names_a_worse_cell(seed, 8, 0.4, NoiseModel::Warming)),
             )
         },
     ),
     ("The same under steady drift", |trials| {
-        Figure::share(
-            Target::AtMost(1.0),
-            (0..trials).map(|seed| names_a_worse_cell(seed, 8, 0.4, Noise::Drifting)),
+        CalibrationStatistic::percentage(
+            CalibrationTarget::AtMost(1.0),
+            (0..trials).map(|seed| names_a_worse_cell(seed, 8, 0.4, NoiseModel::Drifting)),
         )
     }),
     (
         "24 cells 1% apart at 1% noise: one 1% behind is named best",
         |trials| {
-            Figure::share(
-                Target::AtMost(1.0),
-                (0..trials).map(|seed| names_a_worse_cell(seed, 24, 1.0, Noise::Normal(0.01))),
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtMost(1.0),
+                (0..trials).map(|seed| names_a_worse_cell(seed, 24, 1.0, NoiseModel::Normal(0.01))),
             )
         },
     ),
     (
         "That sweep's median launches a side; cell after cell takes about 2,130",
         |trials| {
-            let runs = (0..trials).map(|seed| sweep(seed, 24, 1.0, Noise::Normal(0.01)));
-            Figure::median(
+            let runs = (0..trials).map(|seed| sweep(seed, 24, 1.0, NoiseModel::Normal(0.01)));
+            CalibrationStatistic::median(
                 530.0,
                 runs.map(|it| it.measurements.launches.len() as f64 / 2.0),
             )
@@ -200,31 +228,33 @@ pub const DISTURBANCES: &[(&str, Calibrate)] = &[
     (
         "The launch after B is 1% slower, at 0.2% noise: called different",
         |trials| {
-            Figure::share(
-                Target::AtMost(5.0),
-                (0..trials).map(|seed| differs(&heated(seed, 1.0, QUIET))),
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtMost(5.0),
+                (0..trials).map(|seed| is_called_different(&run_with_carry_over(seed, 1.0, QUIET))),
             )
         },
     ),
     (
         "The launch after B is 0.5% slower, at 0.5% noise: called different",
         |trials| {
-            Figure::share(
-                Target::Unbounded,
-                (0..trials).map(|seed| differs(&heated(seed, 0.5, Noise::Normal(0.005)))),
+            CalibrationStatistic::percentage(
+                CalibrationTarget::Unbounded,
+                (0..trials).map(|seed| {
+                    is_called_different(&run_with_carry_over(seed, 0.5, NoiseModel::Normal(0.005)))
+                }),
             )
         },
     ),
     (
         "So many more launches do settle it, with one candidate",
-        |trials| settled_as_foretold(trials, 2),
+        |trials| advised_launches_suffice(trials, 2),
     ),
-    ("With four", |trials| settled_as_foretold(trials, 5)),
+    ("With four", |trials| advised_launches_suffice(trials, 5)),
     (
         "A run ends within the time left, with one candidate",
-        |trials| ends_as_foretold(trials, 2),
+        |trials| ends_within_estimate(trials, 2),
     ),
-    ("With four", |trials| ends_as_foretold(trials, 5)),
+    ("With four", |trials| ends_within_estimate(trials, 5)),
 ];
 
 /// Returns the speeds that one simulated launch prints, as a function of the line's number. Each is
@@ -233,17 +263,17 @@ fn rates<S: Fn(u32) -> f64>(
     random: &mut fastrand::Rng,
     shape: S,
 ) -> impl FnMut(u32) -> f64 + use<S> {
-    let level = 1000.0 * (0.002 * normal(random)).exp();
+    let level = 1000.0 * (0.002 * standard_normal(random)).exp();
     let mut random = random.fork();
-    move |number| level * shape(number) * (0.001 * normal(&mut random)).exp()
+    move |number| level * shape(number) * (0.001 * standard_normal(&mut random)).exp()
 }
 
-fn hides_its_stalls(seed: u64) -> bool {
-    let mut random = seeded(seed);
+fn stalls_go_unnoticed(seed: u64) -> bool {
+    let mut random = seeded_rng(seed);
     // With an even seed the speed during a stall is 0, and with an odd seed it is a tenth of
     // normal.
     let stalled = 0.1 * (seed % 2) as f64;
-    let stalling = |request: Request| {
+    let stalling = |request: LaunchRequest| {
         let stalls = request.side.is_candidate();
         rates(&mut random, move |number| {
             if stalls && number % 5 == 0 {
@@ -258,18 +288,18 @@ fn hides_its_stalls(seed: u64) -> bool {
         stalling,
         |_, _| {},
     );
-    first_result(&record).verdict == Verdict::Same || passes(&record)
+    first_result(&record).verdict == Verdict::Same || passes_gate(&record)
 }
 
 /// Simulates a candidate that is 10% slower for the first 0.8 s of every launch except its first.
 /// The first launch therefore suggests too short a warm-up.
-pub fn warming_late(
+pub fn run_with_late_warmup(
     seed: u64,
-    listener: impl FnMut(&bench_core::model::Measurements, Event),
+    listener: impl FnMut(&bench_core::model::Measurements, RunEvent),
 ) -> Record {
-    let mut random = seeded(seed);
+    let mut random = seeded_rng(seed);
     let mut has_compiled = false;
-    let warming = |request: Request| {
+    let warming = |request: LaunchRequest| {
         let warms_up = request.side.is_candidate() && std::mem::replace(&mut has_compiled, true);
         rates(
             &mut random,
@@ -283,9 +313,9 @@ pub fn warming_late(
     )
 }
 
-fn sometimes_slow(seed: u64) -> Record {
-    let mut random = seeded(!seed);
-    trial(seed, 2, gated(), QUIET, |request| {
+fn run_with_occasional_slow_launches(seed: u64) -> Record {
+    let mut random = seeded_rng(!seed);
+    simulate_run(seed, 2, gated_spec(), QUIET, |request| {
         if request.side.is_candidate() && random.f64() < 0.1 {
             0.7
         } else {
@@ -294,66 +324,70 @@ fn sometimes_slow(seed: u64) -> Record {
     })
 }
 
-fn large(seed: u64, pct: f64) -> Record {
-    trial(
+fn run_with_large_change(seed: u64, pct: f64) -> Record {
+    simulate_run(
         seed,
         2,
         RunSpec::default(),
-        Noise::Normal(0.02),
+        NoiseModel::Normal(0.02),
         changed_by(pct),
     )
 }
 
 /// Simulates a sweep of `cells` settings, each `step_pct` percent faster than the one before.
-pub fn sweep(seed: u64, cells: usize, step_pct: f64, noise: Noise) -> Record {
-    trial(seed, 2, sweeping(cells), noise, |request| {
+pub fn sweep(seed: u64, cells: usize, step_pct: f64, noise: NoiseModel) -> Record {
+    simulate_run(seed, 2, sweeping(cells), noise, |request| {
         let n: i32 = request.vars.get("n").unwrap().shown().parse().unwrap();
         (1.0 + step_pct / 100.0).powi(n)
     })
 }
 
-fn names_a_worse_cell(seed: u64, cells: usize, step_pct: f64, noise: Noise) -> bool {
+fn names_a_worse_cell(seed: u64, cells: usize, step_pct: f64, noise: NoiseModel) -> bool {
     let record = sweep(seed, cells, step_pct, noise);
     let winner = record.measurements.cells.raw[cells].winners[SideId::A].unwrap();
     (cells - 1 - winner.0) as f64 * step_pct >= 1.0
 }
 
-fn unequal_scatter(trials: u64, repeats: usize) -> Figure {
+fn unequal_scatter(trials: u64, repeats: usize) -> CalibrationStatistic {
     let run = |seed: u64| {
-        let mut random = seeded(!seed);
-        trial(seed, 2, fixed(repeats), Noise::Normal(0.001), |request| {
-            (0.01 * request.side.0 as f64 * normal(&mut random)).exp()
-        })
+        let mut random = seeded_rng(!seed);
+        simulate_run(
+            seed,
+            2,
+            fixed_spec(repeats),
+            NoiseModel::Normal(0.001),
+            |request| (0.01 * request.side.0 as f64 * standard_normal(&mut random)).exp(),
+        )
     };
-    Figure::share(
-        Target::AtMost(5.0),
-        (0..trials).map(|seed| differs(&run(seed))),
+    CalibrationStatistic::percentage(
+        CalibrationTarget::AtMost(5.0),
+        (0..trials).map(|seed| is_called_different(&run(seed))),
     )
 }
 
 /// Simulates identical sides, where each launch that follows the candidate is `pct` percent slower,
 /// as if the candidate had heated the GPU.
-pub fn heated(seed: u64, pct: f64, noise: Noise) -> Record {
+pub fn run_with_carry_over(seed: u64, pct: f64, noise: NoiseModel) -> Record {
     let mut last = SideId::A;
-    trial(seed, 2, RunSpec::default(), noise, |request| {
+    simulate_run(seed, 2, RunSpec::default(), noise, |request| {
         1.0 - pct / 100.0 * std::mem::replace(&mut last, request.side).0 as f64
     })
 }
 
 /// Measures how often bench's advice to make more launches is enough. Each short run at 1% noise
 /// that is inconclusive is repeated with the advised number of launches added.
-fn settled_as_foretold(trials: u64, sides: usize) -> Figure {
+fn advised_launches_suffice(trials: u64, sides: usize) -> CalibrationStatistic {
     let settled = |seed: u64| {
         let (repeats, pct) = (
             [3, 5, 8][seed as usize % 3],
             [0.0, 0.5, 1.0, 2.0][seed as usize % 4],
         );
         let run = |seed, repeats| {
-            trial(
+            simulate_run(
                 seed,
                 sides,
-                fixed(repeats),
-                Noise::Normal(0.01),
+                fixed_spec(repeats),
+                NoiseModel::Normal(0.01),
                 changed_by(pct),
             )
         };
@@ -364,17 +398,20 @@ fn settled_as_foretold(trials: u64, sides: usize) -> Figure {
         };
         Some(first_result(&run(!seed, repeats + per_side)).verdict != Verdict::Inconclusive)
     };
-    Figure::share(Target::Even, (0..trials).filter_map(settled))
+    CalibrationStatistic::percentage(
+        CalibrationTarget::AboutHalf,
+        (0..trials).filter_map(settled),
+    )
 }
 
 /// Measures how often a run ends within the time that bench estimated after its twelfth round. The
 /// noise rises from 0.5% on the baseline to 1% on the last candidate.
-fn ends_as_foretold(trials: u64, sides: usize) -> Figure {
+fn ends_within_estimate(trials: u64, sides: usize) -> CalibrationStatistic {
     let is_in_time = |seed: u64| {
-        let mut random = seeded(seed);
-        let readings = |request: Request| {
+        let mut random = seeded_rng(seed);
+        let readings = |request: LaunchRequest| {
             let deviation = 0.005 + 0.005 * request.side.0 as f64 / (sides - 1) as f64;
-            Ok(vec![(deviation * normal(&mut random)).exp()])
+            Ok(vec![(deviation * standard_normal(&mut random)).exp()])
         };
         let mut estimated_end = None;
         let mut planned = planned_with_seed(sides, RunSpec::default(), seed);
@@ -383,7 +420,7 @@ fn ends_as_foretold(trials: u64, sides: usize) -> Figure {
             max_time: Some(std::time::Duration::from_secs(3600)),
         };
         let record = run_planned(planned, readings, |so_far, event| {
-            if let Event::Standing(standing) = event
+            if let RunEvent::RoundFinished(standing) = event
                 && so_far.launches.len() == 13 * sides
             {
                 estimated_end = Some(so_far.seconds + standing.time_left.as_secs_f64());
@@ -391,5 +428,8 @@ fn ends_as_foretold(trials: u64, sides: usize) -> Figure {
         });
         Some(record.measurements.seconds <= estimated_end? + 0.01)
     };
-    Figure::share(Target::Even, (0..trials).filter_map(is_in_time))
+    CalibrationStatistic::percentage(
+        CalibrationTarget::AboutHalf,
+        (0..trials).filter_map(is_in_time),
+    )
 }

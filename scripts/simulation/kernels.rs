@@ -1,61 +1,62 @@
 //! Calibration scenarios for the per-kernel table of `--kernels`. That table rests on only a few
 //! traced rounds, so these measure how often it reports a false change or misses a real one.
 
-use super::figure::{Calibrate, Figure, Target};
-use super::launches::{LAUNCH, planned_with_seed, run_with};
-use super::noise::{normal, seeded};
+use super::launches::{LAUNCH_DURATION, planned_with_seed, run_with};
+use super::noise::{seeded_rng, standard_normal};
+use super::statistic::{CalibrationFn, CalibrationStatistic, CalibrationTarget};
 use bench_core::model::{
-    Kernel, KernelRow, KernelTime, KernelVerdict, Order, Purpose, RunSpec, Sample, Shape, Verdict,
+    Kernel, KernelRow, KernelShape, KernelTime, KernelVerdict, LaunchPurpose, RunSpec, Sample,
+    SideOrder, Verdict,
 };
-use bench_read::output::Observed;
-use bench_read::readers::{Fault, Reading};
-use bench_runner::measure::{Launcher, Request};
+use bench_read::output::LaunchResult;
+use bench_read::readers::{LaunchError, NamedSample};
+use bench_runner::measure::{LaunchRequest, Launcher};
 use std::time::Duration;
 
 const KERNELS: u64 = 20;
 
 /// A fake `Launcher` for a GPU program whose traced launches report the times of 20 kernels.
-struct Traced {
+struct KernelTraceLauncher {
     clock: Duration,
     random: fastrand::Rng,
     /// The true change in the first kernel's time on the candidate side, in percent.
     change_pct: f64,
 }
 
-impl Launcher for Traced {
+impl Launcher for KernelTraceLauncher {
     fn now(&self) -> Duration {
         self.clock
     }
 
     /// Simulates one launch. The noise in the kernels' times rises from 0.03% for the first to 0.6%
     /// for the last, and all the times drift by 0.01% a second.
-    async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault> {
-        self.clock += LAUNCH;
-        let mut observed = Observed::default();
+    async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
+        self.clock += LAUNCH_DURATION;
+        let mut observed = LaunchResult::default();
         let sample = Sample {
             value: 1.0,
             ..Sample::default()
         };
-        observed.figures.readings.push(Reading {
+        observed.values.samples.push(NamedSample {
             sample,
             primary: true,
-            ..Reading::default()
+            ..NamedSample::default()
         });
-        for index in (0..KERNELS).filter(|_| request.purpose == Purpose::Trace) {
+        for index in (0..KERNELS).filter(|_| request.purpose == LaunchPurpose::Trace) {
             let change = if index == 0 {
                 request.side.0 as f64 * self.change_pct / 100.0
             } else {
                 0.0
             };
-            let noise = 3e-4 * (index + 1) as f64 * normal(&mut self.random);
+            let noise = 3e-4 * (index + 1) as f64 * standard_normal(&mut self.random);
             let seconds = (1.0 + change) * (noise + 1e-4 * self.clock.as_secs_f64()).exp();
             let kernel = Kernel {
                 name: format!("k{index}"),
                 parameters: String::new(),
-                shape: Shape::Bytes(1),
+                shape: KernelShape::Bytes(1),
                 resources: None,
             };
-            observed.figures.kernels.push((
+            observed.values.kernels.push((
                 kernel,
                 KernelTime {
                     calls: 1,
@@ -71,9 +72,9 @@ impl Launcher for Traced {
 
 /// Returns the kernel table of each of `trials` simulated runs. Half of the runs launch the sides
 /// in shuffled order, and half alternate them.
-fn tables(trials: u64, change_pct: f64) -> impl Iterator<Item = Vec<KernelRow>> {
+fn kernel_tables(trials: u64, change_pct: f64) -> impl Iterator<Item = Vec<KernelRow>> {
     (0..trials).map(move |seed| {
-        let order = Some([Order::Shuffled, Order::Alternate][seed as usize % 2]);
+        let order = Some([SideOrder::Shuffled, SideOrder::Alternate][seed as usize % 2]);
         let planned = planned_with_seed(
             2,
             RunSpec {
@@ -83,9 +84,9 @@ fn tables(trials: u64, change_pct: f64) -> impl Iterator<Item = Vec<KernelRow>> 
             },
             seed,
         );
-        let mut launcher = Traced {
+        let mut launcher = KernelTraceLauncher {
             clock: Duration::ZERO,
-            random: seeded(seed),
+            random: seeded_rng(seed),
             change_pct,
         };
         run_with(planned, &mut launcher, |_, _| {})
@@ -94,12 +95,12 @@ fn tables(trials: u64, change_pct: f64) -> impl Iterator<Item = Vec<KernelRow>> 
     })
 }
 
-pub const TABLES: &[(&str, Calibrate)] = &[
+pub const TABLES: &[(&str, CalibrationFn)] = &[
     ("20 unchanged kernels: any is called different", |trials| {
         let differs = |row: &KernelRow| matches!(row.verdict, KernelVerdict::Compared(it) if it.is_a_change());
-        Figure::share(
-            Target::AtMost(5.0),
-            tables(trials, 0.0).map(|rows| rows.iter().any(differs)),
+        CalibrationStatistic::percentage(
+            CalibrationTarget::AtMost(5.0),
+            kernel_tables(trials, 0.0).map(|rows| rows.iter().any(differs)),
         )
     }),
     (
@@ -109,7 +110,10 @@ pub const TABLES: &[(&str, Calibrate)] = &[
                 (&*rows[0].name, rows[0].verdict)
                     == ("k0", KernelVerdict::Compared(Verdict::Slower))
             };
-            Figure::share(Target::AtLeast(95.0), tables(trials, 2.0).map(heads))
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtLeast(95.0),
+                kernel_tables(trials, 2.0).map(heads),
+            )
         },
     ),
 ];

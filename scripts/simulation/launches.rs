@@ -4,35 +4,36 @@
 
 use bench_core::analysis;
 use bench_core::model::{
-    Axis, Comparison, Event, Measurements, Plan, Record, RunSpec, Sample, Side, Timeouts,
+    Comparison, LaunchTimeouts, Measurements, Plan, Record, RunEvent, RunSpec, Sample, Side,
+    VariableAxis,
 };
-use bench_read::output::{End, Watcher};
-use bench_read::output::{Observed, Observer};
-use bench_read::readers::{Fault, Figures, Reading, Setup, Workload};
-use bench_runner::measure::{self, Launcher, Request};
+use bench_read::output::{LaunchEvaluator, LaunchResult};
+use bench_read::output::{OutputHandler, ProcessEnd};
+use bench_read::readers::{LaunchError, LaunchValues, NamedSample, ReaderSetup, Workload};
+use bench_runner::measure::{self, LaunchRequest, Launcher};
 use futures_util::FutureExt;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 /// The simulated duration of one launch, which is typical of a GPU program.
-pub const LAUNCH: Duration = Duration::from_millis(2300);
+pub const LAUNCH_DURATION: Duration = Duration::from_millis(2300);
 
 /// A fake `Launcher` that gets each launch's results from the function `readings`. Each launch
 /// advances its simulated clock by a fixed time.
-pub struct Simulated<F> {
+pub struct SimulatedLauncher<F> {
     pub clock: Duration,
     pub readings: F,
 }
 
-impl<F: FnMut(Request) -> Result<Vec<f64>, Fault>> Launcher for Simulated<F> {
+impl<F: FnMut(LaunchRequest) -> Result<Vec<f64>, LaunchError>> Launcher for SimulatedLauncher<F> {
     fn now(&self) -> Duration {
         self.clock
     }
 
-    async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault> {
-        self.clock += LAUNCH;
-        let reading = |(index, value): (usize, f64)| Reading {
+    async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
+        self.clock += LAUNCH_DURATION;
+        let reading = |(index, value): (usize, f64)| NamedSample {
             name: format!("speed{index}"),
             unit: "H/s".into(),
             primary: true,
@@ -40,19 +41,19 @@ impl<F: FnMut(Request) -> Result<Vec<f64>, Fault>> Launcher for Simulated<F> {
                 value,
                 ..Sample::default()
             },
-            ..Reading::default()
+            ..NamedSample::default()
         };
-        let readings = (self.readings)(request)?
+        let samples = (self.readings)(request)?
             .into_iter()
             .enumerate()
             .map(reading)
             .collect();
-        Ok(Observed {
-            figures: Figures {
-                readings,
-                ..Figures::default()
+        Ok(LaunchResult {
+            values: LaunchValues {
+                samples,
+                ..LaunchValues::default()
             },
-            ..Observed::default()
+            ..LaunchResult::default()
         })
     }
 }
@@ -60,7 +61,7 @@ impl<F: FnMut(Request) -> Result<Vec<f64>, Fault>> Launcher for Simulated<F> {
 /// A fake `Launcher` for a program that prints its speed every 50 ms until it is stopped. The lines
 /// go through bench's real output reader. For each launch, `rates` returns a function from the
 /// line's number to the speed printed on it.
-pub struct Printing<F> {
+pub struct PrintingLauncher<F> {
     pub clock: Duration,
     pub rates: F,
 }
@@ -71,32 +72,37 @@ static WINDOWED: LazyLock<Workload> = LazyLock::new(|| {
     Workload::parse(recipe, "").unwrap()
 });
 
-impl<F: FnMut(Request) -> R, R: FnMut(u32) -> f64> Launcher for Printing<F> {
+impl<F: FnMut(LaunchRequest) -> R, R: FnMut(u32) -> f64> Launcher for PrintingLauncher<F> {
     fn now(&self) -> Duration {
         self.clock
     }
 
-    async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault> {
-        let setup = Setup {
+    async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
+        let setup = ReaderSetup {
             recipe: &WINDOWED.recipe,
-            values: request.vars,
+            vars: request.vars,
             folder: Path::new(""),
             purpose: request.purpose,
             allow_missing: &[],
-            tracer: None,
+            on_reading: None,
         };
-        let mut observer = Observer::new(WINDOWED.kind, setup, request.timing, Timeouts::default());
+        let mut observer = LaunchEvaluator::new(
+            WINDOWED.reader_kind,
+            setup,
+            request.timing,
+            LaunchTimeouts::default(),
+        );
         let mut rate = (self.rates)(request);
         let mut at = Duration::from_secs(1);
         for number in 1.. {
             at += Duration::from_millis(50);
-            observer.line(at, &format!("{:.3} H/s", rate(number)));
+            observer.on_line(at, &format!("{:.3} H/s", rate(number)));
             if observer.wants_stop(at) {
                 break;
             }
         }
         self.clock += at;
-        observer.finish(End::Stopped, at)
+        observer.finish(ProcessEnd::Stopped, at)
     }
 }
 
@@ -112,7 +118,7 @@ pub fn planned_with_seed(sides: usize, spec: RunSpec, seed: u64) -> Measurements
         ..Side::default()
     };
     let mut plan = Plan::new(spec, (0..sides).map(side).collect(), None);
-    plan.turns.as_mut().expect("a new plan has them").seed = seed as u32;
+    plan.ordering.as_mut().expect("a new plan has them").seed = seed as u32;
     Measurements::new(plan)
 }
 
@@ -120,7 +126,7 @@ pub fn planned_with_seed(sides: usize, spec: RunSpec, seed: u64) -> Measurements
 pub fn sweeping(count: usize) -> RunSpec {
     let values = (1..=count).map(|n| n.to_string());
     RunSpec {
-        sweep: vec![Axis::new("n", values)],
+        sweep: vec![VariableAxis::new("n", values)],
         ..RunSpec::default()
     }
 }
@@ -128,17 +134,17 @@ pub fn sweeping(count: usize) -> RunSpec {
 pub fn run(
     sides: usize,
     spec: RunSpec,
-    readings: impl FnMut(Request) -> Result<Vec<f64>, Fault>,
+    readings: impl FnMut(LaunchRequest) -> Result<Vec<f64>, LaunchError>,
 ) -> Record {
     run_planned(planned(sides, spec), readings, |_, _| {})
 }
 
 pub fn run_planned(
     planned: Measurements,
-    readings: impl FnMut(Request) -> Result<Vec<f64>, Fault>,
-    listener: impl FnMut(&Measurements, Event),
+    readings: impl FnMut(LaunchRequest) -> Result<Vec<f64>, LaunchError>,
+    listener: impl FnMut(&Measurements, RunEvent),
 ) -> Record {
-    let mut launcher = Simulated {
+    let mut launcher = SimulatedLauncher {
         clock: Duration::ZERO,
         readings,
     };
@@ -148,7 +154,7 @@ pub fn run_planned(
 pub fn run_with(
     planned: Measurements,
     launcher: &mut impl Launcher,
-    mut listener: impl FnMut(&Measurements, Event),
+    mut listener: impl FnMut(&Measurements, RunEvent),
 ) -> Record {
     static WORKLOAD: LazyLock<Workload> =
         LazyLock::new(|| Workload::parse("run = 'x'\n[[metric]]\nkind = 'wall'", "").unwrap());
@@ -162,10 +168,10 @@ pub fn run_with(
 
 pub fn run_printing<R: FnMut(u32) -> f64>(
     planned: Measurements,
-    rates: impl FnMut(Request) -> R,
-    mut listener: impl FnMut(&Measurements, Event),
+    rates: impl FnMut(LaunchRequest) -> R,
+    mut listener: impl FnMut(&Measurements, RunEvent),
 ) -> Record {
-    let mut launcher = Printing {
+    let mut launcher = PrintingLauncher {
         clock: Duration::ZERO,
         rates,
     };

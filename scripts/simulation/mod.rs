@@ -5,10 +5,10 @@
 
 pub mod bisection;
 pub mod calibration;
-pub mod figure;
 pub mod kernels;
 mod launches;
 mod noise;
+pub mod statistic;
 pub mod suites;
 
 pub use launches::*;

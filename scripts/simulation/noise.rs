@@ -2,12 +2,12 @@
 //! resampled from launches recorded on real GPUs. The noise depends only on the sequence of
 //! launches, never on which side is launched, so it is not a real difference between the sides.
 
-use super::launches::LAUNCH;
+use super::launches::LAUNCH_DURATION;
 use std::sync::LazyLock;
 
 /// A model of how a simulated program's measured speed varies from one launch to the next.
 #[derive(Debug, Clone, Copy)]
-pub enum Noise {
+pub enum NoiseModel {
     RecordedPinned,
     RecordedUnpinned,
     /// Independent normal noise with this relative standard deviation.
@@ -18,42 +18,51 @@ pub enum Noise {
     RandomWalk,
     Dipping,
     TwoLevel,
-    Slot,
+    EveryOtherLaunch,
     PeriodicJob,
     Flipping,
-    OddLaunches,
+    SlowOutliers,
 }
 
-pub const NOISES: [(&str, Noise); 15] = [
-    ("Recorded, pinned", Noise::RecordedPinned),
-    ("Recorded, unpinned", Noise::RecordedUnpinned),
-    ("Normal, 0.2%", Noise::Normal(0.002)),
-    ("Normal, 0.5%", Noise::Normal(0.005)),
-    ("Normal, 1%", Noise::Normal(0.01)),
-    ("Heavy-tailed: 0.5% × t with 3 degrees", Noise::HeavyTailed),
-    ("Drifting: 0.3% a launch, 0.1% noise", Noise::Drifting),
+pub const NOISES: [(&str, NoiseModel); 15] = [
+    ("Recorded, pinned", NoiseModel::RecordedPinned),
+    ("Recorded, unpinned", NoiseModel::RecordedUnpinned),
+    ("Normal, 0.2%", NoiseModel::Normal(0.002)),
+    ("Normal, 0.5%", NoiseModel::Normal(0.005)),
+    ("Normal, 1%", NoiseModel::Normal(0.01)),
+    (
+        "Heavy-tailed: 0.5% × t with 3 degrees",
+        NoiseModel::HeavyTailed,
+    ),
+    ("Drifting: 0.3% a launch, 0.1% noise", NoiseModel::Drifting),
     (
         "Warming: 8% over about a minute, 0.2% noise",
-        Noise::Warming,
+        NoiseModel::Warming,
     ),
-    ("Random walk: 0.3% steps, 0.2% noise", Noise::RandomWalk),
+    (
+        "Random walk: 0.3% steps, 0.2% noise",
+        NoiseModel::RandomWalk,
+    ),
     (
         "Dipping: 1 launch in 20 by 2 to 8%, 0.2% noise",
-        Noise::Dipping,
+        NoiseModel::Dipping,
     ),
-    ("Two levels 1.5% apart, 0.2% noise", Noise::TwoLevel),
-    ("One slot of each pair 0.5% slower, 0.2% noise", Noise::Slot),
+    ("Two levels 1.5% apart, 0.2% noise", NoiseModel::TwoLevel),
+    (
+        "One slot of each pair 0.5% slower, 0.2% noise",
+        NoiseModel::EveryOtherLaunch,
+    ),
     (
         "A job that takes 2% for half of every two launches, 0.2% noise",
-        Noise::PeriodicJob,
+        NoiseModel::PeriodicJob,
     ),
     (
         "Two levels 1.5% apart that swap 9 times in 10, 0.2% noise",
-        Noise::Flipping,
+        NoiseModel::Flipping,
     ),
     (
         "1 launch in 10 slower by 10 to 30%, 0.2% noise",
-        Noise::OddLaunches,
+        NoiseModel::SlowOutliers,
     ),
 ];
 
@@ -81,42 +90,48 @@ fn residuals(series: &[&str]) -> Vec<f64> {
 
 /// Creates a random number generator. The seed is scrambled first, so that consecutive seeds give
 /// unrelated sequences.
-pub fn seeded(seed: u64) -> fastrand::Rng {
+pub fn seeded_rng(seed: u64) -> fastrand::Rng {
     fastrand::Rng::with_seed(seed.wrapping_mul(0xd134_2543_de82_ef95) ^ 0x5bd1_e995).fork()
 }
 
-pub fn normal(random: &mut fastrand::Rng) -> f64 {
+pub fn standard_normal(random: &mut fastrand::Rng) -> f64 {
     (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
 }
 
-impl Noise {
+impl NoiseModel {
     /// Returns a function that yields, for each successive launch, the factor by which noise
     /// multiplies its speed.
     pub fn stream(self, seed: u64) -> impl FnMut() -> f64 {
         static PINNED: LazyLock<Vec<f64>> = LazyLock::new(|| residuals(&["ab-pinned"]));
         static UNPINNED: LazyLock<Vec<f64>> = LazyLock::new(|| residuals(&["ab", "aa"]));
-        let mut random = seeded(seed);
+        let mut random = seeded_rng(seed);
         let mut launch = 0.0;
         let mut walk = 0.0;
         let (mut phase, mut is_high) = (2.0 * random.f64(), random.bool());
         move || {
             launch += 1.0;
-            let z = normal(&mut random);
+            let z = standard_normal(&mut random);
             f64::exp(match self {
-                Noise::RecordedPinned => PINNED[random.usize(..PINNED.len())],
-                Noise::RecordedUnpinned => UNPINNED[random.usize(..UNPINNED.len())],
-                Noise::Normal(deviation) => deviation * z,
-                Noise::HeavyTailed => {
+                NoiseModel::RecordedPinned => PINNED[random.usize(..PINNED.len())],
+                NoiseModel::RecordedUnpinned => UNPINNED[random.usize(..UNPINNED.len())],
+                NoiseModel::Normal(deviation) => deviation * z,
+                NoiseModel::HeavyTailed => {
                     0.005 * z
-                        / ((0..3).map(|_| normal(&mut random).powi(2)).sum::<f64>() / 3.0).sqrt()
+                        / ((0..3)
+                            .map(|_| standard_normal(&mut random).powi(2))
+                            .sum::<f64>()
+                            / 3.0)
+                            .sqrt()
                 }
-                Noise::Drifting => -0.003 * launch + 0.001 * z,
-                Noise::Warming => 0.08 * (-launch * LAUNCH.as_secs_f64() / 30.0).exp() + 0.002 * z,
-                Noise::RandomWalk => {
-                    walk += 0.003 * normal(&mut random);
+                NoiseModel::Drifting => -0.003 * launch + 0.001 * z,
+                NoiseModel::Warming => {
+                    0.08 * (-launch * LAUNCH_DURATION.as_secs_f64() / 30.0).exp() + 0.002 * z
+                }
+                NoiseModel::RandomWalk => {
+                    walk += 0.003 * standard_normal(&mut random);
                     walk + 0.002 * z
                 }
-                Noise::Dipping => {
+                NoiseModel::Dipping => {
                     0.002 * z
                         - if random.f64() < 0.05 {
                             0.02 + 0.06 * random.f64()
@@ -124,23 +139,23 @@ impl Noise {
                             0.0
                         }
                 }
-                Noise::TwoLevel => 0.002 * z + if random.bool() { 0.015 } else { 0.0 },
-                Noise::Slot => 0.002 * z - 0.005 * (launch % 2.0),
-                Noise::PeriodicJob => {
+                NoiseModel::TwoLevel => 0.002 * z + if random.bool() { 0.015 } else { 0.0 },
+                NoiseModel::EveryOtherLaunch => 0.002 * z - 0.005 * (launch % 2.0),
+                NoiseModel::PeriodicJob => {
                     // Time is counted in launches. The background job is busy for one in every two,
                     // and the measured window lasts 0.3 of a launch.
-                    phase += 1.0 + 0.02 * normal(&mut random);
+                    phase += 1.0 + 0.02 * standard_normal(&mut random);
                     let busy_until = |at: f64| (at / 2.0).floor() + at.rem_euclid(2.0).min(1.0);
                     0.002 * z - 0.02 * (busy_until(phase + 0.3) - busy_until(phase)) / 0.3
                 }
-                Noise::Flipping => {
+                NoiseModel::Flipping => {
                     is_high ^= random.f64() < 0.9;
                     0.002 * z + if is_high { 0.015 } else { 0.0 }
                 }
-                Noise::OddLaunches if random.f64() < 0.1 => {
+                NoiseModel::SlowOutliers if random.f64() < 0.1 => {
                     0.002 * z + (0.7 + 0.2 * random.f64()).ln()
                 }
-                Noise::OddLaunches => 0.002 * z,
+                NoiseModel::SlowOutliers => 0.002 * z,
             })
         }
     }

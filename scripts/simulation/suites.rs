@@ -2,24 +2,24 @@
 //! many rows at once invites false alarms, so these measure how often bench's verdicts on a suite
 //! are wrong, and how long it takes to reach them.
 
-use super::calibration::{gated, passes};
-use super::figure::{Calibrate, Figure, Target};
-use super::launches::{LAUNCH, planned_with_seed, run_with};
-use super::noise::{normal, seeded};
+use super::calibration::{gated_spec, passes_gate};
+use super::launches::{LAUNCH_DURATION, planned_with_seed, run_with};
+use super::noise::{seeded_rng, standard_normal};
+use super::statistic::{CalibrationFn, CalibrationStatistic, CalibrationTarget};
 use bench_core::analysis::gate;
 use bench_core::exit;
-use bench_core::model::{Ending, Record, RunSpec, Sample, Verdict};
-use bench_read::output::Observed;
-use bench_read::readers::{Fault, Figures, Reading};
-use bench_report::Format;
-use bench_runner::measure::{Launcher, Request};
+use bench_core::model::{CellEnding, Record, RunSpec, Sample, Verdict};
+use bench_read::output::LaunchResult;
+use bench_read::readers::{LaunchError, LaunchValues, NamedSample};
+use bench_report::ReportFormat;
+use bench_runner::measure::{LaunchRequest, Launcher};
 use std::time::Duration;
 
 const ROWS: usize = 50;
 
 /// A fake `Launcher` for a program that runs many benchmarks (rows) in each launch. A tenth of a
 /// full launch's time is start-up, and the rest is divided equally among the rows.
-pub struct Suite {
+pub struct SimulatedSuite {
     clock: Duration,
     random: fastrand::Rng,
     /// For each row, its relative standard deviation and its true change in percent.
@@ -27,16 +27,16 @@ pub struct Suite {
     can_filter: bool,
 }
 
-impl Suite {
+impl SimulatedSuite {
     /// Creates a suite in which `change_pct` gives each row's true change. The rows' noise levels
     /// are log-normal: the median is 0.5%, and one standard deviation doubles or halves it. With an
     /// odd `seed`, the suite can be asked to run only some of its rows.
-    pub fn new(seed: u64, rows: usize, change_pct: impl Fn(usize) -> f64) -> Suite {
-        let mut random = seeded(seed);
-        Suite {
+    pub fn new(seed: u64, rows: usize, change_pct: impl Fn(usize) -> f64) -> SimulatedSuite {
+        let mut random = seeded_rng(seed);
+        SimulatedSuite {
             clock: Duration::ZERO,
             rows: (0..rows)
-                .map(|row| (0.005 * normal(&mut random).exp2(), change_pct(row)))
+                .map(|row| (0.005 * standard_normal(&mut random).exp2(), change_pct(row)))
                 .collect(),
             random,
             can_filter: seed % 2 == 1,
@@ -52,13 +52,13 @@ impl Suite {
     }
 }
 
-impl Launcher for Suite {
+impl Launcher for SimulatedSuite {
     fn now(&self) -> Duration {
         self.clock
     }
 
-    async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault> {
-        let mut figures = Figures::default();
+    async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
+        let mut values = LaunchValues::default();
         // Model a side effect of running only some rows: the GPU stays cooler, so they run 3%
         // faster.
         let level = if request.rows.is_empty() { 1e9 } else { 1.03e9 };
@@ -66,44 +66,47 @@ impl Launcher for Suite {
             let name = format!("row{index}");
             if request.rows.is_empty() || request.rows.contains(&name) {
                 let change = 1.0 + request.side.0 as f64 * change_pct / 100.0;
-                figures.readings.push(Reading {
+                values.samples.push(NamedSample {
                     selector: self.can_filter.then(|| name.clone()),
                     name,
                     unit: "H/s".into(),
                     primary: true,
                     sample: Sample {
-                        value: level * change * (deviation * normal(&mut self.random)).exp(),
+                        value: level
+                            * change
+                            * (deviation * standard_normal(&mut self.random)).exp(),
                         ..Sample::default()
                     },
-                    ..Reading::default()
+                    ..NamedSample::default()
                 });
             }
         }
-        self.clock +=
-            LAUNCH.mul_f64(0.1 + 0.9 * figures.readings.len() as f64 / self.rows.len() as f64);
-        Ok(Observed {
-            figures,
-            ..Observed::default()
+        self.clock += LAUNCH_DURATION
+            .mul_f64(0.1 + 0.9 * values.samples.len() as f64 / self.rows.len() as f64);
+        Ok(LaunchResult {
+            values,
+            ..LaunchResult::default()
         })
     }
 }
 
 /// Simulates runs of a 50-row suite. Each costs as much as 50 single-row runs, so only a tenth of
 /// `trials` are made.
-fn suites(
+fn run_suites(
     trials: u64,
     spec: fn() -> RunSpec,
     change_pct: fn(usize) -> f64,
 ) -> impl Iterator<Item = Record> {
-    (0..trials.div_ceil(10)).map(move |seed| Suite::new(seed, ROWS, change_pct).run(spec()))
+    (0..trials.div_ceil(10))
+        .map(move |seed| SimulatedSuite::new(seed, ROWS, change_pct).run(spec()))
 }
 
-fn unchanged(trials: u64) -> impl Iterator<Item = Record> {
-    suites(trials, RunSpec::default, |_| 0.0)
+fn unchanged_suites(trials: u64) -> impl Iterator<Item = Record> {
+    run_suites(trials, RunSpec::default, |_| 0.0)
 }
 
-fn a_tenth_loses(trials: u64) -> impl Iterator<Item = Record> {
-    suites(trials, RunSpec::default, |row| {
+fn suites_with_a_tenth_slower(trials: u64) -> impl Iterator<Item = Record> {
+    run_suites(trials, RunSpec::default, |row| {
         if row % 10 == 7 { -2.0 } else { 0.0 }
     })
 }
@@ -116,60 +119,65 @@ fn verdicts(record: &Record) -> Vec<Verdict> {
         .collect()
 }
 
-fn heads_and_fails(record: &Record) -> bool {
-    let text = Format::TEXT.render(std::slice::from_ref(record));
+fn slow_row_is_first_and_fails_gate(record: &Record) -> bool {
+    let text = ReportFormat::TEXT.render(std::slice::from_ref(record));
     let first_row = bench_core::regex!(r"row\d+")
         .find(&text)
         .map(|it| it.as_str());
     first_row == Some("row17") && gate::exit_code(record, Some(2.0)) == exit::SLOWER
 }
 
-pub const SUITES: &[(&str, Calibrate)] = &[
+pub const SUITES: &[(&str, CalibrationFn)] = &[
     ("Unchanged rows: the run ends by itself", |trials| {
-        Figure::share(
-            Target::AtLeast(99.0),
-            unchanged(trials).map(|it| it.measurements.cells.raw[0].ending == Ending::Done),
+        CalibrationStatistic::percentage(
+            CalibrationTarget::AtLeast(99.0),
+            unchanged_suites(trials)
+                .map(|it| it.measurements.cells.raw[0].ending == CellEnding::Done),
         )
     }),
     ("Unchanged rows: the median number of rounds", |trials| {
-        Figure::median(
+        CalibrationStatistic::median(
             40.0,
-            unchanged(trials).map(|it| it.measurements.measured().count() as f64 / 2.0),
+            unchanged_suites(trials).map(|it| it.measurements.measured().count() as f64 / 2.0),
         )
     }),
     ("Unchanged rows: any is called different", |trials| {
-        Figure::share(
-            Target::AtMost(5.0),
-            unchanged(trials).map(|it| verdicts(&it).iter().any(|it| it.is_a_change())),
+        CalibrationStatistic::percentage(
+            CalibrationTarget::AtMost(5.0),
+            unchanged_suites(trials).map(|it| verdicts(&it).iter().any(|it| it.is_a_change())),
         )
     }),
     ("Unchanged rows: a 2% gate passes", |trials| {
-        Figure::share(
-            Target::AtLeast(90.0),
-            suites(trials, gated, |_| 0.0).map(|it| passes(&it)),
+        CalibrationStatistic::percentage(
+            CalibrationTarget::AtLeast(90.0),
+            run_suites(trials, gated_spec, |_| 0.0).map(|it| passes_gate(&it)),
         )
     }),
     (
         "One of the rows loses 5%: it heads the report and fails a 2% gate",
         |trials| {
-            let runs = suites(trials, gated, |row| if row == 17 { -5.0 } else { 0.0 });
-            Figure::share(Target::AtLeast(95.0), runs.map(|it| heads_and_fails(&it)))
+            let runs = run_suites(trials, gated_spec, |row| if row == 17 { -5.0 } else { 0.0 });
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtLeast(95.0),
+                runs.map(|it| slow_row_is_first_and_fails_gate(&it)),
+            )
         },
     ),
     ("Five rows lose 2%: such a row is called slower", |trials| {
-        let changed =
-            a_tenth_loses(trials).flat_map(|it| verdicts(&it).into_iter().skip(7).step_by(10));
-        Figure::share(
-            Target::AtLeast(85.0),
+        let changed = suites_with_a_tenth_slower(trials)
+            .flat_map(|it| verdicts(&it).into_iter().skip(7).step_by(10));
+        CalibrationStatistic::percentage(
+            CalibrationTarget::AtLeast(85.0),
             changed.map(|verdict| verdict == Verdict::Slower),
         )
     }),
     (
         "Five rows lose 2%: a row that is called different is unchanged",
         |trials| {
-            let all = a_tenth_loses(trials).flat_map(|it| verdicts(&it).into_iter().enumerate());
-            Figure::share(
-                Target::AtMost(5.0),
+            let all = suites_with_a_tenth_slower(trials)
+                .flat_map(|it| verdicts(&it).into_iter().enumerate());
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtMost(5.0),
                 all.filter(|(_, verdict)| verdict.is_a_change())
                     .map(|(row, _)| row % 10 != 7),
             )
@@ -183,18 +191,18 @@ pub const SUITES: &[(&str, Calibrate)] = &[
                     .interval
                     .is_some_and(|it| it.contains(-0.3))
             };
-            Figure::share(
-                Target::AtLeast(94.0),
-                suites(trials, RunSpec::default, |_| -0.3).map(holds),
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtLeast(94.0),
+                run_suites(trials, RunSpec::default, |_| -0.3).map(holds),
             )
         },
     ),
     (
         "All rows lose 0.3%: the geometric mean is called slower",
         |trials| {
-            let runs = suites(trials, RunSpec::default, |_| -0.3);
-            Figure::share(
-                Target::AtLeast(80.0),
+            let runs = run_suites(trials, RunSpec::default, |_| -0.3);
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtLeast(80.0),
                 runs.map(|it| it.assessment.means[0].verdict == Verdict::Slower),
             )
         },
@@ -203,15 +211,15 @@ pub const SUITES: &[(&str, Calibrate)] = &[
         "Only undecided rows run: the median time, in percent of that with all rows",
         |trials| {
             let seconds = |seed, can_filter| {
-                Suite {
+                SimulatedSuite {
                     can_filter,
-                    ..Suite::new(seed, ROWS, |_| 0.0)
+                    ..SimulatedSuite::new(seed, ROWS, |_| 0.0)
                 }
                 .run(RunSpec::default())
                 .measurements
                 .seconds
             };
-            Figure::median(
+            CalibrationStatistic::median(
                 80.0,
                 (0..trials.div_ceil(10))
                     .map(|seed| 100.0 * seconds(seed, true) / seconds(seed, false)),

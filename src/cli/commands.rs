@@ -4,7 +4,7 @@
 
 use super::output_args::{OutputArgs, ReportArgs};
 use super::run_args::RunArgs;
-use bench_read::recipe::Gpu;
+use bench_read::recipe::GpuApi;
 use bench_runner::bundle::DEFAULT_ROOT;
 use clap::{Args, Parser, Subcommand};
 use std::ffi::OsString;
@@ -14,24 +14,24 @@ use std::path::PathBuf;
 #[derive(Parser)]
 #[command(name = "bench", version, max_term_width = 110)]
 #[command(arg_required_else_help = true, args_override_self = true)]
-#[command(after_help = super::examples::OVERALL, mut_subcommands = super::examples::add)]
+#[command(after_help = super::examples::TOP_LEVEL_EXAMPLES, mut_subcommands = super::examples::add_to_help)]
 pub struct Cli {
     /// Say more about what is going on
     #[arg(short, long, global = true)]
     pub verbose: bool,
     #[command(subcommand)]
-    pub command: Command,
+    pub command: CliCommand,
 }
 
 // A subcommand of `bench`, with its parsed arguments.
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant)] // Only one value exists, so its size is unimportant.
-pub enum Command {
+pub enum CliCommand {
     #[cfg(feature = "host")]
     #[command(flatten)]
     Host(super::host::HostCommand),
     /// Measure a bundle or an image, here or --on other machines
-    Run(RunCommand),
+    Run(RunCommandArgs),
     /// Render saved records or pasted logs
     Report(ReportArgs),
     /// List the saved records, the newest last
@@ -52,7 +52,7 @@ pub enum Command {
     /// Print the JSON Schema of a record
     Schema,
     #[command(hide = true)]
-    CheckGpu { kind: Gpu },
+    CheckGpu { kind: GpuApi },
     #[command(hide = true)]
     Serve {
         store: PathBuf,
@@ -64,7 +64,7 @@ pub enum Command {
 
 // The arguments of `bench run`.
 #[derive(Args)]
-pub struct RunCommand {
+pub struct RunCommandArgs {
     /// The bundle to measure
     #[arg(long, env = "BENCH_ROOT", value_name = "DIR", default_value = DEFAULT_ROOT)]
     pub root: PathBuf,

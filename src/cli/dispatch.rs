@@ -1,46 +1,46 @@
 //! Calls the command that implements each parsed subcommand. It also sets up signal handling and
 //! cleanup for the commands that start processes, containers or rentals.
 
-use super::commands::{Cli, Command, RunCommand};
-use crate::commands::{GateRequest, Output, list, report, run, serve};
+use super::commands::{Cli, CliCommand, RunCommandArgs};
+use crate::commands::{GateRequest, OutputOptions, list, report, run, serve};
 use anyhow::Result;
 use bench_core::{exit, refuse, store, text};
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::gpu;
 use bench_runner::launch::process::suspension;
-use bench_runner::{console, guardian};
+use bench_runner::{cleanup, console};
 use clap::CommandFactory;
 use std::os::unix::process::CommandExt;
 
 /// Runs the subcommand and returns its exit code. Signal handlers are installed only for commands
 /// that may have processes or rentals to clean up; for the others, signals keep their default
 /// effect.
-pub async fn dispatch(command: Command) -> Result<u8> {
+pub async fn dispatch(command: CliCommand) -> Result<u8> {
     match command {
         #[cfg(feature = "host")]
-        Command::Host(command) => {
-            return super::host::dispatch(command, &take_charge()?).await;
+        CliCommand::Host(command) => {
+            return super::host::dispatch(command, &start_supervision()?).await;
         }
-        Command::Run(command) => return run(command).await,
-        Command::Report(args) => {
+        CliCommand::Run(command) => return run(command).await,
+        CliCommand::Report(args) => {
             let gate = GateRequest {
                 fail_if_slower_pct: args.fail_if_slower,
                 allow_missing: args.excuses.names()?,
             };
             return report::report(&args.files, &gate, args.output.into());
         }
-        Command::List { all } => list::list(if all { usize::MAX } else { 20 }),
-        Command::Completions { shell } => {
+        CliCommand::List { all } => list::list(if all { usize::MAX } else { 20 }),
+        CliCommand::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "bench", &mut script);
             console::print(&text::decode(&script));
         }
         #[cfg(feature = "host")]
-        Command::Doctor => crate::commands::host::doctor::doctor().await,
+        CliCommand::Doctor => crate::commands::host::doctor::doctor().await,
         #[cfg(feature = "host")]
-        Command::ManPages { folder } => clap_mangen::generate_to(Cli::command(), folder)?,
-        Command::Schema => console::print_line(&serde_json::to_string_pretty(&store::schema())?),
-        Command::Serve {
+        CliCommand::ManPages { folder } => clap_mangen::generate_to(Cli::command(), folder)?,
+        CliCommand::Schema => console::print_line(&serde_json::to_string_pretty(&store::schema())?),
+        CliCommand::Serve {
             store,
             job,
             seconds,
@@ -49,24 +49,24 @@ pub async fn dispatch(command: Command) -> Result<u8> {
                 &store,
                 &job,
                 seconds.map(std::time::Duration::from_secs),
-                &take_charge()?,
+                &start_supervision()?,
             )
             .await;
         }
-        Command::CheckGpu { kind } => gpu::check::probe(kind)?,
+        CliCommand::CheckGpu { kind } => gpu::check::check_in_this_process(kind)?,
     }
     Ok(exit::RESULT)
 }
 
 /// Starts the cleanup process and installs signal handlers. Any command that starts processes or
 /// containers needs this, because they must stop when bench does.
-fn take_charge() -> Result<Interrupt> {
-    guardian::start();
-    suspension::follow()?;
+fn start_supervision() -> Result<Interrupt> {
+    cleanup::start();
+    suspension::install_handlers()?;
     Ok(Interrupt::from_signals()?)
 }
 
-async fn run(args: RunCommand) -> Result<u8> {
+async fn run(args: RunCommandArgs) -> Result<u8> {
     if let Some((program, arguments)) = args.command.split_first() {
         let error = std::process::Command::new(program).args(arguments).exec();
         refuse!(
@@ -74,11 +74,13 @@ async fn run(args: RunCommand) -> Result<u8> {
             program.display()
         );
     }
-    let interrupt = take_charge()?;
+    let interrupt = start_supervision()?;
     let spec = match &args.spec {
         // Options that the host's spec leaves unset fall back to the `BENCH_*` environment
         // variables that the container was given.
-        Some(word) => store::spec::decode(word).and_then(|sent| Ok(sent.over(args.run.spec()?))),
+        Some(word) => {
+            store::spec::decode(word).and_then(|sent| Ok(sent.with_defaults_from(args.run.spec()?)))
+        }
         None => args.run.spec(),
     };
     #[cfg(feature = "host")]
@@ -86,7 +88,7 @@ async fn run(args: RunCommand) -> Result<u8> {
         let (remote, spec, output) = (args.places.parse()?, spec?, args.output.into());
         return match args
             .image
-            .map(|it| bench_host::image::name::Name::parse(&it, "--image"))
+            .map(|it| bench_host::image::name::ImageName::parse(&it, "--image"))
             .transpose()?
         {
             Some(image) => {
@@ -102,8 +104,8 @@ async fn run(args: RunCommand) -> Result<u8> {
             None => refuse!("--engine (BENCH_ENGINE) runs an image; name it with --image"),
         };
     }
-    let output = Output {
-        is_followed: args.spec.is_some(),
+    let output = OutputOptions {
+        is_followed_by_host: args.spec.is_some(),
         ..args.output.into()
     };
     run::run(&args.root, spec, &output, &interrupt).await

@@ -3,13 +3,13 @@
 
 use clap::Command;
 
-pub const OVERALL: &str = "Examples:
+pub const TOP_LEVEL_EXAMPLES: &str = "Examples:
   bench demo
   bench init -- ./my-benchmark
   bench compare main pr/57
   bench bisect v1.0 main";
 
-fn of(command: &str) -> &'static [&'static str] {
+fn examples_for(command: &str) -> &'static [&'static str] {
     match command {
         "demo" => &["", "-o report.html"],
         "compare" => &[
@@ -45,9 +45,9 @@ fn of(command: &str) -> &'static [&'static str] {
     }
 }
 
-pub fn add(command: Command) -> Command {
+pub fn add_to_help(command: Command) -> Command {
     let name = command.get_name();
-    let lines: String = of(name)
+    let lines: String = examples_for(name)
         .iter()
         .map(|it| format!("\n  bench {name} {it}").trim_end().to_owned())
         .collect();

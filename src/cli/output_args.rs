@@ -1,10 +1,10 @@
 //! The options that choose the format and destination of results, which every command that reports
 //! results shares. The arguments of `bench report` are here too, as it needs little else.
 
-use super::run_args::ExcuseArgs;
+use super::run_args::AllowMissingArgs;
 use super::values;
-use crate::commands::Output;
-use bench_report::Format;
+use crate::commands::OutputOptions;
+use bench_report::ReportFormat;
 use clap::Args;
 use std::path::PathBuf;
 
@@ -14,7 +14,7 @@ use std::path::PathBuf;
 pub struct OutputArgs {
     /// How to render the results [default: text, or as --output ends]
     #[arg(long, env = "BENCH_FORMAT", value_parser = values::format())]
-    format: Option<Format>,
+    format: Option<ReportFormat>,
     /// Write the rendering to this file, and print the text form
     #[arg(short, long, env = "BENCH_OUTPUT", value_name = "FILE")]
     output: Option<PathBuf>,
@@ -33,15 +33,15 @@ pub struct ReportArgs {
     #[arg(long, env = "BENCH_FAIL_IF_SLOWER", value_name = "PCT", value_parser = values::percent)]
     pub fail_if_slower: Option<f64>,
     #[command(flatten)]
-    pub excuses: ExcuseArgs,
+    pub excuses: AllowMissingArgs,
     #[command(flatten)]
     pub output: OutputArgs,
 }
 
-impl From<OutputArgs> for Output {
-    fn from(args: OutputArgs) -> Output {
-        Output {
-            is_followed: false,
+impl From<OutputArgs> for OutputOptions {
+    fn from(args: OutputArgs) -> OutputOptions {
+        OutputOptions {
+            is_followed_by_host: false,
             format: args.format,
             file: args.output,
             json: args.json,

@@ -4,14 +4,14 @@
 
 use super::values;
 use anyhow::Result;
-use bench_core::model::{Order, RunSpec, Schedule, Vars};
+use bench_core::model::{RunSpec, Schedule, SideOrder, Vars};
 use bench_core::{folders, refuse};
 use bench_runner::measure;
 use clap::Args;
 use clap::builder::{FalseyValueParser, PossibleValuesParser, TypedValueParser};
 use std::time::Duration;
 
-const FIXED_REPEATS: usize = 2;
+const DEFAULT_FIXED_REPEATS: usize = 2;
 
 // The options that set the variables of a recipe (`bench.toml`).
 #[derive(Args)]
@@ -52,8 +52,8 @@ pub struct RunArgs {
     #[arg(long, env = "BENCH_SCHEDULE", value_parser = ["adaptive", "fixed"])]
     pub schedule: Option<String>,
     /// Of the sides in each adaptive round [default: the recipe's, or shuffled]
-    #[arg(long, env = "BENCH_ORDER", value_parser = PossibleValuesParser::new(["alternate", "shuffled"]).try_map(|word| word.parse::<Order>()))]
-    order: Option<Order>,
+    #[arg(long, env = "BENCH_ORDER", value_parser = PossibleValuesParser::new(["alternate", "shuffled"]).try_map(|word| word.parse::<SideOrder>()))]
+    order: Option<SideOrder>,
     /// Half the width of the interval to reach [default: 0.5, or 1 in exact mode, or a tenth of the difference]
     #[arg(long, env = "BENCH_PRECISION", value_name = "PCT", value_parser = values::positive_percent)]
     pub precision: Option<f64>,
@@ -76,7 +76,7 @@ pub struct RunArgs {
     #[arg(long, env = "BENCH_FAIL_IF_SLOWER", value_name = "PCT", value_parser = values::percent)]
     pub fail_if_slower: Option<f64>,
     #[command(flatten)]
-    pub excuses: ExcuseArgs,
+    pub excuses: AllowMissingArgs,
     /// Compare the sides at each of these values; may be repeated [env: BENCH_SWEEP]
     #[arg(long, value_name = "NAME=V1,V2")]
     sweep: Vec<String>,
@@ -111,16 +111,16 @@ pub struct RunArgs {
 // The `--allow-missing` option, which names results that the `--fail-if-slower` check may do
 // without.
 #[derive(Args)]
-pub struct ExcuseArgs {
+pub struct AllowMissingArgs {
     /// Let a gate pass although a candidate lacks this row or cell; may be repeated [env: BENCH_ALLOW_MISSING]
     #[arg(long, value_name = "NAME")]
     pub allow_missing: Vec<String>,
 }
 
-impl ExcuseArgs {
+impl AllowMissingArgs {
     pub fn names(&self) -> Result<Vec<String>> {
         if self.allow_missing.is_empty() {
-            return values::listed_in("BENCH_ALLOW_MISSING");
+            return values::words_in_env_var("BENCH_ALLOW_MISSING");
         }
         Ok(self.allow_missing.clone())
     }
@@ -128,7 +128,7 @@ impl ExcuseArgs {
 
 impl VariableArgs {
     /// Returns the flag, environment variable and value of each shorthand for `--set`.
-    fn short_forms(&self) -> [(&'static str, &'static str, &Option<String>); 4] {
+    fn shorthand_options(&self) -> [(&'static str, &'static str, &Option<String>); 4] {
         [
             ("--mode", "BENCH_MODE", &self.mode),
             ("--mask", "BENCH_EXACT_MASK", &self.mask),
@@ -139,7 +139,7 @@ impl VariableArgs {
 
     /// Takes from `other` each setting that was not given as a flag here.
     #[cfg(feature = "host")]
-    pub fn underlay(&mut self, other: &VariableArgs) {
+    pub fn fill_in_from(&mut self, other: &VariableArgs) {
         self.set.splice(0..0, other.set.iter().cloned());
         let fields = [
             &mut self.mode,
@@ -147,8 +147,8 @@ impl VariableArgs {
             &mut self.public_key,
             &mut self.extra_args,
         ];
-        for (field, (_, variable, fallback)) in fields.into_iter().zip(other.short_forms()) {
-            if *field == folders::variable(variable) {
+        for (field, (_, variable, fallback)) in fields.into_iter().zip(other.shorthand_options()) {
+            if *field == folders::env_var(variable) {
                 field.clone_from(fallback);
             }
         }
@@ -159,10 +159,10 @@ impl VariableArgs {
     pub fn vars(&self) -> Result<Vars> {
         let typed = values::assignments("--set", &self.set)?;
         let mut vars =
-            values::assignments("BENCH_SET", &values::listed_in("BENCH_SET")?)?.with(&typed);
-        for (flag, variable, value) in self.short_forms() {
+            values::assignments("BENCH_SET", &values::words_in_env_var("BENCH_SET")?)?.with(&typed);
+        for (flag, variable, value) in self.shorthand_options() {
             let name = flag.trim_start_matches('-');
-            let is_overruled = typed.contains(name) && folders::variable(variable) == *value;
+            let is_overruled = typed.contains(name) && folders::env_var(variable) == *value;
             if let Some(value) = value
                 && !is_overruled
             {
@@ -174,8 +174,8 @@ impl VariableArgs {
 }
 
 /// Reads a boolean environment variable. Returns `None` if it is not set.
-fn is_on(variable: &str) -> Option<bool> {
-    folders::variable(variable).map(|value| !["0", "false", "no", "off"].contains(&&*value))
+fn env_flag(variable: &str) -> Option<bool> {
+    folders::env_var(variable).map(|value| !["0", "false", "no", "off"].contains(&&*value))
 }
 
 impl RunArgs {
@@ -183,10 +183,10 @@ impl RunArgs {
         if self.pin || self.no_pin {
             return Some(self.pin);
         }
-        if is_on("BENCH_NO_PIN") == Some(true) {
+        if env_flag("BENCH_NO_PIN") == Some(true) {
             return Some(false);
         }
-        is_on("BENCH_PIN")
+        env_flag("BENCH_PIN")
     }
 
     /// Returns whether the options select the fixed schedule rather than the adaptive one. Fails if
@@ -208,7 +208,7 @@ impl RunArgs {
             ("--max-time (BENCH_MAX_TIME)", self.max_time.is_some()),
             (
                 "--order shuffled (BENCH_ORDER)",
-                self.order == Some(Order::Shuffled),
+                self.order == Some(SideOrder::Shuffled),
             ),
         ];
         let (fixed, adaptive) = match self.schedule.as_deref() {
@@ -235,7 +235,7 @@ impl RunArgs {
     pub fn spec(&self) -> Result<RunSpec> {
         let schedule = if self.is_fixed()? {
             Schedule::Fixed {
-                repeats: self.repeats.unwrap_or(FIXED_REPEATS),
+                repeats: self.repeats.unwrap_or(DEFAULT_FIXED_REPEATS),
             }
         } else {
             Schedule::Adaptive {
@@ -257,13 +257,13 @@ impl RunArgs {
             kernels: self.kernels,
             staged: (self.staged || self.no_staged)
                 .then_some(self.staged)
-                .or(is_on("BENCH_STAGED")),
+                .or(env_flag("BENCH_STAGED")),
             skip_gpu_check: self.skip_gpu_check,
             startup_timeout: self.startup_timeout,
             launch_timeout: self.launch_timeout,
             aim: None,
         };
-        measure::check_size(&spec)?;
+        measure::check_sweep_size(&spec)?;
         Ok(spec)
     }
 }

@@ -5,7 +5,7 @@
 use super::commands::Cli;
 use super::dispatch::dispatch;
 use bench_core::{exit, folders, store};
-use bench_runner::{bundle, console, guardian};
+use bench_runner::{bundle, cleanup, console};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 use std::ffi::OsString;
@@ -13,15 +13,15 @@ use std::ffi::OsString;
 pub fn main() -> u8 {
     if std::env::args_os()
         .next()
-        .is_some_and(|name| name == guardian::NAME)
+        .is_some_and(|name| name == cleanup::PROCESS_NAME)
     {
-        return guard();
+        return run_cleanup_process();
     }
     #[cfg(feature = "host")]
     if let [_, verb, words @ ..] = &Vec::from_iter(std::env::args_os())[..]
-        && verb == bench_host::build::reuse::VERB
+        && verb == bench_host::build::reuse::COMPILER_WRAPPER_FLAG
     {
-        return bench_host::build::reuse::compile_once(words);
+        return bench_host::build::reuse::run_compiler_wrapper(words);
     }
     for (name, value) in std::env::vars_os() {
         if value.is_empty() && name.as_encoded_bytes().starts_with(b"BENCH_") {
@@ -31,19 +31,19 @@ pub fn main() -> u8 {
     }
     let cli = match Cli::try_parse_from(with_implied_run(std::env::args_os().collect())) {
         Ok(cli) => cli,
-        Err(error) => return usage_error(&error),
+        Err(error) => return report_usage_error(&error),
     };
     console::start_logging(cli.verbose);
-    let runtime = runtime();
+    let runtime = build_runtime();
     let code = runtime
         .block_on(dispatch(cli.command))
         .unwrap_or_else(|error| exit::log(&error));
     // Do not wait for blocking tasks: an interrupted git fetch may still be running in one.
     runtime.shutdown_background();
-    exit::with_losses(code)
+    exit::with_lost_output(code)
 }
 
-fn runtime() -> tokio::runtime::Runtime {
+fn build_runtime() -> tokio::runtime::Runtime {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
@@ -52,10 +52,10 @@ fn runtime() -> tokio::runtime::Runtime {
 
 /// Acts as the cleanup process, which waits for its parent bench to exit and then removes any
 /// processes, containers and jobs that were left behind.
-fn guard() -> u8 {
-    let _left_behind = guardian::outlive();
+fn run_cleanup_process() -> u8 {
+    let _left_behind = cleanup::run_cleanup_process();
     #[cfg(feature = "host")]
-    runtime().block_on(bench_host::places::end_what_is_left(_left_behind));
+    build_runtime().block_on(bench_host::places::remove_leftover_jobs(_left_behind));
     exit::RESULT
 }
 
@@ -70,7 +70,7 @@ fn with_implied_run(mut words: Vec<OsString>) -> Vec<OsString> {
     if asks_for_help || Cli::command().find_subcommand(&*first).is_some() {
         return words;
     }
-    let root = folders::variable_path("BENCH_ROOT").unwrap_or(bundle::DEFAULT_ROOT.into());
+    let root = folders::env_path("BENCH_ROOT").unwrap_or(bundle::DEFAULT_ROOT.into());
     let names_a_root = first.starts_with('-')
         && words
             .iter()
@@ -81,13 +81,13 @@ fn with_implied_run(mut words: Vec<OsString>) -> Vec<OsString> {
     words
 }
 
-fn usage_error(error: &clap::Error) -> u8 {
+fn report_usage_error(error: &clap::Error) -> u8 {
     if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         let _ = error.print();
         return error.exit_code() as u8;
     }
     error.render().to_string().lines().for_each(console::relay);
-    if let Some(variable) = variable_at_fault(error) {
+    if let Some(variable) = env_var_behind_error(error) {
         console::relay(&format!(
             "Note that {} is set, and stands for this option.",
             variable.display()
@@ -98,7 +98,7 @@ fn usage_error(error: &clap::Error) -> u8 {
 
 /// Returns the name of the environment variable behind the option that clap rejected, if that
 /// variable is set. clap's message names only the flag, even when the value came from the variable.
-fn variable_at_fault(error: &clap::Error) -> Option<OsString> {
+fn env_var_behind_error(error: &clap::Error) -> Option<OsString> {
     let named = error.get(ContextKind::InvalidArg)?.to_string();
     let flag = named.split(' ').next()?.strip_prefix("--")?;
     let cli = Cli::command();

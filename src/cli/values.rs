@@ -2,14 +2,14 @@
 //! pairs. They are shared so that all options of one kind accept the same syntax and give the same
 //! error messages.
 
-use bench_core::model::{Axis, UserText, Vars};
+use bench_core::model::{UserText, VariableAxis, Vars};
 use bench_core::{folders, refusal, refuse};
-use bench_report::{FORMATS, Format};
+use bench_report::{FORMATS, ReportFormat};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::time::Duration;
 
-const LONGEST_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
-const MOST_REPEATS: usize = 100_000;
+const MAX_DURATION: Duration = Duration::from_secs(30 * 24 * 3600);
+const MAX_COUNT: usize = 100_000;
 
 /// Parses a number of seconds, or a duration with units such as `10m`.
 pub fn time(text: &str) -> Result<Duration, String> {
@@ -21,7 +21,7 @@ pub fn time(text: &str) -> Result<Duration, String> {
     let time = as_seconds
         .or(humantime::parse_duration(text).ok())
         .ok_or("give seconds, or a time such as 90s or 10m")?;
-    if time > LONGEST_TIME {
+    if time > MAX_DURATION {
         Err("the limit is 30 days".into())
     } else {
         Ok(time)
@@ -42,8 +42,8 @@ pub fn count(text: &str) -> Result<usize, String> {
     text.trim()
         .parse()
         .ok()
-        .filter(|count| (1..=MOST_REPEATS).contains(count))
-        .ok_or(format!("give a whole number from 1 to {MOST_REPEATS}"))
+        .filter(|count| (1..=MAX_COUNT).contains(count))
+        .ok_or(format!("give a whole number from 1 to {MAX_COUNT}"))
 }
 
 pub fn percent(text: &str) -> Result<f64, String> {
@@ -68,9 +68,10 @@ pub fn positive_percent(text: &str) -> Result<f64, String> {
     })
 }
 
-pub fn format() -> impl TypedValueParser<Value = Format> {
+pub fn format() -> impl TypedValueParser<Value = ReportFormat> {
     let names = FORMATS.iter().map(|format| format.name);
-    PossibleValuesParser::new(names).map(|name| Format::named(&name).expect("one of the names"))
+    PossibleValuesParser::new(names)
+        .map(|name| ReportFormat::named(&name).expect("one of the names"))
 }
 
 fn assignment<'a>(flag: &str, text: &'a str) -> anyhow::Result<(&'a str, &'a str)> {
@@ -82,21 +83,21 @@ fn assignment<'a>(flag: &str, text: &'a str) -> anyhow::Result<(&'a str, &'a str
 
 pub fn assignments(flag: &str, texts: &[String]) -> anyhow::Result<Vars> {
     let pairs: anyhow::Result<Vec<_>> = texts.iter().map(|text| assignment(flag, text)).collect();
-    Ok(Vars::typed(pairs?))
+    Ok(Vars::from_user_input(pairs?))
 }
 
 /// Parses the `NAME=V1,V2` values that were `typed` for a repeatable flag. If none were typed, they
 /// are read from the environment variable called `variable`.
-pub fn axes(flag: &str, typed: &[String], variable: &str) -> anyhow::Result<Vec<Axis>> {
+pub fn axes(flag: &str, typed: &[String], variable: &str) -> anyhow::Result<Vec<VariableAxis>> {
     let texts = if typed.is_empty() {
-        listed_in(variable)?
+        words_in_env_var(variable)?
     } else {
         typed.to_vec()
     };
-    let mut axes: Vec<Axis> = Vec::new();
+    let mut axes: Vec<VariableAxis> = Vec::new();
     for text in &texts {
         let (name, list) = assignment(flag, text)?;
-        let axis = Axis::new(name, list.split(',').map(str::trim));
+        let axis = VariableAxis::new(name, list.split(',').map(str::trim));
         let has_an_empty_value = axis.values.iter().any(|value| value.expose().is_empty());
         if has_an_empty_value || axes.iter().any(|earlier| earlier.name == name) {
             refuse!(
@@ -111,8 +112,8 @@ pub fn axes(flag: &str, typed: &[String], variable: &str) -> anyhow::Result<Vec<
 
 /// Splits an environment variable into words as a shell would. This lets one variable supply
 /// several values for a repeatable flag.
-pub fn listed_in(variable: &str) -> anyhow::Result<Vec<String>> {
-    shlex::split(&folders::variable(variable).unwrap_or_default())
+pub fn words_in_env_var(variable: &str) -> anyhow::Result<Vec<String>> {
+    shlex::split(&folders::env_var(variable).unwrap_or_default())
         .ok_or_else(|| refusal!("{variable} has a quote that is never closed"))
 }
 

@@ -13,7 +13,7 @@ pub struct GateRequest {
 }
 
 impl GateRequest {
-    pub fn of(spec: &RunSpec) -> GateRequest {
+    pub fn from_spec(spec: &RunSpec) -> GateRequest {
         GateRequest {
             fail_if_slower_pct: spec.fail_if_slower_pct,
             allow_missing: spec.allow_missing.clone(),

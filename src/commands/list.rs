@@ -1,14 +1,14 @@
 //! Implements `bench list`. It prints a table of the records saved in the data folder, newest last,
 //! so that the user can find one to pass to `bench report`.
 
-use super::report::{Saved, read_all};
+use super::report::{SavedResults, read_all};
 use bench_core::folders;
 use bench_core::store::records;
 use bench_report as report;
 use bench_runner::console;
 
 pub fn list(limit: usize) {
-    let files = records::saved(&folders::data());
+    let files = records::saved_paths(&folders::data());
     if files.is_empty() {
         return tracing::info!("there are no saved records yet; `bench compare` makes one");
     }
@@ -16,13 +16,17 @@ pub fn list(limit: usize) {
     let first = files.len().saturating_sub(limit);
     for file in &files[first..] {
         match read_all(std::slice::from_ref(file)) {
-            Ok(Saved::Search(search)) => report::listing::add_a_search(&mut table, &search, file),
-            Ok(Saved::Records(records)) => report::listing::add(&mut table, &records, file),
+            Ok(SavedResults::Search(search)) => {
+                report::listing::add_search(&mut table, &search, file)
+            }
+            Ok(SavedResults::Records(records)) => {
+                report::listing::add_records(&mut table, &records, file)
+            }
             Err(error) => tracing::warn!("{error:#}"),
         }
     }
     table
-        .aligned()
+        .aligned_lines()
         .iter()
         .for_each(|line| console::print_line(line));
     if first > 0 {

@@ -12,4 +12,4 @@ pub mod run;
 pub mod serve;
 
 pub use gate_request::GateRequest;
-pub use output::Output;
+pub use output::OutputOptions;

@@ -7,7 +7,7 @@ use bench_core::model::{MAX_SIDES, Record, Search, SideId};
 use bench_core::store::manifest;
 use bench_core::{folders, refuse};
 use bench_report as report;
-use bench_report::Format;
+use bench_report::ReportFormat;
 use bench_runner::bundle::{INPUTS, side_folder};
 use bench_runner::console;
 use std::fs::File;
@@ -16,20 +16,20 @@ use std::path::{Path, PathBuf};
 
 /// The format in which a command renders its results, and where it writes them.
 #[derive(Debug, Clone, Default)]
-pub struct Output {
+pub struct OutputOptions {
     /// The report's format. If it is `None`, the format follows the extension of `file`, and
     /// otherwise is text.
-    pub format: Option<Format>,
+    pub format: Option<ReportFormat>,
     /// The file to write the report to (`--output`). The text report is then printed as well.
     pub file: Option<PathBuf>,
     /// The file to save the JSON record to (`--json`), instead of bench's data folder.
     pub json: Option<PathBuf>,
     /// Whether another bench process is reading this one's log remotely. Each launch is then logged
     /// as it finishes, so that the other process can save it.
-    pub is_followed: bool,
+    pub is_followed_by_host: bool,
 }
 
-impl Output {
+impl OutputOptions {
     /// Checks that the output files can be written, so that a bad path fails before the measuring
     /// rather than after it.
     pub fn check(&self) -> Result<()> {
@@ -66,7 +66,10 @@ impl Output {
     }
 
     /// Fails if an output file is one of `inputs`.
-    pub fn spare(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
+    pub fn refuse_overwriting(
+        &self,
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<()> {
         for input in inputs {
             for (flag, path) in [("--json", &self.json), ("--output", &self.file)] {
                 if let Some(path) = path
@@ -83,15 +86,15 @@ impl Output {
     }
 
     /// Fails if an output file is part of the bundle (the folder of built revisions) at `root`.
-    pub fn spare_the_bundle(&self, root: &Path) -> Result<()> {
-        self.spare([root.join(manifest::FILE_NAME)])?;
+    pub fn refuse_overwriting_bundle(&self, root: &Path) -> Result<()> {
+        self.refuse_overwriting([root.join(manifest::FILE_NAME)])?;
         let sides = (0..MAX_SIDES).map(|side| side_folder(SideId(side)));
         let parts = sides
             .chain([INPUTS.to_owned()])
             .filter_map(|name| root.join(name).canonicalize().ok());
         for part in parts {
             let outputs = [&self.json, &self.file].into_iter().flatten();
-            self.spare(outputs.filter(|path| {
+            self.refuse_overwriting(outputs.filter(|path| {
                 path.canonicalize()
                     .is_ok_and(|real| real.starts_with(&part))
             }))?;
@@ -101,49 +104,53 @@ impl Output {
 
     /// Returns the function that prints text other than the report, such as the run's header. It
     /// prints to stderr when stdout carries a non-text format that a program may parse.
-    pub fn aside(&self) -> fn(&str) {
-        if self.file.is_some() || self.format.is_none_or(|format| format == Format::TEXT) {
+    pub fn info_printer(&self) -> fn(&str) {
+        if self.file.is_some()
+            || self
+                .format
+                .is_none_or(|format| format == ReportFormat::TEXT)
+        {
             return console::print;
         }
         console::print_to_stderr
     }
 
-    fn chosen_format(&self) -> Format {
+    fn chosen_format(&self) -> ReportFormat {
         let extension = self
             .file
             .as_deref()
             .and_then(Path::extension)
             .and_then(|extension| extension.to_str());
         let by_extension = match extension {
-            Some("md") => Some(Format::MARKDOWN),
-            _ => extension.and_then(Format::named),
+            Some("md") => Some(ReportFormat::MARKDOWN),
+            _ => extension.and_then(ReportFormat::named),
         };
-        self.format.or(by_extension).unwrap_or(Format::TEXT)
+        self.format.or(by_extension).unwrap_or(ReportFormat::TEXT)
     }
 
     pub fn present(&self, records: &[Record]) -> Result<()> {
         let written = self.show(|format| format.render(records));
-        if self.file.is_some() || self.chosen_format() == Format::TEXT {
-            remind(records);
+        if self.file.is_some() || self.chosen_format() == ReportFormat::TEXT {
+            repeat_long_summaries(records);
         }
         written
     }
 
     /// Prints the report, or writes it to the output file and prints the text form. The text is
     /// printed even if the file cannot be written.
-    fn show(&self, render: impl Fn(Format) -> String) -> Result<()> {
-        append_to_the_job_summary(|| render(Format::MARKDOWN));
+    fn show(&self, render: impl Fn(ReportFormat) -> String) -> Result<()> {
+        append_to_job_summary(|| render(ReportFormat::MARKDOWN));
         let rendered = render(self.chosen_format());
         let Some(path) = &self.file else {
             console::print(&rendered);
             return Ok(());
         };
         let written = folders::replace_file(path, rendered.as_bytes());
-        console::print(&render(Format::TEXT));
+        console::print(&render(ReportFormat::TEXT));
         written
     }
 
-    pub fn check_for_a_search(&self) -> Result<()> {
+    pub fn check_for_search(&self) -> Result<()> {
         let format = self.chosen_format();
         if report::search::renderer(format).is_none() {
             refuse!(
@@ -154,7 +161,7 @@ impl Output {
         self.check()
     }
 
-    pub fn present_a_search(&self, search: &Search) -> Result<()> {
+    pub fn present_search(&self, search: &Search) -> Result<()> {
         self.show(|format| report::search::renderer(format).expect("it was checked")(search))
     }
 
@@ -171,20 +178,20 @@ impl Output {
 
 /// On a terminal, prints the summary of each long report again, as the first copy has probably
 /// scrolled out of view.
-fn remind(records: &[Record]) {
+fn repeat_long_summaries(records: &[Record]) {
     if std::io::stdout().is_terminal() {
-        console::print_to_stderr(&report::reminder(records));
+        console::print_to_stderr(&report::repeated_summary(records));
     }
 }
 
 fn save(records: &[Record], path: &Path) -> Result<()> {
-    folders::replace_file(path, Format::JSON.render(records).as_bytes())?;
+    folders::replace_file(path, ReportFormat::JSON.render(records).as_bytes())?;
     tracing::info!("record saved: {}", path.display());
     Ok(())
 }
 
-fn append_to_the_job_summary(markdown: impl Fn() -> String) {
-    let Some(path) = folders::variable_path("GITHUB_STEP_SUMMARY") else {
+fn append_to_job_summary(markdown: impl Fn() -> String) {
+    let Some(path) = folders::env_path("GITHUB_STEP_SUMMARY") else {
         return;
     };
     let file = File::options().create(true).append(true).open(path);

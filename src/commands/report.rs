@@ -3,19 +3,19 @@
 //! again.
 
 use super::gate_request::GateRequest;
-use super::output::Output;
+use super::output::OutputOptions;
 use anyhow::{Context, Result};
 use bench_core::analysis::gate;
-use bench_core::model::{Record, Search, Status};
+use bench_core::model::{Record, RecordStatus, Search};
 use bench_core::store::{self, import, records};
 use bench_core::{exit, folders, refuse, text};
 use indexmap::IndexMap;
 use std::path::{Path, PathBuf};
 
-pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: Output) -> Result<u8> {
+pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: OutputOptions) -> Result<u8> {
     let files = &files
         .iter()
-        .map(|file| or_the_last(file))
+        .map(|file| resolve_last_alias(file))
         .collect::<Result<Vec<_>>>()?;
     let stdin = Path::new("/dev/stdin");
     let inputs = files
@@ -29,21 +29,21 @@ pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: Output) -> Resu
             .any(|input| folders::is_same_file(path, input))
     });
     output.check()?;
-    output.spare(inputs)?;
+    output.refuse_overwriting(inputs)?;
     let mut records = match read_all(files)? {
-        Saved::Records(records) => records,
-        Saved::Search(search) => {
+        SavedResults::Records(records) => records,
+        SavedResults::Search(search) => {
             if gate.fail_if_slower_pct.is_some() {
                 refuse!(
                     "a gate (--fail-if-slower) judges a comparison, and this is a {}; drop it",
                     search.kind
                 );
             }
-            output.check_for_a_search()?;
+            output.check_for_search()?;
             if let Some(path) = &output.json {
                 folders::replace_file(path, store::search::to_json(&search).as_bytes())?;
             }
-            return output.present_a_search(&search).map(|()| exit::RESULT);
+            return output.present_search(&search).map(|()| exit::RESULT);
         }
     };
     records.iter_mut().for_each(|record| gate.apply(record));
@@ -55,11 +55,11 @@ pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: Output) -> Resu
 
 /// Resolves the argument `last` to the newest saved record, unless a file called `last` exists. Any
 /// other path is returned unchanged.
-fn or_the_last(file: &Path) -> Result<PathBuf> {
+fn resolve_last_alias(file: &Path) -> Result<PathBuf> {
     if file != Path::new("last") || file.exists() {
         return Ok(file.to_owned());
     }
-    let Some(newest) = records::saved(&folders::data()).pop() else {
+    let Some(newest) = records::saved_paths(&folders::data()).pop() else {
         refuse!("there are no saved records yet; `bench compare` makes one")
     };
     tracing::info!("the newest record is {}", newest.display());
@@ -68,14 +68,14 @@ fn or_the_last(file: &Path) -> Result<PathBuf> {
 
 /// The contents of saved result files: either the records of comparisons, or one search through
 /// commits (a bisection or a history).
-pub enum Saved {
+pub enum SavedResults {
     Records(Vec<Record>),
     Search(Box<Search>),
 }
 
 /// Reads the results in `files`. A run that appears more than once, in one file or in several, is
 /// returned only once.
-pub fn read_all(files: &[PathBuf]) -> Result<Saved> {
+pub fn read_all(files: &[PathBuf]) -> Result<SavedResults> {
     let mut records = Vec::new();
     for file in files {
         let name = if file == Path::new("-") {
@@ -85,7 +85,7 @@ pub fn read_all(files: &[PathBuf]) -> Result<Saved> {
         };
         let text = text::read(file, import::MAX_BYTES)?;
         let error_context = || format!("cannot report {}", file.display());
-        if let Some(search) = store::search::from_json(import::json_in(&text).unwrap_or(&text))
+        if let Some(search) = store::search::from_json(import::find_json(&text).unwrap_or(&text))
             .transpose()
             .with_context(error_context)?
         {
@@ -96,7 +96,7 @@ pub fn read_all(files: &[PathBuf]) -> Result<Saved> {
                     search.kind
                 );
             }
-            return Ok(Saved::Search(search.into()));
+            return Ok(SavedResults::Search(search.into()));
         }
         records.extend(import::read(&text, &name).with_context(error_context)?);
     }
@@ -104,11 +104,12 @@ pub fn read_all(files: &[PathBuf]) -> Result<Saved> {
     for record in records {
         // Prefer a run's finished record to a partial one, such as a copy of its journal that was
         // made while it was still running.
-        let is_no_better =
-            |kept: &Record| kept.status() != Status::Partial || record.status() == Status::Partial;
+        let is_no_better = |kept: &Record| {
+            kept.status() != RecordStatus::Partial || record.status() == RecordStatus::Partial
+        };
         if !by_id.get(&record.plan().id).is_some_and(is_no_better) {
             by_id.insert(record.plan().id.clone(), record);
         }
     }
-    Ok(Saved::Records(by_id.into_values().collect()))
+    Ok(SavedResults::Records(by_id.into_values().collect()))
 }

@@ -3,29 +3,29 @@
 //! Inside a container, the results are also written to the log, from which the user's bench reads
 //! them.
 
-use super::output::Output;
+use super::output::OutputOptions;
 use bench_core::analysis::{self, gate};
 use bench_core::model::{
-    Event, Finding, Machine, Measurements, Plan, Record, RunSpec, Schedule, Status,
+    Finding, Machine, Measurements, Plan, Record, RecordStatus, RunEvent, RunSpec, Schedule,
 };
-use bench_read::recipe::{Gpu, Recipe};
+use bench_read::recipe::{GpuApi, Recipe};
 use bench_report::header;
-use bench_runner::bundle::{Bundle, Warmth, contents, relocation};
+use bench_runner::bundle::{Bundle, CacheWarmth, contents, relocation};
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::gpu;
-use bench_runner::launch::gpu::check::NoGpu;
-use bench_runner::launch::gpu::telemetry::Telemetry;
+use bench_runner::launch::gpu::check::NoGpuError;
+use bench_runner::launch::gpu::telemetry::GpuTelemetry;
 use bench_runner::launch::machine;
 use bench_runner::launch::process::pinning;
 use bench_runner::measure::{self, ProcessLauncher};
-use bench_runner::progress::Progress;
-use bench_runner::remote::container::{self, SavedRun};
-use bench_runner::remote::protocol::{self, NoResult};
+use bench_runner::progress::RunProgress;
+use bench_runner::remote::container::{self, RestartRecordFile};
+use bench_runner::remote::protocol::{self, RunnerFailure};
 use bench_runner::remote::watchdog;
 
 use anyhow::Result;
 use bench_core::store::journal::Journal;
-use bench_core::store::steps::Steps;
+use bench_core::store::steps::JournalLogEncoder;
 use bench_core::store::{packed, records};
 use bench_core::{exit, folders, refuse, stats, words};
 use bench_runner::console;
@@ -38,26 +38,26 @@ use std::path::{Path, PathBuf};
 pub async fn run(
     root: &Path,
     spec: Result<RunSpec>,
-    output: &Output,
+    output: &OutputOptions,
     interrupt: &Interrupt,
 ) -> Result<u8> {
     let work = async { run_once(root, spec?, output, interrupt).await };
-    if !container::is_inside() {
+    if !container::is_in_image_or_job() {
         return work.await;
     }
-    Ok(watchdog::beside(telling_the_host(work, interrupt), interrupt).await)
+    Ok(watchdog::run_with_watchdog(report_failure_to_host(work, interrupt), interrupt).await)
 }
 
 /// Awaits `work` and returns its exit code. If it fails, this prints a final, machine-readable line
 /// that tells the user's bench, which is reading the log, that there is no result.
-pub(super) async fn telling_the_host(
+pub(super) async fn report_failure_to_host(
     work: impl Future<Output = Result<u8>>,
     interrupt: &Interrupt,
 ) -> u8 {
     work.await.unwrap_or_else(|error| {
-        let failure = NoResult {
+        let failure = RunnerFailure {
             exit_code: exit::log(&error),
-            lacks_a_gpu: error.is::<NoGpu>(),
+            lacks_a_gpu: error.is::<NoGpuError>(),
         };
         if interrupt.raised().is_none() {
             console::print_line(&failure.line());
@@ -71,14 +71,14 @@ pub(super) async fn telling_the_host(
 async fn run_once(
     root: &Path,
     mut spec: RunSpec,
-    output: &Output,
+    output: &OutputOptions,
     interrupt: &Interrupt,
 ) -> Result<u8> {
     output.check()?;
-    output.spare_the_bundle(root)?;
-    let saved = SavedRun::of(root, &spec);
+    output.refuse_overwriting_bundle(root)?;
+    let saved = RestartRecordFile::locate(root, &spec);
     if let Some(saved) = &saved
-        && let Some(record) = saved.record()
+        && let Some(record) = saved.load()
     {
         tracing::info!(
             "this container has already measured, at {}; to measure again, delete {}",
@@ -87,7 +87,7 @@ async fn run_once(
         );
         return present(&record, output, interrupt);
     }
-    if let Some(time_left) = container::time_until(protocol::FINISH_BY) {
+    if let Some(time_left) = container::time_until(protocol::FINISH_BY_VARIABLE) {
         spec.finish_within(time_left);
     }
     let _lock = if root.is_dir() {
@@ -97,7 +97,7 @@ async fn run_once(
     };
     let record = measure_bundle(&Bundle::open(root)?, &spec, output, interrupt).await?;
     if let Some(saved) = saved {
-        saved.keep(&record);
+        saved.save(&record);
     }
     present(&record, output, interrupt)
 }
@@ -107,7 +107,7 @@ async fn run_once(
 pub async fn measure_bundle(
     bundle: &Bundle,
     spec: &RunSpec,
-    output: &Output,
+    output: &OutputOptions,
     interrupt: &Interrupt,
 ) -> Result<Record> {
     let recipe = &bundle.workload.recipe;
@@ -116,48 +116,48 @@ pub async fn measure_bundle(
     // one of each for all its steps.
     let stands_alone = spec.aim.is_none();
     if stands_alone {
-        announce(&plan, bundle, output)?;
+        print_header(&plan, bundle, output)?;
     }
-    let _settled = relocation::settle(&bundle.root, plan.sides.keys())?;
+    let _settled = relocation::relocate(&bundle.root, plan.sides.keys())?;
 
-    plan.twins = contents::twins(bundle, &plan);
+    plan.identical_to_baseline = contents::candidates_identical_to_baseline(bundle, &plan);
     plan.alignment_flag = contents::alignment_flag(bundle);
     let mut measurements = Measurements::new(plan);
     // Slurm gives each job its own GPUs, so another bench on the same node is no conflict.
     let may_be_shared = recipe.run.gpu.is_some() && !machine::is_in_a_slurm_job();
-    let claim = may_be_shared.then(gpu::announce_use);
-    measurements.findings = first_findings(bundle, spec, claim.as_ref());
+    let claim = may_be_shared.then(gpu::mark_in_use);
+    measurements.findings = initial_findings(bundle, spec, claim.as_ref());
     if let Some(kind) = recipe.run.gpu
         && !spec.skip_gpu_check
     {
-        interrupt.or(gpu::check::require(kind)).await?;
+        interrupt.run_or_cancel(gpu::check::require(kind)).await?;
     }
     let telemetry = recipe
         .run
         .gpu
-        .and_then(|kind| Telemetry::open(visible_cards(recipe, kind).as_deref()));
-    let _unpin = pinning::Unpin::later();
-    measurements.machine = take_the_machine(recipe, spec, telemetry.as_ref());
+        .and_then(|kind| GpuTelemetry::open(visible_gpus(recipe, kind).as_deref()));
+    let _unpin = pinning::AffinityGuard::save();
+    measurements.machine = describe_and_pin_machine(recipe, spec, telemetry.as_ref());
 
     let mut journal = if stands_alone {
         start_journal(&measurements, output)?
     } else {
         None
     };
-    let mut steps = output.is_followed.then(|| {
-        let (steps, opening) = Steps::start(&measurements);
-        output.aside()(&opening);
+    let mut steps = output.is_followed_by_host.then(|| {
+        let (steps, opening) = JournalLogEncoder::start(&measurements);
+        output.info_printer()(&opening);
         steps
     });
     let cpus = measurements.machine.pinned_cpus.clone();
     let mut launcher = ProcessLauncher::new(bundle, spec, cpus, telemetry, interrupt);
-    let mut progress = Progress::default();
-    let mut listener = |measurements: &Measurements, event: Event| {
-        if let (Event::Changed(change), Some((journal, _))) = (&event, &mut journal) {
+    let mut progress = RunProgress::default();
+    let mut listener = |measurements: &Measurements, event: RunEvent| {
+        if let (RunEvent::Updated(change), Some((journal, _))) = (&event, &mut journal) {
             journal.append(&measurements.plan, change);
         }
-        if let (Event::Changed(change), Some(steps)) = (&event, &mut steps) {
-            output.aside()(&steps.of_change(&measurements.plan, change));
+        if let (RunEvent::Updated(change), Some(steps)) = (&event, &mut steps) {
+            output.info_printer()(&steps.encode_change(&measurements.plan, change));
         }
         progress.show(measurements, &event);
     };
@@ -176,16 +176,16 @@ fn save(record: &Record, path: &Path) {
     let Err(error) = records::save(record, path) else {
         return;
     };
-    let default_path = records::usual_path(&folders::data(), record.plan());
+    let default_path = records::default_path(&folders::data(), record.plan());
     let advice = if default_path != path && records::save(record, &default_path).is_ok() {
         format!("the record is at {} instead", default_path.display())
     } else {
         "the record is lost, but for what the journal there holds; make room".to_owned()
     };
-    exit::note_loss(&anyhow::anyhow!("{error:#}; {advice}"));
+    exit::report_lost_output(&anyhow::anyhow!("{error:#}; {advice}"));
 }
 
-fn announce(plan: &Plan, bundle: &Bundle, output: &Output) -> Result<()> {
+fn print_header(plan: &Plan, bundle: &Bundle, output: &OutputOptions) -> Result<()> {
     let recipe = &bundle.workload.recipe;
     if !recipe.runs_until_stopped() && plan.spec.window.or(plan.spec.warmup).is_some() {
         tracing::info!(
@@ -193,13 +193,13 @@ fn announce(plan: &Plan, bundle: &Bundle, output: &Output) -> Result<()> {
         );
     }
     let description = bundle.workload.describe(plan, &bundle.manifest)?;
-    output.aside()(&header::render(
+    output.info_printer()(&header::render(
         plan,
         &bundle.manifest,
         &description,
         recipe.runs_until_stopped(),
     ));
-    if container::is_inside() && output.json.is_none() {
+    if container::is_in_image_or_job() && output.json.is_none() {
         let rounds = match plan.spec.schedule {
             Schedule::Fixed { repeats } => repeats,
             Schedule::Adaptive { .. } => 2 * stats::min_rounds(plan.order()),
@@ -211,14 +211,20 @@ fn announce(plan: &Plan, bundle: &Bundle, output: &Output) -> Result<()> {
 }
 
 /// Returns the warnings that are known before the first launch, including those from the build.
-fn first_findings(bundle: &Bundle, spec: &RunSpec, claim: Option<&gpu::Claim>) -> Vec<Finding> {
+fn initial_findings(
+    bundle: &Bundle,
+    spec: &RunSpec,
+    claim: Option<&gpu::GpuUseLock>,
+) -> Vec<Finding> {
     let mut new = Vec::new();
     if claim.is_some_and(|claim| claim.is_shared) {
         new.push(Finding::AnotherBenchOnTheGpu);
     }
     // Uneven caches matter only on the fixed schedule. The adaptive one fills every side's caches
     // with a priming launch first.
-    if spec.schedule.is_fixed() && !Warmth::of(&bundle.root).is_even(bundle.manifest.sides.keys()) {
+    if spec.schedule.is_fixed()
+        && !CacheWarmth::of(&bundle.root).is_equally_warm(bundle.manifest.sides.keys())
+    {
         new.push(Finding::UnevenCaches);
     }
     for finding in &new {
@@ -229,23 +235,24 @@ fn first_findings(bundle: &Bundle, spec: &RunSpec, claim: Option<&gpu::Claim>) -
 
 /// Returns `CUDA_VISIBLE_DEVICES` as the measured program will see it, if the program uses CUDA or
 /// OpenCL. NVIDIA's OpenCL driver obeys that variable too.
-fn visible_cards(recipe: &Recipe, kind: Gpu) -> Option<String> {
+fn visible_gpus(recipe: &Recipe, kind: GpuApi) -> Option<String> {
     const NAME: &str = "CUDA_VISIBLE_DEVICES";
-    let list = recipe
-        .run
-        .env
-        .get(NAME)
-        .cloned()
-        .or(folders::variable(NAME));
-    list.filter(|_| matches!(kind, Gpu::Cuda | Gpu::Opencl))
+    let list = recipe.run.env.get(NAME).cloned().or(folders::env_var(NAME));
+    list.filter(|_| matches!(kind, GpuApi::Cuda | GpuApi::Opencl))
 }
 
 /// Describes this machine and, if pinning is enabled, reserves the CPUs that the measured programs
 /// will be pinned to.
-fn take_the_machine(recipe: &Recipe, spec: &RunSpec, telemetry: Option<&Telemetry>) -> Machine {
+fn describe_and_pin_machine(
+    recipe: &Recipe,
+    spec: &RunSpec,
+    telemetry: Option<&GpuTelemetry>,
+) -> Machine {
     let mut machine = machine::describe(telemetry);
     if spec.pin.unwrap_or(recipe.run.pinning.by_default) {
-        let near = telemetry.map(Telemetry::near_cpus).unwrap_or_default();
+        let near = telemetry
+            .map(GpuTelemetry::cpus_near_gpu)
+            .unwrap_or_default();
         match pinning::reserve(
             &near,
             recipe.run.pinning.cpus_per_gpu * machine.gpus.len().max(1),
@@ -262,18 +269,18 @@ fn take_the_machine(recipe: &Recipe, spec: &RunSpec, telemetry: Option<&Telemetr
 /// disk or an unwritable `--json` file is an error.
 fn start_journal(
     measurements: &Measurements,
-    output: &Output,
+    output: &OutputOptions,
 ) -> Result<Option<(Journal, PathBuf)>> {
     let path = output
         .json
         .clone()
-        .unwrap_or_else(|| records::usual_path(&folders::data(), &measurements.plan));
+        .unwrap_or_else(|| records::default_path(&folders::data(), &measurements.plan));
     match Journal::start(measurements, &path) {
         Ok(journal) => Ok(Some((journal, path))),
         Err(error) if output.json.is_some() => {
             refuse!("{error:#}; give --json a file that can be written")
         }
-        Err(error) if folders::is_out_of_room(&error) => Err(anyhow::anyhow!(
+        Err(error) if folders::is_out_of_space(&error) => Err(anyhow::anyhow!(
             "{error:#}; make room, or give --json a file on another disk"
         )),
         Err(error) => {
@@ -284,8 +291,8 @@ fn start_journal(
 }
 
 /// Shows a record that this process measured, and returns the exit code for it.
-pub fn present(record: &Record, output: &Output, interrupt: &Interrupt) -> Result<u8> {
-    let is_inside = container::is_inside();
+pub fn present(record: &Record, output: &OutputOptions, interrupt: &Interrupt) -> Result<u8> {
+    let is_inside = container::is_in_image_or_job();
     if is_inside {
         let lines = packed::lines(record);
         if output.json.is_none() {
@@ -295,15 +302,15 @@ pub fn present(record: &Record, output: &Output, interrupt: &Interrupt) -> Resul
                 lines.len(),
             );
         }
-        output.aside()(&(lines.join("\n") + "\n"));
+        output.info_printer()(&(lines.join("\n") + "\n"));
     }
     output.present(std::slice::from_ref(record))?;
     let code = gate::exit_code(record, record.plan().spec.fail_if_slower_pct);
     match record.status() {
-        Status::Partial => return Ok(interrupt.exit_code_or(code)),
-        Status::Failed if is_inside => {
-            output.aside()(
-                &(NoResult {
+        RecordStatus::Partial => return Ok(interrupt.exit_code_or(code)),
+        RecordStatus::Failed if is_inside => {
+            output.info_printer()(
+                &(RunnerFailure {
                     exit_code: code,
                     lacks_a_gpu: false,
                 }
@@ -311,7 +318,7 @@ pub fn present(record: &Record, output: &Output, interrupt: &Interrupt) -> Resul
                     + "\n"),
             );
         }
-        Status::Failed | Status::Complete => {}
+        RecordStatus::Failed | RecordStatus::Complete => {}
     }
     Ok(code)
 }

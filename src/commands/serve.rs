@@ -2,7 +2,7 @@
 //! user's bench (the host) sends it tasks and files on standard input, and reads the results from
 //! its output. Using only these streams lets it work over ssh, Slurm and Kubernetes alike.
 
-use super::output::Output;
+use super::output::OutputOptions;
 use super::run;
 use anyhow::{Context, Result};
 use bench_core::exit::Interrupted;
@@ -11,14 +11,14 @@ use bench_runner::bundle::Bundle;
 use bench_runner::console;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::machine;
-use bench_runner::remote::guest::wire::{self, Task};
-use bench_runner::remote::guest::{Received, apptainer};
+use bench_runner::remote::job::wire::{self, RunnerTask};
+use bench_runner::remote::job::{UploadCache, apptainer};
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tokio::sync::mpsc;
 
-const HEARTBEAT: Duration = Duration::from_secs(10);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 const HUNG_UP: Interrupted = Interrupted(nix::libc::SIGHUP);
 
 pub async fn serve(
@@ -27,22 +27,27 @@ pub async fn serve(
     time_limit: Option<Duration>,
     interrupt: &Interrupt,
 ) -> Result<u8> {
-    let received = Received::at(store);
-    let folder = received.folder_for(job)?;
+    let received = UploadCache::at(store);
+    let folder = received.create_job_folder(job)?;
     console::print_line(&format!("{} {}", wire::READY, wire::FORMAT));
-    let mut tasks = listen(received.clone(), folder.path.clone(), interrupt.clone());
-    beat(time_limit, interrupt.clone());
-    while let Ok(Some(task)) = interrupt.or(async { Ok(tasks.recv().await) }).await {
+    let mut tasks = spawn_task_reader(received.clone(), folder.path.clone(), interrupt.clone());
+    start_heartbeat_and_deadline(time_limit, interrupt.clone());
+    while let Ok(Some(task)) = interrupt
+        .run_or_cancel(async { Ok(tasks.recv().await) })
+        .await
+    {
         let is_the_last = task.is_err();
         let work = async {
             match task? {
-                Task::Bundle { spec, .. } => measure(&folder.path, &spec, interrupt).await,
-                Task::Image(image) => apptainer::run(&image, &received, &folder.path, interrupt)
-                    .await
-                    .map(|()| exit::RESULT),
+                RunnerTask::Bundle { spec, .. } => measure(&folder.path, &spec, interrupt).await,
+                RunnerTask::Image(image) => {
+                    apptainer::run(&image, &received, &folder.path, interrupt)
+                        .await
+                        .map(|()| exit::RESULT)
+                }
             }
         };
-        run::telling_the_host(work, interrupt).await;
+        run::report_failure_to_host(work, interrupt).await;
         if interrupt.raised().is_some() {
             break;
         }
@@ -65,11 +70,11 @@ fn bundle_in(folder: &Path) -> PathBuf {
 
 /// Starts a thread that reads tasks from standard input, and passes each one on once its files have
 /// arrived. When the input ends or says to stop, the thread raises an interrupt to end the job.
-fn listen(
-    received: Received,
+fn spawn_task_reader(
+    received: UploadCache,
     folder: PathBuf,
     interrupt: Interrupt,
-) -> mpsc::UnboundedReceiver<Result<Task>> {
+) -> mpsc::UnboundedReceiver<Result<RunnerTask>> {
     let (sender, tasks) = mpsc::unbounded_channel();
     std::thread::spawn(move || {
         let (mut input, mut line) = (std::io::stdin().lock(), String::new());
@@ -77,7 +82,7 @@ fn listen(
             && line.ends_with('\n')
             && line.trim_end() != wire::STOP
         {
-            let task = receive(&std::mem::take(&mut line), &mut input, &received, &folder);
+            let task = receive_task(&std::mem::take(&mut line), &mut input, &received, &folder);
             let has_failed = task.is_err();
             let _ = sender.send(task);
             if has_failed {
@@ -93,17 +98,17 @@ fn listen(
 
 /// Parses one task. For a bundle, it also asks the host for the files that are not cached here,
 /// reads them from `input`, and assembles the bundle in `folder`.
-fn receive(
+fn receive_task(
     line: &str,
     input: &mut impl BufRead,
-    received: &Received,
+    received: &UploadCache,
     folder: &Path,
-) -> Result<Task> {
+) -> Result<RunnerTask> {
     let task = serde_json::from_str(line)
         .ok()
         .context("the task was damaged on its way here")?;
-    if let Task::Bundle { entries, .. } = &task {
-        let lacking = received.lacking(entries);
+    if let RunnerTask::Bundle { entries, .. } = &task {
+        let lacking = received.missing_entries(entries);
         console::print_line(&format!(
             "{} {}",
             wire::WANTS,
@@ -111,8 +116,8 @@ fn receive(
         ));
         let taken = lacking
             .iter()
-            .try_for_each(|index| received.take_in(&entries[*index], input, folder));
-        taken.and_then(|()| received.lay_out(entries, &bundle_in(folder))).map_err(|error| match folders::is_out_of_room(&error) {
+            .try_for_each(|index| received.receive_file(&entries[*index], input, folder));
+        taken.and_then(|()| received.assemble_bundle(entries, &bundle_in(folder))).map_err(|error| match folders::is_out_of_space(&error) {
             true => error.context("there is no room for the bundle; name another disk with --env XDG_CACHE_HOME=DIR"),
             false => error,
         })?;
@@ -122,10 +127,10 @@ fn receive(
 
 /// Prints a heartbeat line regularly, and raises an interrupt when `time_limit` has passed. Both
 /// use threads of their own, so that a long file copy cannot delay them.
-fn beat(time_limit: Option<Duration>, interrupt: Interrupt) {
+fn start_heartbeat_and_deadline(time_limit: Option<Duration>, interrupt: Interrupt) {
     std::thread::spawn(|| {
         loop {
-            std::thread::sleep(HEARTBEAT);
+            std::thread::sleep(HEARTBEAT_INTERVAL);
             console::print_line(wire::ALIVE);
         }
     });
@@ -144,10 +149,10 @@ fn beat(time_limit: Option<Duration>, interrupt: Interrupt) {
 async fn measure(folder: &Path, spec: &str, interrupt: &Interrupt) -> Result<u8> {
     let bundle = Bundle::open(&bundle_in(folder))?;
     let built_on = &bundle.manifest.built_on;
-    if !built_on.is_empty() && *built_on != machine::platform() {
+    if !built_on.is_empty() && *built_on != machine::docker_platform() {
         refuse!(
             "the bundle was built on {built_on}, and this is {}; build it on such a machine, or run an image",
-            machine::platform()
+            machine::docker_platform()
         );
     }
     if machine::is_in_a_slurm_job()
@@ -162,10 +167,10 @@ async fn measure(folder: &Path, spec: &str, interrupt: &Interrupt) -> Result<u8>
             "the recipe's CUDA_VISIBLE_DEVICES would lead away from the GPU that Slurm gave; drop it"
         );
     }
-    let output = Output {
+    let output = OutputOptions {
         json: Some(folder.join("record.json")),
-        is_followed: true,
-        ..Output::default()
+        is_followed_by_host: true,
+        ..OutputOptions::default()
     };
     let record =
         run::measure_bundle(&bundle, &store::spec::decode(spec)?, &output, interrupt).await?;

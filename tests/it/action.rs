@@ -8,7 +8,11 @@ use std::sync::{Arc, Mutex};
 const TOKEN: &str = "ghs_sekrit123";
 const COMMIT: &str = "abcdef0123456789";
 
-fn step(project: &Project, name: &str, variables: &[(&str, &str)]) -> Ran {
+fn run_action_step(
+    project: &TestProject,
+    name: &str,
+    variables: &[(&str, &str)],
+) -> FinishedCommand {
     let bench_folder = std::path::Path::new(env!("CARGO_BIN_EXE_bench"))
         .parent()
         .unwrap()
@@ -40,7 +44,7 @@ fn step(project: &Project, name: &str, variables: &[(&str, &str)]) -> Ran {
 
 /// Starts a mock of GitHub's API with one pull request: number 7, from a fork's branch `fix`.
 /// Returns the mock's address and a live copy of the pull request's comments.
-fn github(mut comments: Vec<Value>) -> (String, Arc<Mutex<Vec<Value>>>) {
+fn start_mock_github(mut comments: Vec<Value>) -> (String, Arc<Mutex<Vec<Value>>>) {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let address = format!("http://{}", server.server_addr());
     let shared = Arc::new(Mutex::new(comments.clone()));
@@ -103,18 +107,19 @@ fn github(mut comments: Vec<Value>) -> (String, Arc<Mutex<Vec<Value>>>) {
 
 #[test]
 fn a_regression_fails_the_job_and_the_pull_request_gets_one_comment_that_is_updated() {
-    let project = Project::pair(
+    let project = TestProject::with_two_programs(
         "vars.note = ''\nenv.NOTE = '{note}'",
         "echo 'speed: 100.0 H/s'",
         "echo 'speed: 90.0 H/s'",
     );
-    let compare = |base, args| step(&project, "compare", &[("BASE", base), ("ARGS", args)]);
+    let compare =
+        |base, args| run_action_step(&project, "compare", &[("BASE", base), ("ARGS", args)]);
     compare("HEAD^1", "--set 'note=$(touch ../ran) *'").exits(3);
     assert!(!project.path("ran").exists());
 
     let imitation =
         |id| json!({ "id": id, "user": { "login": "stranger" }, "body": "<!-- bench: bench -->" });
-    let (address, comments) = github((0..150).map(imitation).collect());
+    let (address, comments) = start_mock_github((0..150).map(imitation).collect());
     let comment = |commit: &str, token: &str| {
         let run = json!({ "head_sha": commit, "head_branch": "fix", "head_repository": { "owner": { "login": "fork" } } });
         project.write("event.json", json!({ "workflow_run": run }).to_string());
@@ -123,7 +128,7 @@ fn a_regression_fails_the_job_and_the_pull_request_gets_one_comment_that_is_upda
             ("GITHUB_REPOSITORY", "us/app"),
             ("GITHUB_TOKEN", token),
         ];
-        step(&project, "comment", &variables).never_says(token)
+        run_action_step(&project, "comment", &variables).never_says(token)
     };
     let bench_comment = || {
         let comments = comments.lock().unwrap();
@@ -165,30 +170,30 @@ fn a_regression_fails_the_job_and_the_pull_request_gets_one_comment_that_is_upda
 
 #[test]
 fn events_that_would_give_a_forks_code_a_write_token_are_refused() {
-    let project = Project::new();
-    step(
+    let project = TestProject::new();
+    run_action_step(
         &project,
         "compare",
         &[("GITHUB_EVENT_NAME", "pull_request_target")],
     )
     .refuses("use pull_request");
     project.write("event.json", r#"{"pull_request": {"number": 7}}"#);
-    step(&project, "comment", &[]).refuses("no workflow_run event");
+    run_action_step(&project, "comment", &[]).refuses("no workflow_run event");
 }
 
 #[test]
 fn a_release_is_installed_only_if_it_matches_its_checksum() {
     let (project, name) = (
-        Project::new(),
+        TestProject::new(),
         format!("bench-{}-unknown-linux-gnu", std::env::consts::ARCH),
     );
     project.write(&format!("repo/{name}/bin/bench"), script("echo it runs"));
     let pack = format!("tar -czf {name}.tar.gz {name}; sha256sum {name}.tar.gz >SHA256SUMS");
-    Ran::from(project.command("sh", "-ec").arg(pack).output().unwrap()).exits(0);
+    FinishedCommand::from(project.command("sh", "-ec").arg(pack).output().unwrap()).exits(0);
     let from = reqwest::Url::from_file_path(project.path("repo")).unwrap();
-    let install = || step(&project, "install", &[("FROM", from.as_str())]);
+    let install = || run_action_step(&project, "install", &[("FROM", from.as_str())]);
     install().exits(0);
-    Ran::from(
+    FinishedCommand::from(
         project
             .command(&format!("{}/bench", project.read("path").trim()), "")
             .output()

@@ -2,11 +2,11 @@
 //! speed that the test chose, so the right answer is known. A few run simulated searches with
 //! noise.
 
-use crate::simulation::Noise;
-use crate::simulation::bisection::{HISTORIES, bisect_speeds, one_step};
-use crate::stand_in::{BY_KERNEL, SPEED, cuda_project};
+use crate::fake_cuda::{BY_KERNEL, SPEED, cuda_project};
+use crate::simulation::NoiseModel;
+use crate::simulation::bisection::{HISTORIES, bisect_speeds, stepped_history};
 use crate::support::*;
-use bench_core::model::{Profile, Question, Search};
+use bench_core::model::{ChangePattern, Search, SearchQuestion};
 use bench_core::store::search_line;
 use nix::sys::signal::Signal;
 use std::time::Duration;
@@ -14,21 +14,21 @@ use std::time::Duration;
 /// A test repository with a chain of commits, each of which prints a given speed. Every build is
 /// logged in the file `log`. A commit with the speed `x` fails to build, one with `0` fails to run,
 /// and one whose speed ends in `t` also changes the file `timer`.
-pub struct Line {
-    pub project: Project,
+pub struct LinearHistory {
+    pub project: TestProject,
     /// The commits' short ids, oldest first.
     ids: Vec<String>,
 }
 
-impl Line {
+impl LinearHistory {
     /// Makes one commit for each of the space-separated speeds.
-    pub fn of(speeds: &str) -> Line {
-        Line::with("", speeds)
+    pub fn new(speeds: &str) -> LinearHistory {
+        LinearHistory::with_recipe_keys("", speeds)
     }
 
-    fn with(keys: &str, speeds: &str) -> Line {
-        let project = Project::new();
-        let (log, hold) = (project.word("log"), project.word("hold"));
+    fn with_recipe_keys(keys: &str, speeds: &str) -> LinearHistory {
+        let project = TestProject::new();
+        let (log, hold) = (project.quoted_path("log"), project.quoted_path("hold"));
         let build = format!("git rev-parse HEAD >>{log}; ! grep -q x speed");
         // If the file `hold` exists after four builds, the program writes to it and hangs, so that
         // a test can interrupt the search midway.
@@ -52,21 +52,21 @@ impl Line {
                 .to_owned()
         };
         let ids = speeds.split(' ').map(commit).collect();
-        Line { project, ids }
+        LinearHistory { project, ids }
     }
 
     /// Runs this `bench` subcommand over the whole chain of commits.
-    pub fn search(&self, command: &str) -> Ran {
+    pub fn search(&self, command: &str) -> FinishedCommand {
         self.project.run(&format!("{command} {} main", self.ids[0]))
     }
 
     /// Condenses the `BENCH_BISECT` lines for comparison in a test. Intervals and metric names are
     /// dropped, and each commit id is replaced by the commit's position in the chain.
     #[track_caller]
-    fn told(&self, ran: Ran) -> String {
+    fn summarise(&self, ran: FinishedCommand) -> String {
         let ran = ran.exits(0);
         let lines = ran
-            .out
+            .stdout
             .lines()
             .filter_map(|it| it.strip_prefix("BENCH_BISECT outcome="));
         let brief = |line: &str| {
@@ -85,38 +85,38 @@ impl Line {
     }
 
     #[track_caller]
-    fn bisected(&self) -> String {
-        self.told(self.search("bisect"))
+    fn bisect_summary(&self) -> String {
+        self.summarise(self.search("bisect"))
     }
 
-    fn builds(&self) -> usize {
+    fn build_count(&self) -> usize {
         self.project.read("log").lines().count()
     }
 }
 
 /// Expands `(count, speed)` pairs into a space-separated list of speeds.
-fn runs(parts: &[(usize, &str)]) -> String {
+fn repeated_speeds(parts: &[(usize, &str)]) -> String {
     Vec::from_iter(parts.iter().flat_map(|(count, speed)| vec![*speed; *count])).join(" ")
 }
 
 #[test]
 fn a_single_change_is_found_in_few_builds_and_the_search_is_saved() {
-    let history = Line::of(&runs(&[(21, "100"), (11, "80")]));
+    let history = LinearHistory::new(&repeated_speeds(&[(21, "100"), (11, "80")]));
     let ran = history
         .search("bisect --kernels")
         .says("\"on main\" made it slower");
     assert!(
-        ran.out.contains("warning: ") && ran.out.contains("kernel"),
+        ran.stdout.contains("warning: ") && ran.stdout.contains("kernel"),
         "{}",
-        ran.out
+        ran.stdout
     );
     let again = history.project.run("report last").exits(0);
     assert_eq!(again.last_line(), ran.last_line());
     assert_eq!(
-        history.told(ran),
+        history.summarise(ran),
         "found commit=21 delta_pct=-20.0 verdict=slower"
     );
-    assert!(history.builds() <= 8, "{}", history.builds());
+    assert!(history.build_count() <= 8, "{}", history.build_count());
     history
         .project
         .run("list")
@@ -143,22 +143,27 @@ fn each_kind_of_history_has_its_outcome() {
         ),
         (&slope, "gradual from=0 to=23 delta_pct=+9.2 verdict=faster"),
     ] {
-        assert_eq!(Line::of(speeds).bisected(), expected, "{speeds}");
+        assert_eq!(
+            LinearHistory::new(speeds).bisect_summary(),
+            expected,
+            "{speeds}"
+        );
     }
 }
 
 #[test]
 fn a_commit_that_changes_the_timer_is_undecided() {
-    let history = Line::with("timer_files = ['timer']", "100 100 200t 200 200 220 220");
+    let history =
+        LinearHistory::with_recipe_keys("timer_files = ['timer']", "100 100 200t 200 200 220 220");
     assert_eq!(
-        history.bisected(),
+        history.bisect_summary(),
         "undecided from=1 to=2 delta_pct=+100.0 reason=timer; found commit=5 delta_pct=+10.0 verdict=faster"
     );
 }
 
 #[test]
 fn into_merges_finds_the_commit_inside_a_merged_branch() {
-    let mut history = Line::of("100 100");
+    let mut history = LinearHistory::new("100 100");
     let project = &history.project;
     for speed in ["100\n", "50\n", "50\n"] {
         history
@@ -169,11 +174,11 @@ fn into_merges_finds_the_commit_inside_a_merged_branch() {
     project.git("merge -q --no-ff topic -m '<b>$(x)|'");
     history.ids.push(project.git("rev-parse --short=7 HEAD"));
     assert_eq!(
-        history.told(history.search("bisect").says("--into-merges")),
+        history.summarise(history.search("bisect").says("--into-merges")),
         "found commit=5 delta_pct=-50.0 verdict=slower"
     );
     assert_eq!(
-        history.told(
+        history.summarise(
             history
                 .search("bisect --into-merges")
                 .never_says("does not account")
@@ -192,11 +197,11 @@ fn into_merges_finds_the_commit_inside_a_merged_branch() {
 #[test]
 fn an_interrupted_search_resumes_without_building_again() {
     for how in [Signal::SIGINT, Signal::SIGKILL] {
-        let history = Line::of(&runs(&[(11, "100"), (5, "120")]));
+        let history = LinearHistory::new(&repeated_speeds(&[(11, "100"), (5, "120")]));
         history.project.write("hold", "");
         let child = spawn(&mut history.project.bench(&format!("bisect {}", history.ids[0])));
         wait_until(|| history.project.read("hold") == "\n");
-        let ended = signal(child, how).never_says("BENCH_BISECT");
+        let ended = signal_and_wait(child, how).never_says("BENCH_BISECT");
         if how == Signal::SIGINT {
             ended.exits(130).says("Partial").says("+20.0%");
         }
@@ -206,21 +211,21 @@ fn an_interrupted_search_resumes_without_building_again() {
             .run(&format!("bisect {}", history.ids[0]))
             .says("going on from");
         assert_eq!(
-            history.told(ran),
+            history.summarise(ran),
             "found commit=11 delta_pct=+20.0 verdict=faster"
         );
         let log = history.project.read("log");
         assert_eq!(
             std::collections::BTreeSet::from_iter(log.lines()).len(),
-            history.builds()
+            history.build_count()
         );
     }
 }
 
 #[test]
 fn too_little_time_is_undecided() {
-    let history = Line::of(&runs(&[(11, "100"), (5, "120")]));
-    let summary = history.told(
+    let history = LinearHistory::new(&repeated_speeds(&[(11, "100"), (5, "120")]));
+    let summary = history.summarise(
         history
             .search("bisect --max-time 0.001s")
             .says("the same command goes on"),
@@ -237,9 +242,9 @@ fn a_change_that_is_not_found_in_time_is_reported_as_undecided() {
     let mut half_solved = 0;
     for seed in 0..60 {
         let time = Duration::from_secs(100 + 4 * seed);
-        let (mut search, _) = bisect_speeds(speeds.concat(), Noise::Normal(0.01), seed, time);
+        let (mut search, _) = bisect_speeds(speeds.concat(), NoiseModel::Normal(0.01), seed, time);
         search.is_finished = true;
-        let lines = search_line::of_search(&search).join("\n");
+        let lines = search_line::lines(&search).join("\n");
         let found = lines.matches("outcome=found").count();
         let is_undecided = lines.contains("outcome=undecided");
         assert!(found == 2 || is_undecided, "seed {seed}: {lines}");
@@ -251,7 +256,7 @@ fn a_change_that_is_not_found_in_time_is_reported_as_undecided() {
 
 #[test]
 fn a_merge_is_blamed_itself_if_its_branch_does_not_explain_the_change() {
-    let mut history = Line::of("100 100");
+    let mut history = LinearHistory::new("100 100");
     let project = &history.project;
     project.commit("topic", &[("idle", "")]);
     project.commit("main", &[("other", "")]);
@@ -261,14 +266,14 @@ fn a_merge_is_blamed_itself_if_its_branch_does_not_explain_the_change() {
     history.ids.push(project.git("rev-parse --short=7 HEAD"));
     let ran = history.search("bisect --into-merges");
     assert_eq!(
-        history.told(ran.says("its branch does not account for")),
+        history.summarise(ran.says("its branch does not account for")),
         "found commit=2 delta_pct=-50.0 verdict=slower"
     );
 }
 
 #[test]
 fn a_row_of_a_suite_is_chosen_by_name_or_by_its_change() {
-    let project = Project::new();
+    let project = TestProject::new();
     let recipe = "run = 'cat rows'\n[[metric]]\npattern = '(?P<name>\\w+): (?P<value>\\S+) (?P<unit>\\S+)'\n";
     let commit = |(sum, sort): (u32, u32)| {
         let rows = format!("sum: {sum}.000 ms\nsort: {sort}.000 ms\n");
@@ -304,7 +309,7 @@ fn kernel_times_are_bisected_and_the_kernel_is_named() {
 
 #[test]
 fn a_history_marks_its_steps() {
-    let history = Line::of("100 100 100 100 x 100 100 150 150");
+    let history = LinearHistory::new("100 100 100 100 x 100 100 150 150");
     let ran = history
         .search("history --points 5")
         .exits(0)
@@ -334,7 +339,7 @@ fn a_history_marks_its_steps() {
 
 #[test]
 fn what_cannot_be_searched_is_refused() {
-    let history = Line::of("x 100 100");
+    let history = LinearHistory::new("x 100 100");
     history.project.git("branch aside main~1");
     history.project.commit("aside", &[("other", "")]);
     for (arguments, cause) in [
@@ -353,7 +358,7 @@ fn what_cannot_be_searched_is_refused() {
 #[test]
 fn simulated_histories_meet_their_accuracy_targets() {
     for (name, history, right) in HISTORIES {
-        for figure in history.figures(*right, 6) {
+        for figure in history.statistics(*right, 6) {
             assert!(figure.meets_its_target(3.0), "{name}: {figure:?}");
         }
     }
@@ -362,19 +367,19 @@ fn simulated_histories_meet_their_accuracy_targets() {
 #[test]
 fn clear_changes_are_confirmed_together_and_none_is_lost() {
     let surveys = |search: &Search| {
-        let trials = search.trials.iter();
+        let trials = search.comparisons.iter();
         trials
-            .filter(|it| it.question == Some(Question::Links))
+            .filter(|it| it.question == Some(SearchQuestion::Links))
             .count()
     };
     let mut counts = Vec::new();
     for seed in 0..9 {
         counts.push(surveys(
-            &one_step(40, &[0.2, 0.05], 0.001).bisected(seed).search,
+            &stepped_history(40, &[0.2, 0.05], 0.001).bisect(seed).search,
         ));
-        let many = one_step(60, &[0.6, 0.3, 0.15, 0.08, 0.04], 0.001).bisected(seed);
+        let many = stepped_history(60, &[0.6, 0.3, 0.15, 0.08, 0.04], 0.001).bisect(seed);
         let stretches = many.search.course.stretches.iter();
-        let named = stretches.filter(|it| it.profile == Profile::Step);
+        let named = stretches.filter(|it| it.profile == ChangePattern::Step);
         assert_eq!(
             Vec::from_iter(named.map(|it| it.to.id.parse::<usize>().unwrap())),
             Vec::from_iter(many.culprits),
@@ -390,8 +395,8 @@ fn clear_changes_are_confirmed_together_and_none_is_lost() {
 
 #[test]
 fn a_search_of_format_1_still_opens() {
-    let file = data("search-format-1/bisection.json");
-    let project = Project::new();
+    let file = data_file("search-format-1/bisection.json");
+    let project = TestProject::new();
     project.write(
         "pasted",
         format!(
@@ -402,7 +407,7 @@ fn a_search_of_format_1_still_opens() {
     let ran = project
         .run(&format!("report '{}'", file.display()))
         .exits(0);
-    assert_eq!(project.run("report ../pasted").out, ran.out);
+    assert_eq!(project.run("report ../pasted").stdout, ran.stdout);
     ran.says("outcome=range")
         .says("delta_pct=-10.0")
         .says("outcome=found")

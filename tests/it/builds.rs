@@ -6,8 +6,8 @@ use crate::support::*;
 use nix::sys::signal::Signal;
 
 /// Creates a project with the branches `a`, `b` and `c`, whose file `speed` holds 100, 200 and 300.
-fn three(recipe: &str, files: &[(&str, &str)]) -> Project {
-    let project = Project::new();
+fn three_branches(recipe: &str, files: &[(&str, &str)]) -> TestProject {
+    let project = TestProject::new();
     project.commit(
         "a",
         &[&[("bench.toml", recipe), ("speed", "100")], files].concat(),
@@ -19,36 +19,36 @@ fn three(recipe: &str, files: &[(&str, &str)]) -> Project {
 
 /// Creates a project with the branches `a`, `b` and `c`. Its build appends the branch's speed to
 /// the file that `$BUILDS` names, and then runs the shell code `more`.
-fn counting(more: &str) -> Project {
+fn project_logging_builds(more: &str) -> TestProject {
     let build = format!("cat speed >> \"$BUILDS\"; echo >> \"$BUILDS\"; {more}\ncp speed built");
     let program = script("echo \"speed: $(cat built) H/s\"");
-    three(
+    three_branches(
         &format!("build = '''{build}'''\n{RECIPE}"),
         &[("prog", &program)],
     )
 }
 
-fn bench(project: &Project, arguments: &str) -> std::process::Command {
+fn bench(project: &TestProject, arguments: &str) -> std::process::Command {
     let mut command = project.bench(arguments);
     command.env("BUILDS", project.path("builds"));
     command
 }
 
-fn compare(project: &Project, arguments: &str) -> Ran {
+fn compare(project: &TestProject, arguments: &str) -> FinishedCommand {
     bench(project, &format!("compare --repeats 1 {arguments}"))
         .output()
         .unwrap()
         .into()
 }
 
-fn entries(project: &Project) -> Vec<std::path::PathBuf> {
+fn store_entries(project: &TestProject) -> Vec<std::path::PathBuf> {
     let store = std::fs::read_dir(project.path("home/.cache/bench/builds")).unwrap();
     store.map(|entry| entry.unwrap().path()).collect()
 }
 
 #[test]
 fn a_commit_is_built_once_whatever_it_is_compared_with() {
-    let project = counting("");
+    let project = project_logging_builds("");
     compare(&project, "a b").gives("a_value=100 b_value=200");
     compare(&project, "a c").gives("a_value=100 b_value=300");
     compare(&project, "c b --workdir ../work").gives("a_value=300 b_value=200");
@@ -66,13 +66,13 @@ fn a_commit_is_built_once_whatever_it_is_compared_with() {
 
 #[test]
 fn a_build_is_repeated_when_a_variable_or_overlay_that_it_uses_changes() {
-    let project = three(
+    let project = three_branches(
         &format!("build = 'echo $MINE${{CFLAGS}} >> speed'\n{RECIPE}"),
         &[],
     );
     project.write("harness", script("echo \"speed: $(cat speed) H/s\""));
     let compare = |variables: &[(&str, &str)]| {
-        project.run_with(
+        project.run_with_env(
             "compare a b --repeats 1 --overlay prog=../harness",
             variables,
         )
@@ -91,7 +91,7 @@ fn a_build_is_repeated_when_a_variable_or_overlay_that_it_uses_changes() {
 
 #[test]
 fn two_processes_share_the_store() {
-    let project = counting("sleep 1");
+    let project = project_logging_builds("sleep 1");
     let children = ["a b", "b a", "c a"]
         .map(|pair| spawn(&mut bench(&project, &format!("compare --repeats 1 {pair}"))));
     for (child, expected) in children.into_iter().zip([
@@ -99,7 +99,7 @@ fn two_processes_share_the_store() {
         "a_value=200 b_value=100",
         "a_value=300 b_value=100",
     ]) {
-        Ran::from(child.wait_with_output().unwrap()).gives(expected);
+        FinishedCommand::from(child.wait_with_output().unwrap()).gives(expected);
     }
     let mut built: Vec<char> = project
         .read("builds")
@@ -112,27 +112,28 @@ fn two_processes_share_the_store() {
 
 #[test]
 fn a_build_that_was_killed_is_not_reused() {
-    let project =
-        counting("test -e half && exit 1; touch half; test -e \"$BUILDS.go\" || exec sleep 600");
+    let project = project_logging_builds(
+        "test -e half && exit 1; touch half; test -e \"$BUILDS.go\" || exec sleep 600",
+    );
     let child = spawn(&mut bench(&project, "prepare a b"));
-    wait_until(|| entries_hold(&project, "side/tree/half"));
-    signal(child, Signal::SIGKILL);
+    wait_until(|| any_entry_contains(&project, "side/tree/half"));
+    signal_and_wait(child, Signal::SIGKILL);
     project.write("builds.go", "");
     compare(&project, "a b")
         .gives("a_value=100 b_value=200")
         .never_says("already built");
 }
 
-fn entries_hold(project: &Project, file: &str) -> bool {
+fn any_entry_contains(project: &TestProject, file: &str) -> bool {
     project.path("builds").exists()
-        && entries(project)
+        && store_entries(project)
             .iter()
             .any(|entry| entry.join(file).exists())
 }
 
 /// Asserts that each side reports its own speed after stored builds are deleted, after the bundle
 /// is moved, and when the folder that it was built in is unavailable.
-fn runs_its_own_code_anywhere(project: &Project) {
+fn assert_sides_run_their_own_code(project: &TestProject) {
     project
         .run("compare a b --repeats 1 --workdir ../work")
         .gives("a_value=100 b_value=200");
@@ -141,7 +142,7 @@ fn runs_its_own_code_anywhere(project: &Project) {
         .gives("a_value=200 b_value=100")
         .never_says("building");
     project.run("prepare c b --workdir ../made").exits(0);
-    for (index, entry) in entries(project).into_iter().enumerate() {
+    for (index, entry) in store_entries(project).into_iter().enumerate() {
         std::fs::remove_dir_all(entry).unwrap();
         project
             .run("run --root ../made --repeats 1")
@@ -186,14 +187,14 @@ fn an_rpath_leads_to_the_sides_own_library() {
         ("prog.c", program),
         ("speed.c", "int speed(void) { return SPEED; }"),
     ];
-    for project in [Project::new(), Project::without_spaces()] {
+    for project in [TestProject::new(), TestProject::without_spaces()] {
         project.commit(
             "a",
             &[&[("bench.toml", RECIPE), ("speed", "100")], &files[..]].concat(),
         );
         project.commit("b", &[("speed", "200")]);
         project.commit("c", &[("speed", "300")]);
-        runs_its_own_code_anywhere(&project);
+        assert_sides_run_their_own_code(&project);
     }
 }
 
@@ -208,7 +209,7 @@ fn with_python_a_venv_runs_the_sides_own_package() {
         printf '#!%s/venv/bin/python\nimport mine\nprint("speed:", mine.SPEED, "H/s")\n' "$PWD" > venv/bin/prog
         chmod +x venv/bin/prog
         venv/bin/prog"#;
-    let project = Project::without_spaces();
+    let project = TestProject::without_spaces();
     let recipe = format!(
         "build = '''{build}'''\n{}",
         RECIPE.replace("./prog", "venv/bin/prog")
@@ -216,7 +217,7 @@ fn with_python_a_venv_runs_the_sides_own_package() {
     project.commit("a", &[("bench.toml", &recipe), ("speed", "100")]);
     project.commit("b", &[("speed", "200")]);
     project.commit("c", &[("speed", "300")]);
-    runs_its_own_code_anywhere(&project);
+    assert_sides_run_their_own_code(&project);
 }
 
 #[test]
@@ -230,7 +231,7 @@ fn a_path_that_the_optimiser_split_leads_to_the_side_and_never_into_the_store() 
             return !fopen(cache, "w");
         }"#;
     let build = r#"build = 'cc -O2 -DDIR="\"$PWD\"" -o prog prog.c'"#;
-    let project = three(&format!("{build}\n{RECIPE}"), &[("prog.c", program)]);
+    let project = three_branches(&format!("{build}\n{RECIPE}"), &[("prog.c", program)]);
     project
         .run("compare a b --repeats 1")
         .gives("a_value=100 b_value=200");
@@ -248,7 +249,7 @@ fn a_path_that_the_optimiser_split_leads_to_the_side_and_never_into_the_store() 
 fn the_resolved_path_of_an_input_leads_to_the_bundles_copy() {
     let build = r#"build = 'realpath data > where'"#;
     let program = script("echo \"speed: $(cat \"$(cat where)\") H/s\"");
-    let project = three(
+    let project = three_branches(
         &format!("inputs = ['data']\n{build}\n{RECIPE}"),
         &[("prog", &program), (".gitignore", "data")],
     );
@@ -268,8 +269,8 @@ fn a_stale_build_is_never_compared_with_a_fresh_one() {
         ("finish.sh", "echo $1$DIGIT >> built"),
         ("prog", &script("echo \"speed: $(cat built) H/s\"")),
     ];
-    let project = three(RECIPE, &files);
-    let compare = |arguments: &str, scale: &str, digit: &str| -> Ran {
+    let project = three_branches(RECIPE, &files);
+    let compare = |arguments: &str, scale: &str, digit: &str| -> FinishedCommand {
         let mut command = project.bench(&format!("compare --repeats 1 {arguments}"));
         command
             .env("LIBRARY", project.path("library"))
@@ -294,7 +295,7 @@ fn a_stale_build_is_never_compared_with_a_fresh_one() {
 
 #[test]
 fn a_workdir_is_used_for_builds_when_the_cache_folder_is_unusable() {
-    let project = Project::without_spaces();
+    let project = TestProject::without_spaces();
     let files = [
         ("bench.toml", RECIPE),
         ("Makefile", "prog:\n\tcp $(CURDIR)/source $(CURDIR)/prog\n"),
@@ -305,7 +306,7 @@ fn a_workdir_is_used_for_builds_when_the_cache_folder_is_unusable() {
     for cache in ["my cache", "file/cache"] {
         let mut command =
             project.bench("compare main main --repeats 1 --force --workdir ../bundle");
-        let ran: Ran = command
+        let ran: FinishedCommand = command
             .env("XDG_CACHE_HOME", project.path(cache))
             .output()
             .unwrap()
@@ -317,7 +318,7 @@ fn a_workdir_is_used_for_builds_when_the_cache_folder_is_unusable() {
 #[test]
 fn variants_of_one_build_do_not_share_a_cache_through_an_embedded_path() {
     let build = r##"printf '#!/bin/sh\nk="%s/kernel"; test -e "$k" || echo "speed: $1 H/s" > "$k"; cat "$k"' "$PWD" > prog; chmod +x prog"##;
-    let project = three(
+    let project = three_branches(
         &format!(
             "build = '''{build}'''\nvars.k = '1'\n{}",
             RECIPE.replace("./prog", "./prog {k}")
@@ -338,7 +339,7 @@ fn each_side_has_its_own_home_and_equally_warm_caches() {
     let program = script(
         "echo x >> \"$HOME/launches\"; echo \"speed: $(cat \"$HOME/launches\" | wc -l) H/s\"",
     );
-    let project = three(
+    let project = three_branches(
         &format!("build = 'echo x > \"$HOME/launches\"'\n{RECIPE}"),
         &[("prog", &program)],
     );
@@ -352,10 +353,10 @@ fn each_side_has_its_own_home_and_equally_warm_caches() {
 
 #[test]
 fn a_run_that_launched_only_a_does_not_bias_the_next_comparison() {
-    let project = Project::new();
+    let project = TestProject::new();
     let program = format!(
         "echo x >> \"$HOME/launches\"; test -e {} || exit 1; echo \"speed: $(cat \"$HOME/launches\" | wc -l) H/s\"",
-        project.word("go")
+        project.quoted_path("go")
     );
     project.commit(
         "main",
@@ -379,7 +380,7 @@ fn a_build_reads_the_inputs_and_cannot_harm_them() {
     let program = script("echo \"speed: $(cat built)$(cat data) H/s\"");
     let recipe =
         format!("inputs = ['data']\nbuild = 'cp data built; echo spoilt >> data.log'\n{RECIPE}");
-    let project = three(&recipe, &[("prog", &program), (".gitignore", "data")]);
+    let project = three_branches(&recipe, &[("prog", &program), (".gitignore", "data")]);
     for data in ["1", "22"] {
         project.write("repo/data", data);
         project

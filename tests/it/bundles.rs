@@ -7,8 +7,8 @@ use crate::support::*;
 const MAKEFILE: &str = "prog: speed\n\tprintf '#!/bin/sh\\necho speed: %s H/s\\n' $$(cat speed) > prog\n\tchmod +x prog\n";
 
 /// Creates a Makefile project whose branches `main`, `new` and `third` print 100, 200 and 300.
-fn made() -> Project {
-    let project = Project::new();
+fn make_project() -> TestProject {
+    let project = TestProject::new();
     project.commit(
         "main",
         &[
@@ -24,7 +24,7 @@ fn made() -> Project {
 
 #[test]
 fn a_bundle_can_be_moved() {
-    let project = made();
+    let project = make_project();
     let ran = project
         .run("prepare main new --workdir ../made")
         .exits(0)
@@ -40,7 +40,7 @@ fn a_bundle_can_be_moved() {
 
 #[test]
 fn a_workdir_is_rebuilt_for_whatever_changed() {
-    let project = made();
+    let project = make_project();
     let compare =
         |words: &str| project.run(&format!("compare {words} --workdir ../work --repeats 1"));
     compare("main new").gives("b_value=200");
@@ -61,7 +61,7 @@ fn a_workdir_is_rebuilt_for_whatever_changed() {
 
 #[test]
 fn a_reused_workdir_keeps_no_path_or_cache_of_an_earlier_side() {
-    let project = made();
+    let project = make_project();
     let build = r##"--repeats 1 --build 'printf "#!/bin/sh\necho speed: \$(cat \"$PWD/speed\") H/s" > prog; chmod +x prog'"##;
     project
         .run(&format!("compare main main --workdir ../work {build}"))
@@ -71,7 +71,7 @@ fn a_reused_workdir_keeps_no_path_or_cache_of_an_earlier_side() {
         .gives("a_value=200 b_value=100");
 
     let recipe = format!("vars.k = '1'\n{}", RECIPE.replace("./prog", "./prog {k}"));
-    let project = Project::with_recipe(
+    let project = TestProject::with_recipe(
         &recipe,
         "",
         "test -e kernel || echo \"speed: $1 H/s\" > kernel; cat kernel",
@@ -87,15 +87,15 @@ fn a_reused_workdir_keeps_no_path_or_cache_of_an_earlier_side() {
 
 #[test]
 fn an_interrupted_or_failed_build_leaves_nothing_to_run() {
-    let project = made();
+    let project = make_project();
     let waits = format!(
         "--workdir ../bundle --build \"make; test -e {0} || {{ touch {0}; sleep 600; }}\"",
-        project.word("once")
+        project.quoted_path("once")
     );
     project.run("prepare main new --workdir ../bundle").exits(0);
     let child = spawn(&mut project.bench(&format!("prepare main new {waits}")));
     wait_until(|| project.path("once").exists());
-    signal(child, nix::sys::signal::SIGINT).exits(130);
+    signal_and_wait(child, nix::sys::signal::SIGINT).exits(130);
     project.run("run").refuses("holds no bundle");
     project
         .run(&format!("prepare main new {waits}"))
@@ -109,7 +109,7 @@ fn an_interrupted_or_failed_build_leaves_nothing_to_run() {
 
 #[test]
 fn a_workdir_with_the_users_files_is_refused() {
-    let project = made();
+    let project = make_project();
     project.write("mine/a/thesis", "precious");
     project.compare("--workdir ../mine").refuses("did not make");
     assert_eq!(project.read("mine/a/thesis"), "precious");
@@ -130,12 +130,12 @@ fn no_cache_is_shared_between_the_sides() {
                 "k=\"{folder}/kernel\"; test -e \"$k\" || echo 'speed: {speed} H/s' > \"$k\"; cat \"$k\""
             )
         };
-        let project = Project::pair("", &caching(1), &caching(2));
+        let project = TestProject::with_two_programs("", &caching(1), &caching(2));
         let shared = project.path("home").display().to_string();
         let exported = ["CARGO_TARGET_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"]
             .map(|name| (name, shared.as_str()));
         project
-            .run_with("compare main new --repeats 2", &exported)
+            .run_with_env("compare main new --repeats 2", &exported)
             .gives("a_value=1 b_value=2");
     }
 }
@@ -143,7 +143,8 @@ fn no_cache_is_shared_between_the_sides() {
 #[test]
 fn api_keys_reach_neither_the_program_nor_the_record() {
     let program = "env | grep -e sekrit; echo 'speed: 1 H/s'";
-    let project = Project::pair("forbid = ['sekrit']\nvars.hf-token = ''", program, program);
+    let project =
+        TestProject::with_two_programs("forbid = ['sekrit']\nvars.hf-token = ''", program, program);
     let keys = [
         ("CONTAINER_API_KEY", "sekrit"),
         ("VAST_API_KEY", "sekrit"),
@@ -152,7 +153,7 @@ fn api_keys_reach_neither_the_program_nor_the_record() {
     let options =
         "--repeats 1 --json ../r.json --set hf-token=hunter2 --build 'TOKEN=hunter2 true'";
     project
-        .run_with(&format!("compare main new {options}"), &keys)
+        .run_with_env(&format!("compare main new {options}"), &keys)
         .exits(0)
         .never_says("hunter2");
     assert!(
@@ -162,8 +163,8 @@ fn api_keys_reach_neither_the_program_nor_the_record() {
 
 #[test]
 fn a_bundle_of_format_1_runs_and_a_newer_one_asks_for_an_upgrade() {
-    let project = Project::new();
-    let manifest = std::fs::read_to_string(data("format-1/bundle.json")).unwrap();
+    let project = TestProject::new();
+    let manifest = std::fs::read_to_string(data_file("format-1/bundle.json")).unwrap();
     project.write("bundle/bundle.json", &manifest);
     project.write("bundle/a/tree/prog", script("echo 'speed: 1.000 H/s'"));
     project.write("bundle/b/tree/prog", script("echo 'speed: 2.000 H/s'"));

@@ -4,16 +4,19 @@
 
 use crate::support::*;
 
-fn prints(speed: u32) -> String {
+fn program_printing(speed: u32) -> String {
     script(&format!("echo 'speed: {speed} H/s'"))
 }
 
 /// Creates a project whose `main` prints 100 and whose `new` prints 200, and clones it into the
 /// folder `clone` with these `git clone` flags.
-fn cloned(flags: &str) -> Project {
-    let project = Project::without_spaces();
-    project.commit("main", &[("bench.toml", RECIPE), ("prog", &prints(100))]);
-    project.commit("new", &[("prog", &prints(200))]);
+fn project_with_clone(flags: &str) -> TestProject {
+    let project = TestProject::without_spaces();
+    project.commit(
+        "main",
+        &[("bench.toml", RECIPE), ("prog", &program_printing(100))],
+    );
+    project.commit("new", &[("prog", &program_printing(200))]);
     project.git("config uploadpack.allowFilter true");
     project.git(&format!(
         "clone -q {flags} file://{} ../clone",
@@ -22,7 +25,7 @@ fn cloned(flags: &str) -> Project {
     project
 }
 
-fn in_the_clone(project: &Project, revisions: &str) -> Ran {
+fn compare_in_clone(project: &TestProject, revisions: &str) -> FinishedCommand {
     project.run(&format!("compare {revisions} --repeats 1 --repo ../clone"))
 }
 
@@ -31,7 +34,8 @@ fn a_build_can_ask_git_for_its_version_but_sees_no_credentials_or_branches() {
     let build = "git diff-index --quiet HEAD; git describe --tags --dirty > version; git rev-list --count HEAD > count; \
                  ! grep -r SEKRET .git; test -z \"$(git remote; git branch --list main new)\"";
     let program = "test ! -e .git; echo \"speed: $(cut -d- -f1 version)$(cat count) H/s\"";
-    let project = Project::pair(&format!("build = '''{build}'''"), program, program);
+    let project =
+        TestProject::with_two_programs(&format!("build = '''{build}'''"), program, program);
     project.git("config http.extraheader 'Authorization: SEKRET'");
     project.git("tag -a -m first 1 main");
     project
@@ -57,15 +61,16 @@ fn a_partial_or_shallow_clone_gets_the_rest_from_its_origin() {
         "--single-branch",
     ] {
         for revisions in ["main new", "HEAD~1 HEAD", "origin/main HEAD"] {
-            in_the_clone(&cloned(flags), revisions).gives("a_value=100 b_value=200");
+            compare_in_clone(&project_with_clone(flags), revisions)
+                .gives("a_value=100 b_value=200");
         }
     }
 }
 
 #[test]
 fn a_shallow_clone_builds_with_the_history_that_it_has() {
-    let project = cloned("--depth 1");
-    in_the_clone(
+    let project = project_with_clone("--depth 1");
+    compare_in_clone(
         &project,
         "HEAD HEAD --build 'test $(git rev-list --count HEAD) = 1'",
     )
@@ -74,11 +79,11 @@ fn a_shallow_clone_builds_with_the_history_that_it_has() {
 
 #[test]
 fn a_clones_stale_copy_of_a_rewritten_or_deleted_ref_is_not_used() {
-    let project = cloned("-b main");
+    let project = project_with_clone("-b main");
     project.git("update-ref refs/pull/7/head new");
     project.git("-C ../clone fetch -q origin refs/pull/7/head:refs/pull/7/head");
     project.git("reset -q --hard main");
-    project.commit("new", &[("prog", &prints(300))]);
+    project.commit("new", &[("prog", &program_printing(300))]);
     project.git("update-ref refs/pull/7/head new");
     for spelling in [
         "new",
@@ -87,19 +92,19 @@ fn a_clones_stale_copy_of_a_rewritten_or_deleted_ref_is_not_used() {
         "pr/7",
         "refs/pull/7/head",
     ] {
-        in_the_clone(&project, &format!("main {spelling}")).gives("b_value=300");
+        compare_in_clone(&project, &format!("main {spelling}")).gives("b_value=300");
     }
     project.git("branch -m new newer");
-    in_the_clone(&project, "main origin/new").fails("is gone from the origin");
+    compare_in_clone(&project, "main origin/new").fails("is gone from the origin");
     std::fs::rename(project.path("repo/.git"), project.path("away")).unwrap();
-    in_the_clone(&project, "main origin/new")
+    compare_in_clone(&project, "main origin/new")
         .gives("b_value=200")
         .says("unchecked");
 }
 
 #[test]
 fn a_mirror_follows_renames_and_every_spelling_of_a_hidden_ref() {
-    let project = cloned("");
+    let project = project_with_clone("");
     let url = format!("file://{}", project.path("repo").display());
     let compare =
         |name: &str| project.run(&format!("compare main {name} --repeats 1 --repo {url}"));
@@ -121,7 +126,7 @@ fn a_mirror_follows_renames_and_every_spelling_of_a_hidden_ref() {
 
 #[test]
 fn an_overlay_folder_comes_from_a_and_never_from_a_candidate() {
-    let project = Project::new();
+    let project = TestProject::new();
     let recipe = format!(
         "overlay = ['harness']\n{}",
         RECIPE.replace("./prog", "sh harness/run")
@@ -142,17 +147,20 @@ fn an_overlay_folder_comes_from_a_and_never_from_a_candidate() {
 
 #[test]
 fn the_advice_for_a_sha256_repository_works() {
-    let project = Project::without_spaces();
+    let project = TestProject::without_spaces();
     std::fs::remove_dir_all(project.path("repo/.git")).unwrap();
     project.git("init -q -b main --object-format=sha256");
-    project.commit("main", &[("bench.toml", RECIPE), ("prog", &prints(100))]);
-    let refusal = project.run("compare main main").refuses("SHA-256").err;
+    project.commit(
+        "main",
+        &[("bench.toml", RECIPE), ("prog", &program_printing(100))],
+    );
+    let refusal = project.run("compare main main").refuses("SHA-256").stderr;
     let advice = refusal
         .split_once("--repo: ")
         .unwrap()
         .1
         .replace("COPY", "../copy");
-    Ran::from(project.command("sh", "-ec").arg(advice).output().unwrap()).exits(0);
+    FinishedCommand::from(project.command("sh", "-ec").arg(advice).output().unwrap()).exits(0);
     project
         .run("compare main main --repeats 1 --repo ../copy")
         .gives("a_value=100");
@@ -160,26 +168,29 @@ fn the_advice_for_a_sha256_repository_works() {
 
 #[test]
 fn no_spelling_of_a_rewritten_ref_gives_its_old_commit() {
-    let project = cloned("");
+    let project = project_with_clone("");
     project.git("update-ref refs/pull/1/head new");
     let in_clone = |arguments: &str| project.git(&format!("-C ../clone {arguments}"));
     in_clone("fetch -q origin pull/1/head:pr/1 pull/1/head:refs/remotes/origin/pr/1");
-    in_clone(&format!("remote add -f upstream {}", project.word("repo")));
+    in_clone(&format!(
+        "remote add -f upstream {}",
+        project.quoted_path("repo")
+    ));
     project.git("reset -q --hard main");
-    project.commit("new", &[("prog", &prints(50))]);
+    project.commit("new", &[("prog", &program_printing(50))]);
     project.git("update-ref refs/pull/1/head new");
     for spelling in ["new@{u}", "@{upstream}^0", "origin/pr/1"] {
-        in_the_clone(&project, &format!("main {spelling}")).gives("b_value=50");
+        compare_in_clone(&project, &format!("main {spelling}")).gives("b_value=50");
     }
-    in_the_clone(&project, "main upstream/new").fails("git fetch upstream");
-    in_the_clone(&project, "main pr/1").refuses("give heads/pr/1");
-    in_the_clone(&project, "main heads/pr/1").gives("b_value=200");
+    compare_in_clone(&project, "main upstream/new").fails("git fetch upstream");
+    compare_in_clone(&project, "main pr/1").refuses("give heads/pr/1");
+    compare_in_clone(&project, "main heads/pr/1").gives("b_value=200");
 }
 
 #[test]
 fn a_candidate_adds_nothing_to_an_overlay_and_no_input_hides_its_change() {
     let program = "echo speed: $(cat harness/speed 2>/dev/null || cat data/speed) H/s";
-    let project = Project::new();
+    let project = TestProject::new();
     let recipe = format!("overlay = ['harness']\n{RECIPE}");
     let files = [
         ("bench.toml", &*recipe),
@@ -200,7 +211,7 @@ fn a_candidate_adds_nothing_to_an_overlay_and_no_input_hides_its_change() {
 
 #[test]
 fn a_path_into_the_checkout_or_its_worktrees_leads_to_the_side() {
-    let project = cloned("");
+    let project = project_with_clone("");
     let repo = project.path("repo").display().to_string();
     project.write("repo/untracked", "");
     let run = format!("sh -c \"test -e {repo}/untracked && {repo}/prog\"");
@@ -213,7 +224,7 @@ fn a_path_into_the_checkout_or_its_worktrees_leads_to_the_side() {
     project.write("by-name.toml", RECIPE.replace("./prog", "prog"));
     let path = format!("{repo}:{}", std::env::var("PATH").unwrap());
     project
-        .run_with(
+        .run_with_env(
             "compare main new --repeats 1 --repo ../worktree --recipe ../by-name.toml",
             &[("PATH", &path)],
         )
@@ -222,7 +233,7 @@ fn a_path_into_the_checkout_or_its_worktrees_leads_to_the_side() {
 
 #[test]
 fn no_output_overwrites_a_file_in_the_git_folder_or_the_bundle() {
-    let project = cloned("");
+    let project = project_with_clone("");
     project
         .compare("--json .git/HEAD")
         .refuses("which is git's");

@@ -3,13 +3,16 @@
 
 use crate::support::*;
 use bench_core::model::Verdict;
-use revbench::commands::{GateRequest, Output, report};
+use revbench::commands::{GateRequest, OutputOptions, report};
 
 #[test]
 fn a_report_needs_no_command_line() {
-    let project = Project::new();
-    let files = [data("format-1/record.json"), data("format-1/run.log")];
-    let report::Saved::Records(records) = report::read_all(&files).unwrap() else {
+    let project = TestProject::new();
+    let files = [
+        data_file("format-1/record.json"),
+        data_file("format-1/run.log"),
+    ];
+    let report::SavedResults::Records(records) = report::read_all(&files).unwrap() else {
         panic!("these are a comparison's files");
     };
     assert_eq!(records.len(), 1);
@@ -18,9 +21,9 @@ fn a_report_needs_no_command_line() {
         Verdict::Faster
     );
 
-    let output = Output {
+    let output = OutputOptions {
         file: Some(project.path("out.md")),
-        ..Output::default()
+        ..OutputOptions::default()
     };
     assert_eq!(
         report::report(

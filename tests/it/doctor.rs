@@ -6,7 +6,7 @@ use crate::support::*;
 #[test]
 fn doctor_suggests_fixes_without_using_the_network_or_changing_files() {
     let (project, listener) = (
-        Project::new(),
+        TestProject::new(),
         std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
     );
     let host = format!("tcp://{}", listener.local_addr().unwrap());
@@ -18,7 +18,7 @@ fn doctor_suggests_fixes_without_using_the_network_or_changing_files() {
     let files = || walkdir::WalkDir::new(project.path("")).into_iter().count();
     let (before, toolkit) = (files(), project.path("toolkit").display().to_string());
     let ran = project
-        .run_with("doctor", &[("DOCKER_HOST", &host), ("CUDA_HOME", &toolkit)])
+        .run_with_env("doctor", &[("DOCKER_HOST", &host), ("CUDA_HOME", &toolkit)])
         .exits(0);
     let ran = ran
         .says("not contacted")
@@ -27,14 +27,14 @@ fn doctor_suggests_fixes_without_using_the_network_or_changing_files() {
         .says("lib64/libcupti.so.13")
         .says("CPU quota");
     assert_eq!(
-        ran.out.matches("  !!  ").count(),
-        ran.out.matches(" fix: ").count()
+        ran.stdout.matches("  !!  ").count(),
+        ran.stdout.matches(" fix: ").count()
     );
     assert_eq!(files(), before);
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err());
     project
-        .run_with("doctor", &[("DOCKER_HOST", "unix:///absent")])
+        .run_with_env("doctor", &[("DOCKER_HOST", "unix:///absent")])
         .exits(0)
         .says("fix: start Docker");
 }

@@ -7,17 +7,17 @@ use std::io::Read;
 use std::sync::mpsc::{Receiver, channel};
 
 /// The text files in the context of a Docker build, as a map from path to content.
-pub type Context = BTreeMap<String, String>;
+pub type BuildContextFiles = BTreeMap<String, String>;
 
 /// An HTTP server that imitates a Docker engine, and records build requests without running them.
-pub struct FakeEngine {
+pub struct FakeDockerEngine {
     pub address: String,
     /// Receives the files of each build that was requested.
-    pub contexts: Receiver<Context>,
+    pub contexts: Receiver<BuildContextFiles>,
 }
 
-impl FakeEngine {
-    pub fn start() -> FakeEngine {
+impl FakeDockerEngine {
+    pub fn start() -> FakeDockerEngine {
         let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
         let address = format!("tcp://{}", server.server_addr());
         let (sender, contexts) = channel();
@@ -56,12 +56,12 @@ impl FakeEngine {
                 );
             }
         });
-        FakeEngine { address, contexts }
+        FakeDockerEngine { address, contexts }
     }
 }
 
-fn text_files(archive: impl Read) -> Context {
-    let mut files = Context::new();
+fn text_files(archive: impl Read) -> BuildContextFiles {
+    let mut files = BuildContextFiles::new();
     let mut archive = tar::Archive::new(archive);
     for entry in archive.entries().unwrap() {
         let mut entry = entry.unwrap();

@@ -5,17 +5,17 @@
 use crate::support::*;
 
 fn recorded(file: &str) -> String {
-    std::fs::read_to_string(data("harnesses").join(file)).unwrap()
+    std::fs::read_to_string(data_file("harnesses").join(file)).unwrap()
 }
 
-fn printing(output: &str) -> String {
+fn shell_printing(output: &str) -> String {
     format!("cat <<'END'\n{output}\nEND")
 }
 
 /// Runs `bench init` on a program that prints `output`, and commits the result.
-fn initialised(output: &str, options: &str) -> (Project, Ran) {
-    let project = Project::new();
-    project.write("repo/prog", script(&printing(output)));
+fn run_init(output: &str, options: &str) -> (TestProject, FinishedCommand) {
+    let project = TestProject::new();
+    project.write("repo/prog", script(&shell_printing(output)));
     let ran = project.run(&format!("init {options} -- ./prog"));
     project.commit("main", &[]);
     (project, ran)
@@ -25,9 +25,9 @@ fn initialised(output: &str, options: &str) -> (Project, Ran) {
 /// `NAME = VALUE` separated by `;`, with values in base units. If it ends in `..`, other metrics
 /// may be read too.
 #[track_caller]
-fn assert_reads(project: &Project, rows: &str) -> Ran {
+fn assert_reads(project: &TestProject, rows: &str) -> FinishedCommand {
     let ran = project.run("compare main main --repeats 1").exits(0);
-    let read = ran.rows("a_value");
+    let read = ran.field_by_metric("a_value");
     let wanted: Vec<_> = rows
         .split(';')
         .filter_map(|row| row.trim().rsplit_once(" = "))
@@ -47,19 +47,19 @@ fn assert_reads(project: &Project, rows: &str) -> Ran {
 }
 
 #[track_caller]
-fn assert_init_reads(output: &str, format: &str, rows: &str) -> Ran {
-    let (project, ran) = initialised(output, "");
+fn assert_init_reads(output: &str, format: &str, rows: &str) -> FinishedCommand {
+    let (project, ran) = run_init(output, "");
     ran.exits(0).says(&format!("format = \"{format}\""));
     assert_reads(&project, rows)
 }
 
 /// Creates a project whose sides print `a` and `b`, and whose recipe has one metric with these
 /// keys.
-fn with_metric(keys: &str, a: &str, b: &str) -> Project {
-    Project::with_recipe(
+fn project_with_metric(keys: &str, a: &str, b: &str) -> TestProject {
+    TestProject::with_recipe(
         &format!("run = './prog'\n[[metric]]\n{keys}"),
-        &printing(a),
-        &printing(b),
+        &shell_printing(a),
+        &shell_printing(b),
     )
 }
 
@@ -110,7 +110,7 @@ fn every_row_of_a_real_harness_is_read_with_the_recipe_that_init_writes() {
 
 #[test]
 fn init_asks_for_json_when_hyperfines_text_reports_a_failure() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.write("repo/out", recorded("hyperfine.failed.txt"));
     project.run("init -- cat out").fails("add --export-json");
 }
@@ -118,7 +118,7 @@ fn init_asks_for_json_when_hyperfines_text_reports_a_failure() {
 #[test]
 fn the_suffix_that_go_adds_to_names_must_be_the_same_on_all_sides() {
     let prints = |size| format!("echo 'BenchmarkA/size-{size} 1000 1000 ns/op'");
-    Project::with_recipe(
+    TestProject::with_recipe(
         "run = './prog'\n[[metric]]\nformat = 'go'",
         &prints(1024),
         &prints(16),
@@ -184,18 +184,18 @@ fn a_recipe_chooses_rows_and_a_column() {
     ] {
         let format = file.split('.').next().unwrap();
         assert_reads(
-            &with_metric(&format!("format = '{format}'\n{keys}"), &recorded(file), ""),
+            &project_with_metric(&format!("format = '{format}'\n{keys}"), &recorded(file), ""),
             rows,
         );
     }
-    with_metric(
+    project_with_metric(
         "format = 'divan'\ncolumn = 'p99'",
         &recorded("divan.txt"),
         "",
     )
     .run("compare main main")
     .fails("no column `p99`; it has `fastest`");
-    with_metric("format = 'gbench'", "", "")
+    project_with_metric("format = 'gbench'", "", "")
         .compare("")
         .refuses("google-benchmark");
 }
@@ -217,7 +217,7 @@ Sums.make                 N/A     ss          7.250            ms/op";
     assert_init_reads(json, "jmh", "p.Sums.sum n=8 avgt = 3.5e-9");
 }
 
-fn served(failed: u32, completed: u32) -> String {
+fn vllm_serving_output(failed: u32, completed: u32) -> String {
     format!(
         "============ Serving Benchmark Result ============
 Successful requests:                     {completed}
@@ -234,7 +234,7 @@ Median TTFT (ms):                        35.50"
 fn vllm_is_read_and_all_sides_must_complete_the_same_requests() {
     for (output, rows) in [
         (
-            served(0, 40).as_str(),
+            vllm_serving_output(0, 40).as_str(),
             "output_throughput = 512.25; ttft = 0.0355",
         ),
         (
@@ -249,10 +249,10 @@ fn vllm_is_read_and_all_sides_must_complete_the_same_requests() {
         assert_init_reads(output, "vllm", rows);
     }
     for (b, cause) in [
-        (served(3, 37), "3 failed requests"),
-        (served(0, 20), "completed=20"),
+        (vllm_serving_output(3, 37), "3 failed requests"),
+        (vllm_serving_output(0, 20), "completed=20"),
     ] {
-        with_metric("format = 'vllm'", &served(0, 40), &b)
+        project_with_metric("format = 'vllm'", &vllm_serving_output(0, 40), &b)
             .compare("--repeats 1")
             .fails(cause);
     }
@@ -261,9 +261,9 @@ fn vllm_is_read_and_all_sides_must_complete_the_same_requests() {
 #[test]
 fn triton_without_a_label_asks_which_way_is_better() {
     let output = recorded("triton.bare.txt");
-    initialised(&output, "").1.fails("--better");
+    run_init(&output, "").1.fails("--better");
     assert_reads(
-        &initialised(&output, "--better higher").0,
+        &run_init(&output, "--better higher").0,
         "spin/4194304/Triton = 986.26; spin/67108864/Torch eager = 2920.64; ..",
     );
 }
@@ -273,7 +273,7 @@ fn a_row_that_fails_on_one_side_leaves_the_gate_undecided() {
     let output = recorded("google-benchmark.txt");
     let broken = output.replace("sum/4096  ", "sum/4096 ERROR OCCURRED: 'out of memory'\n#");
     let broken = regex::Regex::new("(?m)^#.*").unwrap().replace(&broken, "");
-    with_metric("format = 'google-benchmark'", &output, &broken)
+    project_with_metric("format = 'google-benchmark'", &output, &broken)
         .compare("--repeats 3 --fail-if-slower 50")
         .exits(4)
         .says("`sum/4096` (out of memory)");
@@ -282,7 +282,7 @@ fn a_row_that_fails_on_one_side_leaves_the_gate_undecided() {
 #[test]
 fn a_fall_back_to_another_backend_is_refused() {
     let output = recorded("llama-bench.txt");
-    with_metric(
+    project_with_metric(
         "format = 'llama-bench'",
         &output,
         &output.replace("BLAS", "CPU "),
@@ -300,7 +300,7 @@ fn hashcat_takes_the_sum_of_the_devices_once() {
 #[test]
 fn two_rows_of_one_name_are_refused_with_their_lines() {
     let output = recorded("pytest-benchmark.txt").replace("test_sum[10000]", "test_sum[10]   ");
-    initialised(&output, "")
+    run_init(&output, "")
         .1
         .fails("--benchmark-name=long")
         .says("142,100.0000");
@@ -311,10 +311,10 @@ fn going_from_no_allocations_to_one_fails_the_gate() {
     let line = |count: u32| format!("BenchmarkSum-8  5000  250.5 ns/op  {count} allocs/op");
     let keys = "format = 'go'\ncolumn = 'allocs/op'";
     let options = "--repeats 3 --fail-if-slower 2";
-    with_metric(keys, &line(0), &line(0))
+    project_with_metric(keys, &line(0), &line(0))
         .compare(options)
         .gives("verdict=same");
-    let project = with_metric(keys, &line(0), &line(1));
+    let project = project_with_metric(keys, &line(0), &line(1));
     let ran = project.compare(options).exits(3);
     project.write("log", ran.last_line());
     project.run("report ../log --fail-if-slower 2").exits(3);
@@ -324,14 +324,14 @@ fn going_from_no_allocations_to_one_fails_the_gate() {
 fn patterns_and_json_paths_keep_rows_and_units_apart() {
     let pattern = r"pattern = 'took (?P<value>\S+) (?P<unit>\S+)'";
     let named = "encode took 1.00 ms\ndecode took 9.00 ms";
-    with_metric(pattern, named, named)
+    project_with_metric(pattern, named, named)
         .compare("--repeats 1")
         .fails("| encode took")
         .says("| decode took");
 
     let headed = "encode\n  took 1.00 ms\ndecode\n  took 9.00 ms";
     assert_reads(
-        &with_metric(
+        &project_with_metric(
             &format!("{pattern}\nsection = '^(?P<name>\\w+)$'"),
             headed,
             "",
@@ -340,13 +340,13 @@ fn patterns_and_json_paths_keep_rows_and_units_apart() {
     );
 
     let fixed_unit = "pattern = 'took (?P<value>\\S+)'\nunit = 'ms'";
-    with_metric(fixed_unit, "took 2.000 ms", "took 1.000 s")
+    project_with_metric(fixed_unit, "took 2.000 ms", "took 1.000 s")
         .compare("--repeats 2")
         .gives("verdict=slower");
 
     let json = r#"{"rows":[{"case":"a","seconds":2.5,"ratio":NaN},{"case":"b","seconds":4.5,"ratio":-nan}]}"#;
     assert_reads(
-        &with_metric(
+        &project_with_metric(
             "json = 'rows.*.seconds'\njson_name = 'case'\nunit = 's'",
             json,
             "",

@@ -10,13 +10,13 @@ const SLOW: &str = "echo 'speed: 100.0 H/s'";
 
 #[test]
 fn records_are_listed_and_the_newest_is_last() {
-    let project = Project::pair("", SLOW, FAST);
+    let project = TestProject::with_two_programs("", SLOW, FAST);
     project.run("list").exits(0).says("no saved records");
     project.run("report last").refuses("no saved records");
     project.compare("--repeats 2").exits(0);
     project.run("compare new main --repeats 2").exits(0);
     project.write("home/.local/share/bench/records/torn.json", "{");
-    let listed = project.run("list").exits(0).says("torn.json").out;
+    let listed = project.run("list").exits(0).says("torn.json").stdout;
     assert!(listed.find("faster +10.0%").unwrap() < listed.find("slower -9.1%").unwrap());
     std::fs::remove_file(project.path("home/.local/share/bench/records/torn.json")).unwrap();
     project.run("report last").gives("delta_pct=-9.1");
@@ -26,7 +26,7 @@ fn records_are_listed_and_the_newest_is_last() {
 
 #[test]
 fn cleaning_spares_records_and_what_is_in_use() {
-    let project = Project::pair("build = 'true'", SLOW, FAST);
+    let project = TestProject::with_two_programs("build = 'true'", SLOW, FAST);
     project.git("clone -q --bare . ../origin");
     let remote = format!(
         "--repeats 1 --repo 'file://{}'",
@@ -40,13 +40,13 @@ fn cleaning_spares_records_and_what_is_in_use() {
         "waits",
         &[(
             "prog",
-            &script(&format!("touch {}; sleep 600", project.word("runs"))),
+            &script(&format!("touch {}; sleep 600", project.quoted_path("runs"))),
         )],
     );
     let running = spawn(&mut project.bench("compare waits main"));
     wait_until(|| project.path("runs").exists());
     project.run("clean --yes").exits(0);
-    signal(running, Signal::SIGINT);
+    signal_and_wait(running, Signal::SIGINT);
     project
         .run("prepare main waits")
         .exits(0)
@@ -61,16 +61,17 @@ fn cleaning_spares_records_and_what_is_in_use() {
         .run("clean")
         .says(": 0 B")
         .never_says("would remove");
-    assert_eq!(project.run("list").out.lines().count(), 5);
+    assert_eq!(project.run("list").stdout.lines().count(), 5);
 }
 
 #[test]
 fn the_cache_stays_within_its_limit_and_clean_keeps_a_record_in_a_bundle() {
-    let project = Project::pair("build = 'head -c 1000000 /dev/urandom >big'", SLOW, FAST);
+    let project =
+        TestProject::with_two_programs("build = 'head -c 1000000 /dev/urandom >big'", SLOW, FAST);
     for edit in 0..6 {
         project.write("repo/edit", edit.to_string());
         project
-            .run_with("compare --repeats 1", &[("BENCH_CACHE_LIMIT", "5M")])
+            .run_with_env("compare --repeats 1", &[("BENCH_CACHE_LIMIT", "5M")])
             .exits(0);
     }
     project.run("clean").says("bench: 5.");
@@ -88,7 +89,8 @@ fn the_cache_stays_within_its_limit_and_clean_keeps_a_record_in_a_bundle() {
 
 #[test]
 fn a_full_cache_evicts_the_least_recently_used_build() {
-    let project = Project::pair("build = 'head -c 1000000 /dev/urandom >big'", SLOW, FAST);
+    let project =
+        TestProject::with_two_programs("build = 'head -c 1000000 /dev/urandom >big'", SLOW, FAST);
     let prepared = project
         .run("prepare main main")
         .exits(0)
@@ -97,7 +99,7 @@ fn a_full_cache_evicts_the_least_recently_used_build() {
     for branch in ["one", "two", "three"] {
         project.commit(branch, &[("name", branch)]);
         project
-            .run_with(
+            .run_with_env(
                 &format!("compare main {branch} --repeats 1"),
                 &[("BENCH_CACHE_LIMIT", "5M")],
             )
@@ -112,6 +114,6 @@ fn a_full_cache_evicts_the_least_recently_used_build() {
         .run(&format!("run --root '{prepared}' --repeats 1"))
         .exits(0);
     project
-        .run_with("compare main new", &[("BENCH_CACHE_LIMIT", "lots")])
+        .run_with_env("compare main new", &[("BENCH_CACHE_LIMIT", "lots")])
         .refuses("such as 500M");
 }

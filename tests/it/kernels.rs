@@ -3,12 +3,12 @@
 //! asks for.
 #![cfg(target_os = "linux")]
 
-use crate::stand_in::*;
+use crate::fake_cuda::*;
 use crate::support::*;
 
 /// Runs a `--kernels` comparison of two fake CUDA programs. `a` and `b` are their arguments, in
 /// which a kernel is `name:nanoseconds:calls:blocks:threads:registers`.
-fn traced(a: &str, b: &str) -> (Project, Ran) {
+fn compare_kernels(a: &str, b: &str) -> (TestProject, FinishedCommand) {
     let side = |steps| format!("cuda init {steps} {SPEED}");
     let project = cuda_project(RECIPE, &side(a), &side(b));
     let ran = project.compare("--kernels --repeats 4 --json ../r.json");
@@ -17,7 +17,7 @@ fn traced(a: &str, b: &str) -> (Project, Ran) {
 
 #[test]
 fn the_table_names_what_changed_in_the_record_and_every_report() {
-    let (project, ran) = traced(
+    let (project, ran) = compare_kernels(
         "tiny:100:9 _Z5heavyIfEvPT_:2000000:50:8:32:64 score:44000:50 steady:900000:50 copy:7000:1:4096",
         "tiny:200:9 _Z5heavyIfEvPT_i:1600000:60:8:32:51 fused:50000:50 steady:900450:50 copy:7000:1:4096",
     );
@@ -34,9 +34,9 @@ fn the_table_names_what_changed_in_the_record_and_every_report() {
         ("tiny", "slower"),
         ("(copy to the device)", "same"),
     ];
-    assert_verdicts(&ran, &verdicts);
+    assert_kernel_verdicts(&ran, &verdicts);
     let lines = Vec::from_iter(
-        ran.out
+        ran.stdout
             .lines()
             .filter(|line| line.starts_with("BENCH_KERNEL")),
     );
@@ -47,7 +47,10 @@ fn the_table_names_what_changed_in_the_record_and_every_report() {
         "the kernel with the least effect on the total time should come last"
     );
 
-    assert!(ran.out.ends_with(&project.run("report ../r.json").out));
+    assert!(
+        ran.stdout
+            .ends_with(&project.run("report ../r.json").stdout)
+    );
     for (format, name) in [
         ("markdown", "heavy&lt;float&gt;"),
         ("html", "heavy&lt;float&gt;"),
@@ -71,7 +74,7 @@ fn the_table_names_what_changed_in_the_record_and_every_report() {
 fn the_programs_own_metric_never_comes_from_a_traced_launch() {
     let program = "cuda init k:1000; [ -n \"$PROBE_TRACES\" ] && echo 'speed: 1.00 H/s' || echo 'speed: 9.00 H/s'";
     let ran = cuda_project(RECIPE, program, program).compare("--kernels");
-    assert_verdicts(
+    assert_kernel_verdicts(
         &ran.gives("a_value=9 b_value=9 a_spread_pct=0.0"),
         &[("k", "same")],
     );
@@ -84,7 +87,7 @@ fn launch_shapes_get_separate_rows_and_are_paired_across_a_change_of_block_size(
             .map(|blocks| format!("varied:{blocks}000:1:{blocks} "))
             .collect::<String>()
     };
-    let (_, ran) = traced(
+    let (_, ran) = compare_kernels(
         &format!(
             "k:1000:90:4:32 k:90000:10:64:32 split:80000:10:64 {}",
             many(1)
@@ -97,7 +100,7 @@ fn launch_shapes_get_separate_rows_and_are_paired_across_a_change_of_block_size(
     let ran = ran
         .says("64 blocks of 32 → 32 blocks of 64")
         .says("`split` is launched in another size");
-    assert_verdicts(
+    assert_kernel_verdicts(
         &ran,
         &[
             ("k [4 blocks of 32]", "same"),
@@ -152,8 +155,8 @@ fn no_change_of_launch_shapes_or_overloads_hides_a_slowdown() {
 
 #[test]
 fn a_kernel_with_rare_slow_calls_is_inconclusive() {
-    let (_, ran) = traced("k:1000:100", "k:1000:90 k:9000:10");
-    assert_verdicts(
+    let (_, ran) = compare_kernels("k:1000:100", "k:1000:90 k:9000:10");
+    assert_kernel_verdicts(
         &ran.says("the interval covers both"),
         &[("k", "inconclusive")],
     );
@@ -187,20 +190,20 @@ fn missing_or_incomplete_tracing_gives_a_cause_and_no_table() {
 
 #[test]
 fn child_processes_count_together_and_an_abrupt_end_is_named() {
-    let (_, ran) = traced(
+    let (_, ran) = compare_kernels(
         "k:1000:5 'sh:cuda init k:1000:7'",
         "k:1000:5 'sh:cuda init k:1000:900 _exit'",
     );
     assert_eq!(
-        kernels(&ran.says("a process of B ended abruptly"), "a_calls")["k"],
+        field_by_kernel(&ran.says("a process of B ended abruptly"), "a_calls")["k"],
         "12"
     );
 }
 
 #[test]
 fn no_call_of_a_million_is_lost() {
-    let (_, ran) = traced("k:1000:1000000", "k:1000:5");
-    assert_eq!(kernels(&ran, "a_calls")["k"], "1000000");
+    let (_, ran) = compare_kernels("k:1000:1000000", "k:1000:5");
+    assert_eq!(field_by_kernel(&ran, "a_calls")["k"], "1000000");
 }
 
 #[test]
@@ -217,10 +220,10 @@ fn kernel_time_is_a_metric_with_a_gate_and_a_sweep() {
         .exits(3)
         .says("not the program's whole speed");
     assert_eq!(
-        Vec::from_iter(ran.rows("delta_pct")),
+        Vec::from_iter(ran.field_by_metric("delta_pct")),
         [("heavy".to_owned(), "+50.0".to_owned())]
     );
-    assert_verdicts(&ran, &[("heavy", "slower"), ("fill", "slower")]);
+    assert_kernel_verdicts(&ran, &[("heavy", "slower"), ("fill", "slower")]);
     project
         .compare("--sweep width=3,2,4")
         .gives("cell=best a_value=0.000002 delta_pct=+25.0");
@@ -243,7 +246,7 @@ fn a_silent_program_that_runs_until_stopped_is_timed_by_its_kernels() {
         &side(900),
     )
     .compare("--max-time 12");
-    assert_verdicts(
+    assert_kernel_verdicts(
         &ran.gives("metric=k delta_pct=-10.0").never_says("abruptly"),
         &[("k", "faster")],
     );
@@ -263,11 +266,11 @@ fn what_cannot_be_traced_or_staged_is_refused_before_any_build() {
             "--no-staged",
         ),
     ] {
-        Project::with_recipe(&recipe, "", "")
+        TestProject::with_recipe(&recipe, "", "")
             .compare(options)
             .refuses(cause);
     }
-    Project::with_recipe(&format!("{RECIPE}[[metric]]\nkind = 'kernel'"), "", "")
+    TestProject::with_recipe(&format!("{RECIPE}[[metric]]\nkind = 'kernel'"), "", "")
         .compare("")
         .never_says("building")
         .says("pass --kernels");

@@ -7,13 +7,13 @@ use nix::sys::signal::Signal;
 const WINDOW: &str = "ends = 'window'";
 
 /// Creates a project in which A prints a steady speed until it is stopped, and B runs `program`.
-fn with_b(program: &str) -> Project {
-    Project::pair(WINDOW, &steady("100 MH/s"), program)
+fn project_with_candidate(program: &str) -> TestProject {
+    TestProject::with_two_programs(WINDOW, &printing_forever("100 MH/s"), program)
 }
 
 #[test]
 fn the_demo_reaches_a_verdict() {
-    Project::new()
+    TestProject::new()
         .run("demo")
         .gives("verdict=faster")
         .says("primes benchmark");
@@ -21,11 +21,11 @@ fn the_demo_reaches_a_verdict() {
 
 #[test]
 fn launches_alternate_with_environments_and_paths_of_equal_size() {
-    let project = Project::new();
+    let project = TestProject::new();
     let note = |side: &str| {
         format!(
             "echo {side} $(env | wc -c) $(pwd | wc -c) >> {}; echo 'speed: 5 H/s'",
-            project.word("order")
+            project.quoted_path("order")
         )
     };
     project.commit(
@@ -54,11 +54,11 @@ fn launches_alternate_with_environments_and_paths_of_equal_size() {
 fn the_warm_up_counts_from_the_first_reading() {
     let slow_start = format!(
         "sleep 0.5; for i in 1 2 3; do echo 'speed: 1 MH/s'; done; {}",
-        steady("110 MH/s")
+        printing_forever("110 MH/s")
     );
-    let project = Project::with_recipe(
+    let project = TestProject::with_recipe(
         &format!("{WINDOW}\n{RECIPE}reduce = 'min'"),
-        &steady("100 MH/s"),
+        &printing_forever("100 MH/s"),
         &slow_start,
     );
     project
@@ -68,16 +68,17 @@ fn the_warm_up_counts_from_the_first_reading() {
 
 #[test]
 fn a_crash_or_an_early_exit_fails_with_its_cause() {
-    let crash = with_b("echo 'speed: 100 MH/s'; echo last words; kill -SEGV $$").compare(SHORT);
+    let crash = project_with_candidate("echo 'speed: 100 MH/s'; echo last words; kill -SEGV $$")
+        .compare(SHORT);
     crash
         .fails("B, new")
         .says("SIGSEGV")
         .says("| last words")
         .says("runs: 100.0 MH/s");
-    with_b("echo 'speed: 100 MH/s'")
+    project_with_candidate("echo 'speed: 100 MH/s'")
         .compare(SHORT)
         .fails("exited with code 0 before its window closed");
-    Project::pair("", "echo 'speed: 1 H/s'; exit 7", "")
+    TestProject::with_two_programs("", "echo 'speed: 1 H/s'; exit 7", "")
         .compare("")
         .fails("A, main")
         .says("code 7");
@@ -85,7 +86,7 @@ fn a_crash_or_an_early_exit_fails_with_its_cause() {
 
 #[test]
 fn silence_fails_at_the_startup_timeout() {
-    with_b("echo hello; sleep 600")
+    project_with_candidate("echo hello; sleep 600")
         .compare(&format!("{SHORT} --startup-timeout 6"))
         .fails("buffers")
         .says("| hello")
@@ -96,7 +97,7 @@ fn silence_fails_at_the_startup_timeout() {
 fn a_stall_fails_also_when_the_window_closes_first() {
     let stalls =
         "for i in 1 2 3 4 5 6 7 8 9 10; do echo 'speed: 100 MH/s'; sleep 0.02; done; sleep 600";
-    with_b(stalls)
+    project_with_candidate(stalls)
         .compare("--seconds 1.5 --warmup 0 --repeats 1")
         .fails("stalled");
 }
@@ -104,7 +105,7 @@ fn a_stall_fails_also_when_the_window_closes_first() {
 #[test]
 fn zero_negative_and_non_finite_readings_are_rejected() {
     for reading in ["0.000", "-5", "inf", "nan"] {
-        with_b(&steady(&format!("{reading} MH/s")))
+        project_with_candidate(&printing_forever(&format!("{reading} MH/s")))
             .compare(SHORT)
             .says("are 0, negative, inf or not a number")
             .fails(&format!("| speed: {reading} MH/s"));
@@ -115,7 +116,7 @@ fn zero_negative_and_non_finite_readings_are_rejected() {
 fn one_bad_reading_among_good_ones_is_skipped_and_counted() {
     let program =
         r"for i in $(seq 40); do echo 'speed: 100 MH/s'; done; printf 'speed: inf\0 MH/s\n'";
-    Project::pair("", program, program)
+    TestProject::with_two_programs("", program, program)
         .compare("--repeats 2")
         .gives("b_value=100000000")
         .says("skipped 2 of B's readings");
@@ -123,12 +124,12 @@ fn one_bad_reading_among_good_ones_is_skipped_and_counted() {
 
 #[test]
 fn a_program_that_ignores_sigterm_is_killed_with_its_detached_children() {
-    let project = Project::new();
-    let ids = project.word("ids");
+    let project = TestProject::new();
+    let ids = project.quoted_path("ids");
     let program = format!(
         "for id in $(cat {ids}); do kill -0 $id 2>/dev/null && echo SURVIVOR; done\n\
          trap '' TERM; setsid sleep 600 & echo $! $$ >> {ids}; {}",
-        steady("1 H/s")
+        printing_forever("1 H/s")
     );
     project.commit(
         "main",
@@ -140,7 +141,7 @@ fn a_program_that_ignores_sigterm_is_killed_with_its_detached_children() {
             ("prog", &script(&program)),
         ],
     );
-    let mut bystander = Server(
+    let mut bystander = ChildGuard(
         std::process::Command::new("sleep")
             .arg("600")
             .spawn()
@@ -164,10 +165,10 @@ fn a_program_that_ignores_sigterm_is_killed_with_its_detached_children() {
 #[cfg(target_os = "linux")]
 fn a_flood_of_output_does_not_grow_benchs_memory() {
     let flood = r"head -c 200000000 /dev/zero | tr '\0' '\377'; echo; echo speed: $(awk '/VmHWM/ {print $2}' /proc/$PPID/status) kB";
-    let ran = Project::pair("", flood, flood)
+    let ran = TestProject::with_two_programs("", flood, flood)
         .compare("--repeats 1")
         .exits(0);
-    assert!(ran.number("b_value") < 100e6, "{}", ran.out);
+    assert!(ran.numeric_field("b_value") < 100e6, "{}", ran.stdout);
 }
 
 #[test]
@@ -177,11 +178,11 @@ fn a_signal_ends_the_program_and_gives_a_partial_report() {
         (Signal::SIGTERM, 143),
         (Signal::SIGHUP, 129),
     ] {
-        let project = Project::new();
+        let project = TestProject::new();
         let program = format!(
             "sleep 600 & echo $! >> {}; {}",
-            project.word("ids"),
-            steady("7 H/s")
+            project.quoted_path("ids"),
+            printing_forever("7 H/s")
         );
         project.commit(
             "main",
@@ -193,7 +194,7 @@ fn a_signal_ends_the_program_and_gives_a_partial_report() {
         let child =
             spawn(&mut project.bench("compare main main --seconds 0.2 --warmup 0 --repeats 1000"));
         wait_until(|| project.read("ids").lines().count() >= 3);
-        signal(child, sent)
+        signal_and_wait(child, sent)
             .exits(code)
             .says("Partial")
             .says("runs: 7.000 H/s")
@@ -204,10 +205,10 @@ fn a_signal_ends_the_program_and_gives_a_partial_report() {
 
 #[test]
 fn concurrent_runs_notice_each_other_and_each_get_the_right_result() {
-    let project = Project::pair(
+    let project = TestProject::with_two_programs(
         &format!("gpu = 'cuda'\n{WINDOW}"),
-        &steady("100 MH/s"),
-        &steady("200 MH/s"),
+        &printing_forever("100 MH/s"),
+        &printing_forever("200 MH/s"),
     );
     let start = |revisions: &str| {
         spawn(&mut project.bench(&format!(
@@ -215,10 +216,10 @@ fn concurrent_runs_notice_each_other_and_each_get_the_right_result() {
         )))
     };
     let runs = [start("main new"), start("new main"), start("main new")]
-        .map(|child| Ran::from(child.wait_with_output().unwrap()));
+        .map(|child| FinishedCommand::from(child.wait_with_output().unwrap()));
     assert!(
         runs.iter()
-            .any(|ran| ran.out.contains("another bench is measuring"))
+            .any(|ran| ran.stdout.contains("another bench is measuring"))
     );
     for (ran, delta) in runs.into_iter().zip(["+100.0", "-50.0", "+100.0"]) {
         ran.gives(&format!("delta_pct={delta}"));
@@ -229,7 +230,8 @@ fn concurrent_runs_notice_each_other_and_each_get_the_right_result() {
 fn other_devices_or_a_software_renderer_fail() {
     let on = |device: &str| format!("echo 'on {device}'; echo 'speed: 1 H/s'");
     let compare = |b: &str| {
-        Project::pair("device = '^on (.+)'", &on("RTX 3060"), &on(b)).compare("--repeats 1")
+        TestProject::with_two_programs("device = '^on (.+)'", &on("RTX 3060"), &on(b))
+            .compare("--repeats 1")
     };
     compare("RTX 4090").fails("other devices than A");
     compare("llvmpipe (LLVM 15)").fails("software renderer");
@@ -242,10 +244,10 @@ fn pinned_sides_use_the_same_cpus_and_the_runner_uses_others() {
     if std::thread::available_parallelism().unwrap().get() < 2 {
         return;
     }
-    let project = Project::new();
+    let project = TestProject::new();
     let program = format!(
         "grep -h Cpus_allowed: /proc/self/status /proc/$PPID/status >> {}; echo 'speed: 1 H/s'",
-        project.word("cpus")
+        project.quoted_path("cpus")
     );
     project.commit(
         "main",
@@ -283,7 +285,7 @@ fn pinned_sides_use_the_same_cpus_and_the_runner_uses_others() {
 
 #[test]
 fn a_command_runs_in_place_of_the_benchmark() {
-    let project = Project::pair("", "echo 'speed: 1 H/s'", "echo 'speed: 2 H/s'");
+    let project = TestProject::with_two_programs("", "echo 'speed: 1 H/s'", "echo 'speed: 2 H/s'");
     project.run("prepare main new --workdir ../bundle").exits(0);
     project
         .run("sh -c 'echo instead; exit 9'")

@@ -3,46 +3,46 @@
 //! tools, which `scripts/test` sets up.
 #![cfg(feature = "host")]
 
+mod fake_cuda;
 mod fake_engine;
 #[path = "../../scripts/simulation/mod.rs"]
 mod simulation;
-mod stand_in;
 mod support;
 mod vast_mock;
 
 mod action;
-mod answers;
-mod away;
+mod agreement;
 mod bisecting;
 mod builds;
-mod built_in;
+mod builtin_recipes;
 mod bundles;
 mod checkouts;
 mod commands;
-mod deaths;
 mod doctor;
-mod formats;
-mod gaps;
-mod gpu;
+mod gpu_readings;
 mod harnesses;
 mod housekeeping;
+mod incremental_builds;
+mod init_and_try;
+mod interruptions;
 mod kernels;
 mod launches;
-mod logs;
-mod method;
-mod numbers;
+mod measurement_method;
+mod missing_results;
+mod number_parsing;
 mod options;
+mod pasted_logs;
+mod place_fixture;
 mod profanity2;
-mod rebuilds;
+mod profanity2_replay;
 mod recipes;
-mod recordings;
 mod records;
 mod renting;
+mod report_formats;
 mod revisions;
 mod schedule;
 mod snapshots;
 mod staging;
-mod starter;
 mod suites;
 mod verdicts;
 mod with_actionlint;

@@ -3,8 +3,8 @@
 
 use crate::support::*;
 
-fn project() -> Project {
-    Project::pair(
+fn project() -> TestProject {
+    TestProject::with_two_programs(
         "build = 'true'\nvars.n = '1'",
         "echo 'speed: 990.0 MH/s'",
         "echo 'speed: 1.010 GH/s'",
@@ -36,7 +36,7 @@ fn bad_values_name_their_flag_or_variable() {
         project.compare(options).refuses(cause);
     }
     project
-        .run_with("compare main new", &[("BENCH_SECONDS", "abc")])
+        .run_with_env("compare main new", &[("BENCH_SECONDS", "abc")])
         .refuses("BENCH_SECONDS");
     project
         .run("publish main new --image x:1 --registry 127.0.0.1:9")
@@ -47,14 +47,14 @@ fn bad_values_name_their_flag_or_variable() {
 fn a_flag_overrides_its_variable_and_an_empty_variable_counts_as_unset() {
     let project = project();
     project
-        .run_with(
+        .run_with_env(
             "compare main new",
             &[("BENCH_REPEATS", "3"), ("BENCH_SECONDS", "")],
         )
         .exits(0)
         .says("run 3/3");
     project
-        .run_with("compare main new --repeats 2", &[("BENCH_REPEATS", "3")])
+        .run_with_env("compare main new --repeats 2", &[("BENCH_REPEATS", "3")])
         .exits(0)
         .says("run 2/2");
 }
@@ -70,10 +70,13 @@ fn one_launch_a_side_gives_no_interval() {
 #[test]
 fn the_locale_changes_nothing() {
     let project = project();
-    let german = project.run_with("compare main new --repeats 2", &[("LC_ALL", "de_DE.UTF-8")]);
+    let german = project.run_with_env("compare main new --repeats 2", &[("LC_ALL", "de_DE.UTF-8")]);
     assert_eq!(
-        german.out,
-        project.compare("--repeats 2").gives("delta_pct=+2.0").out
+        german.stdout,
+        project
+            .compare("--repeats 2")
+            .gives("delta_pct=+2.0")
+            .stdout
     );
 }
 
@@ -101,7 +104,7 @@ fn too_many_sides_or_cells_and_too_large_a_recipe_are_refused() {
 #[test]
 fn completions_know_the_commands() {
     for shell in ["bash", "zsh", "fish"] {
-        Project::new()
+        TestProject::new()
             .run(&format!("completions {shell}"))
             .exits(0)
             .says("fail-if-slower");

@@ -10,21 +10,21 @@ const GENERATOR: &str = "79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815
 
 /// Returns shell code that prints this status line forever, as profanity2 does, and runs
 /// `each_round` before each one.
-fn reports(status: &str, each_round: &str) -> String {
+fn fake_profanity2(status: &str, each_round: &str) -> String {
     format!(
         "echo 'Mode: x'; while :; do {each_round}\n printf '\\033[2K\\rTotal: {status}\\r' >&2; sleep 0.02; done"
     )
 }
 
-fn at(speed: &str) -> String {
-    reports(&format!("{speed} - GPU0: {speed}"), "")
+fn fake_profanity2_at(speed: &str) -> String {
+    fake_profanity2(&format!("{speed} - GPU0: {speed}"), "")
 }
 
 /// Creates a repository with profanity2's file names, whose sides run the scripts `a` and `b`. B
 /// keeps its files in subfolders, as newer revisions do. `timer_of_b` is the content of its
 /// `SpeedSample.cpp`; A's is `timer`.
-fn project(a: &str, b: &str, timer_of_b: &str) -> Project {
-    let project = Project::new();
+fn project(a: &str, b: &str, timer_of_b: &str) -> TestProject {
+    let project = TestProject::new();
     project.commit(
         "main",
         &[
@@ -45,8 +45,8 @@ fn project(a: &str, b: &str, timer_of_b: &str) -> Project {
     project
 }
 
-fn compare(project: &Project, options: &str) -> Ran {
-    project.run_with(
+fn compare(project: &TestProject, options: &str) -> FinishedCommand {
+    project.run_with_env(
         &format!("compare main new {SHORT} {options}"),
         &[("BENCH_SKIP_GPU_CHECK", "1")],
     )
@@ -54,7 +54,11 @@ fn compare(project: &Project, options: &str) -> Ran {
 
 #[test]
 fn the_header_report_and_result_line_keep_the_shell_tools_format() {
-    let project = project(&at("1.236 GH/s"), &at("1.236 GH/s"), "timer");
+    let project = project(
+        &fake_profanity2_at("1.236 GH/s"),
+        &fake_profanity2_at("1.236 GH/s"),
+        "timer",
+    );
     let (a, b) = (
         project.git("rev-parse --short=7 main"),
         project.git("rev-parse --short=7 new"),
@@ -73,7 +77,7 @@ fn the_header_report_and_result_line_keep_the_shell_tools_format() {
             "BENCH_RESULT mode=leading a_hs=1236000000 b_hs=1236000000 delta_pct=+0.0"
         ),
         "{}",
-        ran.out
+        ran.stdout
     );
     ran.says(&block)
         .says("workload: --leading 0 -i 255 -I 16384 -w 64")
@@ -86,10 +90,10 @@ fn the_header_report_and_result_line_keep_the_shell_tools_format() {
 fn warm_up_calibration_is_repeated_for_a_changing_speed_but_not_for_a_wrong_timer() {
     let warms_once = format!(
         "speed=200.0; [ -e warm ] && speed=300.0; touch warm\n{}",
-        at("'$speed' MH/s")
+        fake_profanity2_at("'$speed' MH/s")
     );
-    let ran = project(&at("9.999 GH/s"), &warms_once, "timer")
-        .run_with(
+    let ran = project(&fake_profanity2_at("9.999 GH/s"), &warms_once, "timer")
+        .run_with_env(
             "compare main new --mode rounds --precision 50 --max-time 60",
             &[("BENCH_SKIP_GPU_CHECK", "1")],
         )
@@ -100,7 +104,11 @@ fn warm_up_calibration_is_repeated_for_a_changing_speed_but_not_for_a_wrong_time
 
 #[test]
 fn a_changed_timer_that_our_clock_contradicts_is_unreliable() {
-    let project = project(&at("200.0 MH/s"), &at("2.147 GH/s"), "other timer");
+    let project = project(
+        &fake_profanity2_at("200.0 MH/s"),
+        &fake_profanity2_at("2.147 GH/s"),
+        "other timer",
+    );
     compare(&project, "")
         .gives("b_hs=2147000000 verdict=unreliable timer=differs")
         .says("SpeedSample.cpp differs")
@@ -110,13 +118,13 @@ fn a_changed_timer_that_our_clock_contradicts_is_unreliable() {
     let by_rounds = compare(&project, "--mode rounds")
         .gives("mode=rounds")
         .never_says("SpeedSample");
-    assert!(by_rounds.number("delta_pct").abs() < 200.0);
+    assert!(by_rounds.numeric_field("delta_pct").abs() < 200.0);
 }
 
 #[test]
 fn a_dead_device_fails_by_name() {
     let two = |second: &str| {
-        reports(
+        fake_profanity2(
             &format!("1.0 GH/s - GPU0: 500.0 MH/s GPU1: {second} MH/s"),
             "",
         )
@@ -128,9 +136,9 @@ fn a_dead_device_fails_by_name() {
 fn a_warning_from_one_side_only_is_passed_on() {
     let warns = format!(
         "echo 'warning: local work size abandoned on GPU0'; {}",
-        at("1 GH/s")
+        fake_profanity2_at("1 GH/s")
     );
-    compare(&project(&at("1 GH/s"), &warns, "timer"), "")
+    compare(&project(&fake_profanity2_at("1 GH/s"), &warns, "timer"), "")
         .exits(0)
         .says("only B printed")
         .says("unfair");
@@ -151,7 +159,7 @@ fn exact_mode_counts_matches_and_shows_no_key() {
     let finds = |each: u32| {
         format!(
             "exec 3< \"$MATCHES\"; {}",
-            reports(
+            fake_profanity2(
                 "1 MH/s - GPU0: 1 MH/s",
                 &format!("for i in $(seq {each}); do read -r m <&3; echo \"$m\"; done")
             )
@@ -163,12 +171,12 @@ fn exact_mode_counts_matches_and_shows_no_key() {
         "compare main new {SHORT} --skip-gpu-check --mode exact --mask 0xDEADB --json ../r.json"
     );
     let ran = project
-        .run_with(
+        .run_with_env(
             &options,
             &[("MATCHES", project.path("matches").to_str().unwrap())],
         )
         .gives("mode=exact");
-    assert!(ran.number("delta_pct") > 100.0);
+    assert!(ran.numeric_field("delta_pct") > 100.0);
     let key = &matches[matches.find("0x").unwrap() + 2..][..64];
     ran.says("--exact deadb")
         .says("checked against the key")
@@ -180,7 +188,7 @@ fn exact_mode_counts_matches_and_shows_no_key() {
 #[test]
 fn exact_mode_explains_too_long_a_mask_and_a_revision_without_exact() {
     compare(
-        &project(&at("1.2 GH/s"), "", "timer"),
+        &project(&fake_profanity2_at("1.2 GH/s"), "", "timer"),
         "--mode exact --mask deadbeef00",
     )
     .fails("too few matches")
@@ -229,7 +237,7 @@ fn bad_masks_keys_and_switches_are_refused() {
         compare(&project, &format!("--public-key '{key}'")).fails("exited with code 1");
     }
     project
-        .run_with(
+        .run_with_env(
             "compare main new --skip-gpu-check",
             &[("PUBLIC_KEY", "ssh-ed25519 AAAA")],
         )
@@ -239,10 +247,10 @@ fn bad_masks_keys_and_switches_are_refused() {
 #[test]
 #[cfg(target_os = "linux")]
 fn without_opencl_nothing_is_launched() {
-    let project = project(&at("1 GH/s"), "", "timer");
+    let project = project(&fake_profanity2_at("1 GH/s"), "", "timer");
     let no_drivers = project.path("tmp").display().to_string();
     project
-        .run_with("compare main new", &[("OCL_ICD_VENDORS", &no_drivers)])
+        .run_with_env("compare main new", &[("OCL_ICD_VENDORS", &no_drivers)])
         .fails("no OpenCL platform")
         .says("BENCH_SKIP_GPU_CHECK")
         .never_says("revision A");

@@ -9,7 +9,7 @@ const TWO: &str = "echo 'speed: 200.0 H/s'";
 
 #[test]
 fn a_recipe_with_crlf_a_bom_or_utf16_gives_the_same_result() {
-    let project = Project::pair("", ONE, TWO);
+    let project = TestProject::with_two_programs("", ONE, TWO);
     let text = format!("build = '''\ntrue\ntrue\n'''\n{RECIPE}").replace('\n', "\r\n");
     let utf16: Vec<u8> = format!("\u{feff}{text}")
         .encode_utf16()
@@ -31,7 +31,7 @@ fn a_recipe_with_crlf_a_bom_or_utf16_gives_the_same_result() {
 fn a_side_that_fails_a_check_gets_no_result() {
     let says = |line: &str| format!("echo '{line}'; {ONE}");
     let compare = |keys: &str, b: &str| {
-        Project::pair(keys, &says("PASS sum=1"), &says(b)).compare("--repeats 2")
+        TestProject::with_two_programs(keys, &says("PASS sum=1"), &says(b)).compare("--repeats 2")
     };
     compare("require = ['PASS']", "FAIL")
         .fails("B, new")
@@ -58,7 +58,7 @@ fn a_stopped_program_may_print_fewer_answers_but_not_different_ones() {
         format!("n=0; while :; do n=$((n + 1)); echo sum={sum}; {ONE}; sleep {pause}; done")
     };
     let compare = |a: &str, b: &str| {
-        Project::pair("ends = 'window'\nagree = ['sum=(.+)']", a, b).compare(SHORT)
+        TestProject::with_two_programs("ends = 'window'\nagree = ['sum=(.+)']", a, b).compare(SHORT)
     };
     compare(&counting("0.05", "$n"), &counting("0.01", "$n")).exits(0);
     compare(
@@ -74,7 +74,7 @@ fn no_headline_hides_a_slower_metric_or_cell() {
         "vars.n = '1'\n{}[[metric]]\nname = 'decode'\npattern = 'took (?P<value>.+)'",
         RECIPE.replace("./prog", "./prog {n}")
     );
-    let project = Project::with_recipe(
+    let project = TestProject::with_recipe(
         &recipe,
         &format!("{ONE}; echo took 1.000s"),
         &format!("{ONE}; echo took $1.000s"),
@@ -93,14 +93,14 @@ fn no_headline_hides_a_slower_metric_or_cell() {
 
 #[test]
 fn a_failed_candidate_leaves_the_others_their_results() {
-    let project = Project::pair("", ONE, TWO);
+    let project = TestProject::with_two_programs("", ONE, TWO);
     project.commit("broken", &[("prog", &script("exit 3"))]);
     let slow = project.commit("slow", &[("prog", &script("echo 'speed: 50.00 H/s'"))]);
     let ran = project
         .run("compare main new broken slow --fail-if-slower 5")
         .exits(1)
         .says("C, broken");
-    project.write("pasted", &ran.out);
+    project.write("pasted", &ran.stdout);
     project
         .run("report ../pasted --fail-if-slower 99")
         .exits(1)
@@ -119,7 +119,7 @@ fn each_metric_has_its_own_verdict_and_the_primary_comes_last() {
     let recipe = format!(
         "{RECIPE}[[metric]]\nname = 'latency'\npattern = 'took (?P<value>\\S+)'\nbetter = 'lower'"
     );
-    let project = Project::with_recipe(
+    let project = TestProject::with_recipe(
         &recipe,
         &format!("{ONE}; echo took 900us >&2"),
         &format!("{TWO}; echo took 1.200ms >&2"),
@@ -139,7 +139,7 @@ fn rows_and_cells_keep_names_that_only_look_like_secrets() {
     let rows = |second: u32| {
         format!("echo decode/token_count=16 100.00 ns; echo decode/token_count=512 {second}.00 ns")
     };
-    Project::with_recipe(recipe, &rows(100), &rows(300))
+    TestProject::with_recipe(recipe, &rows(100), &rows(300))
         .compare("--repeats 4 --fail-if-slower 2 --sweep token_count=7,8")
         .exits(3)
         .says("delta_pct=+200.0 metric=decode/token_count=512")
@@ -150,7 +150,7 @@ fn rows_and_cells_keep_names_that_only_look_like_secrets() {
 #[test]
 fn a_reciprocal_unit_is_converted_and_an_incompatible_one_fails() {
     let compare = |a: &str, b: &str| {
-        Project::pair(
+        TestProject::with_two_programs(
             "",
             &format!("echo 'speed: {a}'"),
             &format!("echo 'speed: {b}'"),
@@ -167,7 +167,7 @@ fn a_reciprocal_unit_is_converted_and_an_incompatible_one_fails() {
 
 #[test]
 fn wall_time_counters_and_result_files_are_measured() {
-    let wall = Project::with_recipe(
+    let wall = TestProject::with_recipe(
         "run = './prog'\n[[metric]]\nkind = 'wall'",
         "sleep 1",
         "true",
@@ -175,7 +175,7 @@ fn wall_time_counters_and_result_files_are_measured() {
     assert!(
         wall.compare("--repeats 2")
             .gives("metric=wall unit=s")
-            .number("delta_pct")
+            .numeric_field("delta_pct")
             < -30.0
     );
 
@@ -184,20 +184,20 @@ fn wall_time_counters_and_result_files_are_measured() {
             "n=0; while :; do n=$((n + {step})); printf '\\rChecked: %s (1 addr/s)' $n >&2; sleep 0.02; done"
         )
     };
-    let project = Project::with_recipe("", &counts(100), &counts(10_000));
+    let project = TestProject::with_recipe("", &counts(100), &counts(10_000));
     let ran = project
         .compare(&format!(
             "{SHORT} --recipe erg-vanity-search --set program=./prog --skip-gpu-check"
         ))
         .gives("unit=addr/s");
-    assert!(ran.number("delta_pct") > 1000.0);
+    assert!(ran.numeric_field("delta_pct") > 1000.0);
 
     let recipe = "run = './prog'\n[[metric]]\njson = 'speed'\nfile = 'out.json'";
     let writes = "echo '{\"speed\": 5}' > out.json";
-    Project::with_recipe(recipe, writes, &writes.replace('5', "10"))
+    TestProject::with_recipe(recipe, writes, &writes.replace('5', "10"))
         .compare("--repeats 2")
         .gives("b_value=10");
-    Project::with_recipe(
+    TestProject::with_recipe(
         recipe,
         writes,
         &format!("test -e once || {writes}; touch once"),
@@ -209,21 +209,21 @@ fn wall_time_counters_and_result_files_are_measured() {
 #[test]
 fn a_recipe_can_declare_an_end_marker_exit_codes_or_a_terminal() {
     let waits = format!("{ONE}; printf 'Press Ctrl-C'; sleep 600");
-    Project::pair("ends = { after = 'Press' }", &waits, &waits)
+    TestProject::with_two_programs("ends = { after = 'Press' }", &waits, &waits)
         .compare("--repeats 1")
         .gives("b_value=100");
-    Project::pair("exit_codes = [0, 3]", ONE, &format!("{TWO}; exit 3"))
+    TestProject::with_two_programs("exit_codes = [0, 3]", ONE, &format!("{TWO}; exit 3"))
         .compare("--repeats 1")
         .gives("b_value=200");
     let only_on_a_terminal = format!("test -t 1 && {ONE}");
-    Project::pair("terminal = true", &only_on_a_terminal, &only_on_a_terminal)
+    TestProject::with_two_programs("terminal = true", &only_on_a_terminal, &only_on_a_terminal)
         .compare("--repeats 1")
         .gives("b_value=100");
 }
 
 #[test]
 fn subfolders_overlays_inputs_and_a_sides_own_command_work() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.commit(
         "main",
         &[("sub/Makefile", "prog:\n\tcp ../harness/run prog\n")],
@@ -247,7 +247,7 @@ fn subfolders_overlays_inputs_and_a_sides_own_command_work() {
 
 #[test]
 fn variants_are_built_once_unless_the_build_uses_them() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.commit(
         "main",
         &[
@@ -262,7 +262,7 @@ fn variants_are_built_once_unless_the_build_uses_them() {
         project.write("builds", "");
         let ran = project.run(&format!(
             "compare --vary k=10,20,40 --repeats 1 --build \"{build} >> {}\"",
-            project.word("builds")
+            project.quoted_path("builds")
         ));
         assert_eq!(
             ran.gives("a=10 b=20 delta_pct=+100.0").result_lines().len(),
@@ -286,20 +286,20 @@ fn a_sweep_prints_its_grid_and_measures_the_winners_afresh() {
         "unsupported = ['too wide']\nvars = {{ batch = {{ size = '1' }}, width = '1' }}\n{}",
         RECIPE.replace("./prog", "./prog {batch} {width}")
     );
-    let project = Project::with_recipe(&recipe, &program("$1 + $2"), &program("2 * $1 - $2"));
+    let project = TestProject::with_recipe(&recipe, &program("$1 + $2"), &program("2 * $1 - $2"));
     let ran = project
         .compare("--sweep batch=1K,4K --sweep width=32,64,128")
         .gives("cell=best a_value=4160 b_value=8160");
     assert_eq!(ran.result_lines().len(), 5);
     assert!(
-        ran.out.lines().any(|line| line.split_whitespace().eq([
+        ran.stdout.lines().any(|line| line.split_whitespace().eq([
             "batch=1K,width=128",
             "-",
             "-",
             "-"
         ])),
         "{}",
-        ran.out
+        ran.stdout
     );
     ran.says("best for A: batch=4K,width=64")
         .says("best for B: batch=4K,width=32")
@@ -341,7 +341,8 @@ fn a_unit_of_very_many_words_is_refused() {
 fn lower_is_better_for_a_cost_and_a_guessed_direction_is_reported() {
     let compare = |unit: &str| {
         let [a, b] = [100, 200].map(|it| format!("echo 'speed: {it}.0 {unit}'"));
-        Project::pair("", &a, &b).run("compare main new --repeats 2 --fail-if-slower 3")
+        TestProject::with_two_programs("", &a, &b)
+            .run("compare main new --repeats 2 --fail-if-slower 3")
     };
     compare("cycles/byte")
         .exits(3)
@@ -354,7 +355,7 @@ fn lower_is_better_for_a_cost_and_a_guessed_direction_is_reported() {
 
 #[test]
 fn a_side_section_that_matches_no_side_is_reported() {
-    let project = Project::pair(
+    let project = TestProject::with_two_programs(
         "side.main.run = './prog 50'",
         "echo speed: ${1:-100}.0 H/s",
         TWO,
@@ -373,7 +374,8 @@ fn a_side_section_that_matches_no_side_is_reported() {
 #[test]
 fn a_timer_file_is_found_however_its_path_is_spelt() {
     for pattern in ["src/t.c", "./src/t.c", "src", "src/", "**/*.c", "*.c"] {
-        let project = Project::pair(&format!("timer_files = ['{pattern}']"), ONE, TWO);
+        let project =
+            TestProject::with_two_programs(&format!("timer_files = ['{pattern}']"), ONE, TWO);
         project.commit("new", &[("src/t.c", "")]);
         let ran = project.run("compare main new --repeats 2");
         match pattern {

@@ -4,22 +4,22 @@
 use crate::support::*;
 
 /// Creates a project in which B is about 10% slower than A, and the speeds vary between launches.
-fn varying() -> Project {
+fn noisy_slower_project() -> TestProject {
     let near = |speed: u32| format!("echo \"speed: {speed}.$(($$ % 1000)) MH/s\"");
-    Project::pair("", &near(100), &near(90))
+    TestProject::with_two_programs("", &near(100), &near(90))
 }
 
 #[test]
 fn a_run_its_record_and_its_truncated_log_give_the_same_result_lines() {
-    let project = varying();
+    let project = noisy_slower_project();
     let live = project
-        .run_with(
+        .run_with_env(
             "compare main new new --repeats 600",
             &[("BENCH_IN_IMAGE", "1")],
         )
         .gives("verdict=slower");
     let saved = live
-        .err
+        .stderr
         .lines()
         .find_map(|line| line.strip_prefix("bench: record saved: "))
         .unwrap();
@@ -31,7 +31,7 @@ fn a_run_its_record_and_its_truncated_log_give_the_same_result_lines() {
                 .unwrap()
         )
     );
-    let log = "noise\n".repeat(2000) + &live.all();
+    let log = "noise\n".repeat(2000) + &live.both_streams();
     let lines: Vec<String> = log
         .lines()
         .map(|line| line.chars().take(500).collect())
@@ -48,7 +48,7 @@ fn a_run_its_record_and_its_truncated_log_give_the_same_result_lines() {
         assert_eq!(
             project
                 .run(&format!("report '{file}' --format csv"))
-                .out
+                .stdout
                 .lines()
                 .count(),
             1 + 1800
@@ -58,9 +58,9 @@ fn a_run_its_record_and_its_truncated_log_give_the_same_result_lines() {
 
 #[test]
 fn a_run_too_large_for_a_log_is_announced() {
-    let project = Project::pair("", "exit 1", "");
+    let project = TestProject::with_two_programs("", "exit 1", "");
     project
-        .run_with(
+        .run_with_env(
             "compare main new --repeats 9000",
             &[("BENCH_IN_IMAGE", "1")],
         )
@@ -70,10 +70,10 @@ fn a_run_too_large_for_a_log_is_announced() {
 
 #[test]
 fn a_killed_run_keeps_every_finished_launch() {
-    let project = Project::new();
+    let project = TestProject::new();
     let program = format!(
         "echo x >> {0}; test $(wc -l < {0}) -gt 5 && exec sleep 600; echo 'speed: 1 H/s'",
-        project.word("count")
+        project.quoted_path("count")
     );
     project.commit(
         "main",
@@ -81,7 +81,7 @@ fn a_killed_run_keeps_every_finished_launch() {
     );
     let child = spawn(&mut project.bench("compare main main --repeats 9 --json ../r.json"));
     wait_until(|| project.read("count").lines().count() == 6);
-    signal(child, nix::sys::signal::SIGKILL);
+    signal_and_wait(child, nix::sys::signal::SIGKILL);
     project
         .run("report ../r.json")
         .exits(0)
@@ -99,7 +99,7 @@ fn a_killed_run_keeps_every_finished_launch() {
 
 #[test]
 fn files_of_format_1_open_without_loss() {
-    let (project, folder) = (Project::new(), data("format-1"));
+    let (project, folder) = (TestProject::new(), data_file("format-1"));
     let stored = std::fs::read_to_string(folder.join("record.json")).unwrap();
     let as_json = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
     for file in ["record.json", "run.log"] {
@@ -109,7 +109,7 @@ fn files_of_format_1_open_without_loss() {
                 folder.join(file).display()
             ))
         };
-        assert_eq!(as_json(&report("--format json").out), as_json(&stored));
+        assert_eq!(as_json(&report("--format json").stdout), as_json(&stored));
         assert_eq!(
             report("").last_line(),
             std::fs::read_to_string(folder.join("run.log"))
@@ -131,8 +131,8 @@ fn files_of_format_1_open_without_loss() {
 #[test]
 fn a_newer_or_damaged_record_is_named_as_such() {
     let (project, stored) = (
-        Project::new(),
-        std::fs::read_to_string(data("format-1/record.json")).unwrap(),
+        TestProject::new(),
+        std::fs::read_to_string(data_file("format-1/record.json")).unwrap(),
     );
     let cases = [
         (stored.replace("\"format\":1", "\"format\":2"), "upgrade"),
@@ -153,17 +153,17 @@ fn a_newer_or_damaged_record_is_named_as_such() {
 #[test]
 fn the_published_schema_is_up_to_date() {
     assert!(
-        Project::new().run("schema").out == include_str!("../../docs/record.schema.json"),
+        TestProject::new().run("schema").stdout == include_str!("../../docs/record.schema.json"),
         "run `bench schema > docs/record.schema.json`"
     );
 }
 
 #[test]
 fn the_gate_sets_the_exit_code_and_the_job_summary_gets_markdown() {
-    let project = varying();
+    let project = noisy_slower_project();
     let summary = project.path("summary.md").display().to_string();
     project
-        .run_with(
+        .run_with_env(
             "compare main new --fail-if-slower 5 --json ../r.json",
             &[("GITHUB_STEP_SUMMARY", &summary)],
         )

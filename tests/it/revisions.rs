@@ -3,17 +3,17 @@
 
 use crate::support::*;
 
-fn prints(speed: u32) -> String {
+fn program_printing(speed: u32) -> String {
     script(&format!("echo 'speed: {speed}.000 H/s'"))
 }
 
-fn two_speeds() -> Project {
-    Project::pair("", "echo 'speed: 100.000 H/s'", "echo 'speed: 200.000 H/s'")
+fn two_speeds() -> TestProject {
+    TestProject::with_two_programs("", "echo 'speed: 100.000 H/s'", "echo 'speed: 200.000 H/s'")
 }
 
 /// Creates a commit that prints `speed` and is reachable only from `reference`. Returns its id.
-fn pull_request(project: &Project, reference: &str, speed: u32) -> String {
-    let commit = project.commit("scratch", &[("prog", &prints(speed))]);
+fn pull_request(project: &TestProject, reference: &str, speed: u32) -> String {
+    let commit = project.commit("scratch", &[("prog", &program_printing(speed))]);
     project.git("checkout -q main");
     project.git(&format!("update-ref {reference} {commit}"));
     project.git("branch -D scratch");
@@ -21,7 +21,7 @@ fn pull_request(project: &Project, reference: &str, speed: u32) -> String {
 }
 
 /// Returns options that make bench fetch the project's repository by URL, as it would a remote one.
-fn as_remote(project: &Project) -> String {
+fn remote_repo_options(project: &TestProject) -> String {
     format!(
         "--repo 'file://{}' --repeats 1",
         project.path("repo").display()
@@ -34,7 +34,7 @@ fn every_kind_of_revision_resolves_locally_and_remotely() {
     project.git("tag -a v1 -m v1 new");
     let hidden = pull_request(&project, "refs/pull/57/head", 300);
     pull_request(&project, "refs/merge-requests/8/head", 400);
-    for options in ["--repeats 1".to_owned(), as_remote(&project)] {
+    for options in ["--repeats 1".to_owned(), remote_repo_options(&project)] {
         for (revision, speed) in [
             (&hidden[..7], 300),
             ("new", 200),
@@ -58,8 +58,12 @@ fn every_kind_of_revision_resolves_locally_and_remotely() {
 #[test]
 fn a_moved_or_deleted_head_is_never_taken_from_the_cache() {
     let project = two_speeds();
-    let compare =
-        |revision: &str| project.run(&format!("compare main {revision} {}", as_remote(&project)));
+    let compare = |revision: &str| {
+        project.run(&format!(
+            "compare main {revision} {}",
+            remote_repo_options(&project)
+        ))
+    };
     pull_request(&project, "refs/pull/1/head", 300);
     compare("pr/1").gives("b_value=300");
     compare("new").gives("b_value=200");
@@ -80,11 +84,11 @@ fn a_moved_or_deleted_head_is_never_taken_from_the_cache() {
 
 #[test]
 fn a_checkout_gets_pull_requests_from_its_origin_and_is_left_as_it_is() {
-    let (origin, project) = (two_speeds(), Project::new());
+    let (origin, project) = (two_speeds(), TestProject::new());
     pull_request(&origin, "refs/pull/5/head", 300);
-    project.git(&format!("remote add origin {}", origin.word("repo")));
+    project.git(&format!("remote add origin {}", origin.quoted_path("repo")));
     project.git("pull -q origin main");
-    project.write("repo/prog", prints(999));
+    project.write("repo/prog", program_printing(999));
     let snapshot = || {
         project
             .command("sh", "-c 'find . -type f | sort | xargs cksum'")
@@ -131,11 +135,11 @@ fn notes_say_how_the_sides_are_related() {
 
 #[test]
 fn submodules_links_and_modes_are_exported() {
-    let (library, project) = (Project::new(), Project::new());
-    library.commit("main", &[("real", &prints(42))]);
+    let (library, project) = (TestProject::new(), TestProject::new());
+    library.commit("main", &[("real", &program_printing(42))]);
     project.git(&format!(
         "-c protocol.file.allow=always submodule add -q {} lib",
-        library.word("repo")
+        library.quoted_path("repo")
     ));
     std::os::unix::fs::symlink("lib/real", project.path("repo/prog")).unwrap();
     project.commit(
@@ -148,7 +152,7 @@ fn submodules_links_and_modes_are_exported() {
             ),
         ],
     );
-    for options in ["--repeats 1".to_owned(), as_remote(&project)] {
+    for options in ["--repeats 1".to_owned(), remote_repo_options(&project)] {
         project
             .run(&format!("compare main main {options}"))
             .gives("a_value=42")
@@ -159,12 +163,12 @@ fn submodules_links_and_modes_are_exported() {
 #[test]
 fn a_token_in_the_url_reaches_no_output() {
     let url = format!("http://me:sekrit@127.0.0.1:{}/r.git", free_port());
-    Project::new()
+    TestProject::new()
         .run(&format!("compare a b --repo {url}"))
         .fails("cannot fetch http://127.0.0.1")
         .never_says("sekrit");
-    Project::new()
-        .run_with("compare --help", &[("BENCH_REPO", &url)])
+    TestProject::new()
+        .run_with_env("compare --help", &[("BENCH_REPO", &url)])
         .exits(0)
         .never_says("sekrit");
 }
@@ -172,7 +176,7 @@ fn a_token_in_the_url_reaches_no_output() {
 #[test]
 fn a_private_repository_is_fetched_with_a_credential_helper_or_a_token() {
     let project = two_speeds();
-    let address = git_server(&project);
+    let address = start_git_server(&project);
     project
         .run(&format!("compare main new --repo http://{address}/r"))
         .fails("credential helper");
@@ -274,10 +278,10 @@ async def main():
     await (await asyncio.start_server(serve, '127.0.0.1', sys.argv[1], ssl=tls)).serve_forever()
 asyncio.run(main())";
     let (project, port) = (two_speeds(), free_port());
-    let behind = git_server(&project);
+    let behind = start_git_server(&project);
     let certify = "req -x509 -newkey rsa:2048 -nodes -keyout ../key -out ../cert -subj /CN=t -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    Ran::from(project.command("openssl", certify).output().unwrap()).exits(0);
-    let _server = Server::on(
+    FinishedCommand::from(project.command("openssl", certify).output().unwrap()).exits(0);
+    let _server = ChildGuard::listening_on(
         port,
         project
             .command("python3", "-c")
@@ -288,14 +292,14 @@ asyncio.run(main())";
     project.run(&compare).fails("certificate");
     for variable in ["SSL_CERT_FILE", "GIT_SSL_CAINFO"] {
         project
-            .run_with(&compare, &[(variable, "../cert")])
+            .run_with_env(&compare, &[(variable, "../cert")])
             .gives("b_value=200");
     }
 }
 
 /// Serves the project's repository over HTTP to the login `me:sekrit`. Returns the server's
 /// address.
-fn git_server(project: &Project) -> String {
+fn start_git_server(project: &TestProject) -> String {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let (address, repository) = (server.server_addr().to_string(), project.path("repo"));
     std::thread::spawn(move || {
@@ -361,8 +365,8 @@ fn a_candidate_never_picks_the_recipe() {
         .gives("verdict=faster")
         .says("bench.toml was passed over");
 
-    let project = Project::new();
-    project.commit("main", &[("prog", &prints(1))]);
+    let project = TestProject::new();
+    project.commit("main", &[("prog", &program_printing(1))]);
     project.compare("").fails("no revision `new`");
     project.run("compare main main").refuses("bench init");
     project.commit("new", &[("bench.toml", RECIPE)]);
@@ -372,8 +376,8 @@ fn a_candidate_never_picks_the_recipe() {
 
 #[test]
 fn outside_a_checkout_the_repository_must_be_named() {
-    let project = Project::new();
-    Ran::from(
+    let project = TestProject::new();
+    FinishedCommand::from(
         project
             .bench("compare a b")
             .current_dir(project.path("home"))

@@ -2,27 +2,29 @@
 //! launches are simulated on a fake clock. Shortened calibration simulations check that the error
 //! rates stay within their targets.
 
-use crate::simulation::{self, LAUNCH, Noise, calibration, first_result, run, sweeping};
+use crate::simulation::{
+    self, LAUNCH_DURATION, NoiseModel, calibration, first_result, run, sweeping,
+};
 use bench_core::analysis::gate;
 use bench_core::model::{
-    CellId, Ending, Outcome, Purpose, Record, RunSpec, Schedule, Skip, Verdict,
+    CellEnding, CellId, LaunchPurpose, Record, RowOutcome, RunSpec, Schedule, SkipReason, Verdict,
 };
 use bench_core::store;
-use bench_read::readers::Fault;
-use bench_report::Format;
-use bench_runner::measure::Request;
+use bench_read::readers::LaunchError;
+use bench_report::ReportFormat;
+use bench_runner::measure::LaunchRequest;
 use std::time::Duration;
 
 /// Simulates a run of two sides with normal noise. `deviation` is the relative standard deviation,
 /// and `change` is B's true change as a fraction of A.
-fn noisy(spec: RunSpec, deviation: f64, change: f64) -> Record {
-    let mut next = Noise::Normal(deviation).stream(1);
+fn simulate_noisy_run(spec: RunSpec, deviation: f64, change: f64) -> Record {
+    let mut next = NoiseModel::Normal(deviation).stream(1);
     run(2, spec, |request| {
         Ok(vec![next() * (1.0 + change * request.side.0 as f64)])
     })
 }
 
-fn within(max_time: Duration, spec: RunSpec) -> RunSpec {
+fn with_max_time(max_time: Duration, spec: RunSpec) -> RunSpec {
     RunSpec {
         schedule: Schedule::Adaptive {
             precision_pct: None,
@@ -32,19 +34,19 @@ fn within(max_time: Duration, spec: RunSpec) -> RunSpec {
     }
 }
 
-fn launches(record: &Record) -> usize {
+fn measured_launches(record: &Record) -> usize {
     record.measurements.measured().count()
 }
 
 /// Returns the value of the swept variable `n` in the requested launch.
-pub fn n<'a>(request: &Request<'a>) -> &'a str {
+pub fn swept_n<'a>(request: &LaunchRequest<'a>) -> &'a str {
     request.vars.get("n").unwrap().shown()
 }
 
 #[test]
 fn error_rates_meet_their_targets_under_each_kind_of_noise() {
     for (name, noise) in simulation::NOISES {
-        let rates = calibration::under(noise, 200);
+        let rates = calibration::statistics_under_noise(noise, 200);
         let is_met = rates.iter().all(|rate| rate.meets_its_target(3.0));
         assert!(is_met, "{name}: {rates:?}");
     }
@@ -74,7 +76,7 @@ fn error_rates_meet_their_targets_for_suites() {
 #[test]
 fn ten_metrics_raise_no_more_false_alarms_than_one() {
     let alarms = |seed: &u64| {
-        let mut next = Noise::Normal(0.002).stream(*seed);
+        let mut next = NoiseModel::Normal(0.002).stream(*seed);
         let record = run(2, RunSpec::default(), |_| {
             Ok((0..10).map(|_| next()).collect())
         });
@@ -89,7 +91,7 @@ fn ten_metrics_raise_no_more_false_alarms_than_one() {
 #[test]
 fn priming_launches_are_not_measured() {
     let record = run(2, RunSpec::default(), |it| {
-        Ok(vec![if it.purpose == Purpose::Prime {
+        Ok(vec![if it.purpose == LaunchPurpose::Prime {
             1.0
         } else {
             50.0
@@ -97,7 +99,7 @@ fn priming_launches_are_not_measured() {
     });
     let mut measured = record.measurements.measured();
     assert!(
-        launches(&record) == 16
+        measured_launches(&record) == 16
             && measured
                 .clone()
                 .all(|launch| launch.samples[0].value == 50.0)
@@ -107,7 +109,7 @@ fn priming_launches_are_not_measured() {
             measured.next().unwrap().start_s,
             first_result(&record).verdict
         ),
-        (2.0 * LAUNCH.as_secs_f64(), Verdict::Same)
+        (2.0 * LAUNCH_DURATION.as_secs_f64(), Verdict::Same)
     );
 }
 
@@ -122,7 +124,7 @@ fn every_launch_keeps_its_round_and_purpose_when_saved_and_loaded() {
             .map(|it| (it.cell.0, it.side.0, it.round.0, it.purpose))
             .collect()
     };
-    let (prime, measure) = (Purpose::Prime, Purpose::Measure);
+    let (prime, measure) = (LaunchPurpose::Prime, LaunchPurpose::Measure);
     assert_eq!(turns(&record)[2..4], [(1, 0, 0, prime), (1, 1, 0, prime)]);
     let mut second_round = turns(&record)[8..12].to_vec();
     second_round.sort_by_key(|turn| (turn.0, turn.1));
@@ -139,23 +141,23 @@ fn every_launch_keeps_its_round_and_purpose_when_saved_and_loaded() {
 #[test]
 fn every_row_has_an_outcome() {
     let record = run(3, sweeping(3), |request| {
-        match (n(&request), request.side.0) {
+        match (swept_n(&request), request.side.0) {
             ("1", 1) => Ok(vec![1.0]),
             ("1", 2) => Ok(vec![1.0, 1.0, 1.0]),
-            ("2", 1) => Err(Fault::unsupported("too wide")),
-            ("2", 2) => Err(Fault::failed("crash")),
+            ("2", 1) => Err(LaunchError::unsupported("too wide")),
+            ("2", 2) => Err(LaunchError::failed("crash")),
             _ => Ok(vec![1.0, 1.0]),
         }
     });
     let outcomes = |record: &Record| -> Vec<_> {
         let rows = record.assessment.rows.iter().filter(|row| row.cell.0 < 2);
         rows.map(|row| match row.outcome {
-            Outcome::Compared(_) => '=',
-            Outcome::Missing => '-',
-            Outcome::Added => '+',
-            Outcome::Skipped(Skip::Unsupported) => 'u',
-            Outcome::Skipped(Skip::Failed) => 'f',
-            Outcome::Skipped(Skip::NotLaunched | Skip::OtherSettings) => 'n',
+            RowOutcome::Compared(_) => '=',
+            RowOutcome::Missing => '-',
+            RowOutcome::Added => '+',
+            RowOutcome::Skipped(SkipReason::Unsupported) => 'u',
+            RowOutcome::Skipped(SkipReason::Failed) => 'f',
+            RowOutcome::Skipped(SkipReason::NotLaunched | SkipReason::OtherSettings) => 'n',
         })
         .collect()
     };
@@ -168,15 +170,28 @@ fn every_row_has_an_outcome() {
 
 #[test]
 fn a_run_stops_at_its_precision_or_says_that_time_ran_out() {
-    let precise = noisy(RunSpec::default(), 0.01, 0.04);
+    let precise = simulate_noisy_run(RunSpec::default(), 0.01, 0.04);
     assert!(
-        first_result(&precise).interval.unwrap().precision_pct() <= 0.5 && launches(&precise) > 30
+        first_result(&precise).interval.unwrap().precision_pct() <= 0.5
+            && measured_launches(&precise) > 30
     );
-    let hurried = noisy(within(20 * LAUNCH, RunSpec::default()), 0.05, 0.0);
-    assert!(hurried.measurements.seconds <= 20.0 * LAUNCH.as_secs_f64());
-    assert!(Format::TEXT.render(&[hurried]).contains("time ran out"));
+    let hurried = simulate_noisy_run(
+        with_max_time(20 * LAUNCH_DURATION, RunSpec::default()),
+        0.05,
+        0.0,
+    );
+    assert!(hurried.measurements.seconds <= 20.0 * LAUNCH_DURATION.as_secs_f64());
+    assert!(
+        ReportFormat::TEXT
+            .render(&[hurried])
+            .contains("time ran out")
+    );
     assert_eq!(
-        launches(&noisy(within(LAUNCH, RunSpec::default()), 0.05, 0.0)),
+        measured_launches(&simulate_noisy_run(
+            with_max_time(LAUNCH_DURATION, RunSpec::default()),
+            0.05,
+            0.0
+        )),
         4
     );
 }
@@ -184,7 +199,7 @@ fn a_run_stops_at_its_precision_or_says_that_time_ran_out() {
 #[test]
 fn a_gate_measures_until_it_can_decide() {
     let gated = |change: f64| {
-        let record = noisy(
+        let record = simulate_noisy_run(
             RunSpec {
                 fail_if_slower_pct: Some(2.0),
                 ..RunSpec::default()
@@ -192,7 +207,10 @@ fn a_gate_measures_until_it_can_decide() {
             0.005,
             change,
         );
-        (launches(&record), gate::exit_code(&record, Some(2.0)))
+        (
+            measured_launches(&record),
+            gate::exit_code(&record, Some(2.0)),
+        )
     };
     assert_eq!([gated(0.05), gated(-0.1)], [(60, 0), (16, 3)]);
     assert!(matches!(gated(-0.024), (18.., 3)) && matches!(gated(-0.02), (200.., 4)));
@@ -203,7 +221,7 @@ fn a_sweeps_winner_is_measured_again_so_luck_does_not_inflate_it() {
     let mut launches = 0;
     let record = run(2, sweeping(2), |request| {
         launches += 1;
-        Ok(vec![if n(&request) == "1" && launches <= 26 {
+        Ok(vec![if swept_n(&request) == "1" && launches <= 26 {
             150.0
         } else {
             100.0
@@ -221,24 +239,28 @@ fn a_sweeps_winner_is_measured_again_so_luck_does_not_inflate_it() {
 
 #[test]
 fn max_time_bounds_a_whole_sweep_and_marks_the_rest() {
-    let record = noisy(within(40 * LAUNCH, sweeping(20)), 0.001, 0.1);
-    assert!(record.measurements.seconds <= 40.0 * LAUNCH.as_secs_f64());
+    let record = simulate_noisy_run(
+        with_max_time(40 * LAUNCH_DURATION, sweeping(20)),
+        0.001,
+        0.1,
+    );
+    assert!(record.measurements.seconds <= 40.0 * LAUNCH_DURATION.as_secs_f64());
     assert_eq!(
         record.measurements.cells[CellId(19)].ending,
-        Ending::NotReached
+        CellEnding::NotReached
     );
     assert_eq!(
         record.assessment.compared().next_back().unwrap().0.cell,
         CellId(20)
     );
-    assert!(Format::TEXT.render(&[record]).contains("not reached"));
+    assert!(ReportFormat::TEXT.render(&[record]).contains("not reached"));
 }
 
 #[test]
 fn a_crash_discards_one_cell_and_a_wrong_answer_discards_all() {
-    let cells_with_results = |fault: Fault| -> Vec<usize> {
+    let cells_with_results = |fault: LaunchError| -> Vec<usize> {
         let record = run(2, sweeping(3), |it| {
-            if it.side.is_candidate() && n(&it) == "2" {
+            if it.side.is_candidate() && swept_n(&it) == "2" {
                 Err(fault.clone())
             } else {
                 Ok(vec![1.0])
@@ -250,6 +272,6 @@ fn a_crash_discards_one_cell_and_a_wrong_answer_discards_all() {
             .map(|(row, _)| row.cell.0)
             .collect()
     };
-    assert_eq!(cells_with_results(Fault::failed("crash")), [0, 2, 3]);
-    assert!(cells_with_results(Fault::wrong("wrong")).is_empty());
+    assert_eq!(cells_with_results(LaunchError::failed("crash")), [0, 2, 3]);
+    assert!(cells_with_results(LaunchError::wrong_output("wrong")).is_empty());
 }

@@ -2,7 +2,7 @@
 //! Dockerfiles and the help. They make any change to that text show up in review.
 //! `INSTA_UPDATE=always cargo test snapshots` rewrites the snapshot files.
 
-use crate::fake_engine::FakeEngine;
+use crate::fake_engine::FakeDockerEngine;
 use crate::support::*;
 use regex::Regex;
 
@@ -33,7 +33,7 @@ fn replaced(text: &str, rules: &[(&str, &str)]) -> String {
 
 /// Removes a page's style sheet and normalises markup that browsers treat alike, so that a snapshot
 /// changes only when the content does.
-fn plain_markup(page: &str) -> String {
+fn normalised_html(page: &str) -> String {
     replaced(
         page,
         &[
@@ -49,7 +49,7 @@ fn plain_markup(page: &str) -> String {
 
 #[test]
 fn every_format_of_every_released_file() {
-    let project = Project::new();
+    let project = TestProject::new();
     let mut reports: Vec<Vec<&str>> = STORED.iter().map(|file| vec![*file]).collect();
     reports.push(vec![
         "record.json",
@@ -70,18 +70,18 @@ fn every_format_of_every_released_file() {
         let mut all = String::new();
         for files in &reports {
             let mut report = project.bench(&format!("report --format {format}"));
-            let ran = Ran::from(
+            let ran = FinishedCommand::from(
                 report
                     .args(files)
-                    .current_dir(data("format-1"))
+                    .current_dir(data_file("format-1"))
                     .output()
                     .unwrap(),
             );
             let shown = match format {
-                "html" => plain_markup(&ran.out),
+                "html" => normalised_html(&ran.stdout),
                 // A record that is rebuilt from result lines has an id derived from them. Mask it.
-                "json" => replaced(&ran.out, &[(r#""id":"\w{64}""#, r#""id":"[id]""#)]),
-                _ => ran.out,
+                "json" => replaced(&ran.stdout, &[(r#""id":"\w{64}""#, r#""id":"[id]""#)]),
+                _ => ran.stdout,
             };
             all += &format!("##### {}: exit {}\n{shown}\n", files.join(" "), ran.code);
         }
@@ -91,10 +91,10 @@ fn every_format_of_every_released_file() {
 
 #[test]
 fn a_containers_log() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.write(
         "bundle/bundle.json",
-        std::fs::read(data("format-1/bundle.json")).unwrap(),
+        std::fs::read(data_file("format-1/bundle.json")).unwrap(),
     );
     project.write("bundle/a/tree/prog", script("echo 'speed: 100.0 MH/s'"));
     let mut all = String::new();
@@ -108,10 +108,10 @@ fn a_containers_log() {
         ("", "--mode exact"),
     ] {
         project.write("bundle/b/tree/prog", script(b));
-        let ran = project.run_with(options, &[("BENCH_IN_IMAGE", "1")]);
+        let ran = project.run_with_env(options, &[("BENCH_IN_IMAGE", "1")]);
         all += &format!(
             "##### {options}: exit {}\n{}----- stderr\n{}\n",
-            ran.code, ran.out, ran.err
+            ran.code, ran.stdout, ran.stderr
         );
     }
     let changing = [
@@ -127,7 +127,7 @@ fn a_containers_log() {
 
 #[test]
 fn generated_dockerfiles() {
-    let engine = FakeEngine::start();
+    let engine = FakeDockerEngine::start();
     let variables = [
         ("DOCKER_HOST", engine.address.as_str()),
         ("DOCKER_BUILDKIT", "0"),
@@ -158,12 +158,12 @@ fn generated_dockerfiles() {
         ),
         ("inputs = ['bench.toml']", "--bundle ../made"),
     ] {
-        let project = Project::pair(keys, "echo a", "echo b");
+        let project = TestProject::with_two_programs(keys, "echo a", "echo b");
         if arguments.contains("--bundle") {
             project.run("prepare main new --workdir ../made").exits(0);
         }
         project
-            .run_with(&format!("build {arguments}"), &variables)
+            .run_with_env(&format!("build {arguments}"), &variables)
             .exits(0);
         let context = engine.contexts.try_recv().unwrap();
         let names: Vec<&str> = context.keys().map(String::as_str).collect();
@@ -184,14 +184,14 @@ fn generated_dockerfiles() {
 
 #[test]
 fn help() {
-    let project = Project::new();
+    let project = TestProject::new();
     let mut all = String::new();
     for command in
         " demo compare prepare build publish rent init try run bisect history report list clean doctor comment completions schema".split(' ')
     {
         let mut help = project.bench(&format!("{command} --help"));
-        let ran = Ran::from(help.env_remove("BENCH_ROOT").output().unwrap()).exits(0);
-        all += &format!("##### bench {command} --help\n{}\n", ran.out);
+        let ran = FinishedCommand::from(help.env_remove("BENCH_ROOT").output().unwrap()).exits(0);
+        all += &format!("##### bench {command} --help\n{}\n", ran.stdout);
     }
     insta::assert_snapshot!("help", all);
 }

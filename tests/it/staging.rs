@@ -3,14 +3,14 @@
 //! concurrently. In both cases one launch's GPU work must never overlap another launch's activity.
 #![cfg(target_os = "linux")]
 
-use crate::stand_in::*;
+use crate::fake_cuda::*;
 use crate::support::*;
 use nix::sys::signal::Signal;
 
 /// Returns a fake CUDA program that logs `(` and `)` around its start-up, and `[` and `]` around
 /// its GPU work. If `pause_at` is `init`, it initialises CUDA after the start-up. Otherwise it does
 /// so before, and the first GPU call after the start-up is a kernel.
-fn logging(pause_at: &str, speed: u32) -> String {
+fn program_logging_phases(pause_at: &str, speed: u32) -> String {
     let log = |mark| format!("'sh:printf %s \"{mark}\" >>\"$LOG\"'");
     let [starts, has_started, works, has_worked] = ["(", ")", "[", "]"].map(log);
     let (before, after) = if pause_at == "init" {
@@ -37,11 +37,15 @@ fn assert_no_work_overlaps_anything(log: &str) {
 #[test]
 fn launches_start_together_and_work_alone() {
     let recipe = format!("staged = true\nrequire = ['device: one']\n{RECIPE}");
-    let project = cuda_project(&recipe, &logging("init", 100), &logging("init", 110));
+    let project = cuda_project(
+        &recipe,
+        &program_logging_phases("init", 100),
+        &program_logging_phases("init", 110),
+    );
     let ran = project
         .compare("--kernels --json ../r.json")
         .gives("delta_pct=+10.0 verdict=faster");
-    assert_verdicts(&ran, &[("k", "slower")]);
+    assert_kernel_verdicts(&ran, &[("k", "slower")]);
     let log = project.read("log");
     assert_no_work_overlaps_anything(&log);
     assert!(
@@ -83,7 +87,7 @@ fn paused_launches_die_with_bench() {
         wait_until(|| project.path("log.works").exists());
         let ids = project.read("log");
         assert!(ids.lines().count() == 2 && ids.lines().all(is_alive));
-        signal(bench, how);
+        signal_and_wait(bench, how);
         wait_until(|| !ids.lines().any(is_alive));
     }
 }
@@ -119,7 +123,7 @@ fn a_result_file_that_is_opened_before_the_pause_is_read() {
 
 /// Compares two fake CUDA programs that have never been launched, with this TOML added to the
 /// recipe.
-fn cold(keys: &str, a: &str, b: &str) -> (Project, Ran) {
+fn compare_with_cold_start(keys: &str, a: &str, b: &str) -> (TestProject, FinishedCommand) {
     let project = cuda_project(&format!("gpu = 'cuda'\n{keys}\n{RECIPE}"), a, b);
     let ran = project.compare("--skip-gpu-check --max-time 1");
     (project, ran)
@@ -127,15 +131,15 @@ fn cold(keys: &str, a: &str, b: &str) -> (Project, Ran) {
 
 #[test]
 fn cold_sides_compile_side_by_side_unless_the_recipe_forbids_it() {
-    let program = logging("work", 100);
-    let (project, ran) = cold("", &program, &program);
+    let program = program_logging_phases("work", 100);
+    let (project, ran) = compare_with_cold_start("", &program, &program);
     ran.exits(0);
     assert!(
         project.read("log").starts_with("(())[][]()[]"),
         "{}",
         project.read("log")
     );
-    let (project, _) = cold("side_by_side = false", &program, &program);
+    let (project, _) = compare_with_cold_start("side_by_side = false", &program, &program);
     assert!(project.read("log").starts_with("()[]()[]"));
 }
 
@@ -147,7 +151,7 @@ fn sides_that_cannot_share_the_machine_start_again_in_turn() {
     let reads_anothers_file =
         format!("echo $$ >\"$LOG\"; cuda init k:1 {SPEED}; [ $(cat \"$LOG\") = $$ ]");
     for program in [fails_beside_another, waits_for_another, reads_anothers_file] {
-        cold("", &program, &program)
+        compare_with_cold_start("", &program, &program)
             .1
             .gives("delta_pct=+0.0")
             .says("so they start in turn");
@@ -157,7 +161,7 @@ fn sides_that_cannot_share_the_machine_start_again_in_turn() {
 #[test]
 fn without_the_probe_cold_sides_never_overlap() {
     let program = "printf [ >>\"$LOG\"; sleep 0.2; printf ] >>\"$LOG\"; echo 'speed: 1 H/s'";
-    let (project, ran) = cold("", program, program);
+    let (project, ran) = compare_with_cold_start("", program, program);
     ran.exits(0).never_says("side by side");
     let log = project.read("log");
     assert_no_work_overlaps_anything(&log);
@@ -171,7 +175,7 @@ fn without_the_probe_cold_sides_never_overlap() {
 #[test]
 fn staging_is_suggested_where_start_up_is_most_of_a_launch() {
     let program = format!("cuda sleep:2500 init k:1 {SPEED}");
-    cold("", &program, &program)
+    compare_with_cold_start("", &program, &program)
         .1
         .says("--staged would start many at once");
 }

@@ -1,20 +1,20 @@
 //! Tests of the report for a suite, a benchmark with many metrics. Even with 500 rows it must lead
 //! with a summary and the largest changes, and its Markdown must fit in a GitHub comment.
 
-use crate::formats::rendered;
-use crate::simulation::suites::Suite;
+use crate::report_formats::rendered;
+use crate::simulation::suites::SimulatedSuite;
 use bench_core::model::{Record, RunSpec, Schedule};
 
 /// Simulates a comparison of 500 metrics. `row300` is 30% slower, `row40` is 20% slower, `row7` is
 /// 50% faster, and the rest are unchanged.
-pub fn large() -> Record {
+pub fn large_suite_record() -> Record {
     let change_pct = |row| match row {
         300 => -30.0,
         40 => -20.0,
         7 => 50.0,
         _ => 0.0,
     };
-    Suite::new(2, 500, change_pct).run(RunSpec {
+    SimulatedSuite::new(2, 500, change_pct).run(RunSpec {
         schedule: Schedule::Fixed { repeats: 12 },
         ..RunSpec::default()
     })
@@ -33,7 +33,7 @@ fn first_rows(report: &str) -> Vec<&str> {
 
 #[test]
 fn the_report_opens_with_the_counts_the_mean_and_the_largest_changes() {
-    let record = [large()];
+    let record = [large_suite_record()];
     let (text, markdown) = (rendered("text", &record), rendered("markdown", &record));
     for report in [&text, &markdown] {
         let at = |words: &str| {
@@ -58,7 +58,7 @@ fn the_report_opens_with_the_counts_the_mean_and_the_largest_changes() {
 
 #[test]
 fn markdown_fits_a_comment_however_long_the_names() {
-    let mut record = large();
+    let mut record = large_suite_record();
     for metric in &mut record.measurements.metrics.raw {
         metric.name += &"<float, 128>".repeat(20);
     }

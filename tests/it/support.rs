@@ -16,17 +16,17 @@ pub const SHORT: &str = "--seconds 0.4 --warmup 0.1 --repeats 2";
 
 /// A temporary folder for one test. It holds a git repository (`repo`), and the `home` and `tmp`
 /// folders of the commands that the test runs. It is deleted on drop.
-pub struct Project {
+pub struct TestProject {
     folder: tempfile::TempDir,
 }
 
 /// The exit code and output of a command that has ended. Its assertion methods return `self`, so
 /// they can be chained.
-pub struct Ran {
+pub struct FinishedCommand {
     /// The exit code, or -1 if a signal ended the command.
     pub code: i32,
-    pub out: String,
-    pub err: String,
+    pub stdout: String,
+    pub stderr: String,
 }
 
 pub fn script(body: &str) -> String {
@@ -34,12 +34,12 @@ pub fn script(body: &str) -> String {
 }
 
 /// Returns shell code that prints this speed repeatedly until it is stopped.
-pub fn steady(speed: &str) -> String {
+pub fn printing_forever(speed: &str) -> String {
     format!("while :; do echo 'speed: {speed}'; sleep 0.02; done")
 }
 
 /// Returns the path of a file in the folder of test data.
-pub fn data(name: &str) -> PathBuf {
+pub fn data_file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/data")
         .join(name)
@@ -49,7 +49,7 @@ pub fn data(name: &str) -> PathBuf {
 /// read, whether it came from standard error, and the text.
 pub fn recording(name: &str) -> Vec<(Duration, bool, String)> {
     let file = flate2::read::GzDecoder::new(
-        std::fs::File::open(data(&format!("{name}.jsonl.gz"))).unwrap(),
+        std::fs::File::open(data_file(&format!("{name}.jsonl.gz"))).unwrap(),
     );
     let read = |line: String| {
         let read: serde_json::Value = serde_json::from_str(&line).unwrap();
@@ -66,20 +66,20 @@ pub fn recording(name: &str) -> Vec<(Duration, bool, String)> {
         .collect()
 }
 
-impl Project {
+impl TestProject {
     /// Creates a project with an empty repository. Its path contains spaces, to expose quoting
     /// bugs.
-    pub fn new() -> Project {
-        Project::in_a_folder_named("bench test ")
+    pub fn new() -> TestProject {
+        TestProject::in_a_folder_named("bench test ")
     }
 
     /// Creates a project whose path has no spaces, since most real builds cannot handle them.
-    pub fn without_spaces() -> Project {
-        Project::in_a_folder_named("bench-test-")
+    pub fn without_spaces() -> TestProject {
+        TestProject::in_a_folder_named("bench-test-")
     }
 
-    fn in_a_folder_named(prefix: &str) -> Project {
-        let project = Project {
+    fn in_a_folder_named(prefix: &str) -> TestProject {
+        let project = TestProject {
             folder: tempfile::Builder::new().prefix(prefix).tempdir().unwrap(),
         };
         for folder in ["repo", "home", "tmp"] {
@@ -91,14 +91,14 @@ impl Project {
 
     /// Creates the branches `main` and `new`, whose `./prog` are the shell scripts `a` and `b`. The
     /// recipe is the TOML in `keys`, followed by `RECIPE`.
-    pub fn pair(keys: &str, a: &str, b: &str) -> Project {
-        Project::with_recipe(&format!("{keys}\n{RECIPE}"), a, b)
+    pub fn with_two_programs(keys: &str, a: &str, b: &str) -> TestProject {
+        TestProject::with_recipe(&format!("{keys}\n{RECIPE}"), a, b)
     }
 
     /// Creates the branches `main` and `new` with this recipe. Their `./prog` are the shell scripts
     /// `a` and `b`.
-    pub fn with_recipe(recipe: &str, a: &str, b: &str) -> Project {
-        let project = Project::new();
+    pub fn with_recipe(recipe: &str, a: &str, b: &str) -> TestProject {
+        let project = TestProject::new();
         project.commit("main", &[("bench.toml", recipe), ("prog", &script(a))]);
         project.commit("new", &[("prog", &script(b))]);
         project
@@ -109,7 +109,7 @@ impl Project {
     }
 
     /// Returns a path in the project, quoted for use as one word of a shell command.
-    pub fn word(&self, inside: &str) -> String {
+    pub fn quoted_path(&self, inside: &str) -> String {
         format!("'{}'", self.path(inside).display())
     }
 
@@ -145,9 +145,9 @@ impl Project {
     }
 
     pub fn git(&self, arguments: &str) -> String {
-        Ran::from(self.command("git", arguments).output().unwrap())
+        FinishedCommand::from(self.command("git", arguments).output().unwrap())
             .exits(0)
-            .out
+            .stdout
             .trim()
             .to_owned()
     }
@@ -188,11 +188,11 @@ impl Project {
     }
 
     /// Runs `bench` with these arguments, and waits for it to end.
-    pub fn run(&self, arguments: &str) -> Ran {
-        self.run_with(arguments, &[])
+    pub fn run(&self, arguments: &str) -> FinishedCommand {
+        self.run_with_env(arguments, &[])
     }
 
-    pub fn run_with(&self, arguments: &str, variables: &[(&str, &str)]) -> Ran {
+    pub fn run_with_env(&self, arguments: &str, variables: &[(&str, &str)]) -> FinishedCommand {
         self.bench(arguments)
             .envs(variables.iter().copied())
             .output()
@@ -201,7 +201,7 @@ impl Project {
     }
 
     /// Runs `bench compare main new` with these options.
-    pub fn compare(&self, options: &str) -> Ran {
+    pub fn compare(&self, options: &str) -> FinishedCommand {
         self.run(&format!("compare main new {options}"))
     }
 }
@@ -227,7 +227,7 @@ pub fn spawn(command: &mut Command) -> Child {
         .unwrap()
 }
 
-pub fn signal(child: Child, signal: nix::sys::signal::Signal) -> Ran {
+pub fn signal_and_wait(child: Child, signal: nix::sys::signal::Signal) -> FinishedCommand {
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id() as i32), signal).unwrap();
     child.wait_with_output().unwrap().into()
 }
@@ -264,12 +264,12 @@ pub fn free_port() -> u16 {
 }
 
 /// A child process, usually a server, that is killed when this value is dropped.
-pub struct Server(pub Child);
+pub struct ChildGuard(pub Child);
 
-impl Server {
+impl ChildGuard {
     /// Starts a server, and waits until it accepts connections on this loopback port.
-    pub fn on(port: u16, command: &mut Command) -> Server {
-        let server = Server(
+    pub fn listening_on(port: u16, command: &mut Command) -> ChildGuard {
+        let server = ChildGuard(
             command
                 .stdout(Stdio::null())
                 .stderr(Stdio::null())
@@ -281,19 +281,19 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for ChildGuard {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }
 
-impl From<Output> for Ran {
-    fn from(output: Output) -> Ran {
+impl From<Output> for FinishedCommand {
+    fn from(output: Output) -> FinishedCommand {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ran {
+        FinishedCommand {
             code: output.status.code().unwrap_or(-1),
-            out: text(&output.stdout),
-            err: text(&output.stderr),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
         }
     }
 }
@@ -304,40 +304,48 @@ fn field_of<'l>(line: &'l str, field: &str) -> Option<&'l str> {
         .find_map(|pair| pair.strip_prefix(field)?.strip_prefix('='))
 }
 
-impl Ran {
-    pub fn all(&self) -> String {
-        format!("{}\n{}", self.err, self.out)
+impl FinishedCommand {
+    pub fn both_streams(&self) -> String {
+        format!("{}\n{}", self.stderr, self.stdout)
     }
 
     #[track_caller]
-    pub fn exits(self, code: i32) -> Ran {
-        assert_eq!(self.code, code, "{}", self.all());
+    pub fn exits(self, code: i32) -> FinishedCommand {
+        assert_eq!(self.code, code, "{}", self.both_streams());
         self
     }
 
     /// Asserts that standard output or standard error contains `text`.
     #[track_caller]
-    pub fn says(self, text: &str) -> Ran {
-        assert!(self.all().contains(text), "no `{text}` in:\n{}", self.all());
+    pub fn says(self, text: &str) -> FinishedCommand {
+        assert!(
+            self.both_streams().contains(text),
+            "no `{text}` in:\n{}",
+            self.both_streams()
+        );
         self
     }
 
     #[track_caller]
-    pub fn never_says(self, text: &str) -> Ran {
-        assert!(!self.all().contains(text), "`{text}` in:\n{}", self.all());
+    pub fn never_says(self, text: &str) -> FinishedCommand {
+        assert!(
+            !self.both_streams().contains(text),
+            "`{text}` in:\n{}",
+            self.both_streams()
+        );
         self
     }
 
     /// Asserts that the command failed with exit code 1, printed `cause`, and gave no result line.
     #[track_caller]
-    pub fn fails(self, cause: &str) -> Ran {
+    pub fn fails(self, cause: &str) -> FinishedCommand {
         self.exits(1).says(cause).never_says("BENCH_RESULT")
     }
 
     /// Asserts that the command was rejected as bad usage (exit code 2) and printed `cause`, before
     /// it built or launched anything.
     #[track_caller]
-    pub fn refuses(self, cause: &str) -> Ran {
+    pub fn refuses(self, cause: &str) -> FinishedCommand {
         self.exits(2)
             .says(cause)
             .never_says("building")
@@ -345,11 +353,11 @@ impl Ran {
     }
 
     pub fn last_line(&self) -> &str {
-        self.out.lines().last().unwrap_or_default()
+        self.stdout.lines().last().unwrap_or_default()
     }
 
     pub fn result_lines(&self) -> Vec<&str> {
-        self.out
+        self.stdout
             .lines()
             .filter(|line| line.starts_with("BENCH_RESULT "))
             .collect()
@@ -358,18 +366,18 @@ impl Ran {
     /// Asserts that the command exited with 0, and that its last line is a `BENCH_RESULT` line with
     /// each of these space-separated `name=value` fields.
     #[track_caller]
-    pub fn gives(self, fields: &str) -> Ran {
+    pub fn gives(self, fields: &str) -> FinishedCommand {
         let last: Vec<&str> = self.last_line().split(' ').collect();
         assert!(
             last[0] == "BENCH_RESULT" && fields.split(' ').all(|field| last.contains(&field)),
             "no `{fields}` in:\n{}",
-            self.all()
+            self.both_streams()
         );
         self.exits(0)
     }
 
     /// Maps each metric's name to the value of `field` in its `BENCH_RESULT` line.
-    pub fn rows(&self, field: &str) -> BTreeMap<String, String> {
+    pub fn field_by_metric(&self, field: &str) -> BTreeMap<String, String> {
         self.fields_by("BENCH_RESULT ", "metric", field)
     }
 
@@ -381,7 +389,7 @@ impl Ran {
                 percent_encoding::percent_decode_str(field_of(line, key)?).decode_utf8_lossy();
             Some((name.into_owned(), field_of(line, field)?.to_owned()))
         };
-        self.out
+        self.stdout
             .lines()
             .filter(|line| line.starts_with(prefix))
             .filter_map(row)
@@ -389,9 +397,9 @@ impl Ran {
     }
 
     /// Parses `field` of the last output line as a number.
-    pub fn number(&self, field: &str) -> f64 {
+    pub fn numeric_field(&self, field: &str) -> f64 {
         field_of(self.last_line(), field)
-            .unwrap_or_else(|| panic!("no {field} in:\n{}", self.all()))
+            .unwrap_or_else(|| panic!("no {field} in:\n{}", self.both_streams()))
             .parse()
             .unwrap()
     }

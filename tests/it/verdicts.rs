@@ -5,15 +5,15 @@
 use crate::simulation::{first_result, planned};
 use bench_core::analysis::assess;
 use bench_core::model::{
-    Better, Clock, Completion, GpuReadings, Interval, Launch, Metric, Record, RunSpec, Sample,
-    Schedule, SideId, Verdict,
+    BetterDirection, GpuReadings, Interval, Launch, Metric, Record, RunCompletion, RunSpec, Sample,
+    Schedule, SideId, TimerSource, Verdict,
 };
 use bench_core::{stats, store};
-use bench_report::Format;
+use bench_report::ReportFormat;
 
 /// Assesses a made-up run on the fixed schedule, in which A's launches give the values `a` and B's
 /// give `b`, alternately. `edit` may change each launch first.
-pub fn fixed(a: &[f64], b: &[f64], edit: impl Fn(&mut Launch)) -> Record {
+pub fn fixed_schedule_record(a: &[f64], b: &[f64], edit: impl Fn(&mut Launch)) -> Record {
     let mut measurements = planned(
         2,
         RunSpec {
@@ -21,12 +21,12 @@ pub fn fixed(a: &[f64], b: &[f64], edit: impl Fn(&mut Launch)) -> Record {
             ..RunSpec::default()
         },
     );
-    measurements.completion = Completion::Finished;
+    measurements.completion = RunCompletion::Finished;
     measurements.metrics.push(Metric {
         name: "speed".into(),
         unit: "H/s".into(),
-        better: Better::Higher,
-        clock: Clock::Program,
+        better: BetterDirection::Higher,
+        clock: TimerSource::Program,
         primary: true,
     });
     for (side, value) in a
@@ -61,7 +61,7 @@ fn records_of_format_1_are_judged_as_they_were_when_saved() {
         "exact",
     ] {
         let stored =
-            std::fs::read_to_string(crate::support::data(&format!("format-1/{name}.json")))
+            std::fs::read_to_string(crate::support::data_file(&format!("format-1/{name}.json")))
                 .unwrap();
         let released = store::from_json(&stored).unwrap();
         assert_eq!(store::to_json(&released), stored.trim_end(), "{name}");
@@ -77,19 +77,19 @@ fn records_of_format_1_are_judged_as_they_were_when_saved() {
     }
 }
 
-fn judged(a: &[f64], b: &[f64], edit: impl Fn(&mut Launch)) -> (Verdict, String) {
-    let record = fixed(a, b, edit);
+fn verdict_and_report(a: &[f64], b: &[f64], edit: impl Fn(&mut Launch)) -> (Verdict, String) {
+    let record = fixed_schedule_record(a, b, edit);
     let result = first_result(&record);
     assert!(result.interval.unwrap().contains(result.delta_pct));
     (
         result.verdict,
-        Format::TEXT.render(std::slice::from_ref(&record)),
+        ReportFormat::TEXT.render(std::slice::from_ref(&record)),
     )
 }
 
 #[test]
 fn steady_drift_is_no_difference() {
-    let (verdict, text) = judged(
+    let (verdict, text) = verdict_and_report(
         &[100.0, 96.0, 92.0, 88.0, 84.0, 80.0],
         &[98.0, 94.0, 90.0, 86.0, 82.0, 78.0],
         |_| {},
@@ -99,14 +99,14 @@ fn steady_drift_is_no_difference() {
         "{text}"
     );
     assert_ne!(
-        judged(&[100.0, 96.0], &[98.0, 94.0], |_| {}).0,
+        verdict_and_report(&[100.0, 96.0], &[98.0, 94.0], |_| {}).0,
         Verdict::Slower
     );
 }
 
 #[test]
 fn an_outlier_is_flagged_and_kept() {
-    let (verdict, text) = judged(
+    let (verdict, text) = verdict_and_report(
         &[100.0, 101.0, 99.0, 100.0],
         &[100.0, 60.0, 101.0, 99.0],
         |_| {},
@@ -121,7 +121,7 @@ fn an_outlier_is_flagged_and_kept() {
 
 #[test]
 fn bimodal_speeds_are_inconclusive_and_the_report_estimates_the_time_needed() {
-    let (verdict, text) = judged(
+    let (verdict, text) = verdict_and_report(
         &[12916.0, 12916.0, 23014.0, 12916.0],
         &[23014.0, 12916.0, 23014.0, 22825.0],
         |_| {},
@@ -135,7 +135,7 @@ fn bimodal_speeds_are_inconclusive_and_the_report_estimates_the_time_needed() {
 #[test]
 fn a_speed_that_has_not_settled_is_unreliable() {
     let falling = stats::trend(&[35.0, 31.0, 25.0, 21.0, 17.0, 13.0]);
-    let (verdict, text) = judged(&[23.0; 4], &[22.0; 4], |launch| {
+    let (verdict, text) = verdict_and_report(&[23.0; 4], &[22.0; 4], |launch| {
         launch.samples[0].trend = if launch.side == SideId::A {
             falling
         } else {
@@ -150,15 +150,18 @@ fn a_speed_that_has_not_settled_is_unreliable() {
 
 #[test]
 fn few_printed_digits_or_few_counted_events_limit_the_certainty() {
-    assert_eq!(judged(&[100.0; 8], &[100.5; 8], |_| {}).0, Verdict::Faster);
     assert_eq!(
-        judged(&[100.0; 8], &[100.5; 8], |launch| launch.samples[0].step =
+        verdict_and_report(&[100.0; 8], &[100.5; 8], |_| {}).0,
+        Verdict::Faster
+    );
+    assert_eq!(
+        verdict_and_report(&[100.0; 8], &[100.5; 8], |launch| launch.samples[0].step =
             0.01)
         .0,
         Verdict::Inconclusive
     );
     assert_eq!(
-        judged(&[100.0; 2], &[105.0; 2], |launch| launch.samples[0]
+        verdict_and_report(&[100.0; 2], &[105.0; 2], |launch| launch.samples[0]
             .events = Some(500))
         .0,
         Verdict::Inconclusive
@@ -180,7 +183,7 @@ fn a_wrong_speed_counter_is_caught_without_a_changed_timer_file() {
         };
         let by_clock =
             std::cell::RefCell::new([column("A", 9).into_iter(), column("B", 9).into_iter()]);
-        judged(&column("A", 8), &column("B", 8), |launch| {
+        verdict_and_report(&column("A", 8), &column("B", 8), |launch| {
             launch.samples[0].by_our_clock = by_clock.borrow_mut()[launch.side.0].next()
         })
     };
@@ -201,7 +204,7 @@ fn a_wrong_speed_counter_is_caught_without_a_changed_timer_file() {
 
 #[test]
 fn a_changed_timer_is_unreliable_if_benchs_clock_cannot_confirm_it() {
-    let mut measurements = fixed(&[100.0; 4], &[110.0; 4], |_| {}).measurements;
+    let mut measurements = fixed_schedule_record(&[100.0; 4], &[110.0; 4], |_| {}).measurements;
     measurements.plan.sides[SideId::B]
         .changed_timers
         .push("timer.c".into());
@@ -216,7 +219,7 @@ fn a_power_cap_is_reported_only_if_it_affects_the_sides_unevenly() {
     let capped = |sides: &'static [usize]| {
         let throttled =
             |side| Vec::from_iter(sides.contains(&side).then(|| "power cap".to_owned()));
-        judged(&[1.0; 4], &[2.0; 4], |launch| {
+        verdict_and_report(&[1.0; 4], &[2.0; 4], |launch| {
             launch.gpu = Some(GpuReadings {
                 throttled: throttled(launch.side.0),
                 ..Default::default()

@@ -6,7 +6,7 @@ use crate::support::*;
 #[test]
 #[ignore = "needs actionlint"]
 fn the_workflows_are_valid_and_give_a_fork_no_secret() {
-    let (project, docs) = (Project::new(), include_str!("../../docs/ci.md"));
+    let (project, docs) = (TestProject::new(), include_str!("../../docs/ci.md"));
     let mut examples = docs
         .split("```yaml\n")
         .skip(1)
@@ -28,7 +28,7 @@ fn the_workflows_are_valid_and_give_a_fork_no_secret() {
         );
     }
     project.write("repo/action.yml", include_str!("../../action.yml"));
-    Ran::from(project.command("actionlint", "").output().unwrap()).exits(0);
+    FinishedCommand::from(project.command("actionlint", "").output().unwrap()).exits(0);
     assert!(
         !compare.contains("secrets.")
             && !compare.contains("write")

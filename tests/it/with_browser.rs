@@ -31,29 +31,32 @@ const SORTER: &str = r#"<iframe src="page.html" style="width:360px;height:900px"
 
 /// Opens a record's HTML report, and asserts that its headline is near the top and that it has no
 /// scripts, links or external resources.
-fn inspect(record: Record, flags: &str) -> Ran {
+fn inspect(record: Record, flags: &str) -> FinishedCommand {
     open(record, INSPECTOR, flags).says(r#""top":true,"active":0,"loaded":0"#)
 }
 
 /// Has Chromium open the page `inspector`, which frames the record's HTML report, and asserts that
 /// the report does not overflow sideways. Returns Chromium's output.
-fn open(record: Record, inspector: &str, flags: &str) -> Ran {
-    let project = Project::new();
-    project.write("page.html", crate::formats::rendered("html", &[record]));
+fn open(record: Record, inspector: &str, flags: &str) -> FinishedCommand {
+    let project = TestProject::new();
+    project.write(
+        "page.html",
+        crate::report_formats::rendered("html", &[record]),
+    );
     project.write("inspector.html", inspector);
     let offline = "--disable-background-networking --disable-component-update --host-resolver-rules='MAP * ~NOTFOUND'";
     let arguments = format!(
         "--headless --no-sandbox {offline} --allow-file-access-from-files {flags} --dump-dom {}",
-        project.word("inspector.html")
+        project.quoted_path("inspector.html")
     );
-    Ran::from(project.command("chromium", &arguments).output().unwrap())
+    FinishedCommand::from(project.command("chromium", &arguments).output().unwrap())
         .says(r#""overflows":false"#)
 }
 
 #[test]
 #[ignore = "needs Chromium"]
 fn a_suites_plot_is_sorted_by_a_click() {
-    open(crate::suites::large(), SORTER, "")
+    open(crate::suites::large_suite_record(), SORTER, "")
         .says(r#""importance":["row300","#)
         .says(r#""change":["row300","row7"],"name":["row0","row99"]"#)
         .says(r#""drawn":500"#);
@@ -62,13 +65,13 @@ fn a_suites_plot_is_sorted_by_a_click() {
 #[test]
 #[ignore = "needs Chromium"]
 fn the_page_fits_a_phone_in_light_and_dark_and_runs_nothing() {
-    inspect(crate::formats::hostile(), "")
+    inspect(crate::report_formats::hostile_record(), "")
         .says("Faster +10.")
         .says(r#""marks":8"#)
         .says("rgb(255, 255, 255)");
     let sweep = run(2, sweeping(9), |it| {
         Ok(vec![
-            crate::schedule::n(&it).parse::<f64>().unwrap() / (1 + it.side.0) as f64,
+            crate::schedule::swept_n(&it).parse::<f64>().unwrap() / (1 + it.side.0) as f64,
         ])
     });
     inspect(sweep, "--blink-settings=preferredColorScheme=0")

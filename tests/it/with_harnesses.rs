@@ -32,7 +32,7 @@ int main(int count, char** words) {
 #[test]
 #[ignore = "needs Google Benchmark"]
 fn google_benchmark_names_the_slower_row_and_runs_only_the_undecided() {
-    let project = Project::new();
+    let project = TestProject::new();
     let makefile = |factor: f64| {
         format!("suite:\n\tc++ -DFACTOR={factor} suite.cc -o suite -lbenchmark -lpthread\n")
     };
@@ -44,7 +44,7 @@ fn google_benchmark_names_the_slower_row_and_runs_only_the_undecided() {
             (".gitignore", "suite\n"),
         ],
     );
-    Ran::from(project.command("make", "").output().unwrap()).exits(0);
+    FinishedCommand::from(project.command("make", "").output().unwrap()).exits(0);
     project
         .run("init -- ./suite")
         .exits(0)
@@ -53,12 +53,12 @@ fn google_benchmark_names_the_slower_row_and_runs_only_the_undecided() {
     project.commit("new", &[("Makefile", &makefile(1.3))]);
     let log = project.path("rows");
     let ran = project
-        .run_with(
+        .run_with_env(
             "compare main new --json ../record.json",
             &[("ROWS_RUN", log.to_str().unwrap())],
         )
         .exits(0);
-    let verdicts = ran.rows("verdict");
+    let verdicts = ran.field_by_metric("verdict");
     assert_eq!(
         (
             verdicts.len(),
@@ -85,7 +85,7 @@ fn pytest_benchmark_names_the_slower_test_from_its_table_and_its_file() {
         def test_changed(benchmark): benchmark(time.sleep, pauses.CHANGED)\n\
         def test_kept(benchmark): benchmark(time.sleep, 0.002)\n";
     for (option, prefix) in [("", ""), ("--benchmark-json=out.json", "test_it.py::")] {
-        let project = Project::new();
+        let project = TestProject::new();
         project.commit(
             "main",
             &[
@@ -103,9 +103,9 @@ fn pytest_benchmark_names_the_slower_test_from_its_table_and_its_file() {
         project.commit("new", &[("pauses.py", "CHANGED = 0.05")]);
         let ran = project.compare("--repeats 4 --fail-if-slower 100").exits(3);
         assert_eq!(
-            ran.rows("verdict")[&format!("{prefix}test_changed")],
+            ran.field_by_metric("verdict")[&format!("{prefix}test_changed")],
             "slower"
         );
-        assert_eq!(ran.rows("verdict").len(), 2);
+        assert_eq!(ran.field_by_metric("verdict").len(), 2);
     }
 }

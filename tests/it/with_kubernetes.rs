@@ -2,26 +2,26 @@
 //! Role that the documentation gives, in a namespace with the `restricted` security policy. This
 //! shows that the documented permissions are enough.
 
-use crate::away::*;
+use crate::place_fixture::*;
 use nix::sys::signal::Signal;
 use std::sync::{Mutex, MutexGuard};
 
 /// A fresh namespace in the test Kubernetes cluster, with a project to run there. It holds a lock,
 /// so that only one test uses the cluster at a time, and deletes its jobs on drop.
-pub struct Space {
-    pub away: Away,
+pub struct TestNamespace {
+    pub place: PlaceFixture,
     /// The start of a `kubectl` command that acts as an administrator in this namespace.
     kubectl: String,
     _turn: MutexGuard<'static, ()>,
 }
 
-impl Space {
-    pub fn new() -> Space {
+impl TestNamespace {
+    pub fn new() -> TestNamespace {
         static TURN: Mutex<()> = Mutex::new(());
         let _turn = TURN.lock().unwrap_or_else(|it| it.into_inner());
         let name = format!("n{}", fastrand::u32(..));
-        let mut place = Away::new(&format!("--on k8s:test/{name}"));
-        place.enter = format!("nsenter -t {} -n", first_process_of("kubernetes"));
+        let mut place = PlaceFixture::new(&format!("--on k8s:test/{name}"));
+        place.command_prefix = format!("nsenter -t {} -n", cluster_init_pid("kubernetes"));
         place.variables = vec![
             ("KUBECONFIG", cluster_file("kubernetes/user.json")),
             ("BENCH_POD_IMAGE", "localhost/small:1".into()),
@@ -31,7 +31,7 @@ impl Space {
             cluster_file("k8s/bin/kubectl"),
             cluster_file("kubernetes/admin.json")
         );
-        place.leftovers = format!("{kubectl} get jobs,pods -o name");
+        place.list_leftovers = format!("{kubectl} get jobs,pods -o name");
         let docs = include_str!("../../docs/places.md");
         place.project.write(
             "role.yaml",
@@ -42,62 +42,65 @@ impl Space {
                 .next()
                 .unwrap(),
         );
-        let space = Space {
-            away: place,
+        let space = TestNamespace {
+            place,
             kubectl,
             _turn,
         };
-        space.admin(&format!("create namespace {name}"));
-        space.admin(&format!(
+        space.run_kubectl(&format!("create namespace {name}"));
+        space.run_kubectl(&format!(
             "label namespace {name} pod-security.kubernetes.io/enforce=restricted"
         ));
-        space.admin("apply -f ../role.yaml");
-        space.admin("create rolebinding bench --role bench --user user");
-        space.admin("wait --for create serviceaccount/default");
+        space.run_kubectl("apply -f ../role.yaml");
+        space.run_kubectl("create rolebinding bench --role bench --user user");
+        space.run_kubectl("wait --for create serviceaccount/default");
         space
     }
 
     #[track_caller]
-    fn admin(&self, arguments: &str) -> String {
-        self.away.shell(&format!("{} {arguments}", self.kubectl))
+    fn run_kubectl(&self, arguments: &str) -> String {
+        self.place.shell(&format!("{} {arguments}", self.kubectl))
     }
 
     /// Returns the value at this JSONPath in the namespace's first pod.
-    fn pod(&self, path: &str) -> String {
-        self.admin(&format!("get pods -o 'jsonpath={{.items[0]{path}}}'"))
+    fn pod_field(&self, path: &str) -> String {
+        self.run_kubectl(&format!("get pods -o 'jsonpath={{.items[0]{path}}}'"))
     }
 
     /// Asserts that a run gives a partial result and leaves nothing behind when bench is signalled,
     /// when the pod is evicted, and when the pod's deadline passes.
-    fn is_cut_off_as_partial(&self, subcommand: &str) {
-        let place = &self.away;
-        place.ends_with_us(subcommand);
-        let running = place.under_way(subcommand);
-        let (name, namespace) = (self.pod(".metadata.name"), self.pod(".metadata.namespace"));
+    fn assert_interruptions_are_partial(&self, subcommand: &str) {
+        let place = &self.place;
+        place.assert_job_ends_with_bench(subcommand);
+        let running = place.start_long_run(subcommand);
+        let (name, namespace) = (
+            self.pod_field(".metadata.name"),
+            self.pod_field(".metadata.namespace"),
+        );
         place.project.write(
             "eviction.json",
             format!(
                 r#"{{"apiVersion":"policy/v1","kind":"Eviction","metadata":{{"name":"{name}"}}}}"#
             ),
         );
-        self.admin(&format!(
+        self.run_kubectl(&format!(
             "create --raw /api/v1/namespaces/{namespace}/pods/{name}/eviction -f ../eviction.json"
         ));
         assert_partial(running.wait().exits(1)).says("evicted");
-        let running = place.under_way(subcommand);
-        self.admin(&format!(
+        let running = place.start_long_run(subcommand);
+        self.run_kubectl(&format!(
             "patch pod {} -p '{{\"spec\":{{\"activeDeadlineSeconds\":1}}}}'",
-            self.pod(".metadata.name")
+            self.pod_field(".metadata.name")
         ));
         assert_partial(running.wait().exits(1)).says("--time-limit gives it longer");
-        place.is_left_clean();
+        place.assert_left_clean();
     }
 }
 
-impl Drop for Space {
+impl Drop for TestNamespace {
     fn drop(&mut self) {
         let _ = self
-            .away
+            .place
             .command(&format!("{} delete jobs --all", self.kubectl))
             .output();
     }
@@ -106,17 +109,20 @@ impl Drop for Space {
 #[test]
 #[ignore = "needs Kubernetes"]
 fn a_bundle_needs_no_registry() {
-    let space = Space::new();
-    space.away.gives_the_known_result("compare main new");
-    space.is_cut_off_as_partial("compare main new");
-    space.away.bisects_in_one_job();
+    let space = TestNamespace::new();
+    space.place.assert_known_result("compare main new");
+    space.assert_interruptions_are_partial("compare main new");
+    space.place.assert_bisects_in_one_job();
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
 fn an_image_runs_by_its_digest_as_any_user() {
-    let space = Space::new();
-    let (place, registry) = (&space.away, Registry::beside(&space.away, "kubernetes"));
+    let space = TestNamespace::new();
+    let (place, registry) = (
+        &space.place,
+        ClusterRegistry::start(&space.place, "kubernetes"),
+    );
     let writes = "--repeats 1 --env 'MINE=$(HOME)' --set 'check=[ \"$MINE\" = \\$\\(HOME\\) ] && touch written ~/written'";
     place
         .compare(&format!("{} {writes}", registry.options()))
@@ -136,15 +142,19 @@ fn an_image_runs_by_its_digest_as_any_user() {
         "run --image {}",
         registry.publish(&place.project, "main new")
     );
-    place.gives_the_known_result(&run);
-    let running = place.under_way(&run);
-    assert!(space.pod(".spec.containers[0].image").contains("@sha256:"));
+    place.assert_known_result(&run);
+    let running = place.start_long_run(&run);
+    assert!(
+        space
+            .pod_field(".spec.containers[0].image")
+            .contains("@sha256:")
+    );
     assert_eq!(
-        space.pod(".spec.containers[0].resources.limits"),
+        space.pod_field(".spec.containers[0].resources.limits"),
         r#"{"nvidia.com/gpu":"1"}"#
     );
-    running.signal(Signal::SIGINT);
-    space.is_cut_off_as_partial(&run);
+    running.signal_and_wait(Signal::SIGINT);
+    space.assert_interruptions_are_partial(&run);
 
     let flood = "--repeats 6 --set pause=0.7 --set 'check=seq 20000 >/proc/1/fd/2'";
     place.run(&format!("{run} {flood}")).gives("b_value=110");
@@ -153,8 +163,11 @@ fn an_image_runs_by_its_digest_as_any_user() {
 #[test]
 #[ignore = "needs Kubernetes"]
 fn what_can_never_start_fails_with_its_cause() {
-    let space = Space::new();
-    let (place, registry) = (&space.away, Registry::beside(&space.away, "kubernetes"));
+    let space = TestNamespace::new();
+    let (place, registry) = (
+        &space.place,
+        ClusterRegistry::start(&space.place, "kubernetes"),
+    );
     place
         .compare(&format!("--pod-image {}/absent:1", registry.address))
         .fails("not found")
@@ -163,7 +176,7 @@ fn what_can_never_start_fails_with_its_cause() {
         .compare("--runtime-class absent")
         .fails("RuntimeClass \"absent\" not found");
     place.project.write("class.json", r#"{"apiVersion":"node.k8s.io/v1","kind":"RuntimeClass","metadata":{"name":"hollow"},"handler":"hollow"}"#);
-    space.admin("apply -f ../class.json");
+    space.run_kubectl("apply -f ../class.json");
     place
         .compare("--runtime-class hollow")
         .fails("no runtime for");
@@ -178,22 +191,22 @@ fn what_can_never_start_fails_with_its_cause() {
         .compare("--gpu-model a100 --queue-timeout 3")
         .fails("did not start within 3s")
         .says("node affinity");
-    space.admin("create quota none --hard requests.nvidia.com/gpu=0");
+    space.run_kubectl("create quota none --hard requests.nvidia.com/gpu=0");
     place.compare("").fails("exceeded quota");
     place
         .run("compare main new --on k8s:test/default")
         .exits(1)
         .says("gives the Role");
-    place.is_left_clean();
+    place.assert_left_clean();
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
 fn a_busy_gpu_is_waited_for_and_only_our_own_jobs_are_removed() {
-    let mut space = Space::new();
-    let place = &space.away;
-    let holder = place.under_way("compare new main --gpus 2");
-    let name = space.admin("get jobs -o 'jsonpath={.items[0].metadata.name}'");
+    let mut space = TestNamespace::new();
+    let place = &space.place;
+    let holder = place.start_long_run("compare new main --gpus 2");
+    let name = space.run_kubectl("get jobs -o 'jsonpath={.items[0].metadata.name}'");
     let waiting = place.start(
         "compare main new --max-time 2",
         "Insufficient nvidia.com/gpu",
@@ -201,8 +214,8 @@ fn a_busy_gpu_is_waited_for_and_only_our_own_jobs_are_removed() {
     let [left, foreign] = [name.split('-').nth(1).unwrap(), "00000000"]
         .map(|owner| format!("bench-{owner}-999999999-abcdef"));
     for job in [&left, &foreign] {
-        space.admin(&format!("create job {job} --image localhost/small:1"));
-        space.admin(&format!(
+        space.run_kubectl(&format!("create job {job} --image localhost/small:1"));
+        space.run_kubectl(&format!(
             "label job {job} app.kubernetes.io/managed-by=bench"
         ));
     }
@@ -213,16 +226,16 @@ fn a_busy_gpu_is_waited_for_and_only_our_own_jobs_are_removed() {
         .says(&format!("{left} was removed"));
     // Wait for longer than bench would wait for a pod that can never start.
     std::thread::sleep(std::time::Duration::from_secs(25));
-    space.admin(&format!("delete job {foreign}"));
-    holder.signal(Signal::SIGINT);
+    space.run_kubectl(&format!("delete job {foreign}"));
+    holder.signal_and_wait(Signal::SIGINT);
     waiting.wait().gives("verdict=faster");
 
-    space.away.variables[0].1 = cluster_file("kubernetes/admin.json");
+    space.place.variables[0].1 = cluster_file("kubernetes/admin.json");
     let choosy = "--repeats 1 --memory 1G --gpu-model H100 --node-selector kubernetes.io/os=linux --toleration a=b:NoExecute --pull-secret mine";
     space
-        .away
+        .place
         .compare(choosy)
         .gives("b_value=110")
         .says("shares its GPUs among pods (time-slicing)");
-    space.away.is_left_clean();
+    space.place.assert_left_clean();
 }

@@ -29,8 +29,8 @@ const PACKAGE: &str =
 
 /// Creates a Python project that prints 100 on `main`, 200 on `new`, and 999 in the working tree.
 /// Also creates a venv at the path `venv`, which holds the project's dependency `heavy`.
-fn python_project(venv: &str, venv_flags: &str) -> Project {
-    let project = Project::without_spaces();
+fn python_project(venv: &str, venv_flags: &str) -> TestProject {
+    let project = TestProject::without_spaces();
     let files = [
         ("pyproject.toml", PROJECT),
         ("backend.py", BACKEND),
@@ -49,12 +49,12 @@ fn python_project(venv: &str, venv_flags: &str) -> Project {
     let make = format!(
         "-c 'python3 -m venv {venv_flags} ../{venv} && touch $(echo ../{venv}/lib/*/site-packages)/heavy.py'"
     );
-    Ran::from(project.command("sh", &make).output().unwrap()).exits(0);
+    FinishedCommand::from(project.command("sh", &make).output().unwrap()).exits(0);
     project
 }
 
 /// Runs a shell line with the venv active, and `bench` on the path.
-fn activated(project: &Project, venv: &str, line: &str) -> Ran {
+fn run_in_venv(project: &TestProject, venv: &str, line: &str) -> FinishedCommand {
     let bench = std::path::Path::new(env!("CARGO_BIN_EXE_bench"))
         .parent()
         .unwrap();
@@ -70,12 +70,12 @@ fn activated(project: &Project, venv: &str, line: &str) -> Ran {
     shell.output().unwrap().into()
 }
 
-fn compare(project: &Project, venv: &str, keys: &str, run: &str) -> Ran {
+fn compare(project: &TestProject, venv: &str, keys: &str, run: &str) -> FinishedCommand {
     project.write(
         "repo/bench.toml",
         format!("{keys}\n{}", RECIPE.replace("./prog", run)),
     );
-    activated(project, venv, "bench compare main new --repeats 1")
+    run_in_venv(project, venv, "bench compare main new --repeats 1")
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn each_side_imports_its_own_tree_however_the_project_is_installed() {
         ("venv", "--system-site-packages", "--user ."),
     ] {
         let project = python_project(venv, venv_flags);
-        activated(
+        run_in_venv(
             &project,
             venv,
             &format!("pip install -q {install}; python benchmarks/run.py"),
@@ -120,14 +120,14 @@ fn each_side_imports_its_own_tree_however_the_project_is_installed() {
 #[ignore = "needs Python's venv"]
 fn a_build_installs_for_its_side_alone() {
     let project = python_project("venv", "");
-    activated(&project, "venv", "pip install -q -e .").exits(0);
+    run_in_venv(&project, "venv", "pip install -q -e .").exits(0);
     let installed = || {
-        activated(
+        run_in_venv(
             &project,
             "venv",
             "find ../venv ../home/.local/lib -type f ! -name '*.pyc' | sort | xargs cksum",
         )
-        .out
+        .stdout
     };
     let before = installed();
     for build in ["pip install -e .", "python -m pip install --user ."] {
@@ -158,10 +158,10 @@ fn a_build_installs_for_its_side_alone() {
 #[ignore = "needs Python's venv"]
 fn a_project_in_a_subfolder_is_imported_from_the_sides_tree_too() {
     let project = python_project("venv", "");
-    activated(&project, "venv", "pip install -q .; git checkout -q .").exits(0);
+    run_in_venv(&project, "venv", "pip install -q .; git checkout -q .").exits(0);
     for branch in ["main", "new"] {
         project.git(&format!("checkout -q {branch}"));
-        activated(
+        run_in_venv(
             &project,
             "venv",
             "mkdir -p libs/deep; git mv src pyproject.toml libs/deep",
@@ -177,7 +177,7 @@ fn a_project_in_a_subfolder_is_imported_from_the_sides_tree_too() {
 fn compiled_parts_that_a_side_lacks_are_refused_until_it_builds_them() {
     let project = python_project("venv", "");
     project.write("repo/compiled", "");
-    activated(&project, "venv", "pip install -q .").exits(0);
+    run_in_venv(&project, "venv", "pip install -q .").exits(0);
     compare(&project, "venv", "", "speedy").fails("set the recipe's build");
     compare(
         &project,
@@ -193,7 +193,7 @@ fn compiled_parts_that_a_side_lacks_are_refused_until_it_builds_them() {
 fn init_writes_a_recipe_that_is_right_for_the_project() {
     let project = python_project("repo/.venv", "");
     project.commit("new", &[("Makefile", "lint:\n\tfalse\n")]);
-    activated(&project, "repo/.venv", "pip install -q -e .").exits(0);
+    run_in_venv(&project, "repo/.venv", "pip install -q -e .").exits(0);
     project
         .run("init -- .venv/bin/python benchmarks/run.py")
         .exits(0);
@@ -206,7 +206,7 @@ fn init_writes_a_recipe_that_is_right_for_the_project() {
 #[ignore = "needs Python's venv"]
 fn an_installed_copy_is_recognised_by_its_modules_if_the_project_has_no_name() {
     let project = python_project("venv", "");
-    activated(
+    run_in_venv(
         &project,
         "venv",
         "cp -r . ../other; pip install -q ../other; git checkout -q .",
@@ -228,7 +228,7 @@ fn an_installed_copy_is_recognised_by_its_modules_if_the_project_has_no_name() {
 #[ignore = "needs Python's venv"]
 fn an_installed_command_or_a_wrappers_venv_never_stands_in_for_a_side() {
     let project = python_project("venv", "");
-    activated(&project, "venv", "pip install -q .; git checkout -q .").exits(0);
+    run_in_venv(&project, "venv", "pip install -q .; git checkout -q .").exits(0);
     let wrapper = format!(
         "sh -c \". {}/bin/activate; PYTHONPATH=. python benchmarks/run.py\"",
         project.path("venv").display()

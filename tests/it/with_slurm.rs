@@ -2,21 +2,21 @@
 //! through Apptainer. They cover queueing, pre-emption and time limits, and check that no job is
 //! left behind.
 
-use crate::away::*;
+use crate::place_fixture::*;
 use crate::support::*;
 use nix::sys::signal::Signal;
 use std::sync::{Mutex, MutexGuard};
 
 /// Returns a fixture for the test Slurm cluster, and a lock that keeps other tests off the cluster
 /// while it is held.
-pub fn cluster() -> (Away, MutexGuard<'static, ()>) {
+pub fn cluster() -> (PlaceFixture, MutexGuard<'static, ()>) {
     static TURN: Mutex<()> = Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(|it| it.into_inner());
-    let mut place = Away::new("--on slurm");
-    place.enter = format!(
+    let mut place = PlaceFixture::new("--on slurm");
+    place.command_prefix = format!(
         "nsenter -t {} -n -m -p -u -i --wdns={}",
-        first_process_of("slurm"),
-        place.project.word("repo")
+        cluster_init_pid("slurm"),
+        place.project.quoted_path("repo")
     );
     let path = format!(
         "{}:{}",
@@ -28,7 +28,7 @@ pub fn cluster() -> (Away, MutexGuard<'static, ()>) {
         ("PATH", path),
         ("MY_TOKEN", "hunter2".into()),
     ];
-    place.leftovers = "squeue -h; ls ~/.cache/bench/received/jobs || true; pgrep -af '^srun|files/runner[-]' | grep -v pgrep || true".into();
+    place.list_leftovers = "squeue -h; ls ~/.cache/bench/received/jobs || true; pgrep -af '^srun|files/runner[-]' | grep -v pgrep || true".into();
     place.shell("scancel --user root");
     (place, turn)
 }
@@ -37,7 +37,7 @@ pub fn cluster() -> (Away, MutexGuard<'static, ()>) {
 #[ignore = "needs Slurm"]
 fn a_job_gives_the_known_result_on_the_gpu_that_it_was_given() {
     let (place, _turn) = cluster();
-    place.gives_the_known_result("compare main new");
+    place.assert_known_result("compare main new");
     place
         .compare("--repeats 1 --set 'check=[ \"${CUDA_VISIBLE_DEVICES-unset}$MY_TOKEN\" = \"\" ]'")
         .gives("b_value=110")
@@ -52,16 +52,16 @@ fn a_job_gives_the_known_result_on_the_gpu_that_it_was_given() {
         .gives("b_value=110");
     place.shell("scancel --user root");
     let ran = place.compare("--on slurm:short").exits(0).says("--time=5 ");
-    assert_eq!(ran.rows("machine").len(), 1);
+    assert_eq!(ran.field_by_metric("machine").len(), 1);
     assert_eq!(ran.result_lines().len(), 2);
-    place.bisects_in_one_job();
+    place.assert_bisects_in_one_job();
 }
 
 #[test]
 #[ignore = "needs Slurm"]
 fn an_image_runs_by_apptainer() {
     let (place, _turn) = cluster();
-    let registry = Registry::beside(&place, "slurm");
+    let registry = ClusterRegistry::start(&place, "slurm");
     let run = format!(
         "run --image {}",
         registry.publish(&place.project, "main new")
@@ -71,10 +71,16 @@ fn an_image_runs_by_apptainer() {
     ))
     .gives("b_value=110")
     .says("pulling");
-    place.gives_the_known_result(&run);
-    assert_partial(place.under_way(&run).signal(Signal::SIGINT).exits(130)).never_says("pulling");
+    place.assert_known_result(&run);
+    assert_partial(
+        place
+            .start_long_run(&run)
+            .signal_and_wait(Signal::SIGINT)
+            .exits(130),
+    )
+    .never_says("pulling");
     place.run(&format!("{run}x")).fails("has no image");
-    place.is_left_clean();
+    place.assert_left_clean();
 }
 
 #[test]
@@ -96,8 +102,8 @@ fn a_queue_is_waited_for_and_what_can_never_start_fails() {
         .compare("--gpus 1 --queue-timeout 4")
         .fails("did not start within 4s (PENDING");
     let queued = || place.start("compare main new --gpus 1 --max-time 2", "PENDING");
-    queued().signal(Signal::SIGINT).exits(130);
-    queued().signal(Signal::SIGKILL);
+    queued().signal_and_wait(Signal::SIGINT).exits(130);
+    queued().signal_and_wait(Signal::SIGKILL);
     wait_until(|| place.shell("squeue -ho %j") == "other\n");
 
     let waiting = queued();
@@ -121,20 +127,20 @@ fn a_queue_is_waited_for_and_what_can_never_start_fails() {
     waiting.wait().gives("verdict=faster");
     place.options = "--on slurm:nowhere".into();
     place.compare("").fails("Invalid partition name");
-    place.is_left_clean();
+    place.assert_left_clean();
 }
 
 #[test]
 #[ignore = "needs Slurm"]
 fn an_interrupted_job_gives_a_partial_result_and_leaves_nothing() {
     let (place, _turn) = cluster();
-    place.ends_with_us("compare main new");
-    let running = place.under_way("compare main new --gpus 2");
+    place.assert_job_ends_with_bench("compare main new");
+    let running = place.start_long_run("compare main new --gpus 2");
     place.shell("srun -p urgent --gres=gpu:2 -c 16 true");
     assert_partial(running.wait().exits(1)).says("pre-empted");
-    place.is_left_clean();
-    let running = place.under_way("compare main new");
+    place.assert_left_clean();
+    let running = place.start_long_run("compare main new");
     place.shell("scontrol update JobId=$(squeue -ho %i) EndTime=now+1");
     assert_partial(running.wait().exits(1)).says("--time-limit gives it longer");
-    place.is_left_clean();
+    place.assert_left_clean();
 }

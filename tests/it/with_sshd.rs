@@ -1,15 +1,15 @@
 //! Tests of fetching repositories over ssh, and of running on a host with `--on ssh://`. Each test
 //! starts a real sshd on loopback, with its own keys.
 
-use crate::away::*;
+use crate::place_fixture::*;
 use crate::support::*;
 use nix::sys::signal::Signal;
 
 /// Starts an sshd that accepts the key in the project's file `user`. Its sessions use the project's
 /// folder `far` as their cache folder, as if they were on another machine.
-fn sshd(project: &Project, port: u16) -> Server {
+fn start_sshd(project: &TestProject, port: u16) -> ChildGuard {
     for key in ["host", "user"] {
-        Ran::from(
+        FinishedCommand::from(
             project
                 .command("ssh-keygen", &format!("-q -t ecdsa -N '' -f ../{key}"))
                 .output()
@@ -28,7 +28,7 @@ fn sshd(project: &Project, port: u16) -> Server {
         far.display()
     );
     project.write("sshd.conf", config);
-    Server::on(
+    ChildGuard::listening_on(
         port,
         project
             .command("sh", "-c")
@@ -38,8 +38,8 @@ fn sshd(project: &Project, port: u16) -> Server {
 
 /// Starts an sshd, and returns a fixture that runs on it. The host name `dead` leads to a closed
 /// port, and every other name, such as `box`, leads to this sshd.
-pub fn host() -> (Away, Server) {
-    let (mut place, port) = (Away::new("--on ssh://box"), free_port());
+pub fn ssh_host() -> (PlaceFixture, ChildGuard) {
+    let (mut place, port) = (PlaceFixture::new("--on ssh://box"), free_port());
     let (project, real) = (&place.project, place.shell("command -v ssh"));
     let [key, known, config] =
         ["user", "home/.ssh/known_hosts", "ssh.conf"].map(|it| project.path(it));
@@ -51,11 +51,11 @@ pub fn host() -> (Away, Server) {
         "bin/ssh",
         script(&format!(
             "echo $$ >{}; exec {} -F {config:?} \"$@\"",
-            project.word("ssh.id"),
+            project.quoted_path("ssh.id"),
             real.trim()
         )),
     );
-    let server = sshd(project, port);
+    let server = start_sshd(project, port);
     place.variables.push((
         "PATH",
         format!(
@@ -65,7 +65,8 @@ pub fn host() -> (Away, Server) {
         ),
     ));
     let far = project.path("far").display().to_string();
-    place.leftovers = format!("ls {far}/bench/received/jobs || true; pgrep -af '^{far}' || true");
+    place.list_leftovers =
+        format!("ls {far}/bench/received/jobs || true; pgrep -af '^{far}' || true");
     (place, server)
 }
 
@@ -73,11 +74,11 @@ pub fn host() -> (Away, Server) {
 #[ignore = "needs sshd"]
 fn a_private_repository_is_fetched_with_the_ssh_agents_key() {
     let (project, port) = (
-        Project::pair("", "echo 'speed: 1 H/s'", "echo 'speed: 2 H/s'"),
+        TestProject::with_two_programs("", "echo 'speed: 1 H/s'", "echo 'speed: 2 H/s'"),
         free_port(),
     );
-    let _sshd = sshd(&project, port);
-    let _agent = Server(spawn(&mut project.command("ssh-agent", "-D -a ../agent")));
+    let _sshd = start_sshd(&project, port);
+    let _agent = ChildGuard(spawn(&mut project.command("ssh-agent", "-D -a ../agent")));
     wait_until(|| project.path("agent").exists());
 
     let user = nix::unistd::User::from_uid(nix::unistd::getuid())
@@ -89,13 +90,13 @@ fn a_private_repository_is_fetched_with_the_ssh_agents_key() {
         project.path("repo").display()
     );
     let compare = || {
-        project.run_with(
+        project.run_with_env(
             &format!("compare main new --repeats 1 --repo '{url}'"),
             &[("SSH_AUTH_SOCK", "../agent")],
         )
     };
     compare().fails("cannot fetch");
-    Ran::from(
+    FinishedCommand::from(
         project
             .command("env", "SSH_AUTH_SOCK=../agent ssh-add -q ../user")
             .output()
@@ -108,7 +109,7 @@ fn a_private_repository_is_fetched_with_the_ssh_agents_key() {
 #[test]
 #[ignore = "needs sshd"]
 fn a_host_gives_the_known_result_and_is_sent_only_what_it_lacks() {
-    let (place, _sshd) = host();
+    let (place, _sshd) = ssh_host();
     place
         .compare("--repeats 1")
         .gives("b_value=110")
@@ -118,7 +119,7 @@ fn a_host_gives_the_known_result_and_is_sent_only_what_it_lacks() {
         .compare("--repeats 1")
         .gives("b_value=110")
         .never_says("sending");
-    place.gives_the_known_result("compare main new");
+    place.assert_known_result("compare main new");
     place
         .run("compare new main --fail-if-slower 1 --repeats 3")
         .exits(3);
@@ -137,13 +138,13 @@ fn a_host_gives_the_known_result_and_is_sent_only_what_it_lacks() {
         .run("prepare main new --workdir ../bundle")
         .exits(0);
     place.run("run --repeats 1").gives("b_value=110");
-    place.bisects_in_one_job();
+    place.assert_bisects_in_one_job();
 }
 
 #[test]
 #[ignore = "needs sshd"]
 fn hosts_run_concurrently_and_one_that_fails_affects_no_other() {
-    let (place, _sshd) = host();
+    let (place, _sshd) = ssh_host();
     // Each launch waits until all three reachable hosts have begun, which proves that they overlap.
     let meeting = place.project.path("meeting").display().to_string();
     let check = format!(
@@ -166,22 +167,22 @@ fn hosts_run_concurrently_and_one_that_fails_affects_no_other() {
         .run("report ../all.json --fail-if-slower 50")
         .exits(4)
         .says("dead was to measure this too");
-    place.is_left_clean();
+    place.assert_left_clean();
 }
 
 #[test]
 #[ignore = "needs sshd"]
 fn an_interrupted_run_gives_a_partial_result_and_leaves_nothing() {
-    let (place, _sshd) = host();
-    place.ends_with_us("compare main new");
-    let running = place.under_way("compare main new");
+    let (place, _sshd) = ssh_host();
+    place.assert_job_ends_with_bench("compare main new");
+    let running = place.start_long_run("compare main new");
     place.shell("kill -9 $(cat ../ssh.id)");
     assert_partial(running.wait().exits(1)).says("the connection was lost");
-    place.is_left_clean();
+    place.assert_left_clean();
     assert_partial(place.compare(&format!("{LONG} --time-limit 10")).exits(1))
         .says("--time-limit gives it longer");
 
-    let running = place.under_way("compare main new");
+    let running = place.start_long_run("compare main new");
     place.run("clean --yes").exits(0).says("is in use");
     place
         .project
@@ -192,7 +193,7 @@ fn an_interrupted_run_gives_a_partial_result_and_leaves_nothing() {
         .shell("ls ../far/bench/received/jobs")
         .trim()
         .to_owned();
-    running.signal(Signal::SIGINT);
+    running.signal_and_wait(Signal::SIGINT);
     place.shell(&format!(
         "mkdir -p ../far/bench/received/jobs/{name}/bundle"
     ));
@@ -207,7 +208,7 @@ fn an_interrupted_run_gives_a_partial_result_and_leaves_nothing() {
 #[test]
 #[ignore = "needs sshd"]
 fn a_bundle_keeps_its_paths_and_names_what_a_host_lacks() {
-    let (place, _sshd) = host();
+    let (place, _sshd) = ssh_host();
     let (project, library) = (
         &place.project,
         place.project.path("libhere.so").display().to_string(),
@@ -238,14 +239,14 @@ fn a_bundle_keeps_its_paths_and_names_what_a_host_lacks() {
 #[test]
 #[ignore = "needs sshd"]
 fn kernels_are_timed_on_a_host() {
-    let (place, _sshd) = host();
-    let side = |time: u32| format!("cuda init heavy:{time}000:5 {}", crate::stand_in::SPEED);
-    let project = crate::stand_in::cuda_project(RECIPE, &side(100), &side(150));
+    let (place, _sshd) = ssh_host();
+    let side = |time: u32| format!("cuda init heavy:{time}000:5 {}", crate::fake_cuda::SPEED);
+    let project = crate::fake_cuda::cuda_project(RECIPE, &side(100), &side(150));
     let ran = place
         .run(&format!(
             "compare main new --kernels --repo {}",
-            project.word("repo")
+            project.quoted_path("repo")
         ))
         .exits(0);
-    crate::stand_in::assert_verdicts(&ran, &[("heavy", "slower")]);
+    crate::fake_cuda::assert_kernel_verdicts(&ran, &[("heavy", "slower")]);
 }

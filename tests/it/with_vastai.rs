@@ -2,23 +2,23 @@
 //! tests cannot reach the real service, so that client is their evidence of what the API expects.
 
 use crate::support::*;
-use bench_host::image::name::Name;
+use bench_host::image::name::ImageName;
 use bench_host::image::publish;
 use serde_json::Value;
 
 #[test]
 #[ignore = "needs the vastai client"]
 fn the_official_client_works_against_the_mock_and_sends_the_same_requests_as_bench() {
-    let (project, mock) = crate::renting::set_up("echo 'speed: 200.0 H/s'");
+    let (project, mock) = crate::renting::project_and_mock("echo 'speed: 200.0 H/s'");
     mock.service().enforces_limits = false;
     let vastai = |arguments: &str| {
-        let mut client = mock.aim(project.command("vastai", arguments));
+        let mut client = mock.direct_to_mock(project.command("vastai", arguments));
         // The client may check for updates. A dead proxy keeps it from reaching anything but the
         // mock.
         client
             .env("HTTPS_PROXY", "http://127.0.0.1:9")
             .env("VASTAI_NO_UPDATE_CHECK", "1");
-        Ran::from(client.output().unwrap()).exits(0)
+        FinishedCommand::from(client.output().unwrap()).exits(0)
     };
     let query = "gpu_name=RTX_4090 num_gpus=1 cpu_arch=amd64 reliability>=0.98 disk_space>=12";
     vastai(&format!(
@@ -26,8 +26,8 @@ fn the_official_client_works_against_the_mock_and_sends_the_same_requests_as_ben
     ))
     .says("\"machine_id\": 1100");
 
-    let image = Name::parse(&format!("{}/public:1", mock.host), "").unwrap();
-    let printed = publish::instructions(&image, true, &["--repeats".into(), "2".into()]);
+    let image = ImageName::parse(&format!("{}/public:1", mock.host), "").unwrap();
+    let printed = publish::run_instructions(&image, true, &["--repeats".into(), "2".into()]);
     let pasted = printed
         .lines()
         .find_map(|line| line.trim().strip_prefix("vastai "))
@@ -37,10 +37,10 @@ fn the_official_client_works_against_the_mock_and_sends_the_same_requests_as_ben
     vastai("show instances --raw").says("\"id\": 31");
     wait_until(|| {
         vastai("logs 31 --tail 5000")
-            .out
+            .stdout
             .contains("already measured")
     });
-    project.write("pasted.log", vastai("logs 31 --tail 5000").out);
+    project.write("pasted.log", vastai("logs 31 --tail 5000").stdout);
     assert_eq!(
         project
             .run("report ../pasted.log")
@@ -50,12 +50,16 @@ fn the_official_client_works_against_the_mock_and_sends_the_same_requests_as_ben
         1
     );
     vastai("destroy instance 31 -y");
-    assert!(mock.service().ours().all(|it| it.destroyed.is_some()
-        && it.order["image_login"] == format!("-u USER -p TOKEN {}", mock.host)));
+    assert!(
+        mock.service()
+            .rented_instances()
+            .all(|it| it.destroyed.is_some()
+                && it.create_request["image_login"] == format!("-u USER -p TOKEN {}", mock.host))
+    );
 
     let theirs = std::mem::take(&mut mock.service().requests);
-    Ran::from(
-        mock.rent(
+    FinishedCommand::from(
+        mock.rent_command(
             &project,
             "public",
             "--gpu-model RTX_4090 --yes -- --repeats 2",
@@ -66,8 +70,8 @@ fn the_official_client_works_against_the_mock_and_sends_the_same_requests_as_ben
     .gives("delta_pct=+100.0");
     let ours = std::mem::take(&mut mock.service().requests);
     for endpoint in ["search", "create", "list", "show", "logs", "destroy"] {
-        let [theirs, mut ours] =
-            [&theirs, &ours].map(|all| meaning(&all.iter().find(|it| it.0 == endpoint).unwrap().1));
+        let [theirs, mut ours] = [&theirs, &ours]
+            .map(|all| normalised_request(&all.iter().find(|it| it.0 == endpoint).unwrap().1));
         if endpoint == "create" {
             // The printed `vastai` command leaves these fields to the user, so their values differ.
             // Check only that the official client sends fields with these names.
@@ -88,20 +92,20 @@ fn the_official_client_works_against_the_mock_and_sends_the_same_requests_as_ben
 
 /// Removes the differences between requests that do not matter: ids in paths, spacing in embedded
 /// JSON, and whether a number is quoted.
-fn meaning(value: &Value) -> Value {
+fn normalised_request(value: &Value) -> Value {
     match value {
         Value::String(path) if path.starts_with("/api") => regex::Regex::new(r"/\d+/")
             .unwrap()
             .replace(path, "/ID/")
             .into(),
         Value::String(text) => {
-            serde_json::from_str(text).map_or(value.clone(), |inner| meaning(&inner))
+            serde_json::from_str(text).map_or(value.clone(), |inner| normalised_request(&inner))
         }
         Value::Number(number) => number.as_f64().into(),
-        Value::Array(items) => items.iter().map(meaning).collect(),
+        Value::Array(items) => items.iter().map(normalised_request).collect(),
         Value::Object(fields) => fields
             .iter()
-            .map(|(name, field)| (name.clone(), meaning(field)))
+            .map(|(name, field)| (name.clone(), normalised_request(field)))
             .collect(),
         other => other.clone(),
     }

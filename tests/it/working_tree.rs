@@ -5,8 +5,8 @@ use crate::support::*;
 
 /// Creates a project whose speed is the sum of the numbers in all its `.n` files, so that the speed
 /// shows which files a side contains. The committed files add up to 15.
-fn summing() -> Project {
-    let project = Project::new();
+fn summing_project() -> TestProject {
+    let project = TestProject::new();
     let program = script(
         "find -L . -name '*.n' | xargs awk '{ all += $1 } END { print \"speed:\", all, \"H/s\" }'",
     );
@@ -23,7 +23,7 @@ fn summing() -> Project {
     project
 }
 
-fn listing(project: &Project) -> Vec<(std::path::PathBuf, std::time::SystemTime)> {
+fn modification_times(project: &TestProject) -> Vec<(std::path::PathBuf, std::time::SystemTime)> {
     let entries = walkdir::WalkDir::new(project.path("repo"))
         .sort_by_file_name()
         .into_iter()
@@ -42,7 +42,7 @@ fn listing(project: &Project) -> Vec<(std::path::PathBuf, std::time::SystemTime)
 
 #[test]
 fn every_kind_of_change_is_taken_and_nothing_is_touched() {
-    let project = summing();
+    let project = summing_project();
     project
         .run("compare")
         .exits(2)
@@ -66,19 +66,19 @@ fn every_kind_of_change_is_taken_and_nothing_is_touched() {
     }
     std::fs::remove_file(project.path("repo/gone.n")).unwrap();
     std::os::unix::fs::symlink("d.n", project.path("repo/link.n")).unwrap();
-    let before = listing(&project);
+    let before = modification_times(&project);
     let ran = project
         .run("compare --repeats 1")
         .gives("a_value=15 b_value=11328")
         .never_says("take no part");
-    assert_eq!(listing(&project), before);
+    assert_eq!(modification_times(&project), before);
 
-    let snapshot = ran.rows("b");
+    let snapshot = ran.field_by_metric("b");
     assert_eq!(
         project
             .run("compare HEAD . --repeats 1")
             .says("already built")
-            .rows("b"),
+            .field_by_metric("b"),
         snapshot
     );
     project.write("repo/a.n", "301");
@@ -86,7 +86,7 @@ fn every_kind_of_change_is_taken_and_nothing_is_touched() {
         project
             .run("compare --repeats 1")
             .gives("b_value=11329")
-            .rows("b"),
+            .field_by_metric("b"),
         snapshot
     );
     assert_eq!(std::fs::read_dir(project.path("tmp")).unwrap().count(), 0);
@@ -94,21 +94,25 @@ fn every_kind_of_change_is_taken_and_nothing_is_touched() {
 
 #[test]
 fn edits_during_a_run_do_not_reach_it() {
-    let project = summing();
+    let project = summing_project();
     project.write("repo/a.n", "100");
     let build = format!(
         "echo 900 >\"$(echo {} | rev)\"; git describe --always",
-        project.word("repo/a.n").chars().rev().collect::<String>()
+        project
+            .quoted_path("repo/a.n")
+            .chars()
+            .rev()
+            .collect::<String>()
     );
     project
-        .run_with("compare --repeats 1", &[("BENCH_BUILD", &build)])
+        .run_with_env("compare --repeats 1", &[("BENCH_BUILD", &build)])
         .gives("b_value=114");
     assert_eq!(project.read("repo/a.n"), "900\n");
 }
 
 #[test]
 fn the_recipe_comes_from_side_a_or_from_the_users_untracked_file() {
-    let project = summing();
+    let project = summing_project();
     project.write(
         "repo/bench.toml",
         RECIPE.replace("./prog", "echo speed: 1 H/s"),
@@ -132,11 +136,11 @@ fn the_recipe_comes_from_side_a_or_from_the_users_untracked_file() {
 
 #[test]
 fn a_submodules_changes_and_a_conflict_are_taken_as_they_are_on_disk() {
-    let (project, library) = (summing(), Project::new());
+    let (project, library) = (summing_project(), TestProject::new());
     library.commit("main", &[("lib.n", "100")]);
     project.git(&format!(
         "-c protocol.file.allow=always submodule add -q {} lib",
-        library.word("repo")
+        library.quoted_path("repo")
     ));
     project.commit("main", &[]);
     project.run("compare").exits(2).says("nothing has changed");
@@ -149,7 +153,7 @@ fn a_submodules_changes_and_a_conflict_are_taken_as_they_are_on_disk() {
     std::fs::remove_file(project.path("repo/lib/.git")).unwrap();
     project.run("compare").refuses("git rm --cached");
 
-    let project = summing();
+    let project = summing_project();
     project.commit("other", &[("a.n", "2")]);
     project.commit("main", &[("a.n", "3")]);
     assert!(
@@ -168,7 +172,7 @@ fn a_submodules_changes_and_a_conflict_are_taken_as_they_are_on_disk() {
 
 #[test]
 fn a_sparse_checkout_keeps_the_files_that_it_leaves_out() {
-    let project = summing();
+    let project = summing_project();
     project.git("sparse-checkout set --sparse-index nowhere");
     project.write("repo/a.n", "101");
     project
@@ -179,7 +183,7 @@ fn a_sparse_checkout_keeps_the_files_that_it_leaves_out() {
 #[test]
 fn what_the_user_built_before_an_edit_is_built_again() {
     for is_committed in [false, true] {
-        let project = summing();
+        let project = summing_project();
         project.commit(
             "main",
             &[
@@ -200,7 +204,7 @@ fn what_the_user_built_before_an_edit_is_built_again() {
 
 #[test]
 fn git_decides_what_is_ignored_and_how_a_file_is_stored() {
-    let project = summing();
+    let project = summing_project();
     project.git("config filter.tenfold.clean \"sed 's/$/0/'\"");
     std::os::unix::fs::symlink(project.path("repo/a.n"), project.path("repo/d/link.n")).unwrap();
     project.commit(
@@ -230,7 +234,7 @@ fn git_decides_what_is_ignored_and_how_a_file_is_stored() {
 
 #[test]
 fn a_bare_repository_or_too_large_a_working_tree_is_refused() {
-    let project = summing();
+    let project = summing_project();
     project.git("clone -q --bare . ../bare");
     project
         .run("compare main . --repo ../bare")

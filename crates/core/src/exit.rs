@@ -50,7 +50,7 @@ pub fn for_error(error: &anyhow::Error) -> u8 {
 pub fn log(error: &anyhow::Error) -> u8 {
     let message = format!("{error:#}");
     // The message may quote a secret that the user typed.
-    tracing::error!("{}", crate::model::secret::redact_sure(&message));
+    tracing::error!("{}", crate::model::secret::redact_certain_secrets(&message));
     for_error(error)
 }
 
@@ -69,13 +69,13 @@ static HAS_LOST_OUTPUT: AtomicBool = AtomicBool::new(false);
 
 /// Logs that some output could not be written. The command continues, so that no more is lost, but
 /// will exit with a failure.
-pub fn note_loss(error: &anyhow::Error) {
+pub fn report_lost_output(error: &anyhow::Error) {
     HAS_LOST_OUTPUT.store(true, Relaxed);
     log(error);
 }
 
 /// Returns `code`, raised to at least `NO_RESULT` if some output could not be written.
-pub fn with_losses(code: u8) -> u8 {
+pub fn with_lost_output(code: u8) -> u8 {
     worst([
         code,
         if HAS_LOST_OUTPUT.load(Relaxed) {

@@ -8,16 +8,16 @@ use std::path::{Path, PathBuf};
 
 /// Returns the folder for git mirrors, builds and bundles. It is safe to delete.
 pub fn cache() -> PathBuf {
-    own_folder("XDG_CACHE_HOME", ".cache")
+    xdg_folder("XDG_CACHE_HOME", ".cache")
 }
 
 /// Returns the folder for saved records and the state of rented machines.
 pub fn data() -> PathBuf {
-    own_folder("XDG_DATA_HOME", ".local/share")
+    xdg_folder("XDG_DATA_HOME", ".local/share")
 }
 
-fn own_folder(variable: &str, in_home: &str) -> PathBuf {
-    variable_path(variable)
+fn xdg_folder(variable: &str, in_home: &str) -> PathBuf {
+    env_path(variable)
         .unwrap_or_else(|| home().join(in_home))
         .join("bench")
 }
@@ -27,17 +27,17 @@ pub fn home() -> PathBuf {
 }
 
 /// Returns an environment variable's value, treating an empty one as unset.
-pub fn variable(name: &str) -> Option<String> {
+pub fn env_var(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-pub fn variable_path(name: &str) -> Option<PathBuf> {
+pub fn env_path(name: &str) -> Option<PathBuf> {
     std::env::var_os(name)
         .filter(|value| !value.is_empty())
         .map(PathBuf::from)
 }
 
-pub fn on_the_path(program: &str) -> Option<PathBuf> {
+pub fn find_in_path(program: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH")?;
     std::env::split_paths(&path)
         .map(|it| it.join(program))
@@ -64,11 +64,11 @@ pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-pub fn empty_file(path: &Path) -> Result<()> {
+pub fn write_empty_file(path: &Path) -> Result<()> {
     std::fs::write(path, "").with_context(|| format!("cannot write {}", path.display()))
 }
 
-pub fn is_out_of_room(error: &anyhow::Error) -> bool {
+pub fn is_out_of_space(error: &anyhow::Error) -> bool {
     use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
     let cause = error.downcast_ref::<std::io::Error>();
     cause.is_some_and(|cause| [StorageFull, QuotaExceeded, FileTooLarge].contains(&cause.kind()))
@@ -106,7 +106,7 @@ pub fn remove(path: &Path) -> Result<()> {
         return Ok(());
     };
     let removed = if metadata.is_dir() {
-        open_up(path).and_then(|()| std::fs::remove_dir_all(path))
+        make_folders_writable(path).and_then(|()| std::fs::remove_dir_all(path))
     } else {
         std::fs::remove_file(path)
     };
@@ -115,7 +115,7 @@ pub fn remove(path: &Path) -> Result<()> {
 
 /// Makes every folder under `root` writable, so that it can be emptied. Some builds leave read-only
 /// folders, such as Go's module cache.
-fn open_up(root: &Path) -> std::io::Result<()> {
+fn make_folders_writable(root: &Path) -> std::io::Result<()> {
     let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
         if folder.metadata()?.permissions().mode() & 0o700 != 0o700 {

@@ -21,7 +21,7 @@ macro_rules! regex {
 }
 
 /// The prefix of each line of a program's output that is quoted below a message.
-pub const QUOTE: &str = "  | ";
+pub const QUOTE_PREFIX: &str = "  | ";
 
 /// Decodes text as UTF-8, or as UTF-16 if it starts with that byte order mark. Invalid bytes are
 /// replaced.
@@ -76,7 +76,7 @@ pub fn shorten(text: &str, characters: usize) -> String {
 
 /// Makes a line from another program safe to show or store: redacts secrets, escapes control
 /// characters and limits the length.
-pub fn foreign(line: &str) -> String {
+pub fn sanitise_line(line: &str) -> String {
     shorten(&printable(&secret::redact(line.trim_end())), 400)
 }
 
@@ -114,7 +114,7 @@ impl LastLines {
     /// Returns the lines sanitised and prefixed, ready to append to an error message.
     pub fn quoted(&self) -> String {
         self.lines()
-            .map(|line| format!("\n{QUOTE}{}", foreign(line)))
+            .map(|line| format!("\n{QUOTE_PREFIX}{}", sanitise_line(line)))
             .collect()
     }
 }

@@ -2,10 +2,10 @@
 //! which is where the program can be paused. NVIDIA's profiling library, CUPTI, then supplies a
 //! record of each kernel and copy, including those inside CUDA graphs.
 
+use crate::call_totals::CallShape;
+use crate::connection::{BenchConnection, FlushKind, PausePoint, locked};
 use crate::cupti::{Cupti, Handle};
-use crate::link::{Flush, Hold, Link, locked};
 use crate::system;
-use crate::tally::Work;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -20,23 +20,23 @@ const PEER_COPY: u32 = 22;
 /// CUPTI's callback domain for calls of the driver API.
 const DRIVER_CALLS: u32 = 1;
 /// The name prefixes of the driver functions that give the GPU work to do.
-const WORK_CALLS: [&str; 4] = ["cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset"];
+const WORK_CALL_PREFIXES: [&str; 4] = ["cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset"];
 
-const SMALLEST_BUFFER: usize = 4 << 10;
-const LARGEST_BUFFER: usize = 2 << 20;
-const MOST_BYTES_LENT: usize = 128 << 20;
+const MIN_BUFFER_BYTES: usize = 4 << 10;
+const MAX_BUFFER_BYTES: usize = 2 << 20;
+const MAX_BYTES_LENT: usize = 128 << 20;
 
 static CUPTI: OnceLock<Cupti> = OnceLock::new();
 static IS_ENDING: AtomicBool = AtomicBool::new(false);
-static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers {
-    size: SMALLEST_BUFFER,
+static BUFFERS: Mutex<CuptiBufferState> = Mutex::new(CuptiBufferState {
+    size: MIN_BUFFER_BYTES,
     last_lent: Duration::ZERO,
     bytes_lent: 0,
 });
 
 /// Tracks the buffers that the probe lends to CUPTI for its activity records, to choose their size
 /// and cap their total.
-struct Buffers {
+struct CuptiBufferState {
     size: usize,
     last_lent: Duration,
     bytes_lent: usize,
@@ -45,7 +45,7 @@ struct Buffers {
 /// The leading fields that CUPTI's `CUpti_ActivityKernel8` to `CUpti_ActivityKernel13` have in
 /// common.
 #[repr(C)]
-struct KernelRecord {
+struct CuptiKernelRecord {
     kind: u32,
     caches: [u8; 2],
     registers: u16,
@@ -53,7 +53,7 @@ struct KernelRecord {
     start: u64,
     end: u64,
     completed: u64,
-    place: [u32; 3],
+    device_context_stream: [u32; 3],
     grid: [u32; 3],
     block: [u32; 3],
     shared_bytes: [u32; 2],
@@ -65,7 +65,7 @@ struct KernelRecord {
 /// The leading fields of CUPTI's records for copies, fills and peer copies. A kernel's record has
 /// `kind`, `start` and `end` at the same offsets, but other fields in between.
 #[repr(C)]
-struct Record {
+struct CuptiActivityRecord {
     kind: u32,
     direction: u8,
     bytes: u64,
@@ -75,26 +75,28 @@ struct Record {
 
 /// The entry point that the CUDA driver calls as it starts. It always returns 1, for success.
 #[unsafe(export_name = "InitializeInjection")]
-extern "C" fn enter() -> c_int {
-    let Some(connection) = Link::open() else {
+extern "C" fn initialize_injection() -> c_int {
+    let Some(connection) = BenchConnection::current() else {
         return 1;
     };
-    connection.wait_at(Hold::AtTheStart);
-    if connection.traces {
-        match first_that_starts(trace) {
-            Ok(()) => connection.keep_sending(collect),
-            Err(problem) => connection.say(&format!("problem {problem}")),
+    connection.pause_at(PausePoint::AtTheStart);
+    if connection.traces_kernels {
+        match start_with_any_cupti(enable_tracing) {
+            Ok(()) => connection.start_sender_thread(collect),
+            Err(problem) => connection.send(&format!("problem {problem}")),
         }
     }
-    if connection.hold == Hold::AtTheFirstWork && first_that_starts(watch_for_work).is_err() {
-        connection.wait_at(Hold::AtTheFirstWork);
+    if connection.pause_point == PausePoint::AtTheFirstWork
+        && start_with_any_cupti(subscribe_to_driver_calls).is_err()
+    {
+        connection.pause_at(PausePoint::AtTheFirstWork);
     }
     1
 }
 
 /// Calls `start` with each CUPTI library that can be found until one works, and keeps that library
 /// for later calls. The error describes the first failure.
-fn first_that_starts(start: fn(&Cupti) -> Result<(), String>) -> Result<(), String> {
+fn start_with_any_cupti(start: fn(&Cupti) -> Result<(), String>) -> Result<(), String> {
     if let Some(cupti) = CUPTI.get() {
         return start(cupti);
     }
@@ -119,18 +121,21 @@ fn first_that_starts(start: fn(&Cupti) -> Result<(), String>) -> Result<(), Stri
     ))
 }
 
-fn trace(cupti: &Cupti) -> Result<(), String> {
-    cupti.check((cupti.register)(lend, take_back))?;
+fn enable_tracing(cupti: &Cupti) -> Result<(), String> {
+    cupti.check((cupti.register_callbacks)(
+        on_buffer_requested,
+        on_buffer_completed,
+    ))?;
     [KERNEL, COPY, FILL, PEER_COPY]
         .into_iter()
         .try_for_each(|kind| cupti.check((cupti.enable)(kind)))
 }
 
-fn watch_for_work(cupti: &Cupti) -> Result<(), String> {
+fn subscribe_to_driver_calls(cupti: &Cupti) -> Result<(), String> {
     let mut subscriber = null_mut();
     cupti.check((cupti.subscribe)(
         &mut subscriber,
-        before_a_call,
+        on_driver_call,
         null_mut(),
     ))?;
     // SAFETY: the subscriber has just been made.
@@ -138,71 +143,75 @@ fn watch_for_work(cupti: &Cupti) -> Result<(), String> {
 }
 
 /// Called by CUPTI for each driver call. It pauses the program at its first kernel or copy.
-unsafe extern "C" fn before_a_call(_: Handle, _domain: u32, _id: u32, call: *const c_void) {
+unsafe extern "C" fn on_driver_call(_: Handle, _domain: u32, _id: u32, call: *const c_void) {
     // SAFETY: the second word of `CUpti_CallbackData` is the function's name.
     let name = unsafe { CStr::from_ptr(*call.cast::<*const c_char>().add(1)) }.to_bytes();
-    if WORK_CALLS
+    if WORK_CALL_PREFIXES
         .iter()
         .any(|prefix| name.starts_with(prefix.as_bytes()))
-        && let Some(connection) = Link::open()
+        && let Some(connection) = BenchConnection::current()
     {
-        connection.wait_at(Hold::AtTheFirstWork);
+        connection.pause_at(PausePoint::AtTheFirstWork);
     }
 }
 
-fn collect(flush: Flush) {
-    IS_ENDING.fetch_or(flush == Flush::Last, SeqCst);
+fn collect(flush: FlushKind) {
+    IS_ENDING.fetch_or(flush == FlushKind::Final, SeqCst);
     if let Some(cupti) = CUPTI.get() {
-        (cupti.flush_all)((flush == Flush::Last).into());
+        (cupti.flush_all)((flush == FlushKind::Final).into());
     }
 }
 
 /// Gives CUPTI an empty buffer for its records. In a busy program a buffer comes back only when it
 /// is full, so the size is adjusted to last about 50 ms.
-unsafe extern "C" fn lend(buffer: &mut *mut u8, size: &mut usize, max_records: &mut usize) {
+unsafe extern "C" fn on_buffer_requested(
+    buffer: &mut *mut u8,
+    size: &mut usize,
+    max_records: &mut usize,
+) {
     let (mut buffers, now) = (locked(&BUFFERS), system::now());
     buffers.size = match now.saturating_sub(buffers.last_lent).as_millis() {
         ..25 => buffers.size * 2,
         25..100 => buffers.size,
         _ => buffers.size / 2,
     }
-    .clamp(SMALLEST_BUFFER, LARGEST_BUFFER);
+    .clamp(MIN_BUFFER_BYTES, MAX_BUFFER_BYTES);
     buffers.last_lent = now;
     (*buffer, *size, *max_records) = (null_mut(), 0, 0);
-    if buffers.bytes_lent < MOST_BYTES_LENT {
+    if buffers.bytes_lent < MAX_BYTES_LENT {
         (*buffer, *size) = (system::calloc(1, buffers.size), buffers.size);
         buffers.bytes_lent += buffers.size;
     }
 }
 
 /// Adds the records in a buffer that CUPTI has returned to the totals, and frees the buffer.
-unsafe extern "C" fn take_back(
+unsafe extern "C" fn on_buffer_completed(
     context: Handle,
     stream: u32,
     buffer: *mut u8,
     size: usize,
     filled: usize,
 ) {
-    if let Some((cupti, connection)) = CUPTI.get().zip(Link::open()) {
+    if let Some((cupti, connection)) = CUPTI.get().zip(BenchConnection::current()) {
         let (mut cupti_now, mut record, mut dropped) = (0, null(), 0);
         (cupti.timestamp)(&mut cupti_now);
         let now = system::now();
-        let mut totals = connection.tally();
+        let mut totals = connection.totals();
         // SAFETY: CUPTI walks its own buffer, and gives only the kinds of record that we enabled.
         unsafe {
             while filled > 0 && (cupti.next_record)(buffer, filled, &mut record) == 0 {
-                let Record { start, end, .. } = *record.cast();
+                let CuptiActivityRecord { start, end, .. } = *record.cast();
                 if start == 0 || end < start {
                     // The call has not ended yet, or CUPTI had no room to time it.
                     totals.dropped += u64::from(!IS_ENDING.load(SeqCst));
                 } else if let Some(id) =
-                    identify(record).and_then(|(name, shape)| totals.id(name, shape))
+                    name_and_shape(record).and_then(|(name, shape)| totals.kernel_id(name, shape))
                 {
                     let age = Duration::from_nanos(cupti_now.saturating_sub(end));
                     totals.add(id, now.saturating_sub(age), end - start);
                 }
             }
-            (cupti.dropped)(context, stream, &mut dropped);
+            (cupti.dropped_records)(context, stream, &mut dropped);
         }
         totals.dropped += dropped as u64;
     }
@@ -213,12 +222,12 @@ unsafe extern "C" fn take_back(
 
 /// Returns the name and shape of the kernel, copy or fill that `record` describes. `record` must
 /// point to a CUPTI activity record.
-unsafe fn identify<'r>(record: *const u8) -> Option<(&'r [u8], Work)> {
+unsafe fn name_and_shape<'r>(record: *const u8) -> Option<(&'r [u8], CallShape)> {
     // SAFETY: each record is read as the type that its `kind` field names.
-    let common: &Record = unsafe { &*record.cast() };
+    let common: &CuptiActivityRecord = unsafe { &*record.cast() };
     let name = match (common.kind, common.direction) {
         (KERNEL, _) => {
-            let kernel: &KernelRecord = unsafe { &*record.cast() };
+            let kernel: &CuptiKernelRecord = unsafe { &*record.cast() };
             let name = (!kernel.name.is_null()).then(|| unsafe { CStr::from_ptr(kernel.name) });
             let ([x, y, z], [width, height, depth]) = (kernel.grid, kernel.block);
             let shared = kernel.shared_bytes[0].saturating_add(kernel.shared_bytes[1]);
@@ -233,7 +242,7 @@ unsafe fn identify<'r>(record: *const u8) -> Option<(&'r [u8], Work)> {
                 shared,
                 kernel.local_bytes,
             ];
-            let shape = Work {
+            let shape = CallShape {
                 form: "grid",
                 numbers: numbers.map(u64::from),
             };
@@ -247,5 +256,5 @@ unsafe fn identify<'r>(record: *const u8) -> Option<(&'r [u8], Work)> {
         (COPY, _) => "(copy within the device)",
         _ => return None,
     };
-    Some((name.as_bytes(), Work::bytes(common.bytes)))
+    Some((name.as_bytes(), CallShape::bytes(common.bytes)))
 }

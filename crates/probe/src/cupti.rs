@@ -7,27 +7,28 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 /// A CUPTI result code, where 0 means success.
-pub type Status = u32;
+pub type CuptiStatus = u32;
 /// An opaque pointer that belongs to CUPTI or the driver.
 pub type Handle = *mut c_void;
 /// The function that CUPTI calls to get an empty buffer for activity records.
-type Request = unsafe extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
+type BufferRequestedCallback = unsafe extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
 /// The function that CUPTI calls to return a buffer with activity records in it.
-type Complete = unsafe extern "C" fn(Handle, u32, *mut u8, usize, usize);
+type BufferCompletedCallback = unsafe extern "C" fn(Handle, u32, *mut u8, usize, usize);
 /// The function that CUPTI calls when the program calls the CUDA driver.
-type Callback = unsafe extern "C" fn(Handle, u32, u32, *const c_void);
+type DriverCallCallback = unsafe extern "C" fn(Handle, u32, u32, *const c_void);
 
 /// The functions that the probe uses from CUPTI, NVIDIA's profiling library, once it is loaded.
 pub struct Cupti {
-    pub register: extern "C" fn(Request, Complete) -> Status,
-    pub enable: extern "C" fn(u32) -> Status,
-    pub flush_all: extern "C" fn(u32) -> Status,
-    pub next_record: unsafe extern "C" fn(*mut u8, usize, &mut *const u8) -> Status,
-    pub dropped: unsafe extern "C" fn(Handle, u32, &mut usize) -> Status,
-    pub timestamp: extern "C" fn(&mut u64) -> Status,
-    pub subscribe: extern "C" fn(&mut Handle, Callback, Handle) -> Status,
-    pub enable_domain: unsafe extern "C" fn(u32, Handle, u32) -> Status,
-    describe: extern "C" fn(Status, &mut *const c_char) -> Status,
+    pub register_callbacks:
+        extern "C" fn(BufferRequestedCallback, BufferCompletedCallback) -> CuptiStatus,
+    pub enable: extern "C" fn(u32) -> CuptiStatus,
+    pub flush_all: extern "C" fn(u32) -> CuptiStatus,
+    pub next_record: unsafe extern "C" fn(*mut u8, usize, &mut *const u8) -> CuptiStatus,
+    pub dropped_records: unsafe extern "C" fn(Handle, u32, &mut usize) -> CuptiStatus,
+    pub timestamp: extern "C" fn(&mut u64) -> CuptiStatus,
+    pub subscribe: extern "C" fn(&mut Handle, DriverCallCallback, Handle) -> CuptiStatus,
+    pub enable_domain: unsafe extern "C" fn(u32, Handle, u32) -> CuptiStatus,
+    result_string: extern "C" fn(CuptiStatus, &mut *const c_char) -> CuptiStatus,
 }
 
 impl Cupti {
@@ -46,26 +47,26 @@ impl Cupti {
             let library =
                 Some(system::dlopen(path.as_ptr(), system::RTLD_NOW)).filter(|it| !it.is_null())?;
             Some(Cupti {
-                register: find(library, c"cuptiActivityRegisterCallbacks")?,
+                register_callbacks: find(library, c"cuptiActivityRegisterCallbacks")?,
                 enable: find(library, c"cuptiActivityEnable")?,
                 flush_all: find(library, c"cuptiActivityFlushAll")?,
                 next_record: find(library, c"cuptiActivityGetNextRecord")?,
-                dropped: find(library, c"cuptiActivityGetNumDroppedRecords")?,
+                dropped_records: find(library, c"cuptiActivityGetNumDroppedRecords")?,
                 timestamp: find(library, c"cuptiGetTimestamp")?,
                 subscribe: find(library, c"cuptiSubscribe")?,
                 enable_domain: find(library, c"cuptiEnableDomain")?,
-                describe: find(library, c"cuptiGetResultString")?,
+                result_string: find(library, c"cuptiGetResultString")?,
             })
         }
     }
 
     /// Turns a failing `status` into an error that holds CUPTI's name for it.
-    pub fn check(&self, status: Status) -> Result<(), String> {
+    pub fn check(&self, status: CuptiStatus) -> Result<(), String> {
         if status == 0 {
             return Ok(());
         }
         let mut name = c"an unknown error".as_ptr();
-        (self.describe)(status, &mut name);
+        (self.result_string)(status, &mut name);
         // SAFETY: CUPTI's names are constant strings.
         let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy());
         Err(format!("{} ({status})", name.unwrap_or_default()))

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-const NAME: &str = "libcupti.so";
+const LIBRARY_NAME: &str = "libcupti.so";
 const IN_PYTHON_PACKAGES: [&str; 2] = ["nvidia/cuda_cupti/lib", "triton/backends/nvidia/lib/cupti"];
 const IN_A_TOOLKIT: [&str; 3] = ["lib64", "extras/CUPTI/lib64", "lib"];
 
@@ -19,7 +19,10 @@ pub fn candidates(loaded: &str) -> Vec<PathBuf> {
         .filter_map(|line| Some(Path::new(&line[line.find('/')?..])))
         .collect();
     // Two copies of CUPTI in one process would compete for the driver.
-    if let Some(in_use) = loaded.iter().find(|path| is_named(path, NAME)) {
+    if let Some(in_use) = loaded
+        .iter()
+        .find(|path| has_name_prefix(path, LIBRARY_NAME))
+    {
         return vec![in_use.into()];
     }
     let paths_in_variable = |name| {
@@ -35,13 +38,15 @@ pub fn candidates(loaded: &str) -> Vec<PathBuf> {
         ancestors.filter(|it| it.ends_with("site-packages") || it.ends_with("dist-packages"));
     for packages in BTreeSet::from_iter(packages) {
         folders.extend(
-            entries(&packages.join("nvidia"), "cu1")
+            entries_with_prefix(&packages.join("nvidia"), "cu1")
                 .iter()
                 .map(|it| it.join("lib")),
         );
         folders.extend(IN_PYTHON_PACKAGES.map(|it| packages.join(it)));
     }
-    let runtimes = loaded.iter().filter(|path| is_named(path, "libcudart.so"));
+    let runtimes = loaded
+        .iter()
+        .filter(|path| has_name_prefix(path, "libcudart.so"));
     folders.extend(runtimes.filter_map(|path| Some(path.parent()?.to_owned())));
     let mut toolkits = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"]
         .map(paths_in_variable)
@@ -59,21 +64,21 @@ pub fn candidates(loaded: &str) -> Vec<PathBuf> {
     folders.push(format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH).into());
     folders
         .iter()
-        .filter_map(|folder| entries(folder, NAME).into_iter().next())
+        .filter_map(|folder| entries_with_prefix(folder, LIBRARY_NAME).into_iter().next())
         .collect()
 }
 
-fn is_named(path: &Path, prefix: &str) -> bool {
+fn has_name_prefix(path: &Path, prefix: &str) -> bool {
     path.file_name()
         .is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
 }
 
 /// Returns the entries of `folder` whose names begin with `prefix`, in reverse order of name so
 /// that the newest version comes first.
-fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+fn entries_with_prefix(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let all = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let named = all
         .map(|entry| entry.path())
-        .filter(|path| is_named(path, prefix));
+        .filter(|path| has_name_prefix(path, prefix));
     BTreeSet::from_iter(named).into_iter().rev().collect()
 }

@@ -5,10 +5,10 @@
 //! program that loaded it.
 #![cfg(target_os = "linux")]
 
+mod call_totals;
+mod connection;
 mod cuda;
 mod cupti;
 mod cupti_search;
-mod link;
 mod opencl;
 mod system;
-mod tally;

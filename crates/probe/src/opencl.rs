@@ -3,9 +3,9 @@
 //! kernel and copy through an event. The function signatures, and their indices in the dispatch
 //! table, are those of `cl_icd.h`.
 
-use crate::link::{Flush, Hold, Link};
+use crate::call_totals::CallShape;
+use crate::connection::{BenchConnection, FlushKind, PausePoint};
 use crate::system;
-use crate::tally::Work;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
@@ -31,23 +31,23 @@ const GET_PROFILING_INFO: usize = 45;
 const SET_EVENT_CALLBACK: usize = 81;
 
 /// The dispatch table of the next layer or the driver, to which calls are forwarded.
-static BELOW: OnceLock<Vec<usize>> = OnceLock::new();
+static NEXT_LAYER: OnceLock<Vec<usize>> = OnceLock::new();
 /// The number of timed calls whose completion callback has not run yet.
-static AWAITED: AtomicUsize = AtomicUsize::new(0);
+static PENDING_EVENTS: AtomicUsize = AtomicUsize::new(0);
 
 /// The signature of `clGetKernelInfo` and `clGetEventProfilingInfo`.
-type GetInfo = unsafe extern "C" fn(Handle, u32, usize, *mut c_void, *mut usize) -> i32;
+type GetInfoFn = unsafe extern "C" fn(Handle, u32, usize, *mut c_void, *mut usize) -> i32;
 /// The signature of `clRetainEvent` and `clReleaseEvent`.
-type OfAnEvent = unsafe extern "C" fn(Handle) -> i32;
+type EventFn = unsafe extern "C" fn(Handle) -> i32;
 /// The signature of `clSetEventCallback`.
-type SetCallback =
+type SetEventCallbackFn =
     unsafe extern "C" fn(Handle, i32, unsafe extern "C" fn(Handle, i32, usize), usize) -> i32;
 
 /// Returns the function at `index` in the next layer's dispatch table. `F` must be that function's
 /// pointer type.
-unsafe fn below<F>(index: usize) -> F {
+unsafe fn next_layer_function<F>(index: usize) -> F {
     // SAFETY: the loader calls none of our functions before `init_layer` has stored the table.
-    unsafe { std::mem::transmute_copy(&BELOW.get().unwrap_unchecked()[index]) }
+    unsafe { std::mem::transmute_copy(&NEXT_LAYER.get().unwrap_unchecked()[index]) }
 }
 
 /// Defines the OpenCL functions that this layer intercepts, and `INTERCEPTED`, which lists them
@@ -58,44 +58,44 @@ macro_rules! stand_in {
         $(unsafe extern "C" fn $name($($argument: $type),*) -> $result {
             // SAFETY: the arguments are the program's own, as the API defines them.
             unsafe {
-                let $next: unsafe extern "C" fn($($type),*) -> $result = below($index);
+                let $next: unsafe extern "C" fn($($type),*) -> $result = next_layer_function($index);
                 $body
             }
         })*
-        const OURS: &[(usize, *const ())] = &[$(($index, $name as *const ())),*];
+        const INTERCEPTED: &[(usize, *const ())] = &[$(($index, $name as *const ())),*];
     };
 }
 
 stand_in! {
     4 fn create_context(options: Handle, count: u32, devices: Handle, notify: Handle, data: Handle, error: Handle) -> Handle |next| {
-        wait_at_the_start();
+        pause_at_the_start();
         next(options, count, devices, notify, data, error)
     };
     5 fn create_context_from_type(options: Handle, kind: u64, notify: Handle, data: Handle, error: Handle) -> Handle |next| {
-        wait_at_the_start();
+        pause_at_the_start();
         next(options, kind, notify, data, error)
     };
     9 fn create_queue(context: Handle, device: Handle, options: u64, error: Handle) -> Handle |next|
         next(context, device, options | start_tracing(), error);
     123 fn create_queue_with_properties(context: Handle, device: Handle, options: *const u64, error: Handle) -> Handle |next|
-        next(context, device, with_flags(options, start_tracing()).as_ptr(), error);
+        next(context, device, with_queue_flags(options, start_tracing()).as_ptr(), error);
     48 fn read(queue: Handle, buffer: Handle, blocks: u32, offset: usize, size: usize, host: Handle, count: u32, after: Handle, event: *mut Handle) -> i32 |next|
-        timed(event, || copy("(copy to the host)", size), |event| next(queue, buffer, blocks, offset, size, host, count, after, event));
+        enqueue_timed(event, || describe_copy("(copy to the host)", size), |event| next(queue, buffer, blocks, offset, size, host, count, after, event));
     49 fn write(queue: Handle, buffer: Handle, blocks: u32, offset: usize, size: usize, host: Handle, count: u32, after: Handle, event: *mut Handle) -> i32 |next|
-        timed(event, || copy("(copy to the device)", size), |event| next(queue, buffer, blocks, offset, size, host, count, after, event));
+        enqueue_timed(event, || describe_copy("(copy to the device)", size), |event| next(queue, buffer, blocks, offset, size, host, count, after, event));
     50 fn copy_buffer(queue: Handle, from: Handle, to: Handle, from_offset: usize, to_offset: usize, size: usize, count: u32, after: Handle, event: *mut Handle) -> i32 |next|
-        timed(event, || copy("(copy within the device)", size), |event| next(queue, from, to, from_offset, to_offset, size, count, after, event));
+        enqueue_timed(event, || describe_copy("(copy within the device)", size), |event| next(queue, from, to, from_offset, to_offset, size, count, after, event));
     102 fn fill(queue: Handle, buffer: Handle, pattern: Handle, length: usize, offset: usize, size: usize, count: u32, after: Handle, event: *mut Handle) -> i32 |next|
-        timed(event, || copy("(fill)", size), |event| next(queue, buffer, pattern, length, offset, size, count, after, event));
+        enqueue_timed(event, || describe_copy("(fill)", size), |event| next(queue, buffer, pattern, length, offset, size, count, after, event));
     59 fn run_range(queue: Handle, kernel: Handle, axes: u32, offset: Handle, global: *const usize, local: *const usize, count: u32, after: Handle, event: *mut Handle) -> i32 |next|
-        timed(event, || range(kernel, axes, global, local), |event| next(queue, kernel, axes, offset, global, local, count, after, event));
+        enqueue_timed(event, || describe_kernel(kernel, axes, global, local), |event| next(queue, kernel, axes, offset, global, local, count, after, event));
     60 fn run_task(queue: Handle, kernel: Handle, count: u32, after: Handle, event: *mut Handle) -> i32 |next|
-        timed(event, || range(kernel, 1, &1, &1), |event| next(queue, kernel, count, after, event));
+        enqueue_timed(event, || describe_kernel(kernel, 1, &1, &1), |event| next(queue, kernel, count, after, event));
 }
 
 /// Tells the OpenCL loader which version of the layer API this library implements.
 #[unsafe(export_name = "clGetLayerInfo")]
-extern "C" fn describe(
+extern "C" fn get_layer_info(
     name: u32,
     _size: usize,
     value: Option<&mut u32>,
@@ -112,7 +112,7 @@ extern "C" fn describe(
 /// Called by the OpenCL loader to install this layer. It stores the next layer's dispatch table,
 /// and returns a copy with our functions swapped in.
 #[unsafe(export_name = "clInitLayer")]
-unsafe extern "C" fn enter(
+unsafe extern "C" fn init_layer(
     count: u32,
     next_table: *const usize,
     layer_count: &mut u32,
@@ -120,37 +120,44 @@ unsafe extern "C" fn enter(
 ) -> i32 {
     // SAFETY: the loader's table has that many entries.
     let next_table = unsafe { std::slice::from_raw_parts(next_table, count as usize) };
-    let is_too_short = OURS.iter().any(|(index, _)| *index >= next_table.len());
-    if is_too_short || Link::open().is_none() || BELOW.set(next_table.to_vec()).is_err() {
+    let is_too_short = INTERCEPTED
+        .iter()
+        .any(|(index, _)| *index >= next_table.len());
+    if is_too_short
+        || BenchConnection::current().is_none()
+        || NEXT_LAYER.set(next_table.to_vec()).is_err()
+    {
         return INVALID_VALUE;
     }
     let table = next_table.to_vec().leak();
-    for (index, function) in OURS {
+    for (index, function) in INTERCEPTED {
         table[*index] = *function as usize;
     }
     (*layer_count, *layer_table) = (count, table.as_ptr());
     0
 }
 
-fn wait_at_the_start() {
-    if let Some(connection) = Link::open() {
-        connection.wait_at(Hold::AtTheStart);
+fn pause_at_the_start() {
+    if let Some(connection) = BenchConnection::current() {
+        connection.pause_at(PausePoint::AtTheStart);
     }
 }
 
 /// Starts sending timings to bench, if it asked for kernel tracing. Returns the flags that a
 /// command queue needs for that, or 0.
 fn start_tracing() -> u64 {
-    let Some(connection) = Link::open().filter(|connection| connection.traces) else {
+    let Some(connection) =
+        BenchConnection::current().filter(|connection| connection.traces_kernels)
+    else {
         return 0;
     };
-    connection.keep_sending(collect);
+    connection.start_sender_thread(collect);
     PROFILING
 }
 
 /// Returns a copy of a command queue's property list with `flags` added. `options` must be null, or
 /// a list of key and value pairs that ends in 0.
-unsafe fn with_flags(mut options: *const u64, mut flags: u64) -> Vec<u64> {
+unsafe fn with_queue_flags(mut options: *const u64, mut flags: u64) -> Vec<u64> {
     let mut all = Vec::new();
     // SAFETY: reading stops at the list's terminating 0.
     unsafe {
@@ -166,18 +173,18 @@ unsafe fn with_flags(mut options: *const u64, mut flags: u64) -> Vec<u64> {
     all
 }
 
-fn copy(name: &str, size: usize) -> (Vec<u8>, Work) {
-    (name.into(), Work::bytes(size as u64))
+fn describe_copy(name: &str, size: usize) -> (Vec<u8>, CallShape) {
+    (name.into(), CallShape::bytes(size as u64))
 }
 
 /// Returns a kernel's name and work sizes. The arguments must be those of an enqueue call that has
 /// succeeded.
-unsafe fn range(
+unsafe fn describe_kernel(
     kernel: Handle,
     axes: u32,
     global: *const usize,
     local: *const usize,
-) -> (Vec<u8>, Work) {
+) -> (Vec<u8>, CallShape) {
     let mut numbers = [1, 1, 1, 1, 1, 1, 0, 0, 0];
     let mut length = 0;
     // SAFETY: each list is null or has a size for each axis, and the name's buffer has the length
@@ -192,7 +199,7 @@ unsafe fn range(
                 };
             }
         }
-        let get = below::<GetInfo>(GET_KERNEL_INFO);
+        let get = next_layer_function::<GetInfoFn>(GET_KERNEL_INFO);
         get(kernel, FUNCTION_NAME, 0, null_mut(), &mut length);
         let mut name = vec![0; length];
         get(
@@ -205,7 +212,7 @@ unsafe fn range(
         name.pop();
         (
             name,
-            Work {
+            CallShape {
                 form: "range",
                 numbers,
             },
@@ -216,13 +223,14 @@ unsafe fn range(
 /// Calls `enqueue` to submit a kernel or copy, first pausing the program if that is due, and times
 /// the call if tracing is on. `program_event` is null, or where the program wants the call's event
 /// stored.
-unsafe fn timed(
+unsafe fn enqueue_timed(
     program_event: *mut Handle,
-    describe: impl FnOnce() -> (Vec<u8>, Work),
+    describe: impl FnOnce() -> (Vec<u8>, CallShape),
     enqueue: impl FnOnce(*mut Handle) -> i32,
 ) -> i32 {
-    let connection = Link::open().inspect(|connection| connection.wait_at(Hold::AtTheFirstWork));
-    let Some(connection) = connection.filter(|connection| connection.traces) else {
+    let connection = BenchConnection::current()
+        .inspect(|connection| connection.pause_at(PausePoint::AtTheFirstWork));
+    let Some(connection) = connection.filter(|connection| connection.traces_kernels) else {
         return enqueue(program_event);
     };
     let mut event = null_mut();
@@ -231,31 +239,36 @@ unsafe fn timed(
         return status;
     }
     let (name, shape) = describe();
-    let id = connection.tally().id(&name, shape);
+    let id = connection.totals().kernel_id(&name, shape);
     // SAFETY: the event is ours until `on_event_complete` releases it, and the program gets its own
     // reference to it.
     unsafe {
         if !program_event.is_null() {
-            below::<OfAnEvent>(RETAIN_EVENT)(event);
+            next_layer_function::<EventFn>(RETAIN_EVENT)(event);
             *program_event = event;
         }
-        AWAITED.fetch_add(1, SeqCst);
+        PENDING_EVENTS.fetch_add(1, SeqCst);
         if id.is_none_or(|id| {
-            below::<SetCallback>(SET_EVENT_CALLBACK)(event, COMPLETE, ended, id) != 0
+            next_layer_function::<SetEventCallbackFn>(SET_EVENT_CALLBACK)(
+                event,
+                COMPLETE,
+                on_event_complete,
+                id,
+            ) != 0
         }) {
-            ended(event, INVALID_VALUE, 0);
+            on_event_complete(event, INVALID_VALUE, 0);
         }
     }
     0
 }
 
 /// Adds a finished call's duration to the totals, or counts it as dropped, and releases its event.
-unsafe extern "C" fn ended(event: Handle, status: i32, id: usize) {
+unsafe extern "C" fn on_event_complete(event: Handle, status: i32, id: usize) {
     // SAFETY: we still hold a reference to the event, and a timestamp is eight bytes long.
     let [start, end] = unsafe {
         let times = [COMMAND_START, COMMAND_END].map(|which| {
             let mut time = 0u64;
-            let status = below::<GetInfo>(GET_PROFILING_INFO)(
+            let status = next_layer_function::<GetInfoFn>(GET_PROFILING_INFO)(
                 event,
                 which,
                 8,
@@ -264,28 +277,28 @@ unsafe extern "C" fn ended(event: Handle, status: i32, id: usize) {
             );
             (status == 0).then_some(time)
         });
-        below::<OfAnEvent>(RELEASE_EVENT)(event);
+        next_layer_function::<EventFn>(RELEASE_EVENT)(event);
         times
     };
-    if let Some(connection) = Link::open() {
+    if let Some(connection) = BenchConnection::current() {
         match start
             .zip(end)
             .and_then(|(start, end)| end.checked_sub(start))
         {
             Some(nanoseconds) if status == COMPLETE => {
-                connection.tally().add(id, system::now(), nanoseconds)
+                connection.totals().add(id, system::now(), nanoseconds)
             }
-            _ => connection.tally().dropped += 1,
+            _ => connection.totals().dropped += 1,
         }
     }
-    AWAITED.fetch_sub(1, SeqCst);
+    PENDING_EVENTS.fetch_sub(1, SeqCst);
 }
 
 /// On a final flush, waits up to about 50 ms for outstanding events, since a driver may call back
 /// some time after the work is done.
-fn collect(flush: Flush) {
+fn collect(flush: FlushKind) {
     for _ in 0..50 {
-        if flush == Flush::Soft || AWAITED.load(SeqCst) == 0 {
+        if flush == FlushKind::Periodic || PENDING_EVENTS.load(SeqCst) == 0 {
             return;
         }
         std::thread::sleep(Duration::from_millis(1));

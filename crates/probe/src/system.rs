@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 pub const RTLD_NOW: c_int = 2;
 const SIG_SETMASK: c_int = 2;
 /// The C library's `sigset_t`.
-type Signals = [u64; 16];
+type SignalSet = [u64; 16];
 
 unsafe extern "C" {
     pub safe fn atexit(handler: extern "C" fn()) -> c_int;
@@ -16,7 +16,7 @@ unsafe extern "C" {
     pub fn free(memory: *mut u8);
     pub fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
     pub fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
-    safe fn pthread_sigmask(how: c_int, new: &Signals, old: &mut Signals) -> c_int;
+    safe fn pthread_sigmask(how: c_int, new: &SignalSet, old: &mut SignalSet) -> c_int;
 }
 
 /// Returns the time since the Unix epoch, which is a clock that bench can read too.
@@ -26,7 +26,7 @@ pub fn now() -> Duration {
 
 /// Spawns a thread with all signals blocked, so that it never receives one that is meant for the
 /// program.
-pub fn spawn_deaf(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+pub fn spawn_with_signals_blocked(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     let mut previous_mask = [0; 16];
     pthread_sigmask(SIG_SETMASK, &[u64::MAX; 16], &mut previous_mask);
     let spawned = std::thread::Builder::new().spawn(work);

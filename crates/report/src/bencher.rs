@@ -3,11 +3,11 @@
 //! measure, per second.
 
 use crate::series;
-use crate::view::View;
+use crate::view::RecordView;
 use bench_core::model::units::{is_duration, is_rate};
 use serde_json::{Map, Value, json};
 
-pub fn render(views: &[View]) -> String {
+pub fn render(views: &[RecordView]) -> String {
     let mut benchmarks = Map::new();
     for point in series::points(views) {
         let series = &point.series;

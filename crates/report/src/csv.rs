@@ -1,19 +1,19 @@
 //! Renders the raw measurements as CSV, for spreadsheets and for users' own analysis. Each measured
 //! or traced launch is a row, and each metric and GPU kernel has a column.
 
-use crate::view::View;
-use bench_core::model::units::plain;
-use bench_core::model::{Launch, Metric, MetricId, Purpose};
+use crate::view::RecordView;
+use bench_core::model::units::plain_number;
+use bench_core::model::{Launch, LaunchPurpose, Metric, MetricId};
 use bench_core::text::printable;
 use indexmap::IndexSet;
 use std::collections::HashMap;
 
-const BEFORE: [&str; 9] = [
+const LAUNCH_COLUMNS: [&str; 9] = [
     "machine", "launch", "cell", "side", "revision", "commit", "variant", "start_s", "seconds",
 ];
-const AFTER: [&str; 4] = ["clock_mhz", "temperature_c", "power_w", "throttled"];
+const GPU_COLUMNS: [&str; 4] = ["clock_mhz", "temperature_c", "power_w", "throttled"];
 
-pub fn render(views: &[View]) -> String {
+pub fn render(views: &[RecordView]) -> String {
     let columns: IndexSet<String> = views
         .iter()
         .flat_map(|view| &view.measurements.metrics)
@@ -25,13 +25,13 @@ pub fn render(views: &[View]) -> String {
     let kernels: IndexSet<&str> = rows.map(|row| row.name.as_str()).collect();
     let kernel_columns = Vec::from_iter(kernels.iter().map(|name| format!("kernel/{name} (s)")));
     let mut writer = csv::Writer::from_writer(Vec::new());
-    let head = BEFORE
+    let head = LAUNCH_COLUMNS
         .into_iter()
         .chain(columns.iter().map(String::as_str))
-        .chain(AFTER)
+        .chain(GPU_COLUMNS)
         .chain(kernel_columns.iter().map(String::as_str));
     writer
-        .write_record(head.map(as_text))
+        .write_record(head.map(escape_formula))
         .expect("writes to memory");
     for view in views {
         let mut metrics = vec![None; columns.len()];
@@ -45,17 +45,19 @@ pub fn render(views: &[View]) -> String {
             .measurements
             .launches
             .iter()
-            .filter(|it| [Purpose::Measure, Purpose::Trace].contains(&it.purpose));
+            .filter(|it| [LaunchPurpose::Measure, LaunchPurpose::Trace].contains(&it.purpose));
         for (index, launch) in launches.enumerate() {
             let mut cells = row(view, index + 1, launch, &metrics);
             let times: HashMap<&str, f64> = kernel_times(launch).into_iter().collect();
-            cells.extend(
-                kernels
-                    .iter()
-                    .map(|name| times.get(name).copied().map(plain).unwrap_or_default()),
-            );
+            cells.extend(kernels.iter().map(|name| {
+                times
+                    .get(name)
+                    .copied()
+                    .map(plain_number)
+                    .unwrap_or_default()
+            }));
             writer
-                .write_record(cells.iter().map(|cell| as_text(cell)))
+                .write_record(cells.iter().map(|cell| escape_formula(cell)))
                 .expect("writes to memory");
         }
     }
@@ -71,19 +73,24 @@ fn heading(metric: &Metric) -> String {
 
 /// Builds a launch's CSV row, without the kernel columns. `metrics` gives the record's metric for
 /// each metric column, or `None` if the record lacks that one.
-fn row(view: &View, number: usize, launch: &Launch, metrics: &[Option<MetricId>]) -> Vec<String> {
-    let number_cell = |value: Option<f64>| value.map(plain).unwrap_or_default();
+fn row(
+    view: &RecordView,
+    number: usize,
+    launch: &Launch,
+    metrics: &[Option<MetricId>],
+) -> Vec<String> {
+    let number_cell = |value: Option<f64>| value.map(plain_number).unwrap_or_default();
     let side = &view.plan.sides[launch.side];
     let mut row = vec![
-        view.machine.clone(),
+        view.machine_name.clone(),
         number.to_string(),
         view.plan.cells[launch.cell].name(),
         launch.side.to_string(),
         side.revision.clone(),
         side.commit.clone(),
         side.variant.to_string(),
-        plain(launch.start_s),
-        plain(launch.seconds),
+        plain_number(launch.start_s),
+        plain_number(launch.seconds),
     ];
     let samples: HashMap<_, _> = launch
         .samples
@@ -106,7 +113,7 @@ fn row(view: &View, number: usize, launch: &Launch, metrics: &[Option<MetricId>]
 
 /// Makes a CSV cell safe to open. A spreadsheet would evaluate a cell that starts like a formula,
 /// so such a cell gets a leading `'`.
-pub(super) fn as_text(cell: &str) -> String {
+pub(super) fn escape_formula(cell: &str) -> String {
     let cell = printable(cell);
     if cell.trim_start().starts_with(['=', '+', '-', '@']) {
         format!("'{cell}")

@@ -2,16 +2,16 @@
 //! output suits its `customBiggerIsBetter` and `customSmallerIsBetter` tools.
 
 use crate::series;
-use crate::view::View;
+use crate::view::RecordView;
 use bench_core::model::SideId;
-use bench_core::model::units::plain;
+use bench_core::model::units::plain_number;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 /// Renders the JSON array of benchmarks. The action takes one direction (bigger or smaller is
 /// better) for the whole file, so the first metric's is used. Metrics of the opposite direction are
 /// given as reciprocals.
-pub fn render(views: &[View]) -> String {
+pub fn render(views: &[RecordView]) -> String {
     let first = views
         .iter()
         .find_map(|view| view.measurements.metrics.first());
@@ -45,7 +45,7 @@ pub fn render(views: &[View]) -> String {
         if let Some((low, high)) = point.bounds() {
             candidate_entry["range"] = json!(format!(
                 "± {}",
-                plain((charted(high) - charted(low)).abs() / 2.0)
+                plain_number((charted(high) - charted(low)).abs() / 2.0)
             ));
         }
         entries.insert((series.clone(), SideId::A), baseline);

@@ -1,15 +1,17 @@
 //! Renders the header that is printed before the first launch. It states what is about to be
 //! measured and how, so that the user can spot a mistake early and a log explains itself.
 
-use bench_core::model::Description;
-use bench_core::model::{DEFAULT_MAX_TIME, Manifest, Order, Plan, Schedule, Search, SideId};
+use bench_core::model::ProgramDescription;
+use bench_core::model::{
+    BundleManifest, DEFAULT_MAX_TIME, Plan, Schedule, Search, SideId, SideOrder,
+};
 use bench_core::{stats, text, words};
 use std::time::Duration;
 
 pub fn render(
     plan: &Plan,
-    manifest: &Manifest,
-    description: &Description,
+    manifest: &BundleManifest,
+    description: &ProgramDescription,
     until_stopped: bool,
 ) -> String {
     let mut builds: Vec<&str> = plan
@@ -49,11 +51,11 @@ pub fn render(
 }
 
 /// Renders the header of a bisection or a history. `time` is its limit on measuring time.
-pub fn of_a_search(
+pub fn render_search(
     search: &Search,
     plan: &Plan,
-    manifest: &Manifest,
-    description: &Description,
+    manifest: &BundleManifest,
+    description: &ProgramDescription,
     time: Duration,
 ) -> String {
     let [old, new] = [SideId::A, SideId::B].map(|side| &plan.sides[side]);
@@ -140,7 +142,7 @@ fn order(plan: &Plan) -> String {
         Schedule::Fixed {
             repeats: repeats @ ..=8,
         } => vec![round; repeats].join(" "),
-        _ if plan.order() == Order::Shuffled => format!("{round}, shuffled in each round"),
+        _ if plan.order() == SideOrder::Shuffled => format!("{round}, shuffled in each round"),
         _ => format!("{round} {round} …"),
     }
 }
@@ -164,7 +166,7 @@ fn sweep(plan: &Plan, until_stopped: bool) -> String {
             if max_time.is_some() { "about " } else { "" },
             launches(
                 1 + if plan.may_drop_cells() {
-                    stats::ROUNDS_BEFORE_A_DROP
+                    stats::MIN_ROUNDS_TO_DROP
                 } else {
                     stats::min_rounds(plan.order())
                 }

@@ -1,10 +1,10 @@
 //! Renders the JSON report, which is the record in the same format in which it is saved. Several
 //! records become a JSON array.
 
-use crate::view::View;
+use crate::view::RecordView;
 use bench_core::store;
 
-pub fn render(views: &[View]) -> String {
+pub fn render(views: &[RecordView]) -> String {
     if let [view] = views {
         return store::to_json(view.record) + "\n";
     }

@@ -2,35 +2,37 @@
 //! Markdown and HTML reports share it, along with the choice of rows to show and the notes about
 //! them.
 
-use crate::table::Table;
-use crate::view::View;
-use bench_core::model::units::{Scale, plain};
-use bench_core::model::{Kernel, KernelRow, KernelSummary, KernelVerdict, Resources, Verdict};
-use bench_core::words::Percents;
+use crate::table::ReportTable;
+use crate::view::RecordView;
+use bench_core::model::units::{DisplayScale, plain_number};
+use bench_core::model::{
+    Kernel, KernelResources, KernelRow, KernelSummary, KernelVerdict, Verdict,
+};
+use bench_core::words::FormattedChange;
 use bench_core::{regex, text};
 
-const ROWS_SHOWN: usize = 12;
+const MAX_ROWS_SHOWN: usize = 12;
 /// When not all kernels fit in the table, the trailing rows with less than this share of the GPU's
 /// time are hidden.
-const SHOWN_SHARE_PCT: f64 = 0.5;
+const MIN_SHOWN_SHARE_PCT: f64 = 0.5;
 const NAME_WIDTH: usize = 64;
 /// The share of the GPU's time that a kernel needs to get a note. Notes on smaller kernels would
 /// bury the important ones.
-const REMARKED_SHARE_PCT: f64 = 1.0;
+const MIN_NOTE_SHARE_PCT: f64 = 1.0;
 
 /// A run's comparison of GPU kernels, split into the rows that a report lists and those that it
 /// hides or collapses.
-pub struct Kernels<'a> {
-    view: &'a View<'a>,
+pub struct KernelTableView<'a> {
+    view: &'a RecordView<'a>,
     /// The most important rows of each candidate.
     pub shown: Vec<&'a KernelRow>,
-    pub others: Vec<&'a KernelRow>,
+    pub hidden: Vec<&'a KernelRow>,
 }
 
-impl<'a> Kernels<'a> {
+impl<'a> KernelTableView<'a> {
     /// Returns `None` if the run traced no kernels.
-    pub fn of(view: &'a View<'a>) -> Option<Kernels<'a>> {
-        let (mut shown, mut others) = (Vec::new(), Vec::new());
+    pub fn of(view: &'a RecordView<'a>) -> Option<KernelTableView<'a>> {
+        let (mut shown, mut hidden) = (Vec::new(), Vec::new());
         for rows in view
             .record
             .assessment
@@ -39,20 +41,20 @@ impl<'a> Kernels<'a> {
         {
             let last_significant = rows
                 .iter()
-                .take(ROWS_SHOWN)
-                .rposition(|row| row.share_pct() >= SHOWN_SHARE_PCT);
-            let count = if rows.len() <= ROWS_SHOWN {
+                .take(MAX_ROWS_SHOWN)
+                .rposition(|row| row.share_pct() >= MIN_SHOWN_SHARE_PCT);
+            let count = if rows.len() <= MAX_ROWS_SHOWN {
                 rows.len()
             } else {
-                last_significant.map_or(ROWS_SHOWN, |last| last + 1)
+                last_significant.map_or(MAX_ROWS_SHOWN, |last| last + 1)
             };
             shown.extend(&rows[..count]);
-            others.extend(&rows[count..]);
+            hidden.extend(&rows[count..]);
         }
-        (!shown.is_empty()).then_some(Kernels {
+        (!shown.is_empty()).then_some(KernelTableView {
             view,
             shown,
-            others,
+            hidden,
         })
     }
 
@@ -89,8 +91,8 @@ impl<'a> Kernels<'a> {
         &self.view.measurements.kernels[summary.kernel]
     }
 
-    pub fn table(&self, rows: &[&KernelRow]) -> Table {
-        let mut table = Table::headed([
+    pub fn table(&self, rows: &[&KernelRow]) -> ReportTable {
+        let mut table = ReportTable::with_header([
             "kernel",
             "verdict",
             "change",
@@ -106,14 +108,14 @@ impl<'a> Kernels<'a> {
                 .into_iter()
                 .flatten()
                 .fold(f64::INFINITY, |least, it| it.seconds.min(least));
-            let scale = Scale::fitting(least, "s");
+            let scale = DisplayScale::fitting(least, "s");
             let each = |cell: &dyn Fn(KernelSummary) -> String| {
                 [row.a, row.b].map(|it| it.map_or("-".to_owned(), cell))
             };
             let both = |[a, b]: [String; 2]| if a == b { a } else { format!("{a} → {b}") };
             let percents = row
                 .delta_pct
-                .map(|pct| Percents::of_a_kernel(pct, row.interval));
+                .map(|pct| FormattedChange::of_kernel(pct, row.interval));
             let [a, b] = each(&|it| scale.show(it.seconds));
             table.push([
                 self.short_name(row),
@@ -122,7 +124,7 @@ impl<'a> Kernels<'a> {
                 percents.map(|it| it.interval()).unwrap_or_default(),
                 a,
                 b,
-                both(each(&|it| plain(it.calls.round()))),
+                both(each(&|it| plain_number(it.calls.round()))),
                 both(each(&|it| format!("{:.1}%", it.share_pct))),
                 self.changes(row).join("; "),
             ]);
@@ -133,7 +135,7 @@ impl<'a> Kernels<'a> {
     fn verdict(&self, row: &KernelRow) -> String {
         match row.verdict {
             KernelVerdict::Compared(verdict)
-                if verdict.is_a_change() && !row.exceeds(self.view.plan.margin_pct) =>
+                if verdict.is_a_change() && !row.exceeds_margin(self.view.plan.margin_pct) =>
             {
                 format!("{verdict}, inside the margin")
             }
@@ -150,7 +152,7 @@ impl<'a> Kernels<'a> {
         else {
             return Vec::new();
         };
-        let listed = |it: Resources| {
+        let listed = |it: KernelResources| {
             [
                 ("registers", it.registers),
                 ("shared bytes", it.shared_bytes),
@@ -172,15 +174,15 @@ impl<'a> Kernels<'a> {
 
     /// Summarises the rows that are not listed, as in
     /// `and 30 more, with 1.2% of B's time on the GPU`.
-    pub fn the_rest(&self) -> Option<String> {
-        let first = self.others.first()?;
-        let same_side = self.others.iter().filter(|row| row.side == first.side);
+    pub fn hidden_summary(&self) -> Option<String> {
+        let first = self.hidden.first()?;
+        let same_side = self.hidden.iter().filter(|row| row.side == first.side);
         let share_pct = same_side
             .flat_map(|row| row.b)
             .fold(0.0, |sum, it| sum + it.share_pct);
         Some(format!(
             "and {} more, with {share_pct:.1}% of {}'s time on the GPU",
-            self.others.len(),
+            self.hidden.len(),
             first.side
         ))
     }
@@ -191,13 +193,13 @@ impl<'a> Kernels<'a> {
         for row in self
             .shown
             .iter()
-            .filter(|row| row.share_pct() >= REMARKED_SHARE_PCT)
+            .filter(|row| row.share_pct() >= MIN_NOTE_SHARE_PCT)
         {
             let (name, side) = (self.short_name(row), row.side);
             let is_resized = row
                 .a
                 .zip(row.b)
-                .is_some_and(|(a, b)| !self.kernel(a).shape.is_as_large_as(&self.kernel(b).shape));
+                .is_some_and(|(a, b)| !self.kernel(a).shape.is_same_work_as(&self.kernel(b).shape));
             if row.verdict == KernelVerdict::Compared(Verdict::Unreliable) {
                 notes.push(format!("`{name}` runs in many shapes, and {side}'s are not A's, so their means cannot be compared"));
             } else if is_resized {

@@ -23,5 +23,5 @@ mod table;
 mod text;
 mod view;
 
-pub use format::{FORMATS, Format, reminder};
-pub use table::Table;
+pub use format::{FORMATS, ReportFormat, repeated_summary};
+pub use table::ReportTable;

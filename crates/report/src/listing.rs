@@ -1,17 +1,17 @@
 //! Builds the table that `bench list` prints. Each saved run, bisection or history gets one row,
 //! with its start time, a short result and the path of its file.
 
-use crate::overview::Overview;
-use crate::table::Table;
-use crate::view::View;
-use bench_core::model::{Record, Search, Status};
+use crate::overview::RowsOverview;
+use crate::table::ReportTable;
+use crate::view::RecordView;
+use bench_core::model::{Record, RecordStatus, Search};
 use std::path::Path;
 
-pub fn table() -> Table {
-    Table::headed(["started", "program", "sides", "result", "file"])
+pub fn table() -> ReportTable {
+    ReportTable::with_header(["started", "program", "sides", "result", "file"])
 }
 
-pub fn add_a_search(table: &mut Table, search: &Search, file: &Path) {
+pub fn add_search(table: &mut ReportTable, search: &Search, file: &Path) {
     let [old, new] = &search.ends;
     table.push([
         search.started.clone(),
@@ -22,16 +22,16 @@ pub fn add_a_search(table: &mut Table, search: &Search, file: &Path) {
     ]);
 }
 
-pub fn add(table: &mut Table, records: &[Record], file: &Path) {
-    for view in &View::all(records) {
+pub fn add_records(table: &mut ReportTable, records: &[Record], file: &Path) {
+    for view in &RecordView::all(records) {
         let result = match (
             view.record.status(),
-            Overview::of(view),
+            RowsOverview::of(view),
             view.headline_results().next(),
         ) {
-            (Status::Partial, ..) => "unfinished".to_owned(),
-            (Status::Complete, Some(overview), _) => overview.counts(None),
-            (Status::Complete, None, Some(_)) => Vec::from_iter(
+            (RecordStatus::Partial, ..) => "unfinished".to_owned(),
+            (RecordStatus::Complete, Some(overview), _) => overview.counts(None),
+            (RecordStatus::Complete, None, Some(_)) => Vec::from_iter(
                 view.headline_results()
                     .map(|it| format!("{} {}", it.verdict(), it.delta())),
             )
@@ -41,7 +41,7 @@ pub fn add(table: &mut Table, records: &[Record], file: &Path) {
         let sides = Vec::from_iter(view.plan.sides.iter().map(|side| side.title())).join(", ");
         table.push([
             view.plan.started.clone(),
-            view.plan.subject.name.clone(),
+            view.plan.program.name.clone(),
             sides,
             result,
             file.display().to_string(),

@@ -2,29 +2,29 @@
 //! machine. Results are never pooled across machines, because a change may help one GPU and hurt
 //! another.
 
-use crate::table::Table;
-use crate::view::{ResultView, View};
-use bench_core::model::{SideId, Status, Verdict};
+use crate::table::ReportTable;
+use crate::view::{RecordView, RowView};
+use bench_core::model::{RecordStatus, SideId, Verdict};
 use indexmap::IndexMap;
 
 /// The most cross-machine tables that a report on a suite shows. If there would be more, only the
 /// metrics that changed on some machine are kept, slowdowns first.
-const MOST_GROUPS: usize = 10;
+const MAX_TABLES: usize = 10;
 
 /// A titled table that shows the same comparison on several machines, one row for each.
-pub struct Group {
+pub struct CrossMachineTable {
     pub title: String,
-    pub table: Table,
+    pub table: ReportTable,
     /// A warning that the change is faster on some machines and slower on others, if it is.
     pub warning: Option<String>,
 }
 
 /// Returns one table for each combination of compared sides, mode and metric. A report with a
 /// single record gets none.
-pub fn groups(views: &[View]) -> Vec<Group> {
-    let mut by_title: IndexMap<String, Vec<(&View, ResultView)>> = IndexMap::new();
+pub fn tables(views: &[RecordView]) -> Vec<CrossMachineTable> {
+    let mut by_title: IndexMap<String, Vec<(&RecordView, RowView)>> = IndexMap::new();
     for view in views {
-        if view.is_one_of_several && view.record.status() == Status::Complete {
+        if view.is_one_of_several && view.record.status() == RecordStatus::Complete {
             for result in view.headline_results() {
                 by_title
                     .entry(title(view, &result))
@@ -33,8 +33,8 @@ pub fn groups(views: &[View]) -> Vec<Group> {
             }
         }
     }
-    if by_title.len() > MOST_GROUPS && views.iter().any(|view| view.measurements.is_a_suite()) {
-        let has = |members: &[(&View, ResultView)], verdict| {
+    if by_title.len() > MAX_TABLES && views.iter().any(|view| view.measurements.is_a_suite()) {
+        let has = |members: &[(&RecordView, RowView)], verdict| {
             members.iter().any(|(_, it)| it.verdict() == verdict)
         };
         by_title
@@ -45,15 +45,15 @@ pub fn groups(views: &[View]) -> Vec<Group> {
                 !has(members, Verdict::Faster),
             )
         });
-        by_title.truncate(MOST_GROUPS);
+        by_title.truncate(MAX_TABLES);
     }
     by_title
         .into_iter()
-        .map(|(title, members)| group(title, &members))
+        .map(|(title, members)| build_table(title, &members))
         .collect()
 }
 
-fn title(view: &View, result: &ResultView) -> String {
+fn title(view: &RecordView, result: &RowView) -> String {
     let (a, b) = (
         view.plan.sides[SideId::A].name(),
         view.plan.sides[result.row.side].name(),
@@ -65,8 +65,8 @@ fn title(view: &View, result: &ResultView) -> String {
     }
 }
 
-fn group(title: String, members: &[(&View, ResultView)]) -> Group {
-    let mut table = Table::headed([
+fn build_table(title: String, members: &[(&RecordView, RowView)]) -> CrossMachineTable {
+    let mut table = ReportTable::with_header([
         "machine",
         "verdict",
         "change",
@@ -79,14 +79,14 @@ fn group(title: String, members: &[(&View, ResultView)]) -> Group {
     let mut hurts = Vec::new();
     for (view, result) in members {
         table.push(
-            [view.machine.clone()]
+            [view.machine_name.clone()]
                 .into_iter()
-                .chain(result.figures())
+                .chain(result.table_cells())
                 .chain([view.hardware()]),
         );
         match result.verdict() {
-            Verdict::Faster => helps.push(view.machine.as_str()),
-            Verdict::Slower => hurts.push(view.machine.as_str()),
+            Verdict::Faster => helps.push(view.machine_name.as_str()),
+            Verdict::Slower => hurts.push(view.machine_name.as_str()),
             _ => {}
         }
     }
@@ -97,7 +97,7 @@ fn group(title: String, members: &[(&View, ResultView)]) -> Group {
             hurts.join(", ")
         )
     });
-    Group {
+    CrossMachineTable {
         title,
         table,
         warning,

@@ -1,11 +1,11 @@
 //! Renders a report as Markdown, for a comment on a pull request. Text from programs and
 //! repositories is escaped, and the report is cut to fit GitHub's limit on a comment's length.
 
-use crate::kernels::Kernels;
-use crate::overview::Overview;
-use crate::sweep::Sweep;
-use crate::table::Table;
-use crate::view::View;
+use crate::kernels::KernelTableView;
+use crate::overview::RowsOverview;
+use crate::sweep::SweepView;
+use crate::table::ReportTable;
+use crate::view::RecordView;
 use crate::{machines, summary};
 use bench_core::analysis::gate;
 use bench_core::exit;
@@ -13,14 +13,14 @@ use bench_core::text::{self, printable};
 
 /// The size limit of a Markdown report. GitHub refuses a comment of over 65,536 characters, and a
 /// CI workflow may add text of its own.
-pub(super) const MOST_BYTES: usize = 60_000;
+pub(super) const MAX_BYTES: usize = 60_000;
 /// The space reserved for the text that is added around a shortened report, such as the notice that
 /// it was cut.
 const SPARE_BYTES: usize = 200;
 
-pub fn render(views: &[View]) -> String {
+pub fn render(views: &[RecordView]) -> String {
     let mut parts = Vec::new();
-    for group in machines::groups(views) {
+    for group in machines::tables(views) {
         parts.extend([
             format!("### {}", escaped(&group.title)),
             table(&group.table),
@@ -31,21 +31,21 @@ pub fn render(views: &[View]) -> String {
                 .map(|warning| format!("**Warning:** {}", escaped(&warning))),
         );
     }
-    let mut parts = within(parts, MOST_BYTES / 2);
-    let max_bytes = (MOST_BYTES - size(&parts)) / views.len().max(1);
+    let mut parts = truncate_to_fit(parts, MAX_BYTES / 2);
+    let max_bytes = (MAX_BYTES - joined_len(&parts)) / views.len().max(1);
     for view in views {
         if !view.is_one_of_several {
-            parts.extend(one(view, max_bytes));
+            parts.extend(record_parts(view, max_bytes));
             continue;
         }
-        let name = maud::html! { (printable(&view.machine)) }.into_string();
+        let name = maud::html! { (printable(&view.machine_name)) }.into_string();
         let outcome = if view.final_results().next().is_none() {
             ": no result"
         } else {
             ""
         };
         parts.push(format!("<details><summary>{name}{outcome}</summary>"));
-        parts.extend(one(
+        parts.extend(record_parts(
             view,
             max_bytes.saturating_sub(name.len() + SPARE_BYTES),
         ));
@@ -55,14 +55,14 @@ pub fn render(views: &[View]) -> String {
 }
 
 /// Returns the length of the Markdown blocks once they are joined with blank lines.
-fn size(parts: &[String]) -> usize {
+fn joined_len(parts: &[String]) -> usize {
     parts.iter().map(|part| part.len() + 2).sum()
 }
 
 /// Shortens the Markdown blocks to fit in `max_bytes`, and appends a notice if anything was cut.
 /// The longest blocks are cut first, at the end of a line.
-pub(super) fn within(mut parts: Vec<String>, max_bytes: usize) -> Vec<String> {
-    if size(&parts) <= max_bytes {
+pub(super) fn truncate_to_fit(mut parts: Vec<String>, max_bytes: usize) -> Vec<String> {
+    if joined_len(&parts) <= max_bytes {
         return parts;
     }
     let mut longest = max_bytes;
@@ -91,22 +91,22 @@ pub(super) fn within(mut parts: Vec<String>, max_bytes: usize) -> Vec<String> {
 }
 
 /// Renders one record as a list of Markdown blocks that fits in `max_bytes`.
-fn one(view: &View, max_bytes: usize) -> Vec<String> {
-    let overview = Overview::of(view);
+fn record_parts(view: &RecordView, max_bytes: usize) -> Vec<String> {
+    let overview = RowsOverview::of(view);
     let first = overview
         .as_ref()
-        .map(Overview::first)
+        .map(RowsOverview::top_row)
         .or(view.headline_results().next());
-    let alerts = summary::alerts_beside_the_headline(view);
+    let alerts = summary::alerts_outside_headline(view);
     let mut parts = vec![heading(view, overview.as_ref(), !alerts.is_empty())];
     parts.extend(view.status_note().map(|note| format!("**{note}**")));
     parts.extend(
         overview
             .iter()
-            .flat_map(|it| it.lines(false))
+            .flat_map(|it| it.summary_lines(false))
             .map(|line| escaped(&line)),
     );
-    let conclusion = overview.as_ref().map(Overview::conclusion);
+    let conclusion = overview.as_ref().map(RowsOverview::conclusion);
     parts.extend(
         conclusion
             .or(first.map(|result| result.conclusion()))
@@ -123,29 +123,35 @@ fn one(view: &View, max_bytes: usize) -> Vec<String> {
             .iter_enumerated()
             .map(|(id, side)| format!("{id}: {}", side.title())),
     ));
-    if let Some(sweep) = Sweep::of(view) {
+    if let Some(sweep) = SweepView::of(view) {
         parts.push(table(&sweep.grid()));
         parts.push(bullets(
             sweep
-                .winners()
+                .winner_lines()
                 .into_iter()
                 .map(|winner| winner + ", measured afresh below"),
         ));
     }
     if let Some(overview) = &overview {
-        let (shown, rest) = overview.split();
+        let (shown, rest) = overview.shown_and_hidden();
         parts.push(table(&overview.table(shown)));
-        parts.extend(folded(overview.the_rest(), &overview.table(rest)));
+        parts.extend(collapsed_table(
+            overview.hidden_summary(),
+            &overview.table(rest),
+        ));
     } else if first.is_some() {
         parts.push(table(&summary::results_table(view)));
     }
     parts.push(bullets(summary::remarks(view, overview.as_ref())));
-    if let Some(kernels) = Kernels::of(view) {
+    if let Some(kernels) = KernelTableView::of(view) {
         parts.extend([
             format!("**{}**", kernels.title()),
             table(&kernels.table(&kernels.shown)),
         ]);
-        parts.extend(folded(kernels.the_rest(), &kernels.table(&kernels.others)));
+        parts.extend(collapsed_table(
+            kernels.hidden_summary(),
+            &kernels.table(&kernels.hidden),
+        ));
         parts.push(bullets(kernels.notes()));
     }
     for failure in &view.measurements.failures {
@@ -165,10 +171,10 @@ fn one(view: &View, max_bytes: usize) -> Vec<String> {
         parts.push(fenced(&view.plan.command));
     }
     parts.retain(|part| !part.is_empty());
-    within(parts, max_bytes)
+    truncate_to_fit(parts, max_bytes)
 }
 
-fn heading(view: &View, overview: Option<&Overview>, has_alerts: bool) -> String {
+fn heading(view: &RecordView, overview: Option<&RowsOverview>, has_alerts: bool) -> String {
     let first = view.headline_results().next();
     let headline = match (overview, first) {
         (Some(overview), _) => overview.counts(None),
@@ -184,7 +190,7 @@ fn heading(view: &View, overview: Option<&Overview>, has_alerts: bool) -> String
             .assessment
             .rows
             .iter()
-            .any(|row| view.record.is_a_gap(row)) =>
+            .any(|row| view.record.is_missing_result(row)) =>
         {
             "; a row is missing"
         }
@@ -193,13 +199,13 @@ fn heading(view: &View, overview: Option<&Overview>, has_alerts: bool) -> String
     };
     format!(
         "### {}: {headline}{caveat}",
-        escaped(&view.plan.subject.name)
+        escaped(&view.plan.program.name)
     )
 }
 
 /// Wraps a table in a collapsed `<details>` element, or gives nothing if `summary` is `None`. The
 /// summary is not escaped, so it must be text that bench wrote.
-fn folded(summary: Option<String>, rest: &Table) -> impl Iterator<Item = String> {
+fn collapsed_table(summary: Option<String>, rest: &ReportTable) -> impl Iterator<Item = String> {
     let parts = summary.map(|summary| {
         [
             format!("<details><summary>{summary}</summary>"),
@@ -218,14 +224,14 @@ pub(super) fn bullets(items: impl IntoIterator<Item = String>) -> String {
         .join("\n")
 }
 
-pub(super) fn table(table: &Table) -> String {
+pub(super) fn table(table: &ReportTable) -> String {
     let row = |cells: &Vec<String>| {
         let cells: Vec<String> = cells.iter().map(|cell| escaped(cell)).collect();
         format!("| {} |", cells.join(" | "))
     };
     let mut lines = vec![
-        row(&table.head),
-        format!("|{}", "---|".repeat(table.head.len())),
+        row(&table.header),
+        format!("|{}", "---|".repeat(table.header.len())),
     ];
     lines.extend(table.rows.iter().map(row));
     lines.join("\n")

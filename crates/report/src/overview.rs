@@ -1,32 +1,32 @@
 //! Summarises a run that has several metrics. It counts the rows by verdict and ranks them by
 //! importance, so that a report can lead with the regressions and fold the unchanged rows away.
 
-use crate::table::Table;
-use crate::view::{ResultView, View};
-use bench_core::model::{Gate, Mean, Outcome, SideId, Verdict};
-use bench_core::words::{self, Percents};
+use crate::table::ReportTable;
+use crate::view::{RecordView, RowView};
+use bench_core::model::{GateOutcome, GeometricMean, RowOutcome, SideId, Verdict};
+use bench_core::words::{self, FormattedChange};
 use indexmap::IndexMap;
 
 /// The most rows that a results table lists before the rest are hidden or collapsed.
-pub const ROWS_SHOWN: usize = 20;
+pub const MAX_ROWS_SHOWN: usize = 20;
 /// The most rows whose warnings and notes a report spells out. The record holds all of them.
-const ROWS_REMARKED: usize = 5;
+const MAX_ROWS_WITH_REMARKS: usize = 5;
 
 /// The results of a run with several metrics, ranked by importance for a report.
-pub struct Overview<'a> {
-    view: &'a View<'a>,
+pub struct RowsOverview<'a> {
+    view: &'a RecordView<'a>,
     /// The results in order: gate failures, slowdowns, unreliable results and undecided gates,
     /// speed-ups, inconclusive results, and unchanged ones. Within each group the largest change is
     /// first.
-    pub ranked: Vec<ResultView<'a>>,
+    pub ranked: Vec<RowView<'a>>,
 }
 
 /// Returns a result's importance in a report, where 0 is the most important.
-fn rank(result: &ResultView) -> u8 {
+fn rank(result: &RowView) -> u8 {
     match (result.gate(), result.verdict()) {
-        (Some(Gate::Failed), _) => 0,
+        (Some(GateOutcome::Failed), _) => 0,
         (_, Verdict::Slower) => 1,
-        (Some(Gate::Undecided), _) | (_, Verdict::Unreliable) => 2,
+        (Some(GateOutcome::Undecided), _) | (_, Verdict::Unreliable) => 2,
         (_, Verdict::Faster) => 3,
         (_, Verdict::Inconclusive) => 4,
         (_, Verdict::Same) => 5,
@@ -35,32 +35,36 @@ fn rank(result: &ResultView) -> u8 {
 
 /// Returns the size of a change as an absolute log ratio, so that halving and doubling rank
 /// equally.
-fn size(result: &ResultView) -> f64 {
+fn change_magnitude(result: &RowView) -> f64 {
     (result.comparison.delta_pct / 100.0).ln_1p().abs()
 }
 
-impl<'a> Overview<'a> {
+impl<'a> RowsOverview<'a> {
     /// Returns `None` if the run has only one metric, or no result.
-    pub fn of(view: &'a View<'a>) -> Option<Overview<'a>> {
-        let mut ranked: Vec<ResultView> = view.headline_results().collect();
-        ranked
-            .sort_by_cached_key(|result| (rank(result), std::cmp::Reverse(size(result).to_bits())));
+    pub fn of(view: &'a RecordView<'a>) -> Option<RowsOverview<'a>> {
+        let mut ranked: Vec<RowView> = view.headline_results().collect();
+        ranked.sort_by_cached_key(|result| {
+            (
+                rank(result),
+                std::cmp::Reverse(change_magnitude(result).to_bits()),
+            )
+        });
         (view.measurements.metrics.len() > 1 && !ranked.is_empty())
-            .then_some(Overview { view, ranked })
+            .then_some(RowsOverview { view, ranked })
     }
 
-    pub fn first(&self) -> ResultView<'a> {
+    pub fn top_row(&self) -> RowView<'a> {
         self.ranked[0]
     }
 
     /// Returns the conclusion of the top-ranked row. If that row is unchanged but others have no
     /// result, it says so instead, to avoid implying that nothing changed.
     pub fn conclusion(&self) -> String {
-        if self.first().verdict() == Verdict::Same && self.view.record.gaps() > 0 {
+        if self.top_row().verdict() == Verdict::Same && self.view.record.missing_results() > 0 {
             return "No row that was compared has changed, but not every row has a result."
                 .to_owned();
         }
-        self.first().conclusion()
+        self.top_row().conclusion()
     }
 
     /// Counts the rows by verdict, as in `1 slower, 48 same, 1 undecided`. It covers one candidate,
@@ -71,18 +75,18 @@ impl<'a> Overview<'a> {
         );
         let rows = self.view.record.assessment.rows.iter();
         for row in rows.filter(|row| {
-            row.cell == self.first().row.cell && side.is_none_or(|side| side == row.side)
+            row.cell == self.top_row().row.cell && side.is_none_or(|side| side == row.side)
         }) {
             let word = match &row.outcome {
-                Outcome::Compared(comparison) => match comparison.verdict {
+                RowOutcome::Compared(comparison) => match comparison.verdict {
                     Verdict::Slower => "slower",
                     Verdict::Faster => "faster",
                     Verdict::Same => "same",
                     Verdict::Inconclusive | Verdict::Unreliable => "undecided",
                 },
-                Outcome::Missing => "missing",
-                Outcome::Added => "added",
-                Outcome::Skipped(_) => continue,
+                RowOutcome::Missing => "missing",
+                RowOutcome::Added => "added",
+                RowOutcome::Skipped(_) => continue,
             };
             counts[word] += 1;
         }
@@ -90,7 +94,7 @@ impl<'a> Overview<'a> {
         Vec::from_iter(listed.map(|(word, count)| format!("{count} {word}"))).join(", ")
     }
 
-    fn sides(&self) -> impl Iterator<Item = SideId> {
+    fn compared_candidates(&self) -> impl Iterator<Item = SideId> {
         self.view
             .plan
             .candidates()
@@ -99,22 +103,22 @@ impl<'a> Overview<'a> {
 
     /// Returns the lines that sum up each candidate: its verdict counts and its geometric mean. The
     /// counts are included only if `with_counts` is set or there are several candidates.
-    pub fn lines(&self, with_counts: bool) -> Vec<String> {
-        let with_counts = with_counts || self.sides().count() > 1;
+    pub fn summary_lines(&self, with_counts: bool) -> Vec<String> {
+        let with_counts = with_counts || self.compared_candidates().count() > 1;
         let mut lines = Vec::new();
-        for side in self.sides() {
+        for side in self.compared_candidates() {
             lines.extend(
                 with_counts.then(|| format!("{side} against A: {}", self.counts(Some(side)))),
             );
             let mut means = self.view.record.assessment.means.iter();
-            let mean = means.find(|mean| (mean.cell, mean.side) == (self.first().row.cell, side));
-            lines.extend(mean.map(|mean| self.mean(mean)));
+            let mean = means.find(|mean| (mean.cell, mean.side) == (self.top_row().row.cell, side));
+            lines.extend(mean.map(|mean| self.geometric_mean_line(mean)));
         }
         lines
     }
 
-    fn mean(&self, mean: &Mean) -> String {
-        let percents = Percents::of_a_mean(mean, self.view.plan.spec.schedule);
+    fn geometric_mean_line(&self, mean: &GeometricMean) -> String {
+        let percents = FormattedChange::of_mean(mean, self.view.plan.spec.schedule);
         format!(
             "{}'s geometric mean of {} rows: {}, {} (95% interval {}; {} is better)",
             mean.side,
@@ -128,20 +132,21 @@ impl<'a> Overview<'a> {
 
     /// Splits the ranked rows into those that a report lists and those that it hides or collapses.
     /// If not all fit, the unchanged rows are hidden, and at most `MAX_ROWS_SHOWN` are listed.
-    pub fn split(&self) -> (&[ResultView<'a>], &[ResultView<'a>]) {
-        if self.ranked.len() <= ROWS_SHOWN {
+    pub fn shown_and_hidden(&self) -> (&[RowView<'a>], &[RowView<'a>]) {
+        if self.ranked.len() <= MAX_ROWS_SHOWN {
             return (&self.ranked, &[]);
         }
         let notable = self
             .ranked
             .iter()
             .take_while(|result| result.verdict() != Verdict::Same || rank(result) < 5);
-        self.ranked.split_at(notable.count().clamp(1, ROWS_SHOWN))
+        self.ranked
+            .split_at(notable.count().clamp(1, MAX_ROWS_SHOWN))
     }
 
     /// Summarises the rows that are not listed, as in `and 480 more: 3 faster, 477 same`.
-    pub fn the_rest(&self) -> Option<String> {
-        let (_, rest) = self.split();
+    pub fn hidden_summary(&self) -> Option<String> {
+        let (_, rest) = self.shown_and_hidden();
         let mut counts: IndexMap<String, usize> = IndexMap::new();
         rest.iter()
             .for_each(|result| *counts.entry(result.verdict().to_string()).or_default() += 1);
@@ -153,18 +158,28 @@ impl<'a> Overview<'a> {
         (!rest.is_empty()).then(|| format!("and {} more: {}", rest.len(), counts.join(", ")))
     }
 
-    pub fn name(&self, result: &ResultView) -> String {
+    pub fn row_name(&self, result: &RowView) -> String {
         match self.view.plan.sides.len() {
             2 => result.metric().name.clone(),
             _ => format!("{} ({})", result.metric().name, result.row.side),
         }
     }
 
-    pub fn table(&self, results: &[ResultView]) -> Table {
-        let mut table =
-            Table::headed(["row", "verdict", "change", "95% interval", "A", "candidate"]);
+    pub fn table(&self, results: &[RowView]) -> ReportTable {
+        let mut table = ReportTable::with_header([
+            "row",
+            "verdict",
+            "change",
+            "95% interval",
+            "A",
+            "candidate",
+        ]);
         for result in results {
-            table.push([self.name(result)].into_iter().chain(result.figures()));
+            table.push(
+                [self.row_name(result)]
+                    .into_iter()
+                    .chain(result.table_cells()),
+            );
         }
         table
     }
@@ -172,24 +187,24 @@ impl<'a> Overview<'a> {
     /// Returns one sentence on the `--fail-if-slower` gate for all rows: the worst outcome, with up
     /// to three rows that have it. A pass is reported only if every result of the run passed and
     /// none is missing.
-    pub fn gate(&self) -> Option<String> {
+    pub fn gate_sentence(&self) -> Option<String> {
         let threshold_pct = self.view.plan.spec.fail_if_slower_pct?;
-        let worst = self.ranked.iter().filter_map(ResultView::gate).max()?;
+        let worst = self.ranked.iter().filter_map(RowView::gate).max()?;
         let sentence = words::gate(worst, threshold_pct);
         let rows: Vec<_> = self
             .ranked
             .iter()
             .filter(|result| result.gate() == Some(worst))
             .collect();
-        if worst == Gate::Passed {
-            let all_passed = self.view.record.gaps() == 0
+        if worst == GateOutcome::Passed {
+            let all_passed = self.view.record.missing_results() == 0
                 && self.view.results().all(|it| it.gate() == Some(worst));
             return all_passed.then(|| format!("{sentence}, in any row"));
         }
         let named = Vec::from_iter(
             rows.iter()
                 .take(3)
-                .map(|result| format!("`{}`", self.name(result))),
+                .map(|result| format!("`{}`", self.row_name(result))),
         );
         let more = match rows.len() - named.len() {
             0 => String::new(),
@@ -207,7 +222,7 @@ impl<'a> Overview<'a> {
             .enumerate()
             .filter(|(index, result)| *index == 0 || rank(result) <= 3);
         let mut remarks = Vec::new();
-        for (index, result) in notable.take(ROWS_REMARKED) {
+        for (index, result) in notable.take(MAX_ROWS_WITH_REMARKS) {
             let doubt =
                 (index > 0 && result.verdict() == Verdict::Unreliable).then(|| result.conclusion());
             let warnings = doubt
@@ -216,7 +231,7 @@ impl<'a> Overview<'a> {
                 .map(|warning| ("warning", warning));
             for (kind, remark) in warnings.chain(result.notes().map(|note| ("note", note))) {
                 if remarks.iter().all(|(_, _, earlier)| *earlier != remark) {
-                    remarks.push((kind, self.name(result), remark));
+                    remarks.push((kind, self.row_name(result), remark));
                 }
             }
         }

@@ -2,39 +2,41 @@
 //! Bencher and github-action-benchmark. A series' name contains no commit id, so that runs of
 //! different commits add to the same series.
 
-use crate::view::View;
-use bench_core::model::{Better, Interval, KernelRow, KernelVerdict, SideId, Status, Verdict};
-use bench_core::words::Percents;
+use crate::view::RecordView;
+use bench_core::model::{
+    BetterDirection, Interval, KernelRow, KernelVerdict, RecordStatus, SideId, Verdict,
+};
+use bench_core::words::FormattedChange;
 
 /// One comparison of a candidate with the baseline, on a metric or a GPU kernel, as exported to a
 /// tool that tracks benchmarks over time.
-pub struct Point<'a> {
+pub struct SeriesPoint<'a> {
     /// The name of the series, such as `program/metric/cell`. Each format appends a side's letter.
     pub series: String,
-    pub view: &'a View<'a>,
+    pub view: &'a RecordView<'a>,
     pub side: SideId,
     pub unit: &'a str,
-    pub better: Better,
+    pub better: BetterDirection,
     /// The baseline's median.
     pub a: f64,
     /// The candidate's median.
     pub b: f64,
     pub delta_pct: f64,
     pub interval: Option<Interval>,
-    pub percents: Percents,
+    pub percents: FormattedChange,
     pub verdict: Verdict,
 }
 
 /// Returns a point for each compared metric and GPU kernel. Unfinished runs and unreliable results
 /// are left out.
-pub fn points<'a>(views: &'a [View<'a>]) -> Vec<Point<'a>> {
+pub fn points<'a>(views: &'a [RecordView<'a>]) -> Vec<SeriesPoint<'a>> {
     let mut points = Vec::new();
     for view in views
         .iter()
-        .filter(|view| view.record.status() == Status::Complete)
+        .filter(|view| view.record.status() == RecordStatus::Complete)
     {
-        points.extend(view.results().map(|result| Point {
-            series: series(view, &result.metric().name, &result.cell().name()),
+        points.extend(view.results().map(|result| SeriesPoint {
+            series: series_name(view, &result.metric().name, &result.cell().name()),
             view,
             side: result.row.side,
             unit: &result.metric().unit,
@@ -43,7 +45,7 @@ pub fn points<'a>(views: &'a [View<'a>]) -> Vec<Point<'a>> {
             b: result.comparison.b.median,
             delta_pct: result.comparison.delta_pct,
             interval: result.comparison.interval,
-            percents: Percents::of(result.comparison, view.plan.spec.schedule),
+            percents: FormattedChange::of(result.comparison, view.plan.spec.schedule),
             verdict: result.verdict(),
         }));
         points.extend(
@@ -51,44 +53,44 @@ pub fn points<'a>(views: &'a [View<'a>]) -> Vec<Point<'a>> {
                 .assessment
                 .kernels
                 .iter()
-                .filter_map(|row| of_a_kernel(view, row)),
+                .filter_map(|row| kernel_point(view, row)),
         );
     }
     points.retain(|point| point.verdict != Verdict::Unreliable);
     points
 }
 
-fn of_a_kernel<'a>(view: &'a View<'a>, row: &KernelRow) -> Option<Point<'a>> {
+fn kernel_point<'a>(view: &'a RecordView<'a>, row: &KernelRow) -> Option<SeriesPoint<'a>> {
     let KernelVerdict::Compared(verdict) = row.verdict else {
         return None;
     };
-    Some(Point {
-        series: series(view, &format!("kernel/{}", row.name), ""),
+    Some(SeriesPoint {
+        series: series_name(view, &format!("kernel/{}", row.name), ""),
         view,
         side: row.side,
         unit: "s",
-        better: Better::Lower,
+        better: BetterDirection::Lower,
         a: row.a?.seconds,
         b: row.b?.seconds,
         delta_pct: row.delta_pct?,
         interval: row.interval,
-        percents: Percents::of_a_kernel(row.delta_pct?, row.interval),
+        percents: FormattedChange::of_kernel(row.delta_pct?, row.interval),
         verdict,
     })
 }
 
-fn series(view: &View, name: &str, cell: &str) -> String {
+fn series_name(view: &RecordView, name: &str, cell: &str) -> String {
     let machine = if view.is_one_of_several {
-        view.machine.as_str()
+        view.machine_name.as_str()
     } else {
         ""
     };
-    let mut parts = vec![&view.plan.subject.name, name, cell, machine];
+    let mut parts = vec![&view.plan.program.name, name, cell, machine];
     parts.retain(|part| !part.is_empty());
     parts.join("/")
 }
 
-impl Point<'_> {
+impl SeriesPoint<'_> {
     /// Converts the confidence interval of the change from percentages into lower and upper bounds
     /// on the candidate's median.
     pub fn bounds(&self) -> Option<(f64, f64)> {

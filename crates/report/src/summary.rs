@@ -1,38 +1,41 @@
 //! Builds the parts that the reports for people have in common: the table of results, the alerts
 //! and the remarks. They are plain text, which each format escapes and lays out itself.
 
-use crate::overview::Overview;
-use crate::table::Table;
-use crate::view::{ResultView, View};
-use bench_core::model::{Cell, Gate, Verdict};
+use crate::overview::RowsOverview;
+use crate::table::ReportTable;
+use crate::view::{RecordView, RowView};
+use bench_core::model::{Cell, GateOutcome, Verdict};
 
-const ALERTS_SHOWN: usize = 12;
+const MAX_ALERTS_SHOWN: usize = 12;
 
-pub fn results_table(view: &View) -> Table {
-    let mut table = Table::headed(["", "verdict", "change", "95% interval", "A", "candidate"]);
+pub fn results_table(view: &RecordView) -> ReportTable {
+    let mut table =
+        ReportTable::with_header(["", "verdict", "change", "95% interval", "A", "candidate"]);
     for result in view.headline_results() {
-        table.push([result.caption()].into_iter().chain(result.figures()));
+        table.push([result.caption()].into_iter().chain(result.table_cells()));
     }
     table
 }
 
 /// Describes the results that are slower or do not pass the gate, among those for which `is_shown`
 /// is false. This keeps a good headline from hiding a regression elsewhere.
-pub fn alerts(view: &View, is_shown: impl Fn(&ResultView) -> bool) -> Vec<String> {
-    let is_bad = |result: &ResultView| {
-        result.gate().is_some_and(|gate| gate != Gate::Passed)
+pub fn alerts(view: &RecordView, is_shown: impl Fn(&RowView) -> bool) -> Vec<String> {
+    let is_bad = |result: &RowView| {
+        result
+            .gate()
+            .is_some_and(|gate| gate != GateOutcome::Passed)
             || result.verdict() == Verdict::Slower
     };
-    let mut bad: Vec<ResultView> = view
+    let mut bad: Vec<RowView> = view
         .final_results()
         .filter(|result| !is_shown(result) && is_bad(result))
         .collect();
-    bad.sort_by_key(|result| result.gate() != Some(Gate::Failed));
-    let mut alerts: Vec<String> = bad.iter().take(ALERTS_SHOWN).map(alert).collect();
-    if bad.len() > ALERTS_SHOWN {
+    bad.sort_by_key(|result| result.gate() != Some(GateOutcome::Failed));
+    let mut alerts: Vec<String> = bad.iter().take(MAX_ALERTS_SHOWN).map(alert).collect();
+    if bad.len() > MAX_ALERTS_SHOWN {
         alerts.push(format!(
             "{} more results are slower or undecided",
-            bad.len() - ALERTS_SHOWN
+            bad.len() - MAX_ALERTS_SHOWN
         ));
     }
     alerts
@@ -40,7 +43,7 @@ pub fn alerts(view: &View, is_shown: impl Fn(&ResultView) -> bool) -> Vec<String
 
 /// Describes the results that are slower or do not pass the gate, and that the report's headline
 /// does not cover.
-pub fn alerts_beside_the_headline(view: &View) -> Vec<String> {
+pub fn alerts_outside_headline(view: &RecordView) -> Vec<String> {
     let first = view.headline_results().next().map(|first| first.row.key());
     let has_an_overview = view.measurements.metrics.len() > 1;
     alerts(view, |result| {
@@ -50,7 +53,7 @@ pub fn alerts_beside_the_headline(view: &View) -> Vec<String> {
     })
 }
 
-fn alert(result: &ResultView) -> String {
+fn alert(result: &RowView) -> String {
     let mut alert = result.caption();
     if *result.cell() != Cell::Only {
         alert += &format!(" at {}", result.cell().name());
@@ -64,7 +67,7 @@ fn alert(result: &ResultView) -> String {
 
 /// Collects a report's gate outcomes, warnings and notes as sentences. If there are several
 /// results, each sentence names the one that it is about.
-pub fn remarks(view: &View, overview: Option<&Overview>) -> Vec<String> {
+pub fn remarks(view: &RecordView, overview: Option<&RowsOverview>) -> Vec<String> {
     let mut remarks = match overview {
         Some(overview) if view.measurements.is_a_suite() => {
             let row_remarks = overview.remarks().into_iter().map(|(kind, row, remark)| {
@@ -75,17 +78,17 @@ pub fn remarks(view: &View, overview: Option<&Overview>) -> Vec<String> {
                 )
             });
             overview
-                .gate()
+                .gate_sentence()
                 .map(|sentence| format!("Gate: {sentence}"))
                 .into_iter()
                 .chain(row_remarks)
                 .collect()
         }
-        Some(overview) => of_each(view, overview.ranked.iter().copied()),
-        None => of_each(view, view.headline_results()),
+        Some(overview) => remarks_per_row(view, overview.ranked.iter().copied()),
+        None => remarks_per_row(view, view.headline_results()),
     };
     remarks.extend(
-        view.gate_beyond_the_headline()
+        view.overall_gate_note()
             .map(|sentence| format!("Gate: {sentence}")),
     );
     remarks.extend(
@@ -97,7 +100,10 @@ pub fn remarks(view: &View, overview: Option<&Overview>) -> Vec<String> {
     remarks
 }
 
-fn of_each<'a>(view: &View, results: impl Iterator<Item = ResultView<'a>>) -> Vec<String> {
+fn remarks_per_row<'a>(
+    view: &RecordView,
+    results: impl Iterator<Item = RowView<'a>>,
+) -> Vec<String> {
     let has_several = view.results().nth(1).is_some();
     let mut remarks = Vec::new();
     for (index, result) in results.enumerate() {

@@ -2,24 +2,24 @@
 //! gives the grid of the primary metric by cell and side, and each side's best cell, for the text,
 //! Markdown and HTML reports.
 
-use crate::table::Table;
-use crate::view::{ResultView, View};
-use bench_core::model::units::Scale;
-use bench_core::model::{CellId, CellLaunches, Ending, Metric, MetricId, PerCell, SideId};
+use crate::table::ReportTable;
+use crate::view::{RecordView, RowView};
+use bench_core::model::units::DisplayScale;
+use bench_core::model::{CellEnding, CellId, CellLaunches, Metric, MetricId, PerCell, SideId};
 use bench_core::stats;
 use std::collections::HashMap;
 
 /// A view of a parameter sweep for reports: the primary metric's results by cell (combination of
 /// settings) and side.
-pub struct Sweep<'a> {
-    view: &'a View<'a>,
+pub struct SweepView<'a> {
+    view: &'a RecordView<'a>,
     by_cell: PerCell<CellLaunches<'a>>,
-    results: HashMap<(CellId, SideId), ResultView<'a>>,
+    results: HashMap<(CellId, SideId), RowView<'a>>,
 }
 
-impl<'a> Sweep<'a> {
+impl<'a> SweepView<'a> {
     /// Returns `None` if the run is not a sweep.
-    pub fn of(view: &'a View<'a>) -> Option<Sweep<'a>> {
+    pub fn of(view: &'a RecordView<'a>) -> Option<SweepView<'a>> {
         if !view.plan.is_sweep() {
             return None;
         }
@@ -29,7 +29,7 @@ impl<'a> Sweep<'a> {
         let results = primary
             .map(|result| ((result.row.cell, result.row.side), result))
             .collect();
-        Some(Sweep {
+        Some(SweepView {
             view,
             by_cell: view.measurements.by_cell(),
             results,
@@ -49,10 +49,10 @@ impl<'a> Sweep<'a> {
 
     /// Returns the text to show where a side has no value in a cell: `failed`, `not reached` or
     /// `-`.
-    pub fn gap(&self, cell: CellId, side: SideId) -> &'static str {
+    pub fn missing_reason(&self, cell: CellId, side: SideId) -> &'static str {
         if self.view.measurements.has_failed(side, cell) {
             "failed"
-        } else if self.view.measurements.cells[cell].ending == Ending::NotReached {
+        } else if self.view.measurements.cells[cell].ending == CellEnding::NotReached {
             "not reached"
         } else {
             "-"
@@ -73,7 +73,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// Returns a line such as `best for A: batch=4M,width=64` for each side that has a best cell.
-    pub fn winners(&self) -> Vec<String> {
+    pub fn winner_lines(&self) -> Vec<String> {
         let plan = self.view.plan;
         let winner = |side| {
             Some(format!(
@@ -86,35 +86,35 @@ impl<'a> Sweep<'a> {
 
     /// Says after how many rounds the cell was dropped for being clearly behind. It is empty for a
     /// cell that was not dropped.
-    fn fate(&self, cell: CellId) -> String {
+    fn dropped_note(&self, cell: CellId) -> String {
         match (
             self.view.measurements.cells[cell].ending,
             self.by_cell[cell].iter().last(),
         ) {
-            (Ending::Dropped, Some(launch)) => format!("dropped after {} rounds", launch.round),
+            (CellEnding::Dropped, Some(launch)) => format!("dropped after {} rounds", launch.round),
             _ => String::new(),
         }
     }
 
     /// Builds the table that has a row for each swept cell, with every side's median and every
     /// candidate's change.
-    pub fn grid(&self) -> Table {
+    pub fn grid(&self) -> ReportTable {
         let plan = self.view.plan;
-        let mut table = Table::headed([match self.metric() {
+        let mut table = ReportTable::with_header([match self.metric() {
             Some(metric) if self.view.measurements.metrics.len() > 1 => {
                 format!("{} by cell", metric.name)
             }
             _ => "cell".to_owned(),
         }]);
         table
-            .head
+            .header
             .extend(plan.sides.keys().map(|side| side.to_string()));
         table
-            .head
+            .header
             .extend(plan.candidates().map(|side| format!("{side} vs A")));
         let mut cells = self.view.measurements.cells.iter();
-        let has_dropped = cells.any(|state| state.ending == Ending::Dropped);
-        table.head.extend(has_dropped.then(String::new));
+        let has_dropped = cells.any(|state| state.ending == CellEnding::Dropped);
+        table.header.extend(has_dropped.then(String::new));
         let unit = self.metric().map_or("", |metric| &metric.unit);
         for (id, cell) in plan
             .cells
@@ -122,13 +122,13 @@ impl<'a> Sweep<'a> {
             .filter(|(_, cell)| cell.is_swept())
         {
             let medians = plan.sides.keys().map(|side| match self.median(id, side) {
-                Some(median) => Scale::fitting(median, unit).show(median),
-                None => self.gap(id, side).to_owned(),
+                Some(median) => DisplayScale::fitting(median, unit).show(median),
+                None => self.missing_reason(id, side).to_owned(),
             });
             let changes = plan
                 .candidates()
                 .map(|side| self.change(id, side).unwrap_or("-".to_owned()));
-            let dropped = has_dropped.then(|| self.fate(id));
+            let dropped = has_dropped.then(|| self.dropped_note(id));
             table.push(
                 [cell.name()]
                     .into_iter()

@@ -3,19 +3,19 @@
 
 use bench_core::text::printable;
 
-const WIDEST_COLUMN: usize = 200;
+const MAX_COLUMN_WIDTH: usize = 200;
 
 /// A table of unescaped text for a report, with one header row.
 #[derive(Debug, Default)]
-pub struct Table {
-    pub head: Vec<String>,
+pub struct ReportTable {
+    pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
 }
 
-impl Table {
-    pub fn headed<S: Into<String>>(head: impl IntoIterator<Item = S>) -> Table {
-        Table {
-            head: head.into_iter().map(S::into).collect(),
+impl ReportTable {
+    pub fn with_header<S: Into<String>>(head: impl IntoIterator<Item = S>) -> ReportTable {
+        ReportTable {
+            header: head.into_iter().map(S::into).collect(),
             rows: Vec::new(),
         }
     }
@@ -25,15 +25,15 @@ impl Table {
     }
 
     /// Lays the table out as lines of plain text, with the columns padded to line up.
-    pub fn aligned(&self) -> Vec<String> {
-        let all = [&self.head].into_iter().chain(&self.rows);
+    pub fn aligned_lines(&self) -> Vec<String> {
+        let all = [&self.header].into_iter().chain(&self.rows);
         let rows: Vec<Vec<String>> = all
             .map(|row| row.iter().map(|cell| printable(cell)).collect())
             .collect();
-        let mut widths = vec![0; self.head.len()];
+        let mut widths = vec![0; self.header.len()];
         for row in &rows {
             for (width, cell) in widths.iter_mut().zip(row) {
-                *width = cell.chars().count().clamp(*width, WIDEST_COLUMN);
+                *width = cell.chars().count().clamp(*width, MAX_COLUMN_WIDTH);
             }
         }
         let mut lines = Vec::new();
@@ -51,12 +51,12 @@ impl Table {
 
 #[cfg(test)]
 mod tests {
-    use super::Table;
+    use super::ReportTable;
 
     #[test]
     fn columns_are_as_wide_as_their_widest_cell() {
-        let mut table = Table::headed(["a", "long"]);
+        let mut table = ReportTable::with_header(["a", "long"]);
         table.push(["größe".to_owned(), "b".to_owned()]);
-        assert_eq!(table.aligned(), ["a      long", "größe  b"]);
+        assert_eq!(table.aligned_lines(), ["a      long", "größe  b"]);
     }
 }

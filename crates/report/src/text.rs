@@ -1,70 +1,72 @@
 //! Renders the plain-text report for a terminal or a log. It has a human-readable result block for
 //! each record, followed by the `BENCH_KERNEL` and `BENCH_RESULT` lines that scripts parse.
 
-use crate::kernels::Kernels;
-use crate::overview::{Overview, ROWS_SHOWN};
-use crate::sweep::Sweep;
-use crate::view::{ResultView, View};
+use crate::kernels::KernelTableView;
+use crate::overview::{MAX_ROWS_SHOWN, RowsOverview};
+use crate::sweep::SweepView;
+use crate::view::{RecordView, RowView};
 use crate::{machines, summary};
-use bench_core::model::units::Scale;
-use bench_core::model::{Better, CellLaunches, Comparison, MetricId, PerCell, SideId, Verdict};
+use bench_core::model::units::DisplayScale;
+use bench_core::model::{
+    BetterDirection, CellLaunches, Comparison, MetricId, PerCell, SideId, Verdict,
+};
 use bench_core::stats;
 use bench_core::store::kernel_line;
-use bench_core::store::result_line::{self, Among};
+use bench_core::store::result_line::{self, MultiMachineLabel};
 use bench_core::text::printable;
 
-const OPENING: &str = "=================== BENCHMARK RESULT ===================";
-const CLOSING: &str = "========================================================";
+const BLOCK_START: &str = "=================== BENCHMARK RESULT ===================";
+const BLOCK_END: &str = "========================================================";
 /// The most launch values listed for one side of an adaptive run. The record holds all of them.
-const RUNS_SHOWN: usize = 12;
+const MAX_SAMPLES_SHOWN: usize = 12;
 const PLOT_WIDTH: usize = 41;
 
-pub fn render(views: &[View]) -> String {
+pub fn render(views: &[RecordView]) -> String {
     let mut lines = Vec::new();
     for view in views {
         if view.is_one_of_several {
             lines.push(String::new());
             lines.push(
-                format!("machine: {}  {}", view.machine, view.hardware())
+                format!("machine: {}  {}", view.machine_name, view.hardware())
                     .trim_end()
                     .to_owned(),
             );
         }
         lines.extend(block(view));
     }
-    for group in machines::groups(views) {
+    for group in machines::tables(views) {
         lines.extend([String::new(), group.title]);
-        lines.extend(group.table.aligned());
+        lines.extend(group.table.aligned_lines());
         lines.extend(group.warning.map(|warning| format!("warning: {warning}")));
     }
     for view in views {
         let is_one_of_several =
             view.is_one_of_several || view.measurements.machine.other_machines > 0;
-        lines.extend(kernel_line::of_record(
+        lines.extend(kernel_line::lines(
             view.record,
-            is_one_of_several.then_some(&view.machine),
+            is_one_of_several.then_some(&view.machine_name),
         ));
     }
     for view in views {
-        let machines = views
+        let machine_count = views
             .len()
             .max(view.measurements.machine.other_machines.saturating_add(1));
-        let machine_label = (machines > 1).then_some(Among {
-            machine: &view.machine,
-            machines,
+        let machine_label = (machine_count > 1).then_some(MultiMachineLabel {
+            machine: &view.machine_name,
+            machine_count,
         });
-        lines.extend(result_line::of_record(view.record, machine_label));
+        lines.extend(result_line::lines(view.record, machine_label));
     }
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
 /// Renders the result block again, without the lines for scripts, if the run has so many rows or
 /// kernels that those lines have scrolled it off the screen. Otherwise it returns an empty string.
-pub fn reminder(views: &[View]) -> String {
+pub fn repeated_summary(views: &[RecordView]) -> String {
     let mut lines = Vec::new();
     for view in views.iter().filter(|view| !view.is_one_of_several) {
-        if view.record.assessment.kernels.len() > ROWS_SHOWN
-            || Overview::of(view).is_some_and(|overview| overview.ranked.len() > ROWS_SHOWN)
+        if view.record.assessment.kernels.len() > MAX_ROWS_SHOWN
+            || RowsOverview::of(view).is_some_and(|overview| overview.ranked.len() > MAX_ROWS_SHOWN)
         {
             lines.extend(block(view));
         }
@@ -74,11 +76,13 @@ pub fn reminder(views: &[View]) -> String {
 
 /// Lays out the results of a run with many metrics as one ranked table, followed by the conclusion
 /// and remarks.
-fn suite(view: &View, overview: &Overview) -> Vec<String> {
-    let mut lines = overview.table(overview.split().0).aligned();
+fn suite_lines(view: &RecordView, overview: &RowsOverview) -> Vec<String> {
+    let mut lines = overview
+        .table(overview.shown_and_hidden().0)
+        .aligned_lines();
     lines.extend(
         overview
-            .the_rest()
+            .hidden_summary()
             .map(|rest| format!("{rest}; --format html shows all")),
     );
     lines.push(String::new());
@@ -89,7 +93,11 @@ fn suite(view: &View, overview: &Overview) -> Vec<String> {
             .map(|(id, side)| format!("{id}  {}", side.title())),
     );
     lines.push(overview.conclusion());
-    lines.extend(overview.gate().map(|sentence| format!("gate: {sentence}")));
+    lines.extend(
+        overview
+            .gate_sentence()
+            .map(|sentence| format!("gate: {sentence}")),
+    );
     lines.extend(
         overview
             .remarks()
@@ -100,7 +108,11 @@ fn suite(view: &View, overview: &Overview) -> Vec<String> {
 }
 
 /// Lays out each result in detail: every side's median and launch values, then the verdict.
-fn in_full(view: &View, shown: &[ResultView], by_cell: &PerCell<CellLaunches>) -> Vec<String> {
+fn detailed_lines(
+    view: &RecordView,
+    shown: &[RowView],
+    by_cell: &PerCell<CellLaunches>,
+) -> Vec<String> {
     let by_metric = shown
         .chunk_by(|one, next| (one.row.cell, one.row.metric) == (next.row.cell, next.row.metric));
     let mut lines = Vec::new();
@@ -108,46 +120,48 @@ fn in_full(view: &View, shown: &[ResultView], by_cell: &PerCell<CellLaunches>) -
         if index > 0 {
             lines.push(String::new());
         }
-        lines.extend(medians(view, results, &by_cell[results[0].row.cell]));
-        lines.extend(results.iter().flat_map(verdict));
+        lines.extend(median_lines(view, results, &by_cell[results[0].row.cell]));
+        lines.extend(results.iter().flat_map(verdict_lines));
     }
     lines
 }
 
 /// Lays out one record's human-readable result block, including its opening and closing lines.
-fn block(view: &View) -> Vec<String> {
-    let mut lines = vec![OPENING.to_owned()];
+fn block(view: &RecordView) -> Vec<String> {
+    let mut lines = vec![BLOCK_START.to_owned()];
     lines.extend(view.status_note());
-    if let Some(sweep) = Sweep::of(view) {
-        lines.extend(sweep.grid().aligned());
+    if let Some(sweep) = SweepView::of(view) {
+        lines.extend(sweep.grid().aligned_lines());
         lines.push(String::new());
         lines.extend(
             sweep
-                .winners()
+                .winner_lines()
                 .into_iter()
                 .map(|winner| winner + ", measured afresh below"),
         );
         lines.push(String::new());
     }
     let by_cell = view.measurements.by_cell();
-    let mut shown: Vec<ResultView> = view.headline_results().collect();
-    let overview = Overview::of(view);
+    let mut shown: Vec<RowView> = view.headline_results().collect();
+    let overview = RowsOverview::of(view);
     if let Some(overview) = &overview {
-        lines.extend(overview.lines(true));
+        lines.extend(overview.summary_lines(true));
         lines.push(String::new());
         // When the rows are shown in detail, a slowdown should be read first, so its metric is
         // moved to the top.
-        let loss = Some(overview.first()).filter(|first| first.verdict() == Verdict::Slower);
+        let loss = Some(overview.top_row()).filter(|first| first.verdict() == Verdict::Slower);
         shown.sort_by_key(|result| loss.is_none_or(|loss| loss.row.metric != result.row.metric));
     }
     match &overview {
-        Some(overview) if view.measurements.is_a_suite() => lines.extend(suite(view, overview)),
-        _ => lines.extend(in_full(view, &shown, &by_cell)),
+        Some(overview) if view.measurements.is_a_suite() => {
+            lines.extend(suite_lines(view, overview))
+        }
+        _ => lines.extend(detailed_lines(view, &shown, &by_cell)),
     }
-    if let Some(kernels) = Kernels::of(view) {
+    if let Some(kernels) = KernelTableView::of(view) {
         lines.extend([String::new(), kernels.title().to_owned()]);
-        lines.extend(kernels.table(&kernels.shown).aligned());
-        lines.extend(kernels.the_rest());
+        lines.extend(kernels.table(&kernels.shown).aligned_lines());
+        lines.extend(kernels.hidden_summary());
         lines.extend(kernels.notes().iter().map(|note| format!("note: {note}")));
     }
     let shown_cell = shown.last().map(|result| result.row.cell);
@@ -173,21 +187,21 @@ fn block(view: &View) -> Vec<String> {
     );
     lines.extend(view.notes().iter().map(|note| format!("note: {note}")));
     lines.extend(
-        view.gate_beyond_the_headline()
+        view.overall_gate_note()
             .map(|sentence| format!("gate: {sentence}")),
     );
-    lines.push(CLOSING.to_owned());
+    lines.push(BLOCK_END.to_owned());
     lines
 }
 
 /// Lists the median, spread and launch values of the baseline and each candidate. All of `results`
 /// must be for the same metric.
-fn medians(view: &View, results: &[ResultView], launches: &CellLaunches) -> Vec<String> {
+fn median_lines(view: &RecordView, results: &[RowView], launches: &CellLaunches) -> Vec<String> {
     let first = results[0];
     let (metric, scale) = (first.metric(), first.scale());
     let mut lines = Vec::new();
-    let is_direction_obvious =
-        metric.better == Better::Higher && Better::implied_by(&metric.unit) == Some(Better::Higher);
+    let is_direction_obvious = metric.better == BetterDirection::Higher
+        && BetterDirection::implied_by(&metric.unit) == Some(BetterDirection::Higher);
     if view.measurements.metrics.len() > 1 || !is_direction_obvious {
         lines.push(format!("{} ({} is better)", metric.name, metric.better));
     }
@@ -204,20 +218,24 @@ fn medians(view: &View, results: &[ResultView], launches: &CellLaunches) -> Vec<
             "{side}  {title:<24} median {median}  spread {:.1}%",
             summary.spread_pct
         ));
-        lines.extend(runs(view, &launches.values(side, first.row.metric), &scale));
+        lines.extend(samples_line(
+            view,
+            &launches.values(side, first.row.metric),
+            &scale,
+        ));
     }
     lines
 }
 
 /// Formats the `runs:` line, which lists one side's value in each launch.
-fn runs(view: &View, values: &[f64], scale: &Scale) -> Option<String> {
+fn samples_line(view: &RecordView, values: &[f64], scale: &DisplayScale) -> Option<String> {
     if values.is_empty() {
         return None;
     }
     let limit = if view.plan.spec.schedule.is_fixed() {
         usize::MAX
     } else {
-        RUNS_SHOWN
+        MAX_SAMPLES_SHOWN
     };
     let listed: Vec<String> = values
         .iter()
@@ -232,28 +250,28 @@ fn runs(view: &View, values: &[f64], scale: &Scale) -> Option<String> {
 }
 
 /// Lists each side's values for the primary metric, for a run that ended without a result.
-fn finished_launches(view: &View, launches: &CellLaunches) -> Vec<String> {
+fn finished_launches(view: &RecordView, launches: &CellLaunches) -> Vec<String> {
     let Some(metric) = view.measurements.metrics.first() else {
         return Vec::new();
     };
     let mut lines = Vec::new();
     for (id, side) in view.plan.sides.iter_enumerated() {
         let values = launches.values(id, MetricId::FIRST);
-        let scale = Scale::fitting(stats::median(values.iter().copied()), &metric.unit);
-        if let Some(runs) = runs(view, &values, &scale) {
+        let scale = DisplayScale::fitting(stats::median(values.iter().copied()), &metric.unit);
+        if let Some(runs) = samples_line(view, &values, &scale) {
             lines.extend([format!("{id}  {}", side.title()), runs]);
         }
     }
     lines
 }
 
-fn verdict(result: &ResultView) -> Vec<String> {
+fn verdict_lines(result: &RowView) -> Vec<String> {
     let mut lines = vec![
         String::new(),
         format!("{} vs A: {}", result.row.side, result.delta()),
         format!("95% interval: {}", result.interval()),
     ];
-    lines.extend(plot(result.comparison));
+    lines.extend(interval_plot(result.comparison));
     lines.push(format!(
         "verdict: {}. {}",
         result.verdict(),
@@ -275,7 +293,7 @@ fn verdict(result: &ResultView) -> Vec<String> {
 
 /// Draws the confidence interval (brackets) and the estimate (star) against zero, as in
 /// `-6.0% ..........0......[-*-]. +6.0%`.
-fn plot(comparison: &Comparison) -> Option<String> {
+fn interval_plot(comparison: &Comparison) -> Option<String> {
     let interval = comparison.interval?;
     let limit_pct = 1.1 * interval.low_pct.abs().max(interval.high_pct.abs()).max(0.1);
     // A value cannot fall by more than 100%, so the axis stops there.

@@ -3,21 +3,21 @@
 //! words.
 
 use bench_core::analysis::gate;
-use bench_core::model::units::Scale;
+use bench_core::model::units::DisplayScale;
 use bench_core::model::{
-    Cell, CellId, Comparison, Gate, KernelTime, Launch, Measurements, Metric, Plan, Record, Row,
-    SideId, Status, Verdict,
+    Cell, CellId, Comparison, GateOutcome, KernelTime, Launch, Measurements, Metric, Plan, Record,
+    RecordStatus, Row, SideId, Verdict,
 };
-use bench_core::words::{self, Percents};
+use bench_core::words::{self, FormattedChange};
 use std::collections::HashMap;
 
 /// A read-only view of one run's record, with the helpers that all report formats share.
-pub struct View<'a> {
+pub struct RecordView<'a> {
     pub record: &'a Record,
     pub measurements: &'a Measurements,
     pub plan: &'a Plan,
     /// The name of the record's machine. A suffix such as `#2` makes it unique within the report.
-    pub machine: String,
+    pub machine_name: String,
     /// Whether the report covers other records besides this one.
     pub is_one_of_several: bool,
 }
@@ -25,23 +25,23 @@ pub struct View<'a> {
 /// A view of one result, for reports: one candidate compared with the baseline, on one metric in
 /// one cell.
 #[derive(Clone, Copy)]
-pub struct ResultView<'a> {
+pub struct RowView<'a> {
     record: &'a Record,
     pub row: &'a Row,
     pub comparison: &'a Comparison,
 }
 
-impl<'a> View<'a> {
+impl<'a> RecordView<'a> {
     /// Creates a view of each record in a report, and gives each a unique machine name.
-    pub fn all(records: &'a [Record]) -> Vec<View<'a>> {
+    pub fn all(records: &'a [Record]) -> Vec<RecordView<'a>> {
         let mut counts: HashMap<String, usize> = HashMap::new();
         let mut views = Vec::new();
         for record in records {
-            let mut view = View {
+            let mut view = RecordView {
                 record,
                 measurements: &record.measurements,
                 plan: record.plan(),
-                machine: String::new(),
+                machine_name: String::new(),
                 is_one_of_several: records.len() > 1,
             };
             let names = [record.measurements.machine.name.clone(), view.hardware()];
@@ -51,7 +51,7 @@ impl<'a> View<'a> {
                 .unwrap_or("machine".into());
             let count = counts.entry(name.clone()).or_default();
             *count += 1;
-            view.machine = if *count > 1 {
+            view.machine_name = if *count > 1 {
                 format!("{name}#{count}")
             } else {
                 name
@@ -73,12 +73,12 @@ impl<'a> View<'a> {
         }
     }
 
-    pub fn results(&self) -> impl Iterator<Item = ResultView<'a>> + use<'a> {
+    pub fn results(&self) -> impl Iterator<Item = RowView<'a>> + use<'a> {
         let record = self.record;
         record
             .assessment
             .compared()
-            .map(move |(row, comparison)| ResultView {
+            .map(move |(row, comparison)| RowView {
                 record,
                 row,
                 comparison,
@@ -87,14 +87,14 @@ impl<'a> View<'a> {
 
     /// Returns the results if the run finished, and none otherwise, since partial results must not
     /// be acted on.
-    pub fn final_results(&self) -> impl Iterator<Item = ResultView<'a>> + use<'a> {
-        let is_complete = self.record.status() == Status::Complete;
+    pub fn final_results(&self) -> impl Iterator<Item = RowView<'a>> + use<'a> {
+        let is_complete = self.record.status() == RecordStatus::Complete;
         self.results().take_while(move |_| is_complete)
     }
 
     /// Returns the results that a report shows in full. In a sweep, these are only the results of
     /// the final cell, which compares each side at its best settings.
-    pub fn headline_results(&self) -> impl Iterator<Item = ResultView<'a>> + use<'a> {
+    pub fn headline_results(&self) -> impl Iterator<Item = RowView<'a>> + use<'a> {
         let best = self.best_cell();
         self.results()
             .filter(move |result| best.is_none_or(|best| result.row.cell == best))
@@ -131,18 +131,18 @@ impl<'a> View<'a> {
     /// value. It is `None` for a complete run.
     pub fn status_note(&self) -> Option<String> {
         match self.record.status() {
-            Status::Complete => None,
-            Status::Partial => Some(format!(
+            RecordStatus::Complete => None,
+            RecordStatus::Partial => Some(format!(
                 "Partial: the run was cut short after {} launches.",
                 self.launch_count()
             )),
-            Status::Failed if self.measurements.failures.is_empty() => {
+            RecordStatus::Failed if self.measurements.failures.is_empty() => {
                 let what = if self.plan.is_sweep() { "cell" } else { "row" };
                 Some(format!(
                     "No result: no {what} was measured on both A and a candidate."
                 ))
             }
-            Status::Failed => Some("No result.".to_owned()),
+            RecordStatus::Failed => Some("No result.".to_owned()),
         }
     }
 
@@ -168,24 +168,25 @@ impl<'a> View<'a> {
     /// Returns the outcome of the `--fail-if-slower` gate for the whole run, if it is worse than
     /// the results shown in full suggest. That happens when another cell of a sweep does worse, or
     /// when some results are missing.
-    pub fn gate_beyond_the_headline(&self) -> Option<&'static str> {
+    pub fn overall_gate_note(&self) -> Option<&'static str> {
         self.plan.spec.fail_if_slower_pct?;
         let worst = self.results().filter_map(|it| it.gate()).max();
         if worst > self.headline_results().filter_map(|it| it.gate()).max() {
             return Some(match worst {
-                Some(Gate::Failed) => "FAILED as a whole, in another cell",
+                Some(GateOutcome::Failed) => "FAILED as a whole, in another cell",
                 _ => "undecided as a whole, in another cell",
             });
         }
         let all_passed = self
             .results()
-            .all(|result| result.gate() == Some(Gate::Passed));
-        let lacks_results = self.record.gaps() > 0 && self.measurements.failures.is_empty();
+            .all(|result| result.gate() == Some(GateOutcome::Passed));
+        let lacks_results =
+            self.record.missing_results() > 0 && self.measurements.failures.is_empty();
         (all_passed && lacks_results).then_some("undecided, since not every row has a result")
     }
 }
 
-impl<'a> ResultView<'a> {
+impl<'a> RowView<'a> {
     pub fn metric(&self) -> &'a Metric {
         &self.record.measurements.metrics[self.row.metric]
     }
@@ -200,9 +201,9 @@ impl<'a> ResultView<'a> {
 
     /// Returns the unit prefix with which to show both medians, chosen to suit the smaller non-zero
     /// one.
-    pub fn scale(&self) -> Scale {
+    pub fn scale(&self) -> DisplayScale {
         let (a, b) = (self.comparison.a.median, self.comparison.b.median);
-        Scale::fitting(
+        DisplayScale::fitting(
             if a.min(b) == 0.0 { a.max(b) } else { a.min(b) },
             &self.metric().unit,
         )
@@ -216,8 +217,8 @@ impl<'a> ResultView<'a> {
         }
     }
 
-    fn percents(&self) -> Percents {
-        Percents::of(self.comparison, self.record.plan().spec.schedule)
+    fn percents(&self) -> FormattedChange {
+        FormattedChange::of(self.comparison, self.record.plan().spec.schedule)
     }
 
     pub fn delta(&self) -> String {
@@ -240,7 +241,7 @@ impl<'a> ResultView<'a> {
 
     /// Returns this result's cells in a table: the verdict, the change, its interval, the
     /// baseline's median and the candidate's median.
-    pub fn figures(&self) -> [String; 5] {
+    pub fn table_cells(&self) -> [String; 5] {
         let scale = self.scale();
         let (a, b) = (
             scale.show(self.comparison.a.median),
@@ -260,8 +261,9 @@ impl<'a> ResultView<'a> {
     }
 
     pub fn notes(&self) -> impl Iterator<Item = String> + use<'a> {
-        let has_passed = self.gate() == Some(Gate::Passed);
-        let early_pass = words::early_pass(self.comparison.b.launches).filter(|_| has_passed);
+        let has_passed = self.gate() == Some(GateOutcome::Passed);
+        let early_pass =
+            words::early_pass_caveat(self.comparison.b.launches).filter(|_| has_passed);
         early_pass
             .into_iter()
             .chain(self.comparison.notes.iter().map(words::finding))
@@ -273,7 +275,7 @@ impl<'a> ResultView<'a> {
 
     /// Returns this result's outcome under the `--fail-if-slower` threshold that the run was made
     /// with, if it had one.
-    pub fn gate(&self) -> Option<Gate> {
+    pub fn gate(&self) -> Option<GateOutcome> {
         gate::of_row(
             self.record,
             self.row,

@@ -19,8 +19,8 @@ static LIVE_LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 pub fn start_logging(verbose: bool) {
     let level = if verbose { Level::DEBUG } else { Level::INFO };
     let layer = tracing_subscriber::fmt::layer()
-        .event_format(Plain)
-        .with_writer(|| AboveLiveLines);
+        .event_format(LogFormatter)
+        .with_writer(|| StderrWriter);
     // Only bench's own events are logged, because a library's may quote a request with its key.
     let bench_only = Targets::new().with_targets([("revbench", level), ("bench_", level)]);
     tracing_subscriber::registry()
@@ -49,7 +49,7 @@ pub fn print(output: &str) {
         && error.kind() != io::ErrorKind::BrokenPipe
     {
         let error = anyhow::Error::new(error).context("cannot write to standard output");
-        FAILED.call_once(|| exit::note_loss(&error));
+        FAILED.call_once(|| exit::report_lost_output(&error));
     }
 }
 
@@ -60,14 +60,14 @@ pub fn print_line(line: &str) {
 /// Writes bench's own text to standard error, for when standard output is reserved for a program to
 /// parse.
 pub fn print_to_stderr(output: &str) {
-    let _ = AboveLiveLines.write_all(output.as_bytes());
+    let _ = StderrWriter.write_all(output.as_bytes());
 }
 
 /// Writes a line from another program to standard error, with secrets redacted and control
 /// characters escaped.
 pub fn relay(line: &str) {
     let line = text::printable(&secret::redact(line));
-    let _ = AboveLiveLines.write_all(format!("{line}\n").as_bytes());
+    let _ = StderrWriter.write_all(format!("{line}\n").as_bytes());
 }
 
 /// A status line with a spinner, which is updated in place on a terminal. It is not shown when
@@ -109,9 +109,9 @@ impl Drop for LiveLine {
 
 /// Writes to standard error above the status lines, which it hides during the write. It ignores
 /// write errors.
-struct AboveLiveLines;
+struct StderrWriter;
 
-impl Write for AboveLiveLines {
+impl Write for StderrWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let _ = LIVE_LINES.suspend(|| io::stderr().write_all(bytes));
         Ok(bytes.len())
@@ -124,9 +124,9 @@ impl Write for AboveLiveLines {
 
 /// Formats a log event as `bench: message`, with a label for warnings and errors, and with control
 /// characters escaped.
-struct Plain;
+struct LogFormatter;
 
-impl<S, N> FormatEvent<S, N> for Plain
+impl<S, N> FormatEvent<S, N> for LogFormatter
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,

@@ -83,7 +83,10 @@ impl Interrupt {
     }
 
     /// Runs `work`, and drops it if a signal comes first.
-    pub async fn or<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    pub async fn run_or_cancel<T>(
+        &self,
+        work: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<T> {
         tokio::select! {
             biased;
             signal = self.wait() => Err(signal.into()),
@@ -92,11 +95,11 @@ impl Interrupt {
     }
 
     /// Runs blocking `work` on another thread, and abandons it if a signal comes first.
-    pub async fn or_blocking<T: Send + 'static>(
+    pub async fn run_blocking_or_abandon<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
-        self.or(async { tokio::task::spawn_blocking(work).await? })
+        self.run_or_cancel(async { tokio::task::spawn_blocking(work).await? })
             .await
     }
 }

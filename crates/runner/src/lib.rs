@@ -3,8 +3,8 @@
 //! This crate is what runs inside an image, so it needs neither git nor Docker.
 
 pub mod bundle;
+pub mod cleanup;
 pub mod console;
-pub mod guardian;
 pub mod interrupt;
 pub mod launch;
 pub mod lock;

@@ -2,10 +2,10 @@
 //! place. A log gets ordinary lines, which are rate-limited so that a long run does not flood it.
 
 use crate::console::{self, LiveLine};
-use bench_core::model::units::Scale;
+use bench_core::model::units::DisplayScale;
 use bench_core::model::{
-    CellId, CellState, Change, Ending, Event, Launch, MAX_SIDES, Measurements, Plan, Purpose,
-    Round, Schedule, SideId, Standing,
+    CellEnding, CellId, CellState, Launch, LaunchPurpose, MAX_SIDES, MeasurementUpdate,
+    Measurements, Plan, Round, RoundProgress, RunEvent, Schedule, SideId,
 };
 use bench_core::text;
 use std::collections::BTreeSet;
@@ -13,84 +13,92 @@ use std::time::{Duration, Instant};
 
 /// The number of launches that each get a log line. After these, at most one launch is logged per
 /// `LOG_INTERVAL`.
-const ALWAYS_LOGGED: usize = 60;
-const LOG_EVERY: Duration = Duration::from_secs(2);
+const LAUNCHES_ALWAYS_LOGGED: usize = 60;
+const LOG_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Turns the events of a running benchmark into progress messages.
 #[derive(Default)]
-pub struct Progress {
+pub struct RunProgress {
     live: LiveLine,
     /// The current estimate and the time left, as text to append to each progress line.
-    standing: String,
-    measured: usize,
+    estimate_text: String,
+    measured_launches: usize,
     /// When a finished launch was last logged.
-    logged: Option<Instant>,
+    last_logged: Option<Instant>,
     /// The cells in which at least one launch has started.
-    cells: BTreeSet<CellId>,
+    started_cells: BTreeSet<CellId>,
     /// Whether a sweep's cells are taking turns round by round, in which case each progress line
     /// names its cell.
-    is_racing: bool,
+    interleaves_cells: bool,
     /// The number of cells that were left when a sweep's round was last logged, and when that was.
-    race_logged: Option<(usize, Instant)>,
+    last_sweep_round_logged: Option<(usize, Instant)>,
 }
 
-impl Progress {
-    pub fn show(&mut self, measurements: &Measurements, event: &Event) {
+impl RunProgress {
+    pub fn show(&mut self, measurements: &Measurements, event: &RunEvent) {
         let plan = &measurements.plan;
         match *event {
-            Event::Launching {
+            RunEvent::Launching {
                 cell,
                 side,
                 round,
                 purpose,
             } => {
-                self.enter(plan, cell);
-                self.launching(measurements, cell, side, round, purpose);
+                self.announce_cell(plan, cell);
+                self.show_launch_start(measurements, cell, side, round, purpose);
             }
-            Event::Standing(standing) => self.standing = so_far(standing, measurements),
-            Event::Forecast(time) => {
+            RunEvent::RoundFinished(standing) => {
+                self.estimate_text = describe_estimate(standing, measurements)
+            }
+            RunEvent::SweepForecast(time) => {
                 tracing::info!("the other cells should take about {}", text::duration(time))
             }
-            Event::Race {
+            RunEvent::SweepProgress {
                 rounds,
                 cells_left,
                 round_time,
-            } => self.race(rounds, cells_left, round_time),
-            Event::Changed(Change::Restart(_)) => {
-                self.standing.clear();
+            } => self.log_sweep_round(rounds, cells_left, round_time),
+            RunEvent::Updated(MeasurementUpdate::Restart(_)) => {
+                self.estimate_text.clear();
                 tracing::info!(
                     "later launches need a longer warm-up than the first, so the rounds start again"
                 )
             }
-            Event::Changed(Change::Launch(launch)) => self.finished(measurements, launch),
-            Event::Changed(Change::Cell(_, state)) if !plan.spec.schedule.is_fixed() => {
+            RunEvent::Updated(MeasurementUpdate::Launch(launch)) => {
+                self.log_finished_launch(measurements, launch)
+            }
+            RunEvent::Updated(MeasurementUpdate::Cell(_, state))
+                if !plan.spec.schedule.is_fixed() =>
+            {
                 announce_window(state)
             }
-            Event::Changed(Change::Failure(failure)) => tracing::error!("{}", failure.message),
-            Event::Changed(_) => {}
+            RunEvent::Updated(MeasurementUpdate::Failure(failure)) => {
+                tracing::error!("{}", failure.message)
+            }
+            RunEvent::Updated(_) => {}
         }
     }
 
     /// Logs the start of a sweep's next round, if the number of cells left has changed or
     /// `LOG_INTERVAL` has passed.
-    fn race(&mut self, rounds: usize, cells_left: usize, round_time: Duration) {
-        self.is_racing = true;
+    fn log_sweep_round(&mut self, rounds: usize, cells_left: usize, round_time: Duration) {
+        self.interleaves_cells = true;
         let is_due = self
-            .race_logged
-            .is_none_or(|(cells, logged)| cells != cells_left || logged.elapsed() >= LOG_EVERY);
+            .last_sweep_round_logged
+            .is_none_or(|(cells, logged)| cells != cells_left || logged.elapsed() >= LOG_INTERVAL);
         if is_due {
             let (round, time) = (rounds + 1, text::duration(round_time));
             tracing::info!(
                 "round {round}: {cells_left} in the race, which should take about {time}"
             );
-            self.race_logged = Some((cells_left, Instant::now()));
+            self.last_sweep_round_logged = Some((cells_left, Instant::now()));
         }
     }
 
-    fn turn(&self, plan: &Plan, cell: CellId, round: Round, side: SideId) -> String {
+    fn launch_label(&self, plan: &Plan, cell: CellId, round: Round, side: SideId) -> String {
         match plan.spec.schedule {
             Schedule::Fixed { repeats } => format!("run {round}/{repeats}, revision {side}"),
-            _ if self.is_racing => format!(
+            _ if self.interleaves_cells => format!(
                 "run {round}, revision {side} at {}",
                 plan.cells[cell].name()
             ),
@@ -99,10 +107,10 @@ impl Progress {
     }
 
     /// Logs a sweep's cell when its first launch starts.
-    fn enter(&mut self, plan: &Plan, cell: CellId) {
-        if self.cells.insert(cell) && plan.is_sweep() {
-            self.is_racing = false;
-            self.standing.clear();
+    fn announce_cell(&mut self, plan: &Plan, cell: CellId) {
+        if self.started_cells.insert(cell) && plan.is_sweep() {
+            self.interleaves_cells = false;
+            self.estimate_text.clear();
             tracing::info!(
                 "cell {}/{}: {}",
                 cell.0 + 1,
@@ -112,22 +120,22 @@ impl Progress {
         }
     }
 
-    fn launching(
+    fn show_launch_start(
         &self,
         measurements: &Measurements,
         cell: CellId,
         side: SideId,
         round: Round,
-        purpose: Purpose,
+        purpose: LaunchPurpose,
     ) {
         let plan = &measurements.plan;
-        if purpose == Purpose::Measure {
+        if purpose == LaunchPurpose::Measure {
             self.live.set(&format!(
                 "{}{}",
-                self.turn(plan, cell, round, side),
-                self.standing
+                self.launch_label(plan, cell, round, side),
+                self.estimate_text
             ));
-        } else if purpose == Purpose::Trace {
+        } else if purpose == LaunchPurpose::Trace {
             self.live
                 .set_or_log(&format!("traced run {round}, revision {side}"));
         } else if (measurements.measured()).any(|it| (it.cell, it.side) == (cell, side)) {
@@ -141,28 +149,28 @@ impl Progress {
         }
     }
 
-    fn finished(&mut self, measurements: &Measurements, launch: &Launch) {
+    fn log_finished_launch(&mut self, measurements: &Measurements, launch: &Launch) {
         let Some(sample) = launch.samples.first() else {
             return;
         };
-        self.measured += 1;
+        self.measured_launches += 1;
         let plan = &measurements.plan;
-        let is_due = self.measured <= ALWAYS_LOGGED
+        let is_due = self.measured_launches <= LAUNCHES_ALWAYS_LOGGED
             || self
-                .logged
-                .is_none_or(|logged| logged.elapsed() >= LOG_EVERY);
+                .last_logged
+                .is_none_or(|logged| logged.elapsed() >= LOG_INTERVAL);
         if is_due && (plan.spec.schedule.is_fixed() || !console::is_live()) {
             let value = match launch.samples.len() {
                 rows if measurements.is_a_suite() => format!("{rows} rows"),
-                _ => Scale::fitting(sample.value, &measurements.metrics[sample.metric].unit)
+                _ => DisplayScale::fitting(sample.value, &measurements.metrics[sample.metric].unit)
                     .show(sample.value),
             };
             tracing::info!(
                 "{}: {value}{}",
-                self.turn(plan, launch.cell, launch.round, launch.side),
-                self.standing
+                self.launch_label(plan, launch.cell, launch.round, launch.side),
+                self.estimate_text
             );
-            self.logged = Some(Instant::now());
+            self.last_logged = Some(Instant::now());
         }
     }
 }
@@ -170,7 +178,7 @@ impl Progress {
 /// Formats the current estimate and the time left, for the end of a progress line. The estimate is
 /// omitted for a suite, which one metric cannot represent, and after a recent value of 0, which
 /// makes a percentage meaningless.
-fn so_far(standing: Standing, measurements: &Measurements) -> String {
+fn describe_estimate(standing: RoundProgress, measurements: &Measurements) -> String {
     let left = text::duration(Duration::from_secs(standing.time_left.as_secs()));
     let has_a_zero = || {
         measurements
@@ -194,7 +202,7 @@ fn so_far(standing: Standing, measurements: &Measurements) -> String {
 
 /// Logs the warm-up and the measured window that were chosen for a cell's launches.
 fn announce_window(state: &CellState) {
-    if let (Ending::Unfinished, Some(warmup), Some(window)) =
+    if let (CellEnding::Unfinished, Some(warmup), Some(window)) =
         (state.ending, state.warmup_s, state.window_s)
     {
         let tuned = if state.tuned.is_empty() {

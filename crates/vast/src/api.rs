@@ -16,13 +16,13 @@ const ATTEMPTS: u32 = 5;
 /// How long to wait after a create request gets a 429 response, since vast.ai penalises the account
 /// for that long.
 const CREATE_PENALTY: Duration = Duration::from_secs(12);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 const MAX_PAGES: usize = 200;
 
 /// An HTTP request to vast.ai's API. It does not implement `Debug`, because the body of a create
 /// request may contain secrets.
 #[derive(Clone)]
-pub struct Call {
+pub struct VastRequest {
     pub method: Method,
     pub path: String,
     pub query: Vec<(&'static str, String)>,
@@ -31,7 +31,7 @@ pub struct Call {
 
 /// An HTTP response from vast.ai. It does not implement `Debug`, because the response to a create
 /// request contains the instance's API key.
-pub struct Answer {
+pub struct VastResponse {
     pub status: u16,
     pub retry_after: Option<Duration>,
     pub body: String,
@@ -39,12 +39,12 @@ pub struct Answer {
 
 /// The network and the clock that the vast.ai client uses. Tests replace them with fakes.
 #[allow(async_fn_in_trait)] // Everything runs on one thread.
-pub trait Transport {
-    async fn send(&self, request: &Call, key: &Secret) -> Result<Answer, String>;
+pub trait VastTransport {
+    async fn send(&self, request: &VastRequest, key: &Secret) -> Result<VastResponse, String>;
 
     /// Downloads an instance's log from `url`. This takes no API key, so the key cannot leak to the
     /// server that stores the log.
-    async fn download(&self, url: &str) -> Result<Answer, String>;
+    async fn download(&self, url: &str) -> Result<VastResponse, String>;
 
     /// Returns the current Unix time in seconds.
     fn now(&self) -> f64;
@@ -52,18 +52,18 @@ pub trait Transport {
 
 /// The classes of vast.ai API errors, by how the caller should react to them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ErrorKind {
+pub enum VastErrorKind {
     /// The request may or may not have taken effect.
-    Unsure,
+    OutcomeUnknown,
     /// The request was refused for now, and can be repeated after a wait.
-    TooFrequent,
+    RateLimited,
     /// The offer is no longer available.
     OfferGone,
     InstanceGone,
     /// The API key is invalid, has expired, or needs a two-factor login.
     BadKey,
     /// The account has run out of credit or reached a quota, so retrying cannot help.
-    Final,
+    AccountLimit,
     /// The request was refused for some other reason.
     Declined,
 }
@@ -71,14 +71,14 @@ pub enum ErrorKind {
 /// A failed vast.ai API request, with its class and a message for the user.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
-pub struct ApiError {
-    pub kind: ErrorKind,
+pub struct VastError {
+    pub kind: VastErrorKind,
     pub message: String,
 }
 
 /// An instance as it appears in vast.ai's list of the account's instances.
 #[derive(Debug, Clone, Deserialize)]
-pub struct Listed {
+pub struct ListedInstance {
     pub id: u64,
     pub label: Option<String>,
     pub actual_status: Option<String>,
@@ -94,7 +94,7 @@ struct RateLimit {
 }
 
 /// The exclusive right to send one request to a rate-limited endpoint.
-pub struct Turn<'a> {
+pub struct RateLimitPermit<'a> {
     interval: Duration,
     next: MutexGuard<'a, Instant>,
 }
@@ -107,10 +107,10 @@ impl RateLimit {
         }
     }
 
-    async fn turn(&self) -> Turn<'_> {
+    async fn acquire(&self) -> RateLimitPermit<'_> {
         let next = self.next.lock().await;
         sleep_until(*next).await;
-        Turn {
+        RateLimitPermit {
             interval: self.interval,
             next,
         }
@@ -118,7 +118,7 @@ impl RateLimit {
 }
 
 /// A client for vast.ai's API, with a rate limiter for each endpoint.
-pub struct Vast<T> {
+pub struct VastClient<T> {
     transport: T,
     /// The API's base URL, in a form that is safe to show.
     pub address: String,
@@ -134,12 +134,12 @@ pub struct Vast<T> {
     destroy: RateLimit,
     /// The latest list of instances, and when it was requested. All rented machines share it, to
     /// save requests.
-    listing: Mutex<Option<(Instant, Vec<Listed>)>>,
+    listing: Mutex<Option<(Instant, Vec<ListedInstance>)>>,
 }
 
-impl<T: Transport> Vast<T> {
-    pub fn new(transport: T, address: String, keys: Vec<Secret>) -> Vast<T> {
-        Vast {
+impl<T: VastTransport> VastClient<T> {
+    pub fn new(transport: T, address: String, keys: Vec<Secret>) -> VastClient<T> {
+        VastClient {
             transport,
             address,
             keys,
@@ -159,7 +159,7 @@ impl<T: Transport> Vast<T> {
     }
 
     /// Returns a short hash of the API key, which tells accounts apart without revealing the key.
-    pub fn account(&self) -> String {
+    pub fn account_fingerprint(&self) -> String {
         format!(
             "{:.12}",
             text::digest(format!(
@@ -169,22 +169,26 @@ impl<T: Transport> Vast<T> {
         )
     }
 
-    async fn once(&self, mut permit: Turn<'_>, request: &Call) -> Result<Value, ApiError> {
+    async fn send_once(
+        &self,
+        mut permit: RateLimitPermit<'_>,
+        request: &VastRequest,
+    ) -> Result<Value, VastError> {
         let key = self.key_in_use.get();
         // Set the next request's time before sending too, in case this future is cancelled while it
         // waits for the response.
         *permit.next = Instant::now() + permit.interval + Duration::from_secs(1);
         let response = self.transport.send(request, &self.keys[key]).await;
         *permit.next = Instant::now() + permit.interval;
-        let response = response.map_err(|cause| ApiError {
-            kind: ErrorKind::Unsure,
+        let response = response.map_err(|cause| VastError {
+            kind: VastErrorKind::OutcomeUnknown,
             message: format!("cannot reach {}: {cause}", self.address),
         })?;
-        let mut error = match judge(&response) {
+        let mut error = match parse_response(&response) {
             Ok(body) => return Ok(body),
             Err(error) => error,
         };
-        if error.kind == ErrorKind::TooFrequent {
+        if error.kind == VastErrorKind::RateLimited {
             let penalty = if request.path.contains("/asks/") {
                 CREATE_PENALTY
             } else {
@@ -194,12 +198,12 @@ impl<T: Transport> Vast<T> {
                 + response
                     .retry_after
                     .unwrap_or_default()
-                    .min(LONGEST_RETRY_AFTER)
+                    .min(MAX_RETRY_AFTER)
                     .max(penalty);
-        } else if error.kind == ErrorKind::BadKey && key + 1 < self.keys.len() {
+        } else if error.kind == VastErrorKind::BadKey && key + 1 < self.keys.len() {
             // Switch to the next key, and report an error that makes the caller retry.
             self.key_in_use.set(key + 1);
-            error.kind = ErrorKind::TooFrequent;
+            error.kind = VastErrorKind::RateLimited;
         }
         for key in &self.keys {
             error.message = key.hide_in(&error.message);
@@ -209,54 +213,63 @@ impl<T: Transport> Vast<T> {
 
     /// Sends a request, and retries it after a rate limit or an unknown outcome. Use this only for
     /// requests that are safe to repeat.
-    async fn patiently(&self, limit: &RateLimit, request: &Call) -> Result<Value, ApiError> {
+    async fn send_with_retries(
+        &self,
+        limit: &RateLimit,
+        request: &VastRequest,
+    ) -> Result<Value, VastError> {
         for attempt in 1..ATTEMPTS {
-            match self.once(limit.turn().await, request).await {
-                Err(ApiError {
-                    kind: ErrorKind::Unsure,
+            match self.send_once(limit.acquire().await, request).await {
+                Err(VastError {
+                    kind: VastErrorKind::OutcomeUnknown,
                     ..
                 }) => sleep(Duration::from_millis(500) * attempt).await,
-                Err(ApiError {
-                    kind: ErrorKind::TooFrequent,
+                Err(VastError {
+                    kind: VastErrorKind::RateLimited,
                     ..
                 }) => {}
                 settled => return settled,
             }
         }
-        self.once(limit.turn().await, request).await
+        self.send_once(limit.acquire().await, request).await
     }
 
-    pub async fn search(&self, query: Value) -> Result<Vec<Value>, ApiError> {
+    pub async fn search(&self, query: Value) -> Result<Vec<Value>, VastError> {
         let mut body = self
-            .patiently(
+            .send_with_retries(
                 &self.search,
-                &call(Method::POST, "/api/v0/bundles/".into(), query),
+                &new_request(Method::POST, "/api/v0/bundles/".into(), query),
             )
             .await?;
-        serde_json::from_value(body["offers"].take()).map_err(|_| strange("a search"))
+        serde_json::from_value(body["offers"].take()).map_err(|_| unexpected_response("a search"))
     }
 
-    pub async fn turn_to_create(&self) -> Turn<'_> {
-        self.create.turn().await
+    pub async fn acquire_create_permit(&self) -> RateLimitPermit<'_> {
+        self.create.acquire().await
     }
 
     /// Rents `offer`, and returns the new instance's id. The request is never retried here, because
     /// vast.ai has no idempotency key with which to detect a repeat.
-    pub async fn create(&self, permit: Turn<'_>, offer: u64, body: Value) -> Result<u64, ApiError> {
+    pub async fn create(
+        &self,
+        permit: RateLimitPermit<'_>,
+        offer: u64,
+        body: Value,
+    ) -> Result<u64, VastError> {
         let response = self
-            .once(
+            .send_once(
                 permit,
-                &call(Method::PUT, format!("/api/v0/asks/{offer}/"), body),
+                &new_request(Method::PUT, format!("/api/v0/asks/{offer}/"), body),
             )
             .await?;
         response["new_contract"]
             .as_u64()
-            .ok_or_else(|| strange("a create"))
+            .ok_or_else(|| unexpected_response("a create"))
     }
 
     /// Lists all of the account's instances. The previous list is reused if it was requested at
     /// `since` or later.
-    pub async fn instances(&self, since: Instant) -> Result<Vec<Listed>, ApiError> {
+    pub async fn instances(&self, since: Instant) -> Result<Vec<ListedInstance>, VastError> {
         let mut listing = self.listing.lock().await;
         if let Some((_, rows)) = listing.as_ref().filter(|(asked, _)| *asked >= since) {
             return Ok(rows.clone());
@@ -265,7 +278,7 @@ impl<T: Transport> Vast<T> {
         let mut rows = Vec::new();
         let mut token = None;
         for _ in 0..MAX_PAGES {
-            let mut page = call(Method::GET, "/api/v1/instances/".into(), Value::Null);
+            let mut page = new_request(Method::GET, "/api/v1/instances/".into(), Value::Null);
             let order = json!([{ "col": "id", "dir": "asc" }]);
             page.query = vec![
                 ("select_filters", "{}".into()),
@@ -273,32 +286,32 @@ impl<T: Transport> Vast<T> {
                 ("limit", "25".into()),
             ];
             page.query.extend(token.map(|token| ("after_token", token)));
-            let mut body = self.patiently(&self.list, &page).await?;
+            let mut body = self.send_with_retries(&self.list, &page).await?;
             rows.extend(
-                serde_json::from_value::<Vec<Listed>>(body["instances"].take())
-                    .map_err(|_| strange("a listing"))?,
+                serde_json::from_value::<Vec<ListedInstance>>(body["instances"].take())
+                    .map_err(|_| unexpected_response("a listing"))?,
             );
             token = body["next_token"].as_str().map(String::from);
             if token.is_none() {
                 return Ok(listing.insert((asked, rows)).1.clone());
             }
         }
-        Err(strange("a listing"))
+        Err(unexpected_response("a listing"))
     }
 
-    pub async fn exists(&self, id: u64) -> Result<bool, ApiError> {
-        let show = Call {
+    pub async fn exists(&self, id: u64) -> Result<bool, VastError> {
+        let show = VastRequest {
             query: vec![("owner", "me".into())],
-            ..call(Method::GET, format!("/api/v0/instances/{id}/"), Value::Null)
+            ..new_request(Method::GET, format!("/api/v0/instances/{id}/"), Value::Null)
         };
-        match self.once(self.show.turn().await, &show).await {
-            Err(ApiError {
-                kind: ErrorKind::InstanceGone,
+        match self.send_once(self.show.acquire().await, &show).await {
+            Err(VastError {
+                kind: VastErrorKind::InstanceGone,
                 ..
             }) => Ok(false),
             response => Ok(!response?
                 .get("instances")
-                .ok_or_else(|| strange("a look at an instance"))?
+                .ok_or_else(|| unexpected_response("a look at an instance"))?
                 .is_null()),
         }
     }
@@ -306,12 +319,15 @@ impl<T: Transport> Vast<T> {
     /// Fetches a snapshot of the end of an instance's log. vast.ai may serve an out-of-date
     /// snapshot.
     pub async fn log(&self, id: u64) -> Option<String> {
-        let request = call(
+        let request = new_request(
             Method::PUT,
             format!("/api/v0/instances/request_logs/{id}/"),
             json!({ "tail": "5000" }),
         );
-        let body = self.once(self.logs.turn().await, &request).await.ok()?;
+        let body = self
+            .send_once(self.logs.acquire().await, &request)
+            .await
+            .ok()?;
         for _ in 0..30 {
             sleep(Duration::from_millis(300)).await;
             if let Some(response) = self
@@ -327,10 +343,10 @@ impl<T: Transport> Vast<T> {
         None
     }
 
-    pub async fn destroy(&self, id: u64) -> Result<(), ApiError> {
-        self.once(
-            self.destroy.turn().await,
-            &call(
+    pub async fn destroy(&self, id: u64) -> Result<(), VastError> {
+        self.send_once(
+            self.destroy.acquire().await,
+            &new_request(
                 Method::DELETE,
                 format!("/api/v0/instances/{id}/"),
                 json!({}),
@@ -341,8 +357,8 @@ impl<T: Transport> Vast<T> {
     }
 }
 
-fn call(method: Method, path: String, body: Value) -> Call {
-    Call {
+fn new_request(method: Method, path: String, body: Value) -> VastRequest {
+    VastRequest {
         method,
         path,
         query: Vec::new(),
@@ -350,16 +366,16 @@ fn call(method: Method, path: String, body: Value) -> Call {
     }
 }
 
-fn strange(what: &str) -> ApiError {
-    ApiError {
-        kind: ErrorKind::Unsure,
+fn unexpected_response(what: &str) -> VastError {
+    VastError {
+        kind: VastErrorKind::OutcomeUnknown,
         message: format!("vast.ai's answer to {what} is not as documented"),
     }
 }
 
 /// Returns the JSON body of a successful response, or else classifies the error. Any field may be
 /// missing, the body may be plain text, and even status 200 may report a failure.
-fn judge(response: &Answer) -> Result<Value, ApiError> {
+fn parse_response(response: &VastResponse) -> Result<Value, VastError> {
     let body: Value = serde_json::from_str(&response.body).unwrap_or_default();
     if response.status == 200 && body.is_object() && body["success"] != false {
         return Ok(body);
@@ -379,46 +395,49 @@ fn judge(response: &Answer) -> Result<Value, ApiError> {
             .any(|sign| detail.to_lowercase().contains(sign))
     };
     let (kind, advice) = match response.status {
-        _ if mentions(&["no_such_ask"]) => (ErrorKind::OfferGone, ""),
-        _ if mentions(&["insufficient_credit", "lacks credit"]) => {
-            (ErrorKind::Final, "; add credit on vast.ai's billing page")
-        }
+        _ if mentions(&["no_such_ask"]) => (VastErrorKind::OfferGone, ""),
+        _ if mentions(&["insufficient_credit", "lacks credit"]) => (
+            VastErrorKind::AccountLimit,
+            "; add credit on vast.ai's billing page",
+        ),
         _ if mentions(&["spend_rate_limit"]) => (
-            ErrorKind::Final,
+            VastErrorKind::AccountLimit,
             "; confirm the account's e-mail address, or wait for its limit to grow",
         ),
         _ if mentions(&["search_quota_exceeded"]) => (
-            ErrorKind::Final,
+            VastErrorKind::AccountLimit,
             "; the day's quota of searches resets at midnight UTC",
         ),
-        _ if mentions(&["two factor"]) => (ErrorKind::BadKey, "; log in with `vastai tfa login`"),
+        _ if mentions(&["two factor"]) => {
+            (VastErrorKind::BadKey, "; log in with `vastai tfa login`")
+        }
         status
             if status == 401
                 || mentions(&["auth_error", "invalid user key", "session expired"]) =>
         {
             (
-                ErrorKind::BadKey,
+                VastErrorKind::BadKey,
                 "; check the key in VAST_API_KEY, or the one stored by `vastai set api-key`",
             )
         }
-        429 => (ErrorKind::TooFrequent, ""),
+        429 => (VastErrorKind::RateLimited, ""),
         403 => (
-            ErrorKind::Declined,
+            VastErrorKind::Declined,
             "; the key needs the permissions misc, instance_read and instance_write",
         ),
         404 if mentions(&["not_found", "no_such_instance", "instance not found"]) => {
-            (ErrorKind::InstanceGone, "")
+            (VastErrorKind::InstanceGone, "")
         }
-        200 if body.is_object() => (ErrorKind::Declined, ""),
-        400..500 if response.status != 408 => (ErrorKind::Declined, ""),
-        _ => (ErrorKind::Unsure, ""),
+        200 if body.is_object() => (VastErrorKind::Declined, ""),
+        400..500 if response.status != 408 => (VastErrorKind::Declined, ""),
+        _ => (VastErrorKind::OutcomeUnknown, ""),
     };
-    Err(ApiError {
+    Err(VastError {
         kind,
         message: format!(
             "vast.ai answered {}: {}{advice}",
             response.status,
-            text::foreign(&detail)
+            text::sanitise_line(&detail)
         ),
     })
 }

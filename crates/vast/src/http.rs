@@ -2,25 +2,25 @@
 //! also finds the user's API key, in the environment or where the official `vastai` client stores
 //! it.
 
-use crate::api::{Answer, Call, Transport, Vast};
+use crate::api::{VastClient, VastRequest, VastResponse, VastTransport};
 use anyhow::Result;
 use bench_core::model::{Secret, UserText};
 use bench_core::{folders, refuse, text};
 use std::time::{Duration, SystemTime};
 
-const USUAL_URL: &str = "https://console.vast.ai";
+const DEFAULT_URL: &str = "https://console.vast.ai";
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The `VastTransport` that sends real HTTP requests.
-pub struct Http {
+pub struct VastHttpTransport {
     client: reqwest::Client,
     base: UserText,
 }
 
 /// Creates a client with the user's API keys: `VAST_API_KEY`, or else those that the official
 /// client has stored.
-pub fn connect() -> Result<Vast<Http>> {
-    let raw_keys = folders::variable("VAST_API_KEY").map_or_else(stored_keys, |key| vec![key]);
+pub fn connect() -> Result<VastClient<VastHttpTransport>> {
+    let raw_keys = folders::env_var("VAST_API_KEY").map_or_else(stored_keys, |key| vec![key]);
     let keys: Vec<Secret> = raw_keys
         .iter()
         .map(|key| key.trim())
@@ -43,15 +43,15 @@ pub fn connect() -> Result<Vast<Http>> {
     with_keys(keys)
 }
 
-pub fn with_keys(keys: Vec<Secret>) -> Result<Vast<Http>> {
-    let url = folders::variable("VAST_URL").unwrap_or(USUAL_URL.to_owned());
+pub fn with_keys(keys: Vec<Secret>) -> Result<VastClient<VastHttpTransport>> {
+    let url = folders::env_var("VAST_URL").unwrap_or(DEFAULT_URL.to_owned());
     let base = UserText::new(url.trim_end_matches('/'));
     let client = reqwest::Client::builder()
         .timeout(TIMEOUT)
         .user_agent(concat!("bench/", env!("CARGO_PKG_VERSION")))
         .build()?;
-    Ok(Vast::new(
-        Http {
+    Ok(VastClient::new(
+        VastHttpTransport {
             client,
             base: base.clone(),
         },
@@ -63,8 +63,8 @@ pub fn with_keys(keys: Vec<Secret>) -> Result<Vast<Http>> {
 /// Reads the keys that the official client has stored. The two-factor session key, if any, comes
 /// first.
 fn stored_keys() -> Vec<String> {
-    let config = folders::variable_path("XDG_CONFIG_HOME")
-        .unwrap_or_else(|| folders::home().join(".config"));
+    let config =
+        folders::env_path("XDG_CONFIG_HOME").unwrap_or_else(|| folders::home().join(".config"));
     let mut ordinary = config.join("vastai/vast_api_key");
     if !ordinary.exists() {
         ordinary = folders::home().join(".vast_api_key");
@@ -77,8 +77,8 @@ fn stored_keys() -> Vec<String> {
         .collect()
 }
 
-impl Transport for Http {
-    async fn send(&self, api_request: &Call, key: &Secret) -> Result<Answer, String> {
+impl VastTransport for VastHttpTransport {
+    async fn send(&self, api_request: &VastRequest, key: &Secret) -> Result<VastResponse, String> {
         let request = self
             .client
             .request(
@@ -87,7 +87,7 @@ impl Transport for Http {
             )
             .query(&api_request.query)
             .bearer_auth(key.expose());
-        answer(if api_request.body.is_null() {
+        send_request(if api_request.body.is_null() {
             request
         } else {
             request.json(&api_request.body)
@@ -95,8 +95,8 @@ impl Transport for Http {
         .await
     }
 
-    async fn download(&self, url: &str) -> Result<Answer, String> {
-        answer(self.client.get(url)).await
+    async fn download(&self, url: &str) -> Result<VastResponse, String> {
+        send_request(self.client.get(url)).await
     }
 
     fn now(&self) -> f64 {
@@ -107,7 +107,7 @@ impl Transport for Http {
     }
 }
 
-async fn answer(request: reqwest::RequestBuilder) -> Result<Answer, String> {
+async fn send_request(request: reqwest::RequestBuilder) -> Result<VastResponse, String> {
     // Leave the URL out of errors, because anyone who has a log's URL can read that log.
     let unreachable = |error: reqwest::Error| format!("{:#}", anyhow::anyhow!(error.without_url()));
     let response = request.send().await.map_err(unreachable)?;
@@ -116,7 +116,7 @@ async fn answer(request: reqwest::RequestBuilder) -> Result<Answer, String> {
         .get("retry-after")
         .and_then(|value| value.to_str().ok()?.parse().ok())
         .map(Duration::from_secs);
-    Ok(Answer {
+    Ok(VastResponse {
         status: response.status().as_u16(),
         retry_after,
         body: text::decode(&response.bytes().await.map_err(unreachable)?),

@@ -6,14 +6,14 @@ use crate::cli::output_args::OutputArgs;
 use crate::cli::run_args::{RunArgs, VariableArgs};
 use crate::cli::values;
 use crate::commands::host::image::RUNNER_SOURCES;
-use crate::commands::host::image::{ImageRequest, ImageSource, Sides};
+use crate::commands::host::image::{ImageRequest, ImageSource, SidesSource};
 use anyhow::Result;
 use bench_core::model::{UserText, Vars};
 use bench_core::refuse;
-use bench_host::build::{BuildRequest, KeptVars};
-use bench_host::image::build::ImageOptions;
-use bench_host::image::name::{Destination, Name};
-use bench_host::source::Prefer;
+use bench_host::build::{BuildRequest, VarsKeptInBundle};
+use bench_host::image::build::ImageBuildOptions;
+use bench_host::image::name::{ImageName, PublishDestination};
+use bench_host::source::RepoPreference;
 use clap::Args;
 use std::path::PathBuf;
 
@@ -127,19 +127,19 @@ pub struct PublishArgs {
 }
 
 impl RevisionArgs {
-    pub fn request(&self, vars: Vars, prefer: Prefer) -> Result<BuildRequest> {
+    pub fn request(&self, vars: Vars, repo_preference: RepoPreference) -> Result<BuildRequest> {
         Ok(BuildRequest {
             working_folder: std::env::current_dir()?,
             revisions: self.revisions.clone(),
-            is_implied: false,
+            has_default_revisions: false,
             repo: self.repo.as_deref().map(UserText::new),
-            prefer,
+            repo_preference,
             recipe: self.recipe.clone(),
             build: self.build.as_deref().map(UserText::new),
             overlays: self.overlay.clone(),
             vary: values::axes("--vary", &self.vary, "BENCH_VARY")?,
             vars,
-            kept_vars: KeptVars::All,
+            kept_vars: VarsKeptInBundle::All,
             force: self.force,
         })
     }
@@ -150,20 +150,20 @@ impl BuildArgs {
         let tag = self
             .tag
             .as_deref()
-            .map(|tag| Name::parse(tag, "--tag"))
+            .map(|tag| ImageName::parse(tag, "--tag"))
             .transpose()?;
         if let Some(image) = &self.base_image {
-            Name::parse(image, "--base-image")?;
+            ImageName::parse(image, "--base-image")?;
         }
         let sides = match &self.bundle {
-            Some(root) => Sides::Bundle(root.clone()),
-            None => Sides::Revisions(
+            Some(root) => SidesSource::Bundle(root.clone()),
+            None => SidesSource::Revisions(
                 self.revisions
-                    .request(self.variables.vars()?, Prefer::Origin)?
+                    .request(self.variables.vars()?, RepoPreference::Origin)?
                     .into(),
             ),
         };
-        let options = ImageOptions {
+        let options = ImageBuildOptions {
             platform: self.platform.clone(),
             tag,
             base_image: self.base_image.clone(),
@@ -176,16 +176,16 @@ impl BuildArgs {
 }
 
 impl PublishArgs {
-    pub fn destination(&self) -> Result<Destination> {
+    pub fn destination(&self) -> Result<PublishDestination> {
         let Some(registry) = &self.registry else {
             refuse!("say where to push with --registry (BENCH_REGISTRY): ghcr.io/USER or ttl.sh")
         };
-        Destination::parse(registry, self.name.as_deref(), self.ttl.as_deref())
+        PublishDestination::parse(registry, self.name.as_deref(), self.ttl.as_deref())
     }
 
     pub fn source(&self) -> Result<ImageSource> {
         Ok(match &self.image {
-            Some(image) => ImageSource::Made(Name::parse(image, "--image")?),
+            Some(image) => ImageSource::Existing(ImageName::parse(image, "--image")?),
             None => ImageSource::ToBuild(self.build.request()?),
         })
     }

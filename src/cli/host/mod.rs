@@ -12,13 +12,13 @@ use super::run_args::{RunArgs, VariableArgs};
 use super::values;
 use crate::commands::host::init::{InitRequest, init};
 use crate::commands::host::search::search;
-use crate::commands::host::trial::{TrialRequest, try_recipe};
+use crate::commands::host::try_recipe::{TryRequest, try_recipe};
 use crate::commands::host::{clean, compare, demo, image, rent};
-use crate::commands::{GateRequest, Output, run};
+use crate::commands::{GateRequest, OutputOptions, run};
 use anyhow::Result;
 use bench_core::exit;
-use bench_core::model::Better;
-use bench_host::source::Prefer;
+use bench_core::model::BetterDirection;
+use bench_host::source::RepoPreference;
 use bench_runner::console;
 use bench_runner::interrupt::Interrupt;
 use build_args::{BuildArgs, CompareArgs, PrepareArgs, PublishArgs};
@@ -81,8 +81,8 @@ pub enum HostCommand {
         #[arg(long, value_name = "TIME", value_parser = values::positive_time, default_value = "5m")]
         timeout: Duration,
         /// Which way is better, for a harness's figures whose unit does not say
-        #[arg(long, value_parser = PossibleValuesParser::new(["higher", "lower"]).try_map(|word| word.parse::<Better>()))]
-        better: Option<Better>,
+        #[arg(long, value_parser = PossibleValuesParser::new(["higher", "lower"]).try_map(|word| word.parse::<BetterDirection>()))]
+        better: Option<BetterDirection>,
         /// What the command exits with when all is well
         #[arg(long, value_name = "CODE", default_value = "0")]
         exit_code: i32,
@@ -126,7 +126,7 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
             let (spec, output) = (args.run.spec()?, args.output.into());
             let request = args
                 .revisions
-                .request(spec.vars.clone(), Prefer::Checkout)?;
+                .request(spec.vars.clone(), RepoPreference::Checkout)?;
             let mut remote = args.places.parse()?;
             if !remote.places.is_empty() {
                 remote.registry = registry.parse()?;
@@ -148,22 +148,26 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
             return search(request, &output, interrupt).await;
         }
         HostCommand::Clean { yes, on } if !on.is_empty() => {
-            let places = bench_host::places::Named::all(&on, &Default::default())?;
+            let places = bench_host::places::NamedAddress::parse_all(&on, &Default::default())?;
             return interrupt
-                .or(async { Ok(clean::clean_places(&places, yes).await) })
+                .run_or_cancel(async { Ok(clean::clean_places(&places, yes).await) })
                 .await;
         }
-        HostCommand::Clean { yes, .. } => interrupt.or_blocking(move || clean::clean(yes)).await?,
+        HostCommand::Clean { yes, .. } => {
+            interrupt
+                .run_blocking_or_abandon(move || clean::clean(yes))
+                .await?
+        }
         HostCommand::Comment { record, label } => {
             interrupt
-                .or(crate::commands::host::comment::comment(&record, &label))
+                .run_or_cancel(crate::commands::host::comment::comment(&record, &label))
                 .await?
         }
         HostCommand::Rent(args) => return dispatch_rent(args, interrupt).await,
         HostCommand::Prepare(args) => {
             let request = args
                 .revisions
-                .request(args.variables.vars()?, Prefer::Checkout)?;
+                .request(args.variables.vars()?, RepoPreference::Checkout)?;
             let root = compare::prepare(&request, args.workdir.as_deref(), interrupt).await?;
             console::print_line(&root.display().to_string());
         }
@@ -202,10 +206,10 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
             seconds,
             variables,
         } => {
-            let request = TrialRequest {
+            let request = TryRequest {
                 working_folder: std::env::current_dir()?,
                 recipe,
-                saved: file,
+                saved_output: file,
                 window: seconds,
                 vars: variables.vars()?,
             };
@@ -217,11 +221,11 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
 
 async fn dispatch_rent(args: RentArgs, interrupt: &Interrupt) -> Result<u8> {
     let run = args.run_args()?;
-    let output = Output::from(args.output.clone());
+    let output = OutputOptions::from(args.output.clone());
     if args.cleanup {
         rent::cleanup(&output, interrupt).await
     } else if args.resume {
-        rent::resume(&GateRequest::of(&run.spec()?), &output, interrupt).await
+        rent::resume(&GateRequest::from_spec(&run.spec()?), &output, interrupt).await
     } else {
         rent::rent(&args.request(run.spec()?)?, &output, interrupt).await
     }

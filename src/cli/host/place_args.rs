@@ -2,14 +2,14 @@
 //! here, before anything is built, and converted to `RemoteOptions`.
 
 use crate::cli::values;
-use crate::commands::host::elsewhere::Elsewhere;
 use crate::commands::host::image::RUNNER_SOURCES;
+use crate::commands::host::remote::RemoteOptions;
 use anyhow::Result;
 use bench_core::model::Secret;
 use bench_core::{refuse, regex};
-use bench_host::image::build::ImageOptions;
-use bench_host::image::name::{Destination, Name};
-use bench_host::places::{Gpus, JobOptions, KubernetesOptions, Named};
+use bench_host::image::build::ImageBuildOptions;
+use bench_host::image::name::{ImageName, PublishDestination};
+use bench_host::places::{GpuSelection, JobOptions, KubernetesOptions, NamedAddress};
 use clap::Args;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -31,7 +31,7 @@ pub struct PlaceArgs {
     #[arg(long, value_name = "N", value_parser = values::count, requires = "on")]
     cpus: Option<usize>,
     /// The memory to ask a cluster for, such as 64G
-    #[arg(long, value_name = "SIZE", value_parser = |size: &str| bench_read::recipe::size(size).ok_or("give a size such as 64G"), requires = "on")]
+    #[arg(long, value_name = "SIZE", value_parser = |size: &str| bench_read::recipe::parse_size(size).ok_or("give a size such as 64G"), requires = "on")]
     memory: Option<u64>,
     /// Set a variable there, or pass on yours; may be repeated
     #[arg(long, value_name = "NAME[=VALUE]", requires = "on")]
@@ -134,26 +134,29 @@ pub struct RegistryArgs {
 }
 
 impl RegistryArgs {
-    pub fn parse(self) -> Result<Option<(Destination, ImageOptions)>> {
+    pub fn parse(self) -> Result<Option<(PublishDestination, ImageBuildOptions)>> {
         let Some(registry) = self.registry else {
             return Ok(None);
         };
         self.base_image
             .iter()
-            .try_for_each(|it| Name::parse(it, "--base-image").map(drop))?;
-        let options = ImageOptions {
+            .try_for_each(|it| ImageName::parse(it, "--base-image").map(drop))?;
+        let options = ImageBuildOptions {
             platform: "linux/amd64".into(),
             base_image: self.base_image,
             network: self.network,
             runner_sources: RUNNER_SOURCES,
-            ..ImageOptions::default()
+            ..ImageBuildOptions::default()
         };
-        Ok(Some((Destination::parse(&registry, None, None)?, options)))
+        Ok(Some((
+            PublishDestination::parse(&registry, None, None)?,
+            options,
+        )))
     }
 }
 
 /// Parses one `--env NAME[=VALUE]`. Without a value, it is taken from this process's environment.
-fn variable(given: &str) -> Result<(String, Secret)> {
+fn parse_env_option(given: &str) -> Result<(String, Secret)> {
     let (name, value) = given
         .split_once('=')
         .map_or((given, None), |(name, value)| {
@@ -168,7 +171,7 @@ fn variable(given: &str) -> Result<(String, Secret)> {
     }
 }
 
-fn label(given: &str) -> Result<(String, String)> {
+fn parse_node_selector(given: &str) -> Result<(String, String)> {
     match given.split_once('=') {
         Some((key, value)) => Ok((key.to_owned(), value.to_owned())),
         None => refuse!("--node-selector `{given}` is not KEY=VALUE"),
@@ -176,7 +179,7 @@ fn label(given: &str) -> Result<(String, String)> {
 }
 
 impl PlaceArgs {
-    pub fn parse(self) -> Result<Elsewhere> {
+    pub fn parse(self) -> Result<RemoteOptions> {
         if let Some(runner) = self
             .runner
             .as_ref()
@@ -200,7 +203,7 @@ impl PlaceArgs {
         }
         let options = JobOptions {
             memory_mb: self.memory.map(|it| it.div_ceil(1 << 20)),
-            gpus: Gpus(self.gpus),
+            gpus: GpuSelection(self.gpus),
             gpu_model: self.gpu_model,
             cpus: self.cpus,
             queue_timeout: self.queue_timeout,
@@ -208,7 +211,7 @@ impl PlaceArgs {
             variables: self
                 .env
                 .iter()
-                .map(|it| variable(it))
+                .map(|it| parse_env_option(it))
                 .collect::<Result<_>>()?,
             runner: self.runner,
             slurm: self
@@ -222,7 +225,7 @@ impl PlaceArgs {
                 node_labels: self
                     .node_selector
                     .iter()
-                    .map(|it| label(it))
+                    .map(|it| parse_node_selector(it))
                     .collect::<Result<_>>()?,
                 tolerations: self.toleration,
                 pull_secrets: self.pull_secret,
@@ -231,8 +234,8 @@ impl PlaceArgs {
                 pod_image: self.pod_image,
             },
         };
-        Ok(Elsewhere {
-            places: Named::all(&self.on, &options)?,
+        Ok(RemoteOptions {
+            places: NamedAddress::parse_all(&self.on, &options)?,
             options,
             registry: None,
         })

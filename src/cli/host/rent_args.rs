@@ -4,14 +4,14 @@
 
 use super::build_args::PublishArgs;
 use crate::cli::output_args::OutputArgs;
-use crate::cli::run_args::{ExcuseArgs, RunArgs};
+use crate::cli::run_args::{AllowMissingArgs, RunArgs};
 use crate::cli::values;
 use crate::commands::host::image::ImageSource;
-use crate::commands::host::rent::{Consent, RentRequest, RentedImage};
+use crate::commands::host::rent::{RentConsent, RentRequest, RentedImage};
 use anyhow::Result;
 use bench_core::model::{RunSpec, Secret};
 use bench_core::{folders, refusal, refuse, text};
-use bench_host::image::registry::PullLogin;
+use bench_host::image::registry::RegistryLogin;
 use clap::{Args, Parser};
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ pub struct RentArgs {
     #[arg(long, env = "BENCH_GPU_COUNT", value_name = "N", value_parser = values::count, default_value = "1")]
     gpu_count: usize,
     /// The most to spend in all
-    #[arg(long, env = "BENCH_MAX_COST", value_name = "DOLLARS", value_parser = dollars, default_value = "1")]
+    #[arg(long, env = "BENCH_MAX_COST", value_name = "DOLLARS", value_parser = parse_dollars, default_value = "1")]
     max_cost: f64,
     /// Replace a machine that has not started after this long
     #[arg(long, env = "BENCH_START_TIMEOUT", value_name = "TIME", value_parser = values::positive_time, default_value = "20m")]
@@ -57,7 +57,7 @@ pub struct RentArgs {
     #[arg(long, env = "BENCH_FAIL_IF_SLOWER", value_name = "PCT", value_parser = values::percent)]
     fail_if_slower: Option<f64>,
     #[command(flatten)]
-    excuses: ExcuseArgs,
+    excuses: AllowMissingArgs,
     #[command(flatten)]
     publish: PublishArgs,
     #[command(flatten)]
@@ -74,12 +74,12 @@ pub struct RentArgs {
     no_binary_name = true,
     args_override_self = true
 )]
-struct AfterTheDashes {
+struct TrailingRunArgs {
     #[command(flatten)]
     run: RunArgs,
 }
 
-fn dollars(text: &str) -> Result<f64, String> {
+fn parse_dollars(text: &str) -> Result<f64, String> {
     match text.trim_start_matches('$').parse() {
         Ok(dollars) if dollars > 0.0 && dollars <= 1e6 => Ok(dollars),
         _ => Err("give dollars above 0, such as 0.5".into()),
@@ -90,35 +90,35 @@ impl RentArgs {
     /// Returns the run options given after `--`, merged with those that `bench rent` also accepts
     /// before it (the `--fail-if-slower` gate and the recipe's variables).
     pub fn run_args(&self) -> Result<RunArgs> {
-        let parsed = AfterTheDashes::try_parse_from(&self.run).map_err(|error| {
+        let parsed = TrailingRunArgs::try_parse_from(&self.run).map_err(|error| {
             let message = error.to_string();
             let first_line = message
                 .trim_start_matches("error: ")
                 .lines()
                 .next()
                 .unwrap_or_default();
-            refusal!("after --: {}", text::foreign(first_line))
+            refusal!("after --: {}", text::sanitise_line(first_line))
         })?;
         let mut run = parsed.run;
         run.fail_if_slower = self.fail_if_slower.or(run.fail_if_slower);
         run.excuses
             .allow_missing
             .extend(self.excuses.allow_missing.clone());
-        run.variables.underlay(&self.publish.build.variables);
+        run.variables.fill_in_from(&self.publish.build.variables);
         Ok(run)
     }
 
     pub fn request(&self, spec: RunSpec) -> Result<RentRequest> {
         let image = match self.publish.source()? {
-            ImageSource::Made(name) => RentedImage::Published(name),
+            ImageSource::Existing(name) => RentedImage::Published(name),
             ImageSource::ToBuild(request) => {
                 RentedImage::ToPublish(request.into(), self.publish.destination()?)
             }
         };
         let consent = match (self.dry_run, self.yes) {
-            (true, _) => Consent::DryRun,
-            (false, true) => Consent::Given,
-            (false, false) => Consent::Ask,
+            (true, _) => RentConsent::DryRun,
+            (false, true) => RentConsent::Given,
+            (false, false) => RentConsent::Ask,
         };
         Ok(RentRequest {
             image,
@@ -133,15 +133,12 @@ impl RentArgs {
         })
     }
 
-    fn pull_login(&self) -> Result<Option<PullLogin>> {
+    fn pull_login(&self) -> Result<Option<RegistryLogin>> {
         let is_a_word = |text: &str| text.trim().chars().all(|c| c.is_ascii_graphic());
-        match (
-            self.pull_user.clone(),
-            folders::variable("BENCH_PULL_TOKEN"),
-        ) {
+        match (self.pull_user.clone(), folders::env_var("BENCH_PULL_TOKEN")) {
             (None, None) => Ok(None),
             (Some(user), Some(token)) if is_a_word(&user) && is_a_word(&token) => {
-                Ok(Some(PullLogin {
+                Ok(Some(RegistryLogin {
                     user,
                     token: Secret::new(token.trim()),
                 }))

@@ -3,11 +3,11 @@
 //! `SearchRequest`.
 
 use super::build_args::CompareArgs;
-use crate::commands::Output;
-use crate::commands::host::search::{Method, SearchRequest};
+use crate::commands::OutputOptions;
+use crate::commands::host::search::{SearchMethod, SearchRequest};
 use anyhow::Result;
-use bench_host::search::{MOST_POINTS, USUAL_POINTS};
-use bench_host::source::Prefer;
+use bench_host::search::{DEFAULT_POINTS, MAX_POINTS};
+use bench_host::source::RepoPreference;
 use clap::{Arg, Args};
 
 // The arguments of `bench bisect`.
@@ -24,7 +24,7 @@ pub struct BisectArgs {
 #[derive(Args)]
 pub struct HistoryArgs {
     /// How many commits to measure, evenly spaced
-    #[arg(long, value_name = "N", default_value_t = USUAL_POINTS as u64, value_parser = clap::value_parser!(u64).range(2..=MOST_POINTS as u64))]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_POINTS as u64, value_parser = clap::value_parser!(u64).range(2..=MAX_POINTS as u64))]
     points: u64,
     #[command(flatten)]
     search: SearchArgs,
@@ -32,7 +32,7 @@ pub struct HistoryArgs {
 
 // The arguments that `bench bisect` and `bench history` share.
 #[derive(Args)]
-#[command(mut_args = as_in_a_search)]
+#[command(mut_args = adapt_option_for_search)]
 struct SearchArgs {
     /// The row to follow, or a part of its name [default: the one that changed most]
     #[arg(long, env = "BENCH_METRIC", value_name = "NAME")]
@@ -43,7 +43,7 @@ struct SearchArgs {
 
 /// Adapts the help of a `bench compare` option for `bench bisect` and `bench history`. Options that
 /// do not apply are hidden but still parsed, so that they can be rejected with advice.
-fn as_in_a_search(option: Arg) -> Arg {
+fn adapt_option_for_search(option: Arg) -> Arg {
     match option.get_id().as_str() {
         "revisions" => option.help("OLD, and NEW unless that is HEAD: branches, tags, commit ids or pr/N"),
         "max_time" => option.help("Stop after measuring for this long in all; builds do not count [default: 1h]"),
@@ -56,23 +56,23 @@ fn as_in_a_search(option: Arg) -> Arg {
 }
 
 impl BisectArgs {
-    pub fn request(self) -> Result<(SearchRequest, Output)> {
-        self.search.request(Method::Bisect {
+    pub fn request(self) -> Result<(SearchRequest, OutputOptions)> {
+        self.search.request(SearchMethod::Bisect {
             enters_merges: self.into_merges,
         })
     }
 }
 
 impl HistoryArgs {
-    pub fn request(self) -> Result<(SearchRequest, Output)> {
-        self.search.request(Method::History {
+    pub fn request(self) -> Result<(SearchRequest, OutputOptions)> {
+        self.search.request(SearchMethod::History {
             points: self.points as usize,
         })
     }
 }
 
 impl SearchArgs {
-    fn request(self, method: Method) -> Result<(SearchRequest, Output)> {
+    fn request(self, method: SearchMethod) -> Result<(SearchRequest, OutputOptions)> {
         let CompareArgs {
             workdir,
             revisions,
@@ -84,7 +84,7 @@ impl SearchArgs {
             run.schedule.get_or_insert("adaptive".into());
         }
         let spec = run.spec()?;
-        let mut build = revisions.request(spec.vars.clone(), Prefer::Checkout)?;
+        let mut build = revisions.request(spec.vars.clone(), RepoPreference::Checkout)?;
         if let [only] = &build.revisions[..] {
             if only.contains("...") {
                 bench_core::refuse!("a search has two ends; write OLD..NEW, with two dots");
@@ -102,7 +102,7 @@ impl SearchArgs {
                 workdir,
                 spec,
                 metric: self.metric,
-                elsewhere: places.parse()?,
+                remote: places.parse()?,
             },
             output.into(),
         ))

@@ -3,17 +3,17 @@
 //! records are always kept.
 
 use anyhow::Result;
-use bench_core::model::units::Scale;
+use bench_core::model::units::DisplayScale;
 use bench_core::{exit, folders};
-use bench_host::build::cache::{self, Item, KINDS};
-use bench_host::places::{JobName, Named};
-use bench_report::Table;
+use bench_host::build::cache::{self, CACHE_SECTIONS, CacheItem};
+use bench_host::places::{JobName, NamedAddress};
+use bench_report::ReportTable;
 use bench_runner::console;
 
-fn size<'a>(items: impl Iterator<Item = &'a Item>) -> String {
+fn format_total_size<'a>(items: impl Iterator<Item = &'a CacheItem>) -> String {
     match items.map(|item| item.bytes).sum::<u64>() as f64 {
         0.0 => "0 B".to_owned(),
-        bytes => Scale::fitting(bytes, "B").show(bytes),
+        bytes => DisplayScale::fitting(bytes, "B").show(bytes),
     }
 }
 
@@ -32,7 +32,7 @@ pub fn clean(should_remove: bool) -> Result<()> {
             free.push(item);
         }
     }
-    let mut table = Table::headed([
+    let mut table = ReportTable::with_header([
         "",
         "count",
         "size",
@@ -43,10 +43,10 @@ pub fn clean(should_remove: bool) -> Result<()> {
             "to remove"
         },
     ]);
-    for kind in KINDS {
+    for kind in CACHE_SECTIONS {
         let (all, free) = (
-            items.iter().filter(|it| it.kind == kind),
-            free.iter().copied().filter(|it| it.kind == kind),
+            items.iter().filter(|it| it.section == kind),
+            free.iter().copied().filter(|it| it.section == kind),
         );
         let (count, in_use) = (
             all.clone().count(),
@@ -55,24 +55,24 @@ pub fn clean(should_remove: bool) -> Result<()> {
         table.push([
             kind.to_string(),
             count.to_string(),
-            size(all),
+            format_total_size(all),
             in_use.to_string(),
-            size(free),
+            format_total_size(free),
         ]);
     }
     console::print_line(&format!(
         "{}: {}, with a limit of {limit:.1} GiB",
         folders::cache().display(),
-        size(items.iter())
+        format_total_size(items.iter())
     ));
     table
-        .aligned()
+        .aligned_lines()
         .iter()
         .for_each(|line| console::print_line(line));
     if !should_remove && !free.is_empty() {
         console::print_line(&format!(
             "`bench clean --yes` would remove {}. Records are always kept.",
-            size(free.into_iter())
+            format_total_size(free.into_iter())
         ));
     }
     Ok(())
@@ -81,7 +81,7 @@ pub fn clean(should_remove: bool) -> Result<()> {
 /// Lists the remote jobs that this user started from this machine, and removes the abandoned ones
 /// if `should_remove` is set. A failure at one place does not stop the others from being cleaned.
 /// Returns the exit code.
-pub async fn clean_places(places: &[Named], should_remove: bool) -> u8 {
+pub async fn clean_places(places: &[NamedAddress], should_remove: bool) -> u8 {
     let mut code = exit::RESULT;
     for place in places {
         if let Err(error) = clean_place(place, should_remove).await {
@@ -91,18 +91,21 @@ pub async fn clean_places(places: &[Named], should_remove: bool) -> u8 {
     code
 }
 
-async fn clean_place(Named { name, address }: &Named, should_remove: bool) -> Result<()> {
+async fn clean_place(
+    NamedAddress { name, address }: &NamedAddress,
+    should_remove: bool,
+) -> Result<()> {
     let bench_jobs = Vec::from_iter(
         address
-            .jobs()
+            .list_jobs()
             .await?
             .iter()
-            .filter_map(|it| JobName::if_ours(it)),
+            .filter_map(|it| JobName::parse_if_owned(it)),
     );
     for job in &bench_jobs {
-        let status = match (job.is_followed(), should_remove) {
+        let status = match (job.is_creator_running(), should_remove) {
             (true, _) => "is in use",
-            (false, true) => address.remove(job).await.map(|()| "was removed")?,
+            (false, true) => address.remove_job(job).await.map(|()| "was removed")?,
             (false, false) => "was left behind; --yes removes it",
         };
         console::print_line(&format!("{name}: {job} {status}"));
@@ -110,7 +113,7 @@ async fn clean_place(Named { name, address }: &Named, should_remove: bool) -> Re
     if bench_jobs.is_empty() {
         console::print_line(&format!("{name}: no job of ours is there"));
     }
-    if should_remove && address.empty_the_cache().await? {
+    if should_remove && address.clear_cache().await? {
         console::print_line(&format!("{name}: what had been sent there was removed"));
     }
     Ok(())

@@ -9,28 +9,28 @@ use anyhow::{Context, Result, ensure};
 use bench_core::model::Secret;
 use bench_core::store::import;
 use bench_core::{folders, refusal, refuse, regex, text};
-use bench_report::Format;
+use bench_report::ReportFormat;
 use bench_runner::console;
 use reqwest::{Client, Method};
 use serde_json::{Value, json};
 use std::path::Path;
 use std::time::Duration;
 
-const PAGE: usize = 100;
-const MOST_PAGES: usize = 100;
+const PAGE_SIZE: usize = 100;
+const MAX_PAGES: usize = 100;
 /// The author of comments made with a workflow's `GITHUB_TOKEN`. It is hard-coded because that
 /// token is not allowed to look up its own user.
-const ACTIONS: &str = "github-actions[bot]";
+const ACTIONS_BOT_LOGIN: &str = "github-actions[bot]";
 
 /// A minimal authenticated client for GitHub's REST API.
-struct GitHub {
+struct GitHubClient {
     client: Client,
-    api: String,
+    api_url: String,
     token: Secret,
 }
 
-fn required(name: &str) -> Result<String> {
-    folders::variable(name).ok_or_else(|| {
+fn required_env_var(name: &str) -> Result<String> {
+    folders::env_var(name).ok_or_else(|| {
         refusal!("{name} is not set; this command is for the workflow in docs/ci.md")
     })
 }
@@ -42,7 +42,7 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
         refuse!("--label takes up to 64 letters, digits, dots, spaces and single dashes");
     }
     let event: Value = serde_json::from_str(&text::read(
-        required("GITHUB_EVENT_PATH")?.as_ref(),
+        required_env_var("GITHUB_EVENT_PATH")?.as_ref(),
         25 << 20,
     )?)?;
     let run = &event["workflow_run"];
@@ -59,15 +59,15 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
         .timeout(Duration::from_secs(30))
         .user_agent("bench")
         .build()?;
-    let github = GitHub {
+    let github = GitHubClient {
         client,
-        api: required("GITHUB_API_URL")?,
-        token: Secret::new(required("GITHUB_TOKEN")?),
+        api_url: required_env_var("GITHUB_API_URL")?,
+        token: Secret::new(required_env_var("GITHUB_TOKEN")?),
     };
-    let repository = format!("/repos/{}", required("GITHUB_REPOSITORY")?);
+    let repository = format!("/repos/{}", required_env_var("GITHUB_REPOSITORY")?);
 
     let pulls = github
-        .list(
+        .get_all_pages(
             &format!("{repository}/pulls"),
             &[("state", "open"), ("head", &format!("{owner}:{branch}"))],
         )
@@ -85,13 +85,13 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
         return Ok(());
     }
     let marker = format!("<!-- bench: {label} -->");
-    let body = json!({ "body": format!("{marker}\n{}\n<sub>As the pull request's own workflow reported it, at {commit:.7}.</sub>\n", report(record)) });
+    let body = json!({ "body": format!("{marker}\n{}\n<sub>As the pull request's own workflow reported it, at {commit:.7}.</sub>\n", render_record(record)) });
     let user = github
         .send(Method::GET, "/user", &[], None)
         .await
         .unwrap_or_default();
     let is_bench_comment = |it: &&Value| {
-        it["user"]["login"] == user["login"].as_str().unwrap_or(ACTIONS)
+        it["user"]["login"] == user["login"].as_str().unwrap_or(ACTIONS_BOT_LOGIN)
             && it["body"]
                 .as_str()
                 .is_some_and(|it| it.starts_with(&marker))
@@ -99,7 +99,7 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
     for number in numbers {
         let thread = format!("{repository}/issues/{number}/comments");
         let (method, path) = match github
-            .list(&thread, &[])
+            .get_all_pages(&thread, &[])
             .await?
             .iter()
             .find(is_bench_comment)
@@ -118,7 +118,7 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
 
 /// Renders the record as Markdown. If it cannot be read, returns a "No result" notice, so that the
 /// comment does not go on showing an older commit's result.
-fn report(record: &Path) -> String {
+fn render_record(record: &Path) -> String {
     let read = || {
         ensure!(
             record.symlink_metadata()?.is_file(),
@@ -127,19 +127,19 @@ fn report(record: &Path) -> String {
         import::read(&text::read(record, import::MAX_BYTES)?, "record")
     };
     match read() {
-        Ok(records) => Format::MARKDOWN.render(&records),
+        Ok(records) => ReportFormat::MARKDOWN.render(&records),
         Err(error) => {
             tracing::warn!(
                 "cannot read {}: {}",
                 record.display(),
-                text::foreign(&format!("{error:#}"))
+                text::sanitise_line(&format!("{error:#}"))
             );
             "### No result\n\nThe comparison left no record; its log says why.\n".to_owned()
         }
     }
 }
 
-impl GitHub {
+impl GitHubClient {
     async fn send(
         &self,
         method: Method,
@@ -149,7 +149,7 @@ impl GitHub {
     ) -> Result<Value> {
         let request = self
             .client
-            .request(method, format!("{}{path}", self.api))
+            .request(method, format!("{}{path}", self.api_url))
             .query(query);
         let request = request
             .bearer_auth(self.token.expose())
@@ -164,7 +164,7 @@ impl GitHub {
             response.status(),
             response.json::<Value>().await.unwrap_or_default(),
         );
-        let message = text::foreign(
+        let message = text::sanitise_line(
             &self
                 .token
                 .hide_in(reply["message"].as_str().unwrap_or_default()),
@@ -176,15 +176,15 @@ impl GitHub {
         Ok(reply)
     }
 
-    async fn list(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<Value>> {
+    async fn get_all_pages(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<Value>> {
         let mut all = Vec::new();
-        for page in 1..=MOST_PAGES {
-            let (size, number) = (PAGE.to_string(), page.to_string());
+        for page in 1..=MAX_PAGES {
+            let (size, number) = (PAGE_SIZE.to_string(), page.to_string());
             let query = [query, &[("per_page", &size), ("page", &number)]].concat();
             all.extend(serde_json::from_value::<Vec<Value>>(
                 self.send(Method::GET, path, &query, None).await?,
             )?);
-            if all.len() < page * PAGE {
+            if all.len() < page * PAGE_SIZE {
                 break;
             }
         }

@@ -2,26 +2,26 @@
 //! also measures that bundle on this machine. The other commands that start from revisions reuse
 //! its planning steps.
 
-use crate::commands::output::Output;
+use crate::commands::output::OutputOptions;
 use crate::commands::run;
 use anyhow::Result;
-use bench_core::model::{Manifest, Record, RunSpec};
-use bench_host::build::{self, Blueprint, BuildRequest, KeptVars};
+use bench_core::model::{BundleManifest, Record, RunSpec};
+use bench_host::build::{self, BuildPlan, BuildRequest, VarsKeptInBundle};
 use bench_runner::bundle::Bundle;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::measure;
 use std::path::{Path, PathBuf};
 
-pub async fn blueprint(request: &BuildRequest, interrupt: &Interrupt) -> Result<Blueprint> {
+pub async fn plan_build(request: &BuildRequest, interrupt: &Interrupt) -> Result<BuildPlan> {
     let request = request.clone();
     interrupt
-        .or_blocking(move || Blueprint::make(&request))
+        .run_blocking_or_abandon(move || BuildPlan::make(&request))
         .await
 }
 
 /// Logs the repository, the recipe and the revisions to be built. This is for commands that do not
 /// print a run's header, which has the same information.
-pub fn announce(manifest: &Manifest) {
+pub fn log_sides(manifest: &BundleManifest) {
     tracing::info!(
         "repo: {}; recipe: {}",
         manifest.repository,
@@ -34,7 +34,7 @@ pub fn announce(manifest: &Manifest) {
             side.build.as_deref().unwrap_or("none")
         );
     }
-    build::recall(&manifest.notes);
+    build::log_notes(&manifest.notes);
 }
 
 /// Builds the revisions into a bundle, and returns the bundle's folder.
@@ -43,8 +43,8 @@ pub async fn prepare(
     workdir: Option<&Path>,
     interrupt: &Interrupt,
 ) -> Result<PathBuf> {
-    let build_plan = blueprint(request, interrupt).await?;
-    announce(&build_plan.manifest);
+    let build_plan = plan_build(request, interrupt).await?;
+    log_sides(&build_plan.manifest);
     Ok(
         build::assemble(&build_plan, workdir, request.force, interrupt)
             .await?
@@ -58,10 +58,11 @@ pub async fn compare(
     request: BuildRequest,
     workdir: Option<&Path>,
     spec: &RunSpec,
-    output: &Output,
+    output: &OutputOptions,
     interrupt: &Interrupt,
 ) -> Result<Record> {
-    let (request, build_plan) = checked(request, workdir, spec, output, interrupt).await?;
+    let (request, build_plan) =
+        plan_and_validate(request, workdir, spec, output, interrupt).await?;
     let assembled = build::assemble(&build_plan, workdir, request.force, interrupt).await?;
     run::measure_bundle(&Bundle::open(&assembled.root)?, spec, output, interrupt).await
 }
@@ -69,23 +70,23 @@ pub async fn compare(
 /// Plans the builds of a comparison, and checks the run's options and output files against that
 /// plan, so that a run that cannot work fails before anything is built. Returns the request with
 /// its defaults filled in, and the plan.
-pub(super) async fn checked(
+pub(super) async fn plan_and_validate(
     request: BuildRequest,
     workdir: Option<&Path>,
     spec: &RunSpec,
-    output: &Output,
+    output: &OutputOptions,
     interrupt: &Interrupt,
-) -> Result<(BuildRequest, Blueprint)> {
+) -> Result<(BuildRequest, BuildPlan)> {
     output.check()?;
     let request = BuildRequest {
         vars: spec.vars.clone(),
-        kept_vars: KeptVars::ThoseBuiltWith,
-        ..request.or_the_working_tree()
+        kept_vars: VarsKeptInBundle::UsedByBuild,
+        ..request.with_default_revisions()
     };
-    let build_plan = blueprint(&request, interrupt).await?;
-    output.spare(&build_plan.files_read)?;
-    workdir.map_or(Ok(()), |root| output.spare_the_bundle(root))?;
+    let build_plan = plan_build(&request, interrupt).await?;
+    output.refuse_overwriting(&build_plan.files_read)?;
+    workdir.map_or(Ok(()), |root| output.refuse_overwriting_bundle(root))?;
     measure::plan(spec, &build_plan.manifest, &build_plan.workload)
-        .inspect_err(|_| build::recall(&build_plan.manifest.notes))?;
+        .inspect_err(|_| build::log_notes(&build_plan.manifest.notes))?;
     Ok((request, build_plan))
 }

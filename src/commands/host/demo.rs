@@ -3,7 +3,7 @@
 //! report without a GPU or any set-up.
 
 use super::compare::compare;
-use crate::commands::output::Output;
+use crate::commands::output::OutputOptions;
 use anyhow::Result;
 use bench_core::model::{Record, RunSpec, Schedule, UserText};
 use bench_host::build::BuildRequest;
@@ -15,7 +15,7 @@ use std::time::Duration;
 const RECIPE: &str = include_str!("../../../bench/demo/bench.toml");
 const PROGRAM: &str = include_str!("../../../bench/demo/primes.awk");
 
-pub async fn demo(spec: RunSpec, output: &Output, interrupt: &Interrupt) -> Result<Record> {
+pub async fn demo(spec: RunSpec, output: &OutputOptions, interrupt: &Interrupt) -> Result<Record> {
     let folder = tempfile::Builder::new().prefix("bench-demo-").tempdir()?;
     let repository = folder.path().join("primes");
     make_repository(&repository)?;
@@ -33,13 +33,13 @@ pub async fn demo(spec: RunSpec, output: &Output, interrupt: &Interrupt) -> Resu
         // ignored.
         working_folder: folder.path().to_owned(),
         revisions: vec!["main".into(), "odd-divisors".into()],
-        repo: Some(UserText::open(repository.display().to_string())),
+        repo: Some(UserText::public(repository.display().to_string())),
         ..BuildRequest::default()
     };
     compare(
         request,
         Some(&folder.path().join("bundle")),
-        &spec.over(quick),
+        &spec.with_defaults_from(quick),
         output,
         interrupt,
     )

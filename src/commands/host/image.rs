@@ -2,15 +2,15 @@
 //! and push it to a registry. `bench rent` and `bench compare --registry` reuse these steps to get
 //! an image to other machines.
 
-use super::compare::{announce, blueprint};
+use super::compare::{log_sides, plan_build};
 use anyhow::Result;
 use bench_core::text;
 use bench_host::build::BuildRequest;
-use bench_host::image::build::ImageOptions;
-use bench_host::image::contents::Contents;
-use bench_host::image::engine::Engine;
-use bench_host::image::name::{self, Destination, Name};
-use bench_host::image::registry::{self, Access};
+use bench_host::image::build::ImageBuildOptions;
+use bench_host::image::contents::ImageContents;
+use bench_host::image::engine::DockerEngine;
+use bench_host::image::name::{self, ImageName, PublishDestination};
+use bench_host::image::registry::{self, ImageAccess};
 use bench_host::image::{self, publish};
 use bench_runner::bundle::Bundle;
 use bench_runner::interrupt::Interrupt;
@@ -22,12 +22,12 @@ pub static RUNNER_SOURCES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sou
 
 /// A request to build a Docker image that contains the revisions to compare.
 pub struct ImageRequest {
-    pub sides: Sides,
-    pub options: ImageOptions,
+    pub sides: SidesSource,
+    pub options: ImageBuildOptions,
 }
 
 /// Where the programs that go into a Docker image come from.
-pub enum Sides {
+pub enum SidesSource {
     Revisions(Box<BuildRequest>),
     /// The path of a bundle, a folder of revisions that have already been built.
     Bundle(PathBuf),
@@ -35,13 +35,13 @@ pub enum Sides {
 
 /// The image to publish or run: either one that exists already, or one that must be built first.
 pub enum ImageSource {
-    Made(Name),
+    Existing(ImageName),
     ToBuild(ImageRequest),
 }
 
 /// How the tag of an image is chosen when it is pushed to a registry.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Tagging {
+pub enum TagScheme {
     /// The tag is made from the revisions' names, so the next push of the same names overwrites it.
     ByRevisions,
     /// The tag also includes the image's id. This is for machines that may reuse a cached image
@@ -51,15 +51,15 @@ pub enum Tagging {
 
 impl ImageRequest {
     /// Resolves the revisions, and refuses what cannot go into an image.
-    pub async fn contents(&self, interrupt: &Interrupt) -> Result<Contents> {
+    pub async fn contents(&self, interrupt: &Interrupt) -> Result<ImageContents> {
         let contents = match &self.sides {
-            Sides::Revisions(request) => {
-                Contents::ToBuild(blueprint(request, interrupt).await?.into())
+            SidesSource::Revisions(request) => {
+                ImageContents::ToBuild(plan_build(request, interrupt).await?.into())
             }
-            Sides::Bundle(root) => Contents::Built(Bundle::open(root)?.into()),
+            SidesSource::Bundle(root) => ImageContents::Built(Bundle::open(root)?.into()),
         };
         contents.check(&self.options.platform)?;
-        announce(contents.manifest());
+        log_sides(contents.manifest());
         if let [first, others @ ..] = &contents.manifest().untracked[..] {
             tracing::info!(
                 "the image will hold {} untracked files, such as {}",
@@ -73,28 +73,35 @@ impl ImageRequest {
 
 /// An image in the user's Docker engine, with a connection to that engine.
 pub struct LocalImage {
-    engine: Engine,
-    pub name: Name,
+    engine: DockerEngine,
+    pub name: ImageName,
 }
 
 impl LocalImage {
-    pub async fn build(contents: &Contents, options: &ImageOptions) -> Result<LocalImage> {
-        let engine = Engine::connect(None).await?;
+    pub async fn build(
+        contents: &ImageContents,
+        options: &ImageBuildOptions,
+    ) -> Result<LocalImage> {
+        let engine = DockerEngine::connect(None).await?;
         let name = image::build::build(&engine, contents, options).await?;
         Ok(LocalImage { engine, name })
     }
 
     /// Pushes the image, and returns its name in the registry.
-    pub async fn push(&self, destination: &Destination, tagging: Tagging) -> Result<Name> {
+    pub async fn push(
+        &self,
+        destination: &PublishDestination,
+        tagging: TagScheme,
+    ) -> Result<ImageName> {
         let mut wanted = self.name.clone();
-        if tagging == Tagging::ByContent {
+        if tagging == TagScheme::ByContent {
             let id = self
                 .engine
                 .inspect(&self.name.to_string())
                 .await?
                 .and_then(|image| image.id)
                 .unwrap_or_default();
-            wanted.tag = name::tag(&format!(
+            wanted.tag = name::sanitise_tag(&format!(
                 "{}-{:.12}",
                 wanted.tag,
                 id.trim_start_matches("sha256:")
@@ -118,7 +125,7 @@ impl LocalImage {
 pub async fn build(request: &ImageRequest, interrupt: &Interrupt) -> Result<LocalImage> {
     let contents = request.contents(interrupt).await?;
     interrupt
-        .or(LocalImage::build(&contents, &request.options))
+        .run_or_cancel(LocalImage::build(&contents, &request.options))
         .await
 }
 
@@ -126,45 +133,47 @@ pub async fn build(request: &ImageRequest, interrupt: &Interrupt) -> Result<Loca
 /// commands that the user can copy.
 pub async fn publish(
     source: ImageSource,
-    destination: &Destination,
+    destination: &PublishDestination,
     interrupt: &Interrupt,
 ) -> Result<String> {
     let local = match source {
-        ImageSource::Made(name) => LocalImage {
-            engine: interrupt.or(Engine::connect(None)).await?,
+        ImageSource::Existing(name) => LocalImage {
+            engine: interrupt.run_or_cancel(DockerEngine::connect(None)).await?,
             name,
         },
         ImageSource::ToBuild(request) => build(&request, interrupt).await?,
     };
     let remote = interrupt
-        .or(local.push(destination, Tagging::ByRevisions))
+        .run_or_cancel(local.push(destination, TagScheme::ByRevisions))
         .await?;
-    let labels = interrupt.or(local.engine.labels(&local.name)).await?;
+    let labels = interrupt
+        .run_or_cancel(local.engine.labels(&local.name))
+        .await?;
     let access = interrupt
-        .or(async { Ok(registry::look(&remote, None).await) })
+        .run_or_cancel(async { Ok(registry::inspect(&remote, None).await) })
         .await?;
-    warn_unless_open(&access, &remote);
+    warn_unless_public(&access, &remote);
     if let Some(ttl) = &destination.ttl {
         tracing::info!("anyone who knows its name can pull the image, and it expires in {ttl}");
     }
     let arguments = labels
         .mode
         .map(|mode| vec!["--mode".to_owned(), text::printable(&mode)]);
-    Ok(publish::instructions(
+    Ok(publish::run_instructions(
         &remote,
-        matches!(access, Ok(Access::Denied)),
+        matches!(access, Ok(ImageAccess::Denied)),
         &arguments.unwrap_or_default(),
     ))
 }
 
-fn warn_unless_open(access: &Result<Access>, image: &Name) {
+fn warn_unless_public(access: &Result<ImageAccess>, image: &ImageName) {
     match access {
-        Ok(Access::Open(_)) => {}
-        Ok(Access::Denied) => tracing::warn!(
+        Ok(ImageAccess::Pullable(_)) => {}
+        Ok(ImageAccess::Denied) => tracing::warn!(
             "{image} is private: it cannot be pulled without a login. \
              Make it public, or put a token that can only read in place of TOKEN"
         ),
-        Ok(Access::Missing) => {
+        Ok(ImageAccess::Missing) => {
             tracing::warn!(
                 "the registry does not show {image} yet; check that it can be pulled before you rent"
             );

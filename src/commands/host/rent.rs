@@ -2,17 +2,17 @@
 //! necessary, shows the price and asks for confirmation before it rents anything. `--resume` and
 //! `--cleanup` deal with instances that a killed command left running.
 
-use super::elsewhere;
-use super::image::{ImageRequest, LocalImage, Tagging};
+use super::image::{ImageRequest, LocalImage, TagScheme};
+use super::remote;
 use crate::commands::gate_request::GateRequest;
-use crate::commands::output::Output;
+use crate::commands::output::OutputOptions;
 use anyhow::{Result, ensure};
 use bench_core::model::RunSpec;
 use bench_core::{exit, folders, refuse};
-use bench_host::image::name::{Destination, Name};
-use bench_host::image::registry::PullLogin;
-use bench_host::places::RunTime;
-use bench_host::places::vast::{self, Quote, RentalJob, RentalReport, Renter};
+use bench_host::image::name::{ImageName, PublishDestination};
+use bench_host::image::registry::RegistryLogin;
+use bench_host::places::RunTimeEstimate;
+use bench_host::places::vast::{self, RentalContext, RentalJob, RentalQuote, RentalReport};
 use bench_runner::interrupt::Interrupt;
 use bench_runner::measure;
 use bench_vast::http;
@@ -26,7 +26,7 @@ const MAX_ARGUMENT_BYTES: usize = 4000;
 /// A request to rent GPU machines from vast.ai and run a comparison on each.
 pub struct RentRequest {
     pub image: RentedImage,
-    pub pull_login: Option<PullLogin>,
+    pub pull_login: Option<RegistryLogin>,
     pub spec: RunSpec,
     /// The GPU models to rent, as vast.ai names them.
     pub models: Vec<String>,
@@ -36,86 +36,98 @@ pub struct RentRequest {
     /// The limit on the total cost, in dollars.
     pub max_cost: f64,
     pub start_timeout: Duration,
-    pub consent: Consent,
+    pub consent: RentConsent,
 }
 
 /// The Docker image for rented machines to run: either one that is already in a registry, or one to
 /// build and push first.
 pub enum RentedImage {
-    Published(Name),
-    ToPublish(Box<ImageRequest>, Destination),
+    Published(ImageName),
+    ToPublish(Box<ImageRequest>, PublishDestination),
 }
 
 /// Whether the user has agreed to pay for a rental (`--yes`), must be asked, or only wants to see
 /// the plan.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Consent {
+pub enum RentConsent {
     Given,
     Ask,
     /// Show the plan and its price, without building or renting anything.
     DryRun,
 }
 
-pub async fn rent(request: &RentRequest, output: &Output, interrupt: &Interrupt) -> Result<u8> {
+pub async fn rent(
+    request: &RentRequest,
+    output: &OutputOptions,
+    interrupt: &Interrupt,
+) -> Result<u8> {
     output.check()?;
     let vast = http::connect()?;
-    let mut job = job(request)?;
+    let mut job = rental_job(request)?;
     // Make one API call first, so that a bad API key is reported before anything is built.
     interrupt
-        .or(async { Ok(vast.instances(tokio::time::Instant::now()).await?) })
+        .run_or_cancel(async { Ok(vast.instances(tokio::time::Instant::now()).await?) })
         .await?;
     match interrupt
-        .or(published_image(request, output, interrupt))
+        .run_or_cancel(published_image(request, output, interrupt))
         .await?
     {
         Some(image) => {
             (job.facts, job.login) = interrupt
-                .or(vast::check_pull(&image, request.pull_login.clone()))
+                .run_or_cancel(vast::check_pull(&image, request.pull_login.clone()))
                 .await?;
             job.image = image.to_string();
         }
         None => job.image = "the image, which a dry run does not build".to_owned(),
     }
-    check_length(&job)?;
-    job.run_time = RunTime::of(&job.spec, &job.facts.labels);
-    let quote = interrupt.or(Quote::make(&vast, &job)).await?;
-    output.aside()(&quote.describe(&job));
+    check_vast_length_limits(&job)?;
+    job.run_time = RunTimeEstimate::for_run(&job.spec, &job.facts.labels);
+    let quote = interrupt
+        .run_or_cancel(RentalQuote::make(&vast, &job))
+        .await?;
+    output.info_printer()(&quote.describe(&job));
     match request.consent {
-        Consent::DryRun => return Ok(exit::RESULT),
-        Consent::Ask => ensure!(
-            interrupt.or_blocking(is_confirmed).await?,
+        RentConsent::DryRun => return Ok(exit::RESULT),
+        RentConsent::Ask => ensure!(
+            interrupt
+                .run_blocking_or_abandon(ask_for_confirmation)
+                .await?,
             "nothing was rented; to rent without the question, pass --yes"
         ),
-        Consent::Given => {}
+        RentConsent::Given => {}
     }
-    let renter = Renter {
+    let renter = RentalContext {
         vast: &vast,
-        data: folders::data(),
+        data_folder: folders::data(),
         interrupt,
     };
     present(
         vast::rent(&renter, &job, quote).await?,
         output,
-        &GateRequest::of(&request.spec),
+        &GateRequest::from_spec(&request.spec),
         interrupt,
     )
 }
 
 /// Collects the results that a killed command left, and destroys its instances.
-pub async fn resume(gate: &GateRequest, output: &Output, interrupt: &Interrupt) -> Result<u8> {
+pub async fn resume(
+    gate: &GateRequest,
+    output: &OutputOptions,
+    interrupt: &Interrupt,
+) -> Result<u8> {
     output.check()?;
-    let renter = Renter {
+    let renter = RentalContext {
         vast: &http::connect()?,
-        data: folders::data(),
+        data_folder: folders::data(),
         interrupt,
     };
     present(vast::resume(&renter).await, output, gate, interrupt)
 }
 
-pub async fn cleanup(output: &Output, interrupt: &Interrupt) -> Result<u8> {
-    let renter = Renter {
+pub async fn cleanup(output: &OutputOptions, interrupt: &Interrupt) -> Result<u8> {
+    let renter = RentalContext {
         vast: &http::connect()?,
-        data: folders::data(),
+        data_folder: folders::data(),
         interrupt,
     };
     present(
@@ -128,15 +140,15 @@ pub async fn cleanup(output: &Output, interrupt: &Interrupt) -> Result<u8> {
 
 fn present(
     report: RentalReport,
-    output: &Output,
+    output: &OutputOptions,
     gate: &GateRequest,
     interrupt: &Interrupt,
 ) -> Result<u8> {
-    output.aside()(&format!(
+    output.info_printer()(&format!(
         "Cost: about ${:.3}, by the offers' prices.\n",
         report.dollars
     ));
-    let code = elsewhere::present(report.results, output, gate);
+    let code = remote::present(report.results, output, gate);
     for problem in &report.left_running {
         tracing::error!("!!! {problem}\n!!! Or try again with: bench rent --cleanup");
     }
@@ -150,7 +162,7 @@ fn present(
 
 /// Validates the request and creates the rental job. The fields that depend on the image are left
 /// for the caller to fill in.
-fn job(request: &RentRequest) -> Result<RentalJob> {
+fn rental_job(request: &RentRequest) -> Result<RentalJob> {
     let models: IndexSet<String> = request
         .models
         .iter()
@@ -158,7 +170,7 @@ fn job(request: &RentRequest) -> Result<RentalJob> {
         .collect();
     let job = RentalJob {
         spec: request.spec.clone(),
-        service_url: folders::variable("VAST_URL"),
+        service_url: folders::env_var("VAST_URL"),
         models: models.into_iter().collect(),
         replicas: request.replicas,
         gpu_count: request.gpu_count,
@@ -169,17 +181,17 @@ fn job(request: &RentRequest) -> Result<RentalJob> {
     if job.models.is_empty() {
         refuse!("say what to rent, as in --gpu-model RTX_4090");
     }
-    if job.machines() > MAX_MACHINES {
+    if job.machine_count() > MAX_MACHINES {
         refuse!(
             "that is {} machines, and the limit is {MAX_MACHINES}; lower --replicas",
-            job.machines()
+            job.machine_count()
         );
     }
-    measure::check_size(&job.spec)?;
+    measure::check_sweep_size(&job.spec)?;
     Ok(job)
 }
 
-fn check_length(job: &RentalJob) -> Result<()> {
+fn check_vast_length_limits(job: &RentalJob) -> Result<()> {
     if job.invocation().exposed_arguments().join(" ").len() >= MAX_ARGUMENT_BYTES {
         refuse!(
             "the options after -- are over vast.ai's limit of {MAX_ARGUMENT_BYTES} characters; \
@@ -201,26 +213,26 @@ fn check_length(job: &RentalJob) -> Result<()> {
 /// `None` if it would have to be built but this is a dry run.
 async fn published_image(
     request: &RentRequest,
-    output: &Output,
+    output: &OutputOptions,
     interrupt: &Interrupt,
-) -> Result<Option<Name>> {
+) -> Result<Option<ImageName>> {
     let (image, destination) = match &request.image {
         RentedImage::Published(name) => return Ok(Some(name.clone())),
         RentedImage::ToPublish(image, destination) => (image, destination),
     };
     let contents = image.contents(interrupt).await?;
-    if let bench_host::image::contents::Contents::ToBuild(build_plan) = &contents {
-        output.spare(&build_plan.files_read)?;
+    if let bench_host::image::contents::ImageContents::ToBuild(build_plan) = &contents {
+        output.refuse_overwriting(&build_plan.files_read)?;
     }
     measure::plan(&request.spec, contents.manifest(), contents.workload())?;
-    if request.consent == Consent::DryRun {
+    if request.consent == RentConsent::DryRun {
         return Ok(None);
     }
     let local = LocalImage::build(&contents, &image.options).await?;
-    Ok(Some(local.push(destination, Tagging::ByContent).await?))
+    Ok(Some(local.push(destination, TagScheme::ByContent).await?))
 }
 
-fn is_confirmed() -> Result<bool> {
+fn ask_for_confirmation() -> Result<bool> {
     eprint!("Rent these? [y/N] ");
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;

@@ -3,19 +3,22 @@
 //! and measures those commits for it, and saves its progress so that it can be resumed.
 
 use super::compare;
-use super::elsewhere::Elsewhere;
+use super::remote::RemoteOptions;
 use super::search_file::SearchFile;
-use crate::commands::output::Output;
+use crate::commands::output::OutputOptions;
 use crate::commands::run;
 use anyhow::Result;
 use bench_core::exit::Interrupted;
 use bench_core::model::{
-    Aim, Attempt, Commit, Plan, RunSpec, Schedule, Search, SearchKind, SideId,
+    Commit, Plan, RunSpec, Schedule, Search, SearchComparisonOutcome, SearchGoal, SearchKind,
+    SideId,
 };
 use bench_core::{exit, refuse, text, words};
-use bench_host::build::{self, Blueprint, BuildFailed, BuildRequest, KeptVars};
-use bench_host::places::Stay;
-use bench_host::search::{Afterwards, Lab, Searcher, Stop, USUAL_TIME};
+use bench_host::build::{self, BuildFailed, BuildPlan, BuildRequest, VarsKeptInBundle};
+use bench_host::places::ReusableJob;
+use bench_host::search::{
+    BisectFollowUps, DEFAULT_MAX_TIME, SearchLab, SearchStopReason, Searcher,
+};
 use bench_host::source::WORKING_TREE;
 use bench_report as report;
 use bench_runner::bundle::Bundle;
@@ -26,48 +29,50 @@ use std::time::Duration;
 
 /// The time added to a remote job's limit to cover local builds, during which the job sits idle. If
 /// the job still expires before the search ends, another is started.
-const TIME_FOR_BUILDS: Duration = Duration::from_secs(1800);
+const BUILD_TIME_ALLOWANCE: Duration = Duration::from_secs(1800);
 
 /// A request to search a range of commits for speed changes (`bench bisect` or `bench history`).
 pub struct SearchRequest {
-    pub method: Method,
+    pub method: SearchMethod,
     pub build: BuildRequest,
     pub workdir: Option<PathBuf>,
     pub spec: RunSpec,
     pub metric: Option<String>,
-    pub elsewhere: Elsewhere,
+    pub remote: RemoteOptions,
 }
 
 /// How a range of commits is searched: by bisection, or by measuring evenly spaced commits.
 #[derive(Debug, Clone, Copy)]
-pub enum Method {
+pub enum SearchMethod {
     Bisect { enters_merges: bool },
     History { points: usize },
 }
 
 pub async fn search(
     mut request: SearchRequest,
-    output: &Output,
+    output: &OutputOptions,
     interrupt: &Interrupt,
 ) -> Result<u8> {
-    output.check_for_a_search()?;
-    refuse_what_has_no_place(&request)?;
+    output.check_for_search()?;
+    validate_request(&request)?;
     request.build.vars = request.spec.vars.clone();
-    request.build.kept_vars = KeptVars::ThoseBuiltWith;
-    let build_plan = compare::blueprint(&request.build, interrupt).await?;
-    output.spare(&build_plan.files_read)?;
-    if build_plan.workload.recipe.treats_sides_apart() {
+    request.build.kept_vars = VarsKeptInBundle::UsedByBuild;
+    let build_plan = compare::plan_build(&request.build, interrupt).await?;
+    output.refuse_overwriting(&build_plan.files_read)?;
+    if build_plan.workload.recipe.has_side_overrides() {
         refuse!(
             "the recipe has commands for single sides, and a search treats all commits alike; pass a --recipe without [side.…]"
         );
     }
     let plan = measure::plan(&request.spec, &build_plan.manifest, &build_plan.workload)?;
     let (build_plan, commits) = interrupt
-        .or_blocking(move || line(&build_plan).map(|it| (build_plan, it)))
+        .run_blocking_or_abandon(move || {
+            commits_between_ends(&build_plan).map(|it| (build_plan, it))
+        })
         .await?;
-    let search = opening(&request, &plan, &commits);
-    let time = request.spec.schedule.max_time().unwrap_or(USUAL_TIME);
-    output.aside()(&report::header::of_a_search(
+    let search = initial_search(&request, &plan, &commits);
+    let time = request.spec.schedule.max_time().unwrap_or(DEFAULT_MAX_TIME);
+    output.info_printer()(&report::header::render_search(
         &search,
         &plan,
         &build_plan.manifest,
@@ -77,52 +82,52 @@ pub async fn search(
 
     let file = SearchFile::open(
         &search,
-        &likeness(&request, &build_plan),
+        &resume_key(&request, &build_plan),
         output,
         request.build.force,
     )?;
     let earlier = file.earlier_trials();
-    let step_output = Output {
+    let step_output = OutputOptions {
         json: None,
         ..output.clone()
     };
-    let mut lab = Workshop {
+    let mut lab = BuildingLab {
         request: &request,
         output: step_output,
-        blueprint: build_plan,
+        build_plan,
         file,
         interrupt,
-        is_first: true,
-        stay: request.elsewhere.places.first().map(|it| it.stay()),
+        is_first_build: true,
+        remote_job: request.remote.places.first().map(|it| it.reusable_job()),
     };
     let mut searcher = Searcher::new(search, &mut lab, request.metric.clone(), time);
-    match searcher.go_on_from(earlier) {
+    match searcher.resume_from(earlier) {
         0 => {}
         count => tracing::info!(
             "going on from a search that did not finish, with {count} of its steps; --force starts afresh"
         ),
     }
     let outcome = match request.method {
-        Method::History { points } => searcher.history(commits, points).await,
-        Method::Bisect { enters_merges } => {
+        SearchMethod::History { points } => searcher.history(commits, points).await,
+        SearchMethod::Bisect { enters_merges } => {
             searcher
                 .bisect(
                     commits,
-                    Afterwards {
+                    BisectFollowUps {
                         enters_merges,
-                        names_kernels: request.spec.kernels,
+                        times_kernels: request.spec.kernels,
                     },
                 )
                 .await
         }
     };
     let mut search = searcher.search;
-    if let Some(job) = &mut lab.stay {
-        job.end().await;
+    if let Some(job) = &mut lab.remote_job {
+        job.release().await;
     }
-    search.is_finished = matches!(outcome, Ok(()) | Err(Stop::OutOfTime));
+    search.is_finished = matches!(outcome, Ok(()) | Err(SearchStopReason::OutOfTime));
     let error = match outcome {
-        Err(Stop::Failed(error)) if !error.is::<Interrupted>() => Some(error),
+        Err(SearchStopReason::Failed(error)) if !error.is::<Interrupted>() => Some(error),
         _ => None,
     };
     match error {
@@ -132,14 +137,14 @@ pub async fn search(
         }
         error => {
             lab.file.close(&search);
-            output.present_a_search(&search)?;
+            output.present_search(&search)?;
             error.map_or(Ok(interrupt.exit_code_or(exit::RESULT)), Err)
         }
     }
 }
 
 /// Rejects revisions and options that `bench compare` accepts but a search cannot use.
-fn refuse_what_has_no_place(request: &SearchRequest) -> Result<()> {
+fn validate_request(request: &SearchRequest) -> Result<()> {
     let (build, spec) = (&request.build, &request.spec);
     if build.revisions.len() != 2 {
         refuse!("give two revisions, the older first; or one, to search from there to HEAD");
@@ -149,10 +154,10 @@ fn refuse_what_has_no_place(request: &SearchRequest) -> Result<()> {
             "a search is among commits, and . is the working tree; commit it, or use `bench compare`"
         );
     }
-    if request.elsewhere.places.len() > 1 {
+    if request.remote.places.len() > 1 {
         refuse!("a search follows one machine's figures; give one --on");
     }
-    let is_a_history = matches!(request.method, Method::History { .. });
+    let is_a_history = matches!(request.method, SearchMethod::History { .. });
     let misplaced = [
         (
             "--vary (BENCH_VARY)",
@@ -182,7 +187,7 @@ fn refuse_what_has_no_place(request: &SearchRequest) -> Result<()> {
 }
 
 /// Returns the first-parent chain of commits from the older revision to the newer, inclusive.
-fn line(build_plan: &Blueprint) -> Result<Vec<Commit>> {
+fn commits_between_ends(build_plan: &BuildPlan) -> Result<Vec<Commit>> {
     let [old, new] = [SideId::A, SideId::B].map(|id| {
         let side = &build_plan.manifest.sides[id];
         Commit {
@@ -193,12 +198,12 @@ fn line(build_plan: &Blueprint) -> Result<Vec<Commit>> {
     });
     build_plan
         .source
-        .line(&old, &new, &build_plan.workload.recipe.build.timer_files)
+        .commit_chain(&old, &new, &build_plan.workload.recipe.build.timer_files)
 }
 
 /// Returns the options that are specific to `bench bisect` or `bench history`, as command-line
 /// words.
-fn own_options(request: &SearchRequest) -> Vec<String> {
+fn search_only_options(request: &SearchRequest) -> Vec<String> {
     let mut words = Vec::from_iter(
         request
             .metric
@@ -206,24 +211,26 @@ fn own_options(request: &SearchRequest) -> Vec<String> {
             .flat_map(|it| ["--metric".to_owned(), it.clone()]),
     );
     match request.method {
-        Method::Bisect { enters_merges } => {
+        SearchMethod::Bisect { enters_merges } => {
             words.extend(enters_merges.then(|| "--into-merges".to_owned()))
         }
-        Method::History { points } => words.extend(["--points".to_owned(), points.to_string()]),
+        SearchMethod::History { points } => {
+            words.extend(["--points".to_owned(), points.to_string()])
+        }
     }
     words
 }
 
 /// Creates the record of a search that has not measured anything yet.
-fn opening(request: &SearchRequest, plan: &Plan, commits: &[Commit]) -> Search {
+fn initial_search(request: &SearchRequest, plan: &Plan, commits: &[Commit]) -> Search {
     let (kind, verb) = match request.method {
-        Method::Bisect { .. } => (SearchKind::Bisection, "bisect"),
-        Method::History { .. } => (SearchKind::History, "history"),
+        SearchMethod::Bisect { .. } => (SearchKind::Bisection, "bisect"),
+        SearchMethod::History { .. } => (SearchKind::History, "history"),
     };
     let command = format!(
         "{} {}",
         plan.command.replacen("compare", verb, 1),
-        text::shell_words(own_options(request))
+        text::shell_words(search_only_options(request))
     );
     Search {
         kind,
@@ -231,7 +238,7 @@ fn opening(request: &SearchRequest, plan: &Plan, commits: &[Commit]) -> Search {
         bench_version: plan.bench_version.clone(),
         started: plan.started.clone(),
         command: command.trim_end().to_owned(),
-        program: plan.subject.name.clone(),
+        program: plan.program.name.clone(),
         ends: [commits[0].clone(), commits[commits.len() - 1].clone()],
         commits: commits.len() - 1,
         margin_pct: plan.margin_pct,
@@ -242,14 +249,15 @@ fn opening(request: &SearchRequest, plan: &Plan, commits: &[Commit]) -> Search {
 /// Returns a hash of everything that affects a search's measurements: the builds, recipe, options
 /// and machine. A search can resume an earlier one that has the same key. The time limit is left
 /// out, so that a search can be resumed with more time.
-fn likeness(request: &SearchRequest, build_plan: &Blueprint) -> String {
+fn resume_key(request: &SearchRequest, build_plan: &BuildPlan) -> String {
     let builds = [SideId::A, SideId::B].map(|side| build_plan.fingerprint(side));
-    let options = words::options::shown(&with_time(&request.spec, USUAL_TIME));
-    let Elsewhere {
+    let options =
+        words::options::redacted_arguments(&with_max_time(&request.spec, DEFAULT_MAX_TIME));
+    let RemoteOptions {
         places,
         options: job_options,
         ..
-    } = &request.elsewhere;
+    } = &request.remote;
     let machine = match places.first() {
         Some(place) => format!(
             "{} {:?} {:?}",
@@ -260,11 +268,11 @@ fn likeness(request: &SearchRequest, build_plan: &Blueprint) -> String {
     text::digest(format!(
         "{builds:?} {:?} {options:?} {:?} {machine}",
         build_plan.manifest.recipe,
-        own_options(request)
+        search_only_options(request)
     ))
 }
 
-fn with_time(spec: &RunSpec, time: Duration) -> RunSpec {
+fn with_max_time(spec: &RunSpec, time: Duration) -> RunSpec {
     let mut spec = spec.clone();
     if let Schedule::Adaptive { max_time, .. } = &mut spec.schedule {
         *max_time = Some(time);
@@ -275,56 +283,66 @@ fn with_time(spec: &RunSpec, time: Duration) -> RunSpec {
 /// The `SearchLab` that real bisections and histories use to compare commits. It builds the commits
 /// on this machine, and measures them either here or in one remote job that is reused for all
 /// comparisons.
-struct Workshop<'a> {
+struct BuildingLab<'a> {
     request: &'a SearchRequest,
-    output: Output,
-    blueprint: Blueprint,
+    output: OutputOptions,
+    build_plan: BuildPlan,
     file: SearchFile,
     interrupt: &'a Interrupt,
     /// Whether nothing has been built yet. `--force` discards cached builds only on the first
     /// build.
-    is_first: bool,
-    stay: Option<Stay<'a>>,
+    is_first_build: bool,
+    remote_job: Option<ReusableJob<'a>>,
 }
 
-impl Lab for Workshop<'_> {
+impl SearchLab for BuildingLab<'_> {
     async fn compare(
         &mut self,
         commits: &[Commit],
-        aim: Option<Aim>,
+        aim: Option<SearchGoal>,
         time: Duration,
-    ) -> Result<Attempt> {
+    ) -> Result<SearchComparisonOutcome> {
         let SearchRequest {
             build,
             workdir,
             spec,
             ..
         } = self.request;
-        self.blueprint.turn_to(commits, build)?;
-        let force = std::mem::take(&mut self.is_first) && build.force;
-        let assembled =
-            match build::assemble(&self.blueprint, workdir.as_deref(), force, self.interrupt).await
-            {
-                Ok(assembled) => assembled,
-                Err(error) => {
-                    let BuildFailed { side, cause, .. } = error.downcast()?;
-                    return Ok(Attempt::NotBuilt(side.0, cause));
-                }
-            };
+        self.build_plan.switch_to_commits(commits, build)?;
+        let force = std::mem::take(&mut self.is_first_build) && build.force;
+        let assembled = match build::assemble(
+            &self.build_plan,
+            workdir.as_deref(),
+            force,
+            self.interrupt,
+        )
+        .await
+        {
+            Ok(assembled) => assembled,
+            Err(error) => {
+                let BuildFailed { side, cause, .. } = error.downcast()?;
+                return Ok(SearchComparisonOutcome::NotBuilt(side.0, cause));
+            }
+        };
         let spec = RunSpec {
             kernels: aim.is_none(),
             aim,
-            ..with_time(spec, time)
+            ..with_max_time(spec, time)
         };
-        let record = match &mut self.stay {
+        let record = match &mut self.remote_job {
             Some(job) => {
                 let mut order = self
                     .request
-                    .elsewhere
-                    .order_for(&assembled.root, &spec, self.interrupt)
+                    .remote
+                    .job_for_bundle(&assembled.root, &spec, self.interrupt)
                     .await?;
-                order.hold_for(
-                    self.request.spec.schedule.max_time().unwrap_or(USUAL_TIME) + TIME_FOR_BUILDS,
+                order.set_default_time_limit(
+                    self.request
+                        .spec
+                        .schedule
+                        .max_time()
+                        .unwrap_or(DEFAULT_MAX_TIME)
+                        + BUILD_TIME_ALLOWANCE,
                 );
                 job.compare(&order, self.interrupt).await?
             }
@@ -338,15 +356,17 @@ impl Lab for Workshop<'_> {
                 .await?
             }
         };
-        Ok(Attempt::Measured(record.into()))
+        Ok(SearchComparisonOutcome::Measured(record.into()))
     }
 
-    async fn branch(&mut self, parent: &Commit, merge: &Commit) -> Result<Vec<Commit>> {
-        let timer_files = &self.blueprint.workload.recipe.build.timer_files;
-        self.blueprint.source.branch(parent, merge, timer_files)
+    async fn merged_branch(&mut self, parent: &Commit, merge: &Commit) -> Result<Vec<Commit>> {
+        let timer_files = &self.build_plan.workload.recipe.build.timer_files;
+        self.build_plan
+            .source
+            .merged_branch(parent, merge, timer_files)
     }
 
-    fn keep(&mut self, search: &Search) {
+    fn save_progress(&mut self, search: &Search) {
         self.file.write(search);
     }
 }

@@ -2,9 +2,9 @@
 //! named after the search's resume key, through which the same command finds an unfinished search
 //! and resumes it.
 
-use crate::commands::output::Output;
+use crate::commands::output::OutputOptions;
 use anyhow::Result;
-use bench_core::model::{Search, SearchKind, Trial};
+use bench_core::model::{Search, SearchComparison, SearchKind};
 use bench_core::store::{self, records};
 use bench_core::{exit, folders};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -16,8 +16,8 @@ pub struct SearchFile {
     path: PathBuf,
     /// The path of a small file that holds the id and path of the latest search with the same
     /// resume key. The file is removed once there is nothing left to resume.
-    note: PathBuf,
-    earlier: Option<Search>,
+    resume_pointer: PathBuf,
+    resumed_search: Option<Search>,
     is_written: bool,
 }
 
@@ -28,18 +28,20 @@ impl SearchFile {
     pub fn open(
         search: &Search,
         resume_key: &str,
-        output: &Output,
+        output: &OutputOptions,
         starts_afresh: bool,
     ) -> Result<SearchFile> {
         let data = folders::data();
         let pointer = data.join("searches").join(&resume_key[..32]);
         let read = || {
-            let (id, path) = std::fs::read(&pointer).ok().and_then(split_note)?;
+            let (id, path) = std::fs::read(&pointer)
+                .ok()
+                .and_then(parse_resume_pointer)?;
             let earlier = store::search::from_json(&std::fs::read_to_string(&path).ok()?)?.ok()?;
             // The user may since have saved a different search to that path.
             (earlier.id == id).then_some((path, earlier))
         };
-        let (earlier_path, earlier) = read().filter(|_| !starts_afresh).unzip();
+        let (earlier_path, resumed_search) = read().filter(|_| !starts_afresh).unzip();
         let path = match &output.json {
             Some(path) => std::path::absolute(path)?,
             None => earlier_path
@@ -50,16 +52,16 @@ impl SearchFile {
         };
         Ok(SearchFile {
             path,
-            note: pointer,
-            earlier,
+            resume_pointer: pointer,
+            resumed_search,
             is_written: false,
         })
     }
 
-    pub fn earlier_trials(&self) -> Vec<Trial> {
-        self.earlier
+    pub fn earlier_trials(&self) -> Vec<SearchComparison> {
+        self.resumed_search
             .as_ref()
-            .map(|it| it.trials.clone())
+            .map(|it| it.comparisons.clone())
             .unwrap_or_default()
     }
 
@@ -67,7 +69,7 @@ impl SearchFile {
         folders::replace_file(&self.path, store::search::to_json(search).as_bytes())?;
         self.is_written = true;
         let pointer = [search.id.as_bytes(), b" ", self.path.as_os_str().as_bytes()].concat();
-        if let Err(error) = folders::replace_file(&self.note, &pointer) {
+        if let Err(error) = folders::replace_file(&self.resume_pointer, &pointer) {
             tracing::debug!("{error:#}; this search cannot be taken up again");
         }
         Ok(())
@@ -85,12 +87,12 @@ impl SearchFile {
     pub fn close(&mut self, search: &Search) {
         match self.try_to_write(search) {
             Ok(()) => tracing::info!("record saved: {}", self.path.display()),
-            Err(error) => exit::note_loss(
+            Err(error) => exit::report_lost_output(
                 &error.context("the record is lost; make room, or pass --json FILE"),
             ),
         }
         if search.is_finished && (search.kind == SearchKind::History || !search.wants_more_time()) {
-            let _ = folders::remove_file(&self.note);
+            let _ = folders::remove_file(&self.resume_pointer);
         }
     }
 
@@ -98,13 +100,13 @@ impl SearchFile {
     /// starts afresh, since the cause of the failure may have been fixed by then.
     pub fn discard(&self) {
         if self.is_written {
-            let _ =
-                folders::remove_file(&self.note).and_then(|()| folders::remove_file(&self.path));
+            let _ = folders::remove_file(&self.resume_pointer)
+                .and_then(|()| folders::remove_file(&self.path));
         }
     }
 }
 
-fn split_note(mut pointer: Vec<u8>) -> Option<(String, PathBuf)> {
+fn parse_resume_pointer(mut pointer: Vec<u8>) -> Option<(String, PathBuf)> {
     let path = pointer.split_off(memchr::memchr(b' ', &pointer)? + 1);
     Some((
         String::from_utf8(pointer).ok()?.trim_end().to_owned(),

@@ -7,15 +7,15 @@ use std::path::PathBuf;
 
 /// A guard for a file that has been renamed temporarily. Dropping it restores the file. If the
 /// process is killed first, the file stays in the same folder under its temporary name.
-pub struct SetAside {
-    place: PathBuf,
-    kept: PathBuf,
+pub struct SetAsideFile {
+    original_path: PathBuf,
+    backup_path: PathBuf,
 }
 
-impl SetAside {
+impl SetAsideFile {
     /// Renames the file at `path` until the guard is dropped. Returns `None` if there is no such
     /// file.
-    pub fn file(path: PathBuf) -> Result<Option<SetAside>> {
+    pub fn if_exists(path: PathBuf) -> Result<Option<SetAsideFile>> {
         if !path.is_file() {
             return Ok(None);
         }
@@ -29,20 +29,20 @@ impl SetAside {
             "{} is set aside for this launch, and then put back",
             path.display()
         );
-        Ok(Some(SetAside {
-            place: path,
-            kept: backup,
+        Ok(Some(SetAsideFile {
+            original_path: path,
+            backup_path: backup,
         }))
     }
 }
 
-impl Drop for SetAside {
+impl Drop for SetAsideFile {
     fn drop(&mut self) {
-        if let Err(error) = std::fs::rename(&self.kept, &self.place) {
+        if let Err(error) = std::fs::rename(&self.backup_path, &self.original_path) {
             tracing::warn!(
                 "cannot put {} back ({error}); it is now {}",
-                self.place.display(),
-                self.kept.display()
+                self.original_path.display(),
+                self.backup_path.display()
             );
         }
     }

@@ -2,15 +2,17 @@
 //! instantly, so a thousand random sequences of API failures can be tried. None may leave an
 //! instance running or exceed the cost limit.
 
-use super::world::World;
-use crate::vast_mock::{Fault, NO_CREDIT, OFFER_GONE, Service, Start, TOO_FREQUENT, offer};
+use super::in_memory::InMemoryVast;
+use crate::vast_mock::{
+    InjectedFault, MockVast, NO_CREDIT, OFFER_GONE, StartBehaviour, TOO_FREQUENT, offer,
+};
 use bench_core::exit::Interrupted;
 use bench_core::model::{RunSpec, Schedule};
-use bench_host::image::registry::Facts;
-use bench_host::places::RunTime;
-use bench_host::places::vast::{self, Quote, RentalJob, RentalReport, Renter};
+use bench_host::image::registry::PublishedImageInfo;
+use bench_host::places::RunTimeEstimate;
+use bench_host::places::vast::{self, RentalContext, RentalJob, RentalQuote, RentalReport};
 use bench_runner::interrupt::Interrupt;
-use bench_vast::api::Transport;
+use bench_vast::api::VastTransport;
 use std::collections::HashSet;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
@@ -21,9 +23,9 @@ const GIGABYTES: f64 = 0.5;
 fn job(models: &[&str], replicas: usize, max_cost: f64) -> RentalJob {
     let (models, facts) = (
         models.iter().map(|it| it.to_string()).collect(),
-        Facts {
+        PublishedImageInfo {
             gigabytes: GIGABYTES,
-            ..Facts::default()
+            ..PublishedImageInfo::default()
         },
     );
     let [expected_run, longest_run, start_timeout] = [120, 400, 300].map(Duration::from_secs);
@@ -38,7 +40,7 @@ fn job(models: &[&str], replicas: usize, max_cost: f64) -> RentalJob {
             schedule: Schedule::Fixed { repeats: 2 },
             ..RunSpec::default()
         },
-        run_time: RunTime {
+        run_time: RunTimeEstimate {
             expected: expected_run,
             longest: longest_run,
         },
@@ -47,7 +49,7 @@ fn job(models: &[&str], replicas: usize, max_cost: f64) -> RentalJob {
     }
 }
 
-fn results(report: &RentalReport) -> usize {
+fn successful_results(report: &RentalReport) -> usize {
     report
         .results
         .iter()
@@ -56,45 +58,45 @@ fn results(report: &RentalReport) -> usize {
 }
 
 /// Returns a mock of vast.ai with random API failures, and with instances that may fail to start.
-fn troubled(random: &mut fastrand::Rng) -> Service {
-    let mut service = Service::with_offers(6);
+fn unreliable_service(random: &mut fastrand::Rng) -> MockVast {
+    let mut service = MockVast::with_offers(6);
     service
         .instances
         .truncate(if random.u8(..10) == 0 { 30 } else { 2 });
     (service.seconds_to_list, service.restarts) = (f64::from(random.u8(..20)), random.bool());
     let starts = [
-        Start::Well,
-        Start::Well,
-        Start::Well,
-        Start::PullError,
-        Start::LoadsForever,
-        Start::Offline,
-        Start::NoGpu,
-        Start::Hangs,
+        StartBehaviour::Normal,
+        StartBehaviour::Normal,
+        StartBehaviour::Normal,
+        StartBehaviour::PullError,
+        StartBehaviour::LoadsForever,
+        StartBehaviour::Offline,
+        StartBehaviour::NoGpu,
+        StartBehaviour::Hangs,
     ];
     service.starts = (0..6).map(|_| *random.choice(&starts).unwrap()).collect();
     let anywhere = [
         &TOO_FREQUENT[..],
         &[
-            Fault::Lost,
-            Fault::Lost,
-            Fault::Answer(503, ""),
-            Fault::Answer(504, ""),
+            InjectedFault::ResponseLost,
+            InjectedFault::ResponseLost,
+            InjectedFault::Response(503, ""),
+            InjectedFault::Response(504, ""),
         ],
     ]
     .concat();
-    let in_destroy =
-        [r#"{"success":false}"#, r#"{"success":true}"#].map(|body| Fault::Answer(200, body));
+    let in_destroy = [r#"{"success":false}"#, r#"{"success":true}"#]
+        .map(|body| InjectedFault::Response(200, body));
     let special = [
         (
             "create",
-            [&OFFER_GONE[..], &[NO_CREDIT, Fault::Lost]].concat(),
+            [&OFFER_GONE[..], &[NO_CREDIT, InjectedFault::ResponseLost]].concat(),
         ),
         (
             "destroy",
             [
                 &in_destroy[..],
-                &[Fault::Answer(404, r#"{"error":"not_found"}"#)],
+                &[InjectedFault::Response(404, r#"{"error":"not_found"}"#)],
             ]
             .concat(),
         ),
@@ -120,7 +122,7 @@ async fn no_sequence_of_failures_leaves_an_instance_running_or_overspends() {
     let (mut with_results, mut cleanups) = (0, 0);
     for seed in 0..1000 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let world = World::new(troubled(&mut random));
+        let world = InMemoryVast::new(unreliable_service(&mut random));
         let (models, replicas) = (
             &["RTX_4090", "RTX_3060"][..random.usize(1..=2)],
             random.usize(1..=2),
@@ -149,54 +151,54 @@ async fn no_sequence_of_failures_leaves_an_instance_running_or_overspends() {
             None => {
                 cleanups += 1;
                 sleep(Duration::from_secs(random.u64(6..1500))).await;
-                vast::cleanup(&Renter {
-                    vast: &world.vast(),
-                    data: world.data.path().into(),
+                vast::cleanup(&RentalContext {
+                    vast: &world.client(),
+                    data_folder: world.data.path().into(),
                     interrupt: &interrupt,
                 })
                 .await
             }
         };
-        with_results += usize::from(results(&report) > 0);
+        with_results += usize::from(successful_results(&report) > 0);
 
         let service = world.service.borrow();
         assert!(
-            report.left_running.is_empty() && service.offences.is_empty(),
+            report.left_running.is_empty() && service.violations.is_empty(),
             "seed {seed}: {:?} {:?}",
             report.left_running,
-            service.offences
+            service.violations
         );
         assert!(
             service
                 .instances
                 .iter()
-                .all(|it| it.destroyed.is_none() == it.order.is_null()),
+                .all(|it| it.destroyed.is_none() == it.create_request.is_null()),
             "seed {seed}: a rented instance survived, or someone else's was destroyed"
         );
         assert_eq!(
             service
-                .ours()
+                .rented_instances()
                 .map(|it| &it.label)
                 .collect::<HashSet<_>>()
                 .len(),
-            service.ours().count(),
+            service.rented_instances().count(),
             "seed {seed}"
         );
         let alive_at = |time: f64| {
             service
-                .ours()
+                .rented_instances()
                 .filter(|it| it.created <= time && time < it.destroyed.unwrap())
                 .count()
         };
         assert!(
             service
-                .ours()
+                .rented_instances()
                 .all(|it| alive_at(it.created) <= models.len() * replicas),
             "seed {seed}: rented twice"
         );
         let spent: f64 = service
-            .ours()
-            .map(|it| it.dollars((&world).now(), GIGABYTES))
+            .rented_instances()
+            .map(|it| it.cost_in_dollars((&world).now(), GIGABYTES))
             .sum();
         assert!(
             spent <= job.max_cost,
@@ -212,7 +214,7 @@ async fn no_sequence_of_failures_leaves_an_instance_running_or_overspends() {
 
 #[tokio::test(start_paused = true)]
 async fn twenty_machines_take_as_long_as_one_plus_the_rate_limit_delays() {
-    let world = World::new(Service::with_offers(10));
+    let world = InMemoryVast::new(MockVast::with_offers(10));
     let report = world
         .rent(
             &job(&["RTX_4090", "RTX_3060"], 10, 5.0),
@@ -221,10 +223,13 @@ async fn twenty_machines_take_as_long_as_one_plus_the_rate_limit_delays() {
         .await
         .unwrap();
     let service = world.service.borrow();
-    assert_eq!((results(&report), service.offences.len()), (20, 0));
+    assert_eq!(
+        (successful_results(&report), service.violations.len()),
+        (20, 0)
+    );
     assert_eq!(
         service
-            .ours()
+            .rented_instances()
             .map(|it| it.offer["machine_id"].to_string())
             .collect::<HashSet<_>>()
             .len(),
@@ -237,7 +242,7 @@ async fn twenty_machines_take_as_long_as_one_plus_the_rate_limit_delays() {
         6.0 + 19.0 * 4.5 + 150.0,
     );
     let longest_wait = service
-        .ours()
+        .rented_instances()
         .map(|it| it.destroyed.unwrap() - it.finishes)
         .fold(0.0, f64::max);
     println!(
@@ -252,18 +257,18 @@ async fn twenty_machines_take_as_long_as_one_plus_the_rate_limit_delays() {
 #[tokio::test(start_paused = true)]
 async fn a_machine_that_fails_to_start_is_replaced_and_a_hung_one_affects_no_other() {
     for start in [
-        Start::PullError,
-        Start::LoadsForever,
-        Start::Offline,
-        Start::NoGpu,
-        Start::Hangs,
+        StartBehaviour::PullError,
+        StartBehaviour::LoadsForever,
+        StartBehaviour::Offline,
+        StartBehaviour::NoGpu,
+        StartBehaviour::Hangs,
     ] {
-        let world = World::new(Service::with_offers(3));
+        let world = InMemoryVast::new(MockVast::with_offers(3));
         world.service.borrow_mut().starts.push_back(start);
         world
             .service
             .borrow_mut()
-            .fail("create", OFFER_GONE.into_iter().take(1));
+            .inject_faults("create", OFFER_GONE.into_iter().take(1));
         let report = world
             .rent(
                 &job(&["RTX_4090", "RTX_3060"], 1, 1.0),
@@ -272,8 +277,11 @@ async fn a_machine_that_fails_to_start_is_replaced_and_a_hung_one_affects_no_oth
             .await
             .unwrap();
         assert_eq!(
-            (results(&report), world.service.borrow().ours().count()),
-            if start == Start::Hangs {
+            (
+                successful_results(&report),
+                world.service.borrow().rented_instances().count()
+            ),
+            if start == StartBehaviour::Hangs {
                 (1, 2)
             } else {
                 (2, 3)
@@ -285,9 +293,15 @@ async fn a_machine_that_fails_to_start_is_replaced_and_a_hung_one_affects_no_oth
 
 #[tokio::test(start_paused = true)]
 async fn an_instance_that_is_listed_late_stays_in_the_ledger_until_it_is_destroyed() {
-    let (world, interrupt) = (World::new(Service::with_offers(1)), Interrupt::default());
+    let (world, interrupt) = (
+        InMemoryVast::new(MockVast::with_offers(1)),
+        Interrupt::default(),
+    );
     world.service.borrow_mut().seconds_to_list = 600.0;
-    world.service.borrow_mut().fail("create", [Fault::Lost]);
+    world
+        .service
+        .borrow_mut()
+        .inject_faults("create", [InjectedFault::ResponseLost]);
     let report = world
         .rent(&job(&["RTX_4090"], 1, 1.0), &interrupt)
         .await
@@ -296,14 +310,14 @@ async fn an_instance_that_is_listed_late_stays_in_the_ledger_until_it_is_destroy
         world
             .service
             .borrow()
-            .ours()
+            .rented_instances()
             .filter(|it| it.destroyed.is_none())
             .count()
     };
-    assert_eq!((results(&report), running()), (0, 1));
-    let renter = Renter {
-        vast: &world.vast(),
-        data: world.data.path().into(),
+    assert_eq!((successful_results(&report), running()), (0, 1));
+    let renter = RentalContext {
+        vast: &world.client(),
+        data_folder: world.data.path().into(),
         interrupt: &interrupt,
     };
     for still_running in [1, 0] {
@@ -321,45 +335,49 @@ async fn an_instance_that_is_listed_late_stays_in_the_ledger_until_it_is_destroy
 
 #[tokio::test(start_paused = true)]
 async fn an_offer_that_ends_before_the_run_is_not_taken() {
-    let world = World::new(Service::with_offers(1));
+    let world = InMemoryVast::new(MockVast::with_offers(1));
     for offer in &mut world.service.borrow_mut().offers {
         offer["duration"] = 300.into();
     }
     let refused = world
         .rent(&job(&["RTX_4090"], 1, 1.0), &Interrupt::default())
         .await;
-    assert!(refused.is_err() && world.service.borrow().ours().count() == 0);
+    assert!(refused.is_err() && world.service.borrow().rented_instances().count() == 0);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_destroy_that_keeps_failing_is_reported_and_retried_on_resume() {
-    let (world, interrupt) = (World::new(Service::with_offers(1)), Interrupt::default());
-    world.service.borrow_mut().fail(
+    let (world, interrupt) = (
+        InMemoryVast::new(MockVast::with_offers(1)),
+        Interrupt::default(),
+    );
+    world.service.borrow_mut().inject_faults(
         "destroy",
-        vec![Fault::Answer(404, crate::vast_mock::BAD_KEY); 99],
+        vec![InjectedFault::Response(404, crate::vast_mock::BAD_KEY); 99],
     );
     let report = world
         .rent(&job(&["RTX_4090"], 1, 1.0), &interrupt)
         .await
         .unwrap();
     assert!(
-        results(&report) == 1 && report.left_running[0].ends_with("vastai destroy instance 31 -y"),
+        successful_results(&report) == 1
+            && report.left_running[0].ends_with("vastai destroy instance 31 -y"),
         "{report:?}"
     );
     world.service.borrow_mut().faults.clear();
     sleep(Duration::from_secs(5)).await;
-    let resumed = vast::resume(&Renter {
-        vast: &world.vast(),
-        data: world.data.path().into(),
+    let resumed = vast::resume(&RentalContext {
+        vast: &world.client(),
+        data_folder: world.data.path().into(),
         interrupt: &interrupt,
     })
     .await;
     assert!(
-        results(&resumed) == 1
+        successful_results(&resumed) == 1
             && world
                 .service
                 .borrow()
-                .ours()
+                .rented_instances()
                 .all(|it| it.destroyed.is_some())
     );
 }
@@ -371,7 +389,7 @@ async fn offers_are_ranked_by_the_whole_cost_and_a_whole_machine_is_preferred() 
         offer[field] = value.into();
         offer
     };
-    let mut service = Service::default();
+    let mut service = MockVast::default();
     service.offers = vec![
         with(1, 0.3, "inet_down_cost", 0.2),
         with(2, 0.3, "inet_down", 5.0),
@@ -382,8 +400,8 @@ async fn offers_are_ranked_by_the_whole_cost_and_a_whole_machine_is_preferred() 
         with(5, 0.43, "gpu_frac", 1.0),
         with(6, 0.6, "gpu_frac", 1.0),
     ]);
-    let world = World::new(service);
-    let plan = Quote::make(&world.vast(), &job(&["X"], 1, 1.0))
+    let world = InMemoryVast::new(service);
+    let plan = RentalQuote::make(&world.client(), &job(&["X"], 1, 1.0))
         .await
         .unwrap();
     assert_eq!(

@@ -3,11 +3,11 @@
 //! command ends.
 
 mod fake_clock;
-mod world;
+mod in_memory;
 
 use crate::support::*;
-use crate::vast_mock::http::{Served, now};
-use crate::vast_mock::{Fault, KEY, NO_CREDIT, Service};
+use crate::vast_mock::http::{MockVastServer, unix_now};
+use crate::vast_mock::{InjectedFault, KEY, MockVast, NO_CREDIT};
 use nix::sys::signal::Signal;
 
 /// Options that rent one machine without asking for confirmation.
@@ -15,47 +15,48 @@ const ONE: &str = "--gpu-model RTX_4090 --yes";
 
 /// Prepares a bundle whose side B runs the shell code `b`, and starts a mock of vast.ai whose
 /// instances run that bundle.
-pub fn set_up(b: &str) -> (Project, Served) {
+pub fn project_and_mock(b: &str) -> (TestProject, MockVastServer) {
     let recipe = format!(
         "forbid = ['instance-key']\nvars.extra-args = []\n{}",
         RECIPE.replace("./prog", "./prog {extra-args}")
     );
-    let project = Project::with_recipe(&recipe, "env; echo \"speed: 100.$# H/s\"", b);
+    let project = TestProject::with_recipe(&recipe, "env; echo \"speed: 100.$# H/s\"", b);
     project.run("prepare main new --workdir ../bundle").exits(0);
-    let mut service = Service::with_offers(3);
+    let mut service = MockVast::with_offers(3);
     (service.bundle, service.restarts) = (Some(project.path("bundle")), true);
-    (project, Served::start(service))
+    (project, MockVastServer::start(service))
 }
 
-fn ran(command: &mut std::process::Command) -> Ran {
+fn run_to_end(command: &mut std::process::Command) -> FinishedCommand {
     command.output().unwrap().into()
 }
 
 /// Asserts that exactly `rented` instances were created and all were destroyed, that nobody else's
 /// was destroyed, and that the client broke none of the API's rules.
 #[track_caller]
-fn assert_clean(mock: &Served, rented: usize) {
+fn assert_all_destroyed(mock: &MockVastServer, rented: usize) {
     let service = mock.service();
     assert_eq!(
-        (service.ours().count(), &service.offences),
+        (service.rented_instances().count(), &service.violations),
         (rented, &Vec::new())
     );
     assert!(
         service
             .instances
             .iter()
-            .all(|it| it.destroyed.is_none() == it.order.is_null())
+            .all(|it| it.destroyed.is_none() == it.create_request.is_null())
     );
 }
 
 #[test]
 fn each_model_gets_a_row_and_a_record_and_is_destroyed() {
-    let (project, mock) = set_up("echo 'speed: 80.0 H/s'");
-    mock.service().fail("create", [Fault::Lost]);
+    let (project, mock) = project_and_mock("echo 'speed: 80.0 H/s'");
+    mock.service()
+        .inject_faults("create", [InjectedFault::ResponseLost]);
     let options = format!(
         "{ONE} --gpu-model RTX_3060 --fail-if-slower 5 -- --repeats 3 --extra-args '-a \"b c\"'"
     );
-    let ran = ran(&mut mock.rent(&project, "public", &options))
+    let ran = run_to_end(&mut mock.rent_command(&project, "public", &options))
         .exits(3)
         .says("Plan for")
         .says("Cost: about $0.0")
@@ -67,11 +68,11 @@ fn each_model_gets_a_row_and_a_record_and_is_destroyed() {
             && lines[0].contains("a_value=100.2 b_value=80")
             && lines[1].ends_with("machine=RTX_3060"),
         "{}",
-        ran.all()
+        ran.both_streams()
     );
-    assert_clean(&mock, 2);
+    assert_all_destroyed(&mock, 2);
     let saved = ran
-        .err
+        .stderr
         .lines()
         .find_map(|line| line.strip_prefix("bench: record saved: "))
         .unwrap();
@@ -91,12 +92,17 @@ fn each_model_gets_a_row_and_a_record_and_is_destroyed() {
 #[test]
 fn a_current_image_gets_the_spec_as_data_and_an_older_one_gets_options() {
     for (image, first_argument) in [("current", "--spec"), ("public", "--repeats")] {
-        let (project, mock) = set_up("echo \"speed: ${#2}00.0 H/s\"");
+        let (project, mock) = project_and_mock("echo \"speed: ${#2}00.0 H/s\"");
         mock.service().enforces_limits = false;
         let options = format!("{ONE} -- --repeats 3 --extra-args '-a \"$(b) %j\"'");
-        ran(&mut mock.rent(&project, image, &options)).gives("a_value=100.2 b_value=700");
+        run_to_end(&mut mock.rent_command(&project, image, &options))
+            .gives("a_value=100.2 b_value=700");
         assert_eq!(
-            mock.service().ours().next().unwrap().order["args"][0],
+            mock.service()
+                .rented_instances()
+                .next()
+                .unwrap()
+                .create_request["args"][0],
             first_argument
         );
     }
@@ -104,44 +110,52 @@ fn a_current_image_gets_the_spec_as_data_and_an_older_one_gets_options() {
 
 #[test]
 fn nothing_is_rented_when_it_cannot_work_or_is_not_wanted() {
-    let (project, mock) = set_up("");
+    let (project, mock) = project_and_mock("");
     mock.service().enforces_limits = false;
-    let rent = |image: &str, options: &str| mock.rent(&project, image, options);
-    ran(rent("public", ONE).env("VAST_API_KEY", "wrong")).fails("check the key");
-    ran(rent("public", ONE).env_remove("VAST_API_KEY")).refuses("set VAST_API_KEY");
-    ran(&mut rent("private", ONE)).fails("BENCH_PULL_TOKEN");
-    ran(&mut rent("expired", ONE)).fails("publish it again");
-    ran(&mut rent("public", "--gpu-model RTX_9999 --yes")).fails("no offers for RTX_9999");
-    ran(&mut rent("public", &format!("{ONE} --max-cost 0.001"))).fails("over --max-cost");
-    ran(&mut rent("public", &format!("{ONE} -- --seconds 0"))).refuses("--seconds");
-    ran(&mut rent("public", "--gpu-model RTX_4090")).fails("--yes");
-    mock.service().fail(
+    let rent = |image: &str, options: &str| mock.rent_command(&project, image, options);
+    run_to_end(rent("public", ONE).env("VAST_API_KEY", "wrong")).fails("check the key");
+    run_to_end(rent("public", ONE).env_remove("VAST_API_KEY")).refuses("set VAST_API_KEY");
+    run_to_end(&mut rent("private", ONE)).fails("BENCH_PULL_TOKEN");
+    run_to_end(&mut rent("expired", ONE)).fails("publish it again");
+    run_to_end(&mut rent("public", "--gpu-model RTX_9999 --yes")).fails("no offers for RTX_9999");
+    run_to_end(&mut rent("public", &format!("{ONE} --max-cost 0.001"))).fails("over --max-cost");
+    run_to_end(&mut rent("public", &format!("{ONE} -- --seconds 0"))).refuses("--seconds");
+    run_to_end(&mut rent("public", "--gpu-model RTX_4090")).fails("--yes");
+    mock.service().inject_faults(
         "search",
-        [Fault::Answer(429, r#"{"error":"search_quota_exceeded"}"#)],
+        [InjectedFault::Response(
+            429,
+            r#"{"error":"search_quota_exceeded"}"#,
+        )],
     );
-    ran(&mut rent("public", ONE)).fails("midnight");
-    mock.service().fail("create", [NO_CREDIT]);
-    ran(&mut rent("public", ONE)).fails("add credit");
+    run_to_end(&mut rent("public", ONE)).fails("midnight");
+    mock.service().inject_faults("create", [NO_CREDIT]);
+    run_to_end(&mut rent("public", ONE)).fails("add credit");
     project.write("home/.config/vastai/vast_tfa_key", "expired");
     project.write("home/.config/vastai/vast_api_key", format!("{KEY}\r\n"));
-    ran(rent("public", &format!("{ONE} --dry-run")).env_remove("VAST_API_KEY"))
+    run_to_end(rent("public", &format!("{ONE} --dry-run")).env_remove("VAST_API_KEY"))
         .exits(0)
         .says("offer 100, machine 1100, 25% of a machine");
-    assert_clean(&mock, 0);
+    assert_all_destroyed(&mock, 0);
 }
 
 #[test]
 fn only_a_pull_token_goes_to_the_machine() {
-    let (project, mock) = set_up("exit 5");
+    let (project, mock) = project_and_mock("exit 5");
     mock.service().enforces_limits = false;
     let rent = || {
-        ran(mock
-            .rent(&project, "private", &format!("{ONE} --pull-user reader"))
-            .env("BENCH_PULL_TOKEN", "pull-token"))
+        run_to_end(
+            mock.rent_command(&project, "private", &format!("{ONE} --pull-user reader"))
+                .env("BENCH_PULL_TOKEN", "pull-token"),
+        )
     };
     rent().fails("exited with code 5").never_says("pull-token");
     assert_eq!(
-        mock.service().ours().next().unwrap().order["image_login"],
+        mock.service()
+            .rented_instances()
+            .next()
+            .unwrap()
+            .create_request["image_login"],
         format!("-u reader -p pull-token {}", mock.host)
     );
     project.write(
@@ -152,7 +166,7 @@ fn only_a_pull_token_goes_to_the_machine() {
         ),
     );
     rent().refuses("docker login");
-    assert_clean(&mock, 1);
+    assert_all_destroyed(&mock, 1);
 }
 
 #[test]
@@ -162,46 +176,48 @@ fn a_signal_destroys_the_instance() {
         (Signal::SIGTERM, 143),
         (Signal::SIGHUP, 129),
     ] {
-        let (project, mock) = set_up("exec sleep 600");
-        let child = spawn(&mut mock.rent(&project, "public", ONE));
-        wait_until(|| mock.service().ours().count() == 1);
-        signal(child, sent).exits(code);
-        assert_clean(&mock, 1);
+        let (project, mock) = project_and_mock("exec sleep 600");
+        let child = spawn(&mut mock.rent_command(&project, "public", ONE));
+        wait_until(|| mock.service().rented_instances().count() == 1);
+        signal_and_wait(child, sent).exits(code);
+        assert_all_destroyed(&mock, 1);
     }
 }
 
 #[test]
 fn what_a_killed_command_left_is_resumed_or_cleaned_up() {
     for recovery_flag in ["--resume", "--cleanup"] {
-        let (project, mock) = set_up("echo 'speed: 200.0 H/s'");
+        let (project, mock) = project_and_mock("echo 'speed: 200.0 H/s'");
         (
             mock.service().seconds_to_load,
             mock.service().enforces_limits,
         ) = (4.0, false);
-        let child = spawn(&mut mock.rent(&project, "public", ONE));
-        wait_until(|| mock.service().ours().count() == 1);
-        let recover = || ran(&mut mock.aim(project.bench(&format!("rent {recovery_flag}"))));
+        let child = spawn(&mut mock.rent_command(&project, "public", ONE));
+        wait_until(|| mock.service().rented_instances().count() == 1);
+        let recover = || {
+            run_to_end(&mut mock.direct_to_mock(project.bench(&format!("rent {recovery_flag}"))))
+        };
         recover().exits(0).says("still running");
-        signal(child, Signal::SIGKILL);
+        signal_and_wait(child, Signal::SIGKILL);
         assert_eq!(
             recover().exits(0).result_lines().len(),
             usize::from(recovery_flag == "--resume")
         );
-        assert_clean(&mock, 1);
+        assert_all_destroyed(&mock, 1);
     }
 }
 
 #[test]
 fn rental_state_of_format_1_is_cleaned_up() {
-    let (project, mock) = set_up("");
-    let state = std::fs::read_to_string(data("format-1/rental.json"))
+    let (project, mock) = project_and_mock("");
+    let state = std::fs::read_to_string(data_file("format-1/rental.json"))
         .unwrap()
         .replace("127.0.0.1:9", &mock.host);
     project.write(
         "home/.local/share/bench/rentals/bench-000000000000.json",
         state,
     );
-    ran(&mut mock.aim(project.bench("rent --cleanup"))).exits(0);
+    run_to_end(&mut mock.direct_to_mock(project.bench("rent --cleanup"))).exits(0);
     let service = mock.service();
     assert_eq!(
         service
@@ -216,15 +232,17 @@ fn rental_state_of_format_1_is_cleaned_up() {
 
 #[test]
 fn an_abandoned_instance_reprints_after_a_restart_and_destroys_itself() {
-    let (project, mock) = set_up("echo 'speed: 200.0 H/s'");
+    let (project, mock) = project_and_mock("echo 'speed: 200.0 H/s'");
     let run_instance = |deadline: f64| {
-        let mut runner = mock.aim(project.bench("--repeats 2"));
-        ran(runner
-            .env("CONTAINER_ID", "7")
-            .env("CONTAINER_API_KEY", "instance-key-7")
-            .env("BENCH_DEADLINE", format!("{deadline:.0}")))
+        let mut runner = mock.direct_to_mock(project.bench("--repeats 2"));
+        run_to_end(
+            runner
+                .env("CONTAINER_ID", "7")
+                .env("CONTAINER_API_KEY", "instance-key-7")
+                .env("BENCH_DEADLINE", format!("{deadline:.0}")),
+        )
     };
-    let deadline = now() + 4.0;
+    let deadline = unix_now() + 4.0;
     let first = run_instance(deadline)
         .gives("delta_pct=+100.0")
         .says("destroying this instance");

@@ -2,8 +2,8 @@
 //! official client as a process. The same port also serves a minimal image registry that answers as
 //! GHCR does.
 
-use super::{KEY, Service};
-use crate::support::Project;
+use super::{KEY, MockVast};
+use crate::support::TestProject;
 use serde_json::json;
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -11,22 +11,22 @@ use std::time::SystemTime;
 
 /// An HTTP server on loopback for the mock of vast.ai and a mock image registry. Dropping it kills
 /// the processes that the mock's instances started.
-pub struct Served {
+pub struct MockVastServer {
     /// The server's address, as `127.0.0.1:PORT`.
     pub host: String,
-    service: Arc<Mutex<Service>>,
+    service: Arc<Mutex<MockVast>>,
 }
 
-pub fn now() -> f64 {
+pub fn unix_now() -> f64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
 }
 
-impl Served {
-    pub fn start(mut service: Service) -> Served {
+impl MockVastServer {
+    pub fn start(mut service: MockVast) -> MockVastServer {
         let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
         let host = server.server_addr().to_string();
-        service.log_address = format!("http://{host}");
-        let mock = Served {
+        service.log_base_url = format!("http://{host}");
+        let mock = MockVastServer {
             host: host.clone(),
             service: Arc::new(Mutex::new(service)),
         };
@@ -48,10 +48,10 @@ impl Served {
                     })
                     .unwrap_or_default();
                 let body = serde_json::from_reader(request.as_reader()).unwrap_or_default();
-                let (status, answer) = registry(&url, &key).unwrap_or_else(|| {
+                let (status, answer) = answer_registry_request(&url, &key).unwrap_or_else(|| {
                     let query = url.query_pairs().into_owned().collect();
                     service.lock().unwrap().answer(
-                        now(),
+                        unix_now(),
                         request.method().as_str(),
                         url.path(),
                         &query,
@@ -71,12 +71,12 @@ impl Served {
         mock
     }
 
-    pub fn service(&self) -> MutexGuard<'_, Service> {
+    pub fn service(&self) -> MutexGuard<'_, MockVast> {
         self.service.lock().unwrap()
     }
 
     /// Gives a command the mock's URL and API key, through its environment.
-    pub fn aim(&self, mut command: Command) -> Command {
+    pub fn direct_to_mock(&self, mut command: Command) -> Command {
         command
             .env("VAST_URL", format!("http://{}", self.host))
             .env("VAST_API_KEY", KEY);
@@ -86,12 +86,14 @@ impl Served {
     /// Prepares a `bench rent` command for an image in the mock registry. `image` is `public`,
     /// `private`, `expired` or `current`. Only `current` has the label which says that its runner
     /// accepts a `RunSpec` as data.
-    pub fn rent(&self, project: &Project, image: &str, options: &str) -> Command {
-        self.aim(project.bench(&format!("rent --image {}/{image}:1 {options}", self.host)))
+    pub fn rent_command(&self, project: &TestProject, image: &str, options: &str) -> Command {
+        self.direct_to_mock(
+            project.bench(&format!("rent --image {}/{image}:1 {options}", self.host)),
+        )
     }
 }
 
-impl Drop for Served {
+impl Drop for MockVastServer {
     fn drop(&mut self) {
         self.service
             .lock()
@@ -102,7 +104,7 @@ impl Drop for Served {
 
 /// Answers a request to the mock image registry, or returns `None` if the URL is not the
 /// registry's. The private image requires the login `reader:pull-token`.
-fn registry(url: &reqwest::Url, login: &str) -> Option<(u16, String)> {
+fn answer_registry_request(url: &reqwest::Url, login: &str) -> Option<(u16, String)> {
     let (path, is_private) = (url.path(), url.as_str().contains("private"));
     let (status, body) = match () {
         () if path == "/token" && is_private && login != "Basic cmVhZGVyOnB1bGwtdG9rZW4=" => {

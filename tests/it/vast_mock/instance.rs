@@ -2,22 +2,22 @@
 //! either runs the real `bench` binary on a bundle or plays back a stored log. All times are in
 //! seconds since the Unix epoch.
 
-use super::Service;
-use crate::support::Server;
+use super::MockVast;
+use crate::support::ChildGuard;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::process::Command;
 
-const FINISHED: &str = include_str!("../../data/format-1/run.log");
+const FINISHED_RUN_LOG: &str = include_str!("../../data/format-1/run.log");
 /// How long a requested log takes to upload. Until then its URL serves the previous copy, if any.
 const SECONDS_TO_UPLOAD: f64 = 0.5;
 
 /// How a mock vast.ai instance behaves when it starts: normally, or with one of the failures that
 /// real machines have.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Start {
+pub enum StartBehaviour {
     #[default]
-    Well,
+    Normal,
     PullError,
     LoadsForever,
     Offline,
@@ -28,47 +28,50 @@ pub enum Start {
 
 /// One machine in the mock of vast.ai, rented either by the client under test or by someone else.
 #[derive(Default)]
-pub struct Instance {
+pub struct MockInstance {
     pub id: u64,
     pub label: String,
     /// The JSON body of the request that created the instance, or null if it is someone else's.
-    pub order: Value,
+    pub create_request: Value,
     pub offer: Value,
     pub created: f64,
     pub destroyed: Option<f64>,
     /// When the stored log shows a finished run, in seconds since the Unix epoch.
     pub finishes: f64,
-    start: Start,
+    start: StartBehaviour,
     /// When the image has finished loading, in seconds since the Unix epoch.
     loaded: f64,
     restarts: bool,
     /// Each requested copy of the log, with the time of the request.
     snapshots: Vec<(f64, String)>,
     bundle: Option<PathBuf>,
-    runner: Option<Server>,
+    runner: Option<ChildGuard>,
 }
 
-impl Instance {
+impl MockInstance {
     /// Returns an instance that the client under test did not create, and must leave alone.
-    pub fn foreign(id: u64, label: &str) -> Instance {
-        Instance {
+    pub fn foreign(id: u64, label: &str) -> MockInstance {
+        MockInstance {
             id,
             label: label.into(),
-            start: Start::Hangs,
-            ..Instance::default()
+            start: StartBehaviour::Hangs,
+            ..MockInstance::default()
         }
     }
 
-    pub fn ordered(
+    pub fn rented(
         id: u64,
         offer: Value,
-        order: Value,
-        start: Start,
+        create_request: Value,
+        start: StartBehaviour,
         now: f64,
-        service: &Service,
-    ) -> Instance {
+        service: &MockVast,
+    ) -> MockInstance {
         let (label, loaded) = (
-            order["label"].as_str().unwrap_or_default().to_owned(),
+            create_request["label"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned(),
             now + service.seconds_to_load,
         );
         let (finishes, restarts, bundle) = (
@@ -76,10 +79,10 @@ impl Instance {
             service.restarts,
             service.bundle.clone(),
         );
-        Instance {
+        MockInstance {
             id,
             label,
-            order,
+            create_request,
             offer,
             created: now,
             finishes,
@@ -87,18 +90,22 @@ impl Instance {
             loaded,
             restarts,
             bundle,
-            ..Instance::default()
+            ..MockInstance::default()
         }
     }
 
-    fn has_run(&self, now: f64) -> bool {
-        now >= self.loaded && matches!(self.start, Start::Well | Start::NoGpu | Start::Hangs)
+    fn has_started(&self, now: f64) -> bool {
+        now >= self.loaded
+            && matches!(
+                self.start,
+                StartBehaviour::Normal | StartBehaviour::NoGpu | StartBehaviour::Hangs
+            )
     }
 
     /// Brings the instance up to the time `now`: starts or restarts the real runner, or, if there
     /// is no bundle to run, applies the deadline.
     pub fn advance(&mut self, now: f64) {
-        if self.destroyed.is_some() || !self.has_run(now) {
+        if self.destroyed.is_some() || !self.has_started(now) {
             return;
         }
         let has_exited = self
@@ -107,7 +114,7 @@ impl Instance {
             .is_some_and(|runner| runner.0.try_wait().unwrap().is_some());
         if self.bundle.is_none() {
             // Imitate the real runner's watchdog, which destroys the instance at its deadline.
-            let deadline = self.order["env"]["BENCH_DEADLINE"]
+            let deadline = self.create_request["env"]["BENCH_DEADLINE"]
                 .as_str()
                 .map(|it| it.parse::<f64>().unwrap().max(self.loaded));
             self.destroyed = deadline.filter(|deadline| *deadline <= now);
@@ -123,7 +130,7 @@ impl Instance {
             .with_file_name(format!("instance-{}.log", self.id))
     }
 
-    fn start_runner(&self) -> Server {
+    fn start_runner(&self) -> ChildGuard {
         let log = std::fs::File::options()
             .create(true)
             .append(true)
@@ -135,7 +142,7 @@ impl Instance {
         );
         // Split arguments at spaces, as a real platform might, to show that bench survives it.
         runner.args(
-            self.order["args"]
+            self.create_request["args"]
                 .as_array()
                 .into_iter()
                 .flatten()
@@ -148,7 +155,7 @@ impl Instance {
             .env("BENCH_ROOT", bundle);
         runner.env("VAST_URL", "http://127.0.0.1:9");
         runner.envs(
-            self.order["env"]
+            self.create_request["env"]
                 .as_object()
                 .into_iter()
                 .flatten()
@@ -157,7 +164,7 @@ impl Instance {
         runner
             .env("CONTAINER_ID", self.id.to_string())
             .env("CONTAINER_API_KEY", format!("instance-key-{}", self.id));
-        Server(
+        ChildGuard(
             runner
                 .stdout(log.try_clone().unwrap())
                 .stderr(log)
@@ -171,17 +178,19 @@ impl Instance {
     }
 
     /// Returns the instance as the API's `list` and `show` endpoints describe it at the time `now`.
-    pub fn row(&self, now: f64) -> Value {
+    pub fn api_json(&self, now: f64) -> Value {
         let (status, message) = match self.start {
             _ if now < self.created + 0.2 * (self.loaded - self.created) => (None, None),
             _ if now < self.loaded => (Some("loading"), Some("Extracting")),
-            Start::PullError => (
+            StartBehaviour::PullError => (
                 Some("loading"),
                 Some("Error response from daemon: manifest unknown"),
             ),
-            Start::LoadsForever => (Some("loading"), Some("Extracting")),
-            Start::Offline => (Some("offline"), None),
-            Start::Well if now >= self.finishes && !self.restarts && self.bundle.is_none() => {
+            StartBehaviour::LoadsForever => (Some("loading"), Some("Extracting")),
+            StartBehaviour::Offline => (Some("offline"), None),
+            StartBehaviour::Normal
+                if now >= self.finishes && !self.restarts && self.bundle.is_none() =>
+            {
                 (Some("exited"), None)
             }
             _ => (Some("running"), None),
@@ -194,16 +203,18 @@ impl Instance {
 
     /// Takes a copy of the log for download. As on vast.ai, it has only the last 1000 lines, each
     /// cut to 500 characters.
-    pub fn snapshot(&mut self, now: f64) {
+    pub fn snapshot_log(&mut self, now: f64) {
         let log = match self.start {
-            _ if !self.has_run(now) => String::new(),
+            _ if !self.has_started(now) => String::new(),
             _ if self.bundle.is_some() => {
                 std::fs::read_to_string(self.log_file()).unwrap_or_default()
             }
-            Start::NoGpu => {
+            StartBehaviour::NoGpu => {
                 "bench: error: no OpenCL platform\nBENCH_FAILED exit=1 cause=no-gpu\n".into()
             }
-            Start::Well if now >= self.finishes => FINISHED.repeat(1 + usize::from(self.restarts)),
+            StartBehaviour::Normal if now >= self.finishes => {
+                FINISHED_RUN_LOG.repeat(1 + usize::from(self.restarts))
+            }
             _ => "bench: run 1, revision A: 1.0 MH/s\n".into(),
         };
         let lines: Vec<String> = log
@@ -224,9 +235,9 @@ impl Instance {
 
     /// Returns what the instance has cost so far: the image's download, plus GPU time from when the
     /// image had loaded.
-    pub fn dollars(&self, now: f64, gigabytes: f64) -> f64 {
+    pub fn cost_in_dollars(&self, now: f64, gigabytes: f64) -> f64 {
         let end = self.destroyed.unwrap_or(now);
-        let seconds = if self.has_run(end) {
+        let seconds = if self.has_started(end) {
             end - self.loaded
         } else {
             0.0

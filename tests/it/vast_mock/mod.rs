@@ -5,7 +5,7 @@
 pub mod http;
 mod instance;
 
-pub use instance::{Instance, Start};
+pub use instance::{MockInstance, StartBehaviour};
 
 use serde_json::{Value, json};
 use std::collections::{HashMap, VecDeque};
@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 pub const KEY: &str = "account-key";
 /// The least time, in seconds, that vast.ai allows between two calls to each endpoint.
-const THRESHOLDS: [(&str, f64); 5] = [
+const RATE_LIMITS: [(&str, f64); 5] = [
     ("search", 6.0),
     ("create", 4.5),
     ("destroy", 3.0),
@@ -23,32 +23,32 @@ const THRESHOLDS: [(&str, f64); 5] = [
 
 /// A failure that the mock of vast.ai produces in place of an endpoint's normal response.
 #[derive(Debug, Clone)]
-pub enum Fault {
+pub enum InjectedFault {
     /// The request has no effect, and gets this HTTP status and body.
-    Answer(u16, &'static str),
+    Response(u16, &'static str),
     /// The request takes effect, but the client gets a 502 in place of the response.
-    Lost,
+    ResponseLost,
 }
 
-pub const TOO_FREQUENT: [Fault; 3] = [
-    Fault::Answer(429, "API requests too frequent"),
-    Fault::Answer(
+pub const TOO_FREQUENT: [InjectedFault; 3] = [
+    InjectedFault::Response(429, "API requests too frequent"),
+    InjectedFault::Response(
         429,
         r#"{"detail":"API requests too frequent endpoint threshold=4.5"}"#,
     ),
-    Fault::Answer(
+    InjectedFault::Response(
         429,
         r#"{"success":false,"error":"rate_limit_exceeded","msg":"slow down"}"#,
     ),
 ];
-pub const OFFER_GONE: [Fault; 2] = [
-    Fault::Answer(
+pub const OFFER_GONE: [InjectedFault; 2] = [
+    InjectedFault::Response(
         404,
         r#"{"success":false,"error":"invalid_args","msg":"error 404/3603: no_such_ask Instance type is not available."}"#,
     ),
-    Fault::Answer(410, r#"{"success":false,"error":"no_such_ask"}"#),
+    InjectedFault::Response(410, r#"{"success":false,"error":"no_such_ask"}"#),
 ];
-pub const NO_CREDIT: Fault = Fault::Answer(
+pub const NO_CREDIT: InjectedFault = InjectedFault::Response(
     400,
     r#"{"error":"insufficient_credit","msg":"Your account lacks credit; see the billing page."}"#,
 );
@@ -57,14 +57,14 @@ pub const BAD_KEY: &str = r#"{"success":false,"error":"auth_error","msg":"Invali
 /// The state of the mock vast.ai API: its offers and instances, the failures that a test has
 /// scheduled, and a log of what the client did.
 #[derive(Default)]
-pub struct Service {
+pub struct MockVast {
     pub offers: Vec<Value>,
-    pub instances: Vec<Instance>,
+    pub instances: Vec<MockInstance>,
     /// For each endpoint, the failures for its next requests, in order. `None` lets one request
     /// through normally.
-    pub faults: HashMap<&'static str, VecDeque<Option<Fault>>>,
+    pub faults: HashMap<&'static str, VecDeque<Option<InjectedFault>>>,
     /// How the next instances will start, in order. Once this is empty, they start normally.
-    pub starts: VecDeque<Start>,
+    pub starts: VecDeque<StartBehaviour>,
     /// How long a new instance takes to appear in the `list` and `show` endpoints.
     pub seconds_to_list: f64,
     pub seconds_to_load: f64,
@@ -73,12 +73,12 @@ pub struct Service {
     pub restarts: bool,
     /// A bundle on which instances run the real `bench`. Without one, they play back a stored log.
     pub bundle: Option<PathBuf>,
-    pub log_address: String,
+    pub log_base_url: String,
     /// Each authorised request so far: its endpoint, and its path, query and body.
     pub requests: Vec<(&'static str, Value)>,
     /// A message for each rule that the client broke, such as exceeding a rate limit or leaking its
     /// key. Tests assert that this stays empty.
-    pub offences: Vec<String>,
+    pub violations: Vec<String>,
     /// Whether the mock enforces the API's rate limits.
     pub enforces_limits: bool,
     last_call: HashMap<&'static str, f64>,
@@ -91,10 +91,10 @@ pub fn offer(id: u64, model: &str, dollars_per_hour: f64) -> Value {
     })
 }
 
-impl Service {
+impl MockVast {
     /// Returns a mock with `count` offers for each of two GPU models, and 30 running instances that
     /// the client under test did not create.
-    pub fn with_offers(count: u64) -> Service {
+    pub fn with_offers(count: u64) -> MockVast {
         let offers = (0..count)
             .flat_map(|n| {
                 [
@@ -104,7 +104,7 @@ impl Service {
             })
             .collect();
         let theirs = |id| {
-            Instance::foreign(
+            MockInstance::foreign(
                 id,
                 if id == 1 {
                     "bench-000000000000-1"
@@ -113,15 +113,19 @@ impl Service {
                 },
             )
         };
-        Service {
+        MockVast {
             offers,
             instances: (1..=30).map(theirs).collect(),
             enforces_limits: true,
-            ..Service::default()
+            ..MockVast::default()
         }
     }
 
-    pub fn fail(&mut self, endpoint: &'static str, faults: impl IntoIterator<Item = Fault>) {
+    pub fn inject_faults(
+        &mut self,
+        endpoint: &'static str,
+        faults: impl IntoIterator<Item = InjectedFault>,
+    ) {
         self.faults
             .entry(endpoint)
             .or_default()
@@ -129,10 +133,10 @@ impl Service {
     }
 
     /// Returns the instances that the client under test created, including destroyed ones.
-    pub fn ours(&self) -> impl Iterator<Item = &Instance> {
+    pub fn rented_instances(&self) -> impl Iterator<Item = &MockInstance> {
         self.instances
             .iter()
-            .filter(|instance| !instance.order.is_null())
+            .filter(|instance| !instance.create_request.is_null())
     }
 
     /// Handles one API request at the time `now`. Returns the HTTP status and body.
@@ -179,7 +183,7 @@ impl Service {
             endpoint,
             json!({ "path": path, "query": query, "body": body }),
         ));
-        let threshold = THRESHOLDS
+        let threshold = RATE_LIMITS
             .iter()
             .find(|it| it.0 == endpoint)
             .map_or(0.0, |it| it.1);
@@ -189,7 +193,7 @@ impl Service {
                 .insert(endpoint, now)
                 .is_some_and(|last| now - last < threshold - 0.002)
         {
-            self.offences.push(format!("{endpoint} came too soon"));
+            self.violations.push(format!("{endpoint} came too soon"));
             return (429, "API requests too frequent".into());
         }
         let fault = self
@@ -197,10 +201,10 @@ impl Service {
             .get_mut(endpoint)
             .and_then(VecDeque::pop_front)
             .flatten();
-        if let Some(Fault::Answer(status, body)) = fault {
+        if let Some(InjectedFault::Response(status, body)) = fault {
             return (status, body.into());
         }
-        let (status, answer) = self.usual_answer(endpoint, id, query, body, now);
+        let (status, answer) = self.normal_answer(endpoint, id, query, body, now);
         if fault.is_some() {
             (502, "<html>Bad Gateway</html>".into())
         } else {
@@ -208,7 +212,7 @@ impl Service {
         }
     }
 
-    fn usual_answer(
+    fn normal_answer(
         &mut self,
         endpoint: &str,
         id: u64,
@@ -216,9 +220,9 @@ impl Service {
         body: Value,
         now: f64,
     ) -> (u16, Value) {
-        let is_listed = |it: &&Instance| {
+        let is_listed = |it: &&MockInstance| {
             it.destroyed.is_none()
-                && (it.order.is_null() || now >= it.created + self.seconds_to_list)
+                && (it.create_request.is_null() || now >= it.created + self.seconds_to_list)
         };
         let found = self
             .instances
@@ -239,7 +243,7 @@ impl Service {
                     .iter()
                     .filter(is_listed)
                     .filter(|it| it.id > after)
-                    .map(|it| it.row(now))
+                    .map(|it| it.api_json(now))
                     .take(26)
                     .collect();
                 let next = rows.get(25).map(|_| rows[24]["id"].to_string());
@@ -250,13 +254,13 @@ impl Service {
             }
             ("show", _) => (
                 200,
-                json!({ "instances": self.instances.iter().filter(is_listed).find(|it| it.id == id).map(|it| it.row(now)) }),
+                json!({ "instances": self.instances.iter().filter(is_listed).find(|it| it.id == id).map(|it| it.api_json(now)) }),
             ),
             ("logs", Some(index)) => {
-                self.instances[index].snapshot(now);
+                self.instances[index].snapshot_log(now);
                 (
                     200,
-                    json!({ "success": true, "result_url": format!("{}/logs/{id}", self.log_address) }),
+                    json!({ "success": true, "result_url": format!("{}/logs/{id}", self.log_base_url) }),
                 )
             }
             ("destroy", Some(index)) => {
@@ -279,7 +283,7 @@ impl Service {
             return (410, json!({ "error": "no_such_ask" }));
         };
         if order["runtype"] != "args" || order.to_string().contains(KEY) {
-            self.offences.push(format!("a bad order: {order}"));
+            self.violations.push(format!("a bad order: {order}"));
         }
         let (id, offer, start) = (
             self.instances.len() as u64 + 1,
@@ -287,7 +291,7 @@ impl Service {
             self.starts.pop_front().unwrap_or_default(),
         );
         self.instances
-            .push(Instance::ordered(id, offer, order, start, now, self));
+            .push(MockInstance::rented(id, offer, order, start, now, self));
         (
             200,
             json!({ "success": true, "new_contract": id, "instance_api_key": format!("instance-key-{id}") }),
@@ -296,7 +300,8 @@ impl Service {
 
     fn download(&mut self, id: u64, key: &str, now: f64) -> (u16, String) {
         if !key.is_empty() {
-            self.offences.push("a key reached the log's address".into());
+            self.violations
+                .push("a key reached the log's address".into());
         }
         let log = self
             .instances

@@ -1,7 +1,7 @@
 //! Tests of running an image on remote Docker engines: several at once, or over a connection that
 //! drops. Each remote engine is really a TCP proxy on loopback for the local engine's socket.
 
-use super::Imaged;
+use super::DockerProject;
 use crate::support::*;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener};
@@ -10,12 +10,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Starts a TCP proxy for the local Docker engine's socket, and returns its address.
 fn engine_over_tcp() -> String {
-    engine_cut_every(usize::MAX)
+    engine_dropping_logs(usize::MAX)
 }
 
 /// Starts a TCP proxy for the local Docker engine, and returns its address. It drops the first log
 /// stream after `bytes` bytes, the second after twice as many, and so on.
-fn engine_cut_every(bytes: usize) -> String {
+fn engine_dropping_logs(bytes: usize) -> String {
     let logs = std::sync::Arc::new(AtomicUsize::new(0));
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("tcp://{}", listener.local_addr().unwrap());
@@ -56,7 +56,7 @@ fn engine_cut_every(bytes: usize) -> String {
 #[test]
 #[ignore = "needs Docker"]
 fn a_remote_engine_that_fails_loses_no_launch_and_keeps_no_container() {
-    let project = Imaged::new("");
+    let project = DockerProject::new("");
     let build = "build main new --network none --build ': sign-in SEKRET; test -s .g?t/HEAD; make'";
     let image = project.bench(build, &[]).exits(0).last_line().to_owned();
     project
@@ -74,13 +74,13 @@ fn a_remote_engine_that_fails_loses_no_launch_and_keeps_no_container() {
 
     let run = format!("run --image {image} --gpus none");
     let resumed = project.bench(
-        &format!("{run} --engine {} {SHORT}", engine_cut_every(2000)),
+        &format!("{run} --engine {} {SHORT}", engine_dropping_logs(2000)),
         &[],
     );
     assert_eq!(
         resumed
             .gives("delta_pct=+10.0")
-            .err
+            .stderr
             .matches("run 1/2, revision A")
             .count(),
         1
@@ -89,7 +89,7 @@ fn a_remote_engine_that_fails_loses_no_launch_and_keeps_no_container() {
     let containers = || {
         project
             .docker(&format!("ps -aq --filter ancestor={image}"))
-            .out
+            .stdout
     };
     let start = || {
         let child = spawn(&mut project.0.bench(
@@ -99,32 +99,32 @@ fn a_remote_engine_that_fails_loses_no_launch_and_keeps_no_container() {
             !containers().is_empty()
                 && project
                     .docker(&format!("logs {}", containers()))
-                    .err
+                    .stderr
                     .contains("run 3")
         });
         child
     };
     let child = start();
     project.docker(&format!("kill {}", containers())).exits(0);
-    Ran::from(child.wait_with_output().unwrap())
+    FinishedCommand::from(child.wait_with_output().unwrap())
         .exits(1)
         .says("it ended without a result");
     assert!(
         project
             .bench("report ../kept.json --format csv", &[])
-            .out
+            .stdout
             .lines()
             .count()
             > 2
     );
-    signal(start(), nix::sys::signal::SIGKILL);
+    signal_and_wait(start(), nix::sys::signal::SIGKILL);
     wait_until(|| containers().is_empty());
 }
 
 #[test]
 #[ignore = "needs Docker"]
 fn an_image_of_a_bundle_runs_on_several_engines_which_are_left_clean() {
-    let project = Imaged::new("");
+    let project = DockerProject::new("");
     project
         .bench("prepare main new --workdir ../made", &[])
         .exits(0);
@@ -149,11 +149,11 @@ fn an_image_of_a_bundle_runs_on_several_engines_which_are_left_clean() {
     let containers = || {
         project
             .docker(&format!("ps -aq --filter ancestor={image}"))
-            .out
+            .stdout
     };
     let child = spawn(&mut project.0.bench(&format!("{run} --repeats 99")));
     wait_until(|| containers().lines().count() == 2);
-    signal(child, nix::sys::signal::SIGINT)
+    signal_and_wait(child, nix::sys::signal::SIGINT)
         .exits(130)
         .never_says("BENCH_RESULT");
     project

@@ -13,14 +13,14 @@ int main(void) { for (;;) { printf("speed: %d.0 MH/s\n", SPEED); fflush(stdout);
 
 /// A test project for building Docker images, and the unique name that those images carry. The
 /// images are removed on drop.
-struct Imaged(Project, String);
+struct DockerProject(TestProject, String);
 
-impl Imaged {
+impl DockerProject {
     /// Creates a C project whose branch `new` is 10% faster than `main`, with this TOML added to
     /// its recipe.
-    fn new(keys: &str) -> Imaged {
+    fn new(keys: &str) -> DockerProject {
         let (project, name) = (
-            Project::new(),
+            TestProject::new(),
             format!("t{}", uuid::Uuid::new_v4().simple()),
         );
         let recipe =
@@ -36,12 +36,12 @@ impl Imaged {
             ],
         );
         project.commit("new", &[("speed", "110")]);
-        Imaged(project, name)
+        DockerProject(project, name)
     }
 
-    fn bench(&self, arguments: &str, variables: &[(&str, &str)]) -> Ran {
+    fn bench(&self, arguments: &str, variables: &[(&str, &str)]) -> FinishedCommand {
         let base = std::env::var("TEST_BASE_IMAGE").expect("scripts/test makes it");
-        self.0.run_with(
+        self.0.run_with_env(
             arguments,
             &[
                 &[("BENCH_BASE_IMAGE", base.as_str()), ("BENCH_REPO", ".")],
@@ -51,13 +51,13 @@ impl Imaged {
         )
     }
 
-    fn docker(&self, arguments: &str) -> Ran {
+    fn docker(&self, arguments: &str) -> FinishedCommand {
         self.0.command("docker", arguments).output().unwrap().into()
     }
 
     /// Starts a registry on loopback, and returns its address and process. If it has a password,
     /// the login is `me:sekrit`.
-    fn registry(&self, with_password: bool) -> (String, Server) {
+    fn start_registry(&self, with_password: bool) -> (String, ChildGuard) {
         let port = free_port();
         let mut config = format!(
             "version: 0.1\nstorage:\n  filesystem:\n    rootdirectory: ../registry\nhttp:\n  addr: 127.0.0.1:{port}\n"
@@ -76,7 +76,7 @@ impl Imaged {
         self.0.write("registry.yml", config);
         (
             format!("127.0.0.1:{port}"),
-            Server::on(
+            ChildGuard::listening_on(
                 port,
                 &mut self.0.command("docker-registry", "serve ../registry.yml"),
             ),
@@ -84,7 +84,9 @@ impl Imaged {
     }
 
     fn remove_images(&self) {
-        let images = self.docker("images --format {{.Repository}}:{{.Tag}}").out;
+        let images = self
+            .docker("images --format {{.Repository}}:{{.Tag}}")
+            .stdout;
         images
             .lines()
             .filter(|image| image.contains(&self.1))
@@ -92,7 +94,7 @@ impl Imaged {
     }
 }
 
-impl Drop for Imaged {
+impl Drop for DockerProject {
     fn drop(&mut self) {
         self.remove_images();
     }
@@ -101,11 +103,15 @@ impl Drop for Imaged {
 #[test]
 #[ignore = "needs Docker"]
 fn an_image_contains_the_probe_and_its_log_contains_the_kernel_times() {
-    let project = Imaged(
-        Project::new(),
+    let project = DockerProject(
+        TestProject::new(),
         format!("t{}", uuid::Uuid::new_v4().simple()),
     );
-    crate::with_pocl::spinning(&project.0, &format!("name = '{}'\n{RECIPE}", project.1), "");
+    crate::with_pocl::commit_spin_program(
+        &project.0,
+        &format!("name = '{}'\n{RECIPE}", project.1),
+        "",
+    );
 
     let base = std::env::var("TEST_POCL_IMAGE").expect("scripts/test makes it");
     project
@@ -116,15 +122,15 @@ fn an_image_contains_the_probe_and_its_log_contains_the_kernel_times() {
         project.1
     ));
     crate::with_pocl::assert_spins_longer(&ran);
-    project.0.write("log", ran.exits(0).all());
+    project.0.write("log", ran.exits(0).both_streams());
     crate::with_pocl::assert_spins_longer(&project.0.run("report ../log"));
 }
 
 #[test]
 #[ignore = "needs Docker"]
 fn the_working_trees_untracked_files_are_listed_before_a_push() {
-    let project = Imaged::new("");
-    let (registry, _server) = project.registry(false);
+    let project = DockerProject::new("");
+    let (registry, _server) = project.start_registry(false);
     project.0.commit(
         "new",
         &[(
@@ -162,8 +168,8 @@ fn bytes_under(folder: std::path::PathBuf) -> u64 {
 #[test]
 #[ignore = "needs Docker"]
 fn an_image_is_built_pushed_pulled_and_run() {
-    let project = Imaged::new("gpu = 'opencl'");
-    let (registry, _server) = project.registry(false);
+    let project = DockerProject::new("gpu = 'opencl'");
+    let (registry, _server) = project.start_registry(false);
     let image = format!("{registry}/{}-bench:main__new", project.1);
     let publish = || {
         project
@@ -186,7 +192,7 @@ fn an_image_is_built_pushed_pulled_and_run() {
 
     let before = bytes_under(project.0.path("registry"));
     let b = project.0.commit("new", &[("speed", "120")]);
-    assert_eq!(publish().err.matches("cc -o prog").count(), 1);
+    assert_eq!(publish().stderr.matches("cc -o prog").count(), 1);
     assert!(bytes_under(project.0.path("registry")) - before < 5_000_000);
 
     project.remove_images();
@@ -216,8 +222,8 @@ fn an_image_is_built_pushed_pulled_and_run() {
 #[test]
 #[ignore = "needs Docker"]
 fn a_registry_with_a_password_takes_the_users_login() {
-    let project = Imaged::new("");
-    let (registry, _server) = project.registry(true);
+    let project = DockerProject::new("");
+    let (registry, _server) = project.start_registry(true);
     let local = project
         .bench("build main new", &[])
         .exits(0)
@@ -257,7 +263,7 @@ fn a_registry_with_a_password_takes_the_users_login() {
 #[test]
 #[ignore = "needs Docker"]
 fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
-    let project = Imaged::new("image.files = ['pro[g]']");
+    let project = DockerProject::new("image.files = ['pro[g]']");
     project.0.git("branch \"fix/größe#1$(x)'\" new");
     let image = project
         .bench("build main \"fix/größe#1$(x)'\"", &[])
@@ -267,7 +273,7 @@ fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
     assert_eq!(
         project
             .docker(&format!("run --rm {image} ls /opt/bench/b/tree"))
-            .out,
+            .stdout,
         "prog\n"
     );
 
@@ -275,19 +281,19 @@ fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
         .docker(&format!(
             "run -d {image} --seconds 0.2 --warmup 0 --repeats 9999"
         ))
-        .out
+        .stdout
         .trim()
         .to_owned();
     wait_until(|| {
         project
             .docker(&format!("logs {container}"))
-            .err
+            .stderr
             .contains("run 2/")
     });
     project.docker(&format!("stop -t 60 {container}"));
     let (log, code) = (
         project.docker(&format!("logs {container}")),
-        project.docker(&format!("wait {container}")).out,
+        project.docker(&format!("wait {container}")).stdout,
     );
     project.docker(&format!("rm {container}"));
     assert_eq!(
@@ -297,7 +303,7 @@ fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
 
     let container = project
         .docker(&format!("create {image} {SHORT}"))
-        .out
+        .stdout
         .trim()
         .to_owned();
     let [first, again] = [(); 2].map(|()| project.docker(&format!("start -a {container}")));
@@ -314,7 +320,7 @@ fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
 #[test]
 #[ignore = "needs Docker"]
 fn builds_fail_with_their_cause() {
-    let project = Imaged::new("");
+    let project = DockerProject::new("");
     project.0.commit("broken", &[("speed", "oops")]);
     project
         .bench("build main broken", &[])
@@ -352,8 +358,8 @@ fn builds_fail_with_their_cause() {
 #[test]
 #[ignore = "needs Docker"]
 fn the_newer_of_a_local_and_a_published_image_with_the_same_name_runs() {
-    let project = Imaged::new("");
-    let (registry, _server) = project.registry(false);
+    let project = DockerProject::new("");
+    let (registry, _server) = project.start_registry(false);
     let image = format!("{registry}/{}-bench:main__new", project.1);
     let make = |speed: &str, command: &str| {
         project.0.commit("new", &[("speed", speed)]);

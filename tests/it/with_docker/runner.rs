@@ -1,7 +1,7 @@
 //! The runner that is compiled from the sources which `bench` carries. It goes into an image when
 //! the host's own binary cannot start there, as happens on every Mac.
 
-use super::Imaged;
+use super::DockerProject;
 use crate::support::*;
 
 /// Loaded into every program of the image. It stops the one whose file has `SIZE` bytes, as a C
@@ -16,7 +16,7 @@ __attribute__((constructor)) static void block(void) {
 #[test]
 #[ignore = "needs Docker"]
 fn a_runner_is_compiled_from_the_carried_sources_when_our_binary_does_not_start() {
-    let it = Imaged::new("");
+    let it = DockerProject::new("");
     let rust = std::env::var("TEST_RUST_IMAGE").expect("scripts/test makes it");
     let size = std::fs::metadata(env!("CARGO_BIN_EXE_bench"))
         .unwrap()
@@ -50,5 +50,5 @@ fn a_runner_is_compiled_from_the_carried_sources_when_our_binary_does_not_start(
     build().never_says("building the runner");
 
     let runners = it.docker(&format!("images -q --filter label=test={}", it.1));
-    it.docker(&format!("rmi -f {}", runners.out));
+    it.docker(&format!("rmi -f {}", runners.stdout));
 }

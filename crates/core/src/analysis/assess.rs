@@ -2,12 +2,12 @@
 //! row for each metric of each candidate in each cell, including those that could not be compared,
 //! so that a missing result is never overlooked.
 
-use super::pairing::Pairing;
+use super::row_samples::RowSamples;
 use super::{compare, hardware, kernels, means};
 use crate::model::{
-    Assessment, Comparison, Finding, Measurements, Outcome, Record, Row, SideId, Skip,
+    Assessment, Comparison, Finding, Measurements, Record, Row, RowOutcome, SideId, SkipReason,
 };
-use crate::stats::Confidence;
+use crate::stats::IntervalMethod;
 use std::collections::BTreeMap;
 
 pub fn assess(measurements: Measurements) -> Record {
@@ -35,9 +35,9 @@ pub fn with_stored_rows(measurements: Measurements, stored: Vec<Row>) -> Record 
         .map(|row| (row.key(), row))
         .collect();
     for mut row in stored {
-        row.rounds_lacking = by_key
+        row.rounds_missing = by_key
             .get(&row.key())
-            .map_or(0, |derived| derived.rounds_lacking);
+            .map_or(0, |derived| derived.rounds_missing);
         by_key.insert(row.key(), row);
     }
     let rows: Vec<Row> = by_key.into_values().collect();
@@ -53,7 +53,10 @@ pub fn with_stored_rows(measurements: Measurements, stored: Vec<Row>) -> Record 
     }
 }
 
-fn rows(measurements: &Measurements, compare: impl Fn(&Pairing) -> Option<Comparison>) -> Vec<Row> {
+fn rows(
+    measurements: &Measurements,
+    compare: impl Fn(&RowSamples) -> Option<Comparison>,
+) -> Vec<Row> {
     let mut rows = Vec::new();
     for (cell, launches) in measurements.by_cell().iter_enumerated() {
         if launches.0.is_empty() {
@@ -62,37 +65,41 @@ fn rows(measurements: &Measurements, compare: impl Fn(&Pairing) -> Option<Compar
         for side in measurements.plan.candidates() {
             let has_failed =
                 measurements.has_failed(SideId::A, cell) || measurements.has_failed(side, cell);
-            let samples_by_metric = || Pairing::of_each_metric(measurements, cell, launches, side);
-            let mut confidence = Confidence::of(measurements);
+            let samples_by_metric =
+                || RowSamples::of_each_metric(measurements, cell, launches, side);
+            let mut interval_method = IntervalMethod::of(measurements);
             if measurements.is_a_suite() {
-                confidence = confidence.among(&Vec::from_iter(
-                    samples_by_metric().filter_map(|it| it.of_the_figures()),
+                interval_method = interval_method.benjamini_hochberg(&Vec::from_iter(
+                    samples_by_metric().filter_map(|it| it.main_estimate()),
                 ));
             }
-            for row_samples in samples_by_metric().map(|row_samples| Pairing {
-                confidence,
+            for row_samples in samples_by_metric().map(|row_samples| RowSamples {
+                interval_method,
                 ..row_samples
             }) {
                 let outcome = if has_failed {
-                    Outcome::Skipped(Skip::Failed)
+                    RowOutcome::Skipped(SkipReason::Failed)
                 } else {
                     outcome(&row_samples, &compare)
                 };
-                let rounds_lacking = match outcome {
-                    Outcome::Compared(_)
-                    | Outcome::Missing
-                    | Outcome::Skipped(Skip::NotLaunched) => row_samples.rounds_lacking(),
+                let rounds_missing = match outcome {
+                    RowOutcome::Compared(_)
+                    | RowOutcome::Missing
+                    | RowOutcome::Skipped(SkipReason::NotLaunched) => row_samples.rounds_missing(),
                     // A candidate that does not support the settings lacks every result that A has
                     // there.
-                    Outcome::Skipped(Skip::Unsupported) => row_samples.of_side(SideId::A).count(),
-                    Outcome::Added | Outcome::Skipped(Skip::Failed | Skip::OtherSettings) => 0,
+                    RowOutcome::Skipped(SkipReason::Unsupported) => {
+                        row_samples.of_side(SideId::A).count()
+                    }
+                    RowOutcome::Added
+                    | RowOutcome::Skipped(SkipReason::Failed | SkipReason::OtherSettings) => 0,
                 };
                 rows.push(Row {
                     cell,
                     metric: row_samples.metric,
                     side,
                     outcome,
-                    rounds_lacking,
+                    rounds_missing,
                 });
             }
         }
@@ -101,17 +108,20 @@ fn rows(measurements: &Measurements, compare: impl Fn(&Pairing) -> Option<Compar
     rows
 }
 
-fn outcome(row_samples: &Pairing, compare: impl Fn(&Pairing) -> Option<Comparison>) -> Outcome {
+fn outcome(
+    row_samples: &RowSamples,
+    compare: impl Fn(&RowSamples) -> Option<Comparison>,
+) -> RowOutcome {
     let state = &row_samples.measurements.cells[row_samples.cell];
     if row_samples
         .sides()
         .iter()
         .any(|side| state.unsupported.contains(side))
     {
-        return Outcome::Skipped(Skip::Unsupported);
+        return RowOutcome::Skipped(SkipReason::Unsupported);
     }
     if row_samples.launches_of_a == 0 || row_samples.launches_of_candidate == 0 {
-        return Outcome::Skipped(Skip::NotLaunched);
+        return RowOutcome::Skipped(SkipReason::NotLaunched);
     }
     let have_other_settings =
         state.winners.get(SideId::A) != state.winners.get(row_samples.candidate);
@@ -120,20 +130,23 @@ fn outcome(row_samples: &Pairing, compare: impl Fn(&Pairing) -> Option<Compariso
         .map(|side| row_samples.has_samples(side))
     {
         [true, true] => match compare(row_samples) {
-            Some(comparison) => Outcome::Compared(Box::new(comparison)),
-            None => Outcome::Skipped(Skip::NotLaunched),
+            Some(comparison) => RowOutcome::Compared(Box::new(comparison)),
+            None => RowOutcome::Skipped(SkipReason::NotLaunched),
         },
-        _ if have_other_settings => Outcome::Skipped(Skip::OtherSettings),
-        [true, false] => Outcome::Missing,
-        [false, _] => Outcome::Added,
+        _ if have_other_settings => RowOutcome::Skipped(SkipReason::OtherSettings),
+        [true, false] => RowOutcome::Missing,
+        [false, _] => RowOutcome::Added,
     }
 }
 
 fn skipped_readings(measurements: &Measurements) -> Vec<Finding> {
     let mut counts: BTreeMap<SideId, u64> = BTreeMap::new();
-    for launch in measurements.measured().filter(|launch| launch.skipped > 0) {
+    for launch in measurements
+        .measured()
+        .filter(|launch| launch.skipped_readings > 0)
+    {
         let count = counts.entry(launch.side).or_default();
-        *count = count.saturating_add(launch.skipped);
+        *count = count.saturating_add(launch.skipped_readings);
     }
     counts
         .into_iter()

@@ -3,52 +3,52 @@
 //! verdict.
 
 use super::matches;
-use super::pairing::Pairing;
-use super::{hardware, trust, usage};
+use super::row_samples::RowSamples;
+use super::{hardware, reliability, usage};
 use crate::model::{
-    Better, Comparison, Completion, Conclusion, Ending, Finding, Interval, Launch, OddLaunch,
-    Remedy, Sample, Schedule, SideId, Sight, Summary, Verdict,
+    BetterDirection, CellEnding, Comparison, Conclusion, Finding, Interval, Launch, OutlierLaunch,
+    Remedy, RunCompletion, Sample, Schedule, SideId, SideSummary, Verdict, VerdictCoverage,
 };
-use crate::stats::{self, Confidence, Estimate, Goal};
+use crate::stats::{self, IntervalMethod, PrecisionGoal, RatioEstimate};
 
 /// Every run has some drift, so less than this is not reported.
 const NOTABLE_DRIFT_PCT: f64 = 1.0;
 
 /// Compares the candidate with the baseline. Returns `None` if the two have no round in common.
-pub fn compare(row: &Pairing) -> Option<Comparison> {
-    let full_estimate = row.of_the_figures()?;
+pub fn compare(row: &RowSamples) -> Option<Comparison> {
+    let full_estimate = row.main_estimate()?;
     if full_estimate.is_linear {
-        let mut comparison = by_the_figures(row, &full_estimate, None, false);
+        let mut comparison = compare_values(row, &full_estimate, None, false);
         let has_risen = comparison.a.median == 0.0 && comparison.b.median > 0.0;
         comparison
             .notes
-            .extend(has_risen.then_some(Finding::FromZero));
+            .extend(has_risen.then_some(Finding::ZeroBaseline));
         return Some(unless_cut_short(row, comparison));
     }
-    let typical = typical(row, &full_estimate);
+    let typical = outlier_free_estimate(row, &full_estimate);
     let estimate = typical.unwrap_or(full_estimate);
-    let judge = |also_possible| by_the_figures(row, &estimate, also_possible, typical.is_some());
+    let judge = |also_possible| compare_values(row, &estimate, also_possible, typical.is_some());
     let mut comparison = judge(None);
-    let stalls = trust::stalls(row, &estimate, comparison.verdict).unwrap_or_default();
+    let stalls = reliability::check_stalls(row, &estimate, comparison.verdict).unwrap_or_default();
     if stalls.also_possible.is_some() {
         comparison = judge(stalls.also_possible);
     }
     if typical.is_some() {
-        let with_all = by_the_figures(row, &full_estimate, comparison.interval, false);
+        let with_all = compare_values(row, &full_estimate, comparison.interval, false);
         comparison.gate_interval = with_all.gate_interval.or(with_all.interval);
     }
-    let unsettled = trust::unsettled(row, &comparison);
-    let timer = trust::timer(row, &comparison);
+    let unsettled = reliability::check_settling(row, &comparison);
+    let timer = reliability::check_timer(row, &comparison);
 
     let mut warnings: Vec<Finding> = row
         .sides()
         .iter()
-        .filter_map(|side| odd_launches(row, *side, typical.is_none()))
+        .filter_map(|side| outlier_launches(row, *side, typical.is_none()))
         .collect();
     warnings.extend(drift(row));
     warnings.extend(estimate.carry_over.map(|carry_over| Finding::CarryOver {
         side: row.candidate,
-        pct: stats::percent(carry_over),
+        pct: stats::log_ratio_to_pct(carry_over),
     }));
     warnings.extend(stalls.warning);
     warnings.extend(never_varies(row, &comparison));
@@ -62,10 +62,14 @@ pub fn compare(row: &Pairing) -> Option<Comparison> {
         .extend(precision_missed(row, &estimate, comparison.interval));
     comparison.notes.extend(hardware::work_per_joule(row));
     comparison.notes.extend(usage::changes(row));
-    comparison.notes.extend(from_the_reader(row));
+    comparison.notes.extend(reader_notes(row));
     comparison.notes.extend(timer.notes);
 
-    if let Some(reason) = timer.reason.or(unsettled.reason).or(stalls.reason) {
+    if let Some(reason) = timer
+        .unreliable_because
+        .or(unsettled.unreliable_because)
+        .or(stalls.unreliable_because)
+    {
         comparison.verdict = Verdict::Unreliable;
         comparison.conclusion = reason;
         return Some(comparison);
@@ -75,8 +79,8 @@ pub fn compare(row: &Pairing) -> Option<Comparison> {
 
 /// Makes the verdict inconclusive if the run was interrupted. The user may have stopped it because
 /// of what the interval showed, which would bias the result.
-fn unless_cut_short(row: &Pairing, mut comparison: Comparison) -> Comparison {
-    if row.measurements.completion == Completion::CutShort {
+fn unless_cut_short(row: &RowSamples, mut comparison: Comparison) -> Comparison {
+    if row.measurements.completion == RunCompletion::CutShort {
         comparison.verdict = Verdict::Inconclusive;
         comparison.conclusion = Conclusion::CutShort;
     }
@@ -85,58 +89,64 @@ fn unless_cut_short(row: &Pairing, mut comparison: Comparison) -> Comparison {
 
 /// Returns the estimate without outlier launches, but only if the full estimate misses the
 /// precision goal and leaving them out narrows the interval.
-fn typical(row: &Pairing, full_estimate: &Estimate) -> Option<Estimate> {
+fn outlier_free_estimate(row: &RowSamples, full_estimate: &RatioEstimate) -> Option<RatioEstimate> {
     let plan = &row.measurements.plan;
-    let interval = |estimate: &Estimate| row.confidence.of_one_row().interval(estimate);
+    let interval = |estimate: &RatioEstimate| {
+        row.interval_method
+            .without_suite_correction()
+            .interval(estimate)
+    };
     let with_all = interval(full_estimate)?;
-    if full_estimate.rounds < stats::ROUNDS_BEFORE_TYPICAL
-        || Goal::of(plan).is_met(full_estimate, Some(with_all))
+    if full_estimate.rounds < stats::MIN_ROUNDS_TO_REMOVE_OUTLIERS
+        || PrecisionGoal::of(plan).is_met(full_estimate, Some(with_all))
     {
         return None;
     }
-    let points: Vec<_> = row.points(|sample| Some(sample.value)).collect();
-    let typical = stats::typical(plan, &points, full_estimate)?;
+    let points: Vec<_> = row.observations(|sample| Some(sample.value)).collect();
+    let typical = stats::estimate_without_outliers(plan, &points, full_estimate)?;
     let is_narrower = interval(&typical)?.precision_pct() < with_all.precision_pct();
     is_narrower.then_some(typical)
 }
 
-fn sight(row: &Pairing, is_of_typical_launches: bool) -> Sight {
+fn coverage(row: &RowSamples, excludes_outliers: bool) -> VerdictCoverage {
     let state = &row.measurements.cells[row.cell];
     let warmup_and_window = state.warmup_s.zip(state.window_s);
     let whole = || stats::median(row.of_side(row.candidate).map(|it| it.launch.seconds));
-    Sight {
+    VerdictCoverage {
         seconds: match warmup_and_window {
             Some((warmup, window)) => warmup + window,
             // An imported log does not say whether the program ended by itself.
-            None if row.measurements.plan.turns.is_none() => 0.0,
+            None if row.measurements.plan.ordering.is_none() => 0.0,
             None => whole(),
         },
         were_stopped: warmup_and_window.is_some(),
-        is_of_typical_launches,
+        excludes_outliers,
     }
 }
 
 /// Builds the comparison from the estimate alone, before any reliability check. The interval is
 /// widened to cover `also_possible`.
-fn by_the_figures(
-    row: &Pairing,
-    estimate: &Estimate,
+fn compare_values(
+    row: &RowSamples,
+    estimate: &RatioEstimate,
     also_possible: Option<Interval>,
     is_of_typical_launches: bool,
 ) -> Comparison {
     let plan = &row.measurements.plan;
     let [a, b] = row.sides().map(|side| summary(row.values(side)));
     let delta_pct = match plan.spec.schedule {
-        Schedule::Fixed { .. } if estimate.is_linear => (b.median - a.median) / row.base() * 100.0,
+        Schedule::Fixed { .. } if estimate.is_linear => {
+            (b.median - a.median) / row.denominator() * 100.0
+        }
         Schedule::Fixed { .. } => (b.median / a.median - 1.0) * 100.0,
-        Schedule::Adaptive { .. } => estimate.percent(estimate.log_ratio),
+        Schedule::Adaptive { .. } => estimate.difference_pct(estimate.log_ratio),
     };
     let widened = |it: Interval| {
         it.widened_to(delta_pct)
             .covering(also_possible.unwrap_or(it))
     };
-    let interval = row.confidence.interval(estimate).map(widened);
-    let sight = sight(row, is_of_typical_launches);
+    let interval = row.interval_method.interval(estimate).map(widened);
+    let sight = coverage(row, is_of_typical_launches);
     let needed = stats::min_rounds(plan.order()).max(estimate.rounds + 1);
     let verdict = Verdict::of(interval, row.metric().better, plan.margin_pct);
     let conclusion = match (interval, verdict) {
@@ -151,7 +161,8 @@ fn by_the_figures(
     // Only a suite's slower rows need a separate interval for the gate. For the others, the
     // reported interval decides it.
     let is_slower_in_suite = verdict == Verdict::Slower && row.measurements.is_a_suite();
-    let for_a_gate = Confidence::of(row.measurements).for_a_gate(estimate, row.metric().better);
+    let for_a_gate =
+        IntervalMethod::of(row.measurements).gate_interval(estimate, row.metric().better);
     Comparison {
         gate_interval: for_a_gate.filter(|_| is_slower_in_suite).map(widened),
         a,
@@ -165,8 +176,8 @@ fn by_the_figures(
     }
 }
 
-fn summary(values: Vec<f64>) -> Summary {
-    Summary {
+fn summary(values: Vec<f64>) -> SideSummary {
+    SideSummary {
         spread_pct: stats::spread_pct(&values),
         launches: values.len(),
         median: stats::median(values),
@@ -174,7 +185,7 @@ fn summary(values: Vec<f64>) -> Summary {
 }
 
 /// Works out what would settle an inconclusive comparison: more launches, or more printed digits.
-fn remedy(row: &Pairing, estimate: &Estimate, delta_pct: f64) -> Remedy {
+fn remedy(row: &RowSamples, estimate: &RatioEstimate, delta_pct: f64) -> Remedy {
     // The interval must become narrow enough to exclude 0 or to fit within the margin, whichever
     // comes first.
     let wanted_pct = delta_pct
@@ -182,12 +193,12 @@ fn remedy(row: &Pairing, estimate: &Estimate, delta_pct: f64) -> Remedy {
         .max(row.measurements.plan.margin_pct - delta_pct.abs());
     let wanted = wanted_pct / 100.0 / estimate.log_ratio.exp().min(2.0);
     // A suite's row that seems to have changed must be significant after the suite's correction.
-    let single_row = row.confidence.of_one_row();
+    let single_row = row.interval_method.without_suite_correction();
     let seems_changed = single_row
         .interval(estimate)
         .is_some_and(|it| !it.contains(0.0));
     let confidence = if seems_changed {
-        row.confidence
+        row.interval_method
     } else {
         single_row
     };
@@ -207,69 +218,72 @@ fn remedy(row: &Pairing, estimate: &Estimate, delta_pct: f64) -> Remedy {
 }
 
 fn precision_missed(
-    row: &Pairing,
-    estimate: &Estimate,
+    row: &RowSamples,
+    estimate: &RatioEstimate,
     interval: Option<Interval>,
 ) -> Option<Finding> {
     let reached_pct = interval?.precision_pct();
     let wanted_pct = row.measurements.plan.precision_pct;
-    if Goal::of(&row.measurements.plan).is_met(estimate, interval) {
+    if PrecisionGoal::of(&row.measurements.plan).is_met(estimate, interval) {
         return None;
     }
     match row.measurements.cells[row.cell].ending {
-        Ending::OutOfTime => Some(Finding::OutOfTime {
+        CellEnding::OutOfTime => Some(Finding::OutOfTime {
             reached_pct,
             wanted_pct,
         }),
-        Ending::OutOfDigits => Some(Finding::OutOfDigits {
+        CellEnding::OutOfDigits => Some(Finding::OutOfDigits {
             reached_pct,
             wanted_pct,
         }),
-        Ending::NotReached | Ending::Unfinished | Ending::Done | Ending::Dropped => None,
+        CellEnding::NotReached
+        | CellEnding::Unfinished
+        | CellEnding::Done
+        | CellEnding::Dropped => None,
     }
 }
 
-fn from_the_reader(row: &Pairing) -> impl Iterator<Item = Finding> {
+fn reader_notes(row: &RowSamples) -> impl Iterator<Item = Finding> {
     let launches: Vec<&Launch> = row.samples.iter().map(|it| it.launch).collect();
     matches::notes(&launches, row.metric)
         .into_iter()
         .map(Finding::FromReader)
 }
 
-fn odd_launches(row: &Pairing, side: SideId, are_kept: bool) -> Option<Finding> {
+fn outlier_launches(row: &RowSamples, side: SideId, are_kept: bool) -> Option<Finding> {
     let values = row.values(side);
-    let outliers = stats::odd_ones(&values);
+    let outliers = stats::outliers(&values);
     if outliers.is_empty() {
         return None;
     }
     let median = stats::median(values.iter().copied());
-    let launches = outliers.into_iter().map(|index| OddLaunch {
+    let launches = outliers.into_iter().map(|index| OutlierLaunch {
         number: index + 1,
         from_median_pct: (values[index] / median - 1.0) * 100.0,
     });
-    Some(Finding::OddLaunches {
+    Some(Finding::OutlierLaunches {
         side,
         launches: launches.collect(),
         are_kept,
     })
 }
 
-fn drift(row: &Pairing) -> Option<Finding> {
+fn drift(row: &RowSamples) -> Option<Finding> {
     let points = row.sides().map(|side| {
         let side_samples = row.of_side(side);
         side_samples
             .map(|it| (it.position as f64, it.sample.value.ln()))
             .collect()
     });
-    let pct = stats::percent(stats::drift(&points)?);
+    let pct = stats::log_ratio_to_pct(stats::drift(&points)?);
     (pct.abs() >= NOTABLE_DRIFT_PCT).then_some(Finding::Drift { pct })
 }
 
 /// Warns if every launch gave the same value, which suggests that it is not a measurement. Exact
 /// counts, such as of allocations, are exempt.
-fn never_varies(row: &Pairing, comparison: &Comparison) -> Option<Finding> {
+fn never_varies(row: &RowSamples, comparison: &Comparison) -> Option<Finding> {
     let is_a_count = |sample: &Sample| sample.step == 0.0 && sample.value.fract() == 0.0;
-    if row.metric().better == Better::Lower && is_a_count(row.samples[0].sample) {
+    if row.metric().better == BetterDirection::Lower && is_a_count(row.samples[0].sample) {
         return None;
     }
     let Comparison { a, b, .. } = comparison;
@@ -280,7 +294,7 @@ fn never_varies(row: &Pairing, comparison: &Comparison) -> Option<Finding> {
 /// Warns if the change is no larger than the spread of one side's launches. The spread grows with
 /// the number of launches, so on the adaptive schedule the warning is given only for an
 /// inconclusive verdict.
-fn within_spread(row: &Pairing, comparison: &Comparison) -> Option<Finding> {
+fn within_spread(row: &RowSamples, comparison: &Comparison) -> Option<Finding> {
     let may_be_noise = comparison.verdict == Verdict::Inconclusive;
     if !may_be_noise && !row.measurements.plan.spec.schedule.is_fixed() {
         return None;

@@ -3,40 +3,42 @@
 //! results leave it undecided.
 
 use crate::exit;
-use crate::model::{Completion, Gate, Record, Row, Status, Verdict};
+use crate::model::{GateOutcome, Record, RecordStatus, Row, RunCompletion, Verdict};
 
 /// Returns the gate's outcome for one row, or `None` if the row was not compared.
-pub fn of_row(record: &Record, row: &Row, threshold_pct: f64) -> Option<Gate> {
+pub fn of_row(record: &Record, row: &Row, threshold_pct: f64) -> Option<GateOutcome> {
     let comparison = row.comparison()?;
-    if record.measurements.completion == Completion::CutShort
+    if record.measurements.completion == RunCompletion::CutShort
         || comparison.verdict == Verdict::Unreliable
     {
-        return Some(Gate::Undecided);
+        return Some(GateOutcome::Undecided);
     }
     let better = record.measurements.metrics[row.metric].better;
-    let by_interval = Gate::of(
+    let by_interval = GateOutcome::of(
         comparison.gate_interval.or(comparison.interval),
         better,
         threshold_pct,
     );
     Some(match by_interval {
-        Gate::Passed if record.is_a_gap(row) => Gate::Undecided,
+        GateOutcome::Passed if record.is_missing_result(row) => GateOutcome::Undecided,
         // A row that `--allow-missing` excuses may have too few launches ever to be decided, so it
         // does not block the gate.
-        Gate::Undecided if row.rounds_lacking > 0 && !record.is_a_gap(row) => Gate::Passed,
+        GateOutcome::Undecided if row.rounds_missing > 0 && !record.is_missing_result(row) => {
+            GateOutcome::Passed
+        }
         gate => gate,
     })
 }
 
-pub fn of_record(record: &Record, threshold_pct: f64) -> Gate {
+pub fn of_record(record: &Record, threshold_pct: f64) -> GateOutcome {
     let rows = record
         .assessment
         .rows
         .iter()
         .filter_map(|row| of_row(record, row, threshold_pct));
-    let worst = rows.max().unwrap_or(Gate::Undecided);
-    if record.gaps() > 0 {
-        worst.max(Gate::Undecided)
+    let worst = rows.max().unwrap_or(GateOutcome::Undecided);
+    if record.missing_results() > 0 {
+        worst.max(GateOutcome::Undecided)
     } else {
         worst
     }
@@ -44,12 +46,12 @@ pub fn of_record(record: &Record, threshold_pct: f64) -> Gate {
 
 /// Returns the exit code for a record. The gate applies only if there is a threshold.
 pub fn exit_code(record: &Record, threshold_pct: Option<f64>) -> u8 {
-    if record.status() == Status::Failed || !record.measurements.failures.is_empty() {
+    if record.status() == RecordStatus::Failed || !record.measurements.failures.is_empty() {
         return exit::NO_RESULT;
     }
     match threshold_pct.map(|threshold| of_record(record, threshold)) {
-        None | Some(Gate::Passed) => exit::RESULT,
-        Some(Gate::Undecided) => exit::UNDECIDED,
-        Some(Gate::Failed) => exit::SLOWER,
+        None | Some(GateOutcome::Passed) => exit::RESULT,
+        Some(GateOutcome::Undecided) => exit::UNDECIDED,
+        Some(GateOutcome::Failed) => exit::SLOWER,
     }
 }

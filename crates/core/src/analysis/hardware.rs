@@ -1,17 +1,17 @@
 //! Derives notes and warnings from the GPU's sensor readings. Throttling or another process on the
 //! GPU can distort a comparison, and the power draw gives each side's energy efficiency.
 
-use super::pairing::Pairing;
-use crate::model::{Finding, GpuReadings, Measurements, SideId, Throttling};
+use super::row_samples::RowSamples;
+use crate::model::{Finding, GpuReadings, Measurements, SideId, ThrottleCount};
 use crate::stats;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Sides are throttled unevenly when their shares of throttled launches differ by more than this.
-const UNEVEN: f64 = 0.3;
+const UNEVEN_THROTTLING_SHARE: f64 = 0.3;
 
 /// Returns a note on both sides' energy efficiency, if the metric is a rate and the GPU reported
 /// its power.
-pub fn work_per_joule(row: &Pairing) -> Option<Finding> {
+pub fn work_per_joule(row: &RowSamples) -> Option<Finding> {
     let work = row.metric().unit.strip_suffix("/s")?;
     let [a, b] = row.sides().map(|side| {
         stats::median(row.of_side(side).filter_map(|it| {
@@ -68,13 +68,13 @@ fn throttling(by_side: &BTreeMap<SideId, Vec<&GpuReadings>>, reason: &String) ->
         let share = throttled as f64 / readings.len() as f64;
         least = least.min(share);
         most = most.max(share);
-        sides.push(Throttling {
+        sides.push(ThrottleCount {
             side,
             throttled,
             launches: readings.len(),
         });
     }
-    let is_uneven = most - least > UNEVEN;
+    let is_uneven = most - least > UNEVEN_THROTTLING_SHARE;
     // A busy GPU normally runs at its power cap. That matters only if one side reaches it more
     // often.
     if reason == "power cap" && !is_uneven {

@@ -3,36 +3,38 @@
 //! and then their times are compared.
 
 use crate::model::{
-    Better, CellId, Completion, Kernel, KernelId, KernelRow, KernelSummary, KernelTime,
-    KernelVerdict, Measurements, PerKernel, Sample, Shape, SideId, Verdict,
+    BetterDirection, CellId, Kernel, KernelId, KernelRow, KernelShape, KernelSummary, KernelTime,
+    KernelVerdict, Measurements, PerKernel, RunCompletion, Sample, SideId, Verdict,
 };
-use crate::stats::{self, Confidence, Estimate, Pairs, Point, Stopping};
+use crate::stats::{
+    self, IntervalMethod, Observation, RatioEstimate, RatioEstimator, StoppingRule,
+};
 use std::collections::BTreeMap;
 
 /// A test of whether two kernels of the same name, one from each side, are counterparts.
-type Likeness = fn(&Kernel, &Kernel) -> bool;
+type KernelMatcher = fn(&Kernel, &Kernel) -> bool;
 
 /// Tests that reliably identify two kernels of the same name as counterparts, strictest first.
-const SURE: [Likeness; 3] = [
+const EXACT_MATCHERS: [KernelMatcher; 3] = [
     |a, b| a == b,
     |a, b| (&a.parameters, &a.shape) == (&b.parameters, &b.shape),
     |a, b| a.shape == b.shape,
 ];
 /// Tests for a kernel whose block size was tuned. That keeps either the total number of threads or
 /// the number of blocks.
-const RETUNED: [Likeness; 2] = [
-    |a, b| a.shape.items().is_some() && a.shape.items() == b.shape.items(),
+const RETUNED_MATCHERS: [KernelMatcher; 2] = [
+    |a, b| a.shape.work_size().is_some() && a.shape.work_size() == b.shape.work_size(),
     |a, b| a.shape.blocks().is_some() && a.shape.blocks() == b.shape.blocks(),
 ];
 
 /// The kernel timings from one side's traced launches, grouped by kernel.
-struct Traced<'a> {
+struct TracedLaunches<'a> {
     launches: usize,
-    by_kernel: BTreeMap<KernelId, Vec<Sighting<'a>>>,
+    by_kernel: BTreeMap<KernelId, Vec<KernelInLaunch<'a>>>,
 }
 
 /// One kernel's timing in one traced launch, with its share of that launch's GPU time.
-struct Sighting<'a> {
+struct KernelInLaunch<'a> {
     /// The launch's index among all of the run's launches.
     position: usize,
     time: &'a KernelTime,
@@ -41,16 +43,16 @@ struct Sighting<'a> {
 
 /// A baseline kernel and its counterpart in the candidate, in that order. Either is `None` if that
 /// side has no such kernel.
-struct Pair {
+struct KernelPair {
     name: String,
     kernels: [Option<KernelId>; 2],
 }
 
 /// Compares the kernels of each candidate with the baseline's, in the run's last cell.
 pub fn table(measurements: &Measurements) -> Vec<KernelRow> {
-    let baseline = Traced::of(measurements, SideId::A);
+    let baseline = TracedLaunches::of(measurements, SideId::A);
     let candidate_rows = |side| {
-        let candidate = Traced::of(measurements, side);
+        let candidate = TracedLaunches::of(measurements, side);
         let has_failed = [SideId::A, side]
             .iter()
             .any(|side| measurements.has_failed(*side, last_cell(measurements)));
@@ -70,9 +72,9 @@ fn last_cell(measurements: &Measurements) -> CellId {
     CellId(measurements.cells.len().saturating_sub(1))
 }
 
-impl<'a> Traced<'a> {
-    fn of(measurements: &'a Measurements, side: SideId) -> Traced<'a> {
-        let mut traced = Traced {
+impl<'a> TracedLaunches<'a> {
+    fn of(measurements: &'a Measurements, side: SideId) -> TracedLaunches<'a> {
+        let mut traced = TracedLaunches {
             launches: 0,
             by_kernel: BTreeMap::new(),
         };
@@ -90,7 +92,7 @@ impl<'a> Traced<'a> {
                     .by_kernel
                     .entry(time.kernel)
                     .or_default()
-                    .push(Sighting {
+                    .push(KernelInLaunch {
                         position,
                         time,
                         share_pct,
@@ -101,7 +103,7 @@ impl<'a> Traced<'a> {
     }
 
     fn summary(&self, kernel: KernelId) -> KernelSummary {
-        let median = |value_of: fn(&Sighting) -> f64| {
+        let median = |value_of: fn(&KernelInLaunch) -> f64| {
             stats::median(self.by_kernel[&kernel].iter().map(value_of))
         };
         KernelSummary {
@@ -119,34 +121,35 @@ impl<'a> Traced<'a> {
 
 /// Matches the baseline's kernels of one name with the candidate's. A kernel without a unique
 /// counterpart is paired with `None`.
-fn paired(
+fn match_kernels(
     [mut a_kernels, mut b_kernels]: [Vec<KernelId>; 2],
     kernels: &PerKernel<Kernel>,
 ) -> Vec<[Option<KernelId>; 2]> {
     if let ([a], [b]) = (&a_kernels[..], &b_kernels[..]) {
         return vec![[Some(*a), Some(*b)]];
     }
-    let unique_matches = |are_alike: Likeness, a_kernels: &[KernelId], b_kernels: &[KernelId]| {
-        let only = |one: KernelId, among: &[KernelId]| {
-            let mut alike = among
-                .iter()
-                .filter(|other| are_alike(&kernels[one], &kernels[**other]));
-            alike.next().copied().filter(|_| alike.next().is_none())
+    let unique_matches =
+        |are_alike: KernelMatcher, a_kernels: &[KernelId], b_kernels: &[KernelId]| {
+            let only = |one: KernelId, among: &[KernelId]| {
+                let mut alike = among
+                    .iter()
+                    .filter(|other| are_alike(&kernels[one], &kernels[**other]));
+                alike.next().copied().filter(|_| alike.next().is_none())
+            };
+            Vec::from_iter(a_kernels.iter().filter_map(|a| {
+                Some([
+                    *a,
+                    only(*a, b_kernels).filter(|b| only(*b, a_kernels).is_some())?,
+                ])
+            }))
         };
-        Vec::from_iter(a_kernels.iter().filter_map(|a| {
-            Some([
-                *a,
-                only(*a, b_kernels).filter(|b| only(*b, a_kernels).is_some())?,
-            ])
-        }))
-    };
     let mut found: Vec<[KernelId; 2]> = Vec::new();
-    for step in 0..=SURE.len() {
-        found.extend(match SURE.get(step) {
+    for step in 0..=EXACT_MATCHERS.len() {
+        found.extend(match EXACT_MATCHERS.get(step) {
             Some(are_alike) => unique_matches(*are_alike, &a_kernels, &b_kernels),
             // Two shapes may have the same number of threads by chance, so a test is accepted only
             // if it matches all the remaining kernels of one side.
-            None => RETUNED
+            None => RETUNED_MATCHERS
                 .map(|are_alike| unique_matches(are_alike, &a_kernels, &b_kernels))
                 .into_iter()
                 .find(|pairs| pairs.len() == a_kernels.len().min(b_kernels.len()))
@@ -167,7 +170,7 @@ fn paired(
         .collect()
 }
 
-fn pairs(measurements: &Measurements, sides: [&Traced; 2]) -> Vec<Pair> {
+fn pairs(measurements: &Measurements, sides: [&TracedLaunches; 2]) -> Vec<KernelPair> {
     let kernel = |id: &KernelId| &measurements.kernels[*id];
     let mut by_name: BTreeMap<&str, [Vec<KernelId>; 2]> = BTreeMap::new();
     for (index, side) in sides.into_iter().enumerate() {
@@ -177,7 +180,7 @@ fn pairs(measurements: &Measurements, sides: [&Traced; 2]) -> Vec<Pair> {
     }
     let mut pairs = Vec::new();
     for unpaired in by_name.into_values() {
-        let found = paired(unpaired, &measurements.kernels);
+        let found = match_kernels(unpaired, &measurements.kernels);
         let namesakes = Vec::from_iter(
             found
                 .iter()
@@ -185,8 +188,8 @@ fn pairs(measurements: &Measurements, sides: [&Traced; 2]) -> Vec<Pair> {
                 .map(|id| kernel(&id)),
         );
         let named = found.iter().zip(&namesakes);
-        pairs.extend(named.map(|(kernels, shown)| Pair {
-            name: shown.name_among(&namesakes),
+        pairs.extend(named.map(|(kernels, shown)| KernelPair {
+            name: shown.distinct_name(&namesakes),
             kernels: *kernels,
         }));
     }
@@ -195,15 +198,15 @@ fn pairs(measurements: &Measurements, sides: [&Traced; 2]) -> Vec<Pair> {
 
 fn estimate(
     measurements: &Measurements,
-    sides: [&Traced; 2],
-    pair: &Pair,
+    sides: [&TracedLaunches; 2],
+    pair: &KernelPair,
     value_of: fn(&KernelTime) -> f64,
-) -> Option<Estimate> {
+) -> Option<RatioEstimate> {
     let timings = sides[0].by_kernel[&pair.kernels[0]?]
         .iter()
         .chain(&sides[1].by_kernel[&pair.kernels[1]?]);
-    let point = |it: &Sighting| {
-        Point::new(
+    let point = |it: &KernelInLaunch| {
+        Observation::new(
             &measurements.launches,
             it.position,
             &Sample {
@@ -214,10 +217,10 @@ fn estimate(
     };
     let mut points = Vec::from_iter(timings.map(point));
     points.sort_by_key(|point| point.position);
-    Pairs::estimate_of(&measurements.plan, points)
+    RatioEstimator::estimate_of(&measurements.plan, points)
 }
 
-fn rows(measurements: &Measurements, side: SideId, sides: [&Traced; 2]) -> Vec<KernelRow> {
+fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) -> Vec<KernelRow> {
     let (plan, pairs) = (&measurements.plan, pairs(measurements, sides));
     let estimates = Vec::from_iter(
         pairs
@@ -225,23 +228,23 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&Traced; 2]) -> Vec<K
             .map(|pair| estimate(measurements, sides, pair, |time| time.seconds)),
     );
     let compared = Vec::from_iter(estimates.iter().flatten().copied());
-    let of_the_run = Confidence::of(measurements);
+    let of_the_run = IntervalMethod::of(measurements);
     let kernels_decided_stopping = measurements.times_kernels();
-    let confidence = Confidence {
+    let confidence = IntervalMethod {
         stopping: if kernels_decided_stopping {
             of_the_run.stopping
         } else {
-            Stopping::Planned
+            StoppingRule::FixedSample
         },
         comparisons: plan.candidates().count(),
-        rows: compared.len().max(1) as f64,
+        suite_divisor: compared.len().max(1) as f64,
         ..of_the_run
     }
-    .among(&compared);
+    .benjamini_hochberg(&compared);
 
-    let row = |(pair, typical): (Pair, Option<Estimate>)| {
+    let row = |(pair, typical): (KernelPair, Option<RatioEstimate>)| {
         let [a, b] = [0, 1].map(|index| Some(sides[index].summary(pair.kernels[index]?)));
-        let delta_pct = typical.map(|it| stats::percent(it.log_ratio));
+        let delta_pct = typical.map(|it| stats::log_ratio_to_pct(it.log_ratio));
         let mut interval = typical.and_then(|it| confidence.interval(&it));
         let mean = estimate(measurements, sides, &pair, |time| time.mean_s());
         let by_the_mean = mean.and_then(|it| confidence.interval(&it)).filter(|it| {
@@ -254,7 +257,7 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&Traced; 2]) -> Vec<K
         }
         let shape = |id: KernelId| &measurements.kernels[id].shape;
         let verdict = match pair.kernels {
-            _ if measurements.completion == Completion::CutShort => {
+            _ if measurements.completion == RunCompletion::CutShort => {
                 KernelVerdict::Compared(Verdict::Inconclusive)
             }
             [Some(a), None] if sides[0].always_runs(a) => KernelVerdict::Removed,
@@ -263,11 +266,15 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&Traced; 2]) -> Vec<K
                 if shape(a) != shape(b)
                     && [a, b]
                         .iter()
-                        .any(|it| matches!(shape(*it), Shape::Mix { .. })) =>
+                        .any(|it| matches!(shape(*it), KernelShape::Mix { .. })) =>
             {
                 KernelVerdict::Compared(Verdict::Unreliable)
             }
-            _ => KernelVerdict::Compared(Verdict::of(interval, Better::Lower, plan.margin_pct)),
+            _ => KernelVerdict::Compared(Verdict::of(
+                interval,
+                BetterDirection::Lower,
+                plan.margin_pct,
+            )),
         };
         KernelRow {
             side,
@@ -301,6 +308,6 @@ fn effect_pct(row: &KernelRow, margin_pct: f64) -> f64 {
         .delta_pct
         .map_or(1.0, |pct| pct.abs() / (100.0 + pct.max(0.0)));
     Some(part * row.share_pct())
-        .filter(|effect| row.exceeds(margin_pct) && *effect >= NOTABLE_EFFECT_PCT)
+        .filter(|effect| row.exceeds_margin(margin_pct) && *effect >= NOTABLE_EFFECT_PCT)
         .unwrap_or(0.0)
 }

@@ -11,7 +11,7 @@ pub const PRINTED: &str = "printed";
 /// The name of the tally of matches that the program reported only as a number.
 pub const OVERFLOW: &str = "overflow";
 /// The name of the tally of matches that were also verified against the public key.
-pub const FROM_THE_KEY: &str = "derived";
+pub const DERIVED_FROM_KEY: &str = "derived";
 
 /// Returns notes for the report: how many matches were verified, and whether the baseline had too
 /// few for a precise result.
@@ -19,7 +19,7 @@ pub fn notes(launches: &[&Launch], metric: MetricId) -> Vec<String> {
     let total = |name| {
         launches
             .iter()
-            .map(|launch| launch.tally(name))
+            .map(|launch| launch.reader_count(name))
             .fold(0, u64::saturating_add)
     };
     let (printed, overflow) = (total(PRINTED), total(OVERFLOW));
@@ -29,7 +29,7 @@ pub fn notes(launches: &[&Launch], metric: MetricId) -> Vec<String> {
         notes.push(format!(
             "matches: {printed} printed, checked for mask and duplicates; \
              {} checked against the key; {overflow} more ({share:.0}% of all) only counted",
-            total(FROM_THE_KEY)
+            total(DERIVED_FROM_KEY)
         ));
     }
     let baseline_launches = launches.iter().filter(|launch| !launch.side.is_candidate());

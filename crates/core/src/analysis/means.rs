@@ -3,15 +3,15 @@
 //! metrics correctly widens its interval.
 
 use crate::model::{
-    CellId, CellLaunches, Completion, Launch, Mean, Measurements, MetricId, Row, Sample, SideId,
-    Verdict,
+    CellId, CellLaunches, GeometricMean, Launch, Measurements, MetricId, Row, RunCompletion,
+    Sample, SideId, Verdict,
 };
-use crate::stats::{self, Confidence, Pairs, Point};
+use crate::stats::{self, IntervalMethod, Observation, RatioEstimator};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Returns a geometric mean for each candidate and cell that has at least two primary metrics with
 /// complete, reliable results.
-pub fn means(measurements: &Measurements, rows: &[Row]) -> Vec<Mean> {
+pub fn means(measurements: &Measurements, rows: &[Row]) -> Vec<GeometricMean> {
     let mut groups: BTreeMap<(CellId, SideId), BTreeSet<MetricId>> = BTreeMap::new();
     for row in rows
         .iter()
@@ -20,7 +20,7 @@ pub fn means(measurements: &Measurements, rows: &[Row]) -> Vec<Mean> {
         if row
             .comparison()
             .is_some_and(|it| it.verdict != Verdict::Unreliable)
-            && row.rounds_lacking == 0
+            && row.rounds_missing == 0
         {
             groups
                 .entry((row.cell, row.side))
@@ -43,7 +43,7 @@ fn mean(
     cell: CellId,
     side: SideId,
     mut metrics: BTreeSet<MetricId>,
-) -> Option<Mean> {
+) -> Option<GeometricMean> {
     let mut compared_launches: Vec<_> = launches
         .0
         .iter()
@@ -81,22 +81,22 @@ fn mean(
             step: samples().map(|it| it.step.powi(2)).sum::<f64>().sqrt() / count,
             ..Sample::default()
         };
-        Point::new(&measurements.launches, *position, &mean)
+        Observation::new(&measurements.launches, *position, &mean)
     });
-    let estimate = Pairs::estimate_of(&measurements.plan, points)?;
-    let interval = Confidence::of(measurements)
-        .of_one_row()
+    let estimate = RatioEstimator::estimate_of(&measurements.plan, points)?;
+    let interval = IntervalMethod::of(measurements)
+        .without_suite_correction()
         .interval(&estimate);
     let verdict = match measurements.completion {
-        Completion::Finished => Verdict::of(interval, better, measurements.plan.margin_pct),
-        Completion::CutShort => Verdict::Inconclusive,
+        RunCompletion::Finished => Verdict::of(interval, better, measurements.plan.margin_pct),
+        RunCompletion::CutShort => Verdict::Inconclusive,
     };
-    Some(Mean {
+    Some(GeometricMean {
         cell,
         side,
         rows: metrics.len(),
         better,
-        delta_pct: stats::percent(estimate.log_ratio),
+        delta_pct: stats::log_ratio_to_pct(estimate.log_ratio),
         interval,
         verdict,
     })

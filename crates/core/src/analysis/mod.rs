@@ -3,16 +3,16 @@
 //! module puts into English.
 
 mod assess;
+mod commit_delta;
 mod compare;
 pub mod gate;
 mod hardware;
 mod kernels;
-mod link;
 pub mod matches;
 mod means;
-mod pairing;
-mod trust;
+mod reliability;
+mod row_samples;
 mod usage;
 
 pub use assess::{assess, with_stored_rows};
-pub use link::link;
+pub use commit_delta::commit_delta;

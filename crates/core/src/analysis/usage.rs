@@ -1,23 +1,27 @@
 //! Reports clear changes in the CPU time, memory and GPU memory that a launch uses. A faster
 //! candidate may cost more of these, which its metrics would not show.
 
-use super::pairing::Pairing;
-use crate::model::{Finding, Launch, MetricId, Resource, Sample};
-use crate::stats::{self, Pairs, Point};
+use super::row_samples::RowSamples;
+use crate::model::{Finding, Launch, MetricId, ResourceKind, Sample};
+use crate::stats::{self, Observation, RatioEstimator};
 
 /// A change in resource use is reported only if its whole interval lies beyond this percentage.
-const CLEAR_PCT: f64 = 10.0;
+const MIN_CHANGE_PCT: f64 = 10.0;
 
 /// A function that reads a launch's use of one resource, if it was recorded.
-type Use = fn(&Launch) -> Option<f64>;
+type UsageGetter = fn(&Launch) -> Option<f64>;
 
 /// Each resource, with the function that reads it and the smallest absolute difference worth
 /// reporting.
-const RESOURCES: [(Resource, Use, f64); 3] = [
-    (Resource::CpuSeconds, |launch| launch.usage.cpu_s, 0.1),
-    (Resource::Megabytes, |launch| launch.usage.memory_mb, 20.0),
+const RESOURCES: [(ResourceKind, UsageGetter, f64); 3] = [
+    (ResourceKind::CpuSeconds, |launch| launch.usage.cpu_s, 0.1),
     (
-        Resource::GpuMegabytes,
+        ResourceKind::PeakMemoryMb,
+        |launch| launch.usage.memory_mb,
+        20.0,
+    ),
+    (
+        ResourceKind::PeakGpuMemoryMb,
         |launch| launch.gpu.as_ref()?.memory_mb,
         20.0,
     ),
@@ -25,28 +29,37 @@ const RESOURCES: [(Resource, Use, f64); 3] = [
 
 /// Returns a note for each resource whose use clearly changed. The use belongs to the launch and
 /// not to a metric, so only the first metric's row gets these notes.
-pub fn changes(row: &Pairing) -> impl Iterator<Item = Finding> {
-    let change = |(resource, used, min_difference): (Resource, Use, f64)| {
+pub fn changes(row: &RowSamples) -> impl Iterator<Item = Finding> {
+    let change = |(resource, used, min_difference): (ResourceKind, UsageGetter, f64)| {
         let measurements = row.measurements;
         let points = row.samples.iter().map(|it| {
             let sample = Sample {
                 value: used(it.launch)?,
                 ..Sample::default()
             };
-            Some(Point::new(&measurements.launches, it.position, &sample))
+            Some(Observation::new(
+                &measurements.launches,
+                it.position,
+                &sample,
+            ))
         });
-        let estimate = Pairs::estimate_of(&measurements.plan, points.flatten())?;
-        let interval = row.confidence.of_one_row().interval(&estimate)?;
+        let estimate = RatioEstimator::estimate_of(&measurements.plan, points.flatten())?;
+        let interval = row
+            .interval_method
+            .without_suite_correction()
+            .interval(&estimate)?;
         let [a, b] = row
             .sides()
             .map(|side| stats::median(row.of_side(side).filter_map(|it| used(it.launch))));
-        let is_clear = interval.low_pct > CLEAR_PCT || interval.high_pct < -CLEAR_PCT;
-        (is_clear && a > 0.0 && (a - b).abs() >= min_difference).then_some(Finding::Uses {
-            side: row.candidate,
-            resource,
-            a,
-            b,
-        })
+        let is_clear = interval.low_pct > MIN_CHANGE_PCT || interval.high_pct < -MIN_CHANGE_PCT;
+        (is_clear && a > 0.0 && (a - b).abs() >= min_difference).then_some(
+            Finding::ResourceUseChanged {
+                side: row.candidate,
+                resource,
+                a,
+                b,
+            },
+        )
     };
     RESOURCES
         .into_iter()

@@ -5,7 +5,7 @@
 use super::finding::{Conclusion, Finding};
 use super::ids::{CellId, MetricId, SideId};
 use super::kernel::KernelRow;
-use super::metric::Better;
+use super::metric::BetterDirection;
 use super::verdict::{Interval, Verdict};
 
 /// Everything that the analysis concluded from one run's measurements.
@@ -16,7 +16,7 @@ pub struct Assessment {
     pub rows: Vec<Row>,
     /// Warnings about the run as a whole.
     pub findings: Vec<Finding>,
-    pub means: Vec<Mean>,
+    pub means: Vec<GeometricMean>,
     /// The per-kernel comparison for the run's last cell. Within each candidate, the kernels with
     /// the largest effect on GPU time come first.
     pub kernels: Vec<KernelRow>,
@@ -25,14 +25,14 @@ pub struct Assessment {
 /// The change of one candidate against the baseline in the geometric mean of a cell's primary
 /// metrics.
 #[derive(Debug, Clone)]
-pub struct Mean {
+pub struct GeometricMean {
     pub cell: CellId,
     pub side: SideId,
     /// The number of metrics in the mean.
     pub rows: usize,
     /// The direction of the first metric. Metrics of the opposite direction enter the mean as their
     /// reciprocals.
-    pub better: Better,
+    pub better: BetterDirection,
     pub delta_pct: f64,
     pub interval: Option<Interval>,
     pub verdict: Verdict,
@@ -44,25 +44,25 @@ pub struct Row {
     pub cell: CellId,
     pub metric: MetricId,
     pub side: SideId,
-    pub outcome: Outcome,
+    pub outcome: RowOutcome,
     /// The number of rounds in which the baseline reported this metric and the candidate did not.
-    pub rounds_lacking: usize,
+    pub rounds_missing: usize,
 }
 
 /// Whether a metric could be compared between the baseline and a candidate, and if not, why.
 #[derive(Debug, Clone)]
-pub enum Outcome {
+pub enum RowOutcome {
     Compared(Box<Comparison>),
     /// Only the baseline reported the metric.
     Missing,
     /// Only the candidate reported the metric.
     Added,
-    Skipped(Skip),
+    Skipped(SkipReason),
 }
 
 /// Why a metric was not compared between the baseline and a candidate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Skip {
+pub enum SkipReason {
     /// One of the two sides failed.
     Failed,
     /// One of the two sides does not support the cell's settings.
@@ -77,8 +77,8 @@ pub enum Skip {
 /// The statistical comparison of a candidate (`b`) with the baseline (`a`) on one metric.
 #[derive(Debug, Clone)]
 pub struct Comparison {
-    pub a: Summary,
-    pub b: Summary,
+    pub a: SideSummary,
+    pub b: SideSummary,
     /// The change from the baseline to the candidate, in percent.
     pub delta_pct: f64,
     /// The confidence interval of the change, or `None` if there were too few launches for one.
@@ -93,7 +93,7 @@ pub struct Comparison {
 
 /// Descriptive statistics of one side's samples of one metric.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Summary {
+pub struct SideSummary {
     pub median: f64,
     /// How far the largest sample exceeds the smallest, in percent.
     pub spread_pct: f64,
@@ -103,8 +103,8 @@ pub struct Summary {
 impl Row {
     pub fn comparison(&self) -> Option<&Comparison> {
         match &self.outcome {
-            Outcome::Compared(comparison) => Some(comparison),
-            Outcome::Missing | Outcome::Added | Outcome::Skipped(_) => None,
+            RowOutcome::Compared(comparison) => Some(comparison),
+            RowOutcome::Missing | RowOutcome::Added | RowOutcome::Skipped(_) => None,
         }
     }
 

@@ -2,26 +2,26 @@
 //! follow a run without the loop depending on either.
 
 use super::ids::{CellId, SideId};
-use super::launch::{Purpose, Round};
-use super::measurements::Change;
+use super::launch::{LaunchPurpose, Round};
+use super::measurements::MeasurementUpdate;
 use super::verdict::Interval;
 use std::time::Duration;
 
 /// Something that has happened during a run, as the measuring loop reports it to its listeners.
 #[derive(Debug)]
-pub enum Event<'a> {
+pub enum RunEvent<'a> {
     /// This update has just been applied to the measurements.
-    Changed(&'a Change),
+    Updated(&'a MeasurementUpdate),
     Launching {
         cell: CellId,
         side: SideId,
         round: Round,
-        purpose: Purpose,
+        purpose: LaunchPurpose,
     },
     /// A round has ended, with this provisional result.
-    Standing(Standing),
+    RoundFinished(RoundProgress),
     /// Every cell of a sweep has had its first launches, or has completed another round.
-    Race {
+    SweepProgress {
         rounds: usize,
         cells_left: usize,
         /// The expected duration of the next round.
@@ -29,12 +29,12 @@ pub enum Event<'a> {
     },
     /// The expected duration of the remaining cells of a sweep on the fixed schedule, extrapolated
     /// from the first cell.
-    Forecast(Duration),
+    SweepForecast(Duration),
 }
 
 /// The provisional result after a round, for the candidate that needs the most further rounds.
 #[derive(Debug, Clone, Copy)]
-pub struct Standing {
+pub struct RoundProgress {
     pub side: SideId,
     pub delta_pct: f64,
     pub interval: Interval,

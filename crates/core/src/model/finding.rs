@@ -10,7 +10,7 @@ use super::verdict::Interval;
 pub enum Finding {
     // Findings about the sides and the recipe.
     /// A recipe near the working folder differs from the one in use, and was ignored.
-    RecipePassedOver {
+    RecipeIgnored {
         path: String,
     },
     /// The checkout has uncommitted changes, and no side includes them.
@@ -18,7 +18,7 @@ pub enum Finding {
     /// The working tree is a side, but is identical to HEAD.
     NothingChanged,
     /// The user's edit of this overlay file was ignored, because every side gets A's version.
-    OverlayPassedOver {
+    OverlayEditIgnored {
         path: String,
     },
     /// The recipe has a `[side.KEY]` table, but no side has that name.
@@ -48,7 +48,7 @@ pub enum Finding {
     // Findings about the whole run.
     AnotherBenchOnTheGpu,
     /// The run was also sent to this machine, which returned no complete result.
-    MachineLacksAResult {
+    MachineResultMissing {
         name: String,
     },
     /// The Kubernetes node shares its GPUs among pods, by the method that `how` names.
@@ -58,7 +58,7 @@ pub enum Finding {
     /// An earlier run launched only some of the bundle's sides, so their caches may differ.
     UnevenCaches,
     /// Only these sides printed this line, which may make the comparison unfair.
-    UnevenRemark {
+    LineFromSomeSides {
         sides: Vec<SideId>,
         line: String,
     },
@@ -69,7 +69,7 @@ pub enum Finding {
     GpuThrottled {
         reason: String,
         is_uneven: bool,
-        sides: Vec<Throttling>,
+        sides: Vec<ThrottleCount>,
     },
     /// This many of the side's readings were 0, infinite or not a number, and were ignored.
     SkippedReadings {
@@ -84,7 +84,7 @@ pub enum Finding {
     },
     RowsNotRun {
         side: SideId,
-        how: NotRun,
+        how: NotRunKind,
         rows: Vec<RowNotRun>,
     },
     /// A traced launch failed, so the side has no kernel timings.
@@ -93,11 +93,11 @@ pub enum Finding {
         cause: String,
     },
     /// A process ended abruptly, so its last kernel calls may be missing from the trace.
-    KernelsCut {
+    KernelTraceTruncated {
         side: SideId,
     },
     /// The journal's last line is incomplete.
-    TornJournal,
+    TruncatedJournal,
     DamagedRecord {
         cause: String,
     },
@@ -108,9 +108,9 @@ pub enum Finding {
     ResultsLost,
 
     // Findings about one comparison.
-    OddLaunches {
+    OutlierLaunches {
         side: SideId,
-        launches: Vec<OddLaunch>,
+        launches: Vec<OutlierLaunch>,
         are_kept: bool,
     },
     /// Both sides drifted by this percentage over the run.
@@ -125,14 +125,14 @@ pub enum Finding {
     },
     /// The sides' readings dip by different amounts. `delta_pct` is the change computed from the
     /// readings' time-weighted mean instead of their median.
-    OverTime {
+    UnevenStalls {
         delta_pct: f64,
     },
     /// A launch's use of a resource has clearly changed, from the baseline's median `a` to the
     /// candidate's median `b`.
-    Uses {
+    ResourceUseChanged {
         side: SideId,
-        resource: Resource,
+        resource: ResourceKind,
         a: f64,
         b: f64,
     },
@@ -140,7 +140,7 @@ pub enum Finding {
     NeverVaries,
     /// The baseline's count is 0 and the candidate's is not, so the percentage is only a
     /// convention.
-    FromZero,
+    ZeroBaseline,
     /// The difference is no larger than the spread among one side's launches.
     WithinSpread {
         spread_pct: f64,
@@ -170,7 +170,7 @@ pub enum Finding {
         trend: f64,
     },
     /// The change as measured by bench's clock instead of the program's timer.
-    ByOurClock {
+    ByBenchClock {
         delta_pct: f64,
         interval: Option<Interval>,
     },
@@ -195,31 +195,31 @@ pub enum Finding {
 
 /// A resource whose use by a launch is compared between the sides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Resource {
+pub enum ResourceKind {
     CpuSeconds,
-    Megabytes,
-    GpuMegabytes,
+    PeakMemoryMb,
+    PeakGpuMemoryMb,
 }
 
 /// A benchmark that the program listed but gave no value for, because it was skipped or failed.
 #[derive(Debug, Clone, PartialEq)]
 pub struct RowNotRun {
     pub name: String,
-    pub how: NotRun,
+    pub how: NotRunKind,
     /// The reason that the program gave. It may be empty.
     pub reason: String,
 }
 
 /// Whether a benchmark that gave no value was skipped or failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum NotRun {
+pub enum NotRunKind {
     Skipped,
     Failed,
 }
 
 /// In how many of one side's launches the GPU was throttled.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Throttling {
+pub struct ThrottleCount {
     pub side: SideId,
     pub throttled: usize,
     pub launches: usize,
@@ -227,7 +227,7 @@ pub struct Throttling {
 
 /// A launch whose value is far from the median of its side.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct OddLaunch {
+pub struct OutlierLaunch {
     /// The launch's number among its side's launches, counted from 1.
     pub number: usize,
     pub from_median_pct: f64,
@@ -237,9 +237,9 @@ pub struct OddLaunch {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Conclusion {
     /// The interval excludes zero.
-    Differs(Interval, Sight),
+    Differs(Interval, VerdictCoverage),
     /// The interval includes zero, and lies within the margin inside which sides count as the same.
-    WithinMargin(Interval, Sight),
+    WithinMargin(Interval, VerdictCoverage),
     /// The interval includes zero, but extends beyond the margin.
     CannotTell(Remedy),
     /// There are too few launches to compute an interval. `needed` is the total for each side.
@@ -258,7 +258,7 @@ pub enum Conclusion {
     TimerUnconfirmed,
     /// The readings' medians hide stalls: their time-weighted mean gives a different change,
     /// `delta_pct`.
-    HiddenWork { delta_pct: f64 },
+    HiddenStalls { delta_pct: f64 },
     /// The comparison was read from a result line, without its launches. The line's percentages had
     /// `decimals` decimal places.
     FromResultLine { decimals: usize },
@@ -269,13 +269,13 @@ pub enum Conclusion {
 /// How much of the program's behaviour a verdict is based on: how long each launch was observed,
 /// and whether outliers were excluded.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Sight {
+pub struct VerdictCoverage {
     /// How long each launch was observed, or 0 if that is unknown.
     pub seconds: f64,
     /// Whether bench stopped the launches itself. If so, `seconds` counts from their first reading.
     pub were_stopped: bool,
     /// Whether outlier launches were left out of the estimate.
-    pub is_of_typical_launches: bool,
+    pub excludes_outliers: bool,
 }
 
 /// What it would take to turn an inconclusive comparison into a verdict.

@@ -67,7 +67,7 @@ impl SideId {
     }
 
     /// Returns this side's id after `baseline` and A have swapped ids.
-    pub fn against(self, baseline: SideId) -> SideId {
+    pub fn with_baseline(self, baseline: SideId) -> SideId {
         match self {
             SideId::A => baseline,
             side if side == baseline => SideId::A,

@@ -16,10 +16,10 @@ pub struct Kernel {
     /// The parameter list, which distinguishes overloads.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub parameters: String,
-    pub shape: Shape,
+    pub shape: KernelShape,
     /// The kernel's use of registers and memory. Only CUDA reports it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub resources: Option<Resources>,
+    pub resources: Option<KernelResources>,
 }
 
 /// The size of a GPU operation: a kernel's launch dimensions, or a copy's length.
@@ -27,7 +27,8 @@ pub struct Kernel {
     Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
-pub enum Shape {
+#[schemars(rename = "Shape")]
+pub enum KernelShape {
     /// A CUDA launch: the grid's size in blocks, and each block's size in threads.
     Grid { blocks: [u64; 3], threads: [u64; 3] },
     /// An OpenCL launch: the global and local work sizes. `local` starts with 0 if the driver chose
@@ -42,7 +43,8 @@ pub enum Shape {
 
 /// The registers and memory that a CUDA kernel uses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Resources {
+#[schemars(rename = "Resources")]
+pub struct KernelResources {
     /// Registers per thread.
     pub registers: u64,
     /// Shared memory per block.
@@ -112,7 +114,7 @@ impl KernelTime {
 impl Kernel {
     /// Returns the kernel's name with enough detail to distinguish it from the other kernels of
     /// that name. `namesakes` holds all of them, including this one.
-    pub fn name_among(&self, namesakes: &[&Kernel]) -> String {
+    pub fn distinct_name(&self, namesakes: &[&Kernel]) -> String {
         let Kernel {
             name,
             parameters,
@@ -144,17 +146,17 @@ fn product(sizes: &[u64; 3]) -> u64 {
     sizes.iter().fold(1, |all, size| all.saturating_mul(*size))
 }
 
-impl Shape {
+impl KernelShape {
     /// Returns the total number of threads, or the bytes of a copy. Tuning only the block size
     /// leaves it unchanged.
-    pub fn items(&self) -> Option<u64> {
+    pub fn work_size(&self) -> Option<u64> {
         match self {
-            Shape::Grid { blocks, threads } => {
+            KernelShape::Grid { blocks, threads } => {
                 Some(product(blocks).saturating_mul(product(threads)))
             }
-            Shape::Range { global, .. } => Some(product(global)),
-            Shape::Bytes(bytes) => Some(*bytes),
-            Shape::Mix { .. } => None,
+            KernelShape::Range { global, .. } => Some(product(global)),
+            KernelShape::Bytes(bytes) => Some(*bytes),
+            KernelShape::Mix { .. } => None,
         }
     }
 
@@ -162,38 +164,38 @@ impl Shape {
     /// leaves it unchanged.
     pub fn blocks(&self) -> Option<[u64; 3]> {
         match self {
-            Shape::Grid { blocks, .. } => Some(*blocks),
+            KernelShape::Grid { blocks, .. } => Some(*blocks),
             _ => None,
         }
     }
 
     /// Whether a call in either shape can be assumed to do the same amount of work.
-    pub fn is_as_large_as(&self, other: &Shape) -> bool {
+    pub fn is_same_work_as(&self, other: &KernelShape) -> bool {
         self == other
-            || (self.items().is_some() && self.items() == other.items())
+            || (self.work_size().is_some() && self.work_size() == other.work_size())
             || (self.blocks().is_some() && self.blocks() == other.blocks())
     }
 }
 
-impl fmt::Display for Shape {
+impl fmt::Display for KernelShape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sizes = |sizes: &[u64; 3]| {
             let axes = sizes.iter().rposition(|size| *size > 1).unwrap_or(0);
             Vec::from_iter(sizes[..=axes].iter().map(u64::to_string)).join("x")
         };
         match self {
-            Shape::Grid { blocks, threads } => {
+            KernelShape::Grid { blocks, threads } => {
                 write!(f, "{} blocks of {}", sizes(blocks), sizes(threads))
             }
-            Shape::Range {
+            KernelShape::Range {
                 global,
                 local: [0, ..],
             } => write!(f, "{} items", sizes(global)),
-            Shape::Range { global, local } => {
+            KernelShape::Range { global, local } => {
                 write!(f, "{} items by {}", sizes(global), sizes(local))
             }
-            Shape::Bytes(bytes) => write!(f, "{bytes} B"),
-            Shape::Mix { shapes, .. } => write!(f, "{shapes} shapes"),
+            KernelShape::Bytes(bytes) => write!(f, "{bytes} B"),
+            KernelShape::Mix { shapes, .. } => write!(f, "{shapes} shapes"),
         }
     }
 }
@@ -209,7 +211,7 @@ impl KernelRow {
 
     /// Whether the kernel's time changed by more than the margin, or the kernel was added or
     /// removed.
-    pub fn exceeds(&self, margin_pct: f64) -> bool {
+    pub fn exceeds_margin(&self, margin_pct: f64) -> bool {
         match self.verdict {
             KernelVerdict::Added | KernelVerdict::Removed => true,
             KernelVerdict::Compared(verdict) => {

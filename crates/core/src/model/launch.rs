@@ -8,7 +8,7 @@ use std::fmt;
 
 /// Named counts that a reader keeps besides its metrics, such as the number of results that it
 /// checked.
-pub type Tallies = IndexMap<String, u64>;
+pub type ReaderCounts = IndexMap<String, u64>;
 
 /// One start of one side's program, and everything that was measured during it.
 #[derive(Debug, Clone, Default)]
@@ -16,7 +16,7 @@ pub struct Launch {
     pub cell: CellId,
     pub side: SideId,
     pub round: Round,
-    pub purpose: Purpose,
+    pub purpose: LaunchPurpose,
     /// When the launch started, in seconds since the run began.
     pub start_s: f64,
     pub seconds: f64,
@@ -25,18 +25,18 @@ pub struct Launch {
     /// One value per metric. It is empty unless the launch's purpose was to measure.
     pub samples: Vec<Sample>,
     /// The number of unusable readings, such as `0` or `inf`, that were ignored.
-    pub skipped: u64,
+    pub skipped_readings: u64,
     /// Boxed to save memory: few readers keep counts, and a run may have a million launches.
-    pub tallies: Option<Box<Tallies>>,
+    pub reader_counts: Option<Box<ReaderCounts>>,
     pub gpu: Option<GpuReadings>,
-    pub usage: Usage,
+    pub usage: ResourceUsage,
     /// The kernel timings. They are empty unless the launch was traced.
     pub kernels: Box<[KernelTime]>,
 }
 
 /// The CPU time and memory used by a launch, including all of its child processes.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Usage {
+pub struct ResourceUsage {
     pub cpu_s: Option<f64>,
     /// The peak memory of the largest single process.
     pub memory_mb: Option<f64>,
@@ -59,7 +59,7 @@ impl fmt::Display for Round {
 
 /// Why a side's program was launched.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Purpose {
+pub enum LaunchPurpose {
     /// The launch runs the recipe's `verify` command.
     Verify,
     /// The launch is not measured. It fills caches, and shows how long the warm-up must be.
@@ -118,8 +118,8 @@ impl Launch {
             .or_else(|| self.samples.iter().find(is_for_metric))
     }
 
-    pub fn tally(&self, name: &str) -> u64 {
-        self.tallies
+    pub fn reader_count(&self, name: &str) -> u64 {
+        self.reader_counts
             .as_ref()
             .and_then(|tallies| tallies.get(name))
             .copied()

@@ -9,7 +9,7 @@ use super::vars::Vars;
 
 /// Describes a bundle (a folder of built sides): its sides, its recipe, and how it was made.
 #[derive(Debug, Clone, Default)]
-pub struct Manifest {
+pub struct BundleManifest {
     pub name: String,
     pub repository: String,
     /// Where the recipe came from, as reports show it.
@@ -33,10 +33,10 @@ pub struct Manifest {
     pub arguments: Vec<String>,
 }
 
-impl Manifest {
+impl BundleManifest {
     /// Hides a command given with `--build`, before the manifest goes into an image. The whole
     /// command is hidden, because no pattern finds every token that it may contain.
-    pub fn without_given_build(mut self) -> Manifest {
+    pub fn with_build_command_hidden(mut self) -> BundleManifest {
         let mut words = self
             .arguments
             .iter_mut()
@@ -52,7 +52,7 @@ impl Manifest {
 
     /// Returns the variables that the user chose for one launch. In rising order of precedence,
     /// they are the bundle's, the run's, the side's and the cell's.
-    pub fn given(&self, run_vars: &Vars, side: SideId, cell_vars: &Vars) -> Vars {
+    pub fn user_vars(&self, run_vars: &Vars, side: SideId, cell_vars: &Vars) -> Vars {
         self.vars
             .clone()
             .with(run_vars)

@@ -4,7 +4,7 @@
 use super::finding::Finding;
 use super::ids::{CellId, MetricId, PerCell, PerKernel, PerMetric, PerSide, SideId};
 use super::kernel::Kernel;
-use super::launch::{Launch, Purpose};
+use super::launch::{Launch, LaunchPurpose};
 use super::machine::Machine;
 use super::metric::Metric;
 use super::plan::Plan;
@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// With this many metrics or more, a run is a suite, which is judged and reported as a whole.
-const FEWEST_IN_A_SUITE: usize = 5;
+const MIN_SUITE_METRICS: usize = 5;
 
 /// The raw data of one run: its plan, its machine, and every launch and failure.
 #[derive(Debug, Clone)]
@@ -25,18 +25,18 @@ pub struct Measurements {
     pub cells: PerCell<CellState>,
     /// All launches in chronological order, including those that were not measured.
     pub launches: Vec<Launch>,
-    pub failures: Vec<Failure>,
+    pub failures: Vec<SideFailure>,
     /// The warnings and notes that arose while building and measuring.
     pub findings: Vec<Finding>,
     pub seconds: f64,
-    pub completion: Completion,
+    pub completion: RunCompletion,
     /// Whether the data was imported from a log that is known to lack some of the run's results.
     pub lacks_results: bool,
 }
 
 /// Whether a run reached its end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Completion {
+pub enum RunCompletion {
     Finished,
     /// The run was interrupted or killed, or is still going on.
     CutShort,
@@ -57,13 +57,14 @@ pub struct CellState {
     pub window_s: Option<f64>,
     /// The variables whose values bench chose from the first launches.
     pub tuned: Vars,
-    pub ending: Ending,
+    pub ending: CellEnding,
 }
 
 /// Whether the measuring of a cell has ended, and why.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Ending {
+#[schemars(rename = "Ending")]
+pub enum CellEnding {
     /// The run did not get as far as this cell.
     #[default]
     NotReached,
@@ -79,15 +80,15 @@ pub enum Ending {
 
 /// An error that left one side without a result, in one cell or in the whole run.
 #[derive(Debug, Clone)]
-pub struct Failure {
+pub struct SideFailure {
     pub side: SideId,
-    pub scope: Scope,
+    pub scope: FailureScope,
     pub message: String,
 }
 
 /// Whether a side's failure affects the whole run or only one cell.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
+pub enum FailureScope {
     Run,
     Cell(CellId),
 }
@@ -95,7 +96,7 @@ pub enum Scope {
 /// One update to a run's `Measurements`. The measuring loop changes them in no other way, and the
 /// journal is the list of these updates.
 #[derive(Debug, Clone)]
-pub enum Change {
+pub enum MeasurementUpdate {
     Machine(Machine),
     /// Replaces the metric with this id, or appends it if the id is new.
     Metric(MetricId, Metric),
@@ -106,7 +107,7 @@ pub enum Change {
     /// The cell's warm-up proved too short, so its measured launches so far become priming
     /// launches.
     Restart(CellId),
-    Failure(Failure),
+    Failure(SideFailure),
     Finding(Finding),
 }
 
@@ -139,44 +140,46 @@ impl Measurements {
             failures: Vec::new(),
             findings: Vec::new(),
             seconds: 0.0,
-            completion: Completion::CutShort,
+            completion: RunCompletion::CutShort,
             lacks_results: false,
         }
     }
 
-    pub fn apply(&mut self, update: Change) {
+    pub fn apply(&mut self, update: MeasurementUpdate) {
         match update {
-            Change::Machine(machine) => self.machine = machine,
-            Change::Metric(id, metric) => match self.metrics.get_mut(id) {
+            MeasurementUpdate::Machine(machine) => self.machine = machine,
+            MeasurementUpdate::Metric(id, metric) => match self.metrics.get_mut(id) {
                 Some(old) => *old = metric,
                 None => self.metrics.push(metric),
             },
-            Change::Kernels(new) => self.kernels.extend(new),
-            Change::Cell(id, state) => self.cells[id] = state,
-            Change::Launch(launch) => {
+            MeasurementUpdate::Kernels(new) => self.kernels.extend(new),
+            MeasurementUpdate::Cell(id, state) => self.cells[id] = state,
+            MeasurementUpdate::Launch(launch) => {
                 self.seconds = launch.start_s + launch.seconds;
                 self.launches.push(launch);
             }
-            Change::Restart(cell) => {
+            MeasurementUpdate::Restart(cell) => {
                 let cell_launches = self.launches.iter_mut().filter(|it| it.cell == cell);
-                for launch in cell_launches.filter(|launch| launch.purpose == Purpose::Measure) {
+                for launch in
+                    cell_launches.filter(|launch| launch.purpose == LaunchPurpose::Measure)
+                {
                     *launch = Launch {
                         cell,
                         side: launch.side,
-                        purpose: Purpose::Prime,
+                        purpose: LaunchPurpose::Prime,
                         start_s: launch.start_s,
                         seconds: launch.seconds,
                         ..Launch::default()
                     };
                 }
             }
-            Change::Failure(failure) => self.failures.push(failure),
-            Change::Finding(finding) => self.findings.push(finding),
+            MeasurementUpdate::Failure(failure) => self.failures.push(failure),
+            MeasurementUpdate::Finding(finding) => self.findings.push(finding),
         }
     }
 
     pub fn is_a_suite(&self) -> bool {
-        self.metrics.len() >= FEWEST_IN_A_SUITE
+        self.metrics.len() >= MIN_SUITE_METRICS
     }
 
     /// Whether the run's metrics are GPU kernel times.
@@ -190,17 +193,19 @@ impl Measurements {
     pub fn measured(&self) -> impl DoubleEndedIterator<Item = &Launch> + Clone {
         self.launches
             .iter()
-            .filter(|launch| launch.purpose == Purpose::Measure)
+            .filter(|launch| launch.purpose == LaunchPurpose::Measure)
     }
 
     pub fn ran_out_of_time(&self) -> bool {
-        self.cells.iter().any(|it| it.ending == Ending::OutOfTime)
+        self.cells
+            .iter()
+            .any(|it| it.ending == CellEnding::OutOfTime)
     }
 
     pub fn by_cell(&self) -> PerCell<CellLaunches<'_>> {
         let mut cells = PerCell::from(vec![CellLaunches::default(); self.cells.len()]);
         for (position, launch) in self.launches.iter().enumerate() {
-            if launch.purpose == Purpose::Measure {
+            if launch.purpose == LaunchPurpose::Measure {
                 cells[launch.cell].0.push((position, launch));
             }
         }
@@ -209,12 +214,13 @@ impl Measurements {
 
     pub fn has_failed(&self, side: SideId, cell: CellId) -> bool {
         let mut side_failures = self.failures.iter().filter(|failure| failure.side == side);
-        side_failures.any(|failure| [Scope::Run, Scope::Cell(cell)].contains(&failure.scope))
+        side_failures
+            .any(|failure| [FailureScope::Run, FailureScope::Cell(cell)].contains(&failure.scope))
     }
 
     pub fn has_failed_everywhere(&self, side: SideId) -> bool {
         self.failures
             .iter()
-            .any(|failure| failure.side == side && failure.scope == Scope::Run)
+            .any(|failure| failure.side == side && failure.scope == FailureScope::Run)
     }
 }

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 pub struct Metric {
     pub name: String,
     pub unit: String,
-    pub better: Better,
-    pub clock: Clock,
+    pub better: BetterDirection,
+    pub clock: TimerSource,
     /// Whether the adaptive schedule keeps measuring until this metric reaches the wanted
     /// precision.
     pub primary: bool,
@@ -19,10 +19,10 @@ pub struct Metric {
 
 /// Whether a metric is timed by the measured program or by bench.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Clock {
+pub enum TimerSource {
     #[default]
     Program,
-    Ours,
+    Bench,
 }
 
 /// Whether a higher or a lower value of a metric is better.
@@ -40,31 +40,32 @@ pub enum Clock {
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Better {
+#[schemars(rename = "Better")]
+pub enum BetterDirection {
     Higher,
     Lower,
 }
 
-impl Better {
+impl BetterDirection {
     /// Infers the direction from a base unit: lower for a cost such as time, and higher for work
     /// per cost. Returns `None` if the unit is neither.
-    pub fn implied_by(unit: &str) -> Option<Better> {
+    pub fn implied_by(unit: &str) -> Option<BetterDirection> {
         if units::is_duration(unit) || units::is_allocation(unit) || units::is_a_cost(unit) {
-            Some(Better::Lower)
+            Some(BetterDirection::Lower)
         } else {
-            units::is_a_yield(unit).then_some(Better::Higher)
+            units::is_work_per_cost(unit).then_some(BetterDirection::Higher)
         }
     }
 
-    pub fn usual_for(unit: &str) -> Better {
-        Better::implied_by(unit).unwrap_or(Better::Higher)
+    pub fn default_for(unit: &str) -> BetterDirection {
+        BetterDirection::implied_by(unit).unwrap_or(BetterDirection::Higher)
     }
 
     /// Returns the sign of an improvement: +1 if higher is better, and −1 if lower is.
     pub fn sign(self) -> f64 {
         match self {
-            Better::Higher => 1.0,
-            Better::Lower => -1.0,
+            BetterDirection::Higher => 1.0,
+            BetterDirection::Lower => -1.0,
         }
     }
 }
@@ -78,18 +79,18 @@ mod tests {
         let cases = [
             (
                 "ms cycles Mcycles cycles/byte cycles/instruction instructions ticks J/op mJ allocs/op",
-                Some(Better::Lower),
+                Some(BetterDirection::Lower),
             ),
             (
                 "MB/s cycles/s instructions/cycle bytes/cycle H/J fps MIPS GHz nps",
-                Some(Better::Higher),
+                Some(BetterDirection::Higher),
             ),
             ("MB points steps ops %", None),
         ];
         for (units, expected) in cases {
             for unit in units.split(' ') {
                 let base = units::Unit::parse(unit).unwrap().base;
-                assert_eq!(Better::implied_by(&base), expected, "{unit}");
+                assert_eq!(BetterDirection::implied_by(&base), expected, "{unit}");
             }
         }
     }

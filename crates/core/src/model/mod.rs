@@ -2,14 +2,13 @@
 //! → `Assessment`. They contain no file formats and no report text, and depend on no other module,
 //! so that every other module can use them.
 
-mod aim;
 mod assessment;
+mod commit_delta;
 mod event;
 mod finding;
 mod ids;
 mod kernel;
 mod launch;
-mod link;
 mod machine;
 mod manifest;
 mod measurements;
@@ -17,38 +16,45 @@ mod metric;
 mod plan;
 mod record;
 mod search;
+mod search_goal;
 pub mod secret;
 mod spec;
 pub mod units;
 mod vars;
 mod verdict;
 
-pub use aim::{Aim, Question};
-pub use assessment::{Assessment, Comparison, Mean, Outcome, Row, Skip, Summary};
-pub use event::{Event, Standing};
+pub use assessment::{
+    Assessment, Comparison, GeometricMean, Row, RowOutcome, SideSummary, SkipReason,
+};
+pub use commit_delta::{CommitDelta, UndecidedReason};
+pub use event::{RoundProgress, RunEvent};
 pub use finding::{
-    Conclusion, Finding, NotRun, OddLaunch, Remedy, Resource, RowNotRun, Sight, Throttling,
+    Conclusion, Finding, NotRunKind, OutlierLaunch, Remedy, ResourceKind, RowNotRun, ThrottleCount,
+    VerdictCoverage,
 };
 pub use ids::{
     CellId, KernelId, MAX_CELLS, MAX_METRICS, MAX_SIDES, MetricId, PerCell, PerKernel, PerMetric,
     PerSide, SideId,
 };
-pub use kernel::{Kernel, KernelRow, KernelSummary, KernelTime, KernelVerdict, Resources, Shape};
-pub use launch::{GpuReadings, Launch, Purpose, Round, Sample, Tallies, Usage};
-pub use link::{Doubt, Link};
+pub use kernel::{
+    Kernel, KernelResources, KernelRow, KernelShape, KernelSummary, KernelTime, KernelVerdict,
+};
+pub use launch::{GpuReadings, Launch, LaunchPurpose, ReaderCounts, ResourceUsage, Round, Sample};
 pub use machine::{Machine, Rental};
-pub use manifest::Manifest;
+pub use manifest::BundleManifest;
 pub use measurements::{
-    CellLaunches, CellState, Change, Completion, Ending, Failure, Measurements, Scope,
+    CellEnding, CellLaunches, CellState, FailureScope, MeasurementUpdate, Measurements,
+    RunCompletion, SideFailure,
 };
-pub use metric::{Better, Clock, Metric};
-pub use plan::{Cell, Description, LineFields, Plan, Side, Subject, Turns};
-pub use record::{Record, Status};
+pub use metric::{BetterDirection, Metric, TimerSource};
+pub use plan::{Cell, OrderAndSeed, Plan, Program, ProgramDescription, ResultLineStyle, Side};
+pub use record::{Record, RecordStatus};
 pub use search::{
-    Attempt, Broken, Commit, Course, Followed, Profile, Search, SearchKind, Stretch, Trial,
-    Waypoint,
+    BrokenCommit, ChangePattern, Commit, CommitSpan, CommitTimeline, MeasuredCommit, Search,
+    SearchComparison, SearchComparisonOutcome, SearchKind, TrackedMetric,
 };
+pub use search_goal::{SearchGoal, SearchQuestion};
 pub use secret::{Secret, UserText};
-pub use spec::{DEFAULT_MAX_TIME, Order, RunSpec, Schedule, Timeouts};
-pub use vars::{Axis, Vars};
-pub use verdict::{Gate, Interval, ROUNDS_BEFORE_A_PASS, Verdict};
+pub use spec::{DEFAULT_MAX_TIME, LaunchTimeouts, RunSpec, Schedule, SideOrder};
+pub use vars::{VariableAxis, Vars};
+pub use verdict::{GateOutcome, Interval, MIN_ROUNDS_TO_PASS, Verdict};

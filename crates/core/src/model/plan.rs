@@ -4,8 +4,8 @@
 
 use super::ids::{PerCell, PerSide, SideId};
 use super::launch::Round;
-use super::spec::{Order, RunSpec};
-use super::vars::{Axis, Vars};
+use super::spec::{RunSpec, SideOrder};
+use super::vars::{VariableAxis, Vars};
 
 const DEFAULT_PRECISION_PCT: f64 = 0.5;
 
@@ -18,7 +18,7 @@ pub struct Plan {
     pub started: String,
     /// The command that repeats the run.
     pub command: String,
-    pub subject: Subject,
+    pub program: Program,
     pub sides: PerSide<Side>,
     pub cells: PerCell<Cell>,
     pub spec: RunSpec,
@@ -30,15 +30,15 @@ pub struct Plan {
     pub vars: Vars,
     /// Whether the result lines carry the `part`, `machines` and `gaps` fields. It is false for
     /// records saved by older releases, whose lines must not change.
-    pub counts_its_lines: bool,
+    pub numbers_result_lines: bool,
     /// The order of launches. It is `None` for the oldest records and for imported logs of the
     /// shell tool, whose sides always alternated.
-    pub turns: Option<Turns>,
+    pub ordering: Option<OrderAndSeed>,
     /// Whether launches are started together, and each is paused at its first GPU call until its
     /// turn.
     pub is_staged: bool,
     /// The candidates whose built files and commands are identical to the baseline's.
-    pub twins: Vec<SideId>,
+    pub identical_to_baseline: Vec<SideId>,
     /// The compiler flag that aligns functions, if the program is compiled for the CPU. Reports
     /// suggest it as a test for the effects of code layout.
     pub alignment_flag: Option<&'static str>,
@@ -46,23 +46,23 @@ pub struct Plan {
 
 /// The order in which a run launches its sides, and the random seed that reproduces it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Turns {
-    pub order: Order,
+pub struct OrderAndSeed {
+    pub order: SideOrder,
     /// The seed for shuffling the sides, and the cells of a sweep.
     pub seed: u32,
 }
 
-impl Turns {
+impl OrderAndSeed {
     /// Takes the order from the spec, or else from the recipe. The fixed schedule always
     /// alternates.
-    pub fn new(spec: &RunSpec, recipe_order: Option<Order>) -> Turns {
+    pub fn new(spec: &RunSpec, recipe_order: Option<SideOrder>) -> OrderAndSeed {
         if spec.schedule.is_fixed() {
-            return Turns {
-                order: Order::Alternate,
+            return OrderAndSeed {
+                order: SideOrder::Alternate,
                 seed: 0,
             };
         }
-        Turns {
+        OrderAndSeed {
             order: spec.order.or(recipe_order).unwrap_or_default(),
             seed: fastrand::u32(..),
         }
@@ -71,7 +71,7 @@ impl Turns {
 
 /// Describes the program that is measured, and the recipe that runs it.
 #[derive(Debug, Clone, Default)]
-pub struct Subject {
+pub struct Program {
     pub name: String,
     pub repository: String,
     pub recipe_origin: String,
@@ -79,14 +79,14 @@ pub struct Subject {
     pub recipe: serde_json::Value,
     /// The name of the reader that is specific to this program, if there is one.
     pub reader: Option<String>,
-    pub line_fields: LineFields,
+    pub line_fields: ResultLineStyle,
     /// What to suggest when the sides' timers cannot be compared.
     pub timer_advice: Option<String>,
 }
 
 /// Which fields a `BENCH_RESULT` line uses for the two sides' medians.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum LineFields {
+pub enum ResultLineStyle {
     /// The line has `a_value` and `b_value`, with `metric` and `unit`.
     #[default]
     Values,
@@ -119,7 +119,7 @@ pub enum Cell {
 }
 
 /// A summary of how the measured program is configured, for the header of a report.
-pub struct Description {
+pub struct ProgramDescription {
     /// The program's main arguments, with secrets hidden.
     pub arguments: String,
     /// Further lines for the header, each as a label and its text.
@@ -142,8 +142,8 @@ impl Plan {
             started: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
             sides,
             cells: Cell::all(&spec.sweep),
-            counts_its_lines: true,
-            turns: Some(Turns::new(&spec, None)),
+            numbers_result_lines: true,
+            ordering: Some(OrderAndSeed::new(&spec, None)),
             precision_pct,
             margin_pct: spec.margin_pct.unwrap_or(2.0 * precision_pct),
             spec,
@@ -162,8 +162,9 @@ impl Plan {
         fastrand::Rng::with_seed(u64::from(run) << 32 | round.0 as u64).u32(Plan::SEEDS)
     }
 
-    pub fn order(&self) -> Order {
-        self.turns.map_or(Order::Alternate, |turns| turns.order)
+    pub fn order(&self) -> SideOrder {
+        self.ordering
+            .map_or(SideOrder::Alternate, |turns| turns.order)
     }
 
     /// Whether a sweep may stop measuring cells that are clearly behind.
@@ -217,11 +218,11 @@ impl Side {
 }
 
 impl Cell {
-    fn all(sweep: &[Axis]) -> PerCell<Cell> {
+    fn all(sweep: &[VariableAxis]) -> PerCell<Cell> {
         if sweep.is_empty() {
             return vec![Cell::Only].into();
         }
-        Axis::combinations(sweep)
+        VariableAxis::combinations(sweep)
             .into_iter()
             .map(Cell::Swept)
             .chain([Cell::Best])

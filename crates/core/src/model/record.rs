@@ -1,8 +1,8 @@
 //! The complete result of one run on one machine. Every report is drawn from a record, so a saved
 //! run and a live one are reported by the same code.
 
-use super::assessment::{Assessment, Outcome, Row};
-use super::measurements::{Completion, Ending, Measurements};
+use super::assessment::{Assessment, Row, RowOutcome};
+use super::measurements::{CellEnding, Measurements, RunCompletion};
 use super::plan::Plan;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,8 @@ pub struct Record {
 /// Whether a run completed, was interrupted, or failed to compare anything.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Status {
+#[schemars(rename = "Status")]
+pub enum RecordStatus {
     Complete,
     /// The run was interrupted or killed.
     Partial,
@@ -33,11 +34,11 @@ impl Record {
     /// Whether this row lacks a result, and `--allow-missing` does not excuse it. That is so if the
     /// candidate did not report the metric in some round. It is also so if the candidate has a
     /// costly kernel that the baseline lacks, which may have taken over another kernel's work.
-    pub fn is_a_gap(&self, row: &Row) -> bool {
-        let is_new_work = matches!(row.outcome, Outcome::Added)
+    pub fn is_missing_result(&self, row: &Row) -> bool {
+        let is_new_work = matches!(row.outcome, RowOutcome::Added)
             && self.measurements.metrics[row.metric].primary
             && self.measurements.times_kernels();
-        if row.rounds_lacking == 0 && !is_new_work {
+        if row.rounds_missing == 0 && !is_new_work {
             return false;
         }
         let names = [
@@ -54,24 +55,30 @@ impl Record {
 
     /// Counts the results that the run should have and does not: missing rows, cells not reached,
     /// failures, and results lost from a log. A gate passes only if there are none.
-    pub fn gaps(&self) -> usize {
+    pub fn missing_results(&self) -> usize {
         let measurements = &self.measurements;
-        let rows = self.assessment.rows.iter().filter(|row| self.is_a_gap(row));
+        let rows = self
+            .assessment
+            .rows
+            .iter()
+            .filter(|row| self.is_missing_result(row));
         let cells = measurements
             .cells
             .iter()
-            .filter(|cell| cell.ending == Ending::NotReached);
+            .filter(|cell| cell.ending == CellEnding::NotReached);
         rows.count()
             + cells.count()
             + measurements.failures.len()
             + usize::from(measurements.lacks_results)
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> RecordStatus {
         match self.measurements.completion {
-            Completion::CutShort => Status::Partial,
-            Completion::Finished if self.assessment.compared().next().is_none() => Status::Failed,
-            Completion::Finished => Status::Complete,
+            RunCompletion::CutShort => RecordStatus::Partial,
+            RunCompletion::Finished if self.assessment.compared().next().is_none() => {
+                RecordStatus::Failed
+            }
+            RunCompletion::Finished => RecordStatus::Complete,
         }
     }
 }

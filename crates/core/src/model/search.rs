@@ -2,15 +2,15 @@
 //! holds both the comparisons made and the conclusions drawn, so that a saved search can be
 //! reported or resumed.
 
-use super::aim::Question;
-use super::link::{Doubt, Link};
-use super::metric::Better;
+use super::commit_delta::{CommitDelta, UndecidedReason};
+use super::metric::BetterDirection;
 use super::record::Record;
+use super::search_goal::SearchQuestion;
 use serde::{Deserialize, Serialize};
 
 /// A merge's change is attributed to the commits of its branch if they explain at least this share
 /// of it.
-const EXPLAINED: f64 = 0.75;
+const MIN_EXPLAINED_SHARE: f64 = 0.75;
 
 /// A bisection or a history over a range of commits: the comparisons made so far, and what they
 /// show.
@@ -28,10 +28,10 @@ pub struct Search {
     pub commits: usize,
     pub margin_pct: f64,
     /// The metric that the search tracks. It is `None` until the first comparison has been made.
-    pub followed: Option<Followed>,
+    pub followed: Option<TrackedMetric>,
     /// What the search has found out about the speed along the range.
-    pub course: Course,
-    pub broken: Vec<Broken>,
+    pub course: CommitTimeline,
+    pub broken: Vec<BrokenCommit>,
     /// The warnings of the individual comparisons. They are kept as text, because no report shows
     /// those comparisons.
     pub warnings: Vec<String>,
@@ -41,7 +41,7 @@ pub struct Search {
     /// The comparisons made. They are serialised separately, because each record has its own
     /// versioned format.
     #[serde(skip)]
-    pub trials: Vec<Trial>,
+    pub comparisons: Vec<SearchComparison>,
 }
 
 /// Whether a search looks for the commits that changed the speed (a bisection), or charts the speed
@@ -69,10 +69,10 @@ pub struct Commit {
 
 /// The metric whose changes a bisection or a history looks for.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Followed {
+pub struct TrackedMetric {
     pub name: String,
     pub unit: String,
-    pub better: Better,
+    pub better: BetterDirection,
     /// Set if bench chose the metric itself: the number of metrics to choose from, and the names of
     /// the others that changed, largest change first.
     pub chosen_among: Option<(usize, Vec<String>)>,
@@ -81,7 +81,7 @@ pub struct Followed {
 /// A commit that could not be measured, because it does not build, does not run, or lacks the
 /// tracked metric.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Broken {
+pub struct BrokenCommit {
     pub commit: Commit,
     pub cause: String,
 }
@@ -89,46 +89,46 @@ pub struct Broken {
 /// How a metric develops along a line of commits: the commits that were measured, and the spans
 /// into which the line is divided.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Course {
-    pub waypoints: Vec<Waypoint>,
+pub struct CommitTimeline {
+    pub waypoints: Vec<MeasuredCommit>,
     /// Consecutive spans, each of which begins where the previous one ends.
-    pub stretches: Vec<Stretch>,
+    pub stretches: Vec<CommitSpan>,
 }
 
 /// A commit that a search measured, with its value and its change from earlier commits.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Waypoint {
+pub struct MeasuredCommit {
     pub commit: Commit,
     /// The commit's index in the line of commits.
     pub position: usize,
     pub value: f64,
     /// The change since the first measured commit, or `None` for that commit itself.
-    pub since_the_first: Option<Link>,
+    pub since_the_first: Option<CommitDelta>,
     /// The change since the previous measured commit, or `None` for the first.
-    pub since_the_last: Option<Link>,
+    pub since_the_last: Option<CommitDelta>,
 }
 
 /// A range of consecutive commits in a search's result, with the change measured across it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Stretch {
+pub struct CommitSpan {
     pub from: Commit,
     pub to: Commit,
     /// The number of commits after `from`, up to and including `to`.
     pub commits: usize,
     /// The change from `from` to `to`.
-    pub link: Link,
+    pub link: CommitDelta,
     /// How the change is distributed over the commits.
-    pub profile: Profile,
+    pub profile: ChangePattern,
     /// The unconfirmed range to which an unfinished search had narrowed the change.
     pub likely: Option<[Commit; 2]>,
     /// The search's result inside the merged branch, if a merge commit made the change.
-    pub branch: Option<Course>,
+    pub branch: Option<CommitTimeline>,
 }
 
 /// How a metric changes across a span of commits.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Profile {
+pub enum ChangePattern {
     /// No change beyond the margin was found.
     Level,
     /// The span is a single commit, which made the change.
@@ -138,23 +138,23 @@ pub enum Profile {
     Range,
     /// The change is spread over many commits.
     Gradual,
-    Undecided(Doubt),
+    Undecided(UndecidedReason),
 }
 
 /// One comparison of commits that a bisection or a history asked for, with its outcome.
 #[derive(Debug, Clone)]
-pub struct Trial {
+pub struct SearchComparison {
     /// The commit id of each side.
-    pub ids: Vec<String>,
+    pub commit_ids: Vec<String>,
     /// What the comparison had to find out. It is `None` for an ordinary comparison, which a search
     /// makes to find the kernels that changed.
-    pub question: Option<Question>,
-    pub attempt: Attempt,
+    pub question: Option<SearchQuestion>,
+    pub outcome: SearchComparisonOutcome,
 }
 
 /// The outcome of one of a search's comparisons: a record, or a build failure.
 #[derive(Debug, Clone)]
-pub enum Attempt {
+pub enum SearchComparisonOutcome {
     Measured(Box<Record>),
     /// The side with this index failed to build, for this reason.
     NotBuilt(usize, String),
@@ -166,30 +166,31 @@ impl Commit {
     }
 }
 
-impl Trial {
+impl SearchComparison {
     pub fn record(&self) -> Option<&Record> {
-        match &self.attempt {
-            Attempt::Measured(record) => Some(record),
-            Attempt::NotBuilt(..) => None,
+        match &self.outcome {
+            SearchComparisonOutcome::Measured(record) => Some(record),
+            SearchComparisonOutcome::NotBuilt(..) => None,
         }
     }
 }
 
-impl Stretch {
+impl CommitSpan {
     pub fn is_a_change(&self) -> bool {
         matches!(
             self.profile,
-            Profile::Step | Profile::Range | Profile::Gradual
+            ChangePattern::Step | ChangePattern::Range | ChangePattern::Gradual
         )
     }
 
     /// Returns the spans of the merged branch that hold a change, if together they account for the
     /// merge's change.
-    pub fn within_the_merge(&self) -> Option<Vec<&Stretch>> {
+    pub fn changes_in_merged_branch(&self) -> Option<Vec<&CommitSpan>> {
         let stretches = self.branch.as_ref()?.stretches.iter();
         let changes = Vec::from_iter(stretches.filter(|it| it.is_a_change()));
-        let share = changes.iter().map(|it| it.link.change()).sum::<f64>() / self.link.change();
-        (EXPLAINED..1.0 / EXPLAINED)
+        let share =
+            changes.iter().map(|it| it.link.log_ratio()).sum::<f64>() / self.link.log_ratio();
+        (MIN_EXPLAINED_SHARE..1.0 / MIN_EXPLAINED_SHARE)
             .contains(&share)
             .then_some(changes)
     }
@@ -197,14 +198,14 @@ impl Stretch {
 
 impl Search {
     pub fn records(&self) -> impl Iterator<Item = &Record> {
-        self.trials.iter().filter_map(Trial::record)
+        self.comparisons.iter().filter_map(SearchComparison::record)
     }
 
     /// Whether any span is undecided for lack of time.
     pub fn wants_more_time(&self) -> bool {
-        let lacks_time = |course: &Course| {
+        let lacks_time = |course: &CommitTimeline| {
             let mut stretches = course.stretches.iter();
-            stretches.any(|it| it.profile == Profile::Undecided(Doubt::Time))
+            stretches.any(|it| it.profile == ChangePattern::Undecided(UndecidedReason::Time))
         };
         let mut branches = self.course.stretches.iter().flat_map(|it| &it.branch);
         lacks_time(&self.course) || branches.any(lacks_time)

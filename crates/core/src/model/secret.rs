@@ -70,7 +70,7 @@ pub struct UserText {
 
 impl UserText {
     /// Wraps text that is known to contain no secret.
-    pub fn open(text: impl Into<String>) -> UserText {
+    pub fn public(text: impl Into<String>) -> UserText {
         UserText {
             shown: text.into(),
             typed: None,
@@ -169,12 +169,12 @@ pub fn surely_holds_a_secret(assignment: &str) -> bool {
         .map_or(assignment, |(_, value)| value);
     SURE.is_match(assignment)
         || hide_passwords(assignment) != assignment
-        || (value.contains(' ') && found_in(value).iter().any(has_a_digit))
+        || (value.contains(' ') && find_secrets(value).iter().any(has_a_digit))
 }
 
 /// Matches a secret by the text that introduces it, such as `TOKEN=` or `Bearer`. The first group
 /// is that prefix, and the second is the secret.
-static ANNOUNCED: LazyLock<Regex> = LazyLock::new(|| {
+static SECRET_WITH_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
     let before = format!(
         r"{SECRET_WORD}(?:_\w+)?= | --{SECRET_WORD}\x20+
         | (?i: authorization:\x20*(?:(?:bearer|basic|token)\x20+)? | \bbearer\x20+ | \b[\w]+-(?:token|api-key):\x20* )
@@ -186,7 +186,7 @@ static ANNOUNCED: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// A cheap test that lets most text skip the secret patterns, which take milliseconds to compile.
-fn may_announce_a_secret(text: &str) -> bool {
+fn may_contain_a_secret(text: &str) -> bool {
     let lower = text.to_lowercase();
     let signs = [
         "token",
@@ -204,11 +204,11 @@ fn may_announce_a_secret(text: &str) -> bool {
 
 /// Returns the secrets in a command or its arguments. Numbers, paths and references to variables
 /// are not taken for secrets.
-pub fn found_in(text: &str) -> Vec<Secret> {
-    if !may_announce_a_secret(text) {
+pub fn find_secrets(text: &str) -> Vec<Secret> {
+    if !may_contain_a_secret(text) {
         return Vec::new();
     }
-    let values = ANNOUNCED
+    let values = SECRET_WITH_PREFIX
         .captures_iter(text)
         .map(|found| found.extract::<2>().1[1]);
     let values = values.map(|value| value.trim_matches(['"', '\'']));
@@ -231,7 +231,7 @@ pub fn redact(text: &str) -> Cow<'_, str> {
             .into_owned()
             .into();
     }
-    if may_announce_a_secret(&text) {
+    if may_contain_a_secret(&text) {
         let hide = |found: &regex::Captures| {
             let (whole, [before, value]) = found.extract();
             // These are not secrets: `--max-token 16`, `--no-token --fast`.
@@ -243,14 +243,17 @@ pub fn redact(text: &str) -> Cow<'_, str> {
                 format!("{before}{HIDDEN}")
             }
         };
-        text = ANNOUNCED.replace_all(&text, hide).into_owned().into();
+        text = SECRET_WITH_PREFIX
+            .replace_all(&text, hide)
+            .into_owned()
+            .into();
     }
     text
 }
 
 /// Redacts only the words that certainly contain a secret. It suits bench's own messages, which may
 /// name a row such as `token_count=16`.
-pub fn redact_sure(text: &str) -> String {
+pub fn redact_certain_secrets(text: &str) -> String {
     let words = text.split_inclusive(char::is_whitespace);
     let redacted = words.map(|word| {
         if word.contains(['=', '@']) && surely_holds_a_secret(word) {
@@ -303,7 +306,7 @@ mod tests {
                 && !surely_holds_a_secret("args=--token eos")
         );
         let found =
-            found_in("login --token SEKRET4 --api-key='SEKRET 5' --max-token 16 --password $P");
+            find_secrets("login --token SEKRET4 --api-key='SEKRET 5' --max-token 16 --password $P");
         assert_eq!(
             Vec::from_iter(found.iter().map(Secret::expose)),
             ["SEKRET4", "SEKRET 5"]

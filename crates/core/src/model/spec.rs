@@ -1,8 +1,8 @@
 //! The options of a run, as data. A spec is independent of the command line and can be serialised,
 //! so the same run can be made on this machine or sent to another.
 
-use super::aim::Aim;
-use super::vars::{Axis, Vars};
+use super::search_goal::SearchGoal;
+use super::vars::{VariableAxis, Vars};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -19,10 +19,10 @@ pub struct RunSpec {
     #[serde(skip)]
     pub vars: Vars,
     #[serde(skip)]
-    pub sweep: Vec<Axis>,
+    pub sweep: Vec<VariableAxis>,
     pub schedule: Schedule,
     /// The order of the sides in each round. It overrides the recipe's.
-    pub order: Option<Order>,
+    pub order: Option<SideOrder>,
     /// How much of each launch to discard, for a program that runs until it is stopped.
     pub warmup: Option<Duration>,
     /// How long to measure after the warm-up, for a program that runs until it is stopped.
@@ -42,7 +42,7 @@ pub struct RunSpec {
     pub startup_timeout: Option<Duration>,
     pub launch_timeout: Option<Duration>,
     /// The question to answer, if the run is one step of a bisection or a history.
-    pub aim: Option<Aim>,
+    pub aim: Option<SearchGoal>,
 }
 
 /// How a run decides the number of launches to make.
@@ -77,7 +77,8 @@ pub enum Schedule {
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Order {
+#[schemars(rename = "Order")]
+pub enum SideOrder {
     Alternate,
     #[default]
     Shuffled,
@@ -114,22 +115,22 @@ impl Schedule {
 
 /// The time limits for one launch of the measured program.
 #[derive(Debug, Clone, Copy)]
-pub struct Timeouts {
+pub struct LaunchTimeouts {
     /// The longest wait for the first reading.
     pub startup: Duration,
     /// The longest duration of the whole launch.
     pub launch: Duration,
     /// Whether `launch` also limits a launch that bench will stop itself at the end of its
     /// measuring window. A limit that the user gave does, and the default does not.
-    pub launch_bounds_a_window: bool,
+    pub applies_to_windowed_launches: bool,
 }
 
-impl Default for Timeouts {
-    fn default() -> Timeouts {
-        Timeouts {
+impl Default for LaunchTimeouts {
+    fn default() -> LaunchTimeouts {
+        LaunchTimeouts {
             startup: Duration::from_secs(15 * 60),
             launch: Duration::from_secs(60 * 60),
-            launch_bounds_a_window: false,
+            applies_to_windowed_launches: false,
         }
     }
 }
@@ -143,19 +144,20 @@ impl RunSpec {
         self.window.unwrap_or(FIXED_WINDOW)
     }
 
-    pub fn timeouts(&self) -> Timeouts {
-        let defaults = Timeouts::default();
-        Timeouts {
+    pub fn timeouts(&self) -> LaunchTimeouts {
+        let defaults = LaunchTimeouts::default();
+        LaunchTimeouts {
             startup: self.startup_timeout.unwrap_or(defaults.startup),
             launch: self.launch_timeout.unwrap_or(defaults.launch),
-            launch_bounds_a_window: self.launch_timeout.is_some(),
+            applies_to_windowed_launches: self.launch_timeout.is_some(),
         }
     }
 
     /// Returns the number of cells, including a sweep's final cell, which measures the best
     /// settings again.
     pub fn cell_count(&self) -> usize {
-        Axis::count_combinations(&self.sweep).saturating_add(usize::from(!self.sweep.is_empty()))
+        VariableAxis::count_combinations(&self.sweep)
+            .saturating_add(usize::from(!self.sweep.is_empty()))
     }
 
     /// Returns the time limit of the adaptive schedule for all cells together.
@@ -175,7 +177,7 @@ impl RunSpec {
     }
 
     /// Fills every option that this spec leaves unset from `base`.
-    pub fn over(self, base: RunSpec) -> RunSpec {
+    pub fn with_defaults_from(self, base: RunSpec) -> RunSpec {
         let schedule = match (self.schedule, base.schedule) {
             (Schedule::Fixed { .. }, _) => self.schedule,
             _ if self.schedule == Schedule::default() => base.schedule,
@@ -216,20 +218,20 @@ mod tests {
     #[test]
     fn a_spec_keeps_what_it_asks_for_and_inherits_the_rest() {
         let base = RunSpec {
-            vars: Vars::typed([("a", "1"), ("b", "1")]),
+            vars: Vars::from_user_input([("a", "1"), ("b", "1")]),
             schedule: Schedule::Fixed { repeats: 3 },
             skip_gpu_check: true,
             ..RunSpec::default()
         };
         let spec = RunSpec {
-            vars: Vars::typed([("b", "2")]),
+            vars: Vars::from_user_input([("b", "2")]),
             ..RunSpec::default()
         };
         let expected = RunSpec {
-            vars: Vars::typed([("a", "1"), ("b", "2")]),
+            vars: Vars::from_user_input([("a", "1"), ("b", "2")]),
             ..base.clone()
         };
-        assert_eq!(spec.over(base), expected);
+        assert_eq!(spec.with_defaults_from(base), expected);
     }
 
     #[test]

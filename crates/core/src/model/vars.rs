@@ -22,13 +22,15 @@ impl Vars {
             if secret::surely_holds_a_secret(&format!("{name}={}", typed.expose())) {
                 secrets.push(typed.clone());
             }
-            secrets.extend(secret::found_in(typed.expose()));
+            secrets.extend(secret::find_secrets(typed.expose()));
         }
         secrets
     }
 
     /// Creates variables from names and values as the user typed them, and detects their secrets.
-    pub fn typed<N: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (N, V)>) -> Vars {
+    pub fn from_user_input<N: AsRef<str>, V: AsRef<str>>(
+        pairs: impl IntoIterator<Item = (N, V)>,
+    ) -> Vars {
         let mut vars = Vars::default();
         for (name, value) in pairs {
             vars.set(name.as_ref(), value.as_ref());
@@ -106,16 +108,16 @@ impl fmt::Display for Vars {
 /// A variable with a list of values: one for each side (`--vary`), or for each cell of a sweep
 /// (`--sweep`).
 #[derive(Debug, Clone, PartialEq)]
-pub struct Axis {
+pub struct VariableAxis {
     pub name: String,
     pub values: Vec<UserText>,
 }
 
-impl Axis {
+impl VariableAxis {
     /// Creates an axis from values as the user typed them. They will name sides or cells and must
     /// stay distinct, so a value is hidden only if it is certainly a secret, and then gets a
     /// numbered label.
-    pub fn new<V: AsRef<str>>(name: &str, typed: impl IntoIterator<Item = V>) -> Axis {
+    pub fn new<V: AsRef<str>>(name: &str, typed: impl IntoIterator<Item = V>) -> VariableAxis {
         let mut values = Vec::new();
         for (index, value) in typed.into_iter().enumerate() {
             let value = value.as_ref();
@@ -123,11 +125,11 @@ impl Axis {
                 if secret::surely_holds_a_secret(&format!("{name}={value}")) {
                     UserText::shown_as(value, format!("[hidden-{}]", index + 1))
                 } else {
-                    UserText::open(value)
+                    UserText::public(value)
                 },
             );
         }
-        Axis {
+        VariableAxis {
             name: name.to_owned(),
             values,
         }
@@ -138,14 +140,14 @@ impl Axis {
         UserText::join(&self.values, ",").map(|values| format!("{}={values}", self.name))
     }
 
-    pub fn count_combinations(axes: &[Axis]) -> usize {
+    pub fn count_combinations(axes: &[VariableAxis]) -> usize {
         axes.iter()
             .fold(1, |count, axis| count.saturating_mul(axis.values.len()))
     }
 
     /// Returns the Cartesian product of the axes, in which the last axis changes fastest. With no
     /// axes, it is one empty combination.
-    pub fn combinations(axes: &[Axis]) -> Vec<Vars> {
+    pub fn combinations(axes: &[VariableAxis]) -> Vec<Vars> {
         let mut combinations = vec![Vars::default()];
         for axis in axes {
             let mut longer = Vec::new();
@@ -166,8 +168,8 @@ impl Axis {
 mod tests {
     use super::*;
 
-    fn names(axes: &[Axis]) -> Vec<String> {
-        Axis::combinations(axes)
+    fn names(axes: &[VariableAxis]) -> Vec<String> {
+        VariableAxis::combinations(axes)
             .iter()
             .map(Vars::to_string)
             .collect()
@@ -175,15 +177,18 @@ mod tests {
 
     #[test]
     fn the_last_axis_changes_fastest() {
-        let axes = [Axis::new("a", ["1", "2"]), Axis::new("b", ["x", "y"])];
+        let axes = [
+            VariableAxis::new("a", ["1", "2"]),
+            VariableAxis::new("b", ["x", "y"]),
+        ];
         assert_eq!(names(&axes), ["a=1,b=x", "a=1,b=y", "a=2,b=x", "a=2,b=y"]);
     }
 
     #[test]
     fn cells_keep_distinct_names_whatever_their_values_look_like() {
-        let counts = Axis::new("token_count", ["16", "512"]);
+        let counts = VariableAxis::new("token_count", ["16", "512"]);
         assert_eq!(names(&[counts]), ["token_count=16", "token_count=512"]);
-        let keys = Axis::new("token", ["hf_a", "hf_b"]);
+        let keys = VariableAxis::new("token", ["hf_a", "hf_b"]);
         assert_eq!(keys.assignment().expose(), "token=hf_a,hf_b");
         assert_eq!(names(&[keys]), ["token=[hidden-1]", "token=[hidden-2]"]);
     }

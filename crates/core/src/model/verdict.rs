@@ -2,7 +2,7 @@
 //! or same) and the outcome of the `--fail-if-slower` gate. Both depend on the whole interval and
 //! never on the point estimate, so that noise is not reported as a change.
 
-use super::metric::Better;
+use super::metric::BetterDirection;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -64,7 +64,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub fn of(interval: Option<Interval>, better: Better, margin_pct: f64) -> Verdict {
+    pub fn of(interval: Option<Interval>, better: BetterDirection, margin_pct: f64) -> Verdict {
         let Some(interval) = interval else {
             return Verdict::Inconclusive;
         };
@@ -89,27 +89,31 @@ impl Verdict {
 
 /// The rounds that a gate should see before it passes. If one launch in ten is slow, 30 launches
 /// include a slow one with a probability of 96%.
-pub const ROUNDS_BEFORE_A_PASS: usize = 30;
+pub const MIN_ROUNDS_TO_PASS: usize = 30;
 
 /// The outcome of the `--fail-if-slower` check of whether a candidate is slower by more than a
 /// threshold. The variants are ordered from best to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gate {
+pub enum GateOutcome {
     Passed,
     Undecided,
     Failed,
 }
 
-impl Gate {
-    pub fn of(interval: Option<Interval>, better: Better, threshold_pct: f64) -> Gate {
+impl GateOutcome {
+    pub fn of(
+        interval: Option<Interval>,
+        better: BetterDirection,
+        threshold_pct: f64,
+    ) -> GateOutcome {
         let Some(interval) = interval else {
-            return Gate::Undecided;
+            return GateOutcome::Undecided;
         };
         let losses = [interval.low_pct, interval.high_pct].map(|pct| -pct * better.sign());
         match losses.map(|loss| loss > threshold_pct) {
-            [true, true] => Gate::Failed,
-            [false, false] => Gate::Passed,
-            _ => Gate::Undecided,
+            [true, true] => GateOutcome::Failed,
+            [false, false] => GateOutcome::Passed,
+            _ => GateOutcome::Undecided,
         }
     }
 }
@@ -125,28 +129,28 @@ mod tests {
     #[test]
     fn a_rise_is_a_gain_only_where_higher_is_better() {
         assert_eq!(
-            Verdict::of(between(1.0, 2.0), Better::Higher, 5.0),
+            Verdict::of(between(1.0, 2.0), BetterDirection::Higher, 5.0),
             Verdict::Faster
         );
         assert_eq!(
-            Verdict::of(between(1.0, 2.0), Better::Lower, 5.0),
+            Verdict::of(between(1.0, 2.0), BetterDirection::Lower, 5.0),
             Verdict::Slower
         );
         assert_eq!(
-            Verdict::of(between(-1.0, 2.0), Better::Lower, 2.0),
+            Verdict::of(between(-1.0, 2.0), BetterDirection::Lower, 2.0),
             Verdict::Same
         );
         assert_eq!(
-            Verdict::of(between(-1.0, 2.1), Better::Lower, 2.0),
+            Verdict::of(between(-1.0, 2.1), BetterDirection::Lower, 2.0),
             Verdict::Inconclusive
         );
     }
 
     #[test]
     fn a_gate_decides_only_when_the_whole_interval_is_on_one_side() {
-        let gate = |low, high| Gate::of(between(low, high), Better::Higher, 2.0);
-        assert_eq!(gate(-1.9, 5.0), Gate::Passed);
-        assert_eq!(gate(-2.1, -1.9), Gate::Undecided);
-        assert_eq!(gate(-3.0, -2.1), Gate::Failed);
+        let gate = |low, high| GateOutcome::of(between(low, high), BetterDirection::Higher, 2.0);
+        assert_eq!(gate(-1.9, 5.0), GateOutcome::Passed);
+        assert_eq!(gate(-2.1, -1.9), GateOutcome::Undecided);
+        assert_eq!(gate(-3.0, -2.1), GateOutcome::Failed);
     }
 }

@@ -2,21 +2,21 @@
 //! candidate is compared with the baseline's launches before and after it, which cancels linear
 //! drift.
 
-use super::estimate::{Estimate, FEW_ROUNDS, Fit, Point};
-use super::moments::Moments;
+use super::estimate::{FEW_ROUNDS, FittedDifference, Observation, RatioEstimate};
+use super::moments::RunningMoments;
 
 /// Running statistics of the candidate's launches against their neighbouring baseline launches,
 /// either all the preceding ones or all the following ones.
 #[derive(Debug, Clone, Copy, Default)]
-struct Neighbours {
+struct NeighbourDifferences {
     /// The candidate's log value minus the baseline's.
-    difference: Moments,
+    difference: RunningMoments,
     /// How many launches apart the two ran.
-    distance: Moments,
+    distance: RunningMoments,
 }
 
-impl Neighbours {
-    fn push(&mut self, baseline: Point, candidate: Point) {
+impl NeighbourDifferences {
+    fn push(&mut self, baseline: Observation, candidate: Observation) {
         self.difference
             .push(candidate.log_value - baseline.log_value);
         self.distance
@@ -27,34 +27,34 @@ impl Neighbours {
 /// Estimates ln(B/A) incrementally from launches in the order A B A B. It compares each launch of B
 /// with the launches of A before and after it.
 #[derive(Debug, Clone, Default)]
-pub struct Alternating {
-    before: Neighbours,
-    after: Neighbours,
-    baselines: Moments,
-    candidates: Moments,
+pub struct AlternatingEstimator {
+    before: NeighbourDifferences,
+    after: NeighbourDifferences,
+    baselines: RunningMoments,
+    candidates: RunningMoments,
     /// The latest launch that is still waiting for the other side's next launch.
-    open: Option<Point>,
+    pending: Option<Observation>,
 }
 
-impl Alternating {
-    pub fn push(&mut self, point: Point) {
-        let neighbour = self.open.filter(|open| open.side != point.side);
+impl AlternatingEstimator {
+    pub fn push(&mut self, point: Observation) {
+        let neighbour = self.pending.filter(|open| open.side != point.side);
         if point.side.is_candidate() {
             self.candidates.push(point.log_value);
             if let Some(baseline) = neighbour {
                 self.before.push(baseline, point);
-                self.open = Some(point);
+                self.pending = Some(point);
             }
         } else {
             self.baselines.push(point.log_value);
             if let Some(candidate) = neighbour {
                 self.after.push(point, candidate);
             }
-            self.open = Some(point);
+            self.pending = Some(point);
         }
     }
 
-    pub fn estimate(&self) -> Option<Estimate> {
+    pub fn estimate(&self) -> Option<RatioEstimate> {
         let (before, after) = (&self.before.difference, &self.after.difference);
         let rounds = before.count;
         // Weighting the two neighbours by nearness interpolates A's value at the candidate's time.
@@ -67,25 +67,25 @@ impl Alternating {
         let fit = match rounds {
             0 => return None,
             1 => None,
-            2..FEW_ROUNDS => Some(Fit {
+            2..FEW_ROUNDS => Some(FittedDifference {
                 centre: b.mean - a.mean,
                 variance: a.pooled_variance(b),
-                weight: 1.0 / a.count as f64 + 1.0 / b.count as f64,
+                variance_factor: 1.0 / a.count as f64 + 1.0 / b.count as f64,
                 // The count is conservative, because one side may have all of the variance.
-                freedom: rounds - 1,
+                degrees_of_freedom: rounds - 1,
             }),
-            _ => Some(Fit {
+            _ => Some(FittedDifference {
                 centre: log_ratio,
                 variance: before.pooled_variance(after) / 2.0,
-                weight: squared_weights(rounds, after.count, share_after),
-                freedom: rounds - 1,
+                variance_factor: squared_weights(rounds, after.count, share_after),
+                degrees_of_freedom: rounds - 1,
             }),
         };
-        Some(Estimate {
+        Some(RatioEstimate {
             rounds,
             log_ratio,
             fit,
-            ..Estimate::default()
+            ..RatioEstimate::default()
         })
     }
 }

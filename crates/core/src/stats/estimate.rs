@@ -10,38 +10,38 @@ use crate::model::{Launch, Round, Sample, SideId};
 pub const FEW_ROUNDS: usize = 4;
 
 /// Replaces a count of 0, which has no logarithm, where only the direction of a change matters.
-const NEXT_TO_NOTHING: f64 = 1e-6;
+const ZERO_SUBSTITUTE: f64 = 1e-6;
 
-pub fn logarithm(value: f64) -> f64 {
-    if value == 0.0 { NEXT_TO_NOTHING } else { value }.ln()
+pub fn log_allowing_zero(value: f64) -> f64 {
+    if value == 0.0 { ZERO_SUBSTITUTE } else { value }.ln()
 }
 
 /// One launch's value of one metric on the log scale, with the context that the estimators need.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Point {
+pub struct Observation {
     pub side: SideId,
     pub round: Round,
     /// The launch's index among all of the run's launches.
     pub position: usize,
     /// The side that ran just before this launch.
-    pub follows: Option<SideId>,
+    pub previous_side: Option<SideId>,
     pub log_value: f64,
     /// The worth of the last printed digit, as a fraction of the value.
-    pub step: f64,
+    pub resolution: f64,
     /// The relative Poisson variance of a value that was counted from random events, or else 0.
     pub counting_variance: f64,
 }
 
-impl Point {
+impl Observation {
     /// Creates the observation for `sample`, which belongs to the launch at index `position`.
-    pub fn new(launches: &[Launch], position: usize, sample: &Sample) -> Point {
-        Point {
+    pub fn new(launches: &[Launch], position: usize, sample: &Sample) -> Observation {
+        Observation {
             side: launches[position].side,
             round: launches[position].round,
             position,
-            follows: launches[..position].last().map(|launch| launch.side),
-            log_value: logarithm(sample.value),
-            step: sample.step,
+            previous_side: launches[..position].last().map(|launch| launch.side),
+            log_value: log_allowing_zero(sample.value),
+            resolution: sample.step,
             counting_variance: sample
                 .events
                 .map_or(0.0, |events| 1.0 / events.max(1) as f64),
@@ -49,19 +49,19 @@ impl Point {
     }
 
     /// Returns this observation with its sides relabelled, so that `baseline` and A swap ids.
-    pub fn against(self, baseline: SideId) -> Point {
-        Point {
-            side: self.side.against(baseline),
-            follows: self.follows.map(|side| side.against(baseline)),
+    pub fn with_baseline(self, baseline: SideId) -> Observation {
+        Observation {
+            side: self.side.with_baseline(baseline),
+            previous_side: self.previous_side.map(|side| side.with_baseline(baseline)),
             ..self
         }
     }
 
     /// Returns this observation with another value, which has no rounding or counting error.
-    pub fn holding(self, log_value: f64) -> Point {
-        Point {
+    pub fn with_exact_value(self, log_value: f64) -> Observation {
+        Observation {
             log_value,
-            step: 0.0,
+            resolution: 0.0,
             counting_variance: 0.0,
             ..self
         }
@@ -71,45 +71,46 @@ impl Point {
 /// An estimated difference on the log scale, with the variance and degrees of freedom needed for a
 /// t interval.
 #[derive(Debug, Clone, Copy)]
-pub struct Fit {
+pub struct FittedDifference {
     /// The point estimate.
     pub centre: f64,
     /// The residual variance of a single launch.
     pub variance: f64,
     /// The variance of the point estimate, as a multiple of a single launch's variance.
-    pub weight: f64,
-    pub freedom: usize,
+    pub variance_factor: f64,
+    pub degrees_of_freedom: usize,
 }
 
-impl Fit {
+impl FittedDifference {
     pub fn std_error(&self) -> f64 {
-        (self.variance * self.weight).sqrt()
+        (self.variance * self.variance_factor).sqrt()
     }
 
     /// Whether a two-sided t-test at the significance level `error_rate` rejects `null_value` as
     /// the true difference.
     pub fn excludes(&self, null_value: f64, error_rate: f64) -> bool {
-        (self.centre - null_value).abs() > two_sided_t(error_rate, self.freedom) * self.std_error()
+        (self.centre - null_value).abs()
+            > two_sided_t(error_rate, self.degrees_of_freedom) * self.std_error()
     }
 }
 
 /// The estimated ratio of a candidate to the baseline on one metric, with what is needed to compute
 /// its confidence interval.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Estimate {
+pub struct RatioEstimate {
     pub rounds: usize,
     /// The estimate of ln(B/A), corrected for linear drift.
     pub log_ratio: f64,
     /// The fit from the observed variance, or `None` if a side has only one launch.
-    pub(super) fit: Option<Fit>,
+    pub(super) fit: Option<FittedDifference>,
     /// The same fit with the smallest variance that rounding and counting noise allow. It sets the
     /// interval's minimum width.
-    pub(super) floor: Option<Fit>,
+    pub(super) min_variance_fit: Option<FittedDifference>,
     /// The fit adjusted for a carry-over effect that is suspected but not established. The interval
     /// must cover it too.
-    pub(super) rival: Option<Fit>,
+    pub(super) alternative_fit: Option<FittedDifference>,
     /// The error that rounding may cause, which more launches cannot reduce.
-    pub(super) rounding: f64,
+    pub(super) rounding_bound: f64,
     /// How much higher a launch's log value is after the candidate than after the baseline. It is
     /// set only if that effect was significant, and has been removed from the estimate.
     pub carry_over: Option<f64>,
@@ -118,20 +119,20 @@ pub struct Estimate {
     pub is_linear: bool,
 }
 
-impl Estimate {
+impl RatioEstimate {
     /// Converts a difference on this estimate's scale, logarithmic or linear, to a change in
     /// percent.
-    pub fn percent(&self, difference: f64) -> f64 {
+    pub fn difference_pct(&self, difference: f64) -> f64 {
         if self.is_linear {
             (100.0 * difference).max(-100.0)
         } else {
-            percent(difference)
+            log_ratio_to_pct(difference)
         }
     }
 
     /// Returns the variance of a single round's difference, or 0 if there is only one round.
     pub fn round_variance(&self) -> f64 {
-        let fits = [self.fit, self.floor].into_iter().flatten();
+        let fits = [self.fit, self.min_variance_fit].into_iter().flatten();
         fits.map(|fit| 2.0 * fit.variance).fold(0.0, f64::max)
     }
 
@@ -142,6 +143,6 @@ impl Estimate {
 }
 
 /// Converts the logarithm of a ratio to a change in percent.
-pub fn percent(log_ratio: f64) -> f64 {
+pub fn log_ratio_to_pct(log_ratio: f64) -> f64 {
     log_ratio.exp_m1() * 100.0
 }

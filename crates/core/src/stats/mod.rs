@@ -3,24 +3,24 @@
 //! analysis get the same answers. The manual's "Method" page explains the choices.
 
 mod alternating;
+mod descriptive;
 mod estimate;
+mod estimator;
 mod goal;
 mod interval;
-pub mod links;
 mod moments;
-mod pairs;
+mod outlier_removal;
 mod quantile;
-mod shape;
+pub mod search_stopping;
 mod shuffled;
 mod stalls;
 mod standings;
-mod typical;
 
-pub use estimate::{Estimate, Point, logarithm, percent};
-pub use goal::Goal;
-pub use interval::{Confidence, Stopping, min_rounds};
-pub use pairs::Pairs;
-pub use shape::{drift, levels, median, odd_ones, spread_pct, trend};
-pub use stalls::HiddenWork;
-pub use standings::{ROUNDS_BEFORE_A_DROP, Standings};
-pub use typical::{ROUNDS_BEFORE_TYPICAL, typical};
+pub use descriptive::{drift, median, outliers, segment_medians, spread_pct, trend};
+pub use estimate::{Observation, RatioEstimate, log_allowing_zero, log_ratio_to_pct};
+pub use estimator::RatioEstimator;
+pub use goal::PrecisionGoal;
+pub use interval::{IntervalMethod, StoppingRule, min_rounds};
+pub use outlier_removal::{MIN_ROUNDS_TO_REMOVE_OUTLIERS, estimate_without_outliers};
+pub use stalls::StallEvidence;
+pub use standings::{MIN_ROUNDS_TO_DROP, SweepStandings};

@@ -3,33 +3,33 @@
 
 /// The running count, mean and variance of a series of values (Welford's algorithm).
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Moments {
+pub struct RunningMoments {
     pub count: usize,
     pub mean: f64,
     /// The sum of squared deviations from the mean.
-    pub squares: f64,
+    pub sum_of_squares: f64,
 }
 
-impl Moments {
+impl RunningMoments {
     pub fn push(&mut self, value: f64) {
         self.count += 1;
         let from_old_mean = value - self.mean;
         self.mean += from_old_mean / self.count as f64;
-        self.squares += from_old_mean * (value - self.mean);
+        self.sum_of_squares += from_old_mean * (value - self.mean);
     }
 
     pub fn variance(&self) -> f64 {
-        self.squares / (self.count - 1) as f64
+        self.sum_of_squares / (self.count - 1) as f64
     }
 
-    pub fn pooled_variance(&self, other: &Moments) -> f64 {
-        (self.squares + other.squares) / (self.count + other.count - 2) as f64
+    pub fn pooled_variance(&self, other: &RunningMoments) -> f64 {
+        (self.sum_of_squares + other.sum_of_squares) / (self.count + other.count - 2) as f64
     }
 }
 
-impl FromIterator<f64> for Moments {
-    fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Moments {
-        let mut moments = Moments::default();
+impl FromIterator<f64> for RunningMoments {
+    fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> RunningMoments {
+        let mut moments = RunningMoments::default();
         values.into_iter().for_each(|value| moments.push(value));
         moments
     }

@@ -29,7 +29,7 @@ pub fn two_sided_t(error_rate: f64, degrees_of_freedom: usize) -> f64 {
 /// at which the t-test's mixture martingale, with a standard normal prior on the effect size,
 /// reaches 1 / `error_rate`. By Ville's inequality, such intervals hold at all sample sizes at
 /// once.
-pub fn anytime_t(error_rate: f64, degrees_of_freedom: usize) -> f64 {
+pub fn anytime_valid_t(error_rate: f64, degrees_of_freedom: usize) -> f64 {
     let n = degrees_of_freedom as f64 + 1.0;
     let root = (error_rate.powi(2) / (n + 1.0)).powf(1.0 / n);
     ((n - 1.0) * (n + 1.0) * (1.0 - root) / (root * (n + 1.0) - 1.0).max(0.0)).sqrt()

@@ -2,7 +2,7 @@
 //! round's ln(B/A) is regressed on how much later B ran than A, which removes linear drift. A
 //! second regressor, the side that ran before each launch, detects carry-over effects such as heat.
 
-use super::estimate::{Estimate, FEW_ROUNDS, Fit, Point};
+use super::estimate::{FEW_ROUNDS, FittedDifference, Observation, RatioEstimate};
 use crate::model::SideId;
 
 /// The significance level at which carry-over is suspected. Adjusting the estimate on such weak
@@ -12,31 +12,31 @@ const CARRY_OVER_SUSPECTED: f64 = 0.1;
 /// The significance level at which carry-over is established, and removed from the estimate.
 const CARRY_OVER_SHOWN: f64 = 0.001;
 /// A sum of squares or an effect below this is only floating-point error.
-const NOTHING: f64 = 1e-9;
+const EPSILON: f64 = 1e-9;
 
 /// The index of the regressor for how many launches later B ran than A.
-const GAP: usize = 0;
+const POSITION_GAP: usize = 0;
 /// The index of the regressor for which sides ran just before B and A.
-const FOLLOWED: usize = 1;
+const PREDECESSOR: usize = 1;
 /// The index of the response variable, ln(B/A).
 const DIFFERENCE: usize = 2;
 
 /// Estimates ln(B/A) incrementally from rounds in random order, by a regression that corrects for
 /// drift and carry-over.
 #[derive(Debug, Clone, Default)]
-pub struct Shuffled {
+pub struct ShuffledEstimator {
     rounds: usize,
     means: [f64; 3],
     /// The sums of products of deviations from the means, for each pair of variables.
     products: [[f64; 3]; 3],
     /// The first of a round's two launches, until the second arrives.
-    open: Option<Point>,
+    pending: Option<Observation>,
 }
 
-impl Shuffled {
-    pub fn push(&mut self, point: Point) {
-        let Some(first) = self.open.take().filter(|open| open.round == point.round) else {
-            self.open = Some(point);
+impl ShuffledEstimator {
+    pub fn push(&mut self, point: Observation) {
+        let Some(first) = self.pending.take().filter(|open| open.round == point.round) else {
+            self.pending = Some(point);
             return;
         };
         let (a, b) = if point.side.is_candidate() {
@@ -44,7 +44,7 @@ impl Shuffled {
         } else {
             (point, first)
         };
-        let predecessor_code = |point: Point| match point.follows {
+        let predecessor_code = |point: Observation| match point.previous_side {
             Some(SideId::A) => -0.5,
             Some(side) if side == b.side => 0.5,
             _ => 0.0,
@@ -66,35 +66,35 @@ impl Shuffled {
         }
     }
 
-    pub fn estimate(&self) -> Option<Estimate> {
+    pub fn estimate(&self) -> Option<RatioEstimate> {
         if self.rounds == 0 {
             return None;
         }
-        let unadjusted = Regression::of(self);
-        let detrended = unadjusted.allowing_for(GAP).unwrap_or(unadjusted);
-        let mut estimate = Estimate {
+        let unadjusted = LeastSquares::of(self);
+        let detrended = unadjusted.adjusted_for(POSITION_GAP).unwrap_or(unadjusted);
+        let mut estimate = RatioEstimate {
             rounds: self.rounds,
             log_ratio: detrended.means[DIFFERENCE],
-            ..Estimate::default()
+            ..RatioEstimate::default()
         };
         if self.rounds < FEW_ROUNDS {
-            estimate.fit = (self.rounds > 1).then(|| Fit {
+            estimate.fit = (self.rounds > 1).then(|| FittedDifference {
                 variance: unadjusted.intercept().variance,
-                freedom: unadjusted.freedom,
+                degrees_of_freedom: unadjusted.degrees_of_freedom,
                 ..detrended.intercept()
             });
             return Some(estimate);
         }
         estimate.fit = Some(detrended.intercept());
-        if let Some(adjusted) = detrended.allowing_for(FOLLOWED) {
-            let squares = detrended.products[FOLLOWED][FOLLOWED];
-            let carry_over = Fit {
-                centre: detrended.products[FOLLOWED][DIFFERENCE] / squares,
-                weight: 2.0 / squares,
+        if let Some(adjusted) = detrended.adjusted_for(PREDECESSOR) {
+            let squares = detrended.products[PREDECESSOR][PREDECESSOR];
+            let carry_over = FittedDifference {
+                centre: detrended.products[PREDECESSOR][DIFFERENCE] / squares,
+                variance_factor: 2.0 / squares,
                 ..adjusted.intercept()
             };
             let is_significant_at = |error_rate| {
-                carry_over.centre.abs() > NOTHING && carry_over.excludes(0.0, error_rate)
+                carry_over.centre.abs() > EPSILON && carry_over.excludes(0.0, error_rate)
             };
             let could_matter = carry_over.centre.abs() > estimate.log_ratio.abs() / 2.0;
             if is_significant_at(CARRY_OVER_SHOWN) {
@@ -102,10 +102,10 @@ impl Shuffled {
                 estimate.fit = Some(adjusted.intercept());
                 estimate.carry_over = Some(carry_over.centre);
             } else if could_matter
-                && adjusted.freedom >= FEW_ROUNDS
+                && adjusted.degrees_of_freedom >= FEW_ROUNDS
                 && is_significant_at(CARRY_OVER_SUSPECTED)
             {
-                estimate.rival = Some(adjusted.intercept());
+                estimate.alternative_fit = Some(adjusted.intercept());
             }
         }
         Some(estimate)
@@ -115,48 +115,48 @@ impl Shuffled {
 /// A least-squares regression, solved by partialling out one regressor at a time from the other
 /// variables.
 #[derive(Clone, Copy)]
-struct Regression {
+struct LeastSquares {
     /// The fitted mean of each variable where the regressors partialled out so far are 0.
     means: [f64; 3],
     products: [[f64; 3]; 3],
     /// The variance of those means, as a multiple of one round's variance.
     leverage: f64,
-    freedom: usize,
+    degrees_of_freedom: usize,
 }
 
-impl Regression {
-    fn of(sums: &Shuffled) -> Regression {
-        Regression {
+impl LeastSquares {
+    fn of(sums: &ShuffledEstimator) -> LeastSquares {
+        LeastSquares {
             means: sums.means,
             products: sums.products,
             leverage: 1.0 / sums.rounds as f64,
-            freedom: sums.rounds - 1,
+            degrees_of_freedom: sums.rounds - 1,
         }
     }
 
     /// Returns the regression with `variable` partialled out, or `None` if that variable is
     /// constant.
-    fn allowing_for(&self, variable: usize) -> Option<Regression> {
+    fn adjusted_for(&self, variable: usize) -> Option<LeastSquares> {
         let along = self.products[variable];
-        let squares = Some(along[variable]).filter(|squares| *squares > NOTHING)?;
+        let squares = Some(along[variable]).filter(|squares| *squares > EPSILON)?;
         let mean = self.means[variable];
-        Some(Regression {
+        Some(LeastSquares {
             means: [0, 1, 2].map(|i| self.means[i] - along[i] / squares * mean),
             products: [0, 1, 2]
                 .map(|i| [0, 1, 2].map(|j| self.products[i][j] - along[i] * along[j] / squares)),
             leverage: self.leverage + mean * mean / squares,
-            freedom: self.freedom.saturating_sub(1),
+            degrees_of_freedom: self.degrees_of_freedom.saturating_sub(1),
         })
     }
 
-    fn intercept(&self) -> Fit {
+    fn intercept(&self) -> FittedDifference {
         let squares = self.products[DIFFERENCE][DIFFERENCE].max(0.0);
         // A round's difference has the variance of two launches.
-        Fit {
+        FittedDifference {
             centre: self.means[DIFFERENCE],
-            variance: squares / self.freedom as f64 / 2.0,
-            weight: 2.0 * self.leverage,
-            freedom: self.freedom,
+            variance: squares / self.degrees_of_freedom as f64 / 2.0,
+            variance_factor: 2.0 * self.leverage,
+            degrees_of_freedom: self.degrees_of_freedom,
         }
     }
 }

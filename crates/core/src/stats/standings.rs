@@ -2,26 +2,26 @@
 //! early. Two cells are compared only over the rounds that both took part in, so that drift favours
 //! neither.
 
-use super::moments::Moments;
+use super::descriptive::median;
+use super::moments::RunningMoments;
 use super::quantile::two_sided_t;
-use super::shape::median;
 use crate::model::CellId;
 use std::collections::{BTreeMap, BTreeSet};
 
-pub const ROUNDS_BEFORE_A_DROP: usize = 3;
+pub const MIN_ROUNDS_TO_DROP: usize = 3;
 /// The significance level that corresponds to three standard errors, when the variance is well
 /// known.
 const ERROR_RATE: f64 = 0.0027;
 /// The ratio of a cell's variance to the pooled variance that three rounds exceed by chance one
 /// time in twenty.
-const UNUSUAL: f64 = 3.0;
+const CRITICAL_VARIANCE_RATIO: f64 = 3.0;
 
 /// One side's score in each cell of a sweep, by round, for ranking the cells. Scores are log
 /// values, signed so that higher is better.
 #[derive(Debug, Clone, Default)]
-pub struct Standings(BTreeMap<CellId, BTreeMap<usize, f64>>);
+pub struct SweepStandings(BTreeMap<CellId, BTreeMap<usize, f64>>);
 
-impl Standings {
+impl SweepStandings {
     pub fn push(&mut self, cell: CellId, round: usize, score: f64) {
         self.0.entry(cell).or_default().insert(round, score);
     }
@@ -68,13 +68,13 @@ impl Standings {
         let Some(leader) = self.leader(&eligible) else {
             return BTreeSet::new();
         };
-        let (pooled, degrees_of_freedom) = self.scatter();
+        let (pooled, degrees_of_freedom) = self.pooled_variance();
         let is_behind = |cell: &CellId| {
-            let lag = Moments::from_iter(self.leads(leader, *cell));
+            let lag = RunningMoments::from_iter(self.leads(leader, *cell));
             // A cell has few rounds, so its own variance is used only if it clearly exceeds the
             // pooled one.
-            let variance = (2.0 * pooled).max(lag.variance() / UNUSUAL);
-            lag.count >= ROUNDS_BEFORE_A_DROP
+            let variance = (2.0 * pooled).max(lag.variance() / CRITICAL_VARIANCE_RATIO);
+            lag.count >= MIN_ROUNDS_TO_DROP
                 && lag.mean
                     > two_sided_t(ERROR_RATE, degrees_of_freedom)
                         * (variance / lag.count as f64).sqrt()
@@ -90,15 +90,15 @@ impl Standings {
     /// Returns the variance of one launch and its degrees of freedom. It is estimated from how the
     /// cells differ in their changes from one round to the next. Cells that were dropped still
     /// contribute.
-    fn scatter(&self) -> (f64, usize) {
-        let mut changes: BTreeMap<usize, Moments> = BTreeMap::new();
+    fn pooled_variance(&self) -> (f64, usize) {
+        let mut changes: BTreeMap<usize, RunningMoments> = BTreeMap::new();
         for scores in self.0.values() {
             for ((_, earlier), (round, later)) in scores.iter().zip(scores.iter().skip(1)) {
                 changes.entry(*round).or_default().push(later - earlier);
             }
         }
         let degrees_of_freedom: usize = changes.values().map(|it| it.count - 1).sum();
-        let squares: f64 = changes.values().map(|it| it.squares).sum();
+        let squares: f64 = changes.values().map(|it| it.sum_of_squares).sum();
         (
             squares / degrees_of_freedom as f64 / 2.0,
             degrees_of_freedom,

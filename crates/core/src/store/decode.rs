@@ -4,10 +4,10 @@
 use super::format1 as file;
 use crate::analysis;
 use crate::model::{
-    Cell, CellState, Clock, Comparison, Completion, Conclusion, Failure, Finding, GpuReadings,
-    Launch, LineFields, MAX_SIDES, Machine, Measurements, Metric, Outcome, Plan, Purpose, Record,
-    Rental, Round, Row, RunSpec, Sample, Schedule, Scope, Side, Status, Subject, Summary, Turns,
-    Usage, UserText, Vars,
+    Cell, CellState, Comparison, Conclusion, FailureScope, Finding, GpuReadings, Launch,
+    LaunchPurpose, MAX_SIDES, Machine, Measurements, Metric, OrderAndSeed, Plan, Program, Record,
+    RecordStatus, Rental, ResourceUsage, ResultLineStyle, Round, Row, RowOutcome, RunCompletion,
+    RunSpec, Sample, Schedule, Side, SideFailure, SideSummary, TimerSource, UserText, Vars,
 };
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
@@ -20,7 +20,7 @@ pub fn from_json(json: &str) -> Result<Record> {
 
 /// Parses a record's JSON without checking its indices. The format version is read first, so that a
 /// newer record gives advice to upgrade rather than a parse error.
-pub fn parse(json: &str) -> Result<file::Record> {
+pub fn parse(json: &str) -> Result<file::StoredRecord> {
     /// The part of a saved file that is read first, to check its format version.
     #[derive(Deserialize)]
     struct Versioned {
@@ -37,7 +37,7 @@ pub fn parse(json: &str) -> Result<file::Record> {
 }
 
 /// Validates a stored record and converts it, keeping the results that it was saved with.
-pub fn record(mut file: file::Record) -> Result<Record> {
+pub fn record(mut file: file::StoredRecord) -> Result<Record> {
     validate(&file)?;
     let rows = std::mem::take(&mut file.results)
         .into_iter()
@@ -48,13 +48,13 @@ pub fn record(mut file: file::Record) -> Result<Record> {
 
 /// Validates a stored record and converts only its measurements. This is for a run that ended
 /// before its results were computed.
-pub fn unassessed(file: file::Record) -> Result<Measurements> {
+pub fn measurements_only(file: file::StoredRecord) -> Result<Measurements> {
     validate(&file)?;
     Ok(measurements(file))
 }
 
 /// Checks that every index in the record is in range, and that its values are usable.
-fn validate(file: &file::Record) -> Result<()> {
+fn validate(file: &file::StoredRecord) -> Result<()> {
     let (sides, cells, metrics) = (file.sides.len(), file.cells.len(), file.metrics.len());
     ensure!(
         (2..=MAX_SIDES).contains(&sides),
@@ -95,26 +95,26 @@ fn validate(file: &file::Record) -> Result<()> {
     Ok(())
 }
 
-fn measurements(file: file::Record) -> Measurements {
+fn measurements(file: file::StoredRecord) -> Measurements {
     let (cells, states) = file.cells.into_iter().map(cell).unzip();
     let plan = Plan {
         id: file.id,
         bench_version: file.bench_version,
         started: file.started,
         command: file.command,
-        subject: subject(file.subject),
+        program: subject(file.subject),
         sides: file.sides.into_iter().map(side).collect(),
         cells,
         spec: spec(&file.settings),
         precision_pct: file.settings.precision_pct,
         margin_pct: file.settings.margin_pct,
-        turns: file.settings.order.map(|order| Turns {
+        ordering: file.settings.order.map(|order| OrderAndSeed {
             order,
             seed: file.settings.seed.unwrap_or_default(),
         }),
         vars: vars(file.settings.vars),
         is_staged: file.settings.staged,
-        counts_its_lines: file.counts_its_lines,
+        numbers_result_lines: file.counts_its_lines,
         ..Plan::default()
     };
     Measurements {
@@ -132,17 +132,17 @@ fn measurements(file: file::Record) -> Measurements {
         findings: findings(file.warnings),
         seconds: file.seconds,
         completion: match file.status {
-            Status::Partial => Completion::CutShort,
-            Status::Complete | Status::Failed => Completion::Finished,
+            RecordStatus::Partial => RunCompletion::CutShort,
+            RecordStatus::Complete | RecordStatus::Failed => RunCompletion::Finished,
         },
     }
 }
 
 /// Converts stored variables. They are safe to show, since their secrets were hidden before the
 /// record was saved.
-fn vars(vars: file::Vars) -> Vars {
+fn vars(vars: file::StoredVars) -> Vars {
     vars.into_iter()
-        .map(|(name, value)| (name, UserText::open(value)))
+        .map(|(name, value)| (name, UserText::public(value)))
         .collect()
 }
 
@@ -150,23 +150,23 @@ pub fn findings(sentences: Vec<String>) -> Vec<Finding> {
     sentences.into_iter().map(Finding::Stored).collect()
 }
 
-fn subject(subject: file::Subject) -> Subject {
-    Subject {
+fn subject(subject: file::StoredProgram) -> Program {
+    Program {
         name: subject.name,
         repository: subject.repository,
         recipe_origin: subject.recipe_origin,
         reader: subject.recipe["workload"].as_str().map(String::from),
         recipe: subject.recipe,
         line_fields: if subject.hash_rate_fields {
-            LineFields::HashRates
+            ResultLineStyle::HashRates
         } else {
-            LineFields::Values
+            ResultLineStyle::Values
         },
         timer_advice: subject.timer_advice,
     }
 }
 
-pub fn side(side: file::Side) -> Side {
+pub fn side(side: file::StoredSide) -> Side {
     Side {
         revision: side.revision,
         commit: side.commit,
@@ -177,7 +177,7 @@ pub fn side(side: file::Side) -> Side {
 }
 
 /// Rebuilds the run's options from the few that a record stores. The rest get their defaults.
-fn spec(settings: &file::Settings) -> RunSpec {
+fn spec(settings: &file::StoredSettings) -> RunSpec {
     let max_time = settings
         .max_time_s
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
@@ -196,7 +196,7 @@ fn spec(settings: &file::Settings) -> RunSpec {
     }
 }
 
-fn machine(machine: file::Machine, other_machines: usize) -> Machine {
+fn machine(machine: file::StoredMachine, other_machines: usize) -> Machine {
     Machine {
         name: machine.name,
         system: machine.system,
@@ -214,21 +214,21 @@ fn machine(machine: file::Machine, other_machines: usize) -> Machine {
     }
 }
 
-fn metric(metric: file::Metric) -> Metric {
+fn metric(metric: file::StoredMetric) -> Metric {
     Metric {
         name: metric.name,
         unit: metric.unit,
         better: metric.better,
         clock: if metric.our_clock {
-            Clock::Ours
+            TimerSource::Bench
         } else {
-            Clock::Program
+            TimerSource::Program
         },
         primary: metric.primary,
     }
 }
 
-fn cell(cell: file::Cell) -> (Cell, CellState) {
+fn cell(cell: file::StoredCell) -> (Cell, CellState) {
     let planned = if !cell.winners.is_empty() {
         Cell::Best
     } else if cell.vars.is_empty() {
@@ -250,20 +250,20 @@ fn cell(cell: file::Cell) -> (Cell, CellState) {
 /// Merges a record's three lists of launches into one in time order, and numbers the rounds. Traced
 /// launches come after all measured ones.
 fn launches(
-    measured: Vec<file::Launch>,
-    traced: Vec<file::Launch>,
-    others: Vec<file::Unmeasured>,
+    measured: Vec<file::StoredLaunch>,
+    traced: Vec<file::StoredLaunch>,
+    others: Vec<file::StoredUnmeasuredLaunch>,
 ) -> Vec<Launch> {
     let mut all = Vec::with_capacity(measured.len() + others.len());
     let mut others = others.into_iter().map(unmeasured).peekable();
     let mut rounds: BTreeMap<_, Round> = BTreeMap::new();
-    let measured = measured.into_iter().map(|it| (it, Purpose::Measure));
-    for (next, purpose) in measured.chain(traced.into_iter().map(|it| (it, Purpose::Trace))) {
+    let measured = measured.into_iter().map(|it| (it, LaunchPurpose::Measure));
+    for (next, purpose) in measured.chain(traced.into_iter().map(|it| (it, LaunchPurpose::Trace))) {
         while let Some(earlier) = others.next_if(|other| other.start_s <= next.start_s) {
             all.push(earlier);
         }
         let round = rounds
-            .entry((next.cell, next.side, purpose == Purpose::Trace))
+            .entry((next.cell, next.side, purpose == LaunchPurpose::Trace))
             .or_default();
         round.0 += 1;
         all.push(launch(next, *round, purpose));
@@ -272,7 +272,7 @@ fn launches(
     all
 }
 
-fn launch(launch: file::Launch, round: Round, purpose: Purpose) -> Launch {
+fn launch(launch: file::StoredLaunch, round: Round, purpose: LaunchPurpose) -> Launch {
     let samples = launch.samples.into_iter().map(|sample| Sample {
         metric: sample.metric,
         value: sample.value,
@@ -287,7 +287,7 @@ fn launch(launch: file::Launch, round: Round, purpose: Purpose) -> Launch {
         side: launch.side,
         round,
         purpose,
-        usage: Usage {
+        usage: ResourceUsage {
             cpu_s: launch.cpu_s,
             memory_mb: launch.memory_mb,
         },
@@ -296,8 +296,8 @@ fn launch(launch: file::Launch, round: Round, purpose: Purpose) -> Launch {
         seconds: launch.seconds,
         startup_s: launch.startup_s,
         samples: samples.collect(),
-        skipped: launch.skipped,
-        tallies: launch.matches,
+        skipped_readings: launch.skipped,
+        reader_counts: launch.matches,
         gpu: launch.gpu.map(|gpu| GpuReadings {
             clock_mhz: gpu.clock_mhz,
             memory_clock_mhz: gpu.memory_clock_mhz,
@@ -310,14 +310,14 @@ fn launch(launch: file::Launch, round: Round, purpose: Purpose) -> Launch {
     }
 }
 
-fn unmeasured(launch: file::Unmeasured) -> Launch {
+fn unmeasured(launch: file::StoredUnmeasuredLaunch) -> Launch {
     Launch {
         cell: launch.cell,
         side: launch.side,
         round: Round::BEFORE_THE_FIRST,
         purpose: match launch.purpose {
-            file::Purpose::Verify => Purpose::Verify,
-            file::Purpose::Prime => Purpose::Prime,
+            file::StoredLaunchPurpose::Verify => LaunchPurpose::Verify,
+            file::StoredLaunchPurpose::Prime => LaunchPurpose::Prime,
         },
         start_s: launch.start_s,
         seconds: launch.seconds,
@@ -325,16 +325,16 @@ fn unmeasured(launch: file::Unmeasured) -> Launch {
     }
 }
 
-fn failure(failure: file::Failure) -> Failure {
-    Failure {
+fn failure(failure: file::StoredFailure) -> SideFailure {
+    SideFailure {
         side: failure.side,
-        scope: failure.cell.map_or(Scope::Run, Scope::Cell),
+        scope: failure.cell.map_or(FailureScope::Run, FailureScope::Cell),
         message: failure.message,
     }
 }
 
-fn row(result: file::Comparison) -> Row {
-    let summary = |it: file::Summary| Summary {
+fn row(result: file::StoredComparison) -> Row {
+    let summary = |it: file::StoredSideSummary| SideSummary {
         median: it.median,
         spread_pct: it.spread_pct,
         launches: it.launches,
@@ -357,7 +357,7 @@ fn row(result: file::Comparison) -> Row {
         cell: result.cell,
         metric: result.metric,
         side: result.side,
-        outcome: Outcome::Compared(Box::new(comparison)),
-        rounds_lacking: 0,
+        outcome: RowOutcome::Compared(Box::new(comparison)),
+        rounds_missing: 0,
     }
 }

@@ -4,18 +4,18 @@
 
 use super::format1 as file;
 use crate::model::{
-    Cell, CellState, Change, Clock, Comparison, DEFAULT_MAX_TIME, Failure, GpuReadings, Launch,
-    LineFields, Machine, Mean, Measurements, Metric, Outcome, Plan, Purpose, Record, Row, Schedule,
-    Scope, Side, Subject, Summary,
+    Cell, CellState, Comparison, DEFAULT_MAX_TIME, FailureScope, GeometricMean, GpuReadings,
+    Launch, LaunchPurpose, Machine, MeasurementUpdate, Measurements, Metric, Plan, Program, Record,
+    ResultLineStyle, Row, RowOutcome, Schedule, Side, SideFailure, SideSummary, TimerSource,
 };
-use crate::words::{self, Percents};
+use crate::words::{self, FormattedChange};
 use serde::{Serialize, Serializer};
 
 /// A list that is serialised straight from the iterator that the closure returns, so that a long
 /// list is never copied into memory.
-struct Lazily<F>(F);
+struct LazyList<F>(F);
 
-impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Lazily<F> {
+impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for LazyList<F> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0())
     }
@@ -25,7 +25,7 @@ pub fn to_json(record: &Record) -> String {
     let measurements = &record.measurements;
     let plan = &measurements.plan;
     let cells = plan.cells.iter().zip(&measurements.cells);
-    let file = file::Record {
+    let file = file::StoredRecord {
         format: file::FORMAT,
         bench_version: plan.bench_version.clone(),
         id: plan.id.clone(),
@@ -33,13 +33,13 @@ pub fn to_json(record: &Record) -> String {
         status: record.status(),
         seconds: measurements.seconds,
         command: plan.command.clone(),
-        subject: subject(&plan.subject),
+        subject: subject(&plan.program),
         sides: plan.sides.iter().map(side).collect(),
         settings: settings(plan),
         machine: machine(&measurements.machine),
         metrics: measurements.metrics.iter().map(metric).collect(),
         cells: cells.map(|(planned, state)| cell(planned, state)).collect(),
-        launches: Lazily(|| measurements.measured().map(launch)),
+        launches: LazyList(|| measurements.measured().map(launch)),
         unmeasured: measurements
             .launches
             .iter()
@@ -48,14 +48,14 @@ pub fn to_json(record: &Record) -> String {
         traced: measurements
             .launches
             .iter()
-            .filter(|it| it.purpose == Purpose::Trace)
+            .filter(|it| it.purpose == LaunchPurpose::Trace)
             .map(launch)
             .collect(),
         kernels: measurements.kernels.raw.clone(),
         kernel_table: record.assessment.kernels.clone(),
         failures: measurements.failures.iter().map(failure).collect(),
         warnings: words::run_warnings(record),
-        results: Lazily(|| {
+        results: LazyList(|| {
             record
                 .assessment
                 .compared()
@@ -63,7 +63,7 @@ pub fn to_json(record: &Record) -> String {
         }),
         geometric_means: record.assessment.means.iter().map(mean).collect(),
         one_of_several: measurements.machine.other_machines > 0,
-        other_machines: if plan.counts_its_lines {
+        other_machines: if plan.numbers_result_lines {
             measurements.machine.other_machines
         } else {
             0
@@ -74,31 +74,39 @@ pub fn to_json(record: &Record) -> String {
             .iter()
             .filter_map(uneven_row)
             .collect(),
-        counts_its_lines: plan.counts_its_lines,
+        counts_its_lines: plan.numbers_result_lines,
         lacks_results: measurements.lacks_results,
     };
     serde_json::to_string(&file).expect("a record is plain data")
 }
 
-pub fn change(plan: &Plan, change: &Change) -> file::Change {
+pub fn change(plan: &Plan, change: &MeasurementUpdate) -> file::StoredMeasurementUpdate {
     match change {
-        Change::Machine(new) => file::Change::Machine(machine(new)),
-        Change::Metric(id, new) => file::Change::Metric(id.0, metric(new)),
-        Change::Cell(id, state) => file::Change::Cell(id.0, cell(&plan.cells[*id], state)),
-        Change::Kernels(new) => file::Change::Kernels(new.clone()),
-        Change::Launch(new) if new.purpose == Purpose::Trace => file::Change::Traced(launch(new)),
-        Change::Launch(new) => match unmeasured(new) {
-            Some(unmeasured) => file::Change::Unmeasured(unmeasured),
-            None => file::Change::Launch(launch(new)),
+        MeasurementUpdate::Machine(new) => file::StoredMeasurementUpdate::Machine(machine(new)),
+        MeasurementUpdate::Metric(id, new) => {
+            file::StoredMeasurementUpdate::Metric(id.0, metric(new))
+        }
+        MeasurementUpdate::Cell(id, state) => {
+            file::StoredMeasurementUpdate::Cell(id.0, cell(&plan.cells[*id], state))
+        }
+        MeasurementUpdate::Kernels(new) => file::StoredMeasurementUpdate::Kernels(new.clone()),
+        MeasurementUpdate::Launch(new) if new.purpose == LaunchPurpose::Trace => {
+            file::StoredMeasurementUpdate::Traced(launch(new))
+        }
+        MeasurementUpdate::Launch(new) => match unmeasured(new) {
+            Some(unmeasured) => file::StoredMeasurementUpdate::Unmeasured(unmeasured),
+            None => file::StoredMeasurementUpdate::Launch(launch(new)),
         },
-        Change::Restart(cell) => file::Change::Restart(*cell),
-        Change::Failure(new) => file::Change::Failure(failure(new)),
-        Change::Finding(finding) => file::Change::Warning(words::finding(finding)),
+        MeasurementUpdate::Restart(cell) => file::StoredMeasurementUpdate::Restart(*cell),
+        MeasurementUpdate::Failure(new) => file::StoredMeasurementUpdate::Failure(failure(new)),
+        MeasurementUpdate::Finding(finding) => {
+            file::StoredMeasurementUpdate::Warning(words::finding(finding))
+        }
     }
 }
 
-fn mean(mean: &Mean) -> file::Mean {
-    file::Mean {
+fn mean(mean: &GeometricMean) -> file::StoredGeometricMean {
+    file::StoredGeometricMean {
         cell: mean.cell,
         side: mean.side,
         rows: mean.rows,
@@ -109,19 +117,19 @@ fn mean(mean: &Mean) -> file::Mean {
     }
 }
 
-fn subject(subject: &Subject) -> file::Subject {
-    file::Subject {
+fn subject(subject: &Program) -> file::StoredProgram {
+    file::StoredProgram {
         name: subject.name.clone(),
         repository: subject.repository.clone(),
         recipe_origin: subject.recipe_origin.clone(),
         recipe: subject.recipe.clone(),
-        hash_rate_fields: subject.line_fields == LineFields::HashRates,
+        hash_rate_fields: subject.line_fields == ResultLineStyle::HashRates,
         timer_advice: subject.timer_advice.clone(),
     }
 }
 
-pub fn side(side: &Side) -> file::Side {
-    file::Side {
+pub fn side(side: &Side) -> file::StoredSide {
+    file::StoredSide {
         revision: side.revision.clone(),
         commit: side.commit.clone(),
         variant: side.variant.shown(),
@@ -130,7 +138,7 @@ pub fn side(side: &Side) -> file::Side {
     }
 }
 
-fn settings(plan: &Plan) -> file::Settings {
+fn settings(plan: &Plan) -> file::StoredSettings {
     let (repeats, max_time) = match plan.spec.schedule {
         Schedule::Fixed { repeats } => (Some(repeats), None),
         // A precision of 0 marks a record rebuilt from result lines. Its time limit is unknown, so
@@ -138,16 +146,16 @@ fn settings(plan: &Plan) -> file::Settings {
         Schedule::Adaptive { max_time, .. } if plan.precision_pct == 0.0 => (None, max_time),
         Schedule::Adaptive { max_time, .. } => (None, max_time.or(Some(DEFAULT_MAX_TIME))),
     };
-    file::Settings {
+    file::StoredSettings {
         repeats,
         precision_pct: plan.precision_pct,
         margin_pct: plan.margin_pct,
         max_time_s: max_time.map(|time| time.as_secs_f64()),
         fail_if_slower_pct: plan.spec.fail_if_slower_pct,
         allow_missing: plan.spec.allow_missing.clone(),
-        order: plan.turns.map(|turns| turns.order),
+        order: plan.ordering.map(|turns| turns.order),
         seed: plan
-            .turns
+            .ordering
             .filter(|_| repeats.is_none())
             .map(|turns| turns.seed),
         staged: plan.is_staged,
@@ -155,15 +163,15 @@ fn settings(plan: &Plan) -> file::Settings {
     }
 }
 
-fn machine(machine: &Machine) -> file::Machine {
-    file::Machine {
+fn machine(machine: &Machine) -> file::StoredMachine {
+    file::StoredMachine {
         name: machine.name.clone(),
         system: machine.system.clone(),
         cpu: machine.cpu.clone(),
         gpus: machine.gpus.clone(),
         driver: machine.driver.clone(),
         pinned_cpus: machine.pinned_cpus.clone(),
-        rental: machine.rental.map(|rental| file::Rental {
+        rental: machine.rental.map(|rental| file::StoredRental {
             machine_id: rental.machine_id,
             share: rental.share,
             dollars_per_hour: rental.dollars_per_hour,
@@ -172,24 +180,24 @@ fn machine(machine: &Machine) -> file::Machine {
     }
 }
 
-fn metric(metric: &Metric) -> file::Metric {
-    file::Metric {
+fn metric(metric: &Metric) -> file::StoredMetric {
+    file::StoredMetric {
         name: metric.name.clone(),
         unit: metric.unit.clone(),
         better: metric.better,
-        our_clock: metric.clock == Clock::Ours,
+        our_clock: metric.clock == TimerSource::Bench,
         primary: metric.primary,
     }
 }
 
-fn cell(cell: &Cell, state: &CellState) -> file::Cell {
+fn cell(cell: &Cell, state: &CellState) -> file::StoredCell {
     let mut winners: Vec<_> = state.winners.iter().copied().collect();
     // The format identifies a sweep's best cell by a non-empty `winners` list, so the list needs a
     // placeholder until the winners are known.
     if *cell == Cell::Best && winners.is_empty() {
         winners.push(None);
     }
-    file::Cell {
+    file::StoredCell {
         vars: cell.vars().shown(),
         winners,
         unsupported: state.unsupported.clone(),
@@ -200,8 +208,8 @@ fn cell(cell: &Cell, state: &CellState) -> file::Cell {
     }
 }
 
-fn launch(launch: &Launch) -> file::Launch {
-    let samples = launch.samples.iter().map(|sample| file::Sample {
+fn launch(launch: &Launch) -> file::StoredLaunch {
+    let samples = launch.samples.iter().map(|sample| file::StoredSample {
         metric: sample.metric,
         value: sample.value,
         step: sample.step,
@@ -210,15 +218,15 @@ fn launch(launch: &Launch) -> file::Launch {
         hidden: sample.hidden,
         by_our_clock: sample.by_our_clock,
     });
-    file::Launch {
+    file::StoredLaunch {
         cell: launch.cell,
         side: launch.side,
         start_s: launch.start_s,
         seconds: launch.seconds,
         startup_s: launch.startup_s,
         samples: samples.collect(),
-        skipped: launch.skipped,
-        matches: launch.tallies.clone(),
+        skipped: launch.skipped_readings,
+        matches: launch.reader_counts.clone(),
         gpu: launch.gpu.as_ref().map(|gpu| Box::new(gpu_readings(gpu))),
         cpu_s: launch.usage.cpu_s,
         memory_mb: launch.usage.memory_mb,
@@ -226,8 +234,8 @@ fn launch(launch: &Launch) -> file::Launch {
     }
 }
 
-fn gpu_readings(gpu: &GpuReadings) -> file::GpuReadings {
-    file::GpuReadings {
+fn gpu_readings(gpu: &GpuReadings) -> file::StoredGpuReadings {
+    file::StoredGpuReadings {
         clock_mhz: gpu.clock_mhz,
         memory_clock_mhz: gpu.memory_clock_mhz,
         temperature_c: gpu.temperature_c,
@@ -239,13 +247,13 @@ fn gpu_readings(gpu: &GpuReadings) -> file::GpuReadings {
 }
 
 /// Converts a verification or priming launch. Returns `None` for a measured or traced one.
-fn unmeasured(launch: &Launch) -> Option<file::Unmeasured> {
+fn unmeasured(launch: &Launch) -> Option<file::StoredUnmeasuredLaunch> {
     let purpose = match launch.purpose {
-        Purpose::Verify => file::Purpose::Verify,
-        Purpose::Prime => file::Purpose::Prime,
-        Purpose::Measure | Purpose::Trace => return None,
+        LaunchPurpose::Verify => file::StoredLaunchPurpose::Verify,
+        LaunchPurpose::Prime => file::StoredLaunchPurpose::Prime,
+        LaunchPurpose::Measure | LaunchPurpose::Trace => return None,
     };
-    Some(file::Unmeasured {
+    Some(file::StoredUnmeasuredLaunch {
         cell: launch.cell,
         side: launch.side,
         purpose,
@@ -254,12 +262,12 @@ fn unmeasured(launch: &Launch) -> Option<file::Unmeasured> {
     })
 }
 
-fn failure(failure: &Failure) -> file::Failure {
+fn failure(failure: &SideFailure) -> file::StoredFailure {
     let cell = match failure.scope {
-        Scope::Run => None,
-        Scope::Cell(cell) => Some(cell),
+        FailureScope::Run => None,
+        FailureScope::Cell(cell) => Some(cell),
     };
-    file::Failure {
+    file::StoredFailure {
         side: failure.side,
         cell,
         message: failure.message.clone(),
@@ -268,31 +276,35 @@ fn failure(failure: &Failure) -> file::Failure {
 
 /// Converts a row whose metric only one of the two sides reported, in some rounds or in all.
 /// Returns `None` for any other row.
-fn uneven_row(row: &Row) -> Option<file::UnevenRow> {
+fn uneven_row(row: &Row) -> Option<file::StoredUnevenRow> {
     let Row {
         cell,
         metric,
         side,
-        rounds_lacking,
+        rounds_missing,
         ..
     } = *row;
-    let added = matches!(row.outcome, Outcome::Added);
-    (added || rounds_lacking > 0).then_some(file::UnevenRow {
+    let added = matches!(row.outcome, RowOutcome::Added);
+    (added || rounds_missing > 0).then_some(file::StoredUnevenRow {
         cell,
         metric,
         side,
         added,
-        rounds_lacking,
+        rounds_lacking: rounds_missing,
     })
 }
 
-fn comparison(measurements: &Measurements, row: &Row, comparison: &Comparison) -> file::Comparison {
-    let summary = |it: Summary| file::Summary {
+fn comparison(
+    measurements: &Measurements,
+    row: &Row,
+    comparison: &Comparison,
+) -> file::StoredComparison {
+    let summary = |it: SideSummary| file::StoredSideSummary {
         median: it.median,
         spread_pct: it.spread_pct,
         launches: it.launches,
     };
-    file::Comparison {
+    file::StoredComparison {
         cell: row.cell,
         metric: row.metric,
         side: row.side,
@@ -301,7 +313,7 @@ fn comparison(measurements: &Measurements, row: &Row, comparison: &Comparison) -
         delta_pct: comparison.delta_pct,
         interval: comparison.interval,
         gate_interval: comparison.gate_interval,
-        decimals: Percents::of(comparison, measurements.plan.spec.schedule).decimals,
+        decimals: FormattedChange::of(comparison, measurements.plan.spec.schedule).decimals,
         verdict: comparison.verdict,
         conclusion: words::conclusion(measurements, row, comparison),
         notes: comparison.notes.iter().map(words::finding).collect(),

@@ -4,8 +4,8 @@
 //! The published `docs/record.schema.json` is generated from these types and their doc comments.
 
 use crate::model::{
-    Better, CellId, Ending, Interval, Kernel, KernelRow, KernelTime, MetricId, Order, SideId,
-    Status, Verdict,
+    BetterDirection, CellEnding, CellId, Interval, Kernel, KernelRow, KernelTime, MetricId,
+    RecordStatus, SideId, SideOrder, Verdict,
 };
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 pub const FORMAT: u32 = 1;
 
 /// The values of recipe variables, by name.
-pub type Vars = IndexMap<String, String>;
+pub type StoredVars = IndexMap<String, String>;
 
 /// Returns the JSON Schema of a saved record.
 pub fn schema() -> schemars::Schema {
-    schemars::schema_for!(Record)
+    schemars::schema_for!(StoredRecord)
 }
 
 /// The saved result of one benchmark comparison on one machine. Values are in base units, and times
@@ -27,49 +27,49 @@ pub fn schema() -> schemars::Schema {
 // a second copy in memory.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Record")]
-pub struct Record<Launches = Vec<Launch>, Results = Vec<Comparison>> {
+pub struct StoredRecord<Launches = Vec<StoredLaunch>, Results = Vec<StoredComparison>> {
     /// The version of this format.
     pub format: u32,
     pub bench_version: String,
     pub id: String,
     /// When the run started, as an RFC 3339 timestamp.
     pub started: String,
-    pub status: Status,
+    pub status: RecordStatus,
     /// How long the run took.
     pub seconds: f64,
     /// The command that repeats the run.
     pub command: String,
     /// The program that was measured.
-    pub subject: Subject,
+    pub subject: StoredProgram,
     /// The revisions or variants that were compared. The first is the baseline, A.
-    pub sides: Vec<Side>,
-    pub settings: Settings,
-    pub machine: Machine,
+    pub sides: Vec<StoredSide>,
+    pub settings: StoredSettings,
+    pub machine: StoredMachine,
     /// The quantities that were measured. The first is the primary metric.
-    pub metrics: Vec<Metric>,
+    pub metrics: Vec<StoredMetric>,
     /// The combinations of settings that were measured. Only a sweep has more than one.
-    pub cells: Vec<Cell>,
+    pub cells: Vec<StoredCell>,
     /// The measured launches, in order. A side's nth launch in a cell belongs to round n.
     pub launches: Launches,
     /// The launches that only verified the program or filled its caches, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unmeasured: Vec<Unmeasured>,
+    pub unmeasured: Vec<StoredUnmeasuredLaunch>,
     /// The launches that were traced to time their GPU kernels, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub traced: Vec<Launch>,
+    pub traced: Vec<StoredLaunch>,
     /// The GPU kernels that were seen. Launches refer to them by their index in this list.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernels: Vec<Kernel>,
     /// The comparison of each GPU kernel in the run's last cell. It is derived from the launches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernel_table: Vec<KernelRow>,
-    pub failures: Vec<Failure>,
+    pub failures: Vec<StoredFailure>,
     pub warnings: Vec<String>,
     /// The comparison of each candidate with the baseline, for each metric and cell.
     pub results: Results,
     /// Each candidate's overall change across several metrics. It is derived from the launches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub geometric_means: Vec<Mean>,
+    pub geometric_means: Vec<StoredGeometricMean>,
     /// Whether the run was sent to several machines. If so, its `BENCH_RESULT` lines name the
     /// machine, even if the other machines returned no record.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -80,7 +80,7 @@ pub struct Record<Launches = Vec<Launch>, Results = Vec<Comparison>> {
     /// The metrics that only one of the baseline and a candidate reported, in some launches or in
     /// all. The list is derived from the launches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub uneven_rows: Vec<UnevenRow>,
+    pub uneven_rows: Vec<StoredUnevenRow>,
     /// Whether the run's `BENCH_RESULT` lines carry the `part`, `machines` and `gaps` fields where
     /// those apply. These fields let a reader detect that lines are missing.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -93,7 +93,7 @@ pub struct Record<Launches = Vec<Launch>, Results = Vec<Comparison>> {
 /// The program that a run measured, and the recipe that said how to run it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Subject")]
-pub struct Subject {
+pub struct StoredProgram {
     pub name: String,
     pub repository: String,
     /// Where the recipe came from, as reports show it.
@@ -110,12 +110,12 @@ pub struct Subject {
 /// One of the revisions or variants that a run compared.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Side")]
-pub struct Side {
+pub struct StoredSide {
     /// The git revision as the user named it, such as `main`.
     pub revision: String,
     pub commit: String,
     /// The variable values that set this side apart from other variants of the same commit.
-    pub variant: Vars,
+    pub variant: StoredVars,
     /// The build command, with secrets hidden.
     pub build: Option<String>,
     /// The files with the program's timing code (the recipe's `timer_files`) whose content differs
@@ -126,7 +126,7 @@ pub struct Side {
 /// The options that a run was made with.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Settings")]
-pub struct Settings {
+pub struct StoredSettings {
     /// The number of launches per side on the fixed schedule. It is absent on the adaptive
     /// schedule.
     pub repeats: Option<usize>,
@@ -144,7 +144,7 @@ pub struct Settings {
     pub allow_missing: Vec<String>,
     /// The order in which the sides were launched in each round. If it is absent, they alternated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub order: Option<Order>,
+    pub order: Option<SideOrder>,
     /// The random seed for shuffling the order of the sides, and of a sweep's cells.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<u32>,
@@ -152,27 +152,27 @@ pub struct Settings {
     #[serde(default, skip_serializing_if = "is_default")]
     pub staged: bool,
     /// The values of the recipe's variables, with secrets hidden.
-    pub vars: Vars,
+    pub vars: StoredVars,
 }
 
 /// The machine that a run was measured on.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(rename = "Machine")]
-pub struct Machine {
+pub struct StoredMachine {
     pub name: String,
     pub system: String,
     pub cpu: String,
     pub gpus: Vec<String>,
     pub driver: Option<String>,
     pub pinned_cpus: Vec<usize>,
-    pub rental: Option<Rental>,
+    pub rental: Option<StoredRental>,
 }
 
 /// The identity and cost of a GPU machine that was rented for a run.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Rental")]
-pub struct Rental {
+pub struct StoredRental {
     pub machine_id: u64,
     /// The rented share of the machine's GPUs, from 0 to 1.
     pub share: Option<f64>,
@@ -184,10 +184,10 @@ pub struct Rental {
 /// A quantity that a run measured, such as a throughput or a duration.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Metric")]
-pub struct Metric {
+pub struct StoredMetric {
     pub name: String,
     pub unit: String,
-    pub better: Better,
+    pub better: BetterDirection,
     /// Whether bench timed the value itself. It is false if the program's own timer did.
     pub our_clock: bool,
     /// Whether the adaptive schedule keeps measuring until this metric reaches the precision.
@@ -199,9 +199,9 @@ pub struct Metric {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(rename = "Cell")]
-pub struct Cell {
+pub struct StoredCell {
     /// The values of the swept variables in this cell.
-    pub vars: Vars,
+    pub vars: StoredVars,
     /// For each side, the cell in which it did best. Only a sweep's last cell has these: it
     /// measures each side again with its best settings.
     pub winners: Vec<Option<CellId>>,
@@ -213,15 +213,15 @@ pub struct Cell {
     /// measured.
     pub window_s: Option<f64>,
     /// The variable values that bench chose itself, based on the first launches.
-    pub tuned: Vars,
+    pub tuned: StoredVars,
     /// Why measuring this cell stopped.
-    pub ending: Ending,
+    pub ending: CellEnding,
 }
 
 /// One start of one side's program, with what was measured during it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Launch")]
-pub struct Launch {
+pub struct StoredLaunch {
     pub cell: CellId,
     pub side: SideId,
     /// When the launch started, counted from the start of the run.
@@ -229,7 +229,7 @@ pub struct Launch {
     pub seconds: f64,
     /// The time from the program's start until it printed its first reading.
     pub startup_s: f64,
-    pub samples: Box<[Sample]>,
+    pub samples: Box<[StoredSample]>,
     /// The number of unusable readings, such as `0` or `inf`, that were left out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skipped: u64,
@@ -238,7 +238,7 @@ pub struct Launch {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub matches: Option<Box<IndexMap<String, u64>>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gpu: Option<Box<GpuReadings>>,
+    pub gpu: Option<Box<StoredGpuReadings>>,
     /// The CPU time used by all of the launch's processes together.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cpu_s: Option<f64>,
@@ -253,10 +253,10 @@ pub struct Launch {
 /// A start of a side's program that produced no measurements, such as one that only filled caches.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Unmeasured")]
-pub struct Unmeasured {
+pub struct StoredUnmeasuredLaunch {
     pub cell: CellId,
     pub side: SideId,
-    pub purpose: Purpose,
+    pub purpose: StoredLaunchPurpose,
     pub start_s: f64,
     pub seconds: f64,
 }
@@ -266,7 +266,7 @@ pub struct Unmeasured {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(rename = "Purpose")]
-pub enum Purpose {
+pub enum StoredLaunchPurpose {
     Verify,
     Prime,
 }
@@ -274,7 +274,7 @@ pub enum Purpose {
 /// One launch's value for one metric.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Sample")]
-pub struct Sample {
+pub struct StoredSample {
     pub metric: MetricId,
     pub value: f64,
     /// The resolution of the printed number: one unit of its last digit, divided by the value.
@@ -299,7 +299,7 @@ pub struct Sample {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(rename = "GpuReadings")]
-pub struct GpuReadings {
+pub struct StoredGpuReadings {
     pub clock_mhz: Option<f64>,
     pub memory_clock_mhz: Option<f64>,
     pub temperature_c: Option<f64>,
@@ -317,7 +317,7 @@ pub struct GpuReadings {
 /// An error that left one side without a result, in one cell or in the whole run.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Failure")]
-pub struct Failure {
+pub struct StoredFailure {
     pub side: SideId,
     /// The cell in which the side failed. It is absent if the side gets no result in any cell.
     pub cell: Option<CellId>,
@@ -327,12 +327,12 @@ pub struct Failure {
 /// The result of comparing one candidate with the baseline, A, on one metric in one cell.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Comparison")]
-pub struct Comparison {
+pub struct StoredComparison {
     pub cell: CellId,
     pub metric: MetricId,
     pub side: SideId,
-    pub a: Summary,
-    pub b: Summary,
+    pub a: StoredSideSummary,
+    pub b: StoredSideSummary,
     /// The change from the baseline to the candidate, in percent.
     pub delta_pct: f64,
 
@@ -353,12 +353,12 @@ pub struct Comparison {
 /// of one cell.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Mean")]
-pub struct Mean {
+pub struct StoredGeometricMean {
     pub cell: CellId,
     pub side: SideId,
     /// The number of metrics that the mean covers.
     pub rows: usize,
-    pub better: Better,
+    pub better: BetterDirection,
     pub delta_pct: f64,
     pub interval: Option<Interval>,
     pub verdict: Verdict,
@@ -367,7 +367,7 @@ pub struct Mean {
 /// Summary statistics of one side's values for one metric.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Summary")]
-pub struct Summary {
+pub struct StoredSideSummary {
     pub median: f64,
     /// The range of the values, `(max - min) / min`, in percent.
     pub spread_pct: f64,
@@ -377,7 +377,7 @@ pub struct Summary {
 /// A metric that only one of the baseline and a candidate reported, in some rounds or in all.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "UnevenRow")]
-pub struct UnevenRow {
+pub struct StoredUnevenRow {
     pub cell: CellId,
     pub metric: MetricId,
     pub side: SideId,
@@ -390,20 +390,20 @@ pub struct UnevenRow {
 /// One update to the record of a run in progress, stored as one line of its journal file.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Change {
-    Machine(Machine),
+pub enum StoredMeasurementUpdate {
+    Machine(StoredMachine),
     /// Adds or replaces the metric at this index.
-    Metric(usize, Metric),
+    Metric(usize, StoredMetric),
     /// Adds or replaces the cell at this index.
-    Cell(usize, Cell),
+    Cell(usize, StoredCell),
     /// Appends these GPU kernels to the record's list.
     Kernels(Vec<Kernel>),
-    Launch(Launch),
-    Traced(Launch),
-    Unmeasured(Unmeasured),
+    Launch(StoredLaunch),
+    Traced(StoredLaunch),
+    Unmeasured(StoredUnmeasuredLaunch),
     /// Measuring this cell starts again, so its earlier launches count as unmeasured.
     Restart(CellId),
-    Failure(Failure),
+    Failure(StoredFailure),
     Warning(String),
 }
 

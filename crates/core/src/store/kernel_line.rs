@@ -2,19 +2,19 @@
 //! baseline and a candidate, as `name=value` fields that scripts can parse.
 
 use super::result_line::push_field;
-use crate::model::units::plain;
-use crate::model::{KernelRow, Record, Status};
-use crate::words::Percents;
+use crate::model::units::plain_number;
+use crate::model::{KernelRow, Record, RecordStatus};
+use crate::words::FormattedChange;
 
-const MARK: &str = "BENCH_KERNEL";
+const MARKER: &str = "BENCH_KERNEL";
 
 /// Returns one `BENCH_KERNEL` line for each compared kernel, or none if the run did not finish.
-pub fn of_record(record: &Record, machine: Option<&str>) -> Vec<String> {
+pub fn lines(record: &Record, machine: Option<&str>) -> Vec<String> {
     let rows = record
         .assessment
         .kernels
         .iter()
-        .filter(|_| record.status() == Status::Complete);
+        .filter(|_| record.status() == RecordStatus::Complete);
     rows.map(|row| line(record, row, machine)).collect()
 }
 
@@ -25,12 +25,12 @@ fn line(record: &Record, row: &KernelRow, machine: Option<&str>) -> String {
             .into_iter()
             .filter_map(|(side, summary)| Some((side, summary?)))
     };
-    let mut line = MARK.to_owned();
+    let mut line = MARKER.to_owned();
     let mut field = |name: &str, value: &str| push_field(&mut line, name, value);
     field("name", &row.name);
-    sides().for_each(|(side, it)| field(&format!("{side}_value"), &plain(it.seconds)));
+    sides().for_each(|(side, it)| field(&format!("{side}_value"), &plain_number(it.seconds)));
     if let Some(delta_pct) = row.delta_pct {
-        let percents = Percents::of_a_kernel(delta_pct, row.interval);
+        let percents = FormattedChange::of_kernel(delta_pct, row.interval);
         field("delta_pct", &percents.signed(delta_pct));
         if let Some(interval) = row.interval {
             field("ci_low_pct", &percents.signed(interval.low_pct));
@@ -39,7 +39,7 @@ fn line(record: &Record, row: &KernelRow, machine: Option<&str>) -> String {
     }
     field("verdict", &row.verdict.to_string());
     for (side, summary) in sides() {
-        field(&format!("{side}_calls"), &plain(summary.calls));
+        field(&format!("{side}_calls"), &plain_number(summary.calls));
         field(
             &format!("{side}_share_pct"),
             &format!("{:.1}", summary.share_pct),

@@ -3,7 +3,7 @@
 //! another machine.
 
 use super::{decode, encode, format1};
-use crate::model::{Axis, MAX_SIDES, Manifest, PerSide, Side, Vars};
+use crate::model::{BundleManifest, MAX_SIDES, PerSide, Side, VariableAxis, Vars};
 use crate::{refuse, text, words};
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexSet;
@@ -16,15 +16,15 @@ const MAX_BYTES: usize = 64 << 20;
 
 /// The JSON form of a bundle's manifest, `bundle.json`.
 #[derive(Serialize, Deserialize)]
-struct ManifestFile {
+struct StoredManifest {
     format: u32,
     name: String,
     repository: String,
     recipe_origin: String,
     recipe: String,
-    vars: format1::Vars,
+    vars: format1::StoredVars,
     build_vars: Vec<String>,
-    sides: Vec<format1::Side>,
+    sides: Vec<format1::StoredSide>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     untracked: Vec<String>,
     notes: Vec<String>,
@@ -35,12 +35,12 @@ struct ManifestFile {
 
 /// Serialises the manifest. Variable values are written with their secrets, because launches need
 /// them; a bundle with secret values is refused when an image is built.
-pub fn to_json(manifest: &Manifest) -> String {
-    let side = |side: &Side| format1::Side {
+pub fn to_json(manifest: &BundleManifest) -> String {
+    let side = |side: &Side| format1::StoredSide {
         variant: side.variant.exposed(),
         ..encode::side(side)
     };
-    let file = ManifestFile {
+    let file = StoredManifest {
         format: FORMAT,
         name: manifest.name.clone(),
         repository: manifest.repository.clone(),
@@ -59,7 +59,7 @@ pub fn to_json(manifest: &Manifest) -> String {
 }
 
 /// Reads the manifest of the bundle whose folder is `root`.
-pub fn read(root: &Path) -> Result<Manifest> {
+pub fn read(root: &Path) -> Result<BundleManifest> {
     let path = root.join(FILE_NAME);
     if !path.is_file() {
         refuse!(
@@ -84,14 +84,14 @@ pub fn read(root: &Path) -> Result<Manifest> {
             root.display()
         );
     }
-    let file: ManifestFile = serde_json::from_value(json).with_context(damaged)?;
+    let file: StoredManifest = serde_json::from_value(json).with_context(damaged)?;
     ensure!((2..=MAX_SIDES).contains(&file.sides.len()), damaged());
-    Ok(Manifest {
+    Ok(BundleManifest {
         name: file.name,
         repository: file.repository,
         recipe_origin: file.recipe_origin,
         recipe: file.recipe,
-        vars: Vars::typed(file.vars),
+        vars: Vars::from_user_input(file.vars),
         build_vars: file.build_vars,
         sides: sides(file.sides),
         untracked: file.untracked,
@@ -105,8 +105,8 @@ pub fn read(root: &Path) -> Result<Manifest> {
 /// Converts the stored sides, and decides again which of their variant values are secret. All
 /// values of one variable go through `Axis::new` together, so that each hidden value gets its own
 /// label, as it did when the user typed it.
-fn sides(stored: Vec<format1::Side>) -> PerSide<Side> {
-    let typed: Vec<format1::Vars> = stored.iter().map(|side| side.variant.clone()).collect();
+fn sides(stored: Vec<format1::StoredSide>) -> PerSide<Side> {
+    let typed: Vec<format1::StoredVars> = stored.iter().map(|side| side.variant.clone()).collect();
     let mut sides: PerSide<Side> = stored.into_iter().map(decode::side).collect();
     for (side, variant) in sides.iter_mut().zip(&typed) {
         for (name, value) in variant {
@@ -116,7 +116,7 @@ fn sides(stored: Vec<format1::Side>) -> PerSide<Side> {
                 .collect();
             let index = all.get_index_of(value).expect("it is among them");
             side.variant
-                .insert(name, Axis::new(name, all).values.swap_remove(index));
+                .insert(name, VariableAxis::new(name, all).values.swap_remove(index));
         }
     }
     sides

@@ -13,11 +13,11 @@ use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::sync::LazyLock;
 
-pub const MARK: &str = "BENCH_RECORD";
+pub const MARKER: &str = "BENCH_RECORD";
 /// The number of base64 characters in one log line. It leaves room for a timestamp and a prefix in
 /// logs that truncate lines at 500 characters.
-const PIECE: usize = 360;
-const MAX_UNPACKED: u64 = 512 << 20;
+const CHUNK_CHARS: usize = 360;
+const MAX_UNPACKED_BYTES: u64 = 512 << 20;
 
 pub fn compress(text: &str) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
@@ -30,7 +30,7 @@ pub fn compress(text: &str) -> Vec<u8> {
 pub fn decompress(bytes: &[u8]) -> std::io::Result<String> {
     let mut text = String::new();
     GzDecoder::new(bytes)
-        .take(MAX_UNPACKED)
+        .take(MAX_UNPACKED_BYTES)
         .read_to_string(&mut text)?;
     Ok(text)
 }
@@ -39,18 +39,18 @@ pub fn decompress(bytes: &[u8]) -> std::io::Result<String> {
 pub fn lines(record: &Record) -> Vec<String> {
     let packed = compress(&encode::to_json(record));
     let checksum = crc32fast::hash(&packed);
-    let chunks = pieces(&packed);
+    let chunks = base64_chunks(&packed);
     let count = chunks.len();
     let lines = (1..).zip(chunks);
     lines
-        .map(|(number, chunk)| format!("{MARK} {checksum:08x} {number}/{count} {chunk} ."))
+        .map(|(number, chunk)| format!("{MARKER} {checksum:08x} {number}/{count} {chunk} ."))
         .collect()
 }
 
 /// Encodes the bytes as base64, in chunks that each fit on one log line.
-pub(super) fn pieces(bytes: &[u8]) -> Vec<String> {
+pub(super) fn base64_chunks(bytes: &[u8]) -> Vec<String> {
     bytes
-        .chunks(PIECE / 4 * 3)
+        .chunks(CHUNK_CHARS / 4 * 3)
         .map(|chunk| STANDARD.encode(chunk))
         .collect()
 }
@@ -60,33 +60,33 @@ pub(super) fn pieces(bytes: &[u8]) -> Vec<String> {
 pub fn expected_lines(plan: &Plan, rounds: usize, metrics: usize) -> usize {
     let launches = plan.cells.len() * plan.sides.len() * rounds;
     let results = plan.cells.len() * plan.candidates().count() * metrics;
-    (launches * (24 + 16 * metrics) + 90 * results) / (PIECE * 3 / 4)
+    (launches * (24 + 16 * metrics) + 90 * results) / (CHUNK_CHARS * 3 / 4)
 }
 
 /// One parsed `BENCH_RECORD` log line, which carries one chunk of a compressed record.
 #[derive(Debug, Clone, Copy)]
-pub struct Piece<'a> {
+pub struct RecordChunk<'a> {
     /// The CRC-32 of the whole compressed record, in hexadecimal.
     pub checksum: &'a str,
     /// This chunk's position among the record's `count` chunks, counted from 1.
     number: usize,
     count: usize,
-    text: &'a str,
+    base64: &'a str,
 }
 
-impl<'a> Piece<'a> {
+impl<'a> RecordChunk<'a> {
     /// Parses the chunk in a log line, ignoring any prefix that the log added.
-    pub fn find(line: &'a str) -> Option<Piece<'a>> {
+    pub fn find(line: &'a str) -> Option<RecordChunk<'a>> {
         static PIECE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"BENCH_RECORD +([0-9a-f]{8}) +([0-9]{1,7})/([0-9]{1,7}) +([A-Za-z0-9+/=]*)")
                 .expect("valid")
         });
-        let (_, [checksum, number, count, text]) = PIECE.captures(line)?.extract();
-        Some(Piece {
+        let (_, [checksum, number, count, base64]) = PIECE.captures(line)?.extract();
+        Some(RecordChunk {
             checksum,
             number: number.parse().ok()?,
             count: count.parse().ok()?,
-            text,
+            base64,
         })
     }
 }
@@ -94,19 +94,19 @@ impl<'a> Piece<'a> {
 /// The chunks of one record that were found in a log, by chunk number. They share a checksum, and
 /// may arrive in any order and more than once.
 #[derive(Debug, Default)]
-pub struct Assembly<'a>(BTreeMap<usize, Piece<'a>>);
+pub struct RecordChunks<'a>(BTreeMap<usize, RecordChunk<'a>>);
 
-impl<'a> Assembly<'a> {
+impl<'a> RecordChunks<'a> {
     /// Adds a chunk. Of two copies the longer is kept, since the log may have truncated the other.
-    pub fn add(&mut self, chunk: Piece<'a>) {
+    pub fn add(&mut self, chunk: RecordChunk<'a>) {
         let kept = self.0.entry(chunk.number).or_insert(chunk);
-        if chunk.text.len() > kept.text.len() {
+        if chunk.base64.len() > kept.base64.len() {
             *kept = chunk;
         }
     }
 
     /// Joins the chunks, verifies the checksum and decodes the record.
-    pub fn record(&self) -> Result<Record> {
+    pub fn to_record(&self) -> Result<Record> {
         let first = self.0.values().next().context("the log holds no record")?;
         let missing = first.count.saturating_sub(self.0.len());
         ensure!(
@@ -114,7 +114,7 @@ impl<'a> Assembly<'a> {
             "the record in the log is damaged: {missing} of its {} lines are missing",
             first.count
         );
-        let text: String = self.0.values().map(|chunk| chunk.text).collect();
+        let text: String = self.0.values().map(|chunk| chunk.base64).collect();
         let packed = STANDARD.decode(text).unwrap_or_default();
         let is_intact = format!("{:08x}", crc32fast::hash(&packed)) == first.checksum;
         ensure!(

@@ -8,8 +8,8 @@ use anyhow::Result;
 use std::path::{Path, PathBuf};
 
 /// Returns the path at which a run's record is saved by default, inside bench's data folder.
-pub fn usual_path(data_folder: &Path, plan: &Plan) -> PathBuf {
-    path_of(data_folder, &plan.started, &plan.subject.name, &plan.id)
+pub fn default_path(data_folder: &Path, plan: &Plan) -> PathBuf {
+    path_of(data_folder, &plan.started, &plan.program.name, &plan.id)
 }
 
 /// Returns the path in bench's data folder for a record with this start time, program and id.
@@ -25,7 +25,7 @@ pub fn path_of(data_folder: &Path, started: &str, program: &str, id: &str) -> Pa
 }
 
 /// Lists the record files in bench's data folder, oldest first.
-pub fn saved(data_folder: &Path) -> Vec<PathBuf> {
+pub fn saved_paths(data_folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(data_folder.join("records"))
         .into_iter()
         .flatten()

@@ -1,49 +1,49 @@
 //! Formats and parses `BENCH_RESULT` lines, which give a run's results as `name=value` fields.
 //! Users' scripts depend on these lines, so existing fields must not change.
 
-use crate::model::units::plain;
-use crate::model::{Cell, Comparison, LineFields, Record, Row, SideId, Status};
-use crate::words::Percents;
+use crate::model::units::plain_number;
+use crate::model::{Cell, Comparison, Record, RecordStatus, ResultLineStyle, Row, SideId};
+use crate::words::FormattedChange;
 use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use std::cmp::Reverse;
 
-pub const MARK: &str = "BENCH_RESULT";
+pub const MARKER: &str = "BENCH_RESULT";
 /// The text that identifies the first line of the human-readable result block, which is printed
 /// above the `BENCH_RESULT` lines.
 pub const BLOCK_TITLE: &str = "= BENCHMARK RESULT =";
-const ENCODED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
+const PERCENT_ENCODED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 
 /// The decoded `name=value` fields of one `BENCH_RESULT` line, in order.
-pub type Fields = IndexMap<String, String>;
+pub type ResultLineFields = IndexMap<String, String>;
 
 /// What a result line says about its machine when a run was made on several: the name of this
 /// machine, and the total number of machines.
 #[derive(Clone, Copy)]
-pub struct Among<'a> {
+pub struct MultiMachineLabel<'a> {
     pub machine: &'a str,
-    pub machines: usize,
+    pub machine_count: usize,
 }
 
 /// The fields from which a reader of any one result line can tell that other results are missing. A
 /// line that is a run's entire result has none of them.
-pub const COUNTING_FIELDS: [&str; 3] = ["part", "machines", "gaps"];
+pub const COMPLETENESS_FIELDS: [&str; 3] = ["part", "machines", "gaps"];
 
 /// Returns the record's `BENCH_RESULT` lines, or none if the run did not finish. The line for the
 /// first candidate's primary metric comes last.
-pub fn of_record(record: &Record, machine_label: Option<Among>) -> Vec<String> {
-    if record.status() != Status::Complete {
+pub fn lines(record: &Record, machine_label: Option<MultiMachineLabel>) -> Vec<String> {
+    if record.status() != RecordStatus::Complete {
         return Vec::new();
     }
     let mut results: Vec<_> = record.assessment.compared().collect();
     results.sort_by_key(|(row, _)| (row.cell, Reverse((row.side, row.metric))));
-    let (count, gaps) = (results.len(), record.gaps());
+    let (count, gaps) = (results.len(), record.missing_results());
     let mut lines = Vec::new();
     for (index, (row, comparison)) in results.into_iter().enumerate() {
         let mut counts = Vec::new();
-        if record.plan().counts_its_lines {
+        if record.plan().numbers_result_lines {
             counts.extend((count > 1).then(|| ("part", format!("{}/{count}", index + 1))));
-            counts.extend(machine_label.map(|label| ("machines", label.machines.to_string())));
+            counts.extend(machine_label.map(|label| ("machines", label.machine_count.to_string())));
             counts.extend((gaps > 0).then(|| ("gaps", gaps.to_string())));
         }
         lines.push(line(
@@ -68,21 +68,21 @@ fn line(
     let metric = &record.measurements.metrics[row.metric];
     let cell = &plan.cells[row.cell];
     let candidate = &plan.sides[row.side];
-    let percents = Percents::of(comparison, plan.spec.schedule);
+    let percents = FormattedChange::of(comparison, plan.spec.schedule);
     let Comparison { a, b, .. } = comparison;
 
-    let mut line = MARK.to_owned();
+    let mut line = MARKER.to_owned();
     let mut field = |name: &str, value: &str| push_field(&mut line, name, value);
     field("mode", cell.var("mode").unwrap_or(plan.mode()));
-    match plan.subject.line_fields {
-        LineFields::HashRates => {
+    match plan.program.line_fields {
+        ResultLineStyle::HashRates => {
             field("a_hs", &format!("{:.0}", a.median));
             field("b_hs", &format!("{:.0}", b.median));
             field("delta_pct", &percents.signed(comparison.delta_pct));
         }
-        LineFields::Values => {
-            field("a_value", &plain(a.median));
-            field("b_value", &plain(b.median));
+        ResultLineStyle::Values => {
+            field("a_value", &plain_number(a.median));
+            field("b_value", &plain_number(b.median));
             field("delta_pct", &percents.signed(comparison.delta_pct));
             field("metric", &metric.name);
             field("unit", &metric.unit);
@@ -130,15 +130,18 @@ pub(super) fn push_field(line: &mut String, name: &str, value: &str) {
         if c.is_alphanumeric() {
             line.push(c);
         } else {
-            line.extend(utf8_percent_encode(c.encode_utf8(&mut [0; 4]), ENCODED));
+            line.extend(utf8_percent_encode(
+                c.encode_utf8(&mut [0; 4]),
+                PERCENT_ENCODED,
+            ));
         }
     }
 }
 
 /// Parses the fields of a `BENCH_RESULT` line, ignoring any prefix that a log added. Returns `None`
 /// for any other line.
-pub fn fields(line: &str) -> Option<Fields> {
-    let (_, rest) = line.split_once(MARK)?;
+pub fn fields(line: &str) -> Option<ResultLineFields> {
+    let (_, rest) = line.split_once(MARKER)?;
     let words = rest.trim_end_matches(['`', ' ']).split_whitespace();
     let pairs = words.map_while(|word| word.split_once('='));
     let decoded = |value| percent_decode_str(value).decode_utf8_lossy().into_owned();
@@ -156,7 +159,7 @@ mod tests {
     #[test]
     fn any_value_stays_one_field_and_reads_back() {
         let value = "größe 5% a=b\n\x1b[2J";
-        let mut line = format!("12:00 {MARK}");
+        let mut line = format!("12:00 {MARKER}");
         push_field(&mut line, "metric", value);
         assert_eq!(
             line,

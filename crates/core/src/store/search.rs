@@ -3,39 +3,39 @@
 //! again or resumed.
 
 use super::{decode, encode};
-use crate::model::{Attempt, Question, Search, Trial};
+use crate::model::{Search, SearchComparison, SearchComparisonOutcome, SearchQuestion};
 use anyhow::{Context, Result, ensure};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// The JSON key that identifies a saved search, whatever the file is called.
-const KEY: &str = "\"search_format\"";
+const FORMAT_KEY: &str = "\"search_format\"";
 const FORMAT: u32 = 1;
 
 /// The JSON file of a bisection or a history. `S` is `&Search` for writing, and `Search` for
 /// reading.
 #[derive(Serialize, Deserialize)]
-struct File<S> {
+struct StoredSearch<S> {
     search_format: u32,
     search: S,
-    trials: Vec<StoredTrial>,
+    trials: Vec<StoredSearchComparison>,
 }
 
 /// One of the comparisons that a bisection or a history made, as it is saved.
 #[derive(Serialize, Deserialize)]
-struct StoredTrial {
+struct StoredSearchComparison {
     /// The ids of the commits that were compared.
     ids: Vec<String>,
-    question: Option<Question>,
+    question: Option<SearchQuestion>,
     #[serde(flatten)]
-    attempt: StoredAttempt,
+    attempt: StoredSearchComparisonOutcome,
 }
 
 /// The saved outcome of one comparison in a bisection or a history.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum StoredAttempt {
+enum StoredSearchComparisonOutcome {
     /// The commits were measured. This is the comparison's record, in its own versioned format.
     Record(Value),
     /// The commit at index `side` failed to build.
@@ -43,31 +43,33 @@ enum StoredAttempt {
 }
 
 pub fn to_json(search: &Search) -> String {
-    let stored = |trial: &Trial| StoredTrial {
-        ids: trial.ids.clone(),
+    let stored = |trial: &SearchComparison| StoredSearchComparison {
+        ids: trial.commit_ids.clone(),
         question: trial.question,
-        attempt: match &trial.attempt {
-            Attempt::Measured(record) => StoredAttempt::Record(
+        attempt: match &trial.outcome {
+            SearchComparisonOutcome::Measured(record) => StoredSearchComparisonOutcome::Record(
                 serde_json::from_str(&encode::to_json(record))
                     .expect("a serialised record is valid JSON"),
             ),
-            Attempt::NotBuilt(side, cause) => StoredAttempt::NotBuilt {
-                side: *side,
-                cause: cause.clone(),
-            },
+            SearchComparisonOutcome::NotBuilt(side, cause) => {
+                StoredSearchComparisonOutcome::NotBuilt {
+                    side: *side,
+                    cause: cause.clone(),
+                }
+            }
         },
     };
-    let file = File {
+    let file = StoredSearch {
         search_format: FORMAT,
         search,
-        trials: search.trials.iter().map(stored).collect(),
+        trials: search.comparisons.iter().map(stored).collect(),
     };
     serde_json::to_string(&file).expect("a search is plain data") + "\n"
 }
 
 /// Parses a saved bisection or history. Returns `None` if the text is some other kind of file.
 pub fn from_json(text: &str) -> Option<Result<Search>> {
-    (text.trim_start().starts_with('{') && text.contains(KEY)).then(|| read(text))
+    (text.trim_start().starts_with('{') && text.contains(FORMAT_KEY)).then(|| read(text))
 }
 
 fn read(text: &str) -> Result<Search> {
@@ -84,25 +86,25 @@ fn read(text: &str) -> Result<Search> {
         search_format <= FORMAT,
         "this search has format {search_format}, and this bench reads up to {FORMAT}; upgrade bench to open it"
     );
-    let file: File<Search> = serde_json::from_str(text).context("the search is damaged")?;
-    let trial = |stored: StoredTrial| {
-        let attempt = match stored.attempt {
-            StoredAttempt::Record(record) => {
-                Attempt::Measured(decode::from_json(&record.to_string())?.into())
+    let file: StoredSearch<Search> = serde_json::from_str(text).context("the search is damaged")?;
+    let trial = |stored: StoredSearchComparison| {
+        let outcome = match stored.attempt {
+            StoredSearchComparisonOutcome::Record(record) => {
+                SearchComparisonOutcome::Measured(decode::from_json(&record.to_string())?.into())
             }
-            StoredAttempt::NotBuilt { side, cause } => {
+            StoredSearchComparisonOutcome::NotBuilt { side, cause } => {
                 ensure!(side < stored.ids.len(), "the search is damaged");
-                Attempt::NotBuilt(side, cause)
+                SearchComparisonOutcome::NotBuilt(side, cause)
             }
         };
-        Ok(Trial {
-            ids: stored.ids,
+        Ok(SearchComparison {
+            commit_ids: stored.ids,
             question: stored.question,
-            attempt,
+            outcome,
         })
     };
     Ok(Search {
-        trials: file.trials.into_iter().map(trial).collect::<Result<_>>()?,
+        comparisons: file.trials.into_iter().map(trial).collect::<Result<_>>()?,
         ..file.search
     })
 }

@@ -3,27 +3,30 @@
 //! here too, so that both agree.
 
 use super::result_line::push_field;
-use crate::model::units::plain;
-use crate::model::{Doubt, Link, Profile, Search, SearchKind, Stretch, Verdict, Waypoint};
-use crate::words::Percents;
+use crate::model::units::plain_number;
+use crate::model::{
+    ChangePattern, CommitDelta, CommitSpan, MeasuredCommit, Search, SearchKind, UndecidedReason,
+    Verdict,
+};
+use crate::words::FormattedChange;
 
 /// Returns the search's `BENCH_BISECT` or `BENCH_HISTORY` lines, or none if it did not finish.
-pub fn of_search(search: &Search) -> Vec<String> {
+pub fn lines(search: &Search) -> Vec<String> {
     match search.kind {
         _ if !search.is_finished => Vec::new(),
-        SearchKind::Bisection => of_a_bisection(search),
+        SearchKind::Bisection => bisection_lines(search),
         SearchKind::History => search
             .course
             .waypoints
             .iter()
-            .map(|it| of_a_waypoint(search, it))
+            .map(|it| history_line(search, it))
             .collect(),
     }
 }
 
 /// Returns whether a change between two commits is a speed-up or a slowdown, going by its sign
 /// alone.
-pub fn verdict(search: &Search, delta: &Link) -> Verdict {
+pub fn verdict(search: &Search, delta: &CommitDelta) -> Verdict {
     let sign = search.followed.as_ref().map_or(1.0, |it| it.better.sign());
     if delta.delta_pct * sign > 0.0 {
         Verdict::Faster
@@ -36,39 +39,39 @@ pub fn verdict(search: &Search, delta: &Link) -> Verdict {
 /// undecided. A span that is undecided only because its timing code changed is left out if it
 /// shows no sign of a change. If that leaves nothing, one span is returned anyway, preferably an
 /// undecided one.
-pub fn outcomes(search: &Search) -> Vec<&Stretch> {
+pub fn reported_spans(search: &Search) -> Vec<&CommitSpan> {
     let all = || search.course.stretches.iter();
     let mut notable = Vec::from_iter(all().filter(|it| match it.profile {
-        Profile::Undecided(Doubt::Timer(_)) => it.link.moves(),
-        Profile::Level => false,
+        ChangePattern::Undecided(UndecidedReason::Timer(_)) => it.link.excludes_zero(),
+        ChangePattern::Level => false,
         _ => true,
     }));
     if notable.is_empty() {
-        notable.extend(all().max_by_key(|it| it.profile != Profile::Level));
+        notable.extend(all().max_by_key(|it| it.profile != ChangePattern::Level));
     }
     notable
 }
 
 /// Returns the word for a commit span in the `outcome=` field of a `BENCH_BISECT` line.
-pub fn outcome(stretch: &Stretch) -> &'static str {
+pub fn outcome_word(stretch: &CommitSpan) -> &'static str {
     match stretch.profile {
-        Profile::Level => "none",
-        Profile::Step => "found",
-        Profile::Range => "range",
-        Profile::Gradual => "gradual",
-        Profile::Undecided(_) => "undecided",
+        ChangePattern::Level => "none",
+        ChangePattern::Step => "found",
+        ChangePattern::Range => "range",
+        ChangePattern::Gradual => "gradual",
+        ChangePattern::Undecided(_) => "undecided",
     }
 }
 
-fn of_a_bisection(search: &Search) -> Vec<String> {
-    let lines = |stretch: &Stretch| match stretch.within_the_merge() {
+fn bisection_lines(search: &Search) -> Vec<String> {
+    let lines = |stretch: &CommitSpan| match stretch.changes_in_merged_branch() {
         Some(changes) => changes
             .iter()
-            .map(|it| of_a_stretch(search, it, Some(stretch)))
+            .map(|it| bisect_line(search, it, Some(stretch)))
             .collect(),
-        None => vec![of_a_stretch(search, stretch, None)],
+        None => vec![bisect_line(search, stretch, None)],
     };
-    let lines = Vec::from_iter(outcomes(search).into_iter().flat_map(lines));
+    let lines = Vec::from_iter(reported_spans(search).into_iter().flat_map(lines));
     if lines.is_empty() {
         vec!["BENCH_BISECT outcome=undecided reason=time".to_owned()]
     } else {
@@ -76,8 +79,8 @@ fn of_a_bisection(search: &Search) -> Vec<String> {
     }
 }
 
-fn push_link(line: &mut String, delta: &Link) {
-    let percents = Percents::of_a_link(delta);
+fn push_delta_fields(line: &mut String, delta: &CommitDelta) {
+    let percents = FormattedChange::of_commit_delta(delta);
     push_field(line, "delta_pct", &percents.signed(delta.delta_pct));
     if let Some(interval) = delta.interval {
         push_field(line, "ci_low_pct", &percents.signed(interval.low_pct));
@@ -87,22 +90,26 @@ fn push_link(line: &mut String, delta: &Link) {
 
 /// Formats the `BENCH_BISECT` line for one commit span. If the span lies on a merged branch,
 /// `merge` is the span that ends in the merge commit.
-fn of_a_stretch(search: &Search, stretch: &Stretch, merge: Option<&Stretch>) -> String {
-    let mut line = format!("BENCH_BISECT outcome={}", outcome(stretch));
-    if stretch.profile == Profile::Step {
+fn bisect_line(search: &Search, stretch: &CommitSpan, merge: Option<&CommitSpan>) -> String {
+    let mut line = format!("BENCH_BISECT outcome={}", outcome_word(stretch));
+    if stretch.profile == ChangePattern::Step {
         push_field(&mut line, "commit", stretch.to.short());
     } else {
         push_field(&mut line, "from", stretch.from.short());
         push_field(&mut line, "to", stretch.to.short());
     }
-    push_link(&mut line, &stretch.link);
+    push_delta_fields(&mut line, &stretch.link);
     let mut field = |name: &str, value: &str| push_field(&mut line, name, value);
     match &stretch.profile {
-        Profile::Level => {}
-        Profile::Undecided(Doubt::Time) => field("reason", "time"),
-        Profile::Undecided(Doubt::Scatter) => field("reason", "neighbours"),
-        Profile::Undecided(Doubt::Timer(_) | Doubt::Clock(_)) => field("reason", "timer"),
-        Profile::Undecided(Doubt::Unsettled | Doubt::Stalls(_)) => field("reason", "unreliable"),
+        ChangePattern::Level => {}
+        ChangePattern::Undecided(UndecidedReason::Time) => field("reason", "time"),
+        ChangePattern::Undecided(UndecidedReason::Scatter) => field("reason", "neighbours"),
+        ChangePattern::Undecided(UndecidedReason::Timer(_) | UndecidedReason::Clock(_)) => {
+            field("reason", "timer")
+        }
+        ChangePattern::Undecided(UndecidedReason::Unsettled | UndecidedReason::Stalls(_)) => {
+            field("reason", "unreliable")
+        }
         _ => field("verdict", &verdict(search, &stretch.link).to_string()),
     }
     if let Some(merge) = merge {
@@ -117,7 +124,11 @@ fn of_a_stretch(search: &Search, stretch: &Stretch, merge: Option<&Stretch>) -> 
 /// Returns the label for the step from the previous measured commit to this one: `faster`,
 /// `slower`, `gradual` or `undecided`. The label comes from the commit span that contains the
 /// step. It is `None` for the first commit, and where that span shows no change.
-pub fn mark(search: &Search, stretches: &[Stretch], waypoint: &Waypoint) -> Option<String> {
+pub fn step_label(
+    search: &Search,
+    stretches: &[CommitSpan],
+    waypoint: &MeasuredCommit,
+) -> Option<String> {
     let mut end = 0;
     let stretch = stretches.iter().find(|it| {
         end = it.commits.saturating_add(end);
@@ -125,21 +136,21 @@ pub fn mark(search: &Search, stretches: &[Stretch], waypoint: &Waypoint) -> Opti
     })?;
     let delta = waypoint.since_the_last.as_ref()?;
     Some(match stretch.profile {
-        Profile::Level => return None,
-        Profile::Step | Profile::Range => verdict(search, delta).to_string(),
-        Profile::Gradual | Profile::Undecided(_) => outcome(stretch).to_owned(),
+        ChangePattern::Level => return None,
+        ChangePattern::Step | ChangePattern::Range => verdict(search, delta).to_string(),
+        ChangePattern::Gradual | ChangePattern::Undecided(_) => outcome_word(stretch).to_owned(),
     })
 }
 
-fn of_a_waypoint(search: &Search, waypoint: &Waypoint) -> String {
+fn history_line(search: &Search, waypoint: &MeasuredCommit) -> String {
     let mut line = "BENCH_HISTORY".to_owned();
     push_field(&mut line, "commit", waypoint.commit.short());
     push_field(&mut line, "position", &waypoint.position.to_string());
-    push_field(&mut line, "value", &plain(waypoint.value));
+    push_field(&mut line, "value", &plain_number(waypoint.value));
     if let Some(delta) = &waypoint.since_the_first {
-        push_link(&mut line, delta);
+        push_delta_fields(&mut line, delta);
     }
-    if let Some(mark) = mark(search, &search.course.stretches, waypoint) {
+    if let Some(mark) = step_label(search, &search.course.stretches, waypoint) {
         push_field(&mut line, "step", &mark);
     }
     if let Some(followed) = &search.followed {

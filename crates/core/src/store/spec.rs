@@ -2,7 +2,7 @@
 //! gzipped JSON in base64, which is a single word that needs no shell quoting.
 
 use super::packed;
-use crate::model::{Axis, RunSpec, Secret, Vars};
+use crate::model::{RunSpec, Secret, VariableAxis, Vars};
 use crate::{refusal, refuse};
 use anyhow::Result;
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -14,7 +14,7 @@ pub const FORMAT: u32 = 1;
 
 /// The versioned JSON form in which a run's options (`RunSpec`) are sent to another machine.
 #[derive(Serialize, Deserialize)]
-struct Envelope {
+struct EncodedSpec {
     format: u32,
     /// The options that differ from their defaults. Omitting the rest lets an older runner accept
     /// the spec unless it uses an option that the runner does not know.
@@ -36,13 +36,13 @@ pub fn encode(spec: &RunSpec) -> Secret {
     let defaults = fields(&RunSpec::default());
     let mut non_default = fields(spec);
     non_default.retain(|name, value| defaults.get(name) != Some(value));
-    let exposed = |axis: &Axis| {
+    let exposed = |axis: &VariableAxis| {
         axis.values
             .iter()
             .map(|value| value.expose().to_owned())
             .collect()
     };
-    let envelope = Envelope {
+    let envelope = EncodedSpec {
         format: FORMAT,
         spec: non_default,
         vars: spec.vars.exposed(),
@@ -61,7 +61,8 @@ pub fn decode(word: &str) -> Result<RunSpec> {
         .decode(word)
         .ok()
         .and_then(|bytes| packed::decompress(&bytes).ok());
-    let Some(envelope) = json.and_then(|json| serde_json::from_str::<Envelope>(&json).ok()) else {
+    let Some(envelope) = json.and_then(|json| serde_json::from_str::<EncodedSpec>(&json).ok())
+    else {
         refuse!("the run's options were damaged on their way here; give them as flags")
     };
     let too_new = |cause: String| {
@@ -77,10 +78,10 @@ pub fn decode(word: &str) -> Result<RunSpec> {
     let sweep = envelope
         .sweep
         .iter()
-        .map(|(name, values)| Axis::new(name, values))
+        .map(|(name, values)| VariableAxis::new(name, values))
         .collect();
     Ok(RunSpec {
-        vars: Vars::typed(envelope.vars),
+        vars: Vars::from_user_input(envelope.vars),
         sweep,
         ..spec
     })
@@ -100,16 +101,16 @@ mod tests {
     fn every_field_survives_a_round_trip() {
         let time = |millis| Some(Duration::from_millis(millis));
         let spec = RunSpec {
-            vars: Vars::typed([("token", "hunter2"), ("args", "a 'b' $(c) %j\n")]),
+            vars: Vars::from_user_input([("token", "hunter2"), ("args", "a 'b' $(c) %j\n")]),
             sweep: vec![
-                Axis::new("n", ["1", "2 3"]),
-                Axis::new("api-key", ["x", "y"]),
+                VariableAxis::new("n", ["1", "2 3"]),
+                VariableAxis::new("api-key", ["x", "y"]),
             ],
             schedule: Schedule::Adaptive {
                 precision_pct: Some(0.1),
                 max_time: time(1),
             },
-            order: Some(crate::model::Order::Alternate),
+            order: Some(crate::model::SideOrder::Alternate),
             warmup: time(2),
             window: time(3),
             margin_pct: Some(4.0),
@@ -121,9 +122,9 @@ mod tests {
             skip_gpu_check: true,
             startup_timeout: time(6),
             launch_timeout: time(7),
-            aim: Some(crate::model::Aim {
+            aim: Some(crate::model::SearchGoal {
                 metric: Some("speed".into()),
-                question: crate::model::Question::Half {
+                question: crate::model::SearchQuestion::Half {
                     change: -0.1,
                     variance: 1e-5,
                 },

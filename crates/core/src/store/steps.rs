@@ -4,52 +4,52 @@
 //! Each line reads `BENCH_STEP <run> <step> <n>/<count> <base64 of a gzipped journal line> .`
 
 use super::{decode, encode, journal, packed};
-use crate::model::{Change, Measurements, Plan, Record};
+use crate::model::{MeasurementUpdate, Measurements, Plan, Record};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use indexmap::IndexMap;
 use regex::Regex;
 use std::collections::BTreeMap;
 
-pub const MARK: &str = "BENCH_STEP";
+pub const MARKER: &str = "BENCH_STEP";
 /// The limit on a journal's decompressed size. It is far above that of any real run, yet fits in
 /// memory.
-const MAX_UNPACKED: usize = 256 << 20;
+const MAX_UNPACKED_BYTES: usize = 256 << 20;
 
 /// Encodes the journal entries of a run in progress as numbered `BENCH_STEP` log lines.
-pub struct Steps {
+pub struct JournalLogEncoder {
     /// The first eight characters of the run's id, which tell runs in the same log apart.
-    run: String,
-    next: usize,
+    run_id: String,
+    next_step: usize,
 }
 
-impl Steps {
+impl JournalLogEncoder {
     /// Creates the encoder, and returns it with the log lines for the journal's initial record.
-    pub fn start(measurements: &Measurements) -> (Steps, String) {
-        let mut steps = Steps {
-            run: format!("{:.8}", measurements.plan.id),
-            next: 0,
+    pub fn start(measurements: &Measurements) -> (JournalLogEncoder, String) {
+        let mut steps = JournalLogEncoder {
+            run_id: format!("{:.8}", measurements.plan.id),
+            next_step: 0,
         };
-        let lines = steps.lines(&encode::to_json(&journal::opening(measurements)));
+        let lines = steps.lines(&encode::to_json(&journal::initial_record(measurements)));
         (steps, lines)
     }
 
-    pub fn of_change(&mut self, plan: &Plan, change: &Change) -> String {
+    pub fn encode_change(&mut self, plan: &Plan, change: &MeasurementUpdate) -> String {
         self.lines(&journal::line(plan, change))
     }
 
     fn lines(&mut self, json: &str) -> String {
-        let chunks = packed::pieces(&packed::compress(json));
-        let (run, step, count) = (&self.run, self.next, chunks.len());
-        self.next += 1;
+        let chunks = packed::base64_chunks(&packed::compress(json));
+        let (run, step, count) = (&self.run_id, self.next_step, chunks.len());
+        self.next_step += 1;
         let lines = (1..).zip(chunks);
         lines
-            .map(|(number, chunk)| format!("{MARK} {run} {step} {number}/{count} {chunk} .\n"))
+            .map(|(number, chunk)| format!("{MARKER} {run} {step} {number}/{count} {chunk} .\n"))
             .collect()
     }
 }
 
 /// The base64 chunks of one journal entry, by chunk number.
-type Pieces<'a> = BTreeMap<usize, &'a str>;
+type StepChunks<'a> = BTreeMap<usize, &'a str>;
 
 /// Rebuilds a partial record from a log's `BENCH_STEP` lines. It takes the run with the most steps,
 /// and replays it up to the first step that is missing or damaged. Returns `None` if that gives no
@@ -57,7 +57,7 @@ type Pieces<'a> = BTreeMap<usize, &'a str>;
 pub(super) fn read(lines: &[&str]) -> Option<Record> {
     let pattern = r"BENCH_STEP +(\S+) +([0-9]{1,9}) +([0-9]{1,9})/[0-9]+ +([A-Za-z0-9+/=]+) +\.";
     let pattern = Regex::new(pattern).expect("valid");
-    let mut runs: IndexMap<&str, BTreeMap<usize, Pieces>> = IndexMap::new();
+    let mut runs: IndexMap<&str, BTreeMap<usize, StepChunks>> = IndexMap::new();
     for found in lines.iter().filter_map(|line| pattern.captures(line)) {
         let (_, [run, step, number, text]) = found.extract();
         let chunks = runs
@@ -68,7 +68,7 @@ pub(super) fn read(lines: &[&str]) -> Option<Record> {
         chunks.insert(number.parse().ok()?, text);
     }
     let steps = runs.into_values().max_by_key(BTreeMap::len)?;
-    let mut bytes_left = MAX_UNPACKED;
+    let mut bytes_left = MAX_UNPACKED_BYTES;
     let mut journal = (0..).map_while(|step| {
         let text: String = steps.get(&step)?.values().copied().collect();
         let line = packed::decompress(&STANDARD.decode(text).ok()?).ok()?;
@@ -77,7 +77,7 @@ pub(super) fn read(lines: &[&str]) -> Option<Record> {
     });
     let opening = decode::parse(&journal.next()?)
         .ok()
-        .filter(journal::is_an_opening)?;
+        .filter(journal::is_initial_record)?;
     let record = journal::replay(opening, &journal.collect::<String>()).ok()?;
     let has_a_launch = record.measurements.measured().next().is_some();
     has_a_launch.then_some(record)

@@ -3,9 +3,10 @@
 //! is.
 
 use super::finding::unsettled;
-use super::percent::Percents;
+use super::percent::FormattedChange;
 use crate::model::{
-    Comparison, Conclusion, Gate, Measurements, ROUNDS_BEFORE_A_PASS, Remedy, Row, SideId, Sight,
+    Comparison, Conclusion, GateOutcome, MIN_ROUNDS_TO_PASS, Measurements, Remedy, Row, SideId,
+    VerdictCoverage,
 };
 use crate::text;
 
@@ -18,9 +19,10 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
     let plan = &measurements.plan;
     let candidate = row.side;
     let metric = &measurements.metrics[row.metric].name;
-    let decimals = Percents::of(comparison, plan.spec.schedule).decimals;
+    let decimals = FormattedChange::of(comparison, plan.spec.schedule).decimals;
     let winners = &measurements.cells[row.cell].winners;
-    let is_identical = plan.twins.contains(&candidate) && winners.first() == winners.get(candidate);
+    let is_identical = plan.identical_to_baseline.contains(&candidate)
+        && winners.first() == winners.get(candidate);
     let [a, b] = [SideId::A, candidate].map(|side| &plan.sides[side]);
     let is_one_build = a.variant != b.variant && (&a.commit, &a.build) == (&b.commit, &b.build);
     let identical_note = if is_identical {
@@ -50,18 +52,18 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
             format!(
                 "{candidate} is {} than A{}: its {metric} is {least:.decimals$}% to {most:.decimals$}% {direction}{inside}.{}{cause}",
                 comparison.verdict,
-                typically(coverage),
-                seen(coverage)
+                typical_launch_clause(coverage),
+                coverage_sentence(coverage)
             )
         }
         Conclusion::WithinMargin(interval, coverage) => format!(
             "{candidate} is as fast as A{}: its {metric} differs by {:.decimals$}% at most, \
              inside the margin of ±{}%.{} This cannot exclude {}.{identical_note}",
-            typically(coverage),
+            typical_launch_clause(coverage),
             interval.high_pct.max(-interval.low_pct),
             plan.margin_pct,
-            seen(coverage),
-            if coverage.is_of_typical_launches {
+            coverage_sentence(coverage),
+            if coverage.excludes_outliers {
                 "that one side has more odd launches".to_owned()
             } else {
                 not_excluded(comparison.b.launches)
@@ -105,7 +107,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
         Conclusion::TimerUnconfirmed => format!(
             "A and {candidate} time themselves differently, and no clock of ours confirms their figures."
         ),
-        Conclusion::HiddenWork { delta_pct } => format!(
+        Conclusion::HiddenStalls { delta_pct } => format!(
             "The figures say {:+.1}%, but they hide stalls: by the readings' mean over time it is \
              {delta_pct:+.1}%. To count stalls, use a counter, wall time or reduce = \"mean\".",
             comparison.delta_pct
@@ -117,8 +119,8 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
     }
 }
 
-fn typically(coverage: &Sight) -> &'static str {
-    if coverage.is_of_typical_launches {
+fn typical_launch_clause(coverage: &VerdictCoverage) -> &'static str {
+    if coverage.excludes_outliers {
         " in a typical launch"
     } else {
         ""
@@ -126,14 +128,16 @@ fn typically(coverage: &Sight) -> &'static str {
 }
 
 /// Returns a sentence on how much of each launch was observed, or nothing if that is unknown.
-fn seen(coverage: &Sight) -> String {
+fn coverage_sentence(coverage: &VerdictCoverage) -> String {
     let seconds = text::seconds(coverage.seconds);
     match coverage {
-        Sight { seconds: 0.0, .. } => String::new(),
-        Sight {
+        VerdictCoverage { seconds: 0.0, .. } => String::new(),
+        VerdictCoverage {
             were_stopped: true, ..
         } => format!(" Only the first {seconds} of each launch's readings were seen."),
-        Sight { seconds: ..1.0, .. } => " Each launch was seen whole, and took under 1s.".into(),
+        VerdictCoverage { seconds: ..1.0, .. } => {
+            " Each launch was seen whole, and took under 1s.".into()
+        }
         _ => format!(" Each launch was seen whole, and took {seconds}."),
     }
 }
@@ -150,8 +154,8 @@ fn not_excluded(launches: usize) -> String {
 
 /// Returns a caveat for a gate that passed after only a few `launches` of the candidate, or `None`
 /// if there were enough.
-pub fn early_pass(launches: usize) -> Option<String> {
-    (launches < ROUNDS_BEFORE_A_PASS).then(|| {
+pub fn early_pass_caveat(launches: usize) -> Option<String> {
+    (launches < MIN_ROUNDS_TO_PASS).then(|| {
         format!(
             "on so few rounds, the gate cannot exclude {}",
             not_excluded(launches)
@@ -159,11 +163,11 @@ pub fn early_pass(launches: usize) -> Option<String> {
     })
 }
 
-pub fn gate(gate: Gate, threshold_pct: f64) -> String {
+pub fn gate(gate: GateOutcome, threshold_pct: f64) -> String {
     match gate {
-        Gate::Passed => format!("passed: not slower by more than {threshold_pct}%"),
-        Gate::Failed => format!("FAILED: slower by more than {threshold_pct}%"),
-        Gate::Undecided => {
+        GateOutcome::Passed => format!("passed: not slower by more than {threshold_pct}%"),
+        GateOutcome::Failed => format!("FAILED: slower by more than {threshold_pct}%"),
+        GateOutcome::Undecided => {
             format!("undecided: it may or may not be slower by more than {threshold_pct}%")
         }
     }

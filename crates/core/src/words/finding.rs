@@ -1,11 +1,13 @@
 //! Words each `Finding` (a typed warning or note) as a sentence. Keeping the sentences in one place
 //! makes every report format and the saved record say the same thing.
 
-use crate::model::units::Scale;
-use crate::model::{Finding, NotRun, OddLaunch, Record, Resource, RowNotRun, SideId, Throttling};
+use crate::model::units::DisplayScale;
+use crate::model::{
+    Finding, NotRunKind, OutlierLaunch, Record, ResourceKind, RowNotRun, SideId, ThrottleCount,
+};
 
-const ODD_LAUNCHES_LISTED: usize = 3;
-const ROWS_LISTED: usize = 10;
+const MAX_OUTLIERS_LISTED: usize = 3;
+const MAX_ROWS_LISTED: usize = 10;
 
 /// Returns the warnings that concern the run as a whole, from both measuring and analysis.
 pub fn run_warnings(record: &Record) -> Vec<String> {
@@ -19,9 +21,9 @@ pub fn run_warnings(record: &Record) -> Vec<String> {
 
 pub fn finding(finding: &Finding) -> String {
     match finding {
-        Finding::RecipePassedOver { path } => format!("{path} was passed over; to use it, pass --recipe {path}"),
+        Finding::RecipeIgnored { path } => format!("{path} was passed over; to use it, pass --recipe {path}"),
         Finding::UncommittedChanges => "the checkout's uncommitted changes take no part; `.` names the working tree".into(),
-        Finding::OverlayPassedOver { path } => format!("your edit of {path} takes no part, since every side gets A's overlay; to use it, pass --overlay {path}"),
+        Finding::OverlayEditIgnored { path } => format!("your edit of {path} takes no part, since every side gets A's overlay; to use it, pass --overlay {path}"),
         Finding::NothingChanged => "nothing in the working tree has changed since HEAD".into(),
         Finding::NoSuchSide { key } => format!("the recipe's [side.{key:?}] takes no part, since no side is named just so"),
         Finding::NoTimerFile { pattern } => format!(
@@ -45,11 +47,11 @@ pub fn finding(finding: &Finding) -> String {
 "this node shares its GPUs among pods ({how}), so others may have used ours meanwhile; pick a node that does not, \
  as with --node-selector nvidia.com/gpu.sharing-strategy=none"
 ),
-Finding::MachineLacksAResult { name } => format!("{name} was to measure this too, and gave no whole result"),
+Finding::MachineResultMissing { name } => format!("{name} was to measure this too, and gave no whole result"),
 Finding::UnevenCaches => "an earlier run launched only some of this bundle's sides, so their caches may \
              differ; prepare it again, or use the adaptive schedule"
             .into(),
-        Finding::UnevenRemark { sides, line } => format!(
+        Finding::LineFromSomeSides { sides, line } => format!(
             "only {} printed `{}`, which may make the comparison unfair",
             joined(sides.iter().map(SideId::to_string), " and "),
             line.trim()
@@ -67,11 +69,11 @@ Finding::UnevenCaches => "an earlier run launched only some of this bundle's sid
         ),
         Finding::RowsNotRun { side, how, rows } => format!("{side} {}", rows_not_run(*how, rows)),
         Finding::NotTraced { side, cause } => format!("{side}'s kernels were not timed, since its traced launch {cause}"),
-        Finding::KernelsCut { side } => format!(
+        Finding::KernelTraceTruncated { side } => format!(
             "a process of {side} ended abruptly, as by _exit or a signal, so its last calls of kernels may be missing"
         ),
-        Finding::Uses { side, resource, a, b } => uses(*side, *resource, *a, *b),
-        Finding::TornJournal => "the journal's last line was cut short".into(),
+        Finding::ResourceUseChanged { side, resource, a, b } => resource_use(*side, *resource, *a, *b),
+        Finding::TruncatedJournal => "the journal's last line was cut short".into(),
         Finding::DamagedRecord { cause } => format!("{cause}; this is the readable result"),
         Finding::ResultsLost => {
             "the log lacks some of the run's results, so no gate passes on it; report the saved record".into()
@@ -80,19 +82,19 @@ Finding::UnevenCaches => "an earlier run launched only some of this bundle's sid
             "the log lacks its header, so the interval cannot allow for the number of matches".into()
         }
 
-        Finding::OddLaunches { side, launches, are_kept } => odd_launches(*side, launches, *are_kept),
+        Finding::OutlierLaunches { side, launches, are_kept } => outlier_launches(*side, launches, *are_kept),
         Finding::CarryOver { side, pct } => format!(
             "a launch after {side} reads {pct:+.1}% against one after A, as from heat; the result is \
              without that, which {side} may also do to itself in long use"
         ),
-        Finding::OverTime { delta_pct } => format!(
+        Finding::UnevenStalls { delta_pct } => format!(
             "the readings dip unevenly: by their mean over time the change is {delta_pct:+.1}%, \
              which the interval covers too"
         ),
         Finding::Drift { pct } => {
             format!("both sides drifted by {pct:+.1}% over the run; the interval allows for it")
         }
-        Finding::FromZero => "A's count is 0, so each one more is given as 100%".into(),
+        Finding::ZeroBaseline => "A's count is 0, so each one more is given as 100%".into(),
         Finding::NeverVaries => {
             "every launch gave the very same figure; check with `bench try` that it is a measurement".into()
         }
@@ -108,8 +110,8 @@ Finding::UnevenCaches => "an earlier run launched only some of this bundle's sid
         }
         Finding::WorkPerJoule { side, work, a, b } => work_per_joule(*side, work, *a, *b),
         Finding::Unsettled { side, trend } => unsettled(*side, *trend),
-        Finding::ByOurClock { delta_pct, interval: None } => format!("by our own clock: {delta_pct:+.1}%"),
-        Finding::ByOurClock { delta_pct, interval: Some(interval) } => format!(
+        Finding::ByBenchClock { delta_pct, interval: None } => format!("by our own clock: {delta_pct:+.1}%"),
+        Finding::ByBenchClock { delta_pct, interval: Some(interval) } => format!(
             "by our own clock: {delta_pct:+.1}% ({:+.1}% to {:+.1}%)",
             interval.low_pct, interval.high_pct
         ),
@@ -127,19 +129,19 @@ fn joined(parts: impl Iterator<Item = String>, separator: &str) -> String {
 }
 
 /// Lists benchmarks that were skipped or failed, as a phrase that completes "the program …".
-pub fn rows_not_run(how: NotRun, rows: &[RowNotRun]) -> String {
+pub fn rows_not_run(how: NotRunKind, rows: &[RowNotRun]) -> String {
     let named = rows
         .iter()
-        .take(ROWS_LISTED)
+        .take(MAX_ROWS_LISTED)
         .map(|row| match row.reason.as_str() {
             "" => format!("`{}`", row.name),
             reason => format!("`{}` ({reason})", row.name),
         });
-    let more = match rows.len().saturating_sub(ROWS_LISTED) {
+    let more = match rows.len().saturating_sub(MAX_ROWS_LISTED) {
         0 => String::new(),
         more => format!(" and {more} more"),
     };
-    let verb = if how == NotRun::Skipped {
+    let verb = if how == NotRunKind::Skipped {
         "skipped"
     } else {
         "FAILED in"
@@ -154,7 +156,7 @@ pub fn unsettled(side: SideId, trend: f64) -> String {
     )
 }
 
-fn throttled(reason: &str, is_uneven: bool, sides: &[Throttling]) -> String {
+fn throttled(reason: &str, is_uneven: bool, sides: &[ThrottleCount]) -> String {
     let counts = sides
         .iter()
         .map(|it| format!("{} of {}'s {}", it.throttled, it.side, it.launches));
@@ -165,14 +167,14 @@ fn throttled(reason: &str, is_uneven: bool, sides: &[Throttling]) -> String {
     )
 }
 
-fn odd_launches(side: SideId, launches: &[OddLaunch], are_kept: bool) -> String {
-    let first = launches.iter().take(ODD_LAUNCHES_LISTED);
+fn outlier_launches(side: SideId, launches: &[OutlierLaunch], are_kept: bool) -> String {
+    let first = launches.iter().take(MAX_OUTLIERS_LISTED);
     let mut listed = joined(
         first.map(|outlier| format!("run {} ({:+.1}%)", outlier.number, outlier.from_median_pct)),
         ", ",
     );
-    if launches.len() > ODD_LAUNCHES_LISTED {
-        listed += &format!(" and {} more", launches.len() - ODD_LAUNCHES_LISTED);
+    if launches.len() > MAX_OUTLIERS_LISTED {
+        listed += &format!(" and {} more", launches.len() - MAX_OUTLIERS_LISTED);
     }
     let fate = if are_kept { "kept" } else { "left out" };
     format!("odd against {side}'s median, and {fate}: {listed}")
@@ -182,18 +184,18 @@ fn precision_missed(reached_pct: f64, wanted_pct: f64, cause: &str) -> String {
     format!("reached ±{reached_pct:.2}%, not the precision of ±{wanted_pct}%: {cause}")
 }
 
-fn uses(side: SideId, resource: Resource, a: f64, b: f64) -> String {
+fn resource_use(side: SideId, resource: ResourceKind, a: f64, b: f64) -> String {
     let (what, unit, decimals) = match resource {
-        Resource::CpuSeconds => ("CPU time of a launch", "s", 2),
-        Resource::Megabytes => ("peak memory", "MB", 0),
-        Resource::GpuMegabytes => ("peak memory on the GPU", "MB", 0),
+        ResourceKind::CpuSeconds => ("CPU time of a launch", "s", 2),
+        ResourceKind::PeakMemoryMb => ("peak memory", "MB", 0),
+        ResourceKind::PeakGpuMemoryMb => ("peak memory on the GPU", "MB", 0),
     };
     let change_pct = (b / a - 1.0) * 100.0;
     format!("{what}: A {a:.decimals$} {unit}, {side} {b:.decimals$} {unit} ({change_pct:+.0}%)")
 }
 
 fn work_per_joule(side: SideId, work: &str, a: f64, b: f64) -> String {
-    let scale = Scale::fitting(a, &format!("{work}/s"));
+    let scale = DisplayScale::fitting(a, &format!("{work}/s"));
     let unit = format!("{}/J", scale.unit.trim_end_matches("/s"));
     let change_pct = (b / a - 1.0) * 100.0;
     let (a, b) = (scale.number(a), scale.number(b));

@@ -8,6 +8,6 @@ mod percent;
 pub mod rows;
 pub mod search;
 
-pub use conclusion::{conclusion, early_pass, gate};
+pub use conclusion::{conclusion, early_pass_caveat, gate};
 pub use finding::{finding, rows_not_run, run_warnings};
-pub use percent::Percents;
+pub use percent::FormattedChange;

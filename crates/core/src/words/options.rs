@@ -6,7 +6,7 @@ use crate::model::{RunSpec, Schedule, UserText};
 use std::time::Duration;
 
 /// The variables that have a flag of their own, such as `--mode`, in place of `--set`.
-const SHORT_FORMS: [&str; 4] = ["mode", "mask", "public-key", "extra-args"];
+const VARS_WITH_FLAGS: [&str; 4] = ["mode", "mask", "public-key", "extra-args"];
 
 /// One command-line option of `bench run`, with its value if it has one.
 pub enum RunOption {
@@ -23,20 +23,20 @@ pub enum RunOption {
 }
 
 impl RunOption {
-    pub fn words(&self) -> Vec<UserText> {
+    pub fn arguments(&self) -> Vec<UserText> {
         match self {
-            RunOption::Switch(flag) => vec![UserText::open(*flag)],
-            RunOption::Plain(flag, value) => vec![UserText::open(*flag), UserText::open(value)],
-            RunOption::Set { name, value } if SHORT_FORMS.contains(&name.as_str()) => {
-                vec![UserText::open(format!("--{name}")), value.clone()]
+            RunOption::Switch(flag) => vec![UserText::public(*flag)],
+            RunOption::Plain(flag, value) => vec![UserText::public(*flag), UserText::public(value)],
+            RunOption::Set { name, value } if VARS_WITH_FLAGS.contains(&name.as_str()) => {
+                vec![UserText::public(format!("--{name}")), value.clone()]
             }
             RunOption::Set { name, value } => {
                 vec![
-                    UserText::open("--set"),
+                    UserText::public("--set"),
                     value.map(|value| format!("{name}={value}")),
                 ]
             }
-            RunOption::Sweep(axis) => vec![UserText::open("--sweep"), axis.clone()],
+            RunOption::Sweep(axis) => vec![UserText::public("--sweep"), axis.clone()],
         }
     }
 }
@@ -110,10 +110,10 @@ pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
 }
 
 /// Returns the spec as command-line arguments, with secrets redacted.
-pub fn shown(spec: &RunSpec) -> Vec<String> {
+pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
     of_spec(spec)
         .iter()
-        .flat_map(RunOption::words)
+        .flat_map(RunOption::arguments)
         .map(|word| word.to_string())
         .collect()
 }

@@ -1,20 +1,20 @@
 //! Formats a change and its confidence interval as percentages. The number of decimals depends on
 //! the interval, so that rounding never makes a significant change look like zero.
 
-use crate::model::{Comparison, Conclusion, Interval, Link, Mean, Schedule};
+use crate::model::{CommitDelta, Comparison, Conclusion, GeometricMean, Interval, Schedule};
 
-const MOST_DECIMALS: usize = 6;
+const MAX_DECIMALS: usize = 6;
 
 /// A change and its confidence interval, with the number of decimals to print them with.
 #[derive(Debug, Clone, Copy)]
-pub struct Percents {
+pub struct FormattedChange {
     pub decimals: usize,
     delta_pct: f64,
     interval: Option<Interval>,
 }
 
-impl Percents {
-    pub fn of(comparison: &Comparison, schedule: Schedule) -> Percents {
+impl FormattedChange {
+    pub fn of(comparison: &Comparison, schedule: Schedule) -> FormattedChange {
         let decimals = match comparison.conclusion {
             Conclusion::Stored { decimals, .. } | Conclusion::FromResultLine { decimals } => {
                 decimals
@@ -23,15 +23,15 @@ impl Percents {
                 .interval
                 .map_or(1, |interval| decimals_for(interval, schedule)),
         };
-        Percents {
+        FormattedChange {
             decimals,
             delta_pct: comparison.delta_pct,
             interval: comparison.interval,
         }
     }
 
-    pub fn of_a_mean(mean: &Mean, schedule: Schedule) -> Percents {
-        Percents {
+    pub fn of_mean(mean: &GeometricMean, schedule: Schedule) -> FormattedChange {
+        FormattedChange {
             decimals: mean
                 .interval
                 .map_or(1, |interval| decimals_for(interval, schedule)),
@@ -42,21 +42,21 @@ impl Percents {
 
     /// Formats a kernel's change. Kernel times are steady enough for a second decimal on any
     /// schedule.
-    pub fn of_a_kernel(delta_pct: f64, interval: Option<Interval>) -> Percents {
+    pub fn of_kernel(delta_pct: f64, interval: Option<Interval>) -> FormattedChange {
         let decimals = interval.map_or(1, |interval| decimals_for(interval, Schedule::default()));
-        Percents {
+        FormattedChange {
             decimals,
             delta_pct,
             interval,
         }
     }
 
-    pub fn of_a_link(link: &Link) -> Percents {
-        Percents::of_a_kernel(link.delta_pct, link.interval)
+    pub fn of_commit_delta(link: &CommitDelta) -> FormattedChange {
+        FormattedChange::of_kernel(link.delta_pct, link.interval)
     }
 
     /// Formats the change and its interval, as in `+4.8% (+4.1% to +5.5%)`.
-    pub fn with_its_interval(&self) -> String {
+    pub fn with_interval(&self) -> String {
         match self.interval {
             Some(_) => format!("{} ({})", self.delta(), self.interval()),
             None => self.delta(),
@@ -65,7 +65,7 @@ impl Percents {
 
     /// Formats a percentage with its sign, and without the `%` or needless trailing zeros.
     pub fn signed(&self, pct: f64) -> String {
-        let mut written = format!("{pct:+.*}", self.decimals.clamp(1, MOST_DECIMALS));
+        let mut written = format!("{pct:+.*}", self.decimals.clamp(1, MAX_DECIMALS));
         while written.ends_with('0') && !written.ends_with(".0") {
             written.pop();
         }
@@ -105,7 +105,7 @@ fn decimals_for(interval: Interval, schedule: Schedule) -> usize {
         return decimals;
     }
     let nearest_bound = interval.low_pct.abs().min(interval.high_pct.abs());
-    while decimals < MOST_DECIMALS && nearest_bound <= 0.5 * 0.1f64.powi(decimals as i32) {
+    while decimals < MAX_DECIMALS && nearest_bound <= 0.5 * 0.1f64.powi(decimals as i32) {
         decimals += 1;
     }
     decimals

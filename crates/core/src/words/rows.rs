@@ -1,10 +1,10 @@
 //! Words the warnings and notes about rows that only one side reported. Such rows have no verdict,
 //! so without these sentences a candidate could drop a benchmark unnoticed.
 
-use crate::model::{Cell, Outcome, Record, Row};
+use crate::model::{Cell, Record, Row, RowOutcome};
 
 /// The most rows that a report lists. The saved record has all of them.
-const LISTED: usize = 100;
+const MAX_LISTED: usize = 100;
 
 fn name(record: &Record, row: &Row) -> String {
     let metric = &record.measurements.metrics[row.metric].name;
@@ -20,11 +20,11 @@ pub fn warnings(record: &Record) -> Vec<String> {
         .assessment
         .rows
         .iter()
-        .filter(|row| record.is_a_gap(row));
+        .filter(|row| record.is_missing_result(row));
     listed(rows.map(|row| {
         format!(
             "{}; if that is meant, pass --allow-missing with its name",
-            lack(record, row)
+            describe_missing(record, row)
         )
     }))
 }
@@ -32,26 +32,31 @@ pub fn warnings(record: &Record) -> Vec<String> {
 /// Returns a note for each row that a candidate added, or that `--allow-missing` excuses.
 pub fn notes(record: &Record) -> Vec<String> {
     listed(record.assessment.rows.iter().filter_map(|row| {
-        if matches!(row.outcome, Outcome::Added) && !record.is_a_gap(row) {
+        if matches!(row.outcome, RowOutcome::Added) && !record.is_missing_result(row) {
             return Some(format!(
                 "{} has added {}, which A lacks",
                 row.side,
                 name(record, row)
             ));
         }
-        let is_excused = row.rounds_lacking > 0 && !record.is_a_gap(row);
-        is_excused.then(|| format!("{}, as --allow-missing allows", lack(record, row)))
+        let is_excused = row.rounds_missing > 0 && !record.is_missing_result(row);
+        is_excused.then(|| {
+            format!(
+                "{}, as --allow-missing allows",
+                describe_missing(record, row)
+            )
+        })
     }))
 }
 
-fn lack(record: &Record, row: &Row) -> String {
+fn describe_missing(record: &Record, row: &Row) -> String {
     let (side, name) = (row.side, name(record, row));
     match row.outcome {
-        Outcome::Compared(_) => format!(
+        RowOutcome::Compared(_) => format!(
             "{side} left {name} out of {} of its launches",
-            row.rounds_lacking
+            row.rounds_missing
         ),
-        Outcome::Added => format!(
+        RowOutcome::Added => format!(
             "{side} spends much of its time in {name}, which A lacks, so no verdict covers that"
         ),
         _ => format!("{side} is missing {name}, which A has"),
@@ -60,7 +65,7 @@ fn lack(record: &Record, row: &Row) -> String {
 
 /// Collects up to `MAX_LISTED` lines, and adds one that counts the rest.
 fn listed(mut all: impl Iterator<Item = String>) -> Vec<String> {
-    let mut lines: Vec<String> = all.by_ref().take(LISTED).collect();
+    let mut lines: Vec<String> = all.by_ref().take(MAX_LISTED).collect();
     match all.count() {
         0 => {}
         more => lines.push(format!(

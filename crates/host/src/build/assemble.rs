@@ -2,16 +2,16 @@
 //! the store lacks. Each side gets its own copy, so that what its launches write cannot affect the
 //! store or another side.
 
-use super::blueprint::Blueprint;
-use super::store::{self, Entry, Receipt, Store};
-use super::toolchain::Toolchain;
+use super::plan::BuildPlan;
+use super::store::{self, BuildReceipt, BuildStore, StoreEntry};
+use super::toolchain::HostToolchain;
 use super::{cache, compile, copy};
 use anyhow::Result;
 use bench_core::model::{MAX_SIDES, PerSide, SideId};
 use bench_core::store::manifest;
 use bench_core::{folders, refuse, text};
-use bench_runner::bundle::site::{self, Site};
-use bench_runner::bundle::{INPUTS, Warmth, side_folder};
+use bench_runner::bundle::build_site::{self, BuildSite};
+use bench_runner::bundle::{CacheWarmth, INPUTS, side_folder};
 use bench_runner::interrupt::Interrupt;
 use bench_runner::lock;
 use std::fs::File;
@@ -23,29 +23,29 @@ const STORE_FORMAT: u32 = 1;
 
 /// The folder of a fully assembled bundle. No other bench process uses the bundle while this is
 /// held.
-pub struct Assembled {
+pub struct LockedBundleFolder {
     pub root: PathBuf,
     _lock: File,
 }
 
 /// Builds the sides of a `BuildPlan`, and copies them into one bundle's folder.
-struct Assembly<'a> {
-    blueprint: &'a Blueprint,
+struct BundleAssembler<'a> {
+    build_plan: &'a BuildPlan,
     root: &'a Path,
-    store: Store,
+    store: BuildStore,
     /// The key of each side's entry in the build store.
     keys: PerSide<String>,
     /// For each side, a digest of how it is built, without its commit. Stored builds with the same
     /// digest may supply compiler output.
-    lineages: PerSide<String>,
+    reuse_keys: PerSide<String>,
     force: bool,
     interrupt: &'a Interrupt,
 }
 
 /// A locked entry of the build store that holds a finished build.
-struct Built<'a> {
-    entry: Entry<'a>,
-    receipt: Receipt,
+struct BuiltEntry<'a> {
+    entry: StoreEntry<'a>,
+    receipt: BuildReceipt,
     /// The build was made just now, and not found in the store.
     is_new: bool,
 }
@@ -53,51 +53,51 @@ struct Built<'a> {
 /// Builds whatever the plan needs, and assembles the bundle in `workdir`, or without one in the
 /// cache folder.
 pub async fn assemble(
-    build_plan: &Blueprint,
+    build_plan: &BuildPlan,
     workdir: Option<&Path>,
     force: bool,
     interrupt: &Interrupt,
-) -> Result<Assembled> {
-    let folder = workdir.map_or_else(|| usual_folder(build_plan), Path::to_owned);
+) -> Result<LockedBundleFolder> {
+    let folder = workdir.map_or_else(|| default_folder(build_plan), Path::to_owned);
     let limit = cache::limit()?;
-    let lock = claim(&folder, interrupt).await?;
+    let lock = claim_folder(&folder, interrupt).await?;
     let root = folder.canonicalize()?;
     if workdir.is_none() {
-        cache::note_bundle(&root, build_plan.is_run_at_once)?;
+        cache::mark_bundle_used(&root, build_plan.is_run_immediately)?;
     }
     // Remove the manifest first, so that a half-updated bundle cannot be run.
     folders::remove(&root.join(manifest::FILE_NAME))?;
-    let (keys, lineages) = keys_and_lineages(build_plan).await?;
-    let assembler = Assembly {
-        blueprint: build_plan,
+    let (keys, reuse_keys) = store_and_reuse_keys(build_plan).await?;
+    let assembler = BundleAssembler {
+        build_plan,
         root: &root,
-        store: Store::open(workdir.and(Some(&root)), force)?,
+        store: BuildStore::open(workdir.and(Some(&root)), force)?,
         keys,
-        lineages,
+        reuse_keys,
         force,
         interrupt,
     };
-    assembler.place_inputs()?;
+    assembler.install_inputs()?;
     let receipts = match assembler.reusable_sides() {
         Some(receipts) => receipts,
         None => {
-            let receipts = assembler.place_sides().await?;
+            let receipts = assembler.install_sides().await?;
             cache::trim(limit);
             receipts
         }
     };
     assembler.write_manifest(receipts)?;
-    Ok(Assembled { root, _lock: lock })
+    Ok(LockedBundleFolder { root, _lock: lock })
 }
 
-fn usual_folder(build_plan: &Blueprint) -> PathBuf {
-    let digest = text::digest(&build_plan.label);
-    cache::Kind::Bundles.folder().join(&digest[..16])
+fn default_folder(build_plan: &BuildPlan) -> PathBuf {
+    let digest = text::digest(&build_plan.cache_label);
+    cache::CacheSection::Bundles.folder().join(&digest[..16])
 }
 
 /// Locks `folder` and marks it as a bundle. It refuses a folder that holds files which bench did
 /// not make.
-async fn claim(folder: &Path, interrupt: &Interrupt) -> Result<File> {
+async fn claim_folder(folder: &Path, interrupt: &Interrupt) -> Result<File> {
     if let Err(error) = std::fs::create_dir_all(folder) {
         refuse!(
             "cannot use {} for the bundle: {error}; choose another --workdir",
@@ -110,7 +110,8 @@ async fn claim(folder: &Path, interrupt: &Interrupt) -> Result<File> {
     let mut names = std::fs::read_dir(folder)?
         .flatten()
         .map(|entry| entry.file_name());
-    if !folder.join(cache::BUNDLE_MARKER).exists() && names.any(|name| name != store::IN_WORKDIR) {
+    if !folder.join(cache::BUNDLE_MARKER).exists() && names.any(|name| name != store::WORKDIR_STORE)
+    {
         refuse!(
             "{} holds files that bench did not make; give --workdir a new or empty folder",
             folder.display()
@@ -125,10 +126,12 @@ async fn claim(folder: &Path, interrupt: &Interrupt) -> Result<File> {
 
 /// Returns each side's key in the build store, and each side's reuse key, which is the same for
 /// builds that differ only in their source.
-async fn keys_and_lineages(build_plan: &Blueprint) -> Result<(PerSide<String>, PerSide<String>)> {
+async fn store_and_reuse_keys(
+    build_plan: &BuildPlan,
+) -> Result<(PerSide<String>, PerSide<String>)> {
     let builds_any = build_plan.scripts().next().is_some();
     let toolchain = if builds_any {
-        Some(Toolchain::find().await?)
+        Some(HostToolchain::find().await?)
     } else {
         None
     };
@@ -139,13 +142,13 @@ async fn keys_and_lineages(build_plan: &Blueprint) -> Result<(PerSide<String>, P
             |fingerprint: String| text::digest(format!("{STORE_FORMAT} {fingerprint} {tools:?}"));
         (
             digest(build_plan.fingerprint(side)),
-            digest(build_plan.lineage(side)),
+            digest(build_plan.reuse_fingerprint(side)),
         )
     };
     Ok(build_plan.manifest.sides.keys().map(key).unzip())
 }
 
-impl Assembly<'_> {
+impl BundleAssembler<'_> {
     fn folder(&self, side: SideId) -> PathBuf {
         self.root.join(side_folder(side))
     }
@@ -154,8 +157,8 @@ impl Assembly<'_> {
     /// cached, so the key covers how the side is launched as well as how it is built.
     fn key_of_copy(&self, id: SideId) -> String {
         let (recipe, side) = (
-            &self.blueprint.workload.recipe,
-            &self.blueprint.manifest.sides[id],
+            &self.build_plan.workload.recipe,
+            &self.build_plan.manifest.sides[id],
         );
         let commands = (
             recipe.run_command(id, side),
@@ -170,18 +173,18 @@ impl Assembly<'_> {
         ))
     }
 
-    fn place_inputs(&self) -> Result<()> {
+    fn install_inputs(&self) -> Result<()> {
         let (receipt, key) = (
             self.root.join(cache::INPUTS_RECEIPT),
-            self.blueprint.extras.inputs_fingerprint(),
+            self.build_plan.extras.inputs_fingerprint(),
         );
         if !self.force && std::fs::read_to_string(&receipt).is_ok_and(|stored| stored == key) {
             return Ok(());
         }
         folders::remove(&receipt)?;
         folders::remove(&self.root.join(INPUTS))?;
-        if self.blueprint.extras.has_inputs() {
-            self.blueprint.extras.store_inputs(self.root)?;
+        if self.build_plan.extras.has_inputs() {
+            self.build_plan.extras.store_inputs(self.root)?;
             folders::replace_file(&receipt, key.as_bytes())?;
         }
         Ok(())
@@ -189,8 +192,8 @@ impl Assembly<'_> {
 
     /// Returns the sides' receipts if all the copies in the bundle can be kept. It is all or none,
     /// because a side with warm caches must not be compared with one that starts cold.
-    fn reusable_sides(&self) -> Option<PerSide<Receipt>> {
-        if !Warmth::of(self.root).is_even(self.keys.keys()) {
+    fn reusable_sides(&self) -> Option<PerSide<BuildReceipt>> {
+        if !CacheWarmth::of(self.root).is_equally_warm(self.keys.keys()) {
             return None;
         }
         let receipts = self.keys.keys().map(|side| {
@@ -199,30 +202,32 @@ impl Assembly<'_> {
         });
         let receipts = receipts.collect::<Option<_>>()?;
         for side in self.keys.keys() {
-            tracing::info!("{}: already built", self.blueprint.title(side));
+            tracing::info!("{}: already built", self.build_plan.title(side));
         }
         Some(receipts)
     }
 
-    async fn place_sides(&self) -> Result<PerSide<Receipt>> {
+    async fn install_sides(&self) -> Result<PerSide<BuildReceipt>> {
         for side in self.keys.keys() {
-            folders::remove(&Receipt::path_in(&self.folder(side)))?;
+            folders::remove(&BuildReceipt::path_in(&self.folder(side)))?;
         }
         // Build every side before copying any. If one fails, a search tries again without it, and
         // the copies would be wasted.
         for side in self.keys.keys() {
-            if !self.built(side).await?.is_new && self.blueprint.twin(side).is_none() {
-                tracing::info!("{}: already built", self.blueprint.title(side));
+            if !self.ensure_built(side).await?.is_new
+                && self.build_plan.identical_earlier_side(side).is_none()
+            {
+                tracing::info!("{}: already built", self.build_plan.title(side));
             }
         }
         let mut receipts = PerSide::new();
         for side in self.keys.keys() {
-            receipts.push(self.place_side(side).await?);
+            receipts.push(self.install_side(side).await?);
         }
         Ok(receipts)
     }
 
-    async fn built(&self, side: SideId) -> Result<Built<'_>> {
+    async fn ensure_built(&self, side: SideId) -> Result<BuiltEntry<'_>> {
         let entry = self.store.lock(&self.keys[side], self.interrupt).await?;
         let stored = entry.receipt();
         let is_new = stored.is_none();
@@ -230,12 +235,12 @@ impl Assembly<'_> {
             Some(receipt) => receipt,
             None => {
                 let make = async |folder: &Path| {
-                    compile::make(
-                        self.blueprint,
+                    compile::build_entry(
+                        self.build_plan,
                         side,
                         &self.store,
                         folder,
-                        &self.lineages[side],
+                        &self.reuse_keys[side],
                         self.interrupt,
                     )
                     .await
@@ -243,35 +248,36 @@ impl Assembly<'_> {
                 entry.fill(make).await?
             }
         };
-        cache::note_use(&entry.folder);
-        Ok(Built {
+        cache::mark_used(&entry.folder);
+        Ok(BuiltEntry {
             entry,
             receipt,
             is_new,
         })
     }
 
-    async fn place_side(&self, side: SideId) -> Result<Receipt> {
-        let Built {
+    async fn install_side(&self, side: SideId) -> Result<BuildReceipt> {
+        let BuiltEntry {
             entry,
             receipt: built,
             ..
-        } = self.built(side).await?;
+        } = self.ensure_built(side).await?;
         let (kept, built_in) = (
-            entry.folder.join(store::KEPT),
-            entry.folder.join(site::SIDE),
+            entry.folder.join(store::BUILT_SIDE_FOLDER),
+            entry.folder.join(build_site::SIDE_FOLDER),
         );
         let to = self.folder(side);
         let replace =
             move || folders::remove(&to).and_then(|()| copy::copy_folder(&kept, &built_in, &to));
-        self.interrupt.or_blocking(replace).await?;
+        self.interrupt.run_blocking_or_abandon(replace).await?;
         // Link the original build path to this copy, for users who run the bundle's programs by
         // hand.
-        if let Some(site) = Site::of(&self.folder(side)).filter(|site| site.folder == entry.folder)
+        if let Some(site) =
+            BuildSite::read(&self.folder(side)).filter(|site| site.folder == entry.folder)
         {
-            site.lead_to(self.root, side)?;
+            site.link_to_side(self.root, side)?;
         }
-        let receipt = Receipt {
+        let receipt = BuildReceipt {
             key: self.key_of_copy(side),
             ..built
         };
@@ -281,18 +287,18 @@ impl Assembly<'_> {
 
     /// Writes the manifest, which completes the bundle, after removing any sides left over from a
     /// larger comparison.
-    fn write_manifest(&self, receipts: PerSide<Receipt>) -> Result<()> {
+    fn write_manifest(&self, receipts: PerSide<BuildReceipt>) -> Result<()> {
         for unused in (receipts.len()..MAX_SIDES).map(|side| self.folder(SideId(side))) {
-            if Receipt::path_in(&unused).exists() {
+            if BuildReceipt::path_in(&unused).exists() {
                 folders::remove(&unused)?;
             }
         }
-        let mut manifest = self.blueprint.manifest.clone();
-        if self.blueprint.scripts().next().is_some() {
-            manifest.built_on = bench_runner::launch::machine::platform();
+        let mut manifest = self.build_plan.manifest.clone();
+        if self.build_plan.scripts().next().is_some() {
+            manifest.built_on = bench_runner::launch::machine::docker_platform();
         }
         for (side, receipt) in receipts.into_iter_enumerated() {
-            if self.blueprint.twin(side).is_none() {
+            if self.build_plan.identical_earlier_side(side).is_none() {
                 manifest.warnings.extend(
                     receipt
                         .made

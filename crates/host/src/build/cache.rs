@@ -2,13 +2,13 @@
 //! removes the least recently used to stay within the size limit, but never one that is in use.
 //! Records and the state of rentals are kept elsewhere, so all of it is safe to delete.
 
-use crate::source::IN_USE;
+use crate::source::IN_USE_FILE;
 use anyhow::Result;
 use bench_core::model::{MAX_SIDES, SideId};
 use bench_core::store::manifest;
 use bench_core::{folders, refusal};
 use bench_read::recipe;
-use bench_runner::bundle::site::{self, Site};
+use bench_runner::bundle::build_site::{self, BuildSite};
 use bench_runner::bundle::{INPUTS, side_folder};
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -22,13 +22,13 @@ use walkdir::WalkDir;
 /// overwrite.
 pub(super) const BUNDLE_MARKER: &str = ".bench-bundle";
 const LIMIT_VARIABLE: &str = "BENCH_CACHE_LIMIT";
-const USUAL_LIMIT: u64 = 20 << 30;
+const DEFAULT_LIMIT: u64 = 20 << 30;
 /// The name of the file whose timestamp records when a cache item was last used. It holds the
 /// item's size in bytes, if that has been counted since.
-const USED: &str = ".used";
+const LAST_USED_FILE: &str = ".used";
 /// The name of the file that marks a bundle as safe to evict: it was made for one comparison, and
 /// its path was never given to the user.
-const PASSING: &str = ".for-a-comparison";
+const EVICTABLE_MARKER: &str = ".for-a-comparison";
 const TRASH: &str = ".trash";
 /// The name of the file that says that a build is complete, and what it was built from.
 pub(super) const BUILD_RECEIPT: &str = "built";
@@ -40,28 +40,32 @@ pub(super) const INPUTS_RECEIPT: &str = ".inputs-copied";
 const RECEIPTS: [&str; 4] = [BUILD_RECEIPT, manifest::FILE_NAME, INPUTS_RECEIPT, "HEAD"];
 /// The names that stay when a cache item is removed, because other processes lock them or recognise
 /// the folder by them.
-const KEPT: [&str; 3] = [IN_USE, BUNDLE_MARKER, TRASH];
+const NEVER_REMOVED: [&str; 3] = [IN_USE_FILE, BUNDLE_MARKER, TRASH];
 
 /// One of the cache's top-level folders. Its lower-case name is the folder's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Kind {
+pub enum CacheSection {
     Builds,
     Bundles,
     Mirrors,
 }
 
-pub const KINDS: [Kind; 3] = [Kind::Builds, Kind::Bundles, Kind::Mirrors];
+pub const CACHE_SECTIONS: [CacheSection; 3] = [
+    CacheSection::Builds,
+    CacheSection::Bundles,
+    CacheSection::Mirrors,
+];
 
 /// One build, bundle or git mirror in the cache folder.
-pub struct Item {
-    pub kind: Kind,
+pub struct CacheItem {
+    pub section: CacheSection,
     pub folder: PathBuf,
     pub bytes: u64,
     last_used: SystemTime,
 }
 
-impl Kind {
+impl CacheSection {
     pub fn folder(self) -> PathBuf {
         folders::cache().join(self.to_string())
     }
@@ -69,41 +73,41 @@ impl Kind {
 
 /// Returns the cache's size limit in bytes, from `BENCH_CACHE_LIMIT` or the default.
 pub fn limit() -> Result<u64> {
-    let Some(given) = folders::variable(LIMIT_VARIABLE) else {
-        return Ok(USUAL_LIMIT);
+    let Some(given) = folders::env_var(LIMIT_VARIABLE) else {
+        return Ok(DEFAULT_LIMIT);
     };
-    recipe::size(&given)
+    recipe::parse_size(&given)
         .ok_or_else(|| refusal!("{LIMIT_VARIABLE} is `{given}`; give a size such as 500M or 50G"))
 }
 
 /// Records that the cache item in `folder` was used just now. The caller must hold the folder's
 /// lock.
-pub(super) fn note_use(folder: &Path) {
-    let _ = std::fs::write(folder.join(USED), "");
+pub(super) fn mark_used(folder: &Path) {
+    let _ = std::fs::write(folder.join(LAST_USED_FILE), "");
 }
 
 /// Records that the bundle in `root` was used just now, and whether the cache may evict it.
-pub(super) fn note_bundle(root: &Path, is_for_a_comparison: bool) -> Result<()> {
+pub(super) fn mark_bundle_used(root: &Path, is_for_a_comparison: bool) -> Result<()> {
     // A comparison may reuse a bundle from `bench prepare`, which must not become evictable.
-    let is_prepared = root.join(USED).exists() && !root.join(PASSING).exists();
+    let is_prepared = root.join(LAST_USED_FILE).exists() && !root.join(EVICTABLE_MARKER).exists();
     if is_for_a_comparison && !is_prepared {
-        folders::empty_file(&root.join(PASSING))?;
+        folders::write_empty_file(&root.join(EVICTABLE_MARKER))?;
     } else {
-        folders::remove_file(&root.join(PASSING))?;
+        folders::remove_file(&root.join(EVICTABLE_MARKER))?;
     }
-    note_use(root);
+    mark_used(root);
     Ok(())
 }
 
 /// Returns all items in the cache, the least recently used first.
-pub fn items() -> Vec<Item> {
-    items_among(|_, _| true)
+pub fn items() -> Vec<CacheItem> {
+    items_matching(|_, _| true)
 }
 
 /// Returns the cache items that `is_wanted` selects, the least recently used first. Only those have
 /// their size counted.
-fn items_among(is_wanted: fn(Kind, &Path) -> bool) -> Vec<Item> {
-    let items_in = |kind: Kind| {
+fn items_matching(is_wanted: fn(CacheSection, &Path) -> bool) -> Vec<CacheItem> {
+    let items_in = |kind: CacheSection| {
         let entries = std::fs::read_dir(kind.folder())
             .into_iter()
             .flatten()
@@ -112,10 +116,10 @@ fn items_among(is_wanted: fn(Kind, &Path) -> bool) -> Vec<Item> {
         folders
             .map(|entry| entry.path())
             .filter(move |folder| is_wanted(kind, folder))
-            .map(move |folder| Item::at(kind, folder))
+            .map(move |folder| CacheItem::at(kind, folder))
     };
     let mut items = Vec::from_iter(
-        KINDS
+        CACHE_SECTIONS
             .into_iter()
             .flat_map(items_in)
             .filter(|item| item.bytes > 0),
@@ -127,7 +131,9 @@ fn items_among(is_wanted: fn(Kind, &Path) -> bool) -> Vec<Item> {
 /// Removes the least recently used builds and evictable bundles, until the rest fit in `limit`
 /// bytes.
 pub fn trim(limit: u64) {
-    let items = items_among(|kind, folder| kind == Kind::Builds || folder.join(PASSING).exists());
+    let items = items_matching(|kind, folder| {
+        kind == CacheSection::Builds || folder.join(EVICTABLE_MARKER).exists()
+    });
     let mut bytes: u64 = items.iter().map(|item| item.bytes).sum();
     for item in &items {
         match (bytes > limit).then(|| item.remove()) {
@@ -142,9 +148,9 @@ fn is_locked(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
 }
 
-impl Item {
-    fn at(kind: Kind, folder: PathBuf) -> Item {
-        let last_used_file = folder.join(USED);
+impl CacheItem {
+    fn at(section: CacheSection, folder: PathBuf) -> CacheItem {
+        let last_used_file = folder.join(LAST_USED_FILE);
         let time = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
         let last_used = time(&last_used_file)
             .or(time(&folder))
@@ -152,8 +158,8 @@ impl Item {
         let saved_size = std::fs::read_to_string(&last_used_file)
             .ok()
             .and_then(|text| text.parse().ok());
-        let mut item = Item {
-            kind,
+        let mut item = CacheItem {
+            section,
             bytes: 0,
             folder,
             last_used,
@@ -172,12 +178,12 @@ impl Item {
 
     /// Returns the names in the item's folder that removing it deletes. In a bundle these are only
     /// bench's own, because the user may have saved a record there.
-    fn parts(&self) -> Vec<OsString> {
+    fn removable_names(&self) -> Vec<OsString> {
         let belongs_to_bundle = |name: &OsString| {
             (0..MAX_SIDES).any(|side| *name == *side_folder(SideId(side)))
                 || RECEIPTS
                     .iter()
-                    .chain(&[INPUTS, USED, PASSING])
+                    .chain(&[INPUTS, LAST_USED_FILE, EVICTABLE_MARKER])
                     .any(|it| name == it)
         };
         let names = std::fs::read_dir(&self.folder)
@@ -187,8 +193,8 @@ impl Item {
             .map(|entry| entry.file_name());
         names
             .filter(|name| {
-                KEPT.iter().all(|it| name != it)
-                    && (self.kind != Kind::Bundles || belongs_to_bundle(name))
+                NEVER_REMOVED.iter().all(|it| name != it)
+                    && (self.section != CacheSection::Bundles || belongs_to_bundle(name))
             })
             .collect()
     }
@@ -197,7 +203,7 @@ impl Item {
     fn count_bytes(&self) -> u64 {
         let mut seen = HashSet::new();
         let entries = self
-            .parts()
+            .removable_names()
             .into_iter()
             .flat_map(|part| WalkDir::new(self.folder.join(part)).follow_root_links(false));
         let files = entries
@@ -215,17 +221,18 @@ impl Item {
         let lock = File::open(&self.folder)
             .ok()
             .filter(|folder| folder.try_lock().is_ok())?;
-        let copy = self.folder.join(site::SIDE).read_link().ok();
+        let copy = self.folder.join(build_site::SIDE_FOLDER).read_link().ok();
         // The link remains when the bundle gets another build, so check that the bundle's copy
         // still comes from this one.
         let copy = copy.filter(|copy| {
-            Site::of(copy).is_some_and(|site| folders::is_same_file(&site.folder, &self.folder))
+            BuildSite::read(copy)
+                .is_some_and(|site| folders::is_same_file(&site.folder, &self.folder))
         });
         let is_needed = copy
             .as_deref()
             .and_then(Path::parent)
             .is_some_and(is_locked)
-            || is_locked(&self.folder.join(IN_USE));
+            || is_locked(&self.folder.join(IN_USE_FILE));
         (!is_needed).then_some(lock)
     }
 
@@ -242,7 +249,7 @@ impl Item {
         };
         let trash = self.folder.join(TRASH);
         folders::remove(&trash)?;
-        let mut names = self.parts();
+        let mut names = self.removable_names();
         names.sort_by_key(|name| RECEIPTS.iter().all(|it| name != it));
         for name in names {
             std::fs::rename(self.folder.join(name), &trash)?;

@@ -1,20 +1,20 @@
 //! Builds one side into an entry of the build store. It exports the commit's tree, sets up the
 //! reuse of earlier compiler output, and runs the build command in the side's own environment.
 
-use super::blueprint::Blueprint;
-use super::consulted::Consulted;
 use super::copy;
 use super::lfs::LfsPointers;
 use super::log::BuildLog;
-use super::reuse::{self, Kin, Seed};
-use super::store::{KEPT, Made, Store};
+use super::plan::BuildPlan;
+use super::referenced_names::NamesInBuildFiles;
+use super::reuse::{self, CargoReuse, RelatedBuilds};
+use super::store::{BUILT_SIDE_FOLDER, BuildMetadata, BuildStore};
 use crate::source;
 use anyhow::{Context, Result};
 use bench_core::folders;
 use bench_core::model::{Secret, SideId, UserText};
-use bench_read::output::describe;
-use bench_read::output::{End, Watcher};
-use bench_runner::bundle::site::SIDE;
+use bench_read::output::describe_exit;
+use bench_read::output::{OutputHandler, ProcessEnd};
+use bench_runner::bundle::build_site::SIDE_FOLDER;
 use bench_runner::bundle::{INPUTS, TREE, environment, python, relocation};
 use bench_runner::console::LiveLine;
 use bench_runner::interrupt::Interrupt;
@@ -34,58 +34,58 @@ pub struct BuildFailed {
 
 /// Exports and builds `side` in the empty store folder `entry`. Stored builds with the same
 /// `reuse_key` may supply compiler output.
-pub async fn make(
-    build_plan: &Blueprint,
+pub async fn build_entry(
+    build_plan: &BuildPlan,
     side: SideId,
-    store: &Store,
+    store: &BuildStore,
     entry: &Path,
     reuse_key: &str,
     interrupt: &Interrupt,
-) -> Result<Made> {
-    let folder = entry.join(SIDE);
+) -> Result<BuildMetadata> {
+    let folder = entry.join(SIDE_FOLDER);
     std::fs::create_dir(&folder)?;
     let exported = build_plan.export(side, &folder.join(TREE))?;
-    let mut metadata = Made {
-        lfs_pointers: LfsPointers::among(&exported, side),
-        ..Made::default()
+    let mut metadata = BuildMetadata {
+        lfs_pointers: LfsPointers::find_and_warn(&exported, side),
+        ..BuildMetadata::default()
     };
     if let Some(script) = build_plan.script(side) {
-        metadata.consulted = Consulted::by(script.expose(), &folder.join(TREE))?;
+        metadata.consulted = NamesInBuildFiles::scan(script.expose(), &folder.join(TREE))?;
         if build_plan.extras.has_inputs() {
-            lend_inputs(build_plan, store, entry, interrupt).await?;
+            link_shared_inputs(build_plan, store, entry, interrupt).await?;
         }
         exported
             .checkouts
             .iter()
             .try_for_each(|tree| source::refresh_index(tree))?;
-        let mut shared = python::SharedPackages::default();
+        let mut shared = python::SharedPackagesSnapshot::default();
         if metadata.consulted.may_install_for_python() {
             python::refuse_a_shared_install(script.expose())?;
             shared = python::make_venv(&folder).await?;
         }
         tracing::info!("{}: building", build_plan.title(side));
-        let related = if build_plan.builds_from_nothing {
-            Kin::default()
+        let related = if build_plan.builds_from_scratch {
+            RelatedBuilds::default()
         } else {
-            Kin::find(store, reuse_key)
+            RelatedBuilds::find(store, reuse_key)
         };
-        let mut command = command(build_plan, script, &folder)?;
-        reuse::intercept(
+        let mut command = build_command(build_plan, script, &folder)?;
+        reuse::install_compiler_wrappers(
             &mut command,
             script.expose(),
             &metadata.consulted,
             [entry, &folder],
             &related,
         )?;
-        let libraries = Seed::plant(entry, script.expose(), &related)?;
-        run(build_plan, side, script, &command, interrupt).await?;
-        match libraries + reuse::count_taken(entry, &related) {
+        let libraries = CargoReuse::copy_from_nearest(entry, script.expose(), &related)?;
+        run_build(build_plan, side, script, &command, interrupt).await?;
+        match libraries + reuse::count_reused_objects(entry, &related) {
             0 => {}
             count => tracing::info!(
                 "stored builds had {count} of its objects and libraries; --force builds from nothing"
             ),
         }
-        Kin::join(entry, reuse_key)?;
+        RelatedBuilds::register(entry, reuse_key)?;
         shared.ensure_untouched()?;
         for tree in &exported.checkouts {
             folders::remove(&tree.join(".git"))?;
@@ -93,18 +93,18 @@ pub async fn make(
         folders::remove(&entry.join(INPUTS))?;
         let build_folder = entry.to_owned();
         interrupt
-            .or_blocking(move || relocation::survey(&build_folder))
+            .run_blocking_or_abandon(move || relocation::record_embedded_paths(&build_folder))
             .await?;
     }
-    std::fs::rename(folder, entry.join(KEPT))?;
+    std::fs::rename(folder, entry.join(BUILT_SIDE_FOLDER))?;
     Ok(metadata)
 }
 
 /// Hard-links the recipe's input files into `build_folder`. They come from one copy in the store
 /// that all builds share, so that no build can damage the user's originals.
-async fn lend_inputs(
-    build_plan: &Blueprint,
-    store: &Store,
+async fn link_shared_inputs(
+    build_plan: &BuildPlan,
+    store: &BuildStore,
     build_folder: &Path,
     interrupt: &Interrupt,
 ) -> Result<()> {
@@ -112,34 +112,42 @@ async fn lend_inputs(
     let entry = store.lock(&extras.inputs_fingerprint(), interrupt).await?;
     if entry.receipt().is_none() {
         entry
-            .fill(async |folder| extras.store_inputs(folder).map(|()| Made::default()))
+            .fill(async |folder| {
+                extras
+                    .store_inputs(folder)
+                    .map(|()| BuildMetadata::default())
+            })
             .await?;
     }
     copy::link_files(&entry.folder.join(INPUTS), &build_folder.join(INPUTS))
 }
 
-fn command(build_plan: &Blueprint, script: &UserText, folder: &Path) -> Result<process::Command> {
+fn build_command(
+    build_plan: &BuildPlan,
+    script: &UserText,
+    folder: &Path,
+) -> Result<process::ProcessCommand> {
     let build_dir = &build_plan.workload.recipe.build.folder;
-    let mut command = process::Command {
-        words: vec!["sh".into(), "-ec".into(), script.expose().into()],
+    let mut command = process::ProcessCommand {
+        argv: vec!["sh".into(), "-ec".into(), script.expose().into()],
         folder: folder.join(TREE).join(build_dir),
-        environment: environment::of_side(folder)?,
-        ..process::Command::default()
+        environment: environment::for_side(folder)?,
+        ..process::ProcessCommand::default()
     };
-    environment::keep_to_the_side(
+    environment::redirect_to_side(
         &mut command,
         folder,
         &build_plan.manifest,
-        python::Phase::Build,
+        python::SidePhase::Build,
     )?;
     Ok(command)
 }
 
-async fn run(
-    build_plan: &Blueprint,
+async fn run_build(
+    build_plan: &BuildPlan,
     side: SideId,
     script: &UserText,
-    command: &process::Command,
+    command: &process::ProcessCommand,
     interrupt: &Interrupt,
 ) -> Result<()> {
     let (title, build_dir) = (
@@ -159,7 +167,7 @@ async fn run(
             "it has no folder {build_dir}; check the recipe's build_dir"
         ));
     }
-    let mut printer = ShownLog {
+    let mut printer = BuildOutputPrinter {
         log: BuildLog::default(),
         live: LiveLine::default(),
         secrets: &build_plan.secrets,
@@ -168,27 +176,27 @@ async fn run(
         .await
         .context("cannot start the build")?;
     match end {
-        End::Exited(status) if status.success() => Ok(()),
-        End::Exited(status) => failed(format!(
+        ProcessEnd::Exited(status) if status.success() => Ok(()),
+        ProcessEnd::Exited(status) => failed(format!(
             "the build `{script}` {}{}",
-            describe(status),
-            printer.log.ending()
+            describe_exit(status),
+            printer.log.quoted_tail()
         )),
-        End::Interrupted(signal) => Err(signal.into()),
-        End::Stopped => unreachable!("a build log never asks to stop"),
+        ProcessEnd::Interrupted(signal) => Err(signal.into()),
+        ProcessEnd::Stopped => unreachable!("a build log never asks to stop"),
     }
 }
 
 /// Shows a running build's output with secrets hidden, and keeps its last lines for an error
 /// message.
-struct ShownLog<'a> {
+struct BuildOutputPrinter<'a> {
     secrets: &'a [Secret],
     log: BuildLog,
     live: LiveLine,
 }
 
-impl Watcher for ShownLog<'_> {
-    fn line(&mut self, _at: Duration, line: &str) {
+impl OutputHandler for BuildOutputPrinter<'_> {
+    fn on_line(&mut self, _at: Duration, line: &str) {
         self.log
             .push(&Secret::hide_all(self.secrets, line), &self.live);
     }

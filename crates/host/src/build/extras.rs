@@ -2,13 +2,13 @@
 //! same benchmark on the same data. Overlays are copied into each tree. Inputs may be large, so
 //! they are stored once and linked.
 
-use super::recipe_choice::Chosen;
+use super::recipe_choice::ChosenRecipe;
 use super::request::BuildRequest;
-use crate::source::{self, Source};
+use crate::source::{self, GitSource};
 use anyhow::{Context, Result, ensure};
 use bench_core::model::{PerSide, SideId};
 use bench_core::{refuse, text};
-use bench_read::recipe::stays_inside;
+use bench_read::recipe::stays_inside_tree;
 use bench_runner::bundle::INPUTS;
 use git2::Oid;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -18,16 +18,16 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 /// git's mode for a symbolic link, whose content is its target.
-const LINK: u32 = 0o120000;
+const SYMLINK_MODE: u32 = 0o120000;
 
 /// The files that every side gets in addition to its own tree: overlays, which are copied in, and
 /// inputs, which are linked.
 #[derive(Debug, Default)]
-pub struct Extras {
-    overlays: Vec<Overlay>,
+pub struct ExtraFiles {
+    overlays: Vec<OverlayFile>,
     /// For each candidate's commit, the files that it added to an overlay folder. They are removed,
     /// because that folder must match the baseline's.
-    intruders: HashMap<Oid, BTreeSet<PathBuf>>,
+    files_to_remove: HashMap<Oid, BTreeSet<PathBuf>>,
     /// The paths of the overlay files that were read from disk, and not from a commit.
     overlay_files: Vec<PathBuf>,
     /// Each input's path in the tree, and the path of the user's file that it comes from.
@@ -36,22 +36,22 @@ pub struct Extras {
 
 /// A file that is written into every side's tree, replacing the side's own version.
 #[derive(Debug)]
-struct Overlay {
+struct OverlayFile {
     /// The file's path, relative to the root of the tree.
     path: PathBuf,
     content: Vec<u8>,
     mode: u32,
 }
 
-impl Extras {
+impl ExtraFiles {
     /// Collects the overlays and inputs that the recipe and the request name. It refuses a recipe's
     /// overlay that only a candidate has, and an input that would hide a change.
     pub(super) fn gather(
-        chosen: &Chosen,
+        chosen: &ChosenRecipe,
         request: &BuildRequest,
-        source: &Source,
+        source: &GitSource,
         commits: &PerSide<Oid>,
-    ) -> Result<Extras> {
+    ) -> Result<ExtraFiles> {
         let build = &chosen.workload.recipe.build;
         let folders = [
             chosen.folder.as_deref(),
@@ -65,7 +65,7 @@ impl Extras {
                 .map(|folder| folder.join(path))
                 .find(|path| path.exists())
         };
-        let mut extras = Extras::default();
+        let mut extras = ExtraFiles::default();
         for path in &build.overlay {
             // A recipe from the baseline's commit takes its overlays from that commit too, because
             // the working copy may be a candidate.
@@ -76,7 +76,7 @@ impl Extras {
                     refuse!("the overlay `{path}` is neither beside the recipe nor in the checkout")
                 };
                 if chosen.folder.is_none() {
-                    refuse_a_candidates(path, source, commits)?;
+                    refuse_overlay_from_candidate(path, source, commits)?;
                 }
                 extras.add_overlay(path, &found)?;
             } else {
@@ -88,15 +88,19 @@ impl Extras {
                         !file.is_submodule() && !baseline_paths.contains(&file.path)
                     });
                     extras
-                        .intruders
+                        .files_to_remove
                         .entry(*commit)
                         .or_default()
                         .extend(added.map(|file| file.path));
                 }
             }
             for (file, content) in baseline_files.iter().zip(source.contents(&baseline_files)?) {
-                let mode = if file.mode == LINK { LINK } else { 0o755 };
-                extras.overlays.push(Overlay {
+                let mode = if file.mode == SYMLINK_MODE {
+                    SYMLINK_MODE
+                } else {
+                    0o755
+                };
+                extras.overlays.push(OverlayFile {
                     path: file.path.clone(),
                     content,
                     mode,
@@ -105,7 +109,7 @@ impl Extras {
         }
         for overlay in &request.overlays {
             let (path, file) = overlay.split_once('=').unwrap_or((overlay, overlay));
-            match on_disk(file).filter(|_| stays_inside(path)) {
+            match on_disk(file).filter(|_| stays_inside_tree(path)) {
                 Some(file) => extras.add_overlay(path, &file)?,
                 None => refuse!(
                     "--overlay `{overlay}` must be PATH or PATH=FILE: a path inside the tree, and a file that exists"
@@ -117,7 +121,7 @@ impl Extras {
                 refuse!("the input `{path}` is neither beside the recipe nor in the checkout")
             };
             let files = files_under(path, &found)?;
-            refuse_to_hide_a_change(path, &files, source, commits)?;
+            refuse_input_hiding_a_change(path, &files, source, commits)?;
             extras.inputs.extend(files);
         }
         Ok(extras)
@@ -127,7 +131,7 @@ impl Extras {
         for (path, file) in files_under(path, found)? {
             let content =
                 std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            self.overlays.push(Overlay {
+            self.overlays.push(OverlayFile {
                 path,
                 content,
                 mode: file.metadata()?.mode() & 0o755,
@@ -137,16 +141,19 @@ impl Extras {
         Ok(())
     }
 
-    fn intruders(&self, commit: Oid) -> impl Iterator<Item = &PathBuf> {
-        self.intruders.get(&commit).into_iter().flatten()
+    fn files_to_remove(&self, commit: Oid) -> impl Iterator<Item = &PathBuf> {
+        self.files_to_remove.get(&commit).into_iter().flatten()
     }
 
     /// Returns a digest that changes when any overlay or input does, or the set of files removed
     /// from `commit`.
     pub fn fingerprint(&self, commit: Oid) -> String {
         let mut listing = self.inputs_fingerprint();
-        listing.extend(self.intruders(commit).map(|path| format!("-{path:?}")));
-        for Overlay {
+        listing.extend(
+            self.files_to_remove(commit)
+                .map(|path| format!("-{path:?}")),
+        );
+        for OverlayFile {
             path,
             content,
             mode,
@@ -192,7 +199,7 @@ impl Extras {
     /// Copies the input files into the inputs folder under `root`.
     pub fn store_inputs(&self, root: &Path) -> Result<()> {
         for (path, file) in &self.inputs {
-            let copy = clear_place(root, &Path::new(INPUTS).join(path))?;
+            let copy = prepare_destination(root, &Path::new(INPUTS).join(path))?;
             std::fs::copy(file, copy)
                 .with_context(|| format!("cannot copy the input {}", file.display()))?;
         }
@@ -201,21 +208,21 @@ impl Extras {
 
     /// Writes the overlays and the links to the inputs into `tree`, the export of `commit`. Files
     /// that the commit added to an overlay folder are removed.
-    pub fn lay_over(&self, commit: Oid, tree: &Path) -> Result<()> {
+    pub fn apply_to_tree(&self, commit: Oid, tree: &Path) -> Result<()> {
         for path in self
-            .intruders(commit)
+            .files_to_remove(commit)
             .filter(|path| tree.join(path).symlink_metadata().is_ok())
         {
-            clear_place(tree, path)?;
+            prepare_destination(tree, path)?;
         }
-        for Overlay {
+        for OverlayFile {
             path,
             content,
             mode,
         } in &self.overlays
         {
-            let destination = clear_place(tree, path)?;
-            if *mode == LINK {
+            let destination = prepare_destination(tree, path)?;
+            if *mode == SYMLINK_MODE {
                 std::os::unix::fs::symlink(OsStr::from_bytes(content), destination)?;
                 continue;
             }
@@ -226,7 +233,7 @@ impl Extras {
             let to_root = "../".repeat(path.components().count() + 1);
             std::os::unix::fs::symlink(
                 Path::new(&to_root).join(INPUTS).join(path),
-                clear_place(tree, path)?,
+                prepare_destination(tree, path)?,
             )?;
         }
         Ok(())
@@ -235,7 +242,11 @@ impl Extras {
 
 /// Refuses the overlay `path` if a candidate has it. This is for an overlay that the baseline's
 /// recipe names but the baseline lacks, since a change must not supply its own benchmark.
-fn refuse_a_candidates(path: &str, source: &Source, commits: &PerSide<Oid>) -> Result<()> {
+fn refuse_overlay_from_candidate(
+    path: &str,
+    source: &GitSource,
+    commits: &PerSide<Oid>,
+) -> Result<()> {
     for commit in &commits[SideId::B..] {
         if source
             .files_under(*commit, path)?
@@ -253,10 +264,10 @@ fn refuse_a_candidates(path: &str, source: &Source, commits: &PerSide<Oid>) -> R
 
 /// Refuses an input that would replace a tracked file in which the sides differ. Every side gets
 /// the same input `files`, so the difference would go unmeasured. Git LFS pointers may differ.
-fn refuse_to_hide_a_change(
+fn refuse_input_hiding_a_change(
     input: &str,
     files: &[(PathBuf, PathBuf)],
-    source: &Source,
+    source: &GitSource,
     commits: &PerSide<Oid>,
 ) -> Result<()> {
     let replaced: HashSet<&PathBuf> = files.iter().map(|(path, _)| path).collect();
@@ -305,7 +316,7 @@ fn files_under(path: &str, on_disk: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
 /// Creates the parent folders of `path` in `tree`, removes any file there, and returns the full
 /// path. It fails if a parent is a symbolic link, which the revision could use to redirect the
 /// write.
-fn clear_place(tree: &Path, path: &Path) -> Result<PathBuf> {
+fn prepare_destination(tree: &Path, path: &Path) -> Result<PathBuf> {
     let destination = tree.join(path);
     let linked = path
         .ancestors()

@@ -1,7 +1,7 @@
 //! Reports the files of an exported tree that are stored in Git LFS. bench does not download their
 //! content, so the build sees only pointer files, and the user must be warned.
 
-use crate::source::Exported;
+use crate::source::ExportedTree;
 use bench_core::model::{Finding, SideId};
 use bench_core::words;
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ impl LfsPointers {
 
     /// Summarises the LFS pointers in an exported tree, and logs a warning. Returns `None` if there
     /// are none.
-    pub fn among(exported: &Exported, side: SideId) -> Option<LfsPointers> {
+    pub fn find_and_warn(exported: &ExportedTree, side: SideId) -> Option<LfsPointers> {
         let paths = &exported.lfs_pointers;
         let first = paths.first()?;
         let pointers = LfsPointers {

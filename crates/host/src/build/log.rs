@@ -15,7 +15,7 @@ impl Default for BuildLog {
 
 impl BuildLog {
     pub fn push(&mut self, line: &str, live: &LiveLine) {
-        let line = text::foreign(line);
+        let line = text::sanitise_line(line);
         if console::is_live() {
             live.set(&line);
         } else {
@@ -24,7 +24,7 @@ impl BuildLog {
         self.0.push(&line);
     }
 
-    pub fn ending(&self) -> String {
+    pub fn quoted_tail(&self) -> String {
         self.0.quoted()
     }
 }

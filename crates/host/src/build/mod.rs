@@ -3,15 +3,15 @@
 //! it is there already, and the results are copied into the bundle.
 
 mod assemble;
-mod blueprint;
 pub mod cache;
 mod compile;
-mod consulted;
 mod copy;
 mod extras;
 mod lfs;
 mod log;
+mod plan;
 mod recipe_choice;
+mod referenced_names;
 mod request;
 pub mod reuse;
 mod sides;
@@ -19,11 +19,11 @@ mod store;
 mod toolchain;
 mod working_tree;
 
-pub use assemble::{Assembled, assemble};
-pub use blueprint::{Blueprint, recall};
+pub use assemble::{LockedBundleFolder, assemble};
 pub use compile::BuildFailed;
-pub use consulted::Consulted;
 pub use lfs::LfsPointers;
 pub use log::BuildLog;
-pub use recipe_choice::{Chosen, nearby_file};
-pub use request::{BuildRequest, KeptVars};
+pub use plan::{BuildPlan, log_notes};
+pub use recipe_choice::{ChosenRecipe, nearest_recipe_file};
+pub use referenced_names::NamesInBuildFiles;
+pub use request::{BuildRequest, VarsKeptInBundle};

@@ -2,7 +2,7 @@
 //! working folder, or a built-in one. A candidate's recipe is never picked automatically, because a
 //! change must not decide how it is judged.
 
-use crate::source::Source;
+use crate::source::GitSource;
 use anyhow::Result;
 use bench_core::model::{Finding, PerSide, SideId};
 use bench_core::{refuse, text};
@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 /// The recipe (`bench.toml`) that a comparison uses: parsed, as text, and with where it came from.
 #[derive(Clone)]
-pub struct Chosen {
+pub struct ChosenRecipe {
     pub workload: Workload,
     pub text: String,
     /// Where the recipe came from, as shown to the user.
@@ -23,10 +23,10 @@ pub struct Chosen {
     pub folder: Option<PathBuf>,
 }
 
-impl Chosen {
-    fn new(text: &str, origin: String, folder: Option<PathBuf>) -> Result<Chosen> {
-        let text = with_plain_line_ends(text);
-        Ok(Chosen {
+impl ChosenRecipe {
+    fn new(text: &str, origin: String, folder: Option<PathBuf>) -> Result<ChosenRecipe> {
+        let text = with_unix_line_endings(text);
+        Ok(ChosenRecipe {
             workload: Workload::parse(&text, &origin)?,
             text,
             origin,
@@ -35,9 +35,9 @@ impl Chosen {
     }
 
     /// Reads the recipe at `path`, which must be absolute.
-    pub fn from_file(path: &Path) -> Result<Chosen> {
+    pub fn from_file(path: &Path) -> Result<ChosenRecipe> {
         let folder = path.parent().map(Path::to_owned);
-        Chosen::new(
+        ChosenRecipe::new(
             &text::read(path, MAX_BYTES)?,
             path.display().to_string(),
             folder,
@@ -46,9 +46,9 @@ impl Chosen {
 
     /// Loads the recipe that `--recipe` names: a built-in recipe, a file, or `-` for standard
     /// input.
-    pub fn named(name: &str, working_folder: &Path) -> Result<Chosen> {
+    pub fn named(name: &str, working_folder: &Path) -> Result<ChosenRecipe> {
         if let Some(text) = builtin::named(name) {
-            return Chosen::new(text, format!("{name} (built in)"), None);
+            return ChosenRecipe::new(text, format!("{name} (built in)"), None);
         }
         let path = working_folder.join(name);
         if name != "-" && !path.exists() {
@@ -58,16 +58,16 @@ impl Chosen {
             );
         }
         let text = text::read(if name == "-" { Path::new(name) } else { &path }, MAX_BYTES)?;
-        Chosen::new(&text, name.to_owned(), path.parent().map(Path::to_owned))
+        ChosenRecipe::new(&text, name.to_owned(), path.parent().map(Path::to_owned))
     }
 }
 
-fn with_plain_line_ends(text: &str) -> String {
+fn with_unix_line_endings(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// Returns the nearest `bench.toml` in `working_folder` or a folder above it.
-pub fn nearby_file(working_folder: &Path) -> Option<PathBuf> {
+pub fn nearest_recipe_file(working_folder: &Path) -> Option<PathBuf> {
     working_folder
         .ancestors()
         .map(|folder| folder.join(FILE_NAME))
@@ -77,29 +77,29 @@ pub fn nearby_file(working_folder: &Path) -> Option<PathBuf> {
 /// Returns the first recipe that is available: `given`, the baseline's, the nearest file unless a
 /// candidate supplied it, or a built-in one that recognises the project.
 pub fn choose(
-    given: Option<Chosen>,
-    source: &Source,
+    given: Option<ChosenRecipe>,
+    source: &GitSource,
     commits: &PerSide<Oid>,
     working_folder: &Path,
-) -> Result<Chosen> {
+) -> Result<ChosenRecipe> {
     if let Some(given) = given {
         return Ok(given);
     }
     if let Some(bytes) = source.file(commits[SideId::A], FILE_NAME)? {
-        return Chosen::new(
+        return ChosenRecipe::new(
             &text::decode(&bytes),
             format!("{FILE_NAME} in A's tree"),
             None,
         );
     }
-    let nearby = nearby_file(working_folder);
+    let nearby = nearest_recipe_file(working_folder);
     if let Some(path) = &nearby
         && !comes_from_a_candidate(path, source, commits)?
     {
-        return Chosen::from_file(path);
+        return ChosenRecipe::from_file(path);
     }
-    if let Some(name) = recognise(source, commits[SideId::A])? {
-        return Chosen::named(name, working_folder);
+    if let Some(name) = detect_builtin_recipe(source, commits[SideId::A])? {
+        return ChosenRecipe::named(name, working_folder);
     }
     match nearby {
         Some(path) => refuse!(
@@ -115,17 +115,17 @@ pub fn choose(
 }
 
 /// Returns a note for the user if the nearest `bench.toml` differs from the recipe in use.
-pub fn passed_over(chosen: &Chosen, working_folder: &Path) -> Option<Finding> {
-    let path = nearby_file(working_folder)?;
+pub fn ignored_recipe_note(chosen: &ChosenRecipe, working_folder: &Path) -> Option<Finding> {
+    let path = nearest_recipe_file(working_folder)?;
     let is_the_same =
-        text::read(&path, MAX_BYTES).is_ok_and(|text| with_plain_line_ends(&text) == chosen.text);
-    (!is_the_same).then(|| Finding::RecipePassedOver {
+        text::read(&path, MAX_BYTES).is_ok_and(|text| with_unix_line_endings(&text) == chosen.text);
+    (!is_the_same).then(|| Finding::RecipeIgnored {
         path: path.display().to_string(),
     })
 }
 
 /// Whether the recipe file at `path` was added or changed by one of the candidates.
-fn comes_from_a_candidate(path: &Path, source: &Source, commits: &PerSide<Oid>) -> Result<bool> {
+fn comes_from_a_candidate(path: &Path, source: &GitSource, commits: &PerSide<Oid>) -> Result<bool> {
     let content = std::fs::read(path).ok();
     let in_checkout = source
         .checkout()
@@ -144,7 +144,7 @@ fn comes_from_a_candidate(path: &Path, source: &Source, commits: &PerSide<Oid>) 
     Ok(false)
 }
 
-fn recognise(source: &Source, commit: Oid) -> Result<Option<&'static str>> {
+fn detect_builtin_recipe(source: &GitSource, commit: Oid) -> Result<Option<&'static str>> {
     for (name, text) in builtin::ALL {
         if !source
             .files_matching(commit, &Workload::parse(text, name)?.recipe.detect)?

@@ -1,8 +1,8 @@
 //! Defines `BuildRequest`, the user's build options as plain data. The command line fills it in, so
 //! that the build code needs no knowledge of argument parsing.
 
-use crate::source::{Prefer, WORKING_TREE};
-use bench_core::model::{Axis, UserText, Vars};
+use crate::source::{RepoPreference, WORKING_TREE};
+use bench_core::model::{UserText, VariableAxis, Vars};
 use std::path::PathBuf;
 
 /// What the user asked to have built, before any revision or recipe has been looked up.
@@ -13,9 +13,9 @@ pub struct BuildRequest {
     pub working_folder: PathBuf,
     pub revisions: Vec<String>,
     /// The user named no revisions, so `revisions` holds the default: HEAD and the working tree.
-    pub is_implied: bool,
+    pub has_default_revisions: bool,
     pub repo: Option<UserText>,
-    pub prefer: Prefer,
+    pub repo_preference: RepoPreference,
     /// The value of `--recipe`: a built-in recipe's name, or a file's path.
     pub recipe: Option<String>,
     /// The value of `--build`: a command that replaces the recipe's build command.
@@ -23,9 +23,9 @@ pub struct BuildRequest {
     /// The values of `--overlay`, each `PATH` or `PATH=FILE`: files to copy into every side's tree.
     pub overlays: Vec<String>,
     /// The variables given to `--vary`. Each combination of their values becomes one side.
-    pub vary: Vec<Axis>,
+    pub vary: Vec<VariableAxis>,
     pub vars: Vars,
-    pub kept_vars: KeptVars,
+    pub kept_vars: VarsKeptInBundle,
     /// Build everything from scratch, ignoring all stored builds.
     pub force: bool,
 }
@@ -33,13 +33,13 @@ pub struct BuildRequest {
 impl BuildRequest {
     /// Fills in HEAD and the working tree as the revisions, if the user gave neither revisions nor
     /// `--vary`.
-    pub fn or_the_working_tree(self) -> BuildRequest {
+    pub fn with_default_revisions(self) -> BuildRequest {
         if !self.revisions.is_empty() || !self.vary.is_empty() {
             return self;
         }
         BuildRequest {
             revisions: vec!["HEAD".into(), WORKING_TREE.into()],
-            is_implied: true,
+            has_default_revisions: true,
             ..self
         }
     }
@@ -47,10 +47,10 @@ impl BuildRequest {
 
 /// Which of the user's `--set` variables are saved in the bundle's manifest.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum KeptVars {
+pub enum VarsKeptInBundle {
     #[default]
     All,
     /// Only the variables that a build command uses. This is for a bundle that is run immediately,
     /// where the other variables belong to that one run.
-    ThoseBuiltWith,
+    UsedByBuild,
 }

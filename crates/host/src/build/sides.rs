@@ -3,20 +3,20 @@
 //! fetched or built.
 
 use super::request::BuildRequest;
-use crate::source::{Source, WORKING_TREE};
+use crate::source::{GitSource, WORKING_TREE};
 use anyhow::Result;
-use bench_core::model::{Axis, MAX_SIDES, PerSide, Side};
+use bench_core::model::{MAX_SIDES, PerSide, Side, VariableAxis};
 use bench_core::refuse;
 use git2::Oid;
 
 /// Returns one side for each revision, or for each combination of `--vary` values. Their commits
 /// are not resolved yet.
-pub fn named_by(request: &BuildRequest) -> Result<PerSide<Side>> {
+pub fn sides_of(request: &BuildRequest) -> Result<PerSide<Side>> {
     let count = request
         .revisions
         .len()
         .max(1)
-        .saturating_mul(Axis::count_combinations(&request.vary));
+        .saturating_mul(VariableAxis::count_combinations(&request.vary));
     if count > MAX_SIDES {
         refuse!("that makes {count} sides, and the limit is {MAX_SIDES}; compare fewer at a time");
     }
@@ -30,7 +30,7 @@ pub fn named_by(request: &BuildRequest) -> Result<PerSide<Side>> {
             "give two revisions, the baseline first, as in `main pr/57` or `main .`; or one, with --vary NAME=V1,V2"
         );
     }
-    if let Some(Axis { name, .. }) = request
+    if let Some(VariableAxis { name, .. }) = request
         .vary
         .iter()
         .find(|axis| request.vars.contains(&axis.name))
@@ -44,7 +44,7 @@ pub fn named_by(request: &BuildRequest) -> Result<PerSide<Side>> {
         &request.revisions
     };
     let mut sides = PerSide::new();
-    for variant in Axis::combinations(&request.vary) {
+    for variant in VariableAxis::combinations(&request.vary) {
         for revision in revisions {
             sides.push(Side {
                 revision: revision.clone(),
@@ -61,7 +61,7 @@ pub fn named_by(request: &BuildRequest) -> Result<PerSide<Side>> {
 ///
 /// The working tree resolves to HEAD for now, and is snapshotted after the recipe is chosen. That
 /// way the user's own uncommitted files are not mistaken for a candidate's untrusted changes.
-pub fn resolve(source: &mut Source, sides: &PerSide<Side>) -> Result<PerSide<Oid>> {
+pub fn resolve(source: &mut GitSource, sides: &PerSide<Side>) -> Result<PerSide<Oid>> {
     let mut commits = PerSide::new();
     for side in sides {
         let first = sides

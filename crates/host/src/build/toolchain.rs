@@ -2,7 +2,7 @@
 //! and environment variables. The fingerprint is part of a stored build's key, so that sides built
 //! by different compilers are never compared.
 
-use super::consulted::never_reaches_a_build;
+use super::referenced_names::never_reaches_a_build;
 use anyhow::{Context, Result};
 use bench_core::model::UserText;
 use bench_core::text;
@@ -13,46 +13,46 @@ use std::collections::BTreeMap;
 /// A shell script whose output changes when the toolchain does. It prints tools' versions and
 /// paths, and checksums of files that change when a library is installed or a Rust channel is
 /// updated.
-const TOOLS: &str = "exec 2>/dev/null; cc --version; c++ --version; nvcc --version; rustc --version; \
+const TOOL_VERSIONS_SCRIPT: &str = "exec 2>/dev/null; cc --version; c++ --version; nvcc --version; rustc --version; \
     $CC --version; $CXX --version; for tool in python python3 cmake go hipcc; do command -v $tool; done; \
     cksum \"${RUSTUP_HOME:-$HOME/.rustup}\"/update-hashes/[a-z]* /etc/ld.so.cache /var/lib/dpkg/status \"$CONDA_PREFIX/conda-meta/history\"";
 /// A regex for the environment variables that compilers and build tools commonly read.
-const VARIABLES: &str = r"(?x) ^ ( CC | CXX | FC | LD | AR | CPATH | [A-Z_]*FLAGS | [A-Z_]*_ARCH(S|_LIST)?
+const COMMON_BUILD_VARIABLES: &str = r"(?x) ^ ( CC | CXX | FC | LD | AR | CPATH | [A-Z_]*FLAGS | [A-Z_]*_ARCH(S|_LIST)?
     | (C|CPLUS)_INCLUDE_PATH | (LD_)?LIBRARY_PATH | PKG_CONFIG_PATH | CMAKE_\w+ | CARGO_PROFILE_\w+
     | CARGO_BUILD_TARGET | RUSTUP_TOOLCHAIN | CUDA(_HOME|_PATH|ARCHS|CXX|HOSTCXX) | VIRTUAL_ENV | CONDA_PREFIX ) $";
 
 /// Identifies this machine's compilers, libraries and processor, so that a stored build is not
 /// reused after they change.
-pub struct Toolchain {
-    tools: String,
-    usual: Regex,
-    word: Regex,
+pub struct HostToolchain {
+    description: String,
+    common_variables: Regex,
+    variable_reference: Regex,
 }
 
-impl Toolchain {
-    pub async fn find() -> Result<Toolchain> {
+impl HostToolchain {
+    pub async fn find() -> Result<HostToolchain> {
         // Run outside the checkout, where a file such as `rust-toolchain` could select a toolchain
         // that the builds do not use.
         let mut shell = tokio::process::Command::new("sh");
         let versions = shell
-            .args(["-c", TOOLS])
+            .args(["-c", TOOL_VERSIONS_SCRIPT])
             .current_dir("/")
             .output()
             .await
             .context("cannot start sh")?;
         // The processor is included because cluster nodes of different kinds may share one home
         // folder, and so one store.
-        let tools = format!(
+        let description = format!(
             "{} {} {}",
             std::env::consts::ARCH,
             machine::cpu_model(),
             text::decode(&versions.stdout)
         );
         let regex = |pattern| Regex::new(pattern).expect("valid");
-        Ok(Toolchain {
-            tools,
-            usual: regex(VARIABLES),
-            word: regex(r"\$\{?(\w+)"),
+        Ok(HostToolchain {
+            description,
+            common_variables: regex(COMMON_BUILD_VARIABLES),
+            variable_reference: regex(r"\$\{?(\w+)"),
         })
     }
 
@@ -60,7 +60,7 @@ impl Toolchain {
     /// that `script` itself names.
     pub fn fingerprint(&self, script: &UserText) -> String {
         let named: Vec<&str> = self
-            .word
+            .variable_reference
             .captures_iter(script.expose())
             .map(|found| found.extract::<1>().1[0])
             .collect();
@@ -68,10 +68,10 @@ impl Toolchain {
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy().into_owned();
             let is_named = named.contains(&name.as_str()) && !never_reaches_a_build(&name);
-            if self.usual.is_match(&name) || is_named {
+            if self.common_variables.is_match(&name) || is_named {
                 variables.insert(name, value);
             }
         }
-        text::digest(format!("{} {variables:?}", self.tools))
+        text::digest(format!("{} {variables:?}", self.description))
     }
 }

@@ -2,11 +2,11 @@
 //! that the rest of the build treats it like any other revision.
 
 use super::cache::BUNDLE_MARKER;
-use super::recipe_choice::Chosen;
+use super::recipe_choice::ChosenRecipe;
 use super::request::BuildRequest;
-use crate::source::{Changes, Source, WORKING_TREE};
+use crate::source::{GitSource, WORKING_TREE, WorkingTreeChanges};
 use anyhow::Result;
-use bench_core::model::{Finding, Manifest, PerSide};
+use bench_core::model::{BundleManifest, Finding, PerSide};
 use bench_core::refuse;
 use bench_read::recipe::FILE_NAME;
 use git2::Oid;
@@ -15,7 +15,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 /// Returns the working tree's `bench.toml`, if the working tree is the baseline and has one.
-pub fn recipe(request: &BuildRequest, source: &Source) -> Result<Option<Chosen>> {
+pub fn baseline_recipe(request: &BuildRequest, source: &GitSource) -> Result<Option<ChosenRecipe>> {
     let is_baseline = request
         .revisions
         .first()
@@ -24,10 +24,10 @@ pub fn recipe(request: &BuildRequest, source: &Source) -> Result<Option<Chosen>>
         .checkout()
         .map(|root| root.join(FILE_NAME))
         .filter(|file| is_baseline && file.is_file());
-    file.map(|file| Chosen::from_file(&file)).transpose()
+    file.map(|file| ChosenRecipe::from_file(&file)).transpose()
 }
 
-fn is_among<S: AsRef<str>>(file: &Path, paths: impl IntoIterator<Item = S>) -> bool {
+fn is_under_any<S: AsRef<str>>(file: &Path, paths: impl IntoIterator<Item = S>) -> bool {
     let normalise = |path: S| {
         PathBuf::from_iter(
             Path::new(path.as_ref())
@@ -42,13 +42,13 @@ fn is_among<S: AsRef<str>>(file: &Path, paths: impl IntoIterator<Item = S>) -> b
 
 /// Snapshots the working tree, and replaces HEAD with the snapshot in `commits` for each side that
 /// is `.`. The untracked files and any notes are recorded in `manifest`.
-pub fn take(
+pub fn snapshot_sides(
     request: &BuildRequest,
-    chosen: &Chosen,
-    source: &mut Source,
+    chosen: &ChosenRecipe,
+    source: &mut GitSource,
     commits: &mut PerSide<Oid>,
-    manifest: &mut Manifest,
-) -> Result<Ages> {
+    manifest: &mut BundleManifest,
+) -> Result<WorkingTreeFileTimes> {
     let sides = Vec::from_iter(
         manifest
             .sides
@@ -56,7 +56,7 @@ pub fn take(
             .filter(|side| manifest.sides[*side].revision == WORKING_TREE),
     );
     let (Some(first), Some(root)) = (sides.first(), source.checkout().map(Path::to_owned)) else {
-        return Ok(Ages::default());
+        return Ok(WorkingTreeFileTimes::default());
     };
     let build = &chosen.workload.recipe.build;
     let given = request
@@ -79,9 +79,9 @@ pub fn take(
             .any(|folder| root.join(folder).join(BUNDLE_MARKER).exists())
     };
     let (commit, changes) =
-        source.snapshot(&|file| is_among(file, &shared) || is_in_a_bundle(file))?;
+        source.snapshot(&|file| is_under_any(file, &shared) || is_in_a_bundle(file))?;
     if commit == commits[*first] {
-        if request.is_implied {
+        if request.has_default_revisions {
             refuse!(
                 "nothing has changed since HEAD; edit a file, or name two revisions, the baseline first"
             );
@@ -91,9 +91,9 @@ pub fn take(
     if let Some(file) = changes
         .edited
         .iter()
-        .find(|file| chosen.folder.is_none() && is_among(file, &build.overlay))
+        .find(|file| chosen.folder.is_none() && is_under_any(file, &build.overlay))
     {
-        manifest.notes.push(Finding::OverlayPassedOver {
+        manifest.notes.push(Finding::OverlayEditIgnored {
             path: file.display().to_string(),
         });
     }
@@ -104,7 +104,7 @@ pub fn take(
         .map(|path| path.display().to_string())
         .collect();
     manifest.untracked.sort();
-    Ok(Ages(changes))
+    Ok(WorkingTreeFileTimes(changes))
 }
 
 /// The modification times to give the working tree's changed files after it is exported.
@@ -113,9 +113,9 @@ pub fn take(
 /// built before their last edit as up to date. Untracked files are therefore made older than the
 /// rest, and edited files newer.
 #[derive(Default)]
-pub struct Ages(Changes);
+pub struct WorkingTreeFileTimes(WorkingTreeChanges);
 
-impl Ages {
+impl WorkingTreeFileTimes {
     /// Returns each changed file with the time to give it. `export_time` must be no earlier than
     /// the time of the unchanged files.
     pub fn times(&self, export_time: SystemTime) -> impl Iterator<Item = (&Path, SystemTime)> {

@@ -1,14 +1,14 @@
 //! Builds the Docker image for a comparison. Each image is labelled with a digest of everything
 //! that went into it, so the build is skipped if the engine already has an identical one.
 
-use super::contents::{self, Contents};
-use super::context::Builder;
-use super::dockerfile::{self, Bases, Stages};
-use super::engine::{Engine, is_in_containerd_store, platform_of};
-use super::name::Name;
+use super::contents::{self, ImageContents};
+use super::context::ImageBuilder;
+use super::dockerfile::{self, BaseImages, DockerfileStages};
+use super::engine::{DockerEngine, is_in_containerd_store, platform_of};
+use super::name::ImageName;
 use super::{labels, runner};
 use anyhow::{Context, Result, bail};
-use bench_core::model::Manifest;
+use bench_core::model::BundleManifest;
 use bench_core::{store, text};
 use bench_runner::bundle::{DEFAULT_ROOT, side_folder};
 use bollard::models::ImageInspect;
@@ -31,9 +31,9 @@ const SCRIPTS: [(&str, &str); 3] = [
 
 /// The user's options for building a comparison's Docker image.
 #[derive(Debug, Clone, Default)]
-pub struct ImageOptions {
+pub struct ImageBuildOptions {
     pub platform: String,
-    pub tag: Option<Name>,
+    pub tag: Option<ImageName>,
     /// The value of `--base-image`: a local image that is the base of every stage, so that nothing
     /// is pulled.
     pub base_image: Option<String>,
@@ -44,16 +44,23 @@ pub struct ImageOptions {
 }
 
 /// Builds the image, unless the engine has an up-to-date one, and returns its name.
-pub async fn build(engine: &Engine, contents: &Contents, options: &ImageOptions) -> Result<Name> {
+pub async fn build(
+    engine: &DockerEngine,
+    contents: &ImageContents,
+    options: &ImageBuildOptions,
+) -> Result<ImageName> {
     let (manifest, recipe) = (contents.manifest(), &contents.workload().recipe);
-    let builder = Builder {
+    let builder = ImageBuilder {
         engine,
         platform: &options.platform,
         network: options.network.as_deref(),
     };
     let (dockerfile, digest) = dockerfile_and_digest(&builder, contents, options).await?;
-    let name = options.tag.clone().unwrap_or_else(|| Name::local(manifest));
-    if !options.force && engine.labels(&name).await?.content.as_ref() == Some(&digest) {
+    let name = options
+        .tag
+        .clone()
+        .unwrap_or_else(|| ImageName::local(manifest));
+    if !options.force && engine.labels(&name).await?.content_digest.as_ref() == Some(&digest) {
         tracing::info!("{name} is up to date");
         return Ok(name);
     }
@@ -72,29 +79,28 @@ pub async fn build(engine: &Engine, contents: &Contents, options: &ImageOptions)
     builder
         .build(&name.to_string(), engine_options, context)
         .await
-        .map_err(|error| blame(error, manifest))?;
+        .map_err(|error| name_failed_side(error, manifest))?;
     Ok(name)
 }
 
 /// Returns the Dockerfile, and a digest of everything that goes into the image. On the way it pulls
 /// the base images and prepares the image that holds the runner.
 async fn dockerfile_and_digest(
-    builder: &Builder<'_>,
-    contents: &Contents,
-    options: &ImageOptions,
+    builder: &ImageBuilder<'_>,
+    contents: &ImageContents,
+    options: &ImageBuildOptions,
 ) -> Result<(String, String)> {
     let given_base = options.base_image.as_deref();
     let recipe = &contents.workload().recipe;
-    let builds_rust =
-        matches!(contents, Contents::ToBuild(build_plan) if dockerfile::uses(build_plan, "cargo"));
-    let mut bases = Bases::choose(recipe, given_base, builds_rust);
+    let builds_rust = matches!(contents, ImageContents::ToBuild(build_plan) if dockerfile::build_mentions(build_plan, "cargo"));
+    let mut bases = BaseImages::choose(recipe, given_base, builds_rust);
     let may_pull = given_base.is_none();
-    let run_base = base(builder, &bases.run, may_pull).await?;
+    let run_base = find_or_pull_base(builder, &bases.run, may_pull).await?;
     // With the containerd store, BuildKit would prefer a registry's image of the same name, so the
     // local one gets a name that no registry has.
     if given_base.is_some() && is_in_containerd_store(&run_base) {
         let local = builder.engine.tag_by_id(&run_base).await?.to_string();
-        bases = Bases::choose(recipe, Some(&local), builds_rust);
+        bases = BaseImages::choose(recipe, Some(&local), builds_rust);
     }
     let run_base_id = run_base.id.unwrap_or_default();
     let runner = runner::image(
@@ -107,8 +113,8 @@ async fn dockerfile_and_digest(
     .await?;
     let mut parts = vec![run_base_id, store::manifest::to_json(contents.manifest())];
     let stages = match contents {
-        Contents::ToBuild(build_plan) => {
-            let build_base = base(builder, &bases.build, may_pull).await?;
+        ImageContents::ToBuild(build_plan) => {
+            let build_base = find_or_pull_base(builder, &bases.build, may_pull).await?;
             let variables = build_base
                 .config
                 .and_then(|config| config.env)
@@ -120,7 +126,7 @@ async fn dockerfile_and_digest(
             });
             parts.extend(build_base.id);
             if let Some(rust) = &bases.rust {
-                match base(builder, rust, may_pull).await {
+                match find_or_pull_base(builder, rust, may_pull).await {
                     Ok(rust) => parts.extend(rust.id),
                     Err(error) if recipe.image.build_base.is_none() => return Err(error),
                     Err(error) => {
@@ -136,13 +142,13 @@ async fn dockerfile_and_digest(
                     .keys()
                     .map(|side| build_plan.fingerprint(side)),
             );
-            Stages::building(build_plan, &bases)
+            DockerfileStages::for_build_plan(build_plan, &bases)
         }
-        Contents::Built(bundle) => {
+        ImageContents::Built(bundle) => {
             // A bundle's files may have changed in any way. A random digest forces a build, and
             // leaves the decision to the engine's layer cache.
             parts.push(uuid::Uuid::new_v4().to_string());
-            Stages::copying(&contents::baked_folders(bundle))
+            DockerfileStages::for_built_bundle(&contents::baked_folders(bundle))
         }
     };
     let dockerfile = stages.finish(recipe, &bases, &runner);
@@ -152,7 +158,7 @@ async fn dockerfile_and_digest(
 
 /// Adds to a build error which side failed, if any. The engine's message quotes the failed step,
 /// and a side's step contains that side's folder.
-fn blame(error: anyhow::Error, manifest: &Manifest) -> anyhow::Error {
+fn name_failed_side(error: anyhow::Error, manifest: &BundleManifest) -> anyhow::Error {
     let message = error.to_string();
     let step = message.lines().next().unwrap_or_default();
     for (id, side) in manifest.sides.iter_enumerated() {
@@ -163,8 +169,12 @@ fn blame(error: anyhow::Error, manifest: &Manifest) -> anyhow::Error {
     error.context("cannot build the image")
 }
 
-async fn base(builder: &Builder<'_>, image: &str, may_pull: bool) -> Result<ImageInspect> {
-    let name = Name::parse(image, "the base image")?;
+async fn find_or_pull_base(
+    builder: &ImageBuilder<'_>,
+    image: &str,
+    may_pull: bool,
+) -> Result<ImageInspect> {
+    let name = ImageName::parse(image, "the base image")?;
     let found = match builder.engine.inspect(image).await? {
         Some(found) if builder.platform.starts_with(&platform_of(&found)) => found,
         _ if may_pull => {

@@ -2,36 +2,36 @@
 //! built already. It packs them into Docker's build context. Because an image may be published, it
 //! also refuses contents that would store a secret.
 
-use super::context::{Context, scratch_folder};
-use crate::build::{Blueprint, Consulted, LfsPointers};
+use super::context::{DockerBuildContext, scratch_folder};
+use crate::build::{BuildPlan, LfsPointers, NamesInBuildFiles};
 use anyhow::{Context as _, Result};
-use bench_core::model::{Manifest, SideId, UserText, secret};
+use bench_core::model::{BundleManifest, SideId, UserText, secret};
 use bench_core::{refuse, store, text};
 use bench_read::readers::Workload;
-use bench_read::recipe::{Gpu, template};
+use bench_read::recipe::{GpuApi, template};
 use bench_runner::bundle::{Bundle, EMBEDDED, INPUTS, TREE, python, side_folder};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// The sides that go into a Docker image: a plan to build them inside it, or a bundle that is built
 /// already.
-pub enum Contents {
-    ToBuild(Box<Blueprint>),
+pub enum ImageContents {
+    ToBuild(Box<BuildPlan>),
     Built(Box<Bundle>),
 }
 
-impl Contents {
-    pub fn manifest(&self) -> &Manifest {
+impl ImageContents {
+    pub fn manifest(&self) -> &BundleManifest {
         match self {
-            Contents::ToBuild(build_plan) => &build_plan.manifest,
-            Contents::Built(bundle) => &bundle.manifest,
+            ImageContents::ToBuild(build_plan) => &build_plan.manifest,
+            ImageContents::Built(bundle) => &bundle.manifest,
         }
     }
 
     pub fn workload(&self) -> &Workload {
         match self {
-            Contents::ToBuild(build_plan) => &build_plan.workload,
-            Contents::Built(bundle) => &bundle.workload,
+            ImageContents::ToBuild(build_plan) => &build_plan.workload,
+            ImageContents::Built(bundle) => &bundle.workload,
         }
     }
 
@@ -44,7 +44,7 @@ impl Contents {
                 "the bundle was built on {built_on}, and the image is for {platform}; give revisions instead"
             );
         }
-        if self.workload().recipe.run.gpu == Some(Gpu::Metal) {
+        if self.workload().recipe.run.gpu == Some(GpuApi::Metal) {
             refuse!(
                 "gpu = \"metal\" is native only, since no container can reach a Mac's GPU; use `bench compare`"
             );
@@ -57,7 +57,8 @@ impl Contents {
         let values = recipe.vars.values(&manifest.vars)?.exposed();
         let mut secrets = Vec::new();
         for (name, value) in values.iter().chain(&recipe.run.env) {
-            let is_literal = !value.is_empty() && template::names(value).next().is_none();
+            let is_literal =
+                !value.is_empty() && template::placeholder_names(value).next().is_none();
             if secret::suggests_a_secret(name) && is_literal {
                 secrets.push(name.as_str());
             }
@@ -91,7 +92,7 @@ impl Contents {
         // taken for a key.
         let is_a_key = |text: &str| text.len() >= 6 && text.contains(|c: char| c.is_ascii_digit());
         if texts
-            .flat_map(secret::found_in)
+            .flat_map(secret::find_secrets)
             .any(|found| is_a_key(found.expose()))
         {
             refuse!(
@@ -99,7 +100,9 @@ impl Contents {
                  image; move it to --build, or to a variable that is given when the image is run"
             );
         }
-        if has_login(&manifest.recipe) || values.values().any(|value| has_login(value)) {
+        if has_url_with_login(&manifest.recipe)
+            || values.values().any(|value| has_url_with_login(value))
+        {
             refuse!(
                 "the recipe or a variable holds a URL with a login, which would be stored in the \
                  image; move it to --build"
@@ -109,18 +112,18 @@ impl Contents {
     }
 
     /// Packs the sides, the inputs and the manifest into a new Docker build context.
-    pub(super) fn pack(&self) -> Result<Context> {
-        let mut context = Context::new()?;
-        let mut manifest = self.manifest().clone().without_given_build();
+    pub(super) fn pack(&self) -> Result<DockerBuildContext> {
+        let mut context = DockerBuildContext::new()?;
+        let mut manifest = self.manifest().clone().with_build_command_hidden();
         match self {
-            Contents::Built(bundle) => {
+            ImageContents::Built(bundle) => {
                 for folder in baked_folders(bundle) {
                     context
-                        .add_open_folder(&folder, &bundle.root.join(&folder))
+                        .add_world_writable_folder(&folder, &bundle.root.join(&folder))
                         .with_context(|| format!("cannot pack {folder}"))?;
                 }
             }
-            Contents::ToBuild(build_plan) => {
+            ImageContents::ToBuild(build_plan) => {
                 let scratch = scratch_folder()?;
                 if build_plan.extras.has_inputs() {
                     build_plan.extras.store_inputs(scratch.path())?;
@@ -129,10 +132,11 @@ impl Contents {
                 for side in manifest
                     .sides
                     .keys()
-                    .filter(|side| build_plan.twin(*side).is_none())
+                    .filter(|side| build_plan.identical_earlier_side(*side).is_none())
                 {
                     let tree = scratch.path().join(side_folder(side));
-                    let pointers = LfsPointers::among(&build_plan.export(side, &tree)?, side);
+                    let pointers =
+                        LfsPointers::find_and_warn(&build_plan.export(side, &tree)?, side);
                     manifest
                         .warnings
                         .extend(pointers.map(|pointers| pointers.finding(side)));
@@ -152,13 +156,13 @@ impl Contents {
 /// Adds one side to the Docker build context: its source tree, and the files that `build-side.sh`
 /// reads.
 fn pack_side(
-    context: &mut Context,
-    build_plan: &Blueprint,
+    context: &mut DockerBuildContext,
+    build_plan: &BuildPlan,
     side: SideId,
     tree: &Path,
 ) -> Result<()> {
     if let Some(file_times) = build_plan
-        .ages(side)
+        .file_times(side)
         .filter(|_| build_plan.script(side).is_some())
     {
         // The archive dates all files to 2006, so this time in 2008 makes the edited ones newer.
@@ -191,7 +195,7 @@ fn pack_side(
         python::HOOK.as_bytes(),
         0o644,
     )?;
-    if Consulted::by(&script, tree)?.may_install_for_python() {
+    if NamesInBuildFiles::scan(&script, tree)?.may_install_for_python() {
         context.add_file(
             &format!("{name}/make_venv.py"),
             python::MAKE_VENV.as_bytes(),
@@ -229,7 +233,7 @@ pub(super) fn baked_folders(bundle: &Bundle) -> Vec<String> {
     folders
 }
 
-fn has_login(text: &str) -> bool {
+fn has_url_with_login(text: &str) -> bool {
     let hosts = text
         .split("://")
         .skip(1)

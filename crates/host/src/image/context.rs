@@ -1,7 +1,7 @@
 //! Packs a Docker build context into a temporary tar file, and has the engine build it. It uses
 //! BuildKit where that works, and falls back to the classic builder.
 
-use super::engine::{Engine, platform_of, words_of};
+use super::engine::{DockerEngine, engine_error_message, platform_of};
 use crate::build::BuildLog;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use bench_core::{folders, text};
@@ -16,12 +16,12 @@ use std::path::Path;
 use tokio_util::io::ReaderStream;
 
 /// The files that are sent to the Docker engine for a build, as a tar archive in a temporary file.
-pub struct Context(tar::Builder<File>);
+pub struct DockerBuildContext(tar::Builder<File>);
 
 /// Builds images on a Docker engine, with the platform and network that all builds of one command
 /// share.
-pub struct Builder<'a> {
-    pub engine: &'a Engine,
+pub struct ImageBuilder<'a> {
+    pub engine: &'a DockerEngine,
     pub platform: &'a str,
     pub network: Option<&'a str>,
 }
@@ -33,13 +33,13 @@ pub fn scratch_folder() -> Result<tempfile::TempDir> {
     Ok(tempfile::tempdir_in(folders::cache())?)
 }
 
-impl Context {
-    pub fn new() -> Result<Context> {
+impl DockerBuildContext {
+    pub fn new() -> Result<DockerBuildContext> {
         let mut tar = tar::Builder::new(tempfile::tempfile_in(scratch_folder()?)?);
         tar.mode(tar::HeaderMode::Deterministic);
         tar.follow_symlinks(false);
         tar.sparse(false);
-        Ok(Context(tar))
+        Ok(DockerBuildContext(tar))
     }
 
     pub fn add_file(&mut self, name: &str, content: &[u8], mode: u32) -> Result<()> {
@@ -57,7 +57,7 @@ impl Context {
 
     /// Adds `folder` to the archive as `name`, with everything in it readable and writable by any
     /// user.
-    pub fn add_open_folder(&mut self, name: &str, folder: &Path) -> Result<()> {
+    pub fn add_world_writable_folder(&mut self, name: &str, folder: &Path) -> Result<()> {
         for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
             let entry = entry?;
             let (path, metadata) = (
@@ -91,7 +91,7 @@ impl Context {
     }
 }
 
-impl Builder<'_> {
+impl ImageBuilder<'_> {
     /// Builds `context` into an image named `tag`. BuildKit is tried before the classic builder: it
     /// builds the sides in parallel, is ten times faster on some storage drivers, and is the only
     /// one that produces the right architecture on an engine of another platform.
@@ -99,7 +99,7 @@ impl Builder<'_> {
         &self,
         tag: &str,
         options: BuildImageOptions,
-        context: Context,
+        context: DockerBuildContext,
     ) -> Result<()> {
         let archive = context.0.into_inner()?;
         let classic = BuildImageOptions {
@@ -110,7 +110,7 @@ impl Builder<'_> {
             ..options
         };
         if !self.try_buildkit(classic.clone(), &archive).await? {
-            self.send(classic, &archive, &mut StepLogs::default())
+            self.send(classic, &archive, &mut BuildStepLogs::default())
                 .await?;
         }
         let built = self
@@ -129,7 +129,7 @@ impl Builder<'_> {
     /// Builds with BuildKit. Returns false if the engine has no working BuildKit, or the user
     /// turned it off.
     async fn try_buildkit(&self, options: BuildImageOptions, archive: &File) -> Result<bool> {
-        if folders::variable("DOCKER_BUILDKIT").as_deref() == Some("0") {
+        if folders::env_var("DOCKER_BUILDKIT").as_deref() == Some("0") {
             return Ok(false);
         }
         let session = Some(uuid::Uuid::new_v4().to_string());
@@ -138,7 +138,7 @@ impl Builder<'_> {
             session,
             ..options
         };
-        let mut log = StepLogs::default();
+        let mut log = BuildStepLogs::default();
         match self.send(options, archive, &mut log).await {
             Ok(()) => Ok(true),
             // Up to Docker 27, BuildKit on the containerd store cannot read a context that is sent
@@ -163,7 +163,7 @@ impl Builder<'_> {
         &self,
         options: BuildImageOptions,
         archive: &File,
-        log: &mut StepLogs,
+        log: &mut BuildStepLogs,
     ) -> Result<()> {
         match self.send_once(options.clone(), archive, log).await {
             Err(error) if error.to_string().starts_with("bytes remaining on stream") => {
@@ -185,7 +185,7 @@ impl Builder<'_> {
         &self,
         options: BuildImageOptions,
         mut archive: &File,
-        log: &mut StepLogs,
+        log: &mut BuildStepLogs,
     ) -> Result<()> {
         archive.rewind()?;
         let body = bollard::body_try_stream(ReaderStream::with_capacity(
@@ -200,7 +200,7 @@ impl Builder<'_> {
         while let Some(step) = steps
             .try_next()
             .await
-            .map_err(|error| anyhow!("{}{}", words_of(error), log.ending()))?
+            .map_err(|error| anyhow!("{}{}", engine_error_message(error), log.failed_step_tail()))?
         {
             step.stream.iter().for_each(|output| log.push("", output));
             let Some(BuildInfoAux::BuildKit(status)) = step.aux else {
@@ -226,7 +226,7 @@ impl Builder<'_> {
                     );
                 }
                 if !vertex.error.is_empty() && !vertex.error.contains("context canceled") {
-                    log.failed.get_or_insert(vertex.digest.clone());
+                    log.failed_step.get_or_insert(vertex.digest.clone());
                 }
             }
         }
@@ -237,13 +237,13 @@ impl Builder<'_> {
 /// The output of a Docker build, kept separately for each step. Steps run in parallel, and an error
 /// should quote only the output of the step that failed.
 #[derive(Default)]
-struct StepLogs {
+struct BuildStepLogs {
     live: LiveLine,
     by_step: HashMap<String, BuildLog>,
-    failed: Option<String>,
+    failed_step: Option<String>,
 }
 
-impl StepLogs {
+impl BuildStepLogs {
     fn push(&mut self, step: &str, output: &str) {
         let log = self.by_step.entry(step.to_owned()).or_default();
         let output = anstream::adapter::strip_str(output).to_string();
@@ -258,10 +258,10 @@ impl StepLogs {
             .for_each(|line| log.push(line, &self.live));
     }
 
-    fn ending(&self) -> String {
+    fn failed_step_tail(&self) -> String {
         self.by_step
-            .get(self.failed.as_deref().unwrap_or_default())
-            .map(BuildLog::ending)
+            .get(self.failed_step.as_deref().unwrap_or_default())
+            .map(BuildLog::quoted_tail)
             .unwrap_or_default()
     }
 }

@@ -2,8 +2,8 @@
 //! into it. The user's commands and paths travel as files in the build context, so that they cannot
 //! inject instructions.
 
-use crate::build::Blueprint;
-use bench_read::recipe::{Gpu, Recipe};
+use crate::build::BuildPlan;
+use bench_read::recipe::{GpuApi, Recipe};
 use bench_runner::bundle::{INPUTS, side_folder};
 
 pub const RUST_IMAGE: &str = "rust:1.95-slim-bullseye";
@@ -13,29 +13,29 @@ const CUDA_RUNTIME: &str = "nvidia/cuda:12.8.1-base-ubuntu24.04";
 /// The CUPTI package, which the probe needs to time kernels. The CUDA runtime image lacks it, but
 /// has NVIDIA's package source. The `?` means that a failure to install it is tolerated.
 const CUPTI_PACKAGE: &str = "?cuda-cupti-12-8";
-const LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
+const SYSTEM_LIBRARY_FOLDER: &str = "/usr/lib/x86_64-linux-gnu";
 
 /// The Docker images that a comparison image's build stages and final stage start from.
-pub struct Bases {
+pub struct BaseImages {
     pub run: String,
     pub build: String,
     /// The image whose Rust toolchain is copied into the build stage, if one is needed.
     pub rust: Option<String>,
 }
 
-impl Bases {
+impl BaseImages {
     /// Chooses the base images: `given` (from `--base-image`) for every stage, else the recipe's,
     /// else the defaults for its kind of GPU.
-    pub fn choose(recipe: &Recipe, given: Option<&str>, builds_rust: bool) -> Bases {
+    pub fn choose(recipe: &Recipe, given: Option<&str>, builds_rust: bool) -> BaseImages {
         let custom_base = given.or(recipe.image.base.as_deref());
-        let (run, build) = if recipe.run.gpu == Some(Gpu::Cuda) {
+        let (run, build) = if recipe.run.gpu == Some(GpuApi::Cuda) {
             (CUDA_RUNTIME, CUDA_TOOLCHAIN)
         } else {
             (UBUNTU, UBUNTU)
         };
         let custom_build_base = given.or(recipe.image.build_base.as_deref());
         let rust = (builds_rust && given.is_none()).then(|| RUST_IMAGE.to_owned());
-        Bases {
+        BaseImages {
             run: custom_base.unwrap_or(run).to_owned(),
             build: custom_build_base
                 .or(custom_base)
@@ -47,7 +47,7 @@ impl Bases {
 }
 
 /// Whether `tool` occurs as a word in any side's build command.
-pub fn uses(build_plan: &Blueprint, tool: &str) -> bool {
+pub fn build_mentions(build_plan: &BuildPlan, tool: &str) -> bool {
     let mut words = build_plan
         .scripts()
         .flat_map(|script| script.expose().split(|c: char| !c.is_alphanumeric()));
@@ -56,19 +56,19 @@ pub fn uses(build_plan: &Blueprint, tool: &str) -> bool {
 
 /// A Dockerfile without its final stage: the text of the build stages, and the lines that copy
 /// their results.
-pub struct Stages {
+pub struct DockerfileStages {
     text: String,
     /// The lines of the final stage that copy the bundle in.
     copies: Vec<String>,
 }
 
-impl Stages {
+impl DockerfileStages {
     /// Returns no build stages, and only the lines that copy a built bundle's `folders` into the
     /// image.
-    pub fn copying(folders: &[String]) -> Stages {
-        Stages {
+    pub fn for_built_bundle(folders: &[String]) -> DockerfileStages {
+        DockerfileStages {
             text: String::new(),
-            copies: [open_to_all(folders)]
+            copies: [make_world_writable_folders(folders)]
                 .into_iter()
                 .chain(folders.iter().map(|folder| copy_from_context(folder)))
                 .collect(),
@@ -77,30 +77,37 @@ impl Stages {
 
     /// Returns one stage for the toolchain, and one for each side that is not built identically to
     /// an earlier side.
-    pub fn building(build_plan: &Blueprint, bases: &Bases) -> Stages {
+    pub fn for_build_plan(build_plan: &BuildPlan, bases: &BaseImages) -> DockerfileStages {
         let mut copies = Vec::new();
         if build_plan.extras.has_inputs() {
             copies.push(copy_from_context(INPUTS));
         }
         let extras = [
-            bases.rust.as_deref().map(lend_rust).unwrap_or_default(),
-            floating_rust(build_plan),
+            bases
+                .rust
+                .as_deref()
+                .map(copy_rust_toolchain)
+                .unwrap_or_default(),
+            install_rust_channels(build_plan),
             copies.clone(),
         ]
         .concat();
         let mut text = include_str!("../../../../docker/toolchain.Dockerfile")
             .replace("@BUILD_BASE@", &bases.build)
-            .replace("@PACKAGES@", &arguments(&build_packages(build_plan, bases)))
+            .replace(
+                "@PACKAGES@",
+                &exec_form_arguments(&build_packages(build_plan, bases)),
+            )
             .replace("@EXTRAS@", &extras.join("\n"));
         copies.insert(
             0,
-            open_to_all(&Vec::from_iter(
+            make_world_writable_folders(&Vec::from_iter(
                 build_plan.manifest.sides.keys().map(side_folder),
             )),
         );
         for side in build_plan.manifest.sides.keys() {
             let folder = side_folder(side);
-            let built = side_folder(build_plan.twin(side).unwrap_or(side));
+            let built = side_folder(build_plan.identical_earlier_side(side).unwrap_or(side));
             if folder == built {
                 text +=
                     &include_str!("../../../../docker/side.Dockerfile").replace("@SIDE@", &folder);
@@ -109,14 +116,14 @@ impl Stages {
                 "COPY --from=build-{built} /opt/bench/{built}/ /opt/bench/{folder}/"
             ));
         }
-        Stages { text, copies }
+        DockerfileStages { text, copies }
     }
 
     /// Appends the final stage, and returns the whole Dockerfile. `runner` is the image that holds
     /// the bench binary.
-    pub fn finish(self, recipe: &Recipe, bases: &Bases, runner: &str) -> String {
+    pub fn finish(self, recipe: &Recipe, bases: &BaseImages, runner: &str) -> String {
         let gpu = recipe.run.gpu;
-        let capabilities = if gpu == Some(Gpu::Vulkan) {
+        let capabilities = if gpu == Some(GpuApi::Vulkan) {
             "compute,utility,graphics"
         } else {
             "compute,utility"
@@ -130,12 +137,15 @@ impl Stages {
             .replace("@CAPABILITIES@", capabilities)
             .replace("@RUNNER@", runner)
             .replace("@SIDES@", &self.copies.join("\n"))
-            .replace("@PACKAGES@", &arguments(&run_packages(recipe, bases)));
+            .replace(
+                "@PACKAGES@",
+                &exec_form_arguments(&run_packages(recipe, bases)),
+            );
         self.text + &last
     }
 }
 
-fn lend_rust(image: &str) -> Vec<String> {
+fn copy_rust_toolchain(image: &str) -> Vec<String> {
     vec![
         format!("COPY --from={image} /usr/local/cargo /usr/local/cargo"),
         format!("COPY --from={image} /usr/local/rustup /usr/local/rustup"),
@@ -146,8 +156,9 @@ fn lend_rust(image: &str) -> Vec<String> {
 /// Returns the lines that install the moving Rust channels, such as `stable`, that the sides ask
 /// for. They are installed once for all sides: each side's stage is cached separately, and could
 /// otherwise get a different compiler.
-fn floating_rust(build_plan: &Blueprint) -> Vec<String> {
-    let files = ["rust-toolchain", "rust-toolchain.toml"].map(|name| build_plan.texts_named(name));
+fn install_rust_channels(build_plan: &BuildPlan) -> Vec<String> {
+    let files = ["rust-toolchain", "rust-toolchain.toml"]
+        .map(|name| build_plan.contents_of_files_named(name));
     let is_named = |channel: &&str| {
         let mut words = files
             .iter()
@@ -170,7 +181,7 @@ fn floating_rust(build_plan: &Blueprint) -> Vec<String> {
 
 /// Returns a `RUN` line that creates the bundle's `folders` writable by everyone, so that the image
 /// runs as any user. `COPY` would create them writable only by root.
-fn open_to_all(folders: &[String]) -> String {
+fn make_world_writable_folders(folders: &[String]) -> String {
     let folders = folders
         .iter()
         .flat_map(|it| [it.split('/').next().unwrap_or_default(), it]);
@@ -179,7 +190,10 @@ fn open_to_all(folders: &[String]) -> String {
             .into_iter()
             .map(|it| format!("/opt/bench/{it}")),
     );
-    format!(r#"RUN ["mkdir", "-p", "-m", "777"{}]"#, arguments(&paths))
+    format!(
+        r#"RUN ["mkdir", "-p", "-m", "777"{}]"#,
+        exec_form_arguments(&paths)
+    )
 }
 
 fn copy_from_context(folder: &str) -> String {
@@ -188,7 +202,7 @@ fn copy_from_context(folder: &str) -> String {
 
 /// Returns the apt packages for the build stage, in the syntax of `install-packages.sh`: `?` marks
 /// one that may fail to install, and `@` names a command or file that shows it to be present.
-fn build_packages(build_plan: &Blueprint, bases: &Bases) -> Vec<String> {
+fn build_packages(build_plan: &BuildPlan, bases: &BaseImages) -> Vec<String> {
     let recipe = &build_plan.workload.recipe;
     let mut packages = recipe.image.build_packages.clone();
     if build_plan.scripts().next().is_none() {
@@ -197,35 +211,37 @@ fn build_packages(build_plan: &Blueprint, bases: &Bases) -> Vec<String> {
     let mut add = |package: &str| packages.push(package.to_owned());
     add("?g++@g++");
     add("?make@make");
-    if may_ask_git(build_plan) {
+    if may_run_git(build_plan) {
         add("?git@git");
     }
-    if uses(build_plan, "cmake") {
+    if build_mentions(build_plan, "cmake") {
         add("?cmake@cmake");
     }
-    if uses(build_plan, "cargo") {
+    if build_mentions(build_plan, "cargo") {
         add("?ca-certificates");
         if bases.rust.is_none() {
             add("?cargo@cargo");
         }
     }
     match recipe.run.gpu {
-        Some(Gpu::Opencl) => {
+        Some(GpuApi::Opencl) => {
             add("?opencl-headers@/usr/include/CL/cl.h");
-            add(&format!("?ocl-icd-opencl-dev@{LIBRARIES}/libOpenCL.so"));
+            add(&format!(
+                "?ocl-icd-opencl-dev@{SYSTEM_LIBRARY_FOLDER}/libOpenCL.so"
+            ));
         }
-        Some(Gpu::Vulkan) => {
+        Some(GpuApi::Vulkan) => {
             add("?libvulkan-dev");
             add("?pkg-config@pkg-config");
         }
-        Some(Gpu::Cuda | Gpu::Metal) | None => {}
+        Some(GpuApi::Cuda | GpuApi::Metal) | None => {}
     }
     packages
 }
 
 /// Whether a build seems to run git, judging by its command and the top-level build files. If git
 /// is run from deeper in the tree, the recipe must list it as a build package.
-fn may_ask_git(build_plan: &Blueprint) -> bool {
+fn may_run_git(build_plan: &BuildPlan) -> bool {
     let files = [
         "Makefile",
         "CMakeLists.txt",
@@ -237,34 +253,34 @@ fn may_ask_git(build_plan: &Blueprint) -> bool {
     let git_hint = regex::Regex::new(r"(?i)\bgit\b[^+:/.]|scm|vcs|vergen").expect("valid");
     let mut texts = files
         .into_iter()
-        .flat_map(|name| build_plan.texts_named(name));
-    uses(build_plan, "git") || texts.any(|text| git_hint.is_match(&text))
+        .flat_map(|name| build_plan.contents_of_files_named(name));
+    build_mentions(build_plan, "git") || texts.any(|text| git_hint.is_match(&text))
 }
 
-fn run_packages(recipe: &Recipe, bases: &Bases) -> Vec<String> {
+fn run_packages(recipe: &Recipe, bases: &BaseImages) -> Vec<String> {
     let mut packages = recipe.image.run_packages.clone();
     packages.extend((bases.run == CUDA_RUNTIME).then(|| CUPTI_PACKAGE.to_owned()));
     match recipe.run.gpu {
-        Some(Gpu::Opencl) => {
+        Some(GpuApi::Opencl) => {
             packages.extend([
-                format!("ocl-icd-libopencl1@{LIBRARIES}/libOpenCL.so.1"),
+                format!("ocl-icd-libopencl1@{SYSTEM_LIBRARY_FOLDER}/libOpenCL.so.1"),
                 "?clinfo@clinfo".into(),
             ]);
         }
-        Some(Gpu::Vulkan) => {
+        Some(GpuApi::Vulkan) => {
             packages.extend([
-                format!("libvulkan1@{LIBRARIES}/libvulkan.so.1"),
+                format!("libvulkan1@{SYSTEM_LIBRARY_FOLDER}/libvulkan.so.1"),
                 "?libxext6".into(),
                 "?libegl1".into(),
             ]);
         }
-        Some(Gpu::Cuda | Gpu::Metal) | None => {}
+        Some(GpuApi::Cuda | GpuApi::Metal) | None => {}
     }
     packages
 }
 
 /// Formats `words` as further elements of a Dockerfile's JSON array, each preceded by a comma.
-fn arguments(words: &[String]) -> String {
+fn exec_form_arguments(words: &[String]) -> String {
     words
         .iter()
         .map(|word| format!(", {}", serde_json::Value::from(word.as_str())))

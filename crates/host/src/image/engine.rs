@@ -2,8 +2,8 @@
 //! registry credentials are found as the `docker` command finds them, so that the user's set-up
 //! works unchanged.
 
-use super::labels::Labels;
-use super::name::Name;
+use super::labels::ImageLabels;
+use super::name::ImageName;
 use anyhow::{Context, Result, anyhow};
 use bench_core::model::{UserText, secret};
 use bench_core::{folders, text};
@@ -23,18 +23,18 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(3600);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A connection to a Docker engine.
-pub struct Engine {
+pub struct DockerEngine {
     pub docker: Docker,
     /// The engine's operating system and architecture, such as `linux/amd64`.
     pub platform: String,
 }
 
-impl Engine {
+impl DockerEngine {
     /// Connects to the engine at `host`. Without one, it uses `DOCKER_HOST`, else the current
     /// Docker context, else the default socket.
-    pub async fn connect(host: Option<&str>) -> Result<Engine> {
+    pub async fn connect(host: Option<&str>) -> Result<DockerEngine> {
         let (host, certificates) =
-            host.map_or_else(usual_address, |it| Ok((it.to_owned(), None)))?;
+            host.map_or_else(default_address, |it| Ok((it.to_owned(), None)))?;
         let shown = UserText::new(&host);
         // bollard would treat the port as part of the host's name.
         if reqwest::Url::parse(&host).is_ok_and(|url| url.scheme() == "ssh" && url.port().is_some())
@@ -65,13 +65,13 @@ impl Engine {
                 version.os.unwrap_or_default(),
                 version.arch.unwrap_or_default()
             );
-            anyhow::Ok(Engine {
+            anyhow::Ok(DockerEngine {
                 docker: docker.with_timeout(REQUEST_TIMEOUT),
                 platform,
             })
         };
         connect.await.map_err(|error| {
-            let cause = text::foreign(&format!("{error:#}"));
+            let cause = text::sanitise_line(&format!("{error:#}"));
 anyhow!("cannot reach the Docker engine at {shown}: {cause}; is it running, and may you use it?")
         })
     }
@@ -86,15 +86,15 @@ anyhow!("cannot reach the Docker engine at {shown}: {cause}; is it running, and 
     }
 
     /// Returns bench's labels on a local image. They are empty if the image does not exist.
-    pub async fn labels(&self, image: &Name) -> Result<Labels> {
+    pub async fn labels(&self, image: &ImageName) -> Result<ImageLabels> {
         let labels = self
             .inspect(&image.to_string())
             .await?
             .and_then(|image| image.config?.labels);
-        Ok(Labels::read(&labels.unwrap_or_default()))
+        Ok(ImageLabels::read(&labels.unwrap_or_default()))
     }
 
-    pub async fn tag(&self, image: &str, name: &Name) -> Result<()> {
+    pub async fn tag(&self, image: &str, name: &ImageName) -> Result<()> {
         let options = TagImageOptions {
             repo: Some(name.repository.clone()),
             tag: Some(name.tag.clone()),
@@ -103,15 +103,15 @@ anyhow!("cannot reach the Docker engine at {shown}: {cause}; is it running, and 
     }
 
     /// Tags the image with a name made from its id, which no registry has, and returns that name.
-    pub async fn tag_by_id(&self, image: &ImageInspect) -> Result<Name> {
+    pub async fn tag_by_id(&self, image: &ImageInspect) -> Result<ImageName> {
         let id = image.id.as_deref().unwrap_or_default();
         let name = format!("bench-local:{:.24}", id.trim_start_matches("sha256:"));
-        let name = Name::parse(&name, "the image's id")?;
+        let name = ImageName::parse(&name, "the image's id")?;
         self.tag(id, &name).await?;
         Ok(name)
     }
 
-    pub async fn pull(&self, image: &Name, platform: &str) -> Result<ImageInspect> {
+    pub async fn pull(&self, image: &ImageName, platform: &str) -> Result<ImageInspect> {
         tracing::info!("pulling {image}");
         let options = CreateImageOptions {
             from_image: Some(image.repository.clone()),
@@ -123,12 +123,12 @@ anyhow!("cannot reach the Docker engine at {shown}: {cause}; is it running, and 
         let mut steps = std::pin::pin!(self.docker.create_image(
             Some(options),
             None,
-            login(image.location().0)
+            stored_credentials(image.host_and_path().0)
         ));
         while let Some(step) = steps
             .try_next()
             .await
-            .map_err(|error| anyhow!("cannot pull {image}: {}", words_of(error)))?
+            .map_err(|error| anyhow!("cannot pull {image}: {}", engine_error_message(error)))?
         {
             live.set(&step.status.unwrap_or_default());
         }
@@ -156,7 +156,7 @@ pub fn platform_of(image: &ImageInspect) -> String {
 
 /// Returns the Docker engine's own error message, without the client library's wrapping and with
 /// secrets redacted.
-pub fn words_of(error: bollard::errors::Error) -> String {
+pub fn engine_error_message(error: bollard::errors::Error) -> String {
     let message = match error {
         bollard::errors::Error::DockerStreamError { error } => error,
         bollard::errors::Error::DockerResponseServerError { message, .. } => message,
@@ -166,13 +166,13 @@ pub fn words_of(error: bollard::errors::Error) -> String {
 }
 
 pub fn config_folder() -> PathBuf {
-    folders::variable_path("DOCKER_CONFIG").unwrap_or_else(|| folders::home().join(".docker"))
+    folders::env_path("DOCKER_CONFIG").unwrap_or_else(|| folders::home().join(".docker"))
 }
 
 /// Returns the address of the engine that the `docker` command would use, and the folder of its TLS
 /// certificates if its context has any.
-pub fn usual_address() -> Result<(String, Option<PathBuf>)> {
-    if let Some(host) = folders::variable("DOCKER_HOST") {
+pub fn default_address() -> Result<(String, Option<PathBuf>)> {
+    if let Some(host) = folders::env_var("DOCKER_HOST") {
         return Ok((host, None));
     }
     let folder = config_folder();
@@ -184,7 +184,7 @@ pub fn usual_address() -> Result<(String, Option<PathBuf>)> {
             .as_str()
             .map(String::from)
     };
-    let Some(name) = folders::variable("DOCKER_CONTEXT")
+    let Some(name) = folders::env_var("DOCKER_CONTEXT")
         .or_else(configured)
         .filter(|name| !["", "default"].contains(&name.as_str()))
     else {
@@ -211,7 +211,7 @@ pub fn usual_address() -> Result<(String, Option<PathBuf>)> {
 
 /// Returns the credentials that `docker login` stored for the registry `host`, or `None` if there
 /// are none.
-pub fn login(host: &str) -> Option<DockerCredentials> {
+pub fn stored_credentials(host: &str) -> Option<DockerCredentials> {
     let server = if host == "docker.io" {
         "https://index.docker.io/v1/"
     } else {

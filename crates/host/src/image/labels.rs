@@ -1,7 +1,7 @@
 //! Writes and reads the labels that bench puts on a comparison image. They give its commits and its
 //! requirements, so that bench can plan a run without starting the image.
 
-use bench_core::model::{MAX_SIDES, Manifest, SideId};
+use bench_core::model::{BundleManifest, MAX_SIDES, SideId};
 use bench_core::{store, text};
 use bench_read::recipe::Recipe;
 use bench_runner::bundle::side_folder;
@@ -11,7 +11,7 @@ const CONTENT: &str = "bench.content";
 const MODE: &str = "bench.mode";
 const ENDS: &str = "bench.ends";
 const UNTRACKED: &str = "bench.untracked";
-const UNTRACKED_LISTED: usize = 200;
+const MAX_UNTRACKED_LISTED: usize = 200;
 const SPEC_FORMAT: &str = "bench.spec";
 const GPU: &str = "bench.gpu";
 const PINS: &str = "bench.pin";
@@ -19,11 +19,11 @@ const CPUS: &str = "bench.pin-cpus";
 
 /// What bench's labels on a Docker image say about the comparison in it.
 #[derive(Debug, Clone, Default)]
-pub struct Labels {
+pub struct ImageLabels {
     /// Each side's commit id. Empty if the image was not built by bench.
     pub commits: Vec<String>,
     /// A digest of everything that went into the image, which shows whether it is up to date.
-    pub content: Option<String>,
+    pub content_digest: Option<String>,
     /// The value of the recipe's `mode` variable, if it has one that a run may change.
     pub mode: Option<String>,
     /// The benchmarked program exits by itself, and does not run until bench stops it.
@@ -31,7 +31,7 @@ pub struct Labels {
     /// Whether the recipe needs a GPU. `None` for an older image that lacks this label.
     pub needs_a_gpu: Option<bool>,
     /// The recipe pins launches to CPUs by default.
-    pub pins: bool,
+    pub pins_cpus: bool,
     pub cpus_per_gpu: Option<usize>,
     /// The files in the image that git does not track, one on each line.
     pub untracked: Option<String>,
@@ -40,21 +40,21 @@ pub struct Labels {
     pub spec_format: Option<u32>,
 }
 
-fn of_side(side: SideId, fact: &str) -> String {
+fn side_label(side: SideId, fact: &str) -> String {
     format!("bench.{}.{fact}", side_folder(side))
 }
 
-impl Labels {
-    pub fn read(labels: &HashMap<String, String>) -> Labels {
-        let commit = |side| labels.get(&of_side(SideId(side), "commit")).cloned();
-        Labels {
+impl ImageLabels {
+    pub fn read(labels: &HashMap<String, String>) -> ImageLabels {
+        let commit = |side| labels.get(&side_label(SideId(side), "commit")).cloned();
+        ImageLabels {
             commits: (0..MAX_SIDES).map_while(commit).collect(),
-            content: labels.get(CONTENT).cloned(),
+            content_digest: labels.get(CONTENT).cloned(),
             mode: labels.get(MODE).cloned(),
             untracked: labels.get(UNTRACKED).cloned(),
             ends_by_itself: labels.get(ENDS).is_some_and(|ends| ends == "exit"),
             needs_a_gpu: labels.get(GPU).and_then(|it| it.parse().ok()),
-            pins: labels.get(PINS).is_some_and(|it| it == "true"),
+            pins_cpus: labels.get(PINS).is_some_and(|it| it == "true"),
             cpus_per_gpu: labels
                 .get(CPUS)
                 .and_then(|it| it.parse::<u16>().ok())
@@ -68,7 +68,7 @@ impl Labels {
 
 /// Returns the labels for a new image. `content_digest` covers everything that goes into it.
 pub fn for_image(
-    manifest: &Manifest,
+    manifest: &BundleManifest,
     recipe: &Recipe,
     content_digest: String,
 ) -> HashMap<String, String> {
@@ -89,8 +89,8 @@ pub fn for_image(
         (SPEC_FORMAT.to_owned(), store::spec::FORMAT.to_string()),
     ]);
     for (id, side) in manifest.sides.iter_enumerated() {
-        labels.insert(of_side(id, "commit"), side.commit.clone());
-        labels.insert(of_side(id, "revision"), text::printable(&side.revision));
+        labels.insert(side_label(id, "commit"), side.commit.clone());
+        labels.insert(side_label(id, "revision"), text::printable(&side.revision));
     }
     if let Ok(values) = recipe.vars.values(&manifest.vars)
         && let Some(mode) = values.get("mode")
@@ -103,7 +103,7 @@ pub fn for_image(
             manifest
                 .untracked
                 .iter()
-                .take(UNTRACKED_LISTED)
+                .take(MAX_UNTRACKED_LISTED)
                 .map(|file| text::printable(file)),
         );
         let more = manifest.untracked.len() - lines.len();

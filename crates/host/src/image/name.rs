@@ -2,7 +2,7 @@
 //! characters that Docker forbids, so they are turned into tags that are valid and still distinct.
 
 use anyhow::Result;
-use bench_core::model::{Manifest, UserText};
+use bench_core::model::{BundleManifest, UserText};
 use bench_core::{refusal, refuse, text};
 use regex::Regex;
 use std::fmt;
@@ -15,17 +15,17 @@ const PATH_PART: &str = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
 
 /// A validated Docker image reference, such as `ghcr.io/me/app:v1`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Name {
+pub struct ImageName {
     /// The repository, including the registry's host if the name has one.
     pub repository: String,
     /// The tag, or a digest such as `sha256:…`.
     pub tag: String,
 }
 
-impl Name {
+impl ImageName {
     /// Parses an image reference, whose tag defaults to `latest`. `flag` says in an error where the
     /// text came from.
-    pub fn parse(text: &str, flag: &str) -> Result<Name> {
+    pub fn parse(text: &str, flag: &str) -> Result<ImageName> {
         static NAME: LazyLock<Regex> = LazyLock::new(|| {
             let host =
                 r"(?:(?:[a-zA-Z0-9-]*\.[a-zA-Z0-9.-]+|[a-z0-9-]+|\[[0-9a-f:]+\])(?::[0-9]+)?/)?";
@@ -38,7 +38,7 @@ impl Name {
                 "{flag} `{text}` is not an image name; write it as [HOST/]name[:TAG], with the name in lower case"
             );
         };
-        Ok(Name {
+        Ok(ImageName {
             repository: found[1].to_owned(),
             tag: found
                 .get(3)
@@ -50,7 +50,7 @@ impl Name {
 
     /// Returns the default local name for a comparison's image, such as
     /// `profanity2-bench:master__pr-57`.
-    pub fn local(manifest: &Manifest) -> Name {
+    pub fn local(manifest: &BundleManifest) -> ImageName {
         let words: Vec<&str> = manifest
             .name
             .split(|c: char| !c.is_ascii_alphanumeric())
@@ -65,14 +65,14 @@ impl Name {
                 side.name()
             }
         });
-        Name {
+        ImageName {
             repository: repository.trim_start_matches('-').to_owned(),
-            tag: tag(&sides.collect::<Vec<_>>().join("__")),
+            tag: sanitise_tag(&sides.collect::<Vec<_>>().join("__")),
         }
     }
 
     /// Returns the registry's host and the repository's path there, applying Docker Hub's defaults.
-    pub fn location(&self) -> (&str, String) {
+    pub fn host_and_path(&self) -> (&str, String) {
         match self.repository.split_once('/') {
             Some((host, path)) if is_host(host) => (host, path.to_owned()),
             Some(_) => ("docker.io", self.repository.clone()),
@@ -81,7 +81,7 @@ impl Name {
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for ImageName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
@@ -99,7 +99,7 @@ fn is_host(part: &str) -> bool {
 
 /// Turns `wanted` into a valid Docker tag. If more than its slashes must change, a digest is
 /// appended, so that different revisions keep different tags.
-pub fn tag(wanted: &str) -> String {
+pub fn sanitise_tag(wanted: &str) -> String {
     let plain = wanted.replace('/', "-");
     let cleaned: String = plain
         .chars()
@@ -121,7 +121,7 @@ pub fn tag(wanted: &str) -> String {
 /// The registry and name under which an image is to be published. It is validated before anything
 /// is built, so that a mistake shows early.
 #[derive(Debug, Clone)]
-pub struct Destination {
+pub struct PublishDestination {
     /// The registry's host and any path below it, such as `ghcr.io/me`.
     prefix: String,
     /// The repository and the optional tag from `--name`.
@@ -131,8 +131,12 @@ pub struct Destination {
     pub ttl: Option<String>,
 }
 
-impl Destination {
-    pub fn parse(registry: &str, name: Option<&str>, ttl: Option<&str>) -> Result<Destination> {
+impl PublishDestination {
+    pub fn parse(
+        registry: &str,
+        name: Option<&str>,
+        ttl: Option<&str>,
+    ) -> Result<PublishDestination> {
         let prefix = registry.trim().to_lowercase();
         let prefix = prefix
             .trim_start_matches("https://")
@@ -140,14 +144,14 @@ impl Destination {
             .trim_end_matches('/')
             .to_owned();
         let host = prefix.split('/').next().unwrap_or_default();
-        if !is_host(host) || Name::parse(&format!("{prefix}/image"), "").is_err() {
+        if !is_host(host) || ImageName::parse(&format!("{prefix}/image"), "").is_err() {
             refuse!(
                 "--registry (BENCH_REGISTRY) must be a host and perhaps a path, such as ghcr.io/USER or ttl.sh"
             );
         } else if ["ghcr.io", "docker.io"].contains(&prefix.as_str()) {
             refuse!("--registry {prefix} lacks an owner; write {prefix}/USER");
         }
-        let lifetime = lifetime(ttl.unwrap_or("24h"))?;
+        let lifetime = ttl_tag(ttl.unwrap_or("24h"))?;
         if ttl.is_some() && host != "ttl.sh" {
             tracing::warn!(
                 "--ttl applies only to ttl.sh; the image stays on {host} until you delete it"
@@ -161,13 +165,13 @@ impl Destination {
                 });
             (repository.to_lowercase(), tag)
         };
-        let destination = Destination {
+        let destination = PublishDestination {
             name: name.map(split),
             ttl: (host == "ttl.sh").then_some(lifetime),
             prefix,
         };
         if let Some((repository, tag)) = &destination.name {
-            Name::parse(
+            ImageName::parse(
                 &format!(
                     "{}/{repository}:{}",
                     destination.prefix,
@@ -180,7 +184,7 @@ impl Destination {
     }
 
     /// Returns the name under which the image `local` is published.
-    pub fn name_for(&self, local: &Name) -> Name {
+    pub fn name_for(&self, local: &ImageName) -> ImageName {
         let base_name = local.repository.rsplit('/').next().unwrap_or_default();
         let (repository, tag) = match (self.name.clone(), &self.ttl) {
             (Some(named), _) => named,
@@ -188,20 +192,20 @@ impl Destination {
             (None, Some(_)) => (format!("{base_name}-{}", uuid::Uuid::new_v4()), None),
             (None, None) => (base_name.to_owned(), None),
         };
-        Name {
+        ImageName {
             repository: format!("{}/{repository}", self.prefix),
             tag: self
                 .ttl
                 .clone()
                 .or(tag)
-                .unwrap_or_else(|| self::tag(&local.tag)),
+                .unwrap_or_else(|| self::sanitise_tag(&local.tag)),
         }
     }
 }
 
 /// Converts a duration such as `1h30m` to a ttl.sh tag such as `90m`. ttl.sh understands only one
 /// unit in a tag, and silently uses its default lifetime for any other tag.
-fn lifetime(text: &str) -> Result<String> {
+fn ttl_tag(text: &str) -> Result<String> {
     let time = humantime::parse_duration(text)
         .map_err(|_| refusal!("--ttl `{text}` is not a time such as 90m or 12h"))?;
     if time > MAX_TTL || time.as_secs() == 0 {
@@ -220,8 +224,12 @@ mod tests {
     use proptest::prelude::*;
 
     fn published(registry: &str, name: Option<&str>, ttl: Option<&str>) -> Result<String, u8> {
-        let local = Name::parse(&format!("profanity2-bench:{}", tag("master__pr/57")), "").unwrap();
-        Destination::parse(registry, name, ttl)
+        let local = ImageName::parse(
+            &format!("profanity2-bench:{}", sanitise_tag("master__pr/57")),
+            "",
+        )
+        .unwrap();
+        PublishDestination::parse(registry, name, ttl)
             .map(|it| it.name_for(&local).to_string())
             .map_err(|error| bench_core::exit::for_error(&error))
     }
@@ -275,7 +283,7 @@ mod tests {
             &long,
             &format!("{long}y"),
         ]
-        .map(tag);
+        .map(sanitise_tag);
         assert_eq!(
             tags.iter().collect::<std::collections::HashSet<_>>().len(),
             tags.len()
@@ -287,8 +295,8 @@ mod tests {
 
         #[test]
         fn any_revision_gives_a_valid_tag(revision in "\\PC{0,200}") {
-            let name = format!("x:{}", tag(&revision));
-            prop_assert!(Name::parse(&name, "").is_ok(), "{}", name);
+            let name = format!("x:{}", sanitise_tag(&revision));
+            prop_assert!(ImageName::parse(&name, "").is_ok(), "{}", name);
         }
     }
 }

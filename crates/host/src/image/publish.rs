@@ -1,8 +1,8 @@
 //! Pushes a comparison image to a registry, for `bench publish`. It also writes the commands that
 //! the user can paste to run the image on another machine.
 
-use super::engine::{Engine, login, words_of};
-use super::name::Name;
+use super::engine::{DockerEngine, engine_error_message, stored_credentials};
+use super::name::ImageName;
 use anyhow::{Result, anyhow, ensure};
 use bench_core::text;
 use bench_runner::console::LiveLine;
@@ -10,10 +10,10 @@ use bollard::query_parameters::{PushImageOptions, TagImageOptions};
 use futures_util::TryStreamExt;
 
 /// The least disk space, in gigabytes, to request for a rented machine that runs an image.
-pub const DISK_GB: u32 = 12;
+pub const MIN_DISK_GB: u32 = 12;
 
 /// Tags the image `local` as `remote`, and pushes it with the user's `docker login`.
-pub async fn push(engine: &Engine, local: &Name, remote: &Name) -> Result<()> {
+pub async fn push(engine: &DockerEngine, local: &ImageName, remote: &ImageName) -> Result<()> {
     ensure!(
         engine.inspect(&local.to_string()).await?.is_some(),
         "there is no local image {local}; make it with `bench build`"
@@ -27,9 +27,9 @@ pub async fn push(engine: &Engine, local: &Name, remote: &Name) -> Result<()> {
         .tag_image(&local.to_string(), Some(tag_options))
         .await?;
     tracing::info!("pushing {remote}");
-    let host = remote.location().0;
+    let host = remote.host_and_path().0;
     let failed = |error| {
-        let message = words_of(error);
+        let message = engine_error_message(error);
         let is_login = ["unauthorized", "denied", "auth", "forbidden"]
             .iter()
             .any(|sign| message.to_lowercase().contains(sign));
@@ -52,7 +52,7 @@ pub async fn push(engine: &Engine, local: &Name, remote: &Name) -> Result<()> {
     let mut steps = std::pin::pin!(engine.docker.push_image(
         &remote.repository,
         Some(options),
-        login(host)
+        stored_credentials(host)
     ));
     let live = LiveLine::default();
     let mut has_digest = false;
@@ -80,16 +80,16 @@ pub async fn push(engine: &Engine, local: &Name, remote: &Name) -> Result<()> {
 
 /// Returns the commands for the user to paste, which run `image` on vast.ai or with Docker.
 /// `arguments` are passed to bench inside the image on vast.ai.
-pub fn instructions(image: &Name, is_private: bool, arguments: &[String]) -> String {
+pub fn run_instructions(image: &ImageName, is_private: bool, arguments: &[String]) -> String {
     let login = if is_private {
-        format!(" --login '-u USER -p TOKEN {}'", image.location().0)
+        format!(" --login '-u USER -p TOKEN {}'", image.host_and_path().0)
     } else {
         String::new()
     };
     let arguments = format!(" --args {}", text::shell_words(arguments));
     format!(
         "IMAGE: {image}\n\n\
-         On vast.ai:\n  vastai create instance <OFFER_ID> --image {image} --disk {DISK_GB}{login}{}\n\n\
+         On vast.ai:\n  vastai create instance <OFFER_ID> --image {image} --disk {MIN_DISK_GB}{login}{}\n\n\
          On a machine with Docker and a GPU:\n  docker run --rm --gpus all {image}\n\n{image}\n",
         arguments.trim_end()
     )

@@ -2,8 +2,8 @@
 //! another machine, which lacks the user's Docker login, could pull the image, and what it would
 //! get.
 
-use super::labels::Labels;
-use super::name::Name;
+use super::labels::ImageLabels;
+use super::name::ImageName;
 use anyhow::{Context, Result, bail};
 use bench_core::model::Secret;
 use regex::Regex;
@@ -16,15 +16,15 @@ const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, applicati
 
 /// A user name and token for pulling a private image from a registry.
 #[derive(Debug, Clone)]
-pub struct PullLogin {
+pub struct RegistryLogin {
     pub user: String,
     pub token: Secret,
 }
 
 /// Whether a registry lets an image be pulled, and if so what the image is.
 #[derive(Debug)]
-pub enum Access {
-    Open(Facts),
+pub enum ImageAccess {
+    Pullable(PublishedImageInfo),
     /// The registry refused access. GHCR gives this answer both for a private image and for a
     /// missing one.
     Denied,
@@ -33,22 +33,22 @@ pub enum Access {
 
 /// What a registry reports about a published image.
 #[derive(Debug, Clone, Default)]
-pub struct Facts {
+pub struct PublishedImageInfo {
     pub digest: String,
     /// The total compressed size of the image's layers, which is what a pull downloads.
     pub gigabytes: f64,
-    pub labels: Labels,
+    pub labels: ImageLabels,
     /// The major and minor version in the image's `CUDA_VERSION` variable, such as 12.8.
     pub cuda_version: Option<f64>,
     pub architecture: String,
 }
 
 /// An HTTP client for one repository of a container registry.
-struct Inquiry<'a> {
+struct RegistryClient<'a> {
     client: Client,
-    base: String,
-    path: String,
-    login: Option<&'a PullLogin>,
+    base_url: String,
+    repository_path: String,
+    login: Option<&'a RegistryLogin>,
     /// The bearer token, once the registry has demanded and issued one.
     token: Option<Secret>,
 }
@@ -66,37 +66,37 @@ pub fn is_loopback(host: &str) -> bool {
 
 /// Asks the registry about `image`, anonymously unless `login` is given. For a multi-platform
 /// image, it describes the amd64 one.
-pub async fn look(image: &Name, login: Option<&PullLogin>) -> Result<Access> {
-    let (host, path) = image.location();
+pub async fn inspect(image: &ImageName, login: Option<&RegistryLogin>) -> Result<ImageAccess> {
+    let (host, repository_path) = image.host_and_path();
     let client = Client::builder().timeout(Duration::from_secs(30));
-    let (client, base) = match host {
+    let (client, base_url) = match host {
         "docker.io" => (client, "https://registry-1.docker.io".to_owned()),
         host if is_loopback(host) => (client.no_proxy(), format!("http://{host}")),
         host => (client, format!("https://{host}")),
     };
-    let mut registry = Inquiry {
+    let mut registry = RegistryClient {
         client: client.build()?,
-        base,
-        path,
+        base_url,
+        repository_path,
         login,
         token: None,
     };
     registry
-        .look(&image.tag)
+        .inspect(&image.tag)
         .await
         .with_context(|| format!("cannot ask {host} about {image}"))
 }
 
-impl Inquiry<'_> {
-    async fn look(&mut self, tag: &str) -> Result<Access> {
+impl RegistryClient<'_> {
+    async fn inspect(&mut self, tag: &str) -> Result<ImageAccess> {
         let mut response = self.get(&format!("manifests/{tag}")).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
             self.token = self.token_for(&response).await?;
             response = self.get(&format!("manifests/{tag}")).await?;
         }
         let document = match response.status() {
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => return Ok(Access::Denied),
-            StatusCode::NOT_FOUND => return Ok(Access::Missing),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => return Ok(ImageAccess::Denied),
+            StatusCode::NOT_FOUND => return Ok(ImageAccess::Missing),
             _ => response.error_for_status()?.bytes().await?,
         };
         let mut manifest: Value = serde_json::from_slice(&document)?;
@@ -107,9 +107,11 @@ impl Inquiry<'_> {
             else {
                 bail!("it has no amd64 image")
             };
-            manifest = self.json("manifests", &amd64["digest"]).await?;
+            manifest = self.get_json("manifests", &amd64["digest"]).await?;
         }
-        let config = self.json("blobs", &manifest["config"]["digest"]).await?;
+        let config = self
+            .get_json("blobs", &manifest["config"]["digest"])
+            .await?;
         let bytes: f64 = manifest["layers"]
             .as_array()
             .into_iter()
@@ -123,10 +125,10 @@ impl Inquiry<'_> {
             .flatten()
             .filter_map(Value::as_str);
         let cuda = variables.find_map(|variable| variable.strip_prefix("CUDA_VERSION="));
-        Ok(Access::Open(Facts {
+        Ok(ImageAccess::Pullable(PublishedImageInfo {
             digest: format!("sha256:{}", bench_core::text::digest(document)),
             gigabytes: bytes / 1e9,
-            labels: Labels::read(&labels),
+            labels: ImageLabels::read(&labels),
             cuda_version: cuda.and_then(|version| {
                 version
                     .split('.')
@@ -153,7 +155,10 @@ impl Inquiry<'_> {
     async fn get(&self, what: &str) -> Result<Response> {
         let request = self
             .client
-            .get(format!("{}/v2/{}/{what}", self.base, self.path))
+            .get(format!(
+                "{}/v2/{}/{what}",
+                self.base_url, self.repository_path
+            ))
             .header(header::ACCEPT, MANIFEST_TYPES);
         let request = match &self.token {
             Some(token) => request.bearer_auth(token.expose()),
@@ -162,7 +167,7 @@ impl Inquiry<'_> {
         Ok(request.send().await?)
     }
 
-    async fn json(&self, kind: &str, digest: &Value) -> Result<Value> {
+    async fn get_json(&self, kind: &str, digest: &Value) -> Result<Value> {
         let digest = digest.as_str().context("its manifest lacks a digest")?;
         Ok(self
             .get(&format!("{kind}/{digest}"))
@@ -194,7 +199,7 @@ impl Inquiry<'_> {
         };
         let query = [
             ("service", field("service").unwrap_or_default()),
-            ("scope", format!("repository:{}:pull", self.path)),
+            ("scope", format!("repository:{}:pull", self.repository_path)),
         ];
         let response = self
             .with_login(self.client.get(realm).query(&query))

@@ -2,7 +2,7 @@
 //! others copy it from. This process's own binary serves if it starts in the base image. Otherwise,
 //! as on a Mac, a runner is compiled in Docker from the sources that the binary carries.
 
-use super::context::{Builder, Context};
+use super::context::{DockerBuildContext, ImageBuilder};
 use anyhow::{Context as _, Result};
 use bench_core::text;
 use bollard::query_parameters::BuildImageOptions;
@@ -11,7 +11,7 @@ use bollard::query_parameters::BuildImageOptions;
 /// that is done from the tar archive `sources` in `rust_image`. With no `rust_image`, the
 /// Dockerfile's default is pulled.
 pub async fn image(
-    builder: &Builder<'_>,
+    builder: &ImageBuilder<'_>,
     base: &str,
     base_id: &str,
     rust_image: Option<&str>,
@@ -34,7 +34,7 @@ pub async fn image(
         if builder.engine.inspect(&copied).await?.is_some() {
             return Ok(copied);
         }
-        let mut context = Context::new()?;
+        let mut context = DockerBuildContext::new()?;
         let dockerfile = format!(
             "FROM {base}\nCOPY bench /usr/local/bin/bench\nRUN [\"/usr/local/bin/bench\", \"--version\"]\n"
         );
@@ -49,7 +49,7 @@ pub async fn image(
         }
     }
     tracing::info!("building the runner, once for this version of bench");
-    let mut context = Context::new()?;
+    let mut context = DockerBuildContext::new()?;
     context.add_archive(sources)?;
     let buildargs = rust_image.map(|image| [("RUST_IMAGE".to_owned(), image.to_owned())].into());
     let built = builder

@@ -2,24 +2,28 @@
 //! run, and lets `bench clean` find and remove jobs that were left there.
 
 use super::job_name::JobName;
-use super::order::{JobOptions, Order};
+use super::job_request::{JobOptions, JobRequest};
 use super::place::Place;
-use super::shell::{Carrier, Visit};
+use super::shell::{ShellJob, ShellTransport};
 use anyhow::Result;
 use async_trait::async_trait;
 
 /// A parsed `--on` destination: an ssh host, a Slurm partition or a Kubernetes namespace.
 #[async_trait(?Send)]
-pub trait Address {
+pub trait PlaceAddress {
     /// Refuses options that cannot work at this destination. It is called before anything is built.
     fn check(&self, options: &JobOptions) -> Result<()>;
 
     /// Creates the transport that opens a shell at this destination.
-    fn carrier(&self, request: &Order) -> Box<dyn Carrier>;
+    fn transport(&self, request: &JobRequest) -> Box<dyn ShellTransport>;
 
     /// Creates the `Place` for one run. `name` identifies the machine in the report.
-    fn place(&self, name: String, request: &Order) -> Box<dyn Place> {
-        Box::new(Visit::new(name, self.carrier(request), request.clone()))
+    fn place(&self, name: String, request: &JobRequest) -> Box<dyn Place> {
+        Box::new(ShellJob::new(
+            name,
+            self.transport(request),
+            request.clone(),
+        ))
     }
 
     /// Whether to build the revisions into an image rather than a bundle, if the user has given a
@@ -30,14 +34,14 @@ pub trait Address {
 
     /// Lists the names of jobs at this destination. The list may include jobs that this user did
     /// not start.
-    async fn jobs(&self) -> Result<Vec<String>>;
+    async fn list_jobs(&self) -> Result<Vec<String>>;
 
     /// Stops and removes a job. It is not an error if the job is already gone.
-    async fn remove(&self, job: &JobName) -> Result<()>;
+    async fn remove_job(&self, job: &JobName) -> Result<()>;
 
     /// Deletes the uploaded files that are cached at this destination. Returns whether a cache was
     /// deleted.
-    async fn empty_the_cache(&self) -> Result<bool> {
+    async fn clear_cache(&self) -> Result<bool> {
         Ok(false)
     }
 }

@@ -2,18 +2,18 @@
 //! image is pulled first if the engine's copy may be stale, and the container is removed
 //! afterwards.
 
-use super::docker_log::{self, ResumedLog};
-use super::order::Gpus;
-use super::place::{Failed, News, Place};
-use crate::image::engine::{Engine, is_in_containerd_store, words_of};
-use crate::image::name::Name;
+use super::docker_log::{self, DockerLogFollower};
+use super::job_request::GpuSelection;
+use super::place::{Place, PlaceError, PlaceEvent};
+use crate::image::engine::{DockerEngine, engine_error_message, is_in_containerd_store};
+use crate::image::name::ImageName;
 use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use bench_core::model::{RunSpec, UserText};
 use bench_core::text;
-use bench_runner::guardian::{self, Charge, Watched};
+use bench_runner::cleanup::{self, CleanupItem, CleanupRegistration};
 use bench_runner::interrupt::Interrupt;
-use bench_runner::remote::protocol::Invocation;
+use bench_runner::remote::protocol::RunnerInvocation;
 use bollard::Docker;
 
 use bollard::errors::Error;
@@ -26,15 +26,20 @@ use std::path::Path;
 use std::time::Duration;
 
 /// The address that stands for the engine which the `docker` command uses by default.
-pub const USUAL: &str = "local";
+pub const DEFAULT_ENGINE: &str = "local";
 /// The timeout for each request about the container. It keeps an unresponsive engine from holding
 /// up the results of other machines. Pulls are not subject to it.
-const PATIENCE: Duration = Duration::from_secs(60);
-const SECONDS_TO_STOP: i32 = 10;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const STOP_GRACE_SECONDS: i32 = 10;
 
-pub fn open(address: &str, image: &Name, spec: &RunSpec, gpus: &Gpus) -> Box<dyn Place> {
-    Box::new(OnEngine {
-        address: (address != USUAL).then(|| UserText::new(address)),
+pub fn open(
+    address: &str,
+    image: &ImageName,
+    spec: &RunSpec,
+    gpus: &GpuSelection,
+) -> Box<dyn Place> {
+    Box::new(DockerPlace {
+        address: (address != DEFAULT_ENGINE).then(|| UserText::new(address)),
         image: image.clone(),
         spec: spec.clone(),
         gpus: gpus.clone(),
@@ -43,50 +48,57 @@ pub fn open(address: &str, image: &Name, spec: &RunSpec, gpus: &Gpus) -> Box<dyn
 }
 
 /// The `Place` that runs an image in a container on a Docker engine.
-struct OnEngine {
+struct DockerPlace {
     /// The engine's address, or `None` for the default engine.
     address: Option<UserText>,
-    image: Name,
+    image: ImageName,
     spec: RunSpec,
-    gpus: Gpus,
+    gpus: GpuSelection,
     /// This is set just before the container is created, so that it is removed even if the request
     /// fails midway.
-    container: Option<Container>,
+    container: Option<DockerContainer>,
 }
 
 /// A container that bench has asked a Docker engine to create, and must remove afterwards.
-struct Container {
+struct DockerContainer {
     docker: Docker,
     name: String,
-    log: Option<ResumedLog>,
-    _watched: Watched,
+    log: Option<DockerLogFollower>,
+    _cleanup: CleanupRegistration,
 }
 
 #[async_trait(?Send)]
-impl Place for OnEngine {
+impl Place for DockerPlace {
     fn name(&self) -> String {
-        let address = self.address.as_ref().map_or(USUAL, UserText::shown);
+        let address = self
+            .address
+            .as_ref()
+            .map_or(DEFAULT_ENGINE, UserText::shown);
         address
             .split_once("://")
             .map_or(address, |(_, host)| host)
             .to_owned()
     }
 
-    async fn start(&mut self, interrupt: &Interrupt) -> Result<(), Failed> {
+    async fn start(&mut self, interrupt: &Interrupt) -> Result<(), PlaceError> {
         let engine = interrupt
-            .or(Engine::connect(self.address.as_ref().map(UserText::expose)))
+            .run_or_cancel(DockerEngine::connect(
+                self.address.as_ref().map(UserText::expose),
+            ))
             .await?;
-        interrupt.or(refresh(&engine, &self.image)).await?;
-        let labels = interrupt.or(engine.labels(&self.image)).await?;
-        let invocation = Invocation::of(&self.spec, labels.spec_format);
+        interrupt
+            .run_or_cancel(refresh_image(&engine, &self.image))
+            .await?;
+        let labels = interrupt.run_or_cancel(engine.labels(&self.image)).await?;
+        let invocation = RunnerInvocation::for_spec(&self.spec, labels.spec_format);
         let name = format!("bench-{}", uuid::Uuid::new_v4().simple());
-        let container = self.container.insert(Container {
-            docker: engine.docker.with_timeout(PATIENCE),
-            _watched: guardian::watch(Charge::Container {
+        let container = self.container.insert(DockerContainer {
+            docker: engine.docker.with_timeout(REQUEST_TIMEOUT),
+            _cleanup: cleanup::register(CleanupItem::Container {
                 engine: self
                     .address
                     .as_ref()
-                    .map_or(USUAL, UserText::expose)
+                    .map_or(DEFAULT_ENGINE, UserText::expose)
                     .to_owned(),
                 name: name.clone(),
             }),
@@ -96,26 +108,26 @@ impl Place for OnEngine {
         Ok(container
             .start(&self.image, &self.gpus, &invocation)
             .await
-            .map_err(explain_start)?)
+            .map_err(explain_start_error)?)
     }
 
-    async fn news(&mut self) -> Result<News, Failed> {
-        let Container {
+    async fn next_event(&mut self) -> Result<PlaceEvent, PlaceError> {
+        let DockerContainer {
             docker, name, log, ..
         } = self
             .container
             .as_mut()
             .expect("the container has been started");
-        log.get_or_insert_with(|| ResumedLog::of(docker, name))
-            .news()
+        log.get_or_insert_with(|| DockerLogFollower::new(docker, name))
+            .next_event()
             .await
     }
 
-    async fn last_log(&mut self) -> Option<String> {
+    async fn final_log(&mut self) -> Option<String> {
         let container = self.container.as_ref()?;
         // On SIGTERM the runner prints a partial record before it exits.
         let options = StopContainerOptions {
-            t: Some(SECONDS_TO_STOP),
+            t: Some(STOP_GRACE_SECONDS),
             signal: None,
         };
         container
@@ -125,24 +137,24 @@ impl Place for OnEngine {
             .ok()?;
         let chunks = docker_log::chunks(&container.docker, &container.name)
             .map_ok(|chunk| text::decode(chunk.as_ref()));
-        tokio::time::timeout(PATIENCE / 6, chunks.try_collect())
+        tokio::time::timeout(REQUEST_TIMEOUT / 6, chunks.try_collect())
             .await
             .ok()?
             .ok()
     }
 
     async fn release(&mut self, _saved: Option<&Path>) {
-        let Some(Container {
+        let Some(DockerContainer {
             mut docker,
             name,
             log,
-            _watched,
+            _cleanup,
         }) = self.container.take()
         else {
             return;
         };
-        if log.is_some_and(|log| log.is_given_up()) {
-            docker.set_timeout(PATIENCE / 12);
+        if log.is_some_and(|log| log.has_timed_out()) {
+            docker.set_timeout(REQUEST_TIMEOUT / 12);
         }
         match remove(&docker, &name).await {
             Ok(())
@@ -157,15 +169,20 @@ impl Place for OnEngine {
                     .unwrap_or_default();
                 tracing::warn!(
                     "cannot remove the container ({}); run `docker{at} rm -f {name}`",
-                    words_of(error)
+                    engine_error_message(error)
                 );
             }
         }
     }
 }
 
-impl Container {
-    async fn start(&self, image: &Name, gpus: &Gpus, invocation: &Invocation) -> Result<(), Error> {
+impl DockerContainer {
+    async fn start(
+        &self,
+        image: &ImageName,
+        gpus: &GpuSelection,
+        invocation: &RunnerInvocation,
+    ) -> Result<(), Error> {
         let body = ContainerCreateBody {
             image: Some(image.to_string()),
             cmd: Some(invocation.exposed_arguments()),
@@ -200,13 +217,14 @@ async fn remove(docker: &Docker, name: &str) -> Result<(), Error> {
 }
 
 /// Removes a container from the engine at the address `engine`, and ignores any error.
-pub async fn remove_from(engine: &str, name: &str) {
-    if let Ok(engine) = Engine::connect(Some(engine).filter(|it| *it != USUAL)).await {
-        let _ = remove(&engine.docker.with_timeout(PATIENCE), name).await;
+pub async fn remove_from_engine(engine: &str, name: &str) {
+    if let Ok(engine) = DockerEngine::connect(Some(engine).filter(|it| *it != DEFAULT_ENGINE)).await
+    {
+        let _ = remove(&engine.docker.with_timeout(REQUEST_TIMEOUT), name).await;
     }
 }
 
-fn gpu_requests(gpus: &Gpus) -> Option<Vec<DeviceRequest>> {
+fn gpu_requests(gpus: &GpuSelection) -> Option<Vec<DeviceRequest>> {
     let mut request = DeviceRequest {
         capabilities: Some(vec![vec!["gpu".into()]]),
         ..DeviceRequest::default()
@@ -219,8 +237,8 @@ fn gpu_requests(gpus: &Gpus) -> Option<Vec<DeviceRequest>> {
     Some(vec![request])
 }
 
-fn explain_start(error: Error) -> anyhow::Error {
-    let message = words_of(error);
+fn explain_start_error(error: Error) -> anyhow::Error {
+    let message = engine_error_message(error);
     if message.contains("unsatisfied condition: cuda") {
         return anyhow!(
             "cannot start the container: {message}; the driver there is too old for this image's CUDA, \
@@ -240,7 +258,11 @@ fn explain_start(error: Error) -> anyhow::Error {
 
 /// Pulls `image`, but keeps the engine's `local` copy if that is newer. Only a pull reveals the
 /// published image's age, so a temporary tag preserves the local copy meanwhile.
-async fn pull_if_newer(engine: &Engine, image: &Name, local: &ImageInspect) -> Result<()> {
+async fn pull_if_newer(
+    engine: &DockerEngine,
+    image: &ImageName,
+    local: &ImageInspect,
+) -> Result<()> {
     let kept = engine.tag_by_id(local).await?;
     let pulled = engine.pull(image, "").await;
     if pulled
@@ -261,7 +283,7 @@ async fn pull_if_newer(engine: &Engine, image: &Name, local: &ImageInspect) -> R
 
 /// Pulls `image` unless the engine's copy was built locally. A copy that was pulled earlier may be
 /// stale, because each push of the same revisions overwrites the tag.
-async fn refresh(engine: &Engine, image: &Name) -> Result<()> {
+async fn refresh_image(engine: &DockerEngine, image: &ImageName) -> Result<()> {
     let local = engine.inspect(&image.to_string()).await?;
     let published_as = format!("{}@", image.repository.trim_start_matches("docker.io/"));
     if let Some(local) = &local

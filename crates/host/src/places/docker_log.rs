@@ -1,8 +1,8 @@
 //! Streams a Docker container's log over a connection that may drop. After each reconnection the
 //! engine sends the log from its start, so the bytes that were already delivered are skipped.
 
-use super::place::{Failed, News, Stream};
-use crate::image::engine::words_of;
+use super::place::{LogStream, PlaceError, PlaceEvent};
+use crate::image::engine::engine_error_message;
 use bench_core::text;
 use bollard::Docker;
 use bollard::container::LogOutput;
@@ -16,14 +16,14 @@ use tokio::time::{Instant, sleep, timeout};
 /// The run fails if the engine has not answered for this long.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
 /// A log that is silent for this long is requested again, since its connection may be dead.
-const QUIET: Duration = Duration::from_secs(15);
-const RETRY: Duration = Duration::from_secs(1);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// A stream of pieces of a container's log.
-pub type Chunks = LocalBoxStream<'static, Result<LogOutput, Error>>;
+pub type DockerLogChunks = LocalBoxStream<'static, Result<LogOutput, Error>>;
 
 /// Streams the container's log from its first line until the container exits.
-pub fn chunks(docker: &Docker, name: &str) -> Chunks {
+pub fn chunks(docker: &Docker, name: &str) -> DockerLogChunks {
     let options = LogsOptions {
         follow: true,
         stdout: true,
@@ -34,57 +34,57 @@ pub fn chunks(docker: &Docker, name: &str) -> Chunks {
 }
 
 /// Follows a Docker container's log, and reconnects as needed. Each byte is delivered exactly once.
-pub struct ResumedLog {
+pub struct DockerLogFollower {
     docker: Docker,
     name: String,
-    chunks: Chunks,
+    chunks: DockerLogChunks,
     /// The number of bytes of stdout and of stderr that have been returned to the caller.
-    told: [usize; 2],
+    delivered: [usize; 2],
     /// The number of bytes of stdout and of stderr that the current connection has received.
-    read: [usize; 2],
+    received: [usize; 2],
     /// The container had exited before the current connection was made, so the end of this
     /// connection is the end of the log.
     is_final: bool,
-    heard: Instant,
+    last_response: Instant,
 }
 
-impl ResumedLog {
-    pub fn of(docker: &Docker, name: &str) -> ResumedLog {
-        ResumedLog {
+impl DockerLogFollower {
+    pub fn new(docker: &Docker, name: &str) -> DockerLogFollower {
+        DockerLogFollower {
             docker: docker.clone(),
             name: name.to_owned(),
             chunks: chunks(docker, name),
-            told: [0; 2],
-            read: [0; 2],
+            delivered: [0; 2],
+            received: [0; 2],
             is_final: false,
-            heard: Instant::now(),
+            last_response: Instant::now(),
         }
     }
 
-    pub fn is_given_up(&self) -> bool {
-        self.heard.elapsed() >= GIVE_UP_AFTER
+    pub fn has_timed_out(&self) -> bool {
+        self.last_response.elapsed() >= GIVE_UP_AFTER
     }
 
-    pub async fn news(&mut self) -> Result<News, Failed> {
+    pub async fn next_event(&mut self) -> Result<PlaceEvent, PlaceError> {
         loop {
-            match timeout(QUIET, self.chunks.try_next()).await {
-                Ok(Ok(Some(chunk))) => match self.unheard(&chunk) {
+            match timeout(IDLE_TIMEOUT, self.chunks.try_next()).await {
+                Ok(Ok(Some(chunk))) => match self.undelivered_part(&chunk) {
                     Some(event) => return Ok(event),
                     None => continue,
                 },
-                Ok(Ok(None)) if self.is_final => return Ok(News::Ended),
+                Ok(Ok(None)) if self.is_final => return Ok(PlaceEvent::Ended),
                 Ok(Err(
                     error @ Error::DockerResponseServerError {
                         status_code: 400..=499 | 501,
                         ..
                     },
                 )) => {
-                    return Err(Failed::new(format!(
+                    return Err(PlaceError::new(format!(
                         "lost the container's log: {}",
-                        words_of(error)
+                        engine_error_message(error)
                     )));
                 }
-                Ok(Err(_)) => sleep(RETRY).await,
+                Ok(Err(_)) => sleep(RETRY_DELAY).await,
                 Ok(Ok(None)) | Err(_) => {}
             }
             self.reconnect().await?;
@@ -92,14 +92,14 @@ impl ResumedLog {
     }
 
     /// Counts `chunk` as received, and returns the part of it that has not been delivered before.
-    fn unheard(&mut self, chunk: &LogOutput) -> Option<News> {
+    fn undelivered_part(&mut self, chunk: &LogOutput) -> Option<PlaceEvent> {
         let stream = match chunk {
-            LogOutput::StdOut { .. } => Stream::Stdout,
-            _ => Stream::Stderr,
+            LogOutput::StdOut { .. } => LogStream::Stdout,
+            _ => LogStream::Stderr,
         };
         let (delivered, received) = (
-            &mut self.told[stream as usize],
-            &mut self.read[stream as usize],
+            &mut self.delivered[stream as usize],
+            &mut self.received[stream as usize],
         );
         let bytes: &[u8] = chunk.as_ref();
         let new = bytes
@@ -107,38 +107,41 @@ impl ResumedLog {
             .filter(|new| !new.is_empty());
         *received += bytes.len();
         *delivered = (*delivered).max(*received);
-        self.heard = Instant::now();
-        Some(News::Output(stream, text::decode(new?)))
+        self.last_response = Instant::now();
+        Some(PlaceEvent::Output(stream, text::decode(new?)))
     }
 
-    async fn reconnect(&mut self) -> Result<(), Failed> {
+    async fn reconnect(&mut self) -> Result<(), PlaceError> {
         // If the engine has already said that the container exited but still gives no log, its
         // answers do not reset the timeout.
         let was_final = self.is_final;
         loop {
-            if self.is_given_up() {
+            if self.has_timed_out() {
                 let silence = text::duration(GIVE_UP_AFTER);
-                return Err(Failed::new(format!(
+                return Err(PlaceError::new(format!(
                     "its engine has not answered for {silence}"
                 )));
             }
-            self.is_final = match timeout(QUIET, self.docker.inspect_container(&self.name, None))
-                .await
+            self.is_final = match timeout(
+                IDLE_TIMEOUT,
+                self.docker.inspect_container(&self.name, None),
+            )
+            .await
             {
                 Ok(Ok(container)) => container.state.and_then(|state| state.running) != Some(true),
                 Ok(Err(Error::DockerResponseServerError {
                     status_code: 404, ..
                 })) => true,
                 _ => {
-                    sleep(RETRY).await;
+                    sleep(RETRY_DELAY).await;
                     continue;
                 }
             };
             if !was_final {
-                self.heard = Instant::now();
+                self.last_response = Instant::now();
             }
             self.chunks = chunks(&self.docker, &self.name);
-            self.read = [0; 2];
+            self.received = [0; 2];
             return Ok(());
         }
     }
@@ -153,11 +156,13 @@ mod tests {
         let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let docker = Docker::connect_with_host(&format!("tcp://{}", silent.local_addr().unwrap()));
         let began = Instant::now();
-        let failed = ResumedLog::of(&docker.unwrap(), "c")
-            .news()
+        let failed = DockerLogFollower::new(&docker.unwrap(), "c")
+            .next_event()
             .await
             .unwrap_err();
         assert!(failed.message.contains("has not answered"), "{failed:?}");
-        assert!((GIVE_UP_AFTER..=GIVE_UP_AFTER + QUIET + RETRY).contains(&began.elapsed()));
+        assert!(
+            (GIVE_UP_AFTER..=GIVE_UP_AFTER + IDLE_TIMEOUT + RETRY_DELAY).contains(&began.elapsed())
+        );
     }
 }

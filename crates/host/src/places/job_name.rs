@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 pub struct JobName(String);
 
 /// Returns a short hash that identifies this user on this machine.
-fn owner() -> String {
+fn owner_id() -> String {
     let digest = text::digest(format!(
         "{} {:?}",
         nix::unistd::getuid(),
@@ -20,23 +20,23 @@ fn owner() -> String {
 }
 
 impl JobName {
-    pub fn fresh() -> JobName {
+    pub fn generate() -> JobName {
         JobName(format!(
             "bench-{}-{}-{:06x}",
-            owner(),
+            owner_id(),
             std::process::id(),
             fastrand::u32(..1 << 24)
         ))
     }
 
     /// Returns `None` unless `name` is that of a job which this user started from this machine.
-    pub fn if_ours(name: &str) -> Option<JobName> {
+    pub fn parse_if_owned(name: &str) -> Option<JobName> {
         let parts = regex!(r"^bench-([0-9a-f]{8})-[0-9]{1,9}-[0-9a-f]{6}$").captures(name)?;
-        (parts[1] == owner()).then(|| JobName(name.to_owned()))
+        (parts[1] == owner_id()).then(|| JobName(name.to_owned()))
     }
 
     /// Whether the bench process that started the job is still running.
-    pub fn is_followed(&self) -> bool {
+    pub fn is_creator_running(&self) -> bool {
         let pid = self.0.split('-').nth(2).and_then(|it| it.parse().ok());
         pid.is_some_and(|it| nix::sys::signal::kill(Pid::from_raw(it), None).is_ok())
     }
@@ -58,15 +58,15 @@ mod tests {
 
     #[test]
     fn only_jobs_of_this_user_and_machine_are_recognised() {
-        let name = JobName::fresh();
-        assert!(JobName::if_ours(name.as_str()).is_some_and(|it| it.is_followed()));
+        let name = JobName::generate();
+        assert!(JobName::parse_if_owned(name.as_str()).is_some_and(|it| it.is_creator_running()));
         for other in [
             "bench",
             "bench-00000000-1-abcdef",
             &format!("{name}x"),
             &format!("my-{name}"),
         ] {
-            assert_eq!(JobName::if_ours(other), None);
+            assert_eq!(JobName::parse_if_owned(other), None);
         }
     }
 }

@@ -5,28 +5,28 @@
 pub mod vast;
 
 mod address;
+mod dispatch;
 mod docker;
 mod docker_log;
 mod follow;
 mod job_name;
-mod kinds;
+mod job_request;
 mod kubernetes;
-mod order;
-mod parcel;
 mod place;
 mod progress;
-mod run_time;
 mod shell;
 mod slurm;
 mod ssh;
+mod time_estimate;
+mod upload;
 
 pub use {
+    dispatch::{NamedAddress, docker_places, remove_leftover_jobs, run_on_all},
     follow::MachineResult,
     job_name::JobName,
-    kinds::{Named, end_what_is_left, on_engines, run_on_all},
-    order::{Gpus, JobOptions, KubernetesOptions, Order, Payload},
-    parcel::Parcel,
-    place::{Failed, Place},
-    run_time::RunTime,
-    shell::Stay,
+    job_request::{GpuSelection, JobOptions, JobPayload, JobRequest, KubernetesOptions},
+    place::{Place, PlaceError},
+    shell::ReusableJob,
+    time_estimate::RunTimeEstimate,
+    upload::BundleUpload,
 };

@@ -19,23 +19,23 @@ pub trait Place {
 
     /// Starts the run. This future is never cancelled, so it cannot create a resource that
     /// `release` does not know about.
-    async fn start(&mut self, interrupt: &Interrupt) -> Result<(), Failed>;
+    async fn start(&mut self, interrupt: &Interrupt) -> Result<(), PlaceError>;
 
     /// Returns how long to wait for the result, or `None` to wait indefinitely.
-    fn time_limit(&self) -> Option<Duration> {
+    fn result_timeout(&self) -> Option<Duration> {
         None
     }
 
     /// Waits for the next status change or piece of the log. This future may be cancelled.
-    async fn news(&mut self) -> Result<News, Failed>;
+    async fn next_event(&mut self) -> Result<PlaceEvent, PlaceError>;
 
     /// Stops the run if that is possible, and returns its log. It is called when the host gives up
     /// waiting, after an interrupt or a timeout.
-    async fn last_log(&mut self) -> Option<String>;
+    async fn final_log(&mut self) -> Option<String>;
 
     /// Checks a received record, and adds details that only the place knows, such as a rental's
     /// cost.
-    fn accept(&self, _record: &mut Record) -> Result<(), Failed> {
+    fn finalise_record(&self, _record: &mut Record) -> Result<(), PlaceError> {
         Ok(())
     }
 
@@ -46,12 +46,12 @@ pub trait Place {
 
 /// An update from a remote run: its status while it waits, or part of its log.
 #[derive(Debug)]
-pub enum News {
+pub enum PlaceEvent {
     /// The run has not started. The text is the status as the machine or cluster gives it.
     Waiting(String),
     /// The next piece of a streamed log. A place that streams its log sends `Ended` after the last
     /// piece.
-    Output(Stream, String),
+    Output(LogStream, String),
     /// The streamed log is complete.
     Ended,
     /// The current log of a place that is polled. It replaces the previous snapshot, and only its
@@ -61,42 +61,42 @@ pub enum News {
 
 /// The output stream on which a remote process wrote a piece of its log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stream {
+pub enum LogStream {
     Stdout,
     Stderr,
 }
 
 /// The reason why a run on a remote machine gave no result.
 #[derive(Debug, Clone)]
-pub struct Failed {
+pub struct PlaceError {
     pub message: String,
     pub exit_code: u8,
     /// The machine is to blame rather than the benchmark, so a retry on another one may succeed.
-    pub is_the_machines_fault: bool,
+    pub is_machine_fault: bool,
     /// A partial record of the launches that finished before the failure.
     pub partial: Option<Box<Record>>,
 }
 
-impl Failed {
-    pub fn new(message: impl Into<String>) -> Failed {
-        Failed {
+impl PlaceError {
+    pub fn new(message: impl Into<String>) -> PlaceError {
+        PlaceError {
             message: message.into(),
             exit_code: exit::NO_RESULT,
-            is_the_machines_fault: false,
+            is_machine_fault: false,
             partial: None,
         }
     }
 
-    pub fn by_the_machine(message: impl Into<String>) -> Failed {
-        Failed {
-            is_the_machines_fault: true,
-            ..Failed::new(message)
+    pub fn machine_fault(message: impl Into<String>) -> PlaceError {
+        PlaceError {
+            is_machine_fault: true,
+            ..PlaceError::new(message)
         }
     }
 }
 
-impl From<anyhow::Error> for Failed {
-    fn from(error: anyhow::Error) -> Failed {
-        Failed::new(format!("{error:#}"))
+impl From<anyhow::Error> for PlaceError {
+    fn from(error: anyhow::Error) -> PlaceError {
+        PlaceError::new(format!("{error:#}"))
     }
 }

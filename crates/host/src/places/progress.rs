@@ -1,7 +1,7 @@
 //! Shows the user the progress of a remote run. A run on one machine is relayed in full, while runs
 //! on several get a status line each so that their output does not interleave.
 
-use super::place::Stream;
+use super::place::LogStream;
 use bench_core::text;
 use bench_runner::console::{self, LiveLine};
 use bench_runner::remote::protocol;
@@ -24,7 +24,7 @@ pub enum RemoteProgress {
 }
 
 impl RemoteProgress {
-    pub fn status_of(machine: &str) -> RemoteProgress {
+    pub fn status_line(machine: &str) -> RemoteProgress {
         RemoteProgress::Status {
             machine: machine.to_owned(),
             live: LiveLine::default(),
@@ -32,7 +32,7 @@ impl RemoteProgress {
         }
     }
 
-    pub fn relayed_to(print: fn(&str)) -> RemoteProgress {
+    pub fn relay(print: fn(&str)) -> RemoteProgress {
         RemoteProgress::Relay {
             print,
             is_in_header: true,
@@ -41,8 +41,8 @@ impl RemoteProgress {
     }
 
     /// Shows `status`, unless it repeats the previous one.
-    pub fn set(&mut self, status: &str) {
-        let status = text::shorten(&text::foreign(status), 200);
+    pub fn set_status(&mut self, status: &str) {
+        let status = text::shorten(&text::sanitise_line(status), 200);
         match self {
             RemoteProgress::Status { latest, .. } | RemoteProgress::Relay { latest, .. }
                 if *latest == status => {}
@@ -62,30 +62,30 @@ impl RemoteProgress {
     }
 
     /// Shows the runner's latest progress line in `log`, if there is one.
-    pub fn follow(&mut self, log: &str) {
+    pub fn update_from_log(&mut self, log: &str) {
         if let Some(status) =
-            protocol::status(log).filter(|_| !protocol::is_of_no_use_elsewhere(log))
+            protocol::latest_status(log).filter(|_| !protocol::is_record_path_line(log))
         {
-            self.set(status);
+            self.set_status(status);
         }
     }
 
     /// Shows a new piece of the runner's log. Of its standard output, only the header is shown.
-    pub fn output(&mut self, stream: Stream, output: &str) {
+    pub fn show_output(&mut self, stream: LogStream, output: &str) {
         let RemoteProgress::Relay {
             print,
             is_in_header,
             ..
         } = self
         else {
-            return self.follow(output);
+            return self.update_from_log(output);
         };
         for line in output.lines() {
             *is_in_header &= !protocol::ends_the_header(line);
             match stream {
-                Stream::Stdout if *is_in_header => print(&(text::printable(line) + "\n")),
-                Stream::Stderr if !protocol::is_of_no_use_elsewhere(line) => console::relay(line),
-                Stream::Stdout | Stream::Stderr => {}
+                LogStream::Stdout if *is_in_header => print(&(text::printable(line) + "\n")),
+                LogStream::Stderr if !protocol::is_record_path_line(line) => console::relay(line),
+                LogStream::Stdout | LogStream::Stderr => {}
             }
         }
     }

@@ -1,25 +1,25 @@
 //! Runs a job on a Slurm cluster. `srun` connects the host's pipes to a shell on the compute node,
 //! so no shared file system, output file or job accounting is needed.
 
-use super::address::Address;
+use super::address::PlaceAddress;
 use super::job_name::JobName;
-use super::order::{JobOptions, OUT_OF_TIME, Order, Payload};
-use super::shell::{Carrier, Pipes, Queue, output_of};
+use super::job_request::{JobOptions, JobPayload, JobRequest, TIME_LIMIT_MESSAGE};
+use super::shell::{QueueTimer, ShellPipes, ShellTransport, output_of};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use bench_core::model::Secret;
 use bench_core::{folders, refuse, regex, text};
-use bench_runner::guardian::{self, Charge, Watched};
+use bench_runner::cleanup::{self, CleanupItem, CleanupRegistration};
 use std::time::Duration;
 use tokio::process::{Child, Command};
 
 const ADDRESS: &str = "slurm";
 /// The time within which Slurm's scheduler can be expected to have reconsidered a pending job.
-const SCHEDULERS_PASS: Duration = Duration::from_secs(70);
-const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
+const SCHEDULER_PASS_TIME: Duration = Duration::from_secs(70);
+const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 /// The environment variables that every job inherits from the host. They hold paths and the like,
 /// but no secrets.
-const PASSED_ON: [&str; 7] = [
+const FORWARDED_VARIABLES: [&str; 7] = [
     "PATH",
     "HOME",
     "USER",
@@ -30,7 +30,7 @@ const PASSED_ON: [&str; 7] = [
 ];
 /// The further environment variables that a job inherits if it runs a bundle. An image sets its
 /// own.
-const FOR_A_BUNDLE: [&str; 6] = [
+const FORWARDED_BUNDLE_VARIABLES: [&str; 6] = [
     "VIRTUAL_ENV",
     "CONDA_PREFIX",
     "PYTHONPATH",
@@ -40,18 +40,18 @@ const FOR_A_BUNDLE: [&str; 6] = [
 ];
 
 /// A parsed `slurm[:PARTITION]` address. It holds the partition, or `None` for the default one.
-struct Partition(Option<String>);
+struct SlurmAddress(Option<String>);
 
-pub fn parse(address: &str) -> Option<Box<dyn Address>> {
+pub fn parse(address: &str) -> Option<Box<dyn PlaceAddress>> {
     let parts = regex!(r"^slurm(?::([\w.,+-]+))?$").captures(address)?;
-    Some(Box::new(Partition(
+    Some(Box::new(SlurmAddress(
         parts.get(1).map(|it| it.as_str().to_owned()),
     )))
 }
 
 /// Runs a Slurm command and returns its output. The command's own environment variables, such as
 /// `SQUEUE_*`, are removed because they could filter or reformat the output.
-async fn ask(program: &str, arguments: &[&str]) -> Result<String> {
+async fn run_slurm_command(program: &str, arguments: &[&str]) -> Result<String> {
     let mut command = Command::new(program);
     let prefix = program.to_uppercase() + "_";
     for (name, _) in
@@ -63,7 +63,7 @@ async fn ask(program: &str, arguments: &[&str]) -> Result<String> {
 }
 
 async fn cancel(job: &JobName) -> Result<()> {
-    ask(
+    run_slurm_command(
         "scancel",
         &[
             "--user",
@@ -77,10 +77,10 @@ async fn cancel(job: &JobName) -> Result<()> {
 }
 
 #[async_trait(?Send)]
-impl Address for Partition {
+impl PlaceAddress for SlurmAddress {
     fn check(&self, options: &JobOptions) -> Result<()> {
         options.gpus.count()?;
-        if folders::on_the_path("srun").is_none() {
+        if folders::find_in_path("srun").is_none() {
             refuse!("there is no srun here; run this on the cluster's login node");
         }
         let reserved_options = regex!(
@@ -95,25 +95,27 @@ impl Address for Partition {
                 "--slurm-option `{option}` cannot be passed on; write one as --slurm-option=--qos=high, and leave the job's name, tasks and streams to bench"
             );
         }
-        if options.variables.iter().any(|it| it.0 == VISIBLE) {
-            refuse!("--env {VISIBLE} would lead away from the GPU that Slurm gives; drop it");
+        if options.variables.iter().any(|it| it.0 == VISIBLE_DEVICES) {
+            refuse!(
+                "--env {VISIBLE_DEVICES} would lead away from the GPU that Slurm gives; drop it"
+            );
         }
         Ok(())
     }
 
-    fn carrier(&self, request: &Order) -> Box<dyn Carrier> {
-        Box::new(Allocation {
+    fn transport(&self, request: &JobRequest) -> Box<dyn ShellTransport> {
+        Box::new(SlurmTransport {
             partition: self.0.clone(),
-            queue: Queue::of(request.options.queue_timeout()),
-            order: request.clone(),
+            queue: QueueTimer::start(request.options.queue_timeout()),
+            request: request.clone(),
             srun: None,
             pipes: None,
-            asks_for_too_long: false,
+            exceeds_partition_limit: false,
         })
     }
 
-    async fn jobs(&self) -> Result<Vec<String>> {
-        let names = ask(
+    async fn list_jobs(&self) -> Result<Vec<String>> {
+        let names = run_slurm_command(
             "squeue",
             &[
                 "--all",
@@ -127,20 +129,20 @@ impl Address for Partition {
         Ok(names.lines().map(String::from).collect())
     }
 
-    async fn remove(&self, job: &JobName) -> Result<()> {
+    async fn remove_job(&self, job: &JobName) -> Result<()> {
         cancel(job).await
     }
 }
 
 /// The `ShellTransport` that opens a shell on a Slurm compute node with `srun`.
-struct Allocation {
+struct SlurmTransport {
     partition: Option<String>,
-    order: Order,
-    queue: Queue,
-    srun: Option<(Child, JobName, Watched)>,
-    pipes: Option<Pipes>,
+    request: JobRequest,
+    queue: QueueTimer,
+    srun: Option<(Child, JobName, CleanupRegistration)>,
+    pipes: Option<ShellPipes>,
     /// The user's time limit is longer than the partition allows.
-    asks_for_too_long: bool,
+    exceeds_partition_limit: bool,
 }
 
 /// Converts Slurm's `DAYS-HOURS:MINUTES:SECONDS` to whole minutes. The leading parts may be absent.
@@ -154,13 +156,13 @@ fn whole_minutes(time: &str) -> Option<u64> {
 }
 
 /// Whether a job that `squeue` shows as pending for this reason can never start.
-fn is_for_good(reason: &str) -> bool {
+fn is_permanent_reason(reason: &str) -> bool {
     regex!(r"^Partition(TimeLimit|NodeLimit)|BadConstraints|^Invalid|NotAllowed|NeverSatisfied|Max\w+Per(Job|Node)|^QOSMin").is_match(reason)
 }
 
-impl Allocation {
-    fn has_its_own_request_for_gpus(&self) -> bool {
-        self.order
+impl SlurmTransport {
+    fn has_custom_gpu_option(&self) -> bool {
+        self.request
             .options
             .slurm
             .iter()
@@ -169,12 +171,12 @@ impl Allocation {
 
     /// Returns the number of GPUs to request: the user's number, or else one if the run may need a
     /// GPU.
-    fn gpus(&self) -> usize {
-        let Order {
+    fn gpu_count(&self) -> usize {
+        let JobRequest {
             options, labels, ..
-        } = &self.order;
+        } = &self.request;
         let is_needed = labels.needs_a_gpu != Some(false)
-            || self.order.spec.kernels
+            || self.request.spec.kernels
             || options.gpu_model.is_some();
         options
             .gpus
@@ -187,14 +189,14 @@ impl Allocation {
     /// Returns the time limit to request. A limit that bench chose is capped at the partition's
     /// maximum, because a job that asks for more waits for ever. The user's own limit is not
     /// capped.
-    async fn minutes(&mut self) -> u64 {
+    async fn choose_time_limit_minutes(&mut self) -> u64 {
         let (wanted, limit) = (
-            self.order.time_limit().as_secs().div_ceil(60).max(1),
-            self.most_minutes().await,
+            self.request.time_limit().as_secs().div_ceil(60).max(1),
+            self.partition_limit_minutes().await,
         );
         let is_user_limit =
-            self.order.options.time_limit.is_some() && self.order.spec.aim.is_none();
-        self.asks_for_too_long = is_user_limit && wanted > limit;
+            self.request.options.time_limit.is_some() && self.request.spec.aim.is_none();
+        self.exceeds_partition_limit = is_user_limit && wanted > limit;
         if is_user_limit {
             wanted
         } else {
@@ -203,8 +205,8 @@ impl Allocation {
     }
 
     /// Returns the shortest time limit among the job's partitions, or `u64::MAX` if none is known.
-    async fn most_minutes(&self) -> u64 {
-        let limits = ask("sinfo", &["--all", "--noheader", "--format=%P %l"])
+    async fn partition_limit_minutes(&self) -> u64 {
+        let limits = run_slurm_command("sinfo", &["--all", "--noheader", "--format=%P %l"])
             .await
             .unwrap_or_default();
         let is_selected = |name: &str| match &self.partition {
@@ -224,7 +226,7 @@ impl Allocation {
     /// Looks up this job with `squeue`. `field` is a `--format` string, such as `%T`.
     async fn job_field(&self, field: &str) -> Option<String> {
         let name = self.srun.as_ref()?.1.as_str();
-        let found = ask(
+        let found = run_slurm_command(
             "squeue",
             &[
                 "--all",
@@ -239,35 +241,35 @@ impl Allocation {
         .await;
         found
             .ok()
-            .map(|it| text::foreign(it.trim()))
+            .map(|it| text::sanitise_line(it.trim()))
             .filter(|it| !it.is_empty())
     }
 }
 
 #[async_trait(?Send)]
-impl Carrier for Allocation {
-    async fn begin(&mut self, job: &JobName) -> Result<()> {
-        let minutes = self.minutes().await;
+impl ShellTransport for SlurmTransport {
+    async fn submit(&mut self, job: &JobName) -> Result<()> {
+        let minutes = self.choose_time_limit_minutes().await;
         let (
-            Order {
+            JobRequest {
                 options,
                 labels,
                 spec,
                 ..
             },
             gpus,
-        ) = (&self.order, self.gpus());
+        ) = (&self.request, self.gpu_count());
         // Request one CPU for the runner, in addition to those that the program is pinned to.
         let pinned = labels
             .cpus_per_gpu
-            .filter(|_| spec.pin.unwrap_or(labels.pins))
+            .filter(|_| spec.pin.unwrap_or(labels.pins_cpus))
             .map_or(1, |it| it * gpus.max(1));
         let mut arguments = vec![
             format!("--cpus-per-task={}", options.cpus.unwrap_or(pinned + 1)),
             format!("--time={minutes}"),
         ];
         arguments.extend(self.partition.iter().map(|it| format!("--partition={it}")));
-        if gpus > 0 && !self.has_its_own_request_for_gpus() {
+        if gpus > 0 && !self.has_custom_gpu_option() {
             let model = options
                 .gpu_model
                 .as_ref()
@@ -279,9 +281,9 @@ impl Carrier for Allocation {
         arguments.extend(options.slurm.clone());
         tracing::info!(
             "asking Slurm for {}",
-            text::foreign(&text::shell_words(&arguments))
+            text::sanitise_line(&text::shell_words(&arguments))
         );
-        let cleanup = guardian::watch(Charge::Job {
+        let cleanup = cleanup::register(CleanupItem::Job {
             address: ADDRESS.into(),
             name: job.to_string(),
         });
@@ -305,7 +307,7 @@ impl Carrier for Allocation {
         }
         // `srun` gets its own process group so that Ctrl-C reaches only bench, which then stops the
         // job in an orderly way.
-        let (srun, pipes) = Pipes::to(
+        let (srun, pipes) = ShellPipes::spawn(
             srun.arg(format!("--job-name={job}"))
                 .arg("/bin/sh")
                 .process_group(0),
@@ -314,7 +316,7 @@ impl Carrier for Allocation {
         Ok(())
     }
 
-    async fn pipes(&mut self) -> Result<Option<Pipes>> {
+    async fn connect(&mut self) -> Result<Option<ShellPipes>> {
         Ok(self.pipes.take())
     }
 
@@ -325,35 +327,35 @@ impl Carrier for Allocation {
             .unwrap_or("submitting".into());
         // `PartitionConfig` may mean that the partition is down, or that it does not allow the job.
         // Only the scheduler's next pass tells the two apart.
-        let is_confirmed = self.asks_for_too_long || self.queue.waited() > SCHEDULERS_PASS;
+        let is_confirmed =
+            self.exceeds_partition_limit || self.queue.waited() > SCHEDULER_PASS_TIME;
         match state.strip_prefix("PENDING (") {
             Some(reason)
-                if is_for_good(reason)
+                if is_permanent_reason(reason)
                     || (is_confirmed && reason.starts_with("PartitionConfig")) =>
             {
                 bail!(
                     "it is {state}, and can never start; ask for what the partition allows, with --time-limit, --gpus, --cpus or --account"
                 )
             }
-            _ => self.queue.still_waiting(state.replace(" (None)", "")),
+            _ => self.queue.check_timeout(state.replace(" (None)", "")),
         }
     }
 
     fn variables(&self) -> Vec<(String, Secret)> {
-        let for_bundle = if matches!(self.order.payload, Payload::Bundle(_)) {
-            &FOR_A_BUNDLE[..]
+        let for_bundle = if matches!(self.request.payload, JobPayload::Bundle(_)) {
+            &FORWARDED_BUNDLE_VARIABLES[..]
         } else {
             &[]
         };
-        let names = PASSED_ON.iter().chain(for_bundle);
-        let mut variables =
-            Vec::from_iter(names.filter_map(|name| {
-                Some((name.to_string(), Secret::new(folders::variable(name)?)))
-            }));
+        let names = FORWARDED_VARIABLES.iter().chain(for_bundle);
+        let mut variables = Vec::from_iter(
+            names.filter_map(|name| Some((name.to_string(), Secret::new(folders::env_var(name)?)))),
+        );
         // Hide all GPUs from a job that asked for none, since not every cluster hides those of
         // other jobs.
-        if self.gpus() == 0 && !self.has_its_own_request_for_gpus() {
-            variables.push((VISIBLE.into(), Secret::new("")));
+        if self.gpu_count() == 0 && !self.has_custom_gpu_option() {
+            variables.push((VISIBLE_DEVICES.into(), Secret::new("")));
         }
         variables
     }
@@ -367,7 +369,9 @@ impl Carrier for Allocation {
                 "Slurm refused the job; `sinfo -o '%P %G %c %l'` shows what its partitions have"
                     .into()
             }
-            _ if state == "TIMEOUT" || stderr_tail.contains("TIME LIMIT") => OUT_OF_TIME.into(),
+            _ if state == "TIMEOUT" || stderr_tail.contains("TIME LIMIT") => {
+                TIME_LIMIT_MESSAGE.into()
+            }
             _ if state == "PREEMPTED" || stderr_tail.contains("PREEMPTION") => {
                 "it was pre-empted".into()
             }
@@ -377,7 +381,7 @@ impl Carrier for Allocation {
         }
     }
 
-    async fn end(&mut self) {
+    async fn release(&mut self) {
         let Some((mut srun, job, _cleanup)) = self.srun.take() else {
             return;
         };
@@ -425,7 +429,7 @@ mod tests {
                 "AssocMaxWallDurationPerJobLimit"
             ]
             .into_iter()
-            .all(is_for_good)
+            .all(is_permanent_reason)
         );
         assert!(
             ![
@@ -436,7 +440,7 @@ mod tests {
                 "PartitionDown"
             ]
             .into_iter()
-            .any(is_for_good)
+            .any(is_permanent_reason)
         );
     }
 }

@@ -1,10 +1,10 @@
 //! Runs a job on a machine that is reached over ssh. It starts the user's own `ssh` program, so
 //! that their aliases, jump hosts and agent all work.
 
-use super::address::Address;
+use super::address::PlaceAddress;
 use super::job_name::JobName;
-use super::order::{JobOptions, OUT_OF_TIME, Order};
-use super::shell::{Carrier, Pipes, Queue, STORES};
+use super::job_request::{JobOptions, JobRequest, TIME_LIMIT_MESSAGE};
+use super::shell::{CACHE_FOLDERS, QueueTimer, ShellPipes, ShellTransport};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use bench_core::model::Secret;
@@ -13,30 +13,30 @@ use std::time::Duration;
 use tokio::process::{Child, Command};
 
 /// The default time allowed for logging in. It is long enough to type a password.
-const TIME_TO_LOG_IN: Duration = Duration::from_secs(120);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A parsed `ssh://[USER@]HOST[:PORT]` address.
 #[derive(Clone)]
-struct Host {
+struct SshAddress {
     destination: String,
     port: Option<String>,
 }
 
-pub fn parse(address: &str) -> Option<Box<dyn Address>> {
+pub fn parse(address: &str) -> Option<Box<dyn PlaceAddress>> {
     let parts = regex!(r"^ssh://([\w.@+-]+@)?(?:(\w[\w.-]*)|\[([\w:.%]+)\])(?::([0-9]{1,5}))?/?$")
         .captures(address)?;
     let part = |index| parts.get(index).map(|it| it.as_str());
     let destination = [part(1), part(2), part(3)].into_iter().flatten().collect();
-    Some(Box::new(Host {
+    Some(Box::new(SshAddress {
         destination,
         port: part(4).map(String::from),
     }))
 }
 
-impl Host {
+impl SshAddress {
     /// Starts `sh` on the remote machine. All commands are sent to its standard input, so the
     /// user's login shell there does not matter.
-    fn shell(&self) -> Result<(Child, Pipes)> {
+    fn open_shell(&self) -> Result<(Child, ShellPipes)> {
         let mut ssh = Command::new("ssh");
         let options = [
             "RemoteCommand=none",
@@ -47,62 +47,63 @@ impl Host {
         ssh.arg("-T")
             .args(options.into_iter().flat_map(|it| ["-o", it]));
         ssh.args(self.port.iter().flat_map(|it| ["-p", it]));
-        Pipes::to(ssh.args(["--", &self.destination, "sh"]).kill_on_drop(true))
+        ShellPipes::spawn(ssh.args(["--", &self.destination, "sh"]).kill_on_drop(true))
     }
 
     /// Runs `script` on the remote machine once for each possible cache folder, with `$store` set
     /// to that folder. Returns the lines that it printed.
-    async fn in_each_store(&self, script: &str) -> Result<Vec<String>> {
-        let (mut ssh, mut pipes) = self.shell()?;
+    async fn run_in_each_cache(&self, script: &str) -> Result<Vec<String>> {
+        let (mut ssh, mut pipes) = self.open_shell()?;
         pipes
-            .send(format!("for store in {STORES}; do {script}; done; exit 0\n").as_bytes())
+            .send(format!("for store in {CACHE_FOLDERS}; do {script}; done; exit 0\n").as_bytes())
             .await?;
         let mut lines = Vec::new();
-        while let Some((_, line)) = pipes.line().await {
+        while let Some((_, line)) = pipes.next_line().await {
             lines.push(line);
         }
         ensure!(
             ssh.wait().await?.success(),
             "ssh failed: {}",
-            text::foreign(&lines.join(" "))
+            text::sanitise_line(&lines.join(" "))
         );
         Ok(lines)
     }
 }
 
 #[async_trait(?Send)]
-impl Address for Host {
+impl PlaceAddress for SshAddress {
     fn check(&self, _: &JobOptions) -> Result<()> {
         Ok(())
     }
 
-    fn carrier(&self, request: &Order) -> Box<dyn Carrier> {
-        let queue = Queue::of(request.options.queue_timeout.unwrap_or(TIME_TO_LOG_IN));
-        Box::new(Login {
-            host: self.clone(),
+    fn transport(&self, request: &JobRequest) -> Box<dyn ShellTransport> {
+        let queue = QueueTimer::start(request.options.queue_timeout.unwrap_or(LOGIN_TIMEOUT));
+        Box::new(SshTransport {
+            address: self.clone(),
             gpus: request.options.gpus.ids(),
             queue,
             ssh: None,
         })
     }
 
-    async fn jobs(&self) -> Result<Vec<String>> {
-        self.in_each_store(r#"ls "$store/jobs" 2>/dev/null"#).await
+    async fn list_jobs(&self) -> Result<Vec<String>> {
+        self.run_in_each_cache(r#"ls "$store/jobs" 2>/dev/null"#)
+            .await
     }
 
-    async fn remove(&self, job: &JobName) -> Result<()> {
+    async fn remove_job(&self, job: &JobName) -> Result<()> {
         let script = format!(
             r#"id=$(cat "$store/jobs/{job}/process" 2>/dev/null); signal=TERM
             for _ in 1 2 3 4 5 6 7 8 9 10; do grep -qs {job} "/proc/$id/cmdline" && kill -$signal "$id" && sleep 1; signal=CONT; done
             chmod -R u+rwX "$store/jobs/{job}" 2>/dev/null; rm -rf "$store/jobs/{job}""#
         );
-        self.in_each_store(&script).await.map(drop)
+        self.run_in_each_cache(&script).await.map(drop)
     }
 
-    async fn empty_the_cache(&self) -> Result<bool> {
+    async fn clear_cache(&self) -> Result<bool> {
         let script = r#"[ -d "$store" ] && [ -z "$(ls "$store/jobs" 2>/dev/null)" ] && rm -rf "$store" && echo emptied"#;
         Ok(self
-            .in_each_store(script)
+            .run_in_each_cache(script)
             .await?
             .iter()
             .any(|it| it == "emptied"))
@@ -110,28 +111,28 @@ impl Address for Host {
 }
 
 /// The `ShellTransport` that opens a shell with `ssh`.
-struct Login {
-    host: Host,
+struct SshTransport {
+    address: SshAddress,
     /// The ids of the GPUs to expose, or `None` for all of them.
     gpus: Option<Vec<String>>,
-    queue: Queue,
+    queue: QueueTimer,
     ssh: Option<Child>,
 }
 
 #[async_trait(?Send)]
-impl Carrier for Login {
-    async fn begin(&mut self, _: &JobName) -> Result<()> {
+impl ShellTransport for SshTransport {
+    async fn submit(&mut self, _: &JobName) -> Result<()> {
         Ok(())
     }
 
-    async fn pipes(&mut self) -> Result<Option<Pipes>> {
-        let (ssh, pipes) = self.host.shell()?;
+    async fn connect(&mut self) -> Result<Option<ShellPipes>> {
+        let (ssh, pipes) = self.address.open_shell()?;
         self.ssh = Some(ssh);
         Ok(Some(pipes))
     }
 
     async fn why_waiting(&mut self) -> Result<String> {
-        self.queue.still_waiting("logging in".into())
+        self.queue.check_timeout("logging in".into())
     }
 
     fn variables(&self) -> Vec<(String, Secret)> {
@@ -142,24 +143,24 @@ impl Carrier for Login {
         )
     }
 
-    fn lacks_a_deadline(&self) -> bool {
+    fn needs_runner_deadline(&self) -> bool {
         true
     }
 
     async fn why_ended(&mut self, stderr_tail: &str) -> String {
         match stderr_tail {
-            _ if stderr_tail.contains("time limit") => OUT_OF_TIME.into(),
+            _ if stderr_tail.contains("time limit") => TIME_LIMIT_MESSAGE.into(),
             _ if stderr_tail.contains("bench: ") => "the connection was lost".into(),
             _ => format!(
                 "ssh gave no shell there; see that `ssh {}{}` works",
-                String::from_iter(self.host.port.iter().map(|port| format!("-p {port} "))),
-                self.host.destination
+                String::from_iter(self.address.port.iter().map(|port| format!("-p {port} "))),
+                self.address.destination
             ),
         }
     }
 
     /// Closes the connection. The remote runner exits when its standard input ends.
-    async fn end(&mut self) {
+    async fn release(&mut self) {
         if let Some(mut ssh) = self.ssh.take() {
             let _ = ssh.kill().await;
         }

@@ -4,13 +4,13 @@
 //! the method.
 
 mod bisect;
-mod descent;
+mod chain;
+mod change_map;
+mod classify;
 mod history;
-mod line;
-mod map;
-mod profiles;
+mod narrowing;
 mod searcher;
 
-pub use bisect::Afterwards;
-pub use history::{MOST_POINTS, USUAL_POINTS};
-pub use searcher::{Lab, Searcher, Stop, USUAL_TIME};
+pub use bisect::BisectFollowUps;
+pub use history::{DEFAULT_POINTS, MAX_POINTS};
+pub use searcher::{DEFAULT_MAX_TIME, SearchLab, SearchStopReason, Searcher};

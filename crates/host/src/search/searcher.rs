@@ -2,11 +2,11 @@
 //! within the time limit, skips broken commits, and picks the metric to follow. When a search is
 //! resumed, comparisons that were finished are not repeated.
 
-use super::line::Line;
-use super::map::Survey;
+use super::chain::CommitChain;
+use super::change_map::MultiCommitMeasurement;
 use bench_core::model::{
-    Aim, Attempt, Broken, Commit, Comparison, Completion, Followed, MetricId, Question, Record,
-    Row, Search, SideId, Trial,
+    BrokenCommit, Commit, Comparison, MetricId, Record, Row, RunCompletion, Search,
+    SearchComparison, SearchComparisonOutcome, SearchGoal, SearchQuestion, SideId, TrackedMetric,
 };
 use bench_core::{refusal, text, words};
 use std::collections::BTreeSet;
@@ -14,35 +14,39 @@ use std::mem::discriminant;
 use std::time::Duration;
 
 /// The default time limit for all of a search's measuring. Build time does not count towards it.
-pub const USUAL_TIME: Duration = Duration::from_secs(3600);
+pub const DEFAULT_MAX_TIME: Duration = Duration::from_secs(3600);
 /// How often a failed comparison is repeated when the failing commit has worked before.
 const RETRIES: usize = 2;
-const ROWS_LISTED: usize = 20;
+const MAX_ROWS_LISTED: usize = 20;
 
 /// Builds and measures commits on behalf of a bisection or a history. Tests implement it with a
 /// fake.
 #[allow(async_fn_in_trait)] // Everything runs on one thread.
-pub trait Lab {
+pub trait SearchLab {
     /// Builds `commits` and measures them in shared rounds for at most `time`, until `goal` is met.
     /// Without a goal, it runs an ordinary comparison that also times the GPU kernels.
     async fn compare(
         &mut self,
         commits: &[Commit],
-        goal: Option<Aim>,
+        goal: Option<SearchGoal>,
         time: Duration,
-    ) -> anyhow::Result<Attempt>;
+    ) -> anyhow::Result<SearchComparisonOutcome>;
 
     /// Returns the commits of the branch that `merge` merged into `parent`, oldest first, starting
     /// at the commit where the branch forked.
-    async fn branch(&mut self, parent: &Commit, merge: &Commit) -> anyhow::Result<Vec<Commit>>;
+    async fn merged_branch(
+        &mut self,
+        parent: &Commit,
+        merge: &Commit,
+    ) -> anyhow::Result<Vec<Commit>>;
 
     /// Is called after each new comparison, so that an interrupted search can be resumed.
-    fn keep(&mut self, _search: &Search) {}
+    fn save_progress(&mut self, _search: &Search) {}
 }
 
 /// Why a bisection or a history ended before it was complete.
 #[derive(Debug)]
-pub enum Stop {
+pub enum SearchStopReason {
     /// A comparison was interrupted, as by Ctrl-C.
     CutShort,
     OutOfTime,
@@ -58,52 +62,54 @@ pub struct Searcher<'a, L> {
     metric: Option<String>,
     /// The comparisons of an earlier search that did not finish. The search asks for them again in
     /// the same order, and so returns to where it stopped.
-    earlier: Vec<Trial>,
+    resumable_comparisons: Vec<SearchComparison>,
     time_left: Duration,
 }
 
-impl<'a, L: Lab> Searcher<'a, L> {
+impl<'a, L: SearchLab> Searcher<'a, L> {
     pub fn new(search: Search, lab: &'a mut L, metric: Option<String>, time: Duration) -> Self {
         Searcher {
             search,
             lab,
             metric,
-            earlier: Vec::new(),
+            resumable_comparisons: Vec::new(),
             time_left: time,
         }
     }
 
     /// Keeps the completed comparisons of an earlier search for reuse. Returns how many there are.
-    pub fn go_on_from(&mut self, mut earlier: Vec<Trial>) -> usize {
+    pub fn resume_from(&mut self, mut earlier: Vec<SearchComparison>) -> usize {
         let is_complete = |record: &Record| {
             let measurements = &record.measurements;
-            measurements.completion == Completion::Finished && !measurements.ran_out_of_time()
+            measurements.completion == RunCompletion::Finished && !measurements.ran_out_of_time()
         };
         earlier.retain(|trial| trial.record().is_none_or(is_complete));
-        self.earlier = earlier;
-        self.earlier.len()
+        self.resumable_comparisons = earlier;
+        self.resumable_comparisons.len()
     }
 
     /// Compares `commits`, or reuses the same comparison from a resumed search. A new comparison
     /// may take `share` (0 to 1) of the remaining time.
-    pub(super) async fn trial(
+    pub(super) async fn run_comparison(
         &mut self,
         commits: &[Commit],
-        question: Option<Question>,
+        question: Option<SearchQuestion>,
         share: f64,
-    ) -> Result<Attempt, Stop> {
-        let ids = Vec::from_iter(commits.iter().map(|it| it.id.clone()));
-        let kind = |question: &Option<Question>| question.as_ref().map(discriminant);
-        let is_same_trial = |it: &Trial| it.ids == ids && kind(&it.question) == kind(&question);
-        if let Some(index) = self.earlier.iter().position(is_same_trial) {
-            let trial = self.earlier.remove(index);
-            self.search.trials.push(trial.clone());
-            return Ok(trial.attempt);
+    ) -> Result<SearchComparisonOutcome, SearchStopReason> {
+        let commit_ids = Vec::from_iter(commits.iter().map(|it| it.id.clone()));
+        let kind = |question: &Option<SearchQuestion>| question.as_ref().map(discriminant);
+        let is_same_trial = |it: &SearchComparison| {
+            it.commit_ids == commit_ids && kind(&it.question) == kind(&question)
+        };
+        if let Some(index) = self.resumable_comparisons.iter().position(is_same_trial) {
+            let trial = self.resumable_comparisons.remove(index);
+            self.search.comparisons.push(trial.clone());
+            return Ok(trial.outcome);
         }
         if self.time_left.is_zero() {
-            return Err(Stop::OutOfTime);
+            return Err(SearchStopReason::OutOfTime);
         }
-        let goal = question.map(|question| Aim {
+        let goal = question.map(|question| SearchGoal {
             metric: self.metric.clone(),
             question,
         });
@@ -112,17 +118,17 @@ impl<'a, L: Lab> Searcher<'a, L> {
             .lab
             .compare(commits, goal, time)
             .await
-            .map_err(Stop::Failed)?;
-        if let Attempt::Measured(record) = &attempt {
+            .map_err(SearchStopReason::Failed)?;
+        if let SearchComparisonOutcome::Measured(record) = &attempt {
             let spent = Duration::from_secs_f64(record.measurements.seconds);
             self.time_left = self.time_left.saturating_sub(spent);
         }
-        self.search.trials.push(Trial {
-            ids,
+        self.search.comparisons.push(SearchComparison {
+            commit_ids,
             question,
-            attempt: attempt.clone(),
+            outcome: attempt.clone(),
         });
-        self.lab.keep(&self.search);
+        self.lab.save_progress(&self.search);
         Ok(attempt)
     }
 
@@ -131,23 +137,23 @@ impl<'a, L: Lab> Searcher<'a, L> {
     /// the caller must check for that.
     pub(super) async fn measure(
         &mut self,
-        chain: &mut Line,
+        chain: &mut CommitChain,
         positions: &BTreeSet<usize>,
-        question: Question,
+        question: SearchQuestion,
         share: f64,
-    ) -> Result<Option<Survey>, Stop> {
+    ) -> Result<Option<MultiCommitMeasurement>, SearchStopReason> {
         let positions = Vec::from_iter(positions.iter().copied());
         let commits = Vec::from_iter(positions.iter().map(|it| chain.commits[*it].clone()));
         let mut retries = 0;
         loop {
-            let failures = match self.trial(&commits, Some(question), share).await? {
-                Attempt::NotBuilt(side, cause) => vec![(side, cause)],
-                Attempt::Measured(record) => match self.read(&record)? {
+            let failures = match self.run_comparison(&commits, Some(question), share).await? {
+                SearchComparisonOutcome::NotBuilt(side, cause) => vec![(side, cause)],
+                SearchComparisonOutcome::Measured(record) => match self.check_record(&record)? {
                     Ok(metric) => {
                         chain.working.extend(&positions);
                         let measurements = record.measurements;
-                        return Ok(Some(Survey {
-                            points: positions,
+                        return Ok(Some(MultiCommitMeasurement {
+                            positions,
                             measurements,
                             metric,
                         }));
@@ -169,17 +175,17 @@ impl<'a, L: Lab> Searcher<'a, L> {
                         "{} keeps failing, although it worked before: {cause}",
                         commit.short()
                     );
-                    return Err(Stop::Failed(error));
-                } else if position == 0 || position == chain.last() {
+                    return Err(SearchStopReason::Failed(error));
+                } else if position == 0 || position == chain.last_position() {
                     let error = anyhow::anyhow!(
                         "both ends must work; choose another in place of {}: {cause}",
                         commit.name
                     );
-                    return Err(Stop::Failed(error));
+                    return Err(SearchStopReason::Failed(error));
                 } else {
                     tracing::info!("stepping round {}", commit.short());
                     let cause = cause.lines().next().unwrap_or_default().to_owned();
-                    self.search.broken.push(Broken { commit, cause });
+                    self.search.broken.push(BrokenCommit { commit, cause });
                     has_found_broken_commit = chain.broken.insert(position);
                 }
             }
@@ -192,9 +198,12 @@ impl<'a, L: Lab> Searcher<'a, L> {
 
     /// Returns the metric to follow if every side of `record` gave it. Otherwise the inner error
     /// lists the index of each side that failed or lacked it, with the cause.
-    fn read(&mut self, record: &Record) -> Result<Result<MetricId, Vec<(usize, String)>>, Stop> {
+    fn check_record(
+        &mut self,
+        record: &Record,
+    ) -> Result<Result<MetricId, Vec<(usize, String)>>, SearchStopReason> {
         let measurements = &record.measurements;
-        let is_cut_short = measurements.completion == Completion::CutShort;
+        let is_cut_short = measurements.completion == RunCompletion::CutShort;
         if !measurements.failures.is_empty() && !is_cut_short {
             let cause = |side: SideId, message: &str| {
                 let title = format!("{side}, {}: ", measurements.plan.sides[side].title());
@@ -206,11 +215,11 @@ impl<'a, L: Lab> Searcher<'a, L> {
                 .map(|it| cause(it.side, &it.message))
                 .collect()));
         }
-        let metric = match self.follow(record) {
+        let metric = match self.choose_metric(record) {
             _ if is_cut_short && record.assessment.compared().next().is_none() => {
-                return Err(Stop::CutShort);
+                return Err(SearchStopReason::CutShort);
             }
-            metric => metric.map_err(Stop::Failed)?,
+            metric => metric.map_err(SearchStopReason::Failed)?,
         };
         let has_metric = |side: SideId| {
             measurements
@@ -225,7 +234,7 @@ impl<'a, L: Lab> Searcher<'a, L> {
             .keys()
             .filter(|side| !is_cut_short && !has_metric(*side));
         let failures = Vec::from_iter(lacking.map(|side| (side.0, format!("gives no `{name}`"))));
-        self.note_warnings(record);
+        self.collect_warnings(record);
         Ok(if failures.is_empty() {
             Ok(metric)
         } else {
@@ -234,7 +243,7 @@ impl<'a, L: Lab> Searcher<'a, L> {
     }
 
     /// Copies the warnings of one comparison into the search, unless it has them already.
-    pub(super) fn note_warnings(&mut self, record: &Record) {
+    pub(super) fn collect_warnings(&mut self, record: &Record) {
         let sides = record.plan().sides.iter_enumerated();
         let sides =
             Vec::from_iter(sides.map(|(id, side)| format!("{id} is {}", side.short_commit())));
@@ -254,16 +263,16 @@ impl<'a, L: Lab> Searcher<'a, L> {
 
     /// Returns the metric to follow: the one that the user named, or else the one that changed
     /// most. The first choice is kept for the rest of the search.
-    fn follow(&mut self, record: &Record) -> anyhow::Result<MetricId> {
+    fn choose_metric(&mut self, record: &Record) -> anyhow::Result<MetricId> {
         let metrics = &record.measurements.metrics;
-        let goal = Aim {
+        let goal = SearchGoal {
             metric: self.metric.clone(),
-            question: Question::Links,
+            question: SearchQuestion::Links,
         };
         let (id, chosen_among) = match (
-            goal.metric_among(metrics),
+            goal.find_metric(metrics),
             &self.metric,
-            &ranked(record)[..],
+            &rank_metrics(record)[..],
         ) {
             (Some(id), ..) => (id, None),
             (None, None, all @ [(first, _), rest @ ..]) => {
@@ -278,10 +287,10 @@ impl<'a, L: Lab> Searcher<'a, L> {
                 let names = Vec::from_iter(
                     metrics
                         .iter()
-                        .take(ROWS_LISTED)
+                        .take(MAX_ROWS_LISTED)
                         .map(|it| text::printable(&it.name)),
                 );
-                let more = if metrics.len() > ROWS_LISTED {
+                let more = if metrics.len() > MAX_ROWS_LISTED {
                     ", and more that `bench try` shows"
                 } else {
                     ""
@@ -299,7 +308,7 @@ impl<'a, L: Lab> Searcher<'a, L> {
             }
             self.metric = Some(metric.name.clone());
             self.search.alignment_flag = record.plan().alignment_flag.map(String::from);
-            self.search.followed = Some(Followed {
+            self.search.followed = Some(TrackedMetric {
                 name: metric.name.clone(),
                 unit: metric.unit.clone(),
                 better: metric.better,
@@ -313,7 +322,7 @@ impl<'a, L: Lab> Searcher<'a, L> {
 /// Ranks the primary metrics, each with whether it changed beyond the margin. Those that changed
 /// come first, the largest change first. The others follow, ordered by the largest change that
 /// their confidence interval allows.
-fn ranked(record: &Record) -> Vec<(MetricId, bool)> {
+fn rank_metrics(record: &Record) -> Vec<(MetricId, bool)> {
     let weight = |(row, it): (&Row, &Comparison)| {
         let has_changed = it.interval.is_some_and(|it| !it.contains(0.0))
             && it.delta_pct.abs() > record.plan().margin_pct;

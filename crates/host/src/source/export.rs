@@ -2,9 +2,9 @@
 //! tree may come from an untrusted pull request, so nothing in it can make the export write outside
 //! the target folder.
 
-use super::history::{History, Tags, tags_of};
-use super::mirror::Mirror;
-use super::repository::Source;
+use super::minimal_git::{MinimalGitHistory, TagTargets, tags_of};
+use super::mirror::RemoteMirror;
+use super::repository::GitSource;
 use anyhow::{Context, Result, ensure};
 use bench_core::model::UserText;
 use git2::{Oid, Repository};
@@ -24,7 +24,7 @@ pub fn is_lfs_pointer(content: &[u8]) -> bool {
 
 /// What the caller needs to know about a commit's tree after it has been written to disk.
 #[derive(Debug, Default)]
-pub struct Exported {
+pub struct ExportedTree {
     /// The files that hold only a Git LFS pointer instead of their content, relative to the tree.
     pub lfs_pointers: Vec<PathBuf>,
     /// The folders that were given a `.git`: the tree and its submodules. Empty if no history was
@@ -33,7 +33,7 @@ pub struct Exported {
 }
 
 /// Writes the tree of one repository or submodule to disk, and finds its submodules' repositories.
-struct Origin<'a> {
+struct TreeExporter<'a> {
     objects: &'a Repository,
     /// The repository's URL, against which relative submodule URLs are resolved.
     url: &'a UserText,
@@ -41,30 +41,30 @@ struct Origin<'a> {
     checkout: Option<&'a Path>,
     /// The user's repository, whose git configuration may hold the credentials for fetching
     /// submodules.
-    users: Option<&'a Repository>,
+    user_repository: Option<&'a Repository>,
     /// The tags to write into the exported tree's `.git`, or `None` if it gets no `.git`.
-    tags: Option<Tags>,
+    tags: Option<TagTargets>,
     snapshot_objects: Option<&'a str>,
     /// How many submodules deep this repository is.
     nesting: usize,
 }
 
-impl Source {
+impl GitSource {
     /// Writes the tree of `commit` to `target`, which must not exist yet. If `with_history` is set,
     /// the tree also gets a minimal `.git`.
-    pub fn export(&self, commit: Oid, target: &Path, with_history: bool) -> Result<Exported> {
-        let url = &self.url.clone().unwrap_or(UserText::open(&self.address));
+    pub fn export(&self, commit: Oid, target: &Path, with_history: bool) -> Result<ExportedTree> {
+        let url = &self.url.clone().unwrap_or(UserText::public(&self.address));
         let snapshot_objects = self.snapshot_objects();
-        let exporter = Origin {
+        let exporter = TreeExporter {
             snapshot_objects: snapshot_objects.as_deref(),
-            objects: &self.objects()?,
+            objects: &self.all_objects()?,
             url,
             checkout: self.checkout(),
-            users: self.own_repository(),
+            user_repository: self.user_repository(),
             tags: with_history.then(|| self.tags()),
             nesting: 0,
         };
-        let mut exported = Exported::default();
+        let mut exported = ExportedTree::default();
         exporter
             .export(commit, target, &mut exported)
             .with_context(|| format!("cannot export {commit:.7} to {}", target.display()))?;
@@ -76,8 +76,8 @@ impl Source {
     }
 }
 
-impl Origin<'_> {
-    fn export(&self, commit: Oid, target: &Path, exported: &mut Exported) -> Result<()> {
+impl TreeExporter<'_> {
+    fn export(&self, commit: Oid, target: &Path, exported: &mut ExportedTree) -> Result<()> {
         // All files get the same timestamp, so that make never considers a generated file stale.
         let now = SystemTime::now();
         let mut trees = vec![(PathBuf::new(), self.objects.find_commit(commit)?.tree_id())];
@@ -104,10 +104,7 @@ impl Origin<'_> {
                     0o120000 => {
                         let blob = self.objects.find_blob(entry.id())?;
                         let link = Path::new(OsStr::from_bytes(blob.content()));
-                        std::os::unix::fs::symlink(
-                            self.within_the_tree(link, &folder),
-                            destination,
-                        )?
+                        std::os::unix::fs::symlink(self.retarget_link(link, &folder), destination)?
                     }
                     mode => {
                         let blob = self
@@ -131,7 +128,8 @@ impl Origin<'_> {
             }
         }
         if let Some(tags) = &self.tags {
-            History::of(self.objects, commit, tags.clone())?.write(self.objects, target)?;
+            MinimalGitHistory::of(self.objects, commit, tags.clone())?
+                .write(self.objects, target)?;
             exported.checkouts.push(target.to_owned());
         }
         Ok(())
@@ -140,7 +138,7 @@ impl Origin<'_> {
     /// Returns the target to write for a symbolic link in `folder`. An absolute link to a tracked
     /// path in the user's checkout is made relative to the exported tree, because otherwise every
     /// compared revision would see the same file.
-    fn within_the_tree(&self, link: &Path, folder: &Path) -> PathBuf {
+    fn retarget_link(&self, link: &Path, folder: &Path) -> PathBuf {
         match self
             .checkout
             .and_then(|checkout| link.strip_prefix(checkout).ok())
@@ -177,7 +175,7 @@ impl Origin<'_> {
         path: &Path,
         commit: Oid,
         target: &Path,
-        exported: &mut Exported,
+        exported: &mut ExportedTree,
     ) -> Result<()> {
         ensure!(
             self.nesting < MAX_NESTING,
@@ -208,9 +206,9 @@ impl Origin<'_> {
                     !is_on_this_machine(url.expose()) || is_on_this_machine(self.url.expose()),
                     "{url} is a local path, named by a remote repository"
                 );
-                let mut mirror = Mirror::open(&url, self.users)?;
+                let mut mirror = RemoteMirror::open(&url, self.user_repository)?;
                 if mirror.repository.find_commit(commit).is_err() {
-                    let found = super::resolve::find_remote(&mut mirror, &commit.to_string())?;
+                    let found = super::resolve::find_in_mirror(&mut mirror, &commit.to_string())?;
                     found.with_context(|| {
                         format!("{url} lacks its commit {commit}; was it pushed?")
                     })?;
@@ -218,11 +216,11 @@ impl Origin<'_> {
                 mirror.repository
             }
         };
-        Origin {
+        TreeExporter {
             objects: &objects,
             url: &url,
             checkout: checkout.as_deref(),
-            users: self.users,
+            user_repository: self.user_repository,
             tags: self.tags.as_ref().map(|_| tags_of(&objects)),
             snapshot_objects: self.snapshot_objects,
             nesting: self.nesting + 1,
@@ -246,7 +244,7 @@ impl Origin<'_> {
         while let Some(entry) = paths.next().transpose()? {
             if Path::new(OsStr::from_bytes(entry.value_bytes())) == path {
                 let key = format!("{}url", entry.name()?.trim_end_matches("path"));
-                return Ok(Some(UserText::new(&joined(
+                return Ok(Some(UserText::new(&resolve_submodule_url(
                     self.url.expose(),
                     &modules.get_string(&key)?,
                 ))));
@@ -261,7 +259,7 @@ fn is_on_this_machine(url: &str) -> bool {
 }
 
 /// Resolves a submodule's URL, which may be relative to the URL of its parent repository.
-fn joined(parent: &str, url: &str) -> String {
+fn resolve_submodule_url(parent: &str, url: &str) -> String {
     if !url.starts_with("./") && !url.starts_with("../") {
         return url.to_owned();
     }
@@ -285,11 +283,11 @@ mod tests {
     #[test]
     fn a_relative_url_is_resolved_against_the_parent_url() {
         assert_eq!(
-            super::joined("https://host/me/app.git", "../lib.git"),
+            super::resolve_submodule_url("https://host/me/app.git", "../lib.git"),
             "https://host/me/lib.git"
         );
         assert_eq!(
-            super::joined("git@host:me/app", "../../you/lib"),
+            super::resolve_submodule_url("git@host:me/app", "../../you/lib"),
             "git@host:you/lib"
         );
     }

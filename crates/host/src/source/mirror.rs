@@ -2,8 +2,8 @@
 //! Fetches go there so that the user's own repository is never modified. The mirror never stores
 //! the remote's URL, which may hold a token.
 
-use super::history::{Tags, tags_of};
-use super::remote::Remote;
+use super::minimal_git::{TagTargets, tags_of};
+use super::remote::GitRemote;
 use anyhow::{Context, Result};
 use bench_core::model::UserText;
 use bench_core::{folders, text};
@@ -19,7 +19,7 @@ const PULL_REFS: [&str; 3] = [
 
 /// The name of the file in a mirror on which every reader holds a shared lock, so that cleaning the
 /// cache does not remove the mirror.
-pub const IN_USE: &str = "in-use";
+pub const IN_USE_FILE: &str = "in-use";
 
 /// Returns the refs under which the known hosting services keep the pull request `number`.
 pub fn pull_refs(number: &str) -> [String; 3] {
@@ -27,7 +27,7 @@ pub fn pull_refs(number: &str) -> [String; 3] {
 }
 
 /// Returns the pull request's number if `name` is like `pr/57` or `refs/pull/57/head`.
-pub fn pull_request(name: &str) -> Option<&str> {
+pub fn pull_request_number(name: &str) -> Option<&str> {
     let full = format!("refs/{}", name.trim_start_matches("refs/"));
     let number = name.trim_start_matches("refs/").split('/').nth(1)?;
     let is_pull_request =
@@ -37,18 +37,18 @@ pub fn pull_request(name: &str) -> Option<&str> {
 
 /// A bare repository in the cache folder that mirrors a remote. It is marked as in use until this
 /// is dropped.
-pub struct Mirror {
+pub struct RemoteMirror {
     pub repository: Repository,
-    pub remote: Remote,
+    pub remote: GitRemote,
     /// The remote's tags as of this run's fetch of the branches, or `None` before that fetch.
-    pub tags: Option<Tags>,
+    pub tags: Option<TagTargets>,
     _in_use: File,
 }
 
-impl Mirror {
+impl RemoteMirror {
     /// Opens the mirror of `url`, and creates it if necessary. The git configuration of `checkout`
     /// may supply the credentials.
-    pub fn open(url: &UserText, checkout: Option<&Repository>) -> Result<Mirror> {
+    pub fn open(url: &UserText, checkout: Option<&Repository>) -> Result<RemoteMirror> {
         let folder = folders::cache()
             .join("mirrors")
             .join(&text::digest(url.shown())[..24]);
@@ -56,7 +56,7 @@ impl Mirror {
             .with_context(|| format!("cannot make {}; set XDG_CACHE_HOME", folder.display()))?;
         let lock = File::open(&folder)?;
         let _ = lock.lock();
-        let in_use = File::create(folder.join(IN_USE))?;
+        let in_use = File::create(folder.join(IN_USE_FILE))?;
         let _ = in_use.lock_shared();
         // Remove stale git lock files. We hold the folder's lock, so only a killed run can have
         // left any.
@@ -71,9 +71,9 @@ impl Mirror {
         }
         let repository =
             Repository::open_bare(&folder).or_else(|_| Repository::init_bare(&folder))?;
-        Ok(Mirror {
+        Ok(RemoteMirror {
             repository,
-            remote: Remote::new(url, checkout)?,
+            remote: GitRemote::new(url, checkout)?,
             tags: None,
             _in_use: in_use,
         })
@@ -128,7 +128,7 @@ impl Mirror {
 
     /// Tries to fetch a commit that is on no branch: first by its id, and then by fetching all pull
     /// requests.
-    pub fn fetch_hidden(&self, id: &str) -> Result<()> {
+    pub fn fetch_unreachable_commit(&self, id: &str) -> Result<()> {
         let has_it = || self.repository.find_commit_by_prefix(id).is_ok();
         if id.len() == 40 {
             // Many servers refuse a fetch by commit id, so a failure is ignored.
@@ -163,6 +163,6 @@ impl Mirror {
             }
             fetched = self.remote.fetch(&self.repository, refspecs);
         }
-        fetched.map_err(|error| self.remote.explain(&error))
+        fetched.map_err(|error| self.remote.explain_error(&error))
     }
 }

@@ -2,19 +2,19 @@
 //! It resolves names to commits and exports their files for building. The user's repository is only
 //! ever read: fetched objects and snapshots are stored elsewhere.
 
-mod copies;
+mod ancestry;
 mod export;
-mod history;
-mod line;
+mod minimal_git;
 mod mirror;
 mod remote;
+mod remote_refs;
 mod repository;
 mod resolve;
 mod snapshot;
 mod transport;
 
-pub use export::{Exported, is_lfs_pointer};
-pub use history::refresh_index;
-pub use mirror::IN_USE;
-pub use repository::{Prefer, Source, checkout_root};
-pub use snapshot::{Changes, WORKING_TREE};
+pub use export::{ExportedTree, is_lfs_pointer};
+pub use minimal_git::refresh_index;
+pub use mirror::IN_USE_FILE;
+pub use repository::{GitSource, RepoPreference, checkout_root};
+pub use snapshot::{WORKING_TREE, WorkingTreeChanges};

@@ -9,25 +9,25 @@ use git2::{Config, FetchOptions, FetchPrune, Oid, Repository};
 const TIMEOUT_MS: i32 = 60_000;
 
 /// A remote git repository: its URL, and the user's settings for connecting to it.
-pub struct Remote {
+pub struct GitRemote {
     pub url: UserText,
     settings: Settings,
 }
 
-impl Remote {
+impl GitRemote {
     /// Reads the connection settings from the git configuration of `checkout`, or without one from
     /// the user's global configuration.
-    pub fn new(url: &UserText, checkout: Option<&Repository>) -> Result<Remote> {
+    pub fn new(url: &UserText, checkout: Option<&Repository>) -> Result<GitRemote> {
         // SAFETY: only this thread uses libgit2.
         unsafe {
             git2::opts::set_server_connect_timeout_in_milliseconds(TIMEOUT_MS)?;
             git2::opts::set_server_timeout_in_milliseconds(5 * TIMEOUT_MS)?;
         }
         let mut config = checkout.map_or_else(Config::open_default, Repository::config)?;
-        if let Some(file) = bench_core::folders::variable_path("GIT_CONFIG_GLOBAL") {
+        if let Some(file) = bench_core::folders::env_path("GIT_CONFIG_GLOBAL") {
             config.add_file(&file, git2::ConfigLevel::Global, true)?;
         }
-        Ok(Remote {
+        Ok(GitRemote {
             url: url.clone(),
             settings: Settings::read(&config, url.shown())?,
         })
@@ -36,7 +36,7 @@ impl Remote {
     /// Fetches `refspecs` into `repository`, and points its `HEAD` at the remote's default branch.
     pub fn fetch(&self, repository: &Repository, refspecs: &[String]) -> Result<(), git2::Error> {
         let mut remote = repository.remote_anonymous(self.url.expose())?;
-        remote.fetch(refspecs, Some(&mut self.options()), Some("fetch"))?;
+        remote.fetch(refspecs, Some(&mut self.fetch_options()), Some("fetch"))?;
         if let Ok(branch) = remote.default_branch() {
             repository.reference_symbolic(
                 "HEAD",
@@ -54,17 +54,17 @@ impl Remote {
         let look = || {
             let mut remote = repository.remote_anonymous(self.url.expose())?;
 
-            remote.download(&["refs/none/none"], Some(&mut self.options()))?;
+            remote.download(&["refs/none/none"], Some(&mut self.fetch_options()))?;
             let heads = remote.list()?;
             let found = names
                 .iter()
                 .find_map(|name| heads.iter().find(|head| head.name() == name));
             Ok(found.map(git2::RemoteHead::oid))
         };
-        look().map_err(|error| self.explain(&error))
+        look().map_err(|error| self.explain_error(&error))
     }
 
-    fn options(&self) -> FetchOptions<'static> {
+    fn fetch_options(&self) -> FetchOptions<'static> {
         transport::prepare(&self.settings);
         let mut options = FetchOptions::new();
         options
@@ -75,7 +75,7 @@ impl Remote {
     }
 
     /// Turns a libgit2 error into a message for the user, with advice and without secrets.
-    pub fn explain(&self, error: &git2::Error) -> anyhow::Error {
+    pub fn explain_error(&self, error: &git2::Error) -> anyhow::Error {
         let message = Secret::hide_all(&self.settings.headers, &secret::redact(error.message()));
         anyhow!(
             "cannot fetch {}: {message}; check the address; a private repository needs git's credential helper, or an ssh key or agent",

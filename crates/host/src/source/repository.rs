@@ -2,8 +2,8 @@
 //! commits. It gives one view of local, fetched and snapshot objects, so that callers need not know
 //! where a commit is stored.
 
-use super::history::{History, Tags, tags_of};
-use super::mirror::Mirror;
+use super::minimal_git::{MinimalGitHistory, TagTargets, tags_of};
+use super::mirror::RemoteMirror;
 use anyhow::{Context, Result};
 use bench_core::model::UserText;
 use bench_core::{refusal, refuse};
@@ -16,7 +16,7 @@ use std::path::{Component, Path, PathBuf};
 
 /// Which repository revisions are looked up in when `--repo` is not given.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Prefer {
+pub enum RepoPreference {
     /// The checkout that contains the working folder.
     #[default]
     Checkout,
@@ -26,7 +26,7 @@ pub enum Prefer {
 
 /// The git repository that revisions are read from: a local one, or a remote one through a cached
 /// mirror.
-pub struct Source {
+pub struct GitSource {
     /// The repository's path or URL, with any token removed so that it is safe to show.
     pub address: String,
     /// The repository's short name: the last component of its URL or path.
@@ -36,11 +36,11 @@ pub struct Source {
     /// The URL of a remote source, or of a local repository's `origin`.
     pub(super) url: Option<UserText>,
     /// The cached copy of the remote repository, which is opened on first use.
-    pub(super) mirror: Option<Mirror>,
+    pub(super) mirror: Option<RemoteMirror>,
     /// The user's checkout, when revisions are looked up at its `origin` instead of in it.
-    pub(super) passed_over: Option<Repository>,
+    pub(super) bypassed_checkout: Option<Repository>,
     /// A temporary bare repository that holds the objects of the working tree's snapshot.
-    pub(super) snapshots: Option<tempfile::TempDir>,
+    pub(super) snapshot_store: Option<tempfile::TempDir>,
 }
 
 /// A file, symbolic link or submodule in a commit's tree, with its git object id and mode.
@@ -56,67 +56,71 @@ impl TreeFile {
     }
 }
 
-impl Source {
+impl GitSource {
     /// Opens `repo`, which is a path or a URL. Without it, opens the checkout that contains
     /// `working_folder`, or that checkout's `origin`, as `prefer` says.
-    pub fn open(repo: Option<&UserText>, prefer: Prefer, working_folder: &Path) -> Result<Source> {
+    pub fn open(
+        repo: Option<&UserText>,
+        prefer: RepoPreference,
+        working_folder: &Path,
+    ) -> Result<GitSource> {
         let path = working_folder.join(repo.map_or("", UserText::expose));
         if let Some(url) = repo
             && !path.exists()
             && url.expose().contains(':')
         {
-            return Ok(Source::remote(url.clone(), None));
+            return Ok(GitSource::remote(url.clone(), None));
         }
         let repository = discover(&path, repo)?;
         let folder = folder_of(&repository);
         let origin = origin_of(&repository, &folder);
-        if repo.is_none() && prefer == Prefer::Origin {
+        if repo.is_none() && prefer == RepoPreference::Origin {
             let Some(origin) = origin else {
                 refuse!("this checkout has no `origin`; pass --repo . to use its own commits")
             };
-            return Ok(Source::remote(origin, Some(repository)));
+            return Ok(GitSource::remote(origin, Some(repository)));
         }
         let address = folder.display().to_string();
-        let name = last_part(origin.as_ref().map_or(&address, UserText::shown));
-        Ok(Source {
+        let name = base_name(origin.as_ref().map_or(&address, UserText::shown));
+        Ok(GitSource {
             address,
             name,
             local: Some(repository),
             url: origin,
             mirror: None,
-            passed_over: None,
-            snapshots: None,
+            bypassed_checkout: None,
+            snapshot_store: None,
         })
     }
 
-    fn remote(url: UserText, bypassed_checkout: Option<Repository>) -> Source {
+    fn remote(url: UserText, bypassed_checkout: Option<Repository>) -> GitSource {
         let address = url.to_string();
-        Source {
-            name: last_part(&address),
+        GitSource {
+            name: base_name(&address),
             address,
             local: None,
             url: Some(url),
             mirror: None,
-            passed_over: bypassed_checkout,
-            snapshots: None,
+            bypassed_checkout,
+            snapshot_store: None,
         }
     }
 
     /// Returns the user's local repository, even if revisions are looked up at its `origin`.
-    pub(super) fn own_repository(&self) -> Option<&Repository> {
-        self.local.as_ref().or(self.passed_over.as_ref())
+    pub(super) fn user_repository(&self) -> Option<&Repository> {
+        self.local.as_ref().or(self.bypassed_checkout.as_ref())
     }
 
     /// Opens the cached mirror of the remote, unless it is already open. Returns `None` if there is
     /// no remote.
-    pub(super) fn open_mirror(&mut self) -> Result<Option<&mut Mirror>> {
+    pub(super) fn open_mirror(&mut self) -> Result<Option<&mut RemoteMirror>> {
         if let (None, Some(url)) = (&self.mirror, &self.url) {
-            self.mirror = Some(Mirror::open(url, self.own_repository())?);
+            self.mirror = Some(RemoteMirror::open(url, self.user_repository())?);
         }
         Ok(self.mirror.as_mut())
     }
 
-    pub(super) fn tags(&self) -> Tags {
+    pub(super) fn tags(&self) -> TagTargets {
         let mut tags = self
             .mirror
             .as_ref()
@@ -128,8 +132,8 @@ impl Source {
 
     /// Returns a string that changes whenever `git describe` might give `commit` another version,
     /// for example because a tag was added later.
-    pub fn version(&self, commit: Oid) -> Result<String> {
-        Ok(History::of(&self.objects()?, commit, self.tags())?.version())
+    pub fn version_fingerprint(&self, commit: Oid) -> Result<String> {
+        Ok(MinimalGitHistory::of(&self.all_objects()?, commit, self.tags())?.version_fingerprint())
     }
 
     /// Whether the repository is a partial clone that is missing some of the files of `commit`.
@@ -146,7 +150,7 @@ impl Source {
         if !is_partial {
             return Ok(false);
         }
-        let objects = self.objects()?;
+        let objects = self.all_objects()?;
         let store = objects.odb()?;
         let files = self.files_under(commit, "");
         Ok(files.map_or(true, |files| {
@@ -158,7 +162,7 @@ impl Source {
 
     /// Returns the root of the user's working copy, if there is one.
     pub fn checkout(&self) -> Option<&Path> {
-        working_copy(self.own_repository()?)
+        working_copy(self.user_repository()?)
     }
 
     pub fn has_uncommitted_changes(&self) -> bool {
@@ -167,7 +171,7 @@ impl Source {
             .include_untracked(false)
             .exclude_submodules(true)
             .update_index(false);
-        let Some(repository) = self.own_repository() else {
+        let Some(repository) = self.user_repository() else {
             return false;
         };
         working_copy(repository).is_some()
@@ -177,11 +181,11 @@ impl Source {
     }
 
     /// Opens one repository handle that can read all known objects: local, fetched and snapshot.
-    pub(super) fn objects(&self) -> Result<Repository> {
+    pub(super) fn all_objects(&self) -> Result<Repository> {
         // The mirror comes first, because a shallow clone would hide parents that the mirror has.
         let mut all = self.mirror.iter().map(|it| &it.repository).chain(
-            self.own_repository()
-                .filter(|_| self.local.is_some() || self.snapshots.is_some()),
+            self.user_repository()
+                .filter(|_| self.local.is_some() || self.snapshot_store.is_some()),
         );
         let view = Repository::open(all.next().context("no revision has been resolved")?.path())?;
         for other in all {
@@ -196,7 +200,7 @@ impl Source {
 
     /// Returns the content of the file at `path` in `commit`, or `None` if there is no such file.
     pub fn file(&self, commit: Oid, path: &str) -> Result<Option<Vec<u8>>> {
-        let objects = self.objects()?;
+        let objects = self.all_objects()?;
         let Ok(entry) = objects
             .find_commit(commit)?
             .tree()?
@@ -215,7 +219,7 @@ impl Source {
         if patterns.is_empty() {
             return Ok(Vec::new());
         }
-        let globs = globs(patterns)?;
+        let globs = compile_globs(patterns)?;
         let files = self.files_under(commit, "")?.into_iter();
         let matching = files.filter(|file| globs.is_match(&file.path));
         Ok(matching
@@ -229,7 +233,7 @@ impl Source {
             .components()
             .filter(|part| *part != Component::CurDir)
             .collect();
-        let objects = self.objects()?;
+        let objects = self.all_objects()?;
         let mut found = Vec::new();
         let mut trees = vec![(PathBuf::new(), objects.find_commit(commit)?.tree_id())];
         while let Some((folder, tree)) = trees.pop() {
@@ -248,7 +252,7 @@ impl Source {
     }
 
     pub fn contents(&self, files: &[TreeFile]) -> Result<Vec<Vec<u8>>> {
-        let objects = self.objects()?;
+        let objects = self.all_objects()?;
         files
             .iter()
             .map(|file| Ok(objects.find_blob(file.id)?.content().to_vec()))
@@ -268,7 +272,7 @@ impl Source {
                 .iter()
                 .filter(|(_, content)| !other_contents.contains(content));
             unmatched
-                .map(|(path, _)| last_part(path))
+                .map(|(path, _)| base_name(path))
                 .collect::<BTreeSet<_>>()
         };
         Ok(only_in(&a, &b).union(&only_in(&b, &a)).cloned().collect())
@@ -276,8 +280,8 @@ impl Source {
 
     /// Returns how many commits `b` is behind `a`, and their merge base. Returns `None` if `b` is
     /// not behind.
-    pub fn behind(&self, a: Oid, b: Oid) -> Option<(usize, Oid)> {
-        let objects = self.objects().ok()?;
+    pub fn commits_behind(&self, a: Oid, b: Oid) -> Option<(usize, Oid)> {
+        let objects = self.all_objects().ok()?;
         let (_, behind) = objects.graph_ahead_behind(b, a).ok()?;
         if behind == 0 {
             return None;
@@ -288,7 +292,7 @@ impl Source {
 
 /// Compiles glob patterns into a set. A pattern that matches a folder also matches everything in
 /// it.
-pub(super) fn globs(patterns: &[String]) -> Result<GlobSet> {
+pub(super) fn compile_globs(patterns: &[String]) -> Result<GlobSet> {
     let globs: Result<Vec<_>, _> = patterns
         .iter()
         .map(|it| it.trim_start_matches("./").trim_matches('/'))
@@ -347,7 +351,7 @@ fn origin_of(repository: &Repository, folder: &Path) -> Option<UserText> {
     let url = origin.url().ok()?;
     // The origin's URL may be a path that is relative to the checkout.
     Some(match folder.join(url).canonicalize() {
-        Ok(path) => UserText::open(path.display().to_string()),
+        Ok(path) => UserText::public(path.display().to_string()),
         Err(_) => UserText::new(url),
     })
 }
@@ -368,7 +372,7 @@ fn folder_of(repository: &Repository) -> PathBuf {
 }
 
 /// Returns the last component of a path or URL, without a `.git` suffix.
-fn last_part(address: &str) -> String {
+fn base_name(address: &str) -> String {
     let trimmed = address
         .trim_end_matches('/')
         .trim_end_matches(".git")

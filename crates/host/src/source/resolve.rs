@@ -2,16 +2,16 @@
 //! from the remote what the local repository lacks. Ambiguous names are refused, so that the wrong
 //! commit is never measured.
 
-use super::copies::Original;
-use super::mirror::{self, Mirror, pull_request};
-use super::repository::Source;
+use super::mirror::{self, RemoteMirror, pull_request_number};
+use super::remote_refs::RemoteRef;
+use super::repository::GitSource;
 use anyhow::{Context, Result, bail};
 use bench_core::refuse;
 use git2::{ErrorCode, Oid, Repository};
 
-const TRACKING: &str = "refs/remotes/origin/";
+const ORIGIN_TRACKING_PREFIX: &str = "refs/remotes/origin/";
 
-impl Source {
+impl GitSource {
     /// Returns the commit that `revision` names, fetching it from the remote if necessary.
     pub fn resolve(&mut self, revision: &str) -> Result<Oid> {
         let at = [revision.find(['~', '^']), revision.find("@{")]
@@ -28,7 +28,7 @@ impl Source {
         if let Some(upstream) = self
             .local
             .as_ref()
-            .and_then(|it| spelt_without_upstream(it, revision))
+            .and_then(|it| expand_upstream(it, revision))
         {
             return self.resolve(&upstream);
         }
@@ -41,8 +41,8 @@ impl Source {
                 .peel_to_commit()?
                 .id());
         }
-        let Some(base) = self.find(name)? else {
-            let hint = match (&self.passed_over, pull_request(name)) {
+        let Some(base) = self.find_commit_named(name)? else {
+            let hint = match (&self.bypassed_checkout, pull_request_number(name)) {
                 (_, Some(_)) => "check the pull request's number",
                 (Some(_), _) => "push it, or pass --repo . to use this checkout's own commits",
                 _ => "give a branch, a tag, a commit id or pr/N",
@@ -53,15 +53,15 @@ impl Source {
         let apply_suffix = |objects: Repository| {
             Ok::<_, git2::Error>(objects.revparse_single(&revspec)?.peel_to_commit()?.id())
         };
-        let mut commit = apply_suffix(self.objects()?);
+        let mut commit = apply_suffix(self.all_objects()?);
         if commit.is_err() && self.local.as_ref().is_some_and(Repository::is_shallow) {
-            self.complete_from_origin(base)?;
-            commit = apply_suffix(self.objects()?);
+            self.fetch_missing_from_origin(base)?;
+            commit = apply_suffix(self.all_objects()?);
         }
         let commit = commit
             .map_err(|error| anyhow::anyhow!("cannot resolve `{revision}`: {}", error.message()))?;
         self.fetch_files_of(commit)?;
-        let in_checkout = self.passed_over.as_ref().and_then(|it| {
+        let in_checkout = self.bypassed_checkout.as_ref().and_then(|it| {
             Some(
                 it.revparse_single(revision)
                     .ok()?
@@ -81,42 +81,49 @@ impl Source {
     /// Fetches the files of `commit` from the origin, if a partial clone is missing them.
     pub fn fetch_files_of(&mut self, commit: Oid) -> Result<()> {
         if self.lacks_files_of(commit)? {
-            self.complete_from_origin(commit)?;
+            self.fetch_missing_from_origin(commit)?;
         }
         Ok(())
     }
 
     /// Finds the commit for a name without a `~` or `^` suffix, first locally and then at the
     /// remote.
-    fn find(&mut self, name: &str) -> Result<Option<Oid>> {
+    fn find_commit_named(&mut self, name: &str) -> Result<Option<Oid>> {
         let at_origin = ["origin/", "remotes/origin/", "refs/remotes/origin/"]
             .iter()
             .find_map(|prefix| name.strip_prefix(prefix));
         if let Some(local) = &self.local {
-            let pull_refs = pull_request(name).into_iter().flat_map(mirror::pull_refs);
+            let pull_refs = pull_request_number(name)
+                .into_iter()
+                .flat_map(mirror::pull_refs);
             let mut spellings: Vec<String> =
                 std::iter::once(name.to_owned()).chain(pull_refs).collect();
             // `origin/pr/N` is not tried: the origin does not keep a pull request under that name.
             spellings.extend(
-                pull_request(name)
+                pull_request_number(name)
                     .is_none()
-                    .then(|| format!("{TRACKING}{name}")),
+                    .then(|| format!("{ORIGIN_TRACKING_PREFIX}{name}")),
             );
             for spelling in spellings {
-                if let Some(commit) = named(local, &spelling)? {
-                    return match Original::of(local, name, &spelling) {
-                        Some(original) => self.refresh(name, &original, commit).map(Some),
+                if let Some(commit) = resolve_unambiguously(local, &spelling)? {
+                    return match RemoteRef::of(local, name, &spelling) {
+                        Some(original) => {
+                            self.check_against_remote(name, &original, commit).map(Some)
+                        }
                         None => Ok(Some(commit)),
                     };
                 }
             }
-            if pull_request(name).is_none() && !is_commit_id(name) && !lacks_branches(local) {
+            if pull_request_number(name).is_none()
+                && !is_commit_id(name)
+                && !may_lack_branches(local)
+            {
                 return Ok(None);
             }
         }
         // Inside a checkout, `origin/main` means the branch that the origin itself calls `main`.
         let name = at_origin
-            .filter(|_| self.own_repository().is_some())
+            .filter(|_| self.user_repository().is_some())
             .unwrap_or(name);
         let is_remote = self.local.is_none();
         let Some(mirror) = self.open_mirror()? else {
@@ -128,14 +135,14 @@ impl Source {
             let _lock = mirror.lock()?;
             mirror.fetch_branches()?;
         }
-        find_remote(mirror, name)
+        find_in_mirror(mirror, name)
     }
 
     /// Fetches `commit` from the origin into the mirror, to supply what a shallow or partial clone
     /// is missing.
-    fn complete_from_origin(&mut self, commit: Oid) -> Result<()> {
+    fn fetch_missing_from_origin(&mut self, commit: Oid) -> Result<()> {
         if let Some(mirror) = self.open_mirror()? {
-            find_remote(mirror, &commit.to_string())
+            find_in_mirror(mirror, &commit.to_string())
                 .context("this clone is shallow or partial, and lacks what is needed")?;
         }
         Ok(())
@@ -144,7 +151,7 @@ impl Source {
 
 /// Expands `@{u}` to the upstream branch's name, so that `fix@{u}~1` becomes
 /// `refs/remotes/origin/fix~1`. Returns `None` if the revision names no upstream.
-fn spelt_without_upstream(local: &Repository, revision: &str) -> Option<String> {
+fn expand_upstream(local: &Repository, revision: &str) -> Option<String> {
     let (braced, suffix) = revision.split_at(revision.find('}')? + 1);
     braced.split_once("@{")?.1.strip_prefix(['u', 'U'])?;
     let (_, upstream) = local.revparse_ext(braced).ok()?;
@@ -153,7 +160,7 @@ fn spelt_without_upstream(local: &Repository, revision: &str) -> Option<String> 
 
 /// Whether the clone is shallow or single-branch, as CI clones are, so that the origin may have
 /// branches that it lacks.
-fn lacks_branches(local: &Repository) -> bool {
+fn may_lack_branches(local: &Repository) -> bool {
     let is_single_branch = local.find_remote("origin").is_ok_and(|origin| {
         origin
             .refspecs()
@@ -164,24 +171,24 @@ fn lacks_branches(local: &Repository) -> bool {
 
 /// Fetches what is needed to resolve `name` into the mirror, and returns the commit if the remote
 /// has it.
-pub(super) fn find_remote(mirror: &mut Mirror, name: &str) -> Result<Option<Oid>> {
+pub(super) fn find_in_mirror(mirror: &mut RemoteMirror, name: &str) -> Result<Option<Oid>> {
     let _lock = mirror.lock()?;
-    if let Some(number) = pull_request(name)
+    if let Some(number) = pull_request_number(name)
         && let Some(head) = mirror.fetch_pull_request(number)?
     {
         return Ok(Some(head));
     }
     mirror.fetch_branches()?;
-    if named(&mirror.repository, name)?.is_none() {
+    if resolve_unambiguously(&mirror.repository, name)?.is_none() {
         // The name may be a commit or ref outside all branches and tags, such as `pull/57/merge`.
         let as_ref = format!("refs/{}", name.trim_start_matches("refs/"));
         if is_commit_id(name) {
-            mirror.fetch_hidden(name)?;
+            mirror.fetch_unreachable_commit(name)?;
         } else if name.contains('/') && git2::Reference::is_valid_name(&as_ref) {
             mirror.fetch_first_of(&[as_ref])?;
         }
     }
-    named(&mirror.repository, name)
+    resolve_unambiguously(&mirror.repository, name)
 }
 
 fn is_commit_id(name: &str) -> bool {
@@ -190,7 +197,7 @@ fn is_commit_id(name: &str) -> bool {
 
 /// Resolves `name` in `repository`, and refuses it if it means different commits as a branch, a tag
 /// or a commit id. git would silently pick one of them, and the wrong commit might be measured.
-fn named(repository: &Repository, name: &str) -> Result<Option<Oid>> {
+fn resolve_unambiguously(repository: &Repository, name: &str) -> Result<Option<Oid>> {
     let mut meanings = Vec::new();
     for (kind, full) in [
         ("the branch", format!("refs/heads/{name}")),

@@ -5,7 +5,7 @@
 //! This runs the `git` program, because libgit2 has different rules for ignoring files, no filters
 //! and no sparse index.
 
-use super::repository::Source;
+use super::repository::GitSource;
 use anyhow::{Context, Result, ensure};
 use bench_core::{refuse, text};
 use git2::{ObjectType, Oid, Repository};
@@ -19,10 +19,10 @@ use std::process::Command;
 /// The revision name that stands for the working tree.
 pub const WORKING_TREE: &str = ".";
 /// The limit on the total size of the modified and untracked files in a snapshot.
-const MOST_BYTES: u64 = 1 << 30;
+const MAX_SNAPSHOT_BYTES: u64 = 1 << 30;
 /// Turns off the git features that would write beside the user's index, start another program, or
 /// skip a file while the working tree is snapshotted.
-const SETTINGS: [&str; 7] = [
+const GIT_CONFIG_OVERRIDES: [&str; 7] = [
     "core.splitIndex=false",
     "core.untrackedCache=false",
     "core.fsmonitor=false",
@@ -35,35 +35,35 @@ const SETTINGS: [&str; 7] = [
 /// The files in which the working tree differs from HEAD. Each list is sorted by modification time,
 /// oldest first.
 #[derive(Default)]
-pub struct Changes {
+pub struct WorkingTreeChanges {
     pub untracked: Vec<PathBuf>,
     pub edited: Vec<PathBuf>,
 }
 
 /// Writes a checkout's working tree, submodules included, as a commit in a temporary repository.
-struct Taker<'a> {
+struct SnapshotWriter<'a> {
     /// The temporary bare repository that receives the new objects.
     store: &'a Repository,
     root: &'a Path,
     /// Returns true for an untracked file that must be left out of the snapshot.
-    is_left_out: &'a dyn Fn(&Path) -> bool,
-    changes: Changes,
+    is_excluded: &'a dyn Fn(&Path) -> bool,
+    changes: WorkingTreeChanges,
     /// The total size of the modified and untracked files seen so far.
     bytes: u64,
 }
 
 /// Runs `git` in one checkout, with a private copy of its index and a private object folder, so
 /// that the checkout is not modified.
-struct Git<'a> {
+struct ScratchGitCommand<'a> {
     folder: &'a Path,
     index: PathBuf,
     objects: PathBuf,
 }
 
-impl Source {
+impl GitSource {
     /// Returns the commit at the checkout's HEAD, on which the working tree is based.
     pub fn head(&self) -> Result<Oid> {
-        let Some(repository) = self.own_repository().filter(|_| self.checkout().is_some()) else {
+        let Some(repository) = self.user_repository().filter(|_| self.checkout().is_some()) else {
             refuse!(
                 "`.` is the working tree, and {} has none; name a revision",
                 self.address
@@ -78,17 +78,20 @@ impl Source {
     /// Snapshots the working tree as a commit, without the untracked files that `is_excluded`
     /// selects. Returns HEAD itself if nothing has changed. The same changes always give the same
     /// commit id.
-    pub fn snapshot(&mut self, is_excluded: &dyn Fn(&Path) -> bool) -> Result<(Oid, Changes)> {
+    pub fn snapshot(
+        &mut self,
+        is_excluded: &dyn Fn(&Path) -> bool,
+    ) -> Result<(Oid, WorkingTreeChanges)> {
         let folder = tempfile::Builder::new()
             .prefix("bench-snapshot-")
             .tempdir()?;
         let store = Repository::init_bare(folder.path())?;
         let root = self.checkout().context("there is no checkout")?;
-        let mut writer = Taker {
+        let mut writer = SnapshotWriter {
             store: &store,
             root,
-            is_left_out: is_excluded,
-            changes: Changes::default(),
+            is_excluded,
+            changes: WorkingTreeChanges::default(),
             bytes: 0,
         };
         let commit = writer.commit(root)?;
@@ -101,7 +104,7 @@ impl Source {
                     .ok()
             });
         }
-        self.snapshots = Some(folder);
+        self.snapshot_store = Some(folder);
         Ok((commit, changes))
     }
 
@@ -109,7 +112,7 @@ impl Source {
     /// taken.
     pub(super) fn snapshot_objects(&self) -> Option<String> {
         Some(
-            self.snapshots
+            self.snapshot_store
                 .as_ref()?
                 .path()
                 .join("objects")
@@ -119,8 +122,12 @@ impl Source {
     }
 }
 
-impl<'a> Git<'a> {
-    fn of(repository: &Repository, folder: &'a Path, store: &Path) -> Result<Git<'a>> {
+impl<'a> ScratchGitCommand<'a> {
+    fn of(
+        repository: &Repository,
+        folder: &'a Path,
+        store: &Path,
+    ) -> Result<ScratchGitCommand<'a>> {
         let (user_index, index) = (
             repository.path().join("index"),
             store.join(uuid::Uuid::new_v4().to_string()),
@@ -147,7 +154,7 @@ impl<'a> Git<'a> {
             ]
             .concat(),
         )?;
-        Ok(Git {
+        Ok(ScratchGitCommand {
             folder,
             index,
             objects,
@@ -168,7 +175,11 @@ impl<'a> Git<'a> {
         )?;
         items.rewind()?;
         let output = Command::new("git")
-            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+            .args(
+                GIT_CONFIG_OVERRIDES
+                    .iter()
+                    .flat_map(|setting| ["-c", setting]),
+            )
             .args(arguments.split(' '))
             .current_dir(self.folder)
             .env_remove("GIT_DIR")
@@ -182,7 +193,7 @@ impl<'a> Git<'a> {
         ensure!(
             output.status.success(),
             "cannot take the working tree: {}",
-            text::foreign(text::decode(&output.stderr).trim())
+            text::sanitise_line(text::decode(&output.stderr).trim())
         );
         let listed = output
             .stdout
@@ -197,7 +208,7 @@ impl<'a> Git<'a> {
 
     /// Clears the `assume-unchanged` and `skip-worktree` flags in the private index, because git
     /// ignores edits to files that have them. Returns the paths of the submodules.
-    fn watch_all(&self) -> Result<Vec<PathBuf>> {
+    fn clear_skip_flags(&self) -> Result<Vec<PathBuf>> {
         let (mut flagged, mut submodules) = (Vec::new(), Vec::new());
         for line in self.list("ls-files -z -v --stage")? {
             let line = line.as_os_str().as_bytes();
@@ -222,15 +233,15 @@ impl<'a> Git<'a> {
     }
 }
 
-impl Taker<'_> {
+impl SnapshotWriter<'_> {
     /// Snapshots the checkout or submodule in `folder`. Returns its HEAD if nothing has changed.
     fn commit(&mut self, folder: &Path) -> Result<Oid> {
         let repository = Repository::open(folder)?;
-        let git = Git::of(&repository, folder, self.store.path())?;
+        let git = ScratchGitCommand::of(&repository, folder, self.store.path())?;
         let inside = folder.strip_prefix(self.root)?;
-        let submodules = git.watch_all()?;
+        let submodules = git.clear_skip_flags()?;
         let mut untracked = git.list("ls-files -z --others --exclude-standard")?;
-        untracked.retain(|path| !(self.is_left_out)(&inside.join(path)));
+        untracked.retain(|path| !(self.is_excluded)(&inside.join(path)));
         for path in untracked.extract_if(.., |path| path.as_os_str().as_bytes().ends_with(b"/")) {
             tracing::warn!(
                 "{} is a repository that is no submodule, and takes no part",
@@ -238,7 +249,7 @@ impl Taker<'_> {
             );
         }
         for path in git.list("ls-files -z --modified")?.iter().chain(&untracked) {
-            self.count(&folder.join(path))?;
+            self.check_size_limit(&folder.join(path))?;
         }
         git.list("add --update")?;
         let head = repository.head()?.peel_to_commit()?;
@@ -287,9 +298,9 @@ impl Taker<'_> {
     }
 
     /// Adds the size of `file` to the running total, and fails if the snapshot gets too large.
-    fn count(&mut self, file: &Path) -> Result<()> {
+    fn check_size_limit(&mut self, file: &Path) -> Result<()> {
         self.bytes += file.symlink_metadata().map_or(0, |it| it.len());
-        if self.bytes > MOST_BYTES {
+        if self.bytes > MAX_SNAPSHOT_BYTES {
             refuse!(
                 "with {}, the changed and untracked files pass the limit of 1 GiB; ignore the large ones, or list them under `inputs`",
                 file.display()

@@ -2,45 +2,45 @@
 //! the highest-ranked speeds and times in the output and tries generated patterns on each. A
 //! pattern is accepted only if it extracts exactly the intended values from the recorded output.
 
-use super::kind::kind_of;
-use super::metric::Metric;
+use super::metric::DraftMetric;
 use super::patterns;
-use super::rank::{self, Candidate, DOUBTFUL};
-use super::spot::{Spot, UnitPlace};
-use super::transcript::Transcript;
-use crate::readers::{Role, are_settings, passing};
+use super::quantity::quantity_kind;
+use super::rank::{self, MIN_RESULT_SCORE, ReadingGroup};
+use super::scan::{FoundReading, UnitPosition};
+use super::transcript::CommandTranscript;
+use crate::readers::{NumberRole, are_settings, volatile_text};
 use bench_core::regex;
 use regex::Regex;
 use std::collections::{HashMap, HashSet};
 
-const CANDIDATES_TRIED: usize = 12;
-const RIVALS_SHOWN: usize = 3;
-const FIGURES_A_LINE: usize = 6;
+const MAX_GROUPS_TRIED: usize = 12;
+const MAX_ALTERNATIVES: usize = 3;
+const MAX_METRICS_PER_LINE: usize = 6;
 /// A reading whose score is within this many points of the best is offered as an alternative, as it
 /// might be the one that the user wants.
-const CLOSE: i32 = 1;
+const CLOSE_SCORE_GAP: i32 = 1;
 /// If the largest of a metric's readings exceeds the smallest by more than this factor, the user is
 /// warned that they may measure different things.
-const FAR_APART: f64 = 1.25;
+const WIDE_RANGE_RATIO: f64 = 1.25;
 
 /// The metrics that `bench init` proposes for a program's output, with the reasons to doubt them.
 #[derive(Default)]
-pub struct Guess {
+pub struct MetricGuess {
     /// The chosen metrics. This is empty if nothing in the output looks like a result.
-    pub metrics: Vec<Metric>,
+    pub metrics: Vec<DraftMetric>,
     /// Other metrics that the user might want instead. This is empty if the choice is clear.
-    pub rivals: Vec<Metric>,
+    pub alternatives: Vec<DraftMetric>,
     /// The number of times that the program printed a value for the first metric.
-    pub reports: usize,
+    pub reading_count: usize,
     /// The smallest and largest values of the first metric, if they are far apart but would still
     /// be combined into one result.
     pub wide_range: Option<(f64, f64)>,
 }
 
-pub fn guess(transcript: &Transcript) -> Guess {
-    let all = rank::candidates(&transcript.lines, transcript.was_stopped);
-    let mut guess = Guess::default();
-    let mut best: Option<&Candidate> = None;
+pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
+    let all = rank::ranked_groups(&transcript.lines, transcript.was_stopped);
+    let mut guess = MetricGuess::default();
+    let mut best: Option<&ReadingGroup> = None;
     let mut lines_read = HashSet::new();
     let mut tried = 0;
     for group in &all {
@@ -48,7 +48,7 @@ pub fn guess(transcript: &Transcript) -> Guess {
             continue;
         }
         tried += 1;
-        if tried > CANDIDATES_TRIED || guess.rivals.len() == RIVALS_SHOWN {
+        if tried > MAX_GROUPS_TRIED || guess.alternatives.len() == MAX_ALTERNATIVES {
             break;
         }
         let Some((metric, readings)) = metric_for(group, &all, transcript) else {
@@ -56,36 +56,46 @@ pub fn guess(transcript: &Transcript) -> Guess {
         };
         lines_read.extend(readings.iter().map(|reading| reading.line_index));
         match best {
-            None if group.score >= DOUBTFUL => {
+            None if group.score >= MIN_RESULT_SCORE => {
                 best = Some(group);
-                guess.reports = group.spots.len();
+                guess.reading_count = group.readings.len();
                 guess.wide_range = wide_range(group, &metric, transcript);
                 guess.metrics.push(metric);
-                guess.metrics.extend(beside(group, &all, transcript));
+                guess
+                    .metrics
+                    .extend(other_speeds_on_line(group, &all, transcript));
             }
-            Some(best) if group.score + CLOSE < best.score => break,
-            _ => guess.rivals.push(metric),
+            Some(best) if group.score + CLOSE_SCORE_GAP < best.score => break,
+            _ => guess.alternatives.push(metric),
         }
     }
     guess
 }
 
-fn wide_range(best: &Candidate, metric: &Metric, transcript: &Transcript) -> Option<(f64, f64)> {
-    let values = || best.spots.iter().map(|reading| reading.number.value);
+fn wide_range(
+    best: &ReadingGroup,
+    metric: &DraftMetric,
+    transcript: &CommandTranscript,
+) -> Option<(f64, f64)> {
+    let values = || best.readings.iter().map(|reading| reading.number.value);
     let (min, max) = (values().reduce(f64::min)?, values().reduce(f64::max)?);
-    let is_pooled = metric.reduce.is_none() && transcript.reads(metric)?.len() == 1;
-    (is_pooled && !transcript.was_stopped && max > FAR_APART * min).then_some((min, max))
+    let is_pooled = metric.reduce.is_none() && transcript.rows_read_by(metric)?.len() == 1;
+    (is_pooled && !transcript.was_stopped && max > WIDE_RANGE_RATIO * min).then_some((min, max))
 }
 
 /// Returns metrics for the other speeds of the same kind on `best`'s line, such as a decompression
 /// speed next to a compression speed.
-fn beside(best: &Candidate, all: &[Candidate], transcript: &Transcript) -> Vec<Metric> {
+fn other_speeds_on_line(
+    best: &ReadingGroup,
+    all: &[ReadingGroup],
+    transcript: &CommandTranscript,
+) -> Vec<DraftMetric> {
     let reading = best.last();
-    let is_beside = |other: &&Candidate| {
+    let is_beside = |other: &&ReadingGroup| {
         let it = other.last();
         it.kind == reading.kind
             && best
-                .spots
+                .readings
                 .iter()
                 .any(|best_reading| best_reading.line_index == it.line_index)
             && it.ordinal != reading.ordinal
@@ -93,16 +103,21 @@ fn beside(best: &Candidate, all: &[Candidate], transcript: &Transcript) -> Vec<M
     };
     // Stop at a value in brackets, as in `22.9GiB/s (24.6GB/s)`. It repeats the previous value in
     // another unit, and anything after it is detail.
-    let is_another = |other: &&Candidate| !other.last().before().ends_with("\0 (");
-    let is_wanted = reading.kind.is_speed && !matches!(reading.place, UnitPlace::InHeading(_));
+    let is_another = |other: &&ReadingGroup| !other.last().text_before().ends_with("\0 (");
+    let is_wanted =
+        reading.kind.is_speed && !matches!(reading.unit_position, UnitPosition::InHeading(_));
     let others = all
         .iter()
         .filter(is_beside)
         .take_while(is_another)
-        .take(if is_wanted { FIGURES_A_LINE - 1 } else { 0 });
-    let numbered = |other: &Candidate| {
+        .take(if is_wanted {
+            MAX_METRICS_PER_LINE - 1
+        } else {
+            0
+        });
+    let numbered = |other: &ReadingGroup| {
         let (metric, _) = metric_for(other, all, transcript)?;
-        Some(Metric {
+        Some(DraftMetric {
             name: Some(format!(
                 "{}-{}",
                 metric.name.as_deref()?,
@@ -117,17 +132,17 @@ fn beside(best: &Candidate, all: &[Candidate], transcript: &Transcript) -> Vec<M
 /// Finds a metric that extracts `group` from the output, along with similar lines if they form a
 /// list. Returns the metric and all the readings that it extracts.
 fn metric_for<'c>(
-    group: &'c Candidate,
-    all: &'c [Candidate],
-    transcript: &Transcript,
-) -> Option<(Metric, Vec<&'c Spot>)> {
-    let group_readings: Vec<&Spot> = group.spots.iter().collect();
-    let is_a_row = |other: &&Candidate| {
-        other.is_laid_out_as(group)
-            && (other.score >= DOUBTFUL || other.spots.len() == group_readings.len())
+    group: &'c ReadingGroup,
+    all: &'c [ReadingGroup],
+    transcript: &CommandTranscript,
+) -> Option<(DraftMetric, Vec<&'c FoundReading>)> {
+    let group_readings: Vec<&FoundReading> = group.readings.iter().collect();
+    let is_a_row = |other: &&ReadingGroup| {
+        other.has_same_layout_as(group)
+            && (other.score >= MIN_RESULT_SCORE || other.readings.len() == group_readings.len())
     };
-    let mut rows: Vec<&Candidate> = all.iter().filter(is_a_row).collect();
-    let has_a_summary = |row: &&Candidate| rows.iter().any(|other| other.sums_up(row));
+    let mut rows: Vec<&ReadingGroup> = all.iter().filter(is_a_row).collect();
+    let has_a_summary = |row: &&ReadingGroup| rows.iter().any(|other| other.summarises(row));
     if rows.iter().filter(|row| !row.is_summary).all(has_a_summary) {
         rows.retain(|row| row.is_summary);
     }
@@ -137,25 +152,25 @@ fn metric_for<'c>(
     let sums_up = group.is_summary && summaries <= 2;
     let is_a_list =
         !sums_up && (rows.len() > 1 || differ_in_a_setting(&group_readings, transcript));
-    let rows: Vec<&Spot> = rows.iter().flat_map(|row| &row.spots).collect();
-    if is_a_list && let Some(metric) = as_rows(group.last(), &rows, transcript) {
+    let rows: Vec<&FoundReading> = rows.iter().flat_map(|row| &row.readings).collect();
+    if is_a_list && let Some(metric) = multi_row_metric(group.last(), &rows, transcript) {
         return Some((metric, rows));
     }
-    let metric = as_one_row(group.last(), &group_readings, transcript)
-        .or_else(|| as_rows(group.last(), &group_readings, transcript))?;
+    let metric = single_row_metric(group.last(), &group_readings, transcript)
+        .or_else(|| multi_row_metric(group.last(), &group_readings, transcript))?;
     Some((metric, group_readings))
 }
 
 /// Returns whether the readings' lines differ in a parameter, as `size 1024` and `size 2048` do,
 /// rather than in a counter, as `run 1` and `run 2` do.
-fn differ_in_a_setting(readings: &[&Spot], transcript: &Transcript) -> bool {
-    let first_number = |reading: &&Spot| {
-        let label = passing().replace_all(
-            &transcript.lines[reading.line_index][..reading.value.start],
+fn differ_in_a_setting(readings: &[&FoundReading], transcript: &CommandTranscript) -> bool {
+    let first_number = |reading: &&FoundReading| {
+        let label = volatile_text().replace_all(
+            &transcript.lines[reading.line_index][..reading.value_range.start],
             " ",
         );
         let number = regex!(r"[0-9][0-9.]*").find(&label)?;
-        let role = Role::after(&label[..number.start()]);
+        let role = NumberRole::after(&label[..number.start()]);
         Some((role, number.as_str().parse::<u64>().ok()?))
     };
     let Some((roles, numbers)) = readings
@@ -168,8 +183,12 @@ fn differ_in_a_setting(readings: &[&Spot], transcript: &Transcript) -> bool {
     !transcript.was_stopped && numbers.len() > 1 && roles[0].are_settings(&numbers)
 }
 
-fn bare(reading: &Spot, pattern: String, transcript: &Transcript) -> Metric {
-    Metric {
+fn basic_metric(
+    reading: &FoundReading,
+    pattern: String,
+    transcript: &CommandTranscript,
+) -> DraftMetric {
+    DraftMetric {
         name: Some(
             if reading.kind.is_speed {
                 "speed"
@@ -179,31 +198,35 @@ fn bare(reading: &Spot, pattern: String, transcript: &Transcript) -> Metric {
             .to_owned(),
         ),
         pattern: Some(pattern),
-        section: if let UnitPlace::InHeading(column) = &reading.place {
+        section: if let UnitPosition::InHeading(column) = &reading.unit_position {
             Some(column.section.clone())
         } else {
             None
         },
         unit: patterns::fixed_unit(reading),
         example: Some(transcript.lines[reading.line_index].clone()),
-        ..Metric::default()
+        ..DraftMetric::default()
     }
 }
 
 /// Finds a metric whose pattern extracts `readings` as repeats of one result. Failing that, it
 /// tries to tell them apart by the section headings above them.
-fn as_one_row(reading: &Spot, readings: &[&Spot], transcript: &Transcript) -> Option<Metric> {
+fn single_row_metric(
+    reading: &FoundReading,
+    readings: &[&FoundReading],
+    transcript: &CommandTranscript,
+) -> Option<DraftMetric> {
     let pattern = patterns::for_one_row(reading)
         .into_iter()
         .find(|it| names_read(it, readings, transcript).is_some())?;
-    let metric = bare(reading, pattern, transcript);
-    let metric = Metric {
-        name: name_of(reading).or(metric.name.clone()),
+    let metric = basic_metric(reading, pattern, transcript);
+    let metric = DraftMetric {
+        name: name_from_label(reading).or(metric.name.clone()),
         ..metric
     };
-    if transcript.reads(&metric).is_some() {
-        return Some(Metric {
-            reduce: ends_in_its_result(readings, transcript).then_some("last"),
+    if transcript.rows_read_by(&metric).is_some() {
+        return Some(DraftMetric {
+            reduce: is_cumulative(readings, transcript).then_some("last"),
             ..metric
         });
     }
@@ -214,28 +237,32 @@ fn as_one_row(reading: &Spot, readings: &[&Spot], transcript: &Transcript) -> Op
         .take(4);
     let mut under_headings = headings
         .flat_map(|heading| patterns::for_headings(heading))
-        .map(|section| Metric {
+        .map(|section| DraftMetric {
             section: Some(section),
             ..metric.clone()
         });
     under_headings.find(|metric| {
         transcript
-            .reads(metric)
-            .is_some_and(|names| names.len() > 1 && names.iter().all(|name| is_lasting(name)))
+            .rows_read_by(metric)
+            .is_some_and(|names| names.len() > 1 && names.iter().all(|name| is_stable_name(name)))
     })
 }
 
 /// Finds a metric whose pattern extracts `readings` as several results, each named by its line.
-fn as_rows(reading: &Spot, readings: &[&Spot], transcript: &Transcript) -> Option<Metric> {
+fn multi_row_metric(
+    reading: &FoundReading,
+    readings: &[&FoundReading],
+    transcript: &CommandTranscript,
+) -> Option<DraftMetric> {
     let labels = readings
         .iter()
-        .filter_map(|reading| Some(&reading.before()[reading.phrases().first()?.clone()]));
+        .filter_map(|reading| Some(&reading.text_before()[reading.phrases().first()?.clone()]));
     let mut labels = Vec::from_iter(indexmap::IndexSet::<&str>::from_iter(labels));
     labels.sort_by_key(|label| std::cmp::Reverse(label.len()));
     let mut fitting: Vec<(usize, String)> = Vec::new();
     for pattern in patterns::for_rows(reading, &labels) {
         if let Some(names) = names_read(&pattern, readings, transcript)
-            .filter(|names| names.iter().all(|name| is_lasting(name)))
+            .filter(|names| names.iter().all(|name| is_stable_name(name)))
         {
             fitting.push((HashSet::<&str>::from_iter(names).len(), pattern));
         }
@@ -245,16 +272,16 @@ fn as_rows(reading: &Spot, readings: &[&Spot], transcript: &Transcript) -> Optio
     let mut metrics = fitting
         .into_iter()
         .filter(|(rows, _)| *rows > 1)
-        .map(|(_, pattern)| bare(reading, pattern, transcript));
-    metrics.find(|metric| transcript.reads(metric).is_some())
+        .map(|(_, pattern)| basic_metric(reading, pattern, transcript));
+    metrics.find(|metric| transcript.rows_read_by(metric).is_some())
 }
 
 /// Returns whether the next run is likely to print the same name, which it will not if the name
 /// contains a timestamp, a measured value or the like.
-fn is_lasting(name: &str) -> bool {
+fn is_stable_name(name: &str) -> bool {
     let mut numbers = regex!(r"\b[0-9]+(?:[.,][0-9]+)*").find_iter(name);
     let is_measured = regex!(r"[0-9] ?(?:%|[nµum]?s\b|\pL*/s)").is_match(name);
-    !passing().is_match(name)
+    !volatile_text().is_match(name)
         && !is_measured
         && numbers.all(|it| {
             it.as_str()
@@ -267,11 +294,11 @@ fn is_lasting(name: &str) -> bool {
 /// pattern extracts exactly those values and matches no other line.
 fn names_read<'t>(
     pattern: &str,
-    readings: &[&Spot],
-    transcript: &'t Transcript,
+    readings: &[&FoundReading],
+    transcript: &'t CommandTranscript,
 ) -> Option<Vec<&'t str>> {
     let pattern = Regex::new(pattern).ok()?;
-    let wanted: HashMap<usize, &Spot> = readings
+    let wanted: HashMap<usize, &FoundReading> = readings
         .iter()
         .map(|reading| (reading.line_index, *reading))
         .collect();
@@ -280,7 +307,7 @@ fn names_read<'t>(
         if let Some(reading) = wanted.get(&index) {
             let found = pattern.captures(line).filter(|it| {
                 it.name("value")
-                    .is_some_and(|it| it.range() == reading.value)
+                    .is_some_and(|it| it.range() == reading.value_range)
             })?;
             let name = found.name("name");
             if name.is_some_and(|name| regex!(r"^[.,][0-9]").is_match(&line[name.end()..])) {
@@ -296,7 +323,7 @@ fn names_read<'t>(
 
 /// Returns whether each reading covers all the work so far, so that the last one is the result.
 /// That is assumed if the values never fall, or if they are printed with a progress indicator.
-fn ends_in_its_result(readings: &[&Spot], transcript: &Transcript) -> bool {
+fn is_cumulative(readings: &[&FoundReading], transcript: &CommandTranscript) -> bool {
     let only_grow = readings
         .windows(2)
         .all(|two| two[0].number.value <= two[1].number.value);
@@ -308,17 +335,17 @@ fn ends_in_its_result(readings: &[&Spot], transcript: &Transcript) -> bool {
         && ((only_grow && readings.len() > 3) || shows_progress)
 }
 
-fn name_of(reading: &Spot) -> Option<String> {
+fn name_from_label(reading: &FoundReading) -> Option<String> {
     let phrases = reading.phrases();
-    let label = if matches!(reading.place, UnitPlace::InLabel(_)) {
+    let label = if matches!(reading.unit_position, UnitPosition::InLabel(_)) {
         phrases.last()
     } else {
         phrases.first()
     }?;
     let words = regex!(r"\pL[\pL\pN]*")
-        .find_iter(&reading.before()[label.clone()])
+        .find_iter(&reading.text_before()[label.clone()])
         .map(|word| word.as_str());
-    let is_a_time_unit = |word: &str| !reading.kind.is_speed && kind_of(word).is_some();
+    let is_a_time_unit = |word: &str| !reading.kind.is_speed && quantity_kind(word).is_some();
     let words: Vec<&str> = words
         .filter(|word| !["in", "of", "at"].contains(word) && !is_a_time_unit(word))
         .take(3)

@@ -2,14 +2,14 @@
 //! the command's output, and in any file that the command names and writes. Such results need no
 //! guessed pattern, since bench has a built-in reader for each harness.
 
-use super::metric::Metric;
-use super::transcript::Transcript;
-use crate::readers::{HARNESSES, Harness, MAX_DOCUMENT};
+use super::metric::DraftMetric;
+use super::transcript::CommandTranscript;
+use crate::readers::{HARNESSES, Harness, MAX_DOCUMENT_BYTES};
 use bench_core::text;
 use std::path::Path;
 use std::time::SystemTime;
 
-pub fn metrics(transcript: &Transcript, named: &NamedFiles) -> Vec<Metric> {
+pub fn metrics(transcript: &CommandTranscript, named: &PossibleResultFiles) -> Vec<DraftMetric> {
     let files = named.written(&transcript.folder);
     let mut metrics = Vec::new();
     for harness in HARNESSES {
@@ -18,17 +18,17 @@ pub fn metrics(transcript: &Transcript, named: &NamedFiles) -> Vec<Metric> {
             .iter()
             .find(|(_, content)| harness.has_rows_in(content.lines()));
         if file.is_some() || harness.has_rows_in(transcript.lines.iter().map(String::as_str)) {
-            metrics.push(Metric {
+            metrics.push(DraftMetric {
                 format: Some(harness.name),
                 file: file.map(|(name, _)| name.clone()),
-                ..Metric::default()
+                ..DraftMetric::default()
             });
         }
     }
-    let extra: Vec<Metric> = metrics
+    let extra: Vec<DraftMetric> = metrics
         .iter()
-        .flat_map(further_columns)
-        .filter(|it| transcript.reads(it).is_some())
+        .flat_map(extra_column_metrics)
+        .filter(|it| transcript.rows_read_by(it).is_some())
         .collect();
     metrics.extend(extra);
     metrics
@@ -36,14 +36,14 @@ pub fn metrics(transcript: &Transcript, named: &NamedFiles) -> Vec<Metric> {
 
 /// Returns a metric for each extra column that the harness of `main_metric` can report, such as
 /// Go's `B/op`.
-fn further_columns(main_metric: &Metric) -> Vec<Metric> {
+fn extra_column_metrics(main_metric: &DraftMetric) -> Vec<DraftMetric> {
     let is_its_harness = |harness: &&Harness| main_metric.format == Some(harness.name);
     let columns = HARNESSES
         .iter()
         .filter(is_its_harness)
-        .flat_map(|harness| harness.also);
+        .flat_map(|harness| harness.extra_columns);
     columns
-        .map(|(column, name)| Metric {
+        .map(|(column, name)| DraftMetric {
             name: Some((*name).to_owned()),
             column: Some(column),
             ..main_metric.clone()
@@ -53,7 +53,7 @@ fn further_columns(main_metric: &Metric) -> Vec<Metric> {
 
 /// The arguments of a command that might name its result file. Each is paired with the file's
 /// modification time before the command ran, or `None` if there was no such file.
-pub struct NamedFiles(Vec<(String, Option<SystemTime>)>);
+pub struct PossibleResultFiles(Vec<(String, Option<SystemTime>)>);
 
 fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata()
@@ -63,13 +63,13 @@ fn modified(path: &Path) -> Option<SystemTime> {
         .ok()
 }
 
-impl NamedFiles {
+impl PossibleResultFiles {
     /// Collects the possible file names in `command`. Only relative paths below `folder` count,
     /// because each revision must write its own copy of the file.
-    pub fn by(command: &[String], folder: &Path) -> NamedFiles {
+    pub fn named_in(command: &[String], folder: &Path) -> PossibleResultFiles {
         let names = command.iter().flat_map(|word| word.split([' ', '=']));
         let below = names.filter(|name| Path::new(name).is_relative() && !name.contains(".."));
-        NamedFiles(
+        PossibleResultFiles(
             below
                 .map(|name| (name.to_owned(), modified(&folder.join(name))))
                 .collect(),
@@ -86,7 +86,7 @@ impl NamedFiles {
             .filter_map(|(name, _)| {
                 Some((
                     name.clone(),
-                    text::read(&folder.join(name), MAX_DOCUMENT).ok()?,
+                    text::read(&folder.join(name), MAX_DOCUMENT_BYTES).ok()?,
                 ))
             })
             .collect()

@@ -1,17 +1,17 @@
 //! A `[[metric]]` table that is being drafted for a new recipe. Each guess takes this form, so that it
 //! can be tried on the program's output before it is written to the recipe.
 
-use bench_core::model::Better;
+use bench_core::model::BetterDirection;
 use bench_core::text;
 
-pub fn quoted(text: &str) -> String {
+pub fn toml_string(text: &str) -> String {
     toml::Value::from(text).to_string()
 }
 
 /// A `[[metric]]` table that `bench init` may write into a new recipe. Each field but `example` is
 /// the recipe key of the same name.
 #[derive(Debug, Clone, Default)]
-pub struct Metric {
+pub struct DraftMetric {
     pub name: Option<String>,
     pub format: Option<&'static str>,
     pub column: Option<&'static str>,
@@ -19,21 +19,21 @@ pub struct Metric {
     pub section: Option<String>,
     pub pattern: Option<String>,
     pub unit: Option<String>,
-    pub better: Option<Better>,
+    pub better: Option<BetterDirection>,
     pub reduce: Option<&'static str>,
     /// A line of the program's output that this metric matches. It is quoted in a comment.
     pub example: Option<String>,
 }
 
-impl Metric {
+impl DraftMetric {
     pub fn quoted_example(&self) -> Option<String> {
         Some(text::shorten(
-            &text::foreign(self.example.as_ref()?.trim()),
+            &text::sanitise_line(self.example.as_ref()?.trim()),
             100,
         ))
     }
 
-    pub fn lines(&self) -> Vec<String> {
+    pub fn toml_lines(&self) -> Vec<String> {
         let words = [
             ("name", self.name.as_deref()),
             ("format", self.format),
@@ -47,7 +47,7 @@ impl Metric {
         lines.extend(
             words
                 .into_iter()
-                .filter_map(|(key, word)| Some(format!("{key} = {}", quoted(word?)))),
+                .filter_map(|(key, word)| Some(format!("{key} = {}", toml_string(word?)))),
         );
         lines.extend(self.better.map(|better| format!("better = \"{better}\"")));
         lines.extend(

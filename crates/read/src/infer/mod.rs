@@ -4,11 +4,11 @@
 
 pub mod guess;
 pub mod harnesses;
-pub mod kind;
 pub mod metric;
 mod patterns;
+pub mod quantity;
 pub mod rank;
+pub mod scan;
 mod spelling;
-pub mod spot;
 mod table;
 pub mod transcript;

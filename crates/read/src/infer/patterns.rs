@@ -2,8 +2,8 @@
 //! simplest first, for `bench init` to try in turn. The patterns match only a line's words
 //! literally, because its numbers and timestamps will differ in the next run.
 
-use super::spelling::{BLANK, loosely};
-use super::spot::{Spot, UnitPlace};
+use super::scan::{FoundReading, UnitPosition};
+use super::spelling::{BLANK, loose_pattern};
 use bench_core::regex;
 use std::ops::Range;
 
@@ -22,27 +22,27 @@ fn last_words(text: &str, phrase: &Range<usize>) -> Range<usize> {
 }
 
 /// Returns a pattern that captures the reading's value, and its unit if that follows the value.
-fn figure(reading: &Spot) -> String {
-    match &reading.place {
-        UnitPlace::After(shape) => format!(r"{VALUE}\s*(?P<unit>{shape})"),
-        UnitPlace::AfterARun(shape) => format!(r"{VALUE}(?: \S+){{2,}}? (?P<unit>{shape})"),
-        UnitPlace::InLabel(_) | UnitPlace::InHeading(_) => VALUE.to_owned(),
+fn value_pattern(reading: &FoundReading) -> String {
+    match &reading.unit_position {
+        UnitPosition::AfterValue(shape) => format!(r"{VALUE}\s*(?P<unit>{shape})"),
+        UnitPosition::AfterSeries(shape) => format!(r"{VALUE}(?: \S+){{2,}}? (?P<unit>{shape})"),
+        UnitPosition::InLabel(_) | UnitPosition::InHeading(_) => VALUE.to_owned(),
     }
 }
 
 /// Returns a pattern for the text from byte offset `start` up to the reading's value. It captures
 /// the unit if that is part of this text.
-fn label(reading: &Spot, start: usize) -> String {
-    let before = reading.before();
-    let UnitPlace::InLabel(unit) = &reading.place else {
-        return loosely(&before[start..]);
+fn label_pattern(reading: &FoundReading, start: usize) -> String {
+    let before = reading.text_before();
+    let UnitPosition::InLabel(unit) = &reading.unit_position else {
+        return loose_pattern(&before[start..]);
     };
     let (ahead, spelling) = (
         &before[start.min(unit.start)..unit.start],
         &before[unit.clone()],
     );
     let unit_pattern = match spelling {
-        _ if fixed_unit(reading).is_some() => loosely(spelling),
+        _ if fixed_unit(reading).is_some() => loose_pattern(spelling),
         _ if ahead.ends_with(['(', '[', '_']) && !spelling.contains(' ') => {
             r"(?P<unit>[\pL/]+)".to_owned()
         }
@@ -50,31 +50,33 @@ fn label(reading: &Spot, start: usize) -> String {
     };
     format!(
         "{}{unit_pattern}{}",
-        loosely(ahead),
-        loosely(&before[unit.end..])
+        loose_pattern(ahead),
+        loose_pattern(&before[unit.end..])
     )
 }
 
 /// Returns the unit to state in the recipe when the label spells it with underscores, as in
 /// `tokens_per_second`, which cannot be parsed as a unit. The pattern matches that spelling
 /// literally, so the program cannot change its unit unnoticed.
-pub fn fixed_unit(reading: &Spot) -> Option<String> {
-    let UnitPlace::InLabel(unit) = &reading.place else {
+pub fn fixed_unit(reading: &FoundReading) -> Option<String> {
+    let UnitPosition::InLabel(unit) = &reading.unit_position else {
         return None;
     };
-    let spelling = &reading.words[unit.clone()];
+    let spelling = &reading.masked_line[unit.clone()];
     spelling.contains('_').then(|| spelling.replace('_', " "))
 }
 
 /// Returns patterns that skip ahead in a line to the reading. If the unit follows the value, the
 /// first pattern skips no other value with such a unit, the second skips one, and so on.
-fn further_on(reading: &Spot) -> Vec<String> {
-    let (UnitPlace::After(shape) | UnitPlace::AfterARun(shape)) = &reading.place else {
+fn skipping_patterns(reading: &FoundReading) -> Vec<String> {
+    let (UnitPosition::AfterValue(shape) | UnitPosition::AfterSeries(shape)) =
+        &reading.unit_position
+    else {
         let last = reading
             .phrases()
             .pop()
-            .map_or(0, |phrase| last_words(reading.before(), &phrase).start);
-        return vec![format!(r".*?\b{}{VALUE}", label(reading, last))];
+            .map_or(0, |phrase| last_words(reading.text_before(), &phrase).start);
+        return vec![format!(r".*?\b{}{VALUE}", label_pattern(reading, last))];
     };
     let skipped = |count: usize| {
         if count == 0 {
@@ -84,20 +86,20 @@ fn further_on(reading: &Spot) -> Vec<String> {
         }
     };
     (0..reading.ordinal + 3)
-        .map(|count| format!(r"{}.*?\b{}", skipped(count), figure(reading)))
+        .map(|count| format!(r"{}.*?\b{}", skipped(count), value_pattern(reading)))
         .collect()
 }
 
 /// Returns possible patterns for a single result, which match lines worded like this reading's.
-pub fn for_one_row(reading: &Spot) -> Vec<String> {
-    let (before, phrases) = (reading.before(), reading.phrases());
-    if let UnitPlace::InHeading(column) = &reading.place {
+pub fn for_one_row(reading: &FoundReading) -> Vec<String> {
+    let (before, phrases) = (reading.text_before(), reading.phrases());
+    if let UnitPosition::InHeading(column) = &reading.unit_position {
         let label =
             before.trim_matches(|c: char| c.is_whitespace() || [BLANK, '|', ','].contains(&c));
         let label = if label.is_empty() {
             r"\d\S*".to_owned()
         } else {
-            loosely(label)
+            loose_pattern(label)
         };
         return vec![column.pattern(&label, column.numbers_before)];
     }
@@ -107,7 +109,13 @@ pub fn for_one_row(reading: &Spot) -> Vec<String> {
         .filter(|last| !before[last.end..].contains(BLANK))
     {
         let words = last_words(before, last);
-        let from = |start| format!("{}{}", label(reading, start), figure(reading));
+        let from = |start| {
+            format!(
+                "{}{}",
+                label_pattern(reading, start),
+                value_pattern(reading)
+            )
+        };
         // Skip a label as short as `in` if the line has other words, since it identifies too
         // little.
         if words.len() > 2 || phrases.len() == 1 {
@@ -119,36 +127,40 @@ pub fn for_one_row(reading: &Spot) -> Vec<String> {
         .iter()
         .map(|phrase| last_words(before, phrase))
         .filter(|words| words.len() > 2);
-    for anchor in anchors.map(|words| loosely(&before[words])) {
+    for anchor in anchors.map(|words| loose_pattern(&before[words])) {
         patterns.extend(
-            further_on(reading)
+            skipping_patterns(reading)
                 .iter()
                 .map(|rest| format!(r"\b{anchor}{rest}")),
         );
     }
 
-    if let Some(after) = regex!(r"\pL{3,}").find(&reading.words[reading.value.end..]) {
+    if let Some(after) = regex!(r"\pL{3,}").find(&reading.masked_line[reading.value_range.end..]) {
         patterns.extend(
-            further_on(reading)
+            skipping_patterns(reading)
                 .iter()
                 .map(|rest| format!(r"^{rest}.*\b{}", after.as_str())),
         );
     }
-    patterns.extend(further_on(reading).iter().map(|rest| format!("^{rest}")));
+    patterns.extend(
+        skipping_patterns(reading)
+            .iter()
+            .map(|rest| format!("^{rest}")),
+    );
 
     patterns
 }
 
 /// Returns possible patterns for a list of results, whose lines are laid out like this reading's.
 /// Each pattern captures the line's name. `labels` are the words that those lines start with.
-pub fn for_rows(reading: &Spot, labels: &[&str]) -> Vec<String> {
-    if let UnitPlace::InHeading(column) = &reading.place {
+pub fn for_rows(reading: &FoundReading, labels: &[&str]) -> Vec<String> {
+    if let UnitPosition::InHeading(column) = &reading.unit_position {
         return (0..=column.numbers_before)
             .rev()
             .map(|numbers| column.pattern(r"(?P<name>[^\s|].*?)", numbers))
             .collect();
     }
-    let listed = Vec::from_iter(labels.iter().map(|label| loosely(label))).join("|");
+    let listed = Vec::from_iter(labels.iter().map(|label| loose_pattern(label))).join("|");
     let names = [
         r"(?P<name>\w.*?)\s*(?::\s|\||\s\s|\t)".to_owned(),
         r"(?P<name>\D*\d\w*)".to_owned(),
@@ -158,15 +170,15 @@ pub fn for_rows(reading: &Spot, labels: &[&str]) -> Vec<String> {
     let mut patterns = Vec::new();
     // The second prefix also skips digits, such as a timestamp at the start of the line.
     for start in [r"^\W*", r"^\PL*"] {
-        let next_to_it = format!(r"{start}(?P<name>\w.*?)[\s:=|]+{}", figure(reading));
+        let next_to_it = format!(r"{start}(?P<name>\w.*?)[\s:=|]+{}", value_pattern(reading));
         for name in &names {
             patterns.extend(
-                further_on(reading)
+                skipping_patterns(reading)
                     .iter()
                     .map(|rest| format!("{start}{name}{rest}")),
             );
         }
-        if !matches!(reading.place, UnitPlace::InLabel(_)) && reading.ordinal == 0 {
+        if !matches!(reading.unit_position, UnitPosition::InLabel(_)) && reading.ordinal == 0 {
             patterns.insert(
                 if start == r"^\W*" { 0 } else { patterns.len() },
                 next_to_it,

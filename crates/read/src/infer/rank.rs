@@ -2,29 +2,29 @@
 //! `bench init` uses the ranking to choose what to measure. The scores are heuristics based on the
 //! nearby words: "total" counts in favour, for example, and "warm-up" or "error" against.
 
-use super::kind::Kind;
+use super::quantity::QuantityKind;
+use super::scan::{FoundReading, ReadingScanner, UnitPosition};
 use super::spelling::stems;
-use super::spot::{Spot, Spotter, UnitPlace};
 use bench_core::regex;
 use indexmap::IndexMap;
 
 /// All occurrences of one speed or time in a program's output, recognised by having the same label.
 /// The score says how likely it is to be the program's main result.
-pub struct Candidate {
-    pub spots: Vec<Spot>,
+pub struct ReadingGroup {
+    pub readings: Vec<FoundReading>,
     pub score: i32,
     pub is_summary: bool,
 }
 
 /// A speed or time that scores below this is more likely to be a setting or a detail than the
 /// program's result.
-pub const DOUBTFUL: i32 = 0;
+pub const MIN_RESULT_SCORE: i32 = 0;
 
 /// Returns the key that identifies repeats of the same reading across lines: the words before it,
 /// its kind of unit, and its position among the line's readings of that kind.
-pub fn wording(reading: &Spot) -> (String, Kind, usize) {
+pub fn grouping_key(reading: &FoundReading) -> (String, QuantityKind, usize) {
     (
-        stems(reading.before()),
+        stems(reading.text_before()),
         reading.kind.clone(),
         reading.ordinal,
     )
@@ -32,13 +32,13 @@ pub fn wording(reading: &Spot) -> (String, Kind, usize) {
 
 /// Finds the speeds and times in `lines`, groups the repeats of each, and sorts the groups so that
 /// the most likely result comes first.
-pub fn candidates(lines: &[String], was_stopped: bool) -> Vec<Candidate> {
-    let mut spotter = Spotter::default();
-    let mut by_wording: IndexMap<_, Vec<Spot>> = IndexMap::new();
+pub fn ranked_groups(lines: &[String], was_stopped: bool) -> Vec<ReadingGroup> {
+    let mut spotter = ReadingScanner::default();
+    let mut by_wording: IndexMap<_, Vec<FoundReading>> = IndexMap::new();
     for (index, line) in lines.iter().enumerate() {
-        for reading in spotter.line(index, line) {
+        for reading in spotter.scan_line(index, line) {
             by_wording
-                .entry(wording(&reading))
+                .entry(grouping_key(&reading))
                 .or_default()
                 .push(reading);
         }
@@ -50,20 +50,24 @@ pub fn candidates(lines: &[String], was_stopped: bool) -> Vec<Candidate> {
         .map(|reading| reading.line_index)
         .max();
     let all = by_wording.values().flatten();
-    let configured_durations =
-        Vec::from_iter(all.filter(|it| is_a_set_time(it)).map(|it| it.number.value));
-    let mut groups: Vec<Candidate> = by_wording
+    let configured_durations = Vec::from_iter(
+        all.filter(|it| is_configured_duration(it))
+            .map(|it| it.number.value),
+    );
+    let mut groups: Vec<ReadingGroup> = by_wording
         .into_values()
-        .map(|readings| Candidate::new(readings, last_report, &configured_durations, was_stopped))
+        .map(|readings| {
+            ReadingGroup::new(readings, last_report, &configured_durations, was_stopped)
+        })
         .collect();
     // Break ties in favour of later lines, as programs print their conclusion last. Within a line,
     // prefer the first value, or in a table the last column.
     groups.sort_by_key(|it| {
         let reading = it.last();
-        let place = if matches!(reading.place, UnitPlace::InHeading(_)) {
-            -(reading.value.start as i64)
+        let place = if matches!(reading.unit_position, UnitPosition::InHeading(_)) {
+            -(reading.value_range.start as i64)
         } else {
-            reading.value.start as i64
+            reading.value_range.start as i64
         };
         (-it.score, std::cmp::Reverse(reading.line_index), place)
     });
@@ -72,24 +76,25 @@ pub fn candidates(lines: &[String], was_stopped: bool) -> Vec<Candidate> {
 
 /// Returns whether the reading announces how long the program was told to run, as in
 /// `running for 10s` or `a 1 second run`.
-fn is_a_set_time(reading: &Spot) -> bool {
+fn is_configured_duration(reading: &FoundReading) -> bool {
     let number = reading.number;
-    let is_round = number.step >= 1.0 && (number.value <= 10.0 || number.value % 10.0 == 0.0);
+    let is_round = number.resolution >= 1.0 && (number.value <= 10.0 || number.value % 10.0 == 0.0);
     let is_announced = regex!(r"(?i)\b(for|running|every|duration|run)[\W_]*$")
-        .is_match(reading.before())
-        || regex!(r"(?i)^\W*(run|test)\b").is_match(&reading.words[reading.value.end..]);
-    reading.kind.base == "s" && is_round && is_announced
+        .is_match(reading.text_before())
+        || regex!(r"(?i)^\W*(run|test)\b")
+            .is_match(&reading.masked_line[reading.value_range.end..]);
+    reading.kind.base_unit == "s" && is_round && is_announced
 }
 
-impl Candidate {
+impl ReadingGroup {
     fn new(
-        readings: Vec<Spot>,
+        readings: Vec<FoundReading>,
         last_report: Option<usize>,
         configured_durations: &[f64],
         was_stopped: bool,
-    ) -> Candidate {
+    ) -> ReadingGroup {
         let reading = &readings[readings.len() - 1];
-        let title = if let UnitPlace::InHeading(column) = &reading.place {
+        let title = if let UnitPosition::InHeading(column) = &reading.unit_position {
             column.title.as_str()
         } else {
             ""
@@ -97,9 +102,9 @@ impl Candidate {
         let nearest = reading
             .phrases()
             .pop()
-            .map_or("", |phrase| &reading.before()[phrase]);
+            .map_or("", |phrase| &reading.text_before()[phrase]);
         let (label, nearest_label) = (
-            reading.before().replace('_', " "),
+            reading.text_before().replace('_', " "),
             format!("{nearest} {title}").replace('_', " "),
         );
         let is_total = regex!(r"(?i)\b(tot|total|overall|combined|aggregate|final|summary|all)\b")
@@ -116,12 +121,12 @@ impl Candidate {
             |load(ed|ing)?|init\w*|set\x20?up|start\w*|ready|compil\w+|build|warm\w*|dataset|bitrate|transfer|limit|target|interval
             |theoretical|expected|network|sys|system|user)\b"
         );
-        let is_a_detail = is_a_detail.is_match(&nearest_label) || reading.kind.base == "bit/s";
+        let is_a_detail = is_a_detail.is_match(&nearest_label) || reading.kind.base_unit == "bit/s";
         // A program that runs for a configured duration reports about that duration however fast it
         // is, so such a time is no result.
-        let matches_configured_duration = |reading: &Spot| {
+        let matches_configured_duration = |reading: &FoundReading| {
             let is_near = |set: &f64| (1.0..1.05).contains(&(reading.number.value / set));
-            reading.kind.base == "s" && configured_durations.iter().any(is_near)
+            reading.kind.base_unit == "s" && configured_durations.iter().any(is_near)
         };
         let is_a_setting = readings.iter().all(matches_configured_duration);
         let follows_the_reports =
@@ -144,30 +149,30 @@ impl Candidate {
             .filter(|(holds, _)| *holds)
             .map(|(_, points)| points)
             .sum();
-        Candidate {
+        ReadingGroup {
             score,
             is_summary: is_total || is_typical,
-            spots: readings,
+            readings,
         }
     }
 
-    pub fn last(&self) -> &Spot {
-        &self.spots[self.spots.len() - 1]
+    pub fn last(&self) -> &FoundReading {
+        &self.readings[self.readings.len() - 1]
     }
 
     /// Returns whether this group is a summary of `row`, as `average of gzip` is of `gzip`.
-    pub fn sums_up(&self, row: &Candidate) -> bool {
-        let words = stems(row.last().before());
-        self.is_summary && !words.is_empty() && stems(self.last().before()).contains(&words)
+    pub fn summarises(&self, row: &ReadingGroup) -> bool {
+        let words = stems(row.last().text_before());
+        self.is_summary && !words.is_empty() && stems(self.last().text_before()).contains(&words)
     }
 
     /// Returns whether the two groups' lines differ only in their leading words, as the rows of one
     /// list do.
-    pub fn is_laid_out_as(&self, other: &Candidate) -> bool {
-        let layout = |reading: &Spot| match &reading.place {
-            UnitPlace::InHeading(column) => column.section.clone(),
-            UnitPlace::InLabel(unit) => stems(&reading.words[unit.start..]),
-            _ => stems(&reading.words[reading.value.start..]),
+    pub fn has_same_layout_as(&self, other: &ReadingGroup) -> bool {
+        let layout = |reading: &FoundReading| match &reading.unit_position {
+            UnitPosition::InHeading(column) => column.section.clone(),
+            UnitPosition::InLabel(unit) => stems(&reading.masked_line[unit.start..]),
+            _ => stems(&reading.masked_line[reading.value_range.start..]),
         };
         let (one, other) = (self.last(), other.last());
         (&one.kind, one.ordinal) == (&other.kind, other.ordinal) && layout(one) == layout(other)

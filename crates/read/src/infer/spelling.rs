@@ -9,7 +9,7 @@ pub const BLANK: char = '\0';
 
 /// Converts `text` to a regular expression that tolerates different spacing and different lengths
 /// of dot leaders. Masked text (`BLANK`) matches any non-space characters.
-pub fn loosely(text: &str) -> String {
+pub fn loose_pattern(text: &str) -> String {
     let escaped = regex::escape(text)
         .replace(r"\-", "-")
         .replace(r"\#", "#")

@@ -2,9 +2,9 @@
 //! number. `bench init` uses this to find speeds and times in aligned or comma-separated columns,
 //! and to generate the patterns that extract them.
 
-use super::kind::{Kind, kind_of};
-use super::spelling::loosely;
-use bench_core::model::units::Number;
+use super::quantity::{QuantityKind, quantity_kind};
+use super::spelling::loose_pattern;
+use bench_core::model::units::PrintedNumber;
 use bench_core::regex;
 use std::ops::Range;
 
@@ -12,18 +12,18 @@ const UNIT: &str = r"[\pL/]+";
 
 /// The heading line of a table in a program's output, in which at least one column has a unit of
 /// speed or time.
-pub struct Heading {
+pub struct TableHeading {
     line: String,
     is_csv: bool,
     cells: Vec<Range<usize>>,
     /// For each heading cell, the byte range and kind of its unit, if it has one.
-    units: Vec<Option<(Range<usize>, Kind)>>,
+    units: Vec<Option<(Range<usize>, QuantityKind)>>,
 }
 
 /// The table column in which a value was found, described well enough to generate a regular
 /// expression that extracts it.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Column {
+pub struct TableColumn {
     pub title: String,
     /// A regular expression that matches the table's heading and captures this column's unit.
     pub section: String,
@@ -34,7 +34,7 @@ pub struct Column {
     cells_after: usize,
 }
 
-fn cells(line: &str, is_csv: bool) -> Vec<Range<usize>> {
+fn split_cells(line: &str, is_csv: bool) -> Vec<Range<usize>> {
     let cell = if is_csv {
         regex!(r"[^,\s](?:[^,]*[^,\s])?")
     } else {
@@ -43,21 +43,21 @@ fn cells(line: &str, is_csv: bool) -> Vec<Range<usize>> {
     cell.find_iter(line).map(|cell| cell.range()).collect()
 }
 
-impl Heading {
-    pub fn of(line: &str) -> Option<Heading> {
+impl TableHeading {
+    pub fn parse(line: &str) -> Option<TableHeading> {
         let is_csv = regex!(r"\S,\S").is_match(line);
-        let cells = cells(line, is_csv);
+        let cells = split_cells(line, is_csv);
         // Finds the unit at the end of a heading cell, such as `ms` in `time (ms)` or `time_ms`.
         let unit_in = |cell: &Range<usize>| {
             let unit = regex!(r"([\pL/]+)[)\]]?$")
                 .captures(&line[cell.clone()])?
                 .get(1)?;
-            let kind =
-                kind_of(unit.as_str()).filter(|_| !unit.as_str().eq_ignore_ascii_case("min"))?;
+            let kind = quantity_kind(unit.as_str())
+                .filter(|_| !unit.as_str().eq_ignore_ascii_case("min"))?;
             Some((cell.start + unit.start()..cell.start + unit.end(), kind))
         };
         let units: Vec<_> = cells.iter().map(unit_in).collect();
-        (cells.len() > 1 && units.iter().any(Option::is_some)).then(|| Heading {
+        (cells.len() > 1 && units.iter().any(Option::is_some)).then(|| TableHeading {
             line: line.to_owned(),
             is_csv,
             cells,
@@ -69,9 +69,10 @@ impl Heading {
         self.units.iter().flatten().any(|(_, kind)| kind.is_speed)
     }
 
-    pub fn figures_in(&self, line: &str) -> Vec<(Range<usize>, Kind, Column)> {
-        let row = cells(line, self.is_csv);
-        let is_a_number = |cell: &&Range<usize>| Number::spans(&line[(*cell).clone()]);
+    pub fn values_in(&self, line: &str) -> Vec<(Range<usize>, QuantityKind, TableColumn)> {
+        let row = split_cells(line, self.is_csv);
+        let is_a_number =
+            |cell: &&Range<usize>| PrintedNumber::is_exactly_one_number(&line[(*cell).clone()]);
         let numbers_at_the_end = row.iter().rev().take_while(is_a_number).count();
         let is_full = row.len() == self.cells.len()
             || (row.len() > self.cells.len() && numbers_at_the_end + 1 >= self.cells.len());
@@ -95,9 +96,9 @@ impl Heading {
             if let Some(column) = column
                 && let Some((_, kind)) = &self.units[column]
             {
-                let column = Column {
+                let column = TableColumn {
                     title: self.line[self.cells[column].clone()].to_owned(),
-                    section: self.section(column),
+                    section: self.section_pattern(column),
                     is_csv: self.is_csv,
                     numbers_before: row[1..index].iter().rev().take_while(is_a_number).count(),
                     cells_after,
@@ -108,12 +109,12 @@ impl Heading {
         values
     }
 
-    fn section(&self, column: usize) -> String {
+    fn section_pattern(&self, column: usize) -> String {
         let mut pattern = "^".to_owned();
         let mut from = 0;
         for (index, unit) in self.units.iter().enumerate().take(column + 1) {
             if let Some((unit, _)) = unit {
-                pattern += &loosely(&format!(
+                pattern += &loose_pattern(&format!(
                     "{}{}",
                     if from == 0 { " " } else { "" },
                     &self.line[from..unit.start]
@@ -131,11 +132,11 @@ impl Heading {
         let next = regex!(r"^[^\pL]*")
             .find(&self.line[from..])
             .map_or("", |marks| marks.as_str());
-        pattern + &loosely(next.trim_end())
+        pattern + &loose_pattern(next.trim_end())
     }
 }
 
-impl Column {
+impl TableColumn {
     /// Returns a regular expression that captures this column's value. It matches rows that start
     /// with the pattern `label`, followed by `numbers_before` other numbers and then the value.
     pub fn pattern(&self, label: &str, numbers_before: usize) -> String {

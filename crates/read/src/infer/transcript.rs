@@ -2,16 +2,16 @@
 //! replaying it through the same readers that `bench compare` uses, so the command has to run only
 //! once.
 
-use super::metric::Metric;
-use crate::output::{End, Watcher};
-use crate::output::{Observed, Observer};
-use crate::readers::{Fault, Setup, Timing, Workload};
-use bench_core::model::{Purpose, Timeouts, Vars};
+use super::metric::DraftMetric;
+use crate::output::{LaunchEvaluator, LaunchResult};
+use crate::output::{OutputHandler, ProcessEnd};
+use crate::readers::{LaunchError, ReaderSetup, WindowMode, Workload};
+use bench_core::model::{LaunchPurpose, LaunchTimeouts, Vars};
 use std::path::PathBuf;
 use std::time::Duration;
 
 /// The recorded output of one run of the user's command, on which `bench init` tests draft recipes.
-pub struct Transcript {
+pub struct CommandTranscript {
     pub lines: Vec<String>,
     pub folder: PathBuf,
     pub elapsed: Duration,
@@ -19,39 +19,46 @@ pub struct Transcript {
     pub was_stopped: bool,
 }
 
-impl Transcript {
-    pub fn read_by(&self, workload: &Workload) -> Result<Observed, Fault> {
-        let setup = Setup {
+impl CommandTranscript {
+    pub fn replay_through(&self, workload: &Workload) -> Result<LaunchResult, LaunchError> {
+        let setup = ReaderSetup {
             recipe: &workload.recipe,
-            values: &Vars::default(),
+            vars: &Vars::default(),
             folder: &self.folder,
-            purpose: Purpose::Prime,
+            purpose: LaunchPurpose::Prime,
             allow_missing: &[],
-            tracer: None,
+            on_reading: None,
         };
-        let mut observer = Observer::new(workload.kind, setup, Timing::Whole, Timeouts::default());
+        let mut observer = LaunchEvaluator::new(
+            workload.reader_kind,
+            setup,
+            WindowMode::WholeLaunch,
+            LaunchTimeouts::default(),
+        );
         for (index, line) in self.lines.iter().enumerate() {
-            observer.line(
+            observer.on_line(
                 self.elapsed.mul_f64(index as f64 / self.lines.len() as f64),
                 line,
             );
         }
-        observer.finish(End::Stopped, self.elapsed)
+        observer.finish(ProcessEnd::Stopped, self.elapsed)
     }
 
     /// Returns the names of the results that `metric` extracts from this output, or `None` if the
     /// metric is invalid or reading fails.
-    pub fn reads(&self, metric: &Metric) -> Option<Vec<String>> {
+    pub fn rows_read_by(&self, metric: &DraftMetric) -> Option<Vec<String>> {
         let ends = if self.was_stopped { "window" } else { "exit" };
         let recipe = format!(
             "run = 'program'\nends = '{ends}'\n{}",
-            metric.lines().join("\n")
+            metric.toml_lines().join("\n")
         );
-        let observed = self.read_by(&Workload::parse(&recipe, "").ok()?).ok()?;
+        let observed = self
+            .replay_through(&Workload::parse(&recipe, "").ok()?)
+            .ok()?;
         Some(
             observed
-                .figures
-                .readings
+                .values
+                .samples
                 .into_iter()
                 .map(|reading| reading.name)
                 .collect(),

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 /// A line longer than this is dropped whole, because a truncated line could end in the middle of a
 /// number.
-pub const MAX_LINE: usize = 1 << 20;
+pub const MAX_LINE_BYTES: usize = 1 << 20;
 /// The text that is delivered in place of a line that was too long to keep.
-pub const OVERLONG: &str = "[a line of over 1 MiB, not read]";
+pub const OVERLONG_PLACEHOLDER: &str = "[a line of over 1 MiB, not read]";
 const CLEAR_LINE: &[u8] = b"\x1b[2K";
 
 /// Splits a stream of bytes into lines, each with the time at which it arrived.
 #[derive(Debug, Default)]
-pub struct Lines {
+pub struct LineSplitter {
     pending: Vec<u8>,
     /// When the unfinished line's last byte arrived. This is used as its time, because a status
     /// line is often terminated only when the next one starts.
@@ -22,7 +22,7 @@ pub struct Lines {
     overlong: bool,
 }
 
-impl Lines {
+impl LineSplitter {
     /// Adds `bytes`, which arrived at time `at`, and calls `on_line` for each line that they
     /// complete.
     pub fn feed(&mut self, at: Duration, bytes: &[u8], on_line: &mut impl FnMut(Duration, &str)) {
@@ -31,23 +31,23 @@ impl Lines {
             if self.pending.is_empty() && !self.overlong {
                 emit(at, &bytes[start..end], on_line);
             } else {
-                self.hold(at, &bytes[start..end]);
+                self.append_pending(at, &bytes[start..end]);
                 self.flush(on_line);
             }
             start = end + 1;
         }
-        self.hold(at, &bytes[start..]);
+        self.append_pending(at, &bytes[start..]);
     }
 
     /// Dates the unfinished line to time zero, for when the launch's clock restarts.
-    pub fn start_afresh(&mut self) {
+    pub fn reset_clock(&mut self) {
         self.pending_at = Duration::ZERO;
     }
 
     /// Delivers the unfinished line as if it were complete.
     pub fn flush(&mut self, on_line: &mut impl FnMut(Duration, &str)) {
         if self.overlong {
-            on_line(self.pending_at, OVERLONG);
+            on_line(self.pending_at, OVERLONG_PLACEHOLDER);
         } else {
             emit(self.pending_at, &self.pending, on_line);
         }
@@ -67,14 +67,14 @@ impl Lines {
         prompt
     }
 
-    fn hold(&mut self, at: Duration, bytes: &[u8]) {
+    fn append_pending(&mut self, at: Duration, bytes: &[u8]) {
         // The escape code that clears a line belongs to the next line, so it must not change this
         // line's time.
         if bytes.is_empty() || (bytes == CLEAR_LINE && !self.pending.is_empty()) {
             return;
         }
         self.pending_at = at;
-        self.overlong |= self.pending.len() + bytes.len() > MAX_LINE;
+        self.overlong |= self.pending.len() + bytes.len() > MAX_LINE_BYTES;
         if !self.overlong {
             self.pending.extend_from_slice(bytes);
         }

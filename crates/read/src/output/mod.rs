@@ -2,12 +2,12 @@
 //! a process or reads a clock, so `bench init`, `bench try` and the tests can replay saved output
 //! through the very code that a real launch uses.
 
+mod evaluator;
 mod lines;
-mod observer;
+mod output_handler;
 mod process_end;
-mod watcher;
 
-pub use lines::{Lines, OVERLONG};
-pub use observer::{Observed, Observer};
-pub use process_end::{End, describe};
-pub use watcher::Watcher;
+pub use evaluator::{LaunchEvaluator, LaunchResult};
+pub use lines::{LineSplitter, OVERLONG_PLACEHOLDER};
+pub use output_handler::OutputHandler;
+pub use process_end::{ProcessEnd, describe_exit};

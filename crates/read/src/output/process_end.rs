@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 
 /// How a supervised program came to an end.
 #[derive(Debug, Clone, Copy)]
-pub enum End {
+pub enum ProcessEnd {
     /// The program ended without bench stopping it.
     Exited(ExitStatus),
     /// Bench stopped the program because its `OutputHandler` asked for that.
@@ -18,7 +18,7 @@ pub enum End {
 }
 
 /// Words an exit status for an error message, such as "exited with code 1".
-pub fn describe(status: ExitStatus) -> String {
+pub fn describe_exit(status: ExitStatus) -> String {
     match status.signal() {
         Some(number) => {
             format!(

@@ -7,55 +7,55 @@ use bench_core::regex;
 use indexmap::IndexMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-const QUOTABLE: usize = 10_000;
+const MAX_QUOTED_LINES: usize = 10_000;
 
 /// The answers that one launch printed for one of the recipe's `agree` patterns, kept for
 /// comparison with another launch's. An answer is the text that the pattern captured.
 #[derive(Debug, Clone, Default)]
-pub struct Agreed {
+pub struct CapturedAnswers {
     tolerance: Option<Tolerance>,
     /// The distinct answers, keyed by a hash of the captured text. With a tolerance, only the text
     /// between the numbers is hashed.
-    distinct: IndexMap<u64, Answer>,
+    distinct: IndexMap<u64, DistinctAnswer>,
     /// The output lines of the first answers, for quoting in messages.
     pub lines: Vec<String>,
     /// The number of answers captured, including repeats.
     pub count: u64,
     /// How many numbers are stored across all answers. It is 0 without a tolerance.
-    numbers: usize,
+    number_count: usize,
 }
 
 /// All of a launch's answers to an `agree` pattern that have the same text. With a numeric
 /// tolerance, their numbers may differ.
 #[derive(Debug, Clone)]
-struct Answer {
-    first: Place,
+struct DistinctAnswer {
+    first: AnswerPosition,
     /// The numbers in all the answers with this text, in the order printed.
-    numbers: Vec<(f64, Place)>,
+    numbers: Vec<(f64, AnswerPosition)>,
 }
 
 /// Where an answer to an `agree` pattern appeared in a launch's output.
 #[derive(Debug, Clone, Copy)]
-struct Place {
+struct AnswerPosition {
     /// How many answers were captured before this one.
-    number: u64,
+    capture_index: u64,
     /// The index of its line in `CapturedAnswers::lines`. It is out of range if the line was not
     /// kept.
-    line: usize,
+    line_index: usize,
 }
 
-impl Agreed {
-    pub fn within(tolerance: Option<Tolerance>) -> Agreed {
-        Agreed {
+impl CapturedAnswers {
+    pub fn with_tolerance(tolerance: Option<Tolerance>) -> CapturedAnswers {
+        CapturedAnswers {
             tolerance,
-            ..Agreed::default()
+            ..CapturedAnswers::default()
         }
     }
 
     /// Returns how many distinct answers or numbers are stored, whichever is more, so that the
     /// caller can limit memory use.
     pub fn size(&self) -> usize {
-        self.distinct.len().max(self.numbers)
+        self.distinct.len().max(self.number_count)
     }
 
     pub fn push(&mut self, capture: &str, line: impl FnOnce() -> String) {
@@ -78,59 +78,74 @@ impl Agreed {
         } else {
             capture.hash(&mut hasher);
         }
-        let position = Place {
-            number: self.count,
-            line: self.lines.len(),
+        let position = AnswerPosition {
+            capture_index: self.count,
+            line_index: self.lines.len(),
         };
         let entry = self.distinct.entry(hasher.finish());
         let is_new = matches!(entry, indexmap::map::Entry::Vacant(_)) || !numbers.is_empty();
-        self.numbers += numbers.len();
-        let answer = entry.or_insert(Answer {
+        self.number_count += numbers.len();
+        let answer = entry.or_insert(DistinctAnswer {
             first: position,
             numbers: Vec::new(),
         });
         answer
             .numbers
             .extend(numbers.into_iter().map(|number| (number, position)));
-        if is_new && self.lines.len() < QUOTABLE {
+        if is_new && self.lines.len() < MAX_QUOTED_LINES {
             self.lines.push(line());
         }
         self.count += 1;
     }
 
-    fn line(&self, position: Option<Place>) -> String {
+    fn quoted_line(&self, position: Option<AnswerPosition>) -> String {
         let position = position.unwrap_or(self.distinct[0].first);
-        let line = self.lines.get(position.line).cloned();
-        line.unwrap_or_else(|| format!("[its answer number {}]", position.number + 1))
+        let line = self.lines.get(position.line_index).cloned();
+        line.unwrap_or_else(|| format!("[its answer number {}]", position.capture_index + 1))
     }
 
     /// Compares these answers with `reference`. If they differ, returns a differing line from each:
     /// this launch's first. Answers may come in any order. If bench stopped the program
     /// (`was_stopped`), one launch may have printed fewer answers than the other.
-    pub fn disagreement(&self, reference: &Agreed, was_stopped: bool) -> Option<[String; 2]> {
+    pub fn disagreement(
+        &self,
+        reference: &CapturedAnswers,
+        was_stopped: bool,
+    ) -> Option<[String; 2]> {
         let positions = match [
-            self.unmatched(reference, was_stopped),
-            reference.unmatched(self, was_stopped),
+            self.first_missing_from(reference, was_stopped),
+            reference.first_missing_from(self, was_stopped),
         ] {
-            [None, None] => self.too_far_from(reference, was_stopped)?,
+            [None, None] => self.first_outside_tolerance(reference, was_stopped)?,
             positions => positions,
         };
-        Some([self.line(positions[0]), reference.line(positions[1])])
+        Some([
+            self.quoted_line(positions[0]),
+            reference.quoted_line(positions[1]),
+        ])
     }
 
     /// Finds the first answer that `other` never printed. If the program was stopped, answers
     /// beyond the point that `other` reached are excused, unless `other` kept repeating one answer.
-    fn unmatched(&self, other: &Agreed, was_stopped: bool) -> Option<Place> {
+    fn first_missing_from(
+        &self,
+        other: &CapturedAnswers,
+        was_stopped: bool,
+    ) -> Option<AnswerPosition> {
         let is_constant = other.distinct.len() == 1 && other.count > 1;
         let (_, answer) = self.distinct.iter().find(|(text, answer)| {
             let is_past_others_end =
-                was_stopped && answer.first.number >= other.count && !is_constant;
+                was_stopped && answer.first.capture_index >= other.count && !is_constant;
             !other.distinct.contains_key(*text) && !is_past_others_end
         })?;
         Some(answer.first)
     }
 
-    fn too_far_from(&self, reference: &Agreed, was_stopped: bool) -> Option<[Option<Place>; 2]> {
+    fn first_outside_tolerance(
+        &self,
+        reference: &CapturedAnswers,
+        was_stopped: bool,
+    ) -> Option<[Option<AnswerPosition>; 2]> {
         let tolerance = self.tolerance?;
         self.distinct.iter().find_map(|(text, answer)| {
             let (actual, expected) = (&answer.numbers, &reference.distinct.get(text)?.numbers);
@@ -151,7 +166,7 @@ mod tests {
 
     fn agree(actual: &str, reference: &str) -> bool {
         let [actual, reference] = [actual, reference].map(|captures| {
-            let mut answers = Agreed::within(Some(Tolerance {
+            let mut answers = CapturedAnswers::with_tolerance(Some(Tolerance {
                 relative: 1e-3,
                 absolute: 1e-6,
             }));

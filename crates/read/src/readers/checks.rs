@@ -2,8 +2,8 @@
 //! output. They keep a program that is fast but wrong from getting a result. What must match
 //! between sides is only collected here; the caller compares it.
 
-use super::answers::Agreed;
-use super::fault::Fault;
+use super::answers::CapturedAnswers;
+use super::launch_error::LaunchError;
 use super::redactor::Redactor;
 use crate::recipe;
 use indexmap::{IndexMap, IndexSet};
@@ -13,67 +13,67 @@ const MAX_ANSWERS: usize = 1_000_000;
 
 /// The parts of one launch's output that are expected to be the same on all sides.
 #[derive(Debug, Clone, Default)]
-pub struct Seen {
+pub struct OutputToCompare {
     /// The device names that the recipe's `device` pattern captured.
     pub devices: IndexSet<String>,
     /// The captured answers for each of the recipe's `agree` patterns, in the recipe's order.
-    pub agreed: Vec<Agreed>,
+    pub answers: Vec<CapturedAnswers>,
     /// The first line that matched each `warn_if_uneven` pattern, keyed by the pattern's index.
-    pub remarks: IndexMap<usize, String>,
+    pub warning_lines: IndexMap<usize, String>,
 }
 
 /// Checks one launch's output, line by line, against the recipe's correctness rules.
-pub struct Checks<'r> {
-    rules: &'r recipe::Checks,
+pub struct OutputChecker<'r> {
+    rules: &'r recipe::OutputChecks,
     redactor: Redactor<'r>,
     /// For each `require` pattern, whether a line has matched it yet.
-    required: Vec<bool>,
-    seen: Seen,
+    required_found: Vec<bool>,
+    to_compare: OutputToCompare,
 }
 
-impl<'r> Checks<'r> {
-    pub fn new(rules: &'r recipe::Checks, redactor: Redactor<'r>) -> Checks<'r> {
-        let seen = Seen {
-            agreed: rules
+impl<'r> OutputChecker<'r> {
+    pub fn new(rules: &'r recipe::OutputChecks, redactor: Redactor<'r>) -> OutputChecker<'r> {
+        let to_compare = OutputToCompare {
+            answers: rules
                 .agree
                 .iter()
-                .map(|rule| Agreed::within(rule.tolerance))
+                .map(|rule| CapturedAnswers::with_tolerance(rule.tolerance))
                 .collect(),
-            ..Seen::default()
+            ..OutputToCompare::default()
         };
-        Checks {
+        OutputChecker {
             rules,
             redactor,
-            required: vec![false; rules.require.len()],
-            seen,
+            required_found: vec![false; rules.require.len()],
+            to_compare,
         }
     }
 
-    pub fn line(&mut self, line: &str) -> Result<(), Fault> {
+    pub fn check_line(&mut self, line: &str) -> Result<(), LaunchError> {
         let rules = self.rules;
         if rules
             .unsupported
             .iter()
             .any(|pattern| pattern.is_match(line))
         {
-            return Err(Fault::unsupported("does not support these settings").quoting(line));
+            return Err(LaunchError::unsupported("does not support these settings").quoting(line));
         }
         if let Some(pattern) = rules.forbid.iter().find(|pattern| pattern.is_match(line)) {
-            return Err(Fault::wrong(format!(
+            return Err(LaunchError::wrong_output(format!(
                 "printed what the recipe forbids (`{}`)",
                 pattern.as_str()
             ))
             .quoting(line));
         }
-        for (pattern, found) in rules.require.iter().zip(&mut self.required) {
+        for (pattern, found) in rules.require.iter().zip(&mut self.required_found) {
             *found = *found || pattern.is_match(line);
         }
-        for (rule, answers) in rules.agree.iter().zip(&mut self.seen.agreed) {
-            if let Some(capture) = rule.pattern.captured(line) {
-                answers.push(&capture, || self.redactor.line(line));
+        for (rule, answers) in rules.agree.iter().zip(&mut self.to_compare.answers) {
+            if let Some(capture) = rule.pattern.captured_text(line) {
+                answers.push(&capture, || self.redactor.redact_line(line));
             }
             if answers.size() > MAX_ANSWERS {
-                return Err(Fault::failed(format!(
+                return Err(LaunchError::failed(format!(
                     "printed more than the limit of {MAX_ANSWERS} different answers to agree on; \
                      let it print a checksum of them"
                 )));
@@ -85,25 +85,27 @@ impl<'r> Checks<'r> {
             .enumerate()
             .filter(|(_, pattern)| pattern.is_match(line))
         {
-            self.seen
-                .remarks
+            self.to_compare
+                .warning_lines
                 .entry(index)
-                .or_insert_with(|| self.redactor.line(line));
+                .or_insert_with(|| self.redactor.redact_line(line));
         }
         if let Some(device) = rules
             .device
             .as_ref()
-            .and_then(|pattern| pattern.captured(line))
+            .and_then(|pattern| pattern.captured_text(line))
         {
-            if is_software(&device) {
-                return Err(Fault::failed(
+            if is_software_renderer(&device) {
+                return Err(LaunchError::failed(
                     "runs on a software renderer, not on a GPU; check the driver",
                 )
                 .quoting(line));
             }
-            self.seen.devices.insert(self.redactor.line(&device));
-            if self.seen.devices.len() > MAX_DEVICES {
-                return Err(Fault::failed(
+            self.to_compare
+                .devices
+                .insert(self.redactor.redact_line(&device));
+            if self.to_compare.devices.len() > MAX_DEVICES {
+                return Err(LaunchError::failed(
                     "names too many devices; does `device` capture something that changes?",
                 ));
             }
@@ -113,38 +115,38 @@ impl<'r> Checks<'r> {
 
     /// Handles a line that was too long to read. This is an error if the recipe has `forbid` or
     /// `agree` patterns, because the line might have matched one.
-    pub fn unread_line(&self) -> Result<(), Fault> {
+    pub fn check_overlong_line(&self) -> Result<(), LaunchError> {
         if self.rules.forbid.is_empty() && self.rules.agree.is_empty() {
             return Ok(());
         }
-        Err(Fault::failed(
+        Err(LaunchError::failed(
             "printed a line of over 1 MiB, which `forbid` and `agree` cannot check; break it up",
         ))
     }
 
-    pub fn finish(self) -> Result<Seen, Fault> {
-        if let Some(missing) = self.required.iter().position(|found| !found) {
-            return Err(Fault::wrong(format!(
+    pub fn finish(self) -> Result<OutputToCompare, LaunchError> {
+        if let Some(missing) = self.required_found.iter().position(|found| !found) {
+            return Err(LaunchError::wrong_output(format!(
                 "never printed what the recipe requires (`{}`)",
                 self.rules.require[missing].as_str()
             )));
         }
         if let Some(missing) = self
-            .seen
-            .agreed
+            .to_compare
+            .answers
             .iter()
             .position(|answers| answers.count == 0)
         {
-            return Err(Fault::wrong(format!(
+            return Err(LaunchError::wrong_output(format!(
                 "never printed what the sides must agree on (`{}`)",
                 self.rules.agree[missing].pattern.as_str()
             )));
         }
-        Ok(self.seen)
+        Ok(self.to_compare)
     }
 }
 
-fn is_software(device: &str) -> bool {
+fn is_software_renderer(device: &str) -> bool {
     let name = device.to_lowercase();
     let renderers = [
         "llvmpipe",

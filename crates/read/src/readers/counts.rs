@@ -2,47 +2,50 @@
 //! valid count, whereas a time or speed of 0 is unusable, and because a whole count has no rounding
 //! error.
 
-use bench_core::model::Better;
-use bench_core::model::units::{self, Number};
+use bench_core::model::BetterDirection;
+use bench_core::model::units::{self, PrintedNumber};
 use bench_core::regex;
 
 /// Whether a metric counts things, such as allocations, rather than measuring a time or a speed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Counting {
+pub enum IsCount {
     #[default]
     No,
     /// Lower is better, and nothing suggests that the metric is a time. Its printed digits may
     /// still be rounded.
-    Perhaps,
-    Surely,
+    Maybe,
+    Yes,
 }
 
-impl Counting {
-    pub fn of(name: &str, unit: &str, better: Option<Better>) -> Counting {
+impl IsCount {
+    pub fn infer(name: &str, unit: &str, better: Option<BetterDirection>) -> IsCount {
         let is_a_time =
             regex!(r"(?i)time|latency|elapsed|duration|sec|(?:^|[^a-z])[nuµm]?s$").is_match(name);
-        if units::is_duration(unit) || units::is_rate(unit) || better == Some(Better::Higher) {
-            Counting::No
+        if units::is_duration(unit)
+            || units::is_rate(unit)
+            || better == Some(BetterDirection::Higher)
+        {
+            IsCount::No
         } else if units::is_allocation(unit) || regex!(r"(?i)^alloc(?:ation)?s$").is_match(name) {
-            Counting::Surely
-        } else if better == Some(Better::Lower) && !is_a_time {
-            Counting::Perhaps
+            IsCount::Yes
+        } else if better == Some(BetterDirection::Lower) && !is_a_time {
+            IsCount::Maybe
         } else {
-            Counting::No
+            IsCount::No
         }
     }
 
     /// Whether `number` is a real zero count, rather than a failed or rounded-down measurement.
-    pub fn is_a_true_zero(self, number: Number) -> bool {
+    pub fn is_valid_zero(self, number: PrintedNumber) -> bool {
         number.value == 0.0
-            && (self == Counting::Surely || (self == Counting::Perhaps && number.step >= 1.0))
+            && (self == IsCount::Yes || (self == IsCount::Maybe && number.resolution >= 1.0))
     }
 
     /// Returns the rounding step of `number` as a fraction of its value, or 0 if it is exact.
-    pub fn relative_step(self, number: Number) -> f64 {
-        if number.value == 0.0 || (self == Counting::Surely && number.step <= 1.0) {
+    pub fn relative_step(self, number: PrintedNumber) -> f64 {
+        if number.value == 0.0 || (self == IsCount::Yes && number.resolution <= 1.0) {
             return 0.0;
         }
-        number.step / number.value
+        number.resolution / number.value
     }
 }

@@ -2,128 +2,129 @@
 //! the recipe gives. It applies the recipe's `from`, `until` and `section` keys, and converts each
 //! number to its base unit so that `990 MH/s` and `1.0 GH/s` can be compared.
 
-use super::edges::{
-    Label, Spelled, cuts_a_number, splits_a_time, unit_after, unit_in_brackets, whole_unit,
+use super::capture_context::{
+    RawReading, ReadingLabel, cuts_a_number, splits_a_time, unit_after, unit_in_brackets,
+    whole_unit,
 };
-use super::json::JsonReader;
-use crate::recipe::{Finder, Pattern, Source};
-use bench_core::model::NotRun;
-use bench_core::model::units::{Decimal, Number, Unit};
+use super::json::JsonPathScanner;
+use crate::recipe::{RecipeRegex, ValueFinder, ValueSource};
+use bench_core::model::NotRunKind;
+use bench_core::model::units::{DecimalMark, PrintedNumber, Unit};
 use regex::CaptureLocations;
 
 /// One number from a program's output, parsed and converted to its base unit.
 #[derive(Debug)]
-pub struct Found<'a> {
+pub struct ParsedReading<'a> {
     /// The name of the row. It is empty unless the metric captures names.
     pub row: &'a str,
     /// The number, or `None` if the program printed a placeholder such as `nan`.
-    pub number: Option<Number>,
+    pub number: Option<PrintedNumber>,
     pub unit: &'a str,
-    pub label: Label<'a>,
+    pub label: ReadingLabel<'a>,
     /// If the output marks this row as failed or skipped, which of the two, and the reason.
-    pub not_run: Option<(NotRun, &'a str)>,
+    pub not_run: Option<(NotRunKind, &'a str)>,
 }
 
 /// Finds and parses the readings of one recipe metric in successive lines of a program's output.
-pub struct Extractor<'r> {
-    source: &'r Source,
-    scanner: Scanner<'r>,
+pub struct ReadingExtractor<'r> {
+    source: &'r ValueSource,
+    scanner: LineScanner<'r>,
     /// Whether the output is currently between the recipe's `from` and `until` lines.
-    reading: bool,
-    converter: Converter,
+    is_in_range: bool,
+    parser: ReadingParser,
 }
 
 /// The means by which a metric's readings are located in the output: a regular expression or a JSON
 /// path.
-enum Scanner<'r> {
+enum LineScanner<'r> {
     Pattern(PatternScanner<'r>),
-    Json(JsonReader),
+    Json(JsonPathScanner),
 }
 
 /// Locates readings in lines of text by the `value`, `unit` and `name` groups of a recipe's regular
 /// expression.
 struct PatternScanner<'r> {
-    pattern: &'r Pattern,
+    pattern: &'r RecipeRegex,
     locations: CaptureLocations,
-    value: usize,
-    unit: Option<usize>,
-    name: Option<usize>,
-    declared: Option<&'r Unit>,
+    value_group: usize,
+    unit_group: Option<usize>,
+    name_group: Option<usize>,
+    declared_unit: Option<&'r Unit>,
     /// The previous line, if it held no reading and might hold the next reading's name.
-    above: String,
-    spells_a_line_break: bool,
+    previous_line: String,
+    pattern_has_newline: bool,
 }
 
 /// Parses the text of a reading into a number in its base unit, applying the recipe's declared unit
 /// and the current section heading.
 #[derive(Default)]
-struct Converter {
-    decimal: Decimal,
-    declared: Option<Unit>,
+struct ReadingParser {
+    decimal: DecimalMark,
+    declared_unit: Option<Unit>,
     /// The name captured from the latest section heading. It is prefixed to each row's name.
     section: String,
     /// The last unit that was parsed, with its text. It is cached because most lines repeat it.
-    remembered: Option<(String, Unit)>,
+    cached_unit: Option<(String, Unit)>,
     /// A reusable buffer for the text of the current reading's unit.
-    spelling: String,
+    unit_text: String,
 }
 
-impl<'r> Extractor<'r> {
-    pub fn new(source: &'r Source) -> Extractor<'r> {
+impl<'r> ReadingExtractor<'r> {
+    pub fn new(source: &'r ValueSource) -> ReadingExtractor<'r> {
         let scanner = match &source.finder {
-            Finder::Pattern(pattern) => Scanner::Pattern(PatternScanner {
+            ValueFinder::Pattern(pattern) => LineScanner::Pattern(PatternScanner {
                 pattern,
                 locations: pattern.capture_locations(),
-                value: pattern.group("value").unwrap_or_default(),
-                unit: pattern.group("unit"),
-                name: pattern.group("name"),
-                declared: source.unit.as_ref(),
-                above: String::new(),
-                spells_a_line_break: pattern.as_str().replace(r"[^\n]", "").contains(r"\n"),
+                value_group: pattern.group_index("value").unwrap_or_default(),
+                unit_group: pattern.group_index("unit"),
+                name_group: pattern.group_index("name"),
+                declared_unit: source.unit.as_ref(),
+                previous_line: String::new(),
+                pattern_has_newline: pattern.as_str().replace(r"[^\n]", "").contains(r"\n"),
             }),
-            Finder::Json { path, name_field } => Scanner::Json(JsonReader::new(
+            ValueFinder::Json { path, name_field } => LineScanner::Json(JsonPathScanner::new(
                 path,
                 name_field.clone(),
                 source.unit.as_ref(),
             )),
         };
-        let converter = Converter {
+        let parser = ReadingParser {
             decimal: source.decimal,
-            declared: source.unit.clone(),
-            ..Converter::default()
+            declared_unit: source.unit.clone(),
+            ..ReadingParser::default()
         };
-        Extractor {
+        ReadingExtractor {
             source,
             scanner,
-            reading: source.from.is_none(),
-            converter,
+            is_in_range: source.from.is_none(),
+            parser,
         }
     }
 
     pub fn read(
         &mut self,
         line: &str,
-        mut emit: impl FnMut(&Found) -> Result<(), String>,
+        mut emit: impl FnMut(&ParsedReading) -> Result<(), String>,
     ) -> Result<(), String> {
-        let is_match = |pattern: &Option<Pattern>| {
+        let is_match = |pattern: &Option<RecipeRegex>| {
             pattern
                 .as_ref()
                 .is_some_and(|pattern| pattern.is_match(line))
         };
-        self.reading =
-            is_match(&self.source.from) || (self.reading && !is_match(&self.source.until));
+        self.is_in_range =
+            is_match(&self.source.from) || (self.is_in_range && !is_match(&self.source.until));
         if let Some(section) = &self.source.section
             && section.is_match(line)
         {
-            self.converter.enter_section(section.captures(line))?;
+            self.parser.enter_section(section.captures(line))?;
         }
-        if !self.reading {
+        if !self.is_in_range {
             return Ok(());
         }
-        let mut convert = |raw: Spelled| self.converter.convert(raw, &mut emit);
+        let mut convert = |raw: RawReading| self.parser.parse(raw, &mut emit);
         match &mut self.scanner {
-            Scanner::Pattern(scanner) => scanner.read(line, &mut convert),
-            Scanner::Json(reader) => reader.read(line, &mut convert),
+            LineScanner::Pattern(scanner) => scanner.read(line, &mut convert),
+            LineScanner::Json(reader) => reader.read(line, &mut convert),
         }
     }
 }
@@ -132,31 +133,33 @@ impl PatternScanner<'_> {
     fn read(
         &mut self,
         line: &str,
-        emit: &mut impl FnMut(Spelled) -> Result<(), String>,
+        emit: &mut impl FnMut(RawReading) -> Result<(), String>,
     ) -> Result<(), String> {
-        if self.name.is_none() {
+        if self.name_group.is_none() {
             return self.read_text(line, emit);
         }
-        let joined = self.with_its_name_above(line);
+        let joined = self.join_with_previous_line(line);
         let mut has_read = false;
         self.read_text(joined.as_deref().unwrap_or(line), &mut |raw| {
             has_read = true;
             emit(raw)
         })?;
-        self.above.clear();
-        if !has_read && (self.spells_a_line_break || !line.starts_with([' ', '\t'])) {
-            self.above.push_str(line);
+        self.previous_line.clear();
+        if !has_read && (self.pattern_has_newline || !line.starts_with([' ', '\t'])) {
+            self.previous_line.push_str(line);
         }
         Ok(())
     }
 
     /// Returns the previous line and `line` joined, if the pattern then finds a name in the former
     /// and the value in the latter. Some programs print a long name on a line of its own.
-    fn with_its_name_above(&mut self, line: &str) -> Option<String> {
-        if self.above.is_empty() || !(self.spells_a_line_break || line.starts_with([' ', '\t'])) {
+    fn join_with_previous_line(&mut self, line: &str) -> Option<String> {
+        if self.previous_line.is_empty()
+            || !(self.pattern_has_newline || line.starts_with([' ', '\t']))
+        {
             return None;
         }
-        let (name, value) = (self.name?, self.value);
+        let (name, value) = (self.name_group?, self.value_group);
         let mut name_and_value_starts = |text: &str| {
             self.pattern.captures_read(&mut self.locations, text)?;
             let name = self
@@ -168,15 +171,15 @@ impl PatternScanner<'_> {
         if name_and_value_starts(line).is_some() {
             return None;
         }
-        let joined = format!("{}\n{line}", self.above);
+        let joined = format!("{}\n{line}", self.previous_line);
         let (name, value) = name_and_value_starts(&joined)?;
-        (name < self.above.len() && self.above.len() < value).then_some(joined)
+        (name < self.previous_line.len() && self.previous_line.len() < value).then_some(joined)
     }
 
     fn read_text(
         &mut self,
         line: &str,
-        emit: &mut impl FnMut(Spelled) -> Result<(), String>,
+        emit: &mut impl FnMut(RawReading) -> Result<(), String>,
     ) -> Result<(), String> {
         let mut from = 0;
         while let Some(whole) = self
@@ -188,7 +191,7 @@ impl PatternScanner<'_> {
                     .and_then(|group| self.locations.get(group))
                     .map_or("", |(start, end)| &line[start..end])
             };
-            if let Some((start, end)) = self.locations.get(self.value) {
+            if let Some((start, end)) = self.locations.get(self.value_group) {
                 let pattern_has_separators = || self.pattern.as_str().contains([',', '\'', '_']);
                 if cuts_a_number(line, start..end, whole.range(), pattern_has_separators) {
                     return Err(format!(
@@ -196,13 +199,13 @@ impl PatternScanner<'_> {
                         &line[start..end]
                     ));
                 }
-                if !text(self.unit).ends_with("/s") && splits_a_time(line, start..end) {
+                if !text(self.unit_group).ends_with("/s") && splits_a_time(line, start..end) {
                     return Err(
                         "this time is printed in parts; print one number, or use kind = \"wall\""
                             .to_owned(),
                     );
                 }
-                let mut unit = match self.unit.and_then(|unit| self.locations.get(unit)) {
+                let mut unit = match self.unit_group.and_then(|unit| self.locations.get(unit)) {
                     Some((unit_start, unit_end)) if unit_start < unit_end => {
                         whole_unit(line, end, unit_start..unit_end, whole.end())?
                     }
@@ -214,22 +217,22 @@ impl PatternScanner<'_> {
                 let before = &line[from..start];
                 let is_bare =
                     unit.is_empty() && line[..end].ends_with(|c: char| c.is_ascii_digit());
-                if let Some(declared) = self.declared.filter(|_| is_bare) {
+                if let Some(declared) = self.declared_unit.filter(|_| is_bare) {
                     unit = unit_in_brackets(before, &line[end..], declared).unwrap_or("");
                 }
                 // If the number starts the line, whatever identifies it must come after, so the
                 // whole line is its label.
-                let is_first = self.name.is_none() && before.bytes().all(|byte| byte == b' ');
-                emit(Spelled {
-                    name: text(self.name).trim(),
+                let is_first = self.name_group.is_none() && before.bytes().all(|byte| byte == b' ');
+                emit(RawReading {
+                    name: text(self.name_group).trim(),
                     value: &line[start..end],
                     unit,
-                    label: Label::Text(if is_first { line } else { before }),
+                    label: ReadingLabel::Text(if is_first { line } else { before }),
                     not_run: None,
                 })?;
             }
             // Only named rows may repeat within a line, as in `GPU0: 1 MH/s GPU1: 2 MH/s`.
-            if self.name.is_none() || whole.end() == from {
+            if self.name_group.is_none() || whole.end() == from {
                 break;
             }
             from = whole.end();
@@ -238,7 +241,7 @@ impl PatternScanner<'_> {
     }
 }
 
-impl Converter {
+impl ReadingParser {
     fn enter_section(&mut self, heading: Option<regex::Captures>) -> Result<(), String> {
         let group = |name| {
             heading
@@ -248,16 +251,16 @@ impl Converter {
         };
         self.section = group("name").unwrap_or_default().to_owned();
         if let Some(unit) = group("unit") {
-            self.declared = Some(Unit::parse(unit)?);
-            self.remembered = None;
+            self.declared_unit = Some(Unit::parse(unit)?);
+            self.cached_unit = None;
         }
         Ok(())
     }
 
-    fn convert(
+    fn parse(
         &mut self,
-        raw: Spelled,
-        emit: &mut impl FnMut(&Found) -> Result<(), String>,
+        raw: RawReading,
+        emit: &mut impl FnMut(&ParsedReading) -> Result<(), String>,
     ) -> Result<(), String> {
         let joined;
         let row = match (self.section.as_str(), raw.name) {
@@ -267,36 +270,36 @@ impl Converter {
                 &joined
             }
         };
-        let reading = Found {
+        let reading = ParsedReading {
             row,
             number: None,
             unit: "",
             label: raw.label,
             not_run: raw.not_run,
         };
-        let Some((number, suffix)) = Number::parse(raw.value, self.decimal)? else {
+        let Some((number, suffix)) = PrintedNumber::parse(raw.value, self.decimal)? else {
             return emit(&reading);
         };
-        self.spelling.clear();
-        self.spelling.extend([suffix, " ", raw.unit]);
-        let cached = match self.remembered.take() {
-            Some(cached) if cached.0 == self.spelling => cached,
-            _ => (self.spelling.clone(), self.unit()?),
+        self.unit_text.clear();
+        self.unit_text.extend([suffix, " ", raw.unit]);
+        let cached = match self.cached_unit.take() {
+            Some(cached) if cached.0 == self.unit_text => cached,
+            _ => (self.unit_text.clone(), self.resolve_unit()?),
         };
-        let (_, unit) = self.remembered.insert(cached);
-        emit(&Found {
+        let (_, unit) = self.cached_unit.insert(cached);
+        emit(&ParsedReading {
             number: Some(number.times(unit.factor)),
             unit: &unit.base,
             ..reading
         })
     }
 
-    fn unit(&self) -> Result<Unit, String> {
-        let printed = Unit::parse(&self.spelling)?;
-        let Some(declared) = &self.declared else {
+    fn resolve_unit(&self) -> Result<Unit, String> {
+        let printed = Unit::parse(&self.unit_text)?;
+        let Some(declared) = &self.declared_unit else {
             return Ok(printed);
         };
-        let spelling = self.spelling.trim();
+        let spelling = self.unit_text.trim();
         match printed.base.as_str() {
             "" if printed.factor != 1.0 && declared.factor != 1.0 => Err(format!(
                 "both `{spelling}` and the recipe's `unit` scale the number; give `unit` without a prefix"

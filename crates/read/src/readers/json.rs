@@ -2,26 +2,26 @@
 //! that a `*` matches becomes a named row. Units are taken from neighbouring fields where the
 //! document has them.
 
-use super::documents::Documents;
-use super::edges::{Label, Spelled};
+use super::capture_context::{RawReading, ReadingLabel};
 use super::harness;
+use super::json_documents::JsonDocumentFinder;
 use bench_core::model::units::Unit;
 use serde_json::Value;
 
 /// Finds the JSON documents in a program's output, and extracts the values at one path in each.
-pub struct JsonReader {
+pub struct JsonPathScanner {
     path: Vec<String>,
     /// The field whose value names each element that a `*` matches. Without it, the element's key
     /// or index is the name.
     name_field: Option<String>,
     /// The base unit of the `unit` that the recipe declares, if any.
-    declared: Option<String>,
-    documents: Documents,
+    declared_unit: Option<String>,
+    documents: JsonDocumentFinder,
 }
 
 /// The context gathered so far while following a path down into a JSON document.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct JsonCursor<'a> {
     /// The row's name: the names of the elements that each `*` matched, joined by slashes.
     name: &'a str,
     /// The element that the last `*` matched, or the whole document before any `*`.
@@ -30,10 +30,10 @@ struct Place<'a> {
     unit: &'a str,
 }
 
-impl JsonReader {
+impl JsonPathScanner {
     /// Creates a scanner for `path`, which may be written as `results.*.speed`, `results[0].speed`
     /// or `/results/0/speed`.
-    pub fn new(path: &str, name_field: Option<String>, declared: Option<&Unit>) -> JsonReader {
+    pub fn new(path: &str, name_field: Option<String>, declared: Option<&Unit>) -> JsonPathScanner {
         let separators: &[char] = if path.starts_with('/') {
             &['/']
         } else {
@@ -45,27 +45,27 @@ impl JsonReader {
             .filter(|key| !key.is_empty())
             .map(String::from)
             .collect();
-        JsonReader {
+        JsonPathScanner {
             path,
             name_field,
-            declared: declared.map(|unit| unit.base.clone()),
-            documents: Documents::default(),
+            declared_unit: declared.map(|unit| unit.base.clone()),
+            documents: JsonDocumentFinder::default(),
         }
     }
 
     pub fn read(
         &mut self,
         line: &str,
-        emit: &mut impl FnMut(Spelled) -> Result<(), String>,
+        emit: &mut impl FnMut(RawReading) -> Result<(), String>,
     ) -> Result<(), String> {
-        let Some(document) = self.documents.line(line)? else {
+        let Some(document) = self.documents.push_line(line)? else {
             return Ok(());
         };
         match serde_json::from_str(&document) {
             Ok(element) => self.walk(
                 &element,
                 &self.path,
-                Place {
+                JsonCursor {
                     name: "",
                     element: &element,
                     unit: "",
@@ -82,18 +82,18 @@ impl JsonReader {
         &self,
         value: &Value,
         path: &[String],
-        cursor: Place,
-        emit: &mut impl FnMut(Spelled) -> Result<(), String>,
+        cursor: JsonCursor,
+        emit: &mut impl FnMut(RawReading) -> Result<(), String>,
     ) -> Result<(), String> {
         let Some((key, rest)) = path.split_first() else {
-            if is_a_scatter(cursor.element) {
+            if is_spread_aggregate(cursor.element) {
                 return Ok(());
             }
-            return emit(Spelled {
+            return emit(RawReading {
                 name: cursor.name,
                 value: &as_text(value),
                 unit: if value.is_number() { cursor.unit } else { "" },
-                label: Label::Element(cursor.element),
+                label: ReadingLabel::Json(cursor.element),
                 not_run: cursor.element.as_object().and_then(harness::not_run),
             });
         };
@@ -117,7 +117,7 @@ impl JsonReader {
                     ""
                 };
                 return child.map_or(Ok(()), |child| {
-                    self.walk(child, rest, Place { unit, ..cursor }, emit)
+                    self.walk(child, rest, JsonCursor { unit, ..cursor }, emit)
                 });
             }
         };
@@ -135,7 +135,7 @@ impl JsonReader {
             self.walk(
                 element,
                 rest,
-                Place {
+                JsonCursor {
                     name: &name,
                     element,
                     unit: "",
@@ -156,7 +156,7 @@ impl JsonReader {
             format!("{key}Unit"),
         ];
         // A field called just `unit` may describe another field, so it is checked more strictly.
-        let applies_to_key = |unit: &&str| match &self.declared {
+        let applies_to_key = |unit: &&str| match &self.declared_unit {
             Some(declared) => Unit::parse(unit).is_ok_and(|unit| unit.base == *declared),
             None => key == "value" && Unit::parse(unit).is_ok_and(|unit| unit.recognised),
         };
@@ -165,7 +165,7 @@ impl JsonReader {
             Unit::parse(unit).is_ok_and(|unit| {
                 unit.recognised
                     && self
-                        .declared
+                        .declared_unit
                         .as_ref()
                         .is_none_or(|declared| *declared == unit.base)
             })
@@ -187,7 +187,7 @@ impl JsonReader {
 
 /// Whether `element` is a standard deviation or coefficient of variation. Google Benchmark reports
 /// those in the same field as its times.
-fn is_a_scatter(element: &Value) -> bool {
+fn is_spread_aggregate(element: &Value) -> bool {
     element
         .get("aggregate_name")
         .is_some_and(|name| name == "stddev" || name == "cv")

@@ -2,10 +2,10 @@
 //! launches print. Later launches are converted to the same unit, or rejected, so that all samples
 //! of a metric can be compared.
 
-use super::fault::Fault;
-use super::figures::Reading;
+use super::launch_error::LaunchError;
+use super::launch_values::NamedSample;
 use super::redactor::Redactor;
-use bench_core::model::{Better, MAX_METRICS, Metric, MetricId, PerMetric, Sample, units};
+use bench_core::model::{BetterDirection, MAX_METRICS, Metric, MetricId, PerMetric, Sample, units};
 use std::collections::{HashMap, HashSet};
 
 /// The metrics seen so far in a run. It maps the names that programs print to metric ids.
@@ -20,7 +20,7 @@ pub struct MetricTable {
     /// The redacted names already in use, which must stay distinct.
     shown_names: HashSet<String>,
     /// Whether the warning about guessing that higher is better has been logged. It is logged once.
-    has_admitted_a_guess: bool,
+    has_warned_of_direction: bool,
 }
 
 impl MetricTable {
@@ -30,7 +30,11 @@ impl MetricTable {
 
     /// Returns the sample with its metric's id, converted to that metric's unit. The metric is
     /// added to the table if it is new.
-    pub fn sample(&mut self, named: &Reading, redactor: &Redactor) -> Result<Sample, Fault> {
+    pub fn register_sample(
+        &mut self,
+        named: &NamedSample,
+        redactor: &Redactor,
+    ) -> Result<Sample, LaunchError> {
         let by_alias = || {
             named
                 .aliases
@@ -42,7 +46,8 @@ impl MetricTable {
             None => self.add(named, redactor)?,
         };
         let metric = &mut self.metrics[id];
-        let error = |message| redactor.fault(Fault::failed(message).quoting(&named.line));
+        let error =
+            |message| redactor.redact_error(LaunchError::failed(message).quoting(&named.line));
         let mut sample = Sample {
             metric: id,
             ..named.sample
@@ -68,18 +73,18 @@ impl MetricTable {
         }
         // The recipe's `better` was written for either the unit or its reciprocal. There is no
         // telling which, so the unit's default direction is used.
-        if is_reciprocal || named.flipped {
-            metric.better = Better::usual_for(&metric.unit);
+        if is_reciprocal || named.unit_flipped {
+            metric.better = BetterDirection::default_for(&metric.unit);
         }
-        sample.step = three_digits(sample.step);
-        sample.trend = three_digits(sample.trend);
-        sample.hidden = three_digits(sample.hidden);
+        sample.step = round_to_three_digits(sample.step);
+        sample.trend = round_to_three_digits(sample.trend);
+        sample.hidden = round_to_three_digits(sample.hidden);
         Ok(sample)
     }
 
-    fn add(&mut self, named: &Reading, redactor: &Redactor) -> Result<MetricId, Fault> {
+    fn add(&mut self, named: &NamedSample, redactor: &Redactor) -> Result<MetricId, LaunchError> {
         if self.metrics.len() == MAX_METRICS {
-            return Err(Fault::failed(format!(
+            return Err(LaunchError::failed(format!(
                 "gives more than the limit of {MAX_METRICS} metrics; choose fewer with `rows`"
             )));
         }
@@ -87,10 +92,10 @@ impl MetricTable {
             // More seconds per item are never better: such a recipe was written while the program
             // printed items per second.
             Some(better) if !named.unit.starts_with("s/") => Some(better),
-            _ => Better::implied_by(&named.unit),
+            _ => BetterDirection::implied_by(&named.unit),
         };
-        let name = self.unused_name(redactor.name(&named.name));
-        if known.is_none() && !std::mem::replace(&mut self.has_admitted_a_guess, true) {
+        let name = self.unused_name(redactor.redact_name(&named.name));
+        if known.is_none() && !std::mem::replace(&mut self.has_warned_of_direction, true) {
             tracing::warn!(
                 "more of `{name}` is taken to be better, since its unit does not say; give its metric better = \"higher\" or \"lower\""
             );
@@ -98,7 +103,7 @@ impl MetricTable {
         let id = self.metrics.push_and_get_key(Metric {
             name,
             unit: named.unit.clone(),
-            better: known.unwrap_or(Better::Higher),
+            better: known.unwrap_or(BetterDirection::Higher),
             clock: named.clock,
             primary: named.primary,
         });
@@ -123,7 +128,7 @@ impl MetricTable {
 }
 
 /// Rounds to three significant digits, which keeps a run's record small enough to print in a log.
-fn three_digits(value: f64) -> f64 {
+fn round_to_three_digits(value: f64) -> f64 {
     if value == 0.0 {
         return 0.0;
     }
@@ -146,12 +151,12 @@ mod tests {
                 value: 1.0,
                 ..Sample::default()
             };
-            let named = Reading {
+            let named = NamedSample {
                 name: name.into(),
                 sample,
-                ..Reading::default()
+                ..NamedSample::default()
             };
-            let id = table.sample(&named, &redactor).unwrap().metric;
+            let id = table.register_sample(&named, &redactor).unwrap().metric;
             table.all()[id].name.clone()
         });
         assert_eq!(names, ["sign/[hidden]", "sign/[hidden]#2", "sign/[hidden]"]);

@@ -1,56 +1,56 @@
 //! Implements the default reader, which is driven entirely by the recipe's `[[metric]]` tables. It
 //! passes each line to every metric, and fails the launch if a required metric got no value.
 
-use super::documents::MAX_DOCUMENT;
-use super::fault::Fault;
-use super::figures::Figures;
-use super::harness::{self, HarnessRows};
-use super::reader::{Reader, ReaderKind, Setup};
-use super::rows::Rows;
-use super::series::Trace;
-use super::window::{Timing, Window};
+use super::harness::{self, HarnessMetricReader};
+use super::json_documents::MAX_DOCUMENT_BYTES;
+use super::launch_error::LaunchError;
+use super::launch_values::LaunchValues;
+use super::pattern_metric::PatternMetricReader;
+use super::reader::{Reader, ReaderKind, ReaderSetup};
+use super::series::TimeSeries;
+use super::window::{MeasurementWindow, WindowMode};
 use crate::recipe::{MetricKind, MetricRule};
 use anyhow::Context;
-use bench_core::model::NotRun;
+use bench_core::model::NotRunKind;
 
 use std::time::Duration;
 
 /// The default kind of reader, for recipes that do not select a program-specific one.
-pub struct Patterns;
+pub struct PatternReaderKind;
 
-impl ReaderKind for Patterns {
+impl ReaderKind for PatternReaderKind {
     fn name(&self) -> &'static str {
         "patterns"
     }
 
-    fn reader<'r>(&self, setup: Setup<'r>) -> Box<dyn Reader + 'r> {
+    fn reader<'r>(&self, setup: ReaderSetup<'r>) -> Box<dyn Reader + 'r> {
         Box::new(PatternReader::new(setup))
     }
 }
 
 /// Reads one launch's output by the patterns, JSON paths and harness formats of a recipe's metrics.
 pub struct PatternReader<'r> {
-    setup: Setup<'r>,
+    setup: ReaderSetup<'r>,
     /// A reader for each of the recipe's `[[metric]]` tables, in the same order.
-    metrics: Vec<Metric<'r>>,
+    metrics: Vec<MetricReader<'r>>,
 }
 
 /// The reader for a single `[[metric]]` of a recipe.
-enum Metric<'r> {
+enum MetricReader<'r> {
     /// The metric is found by a regular expression or a JSON path, or is the launch's wall time.
-    Found(Box<Rows<'r>>),
+    Pattern(Box<PatternMetricReader<'r>>),
     /// The metric is parsed from the output of a known benchmark harness.
-    OfAHarness(Box<HarnessRows<'r>>),
+    Harness(Box<HarnessMetricReader<'r>>),
 }
 
 impl<'r> PatternReader<'r> {
-    pub fn new(setup: Setup<'r>) -> PatternReader<'r> {
+    pub fn new(setup: ReaderSetup<'r>) -> PatternReader<'r> {
         let metric = |(index, rule): (usize, &'r MetricRule)| match &rule.kind {
             MetricKind::Harness(source) => {
                 let harness = harness::named(&source.format);
-                Metric::OfAHarness(Box::new(HarnessRows::new(harness, rule, source)))
+                MetricReader::Harness(Box::new(HarnessMetricReader::new(harness, rule, source)))
             }
-            _ => Metric::Found(Box::new(Rows::new(setup, index))),
+            _ => MetricReader::Pattern(Box::new(PatternMetricReader::new(setup, index))),
         };
         PatternReader {
             setup,
@@ -70,8 +70,8 @@ impl<'r> PatternReader<'r> {
         &mut self,
         at: Duration,
         line: &str,
-        window: &mut Window,
-    ) -> Result<bool, Fault> {
+        window: &mut MeasurementWindow,
+    ) -> Result<bool, LaunchError> {
         let mut is_status = false;
         for (index, (metric, rule)) in self
             .metrics
@@ -79,7 +79,7 @@ impl<'r> PatternReader<'r> {
             .zip(&self.setup.recipe.metrics)
             .enumerate()
         {
-            if rule.reads_the_output() {
+            if rule.reads_output() {
                 is_status |= metric.read(at, line, window)? && index == 0;
             }
         }
@@ -87,22 +87,28 @@ impl<'r> PatternReader<'r> {
     }
 }
 
-impl Metric<'_> {
-    fn read(&mut self, at: Duration, line: &str, window: &mut Window) -> Result<bool, Fault> {
+impl MetricReader<'_> {
+    fn read(
+        &mut self,
+        at: Duration,
+        line: &str,
+        window: &mut MeasurementWindow,
+    ) -> Result<bool, LaunchError> {
         match self {
-            Metric::Found(rows) => rows.read(at, line, window),
-            Metric::OfAHarness(rows) => {
-                if rows.line(line)? && window.first_status().is_none() {
-                    window.status(at, true);
+            MetricReader::Pattern(rows) => rows.read(at, line, window),
+            MetricReader::Harness(rows) => {
+                if rows.read_line(line)? && window.first_status().is_none() {
+                    window.record_status_line(at, true);
                 }
                 Ok(false)
             }
         }
     }
 
-    fn read_file(&mut self, path: &std::path::Path) -> Result<(), Fault> {
-        let content = bench_core::text::read(path, MAX_DOCUMENT).context("left no result file")?;
-        let mut whole = Window::new(Timing::Whole);
+    fn read_file(&mut self, path: &std::path::Path) -> Result<(), LaunchError> {
+        let content =
+            bench_core::text::read(path, MAX_DOCUMENT_BYTES).context("left no result file")?;
+        let mut whole = MeasurementWindow::new(WindowMode::WholeLaunch);
         for line in content.lines() {
             self.read(Duration::ZERO, line, &mut whole)?;
         }
@@ -112,14 +118,14 @@ impl Metric<'_> {
 
 /// Whether the metric at `index` is allowed to have no reading. The first metric never is, because
 /// a launch without it is worthless.
-fn may_be_missing(setup: Setup, index: usize) -> bool {
+fn may_be_missing(setup: ReaderSetup, index: usize) -> bool {
     let title = setup.recipe.metrics[index].title();
     index > 0 && setup.allow_missing.iter().any(|name| name == title)
 }
 
 /// Whether the metric at `index` is primary. The first metric always is. If it reads a harness's
 /// default column, so is every other metric that reads a harness's default column.
-fn is_primary(setup: Setup, index: usize) -> bool {
+fn is_primary(setup: ReaderSetup, index: usize) -> bool {
     let reads_default_column = |rule: &MetricRule| matches!(&rule.kind, MetricKind::Harness(source) if source.column.is_none());
     index == 0
         || (reads_default_column(&setup.recipe.metrics[0])
@@ -127,16 +133,21 @@ fn is_primary(setup: Setup, index: usize) -> bool {
 }
 
 impl Reader for PatternReader<'_> {
-    fn line(&mut self, at: Duration, line: &str, window: &mut Window) -> Result<(), Fault> {
+    fn read_line(
+        &mut self,
+        at: Duration,
+        line: &str,
+        window: &mut MeasurementWindow,
+    ) -> Result<(), LaunchError> {
         self.take_line(at, line, window)?;
         Ok(())
     }
 
-    fn traces(&self) -> Option<Vec<Trace>> {
+    fn time_series(&self) -> Option<Vec<TimeSeries>> {
         let mut all = Vec::new();
         for (index, metric) in self.metrics.iter().enumerate() {
-            if let Metric::Found(rows) = metric {
-                let series = rows.traces();
+            if let MetricReader::Pattern(rows) = metric {
+                let series = rows.time_series();
                 if series.is_empty() && !may_be_missing(self.setup, index) {
                     return None;
                 }
@@ -146,9 +157,13 @@ impl Reader for PatternReader<'_> {
         Some(all)
     }
 
-    fn finish(self: Box<Self>, window: &Window, wall: Duration) -> Result<Figures, Fault> {
+    fn finish(
+        self: Box<Self>,
+        window: &MeasurementWindow,
+        wall: Duration,
+    ) -> Result<LaunchValues, LaunchError> {
         let setup = self.setup;
-        let mut values = Figures::default();
+        let mut values = LaunchValues::default();
         let mut missing = Vec::new();
         for (index, (mut metric, rule)) in self
             .metrics
@@ -159,48 +174,55 @@ impl Reader for PatternReader<'_> {
             if let Some(file) = rule.result_file() {
                 metric.read_file(&setup.folder.join(file))?;
             }
-            let earlier = values.readings.len();
+            let earlier = values.samples.len();
             match metric {
-                Metric::Found(rows) => rows.finish(window, wall, &mut values)?,
-                Metric::OfAHarness(rows) => rows.finish(&mut values)?,
+                MetricReader::Pattern(rows) => rows.finish(window, wall, &mut values)?,
+                MetricReader::Harness(rows) => rows.finish(&mut values)?,
             }
-            for sample in &mut values.readings[earlier..] {
+            for sample in &mut values.samples[earlier..] {
                 sample.primary = is_primary(setup, index);
             }
-            if values.readings.len() == earlier && !may_be_missing(setup, index) {
+            if values.samples.len() == earlier && !may_be_missing(setup, index) {
                 missing.push(rule);
             }
         }
         if missing.is_empty() {
-            return values.with_distinct_names();
+            return values.require_distinct_names();
         }
-        Err(silence(&missing, &values, window))
+        Err(no_readings_error(&missing, &values, window))
     }
 }
 
 /// Builds the error for a launch that printed no reading for the metrics in `rules`.
-fn silence(rules: &[&MetricRule], values: &Figures, window: &Window) -> Fault {
+fn no_readings_error(
+    rules: &[&MetricRule],
+    values: &LaunchValues,
+    window: &MeasurementWindow,
+) -> LaunchError {
     let names = Vec::from_iter(rules.iter().map(|rule| rule.title())).join("`, `");
-    let among = if rules.iter().any(|rule| rule.chooses_rows()) {
+    let among = if rules.iter().any(|rule| rule.filters_rows()) {
         " among the chosen `rows`"
     } else {
         ""
     };
     let message =
         format!("printed no reading for `{names}`{among}; `bench try` shows what the recipe reads");
-    let printed_none = values.readings.iter().all(|sample| sample.line.is_empty());
-    let has_failed = values.not_run.iter().any(|row| row.how == NotRun::Failed);
-    let error = if printed_none && !has_failed && window.timing == Timing::Whole {
-        Fault::unsupported(message)
+    let printed_none = values.samples.iter().all(|sample| sample.line.is_empty());
+    let has_failed = values
+        .not_run
+        .iter()
+        .any(|row| row.how == NotRunKind::Failed);
+    let error = if printed_none && !has_failed && window.mode == WindowMode::WholeLaunch {
+        LaunchError::unsupported(message)
     } else {
-        Fault::failed(message)
+        LaunchError::failed(message)
     };
     let reasons = values
         .not_run
         .iter()
         .take(8)
         .map(|row| format!("{}: {}", row.name, row.reason));
-    Fault {
+    LaunchError {
         quoted: reasons.collect(),
         ..error
     }

@@ -2,25 +2,25 @@
 //! makes the text printable and limits its length. Names are redacted more cautiously than other
 //! text, because they must still tell rows apart.
 
-use super::fault::Fault;
-use crate::recipe::{Pattern, Recipe};
+use super::launch_error::LaunchError;
+use crate::recipe::{Recipe, RecipeRegex};
 use bench_core::model::secret::{self, HIDDEN};
 use bench_core::model::{RowNotRun, Secret, Vars};
 use bench_core::text;
 use std::sync::LazyLock;
 
-const LONGEST: usize = 300;
+const MAX_TEXT_LENGTH: usize = 300;
 /// The shortest secret that is hidden inside a name. A shorter value, such as `none`, is not a real
 /// key, and would match parts of ordinary names.
-const SHORTEST_IN_A_NAME: usize = 6;
+const MIN_SECRET_LENGTH_IN_NAME: usize = 6;
 
 /// The values of environment variables whose names suggest a secret. A measured program inherits
 /// bench's environment, including what `--env` set, and might print them.
-static INHERITED: LazyLock<Vec<Secret>> = LazyLock::new(|| {
+static INHERITED_SECRETS: LazyLock<Vec<Secret>> = LazyLock::new(|| {
     let variables = std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let secrets = variables.filter(|(name, value)| {
-        value.len() >= SHORTEST_IN_A_NAME && secret::suggests_a_secret(name)
+        value.len() >= MIN_SECRET_LENGTH_IN_NAME && secret::suggests_a_secret(name)
     });
     secrets.map(|(_, value)| Secret::new(value)).collect()
 });
@@ -29,16 +29,16 @@ static INHERITED: LazyLock<Vec<Secret>> = LazyLock::new(|| {
 #[derive(Clone)]
 pub struct Redactor<'r> {
     /// The recipe's `redact` patterns.
-    patterns: &'r [Pattern],
+    patterns: &'r [RecipeRegex],
     /// The secrets that bench passed to the program, which it might print back.
-    given: Vec<Secret>,
+    secrets: Vec<Secret>,
 }
 
 impl<'r> Redactor<'r> {
     pub fn new(recipe: &'r Recipe, vars: &Vars) -> Redactor<'r> {
         Redactor {
             patterns: &recipe.checks.redact,
-            given: [vars.secrets(), INHERITED.clone()].concat(),
+            secrets: [vars.secrets(), INHERITED_SECRETS.clone()].concat(),
         }
     }
 
@@ -50,7 +50,7 @@ impl<'r> Redactor<'r> {
             text = pattern.replace_all(&text, HIDDEN).into_owned();
         }
         for secret in self
-            .given
+            .secrets
             .iter()
             .filter(|secret| secret.expose().len() >= min_length)
         {
@@ -60,36 +60,40 @@ impl<'r> Redactor<'r> {
     }
 
     /// Redacts a row's name, hiding only known secrets and passwords in URLs.
-    pub fn name(&self, name: &str) -> String {
-        let name = self.hide_known(name, SHORTEST_IN_A_NAME);
+    pub fn redact_name(&self, name: &str) -> String {
+        let name = self.hide_known(name, MIN_SECRET_LENGTH_IN_NAME);
         text::shorten(
             &text::printable(secret::hide_passwords(&name).trim_end()),
-            LONGEST,
+            MAX_TEXT_LENGTH,
         )
     }
 
     /// Redacts a line of output, hiding also whatever looks like a secret, such as `API_KEY=…`.
-    pub fn line(&self, line: &str) -> String {
-        self.name(&secret::redact(&self.hide_known(line, 1)))
+    pub fn redact_line(&self, line: &str) -> String {
+        self.redact_name(&secret::redact(&self.hide_known(line, 1)))
     }
 
-    pub fn row(&self, row: &RowNotRun) -> RowNotRun {
+    pub fn redact_row(&self, row: &RowNotRun) -> RowNotRun {
         RowNotRun {
-            name: self.name(&row.name),
+            name: self.redact_name(&row.name),
             how: row.how,
-            reason: self.line(&row.reason),
+            reason: self.redact_line(&row.reason),
         }
     }
 
-    pub fn fault(&self, error: Fault) -> Fault {
+    pub fn redact_error(&self, error: LaunchError) -> LaunchError {
         let lines = error.message.lines();
         let message: Vec<String> = lines
-            .map(|line| self.name(&secret::redact_sure(line)))
+            .map(|line| self.redact_name(&secret::redact_certain_secrets(line)))
             .collect();
-        Fault {
+        LaunchError {
             kind: error.kind,
             message: message.join("\n"),
-            quoted: error.quoted.iter().map(|line| self.line(line)).collect(),
+            quoted: error
+                .quoted
+                .iter()
+                .map(|line| self.redact_line(line))
+                .collect(),
         }
     }
 }
@@ -104,24 +108,24 @@ mod tests {
         let recipe = crate::recipe::parse(toml, "", &Default::default()).unwrap();
         let redactor = Redactor::new(
             &recipe,
-            &Vars::typed([
+            &Vars::from_user_input([
                 ("token", "hunter2"),
                 ("token_count", "16"),
                 ("hf-token", "none"),
             ]),
         );
         assert_eq!(
-            redactor.name("decode/token_count=16"),
+            redactor.redact_name("decode/token_count=16"),
             "decode/token_count=16"
         );
-        assert_eq!(redactor.name("nonempty"), "nonempty");
+        assert_eq!(redactor.redact_name("nonempty"), "nonempty");
         assert_eq!(
-            redactor.name("https://me:pw@db/x"),
+            redactor.redact_name("https://me:pw@db/x"),
             "https://me:[hidden]@db/x"
         );
-        assert_eq!(redactor.name("pk_1 hunter2"), "[hidden] [hidden]");
+        assert_eq!(redactor.redact_name("pk_1 hunter2"), "[hidden] [hidden]");
         assert_eq!(
-            redactor.line("pk_1 hunter2 API_KEY=x"),
+            redactor.redact_line("pk_1 hunter2 API_KEY=x"),
             "[hidden] [hidden] API_KEY=[hidden]"
         );
     }

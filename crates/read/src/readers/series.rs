@@ -1,33 +1,33 @@
 //! Accumulates the readings of one metric in one launch, and reduces them to a single sample. A
 //! program may print any number of readings, so memory is bounded by keeping a random subset.
 
-use super::counts::Counting;
-use super::extract::Found;
-use super::namesakes::Namesakes;
-use super::over_time;
-use super::pulse::Pulse;
-use super::window::BURST;
-use crate::recipe::{MetricKind, MetricRule, Reduce};
+use super::counts::IsCount;
+use super::extract::ParsedReading;
+use super::name_collisions::NameCollisionDetector;
+use super::row_stall::RowStallDetector;
+use super::time_weighted;
+use super::window::BURST_GAP;
+use crate::recipe::{MetricKind, MetricRule, Reduction};
 use bench_core::model::{Sample, units};
 use bench_core::stats;
 use std::time::Duration;
 
 /// The most readings that are stored. Beyond this, the median comes from a random subset.
-const KEPT: usize = 8192;
+const MAX_KEPT_READINGS: usize = 8192;
 /// A relative difference between mean and median that is too small to be worth recording.
-const NEGLIGIBLE: f64 = 0.001;
+const NEGLIGIBLE_MEAN_EXCESS: f64 = 0.001;
 
 /// A sequence of values in time order, each with its time since the launch started.
-pub type Trace = Vec<(Duration, f64)>;
+pub type TimeSeries = Vec<(Duration, f64)>;
 
 /// Measures how fast a cumulative count grows, from the arrival times of its first and last values.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Counter {
+pub struct TimedCounter {
     first: Option<(Duration, f64)>,
     last: Option<(Duration, f64)>,
 }
 
-impl Counter {
+impl TimedCounter {
     pub fn push(&mut self, at: Duration, count: f64) {
         // If several values arrive in one read, only the last was current at that time.
         match self.first {
@@ -40,13 +40,13 @@ impl Counter {
     /// arrived in one burst, because the arrival times of buffered output mean nothing.
     pub fn growth(&self) -> Option<(f64, f64)> {
         let ((start, from), (end, to)) = (self.first?, self.last?);
-        (end >= start + BURST).then(|| (to - from, (end - start).as_secs_f64()))
+        (end >= start + BURST_GAP).then(|| (to - from, (end - start).as_secs_f64()))
     }
 }
 
 /// One usable number that a program printed, with its arrival time.
 #[derive(Debug, Clone, Copy, Default)]
-struct Kept {
+struct TimedReading {
     /// Its position among the usable readings, for restoring their order after random sampling.
     order: u64,
     at: Duration,
@@ -60,58 +60,58 @@ struct Kept {
 /// Accumulates the numbers that a program prints for one row of a metric during one launch, and
 /// reduces them to one sample.
 #[derive(Debug, Default)]
-pub struct Series {
+pub struct ReadingSeries {
     is_counter: bool,
-    reduce: Reduce,
+    reduce: Reduction,
     /// The base unit of the first usable reading. Later readings are converted to it.
     unit: Option<String>,
     /// Whether a later reading came in the reciprocal unit, such as `s/it` after `it/s`.
-    pub flipped: bool,
+    pub unit_flipped: bool,
     /// The line of the first usable reading, for quoting in errors.
-    pub line: String,
+    pub first_line: String,
     /// The number of readings inside the window that were 0, negative, infinite or not a number.
-    pub bad: u64,
-    pub bad_line: String,
+    pub unusable_count: u64,
+    pub last_unusable_line: String,
     /// The number of usable readings inside the window.
-    pub good: u64,
+    pub usable_count: u64,
     /// A random subset of the usable readings (reservoir sampling). For a counter, it holds the
     /// rates between successive readings.
-    kept: Vec<Kept>,
+    kept: Vec<TimedReading>,
     random: fastrand::Rng,
     /// The result of applying `reduce` to all readings so far. It is not used for the median.
-    running: Kept,
-    counter: Counter,
-    latest: Option<Kept>,
+    running: TimedReading,
+    counter: TimedCounter,
+    latest: Option<TimedReading>,
     /// The number of usable readings outside the window.
-    outside: u64,
-    last_heard: Option<Duration>,
+    outside_window_count: u64,
+    last_arrival: Option<Duration>,
     /// The number of zeros inside the window that followed a usable reading. For a rate, each means
     /// that the program stalled.
-    stalled: u64,
-    pub pulse: Pulse,
+    zero_rate_count: u64,
+    pub stall_detector: RowStallDetector,
     /// Whether a zero was rejected whose unit is neither a time nor a rate.
-    has_a_bare_zero: bool,
-    pub counting: Counting,
-    pub namesakes: Namesakes,
+    has_non_timing_zero: bool,
+    pub is_count: IsCount,
+    pub collision_detector: NameCollisionDetector,
 }
 
-impl Series {
-    pub fn new(rule: &MetricRule, unit: &str) -> Series {
-        Series {
+impl ReadingSeries {
+    pub fn new(rule: &MetricRule, unit: &str) -> ReadingSeries {
+        ReadingSeries {
             random: fastrand::Rng::with_seed(1),
             reduce: rule.reduce.unwrap_or_default(),
             is_counter: rule.is_counter(),
-            counting: match rule.kind {
-                MetricKind::Count(_) => Counting::Surely,
-                MetricKind::Counter(_) => Counting::No,
-                _ => Counting::of(rule.title(), unit, rule.better),
+            is_count: match rule.kind {
+                MetricKind::Count(_) => IsCount::Yes,
+                MetricKind::Counter(_) => IsCount::No,
+                _ => IsCount::infer(rule.title(), unit, rule.better),
             },
-            ..Series::default()
+            ..ReadingSeries::default()
         }
     }
 
     /// Whether this reading would show that the program is alive and working.
-    pub fn shows_work(&self, parsed: &Found) -> bool {
+    pub fn shows_progress(&self, parsed: &ParsedReading) -> bool {
         let floor = if self.is_counter {
             self.latest.map_or(-1.0, |latest| latest.value)
         } else {
@@ -119,7 +119,7 @@ impl Series {
         };
         parsed.number.is_some_and(|number| {
             (number.value.is_finite() && number.value > floor)
-                || self.counting.is_a_true_zero(number)
+                || self.is_count.is_valid_zero(number)
         })
     }
 
@@ -128,46 +128,46 @@ impl Series {
     pub fn push(
         &mut self,
         at: Duration,
-        parsed: &Found,
+        parsed: &ParsedReading,
         line: &str,
         in_window: bool,
     ) -> Result<(), String> {
         let usable =
             |value: f64| value.is_normal() && value > 0.0 || (value == 0.0 && self.is_counter);
-        let gap = at.saturating_sub(self.last_heard.replace(at).unwrap_or(at));
+        let gap = at.saturating_sub(self.last_arrival.replace(at).unwrap_or(at));
         let Some(number) = parsed
             .number
-            .filter(|number| usable(number.value) || self.counting.is_a_true_zero(*number))
+            .filter(|number| usable(number.value) || self.is_count.is_valid_zero(*number))
         else {
             if in_window && self.latest.is_some() && parsed.number.is_some_and(|it| it.value == 0.0)
             {
-                self.stalled += 1;
+                self.zero_rate_count += 1;
             }
             if in_window {
                 let is_timed = units::is_duration(parsed.unit) || units::is_rate(parsed.unit);
-                self.has_a_bare_zero |=
+                self.has_non_timing_zero |=
                     !is_timed && parsed.number.is_some_and(|it| it.value == 0.0);
-                self.bad += 1;
-                line.clone_into(&mut self.bad_line);
+                self.unusable_count += 1;
+                line.clone_into(&mut self.last_unusable_line);
             }
             return Ok(());
         };
-        let mut reading = Kept {
-            order: self.good,
+        let mut reading = TimedReading {
+            order: self.usable_count,
             at,
             gap,
             value: number.value,
-            step: self.counting.relative_step(number),
+            step: self.is_count.relative_step(number),
         };
         match &self.unit {
             None => {
                 self.unit = Some(parsed.unit.to_owned());
-                self.line = line.to_owned();
+                self.first_line = line.to_owned();
             }
             Some(unit) if unit == parsed.unit => {}
             Some(unit) if units::reciprocal(unit).as_deref() == Some(parsed.unit) => {
                 reading.value = 1.0 / reading.value;
-                self.flipped = true;
+                self.unit_flipped = true;
             }
             Some(unit) => {
                 return Err(format!(
@@ -180,26 +180,30 @@ impl Series {
 
         // A counter that has stopped growing still counts as reporting here, because the standstill
         // already lowers its rate.
-        self.pulse.beat(at, in_window);
+        self.stall_detector.record_reading(at, in_window);
         if !in_window {
-            self.outside += 1;
+            self.outside_window_count += 1;
             return Ok(());
         }
-        self.good += 1;
+        self.usable_count += 1;
         if self.is_counter {
-            return self.count(
-                Kept {
-                    step: number.step,
+            return self.push_counter_value(
+                TimedReading {
+                    step: number.resolution,
                     ..reading
                 },
                 previous,
             );
         }
-        self.read(reading);
+        self.push_value(reading);
         Ok(())
     }
 
-    fn count(&mut self, reading: Kept, previous: Option<Kept>) -> Result<(), String> {
+    fn push_counter_value(
+        &mut self,
+        reading: TimedReading,
+        previous: Option<TimedReading>,
+    ) -> Result<(), String> {
         self.counter.push(reading.at, reading.value);
         self.running = reading;
         let Some(previous) = previous else {
@@ -212,7 +216,7 @@ impl Series {
             ));
         }
         if reading.at > previous.at {
-            self.keep(Kept {
+            self.keep(TimedReading {
                 value: (reading.value - previous.value) / (reading.at - previous.at).as_secs_f64(),
                 ..reading
             });
@@ -220,30 +224,33 @@ impl Series {
         Ok(())
     }
 
-    fn read(&mut self, reading: Kept) {
+    fn push_value(&mut self, reading: TimedReading) {
         let running = self.running;
         self.running = match self.reduce {
-            _ if self.good == 1 => reading,
-            Reduce::Mean => Kept {
-                value: running.value + (reading.value - running.value) / self.good as f64,
+            _ if self.usable_count == 1 => reading,
+            Reduction::Mean => TimedReading {
+                value: running.value + (reading.value - running.value) / self.usable_count as f64,
                 ..reading
             },
-            Reduce::Max if running.value > reading.value => running,
-            Reduce::Min if running.value < reading.value => running,
+            Reduction::Max if running.value > reading.value => running,
+            Reduction::Min if running.value < reading.value => running,
             _ => reading,
         };
         self.keep(reading);
     }
 
-    fn keep(&mut self, reading: Kept) {
-        if self.kept.len() < KEPT {
+    fn keep(&mut self, reading: TimedReading) {
+        if self.kept.len() < MAX_KEPT_READINGS {
             self.kept.push(reading);
-        } else if let Some(slot) = self.kept.get_mut(self.random.u64(..self.good) as usize) {
+        } else if let Some(slot) = self
+            .kept
+            .get_mut(self.random.u64(..self.usable_count) as usize)
+        {
             *slot = reading;
         }
     }
 
-    fn in_order(&self) -> Vec<Kept> {
+    fn in_order(&self) -> Vec<TimedReading> {
         let mut kept = self.kept.clone();
         kept.sort_by_key(|reading| reading.order);
         kept
@@ -251,23 +258,23 @@ impl Series {
 
     /// Returns the relative difference between the readings' mean over time and `value`, the sample
     /// computed from the usable readings. It reveals stalls that a median hides.
-    fn hidden(&self, value: f64) -> f64 {
-        let are_durations = self.counting != Counting::No
+    fn mean_excess(&self, value: f64) -> f64 {
+        let are_durations = self.is_count != IsCount::No
             || units::is_duration(self.unit.as_deref().unwrap_or_default());
         let mut mean = value;
-        if self.reduce == Reduce::Median {
+        if self.reduce == Reduction::Median {
             let readings: Vec<_> = self
                 .in_order()
                 .iter()
                 .map(|it| (it.gap, it.value))
                 .collect();
-            mean = over_time::mean(&readings, value, are_durations).unwrap_or(value);
+            mean = time_weighted::mean(&readings, value, are_durations).unwrap_or(value);
         }
         if !are_durations {
-            mean *= self.good as f64 / (self.good + self.stalled) as f64;
+            mean *= self.usable_count as f64 / (self.usable_count + self.zero_rate_count) as f64;
         }
         let excess = mean / value - 1.0;
-        if excess.is_finite() && excess.abs() >= NEGLIGIBLE {
+        if excess.is_finite() && excess.abs() >= NEGLIGIBLE_MEAN_EXCESS {
             excess.max(-0.999)
         } else {
             0.0
@@ -276,10 +283,10 @@ impl Series {
 
     /// Whether the rejected zeros could be valid values of a count that the recipe did not declare.
     pub fn may_be_a_count(&self) -> bool {
-        self.has_a_bare_zero && self.counting == Counting::No
+        self.has_non_timing_zero && self.is_count == IsCount::No
     }
 
-    pub fn trace(&self) -> Trace {
+    pub fn time_series(&self) -> TimeSeries {
         self.in_order()
             .iter()
             .map(|reading| (reading.at, reading.value))
@@ -289,7 +296,7 @@ impl Series {
     /// Returns the reading as a sample if it was the only one and fell outside the window. A value
     /// that is printed just once, such as a start-up time, counts wherever it fell.
     pub fn sole_reading(&self) -> Option<Sample> {
-        if self.outside != 1 || self.good + self.bad != 0 {
+        if self.outside_window_count != 1 || self.usable_count + self.unusable_count != 0 {
             return None;
         }
         let only = self.latest?;
@@ -309,7 +316,7 @@ impl Series {
     }
 
     pub fn sample(&self) -> Option<Sample> {
-        if self.good == 0 {
+        if self.usable_count == 0 {
             return None;
         }
         let mut sample = Sample {
@@ -326,17 +333,18 @@ impl Series {
             } else {
                 0.0
             };
-        } else if self.reduce == Reduce::Median {
+        } else if self.reduce == Reduction::Median {
             sample.value = stats::median(self.kept.iter().map(|reading| reading.value));
             sample.step = stats::median(self.kept.iter().map(|reading| reading.step));
         }
-        if matches!(self.reduce, Reduce::Median | Reduce::Mean) && self.counting != Counting::Surely
+        if matches!(self.reduce, Reduction::Median | Reduction::Mean)
+            && self.is_count != IsCount::Yes
         {
-            let values: Vec<f64> = self.trace().iter().map(|(_, value)| *value).collect();
+            let values: Vec<f64> = self.time_series().iter().map(|(_, value)| *value).collect();
             let trend = stats::trend(&values);
             sample.trend = if trend.is_finite() { trend } else { 0.0 };
             if !self.is_counter {
-                sample.hidden = self.hidden(sample.value);
+                sample.hidden = self.mean_excess(sample.value);
             }
         }
         Some(sample)

@@ -2,13 +2,13 @@
 //! The recipe parser does not depend on the readers, so their names are passed to it from here.
 
 use super::harness::{self, HARNESSES};
-use super::patterns::Patterns;
+use super::patterns::PatternReaderKind;
 use super::profanity2::Profanity2;
 use super::reader::ReaderKind;
-use crate::recipe::template::Filler;
+use crate::recipe::template::TemplateFiller;
 use crate::recipe::{self, MetricKind, Recipe};
 use anyhow::Result;
-use bench_core::model::{CellId, Description, Manifest, Plan, SideId, UserText, Vars};
+use bench_core::model::{BundleManifest, CellId, Plan, ProgramDescription, SideId, UserText, Vars};
 use bench_core::text;
 
 /// The readers that a recipe's `workload` key may name.
@@ -16,28 +16,28 @@ const READERS: &[&dyn ReaderKind] = &[&Profanity2];
 
 /// Returns the program-specific reader kind with this name. Otherwise it returns the default one,
 /// which relies on the recipe's metrics alone.
-fn kind_named(name: Option<&str>) -> &'static dyn ReaderKind {
+fn reader_kind_named(name: Option<&str>) -> &'static dyn ReaderKind {
     let known = READERS.iter().find(|kind| Some(kind.name()) == name);
-    known.copied().unwrap_or(&Patterns)
+    known.copied().unwrap_or(&PatternReaderKind)
 }
 
 /// A parsed recipe, together with the kind of reader that parses its program's output.
 #[derive(Clone)]
 pub struct Workload {
     pub recipe: Recipe,
-    pub kind: &'static dyn ReaderKind,
+    pub reader_kind: &'static dyn ReaderKind,
 }
 
 impl Workload {
     /// Parses the text of a recipe. Errors name `origin`, such as the file's path, and the line.
     pub fn parse(toml: &str, origin: &str) -> Result<Workload> {
-        let known = recipe::Known {
+        let known = recipe::SupportedNames {
             readers: READERS.iter().map(|kind| kind.name()).collect(),
             formats: HARNESSES.iter().map(|harness| harness.name).collect(),
         };
         let recipe = recipe::parse(toml, origin, &known)?;
         Ok(Workload {
-            kind: kind_named(recipe.reader.as_deref()),
+            reader_kind: reader_kind_named(recipe.reader.as_deref()),
             recipe,
         })
     }
@@ -54,31 +54,32 @@ impl Workload {
 
     /// Returns the validated value of every recipe variable: those `given`, the defaults, and those
     /// that the reader derives from them.
-    pub fn values(&self, given: &Vars) -> Result<Vars> {
+    pub fn resolve_vars(&self, given: &Vars) -> Result<Vars> {
         let mut vars = self.recipe.vars.values(given)?;
-        self.kind.complete(&mut vars)?;
+        self.reader_kind.complete_vars(&mut vars)?;
         Ok(vars)
     }
 
     /// Describes the arguments and settings of the baseline's first launch, with secrets hidden.
-    pub fn describe(&self, plan: &Plan, manifest: &Manifest) -> Result<Description> {
-        let given = manifest.given(
+    pub fn describe(&self, plan: &Plan, manifest: &BundleManifest) -> Result<ProgramDescription> {
+        let given = manifest.user_vars(
             &plan.spec.vars,
             SideId::A,
             &plan.cells[CellId::FIRST].vars(),
         );
-        let values = self.values(&given)?;
-        let mut description = self.kind.describe(&values).unwrap_or_else(|| {
+        let values = self.resolve_vars(&given)?;
+        let mut description = self.reader_kind.describe(&values).unwrap_or_else(|| {
             let template = self.recipe.run_command(SideId::A, &plan.sides[SideId::A]);
-            let command =
-                text::shell_words(Filler::showing(&self.recipe.vars, &values).command(template));
-            Description {
+            let command = text::shell_words(
+                TemplateFiller::hiding_secrets(&self.recipe.vars, &values).command(template),
+            );
+            ProgramDescription {
                 arguments: UserText::new(&command).to_string(),
                 lines: Vec::new(),
             }
         });
         if !plan.spec.schedule.is_fixed() {
-            for (name, _) in self.kind.tune(&values, &given, 1.0, 1.0).vars.iter() {
+            for (name, _) in self.reader_kind.tune(&values, &given, 1.0, 1.0).vars.iter() {
                 description.arguments += &format!(" (its {name} is then chosen from the speed)");
             }
         }

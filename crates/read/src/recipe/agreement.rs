@@ -1,15 +1,15 @@
 //! Parses the entries of a recipe's `agree` list, which checks that all sides compute the same
 //! answers. An entry is either a bare pattern, or a table with a pattern and a numeric tolerance.
 
-use super::pattern::Pattern;
+use super::pattern::RecipeRegex;
 use serde::de::{self, Deserializer, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Serialize, Serializer};
 
 /// One entry of a recipe's `agree` list. What its pattern captures from the program's output must
 /// be the same on all sides.
 #[derive(Debug, Clone)]
-pub struct Agreement {
-    pub pattern: Pattern,
+pub struct AgreementRule {
+    pub pattern: RecipeRegex,
     /// How far captured numbers may differ. Without a tolerance, the text must be identical.
     pub tolerance: Option<Tolerance>,
 }
@@ -25,8 +25,8 @@ pub struct Tolerance {
 /// The table form of an entry in a recipe's `agree` list, before its tolerances are validated.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Table {
-    pattern: Pattern,
+struct RawAgreementTable {
+    pattern: RecipeRegex,
     #[serde(default)]
     relative: f64,
     #[serde(default)]
@@ -42,11 +42,11 @@ impl Tolerance {
     }
 }
 
-impl Serialize for Agreement {
+impl Serialize for AgreementRule {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let pattern = self.pattern.clone();
         match self.tolerance {
-            Some(Tolerance { relative, absolute }) => Table {
+            Some(Tolerance { relative, absolute }) => RawAgreementTable {
                 pattern,
                 relative,
                 absolute,
@@ -58,41 +58,41 @@ impl Serialize for Agreement {
 }
 
 // This is written by hand because an untagged enum would hide the syntax error in a bad pattern.
-impl<'de> Deserialize<'de> for Agreement {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Agreement, D::Error> {
-        deserializer.deserialize_any(EitherForm)
+impl<'de> Deserialize<'de> for AgreementRule {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<AgreementRule, D::Error> {
+        deserializer.deserialize_any(AgreementRuleVisitor)
     }
 }
 
 /// A serde visitor that reads an entry of a recipe's `agree` list from a string or a table.
-struct EitherForm;
+struct AgreementRuleVisitor;
 
-impl<'de> Visitor<'de> for EitherForm {
-    type Value = Agreement;
+impl<'de> Visitor<'de> for AgreementRuleVisitor {
+    type Value = AgreementRule;
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str("a pattern, or { pattern = '…', relative = 1e-3, absolute = 1e-6 }")
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Agreement, E> {
-        Ok(Agreement {
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<AgreementRule, E> {
+        Ok(AgreementRule {
             pattern: text.to_owned().try_into().map_err(E::custom)?,
             tolerance: None,
         })
     }
 
-    fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Agreement, M::Error> {
-        let Table {
+    fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<AgreementRule, M::Error> {
+        let RawAgreementTable {
             pattern,
             relative,
             absolute,
-        } = Table::deserialize(MapAccessDeserializer::new(map))?;
+        } = RawAgreementTable::deserialize(MapAccessDeserializer::new(map))?;
         if !(0.0..1.0).contains(&relative) || !(0.0..f64::INFINITY).contains(&absolute) {
             return Err(de::Error::custom(
                 "`relative` is a share below 1, such as 1e-3, and `absolute` is 0 or more",
             ));
         }
-        Ok(Agreement {
+        Ok(AgreementRule {
             pattern,
             tolerance: Some(Tolerance { relative, absolute }),
         })

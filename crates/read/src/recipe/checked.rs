@@ -1,12 +1,12 @@
 //! Defines the validated `Recipe` that the rest of bench works with. Its settings are grouped by
 //! the step that needs them: building, running, checking the output and reading the metrics.
 
-use super::agreement::Agreement;
+use super::agreement::AgreementRule;
 use super::metric::{MetricKind, MetricRule};
-use super::pattern::Pattern;
-use super::vars::Variables;
-use super::written::{Ends, Gpu, Image, SideCommands};
-use bench_core::model::{Order, PerSide, Side, SideId};
+use super::pattern::RecipeRegex;
+use super::raw::{EndCondition, GpuApi, RecipeImage, SideCommands};
+use super::vars::VarDefinitions;
+use bench_core::model::{PerSide, Side, SideId, SideOrder};
 use indexmap::IndexMap;
 
 /// A validated `bench.toml`: how to build a program, run it, check its output and read its speed.
@@ -18,13 +18,13 @@ pub struct Recipe {
     pub reader: Option<String>,
     /// The files by which a built-in recipe recognises a source tree as its program's.
     pub detect: Vec<String>,
-    pub vars: Variables,
-    pub build: Build,
-    pub run: Run,
-    pub checks: Checks,
+    pub vars: VarDefinitions,
+    pub build: RecipeBuild,
+    pub run: RecipeRun,
+    pub checks: OutputChecks,
     /// The metrics to measure. There is at least one, and the first is the primary metric.
     pub metrics: Vec<MetricRule>,
-    pub image: Image,
+    pub image: RecipeImage,
     /// The recipe as JSON, for saving in a record. Unset keys are left out and secrets are hidden.
     pub as_written: serde_json::Value,
     /// The `[side.KEY]` tables, which override commands for one side. The key is the side's letter
@@ -34,13 +34,13 @@ pub struct Recipe {
 
 /// The part of a recipe that says how to build the program.
 #[derive(Debug, Clone)]
-pub struct Build {
+pub struct RecipeBuild {
     pub command: Option<String>,
     /// The folder to build in, relative to the source tree's root. It is empty for the root itself.
     pub folder: String,
     /// If the default build command does not make the program, this tells the user what their
     /// `--build` command must do.
-    pub needed: Option<String>,
+    pub custom_build_advice: Option<String>,
     /// Files or folders that are copied over every side's source tree before it is built.
     pub overlay: Vec<String>,
     /// Files or folders from outside git, which are stored once and linked into every side.
@@ -52,7 +52,7 @@ pub struct Build {
 
 /// The part of a recipe that says how to launch the program.
 #[derive(Debug, Clone)]
-pub struct Run {
+pub struct RecipeRun {
     pub command: String,
     /// A command that checks the program's correctness. It must succeed before any timing.
     pub verify: Option<String>,
@@ -61,33 +61,33 @@ pub struct Run {
     /// Whether to give the program a terminal, for programs that otherwise never flush their
     /// output.
     pub terminal: bool,
-    pub ends: Ends,
+    pub ends: EndCondition,
     /// The exit codes that count as success.
     pub exit_codes: Vec<i32>,
-    pub gpu: Option<Gpu>,
-    pub pinning: Pinning,
+    pub gpu: Option<GpuApi>,
+    pub pinning: CpuPinning,
     /// The order of the sides in each round, unless `--order` overrides it.
-    pub order: Option<Order>,
+    pub order: Option<SideOrder>,
     /// Whether launches are started together, each paused at its first GPU call until its turn.
     pub is_staged: bool,
     /// Whether sides with cold caches may make their first launches at the same time.
-    pub starts_side_by_side: bool,
+    pub allows_concurrent_start: bool,
     /// Whether a `run` command or an environment variable uses the built-in `{seed}` placeholder.
-    pub takes_a_seed: bool,
+    pub uses_seed: bool,
 }
 
 /// The working directory in which the benchmarked program is launched.
 #[derive(Debug, Clone)]
 pub enum RunFolder {
     /// A path relative to the source tree's root. It is empty for the root itself.
-    Inside(String),
+    InTree(String),
     /// The shallowest folder of the source tree that contains the program (`run_dir = "**"`).
-    OfTheProgram,
+    ContainingProgram,
 }
 
 /// A recipe's settings for pinning every launch to the same CPUs, which reduces noise.
 #[derive(Debug, Clone, Copy)]
-pub struct Pinning {
+pub struct CpuPinning {
     /// Whether to pin when the command line does not say.
     pub by_default: bool,
     pub cpus_per_gpu: usize,
@@ -96,26 +96,26 @@ pub struct Pinning {
 /// A recipe's checks on the program's output, other than its metrics. Each pattern is matched
 /// against every line.
 #[derive(Debug, Clone)]
-pub struct Checks {
+pub struct OutputChecks {
     /// Patterns that must each appear in every launch.
-    pub require: Vec<Pattern>,
+    pub require: Vec<RecipeRegex>,
     /// Patterns that must not appear.
-    pub forbid: Vec<Pattern>,
+    pub forbid: Vec<RecipeRegex>,
     /// Patterns whose captures must be the same on all sides.
-    pub agree: Vec<Agreement>,
+    pub agree: Vec<AgreementRule>,
     /// Patterns by which the program says that it does not support its settings.
-    pub unsupported: Vec<Pattern>,
+    pub unsupported: Vec<RecipeRegex>,
     /// Patterns that cause a warning if only some sides print them.
-    pub warn_if_uneven: Vec<Pattern>,
+    pub warn_if_uneven: Vec<RecipeRegex>,
     /// Patterns that match secrets, which are hidden wherever the output is quoted.
-    pub redact: Vec<Pattern>,
+    pub redact: Vec<RecipeRegex>,
     /// Captures the name of the device that the program uses, which must be the same on all sides.
-    pub device: Option<Pattern>,
+    pub device: Option<RecipeRegex>,
 }
 
 impl Recipe {
     pub fn runs_until_stopped(&self) -> bool {
-        matches!(self.run.ends, Ends::Window)
+        matches!(self.run.ends, EndCondition::Window)
     }
 
     /// Returns whether the recipe measures GPU kernel times. Checking the first metric is enough,
@@ -124,17 +124,17 @@ impl Recipe {
         matches!(self.metrics[0].kind, MetricKind::Kernel(_))
     }
 
-    pub fn takes_wall_time(&self) -> bool {
+    pub fn measures_wall_time(&self) -> bool {
         self.metrics
             .iter()
             .any(|rule| matches!(rule.kind, MetricKind::Wall))
     }
 
-    pub fn treats_sides_apart(&self) -> bool {
+    pub fn has_side_overrides(&self) -> bool {
         !self.sides.is_empty()
     }
 
-    pub fn names_a_side(&self, revision: &str) -> bool {
+    pub fn has_side_table(&self, revision: &str) -> bool {
         self.sides.contains_key(revision)
     }
 
@@ -151,7 +151,7 @@ impl Recipe {
             .collect()
     }
 
-    fn own_commands(&self, id: SideId, side: &Side) -> Option<&SideCommands> {
+    fn side_commands(&self, id: SideId, side: &Side) -> Option<&SideCommands> {
         keys_for(id, side)
             .iter()
             .find_map(|key| self.sides.get(key))
@@ -159,21 +159,21 @@ impl Recipe {
 
     pub fn build_command(&self, id: SideId, side: &Side) -> Option<&str> {
         let overridden = self
-            .own_commands(id, side)
+            .side_commands(id, side)
             .and_then(|commands| commands.build.as_deref());
         overridden.or(self.build.command.as_deref())
     }
 
     pub fn run_command(&self, id: SideId, side: &Side) -> &str {
         let overridden = self
-            .own_commands(id, side)
+            .side_commands(id, side)
             .and_then(|commands| commands.run.as_deref());
         overridden.unwrap_or(&self.run.command)
     }
 
     pub fn verify_command(&self, id: SideId, side: &Side) -> Option<&str> {
         let overridden = self
-            .own_commands(id, side)
+            .side_commands(id, side)
             .and_then(|commands| commands.verify.as_deref());
         overridden.or(self.run.verify.as_deref())
     }

@@ -2,12 +2,12 @@
 //! cannot express, such as that placeholders name declared variables and that paths stay inside the
 //! source tree.
 
-use super::checked::{Build, Checks, Pinning, Recipe, Run, RunFolder};
+use super::checked::{CpuPinning, OutputChecks, Recipe, RecipeBuild, RecipeRun, RunFolder};
+use super::error::{RecipeError, ensure};
 use super::metric::{self, MetricRule};
-use super::problem::{Problem, ensure};
+use super::raw::{RawMetricKind, RawRecipe};
 use super::template;
-use super::vars::{Var, Variables};
-use super::written::{WrittenKind, WrittenRecipe};
+use super::vars::{VarDefinition, VarDefinitions};
 use bench_core::model::{MAX_METRICS, UserText, secret};
 use serde_json::Value;
 use std::path::{Component, Path};
@@ -31,12 +31,15 @@ const SHELL_OPERATORS: [&str; 10] = [
 /// The names that a recipe may use: the built-in readers for its `workload` key, and the benchmark
 /// harnesses for a metric's `format` key.
 #[derive(Default)]
-pub struct Known {
+pub struct SupportedNames {
     pub readers: Vec<&'static str>,
     pub formats: Vec<&'static str>,
 }
 
-pub fn compile(raw: WrittenRecipe, Known { readers, formats }: &Known) -> Result<Recipe, Problem> {
+pub fn compile(
+    raw: RawRecipe,
+    SupportedNames { readers, formats }: &SupportedNames,
+) -> Result<Recipe, RecipeError> {
     check_commands(&raw)?;
     check_paths(&raw)?;
     let metrics = metrics(&raw, formats)?;
@@ -50,27 +53,27 @@ pub fn compile(raw: WrittenRecipe, Known { readers, formats }: &Known) -> Result
     }
     check_sizes(&raw)?;
     check_packages(&raw)?;
-    let uses_seed = takes_a_seed(&raw);
+    let uses_seed = uses_seed(&raw);
     Ok(Recipe {
-        as_written: for_the_record(serde_json::to_value(&raw).expect("plain data")),
+        as_written: sanitise_for_record(serde_json::to_value(&raw).expect("plain data")),
         name: raw.name,
         reader: raw.workload,
         detect: raw.detect,
-        vars: Variables(raw.vars),
-        build: Build {
+        vars: VarDefinitions(raw.vars),
+        build: RecipeBuild {
             command: raw.build,
             folder: raw.build_dir.unwrap_or_default(),
-            needed: raw.needs_build,
+            custom_build_advice: raw.needs_build,
             overlay: raw.overlay,
             inputs: raw.inputs,
             timer_files: raw.timer_files,
         },
-        run: Run {
+        run: RecipeRun {
             command: raw.run,
             verify: raw.verify,
             folder: match raw.run_dir.unwrap_or_default() {
-                folder if folder == "**" => RunFolder::OfTheProgram,
-                folder => RunFolder::Inside(folder),
+                folder if folder == "**" => RunFolder::ContainingProgram,
+                folder => RunFolder::InTree(folder),
             },
             env: raw.env,
             terminal: raw.terminal,
@@ -79,16 +82,16 @@ pub fn compile(raw: WrittenRecipe, Known { readers, formats }: &Known) -> Result
             gpu: raw.gpu,
             order: raw.order,
             is_staged: raw.staged.unwrap_or(false),
-            starts_side_by_side: raw.side_by_side.unwrap_or(true),
-            takes_a_seed: uses_seed,
-            pinning: Pinning {
+            allows_concurrent_start: raw.side_by_side.unwrap_or(true),
+            uses_seed,
+            pinning: CpuPinning {
                 by_default: raw.pin,
                 cpus_per_gpu: raw
                     .pin_cpus
                     .map_or(PINNED_CPUS_PER_GPU, |count| count.get().into()),
             },
         },
-        checks: Checks {
+        checks: OutputChecks {
             require: raw.require,
             forbid: raw.forbid,
             agree: raw.agree,
@@ -103,7 +106,7 @@ pub fn compile(raw: WrittenRecipe, Known { readers, formats }: &Known) -> Result
     })
 }
 
-fn metrics(raw: &WrittenRecipe, formats: &[&str]) -> Result<Vec<MetricRule>, Problem> {
+fn metrics(raw: &RawRecipe, formats: &[&str]) -> Result<Vec<MetricRule>, RecipeError> {
     ensure!(
         !raw.metric.is_empty(),
         [],
@@ -117,8 +120,8 @@ fn metrics(raw: &WrittenRecipe, formats: &[&str]) -> Result<Vec<MetricRule>, Pro
     let mut rules: Vec<MetricRule> = Vec::new();
     for (index, metric) in raw.metric.iter().enumerate() {
         let rule = metric::compile(metric, &raw.ends, raw.decimal, formats)
-            .map_err(|problem| problem.under(["metric", &index.to_string()]))?;
-        let times_kernels = [metric, &raw.metric[0]].map(|it| it.kind == WrittenKind::Kernel);
+            .map_err(|problem| problem.under_keys(["metric", &index.to_string()]))?;
+        let times_kernels = [metric, &raw.metric[0]].map(|it| it.kind == RawMetricKind::Kernel);
         ensure!(
             times_kernels[0] == times_kernels[1] && !(times_kernels[0] && raw.workload.is_some()),
             ["metric", index],
@@ -138,7 +141,7 @@ fn metrics(raw: &WrittenRecipe, formats: &[&str]) -> Result<Vec<MetricRule>, Pro
 
 /// Returns whether a `run` command or an `[env]` value uses the built-in `{seed}` placeholder. A
 /// recipe variable called `seed` overrides the built-in one.
-fn takes_a_seed(raw: &WrittenRecipe) -> bool {
+fn uses_seed(raw: &RawRecipe) -> bool {
     let side_commands = raw.side.values().flat_map(|commands| &commands.run);
     let texts = [&raw.run]
         .into_iter()
@@ -146,11 +149,11 @@ fn takes_a_seed(raw: &WrittenRecipe) -> bool {
         .chain(raw.env.values());
     !raw.vars.contains_key(template::SEED)
         && texts
-            .flat_map(|text| template::names(text))
+            .flat_map(|text| template::placeholder_names(text))
             .any(|name| name == template::SEED)
 }
 
-fn check_commands(raw: &WrittenRecipe) -> Result<(), Problem> {
+fn check_commands(raw: &RawRecipe) -> Result<(), RecipeError> {
     let mut commands = vec![
         (vec!["run"], Some(&raw.run)),
         (vec!["verify"], raw.verify.as_ref()),
@@ -161,18 +164,18 @@ fn check_commands(raw: &WrittenRecipe) -> Result<(), Problem> {
     }
     for (keys, command) in commands {
         if let Some(command) = command {
-            check_command(raw, command).map_err(|problem| problem.under(keys))?;
+            check_command(raw, command).map_err(|problem| problem.under_keys(keys))?;
         }
     }
     for (name, value) in &raw.env {
         let is_a_name = !name.is_empty() && !name.contains(['=', '\0']);
         ensure!(is_a_name, ["env", name], "`{name}` cannot name a variable");
-        check_placeholders(raw, value).map_err(|problem| problem.under(["env", name]))?;
+        check_placeholders(raw, value).map_err(|problem| problem.under_keys(["env", name]))?;
     }
     Ok(())
 }
 
-fn check_command(raw: &WrittenRecipe, command: &str) -> Result<(), Problem> {
+fn check_command(raw: &RawRecipe, command: &str) -> Result<(), RecipeError> {
     let words = shlex::split(command).unwrap_or_default();
     ensure!(
         !words.is_empty(),
@@ -191,8 +194,8 @@ fn check_command(raw: &WrittenRecipe, command: &str) -> Result<(), Problem> {
     check_placeholders(raw, command)
 }
 
-fn check_placeholders(raw: &WrittenRecipe, text: &str) -> Result<(), Problem> {
-    for name in template::names(text) {
+fn check_placeholders(raw: &RawRecipe, text: &str) -> Result<(), RecipeError> {
+    for name in template::placeholder_names(text) {
         ensure!(
             raw.vars.contains_key(name) || name == template::SEED,
             [],
@@ -202,7 +205,7 @@ fn check_placeholders(raw: &WrittenRecipe, text: &str) -> Result<(), Problem> {
     Ok(())
 }
 
-fn check_paths(raw: &WrittenRecipe) -> Result<(), Problem> {
+fn check_paths(raw: &RawRecipe) -> Result<(), RecipeError> {
     let result_files: Vec<String> = raw.metric.iter().filter_map(|it| it.file.clone()).collect();
     let lists: [(&str, &[String]); 6] = [
         ("overlay", &raw.overlay),
@@ -215,7 +218,7 @@ fn check_paths(raw: &WrittenRecipe) -> Result<(), Problem> {
     for (key, paths) in lists {
         for path in paths {
             ensure!(
-                stays_inside(path),
+                stays_inside_tree(path),
                 [key],
                 "`{path}` must be a path inside the tree, without `..` or a leading `/`"
             );
@@ -225,14 +228,14 @@ fn check_paths(raw: &WrittenRecipe) -> Result<(), Problem> {
 }
 
 /// Returns whether the path is non-empty, relative and free of `..`.
-pub fn stays_inside(path: &str) -> bool {
+pub fn stays_inside_tree(path: &str) -> bool {
     let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     !path.is_empty() && Path::new(path).components().all(is_plain)
 }
 
-fn check_sizes(raw: &WrittenRecipe) -> Result<(), Problem> {
+fn check_sizes(raw: &RawRecipe) -> Result<(), RecipeError> {
     for (name, var) in &raw.vars {
-        if let Var::Size { size } = var {
+        if let VarDefinition::Size { size } = var {
             ensure!(
                 var.words(size).is_ok(),
                 ["vars", name],
@@ -243,7 +246,7 @@ fn check_sizes(raw: &WrittenRecipe) -> Result<(), Problem> {
     Ok(())
 }
 
-fn check_packages(raw: &WrittenRecipe) -> Result<(), Problem> {
+fn check_packages(raw: &RawRecipe) -> Result<(), RecipeError> {
     let image = &raw.image;
     for (key, packages) in [
         ("build_packages", &image.build_packages),
@@ -263,10 +266,10 @@ fn check_packages(raw: &WrittenRecipe) -> Result<(), Problem> {
 }
 
 /// Prepares a recipe's JSON for saving in a record, by hiding secrets and dropping unset keys.
-fn for_the_record(value: Value) -> Value {
+fn sanitise_for_record(value: Value) -> Value {
     match value {
         Value::String(text) => UserText::new(&text).shown().into(),
-        Value::Array(items) => items.into_iter().map(for_the_record).collect(),
+        Value::Array(items) => items.into_iter().map(sanitise_for_record).collect(),
         Value::Object(fields) => {
             let mut kept = serde_json::Map::new();
             for (key, field) in fields {
@@ -279,7 +282,7 @@ fn for_the_record(value: Value) -> Value {
                     if is_secret {
                         secret::HIDDEN.into()
                     } else {
-                        for_the_record(field)
+                        sanitise_for_record(field)
                     },
                 );
             }

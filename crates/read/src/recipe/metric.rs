@@ -2,44 +2,44 @@
 //! many keys, but each kind of metric can use only some. The compiled types hold just the keys that
 //! apply.
 
-use super::pattern::Pattern;
-use super::problem::{Problem, ensure};
-use super::written::{Ends, Reduce, WrittenKind, WrittenMetric};
-use bench_core::model::Better;
-use bench_core::model::units::{Decimal, Unit};
+use super::error::{RecipeError, ensure};
+use super::pattern::RecipeRegex;
+use super::raw::{EndCondition, RawMetric, RawMetricKind, Reduction};
+use bench_core::model::BetterDirection;
+use bench_core::model::units::{DecimalMark, Unit};
 
 /// A validated `[[metric]]` table of a recipe: what to measure, and where to find its values. One
 /// rule can give several named rows, such as one for each benchmark in a harness.
 #[derive(Debug, Clone)]
 pub struct MetricRule {
     pub name: Option<String>,
-    pub better: Option<Better>,
+    pub better: Option<BetterDirection>,
     pub kind: MetricKind,
     /// How to combine a launch's readings into one value. Setting it also declares that readings
     /// with the same name are repeats of one row, even if their lines look different.
-    pub reduce: Option<Reduce>,
+    pub reduce: Option<Reduction>,
     /// If set, only the rows whose names match are measured.
-    rows: Option<Pattern>,
+    rows: Option<RecipeRegex>,
     /// The rows whose names match are left out.
-    skip_rows: Option<Pattern>,
+    skip_rows: Option<RecipeRegex>,
 }
 
 /// How a metric gets its values.
 #[derive(Debug, Clone)]
 pub enum MetricKind {
     /// Measurements that the program prints, such as a speed or a time.
-    Reading(Source),
+    Reading(ValueSource),
     /// Exact counts that the program prints. Unlike for other readings, 0 is a valid value.
-    Count(Source),
+    Count(ValueSource),
     /// Results printed by a benchmark framework for which bench has a built-in reader.
     Harness(HarnessSource),
     /// A growing count that the program prints, which bench times to get a rate.
-    Counter(Source),
+    Counter(ValueSource),
     /// The wall-clock duration of the launch.
     Wall,
     /// The GPU time of one call of each kernel whose name matches, or of every kernel if there is
     /// no pattern.
-    Kernel(Option<Pattern>),
+    Kernel(Option<RecipeRegex>),
 }
 
 /// Says how to read a metric from the output of a benchmark framework, such as Google Benchmark.
@@ -47,35 +47,35 @@ pub enum MetricKind {
 pub struct HarnessSource {
     /// The name of the framework's reader, such as `google-benchmark`.
     pub format: String,
-    pub input: Input,
+    pub input: MetricInput,
     /// The result column to read instead of the framework's default one.
     pub column: Option<String>,
     /// The unit to assume for values that the framework prints without one.
     pub unit: Option<Unit>,
     /// Whether later rounds may tell the framework to run only the benchmarks that are still
     /// undecided.
-    pub narrows: bool,
+    pub may_filter_rows: bool,
 }
 
 /// Says where a metric's numbers are in a program's output or result file, and how to parse them.
 #[derive(Debug, Clone)]
-pub struct Source {
-    pub input: Input,
-    pub finder: Finder,
+pub struct ValueSource {
+    pub input: MetricInput,
+    pub finder: ValueFinder,
     /// Matches a heading line whose `name` or `unit` capture applies to the readings below it.
-    pub section: Option<Pattern>,
+    pub section: Option<RecipeRegex>,
     /// If set, reading starts at a line that matches.
-    pub from: Option<Pattern>,
+    pub from: Option<RecipeRegex>,
     /// If set, reading pauses at a line that matches.
-    pub until: Option<Pattern>,
+    pub until: Option<RecipeRegex>,
     /// The unit to assume for numbers that are printed without one.
     pub unit: Option<Unit>,
-    pub decimal: Decimal,
+    pub decimal: DecimalMark,
 }
 
 /// The text that a metric's values are read from.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Input {
+pub enum MetricInput {
     /// The program's standard output and standard error.
     Output,
     /// A file that the program writes, which is read after the launch has ended.
@@ -84,9 +84,9 @@ pub enum Input {
 
 /// How a metric's numbers are located in the text: by a regular expression or by a JSON path.
 #[derive(Debug, Clone)]
-pub enum Finder {
+pub enum ValueFinder {
     /// A regular expression that captures the number in a group called `value`.
-    Pattern(Pattern),
+    Pattern(RecipeRegex),
     Json {
         /// The dotted path to the number, such as `results.*.speed`.
         path: String,
@@ -111,7 +111,7 @@ impl MetricRule {
 
     /// Returns the full name of one of this metric's rows, such as `bandwidth/gemm`. `row` is empty
     /// if the metric has only one row.
-    pub fn name_of_row(&self, row: &str) -> String {
+    pub fn row_name(&self, row: &str) -> String {
         match (&self.name, row) {
             (_, "") => self.title().to_owned(),
             (None, row) => row.to_owned(),
@@ -119,7 +119,7 @@ impl MetricRule {
         }
     }
 
-    pub fn takes_row(&self, row: &str) -> bool {
+    pub fn includes_row(&self, row: &str) -> bool {
         self.rows.as_ref().is_none_or(|rows| rows.is_match(row))
             && !self
                 .skip_rows
@@ -129,7 +129,7 @@ impl MetricRule {
 
     /// Returns whether this metric times the GPU kernel with this name. Memory copies, whose names
     /// start with `(`, are included only if an explicit pattern matches them.
-    pub fn takes_kernel(&self, name: &str) -> bool {
+    pub fn includes_kernel(&self, name: &str) -> bool {
         match &self.kind {
             MetricKind::Kernel(Some(pattern)) => pattern.is_match(name),
             MetricKind::Kernel(None) => !name.starts_with('('),
@@ -137,18 +137,18 @@ impl MetricRule {
         }
     }
 
-    pub fn chooses_rows(&self) -> bool {
+    pub fn filters_rows(&self) -> bool {
         self.rows.is_some() || self.skip_rows.is_some()
     }
 
-    fn input(&self) -> Option<&Input> {
+    fn input(&self) -> Option<&MetricInput> {
         match &self.kind {
             MetricKind::Harness(source) => Some(&source.input),
             _ => Some(&self.source()?.input),
         }
     }
 
-    pub fn source(&self) -> Option<&Source> {
+    pub fn source(&self) -> Option<&ValueSource> {
         match &self.kind {
             MetricKind::Reading(source)
             | MetricKind::Count(source)
@@ -159,13 +159,13 @@ impl MetricRule {
 
     pub fn result_file(&self) -> Option<&str> {
         match self.input()? {
-            Input::File(file) => Some(file),
-            Input::Output => None,
+            MetricInput::File(file) => Some(file),
+            MetricInput::Output => None,
         }
     }
 
-    pub fn reads_the_output(&self) -> bool {
-        self.input() == Some(&Input::Output)
+    pub fn reads_output(&self) -> bool {
+        self.input() == Some(&MetricInput::Output)
     }
 
     pub fn is_counter(&self) -> bool {
@@ -176,26 +176,28 @@ impl MetricRule {
 /// Validates one `[[metric]]` table. `formats` lists the harness names that its `format` key may
 /// hold.
 pub fn compile(
-    raw: &WrittenMetric,
-    ends: &Ends,
-    decimal: Decimal,
+    raw: &RawMetric,
+    ends: &EndCondition,
+    decimal: DecimalMark,
     formats: &[&str],
-) -> Result<MetricRule, Problem> {
-    let runs_until_stopped = matches!(ends, Ends::Window);
+) -> Result<MetricRule, RecipeError> {
+    let runs_until_stopped = matches!(ends, EndCondition::Window);
     let kind = match (&raw.format, raw.kind) {
         (Some(format), _) => {
             MetricKind::Harness(harness(raw, format, formats, runs_until_stopped)?)
         }
-        (None, WrittenKind::Kernel) => kernel(raw)?,
-        (None, WrittenKind::Wall) => wall(raw, runs_until_stopped)?,
-        (None, WrittenKind::Reading) => {
+        (None, RawMetricKind::Kernel) => kernel(raw)?,
+        (None, RawMetricKind::Wall) => wall(raw, runs_until_stopped)?,
+        (None, RawMetricKind::Reading) => {
             MetricKind::Reading(source(raw, decimal, runs_until_stopped)?)
         }
-        (None, WrittenKind::Count) => MetricKind::Count(source(raw, decimal, runs_until_stopped)?),
-        (None, WrittenKind::Counter) => {
+        (None, RawMetricKind::Count) => {
+            MetricKind::Count(source(raw, decimal, runs_until_stopped)?)
+        }
+        (None, RawMetricKind::Counter) => {
             let source = source(raw, decimal, true)?;
             ensure!(
-                raw.reduce.is_none_or(|reduce| reduce == Reduce::Median),
+                raw.reduce.is_none_or(|reduce| reduce == Reduction::Median),
                 ["reduce"],
                 "a counter gives one rate per launch; remove `reduce`"
             );
@@ -213,7 +215,7 @@ pub fn compile(
         );
     }
     ensure!(
-        raw.kernel.is_none() || raw.kind == WrittenKind::Kernel,
+        raw.kernel.is_none() || raw.kind == RawMetricKind::Kernel,
         ["kernel"],
         "`kernel` chooses among kernels; add kind = \"kernel\", or remove it"
     );
@@ -228,11 +230,11 @@ pub fn compile(
 }
 
 fn harness(
-    raw: &WrittenMetric,
+    raw: &RawMetric,
     format: &str,
     formats: &[&str],
     runs_until_stopped: bool,
-) -> Result<HarnessSource, Problem> {
+) -> Result<HarnessSource, RecipeError> {
     ensure!(
         formats.contains(&format),
         ["format"],
@@ -246,7 +248,7 @@ fn harness(
         ("section", raw.section.is_some()),
         ("from", raw.from.is_some()),
         ("until", raw.until.is_some()),
-        ("kind", raw.kind != WrittenKind::Reading),
+        ("kind", raw.kind != RawMetricKind::Reading),
     ];
     for (key, is_given) in others {
         ensure!(
@@ -264,28 +266,32 @@ fn harness(
         format: format.to_owned(),
         input: input(raw),
         column: raw.column.clone(),
-        narrows: raw.narrow.unwrap_or(true),
+        may_filter_rows: raw.narrow.unwrap_or(true),
         unit: unit(raw)?,
     })
 }
 
-fn input(raw: &WrittenMetric) -> Input {
-    raw.file.clone().map_or(Input::Output, Input::File)
+fn input(raw: &RawMetric) -> MetricInput {
+    raw.file
+        .clone()
+        .map_or(MetricInput::Output, MetricInput::File)
 }
 
-fn unit(raw: &WrittenMetric) -> Result<Option<Unit>, Problem> {
+fn unit(raw: &RawMetric) -> Result<Option<Unit>, RecipeError> {
     let unit = raw.unit.as_deref().map(Unit::parse).transpose();
-    unit.map_err(|message| Problem::new(message).under(["unit"]))
+    unit.map_err(|message| RecipeError::new(message).under_keys(["unit"]))
 }
 
 /// Returns whether the table sets any key that applies only to values that the program reports.
-fn reads(raw: &WrittenMetric) -> bool {
+fn has_reading_keys(raw: &RawMetric) -> bool {
     raw.pattern.is_some() || raw.json.is_some() || raw.file.is_some() || raw.unit.is_some()
 }
 
-fn kernel(raw: &WrittenMetric) -> Result<MetricKind, Problem> {
+fn kernel(raw: &RawMetric) -> Result<MetricKind, RecipeError> {
     ensure!(
-        !reads(raw) && raw.reduce.is_none() && raw.better != Some(Better::Higher),
+        !has_reading_keys(raw)
+            && raw.reduce.is_none()
+            && raw.better != Some(BetterDirection::Higher),
         ["kind"],
         "kind = \"kernel\" is a time that bench takes itself; remove its pattern, json, file, unit, \
          reduce and better, and choose with `kernel`"
@@ -293,9 +299,9 @@ fn kernel(raw: &WrittenMetric) -> Result<MetricKind, Problem> {
     Ok(MetricKind::Kernel(raw.kernel.clone()))
 }
 
-fn wall(raw: &WrittenMetric, runs_until_stopped: bool) -> Result<MetricKind, Problem> {
+fn wall(raw: &RawMetric, runs_until_stopped: bool) -> Result<MetricKind, RecipeError> {
     ensure!(
-        !reads(raw),
+        !has_reading_keys(raw),
         ["kind"],
         "kind = \"wall\" reads nothing; remove its pattern, json, file and unit"
     );
@@ -310,31 +316,31 @@ fn wall(raw: &WrittenMetric, runs_until_stopped: bool) -> Result<MetricKind, Pro
 /// Validates the keys that locate a metric's numbers. `needs_arrival_times` says that the time at
 /// which each number is printed matters, which rules out reading them from a file.
 fn source(
-    raw: &WrittenMetric,
-    decimal: Decimal,
+    raw: &RawMetric,
+    decimal: DecimalMark,
     needs_arrival_times: bool,
-) -> Result<Source, Problem> {
+) -> Result<ValueSource, RecipeError> {
     let (finder, decimal) = match (&raw.pattern, &raw.json) {
         (Some(pattern), None) => {
             ensure!(
-                pattern.group("value").is_some(),
+                pattern.group_index("value").is_some(),
                 ["pattern"],
                 "the pattern must capture the number as (?P<value>\\S+)"
             );
-            (Finder::Pattern(pattern.clone()), decimal)
+            (ValueFinder::Pattern(pattern.clone()), decimal)
         }
         (None, Some(path)) => {
             let name_field = raw.json_name.clone();
             (
-                Finder::Json {
+                ValueFinder::Json {
                     path: path.clone(),
                     name_field,
                 },
-                Decimal::Point,
+                DecimalMark::Point,
             )
         }
         _ => {
-            return Err(Problem::new(
+            return Err(RecipeError::new(
                 "a metric needs either `pattern` or `json`, or `format`, or kind = \"wall\"",
             ));
         }
@@ -358,7 +364,7 @@ fn source(
         ["file"],
         "a file is read after the launch, so it suits neither a counter nor ends = \"window\""
     );
-    Ok(Source {
+    Ok(ValueSource {
         input: input(raw),
         finder,
         section: raw.section.clone(),

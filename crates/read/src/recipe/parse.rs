@@ -2,7 +2,7 @@
 //! error quotes the offending line and, where possible, suggests a fix.
 
 use super::checked::Recipe;
-use super::compile::{Known, compile};
+use super::compile::{SupportedNames, compile};
 use bench_core::model::secret;
 use bench_core::{refusal, refuse, text};
 use toml::de::{DeTable, DeValue};
@@ -11,7 +11,7 @@ pub const FILE_NAME: &str = "bench.toml";
 pub const MAX_BYTES: usize = 256 * 1024;
 
 /// Parses and validates a recipe. `origin` says where the text came from, for error messages.
-pub fn parse(toml: &str, origin: &str, known: &Known) -> anyhow::Result<Recipe> {
+pub fn parse(toml: &str, origin: &str, known: &SupportedNames) -> anyhow::Result<Recipe> {
     if toml.len() > MAX_BYTES {
         refuse!(
             "{origin} is larger than the limit of {} KiB for a recipe",
@@ -34,7 +34,7 @@ pub fn parse(toml: &str, origin: &str, known: &Known) -> anyhow::Result<Recipe> 
         refusal_at(offset, &with_advice(error.message().trim()))
     })?;
     compile(raw, known)
-        .map_err(|problem| refusal_at(offset_of(toml, &problem.keys), &problem.message))
+        .map_err(|problem| refusal_at(offset_of(toml, &problem.key_path), &problem.message))
 }
 
 /// Adds a hint to the TOML parser's message for a common mistake: a misspelt or misplaced key, or a

@@ -7,17 +7,17 @@ use serde::{Deserialize, Serialize};
 /// A compiled regular expression from a recipe. It is serialised as its source text.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Pattern(Regex);
+pub struct RecipeRegex(Regex);
 
-impl Pattern {
+impl RecipeRegex {
     /// Returns the index of the capture group with this name.
-    pub fn group(&self, name: &str) -> Option<usize> {
+    pub fn group_index(&self, name: &str) -> Option<usize> {
         self.0.capture_names().position(|group| group == Some(name))
     }
 
     /// Matches the line, and returns its capture groups trimmed and joined by spaces. If the
     /// expression has no groups, it returns the whole match.
-    pub fn captured(&self, line: &str) -> Option<String> {
+    pub fn captured_text(&self, line: &str) -> Option<String> {
         if !self.0.is_match(line) {
             return None;
         }
@@ -35,7 +35,7 @@ impl Pattern {
     }
 }
 
-impl std::ops::Deref for Pattern {
+impl std::ops::Deref for RecipeRegex {
     type Target = Regex;
 
     fn deref(&self) -> &Regex {
@@ -43,16 +43,16 @@ impl std::ops::Deref for Pattern {
     }
 }
 
-impl TryFrom<String> for Pattern {
+impl TryFrom<String> for RecipeRegex {
     type Error = regex::Error;
 
     fn try_from(source: String) -> Result<Self, Self::Error> {
-        Regex::new(&source).map(Pattern)
+        Regex::new(&source).map(RecipeRegex)
     }
 }
 
-impl From<Pattern> for String {
-    fn from(pattern: Pattern) -> String {
+impl From<RecipeRegex> for String {
+    fn from(pattern: RecipeRegex) -> String {
         pattern.0.as_str().to_owned()
     }
 }

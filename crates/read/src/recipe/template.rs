@@ -2,7 +2,7 @@
 //! treated as plain text, so it can never turn into extra arguments or shell syntax. Only a
 //! variable that is declared as a list expands to several arguments.
 
-use super::vars::Variables;
+use super::vars::VarDefinitions;
 use bench_core::model::{UserText, Vars};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
@@ -18,7 +18,7 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
         .expect("valid")
 });
 
-pub fn names(template: &str) -> impl Iterator<Item = &str> {
+pub fn placeholder_names(template: &str) -> impl Iterator<Item = &str> {
     PLACEHOLDER
         .captures_iter(template)
         .filter_map(|found| Some(found.name("name")?.as_str()))
@@ -26,7 +26,7 @@ pub fn names(template: &str) -> impl Iterator<Item = &str> {
 
 /// Escapes anything in the text that looks like a placeholder, so that `TemplateFiller` turns the
 /// result back into the original text.
-pub fn literal(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let double = |found: &Captures| {
         if found.name("name").is_some() {
             format!("{{{}}}", &found[0])
@@ -38,37 +38,40 @@ pub fn literal(text: &str) -> String {
 }
 
 /// Replaces the `{variable}` placeholders in a recipe's commands with the variables' values.
-pub struct Filler<'a> {
-    variables: &'a Variables,
+pub struct TemplateFiller<'a> {
+    definitions: &'a VarDefinitions,
     values: &'a Vars,
     /// Gets the text of a value, with its secrets either exposed or hidden.
-    form: fn(&UserText) -> &str,
+    value_text: fn(&UserText) -> &str,
     seed: Option<u32>,
 }
 
-impl<'a> Filler<'a> {
+impl<'a> TemplateFiller<'a> {
     /// Creates a filler that inserts the real values, secrets included, for starting a process.
-    pub fn exposing(variables: &'a Variables, values: &'a Vars) -> Filler<'a> {
-        Filler {
-            variables,
+    pub fn exposing_secrets(
+        definitions: &'a VarDefinitions,
+        values: &'a Vars,
+    ) -> TemplateFiller<'a> {
+        TemplateFiller {
+            definitions,
             values,
-            form: UserText::expose,
+            value_text: UserText::expose,
             seed: None,
         }
     }
 
     /// Creates a filler that hides secrets, for text that is printed or saved.
-    pub fn showing(variables: &'a Variables, values: &'a Vars) -> Filler<'a> {
-        Filler {
-            variables,
+    pub fn hiding_secrets(definitions: &'a VarDefinitions, values: &'a Vars) -> TemplateFiller<'a> {
+        TemplateFiller {
+            definitions,
             values,
-            form: UserText::shown,
+            value_text: UserText::shown,
             seed: None,
         }
     }
 
-    pub fn with_seed(self, seed: u32) -> Filler<'a> {
-        Filler {
+    pub fn with_seed(self, seed: u32) -> TemplateFiller<'a> {
+        TemplateFiller {
             seed: Some(seed),
             ..self
         }
@@ -76,11 +79,11 @@ impl<'a> Filler<'a> {
 
     /// Returns the words that a placeholder expands to, or `None` if it has no valid value.
     fn words_of(&self, name: &str) -> Option<Vec<String>> {
-        if name == SEED && !self.variables.0.contains_key(SEED) {
+        if name == SEED && !self.definitions.0.contains_key(SEED) {
             return Some(vec![self.seed?.to_string()]);
         }
-        let value = (self.form)(self.values.get(name)?);
-        self.variables.0.get(name)?.words(value).ok()
+        let value = (self.value_text)(self.values.get(name)?);
+        self.definitions.0.get(name)?.words(value).ok()
     }
 
     /// Replaces each placeholder with what `write` returns, given the placeholder's byte offset and
@@ -160,11 +163,14 @@ mod tests {
 
     const HOSTILE: &str = r#"a b'; "$(echo x)" `y` \ {list}"#;
 
-    fn with_filler(check: impl Fn(Filler)) {
+    fn with_filler(check: impl Fn(TemplateFiller)) {
         let text = "run = 'p'\n[vars]\nx = ''\nlist = ['-a', 'b c']\nn = { size = '4M' }\n[[metric]]\nkind = 'wall'";
         let recipe = crate::recipe::parse(text, "test", &Default::default()).unwrap();
-        let values = recipe.vars.values(&Vars::typed([("x", HOSTILE)])).unwrap();
-        check(Filler::exposing(&recipe.vars, &values));
+        let values = recipe
+            .vars
+            .values(&Vars::from_user_input([("x", HOSTILE)]))
+            .unwrap();
+        check(TemplateFiller::exposing_secrets(&recipe.vars, &values));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 /// A recipe's `[vars]` table: the definition of each variable, by name.
 #[derive(Debug, Clone)]
-pub struct Variables(pub IndexMap<String, Var>);
+pub struct VarDefinitions(pub IndexMap<String, VarDefinition>);
 
 /// The definition of one recipe variable, which gives its type and its default value.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Variables(pub IndexMap<String, Var>);
     deny_unknown_fields,
     expecting = "a variable is \"text\", a list of words, { one_of = [\"a\", \"b\"] } or { size = \"64M\" }"
 )]
-pub enum Var {
+pub enum VarDefinition {
     /// Text that is passed as a single argument.
     Word(String),
     Integer(i64),
@@ -35,13 +35,13 @@ pub enum Var {
     },
 }
 
-impl Var {
+impl VarDefinition {
     fn default_value(&self) -> String {
         match self {
-            Var::Word(text) | Var::Size { size: text } => text.clone(),
-            Var::Integer(number) => number.to_string(),
-            Var::Choice { one_of } => one_of.first().cloned().unwrap_or_default(),
-            Var::Words(words) => bench_core::text::shell_words(words),
+            VarDefinition::Word(text) | VarDefinition::Size { size: text } => text.clone(),
+            VarDefinition::Integer(number) => number.to_string(),
+            VarDefinition::Choice { one_of } => one_of.first().cloned().unwrap_or_default(),
+            VarDefinition::Words(words) => bench_core::text::shell_words(words),
         }
     }
 
@@ -49,12 +49,16 @@ impl Var {
     /// about the value, such as "is not one of a, b".
     pub fn words(&self, value: &str) -> Result<Vec<String>, String> {
         match self {
-            Var::Choice { one_of } if !one_of.iter().any(|word| word == value) => {
+            VarDefinition::Choice { one_of } if !one_of.iter().any(|word| word == value) => {
                 Err(format!("is not one of {}", one_of.join(", ")))
             }
-            Var::Word(_) | Var::Integer(_) | Var::Choice { .. } => Ok(vec![value.to_owned()]),
-            Var::Words(_) => shlex::split(value).ok_or("has a quote that is never closed".into()),
-            Var::Size { .. } => size(value)
+            VarDefinition::Word(_) | VarDefinition::Integer(_) | VarDefinition::Choice { .. } => {
+                Ok(vec![value.to_owned()])
+            }
+            VarDefinition::Words(_) => {
+                shlex::split(value).ok_or("has a quote that is never closed".into())
+            }
+            VarDefinition::Size { .. } => parse_size(value)
                 .map(|size| vec![size.to_string()])
                 .ok_or("is not a size such as 4096 or 4M".into()),
         }
@@ -62,7 +66,7 @@ impl Var {
 }
 
 /// Parses a size such as `4096` or `4M`. The suffixes K, M and G are powers of 1024.
-pub fn size(text: &str) -> Option<u64> {
+pub fn parse_size(text: &str) -> Option<u64> {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let power = ["", "K", "M", "G"]
         .iter()
@@ -70,7 +74,7 @@ pub fn size(text: &str) -> Option<u64> {
     digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
 }
 
-impl Variables {
+impl VarDefinitions {
     /// Returns the value of every variable: the one in `given`, or else the recipe's default. It
     /// fails if `given` has an unknown variable or an invalid value.
     pub fn values(&self, given: &Vars) -> Result<Vars> {
@@ -92,7 +96,8 @@ impl Variables {
                 refuse!("`{value}`, given for `{name}`, {problem}");
             }
         }
-        let defaults = Vars::typed(self.0.iter().map(|(name, var)| (name, var.default_value())));
+        let defaults =
+            Vars::from_user_input(self.0.iter().map(|(name, var)| (name, var.default_value())));
         Ok(defaults.with(given))
     }
 }

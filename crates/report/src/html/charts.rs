@@ -1,8 +1,8 @@
 //! Draws the charts of the HTML report as inline SVG. Horizontal positions are percentages, so that
 //! a chart fits any width while its text keeps its size.
 
-use crate::view::{ResultView, View};
-use bench_core::model::units::{Scale, plain};
+use crate::view::{RecordView, RowView};
+use bench_core::model::units::{DisplayScale, plain_number};
 use bench_core::model::{GpuReadings, Launch, MetricId, SideId};
 use bench_core::stats;
 use bench_core::text::printable;
@@ -15,11 +15,11 @@ pub const COLOURS: usize = 5;
 const ROW_HEIGHT: f64 = 46.0;
 
 /// The tick values of a chart's axis: evenly spaced round numbers that cover the data's range.
-pub struct Ticks(pub Vec<f64>);
+pub struct AxisTicks(pub Vec<f64>);
 
-impl Ticks {
+impl AxisTicks {
     /// Chooses ticks that cover `low` to `high`, in about `target_steps` steps.
-    pub fn covering(low: f64, high: f64, target_steps: f64) -> Ticks {
+    pub fn covering(low: f64, high: f64, target_steps: f64) -> AxisTicks {
         let span = (high - low)
             .max(high.abs() * 1e-3)
             .max(f64::MIN_POSITIVE * 1e9);
@@ -31,7 +31,7 @@ impl Ticks {
             .unwrap_or(span);
         let first = (low / step).floor();
         let count = (((high / step).ceil() - first) as usize).clamp(1, 12);
-        Ticks(
+        AxisTicks(
             (0..=count)
                 .map(|index| (first + index as f64) * step)
                 .collect(),
@@ -39,7 +39,7 @@ impl Ticks {
     }
 
     /// Returns a value's position along the axis, from 0 at the first tick to 1 at the last.
-    pub fn share(&self, value: f64) -> f64 {
+    pub fn fraction(&self, value: f64) -> f64 {
         (value - self.0[0]) / (self.0[self.0.len() - 1] - self.0[0])
     }
 }
@@ -54,24 +54,24 @@ pub fn svg(label: &str, height: f64, content: Markup) -> Markup {
 
 /// Draws each result's change and confidence interval against zero, over a shaded band for the
 /// margin within which a change counts as none.
-pub fn intervals(view: &View, results: &[ResultView]) -> Markup {
+pub fn intervals(view: &RecordView, results: &[RowView]) -> Markup {
     let margin = view.plan.margin_pct;
-    let all = || results.iter().flat_map(ResultView::bounds);
-    let ticks = Ticks::covering(
+    let all = || results.iter().flat_map(RowView::bounds);
+    let ticks = AxisTicks::covering(
         all().fold(-margin, f64::min),
         all().fold(margin, f64::max),
         4.0,
     );
-    let x = |pct: f64| percent(ticks.share(pct));
+    let x = |pct: f64| percent(ticks.fraction(pct));
     let plot_height = ROW_HEIGHT * results.len() as f64 + 6.0;
-    let band = percent(ticks.share(margin) - ticks.share(-margin));
+    let band = percent(ticks.fraction(margin) - ticks.fraction(-margin));
     let content = html! {
         rect.margin x=(x(-margin)) width=(band) height=(plot_height) {}
         // A value cannot fall by more than 100%, so lower ticks are left out.
         @for &tick in ticks.0.iter().filter(|tick| **tick >= -100.0) {
             line class=(if tick == 0.0 { "zero" } else { "grid" }) x1=(x(tick)) x2=(x(tick)) y2=(plot_height) {}
             // Adding 0 turns -0 into 0.
-            text.middle x=(x(tick)) y=(plot_height + 16.0) { @if tick > 0.0 { "+" } (plain(tick + 0.0)) "%" }
+            text.middle x=(x(tick)) y=(plot_height + 16.0) { @if tick > 0.0 { "+" } (plain_number(tick + 0.0)) "%" }
         }
         @for (index, result) in results.iter().enumerate() {
             @let y = ROW_HEIGHT * index as f64 + 34.0;
@@ -93,10 +93,10 @@ pub fn legend_mark(side: SideId) -> Markup {
 }
 
 /// Plots one metric's value in every measured launch, in time order.
-pub fn launches(view: &View, id: MetricId) -> Markup {
+pub fn launches(view: &RecordView, id: MetricId) -> Markup {
     let value = |launch: &Launch| Some(launch.sample(id)?.value);
     let metric = &view.measurements.metrics[id];
-    let scale = Scale::fitting(
+    let scale = DisplayScale::fitting(
         stats::median(view.measurements.measured().filter_map(value)),
         &metric.unit,
     );
@@ -106,15 +106,15 @@ pub fn launches(view: &View, id: MetricId) -> Markup {
         format!(" in {}", scale.unit)
     };
     let title = format!("{}{unit}, {} is better", metric.name, metric.better);
-    series(view, &title, 190.0, |launch| {
+    launch_chart(view, &title, 190.0, |launch| {
         Some(scale.scaled(value(launch)?))
     })
 }
 
 /// Plots the GPU's temperature, clock and power in every measured launch.
-pub fn gpu(view: &View) -> Markup {
+pub fn gpu(view: &RecordView) -> Markup {
     let chart = |title, reading: fn(&GpuReadings) -> Option<f64>| {
-        series(view, title, 64.0, |launch| reading(launch.gpu.as_ref()?))
+        launch_chart(view, title, 64.0, |launch| reading(launch.gpu.as_ref()?))
     };
     html! {
         (chart("temperature in °C", |gpu| gpu.temperature_c))
@@ -125,7 +125,12 @@ pub fn gpu(view: &View) -> Markup {
 
 /// Plots one value for each measured launch, in time order, with a marker that shows the launch's
 /// side. It draws nothing if no launch has a value.
-fn series(view: &View, title: &str, height: f64, value: impl Fn(&Launch) -> Option<f64>) -> Markup {
+fn launch_chart(
+    view: &RecordView,
+    title: &str,
+    height: f64,
+    value: impl Fn(&Launch) -> Option<f64>,
+) -> Markup {
     let values = || view.measurements.measured().filter_map(&value);
     let (Some(low), Some(high)) = (values().reduce(f64::min), values().reduce(f64::max)) else {
         return html! {};
@@ -137,15 +142,18 @@ fn series(view: &View, title: &str, height: f64, value: impl Fn(&Launch) -> Opti
     } else {
         0.0
     };
-    let ticks = Ticks::covering(low - padding, high + padding, (height / 40.0).max(1.5));
+    let ticks = AxisTicks::covering(low - padding, high + padding, (height / 40.0).max(1.5));
     let y = |value: f64, offset: f64| {
-        format!("{:.1}", 8.0 + height * (1.0 - ticks.share(value)) + offset)
+        format!(
+            "{:.1}",
+            8.0 + height * (1.0 - ticks.fraction(value)) + offset
+        )
     };
     let count = view.launch_count();
     let content = html! {
         @for &tick in &ticks.0 {
             line.grid x2="100%" y1=(y(tick, 0.0)) y2=(y(tick, 0.0)) {}
-            text.end x="-6" y=(y(tick, 4.0)) { (plain(tick)) }
+            text.end x="-6" y=(y(tick, 4.0)) { (plain_number(tick)) }
         }
         g.marks.many[count > 150] {
             @for (index, launch) in view.measurements.measured().enumerate() {

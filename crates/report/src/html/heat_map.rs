@@ -1,9 +1,9 @@
 //! Draws a sweep in the HTML report as one heat map for each side. The last swept variable runs
 //! across the columns, and the combinations of the others run down the rows.
 
-use crate::sweep::Sweep;
-use crate::view::View;
-use bench_core::model::units::Scale;
+use crate::sweep::SweepView;
+use crate::view::RecordView;
+use bench_core::model::units::DisplayScale;
 use bench_core::model::{CellId, Metric, SideId};
 use bench_core::text::printable;
 use indexmap::IndexMap;
@@ -11,17 +11,17 @@ use maud::{Markup, html};
 
 /// The lowest and highest median of a sweep over all cells and sides. All heat maps are shaded on
 /// this one range, so that they can be compared.
-struct Shading<'a> {
+struct HeatMapRange<'a> {
     metric: &'a Metric,
     low: f64,
     high: f64,
 }
 
-pub fn render(view: &View, sweep: &Sweep) -> Markup {
+pub fn render(view: &RecordView, sweep: &SweepView) -> Markup {
     let Some(metric) = sweep.metric() else {
         return html! {};
     };
-    let mut shading = Shading {
+    let mut shading = HeatMapRange {
         metric,
         low: f64::INFINITY,
         high: 0.0,
@@ -62,7 +62,7 @@ pub fn render(view: &View, sweep: &Sweep) -> Markup {
 
 /// Groups a sweep's cells into the heat map's rows. It maps each row's heading to that row's cells,
 /// each with its column heading.
-fn rows(view: &View) -> IndexMap<String, Vec<(String, CellId)>> {
+fn rows(view: &RecordView) -> IndexMap<String, Vec<(String, CellId)>> {
     let mut rows: IndexMap<String, Vec<_>> = IndexMap::new();
     for (id, cell) in view.plan.cells.iter_enumerated() {
         let mut pairs: Vec<String> = cell
@@ -78,16 +78,16 @@ fn rows(view: &View) -> IndexMap<String, Vec<(String, CellId)>> {
 }
 
 /// Draws one side's result in one sweep cell, shaded more strongly the better it is.
-fn square(sweep: &Sweep, shading: &Shading, cell: CellId, side: SideId) -> Markup {
+fn square(sweep: &SweepView, shading: &HeatMapRange, cell: CellId, side: SideId) -> Markup {
     let Some(median) = sweep.median(cell, side) else {
-        return html! { td { (sweep.gap(cell, side)) } };
+        return html! { td { (sweep.missing_reason(cell, side)) } };
     };
     let share = (median - shading.low) / (shading.high - shading.low).max(f64::MIN_POSITIVE);
     let goodness = 0.5 + shading.metric.better.sign() * (share - 0.5);
     html! {
         td style=(format!("--heat:{:.2}", 0.05 + 0.5 * goodness)) {
             @if sweep.winner(side) == Some(cell) { "★ " }
-            (printable(&Scale::fitting(shading.low, &shading.metric.unit).show(median)))
+            (printable(&DisplayScale::fitting(shading.low, &shading.metric.unit).show(median)))
             @if let Some(change) = sweep.change(cell, side) { small { (change) } }
         }
     }

@@ -3,10 +3,10 @@
 //! large as its effect on the whole program.
 
 use super::charts::{legend_mark, percent, svg};
-use crate::kernels::Kernels;
+use crate::kernels::KernelTableView;
 use bench_core::model::{KernelRow, SideId};
 use bench_core::text::printable;
-use bench_core::words::Percents;
+use bench_core::words::FormattedChange;
 use maud::{Markup, html};
 
 const ROW_HEIGHT: usize = 46;
@@ -14,7 +14,7 @@ const ROW_HEIGHT: usize = 46;
 /// Returns the lengths of the baseline's and the candidate's bars for one kernel. The baseline's is
 /// the kernel's share of GPU time, and the candidate's is that times the ratio of their times per
 /// call. A new kernel's bar is its own share.
-fn lengths(row: &KernelRow) -> [Option<f64>; 2] {
+fn bar_lengths(row: &KernelRow) -> [Option<f64>; 2] {
     let candidate_length = |b: bench_core::model::KernelSummary| {
         row.a
             .map_or(b.share_pct, |a| a.share_pct * b.seconds / a.seconds)
@@ -22,11 +22,11 @@ fn lengths(row: &KernelRow) -> [Option<f64>; 2] {
     [row.a.map(|a| a.share_pct), row.b.map(candidate_length)]
 }
 
-pub fn picture(kernels: &Kernels) -> Markup {
+pub fn bar_chart(kernels: &KernelTableView) -> Markup {
     let longest = kernels
         .shown
         .iter()
-        .flat_map(|row| lengths(row))
+        .flat_map(|row| bar_lengths(row))
         .flatten()
         .fold(0.0, f64::max);
     let bars = html! {
@@ -34,10 +34,10 @@ pub fn picture(kernels: &Kernels) -> Markup {
             @let top = ROW_HEIGHT * index;
             text.label y=(top + 14) {
                 (row.verdict)
-                @if let Some(pct) = row.delta_pct { " " (Percents::of_a_kernel(pct, row.interval).delta()) }
+                @if let Some(pct) = row.delta_pct { " " (FormattedChange::of_kernel(pct, row.interval).delta()) }
                 ": " (printable(&bench_core::text::shorten(&kernels.short_name(row), 64)))
             }
-            @for (bar_index, (side, length)) in [SideId::A, row.side].into_iter().zip(lengths(row)).enumerate() {
+            @for (bar_index, (side, length)) in [SideId::A, row.side].into_iter().zip(bar_lengths(row)).enumerate() {
                 @if let Some(length) = length {
                     @let y = top + 24 + 11 * bar_index;
                     g.marks { g transform={ "translate(-12 " (y) ")" } { text { (side) } } }

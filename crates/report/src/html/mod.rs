@@ -8,12 +8,12 @@ mod kernels;
 pub mod parts;
 mod rows;
 
-use crate::kernels::Kernels;
-use crate::overview::Overview;
+use crate::kernels::KernelTableView;
+use crate::overview::RowsOverview;
 
-use crate::sweep::Sweep;
+use crate::sweep::SweepView;
 
-use crate::view::View;
+use crate::view::RecordView;
 use crate::{machines, summary};
 use bench_core::model::{MetricId, SideId, Verdict};
 use bench_core::text::{self, printable};
@@ -23,19 +23,19 @@ use parts::{page, preformatted, remarks, table};
 
 /// The most metrics that get a chart of their launches. The others appear only among the results,
 /// so that the page stays small.
-const CHARTED_METRICS: usize = 6;
+const MAX_CHARTED_METRICS: usize = 6;
 
-pub fn render(views: &[View]) -> String {
+pub fn render(views: &[RecordView]) -> String {
     let name = printable(
         views
             .first()
-            .map_or("bench", |view| &view.plan.subject.name),
+            .map_or("bench", |view| &view.plan.program.name),
     );
     let content = html! {
         @if views.len() > 1 {
             h1 { (name) " on " (views.len()) " machines" }
         }
-        @for group in machines::groups(views) {
+        @for group in machines::tables(views) {
             @if let Some(warning) = &group.warning {
                 p.alert { "Warning: " (printable(warning)) }
             }
@@ -43,28 +43,28 @@ pub fn render(views: &[View]) -> String {
             (table(&group.table))
         }
         @for (index, view) in views.iter().enumerate() {
-            @let overview = Overview::of(view);
+            @let overview = RowsOverview::of(view);
             @let overview = overview.as_ref();
-            section { (headline(view, overview)) (results(view, overview, index)) (launches(view, overview)) (facts(view)) }
+            section { (headline(view, overview)) (results(view, overview, index)) (launches(view, overview)) (run_details(view)) }
         }
     };
     page(&format!("{name} benchmark"), content)
 }
 
-fn headline(view: &View, overview: Option<&Overview>) -> Markup {
+fn headline(view: &RecordView, overview: Option<&RowsOverview>) -> Markup {
     let first = overview
-        .map(Overview::first)
+        .map(RowsOverview::top_row)
         .or(view.headline_results().next());
     let candidate = view.plan.sides[first.map_or(SideId::B, |result| result.row.side)].title();
     let baseline = view.plan.sides[SideId::A].title();
     let on_machine = if view.is_one_of_several {
-        format!(" on {}", view.machine)
+        format!(" on {}", view.machine_name)
     } else {
         String::new()
     };
     let subject = format!(
         "{}{on_machine}: {candidate} against {baseline}",
-        view.plan.subject.name
+        view.plan.program.name
     );
     html! {
         p.subject { (printable(&subject)) }
@@ -81,10 +81,10 @@ fn headline(view: &View, overview: Option<&Overview>) -> Markup {
             @if let Some(note) = view.status_note() {
                 p.alert { (note) }
             }
-            @for line in overview.iter().flat_map(|it| it.lines(false)) {
+            @for line in overview.iter().flat_map(|it| it.summary_lines(false)) {
                 p.lead { (line) }
             }
-            p.lead { (printable(&overview.map_or(result.conclusion(), Overview::conclusion))) }
+            p.lead { (printable(&overview.map_or(result.conclusion(), RowsOverview::conclusion))) }
         } @else {
             h1 { (view.status_note().unwrap_or("No result.".into())) }
         }
@@ -103,7 +103,7 @@ fn sign_and_word(verdict: Verdict) -> (char, &'static str) {
 
 /// Renders one record's results, kernels, failures and sweep. `index` is the record's position on
 /// the page, which keeps its sort buttons separate from those of other records.
-fn results(view: &View, overview: Option<&Overview>, index: usize) -> Markup {
+fn results(view: &RecordView, overview: Option<&RowsOverview>, index: usize) -> Markup {
     let (results, results_table) = match overview {
         Some(overview) => (overview.ranked.clone(), overview.table(&overview.ranked)),
         None => (
@@ -113,7 +113,7 @@ fn results(view: &View, overview: Option<&Overview>, index: usize) -> Markup {
     };
     let all_remarks = remarks(&summary::remarks(view, overview));
     html! {
-        @for alert in summary::alerts_beside_the_headline(view) {
+        @for alert in summary::alerts_outside_headline(view) {
             p.alert { "Also: " (printable(&alert)) }
         }
         @if let Some(overview) = overview.filter(|_| view.measurements.is_a_suite()) {
@@ -128,28 +128,28 @@ fn results(view: &View, overview: Option<&Overview>, index: usize) -> Markup {
             }
             (all_remarks)
         }
-        @if let Some(kernels) = Kernels::of(view) {
+        @if let Some(kernels) = KernelTableView::of(view) {
             h2 { (kernels.title()) }
-            (kernels::picture(&kernels))
+            (kernels::bar_chart(&kernels))
             (table(&kernels.table(&kernels.shown)))
-            @if let Some(rest) = kernels.the_rest() {
-                details { summary { (rest) } (table(&kernels.table(&kernels.others))) }
+            @if let Some(rest) = kernels.hidden_summary() {
+                details { summary { (rest) } (table(&kernels.table(&kernels.hidden))) }
             }
             (remarks(&kernels.notes()))
         }
         @for failure in &view.measurements.failures {
             (preformatted(&format!("failed: {}", failure.message)))
         }
-        @if let Some(sweep) = Sweep::of(view) {
+        @if let Some(sweep) = SweepView::of(view) {
             h2 { "The sweep" }
-            (remarks(&sweep.winners()))
+            (remarks(&sweep.winner_lines()))
             (heat_map::render(view, &sweep))
             details { summary { "All cells" } (table(&sweep.grid())) }
         }
     }
 }
 
-fn launches(view: &View, overview: Option<&Overview>) -> Markup {
+fn launches(view: &RecordView, overview: Option<&RowsOverview>) -> Markup {
     let notable = overview
         .into_iter()
         .flat_map(|it| &it.ranked)
@@ -163,7 +163,7 @@ fn launches(view: &View, overview: Option<&Overview>) -> Markup {
                     li { (charts::legend_mark(id)) " " b { (id) } " " (printable(&side.title())) }
                 }
             }
-            @for metric in metrics.into_iter().take(CHARTED_METRICS) {
+            @for metric in metrics.into_iter().take(MAX_CHARTED_METRICS) {
                 (charts::launches(view, metric))
             }
             (charts::gpu(view))
@@ -172,7 +172,7 @@ fn launches(view: &View, overview: Option<&Overview>) -> Markup {
 }
 
 /// Renders the command that repeats the run, and details of its machine, duration and recipe.
-fn facts(view: &View) -> Markup {
+fn run_details(view: &RecordView) -> Markup {
     let (machine, seconds) = (&view.measurements.machine, view.measurements.seconds);
     let run = format!(
         "{} launches in {}, from {}",
@@ -204,7 +204,7 @@ fn facts(view: &View) -> Markup {
         ("CPU", machine.cpu.clone()),
         ("Rental", rental.unwrap_or_default()),
         ("Run", if seconds > 0.0 { run } else { String::new() }),
-        ("Recipe", view.plan.subject.recipe_origin.clone()),
+        ("Recipe", view.plan.program.recipe_origin.clone()),
     ];
     html! {
         @if !view.plan.command.is_empty() {

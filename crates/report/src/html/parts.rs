@@ -1,7 +1,7 @@
 //! Provides the building blocks that the HTML reports of runs and of searches share. These are the
 //! page itself with its embedded style sheet, tables, lists of remarks and preformatted text.
 
-use crate::table::Table;
+use crate::table::ReportTable;
 use bench_core::text::printable;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -32,11 +32,11 @@ pub fn remarks(items: &[String]) -> Markup {
     }
 }
 
-pub fn table(table: &Table) -> Markup {
+pub fn table(table: &ReportTable) -> Markup {
     html! {
         div.scroll {
             table {
-                tr { @for cell in &table.head { th { (printable(cell)) } } }
+                tr { @for cell in &table.header { th { (printable(cell)) } } }
                 @for row in &table.rows {
                     tr { @for cell in row { td { (printable(cell)) } } }
                 }

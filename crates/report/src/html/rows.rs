@@ -2,60 +2,60 @@
 //! The page runs no script, so each row carries its position in every sort order as a CSS variable.
 //! The style sheet applies the order whose radio button is checked.
 
-use crate::overview::Overview;
-use crate::view::ResultView;
+use crate::overview::RowsOverview;
+use crate::view::RowView;
 use bench_core::text::printable;
 use maud::{Markup, html};
 
-const ORDERS: [&str; 4] = ["importance", "change", "name", "width"];
+const SORT_ORDERS: [&str; 4] = ["importance", "change", "name", "width"];
 const TICKS_PCT: [f64; 8] = [-1000.0, -100.0, -10.0, -1.0, 1.0, 10.0, 100.0, 1000.0];
 
 /// The horizontal axis of a plot of percentage changes. It is linear near 0 and logarithmic far
 /// from it, so that one large change does not flatten the rest.
-struct Axis {
+struct IntervalPlotAxis {
     /// The size of change around which the scale turns from linear to logarithmic.
     margin_pct: f64,
     /// The distance from the centre of the axis to either edge, in the units of `transform`.
-    reach: f64,
+    half_width: f64,
 }
 
-impl Axis {
-    fn stretch(&self, pct: f64) -> f64 {
+impl IntervalPlotAxis {
+    fn transform(&self, pct: f64) -> f64 {
         (pct / self.margin_pct).asinh()
     }
 
     /// Returns the position of a change on the axis, as a percentage of the width from the left
     /// edge.
-    fn place(&self, pct: f64) -> f64 {
-        50.0 + 50.0 * self.stretch(pct) / self.reach
+    fn position(&self, pct: f64) -> f64 {
+        50.0 + 50.0 * self.transform(pct) / self.half_width
     }
 
-    fn span(&self, [low, high]: [f64; 2]) -> String {
+    fn css_span(&self, [low, high]: [f64; 2]) -> String {
         format!(
             "left:{:.1}%;right:{:.1}%",
-            self.place(low),
-            100.0 - self.place(high)
+            self.position(low),
+            100.0 - self.position(high)
         )
     }
 }
 
 /// Returns a result's confidence interval with its sign chosen so that an improvement is positive,
 /// whether higher or lower is better for the metric.
-fn as_gains(result: &ResultView) -> [f64; 2] {
+fn gain_bounds(result: &RowView) -> [f64; 2] {
     let [low, high] = result
         .bounds()
         .map(|pct| pct * result.metric().better.sign());
     [low.min(high), low.max(high)]
 }
 
-fn gain(result: &ResultView) -> f64 {
+fn gain(result: &RowView) -> f64 {
     result.comparison.delta_pct * result.metric().better.sign()
 }
 
 /// Returns the position that each result would have if the results were sorted by `compare`.
-fn places(
-    results: &[ResultView],
-    compare: impl Fn(&ResultView, &ResultView) -> std::cmp::Ordering,
+fn sort_positions(
+    results: &[RowView],
+    compare: impl Fn(&RowView, &RowView) -> std::cmp::Ordering,
 ) -> Vec<usize> {
     let mut order: Vec<usize> = (0..results.len()).collect();
     order.sort_by(|one, other| compare(&results[*one], &results[*other]));
@@ -69,30 +69,30 @@ fn places(
 
 /// Renders the sortable plot. `group` makes the names and ids of its radio buttons unique, since a
 /// page can have one such plot for each machine.
-pub fn render(overview: &Overview, margin_pct: f64, group: usize) -> Markup {
+pub fn render(overview: &RowsOverview, margin_pct: f64, group: usize) -> Markup {
     let results = &overview.ranked;
-    let mut axis = Axis {
+    let mut axis = IntervalPlotAxis {
         margin_pct: margin_pct.max(0.1),
-        reach: 1.0,
+        half_width: 1.0,
     };
     let ends = results
         .iter()
-        .flat_map(as_gains)
-        .map(|pct| axis.stretch(pct).abs());
-    axis.reach = 1.05 * ends.fold(1.5, f64::max);
-    let width = |result: &ResultView| result.bounds()[1] - result.bounds()[0];
-    let by_change = places(results, |one, other| gain(one).total_cmp(&gain(other)));
-    let by_name = places(results, |one, other| {
+        .flat_map(gain_bounds)
+        .map(|pct| axis.transform(pct).abs());
+    axis.half_width = 1.05 * ends.fold(1.5, f64::max);
+    let width = |result: &RowView| result.bounds()[1] - result.bounds()[0];
+    let by_change = sort_positions(results, |one, other| gain(one).total_cmp(&gain(other)));
+    let by_name = sort_positions(results, |one, other| {
         one.metric().name.cmp(&other.metric().name)
     });
-    let by_width = places(results, |one, other| width(other).total_cmp(&width(one)));
+    let by_width = sort_positions(results, |one, other| width(other).total_cmp(&width(one)));
     let ticks = TICKS_PCT
         .into_iter()
-        .filter(|pct| (0.12..1.0).contains(&(axis.stretch(*pct).abs() / axis.reach)));
+        .filter(|pct| (0.12..1.0).contains(&(axis.transform(*pct).abs() / axis.half_width)));
     html! {
-        div.rows style={ "--band:" (format!("{:.1}%", axis.place(-margin_pct))) } {
+        div.rows style={ "--band:" (format!("{:.1}%", axis.position(-margin_pct))) } {
             span.aside { "Sort by" }
-            @for (index, order) in ORDERS.iter().enumerate() {
+            @for (index, order) in SORT_ORDERS.iter().enumerate() {
                 @let id = format!("{order}{group}");
                 input class={ "by-" (order) } type="radio" name={ "order" (group) } id=(id) checked[index == 0];
                 label for=(id) { (order) }
@@ -100,19 +100,19 @@ pub fn render(overview: &Overview, margin_pct: f64, group: usize) -> Markup {
             div.row.axis aria-hidden="true" {
                 span.plot {
                     @for pct in ticks.chain([0.0]) {
-                        small style=(format!("left:{:.1}%", axis.place(pct))) { (pct.abs()) @if pct != 0.0 { "%" } }
+                        small style=(format!("left:{:.1}%", axis.position(pct))) { (pct.abs()) @if pct != 0.0 { "%" } }
                     }
                     em { "← slower" } em { "faster →" }
                 }
             }
             div.list role="list" {
                 @for (index, result) in results.iter().enumerate() {
-                    @let [verdict, change, interval, a, b] = result.figures();
+                    @let [verdict, change, interval, a, b] = result.table_cells();
                     div.row role="listitem" style=(format!("--change:{};--name:{};--width:{}", by_change[index], by_name[index], by_width[index])) {
-                        span.name { (printable(&overview.name(result))) }
+                        span.name { (printable(&overview.row_name(result))) }
                         span class={ "plot " (verdict) } {
-                            i style=(axis.span(as_gains(result))) {}
-                            b style=(format!("left:{:.1}%", axis.place(gain(result)))) {}
+                            i style=(axis.css_span(gain_bounds(result))) {}
+                            b style=(format!("left:{:.1}%", axis.position(gain(result)))) {}
                         }
                         span.figures {
                             span class=(verdict) { (verdict) } " " (change) " "

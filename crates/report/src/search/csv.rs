@@ -1,12 +1,12 @@
 //! Renders a bisection or a history as CSV. Each measured commit is a row, with its change against
 //! the first commit and against the previous measured one.
 
-use crate::csv::as_text;
-use bench_core::model::units::plain;
-use bench_core::model::{Link, Search};
+use crate::csv::escape_formula;
+use bench_core::model::units::plain_number;
+use bench_core::model::{CommitDelta, Search};
 use bench_core::store::search_line;
 
-const HEAD: [&str; 13] = [
+const HEADER: [&str; 13] = [
     "position",
     "commit",
     "subject",
@@ -24,7 +24,7 @@ const HEAD: [&str; 13] = [
 
 /// Formats a change and the two ends of its confidence interval as three CSV cells, in percent. A
 /// missing value gives an empty cell.
-fn figures(delta: Option<&Link>) -> [String; 3] {
+fn delta_columns(delta: Option<&CommitDelta>) -> [String; 3] {
     let interval = delta.and_then(|it| it.interval);
     [
         delta.map(|it| it.delta_pct),
@@ -36,18 +36,20 @@ fn figures(delta: Option<&Link>) -> [String; 3] {
 
 pub fn render(search: &Search) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(HEAD).expect("writes to memory");
+    writer.write_record(HEADER).expect("writes to memory");
     let (name, unit) = search
         .followed
         .as_ref()
         .map_or(("", ""), |it| (&it.name, &it.unit));
     for waypoint in &search.course.waypoints {
         let mut row = vec![waypoint.position.to_string()];
-        row.extend([&waypoint.commit.id, &waypoint.commit.subject, name, unit].map(as_text));
-        row.push(plain(waypoint.value));
-        row.extend(figures(waypoint.since_the_first.as_ref()));
-        row.extend(figures(waypoint.since_the_last.as_ref()));
-        row.push(search_line::mark(search, &search.course.stretches, waypoint).unwrap_or_default());
+        row.extend([&waypoint.commit.id, &waypoint.commit.subject, name, unit].map(escape_formula));
+        row.push(plain_number(waypoint.value));
+        row.extend(delta_columns(waypoint.since_the_first.as_ref()));
+        row.extend(delta_columns(waypoint.since_the_last.as_ref()));
+        row.push(
+            search_line::step_label(search, &search.course.stretches, waypoint).unwrap_or_default(),
+        );
         writer.write_record(row).expect("writes to memory");
     }
     String::from_utf8(writer.into_inner().expect("writes to memory")).expect("made of strings")

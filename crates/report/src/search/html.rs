@@ -2,10 +2,10 @@
 //! conclusions, it has a chart of each measured commit's change against the first.
 
 use super::view;
-use crate::html::charts::{Ticks, percent, svg};
+use crate::html::charts::{AxisTicks, percent, svg};
 use crate::html::parts::{page, preformatted, remarks, table};
-use bench_core::model::units::plain;
-use bench_core::model::{Search, Waypoint};
+use bench_core::model::units::plain_number;
+use bench_core::model::{MeasuredCommit, Search};
 use bench_core::store::search_line;
 use bench_core::text::printable;
 use maud::{Markup, html};
@@ -14,7 +14,7 @@ const HEIGHT: f64 = 220.0;
 
 pub fn render(search: &Search) -> String {
     let content = html! {
-        p.subject { (printable(&view::subject(search))) }
+        p.subject { (printable(&view::subtitle(search))) }
         h1.counts { (printable(&view::headline(search))) }
         @if let Some(note) = view::status_note(search) { p.alert { (note) } }
         @for (index, section) in view::sections(search).iter().enumerate() {
@@ -28,7 +28,7 @@ pub fn render(search: &Search) -> String {
         (remarks(&view::remarks(search)))
         h2 { "To repeat it" }
         (preformatted(&search.command))
-        p.aside { (printable(&view::effort(search))) ", from " (printable(&search.started)) }
+        p.aside { (printable(&view::measuring_summary(search))) ", from " (printable(&search.started)) }
     };
     page(&format!("{} {}", search.program, search.kind), content)
 }
@@ -39,19 +39,23 @@ fn chart(search: &Search) -> Markup {
         return html! {};
     };
     let [least, most] = view::extent(course);
-    let ticks = Ticks::covering(
+    let ticks = AxisTicks::covering(
         least.min(-search.margin_pct),
         most.max(search.margin_pct),
         5.0,
     );
-    let y = |pct: f64| (10.0 * (20.0 + HEIGHT * (1.0 - ticks.share(pct)))).round() / 10.0;
-    let x = |it: &Waypoint| percent(0.02 + 0.96 * it.position as f64 / last.position.max(1) as f64);
-    let bounds = |it: &Waypoint| view::bounds(it.since_the_first.as_ref()).map(y);
-    let mark = |it: &Waypoint| search_line::mark(search, &course.stretches, it).unwrap_or_default();
+    let y = |pct: f64| (10.0 * (20.0 + HEIGHT * (1.0 - ticks.fraction(pct)))).round() / 10.0;
+    let x = |it: &MeasuredCommit| {
+        percent(0.02 + 0.96 * it.position as f64 / last.position.max(1) as f64)
+    };
+    let bounds = |it: &MeasuredCommit| view::bounds(it.since_the_first.as_ref()).map(y);
+    let mark = |it: &MeasuredCommit| {
+        search_line::step_label(search, &course.stretches, it).unwrap_or_default()
+    };
     let content = html! {
         @for &tick in &ticks.0 {
             line class=(if tick == 0.0 { "zero" } else { "grid" }) x2="100%" y1=(y(tick)) y2=(y(tick)) {}
-            text.end x="-6" y=(y(tick) + 4.0) { @if tick > 0.0 { "+" } (plain(tick + 0.0)) "%" }
+            text.end x="-6" y=(y(tick) + 4.0) { @if tick > 0.0 { "+" } (plain_number(tick + 0.0)) "%" }
         }
         @for pair in course.waypoints.windows(2) {
             line class={ "way " (mark(&pair[1])) } x1=(x(&pair[0])) y1=(bounds(&pair[0])[1]) x2=(x(&pair[1])) y2=(bounds(&pair[1])[1]) {}

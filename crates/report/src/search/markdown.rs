@@ -2,7 +2,7 @@
 //! to fit GitHub's limit on a comment's length.
 
 use super::{text, view};
-use crate::markdown::{MOST_BYTES, bullets, escaped, fenced, table, within};
+use crate::markdown::{MAX_BYTES, bullets, escaped, fenced, table, truncate_to_fit};
 use bench_core::model::{Search, SearchKind};
 
 pub fn render(search: &Search) -> String {
@@ -12,7 +12,7 @@ pub fn render(search: &Search) -> String {
             escaped(&search.program),
             escaped(&view::headline(search))
         ),
-        escaped(&view::subject(search)),
+        escaped(&view::subtitle(search)),
     ];
     parts.extend(view::status_note(search).map(|note| format!("**{note}**")));
     for section in view::sections(search) {
@@ -35,9 +35,9 @@ pub fn render(search: &Search) -> String {
     }
     parts.extend([
         bullets(view::remarks(search)),
-        escaped(&view::effort(search)),
+        escaped(&view::measuring_summary(search)),
         fenced(&search.command),
     ]);
     parts.retain(|part| !part.is_empty());
-    within(parts, MOST_BYTES).join("\n\n") + "\n"
+    truncate_to_fit(parts, MAX_BYTES).join("\n\n") + "\n"
 }

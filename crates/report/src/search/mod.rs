@@ -7,17 +7,17 @@ mod markdown;
 mod text;
 mod view;
 
-use crate::format::Format;
+use crate::format::ReportFormat;
 use bench_core::model::Search;
 use bench_core::store;
 
 pub use view::headline;
 
-pub type Renderer = fn(&Search) -> String;
+pub type SearchRenderer = fn(&Search) -> String;
 
 /// Returns the function that renders a bisection or a history in this format. It is `None` for the
 /// formats of other benchmark tools, which can express only plain comparisons.
-pub fn renderer(format: Format) -> Option<Renderer> {
+pub fn renderer(format: ReportFormat) -> Option<SearchRenderer> {
     Some(match format.name {
         "text" => text::render,
         "markdown" => markdown::render,

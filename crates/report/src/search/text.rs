@@ -10,13 +10,13 @@ const WIDTH: usize = 56;
 
 pub fn render(search: &Search) -> String {
     let title = format!(" {} ", search.kind.to_string().to_uppercase());
-    let mut lines = vec![format!("{title:=^WIDTH$}"), view::subject(search)];
+    let mut lines = vec![format!("{title:=^WIDTH$}"), view::subtitle(search)];
     lines.extend(view::status_note(search).map(String::from));
     for section in view::sections(search) {
         lines.extend(section.title.into_iter().flat_map(|it| [String::new(), it]));
         if let Some(table) = section.table {
             lines.push(String::new());
-            lines.extend(table.aligned());
+            lines.extend(table.aligned_lines());
         }
         if search.kind == SearchKind::History {
             lines.extend(chart(search));
@@ -30,8 +30,8 @@ pub fn render(search: &Search) -> String {
         );
     }
     lines.extend(view::remarks(search));
-    lines.extend([view::effort(search), "=".repeat(WIDTH)]);
-    lines.extend(search_line::of_search(search));
+    lines.extend([view::measuring_summary(search), "=".repeat(WIDTH)]);
+    lines.extend(search_line::lines(search));
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
@@ -50,8 +50,8 @@ pub fn chart(search: &Search) -> Vec<String> {
         row[column(0.0)] = '|';
         row[low.min(high)..=high].fill('-');
         (row[low], row[high], row[change]) = ('[', ']', 'o');
-        let mark =
-            search_line::mark(search, &course.stretches, waypoint).map(|it| format!(" < {it}"));
+        let mark = search_line::step_label(search, &course.stretches, waypoint)
+            .map(|it| format!(" < {it}"));
         let line = format!(
             "{:7}  {}{}",
             waypoint.commit.short(),

@@ -1,51 +1,53 @@
 //! Builds the content of a report on a bisection or a history: its headline, sections and remarks.
 //! The text, Markdown and HTML formats only lay this content out, so that all of them say the same.
 
-use crate::kernels::Kernels;
-use crate::table::Table;
-use crate::view::View;
-use bench_core::model::units::Scale;
-use bench_core::model::{Course, Link, Profile, Record, Search, SearchKind, Stretch};
+use crate::kernels::KernelTableView;
+use crate::table::ReportTable;
+use crate::view::RecordView;
+use bench_core::model::units::DisplayScale;
+use bench_core::model::{
+    ChangePattern, CommitDelta, CommitSpan, CommitTimeline, Record, Search, SearchKind,
+};
 use bench_core::store::search_line;
 use bench_core::text;
-use bench_core::words::{self, Percents};
+use bench_core::words::{self, FormattedChange};
 
 /// The most characters of a commit's subject line that a table shows.
-const WIDEST_SUBJECT: usize = 50;
+const MAX_SUBJECT_WIDTH: usize = 50;
 
 /// One section of a report on a bisection or a history, such as the main branch's commits or a
 /// table of GPU kernels.
-pub struct Section {
+pub struct SearchReportSection {
     pub title: Option<String>,
     /// The section's conclusions. Each is a label, such as `found` or `note`, and a sentence.
     pub sentences: Vec<(&'static str, String)>,
-    pub table: Option<Table>,
+    pub table: Option<ReportTable>,
 }
 
 /// Summarises a search's result in one line, such as `found cf822a1 +18.7%, gradual -3.0%`.
 pub fn headline(search: &Search) -> String {
-    let brief = |stretch: &Stretch| {
+    let brief = |stretch: &CommitSpan| {
         let (outcome, delta) = (
-            search_line::outcome(stretch),
-            Percents::of_a_link(&stretch.link).delta(),
+            search_line::outcome_word(stretch),
+            FormattedChange::of_commit_delta(&stretch.link).delta(),
         );
         match stretch.profile {
-            Profile::Level => "no change".to_owned(),
-            Profile::Undecided(_) => outcome.to_owned(),
-            Profile::Gradual => format!("{outcome} {delta}"),
+            ChangePattern::Level => "no change".to_owned(),
+            ChangePattern::Undecided(_) => outcome.to_owned(),
+            ChangePattern::Gradual => format!("{outcome} {delta}"),
             _ if search.kind == SearchKind::History => format!("{delta} by {}", stretch.to.short()),
-            Profile::Step => format!("{outcome} {} {delta}", stretch.to.short()),
-            Profile::Range => format!(
+            ChangePattern::Step => format!("{outcome} {} {delta}", stretch.to.short()),
+            ChangePattern::Range => format!(
                 "{outcome} {}..{} {delta}",
                 stretch.from.short(),
                 stretch.to.short()
             ),
         }
     };
-    let outcomes = search_line::outcomes(search);
+    let outcomes = search_line::reported_spans(search);
     let innermost = outcomes
         .iter()
-        .flat_map(|it| it.within_the_merge().unwrap_or(vec![it]));
+        .flat_map(|it| it.changes_in_merged_branch().unwrap_or(vec![it]));
     match Vec::from_iter(innermost.map(brief)).join(", ") {
         _ if !search.is_finished => "unfinished".to_owned(),
         all if all.is_empty() => "undecided".to_owned(),
@@ -54,7 +56,7 @@ pub fn headline(search: &Search) -> String {
 }
 
 /// Describes what was searched: the program, the range of commits and the metric.
-pub fn subject(search: &Search) -> String {
+pub fn subtitle(search: &Search) -> String {
     let [old, new] = &search.ends;
     let row = search
         .followed
@@ -80,32 +82,37 @@ pub fn status_note(search: &Search) -> Option<&'static str> {
 /// Returns the sections of a search's report. The first covers the first-parent history. It is
 /// followed by one for each merged branch that was searched, and one for each comparison of GPU
 /// kernels.
-pub fn sections(search: &Search) -> Vec<Section> {
-    let mut sections = vec![of_a_course(search, &search.course, None)];
+pub fn sections(search: &Search) -> Vec<SearchReportSection> {
+    let mut sections = vec![commits_section(search, &search.course, None)];
     for stretch in &search.course.stretches {
         let title = format!("Inside the merge {}", stretch.to.short());
         sections.extend(
             stretch
                 .branch
                 .iter()
-                .map(|it| of_a_course(search, it, Some(title.clone()))),
+                .map(|it| commits_section(search, it, Some(title.clone()))),
         );
     }
-    let ordinary = search.trials.iter().filter(|it| it.question.is_none());
-    sections.extend(ordinary.filter_map(|it| of_kernels(it.record()?)));
+    let ordinary = search.comparisons.iter().filter(|it| it.question.is_none());
+    sections.extend(ordinary.filter_map(|it| kernels_section(it.record()?)));
     sections
 }
 
-fn of_a_course(search: &Search, course: &Course, title: Option<String>) -> Section {
-    let is_reported = |it: &&Stretch| it.profile != Profile::Level || course.stretches.len() == 1;
-    let sentence = |it: &Stretch| {
+fn commits_section(
+    search: &Search,
+    course: &CommitTimeline,
+    title: Option<String>,
+) -> SearchReportSection {
+    let is_reported =
+        |it: &&CommitSpan| it.profile != ChangePattern::Level || course.stretches.len() == 1;
+    let sentence = |it: &CommitSpan| {
         let direction = search_line::verdict(search, &it.link).to_string();
         (
-            search_line::outcome(it),
-            words::search::stretch(search, it, &direction),
+            search_line::outcome_word(it),
+            words::search::describe_span(search, it, &direction),
         )
     };
-    Section {
+    SearchReportSection {
         title,
         sentences: course
             .stretches
@@ -117,15 +124,15 @@ fn of_a_course(search: &Search, course: &Course, title: Option<String>) -> Secti
     }
 }
 
-fn table(search: &Search, course: &Course) -> Table {
+fn table(search: &Search, course: &CommitTimeline) -> ReportTable {
     let first = &course.waypoints[0];
     let (name, unit) = search
         .followed
         .as_ref()
         .map_or(("", ""), |it| (&it.name, &it.unit));
-    let scale = Scale::fitting(first.value, unit);
+    let scale = DisplayScale::fitting(first.value, unit);
     let against = format!("against {}", first.commit.short());
-    let mut table = Table::headed([
+    let mut table = ReportTable::with_header([
         "#",
         "commit",
         name,
@@ -134,10 +141,10 @@ fn table(search: &Search, course: &Course) -> Table {
         "step",
         "subject",
     ]);
-    let change = |delta: &Option<Link>| {
+    let change = |delta: &Option<CommitDelta>| {
         delta
             .as_ref()
-            .map(|it| Percents::of_a_link(it).with_its_interval())
+            .map(|it| FormattedChange::of_commit_delta(it).with_interval())
             .unwrap_or_default()
     };
     for waypoint in &course.waypoints {
@@ -147,16 +154,16 @@ fn table(search: &Search, course: &Course) -> Table {
             scale.show(waypoint.value),
             change(&waypoint.since_the_first),
             change(&waypoint.since_the_last),
-            search_line::mark(search, &course.stretches, waypoint).unwrap_or_default(),
-            text::shorten(&waypoint.commit.subject, WIDEST_SUBJECT),
+            search_line::step_label(search, &course.stretches, waypoint).unwrap_or_default(),
+            text::shorten(&waypoint.commit.subject, MAX_SUBJECT_WIDTH),
         ]);
     }
     table
 }
 
-fn of_kernels(record: &Record) -> Option<Section> {
-    let views = View::all(std::slice::from_ref(record));
-    let kernels = Kernels::of(&views[0])?;
+fn kernels_section(record: &Record) -> Option<SearchReportSection> {
+    let views = RecordView::all(std::slice::from_ref(record));
+    let kernels = KernelTableView::of(&views[0])?;
     let sides = Vec::from_iter(
         record
             .plan()
@@ -164,10 +171,10 @@ fn of_kernels(record: &Record) -> Option<Section> {
             .iter_enumerated()
             .map(|(id, it)| format!("{id} is {}", it.short_commit())),
     );
-    Some(Section {
+    Some(SearchReportSection {
         title: Some(format!("{} ({})", kernels.title(), sides.join(", "))),
         sentences: kernels
-            .the_rest()
+            .hidden_summary()
             .into_iter()
             .chain(kernels.notes())
             .map(|it| ("note", it))
@@ -186,13 +193,14 @@ pub fn remarks(search: &Search) -> Vec<String> {
 }
 
 /// Summarises how much a search measured, as in `120 launches of 9 commits in 4 min on H200`.
-pub fn effort(search: &Search) -> String {
+pub fn measuring_summary(search: &Search) -> String {
     let records = || search.records();
     let hardware = records()
         .last()
-        .map(|it| View::all(std::slice::from_ref(it))[0].hardware());
-    let commits =
-        std::collections::BTreeSet::from_iter(search.trials.iter().flat_map(|it| &it.ids));
+        .map(|it| RecordView::all(std::slice::from_ref(it))[0].hardware());
+    let commits = std::collections::BTreeSet::from_iter(
+        search.comparisons.iter().flat_map(|it| &it.commit_ids),
+    );
     let launches: usize = records().map(|it| it.measurements.launches.len()).sum();
     let seconds = text::seconds(records().map(|it| it.measurements.seconds).sum());
     let hardware = hardware
@@ -207,7 +215,7 @@ pub fn effort(search: &Search) -> String {
 
 /// Returns a change between two commits as `[low, estimate, high]`, in percent. Without a
 /// confidence interval all three are the estimate, and without a change all are 0.
-pub fn bounds(delta: Option<&Link>) -> [f64; 3] {
+pub fn bounds(delta: Option<&CommitDelta>) -> [f64; 3] {
     let delta_pct = delta.map_or(0.0, |it| it.delta_pct);
     match delta.and_then(|it| it.interval) {
         Some(interval) => [interval.low_pct, delta_pct, interval.high_pct],
@@ -217,7 +225,7 @@ pub fn bounds(delta: Option<&Link>) -> [f64; 3] {
 
 /// Returns the lowest and highest change against the first commit that a chart must show, in
 /// percent. The range includes every confidence interval, and 0.
-pub fn extent(course: &Course) -> [f64; 2] {
+pub fn extent(course: &CommitTimeline) -> [f64; 2] {
     let all = || {
         course
             .waypoints

@@ -11,18 +11,18 @@ const DELIMITERS: [char; 14] = [
 
 /// Translates paths in the user's git checkout to the corresponding paths in one side's source
 /// tree.
-pub struct Checkout<'a> {
+pub struct CheckoutPathMapper<'a> {
     /// The root of the user's checkout.
     pub folder: &'a Path,
     tree: PathBuf,
 }
 
-impl<'a> Checkout<'a> {
+impl<'a> CheckoutPathMapper<'a> {
     /// Returns `None` if `repository` is not a folder on this machine. `side` is the side's folder
     /// in the bundle.
-    pub fn at(repository: &'a str, side: &Path) -> Option<Checkout<'a>> {
+    pub fn new(repository: &'a str, side: &Path) -> Option<CheckoutPathMapper<'a>> {
         let folder = Some(Path::new(repository)).filter(|it| it.is_absolute() && it.is_dir())?;
-        Some(Checkout {
+        Some(CheckoutPathMapper {
             folder,
             tree: side.join(TREE),
         })
@@ -33,9 +33,10 @@ impl<'a> Checkout<'a> {
     /// stays shared.
     pub fn counterpart(&self, path: &Path) -> Option<PathBuf> {
         let real = path.canonicalize().ok().filter(|_| path.is_absolute())?;
-        let git = git_folder(self.folder);
-        let is_checkout_root =
-            |folder: &&Path| *folder == self.folder || (git.is_some() && git_folder(folder) == git);
+        let git = common_git_folder(self.folder);
+        let is_checkout_root = |folder: &&Path| {
+            *folder == self.folder || (git.is_some() && common_git_folder(folder) == git)
+        };
         let in_side = self.tree.join(
             real.strip_prefix(real.ancestors().find(is_checkout_root)?)
                 .ok()?,
@@ -67,7 +68,7 @@ impl<'a> Checkout<'a> {
 }
 
 /// Returns the git folder that all worktrees of the checkout's repository share.
-fn git_folder(checkout: &Path) -> Option<PathBuf> {
+fn common_git_folder(checkout: &Path) -> Option<PathBuf> {
     let git = checkout.join(".git");
     let Ok(link) = std::fs::read_to_string(&git) else {
         return git.canonicalize().ok();

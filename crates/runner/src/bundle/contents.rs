@@ -14,23 +14,25 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 /// The magic numbers that ELF and Mach-O files begin with.
-const NATIVE_CODE: [[u8; 4]; 2] = [*b"\x7fELF", [0xcf, 0xfa, 0xed, 0xfe]];
+const NATIVE_CODE_MAGIC: [[u8; 4]; 2] = [*b"\x7fELF", [0xcf, 0xfa, 0xed, 0xfe]];
 
 impl Bundle {
-    fn inside(&self, side: SideId, name: &str) -> PathBuf {
+    fn path_in_side(&self, side: SideId, name: &str) -> PathBuf {
         self.root.join(side_folder(side)).join(name)
     }
 }
 
 /// Returns the candidates whose files and commands are all identical to the baseline's. An
 /// identical executable alone would prove nothing, since kernels and scripts are read at run time.
-pub fn twins(bundle: &Bundle, plan: &Plan) -> Vec<SideId> {
+pub fn candidates_identical_to_baseline(bundle: &Bundle, plan: &Plan) -> Vec<SideId> {
     let commands = |side| -> Option<Vec<_>> {
-        let tree = bundle.inside(SideId::A, TREE);
+        let tree = bundle.path_in_side(SideId::A, TREE);
         let in_cell = |cell: &bench_core::model::Cell| {
-            let given = bundle.manifest.given(&plan.spec.vars, side, &cell.vars());
-            let values = bundle.workload.values(&given).ok()?;
-            launch::command_in(
+            let given = bundle
+                .manifest
+                .user_vars(&plan.spec.vars, side, &cell.vars());
+            let values = bundle.workload.resolve_vars(&given).ok()?;
+            launch::resolve_command(
                 &tree,
                 &bundle.workload,
                 bundle.run_command(side),
@@ -43,8 +45,11 @@ pub fn twins(bundle: &Bundle, plan: &Plan) -> Vec<SideId> {
     };
     let is_identical = |side: &SideId| {
         let has_the_same = |name| {
-            are_the_same(&bundle.inside(SideId::A, name), &bundle.inside(*side, name))
-                .unwrap_or(false)
+            folders_are_identical(
+                &bundle.path_in_side(SideId::A, name),
+                &bundle.path_in_side(*side, name),
+            )
+            .unwrap_or(false)
         };
         has_the_same(TREE)
             && has_the_same(VENV)
@@ -54,7 +59,7 @@ pub fn twins(bundle: &Bundle, plan: &Plan) -> Vec<SideId> {
     plan.candidates().filter(is_identical).collect()
 }
 
-fn are_the_same(one: &Path, other: &Path) -> io::Result<bool> {
+fn folders_are_identical(one: &Path, other: &Path) -> io::Result<bool> {
     if !one.exists() && !other.exists() {
         return Ok(true);
     }
@@ -146,7 +151,7 @@ pub fn alignment_flag(bundle: &Bundle) -> Option<&'static str> {
     {
         return None;
     }
-    let tree = bundle.inside(SideId::A, TREE);
+    let tree = bundle.path_in_side(SideId::A, TREE);
     let mut entries = WalkDir::new(&tree).into_iter().flatten();
     entries.find(|entry| is_native_code(entry).unwrap_or(false))?;
     let folder = tree.join(&bundle.workload.recipe.build.folder);
@@ -168,5 +173,5 @@ fn is_native_code(entry: &DirEntry) -> io::Result<bool> {
     }
     let mut start = [0; 4];
     File::open(entry.path())?.read_exact(&mut start)?;
-    Ok(NATIVE_CODE.contains(&start))
+    Ok(NATIVE_CODE_MAGIC.contains(&start))
 }

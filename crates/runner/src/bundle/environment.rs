@@ -2,19 +2,19 @@
 //! folder and caches, so that none can run what another compiled. Paths into the user's checkout
 //! are redirected to the side's own tree.
 
-use super::checkout::Checkout;
+use super::checkout::CheckoutPathMapper;
 use super::layout::TREE;
-use super::python::{self, Phase};
-use crate::launch::process::{Command, Environment};
+use super::python::{self, SidePhase};
+use crate::launch::process::{EnvironmentChanges, ProcessCommand};
 use anyhow::{Context, Result};
 use bench_core::folders;
-use bench_core::model::Manifest;
+use bench_core::model::BundleManifest;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// The variables that are pointed at folders inside each side's folder, with those folders'
 /// relative paths.
-const OWN_FOLDERS: [(&str, &str); 11] = [
+const PER_SIDE_FOLDERS: [(&str, &str); 11] = [
     ("HOME", "home"),
     ("TMPDIR", "tmp"),
     ("XDG_CACHE_HOME", "home/.cache"),
@@ -36,7 +36,7 @@ const TOOLCHAIN_HOMES: [(&str, &str); 3] = [
 ];
 /// The variables that are removed from a side's environment. Most hold access keys, or would make
 /// all sides write to the same place.
-const WITHHELD: [&str; 26] = [
+const REMOVED_VARIABLES: [&str; 26] = [
     "PIP_TARGET",
     "PIP_PREFIX",
     "PIP_ROOT",
@@ -66,21 +66,21 @@ const WITHHELD: [&str; 26] = [
 ];
 
 pub fn cargo_home() -> PathBuf {
-    folders::variable_path("CARGO_HOME").unwrap_or_else(|| folders::home().join(".cargo"))
+    folders::env_path("CARGO_HOME").unwrap_or_else(|| folders::home().join(".cargo"))
 }
 
 /// Returns the changes to bench's own environment for building and running the side in `folder`. It
 /// also creates the side's home and cache folders.
-pub fn of_side(folder: &Path) -> Result<Environment> {
+pub fn for_side(folder: &Path) -> Result<EnvironmentChanges> {
     let bench_variables = std::env::vars_os()
         .map(|(name, _)| name)
         .filter(|name| name.as_encoded_bytes().starts_with(b"BENCH_"));
     let mut changes: Vec<_> = bench_variables
-        .chain(WITHHELD.map(OsString::from))
+        .chain(REMOVED_VARIABLES.map(OsString::from))
         .map(|name| (name, None))
         .collect();
     let mut set = |name: &str, value: OsString| changes.push((name.into(), Some(value)));
-    for (name, path) in OWN_FOLDERS {
+    for (name, path) in PER_SIDE_FOLDERS {
         let path = folder.join(path);
         std::fs::create_dir_all(&path).with_context(|| {
             format!("cannot make {}; a bundle must be writable", path.display())
@@ -90,7 +90,7 @@ pub fn of_side(folder: &Path) -> Result<Environment> {
     for (name, default) in TOOLCHAIN_HOMES {
         set(
             name,
-            folders::variable_path(name)
+            folders::env_path(name)
                 .unwrap_or_else(|| folders::home().join(default))
                 .into(),
         );
@@ -104,7 +104,7 @@ pub fn of_side(folder: &Path) -> Result<Environment> {
     set("GIT_CEILING_DIRECTORIES", folder.into());
     // Numbers must be printed the same way in every locale, while text keeps the user's encoding.
     set("LC_NUMERIC", "C".into());
-    if let Some(locale) = folders::variable("LC_ALL") {
+    if let Some(locale) = folders::env_var("LC_ALL") {
         set("LC_CTYPE", locale.into());
     }
     Ok(changes)
@@ -113,16 +113,16 @@ pub fn of_side(folder: &Path) -> Result<Environment> {
 /// Makes `command` use the side's own code instead of the user's checkout or an installed copy. It
 /// rewrites paths in the arguments and variables, and puts the side's venv and Python hook first on
 /// the search paths.
-pub fn keep_to_the_side(
-    command: &mut Command,
+pub fn redirect_to_side(
+    command: &mut ProcessCommand,
     side: &Path,
-    manifest: &Manifest,
-    phase: Phase,
+    manifest: &BundleManifest,
+    phase: SidePhase,
 ) -> Result<()> {
-    python::place_hook(side)?;
-    let checkout = Checkout::at(&manifest.repository, side);
+    python::write_hook(side)?;
+    let checkout = CheckoutPathMapper::new(&manifest.repository, side);
     if let Some(checkout) = &checkout {
-        for word in &mut command.words {
+        for word in &mut command.argv {
             *word = checkout.redirect(word);
         }
         for value in command
@@ -154,8 +154,11 @@ pub fn keep_to_the_side(
                 .unwrap_or(entry)
         });
         let mut entries: Vec<PathBuf> = first.into_iter().chain(entries).collect();
-        if name == "PATH" && matches!(phase, Phase::Run) && python::is_a_project(&side.join(TREE)) {
-            entries.insert(0, python::place_shims(side, &entries)?);
+        if name == "PATH"
+            && matches!(phase, SidePhase::Run)
+            && python::is_a_project(&side.join(TREE))
+        {
+            entries.insert(0, python::write_shims(side, &entries)?);
         }
         if !entries.is_empty() {
             let list = std::env::join_paths(entries)

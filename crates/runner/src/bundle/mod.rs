@@ -3,6 +3,8 @@
 //! module opens a bundle, and keeps each side's files, caches and environment apart from the
 //! others'.
 
+pub mod build_site;
+mod cache_warmth;
 mod checkout;
 pub mod contents;
 pub mod environment;
@@ -11,9 +13,7 @@ mod open;
 pub mod other_copies;
 pub mod python;
 pub mod relocation;
-pub mod site;
-mod warmth;
 
+pub use cache_warmth::CacheWarmth;
 pub use layout::{DEFAULT_ROOT, EMBEDDED, INPUTS, TREE, side_folder};
 pub use open::Bundle;
-pub use warmth::Warmth;

@@ -3,10 +3,10 @@
 
 use super::environment;
 use super::layout::{TREE, side_folder};
-use super::python::Phase;
+use super::python::SidePhase;
 use crate::launch::{self, process};
 use anyhow::Result;
-use bench_core::model::{Manifest, SideId, Vars};
+use bench_core::model::{BundleManifest, SideId, Vars};
 use bench_core::store;
 use bench_read::readers::Workload;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 /// A movable folder of built revisions, opened together with its manifest and recipe.
 pub struct Bundle {
     pub root: PathBuf,
-    pub manifest: Manifest,
+    pub manifest: BundleManifest,
     pub workload: Workload,
 }
 
@@ -49,14 +49,14 @@ impl Bundle {
         template: &str,
         values: &Vars,
         seed: u32,
-    ) -> Result<process::Command> {
+    ) -> Result<process::ProcessCommand> {
         let folder = self.root.join(side_folder(side));
         let mut command =
-            launch::command_in(&folder.join(TREE), &self.workload, template, values, seed)?;
+            launch::resolve_command(&folder.join(TREE), &self.workload, template, values, seed)?;
         command
             .environment
-            .splice(0..0, environment::of_side(&folder)?);
-        environment::keep_to_the_side(&mut command, &folder, &self.manifest, Phase::Run)?;
+            .splice(0..0, environment::for_side(&folder)?);
+        environment::redirect_to_side(&mut command, &folder, &self.manifest, SidePhase::Run)?;
         Ok(command)
     }
 }

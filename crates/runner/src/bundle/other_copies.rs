@@ -3,17 +3,17 @@
 //! without the hook: with `-I`, or with another `PYTHONPATH`.
 
 use super::layout::TREE;
-use crate::launch::process::Command;
+use crate::launch::process::ProcessCommand;
 use bench_core::text;
 use std::path::{Path, PathBuf};
 
-pub use system::Watch;
+pub use system::FileOpenWatch;
 
-const LIST_THEM: &str = include_str!("../../python/other_copies.py");
+const LIST_SCRIPT: &str = include_str!("../../python/other_copies.py");
 
 /// Returns the files that `launch` would open if it imported a copy of the project from outside the
 /// folder `side`. They are looked for in that command's environment.
-pub async fn files(launch: &Command, side: &Path) -> Vec<PathBuf> {
+pub async fn files(launch: &ProcessCommand, side: &Path) -> Vec<PathBuf> {
     let mut tree = walkdir::WalkDir::new(side.join(TREE)).into_iter().flatten();
     let is_python = |path: &Path| {
         path.extension().is_some_and(|it| it == "py") || path.ends_with("pyproject.toml")
@@ -23,11 +23,11 @@ pub async fn files(launch: &Command, side: &Path) -> Vec<PathBuf> {
     }
     let mut lister = tokio::process::Command::new("python3");
     lister
-        .args(["-B", "-c", LIST_THEM])
+        .args(["-B", "-c", LIST_SCRIPT])
         .arg(&launch.folder)
-        .args(&launch.words)
+        .args(&launch.argv)
         .current_dir(side);
-    launch.surround(&mut lister);
+    launch.apply_environment(&mut lister);
     // If there is no Python to run, nothing can be imported either.
     let listed = lister
         .output()
@@ -44,15 +44,15 @@ mod system {
     use std::path::{Path, PathBuf};
 
     /// Watches a set of files through inotify, to tell whether any of them is opened.
-    pub struct Watch<'a> {
+    pub struct FileOpenWatch<'a> {
         events: Inotify,
         files: HashMap<WatchDescriptor, &'a Path>,
     }
 
-    impl<'a> Watch<'a> {
+    impl<'a> FileOpenWatch<'a> {
         /// Starts watching `files`. Returns `None` if there are none, or if inotify is not
         /// available.
-        pub fn over(files: &'a [PathBuf]) -> Option<Watch<'a>> {
+        pub fn start(files: &'a [PathBuf]) -> Option<FileOpenWatch<'a>> {
             files.first()?;
             let events = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
             let watch = |file: &'a PathBuf| {
@@ -60,11 +60,11 @@ mod system {
                 Some((id, file.as_path()))
             };
             let files = files.iter().filter_map(watch).collect();
-            Some(Watch { events, files })
+            Some(FileOpenWatch { events, files })
         }
 
         /// Returns a watched file that has been opened since the watch began, by any process.
-        pub fn opened(self) -> Option<&'a Path> {
+        pub fn opened_file(self) -> Option<&'a Path> {
             let events = self.events.read_events().ok()?;
             let mut opens = events
                 .iter()
@@ -80,15 +80,15 @@ mod system {
     use std::path::{Path, PathBuf};
 
     /// A stand-in for the Linux watch on files being opened. It never reports one.
-    pub struct Watch<'a>(&'a [PathBuf]);
+    pub struct FileOpenWatch<'a>(&'a [PathBuf]);
 
-    impl<'a> Watch<'a> {
-        pub fn over(files: &'a [PathBuf]) -> Option<Watch<'a>> {
-            Some(Watch(files))
+    impl<'a> FileOpenWatch<'a> {
+        pub fn start(files: &'a [PathBuf]) -> Option<FileOpenWatch<'a>> {
+            Some(FileOpenWatch(files))
         }
 
-        pub fn opened(self) -> Option<&'a Path> {
-            let Watch(_files) = self;
+        pub fn opened_file(self) -> Option<&'a Path> {
+            let FileOpenWatch(_files) = self;
             None
         }
     }

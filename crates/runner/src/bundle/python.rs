@@ -23,13 +23,13 @@ pub const HOOK_PATH: &str = "python/sitecustomize.py";
 pub const VENV: &str = "venv";
 /// The programs that scripts often start with their own `PYTHONPATH`. Each gets a wrapper script
 /// that puts the start-up hook back.
-const SHIMMED: [&str; 4] = ["python", "python3", "pytest", "torchrun"];
+const SHIMMED_PROGRAMS: [&str; 4] = ["python", "python3", "pytest", "torchrun"];
 const PROJECT_FILES: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
 
 /// Whether a command builds a side or runs it. The Python hook reads this from `SIDE_PHASE`.
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Phase {
+pub enum SidePhase {
     Build,
     Run,
 }
@@ -41,12 +41,12 @@ pub fn is_a_project(tree: &Path) -> bool {
 /// A listing of the user's installed Python packages, taken before a build. All sides share those
 /// packages, so the build must not change them.
 #[derive(Default)]
-pub struct SharedPackages {
+pub struct SharedPackagesSnapshot {
     folders: Vec<PathBuf>,
     before: Vec<(PathBuf, Option<SystemTime>)>,
 }
 
-impl SharedPackages {
+impl SharedPackagesSnapshot {
     fn listing(&self) -> Vec<(PathBuf, Option<SystemTime>)> {
         let entries = self
             .folders
@@ -89,8 +89,8 @@ impl SharedPackages {
 
 /// Creates the side's venv, and returns a snapshot of the user's packages. If there is no Python,
 /// it creates nothing and the snapshot is empty.
-pub async fn make_venv(side: &Path) -> Result<SharedPackages> {
-    let mut shared = SharedPackages::default();
+pub async fn make_venv(side: &Path) -> Result<SharedPackagesSnapshot> {
+    let mut shared = SharedPackagesSnapshot::default();
     for name in ["python3", "python"] {
         let mut python = tokio::process::Command::new(name);
         python
@@ -101,7 +101,7 @@ pub async fn make_venv(side: &Path) -> Result<SharedPackages> {
             ensure!(
                 output.status.success(),
                 "{name} cannot make a venv for the side to install into: {}",
-                text::foreign(
+                text::sanitise_line(
                     text::decode(&output.stderr)
                         .lines()
                         .last()
@@ -137,9 +137,9 @@ pub fn refuse_a_shared_install(script: &str) -> Result<()> {
 
 /// Writes the wrapper scripts that restore the start-up hook, and returns their folder. Each runs
 /// the program of the same name that it finds on `path`.
-pub(super) fn place_shims(side: &Path, path: &[PathBuf]) -> Result<PathBuf> {
+pub(super) fn write_shims(side: &Path, path: &[PathBuf]) -> Result<PathBuf> {
     let folder = side.join(HOOK_FOLDER).join("bin");
-    for name in SHIMMED {
+    for name in SHIMMED_PROGRAMS {
         let shim = folder.join(name);
         let mut candidates = path
             .iter()
@@ -164,7 +164,7 @@ pub(super) fn place_shims(side: &Path, path: &[PathBuf]) -> Result<PathBuf> {
     Ok(folder)
 }
 
-pub(super) fn place_hook(side: &Path) -> Result<()> {
+pub(super) fn write_hook(side: &Path) -> Result<()> {
     let path = side.join(HOOK_PATH);
     if std::fs::read(&path).is_ok_and(|present| present == HOOK.as_bytes()) {
         return Ok(());

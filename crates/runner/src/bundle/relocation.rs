@@ -4,8 +4,8 @@
 //!
 //! The new path is padded with slashes to the old one's length, so no offset in a file moves.
 
+use super::build_site::{BuildSite, SIDE_FOLDER, is_received};
 use super::layout::{EMBEDDED, side_folder};
-use super::site::{SIDE, Site, is_received};
 use anyhow::{Context, Result, ensure};
 use bench_core::model::SideId;
 use bench_core::{folders, text};
@@ -18,26 +18,28 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 /// The name of the file that lists, separated by NUL, the side's files that embed its build path.
-const FILES: &str = "files";
+const FILE_LIST: &str = "files";
 /// The name of the file that lists, separated by NUL, the paths now embedded in the side's files.
 /// There is one, or several of equal length after an interrupted rewrite.
-const PATHS: &str = "paths";
-const CHUNK: u64 = 1 << 20;
+const PATH_LIST: &str = "paths";
+const CHUNK_BYTES: u64 = 1 << 20;
 
 /// An optimiser that splits a path keeps at least this many of its bytes together.
-const PIECE: usize = 8;
+const MIN_FRAGMENT_BYTES: usize = 8;
 
 /// Returns a regex that matches any `MIN_FRAGMENT_BYTES` consecutive bytes of `name`, to find it
 /// even where an optimiser has split it.
-pub fn any_piece_of(name: &[u8]) -> Result<Regex> {
-    let pieces = name.windows(PIECE).map(String::from_utf8_lossy);
+pub fn fragment_regex(name: &[u8]) -> Result<Regex> {
+    let pieces = name
+        .windows(MIN_FRAGMENT_BYTES)
+        .map(String::from_utf8_lossy);
     let pieces: Vec<String> = pieces.map(|piece| regex::escape(&piece)).collect();
     Ok(Regex::new(&pieces.join("|"))?)
 }
 
 /// Returns the side's files that were found, after its build, to embed the path where it was built.
-pub fn embedding_files(side: &Path) -> Result<Vec<PathBuf>> {
-    let files = read_list(side, FILES)?;
+pub fn files_embedding_build_path(side: &Path) -> Result<Vec<PathBuf>> {
+    let files = read_list(side, FILE_LIST)?;
     Ok(files
         .iter()
         .map(|it| side.join(OsStr::from_bytes(it)))
@@ -45,17 +47,17 @@ pub fn embedding_files(side: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Records that a side was just built in the folder `site`, and which of its files embed that path.
-pub fn survey(site: &Path) -> Result<()> {
-    let side = site.join(SIDE);
+pub fn record_embedded_paths(site: &Path) -> Result<()> {
+    let side = site.join(SIDE_FOLDER);
     let path = side.as_os_str().as_bytes();
     let name = site.file_name().unwrap_or_default().as_bytes();
-    let any_piece = any_piece_of(name)?;
+    let any_piece = fragment_regex(name)?;
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(&side).sort_by_file_name() {
         let entry = entry?;
         let mut embeds_path = false;
         if entry.file_type().is_file() {
-            in_chunks(entry.path(), PIECE, |_, chunk| {
+            for_each_chunk(entry.path(), MIN_FRAGMENT_BYTES, |_, chunk| {
                 embeds_path = embeds_path || any_piece.is_match(chunk)
             })
             .with_context(|| format!("cannot read {}", entry.path().display()))?;
@@ -69,19 +71,19 @@ pub fn survey(site: &Path) -> Result<()> {
     }
     let is_embedded = !files.is_empty();
     if is_embedded {
-        write_list(&side, FILES, &files)?;
-        write_list(&side, PATHS, &[path.to_vec()])?;
+        write_list(&side, FILE_LIST, &files)?;
+        write_list(&side, PATH_LIST, &[path.to_vec()])?;
     }
-    Site {
+    BuildSite {
         folder: site.to_owned(),
         is_embedded,
     }
-    .note_in(&side)
+    .save(&side)
 }
 
 /// While this guard exists, the build paths embedded in each side's files lead to that side. It
 /// owns the temporary short link to the bundle, if one was needed.
-pub struct Settled {
+pub struct RelocationGuard {
     root: PathBuf,
     sides: Vec<SideId>,
     alias: Option<tempfile::TempDir>,
@@ -90,8 +92,8 @@ pub struct Settled {
 /// Makes the paths embedded in each side's files valid for a bundle at `root`. If `root` is too
 /// long to embed, or has a character such as a space that a script may not quote, the sides are
 /// reached through a short temporary link.
-pub fn settle(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<Settled> {
-    let mut guard = Settled {
+pub fn relocate(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<RelocationGuard> {
+    let mut guard = RelocationGuard {
         root: root.to_owned(),
         sides: Vec::new(),
         alias: None,
@@ -99,13 +101,13 @@ pub fn settle(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<Settle
     let mut all_fit = text::is_plain_path(root);
     for side in sides {
         let folder = root.join(side_folder(side));
-        if let Some(site) = Site::of(&folder)
-            .filter(|site| site.is_embedded && !is_received(root) && site.restore())
+        if let Some(site) = BuildSite::read(&folder)
+            .filter(|site| site.is_embedded && !is_received(root) && site.ensure_writable())
         {
-            let as_built = site.folder.join(SIDE);
+            let as_built = site.folder.join(SIDE_FOLDER);
             replace_paths(&folder, as_built.as_os_str().as_bytes().to_vec())?;
-        } else if let Some(old) = read_list(&folder, PATHS)?.first() {
-            all_fit &= padded(root, side, old.len()).is_some();
+        } else if let Some(old) = read_list(&folder, PATH_LIST)?.first() {
+            all_fit &= padded_path(root, side, old.len()).is_some();
             guard.sides.push(side);
         }
     }
@@ -122,20 +124,20 @@ pub fn settle(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<Settle
     }
     for &side in &guard.sides {
         ensure!(
-            point_through(root, &base, side)?,
+            rewrite_to_base(root, &base, side)?,
             "{side}'s build embeds its path; {advice}"
         );
     }
     Ok(guard)
 }
 
-impl Drop for Settled {
+impl Drop for RelocationGuard {
     /// Points the embedded paths away from the temporary link, for anyone who runs the bundle's
     /// programs by hand. Bench's next run does not depend on this.
     fn drop(&mut self) {
         if self.alias.is_some() {
             for &side in &self.sides {
-                let _ = point_through(&self.root, &self.root, side);
+                let _ = rewrite_to_base(&self.root, &self.root, side);
             }
         }
     }
@@ -143,10 +145,10 @@ impl Drop for Settled {
 
 /// Rewrites a side's embedded paths to go through `base`, which is `root` or a link to it. Returns
 /// false if `base` is too long to fit.
-fn point_through(root: &Path, base: &Path, side: SideId) -> Result<bool> {
+fn rewrite_to_base(root: &Path, base: &Path, side: SideId) -> Result<bool> {
     let folder = root.join(side_folder(side));
-    let length = read_list(&folder, PATHS)?.first().map_or(0, Vec::len);
-    let Some(new) = padded(base, side, length) else {
+    let length = read_list(&folder, PATH_LIST)?.first().map_or(0, Vec::len);
+    let Some(new) = padded_path(base, side, length) else {
         return Ok(false);
     };
     replace_paths(&folder, new)?;
@@ -156,29 +158,29 @@ fn point_through(root: &Path, base: &Path, side: SideId) -> Result<bool> {
 /// Replaces the embedded path with `new` in all the listed files of the side in `folder`. The new
 /// path is recorded first, so that the next call can finish an interrupted rewrite.
 fn replace_paths(folder: &Path, new: Vec<u8>) -> Result<()> {
-    let mut paths = read_list(folder, PATHS)?;
+    let mut paths = read_list(folder, PATH_LIST)?;
     paths.retain(|path| *path != new);
     if paths.is_empty() {
         return Ok(());
     }
     let old = paths.clone();
     paths.push(new.clone());
-    write_list(folder, PATHS, &paths)?;
-    for file in read_list(folder, FILES)? {
+    write_list(folder, PATH_LIST, &paths)?;
+    for file in read_list(folder, FILE_LIST)? {
         let file = folder.join(OsStr::from_bytes(&file));
-        rewrite(&file, &old, &new).with_context(|| {
+        rewrite_file(&file, &old, &new).with_context(|| {
             format!(
                 "cannot mend the path in {}; a bundle must be writable",
                 file.display()
             )
         })?;
     }
-    write_list(folder, PATHS, &[new])
+    write_list(folder, PATH_LIST, &[new])
 }
 
 /// Returns the side's path under `base`, padded with slashes to `length` bytes, as in
 /// `/data/bundle////a`. It is `None` if the path does not fit.
-fn padded(base: &Path, side: SideId, length: usize) -> Option<Vec<u8>> {
+fn padded_path(base: &Path, side: SideId, length: usize) -> Option<Vec<u8>> {
     let (base, name) = (base.as_os_str().as_bytes(), side_folder(side));
     let slashes = length
         .checked_sub(base.len() + name.len())
@@ -188,7 +190,7 @@ fn padded(base: &Path, side: SideId, length: usize) -> Option<Vec<u8>> {
 
 /// Overwrites each of the `old` paths in a file with `new`. The file keeps its mode and its
 /// modification time, which Python and make rely on.
-fn rewrite(path: &Path, old: &[Vec<u8>], new: &[u8]) -> io::Result<()> {
+fn rewrite_file(path: &Path, old: &[Vec<u8>], new: &[u8]) -> io::Result<()> {
     // The program may have removed or replaced the file since it was built.
     let Some(metadata) = path
         .symlink_metadata()
@@ -236,7 +238,7 @@ fn sign_again(path: &Path) -> io::Result<()> {
 
 fn offsets(path: &Path, needle: &[u8]) -> io::Result<Vec<u64>> {
     let mut found = Vec::new();
-    in_chunks(path, needle.len(), |start, chunk| {
+    for_each_chunk(path, needle.len(), |start, chunk| {
         found.extend(memchr::memmem::find_iter(chunk, needle).map(|at| start + at as u64));
     })?;
     Ok(found)
@@ -244,11 +246,11 @@ fn offsets(path: &Path, needle: &[u8]) -> io::Result<Vec<u64>> {
 
 /// Calls `visit` with each chunk of the file and its offset. The chunks overlap so that any
 /// `length` consecutive bytes lie wholly inside exactly one.
-fn in_chunks(path: &Path, length: usize, mut visit: impl FnMut(u64, &[u8])) -> io::Result<()> {
+fn for_each_chunk(path: &Path, length: usize, mut visit: impl FnMut(u64, &[u8])) -> io::Result<()> {
     let mut file = File::open(path)?;
     let mut buffer = Vec::new();
     let mut start = 0;
-    while file.by_ref().take(CHUNK).read_to_end(&mut buffer)? > 0 {
+    while file.by_ref().take(CHUNK_BYTES).read_to_end(&mut buffer)? > 0 {
         visit(start, &buffer);
         let searched = buffer.len().saturating_sub(length - 1);
         buffer.drain(..searched);
@@ -285,7 +287,7 @@ mod tests {
     #[test]
     fn a_path_is_found_across_the_edge_of_a_chunk() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let positions = [0, CHUNK - 3, 2 * CHUNK - 7, 2 * CHUNK];
+        let positions = [0, CHUNK_BYTES - 3, 2 * CHUNK_BYTES - 7, 2 * CHUNK_BYTES];
         for position in positions {
             file.as_file().write_all_at(b"/a/path", position).unwrap();
         }
@@ -298,18 +300,18 @@ mod tests {
         let root = scratch.path().canonicalize().unwrap();
         let side = root.join("a");
         let [built, halfway] =
-            ["/built", "/halfway"].map(|base| padded(base.as_ref(), SideId::A, 200).unwrap());
+            ["/built", "/halfway"].map(|base| padded_path(base.as_ref(), SideId::A, 200).unwrap());
         write_list(
             &side,
-            FILES,
+            FILE_LIST,
             &[b"one".to_vec(), b"two".to_vec(), b"gone".to_vec()],
         )
         .unwrap();
-        write_list(&side, PATHS, &[built.clone(), halfway.clone()]).unwrap();
+        write_list(&side, PATH_LIST, &[built.clone(), halfway.clone()]).unwrap();
         std::fs::write(side.join("one"), halfway).unwrap();
         std::fs::write(side.join("two"), built).unwrap();
 
-        assert!(point_through(&root, &root, SideId::A).unwrap());
+        assert!(rewrite_to_base(&root, &root, SideId::A).unwrap());
         for file in ["one", "two"] {
             let path = std::fs::read_to_string(side.join(file)).unwrap();
             assert_eq!((path.len(), Path::new(&path)), (200, side.as_path()));

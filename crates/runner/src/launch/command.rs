@@ -1,32 +1,32 @@
 //! Turns one of a recipe's command templates into a `ProcessCommand` that is ready to start. It
 //! fills in the variables, and chooses the working folder and environment that the recipe asks for.
 
-use super::process::Command;
+use super::process::ProcessCommand;
 use anyhow::{Context, Result};
 use bench_core::model::Vars;
 use bench_read::readers::Workload;
 use bench_read::recipe::RunFolder;
-use bench_read::recipe::template::Filler;
+use bench_read::recipe::template::TemplateFiller;
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 /// Fills in `template` with `values` and `seed`, and returns a command that runs inside the source
 /// folder `tree`.
-pub fn command_in(
+pub fn resolve_command(
     tree: &Path,
     workload: &Workload,
     template: &str,
     values: &Vars,
     seed: u32,
-) -> Result<Command> {
+) -> Result<ProcessCommand> {
     let run = &workload.recipe.run;
-    let filler = Filler::exposing(&workload.recipe.vars, values).with_seed(seed);
-    let words = filler.command(template);
+    let filler = TemplateFiller::exposing_secrets(&workload.recipe.vars, values).with_seed(seed);
+    let argv = filler.command(template);
     let folder = match &run.folder {
-        RunFolder::Inside(folder) => tree.join(filler.text(folder)),
-        RunFolder::OfTheProgram => {
-            let program = words.first().context("the command is empty")?;
-            folder_holding(tree, program).with_context(|| {
+        RunFolder::InTree(folder) => tree.join(filler.text(folder)),
+        RunFolder::ContainingProgram => {
+            let program = argv.first().context("the command is empty")?;
+            find_folder_containing(tree, program).with_context(|| {
                 let tree = tree.display();
                 format!("there is no `{program}` in {tree}; does the build make it? (--build)")
             })?
@@ -36,18 +36,18 @@ pub fn command_in(
     for (name, value) in &run.env {
         environment.push((name.into(), Some(filler.text(value).into())));
     }
-    Ok(Command {
-        words,
+    Ok(ProcessCommand {
+        argv,
         folder,
         environment,
         cpus: Vec::new(),
         terminal: run.terminal,
-        batch_stdout: workload.kind.may_batch_stdout(),
+        batch_stdout: workload.reader_kind.may_batch_stdout(),
     })
 }
 
 /// Returns the shallowest folder under `tree` that contains the file `program`.
-fn folder_holding(tree: &Path, program: &str) -> Option<PathBuf> {
+fn find_folder_containing(tree: &Path, program: &str) -> Option<PathBuf> {
     let mut folders = VecDeque::from([tree.to_owned()]);
     while let Some(folder) = folders.pop_front() {
         if folder.join(program).is_file() {

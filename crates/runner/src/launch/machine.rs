@@ -1,30 +1,30 @@
 //! Describes the machine that bench is running on: its name, operating system, CPU and GPUs. A
 //! run's record keeps this description, since a result holds only for the hardware that gave it.
 
-use super::gpu::telemetry::Telemetry;
+use super::gpu::telemetry::GpuTelemetry;
 use bench_core::folders;
 use bench_core::model::Machine;
 
-pub fn describe(telemetry: Option<&Telemetry>) -> Machine {
+pub fn describe(telemetry: Option<&GpuTelemetry>) -> Machine {
     let host = nix::unistd::gethostname().unwrap_or_default();
     Machine {
-        name: folders::variable("BENCH_MACHINE")
+        name: folders::env_var("BENCH_MACHINE")
             .unwrap_or_else(|| host.to_string_lossy().into_owned()),
         system: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
         cpu: cpu_model(),
-        gpus: telemetry.map(Telemetry::models).unwrap_or_default(),
-        driver: telemetry.and_then(Telemetry::driver),
+        gpus: telemetry.map(GpuTelemetry::models).unwrap_or_default(),
+        driver: telemetry.and_then(GpuTelemetry::driver_version),
         ..Machine::default()
     }
 }
 
 pub fn is_in_a_slurm_job() -> bool {
-    folders::variable("SLURM_JOB_ID").is_some()
+    folders::env_var("SLURM_JOB_ID").is_some()
 }
 
 /// Returns this machine's operating system and architecture as Docker spells them, such as
 /// `linux/amd64`.
-pub fn platform() -> String {
+pub fn docker_platform() -> String {
     let processor = std::env::consts::ARCH
         .replace("x86_64", "amd64")
         .replace("aarch64", "arm64");

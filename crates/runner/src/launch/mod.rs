@@ -3,15 +3,15 @@
 //! the GPU's sensors. Which launches to make, and in what order, is decided by the `measure`
 //! module.
 
+pub mod capacity;
 mod command;
+mod execute;
 pub mod gpu;
 pub mod machine;
-mod observe;
 pub mod probe;
 pub mod process;
-pub mod room;
 mod started;
 
-pub use command::command_in;
-pub use observe::{Beginning, Onlooker, observe};
-pub use started::{Progress, Started};
+pub use command::resolve_command;
+pub use execute::{LaunchHooks, LaunchStart, execute};
+pub use started::{StartedLaunch, StartupState};

@@ -2,35 +2,35 @@
 //! staged launch can stay in this state for a long time, paused by the probe until its turn.
 //! Whatever it prints meanwhile is kept for later.
 
-use super::probe::{Errand, Hold, Link};
-use super::process::{Command, Running, pinning};
+use super::probe::{PausePoint, ProbeConfig, ProbeServer};
+use super::process::{ProcessCommand, RunningProcess, pinning};
 use anyhow::Result;
-use bench_read::output::Watcher;
-use bench_read::recipe::{Finder, Recipe};
+use bench_read::output::OutputHandler;
+use bench_read::recipe::{Recipe, ValueFinder};
 use std::time::{Duration, Instant};
 
 /// The most output that is buffered before a program is paused. Beyond this its pipes are not read,
 /// so it blocks.
-const MOST_EARLY_BYTES: usize = 64 << 20;
+const MAX_EARLY_OUTPUT_BYTES: usize = 64 << 20;
 
 /// A launch whose process has been started, and which may be paused until its turn to be measured.
-pub struct Started {
-    pub(super) running: Running,
-    pub(super) link: Option<Link>,
-    pub(super) early: Early,
+pub struct StartedLaunch {
+    pub(super) process: RunningProcess,
+    pub(super) probe: Option<ProbeServer>,
+    pub(super) early_output: EarlyOutput,
     /// When the process was started or, if it was staged, released.
-    pub(super) at: Instant,
+    pub(super) clock_start: Instant,
     /// How long the program took to load the GPU driver, once the probe has connected.
-    pub(super) start_up: Option<Duration>,
-    held_since: Option<Instant>,
+    pub(super) time_to_gpu: Option<Duration>,
+    paused_since: Option<Instant>,
 }
 
 /// What a program and the probe inside it sent before the launch's turn came.
 #[derive(Default)]
-pub(super) struct Early {
+pub(super) struct EarlyOutput {
     pub lines: Vec<String>,
     /// The probe's messages, each with the number of the process that sent it.
-    pub of_the_probe: Vec<(usize, String)>,
+    pub probe_lines: Vec<(usize, String)>,
     bytes: usize,
     /// Whether one of the lines matches the pattern of the recipe's first metric.
     has_a_reading: bool,
@@ -38,104 +38,107 @@ pub(super) struct Early {
 
 /// How far a program that was started ahead of its turn has got towards being paused by the probe.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Progress {
+pub enum StartupState {
     /// The program is running, and the probe has not connected yet.
     Starting,
     /// The probe has connected, so it will pause the program.
-    Entered,
+    ProbeLoaded,
     /// The program is paused, and waits for its turn.
-    Held,
+    Paused,
     /// The program has exited, or is already printing readings, without having been paused.
-    Astray,
+    MissedPause,
 }
 
-impl Watcher for Early {
-    fn line(&mut self, _at: Duration, line: &str) {
+impl OutputHandler for EarlyOutput {
+    fn on_line(&mut self, _at: Duration, line: &str) {
         self.bytes += line.len() + size_of::<String>();
         self.lines.push(line.to_owned());
     }
 }
 
-impl Started {
-    pub fn new(command: &Command, probe_config: Option<Errand>) -> Result<Started> {
-        let (link, mut command) = match probe_config {
-            Some(probe_config) => {
-                Link::open(probe_config, command).map(|(link, command)| (Some(link), command))?
-            }
+impl StartedLaunch {
+    pub fn new(
+        command: &ProcessCommand,
+        probe_config: Option<ProbeConfig>,
+    ) -> Result<StartedLaunch> {
+        let (probe, mut command) = match probe_config {
+            Some(probe_config) => ProbeServer::open(probe_config, command)
+                .map(|(link, command)| (Some(link), command))?,
             None => (None, command.clone()),
         };
         // A staged program starts up on all our CPUs, and is pinned only when its turn comes.
-        if probe_config.is_some_and(|config| config.hold != Hold::Never) && !command.cpus.is_empty()
+        if probe_config.is_some_and(|config| config.pause_point != PausePoint::Never)
+            && !command.cpus.is_empty()
         {
-            command.cpus.extend(pinning::ours());
+            command.cpus.extend(pinning::allowed_cpus());
         }
-        Ok(Started {
-            running: Running::start(&command)?,
-            link,
-            early: Early::default(),
-            at: Instant::now(),
-            start_up: None,
-            held_since: None,
+        Ok(StartedLaunch {
+            process: RunningProcess::start(&command)?,
+            probe,
+            early_output: EarlyOutput::default(),
+            clock_start: Instant::now(),
+            time_to_gpu: None,
+            paused_since: None,
         })
     }
 
     /// Buffers new output and returns the launch's state. When the probe reports that it has
     /// reached its pause point, this stops all the program's processes and threads.
-    pub fn progress(&mut self, recipe: &Recipe) -> Progress {
-        let Some(link) = &mut self.link else {
-            return Progress::Astray;
+    pub fn poll(&mut self, recipe: &Recipe) -> StartupState {
+        let Some(link) = &mut self.probe else {
+            return StartupState::MissedPause;
         };
-        if self.held_since.is_some() {
-            return Progress::Held;
+        if self.paused_since.is_some() {
+            return StartupState::Paused;
         }
-        let early = &mut self.early;
-        link.read(|process, line| early.of_the_probe.push((process, line.to_owned())));
-        if link.has_entered() {
-            self.start_up.get_or_insert(self.at.elapsed());
+        let early = &mut self.early_output;
+        link.read(|process, line| early.probe_lines.push((process, line.to_owned())));
+        if link.is_probe_loaded() {
+            self.time_to_gpu.get_or_insert(self.clock_start.elapsed());
         }
-        if link.is_waiting() {
-            self.running.freeze();
-            self.held_since = Some(Instant::now());
+        if link.has_reached_pause() {
+            self.process.pause();
+            self.paused_since = Some(Instant::now());
         }
         let checked_lines = early.lines.len();
-        if early.bytes < MOST_EARLY_BYTES {
-            self.running.drain(early);
+        if early.bytes < MAX_EARLY_OUTPUT_BYTES {
+            self.process.drain(early);
         }
-        if let Some(Finder::Pattern(pattern)) =
+        if let Some(ValueFinder::Pattern(pattern)) =
             recipe.metrics[0].source().map(|source| &source.finder)
         {
             early.has_a_reading |= early.lines[checked_lines..]
                 .iter()
                 .any(|line| pattern.is_match(line));
         }
-        match self.held_since {
-            Some(_) => Progress::Held,
-            None if self.running.status().is_some() => Progress::Astray,
-            None if link.has_entered() => Progress::Entered,
-            None if early.has_a_reading => Progress::Astray,
-            None => Progress::Starting,
+        match self.paused_since {
+            Some(_) => StartupState::Paused,
+            None if self.process.status().is_some() => StartupState::MissedPause,
+            None if link.is_probe_loaded() => StartupState::ProbeLoaded,
+            None if early.has_a_reading => StartupState::MissedPause,
+            None => StartupState::Starting,
         }
     }
 
-    pub(super) fn is_held(&self) -> bool {
-        self.held_since.is_some()
+    pub(super) fn is_paused(&self) -> bool {
+        self.paused_since.is_some()
     }
 
     /// Returns a number that grows as long as the program uses the CPU or prints.
-    pub fn effort(&self) -> u64 {
-        self.running.ticks() + self.early.bytes as u64
+    pub fn activity_count(&self) -> u64 {
+        self.process.cpu_ticks() + self.early_output.bytes as u64
     }
 
     /// Lets a staged program continue, pinned to `cpus`, and restarts its clock. Returns how long
     /// it was paused, if it was.
     pub(super) fn release(&mut self, cpus: &[usize]) -> Option<Duration> {
         let link = self
-            .link
+            .probe
             .as_mut()
-            .filter(|link| link.errand.hold != Hold::Never)?;
+            .filter(|link| link.config.pause_point != PausePoint::Never)?;
         link.release();
-        self.running.thaw(cpus);
-        self.at = Instant::now();
-        Some(self.held_since?.elapsed())
+        self.process.resume(cpus);
+        self.clock_start = Instant::now();
+        Some(self.paused_since?.elapsed())
     }
 }

@@ -3,34 +3,34 @@
 //! but computes something else must not get a result.
 
 use bench_core::model::SideId;
-use bench_read::readers::{Agreed, Fault};
+use bench_read::readers::{CapturedAnswers, LaunchError};
 
 /// Compares the answers that each launch printed with reference answers for the same input, which
 /// are normally the baseline's.
 #[derive(Default)]
-pub struct Agreement {
+pub struct AnswerChecker {
     /// The seed of the input that the stored answers are for, if the program takes one.
     seed: Option<u32>,
     /// The answers that all others must match, and the side that gave them.
-    reference: Option<(SideId, Vec<Agreed>)>,
+    reference: Option<(SideId, Vec<CapturedAnswers>)>,
     /// The answers of candidates that ran before the baseline. They are checked once it has run.
-    waiting: Vec<(SideId, Vec<Agreed>)>,
+    unchecked: Vec<(SideId, Vec<CapturedAnswers>)>,
 }
 
 /// The answers that one launch printed, with what is needed to compare them with other launches'.
-pub struct Answers<'a> {
+pub struct LaunchAnswers<'a> {
     pub side: SideId,
     pub seed: Option<u32>,
-    pub agreed: &'a [Agreed],
+    pub agreed: &'a [CapturedAnswers],
     /// Whether bench stopped the program, so that its answers may be incomplete.
     pub was_stopped: bool,
     /// Whether the baseline runs with the same settings, and so will give the reference answers.
-    pub awaits_a: bool,
+    pub baseline_is_reference: bool,
 }
 
 /// Returns how an error about `side` should name the launch of `reference_side` that it was
 /// compared with.
-pub fn name_of_the_first(reference_side: SideId, side: SideId) -> String {
+pub fn describe_reference(reference_side: SideId, side: SideId) -> String {
     if side == reference_side {
         "its own first launch".to_owned()
     } else {
@@ -38,45 +38,45 @@ pub fn name_of_the_first(reference_side: SideId, side: SideId) -> String {
     }
 }
 
-impl Agreement {
+impl AnswerChecker {
     /// Checks one launch's answers, and returns the sides that are now known to be wrong. These can
     /// include candidates that were launched earlier.
-    pub fn check(&mut self, answers: Answers) -> Vec<(SideId, Fault)> {
-        let Answers {
+    pub fn check(&mut self, answers: LaunchAnswers) -> Vec<(SideId, LaunchError)> {
+        let LaunchAnswers {
             side,
             seed,
             agreed,
             was_stopped,
-            awaits_a,
+            baseline_is_reference,
         } = answers;
         if seed != self.seed {
-            *self = Agreement {
+            *self = AnswerChecker {
                 seed,
-                ..Agreement::default()
+                ..AnswerChecker::default()
             };
         }
-        if self.reference.is_none() && awaits_a && side.is_candidate() {
-            self.waiting.push((side, agreed.to_vec()));
+        if self.reference.is_none() && baseline_is_reference && side.is_candidate() {
+            self.unchecked.push((side, agreed.to_vec()));
             return Vec::new();
         }
         let (reference_side, reference) = self
             .reference
             .get_or_insert_with(|| (side, agreed.to_vec()));
-        let earlier = std::mem::take(&mut self.waiting);
+        let earlier = std::mem::take(&mut self.unchecked);
         let all = earlier
             .iter()
             .map(|(side, agreed)| (*side, &agreed[..]))
             .chain([(side, agreed)]);
-        let disagreement = |(side, agreed): (SideId, &[Agreed])| {
+        let disagreement = |(side, agreed): (SideId, &[CapturedAnswers])| {
             let [actual, expected] = agreed
                 .iter()
                 .zip(&*reference)
                 .find_map(|(actual, expected)| actual.disagreement(expected, was_stopped))?;
-            let other = name_of_the_first(*reference_side, side);
+            let other = describe_reference(*reference_side, side);
             let input = seed
                 .map(|seed| format!(" at seed {seed}"))
                 .unwrap_or_default();
-            let error = Fault::wrong(format!(
+            let error = LaunchError::wrong_output(format!(
                 "does not agree{input} with {other}, whose line comes second"
             ));
             Some((side, error.quoting(&actual).quoting(&expected)))

@@ -2,35 +2,35 @@
 //! the same devices, do the same work and not stall, and their timers must not include the pause
 //! that staging adds.
 
-use super::agreement::{Agreement, name_of_the_first};
+use super::agreement::{AnswerChecker, describe_reference};
 use bench_core::model::{Finding, SideId, Vars};
 use bench_core::{stats, text};
-use bench_read::output::Observed;
-use bench_read::readers::Fault;
+use bench_read::output::LaunchResult;
+use bench_read::readers::LaunchError;
 use indexmap::IndexSet;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// How many of each side's first launches are tested for a value that depends on the length of the
 /// staging pause.
-const WAITS_COMPARED: usize = 12;
+const MAX_PAUSES_COMPARED: usize = 12;
 /// If a value changes by more than this factor with the length of the staging pause, the program's
 /// timer is taken to include the pause.
-const WITH_THE_WAIT: f64 = 1.5;
+const MAX_CHANGE_WITH_PAUSE: f64 = 1.5;
 
 /// Compares each launch of a cell with the earlier ones, and rejects a launch that used other
 /// devices, did other work, stalled, or timed its own pause.
 #[derive(Default)]
-pub struct Consistency {
-    pub agreement: Agreement,
+pub struct ConsistencyChecker {
+    pub agreement: AnswerChecker,
     /// The side and devices of the cell's first launch. All other launches must use the same
     /// devices.
-    first: Option<(SideId, IndexSet<String>)>,
+    reference_devices: Option<(SideId, IndexSet<String>)>,
     /// For each side's first launches: the seconds spent paused, and the logarithm of the first
     /// metric's value.
-    waits: BTreeMap<SideId, Vec<(f64, f64)>>,
+    values_by_pause: BTreeMap<SideId, Vec<(f64, f64)>>,
     /// The metrics that stopped being reported for a while in the cell's first launch. That is
     /// taken as normal for the program, so later launches may do the same.
-    pausing_rows: BTreeSet<String>,
+    rows_allowed_to_stall: BTreeSet<String>,
     /// The work that a harness first reported doing, and the side that reported it. This is kept
     /// per variant, because variants may differ in their work on purpose.
     conditions: BTreeMap<String, (SideId, BTreeSet<String>)>,
@@ -39,13 +39,13 @@ pub struct Consistency {
     remarks: BTreeMap<usize, (String, BTreeSet<SideId>)>,
 }
 
-impl Consistency {
+impl ConsistencyChecker {
     /// Fails if the launch stalled, or ran on other devices than the cell's first launch. It also
     /// notes which `warn_if_uneven` patterns matched.
-    pub fn check(&mut self, side: SideId, result: &Observed) -> Result<(), Fault> {
+    pub fn check(&mut self, side: SideId, result: &LaunchResult) -> Result<(), LaunchError> {
         self.check_stalls(result)?;
-        let seen = &result.seen;
-        for (pattern, line) in &seen.remarks {
+        let seen = &result.check_matches;
+        for (pattern, line) in &seen.warning_lines {
             let (_, sides) = self
                 .remarks
                 .entry(*pattern)
@@ -53,13 +53,13 @@ impl Consistency {
             sides.insert(side);
         }
         let (first_side, first) = self
-            .first
+            .reference_devices
             .get_or_insert_with(|| (side, seen.devices.clone()));
-        let other = name_of_the_first(*first_side, side);
+        let other = describe_reference(*first_side, side);
         if seen.devices != *first {
             let [actual, expected] = [&seen.devices, first]
                 .map(|devices| Vec::from_iter(devices.iter().cloned()).join("; "));
-            return Err(Fault::failed(format!(
+            return Err(LaunchError::failed(format!(
                 "ran on other devices than {other}: [{actual}] against [{expected}]"
             )));
         }
@@ -69,19 +69,26 @@ impl Consistency {
     /// Fails if the values of measured launches depend on how long they were paused. That happens
     /// when a program starts its timer before it initialises the GPU, since the timer keeps running
     /// during the pause.
-    pub fn check_the_wait(&mut self, side: SideId, result: &Observed) -> Result<(), Fault> {
-        let waits = self.waits.entry(side).or_default();
-        let Some((wait, reading)) = result.held_for.zip(result.figures.readings.first()) else {
+    pub fn check_timer_excludes_pause(
+        &mut self,
+        side: SideId,
+        result: &LaunchResult,
+    ) -> Result<(), LaunchError> {
+        let waits = self.values_by_pause.entry(side).or_default();
+        let Some((wait, reading)) = result.paused_for.zip(result.values.samples.first()) else {
             return Ok(());
         };
-        if waits.len() == WAITS_COMPARED {
+        if waits.len() == MAX_PAUSES_COMPARED {
             return Ok(());
         }
-        waits.push((wait.as_secs_f64(), stats::logarithm(reading.sample.value)));
-        let change = stats::drift(&Vec::from_iter(self.waits.values().cloned()));
-        let launches: usize = self.waits.values().map(Vec::len).sum();
-        if launches > 4 && change.is_some_and(|change| change.abs() > WITH_THE_WAIT.ln()) {
-            return Err(Fault::wrong(format!(
+        waits.push((
+            wait.as_secs_f64(),
+            stats::log_allowing_zero(reading.sample.value),
+        ));
+        let change = stats::drift(&Vec::from_iter(self.values_by_pause.values().cloned()));
+        let launches: usize = self.values_by_pause.values().map(Vec::len).sum();
+        if launches > 4 && change.is_some_and(|change| change.abs() > MAX_CHANGE_WITH_PAUSE.ln()) {
+            return Err(LaunchError::wrong_output(format!(
                 "gives a `{}` that follows the time for which it was held, so its timer seems to start \
                  before it reaches the GPU; start it later, or pass --no-staged",
                 reading.name
@@ -96,9 +103,9 @@ impl Consistency {
         &mut self,
         side: SideId,
         variant: &Vars,
-        result: &Observed,
-    ) -> Result<(), Fault> {
-        let actual = &result.figures.conditions;
+        result: &LaunchResult,
+    ) -> Result<(), LaunchError> {
+        let actual = &result.values.conditions;
         if actual.is_empty() {
             return Ok(());
         }
@@ -116,23 +123,23 @@ impl Consistency {
             ))
         });
         match mismatch {
-            Some((actual, first)) => Err(Fault::failed(format!(
+            Some((actual, first)) => Err(LaunchError::failed(format!(
                 "did other work, or on other devices, than {first_side}'s first launch: {actual} against {first}"
             ))),
             None => Ok(()),
         }
     }
 
-    fn check_stalls(&mut self, result: &Observed) -> Result<(), Fault> {
-        for reading in &result.figures.readings {
+    fn check_stalls(&mut self, result: &LaunchResult) -> Result<(), LaunchError> {
+        for reading in &result.values.samples {
             let Some(silence) = reading.stalled_for else {
                 continue;
             };
-            if self.first.is_none() {
-                self.pausing_rows.insert(reading.name.clone());
-            } else if !self.pausing_rows.contains(&reading.name) {
+            if self.reference_devices.is_none() {
+                self.rows_allowed_to_stall.insert(reading.name.clone());
+            } else if !self.rows_allowed_to_stall.contains(&reading.name) {
                 let (name, silence) = (&reading.name, text::duration(silence));
-                return Err(Fault::failed(format!(
+                return Err(LaunchError::failed(format!(
                     "stalled: no usable reading of `{name}` for {silence}, while its other output went on"
                 )));
             }
@@ -147,7 +154,7 @@ impl Consistency {
             .values()
             .filter(|(_, printers)| sides.iter().any(|side| !printers.contains(side)));
         uneven
-            .map(|(line, printers)| Finding::UnevenRemark {
+            .map(|(line, printers)| Finding::LineFromSomeSides {
                 sides: printers.iter().copied().collect(),
                 line: line.clone(),
             })

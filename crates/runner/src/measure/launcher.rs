@@ -3,29 +3,29 @@
 //! that the schedule runs without processes or sleeping.
 
 use bench_core::exit::Interrupted;
-use bench_core::model::{CellId, Purpose, SideId, Vars};
-use bench_read::output::Observed;
-use bench_read::readers::{Fault, Timing, Tuning};
+use bench_core::model::{CellId, LaunchPurpose, SideId, Vars};
+use bench_read::output::LaunchResult;
+use bench_read::readers::{LaunchError, TunedSettings, WindowMode};
 use std::time::Duration;
 
 /// Describes one launch that the schedule wants: which side to run, with which settings, and for
 /// what purpose.
 #[derive(Debug, Clone, Copy)]
-pub struct Request<'a> {
+pub struct LaunchRequest<'a> {
     pub cell: CellId,
     pub side: SideId,
     pub seed: u32,
     /// The cell's variables, which override those of the whole run.
     pub vars: &'a Vars,
-    pub timing: Timing,
-    pub purpose: Purpose,
+    pub timing: WindowMode,
+    pub purpose: LaunchPurpose,
     /// The names of the harness's benchmarks to run. If this is empty, all of them run.
     pub rows: &'a [String],
 }
 
 /// The outcome of a request to run a side's `verify` command, when that did not fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verification {
+pub enum VerifyOutcome {
     Passed,
     /// The recipe has no `verify` command, or an identical command has already passed.
     NotNeeded,
@@ -37,30 +37,30 @@ pub trait Launcher {
     /// Returns the time since measuring began.
     fn now(&self) -> Duration;
 
-    async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault>;
+    async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError>;
 
     /// Returns how many launches can be started ahead and wait for their turns at once. It is 0 if
     /// each launch starts only in its turn.
-    fn room(&self) -> usize {
+    fn staging_capacity(&self) -> usize {
         0
     }
 
     /// Announces that these launches of one cell will be requested next, in any order, so that they
     /// can be started now.
-    async fn stage(&mut self, _requests: &[Request<'_>]) -> Result<(), Interrupted> {
+    async fn stage(&mut self, _requests: &[LaunchRequest<'_>]) -> Result<(), Interrupted> {
         Ok(())
     }
 
     /// Discards the cell's launches that were started ahead, since no more will be requested.
     fn unstage(&mut self, _cell: CellId) {}
 
-    async fn verify(&mut self, _request: Request<'_>) -> Result<Verification, Fault> {
-        Ok(Verification::NotNeeded)
+    async fn verify(&mut self, _request: LaunchRequest<'_>) -> Result<VerifyOutcome, LaunchError> {
+        Ok(VerifyOutcome::NotNeeded)
     }
 
     /// Lets the program's reader choose variables and a minimum window that suit the observed
     /// `speed`.
-    fn tune(&self, _vars: &Vars, _speed: f64, _precision_pct: f64) -> Tuning {
-        Tuning::default()
+    fn tune(&self, _vars: &Vars, _speed: f64, _precision_pct: f64) -> TunedSettings {
+        TunedSettings::default()
     }
 }

@@ -2,29 +2,29 @@
 //! launch next, how long to warm up, and when to stop. All launches go through the `Launcher`
 //! trait, so tests can run the loop without processes or sleeping.
 
+mod active_sides;
 mod agreement;
-mod aim;
 mod batches;
+mod cell_rounds;
 mod cells;
 mod consistency;
-mod evidence;
+mod hooks;
+mod import_check;
 mod launcher;
-mod lineup;
-mod monitor;
 mod narrowing;
 mod order;
-mod own_code;
 mod plan;
 mod process_launcher;
 mod race;
-mod rhythm;
-mod rotation;
+mod search_goal;
 mod session;
-mod stage;
-mod staging;
+mod staged_launches;
+mod staging_policy;
+mod stopping;
 mod traced;
+mod warmup;
 
 pub use cells::measure;
-pub use launcher::{Launcher, Request, Verification};
-pub use plan::{check_size, plan};
+pub use launcher::{LaunchRequest, Launcher, VerifyOutcome};
+pub use plan::{check_sweep_size, plan};
 pub use process_launcher::ProcessLauncher;

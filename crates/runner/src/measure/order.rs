@@ -2,35 +2,35 @@
 //! the same, or shuffled so that drift and periodic noise favour no side. Shuffling uses the run's
 //! recorded seed, so it can be reproduced.
 
-use bench_core::model::{CellId, Order, Plan, SideId};
+use bench_core::model::{CellId, Plan, SideId, SideOrder};
 
 /// A shuffled run opens with this many random orders, and the reverse of each.
 const MIRRORED_ORDERS: usize = 4;
 
 /// Produces the order of the sides for each round of one cell.
-pub struct Shuffle {
-    order: Order,
+pub struct SideOrderGenerator {
+    order: SideOrder,
     sides: Vec<SideId>,
     random: fastrand::Rng,
     /// The orders of the opening rounds that are still to come. They are taken from the end.
-    opening: Vec<Vec<SideId>>,
+    opening_rounds: Vec<Vec<SideId>>,
 }
 
 /// Returns a random generator derived from the run's seed. Each cell has its own sequence for
 /// ordering its sides, and `None` gives the one for ordering the cells.
-pub fn random(plan: &Plan, cell: Option<CellId>) -> fastrand::Rng {
-    let seed = plan.turns.map_or(0, |turns| turns.seed);
+pub fn seeded_rng(plan: &Plan, cell: Option<CellId>) -> fastrand::Rng {
+    let seed = plan.ordering.map_or(0, |turns| turns.seed);
     let stream = cell.map_or(0, |cell| cell.0 as u64 + 1);
     fastrand::Rng::with_seed(stream << 32 | u64::from(seed)).fork()
 }
 
-impl Shuffle {
-    pub fn new(plan: &Plan, cell: CellId) -> Shuffle {
-        let mut shuffle = Shuffle {
+impl SideOrderGenerator {
+    pub fn new(plan: &Plan, cell: CellId) -> SideOrderGenerator {
+        let mut shuffle = SideOrderGenerator {
             order: plan.order(),
             sides: plan.sides.keys().collect(),
-            random: random(plan, Some(cell)),
-            opening: Vec::new(),
+            random: seeded_rng(plan, Some(cell)),
+            opening_rounds: Vec::new(),
         };
         shuffle.restart();
         shuffle
@@ -40,17 +40,18 @@ impl Shuffle {
     /// drift in a short run, from its second round on. Later rounds are not balanced, since they
     /// could then fall in step with periodic noise.
     pub fn restart(&mut self) {
-        self.opening.clear();
+        self.opening_rounds.clear();
         for _ in 0..MIRRORED_ORDERS {
-            let order = self.any_order();
-            self.opening.push(order.iter().rev().copied().collect());
-            self.opening.push(order);
+            let order = self.random_order();
+            self.opening_rounds
+                .push(order.iter().rev().copied().collect());
+            self.opening_rounds.push(order);
         }
         self.random
-            .shuffle(&mut self.opening[..2 * (MIRRORED_ORDERS - 1)]);
+            .shuffle(&mut self.opening_rounds[..2 * (MIRRORED_ORDERS - 1)]);
     }
 
-    fn any_order(&mut self) -> Vec<SideId> {
+    fn random_order(&mut self) -> Vec<SideId> {
         let mut sides = self.sides.clone();
         self.random.shuffle(&mut sides);
         sides
@@ -58,8 +59,11 @@ impl Shuffle {
 
     pub fn next_round(&mut self) -> Vec<SideId> {
         match self.order {
-            Order::Alternate => self.sides.clone(),
-            Order::Shuffled => self.opening.pop().unwrap_or_else(|| self.any_order()),
+            SideOrder::Alternate => self.sides.clone(),
+            SideOrder::Shuffled => self
+                .opening_rounds
+                .pop()
+                .unwrap_or_else(|| self.random_order()),
         }
     }
 }

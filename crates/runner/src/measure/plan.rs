@@ -2,48 +2,50 @@
 //! `Plan`. Combinations that cannot work are refused here, before anything is launched.
 
 use anyhow::Result;
-use bench_core::model::{Axis, MAX_CELLS, Manifest, Plan, RunSpec, Subject, Turns};
+use bench_core::model::{
+    BundleManifest, MAX_CELLS, OrderAndSeed, Plan, Program, RunSpec, VariableAxis,
+};
 use bench_core::{refuse, text, words};
 use bench_read::readers::Workload;
-use bench_read::recipe::{Gpu, Recipe};
+use bench_read::recipe::{GpuApi, Recipe};
 
-pub fn plan(spec: &RunSpec, manifest: &Manifest, workload: &Workload) -> Result<Plan> {
-    check_size(spec)?;
+pub fn plan(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> Result<Plan> {
+    check_sweep_size(spec)?;
     check_variables(spec, manifest, workload)?;
-    for of_cell in Axis::combinations(&spec.sweep) {
+    for of_cell in VariableAxis::combinations(&spec.sweep) {
         for side in manifest.sides.keys() {
-            workload.values(&manifest.given(&spec.vars, side, &of_cell))?;
+            workload.resolve_vars(&manifest.user_vars(&spec.vars, side, &of_cell))?;
         }
     }
     let is_staged = spec.staged.unwrap_or(workload.recipe.run.is_staged);
-    check_the_probe(spec, is_staged, &workload.recipe)?;
-    let vars = workload.values(&manifest.vars.clone().with(&spec.vars))?;
-    let usual_precision_pct = workload.kind.usual_precision_pct(&vars);
+    check_probe_options(spec, is_staged, &workload.recipe)?;
+    let vars = workload.resolve_vars(&manifest.vars.clone().with(&spec.vars))?;
+    let usual_precision_pct = workload.reader_kind.default_precision_pct(&vars);
     let arguments = manifest
         .arguments
         .iter()
         .cloned()
-        .chain(words::options::shown(spec));
+        .chain(words::options::redacted_arguments(spec));
     Ok(Plan {
         command: format!("bench compare {}", text::shell_words(arguments)),
-        subject: Subject {
+        program: Program {
             name: manifest.name.clone(),
             repository: manifest.repository.clone(),
             recipe_origin: manifest.recipe_origin.clone(),
             recipe: workload.recipe.as_written.clone(),
             reader: workload.recipe.reader.clone(),
-            line_fields: workload.kind.line_fields(),
-            timer_advice: workload.kind.timer_advice().map(String::from),
+            line_fields: workload.reader_kind.line_fields(),
+            timer_advice: workload.reader_kind.timer_advice().map(String::from),
         },
         vars,
         is_staged,
-        turns: Some(Turns::new(spec, workload.recipe.run.order)),
+        ordering: Some(OrderAndSeed::new(spec, workload.recipe.run.order)),
         ..Plan::new(spec.clone(), manifest.sides.clone(), usual_precision_pct)
     })
 }
 
-pub fn check_size(spec: &RunSpec) -> Result<()> {
-    let count = Axis::count_combinations(&spec.sweep);
+pub fn check_sweep_size(spec: &RunSpec) -> Result<()> {
+    let count = VariableAxis::count_combinations(&spec.sweep);
     if count > MAX_CELLS {
         refuse!("--sweep makes {count} cells, and the limit is {MAX_CELLS}; sweep fewer values");
     }
@@ -52,8 +54,8 @@ pub fn check_size(spec: &RunSpec) -> Result<()> {
 
 /// Refuses options that need the probe library where it cannot work, and staging for a recipe that
 /// measures wall time.
-fn check_the_probe(spec: &RunSpec, is_staged: bool, recipe: &Recipe) -> Result<()> {
-    if is_staged && recipe.takes_wall_time() {
+fn check_probe_options(spec: &RunSpec, is_staged: bool, recipe: &Recipe) -> Result<()> {
+    if is_staged && recipe.measures_wall_time() {
         refuse!(
             "a staged launch waits for its turn, so its wall time says nothing; read a figure, use kind = \"kernel\", or pass --no-staged"
         );
@@ -64,7 +66,7 @@ fn check_the_probe(spec: &RunSpec, is_staged: bool, recipe: &Recipe) -> Result<(
         (recipe.times_kernels(), "kind = \"kernel\""),
     ];
     if let Some((_, what)) = needs.into_iter().find(|(is_asked, _)| *is_asked)
-        && let Some(api @ (Gpu::Vulkan | Gpu::Metal)) = recipe.run.gpu
+        && let Some(api @ (GpuApi::Vulkan | GpuApi::Metal)) = recipe.run.gpu
     {
         refuse!(
             "{what} needs the probe, which enters CUDA and OpenCL programs, and the recipe's `gpu` is {api}; do without it"
@@ -75,7 +77,7 @@ fn check_the_probe(spec: &RunSpec, is_staged: bool, recipe: &Recipe) -> Result<(
 
 /// Refuses variables that are given twice, or that the run would change although the build used
 /// them.
-fn check_variables(spec: &RunSpec, manifest: &Manifest, workload: &Workload) -> Result<()> {
+fn check_variables(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> Result<()> {
     let built_with = workload.recipe.vars.values(&manifest.vars)?;
     let is_built_in = |name: &str| manifest.build_vars.iter().any(|used| used == name);
     let is_varied = |name: &str| {
@@ -94,7 +96,7 @@ fn check_variables(spec: &RunSpec, manifest: &Manifest, workload: &Workload) -> 
             );
         }
     }
-    for (index, Axis { name, .. }) in spec.sweep.iter().enumerate() {
+    for (index, VariableAxis { name, .. }) in spec.sweep.iter().enumerate() {
         if is_built_in(name) {
             refuse!(
                 "the build uses `{name}`, so it cannot be swept; use --vary {name}=…, which builds each value"

@@ -2,48 +2,48 @@
 //! launch it handles staging, CPU pinning, GPU telemetry and the check of Python imports. It
 //! repeats a launch that was spoilt by something other than the side itself, such as Ctrl-Z.
 
-use super::launcher::{Launcher, Request, Verification};
-use super::monitor::Monitor;
-use super::own_code::{self, OwnCode};
-use super::stage::{Entrant, Stage};
-use super::staging::Staging;
-use crate::bundle::other_copies::Watch;
-use crate::bundle::{Bundle, Warmth, site};
+use super::hooks::TelemetryAndProgressHooks;
+use super::import_check::{self, PythonImportCheck};
+use super::launcher::{LaunchRequest, Launcher, VerifyOutcome};
+use super::staged_launches::{LaunchToStage, StagedLaunches};
+use super::staging_policy::StagingPolicy;
+use crate::bundle::other_copies::FileOpenWatch;
+use crate::bundle::{Bundle, CacheWarmth, build_site};
 use crate::interrupt::Interrupt;
-use crate::launch::gpu::telemetry::Telemetry;
-use crate::launch::probe::Hold;
+use crate::launch::gpu::telemetry::GpuTelemetry;
+use crate::launch::probe::PausePoint;
 use crate::launch::process::suspension;
-use crate::launch::{self, Beginning, process};
+use crate::launch::{self, LaunchStart, process};
 use bench_core::exit::Interrupted;
-use bench_core::model::{CellId, Purpose, RunSpec, SideId, Vars};
-use bench_read::output::{Observed, Observer};
-use bench_read::readers::{Fault, FaultKind, Setup, Tuning};
+use bench_core::model::{CellId, LaunchPurpose, RunSpec, SideId, Vars};
+use bench_read::output::{LaunchEvaluator, LaunchResult};
+use bench_read::readers::{LaunchError, LaunchErrorKind, ReaderSetup, TunedSettings};
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 /// The time from the end of one launch to the start of the next. It is kept the same whatever bench
 /// does in between, so that every launch starts in the same conditions.
-const PAUSE: Duration = Duration::from_millis(2);
+const LAUNCH_GAP: Duration = Duration::from_millis(2);
 /// The time between launches for a recipe that uses a GPU.
-const PAUSE_ON_A_GPU: Duration = Duration::from_millis(50);
+const GPU_LAUNCH_GAP: Duration = Duration::from_millis(50);
 
 /// The `Launcher` that runs a bundle's programs as real processes on this machine.
 pub struct ProcessLauncher<'a> {
     bundle: &'a Bundle,
     spec: &'a RunSpec,
     cpus: Vec<usize>,
-    telemetry: Option<Telemetry>,
+    telemetry: Option<GpuTelemetry>,
     interrupt: &'a Interrupt,
-    began: Instant,
+    clock_start: Instant,
     last_ended: Instant,
     /// The `verify` commands that have passed, which need not run again.
-    verified: HashSet<(SideId, process::Command)>,
+    verified: HashSet<(SideId, process::ProcessCommand)>,
     /// The sides that have been launched at least once.
     launched: HashSet<SideId>,
-    own_code: OwnCode<'a>,
-    warmth: Warmth<'a>,
-    staging: Staging<'a>,
-    stage: Stage,
+    import_check: PythonImportCheck<'a>,
+    cache_warmth: CacheWarmth<'a>,
+    staging: StagingPolicy<'a>,
+    staged: StagedLaunches,
 }
 
 impl<'a> ProcessLauncher<'a> {
@@ -51,41 +51,43 @@ impl<'a> ProcessLauncher<'a> {
         bundle: &'a Bundle,
         spec: &'a RunSpec,
         cpus: Vec<usize>,
-        telemetry: Option<Telemetry>,
+        telemetry: Option<GpuTelemetry>,
         interrupt: &'a Interrupt,
     ) -> Self {
         ProcessLauncher {
-            staging: Staging::new(&bundle.workload.recipe, spec, cpus.len()),
-            stage: Stage::default(),
+            staging: StagingPolicy::new(&bundle.workload.recipe, spec, cpus.len()),
+            staged: StagedLaunches::default(),
             bundle,
             spec,
             cpus,
             telemetry,
             interrupt,
-            began: Instant::now(),
+            clock_start: Instant::now(),
             last_ended: Instant::now(),
             verified: HashSet::new(),
             launched: HashSet::new(),
-            own_code: OwnCode::in_bundle(&bundle.root),
-            warmth: Warmth::of(&bundle.root),
+            import_check: PythonImportCheck::in_bundle(&bundle.root),
+            cache_warmth: CacheWarmth::of(&bundle.root),
         }
     }
 
-    fn given(&self, side: SideId, of_cell: &Vars) -> Vars {
-        self.bundle.manifest.given(&self.spec.vars, side, of_cell)
+    fn chosen_vars(&self, side: SideId, of_cell: &Vars) -> Vars {
+        self.bundle
+            .manifest
+            .user_vars(&self.spec.vars, side, of_cell)
     }
 
-    fn settings(&self, request: Request) -> Vars {
+    fn settings(&self, request: LaunchRequest) -> Vars {
         self.spec.vars.clone().with(request.vars)
     }
 
     fn command(
         &self,
-        request: Request,
+        request: LaunchRequest,
         template: &str,
-    ) -> anyhow::Result<(process::Command, Vars)> {
+    ) -> anyhow::Result<(process::ProcessCommand, Vars)> {
         let workload = &self.bundle.workload;
-        let values = workload.values(&self.given(request.side, request.vars))?;
+        let values = workload.resolve_vars(&self.chosen_vars(request.side, request.vars))?;
         let mut command = self
             .bundle
             .command(request.side, template, &values, request.seed)?;
@@ -102,29 +104,33 @@ impl<'a> ProcessLauncher<'a> {
     /// code.
     async fn start_together(
         &mut self,
-        requests: &[Request<'_>],
-        pause_point: Hold,
-    ) -> Result<bool, Fault> {
+        requests: &[LaunchRequest<'_>],
+        pause_point: PausePoint,
+    ) -> Result<bool, LaunchError> {
         let (mut to_stage, mut watched) = (Vec::new(), HashSet::new());
         for request in requests {
             let (command, _) = self.command(*request, self.bundle.run_command(request.side))?;
-            self.warmth
-                .note_start(request.side, &self.settings(*request))?;
-            site::occupy(&self.bundle.root, request.side, self.interrupt).await?;
-            watched.extend(self.own_code.files_to_watch(request.side, &command).await);
-            let probe_config = self.staging.errand(request.purpose, pause_point);
-            to_stage.push(Entrant {
+            self.cache_warmth
+                .record_start(request.side, &self.settings(*request))?;
+            build_site::link_and_lock(&self.bundle.root, request.side, self.interrupt).await?;
+            watched.extend(
+                self.import_check
+                    .files_to_watch(request.side, &command)
+                    .await,
+            );
+            let probe_config = self.staging.probe_config(request.purpose, pause_point);
+            to_stage.push(LaunchToStage {
                 cell: request.cell,
                 command,
-                errand: probe_config,
+                probe_config,
             });
         }
         let watched = Vec::from_iter(watched);
-        let watch = Watch::over(&watched);
-        let rules = self.staging.rules(pause_point, self.interrupt);
-        let are_kept = self.stage.fill(to_stage, &rules).await;
-        if watch.and_then(Watch::opened).is_some() {
-            self.own_code.list_afresh();
+        let watch = FileOpenWatch::start(&watched);
+        let rules = self.staging.options(pause_point, self.interrupt);
+        let are_kept = self.staged.start_and_pause(to_stage, &rules).await;
+        if watch.and_then(FileOpenWatch::opened_file).is_some() {
+            self.import_check.forget_file_lists();
             return Ok(false);
         }
         are_kept
@@ -133,80 +139,87 @@ impl<'a> ProcessLauncher<'a> {
     /// Returns the process that was started ahead for `request`, or says how to start one now. When
     /// staging is on, a launch that was not started ahead is started and paused here, so that it is
     /// treated like the others.
-    async fn beginning(
+    async fn prepare_start(
         &mut self,
-        request: Request<'_>,
-        command: &process::Command,
-    ) -> Result<Beginning, Fault> {
-        let Request { cell, purpose, .. } = request;
-        if purpose == Purpose::Verify {
-            return Ok(Beginning::Now(None));
+        request: LaunchRequest<'_>,
+        command: &process::ProcessCommand,
+    ) -> Result<LaunchStart, LaunchError> {
+        let LaunchRequest { cell, purpose, .. } = request;
+        if purpose == LaunchPurpose::Verify {
+            return Ok(LaunchStart::Now(None));
         }
-        let probe_config = self.staging.errand(purpose, Hold::AtTheStart);
-        let mut started = self.stage.take(cell, command, probe_config.traces);
+        let probe_config = self.staging.probe_config(purpose, PausePoint::AtTheStart);
+        let mut started = self.staged.take(cell, command, probe_config.traces_kernels);
         if started.is_none() && self.staging.is_staged {
-            let to_stage = Entrant {
+            let to_stage = LaunchToStage {
                 cell,
                 command: command.clone(),
-                errand: probe_config,
+                probe_config,
             };
-            self.stage
-                .fill(
+            self.staged
+                .start_and_pause(
                     vec![to_stage],
-                    &self.staging.rules(probe_config.hold, self.interrupt),
+                    &self
+                        .staging
+                        .options(probe_config.pause_point, self.interrupt),
                 )
                 .await?;
-            started = self.stage.take(cell, command, probe_config.traces);
+            started = self.staged.take(cell, command, probe_config.traces_kernels);
         }
         Ok(match started {
-            Some(started) => Beginning::Earlier(Box::new(started)),
-            None => Beginning::Now(self.staging.errand_in_turn(purpose)),
+            Some(started) => LaunchStart::AlreadyStarted(Box::new(started)),
+            None => LaunchStart::Now(self.staging.unstaged_probe_config(purpose)),
         })
     }
 
     /// Runs a launch while watching whether it imports another copy of the project's Python code.
     /// If so it is repeated, and fails if that keeps happening.
-    async fn run(
+    async fn run_checking_imports(
         &mut self,
-        request: Request<'_>,
-        command: &process::Command,
+        request: LaunchRequest<'_>,
+        command: &process::ProcessCommand,
         values: &Vars,
-    ) -> Result<Observed, Fault> {
+    ) -> Result<LaunchResult, LaunchError> {
         let mut attempts = 0;
         loop {
-            let files = self.own_code.files_to_watch(request.side, command).await;
-            let watch = Watch::over(&files);
-            let outcome = self.run_unsuspended(request, command, values).await;
-            let Some(file) = watch.and_then(Watch::opened) else {
+            let files = self
+                .import_check
+                .files_to_watch(request.side, command)
+                .await;
+            let watch = FileOpenWatch::start(&files);
+            let outcome = self
+                .run_repeating_if_suspended(request, command, values)
+                .await;
+            let Some(file) = watch.and_then(FileOpenWatch::opened_file) else {
                 if outcome.is_ok() && !files.is_empty() {
-                    self.own_code.clear(command);
+                    self.import_check.mark_passed(command);
                 }
                 return outcome;
             };
-            self.own_code.list_afresh();
+            self.import_check.forget_file_lists();
             outcome?;
             attempts += 1;
-            if attempts == own_code::ATTEMPTS {
-                return Err(own_code::fault(file));
+            if attempts == import_check::MAX_ATTEMPTS {
+                return Err(import_check::foreign_import_error(file));
             }
         }
     }
 
     /// Runs a launch, and repeats it if bench was suspended meanwhile. The spoilt attempt does not
     /// count towards the run's time.
-    async fn run_unsuspended(
+    async fn run_repeating_if_suspended(
         &mut self,
-        request: Request<'_>,
-        command: &process::Command,
+        request: LaunchRequest<'_>,
+        command: &process::ProcessCommand,
         values: &Vars,
-    ) -> Result<Observed, Fault> {
+    ) -> Result<LaunchResult, LaunchError> {
         loop {
-            let (resumptions, began) = (suspension::resumptions(), Instant::now());
+            let (resumptions, began) = (suspension::resume_count(), Instant::now());
             let outcome = self.run_once(request, command, values).await;
-            if suspension::resumptions() == resumptions || self.interrupt.raised().is_some() {
+            if suspension::resume_count() == resumptions || self.interrupt.raised().is_some() {
                 return outcome;
             }
-            self.began += began.elapsed();
+            self.clock_start += began.elapsed();
             tracing::info!(
                 "revision {}: bench was suspended, so this launch is repeated",
                 request.side
@@ -216,59 +229,73 @@ impl<'a> ProcessLauncher<'a> {
 
     async fn run_once(
         &mut self,
-        request: Request<'_>,
-        command: &process::Command,
-        values: &Vars,
-    ) -> Result<Observed, Fault> {
+        request: LaunchRequest<'_>,
+        command: &process::ProcessCommand,
+        vars: &Vars,
+    ) -> Result<LaunchResult, LaunchError> {
         let workload = &self.bundle.workload;
         let recipe = &workload.recipe;
-        let setup = Setup {
+        let setup = ReaderSetup {
             recipe,
-            values,
+            vars,
             folder: &command.folder,
             purpose: request.purpose,
             allow_missing: &self.spec.allow_missing,
-            tracer: None,
+            on_reading: None,
         };
-        let evaluator = Observer::new(workload.kind, setup, request.timing, self.spec.timeouts());
+        let evaluator = LaunchEvaluator::new(
+            workload.reader_kind,
+            setup,
+            request.timing,
+            self.spec.timeouts(),
+        );
 
-        let _site = site::occupy(&self.bundle.root, request.side, self.interrupt).await?;
-        let started_concurrently =
-            self.stage
-                .has_company(request.cell, command, self.staging.traces(request.purpose));
-        let start = self.beginning(request, command).await?;
+        let _site =
+            build_site::link_and_lock(&self.bundle.root, request.side, self.interrupt).await?;
+        let started_concurrently = self.staged.started_concurrently(
+            request.cell,
+            command,
+            self.staging.traces_kernels(request.purpose),
+        );
+        let start = self.prepare_start(request, command).await?;
         let gap = if recipe.run.gpu.is_some() {
-            PAUSE_ON_A_GPU
+            GPU_LAUNCH_GAP
         } else {
-            PAUSE
+            LAUNCH_GAP
         };
         let wait = (self.last_ended + gap).saturating_duration_since(Instant::now());
         self.interrupt
             .sleep(wait)
             .await
-            .map_err(|_| Fault::interrupted())?;
+            .map_err(|_| LaunchError::interrupted())?;
 
-        let is_measured = request.purpose == Purpose::Measure;
+        let is_measured = request.purpose == LaunchPurpose::Measure;
         let telemetry = if is_measured {
             self.telemetry.as_ref()
         } else {
             None
         };
-        let occupied = telemetry.map(Telemetry::occupied).unwrap_or_default();
-        let mut hooks = Monitor::new(request.side, telemetry, self.launched.insert(request.side));
+        let occupied = telemetry
+            .map(GpuTelemetry::cards_in_use)
+            .unwrap_or_default();
+        let mut hooks = TelemetryAndProgressHooks::new(
+            request.side,
+            telemetry,
+            self.launched.insert(request.side),
+        );
         let released = Instant::now();
-        let result = launch::observe(command, start, evaluator, &mut hooks, self.interrupt).await;
-        self.last_ended = hooks.ended;
+        let result = launch::execute(command, start, evaluator, &mut hooks, self.interrupt).await;
+        self.last_ended = hooks.ended_at;
         let gpu = hooks
-            .sampling
+            .sampler
             .and_then(|sampling| sampling.finish(&occupied));
-        let result = Observed {
+        let result = LaunchResult {
             gpu,
-            had_company: started_concurrently,
+            started_concurrently,
             ..result?
         };
-        if request.purpose != Purpose::Verify {
-            self.staging.take_in(&result, released.elapsed())?;
+        if request.purpose != LaunchPurpose::Verify {
+            self.staging.review_launch(&result, released.elapsed())?;
         }
         Ok(result)
     }
@@ -276,17 +303,19 @@ impl<'a> ProcessLauncher<'a> {
 
 impl Launcher for ProcessLauncher<'_> {
     fn now(&self) -> Duration {
-        self.began.elapsed()
+        self.clock_start.elapsed()
     }
 
-    async fn launch(&mut self, request: Request<'_>) -> Result<Observed, Fault> {
+    async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
         let (command, values) = self.command(request, self.bundle.run_command(request.side))?;
         let settings = self.settings(request);
-        self.warmth.note_start(request.side, &settings)?;
-        let started_concurrently =
-            self.stage
-                .has_company(request.cell, &command, self.staging.traces(request.purpose));
-        let mut outcome = self.run(request, &command, &values).await;
+        self.cache_warmth.record_start(request.side, &settings)?;
+        let started_concurrently = self.staged.started_concurrently(
+            request.cell,
+            &command,
+            self.staging.traces_kernels(request.purpose),
+        );
+        let mut outcome = self.run_checking_imports(request, &command, &values).await;
         // Slurm ends a job by signalling its processes one after another, and bench last. Waiting
         // briefly for that signal avoids blaming the side.
         if outcome.is_err() && launch::machine::is_in_a_slurm_job() {
@@ -294,17 +323,17 @@ impl Launcher for ProcessLauncher<'_> {
             self.interrupt
                 .sleep(moment)
                 .await
-                .map_err(|_| Fault::interrupted())?;
+                .map_err(|_| LaunchError::interrupted())?;
         }
         // The failure may be due to starting beside the other sides, so try again alone.
         if started_concurrently
             && outcome
                 .as_ref()
-                .is_err_and(|error| error.kind != FaultKind::Interrupted)
+                .is_err_and(|error| error.kind != LaunchErrorKind::Interrupted)
         {
-            self.stage.clear(request.cell);
-            self.staging.give_up(Hold::AtTheFirstWork);
-            outcome = self.run(request, &command, &values).await;
+            self.staged.clear(request.cell);
+            self.staging.give_up(PausePoint::AtTheFirstWork);
+            outcome = self.run_checking_imports(request, &command, &values).await;
         }
         if let Err(error) = &mut outcome
             && !request.rows.is_empty()
@@ -313,33 +342,33 @@ impl Launcher for ProcessLauncher<'_> {
         }
         if !outcome
             .as_ref()
-            .is_err_and(|error| error.kind == FaultKind::Interrupted)
+            .is_err_and(|error| error.kind == LaunchErrorKind::Interrupted)
         {
-            self.warmth.note_end(request.side, &settings)?;
+            self.cache_warmth.record_end(request.side, &settings)?;
         }
         outcome
     }
 
-    fn room(&self) -> usize {
+    fn staging_capacity(&self) -> usize {
         if self.staging.is_staged {
-            self.staging.room()
+            self.staging.capacity()
         } else {
             0
         }
     }
 
-    async fn stage(&mut self, requests: &[Request<'_>]) -> Result<(), Interrupted> {
+    async fn stage(&mut self, requests: &[LaunchRequest<'_>]) -> Result<(), Interrupted> {
         let cell = requests[0].cell;
-        self.stage.clear(cell);
-        let are_priming = requests.iter().all(|it| it.purpose == Purpose::Prime);
+        self.staged.clear(cell);
+        let are_priming = requests.iter().all(|it| it.purpose == LaunchPurpose::Prime);
         let cold = requests
             .iter()
-            .filter(|it| are_priming && self.warmth.is_cold(it.side, &self.settings(**it)));
-        let Some(pause_point) = self.staging.hold(cold.count() > 1) else {
+            .filter(|it| are_priming && self.cache_warmth.is_cold(it.side, &self.settings(**it)));
+        let Some(pause_point) = self.staging.pause_point(cold.count() > 1) else {
             return Ok(());
         };
         let capacity = if are_priming {
-            self.staging.room()
+            self.staging.capacity()
         } else {
             requests.len()
         };
@@ -352,7 +381,7 @@ impl Launcher for ProcessLauncher<'_> {
         // starts alone.
         let are_kept = self.start_together(together, pause_point).await;
         if !are_kept.unwrap_or(false) {
-            self.stage.clear(cell);
+            self.staged.clear(cell);
             self.interrupt.raised().map_or(Ok(()), Err)?;
             self.staging.give_up(pause_point);
         }
@@ -360,31 +389,34 @@ impl Launcher for ProcessLauncher<'_> {
     }
 
     fn unstage(&mut self, cell: CellId) {
-        self.stage.clear(cell);
+        self.staged.clear(cell);
     }
 
-    async fn verify(&mut self, request: Request<'_>) -> Result<Verification, Fault> {
+    async fn verify(&mut self, request: LaunchRequest<'_>) -> Result<VerifyOutcome, LaunchError> {
         let side = request.side;
         let Some(template) = self.bundle.verify_command(side) else {
-            return Ok(Verification::NotNeeded);
+            return Ok(VerifyOutcome::NotNeeded);
         };
         let (command, values) = self.command(request, template)?;
         let key = (side, command.clone());
         if self.verified.contains(&key) {
-            return Ok(Verification::NotNeeded);
+            return Ok(VerifyOutcome::NotNeeded);
         }
         tracing::info!("revision {side}: verifying");
-        self.run(request, &command, &values).await?;
+        self.run_checking_imports(request, &command, &values)
+            .await?;
         self.verified.insert(key);
-        Ok(Verification::Passed)
+        Ok(VerifyOutcome::Passed)
     }
 
-    fn tune(&self, vars: &Vars, speed: f64, precision_pct: f64) -> Tuning {
+    fn tune(&self, vars: &Vars, speed: f64, precision_pct: f64) -> TunedSettings {
         let workload = &self.bundle.workload;
-        let given = self.given(SideId::A, vars);
-        match workload.values(&given) {
-            Ok(values) => workload.kind.tune(&values, &given, speed, precision_pct),
-            Err(_) => Tuning::default(),
+        let given = self.chosen_vars(SideId::A, vars);
+        match workload.resolve_vars(&given) {
+            Ok(values) => workload
+                .reader_kind
+                .tune(&values, &given, speed, precision_pct),
+            Err(_) => TunedSettings::default(),
         }
     }
 }

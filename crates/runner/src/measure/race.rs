@@ -2,28 +2,30 @@
 //! Cells that fall clearly behind are dropped early. A run without a sweep uses the same loop, with
 //! a single cell.
 
-use super::evidence::{Decision, is_a_checkpoint};
+use super::cell_rounds::{CellRounds, RoundOutcome};
 use super::launcher::Launcher;
 use super::order;
-use super::rotation::{Played, Rotation};
-use super::session::{CutShort, Session};
-use bench_core::model::{CellId, DEFAULT_MAX_TIME, Ending, Event, Measurements, PerSide, SideId};
-use bench_core::stats::{self, Standings};
+use super::session::{MeasurementSession, RunInterrupted};
+use super::stopping::{StopDecision, is_a_checkpoint};
+use bench_core::model::{
+    CellEnding, CellId, DEFAULT_MAX_TIME, Measurements, PerSide, RunEvent, SideId,
+};
+use bench_core::stats::{self, SweepStandings};
 use std::time::Duration;
 
 /// Runs one round of each cell in turn, until every cell has finished or has been dropped for being
 /// clearly worse than the best.
-pub struct Race<'a> {
-    running: Vec<Rotation<'a>>,
+pub struct CellRace<'a> {
+    running: Vec<CellRounds<'a>>,
     /// When all cells must have finished, on the launcher's clock. Without a deadline, each cell
     /// gets the default time limit to itself.
     deadline: Option<Duration>,
     rounds: usize,
 }
 
-impl<'a> Race<'a> {
-    pub fn new(running: Vec<Rotation<'a>>, deadline: Option<Duration>) -> Race<'a> {
-        Race {
+impl<'a> CellRace<'a> {
+    pub fn new(running: Vec<CellRounds<'a>>, deadline: Option<Duration>) -> CellRace<'a> {
+        CellRace {
             running,
             deadline,
             rounds: 0,
@@ -34,16 +36,17 @@ impl<'a> Race<'a> {
     /// stopping decision.
     pub async fn run(
         mut self,
-        session: &mut Session<'_, impl Launcher>,
-        standings: &mut PerSide<Standings>,
-    ) -> Result<Vec<Rotation<'a>>, CutShort> {
+        session: &mut MeasurementSession<'_, impl Launcher>,
+        standings: &mut PerSide<SweepStandings>,
+    ) -> Result<Vec<CellRounds<'a>>, RunInterrupted> {
         let mut finished = Vec::new();
-        let mut random = order::random(session.plan(), None);
+        let mut random = order::seeded_rng(session.plan(), None);
         let has_several_cells = self.running.len() > 1;
         loop {
             let time_left = self.time_left(session.launcher.now());
             finished.extend(self.running.extract_if(.., |cell_rounds| {
-                let Decision::Stop(ending) = cell_rounds.decide(session, time_left(cell_rounds))
+                let StopDecision::Stop(ending) =
+                    cell_rounds.decide(session, time_left(cell_rounds))
                 else {
                     return false;
                 };
@@ -52,13 +55,13 @@ impl<'a> Race<'a> {
             }));
             if has_several_cells && session.plan().may_drop_cells() && is_a_checkpoint(self.rounds)
             {
-                self.drop_those_behind(session, standings);
+                self.drop_losing_cells(session, standings);
             }
             let Some(first) = self.running.first() else {
                 return Ok(finished);
             };
             if has_several_cells {
-                session.tell(Event::Race {
+                session.emit(RunEvent::SweepProgress {
                     rounds: self.rounds,
                     cells_left: self.running.len(),
                     round_time: self.round_time(),
@@ -66,24 +69,24 @@ impl<'a> Race<'a> {
             } else if !session.plan().spec.schedule.is_fixed()
                 && let Some(standing) = first.standing(session, time_left(first))
             {
-                session.tell(Event::Standing(standing));
+                session.emit(RunEvent::RoundFinished(standing));
             }
             if self.rounds.is_multiple_of(2) {
                 random.shuffle(&mut self.running);
             } else {
                 self.running.reverse();
             }
-            self.play_a_round(session, standings).await?;
+            self.run_round(session, standings).await?;
         }
     }
 
     fn round_time(&self) -> Duration {
-        self.running.iter().map(Rotation::round_time).sum()
+        self.running.iter().map(CellRounds::round_time).sum()
     }
 
     /// Returns a function that gives a cell's remaining time. A shared deadline is divided so that
     /// all cells get the same number of rounds.
-    fn time_left(&self, now: Duration) -> impl Fn(&Rotation) -> Duration + use<> {
+    fn time_left(&self, now: Duration) -> impl Fn(&CellRounds) -> Duration + use<> {
         let shared = self.deadline.map(|deadline| deadline.saturating_sub(now));
         let whole_round = self.round_time();
         move |cell_rounds| match shared {
@@ -93,30 +96,30 @@ impl<'a> Race<'a> {
         }
     }
 
-    async fn play_a_round(
+    async fn run_round(
         &mut self,
-        session: &mut Session<'_, impl Launcher>,
-        standings: &mut PerSide<Standings>,
-    ) -> Result<(), CutShort> {
+        session: &mut MeasurementSession<'_, impl Launcher>,
+        standings: &mut PerSide<SweepStandings>,
+    ) -> Result<(), RunInterrupted> {
         self.rounds += 1;
         let time_left = self.time_left(session.launcher.now());
         for cell_rounds in &mut self.running {
             let cell = cell_rounds.cell();
             match cell_rounds
-                .play_a_round(session, time_left(cell_rounds))
+                .run_round(session, time_left(cell_rounds))
                 .await?
             {
-                Played::Restarted => standings.iter_mut().for_each(|side| side.remove(cell)),
-                Played::Figures(values) if session.plan().cells[cell].is_swept() => {
+                RoundOutcome::Restarted => standings.iter_mut().for_each(|side| side.remove(cell)),
+                RoundOutcome::Values(values) if session.plan().cells[cell].is_swept() => {
                     for (side, value) in values {
                         standings[side].push(
                             cell,
                             self.rounds,
-                            merit(session.measurements(), value),
+                            log_score(session.measurements(), value),
                         );
                     }
                 }
-                Played::Figures(_) => {}
+                RoundOutcome::Values(_) => {}
             }
         }
         Ok(())
@@ -124,10 +127,10 @@ impl<'a> Race<'a> {
 
     /// Drops the cells that are clearly behind for every side, and ends the race once each side's
     /// winner is known.
-    fn drop_those_behind(
+    fn drop_losing_cells(
         &mut self,
-        session: &mut Session<impl Launcher>,
-        standings: &PerSide<Standings>,
+        session: &mut MeasurementSession<impl Launcher>,
+        standings: &PerSide<SweepStandings>,
     ) {
         let measurements = session.measurements();
         let behind: PerSide<_> = standings
@@ -140,7 +143,7 @@ impl<'a> Race<'a> {
             let is_behind = |side: &SideId| behind[*side].contains(&cell_rounds.cell());
             let is_dropped = cell_rounds.sides().iter().all(is_behind);
             if is_dropped {
-                cell_rounds.finish(session, Ending::Dropped);
+                cell_rounds.finish(session, CellEnding::Dropped);
             }
             !is_dropped
         });
@@ -156,7 +159,7 @@ impl<'a> Race<'a> {
         });
         if is_decided && self.rounds >= stats::min_rounds(measurements.plan.order()) {
             for cell_rounds in self.running.drain(..) {
-                cell_rounds.finish(session, Ending::Done);
+                cell_rounds.finish(session, CellEnding::Done);
             }
         }
     }
@@ -164,13 +167,13 @@ impl<'a> Race<'a> {
 
 /// Converts a value of the first metric to a score for ranking cells. A higher score is better, and
 /// a difference of scores is the logarithm of a ratio.
-pub fn merit(measurements: &Measurements, value: f64) -> f64 {
+pub fn log_score(measurements: &Measurements, value: f64) -> f64 {
     let first = measurements.metrics.first();
-    first.map_or(1.0, |metric| metric.better.sign()) * stats::logarithm(value)
+    first.map_or(1.0, |metric| metric.better.sign()) * stats::log_allowing_zero(value)
 }
 
 /// Returns whether `cell` can still win for `side`: it was not dropped, and the side did not fail
 /// in it.
 pub fn is_a_contender(measurements: &Measurements, side: SideId, cell: CellId) -> bool {
-    measurements.cells[cell].ending != Ending::Dropped && !measurements.has_failed(side, cell)
+    measurements.cells[cell].ending != CellEnding::Dropped && !measurements.has_failed(side, cell)
 }

@@ -3,6 +3,6 @@
 //! host's end is the `places` module of the host crate.
 
 pub mod container;
-pub mod guest;
+pub mod job;
 pub mod protocol;
 pub mod watchdog;

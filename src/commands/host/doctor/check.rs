@@ -5,24 +5,28 @@ use bench_core::text;
 
 /// The outcome of one `bench doctor` check: what was examined, what was found, and how to fix it.
 #[derive(Debug)]
-pub struct Check {
+pub struct DoctorCheck {
     pub subject: &'static str,
     pub found: String,
     /// Advice for fixing the problem, or `None` if the check passed.
     pub fix: Option<String>,
 }
 
-impl Check {
-    pub fn ok(subject: &'static str, found: impl Into<String>) -> Check {
-        Check {
+impl DoctorCheck {
+    pub fn ok(subject: &'static str, found: impl Into<String>) -> DoctorCheck {
+        DoctorCheck {
             subject,
             found: found.into(),
             fix: None,
         }
     }
 
-    pub fn amiss(subject: &'static str, found: impl Into<String>, fix: impl Into<String>) -> Check {
-        Check {
+    pub fn problem(
+        subject: &'static str,
+        found: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> DoctorCheck {
+        DoctorCheck {
             subject,
             found: found.into(),
             fix: Some(fix.into()),
@@ -30,14 +34,14 @@ impl Check {
     }
 }
 
-impl std::fmt::Display for Check {
+impl std::fmt::Display for DoctorCheck {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mark = if self.fix.is_some() { "!!" } else { "ok" };
         write!(
             f,
             "  {mark}  {:<14}{}",
             self.subject,
-            text::foreign(&self.found)
+            text::sanitise_line(&self.found)
         )?;
         self.fix
             .iter()

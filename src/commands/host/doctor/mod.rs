@@ -1,17 +1,17 @@
 //! Implements `bench doctor`, which reports what this machine can do and what may make its
 //! measurements noisy. It suggests fixes, but changes nothing itself.
 
-mod abilities;
+mod capabilities;
 mod check;
 mod noise;
 
 use bench_runner::console;
-use bench_runner::launch::gpu::telemetry::Telemetry;
+use bench_runner::launch::gpu::telemetry::GpuTelemetry;
 use bench_runner::launch::machine;
 
 pub async fn doctor() {
     let telemetry =
-        Telemetry::open(bench_core::folders::variable("CUDA_VISIBLE_DEVICES").as_deref());
+        GpuTelemetry::open(bench_core::folders::env_var("CUDA_VISIBLE_DEVICES").as_deref());
     let machine = machine::describe(telemetry.as_ref());
     console::print_line(&format!(
         "bench {} on {}, {}",
@@ -20,10 +20,13 @@ pub async fn doctor() {
         machine.cpu
     ));
     let parts = [
-        ("What this machine can do", abilities::all(&machine).await),
+        (
+            "What this machine can do",
+            capabilities::all_checks(&machine).await,
+        ),
         (
             "What may make it noisy",
-            noise::all("/".as_ref(), telemetry.as_ref()),
+            noise::all_checks("/".as_ref(), telemetry.as_ref()),
         ),
     ];
     for (title, checks) in parts {

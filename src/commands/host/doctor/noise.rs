@@ -2,33 +2,33 @@
 //! of the GPU, CPU frequency scaling, cgroup CPU quotas and system load, each of which can change a
 //! program's speed from one launch to the next.
 
-use super::check::Check;
-use bench_runner::launch::gpu::telemetry::Telemetry;
+use super::check::DoctorCheck;
+use bench_runner::launch::gpu::telemetry::GpuTelemetry;
 use std::collections::BTreeSet;
 use std::path::Path;
 
 /// Runs all the checks for sources of noise. `root` is the folder that contains `proc` and `sys`,
 /// which is `/` except in tests.
-pub fn all(root: &Path, telemetry: Option<&Telemetry>) -> Vec<Check> {
-    let gpu_check = telemetry.map(|it| other_users(&it.occupied()));
+pub fn all_checks(root: &Path, telemetry: Option<&GpuTelemetry>) -> Vec<DoctorCheck> {
+    let gpu_check = telemetry.map(|it| check_other_gpu_users(&it.cards_in_use()));
     gpu_check
         .into_iter()
-        .chain([governor(root), quota(root)])
-        .chain(load(root))
+        .chain([check_cpu_governor(root), check_cpu_quota(root)])
+        .chain(check_load_average(root))
         .collect()
 }
 
-fn read(path: impl AsRef<Path>) -> Option<String> {
+fn read_trimmed(path: impl AsRef<Path>) -> Option<String> {
     Some(std::fs::read_to_string(path).ok()?.trim().to_owned())
 }
 
-fn other_users(occupied: &[bool]) -> Check {
+fn check_other_gpu_users(occupied: &[bool]) -> DoctorCheck {
     match occupied.iter().filter(|it| **it).count() {
-        0 => Check::ok(
+        0 => DoctorCheck::ok(
             "The card",
             "no other process that we can see computes on it",
         ),
-        count => Check::amiss(
+        count => DoctorCheck::problem(
             "The card",
             format!("others compute on {count} of {}", occupied.len()),
             "wait for them, or pick a free one with CUDA_VISIBLE_DEVICES; `nvidia-smi` names them",
@@ -36,19 +36,20 @@ fn other_users(occupied: &[bool]) -> Check {
     }
 }
 
-fn governor(root: &Path) -> Check {
+fn check_cpu_governor(root: &Path) -> DoctorCheck {
     let cpus = std::fs::read_dir(root.join("sys/devices/system/cpu"))
         .into_iter()
         .flatten()
         .flatten();
-    let governors =
-        BTreeSet::from_iter(cpus.filter_map(|it| read(it.path().join("cpufreq/scaling_governor"))));
+    let governors = BTreeSet::from_iter(
+        cpus.filter_map(|it| read_trimmed(it.path().join("cpufreq/scaling_governor"))),
+    );
     match Vec::from_iter(governors).join(", ") {
         none if none.is_empty() => {
-            Check::ok("CPU governor", "none can be seen, as in a virtual machine")
+            DoctorCheck::ok("CPU governor", "none can be seen, as in a virtual machine")
         }
-        steady if steady == "performance" => Check::ok("CPU governor", steady),
-        others => Check::amiss(
+        steady if steady == "performance" => DoctorCheck::ok("CPU governor", steady),
+        others => DoctorCheck::problem(
             "CPU governor",
             format!("{others}, so the clock follows the load"),
             "sudo cpupower frequency-set -g performance",
@@ -58,8 +59,8 @@ fn governor(root: &Path) -> Check {
 
 /// Checks for a CPU quota on this process's cgroup or any of its ancestors, and reports the lowest.
 /// Both cgroups v1 and v2 are supported.
-fn quota(root: &Path) -> Check {
-    let groups = read(root.join("proc/self/cgroup")).unwrap_or_default();
+fn check_cpu_quota(root: &Path) -> DoctorCheck {
+    let groups = read_trimmed(root.join("proc/self/cgroup")).unwrap_or_default();
     let memberships = groups
         .lines()
         .filter_map(|line| line.split_once(':')?.1.split_once(":/"));
@@ -70,11 +71,11 @@ fn quota(root: &Path) -> Check {
         let from_v1 = || {
             Some(format!(
                 "{} {}",
-                read(folder.join("cpu.cfs_quota_us"))?,
-                read(folder.join("cpu.cfs_period_us"))?
+                read_trimmed(folder.join("cpu.cfs_quota_us"))?,
+                read_trimmed(folder.join("cpu.cfs_period_us"))?
             ))
         };
-        let quota_and_period = read(folder.join("cpu.max")).or_else(from_v1)?;
+        let quota_and_period = read_trimmed(folder.join("cpu.max")).or_else(from_v1)?;
         let (quota, period) = quota_and_period.split_once(' ')?;
         Some(quota.parse::<u64>().ok()? as f64 / period.parse::<f64>().ok()?)
     };
@@ -89,8 +90,8 @@ fn quota(root: &Path) -> Check {
         )
     });
     match quotas.reduce(f64::min) {
-        None => Check::ok("CPU quota", "none"),
-        Some(cpus) => Check::amiss(
+        None => DoctorCheck::ok("CPU quota", "none"),
+        Some(cpus) => DoctorCheck::problem(
             "CPU quota",
             format!(
                 "{cpus:.1} CPUs; a program that uses more is paused for the rest of each period"
@@ -100,25 +101,25 @@ fn quota(root: &Path) -> Check {
     }
 }
 
-fn load(root: &Path) -> Option<Check> {
-    let load: f64 = read(root.join("proc/loadavg"))?
+fn check_load_average(root: &Path) -> Option<DoctorCheck> {
+    let load: f64 = read_trimmed(root.join("proc/loadavg"))?
         .split(' ')
         .next()?
         .parse()
         .ok()?;
-    let cpus = read(root.join("proc/cpuinfo"))?
+    let cpus = read_trimmed(root.join("proc/cpuinfo"))?
         .lines()
         .filter(|it| it.starts_with("processor"))
         .count();
     let found = format!("{load} on {cpus} CPUs, over the last minute");
     Some(if load > cpus as f64 / 2.0 {
-        Check::amiss(
+        DoctorCheck::problem(
             "Load",
             found,
             "end other work, or ask for less with --precision 2",
         )
     } else {
-        Check::ok("Load", found)
+        DoctorCheck::ok("Load", found)
     })
 }
 
@@ -131,7 +132,7 @@ mod tests {
         files.iter().for_each(|(path, text)| {
             bench_core::folders::replace_file(&root.path().join(path), text.as_bytes()).unwrap()
         });
-        let checks = all(root.path(), None)
+        let checks = all_checks(root.path(), None)
             .into_iter()
             .filter(|it| it.fix.is_some());
         checks
@@ -172,6 +173,6 @@ mod tests {
             ("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50"),
         ];
         assert_eq!(amiss(&cgroup_v1), ["0.5 CPUs"]);
-        assert!(other_users(&[false, true]).fix.is_some());
+        assert!(check_other_gpu_users(&[false, true]).fix.is_some());
     }
 }

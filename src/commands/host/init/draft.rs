@@ -4,14 +4,14 @@
 
 use bench_core::text;
 use bench_host::source::checkout_root;
-use bench_read::infer::metric::{Metric, quoted};
+use bench_read::infer::metric::{DraftMetric, toml_string};
 use bench_read::recipe::template;
 use bench_runner::bundle::python;
 use std::path::Path;
 
 /// Returns the recipe's lines on how to build and run the command `words`, which the user ran in
 /// `folder`.
-pub fn head(words: &[String], folder: &Path) -> Vec<String> {
+pub fn top_level_lines(words: &[String], folder: &Path) -> Vec<String> {
     let root = checkout_root(folder).unwrap_or(folder.to_owned());
     let inside = folder.strip_prefix(&root).unwrap_or(Path::new(""));
     let depth = inside.components().count();
@@ -32,21 +32,21 @@ pub fn head(words: &[String], folder: &Path) -> Vec<String> {
     // that environment and have no copy of it in their own trees.
     let relative = relative
         .zip(words)
-        .map(|(relative, word)| in_a_venv(&folder.join(word)).unwrap_or(relative));
+        .map(|(relative, word)| absolute_venv_program(&folder.join(word)).unwrap_or(relative));
     let mut lines = vec![format!(
         "run = {}",
-        quoted(&template::literal(&text::shell_words(relative)))
+        toml_string(&template::escape(&text::shell_words(relative)))
     )];
     if let Some(inside) = inside.to_str().filter(|inside| !inside.is_empty()) {
-        lines.push(format!("run_dir = {}", quoted(inside)));
+        lines.push(format!("run_dir = {}", toml_string(inside)));
         if ["Makefile", "Cargo.toml", "CMakeLists.txt"]
             .iter()
             .any(|file| folder.join(file).exists())
         {
-            lines.push(format!("build_dir = {}", quoted(inside)));
+            lines.push(format!("build_dir = {}", toml_string(inside)));
         }
     }
-    lines.push(build(&root).to_owned());
+    lines.push(build_line(&root).to_owned());
     lines.push(
         "# gpu = \"cuda\"    # or \"opencl\", \"vulkan\", \"metal\"; then also pin = true"
             .to_owned(),
@@ -56,7 +56,7 @@ pub fn head(words: &[String], folder: &Path) -> Vec<String> {
 
 /// Returns the absolute path of `program` if it is in the `bin` folder of a Python virtual
 /// environment or a conda environment.
-fn in_a_venv(program: &Path) -> Option<String> {
+fn absolute_venv_program(program: &Path) -> Option<String> {
     let bin = program
         .parent()
         .filter(|bin| bin.ends_with("bin") && program.is_file())?;
@@ -72,7 +72,7 @@ fn in_a_venv(program: &Path) -> Option<String> {
 
 /// Returns the recipe's `build` line for the project at `root`, or a commented-out hint if the
 /// default build should work.
-fn build(root: &Path) -> &'static str {
+fn build_line(root: &Path) -> &'static str {
     const SIGNS_OF_COMPILED_PARTS: [&str; 7] = [
         "ext_modules",
         "ext-modules",
@@ -96,7 +96,7 @@ fn build(root: &Path) -> &'static str {
     let mut signs = SIGNS_OF_COMPILED_PARTS.iter().chain(&SIGNS_OF_A_VERSION);
     if signs.any(|sign| project_files.contains(sign)) {
         "build = \"pip install --no-deps --no-build-isolation -e .\"  # installs for that side alone"
-    } else if python::is_a_project(root) && !is_compiled(root) {
+    } else if python::is_a_project(root) && !has_compiled_sources(root) {
         "build = \"\"  # each side imports the project from its own tree"
     } else {
         "# build = \"make\"  # a Makefile, Cargo.toml or CMakeLists.txt is built without this"
@@ -105,7 +105,7 @@ fn build(root: &Path) -> &'static str {
 
 /// Returns whether the project has C, C++, CUDA, HIP or Rust sources. In a Python project without
 /// any, a Makefile is assumed to be for tests and linters rather than for building.
-fn is_compiled(root: &Path) -> bool {
+fn has_compiled_sources(root: &Path) -> bool {
     let is_a_venv = |path: &Path| path.join("pyvenv.cfg").exists();
     let entries = walkdir::WalkDir::new(root).max_depth(3).into_iter();
     entries
@@ -121,7 +121,7 @@ fn is_compiled(root: &Path) -> bool {
 
 /// Returns the recipe's `[[metric]]` tables, followed by the `alternatives` commented out. If no
 /// metric was `chosen`, the recipe measures wall time.
-pub fn metrics(chosen: &[Metric], alternatives: &[Metric]) -> Vec<String> {
+pub fn metric_lines(chosen: &[DraftMetric], alternatives: &[DraftMetric]) -> Vec<String> {
     let mut lines = Vec::new();
     if chosen.is_empty() {
         let wall = "\n# No result was recognised, so its wall time is measured.\n[[metric]]\nkind = \"wall\"";
@@ -134,7 +134,7 @@ pub fn metrics(chosen: &[Metric], alternatives: &[Metric]) -> Vec<String> {
                 .quoted_example()
                 .map(|line| format!("# Reads: {line}")),
         );
-        lines.extend(metric.lines());
+        lines.extend(metric.toml_lines());
     }
     for alternative in alternatives {
         lines.push(String::new());
@@ -143,7 +143,12 @@ pub fn metrics(chosen: &[Metric], alternatives: &[Metric]) -> Vec<String> {
                 .quoted_example()
                 .map(|line| format!("# Or: {line}")),
         );
-        lines.extend(alternative.lines().iter().map(|line| format!("# {line}")));
+        lines.extend(
+            alternative
+                .toml_lines()
+                .iter()
+                .map(|line| format!("# {line}")),
+        );
     }
     lines
 }

@@ -3,29 +3,29 @@
 //! speeds and times. The recipe is tested on that output before it is written.
 
 mod draft;
-mod listen;
+mod recorder;
 
-use super::trial;
+use super::try_recipe;
 use anyhow::{Result, anyhow, bail};
-use bench_core::model::{Better, UserText, Vars};
+use bench_core::model::{BetterDirection, UserText, Vars};
 use bench_core::text::LastLines;
 use bench_core::{folders, refuse, text};
-use bench_read::infer::guess::{self, Guess};
+use bench_read::infer::guess::{self, MetricGuess};
 use bench_read::infer::harnesses;
-use bench_read::infer::metric::Metric;
-use bench_read::infer::transcript::Transcript;
-use bench_read::output::End;
-use bench_read::output::describe;
+use bench_read::infer::metric::DraftMetric;
+use bench_read::infer::transcript::CommandTranscript;
+use bench_read::output::ProcessEnd;
+use bench_read::output::describe_exit;
 use bench_read::readers::{Redactor, Workload};
 use bench_read::recipe::FILE_NAME;
 use bench_runner::console;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::process;
-use listen::{Listener, MAX_OUTPUT};
+use recorder::{MAX_OUTPUT, OutputRecorder};
 use std::path::PathBuf;
 use std::time::Duration;
 
-const FIGURES_SHOWN: usize = 20;
+const MAX_RESULTS_SHOWN: usize = 20;
 
 /// A request to run a benchmark command once and write a `bench.toml` for it (`bench init`).
 pub struct InitRequest {
@@ -35,7 +35,7 @@ pub struct InitRequest {
     /// Whether to overwrite an existing `bench.toml`.
     pub force: bool,
     /// Whether higher or lower values are better, for a harness's results whose unit does not say.
-    pub better: Option<Better>,
+    pub better: Option<BetterDirection>,
     /// The exit code with which the command reports success.
     pub exit_code: i32,
 }
@@ -52,24 +52,24 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
         "running {} once; if it never ends, it is stopped after a few reports, or by Ctrl-C",
         UserText::new(&text::shell_words(&request.command))
     );
-    let command = process::Command {
-        words: request.command.clone(),
+    let command = process::ProcessCommand {
+        argv: request.command.clone(),
         folder: folder.clone(),
         ..Default::default()
     };
-    let mut recorder = Listener::new(request.timeout);
-    let named = harnesses::NamedFiles::by(&request.command, folder);
+    let mut recorder = OutputRecorder::new(request.timeout);
+    let named = harnesses::PossibleResultFiles::named_in(&request.command, folder);
     let (end, elapsed) = process::supervise(&command, &mut recorder, interrupt).await?;
-    check_the_end(end, &recorder, request)?;
-    let transcript = Transcript {
+    check_command_outcome(end, &recorder, request)?;
+    let transcript = CommandTranscript {
         lines: std::mem::take(&mut recorder.lines),
         folder: folder.clone(),
         elapsed,
-        was_stopped: !matches!(end, End::Exited(_)),
+        was_stopped: !matches!(end, ProcessEnd::Exited(_)),
     };
     drop(recorder);
 
-    let mut guess = Guess::default();
+    let mut guess = MetricGuess::default();
     if !transcript.was_stopped {
         guess.metrics = harnesses::metrics(&transcript, &named);
     }
@@ -79,15 +79,15 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
     if let Some(first) = guess.metrics.first_mut() {
         first.better = request.better;
     }
-    let mut lines = draft::head(&request.command, folder);
-    lines.extend(ending(end, &guess, &transcript, request)?);
-    lines.extend(draft::metrics(&guess.metrics, &guess.rivals));
+    let mut lines = draft::top_level_lines(&request.command, folder);
+    lines.extend(ending_setting(end, &guess, &transcript, request)?);
+    lines.extend(draft::metric_lines(&guess.metrics, &guess.alternatives));
     let recipe = lines.join("\n") + "\n";
     let found = read_back(&recipe, &transcript)?;
     folders::replace_file(&path, recipe.as_bytes())?;
     console::print(&recipe);
     tracing::info!("from this run, it reads:\n{found}");
-    admit_doubts(&guess);
+    warn_if_uncertain(&guess);
     tracing::info!(
         "wrote {FILE_NAME}. Check it with `bench try`; then edit, and run `bench compare`"
     );
@@ -102,27 +102,33 @@ fn last_output(lines: &[String]) -> String {
 
 /// Fails if the command's output cannot be used: the command failed, printed too much, or was a
 /// benchmark harness that was stopped before it finished.
-fn check_the_end(end: End, recorder: &Listener, request: &InitRequest) -> Result<()> {
+fn check_command_outcome(
+    end: ProcessEnd,
+    recorder: &OutputRecorder,
+    request: &InitRequest,
+) -> Result<()> {
     match end {
-        End::Exited(status) if !status.success() && status.code() != Some(request.exit_code) => {
+        ProcessEnd::Exited(status)
+            if !status.success() && status.code() != Some(request.exit_code) =>
+        {
             let advice = status
                 .code()
                 .map(|code| format!("; if that is its normal end, pass --exit-code {code}"));
             bail!(
                 "the command {}, so no recipe was written{}{}",
-                describe(status),
+                describe_exit(status),
                 advice.unwrap_or_default(),
                 last_output(&recorder.lines)
             )
         }
-        End::Exited(_) if recorder.is_full() => {
+        ProcessEnd::Exited(_) if recorder.is_full() => {
             bail!(
                 "the command printed more than the limit of {} MiB; make it quieter, or write {FILE_NAME} by hand",
                 MAX_OUTPUT >> 20
             )
         }
-        End::Interrupted(signal) if recorder.is_a_harness => Err(signal.into()),
-        End::Stopped if recorder.is_a_harness => bail!(
+        ProcessEnd::Interrupted(signal) if recorder.is_a_harness => Err(signal.into()),
+        ProcessEnd::Stopped if recorder.is_a_harness => bail!(
             "the benchmarks did not end within {}; raise --timeout, or run fewer, as each launch will take that long",
             text::duration(request.timeout)
         ),
@@ -132,10 +138,10 @@ fn check_the_end(end: End, recorder: &Listener, request: &InitRequest) -> Result
 
 /// Returns the recipe's `ends` or `exit_codes` line, which says how the program finishes. A program
 /// that simply exits with 0 needs neither.
-fn ending(
-    end: End,
-    guess: &Guess,
-    transcript: &Transcript,
+fn ending_setting(
+    end: ProcessEnd,
+    guess: &MetricGuess,
+    transcript: &CommandTranscript,
     request: &InitRequest,
 ) -> Result<Option<String>> {
     let pattern = guess
@@ -143,18 +149,18 @@ fn ending(
         .first()
         .and_then(|metric| metric.pattern.as_ref());
     let line = match (end, pattern) {
-        (End::Exited(_), _) if request.exit_code == 0 => return Ok(None),
-        (End::Exited(_), _) => format!("exit_codes = [0, {}]", request.exit_code),
-        (End::Interrupted(signal), None) => return Err(signal.into()),
-        (End::Stopped, None) => bail!(
+        (ProcessEnd::Exited(_), _) if request.exit_code == 0 => return Ok(None),
+        (ProcessEnd::Exited(_), _) => format!("exit_codes = [0, {}]", request.exit_code),
+        (ProcessEnd::Interrupted(signal), None) => return Err(signal.into()),
+        (ProcessEnd::Stopped, None) => bail!(
             "the command printed no speed and did not end; \
              raise --timeout, or see docs/recipes.md for `terminal` and counters{}",
             last_output(&transcript.lines)
         ),
-        (_, Some(pattern)) if guess.reports == 1 && !pattern.contains("<name>") => {
+        (_, Some(pattern)) if guess.reading_count == 1 && !pattern.contains("<name>") => {
             format!("ends = {{ after = '{pattern}' }}  # it waits after its result")
         }
-        (_, Some(_)) if guess.reports == 1 => bail!(
+        (_, Some(_)) if guess.reading_count == 1 => bail!(
             "the command was stopped while it still printed new rows; raise --timeout, or run fewer{}",
             last_output(&transcript.lines)
         ),
@@ -164,21 +170,21 @@ fn ending(
 }
 
 /// Applies the new recipe to the recorded output, and lists the results that it reads.
-fn read_back(recipe: &str, transcript: &Transcript) -> Result<String> {
+fn read_back(recipe: &str, transcript: &CommandTranscript) -> Result<String> {
     let workload = Workload::parse(recipe, FILE_NAME)?;
     let redactor = Redactor::new(&workload.recipe, &Vars::default());
     let results = transcript
-        .read_by(&workload)
-        .and_then(|observed| trial::figures(&observed, &redactor, false));
+        .replay_through(&workload)
+        .and_then(|observed| try_recipe::result_lines(&observed, &redactor, false));
     let results = results.map_err(|error| {
         anyhow!(
             "no recipe was written, since the command {}",
-            trial::without_advice_to_try(&error)
+            try_recipe::without_advice_to_try(&error)
         )
     })?;
     let mut shown: Vec<String> = results
         .iter()
-        .take(FIGURES_SHOWN)
+        .take(MAX_RESULTS_SHOWN)
         .map(|result| format!("  {result}"))
         .collect();
     if results.len() > shown.len() {
@@ -187,22 +193,25 @@ fn read_back(recipe: &str, transcript: &Transcript) -> Result<String> {
     Ok(shown.join("\n"))
 }
 
-fn admit_doubts(guess: &Guess) {
+fn warn_if_uncertain(guess: &MetricGuess) {
     if let Some((min, max)) = guess.wide_range {
         tracing::warn!(
             "not sure that its {} readings, from {min} to {max}, are of one thing; their median is taken. \
              If they are of different cases, run one case, or capture its `name` in the pattern",
-            guess.reports
+            guess.reading_count
         );
     }
-    let examples = guess.rivals.iter().filter_map(Metric::quoted_example);
+    let examples = guess
+        .alternatives
+        .iter()
+        .filter_map(DraftMetric::quoted_example);
     let alternatives: String = examples
-        .map(|line| format!("\n{}{line}", text::QUOTE))
+        .map(|line| format!("\n{}{line}", text::QUOTE_PREFIX))
         .collect();
     let others = format!(
         "These are the other candidates, which stand in {FILE_NAME} as comments:{alternatives}"
     );
-    match (guess.metrics.is_empty(), guess.rivals.is_empty()) {
+    match (guess.metrics.is_empty(), guess.alternatives.is_empty()) {
         (false, true) => {}
         (false, false) => {
             tracing::warn!("not sure that this is the figure that you want. {others}")

@@ -6,15 +6,15 @@ use super::unit::{Unit, is_duration};
 /// A unit prefix and a number of decimals for displaying values. It is chosen once, so that values
 /// shown together are formatted alike.
 #[derive(Debug, Clone)]
-pub struct Scale {
+pub struct DisplayScale {
     factor: f64,
     decimals: usize,
     pub unit: String,
 }
 
-impl Scale {
+impl DisplayScale {
     /// Chooses the scale that suits values near `typical`, which is in the unit `base`.
-    pub fn fitting(typical: f64, base: &str) -> Scale {
+    pub fn fitting(typical: f64, base: &str) -> DisplayScale {
         let prefixes: &[(&str, f64)] = if is_duration(base) {
             &[("", 1.0), ("m", 1e-3), ("µ", 1e-6), ("n", 1e-9)]
         } else if base == "H/s" && typical < 1e12 {
@@ -38,7 +38,7 @@ impl Scale {
             Some(below) => format!("/{below}"),
             None => format!("{prefix}{}{base}", if spaced { " " } else { "" }),
         };
-        Scale {
+        DisplayScale {
             factor,
             decimals: decimals_for(typical / factor, 4).max(1),
             unit: unit.trim_end().to_owned(),
@@ -72,7 +72,7 @@ fn decimals_for(value: f64, significant: i32) -> usize {
 
 /// Formats a value to nine significant digits, or as a whole number if it has more. There is no
 /// exponent or thousands separator.
-pub fn plain(value: f64) -> String {
+pub fn plain_number(value: f64) -> String {
     let written = format!("{:.*}", decimals_for(value, 9), value);
     if written.contains('.') {
         written

@@ -6,16 +6,16 @@ mod display;
 mod number;
 mod unit;
 
-pub use display::{Scale, plain};
-pub use number::{Decimal, Number};
+pub use display::{DisplayScale, plain_number};
+pub use number::{DecimalMark, PrintedNumber};
 pub use unit::{
-    Unit, abbreviates_a_rate, is_a_cost, is_a_yield, is_allocation, is_duration, is_rate,
+    Unit, abbreviates_a_rate, is_a_cost, is_allocation, is_duration, is_rate, is_work_per_cost,
     reciprocal,
 };
 
 /// Parses a number with a unit, such as `1.010 GH/s`, and converts it to the base unit. Returns
 /// `None` for any other text.
-pub fn parse(text: &str) -> Option<Number> {
-    let (number, rest) = Number::parse(text, Decimal::Point).ok()??;
+pub fn parse(text: &str) -> Option<PrintedNumber> {
+    let (number, rest) = PrintedNumber::parse(text, DecimalMark::Point).ok()??;
     Some(number.times(Unit::parse(rest).ok()?.factor))
 }

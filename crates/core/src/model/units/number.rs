@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// The character that separates a number's whole part from its fraction.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Decimal {
+pub enum DecimalMark {
     #[default]
     #[serde(rename = ".")]
     Point,
@@ -16,28 +16,31 @@ pub enum Decimal {
 
 /// A number parsed from a program's output, with the resolution at which it was printed.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Number {
+pub struct PrintedNumber {
     pub value: f64,
     /// The worth of the last printed digit, such as 0.01 for `1.25`.
-    pub step: f64,
+    pub resolution: f64,
 }
 
 /// Words that programs print in place of a number.
-const STAND_INS: [&str; 10] = [
+const PLACEHOLDERS: [&str; 10] = [
     "infinity", "inf", "nan", "n/a", "na", "none", "null", "?", "∞", "-",
 ];
 /// Thousands separators, apart from the point and the comma.
 const GROUP_MARKS: [char; 7] = ['\'', '’', '_', ' ', '\u{a0}', '\u{202f}', '\u{2009}'];
 
-impl Number {
+impl PrintedNumber {
     /// Parses the number at the start of `text`, and returns it with the rest of the text. Returns
     /// `Ok(None)` for a placeholder such as `nan`.
-    pub fn parse(text: &str, decimal: Decimal) -> Result<Option<(Number, &str)>, String> {
+    pub fn parse(
+        text: &str,
+        decimal: DecimalMark,
+    ) -> Result<Option<(PrintedNumber, &str)>, String> {
         let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
         let unsigned = text.strip_prefix(['+', '-', '−']).unwrap_or(text);
         let length = digits_length(unsigned);
         if length == 0 {
-            if is_stand_in(text) || is_stand_in(unsigned) {
+            if is_placeholder(text) || is_placeholder(unsigned) {
                 return Ok(None);
             }
             return Err(format!("`{text}` is not a number"));
@@ -50,10 +53,10 @@ impl Number {
         }
         let (exponent, rest) = split_exponent(rest);
         let (magnitude, decimals) = read_digits(digits, exponent, decimal).ok_or_else(|| match decimal {
-            Decimal::Point => {
+            DecimalMark::Point => {
                 format!("`{digits}` is ambiguous; if its comma is a decimal mark, put decimal = \",\" in the recipe")
             }
-            Decimal::Comma => format!("`{digits}` does not fit the recipe's decimal = \",\""),
+            DecimalMark::Comma => format!("`{digits}` does not fit the recipe's decimal = \",\""),
         })?;
         let value = if text.starts_with(['-', '−']) {
             -magnitude
@@ -61,31 +64,31 @@ impl Number {
             magnitude
         };
         Ok(Some((
-            Number {
+            PrintedNumber {
                 value,
-                step: 10f64.powi(exponent.saturating_sub(decimals)),
+                resolution: 10f64.powi(exponent.saturating_sub(decimals)),
             },
             rest,
         )))
     }
 
-    pub fn times(self, factor: f64) -> Number {
-        Number {
+    pub fn times(self, factor: f64) -> PrintedNumber {
+        PrintedNumber {
             value: self.value * factor,
-            step: self.step * factor,
+            resolution: self.resolution * factor,
         }
     }
 
     /// Whether all of `text` is one number, with either decimal mark.
-    pub fn spans(text: &str) -> bool {
-        let whole = |decimal| matches!(Number::parse(text, decimal), Ok(Some((_, ""))));
-        whole(Decimal::Point) || whole(Decimal::Comma)
+    pub fn is_exactly_one_number(text: &str) -> bool {
+        let whole = |decimal| matches!(PrintedNumber::parse(text, decimal), Ok(Some((_, ""))));
+        whole(DecimalMark::Point) || whole(DecimalMark::Comma)
     }
 }
 
-fn is_stand_in(text: &str) -> bool {
+fn is_placeholder(text: &str) -> bool {
     text.is_empty()
-        || STAND_INS.iter().any(|word| {
+        || PLACEHOLDERS.iter().any(|word| {
             let starts = text
                 .get(..word.len())
                 .is_some_and(|start| start.eq_ignore_ascii_case(word));
@@ -123,8 +126,12 @@ fn split_exponent(text: &str) -> (i32, &str) {
 
 /// Returns the value of the digits and their number of decimal places. Returns `None` unless any
 /// thousands separators divide the digits into groups of three.
-fn read_digits(digits: &str, exponent: i32, decimal: Decimal) -> Option<(f64, i32)> {
-    let mark = if decimal == Decimal::Point { '.' } else { ',' };
+fn read_digits(digits: &str, exponent: i32, decimal: DecimalMark) -> Option<(f64, i32)> {
+    let mark = if decimal == DecimalMark::Point {
+        '.'
+    } else {
+        ','
+    };
     let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, ""));
     let all_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     if !all_digits(fraction) {

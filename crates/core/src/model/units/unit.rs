@@ -29,7 +29,7 @@ const PREFIXES: [(&str, f64); 12] = [
     ("P", 1e15),
 ];
 
-const WORDS: [(&str, f64); 8] = [
+const MULTIPLIER_WORDS: [(&str, f64); 8] = [
     ("thousand", 1e3),
     ("million", 1e6),
     ("billion", 1e9),
@@ -41,17 +41,17 @@ const WORDS: [(&str, f64); 8] = [
 ];
 
 /// The nouns that are recognised as units of counting, in the singular or the plural.
-const COUNTED: &str = "addr address batch block call cell cycle elem element eval event frame guess image img item key \
+const COUNTED_NOUNS: &str = "addr address batch block call cell cycle elem element eval event frame guess image img item key \
     message msg node nonce op packet pixel point query ray record req request row sample seed sol step tok token \
     tri txn update vertex";
 
 /// Limits the depth of recursion, since the parser calls itself for each word of a unit.
-const LONGEST: usize = 500;
+const MAX_UNIT_BYTES: usize = 500;
 
 impl Unit {
     pub fn parse(text: &str) -> Result<Unit, String> {
         let text = text.trim_matches(|c: char| c.is_whitespace() || ",;.:()[]|\"'\0".contains(c));
-        if text.len() > LONGEST {
+        if text.len() > MAX_UNIT_BYTES {
             return Err(format!(
                 "`{text:.40}…` is too long for a unit; capture only the unit"
             ));
@@ -59,10 +59,10 @@ impl Unit {
         let spelled = format!(" {text}").replace(" per ", "/");
         let (numerator, denominator) = match spelled.split_once('/') {
             Some((numerator, denominator)) => (
-                Unit::term(numerator.trim())?,
-                Some(Unit::term(denominator.trim())?),
+                Unit::parse_term(numerator.trim())?,
+                Some(Unit::parse_term(denominator.trim())?),
             ),
-            None => (Unit::term(text)?, None),
+            None => (Unit::parse_term(text)?, None),
         };
         Ok(match denominator {
             None => numerator,
@@ -88,16 +88,19 @@ impl Unit {
     }
 
     /// Parses the numerator or the denominator of a unit: an optional multiplier, then a word.
-    fn term(text: &str) -> Result<Unit, String> {
+    fn parse_term(text: &str) -> Result<Unit, String> {
         let Some((first, rest)) = text.split_once(char::is_whitespace) else {
-            return Unit::word(text);
+            return Unit::parse_word(text);
         };
         if ["B", "b", "m"].contains(&first) {
             return Err(format!(
                 "`{first}` in `{text}` could be a multiplier or a unit; capture only the unit"
             ));
         }
-        let (first, rest) = (Unit::word(first)?, Unit::term(rest.trim_start())?);
+        let (first, rest) = (
+            Unit::parse_word(first)?,
+            Unit::parse_term(rest.trim_start())?,
+        );
         Ok(match first.base.as_str() {
             "" => Unit {
                 factor: first.factor * rest.factor,
@@ -111,7 +114,7 @@ impl Unit {
         })
     }
 
-    fn word(word: &str) -> Result<Unit, String> {
+    fn parse_word(word: &str) -> Result<Unit, String> {
         let known = |factor, base: &str| {
             Ok(Unit {
                 factor,
@@ -145,7 +148,7 @@ impl Unit {
         let by_symbol = PREFIXES
             .iter()
             .filter_map(|(prefix, factor)| Some((*factor, word.strip_prefix(prefix)?)));
-        let by_name = WORDS.iter().filter_map(|(name, factor)| {
+        let by_name = MULTIPLIER_WORDS.iter().filter_map(|(name, factor)| {
             word.get(..name.len())
                 .filter(|start| start.eq_ignore_ascii_case(name))?;
             Some((*factor, &word[name.len()..]))
@@ -203,7 +206,7 @@ fn base_of(word: &str) -> Option<&'static str> {
         (_, "iops") => "IOPS",
         (_, "it" | "iter" | "iters" | "iteration" | "iterations") => "it",
         (_, "queries") => "query",
-        (_, lower) => COUNTED.split_whitespace().find(|noun| {
+        (_, lower) => COUNTED_NOUNS.split_whitespace().find(|noun| {
             lower
                 .strip_prefix(noun)
                 .is_some_and(|plural| ["", "s", "es"].contains(&plural))
@@ -234,15 +237,15 @@ pub fn is_rate(base: &str) -> bool {
 pub fn is_a_cost(base: &str) -> bool {
     let (numerator, denominator) = base.split_once('/').unwrap_or((base, ""));
     // In instructions per cycle, the instructions are the work done and not the cost.
-    let is_work_done = is_spent(denominator) && numerator.to_lowercase().starts_with("ins");
-    is_spent(numerator) && denominator != "s" && !is_work_done
+    let is_work_done = is_cost_word(denominator) && numerator.to_lowercase().starts_with("ins");
+    is_cost_word(numerator) && denominator != "s" && !is_work_done
 }
 
 /// Whether the unit measures work per second, or per another cost such as a cycle or a joule.
-pub fn is_a_yield(base: &str) -> bool {
+pub fn is_work_per_cost(base: &str) -> bool {
     let is_for_a_cost = base
         .split_once('/')
-        .is_some_and(|(_, denominator)| is_spent(denominator));
+        .is_some_and(|(_, denominator)| is_cost_word(denominator));
     is_rate(base) || is_for_a_cost || base == "Hz" || abbreviates_a_rate(base)
 }
 
@@ -252,7 +255,7 @@ pub fn abbreviates_a_rate(base: &str) -> bool {
 }
 
 /// Whether the word names a cost other than time: cycles, instructions or energy.
-fn is_spent(word: &str) -> bool {
+fn is_cost_word(word: &str) -> bool {
     let lower = word.to_lowercase();
     let nouns = [
         "cycle",

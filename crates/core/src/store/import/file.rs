@@ -13,7 +13,7 @@ pub const MAX_BYTES: usize = 256 << 20;
 /// Reads all records in a file's text. `name` is the file's name: it appears in messages, and
 /// serves as the machine's name if a log gives none.
 pub fn read(text: &str, name: &str) -> Result<Vec<Record>> {
-    if let Some(json) = json_in(text) {
+    if let Some(json) = find_json(text) {
         return from_json(json);
     }
     let mut found = from_log(text);
@@ -42,14 +42,14 @@ pub fn read(text: &str, name: &str) -> Result<Vec<Record>> {
 
 /// Returns the JSON in the text, or `None` if the text is a log. The JSON is either the whole text
 /// or its first Markdown code block, as when a record was pasted into a comment.
-pub fn json_in(text: &str) -> Option<&str> {
+pub fn find_json(text: &str) -> Option<&str> {
     let mut json = text.trim();
     if let Some((_, fenced)) = text
         .split("```")
         .nth(1)
         .and_then(|block| block.split_once('\n'))
         && fenced.trim().starts_with(['{', '['])
-        && !text.contains(result_line::MARK)
+        && !text.contains(result_line::MARKER)
     {
         json = fenced.trim();
     }
@@ -60,7 +60,7 @@ pub fn json_in(text: &str) -> Option<&str> {
         .collect();
     let is_json = opening.trim_start_matches('[').starts_with("{\"");
     // A log can begin with JSON that the benchmarked program printed.
-    let is_a_log = text.contains(&format!("\n{}", result_line::MARK));
+    let is_a_log = text.contains(&format!("\n{}", result_line::MARKER));
     (is_json && !is_a_log).then_some(json)
 }
 
@@ -69,7 +69,7 @@ pub fn json_in(text: &str) -> Option<&str> {
 fn from_json(mut text: &str) -> Result<Vec<Record>> {
     let mut records = Vec::new();
     while !text.is_empty() {
-        let (document, rest) = first_document(text);
+        let (document, rest) = split_first_json_value(text);
         text = rest;
         if document.starts_with('[') {
             for record in serde_json::from_str::<Vec<serde_json::Value>>(document)? {
@@ -78,7 +78,7 @@ fn from_json(mut text: &str) -> Result<Vec<Record>> {
             continue;
         }
         let file = decode::parse(document)?;
-        if journal::is_an_opening(&file) {
+        if journal::is_initial_record(&file) {
             records.push(journal::replay(file, rest)?);
             break;
         }
@@ -89,7 +89,7 @@ fn from_json(mut text: &str) -> Result<Vec<Record>> {
 
 /// Splits the text into its first JSON value and the rest. If that value is malformed, the whole
 /// text is returned as the value, so that the caller's parser reports the error.
-fn first_document(text: &str) -> (&str, &str) {
+fn split_first_json_value(text: &str) -> (&str, &str) {
     let mut documents = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     let end = match documents.next() {
         Some(Ok(_)) => documents.byte_offset(),

@@ -2,21 +2,21 @@
 //! from the best source that survives: its packed `BENCH_RECORD` lines, or else its `BENCH_RESULT`
 //! lines. The `BENCH_STEP` journal is used only if the log gives nothing else.
 
-use super::{losses, result_lines, shell_tool};
+use super::{lost_results, result_lines, shell_tool};
 use crate::model::{Finding, Record};
-use crate::store::packed::{Assembly, Piece};
+use crate::store::packed::{RecordChunk, RecordChunks};
 use crate::store::{result_line, steps};
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
 
 /// The records recovered from a log, with a message for each part that could not be read.
 #[derive(Debug, Default)]
-pub struct Found {
+pub struct ImportedLog {
     pub records: Vec<Record>,
     pub problems: Vec<String>,
 }
 
-pub fn from_log(text: &str) -> Found {
+pub fn from_log(text: &str) -> ImportedLog {
     // Text copied from a browser or a chat may have non-breaking spaces in place of spaces.
     let plain = anstream::adapter::strip_str(text)
         .to_string()
@@ -30,11 +30,11 @@ pub fn from_log(text: &str) -> Found {
     // Skip the result lines of runs whose packed record is intact, so that no run is read twice.
     let known = located
         .iter()
-        .flat_map(|(_, record)| result_line::of_record(record, None));
+        .flat_map(|(_, record)| result_line::lines(record, None));
     let readable = result_lines::read(
         &lines,
         &known
-            .map(|line| result_lines::essence(&line))
+            .map(|line| result_lines::normalised(&line))
             .collect::<BTreeSet<_>>(),
     );
     let mut lacks_results = damaged > readable.len() && (intact > 0 || readable.is_empty());
@@ -51,8 +51,8 @@ pub fn from_log(text: &str) -> Found {
         located.push((line_index, record));
     }
     located.extend(shell_tool::read(&lines, &mut problems));
-    lacks_results |=
-        problems.len() > damaged || (intact == 0 && losses::in_a_log(&lines, located.len()));
+    lacks_results |= problems.len() > damaged
+        || (intact == 0 && lost_results::detected_in_log(&lines, located.len()));
     for (_, record) in &mut located {
         let measurements = &mut record.measurements;
         measurements.lacks_results |= lacks_results;
@@ -66,7 +66,7 @@ pub fn from_log(text: &str) -> Found {
         located.extend(steps::read(&lines).map(|record| (0, record)));
     }
     located.sort_by_key(|(line_index, _)| *line_index);
-    Found {
+    ImportedLog {
         records: located.into_iter().map(|(_, record)| record).collect(),
         problems,
     }
@@ -75,18 +75,18 @@ pub fn from_log(text: &str) -> Found {
 /// Decodes the intact `BENCH_RECORD` records in a log, each with the index of its first line. Each
 /// damaged record adds a message to `problems`.
 fn packed_records(lines: &[&str], problems: &mut Vec<String>) -> Vec<(usize, Record)> {
-    let mut by_checksum: IndexMap<&str, (usize, Assembly)> = IndexMap::new();
+    let mut by_checksum: IndexMap<&str, (usize, RecordChunks)> = IndexMap::new();
     for (line_index, line) in lines.iter().enumerate() {
-        if let Some(chunk) = Piece::find(line) {
+        if let Some(chunk) = RecordChunk::find(line) {
             let (_, chunks) = by_checksum
                 .entry(chunk.checksum)
-                .or_insert((line_index, Assembly::default()));
+                .or_insert((line_index, RecordChunks::default()));
             chunks.add(chunk);
         }
     }
     let mut records = Vec::new();
     for (line_index, chunks) in by_checksum.values() {
-        match chunks.record() {
+        match chunks.to_record() {
             Ok(record) => records.push((*line_index, record)),
             Err(error) => problems.push(format!("{error:#}")),
         }

@@ -3,10 +3,10 @@
 
 mod file;
 mod log;
-mod losses;
+mod lost_results;
+mod program_name;
 mod result_lines;
 mod shell_tool;
-mod subject_name;
 
-pub use file::{MAX_BYTES, json_in, read};
-pub use log::{Found, from_log};
+pub use file::{MAX_BYTES, find_json, read};
+pub use log::{ImportedLog, from_log};

@@ -1,14 +1,15 @@
 //! Rebuilds records from the `BENCH_RESULT` lines in a log. This is the fallback when the log's
 //! packed record is absent or damaged. Such a record has results, but no individual launches.
 
-use super::{losses, subject_name};
+use super::{lost_results, program_name};
 use crate::analysis;
 use crate::model::{
-    Better, Cell, CellId, CellState, Clock, Comparison, Completion, Conclusion, Ending, Failure,
-    Interval, LineFields, MAX_SIDES, Measurements, Metric, MetricId, Outcome, Plan, Record, Row,
-    Scope, Side, SideId, Subject, Summary, UserText, Vars, Verdict,
+    BetterDirection, Cell, CellEnding, CellId, CellState, Comparison, Conclusion, FailureScope,
+    Interval, MAX_SIDES, Measurements, Metric, MetricId, Plan, Program, Record, ResultLineStyle,
+    Row, RowOutcome, RunCompletion, Side, SideFailure, SideId, SideSummary, TimerSource, UserText,
+    Vars, Verdict,
 };
-use crate::store::result_line::{self, BLOCK_TITLE, COUNTING_FIELDS, Fields, MARK};
+use crate::store::result_line::{self, BLOCK_TITLE, COMPLETENESS_FIELDS, MARKER, ResultLineFields};
 use crate::text;
 use indexmap::{IndexMap, IndexSet};
 use std::collections::BTreeSet;
@@ -17,21 +18,21 @@ use std::collections::BTreeSet;
 /// lists as not reached.
 const NOT_REACHED: &str = "cells=others";
 /// A log line of at least this length may have been truncated.
-const MAY_BE_CUT: usize = 480;
+const MIN_TRUNCATED_LENGTH: usize = 480;
 
 /// The `BENCH_RESULT` lines of one run on one machine, as found in a log, with their context.
-struct Run<'a> {
+struct LoggedRun<'a> {
     /// The index in the log of the run's first result line.
-    at: usize,
-    name: &'a str,
+    first_line: usize,
+    program_name: &'a str,
     /// The log lines just above the result lines, which hold the human-readable result block.
     block: &'a [&'a str],
-    lines: Vec<Fields>,
+    lines: Vec<ResultLineFields>,
 }
 
 /// Parses a `BENCH_RESULT` line that bench printed. The lines of profanity2's shell scripts have
 /// the same marker but no `verdict` field, and give `None`.
-pub fn fields_of_ours(line: &str) -> Option<Fields> {
+pub fn bench_result_fields(line: &str) -> Option<ResultLineFields> {
     result_line::fields(line).filter(|fields| fields.contains_key("verdict"))
 }
 
@@ -39,21 +40,21 @@ pub fn fields_of_ours(line: &str) -> Option<Fields> {
 /// is `None` if the lines cannot be read. Result lines whose `normalised` form is in `known` are
 /// skipped.
 pub fn read(lines: &[&str], known: &BTreeSet<String>) -> Vec<(usize, Option<Record>)> {
-    runs(lines, known)
+    group_into_runs(lines, known)
         .into_iter()
-        .map(|run| (run.at, record(&run)))
+        .map(|run| (run.first_line, record(&run)))
         .collect()
 }
 
 /// Normalises a result line for comparison. It drops the log's prefix, and the fields that depend
 /// on which report printed the line, such as `machine` and `part`.
-pub fn essence(line: &str) -> String {
-    let words = line[line.find(MARK).unwrap_or(0)..]
+pub fn normalised(line: &str) -> String {
+    let words = line[line.find(MARKER).unwrap_or(0)..]
         .trim_end_matches(['`', ' '])
         .split(' ');
     let depends_on_report = |word: &&str| {
         word.split_once('=')
-            .is_some_and(|(name, _)| name == "machine" || COUNTING_FIELDS.contains(&name))
+            .is_some_and(|(name, _)| name == "machine" || COMPLETENESS_FIELDS.contains(&name))
     };
     words
         .filter(|word| !depends_on_report(word))
@@ -64,17 +65,18 @@ pub fn essence(line: &str) -> String {
 /// Returns whether the normalised result line is in `known`. A line that may have been truncated,
 /// because it is long or is the log's last, need only match the start of a known line.
 fn is_known(line: &str, known: &BTreeSet<String>, is_last: bool) -> bool {
-    let wanted = essence(line);
+    let wanted = normalised(line);
     let Some(next) = known.range(wanted.clone()..).next() else {
         return false;
     };
-    *next == wanted || ((is_last || line.len() >= MAY_BE_CUT) && next.starts_with(&wanted))
+    *next == wanted
+        || ((is_last || line.len() >= MIN_TRUNCATED_LENGTH) && next.starts_with(&wanted))
 }
 
 /// Returns whether a result line's `part=n/count` field continues the run's numbering. If so, it
 /// belongs to the run even when other output came between.
-fn is_a_later_part(run: &Run, fields: &Fields) -> bool {
-    let part = |fields: &Fields| {
+fn continues_run(run: &LoggedRun, fields: &ResultLineFields) -> bool {
+    let part = |fields: &ResultLineFields| {
         let (number, count) = fields.get("part")?.split_once('/')?;
         Some((count.parse::<usize>().ok()?, number.parse::<usize>().ok()?))
     };
@@ -86,30 +88,32 @@ fn is_a_later_part(run: &Run, fields: &Fields) -> bool {
     }
 }
 
-fn runs<'a>(lines: &'a [&'a str], known: &BTreeSet<String>) -> Vec<Run<'a>> {
-    let mut runs: Vec<Run> = Vec::new();
-    let mut name = subject_name::UNKNOWN;
+fn group_into_runs<'a>(lines: &'a [&'a str], known: &BTreeSet<String>) -> Vec<LoggedRun<'a>> {
+    let mut runs: Vec<LoggedRun> = Vec::new();
+    let mut name = program_name::UNKNOWN;
     let mut block_start = 0;
     let mut follows_a_result = false;
-    for (at, line) in lines
+    for (first_line, line) in lines
         .iter()
         .enumerate()
         .filter(|(_, line)| !line.trim().is_empty())
     {
-        name = subject_name::in_line(line).unwrap_or(name);
-        let is_new = line.contains(MARK) && !is_known(line, known, at + 1 == lines.len());
-        let fields = if is_new { fields_of_ours(line) } else { None };
+        name = program_name::in_line(line).unwrap_or(name);
+        let is_new = line.contains(MARKER) && !is_known(line, known, first_line + 1 == lines.len());
+        let fields = if is_new {
+            bench_result_fields(line)
+        } else {
+            None
+        };
         let is_a_result = fields.is_some();
         if let Some(fields) = fields {
-            let has_same_machine_and_baseline = |run: &Run| {
+            let has_same_machine_and_baseline = |run: &LoggedRun| {
                 ["machine", "a"]
                     .iter()
                     .all(|key| run.lines[0].get(*key) == fields.get(*key))
             };
             match runs.last_mut() {
-                Some(run)
-                    if has_same_machine_and_baseline(run) && is_a_later_part(run, &fields) =>
-                {
+                Some(run) if has_same_machine_and_baseline(run) && continues_run(run, &fields) => {
                     run.lines.push(fields)
                 }
                 Some(run)
@@ -119,60 +123,66 @@ fn runs<'a>(lines: &'a [&'a str], known: &BTreeSet<String>) -> Vec<Run<'a>> {
                 {
                     run.lines.push(fields)
                 }
-                _ => runs.push(Run {
-                    at,
-                    name,
-                    block: &lines[block_start..at],
+                _ => runs.push(LoggedRun {
+                    first_line,
+                    program_name: name,
+                    block: &lines[block_start..first_line],
                     lines: vec![fields],
                 }),
             }
         }
         follows_a_result = is_a_result;
-        if line.contains(BLOCK_TITLE) || line.contains(MARK) {
-            block_start = at + 1;
+        if line.contains(BLOCK_TITLE) || line.contains(MARKER) {
+            block_start = first_line + 1;
         }
     }
     runs
 }
 
-fn text_of<'a>(fields: &'a Fields, name: &str) -> &'a str {
+fn field_or_empty<'a>(fields: &'a ResultLineFields, name: &str) -> &'a str {
     fields.get(name).map_or("", String::as_str)
 }
 
-fn record(run: &Run) -> Option<Record> {
+fn record(run: &LoggedRun) -> Option<Record> {
     let first = &run.lines[0];
     let mut cells = IndexSet::new();
     if run.block.iter().any(|line| line.contains("not reached")) {
         cells.insert(NOT_REACHED);
     }
-    cells.extend(run.lines.iter().map(|fields| text_of(fields, "cell")));
+    cells.extend(
+        run.lines
+            .iter()
+            .map(|fields| field_or_empty(fields, "cell")),
+    );
 
     let mut measurements = Measurements::new(Plan {
         id: text::digest(format!("{:?}", run.lines)),
         bench_version: env!("CARGO_PKG_VERSION").to_owned(),
-        subject: Subject {
-            name: run.name.to_owned(),
+        program: Program {
+            name: run.program_name.to_owned(),
             line_fields: if first.contains_key("a_hs") {
-                LineFields::HashRates
+                ResultLineStyle::HashRates
             } else {
-                LineFields::Values
+                ResultLineStyle::Values
             },
-            ..Subject::default()
+            ..Program::default()
         },
-        sides: vec![side(text_of(first, "a"))].into(),
+        sides: vec![side(field_or_empty(first, "a"))].into(),
         cells: cells.iter().map(|name| cell(name)).collect(),
-        vars: Vars::from_iter([("mode", UserText::open(text_of(first, "mode")))]),
-        counts_its_lines: COUNTING_FIELDS.iter().any(|name| first.contains_key(*name)),
+        vars: Vars::from_iter([("mode", UserText::public(field_or_empty(first, "mode")))]),
+        numbers_result_lines: COMPLETENESS_FIELDS
+            .iter()
+            .any(|name| first.contains_key(*name)),
         ..Plan::default()
     });
-    measurements.lacks_results = losses::in_a_run(&run.lines);
-    measurements.completion = Completion::Finished;
-    measurements.machine.name = text_of(first, "machine").to_owned();
+    measurements.lacks_results = lost_results::detected_in_run(&run.lines);
+    measurements.completion = RunCompletion::Finished;
+    measurements.machine.name = field_or_empty(first, "machine").to_owned();
     for (name, state) in cells.iter().zip(&mut measurements.cells) {
         let ending = if *name == NOT_REACHED {
-            Ending::NotReached
+            CellEnding::NotReached
         } else {
-            Ending::Done
+            CellEnding::Done
         };
         *state = CellState {
             ending,
@@ -189,15 +199,15 @@ fn record(run: &Run) -> Option<Record> {
         let new = metric(name, fields, &comparison, metrics.is_empty());
         metrics.entry(name).or_insert(new);
         let mut candidate = side(fields.get("b")?);
-        if text_of(fields, "timer") == "differs" {
+        if field_or_empty(fields, "timer") == "differs" {
             candidate.changed_timers.push("a timer file".to_owned());
         }
         rows.push(Row {
-            cell: CellId(cells.get_index_of(text_of(fields, "cell"))?),
+            cell: CellId(cells.get_index_of(field_or_empty(fields, "cell"))?),
             metric: MetricId(metrics.get_index_of(name)?),
-            side: place_candidate(&mut measurements.plan, candidate)?,
-            outcome: Outcome::Compared(Box::new(comparison)),
-            rounds_lacking: 0,
+            side: find_or_add_candidate(&mut measurements.plan, candidate)?,
+            outcome: RowOutcome::Compared(Box::new(comparison)),
+            rounds_missing: 0,
         });
     }
     measurements.metrics = metrics.into_values().collect();
@@ -211,10 +221,10 @@ fn record(run: &Run) -> Option<Record> {
             revision: "failed".into(),
             ..Side::default()
         };
-        let side = place_candidate(&mut measurements.plan, failed)?;
-        measurements.failures.push(Failure {
+        let side = find_or_add_candidate(&mut measurements.plan, failed)?;
+        measurements.failures.push(SideFailure {
             side,
-            scope: Scope::Run,
+            scope: FailureScope::Run,
             message: message.to_owned(),
         });
     }
@@ -231,14 +241,14 @@ fn side(name: &str) -> Side {
         };
     }
     Side {
-        variant: Vars::from_iter([("variant", UserText::open(name))]),
+        variant: Vars::from_iter([("variant", UserText::public(name))]),
         ..Side::default()
     }
 }
 
 /// Returns the candidate's id in the plan, adding the candidate if it is new. Returns `None` if
 /// that would exceed `MAX_SIDES`.
-fn place_candidate(plan: &mut Plan, candidate: Side) -> Option<SideId> {
+fn find_or_add_candidate(plan: &mut Plan, candidate: Side) -> Option<SideId> {
     if let Some(id) = plan.candidates().find(|id| plan.sides[*id] == candidate) {
         return Some(id);
     }
@@ -248,7 +258,7 @@ fn place_candidate(plan: &mut Plan, candidate: Side) -> Option<SideId> {
 fn cell(name: &str) -> Cell {
     let pairs = name.split(',').filter_map(|pair| pair.split_once('='));
     let vars: Vars = pairs
-        .map(|(name, value)| (name, UserText::open(value)))
+        .map(|(name, value)| (name, UserText::public(value)))
         .collect();
     match name {
         "best" => Cell::Best,
@@ -259,23 +269,23 @@ fn cell(name: &str) -> Cell {
 
 /// Rebuilds a metric from a result line. The line does not say whether higher is better, so that is
 /// inferred from the verdict and the sign of the change, or else from the unit.
-fn metric(name: &str, fields: &Fields, comparison: &Comparison, primary: bool) -> Metric {
+fn metric(name: &str, fields: &ResultLineFields, comparison: &Comparison, primary: bool) -> Metric {
     let unit = fields.get("unit").map_or("H/s", String::as_str);
     let better = match (comparison.verdict, comparison.delta_pct > 0.0) {
-        (Verdict::Faster, true) | (Verdict::Slower, false) => Better::Higher,
-        (Verdict::Faster, false) | (Verdict::Slower, true) => Better::Lower,
-        _ => Better::usual_for(unit),
+        (Verdict::Faster, true) | (Verdict::Slower, false) => BetterDirection::Higher,
+        (Verdict::Faster, false) | (Verdict::Slower, true) => BetterDirection::Lower,
+        _ => BetterDirection::default_for(unit),
     };
     Metric {
         name: name.into(),
         unit: unit.into(),
         better,
-        clock: Clock::Program,
+        clock: TimerSource::Program,
         primary,
     }
 }
 
-fn comparison(fields: &Fields) -> Option<Comparison> {
+fn comparison(fields: &ResultLineFields) -> Option<Comparison> {
     let number = |name: &str| {
         fields
             .get(name)?
@@ -284,7 +294,7 @@ fn comparison(fields: &Fields) -> Option<Comparison> {
             .filter(|number| number.is_finite())
     };
     let summary = |side: &str| {
-        Some(Summary {
+        Some(SideSummary {
             median: number(&format!("{side}_hs")).or(number(&format!("{side}_value")))?,
             spread_pct: number(&format!("{side}_spread_pct"))?,
             launches: 0,
@@ -307,7 +317,7 @@ fn comparison(fields: &Fields) -> Option<Comparison> {
         delta_pct: number("delta_pct")?,
         interval: interval("ci"),
         gate_interval: interval("gate"),
-        verdict: text_of(fields, "verdict").parse().ok()?,
+        verdict: field_or_empty(fields, "verdict").parse().ok()?,
         conclusion: Conclusion::FromResultLine {
             decimals: decimals.unwrap_or(1),
         },

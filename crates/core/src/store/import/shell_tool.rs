@@ -2,22 +2,23 @@
 //! speed of every launch, which is enough for bench to compute the confidence interval that the
 //! scripts do not give.
 
-use super::{result_lines, subject_name};
+use super::{program_name, result_lines};
 use crate::model::{
-    Better, Clock, Completion, Ending, Finding, Launch, LineFields, Measurements, Metric, Plan,
-    Record, Round, RunSpec, Sample, Schedule, Side, SideId, Subject, Vars, units,
+    BetterDirection, CellEnding, Finding, Launch, Measurements, Metric, Plan, Program, Record,
+    ResultLineStyle, Round, RunCompletion, RunSpec, Sample, Schedule, Side, SideId, TimerSource,
+    Vars, units,
 };
-use crate::store::result_line::{self, BLOCK_TITLE, MARK};
+use crate::store::result_line::{self, BLOCK_TITLE, MARKER};
 use crate::{analysis, text};
 use regex::Regex;
 use std::sync::LazyLock;
 
 /// The source file of profanity2's speed timer. The shell scripts mention it when it differs
 /// between the two revisions.
-const TIMER: &str = "SpeedSample.cpp";
+const TIMER_FILE: &str = "SpeedSample.cpp";
 /// Phrases that appear in bench's own result block, but never in that of profanity2's shell
 /// scripts.
-const SIGNS_OF_OUR_BLOCK: [&str; 3] = ["95% interval:", "Partial: the run", "No result"];
+const SIGNS_OF_BENCH_BLOCK: [&str; 3] = ["95% interval:", "Partial: the run", "No result"];
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("valid")
@@ -40,15 +41,15 @@ pub fn read(lines: &[&str], problems: &mut Vec<String>) -> Vec<(usize, Record)> 
         let rest = &lines[start..starts.get(index + 1).copied().unwrap_or(lines.len())];
         let length = rest
             .iter()
-            .position(|line| line.contains(MARK))
+            .position(|line| line.contains(MARKER))
             .map_or(rest.len(), |at| at + 1);
         let block = &rest[..length];
-        if block.iter().any(|line| is_ours(line)) {
+        if block.iter().any(|line| is_from_bench(line)) {
             continue;
         }
         let previous = if index == 0 { 0 } else { starts[index - 1] };
-        match Block::read(block) {
-            Some(read) => records.push((start, read.record(block, &lines[previous..start]))),
+        match ShellToolResult::read(block) {
+            Some(read) => records.push((start, read.into_record(block, &lines[previous..start]))),
             None => problems.push(format!(
                 "result block {} is cut short or changed, and was left out",
                 index + 1
@@ -58,12 +59,12 @@ pub fn read(lines: &[&str], problems: &mut Vec<String>) -> Vec<(usize, Record)> 
     records
 }
 
-fn is_ours(line: &str) -> bool {
-    result_lines::fields_of_ours(line).is_some()
-        || SIGNS_OF_OUR_BLOCK.iter().any(|sign| line.contains(sign))
+fn is_from_bench(line: &str) -> bool {
+    result_lines::bench_result_fields(line).is_some()
+        || SIGNS_OF_BENCH_BLOCK.iter().any(|sign| line.contains(sign))
 }
 
-fn holds(lines: &[&str], text: &str) -> bool {
+fn any_line_contains(lines: &[&str], text: &str) -> bool {
     lines.iter().any(|line| line.contains(text))
 }
 
@@ -76,13 +77,13 @@ fn last_capture<'a>(lines: &[&'a str], pattern: &Regex) -> Option<&'a str> {
 
 /// What one result block of profanity2's shell scripts reports: the two revisions, and the speed of
 /// each of their launches.
-struct Block {
+struct ShellToolResult {
     sides: [Side; 2],
-    runs: [Vec<Sample>; 2],
+    samples: [Vec<Sample>; 2],
 }
 
-impl Block {
-    fn read(lines: &[&str]) -> Option<Block> {
+impl ShellToolResult {
+    fn read(lines: &[&str]) -> Option<ShellToolResult> {
         let mut sides = Vec::new();
         let mut runs: Vec<Vec<Sample>> = Vec::new();
         for line in lines {
@@ -101,41 +102,41 @@ impl Block {
                 );
             }
         }
-        let mut block = Block {
+        let mut block = ShellToolResult {
             sides: sides.try_into().ok()?,
-            runs: runs.try_into().ok()?,
+            samples: runs.try_into().ok()?,
         };
-        if holds(lines, TIMER) {
-            block.sides[1].changed_timers.push(TIMER.into());
+        if any_line_contains(lines, TIMER_FILE) {
+            block.sides[1].changed_timers.push(TIMER_FILE.into());
         }
-        let [a, b] = &block.runs;
-        (!a.is_empty() && a.len() == b.len() && holds(lines, "B vs A")).then_some(block)
+        let [a, b] = &block.samples;
+        (!a.is_empty() && a.len() == b.len() && any_line_contains(lines, "B vs A")).then_some(block)
     }
 
     fn plan(&self, mode: &str, header: &[&str]) -> Plan {
         let spec = RunSpec {
             schedule: Schedule::Fixed {
-                repeats: self.runs[0].len(),
+                repeats: self.samples[0].len(),
             },
             ..RunSpec::default()
         };
         let name = header
             .iter()
             .rev()
-            .find_map(|line| subject_name::in_line(line));
+            .find_map(|line| program_name::in_line(line));
         Plan {
-            id: text::digest(format!("{:?} {:?}", self.runs, self.sides)),
+            id: text::digest(format!("{:?} {:?}", self.samples, self.sides)),
             started: String::new(),
-            counts_its_lines: false,
-            turns: None,
-            subject: Subject {
-                name: name.unwrap_or(subject_name::UNKNOWN).to_owned(),
+            numbers_result_lines: false,
+            ordering: None,
+            program: Program {
+                name: name.unwrap_or(program_name::UNKNOWN).to_owned(),
                 reader: Some("profanity2".into()),
-                line_fields: LineFields::HashRates,
+                line_fields: ResultLineStyle::HashRates,
                 timer_advice: Some("--mode exact".into()),
-                ..Subject::default()
+                ..Program::default()
             },
-            vars: Vars::typed([("mode", mode)]),
+            vars: Vars::from_user_input([("mode", mode)]),
             ..Plan::new(
                 spec,
                 self.sides.to_vec().into(),
@@ -146,35 +147,35 @@ impl Block {
 
     /// Builds and assesses the record. `lines` is the result block, and `header` is the part of the
     /// log before it.
-    fn record(self, lines: &[&str], header: &[&str]) -> Record {
+    fn into_record(self, lines: &[&str], header: &[&str]) -> Record {
         let stated_mode = lines
             .last()
             .and_then(|line| result_line::fields(line)?.shift_remove("mode"));
         let mode = stated_mode
             .as_deref()
-            .unwrap_or(if holds(header, "--exact") {
+            .unwrap_or(if any_line_contains(header, "--exact") {
                 "exact"
             } else {
                 "leading"
             });
         let is_exact = mode == "exact";
         let mut measurements = Measurements::new(self.plan(mode, header));
-        measurements.completion = Completion::Finished;
+        measurements.completion = RunCompletion::Finished;
         // A block without its closing `BENCH_RESULT` line may be the remains of a larger block that
         // bench printed.
         measurements.lacks_results = stated_mode.is_none();
         measurements
             .cells
             .iter_mut()
-            .for_each(|cell| cell.ending = Ending::Done);
+            .for_each(|cell| cell.ending = CellEnding::Done);
         measurements.metrics.push(Metric {
             name: "speed".into(),
             unit: "H/s".into(),
-            better: Better::Higher,
+            better: BetterDirection::Higher,
             clock: if is_exact {
-                Clock::Ours
+                TimerSource::Bench
             } else {
-                Clock::Program
+                TimerSource::Program
             },
             primary: true,
         });
@@ -189,9 +190,9 @@ impl Block {
                 measurements.findings.push(Finding::UnknownMatchCount);
             }
         }
-        for index in 0..self.runs[0].len() {
+        for index in 0..self.samples[0].len() {
             for side in [SideId::A, SideId::B] {
-                let mut sample = self.runs[side.0][index];
+                let mut sample = self.samples[side.0][index];
                 sample.events =
                     matches_per_speed.map(|factor| (sample.value * factor).round() as u64);
                 measurements.launches.push(Launch {
@@ -211,7 +212,7 @@ fn sample(text: &str) -> Option<Sample> {
     let number = units::parse(text).filter(|number| number.value.is_normal())?;
     Some(Sample {
         value: number.value,
-        step: number.step / number.value,
+        step: number.resolution / number.value,
         ..Sample::default()
     })
 }

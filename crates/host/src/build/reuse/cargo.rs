@@ -2,12 +2,12 @@
 //! that Cargo need not compile them again. Cargo trusts timestamps, so a library is copied only if
 //! its sources are known to be unchanged.
 
-use super::kin::Kin;
-use super::renaming::Renaming;
-use crate::build::store::{KEPT, Receipt};
+use super::path_rewriter::EntryPathRewriter;
+use super::related::RelatedBuilds;
+use crate::build::store::{BUILT_SIDE_FOLDER, BuildReceipt};
 use anyhow::{Context, Result, ensure};
 use bench_core::{folders, regex, text};
-use bench_runner::bundle::site::SIDE;
+use bench_runner::bundle::build_site::SIDE_FOLDER;
 use bench_runner::bundle::{TREE, environment, relocation};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{self, File};
@@ -17,16 +17,16 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use walkdir::WalkDir;
 
-const LISTING: &str = "sources";
+const SOURCE_DIGESTS_FILE: &str = "sources";
 const FINGERPRINTS: &str = ".fingerprint";
 
 /// Maps the path of each file in a source tree to a digest of its content before the build.
 #[derive(serde::Serialize, serde::Deserialize)]
-struct Listing(BTreeMap<String, String>);
+struct SourceDigests(BTreeMap<String, String>);
 
-impl Listing {
+impl SourceDigests {
     /// Computes the digests of the files in `tree`. Returns `None` if it has no `Cargo.toml`.
-    fn of(tree: &Path) -> Result<Option<Listing>> {
+    fn of(tree: &Path) -> Result<Option<SourceDigests>> {
         let all = WalkDir::new(tree)
             .into_iter()
             .filter_entry(|it| it.file_name() != ".git");
@@ -48,11 +48,11 @@ impl Listing {
                 digest,
             );
         }
-        Ok(Some(Listing(digests)))
+        Ok(Some(SourceDigests(digests)))
     }
 
     /// Returns the paths of the files that were added, removed or changed.
-    fn differences<'a>(&'a self, other: &'a Listing) -> BTreeSet<&'a str> {
+    fn differences<'a>(&'a self, other: &'a SourceDigests) -> BTreeSet<&'a str> {
         let names = self.0.keys().chain(other.0.keys());
         names
             .filter(|name| self.0.get(*name) != other.0.get(*name))
@@ -63,20 +63,20 @@ impl Listing {
 
 /// One unit of a Cargo build, which is one run of rustc or of a build script, with the files that
 /// it left in the target folder.
-struct Unit {
+struct CargoUnit {
     package: String,
     /// The unit's files and folders, relative to the profile's folder such as `target/release`. The
     /// fingerprint folder comes last, because Cargo trusts the others once it exists.
-    parts: Vec<PathBuf>,
+    artefacts: Vec<PathBuf>,
     is_a_library: bool,
     is_a_build_script: bool,
     /// The text of rustc's `.d` file, which lists the files that it read, in make's syntax.
-    dependencies: Option<String>,
+    dep_info: Option<String>,
 }
 
-impl Unit {
+impl CargoUnit {
     /// Finds all units in a profile's folder, such as `target/release`.
-    fn all_in(profile: &Path) -> Vec<Unit> {
+    fn all_in(profile: &Path) -> Vec<CargoUnit> {
         let names = |folder: &Path| {
             let entries = fs::read_dir(profile.join(folder))
                 .into_iter()
@@ -89,24 +89,23 @@ impl Unit {
             let (package, hash) = name.rsplit_once('-')?;
             let [fingerprint, build] = [FINGERPRINTS, "build"].map(|it| Path::new(it).join(&name));
             let unit_outputs = outputs.iter().filter(|it| it.contains(hash));
-            let mut parts = Vec::from_iter(unit_outputs.map(|it| Path::new("deps").join(it)));
+            let mut artefacts = Vec::from_iter(unit_outputs.map(|it| Path::new("deps").join(it)));
             let inner = names(&build).into_iter().map(|it| build.join(it));
-            let dep_info_file = parts
+            let dep_info_file = artefacts
                 .iter()
                 .cloned()
                 .chain(inner)
                 .find(|it| it.extension() == Some("d".as_ref()));
             let is_a_build_script = profile.join(&build).is_dir();
-            parts.extend(is_a_build_script.then_some(build));
+            artefacts.extend(is_a_build_script.then_some(build));
             let is_a_library = names(&fingerprint).iter().any(|it| it.starts_with("lib-"));
-            parts.push(fingerprint);
-            Some(Unit {
+            artefacts.push(fingerprint);
+            Some(CargoUnit {
                 package: package.to_owned(),
-                parts,
+                artefacts,
                 is_a_library,
                 is_a_build_script,
-                dependencies: dep_info_file
-                    .and_then(|it| fs::read_to_string(profile.join(it)).ok()),
+                dep_info: dep_info_file.and_then(|it| fs::read_to_string(profile.join(it)).ok()),
             })
         };
         names(FINGERPRINTS.as_ref())
@@ -117,14 +116,14 @@ impl Unit {
 
     /// Whether the unit is a dynamic library, and so may be a procedural macro.
     fn is_loaded_by_rustc(&self) -> bool {
-        self.parts
+        self.artefacts
             .iter()
             .any(|it| it.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref()))
     }
 
     /// Returns the source files that rustc read for this unit, the crate's root first.
     fn sources(&self) -> impl Iterator<Item = PathBuf> {
-        let lines = self.dependencies.iter().flat_map(|it| it.lines());
+        let lines = self.dep_info.iter().flat_map(|it| it.lines());
         let rules = lines
             .filter(|it| !it.starts_with('#'))
             .filter_map(|it| it.strip_suffix(':'));
@@ -134,26 +133,26 @@ impl Unit {
 
 /// Copies Cargo's compiled libraries from a stored build (`from`) into the store entry that is
 /// about to be built (`to`).
-pub struct Seed<'a> {
+pub struct CargoReuse<'a> {
     from: &'a Path,
     to: &'a Path,
-    renaming: Renaming,
+    rewriter: EntryPathRewriter,
     /// The files of the stored build that contain its path, and so must be rewritten when copied.
-    embedding: HashSet<PathBuf>,
-    old: Listing,
-    new: &'a Listing,
+    files_with_old_path: HashSet<PathBuf>,
+    old: SourceDigests,
+    new: &'a SourceDigests,
     /// The build command does nothing but call Cargo.
-    is_cargo_alone: bool,
+    runs_only_cargo: bool,
 }
 
-impl Seed<'_> {
+impl CargoReuse<'_> {
     /// Records the digests of the source tree in `entry`, and copies in the reusable libraries of
     /// the most similar related build. Returns how many libraries were copied.
-    pub fn plant(entry: &Path, script: &str, related: &Kin) -> Result<usize> {
-        let Some(new) = Listing::of(&entry.join(SIDE).join(TREE))? else {
+    pub fn copy_from_nearest(entry: &Path, script: &str, related: &RelatedBuilds) -> Result<usize> {
+        let Some(new) = SourceDigests::of(&entry.join(SIDE_FOLDER).join(TREE))? else {
             return Ok(0);
         };
-        fs::write(entry.join(LISTING), serde_json::to_vec(&new)?)?;
+        fs::write(entry.join(SOURCE_DIGESTS_FILE), serde_json::to_vec(&new)?)?;
         // Reuse nothing if the script has a command substitution. Its output may differ between
         // commits, and Cargo does not track every variable.
         if regex!(r"\$\(|`").is_match(&script.replace("$(nproc)", "")) {
@@ -163,8 +162,9 @@ impl Seed<'_> {
         // change.
         let is_a_setting = regex!(r"(^|/)(\.cargo/|rust-toolchain)");
         let candidates = related.entries.iter().filter_map(|from| {
-            let receipt = identity(&Receipt::path_in(from))?;
-            let old: Listing = serde_json::from_slice(&fs::read(from.join(LISTING)).ok()?).ok()?;
+            let receipt = file_identity(&BuildReceipt::path_in(from))?;
+            let old: SourceDigests =
+                serde_json::from_slice(&fs::read(from.join(SOURCE_DIGESTS_FILE)).ok()?).ok()?;
             let differences = new.differences(&old);
             let has_other_versions = differences.iter().any(|it| it.ends_with("Cargo.lock"));
             let distance = (has_other_versions, differences.len());
@@ -177,12 +177,12 @@ impl Seed<'_> {
             return Ok(0);
         };
         let mut created = Vec::new();
-        let copied = Seed::between([from, entry], old, &new, script)
+        let copied = CargoReuse::between([from, entry], old, &new, script)
             .and_then(|seed| seed.copy(&mut created));
         // The other entry is not locked, because a launch may hold its lock for a long time.
         // Instead, the copy is discarded if the entry's receipt changed meanwhile.
         match copied {
-            Ok(count) if identity(&Receipt::path_in(from)) == Some(receipt) => Ok(count),
+            Ok(count) if file_identity(&BuildReceipt::path_in(from)) == Some(receipt) => Ok(count),
             outcome => {
                 tracing::debug!("{} could not serve: {outcome:?}", from.display());
                 created
@@ -195,35 +195,37 @@ impl Seed<'_> {
 
     fn between<'a>(
         [from, to]: [&'a Path; 2],
-        old: Listing,
-        new: &'a Listing,
+        old: SourceDigests,
+        new: &'a SourceDigests,
         script: &str,
-    ) -> Result<Seed<'a>> {
-        let renaming = Renaming::between(from, to).context("it has another kind of name")?;
-        let embedding = relocation::embedding_files(&from.join(KEPT))?
-            .into_iter()
-            .collect();
+    ) -> Result<CargoReuse<'a>> {
+        let rewriter =
+            EntryPathRewriter::between(from, to).context("it has another kind of name")?;
+        let files_with_old_path =
+            relocation::files_embedding_build_path(&from.join(BUILT_SIDE_FOLDER))?
+                .into_iter()
+                .collect();
         let is_plain = regex!(r#"^\s*((\w+=('[^']*'|"[^"]*"|\S*)\s+)*(cargo|cd)\s[^<>|]*)?$"#);
-        let is_cargo_alone = script
+        let runs_only_cargo = script
             .split(['&', ';', '\n'])
             .all(|it| is_plain.is_match(it));
-        Ok(Seed {
+        Ok(CargoReuse {
             from,
             to,
-            renaming,
-            embedding,
+            rewriter,
+            files_with_old_path,
             old,
             new,
-            is_cargo_alone,
+            runs_only_cargo,
         })
     }
 
     fn old_tree(&self) -> PathBuf {
-        self.from.join(KEPT).join(TREE)
+        self.from.join(BUILT_SIDE_FOLDER).join(TREE)
     }
 
     fn new_tree(&self) -> PathBuf {
-        self.to.join(SIDE).join(TREE)
+        self.to.join(SIDE_FOLDER).join(TREE)
     }
 
     /// Copies the reusable units of every Cargo profile folder, and returns how many are libraries.
@@ -251,10 +253,10 @@ impl Seed<'_> {
 
     /// Copies the reusable units of one profile folder, and returns how many are libraries.
     fn copy_profile(&self, profile: &Path) -> Result<usize> {
-        let units = Unit::all_in(&self.old_tree().join(profile));
+        let units = CargoUnit::all_in(&self.old_tree().join(profile));
         let downloads = ["registry", "git"].map(|it| environment::cargo_home().join(it));
         let is_downloaded = |root: PathBuf| downloads.iter().any(|it| root.starts_with(it));
-        let packages = |predicate: &dyn Fn(&Unit) -> bool| {
+        let packages = |predicate: &dyn Fn(&CargoUnit) -> bool| {
             HashSet::<&str>::from_iter(
                 units
                     .iter()
@@ -268,20 +270,20 @@ impl Seed<'_> {
         // A change to anything but Rust source is risky: a macro may read any file without telling
         // Cargo, and a shell script may do anything with it.
         let is_only_rust_edited = self.is_only_rust_edited(profile, &units);
-        if !self.is_cargo_alone && !is_only_rust_edited {
+        if !self.runs_only_cargo && !is_only_rust_edited {
             return Ok(0);
         }
         let has_local_macros = units
             .iter()
             .any(|it| it.is_loaded_by_rustc() && local.contains(&*it.package));
         let reuses_local_libraries =
-            self.is_cargo_alone && is_only_rust_edited && !has_local_macros;
+            self.runs_only_cargo && is_only_rust_edited && !has_local_macros;
 
         let mut count = 0;
         for unit in &units {
             let package = &*unit.package;
             let sources = if downloaded.contains(package) && !local.contains(package) {
-                (!self.looks_at_the_tree(profile, unit)).then(Vec::new)
+                (!self.reads_project_files(profile, unit)).then(Vec::new)
             } else if unit.is_a_library
                 && !with_build_script.contains(package)
                 && reuses_local_libraries
@@ -304,21 +306,20 @@ impl Seed<'_> {
     }
 
     /// Whether the two trees differ only in `.rs` files that rustc compiled.
-    fn is_only_rust_edited(&self, profile: &Path, units: &[Unit]) -> bool {
-        let sources = units.iter().flat_map(Unit::sources);
-        let compiled = HashSet::<PathBuf>::from_iter(
-            sources.filter_map(|it| self.within_the_tree(profile, &it)),
-        );
+    fn is_only_rust_edited(&self, profile: &Path, units: &[CargoUnit]) -> bool {
+        let sources = units.iter().flat_map(CargoUnit::sources);
+        let compiled =
+            HashSet::<PathBuf>::from_iter(sources.filter_map(|it| self.path_in_tree(profile, &it)));
         let mut differences = self.new.differences(&self.old).into_iter();
         differences.all(|it| it.ends_with(".rs") && compiled.contains(Path::new(it)))
     }
 
     /// Converts the path of a file that rustc read to a path relative to the tree. Returns `None`
     /// unless it resolves to the same path inside both the old and the new tree.
-    fn within_the_tree(&self, profile: &Path, source: &Path) -> Option<PathBuf> {
+    fn path_in_tree(&self, profile: &Path, source: &Path) -> Option<PathBuf> {
         // Relative paths start from the workspace's root, where rustc runs and the target folder
         // is.
-        let (old_tree, built_in) = (self.old_tree(), self.from.join(SIDE).join(TREE));
+        let (old_tree, built_in) = (self.old_tree(), self.from.join(SIDE_FOLDER).join(TREE));
         let inside = match source.is_absolute() {
             true => source.strip_prefix(built_in).ok()?.to_owned(),
             false => profile
@@ -335,17 +336,17 @@ impl Seed<'_> {
 
     /// Whether a downloaded package's dep-info or build script output mentions the project's own
     /// files, so that it may depend on them.
-    fn looks_at_the_tree(&self, profile: &Path, unit: &Unit) -> bool {
+    fn reads_project_files(&self, profile: &Path, unit: &CargoUnit) -> bool {
         let outputs = unit
-            .parts
+            .artefacts
             .iter()
             .map(|it| self.old_tree().join(profile).join(it).join("output"));
         let outputs = outputs
             .filter_map(|it| fs::read(it).ok())
             .map(|it| text::decode(&it));
-        let site = self.from.join(SIDE);
+        let site = self.from.join(SIDE_FOLDER);
         let profile_folder = site.join(TREE).join(profile);
-        outputs.chain(unit.dependencies.clone()).any(|output| {
+        outputs.chain(unit.dep_info.clone()).any(|output| {
             output
                 .replace(&*profile_folder.to_string_lossy(), "")
                 .contains(&*site.to_string_lossy())
@@ -355,15 +356,15 @@ impl Seed<'_> {
 
     /// Returns the unit's source files, relative to the tree. Returns `None` if any of them has
     /// changed, or if the crate reads its build path from an environment variable.
-    fn unchanged_sources(&self, profile: &Path, unit: &Unit) -> Option<Vec<PathBuf>> {
+    fn unchanged_sources(&self, profile: &Path, unit: &CargoUnit) -> Option<Vec<PathBuf>> {
         let reads_build_path = |line: &str| {
             line.starts_with("# env-dep:") && line.contains(&*self.from.to_string_lossy())
         };
-        if unit.dependencies.as_ref()?.lines().any(reads_build_path) {
+        if unit.dep_info.as_ref()?.lines().any(reads_build_path) {
             return None;
         }
         let unchanged = |source: PathBuf| {
-            let inside = self.within_the_tree(profile, &source)?;
+            let inside = self.path_in_tree(profile, &source)?;
             let name = inside.to_str()?;
             let was = self.old.0.get(name)?;
             let is_as_exported =
@@ -378,16 +379,16 @@ impl Seed<'_> {
 
     /// Copies one unit's files into the new tree. Returns false, leaving none of them behind, if
     /// one cannot be adapted to the new path.
-    fn copy_unit(&self, profile: &Path, unit: &Unit) -> Result<bool> {
+    fn copy_unit(&self, profile: &Path, unit: &CargoUnit) -> Result<bool> {
         let (from, to) = (self.old_tree().join(profile), self.new_tree().join(profile));
         for entry in unit
-            .parts
+            .artefacts
             .iter()
             .flat_map(|part| WalkDir::new(from.join(part)))
         {
             let entry = entry?;
             if !self.copy_file(entry.path(), &to.join(entry.path().strip_prefix(&from)?))? {
-                unit.parts
+                unit.artefacts
                     .iter()
                     .try_for_each(|part| folders::remove(&to.join(part)))?;
                 return Ok(false);
@@ -415,8 +416,8 @@ impl Seed<'_> {
             original.modified()? < SystemTime::now(),
             "it is from the future"
         );
-        if self.embedding.contains(from) {
-            let Some(bytes) = self.renaming.apply(fs::read(from)?) else {
+        if self.files_with_old_path.contains(from) {
+            let Some(bytes) = self.rewriter.apply(fs::read(from)?) else {
                 return Ok(false);
             };
             fs::write(to, bytes)?;
@@ -430,7 +431,7 @@ impl Seed<'_> {
 }
 
 /// Returns a file's inode and modification time, which change when it is replaced.
-fn identity(file: &Path) -> Option<(u64, SystemTime)> {
+fn file_identity(file: &Path) -> Option<(u64, SystemTime)> {
     let metadata = file.metadata().ok()?;
     Some((metadata.ino(), metadata.modified().ok()?))
 }

@@ -1,25 +1,25 @@
 //! Makes a build call its C, C++ and CUDA compilers through bench's caching wrapper. CMake is given
 //! a compiler launcher, and other builds find wrapper scripts first on `PATH`.
 
-use super::kin::Kin;
-use super::objects::{ENTRIES, FOLDER, VERB};
-use crate::build::consulted::Consulted;
+use super::objects::{COMPILER_WRAPPER_FLAG, ENTRIES_VARIABLE, WRAPPERS_FOLDER};
+use super::related::RelatedBuilds;
+use crate::build::referenced_names::NamesInBuildFiles;
 use anyhow::Result;
 use bench_core::regex;
-use bench_runner::launch::process::Command;
+use bench_runner::launch::process::ProcessCommand;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-const NAMES: [&str; 7] = ["cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc"];
-const LAUNCHER: &str = "launch";
-const BENCH: &str = "SIDE_BENCH";
+const COMPILER_NAMES: [&str; 7] = ["cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc"];
+const CMAKE_LAUNCHER: &str = "launch";
+const BENCH_PATH_VARIABLE: &str = "SIDE_BENCH";
 
 /// Returns the text of a compiler wrapper script. `opening` is shell code that puts the compiler's
 /// name before the arguments, and is empty for CMake's launcher, which is given the name.
 ///
 /// A build may record these scripts' paths, so they stay with the side. After the build they only
 /// pass the call on to the real compiler.
-fn script_with(opening: &str) -> String {
+fn wrapper_script(opening: &str) -> String {
     format!(
         r#"#!/bin/sh
 {opening}here=${{0%/*}} rest=:$PATH:
@@ -27,7 +27,7 @@ while [ "${{rest#*":$here:"}}" != "$rest" ]; do rest=${{rest%%":$here:"*}}:${{re
 rest=${{rest#:}}
 PATH=${{rest%:}}
 if [ "${{1%/*}}" = "$here" ]; then name=${{1##*/}}; shift; set -- "$name" "$@"; fi
-if [ -x "${{{BENCH}:-}}" ]; then exec "${BENCH}" {VERB} "$@"; fi
+if [ -x "${{{BENCH_PATH_VARIABLE}:-}}" ]; then exec "${BENCH_PATH_VARIABLE}" {COMPILER_WRAPPER_FLAG} "$@"; fi
 exec "$@"
 "#
     )
@@ -35,14 +35,14 @@ exec "$@"
 
 /// Writes the compiler wrapper scripts into `side`, a folder in the store entry `entry`, and sets
 /// the environment of the build's `command` so that it uses them.
-pub fn intercept(
-    command: &mut Command,
+pub fn install_compiler_wrappers(
+    command: &mut ProcessCommand,
     script: &str,
-    build_names: &Consulted,
+    build_names: &NamesInBuildFiles,
     [entry, side]: [&Path; 2],
-    related: &Kin,
+    related: &RelatedBuilds,
 ) -> Result<()> {
-    let folder = side.join(FOLDER);
+    let folder = side.join(WRAPPERS_FOLDER);
     let entries = std::env::join_paths(
         [entry]
             .into_iter()
@@ -58,10 +58,13 @@ pub fn intercept(
         std::fs::write(folder.join(name), text)?;
         std::fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o755))
     };
-    write_script(LAUNCHER, &script_with(""))?;
+    write_script(CMAKE_LAUNCHER, &wrapper_script(""))?;
     let mut changes = vec![
-        (BENCH.to_owned(), std::env::current_exe()?.into_os_string()),
-        (ENTRIES.to_owned(), entries),
+        (
+            BENCH_PATH_VARIABLE.to_owned(),
+            std::env::current_exe()?.into_os_string(),
+        ),
+        (ENTRIES_VARIABLE.to_owned(), entries),
     ];
     let cmake_variables = ["C", "CXX", "CUDA"].map(|it| format!("CMAKE_{it}_COMPILER_LAUNCHER"));
     // Cargo builds are left alone, because Cargo runs some build scripts again when a variable
@@ -70,19 +73,19 @@ pub fn intercept(
         let unset = cmake_variables
             .into_iter()
             .filter(|it| command.variable(it).is_none());
-        changes.extend(unset.map(|name| (name, folder.join(LAUNCHER).into())));
+        changes.extend(unset.map(|name| (name, folder.join(CMAKE_LAUNCHER).into())));
     }
     if !regex!(r"\b(cargo|maturin|cmake)\b").is_match(script) {
         let path = Vec::from_iter(std::env::split_paths(
             &command.variable("PATH").unwrap_or_default(),
         ));
         let is_installed = |name: &&str| path.iter().any(|it| it.join(name).is_file());
-        for name in NAMES
+        for name in COMPILER_NAMES
             .into_iter()
             .filter(is_installed)
-            .filter(|name| !build_names.may_ask_for_the_place_of(name))
+            .filter(|name| !build_names.may_look_up_path_of(name))
         {
-            write_script(name, &script_with(&format!("set -- {name} \"$@\"\n")))?;
+            write_script(name, &wrapper_script(&format!("set -- {name} \"$@\"\n")))?;
         }
         changes.push((
             "PATH".to_owned(),

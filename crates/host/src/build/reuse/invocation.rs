@@ -2,7 +2,7 @@
 //! is cached. The key covers everything that affects the object. A call that is not fully
 //! understood gets no key, and so is always compiled.
 
-use super::renaming;
+use super::path_rewriter;
 use bench_core::{regex, text};
 use memchr::memmem;
 use sha2::{Digest, Sha256};
@@ -13,7 +13,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-const TAKING_A_VALUE: [&str; 8] = [
+const OPTIONS_WITH_VALUE: [&str; 8] = [
     "-include",
     "-imacros",
     "--pre-include",
@@ -25,12 +25,12 @@ const TAKING_A_VALUE: [&str; 8] = [
 ];
 
 /// A parsed compiler command line that compiles one source file to one object file.
-pub struct Invocation<'a> {
+pub struct CompilerInvocation<'a> {
     compiler: PathBuf,
     is_nvcc: bool,
     arguments: &'a [String],
     /// The arguments without those that choose the outputs, for running only the preprocessor.
-    reading: Vec<&'a str>,
+    input_arguments: Vec<&'a str>,
     /// The files that the call writes: the object file, and the dependency file for make if one is
     /// asked for.
     pub outputs: Vec<PathBuf>,
@@ -38,14 +38,14 @@ pub struct Invocation<'a> {
 
 /// The digest under which a compiled object file is cached, and the files that were read to compute
 /// it.
-pub struct Key {
+pub struct ObjectCacheKey {
     pub digest: String,
     pub files_read: BTreeSet<PathBuf>,
 }
 
 /// Whether a compiler argument prevents caching, because it reads or writes files that we would not
 /// see, or means that no object file is made.
-fn is_opaque(word: &str) -> bool {
+fn is_uncacheable_option(word: &str) -> bool {
     regex!(r"^-(I|D|U|isystem)").find(word).is_none()
         && regex!(
             r"(?x) ^@ | ^-$ | ^-(E|S|M|MM|MJ.*|P|v|B.*|\#\#\#)$ | ^-(W[ap],|X(clang|assembler|preprocessor|arch)|-?specs)
@@ -55,13 +55,13 @@ fn is_opaque(word: &str) -> bool {
         .is_match(word)
 }
 
-impl<'a> Invocation<'a> {
+impl<'a> CompilerInvocation<'a> {
     /// Parses a compiler call. Returns `None` unless it compiles exactly one source file to an
     /// object file, with arguments that we fully understand.
-    pub fn parse(compiler: &str, arguments: &'a [String]) -> Option<Invocation<'a>> {
+    pub fn parse(compiler: &str, arguments: &'a [String]) -> Option<CompilerInvocation<'a>> {
         let name = Path::new(compiler).file_name()?.to_str()?;
         regex!(r"(^|-)(g?cc|[gc]\+\+|clang(\+\+)?|nvcc)(-[\d.]+)?$").find(name)?;
-        let (mut reading, mut sources) = (Vec::new(), Vec::new());
+        let (mut input_arguments, mut sources) = (Vec::new(), Vec::new());
         let (mut compiles, mut wants_dep_file, mut object, mut dep_file) =
             (false, false, None, None);
         let mut words = arguments.iter().map(String::as_str);
@@ -70,7 +70,7 @@ impl<'a> Invocation<'a> {
                 "-c" | "--compile" => compiles = true,
                 "-dc" | "--device-c" => {
                     compiles = true;
-                    reading.push("-rdc=true");
+                    input_arguments.push("-rdc=true");
                 }
                 "-MD" | "-MMD" => wants_dep_file = true,
                 "-MP" => {}
@@ -79,24 +79,24 @@ impl<'a> Invocation<'a> {
                 "-o" => object = Some(words.next()?),
                 _ if word.starts_with("-MF") => dep_file = Some(&word[3..]),
                 _ if word.starts_with("-MT") || word.starts_with("-MQ") => {}
-                "--options-file" | "-optf" => reading.extend([word, words.next()?]),
+                "--options-file" | "-optf" => input_arguments.extend([word, words.next()?]),
                 _ if regex!(r"^-(o|M|-output|-generate-(nonsystem-)?dep)").is_match(word)
-                    || is_opaque(word) =>
+                    || is_uncacheable_option(word) =>
                 {
                     return None;
                 }
-                _ if TAKING_A_VALUE.contains(&word) => {
+                _ if OPTIONS_WITH_VALUE.contains(&word) => {
                     let value = words.next()?;
                     if word == "-x" && !["c", "c++", "cu"].contains(&value) {
                         return None;
                     }
-                    reading.extend([word, value]);
+                    input_arguments.extend([word, value]);
                 }
                 _ => {
                     if regex!(r"^[^-].*\.(c|C|cc|cpp|cxx|c\+\+|cu)$").is_match(word) {
                         sources.push(word);
                     }
-                    reading.push(word);
+                    input_arguments.push(word);
                 }
             }
         }
@@ -119,13 +119,13 @@ impl<'a> Invocation<'a> {
 
         let compiler = match compiler.contains('/') {
             true => std::path::absolute(compiler).ok()?,
-            false => bench_core::folders::on_the_path(compiler)?,
+            false => bench_core::folders::find_in_path(compiler)?,
         };
-        Some(Invocation {
+        Some(CompilerInvocation {
             compiler,
             is_nvcc,
             arguments,
-            reading,
+            input_arguments,
             outputs: [object].into_iter().chain(dep_file).collect(),
         })
     }
@@ -133,10 +133,10 @@ impl<'a> Invocation<'a> {
     /// Computes the cache key of this call in the store entry `entry`, or `None` if it cannot be
     /// cached. Entries get the same key if their object files would differ only in the entry's
     /// name.
-    pub fn key(&self, entry: &Path) -> Option<Key> {
-        let mut hash = Hash {
+    pub fn key(&self, entry: &Path) -> Option<ObjectCacheKey> {
+        let mut hash = ObjectKeyHasher {
             state: Sha256::new(),
-            name: renaming::name_of(entry),
+            entry_name: path_rewriter::entry_name(entry),
         };
         let program = self
             .compiler
@@ -144,30 +144,30 @@ impl<'a> Invocation<'a> {
             .ok()
             .filter(|it| !it.starts_with(entry))?;
         let metadata = program.metadata().ok()?;
-        hash.exactly(format!(
+        hash.add(format!(
             "{program:?} {} {}",
             metadata.len(),
             metadata.mtime()
         ));
-        hash.wherever_built(self.compiler.as_os_str().as_bytes());
-        hash.wherever_built(std::env::current_dir().ok()?.as_os_str().as_bytes());
+        hash.add_without_entry_name(self.compiler.as_os_str().as_bytes());
+        hash.add_without_entry_name(std::env::current_dir().ok()?.as_os_str().as_bytes());
         let relevant_variables = regex!(
             r"^(C?PATH|\w*INCLUDE\w*|\w*_PATH|(GCC|NVCC|CCC|CLANG|CUDA|PTXAS|MACOSX)\w*|SOURCE_DATE_EPOCH|SDKROOT)$"
         );
         let variables = std::env::vars_os()
             .filter(|(name, _)| relevant_variables.is_match(&name.to_string_lossy()));
         for variable in BTreeSet::from_iter(variables) {
-            hash.wherever_built(format!("{variable:?}").as_bytes());
+            hash.add_without_entry_name(format!("{variable:?}").as_bytes());
         }
-        let words = self.with_option_files()?;
+        let words = self.expanded_arguments()?;
         let mut words_left = words.iter();
         while let Some(word) = words_left.next() {
             // A macro's value is hashed exactly, because a path in it may end up in the code in a
             // form that cannot be rewritten.
             match &word[..] {
-                "-D" => hash.exactly(format!("-D{}", words_left.next()?)),
-                _ if word.contains("-D") || word.contains("-define-macro") => hash.exactly(word),
-                _ => hash.wherever_built(word.as_bytes()),
+                "-D" => hash.add(format!("-D{}", words_left.next()?)),
+                _ if word.contains("-D") || word.contains("-define-macro") => hash.add(word),
+                _ => hash.add_without_entry_name(word.as_bytes()),
             }
         }
         let uses_lto = words
@@ -175,22 +175,22 @@ impl<'a> Invocation<'a> {
             .any(|it| regex!(r"-flto|-emit-llvm|-fembed-bitcode").is_match(it));
         let mut files_read = match self.is_nvcc {
             true if uses_lto => return None,
-            true => self.hash_the_files(&mut hash, entry)?,
-            false => self.hash_the_text(&mut hash, uses_lto)?,
+            true => self.hash_nvcc_dependencies(&mut hash, entry)?,
+            false => self.hash_preprocessed_source(&mut hash, uses_lto)?,
         };
         // Hash the files that options name, such as a sanitiser's ignore list.
         let options = self
-            .reading
+            .input_arguments
             .iter()
             .filter(|it| it.starts_with('-') && !it.starts_with("-D"));
         for file in options
             .flat_map(|it| it.split(['=', ',']).skip(1))
             .filter(|it| Path::new(it).is_file())
         {
-            hash.exactly(std::fs::read(file).ok()?);
+            hash.add(std::fs::read(file).ok()?);
             files_read.insert(file.into());
         }
-        Some(Key {
+        Some(ObjectCacheKey {
             digest: hex::encode(hash.state.finalize()),
             files_read,
         })
@@ -198,7 +198,7 @@ impl<'a> Invocation<'a> {
 
     /// Returns the arguments, followed by the contents of any nvcc options files. Returns `None` if
     /// nvcc would pass on an option that prevents caching.
-    fn with_option_files(&self) -> Option<Vec<String>> {
+    fn expanded_arguments(&self) -> Option<Vec<String>> {
         let mut words = self.arguments.to_vec();
         for pair in self
             .arguments
@@ -211,7 +211,11 @@ impl<'a> Invocation<'a> {
             .iter()
             .filter(|it| !it.starts_with("-D"))
             .flat_map(|it| it.split([',', '=', ' ']));
-        if self.is_nvcc && passed_on.clone().any(|it| is_opaque(it) && it != "-v") {
+        if self.is_nvcc
+            && passed_on
+                .clone()
+                .any(|it| is_uncacheable_option(it) && it != "-v")
+        {
             return None;
         }
         Some(words)
@@ -219,10 +223,10 @@ impl<'a> Invocation<'a> {
 
     /// Runs the compiler on the same input with `option`, such as `-E`, and returns its standard
     /// output if it succeeds.
-    fn ask(&self, option: &str) -> Option<Vec<u8>> {
+    fn run_with_option(&self, option: &str) -> Option<Vec<u8>> {
         let mut command = Command::new(&self.compiler);
         let output = command
-            .args(&self.reading)
+            .args(&self.input_arguments)
             .arg(option)
             .stdin(Stdio::null())
             .output()
@@ -233,9 +237,13 @@ impl<'a> Invocation<'a> {
     /// Hashes the preprocessed source, and returns the files that it came from. `hides_strings` is
     /// for link-time optimisation, whose objects store strings in a form that cannot be rewritten,
     /// so paths in the code must match exactly.
-    fn hash_the_text(&self, hash: &mut Hash, hides_strings: bool) -> Option<BTreeSet<PathBuf>> {
-        let text = self.ask("-E")?;
-        if reads_unseen_files(&text) {
+    fn hash_preprocessed_source(
+        &self,
+        hash: &mut ObjectKeyHasher,
+        hides_strings: bool,
+    ) -> Option<BTreeSet<PathBuf>> {
+        let text = self.run_with_option("-E")?;
+        if may_embed_files(&text) {
             return None;
         }
         // These builtins give a file's path or a column at compile time, so the preprocessed text
@@ -255,23 +263,23 @@ impl<'a> Invocation<'a> {
                 && let Some(file) = pieces.nth(1)
             {
                 if files.insert(file) && uses_location_builtin {
-                    hash.exactly(std::fs::read(OsStr::from_bytes(file)).unwrap_or_default());
+                    hash.add(std::fs::read(OsStr::from_bytes(file)).unwrap_or_default());
                 }
                 if hides_strings && uses_location_builtin {
-                    hash.exactly(line)
+                    hash.add(line)
                 } else {
-                    hash.wherever_built(line)
+                    hash.add_without_entry_name(line)
                 }
-            } else if hides_strings || memmem::find(line, hash.name).is_none() {
-                hash.exactly(line);
+            } else if hides_strings || memmem::find(line, hash.entry_name).is_none() {
+                hash.add(line);
             } else {
                 // The entry's name may differ only in `__FILE__` strings, which every assertion
                 // has.
                 for piece in pieces {
                     if files.contains(piece) {
-                        hash.wherever_built(piece)
+                        hash.add_without_entry_name(piece)
                     } else {
-                        hash.exactly(piece)
+                        hash.add(piece)
                     }
                 }
             }
@@ -286,8 +294,12 @@ impl<'a> Invocation<'a> {
 
     /// Hashes every file that `nvcc -M` lists, and returns their paths. nvcc preprocesses once for
     /// the host and once for each GPU architecture, and only that list covers all the passes.
-    fn hash_the_files(&self, hash: &mut Hash, entry: &Path) -> Option<BTreeSet<PathBuf>> {
-        let rule = text::decode(&self.ask("-M")?).replace("\\\n", " ");
+    fn hash_nvcc_dependencies(
+        &self,
+        hash: &mut ObjectKeyHasher,
+        entry: &Path,
+    ) -> Option<BTreeSet<PathBuf>> {
+        let rule = text::decode(&self.run_with_option("-M")?).replace("\\\n", " ");
         let files = BTreeSet::from_iter(
             shlex::split(rule.split_once(" : ")?.1)?
                 .into_iter()
@@ -297,11 +309,11 @@ impl<'a> Invocation<'a> {
             let content = std::fs::read(file).ok()?;
             let is_in_entry = std::path::absolute(file).ok()?.starts_with(entry);
             let uses_has_include = memmem::find(&content, b"__has_include").is_some();
-            if is_in_entry && (uses_has_include || reads_unseen_files(&content)) {
+            if is_in_entry && (uses_has_include || may_embed_files(&content)) {
                 return None;
             }
-            hash.wherever_built(file.as_os_str().as_bytes());
-            hash.exactly(content);
+            hash.add_without_entry_name(file.as_os_str().as_bytes());
+            hash.add(content);
         }
         Some(files)
     }
@@ -309,7 +321,7 @@ impl<'a> Invocation<'a> {
 
 /// Whether `code` may pull in a file that the preprocessor does not report, as the assembler's
 /// `.incbin` does.
-fn reads_unseen_files(code: &[u8]) -> bool {
+fn may_embed_files(code: &[u8]) -> bool {
     [&b"incbin"[..], b".include ", b".include\\", b"#embed"]
         .iter()
         .any(|it| memmem::find(code, it).is_some())
@@ -317,22 +329,22 @@ fn reads_unseen_files(code: &[u8]) -> bool {
 
 /// Computes the cache key of an object file. It can mask the store entry's name in paths, so that
 /// the key does not depend on where the build runs.
-struct Hash<'a> {
+struct ObjectKeyHasher<'a> {
     state: Sha256,
     /// The folder name of the store entry that is being built.
-    name: &'a [u8],
+    entry_name: &'a [u8],
 }
 
-impl Hash<'_> {
-    fn exactly(&mut self, bytes: impl AsRef<[u8]>) {
+impl ObjectKeyHasher<'_> {
+    fn add(&mut self, bytes: impl AsRef<[u8]>) {
         self.state.update(bytes.as_ref().len().to_le_bytes());
         self.state.update(bytes);
     }
 
-    fn wherever_built(&mut self, bytes: &[u8]) {
+    fn add_without_entry_name(&mut self, bytes: &[u8]) {
         let mut bytes = bytes.to_vec();
-        renaming::replace(&mut bytes, self.name, &vec![0; self.name.len()]);
-        self.exactly(bytes);
+        path_rewriter::replace(&mut bytes, self.entry_name, &vec![0; self.entry_name.len()]);
+        self.add(bytes);
     }
 }
 
@@ -342,7 +354,7 @@ mod tests {
 
     fn outputs(arguments: &str) -> Option<String> {
         let words = shlex::split(arguments).unwrap();
-        let outputs = Invocation::parse("/usr/bin/g++-12", &words)?.outputs;
+        let outputs = CompilerInvocation::parse("/usr/bin/g++-12", &words)?.outputs;
         Some(text::shell_words(
             outputs.iter().map(|it| it.to_str().unwrap()),
         ))

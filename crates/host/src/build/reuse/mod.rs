@@ -5,11 +5,11 @@
 mod cargo;
 mod compilers;
 mod invocation;
-mod kin;
 mod objects;
-mod renaming;
+mod path_rewriter;
+mod related;
 
-pub use cargo::Seed;
-pub use compilers::intercept;
-pub use kin::Kin;
-pub use objects::{VERB, compile_once, count_taken};
+pub use cargo::CargoReuse;
+pub use compilers::install_compiler_wrappers;
+pub use objects::{COMPILER_WRAPPER_FLAG, count_reused_objects, run_compiler_wrapper};
+pub use related::RelatedBuilds;

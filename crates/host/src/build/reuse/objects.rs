@@ -2,9 +2,9 @@
 //! compiled exactly the same input, its object file is reused. Otherwise the real compiler runs,
 //! and its output is saved for later builds.
 
-use super::invocation::{Invocation, Key};
-use super::kin::Kin;
-use super::renaming::Renaming;
+use super::invocation::{CompilerInvocation, ObjectCacheKey};
+use super::path_rewriter::EntryPathRewriter;
+use super::related::RelatedBuilds;
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
@@ -15,60 +15,63 @@ use std::time::{Duration, SystemTime};
 
 /// The first argument with which the wrapper scripts call bench, to make it act as a compiler
 /// wrapper.
-pub const VERB: &str = "--as-a-compiler";
+pub const COMPILER_WRAPPER_FLAG: &str = "--as-a-compiler";
 /// The environment variable that lists store entries for the compiler wrapper, in the format of
 /// `PATH`: the entry being built, and then the related builds.
-pub const ENTRIES: &str = "SIDE_ENTRIES";
+pub const ENTRIES_VARIABLE: &str = "SIDE_ENTRIES";
 /// The name of the folder, inside a side's folder, that holds the compiler wrapper scripts.
-pub const FOLDER: &str = "compilers";
+pub const WRAPPERS_FOLDER: &str = "compilers";
 /// The name of the folder in a store entry that caches object files. It has a subfolder for each
 /// cache key, in which the compiler's output files are numbered.
-const OBJECTS: &str = "objects";
+const OBJECTS_FOLDER: &str = "objects";
 const STREAMS: [&str; 2] = ["stdout", "stderr"];
-const NOT_FOUND: u8 = 127;
+const EXIT_NOT_FOUND: u8 = 127;
 
 /// What a compiler printed: its standard output, and then its standard error.
-type Printed = [Vec<u8>; 2];
+type CompilerOutput = [Vec<u8>; 2];
 
 /// Runs the compiler command `words`, or reuses its cached output. Returns the exit code.
-pub fn compile_once(words: &[OsString]) -> u8 {
+pub fn run_compiler_wrapper(words: &[OsString]) -> u8 {
     let Some((compiler, arguments)) = words.split_first() else {
-        return NOT_FOUND;
+        return EXIT_NOT_FOUND;
     };
     let mut command = Command::new(compiler);
     command.args(arguments);
-    let error = match through_the_store(words, &mut command) {
+    let error = match compile_with_cache(words, &mut command) {
         Some(Ok(code)) => return code,
         Some(Err(error)) => error,
         None => command.exec(),
     };
     eprintln!("cannot start {}: {error}", compiler.display());
-    NOT_FOUND
+    EXIT_NOT_FOUND
 }
 
 /// Serves a compiler call from the object cache, or runs it and caches the result. Returns the exit
 /// code, or `None` if the call cannot be cached and the caller must run it.
-fn through_the_store(words: &[OsString], command: &mut Command) -> Option<std::io::Result<u8>> {
+fn compile_with_cache(words: &[OsString], command: &mut Command) -> Option<std::io::Result<u8>> {
     let words: Vec<String> = words
         .iter()
         .map(|it| it.to_str().map(String::from))
         .collect::<Option<_>>()?;
-    let entries = Vec::from_iter(std::env::split_paths(&std::env::var_os(ENTRIES)?));
+    let entries = Vec::from_iter(std::env::split_paths(&std::env::var_os(ENTRIES_VARIABLE)?));
     let (current, related) = entries.split_first()?;
-    let invocation = Invocation::parse(&words[0], &words[1..])?;
+    let invocation = CompilerInvocation::parse(&words[0], &words[1..])?;
     let started = SystemTime::now();
     let key = invocation.key(current)?;
     let printed = match related
         .iter()
-        .find_map(|other| take(&invocation, &key, [other, current]))
+        .find_map(|other| restore_outputs(&invocation, &key, [other, current]))
     {
-        Some(printed) => pass_on(printed),
+        Some(printed) => forward_output(printed),
         None => {
             let output = match command.stdin(Stdio::inherit()).output() {
                 Ok(output) => output,
                 Err(error) => return Some(Err(error)),
             };
-            let (printed, status) = (pass_on([output.stdout, output.stderr]), output.status);
+            let (printed, status) = (
+                forward_output([output.stdout, output.stderr]),
+                output.status,
+            );
             if !status.success() {
                 return Some(Ok(
                     status.code().or(status.signal().map(|it| 128 + it))? as u8
@@ -84,14 +87,14 @@ fn through_the_store(words: &[OsString], command: &mut Command) -> Option<std::i
         .iter()
         .any(|it| has_changed_since(it, started))
     {
-        let _ = keep(&invocation, &key, printed, current);
+        let _ = store_outputs(&invocation, &key, printed, current);
     }
     Some(Ok(0))
 }
 
 /// Writes the compiler's output to our own streams, and returns it. Cached output is replayed too,
 /// because a configure script may check whether there was a warning.
-fn pass_on(printed: Printed) -> Printed {
+fn forward_output(printed: CompilerOutput) -> CompilerOutput {
     let _ = std::io::stdout()
         .write_all(&printed[0])
         .and(std::io::stderr().write_all(&printed[1]));
@@ -99,8 +102,8 @@ fn pass_on(printed: Printed) -> Printed {
 }
 
 /// Returns how many of the object files in `entry` were reused from related builds.
-pub fn count_taken(entry: &Path, related: &Kin) -> usize {
-    let keys = std::fs::read_dir(entry.join(OBJECTS))
+pub fn count_reused_objects(entry: &Path, related: &RelatedBuilds) -> usize {
+    let keys = std::fs::read_dir(entry.join(OBJECTS_FOLDER))
         .into_iter()
         .flatten()
         .flatten();
@@ -108,7 +111,7 @@ pub fn count_taken(entry: &Path, related: &Kin) -> usize {
         related
             .entries
             .iter()
-            .any(|it| it.join(OBJECTS).join(key.file_name()).exists())
+            .any(|it| it.join(OBJECTS_FOLDER).join(key.file_name()).exists())
     })
     .count()
 }
@@ -124,9 +127,13 @@ fn has_changed_since(file: &Path, time: SystemTime) -> bool {
 /// Writes the call's output files from the cache of the entry `other`, and returns what the
 /// compiler printed then. Returns `None` if they are not cached there, or their paths cannot be
 /// rewritten.
-fn take(invocation: &Invocation, key: &Key, [other, current]: [&Path; 2]) -> Option<Printed> {
-    let stored = Some(other.join(OBJECTS).join(&key.digest)).filter(|it| it.is_dir())?;
-    let rewriter = Renaming::between(other, current)?;
+fn restore_outputs(
+    invocation: &CompilerInvocation,
+    key: &ObjectCacheKey,
+    [other, current]: [&Path; 2],
+) -> Option<CompilerOutput> {
+    let stored = Some(other.join(OBJECTS_FOLDER).join(&key.digest)).filter(|it| it.is_dir())?;
+    let rewriter = EntryPathRewriter::between(other, current)?;
     for (number, output) in invocation.outputs.iter().enumerate() {
         let bytes =
             rewriter.apply_to_an_object(std::fs::read(stored.join(number.to_string())).ok()?)?;
@@ -137,8 +144,13 @@ fn take(invocation: &Invocation, key: &Key, [other, current]: [&Path; 2]) -> Opt
     Some([out?, err?])
 }
 
-fn keep(invocation: &Invocation, key: &Key, printed: Printed, entry: &Path) -> std::io::Result<()> {
-    let objects = entry.join(OBJECTS);
+fn store_outputs(
+    invocation: &CompilerInvocation,
+    key: &ObjectCacheKey,
+    printed: CompilerOutput,
+    entry: &Path,
+) -> std::io::Result<()> {
+    let objects = entry.join(OBJECTS_FOLDER);
     std::fs::create_dir_all(&objects)?;
     let folder = tempfile::tempdir_in(&objects)?;
     for (number, output) in invocation.outputs.iter().enumerate() {

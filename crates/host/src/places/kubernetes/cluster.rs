@@ -12,18 +12,18 @@ use serde_json::Value;
 use std::time::Duration;
 
 /// The key and value of the label that marks a Job as created by bench.
-pub const MANAGER: (&str, &str) = ("app.kubernetes.io/managed-by", "bench");
-const PATIENCE: Duration = Duration::from_secs(20);
+pub const MANAGED_BY_LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "bench");
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A client for one namespace of a Kubernetes cluster.
-pub struct Cluster {
+pub struct KubernetesClient {
     client: Client,
     pub namespace: String,
 }
 
 /// The kubeconfig, context and namespace that a `k8s` address selects. An absent context or
 /// namespace means the default one.
-pub struct Choice {
+pub struct ClusterSelection {
     /// This is `None` when bench runs in a pod and uses that pod's service account.
     kubeconfig: Option<Kubeconfig>,
     context: Option<String>,
@@ -32,7 +32,7 @@ pub struct Choice {
 
 /// Parses a `k8s[:CONTEXT[/NAMESPACE]]` address, and checks it against the kubeconfig. A context's
 /// name may itself contain a slash, as those of EKS do.
-pub fn choose(address: &str) -> Result<Choice> {
+pub fn select_cluster(address: &str) -> Result<ClusterSelection> {
     let rest = address.strip_prefix("k8s:").unwrap_or_default();
     let kubeconfig = Kubeconfig::read();
     let known = Vec::from_iter(
@@ -60,14 +60,14 @@ pub fn choose(address: &str) -> Result<Choice> {
         Ok(_) if !context.is_empty() && !known.contains(&context) => {
             refuse!(
                 "the kubeconfig has no context `{context}`; it has: {}",
-                text::foreign(&known.join(", "))
+                text::sanitise_line(&known.join(", "))
             )
         }
         Ok(_) => {}
     }
     let [context, namespace] =
         [context, namespace].map(|it| (!it.is_empty()).then(|| it.to_owned()));
-    Ok(Choice {
+    Ok(ClusterSelection {
         kubeconfig: kubeconfig.ok().filter(|_| !is_in_cluster),
         context,
         namespace,
@@ -78,15 +78,15 @@ pub fn choose(address: &str) -> Result<Choice> {
 /// refused the request.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Denied {
+pub struct ClusterRejection {
     pub code: u16,
     message: String,
 }
 
 /// Awaits a Kubernetes API request with a timeout. If the cluster refuses the request, the error is
 /// a `ClusterRejection`.
-pub async fn answer<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    match tokio::time::timeout(PATIENCE, request)
+pub async fn await_response<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    match tokio::time::timeout(REQUEST_TIMEOUT, request)
         .await
         .context("the cluster does not answer")?
     {
@@ -101,26 +101,26 @@ pub async fn answer<T>(request: impl Future<Output = kube::Result<T>>) -> Result
                 }
                 _ => "",
             };
-            Err(Denied {
+            Err(ClusterRejection {
                 code: status.code,
-                message: text::foreign(&status.message) + advice,
+                message: text::sanitise_line(&status.message) + advice,
             }
             .into())
         }
         Err(error) => Err(anyhow!(
             "cannot reach the cluster: {}",
-            text::foreign(&error.to_string())
+            text::sanitise_line(&error.to_string())
         )),
     }
 }
 
-impl Cluster {
-    pub async fn at(address: &str) -> Result<Cluster> {
-        let Choice {
+impl KubernetesClient {
+    pub async fn connect(address: &str) -> Result<KubernetesClient> {
+        let ClusterSelection {
             kubeconfig,
             context,
             namespace,
-        } = choose(address)?;
+        } = select_cluster(address)?;
         let mut config = match kubeconfig {
             Some(file) => Config::from_custom_kubeconfig(
                 file,
@@ -140,16 +140,17 @@ impl Cluster {
         let namespace = namespace.unwrap_or(config.default_namespace.clone());
         config.read_timeout = None;
         let client = Client::try_from(config);
-        Ok(Cluster {
-            client: client
-                .map_err(|error| anyhow!("cannot log in: {}", text::foreign(&error.to_string())))?,
+        Ok(KubernetesClient {
+            client: client.map_err(|error| {
+                anyhow!("cannot log in: {}", text::sanitise_line(&error.to_string()))
+            })?,
             namespace,
         })
     }
 
     /// Returns an untyped API for resources of kind `K` in this namespace. bench reads only a few
     /// fields of each, and the typed versions take minutes to compile.
-    fn all<K: kube::Resource<DynamicType = ()>>(&self) -> Api<DynamicObject> {
+    fn untyped_api<K: kube::Resource<DynamicType = ()>>(&self) -> Api<DynamicObject> {
         Api::namespaced_with(
             self.client.clone(),
             &self.namespace,
@@ -158,7 +159,7 @@ impl Cluster {
     }
 
     async fn list(api: Api<DynamicObject>, filter: ListParams) -> Result<Vec<Value>> {
-        let objects = answer(api.list(&filter)).await?.items;
+        let objects = await_response(api.list(&filter)).await?.items;
         Ok(objects
             .into_iter()
             .map(serde_json::to_value)
@@ -170,8 +171,8 @@ impl Cluster {
     }
 
     pub async fn create(&self, job: Value) -> Result<()> {
-        answer(
-            self.all::<Job>()
+        await_response(
+            self.untyped_api::<Job>()
                 .create(&PostParams::default(), &serde_json::from_value(job)?),
         )
         .await
@@ -181,15 +182,15 @@ impl Cluster {
     /// Deletes a Job, and succeeds if it is already gone. Background propagation is requested
     /// because the Job's pod would otherwise keep running.
     pub async fn delete(&self, job: &JobName) -> Result<()> {
-        match answer(
-            self.all::<Job>()
+        match await_response(
+            self.untyped_api::<Job>()
                 .delete(job.as_str(), &DeleteParams::background()),
         )
         .await
         {
             Err(error)
                 if error
-                    .downcast_ref::<Denied>()
+                    .downcast_ref::<ClusterRejection>()
                     .is_none_or(|it| it.code != 404) =>
             {
                 Err(error)
@@ -198,10 +199,10 @@ impl Cluster {
         }
     }
 
-    pub async fn our_jobs(&self) -> Result<Vec<String>> {
-        let jobs = Cluster::list(
-            self.all::<Job>(),
-            ListParams::default().labels(&format!("{}={}", MANAGER.0, MANAGER.1)),
+    pub async fn bench_job_names(&self) -> Result<Vec<String>> {
+        let jobs = KubernetesClient::list(
+            self.untyped_api::<Job>(),
+            ListParams::default().labels(&format!("{}={}", MANAGED_BY_LABEL.0, MANAGED_BY_LABEL.1)),
         )
         .await?;
         Ok(jobs
@@ -211,13 +212,17 @@ impl Cluster {
             .collect())
     }
 
-    pub async fn has(&self, job: &JobName) -> Result<bool> {
-        Ok(self.our_jobs().await?.iter().any(|it| it == job.as_str()))
+    pub async fn has_job(&self, job: &JobName) -> Result<bool> {
+        Ok(self
+            .bench_job_names()
+            .await?
+            .iter()
+            .any(|it| it == job.as_str()))
     }
 
     pub async fn pod_of(&self, job: &JobName) -> Result<Option<Value>> {
-        Ok(Cluster::list(
-            self.all::<v1::Pod>(),
+        Ok(KubernetesClient::list(
+            self.untyped_api::<v1::Pod>(),
             ListParams::default().labels(&format!("job-name={job}")),
         )
         .await?
@@ -225,8 +230,8 @@ impl Cluster {
     }
 
     pub async fn events_of(&self, name: &str) -> Result<Vec<Value>> {
-        Cluster::list(
-            self.all::<v1::Event>(),
+        KubernetesClient::list(
+            self.untyped_api::<v1::Event>(),
             ListParams::default().fields(&format!("involvedObject.name={name}")),
         )
         .await
@@ -234,13 +239,15 @@ impl Cluster {
 
     /// Returns the labels of every node, or only of the node `name`. The list is empty if the
     /// request fails, as it does without permission to list nodes.
-    pub async fn nodes(&self, name: Option<&str>) -> Vec<Value> {
+    pub async fn node_labels(&self, name: Option<&str>) -> Vec<Value> {
         let api = Api::all_with(self.client.clone(), &ApiResource::erase::<v1::Node>(&()));
         let filter = ListParams {
             field_selector: name.map(|it| format!("metadata.name={it}")),
             ..ListParams::default()
         };
-        let nodes = Cluster::list(api, filter).await.unwrap_or_default();
+        let nodes = KubernetesClient::list(api, filter)
+            .await
+            .unwrap_or_default();
         nodes
             .into_iter()
             .map(|mut it| it["metadata"]["labels"].take())

@@ -2,39 +2,39 @@
 //! and fails early if the pod can never start. For a bundle, it also attaches to the shell in the
 //! pod.
 
-use super::cluster::{Cluster, Denied, answer};
+use super::cluster::{ClusterRejection, KubernetesClient, await_response};
 use super::manifest::{self, CONTAINER};
-use super::sight::{self, Sight};
+use super::pod_state::{self, PodState};
 use crate::places::job_name::JobName;
-use crate::places::order::Order;
-use crate::places::shell::{Carrier, Pipes, Queue};
+use crate::places::job_request::JobRequest;
+use crate::places::shell::{QueueTimer, ShellPipes, ShellTransport};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use bench_core::model::Finding;
-use bench_runner::guardian::{self, Charge, Watched};
+use bench_runner::cleanup::{self, CleanupItem, CleanupRegistration};
 use kube::api::{AttachParams, AttachedProcess};
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 /// The run fails if the cluster has not answered for this long.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
-const TIME_TO_GO: Duration = Duration::from_secs(30);
-const GLANCE: Duration = Duration::from_millis(100);
+const POD_DELETION_TIMEOUT: Duration = Duration::from_secs(30);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// One Kubernetes Job and what is known about its pod. It is also the `ShellTransport` to a shell
 /// in that pod.
-pub struct Job {
+pub struct KubernetesJob {
     address: String,
-    pub order: Order,
-    pub queue: Queue,
-    made: Option<Made>,
+    pub request: JobRequest,
+    pub queue: QueueTimer,
+    submitted: Option<SubmittedJob>,
     /// The name of the Job's pod, once it has one.
     pub pod: Option<String>,
     has_started: bool,
     /// The pod's eviction message, kept so that it can be shown after the pod has disappeared.
     disruption: Option<String>,
     stuck_since: Option<Instant>,
-    answered: Instant,
+    last_response: Instant,
     /// The latest reason why the shell has not answered yet.
     status: String,
     findings: Vec<Finding>,
@@ -43,35 +43,35 @@ pub struct Job {
 
 /// A Kubernetes Job that may exist in the cluster, and must be deleted afterwards. This value is
 /// stored just before the create request is sent.
-struct Made {
-    cluster: Cluster,
+struct SubmittedJob {
+    cluster: KubernetesClient,
     name: JobName,
-    _watched: Watched,
+    _cleanup: CleanupRegistration,
 }
 
-impl Job {
-    pub fn new(address: &str, request: &Order) -> Job {
-        Job {
+impl KubernetesJob {
+    pub fn new(address: &str, request: &JobRequest) -> KubernetesJob {
+        KubernetesJob {
             address: address.to_owned(),
-            order: request.clone(),
-            queue: Queue::of(request.options.queue_timeout()),
-            made: None,
+            request: request.clone(),
+            queue: QueueTimer::start(request.options.queue_timeout()),
+            submitted: None,
             pod: None,
             has_started: false,
             disruption: None,
             stuck_since: None,
-            answered: Instant::now(),
+            last_response: Instant::now(),
             status: String::new(),
             findings: Vec::new(),
             attached: None,
         }
     }
 
-    fn submitted(&self) -> &Made {
-        self.made.as_ref().expect("the Job has been submitted")
+    fn submitted(&self) -> &SubmittedJob {
+        self.submitted.as_ref().expect("the Job has been submitted")
     }
 
-    pub fn cluster(&self) -> &Cluster {
+    pub fn cluster(&self) -> &KubernetesClient {
         &self.submitted().cluster
     }
 
@@ -81,17 +81,20 @@ impl Job {
 
     /// Asks the cluster for the pod's state. When the pod is first seen to have started, this also
     /// notes whether its GPU is shared.
-    async fn sight(&mut self) -> Result<Sight> {
-        let Made { cluster, name, .. } = self.made.as_ref().expect("the Job has been submitted");
+    async fn fetch_state(&mut self) -> Result<PodState> {
+        let SubmittedJob { cluster, name, .. } =
+            self.submitted.as_ref().expect("the Job has been submitted");
         let Some(pod) = cluster.pod_of(name).await? else {
             return Ok(match self.pod {
-                Some(_) => Sight::Ended(
+                Some(_) => PodState::Ended(
                     self.disruption
                         .clone()
                         .unwrap_or("its pod was deleted or evicted".into()),
                 ),
-                None if !cluster.has(name).await? => Sight::Ended("its Job was deleted".into()),
-                None => sight::of_a_job(&cluster.events_of(name.as_str()).await?),
+                None if !cluster.has_job(name).await? => {
+                    PodState::Ended("its Job was deleted".into())
+                }
+                None => pod_state::from_job_events(&cluster.events_of(name.as_str()).await?),
             });
         };
         let pod_name = self.pod.insert(
@@ -100,23 +103,23 @@ impl Job {
                 .context("a pod has a name")?
                 .to_owned(),
         );
-        self.disruption = sight::disruption(&pod);
-        let Some(state) = sight::of_a_started_pod(&pod) else {
+        self.disruption = pod_state::disruption(&pod);
+        let Some(state) = pod_state::from_started_pod(&pod) else {
             let events = cluster.events_of(pod_name).await?;
-            return Ok(sight::of_a_waiting_pod(
+            return Ok(pod_state::from_waiting_pod(
                 &pod,
                 &events,
-                self.order.options.queue_timeout.is_some(),
+                self.request.options.queue_timeout.is_some(),
             ));
         };
         if !std::mem::replace(&mut self.has_started, true)
-            && self.order.options.gpus.count()? != Some(0)
+            && self.request.options.gpus.count()? != Some(0)
         {
             let node = cluster
-                .nodes(Some(pod["spec"]["nodeName"].as_str().unwrap_or_default()))
+                .node_labels(Some(pod["spec"]["nodeName"].as_str().unwrap_or_default()))
                 .await;
             let implied_by_resource = self
-                .order
+                .request
                 .options
                 .kubernetes
                 .gpu_resource
@@ -124,7 +127,7 @@ impl Job {
                 .then(|| "time-slicing".into());
             self.findings.extend(
                 node.first()
-                    .and_then(manifest::sharing)
+                    .and_then(manifest::gpu_sharing_strategy)
                     .or(implied_by_resource)
                     .map(|how| Finding::GpuSliced { how }),
             );
@@ -135,78 +138,84 @@ impl Job {
     /// Returns the pod's state, and tolerates brief outages of the cluster. It never returns
     /// `Stuck`: a stuck pod counts as waiting until its grace period is over, and then causes an
     /// error.
-    pub async fn look(&mut self) -> Result<Sight> {
-        let state = match self.sight().await {
+    pub async fn poll(&mut self) -> Result<PodState> {
+        let state = match self.fetch_state().await {
             Ok(state) => state,
-            Err(error) if error.is::<Denied>() || self.answered.elapsed() > GIVE_UP_AFTER => {
+            Err(error)
+                if error.is::<ClusterRejection>()
+                    || self.last_response.elapsed() > GIVE_UP_AFTER =>
+            {
                 return Err(error);
             }
-            Err(_) if self.has_started => return Ok(Sight::Running),
-            Err(error) => return Ok(Sight::Waiting(format!("{error:#}"))),
+            Err(_) if self.has_started => return Ok(PodState::Running),
+            Err(error) => return Ok(PodState::Waiting(format!("{error:#}"))),
         };
-        self.answered = Instant::now();
+        self.last_response = Instant::now();
         let why = match state {
-            Sight::Stuck {
+            PodState::Stuck {
                 cause,
                 advice,
-                patience,
+                grace,
             } => {
                 ensure!(
-                    self.stuck_since.get_or_insert(self.answered).elapsed() < patience,
+                    self.stuck_since.get_or_insert(self.last_response).elapsed() < grace,
                     "it cannot start: {cause}; {advice}"
                 );
                 cause
             }
-            Sight::Waiting(why) => {
+            PodState::Waiting(why) => {
                 self.stuck_since = None;
                 why
             }
             started => return Ok(started),
         };
-        self.queue.still_waiting(why).map(Sight::Waiting)
+        self.queue.check_timeout(why).map(PodState::Waiting)
     }
 }
 
 #[async_trait(?Send)]
-impl Carrier for Job {
-    async fn begin(&mut self, name: &JobName) -> Result<()> {
-        let cluster = Cluster::at(&self.address).await?;
+impl ShellTransport for KubernetesJob {
+    async fn submit(&mut self, name: &JobName) -> Result<()> {
+        let cluster = KubernetesClient::connect(&self.address).await?;
         // Check that Jobs can be listed, so as not to create one that could never be found again.
-        cluster.has(name).await?;
+        cluster.has_job(name).await?;
         let mut nodes = Vec::new();
-        if let Some(model) = &self.order.options.gpu_model {
-            nodes = cluster.nodes(None).await;
+        if let Some(model) = &self.request.options.gpu_model {
+            nodes = cluster.node_labels(None).await;
             // This is only a warning, since an autoscaler may add such a node.
             if let Some(others) = manifest::models_other_than(model, &nodes) {
                 tracing::warn!("no node has the --gpu-model `{model}` now; they have {others}");
             }
         }
-        let job = manifest::job(name, &self.order, &nodes)?;
-        let _watched = guardian::watch(Charge::Job {
+        let job = manifest::job(name, &self.request, &nodes)?;
+        let _cleanup = cleanup::register(CleanupItem::Job {
             address: self.address.clone(),
             name: name.to_string(),
         });
         let created = self
-            .made
-            .insert(Made {
+            .submitted
+            .insert(SubmittedJob {
                 cluster,
                 name: name.clone(),
-                _watched,
+                _cleanup,
             })
             .cluster
             .create(job)
             .await;
         // If the cluster refused the request, there is no Job to delete.
-        self.made
-            .take_if(|_| created.as_ref().is_err_and(|it| it.is::<Denied>()));
+        self.submitted.take_if(|_| {
+            created
+                .as_ref()
+                .is_err_and(|it| it.is::<ClusterRejection>())
+        });
         created
     }
 
-    async fn pipes(&mut self) -> Result<Option<Pipes>> {
-        match self.look().await? {
-            Sight::Running => {}
-            Sight::Ended(cause) => bail!("{cause}"),
-            Sight::Waiting(why) | Sight::Stuck { cause: why, .. } => {
+    async fn connect(&mut self) -> Result<Option<ShellPipes>> {
+        match self.poll().await? {
+            PodState::Running => {}
+            PodState::Ended(cause) => bail!("{cause}"),
+            PodState::Waiting(why) | PodState::Stuck { cause: why, .. } => {
                 self.status = why;
                 return Ok(None);
             }
@@ -217,7 +226,7 @@ impl Carrier for Job {
             .stdin(true)
             .max_stdin_buf_size(BUFFER)
             .max_stdout_buf_size(BUFFER);
-        let attached = answer(
+        let attached = await_response(
             self.cluster()
                 .pods()
                 .attach(self.pod.as_deref().unwrap_or_default(), &streams),
@@ -231,20 +240,20 @@ impl Carrier for Job {
             unreachable!("all three streams were requested")
         };
         self.status = "attaching to its pod".into();
-        Ok(Some(Pipes::new(input, [Box::new(out), Box::new(err)])))
+        Ok(Some(ShellPipes::new(input, [Box::new(out), Box::new(err)])))
     }
 
     async fn why_waiting(&mut self) -> Result<String> {
-        self.queue.still_waiting(self.status.clone())
+        self.queue.check_timeout(self.status.clone())
     }
 
     /// Polls for a few seconds, because the pod's status is updated shortly after its streams end.
     async fn why_ended(&mut self, _: &str) -> String {
         for _ in 0..10 {
-            if let Ok(Sight::Ended(cause)) = self.sight().await {
+            if let Ok(PodState::Ended(cause)) = self.fetch_state().await {
                 return cause;
             }
-            sleep(5 * GLANCE).await;
+            sleep(5 * POLL_INTERVAL).await;
         }
         "the connection to its pod was lost".into()
     }
@@ -253,13 +262,13 @@ impl Carrier for Job {
         self.findings.clone()
     }
 
-    async fn end(&mut self) {
+    async fn release(&mut self) {
         self.attached.take().inspect(AttachedProcess::abort);
-        let Some(Made {
+        let Some(SubmittedJob {
             cluster,
             name,
-            _watched,
-        }) = self.made.take()
+            _cleanup,
+        }) = self.submitted.take()
         else {
             return;
         };
@@ -271,9 +280,9 @@ impl Carrier for Job {
         }
         let gone = async {
             while let Ok(Some(_)) = cluster.pod_of(&name).await {
-                sleep(GLANCE).await;
+                sleep(POLL_INTERVAL).await;
             }
         };
-        let _ = timeout(TIME_TO_GO, gone).await;
+        let _ = timeout(POD_DELETION_TIMEOUT, gone).await;
     }
 }

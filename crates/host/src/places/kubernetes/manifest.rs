@@ -2,12 +2,12 @@
 //! nodes. The pod satisfies the `restricted` Pod Security profile, so that locked-down namespaces
 //! accept it.
 
-use super::cluster::MANAGER;
+use super::cluster::MANAGED_BY_LABEL;
 use crate::places::job_name::JobName;
-use crate::places::order::{Order, Payload};
+use crate::places::job_request::{JobPayload, JobRequest};
 use anyhow::Result;
 use bench_core::{refuse, regex, text};
-use bench_runner::remote::protocol::Invocation;
+use bench_runner::remote::protocol::RunnerInvocation;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -27,8 +27,8 @@ const MODEL_LABELS: [&str; 5] = [
 const NOBODY: u32 = 65534;
 /// How long Kubernetes keeps a finished Job that bench did not delete, so that its log can still be
 /// read after bench is killed.
-const KEPT_FOR: Duration = Duration::from_secs(6 * 3600);
-const SECONDS_TO_STOP: u32 = 20;
+const FINISHED_JOB_TTL: Duration = Duration::from_secs(6 * 3600);
+const STOP_GRACE_SECONDS: u32 = 20;
 
 /// Parses a toleration written as `KEY[=VALUE][:EFFECT]`, the syntax of `kubectl taint`.
 pub fn toleration(text: &str) -> Result<Value> {
@@ -46,12 +46,12 @@ pub fn toleration(text: &str) -> Result<Value> {
 
 /// Lower-cases a GPU name and puts a hyphen around each word, so that a substring search matches
 /// only whole words.
-fn words(name: &str) -> String {
+fn delimited_words(name: &str) -> String {
     format!("-{}-", name.to_lowercase().replace([' ', '_'], "-"))
 }
 
-fn is_named(product: &str, model: &str) -> bool {
-    words(product).contains(&words(model))
+fn matches_model(product: &str, model: &str) -> bool {
+    delimited_words(product).contains(&delimited_words(model))
 }
 
 /// Lists the GPU models that the nodes have, if none of them matches `model`. Returns `None` if one
@@ -59,8 +59,8 @@ fn is_named(product: &str, model: &str) -> bool {
 pub fn models_other_than(model: &str, nodes: &[Value]) -> Option<String> {
     let values_of = |label| nodes.iter().filter_map(move |it| it[label].as_str());
     let present = BTreeSet::from_iter(MODEL_LABELS.into_iter().flat_map(values_of));
-    let is_absent = !present.is_empty() && !present.iter().any(|it| is_named(it, model));
-    is_absent.then(|| text::foreign(&Vec::from_iter(present).join(", ")))
+    let is_absent = !present.is_empty() && !present.iter().any(|it| matches_model(it, model));
+    is_absent.then(|| text::sanitise_line(&Vec::from_iter(present).join(", ")))
 }
 
 /// Returns a node affinity that requires the GPU `model`. It also accepts each label value in
@@ -68,8 +68,11 @@ pub fn models_other_than(model: &str, nodes: &[Value]) -> Option<String> {
 fn affinity(model: &str, nodes: &[Value]) -> Value {
     let term = |label: &&str| {
         let present = nodes.iter().filter_map(|it| it[*label].as_str());
-        let mut values =
-            BTreeSet::from_iter(present.filter(|it| is_named(it, model)).map(String::from));
+        let mut values = BTreeSet::from_iter(
+            present
+                .filter(|it| matches_model(it, model))
+                .map(String::from),
+        );
         values.insert(model.replace(' ', "-"));
         json!({ "matchExpressions": [{ "key": label, "operator": "In", "values": values }] })
     };
@@ -79,7 +82,7 @@ fn affinity(model: &str, nodes: &[Value]) -> Value {
 
 /// Returns the strategy by which a node shares its GPUs, such as time-slicing, if its labels show
 /// one.
-pub fn sharing(labels: &Value) -> Option<String> {
+pub fn gpu_sharing_strategy(labels: &Value) -> Option<String> {
     let strategies = [
         "nvidia.com/gpu.sharing-strategy",
         "cloud.google.com/gke-gpu-sharing-strategy",
@@ -96,19 +99,19 @@ pub fn sharing(labels: &Value) -> Option<String> {
 }
 
 /// Escapes `$`, because Kubernetes expands `$(NAME)` in arguments and environment variables.
-fn as_typed(text: &str) -> String {
+fn escape_dollars(text: &str) -> String {
     text.replace('$', "$$")
 }
 
-fn container(request: &Order, gpus: usize) -> Value {
+fn container(request: &JobRequest, gpus: usize) -> Value {
     let options = &request.options;
     let mut variables = vec![("HOME", "/tmp")];
     // Otherwise the image's own `NVIDIA_VISIBLE_DEVICES` would expose all of the node's GPUs to a
     // pod that requested none.
     variables.extend((gpus == 0).then_some(("NVIDIA_VISIBLE_DEVICES", "void")));
-    let invocation = Invocation::of(&request.spec, request.labels.spec_format);
+    let invocation = RunnerInvocation::for_spec(&request.spec, request.labels.spec_format);
     let mut container = match &request.payload {
-        Payload::Image(name) => {
+        JobPayload::Image(name) => {
             for (name, value) in invocation.exposed_variables() {
                 variables.push((name, value));
             }
@@ -118,8 +121,12 @@ fn container(request: &Order, gpus: usize) -> Value {
                     .iter()
                     .map(|(name, value)| (&**name, value.expose())),
             );
-            let arguments =
-                Vec::from_iter(invocation.exposed_arguments().iter().map(|it| as_typed(it)));
+            let arguments = Vec::from_iter(
+                invocation
+                    .exposed_arguments()
+                    .iter()
+                    .map(|it| escape_dollars(it)),
+            );
             // Always pull a tag, because each push of the same revisions overwrites it. A digest,
             // which contains a colon, cannot change.
             let policy = if name.tag.contains(':') {
@@ -129,14 +136,14 @@ fn container(request: &Order, gpus: usize) -> Value {
             };
             json!({ "image": name.to_string(), "imagePullPolicy": policy, "args": arguments })
         }
-        Payload::Bundle(_) => {
+        JobPayload::Bundle(_) => {
             json!({ "image": options.kubernetes.pod_image, "command": ["/bin/sh"], "stdin": true, "stdinOnce": true })
         }
     };
     container["name"] = json!(CONTAINER);
     container["env"] = variables
         .iter()
-        .map(|(name, value)| json!({ "name": name, "value": as_typed(value) }))
+        .map(|(name, value)| json!({ "name": name, "value": escape_dollars(value) }))
         .collect();
     container["securityContext"] =
         json!({ "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] } });
@@ -157,7 +164,7 @@ fn container(request: &Order, gpus: usize) -> Value {
 
 /// Returns the Job's manifest. `nodes` holds the labels of the cluster's nodes, which are used to
 /// match `--gpu-model`.
-pub fn job(name: &JobName, request: &Order, nodes: &[Value]) -> Result<Value> {
+pub fn job(name: &JobName, request: &JobRequest, nodes: &[Value]) -> Result<Value> {
     let (options, kubernetes) = (&request.options, &request.options.kubernetes);
     let gpus = options.gpus.count()?.unwrap_or(1);
     let gpu_taints = BTreeSet::from(["nvidia.com/gpu", &kubernetes.gpu_resource])
@@ -173,7 +180,7 @@ pub fn job(name: &JobName, request: &Order, nodes: &[Value]) -> Result<Value> {
         // The time limit is set on the pod, where it does not count time in the queue. The Job's
         // own deadline would also delete the pod and its log.
         "activeDeadlineSeconds": seconds,
-        "terminationGracePeriodSeconds": SECONDS_TO_STOP,
+        "terminationGracePeriodSeconds": STOP_GRACE_SECONDS,
         "securityContext": { "runAsNonRoot": true, "runAsUser": NOBODY, "runAsGroup": NOBODY, "seccompProfile": { "type": "RuntimeDefault" } },
         "serviceAccountName": kubernetes.service_account,
         "automountServiceAccountToken": false,
@@ -186,7 +193,7 @@ pub fn job(name: &JobName, request: &Order, nodes: &[Value]) -> Result<Value> {
         "volumes": [{ "name": "shm", "emptyDir": { "medium": "Memory" } }, { "name": "tmp", "emptyDir": {} }],
         "containers": [container(request, gpus)],
     });
-    let labels = json!({ MANAGER.0: MANAGER.1 });
+    let labels = json!({ MANAGED_BY_LABEL.0: MANAGED_BY_LABEL.1 });
     let annotations = json!({
         "karpenter.sh/do-not-disrupt": "true",
         "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
@@ -199,7 +206,7 @@ pub fn job(name: &JobName, request: &Order, nodes: &[Value]) -> Result<Value> {
         "spec": {
             "backoffLimit": 0,
             "activeDeadlineSeconds": options.queue_timeout().as_secs() + seconds + 600,
-            "ttlSecondsAfterFinished": KEPT_FOR.as_secs(),
+            "ttlSecondsAfterFinished": FINISHED_JOB_TTL.as_secs(),
             "template": { "metadata": { "labels": labels, "annotations": annotations }, "spec": pod },
         },
     }))
@@ -223,7 +230,7 @@ mod tests {
             [None, Some("NVIDIA-A10, NVIDIA-A100-SXM4-80GB".into())]
         );
         assert_eq!(
-            nodes.each_ref().map(sharing),
+            nodes.each_ref().map(gpu_sharing_strategy),
             [None, None, Some("time-slicing".into())]
         );
     }

@@ -2,33 +2,33 @@
 //! through its pod's log. A bundle is uploaded through the standard input of a shell in the pod.
 
 mod cluster;
+mod image_job;
 mod job;
-mod log;
 mod manifest;
-mod sight;
+mod pod_state;
 
-use super::address::Address;
+use super::address::PlaceAddress;
 use super::job_name::JobName;
-use super::order::{JobOptions, Order, Payload};
+use super::job_request::{JobOptions, JobPayload, JobRequest};
 use super::place::Place;
-use super::shell::{Carrier, Visit};
+use super::shell::{ShellJob, ShellTransport};
 use anyhow::Result;
 use async_trait::async_trait;
 use bench_core::regex;
-use cluster::Cluster;
-use job::Job;
+use cluster::KubernetesClient;
+use job::KubernetesJob;
 
 /// A `k8s[:CONTEXT[/NAMESPACE]]` address, as the user typed it.
-struct Target(String);
+struct KubernetesAddress(String);
 
-pub fn parse(address: &str) -> Option<Box<dyn Address>> {
+pub fn parse(address: &str) -> Option<Box<dyn PlaceAddress>> {
     regex!(r"^k8s(:.+)?$")
         .is_match(address)
-        .then(|| Box::new(Target(address.to_owned())) as _)
+        .then(|| Box::new(KubernetesAddress(address.to_owned())) as _)
 }
 
 #[async_trait(?Send)]
-impl Address for Target {
+impl PlaceAddress for KubernetesAddress {
     fn check(&self, options: &JobOptions) -> Result<()> {
         options.gpus.count()?;
         options
@@ -36,19 +36,24 @@ impl Address for Target {
             .tolerations
             .iter()
             .try_for_each(|it| manifest::toleration(it).map(drop))?;
-        cluster::choose(&self.0).map(drop)
+        cluster::select_cluster(&self.0).map(drop)
     }
 
-    fn carrier(&self, request: &Order) -> Box<dyn Carrier> {
-        Box::new(Job::new(&self.0, request))
+    fn transport(&self, request: &JobRequest) -> Box<dyn ShellTransport> {
+        Box::new(KubernetesJob::new(&self.0, request))
     }
 
-    fn place(&self, name: String, request: &Order) -> Box<dyn Place> {
+    fn place(&self, name: String, request: &JobRequest) -> Box<dyn Place> {
         match request.payload {
-            Payload::Image(_) => Box::new(log::FollowedJob::new(name, Job::new(&self.0, request))),
-            Payload::Bundle(_) => {
-                Box::new(Visit::new(name, self.carrier(request), request.clone()))
-            }
+            JobPayload::Image(_) => Box::new(image_job::KubernetesImageJob::new(
+                name,
+                KubernetesJob::new(&self.0, request),
+            )),
+            JobPayload::Bundle(_) => Box::new(ShellJob::new(
+                name,
+                self.transport(request),
+                request.clone(),
+            )),
         }
     }
 
@@ -56,11 +61,14 @@ impl Address for Target {
         true
     }
 
-    async fn jobs(&self) -> Result<Vec<String>> {
-        Cluster::at(&self.0).await?.our_jobs().await
+    async fn list_jobs(&self) -> Result<Vec<String>> {
+        KubernetesClient::connect(&self.0)
+            .await?
+            .bench_job_names()
+            .await
     }
 
-    async fn remove(&self, job: &JobName) -> Result<()> {
-        Cluster::at(&self.0).await?.delete(job).await
+    async fn remove_job(&self, job: &JobName) -> Result<()> {
+        KubernetesClient::connect(&self.0).await?.delete(job).await
     }
 }

@@ -2,14 +2,14 @@
 //! bundle to the shell's standard input, and reads the log from its output. This is the host's end
 //! of the exchange, and the `remote` module is the runner's end.
 
-mod boot;
-mod carrier;
+mod bootstrap;
+mod job;
 mod pipes;
-mod stay;
-mod visit;
+mod reusable_job;
+mod transport;
 
-pub use boot::STORES;
-pub use carrier::{Carrier, Queue, output_of};
-pub use pipes::Pipes;
-pub use stay::Stay;
-pub use visit::Visit;
+pub use bootstrap::CACHE_FOLDERS;
+pub use job::ShellJob;
+pub use pipes::ShellPipes;
+pub use reusable_job::ReusableJob;
+pub use transport::{QueueTimer, ShellTransport, output_of};

@@ -1,7 +1,7 @@
 //! Wraps the standard streams of a remote shell. Background tasks read its output continuously, so
 //! that a write to its input cannot deadlock on unread output.
 
-use crate::places::place::Stream;
+use crate::places::place::LogStream;
 use anyhow::{Context, Result};
 use bench_core::text;
 use std::process::Stdio;
@@ -11,30 +11,33 @@ use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 
 /// A remote machine that sends nothing, or accepts no input, for this long is considered lost.
-pub const SILENCE: Duration = Duration::from_secs(60);
-const LONGEST_LINE: u64 = 64 << 20;
-const CHUNK: usize = 1 << 16;
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_LINE_BYTES: u64 = 64 << 20;
+const CHUNK_BYTES: usize = 1 << 16;
 
 /// The standard input of a remote shell, and the lines of its standard output and error.
-pub struct Pipes {
+pub struct ShellPipes {
     input: Option<Box<dyn AsyncWrite + Unpin>>,
-    lines: mpsc::UnboundedReceiver<(Stream, String)>,
+    lines: mpsc::UnboundedReceiver<(LogStream, String)>,
 }
 
-impl Pipes {
+impl ShellPipes {
     /// Starts reading `outputs`, which are the shell's standard output and standard error in that
     /// order.
     pub fn new(
         input: impl AsyncWrite + Unpin + 'static,
         outputs: [Box<dyn AsyncRead + Unpin + Send>; 2],
-    ) -> Pipes {
+    ) -> ShellPipes {
         let (sender, lines) = mpsc::unbounded_channel();
-        for (stream, output) in [Stream::Stdout, Stream::Stderr].into_iter().zip(outputs) {
+        for (stream, output) in [LogStream::Stdout, LogStream::Stderr]
+            .into_iter()
+            .zip(outputs)
+        {
             let (sender, mut output) = (sender.clone(), BufReader::new(output));
             tokio::spawn(async move {
                 let mut line = Vec::new();
                 while let Ok(1..) = (&mut output)
-                    .take(LONGEST_LINE)
+                    .take(MAX_LINE_BYTES)
                     .read_until(b'\n', &mut line)
                     .await
                 {
@@ -48,13 +51,13 @@ impl Pipes {
                 }
             });
         }
-        Pipes {
+        ShellPipes {
             input: Some(Box::new(input)),
             lines,
         }
     }
 
-    pub fn to(command: &mut Command) -> Result<(Child, Pipes)> {
+    pub fn spawn(command: &mut Command) -> Result<(Child, ShellPipes)> {
         let name = command.as_std().get_program().display().to_string();
         let child = command
             .stdin(Stdio::piped())
@@ -67,11 +70,14 @@ impl Pipes {
         else {
             unreachable!("all three streams are piped")
         };
-        Ok((child, Pipes::new(input, [Box::new(out), Box::new(err)])))
+        Ok((
+            child,
+            ShellPipes::new(input, [Box::new(out), Box::new(err)]),
+        ))
     }
 
     /// Returns the next line from either output stream, or `None` once both have ended.
-    pub async fn line(&mut self) -> Option<(Stream, String)> {
+    pub async fn next_line(&mut self) -> Option<(LogStream, String)> {
         self.lines.recv().await
     }
 
@@ -82,7 +88,7 @@ impl Pipes {
     /// Copies all of `source` to the shell's input. A broken pipe is not an error here, because the
     /// shell's last output explains the failure better.
     pub async fn send(&mut self, mut source: impl std::io::Read) -> Result<()> {
-        let mut chunk = vec![0; CHUNK];
+        let mut chunk = vec![0; CHUNK_BYTES];
         while let Some(input) = &mut self.input {
             let length = source.read(&mut chunk)?;
             let written = async {
@@ -91,12 +97,14 @@ impl Pipes {
                     .await
                     .and(input.flush().await)
             };
-            let written = tokio::time::timeout(SILENCE, written).await;
+            let written = tokio::time::timeout(IDLE_TIMEOUT, written).await;
             if written
-                .with_context(|| format!("it has taken nothing for {}", text::duration(SILENCE)))?
+                .with_context(|| {
+                    format!("it has taken nothing for {}", text::duration(IDLE_TIMEOUT))
+                })?
                 .is_err()
             {
-                self.close();
+                self.close_input();
             } else if length == 0 {
                 break;
             }
@@ -104,7 +112,7 @@ impl Pipes {
         Ok(())
     }
 
-    pub fn close(&mut self) {
+    pub fn close_input(&mut self) {
         self.input = None;
     }
 }

@@ -1,13 +1,13 @@
 //! Destroys rented vast.ai instances, and confirms that they are gone. It also searches for
 //! instances whose create request got no response, since those would otherwise be billed unnoticed.
 
-use super::ledger::{Entry, Ledger};
-use bench_vast::api::{ApiError, ErrorKind, Transport, Vast};
+use super::ledger::{LedgerEntry, RentalLedger};
+use bench_vast::api::{VastClient, VastError, VastErrorKind, VastTransport};
 use futures_util::future::join_all;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
-pub const POLL: Duration = Duration::from_secs(3);
+pub const POLL_INTERVAL: Duration = Duration::from_secs(3);
 /// The number of seconds within which a new instance is assumed to appear in the account's list.
 pub const LISTED_WITHIN_S: f64 = 30.0;
 /// The number of seconds after an unanswered create request at which an absent instance is taken as
@@ -17,11 +17,11 @@ const DESTROY_ATTEMPTS: u32 = 15;
 
 /// Searches by label for the instance of a create request whose response was lost, and records its
 /// id in the ledger. Returns whether it was found.
-pub async fn find<T: Transport>(
-    vast: &Vast<T>,
-    ledger: &Ledger,
+pub async fn find_by_label<T: VastTransport>(
+    vast: &VastClient<T>,
+    ledger: &RentalLedger,
     index: usize,
-) -> Result<bool, ApiError> {
+) -> Result<bool, VastError> {
     let entry = ledger.entry(index);
     let mut failures = 0;
     loop {
@@ -32,30 +32,32 @@ pub async fn find<T: Transport>(
                 .find(|it| it.label.as_ref() == Some(&entry.label))
             {
                 Some(found) => {
-                    ledger.note(index, |entry| entry.instance = Some(found.id));
+                    ledger.update_or_warn(index, |entry| entry.instance = Some(found.id));
                     return Ok(true);
                 }
                 None if is_last_poll => return Ok(false),
                 None => {}
             },
-            Err(error) if failures == 3 || error.kind == ErrorKind::BadKey => return Err(error),
+            Err(error) if failures == 3 || error.kind == VastErrorKind::BadKey => {
+                return Err(error);
+            }
             Err(_) => failures += 1,
         }
-        sleep(POLL).await;
+        sleep(POLL_INTERVAL).await;
     }
 }
 
 /// Destroys the instance of a ledger entry, if it still has one. The error message says what may
 /// still be billing, and how to stop it.
-pub async fn destroy_entry<T: Transport>(
-    vast: &Vast<T>,
-    ledger: &Ledger,
+pub async fn destroy_entry<T: VastTransport>(
+    vast: &VastClient<T>,
+    ledger: &RentalLedger,
     index: usize,
 ) -> Result<(), String> {
     let entry = ledger.entry(index);
     if let (Some(id), None) = (entry.instance, entry.destroyed) {
         destroy(vast, id, entry.last_asked).await?;
-        ledger.note(index, |entry| entry.destroyed = Some(vast.now()));
+        ledger.update_or_warn(index, |entry| entry.destroyed = Some(vast.now()));
     }
     Ok(())
 }
@@ -63,7 +65,11 @@ pub async fn destroy_entry<T: Transport>(
 /// Destroys an instance, and confirms that it is gone. A successful response does not prove that,
 /// because the instance may survive it. Absence is proof only once the instance has been listed, or
 /// is old enough to have been.
-async fn destroy<T: Transport>(vast: &Vast<T>, id: u64, created: f64) -> Result<(), String> {
+async fn destroy<T: VastTransport>(
+    vast: &VastClient<T>,
+    id: u64,
+    created: f64,
+) -> Result<(), String> {
     let is_old_enough = || vast.now() > created + LISTED_WITHIN_S;
     let was_listed = is_old_enough()
         || vast
@@ -78,7 +84,7 @@ async fn destroy<T: Transport>(vast: &Vast<T>, id: u64, created: f64) -> Result<
         let response = vast.destroy(id).await;
         let was_rate_limited = response
             .as_ref()
-            .is_err_and(|error| error.kind == ErrorKind::TooFrequent);
+            .is_err_and(|error| error.kind == VastErrorKind::RateLimited);
         if absence_is_proof
             && !was_rate_limited
             && vast.exists(id).await.is_ok_and(|exists| !exists)
@@ -96,10 +102,14 @@ async fn destroy<T: Transport>(vast: &Vast<T>, id: u64, created: f64) -> Result<
 
 /// Destroys every instance that the ledger has or may have, and deletes the ledger once none can be
 /// left. Returns a message for each instance that may still be billing.
-pub async fn settle<T: Transport>(vast: &Vast<T>, ledger: &Ledger) -> Vec<String> {
-    let outcomes = join_all((0..ledger.len()).map(|index| settle_entry(vast, ledger, index))).await;
+pub async fn destroy_all<T: VastTransport>(
+    vast: &VastClient<T>,
+    ledger: &RentalLedger,
+) -> Vec<String> {
+    let outcomes =
+        join_all((0..ledger.len()).map(|index| destroy_all_of_entry(vast, ledger, index))).await;
     let left: Vec<String> = outcomes.into_iter().filter_map(Result::err).collect();
-    let may_yet_appear = |entry: &Entry| {
+    let may_yet_appear = |entry: &LedgerEntry| {
         entry.in_doubt
             && entry.instance.is_none()
             && vast.now() < entry.last_asked + DISPROVED_AFTER_S
@@ -120,20 +130,20 @@ pub async fn settle<T: Transport>(vast: &Vast<T>, ledger: &Ledger) -> Vec<String
     left
 }
 
-async fn settle_entry<T: Transport>(
-    vast: &Vast<T>,
-    ledger: &Ledger,
+async fn destroy_all_of_entry<T: VastTransport>(
+    vast: &VastClient<T>,
+    ledger: &RentalLedger,
     index: usize,
 ) -> Result<(), String> {
     let entry = ledger.entry(index);
-    let unknown = |error: ApiError| {
+    let unknown = |error: VastError| {
         format!(
             "an instance labelled {} MAY BE BILLING ({error}). Look for it with: vastai show instances",
             entry.label
         )
     };
     if entry.in_doubt && entry.instance.is_none() {
-        find(vast, ledger, index).await.map_err(unknown)?;
+        find_by_label(vast, ledger, index).await.map_err(unknown)?;
     }
     destroy_entry(vast, ledger, index).await?;
     // A repeated create request may have made a second instance with the same label.

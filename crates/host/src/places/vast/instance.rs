@@ -2,19 +2,19 @@
 //! destruction. The instance's status and log are polled, and a machine that fails is reported as
 //! such so that it can be replaced.
 
-use super::destroy::{LISTED_WITHIN_S, POLL, destroy_entry};
-use super::ledger::{Entry, Ledger};
-use super::purchase::Purchase;
-use super::renter::Renter;
+use super::context::RentalContext;
+use super::destroy::{LISTED_WITHIN_S, POLL_INTERVAL, destroy_entry};
+use super::ledger::{LedgerEntry, RentalLedger};
+use super::purchase::InstancePurchase;
 use crate::places::follow::{MachineResult, follow};
-use crate::places::place::{Failed, News, Place};
+use crate::places::place::{Place, PlaceError, PlaceEvent};
 use crate::places::progress::RemoteProgress;
 use async_trait::async_trait;
 use bench_core::model::{Record, Rental};
 use bench_core::text;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::remote::protocol;
-use bench_vast::api::{Listed, Transport};
+use bench_vast::api::{ListedInstance, VastTransport};
 use std::path::Path;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
@@ -37,37 +37,37 @@ const PULL_ERRORS: [&str; 6] = [
 ];
 
 /// The `Place` for one run on one rented vast.ai instance.
-pub struct Instance<'a, T> {
-    renter: &'a Renter<'a, T>,
-    ledger: &'a Ledger,
+pub struct VastInstance<'a, T> {
+    context: &'a RentalContext<'a, T>,
+    ledger: &'a RentalLedger,
     /// The index of this instance's entry in the ledger.
     index: usize,
     /// How to create the instance. This is `None` if an earlier command has already rented it.
-    purchase: Option<Purchase<'a>>,
+    purchase: Option<InstancePurchase<'a>>,
     was_polled: bool,
     /// The runner's output has appeared in the log.
     has_started: bool,
-    problem: Option<Problem>,
+    problem: Option<InstanceProblem>,
     /// The number of consecutive polls that have found a problem.
     bad_polls: u32,
 }
 
 /// A sign that a rented instance has failed. It ends the run only if it persists.
-struct Problem {
+struct InstanceProblem {
     message: String,
     /// The number of consecutive polls that must find a problem before the run fails.
-    patience: u32,
+    polls_to_confirm: u32,
 }
 
-impl<'a, T: Transport> Instance<'a, T> {
+impl<'a, T: VastTransport> VastInstance<'a, T> {
     pub fn new(
-        context: &'a Renter<'a, T>,
-        ledger: &'a Ledger,
+        context: &'a RentalContext<'a, T>,
+        ledger: &'a RentalLedger,
         index: usize,
-        purchase: Option<Purchase<'a>>,
+        purchase: Option<InstancePurchase<'a>>,
     ) -> Self {
-        Instance {
-            renter: context,
+        VastInstance {
+            context,
             ledger,
             index,
             purchase,
@@ -78,16 +78,16 @@ impl<'a, T: Transport> Instance<'a, T> {
         }
     }
 
-    pub async fn see_through(mut self, progress: &mut RemoteProgress) -> MachineResult {
-        let context = self.renter;
-        let result = follow(&mut self, progress, &context.data, context.interrupt).await;
+    pub async fn run_and_destroy(mut self, progress: &mut RemoteProgress) -> MachineResult {
+        let context = self.context;
+        let result = follow(&mut self, progress, &context.data_folder, context.interrupt).await;
         if self.entry().destroyed.is_some() {
-            progress.set("destroyed");
+            progress.set_status("destroyed");
         }
         result
     }
 
-    fn entry(&self) -> Entry {
+    fn entry(&self) -> LedgerEntry {
         self.ledger.entry(self.index)
     }
 
@@ -97,8 +97,8 @@ impl<'a, T: Transport> Instance<'a, T> {
 
     /// Returns what is wrong with the instance, if anything. `listing` is `None` if vast.ai did not
     /// answer.
-    fn problem(&self, listing: Option<&[Listed]>, status: &str) -> Option<Problem> {
-        let (entry, now) = (self.entry(), self.renter.vast.now());
+    fn problem(&self, listing: Option<&[ListedInstance]>, status: &str) -> Option<InstanceProblem> {
+        let (entry, now) = (self.entry(), self.context.vast.now());
         if let Some(listing) = listing {
             let is_overdue = now > entry.last_asked + 4.0 * LISTED_WITHIN_S;
             match listing.iter().find(|it| Some(it.id) == entry.instance) {
@@ -108,9 +108,9 @@ impl<'a, T: Transport> Instance<'a, T> {
                     }
                 }
                 None if is_overdue || self.has_started => {
-                    return Some(Problem {
+                    return Some(InstanceProblem {
                         message: "the instance is gone".to_owned(),
-                        patience: 2,
+                        polls_to_confirm: 2,
                     });
                 }
                 None => {}
@@ -121,52 +121,56 @@ impl<'a, T: Transport> Instance<'a, T> {
             return None;
         }
         // Allow a few polls, because the first log after `--resume` may be an old, empty snapshot.
-        Some(Problem {
+        Some(InstanceProblem {
             message: format!("it did not start in time, and was still `{status}`"),
-            patience: 3,
+            polls_to_confirm: 3,
         })
     }
 }
 
 #[async_trait(?Send)]
-impl<T: Transport> Place for Instance<'_, T> {
+impl<T: VastTransport> Place for VastInstance<'_, T> {
     fn name(&self) -> String {
         self.entry().machine
     }
 
-    async fn start(&mut self, _interrupt: &Interrupt) -> Result<(), Failed> {
+    async fn start(&mut self, _interrupt: &Interrupt) -> Result<(), PlaceError> {
         match &self.purchase {
-            Some(purchase) => purchase.make(self.renter, self.ledger, self.index).await,
+            Some(purchase) => {
+                purchase
+                    .create_instance(self.context, self.ledger, self.index)
+                    .await
+            }
             None => Ok(()),
         }
     }
 
     /// Allows at least a few seconds, so that a resumed instance's log is read even after its
     /// deadline.
-    fn time_limit(&self) -> Option<Duration> {
+    fn result_timeout(&self) -> Option<Duration> {
         Some(Duration::from_secs_f64(
-            (self.entry().finish_by - self.renter.vast.now()).clamp(12.0, 1e8),
+            (self.entry().finish_by - self.context.vast.now()).clamp(12.0, 1e8),
         ))
     }
 
     /// Polls the instance. Only the log shows that the run has ended, never the status, because
     /// vast.ai may restart a finished container. So a problem is reported only after the log from
     /// the same poll has been returned.
-    async fn news(&mut self) -> Result<News, Failed> {
+    async fn next_event(&mut self) -> Result<PlaceEvent, PlaceError> {
         if let Some(problem) = self
             .problem
-            .take_if(|problem| self.bad_polls >= problem.patience)
+            .take_if(|problem| self.bad_polls >= problem.polls_to_confirm)
         {
-            return Err(Failed::by_the_machine(problem.message));
+            return Err(PlaceError::machine_fault(problem.message));
         }
         if std::mem::replace(&mut self.was_polled, true) {
-            sleep(POLL).await;
+            sleep(POLL_INTERVAL).await;
         }
-        let (vast, id) = (self.renter.vast, self.id());
+        let (vast, id) = (self.context.vast, self.id());
         let listing = vast
             .instances(
                 Instant::now()
-                    .checked_sub(POLL)
+                    .checked_sub(POLL_INTERVAL)
                     .unwrap_or_else(Instant::now),
             )
             .await
@@ -182,7 +186,7 @@ impl<T: Transport> Place for Instance<'_, T> {
         } else {
             None
         };
-        self.has_started |= log.as_deref().and_then(protocol::status).is_some();
+        self.has_started |= log.as_deref().and_then(protocol::latest_status).is_some();
 
         self.problem = self.problem(listing.as_deref(), status);
         self.bad_polls = if self.problem.is_some() {
@@ -191,16 +195,18 @@ impl<T: Transport> Place for Instance<'_, T> {
             0
         };
         Ok(match log {
-            Some(log) if !log.is_empty() => News::Snapshot(log),
-            _ => News::Waiting(status.to_owned()),
+            Some(log) if !log.is_empty() => PlaceEvent::Snapshot(log),
+            _ => PlaceEvent::Waiting(status.to_owned()),
         })
     }
 
-    async fn last_log(&mut self) -> Option<String> {
-        timeout(POLL, self.renter.vast.log(self.id())).await.ok()?
+    async fn final_log(&mut self) -> Option<String> {
+        timeout(POLL_INTERVAL, self.context.vast.log(self.id()))
+            .await
+            .ok()?
     }
 
-    fn accept(&self, record: &mut Record) -> Result<(), Failed> {
+    fn finalise_record(&self, record: &mut Record) -> Result<(), PlaceError> {
         // A rented machine may run an older image that it has cached under the same tag.
         let commits = &self.ledger.state.borrow().commits;
         for side in &record.plan().sides {
@@ -209,7 +215,7 @@ impl<T: Transport> Place for Instance<'_, T> {
                     .iter()
                     .any(|commit| commit.starts_with(&side.commit))
             {
-                return Err(Failed::by_the_machine(format!(
+                return Err(PlaceError::machine_fault(format!(
                     "it ran a stale image, with {}",
                     side.title()
                 )));
@@ -220,7 +226,7 @@ impl<T: Transport> Place for Instance<'_, T> {
             machine_id: entry.offer.machine_id,
             share: entry.offer.share,
             dollars_per_hour: entry.offer.dollars_per_hour,
-            dollars: entry.dollars(self.renter.vast.now()),
+            dollars: entry.dollars(self.context.vast.now()),
         });
         Ok(())
     }
@@ -228,15 +234,15 @@ impl<T: Transport> Place for Instance<'_, T> {
     async fn release(&mut self, saved: Option<&Path>) {
         if let Some(path) = saved {
             self.ledger
-                .note(self.index, |entry| entry.record = Some(path.to_owned()));
+                .update_or_warn(self.index, |entry| entry.record = Some(path.to_owned()));
         }
         // An error is ignored here, because `destroy_all` later tries again and reports what is
         // left.
-        let _ = destroy_entry(self.renter.vast, self.ledger, self.index).await;
+        let _ = destroy_entry(self.context.vast, self.ledger, self.index).await;
     }
 }
 
-fn problem_in(listed: &Listed, has_started: bool) -> Option<Problem> {
+fn problem_in(listed: &ListedInstance, has_started: bool) -> Option<InstanceProblem> {
     let status = listed.actual_status.as_deref().unwrap_or_default();
     let message = listed.status_msg.as_deref().unwrap_or_default().trim();
     let is_meant_to_stop = matches!(
@@ -255,11 +261,11 @@ fn problem_in(listed: &Listed, has_started: bool) -> Option<Problem> {
         _ if is_meant_to_stop => POLLS_AFTER_A_STOP,
         _ => return None,
     };
-    let message = format!("it is `{status}` {}", text::foreign(message))
+    let message = format!("it is `{status}` {}", text::sanitise_line(message))
         .trim_end()
         .to_owned();
-    Some(Problem {
+    Some(InstanceProblem {
         message,
-        patience: polls_to_confirm,
+        polls_to_confirm,
     })
 }

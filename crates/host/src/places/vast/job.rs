@@ -1,19 +1,19 @@
 //! Describes a comparison to run on rented vast.ai machines. The same description is used to search
 //! for offers, to price them and to create the instances.
 
-use crate::image::registry::{Facts, PullLogin};
-use crate::places::run_time::RunTime;
+use crate::image::registry::{PublishedImageInfo, RegistryLogin};
+use crate::places::time_estimate::RunTimeEstimate;
 use bench_core::model::RunSpec;
-use bench_runner::remote::protocol::Invocation;
+use bench_runner::remote::protocol::RunnerInvocation;
 use std::time::Duration;
 
 /// What `bench rent` is to run, on which GPU models, and within what budget.
 #[derive(Debug, Clone, Default)]
 pub struct RentalJob {
     pub image: String,
-    pub facts: Facts,
+    pub facts: PublishedImageInfo,
     /// The login for pulling a private image, and the host name of its registry.
-    pub login: Option<(PullLogin, String)>,
+    pub login: Option<(RegistryLogin, String)>,
     pub spec: RunSpec,
     /// The vast.ai API's URL to pass to each instance, if it is not the default one.
     pub service_url: Option<String>,
@@ -25,16 +25,16 @@ pub struct RentalJob {
     pub gpu_count: u32,
     /// The budget for all machines together, in dollars.
     pub max_cost: f64,
-    pub run_time: RunTime,
+    pub run_time: RunTimeEstimate,
     pub start_timeout: Duration,
 }
 
 impl RentalJob {
-    pub fn invocation(&self) -> Invocation {
-        Invocation::of(&self.spec, self.facts.labels.spec_format)
+    pub fn invocation(&self) -> RunnerInvocation {
+        RunnerInvocation::for_spec(&self.spec, self.facts.labels.spec_format)
     }
 
-    pub fn machines(&self) -> usize {
+    pub fn machine_count(&self) -> usize {
         self.models.len() * self.replicas
     }
 }

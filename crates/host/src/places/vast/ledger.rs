@@ -2,11 +2,11 @@
 //! create request is sent, so `--resume` and `--cleanup` can find every instance even after bench
 //! is killed.
 
-use super::offers::Offer;
-use super::renter::Renter;
+use super::context::RentalContext;
+use super::offers::RentalOffer;
 use anyhow::{Context, Result, ensure};
 use bench_core::folders;
-use bench_vast::api::Transport;
+use bench_vast::api::VastTransport;
 use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
 use std::fs::File;
@@ -17,13 +17,13 @@ const FORMAT: u32 = 1;
 /// The stored state of one attempt to rent a vast.ai instance. All times are Unix timestamps in
 /// seconds.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Entry {
+pub struct LedgerEntry {
     /// The unique label given to the instance, by which it can be found if its id is not known.
     pub label: String,
     /// The machine's name in the report. A replacement has the same name as the machine it
     /// replaces.
     pub machine: String,
-    pub offer: Offer,
+    pub offer: RentalOffer,
     /// When the first create request that may have taken effect was sent. Costs are counted from
     /// then.
     pub first_asked: f64,
@@ -47,7 +47,7 @@ pub struct Entry {
 /// The contents of a rental ledger's JSON file: the account and image of one `bench rent` command,
 /// and the instances that it asked for.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct State {
+pub struct LedgerFile {
     format: u32,
     /// The base URL of the vast.ai API that was used.
     pub address: String,
@@ -56,19 +56,19 @@ pub struct State {
     pub image: String,
     /// The commits that the image should contain, by which a stale image is detected.
     pub commits: Vec<String>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<LedgerEntry>,
 }
 
 /// The open, locked file in which one `bench rent` command tracks its vast.ai instances.
-pub struct Ledger {
+pub struct RentalLedger {
     pub path: PathBuf,
-    pub state: RefCell<State>,
+    pub state: RefCell<LedgerFile>,
     /// This lock is held while a command manages the instances, so that other commands leave them
     /// alone.
     lock: File,
 }
 
-impl Entry {
+impl LedgerEntry {
     /// Returns the estimated cost of the instance up to its destruction, or up to `now` if it still
     /// exists.
     pub fn dollars(&self, now: f64) -> f64 {
@@ -82,7 +82,7 @@ impl Entry {
 }
 
 /// Locks the ledger at `path`. Returns `None` if another command holds the lock.
-fn lock(path: &Path) -> Result<Option<File>> {
+fn try_lock(path: &Path) -> Result<Option<File>> {
     let lock = File::create(path.with_extension("lock"))?;
     Ok(
         if matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
@@ -93,7 +93,7 @@ fn lock(path: &Path) -> Result<Option<File>> {
     )
 }
 
-impl Drop for Ledger {
+impl Drop for RentalLedger {
     /// Unlocks explicitly. Closing the file is not enough, because a child process that another
     /// thread is spawning shares the lock until it calls `exec`.
     fn drop(&mut self) {
@@ -101,29 +101,29 @@ impl Drop for Ledger {
     }
 }
 
-impl Ledger {
-    pub fn create<T: Transport>(
-        context: &Renter<T>,
+impl RentalLedger {
+    pub fn create<T: VastTransport>(
+        context: &RentalContext<T>,
         image: &str,
         commits: &[String],
-    ) -> Result<Ledger> {
-        let folder = context.data.join("rentals");
+    ) -> Result<RentalLedger> {
+        let folder = context.data_folder.join("rentals");
         let path = folder.join(format!(
             "bench-{:.12}.json",
             uuid::Uuid::new_v4().simple().to_string()
         ));
-        let state = State {
+        let state = LedgerFile {
             format: FORMAT,
             address: context.vast.address.clone(),
-            account: context.vast.account(),
+            account: context.vast.account_fingerprint(),
             image: image.to_owned(),
             commits: commits.to_vec(),
             entries: Vec::new(),
         };
         let open = || {
             std::fs::create_dir_all(&folder)?;
-            let ledger = Ledger {
-                lock: lock(&path)?.context("it is locked")?,
+            let ledger = RentalLedger {
+                lock: try_lock(&path)?.context("it is locked")?,
                 path: path.clone(),
                 state: state.into(),
             };
@@ -139,26 +139,26 @@ impl Ledger {
 
     /// Opens the ledgers that no running command has locked. An unreadable ledger gives an error in
     /// the list, and does not hide the others.
-    pub fn abandoned(data: &Path) -> Vec<Result<Ledger>> {
+    pub fn abandoned(data: &Path) -> Vec<Result<RentalLedger>> {
         let files = std::fs::read_dir(data.join("rentals"))
             .into_iter()
             .flatten()
             .flatten()
             .map(|entry| entry.path());
         let open = |path: &Path| {
-            let Some(lock) = lock(path)? else {
+            let Some(lock) = try_lock(path)? else {
                 tracing::info!(
                     "{} belongs to a command that is still running, and is left to it",
                     path.display()
                 );
                 return Ok(None);
             };
-            let state: State = serde_json::from_slice(&std::fs::read(path)?)?;
+            let state: LedgerFile = serde_json::from_slice(&std::fs::read(path)?)?;
             ensure!(
                 state.format <= FORMAT,
                 "a newer bench wrote it; upgrade bench"
             );
-            Ok(Some(Ledger {
+            Ok(Some(RentalLedger {
                 path: path.to_owned(),
                 state: state.into(),
                 lock,
@@ -187,13 +187,13 @@ impl Ledger {
         self.state.borrow().entries.len()
     }
 
-    pub fn entry(&self, index: usize) -> Entry {
+    pub fn entry(&self, index: usize) -> LedgerEntry {
         self.state.borrow().entries[index].clone()
     }
 
     /// Adds `entry` with a unique instance label, and returns its index. The ledger is not saved
     /// yet.
-    pub fn add(&self, entry: Entry) -> usize {
+    pub fn add(&self, entry: LedgerEntry) -> usize {
         let label = format!(
             "{}-{}",
             self.path.file_stem().unwrap_or_default().to_string_lossy(),
@@ -202,21 +202,21 @@ impl Ledger {
         self.state
             .borrow_mut()
             .entries
-            .push(Entry { label, ..entry });
+            .push(LedgerEntry { label, ..entry });
         self.len() - 1
     }
 
     /// Edits an entry and saves the ledger. Use this for a change that must be on disk before bench
     /// acts on it.
-    pub fn commit(&self, index: usize, edit: impl FnOnce(&mut Entry)) -> Result<()> {
+    pub fn update(&self, index: usize, edit: impl FnOnce(&mut LedgerEntry)) -> Result<()> {
         edit(&mut self.state.borrow_mut().entries[index]);
         self.save()
     }
 
     /// Edits an entry, and only warns if the ledger cannot be saved. Use this for what has already
     /// happened, since a full disk must not prevent an instance from being destroyed.
-    pub fn note(&self, index: usize, edit: impl FnOnce(&mut Entry)) {
-        if let Err(error) = self.commit(index, edit) {
+    pub fn update_or_warn(&self, index: usize, edit: impl FnOnce(&mut LedgerEntry)) {
+        if let Err(error) = self.update(index, edit) {
             tracing::warn!("{error:#}");
         }
     }

@@ -2,22 +2,22 @@
 //! each one is recorded on disk before it is created, kept within a budget, and confirmed to be
 //! destroyed. The manual's page on renting gives the rules.
 
+mod context;
 mod destroy;
 mod instance;
 mod job;
 mod ledger;
-mod market;
 mod offers;
 mod pull;
 mod purchase;
 mod recover;
-mod renter;
+mod slots;
 
 pub use {
+    context::{RentalContext, RentalReport},
     job::RentalJob,
-    market::rent,
-    offers::{Offer, Quote},
+    offers::{RentalOffer, RentalQuote},
     pull::check_pull,
     recover::{cleanup, resume},
-    renter::{RentalReport, Renter},
+    slots::rent,
 };

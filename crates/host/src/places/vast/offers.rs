@@ -3,24 +3,24 @@
 //! divided among the chosen machines.
 
 use super::job::RentalJob;
-use crate::image::publish::DISK_GB;
+use crate::image::publish::MIN_DISK_GB;
 use anyhow::{Result, bail, ensure};
 use bench_core::text;
-use bench_vast::api::{Transport, Vast};
+use bench_vast::api::{VastClient, VastTransport};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::HashSet;
 
-const LEAST_RELIABILITY: f64 = 0.98;
+const MIN_RELIABILITY: f64 = 0.98;
 /// A whole machine is preferred to a shared one at up to this multiple of its cost, because other
 /// tenants' work on the same CPUs adds noise.
 const WHOLE_MACHINE_PREMIUM: f64 = 1.15;
 /// The assumed number of seconds between pulling the image and running the program.
-const START_S: f64 = 90.0;
+const CONTAINER_START_S: f64 = 90.0;
 
 /// A vast.ai offer of GPUs on one machine, with its prices worked out for a particular job.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Offer {
+pub struct RentalOffer {
     pub id: u64,
     pub machine_id: u64,
     pub gpu_name: String,
@@ -38,48 +38,48 @@ pub struct Offer {
 
 /// One machine that is to be rented, with the offers that can supply it and its budget.
 #[derive(Debug, Clone)]
-pub struct Slot {
+pub struct RentalSlot {
     /// The machine's name in the report.
     pub name: String,
     /// The chosen offer, followed by fallbacks from best to worst.
-    pub offers: Vec<Offer>,
+    pub offers: Vec<RentalOffer>,
     /// This slot's share of `--max-cost` in dollars, which must also pay for any replacements.
-    pub allowance: f64,
+    pub budget: f64,
 }
 
 /// The plan for a rental, shown to the user before anything is spent: the offers and the budget for
 /// each machine.
 #[derive(Debug, Clone)]
-pub struct Quote {
-    pub slots: Vec<Slot>,
+pub struct RentalQuote {
+    pub slots: Vec<RentalSlot>,
 }
 
 /// Returns the number of seconds to reserve for destroying this many instances. They are destroyed
 /// one at a time, and some need a second attempt.
-pub fn margin_s(machines: usize) -> f64 {
+pub fn destroy_margin_s(machines: usize) -> f64 {
     45.0 + 8.0 * machines as f64
 }
 
 pub fn disk_gb(job: &RentalJob) -> f64 {
     // The disk holds the image's layers both compressed and unpacked.
-    f64::from(DISK_GB).max((4.0 * job.facts.gigabytes + 4.0).ceil())
+    f64::from(MIN_DISK_GB).max((4.0 * job.facts.gigabytes + 4.0).ceil())
 }
 
-impl Offer {
+impl RentalOffer {
     /// Parses one search result. Returns `None` if it is malformed or does not suit `job`.
-    fn read(row: &Value, job: &RentalJob) -> Option<Offer> {
+    fn parse(row: &Value, job: &RentalJob) -> Option<RentalOffer> {
         let number = |name: &str| row[name].as_f64().filter(|number| *number >= 0.0);
         let with_disk = number("dph_base")
             .map(|base| base + number("storage_cost").unwrap_or(0.0) * disk_gb(job) / 720.0);
         let is_unfit = number("reliability")
             .or(number("reliability2"))
-            .is_some_and(|it| it < LEAST_RELIABILITY)
+            .is_some_and(|it| it < MIN_RELIABILITY)
             || number("duration").is_some_and(|seconds| seconds < seconds_needed(job))
             || number("num_gpus").is_some_and(|count| count != f64::from(job.gpu_count));
         if is_unfit {
             return None;
         }
-        Some(Offer {
+        Some(RentalOffer {
             id: row["id"].as_u64()?,
             machine_id: row["machine_id"].as_u64()?,
             gpu_name: row["gpu_name"].as_str()?.to_owned(),
@@ -89,7 +89,7 @@ impl Offer {
                 .reduce(f64::max)?
                 .max(1e-4),
             download_dollars: number("inet_down_cost").unwrap_or(0.0) * job.facts.gigabytes,
-            start_s: START_S
+            start_s: CONTAINER_START_S
                 + job.facts.gigabytes * 8000.0 / number("inet_down").unwrap_or(100.0).max(1.0),
             share: number("gpu_frac"),
             place: row["geolocation"].as_str().unwrap_or_default().to_owned(),
@@ -108,21 +108,25 @@ impl Offer {
     }
 
     pub fn expected_cost(&self, job: &RentalJob) -> f64 {
-        self.cost(self.start_s + job.run_time.expected.as_secs_f64() + margin_s(job.machines()))
+        self.cost(
+            self.start_s
+                + job.run_time.expected.as_secs_f64()
+                + destroy_margin_s(job.machine_count()),
+        )
     }
 }
 
 /// Returns how long an offer must remain valid for `job`. An instance is stopped when its offer
 /// expires.
 fn seconds_needed(job: &RentalJob) -> f64 {
-    (job.start_timeout + job.run_time.longest).as_secs_f64() + margin_s(job.machines())
+    (job.start_timeout + job.run_time.longest).as_secs_f64() + destroy_margin_s(job.machine_count())
 }
 
 fn query(job: &RentalJob, model: &str) -> Value {
     let mut query = json!({
         "verified": { "eq": true }, "external": { "eq": false }, "rentable": { "eq": true },
         "gpu_name": { "eq": model }, "num_gpus": { "eq": job.gpu_count }, "cpu_arch": { "eq": "amd64" },
-        "reliability": { "gte": LEAST_RELIABILITY }, "disk_space": { "gte": disk_gb(job) },
+        "reliability": { "gte": MIN_RELIABILITY }, "disk_space": { "gte": disk_gb(job) },
         "order": [["dph_total", "asc"]], "type": "on-demand", "limit": 64 + 2 * job.replicas, "allocated_storage": disk_gb(job),
     });
     if let Some(version) = job.facts.cuda_version {
@@ -133,17 +137,17 @@ fn query(job: &RentalJob, model: &str) -> Value {
 
 /// Returns the suitable offers for a GPU model, best first, with at most one for each physical
 /// machine.
-async fn ranked_offers<T: Transport>(
-    vast: &Vast<T>,
+async fn ranked_offers<T: VastTransport>(
+    vast: &VastClient<T>,
     job: &RentalJob,
     model: &str,
-) -> Result<Vec<Offer>> {
+) -> Result<Vec<RentalOffer>> {
     let rows = vast.search(query(job, &model.replace('_', " "))).await?;
-    let mut offers: Vec<Offer> = rows
+    let mut offers: Vec<RentalOffer> = rows
         .iter()
-        .filter_map(|row| Offer::read(row, job))
+        .filter_map(|row| RentalOffer::parse(row, job))
         .collect();
-    let rank = |offer: &Offer| {
+    let rank = |offer: &RentalOffer| {
         let premium = if offer.share == Some(1.0) {
             WHOLE_MACHINE_PREMIUM
         } else {
@@ -168,42 +172,45 @@ async fn ranked_offers<T: Transport>(
     Ok(offers)
 }
 
-impl Quote {
+impl RentalQuote {
     /// Chooses the offers for `job`, and divides its budget in proportion to their expected costs.
     /// Fails if they are expected to exceed the budget.
-    pub async fn make<T: Transport>(vast: &Vast<T>, job: &RentalJob) -> Result<Quote> {
+    pub async fn make<T: VastTransport>(
+        vast: &VastClient<T>,
+        job: &RentalJob,
+    ) -> Result<RentalQuote> {
         let mut slots = Vec::new();
         for model in &job.models {
             let offers = ranked_offers(vast, job, model).await?;
             let (chosen, spare) = offers.split_at(job.replicas);
             for (index, offer) in chosen.iter().enumerate() {
-                slots.push(Slot {
+                slots.push(RentalSlot {
                     name: if job.replicas > 1 {
                         format!("{model}-{}", index + 1)
                     } else {
                         model.clone()
                     },
-                    allowance: offer.expected_cost(job),
+                    budget: offer.expected_cost(job),
                     offers: [offer].into_iter().chain(spare).cloned().collect(),
                 });
             }
         }
-        let expected: f64 = slots.iter().map(|slot| slot.allowance).sum();
+        let expected: f64 = slots.iter().map(|slot| slot.budget).sum();
         let limit = job.max_cost;
         ensure!(
             expected <= limit,
             "this would cost about ${expected:.3}, over --max-cost ${limit}; raise it, or rent fewer or shorter runs"
         );
         for slot in &mut slots {
-            slot.allowance *= limit / expected;
+            slot.budget *= limit / expected;
         }
-        Ok(Quote { slots })
+        Ok(RentalQuote { slots })
     }
 
     pub fn describe(&self, job: &RentalJob) -> String {
         let mut description = format!("Plan for {}:\n", job.image);
         let mut total = 0.0;
-        for Slot { name, offers, .. } in &self.slots {
+        for RentalSlot { name, offers, .. } in &self.slots {
             let offer = &offers[0];
             let share = match offer.share {
                 Some(1.0) => ", a whole machine".to_owned(),

@@ -2,8 +2,8 @@
 //! registry before anything is rented, so that a missing or private image costs nothing.
 
 use crate::image::engine;
-use crate::image::name::Name;
-use crate::image::registry::{self, Access, Facts, PullLogin};
+use crate::image::name::ImageName;
+use crate::image::registry::{self, ImageAccess, PublishedImageInfo, RegistryLogin};
 use anyhow::{Result, bail};
 use bench_core::{folders, refuse};
 
@@ -11,17 +11,17 @@ use bench_core::{folders, refuse};
 /// and registry host that a rented machine needs. A public image gets no login, even if one is
 /// given.
 pub async fn check_pull(
-    image: &Name,
-    login: Option<PullLogin>,
-) -> Result<(Facts, Option<(PullLogin, String)>)> {
-    let host = image.location().0;
-    if registry::is_loopback(host) && folders::variable("VAST_URL").is_none() {
+    image: &ImageName,
+    login: Option<RegistryLogin>,
+) -> Result<(PublishedImageInfo, Option<(RegistryLogin, String)>)> {
+    let host = image.host_and_path().0;
+    if registry::is_loopback(host) && folders::env_var("VAST_URL").is_none() {
         refuse!("a rented machine cannot reach {host}; publish to ghcr.io/USER or ttl.sh");
     }
-    let mut access = registry::look(image, None).await?;
+    let mut access = registry::inspect(image, None).await?;
     let mut needed_login = None;
-    if let (Access::Denied, Some(login)) = (&access, &login) {
-        if engine::login(host)
+    if let (ImageAccess::Denied, Some(login)) = (&access, &login) {
+        if engine::stored_credentials(host)
             .and_then(|stored| stored.password)
             .as_deref()
             == Some(login.token.expose())
@@ -30,14 +30,14 @@ pub async fn check_pull(
                 "BENCH_PULL_TOKEN is the token of your `docker login`, and would go to a stranger's machine; make one that can only read"
             );
         }
-        access = registry::look(image, Some(login)).await?;
+        access = registry::inspect(image, Some(login)).await?;
         needed_login = Some((login.clone(), host.to_owned()));
     }
     match access {
-        Access::Open(facts) if !["amd64", ""].contains(&facts.architecture.as_str()) => {
+        ImageAccess::Pullable(facts) if !["amd64", ""].contains(&facts.architecture.as_str()) => {
             bail!("{image} is not for amd64; build it without --platform")
         }
-        Access::Open(facts) => {
+        ImageAccess::Pullable(facts) => {
             if facts.labels.commits.is_empty() {
                 tracing::warn!(
                     "{image} lacks the labels of `bench build`; without the runner it gives no result, and cannot destroy itself"
@@ -45,17 +45,17 @@ pub async fn check_pull(
             }
             Ok((facts, needed_login))
         }
-        Access::Missing => {
+        ImageAccess::Missing => {
             bail!(
                 "{image} is not in its registry, or has expired; publish it again. Nothing was rented"
             )
         }
-        Access::Denied if login.is_some() => {
+        ImageAccess::Denied if login.is_some() => {
             bail!(
                 "{host} refuses the pull token for {image}; check the name, --pull-user and BENCH_PULL_TOKEN"
             )
         }
-        Access::Denied => bail!(
+        ImageAccess::Denied => bail!(
             "{image} is private or missing; make it public, or pass --pull-user USER with a token that can only read \
              in BENCH_PULL_TOKEN. Nothing was rented"
         ),

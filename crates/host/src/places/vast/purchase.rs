@@ -1,64 +1,64 @@
 //! Creates the vast.ai instance for one ledger entry. It derives the instance's deadlines from its
 //! budget, and takes care that a lost response does not lead to an untracked instance.
 
-use super::destroy::find;
+use super::context::RentalContext;
+use super::destroy::find_by_label;
 use super::job::RentalJob;
-use super::ledger::{Entry, Ledger};
-use super::offers::{disk_gb, margin_s};
-use super::renter::Renter;
-use crate::places::place::Failed;
-use bench_runner::remote::protocol::{DEADLINE, FINISH_BY};
-use bench_vast::api::{ErrorKind, Transport};
+use super::ledger::{LedgerEntry, RentalLedger};
+use super::offers::{destroy_margin_s, disk_gb};
+use crate::places::place::PlaceError;
+use bench_runner::remote::protocol::{DEADLINE_VARIABLE, FINISH_BY_VARIABLE};
+use bench_vast::api::{VastErrorKind, VastTransport};
 use serde_json::{Map, Value, json};
 use std::cell::RefCell;
 
-const MAX_CREATES: usize = 6;
+const MAX_CREATE_ATTEMPTS: usize = 6;
 /// The number of seconds for which a finished instance waits for `--resume` before it destroys
 /// itself, if the budget allows.
-const GRACE_S: f64 = 600.0;
+const RESUME_GRACE_S: f64 = 600.0;
 /// The number of seconds added to a run's longest duration, to cover compiling kernels and the last
 /// round.
 const RUN_SLACK_S: f64 = 60.0;
 
 /// The job and the budget with which to create one vast.ai instance.
-pub struct Purchase<'a> {
+pub struct InstancePurchase<'a> {
     pub job: &'a RentalJob,
     /// The most that this instance may cost, in dollars.
-    pub dollars: f64,
+    pub budget: f64,
     /// The reason why nothing more can be rented, once there is one. All of a command's purchases
     /// share it.
-    pub closed: &'a RefCell<Option<String>>,
+    pub stop_reason: &'a RefCell<Option<String>>,
 }
 
-impl Purchase<'_> {
+impl InstancePurchase<'_> {
     /// Creates the instance for the ledger entry at `index`. After a lost response it searches for
     /// the instance, and then retries only the same offer, because an offer can yield just one
     /// instance.
-    pub async fn make<T: Transport>(
+    pub async fn create_instance<T: VastTransport>(
         &self,
-        context: &Renter<'_, T>,
-        ledger: &Ledger,
+        context: &RentalContext<'_, T>,
+        ledger: &RentalLedger,
         index: usize,
-    ) -> Result<(), Failed> {
+    ) -> Result<(), PlaceError> {
         let vast = context.vast;
         let mut last_error = String::new();
-        for _ in 0..MAX_CREATES {
+        for _ in 0..MAX_CREATE_ATTEMPTS {
             let permit = context
                 .interrupt
-                .or(async { Ok(vast.turn_to_create().await) })
+                .run_or_cancel(async { Ok(vast.acquire_create_permit().await) })
                 .await?;
-            if let Some(reason) = self.closed.borrow().clone() {
-                return Err(Failed::new(reason));
+            if let Some(reason) = self.stop_reason.borrow().clone() {
+                return Err(PlaceError::new(reason));
             }
             let was_in_doubt = ledger.entry(index).in_doubt;
-            ledger.commit(index, |entry| self.set_times(entry, vast.now()))?;
+            ledger.update(index, |entry| self.record_attempt(entry, vast.now()))?;
             let entry = ledger.entry(index);
             let error = match vast
-                .create(permit, entry.offer.id, self.request(&entry))
+                .create(permit, entry.offer.id, self.request_body(&entry))
                 .await
             {
                 Ok(id) => {
-                    ledger.note(index, |entry| {
+                    ledger.update_or_warn(index, |entry| {
                         entry.instance = Some(id);
                         entry.in_doubt = was_in_doubt;
                     });
@@ -66,17 +66,17 @@ impl Purchase<'_> {
                 }
                 Err(error) => error,
             };
-            let in_doubt = was_in_doubt || error.kind == ErrorKind::Unsure;
-            ledger.note(index, |entry| {
+            let in_doubt = was_in_doubt || error.kind == VastErrorKind::OutcomeUnknown;
+            ledger.update_or_warn(index, |entry| {
                 entry.in_doubt = in_doubt;
                 // vast.ai may still be processing the request, so the wait for the instance to be
                 // listed starts now.
                 entry.last_asked = vast.now();
             });
             if in_doubt
-                && find(vast, ledger, index)
+                && find_by_label(vast, ledger, index)
                     .await
-                    .map_err(|error| Failed::new(error.message))?
+                    .map_err(|error| PlaceError::new(error.message))?
             {
                 return Ok(());
             }
@@ -85,27 +85,30 @@ impl Purchase<'_> {
                 None => error.message,
             };
             match error.kind {
-                ErrorKind::Unsure | ErrorKind::TooFrequent => {}
-                ErrorKind::Final | ErrorKind::BadKey => {
-                    self.closed.replace(Some(last_error.clone()));
-                    return Err(Failed::new(last_error));
+                VastErrorKind::OutcomeUnknown | VastErrorKind::RateLimited => {}
+                VastErrorKind::AccountLimit | VastErrorKind::BadKey => {
+                    self.stop_reason.replace(Some(last_error.clone()));
+                    return Err(PlaceError::new(last_error));
                 }
-                ErrorKind::OfferGone | ErrorKind::InstanceGone | ErrorKind::Declined => break,
+                VastErrorKind::OfferGone
+                | VastErrorKind::InstanceGone
+                | VastErrorKind::Declined => break,
             }
         }
-        Err(Failed::by_the_machine(last_error))
+        Err(PlaceError::machine_fault(last_error))
     }
 
     /// Notes in `entry` that a create request is about to be sent, and sets its deadlines from the
     /// budget. The entry stays in doubt until vast.ai has answered.
-    fn set_times(&self, entry: &mut Entry, now: f64) {
+    fn record_attempt(&self, entry: &mut LedgerEntry, now: f64) {
         if !entry.in_doubt {
             entry.first_asked = now;
         }
         entry.last_asked = now;
         entry.in_doubt = true;
         let run_time = self.job.run_time;
-        let usable = entry.offer.seconds_for(self.dollars) - margin_s(self.job.machines());
+        let usable =
+            entry.offer.seconds_for(self.budget) - destroy_margin_s(self.job.machine_count());
         // Allow half of the spare time for a slow start, and keep the other half for a replacement.
         let spare = (usable - run_time.expected.as_secs_f64() - entry.offer.start_s).max(0.0);
         let start = (entry.offer.start_s + spare / 2.0).min(self.job.start_timeout.as_secs_f64());
@@ -114,7 +117,7 @@ impl Purchase<'_> {
         entry.finish_by = entry.first_asked + life;
     }
 
-    fn request(&self, entry: &Entry) -> Value {
+    fn request_body(&self, entry: &LedgerEntry) -> Value {
         let job = self.job;
         let invocation = job.invocation();
         let mut environment = Map::new();
@@ -125,12 +128,13 @@ impl Purchase<'_> {
         if let Some(url) = &job.service_url {
             set("VAST_URL", url);
         }
-        let budget_ends = entry.first_asked + entry.offer.seconds_for(self.dollars) - 10.0;
-        let deadline = (entry.finish_by + margin_s(job.machines()) + GRACE_S).min(budget_ends);
-        set(DEADLINE, &format!("{deadline:.0}"));
+        let budget_ends = entry.first_asked + entry.offer.seconds_for(self.budget) - 10.0;
+        let deadline = (entry.finish_by + destroy_margin_s(job.machine_count()) + RESUME_GRACE_S)
+            .min(budget_ends);
+        set(DEADLINE_VARIABLE, &format!("{deadline:.0}"));
         if !job.spec.schedule.is_fixed() {
             set(
-                FINISH_BY,
+                FINISH_BY_VARIABLE,
                 &format!("{:.0}", entry.finish_by - RUN_SLACK_S / 2.0),
             );
         }

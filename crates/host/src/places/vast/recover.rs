@@ -2,40 +2,43 @@
 //! command left behind. Only instances that are named in an abandoned ledger are touched, so the
 //! account's other instances are safe.
 
-use super::destroy::{find, settle};
-use super::instance::Instance;
-use super::ledger::Ledger;
-use super::renter::{RentalReport, Renter};
+use super::context::{RentalContext, RentalReport};
+use super::destroy::{destroy_all, find_by_label};
+use super::instance::VastInstance;
+use super::ledger::RentalLedger;
 use crate::places::follow::MachineResult;
-use crate::places::place::Failed;
+use crate::places::place::PlaceError;
 use crate::places::progress::RemoteProgress;
 use bench_core::store::records;
-use bench_vast::api::{Transport, Vast};
+use bench_vast::api::{VastClient, VastTransport};
 use futures_util::future::join_all;
 
 /// Whether to collect the results of abandoned vast.ai instances before destroying them.
 #[derive(Clone, Copy, PartialEq)]
-enum Aim {
+enum RecoveryMode {
     CollectThenDestroy,
     Destroy,
 }
 
 /// Collects the results of the instances that earlier commands left behind, and then destroys them.
-pub async fn resume<T: Transport>(context: &Renter<'_, T>) -> RentalReport {
-    recover(context, Aim::CollectThenDestroy).await
+pub async fn resume<T: VastTransport>(context: &RentalContext<'_, T>) -> RentalReport {
+    recover(context, RecoveryMode::CollectThenDestroy).await
 }
 
 /// Destroys the instances that earlier commands left behind, without collecting their results.
-pub async fn cleanup<T: Transport>(context: &Renter<'_, T>) -> RentalReport {
-    recover(context, Aim::Destroy).await
+pub async fn cleanup<T: VastTransport>(context: &RentalContext<'_, T>) -> RentalReport {
+    recover(context, RecoveryMode::Destroy).await
 }
 
-async fn recover<T: Transport>(context: &Renter<'_, T>, mode: Aim) -> RentalReport {
+async fn recover<T: VastTransport>(
+    context: &RentalContext<'_, T>,
+    mode: RecoveryMode,
+) -> RentalReport {
     let mut report = RentalReport::default();
     let mut ledgers = Vec::new();
-    for ledger in Ledger::abandoned(&context.data) {
+    for ledger in RentalLedger::abandoned(&context.data_folder) {
         match ledger {
-            Ok(ledger) if is_within_reach(context.vast, &ledger).await => ledgers.push(ledger),
+            Ok(ledger) if is_same_account(context.vast, &ledger).await => ledgers.push(ledger),
             Ok(ledger) => report.left_running.push(format!(
                 "{} was rented at {} with another key or address; run again with that, or delete the file",
                 ledger.path.display(),
@@ -61,18 +64,18 @@ async fn recover<T: Transport>(context: &Renter<'_, T>, mode: Aim) -> RentalRepo
     report
 }
 
-async fn recover_ledger<T: Transport>(
-    context: &Renter<'_, T>,
-    ledger: &Ledger,
-    mode: Aim,
+async fn recover_ledger<T: VastTransport>(
+    context: &RentalContext<'_, T>,
+    ledger: &RentalLedger,
+    mode: RecoveryMode,
 ) -> RentalReport {
     let mut results = Vec::new();
-    if mode == Aim::CollectThenDestroy {
+    if mode == RecoveryMode::CollectThenDestroy {
         let collected =
             join_all((0..ledger.len()).map(|index| collect(context, ledger, index))).await;
         results.extend(collected.into_iter().flatten());
     }
-    let left_running = settle(context.vast, ledger).await;
+    let left_running = destroy_all(context.vast, ledger).await;
     if left_running.is_empty() {
         tracing::info!("no instance of {} is left", ledger.state.borrow().image);
     }
@@ -85,11 +88,11 @@ async fn recover_ledger<T: Transport>(
 
 /// Whether this client uses the service and account with which the ledger was written. From another
 /// account, the ledger's instances would wrongly appear to be gone.
-async fn is_within_reach<T: Transport>(vast: &Vast<T>, ledger: &Ledger) -> bool {
+async fn is_same_account<T: VastTransport>(vast: &VastClient<T>, ledger: &RentalLedger) -> bool {
     if ledger.state.borrow().address != vast.address {
         return false;
     }
-    if ledger.state.borrow().account == vast.account() {
+    if ledger.state.borrow().account == vast.account_fingerprint() {
         return true;
     }
     // The key differs, but if it can see one of the instances then it belongs to the same account.
@@ -104,16 +107,16 @@ async fn is_within_reach<T: Transport>(vast: &Vast<T>, ledger: &Ledger) -> bool 
             .any(|it| it.label.as_ref() == Some(&entry.label))
     });
     if sees_one {
-        state.account = vast.account();
+        state.account = vast.account_fingerprint();
     }
     sees_one
 }
 
 /// Returns the result for one ledger entry, from its saved record or by following its instance.
 /// Returns `None` if a later entry replaced this machine.
-async fn collect<T: Transport>(
-    context: &Renter<'_, T>,
-    ledger: &Ledger,
+async fn collect<T: VastTransport>(
+    context: &RentalContext<'_, T>,
+    ledger: &RentalLedger,
     index: usize,
 ) -> Option<MachineResult> {
     let entry = ledger.entry(index);
@@ -130,17 +133,21 @@ async fn collect<T: Transport>(
         if (index + 1..ledger.len()).any(|later| ledger.entry(later).machine == entry.machine) {
             return None;
         }
-        return result(Err(Failed::new(
+        return result(Err(PlaceError::new(
             "it had given no result when the earlier command ended",
         )));
     }
-    if entry.instance.is_none() && !find(context.vast, ledger, index).await.unwrap_or(false) {
-        return result(Err(Failed::new("no instance was found for it")));
+    if entry.instance.is_none()
+        && !find_by_label(context.vast, ledger, index)
+            .await
+            .unwrap_or(false)
+    {
+        return result(Err(PlaceError::new("no instance was found for it")));
     }
-    let mut progress = RemoteProgress::status_of(&entry.machine);
+    let mut progress = RemoteProgress::status_line(&entry.machine);
     Some(
-        Instance::new(context, ledger, index, None)
-            .see_through(&mut progress)
+        VastInstance::new(context, ledger, index, None)
+            .run_and_destroy(&mut progress)
             .await,
     )
 }

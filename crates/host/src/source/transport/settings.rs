@@ -23,8 +23,8 @@ impl Settings {
                 .map(Secret::new)
                 .collect(),
             proxy: last("proxy")?.map(Secret::new),
-            authorities: folders::variable("GIT_SSL_CAINFO").or(last("sslcainfo")?),
-            ssh_command: folders::variable("GIT_SSH_COMMAND")
+            authorities: folders::env_var("GIT_SSL_CAINFO").or(last("sslcainfo")?),
+            ssh_command: folders::env_var("GIT_SSH_COMMAND")
                 .or(config.get_string("core.sshcommand").ok()),
         })
     }
@@ -40,11 +40,11 @@ fn values_for(config: &Config, url: &str, wanted: &str) -> Result<Vec<String>> {
         }
     }
     // git takes settings from the environment too, and libgit2 does not.
-    let count = folders::variable("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok());
+    let count = folders::env_var("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok());
     settings.extend((0..count.unwrap_or(0usize)).map_while(|index| {
-        let value = folders::variable(&format!("GIT_CONFIG_VALUE_{index}"));
+        let value = folders::env_var(&format!("GIT_CONFIG_VALUE_{index}"));
         Some((
-            folders::variable(&format!("GIT_CONFIG_KEY_{index}"))?,
+            folders::env_var(&format!("GIT_CONFIG_KEY_{index}"))?,
             value.unwrap_or_default(),
         ))
     }));

@@ -133,7 +133,9 @@ impl Connection {
         if self.output.fill_buf()?.is_empty() && !self.ssh.wait()?.success() {
             let said = io::read_to_string(self.ssh.stderr.as_mut().expect("it is piped"))?;
             let said = Vec::from_iter(said.split_whitespace()).join(" ");
-            return Err(io::Error::other(text::foreign(said.trim_end_matches('.'))));
+            return Err(io::Error::other(text::sanitise_line(
+                said.trim_end_matches('.'),
+            )));
         }
         Ok(())
     }

@@ -1,17 +1,17 @@
 //! Parses the table that divan, a Rust benchmark harness, prints. The table draws the benchmarks as
 //! a tree, so a row is named by its path through that tree.
 
-use super::scanner::{Harness, Scanner};
-use super::sheet::{Figure, Sheet};
-use bench_core::model::NotRun;
-use bench_core::model::units::{Decimal, Number};
+use super::scanner::{Harness, HarnessScanner};
+use super::sheet::{HarnessValue, ResultSheet};
+use bench_core::model::NotRunKind;
+use bench_core::model::units::{DecimalMark, PrintedNumber};
 use bench_core::regex;
 
 pub const HARNESS: Harness =
-    Harness::new::<Divan>("divan", r"^Timer precision: |fastest +│ slowest");
+    Harness::new::<DivanScanner>("divan", r"^Timer precision: |fastest +│ slowest");
 
-const USUAL: &str = "median";
-const COLUMNS: [&str; 4] = ["fastest", "slowest", USUAL, "mean"];
+const DEFAULT_COLUMN: &str = "median";
+const COLUMNS: [&str; 4] = ["fastest", "slowest", DEFAULT_COLUMN, "mean"];
 /// Maps the ending of a throughput's unit to its column name. divan prints throughputs on unnamed
 /// lines below a benchmark's times.
 const THROUGHPUTS: [(&str, &str); 4] = [
@@ -25,18 +25,18 @@ const INDENT: usize = 3;
 
 /// Parses the table of results that the divan benchmark harness prints.
 #[derive(Default)]
-struct Divan {
+struct DivanScanner {
     is_in_table: bool,
     /// The names from the root of the tree down to the current benchmark.
     path: Vec<String>,
 }
 
-impl Scanner for Divan {
-    fn line(&mut self, line: &str, sheet: &mut Sheet) {
+impl HarnessScanner for DivanScanner {
+    fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet) {
         if let Some(heading) =
             regex!(r"^(\S+) +fastest +│ slowest +│ median +│ mean").captures(line)
         {
-            sheet.enter(&heading[1]);
+            sheet.enter_scope(&heading[1]);
             self.is_in_table = true;
             return;
         }
@@ -53,9 +53,9 @@ impl Scanner for Divan {
             let kind = THROUGHPUTS
                 .iter()
                 .find(|(ending, _)| median.trim().ends_with(ending));
-            if let (Some((_, column)), Some(value)) = (kind, figure(median)) {
+            if let (Some((_, column)), Some(value)) = (kind, parse_cell(median)) {
                 sheet
-                    .repetition(&self.path.join("/"), USUAL)
+                    .repetition(&self.path.join("/"), DEFAULT_COLUMN)
                     .put(column, value);
             }
             return;
@@ -73,11 +73,11 @@ impl Scanner for Divan {
         }
         self.path.push(branch[2].to_owned());
         if fastest == "(ignored)" {
-            return sheet.not_run(&self.path.join("/"), NotRun::Skipped, "ignored");
+            return sheet.mark_not_run(&self.path.join("/"), NotRunKind::Skipped, "ignored");
         }
-        let mut row = sheet.row(&self.path.join("/"), USUAL);
+        let mut row = sheet.new_row(&self.path.join("/"), DEFAULT_COLUMN);
         for (column, cell) in COLUMNS.into_iter().zip([fastest, slowest, median, mean]) {
-            if let Some(value) = figure(cell) {
+            if let Some(value) = parse_cell(cell) {
                 row.put(column, value);
             }
         }
@@ -86,13 +86,17 @@ impl Scanner for Divan {
 
 /// Parses a cell of divan's table. divan prints four significant digits but drops trailing zeros,
 /// so the rounding step is computed from the value's magnitude.
-fn figure(cell: &str) -> Option<Figure<'_>> {
-    let (Number { value, .. }, unit) = Number::parse(cell, Decimal::Point).ok()??;
-    let step = 10f64.powf(value.max(1.0).log10().floor() - 3.0);
+fn parse_cell(cell: &str) -> Option<HarnessValue<'_>> {
+    let (PrintedNumber { value, .. }, unit) =
+        PrintedNumber::parse(cell, DecimalMark::Point).ok()??;
+    let resolution = 10f64.powf(value.max(1.0).log10().floor() - 3.0);
     let unit = match unit.trim() {
         "m" => "min",
         "h" => "hour",
         unit => unit,
     };
-    Some(Figure::Rounded(Number { value, step }, unit))
+    Some(HarnessValue::Rounded(
+        PrintedNumber { value, resolution },
+        unit,
+    ))
 }

@@ -1,33 +1,33 @@
 //! Parses the output of `go test -bench`, with or without `-json`. Each benchmark is a row, and
 //! each unit that it reports, such as `ns/op` or `B/op`, is a column.
 
-use super::scanner::{Harness, Scanner};
-use super::sheet::{Figure, Sheet};
-use bench_core::model::NotRun;
+use super::scanner::{Harness, HarnessScanner};
+use super::sheet::{HarnessValue, ResultSheet};
+use bench_core::model::NotRunKind;
 use bench_core::regex;
 use serde::Deserialize;
 
 pub const HARNESS: Harness = Harness {
-    also: &[("B/op", "bytes"), ("allocs/op", "allocs")],
-    ..Harness::new::<Go>("go", r"\bgoos: ")
+    extra_columns: &[("B/op", "bytes"), ("allocs/op", "allocs")],
+    ..Harness::new::<GoScanner>("go", r"\bgoos: ")
 };
 
-const USUAL: &str = "ns/op";
+const DEFAULT_COLUMN: &str = "ns/op";
 
 /// Parses the text or JSON output of `go test -bench`.
 #[derive(Default)]
-struct Go {
+struct GoScanner {
     /// The current package's path with a trailing slash, ready to be prefixed to benchmark names.
     package: String,
     /// The name of the benchmark whose results are awaited. The benchmark's own output can come
     /// between its name and its results.
     name: Option<String>,
     /// The start of a line of output. With `-json`, one line can be split over several events.
-    unfinished: String,
+    partial_line: String,
 }
 
-impl Scanner for Go {
-    fn line(&mut self, line: &str, sheet: &mut Sheet) {
+impl HarnessScanner for GoScanner {
+    fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet) {
         let mut rest = line;
         if let Some(package) = line.strip_prefix("pkg: ") {
             self.package = format!("{}/", package.trim());
@@ -37,11 +37,11 @@ impl Scanner for Go {
             rest = after;
         } else if let Some(outcome) = regex!(r"--- (FAIL|SKIP): (Benchmark\S*)").captures(line) {
             let how = if &outcome[1] == "SKIP" {
-                NotRun::Skipped
+                NotRunKind::Skipped
             } else {
-                NotRun::Failed
+                NotRunKind::Failed
             };
-            sheet.not_run(&format!("{}{}", self.package, &outcome[2]), how, "");
+            sheet.mark_not_run(&format!("{}{}", self.package, &outcome[2]), how, "");
         }
         let results =
             regex!(r"(?-u)(?:^|\s)[0-9]+(?:\s+-?[0-9][0-9.e+-]* [[:alpha:]%][[:graph:]]*)+\s*$");
@@ -55,29 +55,32 @@ impl Scanner for Go {
         };
         // A repeated name is always a repetition from `-count`, because Go adds a number to the
         // names of different benchmarks that would clash.
-        let mut row = sheet.repetition(&self.name.take().unwrap_or_default(), USUAL);
+        let mut row = sheet.repetition(&self.name.take().unwrap_or_default(), DEFAULT_COLUMN);
         let mut words = results.as_str().split_whitespace().skip(1);
         while let (Some(value), Some(unit)) = (words.next(), words.next()) {
-            row.put(unit, Figure::Printed(value, known_part(unit)));
+            row.put(
+                unit,
+                HarnessValue::Printed(value, strip_unit_qualifier(unit)),
+            );
         }
     }
 
-    fn document(&mut self, json: &str, sheet: &mut Sheet) {
-        let Ok(Event { output }) = serde_json::from_str(json) else {
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
+        let Ok(GoTestEvent { output }) = serde_json::from_str(json) else {
             return;
         };
-        self.unfinished += &output;
+        self.partial_line += &output;
         if output.ends_with('\n') {
-            for line in std::mem::take(&mut self.unfinished).lines() {
-                sheet.quote(line);
-                self.line(line, sheet);
+            for line in std::mem::take(&mut self.partial_line).lines() {
+                sheet.set_current_line(line);
+                self.scan_line(line, sheet);
             }
         }
     }
 
     /// Removes a suffix such as `-8` if all names share it, since it is then GOMAXPROCS. The suffix
     /// must be the same in every launch.
-    fn end(&mut self, sheet: &mut Sheet) {
+    fn flush(&mut self, sheet: &mut ResultSheet) {
         let first = sheet
             .names()
             .next()
@@ -94,13 +97,13 @@ impl Scanner for Go {
 }
 
 /// Removes a qualifier from a custom unit, turning `p99-ns/op` into `ns/op`.
-fn known_part(unit: &str) -> &str {
+fn strip_unit_qualifier(unit: &str) -> &str {
     unit.rsplit('-').next().unwrap_or(unit)
 }
 
 /// An event from `go test -json` that carries a piece of the tests' text output.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Event {
+struct GoTestEvent {
     output: String,
 }

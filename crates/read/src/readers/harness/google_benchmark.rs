@@ -1,10 +1,10 @@
 //! Parses the text or JSON output of Google Benchmark. The default column is `real_time`, because
 //! GPU benchmarks report their own timing and only that column holds it.
 
-use super::scanner::{Harness, Scanner};
-use super::sheet::{Entry, Figure, Sheet};
-use bench_core::model::NotRun;
-use bench_core::model::units::{Decimal, Number};
+use super::scanner::{Harness, HarnessScanner};
+use super::sheet::{HarnessRowWriter, HarnessValue, ResultSheet};
+use bench_core::model::NotRunKind;
+use bench_core::model::units::{DecimalMark, PrintedNumber};
 use bench_core::regex;
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,13 +12,13 @@ use std::collections::HashMap;
 
 pub const HARNESS: Harness = Harness {
     filter: Some(filter),
-    ..Harness::new::<GoogleBenchmark>(
+    ..Harness::new::<GoogleBenchmarkScanner>(
         "google-benchmark",
         r#"^Run on \(\d+ X |^Benchmark +Time +CPU|"num_cpus""#,
     )
 };
 
-const USUAL: &str = "real_time";
+const DEFAULT_COLUMN: &str = "real_time";
 /// Numeric fields of a run in the JSON output that are bookkeeping rather than results.
 const NOT_COUNTERS: [&str; 6] = [
     "repetitions",
@@ -31,17 +31,17 @@ const NOT_COUNTERS: [&str; 6] = [
 
 /// Parses the text or JSON output of Google Benchmark.
 #[derive(Default)]
-struct GoogleBenchmark {
+struct GoogleBenchmarkScanner {
     /// The names of the table's user counter columns, or `None` until the table starts. The list is
     /// empty if counters are printed as `name=value` instead.
     counters: Option<Vec<String>>,
     /// The rows that have not been written to the sheet yet. Only the lines after a row show
     /// whether it is a repetition or an aggregate, such as a mean.
-    held: Vec<Held>,
+    pending: Vec<GoogleBenchmarkTextRow>,
 }
 
 /// One line of Google Benchmark's text table, split into its fields.
-struct Held {
+struct GoogleBenchmarkTextRow {
     line: String,
     name: String,
     iterations: String,
@@ -51,11 +51,11 @@ struct Held {
     counters: Vec<(String, String)>,
 }
 
-impl Scanner for GoogleBenchmark {
-    fn line(&mut self, line: &str, sheet: &mut Sheet) {
+impl HarnessScanner for GoogleBenchmarkScanner {
+    fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet) {
         if let Some(program) = line.strip_prefix("Running ") {
-            self.end(sheet);
-            sheet.enter(program.rsplit('/').next().unwrap_or(program));
+            self.flush(sheet);
+            sheet.enter_scope(program.rsplit('/').next().unwrap_or(program));
         } else if let Some(heading) =
             regex!(r"^Benchmark +Time +CPU +Iterations(.*)").captures(line)
         {
@@ -64,26 +64,26 @@ impl Scanner for GoogleBenchmark {
                 .filter(|name| *name != "UserCounters...");
             self.counters = Some(names.map(String::from).collect());
         } else if let Some(columns) = &self.counters {
-            if let Some(row) = Held::of(line, columns) {
-                self.held.push(row);
+            if let Some(row) = GoogleBenchmarkTextRow::parse(line, columns) {
+                self.pending.push(row);
             } else if let Some(row) =
                 regex!(r"^(\S.*?) +(ERROR OCCURRED|SKIPPED): '(.*)").captures(line)
             {
                 let how = if &row[2] == "SKIPPED" {
-                    NotRun::Skipped
+                    NotRunKind::Skipped
                 } else {
-                    NotRun::Failed
+                    NotRunKind::Failed
                 };
-                sheet.not_run(&row[1], how, row[3].trim_end().trim_end_matches('\''));
+                sheet.mark_not_run(&row[1], how, row[3].trim_end().trim_end_matches('\''));
             }
         }
     }
 
-    fn document(&mut self, json: &str, sheet: &mut Sheet) {
-        let Ok(document) = serde_json::from_str::<Document>(json) else {
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
+        let Ok(document) = serde_json::from_str::<GoogleBenchmarkDocument>(json) else {
             return;
         };
-        sheet.enter(
+        sheet.enter_scope(
             document
                 .context
                 .executable
@@ -94,9 +94,9 @@ impl Scanner for GoogleBenchmark {
         let mut instances = HashMap::new();
         for run in &document.benchmarks {
             let name = run.run_name.as_ref().unwrap_or(&run.name);
-            sheet.quote(&format!("\"name\": \"{}\"", run.name));
+            sheet.set_current_line(&format!("\"name\": \"{}\"", run.name));
             if let Some((how, reason)) = not_run(&run.others) {
-                sheet.not_run(name, how, reason);
+                sheet.mark_not_run(name, how, reason);
                 continue;
             }
             let is_needed =
@@ -109,10 +109,10 @@ impl Scanner for GoogleBenchmark {
             }
             let instance = (run.family_index, run.per_family_instance_index);
             let mut row = match instances.insert(name, instance) {
-                Some(earlier) if earlier == instance => sheet.repetition(name, USUAL),
-                _ => sheet.row(name, USUAL),
+                Some(earlier) if earlier == instance => sheet.repetition(name, DEFAULT_COLUMN),
+                _ => sheet.new_row(name, DEFAULT_COLUMN),
             };
-            row.put(USUAL, Figure::Exact(time, unit));
+            row.put(DEFAULT_COLUMN, HarnessValue::Exact(time, unit));
             for (key, value) in run
                 .others
                 .iter()
@@ -124,35 +124,38 @@ impl Scanner for GoogleBenchmark {
                     unit_of_counter(key)
                 };
                 if let Some(value) = value.as_f64() {
-                    row.put(key, Figure::Exact(value, unit));
+                    row.put(key, HarnessValue::Exact(value, unit));
                 }
             }
         }
     }
 
-    fn end(&mut self, sheet: &mut Sheet) {
-        let pending = std::mem::take(&mut self.held);
+    fn flush(&mut self, sheet: &mut ResultSheet) {
+        let pending = std::mem::take(&mut self.pending);
         let mut rest = &pending[..];
         while let Some(first) = rest.first() {
             let repeats = rest.iter().take_while(|row| row.name == first.name).count();
-            let taken = match (aggregates(rest), aggregates(&rest[repeats..])) {
+            let taken = match (
+                leading_aggregates(rest),
+                leading_aggregates(&rest[repeats..]),
+            ) {
                 (Some((name, count)), _) => {
-                    sheet.quote(&rest[1].line);
-                    rest[1].fill(sheet.row(name, USUAL));
+                    sheet.set_current_line(&rest[1].line);
+                    rest[1].fill(sheet.new_row(name, DEFAULT_COLUMN));
                     count
                 }
                 (_, Some((name, count))) if name == first.name => {
-                    sheet.quote(&first.line);
-                    first.fill(sheet.row(name, USUAL));
+                    sheet.set_current_line(&first.line);
+                    first.fill(sheet.new_row(name, DEFAULT_COLUMN));
                     rest[1..repeats]
                         .iter()
-                        .for_each(|row| row.fill(sheet.repetition(name, USUAL)));
+                        .for_each(|row| row.fill(sheet.repetition(name, DEFAULT_COLUMN)));
                     repeats + count
                 }
                 _ => {
                     for row in &rest[..repeats] {
-                        sheet.quote(&row.line);
-                        row.fill(sheet.row(&row.name, USUAL));
+                        sheet.set_current_line(&row.line);
+                        row.fill(sheet.new_row(&row.name, DEFAULT_COLUMN));
                     }
                     repeats
                 }
@@ -165,7 +168,7 @@ impl Scanner for GoogleBenchmark {
 /// If `rows` starts with a benchmark's aggregates (mean, median, stddev…), returns the benchmark's
 /// name and the number of aggregate rows. An ordinary benchmark's name may also end in `_mean`, but
 /// real aggregates all show the same iteration count: the number of repetitions.
-fn aggregates(rows: &[Held]) -> Option<(&str, usize)> {
+fn leading_aggregates(rows: &[GoogleBenchmarkTextRow]) -> Option<(&str, usize)> {
     let name = rows.first()?.name.strip_suffix("_mean")?;
     let statistics = rows.iter().map_while(|row| {
         let statistic = row.name.strip_prefix(name)?.strip_prefix('_')?;
@@ -182,8 +185,8 @@ fn aggregates(rows: &[Held]) -> Option<(&str, usize)> {
         .then_some((name, count))
 }
 
-impl Held {
-    fn of(line: &str, columns: &[String]) -> Option<Held> {
+impl GoogleBenchmarkTextRow {
+    fn parse(line: &str, columns: &[String]) -> Option<GoogleBenchmarkTextRow> {
         let row = regex!(
             r"^(\S.*?) +([0-9][0-9.e+]* [num]?s) +([0-9][0-9.e+]* [num]?s) +([0-9]+)( .*)?$"
         )
@@ -203,24 +206,27 @@ impl Held {
             let are_aligned = counters.len() == columns.len()
                 && counters
                     .iter()
-                    .all(|(name, value)| counter(name, value).is_some());
+                    .all(|(name, value)| parse_counter(name, value).is_some());
             if are_aligned { counters } else { Vec::new() }
         };
-        Some(Held {
+        Some(GoogleBenchmarkTextRow {
             line: line.to_owned(),
             name: row[1].to_owned(),
             iterations: row[4].to_owned(),
-            times: [(USUAL, row[2].to_owned()), ("cpu_time", row[3].to_owned())],
+            times: [
+                (DEFAULT_COLUMN, row[2].to_owned()),
+                ("cpu_time", row[3].to_owned()),
+            ],
             counters,
         })
     }
 
-    fn fill(&self, mut row: Entry) {
+    fn fill(&self, mut row: HarnessRowWriter) {
         for (column, time) in &self.times {
-            row.put(column, Figure::Printed(time, ""));
+            row.put(column, HarnessValue::Printed(time, ""));
         }
         for (name, value) in &self.counters {
-            if let Some(parsed) = counter(name, value) {
+            if let Some(parsed) = parse_counter(name, value) {
                 row.put(name, parsed);
             }
         }
@@ -244,9 +250,9 @@ fn unit_of_counter(name: &str) -> &'static str {
 }
 
 /// Parses the printed value of a user counter, such as `9.66Gi/s` or `12.5us`.
-fn counter(name: &str, text: &str) -> Option<Figure<'static>> {
-    let Some((mut number, ending)) = Number::parse(text, Decimal::Point).ok()? else {
-        return Some(Figure::Exact(f64::NAN, ""));
+fn parse_counter(name: &str, text: &str) -> Option<HarnessValue<'static>> {
+    let Some((mut number, ending)) = PrintedNumber::parse(text, DecimalMark::Point).ok()? else {
+        return Some(HarnessValue::Exact(f64::NAN, ""));
     };
     let parts = regex!(r"^([fpnumkKMGTPE]?)(i?)(/s|s|)$").captures(ending)?;
     // Older versions leave out the `i`, and still count bytes by 1024.
@@ -257,22 +263,22 @@ fn counter(name: &str, text: &str) -> Option<Figure<'static>> {
     };
     let prefix = parts[1].replace('K', "k").pop().unwrap_or(' ');
     // Google Benchmark prints six significant digits but drops trailing zeros.
-    number.step = number.step.min(1e-3);
+    number.resolution = number.resolution.min(1e-3);
     let number = number.times(base.powi("fpnum kMGTPE".find(prefix)? as i32 - 5));
     let unit = match (unit_of_counter(name), &parts[3]) {
         ("", "/s") => "1/s",
         ("", "s") => "s",
         (unit, _) => unit,
     };
-    Some(Figure::Rounded(number, unit))
+    Some(HarnessValue::Rounded(number, unit))
 }
 
 /// Checks the fields of a run in Google Benchmark's JSON for an error or a skip. Returns which of
 /// the two it was, with the message.
-pub fn not_run(fields: &serde_json::Map<String, Value>) -> Option<(NotRun, &str)> {
+pub fn not_run(fields: &serde_json::Map<String, Value>) -> Option<(NotRunKind, &str)> {
     let marks = [
-        ("error_occurred", "error_message", NotRun::Failed),
-        ("skipped", "skip_message", NotRun::Skipped),
+        ("error_occurred", "error_message", NotRunKind::Failed),
+        ("skipped", "skip_message", NotRunKind::Skipped),
     ];
     let (_, message, how) = marks
         .into_iter()
@@ -288,23 +294,23 @@ pub fn not_run(fields: &serde_json::Map<String, Value>) -> Option<(NotRun, &str)
 
 /// The top level of Google Benchmark's JSON output.
 #[derive(Deserialize)]
-struct Document {
+struct GoogleBenchmarkDocument {
     #[serde(default)]
-    context: Context,
-    benchmarks: Vec<Run>,
+    context: GoogleBenchmarkContext,
+    benchmarks: Vec<GoogleBenchmarkRun>,
 }
 
 /// The description of the benchmark program in Google Benchmark's JSON output.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Context {
+struct GoogleBenchmarkContext {
     executable: String,
 }
 
 /// One entry in Google Benchmark's JSON results: a repetition of a benchmark, or an aggregate (such
 /// as the median) of its repetitions.
 #[derive(Deserialize)]
-struct Run {
+struct GoogleBenchmarkRun {
     name: String,
     run_name: Option<String>,
     aggregate_name: Option<String>,

@@ -1,30 +1,30 @@
 //! Parses the text or JSON output of hyperfine, which times shell commands. The default column is
 //! the median in JSON, but the mean in text, which has no median.
 
-use super::scanner::{Harness, Scanner};
-use super::sheet::{Figure, Sheet};
-use bench_core::model::NotRun;
+use super::scanner::{Harness, HarnessScanner};
+use super::sheet::{HarnessValue, ResultSheet};
+use bench_core::model::NotRunKind;
 use bench_core::regex;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
 pub const HARNESS: Harness = Harness {
-    fuller_names: "name them with --command-name",
-    ..Harness::new::<Hyperfine>("hyperfine", r"^Benchmark #?1: ")
+    duplicate_name_advice: "name them with --command-name",
+    ..Harness::new::<HyperfineScanner>("hyperfine", r"^Benchmark #?1: ")
 };
 
 const FAILED: &str = "a command exited with an error";
 
 /// Parses the text or JSON output of hyperfine, a tool that times commands.
 #[derive(Default)]
-struct Hyperfine {
+struct HyperfineScanner {
     command: Option<String>,
     /// The command of each row so far, with its parameters as text.
     commands: Vec<(String, String)>,
 }
 
-impl Scanner for Hyperfine {
-    fn line(&mut self, line: &str, sheet: &mut Sheet) {
+impl HarnessScanner for HyperfineScanner {
+    fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet) {
         if let Some(heading) = regex!(r"^Benchmark #?\d+: (.*)").captures(line) {
             self.command = Some(heading[1].to_owned());
         }
@@ -37,39 +37,39 @@ impl Scanner for Hyperfine {
         let range = regex!(r"^ +Range \(min … max\): +(\S+ \S+) … +(\S+ \S+)");
         if let Some(time) = time.captures(line) {
             self.commands.push((command.clone(), String::new()));
-            let mut row = sheet.row(command, "mean");
+            let mut row = sheet.new_row(command, "mean");
             for (column, value) in ["mean", "user", "system"]
                 .into_iter()
                 .zip(time.extract::<3>().1)
             {
-                row.put(column, Figure::Printed(value, ""));
+                row.put(column, HarnessValue::Printed(value, ""));
             }
         } else if let Some(range) = range.captures(line) {
             let mut row = sheet.repetition(command, "mean");
-            row.put("min", Figure::Printed(&range[1], ""));
-            row.put("max", Figure::Printed(&range[2], ""));
+            row.put("min", HarnessValue::Printed(&range[1], ""));
+            row.put("max", HarnessValue::Printed(&range[2], ""));
         } else if line.contains("Ignoring non-zero exit code") {
             // This warning comes on standard error, so its position among the other lines does not
             // show which command failed.
-            sheet.refuse(format!(
+            sheet.fail(format!(
                 "says that {FAILED}; mend it, or add --export-json and `file` to leave out its row"
             ));
         }
     }
 
-    fn document(&mut self, json: &str, sheet: &mut Sheet) {
-        let Ok(document) = serde_json::from_str::<Document>(json) else {
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
+        let Ok(document) = serde_json::from_str::<HyperfineDocument>(json) else {
             return;
         };
         // Some versions write all the results so far after each command.
-        *sheet = sheet.blank();
+        *sheet = sheet.empty_copy();
         self.commands.clear();
         for result in document.results {
-            sheet.quote(&result.command);
+            sheet.set_current_line(&result.command);
             if result.exit_codes.iter().any(|code| *code != Some(0)) {
-                sheet.not_run(&result.command, NotRun::Failed, FAILED);
+                sheet.mark_not_run(&result.command, NotRunKind::Failed, FAILED);
             }
-            let mut row = sheet.row(&result.command, "median");
+            let mut row = sheet.new_row(&result.command, "median");
             let others = [
                 ("mean", result.mean),
                 ("min", result.min),
@@ -79,7 +79,7 @@ impl Scanner for Hyperfine {
             ];
             for (column, seconds) in [("median", Some(result.median))].into_iter().chain(others) {
                 if let Some(seconds) = seconds {
-                    row.put(column, Figure::Exact(seconds, "s"));
+                    row.put(column, HarnessValue::Exact(seconds, "s"));
                 }
             }
             self.commands
@@ -89,7 +89,7 @@ impl Scanner for Hyperfine {
 
     /// Gives each row an alias, so that rows are paired by their parameters even if the sides'
     /// commands differ. That is safe only if there is one command for each set of parameters.
-    fn end(&mut self, sheet: &mut Sheet) {
+    fn flush(&mut self, sheet: &mut ResultSheet) {
         let distinct: std::collections::BTreeSet<_> = self
             .commands
             .iter()
@@ -99,7 +99,7 @@ impl Scanner for Hyperfine {
             for (command, parameters) in &self.commands {
                 sheet
                     .repetition(command, "")
-                    .pairs_by(format!("hyperfine {parameters}"));
+                    .set_alias(format!("hyperfine {parameters}"));
             }
         }
     }
@@ -107,13 +107,13 @@ impl Scanner for Hyperfine {
 
 /// The top level of hyperfine's JSON output.
 #[derive(Deserialize)]
-struct Document {
-    results: Vec<Outcome>,
+struct HyperfineDocument {
+    results: Vec<HyperfineResult>,
 }
 
 /// The timings of one command, in seconds, in hyperfine's JSON output.
 #[derive(Deserialize)]
-struct Outcome {
+struct HyperfineResult {
     command: String,
     median: f64,
     mean: Option<f64>,

@@ -2,35 +2,35 @@
 //! harness also reports every ordinary test as `ignored`, so ignored entries are not listed as
 //! skipped benchmarks.
 
-use super::scanner::{Harness, Scanner, follow_cargo};
-use super::sheet::{Figure, Sheet};
-use bench_core::model::NotRun;
+use super::scanner::{Harness, HarnessScanner, track_cargo_binary};
+use super::sheet::{HarnessValue, ResultSheet};
+use bench_core::model::NotRunKind;
 use bench_core::regex;
 use serde::Deserialize;
 
-pub const HARNESS: Harness = Harness::new::<Libtest>("libtest", r"^running \d+ tests?$");
+pub const HARNESS: Harness = Harness::new::<LibtestScanner>("libtest", r"^running \d+ tests?$");
 
-const USUAL: &str = "ns/iter";
-const RATE: &str = "MB/s";
+const DEFAULT_COLUMN: &str = "ns/iter";
+const RATE_COLUMN: &str = "MB/s";
 
 /// Parses the text or JSON output of libtest, Rust's built-in benchmark harness.
 #[derive(Default)]
-struct Libtest {
+struct LibtestScanner {
     /// The name of the benchmark whose result is awaited. The benchmark's own output can come
     /// between its name and its result.
     name: Option<String>,
 }
 
-impl Scanner for Libtest {
-    fn line(&mut self, line: &str, sheet: &mut Sheet) {
-        follow_cargo(line, sheet);
+impl HarnessScanner for LibtestScanner {
+    fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet) {
+        track_cargo_binary(line, sheet);
         if let Some((name, rest)) = line
             .strip_prefix("test ")
             .and_then(|it| it.split_once(" ... "))
         {
             self.name = Some(name.to_owned());
             if rest.trim_end() == "FAILED" {
-                sheet.not_run(name, NotRun::Failed, "");
+                sheet.mark_not_run(name, NotRunKind::Failed, "");
             }
         }
         let result =
@@ -38,27 +38,33 @@ impl Scanner for Libtest {
         if let Some(result) = result.captures(line)
             && let Some(name) = self.name.take()
         {
-            let mut row = sheet.row(&name, USUAL);
-            row.put(USUAL, Figure::Printed(&result[1], ""));
+            let mut row = sheet.new_row(&name, DEFAULT_COLUMN);
+            row.put(DEFAULT_COLUMN, HarnessValue::Printed(&result[1], ""));
             if let Some(rate) = result.get(2) {
-                row.put(RATE, Figure::Printed(rate.as_str(), ""));
+                row.put(RATE_COLUMN, HarnessValue::Printed(rate.as_str(), ""));
             }
         }
     }
 
-    fn document(&mut self, json: &str, sheet: &mut Sheet) {
-        if let Ok(Event::Bench {
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
+        if let Ok(LibtestEvent::Bench {
             name,
             median,
             mib_per_second,
         }) = serde_json::from_str(json)
         {
-            sheet.quote(json);
-            let mut row = sheet.row(&name, USUAL);
-            row.put(USUAL, Figure::Printed(&median.to_string(), USUAL));
+            sheet.set_current_line(json);
+            let mut row = sheet.new_row(&name, DEFAULT_COLUMN);
+            row.put(
+                DEFAULT_COLUMN,
+                HarnessValue::Printed(&median.to_string(), DEFAULT_COLUMN),
+            );
             if let Some(rate) = mib_per_second {
                 // Despite its name, this field holds the same MB/s value as the text output.
-                row.put(RATE, Figure::Printed(&rate.to_string(), RATE));
+                row.put(
+                    RATE_COLUMN,
+                    HarnessValue::Printed(&rate.to_string(), RATE_COLUMN),
+                );
             }
         }
     }
@@ -67,7 +73,7 @@ impl Scanner for Libtest {
 /// A line of libtest's JSON output. Only benchmark results are parsed.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
-enum Event {
+enum LibtestEvent {
     Bench {
         name: String,
         median: f64,

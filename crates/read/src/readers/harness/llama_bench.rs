@@ -1,39 +1,40 @@
 //! Parses the output of llama.cpp's llama-bench, as Markdown, JSON, JSON lines or CSV. A row is
 //! named after its test and the settings that differ between rows.
 
-use super::scanner::{Harness, Scanner, cells};
-use super::sheet::{Figure, Sheet};
+use super::scanner::{Harness, HarnessScanner, markdown_cells};
+use super::sheet::{HarnessValue, ResultSheet};
 use bench_core::regex;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-pub const HARNESS: Harness = Harness::new::<LlamaBench>("llama-bench", r"\| +t/s \||build_commit");
+pub const HARNESS: Harness =
+    Harness::new::<LlamaBenchScanner>("llama-bench", r"\| +t/s \||build_commit");
 
-const USUAL: &str = "avg_ts";
+const DEFAULT_COLUMN: &str = "avg_ts";
 /// The fields that name the backend and devices. They reveal a launch that fell back to the CPU.
-const DEVICES: [&str; 3] = ["backend", "backends", "gpu_info"];
+const DEVICE_FIELDS: [&str; 3] = ["backend", "backends", "gpu_info"];
 
 /// The settings and results of one llama-bench test, as text, keyed by field name.
-type Fields = IndexMap<String, String>;
+type LlamaBenchFields = IndexMap<String, String>;
 
 /// Parses the Markdown, CSV or JSON output of llama.cpp's llama-bench.
 #[derive(Default)]
-struct LlamaBench {
+struct LlamaBenchScanner {
     headings: Vec<String>,
     /// The tests read so far, each with a line to quote in errors. They are named only at the end,
     /// when it is known which settings differ.
-    tests: Vec<(Fields, String)>,
+    tests: Vec<(LlamaBenchFields, String)>,
 }
 
-impl Scanner for LlamaBench {
-    fn line(&mut self, line: &str, _sheet: &mut Sheet) {
-        let cells = match cells(line) {
+impl HarnessScanner for LlamaBenchScanner {
+    fn scan_line(&mut self, line: &str, _sheet: &mut ResultSheet) {
+        let cells = match markdown_cells(line) {
             Some(cells) => cells,
             None if line.starts_with("build_commit,") => line.trim().split(',').collect(),
             None if line.starts_with('"') => line.trim().trim_matches('"').split("\",\"").collect(),
             None => return,
         };
-        if cells.contains(&USUAL) || (cells.contains(&"test") && cells.contains(&"t/s")) {
+        if cells.contains(&DEFAULT_COLUMN) || (cells.contains(&"test") && cells.contains(&"t/s")) {
             self.headings = cells.into_iter().map(String::from).collect();
         } else if cells.len() == self.headings.len() && !cells[0].starts_with("---") {
             let fields = self
@@ -45,7 +46,7 @@ impl Scanner for LlamaBench {
         }
     }
 
-    fn document(&mut self, json: &str, _sheet: &mut Sheet) {
+    fn scan_document(&mut self, json: &str, _sheet: &mut ResultSheet) {
         let tests = match serde_json::from_str(json) {
             Ok(Value::Array(tests)) => tests,
             Ok(test) => vec![test],
@@ -54,45 +55,48 @@ impl Scanner for LlamaBench {
         for test in tests
             .iter()
             .filter_map(Value::as_object)
-            .filter(|test| test.contains_key(USUAL) && test.contains_key("n_prompt"))
+            .filter(|test| test.contains_key(DEFAULT_COLUMN) && test.contains_key("n_prompt"))
         {
             let text = |value: &Value| {
                 value
                     .as_str()
                     .map_or_else(|| value.to_string(), String::from)
             };
-            let fields: Fields = test
+            let fields: LlamaBenchFields = test
                 .iter()
                 .map(|(key, value)| (key.clone(), text(value)))
                 .collect();
-            let line = format!("{}: {}", test_name(&fields), fields[USUAL]);
+            let line = format!("{}: {}", test_name(&fields), fields[DEFAULT_COLUMN]);
             self.tests.push((fields, line));
         }
     }
 
-    fn end(&mut self, sheet: &mut Sheet) {
+    fn flush(&mut self, sheet: &mut ResultSheet) {
         let differing = self.differing_settings();
         for (fields, line) in &self.tests {
             let settings = differing
                 .iter()
                 .filter_map(|key| Some(format!(" {key}={}", fields.get(*key)?)));
             let name = test_name(fields) + &settings.collect::<String>();
-            sheet.quote(line);
-            let mut row = sheet.row(&name, USUAL);
+            sheet.set_current_line(line);
+            let mut row = sheet.new_row(&name, DEFAULT_COLUMN);
             match (
                 fields.get("t/s"),
-                fields.get(USUAL).and_then(|it| it.parse().ok()),
+                fields.get(DEFAULT_COLUMN).and_then(|it| it.parse().ok()),
             ) {
                 (Some(cell), _) => row.put(
-                    USUAL,
-                    Figure::Printed(cell.split('±').next().unwrap_or(cell), "tok/s"),
+                    DEFAULT_COLUMN,
+                    HarnessValue::Printed(cell.split('±').next().unwrap_or(cell), "tok/s"),
                 ),
-                (None, value) => row.put(USUAL, Figure::Exact(value.unwrap_or(f64::NAN), "tok/s")),
+                (None, value) => row.put(
+                    DEFAULT_COLUMN,
+                    HarnessValue::Exact(value.unwrap_or(f64::NAN), "tok/s"),
+                ),
             }
             if let Some(time) = fields.get("avg_ns") {
-                row.put("avg_ns", Figure::Printed(time, "ns"));
+                row.put("avg_ns", HarnessValue::Printed(time, "ns"));
             }
-            let devices = DEVICES
+            let devices = DEVICE_FIELDS
                 .iter()
                 .filter_map(|key| Some(format!("{key}={}", fields.get(*key)?)));
             sheet.conditions.extend(devices);
@@ -100,7 +104,7 @@ impl Scanner for LlamaBench {
     }
 }
 
-impl LlamaBench {
+impl LlamaBenchScanner {
     fn differing_settings(&self) -> Vec<&str> {
         let keys: IndexSet<&str> = self
             .tests
@@ -128,7 +132,7 @@ impl LlamaBench {
 }
 
 /// Returns a test's name as llama-bench writes it, such as `pp512`, `tg128 @ d512` or `pp8+tg4`.
-fn test_name(fields: &Fields) -> String {
+fn test_name(fields: &LlamaBenchFields) -> String {
     if let Some(test) = fields.get("test") {
         return test.replace("pp ", "pp").replace("tg ", "tg");
     }

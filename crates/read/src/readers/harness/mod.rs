@@ -10,16 +10,16 @@ mod hyperfine;
 mod jmh;
 mod libtest;
 mod llama_bench;
+mod metric_reader;
 mod nvbench;
 mod pytest_benchmark;
-mod rows;
 mod scanner;
 mod sheet;
 mod triton;
 mod vllm;
 
 pub use google_benchmark::not_run;
-pub use rows::HarnessRows;
+pub use metric_reader::HarnessMetricReader;
 pub use scanner::Harness;
 
 pub const HARNESSES: &[Harness] = &[

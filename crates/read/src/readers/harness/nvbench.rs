@@ -2,14 +2,14 @@
 //! (one combination of a benchmark's axis values) is a row. The default column is the mean GPU time
 //! with a cold cache.
 
-use super::scanner::{Harness, Scanner, cells};
-use super::sheet::{Figure, Sheet};
-use bench_core::model::NotRun;
+use super::scanner::{Harness, HarnessScanner, markdown_cells};
+use super::sheet::{HarnessValue, ResultSheet};
+use bench_core::model::NotRunKind;
 use bench_core::regex;
 use serde::Deserialize;
 use std::collections::HashMap;
 
-pub const HARNESS: Harness = Harness::new::<Nvbench>("nvbench", r"^\* SM Version: ");
+pub const HARNESS: Harness = Harness::new::<NvbenchScanner>("nvbench", r"^\* SM Version: ");
 
 const GPU_TIME: &str = "GPU Time";
 const CPU_TIME: &str = "CPU Time";
@@ -27,56 +27,56 @@ const HEADINGS: [(&str, &str); 8] = [
 
 /// Parses the Markdown or JSON output of the nvbench benchmark harness.
 #[derive(Default)]
-struct Nvbench {
+struct NvbenchScanner {
     /// The benchmark and axis values of the latest `Run:` line in the log.
-    running: String,
+    current_state: String,
     /// For each benchmark, the axis values from one of its `Run:` lines. Only these show which of a
     /// table's columns are axes.
-    logged: HashMap<String, String>,
+    logged_axes: HashMap<String, String>,
     is_in_results: bool,
     benchmark: String,
     device: Option<String>,
     headings: Vec<String>,
 }
 
-impl Scanner for Nvbench {
-    fn line(&mut self, line: &str, sheet: &mut Sheet) {
+impl HarnessScanner for NvbenchScanner {
+    fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet) {
         if let Some(run) = regex!(r"^Run: +(?:\[\d+/\d+\] )?(.*?) \[(.*)\]\s*$").captures(line) {
-            self.running = format!("{} {}", &run[1], &run[2]);
-            self.logged
+            self.current_state = format!("{} {}", &run[1], &run[2]);
+            self.logged_axes
                 .insert(run[1].to_owned(), format!(" {}", &run[2]));
         } else if let Some((mark @ ("Skip" | "Fail"), reason)) = line.split_once(": ")
-            && !self.running.is_empty()
+            && !self.current_state.is_empty()
         {
             let how = if mark == "Skip" {
-                NotRun::Skipped
+                NotRunKind::Skipped
             } else {
-                NotRun::Failed
+                NotRunKind::Failed
             };
-            sheet.not_run(&self.running, how, reason);
+            sheet.mark_not_run(&self.current_state, how, reason);
         } else if line.starts_with("# ") {
             self.is_in_results = line.trim_end() == "# Benchmark Results";
         } else if self.is_in_results {
-            self.result(line, sheet);
+            self.scan_results_line(line, sheet);
         }
     }
 
-    fn document(&mut self, json: &str, sheet: &mut Sheet) {
-        let Ok(document) = serde_json::from_str::<Document>(json) else {
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
+        let Ok(document) = serde_json::from_str::<NvbenchDocument>(json) else {
             return;
         };
         for benchmark in document.benchmarks {
             for state in benchmark.states.into_iter().flatten() {
                 let name = format!("{} {}", benchmark.name, state.name);
-                sheet.quote(&name);
+                sheet.set_current_line(&name);
                 if state.is_skipped {
                     let has_failed = state.skip_reason.starts_with("Unexpected error");
                     let how = if has_failed {
-                        NotRun::Failed
+                        NotRunKind::Failed
                     } else {
-                        NotRun::Skipped
+                        NotRunKind::Skipped
                     };
-                    sheet.not_run(&name, how, &state.skip_reason);
+                    sheet.mark_not_run(&name, how, &state.skip_reason);
                 } else {
                     put_summaries(&name, &state.summaries.unwrap_or_default(), sheet);
                 }
@@ -85,26 +85,26 @@ impl Scanner for Nvbench {
     }
 }
 
-impl Nvbench {
-    fn result(&mut self, line: &str, sheet: &mut Sheet) {
+impl NvbenchScanner {
+    fn scan_results_line(&mut self, line: &str, sheet: &mut ResultSheet) {
         if let Some(benchmark) = line.strip_prefix("## ") {
             (self.benchmark, self.device) = (benchmark.trim().to_owned(), None);
             self.headings.clear();
         } else if let Some(device) = regex!(r"^### \[(\d+)\]").captures(line) {
             self.device = Some(format!("Device={}", &device[1]));
             self.headings.clear();
-        } else if let Some(cells) = cells(line) {
+        } else if let Some(cells) = markdown_cells(line) {
             if self.headings.is_empty() {
                 self.headings = cells.into_iter().map(String::from).collect();
             } else if !cells[0].starts_with("---") {
-                self.row(&cells, sheet);
+                self.put_row(&cells, sheet);
             }
         }
     }
 
-    fn row(&self, cells: &[&str], sheet: &mut Sheet) {
+    fn put_row(&self, cells: &[&str], sheet: &mut ResultSheet) {
         let columns = || self.headings.iter().map(String::as_str).zip(cells);
-        let logged = self.logged.get(&self.benchmark);
+        let logged = self.logged_axes.get(&self.benchmark);
         let axes = columns()
             .take_while(|(heading, _)| *heading != "Samples")
             .filter(|(heading, _)| {
@@ -122,7 +122,7 @@ impl Nvbench {
             .chain(axes)
             .collect();
         let has_gpu_time = columns().any(|(heading, cell)| heading == GPU_TIME && !cell.is_empty());
-        let mut row = sheet.row(
+        let mut row = sheet.new_row(
             &name.join(" "),
             if has_gpu_time { GPU_TIME } else { CPU_TIME },
         );
@@ -130,16 +130,16 @@ impl Nvbench {
             if HEADINGS.iter().any(|(_, known)| *known == heading) {
                 row.put(
                     heading,
-                    Figure::Printed(cell, if heading == "Elem/s" { "elem/s" } else { "" }),
+                    HarnessValue::Printed(cell, if heading == "Elem/s" { "elem/s" } else { "" }),
                 );
             }
         }
     }
 }
 
-fn put_summaries(name: &str, summaries: &[Summary], sheet: &mut Sheet) {
+fn put_summaries(name: &str, summaries: &[NvbenchSummary], sheet: &mut ResultSheet) {
     let has_gpu_time = summaries.iter().any(|summary| summary.tag == HEADINGS[0].0);
-    let mut row = sheet.row(name, if has_gpu_time { GPU_TIME } else { CPU_TIME });
+    let mut row = sheet.new_row(name, if has_gpu_time { GPU_TIME } else { CPU_TIME });
     for summary in summaries {
         let heading = HEADINGS
             .iter()
@@ -154,7 +154,7 @@ fn put_summaries(name: &str, summaries: &[Summary], sheet: &mut Sheet) {
         let value = summary.data.iter().find(|datum| datum.name == "value");
         if let Some(value) = value.and_then(|datum| datum.value.as_str()?.parse().ok()) {
             for column in heading.into_iter().chain([summary.tag.as_str()]) {
-                row.put(column, Figure::Exact(value, unit));
+                row.put(column, HarnessValue::Exact(value, unit));
             }
         }
     }
@@ -162,41 +162,41 @@ fn put_summaries(name: &str, summaries: &[Summary], sheet: &mut Sheet) {
 
 /// The top level of nvbench's JSON output.
 #[derive(Deserialize)]
-struct Document {
-    benchmarks: Vec<Benchmark>,
+struct NvbenchDocument {
+    benchmarks: Vec<NvbenchBenchmark>,
 }
 
 /// One benchmark in nvbench's JSON output.
 #[derive(Deserialize)]
-struct Benchmark {
+struct NvbenchBenchmark {
     name: String,
-    states: Option<Vec<State>>,
+    states: Option<Vec<NvbenchState>>,
 }
 
 /// The results for one combination of a benchmark's axis values, in nvbench's JSON output.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct State {
+struct NvbenchState {
     name: String,
     is_skipped: bool,
     skip_reason: String,
-    summaries: Option<Vec<Summary>>,
+    summaries: Option<Vec<NvbenchSummary>>,
 }
 
 /// One statistic, such as the mean GPU time, in nvbench's JSON output.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Summary {
+struct NvbenchSummary {
     /// Identifies the statistic, as `nv/cold/time/gpu/mean` does.
     tag: String,
     /// The kind of quantity, such as `duration` or `byte_rate`.
     hint: String,
-    data: Vec<Datum>,
+    data: Vec<NvbenchSummaryField>,
 }
 
 /// A named field of a statistic in nvbench's JSON output. The one called `value` holds the number.
 #[derive(Deserialize)]
-struct Datum {
+struct NvbenchSummaryField {
     name: String,
     value: serde_json::Value,
 }

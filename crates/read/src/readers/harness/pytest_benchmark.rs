@@ -1,34 +1,38 @@
 //! Parses the text tables or JSON output of pytest-benchmark. Each table picks its own units and
 //! sorts its rows by speed, so units are read from every heading and rows are identified by name.
 
-use super::scanner::{Harness, Scanner};
-use super::sheet::{Figure, Sheet};
+use super::scanner::{Harness, HarnessScanner};
+use super::sheet::{HarnessValue, ResultSheet};
 use bench_core::regex;
 use serde::Deserialize;
 
 pub const HARNESS: Harness = Harness {
-    fuller_names: "add --benchmark-name=long to the command",
-    ..Harness::new::<PytestBenchmark>("pytest-benchmark", r"= test session starts =")
+    duplicate_name_advice: "add --benchmark-name=long to the command",
+    ..Harness::new::<PytestBenchmarkScanner>("pytest-benchmark", r"= test session starts =")
 };
 
 /// The columns that hold times, in order of preference. The first that a table has is its default.
-const TIMES: [&str; 4] = ["median", "mean", "min", "max"];
-const RATE: &str = "ops";
+const TIME_COLUMNS: [&str; 4] = ["median", "mean", "min", "max"];
+const RATE_COLUMN: &str = "ops";
 
 /// Parses the text or JSON output of pytest-benchmark.
 #[derive(Default)]
-struct PytestBenchmark {
+struct PytestBenchmarkScanner {
     /// The name and unit of each column of the current table. It is empty outside a table.
     columns: Vec<(String, String)>,
     has_rows: bool,
 }
 
-impl Scanner for PytestBenchmark {
-    fn line(&mut self, line: &str, sheet: &mut Sheet) {
+impl HarnessScanner for PytestBenchmarkScanner {
+    fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet) {
         if let Some(heading) = regex!(r"^Name \(time in (\S+)\)(.*)").captures(line) {
             let column = |it: regex::Captures| {
                 let name = it[1].to_lowercase();
-                let default_unit = if name == RATE { "ops/s" } else { &heading[1] };
+                let default_unit = if name == RATE_COLUMN {
+                    "ops/s"
+                } else {
+                    &heading[1]
+                };
                 (
                     name,
                     it.get(2)
@@ -43,53 +47,56 @@ impl Scanner for PytestBenchmark {
             self.has_rows = false;
         } else if line.starts_with('-') {
             if let Some(title) = regex!(r"^-+ benchmark(?: '(.*)')?: \d+ tests? -").captures(line) {
-                sheet.enter(title.get(1).map_or("", |group| group.as_str()));
+                sheet.enter_scope(title.get(1).map_or("", |group| group.as_str()));
             }
             if self.has_rows {
                 self.columns.clear();
             }
         } else if !self.columns.is_empty()
-            && let Some((name, cells)) = split(line, self.columns.len())
+            && let Some((name, cells)) = split_row(line, self.columns.len())
         {
             self.has_rows = true;
-            self.row(name, &cells, sheet);
+            self.put_row(name, &cells, sheet);
         }
     }
 
-    fn document(&mut self, json: &str, sheet: &mut Sheet) {
-        let Ok(document) = serde_json::from_str::<Document>(json) else {
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
+        let Ok(document) = serde_json::from_str::<PytestBenchmarkDocument>(json) else {
             return;
         };
-        for Benchmark { fullname, stats } in document.benchmarks {
-            sheet.quote(&fullname);
-            let mut row = sheet.row(&fullname, TIMES[0]);
-            let columns = TIMES
+        for PytestBenchmarkResult { fullname, stats } in document.benchmarks {
+            sheet.set_current_line(&fullname);
+            let mut row = sheet.new_row(&fullname, TIME_COLUMNS[0]);
+            let columns = TIME_COLUMNS
                 .map(|column| (column, "s"))
                 .into_iter()
-                .chain([(RATE, "ops/s")]);
+                .chain([(RATE_COLUMN, "ops/s")]);
             for ((column, unit), value) in
                 columns.zip([stats.median, stats.mean, stats.min, stats.max, stats.ops])
             {
                 if let Some(value) = value {
-                    row.put(column, Figure::Exact(value, unit));
+                    row.put(column, HarnessValue::Exact(value, unit));
                 }
             }
         }
     }
 }
 
-impl PytestBenchmark {
-    fn row(&self, name: &str, cells: &[&str], sheet: &mut Sheet) {
+impl PytestBenchmarkScanner {
+    fn put_row(&self, name: &str, cells: &[&str], sheet: &mut ResultSheet) {
         // Rows that `--benchmark-compare` adds from saved runs are skipped.
         if regex!(r" \(\d{4}_[^()]*\)$").is_match(name) {
             return;
         }
         let is_there = |wanted: &&str| self.columns.iter().any(|(column, _)| column == wanted);
-        let default_column = TIMES.into_iter().find(is_there).unwrap_or(RATE);
-        let mut row = sheet.row(name.trim_end_matches(" (NOW)"), default_column);
+        let default_column = TIME_COLUMNS
+            .into_iter()
+            .find(is_there)
+            .unwrap_or(RATE_COLUMN);
+        let mut row = sheet.new_row(name.trim_end_matches(" (NOW)"), default_column);
         for ((column, unit), cell) in self.columns.iter().zip(cells) {
-            if column == RATE || TIMES.contains(&column.as_str()) {
-                row.put(column, Figure::Printed(cell, unit));
+            if column == RATE_COLUMN || TIME_COLUMNS.contains(&column.as_str()) {
+                row.put(column, HarnessValue::Printed(cell, unit));
             }
         }
     }
@@ -97,7 +104,7 @@ impl PytestBenchmark {
 
 /// Splits a table row into a name, which may contain spaces, and `count` numeric cells. A ratio in
 /// brackets after a cell is dropped.
-fn split(line: &str, count: usize) -> Option<(&str, Vec<&str>)> {
+fn split_row(line: &str, count: usize) -> Option<(&str, Vec<&str>)> {
     let mut cells = Vec::new();
     let mut rest = line;
     while cells.len() < count {
@@ -116,21 +123,21 @@ fn split(line: &str, count: usize) -> Option<(&str, Vec<&str>)> {
 
 /// The top level of pytest-benchmark's JSON output.
 #[derive(Deserialize)]
-struct Document {
-    benchmarks: Vec<Benchmark>,
+struct PytestBenchmarkDocument {
+    benchmarks: Vec<PytestBenchmarkResult>,
 }
 
 /// One test's name and statistics in pytest-benchmark's JSON output.
 #[derive(Deserialize)]
-struct Benchmark {
+struct PytestBenchmarkResult {
     fullname: String,
-    stats: Stats,
+    stats: PytestBenchmarkStats,
 }
 
 /// The statistics of one test in pytest-benchmark's JSON output. Times are in seconds, and `ops` is
 /// in operations per second.
 #[derive(Deserialize)]
-struct Stats {
+struct PytestBenchmarkStats {
     median: Option<f64>,
     mean: Option<f64>,
     min: Option<f64>,

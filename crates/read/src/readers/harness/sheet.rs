@@ -2,8 +2,8 @@
 //! writes to the same `ResultSheet`, which handles column selection, units, repetitions and
 //! duplicate names for all of them.
 
-use bench_core::model::units::{Decimal, Number, Unit};
-use bench_core::model::{Better, MAX_METRICS, NotRun};
+use bench_core::model::units::{DecimalMark, PrintedNumber, Unit};
+use bench_core::model::{BetterDirection, MAX_METRICS, NotRunKind};
 use indexmap::{IndexMap, IndexSet};
 use std::collections::{BTreeSet, HashMap};
 
@@ -11,50 +11,50 @@ use std::collections::{BTreeSet, HashMap};
 const MAX_ROWS: usize = 10 * MAX_METRICS;
 const MAX_REPETITIONS: usize = 8192;
 /// The most column names that are kept for listing in an error message.
-const COLUMNS_KEPT: usize = 40;
+const MAX_COLUMN_NAMES: usize = 40;
 
 /// A number that a benchmark harness reported, with the text of its unit.
 #[derive(Clone, Copy)]
-pub enum Figure<'a> {
+pub enum HarnessValue<'a> {
     /// Unparsed text and a unit. The unit may instead follow the number in the text, or be split
     /// between the two.
     Printed(&'a str, &'a str),
     /// A parsed number that carries its own rounding step.
-    Rounded(Number, &'a str),
+    Rounded(PrintedNumber, &'a str),
     /// A number at full precision, as from JSON.
     Exact(f64, &'a str),
 }
 
 /// One benchmark's results in a harness's output, limited to the column that is being read.
 #[derive(Default)]
-pub struct Row {
+pub struct HarnessRow {
     /// The benchmark's name without the program or group that it belongs to.
-    pub own_name: String,
+    pub unscoped_name: String,
     /// One value for each repetition, in `unit`.
-    pub figures: Vec<Number>,
+    pub values: Vec<PrintedNumber>,
     pub unit: String,
     /// Whether higher or lower is better, for use when the unit does not imply it.
-    pub better: Option<Better>,
+    pub better: Option<BetterDirection>,
     /// A key that pairs this row with another side's row even though their names differ.
     pub alias: Option<String>,
     /// If the benchmark failed or was skipped, which of the two, and the reason.
-    pub not_run: Option<(NotRun, String)>,
+    pub not_run: Option<(NotRunKind, String)>,
     /// The line of output on which the row first appeared.
     pub line: String,
     /// The line of a different row with the same name, if there is one.
-    pub namesake: Option<String>,
+    pub duplicate_line: Option<String>,
     /// The column that is read when the recipe does not choose one.
-    usual_column: &'static str,
+    default_column: &'static str,
 }
 
 /// The table of results that a benchmark harness printed in one launch. It has a row for each
 /// benchmark, and keeps the values of one column only.
 #[derive(Default)]
-pub struct Sheet {
+pub struct ResultSheet {
     /// The column that the recipe chose. Without one, each row's default column is read.
-    wanted: Option<String>,
+    wanted_column: Option<String>,
     /// The rows, keyed by the index of their scope and by their name.
-    rows: IndexMap<(usize, String), Row>,
+    rows: IndexMap<(usize, String), HarnessRow>,
     /// The names of the programs or groups that rows belong to. The first is the empty name.
     scopes: IndexSet<String>,
     /// The index in `scopes` of the scope that new rows belong to.
@@ -69,12 +69,12 @@ pub struct Sheet {
     /// be comparable.
     pub conditions: BTreeSet<String>,
     /// An error that invalidates the launch, as a message and the line of output that shows it.
-    pub fault: Option<(String, String)>,
+    pub error: Option<(String, String)>,
 }
 
 /// A handle for writing values to one row of a `ResultSheet`, the table of a harness's results.
-pub struct Entry<'s> {
-    sheet: &'s mut Sheet,
+pub struct HarnessRowWriter<'s> {
+    sheet: &'s mut ResultSheet,
     index: usize,
 }
 
@@ -87,53 +87,53 @@ fn is_same_column(one: &str, other: &str) -> bool {
     letters(one).eq(letters(other))
 }
 
-impl Sheet {
-    pub fn new(wanted: Option<String>) -> Sheet {
-        Sheet {
-            wanted,
+impl ResultSheet {
+    pub fn new(wanted_column: Option<String>) -> ResultSheet {
+        ResultSheet {
+            wanted_column,
             scopes: IndexSet::from([String::new()]),
-            ..Sheet::default()
+            ..ResultSheet::default()
         }
     }
 
-    pub fn blank(&self) -> Sheet {
-        Sheet::new(self.wanted.clone())
+    pub fn empty_copy(&self) -> ResultSheet {
+        ResultSheet::new(self.wanted_column.clone())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty() && self.fault.is_none()
+        self.rows.is_empty() && self.error.is_none()
     }
 
-    pub fn quote(&mut self, line: &str) {
+    pub fn set_current_line(&mut self, line: &str) {
         line.clone_into(&mut self.line);
     }
 
     /// Assigns the rows that follow to a program or group. Its name is added to a row's name only
     /// if another scope has a row of the same name.
-    pub fn enter(&mut self, scope: &str) {
+    pub fn enter_scope(&mut self, scope: &str) {
         self.scope = self.scopes.insert_full(scope.to_owned()).0;
     }
 
-    pub fn refuse(&mut self, message: String) {
-        self.fault.get_or_insert((message, self.line.clone()));
+    pub fn fail(&mut self, message: String) {
+        self.error.get_or_insert((message, self.line.clone()));
     }
 
     /// Starts the row of a new benchmark. If a row of that name already has values, the clash is
     /// recorded as a duplicate name.
-    pub fn row(&mut self, name: &str, default_column: &'static str) -> Entry<'_> {
-        let Entry { sheet, index } = self.repetition(name, default_column);
+    pub fn new_row(&mut self, name: &str, default_column: &'static str) -> HarnessRowWriter<'_> {
+        let HarnessRowWriter { sheet, index } = self.repetition(name, default_column);
         let row = &mut sheet.rows[index];
-        if !row.figures.is_empty() {
-            row.namesake.get_or_insert_with(|| sheet.line.clone());
+        if !row.values.is_empty() {
+            row.duplicate_line.get_or_insert_with(|| sheet.line.clone());
         }
-        Entry { sheet, index }
+        HarnessRowWriter { sheet, index }
     }
 
     /// Continues the row of this name, for another repetition or column. The row is created if it
     /// does not exist.
-    pub fn repetition(&mut self, name: &str, default_column: &'static str) -> Entry<'_> {
+    pub fn repetition(&mut self, name: &str, default_column: &'static str) -> HarnessRowWriter<'_> {
         if self.rows.len() == MAX_ROWS {
-            self.refuse(format!(
+            self.fail(format!(
                 "printed more than the limit of {MAX_ROWS} rows; run fewer"
             ));
             self.rows.clear();
@@ -141,15 +141,15 @@ impl Sheet {
         let entry = self.rows.entry((self.scope, name.trim().to_owned()));
         let index = entry.index();
         entry
-            .or_insert_with(|| Row {
+            .or_insert_with(|| HarnessRow {
                 line: self.line.clone(),
-                ..Row::default()
+                ..HarnessRow::default()
             })
-            .usual_column = default_column;
-        Entry { sheet: self, index }
+            .default_column = default_column;
+        HarnessRowWriter { sheet: self, index }
     }
 
-    pub fn not_run(&mut self, name: &str, how: NotRun, reason: &str) {
+    pub fn mark_not_run(&mut self, name: &str, how: NotRunKind, reason: &str) {
         let index = self.repetition(name, "").index;
         self.rows[index]
             .not_run
@@ -158,19 +158,19 @@ impl Sheet {
 
     /// Returns the names of the rows that have at least one value.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let measured = self.rows.iter().filter(|(_, row)| !row.figures.is_empty());
+        let measured = self.rows.iter().filter(|(_, row)| !row.values.is_empty());
         measured.map(|((_, name), _)| name.as_str())
     }
 
     pub fn strip_from_names(&mut self, ending: &str) {
-        let stripped = |((scope, name), row): ((usize, String), Row)| {
+        let stripped = |((scope, name), row): ((usize, String), HarnessRow)| {
             (
                 (scope, name.strip_suffix(ending).unwrap_or(&name).to_owned()),
                 row,
             )
         };
         // A row that failed may be named with the ending and without, and must stay failed.
-        let mut rows: IndexMap<_, Row> = IndexMap::new();
+        let mut rows: IndexMap<_, HarnessRow> = IndexMap::new();
         for (key, row) in self.rows.drain(..).map(stripped) {
             if rows.get(&key).is_none_or(|kept| kept.not_run.is_none()) {
                 rows.insert(key, row);
@@ -181,7 +181,7 @@ impl Sheet {
 
     /// Removes and returns all rows, each with a unique name. A name that occurs in several scopes
     /// is prefixed with its scope.
-    pub fn take_rows(&mut self) -> Vec<(String, Row)> {
+    pub fn take_rows(&mut self) -> Vec<(String, HarnessRow)> {
         let rows = std::mem::take(&mut self.rows);
         let mut uses: HashMap<&str, usize> = HashMap::new();
         for (_, name) in rows.keys() {
@@ -194,20 +194,34 @@ impl Sheet {
         let names: Vec<String> = rows.keys().map(full_name).collect();
         let rows = rows
             .into_iter()
-            .map(|((_, own_name), row)| Row { own_name, ..row });
+            .map(|((_, unscoped_name), row)| HarnessRow {
+                unscoped_name,
+                ..row
+            });
         names.into_iter().zip(rows).collect()
     }
 
     /// Converts a reported value to a number in its base unit, and returns both. Returns `None` for
     /// a negative number or a placeholder such as `nan`.
-    fn read(&mut self, reported: Figure) -> Result<Option<(Number, &str)>, String> {
+    fn parse_value(
+        &mut self,
+        reported: HarnessValue,
+    ) -> Result<Option<(PrintedNumber, &str)>, String> {
         let (number, spelling) = match reported {
-            Figure::Printed(text, unit) => match Number::parse(text, Decimal::Point)? {
-                Some((number, rest)) => (number, format!("{rest} {unit}")),
-                None => return Ok(None),
-            },
-            Figure::Rounded(number, unit) => (number, unit.to_owned()),
-            Figure::Exact(value, unit) => (Number { value, step: 0.0 }, unit.to_owned()),
+            HarnessValue::Printed(text, unit) => {
+                match PrintedNumber::parse(text, DecimalMark::Point)? {
+                    Some((number, rest)) => (number, format!("{rest} {unit}")),
+                    None => return Ok(None),
+                }
+            }
+            HarnessValue::Rounded(number, unit) => (number, unit.to_owned()),
+            HarnessValue::Exact(value, unit) => (
+                PrintedNumber {
+                    value,
+                    resolution: 0.0,
+                },
+                unit.to_owned(),
+            ),
         };
         if !self.units.contains_key(&spelling) {
             self.units.insert(spelling.clone(), Unit::parse(&spelling)?);
@@ -218,47 +232,48 @@ impl Sheet {
     }
 }
 
-impl Entry<'_> {
+impl HarnessRowWriter<'_> {
     /// Adds `value` to the row if `column` is the one being read. Other columns are only noted by
     /// name.
-    pub fn put(&mut self, column: &str, value: Figure) {
+    pub fn put(&mut self, column: &str, value: HarnessValue) {
         let sheet = &mut *self.sheet;
-        if sheet.columns.len() < COLUMNS_KEPT && !sheet.columns.contains(column) {
+        if sheet.columns.len() < MAX_COLUMN_NAMES && !sheet.columns.contains(column) {
             sheet.columns.insert(column.to_owned());
         }
-        let default_column = sheet.rows[self.index].usual_column;
-        if !is_same_column(column, sheet.wanted.as_deref().unwrap_or(default_column)) {
+        let default_column = sheet.rows[self.index].default_column;
+        if !is_same_column(
+            column,
+            sheet.wanted_column.as_deref().unwrap_or(default_column),
+        ) {
             return;
         }
         let read = sheet
-            .read(value)
+            .parse_value(value)
             .map(|it| it.map(|(number, unit)| (number, unit.to_owned())));
         let row = &mut sheet.rows[self.index];
         match read {
-            Err(problem) => {
-                sheet.refuse(format!("printed a figure that cannot be read: {problem}"))
-            }
+            Err(problem) => sheet.fail(format!("printed a figure that cannot be read: {problem}")),
             Ok(None) => {
                 _ = row
                     .not_run
-                    .get_or_insert((NotRun::Skipped, "not a number".into()))
+                    .get_or_insert((NotRunKind::Skipped, "not a number".into()))
             }
-            Ok(Some((_, unit))) if !row.figures.is_empty() && unit != row.unit => {
-                row.namesake.get_or_insert_with(|| sheet.line.clone());
+            Ok(Some((_, unit))) if !row.values.is_empty() && unit != row.unit => {
+                row.duplicate_line.get_or_insert_with(|| sheet.line.clone());
             }
-            Ok(Some((number, unit))) if row.figures.len() < MAX_REPETITIONS => {
-                row.figures.push(number);
+            Ok(Some((number, unit))) if row.values.len() < MAX_REPETITIONS => {
+                row.values.push(number);
                 row.unit = unit;
             }
             Ok(Some(_)) => {}
         }
     }
 
-    pub fn is_better(&mut self, better: Option<Better>) {
+    pub fn set_better(&mut self, better: Option<BetterDirection>) {
         self.sheet.rows[self.index].better = better;
     }
 
-    pub fn pairs_by(&mut self, alias: String) {
+    pub fn set_alias(&mut self, alias: String) {
         self.sheet.rows[self.index].alias = Some(alias);
     }
 }

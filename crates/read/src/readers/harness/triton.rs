@@ -2,31 +2,31 @@
 //! file that it saves. Each value in the table becomes a row, named after the plot, the x values
 //! and the plotted line.
 
-use super::scanner::{Harness, Scanner};
-use super::sheet::{Figure, Sheet};
-use bench_core::model::Better;
-use bench_core::model::units::{self, Number, Unit};
+use super::scanner::{Harness, HarnessScanner};
+use super::sheet::{HarnessValue, ResultSheet};
+use bench_core::model::BetterDirection;
+use bench_core::model::units::{self, PrintedNumber, Unit};
 use bench_core::regex;
 
 /// Triton prints nothing before its results, so its opening pattern matches a table's first row.
 pub const HARNESS: Harness =
-    Harness::new::<Triton>("triton", r"^0  +[0-9]+\.0  +[0-9]+\.[0-9]{6}\b");
+    Harness::new::<TritonScanner>("triton", r"^0  +[0-9]+\.0  +[0-9]+\.[0-9]{6}\b");
 
-const USUAL: &str = "value";
+const DEFAULT_COLUMN: &str = "value";
 
 /// Parses the tables that Triton's `perf_report` prints or saves as CSV.
 #[derive(Default)]
-struct Triton {
+struct TritonScanner {
     /// The two lines before the current one, the older first. They may be a table's title and
     /// heading.
-    before: [String; 2],
+    previous_lines: [String; 2],
     /// The table that is being read, if any.
-    table: Option<Table>,
-    lines: usize,
+    table: Option<TritonTable>,
+    line_count: usize,
 }
 
 /// The unparsed lines of one table of results from Triton's `perf_report`.
-struct Table {
+struct TritonTable {
     /// The name of the plot. It is empty for a CSV file.
     plot: String,
     heading: String,
@@ -34,31 +34,31 @@ struct Table {
     is_csv: bool,
 }
 
-impl Scanner for Triton {
-    fn line(&mut self, line: &str, sheet: &mut Sheet) {
-        self.lines += 1;
+impl HarnessScanner for TritonScanner {
+    fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet) {
+        self.line_count += 1;
         if let Some(table) = &mut self.table {
-            if table.goes_on_with(line) {
+            if table.is_continued_by(line) {
                 table.rows.push(line.to_owned());
             } else if line.starts_with("..") {
-                refuse_a_cut(sheet);
+                reject_truncated_table(sheet);
             } else {
-                self.end(sheet);
+                self.flush(sheet);
             }
         }
         if self.table.is_none() {
-            self.table = self.opened_by(line);
+            self.table = self.table_started_by(line);
         }
-        self.before.swap(0, 1);
-        line.clone_into(&mut self.before[1]);
+        self.previous_lines.swap(0, 1);
+        line.clone_into(&mut self.previous_lines[1]);
     }
 
-    fn end(&mut self, sheet: &mut Sheet) {
+    fn flush(&mut self, sheet: &mut ResultSheet) {
         let Some(table) = self.table.take() else {
             return;
         };
         if table.heading.contains(" ... ") || table.heading.ends_with('\\') {
-            return refuse_a_cut(sheet);
+            return reject_truncated_table(sheet);
         }
         if let Some((headings, rows)) = table.cells() {
             table.put(&headings, &rows, sheet);
@@ -66,17 +66,17 @@ impl Scanner for Triton {
     }
 }
 
-fn refuse_a_cut(sheet: &mut Sheet) {
-    sheet.refuse("printed a table that pandas cut short; pass save_path to it, and read that CSV with `file`".into());
+fn reject_truncated_table(sheet: &mut ResultSheet) {
+    sheet.fail("printed a table that pandas cut short; pass save_path to it, and read that CSV with `file`".into());
 }
 
-impl Triton {
+impl TritonScanner {
     /// Returns a new table if `line` is the first data row of one.
-    fn opened_by(&self, line: &str) -> Option<Table> {
-        let [title, heading] = &self.before;
+    fn table_started_by(&self, line: &str) -> Option<TritonTable> {
+        let [title, heading] = &self.previous_lines;
         // In a saved CSV, the x values are whole numbers written with as many decimals as the
         // results.
-        let is_csv = self.lines == 2
+        let is_csv = self.line_count == 2
             && regex!(r"^[A-Za-z_]\w*,").is_match(heading)
             && (regex!(r"^[0-9]+\.0+,").is_match(line) || regex!(r" \(.*\)$").is_match(heading))
             && heading.split(',').count() == line.split(',').count();
@@ -87,7 +87,7 @@ impl Triton {
             }
             _ => return None,
         };
-        Some(Table {
+        Some(TritonTable {
             plot: plot.to_owned(),
             heading: heading.clone(),
             rows: vec![line.to_owned()],
@@ -96,8 +96,8 @@ impl Triton {
     }
 }
 
-impl Table {
-    fn goes_on_with(&self, line: &str) -> bool {
+impl TritonTable {
+    fn is_continued_by(&self, line: &str) -> bool {
         if self.is_csv {
             return line.split(',').count() == self.heading.split(',').count();
         }
@@ -157,13 +157,14 @@ impl Table {
         ))
     }
 
-    fn put(&self, headings: &[String], rows: &[Vec<String>], sheet: &mut Sheet) {
+    fn put(&self, headings: &[String], rows: &[Vec<String>], sheet: &mut ResultSheet) {
         let labelled = regex!(r"^(.*?) \(((?:[^()]|\([^()]*\))*)\)$");
         // Old versions of Triton put no y-axis label in the headings. There, the x columns are
         // recognised by holding only whole numbers or words.
         let has_fractions = |column: usize| {
-            rows.iter()
-                .any(|row| Number::spans(&row[column]) && !is_whole(&row[column]))
+            rows.iter().any(|row| {
+                PrintedNumber::is_exactly_one_number(&row[column]) && !is_whole(&row[column])
+            })
         };
         let first_result_column = (headings
             .iter()
@@ -171,7 +172,7 @@ impl Table {
         .or_else(|| (1..headings.len()).find(|column| has_fractions(*column)))
         .unwrap_or(headings.len().saturating_sub(1));
         for (cells, line) in rows.iter().zip(&self.rows) {
-            sheet.quote(line);
+            sheet.set_current_line(line);
             let xs = cells[..first_result_column]
                 .iter()
                 .map(|x| regex!(r"^([0-9]+)\.0+$").replace(x, "$1"));
@@ -189,9 +190,9 @@ impl Table {
             {
                 let parts = labelled.captures(heading).map(|parts| parts.extract().1);
                 let [name, label] = parts.unwrap_or([heading, ""]);
-                let mut row = sheet.row(&format!("{prefix}{name}"), USUAL);
-                row.is_better(direction_in(label));
-                row.put(USUAL, Figure::Printed(cell, unit_in(label)));
+                let mut row = sheet.new_row(&format!("{prefix}{name}"), DEFAULT_COLUMN);
+                row.set_better(direction_in(label));
+                row.put(DEFAULT_COLUMN, HarnessValue::Printed(cell, unit_in(label)));
             }
         }
     }
@@ -228,10 +229,10 @@ fn unit_in(label: &str) -> &str {
         .unwrap_or_default()
 }
 
-fn direction_in(label: &str) -> Option<Better> {
+fn direction_in(label: &str) -> Option<BetterDirection> {
     let is_higher = regex!(r"(?i)speed|throughput|bandwidth|flop|tops").is_match(label);
     let is_lower = regex!(r"(?i)time|latency|duration|memory").is_match(label);
     is_higher
-        .then_some(Better::Higher)
-        .or(is_lower.then_some(Better::Lower))
+        .then_some(BetterDirection::Higher)
+        .or(is_lower.then_some(BetterDirection::Lower))
 }

@@ -1,21 +1,21 @@
 //! Parses the results of `vllm bench serve`, `throughput` and `latency`. Labels in the text output
 //! are translated to the keys of vLLM's JSON output, so that both forms give the same rows.
 
-use super::scanner::{Harness, Scanner};
-use super::sheet::{Figure, Sheet};
-use bench_core::model::units::{Decimal, Number};
+use super::scanner::{Harness, HarnessScanner};
+use super::sheet::{HarnessValue, ResultSheet};
+use bench_core::model::units::{DecimalMark, PrintedNumber};
 use bench_core::regex;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-pub const HARNESS: Harness = Harness::new::<Vllm>(
+pub const HARNESS: Harness = Harness::new::<VllmScanner>(
     "vllm",
     r"Starting (initial single prompt test|main benchmark) run|Initializing a .*LLM engine|^Namespace\(",
 );
 
 /// The keys and units of vLLM's main results, in order of preference. The first that is present is
 /// read by default, and the others can be chosen with `column`.
-const HEADLINES: [(&str, &str); 6] = [
+const MAIN_RESULTS: [(&str, &str); 6] = [
     ("output_throughput", "tok/s"),
     ("total_token_throughput", "tok/s"),
     ("request_throughput", "req/s"),
@@ -38,38 +38,38 @@ const LABELS: [(&str, &str); 8] = [
 
 /// Parses the text or JSON output of vLLM's benchmarks.
 #[derive(Default)]
-struct Vllm {
+struct VllmScanner {
     /// The fields of the result that is being read, under their JSON keys.
-    result: IndexMap<String, Number>,
+    result: IndexMap<String, PrintedNumber>,
     /// Whether the heading of a serving benchmark's results has been seen.
     is_serving: bool,
 }
 
-impl Scanner for Vllm {
-    fn line(&mut self, line: &str, sheet: &mut Sheet) {
+impl HarnessScanner for VllmScanner {
+    fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet) {
         let throughput = regex!(r"^Throughput: (\S+) requests/s, (\S+) (?:total )?tokens/s");
         if line.contains("= Serving Benchmark Result =") {
-            self.end(sheet);
+            self.flush(sheet);
             self.is_serving = true;
         } else if let Some(rates) = throughput.captures(line) {
-            self.take("requests_per_second", &rates[1]);
-            self.take("tokens_per_second", &rates[2]);
-            self.end(sheet);
+            self.store_field("requests_per_second", &rates[1]);
+            self.store_field("tokens_per_second", &rates[2]);
+            self.flush(sheet);
         } else if let Some(latency) = regex!(r"^Avg latency: (\S+) seconds").captures(line) {
-            self.take("avg_latency", &latency[1]);
-            self.end(sheet);
+            self.store_field("avg_latency", &latency[1]);
+            self.flush(sheet);
         } else if self.is_serving
             && let Some((label, value)) = line.split_once(':')
         {
             let label = label.to_lowercase();
             match LABELS.iter().find(|(known, _)| *known == label) {
-                Some((_, key)) => self.take(key, value),
-                None => self.take(&label.replace(" (ms)", "_ms").replace(' ', "_"), value),
+                Some((_, key)) => self.store_field(key, value),
+                None => self.store_field(&label.replace(" (ms)", "_ms").replace(' ', "_"), value),
             }
         }
     }
 
-    fn document(&mut self, json: &str, sheet: &mut Sheet) {
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
         let Ok(Value::Object(fields)) = serde_json::from_str(json) else {
             return;
         };
@@ -85,51 +85,53 @@ impl Scanner for Vllm {
             let number = |(key, value): (String, Value)| {
                 Some((
                     key,
-                    Number {
+                    PrintedNumber {
                         value: value.as_f64()?,
-                        step: 0.0,
+                        resolution: 0.0,
                     },
                 ))
             };
             self.result = fields.into_iter().filter_map(number).collect();
-            self.end(sheet);
+            self.flush(sheet);
         }
     }
 
-    fn end(&mut self, sheet: &mut Sheet) {
+    fn flush(&mut self, sheet: &mut ResultSheet) {
         let result = std::mem::take(&mut self.result);
-        let Some((default_column, _)) = HEADLINES.iter().find(|(key, _)| result.contains_key(*key))
+        let Some((default_column, _)) = MAIN_RESULTS
+            .iter()
+            .find(|(key, _)| result.contains_key(*key))
         else {
             return;
         };
-        sheet.quote(&format!(
+        sheet.set_current_line(&format!(
             "{default_column}: {}",
             result[*default_column].value
         ));
-        check_the_work(&result, sheet);
-        for (key, unit) in HEADLINES {
+        check_request_counts(&result, sheet);
+        for (key, unit) in MAIN_RESULTS {
             if let Some(number) = result.get(key) {
                 sheet
-                    .row(key, default_column)
-                    .put(key, Figure::Rounded(*number, unit));
+                    .new_row(key, default_column)
+                    .put(key, HarnessValue::Rounded(*number, unit));
             }
         }
         for latency in LATENCIES {
             let ending = format!("_{latency}_ms");
-            let mut row = sheet.row(latency, "median");
+            let mut row = sheet.new_row(latency, "median");
             // Zeros are skipped, because a reply of one token has no time between tokens.
             for (key, number) in result.iter().filter(|(_, number)| number.value > 0.0) {
                 if let Some(statistic) = key.strip_suffix(&ending).filter(|it| *it != "std") {
-                    row.put(statistic, Figure::Rounded(*number, "ms"));
+                    row.put(statistic, HarnessValue::Rounded(*number, "ms"));
                 }
             }
         }
     }
 }
 
-impl Vllm {
-    fn take(&mut self, key: &str, text: &str) {
-        if let Ok(Some((number, _))) = Number::parse(text, Decimal::Point) {
+impl VllmScanner {
+    fn store_field(&mut self, key: &str, text: &str) {
+        if let Ok(Some((number, _))) = PrintedNumber::parse(text, DecimalMark::Point) {
             self.result.insert(key.to_owned(), number);
         }
     }
@@ -137,15 +139,15 @@ impl Vllm {
 
 /// Fails the launch if any request failed, because a server that drops requests looks fast. It also
 /// records the amount of work done, which must be the same in every launch.
-fn check_the_work(result: &IndexMap<String, Number>, sheet: &mut Sheet) {
+fn check_request_counts(result: &IndexMap<String, PrintedNumber>, sheet: &mut ResultSheet) {
     let count = |key: &str| result.get(key).map(|number| number.value);
     let failed = count("failed").or_else(|| Some(count("num_prompts")? - count("completed")?));
     if let Some(failed) = failed.filter(|failed| *failed > 0.0) {
-        sheet.refuse(format!(
+        sheet.fail(format!(
             "had {failed} failed requests, so its figures mean nothing; see the server's log"
         ));
     } else if count("completed") == Some(0.0) {
-        sheet.refuse("completed no request; is the server running?".into());
+        sheet.fail("completed no request; is the server running?".into());
     }
     let mut keys = vec!["completed", "total_input_tokens", "num_requests"];
     // Sampled replies vary in length, so output tokens are compared only when the number of failed

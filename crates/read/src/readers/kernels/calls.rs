@@ -1,54 +1,54 @@
 //! Accumulates the durations of one GPU kernel's calls. A program can make millions of calls a
 //! second, so they are summed into buckets and memory does not grow with their number.
 
-use crate::readers::series::Trace;
+use crate::readers::series::TimeSeries;
 use bench_core::model::KernelTime;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// How many low bits of a duration's `f64` representation are dropped to get its histogram bucket.
 /// The remaining bits distinguish durations that are about 1% apart.
-const FINE_BITS: u32 = 46;
+const BUCKET_SHIFT: u32 = 46;
 /// When the timeline reaches this many points, neighbouring points are merged in pairs.
-const MOST_MOMENTS: usize = 512;
+const MAX_TIMELINE_POINTS: usize = 512;
 
 /// The durations of all calls of one GPU kernel in a launch, summarised in bounded memory.
 #[derive(Default)]
-pub struct Calls {
+pub struct KernelCallTimes {
     /// A histogram by call duration. Each bucket holds its number of calls and total nanoseconds.
-    by_length: BTreeMap<u64, (f64, f64)>,
+    by_duration: BTreeMap<u64, (f64, f64)>,
     /// A timeline. Each point holds an end time, a number of calls, and their total nanoseconds.
-    by_moment: Vec<(Duration, f64, f64)>,
+    by_end_time: Vec<(Duration, f64, f64)>,
 }
 
-impl Calls {
+impl KernelCallTimes {
     /// Adds `count` calls of similar duration that ended by `at` and took `nanoseconds` in total.
     pub fn add(&mut self, at: Duration, count: u64, nanoseconds: u64) {
         // The total can be 0 when a kernel is shorter than a clock tick, so it is raised to 1.
         let (count, nanoseconds) = (count as f64, nanoseconds.max(1) as f64);
         let sums = self
-            .by_length
-            .entry((nanoseconds / count).to_bits() >> FINE_BITS)
+            .by_duration
+            .entry((nanoseconds / count).to_bits() >> BUCKET_SHIFT)
             .or_default();
         *sums = (sums.0 + count, sums.1 + nanoseconds);
-        match self.by_moment.last_mut() {
+        match self.by_end_time.last_mut() {
             Some(last) if last.0 >= at => *last = (last.0, last.1 + count, last.2 + nanoseconds),
-            _ => self.by_moment.push((at, count, nanoseconds)),
+            _ => self.by_end_time.push((at, count, nanoseconds)),
         }
-        if self.by_moment.len() == MOST_MOMENTS {
+        if self.by_end_time.len() == MAX_TIMELINE_POINTS {
             let joined = |pair: &[(Duration, f64, f64)]| {
                 (pair[1].0, pair[0].1 + pair[1].1, pair[0].2 + pair[1].2)
             };
-            self.by_moment = self.by_moment.chunks_exact(2).map(joined).collect();
+            self.by_end_time = self.by_end_time.chunks_exact(2).map(joined).collect();
         }
     }
 
-    pub fn last(&self) -> Option<Duration> {
-        Some(self.by_moment.last()?.0)
+    pub fn last_end_time(&self) -> Option<Duration> {
+        Some(self.by_end_time.last()?.0)
     }
 
     pub fn total_s(&self) -> f64 {
-        self.by_length
+        self.by_duration
             .values()
             .map(|(_, nanoseconds)| nanoseconds)
             .sum::<f64>()
@@ -56,8 +56,8 @@ impl Calls {
     }
 
     /// Returns the mean duration of a call, in seconds, at each point of the timeline.
-    pub fn trace(&self) -> Trace {
-        self.by_moment
+    pub fn time_series(&self) -> TimeSeries {
+        self.by_end_time
             .iter()
             .map(|(at, count, nanoseconds)| (*at, nanoseconds / count / 1e9))
             .collect()
@@ -66,10 +66,10 @@ impl Calls {
     /// Summarises the calls, taking the mean of the middle half (the interquartile mean) as the
     /// time of one call. Like a median, that ignores slow first calls and interruptions. Unlike a
     /// median, it neither jumps between two levels nor sticks to multiples of the clock's tick.
-    pub fn time(&self) -> KernelTime {
-        let calls: f64 = self.by_length.values().map(|(count, _)| count).sum();
+    pub fn summary(&self) -> KernelTime {
+        let calls: f64 = self.by_duration.values().map(|(count, _)| count).sum();
         let (mut shorter, mut middle) = (0.0, 0.0);
-        for (count, nanoseconds) in self.by_length.values() {
+        for (count, nanoseconds) in self.by_duration.values() {
             let inside = (shorter + count).min(0.75 * calls) - f64::max(shorter, 0.25 * calls);
             middle += inside.max(0.0) * nanoseconds / count;
             shorter += count;
@@ -89,16 +89,16 @@ mod tests {
 
     #[test]
     fn a_calls_time_is_that_of_the_middle_half_in_bounded_memory() {
-        let mut calls = Calls::default();
+        let mut calls = KernelCallTimes::default();
         for moment in 0..100_000 {
             for (count, each) in [(1, 5), (4, 1000), (4, 2000), (1, 900_000)] {
                 calls.add(Duration::from_millis(moment), count, count * each);
             }
         }
         assert_eq!(
-            (calls.time().calls, calls.time().seconds),
+            (calls.summary().calls, calls.summary().seconds),
             (1_000_000, 1.5e-6)
         );
-        assert!(calls.by_length.len() == 4 && calls.by_moment.len() < MOST_MOMENTS);
+        assert!(calls.by_duration.len() == 4 && calls.by_end_time.len() < MAX_TIMELINE_POINTS);
     }
 }

@@ -2,12 +2,12 @@
 //! is the library that bench injects into GPU programs, and this is the receiving end of what it
 //! writes.
 
-use bench_core::model::{Kernel, Resources, Shape};
+use bench_core::model::{Kernel, KernelResources, KernelShape};
 use std::time::{Duration, SystemTime};
 
 /// One line sent by the probe, the library that bench injects into a GPU program to time its
 /// kernels.
-pub enum Message<'a> {
+pub enum ProbeMessage<'a> {
     /// The probe has been loaded into a process.
     Hello,
     /// `kernel ID FORM N,N,… NAME` declares a kernel, and the id by which this process's later
@@ -29,32 +29,32 @@ pub enum Message<'a> {
     Flushed,
 }
 
-impl Message<'_> {
-    pub fn parse(line: &str) -> Option<Message<'_>> {
+impl ProbeMessage<'_> {
+    pub fn parse(line: &str) -> Option<ProbeMessage<'_>> {
         let (kind, rest) = line.split_once(' ').unwrap_or((line, ""));
         let mut words = rest.splitn(4, ' ');
         let mut number = || words.next()?.parse::<u64>().ok();
         Some(match kind {
-            "hello" => Message::Hello,
-            "kernel" => Message::Kernel(
+            "hello" => ProbeMessage::Hello,
+            "kernel" => ProbeMessage::Kernel(
                 number()?,
-                kernel(words.next()?, words.next()?, words.next()?)?,
+                parse_kernel(words.next()?, words.next()?, words.next()?)?,
             ),
-            "calls" => Message::Calls {
+            "calls" => ProbeMessage::Calls {
                 id: number()?,
                 ended: SystemTime::UNIX_EPOCH + Duration::from_millis(number()?),
                 count: number().filter(|count| *count > 0)?,
                 nanoseconds: number()?,
             },
-            "dropped" => Message::Dropped(number()?),
-            "problem" => Message::Problem(rest),
-            "flushed" => Message::Flushed,
+            "dropped" => ProbeMessage::Dropped(number()?),
+            "problem" => ProbeMessage::Problem(rest),
+            "flushed" => ProbeMessage::Flushed,
             _ => return None,
         })
     }
 }
 
-fn kernel(form: &str, numbers: &str, name: &str) -> Option<Kernel> {
+fn parse_kernel(form: &str, numbers: &str, name: &str) -> Option<Kernel> {
     let numbers: Vec<u64> = numbers.split(',').map_while(|it| it.parse().ok()).collect();
     let [
         x,
@@ -72,17 +72,17 @@ fn kernel(form: &str, numbers: &str, name: &str) -> Option<Kernel> {
         name: name.to_owned(),
         parameters: String::new(),
         shape: match form {
-            "grid" => Shape::Grid {
+            "grid" => KernelShape::Grid {
                 blocks: outer,
                 threads: inner,
             },
-            "range" => Shape::Range {
+            "range" => KernelShape::Range {
                 global: outer,
                 local: inner,
             },
-            _ => Shape::Bytes(x),
+            _ => KernelShape::Bytes(x),
         },
-        resources: (form == "grid").then_some(Resources {
+        resources: (form == "grid").then_some(KernelResources {
             registers,
             shared_bytes,
             local_bytes,

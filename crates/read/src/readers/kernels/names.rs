@@ -4,7 +4,7 @@
 use bench_core::{regex, text};
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
-const LONGEST: usize = 160;
+const MAX_NAME_LENGTH: usize = 160;
 
 /// Returns the parameter list of a mangled name, such as `(float*, int)`. It is empty for a name
 /// that is not mangled.
@@ -41,7 +41,7 @@ pub fn demangled(name: &str, with_parameters: bool) -> String {
 /// Shortens a long name and appends a hash of the whole, because the names of template instances
 /// may differ only near their end.
 pub fn shortened(name: &str) -> String {
-    match text::shorten(name, LONGEST) {
+    match text::shorten(name, MAX_NAME_LENGTH) {
         short if short == name => short,
         short => format!("{short}#{:.6}", text::digest(name)),
     }

@@ -2,23 +2,23 @@
 //! Each launch shape (such as a grid and block size) is a row of its own, with aliases so that it
 //! can still be paired with the baseline's after its shape was tuned.
 
-use super::calls::Calls;
+use super::calls::KernelCallTimes;
 use super::names;
-use crate::readers::figures::Reading;
+use crate::readers::launch_values::NamedSample;
 use crate::recipe::MetricRule;
-use bench_core::model::{Better, Clock, Kernel, KernelTime, Sample, Shape};
+use bench_core::model::{BetterDirection, Kernel, KernelShape, KernelTime, Sample, TimerSource};
 use bench_core::{stats, text};
 use indexmap::IndexMap;
 use std::collections::{BTreeSet, HashSet};
 
 /// A kernel that is launched with more shapes than this has them merged into one row.
-const MOST_SHAPES: usize = 16;
+const MAX_SHAPES: usize = 16;
 /// The share of the first metric's total GPU time that makes a kernel a primary metric. The
 /// adaptive schedule waits only for primary metrics to reach their precision.
 const PRIMARY_SHARE: f64 = 0.05;
 
 /// A GPU kernel in one launch shape, with the time that its calls took in one run of the program.
-pub struct Timed {
+pub struct TimedKernel {
     pub kernel: Kernel,
     pub time: KernelTime,
     /// The relative drift of the call time from the first calls to the last.
@@ -26,28 +26,28 @@ pub struct Timed {
 }
 
 /// All overloads and launch shapes of the GPU kernels that share one demangled name.
-pub struct Namesakes {
+pub struct KernelGroup {
     /// The demangled name in full, without parameters.
     name: String,
     /// The overloads and shapes, in descending order of total time.
-    pub all: Vec<Timed>,
+    pub variants: Vec<TimedKernel>,
 }
 
 /// Groups kernels, given under the driver's mangled names, by their demangled names. The group
 /// whose top variant took the most time comes first.
-pub fn by_name(kernels: impl Iterator<Item = (Kernel, Calls)>) -> Vec<Namesakes> {
-    let mut by_symbol: IndexMap<String, Vec<Timed>> = IndexMap::new();
+pub fn group_by_name(kernels: impl Iterator<Item = (Kernel, KernelCallTimes)>) -> Vec<KernelGroup> {
+    let mut by_symbol: IndexMap<String, Vec<TimedKernel>> = IndexMap::new();
     for (kernel, calls) in kernels {
-        let means = Vec::from_iter(calls.trace().into_iter().map(|(_, mean)| mean));
+        let means = Vec::from_iter(calls.time_series().into_iter().map(|(_, mean)| mean));
         let shapes = by_symbol.entry(kernel.name.clone()).or_default();
-        shapes.push(Timed {
+        shapes.push(TimedKernel {
             kernel,
-            time: calls.time(),
+            time: calls.summary(),
             trend: stats::trend(&means),
         });
     }
     by_symbol.sort_keys();
-    let mut by_name: IndexMap<String, Vec<Timed>> = IndexMap::new();
+    let mut by_name: IndexMap<String, Vec<TimedKernel>> = IndexMap::new();
     let mut used_names = HashSet::new();
     for (symbol, shapes) in by_symbol {
         let (name, mut parameters) = (names::demangled(&symbol, false), names::parameters(&symbol));
@@ -55,37 +55,37 @@ pub fn by_name(kernels: impl Iterator<Item = (Kernel, Calls)>) -> Vec<Namesakes>
         while !used_names.insert((name.clone(), parameters.clone())) {
             parameters += "'";
         }
-        let mut shapes = if shapes.len() > MOST_SHAPES {
-            vec![mixed(&shapes)]
+        let mut shapes = if shapes.len() > MAX_SHAPES {
+            vec![merge_shapes(&shapes)]
         } else {
             shapes
         };
-        for Timed { kernel, .. } in &mut shapes {
+        for TimedKernel { kernel, .. } in &mut shapes {
             (kernel.name, kernel.parameters) = (names::shortened(&name), parameters.clone());
         }
         by_name.entry(name).or_default().extend(shapes);
     }
-    let longest_first = |it: &Timed| std::cmp::Reverse(it.time.total_s.to_bits());
+    let longest_first = |it: &TimedKernel| std::cmp::Reverse(it.time.total_s.to_bits());
     by_name
         .values_mut()
         .for_each(|all| all.sort_by_key(longest_first));
     by_name.sort_by_cached_key(|_, all| longest_first(&all[0]));
     by_name
         .into_iter()
-        .map(|(name, all)| Namesakes { name, all })
+        .map(|(name, variants)| KernelGroup { name, variants })
         .collect()
 }
 
 /// Merges a kernel's launch shapes into one entry whose call time is the mean over the shapes. Each
 /// shape has equal weight, so that more calls of a small one cannot look like a speed-up.
-fn mixed(shapes: &[Timed]) -> Timed {
+fn merge_shapes(shapes: &[TimedKernel]) -> TimedKernel {
     let sum = |field: fn(&KernelTime) -> f64| shapes.iter().map(|it| field(&it.time)).sum::<f64>();
     let distinct = BTreeSet::from_iter(shapes.iter().map(|it| &it.kernel.shape));
-    let shape = Shape::Mix {
+    let shape = KernelShape::Mix {
         shapes: distinct.len(),
         digest: format!("{:.8}", text::digest(format!("{distinct:?}"))),
     };
-    Timed {
+    TimedKernel {
         kernel: Kernel {
             shape,
             ..shapes[0].kernel.clone()
@@ -100,24 +100,28 @@ fn mixed(shapes: &[Timed]) -> Timed {
     }
 }
 
-impl Namesakes {
+impl KernelGroup {
     /// Returns keys by which `kernel` can be paired with another side's row that is named
     /// differently. One key is its exact parameters and shape. The others match if all of the
     /// group's shapes kept their total thread counts, or their block counts, and this one has the
     /// same count.
     fn aliases(&self, kernel: &Kernel) -> Vec<String> {
-        type Size = fn(&Shape) -> Option<[u64; 3]>;
-        let sizes: [Size; 2] = [|shape| Some([shape.items()?, 0, 0]), Shape::blocks];
+        type Size = fn(&KernelShape) -> Option<[u64; 3]>;
+        let sizes: [Size; 2] = [
+            |shape| Some([shape.work_size()?, 0, 0]),
+            KernelShape::blocks,
+        ];
         let among_all = sizes.into_iter().filter_map(|size| {
             let all: BTreeSet<_> = self
-                .all
+                .variants
                 .iter()
                 .map(|it| size(&it.kernel.shape))
                 .collect::<Option<_>>()?;
-            (all.len() == self.all.len()).then(|| format!("{:?} of {all:?}", size(&kernel.shape)))
+            (all.len() == self.variants.len())
+                .then(|| format!("{:?} of {all:?}", size(&kernel.shape)))
         });
         let is_unique = self
-            .all
+            .variants
             .iter()
             .filter(|it| {
                 (&it.kernel.parameters, &it.kernel.shape) == (&kernel.parameters, &kernel.shape)
@@ -135,39 +139,43 @@ impl Namesakes {
 
 /// Returns a sample for each kernel and shape that `rule` selects. `is_first` says whether `rule`
 /// is the recipe's first metric.
-pub fn readings(rule: &MetricRule, is_first: bool, kernels: &[Namesakes]) -> Vec<Reading> {
-    let selected = || kernels.iter().filter(|it| rule.takes_kernel(&it.name));
+pub fn named_samples(
+    rule: &MetricRule,
+    is_first: bool,
+    kernels: &[KernelGroup],
+) -> Vec<NamedSample> {
+    let selected = || kernels.iter().filter(|it| rule.includes_kernel(&it.name));
     let total_s: f64 = selected()
-        .flat_map(|it| &it.all)
+        .flat_map(|it| &it.variants)
         .map(|it| it.time.total_s)
         .sum();
     let mut samples = Vec::new();
     for group in selected() {
-        let all = Vec::from_iter(group.all.iter().map(|it| &it.kernel));
-        for Timed {
+        let all = Vec::from_iter(group.variants.iter().map(|it| &it.kernel));
+        for TimedKernel {
             kernel,
             time,
             trend,
-        } in &group.all
+        } in &group.variants
         {
-            let row = match (kernel.name_among(&all), &kernel.shape) {
+            let row = match (kernel.distinct_name(&all), &kernel.shape) {
                 // The digest is part of the name, because only the same mix of shapes can be
                 // compared.
-                (name, Shape::Mix { shapes, digest }) => {
+                (name, KernelShape::Mix { shapes, digest }) => {
                     format!("{name} [{shapes} shapes #{digest}]")
                 }
                 (name, _) => name,
             };
-            let sample = Reading {
-                name: rule.name_of_row(&row),
+            let sample = NamedSample {
+                name: rule.row_name(&row),
                 aliases: group
                     .aliases(kernel)
                     .iter()
-                    .map(|alias| rule.name_of_row(alias))
+                    .map(|alias| rule.row_name(alias))
                     .collect(),
                 unit: "s".to_owned(),
-                better: Some(Better::Lower),
-                clock: Clock::Ours,
+                better: Some(BetterDirection::Lower),
+                clock: TimerSource::Bench,
                 primary: is_first
                     && (samples.is_empty() || time.total_s >= PRIMARY_SHARE * total_s),
                 sample: Sample {
@@ -176,9 +184,9 @@ pub fn readings(rule: &MetricRule, is_first: bool, kernels: &[Namesakes]) -> Vec
                     hidden: (time.mean_s() / time.seconds - 1.0).max(-0.999),
                     ..Sample::default()
                 },
-                ..Reading::default()
+                ..NamedSample::default()
             };
-            samples.extend(rule.takes_row(&row).then_some(sample));
+            samples.extend(rule.includes_row(&row).then_some(sample));
         }
     }
     samples

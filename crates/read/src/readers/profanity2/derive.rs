@@ -1,21 +1,21 @@
 //! Derives Ethereum addresses from a public key and the private key offsets that profanity2 prints.
 //! This repeats the GPU's work on the CPU, so that the program's matches can be verified.
 
-use super::options::Key;
+use super::options::SeedPublicKey;
 use k256::ProjectivePoint;
 use k256::elliptic_curve::BatchNormalize;
 use k256::elliptic_curve::sec1::ToEncodedPoint;
 use sha3::{Digest, Keccak256};
 use std::sync::LazyLock;
 
-pub type Address = [u8; 20];
+pub type EthereumAddress = [u8; 20];
 /// The amount that profanity2 adds to the seed's private key to reach a match, as 64 hex digits.
-pub type Offset = [u8; 64];
+pub type KeyOffset = [u8; 64];
 
 /// A table of multiples of the curve's generator. Entry `[position][digit]` is the point that this
 /// hex digit, at this position of an offset, adds to the public key.
 static MULTIPLES: LazyLock<Vec<[ProjectivePoint; 16]>> = LazyLock::new(|| {
-    let mut positions = vec![[ProjectivePoint::IDENTITY; 16]; size_of::<Offset>()];
+    let mut positions = vec![[ProjectivePoint::IDENTITY; 16]; size_of::<KeyOffset>()];
     let mut unit = ProjectivePoint::GENERATOR;
     for multiples in positions.iter_mut().rev() {
         for digit in 1..16 {
@@ -28,13 +28,16 @@ static MULTIPLES: LazyLock<Vec<[ProjectivePoint; 16]>> = LazyLock::new(|| {
 
 /// Returns the account address for `key` plus each offset. One launch's offsets differ in only a
 /// few digits, so each curve point is computed from the previous one.
-pub fn accounts<'a>(key: Key, offsets: impl Iterator<Item = &'a Offset>) -> Vec<Address> {
+pub fn account_addresses<'a>(
+    key: SeedPublicKey,
+    offsets: impl Iterator<Item = &'a KeyOffset>,
+) -> Vec<EthereumAddress> {
     let value = |digit: u8| {
         char::from(digit)
             .to_digit(16)
             .expect("offsets hold only hex digits") as usize
     };
-    let (mut point, mut before) = (ProjectivePoint::from(key.0), [0; size_of::<Offset>()]);
+    let (mut point, mut before) = (ProjectivePoint::from(key.0), [0; size_of::<KeyOffset>()]);
     let points = Vec::from_iter(offsets.map(|offset| {
         let digits = offset.map(value);
         for ((multiples, old), new) in MULTIPLES.iter().zip(before).zip(digits) {
@@ -61,12 +64,12 @@ pub fn accounts<'a>(key: Key, offsets: impl Iterator<Item = &'a Offset>) -> Vec<
 }
 
 /// Returns the address of the first contract that `account` would create.
-pub fn first_contract(account: Address) -> Address {
+pub fn first_contract_address(account: EthereumAddress) -> EthereumAddress {
     // The RLP encoding of [account, nonce 0].
     address_of(&[&[0xd6, 0x94], &account[..], &[0x80]].concat())
 }
 
-fn address_of(bytes: &[u8]) -> Address {
+fn address_of(bytes: &[u8]) -> EthereumAddress {
     let hash = Keccak256::digest(bytes);
     *hash
         .last_chunk()
@@ -97,12 +100,12 @@ mod tests {
             let point = (ProjectivePoint::GENERATOR * factor).to_affine();
             address_of(&point.to_encoded_point(false).as_bytes()[1..])
         });
-        let printed: Vec<Offset> = offsets
+        let printed: Vec<KeyOffset> = offsets
             .iter()
             .map(|it| hex::encode(it).as_bytes().try_into().unwrap())
             .collect();
         assert_eq!(
-            accounts(Key(AffinePoint::GENERATOR), printed.iter()),
+            account_addresses(SeedPublicKey(AffinePoint::GENERATOR), printed.iter()),
             Vec::from_iter(multiplied)
         );
     }

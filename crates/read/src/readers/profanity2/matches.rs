@@ -2,39 +2,39 @@
 //! be distinct, and a random subset must derive from the public key. This keeps a GPU kernel that
 //! is fast but wrong from getting a result.
 
-use super::derive::{self, Offset};
-use super::options::{Key, Mask};
-use crate::readers::fault::Fault;
-use bench_core::analysis::matches::{FROM_THE_KEY, OVERFLOW, PRINTED};
-use bench_core::model::Tallies;
+use super::derive::{self, KeyOffset};
+use super::options::{AddressMask, SeedPublicKey};
+use crate::readers::launch_error::LaunchError;
+use bench_core::analysis::matches::{DERIVED_FROM_KEY, OVERFLOW, PRINTED};
+use bench_core::model::ReaderCounts;
 use std::collections::HashSet;
 
 /// How many matches per launch are verified against the key. Deriving this many addresses fits in
 /// the pause between two launches.
-const DERIVED: usize = 400;
+const MAX_DERIVED_MATCHES: usize = 400;
 /// The most address hashes that are stored. Beyond this, duplicates are sought only among a
 /// fraction of the addresses, chosen by their hash.
-const REMEMBERED: usize = 50_000;
+const MAX_FINGERPRINTS: usize = 50_000;
 
 /// An address that profanity2 found, with the private key offset that leads to it. Both are kept as
 /// hex digits, because decoding every match would be most of the cost of reading it.
 #[derive(Clone, Copy)]
-struct Match {
-    offset: Offset,
+struct AddressMatch {
+    offset: KeyOffset,
     address: [u8; 40],
     /// Whether the address is that of the account's first contract, rather than the account's own.
-    contract: bool,
+    is_contract: bool,
 }
 
 /// Counts and verifies the matching addresses that profanity2 prints during one launch.
 pub struct MatchChecker {
-    mask: Mask,
-    key: Key,
+    mask: AddressMask,
+    key: SeedPublicKey,
     pub printed: u64,
     /// The number of further matches that the program only counted in an overflow warning.
     pub overflow: u64,
     /// A random subset of the matches, to be verified against the key after the launch.
-    sample: Vec<Match>,
+    to_derive: Vec<AddressMatch>,
     random: fastrand::Rng,
     /// Hashes (fingerprints) of the addresses so far, for finding duplicates.
     seen: HashSet<u64>,
@@ -43,40 +43,40 @@ pub struct MatchChecker {
 }
 
 impl MatchChecker {
-    pub fn new(mask: Mask, key: Key) -> MatchChecker {
+    pub fn new(mask: AddressMask, key: SeedPublicKey) -> MatchChecker {
         let random = fastrand::Rng::new();
         MatchChecker {
             mask,
             key,
             printed: 0,
             overflow: 0,
-            sample: Vec::new(),
+            to_derive: Vec::new(),
             random,
             seen: HashSet::new(),
             thinning: 0,
         }
     }
 
-    pub fn line(&mut self, line: &str) -> Result<(), Fault> {
+    pub fn check_line(&mut self, line: &str) -> Result<(), LaunchError> {
         let line = line.trim_ascii();
         if let Some((count, _)) = line
             .strip_prefix("warning: ")
             .and_then(|rest| rest.split_once(" additional matches"))
         {
-            let count: u32 = count
-                .parse()
-                .map_err(|_| Fault::failed("cannot read an overflow warning").quoting(line))?;
+            let count: u32 = count.parse().map_err(|_| {
+                LaunchError::failed("cannot read an overflow warning").quoting(line)
+            })?;
             self.overflow += u64::from(count);
         } else if line.starts_with("Time:") {
-            let found =
-                parse(line).ok_or_else(|| Fault::failed("cannot read a match").quoting(line))?;
-            self.take(found)
-                .map_err(|problem| wrong(&found, &problem))?;
+            let found = parse_match(line)
+                .ok_or_else(|| LaunchError::failed("cannot read a match").quoting(line))?;
+            self.check_match(found)
+                .map_err(|problem| wrong_match(&found, &problem))?;
         }
         Ok(())
     }
 
-    fn take(&mut self, found: Match) -> Result<(), String> {
+    fn check_match(&mut self, found: AddressMatch) -> Result<(), String> {
         if !self.mask.fits(&found.address) {
             return Err(format!("does not fit the mask {}", self.mask.text));
         }
@@ -89,7 +89,7 @@ impl MatchChecker {
         if fingerprint.trailing_zeros() >= self.thinning && !self.seen.insert(fingerprint) {
             return Err("is a duplicate: it was found twice in one launch".to_owned());
         }
-        if self.seen.len() > REMEMBERED {
+        if self.seen.len() > MAX_FINGERPRINTS {
             self.thinning += 1;
             // The set is rebuilt, because removing entries leaves tombstones that make it grow.
             self.seen = self
@@ -100,10 +100,10 @@ impl MatchChecker {
                 .collect();
         }
         self.printed += 1;
-        if self.sample.len() < DERIVED {
-            self.sample.push(found);
+        if self.to_derive.len() < MAX_DERIVED_MATCHES {
+            self.to_derive.push(found);
         } else if let Some(slot) = self
-            .sample
+            .to_derive
             .get_mut(self.random.u64(..self.printed) as usize)
         {
             *slot = found;
@@ -113,28 +113,29 @@ impl MatchChecker {
 
     /// Verifies the sampled matches against the public key, and returns the counts of matches. This
     /// is slow, so it is done after the launch.
-    pub fn finish(self) -> Result<Box<Tallies>, Fault> {
-        let accounts = derive::accounts(self.key, self.sample.iter().map(|it| &it.offset));
-        for (found, account) in self.sample.iter().zip(accounts) {
-            let address = if found.contract {
-                derive::first_contract(account)
+    pub fn finish(self) -> Result<Box<ReaderCounts>, LaunchError> {
+        let accounts =
+            derive::account_addresses(self.key, self.to_derive.iter().map(|it| &it.offset));
+        for (found, account) in self.to_derive.iter().zip(accounts) {
+            let address = if found.is_contract {
+                derive::first_contract_address(account)
             } else {
                 account
             };
             if hex::encode(address).as_bytes() != found.address {
-                return Err(wrong(found, "does not derive from the key"));
+                return Err(wrong_match(found, "does not derive from the key"));
             }
         }
-        Ok(Box::new(Tallies::from([
+        Ok(Box::new(ReaderCounts::from([
             (PRINTED.to_owned(), self.printed),
             (OVERFLOW.to_owned(), self.overflow),
-            (FROM_THE_KEY.to_owned(), self.sample.len() as u64),
+            (DERIVED_FROM_KEY.to_owned(), self.to_derive.len() as u64),
         ])))
     }
 }
 
-fn wrong(found: &Match, problem: &str) -> Fault {
-    Fault::wrong(format!(
+fn wrong_match(found: &AddressMatch, problem: &str) -> LaunchError {
+    LaunchError::wrong_output(format!(
         "wrong results: the match 0x{} {problem}",
         found.address.escape_ascii()
     ))
@@ -142,19 +143,19 @@ fn wrong(found: &Match, problem: &str) -> Fault {
 
 /// Parses a line that ends in `Private: 0x<64 digits> Address: 0x<40
 /// digits>`, or has `Contract:` in place of `Address:`.
-fn parse(line: &str) -> Option<Match> {
+fn parse_match(line: &str) -> Option<AddressMatch> {
     let (rest, address) = line.split_at_checked(line.len().checked_sub(40)?)?;
-    let contract = rest.ends_with(" Contract: 0x");
-    let rest = rest.strip_suffix(if contract {
+    let is_contract = rest.ends_with(" Contract: 0x");
+    let rest = rest.strip_suffix(if is_contract {
         " Contract: 0x"
     } else {
         " Address: 0x"
     })?;
     let (rest, offset) = rest.split_at_checked(rest.len().checked_sub(64)?)?;
-    let found = Match {
+    let found = AddressMatch {
         offset: hex_digits(offset)?,
         address: hex_digits(address)?,
-        contract,
+        is_contract,
     };
     rest.ends_with("Private: 0x").then_some(found)
 }

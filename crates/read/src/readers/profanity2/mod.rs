@@ -7,12 +7,12 @@ mod matches;
 mod options;
 mod reader;
 
-use super::reader::{Reader, ReaderKind, Setup, Tuning};
+use super::reader::{Reader, ReaderKind, ReaderSetup, TunedSettings};
 use anyhow::Result;
-use bench_core::model::Description;
-use bench_core::model::{LineFields, UserText, Vars};
+use bench_core::model::ProgramDescription;
+use bench_core::model::{ResultLineStyle, UserText, Vars};
 use bench_core::text;
-use options::{Mask, Mode, Options};
+use options::{AddressMask, Profanity2Mode, Profanity2Options};
 use std::time::Duration;
 
 /// The kind of reader for profanity2, a GPU program that searches for vanity Ethereum addresses.
@@ -24,10 +24,11 @@ const MATCHES_PER_SECOND_FOR_ONE_PERCENT: f64 = 5000.0;
 /// The number of matches that a measurement window should hold. Counting this many takes far longer
 /// than starting a launch, so little time goes to start-up.
 const MATCHES_PER_WINDOW: f64 = 40_000.0;
-const LONGEST_WINDOW: Duration = Duration::from_secs(10);
+const MAX_WINDOW: Duration = Duration::from_secs(10);
 
-fn checked(vars: &Vars) -> Options {
-    Options::read(vars).expect("the variables were validated when they were completed")
+fn validated_options(vars: &Vars) -> Profanity2Options {
+    Profanity2Options::from_vars(vars)
+        .expect("the variables were validated when they were completed")
 }
 
 impl ReaderKind for Profanity2 {
@@ -35,47 +36,51 @@ impl ReaderKind for Profanity2 {
         "profanity2"
     }
 
-    fn complete(&self, vars: &mut Vars) -> Result<()> {
-        let options = Options::read(vars)?;
+    fn complete_vars(&self, vars: &mut Vars) -> Result<()> {
+        let options = Profanity2Options::from_vars(vars)?;
         vars.set("mask", &options.mask.text);
         vars.set("public-key", &options.key.hex());
         vars.set("mode-args", &text::shell_words(options.mode_arguments()));
         Ok(())
     }
 
-    fn describe(&self, vars: &Vars) -> Option<Description> {
-        let options = checked(vars);
-        let arguments = text::shell_words(options.mode_arguments().iter().chain(&options.extra));
-        Some(Description {
+    fn describe(&self, vars: &Vars) -> Option<ProgramDescription> {
+        let options = validated_options(vars);
+        let arguments =
+            text::shell_words(options.mode_arguments().iter().chain(&options.extra_args));
+        Some(ProgramDescription {
             arguments: UserText::new(&arguments).to_string(),
             lines: vec![("key", options.key.provenance())],
         })
     }
 
-    fn usual_precision_pct(&self, vars: &Vars) -> Option<f64> {
-        (checked(vars).mode == Mode::Exact).then_some(1.0)
+    fn default_precision_pct(&self, vars: &Vars) -> Option<f64> {
+        (validated_options(vars).mode == Profanity2Mode::Exact).then_some(1.0)
     }
 
-    fn reader<'r>(&self, setup: Setup<'r>) -> Box<dyn Reader + 'r> {
-        Box::new(reader::StatusReader::new(setup, checked(setup.values)))
+    fn reader<'r>(&self, setup: ReaderSetup<'r>) -> Box<dyn Reader + 'r> {
+        Box::new(reader::Profanity2Reader::new(
+            setup,
+            validated_options(setup.vars),
+        ))
     }
 
-    fn tune(&self, vars: &Vars, given: &Vars, speed: f64, precision_pct: f64) -> Tuning {
-        let options = checked(vars);
-        let mut tuning = Tuning::default();
-        if options.mode != Mode::Exact {
+    fn tune(&self, vars: &Vars, given: &Vars, speed: f64, precision_pct: f64) -> TunedSettings {
+        let options = validated_options(vars);
+        let mut tuning = TunedSettings::default();
+        if options.mode != Profanity2Mode::Exact {
             return tuning;
         }
         let mut mask = options.mask;
         if !given.contains("mask") {
-            mask = Mask::giving(
+            mask = AddressMask::for_match_rate(
                 MATCHES_PER_SECOND_FOR_ONE_PERCENT / precision_pct.powi(2),
                 speed,
             );
             tuning.vars.set("mask", &mask.text);
         }
         let seconds = MATCHES_PER_WINDOW * mask.keys_per_match() / speed;
-        tuning.shortest_window = Duration::from_secs_f64(seconds.min(LONGEST_WINDOW.as_secs_f64()));
+        tuning.min_window = Duration::from_secs_f64(seconds.min(MAX_WINDOW.as_secs_f64()));
         tuning
     }
 
@@ -87,8 +92,8 @@ impl ReaderKind for Profanity2 {
         Some("--mode exact or --mode rounds")
     }
 
-    fn line_fields(&self) -> LineFields {
-        LineFields::HashRates
+    fn line_fields(&self) -> ResultLineStyle {
+        ResultLineStyle::HashRates
     }
 }
 
@@ -102,8 +107,9 @@ mod tests {
     fn the_adaptive_schedule_picks_a_mask_from_the_speed() {
         let workload = Workload::parse(builtin::named("profanity2").unwrap(), "").unwrap();
         let mask = |given: &[(&str, &str)], speed: f64| {
-            let given = Vars::typed(given.iter().copied());
-            let tuning = Profanity2.tune(&workload.values(&given).unwrap(), &given, speed, 1.0);
+            let given = Vars::from_user_input(given.iter().copied());
+            let tuning =
+                Profanity2.tune(&workload.resolve_vars(&given).unwrap(), &given, speed, 1.0);
             tuning.vars.get("mask").map(UserText::to_string)
         };
         assert_eq!(mask(&[("mode", "exact")], 1.2e9).unwrap(), "dead");

@@ -10,12 +10,12 @@ use k256::{AffinePoint, PublicKey};
 
 const MODE_SWITCHES: &str = "--benchmark --zeros --letters --numbers --leading --matching --leading-range --range --mirror \
     --leading-doubles --zero-bytes --exact -0 -1 -2 -3 -4 -5 -6 -7 -8 -9 -b -e";
-const TAKE_A_VALUE: &str =
+const SWITCHES_WITH_A_VALUE: &str =
     "-m --min -M --max -s --skip -w --work -W --work-max -i --inverse-size -I --inverse-multiple";
 
 /// How bench measures the speed of profanity2, a vanity address search.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
+pub enum Profanity2Mode {
     /// Uses the speed that the program prints, cross-checked against bench's clock.
     Leading,
     /// Times the program's rounds of work by bench's clock alone.
@@ -25,38 +25,38 @@ pub enum Mode {
 }
 
 /// The validated settings for launching and measuring profanity2, a vanity address search.
-pub struct Options {
-    pub mode: Mode,
-    pub mask: Mask,
-    pub key: Key,
-    pub extra: Vec<String>,
+pub struct Profanity2Options {
+    pub mode: Profanity2Mode,
+    pub mask: AddressMask,
+    pub key: SeedPublicKey,
+    pub extra_args: Vec<String>,
     /// How many keys one GPU tries in each of the program's rounds of work.
     pub keys_per_round: f64,
 }
 
-impl Options {
-    pub fn read(vars: &Vars) -> Result<Options> {
+impl Profanity2Options {
+    pub fn from_vars(vars: &Vars) -> Result<Profanity2Options> {
         let value = |name: &str| vars.get(name).map_or("", UserText::expose);
         let mode = match value("mode") {
-            "leading" => Mode::Leading,
-            "rounds" => Mode::Rounds,
-            "exact" => Mode::Exact,
+            "leading" => Profanity2Mode::Leading,
+            "rounds" => Profanity2Mode::Rounds,
+            "exact" => Profanity2Mode::Exact,
             other => refuse!("--mode (BENCH_MODE) is `{other}`; use leading, exact or rounds"),
         };
-        let extra = shlex::split(value("extra-args")).unwrap_or_default();
-        let keys_per_round = keys_per_round(&extra)?;
-        Ok(Options {
+        let extra_args = shlex::split(value("extra-args")).unwrap_or_default();
+        let keys_per_round = keys_per_round(&extra_args)?;
+        Ok(Profanity2Options {
             mode,
-            mask: Mask::parse(value("mask"))?,
-            key: Key::choose(value("public-key"))?,
-            extra,
+            mask: AddressMask::parse(value("mask"))?,
+            key: SeedPublicKey::choose(value("public-key"))?,
+            extra_args,
             keys_per_round,
         })
     }
 
     pub fn mode_arguments(&self) -> [String; 2] {
         match self.mode {
-            Mode::Exact => ["--exact".into(), self.mask.text.clone()],
+            Profanity2Mode::Exact => ["--exact".into(), self.mask.text.clone()],
             _ => ["--leading".into(), "0".into()],
         }
     }
@@ -86,7 +86,10 @@ fn keys_per_round(extra: &[String]) -> Result<f64> {
                 "--extra-args holds {switch}; give the key with --public-key, so that matches can be checked against it"
             );
         }
-        if TAKE_A_VALUE.split_whitespace().any(|known| known == word) {
+        if SWITCHES_WITH_A_VALUE
+            .split_whitespace()
+            .any(|known| known == word)
+        {
             let value = words.next().and_then(|value| value.parse::<u64>().ok());
             let count = || {
                 value
@@ -106,18 +109,18 @@ fn keys_per_round(extra: &[String]) -> Result<f64> {
 /// The pattern that an Ethereum address must match, of up to 40 characters. A hex digit must match
 /// exactly, and any other character is a wildcard.
 #[derive(Debug, Clone)]
-pub struct Mask {
+pub struct AddressMask {
     pub text: String,
 }
 
-impl Mask {
-    fn parse(text: &str) -> Result<Mask> {
+impl AddressMask {
+    fn parse(text: &str) -> Result<AddressMask> {
         // A `0x` prefix is removed, or the program would read it as a digit and a wildcard.
         let bare = text
             .strip_prefix("0x")
             .or(text.strip_prefix("0X"))
             .unwrap_or(text);
-        let mask = Mask {
+        let mask = AddressMask {
             text: bare
                 .chars()
                 .map(|c| {
@@ -145,9 +148,9 @@ impl Mask {
 
     /// Returns the longest mask that yields at least `matches_per_second` at `speed` keys per
     /// second. If none does, returns the shortest mask allowed.
-    pub fn giving(matches_per_second: f64, speed: f64) -> Mask {
+    pub fn for_match_rate(matches_per_second: f64, speed: f64) -> AddressMask {
         let digits = (speed / matches_per_second).log(16.0).clamp(4.0, 10.0) as usize;
-        Mask {
+        AddressMask {
             text: "deadbeef00"[..digits.max(4)].to_owned(),
         }
     }
@@ -170,34 +173,34 @@ impl Mask {
 
 /// The secp256k1 public key from which profanity2 starts its search for addresses.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Key(pub AffinePoint);
+pub struct SeedPublicKey(pub AffinePoint);
 
-impl Key {
+impl SeedPublicKey {
     /// Parses the `given` key. If it is empty, uses `PUBLIC_KEY`, or else the curve's generator.
-    fn choose(given: &str) -> Result<Key> {
-        match (given, Key::plain_variable()) {
-            ("", None) => Ok(Key(AffinePoint::GENERATOR)),
-            ("", Some(plain)) => Key::parse(&plain, "PUBLIC_KEY"),
-            _ => Key::parse(given, "--public-key (BENCH_PUBLIC_KEY)"),
+    fn choose(given: &str) -> Result<SeedPublicKey> {
+        match (given, SeedPublicKey::unprefixed_variable()) {
+            ("", None) => Ok(SeedPublicKey(AffinePoint::GENERATOR)),
+            ("", Some(plain)) => SeedPublicKey::parse(&plain, "PUBLIC_KEY"),
+            _ => SeedPublicKey::parse(given, "--public-key (BENCH_PUBLIC_KEY)"),
         }
     }
 
     /// Returns the `PUBLIC_KEY` environment variable if it has the form of a secp256k1 key. Rented
     /// machines often hold an SSH key in that variable instead.
-    fn plain_variable() -> Option<String> {
-        folders::variable("PUBLIC_KEY").filter(|text| coordinates(text).is_some())
+    fn unprefixed_variable() -> Option<String> {
+        folders::env_var("PUBLIC_KEY").filter(|text| coordinates(text).is_some())
     }
 
     /// Parses a key in hex. Errors name its `source` but never quote `text`, which may be a private
     /// key given by mistake.
-    fn parse(text: &str, source: &str) -> Result<Key> {
+    fn parse(text: &str, source: &str) -> Result<SeedPublicKey> {
         let Some(coordinates) = coordinates(text) else {
             refuse!(
                 "{source} must be a public key of 128 hex digits, x then y; never give a private key"
             );
         };
         match PublicKey::from_sec1_bytes(&[&[4], &coordinates[..]].concat()) {
-            Ok(key) => Ok(Key(*key.as_affine())),
+            Ok(key) => Ok(SeedPublicKey(*key.as_affine())),
             Err(_) => refuse!(
                 "{source} is not a point on the secp256k1 curve; check it for a typing mistake"
             ),
@@ -211,8 +214,8 @@ impl Key {
     /// Describes the key and where it came from, for the report's header.
     pub fn provenance(&self) -> String {
         let is_in = |name: &str| {
-            folders::variable(name)
-                .is_some_and(|text| Key::parse(&text, name).is_ok_and(|key| key == *self))
+            folders::env_var(name)
+                .is_some_and(|text| SeedPublicKey::parse(&text, name).is_ok_and(|key| key == *self))
         };
         let mut line = if self.0 == AffinePoint::GENERATOR {
             "the secp256k1 generator; anyone can derive the keys found, so never use one".to_owned()
@@ -226,7 +229,9 @@ impl Key {
                 source.unwrap_or("--public-key")
             )
         };
-        if folders::variable("PUBLIC_KEY").is_some() && Key::plain_variable().is_none() {
+        if folders::env_var("PUBLIC_KEY").is_some()
+            && SeedPublicKey::unprefixed_variable().is_none()
+        {
             line += " (PUBLIC_KEY ignored: it is not 128 hex digits)";
         }
         line

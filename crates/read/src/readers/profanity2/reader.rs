@@ -3,54 +3,54 @@
 //! The last two do not depend on the program's own timer, which may differ between revisions.
 
 use super::matches::MatchChecker;
-use super::options::{Mask, Mode, Options};
-use crate::readers::fault::Fault;
-use crate::readers::figures::Figures;
+use super::options::{AddressMask, Profanity2Mode, Profanity2Options};
+use crate::readers::launch_error::LaunchError;
+use crate::readers::launch_values::LaunchValues;
 use crate::readers::patterns::PatternReader;
-use crate::readers::reader::{Reader, Setup};
-use crate::readers::series::{Counter, Trace};
-use crate::readers::window::Window;
-use bench_core::model::{Clock, Purpose, Sample};
+use crate::readers::reader::{Reader, ReaderSetup};
+use crate::readers::series::{TimeSeries, TimedCounter};
+use crate::readers::window::MeasurementWindow;
+use bench_core::model::{LaunchPurpose, Sample, TimerSource};
 use bench_core::text;
 use std::time::Duration;
 
-const FEWEST_MATCHES: f64 = 10.0;
+const MIN_MATCHES: f64 = 10.0;
 /// The number of matches that an error message advises aiming for. Counting this many gives a
 /// precision of about 3%.
 const ENOUGH_MATCHES: f64 = 1000.0;
 /// A launch fails once this many status lines show one GPU at 0 while another is working.
-const LINES_WITH_A_DEAD_DEVICE: u32 = 3;
+const DEAD_DEVICE_LINE_LIMIT: u32 = 3;
 
 /// Reads the output of one launch of profanity2, a vanity address search, and measures its speed in
 /// keys per second.
-pub struct StatusReader<'r> {
+pub struct Profanity2Reader<'r> {
     /// Reads the speed that the program itself prints.
-    counter: PatternReader<'r>,
-    options: Options,
+    pattern_reader: PatternReader<'r>,
+    options: Profanity2Options,
     /// Whether this launch is measured, as opposed to a priming or traced launch.
-    counting: bool,
+    is_measured: bool,
     /// Verifies the matching addresses. It is present only in exact mode.
     checker: Option<MatchChecker>,
     /// The number of keys tried inside the window, inferred from the number of status lines.
     keys_done: f64,
-    keys: Counter,
-    matches: Counter,
+    keys: TimedCounter,
+    matches: TimedCounter,
     lines_with_a_dead_device: u32,
     saw_mode: bool,
     saw_device: bool,
 }
 
-impl<'r> StatusReader<'r> {
-    pub fn new(setup: Setup<'r>, options: Options) -> StatusReader<'r> {
-        let is_exact = options.mode == Mode::Exact;
-        StatusReader {
-            counter: PatternReader::new(setup),
-            counting: setup.purpose == Purpose::Measure,
+impl<'r> Profanity2Reader<'r> {
+    pub fn new(setup: ReaderSetup<'r>, options: Profanity2Options) -> Profanity2Reader<'r> {
+        let is_exact = options.mode == Profanity2Mode::Exact;
+        Profanity2Reader {
+            pattern_reader: PatternReader::new(setup),
+            is_measured: setup.purpose == LaunchPurpose::Measure,
             checker: is_exact.then(|| MatchChecker::new(options.mask.clone(), options.key)),
             options,
             keys_done: 0.0,
-            keys: Counter::default(),
-            matches: Counter::default(),
+            keys: TimedCounter::default(),
+            matches: TimedCounter::default(),
             lines_with_a_dead_device: 0,
             saw_mode: false,
             saw_device: false,
@@ -59,7 +59,7 @@ impl<'r> StatusReader<'r> {
 
     /// Handles a status line, such as `Total: 1.294 GH/s - GPU0: 1.294 GH/s`. It checks that no GPU
     /// has stopped, and updates the counts of keys and matches.
-    fn status(&mut self, at: Duration, line: &str) -> Result<(), Fault> {
+    fn read_status_line(&mut self, at: Duration, line: &str) -> Result<(), LaunchError> {
         let mut devices = 0;
         let mut dead = None;
         let mut alive = false;
@@ -75,8 +75,8 @@ impl<'r> StatusReader<'r> {
         }
         if alive && let Some(device) = dead {
             self.lines_with_a_dead_device += 1;
-            if self.lines_with_a_dead_device >= LINES_WITH_A_DEAD_DEVICE && self.counting {
-                return Err(Fault::failed(format!(
+            if self.lines_with_a_dead_device >= DEAD_DEVICE_LINE_LIMIT && self.is_measured {
+                return Err(LaunchError::failed(format!(
                     "{device} dropped to 0 while the other devices went on"
                 ))
                 .quoting(line));
@@ -94,13 +94,18 @@ impl<'r> StatusReader<'r> {
     }
 }
 
-impl Reader for StatusReader<'_> {
-    fn line(&mut self, at: Duration, line: &str, window: &mut Window) -> Result<(), Fault> {
+impl Reader for Profanity2Reader<'_> {
+    fn read_line(
+        &mut self,
+        at: Duration,
+        line: &str,
+        window: &mut MeasurementWindow,
+    ) -> Result<(), LaunchError> {
         let start = line.trim_ascii_start();
         if start.starts_with("Total:") {
-            let is_status = self.counter.take_line(at, line, window)?;
+            let is_status = self.pattern_reader.take_line(at, line, window)?;
             return if is_status && window.contains(at) {
-                self.status(at, line)
+                self.read_status_line(at, line)
             } else {
                 Ok(())
             };
@@ -109,17 +114,17 @@ impl Reader for StatusReader<'_> {
         self.saw_device |= start.starts_with("GPU");
         self.checker
             .as_mut()
-            .map_or(Ok(()), |checker| checker.line(line))
+            .map_or(Ok(()), |checker| checker.check_line(line))
     }
 
-    fn traces(&self) -> Option<Vec<Trace>> {
-        self.counter.traces()
+    fn time_series(&self) -> Option<Vec<TimeSeries>> {
+        self.pattern_reader.time_series()
     }
 
     fn explain_exit(&self) -> Option<String> {
         let cause = match (self.saw_mode, self.saw_device, self.options.mode) {
-            _ if self.counter.traces().is_some() => return None,
-            (false, _, Mode::Exact) => {
+            _ if self.pattern_reader.time_series().is_some() => return None,
+            (false, _, Profanity2Mode::Exact) => {
                 "it did not take its arguments. A revision from before July 2026 has no --exact; use --mode leading or --mode rounds"
             }
             (true, false, _) => "it found no OpenCL device of type GPU",
@@ -128,34 +133,38 @@ impl Reader for StatusReader<'_> {
         Some(cause.to_owned())
     }
 
-    fn finish(self: Box<Self>, window: &Window, wall: Duration) -> Result<Figures, Fault> {
-        let mut values = Box::new(self.counter).finish(window, wall)?;
+    fn finish(
+        self: Box<Self>,
+        window: &MeasurementWindow,
+        wall: Duration,
+    ) -> Result<LaunchValues, LaunchError> {
+        let mut values = Box::new(self.pattern_reader).finish(window, wall)?;
         values.tallies = self.checker.map(MatchChecker::finish).transpose()?;
-        let primary = &mut values.readings[0];
+        let primary = &mut values.samples[0];
         let by_rounds = self.keys.growth().map(|(keys, seconds)| keys / seconds);
         let too_short =
-            || Fault::failed("the window held too few status lines to time; raise --seconds");
+            || LaunchError::failed("the window held too few status lines to time; raise --seconds");
         let mode = self.options.mode;
-        primary.clock = if mode == Mode::Leading {
-            Clock::Program
+        primary.clock = if mode == Profanity2Mode::Leading {
+            TimerSource::Program
         } else {
-            Clock::Ours
+            TimerSource::Bench
         };
         values.printed_speed = Some(primary.sample.value);
         primary.sample = match mode {
-            _ if !self.counting => primary.sample,
-            Mode::Leading => Sample {
+            _ if !self.is_measured => primary.sample,
+            Profanity2Mode::Leading => Sample {
                 by_our_clock: by_rounds,
                 ..primary.sample
             },
-            Mode::Rounds => Sample {
+            Profanity2Mode::Rounds => Sample {
                 value: by_rounds.ok_or_else(too_short)?,
                 trend: primary.sample.trend,
                 ..Sample::default()
             },
-            Mode::Exact => {
+            Profanity2Mode::Exact => {
                 let (count, seconds) = self.matches.growth().ok_or_else(too_short)?;
-                if count < FEWEST_MATCHES {
+                if count < MIN_MATCHES {
                     return Err(too_few_matches(
                         &self.options.mask,
                         count,
@@ -176,26 +185,26 @@ impl Reader for StatusReader<'_> {
     }
 }
 
-fn too_few_matches(mask: &Mask, count: f64, seconds: f64, speed: f64) -> Fault {
+fn too_few_matches(mask: &AddressMask, count: f64, seconds: f64, speed: f64) -> LaunchError {
     let expected = speed * seconds / mask.keys_per_match();
     let found = format!(
         "too few matches: {count} in {} with the mask {}",
         text::seconds(seconds),
         mask.text
     );
-    if expected > 10.0 * FEWEST_MATCHES {
-        return Fault::wrong(format!(
+    if expected > 10.0 * MIN_MATCHES {
+        return LaunchError::wrong_output(format!(
             "{found}, where its own speed promises {expected:.0}; no mask or window will mend that kernel"
         ));
     }
-    let shorter = Mask::giving(ENOUGH_MATCHES / seconds, speed);
-    let seconds_with = |mask: &Mask| {
+    let shorter = AddressMask::for_match_rate(ENOUGH_MATCHES / seconds, speed);
+    let seconds_with = |mask: &AddressMask| {
         (ENOUGH_MATCHES * mask.keys_per_match() / speed)
             .max(seconds)
             .ceil()
     };
     let (with_shorter, with_this) = (seconds_with(&shorter), seconds_with(mask));
-    Fault::failed(format!(
+    LaunchError::failed(format!(
         "{found}; use --mask {} --seconds {with_shorter}, or this mask with --seconds {with_this}",
         shorter.text
     ))

@@ -3,18 +3,18 @@
 //! mistake.
 
 use anyhow::{Context, Result, bail, ensure};
-use bench_read::recipe::Gpu;
+use bench_read::recipe::GpuApi;
 use libloading::Library;
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{null, null_mut};
 
 type Handle = *mut c_void;
 /// The most platforms or devices that a loader is asked to list.
-const MOST: usize = 32;
+const MAX_HANDLES: usize = 32;
 
 /// Fails unless the API `gpu` can see a GPU. The check runs in a child process, so that the driver
 /// is never loaded into bench and bench never keeps the card open.
-pub async fn require(gpu: Gpu) -> Result<()> {
+pub async fn require(gpu: GpuApi) -> Result<()> {
     let mut child = tokio::process::Command::new(std::env::current_exe()?);
     let output = child
         .args(["check-gpu", &gpu.to_string()])
@@ -27,17 +27,17 @@ pub async fn require(gpu: Gpu) -> Result<()> {
         .trim_start_matches("bench: error: ")
         .to_owned();
     let in_docker = match gpu {
-        Gpu::Metal => "",
+        GpuApi::Metal => "",
         _ => "In Docker, pass --gpus all and install the NVIDIA Container Toolkit. ",
     };
-    ensure!(output.status.success(), NoGpu { cause, in_docker });
+    ensure!(output.status.success(), NoGpuError { cause, in_docker });
     Ok(())
 }
 
 /// The error when the check before a run finds no usable GPU.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}\n{in_docker}To start regardless, set BENCH_SKIP_GPU_CHECK=1.")]
-pub struct NoGpu {
+pub struct NoGpuError {
     cause: String,
     /// Advice for Docker users. It is empty where it does not apply.
     in_docker: &'static str,
@@ -45,14 +45,14 @@ pub struct NoGpu {
 
 /// Loads the API's driver into this process, and fails unless it sees a GPU. This is what
 /// `bench check-gpu` runs.
-pub fn probe(gpu: Gpu) -> Result<()> {
+pub fn check_in_this_process(gpu: GpuApi) -> Result<()> {
     match gpu {
         // Portable Vulkan programs reach a Mac's GPU through Metal, with no loader.
-        Gpu::Metal | Gpu::Vulkan if cfg!(target_os = "macos") => Ok(()),
-        Gpu::Metal => bail!("this recipe needs Metal, which only macOS has"),
-        Gpu::Opencl => opencl(),
-        Gpu::Cuda => cuda(),
-        Gpu::Vulkan => vulkan(),
+        GpuApi::Metal | GpuApi::Vulkan if cfg!(target_os = "macos") => Ok(()),
+        GpuApi::Metal => bail!("this recipe needs Metal, which only macOS has"),
+        GpuApi::Opencl => check_opencl(),
+        GpuApi::Cuda => check_cuda(),
+        GpuApi::Vulkan => check_vulkan(),
     }
 }
 
@@ -62,7 +62,7 @@ fn load(name: &str) -> Result<&'static Library> {
     Ok(Box::leak(Box::new(unsafe { Library::new(name) }?)))
 }
 
-fn opencl() -> Result<()> {
+fn check_opencl() -> Result<()> {
     const TYPE_GPU: u64 = 1 << 2;
     let name = if cfg!(target_os = "macos") {
         "/System/Library/Frameworks/OpenCL.framework/OpenCL"
@@ -71,7 +71,7 @@ fn opencl() -> Result<()> {
     };
     let loader = load(name)
         .context("no OpenCL platform: the loader is missing (on Debian, ocl-icd-libopencl1)")?;
-    let (mut platforms, mut count) = ([null_mut(); MOST], 0);
+    let (mut platforms, mut count) = ([null_mut(); MAX_HANDLES], 0);
     // SAFETY: the signatures are those of cl.h, and each buffer's length is passed with it.
     unsafe {
         let get_platforms = loader
@@ -80,7 +80,7 @@ fn opencl() -> Result<()> {
             loader.get::<unsafe extern "C" fn(Handle, u64, u32, *mut Handle, *mut u32) -> i32>(
                 b"clGetDeviceIDs",
             )?;
-        let status = get_platforms(MOST as u32, platforms.as_mut_ptr(), &mut count);
+        let status = get_platforms(MAX_HANDLES as u32, platforms.as_mut_ptr(), &mut count);
         ensure!(
             status == 0 && count > 0,
             "no OpenCL platform was found (error {status}); is the GPU's driver there?"
@@ -97,7 +97,7 @@ fn opencl() -> Result<()> {
     Ok(())
 }
 
-fn cuda() -> Result<()> {
+fn check_cuda() -> Result<()> {
     let driver = load("libcuda.so.1").context("no CUDA driver")?;
     let mut count = 0;
     // SAFETY: the signatures are those of cuda.h.
@@ -115,7 +115,7 @@ fn cuda() -> Result<()> {
 
 /// The Vulkan structure that is passed to `vkCreateInstance`.
 #[repr(C)]
-struct InstanceCreateInfo {
+struct VkInstanceCreateInfo {
     structure_type: u32,
     next: *const c_void,
     flags: u32,
@@ -128,35 +128,37 @@ struct InstanceCreateInfo {
 
 /// The leading fields of Vulkan's structure of this name, with padding for the rest.
 #[repr(C)]
-struct DeviceProperties {
+struct VkPhysicalDeviceProperties {
     versions_and_ids: [u32; 4],
     device_type: u32,
     name: [c_char; 256],
     rest: [u64; 128],
 }
 
-fn vulkan() -> Result<()> {
+fn check_vulkan() -> Result<()> {
     const TYPE_CPU: u32 = 4;
     let loader = load("libvulkan.so.1").context("no Vulkan loader (on Debian, libvulkan1)")?;
     let advice = "a container needs `graphics` in NVIDIA_DRIVER_CAPABILITIES, and some hosts lack those libraries";
-    let (mut instance, mut devices, mut count) = (null_mut(), [null_mut(); MOST], MOST as u32);
+    let (mut instance, mut devices, mut count) =
+        (null_mut(), [null_mut(); MAX_HANDLES], MAX_HANDLES as u32);
     let mut software = Vec::new();
     // SAFETY: the signatures and layouts are those of vulkan_core.h; zeroes are valid for both
     // structures.
     unsafe {
         let create = loader.get::<unsafe extern "C" fn(
-            &InstanceCreateInfo,
+            &VkInstanceCreateInfo,
             *const c_void,
             *mut Handle,
         ) -> i32>(b"vkCreateInstance")?;
         let list = loader.get::<unsafe extern "C" fn(Handle, *mut u32, *mut Handle) -> i32>(
             b"vkEnumeratePhysicalDevices",
         )?;
-        let describe = loader.get::<unsafe extern "C" fn(Handle, *mut DeviceProperties)>(
-            b"vkGetPhysicalDeviceProperties",
-        )?;
+        let describe = loader
+            .get::<unsafe extern "C" fn(Handle, *mut VkPhysicalDeviceProperties)>(
+                b"vkGetPhysicalDeviceProperties",
+            )?;
         let status = create(
-            &InstanceCreateInfo {
+            &VkInstanceCreateInfo {
                 structure_type: 1,
                 ..std::mem::zeroed()
             },
@@ -169,7 +171,7 @@ fn vulkan() -> Result<()> {
             "Vulkan lists no device; {advice}"
         );
         for device in devices.iter().take(count as usize) {
-            let mut properties: DeviceProperties = std::mem::zeroed();
+            let mut properties: VkPhysicalDeviceProperties = std::mem::zeroed();
             describe(*device, &mut properties);
             if properties.device_type != TYPE_CPU {
                 return Ok(());

@@ -8,25 +8,25 @@ use std::fs::File;
 
 /// An advisory file lock that tells other bench processes that this machine's GPUs are in use,
 /// until it is dropped.
-pub struct Claim {
-    _marker: Option<File>,
+pub struct GpuUseLock {
+    _lock_file: Option<File>,
     /// Whether another bench process was already using the GPUs.
     pub is_shared: bool,
 }
 
 /// Marks this machine's GPUs as in use. It never waits for another user, and never fails.
-pub fn announce_use() -> Claim {
+pub fn mark_in_use() -> GpuUseLock {
     let path = std::env::temp_dir().join("bench-gpu.lock");
     let Ok(lock_file) = File::open(&path).or_else(|_| File::create_new(&path)) else {
-        return Claim {
-            _marker: None,
+        return GpuUseLock {
+            _lock_file: None,
             is_shared: false,
         };
     };
     let is_shared = matches!(lock_file.try_lock(), Err(std::fs::TryLockError::WouldBlock));
     let _ = lock_file.try_lock_shared();
-    Claim {
-        _marker: Some(lock_file),
+    GpuUseLock {
+        _lock_file: Some(lock_file),
         is_shared,
     }
 }

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-const SAMPLE_EVERY: Duration = Duration::from_millis(400);
-const THROTTLES: [(ThrottleReasons, &str); 4] = [
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(400);
+const THROTTLE_NAMES: [(ThrottleReasons, &str); 4] = [
     (ThrottleReasons::SW_POWER_CAP, "power cap"),
     (
         ThrottleReasons::SW_THERMAL_SLOWDOWN.union(ThrottleReasons::HW_THERMAL_SLOWDOWN),
@@ -23,31 +23,31 @@ const THROTTLES: [(ThrottleReasons, &str); 4] = [
 
 /// Access, through NVML, to the sensors of the NVIDIA cards that the measured program can see.
 #[derive(Clone)]
-pub struct Telemetry {
+pub struct GpuTelemetry {
     nvml: Arc<Nvml>,
     /// The indices of the cards that the program can see.
-    ours: Vec<u32>,
+    visible_indices: Vec<u32>,
 }
 
 /// A background thread that samples the GPU's sensors during a launch. An NVML call can take
 /// milliseconds, which on the main thread would delay the timestamps of output lines.
-pub struct Sampling {
+pub struct GpuSampler {
     stop: mpsc::Sender<()>,
-    thread: std::thread::JoinHandle<Vec<Card>>,
+    thread: std::thread::JoinHandle<Vec<CardSamples>>,
 }
 
 /// The sensor values collected from one GPU during one launch.
 #[derive(Default)]
-struct Card {
-    clock: Mean,
-    memory_clock: Mean,
-    temperature: Mean,
-    power: Mean,
-    load: Mean,
+struct CardSamples {
+    clock: SensorMean,
+    memory_clock: SensorMean,
+    temperature: SensorMean,
+    power: SensorMean,
+    utilisation: SensorMean,
     /// The memory in use at each sample, in bytes.
-    memory: Vec<u64>,
+    memory_used: Vec<u64>,
     /// Every NVML throttle reason that was seen, as a bit mask.
-    throttles: u64,
+    throttle_bits: u64,
     /// The mean power, computed from the card's energy counter. NVML's direct power reading lags by
     /// a second, so it is used only for cards without that counter.
     watts: Option<f64>,
@@ -55,12 +55,12 @@ struct Card {
 
 /// The running mean of one sensor's values. Failed reads are left out.
 #[derive(Default)]
-struct Mean {
+struct SensorMean {
     sum: f64,
     count: u32,
 }
 
-impl Mean {
+impl SensorMean {
     fn push<E>(&mut self, reading: Result<u32, E>) {
         if let Ok(reading) = reading {
             self.sum += f64::from(reading);
@@ -76,7 +76,7 @@ impl Mean {
 /// Returns the indices of the cards that `visible`, a `CUDA_VISIBLE_DEVICES` list, selects. As in
 /// CUDA, the list ends at the first entry that names no card. If it selects none, as when it names
 /// a MIG slice, all cards are returned.
-fn cards_among(uuids: &[String], visible: Option<&str>) -> Vec<u32> {
+fn visible_cards(uuids: &[String], visible: Option<&str>) -> Vec<u32> {
     let card = |entry: &str| match entry.parse::<usize>() {
         Ok(index) => (index < uuids.len()).then_some(index),
         Err(_) => uuids
@@ -92,10 +92,10 @@ fn cards_among(uuids: &[String], visible: Option<&str>) -> Vec<u32> {
     }
 }
 
-impl Telemetry {
+impl GpuTelemetry {
     /// Returns `None` if NVML is not available. `visible` is the value of `CUDA_VISIBLE_DEVICES`,
     /// which NVML itself ignores.
-    pub fn open(visible: Option<&str>) -> Option<Telemetry> {
+    pub fn open(visible: Option<&str>) -> Option<GpuTelemetry> {
         let nvml = Nvml::init()
             .inspect_err(|error| tracing::debug!("no NVML: {error}"))
             .ok()?;
@@ -105,14 +105,14 @@ impl Telemetry {
                 .unwrap_or_default()
         };
         let uuids: Vec<String> = (0..nvml.device_count().unwrap_or(0)).map(uuid).collect();
-        Some(Telemetry {
-            ours: cards_among(&uuids, visible),
+        Some(GpuTelemetry {
+            visible_indices: visible_cards(&uuids, visible),
             nvml: Arc::new(nvml),
         })
     }
 
     fn devices(&self) -> Vec<Device<'_>> {
-        self.ours
+        self.visible_indices
             .iter()
             .filter_map(|index| self.nvml.device_by_index(*index).ok())
             .collect()
@@ -125,12 +125,12 @@ impl Telemetry {
             .collect()
     }
 
-    pub fn driver(&self) -> Option<String> {
+    pub fn driver_version(&self) -> Option<String> {
         self.nvml.sys_driver_version().ok()
     }
 
     /// Returns the CPUs that NVML reports as closest to the first visible card.
-    pub fn near_cpus(&self) -> Vec<usize> {
+    pub fn cpus_near_gpu(&self) -> Vec<usize> {
         #[cfg(target_os = "linux")]
         let masks = self
             .devices()
@@ -146,7 +146,7 @@ impl Telemetry {
 
     /// Returns, for each card, whether a process is computing on it. Call this between launches,
     /// when any such process is someone else's.
-    pub fn occupied(&self) -> Vec<bool> {
+    pub fn cards_in_use(&self) -> Vec<bool> {
         self.devices()
             .iter()
             .map(|device| {
@@ -157,16 +157,16 @@ impl Telemetry {
             .collect()
     }
 
-    pub fn start(&self) -> Sampling {
+    pub fn start_sampling(&self) -> GpuSampler {
         let (stop, stopped) = mpsc::channel();
         let telemetry = self.clone();
-        Sampling {
+        GpuSampler {
             stop,
             thread: std::thread::spawn(move || telemetry.sample_until(&stopped)),
         }
     }
 
-    fn sample_until(&self, stopped: &mpsc::Receiver<()>) -> Vec<Card> {
+    fn sample_until(&self, stopped: &mpsc::Receiver<()>) -> Vec<CardSamples> {
         let devices = self.devices();
         let energy = |device: &Device| {
             device
@@ -175,21 +175,21 @@ impl Telemetry {
                 .map(|millijoules| (millijoules, Instant::now()))
         };
         let at_start: Vec<_> = devices.iter().map(energy).collect();
-        let mut cards: Vec<Card> = devices.iter().map(|_| Card::default()).collect();
-        let mut wait = SAMPLE_EVERY / 4;
+        let mut cards: Vec<CardSamples> = devices.iter().map(|_| CardSamples::default()).collect();
+        let mut wait = SAMPLE_INTERVAL / 4;
         while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
-            wait = SAMPLE_EVERY;
+            wait = SAMPLE_INTERVAL;
             for (device, card) in devices.iter().zip(&mut cards) {
                 card.clock.push(device.clock_info(Clock::SM));
                 card.memory_clock.push(device.clock_info(Clock::Memory));
                 card.temperature
                     .push(device.temperature(TemperatureSensor::Gpu));
                 card.power.push(device.power_usage());
-                card.load
+                card.utilisation
                     .push(device.utilization_rates().map(|rates| rates.gpu));
-                card.memory
+                card.memory_used
                     .extend(device.memory_info().map(|memory| memory.used));
-                card.throttles |= device
+                card.throttle_bits |= device
                     .current_throttle_reasons()
                     .map_or(0, |reasons| reasons.bits());
             }
@@ -199,11 +199,11 @@ impl Telemetry {
                 .zip(energy(device))
                 .map(|((from, start), (to, end))| (to.saturating_sub(from), end - start));
             if used.is_some() {
-                card.power = Mean::default();
+                card.power = SensorMean::default();
             }
             // The energy counter updates only ten times a second, so a short span is unreliable.
             let long_enough =
-                used.filter(|(millijoules, time)| *millijoules > 0 && *time >= SAMPLE_EVERY);
+                used.filter(|(millijoules, time)| *millijoules > 0 && *time >= SAMPLE_INTERVAL);
             card.watts = long_enough
                 .map(|(millijoules, time)| millijoules as f64 / 1000.0 / time.as_secs_f64());
         }
@@ -211,7 +211,7 @@ impl Telemetry {
     }
 }
 
-impl Sampling {
+impl GpuSampler {
     /// Ends the sampling without waiting for it.
     pub fn stop(&self) {
         let _ = self.stop.send(());
@@ -223,12 +223,12 @@ impl Sampling {
     pub fn finish(self, occupied: &[bool]) -> Option<GpuReadings> {
         self.stop();
         let cards = self.thread.join().ok()?;
-        let load = |card: &Card| card.load.get().unwrap_or(0.0);
+        let load = |card: &CardSamples| card.utilisation.get().unwrap_or(0.0);
         let busiest = cards.iter().map(load).fold(0.0, f64::max);
         let working: Vec<usize> = (0..cards.len())
             .filter(|index| load(&cards[*index]) >= busiest / 2.0)
             .collect();
-        let each = |reading: fn(&Card) -> Option<f64>| {
+        let each = |reading: fn(&CardSamples) -> Option<f64>| {
             working
                 .iter()
                 .filter_map(|index| reading(&cards[*index]))
@@ -237,7 +237,7 @@ impl Sampling {
         };
         let throttles = working
             .iter()
-            .fold(0, |all, index| all | cards[*index].throttles);
+            .fold(0, |all, index| all | cards[*index].throttle_bits);
         let readings = GpuReadings {
             clock_mhz: each(|card| card.clock.get())
                 .reduce(f64::min)
@@ -255,11 +255,17 @@ impl Sampling {
             .reduce(|sum, watts| sum + watts)
             .map(|watts| (watts * 10.0).round() / 10.0),
             memory_mb: each(|card| {
-                Some(*card.memory.iter().max().filter(|_| card.memory.len() > 1)? as f64)
+                Some(
+                    *card
+                        .memory_used
+                        .iter()
+                        .max()
+                        .filter(|_| card.memory_used.len() > 1)? as f64,
+                )
             })
             .reduce(|sum, bytes| sum + bytes)
             .map(|bytes| (bytes / 1e6).round()),
-            throttled: THROTTLES
+            throttled: THROTTLE_NAMES
                 .iter()
                 .filter(|(bits, _)| bits.bits() & throttles != 0)
                 .map(|(_, name)| name.to_string())
@@ -277,7 +283,7 @@ mod tests {
     #[test]
     fn cuda_visible_devices_selects_the_cards() {
         let uuids = ["GPU-aa1", "GPU-bb2", "GPU-cc3"].map(String::from);
-        let visible = |list| super::cards_among(&uuids, list);
+        let visible = |list| super::visible_cards(&uuids, list);
         assert_eq!(visible(Some("2, 0")), [2, 0]);
         assert_eq!(visible(Some("GPU-bb,-1,2")), [1]);
         assert_eq!([visible(None), visible(Some("MIG-x"))], [[0, 1, 2]; 2]);

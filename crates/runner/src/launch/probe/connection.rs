@@ -2,30 +2,30 @@
 //! text. Bench sends one-letter commands: `g` to let a paused program go, and `f` to flush kernel
 //! timings.
 
-use bench_read::output::Lines;
+use bench_read::output::LineSplitter;
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 /// Limits the reads in one call, so that a probe that floods the socket cannot block bench.
-const READS_AT_ONCE: usize = 256;
+const MAX_READS_PER_POLL: usize = 256;
 
 /// Bench's connection to the probe library in one process of a launch.
-pub struct Connection {
+pub struct ProbeConnection {
     stream: UnixStream,
-    number: usize,
-    lines: Lines,
-    was_asked_to_flush: bool,
+    process_number: usize,
+    lines: LineSplitter,
+    flush_requested: bool,
     pub has_flushed: bool,
 }
 
-impl Connection {
-    pub fn new(stream: UnixStream, number: usize) -> Connection {
-        Connection {
+impl ProbeConnection {
+    pub fn new(stream: UnixStream, process_number: usize) -> ProbeConnection {
+        ProbeConnection {
             stream,
-            number,
-            lines: Lines::default(),
-            was_asked_to_flush: false,
+            process_number,
+            lines: LineSplitter::default(),
+            flush_requested: false,
             has_flushed: false,
         }
     }
@@ -34,13 +34,13 @@ impl Connection {
     /// the connection is still open.
     pub fn read(&mut self, mut on_line: impl FnMut(usize, &str)) -> bool {
         let mut buffer = [0; 1 << 15];
-        for _ in 0..READS_AT_ONCE {
+        for _ in 0..MAX_READS_PER_POLL {
             match self.stream.read(&mut buffer) {
                 Ok(count @ 1..) => {
                     self.lines
                         .feed(Duration::ZERO, &buffer[..count], &mut |_, line| {
                             self.has_flushed |= line == "flushed";
-                            on_line(self.number, line);
+                            on_line(self.process_number, line);
                         })
                 }
                 Err(error)
@@ -60,8 +60,8 @@ impl Connection {
     }
 
     /// Asks the probe, at most once, to send all its remaining kernel timings.
-    pub fn ask_for_a_flush(&mut self) {
-        if !std::mem::replace(&mut self.was_asked_to_flush, true) {
+    pub fn request_flush(&mut self) {
+        if !std::mem::replace(&mut self.flush_requested, true) {
             let _ = self.stream.write_all(b"f");
         }
     }

@@ -8,10 +8,10 @@ mod connection;
 pub mod cupti_search;
 mod system;
 
-use super::process::Command;
+use super::process::ProcessCommand;
 use anyhow::{Context, Result};
-use bench_read::recipe::Gpu;
-use connection::Connection;
+use bench_read::recipe::GpuApi;
+use connection::ProbeConnection;
 use std::ffi::OsString;
 use std::os::unix::net::UnixListener;
 
@@ -20,16 +20,16 @@ const OPENCL_VARIABLE: &str = "OPENCL_LAYERS";
 
 /// What the probe library, which bench injects into a GPU program, is to do during one launch.
 #[derive(Debug, Clone, Copy)]
-pub struct Errand {
+pub struct ProbeConfig {
     /// The GPU API to inject the probe through. With `None`, both CUDA and OpenCL are set up.
-    pub api: Option<Gpu>,
-    pub traces: bool,
-    pub hold: Hold,
+    pub api: Option<GpuApi>,
+    pub traces_kernels: bool,
+    pub pause_point: PausePoint,
 }
 
 /// The point at which the probe library pauses a program until it is that program's turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
-pub enum Hold {
+pub enum PausePoint {
     #[strum(to_string = "never")]
     Never,
     /// Pause when the program initialises the GPU API, before it takes any GPU memory.
@@ -42,39 +42,43 @@ pub enum Hold {
 
 /// Returns whether the probe can be injected into a program that uses `api`, without displacing
 /// another tool that uses CUDA's injection variable.
-pub fn has_a_free_way_in(api: Option<Gpu>) -> bool {
+pub fn can_be_injected(api: Option<GpuApi>) -> bool {
     let is_taken = std::env::var_os(CUDA_VARIABLE).is_some();
-    cfg!(target_os = "linux") && (api == Some(Gpu::Opencl) || (api == Some(Gpu::Cuda) && !is_taken))
+    cfg!(target_os = "linux")
+        && (api == Some(GpuApi::Opencl) || (api == Some(GpuApi::Cuda) && !is_taken))
 }
 
 /// The socket server that the probe library connects to from each process of one launch.
-pub struct Link {
-    pub errand: Errand,
+pub struct ProbeServer {
+    pub config: ProbeConfig,
     listener: UnixListener,
-    connections: Vec<Connection>,
+    connections: Vec<ProbeConnection>,
     /// The number of processes that have connected so far. Each is numbered by its order of
     /// arrival.
-    entered: usize,
-    is_waiting: bool,
+    accepted_count: usize,
+    has_reached_pause: bool,
     is_released: bool,
 }
 
-impl Link {
+impl ProbeServer {
     /// Starts listening. Also returns a copy of `command` whose environment injects the probe and
     /// points it at this server.
-    pub fn open(config: Errand, command: &Command) -> Result<(Link, Command)> {
+    pub fn open(
+        config: ProbeConfig,
+        command: &ProcessCommand,
+    ) -> Result<(ProbeServer, ProcessCommand)> {
         let address = format!("bench-{}", uuid::Uuid::new_v4().simple());
         let (listener, library) = system::open(&address).context("cannot set up the probe")?;
         listener.set_nonblocking(true)?;
         let mut settings = vec![
             ("PROBE_ADDRESS", OsString::from(address)),
-            ("PROBE_TRACES", config.traces.to_string().into()),
-            ("PROBE_HOLD", config.hold.to_string().into()),
+            ("PROBE_TRACES", config.traces_kernels.to_string().into()),
+            ("PROBE_HOLD", config.pause_point.to_string().into()),
         ];
-        if config.api != Some(Gpu::Opencl) {
+        if config.api != Some(GpuApi::Opencl) {
             settings.push((CUDA_VARIABLE, library.into()));
         }
-        if config.api != Some(Gpu::Cuda) {
+        if config.api != Some(GpuApi::Cuda) {
             let mut layers = OsString::from(library);
             if let Some(others) = command.variable(OPENCL_VARIABLE) {
                 layers.extend([":".into(), others]);
@@ -87,12 +91,12 @@ impl Link {
                 .into_iter()
                 .map(|(name, value)| (name.into(), Some(value))),
         );
-        let link = Link {
-            errand: config,
+        let link = ProbeServer {
+            config,
             listener,
             connections: Vec::new(),
-            entered: 0,
-            is_waiting: false,
+            accepted_count: 0,
+            has_reached_pause: false,
             is_released: false,
         };
         Ok((link, command))
@@ -103,8 +107,8 @@ impl Link {
     pub fn read(&mut self, mut on_line: impl FnMut(usize, &str)) {
         while let Ok((stream, _)) = self.listener.accept() {
             if system::is_from_our_user(&stream) && stream.set_nonblocking(true).is_ok() {
-                let connection = Connection::new(stream, self.entered);
-                self.entered += 1;
+                let connection = ProbeConnection::new(stream, self.accepted_count);
+                self.accepted_count += 1;
                 if self.is_released {
                     connection.release();
                 }
@@ -113,25 +117,25 @@ impl Link {
         }
         self.connections.retain_mut(|connection| {
             connection.read(|process, line| {
-                self.is_waiting |= line == "waiting";
+                self.has_reached_pause |= line == "waiting";
                 on_line(process, line);
             })
         });
     }
 
-    pub fn has_entered(&self) -> bool {
-        self.entered > 0
+    pub fn is_probe_loaded(&self) -> bool {
+        self.accepted_count > 0
     }
 
     /// Returns whether any process has reached the pause point. This stays true after `release`.
-    pub fn is_waiting(&self) -> bool {
-        self.is_waiting
+    pub fn has_reached_pause(&self) -> bool {
+        self.has_reached_pause
     }
 
     /// Lets all paused processes continue, as well as any that connect later.
     pub fn release(&mut self) {
         self.is_released = true;
-        self.connections.iter().for_each(Connection::release);
+        self.connections.iter().for_each(ProbeConnection::release);
     }
 
     /// Asks every process for its remaining kernel timings, which would be lost if it were killed.
@@ -139,7 +143,7 @@ impl Link {
     pub fn flush(&mut self) -> bool {
         self.connections
             .iter_mut()
-            .for_each(Connection::ask_for_a_flush);
+            .for_each(ProbeConnection::request_flush);
         self.connections
             .iter()
             .all(|connection| connection.has_flushed)

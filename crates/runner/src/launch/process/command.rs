@@ -7,15 +7,15 @@ use std::path::PathBuf;
 
 /// Changes to bench's own environment, applied in order for a child process. A value of `None`
 /// removes the variable.
-pub type Environment = Vec<(OsString, Option<OsString>)>;
+pub type EnvironmentChanges = Vec<(OsString, Option<OsString>)>;
 
 /// Everything that is needed to start a process. It has no `Debug`, because its arguments and
 /// variables may hold secrets.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Command {
-    pub words: Vec<String>,
+pub struct ProcessCommand {
+    pub argv: Vec<String>,
     pub folder: PathBuf,
-    pub environment: Environment,
+    pub environment: EnvironmentChanges,
     /// The CPUs to pin the process to. If this is empty, it is not pinned.
     pub cpus: Vec<usize>,
     /// Whether the process gets a pseudo-terminal instead of pipes.
@@ -25,7 +25,7 @@ pub struct Command {
     pub batch_stdout: bool,
 }
 
-impl Command {
+impl ProcessCommand {
     /// Returns the value that the environment variable `name` will have in the started process.
     pub fn variable(&self, name: &str) -> Option<OsString> {
         let changed = self
@@ -37,7 +37,7 @@ impl Command {
     }
 
     /// Applies this command's environment changes to `program`.
-    pub fn surround(&self, program: &mut tokio::process::Command) {
+    pub fn apply_environment(&self, program: &mut tokio::process::Command) {
         for (name, value) in &self.environment {
             match value {
                 Some(value) => program.env(name, value),

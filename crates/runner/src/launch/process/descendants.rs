@@ -3,42 +3,42 @@
 //! find them.
 
 use anyhow::{Result, bail};
-use bench_core::model::Usage;
+use bench_core::model::ResourceUsage;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::time::{Duration, Instant};
 
 /// The processes that one launched program has started, directly or indirectly.
 pub struct Descendants {
-    family: system::Family,
+    tracker: system::DescendantTracker,
     /// The CPU time and peak memory of the program's processes that have ended.
-    pub usage: Usage,
+    pub usage: ResourceUsage,
 }
 
 impl Descendants {
     /// Starts tracking. Call this before the program starts.
     pub fn adopt() -> Descendants {
         Descendants {
-            family: system::Family::adopt(),
-            usage: Usage::default(),
+            tracker: system::DescendantTracker::adopt(),
+            usage: ResourceUsage::default(),
         }
     }
 
     /// Registers `group` as this program's process group, so that cleaning up after another program
     /// does not mistake its members for orphans.
     pub fn claim(&mut self, group: Pid) {
-        self.family.claim(group);
+        self.tracker.claim(group);
     }
 
     /// Records the program's descendants on systems that cannot find them later. Call this before
     /// the program is stopped.
-    pub fn note(&mut self, group: Pid) {
-        self.family.note(group);
+    pub fn snapshot(&mut self, group: Pid) {
+        self.tracker.snapshot(group);
     }
 
     /// Sends SIGKILL to every descendant that is still alive, and returns how many there were.
     pub fn kill_remaining(&mut self, group: Pid) -> usize {
-        let left = self.family.remaining(group, &mut self.usage);
+        let left = self.tracker.remaining(group, &mut self.usage);
         for process in &left {
             let _ = kill(*process, Signal::SIGKILL);
         }
@@ -46,7 +46,7 @@ impl Descendants {
     }
 
     /// Kills descendants until none is left. Fails if some survive for a minute.
-    pub async fn end(&mut self, group: Pid) -> Result<()> {
+    pub async fn kill_all(&mut self, group: Pid) -> Result<()> {
         let started = Instant::now();
         while self.kill_remaining(group) > 0 {
             if started.elapsed() > Duration::from_secs(60) {
@@ -63,7 +63,7 @@ impl Descendants {
 #[cfg(target_os = "linux")]
 mod system {
     use crate::launch::process::usage;
-    use bench_core::model::Usage;
+    use bench_core::model::ResourceUsage;
     use nix::errno::Errno;
     use nix::sys::wait::{Id, WaitPidFlag, waitid};
     use nix::unistd::{Pid, getpgid};
@@ -71,20 +71,20 @@ mod system {
 
     thread_local! {
         /// The process groups of all the programs that are currently launched.
-        static CLAIMED: RefCell<Vec<Pid>> = const { RefCell::new(Vec::new()) };
+        static CLAIMED_GROUPS: RefCell<Vec<Pid>> = const { RefCell::new(Vec::new()) };
     }
 
     /// Finds a program's leftover processes among the orphans that bench has inherited.
-    pub struct Family {
+    pub struct DescendantTracker {
         /// The children that bench already had before the launch, as after `sleep 9 & exec bench`.
         unrelated: Vec<Pid>,
         group: Option<Pid>,
     }
 
-    impl Family {
-        pub fn adopt() -> Family {
+    impl DescendantTracker {
+        pub fn adopt() -> DescendantTracker {
             let _ = nix::sys::prctl::set_child_subreaper(true);
-            Family {
+            DescendantTracker {
                 unrelated: children(),
                 group: None,
             }
@@ -92,16 +92,16 @@ mod system {
 
         pub fn claim(&mut self, group: Pid) {
             self.group = Some(group);
-            CLAIMED.with_borrow_mut(|claimed| claimed.push(group));
+            CLAIMED_GROUPS.with_borrow_mut(|claimed| claimed.push(group));
         }
 
-        pub fn note(&mut self, _group: Pid) {}
+        pub fn snapshot(&mut self, _group: Pid) {}
 
         /// Reaps the orphans that have exited, adding their resource use to `used`, and returns the
         /// rest.
-        pub fn remaining(&mut self, our_group: Pid, used: &mut Usage) -> Vec<Pid> {
+        pub fn remaining(&mut self, our_group: Pid, used: &mut ResourceUsage) -> Vec<Pid> {
             let is_of_another_program = |group| {
-                group != our_group && CLAIMED.with_borrow(|claimed| claimed.contains(&group))
+                group != our_group && CLAIMED_GROUPS.with_borrow(|claimed| claimed.contains(&group))
             };
             let is_an_orphan = |child: &Pid| {
                 !self.unrelated.contains(child)
@@ -115,9 +115,10 @@ mod system {
         }
     }
 
-    impl Drop for Family {
+    impl Drop for DescendantTracker {
         fn drop(&mut self) {
-            CLAIMED.with_borrow_mut(|claimed| claimed.retain(|group| Some(*group) != self.group));
+            CLAIMED_GROUPS
+                .with_borrow_mut(|claimed| claimed.retain(|group| Some(*group) != self.group));
         }
     }
 
@@ -127,7 +128,7 @@ mod system {
             return Vec::new();
         }
         let our_pid = std::process::id().to_string();
-        let all = crate::guardian::processes();
+        let all = crate::cleanup::processes();
         all.filter(|(_, stat)| stat.get(1) == Some(&our_pid))
             .map(|(id, _)| id)
             .collect()
@@ -137,24 +138,24 @@ mod system {
 /// macOS has no subreaper, so a program's descendants are listed while the program is still alive.
 #[cfg(target_os = "macos")]
 mod system {
-    use bench_core::model::Usage;
+    use bench_core::model::ResourceUsage;
     use nix::libc;
     use nix::sys::signal::kill;
     use nix::unistd::Pid;
 
     /// Finds a program's leftover processes from a list made before it was stopped.
-    pub struct Family {
+    pub struct DescendantTracker {
         noted: Vec<Pid>,
     }
 
-    impl Family {
-        pub fn adopt() -> Family {
-            Family { noted: Vec::new() }
+    impl DescendantTracker {
+        pub fn adopt() -> DescendantTracker {
+            DescendantTracker { noted: Vec::new() }
         }
 
         pub fn claim(&mut self, _group: Pid) {}
 
-        pub fn note(&mut self, parent: Pid) {
+        pub fn snapshot(&mut self, parent: Pid) {
             let mut children = [0 as libc::pid_t; 1024];
             // SAFETY: the size passed is the buffer's own, in bytes.
             unsafe {
@@ -166,11 +167,11 @@ mod system {
             };
             for child in children.into_iter().filter(|id| *id > 0).map(Pid::from_raw) {
                 self.noted.push(child);
-                self.note(child);
+                self.snapshot(child);
             }
         }
 
-        pub fn remaining(&mut self, group: Pid, _used: &mut Usage) -> Vec<Pid> {
+        pub fn remaining(&mut self, group: Pid, _used: &mut ResourceUsage) -> Vec<Pid> {
             self.noted.retain(|process| kill(*process, None).is_ok());
             let whole_group =
                 Some(Pid::from_raw(-group.as_raw())).filter(|group| kill(*group, None).is_ok());

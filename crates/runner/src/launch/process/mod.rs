@@ -11,6 +11,6 @@ mod supervise;
 pub mod suspension;
 mod usage;
 
-pub use command::{Command, Environment};
-pub use running::Running;
+pub use command::{EnvironmentChanges, ProcessCommand};
+pub use running::RunningProcess;
 pub use supervise::supervise;

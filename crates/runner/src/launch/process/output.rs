@@ -1,9 +1,9 @@
 //! Reads a program's output from its pipes or pseudo-terminal. A program that blocks on a full pipe
 //! would measure as slower, so the reading is arranged never to make it wait.
 
-use super::command::Command;
-use bench_read::output::Lines;
-use bench_read::output::Watcher;
+use super::command::ProcessCommand;
+use bench_read::output::LineSplitter;
+use bench_read::output::OutputHandler;
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -13,18 +13,18 @@ use std::time::{Duration, Instant};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-const BUFFER: usize = 1 << 16;
+const BUFFER_BYTES: usize = 1 << 16;
 /// Limits the reads in one drain, so that a program that floods its output cannot block bench.
-const READS_PER_DRAIN: usize = 64;
+const MAX_READS_PER_DRAIN: usize = 64;
 /// How long an unfinished line must stay unchanged before it may be treated as a prompt.
-const PROMPT_AFTER: Duration = Duration::from_millis(300);
+const PROMPT_IDLE_TIME: Duration = Duration::from_millis(300);
 
 /// The non-blocking read end of one of a program's pipes, or of its pseudo-terminal.
-pub struct Stream {
+pub struct OutputStream {
     file: File,
     /// Wakes bench when there is output. It is absent for a stream that is read in batches.
     readiness: Option<AsyncFd<File>>,
-    lines: Lines,
+    lines: LineSplitter,
     closed: bool,
     /// How many bytes the pipe holds before the program blocks, or 0 if that is unknown.
     capacity: usize,
@@ -34,11 +34,11 @@ pub struct Stream {
 }
 
 /// All the output streams of one running program.
-pub struct Output {
-    streams: Vec<Stream>,
+pub struct ProcessOutput {
+    streams: Vec<OutputStream>,
     buffer: Vec<u8>,
     /// The instant that the lines' times are counted from.
-    pub started: Instant,
+    pub clock_start: Instant,
     /// Whether a stream had so much output that waiting for the next timer tick could fill its
     /// pipe.
     flooded: bool,
@@ -48,8 +48,8 @@ pub struct Output {
 /// bench's ends of them.
 pub fn connect(
     builder: &mut tokio::process::Command,
-    command: &Command,
-) -> io::Result<Vec<Stream>> {
+    command: &ProcessCommand,
+) -> io::Result<Vec<OutputStream>> {
     if command.terminal {
         let wide = nix::pty::Winsize {
             ws_row: 50,
@@ -65,19 +65,19 @@ pub fn connect(
             .stdin(pty.slave.try_clone()?)
             .stdout(pty.slave.try_clone()?)
             .stderr(pty.slave);
-        return Ok(vec![Stream::new(pty.master, false)?]);
+        return Ok(vec![OutputStream::new(pty.master, false)?]);
     }
     let (stdout, to_stdout) = io::pipe()?;
     let (stderr, to_stderr) = io::pipe()?;
     builder.stdout(to_stdout).stderr(to_stderr);
     Ok(vec![
-        Stream::new(stdout.into(), command.batch_stdout)?,
-        Stream::new(stderr.into(), false)?,
+        OutputStream::new(stdout.into(), command.batch_stdout)?,
+        OutputStream::new(stderr.into(), false)?,
     ])
 }
 
-impl Stream {
-    fn new(end: OwnedFd, batched: bool) -> io::Result<Stream> {
+impl OutputStream {
+    fn new(end: OwnedFd, batched: bool) -> io::Result<OutputStream> {
         fcntl(&end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         #[cfg(target_os = "linux")]
         let capacity = fcntl(&end, FcntlArg::F_SETPIPE_SZ(1 << 20)).unwrap_or(0) as usize;
@@ -92,10 +92,10 @@ impl Stream {
             }?)
         };
         let readiness = (!batched).then(register).transpose()?;
-        Ok(Stream {
+        Ok(OutputStream {
             file,
             readiness,
-            lines: Lines::default(),
+            lines: LineSplitter::default(),
             closed: false,
             capacity,
             was_busy: false,
@@ -119,15 +119,15 @@ impl Stream {
         &mut self,
         buffer: &mut [u8],
         started: Instant,
-        handler: &mut impl Watcher,
+        handler: &mut impl OutputHandler,
         until_short_read: bool,
     ) -> usize {
         let mut total = 0;
-        for _ in 0..READS_PER_DRAIN {
+        for _ in 0..MAX_READS_PER_DRAIN {
             let count = self.read(buffer);
             self.lines
                 .feed(started.elapsed(), &buffer[..count], &mut |at, line| {
-                    handler.line(at, line)
+                    handler.on_line(at, line)
                 });
             total += count;
             if count == 0 || (until_short_read && count < buffer.len()) {
@@ -139,25 +139,25 @@ impl Stream {
     }
 }
 
-impl Output {
-    pub fn new(streams: Vec<Stream>, started: Instant) -> Output {
-        Output {
+impl ProcessOutput {
+    pub fn new(streams: Vec<OutputStream>, clock_start: Instant) -> ProcessOutput {
+        ProcessOutput {
             streams,
-            buffer: vec![0; BUFFER],
-            started,
+            buffer: vec![0; BUFFER_BYTES],
+            clock_start,
             flooded: false,
         }
     }
 
-    pub fn start_afresh(&mut self) {
-        self.started = Instant::now();
+    pub fn reset_clock(&mut self) {
+        self.clock_start = Instant::now();
         self.streams
             .iter_mut()
-            .for_each(|stream| stream.lines.start_afresh());
+            .for_each(|stream| stream.lines.reset_clock());
     }
 
     /// Waits for output and reads it. Nothing is lost if this is cancelled.
-    pub async fn read(&mut self, handler: &mut impl Watcher) {
+    pub async fn read(&mut self, handler: &mut impl OutputHandler) {
         if self.flooded {
             tokio::task::yield_now().await;
         } else {
@@ -166,14 +166,14 @@ impl Output {
         self.flooded = false;
         for stream in self.streams.iter_mut().filter(|stream| !stream.closed) {
             let batched = stream.readiness.is_none();
-            self.flooded |=
-                stream.drain(&mut self.buffer, self.started, handler, batched) >= BUFFER / 2;
+            self.flooded |= stream.drain(&mut self.buffer, self.clock_start, handler, batched)
+                >= BUFFER_BYTES / 2;
         }
     }
 
     /// Returns whether the pipes have enough spare room for bench to sleep briefly without blocking
     /// the program.
-    pub fn has_room_to_wait(&self) -> bool {
+    pub fn can_delay_reading(&self) -> bool {
         self.streams
             .iter()
             .all(|stream| stream.capacity > 0 && !stream.was_busy)
@@ -200,33 +200,37 @@ impl Output {
         .await
     }
 
-    pub fn drain(&mut self, handler: &mut impl Watcher) {
+    pub fn drain(&mut self, handler: &mut impl OutputHandler) {
         for stream in self.streams.iter_mut().filter(|stream| !stream.closed) {
-            self.flooded |=
-                stream.drain(&mut self.buffer, self.started, handler, false) >= BUFFER / 2;
+            self.flooded |= stream.drain(&mut self.buffer, self.clock_start, handler, false)
+                >= BUFFER_BYTES / 2;
         }
     }
 
     /// Drains the streams, and delivers any long-unfinished line that `handler` accepts as a
     /// prompt.
-    pub fn catch_up(&mut self, handler: &mut impl Watcher) {
+    pub fn drain_with_prompts(&mut self, handler: &mut impl OutputHandler) {
         self.drain(handler);
-        let quiet_since = self.started.elapsed().saturating_sub(PROMPT_AFTER);
+        let quiet_since = self.clock_start.elapsed().saturating_sub(PROMPT_IDLE_TIME);
         for stream in &mut self.streams {
             if stream
                 .lines
                 .prompt(quiet_since)
                 .is_some_and(|prompt| handler.accepts_prompt(&prompt))
             {
-                stream.lines.flush(&mut |at, line| handler.line(at, line));
+                stream
+                    .lines
+                    .flush(&mut |at, line| handler.on_line(at, line));
             }
         }
     }
 
     /// Delivers each stream's unfinished line as if it were complete.
-    pub fn flush(&mut self, handler: &mut impl Watcher) {
+    pub fn flush(&mut self, handler: &mut impl OutputHandler) {
         for stream in &mut self.streams {
-            stream.lines.flush(&mut |at, line| handler.line(at, line));
+            stream
+                .lines
+                .flush(&mut |at, line| handler.on_line(at, line));
         }
     }
 }

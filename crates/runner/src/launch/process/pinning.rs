@@ -6,8 +6,8 @@ use nix::unistd::Pid;
 /// Chooses `count` CPUs, near the GPU where possible, and moves this process off them.
 #[cfg(target_os = "linux")]
 pub fn reserve(near_gpu: &[usize], count: usize) -> Result<Vec<usize>, String> {
-    let allowed = ours();
-    let chosen = choose(&allowed, near_gpu, &busy_cpus(), count);
+    let allowed = allowed_cpus();
+    let chosen = choose_cpus(&allowed, near_gpu, &busy_cpus(), count);
     let others: Vec<usize> = allowed
         .iter()
         .copied()
@@ -34,15 +34,15 @@ pub fn reserve(near_gpu: &[usize], count: usize) -> Result<Vec<usize>, String> {
 
 /// Restores this process's CPU affinity when dropped, so that later builds and comparisons can use
 /// all its CPUs again.
-pub struct Unpin(Vec<usize>);
+pub struct AffinityGuard(Vec<usize>);
 
-impl Unpin {
-    pub fn later() -> Unpin {
-        Unpin(ours())
+impl AffinityGuard {
+    pub fn save() -> AffinityGuard {
+        AffinityGuard(allowed_cpus())
     }
 }
 
-impl Drop for Unpin {
+impl Drop for AffinityGuard {
     fn drop(&mut self) {
         move_process(Pid::this(), &self.0);
     }
@@ -50,7 +50,7 @@ impl Drop for Unpin {
 
 /// Returns the CPUs that this process is allowed to run on.
 #[cfg(target_os = "linux")]
-pub fn ours() -> Vec<usize> {
+pub fn allowed_cpus() -> Vec<usize> {
     let affinity = nix::sched::sched_getaffinity(Pid::from_raw(0)).unwrap_or_default();
     (0..nix::sched::CpuSet::count())
         .filter(|cpu| affinity.is_set(*cpu) == Ok(true))
@@ -58,7 +58,7 @@ pub fn ours() -> Vec<usize> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn ours() -> Vec<usize> {
+pub fn allowed_cpus() -> Vec<usize> {
     Vec::new()
 }
 
@@ -79,15 +79,15 @@ fn move_process(_process: Pid, _cpus: &[usize]) {}
 
 /// Returns the processes in the process group `group`, each with its `/proc/PID/stat` fields from
 /// the state onwards.
-pub(super) fn members(group: Pid) -> Vec<(Pid, Vec<String>)> {
+pub(super) fn group_members(group: Pid) -> Vec<(Pid, Vec<String>)> {
     let group = group.to_string();
-    crate::guardian::processes()
+    crate::cleanup::processes()
         .filter(|(_, stat)| stat.get(2) == Some(&group))
         .collect()
 }
 
 pub(super) fn move_group(group: Pid, cpus: &[usize]) {
-    members(group)
+    group_members(group)
         .into_iter()
         .for_each(|(process, _)| move_process(process, cpus));
 }
@@ -99,7 +99,12 @@ pub fn reserve(_near_gpu: &[usize], _count: usize) -> Result<Vec<usize>, String>
 
 /// Chooses up to `count` of the `allowed` CPUs, always leaving one for bench. It prefers CPUs near
 /// the GPU, then idle ones, then high numbers, since CPU 0 serves most interrupts.
-pub fn choose(allowed: &[usize], near_gpu: &[usize], busy: &[usize], count: usize) -> Vec<usize> {
+pub fn choose_cpus(
+    allowed: &[usize],
+    near_gpu: &[usize],
+    busy: &[usize],
+    count: usize,
+) -> Vec<usize> {
     let mut ranked = allowed.to_vec();
     ranked.sort_by_key(|cpu| {
         (
@@ -165,20 +170,20 @@ fn busy_cpus() -> Vec<usize> {
 
 #[cfg(test)]
 mod tests {
-    use super::choose;
+    use super::choose_cpus;
 
     #[test]
     fn prefers_idle_cpus_near_the_gpu_within_our_own_set() {
         assert_eq!(
-            choose(&[2, 3, 4, 5, 8, 9], &[0, 1, 2, 3, 4, 5, 6], &[5], 2),
+            choose_cpus(&[2, 3, 4, 5, 8, 9], &[0, 1, 2, 3, 4, 5, 6], &[5], 2),
             [3, 4]
         );
-        assert_eq!(choose(&[8, 9, 10], &[0, 1], &[], 2), [9, 10]);
+        assert_eq!(choose_cpus(&[8, 9, 10], &[0, 1], &[], 2), [9, 10]);
     }
 
     #[test]
     fn leaves_one_for_the_runner() {
-        assert_eq!(choose(&[0, 1], &[], &[], 2), [1]);
-        assert!(choose(&[0], &[], &[], 2).is_empty());
+        assert_eq!(choose_cpus(&[0, 1], &[], &[], 2), [1]);
+        assert!(choose_cpus(&[0], &[], &[], 2).is_empty());
     }
 }

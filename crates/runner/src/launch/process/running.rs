@@ -2,52 +2,52 @@
 //! be paused and resumed as a whole. It is killed if its handle is dropped or bench dies, so that
 //! it cannot keep the GPU.
 
-use super::command::Command;
+use super::command::ProcessCommand;
 use super::descendants::Descendants;
-use super::output::{self, Output};
+use super::output::{self, ProcessOutput};
 use super::pinning;
 use super::usage;
-use crate::guardian::{self, Charge, Watched};
+use crate::cleanup::{self, CleanupItem, CleanupRegistration};
 use anyhow::{Context, Result};
-use bench_read::output::Watcher;
+use bench_read::output::OutputHandler;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use std::process::{ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use tokio::signal::unix::{self, SignalKind};
 
-const PATIENCE_WITH_THE_KILLED: Duration = Duration::from_secs(60);
+const KILL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A program that has been started, with its process group and output. Dropping it kills the
 /// program.
-pub struct Running {
+pub struct RunningProcess {
     pub(super) group: Pid,
-    pub(super) output: Output,
+    pub(super) output: ProcessOutput,
     pub(super) descendants: Descendants,
     /// Receives SIGCHLD. Bench reaps the program itself, because only the caller of `wait4` learns
     /// its resource use.
-    pub(super) endings: unix::Signal,
+    pub(super) child_signals: unix::Signal,
     status: Option<ExitStatus>,
     /// Set once `run_to_end` takes over killing the processes, so that `drop` does not wait for
     /// them again.
-    pub(super) is_cleared_away: bool,
-    _tied_to_us: Watched,
+    pub(super) skip_kill_on_drop: bool,
+    _cleanup_guard: CleanupRegistration,
 }
 
-impl Running {
-    pub fn start(command: &Command) -> Result<Running> {
-        let endings = unix::signal(SignalKind::child())?;
+impl RunningProcess {
+    pub fn start(command: &ProcessCommand) -> Result<RunningProcess> {
+        let child_signals = unix::signal(SignalKind::child())?;
         let mut descendants = Descendants::adopt();
         let (group, output) = spawn(command)?;
         descendants.claim(group);
-        Ok(Running {
+        Ok(RunningProcess {
             group,
             output,
             descendants,
-            endings,
+            child_signals,
             status: None,
-            is_cleared_away: false,
-            _tied_to_us: guardian::watch(Charge::Group(group.as_raw())),
+            skip_kill_on_drop: false,
+            _cleanup_guard: cleanup::register(CleanupItem::Group(group.as_raw())),
         })
     }
 
@@ -61,38 +61,38 @@ impl Running {
         self.status
     }
 
-    pub fn drain(&mut self, handler: &mut impl Watcher) {
+    pub fn drain(&mut self, handler: &mut impl OutputHandler) {
         self.output.drain(handler);
     }
 
     /// Returns the CPU time used by the program's live processes, in the system's clock ticks.
-    pub fn ticks(&self) -> u64 {
-        let processes = pinning::members(self.group).into_iter();
+    pub fn cpu_ticks(&self) -> u64 {
+        let processes = pinning::group_members(self.group).into_iter();
         let times = processes.flat_map(|(_, stat)| stat.into_iter().skip(11).take(4));
         times.filter_map(|ticks| ticks.parse::<u64>().ok()).sum()
     }
 
-    pub fn freeze(&self) {
+    pub fn pause(&self) {
         let _ = killpg(self.group, Signal::SIGSTOP);
     }
 
     /// Pins the paused program to `cpus` and lets it continue. The times of its output are counted
     /// from this moment.
-    pub fn thaw(&mut self, cpus: &[usize]) {
+    pub fn resume(&mut self, cpus: &[usize]) {
         pinning::move_group(self.group, cpus);
-        self.output.start_afresh();
+        self.output.reset_clock();
         let _ = killpg(self.group, Signal::SIGCONT);
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningProcess {
     fn drop(&mut self) {
-        if self.is_cleared_away {
+        if self.skip_kill_on_drop {
             return;
         }
         let _ = killpg(self.group, Signal::SIGKILL);
         let killed = Instant::now();
-        while killed.elapsed() < PATIENCE_WITH_THE_KILLED
+        while killed.elapsed() < KILL_TIMEOUT
             && (self.status().is_none() || self.descendants.kill_remaining(self.group) > 0)
         {
             std::thread::sleep(Duration::from_millis(2));
@@ -100,11 +100,8 @@ impl Drop for Running {
     }
 }
 
-fn spawn(command: &Command) -> Result<(Pid, Output)> {
-    let (name, arguments) = command
-        .words
-        .split_first()
-        .context("the command is empty")?;
+fn spawn(command: &ProcessCommand) -> Result<(Pid, ProcessOutput)> {
+    let (name, arguments) = command.argv.split_first().context("the command is empty")?;
     let program = if name.contains('/') {
         command.folder.join(name)
     } else {
@@ -115,10 +112,10 @@ fn spawn(command: &Command) -> Result<(Pid, Output)> {
         .arg0(name)
         .args(arguments)
         .current_dir(&command.folder)
-        .env(guardian::MARK_VARIABLE, guardian::mark())
+        .env(cleanup::OWNER_VARIABLE, cleanup::owner_id())
         .stdin(Stdio::null())
         .process_group(0);
-    command.surround(&mut builder);
+    command.apply_environment(&mut builder);
     let streams = output::connect(&mut builder, command)
         .context("cannot make the program's pipes or terminal")?;
     #[cfg(target_os = "linux")]
@@ -144,6 +141,6 @@ fn spawn(command: &Command) -> Result<(Pid, Output)> {
     })?;
     Ok((
         Pid::from_raw(child.id() as i32),
-        Output::new(streams, started),
+        ProcessOutput::new(streams, started),
     ))
 }

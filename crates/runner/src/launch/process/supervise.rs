@@ -2,41 +2,46 @@
 //! delivers the program's output, and stops the program when the `OutputHandler` asks or bench is
 //! interrupted.
 
-use super::command::Command;
-use super::running::Running;
-use super::suspension::Sharing;
+use super::command::ProcessCommand;
+use super::running::RunningProcess;
+use super::suspension::JobControlGuard;
 use crate::interrupt::Interrupt;
 use anyhow::Result;
-use bench_core::model::Usage;
-use bench_read::output::End;
-use bench_read::output::Watcher;
+use bench_core::model::ResourceUsage;
+use bench_read::output::OutputHandler;
+use bench_read::output::ProcessEnd;
 use nix::sys::signal::{Signal, killpg};
 use std::time::Duration;
 
 const TICK: Duration = Duration::from_millis(50);
 /// How long bench sleeps to let output accumulate, when lines need not be read promptly.
-const DOZE: Duration = Duration::from_millis(40);
-const GRACE: Duration = Duration::from_secs(1);
+const READ_DELAY: Duration = Duration::from_millis(40);
+const SIGTERM_GRACE: Duration = Duration::from_secs(1);
 
 /// Starts `command` and runs it to its end. Returns how the program ended, and how long it ran.
 pub async fn supervise(
-    command: &Command,
-    handler: &mut impl Watcher,
+    command: &ProcessCommand,
+    handler: &mut impl OutputHandler,
     interrupt: &Interrupt,
-) -> Result<(End, Duration)> {
-    let (end, elapsed, _) = Running::start(command)?.follow(handler, interrupt).await?;
+) -> Result<(ProcessEnd, Duration)> {
+    let (end, elapsed, _) = RunningProcess::start(command)?
+        .run_to_end(handler, interrupt)
+        .await?;
     Ok((end, elapsed))
 }
 
-impl Running {
+impl RunningProcess {
     /// Delivers the program's output until it exits or has to be stopped, and then kills whatever
     /// it left running. Returns how it ended, how long it ran, and the resources that it used.
-    pub async fn follow(
+    pub async fn run_to_end(
         mut self,
-        handler: &mut impl Watcher,
+        handler: &mut impl OutputHandler,
         interrupt: &Interrupt,
-    ) -> Result<(End, Duration, Usage)> {
-        let (_job_control, started) = (Sharing::with(self.group), self.output.started);
+    ) -> Result<(ProcessEnd, Duration, ResourceUsage)> {
+        let (_job_control, started) = (
+            JobControlGuard::forward_to(self.group),
+            self.output.clock_start,
+        );
         let mut ticks = tokio::time::interval_at((started + TICK).into(), TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
         let signal = interrupt.wait();
@@ -45,39 +50,39 @@ impl Running {
         let end = loop {
             let may_have_ended = tokio::select! {
                 biased;
-                signal = &mut signal => break End::Interrupted(signal),
-                _ = self.endings.recv() => true,
+                signal = &mut signal => break ProcessEnd::Interrupted(signal),
+                _ = self.child_signals.recv() => true,
                 _ = ticks.tick() => {
-                    self.output.catch_up(handler);
+                    self.output.drain_with_prompts(handler);
                     true
                 }
                 () = self.output.read(handler) => false,
             };
             if may_have_ended && let Some(status) = self.status() {
-                break End::Exited(status);
+                break ProcessEnd::Exited(status);
             }
             if handler.wants_stop(started.elapsed()) {
-                break End::Stopped;
+                break ProcessEnd::Stopped;
             }
-            if self.output.has_room_to_wait() && handler.may_doze(started.elapsed()) {
+            if self.output.can_delay_reading() && handler.may_delay_reading(started.elapsed()) {
                 // Waking for every line costs more than reading it. This blocks the thread, because
                 // during an async sleep the runtime would still wake for output.
-                std::thread::sleep(DOZE);
+                std::thread::sleep(READ_DELAY);
             }
         };
         let elapsed = started.elapsed();
         // If a step below fails, it has already waited for the processes, so `drop` need not wait
         // again.
-        self.is_cleared_away = true;
-        if !matches!(end, End::Exited(_)) {
+        self.skip_kill_on_drop = true;
+        if !matches!(end, ProcessEnd::Exited(_)) {
             self.output.drain(handler);
-            handler.stopping();
-            self.descendants.note(self.group);
+            handler.on_stop();
+            self.descendants.snapshot(self.group);
             self.stop(handler).await?;
         }
-        self.descendants.end(self.group).await?;
+        self.descendants.kill_all(self.group).await?;
         self.output.drain(handler);
-        if matches!(end, End::Exited(_)) {
+        if matches!(end, ProcessEnd::Exited(_)) {
             self.output.flush(handler);
         }
         Ok((end, elapsed, self.descendants.usage))
@@ -85,9 +90,9 @@ impl Running {
 
     /// Stops the program with SIGTERM, and then with SIGKILL. Output is read meanwhile, because a
     /// program that is blocked on a full pipe cannot act on the signal.
-    async fn stop(&mut self, handler: &mut impl Watcher) -> Result<()> {
+    async fn stop(&mut self, handler: &mut impl OutputHandler) -> Result<()> {
         for (signal, timeout) in [
-            (Signal::SIGTERM, GRACE),
+            (Signal::SIGTERM, SIGTERM_GRACE),
             (Signal::SIGKILL, Duration::from_secs(60)),
         ] {
             let _ = killpg(self.group, signal);
@@ -99,7 +104,7 @@ impl Running {
                 }
                 tokio::select! {
                     biased;
-                    _ = self.endings.recv() => {}
+                    _ = self.child_signals.recv() => {}
                     () = &mut deadline => break,
                     () = self.output.read(handler) => {}
                     () = tokio::time::sleep(TICK) => self.output.drain(handler),

@@ -6,12 +6,12 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, killpg, r
 use nix::unistd::Pid;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 
-static RESUMPTIONS: AtomicUsize = AtomicUsize::new(0);
+static RESUME_COUNT: AtomicUsize = AtomicUsize::new(0);
 /// The running program's process group, or 0 if there is none. It is not the terminal's foreground
 /// group, so Ctrl-Z reaches it only if bench forwards the signal.
-static GROUP: AtomicI32 = AtomicI32::new(0);
+static FORWARD_TO_GROUP: AtomicI32 = AtomicI32::new(0);
 
-pub fn follow() -> nix::Result<()> {
+pub fn install_handlers() -> nix::Result<()> {
     let handle = |signal, handler| {
         let action = SigAction::new(
             SigHandler::Handler(handler),
@@ -29,38 +29,38 @@ pub fn follow() -> nix::Result<()> {
 
 /// Returns how often bench has been resumed. A change between two calls means that it was suspended
 /// in between.
-pub fn resumptions() -> usize {
-    RESUMPTIONS.load(SeqCst)
+pub fn resume_count() -> usize {
+    RESUME_COUNT.load(SeqCst)
 }
 
 /// While this guard exists, a process group is suspended and resumed together with bench.
-pub(super) struct Sharing;
+pub(super) struct JobControlGuard;
 
-impl Sharing {
-    pub fn with(group: Pid) -> Sharing {
-        GROUP.store(group.as_raw(), SeqCst);
-        Sharing
+impl JobControlGuard {
+    pub fn forward_to(group: Pid) -> JobControlGuard {
+        FORWARD_TO_GROUP.store(group.as_raw(), SeqCst);
+        JobControlGuard
     }
 }
 
-impl Drop for Sharing {
+impl Drop for JobControlGuard {
     fn drop(&mut self) {
-        GROUP.store(0, SeqCst);
+        FORWARD_TO_GROUP.store(0, SeqCst);
     }
 }
 
 extern "C" fn suspend(_: i32) {
-    pass_on(Signal::SIGSTOP);
+    forward_signal(Signal::SIGSTOP);
     let _ = raise(Signal::SIGSTOP);
 }
 
 extern "C" fn resume(_: i32) {
-    RESUMPTIONS.fetch_add(1, SeqCst);
-    pass_on(Signal::SIGCONT);
+    RESUME_COUNT.fetch_add(1, SeqCst);
+    forward_signal(Signal::SIGCONT);
 }
 
-fn pass_on(signal: Signal) {
-    let group = GROUP.load(SeqCst);
+fn forward_signal(signal: Signal) {
+    let group = FORWARD_TO_GROUP.load(SeqCst);
     if group != 0 {
         let _ = killpg(Pid::from_raw(group), signal);
     }

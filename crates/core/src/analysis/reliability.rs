@@ -1,0 +1,197 @@
+//! Checks whether a comparison's values can be trusted. A program's timer may be wrong, its medians
+//! may hide stalls, or its speed may not have settled. An interval shows none of these, so each
+//! check can add a warning or make the verdict `unreliable`.
+
+use super::row_samples::RowSamples;
+use crate::model::{Comparison, Conclusion, Finding, Interval, SideId, TimerSource, Verdict};
+use crate::stats::{
+    self, IntervalMethod, RatioEstimate, RatioEstimator, StallEvidence, StoppingRule,
+};
+
+/// The largest disagreement allowed between a program's timer and bench's clock. A correct timer
+/// was seen to differ by up to 0.53% in a launch.
+const CLOCK_TOLERANCE_PCT: f64 = 1.0;
+/// A side has not settled if its readings change by at least this fraction within a launch.
+const UNSETTLED_TREND: f64 = 0.05;
+
+/// The problems that one reliability check found in a comparison. The default value means that it
+/// found none.
+#[derive(Default)]
+pub struct ReliabilityIssues {
+    /// If set, the verdict becomes `unreliable`, with this explanation.
+    pub unreliable_because: Option<Conclusion>,
+    pub warning: Option<Finding>,
+    pub notes: Vec<Finding>,
+    /// A further range of changes that the comparison's interval must be widened to cover.
+    pub also_possible: Option<Interval>,
+}
+
+/// The change as measured by bench's clock, and whether it contradicts the change that the program
+/// reports.
+struct ClockCrossCheck {
+    delta_pct: f64,
+    interval: Option<Interval>,
+    disagrees: bool,
+}
+
+/// Checks the program's timer: whether its code differs between the sides, and whether bench's
+/// clock agrees with it.
+pub fn check_timer(row: &RowSamples, comparison: &Comparison) -> ReliabilityIssues {
+    let mut issues = ReliabilityIssues::default();
+    if row.metric().clock == TimerSource::Bench {
+        return issues;
+    }
+    let plan = &row.measurements.plan;
+    let files = &plan.sides[row.candidate].changed_timers;
+    let advice = plan.program.timer_advice.clone();
+    let is_timer_changed = !files.is_empty();
+    match cross_check(row, comparison.verdict, is_timer_changed) {
+        Some(ClockCrossCheck {
+            delta_pct,
+            interval,
+            disagrees,
+        }) => {
+            issues.notes.push(Finding::ByBenchClock {
+                delta_pct,
+                interval,
+            });
+            if disagrees {
+                issues.unreliable_because = Some(Conclusion::ClockDisagrees {
+                    clock_pct: delta_pct,
+                    is_timer_changed,
+                });
+            }
+        }
+        None if is_timer_changed => issues.unreliable_because = Some(Conclusion::TimerUnconfirmed),
+        None => {}
+    }
+    if is_timer_changed {
+        issues.warning = Some(Finding::TimerDiffers {
+            side: row.candidate,
+            files: files.clone(),
+            is_confirmed: issues.unreliable_because.is_none(),
+            advice,
+        });
+    } else if issues.unreliable_because.is_some() {
+        issues
+            .notes
+            .extend(advice.map(|advice| Finding::TimerAdvice { advice }));
+    }
+    issues
+}
+
+fn cross_check(
+    row: &RowSamples,
+    verdict: Verdict,
+    is_timer_changed: bool,
+) -> Option<ClockCrossCheck> {
+    let by_clock = row.estimate(|sample| sample.by_our_clock)?;
+    let gap = row.estimate(|sample| Some(sample.value / sample.by_our_clock?))?;
+    let gap_test = IntervalMethod {
+        order: row.measurements.plan.order(),
+        stopping: StoppingRule::OnWidth,
+        comparisons: 1,
+        suite_divisor: 1.0,
+    };
+    let is_significant = gap_test
+        .interval(&gap)
+        .is_some_and(|interval| !interval.contains(0.0));
+    let is_large = stats::log_ratio_to_pct(gap.log_ratio).abs() > CLOCK_TOLERANCE_PCT;
+    let interval = row.interval_method.interval(&by_clock);
+    let clock_verdict = Verdict::of(
+        interval,
+        row.metric().better,
+        row.measurements.plan.margin_pct,
+    );
+    // A changed timer is distrusted unless bench's clock confirms it. An unchanged timer is trusted
+    // unless the clock clearly contradicts it.
+    let disagrees = if is_timer_changed {
+        is_large || (is_significant && verdict.is_a_change() && clock_verdict != verdict)
+    } else {
+        is_large && is_significant
+    };
+    Some(ClockCrossCheck {
+        delta_pct: stats::log_ratio_to_pct(by_clock.log_ratio),
+        interval,
+        disagrees,
+    })
+}
+
+/// Checks for stalls, by comparing the readings' medians with their time-weighted means. `estimate`
+/// and `verdict` are those from the medians. Returns `None` if stalls are negligible.
+pub fn check_stalls(
+    row: &RowSamples,
+    estimate: &RatioEstimate,
+    verdict: Verdict,
+) -> Option<ReliabilityIssues> {
+    let plan = &row.measurements.plan;
+    row.samples.iter().find(|it| it.sample.hidden != 0.0)?;
+    let ratios = row.observations(|sample| Some(1.0 + sample.hidden));
+    let hidden = RatioEstimator::estimate_of(
+        plan,
+        ratios.map(|point| point.with_exact_value(point.log_value)),
+    )?;
+    let over_time = row.estimate(|sample| Some(sample.value * (1.0 + sample.hidden)))?;
+    let delta_pct = stats::log_ratio_to_pct(over_time.log_ratio);
+    let interval = row.interval_method.interval(&over_time);
+    let mut issues = ReliabilityIssues {
+        warning: Some(Finding::UnevenStalls { delta_pct }),
+        ..ReliabilityIssues::default()
+    };
+    let is_confirmed = verdict.is_a_change()
+        && Verdict::of(interval, row.metric().better, plan.margin_pct) == verdict;
+    match StallEvidence::judge(&hidden, estimate, plan) {
+        StallEvidence::Negligible => return None,
+        StallEvidence::Suspected => {
+            issues.also_possible = Some(Interval {
+                low_pct: delta_pct,
+                high_pct: delta_pct,
+            })
+        }
+        StallEvidence::Shown if is_confirmed => issues.also_possible = interval,
+        StallEvidence::Shown => {
+            issues.warning = None;
+            issues.unreliable_because = Some(Conclusion::HiddenStalls { delta_pct });
+        }
+    }
+    Some(issues)
+}
+
+/// Checks whether either side's speed was still changing within its launches.
+pub fn check_settling(row: &RowSamples, comparison: &Comparison) -> ReliabilityIssues {
+    let [a, b] = row.sides().map(|side| consistent_trend(row, side));
+    let (side, trend) = if a.abs() >= b.abs() {
+        (SideId::A, a)
+    } else {
+        (row.candidate, b)
+    };
+    let mut issues = ReliabilityIssues::default();
+    if trend.abs() < UNSETTLED_TREND {
+        return issues;
+    }
+    // A trend that both sides share, or that is small beside their difference, cannot reverse the
+    // result.
+    let difference = (comparison.b.median / comparison.a.median).ln().abs();
+    if (a - b).abs() > UNSETTLED_TREND.max(difference / 2.0) {
+        issues.unreliable_because = Some(Conclusion::Unsettled { side, trend });
+    } else {
+        issues.warning = Some(Finding::Unsettled { side, trend });
+    }
+    issues
+}
+
+/// Returns the median trend within a side's launches, or 0 unless at least three in four move in
+/// that direction.
+fn consistent_trend(row: &RowSamples, side: SideId) -> f64 {
+    let trends: Vec<f64> = row.of_side(side).map(|it| it.sample.trend).collect();
+    let median_trend = stats::median(trends.iter().copied());
+    let agreeing = trends
+        .iter()
+        .filter(|trend| *trend * median_trend > 0.0)
+        .count();
+    if agreeing * 4 >= trends.len() * 3 {
+        median_trend
+    } else {
+        0.0
+    }
+}

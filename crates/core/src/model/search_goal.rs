@@ -1,0 +1,45 @@
+//! The question that a search (a bisection or a history) asks of one of its comparisons. It travels
+//! in the `RunSpec`, so that the run can stop as soon as the question is answered.
+
+use super::ids::{MetricId, PerMetric};
+use super::metric::Metric;
+use serde::{Deserialize, Serialize};
+
+/// What one comparison within a bisection or a history must find out, and for which metric.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SearchGoal {
+    /// The metric's name, or a substring that matches only that metric.
+    pub metric: Option<String>,
+    pub question: SearchQuestion,
+}
+
+/// The question that a bisection or a history asks of one comparison. It decides when the
+/// comparison may stop measuring.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", deny_unknown_fields)]
+pub enum SearchQuestion {
+    /// How much does each side differ from the side before it?
+    Links,
+    /// Which half of a bisected range holds a known change: does B differ from A by all of
+    /// `change`, or by none of it? `change` is a log ratio, and `variance` is the variance of one
+    /// round's log ratio.
+    Half { change: f64, variance: f64 },
+}
+
+impl SearchGoal {
+    /// Finds the metric that this goal names or, if it names none, the only primary metric. Returns
+    /// `None` unless exactly one metric matches.
+    pub fn find_metric(&self, metrics: &PerMetric<Metric>) -> Option<MetricId> {
+        let only = |matches: &dyn Fn(&Metric) -> bool| {
+            let mut found = metrics.keys().filter(|id| matches(&metrics[*id]));
+            found.next().filter(|_| found.next().is_none())
+        };
+        match &self.metric {
+            Some(name) => {
+                only(&|it| it.name == *name).or_else(|| only(&|it| it.name.contains(name)))
+            }
+            None => only(&|it| it.primary),
+        }
+    }
+}

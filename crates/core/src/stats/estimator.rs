@@ -1,0 +1,145 @@
+//! Estimates the ratio of one candidate to the baseline, in constant time per launch. It chooses
+//! the estimator that suits the order of launches, and adds the minimum variance that rounding and
+//! counting noise imply.
+
+use super::alternating::AlternatingEstimator;
+use super::estimate::{FEW_ROUNDS, FittedDifference, Observation, RatioEstimate};
+use super::moments::RunningMoments;
+use super::shuffled::ShuffledEstimator;
+use crate::model::{Plan, SideOrder};
+
+/// The difference between two rounding errors is within this fraction of the last printed digit 95%
+/// of the time.
+const ROUNDING_BOUND: f64 = 0.776;
+
+/// The estimator that suits the order in which the sides are launched.
+#[derive(Debug, Clone)]
+enum EstimatorByOrder {
+    Alternating(AlternatingEstimator),
+    Shuffled(ShuffledEstimator),
+}
+
+/// Accumulates the launches of the baseline and one candidate, and estimates the ratio of their
+/// values.
+#[derive(Debug, Clone)]
+pub struct RatioEstimator {
+    design: EstimatorByOrder,
+    /// Whether a run of few rounds gets pooled degrees of freedom, which assumes equal variances.
+    /// Old records that store no launch order were judged that way, and must keep their verdicts.
+    pools_few_rounds: bool,
+    resolution: RunningMoments,
+    counting_variance: RunningMoments,
+}
+
+impl RatioEstimator {
+    pub fn new(plan: &Plan) -> RatioEstimator {
+        RatioEstimator {
+            design: match plan.order() {
+                SideOrder::Alternate => {
+                    EstimatorByOrder::Alternating(AlternatingEstimator::default())
+                }
+                SideOrder::Shuffled => EstimatorByOrder::Shuffled(ShuffledEstimator::default()),
+            },
+            pools_few_rounds: plan.ordering.is_none(),
+            resolution: RunningMoments::default(),
+            counting_variance: RunningMoments::default(),
+        }
+    }
+
+    /// Estimates the ratio from the observations of the baseline and one candidate, given in launch
+    /// order.
+    pub fn estimate_of(
+        plan: &Plan,
+        points: impl IntoIterator<Item = Observation>,
+    ) -> Option<RatioEstimate> {
+        let mut pairs = RatioEstimator::new(plan);
+        points.into_iter().for_each(|point| pairs.push(point));
+        pairs.estimate()
+    }
+
+    pub fn push(&mut self, point: Observation) {
+        match &mut self.design {
+            EstimatorByOrder::Alternating(design) => design.push(point),
+            EstimatorByOrder::Shuffled(design) => design.push(point),
+        }
+        self.resolution.push(point.resolution);
+        self.counting_variance.push(point.counting_variance);
+    }
+
+    pub fn estimate(&self) -> Option<RatioEstimate> {
+        let mut estimate = match &self.design {
+            EstimatorByOrder::Alternating(design) => design.estimate(),
+            EstimatorByOrder::Shuffled(design) => design.estimate(),
+        }?;
+        let Some(fit) = &mut estimate.fit else {
+            return Some(estimate);
+        };
+        let rounding_variance = self.resolution.mean.powi(2) / 12.0;
+        if fit.variance < rounding_variance {
+            // Launches that all print the same digits share one rounding error, which does not
+            // average out.
+            estimate.rounding_bound = ROUNDING_BOUND * self.resolution.mean;
+        }
+        let mut floor = FittedDifference {
+            variance: rounding_variance + self.counting_variance.mean,
+            ..*fit
+        };
+        if estimate.rounds < FEW_ROUNDS {
+            // Both sides have this minimum variance, so both contribute degrees of freedom.
+            floor.degrees_of_freedom = self.resolution.count - 2;
+            if self.pools_few_rounds {
+                fit.degrees_of_freedom = floor.degrees_of_freedom;
+            }
+        }
+        estimate.min_variance_fit = Some(floor);
+        Some(estimate)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{OrderAndSeed, Round, SideId};
+
+    /// Estimates from noise-free log values: B is 0.1 higher than A, every launch adds `slope` of
+    /// drift, and a launch after B is higher by `carry_over`.
+    fn estimate(order: SideOrder, sides: &str, slope: f64, carry_over: f64) -> RatioEstimate {
+        let plan = Plan {
+            ordering: Some(OrderAndSeed { order, seed: 0 }),
+            ..Plan::default()
+        };
+        let sides: Vec<usize> = sides.bytes().map(|side| (side - b'A').into()).collect();
+        let points = (1..sides.len()).map(|position| Observation {
+            side: SideId(sides[position]),
+            round: Round(position.div_ceil(2)),
+            position,
+            previous_side: Some(SideId(sides[position - 1])),
+            log_value: 0.1 * sides[position] as f64
+                + slope * position as f64
+                + carry_over * sides[position - 1] as f64,
+            ..Observation::default()
+        });
+        RatioEstimator::estimate_of(&plan, points).unwrap()
+    }
+
+    #[test]
+    fn steady_drift_cancels_in_either_order() {
+        for (order, sides) in [
+            (SideOrder::Alternate, "BABABABABABAB"),
+            (SideOrder::Shuffled, "BABBA"),
+            (SideOrder::Shuffled, "BABBAABABABBAAB"),
+        ] {
+            let estimate = estimate(order, sides, -0.02, 0.0);
+            assert_eq!(estimate.rounds, sides.len() / 2);
+            assert!((estimate.log_ratio - 0.1).abs() < 1e-12, "{estimate:?}");
+            assert_eq!(estimate.carry_over, None);
+        }
+    }
+
+    #[test]
+    fn carry_over_is_detected_and_removed() {
+        let estimate = estimate(SideOrder::Shuffled, "BABBAABABABBABAAB", 0.003, -0.01);
+        assert!((estimate.log_ratio - 0.1).abs() < 1e-12, "{estimate:?}");
+        assert!((estimate.carry_over.unwrap() + 0.01).abs() < 1e-12);
+    }
+}

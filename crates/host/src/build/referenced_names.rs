@@ -1,0 +1,130 @@
+//! Scans a tree's build files for the names that they mention, such as `ARCH` in a Makefile's
+//! `$(ARCH)`. A stored build is stale once an environment variable with one of those names changes.
+//! The names also hint at which tools the build uses.
+
+use anyhow::Result;
+use bench_core::text;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+const BUILD_FILE_PATTERN: &str = r"(?x) ^ ( (GNUm|M|m)akefile.* | .*\.(mk|mak|cmake) | CMakeLists\.txt
+    | CMake\w*Presets\.json | build\.rs | setup\.py | meson\.build | configure | [Jj]ustfile ) $";
+/// A regex for the names of files that may be scripts. Such a file is scanned only if the build
+/// command, a build file or another scanned script names it.
+const SCRIPT_FILE_PATTERN: &str = r"^([^.]+|.*\.(sh|bash|py|pl))$";
+const MAX_SCANNED_FILE_BYTES: u64 = 4 << 20;
+
+/// The words that occur in a build's command and files, and a digest of the environment variables
+/// with those names. It detects when a changed variable makes a stored build stale.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct NamesInBuildFiles {
+    names: BTreeSet<String>,
+    /// A digest of the environment variables among `names` at build time, or `None` if none was
+    /// set.
+    values: Option<String>,
+    /// The programs whose path the build looks up, as with `which`. `$` stands for a program that
+    /// is named by a variable.
+    #[serde(skip)]
+    located_programs: BTreeSet<String>,
+}
+
+impl NamesInBuildFiles {
+    /// Scans the build command `script` and the build files in `tree`. Every word is treated as a
+    /// possible variable name, since a false match costs at worst one extra build.
+    pub fn scan(script: &str, tree: &Path) -> Result<NamesInBuildFiles> {
+        let regex = |pattern| Regex::new(pattern).expect("valid");
+        let (build_file, is_script) = (regex(BUILD_FILE_PATTERN), regex(SCRIPT_FILE_PATTERN));
+        let (file_name, word) = (regex(r"[\w.+-]+"), regex(r"\b[A-Za-z_]\w*"));
+        let rust_macro = regex(r#"env!\(\s*"\w+"#);
+        let read = |path: &Path| std::fs::read(path).map(|bytes| text::decode(&bytes));
+
+        let mut texts = vec![script.to_owned()];
+        let mut scripts = Vec::new();
+        for entry in walkdir::WalkDir::new(tree)
+            .into_iter()
+            .filter_entry(|it| it.file_name() != ".git")
+        {
+            let entry = entry?;
+            if !entry.file_type().is_file() || entry.metadata()?.len() > MAX_SCANNED_FILE_BYTES {
+                continue;
+            }
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if build_file.is_match(&name) {
+                texts.push(read(entry.path())?);
+            } else if is_script.is_match(&name) {
+                scripts.push((name, entry.into_path()));
+            } else if name.ends_with(".rs") {
+                let source = read(entry.path())?;
+                texts.extend(
+                    rust_macro
+                        .find_iter(&source)
+                        .map(|found| found.as_str().to_owned()),
+                );
+            }
+        }
+        let mut searched = 0;
+        while searched < texts.len() {
+            let named = matches(&file_name, &texts[searched..]);
+            searched = texts.len();
+            for (_, path) in scripts.extract_if(.., |(name, _)| named.contains(name)) {
+                texts.push(read(&path)?);
+            }
+        }
+        let names = matches(&word, &texts);
+        let lookup = regex(r#"(?:which|whereis|command -v|type -[pP])[\s("']+(\$|[\w+]+)"#);
+        let sought = texts.iter().flat_map(|text| lookup.captures_iter(text));
+        Ok(NamesInBuildFiles {
+            located_programs: sought.map(|found| found[1].to_owned()).collect(),
+            values: digest_of_variables(&names),
+            names,
+        })
+    }
+
+    pub fn may_install_for_python(&self) -> bool {
+        let tools = [
+            "python", "python3", "pip", "pip3", "uv", "maturin", "poetry", "flit", "pdm",
+        ];
+        tools.iter().any(|tool| self.names.contains(*tool))
+    }
+
+    /// Whether the build may look up the path of `compiler`. Builds locate a toolkit from its
+    /// compiler's path, so they must find the real compiler and not a wrapper.
+    pub fn may_look_up_path_of(&self, compiler: &str) -> bool {
+        let tools_that_locate_nvcc = [
+            "cmake", "cargo", "pip", "pip3", "uv", "setup", "meson", "bazel",
+        ];
+        let may_look_up_indirectly = self.located_programs.contains("$")
+            || tools_that_locate_nvcc
+                .iter()
+                .any(|it| self.names.contains(*it));
+        self.located_programs.contains(compiler) || (compiler == "nvcc" && may_look_up_indirectly)
+    }
+
+    /// Whether the environment variables that the build may read still have the same values.
+    pub fn is_unchanged(&self) -> bool {
+        digest_of_variables(&self.names) == self.values
+    }
+}
+
+fn matches(pattern: &Regex, texts: &[String]) -> BTreeSet<String> {
+    let found = texts.iter().flat_map(|text| pattern.find_iter(text));
+    found.map(|found| found.as_str().to_owned()).collect()
+}
+
+/// Whether a build never sees our own value of the environment variable `name`, because the shell
+/// or bench overrides it.
+pub fn never_reaches_a_build(name: &str) -> bool {
+    ["_", "SHLVL", "PWD", "OLDPWD", "HOME", "TMPDIR"].contains(&name) || name.starts_with("BENCH_")
+}
+
+/// Returns a digest of the environment variables with these `names`, or `None` if none of them is
+/// set.
+fn digest_of_variables(names: &BTreeSet<String>) -> Option<String> {
+    let is_named = |name: &str| names.contains(name) && !never_reaches_a_build(name);
+    let set: BTreeMap<_, _> = std::env::vars_os()
+        .filter(|(name, _)| name.to_str().is_some_and(is_named))
+        .collect();
+    (!set.is_empty()).then(|| text::digest(format!("{set:?}")))
+}

@@ -1,0 +1,110 @@
+//! Prepares a bundle for upload to another machine. Each file is identified by its SHA-256 digest,
+//! so that the remote end can ask for only the files that it has not cached.
+
+use anyhow::{Context, Result};
+use bench_core::model::BundleManifest;
+use bench_core::store::manifest;
+use bench_runner::bundle::{INPUTS, side_folder};
+use bench_runner::cleanup::{self, CleanupItem, CleanupRegistration};
+use bench_runner::remote::job::wire::{UploadEntry, UploadEntryKind};
+use sha2::{Digest, Sha256};
+use std::collections::BTreeMap;
+use std::fs::{File, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+/// A snapshot of a bundle's files, ready to be sent to a remote machine.
+pub struct BundleUpload {
+    /// A folder of links to the bundle's files, named by digest. The links let other runs use the
+    /// bundle while this job waits in a queue.
+    files: tempfile::TempDir,
+    _cleanup: CleanupRegistration,
+    /// The bundle's folders, files and symbolic links. Each folder comes before its contents.
+    pub entries: Vec<UploadEntry>,
+}
+
+impl BundleUpload {
+    pub fn file_path(&self, digest: &str) -> PathBuf {
+        self.files.path().join(digest)
+    }
+
+    /// Lists and hashes the files of the bundle at `root`. The caller must hold the bundle's lock.
+    pub fn prepare(root: &Path, manifest: &BundleManifest) -> Result<BundleUpload> {
+        let parts = manifest
+            .sides
+            .keys()
+            .map(side_folder)
+            .chain([INPUTS, manifest::FILE_NAME].map(String::from));
+        let mut entries = Vec::new();
+        let files = tempfile::Builder::new()
+            .prefix(".sending-")
+            .tempdir_in(root)
+            .or_else(|_| tempfile::tempdir())?;
+        let _watched = cleanup::register(CleanupItem::Folder(files.path().to_owned()));
+        for found in parts
+            .map(|it| root.join(it))
+            .filter(|it| it.exists())
+            .flat_map(walkdir::WalkDir::new)
+        {
+            let found = found?;
+            let (path, metadata) = (found.path(), found.metadata()?);
+            let kind = if metadata.is_dir() {
+                UploadEntryKind::Folder
+            } else if metadata.is_symlink() {
+                UploadEntryKind::Link(path.read_link()?.into())
+            } else if metadata.is_file() {
+                let digest = cached_digest(path, &metadata)
+                    .with_context(|| format!("cannot read {}", path.display()))?;
+                let link = files.path().join(&digest);
+                if !link.exists() {
+                    std::fs::hard_link(path, &link)
+                        .or_else(|_| std::os::unix::fs::symlink(path, &link))?;
+                }
+                UploadEntryKind::File {
+                    digest,
+                    size: metadata.len(),
+                }
+            } else {
+                continue;
+            };
+            let path = path.strip_prefix(root)?.to_owned().into();
+            entries.push(UploadEntry {
+                path,
+                kind,
+                mode: metadata.mode(),
+                modified: metadata.modified()?,
+            });
+        }
+        Ok(BundleUpload {
+            files,
+            _cleanup: _watched,
+            entries,
+        })
+    }
+}
+
+/// Returns a file's SHA-256 digest. The digests of large files are remembered, because a bisection
+/// or history sends the same inputs with every comparison.
+fn cached_digest(path: &Path, metadata: &Metadata) -> std::io::Result<String> {
+    const MIN_CACHED_BYTES: u64 = 16 << 20;
+    type FileIdentity = (PathBuf, u64, i64, i64);
+    static CACHE: Mutex<BTreeMap<FileIdentity, String>> = Mutex::new(BTreeMap::new());
+    let identity = (
+        path.to_owned(),
+        metadata.ino(),
+        metadata.mtime(),
+        metadata.mtime_nsec(),
+    );
+    let mut cache = CACHE.lock().expect("the digest cache is not poisoned");
+    if let Some(digest) = cache.get(&identity) {
+        return Ok(digest.clone());
+    }
+    let mut hash = Sha256::new();
+    std::io::copy(&mut File::open(path)?, &mut hash)?;
+    let digest = hex::encode(hash.finalize());
+    if metadata.len() > MIN_CACHED_BYTES {
+        cache.insert(identity, digest.clone());
+    }
+    Ok(digest)
+}

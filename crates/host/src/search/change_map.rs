@@ -1,0 +1,173 @@
+//! Collects what a search has measured along its chain of commits. Only surveys go in, which
+//! measure several commits in shared rounds on fresh launches. The comparisons that only steered a
+//! bisection are left out, so that they cannot bias the answer.
+
+use super::chain::CommitChain;
+use bench_core::analysis;
+use bench_core::model::{Commit, CommitDelta, MeasuredCommit, Measurements, MetricId, SideId};
+use std::collections::BTreeSet;
+
+/// The changes in one metric that have been measured so far along a chain of commits.
+pub struct ChangeMap {
+    pub chain: CommitChain,
+    /// The smallest change that matters, in percent.
+    pub margin_pct: f64,
+    /// The ranges between consecutive measured commits, in order. They cover the whole chain once
+    /// its ends have been measured.
+    pub gaps: Vec<MeasuredGap>,
+    /// The positions to which a bisection in progress has narrowed a change, before a survey
+    /// confirms it.
+    pub likely_range: Option<[usize; 2]>,
+    surveys: Vec<MultiCommitMeasurement>,
+}
+
+/// The range between two consecutive measured commits, and the change in the metric across it.
+/// `from` and `to` are positions in the chain of commits.
+#[derive(Debug, Clone)]
+pub struct MeasuredGap {
+    pub from: usize,
+    pub to: usize,
+    pub delta: CommitDelta,
+    /// The measurement was stopped by the time limit, before it had reached its goal.
+    pub ran_out_of_time: bool,
+}
+
+/// The result of measuring several commits in shared rounds, with each commit as one side.
+pub struct MultiCommitMeasurement {
+    /// Each side's position in the chain of commits, in ascending order.
+    pub positions: Vec<usize>,
+    pub measurements: Measurements,
+    pub metric: MetricId,
+}
+
+impl MultiCommitMeasurement {
+    /// Returns the change from the commit at position `from` to the one at `to`, or `None` unless
+    /// both were measured here.
+    pub fn delta(&self, chain: &CommitChain, from: usize, to: usize) -> Option<CommitDelta> {
+        let side = |position| self.positions.binary_search(&position).ok().map(SideId);
+        let sides = [side(from)?, side(to)?];
+        analysis::commit_delta(
+            &self.measurements,
+            sides,
+            self.metric,
+            chain.changed_timers(from, to),
+        )
+    }
+}
+
+impl ChangeMap {
+    pub fn new(commits: Vec<Commit>, margin_pct: f64) -> ChangeMap {
+        ChangeMap {
+            chain: CommitChain::new(commits),
+            margin_pct,
+            gaps: Vec::new(),
+            likely_range: None,
+            surveys: Vec::new(),
+        }
+    }
+
+    pub fn measured_positions(&self) -> BTreeSet<usize> {
+        self.gaps
+            .iter()
+            .flat_map(|gap| [gap.from, gap.to])
+            .collect()
+    }
+
+    /// Extends `positions` with both ends of each gap that they overlap, so that measuring them
+    /// replaces whole gaps.
+    pub fn with_gap_ends(&self, mut positions: BTreeSet<usize>) -> BTreeSet<usize> {
+        if let (Some(&first), Some(&last)) = (positions.first(), positions.last()) {
+            let touched = self
+                .gaps
+                .iter()
+                .filter(|gap| gap.to > first && gap.from < last);
+            positions.extend(touched.flat_map(|gap| [gap.from, gap.to]));
+        }
+        positions
+    }
+
+    /// Replaces the gaps that `survey` covers with its results. A survey that was interrupted
+    /// before it finished one round of all its commits changes nothing.
+    pub fn add_survey(&mut self, survey: MultiCommitMeasurement) {
+        let gap = |pair: &[usize]| {
+            let (from, to) = (pair[0], pair[1]);
+            let link = survey.delta(&self.chain, from, to)?;
+            Some(MeasuredGap {
+                from,
+                to,
+                delta: link,
+                ran_out_of_time: survey.measurements.ran_out_of_time(),
+            })
+        };
+        let Some(new) = survey
+            .positions
+            .windows(2)
+            .map(gap)
+            .collect::<Option<Vec<_>>>()
+        else {
+            return;
+        };
+        let (first, last) = (new[0].from, new[new.len() - 1].to);
+        self.gaps.retain(|gap| gap.to <= first || gap.from >= last);
+        self.gaps.extend(new);
+        self.gaps.sort_by_key(|gap| gap.from);
+        self.surveys.push(survey);
+        self.likely_range = None;
+    }
+
+    /// Whether the change across `gap` is beyond the margin, and too large to be chance.
+    pub fn is_clear(&self, gap: &MeasuredGap) -> bool {
+        gap.delta.is_clear_change(self.margin_pct)
+    }
+
+    /// Whether `gap` cannot be narrowed, because no commit inside it is left to try.
+    pub fn is_indivisible(&self, gap: &MeasuredGap) -> bool {
+        self.chain.next_to_try(gap.from, gap.to).is_none()
+    }
+
+    /// Returns the most precise estimate of the total change across consecutive `gaps`: either a
+    /// direct measurement of the two ends, or the sum of the gaps' changes.
+    pub fn delta_over(&self, gaps: &[MeasuredGap]) -> CommitDelta {
+        let [first, rest @ ..] = gaps else {
+            unreachable!("callers pass at least one gap")
+        };
+        let Some(last) = rest.last() else {
+            return first.delta.clone();
+        };
+        let chained = rest
+            .iter()
+            .fold(first.delta.clone(), |sum, gap| sum.followed_by(&gap.delta));
+        let direct = self
+            .surveys
+            .iter()
+            .filter_map(|it| it.delta(&self.chain, first.from, last.to));
+        direct
+            .chain([chained])
+            .min_by(|one, other| one.log_half_width().total_cmp(&other.log_half_width()))
+            .expect("the chained estimate is always there")
+    }
+
+    /// Returns each measured commit with its value, and its change since the first and the previous
+    /// one.
+    pub fn waypoints(&self) -> Vec<MeasuredCommit> {
+        let first = self.gaps.first().map(|gap| MeasuredCommit {
+            commit: self.chain.commits[gap.from].clone(),
+            position: gap.from,
+            value: gap.delta.values[0],
+            since_the_first: None,
+            since_the_last: None,
+        });
+        let later = self
+            .gaps
+            .iter()
+            .enumerate()
+            .map(|(index, gap)| MeasuredCommit {
+                commit: self.chain.commits[gap.to].clone(),
+                position: gap.to,
+                value: gap.delta.values[1],
+                since_the_first: Some(self.delta_over(&self.gaps[..=index])),
+                since_the_last: Some(gap.delta.clone()),
+            });
+        first.into_iter().chain(later).collect()
+    }
+}

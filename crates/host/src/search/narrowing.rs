@@ -1,0 +1,228 @@
+//! Narrows a change down to a few suspected commits, by repeatedly measuring the middle commit.
+//! These quick comparisons only steer the search. The reported values come from measuring the
+//! suspects again afterwards, which is called a survey.
+
+use super::change_map::{ChangeMap, MeasuredGap};
+use super::classify::ChangeClassifier;
+use super::searcher::{SearchLab, SearchStopReason, Searcher};
+use bench_core::model::{CommitTimeline, RunCompletion, Search, SearchKind, SearchQuestion};
+use std::collections::BTreeSet;
+
+/// The share of the remaining time that one halving step of a bisection may take.
+pub const HALVING_TIME_SHARE: f64 = 0.25;
+/// If a middle commit differs from both ends by this many standard errors, each half of the range
+/// holds a change.
+const SIGNIFICANT_STD_ERRORS: f64 = 2.5;
+/// The most middle commits that are added to a survey because both of their halves held a change.
+const MAX_EXTRA_MIDPOINTS: usize = 12;
+/// The most suspected commits, each with its neighbours, that are confirmed in one survey.
+const MAX_SUSPECTS: usize = 3;
+
+/// A change smaller than this many margins may be a gradual slope, which halving would lose in the
+/// noise. If the first middle commit splits such a change about evenly, the range's quarters are
+/// measured at once instead.
+const FAINT_SLOPE_MARGINS: f64 = 8.0;
+/// A middle commit splits a change evenly if its share of the change is within this distance of
+/// 0.5.
+const EVEN_SPLIT_TOLERANCE: f64 = 0.25;
+
+/// A change must be at least this many margins to be obvious, meaning that single rounds can follow
+/// it.
+const OBVIOUS_CHANGE_MARGINS: f64 = 3.0;
+/// An obvious change must also be at least this many standard deviations of one round's result.
+const OBVIOUS_CHANGE_STD_DEVS: f64 = 5.0;
+
+/// A change that seems to lie between the commits at positions `from` and `to`. The change and its
+/// standard error are log ratios.
+#[derive(Clone, Copy)]
+struct SuspectedChange {
+    from: usize,
+    to: usize,
+    change: f64,
+    std_error: f64,
+}
+
+/// A significant change that was seen in the half of a range that the bisection did not follow.
+struct ChangeInOtherHalf {
+    /// The position of the commit at which the range was split.
+    middle: usize,
+    suspected: SuspectedChange,
+}
+
+/// The outcome of narrowing one change down by halving.
+struct NarrowingResult {
+    /// The positions of the commits to measure next, to confirm the outcome.
+    positions: BTreeSet<usize>,
+    /// The size of the change, as a log ratio, if it was narrowed down to one suspect. Otherwise 0.
+    step_size: f64,
+    /// The changes seen in halves that were not followed, the most recent first.
+    other_changes: Vec<ChangeInOtherHalf>,
+}
+
+/// Returns the margin, the smallest change that matters, as a log ratio.
+fn log_margin(map: &ChangeMap) -> f64 {
+    (map.margin_pct / 100.0).ln_1p()
+}
+
+impl<L: SearchLab> Searcher<'_, L> {
+    /// Narrows down the change in `gap`, and returns the positions of the commits to measure next
+    /// for confirmation. Other obvious changes that turn up are narrowed down too, because that
+    /// costs less than confirming each in a survey of its own.
+    pub(super) async fn narrow_gap(
+        &mut self,
+        map: &mut ChangeMap,
+        gap: &MeasuredGap,
+        result_slot: impl Fn(&mut Search) -> &mut CommitTimeline,
+    ) -> Result<BTreeSet<usize>, SearchStopReason> {
+        let obvious_size = (OBVIOUS_CHANGE_MARGINS * log_margin(map))
+            .max(OBVIOUS_CHANGE_STD_DEVS * gap.delta.variance.sqrt());
+        let mut pending = vec![SuspectedChange {
+            from: gap.from,
+            to: gap.to,
+            change: gap.delta.log_ratio(),
+            std_error: gap.delta.log_half_width() / SIGNIFICANT_STD_ERRORS,
+        }];
+        let (mut positions, mut middles) = (BTreeSet::new(), Vec::new());
+        let mut suspects = pending.len();
+        while let Some(suspected) = pending.pop() {
+            let narrowed = self.halve(map, gap, suspected, &result_slot).await?;
+            positions.extend(narrowed.positions);
+            for ChangeInOtherHalf { middle, suspected } in narrowed.other_changes {
+                // Only changes smaller than the step that was found are followed. Larger ones
+                // suggest a slope, where each skipped half holds more than the one commit reached.
+                if suspects < MAX_SUSPECTS
+                    && (obvious_size..narrowed.step_size).contains(&suspected.change.abs())
+                {
+                    suspects += 1;
+                    pending.push(suspected);
+                } else {
+                    middles.push(middle);
+                }
+            }
+        }
+        positions.extend(middles.into_iter().take(MAX_EXTRA_MIDPOINTS));
+        Ok(positions)
+    }
+
+    /// Halves the range of `suspected` until it cannot be narrowed, or the change is too faint to
+    /// follow. Each middle commit is compared with the start of the remaining range, in shared
+    /// rounds.
+    async fn halve(
+        &mut self,
+        map: &mut ChangeMap,
+        gap: &MeasuredGap,
+        mut suspected: SuspectedChange,
+        result_slot: impl Fn(&mut Search) -> &mut CommitTimeline,
+    ) -> Result<NarrowingResult, SearchStopReason> {
+        let (margin, variance) = (log_margin(map), gap.delta.variance);
+        let is_whole =
+            |suspected: SuspectedChange| [suspected.from, suspected.to] == [gap.from, gap.to];
+        let is_the_largest = is_whole(suspected);
+        let mut surprises = Vec::new();
+        while let Some(middle) = map.chain.next_to_try(suspected.from, suspected.to) {
+            let Some((early, late)) = self.split(map, suspected, middle, variance).await? else {
+                continue;
+            };
+            let is_even = (early.change / suspected.change - 0.5).abs() < EVEN_SPLIT_TOLERANCE;
+            if is_even
+                && is_whole(suspected)
+                && suspected.change.abs() < FAINT_SLOPE_MARGINS * margin
+            {
+                let quarters = [early, late].map(|it| map.chain.next_to_try(it.from, it.to));
+                let halves = [suspected.from, middle, suspected.to];
+                return Ok(NarrowingResult {
+                    positions: quarters.into_iter().flatten().chain(halves).collect(),
+                    step_size: 0.0,
+                    other_changes: surprises,
+                });
+            }
+            let (taken, rest) = if early.change.abs() > late.change.abs() {
+                (early, late)
+            } else {
+                (late, early)
+            };
+            if rest.change.abs() > (SIGNIFICANT_STD_ERRORS * rest.std_error).max(margin / 2.0) {
+                surprises.insert(
+                    0,
+                    ChangeInOtherHalf {
+                        middle,
+                        suspected: rest,
+                    },
+                );
+                suspected = taken;
+            } else {
+                (suspected.from, suspected.to) = (taken.from, taken.to);
+            }
+            if is_the_largest {
+                map.likely_range = Some([suspected.from, suspected.to]);
+            }
+            *result_slot(&mut self.search) =
+                ChangeClassifier::of(map).course(SearchKind::Bisection);
+            if suspected.change.abs() <= margin
+                && map
+                    .chain
+                    .next_to_try(suspected.from, suspected.to)
+                    .is_some()
+            {
+                return Ok(NarrowingResult {
+                    positions: [suspected.from, suspected.to].into(),
+                    step_size: 0.0,
+                    other_changes: surprises,
+                });
+            }
+        }
+        Ok(NarrowingResult {
+            positions: map.chain.with_neighbours(suspected.from, suspected.to),
+            step_size: suspected.change.abs(),
+            other_changes: surprises,
+        })
+    }
+
+    /// Measures the commit at `middle`, and returns the parts of the change before and after it.
+    /// Returns `None` if that commit is broken.
+    async fn split(
+        &mut self,
+        map: &mut ChangeMap,
+        suspected: SuspectedChange,
+        middle: usize,
+        variance: f64,
+    ) -> Result<Option<(SuspectedChange, SuspectedChange)>, SearchStopReason> {
+        let (from, to, change) = (suspected.from, suspected.to, suspected.change);
+        tracing::info!(
+            "{:+.1}% lies within {} commits, which takes about {} more to try; now {}",
+            bench_core::stats::log_ratio_to_pct(change),
+            to - from,
+            (to - from).next_power_of_two().ilog2(),
+            map.chain.commits[middle].short()
+        );
+        let (pair, question) = (
+            [from, middle].into(),
+            SearchQuestion::Half { change, variance },
+        );
+        let Some(half) = self
+            .measure(&mut map.chain, &pair, question, HALVING_TIME_SHARE)
+            .await?
+        else {
+            return Ok(None);
+        };
+        let delta = half.delta(&map.chain, from, middle);
+        let Some(delta) = delta.filter(|_| half.measurements.completion == RunCompletion::Finished)
+        else {
+            return Err(SearchStopReason::CutShort);
+        };
+        let rounds = half.measurements.measured().count() / 2;
+        let early = SuspectedChange {
+            from,
+            to: middle,
+            change: delta.log_ratio(),
+            std_error: (variance / rounds as f64).sqrt(),
+        };
+        let late = SuspectedChange {
+            from: middle,
+            to,
+            change: change - early.change,
+            std_error: early.std_error.hypot(suspected.std_error),
+        };
+        Ok(Some((early, late)))
+    }
+}

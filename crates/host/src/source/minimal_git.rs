@@ -1,0 +1,128 @@
+//! Writes a minimal `.git` folder into an exported tree, for builds that ask git for their version.
+//! It holds the commit's files, its ancestors' commit objects and their tags. It has no remotes, no
+//! user settings and no other branches.
+
+use anyhow::Result;
+use git2::{Oid, Repository};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+/// Maps each tag's full ref name to the id of the object that it points at.
+pub type TagTargets = BTreeMap<String, Oid>;
+
+/// The part of a repository that `git describe` needs for one commit: its ancestors and their tags.
+#[derive(Debug)]
+pub struct MinimalGitHistory {
+    head: Oid,
+    commits: BTreeSet<Oid>,
+    /// The commits whose parents are missing because the clone is shallow.
+    shallow_boundary: BTreeSet<Oid>,
+    tags: TagTargets,
+}
+
+pub fn tags_of(repository: &Repository) -> TagTargets {
+    let references = repository
+        .references_glob("refs/tags/*")
+        .into_iter()
+        .flatten();
+    references
+        .flatten()
+        .filter_map(|tag| Some((tag.name().ok()?.to_owned(), tag.target()?)))
+        .collect()
+}
+
+impl MinimalGitHistory {
+    /// Collects the ancestors of `head`, and keeps only those of `tags` that point at one of them.
+    pub fn of(objects: &Repository, head: Oid, mut tags: TagTargets) -> Result<MinimalGitHistory> {
+        let store = objects.odb()?;
+        let (mut commits, mut boundary) = (BTreeSet::from([head]), BTreeSet::new());
+        let mut pending = vec![head];
+        while let Some(id) = pending.pop() {
+            let commit = objects.find_commit(id)?;
+            // The raw header still lists the parents that a shallow clone hides.
+            let parents_in_header = commit.raw_header_bytes().split(|byte| *byte == b'\n');
+            let parents_in_header = parents_in_header
+                .filter(|line| line.starts_with(b"parent "))
+                .count();
+            if commit
+                .parent_ids()
+                .filter(|parent| store.exists(*parent))
+                .count()
+                < parents_in_header
+            {
+                boundary.insert(id);
+            } else {
+                pending.extend(commit.parent_ids().filter(|parent| commits.insert(*parent)));
+            }
+        }
+        tags.retain(|_, target| {
+            let tagged = objects
+                .find_object(*target, None)
+                .and_then(|it| it.peel_to_commit());
+            tagged.is_ok_and(|commit| commits.contains(&commit.id()))
+        });
+        Ok(MinimalGitHistory {
+            head,
+            commits,
+            shallow_boundary: boundary,
+            tags,
+        })
+    }
+
+    /// Returns a string that changes whenever the output of `git describe` for this commit might.
+    pub fn version_fingerprint(&self) -> String {
+        format!("{:?} {:?}", self.tags, self.shallow_boundary)
+    }
+
+    /// Writes this history as the `.git` folder of `tree`. The same history always gives the same
+    /// bytes, which keeps Docker's cache valid.
+    pub fn write(&self, objects: &Repository, tree: &Path) -> Result<()> {
+        let git = tree.join(".git");
+        std::fs::create_dir_all(git.join("objects/pack"))?;
+        std::fs::create_dir(git.join("refs"))?;
+        let mut pack = objects.packbuilder()?;
+        pack.insert_commit(self.head)?;
+        for commit in &self.commits {
+            pack.insert_object(*commit, None)?;
+        }
+        let mut refs = String::new();
+        for (name, target) in &self.tags {
+            refs += &format!("{target} {name}\n");
+            let mut next = *target;
+            while let Ok(tag) = objects.find_tag(next) {
+                pack.insert_object(next, None)?;
+                next = tag.target_id();
+            }
+        }
+        pack.write(&git.join("objects/pack"), 0o644)?;
+        std::fs::write(git.join("packed-refs"), refs)?;
+        std::fs::write(git.join("HEAD"), format!("{}\n", self.head))?;
+        std::fs::write(
+            git.join("config"),
+            "[core]\n\trepositoryformatversion = 0\n\tbare = false\n",
+        )?;
+        if !self.shallow_boundary.is_empty() {
+            let lines: String = self
+                .shallow_boundary
+                .iter()
+                .map(|id| format!("{id}\n"))
+                .collect();
+            std::fs::write(git.join("shallow"), lines)?;
+        }
+        let mut index = git2::Index::open(&git.join("index"))?;
+        index.read_tree(&objects.find_commit(self.head)?.tree()?)?;
+        Ok(index.write()?)
+    }
+}
+
+/// Records the files' timestamps in the git index of `tree`. Without them, `git diff-index` reports
+/// the tree as dirty.
+pub fn refresh_index(tree: &Path) -> Result<()> {
+    let mut options = git2::StatusOptions::new();
+    options
+        .include_untracked(false)
+        .exclude_submodules(true)
+        .update_index(true);
+    Repository::open(tree)?.statuses(Some(&mut options))?;
+    Ok(())
+}

@@ -1,0 +1,337 @@
+//! Evaluates one launch from its output. It applies the recipe's checks and the timeouts, decides
+//! when the program has run for long enough, and finally produces either the measured values or an
+//! error. It starts no process itself, so it can also be fed recorded output.
+
+use super::lines::OVERLONG_PLACEHOLDER;
+use super::output_handler::OutputHandler;
+use super::process_end::{ProcessEnd, describe_exit};
+use crate::readers::{
+    KernelReader, LaunchError, LaunchErrorKind, LaunchValues, MIN_CALIBRATION_TIME,
+    MeasurementWindow, OutputChecker, OutputToCompare, Reader, ReaderKind, ReaderSetup, Redactor,
+    WarmupEstimate, WindowMode,
+};
+use crate::recipe::{EndCondition, MetricRule, Recipe};
+use bench_core::model::{GpuReadings, LaunchPurpose, LaunchTimeouts, ResourceUsage};
+use bench_core::text::{self, LastLines};
+use std::process::ExitStatus;
+use std::time::{Duration, SystemTime};
+
+/// How many of the program's last lines are quoted in an error.
+const QUOTED_LINE_COUNT: usize = 8;
+
+/// Everything that is known about a launch that succeeded.
+#[derive(Debug, Clone, Default)]
+pub struct LaunchResult {
+    pub values: LaunchValues,
+    /// What the recipe's checks found in the output, such as device names and answers to compare.
+    pub check_matches: OutputToCompare,
+    pub time_to_first_reading: Duration,
+    /// The warm-up and window that the program needs, if this launch was used to calibrate them.
+    pub calibration: Option<WarmupEstimate>,
+    pub gpu: Option<GpuReadings>,
+    pub usage: ResourceUsage,
+    /// The time from the program's start until it loaded the GPU driver, if the probe saw that.
+    pub time_to_gpu: Option<Duration>,
+    /// How long the probe kept the program paused. `None` if it was not paused, or if it printed a
+    /// reading before the pause.
+    pub paused_for: Option<Duration>,
+    /// Whether the program initialised the GPU at the same time as the other sides' programs, which
+    /// its recipe may not expect.
+    pub started_concurrently: bool,
+}
+
+/// Consumes the output of one launch, decides when to stop the program, and turns what it printed
+/// into a `LaunchResult` or a `LaunchError`.
+pub struct LaunchEvaluator<'r> {
+    recipe: &'r Recipe,
+    /// Extracts readings from the output. It is absent for a `verify` command, which only has to
+    /// succeed.
+    reader: Option<Box<dyn Reader + 'r>>,
+    checks: OutputChecker<'r>,
+    redactor: Redactor<'r>,
+    window: MeasurementWindow,
+    timeouts: LaunchTimeouts,
+    last_lines: LastLines,
+    /// The first error that was found. It ends the launch.
+    error: Option<LaunchError>,
+    saw_end_pattern: bool,
+    /// Whether the program is being stopped. From then on its lines are checked but not measured.
+    is_stopping: bool,
+    /// When next to test whether the speed has settled, counted from the first reading.
+    next_calibration_check: Duration,
+    calibration: Option<WarmupEstimate>,
+}
+
+impl<'r> LaunchEvaluator<'r> {
+    pub fn new(
+        kind: &dyn ReaderKind,
+        setup: ReaderSetup<'r>,
+        timing: WindowMode,
+        timeouts: LaunchTimeouts,
+    ) -> LaunchEvaluator<'r> {
+        let redactor = Redactor::new(setup.recipe, setup.vars);
+        let reader: Option<Box<dyn Reader>> = match setup.purpose {
+            LaunchPurpose::Verify => None,
+            LaunchPurpose::Trace => Some(Box::new(KernelReader::wrapping(kind.reader(setup)))),
+            _ if setup.recipe.times_kernels() => {
+                Some(Box::new(KernelReader::for_metrics(&setup.recipe.metrics)))
+            }
+            LaunchPurpose::Prime | LaunchPurpose::Measure => Some(kind.reader(setup)),
+        };
+        LaunchEvaluator {
+            recipe: setup.recipe,
+            reader,
+            checks: OutputChecker::new(&setup.recipe.checks, redactor.clone()),
+            redactor,
+            window: MeasurementWindow::new(timing),
+            timeouts,
+            last_lines: LastLines::keeping(QUOTED_LINE_COUNT),
+            error: None,
+            saw_end_pattern: false,
+            is_stopping: false,
+            next_calibration_check: MIN_CALIBRATION_TIME,
+            calibration: None,
+        }
+    }
+
+    pub fn window(&self) -> &MeasurementWindow {
+        &self.window
+    }
+
+    /// Returns the files that results will be read from when the launch has ended.
+    pub fn result_files(&self) -> Vec<&'r str> {
+        if self.reader.is_none() {
+            return Vec::new();
+        }
+        self.recipe
+            .metrics
+            .iter()
+            .filter_map(MetricRule::result_file)
+            .collect()
+    }
+
+    /// Passes a message from the probe to the reader. `process` numbers the process that sent it,
+    /// and `began` is when the launch began.
+    pub fn on_probe_line(&mut self, began: SystemTime, process: usize, line: &str) {
+        if let (None, Some(reader)) = (&self.error, &mut self.reader) {
+            self.error = reader
+                .read_probe_line(began, process, line, &mut self.window)
+                .err();
+        }
+    }
+
+    fn matches_end_pattern(&self, line: &str) -> bool {
+        match &self.recipe.run.ends {
+            EndCondition::After(pattern) => self.reader.is_some() && pattern.is_match(line),
+            EndCondition::Exit | EndCondition::Window => false,
+        }
+    }
+
+    fn check_timeouts(&self, now: Duration) -> Result<(), LaunchError> {
+        let awaits_reading = self.window.first_status().is_none();
+        if awaits_reading && now > self.timeouts.startup {
+            let waited = text::duration(self.timeouts.startup);
+            if self.recipe.times_kernels() && self.recipe.runs_until_stopped() {
+                let cause = self
+                    .reader
+                    .as_ref()
+                    .and_then(|reader| reader.explain_exit())
+                    .unwrap_or_default();
+                return Err(LaunchError::failed(format!(
+                    "gave no kernel's time within {waited} (--startup-timeout): {cause}"
+                )));
+            }
+            if self.reader.is_none() || !self.recipe.metrics[0].reads_output() {
+                return Err(LaunchError::failed(format!(
+                    "did not end within {waited} (--startup-timeout)"
+                )));
+            }
+            return Err(LaunchError::failed(format!(
+                "printed no speed within {waited} (--startup-timeout). If it buffers its output, \
+                 set terminal = true; `bench try` shows what the recipe reads"
+            )));
+        }
+        let is_bounded =
+            self.window.closes_at().is_none() || self.timeouts.applies_to_windowed_launches;
+        if is_bounded && now > self.timeouts.launch {
+            let advice = if self.recipe.runs_until_stopped() || awaits_reading {
+                "raise it, if it needs longer"
+            } else {
+                "if it runs until stopped, set ends = \"window\""
+            };
+            let limit = text::duration(self.timeouts.launch);
+            return Err(LaunchError::failed(format!(
+                "did not end within {limit} (--launch-timeout); {advice}"
+            )));
+        }
+        Ok(())
+    }
+
+    fn is_over(&mut self, now: Duration) -> Result<bool, LaunchError> {
+        self.check_timeouts(now)?;
+        Ok(self.saw_end_pattern || self.window.is_over(now)? || self.calibration_is_over(now)?)
+    }
+
+    /// Returns whether a launch that calibrates the warm-up can end, because its speed has settled
+    /// or its time is up. It returns false for any other launch.
+    fn calibration_is_over(&mut self, now: Duration) -> Result<bool, LaunchError> {
+        let (WindowMode::Calibration { limit }, Some(first)) =
+            (self.window.mode, self.window.first_status())
+        else {
+            return Ok(false);
+        };
+        let observed_for = now.saturating_sub(first);
+        if observed_for < self.next_calibration_check {
+            return Ok(false);
+        }
+        self.next_calibration_check = observed_for
+            .mul_f64(1.2)
+            .min(observed_for + Duration::from_secs(2));
+        let Some(traces) = self.reader.as_ref().and_then(|reader| reader.time_series()) else {
+            // A metric has no readings yet. If it still has none at the end, `finish` reports that.
+            return Ok(observed_for >= limit);
+        };
+        self.calibration = WarmupEstimate::from_series(&traces);
+        if let Some(pace) = self.calibration {
+            return Ok(pace.settled || observed_for >= limit);
+        }
+        if observed_for
+            >= limit
+                .max(Duration::from_secs(30))
+                .min(self.timeouts.startup)
+        {
+            return Err(LaunchError::failed(format!(
+                "stalled: too few usable readings in {}; if it reports that rarely, raise --max-time",
+                text::duration(observed_for)
+            )));
+        }
+        Ok(false)
+    }
+
+    /// Returns the launch's result once the program has ended. An error quotes the program's last
+    /// lines unless it already quotes others, and always has its secrets redacted.
+    pub fn finish(
+        mut self,
+        end: ProcessEnd,
+        elapsed: Duration,
+    ) -> Result<LaunchResult, LaunchError> {
+        let last_lines = std::mem::replace(&mut self.last_lines, LastLines::keeping(0));
+        let redactor = self.redactor.clone();
+        self.into_result(end, elapsed).map_err(|mut error| {
+            if error.quoted.is_empty() {
+                error.quoted = last_lines.lines().map(String::from).collect();
+                error.message += if error.quoted.is_empty() {
+                    "\nit printed nothing"
+                } else {
+                    "\nits last output:"
+                };
+            }
+            redactor.redact_error(error)
+        })
+    }
+
+    fn into_result(
+        mut self,
+        end: ProcessEnd,
+        elapsed: Duration,
+    ) -> Result<LaunchResult, LaunchError> {
+        match (end, self.error.take()) {
+            (ProcessEnd::Interrupted(_), _) => return Err(LaunchError::interrupted()),
+            (_, Some(error)) => return Err(error),
+            (ProcessEnd::Exited(status), None) => self.check_exit_status(status)?,
+            (ProcessEnd::Stopped, None) => {}
+        }
+        let Some(reader) = self.reader else {
+            return Ok(LaunchResult::default());
+        };
+        Ok(LaunchResult {
+            values: reader.finish(&self.window, elapsed)?,
+            check_matches: self.checks.finish()?,
+            time_to_first_reading: self.window.first_status().unwrap_or_default(),
+            calibration: self.calibration,
+            ..LaunchResult::default()
+        })
+    }
+
+    /// Checks that a program which exited by itself did so when and how the recipe expects.
+    fn check_exit_status(&self, status: ExitStatus) -> Result<(), LaunchError> {
+        let how = describe_exit(status);
+        let Some(reader) = &self.reader else {
+            if status.success() {
+                return Ok(());
+            }
+            return Err(LaunchError::wrong_output(format!(
+                "its verify command {how}"
+            )));
+        };
+        let run = &self.recipe.run;
+        let is_normal = status
+            .code()
+            .is_some_and(|code| run.exit_codes.contains(&code));
+        let mut problem = match &run.ends {
+            EndCondition::Window => format!("{how} before its window closed"),
+            EndCondition::After(pattern) if !self.saw_end_pattern => {
+                format!("{how} before it printed `{}`", pattern.as_str())
+            }
+            _ if is_normal => return Ok(()),
+            _ if status.code().is_some() && self.window.first_status().is_some() => {
+                format!("{how}; if that is its normal end, list the code in exit_codes")
+            }
+            _ => how,
+        };
+        if let Some(cause) = reader.explain_exit() {
+            problem = format!("{problem}: {cause}");
+        }
+        Err(LaunchError::failed(problem))
+    }
+}
+
+impl OutputHandler for LaunchEvaluator<'_> {
+    fn on_line(&mut self, at: Duration, line: &str) {
+        if self.error.is_some() {
+            return;
+        }
+        let mut outcome = if line == OVERLONG_PLACEHOLDER {
+            self.checks.check_overlong_line()
+        } else {
+            self.checks.check_line(line)
+        };
+        if self.is_stopping {
+            self.error = outcome
+                .err()
+                .filter(|error| error.kind == LaunchErrorKind::WrongOutput);
+            return;
+        }
+        self.last_lines.push(line);
+        if let (Ok(()), Some(reader)) = (&outcome, &mut self.reader) {
+            outcome = reader.read_line(at, line, &mut self.window);
+        }
+        self.error = outcome.err();
+        self.saw_end_pattern |= self.matches_end_pattern(line);
+    }
+
+    fn wants_stop(&mut self, now: Duration) -> bool {
+        if self.error.is_some() {
+            return true;
+        }
+        self.is_over(now).unwrap_or_else(|error| {
+            self.error = Some(error);
+            true
+        })
+    }
+
+    fn accepts_prompt(&self, prompt: &str) -> bool {
+        self.matches_end_pattern(prompt)
+    }
+
+    fn may_delay_reading(&self, now: Duration) -> bool {
+        // A counter's trend is computed from the time of every reading, so its lines must be read
+        // promptly.
+        self.window.is_far_from_an_edge(now)
+            && !self.recipe.metrics.iter().any(MetricRule::is_counter)
+    }
+
+    fn on_stop(&mut self) {
+        self.is_stopping = true;
+    }
+}

@@ -1,0 +1,178 @@
+//! Reads one `[[metric]]` that has a `format`, meaning that a benchmark harness prints it. It
+//! applies the recipe's choice of rows, column and unit to the parsed results, and reduces each row
+//! to one sample.
+
+use super::scanner::{Harness, HarnessOutputParser};
+use super::sheet::{HarnessRow, ResultSheet};
+use crate::readers::counts::IsCount;
+use bench_core::model::units::{self, PrintedNumber};
+use bench_core::model::{BetterDirection, NotRunKind, RowNotRun, Sample};
+
+use crate::readers::launch_error::LaunchError;
+use crate::readers::launch_values::{LaunchValues, NamedSample};
+use crate::recipe::{HarnessSource, MetricRule, Reduction};
+use bench_core::stats;
+
+/// Reads one launch's samples for a recipe metric that is printed by a known benchmark harness.
+pub struct HarnessMetricReader<'r> {
+    selection: HarnessSelection<'r>,
+    parser: HarnessOutputParser,
+}
+
+/// A benchmark harness, with the recipe's settings for which of its rows and columns to use.
+struct HarnessSelection<'r> {
+    harness: &'static Harness,
+    rule: &'r MetricRule,
+    source: &'r HarnessSource,
+}
+
+impl<'r> HarnessMetricReader<'r> {
+    pub fn new(harness: &'static Harness, rule: &'r MetricRule, source: &'r HarnessSource) -> Self {
+        HarnessMetricReader {
+            selection: HarnessSelection {
+                harness,
+                rule,
+                source,
+            },
+            parser: HarnessOutputParser::new(harness, source.column.as_ref()),
+        }
+    }
+
+    /// Reads one line of output. Returns whether the harness has printed any result so far.
+    pub fn read_line(&mut self, line: &str) -> Result<bool, LaunchError> {
+        self.parser.read_line(line).map_err(LaunchError::failed)
+    }
+
+    pub fn finish(self, values: &mut LaunchValues) -> Result<(), LaunchError> {
+        self.selection.add_rows(self.parser.finish(), values)
+    }
+}
+
+impl HarnessSelection<'_> {
+    fn add_rows(
+        &self,
+        mut sheet: ResultSheet,
+        values: &mut LaunchValues,
+    ) -> Result<(), LaunchError> {
+        if let Some((message, line)) = sheet.error.take() {
+            return Err(LaunchError::failed(message).quoting(&line));
+        }
+        let rows = sheet.take_rows();
+        if let Some(column) = &self.source.column
+            && !sheet.columns.is_empty()
+            && rows.iter().all(|(_, row)| row.values.is_empty())
+        {
+            let columns = Vec::from_iter(sheet.columns).join("`, `");
+            return Err(LaunchError::failed(format!(
+                "printed no column `{column}`; it has `{columns}`"
+            )));
+        }
+        for (name, mut row) in rows
+            .into_iter()
+            .filter(|(name, _)| self.rule.includes_row(name))
+        {
+            let name = self.rule.row_name(&name);
+            match row.not_run.take() {
+                Some((how, reason)) => values.not_run.push(RowNotRun { name, how, reason }),
+                None if row.values.is_empty() => {}
+                None => self.add_row(name, row, values)?,
+            }
+        }
+        values.conditions.append(&mut sheet.conditions);
+        Ok(())
+    }
+
+    fn add_row(
+        &self,
+        name: String,
+        mut row: HarnessRow,
+        values: &mut LaunchValues,
+    ) -> Result<(), LaunchError> {
+        if let Some(duplicate) = row
+            .duplicate_line
+            .as_ref()
+            .filter(|_| self.rule.reduce.is_none())
+        {
+            let error = LaunchError::failed(format!(
+                "printed two rows called `{name}`; {}. If they are repeats of one, set reduce = \"median\"",
+                self.harness.duplicate_name_advice
+            ));
+            return Err(error.quoting(&row.line).quoting(duplicate));
+        }
+        let mut number = reduced(&row.values, self.rule.reduce.unwrap_or_default());
+        if let Some(unit) = self.source.unit.as_ref().filter(|_| row.unit.is_empty()) {
+            number = number.times(unit.factor);
+            row.unit.clone_from(&unit.base);
+        }
+        let better = self.better(&name, &row)?;
+        let is_count = IsCount::infer(self.rule.title(), &row.unit, Some(better));
+        if number.value == 0.0 && is_count == IsCount::No {
+            if number.resolution == 0.0 {
+                let reason = "its figure is 0".to_owned();
+                values.not_run.push(RowNotRun {
+                    name,
+                    how: NotRunKind::Failed,
+                    reason,
+                });
+                return Ok(());
+            }
+            // The value was rounded down to 0, so half of the last digit stands in for it. The
+            // confidence interval will reflect that uncertainty.
+            number.value = number.resolution / 2.0;
+        }
+        values.samples.push(NamedSample {
+            name,
+            aliases: Vec::from_iter(row.alias.map(|alias| self.rule.row_name(&alias))),
+            selector: (self.source.may_filter_rows && self.harness.filter.is_some())
+                .then_some(row.unscoped_name),
+            unit: row.unit,
+            better: Some(better),
+            may_be_zero: true,
+            line: row.line,
+            sample: Sample {
+                value: number.value,
+                step: is_count.relative_step(number),
+                ..Sample::default()
+            },
+            ..NamedSample::default()
+        });
+        Ok(())
+    }
+
+    /// Decides whether higher or lower is better for a row. The recipe's `better` overrides what
+    /// the unit implies only if the recipe also chose the column.
+    fn better(&self, name: &str, row: &HarnessRow) -> Result<BetterDirection, LaunchError> {
+        let is_a_count = IsCount::infer(self.rule.title(), &row.unit, None) == IsCount::Yes;
+        let is_time_or_rate = units::is_duration(&row.unit) || units::is_rate(&row.unit);
+        let known = is_time_or_rate
+            .then(|| BetterDirection::default_for(&row.unit))
+            .or(is_a_count.then_some(BetterDirection::Lower))
+            .or(row.better);
+        let better = match self.source.column {
+            Some(_) => self.rule.better.or(known),
+            None => known.or(self.rule.better),
+        };
+        better.ok_or_else(|| {
+            LaunchError::failed(format!(
+                "does not say whether more or less of `{name}` is better; \
+                 set better = \"higher\" or \"lower\" (to `bench init`, pass --better)"
+            ))
+            .quoting(&row.line)
+        })
+    }
+}
+
+fn reduced(numbers: &[PrintedNumber], reduce: Reduction) -> PrintedNumber {
+    let values = numbers.iter().map(|number| number.value);
+    let value = match reduce {
+        Reduction::Median => stats::median(values),
+        Reduction::Mean => values.sum::<f64>() / numbers.len() as f64,
+        Reduction::Last => numbers[numbers.len() - 1].value,
+        Reduction::Max => values.fold(0.0, f64::max),
+        Reduction::Min => values.fold(f64::INFINITY, f64::min),
+    };
+    PrintedNumber {
+        value,
+        resolution: stats::median(numbers.iter().map(|number| number.resolution)),
+    }
+}

@@ -1,0 +1,385 @@
+//! Detects readings that have the same name but come from different benchmarks, such as `encode`
+//! and `decode` lines matched by one pattern. Their median would describe neither.
+//!
+//! The lines of a single benchmark also vary, in timestamps, counts and hashes. So only words and
+//! round numbers count as differences, and not if most readings share the same ones.
+
+use bench_core::model::units::{self, Unit};
+use bench_core::{regex, text};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+/// How many of a row's readings are examined. The first few are enough to reveal a collision.
+const MAX_READINGS: usize = 64;
+/// How many lines above a reading are kept as possible headings.
+const HEADING_LINES: usize = 4;
+const MAX_LINE_LENGTH: usize = 300;
+/// A different heading or number marks a different benchmark only if the largest and smallest
+/// readings differ by more than this factor.
+const MIN_VALUE_RATIO: f64 = 1.1;
+
+/// The last few lines of output that held no reading. They may be a heading that says which
+/// benchmark the next readings belong to.
+#[derive(Default)]
+pub struct HeadingLines {
+    /// The lines, the most recent first.
+    lines: Rc<Vec<String>>,
+    /// Whether a reading has followed these lines, so that the next such line starts a new heading.
+    has_ended: bool,
+}
+
+impl HeadingLines {
+    pub fn push(&mut self, line: &str) {
+        if line.len() > MAX_LINE_LENGTH || line.trim().is_empty() {
+            return;
+        }
+        if std::mem::take(&mut self.has_ended) {
+            self.lines = Rc::default();
+        }
+        let lines = Rc::make_mut(&mut self.lines);
+        if lines.len() < HEADING_LINES {
+            lines.push(String::new());
+        }
+        lines.rotate_right(1);
+        line.clone_into(&mut lines[0]);
+    }
+}
+
+/// A reading with the text around it, kept to check whether readings with the same name come from
+/// different benchmarks.
+#[derive(Debug)]
+struct LabelledReading {
+    value: f64,
+    /// The text that accompanies the number, normally what precedes it on its line.
+    label: String,
+    line: String,
+    /// The lines without readings that came before it, the nearest first.
+    heading: Rc<Vec<String>>,
+}
+
+/// Collects the first readings that were printed under one name, and checks from the text around
+/// them whether they really come from different benchmarks.
+#[derive(Debug, Default)]
+pub struct NameCollisionDetector(Vec<LabelledReading>);
+
+impl NameCollisionDetector {
+    pub fn is_full(&self) -> bool {
+        self.0.len() == MAX_READINGS
+    }
+
+    pub fn push(&mut self, value: f64, label: &str, line: &str, heading: &mut HeadingLines) {
+        heading.has_ended = true;
+        self.0.push(LabelledReading {
+            value,
+            label: text::shorten(label, 2 * MAX_LINE_LENGTH),
+            line: text::shorten(line, MAX_LINE_LENGTH),
+            heading: heading.lines.clone(),
+        });
+    }
+
+    /// Returns output lines that show two different benchmarks under this name, if there are any.
+    /// If the program runs until stopped (`is_a_stream`), each of the two must appear repeatedly.
+    pub fn find_collision(&self, unit: &str, is_a_stream: bool) -> Option<Vec<String>> {
+        if self.0.len() < 2 {
+            return None;
+        }
+        let parts: Vec<LabelTokens> = self
+            .0
+            .iter()
+            .map(|it| LabelTokens::parse(&it.label))
+            .collect();
+        let lines = |pair: [usize; 2]| pair.map(|index| self.0[index].line.clone()).to_vec();
+        if let Some(pair) = first_differing_pair(parts.iter().map(|it| &it.words), is_a_stream) {
+            return Some(lines(pair));
+        }
+        let are_times = units::is_duration(unit);
+        let by_number = (0..parts[0].numbers.len()).find_map(|slot| {
+            let settings: Vec<u64> = parts
+                .iter()
+                .map(|it| *it.numbers.get(slot)?)
+                .collect::<Option<_>>()?;
+            let are_chosen = parts[0].roles[slot].are_settings(&settings);
+            let pair = first_differing_pair(settings.iter(), is_a_stream).filter(|_| are_chosen)?;
+            // A harness runs as many iterations as fit in a fixed time. So if number × time is
+            // about constant, the number is an iteration count and not a setting.
+            let [one, other] = pair.map(|index| settings[index] as f64 * self.0[index].value);
+            let is_iterations = are_times
+                && parts[0].roles[slot] != NumberRole::Setting
+                && (one / other).ln().abs() < std::f64::consts::LN_2;
+            (!is_iterations && self.values_differ()).then_some(pair)
+        });
+        by_number
+            .map(lines)
+            .or_else(|| self.collision_by_heading(is_a_stream))
+    }
+
+    fn collision_by_heading(&self, is_a_stream: bool) -> Option<Vec<String>> {
+        (0..HEADING_LINES)
+            .filter(|_| self.values_differ())
+            .find_map(|depth| {
+                let headings: Vec<&String> = self
+                    .0
+                    .iter()
+                    .map(|it| it.heading.get(depth))
+                    .collect::<Option<_>>()?;
+                let words: Vec<_> = headings
+                    .iter()
+                    .map(|heading| LabelTokens::parse(heading).words_and_settings())
+                    .collect();
+                let [one, other] = first_differing_pair(words.iter(), is_a_stream)?;
+                let differences = words[one]
+                    .iter()
+                    .zip(&words[other])
+                    .filter(|(a, b)| a != b)
+                    .count();
+                let are_similar = words[one].len() == words[other].len()
+                    && differences <= 2.min(words[one].len().div_ceil(2));
+                let shown = |index: usize| [headings[index].clone(), self.0[index].line.clone()];
+                are_similar.then(|| [shown(one), shown(other)].concat())
+            })
+    }
+
+    fn values_differ(&self) -> bool {
+        let values = || self.0.iter().map(|it| it.value);
+        values().fold(0.0, f64::max) > MIN_VALUE_RATIO * values().fold(f64::INFINITY, f64::min)
+    }
+}
+
+/// Returns the indices of the first two different keys, or `None` if most keys are the same. With
+/// `must_recur`, only keys that appear at least three times count.
+fn first_differing_pair<T: Eq + std::hash::Hash>(
+    keys: impl Iterator<Item = T>,
+    must_recur: bool,
+) -> Option<[usize; 2]> {
+    let mut seen: HashMap<T, (usize, usize)> = HashMap::new();
+    let mut all = 0;
+    for (index, key) in keys.enumerate() {
+        seen.entry(key).or_insert((index, 0)).1 += 1;
+        all += 1;
+    }
+    // When rows alternate and the list is cut short, one may have a slight majority by chance.
+    let slack = if must_recur || all == MAX_READINGS {
+        2
+    } else {
+        0
+    };
+    if seen.values().any(|(_, count)| 2 * count > all + slack) {
+        return None;
+    }
+    let mut firsts: Vec<usize> = seen
+        .values()
+        .filter(|(_, count)| !must_recur || *count > 2)
+        .map(|(first, _)| *first)
+        .collect();
+    firsts.sort_unstable();
+    firsts.first_chunk().copied()
+}
+
+/// What a number in a line of output means, judging by the word before it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NumberRole {
+    /// The number identifies a configuration or a device, as in `level 3` or `GPU1`.
+    Setting,
+    /// The number counts progress, as in `frame 100`.
+    Progress,
+    Unknown,
+}
+
+impl NumberRole {
+    /// Returns the role of a number that directly follows `text`.
+    pub fn after(text: &str) -> NumberRole {
+        let settings = regex!(
+            r"(?ix)(?:^|\PL)(?:level|gpu|dev(?:ice)?|card|cpu|core|node|rank|worker|stream|channel|layer|thread|job
+            |size|n|m|k|len(?:gth)?|width|dim|order|mode|case|kernel|variant|preset|quality)s?[\s=:\#_-]*$"
+        );
+        let progress = regex!(
+            r"(?i)(?:^|\PL)(?:frame|step|iter(?:ation)?|epoch|run|round|pass|trial|info depth)[\s=:#_-]*$"
+        );
+        match (settings.is_match(text), progress.is_match(text)) {
+            (true, _) => NumberRole::Setting,
+            (_, true) => NumberRole::Progress,
+            _ => NumberRole::Unknown,
+        }
+    }
+
+    /// Whether `numbers`, which have this role on successive lines, identify different benchmarks.
+    pub fn are_settings(self, numbers: &[u64]) -> bool {
+        match self {
+            NumberRole::Setting => numbers.iter().all(|it| is_round(*it)),
+            NumberRole::Progress => false,
+            NumberRole::Unknown => are_settings(numbers),
+        }
+    }
+}
+
+/// Whether `numbers`, taken from successive lines of output, look like chosen settings (such as
+/// sizes) rather than a running count.
+pub fn are_settings(numbers: &[u64]) -> bool {
+    numbers.iter().all(|it| is_round(*it)) && (numbers.len() < 2 || !counts_up(numbers))
+}
+
+/// Whether `number` looks like one that a person would choose, as for a size or a thread count.
+fn is_round(number: u64) -> bool {
+    let digits = number.to_string();
+    number <= 16
+        || number.is_multiple_of(32)
+        || (number.is_multiple_of(10) && digits.trim_end_matches('0').len() <= 2)
+}
+
+fn counts_up(numbers: &[u64]) -> bool {
+    let step = |pair: &[u64]| pair[1].wrapping_sub(pair[0]);
+    let first = step(numbers);
+    // Seconds that have passed may skip or repeat one.
+    let is_slow = numbers.windows(2).all(|pair| step(pair) <= 2) && !numbers.ends_with(&[1, 2, 4]);
+    is_slow || (numbers.len() > 2 && numbers.windows(2).all(|pair| step(pair) == first))
+}
+
+/// The text around a reading, split into words and numbers, with timestamps, hashes and other
+/// volatile text removed.
+struct LabelTokens {
+    words: Vec<String>,
+    /// The numbers in order. An entry is `None` for a fraction, or for a measurement such as a
+    /// time.
+    numbers: Vec<Option<u64>>,
+    /// The role of each entry of `numbers`.
+    roles: Vec<NumberRole>,
+}
+
+impl LabelTokens {
+    fn words_and_settings(mut self) -> Vec<String> {
+        let settings = self
+            .numbers
+            .iter()
+            .zip(self.roles)
+            .filter(|(_, role)| *role == NumberRole::Setting);
+        let settings = settings.filter_map(|(number, _)| number.filter(|it| is_round(*it)));
+        self.words.extend(settings.map(|number| number.to_string()));
+        self.words
+    }
+
+    fn parse(label: &str) -> LabelTokens {
+        let label = volatile_text().replace_all(label, " ");
+        let mut parts = LabelTokens {
+            words: Vec::new(),
+            numbers: Vec::new(),
+            roles: Vec::new(),
+        };
+        for token in
+            regex!(r"([0-9]+(?:[.,][0-9]+)*)( ?[\pL%][\pL/]*)?|\pL\w*").captures_iter(&label)
+        {
+            let Some(number) = token.get(1) else {
+                // In `run3` the digit is a separate number, whereas `sha256` is a single name.
+                match regex!(r"^(\pL+)_?([0-9]{1,2})$")
+                    .captures(&token[0])
+                    .filter(|it| !is_bit_width(&it[2]))
+                {
+                    Some(numbered) => {
+                        parts.words.push(numbered[1].to_owned());
+                        parts.numbers.push(numbered[2].parse().ok());
+                        parts.roles.push(NumberRole::after(&numbered[1]));
+                    }
+                    None => parts.words.push(token[0].to_owned()),
+                }
+                continue;
+            };
+            let after = token.get(2).map_or("", |word| word.as_str().trim());
+            let is_measured = after == "%"
+                || Unit::parse(after)
+                    .is_ok_and(|unit| units::is_duration(&unit.base) || units::is_rate(&unit.base));
+            parts
+                .numbers
+                .push(number.as_str().parse().ok().filter(|_| !is_measured));
+            parts
+                .roles
+                .push(NumberRole::after(&label[..number.start()]));
+            // Units and plural endings are dropped, because they change with the number.
+            if after.len() > 3 && !Unit::parse(after).is_ok_and(|unit| unit.recognised) {
+                parts.words.push(after.trim_end_matches('s').to_owned());
+            }
+        }
+        parts
+    }
+}
+
+fn is_bit_width(digits: &str) -> bool {
+    ["32", "64"].contains(&digits)
+}
+
+/// Returns a pattern for text that changes from line to line without identifying a benchmark:
+/// dates, times of day, hashes, progress bars and temporary files.
+pub fn volatile_text() -> &'static regex::Regex {
+    regex!(
+        r"(?x)
+        \b[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}(?:T[0-9:.,]+Z?)? | \b[0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?:[.,][0-9]+)?(?:Z|\x20?[AP]M\b)?
+        | \b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\b
+        | \b0x[[:xdigit:]]+ | \b[0-9a-f]{8}-[0-9a-f-]{27}\b | \b[[:alnum:]]{25,}\b
+        | \b(?:[0-9]+[a-f][0-9a-f]{5,}|[a-f]+[0-9][0-9a-f]{5,}|[0-9a-f]{5,}(?:[0-9][a-f]|[a-f][0-9])[0-9a-f]*)\b
+        | %\|[^|]*\| | /tmp/\S+"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether `output` has a collision. Its lines are separated by `;`, and a reading is written
+    /// as `label = value`.
+    fn collides(output: &str, is_a_stream: bool) -> bool {
+        let (mut heading, mut detector) =
+            (HeadingLines::default(), NameCollisionDetector::default());
+        for line in output.split(';') {
+            match line.rsplit_once(" = ") {
+                Some((label, value)) => {
+                    detector.push(value.parse().unwrap(), label, line, &mut heading)
+                }
+                None => heading.push(line),
+            }
+        }
+        detector.find_collision("s", is_a_stream).is_some()
+    }
+
+    #[test]
+    fn different_rows_collide() {
+        for output in [
+            "encode = 5;decode = 5",
+            "sha256 = 5;sha512 = 6",
+            "gemm f32 = 5;gemm f64 = 5",
+            "matmul 1024 = 1;matmul 2048 = 8",
+            "threads=1 = 1;threads=2 = 2;threads=4 = 4",
+            "pkg: a/cache;cpu: x;B = 1;B = 1;ok;pkg: a/csrf;cpu: x;B = 5;B = 5",
+            "GPU0 = 1;GPU1 = 2;GPU0 = 1;GPU1 = 2",
+            "GPU0 = 1;GPU1 = 9;GPU2 = 9.5",
+            "level 1: = 9;level 2: = 5;level 3: = 1",
+            "N=1000;x = 1;N=2000;x = 9",
+        ] {
+            assert!(collides(output, false), "{output}");
+        }
+        assert!(collides(
+            "total = 2;gpu = 1;total = 2;gpu = 1;total = 2;gpu = 1;total = 2",
+            true
+        ));
+    }
+
+    #[test]
+    fn repeats_of_one_row_do_not_collide() {
+        for output in [
+            "iter 1 = 50;iter 2 = 5;iter 3 = 5",
+            "run1 = 50;run2 = 5",
+            "frame= 100 = 50;frame= 250 = 5",
+            "step 100 = 9;step 200 = 5;step 300 = 5",
+            "checked 10234 keys = 9;checked 20511 keys = 5",
+            "warm-up = 9;run = 5;run = 5",
+            "Mon 23:59:59 1 loop = 9;Tue 00:00:01 2 loops = 5",
+            "best 00a3f91c = 9;best 9bc01d77 = 5",
+            "B 1000000 = 10;B 500000 = 20",
+            "starting up now;epoch 1;x = 9;epoch 2;x = 5",
+            " 10%|#  | 900 ms = 9; 20%|## | 1.2 s = 5",
+        ] {
+            assert!(!collides(output, false), "{output}");
+        }
+        assert!(!collides(
+            "trying apple = 1;trying pear = 2;trying plum = 3",
+            true
+        ));
+    }
+}

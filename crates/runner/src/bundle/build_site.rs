@@ -1,0 +1,134 @@
+//! Manages the folder where a side was built, called its build site. While the side is launched,
+//! that folder holds a symbolic link to the side's copy in the bundle. So any path that the build
+//! embedded, in whatever form, leads to the side's own files.
+
+use super::layout::{EMBEDDED, INPUTS, side_folder};
+use crate::interrupt::Interrupt;
+use crate::lock;
+use anyhow::{Context, Result};
+use bench_core::folders;
+use bench_core::model::SideId;
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// The name of the side's folder within a build site. A site is laid out like a bundle with this
+/// one side, so relative links to the inputs work in both.
+pub const SIDE_FOLDER: &str = "side";
+const SITE_FILE: &str = "site";
+const RECEIVED_MARKER: &str = ".received";
+
+/// The folder in which a side was built, whose path the build may have embedded in the side's
+/// files.
+pub struct BuildSite {
+    pub folder: PathBuf,
+    /// Whether the folder's path, or a fragment of it, was found in the side's files.
+    pub is_embedded: bool,
+}
+
+impl BuildSite {
+    /// Reads the build site recorded in the folder `side`. Returns `None` for a side that was not
+    /// built, or was built where it now is.
+    pub fn read(side: &Path) -> Option<BuildSite> {
+        let is_embedded = side.join(EMBEDDED).exists();
+        let path = std::fs::read(site_file(side, is_embedded)).ok()?;
+        Some(BuildSite {
+            folder: OsString::from_vec(path).into(),
+            is_embedded,
+        })
+    }
+
+    pub fn save(&self, side: &Path) -> Result<()> {
+        folders::replace_file(
+            &site_file(side, self.is_embedded),
+            self.folder.as_os_str().as_bytes(),
+        )
+    }
+
+    /// Recreates the folder if it is gone. Returns false if it is not writable, or if it belongs to
+    /// another user or would lie inside their folder.
+    pub fn ensure_writable(&self) -> bool {
+        let our_uid = nix::unistd::geteuid().as_raw();
+        let owner = || {
+            let mut existing = self.folder.ancestors().map(Path::metadata);
+            existing.find_map(Result::ok).map(|folder| folder.uid())
+        };
+        [Some(our_uid), Some(0)].contains(&owner())
+            && std::fs::create_dir_all(&self.folder).is_ok()
+            && owner() == Some(our_uid)
+            && nix::unistd::access(&self.folder, nix::unistd::AccessFlags::W_OK).is_ok()
+    }
+
+    /// Points the site's links at `side` and at the inputs of the bundle at `root`. The caller must
+    /// hold the folder's lock.
+    pub fn link_to_side(&self, root: &Path, side: SideId) -> Result<()> {
+        for (name, target) in [(SIDE_FOLDER, side_folder(side).as_str()), (INPUTS, INPUTS)] {
+            let (link, target) = (self.folder.join(name), root.join(target));
+            if link.read_link().is_ok_and(|present| present == target) {
+                continue;
+            }
+            folders::remove(&link)?;
+            std::os::unix::fs::symlink(target, &link)
+                .with_context(|| format!("cannot write {}", link.display()))?;
+        }
+        Ok(())
+    }
+}
+
+/// Marks a bundle as uploaded from another machine, so that its embedded paths are rewritten
+/// instead of linked. Jobs on several machines may share a disk, and so a build site, with no lock
+/// that works between them. A site's dangling link is still pointed at this bundle, for any path
+/// that the rewriting misses.
+pub fn mark_as_received(root: &Path) -> Result<()> {
+    for side in (0..bench_core::model::MAX_SIDES).map(SideId) {
+        let site = BuildSite::read(&root.join(side_folder(side)));
+        if let Some(site) = site.filter(|it| {
+            it.is_embedded && it.folder.is_dir() && !it.folder.join(SIDE_FOLDER).exists()
+        }) {
+            let _ = site.link_to_side(root, side);
+        }
+    }
+    folders::write_empty_file(&root.join(RECEIVED_MARKER))
+}
+
+/// Returns whether the bundle at `root` was uploaded from another machine.
+pub fn is_received(root: &Path) -> bool {
+    root.join(RECEIVED_MARKER).exists()
+}
+
+/// Returns the file that records a side's build site. It lies in the `embedded` folder if the
+/// side's files embed the path, so that an image includes it only when it is needed.
+fn site_file(side: &Path, is_embedded: bool) -> PathBuf {
+    side.join(if is_embedded { EMBEDDED } else { "" })
+        .join(SITE_FILE)
+}
+
+/// Points the side's build site at the side. If a lock is returned, other runs cannot point the
+/// site elsewhere until it is dropped.
+pub async fn link_and_lock(
+    root: &Path,
+    side: SideId,
+    interrupt: &Interrupt,
+) -> Result<Option<File>> {
+    let Some(site) = BuildSite::read(&root.join(side_folder(side))).filter(|_| !is_received(root))
+    else {
+        return Ok(None);
+    };
+    if !site.is_embedded {
+        // Only a compressed file could still embed the path. That is too rare to wait for the lock.
+        if let Ok(lock) = File::open(&site.folder)
+            && lock.try_lock().is_ok()
+        {
+            let _ = site.link_to_side(root, side);
+        }
+        return Ok(None);
+    }
+    if !site.ensure_writable() {
+        return Ok(None);
+    }
+    let lock = lock::folder(&site.folder, interrupt).await?;
+    site.link_to_side(root, side)?;
+    Ok(Some(lock))
+}

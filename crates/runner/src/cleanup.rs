@@ -1,0 +1,207 @@
+//! A helper process that outlives bench, and cleans up its programs, containers, jobs and temporary
+//! folders if bench is killed. The helper detects bench's death when the pipe between them closes.
+//! If it is killed too, the next bench finds the orphaned programs by a variable in their
+//! environment.
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+use std::io::{BufRead, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{ChildStdin, Command, Stdio};
+use std::sync::{LazyLock, OnceLock};
+
+/// The `argv[0]` that makes this binary run as the cleanup process. `pkill bench` does not match
+/// it.
+pub const PROCESS_NAME: &str = "guardian";
+/// The environment variable that identifies which bench process started a program.
+pub const OWNER_VARIABLE: &str = "STARTED_BY_BENCH";
+
+static PIPE: OnceLock<ChildStdin> = OnceLock::new();
+
+/// A resource that the cleanup process must stop or remove if bench dies.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum CleanupItem {
+    /// A process group, by its id.
+    Group(i32),
+    Container {
+        engine: String,
+        name: String,
+    },
+    /// A job on a cluster.
+    Job {
+        address: String,
+        name: String,
+    },
+    Folder(std::path::PathBuf),
+}
+
+/// A message from bench to its cleanup process, which registers or unregisters a resource.
+#[derive(Serialize, Deserialize)]
+enum CleanupMessage {
+    Watch(CleanupItem),
+    Release(CleanupItem),
+}
+
+/// Kills any orphans of earlier runs, and starts the cleanup process. bench works without that
+/// process, so failures are ignored.
+pub fn start() {
+    kill_orphans();
+    // Process 1 of a container needs no cleanup process, because the others end with it.
+    let Some(program) = std::env::current_exe()
+        .ok()
+        .filter(|_| std::process::id() != 1)
+    else {
+        return;
+    };
+    let mut command = Command::new(program);
+    command
+        .arg0(PROCESS_NAME)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    // SAFETY: the closure makes three system calls, and neither allocates nor locks.
+    unsafe {
+        command.pre_exec(|| {
+            // Fork again and start a new session, so that signals sent to bench's process tree or
+            // group miss the cleanup process.
+            if nix::libc::fork() != 0 {
+                nix::libc::_exit(0);
+            }
+            nix::unistd::setsid()?;
+            Ok(())
+        })
+    };
+    if let Ok(mut intermediate) = command.spawn() {
+        let pipe = intermediate.stdin.take().expect("stdin is piped");
+        let _ = intermediate.wait();
+        let _ = PIPE.set(pipe);
+    }
+}
+
+/// A guard that keeps a resource registered with the cleanup process. Dropping it unregisters the
+/// resource, without removing it.
+pub struct CleanupRegistration(CleanupItem);
+
+pub fn register(item: CleanupItem) -> CleanupRegistration {
+    send(&CleanupMessage::Watch(item.clone()));
+    CleanupRegistration(item)
+}
+
+impl Drop for CleanupRegistration {
+    fn drop(&mut self) {
+        send(&CleanupMessage::Release(self.0.clone()));
+    }
+}
+
+fn send(message: &CleanupMessage) {
+    if let Some(mut pipe) = PIPE.get() {
+        let line = serde_json::to_string(message).expect("plain data") + "\n";
+        let _ = pipe.write_all(line.as_bytes());
+    }
+}
+
+/// The body of the cleanup process. It waits until bench exits, then kills the registered process
+/// groups and removes the registered folders. Returns every item but the process groups, so that
+/// the caller can remove the containers and jobs.
+pub fn run_cleanup_process() -> Vec<CleanupItem> {
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_name(c"guardian");
+    let mut items = Vec::new();
+    for line in std::io::stdin().lock().lines().map_while(Result::ok) {
+        match serde_json::from_str(&line) {
+            Ok(CleanupMessage::Watch(item)) => items.push(item),
+            Ok(CleanupMessage::Release(item)) => items.retain(|held| *held != item),
+            Err(_) => {}
+        }
+    }
+    items.retain(|item| {
+        let CleanupItem::Group(group) = item else {
+            return true;
+        };
+        let _ = killpg(Pid::from_raw(*group), Signal::SIGKILL);
+        false
+    });
+    // Try twice, because the pipe closes a moment before bench counts as dead.
+    for _ in 0..2 {
+        kill_orphans();
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    for item in &items {
+        if let CleanupItem::Folder(folder) = item {
+            let _ = bench_core::folders::remove(folder);
+        }
+    }
+    items
+}
+
+/// Returns a string that uniquely identifies this process: its PID namespace, its PID and its start
+/// time.
+pub fn owner_id() -> &'static str {
+    static MARK: LazyLock<String> =
+        LazyLock::new(|| process_identity(&std::process::id().to_string()).unwrap_or_default());
+    &MARK
+}
+
+/// Returns the PID namespace, PID and start time of a process as one string. Returns `None` if the
+/// process has ended, or there is no `/proc`.
+fn process_identity(process: &str) -> Option<String> {
+    let namespace = std::fs::read_link("/proc/self/ns/pid").ok()?;
+    let fields = stat_fields(process)?;
+    let (state, started) = (fields.first()?.as_str(), fields.get(19)?);
+    (!["Z", "X"].contains(&state)).then(|| format!("{} {process} {started}", namespace.display()))
+}
+
+/// Returns the fields of `/proc/PID/stat` that follow the process's name: its state, its parent and
+/// so on. The name is skipped because it may contain any character.
+fn stat_fields(process: &str) -> Option<Vec<String>> {
+    let stat = std::fs::read(format!("/proc/{process}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    Some(
+        stat.rsplit_once(") ")?
+            .1
+            .split(' ')
+            .map(String::from)
+            .collect(),
+    )
+}
+
+/// Lists all processes, each with the fields of its `/proc/PID/stat` that follow its name.
+pub fn processes() -> impl Iterator<Item = (Pid, Vec<String>)> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| {
+        let name = entry.file_name().into_string().ok()?;
+        Some((Pid::from_raw(name.parse().ok()?), stat_fields(&name)?))
+    })
+}
+
+/// Kills every process whose environment shows that it was started by a bench that has since died.
+/// This also finds processes that left their process group.
+fn kill_orphans() {
+    let Some((namespace, _)) = owner_id().split_once(' ') else {
+        return;
+    };
+    let is_orphaned = |mark: &str| match mark.split(' ').collect::<Vec<_>>()[..] {
+        [owner_namespace, owner, _] => {
+            owner_namespace == namespace && process_identity(owner).as_deref() != Some(mark)
+        }
+        _ => false,
+    };
+    // Spare the processes that have the same owner as this one: bench may have been started by a
+    // daemon that a build left behind.
+    let inherited = std::env::var(OWNER_VARIABLE).ok();
+    let prefix = format!("{OWNER_VARIABLE}=");
+    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let Ok(process) = entry.file_name().to_string_lossy().parse() else {
+            continue;
+        };
+        let environment = std::fs::read(entry.path().join("environ")).unwrap_or_default();
+        let environment = String::from_utf8_lossy(&environment);
+        let mark = environment
+            .split('\0')
+            .find_map(|it| it.strip_prefix(&prefix));
+        if mark != inherited.as_deref() && mark.is_some_and(is_orphaned) {
+            let _ = kill(Pid::from_raw(process), Signal::SIGKILL);
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Runs one launch to its end, passing the program's output and the probe's messages to a
+//! `LaunchEvaluator`. Both `bench compare` and `bench try` launch programs through here, so they
+//! read a program in the same way.
+
+use super::probe::{ProbeConfig, ProbeServer};
+use super::process::ProcessCommand;
+use super::started::StartedLaunch;
+use crate::interrupt::Interrupt;
+use bench_read::output::OutputHandler;
+use bench_read::output::{LaunchEvaluator, LaunchResult};
+use bench_read::readers::{LaunchError, MeasurementWindow};
+use std::time::{Duration, SystemTime};
+
+const PROBE_POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// The longest that stopping a program is put off while the probe sends its last kernel timings.
+const PROBE_FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// Callbacks that are told how a launch is going. They cannot stop it or change its result.
+pub trait LaunchHooks {
+    /// Called with each line that the program prints.
+    fn on_line(&mut self, _line: &str) {}
+
+    /// Called regularly with the time since the launch began, and the state of its measured window.
+    fn on_tick(&mut self, _now: Duration, _window: &MeasurementWindow) {}
+
+    /// Called when the program is about to be stopped, and again once it has ended.
+    fn on_end(&mut self) {}
+}
+
+/// Whether a launch's process still has to be started, or was started ahead of its turn.
+pub enum LaunchStart {
+    /// Start the process now, injecting the probe library if there is a configuration for it.
+    Now(Option<ProbeConfig>),
+    /// Continue a process that was started earlier, and that the probe has normally paused.
+    AlreadyStarted(Box<StartedLaunch>),
+}
+
+/// Starts or resumes the program, runs it to its end, and returns what `evaluator` makes of it.
+pub async fn execute(
+    command: &ProcessCommand,
+    start: LaunchStart,
+    mut evaluator: LaunchEvaluator<'_>,
+    hooks: &mut impl LaunchHooks,
+    interrupt: &Interrupt,
+) -> Result<LaunchResult, LaunchError> {
+    // A result file left by an earlier launch must not be mistaken for this launch's.
+    for file in evaluator
+        .result_files()
+        .iter()
+        .map(|file| command.folder.join(file))
+    {
+        match &start {
+            LaunchStart::Now(_) => bench_core::folders::remove_file(&file)?,
+            // The paused program may already have the file open, so it is emptied rather than
+            // removed.
+            LaunchStart::AlreadyStarted(launch) if launch.is_paused() && file.is_file() => {
+                bench_core::folders::write_empty_file(&file)?
+            }
+            // The probe never paused this launch, so its result is discarded.
+            LaunchStart::AlreadyStarted(_) => {}
+        }
+    }
+    let mut started = match start {
+        LaunchStart::Now(probe_config) => StartedLaunch::new(command, probe_config)?,
+        LaunchStart::AlreadyStarted(started) => *started,
+    };
+    let paused_for = started.release(&command.cpus);
+    let began = SystemTime::now() - started.clock_start.elapsed();
+    for line in &started.early_output.lines {
+        evaluator.on_line(Duration::ZERO, line);
+    }
+    for (process, line) in &started.early_output.probe_lines {
+        evaluator.on_probe_line(began, *process, line);
+    }
+    let had_reading_before_release = evaluator.window().first_status().is_some();
+    let mut router = LaunchEventRouter {
+        evaluator,
+        hooks,
+        probe: started.probe,
+        started_at: began,
+        time_to_gpu: started.time_to_gpu,
+        next_probe_poll: Duration::ZERO,
+        flush_deadline: None,
+    };
+    let outcome = started.process.run_to_end(&mut router, interrupt).await;
+    router.hooks.on_end();
+    let (end, elapsed, usage) = outcome?;
+    router.poll_probe(elapsed);
+    Ok(LaunchResult {
+        usage,
+        time_to_gpu: router.time_to_gpu,
+        paused_for: paused_for.filter(|_| !had_reading_before_release),
+        ..router.evaluator.finish(end, elapsed)?
+    })
+}
+
+/// Routes the events of a running launch. The program's output goes to both the evaluator and the
+/// hooks, and the probe's messages go to the evaluator.
+struct LaunchEventRouter<'a, O> {
+    evaluator: LaunchEvaluator<'a>,
+    hooks: &'a mut O,
+    probe: Option<ProbeServer>,
+    started_at: SystemTime,
+    /// How long the program took to load the GPU driver, once the probe has connected.
+    time_to_gpu: Option<Duration>,
+    next_probe_poll: Duration,
+    /// Set once the launch is over: the time at which to stop waiting for the probe's last kernel
+    /// timings.
+    flush_deadline: Option<Duration>,
+}
+
+impl<O> LaunchEventRouter<'_, O> {
+    fn poll_probe(&mut self, now: Duration) {
+        let Some(probe) = &mut self.probe else { return };
+        probe.read(|process, line| self.evaluator.on_probe_line(self.started_at, process, line));
+        if probe.is_probe_loaded() {
+            self.time_to_gpu.get_or_insert(now);
+        }
+        self.next_probe_poll = now + PROBE_POLL_INTERVAL;
+    }
+}
+
+impl<O: LaunchHooks> OutputHandler for LaunchEventRouter<'_, O> {
+    fn on_line(&mut self, at: Duration, line: &str) {
+        self.evaluator.on_line(at, line);
+        self.hooks.on_line(line);
+    }
+
+    fn wants_stop(&mut self, now: Duration) -> bool {
+        if now >= self.next_probe_poll {
+            self.poll_probe(now);
+        }
+        self.hooks.on_tick(now, self.evaluator.window());
+        if self.flush_deadline.is_none() && self.evaluator.wants_stop(now) {
+            self.flush_deadline = Some(now + PROBE_FLUSH_TIMEOUT);
+        }
+        let tracing_probe = self
+            .probe
+            .as_mut()
+            .filter(|probe| probe.config.traces_kernels);
+        self.flush_deadline
+            .is_some_and(|deadline| tracing_probe.is_none_or(ProbeServer::flush) || now > deadline)
+    }
+
+    fn accepts_prompt(&self, prompt: &str) -> bool {
+        self.evaluator.accepts_prompt(prompt)
+    }
+
+    fn may_delay_reading(&self, now: Duration) -> bool {
+        self.evaluator.may_delay_reading(now)
+    }
+
+    fn on_stop(&mut self) {
+        self.hooks.on_end();
+        self.evaluator.on_stop();
+    }
+}

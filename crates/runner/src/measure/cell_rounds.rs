@@ -1,0 +1,257 @@
+//! Runs the rounds of one cell, each of which launches every side once. It brings together the
+//! cell's active sides, warm-up, launch order, staging and stopping rule. The caller asks for one
+//! round at a time, so that the cells of a sweep can be interleaved.
+
+use super::active_sides::ActiveSides;
+use super::batches::StagingBatches;
+use super::launcher::Launcher;
+use super::narrowing;
+use super::order::SideOrderGenerator;
+use super::search_goal;
+use super::session::{MeasurementSession, RunInterrupted};
+use super::stopping::{AdaptiveStopDecider, CellProgress, StopDecision};
+use super::traced;
+use super::warmup::WarmupPlan;
+use bench_core::model::{
+    CellEnding, CellId, MetricId, Round, RoundProgress, Schedule, SideId, Vars,
+};
+use bench_core::stats;
+use std::time::Duration;
+
+/// Limits a cell's rounds, so that the record stays bounded however quick the program is.
+const MAX_ROUNDS: usize = 20_000;
+/// On the adaptive schedule, a cell gets this many rounds even if its time is up.
+pub const MIN_ROUNDS: usize = 2;
+
+/// The measurement of one cell in progress. It runs the cell's rounds one at a time, and decides
+/// when there are enough.
+pub struct CellRounds<'a> {
+    active_sides: ActiveSides<'a>,
+    warmup_plan: WarmupPlan,
+    side_orders: SideOrderGenerator,
+    batches: StagingBatches,
+    stop_decider: AdaptiveStopDecider,
+    rounds: usize,
+    /// The time that the cell had used before the first of its current rounds.
+    spent_before_rounds: Duration,
+}
+
+/// What came of running one round of a cell.
+pub enum RoundOutcome {
+    /// The round ran, and gave these values of the first metric for the sides.
+    Values(Vec<(SideId, f64)>),
+    /// The warm-up was lengthened, so all the cell's rounds so far are discarded.
+    Restarted,
+}
+
+impl<'a> CellRounds<'a> {
+    /// Readies a cell for its rounds. It verifies the sides and chooses the warm-up, for which
+    /// priming launches may be made that also fill the sides' caches.
+    pub async fn prepare(
+        session: &mut MeasurementSession<'a, impl Launcher>,
+        cell: CellId,
+        sides: Vec<(SideId, Vars)>,
+        time_left: Duration,
+    ) -> Result<CellRounds<'a>, RunInterrupted> {
+        session.change_cell(cell, |state| state.ending = CellEnding::Unfinished);
+        let mut active_sides = ActiveSides::new(session, cell, sides);
+        active_sides.verify(session).await?;
+        let time_left = time_left.saturating_sub(active_sides.spent);
+        Ok(CellRounds {
+            warmup_plan: WarmupPlan::calibrate(session, &mut active_sides, time_left).await?,
+            side_orders: SideOrderGenerator::new(session.plan(), cell),
+            batches: StagingBatches::default(),
+            stop_decider: AdaptiveStopDecider::default(),
+            rounds: 0,
+            spent_before_rounds: active_sides.spent,
+            active_sides,
+        })
+    }
+
+    pub fn cell(&self) -> CellId {
+        self.active_sides.cell
+    }
+
+    pub fn sides(&self) -> Vec<SideId> {
+        self.active_sides.sides()
+    }
+
+    pub fn is_worth_measuring<L>(&self, session: &MeasurementSession<L>) -> bool {
+        self.active_sides.is_worth_measuring(session)
+    }
+
+    pub fn spent(&self) -> Duration {
+        self.active_sides.spent
+    }
+
+    /// Returns the average time of a round. Before the first round, it returns the time spent on
+    /// preparing the cell.
+    pub fn round_time(&self) -> Duration {
+        let in_rounds =
+            self.active_sides.spent - self.spent_before_rounds - self.batches.prepaid_time();
+        in_rounds
+            .checked_div(self.rounds as u32)
+            .unwrap_or(self.spent_before_rounds)
+    }
+
+    pub async fn run_round(
+        &mut self,
+        session: &mut MeasurementSession<'_, impl Launcher>,
+        time_left: Duration,
+    ) -> Result<RoundOutcome, RunInterrupted> {
+        self.active_sides.remove_failed_sides(session);
+        self.update_row_filter(session, time_left);
+        self.rounds += 1;
+        let last = match session.plan().spec.schedule {
+            Schedule::Fixed { repeats } => repeats,
+            Schedule::Adaptive { .. } => MAX_ROUNDS,
+        };
+        let (mut values, order) = (Vec::new(), self.side_orders.next_round());
+        for (turn, &side) in order.iter().enumerate() {
+            self.batches
+                .stage_if_needed(
+                    session,
+                    &mut self.active_sides,
+                    &order[turn..],
+                    self.rounds..=last,
+                )
+                .await?;
+            let launch = self.active_sides.launch(
+                session,
+                side,
+                Round(self.rounds),
+                self.warmup_plan.timing,
+            );
+            let Some(result) = launch.await? else {
+                continue;
+            };
+            self.warmup_plan.check_launch(side, &result);
+            let measurements = session.measurements();
+            let position = measurements.launches.len() - 1;
+            self.stop_decider.push(measurements, position);
+            let sample = measurements.launches[position].sample(MetricId::FIRST);
+            values.extend(sample.map(|sample| (side, sample.value)));
+        }
+        // Starting again needs time for this round, a calibration, and the minimum number of rounds
+        // at a longer warm-up.
+        let can_start_again = time_left > self.round_time() * (2 + 2 * MIN_ROUNDS) as u32;
+        if can_start_again
+            && self
+                .warmup_plan
+                .recalibrate_if_needed(session, &mut self.active_sides, time_left)
+                .await?
+        {
+            self.side_orders.restart();
+            self.batches = StagingBatches::default();
+            self.stop_decider = AdaptiveStopDecider::default();
+            self.rounds = 0;
+            self.spent_before_rounds = self.active_sides.spent;
+            return Ok(RoundOutcome::Restarted);
+        }
+        Ok(RoundOutcome::Values(values))
+    }
+
+    /// Chooses which of a suite's rows the next round runs.
+    fn update_row_filter<L>(&mut self, session: &MeasurementSession<L>, time_left: Duration) {
+        if !narrowing::is_possible(session, self.cell()) {
+            return self.active_sides.row_filter.clear();
+        }
+        if let Some(metric) = search_goal::searched_metric(session.measurements()) {
+            self.active_sides.row_filter = narrowing::rows_to_run(session, &[metric].into());
+            return;
+        }
+        if self.rounds < stats::min_rounds(session.plan().order()) {
+            return self.active_sides.row_filter.clear();
+        }
+        let undecided = self.stop_decider.undecided_metrics(
+            session.measurements(),
+            &self.candidates(),
+            self.progress(time_left),
+        );
+        let rows = narrowing::rows_to_run(session, &undecided);
+        if self.active_sides.row_filter.is_empty() && !rows.is_empty() {
+            tracing::info!(
+                "from now on only the undecided rows run: {} of {}",
+                undecided.len(),
+                session.selectors().len()
+            );
+        }
+        self.active_sides.row_filter = rows;
+    }
+
+    fn candidates(&self) -> Vec<SideId> {
+        let mut candidates = self.sides();
+        candidates.retain(|side| side.is_candidate());
+        candidates
+    }
+
+    fn progress(&self, time_left: Duration) -> CellProgress {
+        CellProgress {
+            rounds: self.rounds,
+            round_time: self.round_time(),
+            spent: self.active_sides.spent,
+            time_left,
+        }
+    }
+
+    /// Returns the interim result for the progress display. A step of a search has none.
+    pub fn standing<L>(
+        &self,
+        session: &MeasurementSession<L>,
+        time_left: Duration,
+    ) -> Option<RoundProgress> {
+        if session.plan().spec.aim.is_some() {
+            return None;
+        }
+        self.stop_decider.standing(
+            session.measurements(),
+            &self.candidates(),
+            self.progress(time_left),
+        )
+    }
+
+    pub fn decide<L>(&self, session: &MeasurementSession<L>, time_left: Duration) -> StopDecision {
+        if !self.is_worth_measuring(session)
+            || search_goal::should_abandon(session.measurements(), self.rounds)
+        {
+            return StopDecision::Stop(CellEnding::Unfinished);
+        }
+        let plan = session.plan();
+        if let Schedule::Fixed { repeats } = plan.spec.schedule {
+            return if self.rounds >= repeats {
+                StopDecision::Stop(CellEnding::Done)
+            } else {
+                StopDecision::KeepMeasuring
+            };
+        }
+        let decision = match search_goal::is_reached(session.measurements(), self.rounds) {
+            Some(true) => StopDecision::Stop(CellEnding::Done),
+            None if self.rounds >= stats::min_rounds(plan.order()) => self.stop_decider.decide(
+                session.measurements(),
+                &self.candidates(),
+                self.progress(time_left),
+            ),
+            Some(false) | None => StopDecision::KeepMeasuring,
+        };
+        let is_late = self.rounds >= MIN_ROUNDS
+            && self.batches.next_round_time(self.round_time()) > time_left;
+        if decision == StopDecision::KeepMeasuring && (is_late || self.rounds == MAX_ROUNDS) {
+            return StopDecision::Stop(CellEnding::OutOfTime);
+        }
+        decision
+    }
+
+    /// Runs the extra rounds that time each kernel. Call this after the cell has finished.
+    pub async fn run_traced_rounds(
+        self,
+        session: &mut MeasurementSession<'_, impl Launcher>,
+    ) -> Result<(), RunInterrupted> {
+        traced::run_rounds(session, self.active_sides, self.warmup_plan.timing).await
+    }
+
+    pub fn finish(&self, session: &mut MeasurementSession<impl Launcher>, ending: CellEnding) {
+        session.launcher.unstage(self.cell());
+        self.active_sides.warn_of_uneven_remarks(session);
+        session.change_cell(self.cell(), |state| state.ending = ending);
+    }
+}

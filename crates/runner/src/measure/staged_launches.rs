@@ -1,0 +1,157 @@
+//! Starts several launches together, and keeps them while the probe has them paused before their
+//! turn on the GPU. Their slow start-up, such as imports or compilation, then overlaps. Nothing is
+//! still starting while a launch is measured.
+
+use crate::interrupt::Interrupt;
+use crate::launch::probe::{PausePoint, ProbeConfig};
+use crate::launch::process::ProcessCommand;
+use crate::launch::{StartedLaunch, StartupState};
+use bench_core::model::CellId;
+use bench_core::text;
+use bench_read::readers::LaunchError;
+use bench_read::recipe::Recipe;
+use std::time::{Duration, Instant};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// If no launch shows any activity for this long while one is paused, the others are probably
+/// waiting for a lock that the paused one holds.
+const STUCK_AFTER: Duration = Duration::from_secs(3);
+const WAIT_MESSAGE_INTERVAL: Duration = Duration::from_secs(60);
+
+/// A launch that is to be started ahead of its turn, and paused by the probe.
+pub struct LaunchToStage {
+    pub cell: CellId,
+    pub command: ProcessCommand,
+    pub probe_config: ProbeConfig,
+}
+
+/// The launches that were started ahead of their turns, and are waiting to be measured.
+#[derive(Default)]
+pub struct StagedLaunches(Vec<(LaunchToStage, StartedLaunch)>);
+
+/// The settings for starting a batch of launches together.
+pub struct StagingOptions<'a> {
+    pub recipe: &'a Recipe,
+    /// Whether the other launches start only once the probe has connected from the first.
+    pub waits_for_first_probe: bool,
+    /// How long the whole batch may take to reach the GPU.
+    pub timeout: Duration,
+    pub interrupt: &'a Interrupt,
+}
+
+impl StagedLaunches {
+    fn index_of(&self, cell: CellId, command: &ProcessCommand, traces: bool) -> Option<usize> {
+        self.0.iter().position(|(launch, _)| {
+            (
+                launch.cell,
+                &launch.command,
+                launch.probe_config.traces_kernels,
+            ) == (cell, command, traces)
+        })
+    }
+
+    /// Returns whether a matching launch is waiting here that was allowed to initialise the GPU at
+    /// the same time as others.
+    pub fn started_concurrently(
+        &self,
+        cell: CellId,
+        command: &ProcessCommand,
+        traces: bool,
+    ) -> bool {
+        self.index_of(cell, command, traces).is_some_and(|index| {
+            self.0[index].0.probe_config.pause_point == PausePoint::AtTheFirstWork
+        })
+    }
+
+    pub fn take(
+        &mut self,
+        cell: CellId,
+        command: &ProcessCommand,
+        traces: bool,
+    ) -> Option<StartedLaunch> {
+        Some(self.0.remove(self.index_of(cell, command, traces)?).1)
+    }
+
+    /// Kills and discards the waiting launches of `cell`.
+    pub fn clear(&mut self, cell: CellId) {
+        self.0.retain(|(to_stage, _)| to_stage.cell != cell);
+    }
+
+    /// Starts the launches, and waits until none is still starting. Returns whether they were kept
+    /// for their turns. They are kept if all were paused. A launch that missed its pause is kept
+    /// too if it was the only one started, since running it to its end shows what went wrong.
+    pub async fn start_and_pause(
+        &mut self,
+        pending: Vec<LaunchToStage>,
+        options: &StagingOptions<'_>,
+    ) -> Result<bool, LaunchError> {
+        let (began, count) = (Instant::now(), pending.len());
+        let mut pending = pending.into_iter();
+        let mut started: Vec<(LaunchToStage, StartedLaunch)> = Vec::new();
+        let (mut may_all_start, mut all_on_track) = (!options.waits_for_first_probe, true);
+        let mut last_activity = (0, began);
+        let mut next_message = WAIT_MESSAGE_INTERVAL;
+        loop {
+            while all_on_track
+                && (may_all_start || started.is_empty())
+                && let Some(to_stage) = pending.next()
+            {
+                let launch = StartedLaunch::new(&to_stage.command, Some(to_stage.probe_config))?;
+                started.push((to_stage, launch));
+                if started.len() == 2 {
+                    tracing::info!("starting {count} launches side by side");
+                }
+            }
+            options
+                .interrupt
+                .sleep(POLL_INTERVAL)
+                .await
+                .map_err(|_| LaunchError::interrupted())?;
+            let (mut starting, mut paused) = (0, 0);
+            let is_alone = pending.len() + 1 == count;
+            // If one launch misses its pause, the others still run on to theirs, because a compiler
+            // that is killed can leave a lock behind.
+            started.retain_mut(|(_, launch)| {
+                let progress = launch.poll(options.recipe);
+                may_all_start |=
+                    [StartupState::ProbeLoaded, StartupState::Paused].contains(&progress);
+                match progress {
+                    StartupState::Starting | StartupState::ProbeLoaded => starting += 1,
+                    StartupState::Paused => paused += 1,
+                    StartupState::MissedPause => all_on_track = false,
+                }
+                progress != StartupState::MissedPause || is_alone
+            });
+            if starting == 0 && (!all_on_track || pending.len() == 0) {
+                let are_kept = all_on_track || is_alone;
+                self.0.extend(started.into_iter().filter(|_| are_kept));
+                return Ok(are_kept);
+            }
+            if paused == 0 {
+                last_activity = (u64::MAX, Instant::now());
+            } else if last_activity.1.elapsed() > STUCK_AFTER {
+                let activity = started
+                    .iter()
+                    .map(|(_, launch)| launch.activity_count())
+                    .sum();
+                if activity == last_activity.0 {
+                    return Ok(false);
+                }
+                last_activity = (activity, Instant::now());
+            }
+            if began.elapsed() > options.timeout {
+                let waited = text::duration(options.timeout);
+                return Err(LaunchError::failed(format!(
+                    "did not reach the GPU within {waited} (--startup-timeout)"
+                )));
+            }
+            if began.elapsed() > next_message {
+                tracing::info!(
+                    "waiting for {starting} to reach the GPU ({} so far)",
+                    text::duration(next_message)
+                );
+                next_message += WAIT_MESSAGE_INTERVAL;
+            }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Decides what the probe does in each launch, and which launches start together. Launches start
+//! together when the user asks for staging, and for priming launches whose caches are cold. If that
+//! fails, they go back to starting one at a time.
+
+use super::staged_launches::StagingOptions;
+use crate::interrupt::Interrupt;
+use crate::launch::capacity;
+use crate::launch::probe::{self, PausePoint, ProbeConfig};
+use bench_core::model::{LaunchPurpose, RunSpec};
+use bench_core::text;
+use bench_read::output::LaunchResult;
+use bench_read::readers::LaunchError;
+use bench_read::recipe::{GpuApi, Recipe};
+use std::time::Duration;
+
+/// The memory assumed for a program whose use has not been measured yet, and which may be
+/// compiling.
+const ASSUMED_MEMORY_MB: f64 = 2000.0;
+
+const MAX_CONCURRENT_LAUNCHES: usize = 32;
+const MIN_STARTUP_TO_SUGGEST_STAGING: Duration = Duration::from_secs(2);
+
+/// Decides whether launches start together, how many at once, and where the probe pauses them. It
+/// adapts to how the run's earlier launches went.
+pub struct StagingPolicy<'a> {
+    recipe: &'a Recipe,
+    spec: &'a RunSpec,
+    pinned_cpus: usize,
+    /// Whether the user or the recipe asked for every launch to be staged.
+    pub is_staged: bool,
+    /// Whether starting launches together has failed, so that each now starts alone.
+    has_given_up: bool,
+    has_suggested_staging: bool,
+    peak_memory_mb: Option<f64>,
+}
+
+impl<'a> StagingPolicy<'a> {
+    pub fn new(recipe: &'a Recipe, spec: &'a RunSpec, pinned_cpus: usize) -> StagingPolicy<'a> {
+        StagingPolicy {
+            recipe,
+            spec,
+            pinned_cpus,
+            is_staged: spec.staged.unwrap_or(recipe.run.is_staged),
+            has_given_up: false,
+            has_suggested_staging: false,
+            peak_memory_mb: None,
+        }
+    }
+
+    /// Returns whether the probe may be injected although no option requires it, to start priming
+    /// launches together or to time their start-up.
+    fn may_inject_probe_by_default(&self) -> bool {
+        self.recipe.run.allows_concurrent_start
+            && !self.has_given_up
+            && probe::can_be_injected(self.recipe.run.gpu)
+    }
+
+    pub fn traces_kernels(&self, purpose: LaunchPurpose) -> bool {
+        purpose == LaunchPurpose::Trace
+            || (purpose != LaunchPurpose::Verify && self.recipe.times_kernels())
+    }
+
+    pub fn probe_config(&self, purpose: LaunchPurpose, pause_point: PausePoint) -> ProbeConfig {
+        ProbeConfig {
+            api: self.recipe.run.gpu,
+            traces_kernels: self.traces_kernels(purpose),
+            pause_point,
+        }
+    }
+
+    /// Returns the probe's configuration for a launch that starts in its own turn, or `None` if it
+    /// needs no probe. A priming launch may get the probe just to time its start-up.
+    pub fn unstaged_probe_config(&self, purpose: LaunchPurpose) -> Option<ProbeConfig> {
+        let is_needed = self.traces_kernels(purpose)
+            || (purpose == LaunchPurpose::Prime && self.may_inject_probe_by_default());
+        is_needed.then(|| self.probe_config(purpose, PausePoint::Never))
+    }
+
+    /// Returns where to pause launches that start together, or `None` if each is to start in its
+    /// own turn.
+    pub fn pause_point(&self, are_priming_and_cold: bool) -> Option<PausePoint> {
+        match (
+            are_priming_and_cold && self.may_inject_probe_by_default(),
+            self.is_staged,
+        ) {
+            _ if self.has_given_up => None,
+            (true, _) => Some(PausePoint::AtTheFirstWork),
+            (false, true) => Some(PausePoint::AtTheStart),
+            (false, false) => None,
+        }
+    }
+
+    /// Returns how many launches may be started together.
+    pub fn capacity(&self) -> usize {
+        if self.has_given_up {
+            return 0;
+        }
+        capacity::max_concurrent_programs(
+            self.peak_memory_mb.unwrap_or(ASSUMED_MEMORY_MB),
+            self.pinned_cpus,
+        )
+        .clamp(1, MAX_CONCURRENT_LAUNCHES)
+    }
+
+    /// Returns the options for starting a batch. A CUDA driver that passed the GPU check always
+    /// loads the probe, but an OpenCL loader may not, so then the first launch may have to show
+    /// that it does.
+    pub fn options(&self, pause_point: PausePoint, interrupt: &'a Interrupt) -> StagingOptions<'a> {
+        let probe_is_sure_to_load =
+            self.recipe.run.gpu == Some(GpuApi::Cuda) && !self.spec.skip_gpu_check;
+        StagingOptions {
+            recipe: self.recipe,
+            waits_for_first_probe: pause_point == PausePoint::AtTheFirstWork
+                && !probe_is_sure_to_load
+                && !self.is_staged,
+            timeout: self.spec.timeouts().startup,
+            interrupt,
+        }
+    }
+
+    /// Reports that launches could not start together, and makes later ones start alone. If
+    /// staging was asked for, a failure of cold priming launches alone does not turn it off.
+    pub fn give_up(&mut self, pause_point: PausePoint) {
+        if pause_point == PausePoint::AtTheStart {
+            tracing::warn!(
+                "the launches could not all start and wait together, so each starts alone; do they share a port, a file or a lock?"
+            );
+        } else {
+            tracing::info!(
+                "the sides could not start side by side, so they start in turn; side_by_side = false saves the attempt"
+            );
+        }
+        self.has_given_up |= pause_point == PausePoint::AtTheStart || !self.is_staged;
+    }
+
+    /// Learns a finished launch's memory use, and suggests `--staged` once if start-up took most of
+    /// its time. It fails if the launch should have been paused but was not.
+    pub fn review_launch(
+        &mut self,
+        result: &LaunchResult,
+        elapsed: Duration,
+    ) -> Result<(), LaunchError> {
+        let used_mb = result.usage.memory_mb.unwrap_or(ASSUMED_MEMORY_MB);
+        self.peak_memory_mb = Some(self.peak_memory_mb.unwrap_or(0.0).max(used_mb));
+        if self.is_staged && result.paused_for.is_none() && !result.started_concurrently {
+            return Err(LaunchError::failed(
+                "cannot be staged, since the probe did not hold it before its first reading. It must use CUDA, \
+                 or OpenCL through ocl-icd 2.3 or later; otherwise pass --no-staged",
+            ));
+        }
+        let Some(time_to_gpu) = result.time_to_gpu else {
+            return Ok(());
+        };
+        let time_on_gpu = if result.started_concurrently {
+            elapsed
+        } else {
+            elapsed.saturating_sub(time_to_gpu)
+        };
+        let could_gain = !self.recipe.measures_wall_time()
+            && time_to_gpu > time_on_gpu.max(MIN_STARTUP_TO_SUGGEST_STAGING);
+        if could_gain
+            && !self.is_staged
+            && self.spec.staged.is_none()
+            && !std::mem::replace(&mut self.has_suggested_staging, true)
+        {
+            tracing::info!(
+                "a launch takes {} to reach the GPU, and {} there; --staged would start many at once",
+                text::duration(time_to_gpu),
+                text::duration(time_on_gpu)
+            );
+        }
+        Ok(())
+    }
+}

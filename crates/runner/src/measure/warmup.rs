@@ -1,0 +1,235 @@
+//! Chooses the warm-up and the measured window for a cell's launches. Both are calibrated from each
+//! side's priming launch, which is not measured. The warm-up is calibrated again if later launches
+//! have not settled.
+
+use super::active_sides::ActiveSides;
+use super::launcher::Launcher;
+use super::session::{MeasurementSession, RunInterrupted, rounded_seconds};
+use bench_core::model::{MeasurementUpdate, Round, SideId};
+use bench_core::stats;
+use bench_read::output::LaunchResult;
+use bench_read::readers::WindowMode;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// A calibrated warm-up longer than this is calibrated a second time. It may be due to the GPU
+/// warming up once, which later launches need not wait for.
+const LONG_WARMUP: Duration = Duration::from_secs(2);
+/// A measured launch counts as unsettled if its speed changes by more than this fraction within its
+/// window.
+const MAX_SETTLED_TREND: f64 = 0.02;
+/// A measured launch counts as unsettled if its speed differs by more than this fraction from the
+/// speed at which its side's priming launch settled.
+const MAX_CALIBRATION_MISMATCH: f64 = 0.05;
+const UNSETTLED_LAUNCHES_TO_RECALIBRATE: u8 = 2;
+const MAX_RECALIBRATIONS_PER_SIDE: u8 = 2;
+/// A new calibration replaces the warm-up only if it is longer by more than this factor. Repeated
+/// calibrations of the same warm-up vary by less.
+const MIN_WARMUP_GROWTH: f64 = 1.25;
+
+/// The warm-up and measured window that a cell's launches use, with the state needed to notice that
+/// the warm-up is too short.
+pub struct WarmupPlan {
+    pub timing: WindowMode,
+    /// The check of the warm-up for each side. This is empty if bench does not choose the warm-up.
+    checks: BTreeMap<SideId, SideWarmupCheck>,
+}
+
+/// Tracks whether one side's measured launches suggest that the warm-up is too short.
+#[derive(Default)]
+struct SideWarmupCheck {
+    /// The speed at which the side's priming launch settled. It is cleared when the side is
+    /// calibrated again.
+    calibrated_speed: Option<f64>,
+    /// The number of measured launches in a row that had not settled.
+    unsettled_streak: u8,
+    recalibrations: u8,
+}
+
+/// Returns the launch's speed as the program printed it. In a measured launch a reader may
+/// substitute its own count, which cannot be compared with a priming launch's printed speed, since
+/// the program's timer may be far off.
+fn printed_speed(result: &LaunchResult) -> Option<f64> {
+    let values = &result.values;
+    (values.printed_speed).or(Some(values.samples.first()?.sample.value))
+}
+
+impl WarmupPlan {
+    /// Chooses the warm-up and window. On the adaptive schedule this makes a priming launch of each
+    /// side, and takes the longest that any side needs.
+    pub async fn calibrate(
+        session: &mut MeasurementSession<'_, impl Launcher>,
+        active_sides: &mut ActiveSides<'_>,
+        time_left: Duration,
+    ) -> Result<WarmupPlan, RunInterrupted> {
+        let spec = session.plan().spec.clone();
+        let mut checks = BTreeMap::new();
+        let (mut warmup, mut window) = (spec.fixed_warmup(), spec.fixed_window());
+        if !spec.schedule.is_fixed() {
+            (warmup, window) = (Duration::ZERO, Duration::ZERO);
+            let deadline = session.launcher.now() + time_left;
+            let mut slowest = f64::INFINITY;
+            let turns = active_sides
+                .sides()
+                .into_iter()
+                .map(|side| (side, Round::BEFORE_THE_FIRST));
+            active_sides.stage(session, &Vec::from_iter(turns)).await?;
+            for side in active_sides.sides() {
+                let Some(result) = prime(session, active_sides, side, deadline).await? else {
+                    continue;
+                };
+                let pace = result.calibration.unwrap_or_default();
+                warmup = warmup.max(pace.warmup);
+                window = window.max(pace.window);
+                slowest = slowest.min(printed_speed(&result).unwrap_or(slowest));
+                if result.calibration.is_some() && spec.warmup.is_none() {
+                    let check = SideWarmupCheck {
+                        calibrated_speed: printed_speed(&result),
+                        ..SideWarmupCheck::default()
+                    };
+                    checks.insert(side, check);
+                }
+            }
+            window = window.max(tune(session, active_sides, slowest, deadline));
+        }
+        let mut warmup_plan = WarmupPlan {
+            timing: WindowMode::WholeLaunch,
+            checks,
+        };
+        if session.recipe.runs_until_stopped() && active_sides.is_worth_measuring(session) {
+            let (warmup, length) = (spec.warmup.unwrap_or(warmup), spec.window.unwrap_or(window));
+            warmup_plan.set_window(session, active_sides, warmup, length);
+        }
+        Ok(warmup_plan)
+    }
+
+    fn set_window<L>(
+        &mut self,
+        session: &mut MeasurementSession<L>,
+        active_sides: &ActiveSides,
+        warmup: Duration,
+        length: Duration,
+    ) {
+        self.timing = WindowMode::Fixed { warmup, length };
+        session.change_cell(active_sides.cell, |state| {
+            state.warmup_s = Some(rounded_seconds(warmup));
+            state.window_s = Some(rounded_seconds(length));
+        });
+    }
+
+    /// Notes whether a measured launch of `side` had settled.
+    pub fn check_launch(&mut self, side: SideId, result: &LaunchResult) {
+        let (Some(check), Some(reading)) =
+            (self.checks.get_mut(&side), result.values.samples.first())
+        else {
+            return;
+        };
+        let differs_from_calibration = (check.calibrated_speed.zip(printed_speed(result)))
+            .is_some_and(|(calibrated, now)| {
+                (now / calibrated).ln().abs() > MAX_CALIBRATION_MISMATCH
+            });
+        if differs_from_calibration || reading.sample.trend.abs() > MAX_SETTLED_TREND {
+            check.unsettled_streak = check.unsettled_streak.saturating_add(1);
+        } else {
+            check.unsettled_streak = 0;
+        }
+    }
+
+    /// Calibrates a side again if its launches keep failing to settle, since its priming launch may
+    /// have warmed up while it compiled. Returns whether the warm-up grew, which discards the
+    /// cell's rounds so far.
+    pub async fn recalibrate_if_needed(
+        &mut self,
+        session: &mut MeasurementSession<'_, impl Launcher>,
+        active_sides: &mut ActiveSides<'_>,
+        time_left: Duration,
+    ) -> Result<bool, RunInterrupted> {
+        let WindowMode::Fixed { warmup, length } = self.timing else {
+            return Ok(false);
+        };
+        let deadline = session.launcher.now() + time_left;
+        let mut needed = warmup;
+        for (side, check) in &mut self.checks {
+            if check.unsettled_streak >= UNSETTLED_LAUNCHES_TO_RECALIBRATE
+                && check.recalibrations < MAX_RECALIBRATIONS_PER_SIDE
+            {
+                *check = SideWarmupCheck {
+                    recalibrations: check.recalibrations + 1,
+                    ..SideWarmupCheck::default()
+                };
+                let result = prime_once(session, active_sides, *side, deadline).await?;
+                needed = needed.max(
+                    result
+                        .and_then(|it| it.calibration)
+                        .unwrap_or_default()
+                        .warmup,
+                );
+            }
+        }
+        if needed <= warmup.mul_f64(MIN_WARMUP_GROWTH) {
+            return Ok(false);
+        }
+        session.change(MeasurementUpdate::Restart(active_sides.cell));
+        self.set_window(session, active_sides, needed, length);
+        Ok(true)
+    }
+}
+
+/// Lets the program's reader choose variables that suit `speed`. Returns the window that they need,
+/// as far as the time before `deadline` allows.
+fn tune(
+    session: &mut MeasurementSession<impl Launcher>,
+    active_sides: &mut ActiveSides,
+    speed: f64,
+    deadline: Duration,
+) -> Duration {
+    let Some(vars) = active_sides.first_vars().filter(|_| speed.is_finite()) else {
+        return Duration::ZERO;
+    };
+    let tuning = session
+        .launcher
+        .tune(vars, speed, session.plan().precision_pct);
+    if !tuning.vars.is_empty() {
+        active_sides.add_vars(&tuning.vars);
+        session.change_cell(active_sides.cell, |state| state.tuned = tuning.vars);
+    }
+    let launches = 2 * stats::min_rounds(session.plan().order()) * active_sides.sides().len();
+    let affordable = deadline.saturating_sub(session.launcher.now()) / launches as u32;
+    tuning.min_window.min(affordable)
+}
+
+/// Makes a priming launch of `side`, and a second one if the first needed a long warm-up.
+async fn prime(
+    session: &mut MeasurementSession<'_, impl Launcher>,
+    active_sides: &mut ActiveSides<'_>,
+    side: SideId,
+    deadline: Duration,
+) -> Result<Option<LaunchResult>, RunInterrupted> {
+    let first = prime_once(session, active_sides, side, deadline).await?;
+    let pace = first.as_ref().and_then(|result| result.calibration);
+    let rose_for_long = pace.is_some_and(|pace| pace.warmup > LONG_WARMUP);
+    if rose_for_long && session.plan().spec.warmup.is_none() {
+        return prime_once(session, active_sides, side, deadline).await;
+    }
+    Ok(first)
+}
+
+async fn prime_once(
+    session: &mut MeasurementSession<'_, impl Launcher>,
+    active_sides: &mut ActiveSides<'_>,
+    side: SideId,
+    deadline: Duration,
+) -> Result<Option<LaunchResult>, RunInterrupted> {
+    let spec = &session.plan().spec;
+    let time_left = deadline.saturating_sub(session.launcher.now());
+    let timing = match (spec.warmup, spec.window) {
+        _ if !session.recipe.runs_until_stopped() => WindowMode::WholeLaunch,
+        (Some(warmup), Some(length)) => WindowMode::Fixed { warmup, length },
+        _ => WindowMode::Calibration {
+            limit: time_left / (2 * active_sides.sides().len() + 1) as u32,
+        },
+    };
+    active_sides
+        .launch(session, side, Round::BEFORE_THE_FIRST, timing)
+        .await
+}

@@ -1,9 +1,0 @@
-//! Implements the runner's end of a job that the host starts through a remote shell. It defines the
-//! messages, caches the uploaded files, and runs images with Apptainer. The `shell` module is the
-//! host's end.
-
-pub mod apptainer;
-mod store;
-pub mod wire;
-
-pub use store::{JobFolder, Received};

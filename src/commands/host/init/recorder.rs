@@ -1,0 +1,93 @@
+//! Records the output of the command that `bench init` runs. Some benchmarks report their speed for
+//! ever, so this module also decides when enough has been seen and the command should be stopped.
+
+use bench_core::text;
+use bench_read::infer::guess::shows_progress;
+use bench_read::infer::quantity::QuantityKind;
+use bench_read::infer::rank::grouping_key;
+use bench_read::infer::scan::ReadingScanner;
+use bench_read::output::OutputHandler;
+use bench_read::readers::HARNESSES;
+use bench_runner::console::LiveLine;
+use regex::RegexSet;
+use std::collections::HashMap;
+use std::time::Duration;
+
+/// A program that has printed a speed repeatedly, and is still running after this long, is assumed
+/// to run until it is stopped.
+const ENDLESS_AFTER: Duration = Duration::from_secs(20);
+/// How many times a program must print the same kind of speed line to count as reporting it
+/// repeatedly.
+const MIN_ENDLESS_REPORTS: usize = 4;
+pub const MAX_OUTPUT: usize = 64 << 20;
+
+/// Collects the output lines of the command that `bench init` runs. It asks for the command to be
+/// stopped if it times out, prints too much, or appears to run for ever.
+pub struct OutputRecorder {
+    pub lines: Vec<String>,
+    bytes: usize,
+    scanner: ReadingScanner,
+    /// How many times each speed has been printed, by label, kind of unit and position in the line.
+    /// Counting stops when one of them reaches `MIN_ENDLESS_REPORTS`.
+    report_counts: HashMap<(String, QuantityKind, usize), usize>,
+    keeps_reporting: bool,
+    harness_openings: RegexSet,
+    pub is_a_harness: bool,
+    shows_progress: bool,
+    live_line: LiveLine,
+    timeout: Duration,
+}
+
+impl OutputRecorder {
+    pub fn new(timeout: Duration) -> OutputRecorder {
+        OutputRecorder {
+            lines: Vec::new(),
+            bytes: 0,
+            scanner: ReadingScanner::default(),
+            report_counts: HashMap::new(),
+            keeps_reporting: false,
+            harness_openings: RegexSet::new(
+                HARNESSES.iter().map(|harness| harness.opening_pattern),
+            )
+            .expect("valid"),
+            is_a_harness: false,
+            shows_progress: false,
+            live_line: LiveLine::default(),
+            timeout,
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes > MAX_OUTPUT
+    }
+}
+
+impl OutputHandler for OutputRecorder {
+    fn on_line(&mut self, _at: Duration, line: &str) {
+        if self.is_full() {
+            return;
+        }
+        self.live_line.set(&text::sanitise_line(line));
+        self.bytes += line.len() + size_of::<String>();
+        self.is_a_harness |= self.harness_openings.is_match(line);
+        if !self.keeps_reporting {
+            for reading in self
+                .scanner
+                .scan_line(self.lines.len(), line)
+                .iter()
+                .filter(|reading| reading.kind.is_speed)
+            {
+                let count = self.report_counts.entry(grouping_key(reading)).or_default();
+                *count += 1;
+                self.keeps_reporting |= *count >= MIN_ENDLESS_REPORTS;
+                self.shows_progress = shows_progress(line);
+            }
+        }
+        self.lines.push(line.to_owned());
+    }
+
+    fn wants_stop(&mut self, now: Duration) -> bool {
+        let is_endless = self.keeps_reporting && !self.is_a_harness && !self.shows_progress;
+        now > self.timeout || self.is_full() || (now > ENDLESS_AFTER && is_endless)
+    }
+}
