@@ -29,7 +29,7 @@ jobs:
       - run: |
           version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
           rustup toolchain install --profile minimal "$version"
-          cargo "+$version" check --locked --all-targets
+          cargo "+$version" check --locked --workspace --all-targets
           cargo "+$version" check --locked --no-default-features
   advisories:
     runs-on: ubuntu-latest
