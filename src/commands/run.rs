@@ -1,36 +1,34 @@
-//! Implements `bench run`, which measures a bundle of built revisions on this machine and saves the
-//! record. Every comparison ends up in `measure_bundle`, whichever command or machine started it.
-//! Inside a container, the results are also written to the log, from which the user's bench reads
-//! them.
+//! Implements `bench run`, which measures a bundle of built revisions on this machine and shows the
+//! record. Every comparison passes through `plan_and_measure`, whichever command or machine started
+//! it. Inside a container, the results are also written to the log, from which the user's bench
+//! reads them.
 
 use super::output::OutputOptions;
-use bench_core::analysis::{self, gate};
-use bench_core::model::{
-    Finding, Machine, Measurements, Plan, Record, RecordStatus, RunEvent, RunSpec, Schedule,
-};
-use bench_read::recipe::{GpuApi, Recipe};
+use anyhow::Result;
+use bench_core::analysis::gate;
+use bench_core::model::{Plan, Record, RecordStatus, RunSpec, Schedule};
+use bench_core::store::packed;
+use bench_core::{exit, stats};
 use bench_report::header;
-use bench_runner::bundle::{Bundle, CacheWarmth, contents, relocation};
+use bench_runner::bundle::Bundle;
 use bench_runner::interrupt::Interrupt;
-use bench_runner::launch::gpu;
 use bench_runner::launch::gpu::check::NoGpuError;
-use bench_runner::launch::gpu::telemetry::GpuTelemetry;
-use bench_runner::launch::machine;
-use bench_runner::launch::process::pinning;
-use bench_runner::measure::{self, ProcessLauncher};
-use bench_runner::progress::RunProgress;
 use bench_runner::remote::container::{self, RestartRecordFile};
 use bench_runner::remote::protocol::{self, RunnerFailure};
 use bench_runner::remote::watchdog;
+use bench_runner::run::{RecordDestination, measure_bundle};
+use bench_runner::{console, lock, measure};
+use std::path::Path;
 
-use anyhow::Result;
-use bench_core::store::journal::Journal;
-use bench_core::store::steps::JournalLogEncoder;
-use bench_core::store::{packed, records};
-use bench_core::{exit, folders, refuse, stats, words};
-use bench_runner::console;
-use bench_runner::lock;
-use std::path::{Path, PathBuf};
+/// Whether a run is presented to the user on its own, or as a part of something larger.
+#[derive(Debug, Clone, Copy)]
+pub enum RunRole {
+    /// The run prints its own header and saves its own record.
+    Standalone,
+    /// The run is one comparison of a bisection or a history, which has one header and one saved
+    /// file for all its comparisons.
+    SearchStep,
+}
 
 /// Measures the bundle at `root` and returns the exit code. `spec` is a `Result` because invalid
 /// options must be handled here too: in a container, the failure has to be reported to the user's
@@ -95,94 +93,40 @@ async fn run_once(
     } else {
         None
     };
-    let record = measure_bundle(&Bundle::open(root)?, &spec, output, interrupt).await?;
+    let record = plan_and_measure(
+        &Bundle::open(root)?,
+        &spec,
+        RunRole::Standalone,
+        output,
+        interrupt,
+    )
+    .await?;
     if let Some(saved) = saved {
         saved.save(&record);
     }
     present(&record, output, interrupt)
 }
 
-/// Performs a whole run: makes a `Plan` from the `RunSpec`, launches the programs to collect
-/// `Measurements`, and assesses them to give a `Record`. The caller must hold the bundle's lock.
-pub async fn measure_bundle(
+/// Plans a run of the bundle, prints its header, and measures. The caller must hold the bundle's
+/// lock.
+pub async fn plan_and_measure(
     bundle: &Bundle,
     spec: &RunSpec,
+    role: RunRole,
     output: &OutputOptions,
     interrupt: &Interrupt,
 ) -> Result<Record> {
-    let recipe = &bundle.workload.recipe;
-    let mut plan = measure::plan(spec, &bundle.manifest, &bundle.workload)?;
-    // A step of a bisection or history prints no header and saves no record, because the search has
-    // one of each for all its steps.
-    let stands_alone = spec.aim.is_none();
-    if stands_alone {
-        print_header(&plan, bundle, output)?;
-    }
-    let _settled = relocation::relocate(&bundle.root, plan.sides.keys())?;
-
-    plan.identical_to_baseline = contents::candidates_identical_to_baseline(bundle, &plan);
-    plan.alignment_flag = contents::alignment_flag(bundle);
-    let mut measurements = Measurements::new(plan);
-    // Slurm gives each job its own GPUs, so another bench on the same node is no conflict.
-    let may_be_shared = recipe.run.gpu.is_some() && !machine::is_in_a_slurm_job();
-    let claim = may_be_shared.then(gpu::mark_in_use);
-    measurements.findings = initial_findings(bundle, spec, claim.as_ref());
-    if let Some(kind) = recipe.run.gpu
-        && !spec.skip_gpu_check
-    {
-        interrupt.run_or_cancel(gpu::check::require(kind)).await?;
-    }
-    let telemetry = recipe
-        .run
-        .gpu
-        .and_then(|kind| GpuTelemetry::open(visible_gpus(recipe, kind).as_deref()));
-    let _unpin = pinning::AffinityGuard::save();
-    measurements.machine = describe_and_pin_machine(recipe, spec, telemetry.as_ref());
-
-    let mut journal = if stands_alone {
-        start_journal(&measurements, output)?
-    } else {
-        None
-    };
-    let mut steps = output.is_followed_by_host.then(|| {
-        let (steps, opening) = JournalLogEncoder::start(&measurements);
-        output.info_printer()(&opening);
-        steps
-    });
-    let cpus = measurements.machine.pinned_cpus.clone();
-    let mut launcher = ProcessLauncher::new(bundle, spec, cpus, telemetry, interrupt);
-    let mut progress = RunProgress::default();
-    let mut listener = |measurements: &Measurements, event: RunEvent| {
-        if let (RunEvent::Updated(change), Some((journal, _))) = (&event, &mut journal) {
-            journal.append(&measurements.plan, change);
+    let plan = measure::plan(spec, &bundle.manifest, &bundle.workload)?;
+    let destination = match role {
+        RunRole::Standalone => {
+            print_header(&plan, bundle, output)?;
+            let file = output.json.as_deref();
+            file.map_or(RecordDestination::DataFolder, RecordDestination::File)
         }
-        if let (RunEvent::Updated(change), Some(steps)) = (&event, &mut steps) {
-            output.info_printer()(&steps.encode_change(&measurements.plan, change));
-        }
-        progress.show(measurements, &event);
+        RunRole::SearchStep => RecordDestination::Nowhere,
     };
-    let record = analysis::assess(
-        measure::measure(measurements, recipe, &mut launcher, &mut listener).await,
-    );
-    if let Some((_, path)) = journal {
-        save(&record, &path);
-    }
-    Ok(record)
-}
-
-/// Saves the record at `path`. If that fails, it tries the data folder, which may be on another
-/// disk that is not full.
-fn save(record: &Record, path: &Path) {
-    let Err(error) = records::save(record, path) else {
-        return;
-    };
-    let default_path = records::default_path(&folders::data(), record.plan());
-    let advice = if default_path != path && records::save(record, &default_path).is_ok() {
-        format!("the record is at {} instead", default_path.display())
-    } else {
-        "the record is lost, but for what the journal there holds; make room".to_owned()
-    };
-    exit::report_lost_output(&anyhow::anyhow!("{error:#}; {advice}"));
+    let print_step = output.is_followed_by_host.then(|| output.info_printer());
+    measure_bundle(bundle, plan, destination, print_step, interrupt).await
 }
 
 fn print_header(plan: &Plan, bundle: &Bundle, output: &OutputOptions) -> Result<()> {
@@ -208,86 +152,6 @@ fn print_header(plan: &Plan, bundle: &Bundle, output: &OutputOptions) -> Result<
         protocol::warn_if_too_long(plan, metrics, packed::expected_lines(plan, rounds, metrics));
     }
     Ok(())
-}
-
-/// Returns the warnings that are known before the first launch, including those from the build.
-fn initial_findings(
-    bundle: &Bundle,
-    spec: &RunSpec,
-    claim: Option<&gpu::GpuUseLock>,
-) -> Vec<Finding> {
-    let mut new = Vec::new();
-    if claim.is_some_and(|claim| claim.is_shared) {
-        new.push(Finding::AnotherBenchOnTheGpu);
-    }
-    // Uneven caches matter only on the fixed schedule. The adaptive one fills every side's caches
-    // with a priming launch first.
-    if spec.schedule.is_fixed()
-        && !CacheWarmth::of(&bundle.root).is_equally_warm(bundle.manifest.sides.keys())
-    {
-        new.push(Finding::UnevenCaches);
-    }
-    for finding in &new {
-        tracing::warn!("{}", words::finding(finding));
-    }
-    [bundle.manifest.warnings.clone(), new].concat()
-}
-
-/// Returns `CUDA_VISIBLE_DEVICES` as the measured program will see it, if the program uses CUDA or
-/// OpenCL. NVIDIA's OpenCL driver obeys that variable too.
-fn visible_gpus(recipe: &Recipe, kind: GpuApi) -> Option<String> {
-    const NAME: &str = "CUDA_VISIBLE_DEVICES";
-    let list = recipe.run.env.get(NAME).cloned().or(folders::env_var(NAME));
-    list.filter(|_| matches!(kind, GpuApi::Cuda | GpuApi::Opencl))
-}
-
-/// Describes this machine and, if pinning is enabled, reserves the CPUs that the measured programs
-/// will be pinned to.
-fn describe_and_pin_machine(
-    recipe: &Recipe,
-    spec: &RunSpec,
-    telemetry: Option<&GpuTelemetry>,
-) -> Machine {
-    let mut machine = machine::describe(telemetry);
-    if spec.pin.unwrap_or(recipe.run.pinning.by_default) {
-        let near = telemetry
-            .map(GpuTelemetry::cpus_near_gpu)
-            .unwrap_or_default();
-        match pinning::reserve(
-            &near,
-            recipe.run.pinning.cpus_per_gpu * machine.gpus.len().max(1),
-        ) {
-            Ok(cpus) => machine.pinned_cpus = cpus,
-            Err(reason) => tracing::info!("not pinning: {reason}"),
-        }
-    }
-    machine
-}
-
-/// Starts the run's journal, and returns it with the path where the record will be saved. Returns
-/// `None` if the data folder cannot be written, in which case the run continues unsaved; a full
-/// disk or an unwritable `--json` file is an error.
-fn start_journal(
-    measurements: &Measurements,
-    output: &OutputOptions,
-) -> Result<Option<(Journal, PathBuf)>> {
-    let path = output
-        .json
-        .clone()
-        .unwrap_or_else(|| records::default_path(&folders::data(), &measurements.plan));
-    match Journal::start(measurements, &path) {
-        Ok(journal) => Ok(Some((journal, path))),
-        Err(error) if output.json.is_some() => {
-            refuse!("{error:#}; give --json a file that can be written")
-        }
-        Err(error) if folders::is_out_of_space(&error) => Err(anyhow::anyhow!(
-            "{error:#}; make room, or give --json a file on another disk"
-        )),
-        Err(error) => {
-            tracing::warn!("{error:#}; no record will be kept unless you pass --json FILE");
-            Ok(None)
-        }
-    }
 }
 
 /// Shows a record that this process measured, and returns the exit code for it.

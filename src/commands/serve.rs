@@ -3,7 +3,7 @@
 //! its output. Using only these streams lets it work over ssh, Slurm and Kubernetes alike.
 
 use super::output::OutputOptions;
-use super::run;
+use super::run::{self, RunRole};
 use anyhow::{Context, Result};
 use bench_core::exit::Interrupted;
 use bench_core::{exit, folders, refuse, store, text};
@@ -172,7 +172,9 @@ async fn measure(folder: &Path, spec: &str, interrupt: &Interrupt) -> Result<u8>
         is_followed_by_host: true,
         ..OutputOptions::default()
     };
+    // The host knows whether this is a step of a search, and shows the header only if it is not.
+    let spec = store::spec::decode(spec)?;
     let record =
-        run::measure_bundle(&bundle, &store::spec::decode(spec)?, &output, interrupt).await?;
+        run::plan_and_measure(&bundle, &spec, RunRole::Standalone, &output, interrupt).await?;
     run::present(&record, &output, interrupt)
 }

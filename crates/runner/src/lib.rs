@@ -11,3 +11,4 @@ pub mod lock;
 pub mod measure;
 pub mod progress;
 pub mod remote;
+pub mod run;

@@ -3,7 +3,7 @@
 //! its planning steps.
 
 use crate::commands::output::OutputOptions;
-use crate::commands::run;
+use crate::commands::run::{self, RunRole};
 use anyhow::Result;
 use bench_core::model::{BundleManifest, Record, RunSpec};
 use bench_host::build::{self, BuildPlan, BuildRequest, VarsKeptInBundle};
@@ -64,7 +64,8 @@ pub async fn compare(
     let (request, build_plan) =
         plan_and_validate(request, workdir, spec, output, interrupt).await?;
     let assembled = build::assemble(&build_plan, workdir, request.force, interrupt).await?;
-    run::measure_bundle(&Bundle::open(&assembled.root)?, spec, output, interrupt).await
+    let bundle = Bundle::open(&assembled.root)?;
+    run::plan_and_measure(&bundle, spec, RunRole::Standalone, output, interrupt).await
 }
 
 /// Plans the builds of a comparison, and checks the run's options and output files against that

@@ -6,7 +6,7 @@ use super::compare;
 use super::remote::RemoteOptions;
 use super::search_file::SearchFile;
 use crate::commands::output::OutputOptions;
-use crate::commands::run;
+use crate::commands::run::{self, RunRole};
 use anyhow::Result;
 use bench_core::exit::Interrupted;
 use bench_core::model::{
@@ -324,6 +324,10 @@ impl SearchLab for BuildingLab<'_> {
                 return Ok(SearchComparisonOutcome::NotBuilt(side.0, cause));
             }
         };
+        let role = match aim {
+            Some(_) => RunRole::SearchStep,
+            None => RunRole::Standalone,
+        };
         let spec = RunSpec {
             kernels: aim.is_none(),
             aim,
@@ -347,9 +351,10 @@ impl SearchLab for BuildingLab<'_> {
                 job.compare(&order, self.interrupt).await?
             }
             None => {
-                run::measure_bundle(
+                run::plan_and_measure(
                     &Bundle::open(&assembled.root)?,
                     &spec,
+                    role,
                     &self.output,
                     self.interrupt,
                 )

@@ -3,6 +3,7 @@
 //! afterwards.
 
 use super::docker_log::{self, DockerLogFollower};
+use super::invocation::RunnerInvocation;
 use super::job_request::GpuSelection;
 use super::place::{Place, PlaceError, PlaceEvent};
 use crate::image::engine::{DockerEngine, engine_error_message, is_in_containerd_store};
@@ -13,7 +14,6 @@ use bench_core::model::{RunSpec, UserText};
 use bench_core::text;
 use bench_runner::cleanup::{self, CleanupItem, CleanupRegistration};
 use bench_runner::interrupt::Interrupt;
-use bench_runner::remote::protocol::RunnerInvocation;
 use bollard::Docker;
 
 use bollard::errors::Error;

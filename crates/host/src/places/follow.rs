@@ -4,10 +4,10 @@
 
 use super::place::{Place, PlaceError, PlaceEvent};
 use super::progress::RemoteProgress;
+use super::runner_log::{self, LogState};
 use bench_core::model::{Record, RecordStatus};
 use bench_core::store::{import, packed, records, steps};
 use bench_runner::interrupt::Interrupt;
-use bench_runner::remote::protocol::{self, LogState};
 use indexmap::IndexSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -63,7 +63,7 @@ impl CollectedLog {
     }
 
     fn salvage(&self) -> Option<Record> {
-        protocol::salvage_record(&(self.steps.iter().cloned().collect::<String>() + &self.text))
+        runner_log::salvage_record(&(self.steps.iter().cloned().collect::<String>() + &self.text))
     }
 
     fn partial_record(&self) -> Option<Record> {
@@ -153,7 +153,7 @@ async fn follow_until_end(
             // The log may hold a complete record even though the machine is lost.
             Err(failed) => {
                 let message = failed.message
-                    + &protocol::quoted_tail(protocol::without_header_and_result(&log.text));
+                    + &runner_log::quoted_tail(runner_log::without_header_and_result(&log.text));
                 return result_in_log(&log.text).unwrap_or(Err(PlaceError { message, ..failed }));
             }
         };
@@ -186,11 +186,11 @@ async fn follow_until_end(
 
 /// Returns the run's record or failure, or `None` if the log shows neither yet.
 fn result_in_log(log: &str) -> Option<Result<Record, PlaceError>> {
-    match protocol::parse_log(log) {
+    match runner_log::parse_log(log) {
         LogState::Running => None,
         LogState::Ended(record) => Some(Ok(*record)),
         LogState::Failed(failure) => Some(Err(PlaceError {
-            message: format!("its run failed:{}", protocol::quoted_tail(log)),
+            message: format!("its run failed:{}", runner_log::quoted_tail(log)),
             exit_code: failure.exit_code,
             is_machine_fault: failure.lacks_a_gpu,
             partial: None,
@@ -203,7 +203,7 @@ fn result_in_log(log: &str) -> Option<Result<Record, PlaceError>> {
 /// for the error message.
 fn final_result(log: &CollectedLog, cause: &str) -> Result<Record, PlaceError> {
     result_in_log(&log.text).unwrap_or_else(|| {
-        let failed = || PlaceError::new(format!("{cause}{}", protocol::quoted_tail(&log.text)));
+        let failed = || PlaceError::new(format!("{cause}{}", runner_log::quoted_tail(&log.text)));
         let is_printed_by_runner =
             log.text.contains(packed::MARKER) || !log.text.contains(steps::MARKER);
         log.salvage()
@@ -317,7 +317,7 @@ mod tests {
 
     #[test]
     fn launches_accumulate_across_truncated_snapshots() {
-        let whole = protocol::salvage_record(FINISHED).unwrap().measurements;
+        let whole = runner_log::salvage_record(FINISHED).unwrap().measurements;
         let mut before = whole.clone();
         (before.launches, before.completion) =
             (Vec::new(), bench_core::model::RunCompletion::CutShort);

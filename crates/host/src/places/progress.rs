@@ -2,9 +2,9 @@
 //! on several get a status line each so that their output does not interleave.
 
 use super::place::LogStream;
+use super::runner_log;
 use bench_core::text;
 use bench_runner::console::{self, LiveLine};
-use bench_runner::remote::protocol;
 
 /// The display of one remote run's progress on the user's console.
 pub enum RemoteProgress {
@@ -64,7 +64,7 @@ impl RemoteProgress {
     /// Shows the runner's latest progress line in `log`, if there is one.
     pub fn update_from_log(&mut self, log: &str) {
         if let Some(status) =
-            protocol::latest_status(log).filter(|_| !protocol::is_record_path_line(log))
+            runner_log::latest_status(log).filter(|_| !runner_log::is_record_path_line(log))
         {
             self.set_status(status);
         }
@@ -81,10 +81,10 @@ impl RemoteProgress {
             return self.update_from_log(output);
         };
         for line in output.lines() {
-            *is_in_header &= !protocol::ends_the_header(line);
+            *is_in_header &= !runner_log::ends_the_header(line);
             match stream {
                 LogStream::Stdout if *is_in_header => print(&(text::printable(line) + "\n")),
-                LogStream::Stderr if !protocol::is_record_path_line(line) => console::relay(line),
+                LogStream::Stderr if !runner_log::is_record_path_line(line) => console::relay(line),
                 LogStream::Stdout | LogStream::Stderr => {}
             }
         }

@@ -7,12 +7,12 @@ use super::manifest::CONTAINER;
 use super::pod_state::PodState;
 use crate::places::job_name::JobName;
 use crate::places::place::{LogStream, Place, PlaceError, PlaceEvent};
+use crate::places::runner_log::{self, LogState};
 use crate::places::shell::ShellTransport;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use bench_core::model::Record;
 use bench_runner::interrupt::Interrupt;
-use bench_runner::remote::protocol::{self, LogState};
 use futures_util::stream::LocalBoxStream;
 use futures_util::{AsyncBufReadExt, StreamExt};
 use kube::api::LogParams;
@@ -101,7 +101,7 @@ impl KubernetesImageJob {
             if self.seen.insert(stamped) {
                 self.last_line_at = Some(Instant::now());
                 self.log += &line;
-                let stream = if protocol::latest_status(&line).is_some() {
+                let stream = if runner_log::latest_status(&line).is_some() {
                     LogStream::Stderr
                 } else {
                     LogStream::Stdout
@@ -121,8 +121,8 @@ impl KubernetesImageJob {
             if let Some(cause) = &self.end_reason {
                 bail!("{cause}");
             }
-            if protocol::has_complete_record(&self.log)
-                && !matches!(protocol::parse_log(&self.log), LogState::Running)
+            if runner_log::has_complete_record(&self.log)
+                && !matches!(runner_log::parse_log(&self.log), LogState::Running)
             {
                 return Ok(PlaceEvent::Ended);
             }

@@ -3,11 +3,11 @@
 //! accept it.
 
 use super::cluster::MANAGED_BY_LABEL;
+use crate::places::invocation::RunnerInvocation;
 use crate::places::job_name::JobName;
 use crate::places::job_request::{JobPayload, JobRequest};
 use anyhow::Result;
 use bench_core::{refuse, regex, text};
-use bench_runner::remote::protocol::RunnerInvocation;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::time::Duration;

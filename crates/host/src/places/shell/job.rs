@@ -4,9 +4,11 @@
 use super::bootstrap::{self, RunnerBinary};
 use super::pipes::{IDLE_TIMEOUT, ShellPipes};
 use super::transport::{QueueTimer, ShellTransport};
+use crate::places::invocation::RunnerInvocation;
 use crate::places::job_name::JobName;
 use crate::places::job_request::{JobPayload, JobRequest};
 use crate::places::place::{LogStream, Place, PlaceError, PlaceEvent};
+use crate::places::runner_log;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use bench_core::model::Record;
@@ -15,7 +17,6 @@ use bench_core::text::{self, LastLines};
 use bench_core::{regex, store};
 use bench_runner::interrupt::Interrupt;
 use bench_runner::remote::job::wire::{self, RunnerTask, UploadEntryKind};
-use bench_runner::remote::protocol::{self, RunnerInvocation};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -387,7 +388,7 @@ impl Place for ShellJob {
                 .measurements
                 .failures
                 .iter_mut()
-                .for_each(|it| protocol::append_portability_advice(&mut it.message));
+                .for_each(|it| runner_log::append_portability_advice(&mut it.message));
         }
         Ok(())
     }

@@ -9,11 +9,11 @@ use super::purchase::InstancePurchase;
 use crate::places::follow::{MachineResult, follow};
 use crate::places::place::{Place, PlaceError, PlaceEvent};
 use crate::places::progress::RemoteProgress;
+use crate::places::runner_log;
 use async_trait::async_trait;
 use bench_core::model::{Record, Rental};
 use bench_core::text;
 use bench_runner::interrupt::Interrupt;
-use bench_runner::remote::protocol;
 use bench_vast::api::{ListedInstance, VastTransport};
 use std::path::Path;
 use std::time::Duration;
@@ -186,7 +186,7 @@ impl<T: VastTransport> Place for VastInstance<'_, T> {
         } else {
             None
         };
-        self.has_started |= log.as_deref().and_then(protocol::latest_status).is_some();
+        self.has_started |= log.as_deref().and_then(runner_log::latest_status).is_some();
 
         self.problem = self.problem(listing.as_deref(), status);
         self.bad_polls = if self.problem.is_some() {

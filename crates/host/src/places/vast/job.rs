@@ -2,9 +2,9 @@
 //! for offers, to price them and to create the instances.
 
 use crate::image::registry::{PublishedImageInfo, RegistryLogin};
+use crate::places::invocation::RunnerInvocation;
 use crate::places::time_estimate::RunTimeEstimate;
 use bench_core::model::RunSpec;
-use bench_runner::remote::protocol::RunnerInvocation;
 use std::time::Duration;
 
 /// What `bench rent` is to run, on which GPU models, and within what budget.

@@ -1,0 +1,188 @@
+//! Performs a planned run of a bundle on this machine, and saves its record. It prepares the bundle
+//! and the machine, runs the measuring loop while keeping a journal, and assesses the result. Every
+//! comparison is measured here, whichever command or machine started it.
+
+use crate::bundle::{Bundle, CacheWarmth, contents, relocation};
+use crate::interrupt::Interrupt;
+use crate::launch::gpu::telemetry::GpuTelemetry;
+use crate::launch::process::pinning;
+use crate::launch::{gpu, machine};
+use crate::measure::{self, ProcessLauncher};
+use crate::progress::RunProgress;
+use anyhow::Result;
+use bench_core::model::{Finding, Machine, Measurements, Plan, Record, RunEvent, RunSpec};
+use bench_core::store::journal::Journal;
+use bench_core::store::records;
+use bench_core::store::steps::JournalLogEncoder;
+use bench_core::{analysis, exit, folders, refuse, words};
+use bench_read::recipe::{GpuApi, Recipe};
+use std::path::{Path, PathBuf};
+
+/// Where a run saves its record, and the journal that stands in for the record until the run ends.
+#[derive(Debug, Clone, Copy)]
+pub enum RecordDestination<'a> {
+    /// A new file in bench's data folder.
+    DataFolder,
+    /// The file that `--json` names.
+    File(&'a Path),
+    /// Nothing is saved, because the caller stores the record itself.
+    Nowhere,
+}
+
+/// Launches the bundle's programs as `plan` says, and assesses the measurements to give a `Record`.
+/// If there is a `print_step`, it receives each change to the measurements as log lines, for a host
+/// that follows the run. The caller must hold the bundle's lock.
+pub async fn measure_bundle(
+    bundle: &Bundle,
+    mut plan: Plan,
+    destination: RecordDestination<'_>,
+    print_step: Option<fn(&str)>,
+    interrupt: &Interrupt,
+) -> Result<Record> {
+    let recipe = &bundle.workload.recipe;
+    let spec = &plan.spec.clone();
+    let _relocated = relocation::relocate(&bundle.root, plan.sides.keys())?;
+
+    plan.identical_to_baseline = contents::candidates_identical_to_baseline(bundle, &plan);
+    plan.alignment_flag = contents::alignment_flag(bundle);
+    let mut measurements = Measurements::new(plan);
+    // Slurm gives each job its own GPUs, so another bench on the same node is no conflict.
+    let may_be_shared = recipe.run.gpu.is_some() && !machine::is_in_a_slurm_job();
+    let claim = may_be_shared.then(gpu::mark_in_use);
+    measurements.findings = initial_findings(bundle, spec, claim.as_ref());
+    if let Some(kind) = recipe.run.gpu
+        && !spec.skip_gpu_check
+    {
+        interrupt.run_or_cancel(gpu::check::require(kind)).await?;
+    }
+    let telemetry = recipe
+        .run
+        .gpu
+        .and_then(|kind| GpuTelemetry::open(visible_gpus(recipe, kind).as_deref()));
+    let _unpin = pinning::AffinityGuard::save();
+    measurements.machine = describe_and_pin_machine(recipe, spec, telemetry.as_ref());
+
+    let mut journal = start_journal(&measurements, destination)?;
+    let mut steps = print_step.map(|print| {
+        let (steps, opening) = JournalLogEncoder::start(&measurements);
+        print(&opening);
+        (steps, print)
+    });
+    let cpus = measurements.machine.pinned_cpus.clone();
+    let mut launcher = ProcessLauncher::new(bundle, spec, cpus, telemetry, interrupt);
+    let mut progress = RunProgress::default();
+    let mut listener = |measurements: &Measurements, event: RunEvent| {
+        if let (RunEvent::Updated(change), Some((journal, _))) = (&event, &mut journal) {
+            journal.append(&measurements.plan, change);
+        }
+        if let (RunEvent::Updated(change), Some((steps, print))) = (&event, &mut steps) {
+            print(&steps.encode_change(&measurements.plan, change));
+        }
+        progress.show(measurements, &event);
+    };
+    let record = analysis::assess(
+        measure::measure(measurements, recipe, &mut launcher, &mut listener).await,
+    );
+    if let Some((_, path)) = journal {
+        save(&record, &path);
+    }
+    Ok(record)
+}
+
+/// Saves the record at `path`. If that fails, it tries the data folder, which may be on another
+/// disk that is not full.
+fn save(record: &Record, path: &Path) {
+    let Err(error) = records::save(record, path) else {
+        return;
+    };
+    let default_path = records::default_path(&folders::data(), record.plan());
+    let advice = if default_path != path && records::save(record, &default_path).is_ok() {
+        format!("the record is at {} instead", default_path.display())
+    } else {
+        "the record is lost, but for what the journal there holds; make room".to_owned()
+    };
+    exit::report_lost_output(&anyhow::anyhow!("{error:#}; {advice}"));
+}
+
+/// Returns the warnings that are known before the first launch, including those from the build.
+fn initial_findings(
+    bundle: &Bundle,
+    spec: &RunSpec,
+    claim: Option<&gpu::GpuUseLock>,
+) -> Vec<Finding> {
+    let mut new = Vec::new();
+    if claim.is_some_and(|claim| claim.is_shared) {
+        new.push(Finding::AnotherBenchOnTheGpu);
+    }
+    // Uneven caches matter only on the fixed schedule. The adaptive one fills every side's caches
+    // with a priming launch first.
+    if spec.schedule.is_fixed()
+        && !CacheWarmth::of(&bundle.root).is_equally_warm(bundle.manifest.sides.keys())
+    {
+        new.push(Finding::UnevenCaches);
+    }
+    for finding in &new {
+        tracing::warn!("{}", words::finding(finding));
+    }
+    [bundle.manifest.warnings.clone(), new].concat()
+}
+
+/// Returns `CUDA_VISIBLE_DEVICES` as the measured program will see it, if the program uses CUDA or
+/// OpenCL. NVIDIA's OpenCL driver obeys that variable too.
+fn visible_gpus(recipe: &Recipe, kind: GpuApi) -> Option<String> {
+    const NAME: &str = "CUDA_VISIBLE_DEVICES";
+    let list = recipe.run.env.get(NAME).cloned().or(folders::env_var(NAME));
+    list.filter(|_| matches!(kind, GpuApi::Cuda | GpuApi::Opencl))
+}
+
+/// Describes this machine and, if pinning is enabled, reserves the CPUs that the measured programs
+/// will be pinned to.
+fn describe_and_pin_machine(
+    recipe: &Recipe,
+    spec: &RunSpec,
+    telemetry: Option<&GpuTelemetry>,
+) -> Machine {
+    let mut machine = machine::describe(telemetry);
+    if spec.pin.unwrap_or(recipe.run.pinning.by_default) {
+        let near = telemetry
+            .map(GpuTelemetry::cpus_near_gpu)
+            .unwrap_or_default();
+        match pinning::reserve(
+            &near,
+            recipe.run.pinning.cpus_per_gpu * machine.gpus.len().max(1),
+        ) {
+            Ok(cpus) => machine.pinned_cpus = cpus,
+            Err(reason) => tracing::info!("not pinning: {reason}"),
+        }
+    }
+    machine
+}
+
+/// Starts the run's journal, and returns it with the path where the record will be saved. Returns
+/// `None` if no record is wanted or the data folder cannot be written, in which case the run
+/// continues unsaved. A full disk or an unwritable `--json` file is an error.
+fn start_journal(
+    measurements: &Measurements,
+    destination: RecordDestination,
+) -> Result<Option<(Journal, PathBuf)>> {
+    let path = match destination {
+        RecordDestination::Nowhere => return Ok(None),
+        RecordDestination::File(path) => path.to_owned(),
+        RecordDestination::DataFolder => {
+            records::default_path(&folders::data(), &measurements.plan)
+        }
+    };
+    match Journal::start(measurements, &path) {
+        Ok(journal) => Ok(Some((journal, path))),
+        Err(error) if matches!(destination, RecordDestination::File(_)) => {
+            refuse!("{error:#}; give --json a file that can be written")
+        }
+        Err(error) if folders::is_out_of_space(&error) => Err(anyhow::anyhow!(
+            "{error:#}; make room, or give --json a file on another disk"
+        )),
+        Err(error) => {
+            tracing::warn!("{error:#}; no record will be kept unless you pass --json FILE");
+            Ok(None)
+        }
+    }
+}
