@@ -7,7 +7,7 @@ use crate::model::{
     KernelVerdict, Measurements, PerKernel, RunCompletion, Sample, SideId, Verdict,
 };
 use crate::stats::{
-    self, IntervalMethod, Observation, RatioEstimate, RatioEstimator, StoppingRule,
+    self, IntervalMethod, Observation, RatioEstimate, RatioEstimator, StoppingCorrection,
 };
 use std::collections::BTreeMap;
 
@@ -234,7 +234,7 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) 
         stopping: if kernels_decided_stopping {
             of_the_run.stopping
         } else {
-            StoppingRule::FixedSample
+            StoppingCorrection::FixedSample
         },
         comparisons: plan.candidates().count(),
         suite_divisor: compared.len().max(1) as f64,

@@ -5,7 +5,7 @@
 use super::row_samples::RowSamples;
 use crate::model::{Comparison, Conclusion, Finding, Interval, SideId, TimerSource, Verdict};
 use crate::stats::{
-    self, IntervalMethod, RatioEstimate, RatioEstimator, StallEvidence, StoppingRule,
+    self, IntervalMethod, RatioEstimate, RatioEstimator, StallEvidence, StoppingCorrection,
 };
 
 /// The largest disagreement allowed between a program's timer and bench's clock. A correct timer
@@ -89,7 +89,7 @@ fn cross_check(
     let gap = row.estimate(|sample| Some(sample.value / sample.by_our_clock?))?;
     let gap_test = IntervalMethod {
         order: row.measurements.plan.order(),
-        stopping: StoppingRule::OnWidth,
+        stopping: StoppingCorrection::OnWidth,
         comparisons: 1,
         suite_divisor: 1.0,
     };

@@ -29,9 +29,9 @@ fn error_rate_stopping_on_width(order: SideOrder, rounds: usize) -> f64 {
     }
 }
 
-/// The rule that ends a run's sampling, for which its confidence intervals must be corrected.
+/// How a run decides to stop sampling, for which its confidence intervals must be corrected.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum StoppingRule {
+pub enum StoppingCorrection {
     /// The number of launches is fixed in advance, so an ordinary t interval is valid.
     FixedSample,
     /// The run stops once the interval is narrow enough.
@@ -45,7 +45,7 @@ pub enum StoppingRule {
 #[derive(Debug, Clone, Copy)]
 pub struct IntervalMethod {
     pub order: SideOrder,
-    pub stopping: StoppingRule,
+    pub stopping: StoppingCorrection,
     /// The number of comparisons among which the significance level is divided (the Bonferroni
     /// correction).
     pub comparisons: usize,
@@ -58,9 +58,9 @@ impl IntervalMethod {
     pub fn of(measurements: &Measurements) -> IntervalMethod {
         let plan = &measurements.plan;
         let stopping = match (plan.spec.schedule, plan.spec.fail_if_slower_pct) {
-            (Schedule::Fixed { .. }, _) => StoppingRule::FixedSample,
-            (Schedule::Adaptive { .. }, None) => StoppingRule::OnWidth,
-            (Schedule::Adaptive { .. }, Some(_)) => StoppingRule::OnDecision,
+            (Schedule::Fixed { .. }, _) => StoppingCorrection::FixedSample,
+            (Schedule::Adaptive { .. }, None) => StoppingCorrection::OnWidth,
+            (Schedule::Adaptive { .. }, Some(_)) => StoppingCorrection::OnDecision,
         };
         let (metrics, others) = (
             measurements.metrics.len(),
@@ -85,9 +85,9 @@ impl IntervalMethod {
         IntervalMethod {
             order: plan.order(),
             stopping: if plan.spec.schedule.is_fixed() {
-                StoppingRule::FixedSample
+                StoppingCorrection::FixedSample
             } else {
-                StoppingRule::OnWidth
+                StoppingCorrection::OnWidth
             },
             comparisons: plan.candidates().count(),
             suite_divisor: 1.0,
@@ -210,8 +210,10 @@ impl IntervalMethod {
         let corrected = |rate: f64| rate / self.comparisons.max(1) as f64 / self.suite_divisor;
         let degrees_of_freedom = fit.degrees_of_freedom + rounds - rounds_made;
         let multiplier = match self.stopping {
-            StoppingRule::FixedSample => two_sided_t(corrected(ERROR_RATE), degrees_of_freedom),
-            StoppingRule::OnDecision if rounds >= min_rounds(self.order) => {
+            StoppingCorrection::FixedSample => {
+                two_sided_t(corrected(ERROR_RATE), degrees_of_freedom)
+            }
+            StoppingCorrection::OnDecision if rounds >= min_rounds(self.order) => {
                 anytime_valid_t(corrected(ERROR_RATE), degrees_of_freedom)
             }
             _ => two_sided_t(

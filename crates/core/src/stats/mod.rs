@@ -20,7 +20,7 @@ pub use descriptive::{drift, median, outliers, segment_medians, spread_pct, tren
 pub use estimate::{Observation, RatioEstimate, log_allowing_zero, log_ratio_to_pct};
 pub use estimator::RatioEstimator;
 pub use goal::PrecisionGoal;
-pub use interval::{IntervalMethod, StoppingRule, min_rounds};
+pub use interval::{IntervalMethod, StoppingCorrection, min_rounds};
 pub use outlier_removal::{MIN_ROUNDS_TO_REMOVE_OUTLIERS, estimate_without_outliers};
 pub use stalls::StallEvidence;
 pub use standings::{MIN_ROUNDS_TO_DROP, SweepStandings};

@@ -7,21 +7,12 @@ use super::batches::StagingBatches;
 use super::launcher::Launcher;
 use super::narrowing;
 use super::order::SideOrderGenerator;
-use super::search_goal;
 use super::session::{MeasurementSession, RunInterrupted};
-use super::stopping::{AdaptiveStopDecider, CellProgress, StopDecision};
+use super::stopping::{self, CellProgress, MIN_ROUNDS, NeededMetrics, StopDecision, StoppingRule};
 use super::traced;
 use super::warmup::WarmupPlan;
-use bench_core::model::{
-    CellEnding, CellId, MetricId, Round, RoundProgress, Schedule, SideId, Vars,
-};
-use bench_core::stats;
+use bench_core::model::{CellEnding, CellId, MetricId, Round, RoundProgress, SideId, Vars};
 use std::time::Duration;
-
-/// Limits a cell's rounds, so that the record stays bounded however quick the program is.
-const MAX_ROUNDS: usize = 20_000;
-/// On the adaptive schedule, a cell gets this many rounds even if its time is up.
-pub const MIN_ROUNDS: usize = 2;
 
 /// The measurement of one cell in progress. It runs the cell's rounds one at a time, and decides
 /// when there are enough.
@@ -30,7 +21,7 @@ pub struct CellRounds<'a> {
     warmup_plan: WarmupPlan,
     side_orders: SideOrderGenerator,
     batches: StagingBatches,
-    stop_decider: AdaptiveStopDecider,
+    stopping_rule: Box<dyn StoppingRule>,
     rounds: usize,
     /// The time that the cell had used before the first of its current rounds.
     spent_before_rounds: Duration,
@@ -61,7 +52,7 @@ impl<'a> CellRounds<'a> {
             warmup_plan: WarmupPlan::calibrate(session, &mut active_sides, time_left).await?,
             side_orders: SideOrderGenerator::new(session.plan(), cell),
             batches: StagingBatches::default(),
-            stop_decider: AdaptiveStopDecider::default(),
+            stopping_rule: stopping::rule_for(session.plan()),
             rounds: 0,
             spent_before_rounds: active_sides.spent,
             active_sides,
@@ -102,10 +93,6 @@ impl<'a> CellRounds<'a> {
         self.active_sides.remove_failed_sides(session);
         self.update_row_filter(session, time_left);
         self.rounds += 1;
-        let last = match session.plan().spec.schedule {
-            Schedule::Fixed { repeats } => repeats,
-            Schedule::Adaptive { .. } => MAX_ROUNDS,
-        };
         let (mut values, order) = (Vec::new(), self.side_orders.next_round());
         for (turn, &side) in order.iter().enumerate() {
             self.batches
@@ -113,7 +100,7 @@ impl<'a> CellRounds<'a> {
                     session,
                     &mut self.active_sides,
                     &order[turn..],
-                    self.rounds..=last,
+                    self.rounds..=self.stopping_rule.max_rounds(),
                 )
                 .await?;
             let launch = self.active_sides.launch(
@@ -128,7 +115,7 @@ impl<'a> CellRounds<'a> {
             self.warmup_plan.check_launch(side, &result);
             let measurements = session.measurements();
             let position = measurements.launches.len() - 1;
-            self.stop_decider.push(measurements, position);
+            self.stopping_rule.add_launch(measurements, position);
             let sample = measurements.launches[position].sample(MetricId::FIRST);
             values.extend(sample.map(|sample| (side, sample.value)));
         }
@@ -143,7 +130,7 @@ impl<'a> CellRounds<'a> {
         {
             self.side_orders.restart();
             self.batches = StagingBatches::default();
-            self.stop_decider = AdaptiveStopDecider::default();
+            self.stopping_rule = stopping::rule_for(session.plan());
             self.rounds = 0;
             self.spent_before_rounds = self.active_sides.spent;
             return Ok(RoundOutcome::Restarted);
@@ -156,89 +143,67 @@ impl<'a> CellRounds<'a> {
         if !narrowing::is_possible(session, self.cell()) {
             return self.active_sides.row_filter.clear();
         }
-        if let Some(metric) = search_goal::searched_metric(session.measurements()) {
-            self.active_sides.row_filter = narrowing::rows_to_run(session, &[metric].into());
-            return;
-        }
-        if self.rounds < stats::min_rounds(session.plan().order()) {
-            return self.active_sides.row_filter.clear();
-        }
-        let undecided = self.stop_decider.undecided_metrics(
-            session.measurements(),
-            &self.candidates(),
-            self.progress(time_left),
-        );
-        let rows = narrowing::rows_to_run(session, &undecided);
-        if self.active_sides.row_filter.is_empty() && !rows.is_empty() {
-            tracing::info!(
-                "from now on only the undecided rows run: {} of {}",
-                undecided.len(),
-                session.selectors().len()
-            );
-        }
-        self.active_sides.row_filter = rows;
+        let progress = self.progress(session, time_left);
+        self.active_sides.row_filter = match self.stopping_rule.needed_metrics(&progress) {
+            NeededMetrics::All => Vec::new(),
+            NeededMetrics::Searched(metric) => narrowing::rows_to_run(session, &[metric].into()),
+            NeededMetrics::Undecided(undecided) => {
+                let rows = narrowing::rows_to_run(session, &undecided);
+                if self.active_sides.row_filter.is_empty() && !rows.is_empty() {
+                    tracing::info!(
+                        "from now on only the undecided rows run: {} of {}",
+                        undecided.len(),
+                        session.selectors().len()
+                    );
+                }
+                rows
+            }
+        };
     }
 
-    fn candidates(&self) -> Vec<SideId> {
+    fn progress<'s, L>(
+        &self,
+        session: &'s MeasurementSession<L>,
+        time_left: Duration,
+    ) -> CellProgress<'s> {
         let mut candidates = self.sides();
         candidates.retain(|side| side.is_candidate());
-        candidates
-    }
-
-    fn progress(&self, time_left: Duration) -> CellProgress {
         CellProgress {
+            measurements: session.measurements(),
+            candidates,
             rounds: self.rounds,
             round_time: self.round_time(),
+            next_round_time: self.batches.next_round_time(self.round_time()),
             spent: self.active_sides.spent,
             time_left,
         }
     }
 
-    /// Returns the interim result for the progress display. A step of a search has none.
+    /// Returns the interim result for the progress display, if the stopping rule has one.
     pub fn standing<L>(
         &self,
         session: &MeasurementSession<L>,
         time_left: Duration,
     ) -> Option<RoundProgress> {
-        if session.plan().spec.aim.is_some() {
-            return None;
-        }
-        self.stop_decider.standing(
-            session.measurements(),
-            &self.candidates(),
-            self.progress(time_left),
-        )
+        self.stopping_rule
+            .standing(&self.progress(session, time_left))
     }
 
+    /// Returns whether the cell gets another round. The stopping rule decides, unless a failed side
+    /// has made more rounds useless.
     pub fn decide<L>(&self, session: &MeasurementSession<L>, time_left: Duration) -> StopDecision {
         if !self.is_worth_measuring(session)
-            || search_goal::should_abandon(session.measurements(), self.rounds)
+            || stopping::should_abandon(session.measurements(), self.rounds)
         {
             return StopDecision::Stop(CellEnding::Unfinished);
         }
-        let plan = session.plan();
-        if let Schedule::Fixed { repeats } = plan.spec.schedule {
-            return if self.rounds >= repeats {
-                StopDecision::Stop(CellEnding::Done)
-            } else {
-                StopDecision::KeepMeasuring
-            };
+        let progress = self.progress(session, time_left);
+        match self.stopping_rule.decide(&progress) {
+            StopDecision::KeepMeasuring if self.stopping_rule.is_out_of_time(&progress) => {
+                StopDecision::Stop(CellEnding::OutOfTime)
+            }
+            decision => decision,
         }
-        let decision = match search_goal::is_reached(session.measurements(), self.rounds) {
-            Some(true) => StopDecision::Stop(CellEnding::Done),
-            None if self.rounds >= stats::min_rounds(plan.order()) => self.stop_decider.decide(
-                session.measurements(),
-                &self.candidates(),
-                self.progress(time_left),
-            ),
-            Some(false) | None => StopDecision::KeepMeasuring,
-        };
-        let is_late = self.rounds >= MIN_ROUNDS
-            && self.batches.next_round_time(self.round_time()) > time_left;
-        if decision == StopDecision::KeepMeasuring && (is_late || self.rounds == MAX_ROUNDS) {
-            return StopDecision::Stop(CellEnding::OutOfTime);
-        }
-        decision
     }
 
     /// Runs the extra rounds that time each kernel. Call this after the cell has finished.

@@ -2,10 +2,11 @@
 //! time limit among them. In a sweep it then picks each side's best cell and measures those winners
 //! again, since a winner's first values tend to be high by luck.
 
-use super::cell_rounds::{CellRounds, MIN_ROUNDS};
+use super::cell_rounds::CellRounds;
 use super::launcher::Launcher;
 use super::race::{self, CellRace};
 use super::session::{MeasurementSession, RunEventCallback, RunInterrupted, rounded_seconds};
+use super::stopping::MIN_ROUNDS;
 use super::traced;
 use bench_core::model::{
     CellEnding, CellId, DEFAULT_MAX_TIME, Finding, Measurements, MetricId, PerSide, RunCompletion,

@@ -16,7 +16,6 @@ mod order;
 mod plan;
 mod process_launcher;
 mod race;
-mod search_goal;
 mod session;
 mod staged_launches;
 mod staging_policy;

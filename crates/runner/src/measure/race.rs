@@ -66,9 +66,7 @@ impl<'a> CellRace<'a> {
                     cells_left: self.running.len(),
                     round_time: self.round_time(),
                 });
-            } else if !session.plan().spec.schedule.is_fixed()
-                && let Some(standing) = first.standing(session, time_left(first))
-            {
+            } else if let Some(standing) = first.standing(session, time_left(first)) {
                 session.emit(RunEvent::RoundFinished(standing));
             }
             if self.rounds.is_multiple_of(2) {

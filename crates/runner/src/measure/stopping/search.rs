@@ -1,16 +1,48 @@
-//! Decides when to stop measuring in one step of a search, which is a bisection or a history. Such
-//! a step follows a single metric and asks a narrower question than an ordinary comparison, so it
-//! has its own stopping rules.
+//! The stopping rule for one step of a search, which is a bisection or a history. Such a step
+//! follows a single metric and asks a narrower question than an ordinary comparison, so it can often
+//! stop sooner.
 
-use super::stopping::is_a_checkpoint;
-use bench_core::model::{Measurements, MetricId, SearchQuestion, SideId};
+use super::precision::PrecisionRule;
+use super::{CellProgress, NeededMetrics, StopDecision, StoppingRule, is_a_checkpoint};
+use bench_core::model::{Measurements, MetricId, SearchGoal, SearchQuestion, SideId};
 use bench_core::stats::{self, Observation, RatioEstimate, RatioEstimator, search_stopping};
 
-/// Returns the metric that the search follows. It is `None` in an ordinary comparison, and while a
-/// search has yet to choose among several metrics.
-pub fn searched_metric(measurements: &Measurements) -> Option<MetricId> {
-    let goal = measurements.plan.spec.aim.as_ref()?;
-    goal.find_metric(&measurements.metrics)
+/// Stops one step of a bisection or a history once the step's question is answered.
+pub struct SearchRule {
+    goal: SearchGoal,
+    /// The rule that applies while the search has yet to choose among several metrics.
+    fallback: PrecisionRule,
+}
+
+impl SearchRule {
+    pub fn new(goal: SearchGoal) -> SearchRule {
+        SearchRule {
+            goal,
+            fallback: PrecisionRule::default(),
+        }
+    }
+}
+
+impl StoppingRule for SearchRule {
+    fn add_launch(&mut self, measurements: &Measurements, position: usize) {
+        self.fallback.add_launch(measurements, position);
+    }
+
+    fn decide(&self, progress: &CellProgress) -> StopDecision {
+        match self.goal.find_metric(&progress.measurements.metrics) {
+            Some(metric) => {
+                StopDecision::done_if(is_answered(self.goal.question, metric, progress))
+            }
+            None => self.fallback.decide(progress),
+        }
+    }
+
+    fn needed_metrics(&self, progress: &CellProgress) -> NeededMetrics {
+        match self.goal.find_metric(&progress.measurements.metrics) {
+            Some(metric) => NeededMetrics::Searched(metric),
+            None => self.fallback.needed_metrics(progress),
+        }
+    }
 }
 
 /// Returns whether this step of a search should be abandoned, because a commit failed or does not
@@ -19,7 +51,7 @@ pub fn should_abandon(measurements: &Measurements, rounds: usize) -> bool {
     let Some(goal) = &measurements.plan.spec.aim else {
         return false;
     };
-    let lacks_the_metric = || match searched_metric(measurements) {
+    let lacks_the_metric = || match goal.find_metric(&measurements.metrics) {
         Some(metric) => measurements
             .measured()
             .any(|it| it.sample(metric).is_none()),
@@ -28,15 +60,14 @@ pub fn should_abandon(measurements: &Measurements, rounds: usize) -> bool {
     !measurements.failures.is_empty() || (rounds == 1 && lacks_the_metric())
 }
 
-/// Returns whether this step of a search has answered its question, or `None` if the default
-/// stopping rule applies.
-pub fn is_reached(measurements: &Measurements, rounds: usize) -> Option<bool> {
-    let (plan, metric) = (&measurements.plan, searched_metric(measurements)?);
+fn is_answered(question: SearchQuestion, metric: MetricId, progress: &CellProgress) -> bool {
+    let (measurements, rounds) = (progress.measurements, progress.rounds);
     if rounds == 0 || !is_a_checkpoint(rounds) {
-        return Some(false);
+        return false;
     }
+    let plan = &measurements.plan;
     let change_at = |side| AdjacentSidesEstimate::against_previous(side, measurements, metric);
-    Some(match plan.spec.aim.as_ref()?.question {
+    match question {
         SearchQuestion::Half { change, variance } => change_at(SideId::B).is_some_and(|it| {
             let typical = stats::estimate_without_outliers(plan, &it.points, &it.estimate);
             search_stopping::can_choose_half(&it.estimate, change, variance)
@@ -56,7 +87,7 @@ pub fn is_reached(measurements: &Measurements, rounds: usize) -> Option<bool> {
                         .is_some_and(is_settled)
             })
         }
-    })
+    }
 }
 
 /// The estimated change in one metric between a side and the side just before it, with the

@@ -1,0 +1,116 @@
+//! Keeps running estimates of each candidate's change in one cell, for stopping rules to decide
+//! from. They are updated with each launch, so the cost per launch hardly grows with the run.
+
+use bench_core::model::{GateOutcome, Measurements, MetricId, SideId};
+use bench_core::stats::{
+    self, IntervalMethod, Observation, RatioEstimate, RatioEstimator, StallEvidence,
+};
+use std::collections::BTreeMap;
+
+/// The running estimates of every candidate's change from the baseline, in one cell.
+#[derive(Default)]
+pub struct RunningEstimates {
+    /// The indices of the cell's measured launches among all the run's launches.
+    launch_indices: Vec<usize>,
+    /// The running estimates for each candidate, and each metric that can keep the run going.
+    rows: BTreeMap<(SideId, MetricId), RowAccumulator>,
+}
+
+/// The running estimates for one candidate on one metric, against the baseline.
+struct RowAccumulator {
+    /// Estimates the ratio of the launches' values.
+    values: RatioEstimator,
+    /// Estimates how the sides differ in stalls, which a launch's median reading hides.
+    hidden: RatioEstimator,
+}
+
+/// The result so far for one candidate on one metric, while the run is still going.
+pub struct InterimRow {
+    pub side: SideId,
+    pub metric: MetricId,
+    pub estimate: RatioEstimate,
+    pub hidden_work: StallEvidence,
+    pub gate: Option<GateOutcome>,
+}
+
+impl RunningEstimates {
+    /// Adds the launch at index `position` of the run's launches to the estimates.
+    pub fn push(&mut self, measurements: &Measurements, position: usize) {
+        self.launch_indices.push(position);
+        let (plan, launch) = (&measurements.plan, &measurements.launches[position]);
+        let is_gated = plan.spec.fail_if_slower_pct.is_some();
+        for sample in &launch.samples {
+            if !is_gated && !measurements.metrics[sample.metric].primary {
+                continue;
+            }
+            let point = Observation::new(&measurements.launches, position, sample);
+            for side in plan
+                .candidates()
+                .filter(|side| [SideId::A, *side].contains(&launch.side))
+            {
+                let row =
+                    self.rows
+                        .entry((side, sample.metric))
+                        .or_insert_with(|| RowAccumulator {
+                            values: RatioEstimator::new(plan),
+                            hidden: RatioEstimator::new(plan),
+                        });
+                row.values.push(point);
+                row.hidden
+                    .push(point.with_exact_value(sample.hidden.ln_1p()));
+            }
+        }
+    }
+
+    /// Returns the result so far for each metric that both `side` and the baseline have reported.
+    pub fn interim_rows(&self, measurements: &Measurements, side: SideId) -> Vec<InterimRow> {
+        let plan = &measurements.plan;
+        let confidence = IntervalMethod::of(measurements);
+        let of_this_side = self
+            .rows
+            .range((side, MetricId::FIRST)..(SideId(side.0 + 1), MetricId::FIRST));
+        let to_interim = |(&(_, metric), row): (&(SideId, MetricId), &RowAccumulator)| {
+            let estimate = row.values.estimate()?;
+            let better = measurements.metrics[metric].better;
+            let gate = |threshold_pct| {
+                GateOutcome::of(
+                    confidence.gate_interval(&estimate, better),
+                    better,
+                    threshold_pct,
+                )
+            };
+            Some(InterimRow {
+                side,
+                metric,
+                estimate,
+                hidden_work: StallEvidence::judge(&row.hidden.estimate()?, &estimate, plan),
+                gate: plan.spec.fail_if_slower_pct.map(gate),
+            })
+        };
+        of_this_side.filter_map(to_interim).collect()
+    }
+
+    /// Estimates a row's change again without its outlying launches. Unlike the running estimates,
+    /// this goes through all the cell's launches.
+    pub fn without_outliers(
+        &self,
+        measurements: &Measurements,
+        row: &InterimRow,
+    ) -> Option<RatioEstimate> {
+        let launches = &measurements.launches;
+        let of_the_two = self
+            .launch_indices
+            .iter()
+            .filter(|at| [SideId::A, row.side].contains(&launches[**at].side));
+        let points: Vec<Observation> = of_the_two
+            .filter_map(|at| {
+                Some(Observation::new(
+                    launches,
+                    *at,
+                    launches[*at].sample(row.metric)?,
+                ))
+            })
+            .collect();
+        stats::estimate_without_outliers(&measurements.plan, &points, &row.estimate)
+    }
+}

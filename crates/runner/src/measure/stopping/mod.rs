@@ -1,0 +1,111 @@
+//! Decides when a cell has had enough rounds. Each way of deciding is a `StoppingRule`, and
+//! `rule_for` picks the one that a run's plan asks for. The measuring loop knows only the trait, so
+//! a new rule needs no change there.
+
+mod estimates;
+mod fixed;
+mod forecast;
+mod precision;
+mod search;
+
+pub use search::should_abandon;
+
+use bench_core::model::{
+    CellEnding, Measurements, MetricId, Plan, RoundProgress, Schedule, SideId,
+};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+/// Limits a cell's rounds, so that the record stays bounded however quick the program is.
+const MAX_ROUNDS: usize = 20_000;
+/// On the adaptive schedule, a cell gets this many rounds even if its time is up.
+pub const MIN_ROUNDS: usize = 2;
+
+/// Decides, between the rounds of one cell, whether more are needed.
+pub trait StoppingRule {
+    /// Takes note of the measured launch at index `position` of the run's launches.
+    fn add_launch(&mut self, _measurements: &Measurements, _position: usize) {}
+
+    /// Returns whether the launches so far answer the rule's question, whatever time is left.
+    fn decide(&self, progress: &CellProgress) -> StopDecision;
+
+    /// Returns whether the cell must end although the rule has no answer yet.
+    fn is_out_of_time(&self, progress: &CellProgress) -> bool {
+        let is_late =
+            progress.rounds >= MIN_ROUNDS && progress.next_round_time > progress.time_left;
+        is_late || progress.rounds == self.max_rounds()
+    }
+
+    /// Returns the most rounds that the cell can get. No launch is started ahead for a later one.
+    fn max_rounds(&self) -> usize {
+        MAX_ROUNDS
+    }
+
+    /// Returns the metrics that the next round must measure, so that a suite can skip the others.
+    fn needed_metrics(&self, _progress: &CellProgress) -> NeededMetrics {
+        NeededMetrics::All
+    }
+
+    /// Returns the interim result and the forecast time left for the progress display, if the rule
+    /// has them.
+    fn standing(&self, _progress: &CellProgress) -> Option<RoundProgress> {
+        None
+    }
+}
+
+/// Returns the stopping rule that `plan` asks for, ready for a cell's first round.
+pub fn rule_for(plan: &Plan) -> Box<dyn StoppingRule> {
+    match (plan.spec.schedule, &plan.spec.aim) {
+        (Schedule::Fixed { repeats }, _) => Box::new(fixed::FixedRoundsRule { repeats }),
+        (Schedule::Adaptive { .. }, Some(goal)) => Box::new(search::SearchRule::new(goal.clone())),
+        (Schedule::Adaptive { .. }, None) => Box::new(precision::PrecisionRule::default()),
+    }
+}
+
+/// Whether a cell needs more rounds and, if not, why it ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StopDecision {
+    KeepMeasuring,
+    Stop(CellEnding),
+}
+
+impl StopDecision {
+    fn done_if(is_done: bool) -> StopDecision {
+        if is_done {
+            StopDecision::Stop(CellEnding::Done)
+        } else {
+            StopDecision::KeepMeasuring
+        }
+    }
+}
+
+/// The metrics for which a stopping rule needs more launches.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum NeededMetrics {
+    All,
+    /// The one metric that a bisection or a history follows.
+    Searched(MetricId),
+    /// The metrics that do not have their answer yet.
+    Undecided(BTreeSet<MetricId>),
+}
+
+/// What a stopping rule decides from: the measurements so far, the rounds and time that a cell has
+/// used, and the time that it has left.
+pub struct CellProgress<'a> {
+    pub measurements: &'a Measurements,
+    /// The candidates that are still being measured in the cell.
+    pub candidates: Vec<SideId>,
+    pub rounds: usize,
+    /// The average time of a round.
+    pub round_time: Duration,
+    /// The expected time of the next round, which may have to start a batch of staged launches.
+    pub next_round_time: Duration,
+    pub spent: Duration,
+    pub time_left: Duration,
+}
+
+/// Returns whether to do expensive checks after this many rounds. Their cost grows with the rounds,
+/// so they are done after every round at first, and then more and more rarely.
+pub fn is_a_checkpoint(rounds: usize) -> bool {
+    rounds.is_multiple_of((rounds / 32).next_power_of_two())
+}

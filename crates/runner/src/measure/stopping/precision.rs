@@ -1,0 +1,205 @@
+//! The stopping rule of an ordinary comparison on the adaptive schedule. It stops when the intervals
+//! are narrow enough or, under `--fail-if-slower`, when the gate has its answer.
+
+use super::estimates::{InterimRow, RunningEstimates};
+use super::{CellProgress, NeededMetrics, StopDecision, StoppingRule, forecast, is_a_checkpoint};
+use bench_core::model::{
+    CellEnding, GateOutcome, MIN_ROUNDS_TO_PASS, Measurements, RoundProgress, SideId,
+};
+use bench_core::stats::{
+    self, IntervalMethod, MIN_ROUNDS_TO_REMOVE_OUTLIERS, PrecisionGoal, RatioEstimate,
+    StallEvidence, StoppingCorrection,
+};
+use std::time::Duration;
+
+/// Once a cell has been measured for this long, a gate may pass with fewer rounds than it otherwise
+/// needs.
+const GATE_PASS_TIME: Duration = Duration::from_secs(180);
+/// In a suite, one row in this many may still lack the target precision when the run stops.
+const ROWS_PER_STRAGGLER: usize = 5;
+
+/// Stops a cell once every candidate's intervals are narrow enough: for the target precision, or to
+/// pass or fail the gate if the run has one.
+#[derive(Default)]
+pub struct PrecisionRule {
+    estimates: RunningEstimates,
+}
+
+impl StoppingRule for PrecisionRule {
+    fn add_launch(&mut self, measurements: &Measurements, position: usize) {
+        self.estimates.push(measurements, position);
+    }
+
+    fn decide(&self, progress: &CellProgress) -> StopDecision {
+        if progress.rounds < min_rounds(progress) {
+            return StopDecision::KeepMeasuring;
+        }
+        let mut ending = CellEnding::Done;
+        for &side in &progress.candidates {
+            match self.decide_for(side, progress) {
+                StopDecision::KeepMeasuring => return StopDecision::KeepMeasuring,
+                StopDecision::Stop(CellEnding::Done) => {}
+                StopDecision::Stop(other) => ending = other,
+            }
+        }
+        StopDecision::Stop(ending)
+    }
+
+    fn needed_metrics(&self, progress: &CellProgress) -> NeededMetrics {
+        if progress.rounds < min_rounds(progress) {
+            return NeededMetrics::All;
+        }
+        let undecided = progress
+            .candidates
+            .iter()
+            .flat_map(|side| self.current_rows(*side, progress))
+            .filter(|row| !is_row_decided(row, progress));
+        NeededMetrics::Undecided(undecided.map(|row| row.metric).collect())
+    }
+
+    /// Returns the standing of the candidate that needs the most rounds.
+    fn standing(&self, progress: &CellProgress) -> Option<RoundProgress> {
+        let of_side = |side: &SideId| {
+            let rows = self.current_rows(*side, progress);
+            let needed = forecast::rounds_needed(&rows, progress)?;
+            Some((needed.max(min_rounds(progress)), rows.into_iter().next()?))
+        };
+        let (needed, first) = progress
+            .candidates
+            .iter()
+            .rev()
+            .filter_map(of_side)
+            .max_by_key(|(needed, _)| *needed)?;
+        let rounds_left = needed.saturating_sub(progress.rounds).max(1);
+        Some(RoundProgress {
+            side: first.side,
+            delta_pct: stats::log_ratio_to_pct(first.estimate.log_ratio),
+            interval: IntervalMethod::of(progress.measurements)
+                .without_suite_correction()
+                .interval(&first.estimate)?,
+            time_left: progress
+                .round_time
+                .saturating_mul(rounds_left as u32)
+                .min(progress.time_left),
+        })
+    }
+}
+
+impl PrecisionRule {
+    /// Returns the rows of `side` that count. A row that the program has stopped printing would
+    /// never be decided, so it is ignored. A row that is skipped because it is already decided
+    /// still counts.
+    fn current_rows(&self, side: SideId, progress: &CellProgress) -> Vec<InterimRow> {
+        let mut rows = self.estimates.interim_rows(progress.measurements, side);
+        rows.retain(|row| {
+            2 * row.estimate.rounds >= progress.rounds || is_row_decided(row, progress)
+        });
+        rows
+    }
+
+    fn decide_for(&self, side: SideId, progress: &CellProgress) -> StopDecision {
+        let measurements = progress.measurements;
+        let confidence = IntervalMethod::of(measurements).without_suite_correction();
+        let rows = self.current_rows(side, progress);
+        let mut stragglers = allowed_stragglers(measurements, &rows);
+        let has_lost = any_gate_failed(&rows);
+        let mut ending = CellEnding::Done;
+        for row in &rows {
+            let passes_too_soon = row.gate == Some(GateOutcome::Passed)
+                && progress.rounds < min_rounds_to_pass_gate(progress);
+            let may_hide_work = row.hidden_work == StallEvidence::Suspected;
+            if row.estimate.rounds < min_rounds(progress)
+                || (!has_lost && (passes_too_soon || may_hide_work))
+            {
+                return StopDecision::KeepMeasuring;
+            }
+            let is_undecided = row.gate == Some(GateOutcome::Undecided) && !has_lost;
+            if is_undecided || self.lacks_precision(row, progress) {
+                if confidence.is_limited_by_digits(&row.estimate) {
+                    ending = CellEnding::OutOfDigits;
+                } else if is_undecided || stragglers == 0 {
+                    return StopDecision::KeepMeasuring;
+                } else {
+                    stragglers -= 1;
+                }
+            }
+        }
+        StopDecision::Stop(ending)
+    }
+
+    /// Returns whether a row still needs a narrower interval. At checkpoints in a long run, an
+    /// interval that leaves out the outlying launches is accepted too.
+    fn lacks_precision(&self, row: &InterimRow, progress: &CellProgress) -> bool {
+        let measurements = progress.measurements;
+        let is_met = |estimate: &RatioEstimate| {
+            PrecisionGoal::of(&measurements.plan).is_met(
+                estimate,
+                IntervalMethod::of(measurements)
+                    .without_suite_correction()
+                    .interval(estimate),
+            )
+        };
+        if !aims_at_precision(measurements, row) || is_met(&row.estimate) {
+            return false;
+        }
+        if progress.rounds < MIN_ROUNDS_TO_REMOVE_OUTLIERS || !is_a_checkpoint(progress.rounds) {
+            return true;
+        }
+        let typical = self.estimates.without_outliers(measurements, row);
+        !typical.is_some_and(|typical| is_met(&typical))
+    }
+}
+
+fn min_rounds(progress: &CellProgress) -> usize {
+    stats::min_rounds(progress.measurements.plan.order())
+}
+
+/// Returns the total number of rounds after which a gate may pass.
+pub(super) fn min_rounds_to_pass_gate(progress: &CellProgress) -> usize {
+    let wait = GATE_PASS_TIME.saturating_sub(progress.spent);
+    let by_time = wait.div_duration_f64(progress.round_time).ceil() as usize;
+    (progress.rounds.saturating_add(by_time)).min(MIN_ROUNDS_TO_PASS)
+}
+
+/// Returns whether a row needs no more launches. A row that seems to have changed must also show
+/// that on a stricter interval, which shares the error rate among all rows and stays valid however
+/// often it is checked. That is needed because skipping the row amounts to stopping on its answer.
+fn is_row_decided(row: &InterimRow, progress: &CellProgress) -> bool {
+    let measurements = progress.measurements;
+    let confidence = IntervalMethod::of(measurements);
+    let single_row_interval = confidence
+        .without_suite_correction()
+        .interval(&row.estimate);
+    let at_any_look = IntervalMethod {
+        stopping: StoppingCorrection::OnDecision,
+        ..confidence
+    };
+    let [seems_changed, is_changed] = [single_row_interval, at_any_look.interval(&row.estimate)]
+        .map(|it| it.is_some_and(|it| !it.contains(0.0)));
+    let has_passed =
+        |gate| gate == GateOutcome::Passed && progress.rounds >= min_rounds_to_pass_gate(progress);
+    row.estimate.rounds >= min_rounds(progress)
+        && seems_changed == is_changed
+        && row.gate.is_none_or(has_passed)
+        && (!aims_at_precision(measurements, row)
+            || PrecisionGoal::of(&measurements.plan).is_met(&row.estimate, single_row_interval))
+}
+
+pub(super) fn any_gate_failed(rows: &[InterimRow]) -> bool {
+    rows.iter().any(|row| row.gate == Some(GateOutcome::Failed))
+}
+
+/// Returns whether a row must reach the target precision. Under a gate it need not, unless the user
+/// gave `--precision` too.
+pub(super) fn aims_at_precision(measurements: &Measurements, row: &InterimRow) -> bool {
+    let was_asked = measurements.plan.spec.schedule.precision_pct().is_some();
+    measurements.metrics[row.metric].primary && (row.gate.is_none() || was_asked)
+}
+
+/// Returns how many of the noisiest rows may still lack the target precision when the run stops.
+pub(super) fn allowed_stragglers(measurements: &Measurements, rows: &[InterimRow]) -> usize {
+    rows.iter()
+        .filter(|row| aims_at_precision(measurements, row))
+        .count()
+        / ROWS_PER_STRAGGLER
+}
