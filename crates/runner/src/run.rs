@@ -69,7 +69,8 @@ pub async fn measure_bundle(
         (steps, print)
     });
     let cpus = measurements.machine.pinned_cpus.clone();
-    let mut launcher = ProcessLauncher::new(bundle, spec, cpus, telemetry, interrupt);
+    let plan = measurements.plan.clone();
+    let mut launcher = ProcessLauncher::new(bundle, &plan, cpus, telemetry, interrupt);
     let mut progress = RunProgress::default();
     let mut listener = |measurements: &Measurements, event: RunEvent| {
         if let (RunEvent::Updated(change), Some((journal, _))) = (&event, &mut journal) {

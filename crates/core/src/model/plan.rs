@@ -35,7 +35,7 @@ pub struct Plan {
     /// shell tool, whose sides always alternated.
     pub ordering: Option<OrderAndSeed>,
     /// Whether launches are started together, and each is paused at its first GPU call until its
-    /// turn.
+    /// turn. It comes from the spec, or else from the recipe.
     pub is_staged: bool,
     /// The candidates whose built files and commands are identical to the baseline's.
     pub identical_to_baseline: Vec<SideId>,
@@ -173,6 +173,12 @@ impl Plan {
         !spec.schedule.is_fixed()
             && spec.schedule.precision_pct().is_none()
             && spec.fail_if_slower_pct.is_none()
+    }
+
+    /// Whether bench may suggest `--staged`: the run is not staged, and the user did not decline it
+    /// with `--no-staged`.
+    pub fn may_suggest_staging(&self) -> bool {
+        !self.is_staged && self.spec.staged.is_none()
     }
 
     pub fn is_sweep(&self) -> bool {

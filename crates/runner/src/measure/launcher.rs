@@ -40,7 +40,7 @@ pub trait Launcher {
     async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError>;
 
     /// Returns how many launches can be started ahead and wait for their turns at once. It is 0 if
-    /// each launch starts only in its turn.
+    /// launches cannot start together.
     fn staging_capacity(&self) -> usize {
         0
     }

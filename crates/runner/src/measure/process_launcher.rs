@@ -15,7 +15,7 @@ use crate::launch::probe::PausePoint;
 use crate::launch::process::suspension;
 use crate::launch::{self, LaunchStart, process};
 use bench_core::exit::Interrupted;
-use bench_core::model::{CellId, LaunchPurpose, RunSpec, SideId, Vars};
+use bench_core::model::{CellId, LaunchPurpose, Plan, SideId, Vars};
 use bench_read::output::{LaunchEvaluator, LaunchResult};
 use bench_read::readers::{LaunchError, LaunchErrorKind, ReaderSetup, TunedSettings};
 use std::collections::HashSet;
@@ -30,7 +30,7 @@ const GPU_LAUNCH_GAP: Duration = Duration::from_millis(50);
 /// The `Launcher` that runs a bundle's programs as real processes on this machine.
 pub struct ProcessLauncher<'a> {
     bundle: &'a Bundle,
-    spec: &'a RunSpec,
+    plan: &'a Plan,
     cpus: Vec<usize>,
     telemetry: Option<GpuTelemetry>,
     interrupt: &'a Interrupt,
@@ -49,16 +49,16 @@ pub struct ProcessLauncher<'a> {
 impl<'a> ProcessLauncher<'a> {
     pub fn new(
         bundle: &'a Bundle,
-        spec: &'a RunSpec,
+        plan: &'a Plan,
         cpus: Vec<usize>,
         telemetry: Option<GpuTelemetry>,
         interrupt: &'a Interrupt,
     ) -> Self {
         ProcessLauncher {
-            staging: StagingPolicy::new(&bundle.workload.recipe, spec, cpus.len()),
+            staging: StagingPolicy::new(&bundle.workload.recipe, plan, cpus.len()),
             staged: StagedLaunches::default(),
             bundle,
-            spec,
+            plan,
             cpus,
             telemetry,
             interrupt,
@@ -74,11 +74,11 @@ impl<'a> ProcessLauncher<'a> {
     fn chosen_vars(&self, side: SideId, of_cell: &Vars) -> Vars {
         self.bundle
             .manifest
-            .user_vars(&self.spec.vars, side, of_cell)
+            .user_vars(&self.plan.spec.vars, side, of_cell)
     }
 
     fn settings(&self, request: LaunchRequest) -> Vars {
-        self.spec.vars.clone().with(request.vars)
+        self.plan.spec.vars.clone().with(request.vars)
     }
 
     fn command(
@@ -150,7 +150,7 @@ impl<'a> ProcessLauncher<'a> {
         }
         let probe_config = self.staging.probe_config(purpose, PausePoint::AtTheStart);
         let mut started = self.staged.take(cell, command, probe_config.traces_kernels);
-        if started.is_none() && self.staging.is_staged {
+        if started.is_none() && self.plan.is_staged {
             let to_stage = LaunchToStage {
                 cell,
                 command: command.clone(),
@@ -240,14 +240,14 @@ impl<'a> ProcessLauncher<'a> {
             vars,
             folder: &command.folder,
             purpose: request.purpose,
-            allow_missing: &self.spec.allow_missing,
+            allow_missing: &self.plan.spec.allow_missing,
             on_reading: None,
         };
         let evaluator = LaunchEvaluator::new(
             workload.reader_kind,
             setup,
             request.timing,
-            self.spec.timeouts(),
+            self.plan.spec.timeouts(),
         );
 
         let _site =
@@ -350,11 +350,7 @@ impl Launcher for ProcessLauncher<'_> {
     }
 
     fn staging_capacity(&self) -> usize {
-        if self.staging.is_staged {
-            self.staging.capacity()
-        } else {
-            0
-        }
+        self.staging.capacity()
     }
 
     async fn stage(&mut self, requests: &[LaunchRequest<'_>]) -> Result<(), Interrupted> {

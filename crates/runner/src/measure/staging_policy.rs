@@ -6,7 +6,7 @@ use super::staged_launches::StagingOptions;
 use crate::interrupt::Interrupt;
 use crate::launch::capacity;
 use crate::launch::probe::{self, PausePoint, ProbeConfig};
-use bench_core::model::{LaunchPurpose, RunSpec};
+use bench_core::model::{LaunchPurpose, Plan};
 use bench_core::text;
 use bench_read::output::LaunchResult;
 use bench_read::readers::LaunchError;
@@ -24,10 +24,8 @@ const MIN_STARTUP_TO_SUGGEST_STAGING: Duration = Duration::from_secs(2);
 /// adapts to how the run's earlier launches went.
 pub struct StagingPolicy<'a> {
     recipe: &'a Recipe,
-    spec: &'a RunSpec,
+    plan: &'a Plan,
     pinned_cpus: usize,
-    /// Whether the user or the recipe asked for every launch to be staged.
-    pub is_staged: bool,
     /// Whether starting launches together has failed, so that each now starts alone.
     has_given_up: bool,
     has_suggested_staging: bool,
@@ -35,12 +33,11 @@ pub struct StagingPolicy<'a> {
 }
 
 impl<'a> StagingPolicy<'a> {
-    pub fn new(recipe: &'a Recipe, spec: &'a RunSpec, pinned_cpus: usize) -> StagingPolicy<'a> {
+    pub fn new(recipe: &'a Recipe, plan: &'a Plan, pinned_cpus: usize) -> StagingPolicy<'a> {
         StagingPolicy {
             recipe,
-            spec,
+            plan,
             pinned_cpus,
-            is_staged: spec.staged.unwrap_or(recipe.run.is_staged),
             has_given_up: false,
             has_suggested_staging: false,
             peak_memory_mb: None,
@@ -81,7 +78,7 @@ impl<'a> StagingPolicy<'a> {
     pub fn pause_point(&self, are_priming_and_cold: bool) -> Option<PausePoint> {
         match (
             are_priming_and_cold && self.may_inject_probe_by_default(),
-            self.is_staged,
+            self.plan.is_staged,
         ) {
             _ if self.has_given_up => None,
             (true, _) => Some(PausePoint::AtTheFirstWork),
@@ -107,13 +104,13 @@ impl<'a> StagingPolicy<'a> {
     /// that it does.
     pub fn options(&self, pause_point: PausePoint, interrupt: &'a Interrupt) -> StagingOptions<'a> {
         let probe_is_sure_to_load =
-            self.recipe.run.gpu == Some(GpuApi::Cuda) && !self.spec.skip_gpu_check;
+            self.recipe.run.gpu == Some(GpuApi::Cuda) && !self.plan.spec.skip_gpu_check;
         StagingOptions {
             recipe: self.recipe,
             waits_for_first_probe: pause_point == PausePoint::AtTheFirstWork
                 && !probe_is_sure_to_load
-                && !self.is_staged,
-            timeout: self.spec.timeouts().startup,
+                && !self.plan.is_staged,
+            timeout: self.plan.spec.timeouts().startup,
             interrupt,
         }
     }
@@ -130,7 +127,7 @@ impl<'a> StagingPolicy<'a> {
                 "the sides could not start side by side, so they start in turn; side_by_side = false saves the attempt"
             );
         }
-        self.has_given_up |= pause_point == PausePoint::AtTheStart || !self.is_staged;
+        self.has_given_up |= pause_point == PausePoint::AtTheStart || !self.plan.is_staged;
     }
 
     /// Learns a finished launch's memory use, and suggests `--staged` once if start-up took most of
@@ -142,7 +139,7 @@ impl<'a> StagingPolicy<'a> {
     ) -> Result<(), LaunchError> {
         let used_mb = result.usage.memory_mb.unwrap_or(ASSUMED_MEMORY_MB);
         self.peak_memory_mb = Some(self.peak_memory_mb.unwrap_or(0.0).max(used_mb));
-        if self.is_staged && result.paused_for.is_none() && !result.started_concurrently {
+        if self.plan.is_staged && result.paused_for.is_none() && !result.started_concurrently {
             return Err(LaunchError::failed(
                 "cannot be staged, since the probe did not hold it before its first reading. It must use CUDA, \
                  or OpenCL through ocl-icd 2.3 or later; otherwise pass --no-staged",
@@ -159,8 +156,7 @@ impl<'a> StagingPolicy<'a> {
         let could_gain = !self.recipe.measures_wall_time()
             && time_to_gpu > time_on_gpu.max(MIN_STARTUP_TO_SUGGEST_STAGING);
         if could_gain
-            && !self.is_staged
-            && self.spec.staged.is_none()
+            && self.plan.may_suggest_staging()
             && !std::mem::replace(&mut self.has_suggested_staging, true)
         {
             tracing::info!(
