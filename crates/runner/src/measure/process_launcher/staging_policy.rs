@@ -6,6 +6,7 @@ use super::staged_launches::StagingOptions;
 use crate::interrupt::Interrupt;
 use crate::launch::capacity;
 use crate::launch::probe::{self, PausePoint, ProbeConfig};
+use crate::measure::LaunchRequest;
 use bench_core::model::{LaunchPurpose, Plan};
 use bench_core::text;
 use bench_read::output::LaunchResult;
@@ -73,9 +74,30 @@ impl<'a> StagingPolicy<'a> {
         is_needed.then(|| self.probe_config(purpose, PausePoint::Never))
     }
 
-    /// Returns where to pause launches that start together, or `None` if each is to start in its
-    /// own turn.
-    pub fn pause_point(&self, are_priming_and_cold: bool) -> Option<PausePoint> {
+    /// Returns whether a launch must be paused before its turn even if it starts alone.
+    pub fn pauses_every_launch(&self) -> bool {
+        self.plan.is_staged
+    }
+
+    /// Returns how many of the first `requests` to start together and where to pause them, or `None`
+    /// if each is to start in its own turn. `is_cold` tells whether a launch's caches are cold.
+    pub fn batch(
+        &self,
+        requests: &[LaunchRequest],
+        is_cold: impl Fn(&LaunchRequest) -> bool,
+    ) -> Option<(usize, PausePoint)> {
+        let are_priming = requests.iter().all(|it| it.purpose == LaunchPurpose::Prime);
+        let cold = requests.iter().filter(|it| are_priming && is_cold(it));
+        let pause_point = self.pause_point(cold.count() > 1)?;
+        let size = if are_priming {
+            self.capacity().min(requests.len())
+        } else {
+            requests.len()
+        };
+        (size > 1).then_some((size, pause_point))
+    }
+
+    fn pause_point(&self, are_priming_and_cold: bool) -> Option<PausePoint> {
         match (
             are_priming_and_cold && self.may_inject_probe_by_default(),
             self.plan.is_staged,

@@ -1,0 +1,87 @@
+//! Turns the schedule's request for a launch into the command that carries it out. It fills in the
+//! side's and the cell's variables, the pinned CPUs and the harness's filter.
+
+use crate::bundle::Bundle;
+use crate::launch::process::ProcessCommand;
+use crate::measure::LaunchRequest;
+use anyhow::Result;
+use bench_core::model::{SideId, Vars};
+use bench_read::readers::TunedSettings;
+
+/// A requested launch, together with the command that carries it out.
+pub struct ResolvedLaunch<'a> {
+    pub request: LaunchRequest<'a>,
+    pub command: ProcessCommand,
+    /// The values of all the recipe's variables in this launch, defaults included.
+    pub vars: Vars,
+}
+
+/// Makes the command for each requested launch of a bundle's sides.
+pub struct CommandResolver<'a> {
+    pub bundle: &'a Bundle,
+    /// The variables that the user set for the whole run.
+    pub run_vars: &'a Vars,
+    /// The CPUs to which programs are pinned. It is empty if they are not pinned.
+    pub cpus: Vec<usize>,
+}
+
+impl CommandResolver<'_> {
+    /// Resolves the command that runs the side's program.
+    pub fn run_command<'r>(&self, request: LaunchRequest<'r>) -> Result<ResolvedLaunch<'r>> {
+        self.resolve(request, self.bundle.run_command(request.side))
+    }
+
+    /// Resolves the side's `verify` command, if the recipe has one.
+    pub fn verify_command<'r>(
+        &self,
+        request: LaunchRequest<'r>,
+    ) -> Result<Option<ResolvedLaunch<'r>>> {
+        let template = self.bundle.verify_command(request.side);
+        template.map(|it| self.resolve(request, it)).transpose()
+    }
+
+    /// Returns the variables that the run and the cell set. They are the same for every side, and
+    /// tell which of a side's caches a launch fills.
+    pub fn settings(&self, request: LaunchRequest) -> Vars {
+        self.run_vars.clone().with(request.vars)
+    }
+
+    /// Lets the program's reader choose variables and a minimum window that suit `speed`.
+    pub fn tune(&self, cell_vars: &Vars, speed: f64, precision_pct: f64) -> TunedSettings {
+        let workload = &self.bundle.workload;
+        let given = self.user_vars(SideId::A, cell_vars);
+        match workload.resolve_vars(&given) {
+            Ok(values) => workload
+                .reader_kind
+                .tune(&values, &given, speed, precision_pct),
+            Err(_) => TunedSettings::default(),
+        }
+    }
+
+    fn user_vars(&self, side: SideId, cell_vars: &Vars) -> Vars {
+        let manifest = &self.bundle.manifest;
+        manifest.user_vars(self.run_vars, side, cell_vars)
+    }
+
+    fn resolve<'r>(
+        &self,
+        request: LaunchRequest<'r>,
+        template: &str,
+    ) -> Result<ResolvedLaunch<'r>> {
+        let workload = &self.bundle.workload;
+        let vars = workload.resolve_vars(&self.user_vars(request.side, request.vars))?;
+        let mut command = self
+            .bundle
+            .command(request.side, template, &vars, request.seed)?;
+        command.cpus.clone_from(&self.cpus);
+        let filter = workload.filter_for(request.rows);
+        command
+            .environment
+            .extend(filter.map(|(name, value)| (name.into(), Some(value.into()))));
+        Ok(ResolvedLaunch {
+            request,
+            command,
+            vars,
+        })
+    }
+}

@@ -1,0 +1,93 @@
+//! Gives one launch its turn: it waits out the gap since the previous launch, and then runs the
+//! program to its end while its output and the GPU's sensors are read. How the process starts, and
+//! what happens if it fails, are decided elsewhere.
+
+use super::commands::ResolvedLaunch;
+use super::hooks::TelemetryAndProgressHooks;
+use crate::interrupt::Interrupt;
+use crate::launch::gpu::telemetry::GpuTelemetry;
+use crate::launch::{self, LaunchStart};
+use bench_core::model::{LaunchPurpose, RunSpec, SideId};
+use bench_read::output::{LaunchEvaluator, LaunchResult};
+use bench_read::readers::{LaunchError, ReaderSetup, Workload};
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+/// The time from the end of one launch to the start of the next. It is kept the same whatever bench
+/// does in between, so that every launch starts in the same conditions.
+const LAUNCH_GAP: Duration = Duration::from_millis(2);
+/// The time between launches for a recipe that uses a GPU.
+const GPU_LAUNCH_GAP: Duration = Duration::from_millis(50);
+
+/// Runs launches one at a time and evenly spaced, and reads their output and the GPU's sensors.
+pub struct LaunchExecutor<'a> {
+    workload: &'a Workload,
+    spec: &'a RunSpec,
+    telemetry: Option<GpuTelemetry>,
+    last_ended: Instant,
+    /// The sides that have been launched at least once.
+    launched: HashSet<SideId>,
+}
+
+impl<'a> LaunchExecutor<'a> {
+    pub fn new(workload: &'a Workload, spec: &'a RunSpec, telemetry: Option<GpuTelemetry>) -> Self {
+        LaunchExecutor {
+            workload,
+            spec,
+            telemetry,
+            last_ended: Instant::now(),
+            launched: HashSet::new(),
+        }
+    }
+
+    /// Runs `launch` to its end. Returns its result, and how long its turn took.
+    pub async fn run(
+        &mut self,
+        launch: &ResolvedLaunch<'_>,
+        start: LaunchStart,
+        interrupt: &Interrupt,
+    ) -> Result<(LaunchResult, Duration), LaunchError> {
+        let (request, command) = (launch.request, &launch.command);
+        let setup = ReaderSetup {
+            recipe: &self.workload.recipe,
+            vars: &launch.vars,
+            folder: &command.folder,
+            purpose: request.purpose,
+            allow_missing: &self.spec.allow_missing,
+            on_reading: None,
+        };
+        let evaluator = LaunchEvaluator::new(
+            self.workload.reader_kind,
+            setup,
+            request.timing,
+            self.spec.timeouts(),
+        );
+        interrupt
+            .sleep(self.rest_of_gap())
+            .await
+            .map_err(|_| LaunchError::interrupted())?;
+
+        let is_measured = request.purpose == LaunchPurpose::Measure;
+        let telemetry = self.telemetry.as_ref().filter(|_| is_measured);
+        let occupied = telemetry
+            .map(GpuTelemetry::cards_in_use)
+            .unwrap_or_default();
+        let is_first = self.launched.insert(request.side);
+        let mut hooks = TelemetryAndProgressHooks::new(request.side, telemetry, is_first);
+        let began = Instant::now();
+        let result = launch::execute(command, start, evaluator, &mut hooks, interrupt).await;
+        self.last_ended = hooks.ended_at;
+        let gpu = hooks
+            .sampler
+            .and_then(|sampling| sampling.finish(&occupied));
+        Ok((LaunchResult { gpu, ..result? }, began.elapsed()))
+    }
+
+    fn rest_of_gap(&self) -> Duration {
+        let gap = match self.workload.recipe.run.gpu {
+            Some(_) => GPU_LAUNCH_GAP,
+            None => LAUNCH_GAP,
+        };
+        (self.last_ended + gap).saturating_duration_since(Instant::now())
+    }
+}

@@ -1,0 +1,71 @@
+//! Decides whether a launch is repeated because something other than its side may have spoilt it.
+//! Each such cause is a `RetryCause`, with its own limit. Any other failure stands at once, since
+//! repeating launches until one passes would hide a flaky program.
+
+use super::import_check::{self, foreign_import_error};
+use bench_read::output::LaunchResult;
+use bench_read::readers::{LaunchError, LaunchErrorKind};
+use std::path::PathBuf;
+
+/// What came of one attempt at a launch, with what bench noticed around it.
+pub struct LaunchAttempt {
+    pub outcome: Result<LaunchResult, LaunchError>,
+    /// Whether bench was suspended and resumed during the attempt.
+    pub was_suspended: bool,
+    /// A file of another copy of the project's Python code that was opened during the attempt.
+    pub foreign_import: Option<PathBuf>,
+}
+
+/// Why an attempt at a launch is discarded and the launch is repeated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RetryCause {
+    /// Bench was suspended, as by Ctrl-Z, so the attempt's times are wrong. There is no limit.
+    Suspended,
+    /// Another copy of the project was opened, perhaps by some other process such as an editor. The
+    /// side fails if this keeps happening.
+    ForeignImport,
+    /// The launch failed after it had started beside the other sides, which may be the reason. It
+    /// gets one new start, alone.
+    ConcurrentStart,
+}
+
+/// Decides after each attempt at one launch whether to repeat it, and counts the repeats.
+pub struct RetryPolicy {
+    /// Whether the launch started beside other sides, and has not been tried alone yet.
+    started_concurrently: bool,
+    foreign_imports: usize,
+}
+
+impl RetryPolicy {
+    pub fn new(started_concurrently: bool) -> RetryPolicy {
+        RetryPolicy {
+            started_concurrently,
+            foreign_imports: 0,
+        }
+    }
+
+    /// Returns why the launch must be repeated, or `None` if the attempt's outcome stands. Once the
+    /// repeats for a foreign import are used up, it turns that outcome into a failure.
+    pub fn review(&mut self, attempt: &mut LaunchAttempt) -> Option<RetryCause> {
+        if attempt.was_suspended {
+            return Some(RetryCause::Suspended);
+        }
+        if let (Ok(_), Some(file)) = (&attempt.outcome, &attempt.foreign_import) {
+            self.foreign_imports += 1;
+            if self.foreign_imports < import_check::MAX_ATTEMPTS {
+                return Some(RetryCause::ForeignImport);
+            }
+            attempt.outcome = Err(foreign_import_error(file));
+        }
+        let has_failed = attempt.outcome.is_err() && !is_interrupted(&attempt.outcome);
+        if has_failed && self.started_concurrently {
+            *self = RetryPolicy::new(false);
+            return Some(RetryCause::ConcurrentStart);
+        }
+        None
+    }
+}
+
+pub fn is_interrupted(outcome: &Result<LaunchResult, LaunchError>) -> bool {
+    matches!(outcome, Err(error) if error.kind == LaunchErrorKind::Interrupted)
+}
