@@ -77,6 +77,23 @@ fn a_staged_launch_is_pinned_only_in_its_turn() {
 }
 
 #[test]
+fn no_other_run_can_take_a_build_site_while_launches_start_together() {
+    let recipe = format!("build = 'echo \"$PWD\" >built-in'\n{RECIPE}");
+    let tries_the_lock = "{ flock -n \"$(dirname \"$(dirname \"$(cat built-in)\")\")\" echo free; echo $?; } >>\"$LOG\"";
+    let program = |speed| format!("{tries_the_lock}; exec cuda init 'say:speed: {speed} H/s'");
+    let project = cuda_project(&recipe, &program(100), &program(110));
+    // Two sides of the same revision share one build site.
+    for revisions in ["main new", "main main"] {
+        project.write("log", "");
+        project
+            .run(&format!("compare {revisions} --staged --repeats 2"))
+            .exits(0)
+            .says("launches side by side");
+        assert_eq!(project.read("log"), "1\n".repeat(4));
+    }
+}
+
+#[test]
 fn paused_launches_die_with_bench() {
     let program = format!(
         "echo $$ >>\"$LOG\"; exec cuda init 'sh:touch \"$LOG.works\"' sleep:600000 {SPEED}"

@@ -8,6 +8,7 @@ use crate::lock;
 use anyhow::{Context, Result};
 use bench_core::folders;
 use bench_core::model::SideId;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -105,30 +106,56 @@ fn site_file(side: &Path, is_embedded: bool) -> PathBuf {
         .join(SITE_FILE)
 }
 
-/// Points the side's build site at the side. If a lock is returned, other runs cannot point the
-/// site elsewhere until it is dropped.
-pub async fn link_and_lock(
-    root: &Path,
-    side: SideId,
-    interrupt: &Interrupt,
-) -> Result<Option<File>> {
-    let Some(site) = BuildSite::read(&root.join(side_folder(side))).filter(|_| !is_received(root))
-    else {
-        return Ok(None);
-    };
-    if !site.is_embedded {
+/// The locks on the build sites of some of a bundle's sides. While this exists, no other run can
+/// point those sites at its own copies of the builds.
+#[must_use]
+pub struct BuildSiteLocks<'a> {
+    root: &'a Path,
+    sites: BTreeMap<SideId, BuildSite>,
+    /// The lock on each site whose path is embedded in a side's files.
+    locks: BTreeMap<PathBuf, File>,
+}
+
+impl<'a> BuildSiteLocks<'a> {
+    /// Waits for the locks on the build sites of `sides`, in the bundle at `root`. A site that
+    /// several sides share is locked once. Sites are locked in the order of their paths, so that two
+    /// runs cannot wait for each other.
+    pub async fn acquire(
+        root: &'a Path,
+        sides: impl IntoIterator<Item = SideId>,
+        interrupt: &Interrupt,
+    ) -> Result<BuildSiteLocks<'a>> {
+        let site_of = |side| Some((side, BuildSite::read(&root.join(side_folder(side)))?));
+        let sites = if is_received(root) {
+            BTreeMap::new()
+        } else {
+            sides.into_iter().filter_map(site_of).collect()
+        };
+        let to_lock = sites
+            .values()
+            .filter(|site| site.is_embedded && site.ensure_writable());
+        let mut locks = BTreeMap::new();
+        for folder in BTreeSet::from_iter(to_lock.map(|site| &site.folder)) {
+            locks.insert(folder.clone(), lock::folder(folder, interrupt).await?);
+        }
+        Ok(BuildSiteLocks { root, sites, locks })
+    }
+
+    /// Points the build site of `side` at that side.
+    pub fn link(&self, side: SideId) -> Result<()> {
+        let Some(site) = self.sites.get(&side) else {
+            return Ok(());
+        };
+        if self.locks.contains_key(&site.folder) {
+            return site.link_to_side(self.root, side);
+        }
         // Only a compressed file could still embed the path. That is too rare to wait for the lock.
-        if let Ok(lock) = File::open(&site.folder)
+        if !site.is_embedded
+            && let Ok(lock) = File::open(&site.folder)
             && lock.try_lock().is_ok()
         {
-            let _ = site.link_to_side(root, side);
+            let _ = site.link_to_side(self.root, side);
         }
-        return Ok(None);
+        Ok(())
     }
-    if !site.ensure_writable() {
-        return Ok(None);
-    }
-    let lock = lock::folder(&site.folder, interrupt).await?;
-    site.link_to_side(root, side)?;
-    Ok(Some(lock))
 }

@@ -13,8 +13,9 @@ mod staging_policy;
 mod starter;
 
 use super::launcher::{LaunchRequest, Launcher, VerifyOutcome};
+use crate::bundle::build_site::BuildSiteLocks;
 use crate::bundle::other_copies::FileOpenWatch;
-use crate::bundle::{Bundle, CacheWarmth, build_site};
+use crate::bundle::{Bundle, CacheWarmth};
 use crate::interrupt::Interrupt;
 use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::machine;
@@ -136,7 +137,8 @@ impl<'a> ProcessLauncher<'a> {
 
     async fn run_once(&mut self, launch: &ResolvedLaunch<'_>) -> Result<LaunchResult, LaunchError> {
         let LaunchRequest { side, purpose, .. } = launch.request;
-        let _site = build_site::link_and_lock(self.root(), side, self.interrupt).await?;
+        let sites = BuildSiteLocks::acquire(self.root(), [side], self.interrupt).await?;
+        sites.link(side)?;
         let started_concurrently = self.starter.started_concurrently(launch);
         let start = self.starter.start(launch, self.interrupt).await?;
         let (mut result, elapsed) = self.executor.run(launch, start, self.interrupt).await?;
@@ -155,12 +157,15 @@ impl<'a> ProcessLauncher<'a> {
         requests: &[LaunchRequest<'_>],
         pause_point: PausePoint,
     ) -> Result<bool, LaunchError> {
+        // The locks are held until every launch is paused, and each takes its own again in its turn.
+        let sides = requests.iter().map(|request| request.side);
+        let sites = BuildSiteLocks::acquire(self.root(), sides, self.interrupt).await?;
         let (mut launches, mut watched) = (Vec::new(), HashSet::new());
         for &request in requests {
             let (side, launch) = (request.side, self.commands.run_command(request)?);
             let settings = self.commands.settings(request);
             self.cache_warmth.record_start(side, &settings)?;
-            build_site::link_and_lock(self.root(), side, self.interrupt).await?;
+            sites.link(side)?;
             watched.extend(
                 self.import_check
                     .files_to_watch(side, &launch.command)
