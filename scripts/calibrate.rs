@@ -17,11 +17,15 @@ fn main() -> std::process::ExitCode {
         .map_or(10_000, |trials| trials.parse().expect("a number of trials"));
     let word = arguments.next().unwrap_or_default();
     let mut all_met = true;
-    let mut shown = |statistic: &CalibrationStatistic| {
-        let is_met = statistic.meets_its_target(0.0);
-        all_met &= is_met;
-        format!("{statistic}{}", if is_met { "" } else { " MISSED" })
+    let mut shown = |statistic: &CalibrationStatistic| match statistic.meets_its_target(0.0) {
+        None => format!("({statistic})"),
+        Some(true) => statistic.to_string(),
+        Some(false) => {
+            all_met = false;
+            format!("{statistic} MISSED")
+        }
     };
+    println!("A value in brackets has no target, and is only reported.\n");
     println!(
         "| Noise | {} |\n|---|---|---|---|---|---|",
         NOISE_COLUMNS.join(" | ")
@@ -55,7 +59,11 @@ fn main() -> std::process::ExitCode {
         println!("\n| {heading} | Measured | Target |\n|---|---|---|");
         for (name, calibrate) in rows.iter().filter(|row| row.0.contains(&word)) {
             let statistic = calibrate(trials);
-            println!("| {name} | {} | {} |", shown(&statistic), statistic.target);
+            let target = statistic
+                .target
+                .map(|it| it.to_string())
+                .unwrap_or_default();
+            println!("| {name} | {} | {target} |", shown(&statistic));
         }
     }
     u8::from(!all_met).into()

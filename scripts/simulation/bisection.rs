@@ -44,51 +44,48 @@ pub const fn stepped_history(commits: usize, step: &'static [f64], noise: f64) -
 
 const BASIC_HISTORY: SimulatedHistory = stepped_history(128, &[0.03], 0.01);
 
-/// The histories to bisect: each one's name, its parameters, and the target for how often the
-/// bisection must give the right answer.
-pub const HISTORIES: &[(&str, SimulatedHistory, CalibrationTarget)] = &[
+/// The histories to bisect: each one's name, its parameters, and the percentage of bisections
+/// that must give the right answer. There is none where layout noise hides the step, since bench
+/// should then stay undecided. The limit on naming a wrong commit applies to every history.
+pub const HISTORIES: &[(&str, SimulatedHistory, Option<f64>)] = &[
     (
         "16 commits, a 10% step, 0.2% noise",
         stepped_history(16, &[0.1], 0.002),
-        CalibrationTarget::AtLeast(95.0),
+        Some(95.0),
     ),
     (
         "1,000, 3%, 0.5%",
         stepped_history(1000, &[0.03], 0.005),
-        CalibrationTarget::AtLeast(95.0),
+        Some(95.0),
     ),
     (
         "1,000, 3%, 2%",
         stepped_history(1000, &[0.03], 0.02),
-        CalibrationTarget::Unbounded,
+        Some(80.0),
     ),
-    (
-        "128, 3%, 1%",
-        BASIC_HISTORY,
-        CalibrationTarget::AtLeast(95.0),
-    ),
+    ("128, 3%, 1%", BASIC_HISTORY, Some(95.0)),
     (
         "The same, and 15% do not build",
         SimulatedHistory {
             broken_fraction: 0.15,
             ..BASIC_HISTORY
         },
-        CalibrationTarget::AtLeast(95.0),
+        Some(95.0),
     ),
     (
         "128, steps of 3% and 2%, 1%",
         stepped_history(128, &[0.03, 0.02], 0.01),
-        CalibrationTarget::AtLeast(90.0),
+        Some(90.0),
     ),
     (
         "128, steps of 20%, 3% and −5%, 1%",
         stepped_history(128, &[0.2, 0.03, -0.05], 0.01),
-        CalibrationTarget::AtLeast(90.0),
+        Some(90.0),
     ),
     (
         "18, steps of 18.7% and 4.5%, 0.2%",
         stepped_history(18, &[0.187, 0.045], 0.002),
-        CalibrationTarget::AtLeast(95.0),
+        Some(95.0),
     ),
     (
         "128, a 5% slope, 1%",
@@ -97,7 +94,7 @@ pub const HISTORIES: &[(&str, SimulatedHistory, CalibrationTarget)] = &[
             steps: &[],
             ..BASIC_HISTORY
         },
-        CalibrationTarget::AtLeast(90.0),
+        Some(90.0),
     ),
     (
         "16, a 40% slope, 0.5%",
@@ -105,12 +102,12 @@ pub const HISTORIES: &[(&str, SimulatedHistory, CalibrationTarget)] = &[
             slope: 0.4,
             ..stepped_history(16, &[], 0.005)
         },
-        CalibrationTarget::AtLeast(90.0),
+        Some(90.0),
     ),
     (
         "128, no change, 1%",
         stepped_history(128, &[], 0.01),
-        CalibrationTarget::AtLeast(95.0),
+        Some(95.0),
     ),
     (
         "128, 3%, on a warming card",
@@ -118,7 +115,7 @@ pub const HISTORIES: &[(&str, SimulatedHistory, CalibrationTarget)] = &[
             noise: NoiseModel::Warming,
             ..BASIC_HISTORY
         },
-        CalibrationTarget::AtLeast(95.0),
+        Some(95.0),
     ),
     (
         "128, 3%, with 1 launch in 10 slower by 10 to 30%",
@@ -126,7 +123,7 @@ pub const HISTORIES: &[(&str, SimulatedHistory, CalibrationTarget)] = &[
             noise: NoiseModel::SlowOutliers,
             ..BASIC_HISTORY
         },
-        CalibrationTarget::Unbounded,
+        Some(88.0),
     ),
     (
         "128, 3%, 1%, and 1% of layout noise in each build",
@@ -134,7 +131,7 @@ pub const HISTORIES: &[(&str, SimulatedHistory, CalibrationTarget)] = &[
             layout_noise: 0.01,
             ..BASIC_HISTORY
         },
-        CalibrationTarget::Unbounded,
+        None,
     ),
     (
         "The same at 0.2% noise",
@@ -142,7 +139,7 @@ pub const HISTORIES: &[(&str, SimulatedHistory, CalibrationTarget)] = &[
             layout_noise: 0.01,
             ..stepped_history(128, &[0.03], 0.002)
         },
-        CalibrationTarget::Unbounded,
+        None,
     ),
     (
         "The same with a 30% step",
@@ -150,7 +147,7 @@ pub const HISTORIES: &[(&str, SimulatedHistory, CalibrationTarget)] = &[
             layout_noise: 0.01,
             ..stepped_history(128, &[0.3], 0.002)
         },
-        CalibrationTarget::Unbounded,
+        Some(85.0),
     ),
 ];
 
@@ -284,8 +281,8 @@ impl SimulatedHistory {
     }
 
     /// Bisects `trials` random histories with these parameters. Returns one statistic for each of
-    /// `HISTORY_COLUMNS`, in that order; `right` is the target for finding the right answer.
-    pub fn statistics(&self, right: CalibrationTarget, trials: u64) -> [CalibrationStatistic; 5] {
+    /// `HISTORY_COLUMNS`, in that order; `min_right_pct` is the target for the right answer.
+    pub fn statistics(&self, min_right_pct: Option<f64>, trials: u64) -> [CalibrationStatistic; 5] {
         let outcome = |seed| {
             let it = self.bisect(seed);
             let stretches = &it.search.course.stretches;
@@ -321,24 +318,20 @@ impl SimulatedHistory {
             ([is_wrong, is_right, is_undecided], [it.builds, launches])
         };
         let outcomes = Vec::from_iter((0..trials).map(outcome));
-        let share = |target, index: usize| {
+        let share = |target: Option<CalibrationTarget>, index: usize| {
             CalibrationStatistic::percentage(target, outcomes.iter().map(|it| it.0[index]))
         };
-        let median = |max, index: usize| {
+        let median = |max: Option<f64>, index: usize| {
             CalibrationStatistic::median(max, outcomes.iter().map(|it| it.1[index] as f64))
         };
         let is_one_step = self.steps.len() == 1 && self.broken_fraction + self.layout_noise == 0.0;
-        let max_builds = if is_one_step {
-            (self.commits as f64).log2().ceil() + 3.0
-        } else {
-            f64::INFINITY
-        };
+        let max_builds = is_one_step.then(|| (self.commits as f64).log2().ceil() + 3.0);
         [
-            share(CalibrationTarget::AtMost(2.0), 0),
-            share(right, 1),
-            share(CalibrationTarget::Unbounded, 2),
+            share(Some(CalibrationTarget::AtMost(2.0)), 0),
+            share(min_right_pct.map(CalibrationTarget::AtLeast), 1),
+            share(None, 2),
             median(max_builds, 0),
-            median(f64::INFINITY, 1),
+            median(None, 1),
         ]
     }
 }

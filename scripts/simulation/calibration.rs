@@ -237,8 +237,10 @@ pub const DISTURBANCES: &[(&str, CalibrationFn)] = &[
     (
         "The launch after B is 0.5% slower, at 0.5% noise: called different",
         |trials| {
+            // An effect this small is often not detected, and so not corrected for. The bound keeps
+            // this known weakness from growing.
             CalibrationStatistic::percentage(
-                CalibrationTarget::Unbounded,
+                CalibrationTarget::AtMost(12.0),
                 (0..trials).map(|seed| {
                     is_called_different(&run_with_carry_over(seed, 0.5, NoiseModel::Normal(0.005)))
                 }),

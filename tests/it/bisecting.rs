@@ -359,7 +359,9 @@ fn what_cannot_be_searched_is_refused() {
 fn simulated_histories_meet_their_accuracy_targets() {
     for (name, history, right) in HISTORIES {
         for figure in history.statistics(*right, 6) {
-            assert!(figure.meets_its_target(3.0), "{name}: {figure:?}");
+            if let Some(is_met) = figure.meets_its_target(3.0) {
+                assert!(is_met, "{name}: {figure:?}");
+            }
         }
     }
 }

@@ -47,7 +47,9 @@ pub fn swept_n<'a>(request: &LaunchRequest<'a>) -> &'a str {
 fn error_rates_meet_their_targets_under_each_kind_of_noise() {
     for (name, noise) in simulation::NOISES {
         let rates = calibration::statistics_under_noise(noise, 200);
-        let is_met = rates.iter().all(|rate| rate.meets_its_target(3.0));
+        let is_met = rates
+            .iter()
+            .all(|rate| rate.meets_its_target(3.0) == Some(true));
         assert!(is_met, "{name}: {rates:?}");
     }
 }
@@ -61,7 +63,7 @@ fn error_rates_meet_their_targets_under_disturbances_and_for_kernels() {
     .concat()
     {
         let rate = calibrate(100);
-        assert!(rate.meets_its_target(3.0), "{name}: {rate:?}");
+        assert_eq!(rate.meets_its_target(3.0), Some(true), "{name}: {rate:?}");
     }
 }
 
@@ -69,7 +71,7 @@ fn error_rates_meet_their_targets_under_disturbances_and_for_kernels() {
 fn error_rates_meet_their_targets_for_suites() {
     for (name, calibrate) in crate::simulation::suites::SUITES {
         let rate = calibrate(120);
-        assert!(rate.meets_its_target(3.0), "{name}: {rate:?}");
+        assert_eq!(rate.meets_its_target(3.0), Some(true), "{name}: {rate:?}");
     }
 }
 
