@@ -37,4 +37,8 @@ fn doctor_suggests_fixes_without_using_the_network_or_changing_files() {
         .run_with_env("doctor", &[("DOCKER_HOST", "unix:///absent")])
         .exits(0)
         .says("fix: start Docker");
+    project
+        .run_with_env("doctor", &[("DOCKER_HOST", &host), ("PATH", "/absent")])
+        .exits(0)
+        .says("fix: install git");
 }

@@ -5,6 +5,7 @@
 
 mod fake_cuda;
 mod fake_engine;
+mod git_server;
 #[path = "../../scripts/simulation/mod.rs"]
 mod simulation;
 mod support;
@@ -19,6 +20,7 @@ mod bundles;
 mod checkouts;
 mod commands;
 mod doctor;
+mod fetching;
 mod gpu_readings;
 mod harnesses;
 mod housekeeping;

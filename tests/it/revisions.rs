@@ -1,6 +1,7 @@
 //! Tests that the revision which the user names is the one that is measured. They cover branches,
 //! tags and pull requests in local and remote repositories, and logins to private ones.
 
+use crate::git_server::{GitServer, serve_git};
 use crate::support::*;
 
 fn program_printing(speed: u32) -> String {
@@ -176,7 +177,7 @@ fn a_token_in_the_url_reaches_no_output() {
 #[test]
 fn a_private_repository_is_fetched_with_a_credential_helper_or_a_token() {
     let project = two_speeds();
-    let address = start_git_server(&project);
+    let address = GitServer::start(&project).address;
     project
         .run(&format!("compare main new --repo http://{address}/r"))
         .fails("credential helper");
@@ -278,7 +279,7 @@ async def main():
     await (await asyncio.start_server(serve, '127.0.0.1', sys.argv[1], ssl=tls)).serve_forever()
 asyncio.run(main())";
     let (project, port) = (two_speeds(), free_port());
-    let behind = start_git_server(&project);
+    let behind = GitServer::start(&project).address;
     let certify = "req -x509 -newkey rsa:2048 -nodes -keyout ../key -out ../cert -subj /CN=t -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
     FinishedCommand::from(project.command("openssl", certify).output().unwrap()).exits(0);
     let _server = ChildGuard::listening_on(
@@ -289,68 +290,20 @@ asyncio.run(main())";
     );
     let compare =
         format!("compare main new --repeats 1 --repo https://me:sekrit@127.0.0.1:{port}/r");
-    project.run(&compare).fails("certificate");
+    project
+        .run(&compare)
+        .fails("certificate")
+        .says("http.sslCAInfo");
+    for (key, value) in [("http.sslCAInfo", "../cert"), ("http.sslVerify", "false")] {
+        project.git(&format!("config --global {key} {value}"));
+        project.run(&compare).gives("b_value=200");
+        project.git(&format!("config --global --unset {key}"));
+    }
     for variable in ["SSL_CERT_FILE", "GIT_SSL_CAINFO"] {
         project
             .run_with_env(&compare, &[(variable, "../cert")])
             .gives("b_value=200");
     }
-}
-
-/// Serves the project's repository over HTTP to the login `me:sekrit`. Returns the server's
-/// address.
-fn start_git_server(project: &TestProject) -> String {
-    let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
-    let (address, repository) = (server.server_addr().to_string(), project.path("repo"));
-    std::thread::spawn(move || {
-        server
-            .incoming_requests()
-            .for_each(|request| serve_git(request, &repository))
-    });
-    address
-}
-
-/// Answers one request of git's smart HTTP protocol, or returns 401 unless the login is
-/// `me:sekrit`.
-fn serve_git(mut request: tiny_http::Request, repository: &std::path::Path) {
-    use std::process::{Command, Stdio};
-    let header = |text: &str| text.parse::<tiny_http::Header>().unwrap();
-    if !request
-        .headers()
-        .iter()
-        .any(|header| header.value == "Basic bWU6c2Vrcml0")
-    {
-        return request
-            .respond(
-                tiny_http::Response::empty(401)
-                    .with_header(header("WWW-Authenticate: Basic realm=\"r\"")),
-            )
-            .unwrap();
-    }
-    let is_listing = request.url().contains("info/refs");
-    let mut git = Command::new("git");
-    git.args(["upload-pack", "--stateless-rpc"])
-        .args(is_listing.then_some("--advertise-refs"))
-        .arg(repository);
-    let mut git = git
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    std::io::copy(request.as_reader(), &mut git.stdin.take().unwrap()).unwrap();
-    let (opening, kind) = if is_listing {
-        ("001e# service=git-upload-pack\n0000", "advertisement")
-    } else {
-        ("", "result")
-    };
-    let body = [opening.as_bytes(), &git.wait_with_output().unwrap().stdout].concat();
-    request
-        .respond(
-            tiny_http::Response::from_data(body).with_header(header(&format!(
-                "Content-Type: application/x-git-upload-pack-{kind}"
-            ))),
-        )
-        .unwrap();
 }
 
 #[test]

@@ -24,6 +24,9 @@ static PIPE: OnceLock<ChildStdin> = OnceLock::new();
 pub enum CleanupItem {
     /// A process group, by its id.
     Group(i32),
+    /// A process and its descendants, by its id. This is for a process that shares bench's group,
+    /// so that it can use the terminal.
+    Tree(i32),
     Container {
         engine: String,
         name: String,
@@ -101,9 +104,9 @@ fn send(message: &CleanupMessage) {
     }
 }
 
-/// The body of the cleanup process. It waits until bench exits, then kills the registered process
-/// groups and removes the registered folders. Returns every item but the process groups, so that
-/// the caller can remove the containers and jobs.
+/// The body of the cleanup process. It waits until bench exits, then kills the registered
+/// processes and removes the registered folders. Returns every item but the processes, so that the
+/// caller can remove the containers and jobs.
 pub fn run_cleanup_process() -> Vec<CleanupItem> {
     #[cfg(target_os = "linux")]
     let _ = nix::sys::prctl::set_name(c"guardian");
@@ -116,10 +119,11 @@ pub fn run_cleanup_process() -> Vec<CleanupItem> {
         }
     }
     items.retain(|item| {
-        let CleanupItem::Group(group) = item else {
-            return true;
-        };
-        let _ = killpg(Pid::from_raw(*group), Signal::SIGKILL);
+        match item {
+            CleanupItem::Group(group) => drop(killpg(Pid::from_raw(*group), Signal::SIGKILL)),
+            CleanupItem::Tree(root) => terminate_tree(*root),
+            _ => return true,
+        }
         false
     });
     // Try twice, because the pipe closes a moment before bench counts as dead.
@@ -133,6 +137,29 @@ pub fn run_cleanup_process() -> Vec<CleanupItem> {
         }
     }
     items
+}
+
+/// Ends the process `root`, its descendants, and its process group if it leads one. They get
+/// SIGTERM before SIGKILL, so that they can remove their lock files and restore the terminal.
+pub fn terminate_tree(root: i32) {
+    let all = Vec::from_iter(processes());
+    let mut tree = vec![Pid::from_raw(root)];
+    let mut visited = 0;
+    while let Some(parent) = tree.get(visited).map(Pid::to_string) {
+        let children = all.iter().filter(|(_, stat)| stat.get(1) == Some(&parent));
+        tree.extend(children.map(|(id, _)| *id));
+        visited += 1;
+    }
+    let send = |signal| {
+        // Children come first. If bench exits midway, the cleanup process can still find the rest.
+        for process in tree.iter().rev() {
+            let _ = kill(*process, signal);
+        }
+        let _ = killpg(Pid::from_raw(root), signal);
+    };
+    send(Signal::SIGTERM);
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    send(Signal::SIGKILL);
 }
 
 /// Returns a string that uniquely identifies this process: its PID namespace, its PID and its start

@@ -4,7 +4,7 @@
 
 use bench_core::model::secret;
 use bench_core::{exit, text};
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use std::io::{self, IsTerminal, Write};
 use std::sync::{LazyLock, Once};
 use std::time::Duration;
@@ -32,6 +32,16 @@ pub fn start_logging(verbose: bool) {
 /// Whether standard error is a terminal that can show status lines which update in place.
 pub fn is_live() -> bool {
     io::stderr().is_terminal() && !LIVE_LINES.is_hidden()
+}
+
+/// Runs `work` with the status lines hidden, so that they do not overwrite a question that another
+/// program asks at the terminal.
+pub fn without_status_lines<T>(work: impl FnOnce() -> T) -> T {
+    let _ = LIVE_LINES.clear();
+    LIVE_LINES.set_draw_target(ProgressDrawTarget::hidden());
+    let result = work();
+    LIVE_LINES.set_draw_target(ProgressDrawTarget::stderr());
+    result
 }
 
 /// Writes to standard output. It does not panic on failure, because a closed pipe or terminal must

@@ -122,7 +122,7 @@ pub async fn remove_leftover_jobs(items: Vec<CleanupItem>) {
                 let _ = address.remove_job(&job).await;
             }
         }
-        CleanupItem::Group(_) | CleanupItem::Folder(_) => {}
+        CleanupItem::Group(_) | CleanupItem::Tree(_) | CleanupItem::Folder(_) => {}
     };
     join_all(items.iter().map(remove)).await;
 }

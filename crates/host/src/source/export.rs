@@ -4,6 +4,7 @@
 
 use super::minimal_git::{MinimalGitHistory, TagTargets, tags_of};
 use super::mirror::RemoteMirror;
+use super::remote::{GitRemote, RemoteRole};
 use super::repository::GitSource;
 use anyhow::{Context, Result, ensure};
 use bench_core::model::UserText;
@@ -37,6 +38,8 @@ struct TreeExporter<'a> {
     objects: &'a Repository,
     /// The repository's URL, against which relative submodule URLs are resolved.
     url: &'a UserText,
+    /// The URL of the repository that is being compared, which may contain this one.
+    top_level_url: &'a UserText,
     /// The user's working copy of this repository, whose submodules may already be cloned.
     checkout: Option<&'a Path>,
     /// The user's repository, whose git configuration may hold the credentials for fetching
@@ -59,6 +62,7 @@ impl GitSource {
             snapshot_objects: snapshot_objects.as_deref(),
             objects: &self.all_objects()?,
             url,
+            top_level_url: url,
             checkout: self.checkout(),
             user_repository: self.user_repository(),
             tags: with_history.then(|| self.tags()),
@@ -200,13 +204,19 @@ impl TreeExporter<'_> {
         let objects = match initialised {
             Some(repository) => repository,
             None => {
+                let has_local_parent = is_on_this_machine(self.url.expose());
                 // Without this check, a pull request could get the user's other local repositories
                 // baked into a public image.
                 ensure!(
-                    !is_on_this_machine(url.expose()) || is_on_this_machine(self.url.expose()),
+                    !is_on_this_machine(url.expose()) || has_local_parent,
                     "{url} is a local path, named by a remote repository"
                 );
-                let mut mirror = RemoteMirror::open(&url, self.user_repository)?;
+                let role = RemoteRole::Submodule {
+                    top_level: self.top_level_url.clone(),
+                    has_local_parent,
+                };
+                let mut mirror =
+                    RemoteMirror::open(GitRemote::new(&url, role, self.user_repository))?;
                 if mirror.repository.find_commit(commit).is_err() {
                     let found = super::resolve::find_in_mirror(&mut mirror, &commit.to_string())?;
                     found.with_context(|| {
@@ -219,6 +229,7 @@ impl TreeExporter<'_> {
         TreeExporter {
             objects: &objects,
             url: &url,
+            top_level_url: self.top_level_url,
             checkout: checkout.as_deref(),
             user_repository: self.user_repository,
             tags: self.tags.as_ref().map(|_| tags_of(&objects)),
@@ -263,13 +274,20 @@ fn resolve_submodule_url(parent: &str, url: &str) -> String {
     if !url.starts_with("./") && !url.starts_with("../") {
         return url.to_owned();
     }
+    // A colon ends the host only in `host:path`. Cutting a full URL there would leave its login in
+    // front of whichever host comes next.
+    let separators: &[char] = if parent.contains("://") {
+        &['/']
+    } else {
+        &['/', ':']
+    };
     let mut joined = format!("{}/", parent.trim_end_matches('/'));
     for part in url.split('/').filter(|part| !["", "."].contains(part)) {
         match part {
             ".." => joined.truncate(
                 joined
                     .trim_end_matches('/')
-                    .rfind(['/', ':'])
+                    .rfind(separators)
                     .map_or(0, |at| at + 1),
             ),
             part => joined.extend([part, "/"]),
@@ -289,6 +307,14 @@ mod tests {
         assert_eq!(
             super::resolve_submodule_url("git@host:me/app", "../../you/lib"),
             "git@host:you/lib"
+        );
+    }
+
+    #[test]
+    fn a_relative_url_that_leaves_the_host_leaves_its_login_behind() {
+        assert_eq!(
+            super::resolve_submodule_url("https://me:token@host:8443/app", "../../x@other/lib"),
+            "https://x@other/lib"
         );
     }
 }

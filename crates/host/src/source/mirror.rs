@@ -5,9 +5,9 @@
 use super::minimal_git::{TagTargets, tags_of};
 use super::remote::GitRemote;
 use anyhow::{Context, Result};
-use bench_core::model::UserText;
+use bench_core::exit::Interrupted;
 use bench_core::{folders, text};
-use git2::{ErrorClass, Oid, Repository};
+use git2::{Oid, Repository};
 use std::fs::File;
 
 /// Where GitHub and Gitea, GitLab, and Bitbucket Server keep a pull request's head.
@@ -16,6 +16,10 @@ const PULL_REFS: [&str; 3] = [
     "refs/merge-requests/*/head",
     "refs/pull-requests/*/from",
 ];
+
+/// The ref in a mirror that holds the commit of the remote's `HEAD`. The mirror's own `HEAD` points
+/// at it.
+const REMOTE_HEAD: &str = "refs/bench/HEAD";
 
 /// The name of the file in a mirror on which every reader holds a shared lock, so that cleaning the
 /// cache does not remove the mirror.
@@ -46,34 +50,36 @@ pub struct RemoteMirror {
 }
 
 impl RemoteMirror {
-    /// Opens the mirror of `url`, and creates it if necessary. The git configuration of `checkout`
-    /// may supply the credentials.
-    pub fn open(url: &UserText, checkout: Option<&Repository>) -> Result<RemoteMirror> {
+    /// Opens the mirror of `remote`, and creates it if necessary.
+    pub fn open(remote: GitRemote) -> Result<RemoteMirror> {
         let folder = folders::cache()
             .join("mirrors")
-            .join(&text::digest(url.shown())[..24]);
+            .join(&text::digest(remote.url.shown())[..24]);
         std::fs::create_dir_all(&folder)
             .with_context(|| format!("cannot make {}; set XDG_CACHE_HOME", folder.display()))?;
         let lock = File::open(&folder)?;
         let _ = lock.lock();
         let in_use = File::create(folder.join(IN_USE_FILE))?;
         let _ = in_use.lock_shared();
-        // Remove stale git lock files. We hold the folder's lock, so only a killed run can have
-        // left any.
-        for entry in walkdir::WalkDir::new(&folder)
-            .into_iter()
-            .filter_entry(|it| it.file_name() != "objects")
-        {
+        // Remove git's lock files and half-written packs. We hold the folder's lock, so only an
+        // interrupted run can have left any.
+        for entry in walkdir::WalkDir::new(&folder) {
             let path = entry?.into_path();
-            if path.extension().is_some_and(|ending| ending == "lock") {
+            let is_partial_pack = path.parent() == Some(&folder.join("objects/pack"))
+                && path
+                    .file_name()
+                    .is_some_and(|it| it.as_encoded_bytes().starts_with(b"tmp_"));
+            if is_partial_pack || path.extension().is_some_and(|ending| ending == "lock") {
                 folders::remove_file(&path)?;
             }
         }
+        // git2 creates the repository, since git would follow the user's settings for new ones,
+        // such as reftable, which git2 cannot read.
         let repository =
             Repository::open_bare(&folder).or_else(|_| Repository::init_bare(&folder))?;
         Ok(RemoteMirror {
             repository,
-            remote: GitRemote::new(url, checkout)?,
+            remote,
             tags: None,
             _in_use: in_use,
         })
@@ -87,21 +93,24 @@ impl RemoteMirror {
         Ok(lock)
     }
 
-    /// Fetches all branches and tags, unless that has been done since the mirror was opened. Every
-    /// other ref is deleted, so that no stale one remains.
+    /// Fetches all branches and tags and the remote's `HEAD`, unless that has been done since the
+    /// mirror was opened. Every other ref is deleted, so that no stale one remains.
     pub fn fetch_branches(&mut self) -> Result<()> {
         if self.tags.is_some() {
             return Ok(());
         }
-        for mut reference in self.repository.references()?.flatten() {
-            if !reference.is_branch() && !reference.is_tag() {
-                reference.delete()?;
-            }
-        }
+        self.delete_refs(|name| {
+            !name.starts_with("refs/heads/")
+                && !name.starts_with("refs/tags/")
+                && name != REMOTE_HEAD
+        })?;
         self.fetch(&[
             "+refs/heads/*:refs/heads/*".into(),
             "+refs/tags/*:refs/tags/*".into(),
+            optional_refspec("HEAD", REMOTE_HEAD),
         ])?;
+        self.repository
+            .reference_symbolic("HEAD", REMOTE_HEAD, true, "fetch")?;
         self.tags = Some(tags_of(&self.repository));
         Ok(())
     }
@@ -110,16 +119,16 @@ impl RemoteMirror {
         self.fetch_first_of(&pull_refs(number))
     }
 
-    /// Fetches the refs `names`, and returns the target of the first that the remote has. Old
-    /// copies are deleted first, because fetching a ref that no longer exists is not an error.
+    /// Fetches the refs `names`, and returns the target of the first that the remote has.
     pub fn fetch_first_of(&self, names: &[String]) -> Result<Option<Oid>> {
-        for name in names {
-            let _ = self
-                .repository
-                .find_reference(name)
-                .and_then(|mut old| old.delete());
-        }
-        let refspecs: Vec<String> = names.iter().map(|name| format!("+{name}:{name}")).collect();
+        // git deletes the stale refs that the refspecs match. It misses an old `fix`, which would
+        // block a new `fix/x`.
+        self.delete_refs(|old| {
+            names
+                .iter()
+                .any(|name| name.starts_with(&format!("{old}/")))
+        })?;
+        let refspecs = Vec::from_iter(names.iter().map(|name| optional_refspec(name, name)));
         self.fetch(&refspecs)?;
         Ok(names
             .iter()
@@ -132,9 +141,12 @@ impl RemoteMirror {
         let has_it = || self.repository.find_commit_by_prefix(id).is_ok();
         if id.len() == 40 {
             // Many servers refuse a fetch by commit id, so a failure is ignored.
-            let _ = self
-                .remote
-                .fetch(&self.repository, &[format!("+{id}:refs/commits/{id}")]);
+            let refspec = format!("+{id}:refs/commits/{id}");
+            if let Err(error) = self.remote.fetch(&self.repository, &[refspec])
+                && error.is::<Interrupted>()
+            {
+                return Err(error);
+            }
         }
         if has_it() {
             Ok(())
@@ -145,24 +157,21 @@ impl RemoteMirror {
 
     fn fetch(&self, refspecs: &[String]) -> Result<()> {
         tracing::info!("fetching {}", self.remote.url);
-        let mut fetched = self.remote.fetch(&self.repository, refspecs);
-        let local_error_classes = [
-            ErrorClass::Reference,
-            ErrorClass::Os,
-            ErrorClass::Filesystem,
-        ];
-        // An old ref `fix` blocks a new `fix/x`, so delete all refs and try again. A refused
-        // connection can have the same error class, but its message names no ref.
-        if fetched.as_ref().is_err_and(|it| {
-            local_error_classes.contains(&it.class()) && it.message().contains("refs/")
-        }) {
-            let refs = self.repository.path().join("refs");
-            folders::remove(&self.repository.path().join("packed-refs"))?;
-            for kind in std::fs::read_dir(refs)? {
-                folders::remove(&kind?.path())?;
-            }
-            fetched = self.remote.fetch(&self.repository, refspecs);
-        }
-        fetched.map_err(|error| self.remote.explain_error(&error))
+        self.remote.fetch(&self.repository, refspecs)
     }
+
+    fn delete_refs(&self, is_unwanted: impl Fn(&str) -> bool) -> Result<()> {
+        for mut reference in self.repository.references()?.flatten() {
+            if reference.name().is_ok_and(&is_unwanted) {
+                reference.delete()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Returns a refspec for a ref that the remote may lack. It is a pattern, because git fails on a
+/// missing name but not on a pattern without a match. Refs with longer names are fetched too.
+fn optional_refspec(from: &str, to: &str) -> String {
+    format!("+{from}*:{to}*")
 }

@@ -11,7 +11,6 @@ mod remote_refs;
 mod repository;
 mod resolve;
 mod snapshot;
-mod transport;
 
 pub use export::{ExportedTree, is_lfs_pointer};
 pub use minimal_git::refresh_index;

@@ -3,8 +3,10 @@
 //! would have the wrong commit measured.
 
 use super::mirror::{self, RemoteMirror};
+use super::remote::{GitRemote, RemoteRole};
 use super::repository::GitSource;
 use anyhow::{Result, bail};
+use bench_core::exit::Interrupted;
 use bench_core::model::UserText;
 use bench_core::refuse;
 use git2::{Oid, Repository};
@@ -88,10 +90,10 @@ impl GitSource {
         remote_ref: &RemoteRef,
         copy: Oid,
     ) -> Result<Oid> {
-        let other_mirror = remote_ref
-            .other_remote
-            .as_ref()
-            .map(|(_, url)| RemoteMirror::open(url, self.user_repository()));
+        let other_mirror = remote_ref.other_remote.as_ref().map(|(name, url)| {
+            let role = RemoteRole::OfCheckout(name.clone());
+            RemoteMirror::open(GitRemote::new(url, role, self.user_repository()))
+        });
         let other_mirror = other_mirror.transpose()?;
         if other_mirror.is_none() {
             self.open_mirror()?;
@@ -113,6 +115,7 @@ impl GitSource {
                 "`{typed}` is gone from the {remote}, and this checkout has an old copy; \
                  give its new name, or the commit {copy:.12}"
             ),
+            Err(error) if error.is::<Interrupted>() => return Err(error),
             Err(error) => {
                 tracing::warn!("{error:#}. This checkout's copy of `{typed}` is used, unchecked");
                 return Ok(copy);

@@ -4,6 +4,7 @@
 
 use super::minimal_git::{MinimalGitHistory, TagTargets, tags_of};
 use super::mirror::RemoteMirror;
+use super::remote::{GitRemote, RemoteRole};
 use anyhow::{Context, Result};
 use bench_core::model::UserText;
 use bench_core::{refusal, refuse};
@@ -115,7 +116,11 @@ impl GitSource {
     /// no remote.
     pub(super) fn open_mirror(&mut self) -> Result<Option<&mut RemoteMirror>> {
         if let (None, Some(url)) = (&self.mirror, &self.url) {
-            self.mirror = Some(RemoteMirror::open(url, self.user_repository())?);
+            let checkout = self.user_repository();
+            let role = checkout.map_or(RemoteRole::Typed, |_| {
+                RemoteRole::OfCheckout("origin".into())
+            });
+            self.mirror = Some(RemoteMirror::open(GitRemote::new(url, role, checkout))?);
         }
         Ok(self.mirror.as_mut())
     }
@@ -364,7 +369,8 @@ fn working_copy(repository: &Repository) -> Option<&Path> {
         .filter(|folder| folder.join(".git").exists())
 }
 
-fn folder_of(repository: &Repository) -> PathBuf {
+/// Returns the repository's working copy, or without one its git folder.
+pub(super) fn folder_of(repository: &Repository) -> PathBuf {
     working_copy(repository)
         .unwrap_or(repository.path())
         .components()

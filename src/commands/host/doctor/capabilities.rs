@@ -1,6 +1,6 @@
 //! The checks of `bench doctor` that find out what this machine can do. They look for GPU drivers,
-//! CUPTI, build tools, Docker, registry logins and the clients for remote machines, and suggest a
-//! fix for whatever is missing.
+//! CUPTI, git, build tools, Docker, registry logins and the clients for remote machines, and
+//! suggest a fix for whatever is missing.
 
 use super::check::DoctorCheck;
 use bench_core::model::{Machine, UserText};
@@ -19,7 +19,8 @@ pub async fn all_checks(machine: &Machine) -> Vec<DoctorCheck> {
         check_gpu_api("CUDA", "cuda", "install NVIDIA's driver; in a container, pass --gpus all").await,
         check_gpu_api("OpenCL", "opencl", "install the loader (ocl-icd-libopencl1) and the GPU's driver, with its file in /etc/OpenCL/vendors").await,
         check_cupti().await,
-        check_programs("Builds", &["git", "cc", "c++", "nvcc", "make", "cmake", "cargo", "python3"], "install what your project is built with"),
+        check_git(),
+        check_programs("Builds", &["cc", "c++", "nvcc", "make", "cmake", "cargo", "python3"], "install what your project is built with"),
         check_docker().await,
         check_registry_logins(),
         check_programs("Places", &["ssh", "srun", "apptainer", "kubectl"], "install ssh for --on ssh://HOST"),
@@ -84,6 +85,17 @@ async fn check_cupti() -> DoctorCheck {
             "CUPTI",
             "none was found, and --kernels needs it in CUDA programs",
             "install the CUDA toolkit, or put the folder of libcupti.so on LD_LIBRARY_PATH; PyTorch brings its own",
+        ),
+    }
+}
+
+fn check_git() -> DoctorCheck {
+    match folders::find_in_path("git") {
+        Some(path) => DoctorCheck::ok("git", path.display().to_string()),
+        None => DoctorCheck::problem(
+            "git",
+            "it is missing, so only commits that a checkout already has can be compared",
+            "install git",
         ),
     }
 }
