@@ -39,6 +39,7 @@ mod profanity2;
 mod profanity2_replay;
 mod recipes;
 mod records;
+mod released_files;
 mod renting;
 mod report_formats;
 mod revisions;
