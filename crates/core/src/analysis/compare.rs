@@ -306,3 +306,116 @@ fn within_spread(row: &RowSamples, comparison: &Comparison) -> Option<Finding> {
         may_be_noise,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::test_runs::*;
+    use crate::model::{CellId, MetricId};
+
+    #[test]
+    fn the_verdict_follows_the_whole_interval_and_the_metrics_direction() {
+        use {BetterDirection::*, Verdict::*};
+        for (level, noise_pct, better, expected) in [
+            (103.0, 1.0, Higher, Faster),
+            (103.0, 1.0, Lower, Slower),
+            (97.0, 1.0, Higher, Slower),
+            (103.0, 5.0, Higher, Inconclusive),
+            (100.0, 0.5, Higher, Same),
+            (100.0, 2.0, Higher, Inconclusive),
+        ] {
+            let mut run = run_of(FIXED, &[around(level, noise_pct)]);
+            run.metrics[MetricId::FIRST].better = better;
+            let verdict = first_comparison(run).verdict;
+            assert_eq!(verdict, expected, "{level} ± {noise_pct}%");
+        }
+    }
+
+    #[test]
+    fn the_fixed_schedule_compares_medians_and_the_adaptive_one_every_launch() {
+        let values = [vec![110.0, 110.0, 110.0, 220.0, 110.0, 110.0, 110.0, 110.0]];
+        let delta_pct = |schedule| first_comparison(run_of(schedule, &values)).delta_pct;
+        assert_near(delta_pct(FIXED), 10.0);
+        // One launch in eight is doubled, which adds about 9% to the geometric mean.
+        assert!((19.0..22.0).contains(&delta_pct(Schedule::default())));
+    }
+
+    #[test]
+    fn one_round_or_an_interrupted_run_gives_no_verdict() {
+        let single = first_comparison(run_of(FIXED, &[vec![200.0]]));
+        let too_few = Conclusion::TooFewLaunches {
+            needed: 6,
+            more_seconds: 10.0,
+        };
+        assert_eq!(
+            (single.verdict, single.conclusion),
+            (Verdict::Inconclusive, too_few)
+        );
+
+        let mut run = run_of(FIXED, &[around(200.0, 0.1)]);
+        run.completion = RunCompletion::CutShort;
+        let cut = first_comparison(run);
+        assert_eq!(
+            (cut.verdict, cut.conclusion),
+            (Verdict::Inconclusive, Conclusion::CutShort)
+        );
+    }
+
+    #[test]
+    fn a_count_that_rises_from_zero_gains_100_percent_for_each_unit() {
+        let mut run = run_of(FIXED, &[around(3.0, 0.0)]);
+        run.metrics[MetricId::FIRST].better = BetterDirection::Lower;
+        samples_of(&mut run, SideId::A).for_each(|sample| sample.value = 0.0);
+        let result = first_comparison(run);
+        assert_near(result.delta_pct, 300.0);
+        assert_eq!(
+            (result.verdict, result.notes),
+            (Verdict::Slower, vec![Finding::ZeroBaseline])
+        );
+    }
+
+    #[test]
+    fn noise_calls_for_more_launches_and_rounding_for_more_digits() {
+        let noisy = first_comparison(run_of(FIXED, &[around(100.0, 4.0)]));
+        let Conclusion::CannotTell(Remedy::MoreLaunches { per_side, seconds }) = noisy.conclusion
+        else {
+            panic!("{:?}", noisy.conclusion);
+        };
+        // A margin of 1% at 4% noise takes about (2 × 4 / 1)² rounds.
+        assert!((55..110).contains(&per_side), "{per_side}");
+        assert_near(seconds, 2.0 * per_side as f64);
+
+        let mut coarse = run_of(FIXED, &[around(100.0, 0.0)]);
+        samples_of(&mut coarse, SideId::B).for_each(|sample| sample.step = 0.1);
+        assert_eq!(
+            first_comparison(coarse).conclusion,
+            Conclusion::CannotTell(Remedy::MoreDigits)
+        );
+    }
+
+    #[test]
+    fn running_out_of_time_is_noted_only_if_the_precision_was_missed() {
+        let is_noted = |noise_pct| {
+            let mut run = run_of(Schedule::default(), &[around(100.0, noise_pct)]);
+            run.cells[CellId::FIRST].ending = CellEnding::OutOfTime;
+            let notes = first_comparison(run).notes;
+            notes
+                .iter()
+                .any(|it| matches!(it, Finding::OutOfTime { .. }))
+        };
+        assert_eq!([0.1, 2.0].map(is_noted), [false, true]);
+    }
+
+    #[test]
+    fn a_value_that_never_varies_is_suspect_unless_it_is_a_count() {
+        let is_suspect = |better| {
+            let mut run = run_of(FIXED, &[around(100.0, 0.0)]);
+            run.metrics[MetricId::FIRST].better = better;
+            first_comparison(run)
+                .warnings
+                .contains(&Finding::NeverVaries)
+        };
+        assert!(is_suspect(BetterDirection::Higher));
+        assert!(!is_suspect(BetterDirection::Lower));
+    }
+}

@@ -55,3 +55,86 @@ pub fn exit_code(record: &Record, threshold_pct: Option<f64>) -> u8 {
         Some(GateOutcome::Failed) => exit::SLOWER,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::assess;
+    use crate::analysis::test_runs::*;
+    use crate::model::{CellEnding, CellId, Measurements, SideId};
+
+    /// Returns a run with one row at each of these levels, each known to about ±0.5%.
+    fn at_levels(levels: &[f64]) -> Measurements {
+        run_of(
+            FIXED,
+            &Vec::from_iter(levels.iter().map(|it| around(*it, 0.5))),
+        )
+    }
+
+    fn gate_at_2_percent(run: Measurements) -> GateOutcome {
+        of_record(&assess(run), 2.0)
+    }
+
+    #[test]
+    fn the_worst_row_decides_the_exit_code() {
+        for (levels, expected) in [
+            ([110.0, 99.0], exit::RESULT),
+            ([110.0, 98.0], exit::UNDECIDED),
+            ([96.0, 110.0], exit::SLOWER),
+            ([98.0, 96.0], exit::SLOWER),
+        ] {
+            let record = assess(at_levels(&levels));
+            assert_eq!(exit_code(&record, Some(2.0)), expected, "{levels:?}");
+            assert_eq!(exit_code(&record, None), exit::RESULT);
+        }
+    }
+
+    #[test]
+    fn an_untrusted_result_neither_passes_nor_fails() {
+        for level in [110.0, 90.0] {
+            let (mut interrupted, mut unreliable) = (at_levels(&[level]), at_levels(&[level]));
+            interrupted.completion = RunCompletion::CutShort;
+            unreliable.plan.sides[SideId::B].changed_timers = vec!["timer.c".into()];
+            assert_eq!(
+                [interrupted, unreliable].map(gate_at_2_percent),
+                [GateOutcome::Undecided; 2]
+            );
+        }
+    }
+
+    #[test]
+    fn a_missing_result_prevents_a_pass_but_not_a_failure() {
+        for (level, expected) in [(110.0, GateOutcome::Undecided), (90.0, GateOutcome::Failed)] {
+            let [mut one_round, mut one_cell, mut part_of_a_log] =
+                [(); 3].map(|()| at_levels(&[level]));
+            one_round.launches[3].samples.clear();
+            one_cell.cells[CellId::FIRST].ending = CellEnding::NotReached;
+            part_of_a_log.lacks_results = true;
+            assert_eq!(
+                [one_round, one_cell, part_of_a_log].map(gate_at_2_percent),
+                [expected; 3]
+            );
+        }
+    }
+
+    #[test]
+    fn an_excused_row_need_not_be_decided_but_can_still_fail() {
+        let excused = |mut values: Vec<f64>| {
+            values[1] = f64::NAN;
+            let mut run = run_of(FIXED, &[around(110.0, 0.5), values]);
+            run.plan.spec.allow_missing = vec!["row1".into()];
+            gate_at_2_percent(run)
+        };
+        assert_eq!(excused(around(98.0, 5.0)), GateOutcome::Passed);
+        assert_eq!(excused(around(90.0, 0.5)), GateOutcome::Failed);
+    }
+
+    #[test]
+    fn a_run_that_compared_nothing_has_no_result_with_or_without_a_gate() {
+        let record = assess(at_levels(&[f64::NAN]));
+        assert_eq!(
+            [None, Some(2.0)].map(|it| exit_code(&record, it)),
+            [exit::NO_RESULT; 2]
+        );
+    }
+}

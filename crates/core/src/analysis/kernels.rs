@@ -311,3 +311,132 @@ fn effect_pct(row: &KernelRow, margin_pct: f64) -> f64 {
         .filter(|effect| row.exceeds_margin(margin_pct) && *effect >= NOTABLE_EFFECT_PCT)
         .unwrap_or(0.0)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::test_runs::*;
+    use crate::model::LaunchPurpose;
+
+    fn kernel(name: &str, [blocks, threads]: [u64; 2]) -> Kernel {
+        Kernel {
+            name: name.into(),
+            parameters: String::new(),
+            shape: KernelShape::Grid {
+                blocks: [blocks, 1, 1],
+                threads: [threads, 1, 1],
+            },
+            resources: None,
+        }
+    }
+
+    /// Matches kernels of one name, each given as its blocks and threads. Returns the indices of the
+    /// pairs, in which the candidate's kernels are numbered after the baseline's.
+    fn matched(a: &[[u64; 2]], b: &[[u64; 2]]) -> Vec<[Option<usize>; 2]> {
+        let kernels: PerKernel<Kernel> = a.iter().chain(b).map(|it| kernel("k", *it)).collect();
+        let ids = [0..a.len(), a.len()..kernels.len()].map(|it| it.map(KernelId).collect());
+        let pairs = match_kernels(ids, &kernels).into_iter();
+        pairs.map(|pair| pair.map(|id| Some(id?.0))).collect()
+    }
+
+    #[test]
+    fn kernels_are_paired_by_shape_then_by_threads_or_by_blocks() {
+        let (a, crossed) = (
+            [[8, 32], [100, 32]],
+            [[Some(0), Some(3)], [Some(1), Some(2)]],
+        );
+        assert_eq!(matched(&a, &[[100, 32], [8, 32]]), crossed);
+        assert_eq!(matched(&a, &[[50, 64], [4, 64]]), crossed);
+        assert_eq!(matched(&a, &[[100, 64], [8, 64]]), crossed);
+        assert_eq!(matched(&[[8, 32]], &[[7, 5]]), [[Some(0), Some(1)]]);
+    }
+
+    #[test]
+    fn a_likeness_that_may_be_chance_or_is_ambiguous_pairs_nothing() {
+        let by_chance = matched(&[[8, 32], [100, 32]], &[[4, 64], [7, 5]]);
+        let ambiguous = matched(&[[8, 32]], &[[4, 64], [2, 128]]);
+        assert_eq!(
+            by_chance,
+            [
+                [Some(0), None],
+                [Some(1), None],
+                [None, Some(2)],
+                [None, Some(3)]
+            ]
+        );
+        assert_eq!(
+            ambiguous,
+            [[Some(0), None], [None, Some(1)], [None, Some(2)]]
+        );
+    }
+
+    /// Returns a run whose launches are all traced. Each kernel has a name and its seconds on the two
+    /// sides, where 0 means that the side does not run it.
+    fn traced(kernels: &[(&str, [f64; 2])]) -> Measurements {
+        let mut run = run_of(FIXED, &[around(100.0, 0.0)]);
+        run.kernels = kernels
+            .iter()
+            .map(|(name, _)| kernel(name, [1, 1]))
+            .collect();
+        for launch in &mut run.launches {
+            let times = kernels
+                .iter()
+                .enumerate()
+                .map(|(index, (_, seconds))| KernelTime {
+                    kernel: KernelId(index),
+                    calls: 10,
+                    seconds: seconds[launch.side.0],
+                    total_s: 10.0 * seconds[launch.side.0],
+                });
+            launch.kernels = times.filter(|it| it.seconds > 0.0).collect();
+            launch.purpose = LaunchPurpose::Trace;
+        }
+        run
+    }
+
+    #[test]
+    fn rows_are_ordered_by_their_effect_on_the_gpus_time() {
+        use {KernelVerdict::*, Verdict::*};
+        let rows = table(&traced(&[
+            ("negligible", [0.01, 0.02]),
+            ("unchanged", [60.0, 60.0]),
+            ("halved", [2.0, 1.0]),
+            ("removed", [3.0, 0.0]),
+            ("added", [0.0, 8.0]),
+            ("slower", [25.0, 30.0]),
+        ]));
+        assert_eq!(
+            Vec::from_iter(rows.iter().map(|row| (row.name.as_str(), row.verdict))),
+            [
+                ("added", Added),
+                ("slower", Compared(Slower)),
+                ("removed", Removed),
+                ("halved", Compared(Faster)),
+                ("unchanged", Compared(Same)),
+                ("negligible", Compared(Slower)),
+            ]
+        );
+        assert_near(rows[1].delta_pct.unwrap(), 20.0);
+        assert_near(rows[1].b.unwrap().share_pct, 100.0 * 30.0 / 99.02);
+    }
+
+    #[test]
+    fn a_kernel_that_only_some_launches_run_is_not_called_added() {
+        let mut run = traced(&[("both", [1.0, 1.0]), ("new", [0.0, 5.0])]);
+        run.launches[1].kernels = run.launches[0].kernels.clone();
+        let rows = table(&run);
+        let new = rows.iter().find(|row| row.name == "new").unwrap();
+        assert_eq!(new.verdict, KernelVerdict::Compared(Verdict::Inconclusive));
+    }
+
+    #[test]
+    fn an_interrupted_runs_kernels_have_no_verdict() {
+        let mut run = traced(&[("slower", [1.0, 2.0]), ("added", [0.0, 1.0])]);
+        run.completion = RunCompletion::CutShort;
+        let verdicts = Vec::from_iter(table(&run).iter().map(|row| row.verdict));
+        assert_eq!(
+            verdicts,
+            [KernelVerdict::Compared(Verdict::Inconclusive); 2]
+        );
+    }
+}

@@ -101,3 +101,77 @@ fn mean(
         verdict,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::assess;
+    use crate::analysis::test_runs::*;
+    use crate::model::BetterDirection;
+
+    fn steady(levels: &[f64]) -> Measurements {
+        run_of(
+            FIXED,
+            &Vec::from_iter(levels.iter().map(|it| around(*it, 0.0))),
+        )
+    }
+
+    fn only_mean(run: Measurements) -> GeometricMean {
+        let [mean] = assess(run).assessment.means.try_into().unwrap();
+        mean
+    }
+
+    #[test]
+    fn the_mean_is_geometric_and_inverts_metrics_of_the_other_direction() {
+        let mut run = steady(&[800.0, 200.0]);
+        assert_near(only_mean(run.clone()).delta_pct, 300.0);
+        run.metrics[MetricId(1)].better = BetterDirection::Lower;
+        let mean = only_mean(run);
+        assert_near(mean.delta_pct, 100.0);
+        assert_eq!(mean.verdict, Verdict::Faster);
+    }
+
+    #[test]
+    fn unreliable_secondary_and_incomplete_rows_are_left_out() {
+        let mut run = steady(&[110.0, 50.0, 50.0, 200.0, 200.0]);
+        samples_of(&mut run, SideId::B).for_each(|sample| sample.trend = 0.5);
+        run.metrics[MetricId(1)].primary = false;
+        run.launches.last_mut().unwrap().samples.remove(2);
+        let mean = only_mean(run);
+        assert_eq!(mean.rows, 2);
+        assert_near(mean.delta_pct, 100.0);
+    }
+
+    #[test]
+    fn one_row_has_no_mean() {
+        assert!(assess(steady(&[110.0])).assessment.means.is_empty());
+    }
+
+    #[test]
+    fn noise_that_the_rows_share_does_not_average_out() {
+        let verdict = |other_noise_pct| {
+            let rows = [around(101.0, 3.0), around(101.0, other_noise_pct)];
+            only_mean(run_of(FIXED, &rows)).verdict
+        };
+        assert_eq!(
+            [3.0, -3.0].map(verdict),
+            [Verdict::Inconclusive, Verdict::Faster]
+        );
+    }
+
+    #[test]
+    fn rounds_that_ran_only_some_rows_are_left_out() {
+        let mut run = steady(&[400.0, 100.0]);
+        for launch in &mut run.launches[12..] {
+            launch.samples.truncate(1);
+        }
+        assert_near(only_mean(run).delta_pct, 100.0);
+    }
+
+    #[test]
+    fn an_interrupted_runs_mean_has_no_verdict() {
+        let mut run = steady(&[200.0, 200.0]);
+        run.completion = RunCompletion::CutShort;
+        assert_eq!(only_mean(run).verdict, Verdict::Inconclusive);
+    }
+}

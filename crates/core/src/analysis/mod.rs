@@ -12,6 +12,8 @@ pub mod matches;
 mod means;
 mod reliability;
 mod row_samples;
+#[cfg(test)]
+mod test_runs;
 mod usage;
 
 pub use assess::{assess, with_stored_rows};

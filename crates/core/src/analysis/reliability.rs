@@ -195,3 +195,110 @@ fn consistent_trend(row: &RowSamples, side: SideId) -> f64 {
         0.0
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::test_runs::*;
+    use crate::model::MetricId;
+
+    /// Returns the comparison of a candidate that claims +10%, and gives `by_clock` on bench's clock.
+    fn timed(by_clock: Vec<f64>, is_timer_changed: bool) -> Comparison {
+        let mut run = run_of(FIXED, &[around(110.0, 0.0)]);
+        samples_of(&mut run, SideId::A).for_each(|sample| sample.by_our_clock = Some(100.0));
+        for (sample, value) in samples_of(&mut run, SideId::B).zip(by_clock) {
+            sample.by_our_clock = Some(value);
+        }
+        run.plan.sides[SideId::B]
+            .changed_timers
+            .extend(is_timer_changed.then(|| "timer.c".into()));
+        first_comparison(run)
+    }
+
+    #[test]
+    fn an_unchanged_timer_needs_a_clear_contradiction_and_a_changed_one_a_confirmation() {
+        use Verdict::{Faster, Unreliable};
+        for (level, noise_pct, expected) in [
+            (110.0, 0.1, [Faster, Faster]),
+            // The gap is certain, but within the tolerance.
+            (109.5, 0.1, [Faster, Faster]),
+            // The gap is large, but may be noise.
+            (107.0, 8.0, [Faster, Unreliable]),
+            (107.0, 0.1, [Unreliable, Unreliable]),
+        ] {
+            let verdicts = [false, true].map(|it| timed(around(level, noise_pct), it).verdict);
+            assert_eq!(verdicts, expected, "{level} ± {noise_pct}%");
+        }
+    }
+
+    #[test]
+    fn a_changed_timer_does_not_affect_a_metric_that_bench_times() {
+        let mut run = run_of(FIXED, &[around(110.0, 0.1)]);
+        run.plan.sides[SideId::B].changed_timers = vec!["timer.c".into()];
+        assert_eq!(
+            first_comparison(run.clone()).conclusion,
+            Conclusion::TimerUnconfirmed
+        );
+        run.metrics[MetricId::FIRST].clock = TimerSource::Bench;
+        assert_eq!(first_comparison(run).verdict, Verdict::Faster);
+    }
+
+    #[test]
+    fn a_trend_overrules_the_verdict_only_if_it_could_reverse_it() {
+        use Verdict::{Faster, Unreliable};
+        // The baseline's trend, the candidate's trend, in how many launches it shows, and its level.
+        for (a, b, launches, level, expected) in [
+            (0.0, 0.04, 8, 103.0, (Faster, false)),
+            (0.0, 0.2, 8, 103.0, (Unreliable, false)),
+            (0.0, 0.2, 6, 103.0, (Unreliable, false)),
+            (0.0, 0.2, 5, 103.0, (Faster, false)),
+            (0.2, 0.2, 8, 103.0, (Faster, true)),
+            (0.0, 0.2, 8, 200.0, (Faster, true)),
+        ] {
+            let mut run = run_of(FIXED, &[around(level, 0.1)]);
+            samples_of(&mut run, SideId::A).for_each(|sample| sample.trend = a);
+            samples_of(&mut run, SideId::B)
+                .take(launches)
+                .for_each(|sample| sample.trend = b);
+            let result = first_comparison(run);
+            let is_warned = result
+                .warnings
+                .iter()
+                .any(|it| matches!(it, Finding::Unsettled { .. }));
+            assert_eq!(
+                (result.verdict, is_warned),
+                expected,
+                "{a} {b} {launches} {level}"
+            );
+        }
+    }
+
+    /// Returns the comparison of a candidate at `level`, where the baseline loses the fraction `a` of
+    /// its work to stalls and the candidate loses `b` in its first `launches`.
+    fn stalling(level: f64, [a, b]: [f64; 2], launches: usize) -> Comparison {
+        let mut run = run_of(FIXED, &[around(level, 0.1)]);
+        samples_of(&mut run, SideId::A).for_each(|sample| sample.hidden = -a);
+        samples_of(&mut run, SideId::B)
+            .take(launches)
+            .for_each(|sample| sample.hidden = -b);
+        first_comparison(run)
+    }
+
+    #[test]
+    fn stalls_overrule_a_gain_only_if_they_are_uneven_and_undo_it() {
+        assert_eq!(stalling(105.0, [0.2, 0.2], ROUNDS).verdict, Verdict::Faster);
+        assert_eq!(
+            stalling(105.0, [0.0, 0.2], ROUNDS).verdict,
+            Verdict::Unreliable
+        );
+        let still_faster = stalling(150.0, [0.0, 0.2], ROUNDS);
+        assert_eq!(still_faster.verdict, Verdict::Faster);
+        assert!(still_faster.interval.unwrap().contains(20.0));
+    }
+
+    #[test]
+    fn a_stall_in_one_launch_keeps_the_sides_from_being_the_same() {
+        let verdict = |launches| stalling(100.0, [0.0, 0.3], launches).verdict;
+        assert_eq!([0, 1].map(verdict), [Verdict::Same, Verdict::Inconclusive]);
+    }
+}

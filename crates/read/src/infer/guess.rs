@@ -360,3 +360,72 @@ pub fn shows_progress(line: &str) -> bool {
     )
     .is_match(line)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+
+    fn transcript(output: &str) -> CommandTranscript {
+        CommandTranscript {
+            lines: output.lines().map(String::from).collect(),
+            folder: Default::default(),
+            elapsed: Duration::from_secs(1),
+            was_stopped: false,
+        }
+    }
+
+    #[test]
+    fn a_pattern_must_read_the_wanted_values_and_no_other_line() {
+        let transcript = transcript("read: 1 MB/s, 2 MB/s\nreread: 3 MB/s");
+        let groups = rank::ranked_groups(&transcript.lines[..1], false);
+        let is_accepted = |pattern| names_read(pattern, &[groups[0].last()], &transcript).is_some();
+        let patterns = [
+            r"^read: (?P<value>\d)",
+            r"read: (?P<value>\d)",
+            r", (?P<value>\d)",
+        ];
+        assert_eq!(patterns.map(is_accepted), [true, false, false]);
+    }
+
+    #[test]
+    fn a_setting_makes_rows_and_a_counter_makes_repeats() {
+        let rows = |output| {
+            let transcript = transcript(output);
+            transcript
+                .rows_read_by(&guess(&transcript).metrics[0])
+                .unwrap()
+                .len()
+        };
+        assert_eq!(rows("size 1024: 5.5 MB/s\nsize 2048: 5.6 MB/s"), 2);
+        assert_eq!(rows("run 1: 5.5 MB/s\nrun 2: 5.6 MB/s"), 1);
+    }
+
+    #[test]
+    fn only_readings_that_cover_the_work_so_far_are_reduced_to_the_last() {
+        let reduce = |label: &str, values: [u8; 4]| {
+            let output = values.map(|it| format!("{label}: {it}.5 MB/s\n")).concat();
+            guess(&transcript(&output)).metrics[0].reduce
+        };
+        assert_eq!(reduce("speed", [1, 2, 3, 4]), Some("last"));
+        assert_eq!(reduce("progress", [3, 2, 3, 2]), Some("last"));
+        assert_eq!(reduce("speed", [3, 2, 3, 2]), None);
+    }
+
+    #[test]
+    fn only_a_close_rival_is_offered_as_an_alternative() {
+        let counts = |output| {
+            let guess = guess(&transcript(output));
+            (guess.metrics.len(), guess.alternatives.len())
+        };
+        assert_eq!(counts("copied: 5.5 MB/s\nhashed: 2.5 H/s"), (1, 1));
+        assert_eq!(counts("copied: 5.5 MB/s\ntook 2.5 s"), (1, 0));
+        assert_eq!(counts("setup: 2.5 s"), (0, 1));
+    }
+
+    #[test]
+    fn a_name_that_would_differ_in_the_next_run_is_not_stable() {
+        let names = ["sha256 4096", "12:00:01 copy", "copy 3.5 ms", "copy 87%"];
+        assert_eq!(names.map(is_stable_name), [true, false, false, false]);
+    }
+}

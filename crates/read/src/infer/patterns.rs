@@ -199,3 +199,90 @@ pub fn for_headings(heading: &str) -> Vec<String> {
         r"^\W*(?P<name>\pL[\w /.+-]*?)\W*$".to_owned(),
     ]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::infer::scan::ReadingScanner;
+    use regex::Regex;
+
+    fn last_reading(line: &str) -> FoundReading {
+        ReadingScanner::default().scan_line(0, line).pop().unwrap()
+    }
+
+    /// Returns the name, value and unit that `pattern` captures in `line`, joined by `|`.
+    fn captured(pattern: &str, line: &str) -> Option<String> {
+        let found = Regex::new(pattern).unwrap().captures(line)?;
+        let groups = ["name", "value", "unit"]
+            .into_iter()
+            .filter_map(|it| found.name(it));
+        Some(Vec::from_iter(groups.map(|it| it.as_str())).join("|"))
+    }
+
+    #[test]
+    fn the_simplest_pattern_survives_other_numbers_spacing_and_unit_prefixes() {
+        for (seen, next_run, expected) in [
+            (
+                "12:00:01 speed: 5.5 MB/s",
+                "23:59:59 speed:   1,200.5 kB/s",
+                "1,200.5|kB/s",
+            ),
+            ("latency (ms): 3.5", "latency (us): 9.1e2", "9.1e2|us"),
+            (
+                "copy (a+b)..... 2 GB/s",
+                "copy (a+b)... 200 MB/s",
+                "200|MB/s",
+            ),
+            ("1 loop, best: 4.5 ms", "20 loops, best: 450 us", "450|us"),
+        ] {
+            let pattern = &for_one_row(&last_reading(seen))[0];
+            assert_eq!(
+                captured(pattern, next_run).as_deref(),
+                Some(expected),
+                "{pattern}"
+            );
+            assert_eq!(
+                captured(pattern, "other: 1 MB/s in 2 ms"),
+                None,
+                "{pattern}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_value_without_a_label_is_reached_by_skipping_those_before_it() {
+        let patterns = for_one_row(&last_reading("gzip 1.5 MB/s, 2.5 MB/s"));
+        let mut found = patterns
+            .iter()
+            .filter_map(|it| captured(it, "gzip 30 kB/s, 40 GB/s"));
+        assert!(found.any(|it| it == "40|GB/s"), "{patterns:?}");
+    }
+
+    #[test]
+    fn a_unit_spelt_with_underscores_is_fixed_and_matched_literally() {
+        let reading = last_reading("tokens_per_second=41.5");
+        assert_eq!(fixed_unit(&reading).as_deref(), Some("tokens per second"));
+        let pattern = &for_one_row(&reading)[0];
+        assert_eq!(
+            captured(pattern, "tokens_per_second=7").as_deref(),
+            Some("7")
+        );
+        assert_eq!(captured(pattern, "tokens_per_minute=7"), None);
+        assert_eq!(fixed_unit(&last_reading("latency (ms): 3.5")), None);
+    }
+
+    #[test]
+    fn patterns_for_rows_and_headings_capture_names_that_were_not_seen() {
+        let row = &for_rows(&last_reading("encode: 1.5 ms"), &["encode"])[0];
+        assert_eq!(
+            captured(row, " - round trip: 20 us").as_deref(),
+            Some("round trip|20|us")
+        );
+        let heading = &for_headings("== Testing gzip ==")[0];
+        assert_eq!(
+            captured(heading, "== Testing zstd fast ==").as_deref(),
+            Some("zstd fast")
+        );
+        assert_eq!(captured(heading, "== Results =="), None);
+    }
+}

@@ -178,3 +178,73 @@ impl ReadingGroup {
         (&one.kind, one.ordinal) == (&other.kind, other.ordinal) && layout(one) == layout(other)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ranked(output: &str, was_stopped: bool) -> Vec<ReadingGroup> {
+        ranked_groups(
+            &Vec::from_iter(output.lines().map(String::from)),
+            was_stopped,
+        )
+    }
+
+    /// Returns the last value of each group of readings, the most likely result first.
+    fn order(output: &str, was_stopped: bool) -> Vec<f64> {
+        let groups = ranked(output, was_stopped);
+        groups.iter().map(|it| it.last().number.value).collect()
+    }
+
+    #[test]
+    fn totals_come_before_averages_speeds_times_details_and_errors() {
+        // The lines are printed best first, since a tie would go to the later one.
+        let output = "total: 1 H/s\nmean: 2 H/s\nhashing: 3 H/s\npeak: 4 H/s\n\
+                  took: 5 s\nloading: 6 s\nerrors: 7 H/s";
+        assert_eq!(order(output, false), [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+        let is_a_result = ranked(output, false)
+            .into_iter()
+            .map(|it| it.score >= MIN_RESULT_SCORE);
+        assert_eq!(
+            Vec::from_iter(is_a_result),
+            [true, true, true, true, true, false, false]
+        );
+    }
+
+    #[test]
+    fn a_tie_goes_to_the_later_line_its_first_value_or_a_tables_last_column() {
+        assert_eq!(
+            order("old: 1 H/s\nnew: 2 H/s, 3 H/s", false),
+            [2.0, 3.0, 1.0]
+        );
+        assert_eq!(order("name  MB/s  GB/s\ncopy  4.5  5.5", false), [5.5, 4.5]);
+    }
+
+    #[test]
+    fn repeats_form_one_group_and_a_reading_that_is_always_zero_forms_none() {
+        let groups = ranked(
+            "1 step: 5 H/s\nidle: 0 H/s\n2 Steps: 6 kH/s\nidle: 0 H/s",
+            false,
+        );
+        assert_eq!(
+            Vec::from_iter(groups.iter().map(|it| it.readings.len())),
+            [2]
+        );
+    }
+
+    #[test]
+    fn a_closing_line_wins_only_if_the_program_ended_by_itself() {
+        let output = "now: 1 H/s\nnow: 2 H/s\nsession: 3 H/s";
+        assert_eq!(order(output, false), [3.0, 2.0]);
+        assert_eq!(order(output, true), [2.0, 3.0]);
+    }
+
+    #[test]
+    fn a_time_just_over_the_configured_duration_is_no_result() {
+        let is_a_result = |took| {
+            let groups = ranked(&format!("running for 10s\ntook {took}s"), false);
+            groups[0].score >= MIN_RESULT_SCORE
+        };
+        assert_eq!([9.7, 10.2, 11.5].map(is_a_result), [true, false, true]);
+    }
+}

@@ -256,3 +256,38 @@ impl FoundReading {
             .collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Returns the speeds and times in `line`, each as its number and its base unit.
+    fn found(line: &str) -> Vec<String> {
+        let readings = ReadingScanner::default().scan_line(0, line).into_iter();
+        readings
+            .map(|it| format!("{} {}", &line[it.value_range], it.kind.base_unit))
+            .collect()
+    }
+
+    #[test]
+    fn a_unit_may_follow_the_number_or_stand_in_its_label() {
+        assert_eq!(
+            found("8 threads copied 64 MB in 2.5 ms at 1.5 GB/s"),
+            ["2.5 s", "1.5 B/s"]
+        );
+        assert_eq!(found("size=64 time_ms=2.5"), ["2.5 s"]);
+        assert_eq!(found("speed 1.5 2.5 n/a H/s"), ["1.5 H/s"]);
+    }
+
+    #[test]
+    fn numbers_that_only_look_like_times_are_ignored() {
+        for line in [
+            "min: 3 max: 9",
+            "elapsed 1m 23.4s",
+            "wrote /tmp/run/10s",
+            "in 1000s of bytes",
+        ] {
+            assert_eq!(found(line), [""; 0], "{line}");
+        }
+    }
+}

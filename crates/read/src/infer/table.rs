@@ -159,3 +159,96 @@ impl TableColumn {
         format!(r"^[\s|]*{label}{before}{gap}(?P<value>\d{rest}){after}[\s|]*$")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use regex::Regex;
+
+    /// Returns the values in `row` that have a unit, each after its column's title.
+    fn values(heading: &str, row: &str) -> Vec<String> {
+        let found = TableHeading::parse(heading)
+            .unwrap()
+            .values_in(row)
+            .into_iter();
+        found
+            .map(|(range, _, column)| format!("{}={}", column.title, &row[range]))
+            .collect()
+    }
+
+    #[test]
+    fn a_heading_needs_several_columns_and_a_unit_of_speed_or_time() {
+        let has_a_speed = |line| TableHeading::parse(line).map(|it| it.has_a_speed());
+        assert_eq!(
+            [
+                "name MB/s",
+                "name time (ms)",
+                "MB/s",
+                "name size",
+                "name min max"
+            ]
+            .map(has_a_speed),
+            [Some(true), Some(false), None, None, None]
+        );
+    }
+
+    #[test]
+    fn values_are_found_in_aligned_piped_and_comma_separated_rows() {
+        for (heading, row, title) in [
+            (
+                "name  size  time (ms)  GB/s",
+                "copy  64  1.5  2.5",
+                "time (ms)",
+            ),
+            (
+                "| name | size | time [ms] | GB/s |",
+                "| copy | 64 | 1.5 | 2.5 |",
+                "time [ms]",
+            ),
+            ("name,size,time_ms,GB/s", "a copy,64,1.5,2.5", "time_ms"),
+            ("name  size  ms  GB/s", "a long label  64  1.5  2.5", "ms"),
+        ] {
+            assert_eq!(values(heading, row), [&format!("{title}=1.5"), "GB/s=2.5"]);
+        }
+    }
+
+    #[test]
+    fn a_row_with_an_empty_cell_is_matched_by_alignment() {
+        assert_eq!(values("name      ms    GB/s", "copy     1.5"), ["ms=1.5"]);
+        assert_eq!(
+            values("name      ms    GB/s", "copy             2.5"),
+            ["GB/s=2.5"]
+        );
+    }
+
+    #[test]
+    fn a_columns_patterns_read_the_next_runs_unit_and_value() {
+        let heading = TableHeading::parse("name  size  time (ms)  GB/s").unwrap();
+        let (_, _, column) = heading.values_in("copy  64  1.5  2.5").remove(0);
+        let captured = |pattern: &str, line: &'static str, group| {
+            Some(
+                Regex::new(pattern)
+                    .unwrap()
+                    .captures(line)?
+                    .name(group)?
+                    .as_str(),
+            )
+        };
+        assert_eq!(
+            captured(&column.section, "name size   time (us) MB/s", "unit"),
+            Some("us")
+        );
+        let row = column.pattern("copy", column.numbers_before);
+        assert_eq!(
+            captured(&row, "copy 128   930.25 7", "value"),
+            Some("930.25")
+        );
+        for other in [
+            "scale 128 930.25 7",
+            "copy 128 930.25",
+            "copy 1 128 930.25 7",
+        ] {
+            assert_eq!(captured(&row, other, "value"), None, "{other}");
+        }
+    }
+}

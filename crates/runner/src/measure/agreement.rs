@@ -84,3 +84,56 @@ impl AnswerChecker {
         all.filter_map(disagreement).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use bench_read::readers::LaunchErrorKind;
+
+    /// Checks launches in this order, each given as its side's letter, its seed and its answer, such
+    /// as `B1x`. Returns the sides that each launch showed to be wrong.
+    fn blamed(launches: &str, baseline_is_reference: bool) -> Vec<String> {
+        let mut checker = AnswerChecker::default();
+        let check = |launch: &str| {
+            let mut answers = CapturedAnswers::default();
+            answers.push(&launch[2..], String::new);
+            let wrong = checker.check(LaunchAnswers {
+                side: SideId((launch.as_bytes()[0] - b'A').into()),
+                seed: launch[1..2].parse().ok(),
+                agreed: &[answers],
+                was_stopped: false,
+                baseline_is_reference,
+            });
+            assert!(
+                wrong
+                    .iter()
+                    .all(|(_, error)| error.kind == LaunchErrorKind::WrongOutput)
+            );
+            wrong.iter().map(|(side, _)| side.to_string()).collect()
+        };
+        launches.split(' ').map(check).collect()
+    }
+
+    #[test]
+    fn candidates_that_ran_first_are_judged_by_the_baseline_once_it_has_run() {
+        assert_eq!(blamed("B1y C1x D1y A1x E1y", true), ["", "", "", "BD", "E"]);
+    }
+
+    #[test]
+    fn answers_are_compared_only_for_the_same_seed() {
+        assert_eq!(
+            blamed("A1x B1x B2y A2y A3z B3y", true),
+            ["", "", "", "", "", "B"]
+        );
+    }
+
+    #[test]
+    fn without_a_seed_the_baseline_must_agree_with_its_own_first_launch() {
+        assert_eq!(blamed("A-x B-x A-y", true), ["", "", "A"]);
+    }
+
+    #[test]
+    fn without_the_baseline_the_first_launch_is_the_reference() {
+        assert_eq!(blamed("B-x C-y B-x", false), ["", "C", ""]);
+    }
+}

@@ -16,6 +16,8 @@ mod process_launcher;
 mod race;
 mod session;
 mod stopping;
+#[cfg(test)]
+mod test_plans;
 mod traced;
 mod warmup;
 

@@ -67,3 +67,56 @@ impl SideOrderGenerator {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measure::test_plans::plan_of;
+    use bench_core::model::RunSpec;
+
+    fn generator(cell: usize) -> SideOrderGenerator {
+        SideOrderGenerator::new(&plan_of(5, RunSpec::default()), CellId(cell))
+    }
+
+    fn next_rounds(generator: &mut SideOrderGenerator, count: usize) -> Vec<Vec<SideId>> {
+        (0..count).map(|_| generator.next_round()).collect()
+    }
+
+    /// Returns whether each of five sides is on average the third to be launched.
+    fn is_balanced(rounds: &[Vec<SideId>]) -> bool {
+        (0..5).map(SideId).all(|side| {
+            let position = |round: &Vec<SideId>| round.iter().position(|it| *it == side).unwrap();
+            rounds.iter().map(position).sum::<usize>() == 2 * rounds.len()
+        })
+    }
+
+    #[test]
+    fn the_opening_rounds_are_balanced_and_later_ones_are_random() {
+        let rounds = next_rounds(&mut generator(0), 16);
+        assert!(
+            is_balanced(&rounds[..2]) && is_balanced(&rounds[..8]),
+            "{rounds:?}"
+        );
+        assert!(!is_balanced(&rounds[8..]), "{rounds:?}");
+        assert!(rounds[8..].iter().any(|round| *round != rounds[8]));
+    }
+
+    #[test]
+    fn a_restart_opens_with_balanced_rounds_again() {
+        let mut generator = generator(0);
+        next_rounds(&mut generator, 3);
+        generator.restart();
+        let rounds = next_rounds(&mut generator, 8);
+        assert!(
+            is_balanced(&rounds[..2]) && is_balanced(&rounds),
+            "{rounds:?}"
+        );
+    }
+
+    #[test]
+    fn each_cell_has_its_own_reproducible_order() {
+        let [first, again, second] = [0, 0, 1].map(|cell| next_rounds(&mut generator(cell), 12));
+        assert_eq!(first, again);
+        assert_ne!(first, second);
+    }
+}

@@ -233,3 +233,148 @@ async fn prime_once(
         .launch(session, side, Round::BEFORE_THE_FIRST, timing)
         .await
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measure::LaunchRequest;
+    use crate::measure::test_plans::{plan_of, recipe_with};
+    use bench_core::model::{CellId, Measurements, RunEvent, RunSpec, Sample, Schedule, Vars};
+    use bench_read::readers::{LaunchError, NamedSample, WarmupEstimate};
+
+    /// A `Launcher` whose launches ask, one after another, for these warm-ups and windows in
+    /// milliseconds. It panics if there are more launches than that.
+    struct ScriptedLauncher<'a>(&'a [[u64; 2]]);
+
+    impl Launcher for ScriptedLauncher<'_> {
+        fn now(&self) -> Duration {
+            Duration::ZERO
+        }
+
+        async fn launch(&mut self, _: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
+            let next = self.0.split_off_first().expect("no further priming launch");
+            let [warmup, window] = next.map(Duration::from_millis);
+            Ok(LaunchResult {
+                calibration: Some(WarmupEstimate {
+                    warmup,
+                    window,
+                    settled: true,
+                }),
+                ..result_of(SETTLED)
+            })
+        }
+    }
+
+    // Each of these is a launch's speed, and its trend within the window.
+    const SETTLED: [f64; 2] = [100.0, 0.0];
+    const RISING: [f64; 2] = [100.0, 0.03];
+    const SLOW: [f64; 2] = [90.0, 0.0];
+
+    fn result_of([value, trend]: [f64; 2]) -> LaunchResult {
+        let mut result = LaunchResult::default();
+        result.values.samples.push(NamedSample {
+            name: "speed".into(),
+            unit: "H/s".into(),
+            sample: Sample {
+                value,
+                trend,
+                ..Sample::default()
+            },
+            ..NamedSample::default()
+        });
+        result
+    }
+
+    /// Calibrates two sides, and then checks the `measured` launches of B. Exactly the launches in
+    /// `priming` must be made. Returns the final warm-up and window in milliseconds, and how often the
+    /// rounds restarted.
+    async fn calibrated(
+        spec: RunSpec,
+        priming: &[[u64; 2]],
+        measured: &[[f64; 2]],
+    ) -> ([u128; 2], usize) {
+        let (recipe, time_left) = (recipe_with("ends = 'window'"), Duration::from_secs(600));
+        let (mut launcher, mut on_event) = (
+            ScriptedLauncher(priming),
+            |_: &Measurements, _: RunEvent| {},
+        );
+        let measurements = Measurements::new(plan_of(2, spec));
+        let session =
+            &mut MeasurementSession::new(measurements, &recipe, &mut launcher, &mut on_event);
+        let sides = [SideId::A, SideId::B].map(|side| (side, Vars::default()));
+        let sides = &mut ActiveSides::new(session, CellId::FIRST, sides.into());
+        let mut plan = WarmupPlan::calibrate(session, sides, time_left)
+            .await
+            .ok()
+            .unwrap();
+        let mut restarts = 0;
+        for launch in measured {
+            plan.check_launch(SideId::B, &result_of(*launch));
+            let has_grown = plan.recalibrate_if_needed(session, sides, time_left).await;
+            restarts += usize::from(has_grown.ok().unwrap());
+        }
+        assert!(launcher.0.is_empty(), "a priming launch was not made");
+        let WindowMode::Fixed { warmup, length } = plan.timing else {
+            panic!("{:?}", plan.timing);
+        };
+        ([warmup, length].map(|it| it.as_millis()), restarts)
+    }
+
+    #[tokio::test]
+    async fn all_sides_get_the_longest_warmup_and_window_that_any_needs() {
+        let chosen = calibrated(RunSpec::default(), &[[900, 700], [200, 1000]], &[]).await;
+        assert_eq!(chosen, ([900, 1000], 0));
+    }
+
+    #[tokio::test]
+    async fn a_long_warmup_is_calibrated_once_more() {
+        let chosen = calibrated(
+            RunSpec::default(),
+            &[[5000, 700], [300, 700], [200, 700]],
+            &[],
+        )
+        .await;
+        assert_eq!(chosen, ([300, 700], 0));
+    }
+
+    #[tokio::test]
+    async fn a_warmup_that_the_user_gave_is_never_changed() {
+        let spec = RunSpec {
+            warmup: Some(Duration::from_millis(50)),
+            ..RunSpec::default()
+        };
+        assert_eq!(
+            calibrated(spec, &[[5000, 700]; 2], &[RISING; 4]).await,
+            ([50, 700], 0)
+        );
+    }
+
+    #[tokio::test]
+    async fn the_fixed_schedule_calibrates_nothing() {
+        let spec = RunSpec {
+            schedule: Schedule::Fixed { repeats: 4 },
+            ..RunSpec::default()
+        };
+        assert_eq!(
+            calibrated(spec, &[], &[RISING; 4]).await,
+            ([30_000, 120_000], 0)
+        );
+    }
+
+    #[tokio::test]
+    async fn two_unsettled_launches_in_a_row_bring_a_new_calibration() {
+        let priming = [[200, 700], [200, 700], [800, 999]];
+        let apart = calibrated(RunSpec::default(), &priming[..2], &[RISING, SETTLED, SLOW]).await;
+        let in_a_row = calibrated(RunSpec::default(), &priming, &[RISING, SLOW]).await;
+        assert_eq!([apart, in_a_row], [([200, 700], 0), ([800, 700], 1)]);
+    }
+
+    #[tokio::test]
+    async fn a_side_is_calibrated_again_at_most_twice_and_a_small_gain_restarts_nothing() {
+        let priming = [[200, 700], [200, 700], [240, 700], [240, 700]];
+        assert_eq!(
+            calibrated(RunSpec::default(), &priming, &[RISING; 10]).await,
+            ([200, 700], 0)
+        );
+    }
+}

@@ -69,3 +69,76 @@ impl RetryPolicy {
 pub fn is_interrupted(outcome: &Result<LaunchResult, LaunchError>) -> bool {
     matches!(outcome, Err(error) if error.kind == LaunchErrorKind::Interrupted)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::RetryCause::*;
+    use super::*;
+
+    fn attempt(outcome: Result<(), LaunchError>, is_foreign: bool) -> LaunchAttempt {
+        LaunchAttempt {
+            outcome: outcome.map(|()| LaunchResult::default()),
+            was_suspended: false,
+            foreign_import: is_foreign.then(PathBuf::new),
+        }
+    }
+
+    /// Makes the same attempt until its outcome stands. Returns the causes of the repeats, and the kind
+    /// of the final error.
+    fn repeats(
+        started_concurrently: bool,
+        outcome: Result<(), LaunchError>,
+        is_foreign: bool,
+    ) -> (Vec<RetryCause>, Option<LaunchErrorKind>) {
+        let (mut policy, mut causes) = (RetryPolicy::new(started_concurrently), Vec::new());
+        loop {
+            let mut attempt = attempt(outcome.clone(), is_foreign);
+            match policy.review(&mut attempt) {
+                Some(cause) if causes.len() < 10 => causes.push(cause),
+                _ => return (causes, attempt.outcome.err().map(|error| error.kind)),
+            }
+        }
+    }
+
+    #[test]
+    fn a_failure_is_repeated_only_after_a_concurrent_start_and_only_once() {
+        let (crash, failed) = (
+            || Err(LaunchError::failed("crashed")),
+            Some(LaunchErrorKind::Failed),
+        );
+        assert_eq!(repeats(false, crash(), false), (vec![], failed));
+        assert_eq!(repeats(false, crash(), true), (vec![], failed));
+        assert_eq!(
+            repeats(true, crash(), false),
+            (vec![ConcurrentStart], failed)
+        );
+        assert_eq!(repeats(true, Ok(()), false), (vec![], None));
+        assert_eq!(repeats(true, Err(LaunchError::interrupted()), false).0, []);
+    }
+
+    #[test]
+    fn a_foreign_import_fails_the_side_if_it_recurs_when_started_alone() {
+        let (twice, wrong) = (vec![ForeignImport; 2], Some(LaunchErrorKind::WrongOutput));
+        assert_eq!(repeats(false, Ok(()), true), (twice.clone(), wrong));
+        let then_alone = [&twice[..], &[ConcurrentStart], &twice].concat();
+        assert_eq!(repeats(true, Ok(()), true), (then_alone, wrong));
+    }
+
+    #[test]
+    fn a_suspension_always_brings_a_repeat_and_uses_up_no_other() {
+        let mut policy = RetryPolicy::new(true);
+        for outcome in [Ok(()), Ok(()), Ok(()), Err(LaunchError::failed("stalled"))] {
+            let mut spoilt = LaunchAttempt {
+                was_suspended: true,
+                ..attempt(outcome, true)
+            };
+            assert_eq!(policy.review(&mut spoilt), Some(Suspended));
+        }
+        assert_eq!(
+            policy.review(&mut attempt(Ok(()), true)),
+            Some(ForeignImport)
+        );
+        let mut crash = attempt(Err(LaunchError::failed("crashed")), false);
+        assert_eq!(policy.review(&mut crash), Some(ConcurrentStart));
+    }
+}

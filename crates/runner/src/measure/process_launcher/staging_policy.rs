@@ -190,3 +190,56 @@ impl<'a> StagingPolicy<'a> {
         Ok(())
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::PausePoint::*;
+    use super::*;
+    use crate::measure::test_plans::{plan_of, recipe_with};
+    use bench_core::model::RunSpec;
+
+    /// Returns where cold priming launches, and then other launches, are paused after a start at
+    /// `failed_at` has failed.
+    fn pause_points(
+        keys: &str,
+        is_staged: bool,
+        failed_at: Option<PausePoint>,
+    ) -> [Option<PausePoint>; 2] {
+        let recipe = recipe_with(&format!("gpu = 'opencl'\n{keys}"));
+        let plan = Plan {
+            is_staged,
+            ..plan_of(2, RunSpec::default())
+        };
+        let mut policy = StagingPolicy::new(&recipe, &plan, 0);
+        if let Some(pause_point) = failed_at {
+            policy.give_up(pause_point);
+        }
+        [true, false].map(|are_priming_and_cold| policy.pause_point(are_priming_and_cold))
+    }
+
+    #[test]
+    fn the_plan_decides_on_staging_whatever_the_recipe_says() {
+        assert_eq!(
+            pause_points("staged = true", false, None),
+            [Some(AtTheFirstWork), None]
+        );
+        assert_eq!(
+            pause_points("staged = false", true, None),
+            [Some(AtTheFirstWork), Some(AtTheStart)]
+        );
+        assert_eq!(
+            pause_points("side_by_side = false", true, None),
+            [Some(AtTheStart); 2]
+        );
+    }
+
+    #[test]
+    fn a_failed_start_ends_starting_together_unless_it_only_primed_a_staged_run() {
+        assert_eq!(pause_points("", false, Some(AtTheFirstWork)), [None; 2]);
+        assert_eq!(pause_points("", true, Some(AtTheStart)), [None; 2]);
+        assert_eq!(
+            pause_points("", true, Some(AtTheFirstWork))[1],
+            Some(AtTheStart)
+        );
+    }
+}

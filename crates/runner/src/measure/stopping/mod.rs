@@ -7,6 +7,8 @@ mod fixed;
 mod forecast;
 mod precision;
 mod search;
+#[cfg(test)]
+mod test_cell;
 
 pub use search::should_abandon;
 
@@ -108,4 +110,57 @@ pub struct CellProgress<'a> {
 /// so they are done after every round at first, and then more and more rarely.
 pub fn is_a_checkpoint(rounds: usize) -> bool {
     rounds.is_multiple_of((rounds / 32).next_power_of_two())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::test_cell::*;
+    use super::*;
+    use bench_core::model::RunSpec;
+
+    fn is_out_of_time(schedule: Schedule, rounds: usize, seconds_left: u64) -> bool {
+        let cell = TestCell::new(
+            RunSpec {
+                schedule,
+                ..RunSpec::default()
+            },
+            &[&[STEADY]],
+        );
+        cell.rule.is_out_of_time(&CellProgress {
+            rounds,
+            next_round_time: Duration::from_secs(10),
+            time_left: Duration::from_secs(seconds_left),
+            ..cell.progress()
+        })
+    }
+
+    #[test]
+    fn an_adaptive_cell_ends_when_its_next_round_does_not_fit() {
+        let cases = [(2, 10), (2, 9), (1, 0), (MAX_ROUNDS, 10)];
+        let ends = cases.map(|(rounds, left)| is_out_of_time(Schedule::default(), rounds, left));
+        assert_eq!(ends, [false, true, false, true]);
+    }
+
+    #[test]
+    fn the_fixed_schedule_ignores_the_results_and_the_clock() {
+        let schedule = Schedule::Fixed { repeats: 20 };
+        for values in [STEADY, NOISY] {
+            let mut cell = TestCell::new(
+                RunSpec {
+                    schedule,
+                    ..RunSpec::default()
+                },
+                &[&[values]],
+            );
+            assert_eq!((cell.rounds_until_done(), cell.rule.max_rounds()), (20, 20));
+            assert!(cell.rule.standing(&cell.progress()).is_none());
+        }
+        assert!(!is_out_of_time(schedule, 19, 0));
+    }
+
+    #[test]
+    fn checkpoints_thin_out_as_the_rounds_add_up() {
+        let count = |from: usize| (from..from + 32).filter(|it| is_a_checkpoint(*it)).count();
+        assert_eq!([0, 32, 64, 128, 1024].map(count), [32, 32, 16, 8, 1]);
+    }
 }

@@ -203,3 +203,132 @@ pub(super) fn allowed_stragglers(measurements: &Measurements, rows: &[InterimRow
         .count()
         / ROWS_PER_STRAGGLER
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::test_cell::*;
+    use super::*;
+    use bench_core::model::{MetricId, RunSpec, Schedule};
+
+    /// The fewest rounds of an adaptive run whose sides alternate.
+    const MIN: usize = 6;
+
+    fn cell(candidates: &[&[LevelAndNoise]]) -> TestCell {
+        TestCell::new(RunSpec::default(), candidates)
+    }
+
+    fn gated(rows: &[LevelAndNoise]) -> TestCell {
+        TestCell::new(
+            RunSpec {
+                fail_if_slower_pct: Some(2.0),
+                ..RunSpec::default()
+            },
+            &[rows],
+        )
+    }
+
+    #[test]
+    fn the_rounds_grow_with_the_square_of_the_noise_over_the_precision() {
+        let rounds = |values, precision_pct| {
+            let schedule = Schedule::Adaptive {
+                precision_pct,
+                max_time: None,
+            };
+            TestCell::new(
+                RunSpec {
+                    schedule,
+                    ..RunSpec::default()
+                },
+                &[&[values]],
+            )
+            .rounds_until_done()
+        };
+        assert_eq!(rounds(STEADY, None), MIN);
+        assert!(matches!(rounds(NOISY, None), 65..90));
+        assert!(matches!(rounds(NOISY, Some(1.0)), 17..28));
+    }
+
+    #[test]
+    fn every_candidate_must_reach_the_precision() {
+        assert!(cell(&[&[STEADY], &[NOISY]]).rounds_until_done() > 65);
+        assert!(cell(&[&[NOISY], &[STEADY]]).rounds_until_done() > 65);
+    }
+
+    #[test]
+    fn one_row_in_five_may_stay_imprecise() {
+        let rounds = |rows: &[LevelAndNoise]| cell(&[rows]).rounds_until_done();
+        assert_eq!(rounds(&[NOISY, STEADY, STEADY, STEADY, STEADY]), MIN);
+        assert!(rounds(&[NOISY, STEADY, STEADY, STEADY]) > 65);
+        assert!(rounds(&[NOISY, NOISY, STEADY, STEADY, STEADY]) > 65);
+    }
+
+    #[test]
+    fn a_secondary_metric_holds_up_only_a_gate() {
+        let rows = [STEADY, (100.0, 5.0)];
+        let [plain, with_gate] = [cell(&[&rows]), gated(&rows)].map(|mut cell| {
+            cell.measurements.metrics[MetricId(1)].primary = false;
+            cell.rounds_until_done()
+        });
+        assert_eq!(plain, MIN);
+        assert!(with_gate > MIN_ROUNDS_TO_PASS, "{with_gate}");
+    }
+
+    #[test]
+    fn a_row_that_is_no_longer_printed_counts_until_half_the_rounds_lack_it() {
+        let mut cell = cell(&[&[STEADY, NOISY]]);
+        cell.run_rounds(10);
+        cell.sides[1].pop();
+        assert_eq!(cell.rounds_until_done(), 21);
+    }
+
+    #[test]
+    fn too_few_printed_digits_end_the_cell_once_more_rounds_cannot_help() {
+        let mut cell = cell(&[&[STEADY]]);
+        cell.template.step = 0.05;
+        assert_eq!(cell.run_to_the_end(), (MIN, CellEnding::OutOfDigits));
+    }
+
+    #[test]
+    fn a_gate_that_one_row_fails_does_not_wait_for_the_others() {
+        let undecided = (98.0, 5.0);
+        assert_eq!(
+            gated(&[undecided, STEADY, (90.0, 0.1)]).rounds_until_done(),
+            MIN
+        );
+    }
+
+    #[test]
+    fn a_gate_passes_after_thirty_rounds_or_three_minutes() {
+        let rounds = |seconds| {
+            let mut cell = gated(&[(110.0, 2.0)]);
+            cell.round_time = Duration::from_secs(seconds);
+            cell.rounds_until_done()
+        };
+        assert_eq!([1, 20, 100].map(rounds), [30, 9, MIN]);
+    }
+
+    #[test]
+    fn only_the_undecided_rows_are_needed_after_the_first_rounds() {
+        let mut cell = cell(&[&[STEADY, NOISY, STEADY], &[STEADY, STEADY, NOISY]]);
+        cell.run_rounds(MIN - 1);
+        assert_eq!(
+            cell.rule.needed_metrics(&cell.progress()),
+            NeededMetrics::All
+        );
+        cell.run_rounds(1);
+        assert_eq!(
+            cell.rule.needed_metrics(&cell.progress()),
+            NeededMetrics::Undecided([MetricId(1), MetricId(2)].into())
+        );
+    }
+
+    #[test]
+    fn the_forecast_follows_the_noisiest_candidate_and_is_about_right() {
+        let mut cell = cell(&[&[STEADY], &[NOISY]]);
+        cell.run_rounds(20);
+        let standing = cell.rule.standing(&cell.progress()).unwrap();
+        assert_eq!(standing.side, SideId(2));
+        let ratio = standing.time_left.as_secs_f64() / (cell.rounds_until_done() - 20) as f64;
+        assert!((0.8..1.2).contains(&ratio), "{ratio}");
+    }
+}

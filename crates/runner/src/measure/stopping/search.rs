@@ -118,3 +118,81 @@ impl AdjacentSidesEstimate {
         Some(AdjacentSidesEstimate { points, estimate })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::test_cell::*;
+    use super::*;
+    use bench_core::model::RunSpec;
+
+    fn step(
+        metric: Option<&str>,
+        question: SearchQuestion,
+        candidates: &[&[LevelAndNoise]],
+    ) -> TestCell {
+        let goal = SearchGoal {
+            metric: metric.map(String::from),
+            question,
+        };
+        TestCell::new(
+            RunSpec {
+                aim: Some(goal),
+                ..RunSpec::default()
+            },
+            candidates,
+        )
+    }
+
+    #[test]
+    fn a_half_is_chosen_as_soon_as_the_known_noise_allows() {
+        let change = 0.1_f64;
+        for level in [100.0, 100.0 * change.exp()] {
+            let rounds = |variance| {
+                let question = SearchQuestion::Half { change, variance };
+                step(None, question, &[&[(level, 0.0)]]).rounds_until_done()
+            };
+            // Each round adds change² / 2 / variance to the log odds, which must reach 5.3.
+            assert_eq!([1e-6, 0.01].map(rounds), [1, 11]);
+        }
+    }
+
+    #[test]
+    fn each_commit_is_compared_with_the_one_before_it() {
+        let rounds = |middle| {
+            let candidates: [&[_]; 2] = [&[(middle, 0.0)], &[(120.0, 2.0)]];
+            step(None, SearchQuestion::Links, &candidates).rounds_until_done()
+        };
+        // Noise that is small beside a change of 20% takes longer to tell from no change.
+        assert_eq!(rounds(100.0), 6);
+        assert!(rounds(120.0) > 8);
+    }
+
+    #[test]
+    fn only_the_searched_metric_counts_once_it_is_known() {
+        let [mut named, mut unnamed] =
+            [Some("b"), None].map(|it| step(it, SearchQuestion::Links, &[&[NOISY, STEADY]]));
+        assert_eq!(
+            named.rule.needed_metrics(&named.progress()),
+            NeededMetrics::Searched(MetricId(1))
+        );
+        assert_eq!(named.rounds_until_done(), 6);
+        assert!(unnamed.rounds_until_done() > 65);
+    }
+
+    #[test]
+    fn a_step_is_abandoned_if_a_commit_lacks_the_searched_metric() {
+        let is_abandoned = |metric| {
+            let mut cell = step(
+                metric,
+                SearchQuestion::Links,
+                &[&[STEADY, STEADY], &[STEADY]],
+            );
+            cell.run_rounds(1);
+            should_abandon(&cell.measurements, 1)
+        };
+        assert_eq!(
+            [Some("a"), Some("b"), Some("z"), None].map(is_abandoned),
+            [false, true, true, false]
+        );
+    }
+}
