@@ -98,18 +98,18 @@ impl RemoteOptions {
             Ok(ImageAccess::Pullable(facts)) if facts.labels.commits.is_empty() => {
                 bail!("{image} is no image of bench's; make one with `bench publish`")
             }
-            Ok(ImageAccess::Pullable(facts)) => (image.tag, labels) = (facts.digest, facts.labels),
+            Ok(ImageAccess::Pullable(facts)) => {
+                facts.labels.refuse_if_too_old(&image)?;
+                (image.tag, labels) = (facts.digest, facts.labels);
+            }
             Ok(ImageAccess::Missing) => bail!(
                 "the registry has no image {image}; check its name, or make it with `bench publish`"
             ),
             Ok(ImageAccess::Denied) => tracing::warn!(
-                "{image} is private or missing, so it is pulled by its name, and a run that is lost keeps no launches; `docker login` mends that"
+                "{image} is private or missing, so it is pulled by its name; `docker login` mends that"
             ),
-            Err(error) => tracing::warn!(
-                "{error:#}; it is pulled by its name, and a run that is lost keeps no launches"
-            ),
+            Err(error) => tracing::warn!("{error:#}; it is pulled by its name"),
         }
-
         Ok(JobRequest {
             payload: JobPayload::Image(image),
             labels,

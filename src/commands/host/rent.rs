@@ -11,15 +11,14 @@ use bench_core::model::RunSpec;
 use bench_core::{exit, folders, refuse};
 use bench_host::image::name::{ImageName, PublishDestination};
 use bench_host::image::registry::RegistryLogin;
-use bench_host::places::RunTimeEstimate;
 use bench_host::places::vast::{self, RentalContext, RentalJob, RentalQuote, RentalReport};
+use bench_host::places::{RunTimeEstimate, runner_arguments};
 use bench_runner::interrupt::Interrupt;
 use bench_runner::measure;
 use bench_vast::http;
 use indexmap::IndexSet;
 use std::time::Duration;
 
-const MAX_VARIABLE_BYTES: usize = 256;
 const MAX_MACHINES: usize = 100;
 const MAX_ARGUMENT_BYTES: usize = 4000;
 
@@ -80,7 +79,7 @@ pub async fn rent(
         }
         None => job.image = "the image, which a dry run does not build".to_owned(),
     }
-    check_vast_length_limits(&job)?;
+    check_argument_length(&job.spec)?;
     job.run_time = RunTimeEstimate::for_run(&job.spec, &job.facts.labels);
     let quote = interrupt
         .run_or_cancel(RentalQuote::make(&vast, &job))
@@ -191,20 +190,12 @@ fn rental_job(request: &RentRequest) -> Result<RentalJob> {
     Ok(job)
 }
 
-fn check_vast_length_limits(job: &RentalJob) -> Result<()> {
-    if job.invocation().exposed_arguments().join(" ").len() >= MAX_ARGUMENT_BYTES {
+fn check_argument_length(spec: &RunSpec) -> Result<()> {
+    if runner_arguments(spec).join(" ").len() >= MAX_ARGUMENT_BYTES {
         refuse!(
             "the options after -- are over vast.ai's limit of {MAX_ARGUMENT_BYTES} characters; \
              move some into the recipe"
         );
-    }
-    for (name, value) in job.invocation().exposed_variables() {
-        if value.len() > MAX_VARIABLE_BYTES {
-            refuse!(
-                "{name} would be over vast.ai's limit of {MAX_VARIABLE_BYTES} characters for a \
-                 variable; publish the image again with this bench, which needs none"
-            );
-        }
     }
     Ok(())
 }

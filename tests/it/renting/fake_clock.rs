@@ -255,6 +255,17 @@ async fn twenty_machines_take_as_long_as_one_plus_the_rate_limit_delays() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_machine_that_runs_an_old_copy_of_a_current_image_is_replaced() {
+    let world = InMemoryVast::new(MockVast::with_offers(3));
+    let starts = [StartBehaviour::OldRunner, StartBehaviour::Hangs];
+    world.service.borrow_mut().starts.extend(starts);
+    let mut job = job(&["RTX_4090"], 1, 1.0);
+    job.facts.labels.commits = vec!["a".into(), "b".into()];
+    world.rent(&job, &Interrupt::default()).await.unwrap();
+    assert_eq!(world.service.borrow().rented_instances().count(), 2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_machine_that_fails_to_start_is_replaced_and_a_hung_one_affects_no_other() {
     for start in [
         StartBehaviour::PullError,

@@ -7,7 +7,9 @@ mod in_memory;
 
 use crate::support::*;
 use crate::vast_mock::http::{MockVastServer, unix_now};
-use crate::vast_mock::{InjectedFault, KEY, MockVast, NO_CREDIT};
+use crate::vast_mock::{InjectedFault, KEY, MockVast, NO_CREDIT, StartBehaviour};
+use bench_core::model::SideOrder;
+use bench_core::store;
 use nix::sys::signal::Signal;
 
 /// Options that rent one machine without asking for confirmation.
@@ -46,6 +48,14 @@ fn assert_all_destroyed(mock: &MockVastServer, rented: usize) {
             .iter()
             .all(|it| it.destroyed.is_none() == it.create_request.is_null())
     );
+}
+
+#[track_caller]
+pub fn assert_refuses_an_old_image(ran: FinishedCommand) {
+    ran.exits(2)
+        .says("made by an older bench")
+        .says("make it again with `bench build` or `bench publish`")
+        .says("still runs under `docker run`, and `bench report` still opens its log");
 }
 
 #[test]
@@ -90,22 +100,42 @@ fn each_model_gets_a_row_and_a_record_and_is_destroyed() {
 }
 
 #[test]
-fn a_current_image_gets_the_spec_as_data_and_an_older_one_gets_options() {
-    for (image, first_argument) in [("current", "--spec"), ("public", "--repeats")] {
+fn an_image_gets_the_spec_whether_or_not_it_has_labels() {
+    for image in ["current", "public"] {
         let (project, mock) = project_and_mock("echo \"speed: ${#2}00.0 H/s\"");
         mock.service().enforces_limits = false;
-        let options = format!("{ONE} -- --repeats 3 --extra-args '-a \"$(b) %j\"'");
+        let options = format!(
+            "{ONE} -- --repeats 3 --order alternate --allow-missing x --extra-args '-a \"$(b) %j\"'"
+        );
         run_to_end(&mut mock.rent_command(&project, image, &options))
             .gives("a_value=100.2 b_value=700");
+        let service = mock.service();
+        let arguments = &service.rented_instances().next().unwrap().create_request["args"];
+        assert_eq!(arguments[0], "--spec");
+        let sent = store::spec::decode(arguments[1].as_str().unwrap()).unwrap();
         assert_eq!(
-            mock.service()
-                .rented_instances()
-                .next()
-                .unwrap()
-                .create_request["args"][0],
-            first_argument
+            (sent.order, sent.allow_missing),
+            (Some(SideOrder::Alternate), vec!["x".to_owned()])
         );
     }
+}
+
+#[test]
+fn an_old_image_is_refused_with_advice_and_before_renting_if_its_labels_show_it() {
+    let (project, mock) = project_and_mock("");
+    mock.service().enforces_limits = false;
+    assert_refuses_an_old_image(run_to_end(
+        &mut mock.rent_command(&project, "outdated", ONE),
+    ));
+    assert_all_destroyed(&mock, 0);
+    assert_refuses_an_old_image(project.run(&format!(
+        "run --image {}/outdated:1 --on ssh://127.0.0.1:9",
+        mock.host
+    )));
+
+    mock.service().starts.push_back(StartBehaviour::OldRunner);
+    assert_refuses_an_old_image(run_to_end(&mut mock.rent_command(&project, "public", ONE)));
+    assert_all_destroyed(&mock, 1);
 }
 
 #[test]

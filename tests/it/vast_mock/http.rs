@@ -84,8 +84,8 @@ impl MockVastServer {
     }
 
     /// Prepares a `bench rent` command for an image in the mock registry. `image` is `public`,
-    /// `private`, `expired` or `current`. Only `current` has the label which says that its runner
-    /// accepts a `RunSpec` as data.
+    /// `private`, `expired`, `current` or `outdated`. Only the last two have bench's labels, and
+    /// those of `outdated` show that its runner cannot take a spec.
     pub fn rent_command(&self, project: &TestProject, image: &str, options: &str) -> Command {
         self.direct_to_mock(
             project.bench(&format!("rent --image {}/{image}:1 {options}", self.host)),
@@ -121,6 +121,10 @@ fn answer_registry_request(url: &reqwest::Url, login: &str) -> Option<(u16, Stri
         () if path.contains("current") => (
             200,
             json!({ "config": { "Labels": { "bench.spec": "1" } } }),
+        ),
+        () if path.contains("outdated") => (
+            200,
+            json!({ "config": { "Labels": { "bench.a.commit": "a", "bench.b.commit": "b" } } }),
         ),
         () => (200, json!({ "architecture": "amd64", "config": {} })),
     };

@@ -22,6 +22,8 @@ pub enum StartBehaviour {
     LoadsForever,
     Offline,
     NoGpu,
+    /// The runner is from before there were specs, and rejects its arguments.
+    OldRunner,
     /// The container starts, but the run never finishes.
     Hangs,
 }
@@ -98,7 +100,10 @@ impl MockInstance {
         now >= self.loaded
             && matches!(
                 self.start,
-                StartBehaviour::Normal | StartBehaviour::NoGpu | StartBehaviour::Hangs
+                StartBehaviour::Normal
+                    | StartBehaviour::NoGpu
+                    | StartBehaviour::OldRunner
+                    | StartBehaviour::Hangs
             )
     }
 
@@ -206,6 +211,7 @@ impl MockInstance {
     pub fn snapshot_log(&mut self, now: f64) {
         let log = match self.start {
             _ if !self.has_started(now) => String::new(),
+            StartBehaviour::OldRunner => "error: unexpected argument '--spec' found\n".into(),
             _ if self.bundle.is_some() => {
                 std::fs::read_to_string(self.log_file()).unwrap_or_default()
             }

@@ -5,6 +5,7 @@
 mod engines;
 mod runner;
 
+use crate::renting::assert_refuses_an_old_image;
 use crate::support::*;
 
 const PROGRAM: &str = r#"#include <stdio.h>
@@ -315,6 +316,27 @@ fn the_runner_behaves_as_process_1_and_does_not_measure_twice() {
             .never_says("run 1/")
             .last_line()
     );
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn an_old_image_is_refused_with_advice_and_is_not_started_if_its_labels_show_it() {
+    let project = DockerProject::new("");
+    let base = std::env::var("TEST_BASE_IMAGE").expect("scripts/test makes it");
+    // The first of these two runners would fail differently if it were started.
+    let labelled = "LABEL bench.a.commit=a bench.b.commit=b\nENTRYPOINT [\"false\"]";
+    let unlabelled =
+        r#"ENTRYPOINT ["sh", "-c", "echo \"error: unexpected argument '$0' found\" >&2; exit 2"]"#;
+    for (tag, lines) in [("labelled", labelled), ("unlabelled", unlabelled)] {
+        let image = format!("{}:{tag}", project.1);
+        project
+            .0
+            .write("old/Dockerfile", format!("FROM {base}\n{lines}\n"));
+        project.docker(&format!("build -t {image} ../old")).exits(0);
+        assert_refuses_an_old_image(
+            project.bench(&format!("run --image {image} --gpus none"), &[]),
+        );
+    }
 }
 
 #[test]

@@ -1,47 +1,14 @@
 //! Turns a `RunSpec` back into the command-line options of `bench run`. They are needed for the
-//! command that repeats a run, and for images whose runner accepts only options and not a
-//! serialised spec.
+//! command that repeats a run, and for the key by which a search is resumed.
 
-use crate::model::{RunSpec, Schedule, UserText};
+use crate::model::{RunSpec, Schedule};
 use std::time::Duration;
 
 /// The variables that have a flag of their own, such as `--mode`, in place of `--set`.
 const VARS_WITH_FLAGS: [&str; 4] = ["mode", "mask", "public-key", "extra-args"];
 
-/// One command-line option of `bench run`, with its value if it has one.
-pub enum RunOption {
-    Switch(&'static str),
-    /// A flag with a value that contains no secret.
-    Plain(&'static str, String),
-    /// Sets a recipe variable, whose value may contain a secret.
-    Set {
-        name: String,
-        value: UserText,
-    },
-    /// A `--sweep` option, with its value in the form `name=v1,v2`.
-    Sweep(UserText),
-}
-
-impl RunOption {
-    pub fn arguments(&self) -> Vec<UserText> {
-        match self {
-            RunOption::Switch(flag) => vec![UserText::public(*flag)],
-            RunOption::Plain(flag, value) => vec![UserText::public(*flag), UserText::public(value)],
-            RunOption::Set { name, value } if VARS_WITH_FLAGS.contains(&name.as_str()) => {
-                vec![UserText::public(format!("--{name}")), value.clone()]
-            }
-            RunOption::Set { name, value } => {
-                vec![
-                    UserText::public("--set"),
-                    value.map(|value| format!("{name}={value}")),
-                ]
-            }
-            RunOption::Sweep(axis) => vec![UserText::public("--sweep"), axis.clone()],
-        }
-    }
-}
-
-pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
+/// Returns the spec as command-line arguments, with secrets redacted.
+pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
     // The pattern names every field, so that a new one cannot be forgotten here.
     let RunSpec {
         vars,
@@ -59,7 +26,7 @@ pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
         skip_gpu_check,
         startup_timeout,
         launch_timeout,
-        // No flag sets a search's goal, which is sent only to a runner of the same version.
+        // No flag sets a search's goal.
         aim: _,
     } = spec;
     let number = |number: &Option<f64>| number.map(|number| number.to_string());
@@ -82,38 +49,53 @@ pub fn of_spec(spec: &RunSpec) -> Vec<RunOption> {
         ("--startup-timeout", time(startup_timeout)),
         ("--launch-timeout", time(launch_timeout)),
     ];
-    let mut options = Vec::new();
+    let mut words = Vec::new();
+    let mut option = |flag: &str, value: String| words.extend([flag.to_owned(), value]);
     for (flag, value) in plain {
-        options.extend(value.map(|value| RunOption::Plain(flag, value)));
+        if let Some(value) = value {
+            option(flag, value);
+        }
     }
-    options.extend(
-        allow_missing
-            .iter()
-            .map(|name| RunOption::Plain("--allow-missing", name.clone())),
-    );
-    options.extend(sweep.iter().map(|axis| RunOption::Sweep(axis.assignment())));
+    for name in allow_missing {
+        option("--allow-missing", name.clone());
+    }
+    for axis in sweep {
+        option("--sweep", axis.assignment().to_string());
+    }
     for (name, value) in vars.iter() {
-        options.push(RunOption::Set {
-            name: name.to_owned(),
-            value: value.clone(),
-        });
+        if VARS_WITH_FLAGS.contains(&name) {
+            option(&format!("--{name}"), value.to_string());
+        } else {
+            option("--set", format!("{name}={value}"));
+        }
     }
-    options.extend(pin.map(|pin| RunOption::Switch(if pin { "--pin" } else { "--no-pin" })));
-    options.extend(kernels.then_some(RunOption::Switch("--kernels")));
-    options.extend(
-        staged.map(|staged| RunOption::Switch(if staged { "--staged" } else { "--no-staged" })),
-    );
-    if *skip_gpu_check {
-        options.push(RunOption::Switch("--skip-gpu-check"));
-    }
-    options
+    let switches = [
+        pin.map(|pin| if pin { "--pin" } else { "--no-pin" }),
+        kernels.then_some("--kernels"),
+        staged.map(|staged| if staged { "--staged" } else { "--no-staged" }),
+        skip_gpu_check.then_some("--skip-gpu-check"),
+    ];
+    words.extend(switches.into_iter().flatten().map(String::from));
+    words
 }
 
-/// Returns the spec as command-line arguments, with secrets redacted.
-pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
-    of_spec(spec)
-        .iter()
-        .flat_map(RunOption::arguments)
-        .map(|word| word.to_string())
-        .collect()
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{VariableAxis, Vars};
+
+    #[test]
+    fn a_spec_is_written_as_its_flags_without_its_secrets() {
+        let spec = RunSpec {
+            vars: Vars::from_user_input([("mode", "exact"), ("n", "1"), ("token", "hunter2")]),
+            sweep: vec![VariableAxis::new("batch", ["1M", "4M"])],
+            schedule: Schedule::Fixed { repeats: 3 },
+            pin: Some(false),
+            ..RunSpec::default()
+        };
+        assert_eq!(
+            redacted_arguments(&spec).join(" "),
+            "--repeats 3 --sweep batch=1M,4M --mode exact --set n=1 --set token=[hidden] --no-pin"
+        );
+    }
 }

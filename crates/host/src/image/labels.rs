@@ -1,8 +1,10 @@
 //! Writes and reads the labels that bench puts on a comparison image. They give its commits and its
 //! requirements, so that bench can plan a run without starting the image.
 
+use super::name::ImageName;
+use anyhow::Result;
 use bench_core::model::{BundleManifest, MAX_SIDES, SideId};
-use bench_core::{store, text};
+use bench_core::{refuse, store, text};
 use bench_read::recipe::Recipe;
 use bench_runner::bundle::side_folder;
 use std::collections::HashMap;
@@ -17,6 +19,11 @@ const GPU: &str = "bench.gpu";
 const PINS: &str = "bench.pin";
 const CPUS: &str = "bench.pin-cpus";
 
+/// What to tell the user, after the image's name, about an image that is too old to take a spec.
+pub const OLD_IMAGE_ADVICE: &str = "was made by an older bench, and cannot take this one's options; \
+    make it again with `bench build` or `bench publish`. \
+    It still runs under `docker run`, and `bench report` still opens its log";
+
 /// What bench's labels on a Docker image say about the comparison in it.
 #[derive(Debug, Clone, Default)]
 pub struct ImageLabels {
@@ -28,16 +35,25 @@ pub struct ImageLabels {
     pub mode: Option<String>,
     /// The benchmarked program exits by itself, and does not run until bench stops it.
     pub ends_by_itself: bool,
-    /// Whether the recipe needs a GPU. `None` for an older image that lacks this label.
+    /// Whether the recipe needs a GPU. `None` if the labels do not say.
     pub needs_a_gpu: Option<bool>,
     /// The recipe pins launches to CPUs by default.
     pub pins_cpus: bool,
     pub cpus_per_gpu: Option<usize>,
     /// The files in the image that git does not track, one on each line.
     pub untracked: Option<String>,
-    /// The newest format of `RunSpec` that the bench inside the image reads. If this is `None`, it
-    /// accepts only command-line options.
-    pub spec_format: Option<u32>,
+    pub spec_support: SpecSupport,
+}
+
+/// Whether the runner in an image takes a run's options as a spec, which is how bench sends them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum SpecSupport {
+    /// The labels could not be read, or bench did not write them. Such an image is sent the spec.
+    #[default]
+    Unknown,
+    Supported,
+    /// The image was built by a bench from before there were specs.
+    TooOld,
 }
 
 fn side_label(side: SideId, fact: &str) -> String {
@@ -59,10 +75,20 @@ impl ImageLabels {
                 .get(CPUS)
                 .and_then(|it| it.parse::<u16>().ok())
                 .map(usize::from),
-            spec_format: labels
-                .get(SPEC_FORMAT)
-                .and_then(|format| format.parse().ok()),
+            spec_support: match (labels.get(SPEC_FORMAT), commit(0)) {
+                (Some(_), _) => SpecSupport::Supported,
+                (None, Some(_)) => SpecSupport::TooOld,
+                (None, None) => SpecSupport::Unknown,
+            },
         }
+    }
+
+    /// Refuses `image` if these labels of it show that its runner is too old to take a spec.
+    pub fn refuse_if_too_old(&self, image: &ImageName) -> Result<()> {
+        if self.spec_support == SpecSupport::TooOld {
+            refuse!("{image} {OLD_IMAGE_ADVICE}");
+        }
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 //! afterwards.
 
 use super::docker_log::{self, DockerLogFollower};
-use super::invocation::RunnerInvocation;
+use super::invocation::runner_arguments;
 use super::job_request::GpuSelection;
 use super::place::{Place, PlaceError, PlaceEvent};
 use crate::image::engine::{DockerEngine, engine_error_message, is_in_containerd_store};
@@ -90,7 +90,9 @@ impl Place for DockerPlace {
             .run_or_cancel(refresh_image(&engine, &self.image))
             .await?;
         let labels = interrupt.run_or_cancel(engine.labels(&self.image)).await?;
-        let invocation = RunnerInvocation::for_spec(&self.spec, labels.spec_format);
+        labels
+            .refuse_if_too_old(&self.image)
+            .map_err(PlaceError::refusal)?;
         let name = format!("bench-{}", uuid::Uuid::new_v4().simple());
         let container = self.container.insert(DockerContainer {
             docker: engine.docker.with_timeout(REQUEST_TIMEOUT),
@@ -106,7 +108,7 @@ impl Place for DockerPlace {
             log: None,
         });
         Ok(container
-            .start(&self.image, &self.gpus, &invocation)
+            .start(&self.image, &self.gpus, &self.spec)
             .await
             .map_err(explain_start_error)?)
     }
@@ -181,17 +183,11 @@ impl DockerContainer {
         &self,
         image: &ImageName,
         gpus: &GpuSelection,
-        invocation: &RunnerInvocation,
+        spec: &RunSpec,
     ) -> Result<(), Error> {
         let body = ContainerCreateBody {
             image: Some(image.to_string()),
-            cmd: Some(invocation.exposed_arguments()),
-            env: Some(
-                invocation
-                    .exposed_variables()
-                    .map(|(name, value)| format!("{name}={value}"))
-                    .collect(),
-            ),
+            cmd: Some(runner_arguments(spec)),
             host_config: Some(HostConfig {
                 device_requests: gpu_requests(gpus),
                 ..HostConfig::default()

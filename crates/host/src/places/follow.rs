@@ -5,6 +5,7 @@
 use super::place::{Place, PlaceError, PlaceEvent};
 use super::progress::RemoteProgress;
 use super::runner_log::{self, LogState};
+use crate::image::labels::OLD_IMAGE_ADVICE;
 use bench_core::model::{Record, RecordStatus};
 use bench_core::store::{import, packed, records, steps};
 use bench_runner::interrupt::Interrupt;
@@ -187,6 +188,9 @@ async fn follow_until_end(
 /// Returns the run's record or failure, or `None` if the log shows neither yet.
 fn result_in_log(log: &str) -> Option<Result<Record, PlaceError>> {
     match runner_log::parse_log(log) {
+        LogState::Running if runner_log::shows_an_old_runner(log) => Some(Err(
+            PlaceError::refusal(format!("its image {OLD_IMAGE_ADVICE}")),
+        )),
         LogState::Running => None,
         LogState::Ended(record) => Some(Ok(*record)),
         LogState::Failed(failure) => Some(Err(PlaceError {
@@ -313,6 +317,30 @@ mod tests {
                 "scripted"
             );
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_old_runner_ends_in_advice_however_its_log_arrives() {
+        const COMPLAINT: &str = "error: unexpected argument '--spec' found\n\nUsage: bench run\n";
+        let output = |text: &str| Ok(PlaceEvent::Output(LogStream::Stderr, text.into()));
+        for events in [
+            vec![output(COMPLAINT), Ok(PlaceEvent::Ended)],
+            vec![output(COMPLAINT), Err(PlaceError::new("the pod exited"))],
+            vec![Ok(PlaceEvent::Snapshot(COMPLAINT.into()))],
+        ] {
+            let message = follow_scripted(events, None).await.unwrap_err();
+            assert_eq!(message, format!("its image {OLD_IMAGE_ADVICE}"));
+        }
+        let from_the_program = vec![
+            output("bench: run 1\n"),
+            output(COMPLAINT),
+            Ok(PlaceEvent::Ended),
+        ];
+        let message = follow_scripted(from_the_program, None).await.unwrap_err();
+        assert!(
+            message.starts_with("it ended without a result"),
+            "{message}"
+        );
     }
 
     #[test]

@@ -25,6 +25,7 @@ mod upload;
 pub use {
     dispatch::{NamedAddress, docker_places, remove_leftover_jobs, run_on_all},
     follow::MachineResult,
+    invocation::runner_arguments,
     job_name::JobName,
     job_request::{GpuSelection, JobOptions, JobPayload, JobRequest, KubernetesOptions},
     place::{Place, PlaceError},

@@ -87,6 +87,14 @@ impl PlaceError {
         }
     }
 
+    /// Returns the error for a run that cannot work as the user asked for it.
+    pub fn refusal(message: impl ToString) -> PlaceError {
+        PlaceError {
+            exit_code: exit::REFUSED,
+            ..PlaceError::new(message.to_string())
+        }
+    }
+
     pub fn machine_fault(message: impl Into<String>) -> PlaceError {
         PlaceError {
             is_machine_fault: true,

@@ -36,6 +36,13 @@ pub fn parse_log(log: &str) -> LogState {
     }
 }
 
+/// Whether the log is that of a runner from before there were specs. Such a runner writes nothing
+/// but its argument parser's complaint about `--spec`.
+pub fn shows_an_old_runner(log: &str) -> bool {
+    let is_complaint = |line: &str| line.starts_with("error: unexpected argument '--spec'");
+    log.lines().any(is_complaint) && latest_status(log).is_none()
+}
+
 /// Whether the log contains a packed record that can be read in full. A result line is not enough
 /// to show that the log is complete, because more result lines may follow it.
 pub fn has_complete_record(log: &str) -> bool {

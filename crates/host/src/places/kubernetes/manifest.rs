@@ -3,7 +3,7 @@
 //! accept it.
 
 use super::cluster::MANAGED_BY_LABEL;
-use crate::places::invocation::RunnerInvocation;
+use crate::places::invocation::runner_arguments;
 use crate::places::job_name::JobName;
 use crate::places::job_request::{JobPayload, JobRequest};
 use anyhow::Result;
@@ -98,7 +98,7 @@ pub fn gpu_sharing_strategy(labels: &Value) -> Option<String> {
     named.or(implied_by_model).map(String::from)
 }
 
-/// Escapes `$`, because Kubernetes expands `$(NAME)` in arguments and environment variables.
+/// Escapes `$`, because Kubernetes expands `$(NAME)` in environment variables.
 fn escape_dollars(text: &str) -> String {
     text.replace('$', "$$")
 }
@@ -109,23 +109,13 @@ fn container(request: &JobRequest, gpus: usize) -> Value {
     // Otherwise the image's own `NVIDIA_VISIBLE_DEVICES` would expose all of the node's GPUs to a
     // pod that requested none.
     variables.extend((gpus == 0).then_some(("NVIDIA_VISIBLE_DEVICES", "void")));
-    let invocation = RunnerInvocation::for_spec(&request.spec, request.labels.spec_format);
     let mut container = match &request.payload {
         JobPayload::Image(name) => {
-            for (name, value) in invocation.exposed_variables() {
-                variables.push((name, value));
-            }
             variables.extend(
                 options
                     .variables
                     .iter()
                     .map(|(name, value)| (&**name, value.expose())),
-            );
-            let arguments = Vec::from_iter(
-                invocation
-                    .exposed_arguments()
-                    .iter()
-                    .map(|it| escape_dollars(it)),
             );
             // Always pull a tag, because each push of the same revisions overwrites it. A digest,
             // which contains a colon, cannot change.
@@ -134,7 +124,7 @@ fn container(request: &JobRequest, gpus: usize) -> Value {
             } else {
                 "Always"
             };
-            json!({ "image": name.to_string(), "imagePullPolicy": policy, "args": arguments })
+            json!({ "image": name.to_string(), "imagePullPolicy": policy, "args": runner_arguments(&request.spec) })
         }
         JobPayload::Bundle(_) => {
             json!({ "image": options.kubernetes.pod_image, "command": ["/bin/sh"], "stdin": true, "stdinOnce": true })
@@ -215,6 +205,30 @@ pub fn job(name: &JobName, request: &JobRequest, nodes: &[Value]) -> Result<Valu
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::image::labels::ImageLabels;
+    use crate::image::name::ImageName;
+    use crate::places::JobOptions;
+    use bench_core::model::{RunSpec, SideOrder, Vars};
+    use bench_core::store;
+
+    #[test]
+    fn an_image_whose_labels_could_not_be_read_gets_every_option() {
+        let request = JobRequest {
+            payload: JobPayload::Image(ImageName::parse("127.0.0.1:9/private:1", "").unwrap()),
+            labels: ImageLabels::default(),
+            spec: RunSpec {
+                order: Some(SideOrder::Alternate),
+                allow_missing: vec!["a row".into()],
+                vars: Vars::from_user_input([("extra-args", "-a '$(HOME) c'")]),
+                ..RunSpec::default()
+            },
+            options: JobOptions::default(),
+        };
+        let arguments = &container(&request, 0)["args"];
+        assert_eq!(arguments[0], "--spec");
+        let sent = store::spec::decode(arguments[1].as_str().unwrap()).unwrap();
+        assert_eq!(sent, request.spec);
+    }
 
     #[test]
     fn a_model_is_matched_by_whole_words() {

@@ -4,7 +4,7 @@
 use super::bootstrap::{self, RunnerBinary};
 use super::pipes::{IDLE_TIMEOUT, ShellPipes};
 use super::transport::{QueueTimer, ShellTransport};
-use crate::places::invocation::RunnerInvocation;
+use crate::places::invocation::runner_arguments;
 use crate::places::job_name::JobName;
 use crate::places::job_request::{JobPayload, JobRequest};
 use crate::places::place::{LogStream, Place, PlaceError, PlaceEvent};
@@ -121,29 +121,17 @@ impl ShellJob {
     }
 
     fn task(&self) -> RunnerTask {
-        let JobRequest {
-            payload,
-            labels,
-            spec,
-            ..
-        } = &self.request;
+        let JobRequest { payload, spec, .. } = &self.request;
         match payload {
             JobPayload::Bundle(upload) => RunnerTask::Bundle {
                 entries: upload.entries.clone(),
                 spec: store::spec::encode(spec).expose().to_owned(),
             },
-            JobPayload::Image(name) => {
-                let invocation = RunnerInvocation::for_spec(spec, labels.spec_format);
-                RunnerTask::Image(wire::ImageTask {
-                    reference: name.to_string(),
-                    is_plain_http: crate::image::registry::is_loopback(name.host_and_path().0),
-                    arguments: invocation.exposed_arguments(),
-                    variables: invocation
-                        .exposed_variables()
-                        .map(|(name, value)| (name.into(), value.into()))
-                        .collect(),
-                })
-            }
+            JobPayload::Image(name) => RunnerTask::Image(wire::ImageTask {
+                reference: name.to_string(),
+                is_plain_http: crate::image::registry::is_loopback(name.host_and_path().0),
+                arguments: runner_arguments(spec),
+            }),
         }
     }
 

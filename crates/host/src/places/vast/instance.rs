@@ -186,6 +186,14 @@ impl<T: VastTransport> Place for VastInstance<'_, T> {
         } else {
             None
         };
+        // Known commits come from labels that were checked, so the published image takes a spec.
+        if log.as_deref().is_some_and(runner_log::shows_an_old_runner)
+            && !self.ledger.state.borrow().commits.is_empty()
+        {
+            return Err(PlaceError::machine_fault(
+                "it ran a stale image, made by an older bench",
+            ));
+        }
         self.has_started |= log.as_deref().and_then(runner_log::latest_status).is_some();
 
         self.problem = self.problem(listing.as_deref(), status);

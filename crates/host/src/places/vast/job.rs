@@ -2,7 +2,6 @@
 //! for offers, to price them and to create the instances.
 
 use crate::image::registry::{PublishedImageInfo, RegistryLogin};
-use crate::places::invocation::RunnerInvocation;
 use crate::places::time_estimate::RunTimeEstimate;
 use bench_core::model::RunSpec;
 use std::time::Duration;
@@ -30,10 +29,6 @@ pub struct RentalJob {
 }
 
 impl RentalJob {
-    pub fn invocation(&self) -> RunnerInvocation {
-        RunnerInvocation::for_spec(&self.spec, self.facts.labels.spec_format)
-    }
-
     pub fn machine_count(&self) -> usize {
         self.models.len() * self.replicas
     }

@@ -1,5 +1,5 @@
 //! Checks that a rented machine will be able to pull the image. The check is made against the
-//! registry before anything is rented, so that a missing or private image costs nothing.
+//! registry before anything is rented, so that a missing, private or old image costs nothing.
 
 use crate::image::engine;
 use crate::image::name::ImageName;
@@ -38,6 +38,7 @@ pub async fn check_pull(
             bail!("{image} is not for amd64; build it without --platform")
         }
         ImageAccess::Pullable(facts) => {
+            facts.labels.refuse_if_too_old(image)?;
             if facts.labels.commits.is_empty() {
                 tracing::warn!(
                     "{image} lacks the labels of `bench build`; without the runner it gives no result, and cannot destroy itself"

@@ -6,6 +6,7 @@ use super::destroy::find_by_label;
 use super::job::RentalJob;
 use super::ledger::{LedgerEntry, RentalLedger};
 use super::offers::{destroy_margin_s, disk_gb};
+use crate::places::invocation::runner_arguments;
 use crate::places::place::PlaceError;
 use bench_runner::remote::protocol::{DEADLINE_VARIABLE, FINISH_BY_VARIABLE};
 use bench_vast::api::{VastErrorKind, VastTransport};
@@ -119,12 +120,8 @@ impl InstancePurchase<'_> {
 
     fn request_body(&self, entry: &LedgerEntry) -> Value {
         let job = self.job;
-        let invocation = job.invocation();
         let mut environment = Map::new();
         let mut set = |name: &str, value: &str| environment.insert(name.to_owned(), value.into());
-        for (name, value) in invocation.exposed_variables() {
-            set(name, value);
-        }
         if let Some(url) = &job.service_url {
             set("VAST_URL", url);
         }
@@ -147,7 +144,7 @@ impl InstancePurchase<'_> {
             "label": entry.label,
             "env": environment,
             "runtype": "args",
-            "args": invocation.exposed_arguments(),
+            "args": runner_arguments(&job.spec),
             "price": null,
             "cancel_unavail": true,
         })

@@ -61,8 +61,7 @@ pub async fn run(
     command
         .arg(file)
         .arg("/usr/local/bin/bench")
-        .args(&image.arguments)
-        .envs(image.variables.iter().cloned());
+        .args(&image.arguments);
     apptainer
         .relay(command.args(["--json", &format!("{DEFAULT_ROOT}/record.json")]))
         .await

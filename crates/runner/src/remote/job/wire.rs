@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// The version of these messages. The host and the runner must have the same one.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 /// The bootstrap script prints this first, followed by the output of `uname -sm`.
 pub const HELLO: &str = "BENCH_HELLO";
 /// Ends the `HELLO` line if the remote machine has not cached the runner's binary.
@@ -39,15 +39,13 @@ pub enum RunnerTask {
     Image(ImageTask),
 }
 
-/// A container image for a remote runner to run, with the arguments and environment variables for
-/// the runner inside it.
+/// A container image for a remote runner to run, with the arguments for the runner inside it.
 #[derive(Serialize, Deserialize)]
 pub struct ImageTask {
     pub reference: String,
     /// The image's registry is reached over HTTP rather than HTTPS.
     pub is_plain_http: bool,
     pub arguments: Vec<String>,
-    pub variables: Vec<(String, String)>,
 }
 
 /// The description of one folder, file or symbolic link in an uploaded bundle.
