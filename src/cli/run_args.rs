@@ -8,7 +8,7 @@ use bench_core::model::{RunSpec, Schedule, SideOrder, Vars};
 use bench_core::{folders, refuse};
 use bench_runner::measure;
 use clap::Args;
-use clap::builder::{FalseyValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::time::Duration;
 
 const DEFAULT_FIXED_REPEATS: usize = 2;
@@ -87,7 +87,7 @@ pub struct RunArgs {
     #[arg(long, overrides_with = "pin")]
     no_pin: bool,
     /// Add traced launches, and a table of the GPU's kernels
-    #[arg(long, env = "BENCH_KERNELS", value_parser = FalseyValueParser::new())]
+    #[arg(long, env = "BENCH_KERNELS", value_parser = values::switch)]
     kernels: bool,
     /// Start many launches together, and let each use the GPU in its turn [env: BENCH_STAGED=1]
     #[arg(long, overrides_with = "no_staged")]
@@ -102,7 +102,7 @@ pub struct RunArgs {
     #[arg(long, env = "BENCH_LAUNCH_TIMEOUT", value_name = "TIME", value_parser = values::positive_time)]
     launch_timeout: Option<Duration>,
     /// Start even if no GPU is found
-    #[arg(long, env = "BENCH_SKIP_GPU_CHECK", value_parser = FalseyValueParser::new())]
+    #[arg(long, env = "BENCH_SKIP_GPU_CHECK", value_parser = values::switch)]
     skip_gpu_check: bool,
     #[command(flatten)]
     pub variables: VariableArgs,
@@ -173,20 +173,24 @@ impl VariableArgs {
     }
 }
 
-/// Reads a boolean environment variable. Returns `None` if it is not set.
-fn env_flag(variable: &str) -> Option<bool> {
-    folders::env_var(variable).map(|value| !["0", "false", "no", "off"].contains(&&*value))
-}
-
+// The variables of `--pin` and `--staged` are not declared with `env`, because clap would then take
+// one for a conflict with the `--no-…` flag that is meant to override it.
 impl RunArgs {
-    fn pinning(&self) -> Option<bool> {
+    fn pinning(&self) -> Result<Option<bool>> {
         if self.pin || self.no_pin {
-            return Some(self.pin);
+            return Ok(Some(self.pin));
         }
-        if env_flag("BENCH_NO_PIN") == Some(true) {
-            return Some(false);
+        if values::switch_in_env_var("BENCH_NO_PIN")? == Some(true) {
+            return Ok(Some(false));
         }
-        env_flag("BENCH_PIN")
+        values::switch_in_env_var("BENCH_PIN")
+    }
+
+    fn staging(&self) -> Result<Option<bool>> {
+        if self.staged || self.no_staged {
+            return Ok(Some(self.staged));
+        }
+        values::switch_in_env_var("BENCH_STAGED")
     }
 
     /// Returns whether the options select the fixed schedule rather than the adaptive one. Fails if
@@ -253,11 +257,9 @@ impl RunArgs {
             margin_pct: self.margin,
             fail_if_slower_pct: self.fail_if_slower,
             allow_missing: self.excuses.names()?,
-            pin: self.pinning(),
+            pin: self.pinning()?,
             kernels: self.kernels,
-            staged: (self.staged || self.no_staged)
-                .then_some(self.staged)
-                .or(env_flag("BENCH_STAGED")),
+            staged: self.staging()?,
             skip_gpu_check: self.skip_gpu_check,
             startup_timeout: self.startup_timeout,
             launch_timeout: self.launch_timeout,

@@ -4,11 +4,13 @@
 
 use super::commands::Cli;
 use super::dispatch::dispatch;
+use super::values;
 use bench_core::{exit, folders, store};
+use bench_runner::remote::protocol::IN_IMAGE_VARIABLE;
 use bench_runner::{bundle, cleanup, console};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 pub fn main() -> u8 {
     if std::env::args_os()
@@ -24,7 +26,7 @@ pub fn main() -> u8 {
         return bench_host::build::reuse::run_compiler_wrapper(words);
     }
     for (name, value) in std::env::vars_os() {
-        if value.is_empty() && name.as_encoded_bytes().starts_with(b"BENCH_") {
+        if counts_as_unset(&name, &value) {
             // SAFETY: no other thread has started yet.
             unsafe { std::env::remove_var(name) };
         }
@@ -41,6 +43,15 @@ pub fn main() -> u8 {
     // Do not wait for blocking tasks: an interrupted git fetch may still be running in one.
     runtime.shutdown_background();
     exit::with_lost_output(code)
+}
+
+/// Whether one of bench's environment variables should be removed before anything reads it. That is
+/// so if it is empty, or if it is the mark of an image, whose presence alone counts, and says off.
+fn counts_as_unset(name: &OsStr, value: &OsStr) -> bool {
+    if value.is_empty() {
+        return name.as_encoded_bytes().starts_with(b"BENCH_");
+    }
+    name == IN_IMAGE_VARIABLE && values::switch(&value.to_string_lossy()) == Ok(false)
 }
 
 fn build_runtime() -> tokio::runtime::Runtime {

@@ -1,11 +1,11 @@
-//! Parsers for the values of command-line options: durations, counts, percentages and `NAME=VALUE`
-//! pairs. They are shared so that all options of one kind accept the same syntax and give the same
-//! error messages.
+//! Parsers for the values of command-line options: durations, counts, percentages, switches and
+//! `NAME=VALUE` pairs. They are shared so that all options of one kind accept the same syntax and
+//! give the same error messages.
 
 use bench_core::model::{UserText, VariableAxis, Vars};
 use bench_core::{folders, refusal, refuse};
 use bench_report::{FORMATS, ReportFormat};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use std::time::Duration;
 
 const MAX_DURATION: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -66,6 +66,22 @@ pub fn positive_percent(text: &str) -> Result<f64, String> {
             Err("it must be above 0".into())
         }
     })
+}
+
+/// Parses the value of a switch's environment variable, with clap's words for on and off.
+pub fn switch(text: &str) -> Result<bool, String> {
+    BoolishValueParser::new()
+        .parse_ref(&clap::Command::default(), None, text.as_ref())
+        .map_err(|_| "give 1, true, yes or on; or 0, false, no or off".into())
+}
+
+/// Reads an environment variable that is on or off. Returns `None` if it is not set.
+pub fn switch_in_env_var(variable: &str) -> anyhow::Result<Option<bool>> {
+    let parse = |text: String| {
+        switch(&text)
+            .map_err(|advice| refusal!("{variable} is `{}`; {advice}", UserText::new(&text)))
+    };
+    folders::env_var(variable).map(parse).transpose()
 }
 
 pub fn format() -> impl TypedValueParser<Value = ReportFormat> {

@@ -59,6 +59,79 @@ fn a_flag_overrides_its_variable_and_an_empty_variable_counts_as_unset() {
         .says("run 2/2");
 }
 
+/// Returns what the command that repeats a comparison holds after `--repeats 1`.
+fn repeating_switches(project: &TestProject, flags: &str, variables: &[(&str, &str)]) -> String {
+    let arguments = format!("compare main new --repeats 1 --json ../r.json {flags}");
+    project.run_with_env(&arguments, variables).exits(0);
+    let record = bench_core::store::records::open(&project.path("r.json")).unwrap();
+    let (_, switches) = record.plan().command.split_once("--repeats 1").unwrap();
+    switches.trim().to_owned()
+}
+
+const SWITCH_VARIABLES: [&str; 5] = [
+    "BENCH_STAGED",
+    "BENCH_PIN",
+    "BENCH_NO_PIN",
+    "BENCH_KERNELS",
+    "BENCH_SKIP_GPU_CHECK",
+];
+
+#[test]
+fn every_switch_variable_reads_the_same_words_in_any_letter_case() {
+    let project = project();
+    for off in ["0", "False", "NO", "oFF", "n"] {
+        let variables = SWITCH_VARIABLES.map(|name| (name, off));
+        assert_eq!(
+            repeating_switches(&project, "", &variables),
+            "--no-pin --no-staged"
+        );
+        project
+            .run_with_env("compare main new --repeats 1", &[("BENCH_IN_IMAGE", off)])
+            .exits(0)
+            .never_says("BENCH_RECORD");
+    }
+    for on in ["1", "True", "YES", "oN"] {
+        let variables = [("BENCH_PIN", on), ("BENCH_SKIP_GPU_CHECK", on)];
+        assert_eq!(
+            repeating_switches(&project, "", &variables),
+            "--pin --skip-gpu-check"
+        );
+        let variables = [("BENCH_PIN", on), ("BENCH_NO_PIN", on)];
+        assert_eq!(repeating_switches(&project, "", &variables), "--no-pin");
+        for (variable, needs) in [
+            ("BENCH_STAGED", "a staged start"),
+            ("BENCH_KERNELS", "--kernels"),
+        ] {
+            project.write("vulkan.toml", format!("gpu = 'vulkan'\n{RECIPE}"));
+            project
+                .run_with_env(
+                    "compare main new --recipe ../vulkan.toml",
+                    &[(variable, on)],
+                )
+                .refuses(&format!("{needs} needs the probe"));
+        }
+    }
+}
+
+#[test]
+fn a_switch_overrides_its_variable_and_a_misspelt_value_is_refused() {
+    let project = project();
+    let variables = [("BENCH_STAGED", "1"), ("BENCH_NO_PIN", "1")];
+    assert_eq!(
+        repeating_switches(&project, "--no-staged --pin", &variables),
+        "--pin --no-staged"
+    );
+    for variable in SWITCH_VARIABLES {
+        project
+            .run_with_env("compare main new", &[(variable, "flase")])
+            .refuses("or 0, false, no or off")
+            .says(variable);
+    }
+    project
+        .run_with_env("build main new", &[("DOCKER_BUILDKIT", "flase")])
+        .refuses("DOCKER_BUILDKIT");
+}
+
 #[test]
 fn one_launch_a_side_gives_no_interval() {
     project()

@@ -145,6 +145,11 @@ impl RevisionArgs {
     }
 }
 
+/// Whether the user has turned BuildKit off, with the variable that the `docker` command reads.
+pub(super) fn avoids_buildkit() -> Result<bool> {
+    Ok(values::switch_in_env_var("DOCKER_BUILDKIT")? == Some(false))
+}
+
 impl BuildArgs {
     pub fn request(&self) -> Result<ImageRequest> {
         let tag = self
@@ -169,6 +174,7 @@ impl BuildArgs {
             base_image: self.base_image.clone(),
             network: self.network.clone(),
             force: self.revisions.force,
+            avoids_buildkit: avoids_buildkit()?,
             runner_sources: RUNNER_SOURCES,
         };
         Ok(ImageRequest { sides, options })

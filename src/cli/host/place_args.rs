@@ -145,6 +145,7 @@ impl RegistryArgs {
             platform: "linux/amd64".into(),
             base_image: self.base_image,
             network: self.network,
+            avoids_buildkit: super::build_args::avoids_buildkit()?,
             runner_sources: RUNNER_SOURCES,
             ..ImageBuildOptions::default()
         };

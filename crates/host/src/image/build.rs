@@ -39,6 +39,8 @@ pub struct ImageBuildOptions {
     pub base_image: Option<String>,
     pub network: Option<String>,
     pub force: bool,
+    /// The user has turned BuildKit off, with `DOCKER_BUILDKIT`.
+    pub avoids_buildkit: bool,
     /// A tar archive of bench's own sources, for compiling a runner that starts in the base image.
     pub runner_sources: &'static [u8],
 }
@@ -54,6 +56,7 @@ pub async fn build(
         engine,
         platform: &options.platform,
         network: options.network.as_deref(),
+        avoids_buildkit: options.avoids_buildkit,
     };
     let (dockerfile, digest) = dockerfile_and_digest(&builder, contents, options).await?;
     let name = options

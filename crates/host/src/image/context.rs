@@ -24,6 +24,7 @@ pub struct ImageBuilder<'a> {
     pub engine: &'a DockerEngine,
     pub platform: &'a str,
     pub network: Option<&'a str>,
+    pub avoids_buildkit: bool,
 }
 
 /// Creates a temporary folder inside the cache folder. The system's temporary folder may be in
@@ -129,7 +130,7 @@ impl ImageBuilder<'_> {
     /// Builds with BuildKit. Returns false if the engine has no working BuildKit, or the user
     /// turned it off.
     async fn try_buildkit(&self, options: BuildImageOptions, archive: &File) -> Result<bool> {
-        if folders::env_var("DOCKER_BUILDKIT").as_deref() == Some("0") {
+        if self.avoids_buildkit {
             return Ok(false);
         }
         let session = Some(uuid::Uuid::new_v4().to_string());
