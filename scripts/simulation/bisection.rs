@@ -6,10 +6,9 @@ use super::launches::{planned_with_seed, run_planned};
 use super::noise::{NoiseModel, seeded_rng, standard_normal};
 use super::statistic::{CalibrationFn, CalibrationStatistic, CalibrationTarget};
 use bench_core::model::{
-    ChangePattern, Commit, RunSpec, Schedule, Search, SearchComparisonOutcome, SearchGoal,
-    UndecidedReason,
+    ChangePattern, Commit, RunSpec, Schedule, Search, SearchComparisonOutcome, UndecidedReason,
 };
-use bench_host::search::{BisectFollowUps, DEFAULT_MAX_TIME, SearchLab, Searcher};
+use bench_host::search::{BisectFollowUps, DEFAULT_MAX_TIME, SearchLab, SearchTask, Searcher};
 use futures_util::FutureExt;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -177,7 +176,7 @@ impl<N: FnMut() -> f64> SearchLab for SimulatedLab<N> {
     async fn compare(
         &mut self,
         commits: &[Commit],
-        aim: Option<SearchGoal>,
+        task: SearchTask,
         time: Duration,
     ) -> anyhow::Result<SearchComparisonOutcome> {
         let mut speeds = Vec::new();
@@ -197,11 +196,10 @@ impl<N: FnMut() -> f64> SearchLab for SimulatedLab<N> {
             precision_pct: None,
             max_time: Some(time),
         };
-        let spec = RunSpec {
-            aim,
+        let spec = task.applied_to(RunSpec {
             schedule,
             ..RunSpec::default()
-        };
+        });
         let planned = planned_with_seed(commits.len(), spec, self.random.u64(..));
         let record = run_planned(
             planned,

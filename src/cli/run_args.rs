@@ -263,7 +263,7 @@ impl RunArgs {
             skip_gpu_check: self.skip_gpu_check,
             startup_timeout: self.startup_timeout,
             launch_timeout: self.launch_timeout,
-            aim: None,
+            search_goal: None,
         };
         measure::check_sweep_size(&spec)?;
         Ok(spec)

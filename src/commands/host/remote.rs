@@ -18,7 +18,8 @@ use bench_host::image::labels::{self, ImageLabels};
 use bench_host::image::name::{ImageName, PublishDestination};
 use bench_host::image::registry::{self, ImageAccess, RegistryLogin};
 use bench_host::places::{
-    self, BundleUpload, JobOptions, JobPayload, JobRequest, MachineResult, NamedAddress, Place,
+    self, BundleUpload, JobOptions, JobPayload, JobPurpose, JobRequest, MachineResult,
+    NamedAddress, Place,
 };
 use bench_runner::bundle::Bundle;
 use bench_runner::interrupt::Interrupt;
@@ -71,6 +72,7 @@ impl RemoteOptions {
             payload: JobPayload::Bundle(Arc::new(upload)),
             labels,
             spec: spec.clone(),
+            purpose: JobPurpose::SingleRun,
             options,
         })
     }
@@ -114,6 +116,7 @@ impl RemoteOptions {
             payload: JobPayload::Image(image),
             labels,
             spec: spec.clone(),
+            purpose: JobPurpose::SingleRun,
             options: self.options.clone(),
         })
     }

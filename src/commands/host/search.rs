@@ -10,14 +10,13 @@ use crate::commands::run::{self, RunRole};
 use anyhow::Result;
 use bench_core::exit::Interrupted;
 use bench_core::model::{
-    Commit, Plan, RunSpec, Schedule, Search, SearchComparisonOutcome, SearchGoal, SearchKind,
-    SideId,
+    Commit, Plan, RunSpec, Schedule, Search, SearchComparisonOutcome, SearchKind, SideId,
 };
 use bench_core::{exit, refuse, text, words};
 use bench_host::build::{self, BuildFailed, BuildPlan, BuildRequest, VarsKeptInBundle};
 use bench_host::places::ReusableJob;
 use bench_host::search::{
-    BisectFollowUps, DEFAULT_MAX_TIME, SearchLab, SearchStopReason, Searcher,
+    BisectFollowUps, DEFAULT_MAX_TIME, SearchLab, SearchStopReason, SearchTask, Searcher,
 };
 use bench_host::source::WORKING_TREE;
 use bench_report as report;
@@ -299,7 +298,7 @@ impl SearchLab for BuildingLab<'_> {
     async fn compare(
         &mut self,
         commits: &[Commit],
-        aim: Option<SearchGoal>,
+        task: SearchTask,
         time: Duration,
     ) -> Result<SearchComparisonOutcome> {
         let SearchRequest {
@@ -324,15 +323,12 @@ impl SearchLab for BuildingLab<'_> {
                 return Ok(SearchComparisonOutcome::NotBuilt(side.0, cause));
             }
         };
-        let role = match aim {
-            Some(_) => RunRole::SearchStep,
-            None => RunRole::Standalone,
+        let role = match task {
+            SearchTask::Answer(_) => RunRole::SearchStep,
+            // This is an ordinary comparison, whose record is worth opening by itself.
+            SearchTask::TimeKernels => RunRole::Standalone,
         };
-        let spec = RunSpec {
-            kernels: aim.is_none(),
-            aim,
-            ..with_max_time(spec, time)
-        };
+        let spec = task.applied_to(with_max_time(spec, time));
         let record = match &mut self.remote_job {
             Some(job) => {
                 let mut order = self
@@ -340,7 +336,7 @@ impl SearchLab for BuildingLab<'_> {
                     .remote
                     .job_for_bundle(&assembled.root, &spec, self.interrupt)
                     .await?;
-                order.set_default_time_limit(
+                order.serve_a_search(
                     self.request
                         .spec
                         .schedule

@@ -41,8 +41,10 @@ pub struct RunSpec {
     pub skip_gpu_check: bool,
     pub startup_timeout: Option<Duration>,
     pub launch_timeout: Option<Duration>,
-    /// The question to answer, if the run is one step of a bisection or a history.
-    pub aim: Option<SearchGoal>,
+    /// The question that a bisection or a history asks of this run. With one, the run stops as soon
+    /// as it has the answer.
+    #[serde(rename = "aim")]
+    pub search_goal: Option<SearchGoal>,
 }
 
 /// How a run decides the number of launches to make.
@@ -206,7 +208,7 @@ impl RunSpec {
             skip_gpu_check: self.skip_gpu_check || base.skip_gpu_check,
             startup_timeout: self.startup_timeout.or(base.startup_timeout),
             launch_timeout: self.launch_timeout.or(base.launch_timeout),
-            aim: self.aim,
+            search_goal: self.search_goal,
         }
     }
 }

@@ -122,7 +122,7 @@ mod tests {
             skip_gpu_check: true,
             startup_timeout: time(6),
             launch_timeout: time(7),
-            aim: Some(crate::model::SearchGoal {
+            search_goal: Some(crate::model::SearchGoal {
                 metric: Some("speed".into()),
                 question: crate::model::SearchQuestion::Half {
                     change: -0.1,
@@ -154,6 +154,8 @@ mod tests {
                 .to_string()
                 .contains("build the image again")
         );
+        let searching = with(r#"{"aim":{"metric":null,"question":"links"}}"#).unwrap();
+        assert!(searching.search_goal.is_some());
         assert!(decode("H4sI").unwrap_err().to_string().contains("damaged"));
     }
 }

@@ -27,7 +27,7 @@ pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
         startup_timeout,
         launch_timeout,
         // No flag sets a search's goal.
-        aim: _,
+        search_goal: _,
     } = spec;
     let number = |number: &Option<f64>| number.map(|number| number.to_string());
     let time = |time: &Option<Duration>| time.map(|time| time.as_secs_f64().to_string());

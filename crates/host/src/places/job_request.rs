@@ -29,6 +29,17 @@ pub struct JobRequest {
     pub labels: ImageLabels,
     pub spec: RunSpec,
     pub options: JobOptions,
+    pub purpose: JobPurpose,
+}
+
+/// What a remote job is for, which decides what is lost if it ends early.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum JobPurpose {
+    /// The job makes one run, which needs all of the job's time.
+    SingleRun,
+    /// The job makes the comparisons of a bisection or a history, which goes on in another job if
+    /// this one ends.
+    Search,
 }
 
 /// The form in which the built programs reach another machine.
@@ -116,9 +127,17 @@ impl JobOptions {
 }
 
 impl JobRequest {
-    /// Sets the job's time limit, unless the user has given one.
-    pub fn set_default_time_limit(&mut self, time: Duration) {
-        self.options.time_limit.get_or_insert(time);
+    /// Makes this the request for a search's job. Its time limit becomes `default_time_limit`,
+    /// unless the user has given one.
+    pub fn serve_a_search(&mut self, default_time_limit: Duration) {
+        self.purpose = JobPurpose::Search;
+        self.options.time_limit.get_or_insert(default_time_limit);
+    }
+
+    /// Whether the job may ask for less than `time_limit`, to fit a cluster's maximum. Only a limit
+    /// that the user gave for a single run must be asked for in full.
+    pub fn may_shorten_time_limit(&self) -> bool {
+        self.purpose == JobPurpose::Search || self.options.time_limit.is_none()
     }
 
     /// Returns how long the host waits for a result, including time in the queue. The job's own
@@ -137,5 +156,28 @@ impl JobRequest {
             false => longest,
         };
         self.options.time_limit.unwrap_or(default)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_searchs_time_limit_may_be_shortened_even_for_a_run_without_a_goal() {
+        let hour = Duration::from_secs(3600);
+        let mut request = JobRequest {
+            payload: JobPayload::Image(ImageName::parse("image:1", "").unwrap()),
+            labels: ImageLabels::default(),
+            spec: RunSpec::default(),
+            options: JobOptions::default(),
+            purpose: JobPurpose::SingleRun,
+        };
+        assert!(request.may_shorten_time_limit());
+        request.options.time_limit = Some(hour);
+        assert!(!request.may_shorten_time_limit());
+        request.serve_a_search(2 * hour);
+        assert!(request.may_shorten_time_limit());
+        assert_eq!(request.time_limit(), hour);
     }
 }

@@ -27,7 +27,9 @@ pub use {
     follow::MachineResult,
     invocation::runner_arguments,
     job_name::JobName,
-    job_request::{GpuSelection, JobOptions, JobPayload, JobRequest, KubernetesOptions},
+    job_request::{
+        GpuSelection, JobOptions, JobPayload, JobPurpose, JobRequest, KubernetesOptions,
+    },
     place::{Place, PlaceError},
     shell::ReusableJob,
     time_estimate::RunTimeEstimate,

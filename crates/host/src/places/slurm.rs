@@ -186,22 +186,18 @@ impl SlurmTransport {
             .unwrap_or(is_needed.into())
     }
 
-    /// Returns the time limit to request. A limit that bench chose is capped at the partition's
-    /// maximum, because a job that asks for more waits for ever. The user's own limit is not
-    /// capped.
+    /// Returns the time limit to request. Where the request allows, it is capped at the partition's
+    /// maximum, because a job that asks for more waits for ever.
     async fn choose_time_limit_minutes(&mut self) -> u64 {
         let (wanted, limit) = (
             self.request.time_limit().as_secs().div_ceil(60).max(1),
             self.partition_limit_minutes().await,
         );
-        let is_user_limit =
-            self.request.options.time_limit.is_some() && self.request.spec.aim.is_none();
-        self.exceeds_partition_limit = is_user_limit && wanted > limit;
-        if is_user_limit {
-            wanted
-        } else {
-            wanted.min(limit)
+        if self.request.may_shorten_time_limit() {
+            return wanted.min(limit);
         }
+        self.exceeds_partition_limit = wanted > limit;
+        wanted
     }
 
     /// Returns the shortest time limit among the job's partitions, or `u64::MAX` if none is known.

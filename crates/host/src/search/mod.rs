@@ -13,4 +13,4 @@ mod searcher;
 
 pub use bisect::BisectFollowUps;
 pub use history::{DEFAULT_POINTS, MAX_POINTS};
-pub use searcher::{DEFAULT_MAX_TIME, SearchLab, SearchStopReason, Searcher};
+pub use searcher::{DEFAULT_MAX_TIME, SearchLab, SearchStopReason, SearchTask, Searcher};

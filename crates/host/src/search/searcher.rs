@@ -5,7 +5,7 @@
 use super::chain::CommitChain;
 use super::change_map::MultiCommitMeasurement;
 use bench_core::model::{
-    BrokenCommit, Commit, Comparison, MetricId, Record, Row, RunCompletion, Search,
+    BrokenCommit, Commit, Comparison, MetricId, Record, Row, RunCompletion, RunSpec, Search,
     SearchComparison, SearchComparisonOutcome, SearchGoal, SearchQuestion, SideId, TrackedMetric,
 };
 use bench_core::{refusal, text, words};
@@ -19,16 +19,39 @@ pub const DEFAULT_MAX_TIME: Duration = Duration::from_secs(3600);
 const RETRIES: usize = 2;
 const MAX_ROWS_LISTED: usize = 20;
 
+/// What a bisection or a history wants from one comparison.
+#[derive(Debug, Clone)]
+pub enum SearchTask {
+    /// Measure until this goal is met.
+    Answer(SearchGoal),
+    /// Run an ordinary comparison that also times the GPU kernels, to explain a change.
+    TimeKernels,
+}
+
+impl SearchTask {
+    /// Returns `spec` with the options that this task sets.
+    pub fn applied_to(self, spec: RunSpec) -> RunSpec {
+        let (search_goal, kernels) = match self {
+            SearchTask::Answer(goal) => (Some(goal), false),
+            SearchTask::TimeKernels => (None, true),
+        };
+        RunSpec {
+            search_goal,
+            kernels,
+            ..spec
+        }
+    }
+}
+
 /// Builds and measures commits on behalf of a bisection or a history. Tests implement it with a
 /// fake.
 #[allow(async_fn_in_trait)] // Everything runs on one thread.
 pub trait SearchLab {
-    /// Builds `commits` and measures them in shared rounds for at most `time`, until `goal` is met.
-    /// Without a goal, it runs an ordinary comparison that also times the GPU kernels.
+    /// Builds `commits` and measures them in shared rounds for at most `time`, as `task` says.
     async fn compare(
         &mut self,
         commits: &[Commit],
-        goal: Option<SearchGoal>,
+        task: SearchTask,
         time: Duration,
     ) -> anyhow::Result<SearchComparisonOutcome>;
 
@@ -89,7 +112,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
     }
 
     /// Compares `commits`, or reuses the same comparison from a resumed search. A new comparison
-    /// may take `share` (0 to 1) of the remaining time.
+    /// may take `share` (0 to 1) of the remaining time. Without a `question`, it times the kernels.
     pub(super) async fn run_comparison(
         &mut self,
         commits: &[Commit],
@@ -109,14 +132,17 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
         if self.time_left.is_zero() {
             return Err(SearchStopReason::OutOfTime);
         }
-        let goal = question.map(|question| SearchGoal {
-            metric: self.metric.clone(),
-            question,
-        });
+        let task = match question {
+            Some(question) => SearchTask::Answer(SearchGoal {
+                metric: self.metric.clone(),
+                question,
+            }),
+            None => SearchTask::TimeKernels,
+        };
         let time = self.time_left.mul_f64(share);
         let attempt = self
             .lab
-            .compare(commits, goal, time)
+            .compare(commits, task, time)
             .await
             .map_err(SearchStopReason::Failed)?;
         if let SearchComparisonOutcome::Measured(record) = &attempt {

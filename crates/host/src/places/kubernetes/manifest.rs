@@ -207,7 +207,7 @@ mod tests {
     use super::*;
     use crate::image::labels::ImageLabels;
     use crate::image::name::ImageName;
-    use crate::places::JobOptions;
+    use crate::places::{JobOptions, JobPurpose};
     use bench_core::model::{RunSpec, SideOrder, Vars};
     use bench_core::store;
 
@@ -223,6 +223,7 @@ mod tests {
                 ..RunSpec::default()
             },
             options: JobOptions::default(),
+            purpose: JobPurpose::SingleRun,
         };
         let arguments = &container(&request, 0)["args"];
         assert_eq!(arguments[0], "--spec");

@@ -57,7 +57,7 @@ pub trait StoppingRule {
 
 /// Returns the stopping rule that `plan` asks for, ready for a cell's first round.
 pub fn rule_for(plan: &Plan) -> Box<dyn StoppingRule> {
-    match (plan.spec.schedule, &plan.spec.aim) {
+    match (plan.spec.schedule, &plan.spec.search_goal) {
         (Schedule::Fixed { repeats }, _) => Box::new(fixed::FixedRoundsRule { repeats }),
         (Schedule::Adaptive { .. }, Some(goal)) => Box::new(search::SearchRule::new(goal.clone())),
         (Schedule::Adaptive { .. }, None) => Box::new(precision::PrecisionRule::default()),

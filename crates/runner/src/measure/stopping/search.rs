@@ -48,7 +48,7 @@ impl StoppingRule for SearchRule {
 /// Returns whether this step of a search should be abandoned, because a commit failed or does not
 /// report the searched metric. The search then continues with other commits.
 pub fn should_abandon(measurements: &Measurements, rounds: usize) -> bool {
-    let Some(goal) = &measurements.plan.spec.aim else {
+    let Some(goal) = &measurements.plan.spec.search_goal else {
         return false;
     };
     let lacks_the_metric = || match goal.find_metric(&measurements.metrics) {
@@ -136,7 +136,7 @@ mod tests {
         };
         TestCell::new(
             RunSpec {
-                aim: Some(goal),
+                search_goal: Some(goal),
                 ..RunSpec::default()
             },
             candidates,
