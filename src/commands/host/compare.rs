@@ -44,7 +44,7 @@ pub async fn prepare(
     interrupt: &Interrupt,
 ) -> Result<PathBuf> {
     let build_plan = plan_build(request, interrupt).await?;
-    log_sides(&build_plan.manifest);
+    log_sides(build_plan.manifest());
     Ok(
         build::assemble(&build_plan, workdir, request.force, interrupt)
             .await?
@@ -85,9 +85,9 @@ pub(super) async fn plan_and_validate(
         ..request.with_default_revisions()
     };
     let build_plan = plan_build(&request, interrupt).await?;
-    output.refuse_overwriting(&build_plan.files_read)?;
+    output.refuse_overwriting(build_plan.files_read())?;
     workdir.map_or(Ok(()), |root| output.refuse_overwriting_bundle(root))?;
-    measure::plan(spec, &build_plan.manifest, &build_plan.workload)
-        .inspect_err(|_| build::log_notes(&build_plan.manifest.notes))?;
+    measure::plan(spec, build_plan.manifest(), build_plan.workload())
+        .inspect_err(|_| build::log_notes(&build_plan.manifest().notes))?;
     Ok((request, build_plan))
 }

@@ -213,7 +213,7 @@ async fn published_image(
     };
     let contents = image.contents(interrupt).await?;
     if let bench_host::image::contents::ImageContents::ToBuild(build_plan) = &contents {
-        output.refuse_overwriting(&build_plan.files_read)?;
+        output.refuse_overwriting(build_plan.files_read())?;
     }
     measure::plan(&request.spec, contents.manifest(), contents.workload())?;
     if request.consent == RentConsent::DryRun {

@@ -57,13 +57,13 @@ pub async fn search(
     request.build.vars = request.spec.vars.clone();
     request.build.kept_vars = VarsKeptInBundle::UsedByBuild;
     let build_plan = compare::plan_build(&request.build, interrupt).await?;
-    output.refuse_overwriting(&build_plan.files_read)?;
-    if build_plan.workload.recipe.has_side_overrides() {
+    output.refuse_overwriting(build_plan.files_read())?;
+    if build_plan.workload().recipe.has_side_overrides() {
         refuse!(
             "the recipe has commands for single sides, and a search treats all commits alike; pass a --recipe without [side.…]"
         );
     }
-    let plan = measure::plan(&request.spec, &build_plan.manifest, &build_plan.workload)?;
+    let plan = measure::plan(&request.spec, build_plan.manifest(), build_plan.workload())?;
     let (build_plan, commits) = interrupt
         .run_blocking_or_abandon(move || {
             commits_between_ends(&build_plan).map(|it| (build_plan, it))
@@ -74,8 +74,10 @@ pub async fn search(
     output.info_printer()(&report::header::render_search(
         &search,
         &plan,
-        &build_plan.manifest,
-        &build_plan.workload.describe(&plan, &build_plan.manifest)?,
+        build_plan.manifest(),
+        &build_plan
+            .workload()
+            .describe(&plan, build_plan.manifest())?,
         time,
     ));
 
@@ -188,7 +190,7 @@ fn validate_request(request: &SearchRequest) -> Result<()> {
 /// Returns the first-parent chain of commits from the older revision to the newer, inclusive.
 fn commits_between_ends(build_plan: &BuildPlan) -> Result<Vec<Commit>> {
     let [old, new] = [SideId::A, SideId::B].map(|id| {
-        let side = &build_plan.manifest.sides[id];
+        let side = &build_plan.manifest().sides[id];
         Commit {
             id: side.commit.clone(),
             name: side.revision.clone(),
@@ -196,8 +198,8 @@ fn commits_between_ends(build_plan: &BuildPlan) -> Result<Vec<Commit>> {
         }
     });
     build_plan
-        .source
-        .commit_chain(&old, &new, &build_plan.workload.recipe.build.timer_files)
+        .source()
+        .commit_chain(&old, &new, &build_plan.workload().recipe.build.timer_files)
 }
 
 /// Returns the options that are specific to `bench bisect` or `bench history`, as command-line
@@ -266,7 +268,7 @@ fn resume_key(request: &SearchRequest, build_plan: &BuildPlan) -> String {
     };
     text::digest(format!(
         "{builds:?} {:?} {options:?} {:?} {machine}",
-        build_plan.manifest.recipe,
+        build_plan.manifest().recipe,
         search_only_options(request)
     ))
 }
@@ -285,6 +287,7 @@ fn with_max_time(spec: &RunSpec, time: Duration) -> RunSpec {
 struct BuildingLab<'a> {
     request: &'a SearchRequest,
     output: OutputOptions,
+    /// The plan for the two ends of the search, from which the plan of each step is made.
     build_plan: BuildPlan,
     file: SearchFile,
     interrupt: &'a Interrupt,
@@ -307,22 +310,16 @@ impl SearchLab for BuildingLab<'_> {
             spec,
             ..
         } = self.request;
-        self.build_plan.switch_to_commits(commits, build)?;
+        let step_plan = self.build_plan.for_search_step(commits, build)?;
         let force = std::mem::take(&mut self.is_first_build) && build.force;
-        let assembled = match build::assemble(
-            &self.build_plan,
-            workdir.as_deref(),
-            force,
-            self.interrupt,
-        )
-        .await
-        {
-            Ok(assembled) => assembled,
-            Err(error) => {
-                let BuildFailed { side, cause, .. } = error.downcast()?;
-                return Ok(SearchComparisonOutcome::NotBuilt(side.0, cause));
-            }
-        };
+        let assembled =
+            match build::assemble(&step_plan, workdir.as_deref(), force, self.interrupt).await {
+                Ok(assembled) => assembled,
+                Err(error) => {
+                    let BuildFailed { side, cause, .. } = error.downcast()?;
+                    return Ok(SearchComparisonOutcome::NotBuilt(side.0, cause));
+                }
+            };
         let role = match task {
             SearchTask::Answer(_) => RunRole::SearchStep,
             // This is an ordinary comparison, whose record is worth opening by itself.
@@ -361,9 +358,9 @@ impl SearchLab for BuildingLab<'_> {
     }
 
     async fn merged_branch(&mut self, parent: &Commit, merge: &Commit) -> Result<Vec<Commit>> {
-        let timer_files = &self.build_plan.workload.recipe.build.timer_files;
+        let timer_files = &self.build_plan.workload().recipe.build.timer_files;
         self.build_plan
-            .source
+            .source()
             .merged_branch(parent, merge, timer_files)
     }
 

@@ -63,7 +63,7 @@ pub async fn assemble(
     let lock = claim_folder(&folder, interrupt).await?;
     let root = folder.canonicalize()?;
     if workdir.is_none() {
-        cache::mark_bundle_used(&root, build_plan.is_run_immediately)?;
+        cache::mark_bundle_used(&root, build_plan.cache_policy().is_run_immediately)?;
     }
     // Remove the manifest first, so that a half-updated bundle cannot be run.
     folders::remove(&root.join(manifest::FILE_NAME))?;
@@ -91,7 +91,7 @@ pub async fn assemble(
 }
 
 fn default_folder(build_plan: &BuildPlan) -> PathBuf {
-    let digest = text::digest(&build_plan.cache_label);
+    let digest = text::digest(&build_plan.cache_policy().bundle_label);
     cache::CacheSection::Bundles.folder().join(&digest[..16])
 }
 
@@ -145,7 +145,7 @@ async fn store_and_reuse_keys(
             digest(build_plan.reuse_fingerprint(side)),
         )
     };
-    Ok(build_plan.manifest.sides.keys().map(key).unzip())
+    Ok(build_plan.manifest().sides.keys().map(key).unzip())
 }
 
 impl BundleAssembler<'_> {
@@ -157,8 +157,8 @@ impl BundleAssembler<'_> {
     /// cached, so the key covers how the side is launched as well as how it is built.
     fn key_of_copy(&self, id: SideId) -> String {
         let (recipe, side) = (
-            &self.build_plan.workload.recipe,
-            &self.build_plan.manifest.sides[id],
+            &self.build_plan.workload().recipe,
+            &self.build_plan.manifest().sides[id],
         );
         let commands = (
             recipe.run_command(id, side),
@@ -176,15 +176,15 @@ impl BundleAssembler<'_> {
     fn install_inputs(&self) -> Result<()> {
         let (receipt, key) = (
             self.root.join(cache::INPUTS_RECEIPT),
-            self.build_plan.extras.inputs_fingerprint(),
+            self.build_plan.extras().inputs_fingerprint(),
         );
         if !self.force && std::fs::read_to_string(&receipt).is_ok_and(|stored| stored == key) {
             return Ok(());
         }
         folders::remove(&receipt)?;
         folders::remove(&self.root.join(INPUTS))?;
-        if self.build_plan.extras.has_inputs() {
-            self.build_plan.extras.store_inputs(self.root)?;
+        if self.build_plan.extras().has_inputs() {
+            self.build_plan.extras().store_inputs(self.root)?;
             folders::replace_file(&receipt, key.as_bytes())?;
         }
         Ok(())
@@ -293,7 +293,7 @@ impl BundleAssembler<'_> {
                 folders::remove(&unused)?;
             }
         }
-        let mut manifest = self.build_plan.manifest.clone();
+        let mut manifest = self.build_plan.manifest().clone();
         if self.build_plan.scripts().next().is_some() {
             manifest.built_on = bench_runner::launch::machine::docker_platform();
         }

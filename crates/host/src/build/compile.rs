@@ -51,7 +51,7 @@ pub async fn build_entry(
     };
     if let Some(script) = build_plan.script(side) {
         metadata.consulted = NamesInBuildFiles::scan(script.expose(), &folder.join(TREE))?;
-        if build_plan.extras.has_inputs() {
+        if build_plan.extras().has_inputs() {
             link_shared_inputs(build_plan, store, entry, interrupt).await?;
         }
         exported
@@ -64,7 +64,7 @@ pub async fn build_entry(
             shared = python::make_venv(&folder).await?;
         }
         tracing::info!("{}: building", build_plan.title(side));
-        let related = if build_plan.builds_from_scratch {
+        let related = if build_plan.cache_policy().builds_from_scratch {
             RelatedBuilds::default()
         } else {
             RelatedBuilds::find(store, reuse_key)
@@ -108,7 +108,7 @@ async fn link_shared_inputs(
     build_folder: &Path,
     interrupt: &Interrupt,
 ) -> Result<()> {
-    let extras = &build_plan.extras;
+    let extras = build_plan.extras();
     let entry = store.lock(&extras.inputs_fingerprint(), interrupt).await?;
     if entry.receipt().is_none() {
         entry
@@ -127,7 +127,7 @@ fn build_command(
     script: &UserText,
     folder: &Path,
 ) -> Result<process::ProcessCommand> {
-    let build_dir = &build_plan.workload.recipe.build.folder;
+    let build_dir = &build_plan.workload().recipe.build.folder;
     let mut command = process::ProcessCommand {
         argv: vec!["sh".into(), "-ec".into(), script.expose().into()],
         folder: folder.join(TREE).join(build_dir),
@@ -137,7 +137,7 @@ fn build_command(
     environment::redirect_to_side(
         &mut command,
         folder,
-        &build_plan.manifest,
+        build_plan.manifest(),
         python::SidePhase::Build,
     )?;
     Ok(command)
@@ -152,7 +152,7 @@ async fn run_build(
 ) -> Result<()> {
     let (title, build_dir) = (
         build_plan.title(side),
-        &build_plan.workload.recipe.build.folder,
+        &build_plan.workload().recipe.build.folder,
     );
     let failed = |cause: String| {
         Err(BuildFailed {
@@ -170,7 +170,7 @@ async fn run_build(
     let mut printer = BuildOutputPrinter {
         log: BuildLog::default(),
         live: LiveLine::default(),
-        secrets: &build_plan.secrets,
+        secrets: &build_plan.secrets(),
     };
     let (end, _) = process::supervise(command, &mut printer, interrupt)
         .await

@@ -140,7 +140,7 @@ async fn dockerfile_and_digest(
             }
             parts.extend(
                 build_plan
-                    .manifest
+                    .manifest()
                     .sides
                     .keys()
                     .map(|side| build_plan.fingerprint(side)),

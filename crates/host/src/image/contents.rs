@@ -23,14 +23,14 @@ pub enum ImageContents {
 impl ImageContents {
     pub fn manifest(&self) -> &BundleManifest {
         match self {
-            ImageContents::ToBuild(build_plan) => &build_plan.manifest,
+            ImageContents::ToBuild(build_plan) => build_plan.manifest(),
             ImageContents::Built(bundle) => &bundle.manifest,
         }
     }
 
     pub fn workload(&self) -> &Workload {
         match self {
-            ImageContents::ToBuild(build_plan) => &build_plan.workload,
+            ImageContents::ToBuild(build_plan) => build_plan.workload(),
             ImageContents::Built(bundle) => &bundle.workload,
         }
     }
@@ -125,8 +125,8 @@ impl ImageContents {
             }
             ImageContents::ToBuild(build_plan) => {
                 let scratch = scratch_folder()?;
-                if build_plan.extras.has_inputs() {
-                    build_plan.extras.store_inputs(scratch.path())?;
+                if build_plan.extras().has_inputs() {
+                    build_plan.extras().store_inputs(scratch.path())?;
                     context.add_folder(INPUTS, &scratch.path().join(INPUTS))?;
                 }
                 for side in manifest
@@ -182,7 +182,7 @@ fn pack_side(
             0o644,
         )?;
     }
-    let (name, recipe) = (side_folder(side), &build_plan.workload.recipe);
+    let (name, recipe) = (side_folder(side), &build_plan.workload().recipe);
     context.add_folder(&format!("{name}/{TREE}"), tree)?;
     let folder = text::shell_words([format!("./{}", recipe.build.folder)]);
     let script = format!(

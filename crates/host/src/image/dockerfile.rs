@@ -79,7 +79,7 @@ impl DockerfileStages {
     /// an earlier side.
     pub fn for_build_plan(build_plan: &BuildPlan, bases: &BaseImages) -> DockerfileStages {
         let mut copies = Vec::new();
-        if build_plan.extras.has_inputs() {
+        if build_plan.extras().has_inputs() {
             copies.push(copy_from_context(INPUTS));
         }
         let extras = [
@@ -102,10 +102,10 @@ impl DockerfileStages {
         copies.insert(
             0,
             make_world_writable_folders(&Vec::from_iter(
-                build_plan.manifest.sides.keys().map(side_folder),
+                build_plan.manifest().sides.keys().map(side_folder),
             )),
         );
-        for side in build_plan.manifest.sides.keys() {
+        for side in build_plan.manifest().sides.keys() {
             let folder = side_folder(side);
             let built = side_folder(build_plan.identical_earlier_side(side).unwrap_or(side));
             if folder == built {
@@ -203,7 +203,7 @@ fn copy_from_context(folder: &str) -> String {
 /// Returns the apt packages for the build stage, in the syntax of `install-packages.sh`: `?` marks
 /// one that may fail to install, and `@` names a command or file that shows it to be present.
 fn build_packages(build_plan: &BuildPlan, bases: &BaseImages) -> Vec<String> {
-    let recipe = &build_plan.workload.recipe;
+    let recipe = &build_plan.workload().recipe;
     let mut packages = recipe.image.build_packages.clone();
     if build_plan.scripts().next().is_none() {
         return packages;

@@ -1,0 +1,169 @@
+//! Makes a `BuildPlan`, either from the user's request or for one step of a bisection or a history.
+//! Everything that is looked up or decided before a build happens here, so that the finished plan
+//! only has to be read.
+
+use super::side_build::SideBuildPlanner;
+use super::{BuildPlan, CachePolicy, PlanBasis, notes};
+use crate::build::extras::ExtraFiles;
+use crate::build::recipe_choice::{self, ChosenRecipe};
+use crate::build::request::{BuildRequest, VarsKeptInBundle};
+use crate::build::{sides, working_tree};
+use crate::source::GitSource;
+use anyhow::Result;
+use bench_core::model::{BundleManifest, Commit, PerSide, Side, SideId, Vars};
+use git2::Oid;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+impl BuildPlan {
+    /// Resolves the request's revisions, chooses the recipe, and works out each side's build
+    /// command.
+    pub fn make(request: &BuildRequest) -> Result<BuildPlan> {
+        let sides = sides::sides_of(request)?;
+        let given = request
+            .recipe
+            .as_deref()
+            .map(|name| ChosenRecipe::named(name, &request.working_folder))
+            .transpose()?;
+        let mut source = GitSource::open(
+            request.repo.as_ref(),
+            request.repo_preference,
+            &request.working_folder,
+        )?;
+        let mut commits = sides::resolve(&mut source, &sides)?;
+        let given = given.map_or_else(
+            || working_tree::baseline_recipe(request, &source),
+            |it| Ok(Some(it)),
+        )?;
+        let chosen = recipe_choice::choose(given, &source, &commits, &request.working_folder)?;
+        let mut manifest = BundleManifest {
+            name: chosen
+                .workload
+                .recipe
+                .name
+                .clone()
+                .unwrap_or(source.name.clone()),
+            repository: source.address.clone(),
+            recipe_origin: chosen.origin.clone(),
+            recipe: chosen.text.clone(),
+            sides,
+            notes: recipe_choice::ignored_recipe_note(&chosen, &request.working_folder)
+                .into_iter()
+                .collect(),
+            ..BundleManifest::default()
+        };
+        let working_tree_times = working_tree::snapshot_sides(
+            request,
+            &chosen,
+            &mut source,
+            &mut commits,
+            &mut manifest,
+        )?;
+        let extras = ExtraFiles::gather(&chosen, request, &source, &commits)?;
+        let planner = SideBuildPlanner {
+            request,
+            workload: &chosen.workload,
+            source: &source,
+        };
+        let builds = planner
+            .plan_all(&commits, &mut manifest)
+            .inspect_err(|_| notes::log_notes(&manifest.notes))?;
+        manifest
+            .notes
+            .extend(notes::on_commits(&source, &manifest.sides, &builds));
+        manifest.notes.extend(notes::on_unused_keys(
+            &chosen.workload.recipe,
+            &source,
+            &manifest.sides,
+            &builds,
+        )?);
+        manifest.vars = kept_vars(request, &manifest.build_vars);
+        let names = manifest
+            .sides
+            .iter()
+            .map(|side| (&side.revision, side.variant.shown()));
+        let label = format!("{} {:?}", manifest.repository, Vec::from_iter(names));
+        Ok(BuildPlan {
+            basis: Arc::new(PlanBasis {
+                source: Mutex::new(source),
+                recipe_commit: commits[SideId::A],
+                recipe_files: recipe_files(&chosen, request),
+                recipe: chosen,
+                working_tree_times,
+            }),
+            manifest,
+            builds,
+            extras,
+            cache_policy: cache_policy(request, label),
+        })
+    }
+
+    /// Returns the plan for one step of a bisection or a history, whose sides are `commits`. The
+    /// recipe and overlays remain those of this plan's baseline.
+    pub fn for_search_step(&self, commits: &[Commit], request: &BuildRequest) -> Result<BuildPlan> {
+        let ids: PerSide<Oid> = commits
+            .iter()
+            .map(|it| it.id.parse())
+            .collect::<Result<_, _>>()?;
+        let mut source = self.source();
+        for id in &ids {
+            source.fetch_files_of(*id)?;
+        }
+        let with_recipe_commit = [self.basis.recipe_commit]
+            .into_iter()
+            .chain(ids.clone())
+            .collect();
+        let extras = ExtraFiles::gather(&self.basis.recipe, request, &source, &with_recipe_commit)?;
+        let side = |it: &Commit| Side {
+            revision: it.name.clone(),
+            ..Side::default()
+        };
+        let mut manifest = BundleManifest {
+            sides: commits.iter().map(side).collect(),
+            ..self.manifest.clone()
+        };
+        let planner = SideBuildPlanner {
+            request,
+            workload: self.workload(),
+            source: &source,
+        };
+        let builds = planner.plan_all(&ids, &mut manifest)?;
+        let label = format!("{} search {:?}", manifest.repository, request.revisions);
+        Ok(BuildPlan {
+            basis: self.basis.clone(),
+            manifest,
+            builds,
+            extras,
+            cache_policy: cache_policy(request, label),
+        })
+    }
+}
+
+fn cache_policy(request: &BuildRequest, bundle_label: String) -> CachePolicy {
+    CachePolicy {
+        bundle_label,
+        is_run_immediately: request.kept_vars == VarsKeptInBundle::UsedByBuild,
+        builds_from_scratch: request.force,
+    }
+}
+
+/// Returns the chosen recipe's file, if it has one, and the `bench.toml` nearest to the working
+/// folder.
+fn recipe_files(chosen: &ChosenRecipe, request: &BuildRequest) -> Vec<PathBuf> {
+    let chosen_file = chosen
+        .folder
+        .as_ref()
+        .map(|_| request.working_folder.join(&chosen.origin));
+    let nearest = recipe_choice::nearest_recipe_file(&request.working_folder);
+    chosen_file.into_iter().chain(nearest).collect()
+}
+
+/// Returns the user's variables that are saved in the bundle. `build_vars` names those that a build
+/// command uses.
+fn kept_vars(request: &BuildRequest, build_vars: &[String]) -> Vars {
+    let is_kept = |name: &str| {
+        request.kept_vars == VarsKeptInBundle::All || build_vars.iter().any(|used| used == name)
+    };
+    let kept = request.vars.iter().filter(|(name, _)| is_kept(name));
+    kept.map(|(name, value)| (name, value.clone())).collect()
+}

@@ -1,0 +1,182 @@
+//! Defines `BuildPlan`, which says what a bundle will hold: each side's commit, the recipe, and the
+//! build commands. Native builds and Docker images both start from it, so that they build the same
+//! thing. A plan does not change once it is made; each step of a search gets a plan of its own.
+
+mod make;
+mod notes;
+mod side_build;
+
+use super::extras::ExtraFiles;
+use super::recipe_choice::ChosenRecipe;
+use super::working_tree::WorkingTreeFileTimes;
+use crate::source::{ExportedTree, GitSource, WORKING_TREE};
+use anyhow::Result;
+use bench_core::model::{BundleManifest, PerSide, Secret, SideId, UserText};
+use bench_core::text;
+use bench_read::readers::Workload;
+use git2::Oid;
+use side_build::SideBuild;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+pub use notes::log_notes;
+
+/// Everything that is needed to build the sides of a comparison: their commits, the recipe, the
+/// build commands and the extra files.
+pub struct BuildPlan {
+    basis: Arc<PlanBasis>,
+    manifest: BundleManifest,
+    builds: PerSide<SideBuild>,
+    extras: ExtraFiles,
+    cache_policy: CachePolicy,
+}
+
+/// The repository and the recipe from which builds are planned. The plans for all steps of a
+/// bisection or a history share them.
+struct PlanBasis {
+    /// The lock lets a later step fetch more commits into the shared repository.
+    source: Mutex<GitSource>,
+    recipe: ChosenRecipe,
+    /// The commit that the recipe and overlays are taken from: the first baseline.
+    recipe_commit: Oid,
+    /// The recipes on disk that were read while this one was chosen.
+    recipe_files: Vec<PathBuf>,
+    working_tree_times: WorkingTreeFileTimes,
+}
+
+/// How a bundle and its builds use bench's cache folder.
+pub(super) struct CachePolicy {
+    /// Identifies the bundle among those in the cache. Its digest is the folder's name.
+    pub bundle_label: String,
+    /// The bundle is made for one comparison that runs straight away, so the cache may evict it
+    /// later.
+    pub is_run_immediately: bool,
+    /// No compiler output is reused from stored builds, as `--force` asks.
+    pub builds_from_scratch: bool,
+}
+
+impl BuildPlan {
+    pub fn manifest(&self) -> &BundleManifest {
+        &self.manifest
+    }
+
+    pub fn workload(&self) -> &Workload {
+        &self.basis.recipe.workload
+    }
+
+    pub fn extras(&self) -> &ExtraFiles {
+        &self.extras
+    }
+
+    pub(super) fn cache_policy(&self) -> &CachePolicy {
+        &self.cache_policy
+    }
+
+    /// Returns the repository that holds the sides' commits. Drop it before using the plan again.
+    pub fn source(&self) -> MutexGuard<'_, GitSource> {
+        self.basis
+            .source
+            .lock()
+            .expect("no thread panics with the repository")
+    }
+
+    /// Returns the user's files that the plan depends on: recipes, overlays and inputs.
+    pub fn files_read(&self) -> Vec<PathBuf> {
+        [self.extras.files_read(), self.basis.recipe_files.clone()].concat()
+    }
+
+    /// Returns the secrets that were substituted into the build commands, which must be hidden if a
+    /// build prints them.
+    pub fn secrets(&self) -> Vec<Secret> {
+        self.builds
+            .iter()
+            .flat_map(|build| build.secrets.clone())
+            .collect()
+    }
+
+    /// Returns the timestamps to give the changed files, if `side` is the working tree.
+    pub fn file_times(&self, side: SideId) -> Option<&WorkingTreeFileTimes> {
+        (self.manifest.sides[side].revision == WORKING_TREE)
+            .then_some(&self.basis.working_tree_times)
+    }
+
+    pub fn script(&self, side: SideId) -> Option<&UserText> {
+        self.builds[side].script.as_ref()
+    }
+
+    pub fn scripts(&self) -> impl Iterator<Item = &UserText> {
+        self.builds.iter().filter_map(|build| build.script.as_ref())
+    }
+
+    /// Returns the text of every file called `name` in the root or the build folder of any side.
+    pub fn contents_of_files_named(&self, name: &str) -> Vec<String> {
+        let folder = Path::new(&self.workload().recipe.build.folder);
+        let paths = [name.to_owned(), folder.join(name).display().to_string()];
+        let source = self.source();
+        let files = self
+            .builds
+            .iter()
+            .flat_map(|build| paths.iter().map(|path| source.file(build.commit, path)));
+        files
+            .flatten()
+            .flatten()
+            .map(|bytes| text::decode(&bytes))
+            .collect()
+    }
+
+    /// Returns the first earlier side that has the same commit and build command, and so shares
+    /// this side's build.
+    pub fn identical_earlier_side(&self, side: SideId) -> Option<SideId> {
+        let is_alike = |other: &SideId| self.builds[*other].is_same_as(&self.builds[side]);
+        (0..side.0).map(SideId).find(is_alike)
+    }
+
+    /// Returns a digest of everything that bench puts into the side's build: the commit, its tags,
+    /// the build command and folder, overlays and inputs. It does not cover the toolchain.
+    pub fn fingerprint(&self, side: SideId) -> String {
+        let script = self.script(side).map(UserText::expose);
+        let folder = &self.workload().recipe.build.folder;
+        text::digest(format!(
+            "{} {:?} {script:?} {folder:?} {}",
+            self.builds[side].commit,
+            self.builds[side].version_fingerprint,
+            self.extras.fingerprint(self.builds[side].commit)
+        ))
+    }
+
+    /// Returns a string that identifies how the side is built, whatever its commit: the repository,
+    /// the build command and folder, and the inputs. Builds that agree in it may reuse each other's
+    /// compiler output.
+    pub fn reuse_fingerprint(&self, side: SideId) -> String {
+        let script = self.script(side).map(UserText::expose);
+        let (repository, folder) = (
+            &self.manifest.repository,
+            &self.workload().recipe.build.folder,
+        );
+        format!(
+            "{repository:?} {script:?} {folder:?} {}",
+            self.extras.inputs_fingerprint()
+        )
+    }
+
+    /// Returns the side's name for messages, such as `B, pr/57 (aad8e13)`.
+    pub fn title(&self, side: SideId) -> String {
+        format!("{side}, {}", self.manifest.sides[side].title())
+    }
+
+    /// Writes the side's files, with overlays and links to inputs, into `tree`, which must not
+    /// exist. A side that has a build command also gets a minimal `.git`.
+    pub fn export(&self, side: SideId, tree: &Path) -> Result<ExportedTree> {
+        let mut exported =
+            self.source()
+                .export(self.builds[side].commit, tree, self.script(side).is_some())?;
+        self.file_times(side)
+            .map_or(Ok(()), |file_times| file_times.apply_in(tree))?;
+        self.extras.apply_to_tree(self.builds[side].commit, tree)?;
+        let replaced = self.extras.paths();
+        exported
+            .lfs_pointers
+            .retain(|path| !replaced.contains(path.as_path()));
+        Ok(exported)
+    }
+}
