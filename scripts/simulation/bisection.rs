@@ -6,7 +6,8 @@ use super::launches::{planned_with_seed, run_planned};
 use super::noise::{NoiseModel, seeded_rng, standard_normal};
 use super::statistic::{CalibrationFn, CalibrationStatistic, CalibrationTarget};
 use bench_core::model::{
-    ChangePattern, Commit, RunSpec, Schedule, Search, SearchComparisonOutcome, UndecidedReason,
+    ChangePattern, Commit, CommitFailure, RunSpec, Schedule, Search, SearchComparisonOutcome,
+    UndecidedReason,
 };
 use bench_host::search::{BisectFollowUps, DEFAULT_MAX_TIME, SearchLab, SearchTask, Searcher};
 use futures_util::FutureExt;
@@ -187,7 +188,10 @@ impl<N: FnMut() -> f64> SearchLab for SimulatedLab<N> {
                 None => {
                     return Ok(SearchComparisonOutcome::NotBuilt(
                         side,
-                        "does not build".into(),
+                        CommitFailure::NotBuilt {
+                            cause: "does not build".into(),
+                            quoted: Vec::new(),
+                        },
                     ));
                 }
             }

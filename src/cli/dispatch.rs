@@ -53,7 +53,7 @@ pub async fn dispatch(command: CliCommand) -> Result<u8> {
             )
             .await;
         }
-        CliCommand::CheckGpu { kind } => gpu::check::check_in_this_process(kind)?,
+        CliCommand::CheckGpu { kind } => return Ok(gpu::check::check_for_parent(kind)),
     }
     Ok(exit::RESULT)
 }

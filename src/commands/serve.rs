@@ -137,6 +137,7 @@ fn start_heartbeat_and_deadline(time_limit: Option<Duration>, interrupt: Interru
     if let Some(limit) = time_limit {
         std::thread::spawn(move || {
             std::thread::sleep(limit);
+            console::print_line(wire::TIMED_OUT);
             interrupt.raise(HUNG_UP);
             tracing::warn!(
                 "the job has reached its time limit of {}",

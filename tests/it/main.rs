@@ -47,6 +47,7 @@ mod schedule;
 mod snapshots;
 mod staging;
 mod suites;
+mod typed_values;
 mod verdicts;
 mod with_actionlint;
 mod with_browser;

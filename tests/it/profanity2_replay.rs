@@ -146,7 +146,7 @@ fn wrong_matches_fail_without_showing_a_key() {
         )
         .unwrap_err();
         assert!(
-            fault.message.contains(cause) && !fault.to_string().contains("Private: 0x"),
+            fault.cause.contains(cause) && !fault.to_string().contains("Private: 0x"),
             "{fault}"
         );
     }
@@ -175,9 +175,9 @@ fn a_match_on_a_contract_address_is_verified() {
     )
     .unwrap_err();
     assert!(
-        fault.message.starts_with("too few matches: 1 in"),
+        fault.cause.starts_with("too few matches: 1 in"),
         "{}",
-        fault.message
+        fault.cause
     );
 }
 

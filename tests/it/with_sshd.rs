@@ -115,10 +115,11 @@ fn a_host_gives_the_known_result_and_is_sent_only_what_it_lacks() {
         .gives("b_value=110")
         .says("sending the runner")
         .says("sending what it lacks");
-    place
+    let again = place
         .compare("--repeats 1")
         .gives("b_value=110")
         .never_says("sending");
+    assert_eq!(again.stderr.matches("record saved").count(), 1);
     place.assert_known_result("compare main new");
     place
         .run("compare new main --fail-if-slower 1 --repeats 3")

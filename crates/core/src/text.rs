@@ -113,10 +113,15 @@ impl LastLines {
 
     /// Returns the lines sanitised and prefixed, ready to append to an error message.
     pub fn quoted(&self) -> String {
-        self.lines()
-            .map(|line| format!("\n{QUOTE_PREFIX}{}", sanitise_line(line)))
-            .collect()
+        quoted_lines(self.lines().map(sanitise_line))
     }
+}
+
+/// Formats lines of a program's output for appending to a message, each escaped and after
+/// `QUOTE_PREFIX`. The caller must already have redacted them.
+pub fn quoted_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quote = |line: &str| format!("\n{QUOTE_PREFIX}{}", printable(line));
+    lines.into_iter().map(|line| quote(line.as_ref())).collect()
 }
 
 /// Joins arguments into a shell command line, quoting those that need it.

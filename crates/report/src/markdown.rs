@@ -154,8 +154,8 @@ fn record_parts(view: &RecordView, max_bytes: usize) -> Vec<String> {
         ));
         parts.push(bullets(kernels.notes()));
     }
-    for failure in &view.measurements.failures {
-        parts.push(fenced(&format!("failed: {}", failure.message)));
+    for failure in view.failures() {
+        parts.push(fenced(&failure));
     }
     if view.measurements.seconds > 0.0 {
         let run = format!(

@@ -173,12 +173,8 @@ fn block(view: &RecordView) -> Vec<String> {
     {
         lines.extend(finished_launches(view, launches));
     }
-    for failure in &view.measurements.failures {
-        lines.extend(
-            format!("failed: {}", failure.message)
-                .lines()
-                .map(String::from),
-        );
+    for failure in view.failures() {
+        lines.extend(failure.lines().map(String::from));
     }
     lines.extend(
         view.warnings()

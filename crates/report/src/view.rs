@@ -146,6 +146,12 @@ impl<'a> RecordView<'a> {
         }
     }
 
+    /// Returns the message of each side's failure. A message may have several lines.
+    pub fn failures(&self) -> impl Iterator<Item = String> {
+        let failures = self.measurements.failures.iter();
+        failures.map(|failure| format!("failed: {}", words::side_failure(self.plan, failure)))
+    }
+
     pub fn warnings(&self) -> Vec<String> {
         [
             words::rows::warnings(self.record),

@@ -7,7 +7,7 @@ use bench_core::model::{
     CellEnding, CellId, CellState, Launch, LaunchPurpose, MAX_SIDES, MeasurementUpdate,
     Measurements, Plan, Round, RoundProgress, RunEvent, Schedule, SideId,
 };
-use bench_core::text;
+use bench_core::{text, words};
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
@@ -73,7 +73,7 @@ impl RunProgress {
                 announce_window(state)
             }
             RunEvent::Updated(MeasurementUpdate::Failure(failure)) => {
-                tracing::error!("{}", failure.message)
+                tracing::error!("{}", words::side_failure(plan, failure))
             }
             RunEvent::Updated(_) => {}
         }

@@ -44,7 +44,7 @@ pub async fn measure_bundle(
     let _relocated = relocation::relocate(&bundle.root, plan.sides.keys())?;
 
     plan.identical_to_baseline = contents::candidates_identical_to_baseline(bundle, &plan);
-    plan.alignment_flag = contents::alignment_flag(bundle);
+    plan.alignment_flag = contents::alignment_flag(bundle).map(String::from);
     let mut measurements = Measurements::new(plan);
     // Slurm gives each job its own GPUs, so another bench on the same node is no conflict.
     let may_be_shared = recipe.run.gpu.is_some() && !machine::is_in_a_slurm_job();
@@ -74,10 +74,10 @@ pub async fn measure_bundle(
     let mut progress = RunProgress::default();
     let mut listener = |measurements: &Measurements, event: RunEvent| {
         if let (RunEvent::Updated(change), Some((journal, _))) = (&event, &mut journal) {
-            journal.append(&measurements.plan, change);
+            journal.append(measurements, change);
         }
         if let (RunEvent::Updated(change), Some((steps, print))) = (&event, &mut steps) {
-            print(&steps.encode_change(&measurements.plan, change));
+            print(&steps.encode_change(measurements, change));
         }
         progress.show(measurements, &event);
     };
@@ -85,19 +85,25 @@ pub async fn measure_bundle(
         measure::measure(measurements, recipe, &mut launcher, &mut listener).await,
     );
     if let Some((_, path)) = journal {
-        save(&record, &path);
+        save(&record, &path, print_step.is_some());
     }
     Ok(record)
 }
 
 /// Saves the record at `path`. If that fails, it tries the data folder, which may be on another
-/// disk that is not full.
-fn save(record: &Record, path: &Path) {
-    let Err(error) = records::save(record, path) else {
+/// disk that is not full. A run that a host follows does not announce the path, because the host
+/// saves the record on the user's own machine.
+fn save(record: &Record, path: &Path, is_followed_by_host: bool) {
+    let save = if is_followed_by_host {
+        records::write
+    } else {
+        records::save
+    };
+    let Err(error) = save(record, path) else {
         return;
     };
     let default_path = records::default_path(&folders::data(), record.plan());
-    let advice = if default_path != path && records::save(record, &default_path).is_ok() {
+    let advice = if default_path != path && save(record, &default_path).is_ok() {
         format!("the record is at {} instead", default_path.display())
     } else {
         "the record is lost, but for what the journal there holds; make room".to_owned()

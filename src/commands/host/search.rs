@@ -10,7 +10,8 @@ use crate::commands::run::{self, RunRole};
 use anyhow::Result;
 use bench_core::exit::Interrupted;
 use bench_core::model::{
-    Commit, Plan, RunSpec, Schedule, Search, SearchComparisonOutcome, SearchKind, SideId,
+    Commit, CommitFailure, Plan, RunSpec, Schedule, Search, SearchComparisonOutcome, SearchKind,
+    SideId,
 };
 use bench_core::{exit, refuse, text, words};
 use bench_host::build::{self, BuildFailed, BuildPlan, BuildRequest, VarsKeptInBundle};
@@ -316,8 +317,14 @@ impl SearchLab for BuildingLab<'_> {
             match build::assemble(&step_plan, workdir.as_deref(), force, self.interrupt).await {
                 Ok(assembled) => assembled,
                 Err(error) => {
-                    let BuildFailed { side, cause, .. } = error.downcast()?;
-                    return Ok(SearchComparisonOutcome::NotBuilt(side.0, cause));
+                    let BuildFailed {
+                        side,
+                        cause,
+                        quoted,
+                        ..
+                    } = error.downcast()?;
+                    let failure = CommitFailure::NotBuilt { cause, quoted };
+                    return Ok(SearchComparisonOutcome::NotBuilt(side.0, failure));
                 }
             };
         let role = match task {

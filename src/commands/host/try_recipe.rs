@@ -6,7 +6,7 @@ use super::set_aside::SetAsideFile;
 use anyhow::{Result, anyhow};
 use bench_core::model::units::{DisplayScale, plain_number};
 use bench_core::model::{
-    LaunchPurpose, LaunchTimeouts, NotRunKind, Plan, TimerSource, UserText, Vars,
+    LaunchAdvice, LaunchPurpose, LaunchTimeouts, NotRunKind, Plan, TimerSource, UserText, Vars,
 };
 use bench_core::refuse;
 use bench_core::text::{self, QUOTE_PREFIX};
@@ -87,7 +87,7 @@ pub async fn try_recipe(request: &TryRequest, interrupt: &Interrupt) -> Result<(
         ))
     });
     let (results, seen) =
-        observed.map_err(|error| anyhow!("the program {}", without_advice_to_try(&error)))?;
+        observed.map_err(|error| anyhow!("the program {}", without_advice_to_try(error)))?;
     results
         .iter()
         .for_each(|result| console::print_line(result));
@@ -107,10 +107,9 @@ pub async fn try_recipe(request: &TryRequest, interrupt: &Interrupt) -> Result<(
 
 /// Formats the error without its suggestion to run `bench try`, which would not help a user of
 /// `bench try` or `bench init`.
-pub fn without_advice_to_try(error: &LaunchError) -> String {
-    error
-        .to_string()
-        .replace("; `bench try` shows what the recipe reads", "")
+pub fn without_advice_to_try(mut error: LaunchError) -> String {
+    error.advice.retain(|it| *it != LaunchAdvice::TryRecipe);
+    error.to_string()
 }
 
 fn choose_recipe(request: &TryRequest) -> Result<ChosenRecipe> {

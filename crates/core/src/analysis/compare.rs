@@ -62,7 +62,7 @@ pub fn compare(row: &RowSamples) -> Option<Comparison> {
         .extend(precision_missed(row, &estimate, comparison.interval));
     comparison.notes.extend(hardware::work_per_joule(row));
     comparison.notes.extend(usage::changes(row));
-    comparison.notes.extend(reader_notes(row));
+    comparison.notes.extend(match_notes(row));
     comparison.notes.extend(timer.notes);
 
     if let Some(reason) = timer
@@ -146,7 +146,7 @@ fn compare_values(
             .covering(also_possible.unwrap_or(it))
     };
     let interval = row.interval_method.interval(estimate).map(widened);
-    let sight = coverage(row, is_of_typical_launches);
+    let coverage = coverage(row, is_of_typical_launches);
     let needed = stats::min_rounds(plan.order()).max(estimate.rounds + 1);
     let verdict = Verdict::of(interval, row.metric().better, plan.margin_pct);
     let conclusion = match (interval, verdict) {
@@ -154,8 +154,10 @@ fn compare_values(
             needed,
             more_seconds: row.round_s * (needed - estimate.rounds) as f64,
         },
-        (Some(interval), Verdict::Faster | Verdict::Slower) => Conclusion::Differs(interval, sight),
-        (Some(interval), Verdict::Same) => Conclusion::WithinMargin(interval, sight),
+        (Some(interval), Verdict::Faster | Verdict::Slower) => {
+            Conclusion::Differs { interval, coverage }
+        }
+        (Some(interval), Verdict::Same) => Conclusion::WithinMargin { interval, coverage },
         (Some(_), _) => Conclusion::CannotTell(remedy(row, estimate, delta_pct)),
     };
     // Only a suite's slower rows need a separate interval for the gate. For the others, the
@@ -169,6 +171,7 @@ fn compare_values(
         b,
         delta_pct,
         interval,
+        stored_decimals: None,
         verdict,
         conclusion,
         notes: Vec::new(),
@@ -243,11 +246,9 @@ fn precision_missed(
     }
 }
 
-fn reader_notes(row: &RowSamples) -> impl Iterator<Item = Finding> {
+fn match_notes(row: &RowSamples) -> Vec<Finding> {
     let launches: Vec<&Launch> = row.samples.iter().map(|it| it.launch).collect();
     matches::notes(&launches, row.metric)
-        .into_iter()
-        .map(Finding::FromReader)
 }
 
 fn outlier_launches(row: &RowSamples, side: SideId, are_kept: bool) -> Option<Finding> {
@@ -261,11 +262,11 @@ fn outlier_launches(row: &RowSamples, side: SideId, are_kept: bool) -> Option<Fi
         number: index + 1,
         from_median_pct: (values[index] / median - 1.0) * 100.0,
     });
-    Some(Finding::OutlierLaunches {
+    Some(Finding::outlier_launches(
         side,
-        launches: launches.collect(),
+        launches.collect(),
         are_kept,
-    })
+    ))
 }
 
 fn drift(row: &RowSamples) -> Option<Finding> {

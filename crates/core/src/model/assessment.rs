@@ -2,7 +2,8 @@
 //! change, confidence interval and verdict. These types hold data only, so that every report format
 //! shows the same conclusions.
 
-use super::finding::{Conclusion, Finding};
+use super::conclusion::Conclusion;
+use super::finding::Finding;
 use super::ids::{CellId, MetricId, SideId};
 use super::kernel::KernelRow;
 use super::metric::BetterDirection;
@@ -85,6 +86,9 @@ pub struct Comparison {
     pub interval: Option<Interval>,
     /// The interval that the `--fail-if-slower` gate uses, where that differs from `interval`.
     pub gate_interval: Option<Interval>,
+    /// The number of decimal places that the percentages had in the record or result line that this
+    /// was read from. They are shown the same way again.
+    pub stored_decimals: Option<usize>,
     pub verdict: Verdict,
     pub conclusion: Conclusion,
     pub notes: Vec<Finding>,

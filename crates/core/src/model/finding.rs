@@ -1,37 +1,37 @@
-//! Warnings, notes and the reasons for verdicts, as typed values. The `words` module turns each
-//! into English, so the code that detects a condition does not have to word it.
+//! Warnings and notes, as typed values. The `words` module turns each into English, so the code
+//! that detects a condition does not have to word it. Findings are saved under the names that their
+//! variants and fields have here, so those names must not change.
 
 use super::ids::SideId;
-
+use super::lossless::Lossless;
 use super::verdict::Interval;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The most outlier launches that a finding lists. It only counts the others.
+const MAX_OUTLIERS_LISTED: usize = 3;
+/// The most skipped or failed benchmarks that a finding lists. It only counts the others.
+const MAX_ROWS_LISTED: usize = 10;
 
 /// A warning or note about a run, or about one comparison in it.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Finding {
     // Findings about the sides and the recipe.
     /// A recipe near the working folder differs from the one in use, and was ignored.
-    RecipeIgnored {
-        path: String,
-    },
+    RecipeIgnored { path: String },
     /// The checkout has uncommitted changes, and no side includes them.
     UncommittedChanges,
     /// The working tree is a side, but is identical to HEAD.
     NothingChanged,
     /// The user's edit of this overlay file was ignored, because every side gets A's version.
-    OverlayEditIgnored {
-        path: String,
-    },
+    OverlayEditIgnored { path: String },
     /// The recipe has a `[side.KEY]` table, but no side has that name.
-    NoSuchSide {
-        key: String,
-    },
+    NoSuchSide { key: String },
     /// This pattern in the recipe's `timer_files` matches no file of any side.
-    NoTimerFile {
-        pattern: String,
-    },
-    SameCommit {
-        side: SideId,
-    },
+    NoTimerFile { pattern: String },
+    /// The candidate is the same commit as the baseline.
+    SameCommit { side: SideId },
     /// The candidate lacks commits that the baseline has.
     BehindBaseline {
         side: SideId,
@@ -46,61 +46,49 @@ pub enum Finding {
     },
 
     // Findings about the whole run.
+    /// Another bench process was measuring on the same GPU.
     AnotherBenchOnTheGpu,
     /// The run was also sent to this machine, which returned no complete result.
-    MachineResultMissing {
-        name: String,
-    },
+    MachineResultMissing { name: String },
     /// The Kubernetes node shares its GPUs among pods, by the method that `how` names.
-    GpuSliced {
-        how: String,
-    },
+    GpuSliced { how: String },
     /// An earlier run launched only some of the bundle's sides, so their caches may differ.
     UnevenCaches,
     /// Only these sides printed this line, which may make the comparison unfair.
-    LineFromSomeSides {
-        sides: Vec<SideId>,
-        line: String,
-    },
+    LineFromSomeSides { sides: Vec<SideId>, line: String },
     /// Another process used the GPU during this many launches.
-    GpuShared {
-        launches: usize,
-    },
+    GpuShared { launches: usize },
+    /// The GPU slowed itself down for this reason. `is_uneven` means that it did so much more often
+    /// for one side than for another.
     GpuThrottled {
         reason: String,
         is_uneven: bool,
         sides: Vec<ThrottleCount>,
     },
     /// This many of the side's readings were 0, infinite or not a number, and were ignored.
-    SkippedReadings {
-        side: SideId,
-        count: u64,
-    },
+    SkippedReadings { side: SideId, count: u64 },
     /// When the side's best cell of a sweep was measured again, its value had moved by more than
     /// its lead over the other cells.
     DriftBetweenCells {
         side: SideId,
+        #[serde(with = "Lossless::<f64>")]
         pct: f64,
     },
+    /// The side's program skipped these benchmarks or failed in them, and in `more` others.
     RowsNotRun {
         side: SideId,
         how: NotRunKind,
         rows: Vec<RowNotRun>,
+        more: usize,
     },
     /// A traced launch failed, so the side has no kernel timings.
-    NotTraced {
-        side: SideId,
-        cause: String,
-    },
+    NotTraced { side: SideId, cause: String },
     /// A process ended abruptly, so its last kernel calls may be missing from the trace.
-    KernelTraceTruncated {
-        side: SideId,
-    },
+    KernelTraceTruncated { side: SideId },
     /// The journal's last line is incomplete.
     TruncatedJournal,
-    DamagedRecord {
-        cause: String,
-    },
+    /// The packed record in a log could not be read, so the result lines were read instead.
+    DamagedRecord { cause: String },
     /// An imported log lacks its header, so the interval cannot include the noise of counting
     /// matches.
     UnknownMatchCount,
@@ -108,24 +96,30 @@ pub enum Finding {
     ResultsLost,
 
     // Findings about one comparison.
+    /// These launches, and `more` others, are far from their side's median. `are_kept` says whether
+    /// the result includes them.
     OutlierLaunches {
         side: SideId,
         launches: Vec<OutlierLaunch>,
+        more: usize,
         are_kept: bool,
     },
     /// Both sides drifted by this percentage over the run.
     Drift {
+        #[serde(with = "Lossless::<f64>")]
         pct: f64,
     },
     /// A launch that follows this side differs by `pct` from one that follows A, for example
     /// because of heat. The effect was removed from the result.
     CarryOver {
         side: SideId,
+        #[serde(with = "Lossless::<f64>")]
         pct: f64,
     },
     /// The sides' readings dip by different amounts. `delta_pct` is the change computed from the
     /// readings' time-weighted mean instead of their median.
     UnevenStalls {
+        #[serde(with = "Lossless::<f64>")]
         delta_pct: f64,
     },
     /// A launch's use of a resource has clearly changed, from the baseline's median `a` to the
@@ -133,7 +127,9 @@ pub enum Finding {
     ResourceUseChanged {
         side: SideId,
         resource: ResourceKind,
+        #[serde(with = "Lossless::<f64>")]
         a: f64,
+        #[serde(with = "Lossless::<f64>")]
         b: f64,
     },
     /// Every launch gave exactly the same value, which may therefore not be a measurement.
@@ -143,17 +139,22 @@ pub enum Finding {
     ZeroBaseline,
     /// The difference is no larger than the spread among one side's launches.
     WithinSpread {
+        #[serde(with = "Lossless::<f64>")]
         spread_pct: f64,
         may_be_noise: bool,
     },
     /// The time limit came before the interval was as narrow as wanted.
     OutOfTime {
+        #[serde(with = "Lossless::<f64>")]
         reached_pct: f64,
+        #[serde(with = "Lossless::<f64>")]
         wanted_pct: f64,
     },
     /// The program prints too few digits for the interval to be as narrow as wanted.
     OutOfDigits {
+        #[serde(with = "Lossless::<f64>")]
         reached_pct: f64,
+        #[serde(with = "Lossless::<f64>")]
         wanted_pct: f64,
     },
     /// The energy efficiency of the baseline (`a`) and the candidate (`b`), in units of `work` per
@@ -161,17 +162,22 @@ pub enum Finding {
     WorkPerJoule {
         side: SideId,
         work: String,
+        #[serde(with = "Lossless::<f64>")]
         a: f64,
+        #[serde(with = "Lossless::<f64>")]
         b: f64,
     },
     /// The side's readings were still moving within its launches, by the fraction `trend`.
     Unsettled {
         side: SideId,
+        #[serde(with = "Lossless::<f64>")]
         trend: f64,
     },
     /// The change as measured by bench's clock instead of the program's timer.
     ByBenchClock {
+        #[serde(with = "Lossless::<f64>")]
         delta_pct: f64,
+        #[serde(with = "Lossless::<Option<Interval>>")]
         interval: Option<Interval>,
     },
     /// The files that implement the program's timer differ from the baseline's. `is_confirmed` says
@@ -183,18 +189,56 @@ pub enum Finding {
         advice: Option<String>,
     },
     /// Suggests a way of measuring that does not rely on the program's timer.
-    TimerAdvice {
-        advice: String,
+    TimerAdvice { advice: String },
+    /// How many of profanity2's matches were printed and so checked for mask and duplicates, how
+    /// many were also checked against the public key, and how many the program only counted.
+    MatchesChecked {
+        printed: u64,
+        checked_against_key: u64,
+        only_counted: u64,
     },
+    /// The baseline's value was counted from too few of profanity2's matches to be precise.
+    FewMatches { matches: u64 },
 
-    /// A note that the program's reader has already worded.
-    FromReader(String),
-    /// A finding loaded from a saved file, which holds only its text.
-    Stored(String),
+    /// A finding that is known only by its sentence. The file that it came from was saved either
+    /// without typed values, or by a later version with a kind that this one lacks.
+    #[serde(skip)]
+    Sentence(String),
+}
+
+impl Finding {
+    /// Lists the first few of `rows` and counts the rest, so that the record stays small.
+    pub fn rows_not_run(side: SideId, how: NotRunKind, mut rows: Vec<RowNotRun>) -> Finding {
+        let more = rows.len().saturating_sub(MAX_ROWS_LISTED);
+        rows.truncate(MAX_ROWS_LISTED);
+        Finding::RowsNotRun {
+            side,
+            how,
+            rows,
+            more,
+        }
+    }
+
+    /// Lists the first few of `launches` and counts the rest, so that the record stays small.
+    pub fn outlier_launches(
+        side: SideId,
+        mut launches: Vec<OutlierLaunch>,
+        are_kept: bool,
+    ) -> Finding {
+        let more = launches.len().saturating_sub(MAX_OUTLIERS_LISTED);
+        launches.truncate(MAX_OUTLIERS_LISTED);
+        Finding::OutlierLaunches {
+            side,
+            launches,
+            more,
+            are_kept,
+        }
+    }
 }
 
 /// A resource whose use by a launch is compared between the sides.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum ResourceKind {
     CpuSeconds,
     PeakMemoryMb,
@@ -202,7 +246,7 @@ pub enum ResourceKind {
 }
 
 /// A benchmark that the program listed but gave no value for, because it was skipped or failed.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RowNotRun {
     pub name: String,
     pub how: NotRunKind,
@@ -211,14 +255,15 @@ pub struct RowNotRun {
 }
 
 /// Whether a benchmark that gave no value was skipped or failed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum NotRunKind {
     Skipped,
     Failed,
 }
 
 /// In how many of one side's launches the GPU was throttled.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ThrottleCount {
     pub side: SideId,
     pub throttled: usize,
@@ -226,65 +271,10 @@ pub struct ThrottleCount {
 }
 
 /// A launch whose value is far from the median of its side.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OutlierLaunch {
     /// The launch's number among its side's launches, counted from 1.
     pub number: usize,
+    #[serde(with = "Lossless::<f64>")]
     pub from_median_pct: f64,
-}
-
-/// The reason for a comparison's verdict, with the data needed to explain it in a sentence.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Conclusion {
-    /// The interval excludes zero.
-    Differs(Interval, VerdictCoverage),
-    /// The interval includes zero, and lies within the margin inside which sides count as the same.
-    WithinMargin(Interval, VerdictCoverage),
-    /// The interval includes zero, but extends beyond the margin.
-    CannotTell(Remedy),
-    /// There are too few launches to compute an interval. `needed` is the total for each side.
-    TooFewLaunches { needed: usize, more_seconds: f64 },
-    /// The run was interrupted, so its values are provisional.
-    CutShort,
-    /// The side's readings were still moving within its launches, by the fraction `trend`.
-    Unsettled { side: SideId, trend: f64 },
-    /// bench's clock measured a change of `clock_pct`, which contradicts the program's timer.
-    ClockDisagrees {
-        clock_pct: f64,
-        is_timer_changed: bool,
-    },
-    /// The program's timer code differs between the sides, and bench has no timing of its own to
-    /// check it against.
-    TimerUnconfirmed,
-    /// The readings' medians hide stalls: their time-weighted mean gives a different change,
-    /// `delta_pct`.
-    HiddenStalls { delta_pct: f64 },
-    /// The comparison was read from a result line, without its launches. The line's percentages had
-    /// `decimals` decimal places.
-    FromResultLine { decimals: usize },
-    /// The conclusion was loaded from a saved file, which holds only its text.
-    Stored { sentence: String, decimals: usize },
-}
-
-/// How much of the program's behaviour a verdict is based on: how long each launch was observed,
-/// and whether outliers were excluded.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct VerdictCoverage {
-    /// How long each launch was observed, or 0 if that is unknown.
-    pub seconds: f64,
-    /// Whether bench stopped the launches itself. If so, `seconds` counts from their first reading.
-    pub were_stopped: bool,
-    /// Whether outlier launches were left out of the estimate.
-    pub excludes_outliers: bool,
-}
-
-/// What it would take to turn an inconclusive comparison into a verdict.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Remedy {
-    MoreLaunches {
-        per_side: usize,
-        seconds: f64,
-    },
-    /// The program must print its values with more digits.
-    MoreDigits,
 }

@@ -5,6 +5,7 @@ use super::finding::Finding;
 use super::ids::{CellId, MetricId, PerCell, PerKernel, PerMetric, PerSide, SideId};
 use super::kernel::Kernel;
 use super::launch::{Launch, LaunchPurpose};
+use super::launch_error::LaunchError;
 use super::machine::Machine;
 use super::metric::Metric;
 use super::plan::Plan;
@@ -83,7 +84,24 @@ pub enum CellEnding {
 pub struct SideFailure {
     pub side: SideId,
     pub scope: FailureScope,
-    pub message: String,
+    pub reason: FailureReason,
+}
+
+/// What is known about why a side failed.
+#[derive(Debug, Clone, PartialEq)]
+pub enum FailureReason {
+    Launch(FailedLaunch),
+    /// Only the failure's whole message is known. It came from a log, from a record without typed
+    /// values, or from a later version with a kind of failure that this one lacks.
+    Sentence(String),
+}
+
+/// A launch that failed: the cell that it belonged to, and its error.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FailedLaunch {
+    pub cell: CellId,
+    #[serde(flatten)]
+    pub error: LaunchError,
 }
 
 /// Whether a side's failure affects the whole run or only one cell.

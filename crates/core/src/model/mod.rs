@@ -4,11 +4,14 @@
 
 mod assessment;
 mod commit_delta;
+mod conclusion;
 mod event;
 mod finding;
 mod ids;
 mod kernel;
 mod launch;
+mod launch_error;
+mod lossless;
 mod machine;
 mod manifest;
 mod measurements;
@@ -27,11 +30,9 @@ pub use assessment::{
     Assessment, Comparison, GeometricMean, Row, RowOutcome, SideSummary, SkipReason,
 };
 pub use commit_delta::{CommitDelta, UndecidedReason};
+pub use conclusion::{Conclusion, Remedy, VerdictCoverage};
 pub use event::{RoundProgress, RunEvent};
-pub use finding::{
-    Conclusion, Finding, NotRunKind, OutlierLaunch, Remedy, ResourceKind, RowNotRun, ThrottleCount,
-    VerdictCoverage,
-};
+pub use finding::{Finding, NotRunKind, OutlierLaunch, ResourceKind, RowNotRun, ThrottleCount};
 pub use ids::{
     CellId, KernelId, MAX_CELLS, MAX_METRICS, MAX_SIDES, MetricId, PerCell, PerKernel, PerMetric,
     PerSide, SideId,
@@ -40,18 +41,19 @@ pub use kernel::{
     Kernel, KernelResources, KernelRow, KernelShape, KernelSummary, KernelTime, KernelVerdict,
 };
 pub use launch::{GpuReadings, Launch, LaunchPurpose, ReaderCounts, ResourceUsage, Round, Sample};
+pub use launch_error::{LaunchAdvice, LaunchError, LaunchErrorKind};
 pub use machine::{Machine, Rental};
 pub use manifest::BundleManifest;
 pub use measurements::{
-    CellEnding, CellLaunches, CellState, FailureScope, MeasurementUpdate, Measurements,
-    RunCompletion, SideFailure,
+    CellEnding, CellLaunches, CellState, FailedLaunch, FailureReason, FailureScope,
+    MeasurementUpdate, Measurements, RunCompletion, SideFailure,
 };
 pub use metric::{BetterDirection, Metric, TimerSource};
 pub use plan::{Cell, OrderAndSeed, Plan, Program, ProgramDescription, ResultLineStyle, Side};
 pub use record::{Record, RecordStatus};
 pub use search::{
-    BrokenCommit, ChangePattern, Commit, CommitSpan, CommitTimeline, MeasuredCommit, Search,
-    SearchComparison, SearchComparisonOutcome, SearchKind, TrackedMetric,
+    BrokenCommit, ChangePattern, Commit, CommitFailure, CommitSpan, CommitTimeline, MeasuredCommit,
+    Search, SearchComparison, SearchComparisonOutcome, SearchKind, SearchWarning, TrackedMetric,
 };
 pub use search_goal::{SearchGoal, SearchQuestion};
 pub use secret::{Secret, UserText};

@@ -41,7 +41,7 @@ pub struct Plan {
     pub identical_to_baseline: Vec<SideId>,
     /// The compiler flag that aligns functions, if the program is compiled for the CPU. Reports
     /// suggest it as a test for the effects of code layout.
-    pub alignment_flag: Option<&'static str>,
+    pub alignment_flag: Option<String>,
 }
 
 /// The order in which a run launches its sides, and the random seed that reproduces it.

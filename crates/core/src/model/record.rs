@@ -2,6 +2,7 @@
 //! run and a live one are reported by the same code.
 
 use super::assessment::{Assessment, Row, RowOutcome};
+use super::finding::Finding;
 use super::measurements::{CellEnding, Measurements, RunCompletion};
 use super::plan::Plan;
 use schemars::JsonSchema;
@@ -29,6 +30,14 @@ pub enum RecordStatus {
 impl Record {
     pub fn plan(&self) -> &Plan {
         &self.measurements.plan
+    }
+
+    /// Returns the warnings that concern the run as a whole, from both measuring and analysis.
+    pub fn run_findings(&self) -> impl Iterator<Item = &Finding> + Clone {
+        self.measurements
+            .findings
+            .iter()
+            .chain(&self.assessment.findings)
     }
 
     /// Whether this row lacks a result, and `--allow-missing` does not excuse it. That is so if the

@@ -3,6 +3,8 @@
 //! reported or resumed.
 
 use super::commit_delta::{CommitDelta, UndecidedReason};
+use super::finding::Finding;
+use super::launch_error::LaunchError;
 use super::metric::BetterDirection;
 use super::record::Record;
 use super::search_goal::SearchQuestion;
@@ -31,10 +33,14 @@ pub struct Search {
     pub followed: Option<TrackedMetric>,
     /// What the search has found out about the speed along the range.
     pub course: CommitTimeline,
+    /// The commits that could not be measured. They are serialised separately, with their
+    /// sentences.
+    #[serde(skip)]
     pub broken: Vec<BrokenCommit>,
-    /// The warnings of the individual comparisons. They are kept as text, because no report shows
-    /// those comparisons.
-    pub warnings: Vec<String>,
+    /// The warnings, including those of the individual comparisons, which no report shows. They are
+    /// serialised separately, with their sentences.
+    #[serde(skip)]
+    pub warnings: Vec<SearchWarning>,
     /// The compiler flag that aligns functions, if the program is compiled for the CPU.
     pub alignment_flag: Option<String>,
     pub is_finished: bool,
@@ -80,10 +86,50 @@ pub struct TrackedMetric {
 
 /// A commit that could not be measured, because it does not build, does not run, or lacks the
 /// tracked metric.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct BrokenCommit {
     pub commit: Commit,
-    pub cause: String,
+    pub failure: CommitFailure,
+}
+
+/// Why a bisection or a history could not measure a commit.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum CommitFailure {
+    /// The build failed. `quoted` holds the last lines of its output.
+    NotBuilt {
+        cause: String,
+        quoted: Vec<String>,
+    },
+    LaunchFailed {
+        error: LaunchError,
+    },
+    /// The program ran, but did not report the metric that the search tracks.
+    LacksMetric {
+        name: String,
+    },
+    /// A failure that is known only by its message, as in a search that was saved without typed
+    /// values.
+    #[serde(skip)]
+    Sentence(String),
+}
+
+/// A warning about a bisection or a history.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum SearchWarning {
+    /// A warning from one of the search's comparisons. `commits` holds the short commit id of each
+    /// of that comparison's sides.
+    FromComparison {
+        finding: Finding,
+        commits: Vec<String>,
+    },
+    /// The branch that the commit `merge` merged gave no result.
+    BranchNotSearched { merge: String, cause: String },
+    /// A warning that is known only by its sentence, as in a search that was saved without typed
+    /// values.
+    #[serde(skip)]
+    Sentence(String),
 }
 
 /// How a metric develops along a line of commits: the commits that were measured, and the spans
@@ -157,7 +203,7 @@ pub struct SearchComparison {
 pub enum SearchComparisonOutcome {
     Measured(Box<Record>),
     /// The side with this index failed to build, for this reason.
-    NotBuilt(usize, String),
+    NotBuilt(usize, CommitFailure),
 }
 
 impl Commit {

@@ -2,12 +2,14 @@
 //! every index in it is checked before it is used.
 
 use super::format1 as file;
+use super::typed::{Typed, prefer_typed};
 use crate::analysis;
 use crate::model::{
-    Cell, CellState, Comparison, Conclusion, FailureScope, Finding, GpuReadings, Launch,
-    LaunchPurpose, MAX_SIDES, Machine, Measurements, Metric, OrderAndSeed, Plan, Program, Record,
-    RecordStatus, Rental, ResourceUsage, ResultLineStyle, Round, Row, RowOutcome, RunCompletion,
-    RunSpec, Sample, Schedule, Side, SideFailure, SideSummary, TimerSource, UserText, Vars,
+    Cell, CellId, CellState, Comparison, Conclusion, FailureReason, FailureScope, Finding,
+    GpuReadings, Launch, LaunchPurpose, MAX_SIDES, Machine, MeasurementUpdate, Measurements,
+    Metric, MetricId, OrderAndSeed, Plan, Program, Record, RecordStatus, Rental, ResourceUsage,
+    ResultLineStyle, Round, Row, RowOutcome, RunCompletion, RunSpec, Sample, Schedule, Side,
+    SideFailure, SideId, SideSummary, TimerSource, UserText, Vars,
 };
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
@@ -53,46 +55,122 @@ pub fn measurements_only(file: file::StoredRecord) -> Result<Measurements> {
     Ok(measurements(file))
 }
 
-/// Checks that every index in the record is in range, and that its values are usable.
-fn validate(file: &file::StoredRecord) -> Result<()> {
-    let (sides, cells, metrics) = (file.sides.len(), file.cells.len(), file.metrics.len());
-    ensure!(
-        (2..=MAX_SIDES).contains(&sides),
-        "the record is damaged: it has {sides} sides"
-    );
-    for (index, launch) in file.launches.iter().chain(&file.traced).enumerate() {
-        let has_valid_ids = launch.side.0 < sides && launch.cell.0 < cells;
+/// The lengths of a record's lists, against which the indices in its other parts are checked.
+struct IndexLimits {
+    sides: usize,
+    cells: usize,
+    metrics: usize,
+    kernels: usize,
+}
+
+impl IndexLimits {
+    fn has(&self, side: SideId, cell: CellId) -> bool {
+        side.0 < self.sides && cell.0 < self.cells
+    }
+
+    /// Whether the launch's indices are in range, and its values are usable.
+    fn fits_launch(&self, launch: &file::StoredLaunch) -> bool {
         let are_samples_usable = launch
             .samples
             .iter()
-            .all(|it| it.metric.0 < metrics && it.value >= 0.0 && it.hidden > -1.0);
+            .all(|it| it.metric.0 < self.metrics && it.value >= 0.0 && it.hidden > -1.0);
         let are_kernels_usable = launch.kernels.iter().all(|it| {
-            it.kernel.0 < file.kernels.len() && it.calls > 0 && it.seconds > 0.0 && it.total_s > 0.0
+            it.kernel.0 < self.kernels && it.calls > 0 && it.seconds > 0.0 && it.total_s > 0.0
         });
+        self.has(launch.side, launch.cell) && are_samples_usable && are_kernels_usable
+    }
+
+    fn fits_failure(&self, failure: &file::StoredFailure) -> bool {
+        let launch_cell = failure.typed_message.0.as_ref().map(|it| it.cell);
+        let mut cells = failure.cell.into_iter().chain(launch_cell);
+        failure.side.0 < self.sides && cells.all(|cell| cell.0 < self.cells)
+    }
+
+    fn fits_cell(&self, cell: &file::StoredCell) -> bool {
+        cell.winners.iter().flatten().all(|it| it.0 < self.cells)
+    }
+}
+
+/// Checks that every index in the record is in range, and that its values are usable.
+fn validate(file: &file::StoredRecord) -> Result<()> {
+    let limits = IndexLimits {
+        sides: file.sides.len(),
+        cells: file.cells.len(),
+        metrics: file.metrics.len(),
+        kernels: file.kernels.len(),
+    };
+    ensure!(
+        (2..=MAX_SIDES).contains(&limits.sides),
+        "the record is damaged: it has {} sides",
+        limits.sides
+    );
+    for (index, launch) in file.launches.iter().chain(&file.traced).enumerate() {
         ensure!(
-            has_valid_ids && are_samples_usable && are_kernels_usable,
+            limits.fits_launch(launch),
             "the record is damaged: launch {} does not fit the rest",
             index + 1
         );
     }
-    let mut winners = file.cells.iter().flat_map(|cell| &cell.winners).flatten();
     let fits = [
         file.results
             .iter()
-            .all(|it| it.side.0 < sides && it.cell.0 < cells && it.metric.0 < metrics),
+            .all(|it| limits.has(it.side, it.cell) && it.metric.0 < limits.metrics),
         file.unmeasured
             .iter()
-            .all(|it| it.side.0 < sides && it.cell.0 < cells),
-        file.failures
-            .iter()
-            .all(|it| it.side.0 < sides && it.cell.is_none_or(|cell| cell.0 < cells)),
-        winners.all(|cell| cell.0 < cells),
+            .all(|it| limits.has(it.side, it.cell)),
+        file.failures.iter().all(|it| limits.fits_failure(it)),
+        file.cells.iter().all(|it| limits.fits_cell(it)),
     ];
     ensure!(
         !fits.contains(&false),
         "the record is damaged: it names a side, cell or metric that it lacks"
     );
     Ok(())
+}
+
+/// Validates one line of a journal against the measurements so far, and converts it.
+pub fn update(
+    so_far: &Measurements,
+    line: file::StoredMeasurementUpdate,
+) -> Result<MeasurementUpdate> {
+    use file::StoredMeasurementUpdate as Stored;
+    let limits = IndexLimits {
+        sides: so_far.plan.sides.len(),
+        cells: so_far.cells.len(),
+        metrics: so_far.metrics.len(),
+        kernels: so_far.kernels.len(),
+    };
+    Ok(match line {
+        Stored::Machine(new) => {
+            MeasurementUpdate::Machine(machine(new.machine, so_far.machine.other_machines))
+        }
+        Stored::Metric(index, new) => MeasurementUpdate::Metric(MetricId(index), metric(new)),
+        Stored::Cell(index, new) if index < limits.cells && limits.fits_cell(&new) => {
+            MeasurementUpdate::Cell(CellId(index), cell(new).1)
+        }
+        Stored::Kernels(new) => MeasurementUpdate::Kernels(new),
+        Stored::Launch(new) if limits.fits_launch(&new) => {
+            MeasurementUpdate::Launch(launch(new, LaunchPurpose::Measure))
+        }
+        Stored::Traced(new) if limits.fits_launch(&new) => {
+            MeasurementUpdate::Launch(launch(new, LaunchPurpose::Trace))
+        }
+        Stored::Unmeasured(new) if limits.has(new.side, new.cell) => {
+            MeasurementUpdate::Launch(unmeasured(new))
+        }
+        Stored::Restart(cell) => MeasurementUpdate::Restart(cell),
+        Stored::Failure(new) if limits.fits_failure(&new) => {
+            MeasurementUpdate::Failure(failure(new))
+        }
+        Stored::Warning(sentence) => MeasurementUpdate::Finding(Finding::Sentence(sentence)),
+        Stored::Cell(..)
+        | Stored::Launch(_)
+        | Stored::Traced(_)
+        | Stored::Unmeasured(_)
+        | Stored::Failure(_) => {
+            bail!("it does not fit the rest of the record")
+        }
+    })
 }
 
 fn measurements(file: file::StoredRecord) -> Measurements {
@@ -115,7 +193,8 @@ fn measurements(file: file::StoredRecord) -> Measurements {
         vars: vars(file.settings.vars),
         is_staged: file.settings.staged,
         numbers_result_lines: file.counts_its_lines,
-        ..Plan::default()
+        identical_to_baseline: file.identical_to_baseline,
+        alignment_flag: file.alignment_flag,
     };
     Measurements {
         plan,
@@ -129,7 +208,7 @@ fn measurements(file: file::StoredRecord) -> Measurements {
         kernels: file.kernels.into(),
         launches: launches(file.launches, file.traced, file.unmeasured),
         failures: file.failures.into_iter().map(failure).collect(),
-        findings: findings(file.warnings),
+        findings: findings(file.typed_warnings, file.warnings),
         seconds: file.seconds,
         completion: match file.status {
             RecordStatus::Partial => RunCompletion::CutShort,
@@ -146,8 +225,8 @@ fn vars(vars: file::StoredVars) -> Vars {
         .collect()
 }
 
-pub fn findings(sentences: Vec<String>) -> Vec<Finding> {
-    sentences.into_iter().map(Finding::Stored).collect()
+pub fn findings(typed: Vec<Typed<Finding>>, sentences: Vec<String>) -> Vec<Finding> {
+    prefer_typed(typed, sentences, Finding::Sentence)
 }
 
 fn subject(subject: file::StoredProgram) -> Program {
@@ -256,23 +335,36 @@ fn launches(
 ) -> Vec<Launch> {
     let mut all = Vec::with_capacity(measured.len() + others.len());
     let mut others = others.into_iter().map(unmeasured).peekable();
-    let mut rounds: BTreeMap<_, Round> = BTreeMap::new();
     let measured = measured.into_iter().map(|it| (it, LaunchPurpose::Measure));
     for (next, purpose) in measured.chain(traced.into_iter().map(|it| (it, LaunchPurpose::Trace))) {
         while let Some(earlier) = others.next_if(|other| other.start_s <= next.start_s) {
             all.push(earlier);
         }
-        let round = rounds
-            .entry((next.cell, next.side, purpose == LaunchPurpose::Trace))
-            .or_default();
-        round.0 += 1;
-        all.push(launch(next, *round, purpose));
+        all.push(launch(next, purpose));
     }
     all.extend(others);
+    number_rounds(&mut all);
     all
 }
 
-fn launch(launch: file::StoredLaunch, round: Round, purpose: LaunchPurpose) -> Launch {
+/// Gives each launch its round, which is not stored. A side's nth measured launch in a cell belongs
+/// to round n, and so does its nth traced launch.
+pub fn number_rounds(launches: &mut [Launch]) {
+    let mut rounds: BTreeMap<_, Round> = BTreeMap::new();
+    for launch in launches {
+        let is_traced = launch.purpose == LaunchPurpose::Trace;
+        if is_traced || launch.purpose == LaunchPurpose::Measure {
+            let round = rounds
+                .entry((launch.cell, launch.side, is_traced))
+                .or_default();
+            round.0 += 1;
+            launch.round = *round;
+        }
+    }
+}
+
+/// Converts a measured or traced launch. Its round is left for `number_rounds` to fill in.
+fn launch(launch: file::StoredLaunch, purpose: LaunchPurpose) -> Launch {
     let samples = launch.samples.into_iter().map(|sample| Sample {
         metric: sample.metric,
         value: sample.value,
@@ -285,7 +377,7 @@ fn launch(launch: file::StoredLaunch, round: Round, purpose: LaunchPurpose) -> L
     Launch {
         cell: launch.cell,
         side: launch.side,
-        round,
+        round: Round::default(),
         purpose,
         usage: ResourceUsage {
             cpu_s: launch.cpu_s,
@@ -329,7 +421,10 @@ fn failure(failure: file::StoredFailure) -> SideFailure {
     SideFailure {
         side: failure.side,
         scope: failure.cell.map_or(FailureScope::Run, FailureScope::Cell),
-        message: failure.message,
+        reason: match failure.typed_message.0 {
+            Some(launch) => FailureReason::Launch(launch),
+            None => FailureReason::Sentence(failure.message),
+        },
     }
 }
 
@@ -345,13 +440,14 @@ fn row(result: file::StoredComparison) -> Row {
         delta_pct: result.delta_pct,
         interval: result.interval,
         gate_interval: result.gate_interval,
+        stored_decimals: Some(result.decimals),
         verdict: result.verdict,
-        conclusion: Conclusion::Stored {
-            sentence: result.conclusion,
-            decimals: result.decimals,
-        },
-        notes: findings(result.notes),
-        warnings: findings(result.warnings),
+        conclusion: result
+            .typed_conclusion
+            .0
+            .unwrap_or(Conclusion::Sentence(result.conclusion)),
+        notes: findings(result.typed_notes, result.notes),
+        warnings: findings(result.typed_warnings, result.warnings),
     };
     Row {
         cell: result.cell,

@@ -1,12 +1,14 @@
 //! Converts the in-memory model to the newest stored format, for records and for journal lines.
-//! Findings and conclusions are stored as English sentences, and variables with their secrets
-//! hidden.
+//! Findings, conclusions and failures are stored both as typed values and as sentences. Variables
+//! are stored with their secrets hidden.
 
 use super::format1 as file;
+use super::typed::Typed;
 use crate::model::{
-    Cell, CellState, Comparison, DEFAULT_MAX_TIME, FailureScope, GeometricMean, GpuReadings,
-    Launch, LaunchPurpose, Machine, MeasurementUpdate, Measurements, Metric, Plan, Program, Record,
-    ResultLineStyle, Row, RowOutcome, Schedule, Side, SideFailure, SideSummary, TimerSource,
+    Cell, CellState, Comparison, DEFAULT_MAX_TIME, FailureReason, FailureScope, GeometricMean,
+    GpuReadings, Launch, LaunchPurpose, Machine, MeasurementUpdate, Measurements, Metric, Plan,
+    Program, Record, ResultLineStyle, Row, RowOutcome, Schedule, Side, SideFailure, SideSummary,
+    TimerSource,
 };
 use crate::words::{self, FormattedChange};
 use serde::{Serialize, Serializer};
@@ -53,8 +55,13 @@ pub fn to_json(record: &Record) -> String {
             .collect(),
         kernels: measurements.kernels.raw.clone(),
         kernel_table: record.assessment.kernels.clone(),
-        failures: measurements.failures.iter().map(failure).collect(),
+        failures: measurements
+            .failures
+            .iter()
+            .map(|it| failure(plan, it))
+            .collect(),
         warnings: words::run_warnings(record),
+        typed_warnings: Typed::list(record.run_findings()),
         results: LazyList(|| {
             record
                 .assessment
@@ -76,33 +83,48 @@ pub fn to_json(record: &Record) -> String {
             .collect(),
         counts_its_lines: plan.numbers_result_lines,
         lacks_results: measurements.lacks_results,
+        identical_to_baseline: plan.identical_to_baseline.clone(),
+        alignment_flag: plan.alignment_flag.clone(),
     };
     serde_json::to_string(&file).expect("a record is plain data")
 }
 
-pub fn change(plan: &Plan, change: &MeasurementUpdate) -> file::StoredMeasurementUpdate {
-    match change {
-        MeasurementUpdate::Machine(new) => file::StoredMeasurementUpdate::Machine(machine(new)),
-        MeasurementUpdate::Metric(id, new) => {
-            file::StoredMeasurementUpdate::Metric(id.0, metric(new))
-        }
-        MeasurementUpdate::Cell(id, state) => {
-            file::StoredMeasurementUpdate::Cell(id.0, cell(&plan.cells[*id], state))
-        }
-        MeasurementUpdate::Kernels(new) => file::StoredMeasurementUpdate::Kernels(new.clone()),
+/// Converts an update to the journal lines that store it. A finding takes two: its sentence, and
+/// then its typed value.
+pub fn update(
+    measurements: &Measurements,
+    update: &MeasurementUpdate,
+) -> Vec<file::StoredMeasurementUpdate> {
+    use file::StoredMeasurementUpdate as Stored;
+    let plan = &measurements.plan;
+    let machine_line = |new: &Machine, typed_warning| {
+        Stored::Machine(file::StoredMachineUpdate {
+            machine: machine(new),
+            typed_warning,
+        })
+    };
+    let line = match update {
+        MeasurementUpdate::Machine(new) => machine_line(new, Typed(None)),
+        MeasurementUpdate::Metric(id, new) => Stored::Metric(id.0, metric(new)),
+        MeasurementUpdate::Cell(id, state) => Stored::Cell(id.0, cell(&plan.cells[*id], state)),
+        MeasurementUpdate::Kernels(new) => Stored::Kernels(new.clone()),
         MeasurementUpdate::Launch(new) if new.purpose == LaunchPurpose::Trace => {
-            file::StoredMeasurementUpdate::Traced(launch(new))
+            Stored::Traced(launch(new))
         }
         MeasurementUpdate::Launch(new) => match unmeasured(new) {
-            Some(unmeasured) => file::StoredMeasurementUpdate::Unmeasured(unmeasured),
-            None => file::StoredMeasurementUpdate::Launch(launch(new)),
+            Some(unmeasured) => Stored::Unmeasured(unmeasured),
+            None => Stored::Launch(launch(new)),
         },
-        MeasurementUpdate::Restart(cell) => file::StoredMeasurementUpdate::Restart(*cell),
-        MeasurementUpdate::Failure(new) => file::StoredMeasurementUpdate::Failure(failure(new)),
+        MeasurementUpdate::Restart(cell) => Stored::Restart(*cell),
+        MeasurementUpdate::Failure(new) => Stored::Failure(failure(plan, new)),
         MeasurementUpdate::Finding(finding) => {
-            file::StoredMeasurementUpdate::Warning(words::finding(finding))
+            return vec![
+                Stored::Warning(words::finding(finding)),
+                machine_line(&measurements.machine, Typed::of(finding)),
+            ];
         }
-    }
+    };
+    vec![line]
 }
 
 fn mean(mean: &GeometricMean) -> file::StoredGeometricMean {
@@ -262,7 +284,7 @@ fn unmeasured(launch: &Launch) -> Option<file::StoredUnmeasuredLaunch> {
     })
 }
 
-fn failure(failure: &SideFailure) -> file::StoredFailure {
+fn failure(plan: &Plan, failure: &SideFailure) -> file::StoredFailure {
     let cell = match failure.scope {
         FailureScope::Run => None,
         FailureScope::Cell(cell) => Some(cell),
@@ -270,7 +292,11 @@ fn failure(failure: &SideFailure) -> file::StoredFailure {
     file::StoredFailure {
         side: failure.side,
         cell,
-        message: failure.message.clone(),
+        message: words::side_failure(plan, failure),
+        typed_message: match &failure.reason {
+            FailureReason::Launch(launch) => Typed::of(launch),
+            FailureReason::Sentence(_) => Typed(None),
+        },
     }
 }
 
@@ -316,7 +342,10 @@ fn comparison(
         decimals: FormattedChange::of(comparison, measurements.plan.spec.schedule).decimals,
         verdict: comparison.verdict,
         conclusion: words::conclusion(measurements, row, comparison),
+        typed_conclusion: Typed::of(&comparison.conclusion),
         notes: comparison.notes.iter().map(words::finding).collect(),
+        typed_notes: Typed::list(&comparison.notes),
         warnings: comparison.warnings.iter().map(words::finding).collect(),
+        typed_warnings: Typed::list(&comparison.warnings),
     }
 }

@@ -3,9 +3,10 @@
 //!
 //! The published `docs/record.schema.json` is generated from these types and their doc comments.
 
+use super::typed::Typed;
 use crate::model::{
-    BetterDirection, CellEnding, CellId, Interval, Kernel, KernelRow, KernelTime, MetricId,
-    RecordStatus, SideId, SideOrder, Verdict,
+    BetterDirection, CellEnding, CellId, Conclusion, FailedLaunch, Finding, Interval, Kernel,
+    KernelRow, KernelTime, MetricId, RecordStatus, SideId, SideOrder, Verdict,
 };
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -65,6 +66,9 @@ pub struct StoredRecord<Launches = Vec<StoredLaunch>, Results = Vec<StoredCompar
     pub kernel_table: Vec<KernelRow>,
     pub failures: Vec<StoredFailure>,
     pub warnings: Vec<String>,
+    /// The typed value of each sentence in `warnings`, at the same index.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub typed_warnings: Vec<Typed<Finding>>,
     /// The comparison of each candidate with the baseline, for each metric and cell.
     pub results: Results,
     /// Each candidate's overall change across several metrics. It is derived from the launches.
@@ -88,6 +92,13 @@ pub struct StoredRecord<Launches = Vec<StoredLaunch>, Results = Vec<StoredCompar
     /// Whether the record was recovered from a log that had lost some of the run's results.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lacks_results: bool,
+    /// The candidates whose built files and commands are identical to the baseline's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub identical_to_baseline: Vec<SideId>,
+    /// The compiler flag that aligns functions, if the program was compiled for the CPU. Reports
+    /// suggest it as a test for the effects of code layout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alignment_flag: Option<String>,
 }
 
 /// The program that a run measured, and the recipe that said how to run it.
@@ -322,6 +333,9 @@ pub struct StoredFailure {
     /// The cell in which the side failed. It is absent if the side gets no result in any cell.
     pub cell: Option<CellId>,
     pub message: String,
+    /// The parts from which `message` is worded.
+    #[serde(default, skip_serializing_if = "Typed::is_absent")]
+    pub typed_message: Typed<FailedLaunch>,
 }
 
 /// The result of comparing one candidate with the baseline, A, on one metric in one cell.
@@ -345,8 +359,17 @@ pub struct StoredComparison {
     pub decimals: usize,
     pub verdict: Verdict,
     pub conclusion: String,
+    /// The typed value from which `conclusion` is worded.
+    #[serde(default, skip_serializing_if = "Typed::is_absent")]
+    pub typed_conclusion: Typed<Conclusion>,
     pub notes: Vec<String>,
+    /// The typed value of each sentence in `notes`, at the same index.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub typed_notes: Vec<Typed<Finding>>,
     pub warnings: Vec<String>,
+    /// The typed value of each sentence in `warnings`, at the same index.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub typed_warnings: Vec<Typed<Finding>>,
 }
 
 /// One candidate's overall change against the baseline: the geometric mean over the primary metrics
@@ -391,7 +414,7 @@ pub struct StoredUnevenRow {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StoredMeasurementUpdate {
-    Machine(StoredMachine),
+    Machine(StoredMachineUpdate),
     /// Adds or replaces the metric at this index.
     Metric(usize, StoredMetric),
     /// Adds or replaces the cell at this index.
@@ -405,6 +428,18 @@ pub enum StoredMeasurementUpdate {
     Restart(CellId),
     Failure(StoredFailure),
     Warning(String),
+}
+
+/// A journal line that replaces the record's machine, and may give the typed value of the warning
+/// on the line before it.
+#[derive(Serialize, Deserialize)]
+pub struct StoredMachineUpdate {
+    #[serde(flatten)]
+    pub machine: StoredMachine,
+    /// The typed value travels here because format 1 has no other room for it: a warning's line is
+    /// a bare string, and its readers refuse a journal with a new kind of line.
+    #[serde(default, skip_serializing_if = "Typed::is_absent")]
+    pub typed_warning: Typed<Finding>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -5,9 +5,7 @@
 use super::format1 as file;
 use super::{decode, encode, records};
 use crate::analysis;
-use crate::model::{
-    Assessment, Finding, MeasurementUpdate, Measurements, Plan, Record, RecordStatus,
-};
+use crate::model::{Assessment, Finding, MeasurementUpdate, Measurements, Record, RecordStatus};
 use anyhow::{Context, Result};
 use std::fs::File;
 use std::io::Write;
@@ -35,9 +33,9 @@ impl Journal {
     }
 
     /// Appends one change. A write error, such as a full disk, stops the journal but not the run.
-    pub fn append(&mut self, plan: &Plan, change: &MeasurementUpdate) {
+    pub fn append(&mut self, measurements: &Measurements, change: &MeasurementUpdate) {
         let Some(file) = &mut self.file else { return };
-        let mut written = file.write_all(line(plan, change).as_bytes());
+        let mut written = file.write_all(lines(measurements, change).as_bytes());
         if written.is_ok() && self.last_synced.elapsed() >= SYNC_INTERVAL {
             written = file.sync_data();
             self.last_synced = Instant::now();
@@ -57,8 +55,12 @@ pub(super) fn initial_record(measurements: &Measurements) -> Record {
     }
 }
 
-pub(super) fn line(plan: &Plan, change: &MeasurementUpdate) -> String {
-    serde_json::to_string(&encode::change(plan, change)).expect("a change is plain data") + "\n"
+/// Returns the text that a journal gains from one change.
+pub(super) fn lines(measurements: &Measurements, change: &MeasurementUpdate) -> String {
+    let lines = encode::update(measurements, change).into_iter();
+    lines
+        .map(|line| serde_json::to_string(&line).expect("a change is plain data") + "\n")
+        .collect()
 }
 
 /// Returns whether the record is the first line of a journal rather than a finished record.
@@ -70,68 +72,29 @@ pub(super) fn is_initial_record(record: &file::StoredRecord) -> bool {
 
 /// Rebuilds a run's record by applying a journal's change lines to its initial record. The last
 /// line may be incomplete, as after a crash; any other unreadable line is an error.
-pub(super) fn replay(mut record: file::StoredRecord, changes: &str) -> Result<Record> {
+pub(super) fn replay(record: file::StoredRecord, changes: &str) -> Result<Record> {
+    let mut measurements = decode::measurements_only(record)?;
     let lines: Vec<&str> = changes
         .lines()
         .filter(|line| !line.trim().is_empty())
         .collect();
-    let mut is_torn = false;
     for (index, line) in lines.iter().enumerate() {
-        match serde_json::from_str(line) {
-            Ok(change) => apply(&mut record, change),
-            Err(_) if index + 1 == lines.len() => is_torn = true,
-            Err(error) => {
-                return Err(error)
-                    .with_context(|| format!("line {} of the journal is damaged", index + 2));
+        let damaged = || format!("line {} of the journal is damaged", index + 2);
+        let mut stored = match serde_json::from_str(line) {
+            Err(_) if index + 1 == lines.len() => {
+                measurements.findings.push(Finding::TruncatedJournal);
+                break;
             }
+            parsed => parsed.with_context(damaged)?,
+        };
+        if let file::StoredMeasurementUpdate::Machine(line) = &mut stored
+            && let Some(typed) = line.typed_warning.0.take()
+            && let Some(sentence) = measurements.findings.last_mut()
+        {
+            *sentence = typed;
         }
+        measurements.apply(decode::update(&measurements, stored).with_context(damaged)?);
     }
-    let mut measurements = decode::measurements_only(record)?;
-    if is_torn {
-        measurements.findings.push(Finding::TruncatedJournal);
-    }
+    decode::number_rounds(&mut measurements.launches);
     Ok(analysis::assess(measurements))
-}
-
-fn apply(record: &mut file::StoredRecord, change: file::StoredMeasurementUpdate) {
-    match change {
-        file::StoredMeasurementUpdate::Machine(machine) => record.machine = machine,
-        file::StoredMeasurementUpdate::Metric(index, metric) => {
-            replace_or_push(&mut record.metrics, index, metric)
-        }
-        file::StoredMeasurementUpdate::Cell(index, cell) => {
-            replace_or_push(&mut record.cells, index, cell)
-        }
-        file::StoredMeasurementUpdate::Launch(launch) => {
-            record.seconds = launch.start_s + launch.seconds;
-            record.launches.push(launch);
-        }
-        file::StoredMeasurementUpdate::Kernels(new) => record.kernels.extend(new),
-        file::StoredMeasurementUpdate::Traced(launch) => record.traced.push(launch),
-        file::StoredMeasurementUpdate::Unmeasured(launch) => record.unmeasured.push(launch),
-        file::StoredMeasurementUpdate::Restart(cell) => {
-            let discarded = record.launches.extract_if(.., |launch| launch.cell == cell);
-            record
-                .unmeasured
-                .extend(discarded.map(|launch| file::StoredUnmeasuredLaunch {
-                    cell,
-                    side: launch.side,
-                    purpose: file::StoredLaunchPurpose::Prime,
-                    start_s: launch.start_s,
-                    seconds: launch.seconds,
-                }));
-            record
-                .unmeasured
-                .sort_by(|one, other| one.start_s.total_cmp(&other.start_s));
-        }
-        file::StoredMeasurementUpdate::Failure(failure) => record.failures.push(failure),
-        file::StoredMeasurementUpdate::Warning(warning) => record.warnings.push(warning),
-    }
-}
-
-fn replace_or_push<T>(list: &mut Vec<T>, index: usize, item: T) {
-    match list.get_mut(index) {
-        Some(old) => *old = item,
-        None => list.push(item),
-    }
 }

@@ -2,8 +2,9 @@
 //! sides). It holds the recipe, sides and variables that are needed to run the bundle later or on
 //! another machine.
 
+use super::typed::Typed;
 use super::{decode, encode, format1};
-use crate::model::{BundleManifest, MAX_SIDES, PerSide, Side, VariableAxis, Vars};
+use crate::model::{BundleManifest, Finding, MAX_SIDES, PerSide, Side, VariableAxis, Vars};
 use crate::{refuse, text, words};
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexSet;
@@ -28,7 +29,11 @@ struct StoredManifest {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     untracked: Vec<String>,
     notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    typed_notes: Vec<Typed<Finding>>,
     warnings: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    typed_warnings: Vec<Typed<Finding>>,
     built_on: String,
     arguments: Vec<String>,
 }
@@ -51,7 +56,9 @@ pub fn to_json(manifest: &BundleManifest) -> String {
         sides: manifest.sides.iter().map(side).collect(),
         untracked: manifest.untracked.clone(),
         notes: manifest.notes.iter().map(words::finding).collect(),
+        typed_notes: Typed::list(&manifest.notes),
         warnings: manifest.warnings.iter().map(words::finding).collect(),
+        typed_warnings: Typed::list(&manifest.warnings),
         built_on: manifest.built_on.clone(),
         arguments: manifest.arguments.clone(),
     };
@@ -95,8 +102,8 @@ pub fn read(root: &Path) -> Result<BundleManifest> {
         build_vars: file.build_vars,
         sides: sides(file.sides),
         untracked: file.untracked,
-        notes: decode::findings(file.notes),
-        warnings: decode::findings(file.warnings),
+        notes: decode::findings(file.typed_notes, file.notes),
+        warnings: decode::findings(file.typed_warnings, file.warnings),
         built_on: file.built_on,
         arguments: file.arguments,
     })

@@ -16,6 +16,7 @@ pub mod search;
 pub mod search_line;
 pub mod spec;
 pub mod steps;
+mod typed;
 
 pub use decode::from_json;
 pub use encode::to_json;

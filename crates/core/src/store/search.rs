@@ -2,8 +2,13 @@
 //! the search's conclusions and the record of each comparison, so that the search can be reported
 //! again or resumed.
 
+use super::typed::{Typed, prefer_typed};
 use super::{decode, encode};
-use crate::model::{Search, SearchComparison, SearchComparisonOutcome, SearchQuestion};
+use crate::model::{
+    BrokenCommit, Commit, CommitFailure, Search, SearchComparison, SearchComparisonOutcome,
+    SearchQuestion, SearchWarning,
+};
+use crate::words;
 use anyhow::{Context, Result, ensure};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -18,8 +23,29 @@ const FORMAT: u32 = 1;
 #[derive(Serialize, Deserialize)]
 struct StoredSearch<S> {
     search_format: u32,
-    search: S,
+    search: StoredSearchResult<S>,
     trials: Vec<StoredSearchComparison>,
+}
+
+/// What a bisection or a history has found, as it is saved. The lists that are stored both as
+/// sentences and as typed values are separate fields, and `rest` holds everything else.
+#[derive(Serialize, Deserialize)]
+struct StoredSearchResult<S> {
+    #[serde(flatten)]
+    rest: S,
+    broken: Vec<StoredBrokenCommit>,
+    warnings: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    typed_warnings: Vec<Typed<SearchWarning>>,
+}
+
+/// A commit that a bisection or a history could not measure, as it is saved.
+#[derive(Serialize, Deserialize)]
+struct StoredBrokenCommit {
+    commit: Commit,
+    cause: String,
+    #[serde(default, skip_serializing_if = "Typed::is_absent")]
+    typed_cause: Typed<CommitFailure>,
 }
 
 /// One of the comparisons that a bisection or a history made, as it is saved.
@@ -39,7 +65,12 @@ enum StoredSearchComparisonOutcome {
     /// The commits were measured. This is the comparison's record, in its own versioned format.
     Record(Value),
     /// The commit at index `side` failed to build.
-    NotBuilt { side: usize, cause: String },
+    NotBuilt {
+        side: usize,
+        cause: String,
+        #[serde(default, skip_serializing_if = "Typed::is_absent")]
+        typed_cause: Typed<CommitFailure>,
+    },
 }
 
 pub fn to_json(search: &Search) -> String {
@@ -51,17 +82,28 @@ pub fn to_json(search: &Search) -> String {
                 serde_json::from_str(&encode::to_json(record))
                     .expect("a serialised record is valid JSON"),
             ),
-            SearchComparisonOutcome::NotBuilt(side, cause) => {
+            SearchComparisonOutcome::NotBuilt(side, failure) => {
                 StoredSearchComparisonOutcome::NotBuilt {
                     side: *side,
-                    cause: cause.clone(),
+                    cause: words::commit_failure(failure),
+                    typed_cause: Typed::of(failure),
                 }
             }
         },
     };
+    let broken = |broken: &BrokenCommit| StoredBrokenCommit {
+        commit: broken.commit.clone(),
+        cause: words::commit_failure_summary(&broken.failure),
+        typed_cause: Typed::of(&broken.failure),
+    };
     let file = StoredSearch {
         search_format: FORMAT,
-        search,
+        search: StoredSearchResult {
+            rest: search,
+            broken: search.broken.iter().map(broken).collect(),
+            warnings: search.warnings.iter().map(words::search::warning).collect(),
+            typed_warnings: Typed::list(&search.warnings),
+        },
         trials: search.comparisons.iter().map(stored).collect(),
     };
     serde_json::to_string(&file).expect("a search is plain data") + "\n"
@@ -92,9 +134,13 @@ fn read(text: &str) -> Result<Search> {
             StoredSearchComparisonOutcome::Record(record) => {
                 SearchComparisonOutcome::Measured(decode::from_json(&record.to_string())?.into())
             }
-            StoredSearchComparisonOutcome::NotBuilt { side, cause } => {
+            StoredSearchComparisonOutcome::NotBuilt {
+                side,
+                cause,
+                typed_cause,
+            } => {
                 ensure!(side < stored.ids.len(), "the search is damaged");
-                SearchComparisonOutcome::NotBuilt(side, cause)
+                SearchComparisonOutcome::NotBuilt(side, commit_failure(typed_cause, cause))
             }
         };
         Ok(SearchComparison {
@@ -103,8 +149,23 @@ fn read(text: &str) -> Result<Search> {
             outcome,
         })
     };
+    let broken = |stored: StoredBrokenCommit| BrokenCommit {
+        commit: stored.commit,
+        failure: commit_failure(stored.typed_cause, stored.cause),
+    };
+    let result = file.search;
     Ok(Search {
         comparisons: file.trials.into_iter().map(trial).collect::<Result<_>>()?,
-        ..file.search
+        broken: result.broken.into_iter().map(broken).collect(),
+        warnings: prefer_typed(
+            result.typed_warnings,
+            result.warnings,
+            SearchWarning::Sentence,
+        ),
+        ..result.rest
     })
+}
+
+fn commit_failure(typed: Typed<CommitFailure>, sentence: String) -> CommitFailure {
+    typed.0.unwrap_or(CommitFailure::Sentence(sentence))
 }

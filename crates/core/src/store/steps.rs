@@ -4,7 +4,7 @@
 //! Each line reads `BENCH_STEP <run> <step> <n>/<count> <base64 of a gzipped journal line> .`
 
 use super::{decode, encode, journal, packed};
-use crate::model::{MeasurementUpdate, Measurements, Plan, Record};
+use crate::model::{MeasurementUpdate, Measurements, Record};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use indexmap::IndexMap;
 use regex::Regex;
@@ -33,8 +33,12 @@ impl JournalLogEncoder {
         (steps, lines)
     }
 
-    pub fn encode_change(&mut self, plan: &Plan, change: &MeasurementUpdate) -> String {
-        self.lines(&journal::line(plan, change))
+    pub fn encode_change(
+        &mut self,
+        measurements: &Measurements,
+        change: &MeasurementUpdate,
+    ) -> String {
+        self.lines(&journal::lines(measurements, change))
     }
 
     fn lines(&mut self, json: &str) -> String {

@@ -19,7 +19,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
     let plan = &measurements.plan;
     let candidate = row.side;
     let metric = &measurements.metrics[row.metric].name;
-    let decimals = FormattedChange::of(comparison, plan.spec.schedule).decimals;
+    let decimals = FormattedChange::of(comparison, plan.spec.schedule).shown_decimals();
     let winners = &measurements.cells[row.cell].winners;
     let is_identical = plan.identical_to_baseline.contains(&candidate)
         && winners.first() == winners.get(candidate);
@@ -31,7 +31,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
         ""
     };
     match &comparison.conclusion {
-        Conclusion::Differs(interval, coverage) => {
+        Conclusion::Differs { interval, coverage } => {
             let (least, most, direction) = if interval.low_pct > 0.0 {
                 (interval.low_pct, interval.high_pct, "higher")
             } else {
@@ -42,7 +42,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
             } else {
                 String::new()
             };
-            let cause = match plan.alignment_flag {
+            let cause = match &plan.alignment_flag {
                 _ if is_identical => " Their built trees and their commands are the same, so the code is not the cause.".into(),
                 Some(flag) if !is_one_build && LAYOUT_MAY_EXPLAIN.contains(&comparison.delta_pct) => {
                     format!(" Code layout alone can move a CPU result; to test for it, build with {flag}.")
@@ -56,7 +56,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
                 coverage_sentence(coverage)
             )
         }
-        Conclusion::WithinMargin(interval, coverage) => format!(
+        Conclusion::WithinMargin { interval, coverage } => format!(
             "{candidate} is as fast as A{}: its {metric} differs by {:.decimals$}% at most, \
              inside the margin of ±{}%.{} This cannot exclude {}.{identical_note}",
             typical_launch_clause(coverage),
@@ -112,10 +112,10 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
              {delta_pct:+.1}%. To count stalls, use a counter, wall time or reduce = \"mean\".",
             comparison.delta_pct
         ),
-        Conclusion::FromResultLine { .. } => {
+        Conclusion::FromResultLine => {
             "Read from the result line alone, without its launches.".into()
         }
-        Conclusion::Stored { sentence, .. } => sentence.clone(),
+        Conclusion::Sentence(sentence) => sentence.clone(),
     }
 }
 

@@ -6,17 +6,9 @@ use crate::model::{
     Finding, NotRunKind, OutlierLaunch, Record, ResourceKind, RowNotRun, SideId, ThrottleCount,
 };
 
-const MAX_OUTLIERS_LISTED: usize = 3;
-const MAX_ROWS_LISTED: usize = 10;
-
-/// Returns the warnings that concern the run as a whole, from both measuring and analysis.
+/// Words the warnings that concern the run as a whole.
 pub fn run_warnings(record: &Record) -> Vec<String> {
-    let findings = record
-        .measurements
-        .findings
-        .iter()
-        .chain(&record.assessment.findings);
-    findings.map(finding).collect()
+    record.run_findings().map(finding).collect()
 }
 
 pub fn finding(finding: &Finding) -> String {
@@ -67,7 +59,7 @@ Finding::UnevenCaches => "an earlier run launched only some of this bundle's sid
             "{side}'s best cell read {pct:+.1}% when measured afresh, which is more than its lead, so \
              drift may have chosen it; the adaptive schedule measures the cells in turns"
         ),
-        Finding::RowsNotRun { side, how, rows } => format!("{side} {}", rows_not_run(*how, rows)),
+        Finding::RowsNotRun { side, how, rows, more } => rows_not_run(*side, *how, rows, *more),
         Finding::NotTraced { side, cause } => format!("{side}'s kernels were not timed, since its traced launch {cause}"),
         Finding::KernelTraceTruncated { side } => format!(
             "a process of {side} ended abruptly, as by _exit or a signal, so its last calls of kernels may be missing"
@@ -82,7 +74,9 @@ Finding::UnevenCaches => "an earlier run launched only some of this bundle's sid
             "the log lacks its header, so the interval cannot allow for the number of matches".into()
         }
 
-        Finding::OutlierLaunches { side, launches, are_kept } => outlier_launches(*side, launches, *are_kept),
+        Finding::OutlierLaunches { side, launches, more, are_kept } => {
+            outlier_launches(*side, launches, *more, *are_kept)
+        }
         Finding::CarryOver { side, pct } => format!(
             "a launch after {side} reads {pct:+.1}% against one after A, as from heat; the result is \
              without that, which {side} may also do to itself in long use"
@@ -119,8 +113,16 @@ Finding::UnevenCaches => "an earlier run launched only some of this bundle's sid
             timer_differs(*side, files, *is_confirmed, advice.as_deref())
         }
         Finding::TimerAdvice { advice } => format!("to settle it, use {advice}"),
+        Finding::MatchesChecked { printed, checked_against_key, only_counted } => format!(
+            "matches: {printed} printed, checked for mask and duplicates; {checked_against_key} checked \
+             against the key; {only_counted} more ({:.0}% of all) only counted",
+            100.0 * *only_counted as f64 / (*printed as f64 + *only_counted as f64)
+        ),
+        Finding::FewMatches { matches } => format!(
+            "A's figure rests on only {matches} matches; each digit less in --mask gives 16 times as many"
+        ),
 
-        Finding::FromReader(words) | Finding::Stored(words) => words.clone(),
+        Finding::Sentence(sentence) => sentence.clone(),
     }
 }
 
@@ -128,25 +130,23 @@ fn joined(parts: impl Iterator<Item = String>, separator: &str) -> String {
     parts.collect::<Vec<_>>().join(separator)
 }
 
-/// Lists benchmarks that were skipped or failed, as a phrase that completes "the program …".
-pub fn rows_not_run(how: NotRunKind, rows: &[RowNotRun]) -> String {
-    let named = rows
-        .iter()
-        .take(MAX_ROWS_LISTED)
-        .map(|row| match row.reason.as_str() {
-            "" => format!("`{}`", row.name),
-            reason => format!("`{}` ({reason})", row.name),
-        });
-    let more = match rows.len().saturating_sub(MAX_ROWS_LISTED) {
+fn and_more(count: usize) -> String {
+    match count {
         0 => String::new(),
-        more => format!(" and {more} more"),
+        _ => format!(" and {count} more"),
+    }
+}
+
+fn rows_not_run(side: SideId, how: NotRunKind, rows: &[RowNotRun], more: usize) -> String {
+    let named = rows.iter().map(|row| match row.reason.as_str() {
+        "" => format!("`{}`", row.name),
+        reason => format!("`{}` ({reason})", row.name),
+    });
+    let verb = match how {
+        NotRunKind::Skipped => "skipped",
+        NotRunKind::Failed => "FAILED in",
     };
-    let verb = if how == NotRunKind::Skipped {
-        "skipped"
-    } else {
-        "FAILED in"
-    };
-    format!("{verb} {}{more}", joined(named, ", "))
+    format!("{side} {verb} {}{}", joined(named, ", "), and_more(more))
 }
 
 pub fn unsettled(side: SideId, trend: f64) -> String {
@@ -167,15 +167,16 @@ fn throttled(reason: &str, is_uneven: bool, sides: &[ThrottleCount]) -> String {
     )
 }
 
-fn outlier_launches(side: SideId, launches: &[OutlierLaunch], are_kept: bool) -> String {
-    let first = launches.iter().take(MAX_OUTLIERS_LISTED);
-    let mut listed = joined(
-        first.map(|outlier| format!("run {} ({:+.1}%)", outlier.number, outlier.from_median_pct)),
-        ", ",
-    );
-    if launches.len() > MAX_OUTLIERS_LISTED {
-        listed += &format!(" and {} more", launches.len() - MAX_OUTLIERS_LISTED);
-    }
+fn outlier_launches(
+    side: SideId,
+    launches: &[OutlierLaunch],
+    more: usize,
+    are_kept: bool,
+) -> String {
+    let runs = launches
+        .iter()
+        .map(|it| format!("run {} ({:+.1}%)", it.number, it.from_median_pct));
+    let listed = joined(runs, ", ") + &and_more(more);
     let fate = if are_kept { "kept" } else { "left out" };
     format!("odd against {side}'s median, and {fate}: {listed}")
 }

@@ -1,7 +1,8 @@
-//! Puts typed values into English: findings, conclusions, percentages and options. Saved records
-//! and all report formats carry the same sentences, so each is written once, here.
+//! Puts typed values into English: findings, conclusions, failures, percentages and options. Saved
+//! records and all report formats carry the same sentences, so each is written once, here.
 
 mod conclusion;
+mod failure;
 mod finding;
 pub mod options;
 mod percent;
@@ -9,5 +10,6 @@ pub mod rows;
 pub mod search;
 
 pub use conclusion::{conclusion, early_pass_caveat, gate};
-pub use finding::{finding, rows_not_run, run_warnings};
+pub use failure::{commit_failure, commit_failure_summary, launch_error_summary, side_failure};
+pub use finding::{finding, run_warnings};
 pub use percent::FormattedChange;

@@ -1,7 +1,7 @@
 //! Formats a change and its confidence interval as percentages. The number of decimals depends on
 //! the interval, so that rounding never makes a significant change look like zero.
 
-use crate::model::{CommitDelta, Comparison, Conclusion, GeometricMean, Interval, Schedule};
+use crate::model::{CommitDelta, Comparison, GeometricMean, Interval, Schedule};
 
 const MAX_DECIMALS: usize = 6;
 
@@ -15,14 +15,11 @@ pub struct FormattedChange {
 
 impl FormattedChange {
     pub fn of(comparison: &Comparison, schedule: Schedule) -> FormattedChange {
-        let decimals = match comparison.conclusion {
-            Conclusion::Stored { decimals, .. } | Conclusion::FromResultLine { decimals } => {
-                decimals
-            }
-            _ => comparison
+        let decimals = comparison.stored_decimals.unwrap_or_else(|| {
+            comparison
                 .interval
-                .map_or(1, |interval| decimals_for(interval, schedule)),
-        };
+                .map_or(1, |interval| decimals_for(interval, schedule))
+        });
         FormattedChange {
             decimals,
             delta_pct: comparison.delta_pct,
@@ -55,6 +52,12 @@ impl FormattedChange {
         FormattedChange::of_kernel(link.delta_pct, link.interval)
     }
 
+    /// Returns the number of decimals to print. It is limited, because a saved record may ask for
+    /// any number.
+    pub(super) fn shown_decimals(&self) -> usize {
+        self.decimals.clamp(1, MAX_DECIMALS)
+    }
+
     /// Formats the change and its interval, as in `+4.8% (+4.1% to +5.5%)`.
     pub fn with_interval(&self) -> String {
         match self.interval {
@@ -65,7 +68,7 @@ impl FormattedChange {
 
     /// Formats a percentage with its sign, and without the `%` or needless trailing zeros.
     pub fn signed(&self, pct: f64) -> String {
-        let mut written = format!("{pct:+.*}", self.decimals.clamp(1, MAX_DECIMALS));
+        let mut written = format!("{pct:+.*}", self.shown_decimals());
         while written.ends_with('0') && !written.ends_with(".0") {
             written.pop();
         }

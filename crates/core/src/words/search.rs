@@ -1,8 +1,12 @@
 //! Words the result of a bisection or a history. All report formats share these sentences, which
 //! say what changed where, and what to run next to learn more.
 
+use super::failure::commit_failure_summary;
+use super::finding::finding;
 use super::percent::FormattedChange;
-use crate::model::{ChangePattern, Commit, CommitSpan, Search, SearchKind, UndecidedReason};
+use crate::model::{
+    ChangePattern, Commit, CommitSpan, Search, SearchKind, SearchWarning, SideId, UndecidedReason,
+};
 
 const MAX_OTHER_ROWS_NAMED: usize = 5;
 
@@ -177,7 +181,7 @@ pub fn notes(search: &Search) -> Vec<String> {
         notes.push(format!(
             "stepped round {}: {}",
             id_and_subject(&broken.commit),
-            broken.cause
+            commit_failure_summary(&broken.failure)
         ));
     }
     if search.kind == SearchKind::Bisection && !search.is_finished {
@@ -189,4 +193,21 @@ pub fn notes(search: &Search) -> Vec<String> {
         );
     }
     notes
+}
+
+pub fn warning(warning: &SearchWarning) -> String {
+    match warning {
+        SearchWarning::FromComparison {
+            finding: found,
+            commits,
+        } => {
+            let sides = commits.iter().enumerate();
+            let sides = Vec::from_iter(sides.map(|(side, id)| format!("{} is {id}", SideId(side))));
+            format!("{} ({})", finding(found), sides.join(", "))
+        }
+        SearchWarning::BranchNotSearched { merge, cause } => {
+            format!("the branch of {merge} could not be searched: {cause}")
+        }
+        SearchWarning::Sentence(sentence) => sentence.clone(),
+    }
 }

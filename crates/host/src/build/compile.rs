@@ -10,8 +10,8 @@ use super::reuse::{self, CargoReuse, RelatedBuilds};
 use super::store::{BUILT_SIDE_FOLDER, BuildMetadata, BuildStore};
 use crate::source;
 use anyhow::{Context, Result};
-use bench_core::folders;
 use bench_core::model::{Secret, SideId, UserText};
+use bench_core::{folders, text};
 use bench_read::output::describe_exit;
 use bench_read::output::{OutputHandler, ProcessEnd};
 use bench_runner::bundle::build_site::SIDE_FOLDER;
@@ -25,11 +25,13 @@ use std::time::Duration;
 /// The error for a build that failed because of the side's own code or build command, and not
 /// because of this machine. A bisection skips such a commit.
 #[derive(Debug, thiserror::Error)]
-#[error("{title}: {cause}")]
+#[error("{title}: {cause}{}", text::quoted_lines(.quoted))]
 pub struct BuildFailed {
     pub side: SideId,
     title: String,
     pub cause: String,
+    /// The last lines of the build's output.
+    pub quoted: Vec<String>,
 }
 
 /// Exports and builds `side` in the empty store folder `entry`. Stored builds with the same
@@ -154,18 +156,20 @@ async fn run_build(
         build_plan.title(side),
         &build_plan.workload().recipe.build.folder,
     );
-    let failed = |cause: String| {
+    let failed = |cause: String, quoted: Vec<String>| {
         Err(BuildFailed {
             side,
             title: title.clone(),
             cause,
+            quoted,
         }
         .into())
     };
     if !command.folder.is_dir() {
-        return failed(format!(
-            "it has no folder {build_dir}; check the recipe's build_dir"
-        ));
+        return failed(
+            format!("it has no folder {build_dir}; check the recipe's build_dir"),
+            Vec::new(),
+        );
     }
     let mut printer = BuildOutputPrinter {
         log: BuildLog::default(),
@@ -177,11 +181,10 @@ async fn run_build(
         .context("cannot start the build")?;
     match end {
         ProcessEnd::Exited(status) if status.success() => Ok(()),
-        ProcessEnd::Exited(status) => failed(format!(
-            "the build `{script}` {}{}",
-            describe_exit(status),
-            printer.log.quoted_tail()
-        )),
+        ProcessEnd::Exited(status) => failed(
+            format!("the build `{script}` {}", describe_exit(status)),
+            printer.log.last_lines(),
+        ),
         ProcessEnd::Interrupted(signal) => Err(signal.into()),
         ProcessEnd::Stopped => unreachable!("a build log never asks to stop"),
     }

@@ -24,7 +24,8 @@ impl BuildLog {
         self.0.push(&line);
     }
 
-    pub fn quoted_tail(&self) -> String {
-        self.0.quoted()
+    /// Returns the build's last lines, which are already sanitised.
+    pub fn last_lines(&self) -> Vec<String> {
+        self.0.lines().map(String::from).collect()
     }
 }

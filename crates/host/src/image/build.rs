@@ -2,7 +2,7 @@
 //! that went into it, so the build is skipped if the engine already has an identical one.
 
 use super::contents::{self, ImageContents};
-use super::context::ImageBuilder;
+use super::context::{ImageBuildFailed, ImageBuilder};
 use super::dockerfile::{self, BaseImages, DockerfileStages};
 use super::engine::{DockerEngine, is_in_containerd_store, platform_of};
 use super::name::ImageName;
@@ -162,8 +162,10 @@ async fn dockerfile_and_digest(
 /// Adds to a build error which side failed, if any. The engine's message quotes the failed step,
 /// and a side's step contains that side's folder.
 fn name_failed_side(error: anyhow::Error, manifest: &BundleManifest) -> anyhow::Error {
-    let message = error.to_string();
-    let step = message.lines().next().unwrap_or_default();
+    let failed = error.downcast_ref::<ImageBuildFailed>();
+    let step = failed
+        .and_then(|it| it.engine_message.lines().next())
+        .unwrap_or_default();
     for (id, side) in manifest.sides.iter_enumerated() {
         if step.contains(&format!("{DEFAULT_ROOT}/{}", side_folder(id))) {
             return error.context(format!("cannot build {id}, {}", side.title()));

@@ -3,7 +3,7 @@
 
 use super::engine::{DockerEngine, engine_error_message, platform_of};
 use crate::build::BuildLog;
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, ensure};
 use bench_core::{folders, text};
 use bench_runner::console::LiveLine;
 use bollard::models::BuildInfoAux;
@@ -17,6 +17,15 @@ use tokio_util::io::ReaderStream;
 
 /// The files that are sent to the Docker engine for a build, as a tar archive in a temporary file.
 pub struct DockerBuildContext(tar::Builder<File>);
+
+/// The error with which the Docker engine ended the build of an image.
+#[derive(Debug, thiserror::Error)]
+#[error("{engine_message}{}", text::quoted_lines(.quoted))]
+pub struct ImageBuildFailed {
+    pub engine_message: String,
+    /// The last lines of the failed step's output.
+    quoted: Vec<String>,
+}
 
 /// Builds images on a Docker engine, with the platform and network that all builds of one command
 /// share.
@@ -198,11 +207,10 @@ impl ImageBuilder<'_> {
             Some(HashMap::new()),
             Some(body)
         ));
-        while let Some(step) = steps
-            .try_next()
-            .await
-            .map_err(|error| anyhow!("{}{}", engine_error_message(error), log.failed_step_tail()))?
-        {
+        while let Some(step) = steps.try_next().await.map_err(|error| ImageBuildFailed {
+            engine_message: engine_error_message(error),
+            quoted: log.failed_step_tail(),
+        })? {
             step.stream.iter().for_each(|output| log.push("", output));
             let Some(BuildInfoAux::BuildKit(status)) = step.aux else {
                 continue;
@@ -259,10 +267,10 @@ impl BuildStepLogs {
             .for_each(|line| log.push(line, &self.live));
     }
 
-    fn failed_step_tail(&self) -> String {
+    fn failed_step_tail(&self) -> Vec<String> {
         self.by_step
             .get(self.failed_step.as_deref().unwrap_or_default())
-            .map(BuildLog::quoted_tail)
+            .map(BuildLog::last_lines)
             .unwrap_or_default()
     }
 }

@@ -354,7 +354,7 @@ mod tests {
         log.replace(opening);
         for launch in &whole.launches {
             log.replace(steps.encode_change(
-                &whole.plan,
+                &whole,
                 &bench_core::model::MeasurementUpdate::Launch(launch.clone()),
             ));
         }

@@ -63,9 +63,7 @@ impl RemoteProgress {
 
     /// Shows the runner's latest progress line in `log`, if there is one.
     pub fn update_from_log(&mut self, log: &str) {
-        if let Some(status) =
-            runner_log::latest_status(log).filter(|_| !runner_log::is_record_path_line(log))
-        {
+        if let Some(status) = runner_log::latest_status(log) {
             self.set_status(status);
         }
     }
@@ -84,8 +82,8 @@ impl RemoteProgress {
             *is_in_header &= !runner_log::ends_the_header(line);
             match stream {
                 LogStream::Stdout if *is_in_header => print(&(text::printable(line) + "\n")),
-                LogStream::Stderr if !runner_log::is_record_path_line(line) => console::relay(line),
-                LogStream::Stdout | LogStream::Stderr => {}
+                LogStream::Stderr => console::relay(line),
+                LogStream::Stdout => {}
             }
         }
     }

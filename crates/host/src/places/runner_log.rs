@@ -49,20 +49,6 @@ pub fn has_complete_record(log: &str) -> bool {
     log.contains(packed::MARKER) && import::from_log(log).problems.is_empty()
 }
 
-/// Appends advice to a launch's failure message if it suggests that the program was built for a
-/// different machine, as a missing library or an illegal instruction does.
-pub fn append_portability_advice(failure: &mut String) {
-    let signs = bench_core::regex!(
-        r"error while loading shared|version `\w+_[\d.]+' not found|Exec format|SIGILL|Illegal instruction|No module named|No such file|not found"
-    );
-    if signs.is_match(failure) {
-        failure.push_str(
-"\nThe bundle was built on another machine, and may need what the one that ran it lacks. Install that there, choose a --pod-image that has it, point to it with \
- --env PATH=… or --env LD_LIBRARY_PATH=…, link statically and without -march=native, or run an image.",
-);
-    }
-}
-
 /// Recovers the last record, which may be partial, from the log of a run that will print no more.
 pub fn salvage_record(log: &str) -> Option<Record> {
     import::from_log(log).records.pop()
@@ -84,13 +70,6 @@ pub fn ends_the_header(line: &str) -> bool {
         .any(|mark| line.starts_with(mark))
 }
 
-/// Whether `line` is the runner's "record saved" message. The file that it names is on the remote
-/// machine and will be deleted, so the line is not shown.
-pub fn is_record_path_line(line: &str) -> bool {
-    line.strip_prefix(STATUS_PREFIX)
-        .is_some_and(|status| status.starts_with("record saved"))
-}
-
 /// Returns the part of the log between the header and the result block. The host shows those two
 /// parts itself.
 pub fn without_header_and_result(log: &str) -> &str {
@@ -102,7 +81,7 @@ pub fn without_header_and_result(log: &str) -> &str {
 pub fn quoted_tail(log: &str) -> String {
     let mut last = LastLines::keeping(12);
     log.lines()
-        .filter(|line| !line.starts_with("BENCH_") && !is_record_path_line(line))
+        .filter(|line| !line.starts_with("BENCH_"))
         .for_each(|line| last.push(line));
     last.quoted()
 }

@@ -356,7 +356,7 @@ impl ShellTransport for SlurmTransport {
         variables
     }
 
-    async fn why_ended(&mut self, stderr_tail: &str) -> String {
+    async fn why_ended(&mut self, stderr_tail: &str, _: bool) -> String {
         let state = self.job_field("%T").await.unwrap_or_default();
         match &*state {
             _ if stderr_tail.contains("Unable to allocate")

@@ -3,7 +3,7 @@
 
 use super::address::PlaceAddress;
 use super::job_name::JobName;
-use super::job_request::{JobOptions, JobRequest, TIME_LIMIT_MESSAGE};
+use super::job_request::{JobOptions, JobRequest};
 use super::shell::{CACHE_FOLDERS, QueueTimer, ShellPipes, ShellTransport};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -147,16 +147,15 @@ impl ShellTransport for SshTransport {
         true
     }
 
-    async fn why_ended(&mut self, stderr_tail: &str) -> String {
-        match stderr_tail {
-            _ if stderr_tail.contains("time limit") => TIME_LIMIT_MESSAGE.into(),
-            _ if stderr_tail.contains("bench: ") => "the connection was lost".into(),
-            _ => format!(
-                "ssh gave no shell there; see that `ssh {}{}` works",
-                String::from_iter(self.address.port.iter().map(|port| format!("-p {port} "))),
-                self.address.destination
-            ),
+    async fn why_ended(&mut self, _: &str, had_answered: bool) -> String {
+        if had_answered {
+            return "the connection was lost".into();
         }
+        format!(
+            "ssh gave no shell there; see that `ssh {}{}` works",
+            String::from_iter(self.address.port.iter().map(|port| format!("-p {port} "))),
+            self.address.destination
+        )
     }
 
     /// Closes the connection. The remote runner exits when its standard input ends.

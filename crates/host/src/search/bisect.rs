@@ -5,11 +5,12 @@
 use super::change_map::{ChangeMap, MeasuredGap};
 use super::classify::ChangeClassifier;
 use super::narrowing::HALVING_TIME_SHARE;
-use super::searcher::{SearchLab, SearchStopReason, Searcher};
+use super::searcher::{NeededCommitFailed, SearchLab, SearchStopReason, Searcher};
 use bench_core::model::{
     ChangePattern, Commit, CommitTimeline, RunCompletion, SearchComparisonOutcome, SearchKind,
-    SearchQuestion,
+    SearchQuestion, SearchWarning,
 };
+use bench_core::text;
 use std::collections::BTreeSet;
 
 /// The share of the remaining time that one survey, a measurement of several commits in shared
@@ -89,11 +90,13 @@ impl<L: SearchLab> Searcher<'_, L> {
             Err(SearchStopReason::Failed(error))
                 if bench_core::exit::for_error(&error) == bench_core::exit::NO_RESULT =>
             {
-                let cause = error.to_string();
-                let cause = cause.lines().next().unwrap_or_default();
-                self.search.warnings.push(format!(
-                    "the branch of {merge} could not be searched: {cause}"
-                ));
+                let cause = match error.downcast_ref::<NeededCommitFailed>() {
+                    Some(failed) => failed.summary(),
+                    None => text::sanitise_line(&error.to_string()),
+                };
+                self.search
+                    .warnings
+                    .push(SearchWarning::BranchNotSearched { merge, cause });
                 Ok(())
             }
             outcome => outcome,

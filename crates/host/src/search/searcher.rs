@@ -5,8 +5,9 @@
 use super::chain::CommitChain;
 use super::change_map::MultiCommitMeasurement;
 use bench_core::model::{
-    BrokenCommit, Commit, Comparison, MetricId, Record, Row, RunCompletion, RunSpec, Search,
-    SearchComparison, SearchComparisonOutcome, SearchGoal, SearchQuestion, SideId, TrackedMetric,
+    BrokenCommit, Commit, CommitFailure, Comparison, FailureReason, MetricId, Record, Row,
+    RunCompletion, RunSpec, Search, SearchComparison, SearchComparisonOutcome, SearchGoal,
+    SearchQuestion, SearchWarning, SideFailure, SideId, TrackedMetric,
 };
 use bench_core::{refusal, text, words};
 use std::collections::BTreeSet;
@@ -75,6 +76,29 @@ pub enum SearchStopReason {
     OutOfTime,
     Failed(anyhow::Error),
 }
+
+/// The error for a commit that fails, and that a bisection or a history cannot do without.
+#[derive(Debug, thiserror::Error)]
+#[error("{problem}: {}", words::commit_failure(.failure))]
+pub(super) struct NeededCommitFailed {
+    /// Names the commit, and says why the search cannot step round it.
+    problem: String,
+    failure: CommitFailure,
+}
+
+impl NeededCommitFailed {
+    /// Words the error in one line, without the commit's output.
+    pub fn summary(&self) -> String {
+        format!(
+            "{}: {}",
+            self.problem,
+            words::commit_failure_summary(&self.failure)
+        )
+    }
+}
+
+/// The index of each side of a comparison that gave no result, with the reason.
+type FailedSides = Vec<(usize, CommitFailure)>;
 
 /// The state of a running bisection or history: its results so far, and its remaining time.
 pub struct Searcher<'a, L> {
@@ -173,7 +197,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
         let mut retries = 0;
         loop {
             let failures = match self.run_comparison(&commits, Some(question), share).await? {
-                SearchComparisonOutcome::NotBuilt(side, cause) => vec![(side, cause)],
+                SearchComparisonOutcome::NotBuilt(side, failure) => vec![(side, failure)],
                 SearchComparisonOutcome::Measured(record) => match self.check_record(&record)? {
                     Ok(metric) => {
                         chain.working.extend(&positions);
@@ -188,7 +212,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
                 },
             };
             let mut has_found_broken_commit = false;
-            for (side, cause) in failures {
+            for (side, failure) in failures {
                 let (position, commit) = (positions[side], commits[side].clone());
                 let has_worked = chain.working.contains(&position);
                 if has_worked && retries < RETRIES {
@@ -197,21 +221,22 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
                         commit.short()
                     );
                 } else if has_worked {
-                    let error = anyhow::anyhow!(
-                        "{} keeps failing, although it worked before: {cause}",
+                    let problem = format!(
+                        "{} keeps failing, although it worked before",
                         commit.short()
                     );
+                    let error = NeededCommitFailed { problem, failure }.into();
                     return Err(SearchStopReason::Failed(error));
                 } else if position == 0 || position == chain.last_position() {
-                    let error = anyhow::anyhow!(
-                        "both ends must work; choose another in place of {}: {cause}",
+                    let problem = format!(
+                        "both ends must work; choose another in place of {}",
                         commit.name
                     );
+                    let error = NeededCommitFailed { problem, failure }.into();
                     return Err(SearchStopReason::Failed(error));
                 } else {
                     tracing::info!("stepping round {}", commit.short());
-                    let cause = cause.lines().next().unwrap_or_default().to_owned();
-                    self.search.broken.push(BrokenCommit { commit, cause });
+                    self.search.broken.push(BrokenCommit { commit, failure });
                     has_found_broken_commit = chain.broken.insert(position);
                 }
             }
@@ -223,23 +248,15 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
     }
 
     /// Returns the metric to follow if every side of `record` gave it. Otherwise the inner error
-    /// lists the index of each side that failed or lacked it, with the cause.
+    /// lists the sides that failed or lacked it.
     fn check_record(
         &mut self,
         record: &Record,
-    ) -> Result<Result<MetricId, Vec<(usize, String)>>, SearchStopReason> {
+    ) -> Result<Result<MetricId, FailedSides>, SearchStopReason> {
         let measurements = &record.measurements;
         let is_cut_short = measurements.completion == RunCompletion::CutShort;
         if !measurements.failures.is_empty() && !is_cut_short {
-            let cause = |side: SideId, message: &str| {
-                let title = format!("{side}, {}: ", measurements.plan.sides[side].title());
-                (side.0, message.trim_start_matches(&title).to_owned())
-            };
-            return Ok(Err(measurements
-                .failures
-                .iter()
-                .map(|it| cause(it.side, &it.message))
-                .collect()));
+            return Ok(Err(measurements.failures.iter().map(failed_side).collect()));
         }
         let metric = match self.choose_metric(record) {
             _ if is_cut_short && record.assessment.compared().next().is_none() => {
@@ -259,7 +276,9 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
             .sides
             .keys()
             .filter(|side| !is_cut_short && !has_metric(*side));
-        let failures = Vec::from_iter(lacking.map(|side| (side.0, format!("gives no `{name}`"))));
+        let failures = Vec::from_iter(
+            lacking.map(|side| (side.0, CommitFailure::LacksMetric { name: name.clone() })),
+        );
         self.collect_warnings(record);
         Ok(if failures.is_empty() {
             Ok(metric)
@@ -270,19 +289,17 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
 
     /// Copies the warnings of one comparison into the search, unless it has them already.
     pub(super) fn collect_warnings(&mut self, record: &Record) {
-        let sides = record.plan().sides.iter_enumerated();
-        let sides =
-            Vec::from_iter(sides.map(|(id, side)| format!("{id} is {}", side.short_commit())));
-        for warning in words::run_warnings(record) {
-            if !self
-                .search
-                .warnings
-                .iter()
-                .any(|it| it.starts_with(&warning))
-            {
-                self.search
-                    .warnings
-                    .push(format!("{warning} ({})", sides.join(", ")));
+        let sides = record.plan().sides.iter();
+        let commits = Vec::from_iter(sides.map(|side| side.short_commit().to_owned()));
+        for new in record.run_findings() {
+            let is_known = self.search.warnings.iter().any(
+                |it| matches!(it, SearchWarning::FromComparison { finding, .. } if finding == new),
+            );
+            if !is_known {
+                self.search.warnings.push(SearchWarning::FromComparison {
+                    finding: new.clone(),
+                    commits: commits.clone(),
+                });
             }
         }
     }
@@ -333,7 +350,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
                 tracing::info!("following `{}`; --metric picks another row", metric.name);
             }
             self.metric = Some(metric.name.clone());
-            self.search.alignment_flag = record.plan().alignment_flag.map(String::from);
+            self.search.alignment_flag = record.plan().alignment_flag.clone();
             self.search.followed = Some(TrackedMetric {
                 name: metric.name.clone(),
                 unit: metric.unit.clone(),
@@ -343,6 +360,16 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
         }
         Ok(id)
     }
+}
+
+fn failed_side(failure: &SideFailure) -> (usize, CommitFailure) {
+    let reason = match failure.reason.clone() {
+        FailureReason::Launch(launch) => CommitFailure::LaunchFailed {
+            error: launch.error,
+        },
+        FailureReason::Sentence(message) => CommitFailure::Sentence(message),
+    };
+    (failure.side.0, reason)
 }
 
 /// Ranks the primary metrics, each with whether it changed beyond the margin. Those that changed

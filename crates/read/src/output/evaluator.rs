@@ -11,8 +11,9 @@ use crate::readers::{
     WarmupEstimate, WindowMode,
 };
 use crate::recipe::{EndCondition, MetricRule, Recipe};
-use bench_core::model::{GpuReadings, LaunchPurpose, LaunchTimeouts, ResourceUsage};
+use bench_core::model::{GpuReadings, LaunchAdvice, LaunchPurpose, LaunchTimeouts, ResourceUsage};
 use bench_core::text::{self, LastLines};
+use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
@@ -148,8 +149,9 @@ impl<'r> LaunchEvaluator<'r> {
             }
             return Err(LaunchError::failed(format!(
                 "printed no speed within {waited} (--startup-timeout). If it buffers its output, \
-                 set terminal = true; `bench try` shows what the recipe reads"
-            )));
+                 set terminal = true"
+            ))
+            .advising(LaunchAdvice::TryRecipe));
         }
         let is_bounded =
             self.window.closes_at().is_none() || self.timeouts.applies_to_windowed_launches;
@@ -220,11 +222,10 @@ impl<'r> LaunchEvaluator<'r> {
         self.into_result(end, elapsed).map_err(|mut error| {
             if error.quoted.is_empty() {
                 error.quoted = last_lines.lines().map(String::from).collect();
-                error.message += if error.quoted.is_empty() {
-                    "\nit printed nothing"
-                } else {
-                    "\nits last output:"
-                };
+                error.quotes_last_lines = true;
+            }
+            if let ProcessEnd::Exited(status) = end {
+                error.signal = status.signal();
             }
             redactor.redact_error(error)
         })

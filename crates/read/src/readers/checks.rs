@@ -3,9 +3,9 @@
 //! between sides is only collected here; the caller compares it.
 
 use super::answers::CapturedAnswers;
-use super::launch_error::LaunchError;
 use super::redactor::Redactor;
 use crate::recipe;
+use bench_core::model::LaunchError;
 use indexmap::{IndexMap, IndexSet};
 
 const MAX_DEVICES: usize = 10_000;

@@ -1,9 +1,9 @@
 //! Defines the result of reading one launch's output. Its samples are identified by the names that
 //! the program printed; `MetricTable` later maps those names to metric ids.
 
-use super::launch_error::LaunchError;
 use bench_core::model::{
-    BetterDirection, Kernel, KernelTime, NotRunKind, ReaderCounts, RowNotRun, Sample, TimerSource,
+    BetterDirection, Kernel, KernelTime, LaunchError, NotRunKind, ReaderCounts, RowNotRun, Sample,
+    TimerSource,
 };
 use std::collections::{BTreeSet, HashMap};
 

@@ -2,10 +2,11 @@
 //! launches print. Later launches are converted to the same unit, or rejected, so that all samples
 //! of a metric can be compared.
 
-use super::launch_error::LaunchError;
 use super::launch_values::NamedSample;
 use super::redactor::Redactor;
-use bench_core::model::{BetterDirection, MAX_METRICS, Metric, MetricId, PerMetric, Sample, units};
+use bench_core::model::{
+    BetterDirection, LaunchError, MAX_METRICS, Metric, MetricId, PerMetric, Sample, units,
+};
 use std::collections::{HashMap, HashSet};
 
 /// The metrics seen so far in a run. It maps the names that programs print to metric ids.

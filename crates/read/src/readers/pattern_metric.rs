@@ -5,14 +5,15 @@
 use super::capture_context::ReadingLabel;
 use super::counts::IsCount;
 use super::extract::{ParsedReading, ReadingExtractor};
-use super::launch_error::LaunchError;
 use super::launch_values::{LaunchValues, NamedSample};
 use super::name_collisions::HeadingLines;
 use super::reader::{MatchedReading, ReaderSetup};
 use super::series::{ReadingSeries, TimeSeries};
 use super::window::{MeasurementWindow, WindowMode};
 use crate::recipe::{MetricKind, MetricRule};
-use bench_core::model::{BetterDirection, MAX_METRICS, RowNotRun, Sample, TimerSource, secret};
+use bench_core::model::{
+    BetterDirection, LaunchAdvice, LaunchError, MAX_METRICS, RowNotRun, Sample, TimerSource, secret,
+};
 use indexmap::IndexMap;
 use std::time::Duration;
 
@@ -210,14 +211,10 @@ impl<'r> PatternMetricReader<'r> {
         else {
             return Ok(());
         };
-        let message = format!(
-            "printed different rows that the recipe would pool as `{name}`.\n\
-             Capture what tells them apart as (?P<name>…), in `pattern` or `section`, or use `json_name` or `format`.\n\
-             If they are repeats of one, set reduce = \"median\". These collide:"
-        );
+        let cause = format!("printed different rows that the recipe would pool as `{name}`");
         Err(LaunchError {
             quoted,
-            ..LaunchError::failed(message)
+            ..LaunchError::failed(cause).advising(LaunchAdvice::NameRows)
         })
     }
 

@@ -3,7 +3,6 @@
 
 use super::harness::{self, HarnessMetricReader};
 use super::json_documents::MAX_DOCUMENT_BYTES;
-use super::launch_error::LaunchError;
 use super::launch_values::LaunchValues;
 use super::pattern_metric::PatternMetricReader;
 use super::reader::{Reader, ReaderKind, ReaderSetup};
@@ -11,7 +10,7 @@ use super::series::TimeSeries;
 use super::window::{MeasurementWindow, WindowMode};
 use crate::recipe::{MetricKind, MetricRule};
 use anyhow::Context;
-use bench_core::model::NotRunKind;
+use bench_core::model::{LaunchAdvice, LaunchError, NotRunKind};
 
 use std::time::Duration;
 
@@ -205,8 +204,7 @@ fn no_readings_error(
     } else {
         ""
     };
-    let message =
-        format!("printed no reading for `{names}`{among}; `bench try` shows what the recipe reads");
+    let message = format!("printed no reading for `{names}`{among}");
     let printed_none = values.samples.iter().all(|sample| sample.line.is_empty());
     let has_failed = values
         .not_run
@@ -224,6 +222,6 @@ fn no_readings_error(
         .map(|row| format!("{}: {}", row.name, row.reason));
     LaunchError {
         quoted: reasons.collect(),
-        ..error
+        ..error.advising(LaunchAdvice::TryRecipe)
     }
 }

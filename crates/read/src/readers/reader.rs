@@ -3,12 +3,11 @@
 //! of bench need not know any program by name.
 
 use super::extract::ParsedReading;
-use super::launch_error::LaunchError;
 use super::launch_values::LaunchValues;
 use super::series::TimeSeries;
 use super::window::MeasurementWindow;
 use crate::recipe::Recipe;
-use bench_core::model::{LaunchPurpose, ProgramDescription, ResultLineStyle, Vars};
+use bench_core::model::{LaunchError, LaunchPurpose, ProgramDescription, ResultLineStyle, Vars};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 

@@ -2,10 +2,9 @@
 //! makes the text printable and limits its length. Names are redacted more cautiously than other
 //! text, because they must still tell rows apart.
 
-use super::launch_error::LaunchError;
 use crate::recipe::{Recipe, RecipeRegex};
 use bench_core::model::secret::{self, HIDDEN};
-use bench_core::model::{RowNotRun, Secret, Vars};
+use bench_core::model::{LaunchError, RowNotRun, Secret, Vars};
 use bench_core::text;
 use std::sync::LazyLock;
 
@@ -82,18 +81,19 @@ impl<'r> Redactor<'r> {
     }
 
     pub fn redact_error(&self, error: LaunchError) -> LaunchError {
-        let lines = error.message.lines();
-        let message: Vec<String> = lines
-            .map(|line| self.redact_name(&secret::redact_certain_secrets(line)))
-            .collect();
+        // A `redact` pattern is written for one line, and the cause may quote several.
+        let lines = error.cause.lines();
+        let cause = Vec::from_iter(
+            lines.map(|line| self.redact_name(&secret::redact_certain_secrets(line))),
+        );
         LaunchError {
-            kind: error.kind,
-            message: message.join("\n"),
+            cause: cause.join("\n"),
             quoted: error
                 .quoted
                 .iter()
                 .map(|line| self.redact_line(line))
                 .collect(),
+            ..error
         }
     }
 }

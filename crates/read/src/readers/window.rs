@@ -2,7 +2,7 @@
 //! has run long enough, and whether the program has stalled. A status line, here, is a line of
 //! output that reports the primary metric.
 
-use super::launch_error::LaunchError;
+use bench_core::model::LaunchError;
 use bench_core::text;
 use std::collections::VecDeque;
 use std::time::Duration;

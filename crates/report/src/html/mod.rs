@@ -137,8 +137,8 @@ fn results(view: &RecordView, overview: Option<&RowsOverview>, index: usize) -> 
             }
             (remarks(&kernels.notes()))
         }
-        @for failure in &view.measurements.failures {
-            (preformatted(&format!("failed: {}", failure.message)))
+        @for failure in view.failures() {
+            (preformatted(&failure))
         }
         @if let Some(sweep) = SweepView::of(view) {
             h2 { "The sweep" }

@@ -188,7 +188,12 @@ pub fn remarks(search: &Search) -> Vec<String> {
         .into_iter()
         .map(|it| format!("note: {it}"));
     notes
-        .chain(search.warnings.iter().map(|it| format!("warning: {it}")))
+        .chain(
+            search
+                .warnings
+                .iter()
+                .map(|it| format!("warning: {}", words::search::warning(it))),
+        )
         .collect()
 }
 

@@ -61,7 +61,9 @@ pub async fn execute(
         }
     }
     let mut started = match start {
-        LaunchStart::Now(probe_config) => StartedLaunch::new(command, probe_config)?,
+        LaunchStart::Now(probe_config) => {
+            StartedLaunch::new(command, probe_config).map_err(LaunchError::not_started)?
+        }
         LaunchStart::AlreadyStarted(started) => *started,
     };
     let paused_for = started.release(&command.cpus);

@@ -7,9 +7,10 @@ use super::consistency::ConsistencyChecker;
 use super::launcher::{LaunchRequest, Launcher, VerifyOutcome};
 use super::session::{MeasurementSession, RunInterrupted, rounded_seconds};
 use bench_core::model::{
-    Cell, CellId, FailureScope, Finding, Launch, LaunchPurpose, MeasurementUpdate, Round, RunEvent,
-    SideFailure, SideId, Vars,
+    Cell, CellId, FailedLaunch, FailureReason, FailureScope, Finding, Launch, LaunchPurpose,
+    MeasurementUpdate, Round, RunEvent, SideFailure, SideId, Vars,
 };
+use bench_core::words;
 use bench_read::output::LaunchResult;
 use bench_read::readers::{LaunchError, LaunchErrorKind, Redactor, WindowMode};
 use std::collections::BTreeMap;
@@ -334,11 +335,7 @@ impl<'a> ActiveSides<'a> {
                     .values
                     .rows_not_run(|row| member.redactor.redact_row(row))
                 {
-                    session.warn(Finding::RowsNotRun {
-                        side: launch.side,
-                        how,
-                        rows,
-                    });
+                    session.warn(Finding::rows_not_run(launch.side, how, rows));
                 }
             }
             launch.startup_s = rounded_seconds(result.time_to_first_reading);
@@ -369,12 +366,11 @@ impl<'a> ActiveSides<'a> {
             .remove(&side)
             .is_some_and(|member| member.was_measured);
         if self.purpose == LaunchPurpose::Trace && error.kind != LaunchErrorKind::WrongOutput {
-            let cause = error.message.lines().next().unwrap_or_default().to_owned();
+            let cause = words::launch_error_summary(&error);
             session.warn(Finding::NotTraced { side, cause });
             return Ok(());
         }
-        let plan = session.plan();
-        let cell = &plan.cells[self.cell];
+        let cell = &session.plan().cells[self.cell];
         if error.kind == LaunchErrorKind::Unsupported && cell.is_swept() && !was_measured {
             session.change_cell(self.cell, |state| state.unsupported.push(side));
             return Ok(());
@@ -385,16 +381,11 @@ impl<'a> ActiveSides<'a> {
         } else {
             FailureScope::Run
         };
-        let at_cell = if in_sweep {
-            format!(" at {}", cell.name())
-        } else {
-            String::new()
-        };
-        let message = format!("{side}, {}{at_cell}: {error}", plan.sides[side].title());
+        let cell = self.cell;
         session.change(MeasurementUpdate::Failure(SideFailure {
             side,
             scope,
-            message,
+            reason: FailureReason::Launch(FailedLaunch { cell, error }),
         }));
         Ok(())
     }

@@ -42,14 +42,15 @@ impl RunnerFailure {
 
     pub fn parse(line: &str) -> Option<RunnerFailure> {
         let fields = line.strip_prefix(FAILURE_MARK)?;
-        let exit_code = if fields.contains("exit=2") {
+        let has = |field: &str| fields.split_whitespace().any(|it| it == field);
+        let exit_code = if has("exit=2") {
             exit::REFUSED
         } else {
             exit::NO_RESULT
         };
         Some(RunnerFailure {
             exit_code,
-            lacks_a_gpu: fields.contains(NO_GPU_FIELD),
+            lacks_a_gpu: has(NO_GPU_FIELD),
         })
     }
 }

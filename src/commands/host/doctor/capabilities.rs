@@ -55,13 +55,7 @@ async fn check_gpu_api(subject: &'static str, kind: &str, fix: &str) -> DoctorCh
     };
     match ask.await {
         Ok(output) if output.status.success() => DoctorCheck::ok(subject, "it has a GPU"),
-        Ok(output) => DoctorCheck::problem(
-            subject,
-            text::decode(&output.stderr)
-                .trim()
-                .trim_start_matches("bench: error: "),
-            fix,
-        ),
+        Ok(output) => DoctorCheck::problem(subject, text::decode(&output.stderr).trim(), fix),
         Err(error) => {
             DoctorCheck::problem(subject, format!("the driver does not answer: {error}"), fix)
         }

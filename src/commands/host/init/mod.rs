@@ -179,7 +179,7 @@ fn read_back(recipe: &str, transcript: &CommandTranscript) -> Result<String> {
     let results = results.map_err(|error| {
         anyhow!(
             "no recipe was written, since the command {}",
-            try_recipe::without_advice_to_try(&error)
+            try_recipe::without_advice_to_try(error)
         )
     })?;
     let mut shown: Vec<String> = results

@@ -4,10 +4,10 @@
 use super::{lost_results, program_name};
 use crate::analysis;
 use crate::model::{
-    BetterDirection, Cell, CellEnding, CellId, CellState, Comparison, Conclusion, FailureScope,
-    Interval, MAX_SIDES, Measurements, Metric, MetricId, Plan, Program, Record, ResultLineStyle,
-    Row, RowOutcome, RunCompletion, Side, SideFailure, SideId, SideSummary, TimerSource, UserText,
-    Vars, Verdict,
+    BetterDirection, Cell, CellEnding, CellId, CellState, Comparison, Conclusion, FailureReason,
+    FailureScope, Interval, MAX_SIDES, Measurements, Metric, MetricId, Plan, Program, Record,
+    ResultLineStyle, Row, RowOutcome, RunCompletion, Side, SideFailure, SideId, SideSummary,
+    TimerSource, UserText, Vars, Verdict,
 };
 use crate::store::result_line::{self, BLOCK_TITLE, COMPLETENESS_FIELDS, MARKER, ResultLineFields};
 use crate::text;
@@ -225,7 +225,7 @@ fn record(run: &LoggedRun) -> Option<Record> {
         measurements.failures.push(SideFailure {
             side,
             scope: FailureScope::Run,
-            message: message.to_owned(),
+            reason: FailureReason::Sentence(message.to_owned()),
         });
     }
     Some(analysis::with_stored_rows(measurements, rows))
@@ -317,10 +317,9 @@ fn comparison(fields: &ResultLineFields) -> Option<Comparison> {
         delta_pct: number("delta_pct")?,
         interval: interval("ci"),
         gate_interval: interval("gate"),
+        stored_decimals: Some(decimals.unwrap_or(1)),
         verdict: field_or_empty(fields, "verdict").parse().ok()?,
-        conclusion: Conclusion::FromResultLine {
-            decimals: decimals.unwrap_or(1),
-        },
+        conclusion: Conclusion::FromResultLine,
         notes: Vec::new(),
         warnings: Vec::new(),
     })

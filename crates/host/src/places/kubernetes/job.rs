@@ -248,7 +248,7 @@ impl ShellTransport for KubernetesJob {
     }
 
     /// Polls for a few seconds, because the pod's status is updated shortly after its streams end.
-    async fn why_ended(&mut self, _: &str) -> String {
+    async fn why_ended(&mut self, _: &str, _: bool) -> String {
         for _ in 0..10 {
             if let Ok(PodState::Ended(cause)) = self.fetch_state().await {
                 return cause;

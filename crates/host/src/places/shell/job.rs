@@ -3,10 +3,11 @@
 
 use super::bootstrap::{self, RunnerBinary};
 use super::pipes::{IDLE_TIMEOUT, ShellPipes};
+use super::portability;
 use super::transport::{QueueTimer, ShellTransport};
 use crate::places::invocation::runner_arguments;
 use crate::places::job_name::JobName;
-use crate::places::job_request::{JobPayload, JobRequest};
+use crate::places::job_request::{JobPayload, JobRequest, TIME_LIMIT_MESSAGE};
 use crate::places::place::{LogStream, Place, PlaceError, PlaceEvent};
 use crate::places::runner_log;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -42,6 +43,8 @@ pub struct ShellJob {
     stderr_tail: LastLines,
     /// How many of the two output streams have printed `BENCH_DONE` for the current task.
     streams_done: usize,
+    /// Whether the runner has said that it is ending the job at its time limit.
+    has_timed_out: bool,
 }
 
 /// How far a remote shell job has got in starting its runner.
@@ -81,6 +84,7 @@ impl ShellJob {
             log: String::new(),
             stderr_tail: LastLines::keeping(8),
             streams_done: 0,
+            has_timed_out: false,
         }
     }
 
@@ -239,6 +243,7 @@ impl ShellJob {
                 self.streams_done += 1;
                 return Ok((self.streams_done == 2).then_some(PlaceEvent::Ended));
             }
+            (wire::TIMED_OUT, _) => self.has_timed_out = true,
             (wire::ALIVE, _) => {}
             // Ignore standard output before the runner starts, such as a login script's greeting.
             _ if self.stage != ShellJobStage::Serving && stream == LogStream::Stdout => {}
@@ -254,21 +259,27 @@ impl ShellJob {
     }
 
     async fn why_ended(&mut self) -> anyhow::Error {
+        let stage = std::mem::replace(&mut self.stage, ShellJobStage::Lost);
+        if self.has_timed_out {
+            return anyhow!(TIME_LIMIT_MESSAGE);
+        }
         let stderr_tail = Vec::from_iter(self.stderr_tail.lines()).join("\n");
         let cannot_start =
             regex!(r"GLIBC|not found|Exec format|Permission denied|shared libraries")
                 .is_match(&stderr_tail);
         let may_not_have_started =
             cannot_start || (self.request.options.runner.is_some() && stderr_tail.is_empty());
-        if std::mem::replace(&mut self.stage, ShellJobStage::Lost) == ShellJobStage::Booting
-            && may_not_have_started
-        {
+        if stage == ShellJobStage::Booting && may_not_have_started {
             return anyhow!(
                 "the runner does not start there; use a bench from a release, which needs only glibc 2.28, or pass that as \
                  --runner; if that folder runs no programs, name another with --env XDG_CACHE_HOME=DIR"
             );
         }
-        anyhow!("{}", self.transport.why_ended(&stderr_tail).await)
+        let had_answered = stage != ShellJobStage::Queued;
+        anyhow!(
+            "{}",
+            self.transport.why_ended(&stderr_tail, had_answered).await
+        )
     }
 
     async fn wait_for_event(&mut self) -> Result<PlaceEvent> {
@@ -323,7 +334,7 @@ impl ShellJob {
             // Send an explicit stop, because some transports cannot close the input while keeping
             // the outputs open.
             let _ = pipes.send(format!("{}\n", wire::STOP).as_bytes()).await;
-            if self.streams_done < 2 && !self.log.contains("bench: ") {
+            if self.streams_done < 2 && runner_log::latest_status(&self.log).is_none() {
                 pipes.close_input();
             }
             while let Some((_, line)) = pipes.next_line().await {
@@ -372,11 +383,7 @@ impl Place for ShellJob {
             .findings
             .extend(self.transport.findings());
         if matches!(self.request.payload, JobPayload::Bundle(_)) {
-            record
-                .measurements
-                .failures
-                .iter_mut()
-                .for_each(|it| runner_log::append_portability_advice(&mut it.message));
+            portability::add_advice(&mut record.measurements.failures);
         }
         Ok(())
     }

@@ -5,6 +5,7 @@
 mod bootstrap;
 mod job;
 mod pipes;
+mod portability;
 mod reusable_job;
 mod transport;
 

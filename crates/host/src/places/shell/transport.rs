@@ -41,8 +41,8 @@ pub trait ShellTransport {
     }
 
     /// Explains why the shell ended unexpectedly. `stderr_tail` holds the last lines of its
-    /// standard error.
-    async fn why_ended(&mut self, stderr_tail: &str) -> String;
+    /// standard error, and `had_answered` says whether it ever started.
+    async fn why_ended(&mut self, stderr_tail: &str, had_answered: bool) -> String;
 
     /// Returns warnings about the machine, which are added to the run's record.
     fn findings(&self) -> Vec<Finding> {

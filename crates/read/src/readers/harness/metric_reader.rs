@@ -6,9 +6,8 @@ use super::scanner::{Harness, HarnessOutputParser};
 use super::sheet::{HarnessRow, ResultSheet};
 use crate::readers::counts::IsCount;
 use bench_core::model::units::{self, PrintedNumber};
-use bench_core::model::{BetterDirection, NotRunKind, RowNotRun, Sample};
+use bench_core::model::{BetterDirection, LaunchError, NotRunKind, RowNotRun, Sample};
 
-use crate::readers::launch_error::LaunchError;
 use crate::readers::launch_values::{LaunchValues, NamedSample};
 use crate::recipe::{HarnessSource, MetricRule, Reduction};
 use bench_core::stats;

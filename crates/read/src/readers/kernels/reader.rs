@@ -4,13 +4,12 @@
 use super::calls::KernelCallTimes;
 use super::message::ProbeMessage;
 use super::{names, rows};
-use crate::readers::launch_error::LaunchError;
 use crate::readers::launch_values::LaunchValues;
 use crate::readers::reader::Reader;
 use crate::readers::series::TimeSeries;
 use crate::readers::window::{MeasurementWindow, WindowMode};
 use crate::recipe::MetricRule;
-use bench_core::model::Kernel;
+use bench_core::model::{Kernel, LaunchError};
 
 use indexmap::IndexMap;
 use std::collections::{HashMap, HashSet};

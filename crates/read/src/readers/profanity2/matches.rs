@@ -4,9 +4,8 @@
 
 use super::derive::{self, KeyOffset};
 use super::options::{AddressMask, SeedPublicKey};
-use crate::readers::launch_error::LaunchError;
 use bench_core::analysis::matches::{DERIVED_FROM_KEY, OVERFLOW, PRINTED};
-use bench_core::model::ReaderCounts;
+use bench_core::model::{LaunchError, ReaderCounts};
 use std::collections::HashSet;
 
 /// How many matches per launch are verified against the key. Deriving this many addresses fits in

@@ -4,13 +4,12 @@
 
 use super::matches::MatchChecker;
 use super::options::{AddressMask, Profanity2Mode, Profanity2Options};
-use crate::readers::launch_error::LaunchError;
 use crate::readers::launch_values::LaunchValues;
 use crate::readers::patterns::PatternReader;
 use crate::readers::reader::{Reader, ReaderSetup};
 use crate::readers::series::{TimeSeries, TimedCounter};
 use crate::readers::window::MeasurementWindow;
-use bench_core::model::{LaunchPurpose, Sample, TimerSource};
+use bench_core::model::{LaunchError, LaunchPurpose, Sample, TimerSource};
 use bench_core::text;
 use std::time::Duration;
 

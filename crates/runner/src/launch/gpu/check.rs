@@ -2,7 +2,9 @@
 //! loader. A missing driver then gives one clear error, and a software device is not measured by
 //! mistake.
 
+use crate::console;
 use anyhow::{Context, Result, bail, ensure};
+use bench_core::{exit, text};
 use bench_read::recipe::GpuApi;
 use libloading::Library;
 use std::ffi::{CStr, c_char, c_void};
@@ -22,10 +24,7 @@ pub async fn require(gpu: GpuApi) -> Result<()> {
         .output()
         .await
         .context("cannot check for a GPU")?;
-    let cause = bench_core::text::decode(&output.stderr)
-        .trim()
-        .trim_start_matches("bench: error: ")
-        .to_owned();
+    let cause = text::decode(&output.stderr).trim().to_owned();
     let in_docker = match gpu {
         GpuApi::Metal => "",
         _ => "In Docker, pass --gpus all and install the NVIDIA Container Toolkit. ",
@@ -43,9 +42,18 @@ pub struct NoGpuError {
     in_docker: &'static str,
 }
 
-/// Loads the API's driver into this process, and fails unless it sees a GPU. This is what
-/// `bench check-gpu` runs.
-pub fn check_in_this_process(gpu: GpuApi) -> Result<()> {
+/// Implements `bench check-gpu`, and returns its exit code. If there is no GPU, it prints the bare
+/// cause on standard error, for the parent process to put in its own message.
+pub fn check_for_parent(gpu: GpuApi) -> u8 {
+    let Err(error) = check_in_this_process(gpu) else {
+        return exit::RESULT;
+    };
+    console::print_to_stderr(&format!("{error:#}\n"));
+    exit::NO_RESULT
+}
+
+/// Loads the API's driver into this process, and fails unless it sees a GPU.
+fn check_in_this_process(gpu: GpuApi) -> Result<()> {
     match gpu {
         // Portable Vulkan programs reach a Mac's GPU through Metal, with no loader.
         GpuApi::Metal | GpuApi::Vulkan if cfg!(target_os = "macos") => Ok(()),

@@ -22,7 +22,7 @@ use crate::launch::machine;
 use crate::launch::probe::PausePoint;
 use crate::launch::process::{ProcessCommand, suspension};
 use bench_core::exit::Interrupted;
-use bench_core::model::{CellId, LaunchPurpose, Plan, SideId, Vars};
+use bench_core::model::{CellId, LaunchAdvice, LaunchPurpose, Plan, SideId, Vars};
 use bench_read::output::LaunchResult;
 use bench_read::readers::{LaunchError, TunedSettings};
 use commands::{CommandResolver, ResolvedLaunch};
@@ -200,7 +200,7 @@ impl Launcher for ProcessLauncher<'_> {
         if let Err(error) = &mut outcome
             && !request.rows.is_empty()
         {
-            error.message += ". Only the undecided rows ran; if they need the others, set narrow = false in [[metric]]";
+            error.advice.push(LaunchAdvice::RunAllRows);
         }
         if !retry::is_interrupted(&outcome) {
             self.cache_warmth.record_end(request.side, &settings)?;

@@ -23,6 +23,8 @@ pub const ALIVE: &str = "BENCH_ALIVE";
 /// The runner prints this when a task is finished. It goes to both stdout and stderr, because the
 /// two streams are not ordered with respect to each other.
 pub const DONE: &str = "BENCH_DONE";
+/// The runner prints this when it ends the job because the job's time limit has passed.
+pub const TIMED_OUT: &str = "BENCH_TIMED_OUT";
 /// The host sends this line instead of a task, to make the runner stop.
 pub const STOP: &str = "stop";
 
