@@ -34,6 +34,7 @@ pub fn render(views: &[RecordView]) -> String {
     format!("{:#}\n", Value::Object(benchmarks))
 }
 
+/// Builds a Bencher metric: a value, with its lower and upper bounds if it has them.
 fn bounded(value: f64, bounds: Option<(f64, f64)>) -> Value {
     match bounds {
         Some((low, high)) => json!({ "value": value, "lower_value": low, "upper_value": high }),

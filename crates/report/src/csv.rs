@@ -14,29 +14,29 @@ const LAUNCH_COLUMNS: [&str; 9] = [
 const GPU_COLUMNS: [&str; 4] = ["clock_mhz", "temperature_c", "power_w", "throttled"];
 
 pub fn render(views: &[RecordView]) -> String {
-    let columns: IndexSet<String> = views
+    let metric_columns: IndexSet<String> = views
         .iter()
         .flat_map(|view| &view.measurements.metrics)
         .map(heading)
         .collect();
-    let rows = views
+    let kernel_rows = views
         .iter()
         .flat_map(|view| &view.record.assessment.kernels);
-    let kernels: IndexSet<&str> = rows.map(|row| row.name.as_str()).collect();
+    let kernels: IndexSet<&str> = kernel_rows.map(|row| row.name.as_str()).collect();
     let kernel_columns = Vec::from_iter(kernels.iter().map(|name| format!("kernel/{name} (s)")));
     let mut writer = csv::Writer::from_writer(Vec::new());
-    let head = LAUNCH_COLUMNS
+    let header = LAUNCH_COLUMNS
         .into_iter()
-        .chain(columns.iter().map(String::as_str))
+        .chain(metric_columns.iter().map(String::as_str))
         .chain(GPU_COLUMNS)
         .chain(kernel_columns.iter().map(String::as_str));
     writer
-        .write_record(head.map(escape_formula))
+        .write_record(header.map(escape_formula))
         .expect("writes to memory");
     for view in views {
-        let mut metrics = vec![None; columns.len()];
+        let mut metrics = vec![None; metric_columns.len()];
         for (id, metric) in view.measurements.metrics.iter_enumerated().rev() {
-            metrics[columns
+            metrics[metric_columns
                 .get_index_of(&heading(metric))
                 .expect("it has a column")] = Some(id);
         }

@@ -12,21 +12,22 @@ use serde_json::{Value, json};
 /// better) for the whole file, so the first metric's is used. Metrics of the opposite direction are
 /// given as reciprocals.
 pub fn render(views: &[RecordView]) -> String {
-    let first = views
+    let first_metric = views
         .iter()
         .find_map(|view| view.measurements.metrics.first());
     let mut entries = IndexMap::new();
     for point in series::points(views) {
         let (series, view, candidate) = (point.series.clone(), point.view, point.side);
-        let is_inverted = first.is_some_and(|first| first.better != point.better);
-        // A count of 0 has no reciprocal.
+        let is_inverted =
+            first_metric.is_some_and(|first_metric| first_metric.better != point.better);
+        // A value of 0 has no reciprocal.
         if is_inverted && point.a.min(point.b) == 0.0 {
             continue;
         }
         let charted = |value: f64| if is_inverted { value.recip() } else { value };
         let unit = match point.unit.split_once('/') {
             _ if !is_inverted || point.unit.is_empty() => point.unit.to_owned(),
-            Some((above, below)) => format!("{below}/{above}"),
+            Some((numerator, denominator)) => format!("{denominator}/{numerator}"),
             None => format!("1/{}", point.unit),
         };
         let entry = |side: SideId, value: f64, extra: String| {

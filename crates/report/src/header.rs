@@ -8,11 +8,13 @@ use bench_core::model::{
 use bench_core::{stats, text, words};
 use std::time::Duration;
 
+/// Renders the header of a comparison. `runs_until_stopped` says that the program does not exit by
+/// itself, so that bench ends each launch.
 pub fn render(
     plan: &Plan,
     manifest: &BundleManifest,
     description: &ProgramDescription,
-    until_stopped: bool,
+    runs_until_stopped: bool,
 ) -> String {
     let mut builds: Vec<&str> = plan
         .sides
@@ -30,7 +32,7 @@ pub fn render(
         line(&id.to_string(), &side.title());
     }
     line("workload", &description.arguments);
-    line("window", &window(plan, until_stopped));
+    line("window", &window(plan, runs_until_stopped));
     line("order", &order(plan));
     if plan.is_staged {
         line(
@@ -42,7 +44,7 @@ pub fn render(
         line(label, text);
     }
     if plan.is_sweep() {
-        line("sweep", &sweep(plan, until_stopped));
+        line("sweep", &sweep(plan, runs_until_stopped));
     }
     for note in &manifest.notes {
         line("note", &words::finding(note));
@@ -50,18 +52,18 @@ pub fn render(
     header + "\n"
 }
 
-/// Renders the header of a bisection or a history. `time` is its limit on measuring time.
+/// Renders the header of a bisection or a history. `max_time` is its limit on measuring time.
 pub fn render_search(
     search: &Search,
     plan: &Plan,
     manifest: &BundleManifest,
     description: &ProgramDescription,
-    time: Duration,
+    max_time: Duration,
 ) -> String {
     let [old, new] = [SideId::A, SideId::B].map(|side| &plan.sides[side]);
     let limit = match plan.spec.schedule {
         Schedule::Fixed { repeats } => format!("{repeats} launches of each commit in a comparison"),
-        Schedule::Adaptive { .. } => format!("{} of measuring at most", text::duration(time)),
+        Schedule::Adaptive { .. } => format!("{} of measuring at most", text::duration(max_time)),
     };
     let lines = [
         ("repo", manifest.repository.clone()),
@@ -104,10 +106,10 @@ fn labelled(label: &str, text: &str) -> String {
 
 /// Describes how long the run will measure: a fixed number of launches, or the goal and time limit
 /// of the adaptive schedule.
-fn window(plan: &Plan, until_stopped: bool) -> String {
+fn window(plan: &Plan, runs_until_stopped: bool) -> String {
     let spec = &plan.spec;
     match spec.schedule {
-        Schedule::Fixed { repeats } if until_stopped => format!(
+        Schedule::Fixed { repeats } if runs_until_stopped => format!(
             "{repeats} x {}s per revision, first {}s of each run dropped",
             spec.fixed_window().as_secs_f64(),
             spec.fixed_warmup().as_secs_f64()
@@ -148,11 +150,11 @@ fn order(plan: &Plan) -> String {
 }
 
 /// Describes a sweep's number of cells, and estimates its launches and duration.
-fn sweep(plan: &Plan, until_stopped: bool) -> String {
+fn sweep(plan: &Plan, runs_until_stopped: bool) -> String {
     let spec = &plan.spec;
     let launches = |rounds: usize| plan.cells.len() * plan.sides.len() * rounds;
     let time = match spec.schedule {
-        Schedule::Fixed { repeats } if until_stopped => {
+        Schedule::Fixed { repeats } if runs_until_stopped => {
             let each = (spec.fixed_warmup() + spec.fixed_window()).as_secs_f64();
             format!(
                 "{} launches, about {}",

@@ -104,28 +104,29 @@ impl<'a> KernelTableView<'a> {
             "what changed",
         ]);
         for row in rows {
-            let least = [row.a, row.b]
+            let shortest = [row.a, row.b]
                 .into_iter()
                 .flatten()
-                .fold(f64::INFINITY, |least, it| it.seconds.min(least));
-            let scale = DisplayScale::fitting(least, "s");
-            let each = |cell: &dyn Fn(KernelSummary) -> String| {
+                .fold(f64::INFINITY, |shortest, it| it.seconds.min(shortest));
+            let scale = DisplayScale::fitting(shortest, "s");
+            let per_side = |cell: &dyn Fn(KernelSummary) -> String| {
                 [row.a, row.b].map(|it| it.map_or("-".to_owned(), cell))
             };
-            let both = |[a, b]: [String; 2]| if a == b { a } else { format!("{a} → {b}") };
-            let percents = row
+            let before_and_after =
+                |[a, b]: [String; 2]| if a == b { a } else { format!("{a} → {b}") };
+            let change = row
                 .delta_pct
                 .map(|pct| FormattedChange::of_kernel(pct, row.interval));
-            let [a, b] = each(&|it| scale.show(it.seconds));
+            let [a, b] = per_side(&|it| scale.show(it.seconds));
             table.push([
                 self.short_name(row),
                 self.verdict(row),
-                percents.map(|it| it.delta()).unwrap_or_default(),
-                percents.map(|it| it.interval()).unwrap_or_default(),
+                change.map(|it| it.delta()).unwrap_or_default(),
+                change.map(|it| it.interval()).unwrap_or_default(),
                 a,
                 b,
-                both(each(&|it| plain_number(it.calls.round()))),
-                both(each(&|it| format!("{:.1}%", it.share_pct))),
+                before_and_after(per_side(&|it| plain_number(it.calls.round()))),
+                before_and_after(per_side(&|it| format!("{:.1}%", it.share_pct))),
                 self.changes(row).join("; "),
             ]);
         }
@@ -152,7 +153,7 @@ impl<'a> KernelTableView<'a> {
         else {
             return Vec::new();
         };
-        let listed = |it: KernelResources| {
+        let named_resources = |it: KernelResources| {
             [
                 ("registers", it.registers),
                 ("shared bytes", it.shared_bytes),
@@ -162,8 +163,8 @@ impl<'a> KernelTableView<'a> {
         let resources = a
             .resources
             .into_iter()
-            .flat_map(listed)
-            .zip(b.resources.into_iter().flat_map(listed));
+            .flat_map(named_resources)
+            .zip(b.resources.into_iter().flat_map(named_resources));
         let changed = resources
             .filter(|(a, b)| a != b)
             .map(|((what, a), (_, b))| format!("{what} {a} → {b}"));

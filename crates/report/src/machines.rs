@@ -34,22 +34,22 @@ pub fn tables(views: &[RecordView]) -> Vec<CrossMachineTable> {
         }
     }
     if by_title.len() > MAX_TABLES && views.iter().any(|view| view.measurements.is_a_suite()) {
-        let has = |members: &[(&RecordView, RowView)], verdict| {
-            members.iter().any(|(_, it)| it.verdict() == verdict)
+        let has = |results: &[(&RecordView, RowView)], verdict| {
+            results.iter().any(|(_, it)| it.verdict() == verdict)
         };
         by_title
-            .retain(|_, members| has(members, Verdict::Slower) || has(members, Verdict::Faster));
-        by_title.sort_by_cached_key(|_, members| {
+            .retain(|_, results| has(results, Verdict::Slower) || has(results, Verdict::Faster));
+        by_title.sort_by_cached_key(|_, results| {
             (
-                !has(members, Verdict::Slower),
-                !has(members, Verdict::Faster),
+                !has(results, Verdict::Slower),
+                !has(results, Verdict::Faster),
             )
         });
         by_title.truncate(MAX_TABLES);
     }
     by_title
         .into_iter()
-        .map(|(title, members)| build_table(title, &members))
+        .map(|(title, results)| build_table(title, &results))
         .collect()
 }
 
@@ -65,7 +65,7 @@ fn title(view: &RecordView, result: &RowView) -> String {
     }
 }
 
-fn build_table(title: String, members: &[(&RecordView, RowView)]) -> CrossMachineTable {
+fn build_table(title: String, results: &[(&RecordView, RowView)]) -> CrossMachineTable {
     let mut table = ReportTable::with_header([
         "machine",
         "verdict",
@@ -77,7 +77,7 @@ fn build_table(title: String, members: &[(&RecordView, RowView)]) -> CrossMachin
     ]);
     let mut helps = Vec::new();
     let mut hurts = Vec::new();
-    for (view, result) in members {
+    for (view, result) in results {
         table.push(
             [view.machine_name.clone()]
                 .into_iter()

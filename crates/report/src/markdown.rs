@@ -20,13 +20,13 @@ const SPARE_BYTES: usize = 200;
 
 pub fn render(views: &[RecordView]) -> String {
     let mut parts = Vec::new();
-    for group in machines::tables(views) {
+    for comparison in machines::tables(views) {
         parts.extend([
-            format!("### {}", escaped(&group.title)),
-            table(&group.table),
+            format!("### {}", escaped(&comparison.title)),
+            table(&comparison.table),
         ]);
         parts.extend(
-            group
+            comparison
                 .warning
                 .map(|warning| format!("**Warning:** {}", escaped(&warning))),
         );
@@ -93,7 +93,7 @@ pub(super) fn truncate_to_fit(mut parts: Vec<String>, max_bytes: usize) -> Vec<S
 /// Renders one record as a list of Markdown blocks that fits in `max_bytes`.
 fn record_parts(view: &RecordView, max_bytes: usize) -> Vec<String> {
     let overview = RowsOverview::of(view);
-    let first = overview
+    let top_result = overview
         .as_ref()
         .map(RowsOverview::top_row)
         .or(view.headline_results().next());
@@ -109,7 +109,7 @@ fn record_parts(view: &RecordView, max_bytes: usize) -> Vec<String> {
     let conclusion = overview.as_ref().map(RowsOverview::conclusion);
     parts.extend(
         conclusion
-            .or(first.map(|result| result.conclusion()))
+            .or(top_result.map(|result| result.conclusion()))
             .map(|it| escaped(&it)),
     );
     parts.extend(
@@ -133,13 +133,13 @@ fn record_parts(view: &RecordView, max_bytes: usize) -> Vec<String> {
         ));
     }
     if let Some(overview) = &overview {
-        let (shown, rest) = overview.shown_and_hidden();
+        let (shown, hidden) = overview.shown_and_hidden();
         parts.push(table(&overview.table(shown)));
         parts.extend(collapsed_table(
             overview.hidden_summary(),
-            &overview.table(rest),
+            &overview.table(hidden),
         ));
-    } else if first.is_some() {
+    } else if top_result.is_some() {
         parts.push(table(&summary::results_table(view)));
     }
     parts.push(bullets(summary::remarks(view, overview.as_ref())));
@@ -205,11 +205,11 @@ fn heading(view: &RecordView, overview: Option<&RowsOverview>, has_alerts: bool)
 
 /// Wraps a table in a collapsed `<details>` element, or gives nothing if `summary` is `None`. The
 /// summary is not escaped, so it must be text that bench wrote.
-fn collapsed_table(summary: Option<String>, rest: &ReportTable) -> impl Iterator<Item = String> {
+fn collapsed_table(summary: Option<String>, hidden: &ReportTable) -> impl Iterator<Item = String> {
     let parts = summary.map(|summary| {
         [
             format!("<details><summary>{summary}</summary>"),
-            table(rest),
+            table(hidden),
             "</details>".to_owned(),
         ]
     });

@@ -21,7 +21,8 @@ pub struct RowsOverview<'a> {
     pub ranked: Vec<RowView<'a>>,
 }
 
-/// Returns a result's importance in a report, where 0 is the most important.
+/// Returns the importance of a result in a report, from 0 for a gate failure to 5 for an unchanged
+/// result that the gate does not object to.
 fn rank(result: &RowView) -> u8 {
     match (result.gate(), result.verdict()) {
         (Some(GateOutcome::Failed), _) => 0,
@@ -118,14 +119,14 @@ impl<'a> RowsOverview<'a> {
     }
 
     fn geometric_mean_line(&self, mean: &GeometricMean) -> String {
-        let percents = FormattedChange::of_mean(mean, self.view.plan.spec.schedule);
+        let change = FormattedChange::of_mean(mean, self.view.plan.spec.schedule);
         format!(
             "{}'s geometric mean of {} rows: {}, {} (95% interval {}; {} is better)",
             mean.side,
             mean.rows,
             mean.verdict,
-            percents.delta(),
-            percents.interval(),
+            change.delta(),
+            change.interval(),
             mean.better
         )
     }
@@ -136,26 +137,24 @@ impl<'a> RowsOverview<'a> {
         if self.ranked.len() <= MAX_ROWS_SHOWN {
             return (&self.ranked, &[]);
         }
-        let notable = self
-            .ranked
-            .iter()
-            .take_while(|result| result.verdict() != Verdict::Same || rank(result) < 5);
+        let notable = self.ranked.iter().take_while(|result| rank(result) < 5);
         self.ranked
             .split_at(notable.count().clamp(1, MAX_ROWS_SHOWN))
     }
 
     /// Summarises the rows that are not listed, as in `and 480 more: 3 faster, 477 same`.
     pub fn hidden_summary(&self) -> Option<String> {
-        let (_, rest) = self.shown_and_hidden();
+        let (_, hidden) = self.shown_and_hidden();
         let mut counts: IndexMap<String, usize> = IndexMap::new();
-        rest.iter()
+        hidden
+            .iter()
             .for_each(|result| *counts.entry(result.verdict().to_string()).or_default() += 1);
         let counts = Vec::from_iter(
             counts
                 .iter()
                 .map(|(verdict, count)| format!("{count} {verdict}")),
         );
-        (!rest.is_empty()).then(|| format!("and {} more: {}", rest.len(), counts.join(", ")))
+        (!hidden.is_empty()).then(|| format!("and {} more: {}", hidden.len(), counts.join(", ")))
     }
 
     pub fn row_name(&self, result: &RowView) -> String {
@@ -223,9 +222,9 @@ impl<'a> RowsOverview<'a> {
             .filter(|(index, result)| *index == 0 || rank(result) <= 3);
         let mut remarks = Vec::new();
         for (index, result) in notable.take(MAX_ROWS_WITH_REMARKS) {
-            let doubt =
+            let why_unreliable =
                 (index > 0 && result.verdict() == Verdict::Unreliable).then(|| result.conclusion());
-            let warnings = doubt
+            let warnings = why_unreliable
                 .into_iter()
                 .chain(result.warnings())
                 .map(|warning| ("warning", warning));

@@ -17,9 +17,7 @@ pub struct SeriesPoint<'a> {
     pub side: SideId,
     pub unit: &'a str,
     pub better: BetterDirection,
-    /// The baseline's median.
     pub a: f64,
-    /// The candidate's median.
     pub b: f64,
     pub delta_pct: f64,
     pub interval: Option<Interval>,

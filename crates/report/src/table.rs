@@ -13,9 +13,9 @@ pub struct ReportTable {
 }
 
 impl ReportTable {
-    pub fn with_header<S: Into<String>>(head: impl IntoIterator<Item = S>) -> ReportTable {
+    pub fn with_header<S: Into<String>>(header: impl IntoIterator<Item = S>) -> ReportTable {
         ReportTable {
-            header: head.into_iter().map(S::into).collect(),
+            header: header.into_iter().map(S::into).collect(),
             rows: Vec::new(),
         }
     }

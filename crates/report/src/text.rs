@@ -34,10 +34,14 @@ pub fn render(views: &[RecordView]) -> String {
         }
         lines.extend(block(view));
     }
-    for group in machines::tables(views) {
-        lines.extend([String::new(), group.title]);
-        lines.extend(group.table.aligned_lines());
-        lines.extend(group.warning.map(|warning| format!("warning: {warning}")));
+    for comparison in machines::tables(views) {
+        lines.extend([String::new(), comparison.title]);
+        lines.extend(comparison.table.aligned_lines());
+        lines.extend(
+            comparison
+                .warning
+                .map(|warning| format!("warning: {warning}")),
+        );
     }
     for view in views {
         let is_one_of_several =
@@ -149,8 +153,10 @@ fn block(view: &RecordView) -> Vec<String> {
         lines.push(String::new());
         // When the rows are shown in detail, a slowdown should be read first, so its metric is
         // moved to the top.
-        let loss = Some(overview.top_row()).filter(|first| first.verdict() == Verdict::Slower);
-        shown.sort_by_key(|result| loss.is_none_or(|loss| loss.row.metric != result.row.metric));
+        let slowdown = Some(overview.top_row()).filter(|first| first.verdict() == Verdict::Slower);
+        shown.sort_by_key(|result| {
+            slowdown.is_none_or(|slowdown| slowdown.row.metric != result.row.metric)
+        });
     }
     match &overview {
         Some(overview) if view.measurements.is_a_suite() => {

@@ -174,11 +174,11 @@ impl<T: VastTransport> VastClient<T> {
         mut permit: RateLimitPermit<'_>,
         request: &VastRequest,
     ) -> Result<Value, VastError> {
-        let key = self.key_in_use.get();
+        let key_index = self.key_in_use.get();
         // Set the next request's time before sending too, in case this future is cancelled while it
         // waits for the response.
         *permit.next = Instant::now() + permit.interval + Duration::from_secs(1);
-        let response = self.transport.send(request, &self.keys[key]).await;
+        let response = self.transport.send(request, &self.keys[key_index]).await;
         *permit.next = Instant::now() + permit.interval;
         let response = response.map_err(|cause| VastError {
             kind: VastErrorKind::OutcomeUnknown,
@@ -200,9 +200,9 @@ impl<T: VastTransport> VastClient<T> {
                     .unwrap_or_default()
                     .min(MAX_RETRY_AFTER)
                     .max(penalty);
-        } else if error.kind == VastErrorKind::BadKey && key + 1 < self.keys.len() {
+        } else if error.kind == VastErrorKind::BadKey && key_index + 1 < self.keys.len() {
             // Switch to the next key, and report an error that makes the caller retry.
-            self.key_in_use.set(key + 1);
+            self.key_in_use.set(key_index + 1);
             error.kind = VastErrorKind::RateLimited;
         }
         for key in &self.keys {
@@ -215,11 +215,11 @@ impl<T: VastTransport> VastClient<T> {
     /// requests that are safe to repeat.
     async fn send_with_retries(
         &self,
-        limit: &RateLimit,
+        limiter: &RateLimit,
         request: &VastRequest,
     ) -> Result<Value, VastError> {
         for attempt in 1..ATTEMPTS {
-            match self.send_once(limit.acquire().await, request).await {
+            match self.send_once(limiter.acquire().await, request).await {
                 Err(VastError {
                     kind: VastErrorKind::OutcomeUnknown,
                     ..
@@ -228,10 +228,10 @@ impl<T: VastTransport> VastClient<T> {
                     kind: VastErrorKind::RateLimited,
                     ..
                 }) => {}
-                settled => return settled,
+                result => return result,
             }
         }
-        self.send_once(limit.acquire().await, request).await
+        self.send_once(limiter.acquire().await, request).await
     }
 
     pub async fn search(&self, query: Value) -> Result<Vec<Value>, VastError> {
@@ -248,7 +248,7 @@ impl<T: VastTransport> VastClient<T> {
         self.create.acquire().await
     }
 
-    /// Rents `offer`, and returns the new instance's id. The request is never retried here, because
+    /// Rents `offer`, and returns the new instance's id. It never retries the request, because
     /// vast.ai has no idempotency key with which to detect a repeat.
     pub async fn create(
         &self,
@@ -271,11 +271,14 @@ impl<T: VastTransport> VastClient<T> {
     /// `since` or later.
     pub async fn instances(&self, since: Instant) -> Result<Vec<ListedInstance>, VastError> {
         let mut listing = self.listing.lock().await;
-        if let Some((_, rows)) = listing.as_ref().filter(|(asked, _)| *asked >= since) {
-            return Ok(rows.clone());
+        if let Some((_, instances)) = listing
+            .as_ref()
+            .filter(|(requested_at, _)| *requested_at >= since)
+        {
+            return Ok(instances.clone());
         }
-        let asked = Instant::now();
-        let mut rows = Vec::new();
+        let requested_at = Instant::now();
+        let mut instances = Vec::new();
         let mut token = None;
         for _ in 0..MAX_PAGES {
             let mut page = new_request(Method::GET, "/api/v1/instances/".into(), Value::Null);
@@ -287,13 +290,13 @@ impl<T: VastTransport> VastClient<T> {
             ];
             page.query.extend(token.map(|token| ("after_token", token)));
             let mut body = self.send_with_retries(&self.list, &page).await?;
-            rows.extend(
+            instances.extend(
                 serde_json::from_value::<Vec<ListedInstance>>(body["instances"].take())
                     .map_err(|_| unexpected_response("a listing"))?,
             );
             token = body["next_token"].as_str().map(String::from);
             if token.is_none() {
-                return Ok(listing.insert((asked, rows)).1.clone());
+                return Ok(listing.insert((requested_at, instances)).1.clone());
             }
         }
         Err(unexpected_response("a listing"))

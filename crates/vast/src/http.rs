@@ -79,7 +79,7 @@ fn stored_keys() -> Vec<String> {
 
 impl VastTransport for VastHttpTransport {
     async fn send(&self, api_request: &VastRequest, key: &Secret) -> Result<VastResponse, String> {
-        let request = self
+        let mut request = self
             .client
             .request(
                 api_request.method.clone(),
@@ -87,12 +87,10 @@ impl VastTransport for VastHttpTransport {
             )
             .query(&api_request.query)
             .bearer_auth(key.expose());
-        send_request(if api_request.body.is_null() {
-            request
-        } else {
-            request.json(&api_request.body)
-        })
-        .await
+        if !api_request.body.is_null() {
+            request = request.json(&api_request.body);
+        }
+        send_request(request).await
     }
 
     async fn download(&self, url: &str) -> Result<VastResponse, String> {
@@ -109,8 +107,9 @@ impl VastTransport for VastHttpTransport {
 
 async fn send_request(request: reqwest::RequestBuilder) -> Result<VastResponse, String> {
     // Leave the URL out of errors, because anyone who has a log's URL can read that log.
-    let unreachable = |error: reqwest::Error| format!("{:#}", anyhow::anyhow!(error.without_url()));
-    let response = request.send().await.map_err(unreachable)?;
+    let describe_error =
+        |error: reqwest::Error| format!("{:#}", anyhow::anyhow!(error.without_url()));
+    let response = request.send().await.map_err(describe_error)?;
     let retry_after = response
         .headers()
         .get("retry-after")
@@ -119,6 +118,6 @@ async fn send_request(request: reqwest::RequestBuilder) -> Result<VastResponse, 
     Ok(VastResponse {
         status: response.status().as_u16(),
         retry_after,
-        body: text::decode(&response.bytes().await.map_err(unreachable)?),
+        body: text::decode(&response.bytes().await.map_err(describe_error)?),
     })
 }

@@ -54,8 +54,8 @@ struct DockerPlace {
     image: ImageName,
     spec: RunSpec,
     gpus: GpuSelection,
-    /// This is set just before the container is created, so that it is removed even if the request
-    /// fails midway.
+    /// The run's container. It is stored just before the create request is sent, so that it is
+    /// removed even if that request fails midway.
     container: Option<DockerContainer>,
 }
 
@@ -164,13 +164,13 @@ impl Place for DockerPlace {
                 status_code: 404, ..
             }) => {}
             Err(error) => {
-                let at = self
+                let host_option = self
                     .address
                     .as_ref()
                     .map(|address| format!(" -H {address}"))
                     .unwrap_or_default();
                 tracing::warn!(
-                    "cannot remove the container ({}); run `docker{at} rm -f {name}`",
+                    "cannot remove the container ({}); run `docker{host_option} rm -f {name}`",
                     engine_error_message(error)
                 );
             }
@@ -259,20 +259,20 @@ async fn pull_if_newer(
     image: &ImageName,
     local: &ImageInspect,
 ) -> Result<()> {
-    let kept = engine.tag_by_id(local).await?;
+    let temporary_tag = engine.tag_by_id(local).await?;
     let pulled = engine.pull(image, "").await;
     if pulled
         .as_ref()
         .is_ok_and(|pulled| pulled.id != local.id && pulled.created <= local.created)
     {
-        engine.tag(&kept.to_string(), image).await?;
+        engine.tag(&temporary_tag.to_string(), image).await?;
         tracing::warn!(
             "the engine's own {image} is newer than the published one, and is what runs"
         );
     }
     let _ = engine
         .docker
-        .remove_image(&kept.to_string(), None::<RemoveImageOptions>, None)
+        .remove_image(&temporary_tag.to_string(), None::<RemoveImageOptions>, None)
         .await;
     pulled.map(drop)
 }
@@ -281,13 +281,13 @@ async fn pull_if_newer(
 /// stale, because each push of the same revisions overwrites the tag.
 async fn refresh_image(engine: &DockerEngine, image: &ImageName) -> Result<()> {
     let local = engine.inspect(&image.to_string()).await?;
-    let published_as = format!("{}@", image.repository.trim_start_matches("docker.io/"));
+    let digest_prefix = format!("{}@", image.repository.trim_start_matches("docker.io/"));
     if let Some(local) = &local
         && !local
             .repo_digests
             .iter()
             .flatten()
-            .any(|digest| digest.starts_with(&published_as))
+            .any(|digest| digest.starts_with(&digest_prefix))
     {
         return Ok(());
     }

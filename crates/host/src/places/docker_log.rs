@@ -153,16 +153,18 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_unresponsive_engine_times_out_in_the_stated_time() {
-        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let docker = Docker::connect_with_host(&format!("tcp://{}", silent.local_addr().unwrap()));
-        let began = Instant::now();
-        let failed = DockerLogFollower::new(&docker.unwrap(), "c")
+        let silent_engine = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let docker =
+            Docker::connect_with_host(&format!("tcp://{}", silent_engine.local_addr().unwrap()));
+        let started = Instant::now();
+        let error = DockerLogFollower::new(&docker.unwrap(), "c")
             .next_event()
             .await
             .unwrap_err();
-        assert!(failed.message.contains("has not answered"), "{failed:?}");
+        assert!(error.message.contains("has not answered"), "{error:?}");
         assert!(
-            (GIVE_UP_AFTER..=GIVE_UP_AFTER + IDLE_TIMEOUT + RETRY_DELAY).contains(&began.elapsed())
+            (GIVE_UP_AFTER..=GIVE_UP_AFTER + IDLE_TIMEOUT + RETRY_DELAY)
+                .contains(&started.elapsed())
         );
     }
 }

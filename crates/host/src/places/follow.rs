@@ -50,19 +50,20 @@ impl CollectedLog {
     /// complete record later overwrites it. Slow saves are made less often.
     fn checkpoint_if_due(&mut self, machine: String) {
         let started = Instant::now();
-        let Some((data, _)) = self.checkpoint.take_if(|(_, due)| *due <= started) else {
+        let Some((data_folder, _)) = self.checkpoint.take_if(|(_, due)| *due <= started) else {
             return;
         };
         if let Some(mut record) = self.partial_record() {
             record.measurements.machine.name = machine;
-            let _ = records::write(&record, &records::default_path(&data, record.plan()));
+            let _ = records::write(&record, &records::default_path(&data_folder, record.plan()));
         }
         self.checkpoint = Some((
-            data,
+            data_folder,
             Instant::now() + CHECKPOINT_INTERVAL.max(20 * started.elapsed()),
         ));
     }
 
+    /// Recovers the last record, complete or partial, from the kept journal lines and the text.
     fn salvage(&self) -> Option<Record> {
         runner_log::salvage_record(&(self.steps.iter().cloned().collect::<String>() + &self.text))
     }
@@ -73,30 +74,33 @@ impl CollectedLog {
     }
 }
 
-/// Starts the run, follows it to its end, and saves its record in the data folder `data`. The place
-/// is released whatever happens.
+/// Starts the run, follows it to its end, and saves its record in `data_folder`. The place is
+/// released whatever happens.
 pub async fn follow(
     place: &mut dyn Place,
     progress: &mut RemoteProgress,
-    data: &Path,
+    data_folder: &Path,
     interrupt: &Interrupt,
 ) -> MachineResult {
     let machine = place.name();
     let mut log = CollectedLog {
-        checkpoint: Some((data.to_owned(), Instant::now())),
+        checkpoint: Some((data_folder.to_owned(), Instant::now())),
         ..CollectedLog::default()
     };
     let mut record = start_and_follow(place, progress, &mut log, interrupt).await;
-    if let Err(failed) = &mut record
+    if let Err(error) = &mut record
         && let Some(mut partial) = log.partial_record()
         && place.finalise_record(&mut partial).is_ok()
     {
         partial.measurements.machine.name = machine.clone();
-        save(&partial, data);
-        failed.partial = Some(partial.into());
+        save(&partial, data_folder);
+        error.partial = Some(partial.into());
     }
     // Save before releasing the place, so that no later failure can lose the record.
-    let saved = record.as_ref().ok().and_then(|record| save(record, data));
+    let saved = record
+        .as_ref()
+        .ok()
+        .and_then(|record| save(record, data_folder));
     place.release(saved.as_deref()).await;
     MachineResult { machine, record }
 }
@@ -118,16 +122,18 @@ async fn start_and_follow(
     interrupt: &Interrupt,
 ) -> Result<Record, PlaceError> {
     place.start(interrupt).await?;
-    let time_limit = place.result_timeout().unwrap_or(Duration::MAX);
+    let result_timeout = place.result_timeout().unwrap_or(Duration::MAX);
 
-    let followed = tokio::select! {
+    let outcome = tokio::select! {
         biased;
         signal = interrupt.wait() => Err(signal.to_string()),
-        followed = tokio::time::timeout(time_limit, follow_until_end(place, progress, log)) => {
-            followed.map_err(|_| "it gave no result in the time that its budget and the schedule allow".to_owned())
+        outcome = tokio::time::timeout(result_timeout, follow_until_end(place, progress, log)) => {
+            outcome.map_err(|_| {
+                "it gave no result in the time that its budget and the schedule allow".to_owned()
+            })
         }
     };
-    let mut record = match followed {
+    let mut record = match outcome {
         Ok(result) => result?,
         // After an interrupt or a timeout, fetch the log once more. It may hold a result that
         // arrived since the last poll.
@@ -152,10 +158,10 @@ async fn follow_until_end(
         let event = match place.next_event().await {
             Ok(event) => event,
             // The log may hold a complete record even though the machine is lost.
-            Err(failed) => {
-                let message = failed.message
+            Err(error) => {
+                let message = error.message
                     + &runner_log::quoted_tail(runner_log::without_header_and_result(&log.text));
-                return result_in_log(&log.text).unwrap_or(Err(PlaceError { message, ..failed }));
+                return result_in_log(&log.text).unwrap_or(Err(PlaceError { message, ..error }));
             }
         };
         match event {
@@ -207,17 +213,18 @@ fn result_in_log(log: &str) -> Option<Result<Record, PlaceError>> {
 /// for the error message.
 fn final_result(log: &CollectedLog, cause: &str) -> Result<Record, PlaceError> {
     result_in_log(&log.text).unwrap_or_else(|| {
-        let failed = || PlaceError::new(format!("{cause}{}", runner_log::quoted_tail(&log.text)));
+        let no_result =
+            || PlaceError::new(format!("{cause}{}", runner_log::quoted_tail(&log.text)));
         let is_printed_by_runner =
             log.text.contains(packed::MARKER) || !log.text.contains(steps::MARKER);
         log.salvage()
             .filter(|_| is_printed_by_runner)
-            .ok_or_else(failed)
+            .ok_or_else(no_result)
     })
 }
 
-fn save(record: &Record, data: &Path) -> Option<PathBuf> {
-    let path = records::default_path(data, record.plan());
+fn save(record: &Record, data_folder: &Path) -> Option<PathBuf> {
+    let path = records::default_path(data_folder, record.plan());
     match records::save(record, &path) {
         Ok(()) => Some(path),
         Err(error) => {
@@ -294,7 +301,7 @@ mod tests {
         result
             .record
             .map(|record| record.measurements.machine.name)
-            .map_err(|failed| failed.message)
+            .map_err(|error| error.message)
     }
 
     #[tokio::test(start_paused = true)]
@@ -320,7 +327,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn an_old_runner_ends_in_advice_however_its_log_arrives() {
+    async fn an_old_runner_is_reported_whether_its_log_is_streamed_or_polled() {
         const COMPLAINT: &str = "error: unexpected argument '--spec' found\n\nUsage: bench run\n";
         let output = |text: &str| Ok(PlaceEvent::Output(LogStream::Stderr, text.into()));
         for events in [

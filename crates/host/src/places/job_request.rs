@@ -16,7 +16,7 @@ use std::time::Duration;
 pub const TIME_LIMIT_MESSAGE: &str = "it reached its time limit; --time-limit gives it longer";
 const DEFAULT_QUEUE_TIMEOUT: Duration = Duration::from_secs(3600);
 /// The least time that a run with a fixed number of repeats is given by default, unless even its
-/// worst case is shorter. Unlike an adaptive run, it has no time limit of its own.
+/// worst case is shorter. Unlike an adaptive run, such a run has no time limit of its own.
 const MIN_FIXED_RUN_TIME_LIMIT: Duration = Duration::from_secs(3600);
 
 /// Everything that another machine needs for one run: the programs, the run's options and the
@@ -127,8 +127,8 @@ impl JobOptions {
 }
 
 impl JobRequest {
-    /// Makes this the request for a search's job. Its time limit becomes `default_time_limit`,
-    /// unless the user has given one.
+    /// Marks the job as one that makes the comparisons of a bisection or a history. Its time limit
+    /// becomes `default_time_limit`, unless the user has given one.
     pub fn serve_a_search(&mut self, default_time_limit: Duration) {
         self.purpose = JobPurpose::Search;
         self.options.time_limit.get_or_insert(default_time_limit);
@@ -164,7 +164,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_searchs_time_limit_may_be_shortened_even_for_a_run_without_a_goal() {
+    fn a_time_limit_from_the_user_may_be_shortened_only_for_a_search() {
         let hour = Duration::from_secs(3600);
         let mut request = JobRequest {
             payload: JobPayload::Image(ImageName::parse("image:1", "").unwrap()),

@@ -36,15 +36,15 @@ pub fn parse_log(log: &str) -> LogState {
     }
 }
 
-/// Whether the log is that of a runner from before there were specs. Such a runner writes nothing
-/// but its argument parser's complaint about `--spec`.
+/// Whether the log comes from a runner that is too old to accept `--spec`. Such a runner prints
+/// nothing but its argument parser's error about that option.
 pub fn shows_an_old_runner(log: &str) -> bool {
     let is_complaint = |line: &str| line.starts_with("error: unexpected argument '--spec'");
     log.lines().any(is_complaint) && latest_status(log).is_none()
 }
 
-/// Whether the log contains a packed record that can be read in full. A result line is not enough
-/// to show that the log is complete, because more result lines may follow it.
+/// Whether the log contains the run's encoded record, and that can be read in full. A result line
+/// is not enough to show that the log is complete, because more result lines may follow it.
 pub fn has_complete_record(log: &str) -> bool {
     log.contains(packed::MARKER) && import::from_log(log).problems.is_empty()
 }
@@ -97,9 +97,8 @@ mod tests {
                 exit_code,
                 lacks_a_gpu,
             };
-            assert!(
-                matches!(parse_log(&format!("x\n{}\n", failure.line())), LogState::Failed(parsed) if parsed == failure)
-            );
+            let state = parse_log(&format!("x\n{}\n", failure.line()));
+            assert!(matches!(state, LogState::Failed(parsed) if parsed == failure));
         }
         assert!(matches!(
             parse_log("bench: run 1, revision A"),

@@ -28,8 +28,8 @@ const FORWARDED_VARIABLES: [&str; 7] = [
     "XDG_CACHE_HOME",
     "LD_LIBRARY_PATH",
 ];
-/// The further environment variables that a job inherits if it runs a bundle. An image sets its
-/// own.
+/// The environment variables that a job inherits from the host only if it runs a bundle. An image
+/// sets its own.
 const FORWARDED_BUNDLE_VARIABLES: [&str; 6] = [
     "VIRTUAL_ENV",
     "CONDA_PREFIX",
@@ -175,7 +175,7 @@ impl SlurmTransport {
         let JobRequest {
             options, labels, ..
         } = &self.request;
-        let is_needed = labels.needs_a_gpu != Some(false)
+        let may_need_a_gpu = labels.needs_a_gpu != Some(false)
             || self.request.spec.kernels
             || options.gpu_model.is_some();
         options
@@ -183,16 +183,14 @@ impl SlurmTransport {
             .count()
             .ok()
             .flatten()
-            .unwrap_or(is_needed.into())
+            .unwrap_or(may_need_a_gpu.into())
     }
 
     /// Returns the time limit to request. Where the request allows, it is capped at the partition's
     /// maximum, because a job that asks for more waits for ever.
     async fn choose_time_limit_minutes(&mut self) -> u64 {
-        let (wanted, limit) = (
-            self.request.time_limit().as_secs().div_ceil(60).max(1),
-            self.partition_limit_minutes().await,
-        );
+        let wanted = self.request.time_limit().as_secs().div_ceil(60).max(1);
+        let limit = self.partition_limit_minutes().await;
         if self.request.may_shorten_time_limit() {
             return wanted.min(limit);
         }
@@ -246,22 +244,23 @@ impl SlurmTransport {
 impl ShellTransport for SlurmTransport {
     async fn submit(&mut self, job: &JobName) -> Result<()> {
         let minutes = self.choose_time_limit_minutes().await;
-        let (
-            JobRequest {
-                options,
-                labels,
-                spec,
-                ..
-            },
-            gpus,
-        ) = (&self.request, self.gpu_count());
+        let JobRequest {
+            options,
+            labels,
+            spec,
+            ..
+        } = &self.request;
+        let gpus = self.gpu_count();
         // Request one CPU for the runner, in addition to those that the program is pinned to.
-        let pinned = labels
+        let pinned_cpus = labels
             .cpus_per_gpu
             .filter(|_| spec.pin.unwrap_or(labels.pins_cpus))
             .map_or(1, |it| it * gpus.max(1));
         let mut arguments = vec![
-            format!("--cpus-per-task={}", options.cpus.unwrap_or(pinned + 1)),
+            format!(
+                "--cpus-per-task={}",
+                options.cpus.unwrap_or(pinned_cpus + 1)
+            ),
             format!("--time={minutes}"),
         ];
         arguments.extend(self.partition.iter().map(|it| format!("--partition={it}")));
@@ -308,7 +307,8 @@ impl ShellTransport for SlurmTransport {
                 .arg("/bin/sh")
                 .process_group(0),
         )?;
-        (self.srun, self.pipes) = (Some((srun, job.clone(), cleanup)), Some(pipes));
+        self.srun = Some((srun, job.clone(), cleanup));
+        self.pipes = Some(pipes);
         Ok(())
     }
 

@@ -41,14 +41,14 @@ impl BundleUpload {
             .prefix(".sending-")
             .tempdir_in(root)
             .or_else(|_| tempfile::tempdir())?;
-        let _watched = cleanup::register(CleanupItem::Folder(files.path().to_owned()));
-        for found in parts
+        let _cleanup = cleanup::register(CleanupItem::Folder(files.path().to_owned()));
+        for item in parts
             .map(|it| root.join(it))
             .filter(|it| it.exists())
             .flat_map(walkdir::WalkDir::new)
         {
-            let found = found?;
-            let (path, metadata) = (found.path(), found.metadata()?);
+            let item = item?;
+            let (path, metadata) = (item.path(), item.metadata()?);
             let kind = if metadata.is_dir() {
                 UploadEntryKind::Folder
             } else if metadata.is_symlink() {
@@ -78,7 +78,7 @@ impl BundleUpload {
         }
         Ok(BundleUpload {
             files,
-            _cleanup: _watched,
+            _cleanup,
             entries,
         })
     }

@@ -49,7 +49,9 @@ pub fn percent(share: f64) -> String {
 }
 
 pub fn svg(label: &str, height: f64, content: Markup) -> Markup {
-    html! { div.chart { svg role="img" aria-label=(printable(label)) height=(height) { (content) } } }
+    html! {
+        div.chart { svg role="img" aria-label=(printable(label)) height=(height) { (content) } }
+    }
 }
 
 /// Draws each result's change and confidence interval against zero, over a shaded band for the
@@ -69,9 +71,12 @@ pub fn intervals(view: &RecordView, results: &[RowView]) -> Markup {
         rect.margin x=(x(-margin)) width=(band) height=(plot_height) {}
         // A value cannot fall by more than 100%, so lower ticks are left out.
         @for &tick in ticks.0.iter().filter(|tick| **tick >= -100.0) {
-            line class=(if tick == 0.0 { "zero" } else { "grid" }) x1=(x(tick)) x2=(x(tick)) y2=(plot_height) {}
+            line class=(if tick == 0.0 { "zero" } else { "grid" })
+                x1=(x(tick)) x2=(x(tick)) y2=(plot_height) {}
             // Adding 0 turns -0 into 0.
-            text.middle x=(x(tick)) y=(plot_height + 16.0) { @if tick > 0.0 { "+" } (plain_number(tick + 0.0)) "%" }
+            text.middle x=(x(tick)) y=(plot_height + 16.0) {
+                @if tick > 0.0 { "+" } (plain_number(tick + 0.0)) "%"
+            }
         }
         @for (index, result) in results.iter().enumerate() {
             @let y = ROW_HEIGHT * index as f64 + 34.0;
@@ -79,12 +84,16 @@ pub fn intervals(view: &RecordView, results: &[RowView]) -> Markup {
             @let verdict = result.verdict();
             text.label x="4" y=(y - 16.0) { (printable(&result.caption())) ": " (verdict) }
             line class={ "bar " (verdict) } x1=(low) x2=(high) y1=(y) y2=(y) {}
-            circle class={ "estimate " (verdict) } cx=(x(result.comparison.delta_pct)) cy=(y) r="5" {}
+            circle class={ "estimate " (verdict) }
+                cx=(x(result.comparison.delta_pct)) cy=(y) r="5" {}
         }
     };
     html! {
         (svg("The change and its interval against zero", plot_height + 24.0, content))
-        p.aside { "The shaded band is ±" (margin) "%: an interval inside it that holds 0 counts as the same." }
+        p.aside {
+            "The shaded band is ±" (margin)
+            "%: an interval inside it that holds 0 counts as the same."
+        }
     }
 }
 

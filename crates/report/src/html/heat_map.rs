@@ -21,7 +21,7 @@ pub fn render(view: &RecordView, sweep: &SweepView) -> Markup {
     let Some(metric) = sweep.metric() else {
         return html! {};
     };
-    let mut shading = HeatMapRange {
+    let mut range = HeatMapRange {
         metric,
         low: f64::INFINITY,
         high: 0.0,
@@ -33,25 +33,30 @@ pub fn render(view: &RecordView, sweep: &SweepView) -> Markup {
             .keys()
             .filter_map(|side| sweep.median(cell, side))
         {
-            shading.low = shading.low.min(median);
-            shading.high = shading.high.max(median);
+            range.low = range.low.min(median);
+            range.high = range.high.max(median);
         }
     }
     let rows = rows(view);
     html! {
-        p.aside { (printable(&metric.name)) " by cell. The stronger the shade, the better; ★ marks a side's best." }
+        p.aside {
+            (printable(&metric.name))
+            " by cell. The stronger the shade, the better; ★ marks a side's best."
+        }
         @for (id, side) in view.plan.sides.iter_enumerated() {
             h3 { (id) ", " (printable(&side.title())) }
             div.scroll {
                 table.heat {
                     tr {
                         th {}
-                        @for (across, _) in rows.values().take(1).flatten() { th { (printable(across)) } }
+                        @for (column_heading, _) in rows.values().take(1).flatten() {
+                            th { (printable(column_heading)) }
+                        }
                     }
-                    @for (down, cells) in &rows {
+                    @for (row_heading, cells) in &rows {
                         tr {
-                            th { (printable(down)) }
-                            @for (_, cell) in cells { (square(sweep, &shading, *cell, id)) }
+                            th { (printable(row_heading)) }
+                            @for (_, cell) in cells { (square(sweep, &range, *cell, id)) }
                         }
                     }
                 }
@@ -70,24 +75,26 @@ fn rows(view: &RecordView) -> IndexMap<String, Vec<(String, CellId)>> {
             .iter()
             .map(|(name, value)| format!("{name}={value}"))
             .collect();
-        if let Some(across) = pairs.pop() {
-            rows.entry(pairs.join(",")).or_default().push((across, id));
+        if let Some(column_heading) = pairs.pop() {
+            rows.entry(pairs.join(","))
+                .or_default()
+                .push((column_heading, id));
         }
     }
     rows
 }
 
 /// Draws one side's result in one sweep cell, shaded more strongly the better it is.
-fn square(sweep: &SweepView, shading: &HeatMapRange, cell: CellId, side: SideId) -> Markup {
+fn square(sweep: &SweepView, range: &HeatMapRange, cell: CellId, side: SideId) -> Markup {
     let Some(median) = sweep.median(cell, side) else {
         return html! { td { (sweep.missing_reason(cell, side)) } };
     };
-    let share = (median - shading.low) / (shading.high - shading.low).max(f64::MIN_POSITIVE);
-    let goodness = 0.5 + shading.metric.better.sign() * (share - 0.5);
+    let share = (median - range.low) / (range.high - range.low).max(f64::MIN_POSITIVE);
+    let goodness = 0.5 + range.metric.better.sign() * (share - 0.5);
     html! {
         td style=(format!("--heat:{:.2}", 0.05 + 0.5 * goodness)) {
             @if sweep.winner(side) == Some(cell) { "★ " }
-            (printable(&DisplayScale::fitting(shading.low, &shading.metric.unit).show(median)))
+            (printable(&DisplayScale::fitting(range.low, &range.metric.unit).show(median)))
             @if let Some(change) = sweep.change(cell, side) { small { (change) } }
         }
     }

@@ -2,9 +2,9 @@
 //! The baseline's bar is as long as the kernel's share of all GPU time, so that a change looks as
 //! large as its effect on the whole program.
 
-use super::charts::{legend_mark, percent, svg};
+use super::charts::{COLOURS, legend_mark, percent, svg};
 use crate::kernels::KernelTableView;
-use bench_core::model::{KernelRow, SideId};
+use bench_core::model::{KernelRow, KernelSummary, SideId};
 use bench_core::text::printable;
 use bench_core::words::FormattedChange;
 use maud::{Markup, html};
@@ -15,7 +15,7 @@ const ROW_HEIGHT: usize = 46;
 /// the kernel's share of GPU time, and the candidate's is that times the ratio of their times per
 /// call. A new kernel's bar is its own share.
 fn bar_lengths(row: &KernelRow) -> [Option<f64>; 2] {
-    let candidate_length = |b: bench_core::model::KernelSummary| {
+    let candidate_length = |b: KernelSummary| {
         row.a
             .map_or(b.share_pct, |a| a.share_pct * b.seconds / a.seconds)
     };
@@ -34,20 +34,28 @@ pub fn bar_chart(kernels: &KernelTableView) -> Markup {
             @let top = ROW_HEIGHT * index;
             text.label y=(top + 14) {
                 (row.verdict)
-                @if let Some(pct) = row.delta_pct { " " (FormattedChange::of_kernel(pct, row.interval).delta()) }
+                @if let Some(pct) = row.delta_pct {
+                    " " (FormattedChange::of_kernel(pct, row.interval).delta())
+                }
                 ": " (printable(&bench_core::text::shorten(&kernels.short_name(row), 64)))
             }
-            @for (bar_index, (side, length)) in [SideId::A, row.side].into_iter().zip(bar_lengths(row)).enumerate() {
+            @let side_bars = [SideId::A, row.side].into_iter().zip(bar_lengths(row));
+            @for (bar_index, (side, length)) in side_bars.enumerate() {
                 @if let Some(length) = length {
                     @let y = top + 24 + 11 * bar_index;
                     g.marks { g transform={ "translate(-12 " (y) ")" } { text { (side) } } }
-                    line class={ "bar side" (side.0 % super::charts::COLOURS) } x2=(percent((length / longest).max(0.003))) y1=(y) y2=(y) {}
+                    line class={ "bar side" (side.0 % COLOURS) }
+                        x2=(percent((length / longest).max(0.003))) y1=(y) y2=(y) {}
                 }
             }
         }
     };
+    let height = (ROW_HEIGHT * kernels.shown.len()) as f64;
     html! {
-        div.clipped { (svg("Each kernel's time for one call, on each side", (ROW_HEIGHT * kernels.shown.len()) as f64, bars)) }
-        p.aside { (legend_mark(SideId::A)) " A's bar is as long as its share of the GPU's time, and the candidate's is drawn to that by its time for one call." }
+        div.clipped { (svg("Each kernel's time for one call, on each side", height, bars)) }
+        p.aside {
+            (legend_mark(SideId::A))
+            " A's bar is as long as its share of the GPU's time, and the candidate's is drawn to that by its time for one call."
+        }
     }
 }

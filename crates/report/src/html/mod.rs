@@ -35,40 +35,45 @@ pub fn render(views: &[RecordView]) -> String {
         @if views.len() > 1 {
             h1 { (name) " on " (views.len()) " machines" }
         }
-        @for group in machines::tables(views) {
-            @if let Some(warning) = &group.warning {
+        @for comparison in machines::tables(views) {
+            @if let Some(warning) = &comparison.warning {
                 p.alert { "Warning: " (printable(warning)) }
             }
-            h2 { (printable(&group.title)) }
-            (table(&group.table))
+            h2 { (printable(&comparison.title)) }
+            (table(&comparison.table))
         }
         @for (index, view) in views.iter().enumerate() {
             @let overview = RowsOverview::of(view);
             @let overview = overview.as_ref();
-            section { (headline(view, overview)) (results(view, overview, index)) (launches(view, overview)) (run_details(view)) }
+            section {
+                (headline(view, overview))
+                (results(view, overview, index))
+                (launches(view, overview))
+                (run_details(view))
+            }
         }
     };
     page(&format!("{name} benchmark"), content)
 }
 
 fn headline(view: &RecordView, overview: Option<&RowsOverview>) -> Markup {
-    let first = overview
+    let top_result = overview
         .map(RowsOverview::top_row)
         .or(view.headline_results().next());
-    let candidate = view.plan.sides[first.map_or(SideId::B, |result| result.row.side)].title();
+    let candidate = view.plan.sides[top_result.map_or(SideId::B, |result| result.row.side)].title();
     let baseline = view.plan.sides[SideId::A].title();
     let on_machine = if view.is_one_of_several {
         format!(" on {}", view.machine_name)
     } else {
         String::new()
     };
-    let subject = format!(
+    let subtitle = format!(
         "{}{on_machine}: {candidate} against {baseline}",
         view.plan.program.name
     );
     html! {
-        p.subject { (printable(&subject)) }
-        @if let Some(result) = first {
+        p.subject { (printable(&subtitle)) }
+        @if let Some(result) = top_result {
             @let (sign, word) = sign_and_word(result.verdict());
             @if let Some(overview) = overview {
                 h1.counts { (overview.counts(None)) }

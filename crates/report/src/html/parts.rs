@@ -11,7 +11,8 @@ pub fn page(title: &str, content: Markup) -> String {
         html lang="en" {
             meta charset="utf-8";
             meta name="viewport" content="width=device-width, initial-scale=1";
-            meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+            meta http-equiv="Content-Security-Policy"
+                content="default-src 'none'; style-src 'unsafe-inline'";
             title { (printable(title)) }
             style { (PreEscaped(include_str!("page.css"))) }
             main { (content) }

@@ -59,17 +59,16 @@ fn sort_positions(
 ) -> Vec<usize> {
     let mut order: Vec<usize> = (0..results.len()).collect();
     order.sort_by(|one, other| compare(&results[*one], &results[*other]));
-    let mut places = vec![0; results.len()];
-    order
-        .into_iter()
-        .enumerate()
-        .for_each(|(place, index)| places[index] = place);
-    places
+    let mut positions = vec![0; results.len()];
+    for (position, index) in order.into_iter().enumerate() {
+        positions[index] = position;
+    }
+    positions
 }
 
-/// Renders the sortable plot. `group` makes the names and ids of its radio buttons unique, since a
-/// page can have one such plot for each machine.
-pub fn render(overview: &RowsOverview, margin_pct: f64, group: usize) -> Markup {
+/// Renders the sortable plot. `plot_index` makes the names and ids of its radio buttons unique,
+/// since a page can have one such plot for each machine.
+pub fn render(overview: &RowsOverview, margin_pct: f64, plot_index: usize) -> Markup {
     let results = &overview.ranked;
     let mut axis = IntervalPlotAxis {
         margin_pct: margin_pct.max(0.1),
@@ -93,14 +92,17 @@ pub fn render(overview: &RowsOverview, margin_pct: f64, group: usize) -> Markup 
         div.rows style={ "--band:" (format!("{:.1}%", axis.position(-margin_pct))) } {
             span.aside { "Sort by" }
             @for (index, order) in SORT_ORDERS.iter().enumerate() {
-                @let id = format!("{order}{group}");
-                input class={ "by-" (order) } type="radio" name={ "order" (group) } id=(id) checked[index == 0];
+                @let id = format!("{order}{plot_index}");
+                input class={ "by-" (order) } type="radio" name={ "order" (plot_index) }
+                    id=(id) checked[index == 0];
                 label for=(id) { (order) }
             }
             div.row.axis aria-hidden="true" {
                 span.plot {
                     @for pct in ticks.chain([0.0]) {
-                        small style=(format!("left:{:.1}%", axis.position(pct))) { (pct.abs()) @if pct != 0.0 { "%" } }
+                        small style=(format!("left:{:.1}%", axis.position(pct))) {
+                            (pct.abs()) @if pct != 0.0 { "%" }
+                        }
                     }
                     em { "← slower" } em { "faster →" }
                 }
@@ -108,7 +110,11 @@ pub fn render(overview: &RowsOverview, margin_pct: f64, group: usize) -> Markup 
             div.list role="list" {
                 @for (index, result) in results.iter().enumerate() {
                     @let [verdict, change, interval, a, b] = result.table_cells();
-                    div.row role="listitem" style=(format!("--change:{};--name:{};--width:{}", by_change[index], by_name[index], by_width[index])) {
+                    @let positions = format!(
+                        "--change:{};--name:{};--width:{}",
+                        by_change[index], by_name[index], by_width[index]
+                    );
+                    div.row role="listitem" style=(positions) {
                         span.name { (printable(&overview.row_name(result))) }
                         span class={ "plot " (verdict) } {
                             i style=(axis.css_span(gain_bounds(result))) {}

@@ -41,14 +41,14 @@ pub fn render(search: &Search) -> String {
         .followed
         .as_ref()
         .map_or(("", ""), |it| (&it.name, &it.unit));
-    for waypoint in &search.course.waypoints {
-        let mut row = vec![waypoint.position.to_string()];
-        row.extend([&waypoint.commit.id, &waypoint.commit.subject, name, unit].map(escape_formula));
-        row.push(plain_number(waypoint.value));
-        row.extend(delta_columns(waypoint.since_the_first.as_ref()));
-        row.extend(delta_columns(waypoint.since_the_last.as_ref()));
+    for measured in &search.course.waypoints {
+        let mut row = vec![measured.position.to_string()];
+        row.extend([&measured.commit.id, &measured.commit.subject, name, unit].map(escape_formula));
+        row.push(plain_number(measured.value));
+        row.extend(delta_columns(measured.since_the_first.as_ref()));
+        row.extend(delta_columns(measured.since_the_last.as_ref()));
         row.push(
-            search_line::step_label(search, &search.course.stretches, waypoint).unwrap_or_default(),
+            search_line::step_label(search, &search.course.stretches, measured).unwrap_or_default(),
         );
         writer.write_record(row).expect("writes to memory");
     }

@@ -19,8 +19,8 @@ pub fn render(search: &Search) -> String {
         @if let Some(note) = view::status_note(search) { p.alert { (note) } }
         @for (index, section) in view::sections(search).iter().enumerate() {
             @if let Some(title) = &section.title { h2 { (printable(title)) } }
-            @for (word, sentence) in &section.sentences {
-                p.lead { b { (word) ": " } (printable(sentence)) }
+            @for (label, sentence) in &section.sentences {
+                p.lead { b { (label) ": " } (printable(sentence)) }
             }
             @if index == 0 { (chart(search)) }
             @if let Some(rows) = &section.table { (table(rows)) }
@@ -28,20 +28,23 @@ pub fn render(search: &Search) -> String {
         (remarks(&view::remarks(search)))
         h2 { "To repeat it" }
         (preformatted(&search.command))
-        p.aside { (printable(&view::measuring_summary(search))) ", from " (printable(&search.started)) }
+        p.aside {
+            (printable(&view::measuring_summary(search)))
+            ", from " (printable(&search.started))
+        }
     };
     page(&format!("{} {}", search.program, search.kind), content)
 }
 
 fn chart(search: &Search) -> Markup {
-    let course = &search.course;
-    let (Some(first), Some(last)) = (course.waypoints.first(), course.waypoints.last()) else {
+    let timeline = &search.course;
+    let (Some(first), Some(last)) = (timeline.waypoints.first(), timeline.waypoints.last()) else {
         return html! {};
     };
-    let [least, most] = view::extent(course);
+    let [min_pct, max_pct] = view::extent(timeline);
     let ticks = AxisTicks::covering(
-        least.min(-search.margin_pct),
-        most.max(search.margin_pct),
+        min_pct.min(-search.margin_pct),
+        max_pct.max(search.margin_pct),
         5.0,
     );
     let y = |pct: f64| (10.0 * (20.0 + HEIGHT * (1.0 - ticks.fraction(pct)))).round() / 10.0;
@@ -49,25 +52,34 @@ fn chart(search: &Search) -> Markup {
         percent(0.02 + 0.96 * it.position as f64 / last.position.max(1) as f64)
     };
     let bounds = |it: &MeasuredCommit| view::bounds(it.since_the_first.as_ref()).map(y);
-    let mark = |it: &MeasuredCommit| {
-        search_line::step_label(search, &course.stretches, it).unwrap_or_default()
+    let step_label = |it: &MeasuredCommit| {
+        search_line::step_label(search, &timeline.stretches, it).unwrap_or_default()
     };
     let content = html! {
         @for &tick in &ticks.0 {
-            line class=(if tick == 0.0 { "zero" } else { "grid" }) x2="100%" y1=(y(tick)) y2=(y(tick)) {}
-            text.end x="-6" y=(y(tick) + 4.0) { @if tick > 0.0 { "+" } (plain_number(tick + 0.0)) "%" }
+            line class=(if tick == 0.0 { "zero" } else { "grid" })
+                x2="100%" y1=(y(tick)) y2=(y(tick)) {}
+            text.end x="-6" y=(y(tick) + 4.0) {
+                @if tick > 0.0 { "+" } (plain_number(tick + 0.0)) "%"
+            }
         }
-        @for pair in course.waypoints.windows(2) {
-            line class={ "way " (mark(&pair[1])) } x1=(x(&pair[0])) y1=(bounds(&pair[0])[1]) x2=(x(&pair[1])) y2=(bounds(&pair[1])[1]) {}
+        @for pair in timeline.waypoints.windows(2) {
+            line class={ "way " (step_label(&pair[1])) }
+                x1=(x(&pair[0])) y1=(bounds(&pair[0])[1])
+                x2=(x(&pair[1])) y2=(bounds(&pair[1])[1]) {}
         }
-        @for waypoint in &course.waypoints {
-            @let ([low, change, high], x, mark) = (bounds(waypoint), x(waypoint), mark(waypoint));
-            g class=(mark) {
-                title { (printable(waypoint.commit.short())) " " (printable(&waypoint.commit.subject)) }
+        @for measured in &timeline.waypoints {
+            @let [low, change, high] = bounds(measured);
+            @let x = x(measured);
+            @let step_label = step_label(measured);
+            g class=(step_label) {
+                title {
+                    (printable(measured.commit.short())) " " (printable(&measured.commit.subject))
+                }
                 line.whisker x1=(x) x2=(x) y1=(low) y2=(high) {}
                 circle.estimate cx=(x) cy=(change) r="3.5" {}
-                @if mark == "faster" || mark == "slower" {
-                    text.label.middle x=(x) y=(high - 8.0) { (printable(waypoint.commit.short())) }
+                @if step_label == "faster" || step_label == "slower" {
+                    text.label.middle x=(x) y=(high - 8.0) { (printable(measured.commit.short())) }
                 }
             }
         }

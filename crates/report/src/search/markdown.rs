@@ -25,7 +25,7 @@ pub fn render(search: &Search) -> String {
             section
                 .sentences
                 .iter()
-                .map(|(word, sentence)| format!("**{word}:** {}", escaped(sentence))),
+                .map(|(label, sentence)| format!("**{label}:** {}", escaped(sentence))),
         );
         parts.extend(section.table.as_ref().map(table));
     }

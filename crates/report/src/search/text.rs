@@ -26,7 +26,7 @@ pub fn render(search: &Search) -> String {
             section
                 .sentences
                 .iter()
-                .map(|(word, sentence)| format!("{word}: {sentence}")),
+                .map(|(label, sentence)| format!("{label}: {sentence}")),
         );
     }
     lines.extend(view::remarks(search));
@@ -38,30 +38,34 @@ pub fn render(search: &Search) -> String {
 /// Draws a text chart with one line for each measured commit. `[--o--]` shows the commit's change
 /// against the first commit with its confidence interval, and `|` marks zero.
 pub fn chart(search: &Search) -> Vec<String> {
-    let course = &search.course;
-    let [least, most] = view::extent(course);
-    let (least, most) = (least.min(-search.margin_pct), most.max(search.margin_pct));
-    let column =
-        |pct: f64| (((pct - least) / (most - least) * WIDTH as f64).round() as usize).min(WIDTH);
+    let timeline = &search.course;
+    let [min_pct, max_pct] = view::extent(timeline);
+    let (min_pct, max_pct) = (
+        min_pct.min(-search.margin_pct),
+        max_pct.max(search.margin_pct),
+    );
+    let column = |pct: f64| {
+        (((pct - min_pct) / (max_pct - min_pct) * WIDTH as f64).round() as usize).min(WIDTH)
+    };
     let mut lines = Vec::new();
-    for waypoint in &course.waypoints {
-        let [low, change, high] = view::bounds(waypoint.since_the_first.as_ref()).map(column);
+    for measured in &timeline.waypoints {
+        let [low, change, high] = view::bounds(measured.since_the_first.as_ref()).map(column);
         let mut row = vec![' '; WIDTH + 1];
         row[column(0.0)] = '|';
         row[low.min(high)..=high].fill('-');
         (row[low], row[high], row[change]) = ('[', ']', 'o');
-        let mark = search_line::step_label(search, &course.stretches, waypoint)
+        let step_label = search_line::step_label(search, &timeline.stretches, measured)
             .map(|it| format!(" < {it}"));
         let line = format!(
             "{:7}  {}{}",
-            waypoint.commit.short(),
+            measured.commit.short(),
             String::from_iter(row),
-            mark.unwrap_or_default()
+            step_label.unwrap_or_default()
         );
         lines.push(line.trim_end().to_owned());
     }
     if !lines.is_empty() {
-        let [left, right] = [least, most].map(|pct| format!("{pct:+.1}%"));
+        let [left, right] = [min_pct, max_pct].map(|pct| format!("{pct:+.1}%"));
         lines.insert(0, String::new());
         lines.push(format!(
             "{:7}  {left:<half$} {right:>half$}",

@@ -26,29 +26,29 @@ pub struct SearchReportSection {
 
 /// Summarises a search's result in one line, such as `found cf822a1 +18.7%, gradual -3.0%`.
 pub fn headline(search: &Search) -> String {
-    let brief = |stretch: &CommitSpan| {
+    let summarise = |span: &CommitSpan| {
         let (outcome, delta) = (
-            search_line::outcome_word(stretch),
-            FormattedChange::of_commit_delta(&stretch.link).delta(),
+            search_line::outcome_word(span),
+            FormattedChange::of_commit_delta(&span.link).delta(),
         );
-        match stretch.profile {
+        match span.profile {
             ChangePattern::Level => "no change".to_owned(),
             ChangePattern::Undecided(_) => outcome.to_owned(),
             ChangePattern::Gradual => format!("{outcome} {delta}"),
-            _ if search.kind == SearchKind::History => format!("{delta} by {}", stretch.to.short()),
-            ChangePattern::Step => format!("{outcome} {} {delta}", stretch.to.short()),
+            _ if search.kind == SearchKind::History => format!("{delta} by {}", span.to.short()),
+            ChangePattern::Step => format!("{outcome} {} {delta}", span.to.short()),
             ChangePattern::Range => format!(
                 "{outcome} {}..{} {delta}",
-                stretch.from.short(),
-                stretch.to.short()
+                span.from.short(),
+                span.to.short()
             ),
         }
     };
-    let outcomes = search_line::reported_spans(search);
-    let innermost = outcomes
+    let spans = search_line::reported_spans(search);
+    let innermost = spans
         .iter()
         .flat_map(|it| it.changes_in_merged_branch().unwrap_or(vec![it]));
-    match Vec::from_iter(innermost.map(brief)).join(", ") {
+    match Vec::from_iter(innermost.map(summarise)).join(", ") {
         _ if !search.is_finished => "unfinished".to_owned(),
         all if all.is_empty() => "undecided".to_owned(),
         all => all,
@@ -58,7 +58,7 @@ pub fn headline(search: &Search) -> String {
 /// Describes what was searched: the program, the range of commits and the metric.
 pub fn subtitle(search: &Search) -> String {
     let [old, new] = &search.ends;
-    let row = search
+    let metric = search
         .followed
         .as_ref()
         .map(|it| format!("; {}, where {} is better", it.name, it.better));
@@ -70,7 +70,7 @@ pub fn subtitle(search: &Search) -> String {
         old.short(),
         new.name,
         new.short(),
-        row.unwrap_or_default()
+        metric.unwrap_or_default()
     )
 }
 
@@ -84,27 +84,26 @@ pub fn status_note(search: &Search) -> Option<&'static str> {
 /// kernels.
 pub fn sections(search: &Search) -> Vec<SearchReportSection> {
     let mut sections = vec![commits_section(search, &search.course, None)];
-    for stretch in &search.course.stretches {
-        let title = format!("Inside the merge {}", stretch.to.short());
+    for span in &search.course.stretches {
+        let title = format!("Inside the merge {}", span.to.short());
         sections.extend(
-            stretch
-                .branch
+            span.branch
                 .iter()
                 .map(|it| commits_section(search, it, Some(title.clone()))),
         );
     }
-    let ordinary = search.comparisons.iter().filter(|it| it.question.is_none());
-    sections.extend(ordinary.filter_map(|it| kernels_section(it.record()?)));
+    let kernel_comparisons = search.comparisons.iter().filter(|it| it.question.is_none());
+    sections.extend(kernel_comparisons.filter_map(|it| kernels_section(it.record()?)));
     sections
 }
 
 fn commits_section(
     search: &Search,
-    course: &CommitTimeline,
+    timeline: &CommitTimeline,
     title: Option<String>,
 ) -> SearchReportSection {
     let is_reported =
-        |it: &&CommitSpan| it.profile != ChangePattern::Level || course.stretches.len() == 1;
+        |it: &&CommitSpan| it.profile != ChangePattern::Level || timeline.stretches.len() == 1;
     let sentence = |it: &CommitSpan| {
         let direction = search_line::verdict(search, &it.link).to_string();
         (
@@ -114,18 +113,18 @@ fn commits_section(
     };
     SearchReportSection {
         title,
-        sentences: course
+        sentences: timeline
             .stretches
             .iter()
             .filter(is_reported)
             .map(sentence)
             .collect(),
-        table: (!course.waypoints.is_empty()).then(|| table(search, course)),
+        table: (!timeline.waypoints.is_empty()).then(|| table(search, timeline)),
     }
 }
 
-fn table(search: &Search, course: &CommitTimeline) -> ReportTable {
-    let first = &course.waypoints[0];
+fn table(search: &Search, timeline: &CommitTimeline) -> ReportTable {
+    let first = &timeline.waypoints[0];
     let (name, unit) = search
         .followed
         .as_ref()
@@ -147,15 +146,15 @@ fn table(search: &Search, course: &CommitTimeline) -> ReportTable {
             .map(|it| FormattedChange::of_commit_delta(it).with_interval())
             .unwrap_or_default()
     };
-    for waypoint in &course.waypoints {
+    for measured in &timeline.waypoints {
         table.push([
-            waypoint.position.to_string(),
-            waypoint.commit.short().to_owned(),
-            scale.show(waypoint.value),
-            change(&waypoint.since_the_first),
-            change(&waypoint.since_the_last),
-            search_line::step_label(search, &course.stretches, waypoint).unwrap_or_default(),
-            text::shorten(&waypoint.commit.subject, MAX_SUBJECT_WIDTH),
+            measured.position.to_string(),
+            measured.commit.short().to_owned(),
+            scale.show(measured.value),
+            change(&measured.since_the_first),
+            change(&measured.since_the_last),
+            search_line::step_label(search, &timeline.stretches, measured).unwrap_or_default(),
+            text::shorten(&measured.commit.subject, MAX_SUBJECT_WIDTH),
         ]);
     }
     table
@@ -230,9 +229,9 @@ pub fn bounds(delta: Option<&CommitDelta>) -> [f64; 3] {
 
 /// Returns the lowest and highest change against the first commit that a chart must show, in
 /// percent. The range includes every confidence interval, and 0.
-pub fn extent(course: &CommitTimeline) -> [f64; 2] {
+pub fn extent(timeline: &CommitTimeline) -> [f64; 2] {
     let all = || {
-        course
+        timeline
             .waypoints
             .iter()
             .flat_map(|it| bounds(it.since_the_first.as_ref()))

@@ -18,13 +18,13 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 /// A client for one namespace of a Kubernetes cluster.
 pub struct KubernetesClient {
     client: Client,
-    pub namespace: String,
+    namespace: String,
 }
 
 /// The kubeconfig, context and namespace that a `k8s` address selects. An absent context or
 /// namespace means the default one.
 pub struct ClusterSelection {
-    /// This is `None` when bench runs in a pod and uses that pod's service account.
+    /// The user's kubeconfig, or `None` if bench runs in a pod and uses that pod's service account.
     kubeconfig: Option<Kubeconfig>,
     context: Option<String>,
     namespace: Option<String>,
@@ -35,7 +35,7 @@ pub struct ClusterSelection {
 pub fn select_cluster(address: &str) -> Result<ClusterSelection> {
     let rest = address.strip_prefix("k8s:").unwrap_or_default();
     let kubeconfig = Kubeconfig::read();
-    let known = Vec::from_iter(
+    let known_contexts = Vec::from_iter(
         kubeconfig
             .iter()
             .flat_map(|it| &it.contexts)
@@ -43,13 +43,13 @@ pub fn select_cluster(address: &str) -> Result<ClusterSelection> {
     );
     let (context, namespace) = rest
         .rsplit_once('/')
-        .filter(|_| !known.contains(&rest))
+        .filter(|_| !known_contexts.contains(&rest))
         .unwrap_or((rest, ""));
     if !bench_core::regex!(r"^[a-z0-9-]{0,63}$").is_match(namespace) {
         refuse!("`{namespace}` is no namespace's name; write --on k8s:CONTEXT/NAMESPACE");
     }
     let is_in_cluster = context.is_empty()
-        && known.is_empty()
+        && known_contexts.is_empty()
         && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
     match &kubeconfig {
         _ if is_in_cluster => {}
@@ -57,10 +57,10 @@ pub fn select_cluster(address: &str) -> Result<ClusterSelection> {
         Err(_) => refuse!(
             "no kubeconfig can be read; see that `kubectl config view` works, or set KUBECONFIG"
         ),
-        Ok(_) if !context.is_empty() && !known.contains(&context) => {
+        Ok(_) if !context.is_empty() && !known_contexts.contains(&context) => {
             refuse!(
                 "the kubeconfig has no context `{context}`; it has: {}",
-                text::sanitise_line(&known.join(", "))
+                text::sanitise_line(&known_contexts.join(", "))
             )
         }
         Ok(_) => {}

@@ -126,17 +126,11 @@ impl KubernetesImageJob {
             {
                 return Ok(PlaceEvent::Ended);
             }
-            sleep(
-                self.job
-                    .queue
-                    .poll_interval()
-                    .min(if self.last_line_at.is_some() {
-                        IDLE_TIMEOUT / 10
-                    } else {
-                        Duration::MAX
-                    }),
-            )
-            .await;
+            let mut delay = self.job.queue.poll_interval();
+            if self.last_line_at.is_some() {
+                delay = delay.min(IDLE_TIMEOUT / 10);
+            }
+            sleep(delay).await;
             match self.job.poll().await? {
                 PodState::Waiting(why) | PodState::Stuck { cause: why, .. } => {
                     return Ok(PlaceEvent::Waiting(why));

@@ -203,11 +203,12 @@ impl ShellTransport for KubernetesJob {
             .create(job)
             .await;
         // If the cluster refused the request, there is no Job to delete.
-        self.submitted.take_if(|_| {
-            created
-                .as_ref()
-                .is_err_and(|it| it.is::<ClusterRejection>())
-        });
+        if created
+            .as_ref()
+            .is_err_and(|it| it.is::<ClusterRejection>())
+        {
+            self.submitted = None;
+        }
         created
     }
 
@@ -220,12 +221,12 @@ impl ShellTransport for KubernetesJob {
                 return Ok(None);
             }
         }
-        const BUFFER: usize = 1 << 18;
+        const BUFFER_BYTES: usize = 1 << 18;
         let streams = AttachParams::default()
             .container(CONTAINER)
             .stdin(true)
-            .max_stdin_buf_size(BUFFER)
-            .max_stdout_buf_size(BUFFER);
+            .max_stdin_buf_size(BUFFER_BYTES)
+            .max_stdout_buf_size(BUFFER_BYTES);
         let attached = await_response(
             self.cluster()
                 .pods()
@@ -263,7 +264,9 @@ impl ShellTransport for KubernetesJob {
     }
 
     async fn release(&mut self) {
-        self.attached.take().inspect(AttachedProcess::abort);
+        if let Some(shell) = self.attached.take() {
+            shell.abort();
+        }
         let Some(SubmittedJob {
             cluster,
             name,
@@ -273,10 +276,11 @@ impl ShellTransport for KubernetesJob {
             return;
         };
         if let Err(error) = cluster.delete(&name).await {
-            return tracing::warn!(
+            tracing::warn!(
                 "cannot delete the Job {name}: {error:#}; run `bench clean --on {} --yes`",
                 self.address
             );
+            return;
         }
         let gone = async {
             while let Ok(Some(_)) = cluster.pod_of(&name).await {

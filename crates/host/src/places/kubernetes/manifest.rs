@@ -39,9 +39,8 @@ pub fn toleration(text: &str) -> Result<Value> {
         refuse!("--toleration `{text}` is not KEY[=VALUE][:EFFECT], as in dedicated=ml:NoSchedule");
     };
     let part = |index| parts.get(index).map(|it| it.as_str());
-    Ok(
-        json!({ "key": part(1), "operator": if part(2).is_some() { "Equal" } else { "Exists" }, "value": part(2), "effect": part(3) }),
-    )
+    let operator = if part(2).is_some() { "Equal" } else { "Exists" };
+    Ok(json!({ "key": part(1), "operator": operator, "value": part(2), "effect": part(3) }))
 }
 
 /// Lower-cases a GPU name and puts a hyphen around each word, so that a substring search matches
@@ -77,7 +76,9 @@ fn affinity(model: &str, nodes: &[Value]) -> Value {
         json!({ "matchExpressions": [{ "key": label, "operator": "In", "values": values }] })
     };
     let terms = Vec::from_iter(MODEL_LABELS.iter().map(term));
-    json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": { "nodeSelectorTerms": terms } } })
+    json!({ "nodeAffinity": {
+        "requiredDuringSchedulingIgnoredDuringExecution": { "nodeSelectorTerms": terms }
+    } })
 }
 
 /// Returns the strategy by which a node shares its GPUs, such as time-slicing, if its labels show
@@ -124,10 +125,19 @@ fn container(request: &JobRequest, gpus: usize) -> Value {
             } else {
                 "Always"
             };
-            json!({ "image": name.to_string(), "imagePullPolicy": policy, "args": runner_arguments(&request.spec) })
+            json!({
+                "image": name.to_string(),
+                "imagePullPolicy": policy,
+                "args": runner_arguments(&request.spec)
+            })
         }
         JobPayload::Bundle(_) => {
-            json!({ "image": options.kubernetes.pod_image, "command": ["/bin/sh"], "stdin": true, "stdinOnce": true })
+            json!({
+                "image": options.kubernetes.pod_image,
+                "command": ["/bin/sh"],
+                "stdin": true,
+                "stdinOnce": true
+            })
         }
     };
     container["name"] = json!(CONTAINER);
@@ -171,16 +181,26 @@ pub fn job(name: &JobName, request: &JobRequest, nodes: &[Value]) -> Result<Valu
         // own deadline would also delete the pod and its log.
         "activeDeadlineSeconds": seconds,
         "terminationGracePeriodSeconds": STOP_GRACE_SECONDS,
-        "securityContext": { "runAsNonRoot": true, "runAsUser": NOBODY, "runAsGroup": NOBODY, "seccompProfile": { "type": "RuntimeDefault" } },
+        "securityContext": {
+            "runAsNonRoot": true,
+            "runAsUser": NOBODY,
+            "runAsGroup": NOBODY,
+            "seccompProfile": { "type": "RuntimeDefault" }
+        },
         "serviceAccountName": kubernetes.service_account,
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
         "runtimeClassName": kubernetes.runtime_class,
-        "imagePullSecrets": Value::from_iter(kubernetes.pull_secrets.iter().map(|it| json!({ "name": it }))),
+        "imagePullSecrets": Value::from_iter(
+            kubernetes.pull_secrets.iter().map(|it| json!({ "name": it }))
+        ),
         "nodeSelector": Value::from_iter(kubernetes.node_labels.clone()),
         "affinity": options.gpu_model.as_ref().map(|it| affinity(it, nodes)),
         "tolerations": tolerations,
-        "volumes": [{ "name": "shm", "emptyDir": { "medium": "Memory" } }, { "name": "tmp", "emptyDir": {} }],
+        "volumes": [
+            { "name": "shm", "emptyDir": { "medium": "Memory" } },
+            { "name": "tmp", "emptyDir": {} }
+        ],
         "containers": [container(request, gpus)],
     });
     let labels = json!({ MANAGED_BY_LABEL.0: MANAGED_BY_LABEL.1 });
@@ -197,7 +217,10 @@ pub fn job(name: &JobName, request: &JobRequest, nodes: &[Value]) -> Result<Valu
             "backoffLimit": 0,
             "activeDeadlineSeconds": options.queue_timeout().as_secs() + seconds + 600,
             "ttlSecondsAfterFinished": FINISHED_JOB_TTL.as_secs(),
-            "template": { "metadata": { "labels": labels, "annotations": annotations }, "spec": pod },
+            "template": {
+                "metadata": { "labels": labels, "annotations": annotations },
+                "spec": pod
+            },
         },
     }))
 }

@@ -45,10 +45,10 @@ fn reason_and_message(object: &Value) -> String {
 }
 
 fn latest_event<'a>(events: &'a [Value], reasons: &[&str]) -> Option<&'a Value> {
-    let named = events
+    let matching = events
         .iter()
         .filter(|it| reasons.contains(&str_or_empty(&it["reason"])));
-    named.max_by_key(|it| str_or_empty(&it["lastTimestamp"]))
+    matching.max_by_key(|it| str_or_empty(&it["lastTimestamp"]))
 }
 
 fn condition<'a>(pod: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
@@ -219,7 +219,11 @@ mod tests {
 
     #[test]
     fn an_unschedulable_pod_waits_once_a_scale_up_is_triggered() {
-        let unscheduled = json!({ "type": "PodScheduled", "status": "False", "message": "1 Preemption is not helpful" });
+        let unscheduled = json!({
+            "type": "PodScheduled",
+            "status": "False",
+            "message": "1 Preemption is not helpful"
+        });
         let pod = json!({ "status": { "conditions": [unscheduled] } });
         assert!(matches!(
             from_waiting_pod(&pod, &[], false),

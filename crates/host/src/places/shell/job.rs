@@ -90,8 +90,9 @@ impl ShellJob {
 
     /// Prepares the same job for another run. Returns false if the job has ended.
     pub(super) fn reuse_for(&mut self, request: &JobRequest) -> bool {
-        (self.request, self.to_send, self.streams_done) =
-            (request.clone(), Some(PendingTransfer::Task), 0);
+        self.request = request.clone();
+        self.to_send = Some(PendingTransfer::Task);
+        self.streams_done = 0;
         self.log.clear();
         self.stage == ShellJobStage::Serving
             && self.pipes.as_ref().is_some_and(|it| !it.have_ended())
@@ -204,10 +205,8 @@ impl ShellJob {
         match line.split_once(' ').unwrap_or((&line, "")) {
             (wire::HELLO, rest) if self.stage == ShellJobStage::Queued => {
                 self.stage = ShellJobStage::Booting;
-                let (remote_system, host_system) = (
-                    rest.trim_end_matches(wire::LACKS_THE_RUNNER),
-                    bootstrap::host_system(),
-                );
+                let remote_system = rest.trim_end_matches(wire::LACKS_THE_RUNNER);
+                let host_system = bootstrap::host_system();
                 ensure!(
                     remote_system == host_system || self.request.options.runner.is_some(),
                     "it is {}, and this bench and what it builds are for {host_system}; for a program that needs no build, \
@@ -284,8 +283,8 @@ impl ShellJob {
 
     async fn wait_for_event(&mut self) -> Result<PlaceEvent> {
         loop {
-            if let Some(sending) = self.to_send.take() {
-                self.send(sending)
+            if let Some(transfer) = self.to_send.take() {
+                self.send(transfer)
                     .await
                     .inspect_err(|_| self.stage = ShellJobStage::Lost)?;
             }
@@ -353,6 +352,7 @@ impl Place for ShellJob {
 
     async fn start(&mut self, _: &Interrupt) -> Result<(), PlaceError> {
         if self.stage == ShellJobStage::Queued {
+            // Read the runner's binary first, so that no job is submitted if that fails.
             self.runner()?;
             self.transport.submit(&self.job_name).await?;
             self.connect().await?;

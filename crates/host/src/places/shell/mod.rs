@@ -1,6 +1,6 @@
 //! Runs a job on any machine where bench can start a shell. The host sends the runner and the
 //! bundle to the shell's standard input, and reads the log from its output. This is the host's end
-//! of the exchange, and the `remote` module is the runner's end.
+//! of the exchange, and the runner crate's `remote` module is the other end.
 
 mod bootstrap;
 mod job;

@@ -85,25 +85,24 @@ impl ShellPipes {
         self.lines.is_closed()
     }
 
-    /// Copies all of `source` to the shell's input. A broken pipe is not an error here, because the
+    /// Copies all of `source` to the shell's input. A broken pipe is not reported, because the
     /// shell's last output explains the failure better.
     pub async fn send(&mut self, mut source: impl std::io::Read) -> Result<()> {
         let mut chunk = vec![0; CHUNK_BYTES];
         while let Some(input) = &mut self.input {
             let length = source.read(&mut chunk)?;
-            let written = async {
+            let write = async {
                 input
                     .write_all(&chunk[..length])
                     .await
                     .and(input.flush().await)
             };
-            let written = tokio::time::timeout(IDLE_TIMEOUT, written).await;
-            if written
+            let written = tokio::time::timeout(IDLE_TIMEOUT, write)
+                .await
                 .with_context(|| {
                     format!("it has taken nothing for {}", text::duration(IDLE_TIMEOUT))
-                })?
-                .is_err()
-            {
+                })?;
+            if written.is_err() {
                 self.close_input();
             } else if length == 0 {
                 break;

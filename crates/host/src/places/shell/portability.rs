@@ -31,13 +31,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_signs_are_in_the_kind_the_signal_and_the_output_but_not_in_our_own_words() {
+    fn the_kind_signal_and_output_are_examined_but_not_the_error_message() {
         let killed_by = |signal| LaunchError {
             signal: Some(signal),
             ..LaunchError::failed("was killed")
         };
         let printing = |line| LaunchError::failed("exited with code 1").quoting(line);
-        for (error, is_a_sign) in [
+        for (error, expected) in [
             (
                 LaunchError::not_started(anyhow::anyhow!("cannot start")),
                 true,
@@ -51,7 +51,7 @@ mod tests {
                 false,
             ),
         ] {
-            assert_eq!(suggests_another_machine(&error), is_a_sign, "{error:?}");
+            assert_eq!(suggests_another_machine(&error), expected, "{error:?}");
         }
     }
 }

@@ -39,26 +39,24 @@ impl<'a> ReusableJob<'a> {
     /// job.
     pub async fn compare(&mut self, request: &JobRequest, interrupt: &Interrupt) -> Result<Record> {
         let mut outcome = self.attempt(request, interrupt).await;
-        if let Err(failed) = &outcome
-            && failed.is_machine_fault
+        if let Err(error) = &outcome
+            && error.is_machine_fault
             && interrupt.raised().is_none()
         {
             tracing::warn!(
                 "{}: {}\nthis comparison starts again, in a new job",
                 self.name,
-                failed.message
+                error.message
             );
             self.release().await;
             outcome = self.attempt(request, interrupt).await;
         }
-        outcome.map_err(|failed| {
-            match (
-                interrupt.raised(),
-                format!("{}: {}", self.name, failed.message),
-            ) {
-                (Some(signal), _) => signal.into(),
-                (None, message) if failed.exit_code == exit::REFUSED => Refusal(message).into(),
-                (None, message) => anyhow!(message),
+        outcome.map_err(|error| {
+            let message = format!("{}: {}", self.name, error.message);
+            match interrupt.raised() {
+                Some(signal) => signal.into(),
+                None if error.exit_code == exit::REFUSED => Refusal(message).into(),
+                None => anyhow!(message),
             }
         })
     }

@@ -68,9 +68,9 @@ pub async fn destroy_entry<T: VastTransport>(
 async fn destroy<T: VastTransport>(
     vast: &VastClient<T>,
     id: u64,
-    created: f64,
+    requested_at: f64,
 ) -> Result<(), String> {
-    let is_old_enough = || vast.now() > created + LISTED_WITHIN_S;
+    let is_old_enough = || vast.now() > requested_at + LISTED_WITHIN_S;
     let was_listed = is_old_enough()
         || vast
             .instances(Instant::now())
@@ -80,6 +80,7 @@ async fn destroy<T: VastTransport>(
     let mut attempts = 0;
     while attempts < DESTROY_ATTEMPTS {
         let absence_is_proof = was_listed || is_old_enough();
+        // An attempt counts only once its success could be confirmed.
         attempts += u32::from(absence_is_proof);
         let response = vast.destroy(id).await;
         let was_rate_limited = response
@@ -108,47 +109,54 @@ pub async fn destroy_all<T: VastTransport>(
 ) -> Vec<String> {
     let outcomes =
         join_all((0..ledger.len()).map(|index| destroy_all_of_entry(vast, ledger, index))).await;
-    let left: Vec<String> = outcomes.into_iter().filter_map(Result::err).collect();
+    let left_running: Vec<String> = outcomes.into_iter().filter_map(Result::err).collect();
     let may_yet_appear = |entry: &LedgerEntry| {
         entry.in_doubt
             && entry.instance.is_none()
             && vast.now() < entry.last_asked + DISPROVED_AFTER_S
     };
-    let doubtful = (0..ledger.len())
+    let unanswered = (0..ledger.len())
         .map(|index| ledger.entry(index))
         .find(may_yet_appear);
-    match doubtful {
+    match unanswered {
         Some(entry) => tracing::warn!(
             "the request for {} was never answered, and no such instance is listed so far; \
              in {:.0} minutes, make sure with: bench rent --cleanup",
             entry.label,
             DISPROVED_AFTER_S / 60.0
         ),
-        None if left.is_empty() => ledger.discard(),
+        None if left_running.is_empty() => ledger.discard(),
         None => {}
     }
-    left
+    left_running
 }
 
+/// Destroys every instance that has a ledger entry's label, including any whose id was never
+/// recorded because the create request got no response.
 async fn destroy_all_of_entry<T: VastTransport>(
     vast: &VastClient<T>,
     ledger: &RentalLedger,
     index: usize,
 ) -> Result<(), String> {
     let entry = ledger.entry(index);
-    let unknown = |error: VastError| {
+    let listing_failed = |error: VastError| {
         format!(
             "an instance labelled {} MAY BE BILLING ({error}). Look for it with: vastai show instances",
             entry.label
         )
     };
     if entry.in_doubt && entry.instance.is_none() {
-        find_by_label(vast, ledger, index).await.map_err(unknown)?;
+        find_by_label(vast, ledger, index)
+            .await
+            .map_err(listing_failed)?;
     }
     destroy_entry(vast, ledger, index).await?;
     // A repeated create request may have made a second instance with the same label.
     if entry.in_doubt {
-        let listed = vast.instances(Instant::now()).await.map_err(unknown)?;
+        let listed = vast
+            .instances(Instant::now())
+            .await
+            .map_err(listing_failed)?;
         for duplicate in listed
             .iter()
             .filter(|it| it.label.as_ref() == Some(&entry.label))

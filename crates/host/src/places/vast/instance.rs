@@ -45,7 +45,7 @@ pub struct VastInstance<'a, T> {
     /// How to create the instance. This is `None` if an earlier command has already rented it.
     purchase: Option<InstancePurchase<'a>>,
     was_polled: bool,
-    /// The runner's output has appeared in the log.
+    /// Whether the runner's output has appeared in the log.
     has_started: bool,
     problem: Option<InstanceProblem>,
     /// The number of consecutive polls that have found a problem.
@@ -186,7 +186,8 @@ impl<T: VastTransport> Place for VastInstance<'_, T> {
         } else {
             None
         };
-        // Known commits come from labels that were checked, so the published image takes a spec.
+        // If the ledger has commits, the published image's labels were read, and its runner was
+        // found to accept `--spec`. An old runner then means that the machine ran a cached image.
         if log.as_deref().is_some_and(runner_log::shows_an_old_runner)
             && !self.ledger.state.borrow().commits.is_empty()
         {
@@ -250,6 +251,7 @@ impl<T: VastTransport> Place for VastInstance<'_, T> {
     }
 }
 
+/// Returns the problem that an instance's status in vast.ai's list shows, if any.
 fn problem_in(listed: &ListedInstance, has_started: bool) -> Option<InstanceProblem> {
     let status = listed.actual_status.as_deref().unwrap_or_default();
     let message = listed.status_msg.as_deref().unwrap_or_default().trim();

@@ -35,8 +35,9 @@ pub struct LedgerEntry {
     pub finish_by: f64,
     /// The instance's id, once it is known.
     pub instance: Option<u64>,
-    /// A create request was sent and its outcome is unknown, so an instance may exist whose id is
-    /// not recorded.
+    /// Whether a create request was sent whose outcome is unknown. If so, an instance may exist
+    /// whose id is not recorded.
+    #[serde(rename = "in_doubt")]
     pub in_doubt: bool,
     /// When the instance was confirmed to be destroyed.
     pub destroyed: Option<f64>,
@@ -84,13 +85,10 @@ impl LedgerEntry {
 /// Locks the ledger at `path`. Returns `None` if another command holds the lock.
 fn try_lock(path: &Path) -> Result<Option<File>> {
     let lock = File::create(path.with_extension("lock"))?;
-    Ok(
-        if matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
-            None
-        } else {
-            Some(lock)
-        },
-    )
+    match lock.try_lock() {
+        Err(std::fs::TryLockError::WouldBlock) => Ok(None),
+        _ => Ok(Some(lock)),
+    }
 }
 
 impl Drop for RentalLedger {
@@ -139,8 +137,8 @@ impl RentalLedger {
 
     /// Opens the ledgers that no running command has locked. An unreadable ledger gives an error in
     /// the list, and does not hide the others.
-    pub fn abandoned(data: &Path) -> Vec<Result<RentalLedger>> {
-        let files = std::fs::read_dir(data.join("rentals"))
+    pub fn abandoned(data_folder: &Path) -> Vec<Result<RentalLedger>> {
+        let files = std::fs::read_dir(data_folder.join("rentals"))
             .into_iter()
             .flatten()
             .flatten()

@@ -1,6 +1,6 @@
 //! Runs comparisons on GPUs rented from vast.ai. Instances cost money for as long as they exist, so
 //! each one is recorded on disk before it is created, kept within a budget, and confirmed to be
-//! destroyed. The manual's page on renting gives the rules.
+//! destroyed. `docs/renting.md` gives the rules.
 
 mod context;
 mod destroy;

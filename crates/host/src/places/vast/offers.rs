@@ -33,6 +33,7 @@ pub struct RentalOffer {
     /// The fraction of the machine's GPUs that the offer covers.
     pub share: Option<f64>,
     /// The machine's geographical location.
+    #[serde(rename = "place")]
     pub place: String,
 }
 
@@ -67,9 +68,10 @@ pub fn disk_gb(job: &RentalJob) -> f64 {
 
 impl RentalOffer {
     /// Parses one search result. Returns `None` if it is malformed or does not suit `job`.
-    fn parse(row: &Value, job: &RentalJob) -> Option<RentalOffer> {
-        let number = |name: &str| row[name].as_f64().filter(|number| *number >= 0.0);
-        let with_disk = number("dph_base")
+    fn parse(raw_offer: &Value, job: &RentalJob) -> Option<RentalOffer> {
+        let number = |name: &str| raw_offer[name].as_f64().filter(|number| *number >= 0.0);
+        // `storage_cost` is in dollars per gigabyte for a month of 720 hours.
+        let price_with_disk = number("dph_base")
             .map(|base| base + number("storage_cost").unwrap_or(0.0) * disk_gb(job) / 720.0);
         let is_unfit = number("reliability")
             .or(number("reliability2"))
@@ -80,10 +82,10 @@ impl RentalOffer {
             return None;
         }
         Some(RentalOffer {
-            id: row["id"].as_u64()?,
-            machine_id: row["machine_id"].as_u64()?,
-            gpu_name: row["gpu_name"].as_str()?.to_owned(),
-            dollars_per_hour: [number("dph_total"), with_disk]
+            id: raw_offer["id"].as_u64()?,
+            machine_id: raw_offer["machine_id"].as_u64()?,
+            gpu_name: raw_offer["gpu_name"].as_str()?.to_owned(),
+            dollars_per_hour: [number("dph_total"), price_with_disk]
                 .into_iter()
                 .flatten()
                 .reduce(f64::max)?
@@ -92,7 +94,10 @@ impl RentalOffer {
             start_s: CONTAINER_START_S
                 + job.facts.gigabytes * 8000.0 / number("inet_down").unwrap_or(100.0).max(1.0),
             share: number("gpu_frac"),
-            place: row["geolocation"].as_str().unwrap_or_default().to_owned(),
+            place: raw_offer["geolocation"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned(),
         })
     }
 
@@ -125,9 +130,11 @@ fn seconds_needed(job: &RentalJob) -> f64 {
 fn query(job: &RentalJob, model: &str) -> Value {
     let mut query = json!({
         "verified": { "eq": true }, "external": { "eq": false }, "rentable": { "eq": true },
-        "gpu_name": { "eq": model }, "num_gpus": { "eq": job.gpu_count }, "cpu_arch": { "eq": "amd64" },
+        "gpu_name": { "eq": model }, "num_gpus": { "eq": job.gpu_count },
+        "cpu_arch": { "eq": "amd64" },
         "reliability": { "gte": MIN_RELIABILITY }, "disk_space": { "gte": disk_gb(job) },
-        "order": [["dph_total", "asc"]], "type": "on-demand", "limit": 64 + 2 * job.replicas, "allocated_storage": disk_gb(job),
+        "order": [["dph_total", "asc"]], "type": "on-demand", "limit": 64 + 2 * job.replicas,
+        "allocated_storage": disk_gb(job),
     });
     if let Some(version) = job.facts.cuda_version {
         query["cuda_max_good"] = json!({ "gte": version });
@@ -142,12 +149,12 @@ async fn ranked_offers<T: VastTransport>(
     job: &RentalJob,
     model: &str,
 ) -> Result<Vec<RentalOffer>> {
-    let rows = vast.search(query(job, &model.replace('_', " "))).await?;
-    let mut offers: Vec<RentalOffer> = rows
+    let raw_offers = vast.search(query(job, &model.replace('_', " "))).await?;
+    let mut offers: Vec<RentalOffer> = raw_offers
         .iter()
-        .filter_map(|row| RentalOffer::parse(row, job))
+        .filter_map(|raw_offer| RentalOffer::parse(raw_offer, job))
         .collect();
-    let rank = |offer: &RentalOffer| {
+    let weighted_cost = |offer: &RentalOffer| {
         let premium = if offer.share == Some(1.0) {
             WHOLE_MACHINE_PREMIUM
         } else {
@@ -155,7 +162,7 @@ async fn ranked_offers<T: VastTransport>(
         };
         offer.expected_cost(job) / premium
     };
-    offers.sort_by(|one, other| rank(one).total_cmp(&rank(other)));
+    offers.sort_by(|one, other| weighted_cost(one).total_cmp(&weighted_cost(other)));
     let mut seen = HashSet::new();
     offers.retain(|offer| seen.insert(offer.machine_id));
     if offers.is_empty() {
@@ -182,7 +189,7 @@ impl RentalQuote {
         let mut slots = Vec::new();
         for model in &job.models {
             let offers = ranked_offers(vast, job, model).await?;
-            let (chosen, spare) = offers.split_at(job.replicas);
+            let (chosen, fallbacks) = offers.split_at(job.replicas);
             for (index, offer) in chosen.iter().enumerate() {
                 slots.push(RentalSlot {
                     name: if job.replicas > 1 {
@@ -191,7 +198,7 @@ impl RentalQuote {
                         model.clone()
                     },
                     budget: offer.expected_cost(job),
-                    offers: [offer].into_iter().chain(spare).cloned().collect(),
+                    offers: [offer].into_iter().chain(fallbacks).cloned().collect(),
                 });
             }
         }

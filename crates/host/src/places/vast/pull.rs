@@ -34,17 +34,17 @@ pub async fn check_pull(
         needed_login = Some((login.clone(), host.to_owned()));
     }
     match access {
-        ImageAccess::Pullable(facts) if !["amd64", ""].contains(&facts.architecture.as_str()) => {
+        ImageAccess::Pullable(info) if !["amd64", ""].contains(&info.architecture.as_str()) => {
             bail!("{image} is not for amd64; build it without --platform")
         }
-        ImageAccess::Pullable(facts) => {
-            facts.labels.refuse_if_too_old(image)?;
-            if facts.labels.commits.is_empty() {
+        ImageAccess::Pullable(info) => {
+            info.labels.refuse_if_too_old(image)?;
+            if info.labels.commits.is_empty() {
                 tracing::warn!(
                     "{image} lacks the labels of `bench build`; without the runner it gives no result, and cannot destroy itself"
                 );
             }
-            Ok((facts, needed_login))
+            Ok((info, needed_login))
         }
         ImageAccess::Missing => {
             bail!(

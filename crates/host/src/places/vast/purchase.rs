@@ -51,7 +51,7 @@ impl InstancePurchase<'_> {
             if let Some(reason) = self.stop_reason.borrow().clone() {
                 return Err(PlaceError::new(reason));
             }
-            let was_in_doubt = ledger.entry(index).in_doubt;
+            let had_unanswered_request = ledger.entry(index).in_doubt;
             ledger.update(index, |entry| self.record_attempt(entry, vast.now()))?;
             let entry = ledger.entry(index);
             let error = match vast
@@ -61,20 +61,21 @@ impl InstancePurchase<'_> {
                 Ok(id) => {
                     ledger.update_or_warn(index, |entry| {
                         entry.instance = Some(id);
-                        entry.in_doubt = was_in_doubt;
+                        entry.in_doubt = had_unanswered_request;
                     });
                     return Ok(());
                 }
                 Err(error) => error,
             };
-            let in_doubt = was_in_doubt || error.kind == VastErrorKind::OutcomeUnknown;
+            let has_unanswered_request =
+                had_unanswered_request || error.kind == VastErrorKind::OutcomeUnknown;
             ledger.update_or_warn(index, |entry| {
-                entry.in_doubt = in_doubt;
+                entry.in_doubt = has_unanswered_request;
                 // vast.ai may still be processing the request, so the wait for the instance to be
                 // listed starts now.
                 entry.last_asked = vast.now();
             });
-            if in_doubt
+            if has_unanswered_request
                 && find_by_label(vast, ledger, index)
                     .await
                     .map_err(|error| PlaceError::new(error.message))?
@@ -100,7 +101,7 @@ impl InstancePurchase<'_> {
     }
 
     /// Notes in `entry` that a create request is about to be sent, and sets its deadlines from the
-    /// budget. The entry stays in doubt until vast.ai has answered.
+    /// budget. The request is marked as unanswered until vast.ai responds.
     fn record_attempt(&self, entry: &mut LedgerEntry, now: f64) {
         if !entry.in_doubt {
             entry.first_asked = now;
@@ -108,14 +109,17 @@ impl InstancePurchase<'_> {
         entry.last_asked = now;
         entry.in_doubt = true;
         let run_time = self.job.run_time;
-        let usable =
+        let affordable_s =
             entry.offer.seconds_for(self.budget) - destroy_margin_s(self.job.machine_count());
         // Allow half of the spare time for a slow start, and keep the other half for a replacement.
-        let spare = (usable - run_time.expected.as_secs_f64() - entry.offer.start_s).max(0.0);
-        let start = (entry.offer.start_s + spare / 2.0).min(self.job.start_timeout.as_secs_f64());
-        let life = (start + run_time.longest.as_secs_f64() + RUN_SLACK_S).min(usable);
-        entry.start_by = entry.first_asked + start;
-        entry.finish_by = entry.first_asked + life;
+        let spare_s =
+            (affordable_s - run_time.expected.as_secs_f64() - entry.offer.start_s).max(0.0);
+        let start_allowance_s =
+            (entry.offer.start_s + spare_s / 2.0).min(self.job.start_timeout.as_secs_f64());
+        let lifetime_s =
+            (start_allowance_s + run_time.longest.as_secs_f64() + RUN_SLACK_S).min(affordable_s);
+        entry.start_by = entry.first_asked + start_allowance_s;
+        entry.finish_by = entry.first_asked + lifetime_s;
     }
 
     fn request_body(&self, entry: &LedgerEntry) -> Value {
@@ -135,11 +139,14 @@ impl InstancePurchase<'_> {
                 &format!("{:.0}", entry.finish_by - RUN_SLACK_S / 2.0),
             );
         }
-        let login = job.login.as_ref();
+        let image_login = job
+            .login
+            .as_ref()
+            .map(|(login, host)| format!("-u {} -p {} {host}", login.user, login.token.expose()));
         json!({
             "client_id": "me",
             "image": job.image,
-            "image_login": login.map(|(login, host)| format!("-u {} -p {} {host}", login.user, login.token.expose())),
+            "image_login": image_login,
             "disk": disk_gb(job),
             "label": entry.label,
             "env": environment,

@@ -95,8 +95,8 @@ impl<T: VastTransport> RentalSlotFiller<'_, T> {
             // budget.
             let may_be_billing = entry.instance.is_some() && entry.destroyed.is_none();
             match result.record {
-                Err(failed) if failed.is_machine_fault && !may_be_billing => {
-                    last_failure = failed.message
+                Err(error) if error.is_machine_fault && !may_be_billing => {
+                    last_failure = error.message
                 }
                 _ => return result,
             }
@@ -112,12 +112,12 @@ impl<T: VastTransport> RentalSlotFiller<'_, T> {
             }
             next = offers.find(|offer| self.try_reserve(offer, dollars_left));
         }
-        let failed = PlaceError::new(format!(
+        let error = PlaceError::new(format!(
             "no machine started, and no other offer is left to try within --max-cost. The last one: {last_failure}"
         ));
         MachineResult {
             machine: slot.name.clone(),
-            record: Err(failed),
+            record: Err(error),
         }
     }
 
