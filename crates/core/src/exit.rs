@@ -76,14 +76,11 @@ pub fn report_lost_output(error: &anyhow::Error) {
 
 /// Returns `code`, raised to at least `NO_RESULT` if some output could not be written.
 pub fn with_lost_output(code: u8) -> u8 {
-    worst([
-        code,
-        if HAS_LOST_OUTPUT.load(Relaxed) {
-            NO_RESULT
-        } else {
-            RESULT
-        },
-    ])
+    if HAS_LOST_OUTPUT.load(Relaxed) {
+        worst([code, NO_RESULT])
+    } else {
+        code
+    }
 }
 
 /// Returns the most severe of several exit codes.

@@ -1,5 +1,5 @@
-//! Locates bench's cache and data folders, and provides file system helpers. Several bench
-//! processes may share those folders, so files are replaced atomically and folders can be locked.
+//! Locates bench's cache and data folders, and provides helpers for files and environment
+//! variables. Several bench processes may share those folders, so files are replaced atomically.
 
 use anyhow::{Context, Result};
 use std::io::Write;
@@ -51,10 +51,10 @@ pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
         let target = std::path::absolute(path)?;
         let folder = target.parent().unwrap_or(Path::new("/"));
         std::fs::create_dir_all(folder)?;
-        let readable = std::fs::Permissions::from_mode(0o666);
+        let permissions = std::fs::Permissions::from_mode(0o666);
         let mut file = tempfile::Builder::new()
             .prefix(".bench-")
-            .permissions(readable)
+            .permissions(permissions)
             .tempfile_in(folder)?;
         file.write_all(content)?;
         file.as_file().sync_data()?;

@@ -7,7 +7,6 @@ use sha2::{Digest, Sha256};
 use std::collections::VecDeque;
 use std::io::Read;
 use std::path::Path;
-
 use std::time::Duration;
 
 /// Returns a `&'static Regex` for a fixed pattern, which is compiled on first use.
@@ -23,8 +22,8 @@ macro_rules! regex {
 /// The prefix of each line of a program's output that is quoted below a message.
 pub const QUOTE_PREFIX: &str = "  | ";
 
-/// Decodes text as UTF-8, or as UTF-16 if it starts with that byte order mark. Invalid bytes are
-/// replaced.
+/// Decodes text as UTF-8, or as UTF-16 if it starts with a UTF-16 byte order mark. Invalid bytes
+/// are replaced.
 pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
@@ -67,6 +66,7 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// Cuts the text after this many characters, and marks any cut with an ellipsis.
 pub fn shorten(text: &str, characters: usize) -> String {
     match text.char_indices().nth(characters) {
         Some((end, _)) => format!("{}…", &text[..end]),
@@ -134,6 +134,7 @@ pub fn shell_words<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String 
     quoted.collect::<Vec<_>>().join(" ")
 }
 
+/// Formats a duration in seconds, minutes or hours, whichever suits its length.
 pub fn duration(duration: Duration) -> String {
     let seconds = duration.as_secs_f64();
     match seconds {
@@ -156,7 +157,7 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
 }
 
 /// Whether a script may use the path without quoting it.
-pub fn is_plain_path(path: &std::path::Path) -> bool {
+pub fn is_plain_path(path: &Path) -> bool {
     let mut bytes = path.as_os_str().as_encoded_bytes().iter();
     bytes.all(|c| c.is_ascii_alphanumeric() || b"/._-".contains(c))
 }

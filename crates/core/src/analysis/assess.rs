@@ -123,8 +123,7 @@ fn outcome(
     if row_samples.launches_of_a == 0 || row_samples.launches_of_candidate == 0 {
         return RowOutcome::Skipped(SkipReason::NotLaunched);
     }
-    let have_other_settings =
-        state.winners.get(SideId::A) != state.winners.get(row_samples.candidate);
+    let settings_differ = state.winners.get(SideId::A) != state.winners.get(row_samples.candidate);
     match row_samples
         .sides()
         .map(|side| row_samples.has_samples(side))
@@ -133,7 +132,7 @@ fn outcome(
             Some(comparison) => RowOutcome::Compared(Box::new(comparison)),
             None => RowOutcome::Skipped(SkipReason::NotLaunched),
         },
-        _ if have_other_settings => RowOutcome::Skipped(SkipReason::OtherSettings),
+        _ if settings_differ => RowOutcome::Skipped(SkipReason::OtherSettings),
         [true, false] => RowOutcome::Missing,
         [false, _] => RowOutcome::Added,
     }

@@ -25,17 +25,18 @@ pub fn compare(row: &RowSamples) -> Option<Comparison> {
             .extend(has_risen.then_some(Finding::ZeroBaseline));
         return Some(unless_cut_short(row, comparison));
     }
-    let typical = outlier_free_estimate(row, &full_estimate);
-    let estimate = typical.unwrap_or(full_estimate);
-    let judge = |also_possible| compare_values(row, &estimate, also_possible, typical.is_some());
+    let without_outliers = outlier_free_estimate(row, &full_estimate);
+    let estimate = without_outliers.unwrap_or(full_estimate);
+    let judge =
+        |range_to_cover| compare_values(row, &estimate, range_to_cover, without_outliers.is_some());
     let mut comparison = judge(None);
     let stalls = reliability::check_stalls(row, &estimate, comparison.verdict).unwrap_or_default();
     if stalls.also_possible.is_some() {
         comparison = judge(stalls.also_possible);
     }
-    if typical.is_some() {
-        let with_all = compare_values(row, &full_estimate, comparison.interval, false);
-        comparison.gate_interval = with_all.gate_interval.or(with_all.interval);
+    if without_outliers.is_some() {
+        let with_outliers = compare_values(row, &full_estimate, comparison.interval, false);
+        comparison.gate_interval = with_outliers.gate_interval.or(with_outliers.interval);
     }
     let unsettled = reliability::check_settling(row, &comparison);
     let timer = reliability::check_timer(row, &comparison);
@@ -43,7 +44,7 @@ pub fn compare(row: &RowSamples) -> Option<Comparison> {
     let mut warnings: Vec<Finding> = row
         .sides()
         .iter()
-        .filter_map(|side| outlier_launches(row, *side, typical.is_none()))
+        .filter_map(|side| outlier_launches(row, *side, without_outliers.is_none()))
         .collect();
     warnings.extend(drift(row));
     warnings.extend(estimate.carry_over.map(|carry_over| Finding::CarryOver {
@@ -96,28 +97,28 @@ fn outlier_free_estimate(row: &RowSamples, full_estimate: &RatioEstimate) -> Opt
             .without_suite_correction()
             .interval(estimate)
     };
-    let with_all = interval(full_estimate)?;
+    let full_interval = interval(full_estimate)?;
     if full_estimate.rounds < stats::MIN_ROUNDS_TO_REMOVE_OUTLIERS
-        || PrecisionGoal::of(plan).is_met(full_estimate, Some(with_all))
+        || PrecisionGoal::of(plan).is_met(full_estimate, Some(full_interval))
     {
         return None;
     }
-    let points: Vec<_> = row.observations(|sample| Some(sample.value)).collect();
-    let typical = stats::estimate_without_outliers(plan, &points, full_estimate)?;
-    let is_narrower = interval(&typical)?.precision_pct() < with_all.precision_pct();
-    is_narrower.then_some(typical)
+    let observations: Vec<_> = row.observations(|sample| Some(sample.value)).collect();
+    let without_outliers = stats::estimate_without_outliers(plan, &observations, full_estimate)?;
+    let is_narrower = interval(&without_outliers)?.precision_pct() < full_interval.precision_pct();
+    is_narrower.then_some(without_outliers)
 }
 
 fn coverage(row: &RowSamples, excludes_outliers: bool) -> VerdictCoverage {
     let state = &row.measurements.cells[row.cell];
     let warmup_and_window = state.warmup_s.zip(state.window_s);
-    let whole = || stats::median(row.of_side(row.candidate).map(|it| it.launch.seconds));
+    let median_launch_s = || stats::median(row.of_side(row.candidate).map(|it| it.launch.seconds));
     VerdictCoverage {
         seconds: match warmup_and_window {
             Some((warmup, window)) => warmup + window,
             // An imported log does not say whether the program ended by itself.
             None if row.measurements.plan.ordering.is_none() => 0.0,
-            None => whole(),
+            None => median_launch_s(),
         },
         were_stopped: warmup_and_window.is_some(),
         excludes_outliers,
@@ -125,12 +126,12 @@ fn coverage(row: &RowSamples, excludes_outliers: bool) -> VerdictCoverage {
 }
 
 /// Builds the comparison from the estimate alone, before any reliability check. The interval is
-/// widened to cover `also_possible`.
+/// widened to cover `range_to_cover`.
 fn compare_values(
     row: &RowSamples,
     estimate: &RatioEstimate,
-    also_possible: Option<Interval>,
-    is_of_typical_launches: bool,
+    range_to_cover: Option<Interval>,
+    excludes_outliers: bool,
 ) -> Comparison {
     let plan = &row.measurements.plan;
     let [a, b] = row.sides().map(|side| summary(row.values(side)));
@@ -143,10 +144,10 @@ fn compare_values(
     };
     let widened = |it: Interval| {
         it.widened_to(delta_pct)
-            .covering(also_possible.unwrap_or(it))
+            .covering(range_to_cover.unwrap_or(it))
     };
     let interval = row.interval_method.interval(estimate).map(widened);
-    let coverage = coverage(row, is_of_typical_launches);
+    let coverage = coverage(row, excludes_outliers);
     let needed = stats::min_rounds(plan.order()).max(estimate.rounds + 1);
     let verdict = Verdict::of(interval, row.metric().better, plan.margin_pct);
     let conclusion = match (interval, verdict) {
@@ -163,10 +164,10 @@ fn compare_values(
     // Only a suite's slower rows need a separate interval for the gate. For the others, the
     // reported interval decides it.
     let is_slower_in_suite = verdict == Verdict::Slower && row.measurements.is_a_suite();
-    let for_a_gate =
+    let gate_interval =
         IntervalMethod::of(row.measurements).gate_interval(estimate, row.metric().better);
     Comparison {
-        gate_interval: for_a_gate.filter(|_| is_slower_in_suite).map(widened),
+        gate_interval: gate_interval.filter(|_| is_slower_in_suite).map(widened),
         a,
         b,
         delta_pct,
@@ -200,12 +201,12 @@ fn remedy(row: &RowSamples, estimate: &RatioEstimate, delta_pct: f64) -> Remedy 
     let seems_changed = single_row
         .interval(estimate)
         .is_some_and(|it| !it.contains(0.0));
-    let confidence = if seems_changed {
+    let method = if seems_changed {
         row.interval_method
     } else {
         single_row
     };
-    let Some(rounds) = confidence.rounds_for(estimate, wanted) else {
+    let Some(rounds) = method.rounds_for(estimate, wanted) else {
         return Remedy::MoreDigits;
     };
     // A result that is nearly conclusive is often so by chance, so one or two more launches would

@@ -21,7 +21,7 @@ pub fn of_row(record: &Record, row: &Row, threshold_pct: f64) -> Option<GateOutc
     );
     Some(match by_interval {
         GateOutcome::Passed if record.is_missing_result(row) => GateOutcome::Undecided,
-        // A row that `--allow-missing` excuses may have too few launches ever to be decided, so it
+        // A row that `--allow-missing` names may have too few launches ever to be decided, so it
         // does not block the gate.
         GateOutcome::Undecided if row.rounds_missing > 0 && !record.is_missing_result(row) => {
             GateOutcome::Passed
@@ -118,15 +118,21 @@ mod tests {
     }
 
     #[test]
-    fn an_excused_row_need_not_be_decided_but_can_still_fail() {
-        let excused = |mut values: Vec<f64>| {
+    fn a_row_allowed_to_be_missing_need_not_be_decided_but_can_still_fail() {
+        let gate_allowing_missing = |mut values: Vec<f64>| {
             values[1] = f64::NAN;
             let mut run = run_of(FIXED, &[around(110.0, 0.5), values]);
             run.plan.spec.allow_missing = vec!["row1".into()];
             gate_at_2_percent(run)
         };
-        assert_eq!(excused(around(98.0, 5.0)), GateOutcome::Passed);
-        assert_eq!(excused(around(90.0, 0.5)), GateOutcome::Failed);
+        assert_eq!(
+            gate_allowing_missing(around(98.0, 5.0)),
+            GateOutcome::Passed
+        );
+        assert_eq!(
+            gate_allowing_missing(around(90.0, 0.5)),
+            GateOutcome::Failed
+        );
     }
 
     #[test]

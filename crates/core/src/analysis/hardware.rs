@@ -58,23 +58,23 @@ pub fn warnings(measurements: &Measurements) -> Vec<Finding> {
 
 fn throttling(by_side: &BTreeMap<SideId, Vec<&GpuReadings>>, reason: &String) -> Option<Finding> {
     let mut sides = Vec::new();
-    let mut least: f64 = 1.0;
-    let mut most: f64 = 0.0;
+    let mut min_share: f64 = 1.0;
+    let mut max_share: f64 = 0.0;
     for (&side, readings) in by_side {
         let throttled = readings
             .iter()
             .filter(|gpu| gpu.throttled.contains(reason))
             .count();
         let share = throttled as f64 / readings.len() as f64;
-        least = least.min(share);
-        most = most.max(share);
+        min_share = min_share.min(share);
+        max_share = max_share.max(share);
         sides.push(ThrottleCount {
             side,
             throttled,
             launches: readings.len(),
         });
     }
-    let is_uneven = most - least > UNEVEN_THROTTLING_SHARE;
+    let is_uneven = max_share - min_share > UNEVEN_THROTTLING_SHARE;
     // A busy GPU normally runs at its power cap. That matters only if one side reaches it more
     // often.
     if reason == "power cap" && !is_uneven {

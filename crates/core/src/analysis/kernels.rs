@@ -134,7 +134,10 @@ fn match_kernels(
                 let mut alike = among
                     .iter()
                     .filter(|other| are_alike(&kernels[one], &kernels[**other]));
-                alike.next().copied().filter(|_| alike.next().is_none())
+                match (alike.next(), alike.next()) {
+                    (Some(other), None) => Some(*other),
+                    _ => None,
+                }
             };
             Vec::from_iter(a_kernels.iter().filter_map(|a| {
                 Some([
@@ -158,15 +161,15 @@ fn match_kernels(
         a_kernels.retain(|a| found.iter().all(|pair| pair[0] != *a));
         b_kernels.retain(|b| found.iter().all(|pair| pair[1] != *b));
     }
-    let (gone, new) = (
+    let (removed, added) = (
         a_kernels.into_iter().map(|a| [Some(a), None]),
         b_kernels.into_iter().map(|b| [None, Some(b)]),
     );
     found
         .into_iter()
         .map(|pair| pair.map(Some))
-        .chain(gone)
-        .chain(new)
+        .chain(removed)
+        .chain(added)
         .collect()
 }
 
@@ -205,7 +208,7 @@ fn estimate(
     let timings = sides[0].by_kernel[&pair.kernels[0]?]
         .iter()
         .chain(&sides[1].by_kernel[&pair.kernels[1]?]);
-    let point = |it: &KernelInLaunch| {
+    let observation = |it: &KernelInLaunch| {
         Observation::new(
             &measurements.launches,
             it.position,
@@ -215,9 +218,9 @@ fn estimate(
             },
         )
     };
-    let mut points = Vec::from_iter(timings.map(point));
-    points.sort_by_key(|point| point.position);
-    RatioEstimator::estimate_of(&measurements.plan, points)
+    let mut observations = Vec::from_iter(timings.map(observation));
+    observations.sort_by_key(|observation| observation.position);
+    RatioEstimator::estimate_of(&measurements.plan, observations)
 }
 
 fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) -> Vec<KernelRow> {
@@ -228,31 +231,34 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) 
             .map(|pair| estimate(measurements, sides, pair, |time| time.seconds)),
     );
     let compared = Vec::from_iter(estimates.iter().flatten().copied());
-    let of_the_run = IntervalMethod::of(measurements);
+    let run_method = IntervalMethod::of(measurements);
     let kernels_decided_stopping = measurements.times_kernels();
-    let confidence = IntervalMethod {
+    let method = IntervalMethod {
         stopping: if kernels_decided_stopping {
-            of_the_run.stopping
+            run_method.stopping
         } else {
             StoppingCorrection::FixedSample
         },
         comparisons: plan.candidates().count(),
         suite_divisor: compared.len().max(1) as f64,
-        ..of_the_run
+        ..run_method
     }
     .benjamini_hochberg(&compared);
 
-    let row = |(pair, typical): (KernelPair, Option<RatioEstimate>)| {
+    let row = |(pair, typical_estimate): (KernelPair, Option<RatioEstimate>)| {
         let [a, b] = [0, 1].map(|index| Some(sides[index].summary(pair.kernels[index]?)));
-        let delta_pct = typical.map(|it| stats::log_ratio_to_pct(it.log_ratio));
-        let mut interval = typical.and_then(|it| confidence.interval(&it));
-        let mean = estimate(measurements, sides, &pair, |time| time.mean_s());
-        let by_the_mean = mean.and_then(|it| confidence.interval(&it)).filter(|it| {
-            delta_pct.is_some_and(|pct| {
-                it.low_pct > pct + plan.margin_pct || it.high_pct < pct - plan.margin_pct
-            })
-        });
-        if let Some((by_typical_call, by_mean)) = interval.zip(by_the_mean) {
+        let delta_pct = typical_estimate.map(|it| stats::log_ratio_to_pct(it.log_ratio));
+        let mut interval = typical_estimate.and_then(|it| method.interval(&it));
+        let mean_estimate = estimate(measurements, sides, &pair, |time| time.mean_s());
+        let diverging_mean_interval =
+            mean_estimate
+                .and_then(|it| method.interval(&it))
+                .filter(|it| {
+                    delta_pct.is_some_and(|pct| {
+                        it.low_pct > pct + plan.margin_pct || it.high_pct < pct - plan.margin_pct
+                    })
+                });
+        if let Some((by_typical_call, by_mean)) = interval.zip(diverging_mean_interval) {
             interval = Some(by_typical_call.covering(by_mean));
         }
         let shape = |id: KernelId| &measurements.kernels[id].shape;
@@ -284,7 +290,7 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) 
             delta_pct,
             interval,
             verdict,
-            is_uneven: by_the_mean.is_some(),
+            is_uneven: diverging_mean_interval.is_some(),
         }
     };
     let mut rows = Vec::from_iter(pairs.into_iter().zip(estimates).map(row));
@@ -304,12 +310,15 @@ const NOTABLE_EFFECT_PCT: f64 = 0.1;
 /// Returns the effect of a kernel's change on the total GPU time, in percent. Returns 0 if the
 /// change is within the margin, or its effect is negligible.
 fn effect_pct(row: &KernelRow, margin_pct: f64) -> f64 {
-    let part = row
+    let changed_fraction = row
         .delta_pct
         .map_or(1.0, |pct| pct.abs() / (100.0 + pct.max(0.0)));
-    Some(part * row.share_pct())
-        .filter(|effect| row.exceeds_margin(margin_pct) && *effect >= NOTABLE_EFFECT_PCT)
-        .unwrap_or(0.0)
+    let effect_pct = changed_fraction * row.share_pct();
+    if row.exceeds_margin(margin_pct) && effect_pct >= NOTABLE_EFFECT_PCT {
+        effect_pct
+    } else {
+        0.0
+    }
 }
 
 #[cfg(test)]
@@ -330,8 +339,8 @@ mod tests {
         }
     }
 
-    /// Matches kernels of one name, each given as its blocks and threads. Returns the indices of the
-    /// pairs, in which the candidate's kernels are numbered after the baseline's.
+    /// Matches kernels of one name, each given as its blocks and threads. Returns the indices of
+    /// the pairs, in which the candidate's kernels are numbered after the baseline's.
     fn matched(a: &[[u64; 2]], b: &[[u64; 2]]) -> Vec<[Option<usize>; 2]> {
         let kernels: PerKernel<Kernel> = a.iter().chain(b).map(|it| kernel("k", *it)).collect();
         let ids = [0..a.len(), a.len()..kernels.len()].map(|it| it.map(KernelId).collect());
@@ -352,7 +361,7 @@ mod tests {
     }
 
     #[test]
-    fn a_likeness_that_may_be_chance_or_is_ambiguous_pairs_nothing() {
+    fn a_match_that_may_be_chance_or_is_ambiguous_pairs_nothing() {
         let by_chance = matched(&[[8, 32], [100, 32]], &[[4, 64], [7, 5]]);
         let ambiguous = matched(&[[8, 32]], &[[4, 64], [2, 128]]);
         assert_eq!(
@@ -370,8 +379,8 @@ mod tests {
         );
     }
 
-    /// Returns a run whose launches are all traced. Each kernel has a name and its seconds on the two
-    /// sides, where 0 means that the side does not run it.
+    /// Returns a run whose launches are all traced. Each kernel has a name and its seconds on the
+    /// two sides, where 0 means that the side does not run it.
     fn traced(kernels: &[(&str, [f64; 2])]) -> Measurements {
         let mut run = run_of(FIXED, &[around(100.0, 0.0)]);
         run.kernels = kernels

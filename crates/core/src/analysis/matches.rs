@@ -1,16 +1,18 @@
-//! Notes on a result that was counted from matches, as profanity2's exact mode is. The reader keeps
-//! tallies of the matches that it checked, and this module adds them up for the report.
+//! Makes the notes for profanity2's exact mode, whose speed is counted from the addresses that
+//! match a mask. The reader counts the matches that it checked in each launch, and this module adds
+//! those counts up for the report.
 
 use crate::model::{Finding, Launch, MetricId};
 
 /// If the baseline has fewer matches than this in total, the report says so in a note.
 const FEW_MATCHES: u64 = 1000;
 
-/// The name of the tally of matches that were printed, and so checked for mask and duplicates.
+/// The key in `ReaderCounts` for the matches that were printed, and so checked against the mask and
+/// for duplicates.
 pub const PRINTED: &str = "printed";
-/// The name of the tally of matches that the program reported only as a number.
+/// The key in `ReaderCounts` for the matches that the program counted but did not print.
 pub const OVERFLOW: &str = "overflow";
-/// The name of the tally of matches that were also verified against the public key.
+/// The key in `ReaderCounts` for the printed matches that were verified against the public key.
 pub const DERIVED_FROM_KEY: &str = "derived";
 
 /// Returns notes for the report: how many matches were verified, and whether the baseline had too

@@ -49,25 +49,28 @@ fn mean(
         .iter()
         .filter(|(_, launch)| [SideId::A, side].contains(&launch.side))
         .collect();
-    let has = |launch: &Launch, metric: &MetricId| {
+    let has_value = |launch: &Launch, metric: &MetricId| {
         launch.sample(*metric).is_some_and(|it| it.value > 0.0)
     };
     // Later rounds may have run only some of the benchmarks, so the mean uses the initial launches
     // that have them all.
-    let first_rounds = 2 * stats::min_rounds(measurements.plan.order());
+    let initial_launches = 2 * stats::min_rounds(measurements.plan.order());
     metrics.retain(|metric| {
         compared_launches
             .iter()
-            .take(first_rounds)
-            .all(|(_, launch)| has(launch, metric))
+            .take(initial_launches)
+            .all(|(_, launch)| has_value(launch, metric))
     });
-    let with_all = compared_launches
+    let with_all_metrics = compared_launches
         .iter()
-        .take_while(|(_, launch)| metrics.iter().all(|metric| has(launch, metric)));
-    compared_launches.truncate(with_all.count());
-    let better = measurements.metrics[*metrics.first().filter(|_| metrics.len() > 1)?].better;
+        .take_while(|(_, launch)| metrics.iter().all(|metric| has_value(launch, metric)));
+    compared_launches.truncate(with_all_metrics.count());
+    if metrics.len() < 2 {
+        return None;
+    }
+    let better = measurements.metrics[*metrics.first()?].better;
     let count = metrics.len() as f64;
-    let points = compared_launches.into_iter().map(|(position, launch)| {
+    let observations = compared_launches.into_iter().map(|(position, launch)| {
         let samples = || {
             launch
                 .samples
@@ -83,7 +86,7 @@ fn mean(
         };
         Observation::new(&measurements.launches, *position, &mean)
     });
-    let estimate = RatioEstimator::estimate_of(&measurements.plan, points)?;
+    let estimate = RatioEstimator::estimate_of(&measurements.plan, observations)?;
     let interval = IntervalMethod::of(measurements)
         .without_suite_correction()
         .interval(&estimate);

@@ -125,22 +125,24 @@ pub fn check_stalls(
     verdict: Verdict,
 ) -> Option<ReliabilityIssues> {
     let plan = &row.measurements.plan;
-    row.samples.iter().find(|it| it.sample.hidden != 0.0)?;
+    if row.samples.iter().all(|it| it.sample.hidden == 0.0) {
+        return None;
+    }
     let ratios = row.observations(|sample| Some(1.0 + sample.hidden));
-    let hidden = RatioEstimator::estimate_of(
+    let mean_to_median = RatioEstimator::estimate_of(
         plan,
-        ratios.map(|point| point.with_exact_value(point.log_value)),
+        ratios.map(|observation| observation.with_exact_value(observation.log_value)),
     )?;
-    let over_time = row.estimate(|sample| Some(sample.value * (1.0 + sample.hidden)))?;
-    let delta_pct = stats::log_ratio_to_pct(over_time.log_ratio);
-    let interval = row.interval_method.interval(&over_time);
+    let time_weighted = row.estimate(|sample| Some(sample.value * (1.0 + sample.hidden)))?;
+    let delta_pct = stats::log_ratio_to_pct(time_weighted.log_ratio);
+    let interval = row.interval_method.interval(&time_weighted);
     let mut issues = ReliabilityIssues {
         warning: Some(Finding::UnevenStalls { delta_pct }),
         ..ReliabilityIssues::default()
     };
     let is_confirmed = verdict.is_a_change()
         && Verdict::of(interval, row.metric().better, plan.margin_pct) == verdict;
-    match StallEvidence::judge(&hidden, estimate, plan) {
+    match StallEvidence::judge(&mean_to_median, estimate, plan) {
         StallEvidence::Negligible => return None,
         StallEvidence::Suspected => {
             issues.also_possible = Some(Interval {
@@ -202,7 +204,8 @@ mod tests {
     use crate::analysis::test_runs::*;
     use crate::model::MetricId;
 
-    /// Returns the comparison of a candidate that claims +10%, and gives `by_clock` on bench's clock.
+    /// Returns the comparison of a candidate that claims +10%, and gives `by_clock` on bench's
+    /// clock.
     fn timed(by_clock: Vec<f64>, is_timer_changed: bool) -> Comparison {
         let mut run = run_of(FIXED, &[around(110.0, 0.0)]);
         samples_of(&mut run, SideId::A).for_each(|sample| sample.by_our_clock = Some(100.0));
@@ -246,7 +249,8 @@ mod tests {
     #[test]
     fn a_trend_overrules_the_verdict_only_if_it_could_reverse_it() {
         use Verdict::{Faster, Unreliable};
-        // The baseline's trend, the candidate's trend, in how many launches it shows, and its level.
+        // Each case gives the baseline's trend, the candidate's trend, the number of the
+        // candidate's launches that show it, and the candidate's value.
         for (a, b, launches, level, expected) in [
             (0.0, 0.04, 8, 103.0, (Faster, false)),
             (0.0, 0.2, 8, 103.0, (Unreliable, false)),
@@ -273,8 +277,8 @@ mod tests {
         }
     }
 
-    /// Returns the comparison of a candidate at `level`, where the baseline loses the fraction `a` of
-    /// its work to stalls and the candidate loses `b` in its first `launches`.
+    /// Returns the comparison of a candidate at `level`, where the baseline loses the fraction `a`
+    /// of its work to stalls and the candidate loses `b` in its first `launches`.
     fn stalling(level: f64, [a, b]: [f64; 2], launches: usize) -> Comparison {
         let mut run = run_of(FIXED, &[around(level, 0.1)]);
         samples_of(&mut run, SideId::A).for_each(|sample| sample.hidden = -a);

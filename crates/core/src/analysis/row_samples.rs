@@ -82,14 +82,17 @@ impl<'a> RowSamples<'a> {
         if self.samples.len() == self.launches_of_a + self.launches_of_candidate {
             return 0;
         }
-        let given: BTreeSet<Round> = self
+        let candidate_rounds: BTreeSet<Round> = self
             .of_side(self.candidate)
             .map(|positioned| positioned.launch.round)
             .collect();
-        let of_a = self
+        let baseline_rounds = self
             .of_side(SideId::A)
             .map(|positioned| positioned.launch.round);
-        of_a.filter(|round| round.0 <= self.launches_of_candidate && !given.contains(round))
+        baseline_rounds
+            .filter(|round| {
+                round.0 <= self.launches_of_candidate && !candidate_rounds.contains(round)
+            })
             .count()
     }
 
@@ -138,9 +141,8 @@ impl<'a> RowSamples<'a> {
     /// Returns the value that a change is relative to: the baseline's median, or 1 if that is a
     /// count of 0.
     pub fn denominator(&self) -> f64 {
-        Some(stats::median(self.values(SideId::A)))
-            .filter(|median| *median > 0.0)
-            .unwrap_or(1.0)
+        let median = stats::median(self.values(SideId::A));
+        if median > 0.0 { median } else { 1.0 }
     }
 
     /// Estimates the change in the metric's own values. It uses the log scale, or a linear one if
@@ -153,11 +155,12 @@ impl<'a> RowSamples<'a> {
         {
             return self.estimate(|sample| Some(sample.value));
         }
-        let base = self.denominator();
-        let points = self.observations(|_| Some(1.0)).zip(&self.samples);
-        let shares = points
-            .map(|(point, positioned)| point.with_exact_value(positioned.sample.value / base));
-        let mut estimate = RatioEstimator::estimate_of(&self.measurements.plan, shares)?;
+        let denominator = self.denominator();
+        let observations = self.observations(|_| Some(1.0)).zip(&self.samples);
+        let relative_values = observations.map(|(observation, positioned)| {
+            observation.with_exact_value(positioned.sample.value / denominator)
+        });
+        let mut estimate = RatioEstimator::estimate_of(&self.measurements.plan, relative_values)?;
         estimate.is_linear = true;
         Some(estimate)
     }

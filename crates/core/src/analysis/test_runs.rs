@@ -1,5 +1,5 @@
-//! Made-up runs of two sides, for the unit tests of the analysis. Their noise is a fixed pattern, so
-//! a test can work out what the result must be.
+//! Made-up runs of two sides, for the unit tests of the analysis. Their noise is a fixed pattern,
+//! so a test can work out what the result must be.
 
 use super::assess;
 use crate::model::{

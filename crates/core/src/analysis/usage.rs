@@ -30,11 +30,11 @@ const RESOURCES: [(ResourceKind, UsageGetter, f64); 3] = [
 /// Returns a note for each resource whose use clearly changed. The use belongs to the launch and
 /// not to a metric, so only the first metric's row gets these notes.
 pub fn changes(row: &RowSamples) -> impl Iterator<Item = Finding> {
-    let change = |(resource, used, min_difference): (ResourceKind, UsageGetter, f64)| {
+    let change = |(resource, usage_of, min_difference): (ResourceKind, UsageGetter, f64)| {
         let measurements = row.measurements;
-        let points = row.samples.iter().map(|it| {
+        let observations = row.samples.iter().map(|it| {
             let sample = Sample {
-                value: used(it.launch)?,
+                value: usage_of(it.launch)?,
                 ..Sample::default()
             };
             Some(Observation::new(
@@ -43,14 +43,14 @@ pub fn changes(row: &RowSamples) -> impl Iterator<Item = Finding> {
                 &sample,
             ))
         });
-        let estimate = RatioEstimator::estimate_of(&measurements.plan, points.flatten())?;
+        let estimate = RatioEstimator::estimate_of(&measurements.plan, observations.flatten())?;
         let interval = row
             .interval_method
             .without_suite_correction()
             .interval(&estimate)?;
         let [a, b] = row
             .sides()
-            .map(|side| stats::median(row.of_side(side).filter_map(|it| used(it.launch))));
+            .map(|side| stats::median(row.of_side(side).filter_map(|it| usage_of(it.launch))));
         let is_clear = interval.low_pct > MIN_CHANGE_PCT || interval.high_pct < -MIN_CHANGE_PCT;
         (is_clear && a > 0.0 && (a - b).abs() >= min_difference).then_some(
             Finding::ResourceUseChanged {

@@ -86,8 +86,8 @@ pub struct Comparison {
     pub interval: Option<Interval>,
     /// The interval that the `--fail-if-slower` gate uses, where that differs from `interval`.
     pub gate_interval: Option<Interval>,
-    /// The number of decimal places that the percentages had in the record or result line that this
-    /// was read from. They are shown the same way again.
+    /// The number of decimal places of the percentages, if this comparison was read from a saved
+    /// record or a result line. Reports use it, so that they show the same digits again.
     pub stored_decimals: Option<usize>,
     pub verdict: Verdict,
     pub conclusion: Conclusion,

@@ -15,6 +15,7 @@ pub struct CommitDelta {
     pub delta_pct: f64,
     pub interval: Option<Interval>,
     /// Why the change cannot be trusted, if there is a reason.
+    #[serde(rename = "doubt")]
     pub doubt: Option<UndecidedReason>,
     /// The variance of one round's log ratio.
     #[serde(skip)]
@@ -26,16 +27,21 @@ pub struct CommitDelta {
 #[serde(rename_all = "snake_case")]
 pub enum UndecidedReason {
     /// There was too little time to measure precisely enough, or the program prints too few digits.
+    #[serde(rename = "time")]
     Time,
     /// Neighbouring commits differ up and down, as if each build had a random speed of its own.
+    #[serde(rename = "scatter")]
     Scatter,
     /// These files of the program's timer changed, and bench's clock does not confirm the values.
+    #[serde(rename = "timer")]
     Timer(Vec<String>),
     /// bench's clock contradicts the program's timer, and gives this change in percent.
+    #[serde(rename = "clock")]
     Clock(f64),
     /// The program's speed was still changing within its launches.
     Unsettled,
     /// The readings hide stalls: their time-weighted mean gives this change in percent.
+    #[serde(rename = "stalls")]
     Stalls(f64),
 }
 
@@ -92,14 +98,14 @@ impl CommitDelta {
     pub fn followed_by(&self, next: &CommitDelta) -> CommitDelta {
         let total = self.log_ratio() + next.log_ratio();
         let half_width = self.log_half_width().hypot(next.log_half_width());
-        let percent = |log_ratio: f64| 100.0 * log_ratio.exp_m1();
+        let to_pct = |log_ratio: f64| 100.0 * log_ratio.exp_m1();
         let interval = Interval {
-            low_pct: percent(total - half_width),
-            high_pct: percent(total + half_width),
+            low_pct: to_pct(total - half_width),
+            high_pct: to_pct(total + half_width),
         };
         CommitDelta {
             values: [self.values[0], next.values[1]],
-            delta_pct: percent(total),
+            delta_pct: to_pct(total),
             interval: interval.high_pct.is_finite().then_some(interval),
             doubt: self.doubt.clone().or(next.doubt.clone()),
             variance: self.variance.max(next.variance),

@@ -13,13 +13,13 @@ use serde::{Deserialize, Serialize};
 pub enum Conclusion {
     /// The interval excludes zero.
     Differs {
-        #[serde(with = "Lossless::<Interval>")]
+        #[serde(with = "LosslessFloats::<Interval>")]
         interval: Interval,
         coverage: VerdictCoverage,
     },
     /// The interval includes zero, and lies within the margin inside which sides count as the same.
     WithinMargin {
-        #[serde(with = "Lossless::<Interval>")]
+        #[serde(with = "LosslessFloats::<Interval>")]
         interval: Interval,
         coverage: VerdictCoverage,
     },
@@ -28,7 +28,7 @@ pub enum Conclusion {
     /// There are too few launches to compute an interval. `needed` is the total for each side.
     TooFewLaunches {
         needed: usize,
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         more_seconds: f64,
     },
     /// The run was interrupted, so its values are provisional.
@@ -36,12 +36,12 @@ pub enum Conclusion {
     /// The side's readings were still moving within its launches, by the fraction `trend`.
     Unsettled {
         side: SideId,
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         trend: f64,
     },
     /// bench's clock measured a change of `clock_pct`, which contradicts the program's timer.
     ClockDisagrees {
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         clock_pct: f64,
         is_timer_changed: bool,
     },
@@ -51,7 +51,7 @@ pub enum Conclusion {
     /// The readings' medians hide stalls: their time-weighted mean gives a different change,
     /// `delta_pct`.
     HiddenStalls {
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         delta_pct: f64,
     },
     /// The comparison was read from a result line, without its launches.
@@ -67,7 +67,7 @@ pub enum Conclusion {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct VerdictCoverage {
     /// How long each launch was observed, or 0 if that is unknown.
-    #[serde(with = "Lossless::<f64>")]
+    #[serde(with = "LosslessFloats::<f64>")]
     pub seconds: f64,
     /// Whether bench stopped the launches itself. If so, `seconds` counts from their first reading.
     pub were_stopped: bool,
@@ -78,11 +78,12 @@ pub struct VerdictCoverage {
 /// What it would take to turn an inconclusive comparison into a verdict.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "remedy", rename_all = "snake_case")]
+#[schemars(rename = "Remedy")]
 pub enum Remedy {
     /// About this many more launches of each side are needed, which would take `seconds`.
     MoreLaunches {
         per_side: usize,
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         seconds: f64,
     },
     /// The program must print its values with more digits.

@@ -71,7 +71,7 @@ pub enum Finding {
     /// its lead over the other cells.
     DriftBetweenCells {
         side: SideId,
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         pct: f64,
     },
     /// The side's program skipped these benchmarks or failed in them, and in `more` others.
@@ -106,20 +106,20 @@ pub enum Finding {
     },
     /// Both sides drifted by this percentage over the run.
     Drift {
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         pct: f64,
     },
     /// A launch that follows this side differs by `pct` from one that follows A, for example
     /// because of heat. The effect was removed from the result.
     CarryOver {
         side: SideId,
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         pct: f64,
     },
     /// The sides' readings dip by different amounts. `delta_pct` is the change computed from the
     /// readings' time-weighted mean instead of their median.
     UnevenStalls {
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         delta_pct: f64,
     },
     /// A launch's use of a resource has clearly changed, from the baseline's median `a` to the
@@ -127,9 +127,9 @@ pub enum Finding {
     ResourceUseChanged {
         side: SideId,
         resource: ResourceKind,
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         a: f64,
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         b: f64,
     },
     /// Every launch gave exactly the same value, which may therefore not be a measurement.
@@ -139,22 +139,22 @@ pub enum Finding {
     ZeroBaseline,
     /// The difference is no larger than the spread among one side's launches.
     WithinSpread {
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         spread_pct: f64,
         may_be_noise: bool,
     },
     /// The time limit came before the interval was as narrow as wanted.
     OutOfTime {
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         reached_pct: f64,
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         wanted_pct: f64,
     },
     /// The program prints too few digits for the interval to be as narrow as wanted.
     OutOfDigits {
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         reached_pct: f64,
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         wanted_pct: f64,
     },
     /// The energy efficiency of the baseline (`a`) and the candidate (`b`), in units of `work` per
@@ -162,22 +162,22 @@ pub enum Finding {
     WorkPerJoule {
         side: SideId,
         work: String,
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         a: f64,
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         b: f64,
     },
     /// The side's readings were still moving within its launches, by the fraction `trend`.
     Unsettled {
         side: SideId,
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         trend: f64,
     },
     /// The change as measured by bench's clock instead of the program's timer.
     ByBenchClock {
-        #[serde(with = "Lossless::<f64>")]
+        #[serde(with = "LosslessFloats::<f64>")]
         delta_pct: f64,
-        #[serde(with = "Lossless::<Option<Interval>>")]
+        #[serde(with = "LosslessFloats::<Option<Interval>>")]
         interval: Option<Interval>,
     },
     /// The files that implement the program's timer differ from the baseline's. `is_confirmed` says
@@ -275,6 +275,6 @@ pub struct ThrottleCount {
 pub struct OutlierLaunch {
     /// The launch's number among its side's launches, counted from 1.
     pub number: usize,
-    #[serde(with = "Lossless::<f64>")]
+    #[serde(with = "LosslessFloats::<f64>")]
     pub from_median_pct: f64,
 }

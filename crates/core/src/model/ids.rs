@@ -8,7 +8,7 @@ use typed_index_collections::TiVec;
 
 pub const MAX_SIDES: usize = 26;
 pub const MAX_CELLS: usize = 1000;
-/// The limit includes each metric that a pattern's `name` capture adds.
+/// The most metrics that a run may have, including each one that a pattern's `name` capture adds.
 pub const MAX_METRICS: usize = 10_000;
 
 /// Defines a newtype around `usize` for use as a `TiVec` index.

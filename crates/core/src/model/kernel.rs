@@ -180,8 +180,8 @@ impl KernelShape {
 impl fmt::Display for KernelShape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sizes = |sizes: &[u64; 3]| {
-            let axes = sizes.iter().rposition(|size| *size > 1).unwrap_or(0);
-            Vec::from_iter(sizes[..=axes].iter().map(u64::to_string)).join("x")
+            let last_axis = sizes.iter().rposition(|size| *size > 1).unwrap_or(0);
+            Vec::from_iter(sizes[..=last_axis].iter().map(u64::to_string)).join("x")
         };
         match self {
             KernelShape::Grid { blocks, threads } => {

@@ -26,11 +26,13 @@ pub struct Launch {
     pub samples: Vec<Sample>,
     /// The number of unusable readings, such as `0` or `inf`, that were ignored.
     pub skipped_readings: u64,
-    /// Boxed to save memory: few readers keep counts, and a run may have a million launches.
+    /// The named counts that the reader kept, if any. They are boxed to save memory: few readers
+    /// keep counts, and a run may have a million launches.
     pub reader_counts: Option<Box<ReaderCounts>>,
     pub gpu: Option<GpuReadings>,
     pub usage: ResourceUsage,
-    /// The kernel timings. They are empty unless the launch was traced.
+    /// The GPU kernel timings. They are empty unless the launch was traced, or the run's metrics
+    /// are kernel times.
     pub kernels: Box<[KernelTime]>,
 }
 
@@ -48,6 +50,7 @@ pub struct ResourceUsage {
 pub struct Round(pub usize);
 
 impl Round {
+    /// The round number of unmeasured launches, such as those that verify or prime a side.
     pub const BEFORE_THE_FIRST: Round = Round(0);
 }
 
@@ -75,7 +78,8 @@ pub enum LaunchPurpose {
 pub struct Sample {
     pub metric: MetricId,
     pub value: f64,
-    /// The worth of the last printed digit, as a fraction of the value.
+    /// The resolution of the printed number: one unit of its last digit, as a fraction of the
+    /// value.
     pub step: f64,
     /// The number of random events that the value was counted from, which sets its Poisson noise.
     pub events: Option<u64>,
@@ -85,7 +89,7 @@ pub struct Sample {
     /// The readings' time-weighted mean divided by `value`, minus 1. It reveals stalls that the
     /// median hides.
     pub hidden: f64,
-    /// The same quantity timed by bench's clock instead of the program's timer.
+    /// The value as timed by bench's clock, for cross-checking the program's own timer.
     pub by_our_clock: Option<f64>,
 }
 
@@ -121,7 +125,7 @@ impl Launch {
     pub fn reader_count(&self, name: &str) -> u64 {
         self.reader_counts
             .as_ref()
-            .and_then(|tallies| tallies.get(name))
+            .and_then(|counts| counts.get(name))
             .copied()
             .unwrap_or(0)
     }

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 
 /// Serialises a field of type `T` whose numbers may be infinite or NaN. Use it as
-/// `#[serde(with = "Lossless::<f64>")]`.
+/// `#[serde(with = "LosslessFloats::<f64>")]`.
 pub(super) struct Lossless<T>(PhantomData<T>);
 
 impl<T: HasFloats> Lossless<T> {

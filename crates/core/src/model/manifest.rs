@@ -37,11 +37,11 @@ impl BundleManifest {
     /// Hides a command given with `--build`, before the manifest goes into an image. The whole
     /// command is hidden, because no pattern finds every token that it may contain.
     pub fn with_build_command_hidden(mut self) -> BundleManifest {
-        let mut words = self
+        let mut from_build_flag = self
             .arguments
             .iter_mut()
-            .skip_while(|word| *word != "--build");
-        if let Some(command) = words.nth(1) {
+            .skip_while(|argument| *argument != "--build");
+        if let Some(command) = from_build_flag.nth(1) {
             *command = HIDDEN.to_owned();
             for build in self.sides.iter_mut().filter_map(|side| side.build.as_mut()) {
                 *build = HIDDEN.to_owned();

@@ -137,6 +137,7 @@ impl<'a> CellLaunches<'a> {
     pub fn iter(&self) -> impl Iterator<Item = &'a Launch> {
         self.0.iter().map(|(_, launch)| *launch)
     }
+
     pub fn values(&self, side: SideId, metric: MetricId) -> Vec<f64> {
         let side_launches = self.iter().filter(|launch| launch.side == side);
         side_launches

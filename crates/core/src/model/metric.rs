@@ -78,7 +78,8 @@ mod tests {
     fn the_direction_is_inferred_only_from_unambiguous_units() {
         let cases = [
             (
-                "ms cycles Mcycles cycles/byte cycles/instruction instructions ticks J/op mJ allocs/op",
+                "ms cycles Mcycles cycles/byte cycles/instruction instructions ticks J/op mJ \
+                 allocs/op",
                 Some(BetterDirection::Lower),
             ),
             (

@@ -1,6 +1,6 @@
 //! The plain values that the steps of a run pass to each other: `RunSpec` → `Plan` → `Measurements`
-//! → `Assessment`. They contain no file formats and no report text, and depend on no other module,
-//! so that every other module can use them.
+//! → `Assessment`. They hold data only. The `analysis` module judges them, `words` describes them,
+//! and `store` saves them.
 
 mod assessment;
 mod commit_delta;

@@ -31,8 +31,8 @@ pub struct Plan {
     /// Whether the result lines carry the `part`, `machines` and `gaps` fields. It is false for
     /// records saved by older releases, whose lines must not change.
     pub numbers_result_lines: bool,
-    /// The order of launches. It is `None` for the oldest records and for imported logs of the
-    /// shell tool, whose sides always alternated.
+    /// The order of launches. It is `None` for the oldest records and for imported logs, which do
+    /// not state it. Their sides are taken to have alternated.
     pub ordering: Option<OrderAndSeed>,
     /// Whether launches are started together, and each is paused at its first GPU call until its
     /// turn. It comes from the spec, or else from the recipe.
@@ -130,10 +130,11 @@ impl Plan {
     /// The range of seeds given to programs. Each fits in a positive 32-bit signed integer.
     pub const SEEDS: std::ops::Range<u32> = 1..1 << 31;
 
-    /// `default_precision_pct` is the program's own default precision, if it has one.
+    /// Plans a run that starts now, with a new id. `default_precision_pct` is the program's own
+    /// default precision, if it has one.
     pub fn new(spec: RunSpec, sides: PerSide<Side>, default_precision_pct: Option<f64>) -> Plan {
-        let asked = spec.schedule.precision_pct();
-        let precision_pct = asked
+        let requested_pct = spec.schedule.precision_pct();
+        let precision_pct = requested_pct
             .or(default_precision_pct)
             .unwrap_or(DEFAULT_PRECISION_PCT);
         Plan {
@@ -158,13 +159,13 @@ impl Plan {
     /// Returns the value of `{seed}` for a round. It is from 1 to 2³¹ − 1, which any language's
     /// random generator accepts.
     pub fn seed_of(&self, round: Round) -> u32 {
-        let run = crc32fast::hash(self.id.as_bytes());
-        fastrand::Rng::with_seed(u64::from(run) << 32 | round.0 as u64).u32(Plan::SEEDS)
+        let run_hash = crc32fast::hash(self.id.as_bytes());
+        fastrand::Rng::with_seed(u64::from(run_hash) << 32 | round.0 as u64).u32(Plan::SEEDS)
     }
 
     pub fn order(&self) -> SideOrder {
         self.ordering
-            .map_or(SideOrder::Alternate, |turns| turns.order)
+            .map_or(SideOrder::Alternate, |ordering| ordering.order)
     }
 
     /// Whether a sweep may stop measuring cells that are clearly behind.
@@ -185,6 +186,8 @@ impl Plan {
         self.cells.iter().any(|cell| *cell != Cell::Only)
     }
 
+    /// Returns the value of the variable `mode`, which result lines show, or `default` if it is
+    /// unset.
     pub fn mode(&self) -> &str {
         self.vars.get("mode").map_or("default", |mode| mode.shown())
     }

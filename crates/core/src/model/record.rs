@@ -40,9 +40,10 @@ impl Record {
             .chain(&self.assessment.findings)
     }
 
-    /// Whether this row lacks a result, and `--allow-missing` does not excuse it. That is so if the
-    /// candidate did not report the metric in some round. It is also so if the candidate has a
-    /// costly kernel that the baseline lacks, which may have taken over another kernel's work.
+    /// Whether this row lacks a result, and `--allow-missing` names neither its metric nor its
+    /// cell. A row lacks a result if the candidate did not report the metric in some round. It also
+    /// does if it is for a costly kernel that only the candidate has, which may have taken over
+    /// another kernel's work.
     pub fn is_missing_result(&self, row: &Row) -> bool {
         let is_new_work = matches!(row.outcome, RowOutcome::Added)
             && self.measurements.metrics[row.metric].primary

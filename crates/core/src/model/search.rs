@@ -30,15 +30,18 @@ pub struct Search {
     pub commits: usize,
     pub margin_pct: f64,
     /// The metric that the search tracks. It is `None` until the first comparison has been made.
+    #[serde(rename = "followed")]
     pub followed: Option<TrackedMetric>,
     /// What the search has found out about the speed along the range.
+    #[serde(rename = "course")]
     pub course: CommitTimeline,
-    /// The commits that could not be measured. They are serialised separately, with their
-    /// sentences.
+    /// The commits that could not be measured. The `store` module saves them separately, each with
+    /// the sentence that describes its failure.
     #[serde(skip)]
     pub broken: Vec<BrokenCommit>,
-    /// The warnings, including those of the individual comparisons, which no report shows. They are
-    /// serialised separately, with their sentences.
+    /// The search's warnings. They include those of its comparisons, because a search's report does
+    /// not show the comparisons themselves. The `store` module saves them separately, each with its
+    /// sentence.
     #[serde(skip)]
     pub warnings: Vec<SearchWarning>,
     /// The compiler flag that aligns functions, if the program is compiled for the CPU.
@@ -136,8 +139,10 @@ pub enum SearchWarning {
 /// into which the line is divided.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct CommitTimeline {
+    #[serde(rename = "waypoints")]
     pub waypoints: Vec<MeasuredCommit>,
     /// Consecutive spans, each of which begins where the previous one ends.
+    #[serde(rename = "stretches")]
     pub stretches: Vec<CommitSpan>,
 }
 
@@ -149,8 +154,10 @@ pub struct MeasuredCommit {
     pub position: usize,
     pub value: f64,
     /// The change since the first measured commit, or `None` for that commit itself.
+    #[serde(rename = "since_the_first")]
     pub since_the_first: Option<CommitDelta>,
     /// The change since the previous measured commit, or `None` for the first.
+    #[serde(rename = "since_the_last")]
     pub since_the_last: Option<CommitDelta>,
 }
 
@@ -162,10 +169,13 @@ pub struct CommitSpan {
     /// The number of commits after `from`, up to and including `to`.
     pub commits: usize,
     /// The change from `from` to `to`.
+    #[serde(rename = "link")]
     pub link: CommitDelta,
     /// How the change is distributed over the commits.
+    #[serde(rename = "profile")]
     pub profile: ChangePattern,
     /// The unconfirmed range to which an unfinished search had narrowed the change.
+    #[serde(rename = "likely")]
     pub likely: Option<[Commit; 2]>,
     /// The search's result inside the merged branch, if a merge commit made the change.
     pub branch: Option<CommitTimeline>,
@@ -176,6 +186,7 @@ pub struct CommitSpan {
 #[serde(rename_all = "lowercase")]
 pub enum ChangePattern {
     /// No change beyond the margin was found.
+    #[serde(rename = "level")]
     Level,
     /// The span is a single commit, which made the change.
     Step,
@@ -232,8 +243,8 @@ impl CommitSpan {
     /// Returns the spans of the merged branch that hold a change, if together they account for the
     /// merge's change.
     pub fn changes_in_merged_branch(&self) -> Option<Vec<&CommitSpan>> {
-        let stretches = self.branch.as_ref()?.stretches.iter();
-        let changes = Vec::from_iter(stretches.filter(|it| it.is_a_change()));
+        let spans = self.branch.as_ref()?.stretches.iter();
+        let changes = Vec::from_iter(spans.filter(|it| it.is_a_change()));
         let share =
             changes.iter().map(|it| it.link.log_ratio()).sum::<f64>() / self.link.log_ratio();
         (MIN_EXPLAINED_SHARE..1.0 / MIN_EXPLAINED_SHARE)
@@ -249,9 +260,9 @@ impl Search {
 
     /// Whether any span is undecided for lack of time.
     pub fn wants_more_time(&self) -> bool {
-        let lacks_time = |course: &CommitTimeline| {
-            let mut stretches = course.stretches.iter();
-            stretches.any(|it| it.profile == ChangePattern::Undecided(UndecidedReason::Time))
+        let lacks_time = |timeline: &CommitTimeline| {
+            let mut spans = timeline.stretches.iter();
+            spans.any(|it| it.profile == ChangePattern::Undecided(UndecidedReason::Time))
         };
         let mut branches = self.course.stretches.iter().flat_map(|it| &it.branch);
         lacks_time(&self.course) || branches.any(lacks_time)

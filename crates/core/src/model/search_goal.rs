@@ -20,10 +20,12 @@ pub struct SearchGoal {
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
 pub enum SearchQuestion {
     /// How much does each side differ from the side before it?
+    #[serde(rename = "links")]
     Links,
     /// Which half of a bisected range holds a known change: does B differ from A by all of
     /// `change`, or by none of it? `change` is a log ratio, and `variance` is the variance of one
     /// round's log ratio.
+    #[serde(rename = "half")]
     Half { change: f64, variance: f64 },
 }
 
@@ -31,15 +33,17 @@ impl SearchGoal {
     /// Finds the metric that this goal names or, if it names none, the only primary metric. Returns
     /// `None` unless exactly one metric matches.
     pub fn find_metric(&self, metrics: &PerMetric<Metric>) -> Option<MetricId> {
-        let only = |matches: &dyn Fn(&Metric) -> bool| {
+        let only_match = |matches: &dyn Fn(&Metric) -> bool| {
             let mut found = metrics.keys().filter(|id| matches(&metrics[*id]));
-            found.next().filter(|_| found.next().is_none())
+            match (found.next(), found.next()) {
+                (Some(id), None) => Some(id),
+                _ => None,
+            }
         };
         match &self.metric {
-            Some(name) => {
-                only(&|it| it.name == *name).or_else(|| only(&|it| it.name.contains(name)))
-            }
-            None => only(&|it| it.primary),
+            Some(name) => only_match(&|it| it.name == *name)
+                .or_else(|| only_match(&|it| it.name.contains(name))),
+            None => only_match(&|it| it.primary),
         }
     }
 }

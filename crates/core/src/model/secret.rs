@@ -77,24 +77,27 @@ impl UserText {
         }
     }
 
-    pub fn shown_as(typed: &str, shown: impl Into<String>) -> UserText {
+    /// Wraps `original`, with `shown` as its redacted form.
+    pub fn shown_as(original: &str, shown: impl Into<String>) -> UserText {
         let shown = shown.into();
-        let typed = (shown != typed).then(|| Secret::new(typed));
-        UserText { shown, typed }
+        UserText {
+            typed: (shown != original).then(|| Secret::new(original)),
+            shown,
+        }
     }
 
     /// Wraps a command, an argument or an address, and redacts any secret that a pattern finds in
     /// it.
-    pub fn new(typed: &str) -> UserText {
-        UserText::shown_as(typed, redact(typed))
+    pub fn new(original: &str) -> UserText {
+        UserText::shown_as(original, redact(original))
     }
 
     /// Wraps a variable's value, which is hidden entirely if the variable's name suggests a secret.
-    pub fn of_variable(name: &str, typed: &str) -> UserText {
+    pub fn of_variable(name: &str, original: &str) -> UserText {
         if suggests_a_secret(name) {
-            return UserText::shown_as(typed, HIDDEN);
+            return UserText::shown_as(original, HIDDEN);
         }
-        UserText::new(typed)
+        UserText::new(original)
     }
 
     pub fn shown(&self) -> &str {
@@ -105,6 +108,7 @@ impl UserText {
         self.typed.as_ref().map_or(&self.shown, Secret::expose)
     }
 
+    /// Returns the original text, if anything in it was redacted.
     pub fn secret(&self) -> Option<&Secret> {
         self.typed.as_ref()
     }
@@ -115,11 +119,11 @@ impl UserText {
     }
 
     pub fn join<'a>(parts: impl IntoIterator<Item = &'a UserText>, separator: &str) -> UserText {
-        let (typed, shown): (Vec<&str>, Vec<&str>) = parts
+        let (originals, shown): (Vec<&str>, Vec<&str>) = parts
             .into_iter()
             .map(|part| (part.expose(), part.shown()))
             .unzip();
-        UserText::shown_as(&typed.join(separator), shown.join(separator))
+        UserText::shown_as(&originals.join(separator), shown.join(separator))
     }
 }
 
@@ -163,7 +167,7 @@ pub fn surely_holds_a_secret(assignment: &str) -> bool {
             r"{SECRET_WORD}=(?:\d*[^\d\s]|\d{{9}})|(?i:https?)://[^/\s]*@"
         ))
     });
-    let has_a_digit = |key: &Secret| key.expose().contains(|c: char| c.is_ascii_digit());
+    let has_a_digit = |secret: &Secret| secret.expose().contains(|c: char| c.is_ascii_digit());
     let value = assignment
         .split_once('=')
         .map_or(assignment, |(_, value)| value);
@@ -212,12 +216,12 @@ pub fn find_secrets(text: &str) -> Vec<Secret> {
         .captures_iter(text)
         .map(|found| found.extract::<2>().1[1]);
     let values = values.map(|value| value.trim_matches(['"', '\'']));
-    let is_a_key = |value: &&str| {
+    let is_a_secret = |value: &&str| {
         value.len() >= 3
             && value.parse::<f64>().is_err()
             && !value.starts_with(['$', '{', '/', '.', '-', '~'])
     };
-    values.filter(is_a_key).map(Secret::new).collect()
+    values.filter(is_a_secret).map(Secret::new).collect()
 }
 
 /// Removes logins from URLs, and hides the values of `TOKEN=…`, `--token …`, `Authorization: …` and
@@ -297,8 +301,9 @@ mod tests {
 
     #[test]
     fn secrets_are_found_in_headers_logins_and_options() {
-        let command = "curl -H \"Authorization: Bearer SEKRET1\" -u me:SEKRET2 ftp://me:SEKRET3@h/x; \
-                       login --token SEKRET4 --api-key='SEKRET 5' --max-token 16 --password $P";
+        let command = "curl -H \"Authorization: Bearer SEKRET1\" -u me:SEKRET2 \
+                       ftp://me:SEKRET3@h/x; login --token SEKRET4 --api-key='SEKRET 5' \
+                       --max-token 16 --password $P";
         assert!(!redact(command).contains("SEKRET"), "{}", redact(command));
         assert_eq!(redact("run --max-token 16"), "run --max-token 16");
         assert!(

@@ -14,10 +14,12 @@ const FIXED_WINDOW: Duration = Duration::from_secs(120);
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RunSpec {
-    /// The variables given with `--set`. They and `sweep` may hold secrets, so serde skips both,
-    /// and the sender of a spec must add them explicitly.
+    /// The variables given with `--set`. They may hold secrets, so serde skips them, and the sender
+    /// of a spec must add them explicitly.
     #[serde(skip)]
     pub vars: Vars,
+    /// The axes given with `--sweep`. Their values may hold secrets, so serde skips them, and the
+    /// sender of a spec must add them explicitly.
     #[serde(skip)]
     pub sweep: Vec<VariableAxis>,
     pub schedule: Schedule,
@@ -138,10 +140,12 @@ impl Default for LaunchTimeouts {
 }
 
 impl RunSpec {
+    /// Returns the warm-up of a launch on the fixed schedule.
     pub fn fixed_warmup(&self) -> Duration {
         self.warmup.unwrap_or(FIXED_WARMUP)
     }
 
+    /// Returns how long a launch is measured after its warm-up on the fixed schedule.
     pub fn fixed_window(&self) -> Duration {
         self.window.unwrap_or(FIXED_WINDOW)
     }
@@ -178,7 +182,8 @@ impl RunSpec {
         }
     }
 
-    /// Fills every option that this spec leaves unset from `base`.
+    /// Fills the options that this spec leaves unset from `base`, and merges the two specs'
+    /// variables and `allow_missing` lists. The search goal is never inherited.
     pub fn with_defaults_from(self, base: RunSpec) -> RunSpec {
         let schedule = match (self.schedule, base.schedule) {
             (Schedule::Fixed { .. }, _) => self.schedule,

@@ -16,13 +16,13 @@ impl Vars {
     pub fn secrets(&self) -> Vec<Secret> {
         let mut secrets = Vec::new();
         for (name, value) in self.iter() {
-            let Some(typed) = value.secret() else {
+            let Some(original) = value.secret() else {
                 continue;
             };
-            if secret::surely_holds_a_secret(&format!("{name}={}", typed.expose())) {
-                secrets.push(typed.clone());
+            if secret::surely_holds_a_secret(&format!("{name}={}", original.expose())) {
+                secrets.push(original.clone());
             }
-            secrets.extend(secret::find_secrets(typed.expose()));
+            secrets.extend(secret::find_secrets(original.expose()));
         }
         secrets
     }
@@ -38,8 +38,8 @@ impl Vars {
         vars
     }
 
-    pub fn set(&mut self, name: &str, typed: &str) {
-        self.insert(name, UserText::of_variable(name, typed));
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.insert(name, UserText::of_variable(name, value));
     }
 
     pub fn insert(&mut self, name: &str, value: UserText) {
@@ -117,9 +117,9 @@ impl VariableAxis {
     /// Creates an axis from values as the user typed them. They will name sides or cells and must
     /// stay distinct, so a value is hidden only if it is certainly a secret, and then gets a
     /// numbered label.
-    pub fn new<V: AsRef<str>>(name: &str, typed: impl IntoIterator<Item = V>) -> VariableAxis {
+    pub fn new<V: AsRef<str>>(name: &str, originals: impl IntoIterator<Item = V>) -> VariableAxis {
         let mut values = Vec::new();
-        for (index, value) in typed.into_iter().enumerate() {
+        for (index, value) in originals.into_iter().enumerate() {
             let value = value.as_ref();
             values.push(
                 if secret::surely_holds_a_secret(&format!("{name}={value}")) {

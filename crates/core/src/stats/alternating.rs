@@ -37,20 +37,22 @@ pub struct AlternatingEstimator {
 }
 
 impl AlternatingEstimator {
-    pub fn push(&mut self, point: Observation) {
-        let neighbour = self.pending.filter(|open| open.side != point.side);
-        if point.side.is_candidate() {
-            self.candidates.push(point.log_value);
+    pub fn push(&mut self, observation: Observation) {
+        let neighbour = self
+            .pending
+            .filter(|pending| pending.side != observation.side);
+        if observation.side.is_candidate() {
+            self.candidates.push(observation.log_value);
             if let Some(baseline) = neighbour {
-                self.before.push(baseline, point);
-                self.pending = Some(point);
+                self.before.push(baseline, observation);
+                self.pending = Some(observation);
             }
         } else {
-            self.baselines.push(point.log_value);
+            self.baselines.push(observation.log_value);
             if let Some(candidate) = neighbour {
-                self.after.push(point, candidate);
+                self.after.push(observation, candidate);
             }
-            self.pending = Some(point);
+            self.pending = Some(observation);
         }
     }
 
@@ -71,7 +73,8 @@ impl AlternatingEstimator {
                 centre: b.mean - a.mean,
                 variance: a.pooled_variance(b),
                 variance_factor: 1.0 / a.count as f64 + 1.0 / b.count as f64,
-                // The count is conservative, because one side may have all of the variance.
+                // These degrees of freedom are conservative, because one side may have all of the
+                // variance.
                 degrees_of_freedom: rounds - 1,
             }),
             _ => Some(FittedDifference {
@@ -94,10 +97,16 @@ impl AlternatingEstimator {
 /// variance relative to one launch's. An inner launch appears in two differences, and the first and
 /// the last in only one.
 fn squared_weights(before: usize, after: usize, share_after: f64) -> f64 {
-    let (early, late) = (
+    let (weight_before, weight_after) = (
         (1.0 - share_after) / before as f64,
         share_after / after as f64,
     );
-    let last = if after == before { late } else { early };
-    (before + after - 1) as f64 * (early + late).powi(2) + early.powi(2) + last.powi(2)
+    let weight_of_last = if after == before {
+        weight_after
+    } else {
+        weight_before
+    };
+    (before + after - 1) as f64 * (weight_before + weight_after).powi(2)
+        + weight_before.powi(2)
+        + weight_of_last.powi(2)
 }

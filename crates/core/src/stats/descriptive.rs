@@ -51,22 +51,22 @@ pub fn trend(values: &[f64]) -> f64 {
     if values.len() < 5 {
         return 0.0;
     }
-    let levels = segment_medians(values, 6);
-    let count = levels.len();
-    let change = levels[count - 1] - levels[0];
+    let medians = segment_medians(values, 6);
+    let count = medians.len();
+    let change = medians[count - 1] - medians[0];
     // This is Kendall's statistic: the pairs of segments that move in the direction of the overall
     // change, minus those that move against it.
     let mut concordance = 0.0;
     for later in 0..count {
         for earlier in 0..later {
-            let moved = (levels[later] - levels[earlier]) * change;
+            let moved = (medians[later] - medians[earlier]) * change;
             if moved != 0.0 {
                 concordance += moved.signum();
             }
         }
     }
-    let steady = concordance >= 0.73 * (count * (count - 1) / 2) as f64;
-    if steady || has_late_step(&levels) {
+    let is_steady = concordance >= 0.73 * (count * (count - 1) / 2) as f64;
+    if is_steady || has_late_step(&medians) {
         change / median(values.iter().copied())
     } else {
         0.0
@@ -75,11 +75,11 @@ pub fn trend(values: &[f64]) -> f64 {
 
 /// Whether the values jump to a new level at or after their midpoint, by much more than they vary
 /// before or after the jump.
-fn has_late_step(levels: &[f64]) -> bool {
-    (levels.len().div_ceil(2)..levels.len()).any(|split| {
-        let (early, late) = levels.split_at(split);
+fn has_late_step(values: &[f64]) -> bool {
+    (values.len().div_ceil(2)..values.len()).any(|split| {
+        let (early, late) = values.split_at(split);
         let range = |part: &[f64]| Statistics::max(part) - Statistics::min(part);
-        range(levels) > 5.0 * range(early).max(range(late))
+        range(values) > 5.0 * range(early).max(range(late))
     })
 }
 

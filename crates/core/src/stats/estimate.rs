@@ -25,8 +25,10 @@ pub struct Observation {
     pub position: usize,
     /// The side that ran just before this launch.
     pub previous_side: Option<SideId>,
+    /// The natural logarithm of the value. For an estimate on the linear scale, it is instead the
+    /// value in multiples of the baseline's.
     pub log_value: f64,
-    /// The worth of the last printed digit, as a fraction of the value.
+    /// One unit of the last printed digit, as a fraction of the value.
     pub resolution: f64,
     /// The relative Poisson variance of a value that was counted from random events, or else 0.
     pub counting_variance: f64,
@@ -99,12 +101,13 @@ impl FittedDifference {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct RatioEstimate {
     pub rounds: usize,
-    /// The estimate of ln(B/A), corrected for linear drift.
+    /// The estimate of ln(B/A), corrected for linear drift. If `is_linear` is set, it is the
+    /// relative difference instead.
     pub log_ratio: f64,
     /// The fit from the observed variance, or `None` if a side has only one launch.
     pub(super) fit: Option<FittedDifference>,
-    /// The same fit with the smallest variance that rounding and counting noise allow. It sets the
-    /// interval's minimum width.
+    /// A copy of `fit` with the smallest variance that rounding and counting noise allow. It sets
+    /// the interval's minimum width.
     pub(super) min_variance_fit: Option<FittedDifference>,
     /// The fit adjusted for a carry-over effect that is suspected but not established. The interval
     /// must cover it too.

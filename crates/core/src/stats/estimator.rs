@@ -50,26 +50,28 @@ impl RatioEstimator {
     /// order.
     pub fn estimate_of(
         plan: &Plan,
-        points: impl IntoIterator<Item = Observation>,
+        observations: impl IntoIterator<Item = Observation>,
     ) -> Option<RatioEstimate> {
-        let mut pairs = RatioEstimator::new(plan);
-        points.into_iter().for_each(|point| pairs.push(point));
-        pairs.estimate()
+        let mut estimator = RatioEstimator::new(plan);
+        observations
+            .into_iter()
+            .for_each(|observation| estimator.push(observation));
+        estimator.estimate()
     }
 
-    pub fn push(&mut self, point: Observation) {
+    pub fn push(&mut self, observation: Observation) {
         match &mut self.design {
-            EstimatorByOrder::Alternating(design) => design.push(point),
-            EstimatorByOrder::Shuffled(design) => design.push(point),
+            EstimatorByOrder::Alternating(estimator) => estimator.push(observation),
+            EstimatorByOrder::Shuffled(estimator) => estimator.push(observation),
         }
-        self.resolution.push(point.resolution);
-        self.counting_variance.push(point.counting_variance);
+        self.resolution.push(observation.resolution);
+        self.counting_variance.push(observation.counting_variance);
     }
 
     pub fn estimate(&self) -> Option<RatioEstimate> {
         let mut estimate = match &self.design {
-            EstimatorByOrder::Alternating(design) => design.estimate(),
-            EstimatorByOrder::Shuffled(design) => design.estimate(),
+            EstimatorByOrder::Alternating(estimator) => estimator.estimate(),
+            EstimatorByOrder::Shuffled(estimator) => estimator.estimate(),
         }?;
         let Some(fit) = &mut estimate.fit else {
             return Some(estimate);
@@ -80,18 +82,18 @@ impl RatioEstimator {
             // average out.
             estimate.rounding_bound = ROUNDING_BOUND * self.resolution.mean;
         }
-        let mut floor = FittedDifference {
+        let mut min_variance_fit = FittedDifference {
             variance: rounding_variance + self.counting_variance.mean,
             ..*fit
         };
         if estimate.rounds < FEW_ROUNDS {
             // Both sides have this minimum variance, so both contribute degrees of freedom.
-            floor.degrees_of_freedom = self.resolution.count - 2;
+            min_variance_fit.degrees_of_freedom = self.resolution.count - 2;
             if self.pools_few_rounds {
-                fit.degrees_of_freedom = floor.degrees_of_freedom;
+                fit.degrees_of_freedom = min_variance_fit.degrees_of_freedom;
             }
         }
-        estimate.min_variance_fit = Some(floor);
+        estimate.min_variance_fit = Some(min_variance_fit);
         Some(estimate)
     }
 }
@@ -109,7 +111,7 @@ mod tests {
             ..Plan::default()
         };
         let sides: Vec<usize> = sides.bytes().map(|side| (side - b'A').into()).collect();
-        let points = (1..sides.len()).map(|position| Observation {
+        let observations = (1..sides.len()).map(|position| Observation {
             side: SideId(sides[position]),
             round: Round(position.div_ceil(2)),
             position,
@@ -119,7 +121,7 @@ mod tests {
                 + carry_over * sides[position - 1] as f64,
             ..Observation::default()
         });
-        RatioEstimator::estimate_of(&plan, points).unwrap()
+        RatioEstimator::estimate_of(&plan, observations).unwrap()
     }
 
     #[test]

@@ -42,10 +42,10 @@ impl PrecisionGoal {
     /// Returns the approximate half-width, on the log scale, that would meet this goal.
     pub fn half_width(&self, estimate: &RatioEstimate) -> f64 {
         let change = estimate.log_ratio;
-        let precise = self.precision_pct / 100.0 / change.exp().min(2.0);
+        let absolute_goal = self.precision_pct / 100.0 / change.exp().min(2.0);
         if !self.accepts_relative_precision {
-            return precise;
+            return absolute_goal;
         }
-        precise.max(RELATIVE_PRECISION * change.abs().min((-change).exp_m1().abs()))
+        absolute_goal.max(RELATIVE_PRECISION * change.abs().min((-change).exp_m1().abs()))
     }
 }

@@ -49,8 +49,9 @@ pub struct IntervalMethod {
     /// The number of comparisons among which the significance level is divided (the Bonferroni
     /// correction).
     pub comparisons: usize,
-    /// A further divisor of the significance level for the many metrics of a suite, or 1 outside a
-    /// suite. It applies only to rows that are reported as changed.
+    /// The factor by which the significance level is reduced because a suite tests many metrics at
+    /// once. It starts as the number of metrics, and `benjamini_hochberg` lowers it. It is 1
+    /// outside a suite, and applies only to rows that are reported as changed.
     pub suite_divisor: f64,
 }
 
@@ -62,14 +63,12 @@ impl IntervalMethod {
             (Schedule::Adaptive { .. }, None) => StoppingCorrection::OnWidth,
             (Schedule::Adaptive { .. }, Some(_)) => StoppingCorrection::OnDecision,
         };
-        let (metrics, others) = (
-            measurements.metrics.len(),
-            plan.candidates().count() * plan.cells.len(),
-        );
+        let metrics = measurements.metrics.len();
+        let rows_per_metric = plan.candidates().count() * plan.cells.len();
         let (comparisons, suite_divisor) = if measurements.is_a_suite() {
-            (others, metrics as f64)
+            (rows_per_metric, metrics as f64)
         } else {
-            (others * metrics, 1.0)
+            (rows_per_metric * metrics, 1.0)
         };
         IntervalMethod {
             order: plan.order(),
@@ -99,18 +98,18 @@ impl IntervalMethod {
     pub fn benjamini_hochberg(self, estimates: &[RatioEstimate]) -> IntervalMethod {
         let mut changed = estimates.len();
         loop {
-            let eased = IntervalMethod {
+            let relaxed = IntervalMethod {
                 suite_divisor: (self.suite_divisor / changed.max(1) as f64).max(1.0),
                 ..self
             };
             let has_changed = |it: &&RatioEstimate| {
-                eased
+                relaxed
                     .corrected_interval(it)
                     .is_some_and(|it| !it.contains(0.0))
             };
             match estimates.iter().filter(has_changed).count() {
                 fewer if fewer < changed => changed = fewer,
-                _ => return eased,
+                _ => return relaxed,
             }
         }
     }
@@ -127,7 +126,9 @@ impl IntervalMethod {
     /// correction, extended to include 0.
     pub fn interval(&self, estimate: &RatioEstimate) -> Option<Interval> {
         match self.corrected_interval(estimate) {
-            Some(shared) if self.suite_divisor == 1.0 || !shared.contains(0.0) => Some(shared),
+            Some(corrected) if self.suite_divisor == 1.0 || !corrected.contains(0.0) => {
+                Some(corrected)
+            }
             _ if self.suite_divisor == 1.0 => None,
             _ => Some(
                 self.without_suite_correction()
@@ -150,9 +151,9 @@ impl IntervalMethod {
             .corrected_interval(estimate)?;
         let favourable_bound =
             self.corrected_interval(estimate)
-                .map_or(0.0, |shared| match better {
-                    BetterDirection::Higher => shared.high_pct,
-                    BetterDirection::Lower => shared.low_pct,
+                .map_or(0.0, |corrected| match better {
+                    BetterDirection::Higher => corrected.high_pct,
+                    BetterDirection::Lower => corrected.low_pct,
                 });
         Some(single_row.widened_to(favourable_bound))
     }
@@ -160,15 +161,18 @@ impl IntervalMethod {
     /// Returns the interval at the fully corrected significance level, widened to cover rounding
     /// and any alternative fit.
     fn corrected_interval(&self, estimate: &RatioEstimate) -> Option<Interval> {
-        let around = |centre: f64, half: f64| Interval {
-            low_pct: estimate.difference_pct(centre - half),
-            high_pct: estimate.difference_pct(centre + half),
+        let around = |centre: f64, half_width: f64| Interval {
+            low_pct: estimate.difference_pct(centre - half_width),
+            high_pct: estimate.difference_pct(centre + half_width),
         };
-        let half = self.half_width_after(estimate, estimate.rounds)?;
-        let mut interval = around(estimate.fit?.centre, half.max(estimate.rounding_bound));
-        if let Some(rival) = estimate.alternative_fit {
-            let half = self.fit_half_width(&rival, estimate.rounds, estimate.rounds);
-            interval = interval.covering(around(rival.centre, half));
+        let half_width = self.half_width_after(estimate, estimate.rounds)?;
+        let mut interval = around(
+            estimate.fit?.centre,
+            half_width.max(estimate.rounding_bound),
+        );
+        if let Some(alternative) = estimate.alternative_fit {
+            let half_width = self.fit_half_width(&alternative, estimate.rounds, estimate.rounds);
+            interval = interval.covering(around(alternative.centre, half_width));
         }
         interval
             .high_pct
@@ -180,16 +184,19 @@ impl IntervalMethod {
     /// cannot narrow it.
     pub fn is_limited_by_digits(&self, estimate: &RatioEstimate) -> bool {
         self.half_width_after(estimate, estimate.rounds)
-            .is_some_and(|half| half <= estimate.rounding_bound)
+            .is_some_and(|half_width| half_width <= estimate.rounding_bound)
     }
 
     /// Estimates the total number of rounds that would reduce the interval's half-width to
     /// `wanted`, on the log scale. Returns `None` if that is out of reach.
     pub fn rounds_for(&self, estimate: &RatioEstimate, wanted: f64) -> Option<usize> {
-        estimate.fit.filter(|_| estimate.rounding_bound <= wanted)?;
+        let is_reachable = estimate.fit.is_some() && estimate.rounding_bound <= wanted;
+        if !is_reachable {
+            return None;
+        }
         let is_enough = |rounds: &usize| {
             self.half_width_after(estimate, *rounds)
-                .is_some_and(|half| half <= wanted)
+                .is_some_and(|half_width| half_width <= wanted)
         };
         std::iter::successors(Some(estimate.rounds), |rounds| {
             Some(rounds + 1 + rounds / 16)
@@ -203,7 +210,7 @@ impl IntervalMethod {
     fn half_width_after(&self, estimate: &RatioEstimate, rounds: usize) -> Option<f64> {
         let [observed, minimum] = [estimate.fit?, estimate.min_variance_fit?]
             .map(|fit| self.fit_half_width(&fit, estimate.rounds, rounds));
-        Some(observed.max(minimum)).filter(|half| half.is_finite())
+        Some(observed.max(minimum)).filter(|half_width| half_width.is_finite())
     }
 
     fn fit_half_width(&self, fit: &FittedDifference, rounds_made: usize, rounds: usize) -> f64 {

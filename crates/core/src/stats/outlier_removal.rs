@@ -16,23 +16,23 @@ const MAX_COUNT_IMBALANCE: f64 = 1.5;
 const MAX_DEVIATION_RATIO: f64 = 2.5;
 
 /// Returns the estimate without outliers, if both sides have outliers of similar number and size.
-/// `all` is the estimate from all of `points`. Returns `None` under a gate or on the fixed
-/// schedule, which always use every launch.
+/// `full_estimate` is the estimate from all of the `observations`. Returns `None` under a gate or
+/// on the fixed schedule, which always use every launch.
 pub fn estimate_without_outliers(
     plan: &Plan,
-    points: &[Observation],
-    all: &RatioEstimate,
+    observations: &[Observation],
+    full_estimate: &RatioEstimate,
 ) -> Option<RatioEstimate> {
     let may_leave_out = plan.spec.fail_if_slower_pct.is_none() && !plan.spec.schedule.is_fixed();
-    if !may_leave_out || all.rounds < MIN_ROUNDS_TO_REMOVE_OUTLIERS {
+    if !may_leave_out || full_estimate.rounds < MIN_ROUNDS_TO_REMOVE_OUTLIERS {
         return None;
     }
     let [(a_outliers, a_deviation), (b_outliers, b_deviation)] =
         [false, true].map(|is_candidate| {
-            let side_points = points
+            let side_observations = observations
                 .iter()
-                .filter(|point| point.side.is_candidate() == is_candidate);
-            let (positions, values): (Vec<usize>, Vec<f64>) = side_points
+                .filter(|observation| observation.side.is_candidate() == is_candidate);
+            let (positions, values): (Vec<usize>, Vec<f64>) = side_observations
                 .map(|it| (it.position, it.log_value.exp()))
                 .unzip();
             let (outliers, middle) = (outliers(&values), median(values.iter().copied()));
@@ -54,12 +54,13 @@ pub fn estimate_without_outliers(
     if a_count == 0 || b_count == 0 || counts_differ || sizes_differ {
         return None;
     }
-    let is_typical = |point: &Observation| {
-        let outliers = &outlier_positions[usize::from(point.side.is_candidate())];
-        outliers.binary_search(&point.position).is_err()
+    let is_typical = |observation: &Observation| {
+        let outliers = &outlier_positions[usize::from(observation.side.is_candidate())];
+        outliers.binary_search(&observation.position).is_err()
     };
-    let estimate = RatioEstimator::estimate_of(plan, points.iter().copied().filter(is_typical))?;
+    let estimate =
+        RatioEstimator::estimate_of(plan, observations.iter().copied().filter(is_typical))?;
     // Even with equal counts, outliers may cost one side far more. So the estimate without them
     // must be consistent with the estimate from all launches.
-    (!all.excludes(estimate.log_ratio, 0.1)).then_some(estimate)
+    (!full_estimate.excludes(estimate.log_ratio, 0.1)).then_some(estimate)
 }

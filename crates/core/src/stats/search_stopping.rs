@@ -22,11 +22,11 @@ const MIN_ROUNDS_FOR_SPLIT: usize = 3;
 /// `largest` is the largest absolute log ratio between any neighbouring sides of the same
 /// comparison.
 pub fn is_precise_enough(plan: &Plan, estimate: &RatioEstimate, largest: f64) -> bool {
-    let confidence = IntervalMethod::for_commit_deltas(plan);
-    let Some(interval) = confidence.interval(estimate) else {
+    let method = IntervalMethod::for_commit_deltas(plan);
+    let Some(interval) = method.interval(estimate) else {
         return false;
     };
-    if interval.precision_pct() <= plan.precision_pct || confidence.is_limited_by_digits(estimate) {
+    if interval.precision_pct() <= plan.precision_pct || method.is_limited_by_digits(estimate) {
         return true;
     }
     if plan.spec.schedule.precision_pct().is_some() {

@@ -34,17 +34,21 @@ pub struct ShuffledEstimator {
 }
 
 impl ShuffledEstimator {
-    pub fn push(&mut self, point: Observation) {
-        let Some(first) = self.pending.take().filter(|open| open.round == point.round) else {
-            self.pending = Some(point);
+    pub fn push(&mut self, observation: Observation) {
+        let Some(first) = self
+            .pending
+            .take()
+            .filter(|pending| pending.round == observation.round)
+        else {
+            self.pending = Some(observation);
             return;
         };
-        let (a, b) = if point.side.is_candidate() {
-            (first, point)
+        let (a, b) = if observation.side.is_candidate() {
+            (first, observation)
         } else {
-            (point, first)
+            (observation, first)
         };
-        let predecessor_code = |point: Observation| match point.previous_side {
+        let predecessor_code = |observation: Observation| match observation.previous_side {
             Some(SideId::A) => -0.5,
             Some(side) if side == b.side => 0.5,
             _ => 0.0,
@@ -137,13 +141,16 @@ impl LeastSquares {
     /// Returns the regression with `variable` partialled out, or `None` if that variable is
     /// constant.
     fn adjusted_for(&self, variable: usize) -> Option<LeastSquares> {
-        let along = self.products[variable];
-        let squares = Some(along[variable]).filter(|squares| *squares > EPSILON)?;
+        let variable_products = self.products[variable];
+        let squares = Some(variable_products[variable]).filter(|squares| *squares > EPSILON)?;
         let mean = self.means[variable];
         Some(LeastSquares {
-            means: [0, 1, 2].map(|i| self.means[i] - along[i] / squares * mean),
-            products: [0, 1, 2]
-                .map(|i| [0, 1, 2].map(|j| self.products[i][j] - along[i] * along[j] / squares)),
+            means: [0, 1, 2].map(|i| self.means[i] - variable_products[i] / squares * mean),
+            products: [0, 1, 2].map(|i| {
+                [0, 1, 2].map(|j| {
+                    self.products[i][j] - variable_products[i] * variable_products[j] / squares
+                })
+            }),
             leverage: self.leverage + mean * mean / squares,
             degrees_of_freedom: self.degrees_of_freedom.saturating_sub(1),
         })

@@ -7,6 +7,7 @@ use crate::model::Plan;
 
 /// In a steady program, the mean and the median of the readings differ by less than this.
 const TOLERANCE_PCT: f64 = 1.0;
+/// The significance level at which a difference in stalls counts as established.
 const ERROR_RATE: f64 = 0.01;
 
 /// The strength of the evidence that the two sides lose different amounts of work to stalls, which
@@ -30,13 +31,15 @@ impl StallEvidence {
     ) -> StallEvidence {
         let size_pct = log_ratio_to_pct(mean_to_median.log_ratio).abs();
         let threshold_pct = plan.spec.fail_if_slower_pct.unwrap_or(f64::INFINITY);
-        let matters_pct = (plan.margin_pct.min(threshold_pct))
+        let relevant_pct = plan
+            .margin_pct
+            .min(threshold_pct)
             .max(log_ratio_to_pct(medians.log_ratio).abs() / 10.0);
         if size_pct <= TOLERANCE_PCT {
             StallEvidence::Negligible
         } else if mean_to_median.excludes(0.0, ERROR_RATE) {
             StallEvidence::Shown
-        } else if size_pct > matters_pct {
+        } else if size_pct > relevant_pct {
             StallEvidence::Suspected
         } else {
             StallEvidence::Negligible

@@ -31,7 +31,8 @@ pub fn parse(json: &str) -> Result<file::StoredRecord> {
     let Versioned { format } = serde_json::from_str(json).context("not a whole bench record")?;
     if format > file::FORMAT {
         bail!(
-            "this record has format {format}, and this bench reads up to {}; upgrade bench to open it",
+            "this record has format {format}, and this bench reads up to {}; upgrade bench to \
+             open it",
             file::FORMAT
         );
     }
@@ -229,19 +230,19 @@ pub fn findings(typed: Vec<Typed<Finding>>, sentences: Vec<String>) -> Vec<Findi
     prefer_typed(typed, sentences, Finding::Sentence)
 }
 
-fn subject(subject: file::StoredProgram) -> Program {
+fn subject(program: file::StoredProgram) -> Program {
     Program {
-        name: subject.name,
-        repository: subject.repository,
-        recipe_origin: subject.recipe_origin,
-        reader: subject.recipe["workload"].as_str().map(String::from),
-        recipe: subject.recipe,
-        line_fields: if subject.hash_rate_fields {
+        name: program.name,
+        repository: program.repository,
+        recipe_origin: program.recipe_origin,
+        reader: program.recipe["workload"].as_str().map(String::from),
+        recipe: program.recipe,
+        line_fields: if program.hash_rate_fields {
             ResultLineStyle::HashRates
         } else {
             ResultLineStyle::Values
         },
-        timer_advice: subject.timer_advice,
+        timer_advice: program.timer_advice,
     }
 }
 
@@ -331,18 +332,19 @@ fn cell(cell: file::StoredCell) -> (Cell, CellState) {
 fn launches(
     measured: Vec<file::StoredLaunch>,
     traced: Vec<file::StoredLaunch>,
-    others: Vec<file::StoredUnmeasuredLaunch>,
+    unmeasured_launches: Vec<file::StoredUnmeasuredLaunch>,
 ) -> Vec<Launch> {
-    let mut all = Vec::with_capacity(measured.len() + others.len());
-    let mut others = others.into_iter().map(unmeasured).peekable();
+    let mut all = Vec::with_capacity(measured.len() + unmeasured_launches.len());
+    let mut unmeasured_launches = unmeasured_launches.into_iter().map(unmeasured).peekable();
     let measured = measured.into_iter().map(|it| (it, LaunchPurpose::Measure));
     for (next, purpose) in measured.chain(traced.into_iter().map(|it| (it, LaunchPurpose::Trace))) {
-        while let Some(earlier) = others.next_if(|other| other.start_s <= next.start_s) {
+        while let Some(earlier) = unmeasured_launches.next_if(|other| other.start_s <= next.start_s)
+        {
             all.push(earlier);
         }
         all.push(launch(next, purpose));
     }
-    all.extend(others);
+    all.extend(unmeasured_launches);
     number_rounds(&mut all);
     all
 }

@@ -139,14 +139,14 @@ fn mean(mean: &GeometricMean) -> file::StoredGeometricMean {
     }
 }
 
-fn subject(subject: &Program) -> file::StoredProgram {
+fn subject(program: &Program) -> file::StoredProgram {
     file::StoredProgram {
-        name: subject.name.clone(),
-        repository: subject.repository.clone(),
-        recipe_origin: subject.recipe_origin.clone(),
-        recipe: subject.recipe.clone(),
-        hash_rate_fields: subject.line_fields == ResultLineStyle::HashRates,
-        timer_advice: subject.timer_advice.clone(),
+        name: program.name.clone(),
+        repository: program.repository.clone(),
+        recipe_origin: program.recipe_origin.clone(),
+        recipe: program.recipe.clone(),
+        hash_rate_fields: program.line_fields == ResultLineStyle::HashRates,
+        timer_advice: program.timer_advice.clone(),
     }
 }
 
@@ -175,11 +175,11 @@ fn settings(plan: &Plan) -> file::StoredSettings {
         max_time_s: max_time.map(|time| time.as_secs_f64()),
         fail_if_slower_pct: plan.spec.fail_if_slower_pct,
         allow_missing: plan.spec.allow_missing.clone(),
-        order: plan.ordering.map(|turns| turns.order),
+        order: plan.ordering.map(|ordering| ordering.order),
         seed: plan
             .ordering
             .filter(|_| repeats.is_none())
-            .map(|turns| turns.seed),
+            .map(|ordering| ordering.seed),
         staged: plan.is_staged,
         vars: plan.vars.shown(),
     }
@@ -214,8 +214,8 @@ fn metric(metric: &Metric) -> file::StoredMetric {
 
 fn cell(cell: &Cell, state: &CellState) -> file::StoredCell {
     let mut winners: Vec<_> = state.winners.iter().copied().collect();
-    // The format identifies a sweep's best cell by a non-empty `winners` list, so the list needs a
-    // placeholder until the winners are known.
+    // The format identifies a sweep's final cell by a non-empty `winners` list, so the list needs a
+    // placeholder until each side's best cell is known.
     if *cell == Cell::Best && winners.is_empty() {
         winners.push(None);
     }

@@ -334,7 +334,7 @@ pub struct StoredFailure {
     pub cell: Option<CellId>,
     pub message: String,
     /// The parts from which `message` is worded.
-    #[serde(default, skip_serializing_if = "Typed::is_absent")]
+    #[serde(default, skip_serializing_if = "StoredTypedValue::is_absent")]
     pub typed_message: Typed<FailedLaunch>,
 }
 
@@ -349,7 +349,6 @@ pub struct StoredComparison {
     pub b: StoredSideSummary,
     /// The change from the baseline to the candidate, in percent.
     pub delta_pct: f64,
-
     /// The 95% confidence interval of the change.
     pub interval: Option<Interval>,
     /// The interval that the `--fail-if-slower` check uses, if it differs from `interval`.
@@ -360,7 +359,7 @@ pub struct StoredComparison {
     pub verdict: Verdict,
     pub conclusion: String,
     /// The typed value from which `conclusion` is worded.
-    #[serde(default, skip_serializing_if = "Typed::is_absent")]
+    #[serde(default, skip_serializing_if = "StoredTypedValue::is_absent")]
     pub typed_conclusion: Typed<Conclusion>,
     pub notes: Vec<String>,
     /// The typed value of each sentence in `notes`, at the same index.
@@ -417,7 +416,7 @@ pub enum StoredMeasurementUpdate {
     Machine(StoredMachineUpdate),
     /// Adds or replaces the metric at this index.
     Metric(usize, StoredMetric),
-    /// Adds or replaces the cell at this index.
+    /// Replaces the cell at this index.
     Cell(usize, StoredCell),
     /// Appends these GPU kernels to the record's list.
     Kernels(Vec<Kernel>),
@@ -436,9 +435,10 @@ pub enum StoredMeasurementUpdate {
 pub struct StoredMachineUpdate {
     #[serde(flatten)]
     pub machine: StoredMachine,
-    /// The typed value travels here because format 1 has no other room for it: a warning's line is
-    /// a bare string, and its readers refuse a journal with a new kind of line.
-    #[serde(default, skip_serializing_if = "Typed::is_absent")]
+    /// The typed value of the warning on the previous line. Format 1 has no other room for it: a
+    /// warning's line is a bare string, and older releases refuse a journal with a new kind of
+    /// line.
+    #[serde(default, skip_serializing_if = "StoredTypedValue::is_absent")]
     pub typed_warning: Typed<Finding>,
 }
 

@@ -1,6 +1,6 @@
 //! Writes and replays the journal, which lets a run's launches survive a crash. The journal is the
 //! record's file while the run is in progress: an initial record, followed by one JSON line for
-//! each change. The finished record replaces it.
+//! each update. The finished record replaces it.
 
 use super::format1 as file;
 use super::{decode, encode, records};
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The append-only file to which a run in progress writes each change to its measurements.
+/// The append-only file to which a run in progress writes each update to its measurements.
 pub struct Journal {
     /// The open file, or `None` once a write has failed.
     file: Option<File>,
@@ -32,10 +32,10 @@ impl Journal {
         })
     }
 
-    /// Appends one change. A write error, such as a full disk, stops the journal but not the run.
-    pub fn append(&mut self, measurements: &Measurements, change: &MeasurementUpdate) {
+    /// Appends one update. A write error, such as a full disk, stops the journal but not the run.
+    pub fn append(&mut self, measurements: &Measurements, update: &MeasurementUpdate) {
         let Some(file) = &mut self.file else { return };
-        let mut written = file.write_all(lines(measurements, change).as_bytes());
+        let mut written = file.write_all(lines(measurements, update).as_bytes());
         if written.is_ok() && self.last_synced.elapsed() >= SYNC_INTERVAL {
             written = file.sync_data();
             self.last_synced = Instant::now();
@@ -55,11 +55,11 @@ pub(super) fn initial_record(measurements: &Measurements) -> Record {
     }
 }
 
-/// Returns the text that a journal gains from one change.
-pub(super) fn lines(measurements: &Measurements, change: &MeasurementUpdate) -> String {
-    let lines = encode::update(measurements, change).into_iter();
+/// Returns the text that a journal gains from one update.
+pub(super) fn lines(measurements: &Measurements, update: &MeasurementUpdate) -> String {
+    let lines = encode::update(measurements, update).into_iter();
     lines
-        .map(|line| serde_json::to_string(&line).expect("a change is plain data") + "\n")
+        .map(|line| serde_json::to_string(&line).expect("an update is plain data") + "\n")
         .collect()
 }
 
@@ -70,11 +70,11 @@ pub(super) fn is_initial_record(record: &file::StoredRecord) -> bool {
         && record.results.is_empty()
 }
 
-/// Rebuilds a run's record by applying a journal's change lines to its initial record. The last
+/// Rebuilds a run's record by applying a journal's update lines to its initial record. The last
 /// line may be incomplete, as after a crash; any other unreadable line is an error.
-pub(super) fn replay(record: file::StoredRecord, changes: &str) -> Result<Record> {
+pub(super) fn replay(record: file::StoredRecord, updates: &str) -> Result<Record> {
     let mut measurements = decode::measurements_only(record)?;
-    let lines: Vec<&str> = changes
+    let lines: Vec<&str> = updates
         .lines()
         .filter(|line| !line.trim().is_empty())
         .collect();

@@ -30,11 +30,11 @@ fn line(record: &Record, row: &KernelRow, machine: Option<&str>) -> String {
     field("name", &row.name);
     sides().for_each(|(side, it)| field(&format!("{side}_value"), &plain_number(it.seconds)));
     if let Some(delta_pct) = row.delta_pct {
-        let percents = FormattedChange::of_kernel(delta_pct, row.interval);
-        field("delta_pct", &percents.signed(delta_pct));
+        let change = FormattedChange::of_kernel(delta_pct, row.interval);
+        field("delta_pct", &change.signed(delta_pct));
         if let Some(interval) = row.interval {
-            field("ci_low_pct", &percents.signed(interval.low_pct));
-            field("ci_high_pct", &percents.signed(interval.high_pct));
+            field("ci_low_pct", &change.signed(interval.low_pct));
+            field("ci_high_pct", &change.signed(interval.high_pct));
         }
     }
     field("verdict", &row.verdict.to_string());

@@ -110,20 +110,23 @@ pub fn read(root: &Path) -> Result<BundleManifest> {
 }
 
 /// Converts the stored sides, and decides again which of their variant values are secret. All
-/// values of one variable go through `Axis::new` together, so that each hidden value gets its own
-/// label, as it did when the user typed it.
+/// values of one variable go through `VariableAxis::new` together, so that each hidden value gets
+/// its own label, as it did when the user typed it.
 fn sides(stored: Vec<format1::StoredSide>) -> PerSide<Side> {
-    let typed: Vec<format1::StoredVars> = stored.iter().map(|side| side.variant.clone()).collect();
+    let variants: Vec<format1::StoredVars> =
+        stored.iter().map(|side| side.variant.clone()).collect();
     let mut sides: PerSide<Side> = stored.into_iter().map(decode::side).collect();
-    for (side, variant) in sides.iter_mut().zip(&typed) {
+    for (side, variant) in sides.iter_mut().zip(&variants) {
         for (name, value) in variant {
-            let all: IndexSet<&String> = typed
+            let values: IndexSet<&String> = variants
                 .iter()
                 .filter_map(|variant| variant.get(name))
                 .collect();
-            let index = all.get_index_of(value).expect("it is among them");
-            side.variant
-                .insert(name, VariableAxis::new(name, all).values.swap_remove(index));
+            let index = values.get_index_of(value).expect("it is among them");
+            side.variant.insert(
+                name,
+                VariableAxis::new(name, values).values.swap_remove(index),
+            );
         }
     }
     sides

@@ -1,5 +1,5 @@
-//! Reads and writes what bench keeps on disk or prints into logs: records, journals, bundle
-//! manifests, run specs and the lines that scripts parse. The model is converted to and from
+//! Reads and writes what bench keeps on disk or prints into logs: records, journals, searches,
+//! bundle manifests, run specs and the lines that scripts parse. The model is converted to and from
 //! versioned formats here, so that it can change while files that users have saved keep opening.
 
 mod decode;

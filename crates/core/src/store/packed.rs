@@ -77,11 +77,11 @@ pub struct RecordChunk<'a> {
 impl<'a> RecordChunk<'a> {
     /// Parses the chunk in a log line, ignoring any prefix that the log added.
     pub fn find(line: &'a str) -> Option<RecordChunk<'a>> {
-        static PIECE: LazyLock<Regex> = LazyLock::new(|| {
+        static CHUNK: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"BENCH_RECORD +([0-9a-f]{8}) +([0-9]{1,7})/([0-9]{1,7}) +([A-Za-z0-9+/=]*)")
                 .expect("valid")
         });
-        let (_, [checksum, number, count, base64]) = PIECE.captures(line)?.extract();
+        let (_, [checksum, number, count, base64]) = CHUNK.captures(line)?.extract();
         Some(RecordChunk {
             checksum,
             number: number.parse().ok()?,

@@ -40,17 +40,19 @@ pub fn lines(record: &Record, machine_label: Option<MultiMachineLabel>) -> Vec<S
     let (count, gaps) = (results.len(), record.missing_results());
     let mut lines = Vec::new();
     for (index, (row, comparison)) in results.into_iter().enumerate() {
-        let mut counts = Vec::new();
+        let mut completeness_fields = Vec::new();
         if record.plan().numbers_result_lines {
-            counts.extend((count > 1).then(|| ("part", format!("{}/{count}", index + 1))));
-            counts.extend(machine_label.map(|label| ("machines", label.machine_count.to_string())));
-            counts.extend((gaps > 0).then(|| ("gaps", gaps.to_string())));
+            completeness_fields
+                .extend((count > 1).then(|| ("part", format!("{}/{count}", index + 1))));
+            completeness_fields
+                .extend(machine_label.map(|label| ("machines", label.machine_count.to_string())));
+            completeness_fields.extend((gaps > 0).then(|| ("gaps", gaps.to_string())));
         }
         lines.push(line(
             record,
             row,
             comparison,
-            &counts,
+            &completeness_fields,
             machine_label.map(|label| label.machine),
         ));
     }
@@ -61,14 +63,14 @@ fn line(
     record: &Record,
     row: &Row,
     comparison: &Comparison,
-    counts: &[(&str, String)],
+    completeness_fields: &[(&str, String)],
     machine: Option<&str>,
 ) -> String {
     let plan = record.plan();
     let metric = &record.measurements.metrics[row.metric];
     let cell = &plan.cells[row.cell];
     let candidate = &plan.sides[row.side];
-    let percents = FormattedChange::of(comparison, plan.spec.schedule);
+    let change = FormattedChange::of(comparison, plan.spec.schedule);
     let Comparison { a, b, .. } = comparison;
 
     let mut line = MARKER.to_owned();
@@ -78,12 +80,12 @@ fn line(
         ResultLineStyle::HashRates => {
             field("a_hs", &format!("{:.0}", a.median));
             field("b_hs", &format!("{:.0}", b.median));
-            field("delta_pct", &percents.signed(comparison.delta_pct));
+            field("delta_pct", &change.signed(comparison.delta_pct));
         }
         ResultLineStyle::Values => {
             field("a_value", &plain_number(a.median));
             field("b_value", &plain_number(b.median));
-            field("delta_pct", &percents.signed(comparison.delta_pct));
+            field("delta_pct", &change.signed(comparison.delta_pct));
             field("metric", &metric.name);
             field("unit", &metric.unit);
         }
@@ -91,12 +93,12 @@ fn line(
     field("a_spread_pct", &format!("{:.1}", a.spread_pct));
     field("b_spread_pct", &format!("{:.1}", b.spread_pct));
     if let Some(interval) = comparison.interval {
-        field("ci_low_pct", &percents.signed(interval.low_pct));
-        field("ci_high_pct", &percents.signed(interval.high_pct));
+        field("ci_low_pct", &change.signed(interval.low_pct));
+        field("ci_high_pct", &change.signed(interval.high_pct));
     }
     if let Some(interval) = comparison.gate_interval {
-        field("gate_low_pct", &percents.signed(interval.low_pct));
-        field("gate_high_pct", &percents.signed(interval.high_pct));
+        field("gate_low_pct", &change.signed(interval.low_pct));
+        field("gate_high_pct", &change.signed(interval.high_pct));
     }
     field("verdict", &comparison.verdict.to_string());
     field(
@@ -107,7 +109,7 @@ fn line(
             "differs"
         },
     );
-    for (name, value) in counts {
+    for (name, value) in completeness_fields {
         field(name, value);
     }
     field("a", &plan.sides[SideId::A].name());

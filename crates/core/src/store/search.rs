@@ -24,6 +24,7 @@ const FORMAT: u32 = 1;
 struct StoredSearch<S> {
     search_format: u32,
     search: StoredSearchResult<S>,
+    #[serde(rename = "trials")]
     trials: Vec<StoredSearchComparison>,
 }
 
@@ -44,7 +45,7 @@ struct StoredSearchResult<S> {
 struct StoredBrokenCommit {
     commit: Commit,
     cause: String,
-    #[serde(default, skip_serializing_if = "Typed::is_absent")]
+    #[serde(default, skip_serializing_if = "StoredTypedValue::is_absent")]
     typed_cause: Typed<CommitFailure>,
 }
 
@@ -68,16 +69,16 @@ enum StoredSearchComparisonOutcome {
     NotBuilt {
         side: usize,
         cause: String,
-        #[serde(default, skip_serializing_if = "Typed::is_absent")]
+        #[serde(default, skip_serializing_if = "StoredTypedValue::is_absent")]
         typed_cause: Typed<CommitFailure>,
     },
 }
 
 pub fn to_json(search: &Search) -> String {
-    let stored = |trial: &SearchComparison| StoredSearchComparison {
-        ids: trial.commit_ids.clone(),
-        question: trial.question,
-        attempt: match &trial.outcome {
+    let stored = |comparison: &SearchComparison| StoredSearchComparison {
+        ids: comparison.commit_ids.clone(),
+        question: comparison.question,
+        attempt: match &comparison.outcome {
             SearchComparisonOutcome::Measured(record) => StoredSearchComparisonOutcome::Record(
                 serde_json::from_str(&encode::to_json(record))
                     .expect("a serialised record is valid JSON"),
@@ -126,10 +127,11 @@ fn read(text: &str) -> Result<Search> {
         serde_json::from_str(text).context("not a whole bisection or history")?;
     ensure!(
         search_format <= FORMAT,
-        "this search has format {search_format}, and this bench reads up to {FORMAT}; upgrade bench to open it"
+        "this search has format {search_format}, and this bench reads up to {FORMAT}; upgrade \
+         bench to open it"
     );
     let file: StoredSearch<Search> = serde_json::from_str(text).context("the search is damaged")?;
-    let trial = |stored: StoredSearchComparison| {
+    let comparison = |stored: StoredSearchComparison| {
         let outcome = match stored.attempt {
             StoredSearchComparisonOutcome::Record(record) => {
                 SearchComparisonOutcome::Measured(decode::from_json(&record.to_string())?.into())
@@ -155,7 +157,11 @@ fn read(text: &str) -> Result<Search> {
     };
     let result = file.search;
     Ok(Search {
-        comparisons: file.trials.into_iter().map(trial).collect::<Result<_>>()?,
+        comparisons: file
+            .trials
+            .into_iter()
+            .map(comparison)
+            .collect::<Result<_>>()?,
         broken: result.broken.into_iter().map(broken).collect(),
         warnings: prefer_typed(
             result.typed_warnings,

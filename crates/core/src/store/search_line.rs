@@ -53,8 +53,8 @@ pub fn reported_spans(search: &Search) -> Vec<&CommitSpan> {
 }
 
 /// Returns the word for a commit span in the `outcome=` field of a `BENCH_BISECT` line.
-pub fn outcome_word(stretch: &CommitSpan) -> &'static str {
-    match stretch.profile {
+pub fn outcome_word(span: &CommitSpan) -> &'static str {
+    match span.profile {
         ChangePattern::Level => "none",
         ChangePattern::Step => "found",
         ChangePattern::Range => "range",
@@ -64,12 +64,12 @@ pub fn outcome_word(stretch: &CommitSpan) -> &'static str {
 }
 
 fn bisection_lines(search: &Search) -> Vec<String> {
-    let lines = |stretch: &CommitSpan| match stretch.changes_in_merged_branch() {
+    let lines = |span: &CommitSpan| match span.changes_in_merged_branch() {
         Some(changes) => changes
             .iter()
-            .map(|it| bisect_line(search, it, Some(stretch)))
+            .map(|it| bisect_line(search, it, Some(span)))
             .collect(),
-        None => vec![bisect_line(search, stretch, None)],
+        None => vec![bisect_line(search, span, None)],
     };
     let lines = Vec::from_iter(reported_spans(search).into_iter().flat_map(lines));
     if lines.is_empty() {
@@ -80,27 +80,27 @@ fn bisection_lines(search: &Search) -> Vec<String> {
 }
 
 fn push_delta_fields(line: &mut String, delta: &CommitDelta) {
-    let percents = FormattedChange::of_commit_delta(delta);
-    push_field(line, "delta_pct", &percents.signed(delta.delta_pct));
+    let change = FormattedChange::of_commit_delta(delta);
+    push_field(line, "delta_pct", &change.signed(delta.delta_pct));
     if let Some(interval) = delta.interval {
-        push_field(line, "ci_low_pct", &percents.signed(interval.low_pct));
-        push_field(line, "ci_high_pct", &percents.signed(interval.high_pct));
+        push_field(line, "ci_low_pct", &change.signed(interval.low_pct));
+        push_field(line, "ci_high_pct", &change.signed(interval.high_pct));
     }
 }
 
 /// Formats the `BENCH_BISECT` line for one commit span. If the span lies on a merged branch,
 /// `merge` is the span that ends in the merge commit.
-fn bisect_line(search: &Search, stretch: &CommitSpan, merge: Option<&CommitSpan>) -> String {
-    let mut line = format!("BENCH_BISECT outcome={}", outcome_word(stretch));
-    if stretch.profile == ChangePattern::Step {
-        push_field(&mut line, "commit", stretch.to.short());
+fn bisect_line(search: &Search, span: &CommitSpan, merge: Option<&CommitSpan>) -> String {
+    let mut line = format!("BENCH_BISECT outcome={}", outcome_word(span));
+    if span.profile == ChangePattern::Step {
+        push_field(&mut line, "commit", span.to.short());
     } else {
-        push_field(&mut line, "from", stretch.from.short());
-        push_field(&mut line, "to", stretch.to.short());
+        push_field(&mut line, "from", span.from.short());
+        push_field(&mut line, "to", span.to.short());
     }
-    push_delta_fields(&mut line, &stretch.link);
+    push_delta_fields(&mut line, &span.link);
     let mut field = |name: &str, value: &str| push_field(&mut line, name, value);
-    match &stretch.profile {
+    match &span.profile {
         ChangePattern::Level => {}
         ChangePattern::Undecided(UndecidedReason::Time) => field("reason", "time"),
         ChangePattern::Undecided(UndecidedReason::Scatter) => field("reason", "neighbours"),
@@ -110,13 +110,13 @@ fn bisect_line(search: &Search, stretch: &CommitSpan, merge: Option<&CommitSpan>
         ChangePattern::Undecided(UndecidedReason::Unsettled | UndecidedReason::Stalls(_)) => {
             field("reason", "unreliable")
         }
-        _ => field("verdict", &verdict(search, &stretch.link).to_string()),
+        _ => field("verdict", &verdict(search, &span.link).to_string()),
     }
     if let Some(merge) = merge {
         field("merge", merge.to.short());
     }
-    if let Some(followed) = &search.followed {
-        field("metric", &followed.name);
+    if let Some(metric) = &search.followed {
+        field("metric", &metric.name);
     }
     line
 }
@@ -126,36 +126,36 @@ fn bisect_line(search: &Search, stretch: &CommitSpan, merge: Option<&CommitSpan>
 /// step. It is `None` for the first commit, and where that span shows no change.
 pub fn step_label(
     search: &Search,
-    stretches: &[CommitSpan],
-    waypoint: &MeasuredCommit,
+    spans: &[CommitSpan],
+    measured: &MeasuredCommit,
 ) -> Option<String> {
     let mut end = 0;
-    let stretch = stretches.iter().find(|it| {
+    let span = spans.iter().find(|it| {
         end = it.commits.saturating_add(end);
-        end >= waypoint.position
+        end >= measured.position
     })?;
-    let delta = waypoint.since_the_last.as_ref()?;
-    Some(match stretch.profile {
+    let delta = measured.since_the_last.as_ref()?;
+    Some(match span.profile {
         ChangePattern::Level => return None,
         ChangePattern::Step | ChangePattern::Range => verdict(search, delta).to_string(),
-        ChangePattern::Gradual | ChangePattern::Undecided(_) => outcome_word(stretch).to_owned(),
+        ChangePattern::Gradual | ChangePattern::Undecided(_) => outcome_word(span).to_owned(),
     })
 }
 
-fn history_line(search: &Search, waypoint: &MeasuredCommit) -> String {
+fn history_line(search: &Search, measured: &MeasuredCommit) -> String {
     let mut line = "BENCH_HISTORY".to_owned();
-    push_field(&mut line, "commit", waypoint.commit.short());
-    push_field(&mut line, "position", &waypoint.position.to_string());
-    push_field(&mut line, "value", &plain_number(waypoint.value));
-    if let Some(delta) = &waypoint.since_the_first {
+    push_field(&mut line, "commit", measured.commit.short());
+    push_field(&mut line, "position", &measured.position.to_string());
+    push_field(&mut line, "value", &plain_number(measured.value));
+    if let Some(delta) = &measured.since_the_first {
         push_delta_fields(&mut line, delta);
     }
-    if let Some(mark) = step_label(search, &search.course.stretches, waypoint) {
-        push_field(&mut line, "step", &mark);
+    if let Some(label) = step_label(search, &search.course.stretches, measured) {
+        push_field(&mut line, "step", &label);
     }
-    if let Some(followed) = &search.followed {
-        push_field(&mut line, "metric", &followed.name);
-        push_field(&mut line, "unit", &followed.unit);
+    if let Some(metric) = &search.followed {
+        push_field(&mut line, "metric", &metric.name);
+        push_field(&mut line, "unit", &metric.unit);
     }
     line
 }

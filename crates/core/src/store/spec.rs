@@ -42,7 +42,7 @@ pub fn encode(spec: &RunSpec) -> Secret {
             .map(|value| value.expose().to_owned())
             .collect()
     };
-    let envelope = EncodedSpec {
+    let encoded = EncodedSpec {
         format: FORMAT,
         spec: non_default,
         vars: spec.vars.exposed(),
@@ -52,7 +52,7 @@ pub fn encode(spec: &RunSpec) -> Secret {
             .map(|axis| (axis.name.clone(), exposed(axis)))
             .collect(),
     };
-    let json = serde_json::to_string(&envelope).expect("a spec is plain data");
+    let json = serde_json::to_string(&encoded).expect("a spec is plain data");
     Secret::new(STANDARD.encode(packed::compress(&json)))
 }
 
@@ -61,27 +61,28 @@ pub fn decode(word: &str) -> Result<RunSpec> {
         .decode(word)
         .ok()
         .and_then(|bytes| packed::decompress(&bytes).ok());
-    let Some(envelope) = json.and_then(|json| serde_json::from_str::<EncodedSpec>(&json).ok())
+    let Some(encoded) = json.and_then(|json| serde_json::from_str::<EncodedSpec>(&json).ok())
     else {
         refuse!("the run's options were damaged on their way here; give them as flags")
     };
     let too_new = |cause: String| {
         refusal!(
-            "this runner is older than the options that it was sent ({cause}); build the image again"
+            "this runner is older than the options that it was sent ({cause}); build the image \
+             again"
         )
     };
-    if envelope.format > FORMAT {
-        return Err(too_new(format!("format {}", envelope.format)));
+    if encoded.format > FORMAT {
+        return Err(too_new(format!("format {}", encoded.format)));
     }
     let spec: RunSpec =
-        serde_json::from_value(envelope.spec.into()).map_err(|error| too_new(error.to_string()))?;
-    let sweep = envelope
+        serde_json::from_value(encoded.spec.into()).map_err(|error| too_new(error.to_string()))?;
+    let sweep = encoded
         .sweep
         .iter()
         .map(|(name, values)| VariableAxis::new(name, values))
         .collect();
     Ok(RunSpec {
-        vars: Vars::from_user_input(envelope.vars),
+        vars: Vars::from_user_input(encoded.vars),
         sweep,
         ..spec
     })

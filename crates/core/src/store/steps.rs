@@ -25,20 +25,20 @@ pub struct JournalLogEncoder {
 impl JournalLogEncoder {
     /// Creates the encoder, and returns it with the log lines for the journal's initial record.
     pub fn start(measurements: &Measurements) -> (JournalLogEncoder, String) {
-        let mut steps = JournalLogEncoder {
+        let mut encoder = JournalLogEncoder {
             run_id: format!("{:.8}", measurements.plan.id),
             next_step: 0,
         };
-        let lines = steps.lines(&encode::to_json(&journal::initial_record(measurements)));
-        (steps, lines)
+        let lines = encoder.lines(&encode::to_json(&journal::initial_record(measurements)));
+        (encoder, lines)
     }
 
     pub fn encode_change(
         &mut self,
         measurements: &Measurements,
-        change: &MeasurementUpdate,
+        update: &MeasurementUpdate,
     ) -> String {
-        self.lines(&journal::lines(measurements, change))
+        self.lines(&journal::lines(measurements, update))
     }
 
     fn lines(&mut self, json: &str) -> String {
@@ -79,10 +79,10 @@ pub(super) fn read(lines: &[&str]) -> Option<Record> {
         bytes_left = bytes_left.checked_sub(line.len())?;
         Some(line)
     });
-    let opening = decode::parse(&journal.next()?)
+    let initial_record = decode::parse(&journal.next()?)
         .ok()
         .filter(journal::is_initial_record)?;
-    let record = journal::replay(opening, &journal.collect::<String>()).ok()?;
+    let record = journal::replay(initial_record, &journal.collect::<String>()).ok()?;
     let has_a_launch = record.measurements.measured().next().is_some();
     has_a_launch.then_some(record)
 }

@@ -20,9 +20,9 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
     let candidate = row.side;
     let metric = &measurements.metrics[row.metric].name;
     let decimals = FormattedChange::of(comparison, plan.spec.schedule).shown_decimals();
-    let winners = &measurements.cells[row.cell].winners;
+    let best_cells = &measurements.cells[row.cell].winners;
     let is_identical = plan.identical_to_baseline.contains(&candidate)
-        && winners.first() == winners.get(candidate);
+        && best_cells.first() == best_cells.get(candidate);
     let [a, b] = [SideId::A, candidate].map(|side| &plan.sides[side]);
     let is_one_build = a.variant != b.variant && (&a.commit, &a.build) == (&b.commit, &b.build);
     let identical_note = if is_identical {
@@ -37,20 +37,28 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
             } else {
                 (-interval.high_pct, -interval.low_pct, "lower")
             };
-            let inside = if most <= plan.margin_pct {
+            let margin_clause = if most <= plan.margin_pct {
                 format!(", which is inside the margin of ±{}%", plan.margin_pct)
             } else {
                 String::new()
             };
             let cause = match &plan.alignment_flag {
-                _ if is_identical => " Their built trees and their commands are the same, so the code is not the cause.".into(),
-                Some(flag) if !is_one_build && LAYOUT_MAY_EXPLAIN.contains(&comparison.delta_pct) => {
-                    format!(" Code layout alone can move a CPU result; to test for it, build with {flag}.")
+                _ if is_identical => " Their built trees and their commands are the same, so \
+                                      the code is not the cause."
+                    .into(),
+                Some(flag)
+                    if !is_one_build && LAYOUT_MAY_EXPLAIN.contains(&comparison.delta_pct) =>
+                {
+                    format!(
+                        " Code layout alone can move a CPU result; to test for it, build with \
+                         {flag}."
+                    )
                 }
                 _ => String::new(),
             };
             format!(
-                "{candidate} is {} than A{}: its {metric} is {least:.decimals$}% to {most:.decimals$}% {direction}{inside}.{}{cause}",
+                "{candidate} is {} than A{}: its {metric} is {least:.decimals$}% to \
+                 {most:.decimals$}% {direction}{margin_clause}.{}{cause}",
                 comparison.verdict,
                 typical_launch_clause(coverage),
                 coverage_sentence(coverage)
@@ -79,7 +87,8 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
             needed,
             more_seconds,
         } => format!(
-            "Too few launches to tell a difference from noise; {needed} a side would take about {} more.",
+            "Too few launches to tell a difference from noise; {needed} a side would take about \
+             {} more.",
             text::seconds(*more_seconds)
         ),
         Conclusion::CutShort => "The run was cut short, so these figures are provisional.".into(),
@@ -105,7 +114,8 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
             )
         }
         Conclusion::TimerUnconfirmed => format!(
-            "A and {candidate} time themselves differently, and no clock of ours confirms their figures."
+            "A and {candidate} time themselves differently, and no clock of ours confirms their \
+             figures."
         ),
         Conclusion::HiddenStalls { delta_pct } => format!(
             "The figures say {:+.1}%, but they hide stalls: by the readings' mean over time it is \

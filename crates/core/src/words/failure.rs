@@ -15,11 +15,11 @@ pub fn side_failure(plan: &Plan, failure: &SideFailure) -> String {
         FailureReason::Sentence(message) => return message.clone(),
     };
     let (side, title) = (failure.side, plan.sides[failure.side].title());
-    let subject = match &plan.cells[*cell] {
+    let heading = match &plan.cells[*cell] {
         Cell::Only => format!("{side}, {title}"),
         cell => format!("{side}, {title} at {}", cell.name()),
     };
-    format!("{}: {}", printable(&subject), launch_error(error))
+    format!("{}: {}", printable(&heading), launch_error(error))
 }
 
 /// Returns one line that completes the sentence "The program …".
@@ -29,7 +29,8 @@ pub fn launch_error_summary(error: &LaunchError) -> String {
         summary += "; `bench try` shows what the recipe reads";
     }
     if error.advice.contains(&LaunchAdvice::RunAllRows) {
-        summary += ". Only the undecided rows ran; if they need the others, set narrow = false in [[metric]]";
+        summary += ". Only the undecided rows ran; if they need the others, set narrow = false \
+                    in [[metric]]";
     }
     summary
 }
@@ -44,7 +45,9 @@ impl fmt::Display for LaunchError {
 fn launch_error(error: &LaunchError) -> String {
     let mut message = launch_error_summary(error);
     if error.advice.contains(&LaunchAdvice::NameRows) {
-        message += ".\nCapture what tells them apart as (?P<name>…), in `pattern` or `section`, or use `json_name` or `format`.\n\
+        message += ".\n\
+                    Capture what tells them apart as (?P<name>…), in `pattern` or `section`, or \
+                    use `json_name` or `format`.\n\
                     If they are repeats of one, set reduce = \"median\". These collide:";
     }
     if error.quotes_last_lines {
@@ -56,9 +59,10 @@ fn launch_error(error: &LaunchError) -> String {
     }
     message += &quoted_lines(&error.quoted);
     if error.advice.contains(&LaunchAdvice::MatchBuildMachine) {
-        message += "\nThe bundle was built on another machine, and may need what the one that ran it lacks. \
-                    Install that there, choose a --pod-image that has it, point to it with --env PATH=… or \
-                    --env LD_LIBRARY_PATH=…, link statically and without -march=native, or run an image.";
+        message += "\nThe bundle was built on another machine, and may need what the one that \
+                    ran it lacks. Install that there, choose a --pod-image that has it, point to \
+                    it with --env PATH=… or --env LD_LIBRARY_PATH=…, link statically and without \
+                    -march=native, or run an image.";
     }
     message
 }
@@ -69,7 +73,7 @@ pub fn commit_failure_summary(failure: &CommitFailure) -> String {
         CommitFailure::NotBuilt { cause, .. } => printable(cause),
         CommitFailure::LaunchFailed { error } => launch_error_summary(error),
         CommitFailure::LacksMetric { name } => format!("gives no `{}`", printable(name)),
-        // A message that was saved without its parts can only be cut short.
+        // Only the whole message was saved, so its first line serves as the summary.
         CommitFailure::Sentence(message) => message.lines().next().unwrap_or_default().to_owned(),
     }
 }

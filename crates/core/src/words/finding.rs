@@ -13,21 +13,41 @@ pub fn run_warnings(record: &Record) -> Vec<String> {
 
 pub fn finding(finding: &Finding) -> String {
     match finding {
-        Finding::RecipeIgnored { path } => format!("{path} was passed over; to use it, pass --recipe {path}"),
-        Finding::UncommittedChanges => "the checkout's uncommitted changes take no part; `.` names the working tree".into(),
-        Finding::OverlayEditIgnored { path } => format!("your edit of {path} takes no part, since every side gets A's overlay; to use it, pass --overlay {path}"),
-        Finding::NothingChanged => "nothing in the working tree has changed since HEAD".into(),
-        Finding::NoSuchSide { key } => format!("the recipe's [side.{key:?}] takes no part, since no side is named just so"),
-        Finding::NoTimerFile { pattern } => format!(
-            "`{pattern}` in timer_files matches no file of any side, so a change there would go unseen; `**/` stands for any folder"
+        Finding::RecipeIgnored { path } => {
+            format!("{path} was passed over; to use it, pass --recipe {path}")
+        }
+        Finding::UncommittedChanges => {
+            "the checkout's uncommitted changes take no part; `.` names the working tree".into()
+        }
+        Finding::OverlayEditIgnored { path } => format!(
+            "your edit of {path} takes no part, since every side gets A's overlay; to use it, \
+             pass --overlay {path}"
         ),
-        Finding::SameCommit { side } => format!("A and {side} are the same commit, so this is a noise check"),
-        Finding::BehindBaseline { side, commits, merge_base } => format!(
-            "{side} lacks {commits} {} that A has; to see its own change alone, \
-             compare it against their merge base, {merge_base:.7}",
+        Finding::NothingChanged => "nothing in the working tree has changed since HEAD".into(),
+        Finding::NoSuchSide { key } => {
+            format!("the recipe's [side.{key:?}] takes no part, since no side is named just so")
+        }
+        Finding::NoTimerFile { pattern } => format!(
+            "`{pattern}` in timer_files matches no file of any side, so a change there would go \
+             unseen; `**/` stands for any folder"
+        ),
+        Finding::SameCommit { side } => {
+            format!("A and {side} are the same commit, so this is a noise check")
+        }
+        Finding::BehindBaseline {
+            side,
+            commits,
+            merge_base,
+        } => format!(
+            "{side} lacks {commits} {} that A has; to see its own change alone, compare it \
+             against their merge base, {merge_base:.7}",
             if *commits == 1 { "commit" } else { "commits" }
         ),
-        Finding::LfsPointers { side, count, example } => format!(
+        Finding::LfsPointers {
+            side,
+            count,
+            example,
+        } => format!(
             "{count} of {side}'s files, such as {example}, are Git LFS pointers and lack their \
              content; list those that the program needs under `inputs` in the recipe"
         ),
@@ -36,12 +56,16 @@ pub fn finding(finding: &Finding) -> String {
             "another bench is measuring on this machine's GPU, so both results may be noisy".into()
         }
         Finding::GpuSliced { how } => format!(
-"this node shares its GPUs among pods ({how}), so others may have used ours meanwhile; pick a node that does not, \
- as with --node-selector nvidia.com/gpu.sharing-strategy=none"
-),
-Finding::MachineResultMissing { name } => format!("{name} was to measure this too, and gave no whole result"),
-Finding::UnevenCaches => "an earlier run launched only some of this bundle's sides, so their caches may \
-             differ; prepare it again, or use the adaptive schedule"
+            "this node shares its GPUs among pods ({how}), so others may have used ours \
+             meanwhile; pick a node that does not, as with --node-selector \
+             nvidia.com/gpu.sharing-strategy=none"
+        ),
+        Finding::MachineResultMissing { name } => {
+            format!("{name} was to measure this too, and gave no whole result")
+        }
+        Finding::UnevenCaches => "an earlier run launched only some of this bundle's sides, so \
+                                  their caches may differ; prepare it again, or use the adaptive \
+                                  schedule"
             .into(),
         Finding::LineFromSomeSides { sides, line } => format!(
             "only {} printed `{}`, which may make the comparison unfair",
@@ -51,35 +75,56 @@ Finding::UnevenCaches => "an earlier run launched only some of this bundle's sid
         Finding::GpuShared { launches } => {
             format!("the GPU was shared with another process during {launches} launches")
         }
-        Finding::GpuThrottled { reason, is_uneven, sides } => throttled(reason, *is_uneven, sides),
+        Finding::GpuThrottled {
+            reason,
+            is_uneven,
+            sides,
+        } => throttled(reason, *is_uneven, sides),
         Finding::SkippedReadings { side, count } => {
             format!("skipped {count} of {side}'s readings that were 0, inf or not a number")
         }
         Finding::DriftBetweenCells { side, pct } => format!(
-            "{side}'s best cell read {pct:+.1}% when measured afresh, which is more than its lead, so \
-             drift may have chosen it; the adaptive schedule measures the cells in turns"
+            "{side}'s best cell read {pct:+.1}% when measured afresh, which is more than its \
+             lead, so drift may have chosen it; the adaptive schedule measures the cells in \
+             turns"
         ),
-        Finding::RowsNotRun { side, how, rows, more } => rows_not_run(*side, *how, rows, *more),
-        Finding::NotTraced { side, cause } => format!("{side}'s kernels were not timed, since its traced launch {cause}"),
+        Finding::RowsNotRun {
+            side,
+            how,
+            rows,
+            more,
+        } => rows_not_run(*side, *how, rows, *more),
+        Finding::NotTraced { side, cause } => {
+            format!("{side}'s kernels were not timed, since its traced launch {cause}")
+        }
         Finding::KernelTraceTruncated { side } => format!(
-            "a process of {side} ended abruptly, as by _exit or a signal, so its last calls of kernels may be missing"
+            "a process of {side} ended abruptly, as by _exit or a signal, so its last calls of \
+             kernels may be missing"
         ),
-        Finding::ResourceUseChanged { side, resource, a, b } => resource_use(*side, *resource, *a, *b),
+        Finding::ResourceUseChanged {
+            side,
+            resource,
+            a,
+            b,
+        } => resource_use(*side, *resource, *a, *b),
         Finding::TruncatedJournal => "the journal's last line was cut short".into(),
         Finding::DamagedRecord { cause } => format!("{cause}; this is the readable result"),
-        Finding::ResultsLost => {
-            "the log lacks some of the run's results, so no gate passes on it; report the saved record".into()
-        }
-        Finding::UnknownMatchCount => {
-            "the log lacks its header, so the interval cannot allow for the number of matches".into()
-        }
+        Finding::ResultsLost => "the log lacks some of the run's results, so no gate passes on \
+                                 it; report the saved record"
+            .into(),
+        Finding::UnknownMatchCount => "the log lacks its header, so the interval cannot allow \
+                                       for the number of matches"
+            .into(),
 
-        Finding::OutlierLaunches { side, launches, more, are_kept } => {
-            outlier_launches(*side, launches, *more, *are_kept)
-        }
+        Finding::OutlierLaunches {
+            side,
+            launches,
+            more,
+            are_kept,
+        } => outlier_launches(*side, launches, *more, *are_kept),
         Finding::CarryOver { side, pct } => format!(
-            "a launch after {side} reads {pct:+.1}% against one after A, as from heat; the result is \
-             without that, which {side} may also do to itself in long use"
+            "a launch after {side} reads {pct:+.1}% against one after A, as from heat; the \
+             result is without that, which {side} may also do to itself in long use"
         ),
         Finding::UnevenStalls { delta_pct } => format!(
             "the readings dip unevenly: by their mean over time the change is {delta_pct:+.1}%, \
@@ -89,37 +134,65 @@ Finding::UnevenCaches => "an earlier run launched only some of this bundle's sid
             format!("both sides drifted by {pct:+.1}% over the run; the interval allows for it")
         }
         Finding::ZeroBaseline => "A's count is 0, so each one more is given as 100%".into(),
-        Finding::NeverVaries => {
-            "every launch gave the very same figure; check with `bench try` that it is a measurement".into()
-        }
-        Finding::WithinSpread { spread_pct, may_be_noise } => format!(
-            "the difference is no larger than the spread between one side's runs ({spread_pct:.1}%), so {}",
-            if *may_be_noise { "it may be noise" } else { "go by the interval, not by single runs" }
+        Finding::NeverVaries => "every launch gave the very same figure; check with `bench try` \
+                                 that it is a measurement"
+            .into(),
+        Finding::WithinSpread {
+            spread_pct,
+            may_be_noise,
+        } => format!(
+            "the difference is no larger than the spread between one side's runs \
+             ({spread_pct:.1}%), so {}",
+            if *may_be_noise {
+                "it may be noise"
+            } else {
+                "go by the interval, not by single runs"
+            }
         ),
-        Finding::OutOfTime { reached_pct, wanted_pct } => {
-            precision_missed(*reached_pct, *wanted_pct, "time ran out (--max-time)")
-        }
-        Finding::OutOfDigits { reached_pct, wanted_pct } => {
-            precision_missed(*reached_pct, *wanted_pct, "the program prints too few digits for more")
-        }
+        Finding::OutOfTime {
+            reached_pct,
+            wanted_pct,
+        } => precision_missed(*reached_pct, *wanted_pct, "time ran out (--max-time)"),
+        Finding::OutOfDigits {
+            reached_pct,
+            wanted_pct,
+        } => precision_missed(
+            *reached_pct,
+            *wanted_pct,
+            "the program prints too few digits for more",
+        ),
         Finding::WorkPerJoule { side, work, a, b } => work_per_joule(*side, work, *a, *b),
         Finding::Unsettled { side, trend } => unsettled(*side, *trend),
-        Finding::ByBenchClock { delta_pct, interval: None } => format!("by our own clock: {delta_pct:+.1}%"),
-        Finding::ByBenchClock { delta_pct, interval: Some(interval) } => format!(
+        Finding::ByBenchClock {
+            delta_pct,
+            interval: None,
+        } => format!("by our own clock: {delta_pct:+.1}%"),
+        Finding::ByBenchClock {
+            delta_pct,
+            interval: Some(interval),
+        } => format!(
             "by our own clock: {delta_pct:+.1}% ({:+.1}% to {:+.1}%)",
             interval.low_pct, interval.high_pct
         ),
-        Finding::TimerDiffers { side, files, is_confirmed, advice } => {
-            timer_differs(*side, files, *is_confirmed, advice.as_deref())
-        }
+        Finding::TimerDiffers {
+            side,
+            files,
+            is_confirmed,
+            advice,
+        } => timer_differs(*side, files, *is_confirmed, advice.as_deref()),
         Finding::TimerAdvice { advice } => format!("to settle it, use {advice}"),
-        Finding::MatchesChecked { printed, checked_against_key, only_counted } => format!(
-            "matches: {printed} printed, checked for mask and duplicates; {checked_against_key} checked \
-             against the key; {only_counted} more ({:.0}% of all) only counted",
+        Finding::MatchesChecked {
+            printed,
+            checked_against_key,
+            only_counted,
+        } => format!(
+            "matches: {printed} printed, checked for mask and duplicates; {checked_against_key} \
+             checked against the key; {only_counted} more ({:.0}% of all) only counted",
             100.0 * *only_counted as f64 / (*printed as f64 + *only_counted as f64)
         ),
         Finding::FewMatches { matches } => format!(
-            "A's figure rests on only {matches} matches; each digit less in --mask gives 16 times as many"
+            "A's figure rests on only {matches} matches; each digit less in --mask gives 16 \
+             times as many"
         ),
 
         Finding::Sentence(sentence) => sentence.clone(),
@@ -173,12 +246,12 @@ fn outlier_launches(
     more: usize,
     are_kept: bool,
 ) -> String {
-    let runs = launches
+    let descriptions = launches
         .iter()
         .map(|it| format!("run {} ({:+.1}%)", it.number, it.from_median_pct));
-    let listed = joined(runs, ", ") + &and_more(more);
-    let fate = if are_kept { "kept" } else { "left out" };
-    format!("odd against {side}'s median, and {fate}: {listed}")
+    let listed = joined(descriptions, ", ") + &and_more(more);
+    let treatment = if are_kept { "kept" } else { "left out" };
+    format!("odd against {side}'s median, and {treatment}: {listed}")
 }
 
 fn precision_missed(reached_pct: f64, wanted_pct: f64, cause: &str) -> String {
@@ -215,8 +288,8 @@ fn timer_differs(
         "so their own figures may not be comparable"
     };
     format!(
-        "{} differs between A and {side}, {consequence}; \
-         to do without it use {}, or a baseline with the same timer",
+        "{} differs between A and {side}, {consequence}; to do without it use {}, or a baseline \
+         with the same timer",
         files.join(", "),
         advice.unwrap_or("a metric of kind \"wall\" or \"counter\"")
     )

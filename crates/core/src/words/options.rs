@@ -36,7 +36,7 @@ pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
         // `--warmup` or `--seconds` would otherwise select the fixed schedule.
         Schedule::Adaptive { .. } => (warmup.or(*window).map(|_| "adaptive".to_owned()), None),
     };
-    let plain = [
+    let options_with_values = [
         ("--schedule", named_schedule),
         ("--order", order.map(|order| order.to_string())),
         ("--precision", number(&schedule.precision_pct())),
@@ -49,9 +49,9 @@ pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
         ("--startup-timeout", time(startup_timeout)),
         ("--launch-timeout", time(launch_timeout)),
     ];
-    let mut words = Vec::new();
-    let mut option = |flag: &str, value: String| words.extend([flag.to_owned(), value]);
-    for (flag, value) in plain {
+    let mut arguments = Vec::new();
+    let mut option = |flag: &str, value: String| arguments.extend([flag.to_owned(), value]);
+    for (flag, value) in options_with_values {
         if let Some(value) = value {
             option(flag, value);
         }
@@ -75,8 +75,8 @@ pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
         staged.map(|staged| if staged { "--staged" } else { "--no-staged" }),
         skip_gpu_check.then_some("--skip-gpu-check"),
     ];
-    words.extend(switches.into_iter().flatten().map(String::from));
-    words
+    arguments.extend(switches.into_iter().flatten().map(String::from));
+    arguments
 }
 
 #[cfg(test)]

@@ -48,8 +48,8 @@ impl FormattedChange {
         }
     }
 
-    pub fn of_commit_delta(link: &CommitDelta) -> FormattedChange {
-        FormattedChange::of_kernel(link.delta_pct, link.interval)
+    pub fn of_commit_delta(delta: &CommitDelta) -> FormattedChange {
+        FormattedChange::of_kernel(delta.delta_pct, delta.interval)
     }
 
     /// Returns the number of decimals to print. It is limited, because a saved record may ask for

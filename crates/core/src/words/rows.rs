@@ -14,7 +14,7 @@ fn name(record: &Record, row: &Row) -> String {
     }
 }
 
-/// Returns a warning for each row that lacks a result and is not excused by `--allow-missing`.
+/// Returns a warning for each row that lacks a result, unless `--allow-missing` names it.
 pub fn warnings(record: &Record) -> Vec<String> {
     let rows = record
         .assessment
@@ -29,7 +29,8 @@ pub fn warnings(record: &Record) -> Vec<String> {
     }))
 }
 
-/// Returns a note for each row that a candidate added, or that `--allow-missing` excuses.
+/// Returns a note for each row that a candidate added, or that it lacks with the permission of
+/// `--allow-missing`.
 pub fn notes(record: &Record) -> Vec<String> {
     listed(record.assessment.rows.iter().filter_map(|row| {
         if matches!(row.outcome, RowOutcome::Added) && !record.is_missing_result(row) {
@@ -39,8 +40,8 @@ pub fn notes(record: &Record) -> Vec<String> {
                 name(record, row)
             ));
         }
-        let is_excused = row.rounds_missing > 0 && !record.is_missing_result(row);
-        is_excused.then(|| {
+        let is_allowed = row.rounds_missing > 0 && !record.is_missing_result(row);
+        is_allowed.then(|| {
             format!(
                 "{}, as --allow-missing allows",
                 describe_missing(record, row)

@@ -19,27 +19,30 @@ fn id_and_subject(commit: &Commit) -> String {
 }
 
 /// Describes the change across a span of commits. `direction` is `faster` or `slower`.
-pub fn describe_span(search: &Search, stretch: &CommitSpan, direction: &str) -> String {
-    let (from, to) = (stretch.from.short(), stretch.to.short());
-    let change = FormattedChange::of_commit_delta(&stretch.link).with_interval();
-    let span = format!("the {} after {from}, up to {to}", commits(stretch.commits));
-    match &stretch.profile {
+pub fn describe_span(search: &Search, span: &CommitSpan, direction: &str) -> String {
+    let (from, to) = (span.from.short(), span.to.short());
+    let change = FormattedChange::of_commit_delta(&span.link).with_interval();
+    let range = format!("the {} after {from}, up to {to}", commits(span.commits));
+    match &span.profile {
         ChangePattern::Step => format!(
             "{} made it {direction}: {change}.",
-            id_and_subject(&stretch.to)
+            id_and_subject(&span.to)
         ),
         ChangePattern::Range if search.kind == SearchKind::History => {
             format!(
-                "It got {direction} within {span}: {change}. `bench bisect {from} {to}` narrows that down."
+                "It got {direction} within {range}: {change}. `bench bisect {from} {to}` \
+                 narrows that down."
             )
         }
         ChangePattern::Range => format!(
-            "It got {direction} after {} and by {}: {change}. The commits between them could not be measured.",
-            id_and_subject(&stretch.from),
-            id_and_subject(&stretch.to)
+            "It got {direction} after {} and by {}: {change}. The commits between them could \
+             not be measured.",
+            id_and_subject(&span.from),
+            id_and_subject(&span.to)
         ),
         ChangePattern::Gradual => format!(
-            "It got {direction} little by little over {span}: {change}. No single commit explains that."
+            "It got {direction} little by little over {range}: {change}. No single commit \
+             explains that."
         ),
         ChangePattern::Level if search.kind == SearchKind::History => {
             format!(
@@ -48,34 +51,35 @@ pub fn describe_span(search: &Search, stretch: &CommitSpan, direction: &str) -> 
             )
         }
         ChangePattern::Level => format!(
-            "The ends differ by {change}, and the margin is ±{}%. A finer --precision looks for smaller changes, \
-             and `bench history` for changes that cancel out.",
+            "The ends differ by {change}, and the margin is ±{}%. A finer --precision looks for \
+             smaller changes, and `bench history` for changes that cancel out.",
             search.margin_pct
         ),
-        ChangePattern::Undecided(doubt) => {
-            let place = if stretch.commits == 1 {
-                format!("At {}", id_and_subject(&stretch.to))
+        ChangePattern::Undecided(undecided_reason) => {
+            let location = if span.commits == 1 {
+                format!("At {}", id_and_subject(&span.to))
             } else {
-                format!("Over {span},")
+                format!("Over {range},")
             };
             format!(
-                "{place} the figures change by {change}. {}{}",
-                reason(search, doubt),
-                likely_range_sentence(stretch)
+                "{location} the figures change by {change}. {}{}",
+                reason(search, undecided_reason),
+                likely_range_sentence(span)
             )
         }
     }
 }
 
-fn reason(search: &Search, doubt: &UndecidedReason) -> String {
-    match doubt {
+fn reason(search: &Search, undecided_reason: &UndecidedReason) -> String {
+    match undecided_reason {
         UndecidedReason::Time if !search.is_finished => "The search did not get further.".into(),
         UndecidedReason::Time => {
             "There was too little time, or the program prints too few digits, to tell more.".into()
         }
         UndecidedReason::Scatter => format!(
-            "Neighbouring commits disagree, up and down. Real steps side by side cannot be told from builds whose \
-             layout gives each a speed of its own, so none is named; the table has each one's change.{}",
+            "Neighbouring commits disagree, up and down. Real steps side by side cannot be told \
+             from builds whose layout gives each a speed of its own, so none is named; the table \
+             has each one's change.{}",
             search
                 .alignment_flag
                 .as_ref()
@@ -83,7 +87,8 @@ fn reason(search: &Search, doubt: &UndecidedReason) -> String {
                 .unwrap_or_default()
         ),
         UndecidedReason::Timer(files) => format!(
-            "The timer changed there ({}), and no clock of ours confirms them, so that is no known change of speed.",
+            "The timer changed there ({}), and no clock of ours confirms them, so that is no \
+             known change of speed.",
             files.join(", ")
         ),
         UndecidedReason::Clock(pct) => format!(
@@ -93,13 +98,13 @@ fn reason(search: &Search, doubt: &UndecidedReason) -> String {
             "A speed had not settled; use a longer --warmup, or a longer run of the program.".into()
         }
         UndecidedReason::Stalls(pct) => format!(
-            "They hide stalls: by the readings' mean over time it is {pct:+.1}%. To count stalls, use a counter, \
-             wall time or reduce = \"mean\"."
+            "They hide stalls: by the readings' mean over time it is {pct:+.1}%. To count \
+             stalls, use a counter, wall time or reduce = \"mean\"."
         ),
     }
 }
 
-fn likely_range_sentence(stretch: &CommitSpan) -> String {
+fn likely_range_sentence(span: &CommitSpan) -> String {
     let narrowed = |[from, to]: &[Commit; 2]| {
         format!(
             " Unconfirmed: most of it seems to come after {} and by {}.",
@@ -107,13 +112,13 @@ fn likely_range_sentence(stretch: &CommitSpan) -> String {
             to.short()
         )
     };
-    stretch.likely.as_ref().map(narrowed).unwrap_or_default()
+    span.likely.as_ref().map(narrowed).unwrap_or_default()
 }
 
 /// Returns the notes below a search's result: its caveats, the commits that it skipped, and
 /// suggested next steps.
 pub fn notes(search: &Search) -> Vec<String> {
-    let stretches = &search.course.stretches;
+    let spans = &search.course.stretches;
     let mut notes = Vec::new();
     if let Some((rows, changed)) = search
         .followed
@@ -122,14 +127,19 @@ pub fn notes(search: &Search) -> Vec<String> {
     {
         let named = changed[..changed.len().min(MAX_OTHER_ROWS_NAMED)].join(", ");
         notes.push(match changed.len() {
-            0 => format!("no other of the {rows} rows changed beyond the margin; --metric picks one"),
-            count => format!("this row changed most, and {count} more of the {rows} did, led by {named}; --metric picks one"),
+            0 => {
+                format!("no other of the {rows} rows changed beyond the margin; --metric picks one")
+            }
+            count => format!(
+                "this row changed most, and {count} more of the {rows} did, led by {named}; \
+                 --metric picks one"
+            ),
         });
     }
     let is_unsearched_merge = |it: &&CommitSpan| {
         it.profile == ChangePattern::Step && it.to.is_merge && it.branch.is_none()
     };
-    for CommitSpan { from, to, .. } in stretches.iter().filter(is_unsearched_merge) {
+    for CommitSpan { from, to, .. } in spans.iter().filter(is_unsearched_merge) {
         let (from, to) = (from.short(), to.short());
         notes.push(format!(
             "{to} is a merge; `bench bisect {from} {to} --into-merges` looks inside it"
@@ -137,26 +147,24 @@ pub fn notes(search: &Search) -> Vec<String> {
     }
     let is_decided = |it: &CommitSpan| !matches!(it.profile, ChangePattern::Undecided(_));
     let unexplained = |it: &&CommitSpan| {
-        let inside = it.branch.as_ref().map_or(&[][..], |it| &it.stretches);
-        !inside.is_empty()
-            && inside.iter().all(is_decided)
+        let branch_spans = it.branch.as_ref().map_or(&[][..], |it| &it.stretches);
+        !branch_spans.is_empty()
+            && branch_spans.iter().all(is_decided)
             && it.changes_in_merged_branch().is_none()
     };
-    for merge in stretches.iter().filter(unexplained) {
+    for merge in spans.iter().filter(unexplained) {
         notes.push(format!(
-            "its branch does not account for {}, so the merge is named: it has changes of its own, or the branch's \
-             have another effect beside what the main line gained meanwhile",
+            "its branch does not account for {}, so the merge is named: it has changes of its \
+             own, or the branch's have another effect beside what the main line gained meanwhile",
             merge.to.short()
         ));
     }
-    let level = stretches
-        .iter()
-        .filter(|it| it.profile == ChangePattern::Level);
-    let imprecise = level.filter(|it| it.link.may_hide_change(search.margin_pct));
+    let unchanged = spans.iter().filter(|it| it.profile == ChangePattern::Level);
+    let imprecise = unchanged.filter(|it| it.link.may_hide_change(search.margin_pct));
     let bound_pct = imprecise
         .map(|it| it.link.max_change_pct())
         .reduce(f64::max);
-    if let Some(bound_pct) = bound_pct.filter(|it| stretches.len() > 1 && it.is_finite()) {
+    if let Some(bound_pct) = bound_pct.filter(|it| spans.len() > 1 && it.is_finite()) {
         let lacked_time = search.kind == SearchKind::History
             && search.records().any(|it| it.measurements.ran_out_of_time());
         let option = if lacked_time {
@@ -173,9 +181,12 @@ pub fn notes(search: &Search) -> Vec<String> {
     if let Some(flag) = search
         .alignment_flag
         .as_ref()
-        .filter(|_| stretches.iter().any(may_be_layout))
+        .filter(|_| spans.iter().any(may_be_layout))
     {
-        notes.push(format!("a commit can move a CPU result by code layout alone; to test for that, build with {flag}"));
+        notes.push(format!(
+            "a commit can move a CPU result by code layout alone; to test for that, build with \
+             {flag}"
+        ));
     }
     for broken in &search.broken {
         notes.push(format!(
@@ -188,7 +199,8 @@ pub fn notes(search: &Search) -> Vec<String> {
         notes.push("the same command goes on from here".into());
     } else if search.kind == SearchKind::Bisection && search.wants_more_time() {
         notes.push(
-            "the same command goes on from here; give it a longer --max-time, since a comparison that ran out of time starts again"
+            "the same command goes on from here; give it a longer --max-time, since a \
+             comparison that ran out of time starts again"
                 .into(),
         );
     }

@@ -33,10 +33,10 @@ impl DisplayScale {
             .unwrap_or(smallest);
         let is_known =
             base.starts_with("B/") || Unit::parse(base).is_ok_and(|unit| unit.recognised);
-        let spaced = !prefix.is_empty() && !is_known;
+        let needs_space = !prefix.is_empty() && !is_known;
         let unit = match base.strip_prefix("1/") {
-            Some(below) => format!("/{below}"),
-            None => format!("{prefix}{}{base}", if spaced { " " } else { "" }),
+            Some(denominator) => format!("/{denominator}"),
+            None => format!("{prefix}{}{base}", if needs_space { " " } else { "" }),
         };
         DisplayScale {
             factor,

@@ -18,7 +18,7 @@ pub enum DecimalMark {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct PrintedNumber {
     pub value: f64,
-    /// The worth of the last printed digit, such as 0.01 for `1.25`.
+    /// One unit of the last printed digit, such as 0.01 for `1.25`.
     pub resolution: f64,
 }
 
@@ -52,12 +52,18 @@ impl PrintedNumber {
             ));
         }
         let (exponent, rest) = split_exponent(rest);
-        let (magnitude, decimals) = read_digits(digits, exponent, decimal).ok_or_else(|| match decimal {
-            DecimalMark::Point => {
-                format!("`{digits}` is ambiguous; if its comma is a decimal mark, put decimal = \",\" in the recipe")
-            }
-            DecimalMark::Comma => format!("`{digits}` does not fit the recipe's decimal = \",\""),
-        })?;
+        let (magnitude, decimals) =
+            read_digits(digits, exponent, decimal).ok_or_else(|| match decimal {
+                DecimalMark::Point => {
+                    format!(
+                        "`{digits}` is ambiguous; if its comma is a decimal mark, put decimal = \
+                         \",\" in the recipe"
+                    )
+                }
+                DecimalMark::Comma => {
+                    format!("`{digits}` does not fit the recipe's decimal = \",\"")
+                }
+            })?;
         let value = if text.starts_with(['-', '−']) {
             -magnitude
         } else {
@@ -102,10 +108,10 @@ fn digits_length(text: &str) -> usize {
     let mut length = 0;
     for (at, c) in text.char_indices() {
         let next = at + c.len_utf8();
-        let joins = c == '.' || c == ',' || (at > 0 && GROUP_MARKS.contains(&c));
+        let is_separator = c == '.' || c == ',' || (at > 0 && GROUP_MARKS.contains(&c));
         if c.is_ascii_digit() {
             length = next;
-        } else if !(joins && text[next..].starts_with(|c: char| c.is_ascii_digit())) {
+        } else if !(is_separator && text[next..].starts_with(|c: char| c.is_ascii_digit())) {
             break;
         }
     }
@@ -143,8 +149,8 @@ fn read_digits(digits: &str, exponent: i32, decimal: DecimalMark) -> Option<(f64
         Some(separator) => {
             let mut groups = whole.split(separator);
             let first = groups.next()?;
-            let leads = (1..=3).contains(&first.len()) && !first.starts_with('0');
-            if !leads || !groups.all(|group| group.len() == 3 && all_digits(group)) {
+            let is_valid_first_group = (1..=3).contains(&first.len()) && !first.starts_with('0');
+            if !is_valid_first_group || !groups.all(|group| group.len() == 3 && all_digits(group)) {
                 return None;
             }
             format!("{}.{fraction}e{exponent}", whole.replace(separator, "")).parse()

@@ -41,9 +41,10 @@ const MULTIPLIER_WORDS: [(&str, f64); 8] = [
 ];
 
 /// The nouns that are recognised as units of counting, in the singular or the plural.
-const COUNTED_NOUNS: &str = "addr address batch block call cell cycle elem element eval event frame guess image img item key \
-    message msg node nonce op packet pixel point query ray record req request row sample seed sol step tok token \
-    tri txn update vertex";
+const COUNTED_NOUNS: &str = "addr address batch block call cell cycle elem element eval event \
+                             frame guess image img item key message msg node nonce op packet \
+                             pixel point query ray record req request row sample seed sol step \
+                             tok token tri txn update vertex";
 
 /// Limits the depth of recursion, since the parser calls itself for each word of a unit.
 const MAX_UNIT_BYTES: usize = 500;
@@ -164,8 +165,8 @@ impl Unit {
         let after_m = word.strip_prefix('m');
         if after_m.is_some_and(|rest| rest.is_empty() || base_of(rest).is_some()) {
             return Err(format!(
-                "the m of `{word}` could mean milli, mega or minutes; leave the unit out of the pattern's captures \
-                 and give a fixed `unit`"
+                "the m of `{word}` could mean milli, mega or minutes; leave the unit out of the \
+                 pattern's captures and give a fixed `unit`"
             ));
         }
         Ok(Unit {

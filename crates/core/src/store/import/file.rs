@@ -16,28 +16,28 @@ pub fn read(text: &str, name: &str) -> Result<Vec<Record>> {
     if let Some(json) = find_json(text) {
         return from_json(json);
     }
-    let mut found = from_log(text);
-    for problem in &found.problems {
+    let mut imported = from_log(text);
+    for problem in &imported.problems {
         tracing::warn!("{name}: {problem}");
     }
-    if found.records.is_empty()
+    if imported.records.is_empty()
         && (text.contains("BENCH_BISECT ") || text.contains("BENCH_HISTORY "))
     {
         refuse!("{name} is what a search printed; give its saved record, which `bench list` shows");
     }
-    if found.records.is_empty() {
+    if imported.records.is_empty() {
         refuse!(
             "{name} holds no whole record and no result; \
              give a saved record, or a log up to its BENCH_RESULT line"
         );
     }
-    for record in &mut found.records {
+    for record in &mut imported.records {
         let machine = &mut record.measurements.machine;
         if machine.name.is_empty() {
             machine.name = name.to_owned();
         }
     }
-    Ok(found.records)
+    Ok(imported.records)
 }
 
 /// Returns the JSON in the text, or `None` if the text is a log. The JSON is either the whole text
@@ -65,7 +65,7 @@ pub fn find_json(text: &str) -> Option<&str> {
 }
 
 /// Reads a sequence of JSON records and arrays of records. If a journal's initial record is among
-/// them, all the remaining text is read as that journal's changes.
+/// them, all the remaining text is read as that journal's updates.
 fn from_json(mut text: &str) -> Result<Vec<Record>> {
     let mut records = Vec::new();
     while !text.is_empty() {

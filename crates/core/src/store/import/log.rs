@@ -28,17 +28,18 @@ pub fn from_log(text: &str) -> ImportedLog {
     let (intact, damaged) = (located.len(), problems.len());
 
     // Skip the result lines of runs whose packed record is intact, so that no run is read twice.
-    let known = located
+    let known_lines = located
         .iter()
         .flat_map(|(_, record)| result_line::lines(record, None));
-    let readable = result_lines::read(
+    let from_result_lines = result_lines::read(
         &lines,
-        &known
+        &known_lines
             .map(|line| result_lines::normalised(&line))
             .collect::<BTreeSet<_>>(),
     );
-    let mut lacks_results = damaged > readable.len() && (intact > 0 || readable.is_empty());
-    for (line_index, record) in readable {
+    let mut lacks_results =
+        damaged > from_result_lines.len() && (intact > 0 || from_result_lines.is_empty());
+    for (line_index, record) in from_result_lines {
         let Some(mut record) = record else {
             lacks_results = true;
             continue;

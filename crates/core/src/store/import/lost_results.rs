@@ -18,10 +18,12 @@ pub fn detected_in_run(lines: &[ResultLineFields]) -> bool {
         .iter()
         .filter_map(|fields| fields.get("part"))
         .collect();
-    let is_short = |part: &&String| {
-        part.split_once('/').and_then(|(_, all)| all.parse().ok()) != Some(parts.len())
+    let has_wrong_count = |part: &&String| {
+        part.split_once('/')
+            .and_then(|(_, count)| count.parse().ok())
+            != Some(parts.len())
     };
-    parts.iter().any(is_short) || lines.iter().any(|fields| fields.contains_key("gaps"))
+    parts.iter().any(has_wrong_count) || lines.iter().any(|fields| fields.contains_key("gaps"))
 }
 
 /// Returns whether the rest of a log shows more results than its `BENCH_RESULT` lines do. This also
@@ -30,15 +32,17 @@ pub fn detected_in_run(lines: &[ResultLineFields]) -> bool {
 pub fn detected_in_log(lines: &[&str], runs: usize) -> bool {
     let mut evidence = LogEvidence::default();
     lines.iter().for_each(|line| evidence.add_line(line));
+    // Without `part` fields, a sweep is known to be complete only if the log has both its last
+    // result lines (the best cell's) and its grid, which shows the cells that have no result.
+    let may_lack_cells = evidence.swept_results > 0
+        && !evidence.has_part_field
+        && (evidence.headline_results == 0 || evidence.lost_block_start);
     evidence.reports_missing_result
         || evidence.intervals_shown > evidence.headline_results
         || evidence.grid_entries > evidence.swept_results
         || evidence.headers > runs
         || evidence.machines_claimed > evidence.machines.len()
-        // Without `part` fields, a sweep is known to be complete only if the log has both its last
-        // result lines (the best cell's) and its grid, which shows the cells that have no result.
-        || (evidence.swept_results > 0 && evidence.headline_results == 0 && !evidence.has_part_field)
-        || (evidence.swept_results > 0 && evidence.lost_block_start && !evidence.has_part_field)
+        || may_lack_cells
 }
 
 /// Counts and flags gathered from a log's lines. They are compared with each other to detect that
@@ -102,9 +106,9 @@ impl LogEvidence {
         if !fields.contains_key("b") {
             // The lines of profanity2's shell scripts end at `delta_pct`. Any other line without a
             // `b` field was truncated.
-            let is_from_shell_tool =
+            let is_from_script =
                 fields.contains_key("a_hs") && !fields.contains_key("a_spread_pct");
-            self.reports_missing_result |= !is_from_shell_tool && !fields.is_empty();
+            self.reports_missing_result |= !is_from_script && !fields.is_empty();
             return;
         }
         match fields.get("cell") {

@@ -49,7 +49,9 @@ pub fn read(lines: &[&str], problems: &mut Vec<String>) -> Vec<(usize, Record)> 
         }
         let previous = if index == 0 { 0 } else { starts[index - 1] };
         match ShellToolResult::read(block) {
-            Some(read) => records.push((start, read.into_record(block, &lines[previous..start]))),
+            Some(result) => {
+                records.push((start, result.into_record(block, &lines[previous..start])))
+            }
             None => problems.push(format!(
                 "result block {} is cut short or changed, and was left out",
                 index + 1
@@ -85,7 +87,7 @@ struct ShellToolResult {
 impl ShellToolResult {
     fn read(lines: &[&str]) -> Option<ShellToolResult> {
         let mut sides = Vec::new();
-        let mut runs: Vec<Vec<Sample>> = Vec::new();
+        let mut samples: Vec<Vec<Sample>> = Vec::new();
         for line in lines {
             if let Some(found) = SIDE.captures(line) {
                 let (_, [_, revision, commit]) = found.extract();
@@ -95,16 +97,16 @@ impl ShellToolResult {
                     ..Side::default()
                 });
             } else if let Some((_, listed)) = line.split_once("runs:") {
-                runs.push(
+                samples.push(
                     RUN.find_iter(listed)
-                        .map(|run| sample(run.as_str()))
+                        .map(|speed| sample(speed.as_str()))
                         .collect::<Option<_>>()?,
                 );
             }
         }
         let mut block = ShellToolResult {
             sides: sides.try_into().ok()?,
-            samples: runs.try_into().ok()?,
+            samples: samples.try_into().ok()?,
         };
         if any_line_contains(lines, TIMER_FILE) {
             block.sides[1].changed_timers.push(TIMER_FILE.into());
