@@ -142,7 +142,7 @@ impl BenchConnection {
             return;
         }
         system::atexit(at_exit);
-        let sending = system::spawn_with_signals_blocked(move || {
+        let spawned = system::spawn_with_signals_blocked(move || {
             while self.poll_command() {
                 if self.flush_requested.swap(false, SeqCst) {
                     self.flush();
@@ -152,7 +152,7 @@ impl BenchConnection {
                 }
             }
         });
-        if let Err(error) = sending {
+        if let Err(error) = spawned {
             self.send(&format!("problem it cannot start a thread: {error}"));
         }
     }

@@ -24,9 +24,11 @@ const WORK_CALL_PREFIXES: [&str; 4] = ["cuLaunch", "cuGraphLaunch", "cuMemcpy", 
 
 const MIN_BUFFER_BYTES: usize = 4 << 10;
 const MAX_BUFFER_BYTES: usize = 2 << 20;
+/// CUPTI is refused further buffers while it holds this many bytes.
 const MAX_BYTES_LENT: usize = 128 << 20;
 
 static CUPTI: OnceLock<Cupti> = OnceLock::new();
+/// Whether the final flush has begun, after which unfinished calls do not count as dropped.
 static IS_ENDING: AtomicBool = AtomicBool::new(false);
 static BUFFERS: Mutex<CuptiBufferState> = Mutex::new(CuptiBufferState {
     size: MIN_BUFFER_BYTES,
@@ -86,6 +88,7 @@ extern "C" fn initialize_injection() -> c_int {
             Err(problem) => connection.send(&format!("problem {problem}")),
         }
     }
+    // Without CUPTI the first kernel or copy cannot be detected, so the program pauses at once.
     if connection.pause_point == PausePoint::AtTheFirstWork
         && start_with_any_cupti(subscribe_to_driver_calls).is_err()
     {

@@ -7,7 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const LIBRARY_NAME: &str = "libcupti.so";
+/// The folders inside `site-packages` in which Python packages install CUPTI.
 const IN_PYTHON_PACKAGES: [&str; 2] = ["nvidia/cuda_cupti/lib", "triton/backends/nvidia/lib/cupti"];
+/// The folders inside a CUDA toolkit that may hold CUPTI.
 const IN_A_TOOLKIT: [&str; 3] = ["lib64", "extras/CUPTI/lib64", "lib"];
 
 /// Returns the paths of the CUPTI libraries to try, best first: one that the program has loaded,

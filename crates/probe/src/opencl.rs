@@ -67,30 +67,30 @@ macro_rules! stand_in {
 }
 
 stand_in! {
-    4 fn create_context(options: Handle, count: u32, devices: Handle, notify: Handle, data: Handle, error: Handle) -> Handle |next| {
+    4 fn create_context(properties: Handle, count: u32, devices: Handle, notify: Handle, data: Handle, error: Handle) -> Handle |next| {
         pause_at_the_start();
-        next(options, count, devices, notify, data, error)
+        next(properties, count, devices, notify, data, error)
     };
-    5 fn create_context_from_type(options: Handle, kind: u64, notify: Handle, data: Handle, error: Handle) -> Handle |next| {
+    5 fn create_context_from_type(properties: Handle, kind: u64, notify: Handle, data: Handle, error: Handle) -> Handle |next| {
         pause_at_the_start();
-        next(options, kind, notify, data, error)
+        next(properties, kind, notify, data, error)
     };
-    9 fn create_queue(context: Handle, device: Handle, options: u64, error: Handle) -> Handle |next|
-        next(context, device, options | start_tracing(), error);
-    123 fn create_queue_with_properties(context: Handle, device: Handle, options: *const u64, error: Handle) -> Handle |next|
-        next(context, device, with_queue_flags(options, start_tracing()).as_ptr(), error);
-    48 fn read(queue: Handle, buffer: Handle, blocks: u32, offset: usize, size: usize, host: Handle, count: u32, after: Handle, event: *mut Handle) -> i32 |next|
-        enqueue_timed(event, || describe_copy("(copy to the host)", size), |event| next(queue, buffer, blocks, offset, size, host, count, after, event));
-    49 fn write(queue: Handle, buffer: Handle, blocks: u32, offset: usize, size: usize, host: Handle, count: u32, after: Handle, event: *mut Handle) -> i32 |next|
-        enqueue_timed(event, || describe_copy("(copy to the device)", size), |event| next(queue, buffer, blocks, offset, size, host, count, after, event));
-    50 fn copy_buffer(queue: Handle, from: Handle, to: Handle, from_offset: usize, to_offset: usize, size: usize, count: u32, after: Handle, event: *mut Handle) -> i32 |next|
-        enqueue_timed(event, || describe_copy("(copy within the device)", size), |event| next(queue, from, to, from_offset, to_offset, size, count, after, event));
-    102 fn fill(queue: Handle, buffer: Handle, pattern: Handle, length: usize, offset: usize, size: usize, count: u32, after: Handle, event: *mut Handle) -> i32 |next|
-        enqueue_timed(event, || describe_copy("(fill)", size), |event| next(queue, buffer, pattern, length, offset, size, count, after, event));
-    59 fn run_range(queue: Handle, kernel: Handle, axes: u32, offset: Handle, global: *const usize, local: *const usize, count: u32, after: Handle, event: *mut Handle) -> i32 |next|
-        enqueue_timed(event, || describe_kernel(kernel, axes, global, local), |event| next(queue, kernel, axes, offset, global, local, count, after, event));
-    60 fn run_task(queue: Handle, kernel: Handle, count: u32, after: Handle, event: *mut Handle) -> i32 |next|
-        enqueue_timed(event, || describe_kernel(kernel, 1, &1, &1), |event| next(queue, kernel, count, after, event));
+    9 fn create_queue(context: Handle, device: Handle, properties: u64, error: Handle) -> Handle |next|
+        next(context, device, properties | start_tracing(), error);
+    123 fn create_queue_with_properties(context: Handle, device: Handle, properties: *const u64, error: Handle) -> Handle |next|
+        next(context, device, with_queue_flags(properties, start_tracing()).as_ptr(), error);
+    48 fn read(queue: Handle, buffer: Handle, blocking: u32, offset: usize, size: usize, host: Handle, count: u32, wait_list: Handle, event: *mut Handle) -> i32 |next|
+        enqueue_timed(event, || describe_copy("(copy to the host)", size), |event| next(queue, buffer, blocking, offset, size, host, count, wait_list, event));
+    49 fn write(queue: Handle, buffer: Handle, blocking: u32, offset: usize, size: usize, host: Handle, count: u32, wait_list: Handle, event: *mut Handle) -> i32 |next|
+        enqueue_timed(event, || describe_copy("(copy to the device)", size), |event| next(queue, buffer, blocking, offset, size, host, count, wait_list, event));
+    50 fn copy_buffer(queue: Handle, from: Handle, to: Handle, from_offset: usize, to_offset: usize, size: usize, count: u32, wait_list: Handle, event: *mut Handle) -> i32 |next|
+        enqueue_timed(event, || describe_copy("(copy within the device)", size), |event| next(queue, from, to, from_offset, to_offset, size, count, wait_list, event));
+    102 fn fill(queue: Handle, buffer: Handle, pattern: Handle, length: usize, offset: usize, size: usize, count: u32, wait_list: Handle, event: *mut Handle) -> i32 |next|
+        enqueue_timed(event, || describe_copy("(fill)", size), |event| next(queue, buffer, pattern, length, offset, size, count, wait_list, event));
+    59 fn run_range(queue: Handle, kernel: Handle, dimensions: u32, offset: Handle, global: *const usize, local: *const usize, count: u32, wait_list: Handle, event: *mut Handle) -> i32 |next|
+        enqueue_timed(event, || describe_kernel(kernel, dimensions, global, local), |event| next(queue, kernel, dimensions, offset, global, local, count, wait_list, event));
+    60 fn run_task(queue: Handle, kernel: Handle, count: u32, wait_list: Handle, event: *mut Handle) -> i32 |next|
+        enqueue_timed(event, || describe_kernel(kernel, 1, &1, &1), |event| next(queue, kernel, count, wait_list, event));
 }
 
 /// Tells the OpenCL loader which version of the layer API this library implements.
@@ -104,8 +104,12 @@ extern "C" fn get_layer_info(
     if name != LAYER_API_VERSION {
         return INVALID_VALUE;
     }
-    value.into_iter().for_each(|value| *value = 100);
-    size.into_iter().for_each(|size| *size = size_of::<u32>());
+    if let Some(value) = value {
+        *value = 100;
+    }
+    if let Some(size) = size {
+        *size = size_of::<u32>();
+    }
     0
 }
 
@@ -155,18 +159,18 @@ fn start_tracing() -> u64 {
     PROFILING
 }
 
-/// Returns a copy of a command queue's property list with `flags` added. `options` must be null, or
-/// a list of key and value pairs that ends in 0.
-unsafe fn with_queue_flags(mut options: *const u64, mut flags: u64) -> Vec<u64> {
+/// Returns a copy of a command queue's property list with `flags` added. `properties` must be null,
+/// or a list of key and value pairs that ends in 0.
+unsafe fn with_queue_flags(mut properties: *const u64, mut flags: u64) -> Vec<u64> {
     let mut all = Vec::new();
     // SAFETY: reading stops at the list's terminating 0.
     unsafe {
-        while !options.is_null() && *options != 0 {
-            match [*options, *options.add(1)] {
+        while !properties.is_null() && *properties != 0 {
+            match [*properties, *properties.add(1)] {
                 [QUEUE_PROPERTIES, existing] => flags |= existing,
                 other => all.extend(other),
             }
-            options = options.add(2);
+            properties = properties.add(2);
         }
     }
     all.extend([QUEUE_PROPERTIES, flags, 0]);
@@ -181,7 +185,7 @@ fn describe_copy(name: &str, size: usize) -> (Vec<u8>, CallShape) {
 /// succeeded.
 unsafe fn describe_kernel(
     kernel: Handle,
-    axes: u32,
+    dimensions: u32,
     global: *const usize,
     local: *const usize,
 ) -> (Vec<u8>, CallShape) {
@@ -190,7 +194,7 @@ unsafe fn describe_kernel(
     // SAFETY: each list is null or has a size for each axis, and the name's buffer has the length
     // that the driver asked for.
     unsafe {
-        for axis in 0..axes.min(3) as usize {
+        for axis in 0..dimensions.min(3) as usize {
             for (list, index) in [(global, axis), (local, 3 + axis)] {
                 numbers[index] = if list.is_null() {
                     0

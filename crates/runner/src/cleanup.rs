@@ -17,6 +17,7 @@ pub const PROCESS_NAME: &str = "guardian";
 /// The environment variable that identifies which bench process started a program.
 pub const OWNER_VARIABLE: &str = "STARTED_BY_BENCH";
 
+/// The cleanup process's standard input, to which bench writes each `CleanupMessage`.
 static PIPE: OnceLock<ChildStdin> = OnceLock::new();
 
 /// A resource that the cleanup process must stop or remove if bench dies.
@@ -50,11 +51,12 @@ enum CleanupMessage {
 /// process, so failures are ignored.
 pub fn start() {
     kill_orphans();
-    // Process 1 of a container needs no cleanup process, because the others end with it.
-    let Some(program) = std::env::current_exe()
-        .ok()
-        .filter(|_| std::process::id() != 1)
-    else {
+    // As process 1 of a container, bench needs no cleanup process, because every other process in
+    // the container ends with it.
+    if std::process::id() == 1 {
+        return;
+    }
+    let Ok(program) = std::env::current_exe() else {
         return;
     };
     let mut command = Command::new(program);
@@ -114,18 +116,20 @@ pub fn run_cleanup_process() -> Vec<CleanupItem> {
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         match serde_json::from_str(&line) {
             Ok(CleanupMessage::Watch(item)) => items.push(item),
-            Ok(CleanupMessage::Release(item)) => items.retain(|held| *held != item),
+            Ok(CleanupMessage::Release(item)) => items.retain(|registered| *registered != item),
             Err(_) => {}
         }
     }
-    items.retain(|item| {
+    for item in &items {
         match item {
-            CleanupItem::Group(group) => drop(killpg(Pid::from_raw(*group), Signal::SIGKILL)),
+            CleanupItem::Group(group) => {
+                let _ = killpg(Pid::from_raw(*group), Signal::SIGKILL);
+            }
             CleanupItem::Tree(root) => terminate_tree(*root),
-            _ => return true,
+            _ => {}
         }
-        false
-    });
+    }
+    items.retain(|item| !matches!(item, CleanupItem::Group(_) | CleanupItem::Tree(_)));
     // Try twice, because the pipe closes a moment before bench counts as dead.
     for _ in 0..2 {
         kill_orphans();
@@ -165,9 +169,9 @@ pub fn terminate_tree(root: i32) {
 /// Returns a string that uniquely identifies this process: its PID namespace, its PID and its start
 /// time.
 pub fn owner_id() -> &'static str {
-    static MARK: LazyLock<String> =
+    static OWNER_ID: LazyLock<String> =
         LazyLock::new(|| process_identity(&std::process::id().to_string()).unwrap_or_default());
-    &MARK
+    &OWNER_ID
 }
 
 /// Returns the PID namespace, PID and start time of a process as one string. Returns `None` if the
@@ -208,9 +212,9 @@ fn kill_orphans() {
     let Some((namespace, _)) = owner_id().split_once(' ') else {
         return;
     };
-    let is_orphaned = |mark: &str| match mark.split(' ').collect::<Vec<_>>()[..] {
-        [owner_namespace, owner, _] => {
-            owner_namespace == namespace && process_identity(owner).as_deref() != Some(mark)
+    let is_orphaned = |identity: &str| match identity.split(' ').collect::<Vec<_>>()[..] {
+        [owner_namespace, owner_pid, _] => {
+            owner_namespace == namespace && process_identity(owner_pid).as_deref() != Some(identity)
         }
         _ => false,
     };
@@ -224,10 +228,10 @@ fn kill_orphans() {
         };
         let environment = std::fs::read(entry.path().join("environ")).unwrap_or_default();
         let environment = String::from_utf8_lossy(&environment);
-        let mark = environment
+        let identity = environment
             .split('\0')
             .find_map(|it| it.strip_prefix(&prefix));
-        if mark != inherited.as_deref() && mark.is_some_and(is_orphaned) {
+        if identity != inherited.as_deref() && identity.is_some_and(is_orphaned) {
             let _ = kill(Pid::from_raw(process), Signal::SIGKILL);
         }
     }

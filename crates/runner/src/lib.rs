@@ -1,6 +1,6 @@
-//! Measures a bundle of built sides on the machine that it runs on. It starts and stops the programs,
-//! decides which launch comes next, and reports to a host that follows it from another machine.
-//! This crate is what runs inside an image, so it needs neither git nor Docker.
+//! Measures a bundle of built sides on the machine that it runs on. It starts and stops the
+//! programs, decides which launch comes next, and reports to a host that follows it from another
+//! machine. This crate is what runs inside an image, so it needs neither git nor Docker.
 
 pub mod bundle;
 pub mod cleanup;

@@ -47,8 +47,8 @@ impl RunProgress {
                 self.announce_cell(plan, cell);
                 self.show_launch_start(measurements, cell, side, round, purpose);
             }
-            RunEvent::RoundFinished(standing) => {
-                self.estimate_text = describe_estimate(standing, measurements)
+            RunEvent::RoundFinished(interim) => {
+                self.estimate_text = describe_estimate(interim, measurements)
             }
             RunEvent::SweepForecast(time) => {
                 tracing::info!("the other cells should take about {}", text::duration(time))
@@ -178,8 +178,8 @@ impl RunProgress {
 /// Formats the current estimate and the time left, for the end of a progress line. The estimate is
 /// omitted for a suite, which one metric cannot represent, and after a recent value of 0, which
 /// makes a percentage meaningless.
-fn describe_estimate(standing: RoundProgress, measurements: &Measurements) -> String {
-    let left = text::duration(Duration::from_secs(standing.time_left.as_secs()));
+fn describe_estimate(interim: RoundProgress, measurements: &Measurements) -> String {
+    let time_left = text::duration(Duration::from_secs(interim.time_left.as_secs()));
     let has_a_zero = || {
         measurements
             .launches
@@ -190,13 +190,13 @@ fn describe_estimate(standing: RoundProgress, measurements: &Measurements) -> St
             .any(|it| it.value == 0.0)
     };
     if measurements.is_a_suite() || has_a_zero() {
-        return format!("; about {left} left");
+        return format!("; about {time_left} left");
     }
     format!(
-        "; {} vs A so far {:+.2}% ±{:.2}, about {left} left",
-        standing.side,
-        standing.delta_pct,
-        standing.interval.precision_pct()
+        "; {} vs A so far {:+.2}% ±{:.2}, about {time_left} left",
+        interim.side,
+        interim.delta_pct,
+        interim.interval.precision_pct()
     )
 }
 

@@ -41,48 +41,48 @@ pub async fn measure_bundle(
 ) -> Result<Record> {
     let recipe = &bundle.workload.recipe;
     let spec = &plan.spec.clone();
-    let _relocated = relocation::relocate(&bundle.root, plan.sides.keys())?;
+    let _relocation_guard = relocation::relocate(&bundle.root, plan.sides.keys())?;
 
     plan.identical_to_baseline = contents::candidates_identical_to_baseline(bundle, &plan);
     plan.alignment_flag = contents::alignment_flag(bundle).map(String::from);
     let mut measurements = Measurements::new(plan);
     // Slurm gives each job its own GPUs, so another bench on the same node is no conflict.
     let may_be_shared = recipe.run.gpu.is_some() && !machine::is_in_a_slurm_job();
-    let claim = may_be_shared.then(gpu::mark_in_use);
-    measurements.findings = initial_findings(bundle, spec, claim.as_ref());
-    if let Some(kind) = recipe.run.gpu
+    let gpu_lock = may_be_shared.then(gpu::mark_in_use);
+    measurements.findings = initial_findings(bundle, spec, gpu_lock.as_ref());
+    if let Some(api) = recipe.run.gpu
         && !spec.skip_gpu_check
     {
-        interrupt.run_or_cancel(gpu::check::require(kind)).await?;
+        interrupt.run_or_cancel(gpu::check::require(api)).await?;
     }
     let telemetry = recipe
         .run
         .gpu
-        .and_then(|kind| GpuTelemetry::open(visible_gpus(recipe, kind).as_deref()));
-    let _unpin = pinning::AffinityGuard::save();
+        .and_then(|api| GpuTelemetry::open(visible_gpus(recipe, api).as_deref()));
+    let _affinity_guard = pinning::AffinityGuard::save();
     measurements.machine = describe_and_pin_machine(recipe, spec, telemetry.as_ref());
 
     let mut journal = start_journal(&measurements, destination)?;
-    let mut steps = print_step.map(|print| {
-        let (steps, opening) = JournalLogEncoder::start(&measurements);
+    let mut host_log = print_step.map(|print| {
+        let (encoder, opening) = JournalLogEncoder::start(&measurements);
         print(&opening);
-        (steps, print)
+        (encoder, print)
     });
     let cpus = measurements.machine.pinned_cpus.clone();
     let plan = measurements.plan.clone();
     let mut launcher = ProcessLauncher::new(bundle, &plan, cpus, telemetry, interrupt);
     let mut progress = RunProgress::default();
-    let mut listener = |measurements: &Measurements, event: RunEvent| {
-        if let (RunEvent::Updated(change), Some((journal, _))) = (&event, &mut journal) {
-            journal.append(measurements, change);
+    let mut on_event = |measurements: &Measurements, event: RunEvent| {
+        if let (RunEvent::Updated(update), Some((journal, _))) = (&event, &mut journal) {
+            journal.append(measurements, update);
         }
-        if let (RunEvent::Updated(change), Some((steps, print))) = (&event, &mut steps) {
-            print(&steps.encode_change(measurements, change));
+        if let (RunEvent::Updated(update), Some((encoder, print))) = (&event, &mut host_log) {
+            print(&encoder.encode_change(measurements, update));
         }
         progress.show(measurements, &event);
     };
     let record = analysis::assess(
-        measure::measure(measurements, recipe, &mut launcher, &mut listener).await,
+        measure::measure(measurements, recipe, &mut launcher, &mut on_event).await,
     );
     if let Some((_, path)) = journal {
         save(&record, &path, print_step.is_some());
@@ -115,31 +115,31 @@ fn save(record: &Record, path: &Path, is_followed_by_host: bool) {
 fn initial_findings(
     bundle: &Bundle,
     spec: &RunSpec,
-    claim: Option<&gpu::GpuUseLock>,
+    gpu_lock: Option<&gpu::GpuUseLock>,
 ) -> Vec<Finding> {
-    let mut new = Vec::new();
-    if claim.is_some_and(|claim| claim.is_shared) {
-        new.push(Finding::AnotherBenchOnTheGpu);
+    let mut findings = Vec::new();
+    if gpu_lock.is_some_and(|lock| lock.is_shared) {
+        findings.push(Finding::AnotherBenchOnTheGpu);
     }
     // Uneven caches matter only on the fixed schedule. The adaptive one fills every side's caches
     // with a priming launch first.
     if spec.schedule.is_fixed()
         && !CacheWarmth::of(&bundle.root).is_equally_warm(bundle.manifest.sides.keys())
     {
-        new.push(Finding::UnevenCaches);
+        findings.push(Finding::UnevenCaches);
     }
-    for finding in &new {
+    for finding in &findings {
         tracing::warn!("{}", words::finding(finding));
     }
-    [bundle.manifest.warnings.clone(), new].concat()
+    [bundle.manifest.warnings.clone(), findings].concat()
 }
 
 /// Returns `CUDA_VISIBLE_DEVICES` as the measured program will see it, if the program uses CUDA or
 /// OpenCL. NVIDIA's OpenCL driver obeys that variable too.
-fn visible_gpus(recipe: &Recipe, kind: GpuApi) -> Option<String> {
+fn visible_gpus(recipe: &Recipe, api: GpuApi) -> Option<String> {
     const NAME: &str = "CUDA_VISIBLE_DEVICES";
     let list = recipe.run.env.get(NAME).cloned().or(folders::env_var(NAME));
-    list.filter(|_| matches!(kind, GpuApi::Cuda | GpuApi::Opencl))
+    list.filter(|_| matches!(api, GpuApi::Cuda | GpuApi::Opencl))
 }
 
 /// Describes this machine and, if pinning is enabled, reserves the CPUs that the measured programs
@@ -151,11 +151,11 @@ fn describe_and_pin_machine(
 ) -> Machine {
     let mut machine = machine::describe(telemetry);
     if spec.pin.unwrap_or(recipe.run.pinning.by_default) {
-        let near = telemetry
+        let near_gpu = telemetry
             .map(GpuTelemetry::cpus_near_gpu)
             .unwrap_or_default();
         match pinning::reserve(
-            &near,
+            &near_gpu,
             recipe.run.pinning.cpus_per_gpu * machine.gpus.len().max(1),
         ) {
             Ok(cpus) => machine.pinned_cpus = cpus,

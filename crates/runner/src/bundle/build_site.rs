@@ -18,7 +18,9 @@ use std::path::{Path, PathBuf};
 /// The name of the side's folder within a build site. A site is laid out like a bundle with this
 /// one side, so relative links to the inputs work in both.
 pub const SIDE_FOLDER: &str = "side";
+/// The name of the file that holds the path of a side's build site.
 const SITE_FILE: &str = "site";
+/// The name of the empty file that marks a bundle as uploaded from another machine.
 const RECEIVED_MARKER: &str = ".received";
 
 /// The folder in which a side was built, whose path the build may have embedded in the side's
@@ -48,8 +50,8 @@ impl BuildSite {
         )
     }
 
-    /// Recreates the folder if it is gone. Returns false if it is not writable, or if it belongs to
-    /// another user or would lie inside their folder.
+    /// Recreates the build site's folder if it is gone. Returns false if it is not writable, or if
+    /// it belongs to another user or would lie inside their folder.
     pub fn ensure_writable(&self) -> bool {
         let our_uid = nix::unistd::geteuid().as_raw();
         let owner = || {
@@ -118,8 +120,8 @@ pub struct BuildSiteLocks<'a> {
 
 impl<'a> BuildSiteLocks<'a> {
     /// Waits for the locks on the build sites of `sides`, in the bundle at `root`. A site that
-    /// several sides share is locked once. Sites are locked in the order of their paths, so that two
-    /// runs cannot wait for each other.
+    /// several sides share is locked once. Sites are locked in the order of their paths, so that
+    /// two runs cannot wait for each other.
     pub async fn acquire(
         root: &'a Path,
         sides: impl IntoIterator<Item = SideId>,
@@ -149,7 +151,8 @@ impl<'a> BuildSiteLocks<'a> {
         if self.locks.contains_key(&site.folder) {
             return site.link_to_side(self.root, side);
         }
-        // Only a compressed file could still embed the path. That is too rare to wait for the lock.
+        // If the path was not found in the side's files, only a compressed file could embed it.
+        // That is too rare to wait for the lock, so the site is linked only if it is free.
         if !site.is_embedded
             && let Ok(lock) = File::open(&site.folder)
             && lock.try_lock().is_ok()

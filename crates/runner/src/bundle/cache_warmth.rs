@@ -1,6 +1,6 @@
-//! Records which settings each side of a bundle has been launched with. Launches fill caches, such
-//! as those of compiled kernels, so the record tells whether a side's caches are cold and whether
-//! all sides' are equally warm.
+//! Logs which settings each side of a bundle has been launched with. Launches fill caches, such as
+//! those of compiled kernels, so the log tells whether a side's caches are cold and whether all
+//! sides' are equally warm.
 
 use super::layout::side_folder;
 use anyhow::{Context, Result};
@@ -65,8 +65,8 @@ impl<'a> CacheWarmth<'a> {
     }
 
     fn read_entries(&self, side: SideId) -> BTreeSet<String> {
-        let notes = std::fs::read_to_string(self.path(side)).unwrap_or_default();
-        notes.lines().map(String::from).collect()
+        let log = std::fs::read_to_string(self.path(side)).unwrap_or_default();
+        log.lines().map(String::from).collect()
     }
 
     /// Returns whether `side` has yet to finish a launch with these settings.
@@ -97,13 +97,13 @@ mod tests {
             .for_each(|side| std::fs::create_dir(root.path().join(side_folder(*side))).unwrap());
         let mut warmth = CacheWarmth::of(root.path());
         let settings = Vars::from_user_input([("n", "1")]);
-        let mut evenness = Vec::new();
+        let mut equally_warm = Vec::new();
         for side in sides {
             warmth.record_start(side, &settings).unwrap();
-            evenness.push(warmth.is_equally_warm(sides.into_iter()));
+            equally_warm.push(warmth.is_equally_warm(sides.into_iter()));
             warmth.record_end(side, &settings).unwrap();
-            evenness.push(warmth.is_equally_warm(sides.into_iter()));
+            equally_warm.push(warmth.is_equally_warm(sides.into_iter()));
         }
-        assert_eq!(evenness, [false, false, false, true]);
+        assert_eq!(equally_warm, [false, false, false, true]);
     }
 }

@@ -27,11 +27,11 @@ impl Bundle {
 pub fn candidates_identical_to_baseline(bundle: &Bundle, plan: &Plan) -> Vec<SideId> {
     let commands = |side| -> Option<Vec<_>> {
         let tree = bundle.path_in_side(SideId::A, TREE);
-        let in_cell = |cell: &bench_core::model::Cell| {
-            let given = bundle
+        let command_in_cell = |cell: &bench_core::model::Cell| {
+            let user_vars = bundle
                 .manifest
                 .user_vars(&plan.spec.vars, side, &cell.vars());
-            let values = bundle.workload.resolve_vars(&given).ok()?;
+            let values = bundle.workload.resolve_vars(&user_vars).ok()?;
             launch::resolve_command(
                 &tree,
                 &bundle.workload,
@@ -41,18 +41,18 @@ pub fn candidates_identical_to_baseline(bundle: &Bundle, plan: &Plan) -> Vec<Sid
             )
             .ok()
         };
-        plan.cells.iter().map(in_cell).collect()
+        plan.cells.iter().map(command_in_cell).collect()
     };
     let is_identical = |side: &SideId| {
-        let has_the_same = |name| {
+        let has_identical_folder = |name| {
             folders_are_identical(
                 &bundle.path_in_side(SideId::A, name),
                 &bundle.path_in_side(*side, name),
             )
             .unwrap_or(false)
         };
-        has_the_same(TREE)
-            && has_the_same(VENV)
+        has_identical_folder(TREE)
+            && has_identical_folder(VENV)
             && commands(*side)
                 .is_some_and(|commands_of_side| Some(commands_of_side) == commands(SideId::A))
     };
@@ -63,14 +63,14 @@ fn folders_are_identical(one: &Path, other: &Path) -> io::Result<bool> {
     if !one.exists() && !other.exists() {
         return Ok(true);
     }
-    // Python's bytecode caches are ignored. It writes them as it runs, with each side's own path in
-    // them.
+    // Bytecode caches are ignored, because Python writes them as it runs, with each side's own path
+    // in them.
     let walk = |folder| {
         let all = WalkDir::new(folder)
             .min_depth(1)
             .sort_by_file_name()
             .into_iter();
-        let is_compiled = |entry: &DirEntry| {
+        let is_bytecode_cache = |entry: &DirEntry| {
             let is_in_the_cache = entry
                 .path()
                 .parent()
@@ -78,9 +78,9 @@ fn folders_are_identical(one: &Path, other: &Path) -> io::Result<bool> {
             entry.file_name() == "__pycache__"
                 || (is_in_the_cache && entry.path().extension() == Some("pyc".as_ref()))
         };
-        all.filter(move |entry| !entry.as_ref().is_ok_and(is_compiled))
+        all.filter(move |entry| !entry.as_ref().is_ok_and(is_bytecode_cache))
     };
-    let outline = |entry: &DirEntry| {
+    let attributes = |entry: &DirEntry| {
         let metadata = entry.metadata()?;
         let size = metadata.is_file().then_some(metadata.len());
         let target = entry
@@ -102,7 +102,7 @@ fn folders_are_identical(one: &Path, other: &Path) -> io::Result<bool> {
         let (entry, Some(counterpart)) = (entry?, others.next().transpose()?) else {
             return Ok(false);
         };
-        if outline(&entry)? != outline(&counterpart)? {
+        if attributes(&entry)? != attributes(&counterpart)? {
             return Ok(false);
         }
         if entry.file_type().is_file() {
@@ -153,7 +153,9 @@ pub fn alignment_flag(bundle: &Bundle) -> Option<&'static str> {
     }
     let tree = bundle.path_in_side(SideId::A, TREE);
     let mut entries = WalkDir::new(&tree).into_iter().flatten();
-    entries.find(|entry| is_native_code(entry).unwrap_or(false))?;
+    if !entries.any(|entry| is_native_code(&entry).unwrap_or(false)) {
+        return None;
+    }
     let folder = tree.join(&bundle.workload.recipe.build.folder);
     let is_built_with = |tool: &str, file: &str| build.contains(tool) || folder.join(file).exists();
     Some(

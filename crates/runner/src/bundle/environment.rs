@@ -95,6 +95,7 @@ pub fn for_side(folder: &Path) -> Result<EnvironmentChanges> {
                 .into(),
         );
     }
+    // A `target-dir` in the user's Cargo configuration would make all sides build in one folder.
     if std::fs::read_to_string(cargo_home().join("config.toml"))
         .is_ok_and(|config| config.contains("target-dir"))
     {
@@ -122,8 +123,8 @@ pub fn redirect_to_side(
     python::write_hook(side)?;
     let checkout = CheckoutPathMapper::new(&manifest.repository, side);
     if let Some(checkout) = &checkout {
-        for word in &mut command.argv {
-            *word = checkout.redirect(word);
+        for argument in &mut command.argv {
+            *argument = checkout.redirect(argument);
         }
         for value in command
             .environment
@@ -142,8 +143,8 @@ pub fn redirect_to_side(
         ("LD_LIBRARY_PATH", None),
     ];
     for (name, first) in first_entries {
-        let present = command.variable(name);
-        let entries = present
+        let current = command.variable(name);
+        let entries = current
             .iter()
             .filter(|list| !list.is_empty())
             .flat_map(std::env::split_paths);

@@ -3,6 +3,7 @@
 
 use bench_core::model::SideId;
 
+/// Where the bundle lies in an image, and where bench looks for one unless told otherwise.
 pub const DEFAULT_ROOT: &str = "/opt/bench";
 /// The folder of input files at the bundle's root. The sides' trees link to the files in it.
 pub const INPUTS: &str = "inputs";

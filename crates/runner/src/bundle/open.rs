@@ -29,12 +29,14 @@ impl Bundle {
         })
     }
 
+    /// Returns the template of the command that runs the program of `side`.
     pub fn run_command(&self, side: SideId) -> &str {
         self.workload
             .recipe
             .run_command(side, &self.manifest.sides[side])
     }
 
+    /// Returns the template of the `verify` command of `side`, if the recipe has one.
     pub fn verify_command(&self, side: SideId) -> Option<&str> {
         self.workload
             .recipe

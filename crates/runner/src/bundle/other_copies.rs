@@ -11,9 +11,9 @@ pub use system::FileOpenWatch;
 
 const LIST_SCRIPT: &str = include_str!("../../python/other_copies.py");
 
-/// Returns the files that `launch` would open if it imported a copy of the project from outside the
-/// folder `side`. They are looked for in that command's environment.
-pub async fn files(launch: &ProcessCommand, side: &Path) -> Vec<PathBuf> {
+/// Returns the files that `command` would open if it imported a copy of the project from outside
+/// the folder `side`. They are looked for in that command's environment.
+pub async fn files(command: &ProcessCommand, side: &Path) -> Vec<PathBuf> {
     let mut tree = walkdir::WalkDir::new(side.join(TREE)).into_iter().flatten();
     let is_python = |path: &Path| {
         path.extension().is_some_and(|it| it == "py") || path.ends_with("pyproject.toml")
@@ -24,10 +24,10 @@ pub async fn files(launch: &ProcessCommand, side: &Path) -> Vec<PathBuf> {
     let mut lister = tokio::process::Command::new("python3");
     lister
         .args(["-B", "-c", LIST_SCRIPT])
-        .arg(&launch.folder)
-        .args(&launch.argv)
+        .arg(&command.folder)
+        .args(&command.argv)
         .current_dir(side);
-    launch.apply_environment(&mut lister);
+    command.apply_environment(&mut lister);
     // If there is no Python to run, nothing can be imported either.
     let listed = lister
         .output()
@@ -53,7 +53,9 @@ mod system {
         /// Starts watching `files`. Returns `None` if there are none, or if inotify is not
         /// available.
         pub fn start(files: &'a [PathBuf]) -> Option<FileOpenWatch<'a>> {
-            files.first()?;
+            if files.is_empty() {
+                return None;
+            }
             let events = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
             let watch = |file: &'a PathBuf| {
                 let id = events.add_watch(file, AddWatchFlags::IN_OPEN).ok()?;
@@ -74,7 +76,8 @@ mod system {
     }
 }
 
-/// macOS does not report that a file was opened, so this version never detects anything.
+/// The stand-in for systems without inotify, such as macOS, which do not report that a file was
+/// opened.
 #[cfg(not(target_os = "linux"))]
 mod system {
     use std::path::{Path, PathBuf};

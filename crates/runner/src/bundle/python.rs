@@ -13,7 +13,9 @@ use std::time::SystemTime;
 /// The source of the `sitecustomize` module that directs imports to the side's own code. Python
 /// runs it at start-up, from a folder on `PYTHONPATH`.
 pub const HOOK: &str = include_str!("../../python/sitecustomize.py");
+/// The Python script that creates a side's venv, and prints the user's package folders.
 pub const MAKE_VENV: &str = include_str!("../../python/make_venv.py");
+/// The template of the wrapper script that restores the start-up hook before it runs a program.
 const SHIM: &str = include_str!("../../python/shim.sh");
 /// The folder that is put on `PYTHONPATH` for the start-up hook, relative to a side's folder.
 pub const HOOK_FOLDER: &str = "python";
@@ -47,6 +49,7 @@ pub struct SharedPackagesSnapshot {
 }
 
 impl SharedPackagesSnapshot {
+    /// Lists the packages' installation records, each with its modification time.
     fn listing(&self) -> Vec<(PathBuf, Option<SystemTime>)> {
         let entries = self
             .folders
@@ -54,14 +57,14 @@ impl SharedPackagesSnapshot {
             .flat_map(std::fs::read_dir)
             .flatten()
             .flatten();
-        let records = entries.filter(|entry| {
-            let ending = entry
+        let install_records = entries.filter(|entry| {
+            let extension = entry
                 .path()
                 .extension()
                 .map(|it| it.to_string_lossy().into_owned());
-            ending.is_some_and(|it| ["dist-info", "egg-info", "egg-link", "pth"].contains(&&*it))
+            extension.is_some_and(|it| ["dist-info", "egg-info", "egg-link", "pth"].contains(&&*it))
         });
-        records
+        install_records
             .map(|entry| {
                 (
                     entry.path(),
@@ -90,7 +93,7 @@ impl SharedPackagesSnapshot {
 /// Creates the side's venv, and returns a snapshot of the user's packages. If there is no Python,
 /// it creates nothing and the snapshot is empty.
 pub async fn make_venv(side: &Path) -> Result<SharedPackagesSnapshot> {
-    let mut shared = SharedPackagesSnapshot::default();
+    let mut snapshot = SharedPackagesSnapshot::default();
     for name in ["python3", "python"] {
         let mut python = tokio::process::Command::new(name);
         python
@@ -108,23 +111,23 @@ pub async fn make_venv(side: &Path) -> Result<SharedPackagesSnapshot> {
                         .unwrap_or_default()
                 )
             );
-            shared.folders = text::decode(&output.stdout)
+            snapshot.folders = text::decode(&output.stdout)
                 .lines()
                 .map(PathBuf::from)
                 .collect();
             break;
         }
     }
-    shared.before = shared.listing();
-    Ok(shared)
+    snapshot.before = snapshot.listing();
+    Ok(snapshot)
 }
 
 /// Refuses a build script in which `uv pip` would install outside the side's venv. uv runs no
 /// Python that the start-up hook could stop, so the script's text is checked beforehand.
 pub fn refuse_a_shared_install(script: &str) -> Result<()> {
-    let elsewhere =
+    let shared_install =
         r#"\buv +pip +(install|sync)\b[^\n;&|]*(--system\b|(--python|-p)[ =]["']?[/~])"#;
-    if regex::Regex::new(elsewhere)
+    if regex::Regex::new(shared_install)
         .expect("valid")
         .is_match(script)
     {
@@ -136,12 +139,12 @@ pub fn refuse_a_shared_install(script: &str) -> Result<()> {
 }
 
 /// Writes the wrapper scripts that restore the start-up hook, and returns their folder. Each runs
-/// the program of the same name that it finds on `path`.
-pub(super) fn write_shims(side: &Path, path: &[PathBuf]) -> Result<PathBuf> {
+/// the program of the same name that it finds on `search_path`.
+pub(super) fn write_shims(side: &Path, search_path: &[PathBuf]) -> Result<PathBuf> {
     let folder = side.join(HOOK_FOLDER).join("bin");
     for name in SHIMMED_PROGRAMS {
         let shim = folder.join(name);
-        let mut candidates = path
+        let mut candidates = search_path
             .iter()
             .map(|entry| side.join(TREE).join(entry).join(name));
         let Some(real) = candidates.find(|it| it.is_file()) else {
@@ -152,11 +155,11 @@ pub(super) fn write_shims(side: &Path, path: &[PathBuf]) -> Result<PathBuf> {
             "@PROGRAM@",
             &text::shell_words([real.display().to_string()]),
         );
-        let is_placed = shim
+        let is_up_to_date = shim
             .metadata()
             .is_ok_and(|it| it.permissions().mode() & 0o100 != 0)
             && std::fs::read(&shim).is_ok_and(|present| present == script.as_bytes());
-        if !is_placed {
+        if !is_up_to_date {
             folders::replace_file(&shim, script.as_bytes())?;
             std::fs::set_permissions(&shim, PermissionsExt::from_mode(0o755))?;
         }
@@ -169,11 +172,11 @@ pub(super) fn write_hook(side: &Path) -> Result<()> {
     if std::fs::read(&path).is_ok_and(|present| present == HOOK.as_bytes()) {
         return Ok(());
     }
-    let placed = folders::replace_file(&path, HOOK.as_bytes());
+    let written = folders::replace_file(&path, HOOK.as_bytes());
     // A failed write matters only to a Python project that has no hook yet. Other programs can run
     // from a read-only bundle.
     if is_a_project(&side.join(TREE)) && !path.exists() {
-        placed
+        written
     } else {
         Ok(())
     }

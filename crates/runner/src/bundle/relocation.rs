@@ -30,11 +30,11 @@ const MIN_FRAGMENT_BYTES: usize = 8;
 /// Returns a regex that matches any `MIN_FRAGMENT_BYTES` consecutive bytes of `name`, to find it
 /// even where an optimiser has split it.
 pub fn fragment_regex(name: &[u8]) -> Result<Regex> {
-    let pieces = name
+    let fragments = name
         .windows(MIN_FRAGMENT_BYTES)
         .map(String::from_utf8_lossy);
-    let pieces: Vec<String> = pieces.map(|piece| regex::escape(&piece)).collect();
-    Ok(Regex::new(&pieces.join("|"))?)
+    let fragments: Vec<String> = fragments.map(|fragment| regex::escape(&fragment)).collect();
+    Ok(Regex::new(&fragments.join("|"))?)
 }
 
 /// Returns the side's files that were found, after its build, to embed the path where it was built.
@@ -51,22 +51,22 @@ pub fn record_embedded_paths(site: &Path) -> Result<()> {
     let side = site.join(SIDE_FOLDER);
     let path = side.as_os_str().as_bytes();
     let name = site.file_name().unwrap_or_default().as_bytes();
-    let any_piece = fragment_regex(name)?;
+    let any_fragment = fragment_regex(name)?;
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(&side).sort_by_file_name() {
         let entry = entry?;
         let mut embeds_path = false;
         if entry.file_type().is_file() {
             for_each_chunk(entry.path(), MIN_FRAGMENT_BYTES, |_, chunk| {
-                embeds_path = embeds_path || any_piece.is_match(chunk)
+                embeds_path = embeds_path || any_fragment.is_match(chunk)
             })
             .with_context(|| format!("cannot read {}", entry.path().display()))?;
         } else if let Ok(target) = entry.path().read_link() {
             embeds_path = target.starts_with(site) && !target.starts_with(&side);
         }
         if embeds_path {
-            let inside = entry.path().strip_prefix(&side)?;
-            files.push(inside.as_os_str().as_bytes().to_vec());
+            let relative = entry.path().strip_prefix(&side)?;
+            files.push(relative.as_os_str().as_bytes().to_vec());
         }
     }
     let is_embedded = !files.is_empty();
@@ -207,8 +207,8 @@ fn rewrite_file(path: &Path, old: &[Vec<u8>], new: &[u8]) -> io::Result<()> {
     )
     .is_ok();
     let file = File::options().write(true).open(path)?;
-    for old in old {
-        for offset in offsets(path, old)? {
+    for old_path in old {
+        for offset in offsets(path, old_path)? {
             file.write_all_at(new, offset)?;
         }
     }

@@ -23,8 +23,9 @@ fn free_memory_bytes() -> Option<f64> {
         rest.split_whitespace().next()?.parse::<f64>().ok()
     };
     let mut free = 1024.0 * field(&read_to_string("/proc/meminfo").ok()?, "MemAvailable:")?;
-    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    for (root, marker, limit, used) in [
+    let cgroups = read_to_string("/proc/self/cgroup").unwrap_or_default();
+    // The first entry describes cgroup v2, and the second v1.
+    for (root, marker, limit_file, usage_field) in [
         ("/sys/fs/cgroup", "0::/", "memory.max", "anon "),
         (
             "/sys/fs/cgroup/memory",
@@ -33,15 +34,15 @@ fn free_memory_bytes() -> Option<f64> {
             "total_rss ",
         ),
     ] {
-        let our_cgroup = groups
+        let our_cgroup = cgroups
             .lines()
             .find_map(|line| line.split_once(marker))
             .unwrap_or_default()
             .1;
         for folder in std::path::Path::new(root).join(our_cgroup).ancestors() {
             let read = |file: &str, name| field(&read_to_string(folder.join(file)).ok()?, name);
-            if let Some(limit) = read(limit, "") {
-                free = free.min(limit - read("memory.stat", used).unwrap_or(0.0));
+            if let Some(limit) = read(limit_file, "") {
+                free = free.min(limit - read("memory.stat", usage_field).unwrap_or(0.0));
             }
         }
     }

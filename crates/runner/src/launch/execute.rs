@@ -56,7 +56,8 @@ pub async fn execute(
             LaunchStart::AlreadyStarted(launch) if launch.is_paused() && file.is_file() => {
                 bench_core::folders::write_empty_file(&file)?
             }
-            // The probe never paused this launch, so its result is discarded.
+            // Either there is no file, or the probe never paused this launch and its result will be
+            // discarded.
             LaunchStart::AlreadyStarted(_) => {}
         }
     }
@@ -67,19 +68,19 @@ pub async fn execute(
         LaunchStart::AlreadyStarted(started) => *started,
     };
     let paused_for = started.release(&command.cpus);
-    let began = SystemTime::now() - started.clock_start.elapsed();
+    let started_at = SystemTime::now() - started.clock_start.elapsed();
     for line in &started.early_output.lines {
         evaluator.on_line(Duration::ZERO, line);
     }
     for (process, line) in &started.early_output.probe_lines {
-        evaluator.on_probe_line(began, *process, line);
+        evaluator.on_probe_line(started_at, *process, line);
     }
     let had_reading_before_release = evaluator.window().first_status().is_some();
     let mut router = LaunchEventRouter {
         evaluator,
         hooks,
         probe: started.probe,
-        started_at: began,
+        started_at,
         time_to_gpu: started.time_to_gpu,
         next_probe_poll: Duration::ZERO,
         flush_deadline: None,
@@ -98,9 +99,9 @@ pub async fn execute(
 
 /// Routes the events of a running launch. The program's output goes to both the evaluator and the
 /// hooks, and the probe's messages go to the evaluator.
-struct LaunchEventRouter<'a, O> {
+struct LaunchEventRouter<'a, H> {
     evaluator: LaunchEvaluator<'a>,
-    hooks: &'a mut O,
+    hooks: &'a mut H,
     probe: Option<ProbeServer>,
     started_at: SystemTime,
     /// How long the program took to load the GPU driver, once the probe has connected.
@@ -111,7 +112,7 @@ struct LaunchEventRouter<'a, O> {
     flush_deadline: Option<Duration>,
 }
 
-impl<O> LaunchEventRouter<'_, O> {
+impl<H> LaunchEventRouter<'_, H> {
     fn poll_probe(&mut self, now: Duration) {
         let Some(probe) = &mut self.probe else { return };
         probe.read(|process, line| self.evaluator.on_probe_line(self.started_at, process, line));
@@ -122,7 +123,7 @@ impl<O> LaunchEventRouter<'_, O> {
     }
 }
 
-impl<O: LaunchHooks> OutputHandler for LaunchEventRouter<'_, O> {
+impl<H: LaunchHooks> OutputHandler for LaunchEventRouter<'_, H> {
     fn on_line(&mut self, at: Duration, line: &str) {
         self.evaluator.on_line(at, line);
         self.hooks.on_line(line);

@@ -63,7 +63,7 @@ impl StartedLaunch {
     ) -> Result<StartedLaunch> {
         let (probe, mut command) = match probe_config {
             Some(probe_config) => ProbeServer::open(probe_config, command)
-                .map(|(link, command)| (Some(link), command))?,
+                .map(|(probe, command)| (Some(probe), command))?,
             None => (None, command.clone()),
         };
         // A staged program starts up on all our CPUs, and is pinned only when its turn comes.
@@ -85,18 +85,18 @@ impl StartedLaunch {
     /// Buffers new output and returns the launch's state. When the probe reports that it has
     /// reached its pause point, this stops all the program's processes and threads.
     pub fn poll(&mut self, recipe: &Recipe) -> StartupState {
-        let Some(link) = &mut self.probe else {
+        let Some(probe) = &mut self.probe else {
             return StartupState::MissedPause;
         };
         if self.paused_since.is_some() {
             return StartupState::Paused;
         }
         let early = &mut self.early_output;
-        link.read(|process, line| early.probe_lines.push((process, line.to_owned())));
-        if link.is_probe_loaded() {
+        probe.read(|process, line| early.probe_lines.push((process, line.to_owned())));
+        if probe.is_probe_loaded() {
             self.time_to_gpu.get_or_insert(self.clock_start.elapsed());
         }
-        if link.has_reached_pause() {
+        if probe.has_reached_pause() {
             self.process.pause();
             self.paused_since = Some(Instant::now());
         }
@@ -114,7 +114,7 @@ impl StartedLaunch {
         match self.paused_since {
             Some(_) => StartupState::Paused,
             None if self.process.status().is_some() => StartupState::MissedPause,
-            None if link.is_probe_loaded() => StartupState::ProbeLoaded,
+            None if probe.is_probe_loaded() => StartupState::ProbeLoaded,
             None if early.has_a_reading => StartupState::MissedPause,
             None => StartupState::Starting,
         }
@@ -132,11 +132,11 @@ impl StartedLaunch {
     /// Lets a staged program continue, pinned to `cpus`, and restarts its clock. Returns how long
     /// it was paused, if it was.
     pub(super) fn release(&mut self, cpus: &[usize]) -> Option<Duration> {
-        let link = self
+        let probe = self
             .probe
             .as_mut()
-            .filter(|link| link.config.pause_point != PausePoint::Never)?;
-        link.release();
+            .filter(|probe| probe.config.pause_point != PausePoint::Never)?;
+        probe.release();
         self.process.resume(cpus);
         self.clock_start = Instant::now();
         Some(self.paused_since?.elapsed())

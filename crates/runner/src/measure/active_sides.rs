@@ -47,7 +47,7 @@ impl<'a> ActiveSides<'a> {
         sides: Vec<(SideId, Vars)>,
     ) -> Self {
         let plan = session.plan();
-        let member = |(side, vars): (SideId, Vars)| {
+        let to_member = |(side, vars): (SideId, Vars)| {
             let values = plan
                 .vars
                 .clone()
@@ -62,7 +62,7 @@ impl<'a> ActiveSides<'a> {
         };
         ActiveSides {
             cell,
-            members: sides.into_iter().map(member).collect(),
+            members: sides.into_iter().map(to_member).collect(),
             consistency: BTreeMap::new(),
             spent: Duration::ZERO,
             row_filter: Vec::new(),
@@ -74,6 +74,7 @@ impl<'a> ActiveSides<'a> {
         self.members.keys().copied().collect()
     }
 
+    /// Returns the cell's variables for the first side that is still active.
     pub fn first_vars(&self) -> Option<&Vars> {
         Some(&self.members.values().next()?.vars)
     }
@@ -103,6 +104,7 @@ impl<'a> ActiveSides<'a> {
             && !session.measurements().has_failed(SideId::A, self.cell)
     }
 
+    /// Warns of each `warn_if_uneven` pattern that matched the output of only some sides.
     pub fn warn_of_uneven_remarks<L>(&self, session: &mut MeasurementSession<L>) {
         if let Some(consistency) = self.consistency.get(&self.cell) {
             for finding in consistency.uneven_remarks(&self.sides()) {
@@ -116,14 +118,14 @@ impl<'a> ActiveSides<'a> {
         session: &MeasurementSession<L>,
         side: SideId,
         round: Round,
-        timing: WindowMode,
+        window_mode: WindowMode,
     ) -> LaunchRequest<'_> {
         LaunchRequest {
             cell: self.cell,
             side,
             seed: session.plan().seed_of(round),
             vars: &self.members[&side].vars,
-            timing,
+            timing: window_mode,
             purpose: if round == Round::BEFORE_THE_FIRST {
                 LaunchPurpose::Prime
             } else {
@@ -198,12 +200,12 @@ impl<'a> ActiveSides<'a> {
         session: &mut MeasurementSession<'_, impl Launcher>,
         side: SideId,
         round: Round,
-        timing: WindowMode,
+        window_mode: WindowMode,
     ) -> Result<Option<LaunchResult>, RunInterrupted> {
         if !self.members.contains_key(&side) || !self.is_worth_measuring(session) {
             return Ok(None);
         }
-        let request = self.request(session, side, round, timing);
+        let request = self.request(session, side, round, window_mode);
         let LaunchRequest { purpose, seed, .. } = request;
         session.emit(RunEvent::Launching {
             cell: self.cell,
@@ -226,9 +228,9 @@ impl<'a> ActiveSides<'a> {
             Ok(result) => result,
             Err(error) => return self.withdraw(session, side, error).map(|()| None),
         };
-        for (wrong, error) in self.disagreements(session, side, seed, &result) {
-            if let Some(member) = self.members.get(&wrong) {
-                self.withdraw(session, wrong, member.redactor.redact_error(error))?;
+        for (wrong_side, error) in self.disagreements(session, side, seed, &result) {
+            if let Some(member) = self.members.get(&wrong_side) {
+                self.withdraw(session, wrong_side, member.redactor.redact_error(error))?;
             }
         }
         if !self.members.contains_key(&side) {
@@ -296,17 +298,17 @@ impl<'a> ActiveSides<'a> {
         if result.started_concurrently || result.check_matches.answers.is_empty() {
             return Vec::new();
         }
-        let settings = self.settings_cell(session, side);
+        let settings_cell = self.settings_cell(session, side);
         let answers = LaunchAnswers {
             side,
             seed: session.recipe.run.uses_seed.then_some(seed),
             agreed: &result.check_matches.answers,
             was_stopped: session.recipe.runs_until_stopped(),
             baseline_is_reference: self.members.contains_key(&SideId::A)
-                && self.settings_cell(session, SideId::A) == settings,
+                && self.settings_cell(session, SideId::A) == settings_cell,
         };
         self.consistency
-            .entry(settings)
+            .entry(settings_cell)
             .or_default()
             .agreement
             .check(answers)
@@ -331,11 +333,11 @@ impl<'a> ActiveSides<'a> {
         let samples = session.register_samples(result, &member.redactor)?;
         if launch.purpose == LaunchPurpose::Measure {
             if !std::mem::replace(&mut member.was_measured, true) {
-                for (how, rows) in result
+                for (reason, rows) in result
                     .values
                     .rows_not_run(|row| member.redactor.redact_row(row))
                 {
-                    session.warn(Finding::rows_not_run(launch.side, how, rows));
+                    session.warn(Finding::rows_not_run(launch.side, reason, rows));
                 }
             }
             launch.startup_s = rounded_seconds(result.time_to_first_reading);

@@ -21,6 +21,7 @@ pub struct AnswerChecker {
 pub struct LaunchAnswers<'a> {
     pub side: SideId,
     pub seed: Option<u32>,
+    /// What each of the recipe's `agree` patterns captured.
     pub agreed: &'a [CapturedAnswers],
     /// Whether bench stopped the program, so that its answers may be incomplete.
     pub was_stopped: bool,
@@ -45,7 +46,7 @@ impl AnswerChecker {
         let LaunchAnswers {
             side,
             seed,
-            agreed,
+            agreed: captured,
             was_stopped,
             baseline_is_reference,
         } = answers;
@@ -56,19 +57,19 @@ impl AnswerChecker {
             };
         }
         if self.reference.is_none() && baseline_is_reference && side.is_candidate() {
-            self.unchecked.push((side, agreed.to_vec()));
+            self.unchecked.push((side, captured.to_vec()));
             return Vec::new();
         }
         let (reference_side, reference) = self
             .reference
-            .get_or_insert_with(|| (side, agreed.to_vec()));
+            .get_or_insert_with(|| (side, captured.to_vec()));
         let earlier = std::mem::take(&mut self.unchecked);
         let all = earlier
             .iter()
-            .map(|(side, agreed)| (*side, &agreed[..]))
-            .chain([(side, agreed)]);
-        let disagreement = |(side, agreed): (SideId, &[CapturedAnswers])| {
-            let [actual, expected] = agreed
+            .map(|(side, captured)| (*side, &captured[..]))
+            .chain([(side, captured)]);
+        let disagreement = |(side, captured): (SideId, &[CapturedAnswers])| {
+            let [actual, expected] = captured
                 .iter()
                 .zip(&*reference)
                 .find_map(|(actual, expected)| actual.disagreement(expected, was_stopped))?;
@@ -90,8 +91,8 @@ mod tests {
     use super::*;
     use bench_read::readers::LaunchErrorKind;
 
-    /// Checks launches in this order, each given as its side's letter, its seed and its answer, such
-    /// as `B1x`. Returns the sides that each launch showed to be wrong.
+    /// Checks launches in this order, each given as its side's letter, its seed and its answer,
+    /// such as `B1x`. Returns the sides that each launch showed to be wrong.
     fn blamed(launches: &str, baseline_is_reference: bool) -> Vec<String> {
         let mut checker = AnswerChecker::default();
         let check = |launch: &str| {

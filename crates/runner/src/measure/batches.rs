@@ -24,13 +24,13 @@ pub struct StagingBatches {
 
 impl StagingBatches {
     /// Starts a new batch unless the next launch is in the current one. Call this before each
-    /// launch. `rounds` covers the current round and all that may follow, and `to_come` lists the
-    /// sides still to run in the current round, beginning with the next.
+    /// launch. `rounds` covers the current round and all that may follow, and `remaining_sides`
+    /// lists the sides still to run in the current round, beginning with the next.
     pub async fn stage_if_needed(
         &mut self,
         session: &mut MeasurementSession<'_, impl Launcher>,
         active_sides: &mut ActiveSides<'_>,
-        to_come: &[SideId],
+        remaining_sides: &[SideId],
         rounds: RangeInclusive<usize>,
     ) -> Result<(), RunInterrupted> {
         if !session.plan().is_staged {
@@ -38,22 +38,22 @@ impl StagingBatches {
         }
         let (sides, round) = (active_sides.sides(), Round(*rounds.start()));
         self.unused_turns.retain(|(side, _)| sides.contains(side));
-        let next = (to_come[0], round);
+        let next = (remaining_sides[0], round);
         if sides.contains(&next.0) && !self.unused_turns.contains(&next) {
-            let now = to_come
+            let this_round = remaining_sides
                 .iter()
                 .filter(|side| sides.contains(side))
                 .map(|side| (*side, round));
-            let later = rounds
+            let later_rounds = rounds
                 .skip(1)
                 .flat_map(|round| sides.iter().map(move |side| (*side, Round(round))));
-            self.unused_turns = now
-                .chain(later)
+            self.unused_turns = this_round
+                .chain(later_rounds)
                 .take(batch_size(session, sides.len()))
                 .collect();
-            let spent = active_sides.spent;
+            let spent_before = active_sides.spent;
             active_sides.stage(session, &self.unused_turns).await?;
-            (self.side_count, self.batch_startup) = (sides.len(), active_sides.spent - spent);
+            (self.side_count, self.batch_startup) = (sides.len(), active_sides.spent - spent_before);
             self.startup_per_launch = self.batch_startup / self.unused_turns.len() as u32;
         }
         self.unused_turns.retain(|turn| *turn != next);
@@ -68,12 +68,12 @@ impl StagingBatches {
     /// Estimates how long the next round will take, given the average `round_time`. A round that
     /// needs a new batch pays for that batch's whole start-up.
     pub fn next_round_time(&self, round_time: Duration) -> Duration {
-        let start_up = if self.unused_turns.len() < self.side_count {
+        let startup = if self.unused_turns.len() < self.side_count {
             self.batch_startup
         } else {
             Duration::ZERO
         };
-        round_time.saturating_sub(self.startup_per_launch * self.side_count as u32) + start_up
+        round_time.saturating_sub(self.startup_per_launch * self.side_count as u32) + startup
     }
 }
 

@@ -93,7 +93,8 @@ impl<'a> CellRounds<'a> {
         self.active_sides.remove_failed_sides(session);
         self.update_row_filter(session, time_left);
         self.rounds += 1;
-        let (mut values, order) = (Vec::new(), self.side_orders.next_round());
+        let order = self.side_orders.next_round();
+        let mut values = Vec::new();
         for (turn, &side) in order.iter().enumerate() {
             self.batches
                 .stage_if_needed(
@@ -141,7 +142,8 @@ impl<'a> CellRounds<'a> {
     /// Chooses which of a suite's rows the next round runs.
     fn update_row_filter<L>(&mut self, session: &MeasurementSession<L>, time_left: Duration) {
         if !narrowing::is_possible(session, self.cell()) {
-            return self.active_sides.row_filter.clear();
+            self.active_sides.row_filter.clear();
+            return;
         }
         let progress = self.progress(session, time_left);
         self.active_sides.row_filter = match self.stopping_rule.needed_metrics(&progress) {

@@ -45,29 +45,29 @@ async fn measure_all_cells(
     session: &mut MeasurementSession<'_, impl Launcher>,
 ) -> Result<(), RunInterrupted> {
     let plan = session.plan();
-    let last = CellId(plan.cells.len() - 1);
+    let last_cell = CellId(plan.cells.len() - 1);
     if !plan.is_sweep() {
-        let members = sides_in_cell(session.measurements(), last);
-        return measure_one_cell(session, last, members).await;
+        let sides = sides_in_cell(session.measurements(), last_cell);
+        return measure_one_cell(session, last_cell, sides).await;
     }
     let is_fixed = plan.spec.schedule.is_fixed();
     let standings = if is_fixed {
-        measure_cells_in_sequence(session, last).await?
+        measure_cells_in_sequence(session, last_cell).await?
     } else {
-        race_cells(session, last).await?
+        race_cells(session, last_cell).await?
     };
     let measurements = session.measurements();
     let winners: PerSide<Option<CellId>> = standings
         .iter_enumerated()
         .map(|(side, standings)| winning_cell(measurements, side, standings))
         .collect();
-    let members = winners
+    let sides = winners
         .iter_enumerated()
-        .filter_map(|(side, best)| Some((side, measurements.plan.cells[(*best)?].vars())));
-    let members = members.collect();
-    session.change_cell(last, |state| state.winners = winners);
-    measure_one_cell(session, last, members).await?;
-    if is_fixed && let Some(finding) = drift_between_cells(session.measurements(), &standings, last)
+        .filter_map(|(side, winner)| Some((side, measurements.plan.cells[(*winner)?].vars())));
+    let sides = sides.collect();
+    session.change_cell(last_cell, |state| state.winners = winners);
+    measure_one_cell(session, last_cell, sides).await?;
+    if is_fixed && let Some(finding) = drift_between_cells(session.measurements(), &standings, last_cell)
     {
         session.warn(finding);
     }
@@ -97,46 +97,47 @@ fn time_left(session: &MeasurementSession<impl Launcher>) -> Option<Duration> {
 async fn measure_one_cell(
     session: &mut MeasurementSession<'_, impl Launcher>,
     cell: CellId,
-    members: Vec<(SideId, Vars)>,
+    sides: Vec<(SideId, Vars)>,
 ) -> Result<(), RunInterrupted> {
-    if !session.can_give_a_result() || members.is_empty() {
+    if !session.can_give_a_result() || sides.is_empty() {
         return Ok(());
     }
     let time_left = time_left(session).unwrap_or(DEFAULT_MAX_TIME);
-    let cell_rounds = CellRounds::prepare(session, cell, members, time_left).await?;
+    let cell_rounds = CellRounds::prepare(session, cell, sides, time_left).await?;
     let is_traced = traced::is_wanted(session) && !session.plan().cells[cell].is_swept();
-    let for_tracing = cell_rounds.round_time()
-        * if is_traced {
-            traced::DEFAULT_TRACED_ROUNDS as u32
-        } else {
-            0
-        };
+    let tracing_time = if is_traced {
+        cell_rounds.round_time() * traced::DEFAULT_TRACED_ROUNDS as u32
+    } else {
+        Duration::ZERO
+    };
     let deadline = session
         .plan()
         .spec
         .schedule
         .max_time()
-        .map(|limit| limit - for_tracing.min(limit / RESERVED_TIME_DIVISOR));
+        .map(|limit| limit - tracing_time.min(limit / RESERVED_TIME_DIVISOR));
     let finished = CellRace::new(vec![cell_rounds], deadline)
         .run(session, &mut empty_standings(session))
         .await?;
-    for cell_rounds in finished.into_iter().filter(|_| is_traced) {
-        cell_rounds.run_traced_rounds(session).await?;
+    if is_traced {
+        for cell_rounds in finished {
+            cell_rounds.run_traced_rounds(session).await?;
+        }
     }
     Ok(())
 }
 
 /// Measures a sweep's cells one after another, as the fixed schedule does, and ranks them by their
-/// medians. `best` is the final cell, which is kept for the winners and is not measured here.
+/// medians. It leaves out `winners_cell`, the last one, in which the winners are measured again.
 async fn measure_cells_in_sequence(
     session: &mut MeasurementSession<'_, impl Launcher>,
-    best: CellId,
+    winners_cell: CellId,
 ) -> Result<PerSide<SweepStandings>, RunInterrupted> {
-    for cell in (0..best.0).map(CellId) {
+    for cell in (0..winners_cell.0).map(CellId) {
         measure_one_cell(session, cell, sides_in_cell(session.measurements(), cell)).await?;
         if cell == CellId::FIRST {
             session.emit(RunEvent::SweepForecast(
-                session.launcher.now() * best.0 as u32,
+                session.launcher.now() * winners_cell.0 as u32,
             ));
         }
     }
@@ -154,21 +155,21 @@ async fn measure_cells_in_sequence(
 }
 
 /// Measures a sweep's cells in interleaved rounds, entering as many as time allows, and returns
-/// each side's ranking of them. `best` is the final cell, which is kept for the winners and is not
-/// measured here.
+/// each side's ranking of them. It leaves out `winners_cell`, the last one, in which the winners
+/// are measured again.
 async fn race_cells(
     session: &mut MeasurementSession<'_, impl Launcher>,
-    best: CellId,
+    winners_cell: CellId,
 ) -> Result<PerSide<SweepStandings>, RunInterrupted> {
     let mut entered: Vec<CellRounds> = Vec::new();
-    // This is the shortest round time so far, since priming launches may include compiling.
+    // The estimate is the shortest round time so far, since priming launches may include compiling.
     let mut round_time = Duration::MAX;
     let min_rounds_per_cell = 1 + MIN_ROUNDS as u32;
-    for cell in (0..best.0).map(CellId) {
+    for cell in (0..winners_cell.0).map(CellId) {
         // Time is needed for the cells already entered, for this cell, and for the winners.
-        let rounds_owed = (MIN_ROUNDS * entered.len()) as u32 + 2 * min_rounds_per_cell;
+        let rounds_needed = (MIN_ROUNDS * entered.len()) as u32 + 2 * min_rounds_per_cell;
         let is_affordable = |session: &MeasurementSession<_>, round_time: Duration| {
-            time_left(session).is_none_or(|left| round_time.saturating_mul(rounds_owed) <= left)
+            time_left(session).is_none_or(|left| round_time.saturating_mul(rounds_needed) <= left)
         };
         if let [only] = &mut entered[..]
             && !is_affordable(session, round_time)
@@ -181,19 +182,19 @@ async fn race_cells(
         {
             break;
         }
-        let share =
-            time_left(session).map_or(DEFAULT_MAX_TIME, |left| left / (best.0 - cell.0 + 1) as u32);
-        let members = sides_in_cell(session.measurements(), cell);
-        let cell_rounds = CellRounds::prepare(session, cell, members, share).await?;
+        let time_share =
+            time_left(session).map_or(DEFAULT_MAX_TIME, |left| left / (winners_cell.0 - cell.0 + 1) as u32);
+        let sides = sides_in_cell(session.measurements(), cell);
+        let cell_rounds = CellRounds::prepare(session, cell, sides, time_share).await?;
         if cell_rounds.is_worth_measuring(session) {
             round_time = round_time.min(cell_rounds.round_time());
             entered.push(cell_rounds);
         }
     }
     let deadline = session.plan().spec.schedule.max_time().map(|limit| {
-        let kept =
+        let reserved =
             (limit / RESERVED_TIME_DIVISOR).max(round_time.saturating_mul(min_rounds_per_cell));
-        limit.saturating_sub(kept)
+        limit.saturating_sub(reserved)
     });
     let mut standings = empty_standings(session);
     CellRace::new(entered, deadline)
@@ -218,22 +219,22 @@ fn winning_cell(
         .or_else(|| standings.leader(is_complete))
 }
 
-/// Returns a warning if a side's winning cell, measured again as the cell `best`, has changed by
+/// Returns a warning if a side's winning cell, measured again in `winners_cell`, has changed by
 /// more than both its lead over the runner-up and the margin. The ranking may then be due to drift.
 fn drift_between_cells(
     measurements: &Measurements,
     standings: &PerSide<SweepStandings>,
-    best: CellId,
+    winners_cell: CellId,
 ) -> Option<Finding> {
     let by_cell = measurements.by_cell();
     standings.iter_enumerated().find_map(|(side, standings)| {
-        let winner = measurements.cells[best].winners[side]?;
-        let second = standings.leader(|cell| cell != winner)?;
-        let [then, now] =
-            [winner, best].map(|cell| stats::median(by_cell[cell].values(side, MetricId::FIRST)));
-        let moved = (now / then).ln();
-        let pct = stats::log_ratio_to_pct(moved);
-        let matters = moved.abs() > standings.lead(winner, second)
+        let winner = measurements.cells[winners_cell].winners[side]?;
+        let runner_up = standings.leader(|cell| cell != winner)?;
+        let [in_sweep, remeasured] =
+            [winner, winners_cell].map(|cell| stats::median(by_cell[cell].values(side, MetricId::FIRST)));
+        let log_change = (remeasured / in_sweep).ln();
+        let pct = stats::log_ratio_to_pct(log_change);
+        let matters = log_change.abs() > standings.lead(winner, runner_up)
             && pct.abs() > measurements.plan.margin_pct;
         matters.then_some(Finding::DriftBetweenCells { side, pct })
     })

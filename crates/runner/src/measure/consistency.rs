@@ -31,8 +31,9 @@ pub struct ConsistencyChecker {
     /// The metrics that stopped being reported for a while in the cell's first launch. That is
     /// taken as normal for the program, so later launches may do the same.
     rows_allowed_to_stall: BTreeSet<String>,
-    /// The work that a harness first reported doing, and the side that reported it. This is kept
-    /// per variant, because variants may differ in their work on purpose.
+    /// For each variant, the side that first reported a harness's conditions, such as its problem
+    /// size or device, and those conditions. Variants are kept apart, because they may differ on
+    /// purpose.
     conditions: BTreeMap<String, (SideId, BTreeSet<String>)>,
     /// For each `warn_if_uneven` pattern, the first matching line and the sides that printed a
     /// match.
@@ -44,20 +45,20 @@ impl ConsistencyChecker {
     /// notes which `warn_if_uneven` patterns matched.
     pub fn check(&mut self, side: SideId, result: &LaunchResult) -> Result<(), LaunchError> {
         self.check_stalls(result)?;
-        let seen = &result.check_matches;
-        for (pattern, line) in &seen.warning_lines {
+        let matches = &result.check_matches;
+        for (pattern, line) in &matches.warning_lines {
             let (_, sides) = self
                 .remarks
                 .entry(*pattern)
                 .or_insert_with(|| (line.clone(), BTreeSet::new()));
             sides.insert(side);
         }
-        let (first_side, first) = self
+        let (first_side, reference) = self
             .reference_devices
-            .get_or_insert_with(|| (side, seen.devices.clone()));
+            .get_or_insert_with(|| (side, matches.devices.clone()));
         let other = describe_reference(*first_side, side);
-        if seen.devices != *first {
-            let [actual, expected] = [&seen.devices, first]
+        if matches.devices != *reference {
+            let [actual, expected] = [&matches.devices, reference]
                 .map(|devices| Vec::from_iter(devices.iter().cloned()).join("; "));
             return Err(LaunchError::failed(format!(
                 "ran on other devices than {other}: [{actual}] against [{expected}]"
@@ -74,16 +75,16 @@ impl ConsistencyChecker {
         side: SideId,
         result: &LaunchResult,
     ) -> Result<(), LaunchError> {
-        let waits = self.values_by_pause.entry(side).or_default();
-        let Some((wait, reading)) = result.paused_for.zip(result.values.samples.first()) else {
+        let values = self.values_by_pause.entry(side).or_default();
+        let Some((pause, first)) = result.paused_for.zip(result.values.samples.first()) else {
             return Ok(());
         };
-        if waits.len() == MAX_PAUSES_COMPARED {
+        if values.len() == MAX_PAUSES_COMPARED {
             return Ok(());
         }
-        waits.push((
-            wait.as_secs_f64(),
-            stats::log_allowing_zero(reading.sample.value),
+        values.push((
+            pause.as_secs_f64(),
+            stats::log_allowing_zero(first.sample.value),
         ));
         let change = stats::drift(&Vec::from_iter(self.values_by_pause.values().cloned()));
         let launches: usize = self.values_by_pause.values().map(Vec::len).sum();
@@ -91,7 +92,7 @@ impl ConsistencyChecker {
             return Err(LaunchError::wrong_output(format!(
                 "gives a `{}` that follows the time for which it was held, so its timer seems to start \
                  before it reaches the GPU; start it later, or pass --no-staged",
-                reading.name
+                first.name
             )));
         }
         Ok(())
@@ -131,14 +132,14 @@ impl ConsistencyChecker {
     }
 
     fn check_stalls(&mut self, result: &LaunchResult) -> Result<(), LaunchError> {
-        for reading in &result.values.samples {
-            let Some(silence) = reading.stalled_for else {
+        for row in &result.values.samples {
+            let Some(silence) = row.stalled_for else {
                 continue;
             };
             if self.reference_devices.is_none() {
-                self.rows_allowed_to_stall.insert(reading.name.clone());
-            } else if !self.rows_allowed_to_stall.contains(&reading.name) {
-                let (name, silence) = (&reading.name, text::duration(silence));
+                self.rows_allowed_to_stall.insert(row.name.clone());
+            } else if !self.rows_allowed_to_stall.contains(&row.name) {
+                let (name, silence) = (&row.name, text::duration(silence));
                 return Err(LaunchError::failed(format!(
                     "stalled: no usable reading of `{name}` for {silence}, while its other output went on"
                 )));
@@ -152,10 +153,10 @@ impl ConsistencyChecker {
         let uneven = self
             .remarks
             .values()
-            .filter(|(_, printers)| sides.iter().any(|side| !printers.contains(side)));
+            .filter(|(_, matching_sides)| sides.iter().any(|side| !matching_sides.contains(side)));
         uneven
-            .map(|(line, printers)| Finding::LineFromSomeSides {
-                sides: printers.iter().copied().collect(),
+            .map(|(line, matching_sides)| Finding::LineFromSomeSides {
+                sides: matching_sides.iter().copied().collect(),
                 line: line.clone(),
             })
             .collect()

@@ -19,21 +19,21 @@ pub struct SideOrderGenerator {
 /// Returns a random generator derived from the run's seed. Each cell has its own sequence for
 /// ordering its sides, and `None` gives the one for ordering the cells.
 pub fn seeded_rng(plan: &Plan, cell: Option<CellId>) -> fastrand::Rng {
-    let seed = plan.ordering.map_or(0, |turns| turns.seed);
+    let seed = plan.ordering.map_or(0, |ordering| ordering.seed);
     let stream = cell.map_or(0, |cell| cell.0 as u64 + 1);
     fastrand::Rng::with_seed(stream << 32 | u64::from(seed)).fork()
 }
 
 impl SideOrderGenerator {
     pub fn new(plan: &Plan, cell: CellId) -> SideOrderGenerator {
-        let mut shuffle = SideOrderGenerator {
+        let mut generator = SideOrderGenerator {
             order: plan.order(),
             sides: plan.sides.keys().collect(),
             random: seeded_rng(plan, Some(cell)),
             opening_rounds: Vec::new(),
         };
-        shuffle.restart();
-        shuffle
+        generator.restart();
+        generator
     }
 
     /// Draws new opening rounds, in which each order also appears reversed. That balance cancels

@@ -12,15 +12,15 @@ use bench_read::recipe::{GpuApi, Recipe};
 pub fn plan(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> Result<Plan> {
     check_sweep_size(spec)?;
     check_variables(spec, manifest, workload)?;
-    for of_cell in VariableAxis::combinations(&spec.sweep) {
+    for cell_vars in VariableAxis::combinations(&spec.sweep) {
         for side in manifest.sides.keys() {
-            workload.resolve_vars(&manifest.user_vars(&spec.vars, side, &of_cell))?;
+            workload.resolve_vars(&manifest.user_vars(&spec.vars, side, &cell_vars))?;
         }
     }
     let is_staged = spec.staged.unwrap_or(workload.recipe.run.is_staged);
     check_probe_options(spec, is_staged, &workload.recipe)?;
     let vars = workload.resolve_vars(&manifest.vars.clone().with(&spec.vars))?;
-    let usual_precision_pct = workload.reader_kind.default_precision_pct(&vars);
+    let default_precision_pct = workload.reader_kind.default_precision_pct(&vars);
     let arguments = manifest
         .arguments
         .iter()
@@ -40,7 +40,7 @@ pub fn plan(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> R
         vars,
         is_staged,
         ordering: Some(OrderAndSeed::new(spec, workload.recipe.run.order)),
-        ..Plan::new(spec.clone(), manifest.sides.clone(), usual_precision_pct)
+        ..Plan::new(spec.clone(), manifest.sides.clone(), default_precision_pct)
     })
 }
 
@@ -60,16 +60,16 @@ fn check_probe_options(spec: &RunSpec, is_staged: bool, recipe: &Recipe) -> Resu
             "a staged launch waits for its turn, so its wall time says nothing; read a figure, use kind = \"kernel\", or pass --no-staged"
         );
     }
-    let needs = [
+    let probe_options = [
         (spec.kernels, "--kernels"),
         (is_staged, "a staged start"),
         (recipe.times_kernels(), "kind = \"kernel\""),
     ];
-    if let Some((_, what)) = needs.into_iter().find(|(is_asked, _)| *is_asked)
+    if let Some((_, option)) = probe_options.into_iter().find(|(is_asked, _)| *is_asked)
         && let Some(api @ (GpuApi::Vulkan | GpuApi::Metal)) = recipe.run.gpu
     {
         refuse!(
-            "{what} needs the probe, which enters CUDA and OpenCL programs, and the recipe's `gpu` is {api}; do without it"
+            "{option} needs the probe, which enters CUDA and OpenCL programs, and the recipe's `gpu` is {api}; do without it"
         );
     }
     Ok(())
@@ -79,7 +79,7 @@ fn check_probe_options(spec: &RunSpec, is_staged: bool, recipe: &Recipe) -> Resu
 /// them.
 fn check_variables(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> Result<()> {
     let built_with = workload.recipe.vars.values(&manifest.vars)?;
-    let is_built_in = |name: &str| manifest.build_vars.iter().any(|used| used == name);
+    let is_used_by_build = |name: &str| manifest.build_vars.iter().any(|used| used == name);
     let is_varied = |name: &str| {
         manifest
             .sides
@@ -90,14 +90,14 @@ fn check_variables(spec: &RunSpec, manifest: &BundleManifest, workload: &Workloa
         if is_varied(name) {
             refuse!("`{name}` is what the sides differ in (--vary), so it cannot also be set");
         }
-        if is_built_in(name) && built_with.get(name) != Some(value) {
+        if is_used_by_build(name) && built_with.get(name) != Some(value) {
             refuse!(
                 "the build uses `{name}`, so it cannot change now; build again with --set {name}=…"
             );
         }
     }
     for (index, VariableAxis { name, .. }) in spec.sweep.iter().enumerate() {
-        if is_built_in(name) {
+        if is_used_by_build(name) {
             refuse!(
                 "the build uses `{name}`, so it cannot be swept; use --vary {name}=…, which builds each value"
             );

@@ -66,9 +66,10 @@ impl<'a> CellRace<'a> {
                     cells_left: self.running.len(),
                     round_time: self.round_time(),
                 });
-            } else if let Some(standing) = first.standing(session, time_left(first)) {
-                session.emit(RunEvent::RoundFinished(standing));
+            } else if let Some(interim) = first.standing(session, time_left(first)) {
+                session.emit(RunEvent::RoundFinished(interim));
             }
+            // Each random order of the cells is followed by its reverse, which cancels drift.
             if self.rounds.is_multiple_of(2) {
                 random.shuffle(&mut self.running);
             } else {
@@ -107,7 +108,7 @@ impl<'a> CellRace<'a> {
                 .run_round(session, time_left(cell_rounds))
                 .await?
             {
-                RoundOutcome::Restarted => standings.iter_mut().for_each(|side| side.remove(cell)),
+                RoundOutcome::Restarted => standings.iter_mut().for_each(|it| it.remove(cell)),
                 RoundOutcome::Values(values) if session.plan().cells[cell].is_swept() => {
                     for (side, value) in values {
                         standings[side].push(
@@ -148,11 +149,11 @@ impl<'a> CellRace<'a> {
         // The winners are measured again afterwards, so more rounds are wasted once they are known.
         let measurements = session.measurements();
         let is_decided = standings.iter_enumerated().all(|(side, standings)| {
-            let is_open =
+            let can_still_win =
                 |cell| is_a_contender(measurements, side, cell) && !behind[side].contains(&cell);
-            let leader = standings.leader(is_open);
+            let leader = standings.leader(can_still_win);
             standings
-                .leader(|cell| is_open(cell) && Some(cell) != leader)
+                .leader(|cell| can_still_win(cell) && Some(cell) != leader)
                 .is_none()
         });
         if is_decided && self.rounds >= stats::min_rounds(measurements.plan.order()) {

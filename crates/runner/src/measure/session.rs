@@ -66,9 +66,9 @@ impl<'a, L> MeasurementSession<'a, L> {
         &self.metrics.selectors
     }
 
-    pub fn change(&mut self, change: MeasurementUpdate) {
-        self.measurements.apply(change.clone());
-        self.emit(RunEvent::Updated(&change));
+    pub fn change(&mut self, update: MeasurementUpdate) {
+        self.measurements.apply(update.clone());
+        self.emit(RunEvent::Updated(&update));
     }
 
     pub fn emit(&mut self, event: RunEvent) {
@@ -90,8 +90,8 @@ impl<'a, L> MeasurementSession<'a, L> {
 
     /// Returns whether the baseline and at least one candidate are still in the run.
     pub fn can_give_a_result(&self) -> bool {
-        let is_in = |side| !self.measurements.has_failed_everywhere(side);
-        is_in(SideId::A) && self.plan().candidates().any(is_in)
+        let is_still_in_run = |side| !self.measurements.has_failed_everywhere(side);
+        is_still_in_run(SideId::A) && self.plan().candidates().any(is_still_in_run)
     }
 
     /// Returns a launch's kernel times with the run's kernel ids, adding any new kernels to the
@@ -106,14 +106,14 @@ impl<'a, L> MeasurementSession<'a, L> {
             ..*time
         };
         let times = result.values.kernels.iter().map(with_an_id).collect();
-        let new = self.kernels.iter().skip(self.measurements.kernels.len());
-        let new = Vec::from_iter(new.map(|it| Kernel {
+        let new_kernels = self.kernels.iter().skip(self.measurements.kernels.len());
+        let new_kernels = Vec::from_iter(new_kernels.map(|it| Kernel {
             name: redactor.redact_name(&it.name),
             parameters: redactor.redact_name(&it.parameters),
             ..it.clone()
         }));
-        if !new.is_empty() {
-            self.change(MeasurementUpdate::Kernels(new));
+        if !new_kernels.is_empty() {
+            self.change(MeasurementUpdate::Kernels(new_kernels));
         }
         times
     }
@@ -130,10 +130,10 @@ impl<'a, L> MeasurementSession<'a, L> {
             machine.gpus = result.check_matches.devices.iter().cloned().collect();
             self.change(MeasurementUpdate::Machine(machine));
         }
-        let readings = &result.values.samples;
-        let mut samples = Vec::with_capacity(readings.len());
-        let outcome = readings.iter().try_for_each(|reading| {
-            samples.push(self.metrics.register_sample(reading, redactor)?);
+        let named_samples = &result.values.samples;
+        let mut samples = Vec::with_capacity(named_samples.len());
+        let outcome = named_samples.iter().try_for_each(|named| {
+            samples.push(self.metrics.register_sample(named, redactor)?);
             Ok(())
         });
         for id in self.metrics.all().keys() {

@@ -1,5 +1,5 @@
-//! Plans and recipes for the unit tests of the measuring loop. They need no bundle, and name no real
-//! program.
+//! Provides plans and recipes for the unit tests of the measuring loop. They need no bundle, and
+//! name no real program.
 
 use bench_core::model::{Plan, RunSpec, Side};
 use bench_read::readers::Workload;
@@ -13,7 +13,7 @@ pub fn plan_of(sides: usize, spec: RunSpec) -> Plan {
 }
 
 /// Returns a recipe that reads one speed, and has this TOML at its top.
-pub fn recipe_with(keys: &str) -> Recipe {
-    let text = format!("run = 'x'\n{keys}\n[[metric]]\npattern = '(?P<value>\\S+) (?P<unit>H/s)'");
+pub fn recipe_with(top_level_toml: &str) -> Recipe {
+    let text = format!("run = 'x'\n{top_level_toml}\n[[metric]]\npattern = '(?P<value>\\S+) (?P<unit>H/s)'");
     Workload::parse(&text, "").unwrap().recipe
 }

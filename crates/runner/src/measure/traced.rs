@@ -32,11 +32,11 @@ pub fn is_wanted<L>(session: &MeasurementSession<L>) -> bool {
 pub async fn run_rounds(
     session: &mut MeasurementSession<'_, impl Launcher>,
     mut active_sides: ActiveSides<'_>,
-    mut timing: WindowMode,
+    mut window_mode: WindowMode,
 ) -> Result<(), RunInterrupted> {
     active_sides.purpose = LaunchPurpose::Trace;
     active_sides.row_filter.clear();
-    if let WindowMode::Fixed { warmup, length } = &mut timing {
+    if let WindowMode::Fixed { warmup, length } = &mut window_mode {
         if *warmup < SHORT_WARMUP && session.plan().spec.warmup.is_none() {
             *warmup /= 2;
         }
@@ -50,22 +50,20 @@ pub async fn run_rounds(
         ),
         Schedule::Adaptive { .. } => (DEFAULT_TRACED_ROUNDS, MAX_TRACED_ROUNDS),
     };
-    let (mut shuffle, mut batches) = (
-        SideOrderGenerator::new(session.plan(), active_sides.cell),
-        StagingBatches::default(),
-    );
+    let mut side_orders = SideOrderGenerator::new(session.plan(), active_sides.cell);
+    let mut batches = StagingBatches::default();
     let began = session.launcher.now();
-    for done in 0..max_rounds {
+    for rounds_done in 0..max_rounds {
         let now = session.launcher.now();
         let is_late =
-            done >= MIN_TRACED_ROUNDS && schedule.max_time().is_some_and(|limit| now > limit);
+            rounds_done >= MIN_TRACED_ROUNDS && schedule.max_time().is_some_and(|limit| now > limit);
         if is_late
-            || (done >= default_rounds && now - began > EXTRA_ROUNDS_TIME)
+            || (rounds_done >= default_rounds && now - began > EXTRA_ROUNDS_TIME)
             || !active_sides.is_worth_measuring(session)
         {
             break;
         }
-        let (round, order) = (done + 1, shuffle.next_round());
+        let (round, order) = (rounds_done + 1, side_orders.next_round());
         for (turn, &side) in order.iter().enumerate() {
             batches
                 .stage_if_needed(
@@ -76,7 +74,7 @@ pub async fn run_rounds(
                 )
                 .await?;
             active_sides
-                .launch(session, side, Round(round), timing)
+                .launch(session, side, Round(round), window_mode)
                 .await?;
         }
     }

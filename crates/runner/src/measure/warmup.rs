@@ -51,7 +51,8 @@ struct SideWarmupCheck {
 /// the program's timer may be far off.
 fn printed_speed(result: &LaunchResult) -> Option<f64> {
     let values = &result.values;
-    (values.printed_speed).or(Some(values.samples.first()?.sample.value))
+    let first_value = values.samples.first()?.sample.value;
+    Some(values.printed_speed.unwrap_or(first_value))
 }
 
 impl WarmupPlan {
@@ -78,9 +79,9 @@ impl WarmupPlan {
                 let Some(result) = prime(session, active_sides, side, deadline).await? else {
                     continue;
                 };
-                let pace = result.calibration.unwrap_or_default();
-                warmup = warmup.max(pace.warmup);
-                window = window.max(pace.window);
+                let estimate = result.calibration.unwrap_or_default();
+                warmup = warmup.max(estimate.warmup);
+                window = window.max(estimate.window);
                 slowest = slowest.min(printed_speed(&result).unwrap_or(slowest));
                 if result.calibration.is_some() && spec.warmup.is_none() {
                     let check = SideWarmupCheck {
@@ -119,16 +120,16 @@ impl WarmupPlan {
 
     /// Notes whether a measured launch of `side` had settled.
     pub fn check_launch(&mut self, side: SideId, result: &LaunchResult) {
-        let (Some(check), Some(reading)) =
+        let (Some(check), Some(first)) =
             (self.checks.get_mut(&side), result.values.samples.first())
         else {
             return;
         };
         let differs_from_calibration = (check.calibrated_speed.zip(printed_speed(result)))
-            .is_some_and(|(calibrated, now)| {
-                (now / calibrated).ln().abs() > MAX_CALIBRATION_MISMATCH
+            .is_some_and(|(calibrated, measured)| {
+                (measured / calibrated).ln().abs() > MAX_CALIBRATION_MISMATCH
             });
-        if differs_from_calibration || reading.sample.trend.abs() > MAX_SETTLED_TREND {
+        if differs_from_calibration || first.sample.trend.abs() > MAX_SETTLED_TREND {
             check.unsettled_streak = check.unsettled_streak.saturating_add(1);
         } else {
             check.unsettled_streak = 0;
@@ -186,16 +187,16 @@ fn tune(
     let Some(vars) = active_sides.first_vars().filter(|_| speed.is_finite()) else {
         return Duration::ZERO;
     };
-    let tuning = session
+    let tuned = session
         .launcher
         .tune(vars, speed, session.plan().precision_pct);
-    if !tuning.vars.is_empty() {
-        active_sides.add_vars(&tuning.vars);
-        session.change_cell(active_sides.cell, |state| state.tuned = tuning.vars);
+    if !tuned.vars.is_empty() {
+        active_sides.add_vars(&tuned.vars);
+        session.change_cell(active_sides.cell, |state| state.tuned = tuned.vars);
     }
     let launches = 2 * stats::min_rounds(session.plan().order()) * active_sides.sides().len();
     let affordable = deadline.saturating_sub(session.launcher.now()) / launches as u32;
-    tuning.min_window.min(affordable)
+    tuned.min_window.min(affordable)
 }
 
 /// Makes a priming launch of `side`, and a second one if the first needed a long warm-up.
@@ -206,9 +207,9 @@ async fn prime(
     deadline: Duration,
 ) -> Result<Option<LaunchResult>, RunInterrupted> {
     let first = prime_once(session, active_sides, side, deadline).await?;
-    let pace = first.as_ref().and_then(|result| result.calibration);
-    let rose_for_long = pace.is_some_and(|pace| pace.warmup > LONG_WARMUP);
-    if rose_for_long && session.plan().spec.warmup.is_none() {
+    let estimate = first.as_ref().and_then(|result| result.calibration);
+    let is_long = estimate.is_some_and(|estimate| estimate.warmup > LONG_WARMUP);
+    if is_long && session.plan().spec.warmup.is_none() {
         return prime_once(session, active_sides, side, deadline).await;
     }
     Ok(first)
@@ -222,7 +223,7 @@ async fn prime_once(
 ) -> Result<Option<LaunchResult>, RunInterrupted> {
     let spec = &session.plan().spec;
     let time_left = deadline.saturating_sub(session.launcher.now());
-    let timing = match (spec.warmup, spec.window) {
+    let window_mode = match (spec.warmup, spec.window) {
         _ if !session.recipe.runs_until_stopped() => WindowMode::WholeLaunch,
         (Some(warmup), Some(length)) => WindowMode::Fixed { warmup, length },
         _ => WindowMode::Calibration {
@@ -230,7 +231,7 @@ async fn prime_once(
         },
     };
     active_sides
-        .launch(session, side, Round::BEFORE_THE_FIRST, timing)
+        .launch(session, side, Round::BEFORE_THE_FIRST, window_mode)
         .await
 }
 
@@ -286,8 +287,8 @@ mod tests {
     }
 
     /// Calibrates two sides, and then checks the `measured` launches of B. Exactly the launches in
-    /// `priming` must be made. Returns the final warm-up and window in milliseconds, and how often the
-    /// rounds restarted.
+    /// `priming` must be made. Returns the final warm-up and window in milliseconds, and how often
+    /// the rounds restarted.
     async fn calibrated(
         spec: RunSpec,
         priming: &[[u64; 2]],

@@ -22,6 +22,7 @@ const NO_GPU_FIELD: &str = "cause=no-gpu";
 pub const STATUS_PREFIX: &str = "bench: ";
 /// The number of lines that a platform can be expected to keep from the end of a log.
 const LOG_LINES_KEPT: usize = 1000;
+/// The lines that a result is expected to take for each candidate and metric, besides one per cell.
 const LINES_PER_VERDICT: usize = 8;
 
 /// The failure that the runner reports in its last log line when it has no result.

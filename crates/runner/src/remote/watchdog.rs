@@ -25,7 +25,8 @@ pub async fn run_with_watchdog<T>(work: impl Future<Output = T>, interrupt: &Int
         );
         return work.await;
     };
-    // Otherwise the measured program could read the API key from this process's entry in /proc.
+    // A process that is not dumpable hides its entry in /proc, from which the measured program
+    // could otherwise read the API key.
     #[cfg(target_os = "linux")]
     let _ = nix::sys::prctl::set_dumpable(false);
     let self_destruct = interrupt.run_or_cancel(destroy_after(time_left, id, Secret::new(key)));

@@ -14,18 +14,18 @@ type Handle = *mut c_void;
 /// The most platforms or devices that a loader is asked to list.
 const MAX_HANDLES: usize = 32;
 
-/// Fails unless the API `gpu` can see a GPU. The check runs in a child process, so that the driver
-/// is never loaded into bench and bench never keeps the card open.
-pub async fn require(gpu: GpuApi) -> Result<()> {
+/// Fails unless `api` can see a GPU. The check runs in a child process, so that the driver is never
+/// loaded into bench and bench never keeps the card open.
+pub async fn require(api: GpuApi) -> Result<()> {
     let mut child = tokio::process::Command::new(std::env::current_exe()?);
     let output = child
-        .args(["check-gpu", &gpu.to_string()])
+        .args(["check-gpu", &api.to_string()])
         .kill_on_drop(true)
         .output()
         .await
         .context("cannot check for a GPU")?;
     let cause = text::decode(&output.stderr).trim().to_owned();
-    let in_docker = match gpu {
+    let in_docker = match api {
         GpuApi::Metal => "",
         _ => "In Docker, pass --gpus all and install the NVIDIA Container Toolkit. ",
     };
@@ -44,8 +44,8 @@ pub struct NoGpuError {
 
 /// Implements `bench check-gpu`, and returns its exit code. If there is no GPU, it prints the bare
 /// cause on standard error, for the parent process to put in its own message.
-pub fn check_for_parent(gpu: GpuApi) -> u8 {
-    let Err(error) = check_in_this_process(gpu) else {
+pub fn check_for_parent(api: GpuApi) -> u8 {
+    let Err(error) = check_in_this_process(api) else {
         return exit::RESULT;
     };
     console::print_to_stderr(&format!("{error:#}\n"));
@@ -53,8 +53,8 @@ pub fn check_for_parent(gpu: GpuApi) -> u8 {
 }
 
 /// Loads the API's driver into this process, and fails unless it sees a GPU.
-fn check_in_this_process(gpu: GpuApi) -> Result<()> {
-    match gpu {
+fn check_in_this_process(api: GpuApi) -> Result<()> {
+    match api {
         // Portable Vulkan programs reach a Mac's GPU through Metal, with no loader.
         GpuApi::Metal | GpuApi::Vulkan if cfg!(target_os = "macos") => Ok(()),
         GpuApi::Metal => bail!("this recipe needs Metal, which only macOS has"),
@@ -134,7 +134,7 @@ struct VkInstanceCreateInfo {
     extensions: *const c_void,
 }
 
-/// The leading fields of Vulkan's structure of this name, with padding for the rest.
+/// The leading fields of Vulkan's description of a device, with padding for the rest.
 #[repr(C)]
 struct VkPhysicalDeviceProperties {
     versions_and_ids: [u32; 4],

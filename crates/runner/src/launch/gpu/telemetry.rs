@@ -48,8 +48,8 @@ struct CardSamples {
     memory_used: Vec<u64>,
     /// Every NVML throttle reason that was seen, as a bit mask.
     throttle_bits: u64,
-    /// The mean power, computed from the card's energy counter. NVML's direct power reading lags by
-    /// a second, so it is used only for cards without that counter.
+    /// The mean power, computed from the card's energy counter. NVML's direct power value lags by a
+    /// second, so it is used only for cards without that counter.
     watts: Option<f64>,
 }
 
@@ -61,9 +61,9 @@ struct SensorMean {
 }
 
 impl SensorMean {
-    fn push<E>(&mut self, reading: Result<u32, E>) {
-        if let Ok(reading) = reading {
-            self.sum += f64::from(reading);
+    fn push<E>(&mut self, value: Result<u32, E>) {
+        if let Ok(value) = value {
+            self.sum += f64::from(value);
             self.count += 1;
         }
     }
@@ -218,61 +218,56 @@ impl GpuSampler {
     }
 
     /// Ends the sampling, and combines the values of the cards that did the work: those with at
-    /// least half the busiest card's utilisation. `occupied` says which cards another process was
-    /// using.
-    pub fn finish(self, occupied: &[bool]) -> Option<GpuReadings> {
+    /// least half the busiest card's utilisation. `cards_in_use` says which cards another process
+    /// was using.
+    pub fn finish(self, cards_in_use: &[bool]) -> Option<GpuReadings> {
         self.stop();
         let cards = self.thread.join().ok()?;
-        let load = |card: &CardSamples| card.utilisation.get().unwrap_or(0.0);
-        let busiest = cards.iter().map(load).fold(0.0, f64::max);
+        let utilisation = |card: &CardSamples| card.utilisation.get().unwrap_or(0.0);
+        let busiest = cards.iter().map(utilisation).fold(0.0, f64::max);
         let working: Vec<usize> = (0..cards.len())
-            .filter(|index| load(&cards[*index]) >= busiest / 2.0)
+            .filter(|index| utilisation(&cards[*index]) >= busiest / 2.0)
             .collect();
-        let each = |reading: fn(&CardSamples) -> Option<f64>| {
+        let values_of = |sensor: fn(&CardSamples) -> Option<f64>| {
             working
                 .iter()
-                .filter_map(|index| reading(&cards[*index]))
+                .filter_map(|index| sensor(&cards[*index]))
                 .collect::<Vec<_>>()
                 .into_iter()
         };
-        let throttles = working
+        let throttle_bits = working
             .iter()
             .fold(0, |all, index| all | cards[*index].throttle_bits);
         let readings = GpuReadings {
-            clock_mhz: each(|card| card.clock.get())
+            clock_mhz: values_of(|card| card.clock.get())
                 .reduce(f64::min)
                 .map(f64::round),
-            memory_clock_mhz: each(|card| card.memory_clock.get())
+            memory_clock_mhz: values_of(|card| card.memory_clock.get())
                 .reduce(f64::min)
                 .map(f64::round),
-            temperature_c: each(|card| card.temperature.get())
+            temperature_c: values_of(|card| card.temperature.get())
                 .reduce(f64::max)
                 .map(f64::round),
-            power_w: each(|card| {
+            power_w: values_of(|card| {
                 card.watts
                     .or(card.power.get().map(|milliwatts| milliwatts / 1000.0))
             })
             .reduce(|sum, watts| sum + watts)
             .map(|watts| (watts * 10.0).round() / 10.0),
-            memory_mb: each(|card| {
-                Some(
-                    *card
-                        .memory_used
-                        .iter()
-                        .max()
-                        .filter(|_| card.memory_used.len() > 1)? as f64,
-                )
+            memory_mb: values_of(|card| {
+                let peak = *card.memory_used.iter().max()?;
+                (card.memory_used.len() > 1).then_some(peak as f64)
             })
             .reduce(|sum, bytes| sum + bytes)
             .map(|bytes| (bytes / 1e6).round()),
             throttled: THROTTLE_NAMES
                 .iter()
-                .filter(|(bits, _)| bits.bits() & throttles != 0)
+                .filter(|(bits, _)| bits.bits() & throttle_bits != 0)
                 .map(|(_, name)| name.to_string())
                 .collect(),
             shared: working
                 .iter()
-                .any(|index| occupied.get(*index) == Some(&true)),
+                .any(|index| cards_in_use.get(*index) == Some(&true)),
         };
         (!working.is_empty()).then_some(readings)
     }

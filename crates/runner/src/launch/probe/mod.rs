@@ -70,28 +70,28 @@ impl ProbeServer {
         let address = format!("bench-{}", uuid::Uuid::new_v4().simple());
         let (listener, library) = system::open(&address).context("cannot set up the probe")?;
         listener.set_nonblocking(true)?;
-        let mut settings = vec![
+        let mut variables = vec![
             ("PROBE_ADDRESS", OsString::from(address)),
             ("PROBE_TRACES", config.traces_kernels.to_string().into()),
             ("PROBE_HOLD", config.pause_point.to_string().into()),
         ];
         if config.api != Some(GpuApi::Opencl) {
-            settings.push((CUDA_VARIABLE, library.into()));
+            variables.push((CUDA_VARIABLE, library.into()));
         }
         if config.api != Some(GpuApi::Cuda) {
             let mut layers = OsString::from(library);
             if let Some(others) = command.variable(OPENCL_VARIABLE) {
                 layers.extend([":".into(), others]);
             }
-            settings.push((OPENCL_VARIABLE, layers));
+            variables.push((OPENCL_VARIABLE, layers));
         }
         let mut command = command.clone();
         command.environment.extend(
-            settings
+            variables
                 .into_iter()
                 .map(|(name, value)| (name.into(), Some(value))),
         );
-        let link = ProbeServer {
+        let server = ProbeServer {
             config,
             listener,
             connections: Vec::new(),
@@ -99,7 +99,7 @@ impl ProbeServer {
             has_reached_pause: false,
             is_released: false,
         };
-        Ok((link, command))
+        Ok((server, command))
     }
 
     /// Accepts new connections, and passes each line that has arrived to `on_line` with the number

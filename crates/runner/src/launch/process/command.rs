@@ -36,12 +36,12 @@ impl ProcessCommand {
         changed.map_or_else(|| std::env::var_os(name), |(_, value)| value.clone())
     }
 
-    /// Applies this command's environment changes to `program`.
-    pub fn apply_environment(&self, program: &mut tokio::process::Command) {
+    /// Applies this command's environment changes to `builder`.
+    pub fn apply_environment(&self, builder: &mut tokio::process::Command) {
         for (name, value) in &self.environment {
             match value {
-                Some(value) => program.env(name, value),
-                None => program.env_remove(name),
+                Some(value) => builder.env(name, value),
+                None => builder.env_remove(name),
             };
         }
     }

@@ -38,11 +38,11 @@ impl Descendants {
 
     /// Sends SIGKILL to every descendant that is still alive, and returns how many there were.
     pub fn kill_remaining(&mut self, group: Pid) -> usize {
-        let left = self.tracker.remaining(group, &mut self.usage);
-        for process in &left {
+        let alive = self.tracker.remaining(group, &mut self.usage);
+        for process in &alive {
             let _ = kill(*process, Signal::SIGKILL);
         }
-        left.len()
+        alive.len()
     }
 
     /// Kills descendants until none is left. Fails if some survive for a minute.

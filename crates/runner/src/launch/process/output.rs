@@ -51,13 +51,13 @@ pub fn connect(
     command: &ProcessCommand,
 ) -> io::Result<Vec<OutputStream>> {
     if command.terminal {
-        let wide = nix::pty::Winsize {
+        let size = nix::pty::Winsize {
             ws_row: 50,
             ws_col: 500,
             ws_xpixel: 0,
             ws_ypixel: 0,
         };
-        let pty = nix::pty::openpty(Some(&wide), None)?;
+        let pty = nix::pty::openpty(Some(&size), None)?;
         for end in [&pty.master, &pty.slave] {
             fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
         }
@@ -84,8 +84,8 @@ impl OutputStream {
         #[cfg(not(target_os = "linux"))]
         let capacity = 0;
         let file = File::from(end);
-        // SAFETY: the copy owns its descriptor, and is never reached again to be closed or
-        // replaced.
+        // SAFETY: the cloned file owns its descriptor, and nothing closes or replaces that while it
+        // is registered.
         let register = || {
             io::Result::Ok(unsafe {
                 AsyncFd::register_with_interest(file.try_clone()?, Interest::READABLE)
@@ -114,11 +114,11 @@ impl OutputStream {
     }
 
     /// Reads until the stream is empty or the limit on reads is reached, and returns the number of
-    /// bytes read.
+    /// bytes read. With `until_short_read`, a read that does not fill `buffer` counts as the last.
     fn drain(
         &mut self,
         buffer: &mut [u8],
-        started: Instant,
+        clock_start: Instant,
         handler: &mut impl OutputHandler,
         until_short_read: bool,
     ) -> usize {
@@ -126,7 +126,7 @@ impl OutputStream {
         for _ in 0..MAX_READS_PER_DRAIN {
             let count = self.read(buffer);
             self.lines
-                .feed(started.elapsed(), &buffer[..count], &mut |at, line| {
+                .feed(clock_start.elapsed(), &buffer[..count], &mut |at, line| {
                     handler.on_line(at, line)
                 });
             total += count;

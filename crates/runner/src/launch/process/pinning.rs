@@ -87,9 +87,9 @@ pub(super) fn group_members(group: Pid) -> Vec<(Pid, Vec<String>)> {
 }
 
 pub(super) fn move_group(group: Pid, cpus: &[usize]) {
-    group_members(group)
-        .into_iter()
-        .for_each(|(process, _)| move_process(process, cpus));
+    for (process, _) in group_members(group) {
+        move_process(process, cpus);
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -121,7 +121,9 @@ pub fn choose_cpus(
 #[cfg(target_os = "linux")]
 pub(super) fn cpu_set(cpus: &[usize]) -> Option<nix::sched::CpuSet> {
     let mut set = nix::sched::CpuSet::new();
-    cpus.iter().try_for_each(|cpu| set.set(*cpu)).ok()?;
+    for &cpu in cpus {
+        set.set(cpu).ok()?;
+    }
     (!cpus.is_empty()).then_some(set)
 }
 
@@ -144,9 +146,9 @@ fn shares_a_core(cpu: usize, others: &[usize]) -> bool {
 /// the same CPUs that we see.
 #[cfg(target_os = "linux")]
 fn busy_cpus() -> Vec<usize> {
-    let working_ticks = || -> Vec<(usize, u64)> {
+    let busy_ticks = || -> Vec<(usize, u64)> {
         let stat = std::fs::read_to_string("/proc/stat").unwrap_or_default();
-        let row = |line: &str| {
+        let parse_line = |line: &str| {
             let mut fields = line.strip_prefix("cpu")?.split(' ');
             Some((
                 fields.next()?.parse().ok()?,
@@ -156,13 +158,13 @@ fn busy_cpus() -> Vec<usize> {
                     .sum(),
             ))
         };
-        stat.lines().filter_map(row).collect()
+        stat.lines().filter_map(parse_line).collect()
     };
-    let before = working_ticks();
+    let before = busy_ticks();
     std::thread::sleep(std::time::Duration::from_millis(80));
     before
         .iter()
-        .zip(working_ticks())
+        .zip(busy_ticks())
         .filter(|(before, after)| after.1 >= before.1 + 3)
         .map(|(_, after)| after.0)
         .collect()
@@ -173,7 +175,7 @@ mod tests {
     use super::choose_cpus;
 
     #[test]
-    fn prefers_idle_cpus_near_the_gpu_within_our_own_set() {
+    fn prefers_idle_cpus_near_the_gpu_among_those_allowed() {
         assert_eq!(
             choose_cpus(&[2, 3, 4, 5, 8, 9], &[0, 1, 2, 3, 4, 5, 6], &[5], 2),
             [3, 4]

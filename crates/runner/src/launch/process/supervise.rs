@@ -13,6 +13,7 @@ use bench_read::output::ProcessEnd;
 use nix::sys::signal::{Signal, killpg};
 use std::time::Duration;
 
+/// How often a program's output and state are checked when nothing else wakes bench.
 const TICK: Duration = Duration::from_millis(50);
 /// How long bench sleeps to let output accumulate, when lines need not be read promptly.
 const READ_DELAY: Duration = Duration::from_millis(40);
@@ -38,10 +39,8 @@ impl RunningProcess {
         handler: &mut impl OutputHandler,
         interrupt: &Interrupt,
     ) -> Result<(ProcessEnd, Duration, ResourceUsage)> {
-        let (_job_control, started) = (
-            JobControlGuard::forward_to(self.group),
-            self.output.clock_start,
-        );
+        let _job_control = JobControlGuard::forward_to(self.group);
+        let started = self.output.clock_start;
         let mut ticks = tokio::time::interval_at((started + TICK).into(), TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
         let signal = interrupt.wait();
@@ -71,7 +70,7 @@ impl RunningProcess {
             }
         };
         let elapsed = started.elapsed();
-        // If a step below fails, it has already waited for the processes, so `drop` need not wait
+        // Stopping and killing wait for the processes even when they fail, so `drop` need not wait
         // again.
         self.skip_kill_on_drop = true;
         if !matches!(end, ProcessEnd::Exited(_)) {

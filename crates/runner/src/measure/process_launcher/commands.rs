@@ -49,11 +49,11 @@ impl CommandResolver<'_> {
     /// Lets the program's reader choose variables and a minimum window that suit `speed`.
     pub fn tune(&self, cell_vars: &Vars, speed: f64, precision_pct: f64) -> TunedSettings {
         let workload = &self.bundle.workload;
-        let given = self.user_vars(SideId::A, cell_vars);
-        match workload.resolve_vars(&given) {
+        let user_vars = self.user_vars(SideId::A, cell_vars);
+        match workload.resolve_vars(&user_vars) {
             Ok(values) => workload
                 .reader_kind
-                .tune(&values, &given, speed, precision_pct),
+                .tune(&values, &user_vars, speed, precision_pct),
             Err(_) => TunedSettings::default(),
         }
     }

@@ -69,7 +69,7 @@ impl<'a> LaunchExecutor<'a> {
 
         let is_measured = request.purpose == LaunchPurpose::Measure;
         let telemetry = self.telemetry.as_ref().filter(|_| is_measured);
-        let occupied = telemetry
+        let cards_in_use = telemetry
             .map(GpuTelemetry::cards_in_use)
             .unwrap_or_default();
         let is_first = self.launched.insert(request.side);
@@ -79,7 +79,7 @@ impl<'a> LaunchExecutor<'a> {
         self.last_ended = hooks.ended_at;
         let gpu = hooks
             .sampler
-            .and_then(|sampling| sampling.finish(&occupied));
+            .and_then(|sampler| sampler.finish(&cards_in_use));
         Ok((LaunchResult { gpu, ..result? }, began.elapsed()))
     }
 

@@ -60,8 +60,8 @@ impl LaunchHooks for TelemetryAndProgressHooks<'_> {
 
     fn on_end(&mut self) {
         self.ended_at = Instant::now();
-        if let Some(sampling) = &self.sampler {
-            sampling.stop();
+        if let Some(sampler) = &self.sampler {
+            sampler.stop();
         }
     }
 }

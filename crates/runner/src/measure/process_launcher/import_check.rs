@@ -47,8 +47,8 @@ impl<'a> PythonImportCheck<'a> {
         self.passed_commands.insert(command.clone());
     }
 
-    /// Makes the files be listed again at the next launch. An import may have compiled a source
-    /// file, and the next import would open only the compiled one.
+    /// Forgets which files to watch, so that the next launch lists them again. An import may have
+    /// compiled a source file, and the next import would open only the compiled one.
     pub fn forget_file_lists(&mut self) {
         self.other_copies.clear();
     }

@@ -82,7 +82,7 @@ impl<'a> ProcessLauncher<'a> {
         &self.commands.bundle.root
     }
 
-    /// Makes attempts at a launch until the outcome of one stands.
+    /// Runs a launch, and repeats it for as long as the `RetryPolicy` asks.
     async fn run_with_retries(
         &mut self,
         launch: &ResolvedLaunch<'_>,
@@ -118,10 +118,10 @@ impl<'a> ProcessLauncher<'a> {
         let (side, command) = (launch.request.side, &launch.command);
         let files = self.import_check.files_to_watch(side, command).await;
         let watch = FileOpenWatch::start(&files);
-        let resumptions = suspension::resume_count();
+        let resume_count = suspension::resume_count();
         let outcome = self.run_once(launch).await;
         let was_suspended =
-            suspension::resume_count() != resumptions && self.interrupt.raised().is_none();
+            suspension::resume_count() != resume_count && self.interrupt.raised().is_none();
         let foreign_import = watch.and_then(FileOpenWatch::opened_file);
         if foreign_import.is_some() {
             self.import_check.forget_file_lists();
@@ -157,7 +157,8 @@ impl<'a> ProcessLauncher<'a> {
         requests: &[LaunchRequest<'_>],
         pause_point: PausePoint,
     ) -> Result<bool, LaunchError> {
-        // The locks are held until every launch is paused, and each takes its own again in its turn.
+        // The locks are held until every launch is paused. Each launch locks its build site again
+        // when its turn comes.
         let sides = requests.iter().map(|request| request.side);
         let sites = BuildSiteLocks::acquire(self.root(), sides, self.interrupt).await?;
         let (mut launches, mut watched) = (Vec::new(), HashSet::new());
@@ -222,12 +223,14 @@ impl Launcher for ProcessLauncher<'_> {
         let Some((size, pause_point)) = self.starter.policy.batch(requests, is_cold) else {
             return Ok(());
         };
-        // An error is dropped here. If it is real, it will recur and be reported when that launch
-        // starts alone.
+        // An error from starting together is ignored. If it is real, it will recur and be reported
+        // when that launch starts alone.
         let are_kept = self.start_together(&requests[..size], pause_point).await;
         if !are_kept.unwrap_or(false) {
             self.starter.discard_waiting(cell);
-            self.interrupt.raised().map_or(Ok(()), Err)?;
+            if let Some(signal) = self.interrupt.raised() {
+                return Err(signal);
+            }
             self.starter.policy.give_up(pause_point);
         }
         Ok(())

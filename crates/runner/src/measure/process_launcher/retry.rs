@@ -1,5 +1,5 @@
 //! Decides whether a launch is repeated because something other than its side may have spoilt it.
-//! Each such cause is a `RetryCause`, with its own limit. Any other failure stands at once, since
+//! Each such cause is a `RetryCause`, with its own limit. Any other failure is final, since
 //! repeating launches until one passes would hide a flaky program.
 
 use super::import_check::{self, foreign_import_error};
@@ -44,8 +44,8 @@ impl RetryPolicy {
         }
     }
 
-    /// Returns why the launch must be repeated, or `None` if the attempt's outcome stands. Once the
-    /// repeats for a foreign import are used up, it turns that outcome into a failure.
+    /// Returns why the launch must be repeated, or `None` if the attempt's outcome is final. Once
+    /// the repeats for a foreign import are used up, it turns that outcome into a failure.
     pub fn review(&mut self, attempt: &mut LaunchAttempt) -> Option<RetryCause> {
         if attempt.was_suspended {
             return Some(RetryCause::Suspended);
@@ -83,8 +83,8 @@ mod tests {
         }
     }
 
-    /// Makes the same attempt until its outcome stands. Returns the causes of the repeats, and the kind
-    /// of the final error.
+    /// Repeats one attempt until its outcome is final. Returns the causes of the repeats, and the
+    /// kind of the final error.
     fn repeats(
         started_concurrently: bool,
         outcome: Result<(), LaunchError>,
@@ -125,7 +125,7 @@ mod tests {
     }
 
     #[test]
-    fn a_suspension_always_brings_a_repeat_and_uses_up_no_other() {
+    fn a_suspension_is_always_retried_and_counts_against_no_other_limit() {
         let mut policy = RetryPolicy::new(true);
         for outcome in [Ok(()), Ok(()), Ok(()), Err(LaunchError::failed("stalled"))] {
             let mut spoilt = LaunchAttempt {

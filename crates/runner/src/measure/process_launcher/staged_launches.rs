@@ -40,25 +40,23 @@ pub struct StagingOptions<'a> {
 }
 
 impl StagedLaunches {
-    fn index_of(&self, cell: CellId, command: &ProcessCommand, traces: bool) -> Option<usize> {
+    fn index_of(&self, cell: CellId, command: &ProcessCommand, traces_kernels: bool) -> Option<usize> {
         self.0.iter().position(|(launch, _)| {
-            (
-                launch.cell,
-                &launch.command,
-                launch.probe_config.traces_kernels,
-            ) == (cell, command, traces)
+            launch.cell == cell
+                && launch.command == *command
+                && launch.probe_config.traces_kernels == traces_kernels
         })
     }
 
-    /// Returns whether a matching launch is waiting here that was allowed to initialise the GPU at
-    /// the same time as others.
+    /// Returns whether the waiting launch of this cell and command, if there is one, was allowed to
+    /// initialise the GPU at the same time as others.
     pub fn started_concurrently(
         &self,
         cell: CellId,
         command: &ProcessCommand,
-        traces: bool,
+        traces_kernels: bool,
     ) -> bool {
-        self.index_of(cell, command, traces).is_some_and(|index| {
+        self.index_of(cell, command, traces_kernels).is_some_and(|index| {
             self.0[index].0.probe_config.pause_point == PausePoint::AtTheFirstWork
         })
     }
@@ -67,9 +65,9 @@ impl StagedLaunches {
         &mut self,
         cell: CellId,
         command: &ProcessCommand,
-        traces: bool,
+        traces_kernels: bool,
     ) -> Option<StartedLaunch> {
-        Some(self.0.remove(self.index_of(cell, command, traces)?).1)
+        Some(self.0.remove(self.index_of(cell, command, traces_kernels)?).1)
     }
 
     /// Kills and discards the waiting launches of `cell`.
@@ -88,11 +86,11 @@ impl StagedLaunches {
         let (began, count) = (Instant::now(), pending.len());
         let mut pending = pending.into_iter();
         let mut started: Vec<(LaunchToStage, StartedLaunch)> = Vec::new();
-        let (mut may_all_start, mut all_on_track) = (!options.waits_for_first_probe, true);
+        let (mut may_all_start, mut any_missed_pause) = (!options.waits_for_first_probe, false);
         let mut last_activity = (0, began);
         let mut next_message = WAIT_MESSAGE_INTERVAL;
         loop {
-            while all_on_track
+            while !any_missed_pause
                 && (may_all_start || started.is_empty())
                 && let Some(to_stage) = pending.next()
             {
@@ -112,19 +110,21 @@ impl StagedLaunches {
             // If one launch misses its pause, the others still run on to theirs, because a compiler
             // that is killed can leave a lock behind.
             started.retain_mut(|(_, launch)| {
-                let progress = launch.poll(options.recipe);
+                let state = launch.poll(options.recipe);
                 may_all_start |=
-                    [StartupState::ProbeLoaded, StartupState::Paused].contains(&progress);
-                match progress {
+                    [StartupState::ProbeLoaded, StartupState::Paused].contains(&state);
+                match state {
                     StartupState::Starting | StartupState::ProbeLoaded => starting += 1,
                     StartupState::Paused => paused += 1,
-                    StartupState::MissedPause => all_on_track = false,
+                    StartupState::MissedPause => any_missed_pause = true,
                 }
-                progress != StartupState::MissedPause || is_alone
+                state != StartupState::MissedPause || is_alone
             });
-            if starting == 0 && (!all_on_track || pending.len() == 0) {
-                let are_kept = all_on_track || is_alone;
-                self.0.extend(started.into_iter().filter(|_| are_kept));
+            if starting == 0 && (any_missed_pause || pending.len() == 0) {
+                let are_kept = !any_missed_pause || is_alone;
+                if are_kept {
+                    self.0.extend(started);
+                }
                 return Ok(are_kept);
             }
             if paused == 0 {

@@ -79,8 +79,9 @@ impl<'a> StagingPolicy<'a> {
         self.plan.is_staged
     }
 
-    /// Returns how many of the first `requests` to start together and where to pause them, or `None`
-    /// if each is to start in its own turn. `is_cold` tells whether a launch's caches are cold.
+    /// Returns how many of the first `requests` to start together and where to pause them, or
+    /// `None` if each is to start in its own turn. `is_cold` tells whether a launch's caches are
+    /// cold.
     pub fn batch(
         &self,
         requests: &[LaunchRequest],
@@ -98,14 +99,14 @@ impl<'a> StagingPolicy<'a> {
     }
 
     fn pause_point(&self, are_priming_and_cold: bool) -> Option<PausePoint> {
-        match (
-            are_priming_and_cold && self.may_inject_probe_by_default(),
-            self.plan.is_staged,
-        ) {
-            _ if self.has_given_up => None,
-            (true, _) => Some(PausePoint::AtTheFirstWork),
-            (false, true) => Some(PausePoint::AtTheStart),
-            (false, false) => None,
+        if self.has_given_up {
+            None
+        } else if are_priming_and_cold && self.may_inject_probe_by_default() {
+            Some(PausePoint::AtTheFirstWork)
+        } else if self.plan.is_staged {
+            Some(PausePoint::AtTheStart)
+        } else {
+            None
         }
     }
 
@@ -201,11 +202,11 @@ mod tests {
     /// Returns where cold priming launches, and then other launches, are paused after a start at
     /// `failed_at` has failed.
     fn pause_points(
-        keys: &str,
+        recipe_toml: &str,
         is_staged: bool,
         failed_at: Option<PausePoint>,
     ) -> [Option<PausePoint>; 2] {
-        let recipe = recipe_with(&format!("gpu = 'opencl'\n{keys}"));
+        let recipe = recipe_with(&format!("gpu = 'opencl'\n{recipe_toml}"));
         let plan = Plan {
             is_staged,
             ..plan_of(2, RunSpec::default())

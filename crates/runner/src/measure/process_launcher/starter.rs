@@ -24,8 +24,8 @@ impl<'a> LaunchStarter<'a> {
         }
     }
 
-    /// Starts `launches` together, and waits until they are paused at `pause_point`. Returns whether
-    /// they were kept for their turns.
+    /// Starts `launches` together, and waits until they are paused at `pause_point`. Returns
+    /// whether they were kept for their turns.
     pub async fn start_ahead(
         &mut self,
         launches: &[ResolvedLaunch<'_>],
@@ -35,7 +35,7 @@ impl<'a> LaunchStarter<'a> {
         let to_stage = launches.iter().map(|launch| LaunchToStage {
             cell: launch.request.cell,
             command: launch.command.clone(),
-            probe_config: (self.policy).probe_config(launch.request.purpose, pause_point),
+            probe_config: self.policy.probe_config(launch.request.purpose, pause_point),
         });
         let options = self.policy.options(pause_point, interrupt);
         self.waiting
@@ -55,13 +55,13 @@ impl<'a> LaunchStarter<'a> {
         if purpose == LaunchPurpose::Verify {
             return Ok(LaunchStart::Now(None));
         }
-        let (cell, traces) = (launch.request.cell, self.policy.traces_kernels(purpose));
-        let mut started = self.waiting.take(cell, &launch.command, traces);
+        let (cell, traces_kernels) = (launch.request.cell, self.policy.traces_kernels(purpose));
+        let mut started = self.waiting.take(cell, &launch.command, traces_kernels);
         if started.is_none() && self.policy.pauses_every_launch() {
             let alone = std::slice::from_ref(launch);
             self.start_ahead(alone, PausePoint::AtTheStart, interrupt)
                 .await?;
-            started = self.waiting.take(cell, &launch.command, traces);
+            started = self.waiting.take(cell, &launch.command, traces_kernels);
         }
         Ok(match started {
             Some(started) => LaunchStart::AlreadyStarted(Box::new(started)),
@@ -69,12 +69,12 @@ impl<'a> LaunchStarter<'a> {
         })
     }
 
-    /// Returns whether a process waits for `launch` that was allowed to initialise the GPU at the
+    /// Returns whether `launch` was started ahead, and was allowed to initialise the GPU at the
     /// same time as others.
     pub fn started_concurrently(&self, launch: &ResolvedLaunch) -> bool {
-        let traces = self.policy.traces_kernels(launch.request.purpose);
+        let traces_kernels = self.policy.traces_kernels(launch.request.purpose);
         self.waiting
-            .started_concurrently(launch.request.cell, &launch.command, traces)
+            .started_concurrently(launch.request.cell, &launch.command, traces_kernels)
     }
 
     /// Kills the launches of `cell` that wait for their turns.

@@ -20,7 +20,8 @@ pub struct RunningEstimates {
 struct RowAccumulator {
     /// Estimates the ratio of the launches' values.
     values: RatioEstimator,
-    /// Estimates how the sides differ in stalls, which a launch's median reading hides.
+    /// Estimates how the sides differ in the ratio of a launch's mean reading to its median. That
+    /// reveals stalls, which the median hides.
     hidden: RatioEstimator,
 }
 
@@ -43,7 +44,7 @@ impl RunningEstimates {
             if !is_gated && !measurements.metrics[sample.metric].primary {
                 continue;
             }
-            let point = Observation::new(&measurements.launches, position, sample);
+            let observation = Observation::new(&measurements.launches, position, sample);
             for side in plan
                 .candidates()
                 .filter(|side| [SideId::A, *side].contains(&launch.side))
@@ -55,9 +56,9 @@ impl RunningEstimates {
                             values: RatioEstimator::new(plan),
                             hidden: RatioEstimator::new(plan),
                         });
-                row.values.push(point);
+                row.values.push(observation);
                 row.hidden
-                    .push(point.with_exact_value(sample.hidden.ln_1p()));
+                    .push(observation.with_exact_value(sample.hidden.ln_1p()));
             }
         }
     }
@@ -65,7 +66,7 @@ impl RunningEstimates {
     /// Returns the result so far for each metric that both `side` and the baseline have reported.
     pub fn interim_rows(&self, measurements: &Measurements, side: SideId) -> Vec<InterimRow> {
         let plan = &measurements.plan;
-        let confidence = IntervalMethod::of(measurements);
+        let method = IntervalMethod::of(measurements);
         let of_this_side = self
             .rows
             .range((side, MetricId::FIRST)..(SideId(side.0 + 1), MetricId::FIRST));
@@ -74,7 +75,7 @@ impl RunningEstimates {
             let better = measurements.metrics[metric].better;
             let gate = |threshold_pct| {
                 GateOutcome::of(
-                    confidence.gate_interval(&estimate, better),
+                    method.gate_interval(&estimate, better),
                     better,
                     threshold_pct,
                 )
@@ -98,19 +99,19 @@ impl RunningEstimates {
         row: &InterimRow,
     ) -> Option<RatioEstimate> {
         let launches = &measurements.launches;
-        let of_the_two = self
+        let indices = self
             .launch_indices
             .iter()
-            .filter(|at| [SideId::A, row.side].contains(&launches[**at].side));
-        let points: Vec<Observation> = of_the_two
-            .filter_map(|at| {
+            .filter(|index| [SideId::A, row.side].contains(&launches[**index].side));
+        let observations: Vec<Observation> = indices
+            .filter_map(|index| {
                 Some(Observation::new(
                     launches,
-                    *at,
-                    launches[*at].sample(row.metric)?,
+                    *index,
+                    launches[*index].sample(row.metric)?,
                 ))
             })
             .collect();
-        stats::estimate_without_outliers(&measurements.plan, &points, &row.estimate)
+        stats::estimate_without_outliers(&measurements.plan, &observations, &row.estimate)
     }
 }

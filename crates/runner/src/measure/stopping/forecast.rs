@@ -17,17 +17,17 @@ const FORECAST_WIDTH_FACTOR: f64 = 1.06;
 
 /// Forecasts the total rounds needed for one candidate's `rows`, or `None` if it has none yet.
 pub fn rounds_needed(rows: &[InterimRow], progress: &CellProgress) -> Option<usize> {
-    let has_lost = any_gate_failed(rows);
-    let for_the_gate = rows
+    let gate_has_failed = any_gate_failed(rows);
+    let for_gate = rows
         .iter()
-        .map(|row| rounds_for_the_gate(row, has_lost, progress));
+        .map(|row| rounds_for_the_gate(row, gate_has_failed, progress));
     let mut for_precision: Vec<usize> = rows
         .iter()
         .map(|row| rounds_for_precision(progress.measurements, row))
         .collect();
     for_precision.sort_unstable();
     for_precision.truncate(rows.len() - allowed_stragglers(progress.measurements, rows));
-    for_the_gate.chain(for_precision).max()
+    for_gate.chain(for_precision).max()
 }
 
 /// Forecasts the total rounds needed for the interval to shrink to `half_width`, if the estimate
@@ -58,24 +58,24 @@ fn rounds_for_precision(measurements: &Measurements, row: &InterimRow) -> usize 
 
 /// Forecasts the total rounds needed for the gate to decide on this row, or 0 if the gate does not
 /// wait for it.
-fn rounds_for_the_gate(row: &InterimRow, has_lost: bool, progress: &CellProgress) -> usize {
+fn rounds_for_the_gate(row: &InterimRow, gate_has_failed: bool, progress: &CellProgress) -> usize {
     let measurements = progress.measurements;
     let Some(threshold_pct) = measurements
         .plan
         .spec
         .fail_if_slower_pct
-        .filter(|_| !has_lost)
+        .filter(|_| !gate_has_failed)
     else {
         return 0;
     };
     let sign = measurements.metrics[row.metric].better.sign();
     let distance_to_threshold =
         sign * (row.estimate.log_ratio - (-sign * threshold_pct / 100.0).ln_1p());
-    let before_a_pass = if distance_to_threshold > 0.0 {
+    let min_rounds = if distance_to_threshold > 0.0 {
         min_rounds_to_pass_gate(progress)
     } else {
         0
     };
     rounds_for_half_width(measurements, &row.estimate, distance_to_threshold.abs())
-        .max(before_a_pass)
+        .max(min_rounds)
 }

@@ -1,5 +1,5 @@
-//! The stopping rule of an ordinary comparison on the adaptive schedule. It stops when the intervals
-//! are narrow enough or, under `--fail-if-slower`, when the gate has its answer.
+//! The stopping rule of an ordinary comparison on the adaptive schedule. It stops when the
+//! intervals are narrow enough or, under `--fail-if-slower`, when the gate has its answer.
 
 use super::estimates::{InterimRow, RunningEstimates};
 use super::{CellProgress, NeededMetrics, StopDecision, StoppingRule, forecast, is_a_checkpoint};
@@ -57,26 +57,26 @@ impl StoppingRule for PrecisionRule {
         NeededMetrics::Undecided(undecided.map(|row| row.metric).collect())
     }
 
-    /// Returns the standing of the candidate that needs the most rounds.
+    /// Returns the interim result of the candidate that needs the most rounds.
     fn standing(&self, progress: &CellProgress) -> Option<RoundProgress> {
-        let of_side = |side: &SideId| {
+        let forecast_for = |side: &SideId| {
             let rows = self.current_rows(*side, progress);
             let needed = forecast::rounds_needed(&rows, progress)?;
             Some((needed.max(min_rounds(progress)), rows.into_iter().next()?))
         };
-        let (needed, first) = progress
+        let (needed, first_row) = progress
             .candidates
             .iter()
             .rev()
-            .filter_map(of_side)
+            .filter_map(forecast_for)
             .max_by_key(|(needed, _)| *needed)?;
         let rounds_left = needed.saturating_sub(progress.rounds).max(1);
         Some(RoundProgress {
-            side: first.side,
-            delta_pct: stats::log_ratio_to_pct(first.estimate.log_ratio),
+            side: first_row.side,
+            delta_pct: stats::log_ratio_to_pct(first_row.estimate.log_ratio),
             interval: IntervalMethod::of(progress.measurements)
                 .without_suite_correction()
-                .interval(&first.estimate)?,
+                .interval(&first_row.estimate)?,
             time_left: progress
                 .round_time
                 .saturating_mul(rounds_left as u32)
@@ -99,28 +99,28 @@ impl PrecisionRule {
 
     fn decide_for(&self, side: SideId, progress: &CellProgress) -> StopDecision {
         let measurements = progress.measurements;
-        let confidence = IntervalMethod::of(measurements).without_suite_correction();
+        let method = IntervalMethod::of(measurements).without_suite_correction();
         let rows = self.current_rows(side, progress);
-        let mut stragglers = allowed_stragglers(measurements, &rows);
-        let has_lost = any_gate_failed(&rows);
+        let mut imprecise_rows_allowed = allowed_stragglers(measurements, &rows);
+        let gate_has_failed = any_gate_failed(&rows);
         let mut ending = CellEnding::Done;
         for row in &rows {
             let passes_too_soon = row.gate == Some(GateOutcome::Passed)
                 && progress.rounds < min_rounds_to_pass_gate(progress);
-            let may_hide_work = row.hidden_work == StallEvidence::Suspected;
+            let may_hide_stalls = row.hidden_work == StallEvidence::Suspected;
             if row.estimate.rounds < min_rounds(progress)
-                || (!has_lost && (passes_too_soon || may_hide_work))
+                || (!gate_has_failed && (passes_too_soon || may_hide_stalls))
             {
                 return StopDecision::KeepMeasuring;
             }
-            let is_undecided = row.gate == Some(GateOutcome::Undecided) && !has_lost;
+            let is_undecided = row.gate == Some(GateOutcome::Undecided) && !gate_has_failed;
             if is_undecided || self.lacks_precision(row, progress) {
-                if confidence.is_limited_by_digits(&row.estimate) {
+                if method.is_limited_by_digits(&row.estimate) {
                     ending = CellEnding::OutOfDigits;
-                } else if is_undecided || stragglers == 0 {
+                } else if is_undecided || imprecise_rows_allowed == 0 {
                     return StopDecision::KeepMeasuring;
                 } else {
-                    stragglers -= 1;
+                    imprecise_rows_allowed -= 1;
                 }
             }
         }
@@ -145,8 +145,8 @@ impl PrecisionRule {
         if progress.rounds < MIN_ROUNDS_TO_REMOVE_OUTLIERS || !is_a_checkpoint(progress.rounds) {
             return true;
         }
-        let typical = self.estimates.without_outliers(measurements, row);
-        !typical.is_some_and(|typical| is_met(&typical))
+        let trimmed = self.estimates.without_outliers(measurements, row);
+        !trimmed.is_some_and(|trimmed| is_met(&trimmed))
     }
 }
 
@@ -166,15 +166,15 @@ pub(super) fn min_rounds_to_pass_gate(progress: &CellProgress) -> usize {
 /// often it is checked. That is needed because skipping the row amounts to stopping on its answer.
 fn is_row_decided(row: &InterimRow, progress: &CellProgress) -> bool {
     let measurements = progress.measurements;
-    let confidence = IntervalMethod::of(measurements);
-    let single_row_interval = confidence
+    let method = IntervalMethod::of(measurements);
+    let single_row_interval = method
         .without_suite_correction()
         .interval(&row.estimate);
-    let at_any_look = IntervalMethod {
+    let strict_method = IntervalMethod {
         stopping: StoppingCorrection::OnDecision,
-        ..confidence
+        ..method
     };
-    let [seems_changed, is_changed] = [single_row_interval, at_any_look.interval(&row.estimate)]
+    let [seems_changed, is_changed] = [single_row_interval, strict_method.interval(&row.estimate)]
         .map(|it| it.is_some_and(|it| !it.contains(0.0)));
     let has_passed =
         |gate| gate == GateOutcome::Passed && progress.rounds >= min_rounds_to_pass_gate(progress);
@@ -326,9 +326,9 @@ mod tests {
     fn the_forecast_follows_the_noisiest_candidate_and_is_about_right() {
         let mut cell = cell(&[&[STEADY], &[NOISY]]);
         cell.run_rounds(20);
-        let standing = cell.rule.standing(&cell.progress()).unwrap();
-        assert_eq!(standing.side, SideId(2));
-        let ratio = standing.time_left.as_secs_f64() / (cell.rounds_until_done() - 20) as f64;
+        let interim = cell.rule.standing(&cell.progress()).unwrap();
+        assert_eq!(interim.side, SideId(2));
+        let ratio = interim.time_left.as_secs_f64() / (cell.rounds_until_done() - 20) as f64;
         assert!((0.8..1.2).contains(&ratio), "{ratio}");
     }
 }

@@ -1,6 +1,6 @@
 //! The stopping rule for one step of a search, which is a bisection or a history. Such a step
-//! follows a single metric and asks a narrower question than an ordinary comparison, so it can often
-//! stop sooner.
+//! follows a single metric and asks a narrower question than an ordinary comparison, so it can
+//! often stop sooner.
 
 use super::precision::PrecisionRule;
 use super::{CellProgress, NeededMetrics, StopDecision, StoppingRule, is_a_checkpoint};
@@ -69,22 +69,22 @@ fn is_answered(question: SearchQuestion, metric: MetricId, progress: &CellProgre
     let change_at = |side| AdjacentSidesEstimate::against_previous(side, measurements, metric);
     match question {
         SearchQuestion::Half { change, variance } => change_at(SideId::B).is_some_and(|it| {
-            let typical = stats::estimate_without_outliers(plan, &it.points, &it.estimate);
+            let trimmed = stats::estimate_without_outliers(plan, &it.points, &it.estimate);
             search_stopping::can_choose_half(&it.estimate, change, variance)
-                || typical.is_some_and(|it| search_stopping::can_choose_half(&it, change, 0.0))
+                || trimmed.is_some_and(|it| search_stopping::can_choose_half(&it, change, 0.0))
         }),
         SearchQuestion::Links if rounds < stats::min_rounds(plan.order()) => false,
         SearchQuestion::Links => {
-            let all = Vec::from_iter(plan.candidates().filter_map(change_at));
-            let sizes = all.iter().map(|it| it.estimate.log_ratio.abs());
+            let changes = Vec::from_iter(plan.candidates().filter_map(change_at));
+            let sizes = changes.iter().map(|it| it.estimate.log_ratio.abs());
             let largest = sizes.fold(0.0, f64::max);
-            let is_settled = |estimate: RatioEstimate| {
+            let is_precise = |estimate: RatioEstimate| {
                 search_stopping::is_precise_enough(plan, &estimate, largest)
             };
-            all.iter().all(|it| {
-                is_settled(it.estimate)
+            changes.iter().all(|it| {
+                is_precise(it.estimate)
                     || stats::estimate_without_outliers(plan, &it.points, &it.estimate)
-                        .is_some_and(is_settled)
+                        .is_some_and(is_precise)
             })
         }
     }
@@ -104,18 +104,18 @@ impl AdjacentSidesEstimate {
         metric: MetricId,
     ) -> Option<AdjacentSidesEstimate> {
         let (launches, baseline) = (&measurements.launches, SideId(side.0 - 1));
-        let of_the_two = launches
+        let launches_of_pair = launches
             .iter()
             .enumerate()
             .filter(|(_, launch)| [baseline, side].contains(&launch.side));
-        let points = Vec::from_iter(of_the_two.filter_map(|(position, launch)| {
+        let observations = Vec::from_iter(launches_of_pair.filter_map(|(position, launch)| {
             Some(
                 Observation::new(launches, position, launch.sample(metric)?)
                     .with_baseline(baseline),
             )
         }));
-        let estimate = RatioEstimator::estimate_of(&measurements.plan, points.iter().copied())?;
-        Some(AdjacentSidesEstimate { points, estimate })
+        let estimate = RatioEstimator::estimate_of(&measurements.plan, observations.iter().copied())?;
+        Some(AdjacentSidesEstimate { points: observations, estimate })
     }
 }
 

@@ -1,5 +1,5 @@
-//! A made-up cell for the unit tests of the stopping rules. Its noise is a fixed pattern, so a test
-//! can work out in which round a rule must stop.
+//! Provides a made-up cell for the unit tests of the stopping rules. Its noise is a fixed pattern,
+//! so a test can work out in which round a rule must stop.
 
 use super::{CellProgress, StopDecision, StoppingRule, rule_for};
 use crate::measure::test_plans::plan_of;
@@ -31,7 +31,8 @@ pub struct TestCell {
 }
 
 impl TestCell {
-    /// Makes a cell of a steady baseline and these candidates, each with its values for each metric.
+    /// Makes a cell of a steady baseline and these candidates, each with its values for each
+    /// metric.
     pub fn new(mut spec: RunSpec, candidates: &[&[LevelAndNoise]]) -> TestCell {
         spec.order = Some(SideOrder::Alternate);
         let mut measurements = Measurements::new(plan_of(candidates.len() + 1, spec));

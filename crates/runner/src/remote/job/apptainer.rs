@@ -28,12 +28,11 @@ struct Apptainer<'a> {
     interrupt: &'a Interrupt,
 }
 
-/// Runs `image`, and relays the output of the runner inside it as this process's own. `scratch` is
-/// the job's folder.
+/// Runs `image`, and relays the output of the runner inside it as this process's own.
 pub async fn run(
     image: &ImageTask,
     cache: &UploadCache,
-    scratch: &Path,
+    job_folder: &Path,
     interrupt: &Interrupt,
 ) -> Result<()> {
     let program = ["apptainer", "singularity"].into_iter().find_map(bench_core::folders::find_in_path).context(
@@ -42,14 +41,14 @@ pub async fn run(
     )?;
     let apptainer = Apptainer {
         program,
-        scratch,
+        scratch: job_folder,
         interrupt,
     };
-    let file = apptainer.pull(image, cache).await?;
+    let image_file = apptainer.pull(image, cache).await?;
     // The image is read-only, but each side's home folder is in the bundle. So the bundle is copied
     // out, and the copy is mounted over the original.
-    let bundle = scratch.join("bundle");
-    let options = apptainer.copy_bundle_out(&file, &bundle).await?;
+    let bundle = job_folder.join("bundle");
+    let options = apptainer.copy_bundle_out(&image_file, &bundle).await?;
     let mut command = apptainer.exec(options);
     command.args([
         "--nv",
@@ -59,7 +58,7 @@ pub async fn run(
         &format!("{}:{DEFAULT_ROOT}", bundle.display()),
     ]);
     command
-        .arg(file)
+        .arg(image_file)
         .arg("/usr/local/bin/bench")
         .args(&image.arguments);
     apptainer
@@ -68,7 +67,7 @@ pub async fn run(
 }
 
 impl Apptainer<'_> {
-    fn command(&self, verb: &str) -> Command {
+    fn command(&self, subcommand: &str) -> Command {
         let mut command = Command::new(&self.program);
         for name in [
             "APPTAINER_CACHEDIR",
@@ -79,7 +78,7 @@ impl Apptainer<'_> {
             command.env(name, self.scratch);
         }
         command
-            .args(["--silent", verb])
+            .args(["--silent", subcommand])
             .current_dir(self.scratch)
             .stdin(Stdio::null())
             .kill_on_drop(true);
@@ -145,13 +144,13 @@ impl Apptainer<'_> {
 
     /// Copies the image's bundle to the folder `bundle`. Returns the first set of
     /// `PRIVILEGE_OPTIONS` with which that worked.
-    async fn copy_bundle_out(&self, file: &Path, bundle: &Path) -> Result<&'static [&'static str]> {
+    async fn copy_bundle_out(&self, image_file: &Path, bundle: &Path) -> Result<&'static [&'static str]> {
         std::fs::create_dir(bundle)?;
         let mut failure = String::new();
         for options in PRIVILEGE_OPTIONS {
             let mut copy = self.exec(options);
             copy.args(["--pwd", "/", "--bind"])
-                .args([bundle, file])
+                .args([bundle, image_file])
                 .args(["cp", "-RPp", &format!("{DEFAULT_ROOT}/.")])
                 .arg(bundle);
             match self.run_to_completion(&mut copy).await? {

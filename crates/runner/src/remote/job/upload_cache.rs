@@ -105,17 +105,17 @@ impl UploadCache {
     }
 
     /// Reads one file's contents from `source`, checks its digest, and adds it to the cache. The
-    /// file is first written in `scratch`, the job's folder.
+    /// file is first written in `job_folder`.
     pub fn receive_file(
         &self,
         entry: &UploadEntry,
         source: &mut impl Read,
-        scratch: &Path,
+        job_folder: &Path,
     ) -> Result<()> {
         let UploadEntryKind::File { digest, size } = &entry.kind else {
             return Ok(());
         };
-        let mut file = tempfile::NamedTempFile::new_in(scratch)?;
+        let mut file = tempfile::NamedTempFile::new_in(job_folder)?;
         let (mut hash, mut chunk, mut source) =
             (Sha256::new(), vec![0; 1 << 16], source.take(*size));
         while let length @ 1.. = source.read(&mut chunk)? {
@@ -159,18 +159,18 @@ impl UploadCache {
     /// Creates the folder, symbolic link or file for `entry` at `path`. Large input files that are
     /// not executable are hard-linked to the cache, and other files are copied.
     fn create_entry(&self, entry: &UploadEntry, path: &Path) -> std::io::Result<()> {
-        let stored = match &entry.kind {
+        let cached = match &entry.kind {
             UploadEntryKind::Folder => return fs::create_dir(path),
             UploadEntryKind::Link(target) => {
                 return std::os::unix::fs::symlink(target.as_path(), path);
             }
             UploadEntryKind::File { digest, .. } => self.file_path(digest),
         };
-        let is_large_data = entry.path.as_path().starts_with(INPUTS)
+        let is_large_input = entry.path.as_path().starts_with(INPUTS)
             && entry.mode & 0o111 == 0
-            && stored.metadata()?.len() > 1 << 20;
-        if !is_large_data || fs::hard_link(&stored, path).is_err() {
-            fs::copy(stored, path)?;
+            && cached.metadata()?.len() > 1 << 20;
+        if !is_large_input || fs::hard_link(&cached, path).is_err() {
+            fs::copy(cached, path)?;
             File::open(path)?.set_modified(entry.modified)?;
             fs::set_permissions(path, Permissions::from_mode(entry.mode))?;
         }
@@ -180,21 +180,21 @@ impl UploadCache {
     /// Evicts the least recently used files that exceed the cache's size limit, and removes the
     /// folders of abandoned jobs.
     pub fn trim(&self) {
-        let all = |folder: &str| {
+        let entries_of = |folder: &str| {
             let entries = fs::read_dir(self.root.join(folder))
                 .into_iter()
                 .flatten()
                 .flatten();
             entries.filter_map(|it| Some((it.path(), it.metadata().ok()?)))
         };
-        let mut files = Vec::from_iter(all("files"));
+        let mut files = Vec::from_iter(entries_of("files"));
         files.sort_by_key(|it| std::cmp::Reverse(it.1.ctime()));
         let mut bytes = 0;
         let surplus = files.into_iter().filter(|(_, it)| {
             bytes += it.len();
             bytes > MAX_CACHE_BYTES && age(it) > MIN_AGE_TO_EVICT
         });
-        for (path, _) in surplus.chain(all("jobs").filter(|it| age(&it.1) > ABANDONED_JOB_AGE)) {
+        for (path, _) in surplus.chain(entries_of("jobs").filter(|it| age(&it.1) > ABANDONED_JOB_AGE)) {
             let _ = folders::remove(&path);
         }
     }
