@@ -1,5 +1,6 @@
-# Builds the runner for an image's platform. bench uses this when its own binary does not start in the base image.
-# An old glibc lets the runner start in every newer one; a static runner could not load NVML.
+# Compiles the runner, the reduced bench binary that measures inside an image. bench uses this when
+# its own binary does not start in the base image. The Rust image is an old one, so that the runner
+# works with its glibc and every newer one. A static binary would not do, as it could not load NVML.
 ARG RUST_IMAGE=rust:1.95-slim-bullseye
 FROM ${RUST_IMAGE}
 WORKDIR /usr/src/bench

@@ -1,5 +1,5 @@
-//! Packs the workspace's sources into a tar archive that the binary embeds. An installed `bench` can
-//! then compile a runner for an image in which its own binary does not start.
+//! Packs the workspace's sources into a tar archive that the binary embeds. An installed `bench`
+//! can then compile a runner for an image in which its own binary does not start.
 
 use std::path::PathBuf;
 

@@ -50,6 +50,8 @@ fn main() {
         .skip(1)
         .filter(|word| word != "--bench")
         .collect();
+    // The benchmarks start this program again with `print`, `replay` or `sweep`, as the child
+    // process that they measure or read from.
     match words.first().map(String::as_str) {
         Some("print") => loop {
             eprint!("\x1b[2K\rspeed: 1.294 GH/s - GPU0: 1.294 GH/s\r");
@@ -59,8 +61,8 @@ fn main() {
         Some("sweep") => _ = simulate_and_render(10, words[1].parse().unwrap(), 50, 6),
         _ => BENCHMARKS
             .iter()
-            .filter(|part| words.is_empty() || words.iter().any(|word| word == part.0))
-            .for_each(|part| part.1()),
+            .filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == *name))
+            .for_each(|(_, benchmark)| benchmark()),
     }
 }
 
@@ -80,24 +82,20 @@ impl ProcessCost {
 }
 
 fn measure_cost(command: &mut Command) -> ProcessCost {
-    let (started, mut child) = (
-        Instant::now(),
-        command
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap(),
-    );
-    let (id, mut cost) = (
-        child.id(),
-        ProcessCost {
-            seconds: 0.0,
-            cpu_seconds: 0.0,
-            megabytes: 0.0,
-        },
-    );
+    let started = Instant::now();
+    let mut child = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let pid = child.id();
+    let mut cost = ProcessCost {
+        seconds: 0.0,
+        cpu_seconds: 0.0,
+        megabytes: 0.0,
+    };
     let read =
-        |file: &str| std::fs::read_to_string(format!("/proc/{id}/{file}")).unwrap_or_default();
+        |file: &str| std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
     let status = loop {
         let first_number = |text: &str| text.split_whitespace().next()?.parse::<f64>().ok();
         cost.megabytes = read("status")
@@ -143,9 +141,9 @@ fn runner() {
 
 /// Prints the recorded program output called `name`, with its original timing.
 fn replay(name: &str) {
-    let reads = support::recording(name);
+    let chunks = support::recording(name);
     let started = Instant::now();
-    for (at, is_stderr, text) in reads {
+    for (at, is_stderr, text) in chunks {
         std::thread::sleep(at.saturating_sub(started.elapsed()));
         if is_stderr {
             eprint!("{text}");
@@ -185,14 +183,14 @@ fn modes() {
 
 /// Measures how fast bench reads a program's output, compared with grep.
 fn reading() {
-    let status = "\x1b[2K\rspeed: 1.294 GH/s - GPU0: 1.294 GH/s\r";
-    let chatter = format!(
-        "{status}{}",
+    let speed_line = "\x1b[2K\rspeed: 1.294 GH/s - GPU0: 1.294 GH/s\r";
+    let mixed_lines = format!(
+        "{speed_line}{}",
         "  a line of other output, about as long as such lines usually are: 12345\n".repeat(20)
     );
     for (kind, piece) in [
-        ("one line in 20 a reading", chatter.as_str()),
-        ("every line a reading", status),
+        ("one line in 20 a reading", mixed_lines.as_str()),
+        ("every line a reading", speed_line),
     ] {
         let project = prepared_project(RECIPE, "cat \"$OUTPUT\"");
         project.write("output", piece.repeat(100_000_000 / piece.len()));
@@ -295,13 +293,15 @@ fn probe() {
             bench_cost.megabytes,
         )
     });
+    let (_, few_program_mb, few_runner_mb) = few;
+    let (calls_per_second, program_mb, runner_mb) = many;
     println!(
         "probe, 30 million calls at {:.1} million a second: the program {:.1} MB and the runner {:.1} MB; {:.2} and {:.2} times those of a million",
-        many.0 / 1e6,
-        many.1,
-        many.2,
-        many.1 / few.1,
-        many.2 / few.2
+        calls_per_second / 1e6,
+        program_mb,
+        runner_mb,
+        program_mb / few_program_mb,
+        runner_mb / few_runner_mb
     );
 }
 
@@ -315,9 +315,9 @@ fn simulate_and_render(sides: usize, cells: usize, metrics: usize, repeats: usiz
         schedule: Schedule::Fixed { repeats },
         ..sweep
     };
-    let mut next = simulation::NoiseModel::Normal(0.002).stream(1);
+    let mut noise_factor = simulation::NoiseModel::Normal(0.002).stream(1);
     let record = simulation::run(sides, spec, |_| {
-        Ok((0..metrics).map(|_| 1e9 * next()).collect())
+        Ok((0..metrics).map(|_| 1e9 * noise_factor()).collect())
     });
     std::hint::black_box((
         store::to_json(&record),

@@ -15,16 +15,17 @@ fn main() -> std::process::ExitCode {
     let trials = arguments
         .next()
         .map_or(10_000, |trials| trials.parse().expect("a number of trials"));
-    let word = arguments.next().unwrap_or_default();
+    let name_filter = arguments.next().unwrap_or_default();
     let mut all_met = true;
-    let mut shown = |statistic: &CalibrationStatistic| match statistic.meets_its_target(0.0) {
-        None => format!("({statistic})"),
-        Some(true) => statistic.to_string(),
-        Some(false) => {
-            all_met = false;
-            format!("{statistic} MISSED")
-        }
-    };
+    let mut check_and_format =
+        |statistic: &CalibrationStatistic| match statistic.meets_its_target(0.0) {
+            None => format!("({statistic})"),
+            Some(true) => statistic.to_string(),
+            Some(false) => {
+                all_met = false;
+                format!("{statistic} MISSED")
+            }
+        };
     println!("A value in brackets has no target, and is only reported.\n");
     println!(
         "| Noise | {} |\n|---|---|---|---|---|---|",
@@ -32,38 +33,40 @@ fn main() -> std::process::ExitCode {
     );
     for (name, noise) in simulation::NOISES
         .iter()
-        .filter(|row| row.0.contains(&word))
+        .filter(|row| row.0.contains(&name_filter))
     {
         let statistics = calibration::statistics_under_noise(*noise, trials)
             .each_ref()
-            .map(&mut shown);
+            .map(&mut check_and_format);
         println!("| {name} | {} |", statistics.join(" | "));
     }
     println!(
         "\n| History | {} |\n|---|---|---|---|---|---|",
         HISTORY_COLUMNS.join(" | ")
     );
-    for (name, history, right) in HISTORIES.iter().filter(|row| row.0.contains(&word)) {
+    for (name, history, min_right_pct) in
+        HISTORIES.iter().filter(|row| row.0.contains(&name_filter))
+    {
         let statistics = history
-            .statistics(*right, trials / 10)
+            .statistics(*min_right_pct, trials / 10)
             .each_ref()
-            .map(&mut shown);
+            .map(&mut check_and_format);
         println!("| {name} | {} |", statistics.join(" | "));
     }
-    for (heading, rows) in [
+    for (heading, scenarios) in [
         ("Bisection", simulation::bisection::INTERVALS),
         ("Disturbance", DISTURBANCES),
         ("Suite", simulation::suites::SUITES),
         ("Table of kernels", simulation::kernels::TABLES),
     ] {
         println!("\n| {heading} | Measured | Target |\n|---|---|---|");
-        for (name, calibrate) in rows.iter().filter(|row| row.0.contains(&word)) {
+        for (name, calibrate) in scenarios.iter().filter(|row| row.0.contains(&name_filter)) {
             let statistic = calibrate(trials);
             let target = statistic
                 .target
                 .map(|it| it.to_string())
                 .unwrap_or_default();
-            println!("| {name} | {} | {target} |", shown(&statistic));
+            println!("| {name} | {} | {target} |", check_and_format(&statistic));
         }
     }
     u8::from(!all_met).into()

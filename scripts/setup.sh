@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# Shell functions that set up what the tests, benchmarks and releases need; the other scripts source
-# this file. Each `have_*` function installs or starts one tool if necessary, and returns non-zero
-# if it cannot.
+# Shell functions that set up what the tests, benchmarks and releases need; the other scripts
+# source this file. Each `have_*` function installs or starts one tool if necessary, and returns
+# non-zero if it cannot.
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/bench-test-tools
 PATH=$PATH:/usr/sbin:$tools/vastai/bin:$tools/actionlint/bin:$tools/linters/bin:$tools/deny/bin
@@ -41,9 +41,9 @@ have_docker() {
         docker info >/dev/null || return 1
     fi
     export TEST_BASE_IMAGE=bench-test-base:1 TEST_POCL_IMAGE=bench-test-pocl:1
-    local tools_in_both=g++,make,opencl-headers,ocl-icd-opencl-dev,clinfo
-    have_image "$TEST_BASE_IMAGE" "$tools_in_both" &&
-        have_image "$TEST_POCL_IMAGE" "$tools_in_both",pocl-opencl-icd
+    local common_packages=g++,make,opencl-headers,ocl-icd-opencl-dev,clinfo
+    have_image "$TEST_BASE_IMAGE" "$common_packages" &&
+        have_image "$TEST_POCL_IMAGE" "$common_packages",pocl-opencl-icd
 }
 
 # Builds a Docker base image with the comma-separated packages, unless it exists. It uses this
@@ -61,8 +61,9 @@ have_image() {
         rm -rf "${archive%/*}"
 }
 
-# Adds this machine's Rust toolchain and our dependencies to the base image, so that the runner can be compiled in it with no
-# network. Optimisation is off there, which saves minutes. The tag changes with the toolchain and with Cargo.lock.
+# Builds a Docker image with this machine's Rust toolchain and bench's dependencies, so that the
+# runner can be compiled in it without a network. The image turns optimisation off, which saves
+# minutes. Its tag changes with the toolchain and with Cargo.lock.
 have_rust_image() {
     have_docker || return 1
     local context sysroot

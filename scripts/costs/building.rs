@@ -45,7 +45,7 @@ pub fn image() {
         first / again
     );
     let publish = || {
-        let ran = project
+        let outcome = project
             .run(&format!("publish {options} --registry 127.0.0.1:{port}"))
             .exits(0);
         let files = walkdir::WalkDir::new(project.path("registry"))
@@ -53,25 +53,25 @@ pub fn image() {
             .flatten()
             .filter(|it| it.file_type().is_file());
         (
-            ran,
+            outcome,
             files
                 .map(|file| file.metadata().unwrap().len())
                 .sum::<u64>(),
         )
     };
-    let (_, before) = publish();
+    let (_, bytes_before) = publish();
     project.commit("new", &[("prog.c", &source(3))]);
-    let (ran, after) = publish();
+    let (outcome, bytes_after) = publish();
     println!(
         "a new B: {} side compiled, {} kB pushed, against {} MB at first",
-        ran.stderr.matches("cc -o").count(),
-        (after - before) / 1000,
-        before / 1_000_000
+        outcome.stderr.matches("cc -o").count(),
+        (bytes_after - bytes_before) / 1000,
+        bytes_before / 1_000_000
     );
     project
         .command(
             "docker",
-            &format!("rmi repo-bench:main__new {}", ran.last_line()),
+            &format!("rmi repo-bench:main__new {}", outcome.last_line()),
         )
         .output()
         .unwrap();
@@ -92,7 +92,7 @@ pub fn rebuild() {
     let project = TestProject::without_spaces();
     let recipe = RECIPE.replace("./prog", "target/release/prog");
     let source = |edit: usize| SOURCE.replace("EDIT", &edit.to_string());
-    let with_rust = |mut command: Command| {
+    let seconds_with_toolchain = |mut command: Command| {
         for (name, default) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
             command.env(
                 name,
@@ -102,9 +102,10 @@ pub fn rebuild() {
         }
         measure_cost(command.env("CARGO_NET_OFFLINE", "true")).seconds
     };
-    let by_hand = || with_rust(project.command("cargo", "build --release"));
-    let with_bench =
-        |revisions: &str| with_rust(project.bench(&format!("compare {revisions} --repeats 1")));
+    let time_cargo = || seconds_with_toolchain(project.command("cargo", "build --release"));
+    let time_bench = |revisions: &str| {
+        seconds_with_toolchain(project.bench(&format!("compare {revisions} --repeats 1")))
+    };
     project.commit(
         "main",
         &[
@@ -114,18 +115,19 @@ pub fn rebuild() {
             ("src/main.rs", &source(0)),
         ],
     );
-    let cold = by_hand();
+    let cold_seconds = time_cargo();
     project.commit("main", &[]);
-    with_bench("main main");
-    let edit = |edit| {
+    time_bench("main main");
+    let edit_and_time = |edit| {
         project.write("repo/src/main.rs", source(edit));
-        (by_hand(), with_bench(""))
+        (time_cargo(), time_bench(""))
     };
-    let times = Vec::from_iter((1..=5).map(edit));
+    let times = Vec::from_iter((1..=5).map(edit_and_time));
     let median = |of: fn(&(f64, f64)) -> f64| bench_core::stats::median(times.iter().map(of));
     let (cargo_seconds, bench_seconds) = (median(|it| it.0), median(|it| it.1));
+    // The limit that bench aims to stay under is 1.5 times cargo's time, plus one second.
     println!(
-        "a one-line edit: cargo {cargo_seconds:.2} s ({cold:.0} s from nothing); bench {bench_seconds:.2} s to its result, which is {:.2} of the limit",
+        "a one-line edit: cargo {cargo_seconds:.2} s ({cold_seconds:.0} s from nothing); bench {bench_seconds:.2} s to its result, which is {:.2} of the limit",
         bench_seconds / (1.5 * cargo_seconds + 1.0)
     );
 }

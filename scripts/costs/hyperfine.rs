@@ -12,13 +12,11 @@ fn drifting_load(stop: Arc<AtomicBool>) {
         std::thread::spawn(move || {
             let began = Instant::now();
             while !stop.load(Ordering::Relaxed) {
-                let (share, slice) = (
-                    0.5 - 0.5
-                        * (began.elapsed().as_secs_f64() / 40.0 * std::f64::consts::TAU).cos(),
-                    Instant::now(),
-                );
-                while slice.elapsed().as_secs_f64() < 0.01 * share {}
-                std::thread::sleep(Duration::from_secs_f64(0.01 * (1.0 - share)));
+                let angle = began.elapsed().as_secs_f64() / 40.0 * std::f64::consts::TAU;
+                let busy_fraction = 0.5 - 0.5 * angle.cos();
+                let slice_start = Instant::now();
+                while slice_start.elapsed().as_secs_f64() < 0.01 * busy_fraction {}
+                std::thread::sleep(Duration::from_secs_f64(0.01 * (1.0 - busy_fraction)));
             }
         });
     }
@@ -33,42 +31,43 @@ pub fn hyperfine() {
     for loaded in [false, true] {
         let stop = Arc::new(AtomicBool::new(!loaded));
         drifting_load(stop.clone());
-        let (mut seconds, mut different) = ([0.0; 2], [0; 3]);
+        let (mut bench_total, mut hyperfine_total) = (0.0, 0.0);
+        let (mut bench_alarms, mut deviation_alarms, mut t_test_alarms) = (0, 0, 0);
         for _ in 0..TRIALS {
             let started = Instant::now();
-            let ran = project.run("run --precision 2 --max-time 6").exits(0);
-            seconds[0] += started.elapsed().as_secs_f64();
-            different[0] += usize::from(
-                ran.last_line().contains("verdict=faster")
-                    || ran.last_line().contains("verdict=slower"),
+            let outcome = project.run("run --precision 2 --max-time 6").exits(0);
+            bench_total += started.elapsed().as_secs_f64();
+            bench_alarms += usize::from(
+                outcome.last_line().contains("verdict=faster")
+                    || outcome.last_line().contains("verdict=slower"),
             );
-            seconds[1] += measure_cost(&mut project.command(
+            hyperfine_total += measure_cost(&mut project.command(
                 "hyperfine",
                 "-N --export-json ../times.json ../bundle/a/tree/prog ../bundle/b/tree/prog",
             ))
             .seconds;
             let times: serde_json::Value =
                 serde_json::from_str(&project.read("times.json")).unwrap();
-            let [a, b] = [0, 1].map(|side| &times["results"][side]).map(|it| {
-                (
-                    it["mean"].as_f64().unwrap(),
-                    it["stddev"].as_f64().unwrap(),
-                    it["times"].as_array().unwrap().len() as f64,
-                )
-            });
-            different[1] += usize::from((a.0 - b.0).abs() > a.1.hypot(b.1));
-            different[2] += usize::from(
-                (a.0 - b.0).abs() > 2.0 * (a.1.powi(2) / a.2 + b.1.powi(2) / b.2).sqrt(),
-            );
+            let [(mean_a, deviation_a, runs_a), (mean_b, deviation_b, runs_b)] =
+                [0, 1].map(|side| &times["results"][side]).map(|it| {
+                    (
+                        it["mean"].as_f64().unwrap(),
+                        it["stddev"].as_f64().unwrap(),
+                        it["times"].as_array().unwrap().len() as f64,
+                    )
+                });
+            let difference = (mean_a - mean_b).abs();
+            let variance = deviation_a.powi(2) / runs_a + deviation_b.powi(2) / runs_b;
+            deviation_alarms += usize::from(difference > deviation_a.hypot(deviation_b));
+            t_test_alarms += usize::from(difference > 2.0 * variance.sqrt());
         }
         stop.store(true, Ordering::Relaxed);
-        let ([bench_seconds, hyperfine_seconds], load) = (
-            seconds.map(|sum| sum / TRIALS as f64),
-            if loaded { "a drifting load" } else { "no load" },
-        );
+        let bench_seconds = bench_total / TRIALS as f64;
+        let hyperfine_seconds = hyperfine_total / TRIALS as f64;
+        let load = if loaded { "a drifting load" } else { "no load" };
         println!(
             "identical code, {load}, {TRIALS} trials: bench {bench_seconds:.1} s, different in {}; hyperfine {hyperfine_seconds:.1} s, beyond its ± in {}, by a t test on its runs in {}",
-            different[0], different[1], different[2]
+            bench_alarms, deviation_alarms, t_test_alarms
         );
     }
 }

@@ -31,10 +31,16 @@ pub struct SimulatedHistory {
     pub layout_noise: f64,
 }
 
-pub const fn stepped_history(commits: usize, step: &'static [f64], noise: f64) -> SimulatedHistory {
+/// Returns a history whose speed changes only in the given sudden `steps`, with normal noise of
+/// relative standard deviation `noise`.
+pub const fn stepped_history(
+    commits: usize,
+    steps: &'static [f64],
+    noise: f64,
+) -> SimulatedHistory {
     SimulatedHistory {
         commits,
-        steps: step,
+        steps,
         slope: 0.0,
         noise: NoiseModel::Normal(noise),
         broken_fraction: 0.0,
@@ -45,8 +51,8 @@ pub const fn stepped_history(commits: usize, step: &'static [f64], noise: f64) -
 const BASIC_HISTORY: SimulatedHistory = stepped_history(128, &[0.03], 0.01);
 
 /// The histories to bisect: each one's name, its parameters, and the percentage of bisections
-/// that must give the right answer. There is none where layout noise hides the step, since bench
-/// should then stay undecided. The limit on naming a wrong commit applies to every history.
+/// that must give the right answer. That percentage is `None` where layout noise hides the step,
+/// since bench should then stay undecided. The limit on naming a wrong commit applies to them all.
 pub const HISTORIES: &[(&str, SimulatedHistory, Option<f64>)] = &[
     (
         "16 commits, a 10% step, 0.2% noise",
@@ -169,6 +175,7 @@ struct SimulatedLab<N> {
     built: BTreeSet<usize>,
 }
 
+/// Returns a simulated commit's index in its history, which also serves as its id.
 fn position(commit: &Commit) -> usize {
     commit.id.parse().expect("a number")
 }
@@ -178,7 +185,7 @@ impl<N: FnMut() -> f64> SearchLab for SimulatedLab<N> {
         &mut self,
         commits: &[Commit],
         task: SearchTask,
-        time: Duration,
+        max_time: Duration,
     ) -> anyhow::Result<SearchComparisonOutcome> {
         let mut speeds = Vec::new();
         for (side, commit) in commits.iter().enumerate() {
@@ -198,7 +205,7 @@ impl<N: FnMut() -> f64> SearchLab for SimulatedLab<N> {
         }
         let schedule = Schedule::Adaptive {
             precision_pct: None,
-            max_time: Some(time),
+            max_time: Some(max_time),
         };
         let spec = task.applied_to(RunSpec {
             schedule,
@@ -232,7 +239,7 @@ pub fn bisect_speeds(
     speeds: Vec<Option<f64>>,
     noise: NoiseModel,
     seed: u64,
-    time: Duration,
+    max_time: Duration,
 ) -> (Search, usize) {
     let commit = |position: usize| Commit {
         id: format!("{position:07}"),
@@ -249,7 +256,7 @@ pub fn bisect_speeds(
         margin_pct: 1.0,
         ..Search::default()
     };
-    let mut searcher = Searcher::new(search, &mut lab, None, time);
+    let mut searcher = Searcher::new(search, &mut lab, None, max_time);
     let _ = searcher
         .bisect(commits, BisectFollowUps::default())
         .now_or_never()
@@ -270,8 +277,8 @@ impl SimulatedHistory {
                 .filter(|(step_position, _)| **step_position <= at);
             let level = steps.map(|(_, step)| 1.0 + step).product::<f64>()
                 * (1.0 + self.slope * at as f64 / last as f64);
-            let builds = at == 0 || at == last || random.f64() >= self.broken_fraction;
-            builds.then(|| level * (self.layout_noise * standard_normal(&mut random)).exp())
+            let does_build = at == 0 || at == last || random.f64() >= self.broken_fraction;
+            does_build.then(|| level * (self.layout_noise * standard_normal(&mut random)).exp())
         };
         let speeds = (0..self.commits).map(speed).collect();
         let (search, builds) = bisect_speeds(speeds, self.noise, seed, DEFAULT_MAX_TIME);
@@ -286,41 +293,43 @@ impl SimulatedHistory {
     /// `HISTORY_COLUMNS`, in that order; `min_right_pct` is the target for the right answer.
     pub fn statistics(&self, min_right_pct: Option<f64>, trials: u64) -> [CalibrationStatistic; 5] {
         let outcome = |seed| {
-            let it = self.bisect(seed);
-            let stretches = &it.search.course.stretches;
-            let holds = |stretch: &&bench_core::model::CommitSpan| {
-                it.culprits
-                    .range(position(&stretch.from) + 1..=position(&stretch.to))
+            let bisection = self.bisect(seed);
+            let spans = &bisection.search.course.stretches;
+            let culprits_in = |span: &&bench_core::model::CommitSpan| {
+                bisection
+                    .culprits
+                    .range(position(&span.from) + 1..=position(&span.to))
                     .count()
             };
-            let named = Vec::from_iter(
-                stretches
+            let blamed = Vec::from_iter(
+                spans
                     .iter()
                     .filter(|it| matches!(it.profile, ChangePattern::Step | ChangePattern::Range)),
             );
-            let is_wrong = named.iter().any(|stretch| holds(stretch) == 0);
-            let is_gradual = stretches
-                .iter()
-                .any(|it| it.profile == ChangePattern::Gradual);
-            let is_undecided = stretches.iter().any(|it| {
+            let is_wrong = blamed.iter().any(|span| culprits_in(span) == 0);
+            let is_gradual = spans.iter().any(|it| it.profile == ChangePattern::Gradual);
+            let is_undecided = spans.iter().any(|it| {
                 matches!(
                     it.profile,
                     ChangePattern::Undecided(UndecidedReason::Time | UndecidedReason::Scatter)
                 )
             });
             let is_right = !is_wrong
-                && named.iter().map(holds).sum::<usize>() == it.culprits.len()
+                && blamed.iter().map(culprits_in).sum::<usize>() == bisection.culprits.len()
                 && is_gradual == (self.slope != 0.0)
                 && (!is_undecided || self.layout_noise > 0.0);
-            let launches: usize = it
+            let launches: usize = bisection
                 .search
                 .records()
                 .map(|it| it.measurements.launches.len())
                 .sum();
-            ([is_wrong, is_right, is_undecided], [it.builds, launches])
+            (
+                [is_wrong, is_right, is_undecided],
+                [bisection.builds, launches],
+            )
         };
         let outcomes = Vec::from_iter((0..trials).map(outcome));
-        let share = |target: Option<CalibrationTarget>, index: usize| {
+        let percentage = |target: Option<CalibrationTarget>, index: usize| {
             CalibrationStatistic::percentage(target, outcomes.iter().map(|it| it.0[index]))
         };
         let median = |max: Option<f64>, index: usize| {
@@ -329,19 +338,20 @@ impl SimulatedHistory {
         let is_one_step = self.steps.len() == 1 && self.broken_fraction + self.layout_noise == 0.0;
         let max_builds = is_one_step.then(|| (self.commits as f64).log2().ceil() + 3.0);
         [
-            share(Some(CalibrationTarget::AtMost(2.0)), 0),
-            share(min_right_pct.map(CalibrationTarget::AtLeast), 1),
-            share(None, 2),
+            percentage(Some(CalibrationTarget::AtMost(2.0)), 0),
+            percentage(min_right_pct.map(CalibrationTarget::AtLeast), 1),
+            percentage(None, 2),
             median(max_builds, 0),
             median(None, 1),
         ]
     }
 }
 
+/// Scenarios that check the confidence interval which a bisection gives for the size of a change.
 pub const INTERVALS: &[(&str, CalibrationFn)] = &[(
     "A 3% step at 1% noise: its interval holds the truth",
     |trials| {
-        let holds = |seed| {
+        let contains_truth = |seed| {
             let search = BASIC_HISTORY.bisect(seed).search;
             let step = search
                 .course
@@ -352,7 +362,7 @@ pub const INTERVALS: &[(&str, CalibrationFn)] = &[(
         };
         CalibrationStatistic::percentage(
             CalibrationTarget::AtLeast(94.0),
-            (0..trials / 10).filter_map(holds),
+            (0..trials / 10).filter_map(contains_truth),
         )
     },
 )];

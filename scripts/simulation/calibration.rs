@@ -11,20 +11,21 @@ use bench_core::exit;
 use bench_core::model::{Conclusion, Record, Remedy, RunEvent, RunSpec, Schedule, SideId, Verdict};
 use bench_runner::measure::LaunchRequest;
 
-/// Simulates one run. `factor` gives each launch's true relative speed, to which `noise` is
-/// applied.
+/// Simulates one run. `true_speed` gives each launch's relative speed, to which `noise` is applied.
 fn simulate_run(
     seed: u64,
     sides: usize,
     spec: RunSpec,
     noise: NoiseModel,
-    mut factor: impl FnMut(LaunchRequest) -> f64,
+    mut true_speed: impl FnMut(LaunchRequest) -> f64,
 ) -> Record {
-    let mut next = noise.stream(seed);
-    let readings = |request: LaunchRequest| Ok(vec![1e9 * next() * factor(request)]);
+    let mut noise_factor = noise.stream(seed);
+    let readings = |request: LaunchRequest| Ok(vec![1e9 * noise_factor() * true_speed(request)]);
     run_planned(planned_with_seed(sides, spec, seed), readings, |_, _| {})
 }
 
+/// Returns the true speeds for a run in which every candidate is `pct` percent faster than the
+/// baseline.
 fn changed_by(pct: f64) -> impl Fn(LaunchRequest) -> f64 {
     move |request| {
         if request.side.is_candidate() {
@@ -35,6 +36,7 @@ fn changed_by(pct: f64) -> impl Fn(LaunchRequest) -> f64 {
     }
 }
 
+/// Returns the options for a run with `--fail-if-slower 2`.
 pub fn gated_spec() -> RunSpec {
     RunSpec {
         fail_if_slower_pct: Some(2.0),
@@ -95,17 +97,19 @@ pub fn statistics_under_noise(noise: NoiseModel, trials: u64) -> [CalibrationSta
         ),
         CalibrationStatistic::percentage(
             CalibrationTarget::AtLeast(94.0),
-            changed.iter().map(|it| it.0),
+            changed.iter().map(|(contains_truth, _, _)| *contains_truth),
         ),
         CalibrationStatistic::percentage(
             CalibrationTarget::AtLeast(95.0),
-            changed.iter().map(|it| it.1 == Verdict::Faster),
+            changed
+                .iter()
+                .map(|(_, verdict, _)| *verdict == Verdict::Faster),
         ),
         CalibrationStatistic::percentage(
             CalibrationTarget::AtMost(5.0),
             runs(2, gated_spec, -2.0).map(fails),
         ),
-        CalibrationStatistic::median(300.0, changed.iter().map(|it| it.2)),
+        CalibrationStatistic::median(300.0, changed.iter().map(|(_, _, seconds)| *seconds)),
     ]
 }
 
@@ -270,6 +274,8 @@ fn rates<S: Fn(u32) -> f64>(
     move |number| level * shape(number) * (0.001 * standard_normal(&mut random)).exp()
 }
 
+/// Simulates a candidate that stalls on every fifth line of its output. Returns whether bench
+/// wrongly calls it the same as the baseline, or lets it pass a 2% gate.
 fn stalls_go_unnoticed(seed: u64) -> bool {
     let mut random = seeded_rng(seed);
     // With an even seed the speed during a stall is 0, and with an odd seed it is a tenth of
@@ -297,12 +303,12 @@ fn stalls_go_unnoticed(seed: u64) -> bool {
 /// The first launch therefore suggests too short a warm-up.
 pub fn run_with_late_warmup(
     seed: u64,
-    listener: impl FnMut(&bench_core::model::Measurements, RunEvent),
+    on_event: impl FnMut(&bench_core::model::Measurements, RunEvent),
 ) -> Record {
     let mut random = seeded_rng(seed);
-    let mut has_compiled = false;
+    let mut has_launched = false;
     let warming = |request: LaunchRequest| {
-        let warms_up = request.side.is_candidate() && std::mem::replace(&mut has_compiled, true);
+        let warms_up = request.side.is_candidate() && std::mem::replace(&mut has_launched, true);
         rates(
             &mut random,
             move |number| if warms_up && number < 16 { 0.9 } else { 1.0 },
@@ -311,7 +317,7 @@ pub fn run_with_late_warmup(
     run_printing(
         planned_with_seed(2, RunSpec::default(), seed),
         warming,
-        listener,
+        on_event,
     )
 }
 
@@ -344,12 +350,16 @@ pub fn sweep(seed: u64, cells: usize, step_pct: f64, noise: NoiseModel) -> Recor
     })
 }
 
+/// Simulates a sweep, and returns whether the cell that bench picks as the best is really at least
+/// 1% slower than the best.
 fn names_a_worse_cell(seed: u64, cells: usize, step_pct: f64, noise: NoiseModel) -> bool {
     let record = sweep(seed, cells, step_pct, noise);
     let winner = record.measurements.cells.raw[cells].winners[SideId::A].unwrap();
     (cells - 1 - winner.0) as f64 * step_pct >= 1.0
 }
 
+/// Measures how often equally fast sides are called different after `repeats` launches each, when
+/// the candidate is about ten times as noisy as the baseline.
 fn unequal_scatter(trials: u64, repeats: usize) -> CalibrationStatistic {
     let run = |seed: u64| {
         let mut random = seeded_rng(!seed);
@@ -370,16 +380,16 @@ fn unequal_scatter(trials: u64, repeats: usize) -> CalibrationStatistic {
 /// Simulates identical sides, where each launch that follows the candidate is `pct` percent slower,
 /// as if the candidate had heated the GPU.
 pub fn run_with_carry_over(seed: u64, pct: f64, noise: NoiseModel) -> Record {
-    let mut last = SideId::A;
+    let mut previous_side = SideId::A;
     simulate_run(seed, 2, RunSpec::default(), noise, |request| {
-        1.0 - pct / 100.0 * std::mem::replace(&mut last, request.side).0 as f64
+        1.0 - pct / 100.0 * std::mem::replace(&mut previous_side, request.side).0 as f64
     })
 }
 
 /// Measures how often bench's advice to make more launches is enough. Each short run at 1% noise
 /// that is inconclusive is repeated with the advised number of launches added.
 fn advised_launches_suffice(trials: u64, sides: usize) -> CalibrationStatistic {
-    let settled = |seed: u64| {
+    let is_decided_as_advised = |seed: u64| {
         let (repeats, pct) = (
             [3, 5, 8][seed as usize % 3],
             [0.0, 0.5, 1.0, 2.0][seed as usize % 4],
@@ -402,7 +412,7 @@ fn advised_launches_suffice(trials: u64, sides: usize) -> CalibrationStatistic {
     };
     CalibrationStatistic::percentage(
         CalibrationTarget::AboutHalf,
-        (0..trials).filter_map(settled),
+        (0..trials).filter_map(is_decided_as_advised),
     )
 }
 
@@ -422,10 +432,10 @@ fn ends_within_estimate(trials: u64, sides: usize) -> CalibrationStatistic {
             max_time: Some(std::time::Duration::from_secs(3600)),
         };
         let record = run_planned(planned, readings, |so_far, event| {
-            if let RunEvent::RoundFinished(standing) = event
+            if let RunEvent::RoundFinished(progress) = event
                 && so_far.launches.len() == 13 * sides
             {
-                estimated_end = Some(so_far.seconds + standing.time_left.as_secs_f64());
+                estimated_end = Some(so_far.seconds + progress.time_left.as_secs_f64());
             }
         });
         Some(record.measurements.seconds <= estimated_end? + 0.01)

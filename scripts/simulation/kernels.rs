@@ -32,12 +32,12 @@ impl Launcher for KernelTraceLauncher {
     /// for the last, and all the times drift by 0.01% a second.
     async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
         self.clock += LAUNCH_DURATION;
-        let mut observed = LaunchResult::default();
+        let mut result = LaunchResult::default();
         let sample = Sample {
             value: 1.0,
             ..Sample::default()
         };
-        observed.values.samples.push(NamedSample {
+        result.values.samples.push(NamedSample {
             sample,
             primary: true,
             ..NamedSample::default()
@@ -56,7 +56,7 @@ impl Launcher for KernelTraceLauncher {
                 shape: KernelShape::Bytes(1),
                 resources: None,
             };
-            observed.values.kernels.push((
+            result.values.kernels.push((
                 kernel,
                 KernelTime {
                     calls: 1,
@@ -66,7 +66,7 @@ impl Launcher for KernelTraceLauncher {
                 },
             ));
         }
-        Ok(observed)
+        Ok(result)
     }
 }
 
@@ -106,13 +106,13 @@ pub const TABLES: &[(&str, CalibrationFn)] = &[
     (
         "The steadiest loses 2%: it heads the table as slower",
         |trials| {
-            let heads = |rows: Vec<KernelRow>| {
+            let is_first_and_slower = |rows: Vec<KernelRow>| {
                 (&*rows[0].name, rows[0].verdict)
                     == ("k0", KernelVerdict::Compared(Verdict::Slower))
             };
             CalibrationStatistic::percentage(
                 CalibrationTarget::AtLeast(95.0),
-                kernel_tables(trials, 2.0).map(heads),
+                kernel_tables(trials, 2.0).map(is_first_and_slower),
             )
         },
     ),

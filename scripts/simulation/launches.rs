@@ -33,7 +33,7 @@ impl<F: FnMut(LaunchRequest) -> Result<Vec<f64>, LaunchError>> Launcher for Simu
 
     async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
         self.clock += LAUNCH_DURATION;
-        let reading = |(index, value): (usize, f64)| NamedSample {
+        let named_sample = |(index, value): (usize, f64)| NamedSample {
             name: format!("speed{index}"),
             unit: "H/s".into(),
             primary: true,
@@ -46,7 +46,7 @@ impl<F: FnMut(LaunchRequest) -> Result<Vec<f64>, LaunchError>> Launcher for Simu
         let samples = (self.readings)(request)?
             .into_iter()
             .enumerate()
-            .map(reading)
+            .map(named_sample)
             .collect();
         Ok(LaunchResult {
             values: LaunchValues {
@@ -86,7 +86,7 @@ impl<F: FnMut(LaunchRequest) -> R, R: FnMut(u32) -> f64> Launcher for PrintingLa
             allow_missing: &[],
             on_reading: None,
         };
-        let mut observer = LaunchEvaluator::new(
+        let mut evaluator = LaunchEvaluator::new(
             WINDOWED.reader_kind,
             setup,
             request.timing,
@@ -96,13 +96,13 @@ impl<F: FnMut(LaunchRequest) -> R, R: FnMut(u32) -> f64> Launcher for PrintingLa
         let mut at = Duration::from_secs(1);
         for number in 1.. {
             at += Duration::from_millis(50);
-            observer.on_line(at, &format!("{:.3} H/s", rate(number)));
-            if observer.wants_stop(at) {
+            evaluator.on_line(at, &format!("{:.3} H/s", rate(number)));
+            if evaluator.wants_stop(at) {
                 break;
             }
         }
         self.clock += at;
-        observer.finish(ProcessEnd::Stopped, at)
+        evaluator.finish(ProcessEnd::Stopped, at)
     }
 }
 
@@ -118,7 +118,10 @@ pub fn planned_with_seed(sides: usize, spec: RunSpec, seed: u64) -> Measurements
         ..Side::default()
     };
     let mut plan = Plan::new(spec, (0..sides).map(side).collect(), None);
-    plan.ordering.as_mut().expect("a new plan has them").seed = seed as u32;
+    plan.ordering
+        .as_mut()
+        .expect("a new plan has an ordering")
+        .seed = seed as u32;
     Measurements::new(plan)
 }
 
@@ -131,6 +134,7 @@ pub fn sweeping(count: usize) -> RunSpec {
     }
 }
 
+/// Simulates a whole run, in which `readings` gives each launch's value for every metric.
 pub fn run(
     sides: usize,
     spec: RunSpec,
@@ -142,19 +146,19 @@ pub fn run(
 pub fn run_planned(
     planned: Measurements,
     readings: impl FnMut(LaunchRequest) -> Result<Vec<f64>, LaunchError>,
-    listener: impl FnMut(&Measurements, RunEvent),
+    on_event: impl FnMut(&Measurements, RunEvent),
 ) -> Record {
     let mut launcher = SimulatedLauncher {
         clock: Duration::ZERO,
         readings,
     };
-    run_with(planned, &mut launcher, listener)
+    run_with(planned, &mut launcher, on_event)
 }
 
 pub fn run_with(
     planned: Measurements,
     launcher: &mut impl Launcher,
-    mut listener: impl FnMut(&Measurements, RunEvent),
+    mut on_event: impl FnMut(&Measurements, RunEvent),
 ) -> Record {
     static WORKLOAD: LazyLock<Workload> =
         LazyLock::new(|| Workload::parse("run = 'x'\n[[metric]]\nkind = 'wall'", "").unwrap());
@@ -162,14 +166,14 @@ pub fn run_with(
         planned,
         &WORKLOAD.recipe,
         launcher,
-        &mut listener,
+        &mut on_event,
     ))
 }
 
 pub fn run_printing<R: FnMut(u32) -> f64>(
     planned: Measurements,
     rates: impl FnMut(LaunchRequest) -> R,
-    mut listener: impl FnMut(&Measurements, RunEvent),
+    mut on_event: impl FnMut(&Measurements, RunEvent),
 ) -> Record {
     let mut launcher = PrintingLauncher {
         clock: Duration::ZERO,
@@ -179,7 +183,7 @@ pub fn run_printing<R: FnMut(u32) -> f64>(
         planned,
         &WINDOWED.recipe,
         &mut launcher,
-        &mut listener,
+        &mut on_event,
     ))
 }
 
@@ -187,6 +191,7 @@ fn assessed(run: impl Future<Output = Measurements>) -> Record {
     analysis::assess(run.now_or_never().expect("nothing here waits"))
 }
 
+/// Returns the comparison of the record's first row that has one.
 pub fn first_result(record: &Record) -> &Comparison {
     record.assessment.compared().next().expect("a result").1
 }

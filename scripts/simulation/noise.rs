@@ -8,19 +8,31 @@ use std::sync::LazyLock;
 /// A model of how a simulated program's measured speed varies from one launch to the next.
 #[derive(Debug, Clone, Copy)]
 pub enum NoiseModel {
+    /// Noise resampled from real launches that were pinned to a few CPUs.
     RecordedPinned,
+    /// Noise resampled from real launches that could use any CPU.
     RecordedUnpinned,
     /// Independent normal noise with this relative standard deviation.
     Normal(f64),
+    /// Independent noise from Student's t distribution with 3 degrees of freedom.
     HeavyTailed,
+    /// The speed falls by 0.3% with every launch.
     Drifting,
+    /// The speed starts 8% high and settles over about a minute, as on a GPU that heats up.
     Warming,
+    /// The speed takes a random step of about 0.3% with every launch.
     RandomWalk,
+    /// One launch in 20 is 2% to 8% slower.
     Dipping,
+    /// Each launch runs at one of two speeds, 1.5% apart, chosen at random.
     TwoLevel,
+    /// Every other launch is 0.5% slower.
     EveryOtherLaunch,
+    /// A background job costs 2% for half of the time, with a period of about two launches.
     PeriodicJob,
+    /// The speed has two levels, 1.5% apart, and switches between them on 9 launches in 10.
     Flipping,
+    /// One launch in 10 is 10% to 30% slower.
     SlowOutliers,
 }
 
@@ -73,7 +85,7 @@ fn residuals(series: &[&str]) -> Vec<f64> {
         .lines()
         .map(|row| row.split(',').collect())
         .collect();
-    let of_group = |series: &str, side: &str| {
+    let residuals_of_side = |series: &str, side: &str| {
         let logs: Vec<f64> = rows
             .iter()
             .filter(|row| row[0] == series && row[2] == side)
@@ -84,7 +96,7 @@ fn residuals(series: &[&str]) -> Vec<f64> {
     };
     series
         .iter()
-        .flat_map(|series| of_group(series, "A").chain(of_group(series, "B")))
+        .flat_map(|series| residuals_of_side(series, "A").chain(residuals_of_side(series, "B")))
         .collect()
 }
 

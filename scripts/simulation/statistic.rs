@@ -13,6 +13,7 @@ pub type CalibrationFn = fn(u64) -> CalibrationStatistic;
 pub enum CalibrationTarget {
     /// The outcome must occur in at most this percentage of the trials.
     AtMost(f64),
+    /// The outcome must occur in at least this percentage of the trials.
     AtLeast(f64),
     /// The outcome must occur in about half of the trials (35% to 65%).
     AboutHalf,

@@ -24,6 +24,7 @@ pub struct SimulatedSuite {
     random: fastrand::Rng,
     /// For each row, its relative standard deviation and its true change in percent.
     rows: Vec<(f64, f64)>,
+    /// Whether the program can be asked to run only some of its rows.
     can_filter: bool,
 }
 
@@ -186,14 +187,14 @@ pub const SUITES: &[(&str, CalibrationFn)] = &[
     (
         "All rows lose 0.3%: the geometric mean's interval holds that",
         |trials| {
-            let holds = |it: Record| {
+            let contains_truth = |it: Record| {
                 it.assessment.means[0]
                     .interval
                     .is_some_and(|it| it.contains(-0.3))
             };
             CalibrationStatistic::percentage(
                 CalibrationTarget::AtLeast(94.0),
-                run_suites(trials, RunSpec::default, |_| -0.3).map(holds),
+                run_suites(trials, RunSpec::default, |_| -0.3).map(contains_truth),
             )
         },
     ),

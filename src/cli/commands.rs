@@ -10,6 +10,7 @@ use clap::{Args, Parser, Subcommand};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+// The whole parsed command line of `bench`.
 /// Is this revision faster than that one? Start with `bench demo`.
 #[derive(Parser)]
 #[command(name = "bench", version, max_term_width = 110)]
@@ -51,8 +52,10 @@ pub enum CliCommand {
     ManPages { folder: PathBuf },
     /// Print the JSON Schema of a record
     Schema,
+    // Checks that a GPU API finds a GPU. bench runs this as a child process of its own.
     #[command(hide = true)]
     CheckGpu { kind: GpuApi },
+    // Runs inside a remote job, and carries out the tasks that arrive on standard input.
     #[command(hide = true)]
     Serve {
         store: PathBuf,

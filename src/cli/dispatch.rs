@@ -66,6 +66,8 @@ fn start_supervision() -> Result<Interrupt> {
     Ok(Interrupt::from_signals()?)
 }
 
+/// Runs `bench run`, on this machine or on others. If the arguments name a program, that program
+/// replaces this process instead.
 async fn run(args: RunCommandArgs) -> Result<u8> {
     if let Some((program, arguments)) = args.command.split_first() {
         let error = std::process::Command::new(program).args(arguments).exec();
@@ -78,9 +80,8 @@ async fn run(args: RunCommandArgs) -> Result<u8> {
     let spec = match &args.spec {
         // Options that the host's spec leaves unset fall back to the `BENCH_*` environment
         // variables that the container was given.
-        Some(word) => {
-            store::spec::decode(word).and_then(|sent| Ok(sent.with_defaults_from(args.run.spec()?)))
-        }
+        Some(encoded) => store::spec::decode(encoded)
+            .and_then(|sent| Ok(sent.with_defaults_from(args.run.spec()?))),
         None => args.run.spec(),
     };
     #[cfg(feature = "host")]

@@ -45,6 +45,7 @@ fn examples_for(command: &str) -> &'static [&'static str] {
     }
 }
 
+/// Appends a subcommand's examples to its `--help`.
 pub fn add_to_help(command: Command) -> Command {
     let name = command.get_name();
     let lines: String = examples_for(name)

@@ -108,8 +108,8 @@ pub struct RunArgs {
     pub variables: VariableArgs,
 }
 
-// The `--allow-missing` option, which names results that the `--fail-if-slower` check may do
-// without.
+// The `--allow-missing` option, which names results that a candidate may lack and still pass the
+// `--fail-if-slower` gate.
 #[derive(Args)]
 pub struct AllowMissingArgs {
     /// Let a gate pass although a candidate lacks this row or cell; may be repeated [env: BENCH_ALLOW_MISSING]
@@ -118,6 +118,7 @@ pub struct AllowMissingArgs {
 }
 
 impl AllowMissingArgs {
+    /// Returns the names given with `--allow-missing`, or else those in `BENCH_ALLOW_MISSING`.
     pub fn names(&self) -> Result<Vec<String>> {
         if self.allow_missing.is_empty() {
             return values::words_in_env_var("BENCH_ALLOW_MISSING");
@@ -137,7 +138,7 @@ impl VariableArgs {
         ]
     }
 
-    /// Takes from `other` each setting that was not given as a flag here.
+    /// Takes from `other` each setting for which `self` was given no flag.
     #[cfg(feature = "host")]
     pub fn fill_in_from(&mut self, other: &VariableArgs) {
         self.set.splice(0..0, other.set.iter().cloned());
@@ -148,6 +149,7 @@ impl VariableArgs {
             &mut self.extra_args,
         ];
         for (field, (_, variable, fallback)) in fields.into_iter().zip(other.shorthand_options()) {
+            // Without a flag, clap fills the field from its environment variable.
             if *field == folders::env_var(variable) {
                 field.clone_from(fallback);
             }
@@ -157,14 +159,15 @@ impl VariableArgs {
     /// Returns the recipe's variables. A value from any flag overrides a value from any environment
     /// variable.
     pub fn vars(&self) -> Result<Vars> {
-        let typed = values::assignments("--set", &self.set)?;
-        let mut vars =
-            values::assignments("BENCH_SET", &values::words_in_env_var("BENCH_SET")?)?.with(&typed);
+        let from_set_flags = values::assignments("--set", &self.set)?;
+        let mut vars = values::assignments("BENCH_SET", &values::words_in_env_var("BENCH_SET")?)?
+            .with(&from_set_flags);
         for (flag, variable, value) in self.shorthand_options() {
             let name = flag.trim_start_matches('-');
-            let is_overruled = typed.contains(name) && folders::env_var(variable) == *value;
+            let is_overridden =
+                from_set_flags.contains(name) && folders::env_var(variable) == *value;
             if let Some(value) = value
-                && !is_overruled
+                && !is_overridden
             {
                 vars.set(name, value);
             }
@@ -176,6 +179,7 @@ impl VariableArgs {
 // The variables of `--pin` and `--staged` are not declared with `env`, because clap would then take
 // one for a conflict with the `--no-…` flag that is meant to override it.
 impl RunArgs {
+    /// Returns whether the user turned CPU pinning on or off, or `None` if they did neither.
     fn pinning(&self) -> Result<Option<bool>> {
         if self.pin || self.no_pin {
             return Ok(Some(self.pin));
@@ -186,6 +190,7 @@ impl RunArgs {
         values::switch_in_env_var("BENCH_PIN")
     }
 
+    /// Returns whether the user turned `--staged` on or off, or `None` if they did neither.
     fn staging(&self) -> Result<Option<bool>> {
         if self.staged || self.no_staged {
             return Ok(Some(self.staged));
@@ -199,15 +204,15 @@ impl RunArgs {
         let first_given = |options: &[(&'static str, bool)]| {
             options
                 .iter()
-                .find(|option| option.1)
-                .map(|option| option.0)
+                .find(|(_, is_given)| *is_given)
+                .map(|(name, _)| *name)
         };
         let repeats = ("--repeats (BENCH_REPEATS)", self.repeats.is_some());
         let timing = [
             ("--seconds (BENCH_SECONDS)", self.seconds.is_some()),
             ("--warmup (BENCH_WARMUP)", self.warmup.is_some()),
         ];
-        let limits = [
+        let adaptive_only = [
             ("--precision (BENCH_PRECISION)", self.precision.is_some()),
             ("--max-time (BENCH_MAX_TIME)", self.max_time.is_some()),
             (
@@ -215,25 +220,25 @@ impl RunArgs {
                 self.order == Some(SideOrder::Shuffled),
             ),
         ];
-        let (fixed, adaptive) = match self.schedule.as_deref() {
+        let (fixed_option, adaptive_option) = match self.schedule.as_deref() {
             Some("adaptive") => (first_given(&[repeats]), Some("--schedule adaptive")),
-            Some(_) => (Some("--schedule fixed"), first_given(&limits)),
+            Some(_) => (Some("--schedule fixed"), first_given(&adaptive_only)),
             None => (
                 first_given(&[repeats, timing[0], timing[1]]),
-                first_given(&limits),
+                first_given(&adaptive_only),
             ),
         };
-        if let Some((fixed, adaptive)) = fixed.zip(adaptive) {
+        if let Some((fixed_option, adaptive_option)) = fixed_option.zip(adaptive_option) {
             let advice = if self.repeats.is_none() && self.schedule.is_none() {
                 ", or add --schedule adaptive"
             } else {
                 ""
             };
             refuse!(
-                "{fixed} belongs to the fixed schedule, and {adaptive} to the adaptive one; drop one{advice}"
+                "{fixed_option} belongs to the fixed schedule, and {adaptive_option} to the adaptive one; drop one{advice}"
             );
         }
-        Ok(fixed.is_some())
+        Ok(fixed_option.is_some())
     }
 
     pub fn spec(&self) -> Result<RunSpec> {

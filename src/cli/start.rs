@@ -20,10 +20,10 @@ pub fn main() -> u8 {
         return run_cleanup_process();
     }
     #[cfg(feature = "host")]
-    if let [_, verb, words @ ..] = &Vec::from_iter(std::env::args_os())[..]
-        && verb == bench_host::build::reuse::COMPILER_WRAPPER_FLAG
+    if let [_, flag, arguments @ ..] = &Vec::from_iter(std::env::args_os())[..]
+        && flag == bench_host::build::reuse::COMPILER_WRAPPER_FLAG
     {
-        return bench_host::build::reuse::run_compiler_wrapper(words);
+        return bench_host::build::reuse::run_compiler_wrapper(arguments);
     }
     for (name, value) in std::env::vars_os() {
         if counts_as_unset(&name, &value) {
@@ -45,8 +45,9 @@ pub fn main() -> u8 {
     exit::with_lost_output(code)
 }
 
-/// Whether one of bench's environment variables should be removed before anything reads it. That is
-/// so if it is empty, or if it is the mark of an image, whose presence alone counts, and says off.
+/// Whether an environment variable should be removed before anything reads it. An empty `BENCH_*`
+/// variable counts as unset. So does `BENCH_IN_IMAGE` with a value such as `0` or `off`, because
+/// the code that reads it checks only whether it is present.
 fn counts_as_unset(name: &OsStr, value: &OsStr) -> bool {
     if value.is_empty() {
         return name.as_encoded_bytes().starts_with(b"BENCH_");
@@ -58,7 +59,7 @@ fn build_runtime() -> tokio::runtime::Runtime {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
-    runtime.expect("the system gives us a poller")
+    runtime.expect("the async runtime can be created")
 }
 
 /// Acts as the cleanup process, which waits for its parent bench to exit and then removes any
@@ -72,26 +73,27 @@ fn run_cleanup_process() -> u8 {
 
 /// Inserts the `run` subcommand if none was given and there is a bundle to measure. Some container
 /// platforms replace an image's entrypoint, and then start bench with options only.
-fn with_implied_run(mut words: Vec<OsString>) -> Vec<OsString> {
-    let mut arguments = words.iter().skip(1).map(|word| word.to_string_lossy());
+fn with_implied_run(mut argv: Vec<OsString>) -> Vec<OsString> {
+    let mut arguments = argv.iter().skip(1).map(|word| word.to_string_lossy());
     let first = arguments
         .find(|word| word != "-v" && word != "--verbose")
         .unwrap_or_default();
     let asks_for_help = ["help", "-h", "--help", "-V", "--version"].contains(&&*first);
     if asks_for_help || Cli::command().find_subcommand(&*first).is_some() {
-        return words;
+        return argv;
     }
     let root = folders::env_path("BENCH_ROOT").unwrap_or(bundle::DEFAULT_ROOT.into());
     let names_a_root = first.starts_with('-')
-        && words
+        && argv
             .iter()
             .any(|word| word.as_encoded_bytes().starts_with(b"--root"));
     if names_a_root || root.join(store::manifest::FILE_NAME).is_file() {
-        words.insert(1, "run".into());
+        argv.insert(1, "run".into());
     }
-    words
+    argv
 }
 
+/// Prints clap's error, help or version text, and returns the exit code for it.
 fn report_usage_error(error: &clap::Error) -> u8 {
     if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         let _ = error.print();
@@ -110,8 +112,8 @@ fn report_usage_error(error: &clap::Error) -> u8 {
 /// Returns the name of the environment variable behind the option that clap rejected, if that
 /// variable is set. clap's message names only the flag, even when the value came from the variable.
 fn env_var_behind_error(error: &clap::Error) -> Option<OsString> {
-    let named = error.get(ContextKind::InvalidArg)?.to_string();
-    let flag = named.split(' ').next()?.strip_prefix("--")?;
+    let rejected = error.get(ContextKind::InvalidArg)?.to_string();
+    let flag = rejected.split(' ').next()?.strip_prefix("--")?;
     let cli = Cli::command();
     let mut options = cli.get_subcommands().flat_map(clap::Command::get_arguments);
     let variable = options

@@ -87,7 +87,7 @@ pub fn switch_in_env_var(variable: &str) -> anyhow::Result<Option<bool>> {
 pub fn format() -> impl TypedValueParser<Value = ReportFormat> {
     let names = FORMATS.iter().map(|format| format.name);
     PossibleValuesParser::new(names)
-        .map(|name| ReportFormat::named(&name).expect("one of the names"))
+        .map(|name| ReportFormat::named(&name).expect("clap accepts only the names of formats"))
 }
 
 fn assignment<'a>(flag: &str, text: &'a str) -> anyhow::Result<(&'a str, &'a str)> {
@@ -97,6 +97,7 @@ fn assignment<'a>(flag: &str, text: &'a str) -> anyhow::Result<(&'a str, &'a str
     }
 }
 
+/// Parses `NAME=VALUE` pairs. `flag` names the option or environment variable in error messages.
 pub fn assignments(flag: &str, texts: &[String]) -> anyhow::Result<Vars> {
     let pairs: anyhow::Result<Vec<_>> = texts.iter().map(|text| assignment(flag, text)).collect();
     Ok(Vars::from_user_input(pairs?))

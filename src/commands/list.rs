@@ -13,8 +13,8 @@ pub fn list(limit: usize) {
         return tracing::info!("there are no saved records yet; `bench compare` makes one");
     }
     let mut table = report::listing::table();
-    let first = files.len().saturating_sub(limit);
-    for file in &files[first..] {
+    let older_count = files.len().saturating_sub(limit);
+    for file in &files[older_count..] {
         match read_all(std::slice::from_ref(file)) {
             Ok(SavedResults::Search(search)) => {
                 report::listing::add_search(&mut table, &search, file)
@@ -29,7 +29,7 @@ pub fn list(limit: usize) {
         .aligned_lines()
         .iter()
         .for_each(|line| console::print_line(line));
-    if first > 0 {
-        tracing::info!("and {first} older ones; `bench list --all` shows them");
+    if older_count > 0 {
+        tracing::info!("and {older_count} older ones; `bench list --all` shows them");
     }
 }

@@ -128,6 +128,7 @@ impl OutputOptions {
         self.format.or(by_extension).unwrap_or(ReportFormat::TEXT)
     }
 
+    /// Renders the records, and prints the report or writes it to the output file.
     pub fn present(&self, records: &[Record]) -> Result<()> {
         let written = self.show(|format| format.render(records));
         if self.file.is_some() || self.chosen_format() == ReportFormat::TEXT {
@@ -150,6 +151,8 @@ impl OutputOptions {
         written
     }
 
+    /// Checks that the output files can be written, and that the format can show a bisection or a
+    /// history.
     pub fn check_for_search(&self) -> Result<()> {
         let format = self.chosen_format();
         if report::search::renderer(format).is_none() {
@@ -162,7 +165,10 @@ impl OutputOptions {
     }
 
     pub fn present_search(&self, search: &Search) -> Result<()> {
-        self.show(|format| report::search::renderer(format).expect("it was checked")(search))
+        self.show(|format| {
+            let renderer = report::search::renderer(format);
+            renderer.expect("`check_for_search` accepted the format")(search)
+        })
     }
 
     /// Saves the records to the `--json` file, if there is one, and shows the report. This is for

@@ -104,10 +104,10 @@ pub fn read_all(files: &[PathBuf]) -> Result<SavedResults> {
     for record in records {
         // Prefer a run's finished record to a partial one, such as a copy of its journal that was
         // made while it was still running.
-        let is_no_better = |kept: &Record| {
-            kept.status() != RecordStatus::Partial || record.status() == RecordStatus::Partial
+        let replaces = |kept: &Record| {
+            kept.status() == RecordStatus::Partial && record.status() != RecordStatus::Partial
         };
-        if !by_id.get(&record.plan().id).is_some_and(is_no_better) {
+        if by_id.get(&record.plan().id).is_none_or(replaces) {
             by_id.insert(record.plan().id.clone(), record);
         }
     }

@@ -31,7 +31,7 @@ pub enum RunRole {
 }
 
 /// Measures the bundle at `root` and returns the exit code. `spec` is a `Result` because invalid
-/// options must be handled here too: in a container, the failure has to be reported to the user's
+/// options must be handled like any other failure: a container has to report them to the user's
 /// bench, and a rented machine still has to be shut down.
 pub async fn run(
     root: &Path,
@@ -74,14 +74,14 @@ async fn run_once(
 ) -> Result<u8> {
     output.check()?;
     output.refuse_overwriting_bundle(root)?;
-    let saved = RestartRecordFile::locate(root, &spec);
-    if let Some(saved) = &saved
-        && let Some(record) = saved.load()
+    let restart_file = RestartRecordFile::locate(root, &spec);
+    if let Some(restart_file) = &restart_file
+        && let Some(record) = restart_file.load()
     {
         tracing::info!(
             "this container has already measured, at {}; to measure again, delete {}",
             record.plan().started,
-            saved.path.display()
+            restart_file.path.display()
         );
         return present(&record, output, interrupt);
     }
@@ -101,8 +101,8 @@ async fn run_once(
         interrupt,
     )
     .await?;
-    if let Some(saved) = saved {
-        saved.save(&record);
+    if let Some(restart_file) = restart_file {
+        restart_file.save(&record);
     }
     present(&record, output, interrupt)
 }
@@ -156,8 +156,8 @@ fn print_header(plan: &Plan, bundle: &Bundle, output: &OutputOptions) -> Result<
 
 /// Shows a record that this process measured, and returns the exit code for it.
 pub fn present(record: &Record, output: &OutputOptions, interrupt: &Interrupt) -> Result<u8> {
-    let is_inside = container::is_in_image_or_job();
-    if is_inside {
+    let is_in_image_or_job = container::is_in_image_or_job();
+    if is_in_image_or_job {
         let lines = packed::lines(record);
         if output.json.is_none() {
             protocol::warn_if_too_long(
@@ -172,15 +172,12 @@ pub fn present(record: &Record, output: &OutputOptions, interrupt: &Interrupt) -
     let code = gate::exit_code(record, record.plan().spec.fail_if_slower_pct);
     match record.status() {
         RecordStatus::Partial => return Ok(interrupt.exit_code_or(code)),
-        RecordStatus::Failed if is_inside => {
-            output.info_printer()(
-                &(RunnerFailure {
-                    exit_code: code,
-                    lacks_a_gpu: false,
-                }
-                .line()
-                    + "\n"),
-            );
+        RecordStatus::Failed if is_in_image_or_job => {
+            let failure = RunnerFailure {
+                exit_code: code,
+                lacks_a_gpu: false,
+            };
+            output.info_printer()(&(failure.line() + "\n"));
         }
         RecordStatus::Failed | RecordStatus::Complete => {}
     }

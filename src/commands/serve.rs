@@ -19,29 +19,33 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
+/// The interrupt that ends the job when the host disconnects or says to stop, or when time runs
+/// out.
 const HUNG_UP: Interrupted = Interrupted(nix::libc::SIGHUP);
 
 pub async fn serve(
-    store: &Path,
-    job: &str,
+    cache_folder: &Path,
+    job_name: &str,
     time_limit: Option<Duration>,
     interrupt: &Interrupt,
 ) -> Result<u8> {
-    let received = UploadCache::at(store);
-    let folder = received.create_job_folder(job)?;
+    let uploads = UploadCache::at(cache_folder);
+    let job_folder = uploads.create_job_folder(job_name)?;
     console::print_line(&format!("{} {}", wire::READY, wire::FORMAT));
-    let mut tasks = spawn_task_reader(received.clone(), folder.path.clone(), interrupt.clone());
+    let mut tasks = spawn_task_reader(uploads.clone(), job_folder.path.clone(), interrupt.clone());
     start_heartbeat_and_deadline(time_limit, interrupt.clone());
     while let Ok(Some(task)) = interrupt
         .run_or_cancel(async { Ok(tasks.recv().await) })
         .await
     {
-        let is_the_last = task.is_err();
+        let failed_to_arrive = task.is_err();
         let work = async {
             match task? {
-                RunnerTask::Bundle { spec, .. } => measure(&folder.path, &spec, interrupt).await,
+                RunnerTask::Bundle { spec, .. } => {
+                    measure(&job_folder.path, &spec, interrupt).await
+                }
                 RunnerTask::Image(image) => {
-                    apptainer::run(&image, &received, &folder.path, interrupt)
+                    apptainer::run(&image, &uploads, &job_folder.path, interrupt)
                         .await
                         .map(|()| exit::RESULT)
                 }
@@ -53,26 +57,26 @@ pub async fn serve(
         }
         console::print_line(wire::DONE);
         console::print_to_stderr(&format!("{}\n", wire::DONE));
-        if is_the_last {
+        if failed_to_arrive {
             break;
         }
     }
-    drop(folder);
-    received.trim();
+    drop(job_folder);
+    uploads.trim();
     // Exit with success even if a task failed. The host has already been told the outcome, and a
     // failing exit code would only add an error message from the cluster's scheduler.
     Ok(exit::RESULT)
 }
 
-fn bundle_in(folder: &Path) -> PathBuf {
-    folder.join("bundle")
+fn bundle_in(job_folder: &Path) -> PathBuf {
+    job_folder.join("bundle")
 }
 
 /// Starts a thread that reads tasks from standard input, and passes each one on once its files have
 /// arrived. When the input ends or says to stop, the thread raises an interrupt to end the job.
 fn spawn_task_reader(
-    received: UploadCache,
-    folder: PathBuf,
+    uploads: UploadCache,
+    job_folder: PathBuf,
     interrupt: Interrupt,
 ) -> mpsc::UnboundedReceiver<Result<RunnerTask>> {
     let (sender, tasks) = mpsc::unbounded_channel();
@@ -82,7 +86,12 @@ fn spawn_task_reader(
             && line.ends_with('\n')
             && line.trim_end() != wire::STOP
         {
-            let task = receive_task(&std::mem::take(&mut line), &mut input, &received, &folder);
+            let task = receive_task(
+                &std::mem::take(&mut line),
+                &mut input,
+                &uploads,
+                &job_folder,
+            );
             let has_failed = task.is_err();
             let _ = sender.send(task);
             if has_failed {
@@ -97,30 +106,36 @@ fn spawn_task_reader(
 }
 
 /// Parses one task. For a bundle, it also asks the host for the files that are not cached here,
-/// reads them from `input`, and assembles the bundle in `folder`.
+/// reads them from `input`, and assembles the bundle in `job_folder`.
 fn receive_task(
     line: &str,
     input: &mut impl BufRead,
-    received: &UploadCache,
-    folder: &Path,
+    uploads: &UploadCache,
+    job_folder: &Path,
 ) -> Result<RunnerTask> {
     let task = serde_json::from_str(line)
         .ok()
         .context("the task was damaged on its way here")?;
     if let RunnerTask::Bundle { entries, .. } = &task {
-        let lacking = received.missing_entries(entries);
+        let missing = uploads.missing_entries(entries);
         console::print_line(&format!(
             "{} {}",
             wire::WANTS,
-            serde_json::to_string(&lacking)?
+            serde_json::to_string(&missing)?
         ));
-        let taken = lacking
+        let add_advice = |error: anyhow::Error| {
+            if !folders::is_out_of_space(&error) {
+                return error;
+            }
+            error.context(
+                "there is no room for the bundle; name another disk with --env XDG_CACHE_HOME=DIR",
+            )
+        };
+        missing
             .iter()
-            .try_for_each(|index| received.receive_file(&entries[*index], input, folder));
-        taken.and_then(|()| received.assemble_bundle(entries, &bundle_in(folder))).map_err(|error| match folders::is_out_of_space(&error) {
-            true => error.context("there is no room for the bundle; name another disk with --env XDG_CACHE_HOME=DIR"),
-            false => error,
-        })?;
+            .try_for_each(|index| uploads.receive_file(&entries[*index], input, job_folder))
+            .and_then(|()| uploads.assemble_bundle(entries, &bundle_in(job_folder)))
+            .map_err(add_advice)?;
     }
     Ok(task)
 }
@@ -147,8 +162,8 @@ fn start_heartbeat_and_deadline(time_limit: Option<Duration>, interrupt: Interru
     }
 }
 
-async fn measure(folder: &Path, spec: &str, interrupt: &Interrupt) -> Result<u8> {
-    let bundle = Bundle::open(&bundle_in(folder))?;
+async fn measure(job_folder: &Path, encoded_spec: &str, interrupt: &Interrupt) -> Result<u8> {
+    let bundle = Bundle::open(&bundle_in(job_folder))?;
     let built_on = &bundle.manifest.built_on;
     if !built_on.is_empty() && *built_on != machine::docker_platform() {
         refuse!(
@@ -169,12 +184,12 @@ async fn measure(folder: &Path, spec: &str, interrupt: &Interrupt) -> Result<u8>
         );
     }
     let output = OutputOptions {
-        json: Some(folder.join("record.json")),
+        json: Some(job_folder.join("record.json")),
         is_followed_by_host: true,
         ..OutputOptions::default()
     };
-    // The host knows whether this is a step of a search, and shows the header only if it is not.
-    let spec = store::spec::decode(spec)?;
+    let spec = store::spec::decode(encoded_spec)?;
+    // Always print the header. The host hides it if this run is one step of a search.
     let record =
         run::plan_and_measure(&bundle, &spec, RunRole::Standalone, &output, interrupt).await?;
     run::present(&record, &output, interrupt)

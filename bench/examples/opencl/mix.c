@@ -1,5 +1,5 @@
-// Scrambles numbers on the GPU. `twice` does all the work two times, so `once` is known to be about 100% faster;
-// `wrong` is faster still, and gives other answers.
+// Scrambles numbers on the GPU. `twice` does all the work two times, so `once` is known to be
+// about 100% faster. `wrong` is faster still, but gives different answers.
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <stdio.h>

@@ -134,13 +134,14 @@ pub struct RegistryArgs {
 }
 
 impl RegistryArgs {
+    /// Returns where to push the image and how to build it, or `None` if no registry was named.
     pub fn parse(self) -> Result<Option<(PublishDestination, ImageBuildOptions)>> {
         let Some(registry) = self.registry else {
             return Ok(None);
         };
-        self.base_image
-            .iter()
-            .try_for_each(|it| ImageName::parse(it, "--base-image").map(drop))?;
+        if let Some(image) = &self.base_image {
+            ImageName::parse(image, "--base-image")?;
+        }
         let options = ImageBuildOptions {
             platform: "linux/amd64".into(),
             base_image: self.base_image,
@@ -191,15 +192,15 @@ impl PlaceArgs {
                 runner.display()
             );
         }
-        let has = |kind: &str| self.on.iter().any(|it| it.starts_with(kind));
-        let for_a_cluster =
+        let runs_on = |kind: &str| self.on.iter().any(|it| it.starts_with(kind));
+        let has_cluster_options =
             self.gpu_model.is_some() || self.cpus.is_some() || self.memory.is_some();
-        if for_a_cluster && !has("slurm") && !has("k8s") {
+        if has_cluster_options && !runs_on("slurm") && !runs_on("k8s") {
             refuse!(
                 "--gpu-model, --cpus and --memory are asked of a cluster; on a host, pick a card with --gpus"
             );
         }
-        if (self.account.is_some() || !self.slurm_option.is_empty()) && !has("slurm") {
+        if (self.account.is_some() || !self.slurm_option.is_empty()) && !runs_on("slurm") {
             refuse!("--account and --slurm-option are for --on slurm; drop them");
         }
         let options = JobOptions {

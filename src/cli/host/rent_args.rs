@@ -134,10 +134,10 @@ impl RentArgs {
     }
 
     fn pull_login(&self) -> Result<Option<RegistryLogin>> {
-        let is_a_word = |text: &str| text.trim().chars().all(|c| c.is_ascii_graphic());
+        let is_one_word = |text: &str| text.trim().chars().all(|c| c.is_ascii_graphic());
         match (self.pull_user.clone(), folders::env_var("BENCH_PULL_TOKEN")) {
             (None, None) => Ok(None),
-            (Some(user), Some(token)) if is_a_word(&user) && is_a_word(&token) => {
+            (Some(user), Some(token)) if is_one_word(&user) && is_one_word(&token) => {
                 Ok(Some(RegistryLogin {
                     user,
                     token: Secret::new(token.trim()),

@@ -85,11 +85,11 @@ impl SearchArgs {
         }
         let spec = run.spec()?;
         let mut build = revisions.request(spec.vars.clone(), RepoPreference::Checkout)?;
-        if let [only] = &build.revisions[..] {
-            if only.contains("...") {
+        if let [range] = &build.revisions[..] {
+            if range.contains("...") {
                 bench_core::refuse!("a search has two ends; write OLD..NEW, with two dots");
             }
-            let (old, new) = only.split_once("..").unwrap_or((only, ""));
+            let (old, new) = range.split_once("..").unwrap_or((range, ""));
             build.revisions = vec![
                 old.to_owned(),
                 if new.is_empty() { "HEAD" } else { new }.to_owned(),

@@ -20,16 +20,16 @@ fn format_total_size<'a>(items: impl Iterator<Item = &'a CacheItem>) -> String {
 /// Prints a summary of the local cache. If `should_remove` is set, it also removes every item that
 /// is not in use.
 pub fn clean(should_remove: bool) -> Result<()> {
-    let (limit, items) = (cache::limit()? as f64 / f64::from(1 << 30), cache::items());
-    let mut free = Vec::new();
+    let (limit_gib, items) = (cache::limit()? as f64 / f64::from(1 << 30), cache::items());
+    let mut unused = Vec::new();
     for item in &items {
-        let is_free = if should_remove {
+        let is_unused = if should_remove {
             item.remove()?
         } else {
             !item.is_in_use()
         };
-        if is_free {
-            free.push(item);
+        if is_unused {
+            unused.push(item);
         }
     }
     let mut table = ReportTable::with_header([
@@ -43,25 +43,25 @@ pub fn clean(should_remove: bool) -> Result<()> {
             "to remove"
         },
     ]);
-    for kind in CACHE_SECTIONS {
-        let (all, free) = (
-            items.iter().filter(|it| it.section == kind),
-            free.iter().copied().filter(|it| it.section == kind),
+    for section in CACHE_SECTIONS {
+        let (all, unused) = (
+            items.iter().filter(|it| it.section == section),
+            unused.iter().copied().filter(|it| it.section == section),
         );
         let (count, in_use) = (
             all.clone().count(),
-            all.clone().count() - free.clone().count(),
+            all.clone().count() - unused.clone().count(),
         );
         table.push([
-            kind.to_string(),
+            section.to_string(),
             count.to_string(),
             format_total_size(all),
             in_use.to_string(),
-            format_total_size(free),
+            format_total_size(unused),
         ]);
     }
     console::print_line(&format!(
-        "{}: {}, with a limit of {limit:.1} GiB",
+        "{}: {}, with a limit of {limit_gib:.1} GiB",
         folders::cache().display(),
         format_total_size(items.iter())
     ));
@@ -69,10 +69,10 @@ pub fn clean(should_remove: bool) -> Result<()> {
         .aligned_lines()
         .iter()
         .for_each(|line| console::print_line(line));
-    if !should_remove && !free.is_empty() {
+    if !should_remove && !unused.is_empty() {
         console::print_line(&format!(
             "`bench clean --yes` would remove {}. Records are always kept.",
-            format_total_size(free.into_iter())
+            format_total_size(unused.into_iter())
         ));
     }
     Ok(())

@@ -38,7 +38,8 @@ fn required_env_var(name: &str) -> Result<String> {
 /// Posts or updates the pull request comment that reports `record`. Each `label` has its own
 /// comment, so that one pull request can show several comparisons.
 pub async fn comment(record: &Path, label: &str) -> Result<()> {
-    if !regex!(r"^[\w. ]{1,64}$").is_match(&label.replace('-', " ")) || label.contains("--") {
+    // The label goes into an HTML comment, in which `--` is not allowed.
+    if !regex!(r"^[\w. -]{1,64}$").is_match(label) || label.contains("--") {
         refuse!("--label takes up to 64 letters, digits, dots, spaces and single dashes");
     }
     let event: Value = serde_json::from_str(&text::read(
@@ -64,21 +65,21 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
         api_url: required_env_var("GITHUB_API_URL")?,
         token: Secret::new(required_env_var("GITHUB_TOKEN")?),
     };
-    let repository = format!("/repos/{}", required_env_var("GITHUB_REPOSITORY")?);
+    let repo_path = format!("/repos/{}", required_env_var("GITHUB_REPOSITORY")?);
 
     let pulls = github
         .get_all_pages(
-            &format!("{repository}/pulls"),
+            &format!("{repo_path}/pulls"),
             &[("state", "open"), ("head", &format!("{owner}:{branch}"))],
         )
         .await?;
-    let numbers = Vec::from_iter(
+    let pull_numbers = Vec::from_iter(
         pulls
             .iter()
             .filter(|it| it["head"]["sha"] == commit)
             .filter_map(|it| it["number"].as_u64()),
     );
-    if numbers.is_empty() {
+    if pull_numbers.is_empty() {
         tracing::info!(
             "no open pull request is at {commit:.7} any more, so there is nothing to say"
         );
@@ -96,17 +97,17 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
                 .as_str()
                 .is_some_and(|it| it.starts_with(&marker))
     };
-    for number in numbers {
-        let thread = format!("{repository}/issues/{number}/comments");
+    for number in pull_numbers {
+        let comments_path = format!("{repo_path}/issues/{number}/comments");
         let (method, path) = match github
-            .get_all_pages(&thread, &[])
+            .get_all_pages(&comments_path, &[])
             .await?
             .iter()
             .find(is_bench_comment)
             .and_then(|it| it["id"].as_u64())
         {
-            Some(id) => (Method::PATCH, format!("{repository}/issues/comments/{id}")),
-            None => (Method::POST, thread),
+            Some(id) => (Method::PATCH, format!("{repo_path}/issues/comments/{id}")),
+            None => (Method::POST, comments_path),
         };
         let written = github.send(method, &path, &[], Some(&body)).await?;
         console::print_line(&text::printable(
@@ -151,19 +152,15 @@ impl GitHubClient {
             .client
             .request(method, format!("{}{path}", self.api_url))
             .query(query);
-        let request = request
+        let mut request = request
             .bearer_auth(self.token.expose())
             .header("accept", "application/vnd.github+json");
-        let response = body
-            .into_iter()
-            .fold(request, reqwest::RequestBuilder::json)
-            .send()
-            .await
-            .context("cannot reach GitHub")?;
-        let (status, reply) = (
-            response.status(),
-            response.json::<Value>().await.unwrap_or_default(),
-        );
+        if let Some(body) = body {
+            request = request.json(body);
+        }
+        let response = request.send().await.context("cannot reach GitHub")?;
+        let status = response.status();
+        let reply = response.json::<Value>().await.unwrap_or_default();
         let message = text::sanitise_line(
             &self
                 .token

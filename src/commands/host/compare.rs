@@ -86,7 +86,9 @@ pub(super) async fn plan_and_validate(
     };
     let build_plan = plan_build(&request, interrupt).await?;
     output.refuse_overwriting(build_plan.files_read())?;
-    workdir.map_or(Ok(()), |root| output.refuse_overwriting_bundle(root))?;
+    if let Some(root) = workdir {
+        output.refuse_overwriting_bundle(root)?;
+    }
     measure::plan(spec, build_plan.manifest(), build_plan.workload())
         .inspect_err(|_| build::log_notes(&build_plan.manifest().notes))?;
     Ok((request, build_plan))

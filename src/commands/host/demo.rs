@@ -19,7 +19,7 @@ pub async fn demo(spec: RunSpec, output: &OutputOptions, interrupt: &Interrupt) 
     let folder = tempfile::Builder::new().prefix("bench-demo-").tempdir()?;
     let repository = folder.path().join("primes");
     make_repository(&repository)?;
-    let quick = RunSpec {
+    let short_run_defaults = RunSpec {
         schedule: Schedule::Adaptive {
             precision_pct: Some(10.0),
             max_time: Some(Duration::from_secs(18)),
@@ -39,7 +39,7 @@ pub async fn demo(spec: RunSpec, output: &OutputOptions, interrupt: &Interrupt) 
     compare(
         request,
         Some(&folder.path().join("bundle")),
-        &spec.with_defaults_from(quick),
+        &spec.with_defaults_from(short_run_defaults),
         output,
         interrupt,
     )
@@ -49,9 +49,9 @@ pub async fn demo(spec: RunSpec, output: &OutputOptions, interrupt: &Interrupt) 
 fn make_repository(path: &Path) -> Result<()> {
     let repository = Repository::init_bare(path)?;
     let author = Signature::new("bench", "bench@localhost", &Time::new(0, 0))?;
-    let quicker = PROGRAM.replace("divisor += 1", "divisor += 2");
+    let faster_program = PROGRAM.replace("divisor += 1", "divisor += 2");
     let mut parent = None;
-    for (branch, program) in [("main", PROGRAM), ("odd-divisors", &quicker)] {
+    for (branch, program) in [("main", PROGRAM), ("odd-divisors", &faster_program)] {
         let mut files = repository.treebuilder(None)?;
         for (name, content) in [("bench.toml", RECIPE), ("primes.awk", program)] {
             files.insert(name, repository.blob(content.as_bytes())?, 0o100644)?;

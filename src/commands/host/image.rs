@@ -16,8 +16,8 @@ use bench_runner::bundle::Bundle;
 use bench_runner::interrupt::Interrupt;
 use std::path::PathBuf;
 
-/// A tar archive of the whole workspace. It is embedded here, in the last crate, so that an edit to
-/// one crate does not make the others compile again.
+/// A tar archive of bench's own sources, from which a binary for an image can be compiled. It
+/// changes with every edit, so it is embedded in the top-level crate, on which no other depends.
 pub static RUNNER_SOURCES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sources.tar"));
 
 /// A request to build a Docker image that contains the revisions to compare.
@@ -91,19 +91,19 @@ impl LocalImage {
     pub async fn push(
         &self,
         destination: &PublishDestination,
-        tagging: TagScheme,
+        tag_scheme: TagScheme,
     ) -> Result<ImageName> {
-        let mut wanted = self.name.clone();
-        if tagging == TagScheme::ByContent {
+        let mut tagged_name = self.name.clone();
+        if tag_scheme == TagScheme::ByContent {
             let id = self
                 .engine
                 .inspect(&self.name.to_string())
                 .await?
                 .and_then(|image| image.id)
                 .unwrap_or_default();
-            wanted.tag = name::sanitise_tag(&format!(
+            tagged_name.tag = name::sanitise_tag(&format!(
                 "{}-{:.12}",
-                wanted.tag,
+                tagged_name.tag,
                 id.trim_start_matches("sha256:")
             ));
         }
@@ -116,9 +116,9 @@ impl LocalImage {
                 "these files, which git does not track, leave this machine with the image:{files}"
             );
         }
-        let remote = destination.name_for(&wanted);
-        publish::push(&self.engine, &self.name, &remote).await?;
-        Ok(remote)
+        let remote_name = destination.name_for(&tagged_name);
+        publish::push(&self.engine, &self.name, &remote_name).await?;
+        Ok(remote_name)
     }
 }
 
@@ -143,16 +143,16 @@ pub async fn publish(
         },
         ImageSource::ToBuild(request) => build(&request, interrupt).await?,
     };
-    let remote = interrupt
+    let remote_name = interrupt
         .run_or_cancel(local.push(destination, TagScheme::ByRevisions))
         .await?;
     let labels = interrupt
         .run_or_cancel(local.engine.labels(&local.name))
         .await?;
     let access = interrupt
-        .run_or_cancel(async { Ok(registry::inspect(&remote, None).await) })
+        .run_or_cancel(async { Ok(registry::inspect(&remote_name, None).await) })
         .await?;
-    warn_unless_public(&access, &remote);
+    warn_unless_public(&access, &remote_name);
     if let Some(ttl) = &destination.ttl {
         tracing::info!("anyone who knows its name can pull the image, and it expires in {ttl}");
     }
@@ -160,7 +160,7 @@ pub async fn publish(
         .mode
         .map(|mode| vec!["--mode".to_owned(), text::printable(&mode)]);
     Ok(publish::run_instructions(
-        &remote,
+        &remote_name,
         matches!(access, Ok(ImageAccess::Denied)),
         &arguments.unwrap_or_default(),
     ))

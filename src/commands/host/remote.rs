@@ -121,6 +121,8 @@ impl RemoteOptions {
         })
     }
 
+    /// Builds the revisions and measures them at every place, sending each a bundle or an image.
+    /// Returns the exit code.
     pub async fn compare(
         &self,
         request: BuildRequest,
@@ -141,10 +143,8 @@ impl RemoteOptions {
                     .await?,
             );
         }
-        if let Some((destination, options)) = self
-            .registry
-            .as_ref()
-            .filter(|_| self.places.iter().any(gets_the_image))
+        if let Some((destination, options)) = &self.registry
+            && self.places.iter().any(gets_the_image)
         {
             let (contents, options) = (
                 ImageContents::ToBuild(build_plan.into()),
@@ -154,28 +154,33 @@ impl RemoteOptions {
                 },
             );
             contents.check(&options.platform)?;
-            let published = async {
+            let build_and_push = async {
                 LocalImage::build(&contents, &options)
                     .await?
                     .push(destination, TagScheme::ByContent)
                     .await
             };
             image_job = Some(
-                self.job_for_image(&interrupt.run_or_cancel(published).await?, spec, interrupt)
-                    .await?,
+                self.job_for_image(
+                    &interrupt.run_or_cancel(build_and_push).await?,
+                    spec,
+                    interrupt,
+                )
+                .await?,
             );
         }
         let places = self.places.iter().filter_map(|it| {
-            let order = if gets_the_image(it) {
+            let job = if gets_the_image(it) {
                 &image_job
             } else {
                 &bundle_job
             };
-            Some(it.place(order.as_ref()?))
+            Some(it.place(job.as_ref()?))
         });
         run_and_present(places.collect(), spec, output, interrupt).await
     }
 
+    /// Measures the bundle at `root` at every place, and returns the exit code.
     pub async fn run_bundle(
         &self,
         root: &Path,
@@ -186,9 +191,9 @@ impl RemoteOptions {
         output.check()?;
         output.refuse_overwriting_bundle(root)?;
         let lock = lock::folder(&Bundle::open(root)?.root, interrupt).await?;
-        let order = self.job_for_bundle(root, spec, interrupt).await?;
+        let job = self.job_for_bundle(root, spec, interrupt).await?;
         drop(lock);
-        let places = self.places.iter().map(|it| it.place(&order)).collect();
+        let places = self.places.iter().map(|it| it.place(&job)).collect();
         run_and_present(places, spec, output, interrupt).await
     }
 
@@ -208,8 +213,8 @@ impl RemoteOptions {
             places = places::docker_places(engines, image, spec, &self.options);
         }
         if !self.places.is_empty() {
-            let order = self.job_for_image(image, spec, interrupt).await?;
-            places.extend(self.places.iter().map(|it| it.place(&order)));
+            let job = self.job_for_image(image, spec, interrupt).await?;
+            places.extend(self.places.iter().map(|it| it.place(&job)));
         }
         run_and_present(places, spec, output, interrupt).await
     }
@@ -233,8 +238,8 @@ pub fn present(
     gate: &GateRequest,
 ) -> Result<u8> {
     let other_machines = results.len().saturating_sub(1);
-    let lacking = results.iter().filter(|it| it.record.is_err());
-    let lacking = Vec::from_iter(lacking.map(|it| Finding::MachineResultMissing {
+    let failures = results.iter().filter(|it| it.record.is_err());
+    let missing_results = Vec::from_iter(failures.map(|it| Finding::MachineResultMissing {
         name: it.machine.clone(),
     }));
     let mut records = Vec::new();
@@ -244,8 +249,8 @@ pub fn present(
             Ok(mut record) => {
                 // If any machine has no result, mark this record as incomplete. Otherwise it could
                 // later pass a `--fail-if-slower` gate on behalf of all the machines.
-                record.measurements.lacks_results |= !lacking.is_empty();
-                record.measurements.findings.extend(lacking.clone());
+                record.measurements.lacks_results |= !missing_results.is_empty();
+                record.measurements.findings.extend(missing_results.clone());
                 gate.apply(&mut record);
                 let threshold_pct = record.plan().spec.fail_if_slower_pct;
                 codes.push(match record.status() {

@@ -95,13 +95,13 @@ pub async fn rent(
         ),
         RentConsent::Given => {}
     }
-    let renter = RentalContext {
+    let context = RentalContext {
         vast: &vast,
         data_folder: folders::data(),
         interrupt,
     };
     present(
-        vast::rent(&renter, &job, quote).await?,
+        vast::rent(&context, &job, quote).await?,
         output,
         &GateRequest::from_spec(&request.spec),
         interrupt,
@@ -115,28 +115,30 @@ pub async fn resume(
     interrupt: &Interrupt,
 ) -> Result<u8> {
     output.check()?;
-    let renter = RentalContext {
+    let context = RentalContext {
         vast: &http::connect()?,
         data_folder: folders::data(),
         interrupt,
     };
-    present(vast::resume(&renter).await, output, gate, interrupt)
+    present(vast::resume(&context).await, output, gate, interrupt)
 }
 
+/// Destroys the instances that a killed command left, without collecting their results.
 pub async fn cleanup(output: &OutputOptions, interrupt: &Interrupt) -> Result<u8> {
-    let renter = RentalContext {
+    let context = RentalContext {
         vast: &http::connect()?,
         data_folder: folders::data(),
         interrupt,
     };
     present(
-        vast::cleanup(&renter).await,
+        vast::cleanup(&context).await,
         output,
         &GateRequest::default(),
         interrupt,
     )
 }
 
+/// Shows the cost, the results and any instances that are still running. Returns the exit code.
 fn present(
     report: RentalReport,
     output: &OutputOptions,

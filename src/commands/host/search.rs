@@ -37,6 +37,8 @@ pub struct SearchRequest {
     pub build: BuildRequest,
     pub workdir: Option<PathBuf>,
     pub spec: RunSpec,
+    /// The name, or part of the name, of the metric to follow. If it is `None`, the search follows
+    /// the one that changed most.
     pub metric: Option<String>,
     pub remote: RemoteOptions,
 }
@@ -71,7 +73,7 @@ pub async fn search(
         })
         .await?;
     let search = initial_search(&request, &plan, &commits);
-    let time = request.spec.schedule.max_time().unwrap_or(DEFAULT_MAX_TIME);
+    let max_time = request.spec.schedule.max_time().unwrap_or(DEFAULT_MAX_TIME);
     output.info_printer()(&report::header::render_search(
         &search,
         &plan,
@@ -79,7 +81,7 @@ pub async fn search(
         &build_plan
             .workload()
             .describe(&plan, build_plan.manifest())?,
-        time,
+        max_time,
     ));
 
     let file = SearchFile::open(
@@ -102,7 +104,7 @@ pub async fn search(
         is_first_build: true,
         remote_job: request.remote.places.first().map(|it| it.reusable_job()),
     };
-    let mut searcher = Searcher::new(search, &mut lab, request.metric.clone(), time);
+    let mut searcher = Searcher::new(search, &mut lab, request.metric.clone(), max_time);
     match searcher.resume_from(earlier) {
         0 => {}
         count => tracing::info!(
@@ -160,7 +162,7 @@ fn validate_request(request: &SearchRequest) -> Result<()> {
         refuse!("a search follows one machine's figures; give one --on");
     }
     let is_a_history = matches!(request.method, SearchMethod::History { .. });
-    let misplaced = [
+    let compare_only_options = [
         (
             "--vary (BENCH_VARY)",
             !build.vary.is_empty(),
@@ -182,7 +184,10 @@ fn validate_request(request: &SearchRequest) -> Result<()> {
             "for a kernel's history, use kind = \"kernel\" in the recipe",
         ),
     ];
-    match misplaced.iter().find(|(_, is_given, _)| *is_given) {
+    match compare_only_options
+        .iter()
+        .find(|(_, is_given, _)| *is_given)
+    {
         Some((option, _, advice)) => refuse!("{option} is for `bench compare`; {advice}"),
         None => Ok(()),
     }
@@ -206,7 +211,7 @@ fn commits_between_ends(build_plan: &BuildPlan) -> Result<Vec<Commit>> {
 /// Returns the options that are specific to `bench bisect` or `bench history`, as command-line
 /// words.
 fn search_only_options(request: &SearchRequest) -> Vec<String> {
-    let mut words = Vec::from_iter(
+    let mut options = Vec::from_iter(
         request
             .metric
             .iter()
@@ -214,13 +219,13 @@ fn search_only_options(request: &SearchRequest) -> Vec<String> {
     );
     match request.method {
         SearchMethod::Bisect { enters_merges } => {
-            words.extend(enters_merges.then(|| "--into-merges".to_owned()))
+            options.extend(enters_merges.then(|| "--into-merges".to_owned()))
         }
         SearchMethod::History { points } => {
-            words.extend(["--points".to_owned(), points.to_string()])
+            options.extend(["--points".to_owned(), points.to_string()])
         }
     }
-    words
+    options
 }
 
 /// Creates the record of a search that has not measured anything yet.
@@ -274,10 +279,10 @@ fn resume_key(request: &SearchRequest, build_plan: &BuildPlan) -> String {
     ))
 }
 
-fn with_max_time(spec: &RunSpec, time: Duration) -> RunSpec {
+fn with_max_time(spec: &RunSpec, limit: Duration) -> RunSpec {
     let mut spec = spec.clone();
     if let Schedule::Adaptive { max_time, .. } = &mut spec.schedule {
-        *max_time = Some(time);
+        *max_time = Some(limit);
     }
     spec
 }
@@ -303,7 +308,7 @@ impl SearchLab for BuildingLab<'_> {
         &mut self,
         commits: &[Commit],
         task: SearchTask,
-        time: Duration,
+        max_time: Duration,
     ) -> Result<SearchComparisonOutcome> {
         let SearchRequest {
             build,
@@ -329,26 +334,21 @@ impl SearchLab for BuildingLab<'_> {
             };
         let role = match task {
             SearchTask::Answer(_) => RunRole::SearchStep,
-            // This is an ordinary comparison, whose record is worth opening by itself.
+            // A table of kernels is worth opening by itself, so it gets a record of its own.
             SearchTask::TimeKernels => RunRole::Standalone,
         };
-        let spec = task.applied_to(with_max_time(spec, time));
+        let spec = task.applied_to(with_max_time(spec, max_time));
         let record = match &mut self.remote_job {
             Some(job) => {
-                let mut order = self
+                let mut job_request = self
                     .request
                     .remote
                     .job_for_bundle(&assembled.root, &spec, self.interrupt)
                     .await?;
-                order.serve_a_search(
-                    self.request
-                        .spec
-                        .schedule
-                        .max_time()
-                        .unwrap_or(DEFAULT_MAX_TIME)
-                        + BUILD_TIME_ALLOWANCE,
-                );
-                job.compare(&order, self.interrupt).await?
+                let schedule = &self.request.spec.schedule;
+                let search_time = schedule.max_time().unwrap_or(DEFAULT_MAX_TIME);
+                job_request.serve_a_search(search_time + BUILD_TIME_ALLOWANCE);
+                job.compare(&job_request, self.interrupt).await?
             }
             None => {
                 run::plan_and_measure(

@@ -18,6 +18,7 @@ pub struct SearchFile {
     /// resume key. The file is removed once there is nothing left to resume.
     resume_pointer: PathBuf,
     resumed_search: Option<Search>,
+    /// Whether this process has saved anything to `path` yet.
     is_written: bool,
 }
 
@@ -31,9 +32,9 @@ impl SearchFile {
         output: &OutputOptions,
         starts_afresh: bool,
     ) -> Result<SearchFile> {
-        let data = folders::data();
-        let pointer = data.join("searches").join(&resume_key[..32]);
-        let read = || {
+        let data_folder = folders::data();
+        let pointer = data_folder.join("searches").join(&resume_key[..32]);
+        let read_earlier_search = || {
             let (id, path) = std::fs::read(&pointer)
                 .ok()
                 .and_then(parse_resume_pointer)?;
@@ -41,13 +42,14 @@ impl SearchFile {
             // The user may since have saved a different search to that path.
             (earlier.id == id).then_some((path, earlier))
         };
-        let (earlier_path, resumed_search) = read().filter(|_| !starts_afresh).unzip();
+        let (earlier_path, resumed_search) =
+            read_earlier_search().filter(|_| !starts_afresh).unzip();
         let path = match &output.json {
             Some(path) => std::path::absolute(path)?,
             None => earlier_path
-                .filter(|path| path.starts_with(&data))
+                .filter(|path| path.starts_with(&data_folder))
                 .unwrap_or_else(|| {
-                    records::path_of(&data, &search.started, &search.program, &search.id)
+                    records::path_of(&data_folder, &search.started, &search.program, &search.id)
                 }),
         };
         Ok(SearchFile {
@@ -106,6 +108,7 @@ impl SearchFile {
     }
 }
 
+/// Splits the contents of a resume pointer file into the search's id and the path of its file.
 fn parse_resume_pointer(mut pointer: Vec<u8>) -> Option<(String, PathBuf)> {
     let path = pointer.split_off(memchr::memchr(b' ', &pointer)? + 1);
     Some((

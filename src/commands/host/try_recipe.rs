@@ -52,20 +52,21 @@ pub async fn try_recipe(request: &TryRequest, interrupt: &Interrupt) -> Result<(
         refuse!("saved output holds no kernel's time; leave the file out, to launch the program");
     }
     let root = tree_root(&chosen, &request.working_folder);
-    let values = workload.resolve_vars(&request.vars)?;
-    let redactor = Redactor::new(recipe, &values);
-    let taken = vec![Cell::new(0); recipe.metrics.len()];
-    let tracer =
-        |it: MatchedReading| print_matched_line(&it, &taken[it.rule_index], recipe, &redactor);
+    let vars = workload.resolve_vars(&request.vars)?;
+    let redactor = Redactor::new(recipe, &vars);
+    let match_counts = vec![Cell::new(0); recipe.metrics.len()];
+    let print_match = |it: MatchedReading| {
+        print_matched_line(&it, &match_counts[it.rule_index], recipe, &redactor)
+    };
     let setup = ReaderSetup {
         recipe,
-        vars: &values,
+        vars: &vars,
         folder: &root,
         purpose: LaunchPurpose::Prime,
         allow_missing: &[],
-        on_reading: Some(&tracer),
+        on_reading: Some(&print_match),
     };
-    let mut misses = NearMisses::new(recipe, &taken, &redactor);
+    let mut misses = NearMisses::new(recipe, &match_counts, &redactor);
     let outcome = match request.saved_output.clone() {
         Some(path) => {
             let output = interrupt
@@ -79,25 +80,25 @@ pub async fn try_recipe(request: &TryRequest, interrupt: &Interrupt) -> Result<(
     if let Some(signal) = interrupt.raised() {
         return Err(signal.into());
     }
-    let has_no_times = request.saved_output.is_some() && recipe.reader.is_none();
-    let observed = outcome.and_then(|observed| {
+    let lacks_timestamps = request.saved_output.is_some() && recipe.reader.is_none();
+    let outcome = outcome.and_then(|launch_result| {
         Ok((
-            result_lines(&observed, &redactor, has_no_times)?,
-            observed.check_matches,
+            result_lines(&launch_result, &redactor, lacks_timestamps)?,
+            launch_result.check_matches,
         ))
     });
-    let (results, seen) =
-        observed.map_err(|error| anyhow!("the program {}", without_advice_to_try(error)))?;
+    let (results, check_matches) =
+        outcome.map_err(|error| anyhow!("the program {}", without_advice_to_try(error)))?;
     results
         .iter()
         .for_each(|result| console::print_line(result));
-    if recipe.checks.device.is_some() && seen.devices.is_empty() {
+    if recipe.checks.device.is_some() && check_matches.devices.is_empty() {
         tracing::warn!("the recipe's `device` matched no line, so it checks nothing");
     }
-    for line in seen
+    for line in check_matches
         .answers
         .iter()
-        .flat_map(|agreed| &agreed.lines)
+        .flat_map(|answer| &answer.lines)
         .take(MAX_LINES_SHOWN)
     {
         console::print_line(&format!("to agree on: {}", line.trim()));
@@ -143,7 +144,7 @@ fn read_saved(
     setup: ReaderSetup,
     misses: &mut NearMisses,
 ) -> Result<LaunchResult, LaunchError> {
-    let mut observer = LaunchEvaluator::new(
+    let mut evaluator = LaunchEvaluator::new(
         workload.reader_kind,
         setup,
         WindowMode::WholeLaunch,
@@ -153,10 +154,10 @@ fn read_saved(
     let mut at = Duration::ZERO;
     LineSplitter::default().feed(at, format!("{output}\n").as_bytes(), &mut |_, line| {
         at += Duration::from_secs(1);
-        observer.on_line(at, line);
+        evaluator.on_line(at, line);
         misses.on_line(line);
     });
-    observer.finish(ProcessEnd::Stopped, at.max(Duration::from_secs(1)))
+    evaluator.finish(ProcessEnd::Stopped, at.max(Duration::from_secs(1)))
 }
 
 async fn launch_once(
@@ -178,13 +179,13 @@ async fn launch_once(
     let words = TemplateFiller::hiding_secrets(&recipe.vars, setup.vars)
         .with_seed(seed)
         .command(&recipe.run.command);
-    let shown = text::shell_words(words.iter().map(|word| UserText::new(word).to_string()));
+    let shown_command = text::shell_words(words.iter().map(|word| UserText::new(word).to_string()));
     tracing::info!(
         "launching {} in {}, as it is built now",
-        shown,
+        shown_command,
         command.folder.display()
     );
-    let timing = match window {
+    let window_mode = match window {
         _ if !recipe.runs_until_stopped() => WindowMode::WholeLaunch,
         Some(length) => WindowMode::Fixed {
             warmup: Duration::ZERO,
@@ -194,13 +195,13 @@ async fn launch_once(
             limit: MAX_CALIBRATION_TIME,
         },
     };
-    let observer = LaunchEvaluator::new(
+    let evaluator = LaunchEvaluator::new(
         workload.reader_kind,
         ReaderSetup {
             folder: &command.folder,
             ..setup
         },
-        timing,
+        window_mode,
         LaunchTimeouts::default(),
     );
     let probe_config = ProbeConfig {
@@ -208,50 +209,52 @@ async fn launch_once(
         traces_kernels: true,
         pause_point: PausePoint::Never,
     };
-    let beginning = LaunchStart::Now(recipe.times_kernels().then_some(probe_config));
-    let files = observer.result_files().into_iter();
+    let start = LaunchStart::Now(recipe.times_kernels().then_some(probe_config));
+    let files = evaluator.result_files().into_iter();
     let _set_aside: Vec<_> = files
         .map(|file| SetAsideFile::if_exists(command.folder.join(file)))
         .collect::<Result<_>>()?;
-    launch::execute(&command, beginning, observer, misses, interrupt).await
+    launch::execute(&command, start, evaluator, misses, interrupt).await
 }
 
+/// Prints a line that a metric matched, and the value read from it. `match_count` counts that
+/// metric's lines, of which only the first `MAX_LINES_SHOWN` are printed.
 fn print_matched_line(
-    taken: &MatchedReading,
-    count: &Cell<usize>,
+    matched: &MatchedReading,
+    match_count: &Cell<usize>,
     recipe: &Recipe,
     redactor: &Redactor,
 ) {
-    count.set(count.get() + 1);
-    if count.get() > MAX_LINES_SHOWN {
+    match_count.set(match_count.get() + 1);
+    if match_count.get() > MAX_LINES_SHOWN {
         return;
     }
-    let value = match taken.reading.number {
-        Some(number) => format!("{} {}", plain_number(number.value), taken.reading.unit),
+    let value = match matched.reading.number {
+        Some(number) => format!("{} {}", plain_number(number.value), matched.reading.unit),
         None => "not a number; skipped".to_owned(),
     };
     let name = format!(
         "{} {}",
-        recipe.metrics[taken.rule_index].title(),
-        taken.reading.row
+        recipe.metrics[matched.rule_index].title(),
+        matched.reading.row
     );
-    let read = redactor.redact_name(&format!("-> {} = {value}", name.trim_end()));
+    let reading = redactor.redact_name(&format!("-> {} = {value}", name.trim_end()));
     console::print_line(&format!(
-        "{QUOTE_PREFIX}{}\n    {read}",
-        redactor.redact_line(taken.line)
+        "{QUOTE_PREFIX}{}\n    {reading}",
+        redactor.redact_line(matched.line)
     ));
 }
 
 /// Formats one line for each result of a launch, starting with any benchmarks that failed or were
-/// skipped. `has_no_times` means that the output was saved earlier, so values that depend on
+/// skipped. `lacks_timestamps` means that the output was saved earlier, so values that depend on
 /// bench's own clock cannot be shown.
 pub fn result_lines(
-    observed: &LaunchResult,
+    launch_result: &LaunchResult,
     redactor: &Redactor,
-    has_no_times: bool,
+    lacks_timestamps: bool,
 ) -> Result<Vec<String>, LaunchError> {
     let mut table = MetricTable::default();
-    let not_run = observed.values.not_run.iter().map(|row| {
+    let not_run = launch_result.values.not_run.iter().map(|row| {
         let how = if row.how == NotRunKind::Failed {
             "failed"
         } else {
@@ -265,10 +268,10 @@ pub fn result_lines(
         format!("{}: {how}{reason}", redactor.redact_name(&row.name))
     });
     let mut lines: Vec<String> = not_run.collect();
-    for reading in &observed.values.samples {
-        let sample = table.register_sample(reading, redactor)?;
+    for named_sample in &launch_result.values.samples {
+        let sample = table.register_sample(named_sample, redactor)?;
         let metric = &table.all()[sample.metric];
-        let result = if has_no_times && metric.clock == TimerSource::Bench {
+        let result = if lacks_timestamps && metric.clock == TimerSource::Bench {
             "timed by bench, so only a launch gives it".to_owned()
         } else {
             DisplayScale::fitting(sample.value, &metric.unit).show(sample.value)
@@ -299,37 +302,45 @@ struct MetricNearMisses<'a> {
 }
 
 impl<'a> NearMisses<'a> {
-    fn new(recipe: &'a Recipe, taken: &'a [Cell<usize>], redactor: &'a Redactor) -> NearMisses<'a> {
-        let syntax = Regex::new(r"\(\?P?<\w+>|\\\w|\[[^\]]*\]|[^\w ]").expect("valid");
+    fn new(
+        recipe: &'a Recipe,
+        match_counts: &'a [Cell<usize>],
+        redactor: &'a Redactor,
+    ) -> NearMisses<'a> {
+        let regex_syntax =
+            Regex::new(r"\(\?P?<\w+>|\\\w|\[[^\]]*\]|[^\w ]").expect("a valid pattern");
         let mut metrics = Vec::new();
-        for (rule, taken) in recipe.metrics.iter().zip(taken) {
-            let sought = match rule.source().map(|source| &source.finder) {
+        for (rule, match_count) in recipe.metrics.iter().zip(match_counts) {
+            let pattern_text = match rule.source().map(|source| &source.finder) {
                 Some(ValueFinder::Pattern(pattern)) if rule.reads_output() => pattern.as_str(),
                 Some(ValueFinder::Json { path, .. }) if rule.reads_output() => path,
                 _ => continue,
             };
             metrics.push(MetricNearMisses {
                 rule,
-                match_count: taken,
-                pattern_words: syntax.replace_all(sought, "").to_lowercase(),
+                match_count,
+                pattern_words: regex_syntax.replace_all(pattern_text, "").to_lowercase(),
                 nearest: Vec::new(),
             });
         }
         NearMisses { metrics, redactor }
     }
 
+    /// Prints the nearest lines for each metric that matched nothing, and the number of lines left
+    /// unprinted for each metric that matched very many.
     fn show(&self) {
-        for miss in &self.metrics {
-            let title = text::printable(miss.rule.title());
-            let taken = miss.match_count.get();
-            if taken > MAX_LINES_SHOWN {
+        for metric in &self.metrics {
+            let title = text::printable(metric.rule.title());
+            let match_count = metric.match_count.get();
+            if match_count > MAX_LINES_SHOWN {
                 console::print_line(&format!(
                     "`{title}`: and {} more lines",
-                    taken - MAX_LINES_SHOWN
+                    match_count - MAX_LINES_SHOWN
                 ));
-            } else if taken == 0 {
+            } else if match_count == 0 {
                 console::print_line(&format!("`{title}` matched nothing. The nearest lines:"));
-                miss.nearest
+                metric
+                    .nearest
                     .iter()
                     .for_each(|(_, line)| console::print_line(&format!("{QUOTE_PREFIX}{line}")));
             }
@@ -339,10 +350,10 @@ impl<'a> NearMisses<'a> {
 
 impl LaunchHooks for NearMisses<'_> {
     fn on_line(&mut self, line: &str) {
-        for miss in self
+        for metric in self
             .metrics
             .iter_mut()
-            .filter(|miss| miss.match_count.get() == 0)
+            .filter(|metric| metric.match_count.get() == 0)
         {
             let letters: String = line
                 .chars()
@@ -355,14 +366,15 @@ impl LaunchHooks for NearMisses<'_> {
                 0.0
             };
             let similarity =
-                strsim::sorensen_dice(&miss.pattern_words, &letters.to_lowercase()) + digit_bonus;
-            let rank = miss
+                strsim::sorensen_dice(&metric.pattern_words, &letters.to_lowercase()) + digit_bonus;
+            let rank = metric
                 .nearest
                 .partition_point(|(other, _)| *other >= similarity);
             if rank < NEAREST_LINES_SHOWN {
-                miss.nearest
+                metric
+                    .nearest
                     .insert(rank, (similarity, self.redactor.redact_line(line)));
-                miss.nearest.truncate(NEAREST_LINES_SHOWN);
+                metric.nearest.truncate(NEAREST_LINES_SHOWN);
             }
         }
     }

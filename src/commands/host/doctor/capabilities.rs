@@ -43,17 +43,17 @@ fn check_gpu(machine: &Machine) -> DoctorCheck {
 
 /// Checks that a GPU API (CUDA or OpenCL) finds a GPU. The check runs in a child process with a
 /// temporary home folder, because drivers create cache folders when they initialise.
-async fn check_gpu_api(subject: &'static str, kind: &str, fix: &str) -> DoctorCheck {
-    let ask = async {
+async fn check_gpu_api(subject: &'static str, api: &str, fix: &str) -> DoctorCheck {
+    let run_child = async {
         let (home, mut child) = (tempfile::tempdir()?, Command::new(std::env::current_exe()?));
         child.envs(["HOME", "XDG_CACHE_HOME", "POCL_CACHE_DIR"].map(|name| (name, home.path())));
         timeout(
             CHILD_TIMEOUT,
-            child.args(["check-gpu", kind]).kill_on_drop(true).output(),
+            child.args(["check-gpu", api]).kill_on_drop(true).output(),
         )
         .await?
     };
-    match ask.await {
+    match run_child.await {
         Ok(output) if output.status.success() => DoctorCheck::ok(subject, "it has a GPU"),
         Ok(output) => DoctorCheck::problem(subject, text::decode(&output.stderr).trim(), fix),
         Err(error) => {
@@ -67,12 +67,16 @@ async fn check_cupti() -> DoctorCheck {
     python
         .args(["-B", "-c", "import sys; print(*sys.path, sep='\\n')"])
         .kill_on_drop(true);
-    let path = timeout(CHILD_TIMEOUT, python.output())
+    let sys_path = timeout(CHILD_TIMEOUT, python.output())
         .await
         .ok()
         .and_then(Result::ok);
-    match cupti_search::candidates(&path.map(|it| text::decode(&it.stdout)).unwrap_or_default())
-        .first()
+    match cupti_search::candidates(
+        &sys_path
+            .map(|it| text::decode(&it.stdout))
+            .unwrap_or_default(),
+    )
+    .first()
     {
         Some(library) => DoctorCheck::ok("CUPTI", library.display().to_string()),
         None => DoctorCheck::problem(
@@ -94,16 +98,18 @@ fn check_git() -> DoctorCheck {
     }
 }
 
+/// Lists which of the programs `names` are on the `PATH`. It is a problem only if none is.
 fn check_programs(subject: &'static str, names: &[&str], fix: &str) -> DoctorCheck {
     let (present, absent): (Vec<&str>, Vec<&str>) = names
         .iter()
         .partition(|it| folders::find_in_path(it).is_some());
-    match (present.join(", "), absent.join(", ")) {
-        (none, all) if none.is_empty() => {
-            DoctorCheck::problem(subject, format!("none of {all}"), fix)
-        }
-        (all, none) if none.is_empty() => DoctorCheck::ok(subject, all),
-        (some, others) => DoctorCheck::ok(subject, format!("{some}; but no {others}")),
+    let (present, absent) = (present.join(", "), absent.join(", "));
+    if present.is_empty() {
+        DoctorCheck::problem(subject, format!("none of {absent}"), fix)
+    } else if absent.is_empty() {
+        DoctorCheck::ok(subject, present)
+    } else {
+        DoctorCheck::ok(subject, format!("{present}; but no {absent}"))
     }
 }
 
@@ -157,8 +163,11 @@ fn check_registry_logins() -> DoctorCheck {
         .into_iter()
         .filter_map(|it| config[it].as_object())
         .flat_map(|it| it.keys());
-    match Vec::from_iter(hosts.map(String::as_str)).join(", ") {
-        none if none.is_empty() => DoctorCheck::problem(
+    match Vec::from_iter(hosts.map(String::as_str))
+        .join(", ")
+        .as_str()
+    {
+        "" => DoctorCheck::problem(
             "Registries",
             "no login is stored",
             "to publish, run `docker login ghcr.io`; ttl.sh needs none",

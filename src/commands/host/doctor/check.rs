@@ -43,8 +43,9 @@ impl std::fmt::Display for DoctorCheck {
             self.subject,
             text::sanitise_line(&self.found)
         )?;
-        self.fix
-            .iter()
-            .try_for_each(|fix| write!(f, "\n{:20}fix: {fix}", ""))
+        if let Some(fix) = &self.fix {
+            write!(f, "\n{:20}fix: {fix}", "")?;
+        }
+        Ok(())
     }
 }

@@ -19,7 +19,7 @@ pub async fn doctor() {
         machine.system,
         machine.cpu
     ));
-    let parts = [
+    let sections = [
         (
             "What this machine can do",
             capabilities::all_checks(&machine).await,
@@ -29,7 +29,7 @@ pub async fn doctor() {
             noise::all_checks("/".as_ref(), telemetry.as_ref()),
         ),
     ];
-    for (title, checks) in parts {
+    for (title, checks) in sections {
         console::print_line(&format!("\n{title}"));
         checks
             .iter()

@@ -22,6 +22,7 @@ fn read_trimmed(path: impl AsRef<Path>) -> Option<String> {
     Some(std::fs::read_to_string(path).ok()?.trim().to_owned())
 }
 
+/// Checks for other processes on the GPUs. `occupied` says, for each GPU, whether it has any.
 fn check_other_gpu_users(occupied: &[bool]) -> DoctorCheck {
     match occupied.iter().filter(|it| **it).count() {
         0 => DoctorCheck::ok(
@@ -44,14 +45,12 @@ fn check_cpu_governor(root: &Path) -> DoctorCheck {
     let governors = BTreeSet::from_iter(
         cpus.filter_map(|it| read_trimmed(it.path().join("cpufreq/scaling_governor"))),
     );
-    match Vec::from_iter(governors).join(", ") {
-        none if none.is_empty() => {
-            DoctorCheck::ok("CPU governor", "none can be seen, as in a virtual machine")
-        }
-        steady if steady == "performance" => DoctorCheck::ok("CPU governor", steady),
-        others => DoctorCheck::problem(
+    match Vec::from_iter(governors).join(", ").as_str() {
+        "" => DoctorCheck::ok("CPU governor", "none can be seen, as in a virtual machine"),
+        "performance" => DoctorCheck::ok("CPU governor", "performance"),
+        names => DoctorCheck::problem(
             "CPU governor",
-            format!("{others}, so the clock follows the load"),
+            format!("{names}, so the clock follows the load"),
             "sudo cpupower frequency-set -g performance",
         ),
     }
@@ -60,14 +59,14 @@ fn check_cpu_governor(root: &Path) -> DoctorCheck {
 /// Checks for a CPU quota on this process's cgroup or any of its ancestors, and reports the lowest.
 /// Both cgroups v1 and v2 are supported.
 fn check_cpu_quota(root: &Path) -> DoctorCheck {
-    let groups = read_trimmed(root.join("proc/self/cgroup")).unwrap_or_default();
-    let memberships = groups
+    let cgroup_file = read_trimmed(root.join("proc/self/cgroup")).unwrap_or_default();
+    let memberships = cgroup_file
         .lines()
         .filter_map(|line| line.split_once(':')?.1.split_once(":/"));
-    let folders = memberships.filter(|(controllers, _)| {
+    let cpu_cgroups = memberships.filter(|(controllers, _)| {
         controllers.is_empty() || controllers.split(',').any(|it| it == "cpu")
     });
-    let cpus_in = |folder: &Path| {
+    let quota_in_cpus = |folder: &Path| {
         let from_v1 = || {
             Some(format!(
                 "{} {}",
@@ -79,14 +78,14 @@ fn check_cpu_quota(root: &Path) -> DoctorCheck {
         let (quota, period) = quota_and_period.split_once(' ')?;
         Some(quota.parse::<u64>().ok()? as f64 / period.parse::<f64>().ok()?)
     };
-    let quotas = folders.flat_map(|(controllers, path)| {
+    let quotas = cpu_cgroups.flat_map(|(controllers, path)| {
         let base = root
             .join("sys/fs/cgroup")
             .join(if controllers.is_empty() { "" } else { "cpu" });
         Vec::from_iter(
             Path::new(path)
                 .ancestors()
-                .filter_map(|it| cpus_in(&base.join(it))),
+                .filter_map(|it| quota_in_cpus(&base.join(it))),
         )
     });
     match quotas.reduce(f64::min) {
@@ -127,7 +126,7 @@ fn check_load_average(root: &Path) -> Option<DoctorCheck> {
 mod tests {
     use super::*;
 
-    fn amiss(files: &[(&str, &str)]) -> Vec<String> {
+    fn problems_found(files: &[(&str, &str)]) -> Vec<String> {
         let root = tempfile::tempdir().unwrap();
         files.iter().for_each(|(path, text)| {
             bench_core::folders::replace_file(&root.path().join(path), text.as_bytes()).unwrap()
@@ -149,7 +148,7 @@ mod tests {
             ("proc/cpuinfo", "processor\nprocessor"),
         ];
         assert!(
-            amiss(
+            problems_found(
                 &[
                     &cgroup_v2[..],
                     &[(governor, "performance"), ("proc/loadavg", "0.2 1")]
@@ -164,7 +163,7 @@ mod tests {
             ("proc/loadavg", "3.5 1"),
         ];
         assert_eq!(
-            amiss(&[&cgroup_v2[..], &noisy].concat()),
+            problems_found(&[&cgroup_v2[..], &noisy].concat()),
             ["powersave", "1.5 CPUs", "3.5 on 2 CPUs"]
         );
         let cgroup_v1 = [
@@ -172,7 +171,7 @@ mod tests {
             ("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100"),
             ("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50"),
         ];
-        assert_eq!(amiss(&cgroup_v1), ["0.5 CPUs"]);
+        assert_eq!(problems_found(&cgroup_v1), ["0.5 CPUs"]);
         assert!(check_other_gpu_users(&[false, true]).fix.is_some());
     }
 }

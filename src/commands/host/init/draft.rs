@@ -9,12 +9,11 @@ use bench_read::recipe::template;
 use bench_runner::bundle::python;
 use std::path::Path;
 
-/// Returns the recipe's lines on how to build and run the command `words`, which the user ran in
-/// `folder`.
-pub fn top_level_lines(words: &[String], folder: &Path) -> Vec<String> {
+/// Returns the recipe's lines on how to build and run `command`, which the user ran in `folder`.
+pub fn top_level_lines(command: &[String], folder: &Path) -> Vec<String> {
     let root = checkout_root(folder).unwrap_or(folder.to_owned());
-    let inside = folder.strip_prefix(&root).unwrap_or(Path::new(""));
-    let depth = inside.components().count();
+    let subfolder = folder.strip_prefix(&root).unwrap_or(Path::new(""));
+    let depth = subfolder.components().count();
     let to_root = if depth == 0 {
         "./".to_owned()
     } else {
@@ -22,7 +21,7 @@ pub fn top_level_lines(words: &[String], folder: &Path) -> Vec<String> {
     };
     // Make paths inside the checkout relative. An absolute path would run the working copy's
     // program for every revision, instead of each revision's own.
-    let relative = words
+    let relative = command
         .iter()
         .map(|word| match Path::new(word).strip_prefix(&root) {
             Ok(path) => format!("{to_root}{}", path.display()),
@@ -30,20 +29,20 @@ pub fn top_level_lines(words: &[String], folder: &Path) -> Vec<String> {
         });
     // A program in a Python virtual environment needs an absolute path, because the revisions share
     // that environment and have no copy of it in their own trees.
-    let relative = relative
-        .zip(words)
+    let words = relative
+        .zip(command)
         .map(|(relative, word)| absolute_venv_program(&folder.join(word)).unwrap_or(relative));
     let mut lines = vec![format!(
         "run = {}",
-        toml_string(&template::escape(&text::shell_words(relative)))
+        toml_string(&template::escape(&text::shell_words(words)))
     )];
-    if let Some(inside) = inside.to_str().filter(|inside| !inside.is_empty()) {
-        lines.push(format!("run_dir = {}", toml_string(inside)));
+    if let Some(subfolder) = subfolder.to_str().filter(|subfolder| !subfolder.is_empty()) {
+        lines.push(format!("run_dir = {}", toml_string(subfolder)));
         if ["Makefile", "Cargo.toml", "CMakeLists.txt"]
             .iter()
             .any(|file| folder.join(file).exists())
         {
-            lines.push(format!("build_dir = {}", toml_string(inside)));
+            lines.push(format!("build_dir = {}", toml_string(subfolder)));
         }
     }
     lines.push(build_line(&root).to_owned());
@@ -84,16 +83,20 @@ fn build_line(root: &Path) -> &'static str {
     ];
     // These tools generate a version module that the package imports, so it must be installed even
     // if it has nothing to compile.
-    const SIGNS_OF_A_VERSION: [&str; 3] = ["setuptools_scm", "setuptools-scm", "hatch-vcs"];
+    const SIGNS_OF_A_GENERATED_VERSION: [&str; 3] =
+        ["setuptools_scm", "setuptools-scm", "hatch-vcs"];
     let read = |file| std::fs::read(root.join(file)).map(|bytes| text::decode(&bytes));
     let project_files: String = ["pyproject.toml", "setup.py"]
         .into_iter()
         .flat_map(read)
         .collect();
+    // These are ordinary dependencies, which must not be taken for the scikit-build tool.
     let project_files = project_files
         .replace("scikit-learn", "")
         .replace("scikit-image", "");
-    let mut signs = SIGNS_OF_COMPILED_PARTS.iter().chain(&SIGNS_OF_A_VERSION);
+    let mut signs = SIGNS_OF_COMPILED_PARTS
+        .iter()
+        .chain(&SIGNS_OF_A_GENERATED_VERSION);
     if signs.any(|sign| project_files.contains(sign)) {
         "build = \"pip install --no-deps --no-build-isolation -e .\"  # installs for that side alone"
     } else if python::is_a_project(root) && !has_compiled_sources(root) {

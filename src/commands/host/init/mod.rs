@@ -58,7 +58,7 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
         ..Default::default()
     };
     let mut recorder = OutputRecorder::new(request.timeout);
-    let named = harnesses::PossibleResultFiles::named_in(&request.command, folder);
+    let result_files = harnesses::PossibleResultFiles::named_in(&request.command, folder);
     let (end, elapsed) = process::supervise(&command, &mut recorder, interrupt).await?;
     check_command_outcome(end, &recorder, request)?;
     let transcript = CommandTranscript {
@@ -71,7 +71,7 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
 
     let mut guess = MetricGuess::default();
     if !transcript.was_stopped {
-        guess.metrics = harnesses::metrics(&transcript, &named);
+        guess.metrics = harnesses::metrics(&transcript, &result_files);
     }
     if guess.metrics.is_empty() {
         guess = guess::guess(&transcript);
@@ -83,10 +83,10 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
     lines.extend(ending_setting(end, &guess, &transcript, request)?);
     lines.extend(draft::metric_lines(&guess.metrics, &guess.alternatives));
     let recipe = lines.join("\n") + "\n";
-    let found = read_back(&recipe, &transcript)?;
+    let results = read_back(&recipe, &transcript)?;
     folders::replace_file(&path, recipe.as_bytes())?;
     console::print(&recipe);
-    tracing::info!("from this run, it reads:\n{found}");
+    tracing::info!("from this run, it reads:\n{results}");
     warn_if_uncertain(&guess);
     tracing::info!(
         "wrote {FILE_NAME}. Check it with `bench try`; then edit, and run `bench compare`"
@@ -175,7 +175,7 @@ fn read_back(recipe: &str, transcript: &CommandTranscript) -> Result<String> {
     let redactor = Redactor::new(&workload.recipe, &Vars::default());
     let results = transcript
         .replay_through(&workload)
-        .and_then(|observed| try_recipe::result_lines(&observed, &redactor, false));
+        .and_then(|launch_result| try_recipe::result_lines(&launch_result, &redactor, false));
     let results = results.map_err(|error| {
         anyhow!(
             "no recipe was written, since the command {}",

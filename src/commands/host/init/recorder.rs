@@ -30,9 +30,14 @@ pub struct OutputRecorder {
     /// How many times each speed has been printed, by label, kind of unit and position in the line.
     /// Counting stops when one of them reaches `MIN_ENDLESS_REPORTS`.
     report_counts: HashMap<(String, QuantityKind, usize), usize>,
+    /// Whether the same speed line has been printed at least `MIN_ENDLESS_REPORTS` times.
     keeps_reporting: bool,
+    /// Matches the lines with which the known benchmark harnesses start their output.
     harness_openings: RegexSet,
+    /// Whether the output shows that the command is a known benchmark harness.
     pub is_a_harness: bool,
+    /// Whether the last speed line that was counted also had a percentage done or an ETA, which
+    /// suggests that the program will end by itself.
     shows_progress: bool,
     live_line: LiveLine,
     timeout: Duration,
@@ -49,7 +54,7 @@ impl OutputRecorder {
             harness_openings: RegexSet::new(
                 HARNESSES.iter().map(|harness| harness.opening_pattern),
             )
-            .expect("valid"),
+            .expect("the harnesses' patterns are valid"),
             is_a_harness: false,
             shows_progress: false,
             live_line: LiveLine::default(),
