@@ -38,12 +38,12 @@ pub struct MetricGuess {
 }
 
 pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
-    let all = rank::ranked_groups(&transcript.lines, transcript.was_stopped);
+    let groups = rank::ranked_groups(&transcript.lines, transcript.was_stopped);
     let mut guess = MetricGuess::default();
     let mut best: Option<&ReadingGroup> = None;
     let mut lines_read = HashSet::new();
     let mut tried = 0;
-    for group in &all {
+    for group in &groups {
         if lines_read.contains(&group.last().line_index) {
             continue;
         }
@@ -51,7 +51,7 @@ pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
         if tried > MAX_GROUPS_TRIED || guess.alternatives.len() == MAX_ALTERNATIVES {
             break;
         }
-        let Some((metric, readings)) = metric_for(group, &all, transcript) else {
+        let Some((metric, readings)) = metric_for(group, &groups, transcript) else {
             continue;
         };
         lines_read.extend(readings.iter().map(|reading| reading.line_index));
@@ -63,7 +63,7 @@ pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
                 guess.metrics.push(metric);
                 guess
                     .metrics
-                    .extend(other_speeds_on_line(group, &all, transcript));
+                    .extend(other_speeds_on_line(group, &groups, transcript));
             }
             Some(best) if group.score + CLOSE_SCORE_GAP < best.score => break,
             _ => guess.alternatives.push(metric),
@@ -72,6 +72,8 @@ pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
     guess
 }
 
+/// Returns the smallest and largest of the readings, if they are far apart and `metric` would
+/// combine them into one result.
 fn wide_range(
     best: &ReadingGroup,
     metric: &DraftMetric,
@@ -87,36 +89,33 @@ fn wide_range(
 /// speed next to a compression speed.
 fn other_speeds_on_line(
     best: &ReadingGroup,
-    all: &[ReadingGroup],
+    groups: &[ReadingGroup],
     transcript: &CommandTranscript,
 ) -> Vec<DraftMetric> {
     let reading = best.last();
-    let is_beside = |other: &&ReadingGroup| {
-        let it = other.last();
-        it.kind == reading.kind
+    if !reading.kind.is_speed || matches!(reading.unit_position, UnitPosition::InHeading(_)) {
+        return Vec::new();
+    }
+    let is_on_same_line = |other: &&ReadingGroup| {
+        let other_reading = other.last();
+        other_reading.kind == reading.kind
             && best
                 .readings
                 .iter()
-                .any(|best_reading| best_reading.line_index == it.line_index)
-            && it.ordinal != reading.ordinal
+                .any(|best_reading| best_reading.line_index == other_reading.line_index)
+            && other_reading.ordinal != reading.ordinal
             && other.score >= best.score
     };
     // Stop at a value in brackets, as in `22.9GiB/s (24.6GB/s)`. It repeats the previous value in
     // another unit, and anything after it is detail.
-    let is_another = |other: &&ReadingGroup| !other.last().text_before().ends_with("\0 (");
-    let is_wanted =
-        reading.kind.is_speed && !matches!(reading.unit_position, UnitPosition::InHeading(_));
-    let others = all
+    let is_not_bracketed = |other: &&ReadingGroup| !other.last().text_before().ends_with("\0 (");
+    let others = groups
         .iter()
-        .filter(is_beside)
-        .take_while(is_another)
-        .take(if is_wanted {
-            MAX_METRICS_PER_LINE - 1
-        } else {
-            0
-        });
-    let numbered = |other: &ReadingGroup| {
-        let (metric, _) = metric_for(other, all, transcript)?;
+        .filter(is_on_same_line)
+        .take_while(is_not_bracketed)
+        .take(MAX_METRICS_PER_LINE - 1);
+    let numbered_metric = |other: &ReadingGroup| {
+        let (metric, _) = metric_for(other, groups, transcript)?;
         Some(DraftMetric {
             name: Some(format!(
                 "{}-{}",
@@ -126,22 +125,22 @@ fn other_speeds_on_line(
             ..metric
         })
     };
-    others.filter_map(numbered).collect()
+    others.filter_map(numbered_metric).collect()
 }
 
 /// Finds a metric that extracts `group` from the output, along with similar lines if they form a
 /// list. Returns the metric and all the readings that it extracts.
-fn metric_for<'c>(
-    group: &'c ReadingGroup,
-    all: &'c [ReadingGroup],
+fn metric_for<'g>(
+    group: &'g ReadingGroup,
+    groups: &'g [ReadingGroup],
     transcript: &CommandTranscript,
-) -> Option<(DraftMetric, Vec<&'c FoundReading>)> {
+) -> Option<(DraftMetric, Vec<&'g FoundReading>)> {
     let group_readings: Vec<&FoundReading> = group.readings.iter().collect();
     let is_a_row = |other: &&ReadingGroup| {
         other.has_same_layout_as(group)
             && (other.score >= MIN_RESULT_SCORE || other.readings.len() == group_readings.len())
     };
-    let mut rows: Vec<&ReadingGroup> = all.iter().filter(is_a_row).collect();
+    let mut rows: Vec<&ReadingGroup> = groups.iter().filter(is_a_row).collect();
     let has_a_summary = |row: &&ReadingGroup| rows.iter().any(|other| other.summarises(row));
     if rows.iter().filter(|row| !row.is_summary).all(has_a_summary) {
         rows.retain(|row| row.is_summary);
@@ -149,9 +148,9 @@ fn metric_for<'c>(
     // One or two lines with words such as `mean` or `total` are summaries. More than that are
     // probably ordinary rows of a list that happen to have such names.
     let summaries = rows.iter().filter(|row| row.is_summary).count();
-    let sums_up = group.is_summary && summaries <= 2;
+    let is_real_summary = group.is_summary && summaries <= 2;
     let is_a_list =
-        !sums_up && (rows.len() > 1 || differ_in_a_setting(&group_readings, transcript));
+        !is_real_summary && (rows.len() > 1 || differ_in_a_setting(&group_readings, transcript));
     let rows: Vec<&FoundReading> = rows.iter().flat_map(|row| &row.readings).collect();
     if is_a_list && let Some(metric) = multi_row_metric(group.last(), &rows, transcript) {
         return Some((metric, rows));
@@ -268,15 +267,15 @@ fn multi_row_metric(
         }
     }
     // Prefer the pattern that yields the most distinct names, as it merges the fewest results.
-    fitting.sort_by_key(|(rows, _)| std::cmp::Reverse(*rows));
+    fitting.sort_by_key(|(name_count, _)| std::cmp::Reverse(*name_count));
     let mut metrics = fitting
         .into_iter()
-        .filter(|(rows, _)| *rows > 1)
+        .filter(|(name_count, _)| *name_count > 1)
         .map(|(_, pattern)| basic_metric(reading, pattern, transcript));
     metrics.find(|metric| transcript.rows_read_by(metric).is_some())
 }
 
-/// Returns whether the next run is likely to print the same name, which it will not if the name
+/// Returns whether the next launch is likely to print the same name, which it will not if the name
 /// contains a timestamp, a measured value or the like.
 fn is_stable_name(name: &str) -> bool {
     let mut numbers = regex!(r"\b[0-9]+(?:[.,][0-9]+)*").find_iter(name);
@@ -324,15 +323,15 @@ fn names_read<'t>(
 /// Returns whether each reading covers all the work so far, so that the last one is the result.
 /// That is assumed if the values never fall, or if they are printed with a progress indicator.
 fn is_cumulative(readings: &[&FoundReading], transcript: &CommandTranscript) -> bool {
-    let only_grow = readings
+    let never_fall = readings
         .windows(2)
-        .all(|two| two[0].number.value <= two[1].number.value);
+        .all(|pair| pair[0].number.value <= pair[1].number.value);
     let shows_progress = readings
         .iter()
         .all(|reading| shows_progress(&transcript.lines[reading.line_index]));
     !transcript.was_stopped
         && readings.len() > 1
-        && ((only_grow && readings.len() > 3) || shows_progress)
+        && ((never_fall && readings.len() > 3) || shows_progress)
 }
 
 fn name_from_label(reading: &FoundReading) -> Option<String> {
@@ -413,7 +412,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_close_rival_is_offered_as_an_alternative() {
+    fn only_a_reading_with_a_close_score_is_offered_as_an_alternative() {
         let counts = |output| {
             let guess = guess(&transcript(output));
             (guess.metrics.len(), guess.alternatives.len())
@@ -424,7 +423,7 @@ mod tests {
     }
 
     #[test]
-    fn a_name_that_would_differ_in_the_next_run_is_not_stable() {
+    fn a_name_that_would_differ_in_the_next_launch_is_not_stable() {
         let names = ["sha256 4096", "12:00:01 copy", "copy 3.5 ms", "copy 87%"];
         assert_eq!(names.map(is_stable_name), [true, false, false, false]);
     }

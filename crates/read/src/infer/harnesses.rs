@@ -9,8 +9,13 @@ use bench_core::text;
 use std::path::Path;
 use std::time::SystemTime;
 
-pub fn metrics(transcript: &CommandTranscript, named: &PossibleResultFiles) -> Vec<DraftMetric> {
-    let files = named.written(&transcript.folder);
+/// Returns a draft metric for each harness whose results are in the output or in a result file,
+/// followed by those for its extra columns.
+pub fn metrics(
+    transcript: &CommandTranscript,
+    possible_files: &PossibleResultFiles,
+) -> Vec<DraftMetric> {
+    let files = possible_files.written(&transcript.folder);
     let mut metrics = Vec::new();
     for harness in HARNESSES {
         // Prefer a result file to the printed output, as it has more digits and fuller names.
@@ -68,9 +73,10 @@ impl PossibleResultFiles {
     /// because each revision must write its own copy of the file.
     pub fn named_in(command: &[String], folder: &Path) -> PossibleResultFiles {
         let names = command.iter().flat_map(|word| word.split([' ', '=']));
-        let below = names.filter(|name| Path::new(name).is_relative() && !name.contains(".."));
+        let inside_folder =
+            names.filter(|name| Path::new(name).is_relative() && !name.contains(".."));
         PossibleResultFiles(
-            below
+            inside_folder
                 .map(|name| (name.to_owned(), modified(&folder.join(name))))
                 .collect(),
         )

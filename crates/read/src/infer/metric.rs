@@ -1,9 +1,10 @@
-//! A `[[metric]]` table that is being drafted for a new recipe. Each guess takes this form, so that it
-//! can be tried on the program's output before it is written to the recipe.
+//! Defines the draft of a `[[metric]]` table for a new recipe. Each guess of `bench init` takes
+//! this form, so that it can be tried on the program's output before it is written to the recipe.
 
 use bench_core::model::BetterDirection;
 use bench_core::text;
 
+/// Quotes `text` as a TOML string.
 pub fn toml_string(text: &str) -> String {
     toml::Value::from(text).to_string()
 }
@@ -34,7 +35,7 @@ impl DraftMetric {
     }
 
     pub fn toml_lines(&self) -> Vec<String> {
-        let words = [
+        let strings = [
             ("name", self.name.as_deref()),
             ("format", self.format),
             ("column", self.column),
@@ -45,9 +46,9 @@ impl DraftMetric {
         let patterns = [("section", &self.section), ("pattern", &self.pattern)];
         let mut lines = vec!["[[metric]]".to_owned()];
         lines.extend(
-            words
+            strings
                 .into_iter()
-                .filter_map(|(key, word)| Some(format!("{key} = {}", toml_string(word?)))),
+                .filter_map(|(key, text)| Some(format!("{key} = {}", toml_string(text?)))),
         );
         lines.extend(self.better.map(|better| format!("better = \"{better}\"")));
         lines.extend(

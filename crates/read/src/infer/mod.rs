@@ -1,6 +1,6 @@
 //! Works out from a program's output which number is its result, and drafts the `[[metric]]` tables
-//! that read it. This is the guessing behind `bench init`. It sees only recorded lines, and never
-//! runs the program.
+//! that read it. This is the guessing behind `bench init`. It sees only recorded output and result
+//! files, and never runs the program.
 
 pub mod guess;
 pub mod harnesses;

@@ -1,6 +1,6 @@
 //! Generates regular expressions that might extract a given reading from a program's output,
 //! simplest first, for `bench init` to try in turn. The patterns match only a line's words
-//! literally, because its numbers and timestamps will differ in the next run.
+//! literally, because its numbers and timestamps will differ in the next launch.
 
 use super::scan::{FoundReading, UnitPosition};
 use super::spelling::{BLANK, loose_pattern};
@@ -10,22 +10,24 @@ use std::ops::Range;
 const VALUE: &str = r"(?P<value>[\d.,]*\d(?:[eE][-+]?\d+)?)";
 const WORDS_KEPT: usize = 3;
 
+/// Returns the byte range of the last few words of `phrase`, which is a range in `text`.
 fn last_words(text: &str, phrase: &Range<usize>) -> Range<usize> {
     let starts: Vec<usize> = regex!(r"\pL[\w/']*")
         .find_iter(&text[phrase.clone()])
         .map(|word| word.start())
         .collect();
-    phrase.start
-        + starts
-            .get(starts.len().saturating_sub(WORDS_KEPT))
-            .unwrap_or(&0)..phrase.end
+    let first_kept = starts.len().saturating_sub(WORDS_KEPT);
+    let offset = starts.get(first_kept).copied().unwrap_or(0);
+    phrase.start + offset..phrase.end
 }
 
 /// Returns a pattern that captures the reading's value, and its unit if that follows the value.
 fn value_pattern(reading: &FoundReading) -> String {
     match &reading.unit_position {
-        UnitPosition::AfterValue(shape) => format!(r"{VALUE}\s*(?P<unit>{shape})"),
-        UnitPosition::AfterSeries(shape) => format!(r"{VALUE}(?: \S+){{2,}}? (?P<unit>{shape})"),
+        UnitPosition::AfterValue(unit_pattern) => format!(r"{VALUE}\s*(?P<unit>{unit_pattern})"),
+        UnitPosition::AfterSeries(unit_pattern) => {
+            format!(r"{VALUE}(?: \S+){{2,}}? (?P<unit>{unit_pattern})")
+        }
         UnitPosition::InLabel(_) | UnitPosition::InHeading(_) => VALUE.to_owned(),
     }
 }
@@ -37,20 +39,20 @@ fn label_pattern(reading: &FoundReading, start: usize) -> String {
     let UnitPosition::InLabel(unit) = &reading.unit_position else {
         return loose_pattern(&before[start..]);
     };
-    let (ahead, spelling) = (
+    let (before_unit, spelling) = (
         &before[start.min(unit.start)..unit.start],
         &before[unit.clone()],
     );
     let unit_pattern = match spelling {
         _ if fixed_unit(reading).is_some() => loose_pattern(spelling),
-        _ if ahead.ends_with(['(', '[', '_']) && !spelling.contains(' ') => {
+        _ if before_unit.ends_with(['(', '[', '_']) && !spelling.contains(' ') => {
             r"(?P<unit>[\pL/]+)".to_owned()
         }
         _ => format!("(?P<unit>[kKMGT]?{spelling})"),
     };
     format!(
         "{}{unit_pattern}{}",
-        loose_pattern(ahead),
+        loose_pattern(before_unit),
         loose_pattern(&before[unit.end..])
     )
 }
@@ -69,20 +71,23 @@ pub fn fixed_unit(reading: &FoundReading) -> Option<String> {
 /// Returns patterns that skip ahead in a line to the reading. If the unit follows the value, the
 /// first pattern skips no other value with such a unit, the second skips one, and so on.
 fn skipping_patterns(reading: &FoundReading) -> Vec<String> {
-    let (UnitPosition::AfterValue(shape) | UnitPosition::AfterSeries(shape)) =
+    let (UnitPosition::AfterValue(unit_pattern) | UnitPosition::AfterSeries(unit_pattern)) =
         &reading.unit_position
     else {
-        let last = reading
+        let label_start = reading
             .phrases()
             .pop()
             .map_or(0, |phrase| last_words(reading.text_before(), &phrase).start);
-        return vec![format!(r".*?\b{}{VALUE}", label_pattern(reading, last))];
+        return vec![format!(
+            r".*?\b{}{VALUE}",
+            label_pattern(reading, label_start)
+        )];
     };
     let skipped = |count: usize| {
         if count == 0 {
             String::new()
         } else {
-            format!(r"(?:.*?\d\s*{shape}){{{count}}}")
+            format!(r"(?:.*?\d\s*{unit_pattern}){{{count}}}")
         }
     };
     (0..reading.ordinal + 3)
@@ -108,8 +113,8 @@ pub fn for_one_row(reading: &FoundReading) -> Vec<String> {
         .last()
         .filter(|last| !before[last.end..].contains(BLANK))
     {
-        let words = last_words(before, last);
-        let from = |start| {
+        let label_range = last_words(before, last);
+        let pattern_from = |start| {
             format!(
                 "{}{}",
                 label_pattern(reading, start),
@@ -118,16 +123,16 @@ pub fn for_one_row(reading: &FoundReading) -> Vec<String> {
         };
         // Skip a label as short as `in` if the line has other words, since it identifies too
         // little.
-        if words.len() > 2 || phrases.len() == 1 {
-            patterns.push(format!(r"\b{}", from(words.start)));
+        if label_range.len() > 2 || phrases.len() == 1 {
+            patterns.push(format!(r"\b{}", pattern_from(label_range.start)));
         }
-        patterns.push(format!(r"^\PL*{}", from(last.start)));
+        patterns.push(format!(r"^\PL*{}", pattern_from(last.start)));
     }
     let anchors = phrases
         .iter()
         .map(|phrase| last_words(before, phrase))
-        .filter(|words| words.len() > 2);
-    for anchor in anchors.map(|words| loose_pattern(&before[words])) {
+        .filter(|label_range| label_range.len() > 2);
+    for anchor in anchors.map(|label_range| loose_pattern(&before[label_range])) {
         patterns.extend(
             skipping_patterns(reading)
                 .iter()
@@ -161,7 +166,7 @@ pub fn for_rows(reading: &FoundReading, labels: &[&str]) -> Vec<String> {
             .collect();
     }
     let listed = Vec::from_iter(labels.iter().map(|label| loose_pattern(label))).join("|");
-    let names = [
+    let name_patterns = [
         r"(?P<name>\w.*?)\s*(?::\s|\||\s\s|\t)".to_owned(),
         r"(?P<name>\D*\d\w*)".to_owned(),
         r"(?P<name>\w.*?)\s*:".to_owned(),
@@ -169,19 +174,19 @@ pub fn for_rows(reading: &FoundReading, labels: &[&str]) -> Vec<String> {
     ];
     let mut patterns = Vec::new();
     // The second prefix also skips digits, such as a timestamp at the start of the line.
-    for start in [r"^\W*", r"^\PL*"] {
-        let next_to_it = format!(r"{start}(?P<name>\w.*?)[\s:=|]+{}", value_pattern(reading));
-        for name in &names {
+    for prefix in [r"^\W*", r"^\PL*"] {
+        let name_then_value = format!(r"{prefix}(?P<name>\w.*?)[\s:=|]+{}", value_pattern(reading));
+        for name in &name_patterns {
             patterns.extend(
                 skipping_patterns(reading)
                     .iter()
-                    .map(|rest| format!("{start}{name}{rest}")),
+                    .map(|rest| format!("{prefix}{name}{rest}")),
             );
         }
         if !matches!(reading.unit_position, UnitPosition::InLabel(_)) && reading.ordinal == 0 {
             patterns.insert(
-                if start == r"^\W*" { 0 } else { patterns.len() },
-                next_to_it,
+                if prefix == r"^\W*" { 0 } else { patterns.len() },
+                name_then_value,
             );
         }
     }
@@ -221,7 +226,7 @@ mod tests {
 
     #[test]
     fn the_simplest_pattern_survives_other_numbers_spacing_and_unit_prefixes() {
-        for (seen, next_run, expected) in [
+        for (seen, next_launch, expected) in [
             (
                 "12:00:01 speed: 5.5 MB/s",
                 "23:59:59 speed:   1,200.5 kB/s",
@@ -237,7 +242,7 @@ mod tests {
         ] {
             let pattern = &for_one_row(&last_reading(seen))[0];
             assert_eq!(
-                captured(pattern, next_run).as_deref(),
+                captured(pattern, next_launch).as_deref(),
                 Some(expected),
                 "{pattern}"
             );

@@ -33,10 +33,10 @@ pub fn grouping_key(reading: &FoundReading) -> (String, QuantityKind, usize) {
 /// Finds the speeds and times in `lines`, groups the repeats of each, and sorts the groups so that
 /// the most likely result comes first.
 pub fn ranked_groups(lines: &[String], was_stopped: bool) -> Vec<ReadingGroup> {
-    let mut spotter = ReadingScanner::default();
+    let mut scanner = ReadingScanner::default();
     let mut by_wording: IndexMap<_, Vec<FoundReading>> = IndexMap::new();
     for (index, line) in lines.iter().enumerate() {
-        for reading in spotter.scan_line(index, line) {
+        for reading in scanner.scan_line(index, line) {
             by_wording
                 .entry(grouping_key(&reading))
                 .or_default()
@@ -45,31 +45,41 @@ pub fn ranked_groups(lines: &[String], was_stopped: bool) -> Vec<ReadingGroup> {
     }
     by_wording.retain(|_, readings| readings.iter().any(|reading| reading.number.value > 0.0));
     let repeated = by_wording.values().filter(|readings| readings.len() > 1);
-    let last_report = repeated
+    let last_repeat_line = repeated
         .flat_map(|readings| readings.last())
         .map(|reading| reading.line_index)
         .max();
-    let all = by_wording.values().flatten();
+    let all_readings = by_wording.values().flatten();
     let configured_durations = Vec::from_iter(
-        all.filter(|it| is_configured_duration(it))
+        all_readings
+            .filter(|it| is_configured_duration(it))
             .map(|it| it.number.value),
     );
     let mut groups: Vec<ReadingGroup> = by_wording
         .into_values()
         .map(|readings| {
-            ReadingGroup::new(readings, last_report, &configured_durations, was_stopped)
+            ReadingGroup::new(
+                readings,
+                last_repeat_line,
+                &configured_durations,
+                was_stopped,
+            )
         })
         .collect();
     // Break ties in favour of later lines, as programs print their conclusion last. Within a line,
     // prefer the first value, or in a table the last column.
     groups.sort_by_key(|it| {
         let reading = it.last();
-        let place = if matches!(reading.unit_position, UnitPosition::InHeading(_)) {
+        let position_in_line = if matches!(reading.unit_position, UnitPosition::InHeading(_)) {
             -(reading.value_range.start as i64)
         } else {
             reading.value_range.start as i64
         };
-        (-it.score, std::cmp::Reverse(reading.line_index), place)
+        (
+            -it.score,
+            std::cmp::Reverse(reading.line_index),
+            position_in_line,
+        )
     });
     groups
 }
@@ -87,9 +97,11 @@ fn is_configured_duration(reading: &FoundReading) -> bool {
 }
 
 impl ReadingGroup {
+    /// Scores a group of readings. `last_repeat_line` is the index of the last line that has a
+    /// repeated reading, such as a periodic status report.
     fn new(
         readings: Vec<FoundReading>,
-        last_report: Option<usize>,
+        last_repeat_line: Option<usize>,
         configured_durations: &[f64],
         was_stopped: bool,
     ) -> ReadingGroup {
@@ -109,35 +121,37 @@ impl ReadingGroup {
         );
         let is_total = regex!(r"(?i)\b(tot|total|overall|combined|aggregate|final|summary|all)\b")
             .is_match(&label);
-        let is_typical = regex!(r"(?i)\b(avr|avg|average|mean|median)\b").is_match(&label);
-        let concludes =
+        let is_average = regex!(r"(?i)\b(avr|avg|average|mean|median)\b").is_match(&label);
+        let is_conclusion =
             regex!(r"(?i)\b(finished|completed?|done|results?|benchmark|throughput)\b|\bscore\W*$")
                 .is_match(&label);
         let is_about_errors = regex!(r"(?i)\b(err|fail|drop|reject|invalid|stale|timeout|warn)")
             .is_match(&nearest_label)
             || label.to_lowercase().contains("warning");
-        let is_a_detail = regex!(
+        let detail_words = regex!(
             r"(?ix)\b(max|min|maximum|minimum|peak|slowest|fastest|worst|std|stdd?ev|dev|jitter|p9\d|percentile|eta|left|remaining|uptime
             |load(ed|ing)?|init\w*|set\x20?up|start\w*|ready|compil\w+|build|warm\w*|dataset|bitrate|transfer|limit|target|interval
             |theoretical|expected|network|sys|system|user)\b"
         );
-        let is_a_detail = is_a_detail.is_match(&nearest_label) || reading.kind.base_unit == "bit/s";
+        let is_a_detail =
+            detail_words.is_match(&nearest_label) || reading.kind.base_unit == "bit/s";
         // A program that runs for a configured duration reports about that duration however fast it
-        // is, so such a time is no result.
+        // is, so such a time is not a result.
         let matches_configured_duration = |reading: &FoundReading| {
-            let is_near = |set: &f64| (1.0..1.05).contains(&(reading.number.value / set));
+            let is_near =
+                |configured: &f64| (1.0..1.05).contains(&(reading.number.value / configured));
             reading.kind.base_unit == "s" && configured_durations.iter().any(is_near)
         };
         let is_a_setting = readings.iter().all(matches_configured_duration);
-        let follows_the_reports =
-            readings.len() == 1 && last_report.is_some_and(|last| last < reading.line_index);
+        let follows_the_repeats =
+            readings.len() == 1 && last_repeat_line.is_some_and(|last| last < reading.line_index);
         let points = [
             (reading.kind.is_speed, 6),
             (is_total, 4),
-            (!is_total && (is_typical || concludes), 3),
-            (follows_the_reports && !was_stopped, 2),
+            (!is_total && (is_average || is_conclusion), 3),
+            (follows_the_repeats && !was_stopped, 2),
             (
-                was_stopped && readings.len() == 1 && last_report.is_some(),
+                was_stopped && readings.len() == 1 && last_repeat_line.is_some(),
                 -12,
             ),
             (is_a_detail, -5),
@@ -151,7 +165,7 @@ impl ReadingGroup {
             .sum();
         ReadingGroup {
             score,
-            is_summary: is_total || is_typical,
+            is_summary: is_total || is_average,
             readings,
         }
     }
@@ -240,7 +254,7 @@ mod tests {
     }
 
     #[test]
-    fn a_time_just_over_the_configured_duration_is_no_result() {
+    fn a_time_just_over_the_configured_duration_is_not_a_result() {
         let is_a_result = |took| {
             let groups = ranked(&format!("running for 10s\ntook {took}s"), false);
             groups[0].score >= MIN_RESULT_SCORE

@@ -63,6 +63,7 @@ pub enum UnitPosition {
 #[derive(Default)]
 pub struct ReadingScanner {
     heading: Option<TableHeading>,
+    /// The index of the line that `heading` came from.
     heading_line: usize,
 }
 
@@ -71,45 +72,46 @@ impl ReadingScanner {
         if line.len() > MAX_LINE_LENGTH {
             return Vec::new();
         }
-        let mut words = line.to_owned();
+        let mut masked_line = line.to_owned();
         let paths_and_ratios = regex!(r"(?:^|\s)[.~]?/\S+/\S*|\bx\d+\.\d+|\b\d+\w/\d+\w[\w/]*");
         let process_ids = regex!(r"\[\d{3,}\]");
         for pattern in [volatile_text(), paths_and_ratios, process_ids] {
             pattern
                 .find_iter(line)
-                .for_each(|it| blank(&mut words, it.range()));
+                .for_each(|it| blank(&mut masked_line, it.range()));
         }
-        let numbers = regex!(r"\b[0-9]+(?:[.,][0-9]+)*(?:[eE][-+]?[0-9]+)?").find_iter(&words);
+        let numbers =
+            regex!(r"\b[0-9]+(?:[.,][0-9]+)*(?:[eE][-+]?[0-9]+)?").find_iter(&masked_line);
         let numbers: Vec<Range<usize>> = numbers
             .take(MAX_NUMBERS_PER_LINE)
             .map(|it| it.range())
             .collect();
         if numbers.is_empty() {
             // In a two-line table heading, keep the first line if only that one has units of speed.
-            let keeps_its_speeds = self.heading_line + 1 == line_index
+            let follows_speed_heading = self.heading_line + 1 == line_index
                 && self.heading.as_ref().is_some_and(TableHeading::has_a_speed);
-            if let Some(heading) = TableHeading::parse(&words)
-                && (heading.has_a_speed() || !keeps_its_speeds)
+            if let Some(heading) = TableHeading::parse(&masked_line)
+                && (heading.has_a_speed() || !follows_speed_heading)
             {
                 (self.heading, self.heading_line) = (Some(heading), line_index);
             }
             return Vec::new();
         }
         let mut found = Vec::new();
-        let mut read_to = 0;
+        let mut consumed_to = 0;
         for value in numbers {
-            if value.start >= read_to
-                && let Some((kind, place, end)) = find_unit(line, &value, read_to)
+            if value.start >= consumed_to
+                && let Some((kind, unit_position, end)) = find_unit(line, &value, consumed_to)
             {
-                blank(&mut words, value.start..end);
-                read_to = end;
-                found.push((value, kind, place));
+                blank(&mut masked_line, value.start..end);
+                consumed_to = end;
+                found.push((value, kind, unit_position));
             } else {
                 let size = regex!(r"^ ?(?:[kKMGT]i?B?|B|%)(?:\W|$)").find(&line[value.end..]);
                 let unit = size.map_or("", |it| {
                     it.as_str().trim_end_matches(|c: char| !c.is_alphabetic())
                 });
-                blank(&mut words, value.start..value.end + unit.len());
+                blank(&mut masked_line, value.start..value.end + unit.len());
             }
         }
         if found.is_empty()
@@ -121,14 +123,15 @@ impl ReadingScanner {
             );
         }
         let mut readings: Vec<FoundReading> = Vec::new();
-        for (value, kind, place) in found {
+        for (value, kind, unit_position) in found {
             // Ignore the last part of a compound time such as `1m 23.4s`, which would be wrong on
             // its own. bench can measure wall time instead.
-            let is_a_part = regex!(r"(?:^|[^/0-9])[0-9]+ ?(?:h|m|mins?|minutes?)[,:]? ?$")
-                .is_match(&line[..value.start]);
+            let is_part_of_compound_time =
+                regex!(r"(?:^|[^/0-9])[0-9]+ ?(?:h|m|mins?|minutes?)[,:]? ?$")
+                    .is_match(&line[..value.start]);
             if let Ok(Some((number, _))) =
                 PrintedNumber::parse(&line[value.clone()], DecimalMark::Point)
-                && !is_a_part
+                && !is_part_of_compound_time
             {
                 let ordinal = readings
                     .iter()
@@ -139,8 +142,8 @@ impl ReadingScanner {
                     value_range: value,
                     number,
                     kind,
-                    unit_position: place,
-                    masked_line: words.clone(),
+                    unit_position,
+                    masked_line: masked_line.clone(),
                     ordinal,
                 });
             }
@@ -155,21 +158,25 @@ fn blank(text: &mut String, range: Range<usize>) {
 }
 
 /// Finds the unit of the number at `value` in `line`. Returns its kind, its position, and the
-/// offset at which the number and any trailing unit end. The text before `read_to` belongs to
+/// offset at which the number and any trailing unit end. The text before `consumed_to` belongs to
 /// earlier readings and is ignored.
 fn find_unit(
     line: &str,
     value: &Range<usize>,
-    read_to: usize,
+    consumed_to: usize,
 ) -> Option<(QuantityKind, UnitPosition, usize)> {
     let (digits, rest) = (&line[value.clone()], &line[value.end..]);
-    if let Some((kind, shape, length)) = unit_at_start(rest) {
-        return Some((kind, UnitPosition::AfterValue(shape), value.end + length));
-    }
-    if let Some((kind, unit)) = unit_in_label(&line[read_to..value.start]) {
+    if let Some((kind, unit_pattern, length)) = unit_at_start(rest) {
         return Some((
             kind,
-            UnitPosition::InLabel(read_to + unit.start..read_to + unit.end),
+            UnitPosition::AfterValue(unit_pattern),
+            value.end + length,
+        ));
+    }
+    if let Some((kind, unit)) = unit_in_label(&line[consumed_to..value.start]) {
+        return Some((
+            kind,
+            UnitPosition::InLabel(consumed_to + unit.start..consumed_to + unit.end),
             value.end,
         ));
     }
@@ -183,36 +190,40 @@ fn find_unit(
         };
         return Some((kind, UnitPosition::AfterValue(MULTIPLIER), value.end + 1));
     }
-    let run = regex!(r"^(?: (?:[0-9]+\.[0-9]+|n/a)){2,}")
+    let series_length = regex!(r"^(?: (?:[0-9]+\.[0-9]+|n/a)){2,}")
         .find(rest)?
         .len();
-    let (kind, shape, length) = unit_at_start(&rest[run..]).filter(|(kind, ..)| kind.is_speed)?;
+    let (kind, unit_pattern, length) =
+        unit_at_start(&rest[series_length..]).filter(|(kind, ..)| kind.is_speed)?;
     Some((
         kind,
-        UnitPosition::AfterSeries(shape),
-        value.end + run + length,
+        UnitPosition::AfterSeries(unit_pattern),
+        value.end + series_length + length,
     ))
 }
 
+/// Finds a unit of speed or time at the start of `rest`. Returns its kind, the pattern that matched
+/// it, and the offset at which it ends.
 fn unit_at_start(rest: &str) -> Option<(QuantityKind, &'static str, usize)> {
     static AT_THE_START: LazyLock<[Regex; 5]> = LazyLock::new(|| {
-        UNIT_PATTERNS.map(|shape| Regex::new(&format!("^ *(?:{shape})")).expect("valid"))
+        UNIT_PATTERNS
+            .map(|unit_pattern| Regex::new(&format!("^ *(?:{unit_pattern})")).expect("valid"))
     });
     UNIT_PATTERNS
         .into_iter()
         .zip(&*AT_THE_START)
-        .find_map(|(shape, pattern)| {
-            let unit = pattern.find(rest)?;
+        .find_map(|(unit_pattern, anchored)| {
+            let unit = anchored.find(rest)?;
             let after = &rest[unit.end()..];
             // What looks like a unit may be the next number's label, like `nps` in
             // `nodes 500 nps 9000`.
             let is_a_label = regex!(r"^ *[:=] *[0-9]").is_match(after)
                 && rest.starts_with(' ')
                 && quantity_kind(unit.as_str())?.is_speed
-                || (shape == UNIT_PATTERNS[4] && regex!(r"^ [0-9]+(?: |$)").is_match(after));
+                || (unit_pattern == UNIT_PATTERNS[4] && regex!(r"^ [0-9]+(?: |$)").is_match(after));
             let kind = quantity_kind(unit.as_str())
                 .filter(|_| !is_a_label && !rest.starts_with("s of "))?;
-            Some((kind, shape, unit.end()))
+            Some((kind, unit_pattern, unit.end()))
         })
 }
 
@@ -221,14 +232,15 @@ fn unit_at_start(rest: &str) -> Option<(QuantityKind, &'static str, usize)> {
 fn unit_in_label(label: &str) -> Option<(QuantityKind, Range<usize>)> {
     let ending = regex!(r"(?i)((?:\pL+[ _])?per[ _]\pL+|[\pL/]+)([)\]\x22]*[\s.]*[:=]?)\s*$")
         .captures(label)?;
-    let (unit, mark) = (ending.get(1)?, &ending[2]);
+    let (unit, punctuation) = (ending.get(1)?, &ending[2]);
     let kind = quantity_kind(unit.as_str())?;
-    let is_set_off = label[..unit.start()].ends_with(['(', '[', '_']);
+    let follows_delimiter = label[..unit.start()].ends_with(['(', '[', '_']);
     // These words count as units only after a bracket or underscore. For example, `min:` means
     // "minimum" far more often than "minutes".
-    let is_doubtful =
-        ["min", "s", "second"].contains(&&*unit.as_str().to_lowercase()) && !is_set_off;
-    (!is_doubtful && (kind.is_speed || !mark.trim().is_empty())).then_some((kind, unit.range()))
+    let is_ambiguous =
+        ["min", "s", "second"].contains(&&*unit.as_str().to_lowercase()) && !follows_delimiter;
+    (!is_ambiguous && (kind.is_speed || !punctuation.trim().is_empty()))
+        .then_some((kind, unit.range()))
 }
 
 impl FoundReading {

@@ -1,10 +1,10 @@
-//! Text helpers with which `bench init` generalises from one line of a program's output. They
-//! ignore details such as spacing, case and plurals, so that the corresponding line of another run
-//! matches too.
+//! Holds the text helpers with which `bench init` generalises from one line of a program's output.
+//! They ignore details such as spacing, case and plurals, so that the corresponding line of another
+//! launch matches too.
 
 use bench_core::regex;
 
-/// The character that masks text which may differ between runs, such as numbers and timestamps.
+/// The character that masks text which may differ between launches, such as numbers and timestamps.
 pub const BLANK: char = '\0';
 
 /// Converts `text` to a regular expression that tolerates different spacing and different lengths

@@ -69,12 +69,14 @@ impl TableHeading {
         self.units.iter().flatten().any(|(_, kind)| kind.is_speed)
     }
 
+    /// Returns the byte range, kind and column of each number in the row `line` whose column has a
+    /// unit of speed or time.
     pub fn values_in(&self, line: &str) -> Vec<(Range<usize>, QuantityKind, TableColumn)> {
         let row = split_cells(line, self.is_csv);
         let is_a_number =
             |cell: &&Range<usize>| PrintedNumber::is_exactly_one_number(&line[(*cell).clone()]);
         let numbers_at_the_end = row.iter().rev().take_while(is_a_number).count();
-        let is_full = row.len() == self.cells.len()
+        let has_every_cell = row.len() == self.cells.len()
             || (row.len() > self.cells.len() && numbers_at_the_end + 1 >= self.cells.len());
         let mut values = Vec::new();
         for (index, cell) in row
@@ -86,7 +88,7 @@ impl TableHeading {
             let cells_after = row.len() - 1 - index;
             // Match cells to columns by counting from the right. If the row has empty cells, go by
             // right alignment with the heading instead.
-            let column = if is_full {
+            let column = if has_every_cell {
                 self.cells.len().checked_sub(cells_after + 1)
             } else {
                 self.cells
@@ -109,6 +111,7 @@ impl TableHeading {
         values
     }
 
+    /// Returns a regular expression that matches this heading and captures the unit of `column`.
     fn section_pattern(&self, column: usize) -> String {
         let mut pattern = "^".to_owned();
         let mut from = 0;
@@ -140,7 +143,7 @@ impl TableColumn {
     /// Returns a regular expression that captures this column's value. It matches rows that start
     /// with the pattern `label`, followed by `numbers_before` other numbers and then the value.
     pub fn pattern(&self, label: &str, numbers_before: usize) -> String {
-        let (gap, rest) = if self.is_csv {
+        let (gap, rest_of_cell) = if self.is_csv {
             (r"\s*,\s*", r"[^,\s]*")
         } else {
             (r"[\s|]+", r"[^\s|]*")
@@ -149,14 +152,14 @@ impl TableColumn {
             if count == 0 {
                 String::new()
             } else {
-                format!("(?:{gap}{cell}{rest}){{{count}}}")
+                format!("(?:{gap}{cell}{rest_of_cell}){{{count}}}")
             }
         };
         let (before, after) = (
             repeated(r"\d", numbers_before),
             repeated(r"[^\s|]", self.cells_after),
         );
-        format!(r"^[\s|]*{label}{before}{gap}(?P<value>\d{rest}){after}[\s|]*$")
+        format!(r"^[\s|]*{label}{before}{gap}(?P<value>\d{rest_of_cell}){after}[\s|]*$")
     }
 }
 
@@ -222,7 +225,7 @@ mod tests {
     }
 
     #[test]
-    fn a_columns_patterns_read_the_next_runs_unit_and_value() {
+    fn a_columns_patterns_read_another_unit_and_value() {
         let heading = TableHeading::parse("name  size  time (ms)  GB/s").unwrap();
         let (_, _, column) = heading.values_in("copy  64  1.5  2.5").remove(0);
         let captured = |pattern: &str, line: &'static str, group| {

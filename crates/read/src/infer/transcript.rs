@@ -10,7 +10,8 @@ use bench_core::model::{LaunchPurpose, LaunchTimeouts, Vars};
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// The recorded output of one run of the user's command, on which `bench init` tests draft recipes.
+/// The recorded output of one launch of the user's command, on which `bench init` tests draft
+/// recipes.
 pub struct CommandTranscript {
     pub lines: Vec<String>,
     pub folder: PathBuf,
@@ -29,19 +30,19 @@ impl CommandTranscript {
             allow_missing: &[],
             on_reading: None,
         };
-        let mut observer = LaunchEvaluator::new(
+        let mut evaluator = LaunchEvaluator::new(
             workload.reader_kind,
             setup,
             WindowMode::WholeLaunch,
             LaunchTimeouts::default(),
         );
         for (index, line) in self.lines.iter().enumerate() {
-            observer.on_line(
+            evaluator.on_line(
                 self.elapsed.mul_f64(index as f64 / self.lines.len() as f64),
                 line,
             );
         }
-        observer.finish(ProcessEnd::Stopped, self.elapsed)
+        evaluator.finish(ProcessEnd::Stopped, self.elapsed)
     }
 
     /// Returns the names of the results that `metric` extracts from this output, or `None` if the
@@ -52,15 +53,15 @@ impl CommandTranscript {
             "run = 'program'\nends = '{ends}'\n{}",
             metric.toml_lines().join("\n")
         );
-        let observed = self
+        let result = self
             .replay_through(&Workload::parse(&recipe, "").ok()?)
             .ok()?;
         Some(
-            observed
+            result
                 .values
                 .samples
                 .into_iter()
-                .map(|reading| reading.name)
+                .map(|sample| sample.name)
                 .collect(),
         )
     }

@@ -65,26 +65,28 @@ pub struct LaunchEvaluator<'r> {
 
 impl<'r> LaunchEvaluator<'r> {
     pub fn new(
-        kind: &dyn ReaderKind,
+        reader_kind: &dyn ReaderKind,
         setup: ReaderSetup<'r>,
-        timing: WindowMode,
+        window_mode: WindowMode,
         timeouts: LaunchTimeouts,
     ) -> LaunchEvaluator<'r> {
         let redactor = Redactor::new(setup.recipe, setup.vars);
         let reader: Option<Box<dyn Reader>> = match setup.purpose {
             LaunchPurpose::Verify => None,
-            LaunchPurpose::Trace => Some(Box::new(KernelReader::wrapping(kind.reader(setup)))),
+            LaunchPurpose::Trace => {
+                Some(Box::new(KernelReader::wrapping(reader_kind.reader(setup))))
+            }
             _ if setup.recipe.times_kernels() => {
                 Some(Box::new(KernelReader::for_metrics(&setup.recipe.metrics)))
             }
-            LaunchPurpose::Prime | LaunchPurpose::Measure => Some(kind.reader(setup)),
+            LaunchPurpose::Prime | LaunchPurpose::Measure => Some(reader_kind.reader(setup)),
         };
         LaunchEvaluator {
             recipe: setup.recipe,
             reader,
             checks: OutputChecker::new(&setup.recipe.checks, redactor.clone()),
             redactor,
-            window: MeasurementWindow::new(timing),
+            window: MeasurementWindow::new(window_mode),
             timeouts,
             last_lines: LastLines::keeping(QUOTED_LINE_COUNT),
             error: None,
@@ -153,9 +155,9 @@ impl<'r> LaunchEvaluator<'r> {
             ))
             .advising(LaunchAdvice::TryRecipe));
         }
-        let is_bounded =
+        let launch_timeout_applies =
             self.window.closes_at().is_none() || self.timeouts.applies_to_windowed_launches;
-        if is_bounded && now > self.timeouts.launch {
+        if launch_timeout_applies && now > self.timeouts.launch {
             let advice = if self.recipe.runs_until_stopped() || awaits_reading {
                 "raise it, if it needs longer"
             } else {
@@ -177,25 +179,25 @@ impl<'r> LaunchEvaluator<'r> {
     /// Returns whether a launch that calibrates the warm-up can end, because its speed has settled
     /// or its time is up. It returns false for any other launch.
     fn calibration_is_over(&mut self, now: Duration) -> Result<bool, LaunchError> {
-        let (WindowMode::Calibration { limit }, Some(first)) =
+        let (WindowMode::Calibration { limit }, Some(first_status)) =
             (self.window.mode, self.window.first_status())
         else {
             return Ok(false);
         };
-        let observed_for = now.saturating_sub(first);
+        let observed_for = now.saturating_sub(first_status);
         if observed_for < self.next_calibration_check {
             return Ok(false);
         }
         self.next_calibration_check = observed_for
             .mul_f64(1.2)
             .min(observed_for + Duration::from_secs(2));
-        let Some(traces) = self.reader.as_ref().and_then(|reader| reader.time_series()) else {
+        let Some(series) = self.reader.as_ref().and_then(|reader| reader.time_series()) else {
             // A metric has no readings yet. If it still has none at the end, `finish` reports that.
             return Ok(observed_for >= limit);
         };
-        self.calibration = WarmupEstimate::from_series(&traces);
-        if let Some(pace) = self.calibration {
-            return Ok(pace.settled || observed_for >= limit);
+        self.calibration = WarmupEstimate::from_series(&series);
+        if let Some(estimate) = self.calibration {
+            return Ok(estimate.settled || observed_for >= limit);
         }
         if observed_for
             >= limit
@@ -256,29 +258,34 @@ impl<'r> LaunchEvaluator<'r> {
 
     /// Checks that a program which exited by itself did so when and how the recipe expects.
     fn check_exit_status(&self, status: ExitStatus) -> Result<(), LaunchError> {
-        let how = describe_exit(status);
+        let exit_description = describe_exit(status);
         let Some(reader) = &self.reader else {
             if status.success() {
                 return Ok(());
             }
             return Err(LaunchError::wrong_output(format!(
-                "its verify command {how}"
+                "its verify command {exit_description}"
             )));
         };
         let run = &self.recipe.run;
-        let is_normal = status
+        let is_expected_code = status
             .code()
             .is_some_and(|code| run.exit_codes.contains(&code));
         let mut problem = match &run.ends {
-            EndCondition::Window => format!("{how} before its window closed"),
+            EndCondition::Window => format!("{exit_description} before its window closed"),
             EndCondition::After(pattern) if !self.saw_end_pattern => {
-                format!("{how} before it printed `{}`", pattern.as_str())
+                format!(
+                    "{exit_description} before it printed `{}`",
+                    pattern.as_str()
+                )
             }
-            _ if is_normal => return Ok(()),
+            _ if is_expected_code => return Ok(()),
             _ if status.code().is_some() && self.window.first_status().is_some() => {
-                format!("{how}; if that is its normal end, list the code in exit_codes")
+                format!(
+                    "{exit_description}; if that is its normal end, list the code in exit_codes"
+                )
             }
-            _ => how,
+            _ => exit_description,
         };
         if let Some(cause) = reader.explain_exit() {
             problem = format!("{problem}: {cause}");

@@ -15,10 +15,12 @@ const CLEAR_LINE: &[u8] = b"\x1b[2K";
 /// Splits a stream of bytes into lines, each with the time at which it arrived.
 #[derive(Debug, Default)]
 pub struct LineSplitter {
+    /// The bytes of the unfinished line.
     pending: Vec<u8>,
     /// When the unfinished line's last byte arrived. This is used as its time, because a status
     /// line is often terminated only when the next one starts.
     pending_at: Duration,
+    /// Whether the unfinished line has exceeded `MAX_LINE_BYTES`.
     overlong: bool,
 }
 
@@ -39,7 +41,7 @@ impl LineSplitter {
         self.append_pending(at, &bytes[start..]);
     }
 
-    /// Dates the unfinished line to time zero, for when the launch's clock restarts.
+    /// Sets the unfinished line's timestamp to zero. Call this when the launch's clock restarts.
     pub fn reset_clock(&mut self) {
         self.pending_at = Duration::ZERO;
     }
@@ -81,17 +83,18 @@ impl LineSplitter {
     }
 }
 
+/// Decodes a line, strips its escape codes, and passes it to `on_line` unless it is empty.
 fn emit(at: Duration, bytes: &[u8], on_line: &mut impl FnMut(Duration, &str)) {
     if bytes.is_empty() || bytes == CLEAR_LINE {
         return;
     }
     // This fold has no early exit, so that the compiler can vectorise it.
-    let has_codes = bytes.iter().fold(false, |found, byte| {
+    let has_control_codes = bytes.iter().fold(false, |found, byte| {
         found | (*byte < b' ' && *byte != b'\t')
     });
     // Strict UTF-8 validation is far quicker than lossy conversion, and nearly always succeeds.
     let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
-    let line = if has_codes {
+    let line = if has_control_codes {
         anstream::adapter::strip_str(&text).to_string().into()
     } else {
         text

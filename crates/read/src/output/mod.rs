@@ -1,6 +1,6 @@
-//! Follows the output of one launch, from raw bytes to its samples or its error. Nothing here starts
-//! a process or reads a clock, so `bench init`, `bench try` and the tests can replay saved output
-//! through the very code that a real launch uses.
+//! Follows the output of one launch, from raw bytes to its samples or its error. Nothing here
+//! starts a process or reads a clock, so `bench init`, `bench try` and the tests can replay saved
+//! output through the same code that a real launch uses.
 
 mod evaluator;
 mod lines;

@@ -1,5 +1,5 @@
-//! Says how a program came to an end. The runner observes that, and the code that judges a launch's
-//! output needs it, because an exit can be the normal end of one program and a failure of another.
+//! Defines `ProcessEnd`, which says how a program ended. It is needed to evaluate a launch, because
+//! an exit can be the normal end of one program and a failure of another.
 
 use bench_core::exit::Interrupted;
 use nix::sys::signal::Signal;
@@ -17,7 +17,7 @@ pub enum ProcessEnd {
     Interrupted(Interrupted),
 }
 
-/// Words an exit status for an error message, such as "exited with code 1".
+/// Describes an exit status for an error message, such as "exited with code 1".
 pub fn describe_exit(status: ExitStatus) -> String {
     match status.signal() {
         Some(number) => {

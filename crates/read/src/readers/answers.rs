@@ -58,6 +58,7 @@ impl CapturedAnswers {
         self.distinct.len().max(self.number_count)
     }
 
+    /// Adds an answer. `line` gives its line of output, and is called only if the line is kept.
     pub fn push(&mut self, capture: &str, line: impl FnOnce() -> String) {
         let number = regex!(
             r"(?i)[-+]?(?:(?:\b[0-9]+\.?[0-9]*|\B\.[0-9]+)(?:e[-+]?[0-9]+)?|\b(?:nan|inf(?:inity)?)\b)"
@@ -98,15 +99,17 @@ impl CapturedAnswers {
         self.count += 1;
     }
 
+    /// Returns the line to quote for the answer at `position`, or else for the first answer.
     fn quoted_line(&self, position: Option<AnswerPosition>) -> String {
         let position = position.unwrap_or(self.distinct[0].first);
         let line = self.lines.get(position.line_index).cloned();
         line.unwrap_or_else(|| format!("[its answer number {}]", position.capture_index + 1))
     }
 
-    /// Compares these answers with `reference`. If they differ, returns a differing line from each:
-    /// this launch's first. Answers may come in any order. If bench stopped the program
-    /// (`was_stopped`), one launch may have printed fewer answers than the other.
+    /// Compares these answers with `reference`. If they differ, returns two lines that show it: one
+    /// from this launch, then one from the reference. Answers may come in any order. If bench
+    /// stopped the program (`was_stopped`), one launch may have printed fewer answers than the
+    /// other.
     pub fn disagreement(
         &self,
         reference: &CapturedAnswers,
@@ -126,29 +129,32 @@ impl CapturedAnswers {
     }
 
     /// Finds the first answer that `other` never printed. If the program was stopped, answers
-    /// beyond the point that `other` reached are excused, unless `other` kept repeating one answer.
+    /// beyond the number that `other` printed are ignored, unless `other` kept repeating one
+    /// answer.
     fn first_missing_from(
         &self,
         other: &CapturedAnswers,
         was_stopped: bool,
     ) -> Option<AnswerPosition> {
         let is_constant = other.distinct.len() == 1 && other.count > 1;
-        let (_, answer) = self.distinct.iter().find(|(text, answer)| {
+        let (_, answer) = self.distinct.iter().find(|(hash, answer)| {
             let is_past_others_end =
                 was_stopped && answer.first.capture_index >= other.count && !is_constant;
-            !other.distinct.contains_key(*text) && !is_past_others_end
+            !other.distinct.contains_key(*hash) && !is_past_others_end
         })?;
         Some(answer.first)
     }
 
+    /// Finds the first number that is outside the tolerance, or that only one launch printed.
+    /// Returns its position in this launch and in `reference`.
     fn first_outside_tolerance(
         &self,
         reference: &CapturedAnswers,
         was_stopped: bool,
     ) -> Option<[Option<AnswerPosition>; 2]> {
         let tolerance = self.tolerance?;
-        self.distinct.iter().find_map(|(text, answer)| {
-            let (actual, expected) = (&answer.numbers, &reference.distinct.get(text)?.numbers);
+        self.distinct.iter().find_map(|(hash, answer)| {
+            let (actual, expected) = (&answer.numbers, &reference.distinct.get(hash)?.numbers);
             let mismatch = actual
                 .iter()
                 .zip(expected)

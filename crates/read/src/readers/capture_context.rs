@@ -54,6 +54,7 @@ impl ReadingLabel<'_> {
 
 /// Whether the captured `value` is only part of a longer number, as when `[\d.]+` takes `447.30`
 /// from `1,447.30`. `whole_match` is the range that the whole pattern matched.
+/// `pattern_has_separators` says whether the pattern's text has a comma, apostrophe or underscore.
 pub fn cuts_a_number(
     line: &str,
     value: Range<usize>,
@@ -74,15 +75,15 @@ pub fn cuts_a_number(
     );
     // A comma between CSV fields is not a thousands separator. A pattern shows that it is a field
     // boundary by matching it literally.
-    let joins = |mark: char, matched: bool| {
-        is_separator(mark) && (mark == '.' || !matched || !pattern_has_separators())
+    let is_inside_number = |mark: char, is_in_match: bool| {
+        is_separator(mark) && (mark == '.' || !is_in_match || !pattern_has_separators())
     };
     let mut backwards = before.chars().rev();
     let cut_before = match (backwards.next(), backwards.next()) {
         _ if !captured.starts_with(|c| is_digit(c) || is_separator(c)) => false,
         (Some(digit), _) if is_digit(digit) => true,
         (Some(mark), Some(digit))
-            if is_digit(digit) && joins(mark, whole_match.start < value.start) =>
+            if is_digit(digit) && is_inside_number(mark, whole_match.start < value.start) =>
         {
             let last_group = before[..before.len() - mark.len_utf8()]
                 .trim_end_matches(is_digit)
@@ -104,7 +105,7 @@ pub fn cuts_a_number(
         _ if !captured.ends_with(is_digit) => false,
         (Some(digit), _) if is_digit(digit) => true,
         (Some(mark), Some(digit))
-            if is_digit(digit) && joins(mark, value.end < whole_match.end) =>
+            if is_digit(digit) && is_inside_number(mark, value.end < whole_match.end) =>
         {
             let rest = after[mark.len_utf8()..].trim_start_matches(is_digit);
             PrintedNumber::is_exactly_one_number(&line[value.start..line.len() - rest.len()])
@@ -118,7 +119,7 @@ pub fn cuts_a_number(
 
 /// Whether the captured value is only one part of a time such as `1m 23.4s`.
 pub fn splits_a_time(line: &str, value: Range<usize>) -> bool {
-    static PARTS: LazyLock<Regex> = LazyLock::new(|| {
+    static COMPOUND_TIME: LazyLock<Regex> = LazyLock::new(|| {
         let (large, small) = (
             "d|days?|h|hrs?|hours?|m|mins?|minutes?",
             "h|m|mins?|minutes?|s|secs?|seconds?",
@@ -129,16 +130,16 @@ pub fn splits_a_time(line: &str, value: Range<usize>) -> bool {
         .expect("the pattern is a valid regex")
     });
     // A line may hold thousands of values, so only this many bytes around each are searched.
-    const REACH: usize = 64;
+    const SEARCH_RADIUS: usize = 64;
     let is_boundary = |at: &usize| line.is_char_boundary(*at);
-    let from = (value.start.saturating_sub(REACH)..)
+    let from = (value.start.saturating_sub(SEARCH_RADIUS)..)
         .find(is_boundary)
         .unwrap_or(0);
-    let to = (value.end + REACH..line.len())
+    let to = (value.end + SEARCH_RADIUS..line.len())
         .find(is_boundary)
         .unwrap_or(line.len());
     let near = &line[from..to];
-    PARTS
+    COMPOUND_TIME
         .find_iter(near)
         .any(|time| from + time.start() < value.end && value.start < from + time.end())
 }
@@ -186,13 +187,13 @@ pub fn unit_after<'a>(value: &str, rest: &'a str) -> &'a str {
 /// Finds a unit in brackets before or after a value, such as `s` in `time (s): 1.5` or `1.5 [s]`.
 /// It must have the same base as the `declared` unit, or the reciprocal one.
 pub fn unit_in_brackets<'a>(before: &'a str, after: &'a str, declared: &Unit) -> Option<&'a str> {
-    let behind = after.trim_start().strip_prefix(['(', '[']);
-    let ahead = before
+    let bracket_after = after.trim_start().strip_prefix(['(', '[']);
+    let bracket_before = before
         .trim_end_matches([' ', '\t', ':', '='])
         .strip_suffix([')', ']']);
     let spellings = [
-        behind.and_then(|rest| Some(rest.split_once([')', ']'])?.0)),
-        ahead.and_then(|rest| Some(rest.rsplit_once(['(', '['])?.1)),
+        bracket_after.and_then(|rest| Some(rest.split_once([')', ']'])?.0)),
+        bracket_before.and_then(|rest| Some(rest.rsplit_once(['(', '['])?.1)),
     ];
     spellings.into_iter().flatten().find(|spelling| {
         Unit::parse(spelling).is_ok_and(|unit| {

@@ -6,18 +6,20 @@ use bench_core::model::BetterDirection;
 use bench_core::model::units::{self, PrintedNumber};
 use bench_core::regex;
 
-/// Whether a metric counts things, such as allocations, rather than measuring a time or a speed.
+/// Whether a metric's values are counts, such as of allocations, or measurements, such as times and
+/// speeds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum IsCount {
     #[default]
     No,
-    /// Lower is better, and nothing suggests that the metric is a time. Its printed digits may
-    /// still be rounded.
+    /// The values might be counts, since lower is better and nothing suggests a time. They are
+    /// still treated as rounded.
     Maybe,
     Yes,
 }
 
 impl IsCount {
+    /// Classifies a metric by its name, its base unit and its direction.
     pub fn infer(name: &str, unit: &str, better: Option<BetterDirection>) -> IsCount {
         let is_a_time =
             regex!(r"(?i)time|latency|elapsed|duration|sec|(?:^|[^a-z])[nuµm]?s$").is_match(name);

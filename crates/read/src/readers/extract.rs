@@ -52,6 +52,7 @@ struct PatternScanner<'r> {
     declared_unit: Option<&'r Unit>,
     /// The previous line, if it held no reading and might hold the next reading's name.
     previous_line: String,
+    /// Whether the pattern matches a literal `\n`, and so expects a reading to span two lines.
     pattern_has_newline: bool,
 }
 
@@ -101,6 +102,7 @@ impl<'r> ReadingExtractor<'r> {
         }
     }
 
+    /// Reads one line, and calls `emit` for each reading that is found.
     pub fn read(
         &mut self,
         line: &str,
@@ -124,7 +126,7 @@ impl<'r> ReadingExtractor<'r> {
         let mut convert = |raw: RawReading| self.parser.parse(raw, &mut emit);
         match &mut self.scanner {
             LineScanner::Pattern(scanner) => scanner.read(line, &mut convert),
-            LineScanner::Json(reader) => reader.read(line, &mut convert),
+            LineScanner::Json(scanner) => scanner.read(line, &mut convert),
         }
     }
 }
@@ -182,7 +184,7 @@ impl PatternScanner<'_> {
         emit: &mut impl FnMut(RawReading) -> Result<(), String>,
     ) -> Result<(), String> {
         let mut from = 0;
-        while let Some(whole) = self
+        while let Some(whole_match) = self
             .pattern
             .captures_read_at(&mut self.locations, line, from)
         {
@@ -193,7 +195,12 @@ impl PatternScanner<'_> {
             };
             if let Some((start, end)) = self.locations.get(self.value_group) {
                 let pattern_has_separators = || self.pattern.as_str().contains([',', '\'', '_']);
-                if cuts_a_number(line, start..end, whole.range(), pattern_has_separators) {
+                if cuts_a_number(
+                    line,
+                    start..end,
+                    whole_match.range(),
+                    pattern_has_separators,
+                ) {
                     return Err(format!(
                         "the pattern takes only `{}` of a longer number; capture it with \\S+",
                         &line[start..end]
@@ -207,35 +214,36 @@ impl PatternScanner<'_> {
                 }
                 let mut unit = match self.unit_group.and_then(|unit| self.locations.get(unit)) {
                     Some((unit_start, unit_end)) if unit_start < unit_end => {
-                        whole_unit(line, end, unit_start..unit_end, whole.end())?
+                        whole_unit(line, end, unit_start..unit_end, whole_match.end())?
                     }
-                    _ if line[end..whole.end()].trim().is_empty() => {
+                    _ if line[end..whole_match.end()].trim().is_empty() => {
                         unit_after(&line[start..end], &line[end..])
                     }
                     _ => "",
                 };
                 let before = &line[from..start];
-                let is_bare =
+                let has_no_unit =
                     unit.is_empty() && line[..end].ends_with(|c: char| c.is_ascii_digit());
-                if let Some(declared) = self.declared_unit.filter(|_| is_bare) {
+                if let Some(declared) = self.declared_unit.filter(|_| has_no_unit) {
                     unit = unit_in_brackets(before, &line[end..], declared).unwrap_or("");
                 }
                 // If the number starts the line, whatever identifies it must come after, so the
                 // whole line is its label.
-                let is_first = self.name_group.is_none() && before.bytes().all(|byte| byte == b' ');
+                let starts_line =
+                    self.name_group.is_none() && before.bytes().all(|byte| byte == b' ');
                 emit(RawReading {
                     name: text(self.name_group).trim(),
                     value: &line[start..end],
                     unit,
-                    label: ReadingLabel::Text(if is_first { line } else { before }),
+                    label: ReadingLabel::Text(if starts_line { line } else { before }),
                     not_run: None,
                 })?;
             }
             // Only named rows may repeat within a line, as in `GPU0: 1 MH/s GPU1: 2 MH/s`.
-            if self.name_group.is_none() || whole.end() == from {
+            if self.name_group.is_none() || whole_match.end() == from {
                 break;
             }
-            from = whole.end();
+            from = whole_match.end();
         }
         Ok(())
     }
@@ -294,6 +302,8 @@ impl ReadingParser {
         })
     }
 
+    /// Combines the printed unit in `unit_text` with the recipe's declared unit. Fails if they
+    /// conflict.
     fn resolve_unit(&self) -> Result<Unit, String> {
         let printed = Unit::parse(&self.unit_text)?;
         let Some(declared) = &self.declared_unit else {

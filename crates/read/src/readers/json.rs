@@ -78,6 +78,8 @@ impl JsonPathScanner {
         }
     }
 
+    /// Follows the remaining `path` down from `value`, and calls `emit` for each value that it
+    /// reaches.
     fn walk(
         &self,
         value: &Value,

@@ -21,12 +21,12 @@ impl JsonDocumentFinder {
     /// Adds a line of output. Returns the document that this line completes, if any.
     pub fn push_line(&mut self, line: &str) -> Result<Option<String>, String> {
         let line = line.trim();
-        let is_part = if self.is_inside_document() {
+        let may_be_json = if self.is_inside_document() {
             may_continue_document(line)
         } else {
             line.starts_with(['{', '['])
         };
-        if !is_part {
+        if !may_be_json {
             return Ok(None);
         }
         let line = replace_non_finite_with_null(line);
@@ -101,7 +101,7 @@ fn depth_change(line: &str) -> isize {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_document_is_whole_despite_bare_words_and_other_lines() {
+    fn a_document_is_assembled_despite_non_finite_numbers_and_log_lines() {
         let output = "[info] a\n{\"nan\": -nan, \"b\": \"x: inf\",\n[warn] b\nloading\n\"c\": [\nNaN,\n1e-3, -Infinity\n]}\n";
         let mut documents = super::JsonDocumentFinder::default();
         let found: Vec<String> = output

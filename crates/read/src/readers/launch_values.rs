@@ -20,8 +20,8 @@ pub struct LaunchValues {
     pub tallies: Option<Box<ReaderCounts>>,
     /// The benchmarks that were reported as failed or skipped.
     pub not_run: Vec<RowNotRun>,
-    /// What a benchmark harness reported about its workload and devices. Launches that differ in
-    /// these cannot be compared.
+    /// What a benchmark harness reported about its problem size and devices, each as `key=value`.
+    /// Launches that differ in these cannot be compared.
     pub conditions: BTreeSet<String>,
     /// The GPU kernels that a traced launch ran, with their times. They have no kernel ids yet.
     pub kernels: Vec<(Kernel, KernelTime)>,
@@ -88,6 +88,7 @@ pub struct NamedSample {
     /// Whether higher or lower is better, if the recipe or the reader knows.
     pub better: Option<BetterDirection>,
     pub clock: TimerSource,
+    /// Whether the adaptive schedule keeps measuring until this metric reaches its precision.
     pub primary: bool,
     /// Whether the unit changed to its reciprocal during the launch, as from `it/s` to `s/it`.
     pub unit_flipped: bool,

@@ -65,8 +65,8 @@ impl MetricTable {
             sample.trend = -sample.trend;
             sample.hidden = (1.0 / (1.0 + sample.hidden) - 1.0).max(-0.999);
         }
-        let is_a_true_zero = sample.value == 0.0 && named.may_be_zero;
-        if !(is_a_true_zero || (sample.value.is_normal() && sample.value > 0.0)) {
+        let is_valid_zero = sample.value == 0.0 && named.may_be_zero;
+        if !(is_valid_zero || (sample.value.is_normal() && sample.value > 0.0)) {
             return Err(error(format!(
                 "gives no usable figure for `{}`",
                 metric.name
@@ -89,14 +89,14 @@ impl MetricTable {
                 "gives more than the limit of {MAX_METRICS} metrics; choose fewer with `rows`"
             )));
         }
-        let known = match named.better {
-            // More seconds per item are never better: such a recipe was written while the program
-            // printed items per second.
+        let direction = match named.better {
+            // The recipe's `better` is ignored for a unit of seconds per item, where lower is
+            // always better. It may have been written while the program printed items per second.
             Some(better) if !named.unit.starts_with("s/") => Some(better),
             _ => BetterDirection::implied_by(&named.unit),
         };
         let name = self.unused_name(redactor.redact_name(&named.name));
-        if known.is_none() && !std::mem::replace(&mut self.has_warned_of_direction, true) {
+        if direction.is_none() && !std::mem::replace(&mut self.has_warned_of_direction, true) {
             tracing::warn!(
                 "more of `{name}` is taken to be better, since its unit does not say; give its metric better = \"higher\" or \"lower\""
             );
@@ -104,7 +104,7 @@ impl MetricTable {
         let id = self.metrics.push_and_get_key(Metric {
             name,
             unit: named.unit.clone(),
-            better: known.unwrap_or(BetterDirection::Higher),
+            better: direction.unwrap_or(BetterDirection::Higher),
             clock: named.clock,
             primary: named.primary,
         });
@@ -142,7 +142,7 @@ mod tests {
     use bench_core::model::Vars;
 
     #[test]
-    fn rows_that_differ_only_in_what_is_hidden_stay_apart() {
+    fn names_that_differ_only_in_a_redacted_secret_stay_distinct() {
         let toml = "run = 'x'\nredact = ['pk_\\w+']\n[[metric]]\nkind = 'wall'";
         let recipe = crate::recipe::parse(toml, "", &Default::default()).unwrap();
         let redactor = Redactor::new(&recipe, &Vars::default());

@@ -1,6 +1,6 @@
 //! Readers turn the lines that a measured program prints, with their arrival times, into one
-//! launch's values. All knowledge of particular programs and benchmark harnesses lives here.
-//! Nothing in this module starts a process or reads a clock, so it works on saved output too.
+//! launch's values. This module holds all knowledge of particular programs and benchmark harnesses.
+//! Nothing in it starts a process or reads a clock, so it works on saved output too.
 
 mod answers;
 mod capture_context;

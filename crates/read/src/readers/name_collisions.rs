@@ -78,42 +78,47 @@ impl NameCollisionDetector {
     }
 
     /// Returns output lines that show two different benchmarks under this name, if there are any.
-    /// If the program runs until stopped (`is_a_stream`), each of the two must appear repeatedly.
-    pub fn find_collision(&self, unit: &str, is_a_stream: bool) -> Option<Vec<String>> {
+    /// If the program `runs_until_stopped`, each of the two must appear repeatedly.
+    pub fn find_collision(&self, unit: &str, runs_until_stopped: bool) -> Option<Vec<String>> {
         if self.0.len() < 2 {
             return None;
         }
-        let parts: Vec<LabelTokens> = self
+        let labels: Vec<LabelTokens> = self
             .0
             .iter()
             .map(|it| LabelTokens::parse(&it.label))
             .collect();
         let lines = |pair: [usize; 2]| pair.map(|index| self.0[index].line.clone()).to_vec();
-        if let Some(pair) = first_differing_pair(parts.iter().map(|it| &it.words), is_a_stream) {
+        if let Some(pair) =
+            first_differing_pair(labels.iter().map(|it| &it.words), runs_until_stopped)
+        {
             return Some(lines(pair));
         }
         let are_times = units::is_duration(unit);
-        let by_number = (0..parts[0].numbers.len()).find_map(|slot| {
-            let settings: Vec<u64> = parts
+        let by_number = (0..labels[0].numbers.len()).find_map(|position| {
+            let settings: Vec<u64> = labels
                 .iter()
-                .map(|it| *it.numbers.get(slot)?)
+                .map(|it| *it.numbers.get(position)?)
                 .collect::<Option<_>>()?;
-            let are_chosen = parts[0].roles[slot].are_settings(&settings);
-            let pair = first_differing_pair(settings.iter(), is_a_stream).filter(|_| are_chosen)?;
+            let are_settings = labels[0].roles[position].are_settings(&settings);
+            let pair = first_differing_pair(settings.iter(), runs_until_stopped)
+                .filter(|_| are_settings)?;
             // A harness runs as many iterations as fit in a fixed time. So if number × time is
             // about constant, the number is an iteration count and not a setting.
             let [one, other] = pair.map(|index| settings[index] as f64 * self.0[index].value);
             let is_iterations = are_times
-                && parts[0].roles[slot] != NumberRole::Setting
+                && labels[0].roles[position] != NumberRole::Setting
                 && (one / other).ln().abs() < std::f64::consts::LN_2;
             (!is_iterations && self.values_differ()).then_some(pair)
         });
         by_number
             .map(lines)
-            .or_else(|| self.collision_by_heading(is_a_stream))
+            .or_else(|| self.collision_by_heading(runs_until_stopped))
     }
 
-    fn collision_by_heading(&self, is_a_stream: bool) -> Option<Vec<String>> {
+    /// Looks for readings whose headings are worded alike but differ in a word or setting. Returns
+    /// the heading and the line of two such readings.
+    fn collision_by_heading(&self, runs_until_stopped: bool) -> Option<Vec<String>> {
         (0..HEADING_LINES)
             .filter(|_| self.values_differ())
             .find_map(|depth| {
@@ -126,7 +131,7 @@ impl NameCollisionDetector {
                     .iter()
                     .map(|heading| LabelTokens::parse(heading).words_and_settings())
                     .collect();
-                let [one, other] = first_differing_pair(words.iter(), is_a_stream)?;
+                let [one, other] = first_differing_pair(words.iter(), runs_until_stopped)?;
                 let differences = words[one]
                     .iter()
                     .zip(&words[other])
@@ -152,18 +157,18 @@ fn first_differing_pair<T: Eq + std::hash::Hash>(
     must_recur: bool,
 ) -> Option<[usize; 2]> {
     let mut seen: HashMap<T, (usize, usize)> = HashMap::new();
-    let mut all = 0;
+    let mut total = 0;
     for (index, key) in keys.enumerate() {
         seen.entry(key).or_insert((index, 0)).1 += 1;
-        all += 1;
+        total += 1;
     }
     // When rows alternate and the list is cut short, one may have a slight majority by chance.
-    let slack = if must_recur || all == MAX_READINGS {
+    let slack = if must_recur || total == MAX_READINGS {
         2
     } else {
         0
     };
-    if seen.values().any(|(_, count)| 2 * count > all + slack) {
+    if seen.values().any(|(_, count)| 2 * count > total + slack) {
         return None;
     }
     let mut firsts: Vec<usize> = seen
@@ -226,12 +231,16 @@ fn is_round(number: u64) -> bool {
         || (number.is_multiple_of(10) && digits.trim_end_matches('0').len() <= 2)
 }
 
+/// Whether `numbers`, of which there must be at least two, rise in small or equal steps.
 fn counts_up(numbers: &[u64]) -> bool {
     let step = |pair: &[u64]| pair[1].wrapping_sub(pair[0]);
-    let first = step(numbers);
-    // Seconds that have passed may skip or repeat one.
-    let is_slow = numbers.windows(2).all(|pair| step(pair) <= 2) && !numbers.ends_with(&[1, 2, 4]);
-    is_slow || (numbers.len() > 2 && numbers.windows(2).all(|pair| step(pair) == first))
+    let first_step = step(numbers);
+    // A count of elapsed seconds may skip or repeat a number, so any step up to 2 is accepted. But
+    // 1, 2, 4 is more likely a series of sizes.
+    let has_small_steps =
+        numbers.windows(2).all(|pair| step(pair) <= 2) && !numbers.ends_with(&[1, 2, 4]);
+    has_small_steps
+        || (numbers.len() > 2 && numbers.windows(2).all(|pair| step(pair) == first_step))
 }
 
 /// The text around a reading, split into words and numbers, with timestamps, hashes and other
@@ -259,7 +268,7 @@ impl LabelTokens {
 
     fn parse(label: &str) -> LabelTokens {
         let label = volatile_text().replace_all(label, " ");
-        let mut parts = LabelTokens {
+        let mut tokens = LabelTokens {
             words: Vec::new(),
             numbers: Vec::new(),
             roles: Vec::new(),
@@ -274,11 +283,11 @@ impl LabelTokens {
                     .filter(|it| !is_bit_width(&it[2]))
                 {
                     Some(numbered) => {
-                        parts.words.push(numbered[1].to_owned());
-                        parts.numbers.push(numbered[2].parse().ok());
-                        parts.roles.push(NumberRole::after(&numbered[1]));
+                        tokens.words.push(numbered[1].to_owned());
+                        tokens.numbers.push(numbered[2].parse().ok());
+                        tokens.roles.push(NumberRole::after(&numbered[1]));
                     }
-                    None => parts.words.push(token[0].to_owned()),
+                    None => tokens.words.push(token[0].to_owned()),
                 }
                 continue;
             };
@@ -286,18 +295,18 @@ impl LabelTokens {
             let is_measured = after == "%"
                 || Unit::parse(after)
                     .is_ok_and(|unit| units::is_duration(&unit.base) || units::is_rate(&unit.base));
-            parts
+            tokens
                 .numbers
                 .push(number.as_str().parse().ok().filter(|_| !is_measured));
-            parts
+            tokens
                 .roles
                 .push(NumberRole::after(&label[..number.start()]));
             // Units and plural endings are dropped, because they change with the number.
             if after.len() > 3 && !Unit::parse(after).is_ok_and(|unit| unit.recognised) {
-                parts.words.push(after.trim_end_matches('s').to_owned());
+                tokens.words.push(after.trim_end_matches('s').to_owned());
             }
         }
-        parts
+        tokens
     }
 }
 
@@ -324,7 +333,7 @@ mod tests {
 
     /// Whether `output` has a collision. Its lines are separated by `;`, and a reading is written
     /// as `label = value`.
-    fn collides(output: &str, is_a_stream: bool) -> bool {
+    fn collides(output: &str, runs_until_stopped: bool) -> bool {
         let (mut heading, mut detector) =
             (HeadingLines::default(), NameCollisionDetector::default());
         for line in output.split(';') {
@@ -335,7 +344,7 @@ mod tests {
                 None => heading.push(line),
             }
         }
-        detector.find_collision("s", is_a_stream).is_some()
+        detector.find_collision("s", runs_until_stopped).is_some()
     }
 
     #[test]

@@ -35,11 +35,11 @@ pub struct PatternMetricReader<'r> {
 }
 
 impl<'r> PatternMetricReader<'r> {
-    pub fn new(setup: ReaderSetup<'r>, index: usize) -> PatternMetricReader<'r> {
-        let rule = &setup.recipe.metrics[index];
+    pub fn new(setup: ReaderSetup<'r>, rule_index: usize) -> PatternMetricReader<'r> {
+        let rule = &setup.recipe.metrics[rule_index];
         PatternMetricReader {
             setup,
-            rule_index: index,
+            rule_index,
             rule,
             extractor: rule.source().map(ReadingExtractor::new),
             series: IndexMap::new(),
@@ -69,45 +69,46 @@ impl<'r> PatternMetricReader<'r> {
         line: &str,
         window: &mut MeasurementWindow,
     ) -> Result<bool, LaunchError> {
-        let is_primary = self.is_primary();
+        let is_first_metric = self.is_primary();
         let Some(extractor) = &mut self.extractor else {
             return Ok(false);
         };
         let mut matched = false;
-        let outcome = extractor.read(line, |found| {
-            if !self.rule.includes_row(found.row) {
+        let outcome = extractor.read(line, |reading| {
+            if !self.rule.includes_row(reading.row) {
                 return Ok(());
             }
             matched = true;
-            if let Some((how, reason)) = found.not_run.filter(|_| self.not_run.len() < MAX_METRICS)
+            if let Some((how, reason)) =
+                reading.not_run.filter(|_| self.not_run.len() < MAX_METRICS)
             {
                 let row = RowNotRun {
-                    name: self.rule.row_name(found.row),
+                    name: self.rule.row_name(reading.row),
                     how,
                     reason: reason.to_owned(),
                 };
-                self.not_run.insert(found.row.to_owned(), row);
+                self.not_run.insert(reading.row.to_owned(), row);
                 return Ok(());
             }
             if let Some(on_reading) = self.setup.on_reading {
                 on_reading(MatchedReading {
                     rule_index: self.rule_index,
                     line,
-                    reading: found,
+                    reading,
                 });
             }
-            let series = series_for(&mut self.series, found, self.rule)?;
-            let shows_progress = series.shows_progress(found);
-            if is_primary {
+            let series = series_for(&mut self.series, reading, self.rule)?;
+            let shows_progress = series.shows_progress(reading);
+            if is_first_metric {
                 window.record_status_line(at, shows_progress);
             }
             self.needs_headings = !series.collision_detector.is_full();
-            if let Some(number) = found
+            if let Some(number) = reading
                 .number
                 .filter(|_| self.needs_headings && shows_progress)
             {
-                let label = found.label.text();
-                let shown = if matches!(found.label, ReadingLabel::Json(_)) {
+                let label = reading.label.text();
+                let shown = if matches!(reading.label, ReadingLabel::Json(_)) {
                     &label
                 } else {
                     line
@@ -116,7 +117,7 @@ impl<'r> PatternMetricReader<'r> {
                     .collision_detector
                     .push(number.value, &label, shown, &mut self.heading);
             }
-            series.push(at, found, line, window.contains(at))
+            series.push(at, reading, line, window.contains(at))
         });
         if !matched && self.needs_headings {
             self.heading.push(line);
@@ -203,11 +204,11 @@ impl<'r> PatternMetricReader<'r> {
         if self.rule.reduce.is_some() || self.rule.is_counter() {
             return Ok(());
         }
-        let is_a_stream =
+        let runs_until_stopped =
             window.mode != WindowMode::WholeLaunch || self.setup.recipe.runs_until_stopped();
         let Some(quoted) = series
             .collision_detector
-            .find_collision(&series.unit_of_sample(), is_a_stream)
+            .find_collision(&series.unit_of_sample(), runs_until_stopped)
         else {
             return Ok(());
         };
@@ -220,7 +221,7 @@ impl<'r> PatternMetricReader<'r> {
 
     fn sample(&self, name: &str, series: &ReadingSeries) -> Result<Sample, LaunchError> {
         if series.unusable_count > 0 && series.unusable_count >= series.usable_count {
-            let (bad, all) = (
+            let (unusable, total) = (
                 series.unusable_count,
                 series.unusable_count + series.usable_count,
             );
@@ -230,7 +231,7 @@ impl<'r> PatternMetricReader<'r> {
                 ""
             };
             let message = format!(
-                "{bad} of its {all} readings of `{name}` are 0, negative, inf or not a number{advice}"
+                "{unusable} of its {total} readings of `{name}` are 0, negative, inf or not a number{advice}"
             );
             return Err(LaunchError::failed(message).quoting(&series.last_unusable_line));
         }
@@ -252,25 +253,26 @@ impl<'r> PatternMetricReader<'r> {
     }
 }
 
+/// Returns the series of the reading's row, creating it if the row is new.
 fn series_for<'s>(
-    all: &'s mut IndexMap<String, ReadingSeries>,
+    by_row: &'s mut IndexMap<String, ReadingSeries>,
     reading: &ParsedReading,
     rule: &MetricRule,
 ) -> Result<&'s mut ReadingSeries, String> {
     // This fast path skips comparing two empty strings, which is surprisingly slow. Most metrics
     // have a single row with no name.
-    if reading.row.is_empty() && all.first().is_some_and(|(row, _)| row.is_empty()) {
-        return Ok(&mut all[0]);
+    if reading.row.is_empty() && by_row.first().is_some_and(|(row, _)| row.is_empty()) {
+        return Ok(&mut by_row[0]);
     }
-    if let Some(index) = all.get_index_of(reading.row) {
-        return Ok(&mut all[index]);
+    if let Some(index) = by_row.get_index_of(reading.row) {
+        return Ok(&mut by_row[index]);
     }
-    if all.len() == MAX_METRICS {
+    if by_row.len() == MAX_METRICS {
         return Err(format!(
             "more than the limit of {MAX_METRICS} rows; does `name` capture something that changes?"
         ));
     }
-    Ok(all
+    Ok(by_row
         .entry(reading.row.to_owned())
         .or_insert(ReadingSeries::new(rule, reading.unit)))
 }

@@ -44,7 +44,7 @@ enum MetricReader<'r> {
 
 impl<'r> PatternReader<'r> {
     pub fn new(setup: ReaderSetup<'r>) -> PatternReader<'r> {
-        let metric = |(index, rule): (usize, &'r MetricRule)| match &rule.kind {
+        let metric_reader = |(index, rule): (usize, &'r MetricRule)| match &rule.kind {
             MetricKind::Harness(source) => {
                 let harness = harness::named(&source.format);
                 MetricReader::Harness(Box::new(HarnessMetricReader::new(harness, rule, source)))
@@ -58,7 +58,7 @@ impl<'r> PatternReader<'r> {
                 .metrics
                 .iter()
                 .enumerate()
-                .map(metric)
+                .map(metric_reader)
                 .collect(),
         }
     }
@@ -87,6 +87,8 @@ impl<'r> PatternReader<'r> {
 }
 
 impl MetricReader<'_> {
+    /// Reads one line. Returns whether it held a reading that was found by a pattern or a JSON
+    /// path. For a harness it returns false.
     fn read(
         &mut self,
         at: Duration,
@@ -94,9 +96,9 @@ impl MetricReader<'_> {
         window: &mut MeasurementWindow,
     ) -> Result<bool, LaunchError> {
         match self {
-            MetricReader::Pattern(rows) => rows.read(at, line, window),
-            MetricReader::Harness(rows) => {
-                if rows.read_line(line)? && window.first_status().is_none() {
+            MetricReader::Pattern(reader) => reader.read(at, line, window),
+            MetricReader::Harness(reader) => {
+                if reader.read_line(line)? && window.first_status().is_none() {
                     window.record_status_line(at, true);
                 }
                 Ok(false)
@@ -107,9 +109,9 @@ impl MetricReader<'_> {
     fn read_file(&mut self, path: &std::path::Path) -> Result<(), LaunchError> {
         let content =
             bench_core::text::read(path, MAX_DOCUMENT_BYTES).context("left no result file")?;
-        let mut whole = MeasurementWindow::new(WindowMode::WholeLaunch);
+        let mut window = MeasurementWindow::new(WindowMode::WholeLaunch);
         for line in content.lines() {
-            self.read(Duration::ZERO, line, &mut whole)?;
+            self.read(Duration::ZERO, line, &mut window)?;
         }
         Ok(())
     }
@@ -145,8 +147,8 @@ impl Reader for PatternReader<'_> {
     fn time_series(&self) -> Option<Vec<TimeSeries>> {
         let mut all = Vec::new();
         for (index, metric) in self.metrics.iter().enumerate() {
-            if let MetricReader::Pattern(rows) = metric {
-                let series = rows.time_series();
+            if let MetricReader::Pattern(reader) = metric {
+                let series = reader.time_series();
                 if series.is_empty() && !may_be_missing(self.setup, index) {
                     return None;
                 }
@@ -173,15 +175,15 @@ impl Reader for PatternReader<'_> {
             if let Some(file) = rule.result_file() {
                 metric.read_file(&setup.folder.join(file))?;
             }
-            let earlier = values.samples.len();
+            let first_new_sample = values.samples.len();
             match metric {
-                MetricReader::Pattern(rows) => rows.finish(window, wall, &mut values)?,
-                MetricReader::Harness(rows) => rows.finish(&mut values)?,
+                MetricReader::Pattern(reader) => reader.finish(window, wall, &mut values)?,
+                MetricReader::Harness(reader) => reader.finish(&mut values)?,
             }
-            for sample in &mut values.samples[earlier..] {
+            for sample in &mut values.samples[first_new_sample..] {
                 sample.primary = is_primary(setup, index);
             }
-            if values.samples.len() == earlier && !may_be_missing(setup, index) {
+            if values.samples.len() == first_new_sample && !may_be_missing(setup, index) {
                 missing.push(rule);
             }
         }

@@ -103,7 +103,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_loses_only_what_is_known_to_be_secret() {
+    fn only_known_secrets_are_hidden_in_a_name() {
         let toml = "run = 'x'\nredact = ['pk_\\w+']\n[[metric]]\nkind = 'wall'";
         let recipe = crate::recipe::parse(toml, "", &Default::default()).unwrap();
         let redactor = Redactor::new(

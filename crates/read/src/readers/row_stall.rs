@@ -70,7 +70,7 @@ mod tests {
     }
 
     #[test]
-    fn a_silence_counts_in_the_middle_and_at_the_end() {
+    fn a_long_silence_is_a_stall_in_the_middle_or_at_the_end() {
         assert_eq!(stall(0..50, 50), None);
         assert_eq!(stall(0..=8, 50), Some(42));
         assert_eq!(stall((0..=8).chain(40..50), 50), Some(32));

@@ -132,21 +132,22 @@ impl ReadingSeries {
         line: &str,
         in_window: bool,
     ) -> Result<(), String> {
-        let usable =
+        let is_usable =
             |value: f64| value.is_normal() && value > 0.0 || (value == 0.0 && self.is_counter);
         let gap = at.saturating_sub(self.last_arrival.replace(at).unwrap_or(at));
         let Some(number) = parsed
             .number
-            .filter(|number| usable(number.value) || self.is_count.is_valid_zero(*number))
+            .filter(|number| is_usable(number.value) || self.is_count.is_valid_zero(*number))
         else {
             if in_window && self.latest.is_some() && parsed.number.is_some_and(|it| it.value == 0.0)
             {
                 self.zero_rate_count += 1;
             }
             if in_window {
-                let is_timed = units::is_duration(parsed.unit) || units::is_rate(parsed.unit);
+                let is_time_or_rate =
+                    units::is_duration(parsed.unit) || units::is_rate(parsed.unit);
                 self.has_non_timing_zero |=
-                    !is_timed && parsed.number.is_some_and(|it| it.value == 0.0);
+                    !is_time_or_rate && parsed.number.is_some_and(|it| it.value == 0.0);
                 self.unusable_count += 1;
                 line.clone_into(&mut self.last_unusable_line);
             }
@@ -178,8 +179,8 @@ impl ReadingSeries {
         }
         let previous = self.latest.replace(reading);
 
-        // A counter that has stopped growing still counts as reporting here, because the standstill
-        // already lowers its rate.
+        // A counter that has stopped growing is not treated as a stall, because that already lowers
+        // its rate.
         self.stall_detector.record_reading(at, in_window);
         if !in_window {
             self.outside_window_count += 1;
@@ -239,6 +240,7 @@ impl ReadingSeries {
         self.keep(reading);
     }
 
+    /// Adds a reading to the stored random subset, by reservoir sampling.
     fn keep(&mut self, reading: TimedReading) {
         if self.kept.len() < MAX_KEPT_READINGS {
             self.kept.push(reading);
@@ -315,6 +317,8 @@ impl ReadingSeries {
         }
     }
 
+    /// Reduces the readings to a sample. Returns `None` if no usable one fell inside the window, or
+    /// if a counter was not seen to grow.
     pub fn sample(&self) -> Option<Sample> {
         if self.usable_count == 0 {
             return None;

@@ -54,19 +54,19 @@ mod tests {
 
     #[test]
     fn a_stall_counts_for_as_long_as_it_lasts() {
-        let by_the_clock = [(50, 100.0), (50, 100.0), (50, 100.0), (50, 20.0)];
-        assert_eq!(mean_of(&by_the_clock, 100.0, false), 80.0);
-        let by_the_work = [(10, 100.0), (10, 100.0), (10, 100.0), (50, 20.0)];
-        assert_eq!(mean_of(&by_the_work, 100.0, false), 50.0);
+        let at_fixed_intervals = [(50, 100.0), (50, 100.0), (50, 100.0), (50, 20.0)];
+        assert_eq!(mean_of(&at_fixed_intervals, 100.0, false), 80.0);
+        let per_unit_of_work = [(10, 100.0), (10, 100.0), (10, 100.0), (50, 20.0)];
+        assert_eq!(mean_of(&per_unit_of_work, 100.0, false), 50.0);
         assert_eq!(
-            mean_of(&by_the_work.map(|(_, value)| (0, value)), 100.0, false),
+            mean_of(&per_unit_of_work.map(|(_, value)| (0, value)), 100.0, false),
             50.0
         );
         assert_eq!(mean_of(&[(0, 1.0), (0, 1.0), (0, 4.0)], 1.0, true), 2.0);
     }
 
     #[test]
-    fn a_slow_start_is_no_stall() {
+    fn a_slow_start_is_not_a_stall() {
         let mut times = vec![(Duration::ZERO, 1.0); 9];
         times[0].1 = 500.0;
         assert_eq!(mean(&times, 1.0, true), Some(1.0));

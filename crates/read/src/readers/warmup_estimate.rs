@@ -38,30 +38,38 @@ impl WarmupEstimate {
             .map(|(_, gap)| gap)
             .max()?;
         let values: Vec<f64> = primary.iter().map(|reading| reading.1).collect();
+        // The readings are cut into segments, and the median of a segment is its level.
         let levels = segment_medians(&values, 24);
-        let late = &levels[levels.len() / 3..];
-        let noise = median(late.windows(2).map(|pair| (pair[1] / pair[0] - 1.0).abs()));
-        let (earlier, later) = late.split_at(late.len() / 2);
+        let late_levels = &levels[levels.len() / 3..];
+        let noise = median(
+            late_levels
+                .windows(2)
+                .map(|pair| (pair[1] / pair[0] - 1.0).abs()),
+        );
+        let (earlier, later) = late_levels.split_at(late_levels.len() / 2);
         let final_level = median(later.iter().copied());
-        let stepped =
+        let has_step_change =
             (final_level / median(earlier.iter().copied()) - 1.0).abs() > (4.0 * noise).max(0.02);
         let late_start = (values.len() / 3).min(values.len().saturating_sub(MIN_REPORTS - 1));
         let is_drifting = trend(&values[late_start..]).abs() > MAX_SETTLED_TREND;
-        let settled = reports >= MIN_REPORTS && !stepped && !is_drifting;
+        let settled = reports >= MIN_REPORTS && !has_step_change && !is_drifting;
 
-        let is_near =
+        let is_near_final_level =
             |level: &f64| (level / final_level - 1.0).abs() <= (3.0 * noise).max(MAX_SETTLED_TREND);
-        let first_near = levels
+        let first_settled = levels
             .iter()
-            .position(is_near)
+            .position(is_near_final_level)
             .unwrap_or(levels.len())
             .min(levels.len() / 2);
-        let rise = primary[first_near * values.len() / levels.len()]
+        let time_to_settle = primary[first_settled * values.len() / levels.len()]
             .0
             .saturating_sub(primary[0].0);
         Some(WarmupEstimate {
             // The first report covers the program's start, so it is always dropped.
-            warmup: rise.mul_f64(1.25).max(primary_gap / 2).max(MIN_WARMUP),
+            warmup: time_to_settle
+                .mul_f64(1.25)
+                .max(primary_gap / 2)
+                .max(MIN_WARMUP),
             window: longest_gap
                 .mul_f64(3.1)
                 .max((20 * longest_gap).clamp(MIN_WINDOW, Duration::from_secs(1))),

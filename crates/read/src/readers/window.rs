@@ -1,6 +1,6 @@
 //! Tracks the measurement window of one launch. It decides which readings count, when the launch
-//! has run long enough, and whether the program has stalled. A status line, here, is a line of
-//! output that reports the primary metric.
+//! has run long enough, and whether the program has stalled. It does so from the status lines,
+//! which are the lines of output that report the primary metric.
 
 use bench_core::model::LaunchError;
 use bench_core::text;
@@ -10,7 +10,7 @@ use std::time::Duration;
 /// Lines that arrive closer together than this belong to one burst of output, and say nothing about
 /// how often the program reports.
 pub const BURST_GAP: Duration = Duration::from_millis(20);
-/// How close to the start or end of the window output must be read without delay.
+/// Within this time of the window's start or end, output must be read without delay.
 const EDGE_MARGIN: Duration = Duration::from_millis(120);
 /// The shortest silence that can count as a stall.
 pub const MIN_STALL: Duration = Duration::from_secs(2);
@@ -91,6 +91,7 @@ impl MeasurementWindow {
         self.first_status.get_or_insert(at);
     }
 
+    /// Returns when the first reading of the primary metric arrived.
     pub fn first_status(&self) -> Option<Duration> {
         self.first_status
     }
@@ -134,11 +135,11 @@ impl MeasurementWindow {
         let Some((opens, closes)) = self.opens_at().zip(self.closes_at()) else {
             return false;
         };
-        let has_begun = self
+        let has_reading_in_window = self
             .last_progress
             .is_some_and(|last| last > opens + BURST_GAP);
         self.mean_gap().is_some_and(|gap| 2 * gap < EDGE_MARGIN)
-            && (now + EDGE_MARGIN < opens || (has_begun && now + EDGE_MARGIN < closes))
+            && (now + EDGE_MARGIN < opens || (has_reading_in_window && now + EDGE_MARGIN < closes))
     }
 
     fn mean_gap(&self) -> Option<Duration> {
@@ -148,6 +149,8 @@ impl MeasurementWindow {
             .checked_div(self.bursts.len() as u32 - 1)
     }
 
+    /// Returns how long the program has shown no progress, counted from no earlier than the opening
+    /// of the window.
     fn silence(&self, now: Duration) -> Option<Duration> {
         Some(now.saturating_sub(self.last_progress?.max(self.opens_at()?)))
     }

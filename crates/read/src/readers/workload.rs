@@ -67,19 +67,28 @@ impl Workload {
             SideId::A,
             &plan.cells[CellId::FIRST].vars(),
         );
-        let values = self.resolve_vars(&given)?;
-        let mut description = self.reader_kind.describe(&values).unwrap_or_else(|| {
-            let template = self.recipe.run_command(SideId::A, &plan.sides[SideId::A]);
-            let command = text::shell_words(
-                TemplateFiller::hiding_secrets(&self.recipe.vars, &values).command(template),
-            );
-            ProgramDescription {
-                arguments: UserText::new(&command).to_string(),
-                lines: Vec::new(),
-            }
-        });
+        let resolved_vars = self.resolve_vars(&given)?;
+        let mut description = self
+            .reader_kind
+            .describe(&resolved_vars)
+            .unwrap_or_else(|| {
+                let template = self.recipe.run_command(SideId::A, &plan.sides[SideId::A]);
+                let command = text::shell_words(
+                    TemplateFiller::hiding_secrets(&self.recipe.vars, &resolved_vars)
+                        .command(template),
+                );
+                ProgramDescription {
+                    arguments: UserText::new(&command).to_string(),
+                    lines: Vec::new(),
+                }
+            });
         if !plan.spec.schedule.is_fixed() {
-            for (name, _) in self.reader_kind.tune(&values, &given, 1.0, 1.0).vars.iter() {
+            for (name, _) in self
+                .reader_kind
+                .tune(&resolved_vars, &given, 1.0, 1.0)
+                .vars
+                .iter()
+            {
                 description.arguments += &format!(" (its {name} is then chosen from the speed)");
             }
         }

@@ -134,6 +134,7 @@ impl Recipe {
         !self.sides.is_empty()
     }
 
+    /// Returns whether the recipe has a `[side.KEY]` table whose key is `revision`.
     pub fn has_side_table(&self, revision: &str) -> bool {
         self.sides.contains_key(revision)
     }

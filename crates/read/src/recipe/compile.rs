@@ -121,9 +121,10 @@ fn metrics(raw: &RawRecipe, formats: &[&str]) -> Result<Vec<MetricRule>, RecipeE
     for (index, metric) in raw.metric.iter().enumerate() {
         let rule = metric::compile(metric, &raw.ends, raw.decimal, formats)
             .map_err(|problem| problem.under_keys(["metric", &index.to_string()]))?;
-        let times_kernels = [metric, &raw.metric[0]].map(|it| it.kind == RawMetricKind::Kernel);
+        let is_kernel = metric.kind == RawMetricKind::Kernel;
+        let first_is_kernel = raw.metric[0].kind == RawMetricKind::Kernel;
         ensure!(
-            times_kernels[0] == times_kernels[1] && !(times_kernels[0] && raw.workload.is_some()),
+            is_kernel == first_is_kernel && !(is_kernel && raw.workload.is_some()),
             ["metric", index],
             "tracing slows a program, so kind = \"kernel\" goes with no other kind and no `workload`; \
              keep the program's own figure, and pass --kernels"
@@ -168,8 +169,12 @@ fn check_commands(raw: &RawRecipe) -> Result<(), RecipeError> {
         }
     }
     for (name, value) in &raw.env {
-        let is_a_name = !name.is_empty() && !name.contains(['=', '\0']);
-        ensure!(is_a_name, ["env", name], "`{name}` cannot name a variable");
+        let is_valid_name = !name.is_empty() && !name.contains(['=', '\0']);
+        ensure!(
+            is_valid_name,
+            ["env", name],
+            "`{name}` cannot name a variable"
+        );
         check_placeholders(raw, value).map_err(|problem| problem.under_keys(["env", name]))?;
     }
     Ok(())
@@ -253,10 +258,10 @@ fn check_packages(raw: &RawRecipe) -> Result<(), RecipeError> {
         ("run_packages", &image.run_packages),
     ] {
         for package in packages {
-            let starts_well = package.starts_with(|c: char| c.is_ascii_alphanumeric());
+            let starts_alphanumeric = package.starts_with(|c: char| c.is_ascii_alphanumeric());
             let is_allowed = |c: char| c.is_ascii_alphanumeric() || "+-.=~:".contains(c);
             ensure!(
-                starts_well && package.chars().all(is_allowed),
+                starts_alphanumeric && package.chars().all(is_allowed),
                 ["image", key],
                 "`{package}` is not a package name; list one package per string"
             );

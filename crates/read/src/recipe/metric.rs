@@ -241,7 +241,7 @@ fn harness(
         "unknown format `{format}`; use one of {}",
         formats.join(", ")
     );
-    let others = [
+    let conflicting_keys = [
         ("pattern", raw.pattern.is_some()),
         ("json", raw.json.is_some()),
         ("json_name", raw.json_name.is_some()),
@@ -250,7 +250,7 @@ fn harness(
         ("until", raw.until.is_some()),
         ("kind", raw.kind != RawMetricKind::Reading),
     ];
-    for (key, is_given) in others {
+    for (key, is_given) in conflicting_keys {
         ensure!(
             !is_given,
             [key],

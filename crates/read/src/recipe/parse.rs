@@ -19,15 +19,15 @@ pub fn parse(toml: &str, origin: &str, known: &SupportedNames) -> anyhow::Result
         );
     }
     let refusal_at = |offset: usize, message: &str| {
-        let number = toml
+        let line_number = toml
             .bytes()
             .take(offset)
             .filter(|byte| *byte == b'\n')
             .count()
             + 1;
-        let line = secret::redact(toml.lines().nth(number - 1).unwrap_or_default());
+        let line = secret::redact(toml.lines().nth(line_number - 1).unwrap_or_default());
         let (message, line) = (secret::redact(message), text::shorten(&line, 200));
-        refusal!("{origin}, line {number}: {message}\n  {number} | {line}")
+        refusal!("{origin}, line {line_number}: {message}\n  {line_number} | {line}")
     };
     let raw = toml::from_str(toml).map_err(|error: toml::de::Error| {
         let offset = error.span().map_or(0, |span| span.start);
@@ -43,10 +43,10 @@ fn with_advice(message: &str) -> String {
     if message.starts_with("unknown") {
         let mut quoted = message.split('`').skip(1).step_by(2);
         let unknown = quoted.next().unwrap_or_default();
-        let is_near =
+        let is_similar =
             |known: &&str| strsim::damerau_levenshtein(unknown, known) <= 1 + unknown.len() / 5;
-        return match quoted.find(is_near) {
-            Some(meant) => format!("unknown `{unknown}`; did you mean `{meant}`?"),
+        return match quoted.find(is_similar) {
+            Some(suggestion) => format!("unknown `{unknown}`; did you mean `{suggestion}`?"),
             None => format!("{message}\n(a key belongs to the last [table] above it)"),
         };
     }

@@ -18,6 +18,7 @@ impl RecipeRegex {
     /// Matches the line, and returns its capture groups trimmed and joined by spaces. If the
     /// expression has no groups, it returns the whole match.
     pub fn captured_text(&self, line: &str) -> Option<String> {
+        // Most lines do not match, and testing for a match is cheaper than capturing.
         if !self.0.is_match(line) {
             return None;
         }

@@ -27,14 +27,14 @@ pub fn placeholder_names(template: &str) -> impl Iterator<Item = &str> {
 /// Escapes anything in the text that looks like a placeholder, so that `TemplateFiller` turns the
 /// result back into the original text.
 pub fn escape(text: &str) -> String {
-    let double = |found: &Captures| {
+    let double_braces = |found: &Captures| {
         if found.name("name").is_some() {
             format!("{{{}}}", &found[0])
         } else {
             found[0].to_owned()
         }
     };
-    PLACEHOLDER.replace_all(text, double).into_owned()
+    PLACEHOLDER.replace_all(text, double_braces).into_owned()
 }
 
 /// Replaces the `{variable}` placeholders in a recipe's commands with the variables' values.
@@ -113,10 +113,10 @@ impl<'a> TemplateFiller<'a> {
     /// one argument for each of its words.
     pub fn command(&self, template: &str) -> Vec<String> {
         let fill = |word: String| {
-            let alone = word
+            let placeholder_name = word
                 .strip_prefix('{')
                 .and_then(|word| word.strip_suffix('}'));
-            alone
+            placeholder_name
                 .and_then(|name| self.words_of(name))
                 .unwrap_or_else(|| vec![self.text(&word)])
         };

@@ -38,9 +38,9 @@ impl HarnessScanner for CriterionScanner {
         };
         let value = HarnessValue::Printed(&estimate[3], "");
         if &estimate[2] == DEFAULT_COLUMN {
-            let above = std::mem::take(&mut self.previous_line);
+            let previous_line = std::mem::take(&mut self.previous_line);
             self.name = if estimate[1].is_empty() {
-                above
+                previous_line
             } else {
                 estimate[1].to_owned()
             };
@@ -61,14 +61,17 @@ impl HarnessScanner for CriterionScanner {
         sheet.set_current_line(&estimates.id);
         let mut row = sheet.new_row(&estimates.id, DEFAULT_COLUMN);
         let typical = estimates.slope.as_ref().unwrap_or(&estimates.mean);
-        for (column, it) in [
+        for (column, statistic) in [
             (DEFAULT_COLUMN, typical),
             ("mean", &estimates.mean),
             ("median", &estimates.median),
         ] {
             row.put(
                 column,
-                HarnessValue::Exact(it.estimate, it.unit.as_deref().unwrap_or("ns")),
+                HarnessValue::Exact(
+                    statistic.estimate,
+                    statistic.unit.as_deref().unwrap_or("ns"),
+                ),
             );
         }
     }

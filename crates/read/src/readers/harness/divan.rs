@@ -40,20 +40,23 @@ impl HarnessScanner for DivanScanner {
             self.is_in_table = true;
             return;
         }
+        if !self.is_in_table {
+            return;
+        }
         // The line is split from the right, because the tree on the left is drawn with the same bar
         // that separates the columns.
         let mut cells: Vec<&str> = line.rsplitn(6, '│').collect();
         cells.reverse();
-        let (true, [first, slowest, median, mean, _, _]) = (self.is_in_table, &cells[..]) else {
+        let [first, slowest, median, mean, _, _] = &cells[..] else {
             return;
         };
         let branch =
             regex!(r"^([│ ]*)[├╰]─ (.*?)(?: +([0-9.]+ [pnµum]?s|[0-9.]+ [mhd]|\(ignored\)))? *$");
         let Some(branch) = branch.captures(first) else {
-            let kind = THROUGHPUTS
+            let throughput = THROUGHPUTS
                 .iter()
                 .find(|(ending, _)| median.trim().ends_with(ending));
-            if let (Some((_, column)), Some(value)) = (kind, parse_cell(median)) {
+            if let (Some((_, column)), Some(value)) = (throughput, parse_cell(median)) {
                 sheet
                     .repetition(&self.path.join("/"), DEFAULT_COLUMN)
                     .put(column, value);

@@ -99,6 +99,8 @@ impl HarnessScanner for GoogleBenchmarkScanner {
                 sheet.mark_not_run(name, how, reason);
                 continue;
             }
+            // The only aggregate that is used is the median, and only if the repetitions themselves
+            // were not reported.
             let is_needed =
                 |aggregate: &String| aggregate == "median" && !instances.contains_key(name);
             let (Some(time), Some(unit)) = (run.real_time, &run.time_unit) else {
@@ -130,12 +132,14 @@ impl HarnessScanner for GoogleBenchmarkScanner {
         }
     }
 
+    /// Writes the pending rows to `sheet`. A benchmark's repetitions are used if they were printed,
+    /// and otherwise its median, which is the second of its aggregates.
     fn flush(&mut self, sheet: &mut ResultSheet) {
         let pending = std::mem::take(&mut self.pending);
         let mut rest = &pending[..];
         while let Some(first) = rest.first() {
             let repeats = rest.iter().take_while(|row| row.name == first.name).count();
-            let taken = match (
+            let rows_consumed = match (
                 leading_aggregates(rest),
                 leading_aggregates(&rest[repeats..]),
             ) {
@@ -160,7 +164,7 @@ impl HarnessScanner for GoogleBenchmarkScanner {
                     repeats
                 }
             };
-            rest = &rest[taken..];
+            rest = &rest[rows_consumed..];
         }
     }
 }

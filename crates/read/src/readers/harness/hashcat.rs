@@ -38,6 +38,7 @@ impl HarnessScanner for HashcatScanner {
             }
             self.add_device_speed(&fields[1], &fields[3], line, sheet);
         } else if self.mode.is_empty() {
+            // Lines before the first hash mode hold no results.
         } else if let Some(speed) =
             regex!(r"^Speed\.(?:Dev\.)?#([0-9]+|\*)\.*: *([0-9.]+ \w?H/s)").captures(line)
         {

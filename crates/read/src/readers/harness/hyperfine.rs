@@ -6,7 +6,7 @@ use super::sheet::{HarnessValue, ResultSheet};
 use bench_core::model::NotRunKind;
 use bench_core::regex;
 use serde::Deserialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub const HARNESS: Harness = Harness {
     duplicate_name_advice: "name them with --command-name",
@@ -18,6 +18,7 @@ const FAILED: &str = "a command exited with an error";
 /// Parses the text or JSON output of hyperfine, a tool that times commands.
 #[derive(Default)]
 struct HyperfineScanner {
+    /// The command whose timings are being read.
     command: Option<String>,
     /// The command of each row so far, with its parameters as text.
     commands: Vec<(String, String)>,
@@ -90,7 +91,7 @@ impl HarnessScanner for HyperfineScanner {
     /// Gives each row an alias, so that rows are paired by their parameters even if the sides'
     /// commands differ. That is safe only if there is one command for each set of parameters.
     fn flush(&mut self, sheet: &mut ResultSheet) {
-        let distinct: std::collections::BTreeSet<_> = self
+        let distinct: BTreeSet<_> = self
             .commands
             .iter()
             .map(|(_, parameters)| parameters)

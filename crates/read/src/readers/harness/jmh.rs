@@ -63,14 +63,17 @@ impl HarnessScanner for JmhScanner {
             let secondary = result
                 .secondary_metrics
                 .iter()
-                .map(|(name, it)| (name.as_str(), it));
-            for (column, it) in [(DEFAULT_COLUMN, &result.primary_metric)]
+                .map(|(name, metric)| (name.as_str(), metric));
+            for (column, metric) in [(DEFAULT_COLUMN, &result.primary_metric)]
                 .into_iter()
                 .chain(secondary)
             {
                 row.put(
                     column,
-                    HarnessValue::Exact(it.score.as_f64().unwrap_or(f64::NAN), &it.score_unit),
+                    HarnessValue::Exact(
+                        metric.score.as_f64().unwrap_or(f64::NAN),
+                        &metric.score_unit,
+                    ),
                 );
             }
         }

@@ -112,7 +112,7 @@ impl LlamaBenchScanner {
             .flat_map(|(fields, _)| fields.keys())
             .map(String::as_str)
             .collect();
-        let is_no_setting = regex!(
+        let not_a_setting = regex!(
             r"^(build_|avg_|stddev_|samples_|test|t/s$|n_prompt$|n_gen$|n_depth$|model_size$|model_n_params$|params$)"
         );
         let differs = |key: &str| {
@@ -126,7 +126,7 @@ impl LlamaBenchScanner {
             _ => false,
         };
         keys.into_iter()
-            .filter(|key| !is_no_setting.is_match(key) && differs(key) && !is_redundant(key))
+            .filter(|key| !not_a_setting.is_match(key) && differs(key) && !is_redundant(key))
             .collect()
     }
 }
@@ -136,15 +136,15 @@ fn test_name(fields: &LlamaBenchFields) -> String {
     if let Some(test) = fields.get("test") {
         return test.replace("pp ", "pp").replace("tg ", "tg");
     }
-    let part = |mark: &str, key: &str| {
+    let part = |prefix: &str, key: &str| {
         Some(format!(
-            "{mark}{}",
+            "{prefix}{}",
             fields.get(key).filter(|count| *count != "0")?
         ))
     };
-    let work: Vec<String> = [part("pp", "n_prompt"), part("tg", "n_gen")]
+    let phases: Vec<String> = [part("pp", "n_prompt"), part("tg", "n_gen")]
         .into_iter()
         .flatten()
         .collect();
-    work.join("+") + &part(" @ d", "n_depth").unwrap_or_default()
+    phases.join("+") + &part(" @ d", "n_depth").unwrap_or_default()
 }

@@ -104,8 +104,8 @@ impl HarnessSelection<'_> {
             row.unit.clone_from(&unit.base);
         }
         let better = self.better(&name, &row)?;
-        let is_count = IsCount::infer(self.rule.title(), &row.unit, Some(better));
-        if number.value == 0.0 && is_count == IsCount::No {
+        let value_kind = IsCount::infer(self.rule.title(), &row.unit, Some(better));
+        if number.value == 0.0 && value_kind == IsCount::No {
             if number.resolution == 0.0 {
                 let reason = "its figure is 0".to_owned();
                 values.not_run.push(RowNotRun {
@@ -130,7 +130,7 @@ impl HarnessSelection<'_> {
             line: row.line,
             sample: Sample {
                 value: number.value,
-                step: is_count.relative_step(number),
+                step: value_kind.relative_step(number),
                 ..Sample::default()
             },
             ..NamedSample::default()
@@ -143,13 +143,13 @@ impl HarnessSelection<'_> {
     fn better(&self, name: &str, row: &HarnessRow) -> Result<BetterDirection, LaunchError> {
         let is_a_count = IsCount::infer(self.rule.title(), &row.unit, None) == IsCount::Yes;
         let is_time_or_rate = units::is_duration(&row.unit) || units::is_rate(&row.unit);
-        let known = is_time_or_rate
+        let implied = is_time_or_rate
             .then(|| BetterDirection::default_for(&row.unit))
             .or(is_a_count.then_some(BetterDirection::Lower))
             .or(row.better);
         let better = match self.source.column {
-            Some(_) => self.rule.better.or(known),
-            None => known.or(self.rule.better),
+            Some(_) => self.rule.better.or(implied),
+            None => implied.or(self.rule.better),
         };
         better.ok_or_else(|| {
             LaunchError::failed(format!(

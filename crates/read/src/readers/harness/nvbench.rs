@@ -104,11 +104,11 @@ impl NvbenchScanner {
 
     fn put_row(&self, cells: &[&str], sheet: &mut ResultSheet) {
         let columns = || self.headings.iter().map(String::as_str).zip(cells);
-        let logged = self.logged_axes.get(&self.benchmark);
+        let logged_axes = self.logged_axes.get(&self.benchmark);
         let axes = columns()
             .take_while(|(heading, _)| *heading != "Samples")
             .filter(|(heading, _)| {
-                logged.is_none_or(|state| state.contains(&format!(" {heading}=")))
+                logged_axes.is_none_or(|state| state.contains(&format!(" {heading}=")))
             })
             .map(|(heading, cell)| {
                 format!(
@@ -151,8 +151,8 @@ fn put_summaries(name: &str, summaries: &[NvbenchSummary], sheet: &mut ResultShe
             ("duration", _) | (_, Some(_)) => "s",
             _ => continue,
         };
-        let value = summary.data.iter().find(|datum| datum.name == "value");
-        if let Some(value) = value.and_then(|datum| datum.value.as_str()?.parse().ok()) {
+        let value = summary.data.iter().find(|field| field.name == "value");
+        if let Some(value) = value.and_then(|field| field.value.as_str()?.parse().ok()) {
             for column in heading.into_iter().chain([summary.tag.as_str()]) {
                 row.put(column, HarnessValue::Exact(value, unit));
             }

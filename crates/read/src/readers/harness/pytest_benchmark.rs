@@ -88,10 +88,10 @@ impl PytestBenchmarkScanner {
         if regex!(r" \(\d{4}_[^()]*\)$").is_match(name) {
             return;
         }
-        let is_there = |wanted: &&str| self.columns.iter().any(|(column, _)| column == wanted);
+        let has_column = |wanted: &&str| self.columns.iter().any(|(column, _)| column == wanted);
         let default_column = TIME_COLUMNS
             .into_iter()
-            .find(is_there)
+            .find(has_column)
             .unwrap_or(RATE_COLUMN);
         let mut row = sheet.new_row(name.trim_end_matches(" (NOW)"), default_column);
         for ((column, unit), cell) in self.columns.iter().zip(cells) {

@@ -55,8 +55,8 @@ impl Harness {
     }
 
     pub fn has_rows_in<'l>(&self, mut lines: impl Iterator<Item = &'l str>) -> bool {
-        let mut scan = HarnessOutputParser::new(self, None);
-        lines.any(|line| scan.read_line(line) == Ok(true)) || !scan.finish().is_empty()
+        let mut parser = HarnessOutputParser::new(self, None);
+        lines.any(|line| parser.read_line(line) == Ok(true)) || !parser.finish().is_empty()
     }
 }
 
@@ -70,10 +70,10 @@ pub struct HarnessOutputParser {
 
 impl HarnessOutputParser {
     pub fn new(harness: &Harness, column: Option<&String>) -> HarnessOutputParser {
-        let blank = || ((harness.new_scanner)(), ResultSheet::new(column.cloned()));
+        let new_scanner_and_sheet = || ((harness.new_scanner)(), ResultSheet::new(column.cloned()));
         HarnessOutputParser {
-            text: blank(),
-            json: blank(),
+            text: new_scanner_and_sheet(),
+            json: new_scanner_and_sheet(),
             documents: JsonDocumentFinder::default(),
         }
     }

@@ -65,8 +65,8 @@ pub struct ResultSheet {
     line: String,
     /// The names of the columns seen, for listing when the chosen one is missing.
     pub columns: IndexSet<String>,
-    /// Facts, such as the backend in use, that must be the same in every launch for their values to
-    /// be comparable.
+    /// Facts in the form `key=value`, such as the backend in use, that must be the same in every
+    /// launch for their values to be comparable.
     pub conditions: BTreeSet<String>,
     /// An error that invalidates the launch, as a message and the line of output that shows it.
     pub error: Option<(String, String)>,
@@ -78,6 +78,7 @@ pub struct HarnessRowWriter<'s> {
     index: usize,
 }
 
+/// Compares column names, ignoring case, spaces and punctuation.
 fn is_same_column(one: &str, other: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
         name.bytes()
@@ -96,6 +97,7 @@ impl ResultSheet {
         }
     }
 
+    /// Returns an empty sheet that reads the same column.
     pub fn empty_copy(&self) -> ResultSheet {
         ResultSheet::new(self.wanted_column.clone())
     }
@@ -114,6 +116,7 @@ impl ResultSheet {
         self.scope = self.scopes.insert_full(scope.to_owned()).0;
     }
 
+    /// Records an error at the current line, unless there already is one.
     pub fn fail(&mut self, message: String) {
         self.error.get_or_insert((message, self.line.clone()));
     }
@@ -247,11 +250,11 @@ impl HarnessRowWriter<'_> {
         ) {
             return;
         }
-        let read = sheet
+        let parsed = sheet
             .parse_value(value)
             .map(|it| it.map(|(number, unit)| (number, unit.to_owned())));
         let row = &mut sheet.rows[self.index];
-        match read {
+        match parsed {
             Err(problem) => sheet.fail(format!("printed a figure that cannot be read: {problem}")),
             Ok(None) => {
                 _ = row

@@ -133,15 +133,16 @@ impl TritonTable {
             .chain(&self.rows)
             .map(|line| line.chars().collect())
             .collect();
-        let is_an_end = |line: &Vec<char>, at: usize| {
+        let word_ends_at = |line: &Vec<char>, at: usize| {
             line.get(at - 1).is_some_and(|c| *c != ' ') && line.get(at).is_none_or(|c| *c == ' ')
         };
-        let ends = (1..=lines[0].len()).filter(|at| lines.iter().all(|line| is_an_end(line, *at)));
+        let ends =
+            (1..=lines[0].len()).filter(|at| lines.iter().all(|line| word_ends_at(line, *at)));
         let edges: Vec<usize> = [(self.rows.len() - 1).to_string().len()]
             .into_iter()
             .chain(ends)
             .collect();
-        let cut = |line: &Vec<char>| {
+        let split_at_edges = |line: &Vec<char>| {
             let cell = |edge: &[usize]| {
                 Some(
                     String::from_iter(line.get(edge[0]..edge[1])?)
@@ -152,8 +153,11 @@ impl TritonTable {
             edges.windows(2).map(cell).collect::<Option<Vec<_>>>()
         };
         Some((
-            cut(&lines[0])?,
-            lines[1..].iter().map(cut).collect::<Option<_>>()?,
+            split_at_edges(&lines[0])?,
+            lines[1..]
+                .iter()
+                .map(split_at_edges)
+                .collect::<Option<_>>()?,
         ))
     }
 
@@ -173,12 +177,12 @@ impl TritonTable {
         .unwrap_or(headings.len().saturating_sub(1));
         for (cells, line) in rows.iter().zip(&self.rows) {
             sheet.set_current_line(line);
-            let xs = cells[..first_result_column]
+            let x_values = cells[..first_result_column]
                 .iter()
                 .map(|x| regex!(r"^([0-9]+)\.0+$").replace(x, "$1"));
             let prefix: String = [self.plot.as_str().into()]
                 .into_iter()
-                .chain(xs)
+                .chain(x_values)
                 .filter(|part| !part.is_empty())
                 .map(|part| format!("{part}/"))
                 .collect();

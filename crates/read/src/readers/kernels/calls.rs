@@ -68,15 +68,16 @@ impl KernelCallTimes {
     /// median, it neither jumps between two levels nor sticks to multiples of the clock's tick.
     pub fn summary(&self) -> KernelTime {
         let calls: f64 = self.by_duration.values().map(|(count, _)| count).sum();
-        let (mut shorter, mut middle) = (0.0, 0.0);
+        let (mut shorter_calls, mut middle_nanoseconds) = (0.0, 0.0);
         for (count, nanoseconds) in self.by_duration.values() {
-            let inside = (shorter + count).min(0.75 * calls) - f64::max(shorter, 0.25 * calls);
-            middle += inside.max(0.0) * nanoseconds / count;
-            shorter += count;
+            let calls_in_middle =
+                (shorter_calls + count).min(0.75 * calls) - f64::max(shorter_calls, 0.25 * calls);
+            middle_nanoseconds += calls_in_middle.max(0.0) * nanoseconds / count;
+            shorter_calls += count;
         }
         KernelTime {
             calls: calls as u64,
-            seconds: (middle / (0.5 * calls) * 10.0).round().max(1.0) / 1e10,
+            seconds: (middle_nanoseconds / (0.5 * calls) * 10.0).round().max(1.0) / 1e10,
             total_s: self.total_s(),
             ..KernelTime::default()
         }
@@ -90,9 +91,13 @@ mod tests {
     #[test]
     fn a_calls_time_is_that_of_the_middle_half_in_bounded_memory() {
         let mut calls = KernelCallTimes::default();
-        for moment in 0..100_000 {
-            for (count, each) in [(1, 5), (4, 1000), (4, 2000), (1, 900_000)] {
-                calls.add(Duration::from_millis(moment), count, count * each);
+        for millisecond in 0..100_000 {
+            for (count, nanoseconds_each) in [(1, 5), (4, 1000), (4, 2000), (1, 900_000)] {
+                calls.add(
+                    Duration::from_millis(millisecond),
+                    count,
+                    count * nanoseconds_each,
+                );
             }
         }
         assert_eq!(

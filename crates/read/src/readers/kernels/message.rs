@@ -11,7 +11,8 @@ pub enum ProbeMessage<'a> {
     /// The probe has been loaded into a process.
     Hello,
     /// `kernel ID FORM N,N,… NAME` declares a kernel, and the id by which this process's later
-    /// lines refer to it. The name is the driver's, and may be mangled.
+    /// lines refer to it. `FORM` is the kind of shape, and the numbers are its dimensions and the
+    /// resources used. The name is the driver's, and may be mangled.
     Kernel(u64, Kernel),
     /// `calls ID MILLISECONDS COUNT NANOSECONDS` reports a batch of calls of similar duration. They
     /// had all ended by the given Unix time, and `nanoseconds` is their total duration.

@@ -9,8 +9,8 @@ const MAX_NAME_LENGTH: usize = 160;
 /// Returns the parameter list of a mangled name, such as `(float*, int)`. It is empty for a name
 /// that is not mangled.
 pub fn parameters(name: &str) -> String {
-    let (whole, start) = (demangled(name, true), demangled(name, false));
-    shortened(whole.strip_prefix(&start).unwrap_or(&whole))
+    let (signature, bare_name) = (demangled(name, true), demangled(name, false));
+    shortened(signature.strip_prefix(&bare_name).unwrap_or(&signature))
 }
 
 /// Demangles a C++ kernel name; other names are kept. Leave out the parameters when matching
@@ -32,8 +32,8 @@ pub fn demangled(name: &str, with_parameters: bool) -> String {
     // type `float`.
     let plain = name.starts_with("_Z").then(demangle).flatten();
     // nvcc puts file-private symbols in a namespace whose name changes with the file.
-    let private = regex!(r"(?:\(anonymous namespace\)|_INTERNAL_\w+|_GLOBAL__N_\w+)::");
-    private
+    let private_namespace = regex!(r"(?:\(anonymous namespace\)|_INTERNAL_\w+|_GLOBAL__N_\w+)::");
+    private_namespace
         .replace_all(plain.as_deref().unwrap_or(name), "")
         .into_owned()
 }
@@ -52,7 +52,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn names_are_demangled_and_stay_apart() {
+    fn names_are_demangled_and_stay_distinct() {
         assert_eq!(demangled("_Z5scaleIfLi4EEvPT_i", false), "scale<float, 4>");
         assert_eq!(parameters("_Z5scaleIfLi4EEvPT_i"), "(float*, int)");
         assert_eq!(

@@ -61,9 +61,9 @@ impl<'r> KernelReader<'r> {
         if self.kernels.len() == MAX_KERNELS {
             return Err(too_many_kernels(MAX_KERNELS));
         }
-        let is_selected =
+        let selects_kernel =
             |rule: &MetricRule| rule.includes_kernel(&names::demangled(&kernel.name, false));
-        let is_selected = self.rules.iter().any(is_selected);
+        let is_selected = self.rules.iter().any(selects_kernel);
         let entry = self.kernels.entry(kernel);
         let index = entry.index();
         entry.or_insert((KernelCallTimes::default(), is_selected));

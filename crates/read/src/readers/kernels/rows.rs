@@ -17,7 +17,8 @@ const MAX_SHAPES: usize = 16;
 /// adaptive schedule waits only for primary metrics to reach their precision.
 const PRIMARY_SHARE: f64 = 0.05;
 
-/// A GPU kernel in one launch shape, with the time that its calls took in one run of the program.
+/// A GPU kernel in one launch shape, with the time that its calls took during one launch of the
+/// program.
 pub struct TimedKernel {
     pub kernel: Kernel,
     pub time: KernelTime,
@@ -68,8 +69,8 @@ pub fn group_by_name(kernels: impl Iterator<Item = (Kernel, KernelCallTimes)>) -
     let longest_first = |it: &TimedKernel| std::cmp::Reverse(it.time.total_s.to_bits());
     by_name
         .values_mut()
-        .for_each(|all| all.sort_by_key(longest_first));
-    by_name.sort_by_cached_key(|_, all| longest_first(&all[0]));
+        .for_each(|variants| variants.sort_by_key(longest_first));
+    by_name.sort_by_cached_key(|_, variants| longest_first(&variants[0]));
     by_name
         .into_iter()
         .map(|(name, variants)| KernelGroup { name, variants })
@@ -102,23 +103,23 @@ fn merge_shapes(shapes: &[TimedKernel]) -> TimedKernel {
 
 impl KernelGroup {
     /// Returns keys by which `kernel` can be paired with another side's row that is named
-    /// differently. One key is its exact parameters and shape. The others match if all of the
-    /// group's shapes kept their total thread counts, or their block counts, and this one has the
-    /// same count.
+    /// differently. The first key is its exact parameters and shape. The second is its total thread
+    /// count, and the third its block counts. Those two also list the counts of the whole group, so
+    /// they match only if the other side's group has the same set of counts.
     fn aliases(&self, kernel: &Kernel) -> Vec<String> {
         type Size = fn(&KernelShape) -> Option<[u64; 3]>;
         let sizes: [Size; 2] = [
             |shape| Some([shape.work_size()?, 0, 0]),
             KernelShape::blocks,
         ];
-        let among_all = sizes.into_iter().filter_map(|size| {
-            let all: BTreeSet<_> = self
+        let by_size = sizes.into_iter().filter_map(|size| {
+            let group_sizes: BTreeSet<_> = self
                 .variants
                 .iter()
                 .map(|it| size(&it.kernel.shape))
                 .collect::<Option<_>>()?;
-            (all.len() == self.variants.len())
-                .then(|| format!("{:?} of {all:?}", size(&kernel.shape)))
+            (group_sizes.len() == self.variants.len())
+                .then(|| format!("{:?} of {group_sizes:?}", size(&kernel.shape)))
         });
         let is_unique = self
             .variants
@@ -131,34 +132,34 @@ impl KernelGroup {
         let exact = is_unique.then(|| format!("{} {:?}", kernel.parameters, kernel.shape));
         exact
             .into_iter()
-            .chain(among_all)
+            .chain(by_size)
             .map(|alias| format!("{} {alias}", kernel.name))
             .collect()
     }
 }
 
-/// Returns a sample for each kernel and shape that `rule` selects. `is_first` says whether `rule`
-/// is the recipe's first metric.
+/// Returns a sample for each kernel and shape that `rule` selects. `is_first_metric` says whether
+/// `rule` is the recipe's first metric.
 pub fn named_samples(
     rule: &MetricRule,
-    is_first: bool,
-    kernels: &[KernelGroup],
+    is_first_metric: bool,
+    groups: &[KernelGroup],
 ) -> Vec<NamedSample> {
-    let selected = || kernels.iter().filter(|it| rule.includes_kernel(&it.name));
+    let selected = || groups.iter().filter(|it| rule.includes_kernel(&it.name));
     let total_s: f64 = selected()
         .flat_map(|it| &it.variants)
         .map(|it| it.time.total_s)
         .sum();
     let mut samples = Vec::new();
     for group in selected() {
-        let all = Vec::from_iter(group.variants.iter().map(|it| &it.kernel));
+        let variants = Vec::from_iter(group.variants.iter().map(|it| &it.kernel));
         for TimedKernel {
             kernel,
             time,
             trend,
         } in &group.variants
         {
-            let row = match (kernel.distinct_name(&all), &kernel.shape) {
+            let row = match (kernel.distinct_name(&variants), &kernel.shape) {
                 // The digest is part of the name, because only the same mix of shapes can be
                 // compared.
                 (name, KernelShape::Mix { shapes, digest }) => {
@@ -176,7 +177,7 @@ pub fn named_samples(
                 unit: "s".to_owned(),
                 better: Some(BetterDirection::Lower),
                 clock: TimerSource::Bench,
-                primary: is_first
+                primary: is_first_metric
                     && (samples.is_empty() || time.total_s >= PRIMARY_SHARE * total_s),
                 sample: Sample {
                     value: time.seconds,

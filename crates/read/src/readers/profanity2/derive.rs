@@ -32,22 +32,23 @@ pub fn account_addresses<'a>(
     key: SeedPublicKey,
     offsets: impl Iterator<Item = &'a KeyOffset>,
 ) -> Vec<EthereumAddress> {
-    let value = |digit: u8| {
+    let digit_value = |digit: u8| {
         char::from(digit)
             .to_digit(16)
             .expect("offsets hold only hex digits") as usize
     };
-    let (mut point, mut before) = (ProjectivePoint::from(key.0), [0; size_of::<KeyOffset>()]);
+    let (mut point, mut previous_digits) =
+        (ProjectivePoint::from(key.0), [0; size_of::<KeyOffset>()]);
     let points = Vec::from_iter(offsets.map(|offset| {
-        let digits = offset.map(value);
-        for ((multiples, old), new) in MULTIPLES.iter().zip(before).zip(digits) {
+        let digits = offset.map(digit_value);
+        for ((multiples, old), new) in MULTIPLES.iter().zip(previous_digits).zip(digits) {
             if new > old {
                 point += multiples[new - old];
             } else if new < old {
                 point -= multiples[old - new];
             }
         }
-        before = digits;
+        previous_digits = digits;
         // k256's batch normalisation panics on any other representation of the identity point.
         if point == ProjectivePoint::IDENTITY {
             point = ProjectivePoint::IDENTITY;

@@ -37,7 +37,8 @@ pub struct MatchChecker {
     random: fastrand::Rng,
     /// Hashes (fingerprints) of the addresses so far, for finding duplicates.
     seen: HashSet<u64>,
-    /// Only fingerprints with this many low zero bits are remembered.
+    /// How many low bits of a fingerprint must be zero for it to be stored. This rises to limit
+    /// memory.
     thinning: u32,
 }
 
@@ -140,8 +141,8 @@ fn wrong_match(found: &AddressMatch, problem: &str) -> LaunchError {
     ))
 }
 
-/// Parses a line that ends in `Private: 0x<64 digits> Address: 0x<40
-/// digits>`, or has `Contract:` in place of `Address:`.
+/// Parses a line that ends in `Private: 0x<64 digits> Address: 0x<40 digits>`, or has `Contract:`
+/// in place of `Address:`.
 fn parse_match(line: &str) -> Option<AddressMatch> {
     let (rest, address) = line.split_at_checked(line.len().checked_sub(40)?)?;
     let is_contract = rest.ends_with(" Contract: 0x");

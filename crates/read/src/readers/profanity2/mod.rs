@@ -18,8 +18,8 @@ use std::time::Duration;
 /// The kind of reader for profanity2, a GPU program that searches for vanity Ethereum addresses.
 pub struct Profanity2;
 
-/// The rate of matching addresses to aim for at a precision of ±1%. At this rate, the random noise
-/// in the count needs about as many launches as a run makes anyway.
+/// The rate of matching addresses to aim for at a precision of ±1%. At this rate, the count's
+/// random noise averages out in about as many launches as a run makes anyway.
 const MATCHES_PER_SECOND_FOR_ONE_PERCENT: f64 = 5000.0;
 /// The number of matches that a measurement window should hold. Counting this many takes far longer
 /// than starting a launch, so little time goes to start-up.
@@ -67,9 +67,9 @@ impl ReaderKind for Profanity2 {
 
     fn tune(&self, vars: &Vars, given: &Vars, speed: f64, precision_pct: f64) -> TunedSettings {
         let options = validated_options(vars);
-        let mut tuning = TunedSettings::default();
+        let mut tuned = TunedSettings::default();
         if options.mode != Profanity2Mode::Exact {
-            return tuning;
+            return tuned;
         }
         let mut mask = options.mask;
         if !given.contains("mask") {
@@ -77,11 +77,11 @@ impl ReaderKind for Profanity2 {
                 MATCHES_PER_SECOND_FOR_ONE_PERCENT / precision_pct.powi(2),
                 speed,
             );
-            tuning.vars.set("mask", &mask.text);
+            tuned.vars.set("mask", &mask.text);
         }
         let seconds = MATCHES_PER_WINDOW * mask.keys_per_match() / speed;
-        tuning.min_window = Duration::from_secs_f64(seconds.min(MAX_WINDOW.as_secs_f64()));
-        tuning
+        tuned.min_window = Duration::from_secs_f64(seconds.min(MAX_WINDOW.as_secs_f64()));
+        tuned
     }
 
     fn may_batch_stdout(&self) -> bool {
@@ -108,9 +108,9 @@ mod tests {
         let workload = Workload::parse(builtin::named("profanity2").unwrap(), "").unwrap();
         let mask = |given: &[(&str, &str)], speed: f64| {
             let given = Vars::from_user_input(given.iter().copied());
-            let tuning =
+            let tuned =
                 Profanity2.tune(&workload.resolve_vars(&given).unwrap(), &given, speed, 1.0);
-            tuning.vars.get("mask").map(UserText::to_string)
+            tuned.vars.get("mask").map(UserText::to_string)
         };
         assert_eq!(mask(&[("mode", "exact")], 1.2e9).unwrap(), "dead");
         assert_eq!(mask(&[("mode", "exact")], 13e9).unwrap(), "deadb");

@@ -64,9 +64,9 @@ impl Profanity2Options {
 
 /// Computes how many keys a GPU tries per round, from the `-i` and `-I` in the extra arguments. It
 /// also rejects arguments that would change what is measured.
-fn keys_per_round(extra: &[String]) -> Result<f64> {
-    let (mut size, mut multiple) = (255.0, 16384.0);
-    let mut words = extra.iter().map(String::as_str);
+fn keys_per_round(extra_args: &[String]) -> Result<f64> {
+    let (mut inverse_size, mut inverse_multiple) = (255.0, 16384.0);
+    let mut words = extra_args.iter().map(String::as_str);
     while let Some(word) = words.next() {
         let switch = word.split('=').next().unwrap_or(word);
         if MODE_SWITCHES
@@ -97,13 +97,13 @@ fn keys_per_round(extra: &[String]) -> Result<f64> {
                     .ok_or_else(|| refusal!("in --extra-args, {word} needs a number above 0"))
             };
             match word {
-                "-i" | "--inverse-size" => size = count()? as f64,
-                "-I" | "--inverse-multiple" => multiple = count()? as f64,
+                "-i" | "--inverse-size" => inverse_size = count()? as f64,
+                "-I" | "--inverse-multiple" => inverse_multiple = count()? as f64,
                 _ => {}
             }
         }
     }
-    Ok(size * multiple)
+    Ok(inverse_size * inverse_multiple)
 }
 
 /// The pattern that an Ethereum address must match, of up to 40 characters. A hex digit must match
@@ -180,7 +180,7 @@ impl SeedPublicKey {
     fn choose(given: &str) -> Result<SeedPublicKey> {
         match (given, SeedPublicKey::unprefixed_variable()) {
             ("", None) => Ok(SeedPublicKey(AffinePoint::GENERATOR)),
-            ("", Some(plain)) => SeedPublicKey::parse(&plain, "PUBLIC_KEY"),
+            ("", Some(from_env)) => SeedPublicKey::parse(&from_env, "PUBLIC_KEY"),
             _ => SeedPublicKey::parse(given, "--public-key (BENCH_PUBLIC_KEY)"),
         }
     }
@@ -238,6 +238,7 @@ impl SeedPublicKey {
     }
 }
 
+/// Decodes the x and y of a public key from 128 hex digits, which may follow `0x` or `04`.
 fn coordinates(text: &str) -> Option<[u8; 64]> {
     let text = text.trim().to_ascii_lowercase();
     let digits = text.strip_prefix("0x").unwrap_or(&text);

@@ -35,7 +35,9 @@ pub struct Profanity2Reader<'r> {
     keys: TimedCounter,
     matches: TimedCounter,
     lines_with_a_dead_device: u32,
+    /// Whether the program printed its `Mode:` line, which shows that it accepted its arguments.
     saw_mode: bool,
+    /// Whether the program listed a GPU.
     saw_device: bool,
 }
 
@@ -60,19 +62,19 @@ impl<'r> Profanity2Reader<'r> {
     /// has stopped, and updates the counts of keys and matches.
     fn read_status_line(&mut self, at: Duration, line: &str) -> Result<(), LaunchError> {
         let mut devices = 0;
-        let mut dead = None;
-        let mut alive = false;
+        let mut dead_device = None;
+        let mut is_any_working = false;
         let mut words = line.split_ascii_whitespace();
         while let Some(device) = words.find(|word| word.starts_with("GPU")) {
             devices += 1;
             let speed = words.next().unwrap_or_default();
             if speed.bytes().any(|digit| (b'1'..=b'9').contains(&digit)) {
-                alive = true;
+                is_any_working = true;
             } else {
-                dead = Some(device.trim_end_matches(':'));
+                dead_device = Some(device.trim_end_matches(':'));
             }
         }
-        if alive && let Some(device) = dead {
+        if is_any_working && let Some(device) = dead_device {
             self.lines_with_a_dead_device += 1;
             if self.lines_with_a_dead_device >= DEAD_DEVICE_LINE_LIMIT && self.is_measured {
                 return Err(LaunchError::failed(format!(
@@ -81,6 +83,7 @@ impl<'r> Profanity2Reader<'r> {
                 .quoting(line));
             }
         }
+        // With N GPUs, profanity2 prints a status line after every N + 1 rounds of work.
         self.keys_done += f64::from(devices.max(1) + 1) * self.options.keys_per_round;
         self.keys.push(at, self.keys_done);
         // A round's matches are printed before its status line, so the matches between two status
@@ -100,8 +103,8 @@ impl Reader for Profanity2Reader<'_> {
         line: &str,
         window: &mut MeasurementWindow,
     ) -> Result<(), LaunchError> {
-        let start = line.trim_ascii_start();
-        if start.starts_with("Total:") {
+        let trimmed = line.trim_ascii_start();
+        if trimmed.starts_with("Total:") {
             let is_status = self.pattern_reader.take_line(at, line, window)?;
             return if is_status && window.contains(at) {
                 self.read_status_line(at, line)
@@ -109,8 +112,8 @@ impl Reader for Profanity2Reader<'_> {
                 Ok(())
             };
         }
-        self.saw_mode |= start.starts_with("Mode:");
-        self.saw_device |= start.starts_with("GPU");
+        self.saw_mode |= trimmed.starts_with("Mode:");
+        self.saw_device |= trimmed.starts_with("GPU");
         self.checker
             .as_mut()
             .map_or(Ok(()), |checker| checker.check_line(line))
@@ -140,7 +143,7 @@ impl Reader for Profanity2Reader<'_> {
         let mut values = Box::new(self.pattern_reader).finish(window, wall)?;
         values.tallies = self.checker.map(MatchChecker::finish).transpose()?;
         let primary = &mut values.samples[0];
-        let by_rounds = self.keys.growth().map(|(keys, seconds)| keys / seconds);
+        let speed_from_rounds = self.keys.growth().map(|(keys, seconds)| keys / seconds);
         let too_short =
             || LaunchError::failed("the window held too few status lines to time; raise --seconds");
         let mode = self.options.mode;
@@ -153,11 +156,11 @@ impl Reader for Profanity2Reader<'_> {
         primary.sample = match mode {
             _ if !self.is_measured => primary.sample,
             Profanity2Mode::Leading => Sample {
-                by_our_clock: by_rounds,
+                by_our_clock: speed_from_rounds,
                 ..primary.sample
             },
             Profanity2Mode::Rounds => Sample {
-                value: by_rounds.ok_or_else(too_short)?,
+                value: speed_from_rounds.ok_or_else(too_short)?,
                 trend: primary.sample.trend,
                 ..Sample::default()
             },
