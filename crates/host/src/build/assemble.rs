@@ -105,8 +105,8 @@ async fn claim_folder(folder: &Path, interrupt: &Interrupt) -> Result<File> {
         );
     }
     let lock = lock::folder(folder, interrupt).await?;
-    // A store alone does not count as foreign: a bundle that was moved away from here may have
-    // recreated its store's folder.
+    // A folder that holds only a build store counts as empty: a bundle that was moved out of it may
+    // have recreated its store's folder.
     let mut names = std::fs::read_dir(folder)?
         .flatten()
         .map(|entry| entry.file_name());
@@ -156,36 +156,32 @@ impl BundleAssembler<'_> {
     /// Returns the key of a side's copy in the bundle. The copy also holds what its launches
     /// cached, so the key covers how the side is launched as well as how it is built.
     fn key_of_copy(&self, id: SideId) -> String {
-        let (recipe, side) = (
-            &self.build_plan.workload().recipe,
-            &self.build_plan.manifest().sides[id],
-        );
+        let recipe = &self.build_plan.workload().recipe;
+        let side = &self.build_plan.manifest().sides[id];
         let commands = (
             recipe.run_command(id, side),
             recipe.verify_command(id, side),
             &recipe.run.env,
         );
-        let defaults = (&recipe.run.folder, &recipe.vars);
+        let folder_and_vars = (&recipe.run.folder, &recipe.vars);
         text::digest(format!(
-            "{} {:?} {commands:?} {defaults:?}",
+            "{} {:?} {commands:?} {folder_and_vars:?}",
             self.keys[id],
             side.variant.exposed()
         ))
     }
 
     fn install_inputs(&self) -> Result<()> {
-        let (receipt, key) = (
-            self.root.join(cache::INPUTS_RECEIPT),
-            self.build_plan.extras().inputs_fingerprint(),
-        );
-        if !self.force && std::fs::read_to_string(&receipt).is_ok_and(|stored| stored == key) {
+        let receipt_file = self.root.join(cache::INPUTS_RECEIPT);
+        let key = self.build_plan.extras().inputs_fingerprint();
+        if !self.force && std::fs::read_to_string(&receipt_file).is_ok_and(|stored| stored == key) {
             return Ok(());
         }
-        folders::remove(&receipt)?;
+        folders::remove(&receipt_file)?;
         folders::remove(&self.root.join(INPUTS))?;
         if self.build_plan.extras().has_inputs() {
             self.build_plan.extras().store_inputs(self.root)?;
-            folders::replace_file(&receipt, key.as_bytes())?;
+            folders::replace_file(&receipt_file, key.as_bytes())?;
         }
         Ok(())
     }
@@ -259,16 +255,15 @@ impl BundleAssembler<'_> {
     async fn install_side(&self, side: SideId) -> Result<BuildReceipt> {
         let BuiltEntry {
             entry,
-            receipt: built,
+            receipt: stored_receipt,
             ..
         } = self.ensure_built(side).await?;
-        let (kept, built_in) = (
-            entry.folder.join(store::BUILT_SIDE_FOLDER),
-            entry.folder.join(build_site::SIDE_FOLDER),
-        );
+        let stored_side = entry.folder.join(store::BUILT_SIDE_FOLDER);
+        let built_in = entry.folder.join(build_site::SIDE_FOLDER);
         let to = self.folder(side);
-        let replace =
-            move || folders::remove(&to).and_then(|()| copy::copy_folder(&kept, &built_in, &to));
+        let replace = move || {
+            folders::remove(&to).and_then(|()| copy::copy_folder(&stored_side, &built_in, &to))
+        };
         self.interrupt.run_blocking_or_abandon(replace).await?;
         // Link the original build path to this copy, for users who run the bundle's programs by
         // hand.
@@ -279,7 +274,7 @@ impl BundleAssembler<'_> {
         }
         let receipt = BuildReceipt {
             key: self.key_of_copy(side),
-            ..built
+            ..stored_receipt
         };
         receipt.write(&self.folder(side))?;
         Ok(receipt)
@@ -298,13 +293,10 @@ impl BundleAssembler<'_> {
             manifest.built_on = bench_runner::launch::machine::docker_platform();
         }
         for (side, receipt) in receipts.into_iter_enumerated() {
-            if self.build_plan.identical_earlier_side(side).is_none() {
-                manifest.warnings.extend(
-                    receipt
-                        .made
-                        .lfs_pointers
-                        .map(|pointers| pointers.finding(side)),
-                );
+            if self.build_plan.identical_earlier_side(side).is_none()
+                && let Some(pointers) = receipt.made.lfs_pointers
+            {
+                manifest.warnings.push(pointers.finding(side));
             }
         }
         folders::replace_file(

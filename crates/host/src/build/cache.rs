@@ -29,6 +29,7 @@ const LAST_USED_FILE: &str = ".used";
 /// The name of the file that marks a bundle as safe to evict: it was made for one comparison, and
 /// its path was never given to the user.
 const EVICTABLE_MARKER: &str = ".for-a-comparison";
+/// The name to which each file or folder of a cache item is moved before it is deleted.
 const TRASH: &str = ".trash";
 /// The name of the file that says that a build is complete, and what it was built from.
 pub(super) const BUILD_RECEIPT: &str = "built";
@@ -36,7 +37,7 @@ pub(super) const BUILD_RECEIPT: &str = "built";
 /// inputs' folder, because any name inside that could be one of the user's.
 pub(super) const INPUTS_RECEIPT: &str = ".inputs-copied";
 /// The files that mark a cache item's other files as complete. They are removed first, so that a
-/// half-removed item is never taken for valid.
+/// half-removed item is never taken for valid. `HEAD` does that for a git mirror.
 const RECEIPTS: [&str; 4] = [BUILD_RECEIPT, manifest::FILE_NAME, INPUTS_RECEIPT, "HEAD"];
 /// The names that stay when a cache item is removed, because other processes lock them or recognise
 /// the folder by them.
@@ -87,10 +88,10 @@ pub(super) fn mark_used(folder: &Path) {
 }
 
 /// Records that the bundle in `root` was used just now, and whether the cache may evict it.
-pub(super) fn mark_bundle_used(root: &Path, is_for_a_comparison: bool) -> Result<()> {
+pub(super) fn mark_bundle_used(root: &Path, is_run_immediately: bool) -> Result<()> {
     // A comparison may reuse a bundle from `bench prepare`, which must not become evictable.
     let is_prepared = root.join(LAST_USED_FILE).exists() && !root.join(EVICTABLE_MARKER).exists();
-    if is_for_a_comparison && !is_prepared {
+    if is_run_immediately && !is_prepared {
         folders::write_empty_file(&root.join(EVICTABLE_MARKER))?;
     } else {
         folders::remove_file(&root.join(EVICTABLE_MARKER))?;
@@ -107,16 +108,16 @@ pub fn items() -> Vec<CacheItem> {
 /// Returns the cache items that `is_wanted` selects, the least recently used first. Only those have
 /// their size counted.
 fn items_matching(is_wanted: fn(CacheSection, &Path) -> bool) -> Vec<CacheItem> {
-    let items_in = |kind: CacheSection| {
-        let entries = std::fs::read_dir(kind.folder())
+    let items_in = |section: CacheSection| {
+        let entries = std::fs::read_dir(section.folder())
             .into_iter()
             .flatten()
             .flatten();
         let folders = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
         folders
             .map(|entry| entry.path())
-            .filter(move |folder| is_wanted(kind, folder))
-            .map(move |folder| CacheItem::at(kind, folder))
+            .filter(move |folder| is_wanted(section, folder))
+            .map(move |folder| CacheItem::at(section, folder))
     };
     let mut items = Vec::from_iter(
         CACHE_SECTIONS
@@ -131,15 +132,18 @@ fn items_matching(is_wanted: fn(CacheSection, &Path) -> bool) -> Vec<CacheItem> 
 /// Removes the least recently used builds and evictable bundles, until the rest fit in `limit`
 /// bytes.
 pub fn trim(limit: u64) {
-    let items = items_matching(|kind, folder| {
-        kind == CacheSection::Builds || folder.join(EVICTABLE_MARKER).exists()
+    let items = items_matching(|section, folder| {
+        section == CacheSection::Builds || folder.join(EVICTABLE_MARKER).exists()
     });
     let mut bytes: u64 = items.iter().map(|item| item.bytes).sum();
     for item in &items {
-        match (bytes > limit).then(|| item.remove()) {
-            Some(Ok(true)) => bytes -= item.bytes,
-            Some(Err(error)) => tracing::warn!("{error:#}"),
-            Some(Ok(false)) | None => {}
+        if bytes <= limit {
+            break;
+        }
+        match item.remove() {
+            Ok(true) => bytes -= item.bytes,
+            Ok(false) => {}
+            Err(error) => tracing::warn!("{error:#}"),
         }
     }
 }
@@ -151,9 +155,9 @@ fn is_locked(path: &Path) -> bool {
 impl CacheItem {
     fn at(section: CacheSection, folder: PathBuf) -> CacheItem {
         let last_used_file = folder.join(LAST_USED_FILE);
-        let time = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
-        let last_used = time(&last_used_file)
-            .or(time(&folder))
+        let modified = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
+        let last_used = modified(&last_used_file)
+            .or(modified(&folder))
             .unwrap_or(SystemTime::UNIX_EPOCH);
         let saved_size = std::fs::read_to_string(&last_used_file)
             .ok()
@@ -165,9 +169,11 @@ impl CacheItem {
             last_used,
         };
         // The size is saved only if it was counted under the lock, when nothing could change it.
-        let lock = (saved_size.is_none() && last_used_file.exists())
-            .then(|| item.lock())
-            .flatten();
+        let lock = if saved_size.is_none() && last_used_file.exists() {
+            item.lock()
+        } else {
+            None
+        };
         item.bytes = saved_size.unwrap_or_else(|| item.count_bytes());
         if lock.is_some() {
             let _ = std::fs::write(&last_used_file, item.bytes.to_string())
@@ -205,7 +211,7 @@ impl CacheItem {
         let entries = self
             .removable_names()
             .into_iter()
-            .flat_map(|part| WalkDir::new(self.folder.join(part)).follow_root_links(false));
+            .flat_map(|name| WalkDir::new(self.folder.join(name)).follow_root_links(false));
         let files = entries
             .filter_map(|entry| entry.ok()?.metadata().ok())
             .filter(|it| it.is_file());
@@ -221,14 +227,14 @@ impl CacheItem {
         let lock = File::open(&self.folder)
             .ok()
             .filter(|folder| folder.try_lock().is_ok())?;
-        let copy = self.folder.join(build_site::SIDE_FOLDER).read_link().ok();
+        let bundle_copy = self.folder.join(build_site::SIDE_FOLDER).read_link().ok();
         // The link remains when the bundle gets another build, so check that the bundle's copy
         // still comes from this one.
-        let copy = copy.filter(|copy| {
-            BuildSite::read(copy)
+        let bundle_copy = bundle_copy.filter(|bundle_copy| {
+            BuildSite::read(bundle_copy)
                 .is_some_and(|site| folders::is_same_file(&site.folder, &self.folder))
         });
-        let is_needed = copy
+        let is_needed = bundle_copy
             .as_deref()
             .and_then(Path::parent)
             .is_some_and(is_locked)
@@ -250,6 +256,7 @@ impl CacheItem {
         let trash = self.folder.join(TRASH);
         folders::remove(&trash)?;
         let mut names = self.removable_names();
+        // The files that mark the item as complete go first.
         names.sort_by_key(|name| RECEIPTS.iter().all(|it| name != it));
         for name in names {
             std::fs::rename(self.folder.join(name), &trash)?;

@@ -44,26 +44,25 @@ pub async fn build_entry(
     reuse_key: &str,
     interrupt: &Interrupt,
 ) -> Result<BuildMetadata> {
-    let folder = entry.join(SIDE_FOLDER);
-    std::fs::create_dir(&folder)?;
-    let exported = build_plan.export(side, &folder.join(TREE))?;
+    let side_folder = entry.join(SIDE_FOLDER);
+    std::fs::create_dir(&side_folder)?;
+    let exported = build_plan.export(side, &side_folder.join(TREE))?;
     let mut metadata = BuildMetadata {
         lfs_pointers: LfsPointers::find_and_warn(&exported, side),
         ..BuildMetadata::default()
     };
     if let Some(script) = build_plan.script(side) {
-        metadata.consulted = NamesInBuildFiles::scan(script.expose(), &folder.join(TREE))?;
+        metadata.consulted = NamesInBuildFiles::scan(script.expose(), &side_folder.join(TREE))?;
         if build_plan.extras().has_inputs() {
             link_shared_inputs(build_plan, store, entry, interrupt).await?;
         }
-        exported
-            .checkouts
-            .iter()
-            .try_for_each(|tree| source::refresh_index(tree))?;
-        let mut shared = python::SharedPackagesSnapshot::default();
+        for tree in &exported.checkouts {
+            source::refresh_index(tree)?;
+        }
+        let mut shared_packages = python::SharedPackagesSnapshot::default();
         if metadata.consulted.may_install_for_python() {
             python::refuse_a_shared_install(script.expose())?;
-            shared = python::make_venv(&folder).await?;
+            shared_packages = python::make_venv(&side_folder).await?;
         }
         tracing::info!("{}: building", build_plan.title(side));
         let related = if build_plan.cache_policy().builds_from_scratch {
@@ -71,49 +70,49 @@ pub async fn build_entry(
         } else {
             RelatedBuilds::find(store, reuse_key)
         };
-        let mut command = build_command(build_plan, script, &folder)?;
+        let mut command = build_command(build_plan, script, &side_folder)?;
         reuse::install_compiler_wrappers(
             &mut command,
             script.expose(),
             &metadata.consulted,
-            [entry, &folder],
+            [entry, &side_folder],
             &related,
         )?;
-        let libraries = CargoReuse::copy_from_nearest(entry, script.expose(), &related)?;
+        let reused_libraries = CargoReuse::copy_from_nearest(entry, script.expose(), &related)?;
         run_build(build_plan, side, script, &command, interrupt).await?;
-        match libraries + reuse::count_reused_objects(entry, &related) {
-            0 => {}
-            count => tracing::info!(
+        let count = reused_libraries + reuse::count_reused_objects(entry, &related);
+        if count > 0 {
+            tracing::info!(
                 "stored builds had {count} of its objects and libraries; --force builds from nothing"
-            ),
+            );
         }
         RelatedBuilds::register(entry, reuse_key)?;
-        shared.ensure_untouched()?;
+        shared_packages.ensure_untouched()?;
         for tree in &exported.checkouts {
             folders::remove(&tree.join(".git"))?;
         }
         folders::remove(&entry.join(INPUTS))?;
-        let build_folder = entry.to_owned();
+        let entry_folder = entry.to_owned();
         interrupt
-            .run_blocking_or_abandon(move || relocation::record_embedded_paths(&build_folder))
+            .run_blocking_or_abandon(move || relocation::record_embedded_paths(&entry_folder))
             .await?;
     }
-    std::fs::rename(folder, entry.join(BUILT_SIDE_FOLDER))?;
+    std::fs::rename(side_folder, entry.join(BUILT_SIDE_FOLDER))?;
     Ok(metadata)
 }
 
-/// Hard-links the recipe's input files into `build_folder`. They come from one copy in the store
-/// that all builds share, so that no build can damage the user's originals.
+/// Hard-links the recipe's input files into the store folder `destination`. They come from one copy
+/// in the store that all builds share, so that no build can damage the user's originals.
 async fn link_shared_inputs(
     build_plan: &BuildPlan,
     store: &BuildStore,
-    build_folder: &Path,
+    destination: &Path,
     interrupt: &Interrupt,
 ) -> Result<()> {
     let extras = build_plan.extras();
-    let entry = store.lock(&extras.inputs_fingerprint(), interrupt).await?;
-    if entry.receipt().is_none() {
-        entry
+    let inputs_entry = store.lock(&extras.inputs_fingerprint(), interrupt).await?;
+    if inputs_entry.receipt().is_none() {
+        inputs_entry
             .fill(async |folder| {
                 extras
                     .store_inputs(folder)
@@ -121,24 +120,24 @@ async fn link_shared_inputs(
             })
             .await?;
     }
-    copy::link_files(&entry.folder.join(INPUTS), &build_folder.join(INPUTS))
+    copy::link_files(&inputs_entry.folder.join(INPUTS), &destination.join(INPUTS))
 }
 
 fn build_command(
     build_plan: &BuildPlan,
     script: &UserText,
-    folder: &Path,
+    side_folder: &Path,
 ) -> Result<process::ProcessCommand> {
     let build_dir = &build_plan.workload().recipe.build.folder;
     let mut command = process::ProcessCommand {
         argv: vec!["sh".into(), "-ec".into(), script.expose().into()],
-        folder: folder.join(TREE).join(build_dir),
-        environment: environment::for_side(folder)?,
+        folder: side_folder.join(TREE).join(build_dir),
+        environment: environment::for_side(side_folder)?,
         ..process::ProcessCommand::default()
     };
     environment::redirect_to_side(
         &mut command,
-        folder,
+        side_folder,
         build_plan.manifest(),
         python::SidePhase::Build,
     )?;
@@ -152,10 +151,8 @@ async fn run_build(
     command: &process::ProcessCommand,
     interrupt: &Interrupt,
 ) -> Result<()> {
-    let (title, build_dir) = (
-        build_plan.title(side),
-        &build_plan.workload().recipe.build.folder,
-    );
+    let title = build_plan.title(side);
+    let build_dir = &build_plan.workload().recipe.build.folder;
     let failed = |cause: String, quoted: Vec<String>| {
         Err(BuildFailed {
             side,

@@ -54,17 +54,17 @@ pub fn link_files(from: &Path, to: &Path) -> Result<()> {
 }
 
 /// Copies one file or symbolic link, or creates one folder. Sockets and pipes are skipped, since
-/// nothing would be at their other end.
-fn copy_one(entry: &DirEntry, root: &Path, copy: &Path) -> io::Result<()> {
-    let kind = entry.file_type();
-    if kind.is_dir() {
+/// nothing would be at their other end. A link to a path inside `built_in` is made relative.
+fn copy_one(entry: &DirEntry, built_in: &Path, copy: &Path) -> io::Result<()> {
+    let file_type = entry.file_type();
+    if file_type.is_dir() {
         fs::create_dir(copy)?;
-    } else if kind.is_file() {
+    } else if file_type.is_file() {
         fs::copy(entry.path(), copy)?;
         File::open(copy)?.set_modified(entry.metadata()?.modified()?)?;
-    } else if kind.is_symlink() {
+    } else if file_type.is_symlink() {
         let mut target = fs::read_link(entry.path())?;
-        if let Ok(inside) = target.strip_prefix(root) {
+        if let Ok(inside) = target.strip_prefix(built_in) {
             target = PathBuf::from(format!("./{}", "../".repeat(entry.depth() - 1))).join(inside);
         }
         std::os::unix::fs::symlink(target, copy)?;

@@ -53,13 +53,13 @@ impl ExtraFiles {
         commits: &PerSide<Oid>,
     ) -> Result<ExtraFiles> {
         let build = &chosen.workload.recipe.build;
-        let folders = [
+        let search_folders = [
             chosen.folder.as_deref(),
             source.checkout(),
             Some(&request.working_folder),
         ];
-        let on_disk = |path: &str| {
-            folders
+        let find_on_disk = |path: &str| {
+            search_folders
                 .iter()
                 .flatten()
                 .map(|folder| folder.join(path))
@@ -72,7 +72,7 @@ impl ExtraFiles {
             let mut baseline_files = source.files_under(commits[SideId::A], path)?;
             baseline_files.retain(|file| chosen.folder.is_none() && !file.is_submodule());
             if baseline_files.is_empty() {
-                let Some(found) = on_disk(path) else {
+                let Some(found) = find_on_disk(path) else {
                     refuse!("the overlay `{path}` is neither beside the recipe nor in the checkout")
                 };
                 if chosen.folder.is_none() {
@@ -109,7 +109,7 @@ impl ExtraFiles {
         }
         for overlay in &request.overlays {
             let (path, file) = overlay.split_once('=').unwrap_or((overlay, overlay));
-            match on_disk(file).filter(|_| stays_inside_tree(path)) {
+            match find_on_disk(file).filter(|_| stays_inside_tree(path)) {
                 Some(file) => extras.add_overlay(path, &file)?,
                 None => refuse!(
                     "--overlay `{overlay}` must be PATH or PATH=FILE: a path inside the tree, and a file that exists"
@@ -117,7 +117,7 @@ impl ExtraFiles {
             }
         }
         for path in &build.inputs {
-            let Some(found) = on_disk(path) else {
+            let Some(found) = find_on_disk(path) else {
                 refuse!("the input `{path}` is neither beside the recipe nor in the checkout")
             };
             let files = files_under(path, &found)?;
@@ -191,6 +191,7 @@ impl ExtraFiles {
             .collect()
     }
 
+    /// Returns the paths of the user's files that the inputs and overlays come from.
     pub fn files_read(&self) -> Vec<PathBuf> {
         let inputs = self.inputs.iter().map(|(_, file)| file);
         inputs.chain(&self.overlay_files).cloned().collect()
@@ -213,6 +214,7 @@ impl ExtraFiles {
             .files_to_remove(commit)
             .filter(|path| tree.join(path).symlink_metadata().is_ok())
         {
+            // Preparing the path removes the file, and nothing is written in its place.
             prepare_destination(tree, path)?;
         }
         for OverlayFile {
@@ -275,12 +277,12 @@ fn refuse_input_hiding_a_change(
     for commit in commits {
         tracked.extend(source.files_under(*commit, input)?);
     }
-    let mut sides_with: HashMap<(&PathBuf, Oid), usize> = HashMap::new();
+    let mut sides_with_version: HashMap<(&PathBuf, Oid), usize> = HashMap::new();
     for file in &tracked {
-        *sides_with.entry((&file.path, file.id)).or_default() += 1;
+        *sides_with_version.entry((&file.path, file.id)).or_default() += 1;
     }
     for file in tracked.iter().filter(|file| replaced.contains(&file.path)) {
-        let differs = sides_with[&(&file.path, file.id)] < commits.len();
+        let differs = sides_with_version[&(&file.path, file.id)] < commits.len();
         if differs && !source::is_lfs_pointer(&source.contents(std::slice::from_ref(file))?[0]) {
             refuse!(
                 "the input `{input}` would hide {}, in which the sides differ; list only files \
@@ -301,14 +303,11 @@ fn files_under(path: &str, on_disk: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
         .sort_by_file_name()
     {
         let entry = entry?;
-        let inside =
+        let path_in_tree =
             Path::new(path.trim_start_matches("./")).join(entry.path().strip_prefix(on_disk)?);
-        files.extend(
-            entry
-                .file_type()
-                .is_file()
-                .then(|| (inside.components().collect(), entry.into_path())),
-        );
+        if entry.file_type().is_file() {
+            files.push((path_in_tree.components().collect(), entry.into_path()));
+        }
     }
     Ok(files)
 }
@@ -318,12 +317,12 @@ fn files_under(path: &str, on_disk: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
 /// write.
 fn prepare_destination(tree: &Path, path: &Path) -> Result<PathBuf> {
     let destination = tree.join(path);
-    let linked = path
+    let linked_parent = path
         .ancestors()
         .skip(1)
         .find(|folder| !folder.as_os_str().is_empty() && tree.join(folder).is_symlink());
     ensure!(
-        linked.is_none(),
+        linked_parent.is_none(),
         "cannot place {}: a folder on the way is a symbolic link",
         path.display()
     );

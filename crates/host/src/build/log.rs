@@ -1,5 +1,5 @@
-//! Shows the output of a build. A terminal gets only the latest line, while a log gets every line.
-//! The last lines are kept so that a failure can quote them.
+//! Shows the output of a build. A terminal shows only the latest line, while redirected output gets
+//! every line. The last lines are kept so that a failure can quote them.
 
 use bench_core::text::{self, LastLines};
 use bench_runner::console::{self, LiveLine};

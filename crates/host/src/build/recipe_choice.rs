@@ -92,8 +92,8 @@ pub fn choose(
             None,
         );
     }
-    let nearby = nearest_recipe_file(working_folder);
-    if let Some(path) = &nearby
+    let nearest = nearest_recipe_file(working_folder);
+    if let Some(path) = &nearest
         && !comes_from_a_candidate(path, source, commits)?
     {
         return ChosenRecipe::from_file(path);
@@ -101,7 +101,7 @@ pub fn choose(
     if let Some(name) = detect_builtin_recipe(source, commits[SideId::A])? {
         return ChosenRecipe::named(name, working_folder);
     }
-    match nearby {
+    match nearest {
         Some(path) => refuse!(
             "{0} comes with a candidate and A lacks it, and a change must not pick how it is \
              judged; read it, then pass --recipe {0}",
@@ -127,17 +127,18 @@ pub fn ignored_recipe_note(chosen: &ChosenRecipe, working_folder: &Path) -> Opti
 /// Whether the recipe file at `path` was added or changed by one of the candidates.
 fn comes_from_a_candidate(path: &Path, source: &GitSource, commits: &PerSide<Oid>) -> Result<bool> {
     let content = std::fs::read(path).ok();
-    let in_checkout = source
+    let path_in_checkout = source
         .checkout()
         .and_then(|checkout| path.strip_prefix(checkout).ok());
-    let inside = in_checkout.map_or(FILE_NAME.into(), Path::to_string_lossy);
-    let in_a = source.file(commits[SideId::A], &inside)?;
+    let path_in_tree = path_in_checkout.map_or(FILE_NAME.into(), Path::to_string_lossy);
+    let in_baseline = source.file(commits[SideId::A], &path_in_tree)?;
     for commit in &commits[SideId::B..] {
-        let in_candidate = source.file(*commit, &inside)?;
-        let is_candidates_change = in_candidate.is_some() && in_candidate != in_a;
+        let in_candidate = source.file(*commit, &path_in_tree)?;
+        let candidate_changed_it = in_candidate.is_some() && in_candidate != in_baseline;
         // The user may have edited the file that the candidate added.
-        let descends_from_it = in_candidate == content || (in_checkout.is_some() && in_a.is_none());
-        if is_candidates_change && descends_from_it {
+        let is_based_on_candidate =
+            in_candidate == content || (path_in_checkout.is_some() && in_baseline.is_none());
+        if candidate_changed_it && is_based_on_candidate {
             return Ok(true);
         }
     }

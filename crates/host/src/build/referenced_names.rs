@@ -23,6 +23,7 @@ pub struct NamesInBuildFiles {
     names: BTreeSet<String>,
     /// A digest of the environment variables among `names` at build time, or `None` if none was
     /// set.
+    #[serde(rename = "values")]
     values: Option<String>,
     /// The programs whose path the build looks up, as with `which`. `$` stands for a program that
     /// is named by a variable.
@@ -35,7 +36,7 @@ impl NamesInBuildFiles {
     /// possible variable name, since a false match costs at worst one extra build.
     pub fn scan(script: &str, tree: &Path) -> Result<NamesInBuildFiles> {
         let regex = |pattern| Regex::new(pattern).expect("valid");
-        let (build_file, is_script) = (regex(BUILD_FILE_PATTERN), regex(SCRIPT_FILE_PATTERN));
+        let (build_file, script_file) = (regex(BUILD_FILE_PATTERN), regex(SCRIPT_FILE_PATTERN));
         let (file_name, word) = (regex(r"[\w.+-]+"), regex(r"\b[A-Za-z_]\w*"));
         let rust_macro = regex(r#"env!\(\s*"\w+"#);
         let read = |path: &Path| std::fs::read(path).map(|bytes| text::decode(&bytes));
@@ -53,7 +54,7 @@ impl NamesInBuildFiles {
             let name = entry.file_name().to_string_lossy().into_owned();
             if build_file.is_match(&name) {
                 texts.push(read(entry.path())?);
-            } else if is_script.is_match(&name) {
+            } else if script_file.is_match(&name) {
                 scripts.push((name, entry.into_path()));
             } else if name.ends_with(".rs") {
                 let source = read(entry.path())?;
@@ -64,19 +65,19 @@ impl NamesInBuildFiles {
                 );
             }
         }
-        let mut searched = 0;
-        while searched < texts.len() {
-            let named = matches(&file_name, &texts[searched..]);
-            searched = texts.len();
+        let mut texts_searched = 0;
+        while texts_searched < texts.len() {
+            let named = matches(&file_name, &texts[texts_searched..]);
+            texts_searched = texts.len();
             for (_, path) in scripts.extract_if(.., |(name, _)| named.contains(name)) {
                 texts.push(read(&path)?);
             }
         }
         let names = matches(&word, &texts);
         let lookup = regex(r#"(?:which|whereis|command -v|type -[pP])[\s("']+(\$|[\w+]+)"#);
-        let sought = texts.iter().flat_map(|text| lookup.captures_iter(text));
+        let lookups = texts.iter().flat_map(|text| lookup.captures_iter(text));
         Ok(NamesInBuildFiles {
-            located_programs: sought.map(|found| found[1].to_owned()).collect(),
+            located_programs: lookups.map(|found| found[1].to_owned()).collect(),
             values: digest_of_variables(&names),
             names,
         })
@@ -113,8 +114,8 @@ fn matches(pattern: &Regex, texts: &[String]) -> BTreeSet<String> {
     found.map(|found| found.as_str().to_owned()).collect()
 }
 
-/// Whether a build never sees our own value of the environment variable `name`, because the shell
-/// or bench overrides it.
+/// Whether a build never sees this process's value of the environment variable `name`, because the
+/// shell or bench overrides it.
 pub fn never_reaches_a_build(name: &str) -> bool {
     ["_", "SHLVL", "PWD", "OLDPWD", "HOME", "TMPDIR"].contains(&name) || name.starts_with("BENCH_")
 }

@@ -14,9 +14,10 @@ pub struct BuildRequest {
     pub revisions: Vec<String>,
     /// The user named no revisions, so `revisions` holds the default: HEAD and the working tree.
     pub has_default_revisions: bool,
+    /// The value of `--repo`: the path or URL of the repository that holds the revisions.
     pub repo: Option<UserText>,
     pub repo_preference: RepoPreference,
-    /// The value of `--recipe`: a built-in recipe's name, or a file's path.
+    /// The value of `--recipe`: a built-in recipe's name, a file's path, or `-` for standard input.
     pub recipe: Option<String>,
     /// The value of `--build`: a command that replaces the recipe's build command.
     pub build: Option<UserText>,
@@ -24,6 +25,7 @@ pub struct BuildRequest {
     pub overlays: Vec<String>,
     /// The variables given to `--vary`. Each combination of their values becomes one side.
     pub vary: Vec<VariableAxis>,
+    /// The values that the user gave to the recipe's variables, as with `--set`.
     pub vars: Vars,
     pub kept_vars: VarsKeptInBundle,
     /// Build everything from scratch, ignoring all stored builds.

@@ -59,8 +59,8 @@ pub fn sides_of(request: &BuildRequest) -> Result<PerSide<Side>> {
 /// Resolves each side's revision to a commit. Each name is looked up only once, since a branch may
 /// move meanwhile.
 ///
-/// The working tree resolves to HEAD for now, and is snapshotted after the recipe is chosen. That
-/// way the user's own uncommitted files are not mistaken for a candidate's untrusted changes.
+/// The working tree resolves to HEAD, and is snapshotted only after the recipe is chosen. That way
+/// the user's own uncommitted files are not mistaken for a candidate's untrusted changes.
 pub fn resolve(source: &mut GitSource, sides: &PerSide<Side>) -> Result<PerSide<Oid>> {
     let mut commits = PerSide::new();
     for side in sides {

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-/// The name of the store's folder inside a `--workdir`, which is used when the cache folder cannot
-/// be.
+/// The name of the store's folder inside a `--workdir`, which is used if the cache folder cannot be
+/// created or its path needs shell quoting.
 pub const WORKDIR_STORE: &str = ".builds";
 
 /// The name of the folder in a store entry that holds the finished side. The side is moved there so
@@ -33,7 +33,7 @@ impl BuildStore {
     /// Opens the store in the cache folder, or in `workdir` if the cache folder is unusable.
     /// `force` invalidates every stored build.
     pub fn open(workdir: Option<&Path>, force: bool) -> Result<BuildStore> {
-        let shared = super::cache::CacheSection::Builds.folder();
+        let shared = cache::CacheSection::Builds.folder();
         let folder = match (std::fs::create_dir_all(&shared), workdir) {
             (Err(_), Some(workdir)) => workdir.join(WORKDIR_STORE),
             // Avoid a path that needs shell quoting, because many builds do not quote their own
@@ -102,6 +102,7 @@ pub struct BuildMetadata {
     pub lfs_pointers: Option<LfsPointers>,
     /// The names that the build's files mention, which show whether a relevant environment variable
     /// has changed since.
+    #[serde(rename = "consulted")]
     pub consulted: NamesInBuildFiles,
 }
 
@@ -111,7 +112,9 @@ pub struct BuildReceipt {
     /// A digest of everything that went into the folder.
     pub key: String,
     /// The store's generation at the time of the build. Each `--force` starts a new generation.
+    #[serde(rename = "era")]
     pub era: String,
+    #[serde(rename = "made")]
     pub made: BuildMetadata,
 }
 
@@ -147,18 +150,18 @@ impl StoreEntry<'_> {
     ) -> Result<BuildReceipt> {
         self.clear()?;
         match make(&self.folder).await {
-            Ok(made) => {
+            Ok(metadata) => {
                 let receipt = BuildReceipt {
                     key: self.key.clone(),
                     era: self.store.generation.clone(),
-                    made,
+                    made: metadata,
                 };
                 receipt.write(&self.folder)?;
                 Ok(receipt)
             }
             Err(error) => {
-                // A failure here is harmless: the next attempt clears the entry too, and this only
-                // frees the space sooner.
+                // Clearing only frees the space sooner, so its failure is harmless: the next
+                // attempt clears the entry too.
                 let _ = self.clear();
                 Err(error)
             }

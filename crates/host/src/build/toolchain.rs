@@ -59,15 +59,16 @@ impl HostToolchain {
     /// Returns a digest of the toolchain, the common build variables, and any environment variables
     /// that `script` itself names.
     pub fn fingerprint(&self, script: &UserText) -> String {
-        let named: Vec<&str> = self
+        let named_in_script: Vec<&str> = self
             .variable_reference
             .captures_iter(script.expose())
-            .map(|found| found.extract::<1>().1[0])
+            .filter_map(|found| Some(found.get(1)?.as_str()))
             .collect();
         let mut variables = BTreeMap::new();
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy().into_owned();
-            let is_named = named.contains(&name.as_str()) && !never_reaches_a_build(&name);
+            let is_named =
+                named_in_script.contains(&name.as_str()) && !never_reaches_a_build(&name);
             if self.common_variables.is_match(&name) || is_named {
                 variables.insert(name, value);
             }

@@ -49,29 +49,32 @@ pub fn snapshot_sides(
     commits: &mut PerSide<Oid>,
     manifest: &mut BundleManifest,
 ) -> Result<WorkingTreeFileTimes> {
-    let sides = Vec::from_iter(
+    let working_tree_sides = Vec::from_iter(
         manifest
             .sides
             .keys()
             .filter(|side| manifest.sides[*side].revision == WORKING_TREE),
     );
-    let (Some(first), Some(root)) = (sides.first(), source.checkout().map(Path::to_owned)) else {
+    let (Some(first), Some(root)) = (
+        working_tree_sides.first(),
+        source.checkout().map(Path::to_owned),
+    ) else {
         return Ok(WorkingTreeFileTimes::default());
     };
     let build = &chosen.workload.recipe.build;
-    let given = request
+    let given_overlays = request
         .overlays
         .iter()
         .map(|overlay| overlay.rsplit('=').next().unwrap_or_default());
     // Inputs, overlays and the recipe reach every side separately, so they are not part of the
     // change being measured.
-    let shared = Vec::from_iter(
+    let shared_paths = Vec::from_iter(
         build
             .inputs
             .iter()
             .chain(&build.overlay)
             .map(String::as_str)
-            .chain(given)
+            .chain(given_overlays)
             .chain([FILE_NAME]),
     );
     let is_in_a_bundle = |file: &Path| {
@@ -79,7 +82,7 @@ pub fn snapshot_sides(
             .any(|folder| root.join(folder).join(BUNDLE_MARKER).exists())
     };
     let (commit, changes) =
-        source.snapshot(&|file| is_under_any(file, &shared) || is_in_a_bundle(file))?;
+        source.snapshot(&|file| is_under_any(file, &shared_paths) || is_in_a_bundle(file))?;
     if commit == commits[*first] {
         if request.has_default_revisions {
             refuse!(
@@ -97,7 +100,9 @@ pub fn snapshot_sides(
             path: file.display().to_string(),
         });
     }
-    sides.iter().for_each(|side| commits[*side] = commit);
+    for side in &working_tree_sides {
+        commits[*side] = commit;
+    }
     manifest.untracked = changes
         .untracked
         .iter()

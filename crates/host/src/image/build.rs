@@ -14,6 +14,7 @@ use bench_runner::bundle::{DEFAULT_ROOT, side_folder};
 use bollard::models::ImageInspect;
 use bollard::query_parameters::BuildImageOptions;
 
+/// The name and text of each shell script that the generated Dockerfile runs.
 const SCRIPTS: [(&str, &str); 3] = [
     (
         "install-packages.sh",
@@ -95,18 +96,21 @@ async fn dockerfile_and_digest(
 ) -> Result<(String, String)> {
     let given_base = options.base_image.as_deref();
     let recipe = &contents.workload().recipe;
-    let builds_rust = matches!(contents, ImageContents::ToBuild(build_plan) if dockerfile::build_mentions(build_plan, "cargo"));
+    let builds_rust = match contents {
+        ImageContents::ToBuild(build_plan) => dockerfile::build_mentions(build_plan, "cargo"),
+        ImageContents::Built(_) => false,
+    };
     let mut bases = BaseImages::choose(recipe, given_base, builds_rust);
     let may_pull = given_base.is_none();
     let run_base = find_or_pull_base(builder, &bases.run, may_pull).await?;
     // With the containerd store, BuildKit would prefer a registry's image of the same name, so the
     // local one gets a name that no registry has.
     if given_base.is_some() && is_in_containerd_store(&run_base) {
-        let local = builder.engine.tag_by_id(&run_base).await?.to_string();
-        bases = BaseImages::choose(recipe, Some(&local), builds_rust);
+        let local_name = builder.engine.tag_by_id(&run_base).await?.to_string();
+        bases = BaseImages::choose(recipe, Some(&local_name), builds_rust);
     }
     let run_base_id = run_base.id.unwrap_or_default();
-    let runner = runner::image(
+    let runner_image = runner::image(
         builder,
         &bases.run,
         &run_base_id,
@@ -114,7 +118,7 @@ async fn dockerfile_and_digest(
         options.runner_sources,
     )
     .await?;
-    let mut parts = vec![run_base_id, store::manifest::to_json(contents.manifest())];
+    let mut digest_parts = vec![run_base_id, store::manifest::to_json(contents.manifest())];
     let stages = match contents {
         ImageContents::ToBuild(build_plan) => {
             let build_base = find_or_pull_base(builder, &bases.build, may_pull).await?;
@@ -122,15 +126,17 @@ async fn dockerfile_and_digest(
                 .config
                 .and_then(|config| config.env)
                 .unwrap_or_default();
-            bases.rust.take_if(|_| {
-                variables
-                    .iter()
-                    .any(|it| it.to_lowercase().contains("cargo"))
-            });
-            parts.extend(build_base.id);
+            // A base image whose environment mentions Cargo has a Rust toolchain of its own.
+            if variables
+                .iter()
+                .any(|it| it.to_lowercase().contains("cargo"))
+            {
+                bases.rust = None;
+            }
+            digest_parts.extend(build_base.id);
             if let Some(rust) = &bases.rust {
                 match find_or_pull_base(builder, rust, may_pull).await {
-                    Ok(rust) => parts.extend(rust.id),
+                    Ok(rust) => digest_parts.extend(rust.id),
                     Err(error) if recipe.image.build_base.is_none() => return Err(error),
                     Err(error) => {
                         tracing::warn!("{error:#}; the build base's own Rust must do");
@@ -138,7 +144,7 @@ async fn dockerfile_and_digest(
                     }
                 }
             }
-            parts.extend(
+            digest_parts.extend(
                 build_plan
                     .manifest()
                     .sides
@@ -150,12 +156,12 @@ async fn dockerfile_and_digest(
         ImageContents::Built(bundle) => {
             // A bundle's files may have changed in any way. A random digest forces a build, and
             // leaves the decision to the engine's layer cache.
-            parts.push(uuid::Uuid::new_v4().to_string());
+            digest_parts.push(uuid::Uuid::new_v4().to_string());
             DockerfileStages::for_built_bundle(&contents::baked_folders(bundle))
         }
     };
-    let dockerfile = stages.finish(recipe, &bases, &runner);
-    let digest = text::digest(format!("{parts:?} {dockerfile} {SCRIPTS:?}"));
+    let dockerfile = stages.finish(recipe, &bases, &runner_image);
+    let digest = text::digest(format!("{digest_parts:?} {dockerfile} {SCRIPTS:?}"));
     Ok((dockerfile, digest))
 }
 

@@ -55,21 +55,21 @@ impl ImageContents {
     fn check_for_secrets(&self) -> Result<()> {
         let (manifest, recipe) = (self.manifest(), &self.workload().recipe);
         let values = recipe.vars.values(&manifest.vars)?.exposed();
-        let mut secrets = Vec::new();
+        let mut secret_names = Vec::new();
         for (name, value) in values.iter().chain(&recipe.run.env) {
             let is_literal =
                 !value.is_empty() && template::placeholder_names(value).next().is_none();
             if secret::suggests_a_secret(name) && is_literal {
-                secrets.push(name.as_str());
+                secret_names.push(name.as_str());
             }
         }
         let variants = manifest.sides.iter().flat_map(|side| side.variant.iter());
-        secrets.extend(
+        secret_names.extend(
             variants
                 .filter(|(_, value)| value.secret().is_some())
                 .map(|(name, _)| name),
         );
-        if let Some(name) = secrets.first() {
+        if let Some(name) = secret_names.first() {
             refuse!(
                 "`{name}` looks like a secret, and would be stored in the image; \
                  leave it empty, and give it when the image is run"
@@ -90,10 +90,11 @@ impl ImageContents {
         );
         // Require some length and a digit, so that an ordinary word such as `endoftext` is not
         // taken for a key.
-        let is_a_key = |text: &str| text.len() >= 6 && text.contains(|c: char| c.is_ascii_digit());
+        let looks_like_a_key =
+            |text: &str| text.len() >= 6 && text.contains(|c: char| c.is_ascii_digit());
         if texts
             .flat_map(secret::find_secrets)
-            .any(|found| is_a_key(found.expose()))
+            .any(|found| looks_like_a_key(found.expose()))
         {
             refuse!(
                 "a command or variable of the recipe holds a token, which would be stored in the \
@@ -167,7 +168,7 @@ fn pack_side(
     {
         // The archive dates all files to 2006, so this time in 2008 makes the edited ones newer.
         let times = file_times.times(UNIX_EPOCH + Duration::from_secs(1_200_000_000));
-        let pair = |(file, time): (&Path, SystemTime)| {
+        let encode = |(file, time): (&Path, SystemTime)| {
             let time = time.duration_since(UNIX_EPOCH).unwrap_or_default();
             [
                 format!("{:.6}\0", time.as_secs_f64()).as_bytes(),
@@ -178,42 +179,40 @@ fn pack_side(
         };
         context.add_file(
             &format!("{}/ages", side_folder(side)),
-            &Vec::from_iter(times.flat_map(pair)),
+            &Vec::from_iter(times.flat_map(encode)),
             0o644,
         )?;
     }
-    let (name, recipe) = (side_folder(side), &build_plan.workload().recipe);
-    context.add_folder(&format!("{name}/{TREE}"), tree)?;
+    let (side_name, recipe) = (side_folder(side), &build_plan.workload().recipe);
+    context.add_folder(&format!("{side_name}/{TREE}"), tree)?;
     let folder = text::shell_words([format!("./{}", recipe.build.folder)]);
     let script = format!(
         "cd {folder}\n{}\n",
         build_plan.script(side).map_or("", UserText::expose)
     );
-    context.add_file(&format!("{name}/build"), script.as_bytes(), 0o644)?;
+    context.add_file(&format!("{side_name}/build"), script.as_bytes(), 0o644)?;
     context.add_file(
-        &format!("{name}/{}", python::HOOK_PATH),
+        &format!("{side_name}/{}", python::HOOK_PATH),
         python::HOOK.as_bytes(),
         0o644,
     )?;
     if NamesInBuildFiles::scan(&script, tree)?.may_install_for_python() {
         context.add_file(
-            &format!("{name}/make_venv.py"),
+            &format!("{side_name}/make_venv.py"),
             python::MAKE_VENV.as_bytes(),
             0o644,
         )?;
     }
-    let mut keep = String::new();
+    let mut patterns_to_keep = String::new();
     if !recipe.image.files.is_empty() {
-        keep.extend(
-            recipe
-                .image
-                .files
-                .iter()
-                .chain(&recipe.build.inputs)
-                .map(|pattern| format!("{pattern}\n")),
-        );
+        let patterns = recipe.image.files.iter().chain(&recipe.build.inputs);
+        patterns_to_keep.extend(patterns.map(|pattern| format!("{pattern}\n")));
     }
-    context.add_file(&format!("{name}/keep"), keep.as_bytes(), 0o644)
+    context.add_file(
+        &format!("{side_name}/keep"),
+        patterns_to_keep.as_bytes(),
+        0o644,
+    )
 }
 
 /// Returns the folders of a built bundle that are copied into an image. The sides' home folders are
@@ -234,11 +233,9 @@ pub(super) fn baked_folders(bundle: &Bundle) -> Vec<String> {
 }
 
 fn has_url_with_login(text: &str) -> bool {
-    let hosts = text
+    let mut authorities = text
         .split("://")
         .skip(1)
         .filter_map(|rest| rest.split(['/', ' ', '\n']).next());
-    hosts
-        .into_iter()
-        .any(|host| host.contains('@') && !host.starts_with("git@"))
+    authorities.any(|it| it.contains('@') && !it.starts_with("git@"))
 }

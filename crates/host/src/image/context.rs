@@ -70,10 +70,8 @@ impl DockerBuildContext {
     pub fn add_world_writable_folder(&mut self, name: &str, folder: &Path) -> Result<()> {
         for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
             let entry = entry?;
-            let (path, metadata) = (
-                Path::new(name).join(entry.path().strip_prefix(folder)?),
-                entry.metadata()?,
-            );
+            let path = Path::new(name).join(entry.path().strip_prefix(folder)?);
+            let metadata = entry.metadata()?;
             let mut header = tar::Header::new_gnu();
             header.set_metadata_in_mode(&metadata, tar::HeaderMode::Deterministic);
             header.set_mode(header.mode()? | 0o666);
@@ -112,15 +110,15 @@ impl ImageBuilder<'_> {
         context: DockerBuildContext,
     ) -> Result<()> {
         let archive = context.0.into_inner()?;
-        let classic = BuildImageOptions {
+        let classic_options = BuildImageOptions {
             t: Some(tag.to_owned()),
             forcerm: true,
             platform: self.platform.to_owned(),
             networkmode: self.network.map(String::from),
             ..options
         };
-        if !self.try_buildkit(classic.clone(), &archive).await? {
-            self.send(classic, &archive, &mut BuildStepLogs::default())
+        if !self.try_buildkit(classic_options.clone(), &archive).await? {
+            self.send(classic_options, &archive, &mut BuildStepLogs::default())
                 .await?;
         }
         let built = self
@@ -128,10 +126,11 @@ impl ImageBuilder<'_> {
             .inspect(tag)
             .await?
             .context("the engine ended the build without an image")?;
-        let (made, wanted) = (platform_of(&built), self.platform);
+        let (built_platform, wanted_platform) = (platform_of(&built), self.platform);
         ensure!(
-            wanted.starts_with(&made),
-            "the engine built {made}, not {wanted}; it needs emulation for that platform"
+            wanted_platform.starts_with(&built_platform),
+            "the engine built {built_platform}, not {wanted_platform}; \
+             it needs emulation for that platform"
         );
         Ok(())
     }
@@ -202,37 +201,37 @@ impl ImageBuilder<'_> {
             tokio::fs::File::from_std(archive.try_clone()?),
             1 << 18,
         ));
-        let mut steps = std::pin::pin!(self.engine.docker.build_image(
+        let mut messages = std::pin::pin!(self.engine.docker.build_image(
             options,
             Some(HashMap::new()),
             Some(body)
         ));
-        while let Some(step) = steps.try_next().await.map_err(|error| ImageBuildFailed {
-            engine_message: engine_error_message(error),
-            quoted: log.failed_step_tail(),
-        })? {
-            step.stream.iter().for_each(|output| log.push("", output));
-            let Some(BuildInfoAux::BuildKit(status)) = step.aux else {
+        while let Some(message) = messages
+            .try_next()
+            .await
+            .map_err(|error| ImageBuildFailed {
+                engine_message: engine_error_message(error),
+                quoted: log.failed_step_tail(),
+            })?
+        {
+            if let Some(output) = &message.stream {
+                log.push("", output);
+            }
+            let Some(BuildInfoAux::BuildKit(status)) = message.aux else {
                 continue;
             };
-            status
-                .logs
-                .iter()
-                .for_each(|entry| log.push(&entry.vertex, &text::decode(&entry.msg)));
+            for entry in &status.logs {
+                log.push(&entry.vertex, &text::decode(&entry.msg));
+            }
+            // BuildKit calls a step of the build a vertex.
             for vertex in status
                 .vertexes
                 .iter()
                 .filter(|vertex| vertex.started.is_some())
             {
                 if !log.by_step.contains_key(&vertex.digest) {
-                    log.push(
-                        &vertex.digest,
-                        &format!(
-                            "{}{}",
-                            vertex.name,
-                            if vertex.cached { " (cached)" } else { "" }
-                        ),
-                    );
+                    let suffix = if vertex.cached { " (cached)" } else { "" };
+                    log.push(&vertex.digest, &format!("{}{suffix}", vertex.name));
                 }
                 if !vertex.error.is_empty() && !vertex.error.contains("context canceled") {
                     log.failed_step.get_or_insert(vertex.digest.clone());
@@ -248,6 +247,7 @@ impl ImageBuilder<'_> {
 #[derive(Default)]
 struct BuildStepLogs {
     live: LiveLine,
+    /// Each step's output, by the step's digest. The classic builder's is all under the empty key.
     by_step: HashMap<String, BuildLog>,
     failed_step: Option<String>,
 }
@@ -261,10 +261,9 @@ impl BuildStepLogs {
                 && !line.starts_with(" ---> ")
                 && !line.starts_with("Removing intermediate")
         };
-        output
-            .lines()
-            .filter(is_informative)
-            .for_each(|line| log.push(line, &self.live));
+        for line in output.lines().filter(is_informative) {
+            log.push(line, &self.live);
+        }
     }
 
     fn failed_step_tail(&self) -> Vec<String> {

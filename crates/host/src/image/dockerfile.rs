@@ -17,7 +17,9 @@ const SYSTEM_LIBRARY_FOLDER: &str = "/usr/lib/x86_64-linux-gnu";
 
 /// The Docker images that a comparison image's build stages and final stage start from.
 pub struct BaseImages {
+    /// The base of the final stage, in which the sides run.
     pub run: String,
+    /// The base of the stages in which the sides are built.
     pub build: String,
     /// The image whose Rust toolchain is copied into the build stage, if one is needed.
     pub rust: Option<String>,
@@ -78,18 +80,18 @@ impl DockerfileStages {
     /// Returns one stage for the toolchain, and one for each side that is not built identically to
     /// an earlier side.
     pub fn for_build_plan(build_plan: &BuildPlan, bases: &BaseImages) -> DockerfileStages {
-        let mut copies = Vec::new();
+        let mut copy_lines = Vec::new();
         if build_plan.extras().has_inputs() {
-            copies.push(copy_from_context(INPUTS));
+            copy_lines.push(copy_from_context(INPUTS));
         }
-        let extras = [
+        let extra_lines = [
             bases
                 .rust
                 .as_deref()
                 .map(copy_rust_toolchain)
                 .unwrap_or_default(),
             install_rust_channels(build_plan),
-            copies.clone(),
+            copy_lines.clone(),
         ]
         .concat();
         let mut text = include_str!("../../../../docker/toolchain.Dockerfile")
@@ -98,8 +100,8 @@ impl DockerfileStages {
                 "@PACKAGES@",
                 &exec_form_arguments(&build_packages(build_plan, bases)),
             )
-            .replace("@EXTRAS@", &extras.join("\n"));
-        copies.insert(
+            .replace("@EXTRAS@", &extra_lines.join("\n"));
+        copy_lines.insert(
             0,
             make_world_writable_folders(&Vec::from_iter(
                 build_plan.manifest().sides.keys().map(side_folder),
@@ -107,41 +109,44 @@ impl DockerfileStages {
         );
         for side in build_plan.manifest().sides.keys() {
             let folder = side_folder(side);
-            let built = side_folder(build_plan.identical_earlier_side(side).unwrap_or(side));
-            if folder == built {
+            let built_folder = side_folder(build_plan.identical_earlier_side(side).unwrap_or(side));
+            if folder == built_folder {
                 text +=
                     &include_str!("../../../../docker/side.Dockerfile").replace("@SIDE@", &folder);
             }
-            copies.push(format!(
-                "COPY --from=build-{built} /opt/bench/{built}/ /opt/bench/{folder}/"
+            copy_lines.push(format!(
+                "COPY --from=build-{built_folder} /opt/bench/{built_folder}/ /opt/bench/{folder}/"
             ));
         }
-        DockerfileStages { text, copies }
+        DockerfileStages {
+            text,
+            copies: copy_lines,
+        }
     }
 
-    /// Appends the final stage, and returns the whole Dockerfile. `runner` is the image that holds
-    /// the bench binary.
-    pub fn finish(self, recipe: &Recipe, bases: &BaseImages, runner: &str) -> String {
+    /// Appends the final stage, and returns the whole Dockerfile. `runner_image` holds the bench
+    /// binary.
+    pub fn finish(self, recipe: &Recipe, bases: &BaseImages, runner_image: &str) -> String {
         let gpu = recipe.run.gpu;
         let capabilities = if gpu == Some(GpuApi::Vulkan) {
             "compute,utility,graphics"
         } else {
             "compute,utility"
         };
-        let last = include_str!("../../../../docker/final.Dockerfile")
+        let final_stage = include_str!("../../../../docker/final.Dockerfile")
             .replace("@BASE@", &bases.run)
             .replace(
                 "@GPU@",
                 &gpu.map_or("none".to_owned(), |gpu| gpu.to_string()),
             )
             .replace("@CAPABILITIES@", capabilities)
-            .replace("@RUNNER@", runner)
+            .replace("@RUNNER@", runner_image)
             .replace("@SIDES@", &self.copies.join("\n"))
             .replace(
                 "@PACKAGES@",
                 &exec_form_arguments(&run_packages(recipe, bases)),
             );
-        self.text + &last
+        self.text + &final_stage
     }
 }
 
@@ -257,9 +262,12 @@ fn may_run_git(build_plan: &BuildPlan) -> bool {
     build_mentions(build_plan, "git") || texts.any(|text| git_hint.is_match(&text))
 }
 
+/// Returns the apt packages for the final stage, in the syntax of `install-packages.sh`.
 fn run_packages(recipe: &Recipe, bases: &BaseImages) -> Vec<String> {
     let mut packages = recipe.image.run_packages.clone();
-    packages.extend((bases.run == CUDA_RUNTIME).then(|| CUPTI_PACKAGE.to_owned()));
+    if bases.run == CUDA_RUNTIME {
+        packages.push(CUPTI_PACKAGE.to_owned());
+    }
     match recipe.run.gpu {
         Some(GpuApi::Opencl) => {
             packages.extend([
@@ -279,10 +287,10 @@ fn run_packages(recipe: &Recipe, bases: &BaseImages) -> Vec<String> {
     packages
 }
 
-/// Formats `words` as further elements of a Dockerfile's JSON array, each preceded by a comma.
-fn exec_form_arguments(words: &[String]) -> String {
-    words
+/// Formats `arguments` as further elements of a Dockerfile's JSON array, each preceded by a comma.
+fn exec_form_arguments(arguments: &[String]) -> String {
+    arguments
         .iter()
-        .map(|word| format!(", {}", serde_json::Value::from(word.as_str())))
+        .map(|argument| format!(", {}", serde_json::Value::from(argument.as_str())))
         .collect()
 }

@@ -45,11 +45,11 @@ impl DockerEngine {
         }
         let connect = async {
             let docker = match certificates {
-                Some(at) => Docker::connect_with_ssl(
+                Some(folder) => Docker::connect_with_ssl(
                     &host,
-                    &at.join("key.pem"),
-                    &at.join("cert.pem"),
-                    &at.join("ca.pem"),
+                    &folder.join("key.pem"),
+                    &folder.join("cert.pem"),
+                    &folder.join("ca.pem"),
                     120,
                     API_DEFAULT_VERSION,
                 ),
@@ -72,7 +72,10 @@ impl DockerEngine {
         };
         connect.await.map_err(|error| {
             let cause = text::sanitise_line(&format!("{error:#}"));
-anyhow!("cannot reach the Docker engine at {shown}: {cause}; is it running, and may you use it?")
+            anyhow!(
+                "cannot reach the Docker engine at {shown}: {cause}; \
+                 is it running, and may you use it?"
+            )
         })
     }
 
@@ -120,17 +123,17 @@ anyhow!("cannot reach the Docker engine at {shown}: {cause}; is it running, and 
             ..CreateImageOptions::default()
         };
         let live = LiveLine::default();
-        let mut steps = std::pin::pin!(self.docker.create_image(
+        let mut messages = std::pin::pin!(self.docker.create_image(
             Some(options),
             None,
             stored_credentials(image.host_and_path().0)
         ));
-        while let Some(step) = steps
+        while let Some(message) = messages
             .try_next()
             .await
             .map_err(|error| anyhow!("cannot pull {image}: {}", engine_error_message(error)))?
         {
-            live.set(&step.status.unwrap_or_default());
+            live.set(&message.status.unwrap_or_default());
         }
         self.inspect(&image.to_string())
             .await?
@@ -176,11 +179,11 @@ pub fn default_address() -> Result<(String, Option<PathBuf>)> {
         return Ok((host, None));
     }
     let folder = config_folder();
-    let json = |path: &Path| {
+    let read_json = |path: &Path| {
         serde_json::from_str::<serde_json::Value>(&text::decode(&std::fs::read(path).ok()?)).ok()
     };
     let configured = || {
-        json(&folder.join("config.json"))?["currentContext"]
+        read_json(&folder.join("config.json"))?["currentContext"]
             .as_str()
             .map(String::from)
     };
@@ -190,23 +193,23 @@ pub fn default_address() -> Result<(String, Option<PathBuf>)> {
     else {
         return Ok(("unix:///var/run/docker.sock".to_owned(), None));
     };
-    let metas = std::fs::read_dir(folder.join("contexts/meta"))
+    let context_folders = std::fs::read_dir(folder.join("contexts/meta"))
         .into_iter()
         .flatten()
         .flatten();
-    let mut contexts =
-        metas.filter_map(|entry| Some((entry.file_name(), json(&entry.path().join("meta.json"))?)));
+    let mut contexts = context_folders.filter_map(|entry| {
+        let meta = read_json(&entry.path().join("meta.json"))?;
+        Some((entry.file_name(), meta))
+    });
     let (id, meta) = contexts
         .find(|(_, meta)| meta["Name"] == *name)
         .with_context(|| format!("there is no Docker context `{name}`; see `docker context ls`"))?;
     let host = meta["Endpoints"]["docker"]["Host"]
         .as_str()
         .with_context(|| format!("the Docker context `{name}` names no host"))?;
-    Ok((
-        host.to_owned(),
-        Some(folder.join("contexts/tls").join(id).join("docker"))
-            .filter(|at| at.join("ca.pem").exists()),
-    ))
+    let certificates = folder.join("contexts/tls").join(id).join("docker");
+    let has_certificates = certificates.join("ca.pem").exists();
+    Ok((host.to_owned(), has_certificates.then_some(certificates)))
 }
 
 /// Returns the credentials that `docker login` stored for the registry `host`, or `None` if there
@@ -217,19 +220,19 @@ pub fn stored_credentials(host: &str) -> Option<DockerCredentials> {
     } else {
         host
     };
-    let at_server = DockerCredentials {
+    let anonymous = DockerCredentials {
         serveraddress: Some(server.to_owned()),
         ..DockerCredentials::default()
     };
     let login = match docker_credential::get_credential(server).ok()? {
         DockerCredential::IdentityToken(token) => DockerCredentials {
             identitytoken: Some(token),
-            ..at_server
+            ..anonymous
         },
         DockerCredential::UsernamePassword(user, password) => DockerCredentials {
             username: Some(user),
             password: Some(password),
-            ..at_server
+            ..anonymous
         },
     };
     Some(login)

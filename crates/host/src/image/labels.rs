@@ -40,7 +40,7 @@ pub struct ImageLabels {
     /// The recipe pins launches to CPUs by default.
     pub pins_cpus: bool,
     pub cpus_per_gpu: Option<usize>,
-    /// The files in the image that git does not track, one on each line.
+    /// The files in the image that git does not track, one on each line. A long list is cut short.
     pub untracked: Option<String>,
     pub spec_support: SpecSupport,
 }
@@ -56,8 +56,8 @@ pub enum SpecSupport {
     TooOld,
 }
 
-fn side_label(side: SideId, fact: &str) -> String {
-    format!("bench.{}.{fact}", side_folder(side))
+fn side_label(side: SideId, property: &str) -> String {
+    format!("bench.{}.{property}", side_folder(side))
 }
 
 impl ImageLabels {
@@ -83,7 +83,7 @@ impl ImageLabels {
         }
     }
 
-    /// Refuses `image` if these labels of it show that its runner is too old to take a spec.
+    /// Refuses `image`, which has these labels, if its runner is too old to take a spec.
     pub fn refuse_if_too_old(&self, image: &ImageName) -> Result<()> {
         if self.spec_support == SpecSupport::TooOld {
             refuse!("{image} {OLD_IMAGE_ADVICE}");
@@ -133,7 +133,9 @@ pub fn for_image(
                 .map(|file| text::printable(file)),
         );
         let more = manifest.untracked.len() - lines.len();
-        lines.extend((more > 0).then(|| format!("and {more} more, which `git status` lists")));
+        if more > 0 {
+            lines.push(format!("and {more} more, which `git status` lists"));
+        }
         labels.insert(UNTRACKED.to_owned(), lines.join("\n"));
     }
     if manifest.repository.starts_with("https://") {

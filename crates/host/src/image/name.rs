@@ -23,9 +23,9 @@ pub struct ImageName {
 }
 
 impl ImageName {
-    /// Parses an image reference, whose tag defaults to `latest`. `flag` says in an error where the
-    /// text came from.
-    pub fn parse(text: &str, flag: &str) -> Result<ImageName> {
+    /// Parses an image reference, whose tag defaults to `latest`. `origin` says in an error where
+    /// the text came from.
+    pub fn parse(text: &str, origin: &str) -> Result<ImageName> {
         static NAME: LazyLock<Regex> = LazyLock::new(|| {
             let host =
                 r"(?:(?:[a-zA-Z0-9-]*\.[a-zA-Z0-9.-]+|[a-z0-9-]+|\[[0-9a-f:]+\])(?::[0-9]+)?/)?";
@@ -35,7 +35,7 @@ impl ImageName {
         let Some(found) = NAME.captures(text).filter(|found| found[1].len() <= 255) else {
             let text = UserText::new(text);
             refuse!(
-                "{flag} `{text}` is not an image name; write it as [HOST/]name[:TAG], with the name in lower case"
+                "{origin} `{text}` is not an image name; write it as [HOST/]name[:TAG], with the name in lower case"
             );
         };
         Ok(ImageName {
@@ -83,13 +83,8 @@ impl ImageName {
 
 impl fmt::Display for ImageName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}{}{}",
-            self.repository,
-            if self.tag.contains(':') { '@' } else { ':' },
-            self.tag
-        )
+        let separator = if self.tag.contains(':') { '@' } else { ':' };
+        write!(f, "{}{separator}{}", self.repository, self.tag)
     }
 }
 
@@ -100,8 +95,8 @@ fn is_host(part: &str) -> bool {
 /// Turns `wanted` into a valid Docker tag. If more than its slashes must change, a digest is
 /// appended, so that different revisions keep different tags.
 pub fn sanitise_tag(wanted: &str) -> String {
-    let plain = wanted.replace('/', "-");
-    let cleaned: String = plain
+    let without_slashes = wanted.replace('/', "-");
+    let cleaned: String = without_slashes
         .chars()
         .map(|c| {
             if c.is_ascii_alphanumeric() || "_.-".contains(c) {
@@ -112,10 +107,12 @@ pub fn sanitise_tag(wanted: &str) -> String {
         })
         .collect();
     let cleaned = cleaned.trim_start_matches(['.', '-']);
-    if cleaned == plain && (1..=MAX_TAG).contains(&cleaned.len()) {
-        return plain;
+    if cleaned == without_slashes && (1..=MAX_TAG).contains(&cleaned.len()) {
+        return without_slashes;
     }
-    format!("{:.1$}_{2:.8}", cleaned, MAX_TAG - 9, text::digest(wanted))
+    let suffix = format!("_{:.8}", text::digest(wanted));
+    let room = MAX_TAG - suffix.len();
+    format!("{cleaned:.room$}{suffix}")
 }
 
 /// The registry and name under which an image is to be published. It is validated before anything
@@ -157,13 +154,9 @@ impl PublishDestination {
                 "--ttl applies only to ttl.sh; the image stays on {host} until you delete it"
             );
         }
-        let split = |name: &str| {
-            let (repository, tag) = name
-                .split_once(':')
-                .map_or((name, None), |(repository, tag)| {
-                    (repository, Some(tag.to_owned()))
-                });
-            (repository.to_lowercase(), tag)
+        let split = |name: &str| match name.split_once(':') {
+            Some((repository, tag)) => (repository.to_lowercase(), Some(tag.to_owned())),
+            None => (name.to_lowercase(), None),
         };
         let destination = PublishDestination {
             name: name.map(split),
@@ -198,7 +191,7 @@ impl PublishDestination {
                 .ttl
                 .clone()
                 .or(tag)
-                .unwrap_or_else(|| self::sanitise_tag(&local.tag)),
+                .unwrap_or_else(|| sanitise_tag(&local.tag)),
         }
     }
 }
@@ -211,11 +204,11 @@ fn ttl_tag(text: &str) -> Result<String> {
     if time > MAX_TTL || time.as_secs() == 0 {
         refuse!("--ttl `{text}` must be between 1s and 24h, the most that ttl.sh allows");
     }
-    let (size, unit) = [(3600, 'h'), (60, 'm')]
+    let (unit_seconds, unit) = [(3600, 'h'), (60, 'm')]
         .into_iter()
-        .find(|(size, _)| time.as_secs() % size == 0)
+        .find(|(unit_seconds, _)| time.as_secs() % unit_seconds == 0)
         .unwrap_or((1, 's'));
-    Ok(format!("{}{unit}", time.as_secs() / size))
+    Ok(format!("{}{unit}", time.as_secs() / unit_seconds))
 }
 
 #[cfg(test)]
@@ -291,7 +284,11 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
         fn any_revision_gives_a_valid_tag(revision in "\\PC{0,200}") {

@@ -28,18 +28,18 @@ pub async fn push(engine: &DockerEngine, local: &ImageName, remote: &ImageName) 
         .await?;
     tracing::info!("pushing {remote}");
     let host = remote.host_and_path().0;
-    let failed = |error| {
+    let push_error = |error| {
         let message = engine_error_message(error);
-        let is_login = ["unauthorized", "denied", "auth", "forbidden"]
+        let is_login_problem = ["unauthorized", "denied", "auth", "forbidden"]
             .iter()
             .any(|sign| message.to_lowercase().contains(sign));
-        let scope = if host == "ghcr.io" {
+        let token_advice = if host == "ghcr.io" {
             ", with a classic token that has write:packages"
         } else {
             ""
         };
-        let advice = if is_login {
-            format!("run `docker login {host}`{scope}")
+        let advice = if is_login_problem {
+            format!("run `docker login {host}`{token_advice}")
         } else {
             "check --registry".to_owned()
         };
@@ -49,23 +49,23 @@ pub async fn push(engine: &DockerEngine, local: &ImageName, remote: &ImageName) 
         tag: Some(remote.tag.clone()),
         ..PushImageOptions::default()
     };
-    let mut steps = std::pin::pin!(engine.docker.push_image(
+    let mut updates = std::pin::pin!(engine.docker.push_image(
         &remote.repository,
         Some(options),
         stored_credentials(host)
     ));
     let live = LiveLine::default();
     let mut has_digest = false;
-    while let Some(step) = steps.try_next().await.map_err(failed)? {
-        let status = step.status.unwrap_or_default();
-        let sent = step
+    while let Some(update) = updates.try_next().await.map_err(push_error)? {
+        let status = update.status.unwrap_or_default();
+        let sent = update
             .progress_detail
             .and_then(|detail| detail.current.zip(detail.total));
         match sent {
-            Some((sent, all)) => live.set(&format!(
+            Some((sent, total)) => live.set(&format!(
                 "{status}: {} of {} MB",
                 sent / 1_000_000,
-                all / 1_000_000
+                total / 1_000_000
             )),
             None => live.set(&status),
         }

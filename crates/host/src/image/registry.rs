@@ -11,8 +11,10 @@ use reqwest::{Client, RequestBuilder, Response, StatusCode, header};
 use serde_json::Value;
 use std::time::Duration;
 
-const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
-    application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
+const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, \
+    application/vnd.oci.image.manifest.v1+json, \
+    application/vnd.docker.distribution.manifest.list.v2+json, \
+    application/vnd.docker.distribution.manifest.v2+json";
 
 /// A user name and token for pulling a private image from a registry.
 #[derive(Debug, Clone)]
@@ -152,11 +154,11 @@ impl RegistryClient<'_> {
         }
     }
 
-    async fn get(&self, what: &str) -> Result<Response> {
+    async fn get(&self, resource: &str) -> Result<Response> {
         let request = self
             .client
             .get(format!(
-                "{}/v2/{}/{what}",
+                "{}/v2/{}/{resource}",
                 self.base_url, self.repository_path
             ))
             .header(header::ACCEPT, MANIFEST_TYPES);
@@ -186,15 +188,13 @@ impl RegistryClient<'_> {
             .and_then(|it| it.to_str().ok())
             .unwrap_or_default();
         let field = |name: &str| {
-            Some(
-                Regex::new(&format!("{name}=\"([^\"]*)\""))
-                    .ok()?
-                    .captures(challenge)?[1]
-                    .to_owned(),
-            )
+            let pattern = Regex::new(&format!("{name}=\"([^\"]*)\"")).ok()?;
+            Some(pattern.captures(challenge)?[1].to_owned())
         };
-        let is_for_a_bearer = challenge.to_lowercase().starts_with("bearer");
-        let (true, Some(realm)) = (is_for_a_bearer, field("realm")) else {
+        if !challenge.to_lowercase().starts_with("bearer") {
+            return Ok(None);
+        }
+        let Some(realm) = field("realm") else {
             return Ok(None);
         };
         let query = [

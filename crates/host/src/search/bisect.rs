@@ -20,12 +20,13 @@ const SURVEY_TIME_SHARE: f64 = 0.75;
 /// The optional steps that follow the bisection of the main chain of commits.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct BisectFollowUps {
-    /// Also bisect the branch of each merge that is found to have made a change.
+    /// Whether to bisect the branch of each merge that is found to have made a change.
     pub enters_merges: bool,
-    /// Also compare the GPU kernels' times across each change that is found.
+    /// Whether to compare the GPU kernels' times across each change that is found.
     pub times_kernels: bool,
 }
 
+/// Returns the result of a bisection that has measured what `map` holds.
 fn course(map: &ChangeMap) -> CommitTimeline {
     ChangeClassifier::of(map).course(SearchKind::Bisection)
 }
@@ -42,21 +43,18 @@ impl<L: SearchLab> Searcher<'_, L> {
         self.locate_changes(&mut map, |search| &mut search.course)
             .await?;
         for index in 0..self.search.course.stretches.len() {
-            let stretch = self.search.course.stretches[index].clone();
-            if follow_ups.enters_merges
-                && stretch.profile == ChangePattern::Step
-                && stretch.to.is_merge
-            {
+            let span = self.search.course.stretches[index].clone();
+            if follow_ups.enters_merges && span.profile == ChangePattern::Step && span.to.is_merge {
                 self.bisect_merged_branch(index).await?;
             }
-            if follow_ups.times_kernels && stretch.is_a_change() {
+            if follow_ups.times_kernels && span.is_a_change() {
                 tracing::info!(
                     "timing the kernels of {} and {}",
-                    stretch.from.short(),
-                    stretch.to.short()
+                    span.from.short(),
+                    span.to.short()
                 );
                 if let SearchComparisonOutcome::Measured(record) = self
-                    .run_comparison(&[stretch.from, stretch.to], None, HALVING_TIME_SHARE)
+                    .run_comparison(&[span.from, span.to], None, HALVING_TIME_SHARE)
                     .await?
                 {
                     self.collect_warnings(&record);
@@ -66,27 +64,27 @@ impl<L: SearchLab> Searcher<'_, L> {
         Ok(())
     }
 
-    /// Bisects the branch that was merged by the last commit of the result's range `index`. If the
+    /// Bisects the branch that was merged by the last commit of the result's span `index`. If the
     /// branch gives no result, that is only a warning.
     async fn bisect_merged_branch(&mut self, index: usize) -> Result<(), SearchStopReason> {
-        let stretch = &self.search.course.stretches[index];
-        let merge = stretch.to.short().to_owned();
+        let span = &self.search.course.stretches[index];
+        let merge = span.to.short().to_owned();
         tracing::info!("going into the merge {merge}");
         let commits = self
             .lab
-            .merged_branch(&stretch.from, &stretch.to)
+            .merged_branch(&span.from, &span.to)
             .await
             .map_err(SearchStopReason::Failed)?;
         if commits.len() < 2 {
             return Ok(());
         }
         let mut map = ChangeMap::new(commits, self.search.margin_pct);
-        let explained = self.locate_changes(&mut map, |search| {
+        let bisection = self.locate_changes(&mut map, |search| {
             search.course.stretches[index]
                 .branch
                 .get_or_insert_default()
         });
-        match explained.await {
+        match bisection.await {
             Err(SearchStopReason::Failed(error))
                 if bench_core::exit::for_error(&error) == bench_core::exit::NO_RESULT =>
             {
@@ -140,14 +138,14 @@ impl<L: SearchLab> Searcher<'_, L> {
     ) -> Result<(), SearchStopReason> {
         loop {
             positions.retain(|it| map.chain.may_work(*it));
-            let all = map.with_gap_ends(positions.clone());
-            if all.len() < 2 {
+            let to_measure = map.with_gap_ends(positions.clone());
+            if to_measure.len() < 2 {
                 return Ok(());
             }
             match self
                 .measure(
                     &mut map.chain,
-                    &all,
+                    &to_measure,
                     SearchQuestion::Links,
                     SURVEY_TIME_SHARE,
                 )
@@ -169,16 +167,16 @@ impl<L: SearchLab> Searcher<'_, L> {
 /// Returns the gap with the largest clear change that needs more work: it can still be narrowed, or
 /// its neighbouring commits have not been measured.
 fn next_gap_to_narrow(map: &ChangeMap) -> Option<MeasuredGap> {
-    let surveyed = map.measured_positions();
-    let wants_more = |gap: &&MeasuredGap| {
+    let measured = map.measured_positions();
+    let needs_more_work = |gap: &&MeasuredGap| {
         let lacks_neighbours = !map
             .chain
             .with_neighbours(gap.from, gap.to)
-            .is_subset(&surveyed);
+            .is_subset(&measured);
         !map.is_indivisible(gap) || (lacks_neighbours && gap.delta.doubt.is_none())
     };
-    let profiles = ChangeClassifier::of(map);
-    let gaps = profiles.significant_gaps().filter(wants_more);
+    let classifier = ChangeClassifier::of(map);
+    let gaps = classifier.significant_gaps().filter(needs_more_work);
     gaps.max_by(|one, other| {
         one.delta
             .abs_log_ratio()
@@ -191,9 +189,9 @@ fn next_gap_to_narrow(map: &ChangeMap) -> Option<MeasuredGap> {
 /// they have been measured. Values from two different timers cannot be compared, so such a commit
 /// needs a gap of its own.
 fn around_a_timer_change(map: &ChangeMap) -> Option<BTreeSet<usize>> {
-    let (chain, surveyed) = (&map.chain, map.measured_positions());
-    let doubted = map.gaps.iter().filter(|gap| gap.delta.doubt.is_some());
-    let changes = doubted
+    let (chain, measured) = (&map.chain, map.measured_positions());
+    let doubtful_gaps = map.gaps.iter().filter(|gap| gap.delta.doubt.is_some());
+    let timer_changes = doubtful_gaps
         .flat_map(|gap| gap.from + 1..=gap.to)
         .filter(|it| !chain.commits[*it].changed_timers.is_empty());
     let around = |change: usize| {
@@ -201,7 +199,7 @@ fn around_a_timer_change(map: &ChangeMap) -> Option<BTreeSet<usize>> {
         let after = (change..=chain.last_position()).find(|it| chain.may_work(*it));
         BTreeSet::from_iter(before.into_iter().chain(after))
     };
-    changes
+    timer_changes
         .map(around)
-        .find(|positions| !positions.is_subset(&surveyed))
+        .find(|positions| !positions.is_subset(&measured))
 }

@@ -4,7 +4,7 @@
 use bench_core::model::Commit;
 use std::collections::BTreeSet;
 
-/// The most failed builds to spend on looking for a working commit inside a series of broken ones.
+/// The most failed commits to try while looking for a working one inside a series of broken ones.
 const MAX_INNER_FAILURES: usize = 8;
 
 /// The commits that a search runs along, each a child of the one before. A commit is identified by
@@ -79,7 +79,7 @@ mod tests {
 
     /// Bisects `0..=last` for a change at position `step`. Returns the range that remains, and how
     /// many commits were tried.
-    fn narrowed(
+    fn bisect_for_step(
         last: usize,
         step: usize,
         is_broken: impl Fn(usize) -> bool,
@@ -88,10 +88,12 @@ mod tests {
         let (mut from, mut to, mut tried) = (0, last, 0);
         while let Some(next) = chain.next_to_try(from, to) {
             tried += 1;
-            match next {
-                _ if is_broken(next) => assert!(chain.broken.insert(next)),
-                _ if next < step => from = next,
-                _ => to = next,
+            if is_broken(next) {
+                assert!(chain.broken.insert(next));
+            } else if next < step {
+                from = next;
+            } else {
+                to = next;
             }
         }
         ([from, to], tried)
@@ -102,14 +104,15 @@ mod tests {
         for first in 1..20 {
             for last in first..20 {
                 for step in 1..=20 {
-                    let (left, _) = narrowed(20, step, |it| (first..=last).contains(&it));
+                    let (remaining, _) =
+                        bisect_for_step(20, step, |it| (first..=last).contains(&it));
                     let is_hidden = (first..=last + 1).contains(&step);
                     let expected = if is_hidden {
                         [first - 1, last + 1]
                     } else {
                         [step - 1, step]
                     };
-                    assert_eq!(left, expected, "{first} to {last} are broken");
+                    assert_eq!(remaining, expected, "{first} to {last} are broken");
                 }
             }
         }
@@ -117,8 +120,8 @@ mod tests {
 
     #[test]
     fn a_long_broken_series_is_not_built_commit_by_commit() {
-        let (left, tried) = narrowed(1000, 500, |it| (100..900).contains(&it));
-        assert_eq!(left, [99, 900]);
+        let (remaining, tried) = bisect_for_step(1000, 500, |it| (100..900).contains(&it));
+        assert_eq!(remaining, [99, 900]);
         assert!(tried <= 40, "{tried}");
     }
 }

@@ -15,9 +15,10 @@ pub struct ChangeMap {
     /// The ranges between consecutive measured commits, in order. They cover the whole chain once
     /// its ends have been measured.
     pub gaps: Vec<MeasuredGap>,
-    /// The positions to which a bisection in progress has narrowed a change, before a survey
-    /// confirms it.
+    /// The positions to which a bisection in progress has narrowed a change, before fresh launches
+    /// confirm it.
     pub likely_range: Option<[usize; 2]>,
+    /// The measurements that the gaps were taken from, including those whose gaps were replaced.
     surveys: Vec<MultiCommitMeasurement>,
 }
 
@@ -42,7 +43,7 @@ pub struct MultiCommitMeasurement {
 
 impl MultiCommitMeasurement {
     /// Returns the change from the commit at position `from` to the one at `to`, or `None` unless
-    /// both were measured here.
+    /// this measurement included both.
     pub fn delta(&self, chain: &CommitChain, from: usize, to: usize) -> Option<CommitDelta> {
         let side = |position| self.positions.binary_search(&position).ok().map(SideId);
         let sides = [side(from)?, side(to)?];
@@ -77,29 +78,29 @@ impl ChangeMap {
     /// replaces whole gaps.
     pub fn with_gap_ends(&self, mut positions: BTreeSet<usize>) -> BTreeSet<usize> {
         if let (Some(&first), Some(&last)) = (positions.first(), positions.last()) {
-            let touched = self
+            let overlapped = self
                 .gaps
                 .iter()
                 .filter(|gap| gap.to > first && gap.from < last);
-            positions.extend(touched.flat_map(|gap| [gap.from, gap.to]));
+            positions.extend(overlapped.flat_map(|gap| [gap.from, gap.to]));
         }
         positions
     }
 
-    /// Replaces the gaps that `survey` covers with its results. A survey that was interrupted
-    /// before it finished one round of all its commits changes nothing.
+    /// Replaces the gaps that the measurement `survey` covers with its results. Nothing changes if
+    /// it was interrupted before it finished one round of all its commits.
     pub fn add_survey(&mut self, survey: MultiCommitMeasurement) {
         let gap = |pair: &[usize]| {
             let (from, to) = (pair[0], pair[1]);
-            let link = survey.delta(&self.chain, from, to)?;
+            let delta = survey.delta(&self.chain, from, to)?;
             Some(MeasuredGap {
                 from,
                 to,
-                delta: link,
+                delta,
                 ran_out_of_time: survey.measurements.ran_out_of_time(),
             })
         };
-        let Some(new) = survey
+        let Some(new_gaps) = survey
             .positions
             .windows(2)
             .map(gap)
@@ -107,9 +108,9 @@ impl ChangeMap {
         else {
             return;
         };
-        let (first, last) = (new[0].from, new[new.len() - 1].to);
+        let (first, last) = (new_gaps[0].from, new_gaps[new_gaps.len() - 1].to);
         self.gaps.retain(|gap| gap.to <= first || gap.from >= last);
-        self.gaps.extend(new);
+        self.gaps.extend(new_gaps);
         self.gaps.sort_by_key(|gap| gap.from);
         self.surveys.push(survey);
         self.likely_range = None;

@@ -17,7 +17,7 @@ const SLOPE_TOLERANCE: f64 = 0.5;
 /// Where builds differ in speed at random, a real step must be this many times the typical
 /// difference between neighbouring commits.
 const MIN_STEP_OVER_TYPICAL_SCATTER: f64 = 10.0;
-/// A real step must be this many times the largest change that was put down to random differences
+/// A real step must be this many times the largest change that was attributed to random differences
 /// between builds.
 const MIN_STEP_OVER_WORST_SCATTER: f64 = 4.0;
 /// A change is more than measurement noise if it exceeds this many half-widths of its confidence
@@ -39,22 +39,22 @@ fn is_a_slope(gaps: &[MeasuredGap]) -> bool {
         gap.delta.doubt.is_none()
             && misfit <= gap.delta.log_half_width() + SLOPE_TOLERANCE * expected.abs()
     };
-    let follows =
+    let moves_with_slope =
         |gap: &&MeasuredGap| gap.delta.excludes_zero() && gap.delta.log_ratio() * rate > 0.0;
-    gaps.iter().all(fits) && gaps.iter().filter(follows).count() >= MIN_GAPS_IN_SLOPE
+    gaps.iter().all(fits) && gaps.iter().filter(moves_with_slope).count() >= MIN_GAPS_IN_SLOPE
 }
 
 /// Returns, for each gap that is part of a gradual slope, the index of that slope's first gap.
 fn find_slopes(gaps: &[MeasuredGap]) -> Vec<Option<usize>> {
-    let mut sloped = Vec::new();
-    while sloped.len() < gaps.len() {
-        let start = sloped.len();
+    let mut slope_starts = Vec::new();
+    while slope_starts.len() < gaps.len() {
+        let start = slope_starts.len();
         match (start + 1..=gaps.len()).rfind(|end| is_a_slope(&gaps[start..*end])) {
-            Some(end) => sloped.resize(end, Some(start)),
-            None => sloped.push(None),
+            Some(end) => slope_starts.resize(end, Some(start)),
+            None => slope_starts.push(None),
         }
     }
-    sloped
+    slope_starts
 }
 
 /// Returns the lower median of the sizes of the gaps' changes.
@@ -91,11 +91,11 @@ impl<'a> ChangeClassifier<'a> {
     /// Whether the change across `gap` could be mere scatter between builds. Code layout gives each
     /// build its own speed, so even commits that change nothing relevant can differ.
     fn is_lost_in_scatter(&self, gap: &MeasuredGap) -> bool {
-        let is_narrow = self.map.is_indivisible(gap);
+        let is_indivisible = self.map.is_indivisible(gap);
         let others = Vec::from_iter(self.gaps_outside_slopes().filter(|it| {
             it.from != gap.from
                 && it.delta.doubt.is_none()
-                && (is_narrow || self.map.is_indivisible(it))
+                && (is_indivisible || self.map.is_indivisible(it))
         }));
         // Scatter goes both ways. Steps that all go one way are real, however many there are.
         let goes_against = |it: &&MeasuredGap| {
@@ -106,7 +106,7 @@ impl<'a> ChangeClassifier<'a> {
             it.delta.abs_log_ratio() > NOISE_HALF_WIDTHS * it.delta.log_half_width()
                 && (goes_against(it) || !self.map.is_clear(it) || !self.map.is_indivisible(it))
         };
-        (is_narrow || others.len() >= MIN_GAPS_TO_SHOW_SCATTER)
+        (is_indivisible || others.len() >= MIN_GAPS_TO_SHOW_SCATTER)
             && others.iter().any(exceeds_noise)
             && others.iter().any(goes_against)
             && gap.delta.abs_log_ratio() < MIN_STEP_OVER_TYPICAL_SCATTER * typical_size(&others)
@@ -115,13 +115,13 @@ impl<'a> ChangeClassifier<'a> {
     /// Returns the gaps whose change is clear, and is neither part of a slope nor scatter between
     /// builds. These are worth tracing to a commit.
     pub fn significant_gaps(&self) -> impl Iterator<Item = &'a MeasuredGap> {
-        let neighbours = self
+        let indivisible_count = self
             .gaps_outside_slopes()
             .filter(|it| self.map.is_indivisible(it))
             .count();
         self.gaps_outside_slopes().filter(move |gap| {
             self.map.is_clear(gap)
-                && (neighbours < MIN_GAPS_TO_SHOW_SCATTER || !self.is_lost_in_scatter(gap))
+                && (indivisible_count < MIN_GAPS_TO_SHOW_SCATTER || !self.is_lost_in_scatter(gap))
         })
     }
 
@@ -148,20 +148,21 @@ impl<'a> ChangeClassifier<'a> {
             gap.delta.abs_log_ratio() + gap.delta.log_half_width()
                 > MAX_SHARE_IN_ONE_GAP * total.abs_log_ratio()
         };
-        let is_suspect =
+        let seems_to_change =
             |gap: &MeasuredGap| gap.delta.excludes_zero() && gap.delta.delta_pct.abs() > margin_pct;
-        let is_vague = |delta: &CommitDelta| {
+        let is_inconclusive = |delta: &CommitDelta| {
             delta.delta_pct.abs() > margin_pct || delta.may_hide_change(margin_pct)
         };
-        let lacked_time_to_decide = |gap: &MeasuredGap| gap.ran_out_of_time && is_vague(&gap.delta);
+        let lacked_time_to_decide =
+            |gap: &MeasuredGap| gap.ran_out_of_time && is_inconclusive(&gap.delta);
         // If these gaps are the whole answer, "level" needs both an estimate within the margin and
         // a narrow interval. The same holds where a bisection ran out of time on a gap.
-        let is_unsure = is_vague(&total)
+        let lacks_precision = is_inconclusive(&total)
             && (gaps.len() == self.map.gaps.len()
                 || (kind == SearchKind::Bisection && gaps.iter().any(lacked_time_to_decide)));
         match total.is_clear_change(margin_pct) {
             true if !gaps.iter().any(may_hold_most) => ChangePattern::Gradual,
-            false if !is_unsure && !gaps.iter().any(is_suspect) => ChangePattern::Level,
+            false if !lacks_precision && !gaps.iter().any(seems_to_change) => ChangePattern::Level,
             _ => ChangePattern::Undecided(UndecidedReason::Time),
         }
     }
@@ -169,51 +170,53 @@ impl<'a> ChangeClassifier<'a> {
     /// Groups consecutive gaps of the same class, and returns each group's indices with its class.
     fn classified_ranges(&self, kind: SearchKind) -> Vec<(Range<usize>, ChangePattern)> {
         let gaps = &self.map.gaps;
-        let rises = |run: &Range<usize>| {
-            gaps[run.clone()]
+        let rises = |group: &Range<usize>| {
+            gaps[group.clone()]
                 .iter()
                 .map(|it| it.delta.log_ratio())
                 .sum::<f64>()
                 > 0.0
         };
-        let each = (0..gaps.len()).map(|index| (index..index + 1, self.classify_gap(index, kind)));
-        let mut runs = merge_adjacent(each.collect(), |one, next| {
-            let is_one_slope = self.slope_starts[one.0.start] == self.slope_starts[next.0.start];
+        let single_gaps =
+            (0..gaps.len()).map(|index| (index..index + 1, self.classify_gap(index, kind)));
+        let mut groups = merge_adjacent(single_gaps.collect(), |one, next| {
+            let is_same_slope = self.slope_starts[one.0.start] == self.slope_starts[next.0.start];
             one.1 == next.1
                 && (one.1 == ChangePattern::Level
-                    || (one.1 == ChangePattern::Gradual && is_one_slope))
+                    || (one.1 == ChangePattern::Gradual && is_same_slope))
         });
-        let scatters =
-            |run: &ClassifiedGapRange| run.1 == ChangePattern::Undecided(UndecidedReason::Scatter);
-        let has_scatter = runs.iter().any(scatters);
+        let is_scatter = |group: &ClassifiedGapRange| {
+            group.1 == ChangePattern::Undecided(UndecidedReason::Scatter)
+        };
+        let has_scatter = groups.iter().any(is_scatter);
         let size = |range: &Range<usize>| gaps[range.start].delta.abs_log_ratio();
-        let worst = runs
+        let worst_scatter = groups
             .iter()
-            .filter(|it| scatters(it))
+            .filter(|it| is_scatter(it))
             .map(|it| size(&it.0))
             .fold(0.0, f64::max);
-        for (range, profile) in &mut runs {
-            if matches!(profile, ChangePattern::Step | ChangePattern::Range)
-                && size(range) < MIN_STEP_OVER_WORST_SCATTER * worst
+        for (range, pattern) in &mut groups {
+            if matches!(pattern, ChangePattern::Step | ChangePattern::Range)
+                && size(range) < MIN_STEP_OVER_WORST_SCATTER * worst_scatter
             {
-                *profile = ChangePattern::Undecided(UndecidedReason::Scatter);
+                *pattern = ChangePattern::Undecided(UndecidedReason::Scatter);
             }
-            if *profile == ChangePattern::Level {
-                *profile = self.classify_quiet_gaps(&gaps[range.clone()], kind);
+            if *pattern == ChangePattern::Level {
+                *pattern = self.classify_quiet_gaps(&gaps[range.clone()], kind);
             }
             // Where builds scatter, smaller changes cannot be told from the scatter either.
             if has_scatter
                 && matches!(
-                    profile,
+                    pattern,
                     ChangePattern::Level | ChangePattern::Undecided(UndecidedReason::Time)
                 )
             {
-                *profile = ChangePattern::Undecided(UndecidedReason::Scatter);
+                *pattern = ChangePattern::Undecided(UndecidedReason::Scatter);
             }
         }
-        merge_adjacent(runs, |one, next| match (&one.1, &next.1) {
+        merge_adjacent(groups, |one, next| match (&one.1, &next.1) {
             (ChangePattern::Gradual, ChangePattern::Gradual) => rises(&one.0) == rises(&next.0),
-            _ => scatters(one) && scatters(next),
+            _ => is_scatter(one) && is_scatter(next),
         })
     }
 
@@ -221,7 +224,7 @@ impl<'a> ChangeClassifier<'a> {
     pub fn course(&self, kind: SearchKind) -> CommitTimeline {
         let map = self.map;
         let commit = |position: usize| map.chain.commits[position].clone();
-        let stretch = |(range, profile): ClassifiedGapRange| {
+        let span = |(range, pattern): ClassifiedGapRange| {
             let gaps = &map.gaps[range];
             let (from, to) = (gaps[0].from, gaps[gaps.len() - 1].to);
             let likely = map
@@ -232,18 +235,14 @@ impl<'a> ChangeClassifier<'a> {
                 to: commit(to),
                 commits: to - from,
                 link: map.delta_over(gaps),
-                profile,
+                profile: pattern,
                 likely: likely.map(|it| it.map(commit)),
                 branch: None,
             }
         };
         CommitTimeline {
             waypoints: map.waypoints(),
-            stretches: self
-                .classified_ranges(kind)
-                .into_iter()
-                .map(stretch)
-                .collect(),
+            stretches: self.classified_ranges(kind).into_iter().map(span).collect(),
         }
     }
 }
@@ -252,14 +251,14 @@ impl<'a> ChangeClassifier<'a> {
 type ClassifiedGapRange = (Range<usize>, ChangePattern);
 
 fn merge_adjacent(
-    runs: Vec<ClassifiedGapRange>,
+    groups: Vec<ClassifiedGapRange>,
     belong_together: impl Fn(&ClassifiedGapRange, &ClassifiedGapRange) -> bool,
 ) -> Vec<ClassifiedGapRange> {
-    let whole = |parts: &[ClassifiedGapRange]| {
+    let merge = |parts: &[ClassifiedGapRange]| {
         (
             parts[0].0.start..parts[parts.len() - 1].0.end,
             parts[0].1.clone(),
         )
     };
-    runs.chunk_by(belong_together).map(whole).collect()
+    groups.chunk_by(belong_together).map(merge).collect()
 }

@@ -9,7 +9,9 @@ use super::searcher::{SearchLab, SearchStopReason, Searcher};
 use bench_core::model::{Commit, MAX_SIDES, RunCompletion, SearchKind, SearchQuestion};
 use std::collections::BTreeSet;
 
+/// The number of commits that a history measures by default.
 pub const DEFAULT_POINTS: usize = 12;
+/// The most commits that a history can measure, since each is a side of one comparison.
 pub const MAX_POINTS: usize = MAX_SIDES;
 /// The offsets from an ideal position that are tried in turn, so that a broken commit is replaced
 /// by a near neighbour.
@@ -20,10 +22,10 @@ fn evenly_spaced(chain: &CommitChain, count: usize) -> BTreeSet<usize> {
     let gaps = (count - 1).min(chain.last_position());
     let ideal = (0..=gaps).map(|index| (index * chain.last_position() + gaps / 2) / gaps);
     let working = ideal.filter_map(|ideal| {
-        let mut near = SUBSTITUTE_OFFSETS
+        let mut nearby = SUBSTITUTE_OFFSETS
             .iter()
-            .filter_map(|step| ideal.checked_add_signed(*step));
-        near.find(|it| chain.may_work(*it))
+            .filter_map(|offset| ideal.checked_add_signed(*offset));
+        nearby.find(|it| chain.may_work(*it))
     });
     working.collect()
 }

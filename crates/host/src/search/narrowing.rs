@@ -13,9 +13,10 @@ pub const HALVING_TIME_SHARE: f64 = 0.25;
 /// If a middle commit differs from both ends by this many standard errors, each half of the range
 /// holds a change.
 const SIGNIFICANT_STD_ERRORS: f64 = 2.5;
-/// The most middle commits that are added to a survey because both of their halves held a change.
+/// The most middle commits that are measured again with a bisection's suspects, because the halves
+/// on both sides of them held a change.
 const MAX_EXTRA_MIDPOINTS: usize = 12;
-/// The most suspected commits, each with its neighbours, that are confirmed in one survey.
+/// The most suspected commits, each with its neighbours, that are confirmed in one measurement.
 const MAX_SUSPECTS: usize = 3;
 
 /// A change smaller than this many margins may be a gradual slope, which halving would lose in the
@@ -29,7 +30,8 @@ const EVEN_SPLIT_TOLERANCE: f64 = 0.25;
 /// A change must be at least this many margins to be obvious, meaning that single rounds can follow
 /// it.
 const OBVIOUS_CHANGE_MARGINS: f64 = 3.0;
-/// An obvious change must also be at least this many standard deviations of one round's result.
+/// A change must be at least this many standard deviations of one round's result to be obvious,
+/// meaning that single rounds can follow it.
 const OBVIOUS_CHANGE_STD_DEVS: f64 = 5.0;
 
 /// A change that seems to lie between the commits at positions `from` and `to`. The change and its
@@ -67,7 +69,7 @@ fn log_margin(map: &ChangeMap) -> f64 {
 impl<L: SearchLab> Searcher<'_, L> {
     /// Narrows down the change in `gap`, and returns the positions of the commits to measure next
     /// for confirmation. Other obvious changes that turn up are narrowed down too, because that
-    /// costs less than confirming each in a survey of its own.
+    /// costs less than confirming each in a measurement of its own.
     pub(super) async fn narrow_gap(
         &mut self,
         map: &mut ChangeMap,
@@ -83,17 +85,17 @@ impl<L: SearchLab> Searcher<'_, L> {
             std_error: gap.delta.log_half_width() / SIGNIFICANT_STD_ERRORS,
         }];
         let (mut positions, mut middles) = (BTreeSet::new(), Vec::new());
-        let mut suspects = pending.len();
+        let mut suspect_count = pending.len();
         while let Some(suspected) = pending.pop() {
             let narrowed = self.halve(map, gap, suspected, &result_slot).await?;
             positions.extend(narrowed.positions);
             for ChangeInOtherHalf { middle, suspected } in narrowed.other_changes {
                 // Only changes smaller than the step that was found are followed. Larger ones
                 // suggest a slope, where each skipped half holds more than the one commit reached.
-                if suspects < MAX_SUSPECTS
+                if suspect_count < MAX_SUSPECTS
                     && (obvious_size..narrowed.step_size).contains(&suspected.change.abs())
                 {
-                    suspects += 1;
+                    suspect_count += 1;
                     pending.push(suspected);
                 } else {
                     middles.push(middle);
@@ -115,17 +117,17 @@ impl<L: SearchLab> Searcher<'_, L> {
         result_slot: impl Fn(&mut Search) -> &mut CommitTimeline,
     ) -> Result<NarrowingResult, SearchStopReason> {
         let (margin, variance) = (log_margin(map), gap.delta.variance);
-        let is_whole =
+        let covers_whole_gap =
             |suspected: SuspectedChange| [suspected.from, suspected.to] == [gap.from, gap.to];
-        let is_the_largest = is_whole(suspected);
-        let mut surprises = Vec::new();
+        let is_main_change = covers_whole_gap(suspected);
+        let mut other_changes = Vec::new();
         while let Some(middle) = map.chain.next_to_try(suspected.from, suspected.to) {
             let Some((early, late)) = self.split(map, suspected, middle, variance).await? else {
                 continue;
             };
             let is_even = (early.change / suspected.change - 0.5).abs() < EVEN_SPLIT_TOLERANCE;
             if is_even
-                && is_whole(suspected)
+                && covers_whole_gap(suspected)
                 && suspected.change.abs() < FAINT_SLOPE_MARGINS * margin
             {
                 let quarters = [early, late].map(|it| map.chain.next_to_try(it.from, it.to));
@@ -133,27 +135,28 @@ impl<L: SearchLab> Searcher<'_, L> {
                 return Ok(NarrowingResult {
                     positions: quarters.into_iter().flatten().chain(halves).collect(),
                     step_size: 0.0,
-                    other_changes: surprises,
+                    other_changes,
                 });
             }
-            let (taken, rest) = if early.change.abs() > late.change.abs() {
+            let (larger, smaller) = if early.change.abs() > late.change.abs() {
                 (early, late)
             } else {
                 (late, early)
             };
-            if rest.change.abs() > (SIGNIFICANT_STD_ERRORS * rest.std_error).max(margin / 2.0) {
-                surprises.insert(
+            if smaller.change.abs() > (SIGNIFICANT_STD_ERRORS * smaller.std_error).max(margin / 2.0)
+            {
+                other_changes.insert(
                     0,
                     ChangeInOtherHalf {
                         middle,
-                        suspected: rest,
+                        suspected: smaller,
                     },
                 );
-                suspected = taken;
+                suspected = larger;
             } else {
-                (suspected.from, suspected.to) = (taken.from, taken.to);
+                (suspected.from, suspected.to) = (larger.from, larger.to);
             }
-            if is_the_largest {
+            if is_main_change {
                 map.likely_range = Some([suspected.from, suspected.to]);
             }
             *result_slot(&mut self.search) =
@@ -167,14 +170,14 @@ impl<L: SearchLab> Searcher<'_, L> {
                 return Ok(NarrowingResult {
                     positions: [suspected.from, suspected.to].into(),
                     step_size: 0.0,
-                    other_changes: surprises,
+                    other_changes,
                 });
             }
         }
         Ok(NarrowingResult {
             positions: map.chain.with_neighbours(suspected.from, suspected.to),
             step_size: suspected.change.abs(),
-            other_changes: surprises,
+            other_changes,
         })
     }
 
@@ -195,10 +198,8 @@ impl<L: SearchLab> Searcher<'_, L> {
             (to - from).next_power_of_two().ilog2(),
             map.chain.commits[middle].short()
         );
-        let (pair, question) = (
-            [from, middle].into(),
-            SearchQuestion::Half { change, variance },
-        );
+        let pair = BTreeSet::from([from, middle]);
+        let question = SearchQuestion::Half { change, variance };
         let Some(half) = self
             .measure(&mut map.chain, &pair, question, HALVING_TIME_SHARE)
             .await?

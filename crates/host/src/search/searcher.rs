@@ -16,7 +16,7 @@ use std::time::Duration;
 
 /// The default time limit for all of a search's measuring. Build time does not count towards it.
 pub const DEFAULT_MAX_TIME: Duration = Duration::from_secs(3600);
-/// How often a failed comparison is repeated when the failing commit has worked before.
+/// How many times a failed comparison is repeated when the failing commit has worked before.
 const RETRIES: usize = 2;
 const MAX_ROWS_LISTED: usize = 20;
 
@@ -81,13 +81,13 @@ pub enum SearchStopReason {
 #[derive(Debug, thiserror::Error)]
 #[error("{problem}: {}", words::commit_failure(.failure))]
 pub(super) struct NeededCommitFailed {
-    /// Names the commit, and says why the search cannot step round it.
+    /// Names the commit, and says why the search cannot skip it.
     problem: String,
     failure: CommitFailure,
 }
 
 impl NeededCommitFailed {
-    /// Words the error in one line, without the commit's output.
+    /// Returns the error as one line, without the commit's output.
     pub fn summary(&self) -> String {
         format!(
             "{}: {}",
@@ -130,28 +130,33 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
             let measurements = &record.measurements;
             measurements.completion == RunCompletion::Finished && !measurements.ran_out_of_time()
         };
-        earlier.retain(|trial| trial.record().is_none_or(is_complete));
+        earlier.retain(|comparison| comparison.record().is_none_or(is_complete));
         self.resumable_comparisons = earlier;
         self.resumable_comparisons.len()
     }
 
     /// Compares `commits`, or reuses the same comparison from a resumed search. A new comparison
-    /// may take `share` (0 to 1) of the remaining time. Without a `question`, it times the kernels.
+    /// may take `time_share` (0 to 1) of the remaining time. Without a `question`, it times the
+    /// kernels.
     pub(super) async fn run_comparison(
         &mut self,
         commits: &[Commit],
         question: Option<SearchQuestion>,
-        share: f64,
+        time_share: f64,
     ) -> Result<SearchComparisonOutcome, SearchStopReason> {
         let commit_ids = Vec::from_iter(commits.iter().map(|it| it.id.clone()));
         let kind = |question: &Option<SearchQuestion>| question.as_ref().map(discriminant);
-        let is_same_trial = |it: &SearchComparison| {
+        let is_same_comparison = |it: &SearchComparison| {
             it.commit_ids == commit_ids && kind(&it.question) == kind(&question)
         };
-        if let Some(index) = self.resumable_comparisons.iter().position(is_same_trial) {
-            let trial = self.resumable_comparisons.remove(index);
-            self.search.comparisons.push(trial.clone());
-            return Ok(trial.outcome);
+        if let Some(index) = self
+            .resumable_comparisons
+            .iter()
+            .position(is_same_comparison)
+        {
+            let comparison = self.resumable_comparisons.remove(index);
+            self.search.comparisons.push(comparison.clone());
+            return Ok(comparison.outcome);
         }
         if self.time_left.is_zero() {
             return Err(SearchStopReason::OutOfTime);
@@ -163,23 +168,23 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
             }),
             None => SearchTask::TimeKernels,
         };
-        let time = self.time_left.mul_f64(share);
-        let attempt = self
+        let time = self.time_left.mul_f64(time_share);
+        let outcome = self
             .lab
             .compare(commits, task, time)
             .await
             .map_err(SearchStopReason::Failed)?;
-        if let SearchComparisonOutcome::Measured(record) = &attempt {
+        if let SearchComparisonOutcome::Measured(record) = &outcome {
             let spent = Duration::from_secs_f64(record.measurements.seconds);
             self.time_left = self.time_left.saturating_sub(spent);
         }
         self.search.comparisons.push(SearchComparison {
             commit_ids,
             question,
-            outcome: attempt.clone(),
+            outcome: outcome.clone(),
         });
         self.lab.save_progress(&self.search);
-        Ok(attempt)
+        Ok(outcome)
     }
 
     /// Measures the commits at `positions` in shared rounds. Returns `None` if one of them proves
@@ -190,13 +195,16 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
         chain: &mut CommitChain,
         positions: &BTreeSet<usize>,
         question: SearchQuestion,
-        share: f64,
+        time_share: f64,
     ) -> Result<Option<MultiCommitMeasurement>, SearchStopReason> {
         let positions = Vec::from_iter(positions.iter().copied());
         let commits = Vec::from_iter(positions.iter().map(|it| chain.commits[*it].clone()));
         let mut retries = 0;
         loop {
-            let failures = match self.run_comparison(&commits, Some(question), share).await? {
+            let failures = match self
+                .run_comparison(&commits, Some(question), time_share)
+                .await?
+            {
                 SearchComparisonOutcome::NotBuilt(side, failure) => vec![(side, failure)],
                 SearchComparisonOutcome::Measured(record) => match self.check_record(&record)? {
                     Ok(metric) => {
@@ -258,12 +266,11 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
         if !measurements.failures.is_empty() && !is_cut_short {
             return Ok(Err(measurements.failures.iter().map(failed_side).collect()));
         }
-        let metric = match self.choose_metric(record) {
-            _ if is_cut_short && record.assessment.compared().next().is_none() => {
-                return Err(SearchStopReason::CutShort);
-            }
-            metric => metric.map_err(SearchStopReason::Failed)?,
-        };
+        let metric = self.choose_metric(record);
+        if is_cut_short && record.assessment.compared().next().is_none() {
+            return Err(SearchStopReason::CutShort);
+        }
+        let metric = metric.map_err(SearchStopReason::Failed)?;
         let has_metric = |side: SideId| {
             measurements
                 .measured()
@@ -318,10 +325,10 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
             &rank_metrics(record)[..],
         ) {
             (Some(id), ..) => (id, None),
-            (None, None, all @ [(first, _), rest @ ..]) => {
+            (None, None, ranked @ [(first, _), rest @ ..]) => {
                 let changed = rest.iter().filter(|(_, has_changed)| *has_changed);
                 let names = changed.map(|(id, _)| metrics[*id].name.clone()).collect();
-                (*first, Some((all.len(), names)))
+                (*first, Some((ranked.len(), names)))
             }
             (None, None, []) => {
                 anyhow::bail!("the ends have no row in common; choose closer ones")
@@ -376,12 +383,12 @@ fn failed_side(failure: &SideFailure) -> (usize, CommitFailure) {
 /// come first, the largest change first. The others follow, ordered by the largest change that
 /// their confidence interval allows.
 fn rank_metrics(record: &Record) -> Vec<(MetricId, bool)> {
-    let weight = |(row, it): (&Row, &Comparison)| {
-        let has_changed = it.interval.is_some_and(|it| !it.contains(0.0))
-            && it.delta_pct.abs() > record.plan().margin_pct;
-        let size = match it.interval {
+    let score = |(row, comparison): (&Row, &Comparison)| {
+        let has_changed = comparison.interval.is_some_and(|it| !it.contains(0.0))
+            && comparison.delta_pct.abs() > record.plan().margin_pct;
+        let size = match comparison.interval {
             Some(interval) if !has_changed => interval.high_pct.max(-interval.low_pct),
-            _ => (it.delta_pct / 100.0).ln_1p().abs(),
+            _ => (comparison.delta_pct / 100.0).ln_1p().abs(),
         };
         (row.metric, has_changed, size)
     };
@@ -389,11 +396,11 @@ fn rank_metrics(record: &Record) -> Vec<(MetricId, bool)> {
         .assessment
         .compared()
         .filter(|(row, _)| record.measurements.metrics[row.metric].primary);
-    let mut rows = Vec::from_iter(primary.map(weight));
+    let mut rows = Vec::from_iter(primary.map(score));
     rows.sort_by(|one, other| other.1.cmp(&one.1).then(other.2.total_cmp(&one.2)));
     let mut seen = BTreeSet::new();
     rows.into_iter()
-        .filter(|row| seen.insert(row.0))
-        .map(|row| (row.0, row.1))
+        .filter(|(metric, ..)| seen.insert(*metric))
+        .map(|(metric, has_changed, _)| (metric, has_changed))
         .collect()
 }

@@ -25,18 +25,18 @@ impl GitSource {
     ) -> Result<Vec<Commit>> {
         let objects = self.all_objects()?;
         let (start, end) = (old.id.parse()?, new.id.parse()?);
-        let later = descendants(&objects, start, end)?;
-        if !later.contains(&end) {
+        let after_start = descendants(&objects, start, end)?;
+        if !after_start.contains(&end) {
             return Err(self.not_an_ancestor_error(&objects, old, new)?);
         }
-        let leads_to_start = |it: &Oid| *it == start || later.contains(it);
+        let leads_to_start = |it: &Oid| *it == start || after_start.contains(it);
         let mut chain = walk_back_from((end, new.name.clone()), |id| {
             let parents = Vec::from_iter(objects.find_commit(id)?.parent_ids());
             let next = parents
                 .iter()
                 .position(leads_to_start)
                 .filter(|_| id != start);
-            Ok(next.map(|number| (number, parents[number])))
+            Ok(next.map(|index| (index, parents[index])))
         })?;
         chain[0].1.clone_from(&old.name);
         self.describe_commits(&objects, chain, timer_files)
@@ -51,17 +51,23 @@ impl GitSource {
         timer_files: &[String],
     ) -> Result<Vec<Commit>> {
         let objects = self.all_objects()?;
-        let (base, merged) = (parent.id.parse()?, objects.find_commit(merge.id.parse()?)?);
-        let Some((number, tip)) = merged.parent_ids().enumerate().find(|(_, id)| *id != base)
+        let parent_id = parent.id.parse()?;
+        let merge_commit = objects.find_commit(merge.id.parse()?)?;
+        let Some((tip_index, tip)) = merge_commit
+            .parent_ids()
+            .enumerate()
+            .find(|(_, id)| *id != parent_id)
         else {
             return Ok(Vec::new());
         };
-        let added: HashSet<Oid> = commits_between(&objects, base, tip)?.into_iter().collect();
-        let chain = walk_back_from((tip, format!("{}^{}", merge.name, number + 1)), |id| {
-            let first = objects.find_commit(id)?.parent_ids().next();
-            Ok(first
-                .filter(|_| added.contains(&id))
-                .map(|first| (0, first)))
+        let branch_commits: HashSet<Oid> = commits_between(&objects, parent_id, tip)?
+            .into_iter()
+            .collect();
+        let chain = walk_back_from((tip, format!("{}^{}", merge.name, tip_index + 1)), |id| {
+            let first_parent = objects.find_commit(id)?.parent_ids().next();
+            Ok(first_parent
+                .filter(|_| branch_commits.contains(&id))
+                .map(|first_parent| (0, first_parent)))
         })?;
         self.describe_commits(&objects, chain, timer_files)
     }
@@ -144,11 +150,11 @@ fn commits_between(objects: &Repository, start: Oid, end: Oid) -> Result<Vec<Oid
     walk.set_sorting(git2::Sort::TOPOLOGICAL | git2::Sort::REVERSE)?;
     walk.push(end)?;
     walk.hide(start)?;
-    let all: Vec<Oid> = walk.take(MAX_COMMITS + 1).collect::<Result<_, _>>()?;
-    if all.len() > MAX_COMMITS {
+    let commits: Vec<Oid> = walk.take(MAX_COMMITS + 1).collect::<Result<_, _>>()?;
+    if commits.len() > MAX_COMMITS {
         refuse!("the limit is {MAX_COMMITS} commits between the two; choose closer ones");
     }
-    Ok(all)
+    Ok(commits)
 }
 
 /// Returns the descendants of `start` that are reachable from `end`.
@@ -167,28 +173,26 @@ fn descendants(objects: &Repository, start: Oid, end: Oid) -> Result<HashSet<Oid
 }
 
 /// Walks back from `end`, and returns the commits oldest first, each named relative to `end` or to
-/// a merge. `parent` returns the parent to follow and its index among the commit's parents, or
-/// `None` to stop.
+/// a merge. `choose_parent` returns the parent to follow and its index among the commit's parents,
+/// or `None` to stop.
 fn walk_back_from(
     end: NamedCommitId,
-    parent: impl Fn(Oid) -> Result<Option<(usize, Oid)>>,
+    choose_parent: impl Fn(Oid) -> Result<Option<(usize, Oid)>>,
 ) -> Result<Vec<NamedCommitId>> {
     let (mut id, mut anchor, mut steps) = (end.0, end.1.clone(), 0);
     let mut chain = vec![end];
-    while let Some((number, next)) = parent(id)? {
+    while let Some((index, next)) = choose_parent(id)? {
         steps += 1;
-        if number > 0 {
-            (anchor, steps) = (format!("{id:.12}^{}", number + 1), 0);
+        if index > 0 {
+            (anchor, steps) = (format!("{id:.12}^{}", index + 1), 0);
         }
         id = next;
-        chain.push((
-            id,
-            if steps == 0 {
-                anchor.clone()
-            } else {
-                format!("{anchor}~{steps}")
-            },
-        ));
+        let name = if steps == 0 {
+            anchor.clone()
+        } else {
+            format!("{anchor}~{steps}")
+        };
+        chain.push((id, name));
     }
     chain.reverse();
     Ok(chain)

@@ -47,6 +47,7 @@ struct TreeExporter<'a> {
     user_repository: Option<&'a Repository>,
     /// The tags to write into the exported tree's `.git`, or `None` if it gets no `.git`.
     tags: Option<TagTargets>,
+    /// The path of the object folder that holds the working tree's snapshot, if one was taken.
     snapshot_objects: Option<&'a str>,
     /// How many submodules deep this repository is.
     nesting: usize,
@@ -72,10 +73,9 @@ impl GitSource {
         exporter
             .export(commit, target, &mut exported)
             .with_context(|| format!("cannot export {commit:.7} to {}", target.display()))?;
-        exported
-            .lfs_pointers
-            .iter_mut()
-            .for_each(|path| *path = path.strip_prefix(target).unwrap_or(path).to_owned());
+        for path in &mut exported.lfs_pointers {
+            *path = path.strip_prefix(target).unwrap_or(path).to_owned();
+        }
         Ok(exported)
     }
 }
@@ -86,7 +86,7 @@ impl TreeExporter<'_> {
         let now = SystemTime::now();
         let mut trees = vec![(PathBuf::new(), self.objects.find_commit(commit)?.tree_id())];
         while let Some((folder, tree)) = trees.pop() {
-            // Nothing here follows or replaces an existing path, so a symbolic link in the tree
+            // The export never follows or replaces an existing path, so a symbolic link in the tree
             // cannot redirect a write outside it.
             std::fs::create_dir(target.join(&folder))?;
             for entry in &self.objects.find_tree(tree)? {
@@ -124,9 +124,9 @@ impl TreeExporter<'_> {
                             file.with_context(|| format!("cannot write {}", path.display()))?;
                         file.write_all(blob.content())?;
                         file.set_modified(now)?;
-                        exported
-                            .lfs_pointers
-                            .extend(is_lfs_pointer(blob.content()).then_some(destination));
+                        if is_lfs_pointer(blob.content()) {
+                            exported.lfs_pointers.push(destination);
+                        }
                     }
                 }
             }
@@ -156,19 +156,11 @@ impl TreeExporter<'_> {
 
     /// Whether `path` exists in the HEAD commit of the user's checkout.
     fn tracks(&self, path: &Path) -> bool {
-        let tree = self.checkout.and_then(|checkout| {
-            Some(
-                Repository::open(checkout)
-                    .ok()?
-                    .head()
-                    .ok()?
-                    .peel_to_tree()
-                    .ok()?
-                    .get_path(path)
-                    .is_ok(),
-            )
-        });
-        tree == Some(true)
+        let Some(repository) = self.checkout.and_then(|it| Repository::open(it).ok()) else {
+            return false;
+        };
+        let tree = repository.head().and_then(|head| head.peel_to_tree());
+        tree.is_ok_and(|tree| tree.get_path(path).is_ok())
     }
 
     /// Exports the submodule at `path` of the commit `parent`. It is read from the user's checkout
@@ -190,23 +182,23 @@ impl TreeExporter<'_> {
             return Ok(std::fs::create_dir(target)?);
         };
         let checkout = self.checkout.map(|checkout| checkout.join(path));
-        let initialised = checkout
+        let local_clone = checkout
             .as_ref()
             .and_then(|it| Repository::open(it).ok())
             .filter(|it| {
                 self.snapshot_objects.is_none_or(|objects| {
                     it.odb()
-                        .and_then(|all| all.add_disk_alternate(objects))
+                        .and_then(|database| database.add_disk_alternate(objects))
                         .is_ok()
                 })
             })
             .filter(|it| it.find_commit(commit).is_ok());
-        let objects = match initialised {
+        let objects = match local_clone {
             Some(repository) => repository,
             None => {
                 let has_local_parent = is_on_this_machine(self.url.expose());
                 // Without this check, a pull request could get the user's other local repositories
-                // baked into a public image.
+                // copied into a public image.
                 ensure!(
                     !is_on_this_machine(url.expose()) || has_local_parent,
                     "{url} is a local path, named by a remote repository"

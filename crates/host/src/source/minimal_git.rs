@@ -34,23 +34,22 @@ pub fn tags_of(repository: &Repository) -> TagTargets {
 impl MinimalGitHistory {
     /// Collects the ancestors of `head`, and keeps only those of `tags` that point at one of them.
     pub fn of(objects: &Repository, head: Oid, mut tags: TagTargets) -> Result<MinimalGitHistory> {
-        let store = objects.odb()?;
-        let (mut commits, mut boundary) = (BTreeSet::from([head]), BTreeSet::new());
+        let database = objects.odb()?;
+        let (mut commits, mut shallow_boundary) = (BTreeSet::from([head]), BTreeSet::new());
         let mut pending = vec![head];
         while let Some(id) = pending.pop() {
             let commit = objects.find_commit(id)?;
             // The raw header still lists the parents that a shallow clone hides.
-            let parents_in_header = commit.raw_header_bytes().split(|byte| *byte == b'\n');
-            let parents_in_header = parents_in_header
+            let header_lines = commit.raw_header_bytes().split(|byte| *byte == b'\n');
+            let parents_in_header = header_lines
                 .filter(|line| line.starts_with(b"parent "))
                 .count();
-            if commit
+            let parents_present = commit
                 .parent_ids()
-                .filter(|parent| store.exists(*parent))
-                .count()
-                < parents_in_header
-            {
-                boundary.insert(id);
+                .filter(|parent| database.exists(*parent))
+                .count();
+            if parents_present < parents_in_header {
+                shallow_boundary.insert(id);
             } else {
                 pending.extend(commit.parent_ids().filter(|parent| commits.insert(*parent)));
             }
@@ -64,7 +63,7 @@ impl MinimalGitHistory {
         Ok(MinimalGitHistory {
             head,
             commits,
-            shallow_boundary: boundary,
+            shallow_boundary,
             tags,
         })
     }
@@ -77,28 +76,28 @@ impl MinimalGitHistory {
     /// Writes this history as the `.git` folder of `tree`. The same history always gives the same
     /// bytes, which keeps Docker's cache valid.
     pub fn write(&self, objects: &Repository, tree: &Path) -> Result<()> {
-        let git = tree.join(".git");
-        std::fs::create_dir_all(git.join("objects/pack"))?;
-        std::fs::create_dir(git.join("refs"))?;
+        let git_folder = tree.join(".git");
+        std::fs::create_dir_all(git_folder.join("objects/pack"))?;
+        std::fs::create_dir(git_folder.join("refs"))?;
         let mut pack = objects.packbuilder()?;
         pack.insert_commit(self.head)?;
         for commit in &self.commits {
             pack.insert_object(*commit, None)?;
         }
-        let mut refs = String::new();
+        let mut packed_refs = String::new();
         for (name, target) in &self.tags {
-            refs += &format!("{target} {name}\n");
+            packed_refs += &format!("{target} {name}\n");
             let mut next = *target;
             while let Ok(tag) = objects.find_tag(next) {
                 pack.insert_object(next, None)?;
                 next = tag.target_id();
             }
         }
-        pack.write(&git.join("objects/pack"), 0o644)?;
-        std::fs::write(git.join("packed-refs"), refs)?;
-        std::fs::write(git.join("HEAD"), format!("{}\n", self.head))?;
+        pack.write(&git_folder.join("objects/pack"), 0o644)?;
+        std::fs::write(git_folder.join("packed-refs"), packed_refs)?;
+        std::fs::write(git_folder.join("HEAD"), format!("{}\n", self.head))?;
         std::fs::write(
-            git.join("config"),
+            git_folder.join("config"),
             "[core]\n\trepositoryformatversion = 0\n\tbare = false\n",
         )?;
         if !self.shallow_boundary.is_empty() {
@@ -107,9 +106,9 @@ impl MinimalGitHistory {
                 .iter()
                 .map(|id| format!("{id}\n"))
                 .collect();
-            std::fs::write(git.join("shallow"), lines)?;
+            std::fs::write(git_folder.join("shallow"), lines)?;
         }
-        let mut index = git2::Index::open(&git.join("index"))?;
+        let mut index = git2::Index::open(&git_folder.join("index"))?;
         index.read_tree(&objects.find_commit(self.head)?.tree()?)?;
         Ok(index.write()?)
     }

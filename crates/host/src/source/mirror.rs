@@ -61,7 +61,7 @@ impl RemoteMirror {
         let _ = lock.lock();
         let in_use = File::create(folder.join(IN_USE_FILE))?;
         let _ = in_use.lock_shared();
-        // Remove git's lock files and half-written packs. We hold the folder's lock, so only an
+        // Remove git's lock files and half-written packs. The folder is locked, so only an
         // interrupted run can have left any.
         for entry in walkdir::WalkDir::new(&folder) {
             let path = entry?.into_path();
@@ -69,7 +69,7 @@ impl RemoteMirror {
                 && path
                     .file_name()
                     .is_some_and(|it| it.as_encoded_bytes().starts_with(b"tmp_"));
-            if is_partial_pack || path.extension().is_some_and(|ending| ending == "lock") {
+            if is_partial_pack || path.extension().is_some_and(|it| it == "lock") {
                 folders::remove_file(&path)?;
             }
         }
@@ -121,8 +121,8 @@ impl RemoteMirror {
 
     /// Fetches the refs `names`, and returns the target of the first that the remote has.
     pub fn fetch_first_of(&self, names: &[String]) -> Result<Option<Oid>> {
-        // git deletes the stale refs that the refspecs match. It misses an old `fix`, which would
-        // block a new `fix/x`.
+        // git prunes only the stale refs that the refspecs match. That leaves an old ref `fix` in
+        // place, and git cannot create `fix/x` while it exists.
         self.delete_refs(|old| {
             names
                 .iter()
@@ -138,7 +138,6 @@ impl RemoteMirror {
     /// Tries to fetch a commit that is on no branch: first by its id, and then by fetching all pull
     /// requests.
     pub fn fetch_unreachable_commit(&self, id: &str) -> Result<()> {
-        let has_it = || self.repository.find_commit_by_prefix(id).is_ok();
         if id.len() == 40 {
             // Many servers refuse a fetch by commit id, so a failure is ignored.
             let refspec = format!("+{id}:refs/commits/{id}");
@@ -148,7 +147,7 @@ impl RemoteMirror {
                 return Err(error);
             }
         }
-        if has_it() {
+        if self.repository.find_commit_by_prefix(id).is_ok() {
             Ok(())
         } else {
             self.fetch(&PULL_REFS.map(|pattern| format!("+{pattern}:{pattern}")))

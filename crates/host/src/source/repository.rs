@@ -59,10 +59,10 @@ impl TreeFile {
 
 impl GitSource {
     /// Opens `repo`, which is a path or a URL. Without it, opens the checkout that contains
-    /// `working_folder`, or that checkout's `origin`, as `prefer` says.
+    /// `working_folder`, or that checkout's `origin`, as `preference` says.
     pub fn open(
         repo: Option<&UserText>,
-        prefer: RepoPreference,
+        preference: RepoPreference,
         working_folder: &Path,
     ) -> Result<GitSource> {
         let path = working_folder.join(repo.map_or("", UserText::expose));
@@ -75,7 +75,7 @@ impl GitSource {
         let repository = discover(&path, repo)?;
         let folder = folder_of(&repository);
         let origin = origin_of(&repository, &folder);
-        if repo.is_none() && prefer == RepoPreference::Origin {
+        if repo.is_none() && preference == RepoPreference::Origin {
             let Some(origin) = origin else {
                 refuse!("this checkout has no `origin`; pass --repo . to use its own commits")
             };
@@ -125,6 +125,8 @@ impl GitSource {
         Ok(self.mirror.as_mut())
     }
 
+    /// Returns the mirror's tags and the local repository's. A local tag wins if both have its
+    /// name.
     pub(super) fn tags(&self) -> TagTargets {
         let mut tags = self
             .mirror
@@ -156,12 +158,12 @@ impl GitSource {
             return Ok(false);
         }
         let objects = self.all_objects()?;
-        let store = objects.odb()?;
+        let database = objects.odb()?;
         let files = self.files_under(commit, "");
         Ok(files.map_or(true, |files| {
             files
                 .iter()
-                .any(|file| !file.is_submodule() && !store.exists(file.id))
+                .any(|file| !file.is_submodule() && !database.exists(file.id))
         }))
     }
 
@@ -188,12 +190,15 @@ impl GitSource {
     /// Opens one repository handle that can read all known objects: local, fetched and snapshot.
     pub(super) fn all_objects(&self) -> Result<Repository> {
         // The mirror comes first, because a shallow clone would hide parents that the mirror has.
-        let mut all = self.mirror.iter().map(|it| &it.repository).chain(
-            self.user_repository()
-                .filter(|_| self.local.is_some() || self.snapshot_store.is_some()),
-        );
-        let view = Repository::open(all.next().context("no revision has been resolved")?.path())?;
-        for other in all {
+        let mirror = self.mirror.iter().map(|it| &it.repository);
+        let reads_user_repository = self.local.is_some() || self.snapshot_store.is_some();
+        let mut repositories =
+            mirror.chain(self.user_repository().filter(|_| reads_user_repository));
+        let first = repositories
+            .next()
+            .context("no revision has been resolved")?;
+        let view = Repository::open(first.path())?;
+        for other in repositories {
             let objects = other.commondir().join("objects");
             view.odb()?.add_disk_alternate(&objects.to_string_lossy())?;
         }
@@ -247,7 +252,9 @@ impl GitSource {
                 let is_inside = path.starts_with(&wanted);
                 if entry.kind() != Some(git2::ObjectType::Tree) {
                     let (id, mode) = (entry.id(), entry.filemode() as u32);
-                    found.extend(is_inside.then_some(TreeFile { path, id, mode }));
+                    if is_inside {
+                        found.push(TreeFile { path, id, mode });
+                    }
                 } else if is_inside || wanted.starts_with(&path) {
                     trees.push((path, entry.id()));
                 }
@@ -272,10 +279,8 @@ impl GitSource {
             self.files_matching(b, patterns)?,
         );
         let only_in = |one: &[(String, Oid)], other: &[(String, Oid)]| {
-            let other_contents: HashSet<Oid> = other.iter().map(|(_, content)| *content).collect();
-            let unmatched = one
-                .iter()
-                .filter(|(_, content)| !other_contents.contains(content));
+            let other_blobs: HashSet<Oid> = other.iter().map(|(_, blob)| *blob).collect();
+            let unmatched = one.iter().filter(|(_, blob)| !other_blobs.contains(blob));
             unmatched
                 .map(|(path, _)| base_name(path))
                 .collect::<BTreeSet<_>>()

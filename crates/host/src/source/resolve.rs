@@ -14,12 +14,12 @@ const ORIGIN_TRACKING_PREFIX: &str = "refs/remotes/origin/";
 impl GitSource {
     /// Returns the commit that `revision` names, fetching it from the remote if necessary.
     pub fn resolve(&mut self, revision: &str) -> Result<Oid> {
-        let at = [revision.find(['~', '^']), revision.find("@{")]
+        let suffix_start = [revision.find(['~', '^']), revision.find("@{")]
             .into_iter()
             .flatten()
             .min()
             .unwrap_or(revision.len());
-        let (name, suffix) = revision.split_at(at);
+        let (name, suffix) = revision.split_at(suffix_start);
         let name = if name == "@" || name.is_empty() {
             "HEAD"
         } else {
@@ -61,14 +61,9 @@ impl GitSource {
         let commit = commit
             .map_err(|error| anyhow::anyhow!("cannot resolve `{revision}`: {}", error.message()))?;
         self.fetch_files_of(commit)?;
-        let in_checkout = self.bypassed_checkout.as_ref().and_then(|it| {
-            Some(
-                it.revparse_single(revision)
-                    .ok()?
-                    .peel_to_commit()
-                    .ok()?
-                    .id(),
-            )
+        let in_checkout = self.bypassed_checkout.as_ref().and_then(|checkout| {
+            let object = checkout.revparse_single(revision).ok()?;
+            Some(object.peel_to_commit().ok()?.id())
         });
         if let Some(in_checkout) = in_checkout.filter(|in_checkout| *in_checkout != commit) {
             tracing::warn!(
@@ -89,7 +84,7 @@ impl GitSource {
     /// Finds the commit for a name without a `~` or `^` suffix, first locally and then at the
     /// remote.
     fn find_commit_named(&mut self, name: &str) -> Result<Option<Oid>> {
-        let at_origin = ["origin/", "remotes/origin/", "refs/remotes/origin/"]
+        let name_at_origin = ["origin/", "remotes/origin/", "refs/remotes/origin/"]
             .iter()
             .find_map(|prefix| name.strip_prefix(prefix));
         if let Some(local) = &self.local {
@@ -99,17 +94,15 @@ impl GitSource {
             let mut spellings: Vec<String> =
                 std::iter::once(name.to_owned()).chain(pull_refs).collect();
             // `origin/pr/N` is not tried: the origin does not keep a pull request under that name.
-            spellings.extend(
-                pull_request_number(name)
-                    .is_none()
-                    .then(|| format!("{ORIGIN_TRACKING_PREFIX}{name}")),
-            );
+            if pull_request_number(name).is_none() {
+                spellings.push(format!("{ORIGIN_TRACKING_PREFIX}{name}"));
+            }
             for spelling in spellings {
                 if let Some(commit) = resolve_unambiguously(local, &spelling)? {
                     return match RemoteRef::of(local, name, &spelling) {
-                        Some(original) => {
-                            self.check_against_remote(name, &original, commit).map(Some)
-                        }
+                        Some(remote_ref) => self
+                            .check_against_remote(name, &remote_ref, commit)
+                            .map(Some),
                         None => Ok(Some(commit)),
                     };
                 }
@@ -122,7 +115,7 @@ impl GitSource {
             }
         }
         // Inside a checkout, `origin/main` means the branch that the origin itself calls `main`.
-        let name = at_origin
+        let name = name_at_origin
             .filter(|_| self.user_repository().is_some())
             .unwrap_or(name);
         let is_remote = self.local.is_none();
@@ -199,18 +192,16 @@ fn is_commit_id(name: &str) -> bool {
 /// or a commit id. git would silently pick one of them, and the wrong commit might be measured.
 fn resolve_unambiguously(repository: &Repository, name: &str) -> Result<Option<Oid>> {
     let mut meanings = Vec::new();
-    for (kind, full) in [
+    for (kind, ref_name) in [
         ("the branch", format!("refs/heads/{name}")),
         ("the tag", format!("refs/tags/{name}")),
     ] {
         let commit = repository
-            .find_reference(&full)
+            .find_reference(&ref_name)
             .and_then(|reference| reference.peel_to_commit());
-        meanings.extend(
-            commit
-                .ok()
-                .map(|commit| (format!("{kind} {full}"), commit.id())),
-        );
+        if let Ok(commit) = commit {
+            meanings.push((format!("{kind} {ref_name}"), commit.id()));
+        }
     }
     match is_commit_id(name).then(|| repository.find_commit_by_prefix(name)) {
         Some(Ok(commit)) => meanings.push(("the commit".to_owned(), commit.id())),
@@ -229,18 +220,12 @@ fn resolve_unambiguously(repository: &Repository, name: &str) -> Result<Option<O
             listed.join(" and ")
         );
     }
-    let any_other = || {
-        Some(
-            repository
-                .revparse_single(name)
-                .ok()?
-                .peel_to_commit()
-                .ok()?
-                .id(),
-        )
+    if let Some((_, commit)) = meanings.first() {
+        return Ok(Some(*commit));
+    }
+    // git knows other kinds of name too, such as `HEAD` and `origin/main`.
+    let Ok(object) = repository.revparse_single(name) else {
+        return Ok(None);
     };
-    Ok(meanings
-        .first()
-        .map(|(_, commit)| *commit)
-        .or_else(any_other))
+    Ok(object.peel_to_commit().ok().map(|commit| commit.id()))
 }

@@ -44,6 +44,7 @@ pub struct WorkingTreeChanges {
 struct SnapshotWriter<'a> {
     /// The temporary bare repository that receives the new objects.
     store: &'a Repository,
+    /// The root of the user's checkout.
     root: &'a Path,
     /// Returns true for an untracked file that must be left out of the snapshot.
     is_excluded: &'a dyn Fn(&Path) -> bool,
@@ -128,32 +129,21 @@ impl<'a> ScratchGitCommand<'a> {
         folder: &'a Path,
         store: &Path,
     ) -> Result<ScratchGitCommand<'a>> {
-        let (user_index, index) = (
-            repository.path().join("index"),
-            store.join(uuid::Uuid::new_v4().to_string()),
-        );
-        if let Ok(written) = user_index.metadata().and_then(|it| it.modified()) {
+        let user_index = repository.path().join("index");
+        let index = store.join(uuid::Uuid::new_v4().to_string());
+        if let Ok(modified) = user_index.metadata().and_then(|it| it.modified()) {
             std::fs::copy(user_index, &index)?;
             // git uses the index's timestamp to detect a file that was edited in the same clock
             // tick.
-            File::open(&index)?.set_modified(written)?;
+            File::open(&index)?.set_modified(modified)?;
         }
         let objects = store.join("objects");
         let mut alternates = File::options()
             .create(true)
             .append(true)
             .open(objects.join("info/alternates"))?;
-        alternates.write_all(
-            &[
-                repository
-                    .commondir()
-                    .join("objects")
-                    .as_os_str()
-                    .as_bytes(),
-                b"\n",
-            ]
-            .concat(),
-        )?;
+        let user_objects = repository.commondir().join("objects");
+        alternates.write_all(&[user_objects.as_os_str().as_bytes(), b"\n"].concat())?;
         Ok(ScratchGitCommand {
             folder,
             index,
@@ -164,8 +154,8 @@ impl<'a> ScratchGitCommand<'a> {
     /// Runs git with the space-separated `arguments`. It writes `input` to git as NUL-terminated
     /// items, and splits the output at each NUL.
     fn run(&self, arguments: &str, input: &[impl AsRef<OsStr>]) -> Result<Vec<PathBuf>> {
-        let mut items = tempfile::tempfile()?;
-        items.write_all(
+        let mut input_file = tempfile::tempfile()?;
+        input_file.write_all(
             &Vec::from_iter(
                 input
                     .iter()
@@ -173,7 +163,7 @@ impl<'a> ScratchGitCommand<'a> {
             )
             .concat(),
         )?;
-        items.rewind()?;
+        input_file.rewind()?;
         let output = Command::new("git")
             .args(
                 GIT_CONFIG_OVERRIDES
@@ -187,7 +177,7 @@ impl<'a> ScratchGitCommand<'a> {
             .env("GIT_INDEX_FILE", &self.index)
             .env("GIT_OBJECT_DIRECTORY", &self.objects)
             .env("GIT_OPTIONAL_LOCKS", "0")
-            .stdin(items)
+            .stdin(input_file)
             .output()
             .context("`.` needs the git program; install it, or commit the changes")?;
         ensure!(
@@ -217,17 +207,19 @@ impl<'a> ScratchGitCommand<'a> {
                 .position(|byte| *byte == b'\t')
                 .context("git lists files in another way")?;
             let path = PathBuf::from(OsStr::from_bytes(&line[tab + 1..]));
-            let is_there = || self.folder.join(&path).symlink_metadata().is_ok();
-            if line[0] == b'h' || (line[0].eq_ignore_ascii_case(&b's') && is_there()) {
+            let is_on_disk = || self.folder.join(&path).symlink_metadata().is_ok();
+            // A line starts with `h` for `assume-unchanged`, and `S` or `s` for `skip-worktree`.
+            if line[0] == b'h' || (line[0].eq_ignore_ascii_case(&b's') && is_on_disk()) {
                 flagged.push(path.clone());
             }
-            submodules.extend(line[2..].starts_with(b"160000").then_some(path));
+            if line[2..].starts_with(b"160000") {
+                submodules.push(path);
+            }
         }
-        for mark in ["assume-unchanged", "skip-worktree"]
-            .iter()
-            .filter(|_| !flagged.is_empty())
-        {
-            self.run(&format!("update-index --no-{mark} -z --stdin"), &flagged)?;
+        if !flagged.is_empty() {
+            for flag in ["assume-unchanged", "skip-worktree"] {
+                self.run(&format!("update-index --no-{flag} -z --stdin"), &flagged)?;
+            }
         }
         Ok(submodules)
     }
@@ -238,14 +230,14 @@ impl SnapshotWriter<'_> {
     fn commit(&mut self, folder: &Path) -> Result<Oid> {
         let repository = Repository::open(folder)?;
         let git = ScratchGitCommand::of(&repository, folder, self.store.path())?;
-        let inside = folder.strip_prefix(self.root)?;
+        let folder_in_root = folder.strip_prefix(self.root)?;
         let submodules = git.clear_skip_flags()?;
         let mut untracked = git.list("ls-files -z --others --exclude-standard")?;
-        untracked.retain(|path| !(self.is_excluded)(&inside.join(path)));
+        untracked.retain(|path| !(self.is_excluded)(&folder_in_root.join(path)));
         for path in untracked.extract_if(.., |path| path.as_os_str().as_bytes().ends_with(b"/")) {
             tracing::warn!(
                 "{} is a repository that is no submodule, and takes no part",
-                inside.join(path).display()
+                folder_in_root.join(path).display()
             );
         }
         for path in git.list("ls-files -z --modified")?.iter().chain(&untracked) {
@@ -259,10 +251,10 @@ impl SnapshotWriter<'_> {
         ))?;
         self.changes
             .edited
-            .extend(edited.iter().map(|path| inside.join(path)));
+            .extend(edited.iter().map(|path| folder_in_root.join(path)));
         self.changes
             .untracked
-            .extend(untracked.iter().map(|path| inside.join(path)));
+            .extend(untracked.iter().map(|path| folder_in_root.join(path)));
         git.run("update-index --add --replace -z --stdin", &untracked)?;
         for path in submodules {
             if let Some(commit) = self.submodule(&folder.join(&path))? {
@@ -284,17 +276,15 @@ impl SnapshotWriter<'_> {
         if tree == head.tree_id() {
             return Ok(head.id());
         }
-        let (parent, author) = (
-            head.id(),
-            format!("bench <> {} +0000", head.time().seconds()),
-        );
-        let text = format!(
+        let parent = head.id();
+        let author = format!("bench <> {} +0000", head.time().seconds());
+        let commit_object = format!(
             "tree {tree}\nparent {parent}\nauthor {author}\ncommitter {author}\n\nThe working tree\n"
         );
         Ok(self
             .store
             .odb()?
-            .write(ObjectType::Commit, text.as_bytes())?)
+            .write(ObjectType::Commit, commit_object.as_bytes())?)
     }
 
     /// Adds the size of `file` to the running total, and fails if the snapshot gets too large.

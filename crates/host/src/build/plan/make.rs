@@ -31,10 +31,10 @@ impl BuildPlan {
             &request.working_folder,
         )?;
         let mut commits = sides::resolve(&mut source, &sides)?;
-        let given = given.map_or_else(
-            || working_tree::baseline_recipe(request, &source),
-            |it| Ok(Some(it)),
-        )?;
+        let given = match given {
+            Some(recipe) => Some(recipe),
+            None => working_tree::baseline_recipe(request, &source)?,
+        };
         let chosen = recipe_choice::choose(given, &source, &commits, &request.working_folder)?;
         let mut manifest = BundleManifest {
             name: chosen

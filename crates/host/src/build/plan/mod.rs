@@ -34,12 +34,12 @@ pub struct BuildPlan {
 /// The repository and the recipe from which builds are planned. The plans for all steps of a
 /// bisection or a history share them.
 struct PlanBasis {
-    /// The lock lets a later step fetch more commits into the shared repository.
+    /// The repository. It is behind a lock because any step of a search may fetch more into it.
     source: Mutex<GitSource>,
     recipe: ChosenRecipe,
-    /// The commit that the recipe and overlays are taken from: the first baseline.
+    /// The commit that the recipe and overlays are taken from: the baseline of the user's request.
     recipe_commit: Oid,
-    /// The recipes on disk that were read while this one was chosen.
+    /// The recipe files on disk that were read while choosing the recipe.
     recipe_files: Vec<PathBuf>,
     working_tree_times: WorkingTreeFileTimes,
 }
@@ -72,7 +72,8 @@ impl BuildPlan {
         &self.cache_policy
     }
 
-    /// Returns the repository that holds the sides' commits. Drop it before using the plan again.
+    /// Locks the repository that holds the sides' commits. Drop the guard before using the plan
+    /// again, because some of its methods take the same lock.
     pub fn source(&self) -> MutexGuard<'_, GitSource> {
         self.basis
             .source
@@ -100,10 +101,13 @@ impl BuildPlan {
             .then_some(&self.basis.working_tree_times)
     }
 
+    /// Returns the side's build command with its variables filled in, or `None` if it needs no
+    /// build.
     pub fn script(&self, side: SideId) -> Option<&UserText> {
         self.builds[side].script.as_ref()
     }
 
+    /// Returns the build command of each side that needs a build.
     pub fn scripts(&self) -> impl Iterator<Item = &UserText> {
         self.builds.iter().filter_map(|build| build.script.as_ref())
     }
@@ -127,8 +131,8 @@ impl BuildPlan {
     /// Returns the first earlier side that has the same commit and build command, and so shares
     /// this side's build.
     pub fn identical_earlier_side(&self, side: SideId) -> Option<SideId> {
-        let is_alike = |other: &SideId| self.builds[*other].is_same_as(&self.builds[side]);
-        (0..side.0).map(SideId).find(is_alike)
+        let is_identical = |other: &SideId| self.builds[*other].is_same_as(&self.builds[side]);
+        (0..side.0).map(SideId).find(is_identical)
     }
 
     /// Returns a digest of everything that bench puts into the side's build: the commit, its tags,
@@ -149,10 +153,8 @@ impl BuildPlan {
     /// compiler output.
     pub fn reuse_fingerprint(&self, side: SideId) -> String {
         let script = self.script(side).map(UserText::expose);
-        let (repository, folder) = (
-            &self.manifest.repository,
-            &self.workload().recipe.build.folder,
-        );
+        let repository = &self.manifest.repository;
+        let folder = &self.workload().recipe.build.folder;
         format!(
             "{repository:?} {script:?} {folder:?} {}",
             self.extras.inputs_fingerprint()
@@ -170,8 +172,9 @@ impl BuildPlan {
         let mut exported =
             self.source()
                 .export(self.builds[side].commit, tree, self.script(side).is_some())?;
-        self.file_times(side)
-            .map_or(Ok(()), |file_times| file_times.apply_in(tree))?;
+        if let Some(file_times) = self.file_times(side) {
+            file_times.apply_in(tree)?;
+        }
         self.extras.apply_to_tree(self.builds[side].commit, tree)?;
         let replaced = self.extras.paths();
         exported

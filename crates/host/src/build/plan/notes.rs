@@ -1,6 +1,6 @@
 //! Finds what the user should know about planned builds, such as a candidate that is behind the
-//! baseline or a key of the recipe that matches nothing. None of it stops a comparison. The notes go
-//! into the bundle's manifest, and from there into the report's header.
+//! baseline or a key of the recipe that matches nothing. None of it stops a comparison. The notes
+//! go into the bundle's manifest, and from there into the report's header.
 
 use super::side_build::SideBuild;
 use crate::source::{GitSource, WORKING_TREE};
@@ -53,14 +53,15 @@ pub(super) fn on_unused_keys(
             key: text::sanitise_line(key),
         });
     }
-    'patterns: for pattern in recipe.build.timer_files.chunks(1) {
+    'patterns: for pattern in &recipe.build.timer_files {
+        let patterns = std::slice::from_ref(pattern);
         for build in builds {
-            if !source.files_matching(build.commit, pattern)?.is_empty() {
+            if !source.files_matching(build.commit, patterns)?.is_empty() {
                 continue 'patterns;
             }
         }
         notes.push(Finding::NoTimerFile {
-            pattern: text::sanitise_line(&pattern[0]),
+            pattern: text::sanitise_line(pattern),
         });
     }
     Ok(notes)

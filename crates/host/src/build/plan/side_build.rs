@@ -53,8 +53,8 @@ pub(super) struct SideBuildPlanner<'a> {
 }
 
 impl SideBuildPlanner<'_> {
-    /// Plans the build of each of `manifest`'s sides at its commit in `commits`, and describes those
-    /// builds in `manifest`.
+    /// Plans the build of each of `manifest`'s sides at its commit in `commits`, and describes
+    /// those builds in `manifest`.
     pub fn plan_all(
         &self,
         commits: &PerSide<Oid>,
@@ -93,11 +93,11 @@ impl SideBuildPlanner<'_> {
             .map(String::from)
             .collect();
         let script = template.map(|template| {
-            let typed =
+            let exposed =
                 TemplateFiller::exposing_secrets(&recipe.vars, &values).script(template.expose());
             let shown =
                 TemplateFiller::hiding_secrets(&recipe.vars, &values).script(template.shown());
-            UserText::shown_as(&typed, UserText::new(&shown).shown())
+            UserText::shown_as(&exposed, UserText::new(&shown).shown())
         });
         let version_fingerprint = script
             .as_ref()
@@ -143,12 +143,12 @@ impl SideBuildPlanner<'_> {
     /// Returns the command-line arguments that would build the same sides again.
     fn reproducing_arguments(&self, sides: &PerSide<Side>) -> Vec<String> {
         let request = self.request;
-        let named = if request.vary.is_empty() {
+        let revision_count = if request.vary.is_empty() {
             sides.len()
         } else {
             1
         };
-        let word = |side: &Side| match side.revision.as_str() {
+        let revision_argument = |side: &Side| match side.revision.as_str() {
             // The name is kept instead of the commit id, because it selects the working tree or the
             // recipe's commands for that side.
             name if name == WORKING_TREE || self.workload.recipe.has_side_table(name) => {
@@ -156,29 +156,33 @@ impl SideBuildPlanner<'_> {
             }
             _ => format!("{:.12}", side.commit),
         };
-        let mut words: Vec<String> = sides.iter().take(named).map(word).collect();
-        let mut option =
-            |flag: &str, value: &str| words.extend([flag.to_owned(), value.to_owned()]);
+        let mut arguments: Vec<String> = sides
+            .iter()
+            .take(revision_count)
+            .map(revision_argument)
+            .collect();
+        let mut add_option =
+            |flag: &str, value: &str| arguments.extend([flag.to_owned(), value.to_owned()]);
         if request.repo.is_some() || request.repo_preference == RepoPreference::Origin {
-            option("--repo", &self.source.address);
+            add_option("--repo", &self.source.address);
         }
         if let Some(recipe) = &request.recipe {
-            option("--recipe", recipe);
+            add_option("--recipe", recipe);
         }
         if let Some(build) = &request.build {
-            option("--build", build.shown());
+            add_option("--build", build.shown());
         }
         for overlay in &request.overlays {
-            option("--overlay", overlay);
+            add_option("--overlay", overlay);
         }
         for axis in &request.vary {
-            option("--vary", axis.assignment().shown());
+            add_option("--vary", axis.assignment().shown());
         }
         if request.kept_vars == VarsKeptInBundle::All {
             for (name, value) in request.vars.iter() {
-                option("--set", &format!("{name}={value}"));
+                add_option("--set", &format!("{name}={value}"));
             }
         }
-        words
+        arguments
     }
 }

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use walkdir::WalkDir;
 
+/// The name of the file in a store entry that holds the `SourceDigests` of its tree.
 const SOURCE_DIGESTS_FILE: &str = "sources";
 const FINGERPRINTS: &str = ".fingerprint";
 
@@ -77,28 +78,30 @@ struct CargoUnit {
 impl CargoUnit {
     /// Finds all units in a profile's folder, such as `target/release`.
     fn all_in(profile: &Path) -> Vec<CargoUnit> {
-        let names = |folder: &Path| {
+        let names_in = |folder: &Path| {
             let entries = fs::read_dir(profile.join(folder))
                 .into_iter()
                 .flatten()
                 .flatten();
             Vec::from_iter(entries.filter_map(|it| it.file_name().into_string().ok()))
         };
-        let outputs = names("deps".as_ref());
+        let outputs = names_in("deps".as_ref());
         let unit = |name: String| {
             let (package, hash) = name.rsplit_once('-')?;
             let [fingerprint, build] = [FINGERPRINTS, "build"].map(|it| Path::new(it).join(&name));
             let unit_outputs = outputs.iter().filter(|it| it.contains(hash));
             let mut artefacts = Vec::from_iter(unit_outputs.map(|it| Path::new("deps").join(it)));
-            let inner = names(&build).into_iter().map(|it| build.join(it));
+            let build_files = names_in(&build).into_iter().map(|it| build.join(it));
             let dep_info_file = artefacts
                 .iter()
                 .cloned()
-                .chain(inner)
+                .chain(build_files)
                 .find(|it| it.extension() == Some("d".as_ref()));
             let is_a_build_script = profile.join(&build).is_dir();
             artefacts.extend(is_a_build_script.then_some(build));
-            let is_a_library = names(&fingerprint).iter().any(|it| it.starts_with("lib-"));
+            let is_a_library = names_in(&fingerprint)
+                .iter()
+                .any(|it| it.starts_with("lib-"));
             artefacts.push(fingerprint);
             Some(CargoUnit {
                 package: package.to_owned(),
@@ -108,7 +111,7 @@ impl CargoUnit {
                 dep_info: dep_info_file.and_then(|it| fs::read_to_string(profile.join(it)).ok()),
             })
         };
-        names(FINGERPRINTS.as_ref())
+        names_in(FINGERPRINTS.as_ref())
             .into_iter()
             .filter_map(unit)
             .collect()
@@ -160,35 +163,37 @@ impl CargoReuse<'_> {
         }
         // These settings affect build scripts, which Cargo does not always run again when they
         // change.
-        let is_a_setting = regex!(r"(^|/)(\.cargo/|rust-toolchain)");
-        let candidates = related.entries.iter().filter_map(|from| {
-            let receipt = file_identity(&BuildReceipt::path_in(from))?;
+        let settings_file = regex!(r"(^|/)(\.cargo/|rust-toolchain)");
+        let usable_builds = related.entries.iter().filter_map(|from| {
+            let receipt_identity = file_identity(&BuildReceipt::path_in(from))?;
             let old: SourceDigests =
                 serde_json::from_slice(&fs::read(from.join(SOURCE_DIGESTS_FILE)).ok()?).ok()?;
             let differences = new.differences(&old);
-            let has_other_versions = differences.iter().any(|it| it.ends_with("Cargo.lock"));
-            let distance = (has_other_versions, differences.len());
-            if differences.iter().any(|it| is_a_setting.is_match(it)) {
+            let has_other_lock_file = differences.iter().any(|it| it.ends_with("Cargo.lock"));
+            let distance = (has_other_lock_file, differences.len());
+            if differences.iter().any(|it| settings_file.is_match(it)) {
                 return None;
             }
-            Some((distance, from, old, receipt))
+            Some((distance, from, old, receipt_identity))
         });
-        let Some((_, from, old, receipt)) = candidates.min_by_key(|it| it.0) else {
+        let Some((_, from, old, receipt_identity)) = usable_builds.min_by_key(|it| it.0) else {
             return Ok(0);
         };
         let mut created = Vec::new();
         let copied = CargoReuse::between([from, entry], old, &new, script)
-            .and_then(|seed| seed.copy(&mut created));
+            .and_then(|reuse| reuse.copy(&mut created));
         // The other entry is not locked, because a launch may hold its lock for a long time.
         // Instead, the copy is discarded if the entry's receipt changed meanwhile.
         match copied {
-            Ok(count) if file_identity(&BuildReceipt::path_in(from)) == Some(receipt) => Ok(count),
+            Ok(count) if file_identity(&BuildReceipt::path_in(from)) == Some(receipt_identity) => {
+                Ok(count)
+            }
             outcome => {
                 tracing::debug!("{} could not serve: {outcome:?}", from.display());
-                created
-                    .iter()
-                    .try_for_each(|it| folders::remove(it))
-                    .map(|()| 0)
+                for folder in &created {
+                    folders::remove(folder)?;
+                }
+                Ok(0)
             }
         }
     }
@@ -205,10 +210,10 @@ impl CargoReuse<'_> {
             relocation::files_embedding_build_path(&from.join(BUILT_SIDE_FOLDER))?
                 .into_iter()
                 .collect();
-        let is_plain = regex!(r#"^\s*((\w+=('[^']*'|"[^"]*"|\S*)\s+)*(cargo|cd)\s[^<>|]*)?$"#);
+        let cargo_or_cd = regex!(r#"^\s*((\w+=('[^']*'|"[^"]*"|\S*)\s+)*(cargo|cd)\s[^<>|]*)?$"#);
         let runs_only_cargo = script
             .split(['&', ';', '\n'])
-            .all(|it| is_plain.is_match(it));
+            .all(|it| cargo_or_cd.is_match(it));
         Ok(CargoReuse {
             from,
             to,
@@ -241,9 +246,10 @@ impl CargoReuse<'_> {
             }
             folders.skip_current_dir();
             let profile = folder.path().strip_prefix(&old_tree)?;
-            let above = profile.ancestors().map(|it| self.new_tree().join(it));
-            let leads_elsewhere = above.clone().any(|it| it.is_symlink());
-            if !leads_elsewhere && !self.new_tree().join(profile).exists() {
+            let passes_through_link = profile
+                .ancestors()
+                .any(|it| self.new_tree().join(it).is_symlink());
+            if !passes_through_link && !self.new_tree().join(profile).exists() {
                 created.push(self.new_tree().join(profile));
                 count += self.copy_profile(profile)?;
             }
@@ -256,7 +262,7 @@ impl CargoReuse<'_> {
         let units = CargoUnit::all_in(&self.old_tree().join(profile));
         let downloads = ["registry", "git"].map(|it| environment::cargo_home().join(it));
         let is_downloaded = |root: PathBuf| downloads.iter().any(|it| root.starts_with(it));
-        let packages = |predicate: &dyn Fn(&CargoUnit) -> bool| {
+        let packages_where = |predicate: &dyn Fn(&CargoUnit) -> bool| {
             HashSet::<&str>::from_iter(
                 units
                     .iter()
@@ -264,9 +270,9 @@ impl CargoReuse<'_> {
                     .map(|it| &*it.package),
             )
         };
-        let downloaded = packages(&|it| it.sources().next().is_some_and(is_downloaded));
-        let local = packages(&|it| it.sources().next().is_some_and(|it| !is_downloaded(it)));
-        let with_build_script = packages(&|it| it.is_a_build_script);
+        let downloaded = packages_where(&|it| it.sources().next().is_some_and(is_downloaded));
+        let local = packages_where(&|it| it.sources().next().is_some_and(|it| !is_downloaded(it)));
+        let with_build_script = packages_where(&|it| it.is_a_build_script);
         // A change to anything but Rust source is risky: a macro may read any file without telling
         // Cargo, and a shell script may do anything with it.
         let is_only_rust_edited = self.is_only_rust_edited(profile, &units);
@@ -282,6 +288,8 @@ impl CargoReuse<'_> {
         let mut count = 0;
         for unit in &units {
             let package = &*unit.package;
+            // This is `None` if the unit cannot be reused. Otherwise it lists the unit's sources in
+            // the tree, which get their old times so that Cargo takes the unit for up to date.
             let sources = if downloaded.contains(package) && !local.contains(package) {
                 (!self.reads_project_files(profile, unit)).then(Vec::new)
             } else if unit.is_a_library
@@ -297,8 +305,8 @@ impl CargoReuse<'_> {
             {
                 count += usize::from(unit.is_a_library);
                 for source in sources {
-                    let as_compiled = self.old_tree().join(&source).metadata()?.modified()?;
-                    File::open(self.new_tree().join(source))?.set_modified(as_compiled)?;
+                    let old_time = self.old_tree().join(&source).metadata()?.modified()?;
+                    File::open(self.new_tree().join(source))?.set_modified(old_time)?;
                 }
             }
         }
@@ -320,12 +328,13 @@ impl CargoReuse<'_> {
         // Relative paths start from the workspace's root, where rustc runs and the target folder
         // is.
         let (old_tree, built_in) = (self.old_tree(), self.from.join(SIDE_FOLDER).join(TREE));
-        let inside = match source.is_absolute() {
-            true => source.strip_prefix(built_in).ok()?.to_owned(),
-            false => profile
+        let inside = if source.is_absolute() {
+            source.strip_prefix(built_in).ok()?.to_owned()
+        } else {
+            profile
                 .ancestors()
                 .find(|it| old_tree.join(it).join("Cargo.lock").is_file())?
-                .join(source),
+                .join(source)
         };
         let [old, new] = [old_tree, self.new_tree()].map(|tree| {
             let real = tree.join(&inside).canonicalize().ok()?;
@@ -344,12 +353,12 @@ impl CargoReuse<'_> {
         let outputs = outputs
             .filter_map(|it| fs::read(it).ok())
             .map(|it| text::decode(&it));
-        let site = self.from.join(SIDE_FOLDER);
-        let profile_folder = site.join(TREE).join(profile);
+        let built_in = self.from.join(SIDE_FOLDER);
+        let profile_folder = built_in.join(TREE).join(profile);
         outputs.chain(unit.dep_info.clone()).any(|output| {
             output
                 .replace(&*profile_folder.to_string_lossy(), "")
-                .contains(&*site.to_string_lossy())
+                .contains(&*built_in.to_string_lossy())
                 || output.contains(&format!("{}/..", profile_folder.display()))
         })
     }
@@ -366,10 +375,10 @@ impl CargoReuse<'_> {
         let unchanged = |source: PathBuf| {
             let inside = self.path_in_tree(profile, &source)?;
             let name = inside.to_str()?;
-            let was = self.old.0.get(name)?;
+            let old_digest = self.old.0.get(name)?;
             let is_as_exported =
-                text::digest(fs::read(self.old_tree().join(&inside)).ok()?) == *was;
-            (is_as_exported && self.new.0.get(name) == Some(was)).then_some(inside)
+                text::digest(fs::read(self.old_tree().join(&inside)).ok()?) == *old_digest;
+            (is_as_exported && self.new.0.get(name) == Some(old_digest)).then_some(inside)
         };
         unit.sources()
             .map(unchanged)
@@ -384,13 +393,13 @@ impl CargoReuse<'_> {
         for entry in unit
             .artefacts
             .iter()
-            .flat_map(|part| WalkDir::new(from.join(part)))
+            .flat_map(|artefact| WalkDir::new(from.join(artefact)))
         {
             let entry = entry?;
             if !self.copy_file(entry.path(), &to.join(entry.path().strip_prefix(&from)?))? {
                 unit.artefacts
                     .iter()
-                    .try_for_each(|part| folders::remove(&to.join(part)))?;
+                    .try_for_each(|artefact| folders::remove(&to.join(artefact)))?;
                 return Ok(false);
             }
         }
@@ -407,8 +416,8 @@ impl CargoReuse<'_> {
         }
         fs::create_dir_all(to.parent().context("a file has a folder")?)?;
         if let Ok(target) = from.read_link() {
-            let leads_back = target.starts_with(self.from);
-            return Ok(!leads_back && std::os::unix::fs::symlink(target, to).is_ok());
+            let points_into_old_build = target.starts_with(self.from);
+            return Ok(!points_into_old_build && std::os::unix::fs::symlink(target, to).is_ok());
         }
         // Cargo recompiles a unit that is older than its dependencies, so anything compiled from
         // now on must be newer than this copy.

@@ -11,7 +11,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 const COMPILER_NAMES: [&str; 7] = ["cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc"];
+/// The file name of the wrapper script that CMake is given as its compiler launcher.
 const CMAKE_LAUNCHER: &str = "launch";
+/// The environment variable that gives the compiler wrapper scripts the path of bench's binary.
 const BENCH_PATH_VARIABLE: &str = "SIDE_BENCH";
 
 /// Returns the text of a compiler wrapper script. `opening` is shell code that puts the compiler's
@@ -33,16 +35,16 @@ exec "$@"
     )
 }
 
-/// Writes the compiler wrapper scripts into `side`, a folder in the store entry `entry`, and sets
-/// the environment of the build's `command` so that it uses them.
+/// Writes the compiler wrapper scripts into `side_folder`, which is in the store entry `entry`, and
+/// sets the environment of the build's `command` so that it uses them.
 pub fn install_compiler_wrappers(
     command: &mut ProcessCommand,
     script: &str,
     build_names: &NamesInBuildFiles,
-    [entry, side]: [&Path; 2],
+    [entry, side_folder]: [&Path; 2],
     related: &RelatedBuilds,
 ) -> Result<()> {
-    let folder = side.join(WRAPPERS_FOLDER);
+    let wrappers = side_folder.join(WRAPPERS_FOLDER);
     let entries = std::env::join_paths(
         [entry]
             .into_iter()
@@ -50,16 +52,19 @@ pub fn install_compiler_wrappers(
     );
     // Builds paste a compiler's path into commands without quoting it, so go without wrappers if
     // theirs would need quoting.
-    let (Ok(entries), true) = (entries, bench_core::text::is_plain_path(&folder)) else {
+    if !bench_core::text::is_plain_path(&wrappers) {
+        return Ok(());
+    }
+    let Ok(entries) = entries else {
         return Ok(());
     };
-    std::fs::create_dir(&folder)?;
+    std::fs::create_dir(&wrappers)?;
     let write_script = |name: &str, text: &str| {
-        std::fs::write(folder.join(name), text)?;
-        std::fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o755))
+        std::fs::write(wrappers.join(name), text)?;
+        std::fs::set_permissions(wrappers.join(name), PermissionsExt::from_mode(0o755))
     };
     write_script(CMAKE_LAUNCHER, &wrapper_script(""))?;
-    let mut changes = vec![
+    let mut variables = vec![
         (
             BENCH_PATH_VARIABLE.to_owned(),
             std::env::current_exe()?.into_os_string(),
@@ -73,7 +78,7 @@ pub fn install_compiler_wrappers(
         let unset = cmake_variables
             .into_iter()
             .filter(|it| command.variable(it).is_none());
-        changes.extend(unset.map(|name| (name, folder.join(CMAKE_LAUNCHER).into())));
+        variables.extend(unset.map(|name| (name, wrappers.join(CMAKE_LAUNCHER).into())));
     }
     if !regex!(r"\b(cargo|maturin|cmake)\b").is_match(script) {
         let path = Vec::from_iter(std::env::split_paths(
@@ -87,13 +92,13 @@ pub fn install_compiler_wrappers(
         {
             write_script(name, &wrapper_script(&format!("set -- {name} \"$@\"\n")))?;
         }
-        changes.push((
+        variables.push((
             "PATH".to_owned(),
-            std::env::join_paths([folder.clone()].into_iter().chain(path))?,
+            std::env::join_paths([wrappers.clone()].into_iter().chain(path))?,
         ));
     }
     command.environment.extend(
-        changes
+        variables
             .into_iter()
             .map(|(name, value)| (name.into(), Some(value))),
     );

@@ -43,30 +43,32 @@ pub struct ObjectCacheKey {
     pub files_read: BTreeSet<PathBuf>,
 }
 
-/// Whether a compiler argument prevents caching, because it reads or writes files that we would not
-/// see, or means that no object file is made.
-fn is_uncacheable_option(word: &str) -> bool {
-    regex!(r"^-(I|D|U|isystem)").find(word).is_none()
+/// Whether a compiler argument prevents caching, because it reads or writes files that bench would
+/// not see, or means that no object file is made.
+fn is_uncacheable_option(argument: &str) -> bool {
+    !regex!(r"^-(I|D|U|isystem)").is_match(argument)
         && regex!(
             r"(?x) ^@ | ^-$ | ^-(E|S|M|MM|MJ.*|P|v|B.*|\#\#\#)$ | ^-(W[ap],|X(clang|assembler|preprocessor|arch)|-?specs)
             | ^-.*(profile|coverage|plugin|module|save-temps|keep(-dir)?$|split-dwarf|dump|stack-usage|callgraph
                  |time-trace|optimization-record|opt-info|syntax-only|directives-only|preprocessed|pch|offload|config|dryrun|prefix-map)"
         )
-        .is_match(word)
+        .is_match(argument)
 }
 
 impl<'a> CompilerInvocation<'a> {
     /// Parses a compiler call. Returns `None` unless it compiles exactly one source file to an
-    /// object file, with arguments that we fully understand.
+    /// object file, with arguments that are all understood.
     pub fn parse(compiler: &str, arguments: &'a [String]) -> Option<CompilerInvocation<'a>> {
         let name = Path::new(compiler).file_name()?.to_str()?;
-        regex!(r"(^|-)(g?cc|[gc]\+\+|clang(\+\+)?|nvcc)(-[\d.]+)?$").find(name)?;
+        if !regex!(r"(^|-)(g?cc|[gc]\+\+|clang(\+\+)?|nvcc)(-[\d.]+)?$").is_match(name) {
+            return None;
+        }
         let (mut input_arguments, mut sources) = (Vec::new(), Vec::new());
         let (mut compiles, mut wants_dep_file, mut object, mut dep_file) =
             (false, false, None, None);
-        let mut words = arguments.iter().map(String::as_str);
-        while let Some(word) = words.next() {
-            match word {
+        let mut remaining = arguments.iter().map(String::as_str);
+        while let Some(argument) = remaining.next() {
+            match argument {
                 "-c" | "--compile" => compiles = true,
                 "-dc" | "--device-c" => {
                     compiles = true;
@@ -74,37 +76,40 @@ impl<'a> CompilerInvocation<'a> {
                 }
                 "-MD" | "-MMD" => wants_dep_file = true,
                 "-MP" => {}
-                "-MT" | "-MQ" => _ = words.next()?,
-                "-MF" => dep_file = Some(words.next()?),
-                "-o" => object = Some(words.next()?),
-                _ if word.starts_with("-MF") => dep_file = Some(&word[3..]),
-                _ if word.starts_with("-MT") || word.starts_with("-MQ") => {}
-                "--options-file" | "-optf" => input_arguments.extend([word, words.next()?]),
-                _ if regex!(r"^-(o|M|-output|-generate-(nonsystem-)?dep)").is_match(word)
-                    || is_uncacheable_option(word) =>
+                "-MT" | "-MQ" => _ = remaining.next()?,
+                "-MF" => dep_file = Some(remaining.next()?),
+                "-o" => object = Some(remaining.next()?),
+                _ if argument.starts_with("-MF") => dep_file = Some(&argument[3..]),
+                _ if argument.starts_with("-MT") || argument.starts_with("-MQ") => {}
+                "--options-file" | "-optf" => input_arguments.extend([argument, remaining.next()?]),
+                _ if regex!(r"^-(o|M|-output|-generate-(nonsystem-)?dep)").is_match(argument)
+                    || is_uncacheable_option(argument) =>
                 {
                     return None;
                 }
-                _ if OPTIONS_WITH_VALUE.contains(&word) => {
-                    let value = words.next()?;
-                    if word == "-x" && !["c", "c++", "cu"].contains(&value) {
+                _ if OPTIONS_WITH_VALUE.contains(&argument) => {
+                    let value = remaining.next()?;
+                    if argument == "-x" && !["c", "c++", "cu"].contains(&value) {
                         return None;
                     }
-                    input_arguments.extend([word, value]);
+                    input_arguments.extend([argument, value]);
                 }
                 _ => {
-                    if regex!(r"^[^-].*\.(c|C|cc|cpp|cxx|c\+\+|cu)$").is_match(word) {
-                        sources.push(word);
+                    if regex!(r"^[^-].*\.(c|C|cc|cpp|cxx|c\+\+|cu)$").is_match(argument) {
+                        sources.push(argument);
                     }
-                    input_arguments.push(word);
+                    input_arguments.push(argument);
                 }
             }
         }
-        let ([source], true) = (&sources[..], compiles) else {
+        if !compiles {
+            return None;
+        }
+        let [source] = &sources[..] else {
             return None;
         };
-        // Only nvcc's CUDA is cached. Clang compiles CUDA in several passes, and its preprocessor
-        // shows only one of them.
+        // CUDA source is cached only if nvcc compiles it. Clang compiles CUDA in several passes,
+        // and its preprocessor shows only one of them.
         let is_nvcc = name == "nvcc";
         if source.ends_with(".cu") && !is_nvcc {
             return None;
@@ -117,9 +122,10 @@ impl<'a> CompilerInvocation<'a> {
         let dep_file =
             wants_dep_file.then(|| dep_file.map_or(object.with_extension("d"), PathBuf::from));
 
-        let compiler = match compiler.contains('/') {
-            true => std::path::absolute(compiler).ok()?,
-            false => bench_core::folders::find_in_path(compiler)?,
+        let compiler = if compiler.contains('/') {
+            std::path::absolute(compiler).ok()?
+        } else {
+            bench_core::folders::find_in_path(compiler)?
         };
         Some(CompilerInvocation {
             compiler,
@@ -134,7 +140,7 @@ impl<'a> CompilerInvocation<'a> {
     /// cached. Entries get the same key if their object files would differ only in the entry's
     /// name.
     pub fn key(&self, entry: &Path) -> Option<ObjectCacheKey> {
-        let mut hash = ObjectKeyHasher {
+        let mut hasher = ObjectKeyHasher {
             state: Sha256::new(),
             entry_name: path_rewriter::entry_name(entry),
         };
@@ -144,39 +150,44 @@ impl<'a> CompilerInvocation<'a> {
             .ok()
             .filter(|it| !it.starts_with(entry))?;
         let metadata = program.metadata().ok()?;
-        hash.add(format!(
+        hasher.add(format!(
             "{program:?} {} {}",
             metadata.len(),
             metadata.mtime()
         ));
-        hash.add_without_entry_name(self.compiler.as_os_str().as_bytes());
-        hash.add_without_entry_name(std::env::current_dir().ok()?.as_os_str().as_bytes());
+        hasher.add_without_entry_name(self.compiler.as_os_str().as_bytes());
+        hasher.add_without_entry_name(std::env::current_dir().ok()?.as_os_str().as_bytes());
         let relevant_variables = regex!(
             r"^(C?PATH|\w*INCLUDE\w*|\w*_PATH|(GCC|NVCC|CCC|CLANG|CUDA|PTXAS|MACOSX)\w*|SOURCE_DATE_EPOCH|SDKROOT)$"
         );
         let variables = std::env::vars_os()
             .filter(|(name, _)| relevant_variables.is_match(&name.to_string_lossy()));
         for variable in BTreeSet::from_iter(variables) {
-            hash.add_without_entry_name(format!("{variable:?}").as_bytes());
+            hasher.add_without_entry_name(format!("{variable:?}").as_bytes());
         }
-        let words = self.expanded_arguments()?;
-        let mut words_left = words.iter();
-        while let Some(word) = words_left.next() {
+        let arguments = self.expanded_arguments()?;
+        let mut remaining = arguments.iter();
+        while let Some(argument) = remaining.next() {
             // A macro's value is hashed exactly, because a path in it may end up in the code in a
             // form that cannot be rewritten.
-            match &word[..] {
-                "-D" => hash.add(format!("-D{}", words_left.next()?)),
-                _ if word.contains("-D") || word.contains("-define-macro") => hash.add(word),
-                _ => hash.add_without_entry_name(word.as_bytes()),
+            match &argument[..] {
+                "-D" => hasher.add(format!("-D{}", remaining.next()?)),
+                _ if argument.contains("-D") || argument.contains("-define-macro") => {
+                    hasher.add(argument)
+                }
+                _ => hasher.add_without_entry_name(argument.as_bytes()),
             }
         }
-        let uses_lto = words
+        let uses_lto = arguments
             .iter()
             .any(|it| regex!(r"-flto|-emit-llvm|-fembed-bitcode").is_match(it));
-        let mut files_read = match self.is_nvcc {
-            true if uses_lto => return None,
-            true => self.hash_nvcc_dependencies(&mut hash, entry)?,
-            false => self.hash_preprocessed_source(&mut hash, uses_lto)?,
+        if self.is_nvcc && uses_lto {
+            return None;
+        }
+        let mut files_read = if self.is_nvcc {
+            self.hash_nvcc_dependencies(&mut hasher, entry)?
+        } else {
+            self.hash_preprocessed_source(&mut hasher, uses_lto)?
         };
         // Hash the files that options name, such as a sanitiser's ignore list.
         let options = self
@@ -187,11 +198,11 @@ impl<'a> CompilerInvocation<'a> {
             .flat_map(|it| it.split(['=', ',']).skip(1))
             .filter(|it| Path::new(it).is_file())
         {
-            hash.add(std::fs::read(file).ok()?);
+            hasher.add(std::fs::read(file).ok()?);
             files_read.insert(file.into());
         }
         Some(ObjectCacheKey {
-            digest: hex::encode(hash.state.finalize()),
+            digest: hex::encode(hasher.state.finalize()),
             files_read,
         })
     }
@@ -199,26 +210,22 @@ impl<'a> CompilerInvocation<'a> {
     /// Returns the arguments, followed by the contents of any nvcc options files. Returns `None` if
     /// nvcc would pass on an option that prevents caching.
     fn expanded_arguments(&self) -> Option<Vec<String>> {
-        let mut words = self.arguments.to_vec();
+        let mut arguments = self.arguments.to_vec();
         for pair in self
             .arguments
             .windows(2)
             .filter(|it| ["--options-file", "-optf"].contains(&&*it[0]))
         {
-            words.extend(shlex::split(&std::fs::read_to_string(&pair[1]).ok()?)?);
+            arguments.extend(shlex::split(&std::fs::read_to_string(&pair[1]).ok()?)?);
         }
-        let passed_on = words
+        let mut passed_on = arguments
             .iter()
             .filter(|it| !it.starts_with("-D"))
             .flat_map(|it| it.split([',', '=', ' ']));
-        if self.is_nvcc
-            && passed_on
-                .clone()
-                .any(|it| is_uncacheable_option(it) && it != "-v")
-        {
+        if self.is_nvcc && passed_on.any(|it| is_uncacheable_option(it) && it != "-v") {
             return None;
         }
-        Some(words)
+        Some(arguments)
     }
 
     /// Runs the compiler on the same input with `option`, such as `-E`, and returns its standard
@@ -234,16 +241,16 @@ impl<'a> CompilerInvocation<'a> {
         output.status.success().then_some(output.stdout)
     }
 
-    /// Hashes the preprocessed source, and returns the files that it came from. `hides_strings` is
-    /// for link-time optimisation, whose objects store strings in a form that cannot be rewritten,
-    /// so paths in the code must match exactly.
+    /// Hashes the preprocessed source, and returns the files that it came from. With link-time
+    /// optimisation (`uses_lto`), objects store strings in a form that cannot be rewritten, so
+    /// paths in the code must match exactly.
     fn hash_preprocessed_source(
         &self,
-        hash: &mut ObjectKeyHasher,
-        hides_strings: bool,
+        hasher: &mut ObjectKeyHasher,
+        uses_lto: bool,
     ) -> Option<BTreeSet<PathBuf>> {
-        let text = self.run_with_option("-E")?;
-        if may_embed_files(&text) {
+        let preprocessed = self.run_with_option("-E")?;
+        if may_embed_files(&preprocessed) {
             return None;
         }
         // These builtins give a file's path or a column at compile time, so the preprocessed text
@@ -255,31 +262,31 @@ impl<'a> CompilerInvocation<'a> {
         ];
         let uses_location_builtin = location_builtins
             .iter()
-            .any(|it| memmem::find(&text, it.as_bytes()).is_some());
+            .any(|it| memmem::find(&preprocessed, it.as_bytes()).is_some());
         let mut files = BTreeSet::new();
-        for line in text.split(|it| *it == b'\n') {
+        for line in preprocessed.split(|it| *it == b'\n') {
             let mut pieces = line.split(|it| *it == b'"');
             if line.starts_with(b"# ")
                 && let Some(file) = pieces.nth(1)
             {
                 if files.insert(file) && uses_location_builtin {
-                    hash.add(std::fs::read(OsStr::from_bytes(file)).unwrap_or_default());
+                    hasher.add(std::fs::read(OsStr::from_bytes(file)).unwrap_or_default());
                 }
-                if hides_strings && uses_location_builtin {
-                    hash.add(line)
+                if uses_lto && uses_location_builtin {
+                    hasher.add(line)
                 } else {
-                    hash.add_without_entry_name(line)
+                    hasher.add_without_entry_name(line)
                 }
-            } else if hides_strings || memmem::find(line, hash.entry_name).is_none() {
-                hash.add(line);
+            } else if uses_lto || memmem::find(line, hasher.entry_name).is_none() {
+                hasher.add(line);
             } else {
                 // The entry's name may differ only in `__FILE__` strings, which every assertion
                 // has.
                 for piece in pieces {
                     if files.contains(piece) {
-                        hash.add_without_entry_name(piece)
+                        hasher.add_without_entry_name(piece)
                     } else {
-                        hash.add(piece)
+                        hasher.add(piece)
                     }
                 }
             }
@@ -296,7 +303,7 @@ impl<'a> CompilerInvocation<'a> {
     /// the host and once for each GPU architecture, and only that list covers all the passes.
     fn hash_nvcc_dependencies(
         &self,
-        hash: &mut ObjectKeyHasher,
+        hasher: &mut ObjectKeyHasher,
         entry: &Path,
     ) -> Option<BTreeSet<PathBuf>> {
         let rule = text::decode(&self.run_with_option("-M")?).replace("\\\n", " ");
@@ -312,8 +319,8 @@ impl<'a> CompilerInvocation<'a> {
             if is_in_entry && (uses_has_include || may_embed_files(&content)) {
                 return None;
             }
-            hash.add_without_entry_name(file.as_os_str().as_bytes());
-            hash.add(content);
+            hasher.add_without_entry_name(file.as_os_str().as_bytes());
+            hasher.add(content);
         }
         Some(files)
     }

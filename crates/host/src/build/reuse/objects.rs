@@ -24,20 +24,21 @@ pub const WRAPPERS_FOLDER: &str = "compilers";
 /// The name of the folder in a store entry that caches object files. It has a subfolder for each
 /// cache key, in which the compiler's output files are numbered.
 const OBJECTS_FOLDER: &str = "objects";
+/// The names of the files, beside a cached object, that hold what the compiler printed.
 const STREAMS: [&str; 2] = ["stdout", "stderr"];
 const EXIT_NOT_FOUND: u8 = 127;
 
 /// What a compiler printed: its standard output, and then its standard error.
 type CompilerOutput = [Vec<u8>; 2];
 
-/// Runs the compiler command `words`, or reuses its cached output. Returns the exit code.
-pub fn run_compiler_wrapper(words: &[OsString]) -> u8 {
-    let Some((compiler, arguments)) = words.split_first() else {
+/// Runs the compiler's `command_line`, or reuses its cached output. Returns the exit code.
+pub fn run_compiler_wrapper(command_line: &[OsString]) -> u8 {
+    let Some((compiler, arguments)) = command_line.split_first() else {
         return EXIT_NOT_FOUND;
     };
     let mut command = Command::new(compiler);
     command.args(arguments);
-    let error = match compile_with_cache(words, &mut command) {
+    let error = match compile_with_cache(command_line, &mut command) {
         Some(Ok(code)) => return code,
         Some(Err(error)) => error,
         None => command.exec(),
@@ -48,14 +49,17 @@ pub fn run_compiler_wrapper(words: &[OsString]) -> u8 {
 
 /// Serves a compiler call from the object cache, or runs it and caches the result. Returns the exit
 /// code, or `None` if the call cannot be cached and the caller must run it.
-fn compile_with_cache(words: &[OsString], command: &mut Command) -> Option<std::io::Result<u8>> {
-    let words: Vec<String> = words
+fn compile_with_cache(
+    command_line: &[OsString],
+    command: &mut Command,
+) -> Option<std::io::Result<u8>> {
+    let command_line: Vec<String> = command_line
         .iter()
         .map(|it| it.to_str().map(String::from))
         .collect::<Option<_>>()?;
     let entries = Vec::from_iter(std::env::split_paths(&std::env::var_os(ENTRIES_VARIABLE)?));
     let (current, related) = entries.split_first()?;
-    let invocation = CompilerInvocation::parse(&words[0], &words[1..])?;
+    let invocation = CompilerInvocation::parse(&command_line[0], &command_line[1..])?;
     let started = SystemTime::now();
     let key = invocation.key(current)?;
     let printed = match related
@@ -68,10 +72,8 @@ fn compile_with_cache(words: &[OsString], command: &mut Command) -> Option<std::
                 Ok(output) => output,
                 Err(error) => return Some(Err(error)),
             };
-            let (printed, status) = (
-                forward_output([output.stdout, output.stderr]),
-                output.status,
-            );
+            let status = output.status;
+            let printed = forward_output([output.stdout, output.stderr]);
             if !status.success() {
                 return Some(Ok(
                     status.code().or(status.signal().map(|it| 128 + it))? as u8
@@ -92,8 +94,8 @@ fn compile_with_cache(words: &[OsString], command: &mut Command) -> Option<std::
     Some(Ok(0))
 }
 
-/// Writes the compiler's output to our own streams, and returns it. Cached output is replayed too,
-/// because a configure script may check whether there was a warning.
+/// Writes the compiler's output to this process's streams, and returns it. Cached output is
+/// replayed too, because a configure script may check whether there was a warning.
 fn forward_output(printed: CompilerOutput) -> CompilerOutput {
     let _ = std::io::stdout()
         .write_all(&printed[0])
@@ -132,7 +134,10 @@ fn restore_outputs(
     key: &ObjectCacheKey,
     [other, current]: [&Path; 2],
 ) -> Option<CompilerOutput> {
-    let stored = Some(other.join(OBJECTS_FOLDER).join(&key.digest)).filter(|it| it.is_dir())?;
+    let stored = other.join(OBJECTS_FOLDER).join(&key.digest);
+    if !stored.is_dir() {
+        return None;
+    }
     let rewriter = EntryPathRewriter::between(other, current)?;
     for (number, output) in invocation.outputs.iter().enumerate() {
         let bytes =

@@ -36,11 +36,11 @@ pub struct EntryPathRewriter {
 impl EntryPathRewriter {
     pub fn between(old: &Path, new: &Path) -> Option<EntryPathRewriter> {
         let (old, new) = (entry_name(old).to_vec(), entry_name(new).to_vec());
-        let any_piece = relocation::fragment_regex(&old).ok()?;
+        let old_name_fragment = relocation::fragment_regex(&old).ok()?;
         (old.len() == new.len()).then_some(EntryPathRewriter {
             old,
             new,
-            old_name_fragment: any_piece,
+            old_name_fragment,
         })
     }
 
@@ -66,12 +66,12 @@ impl EntryPathRewriter {
             || memmem::find_iter(bytes, &tail).any(|at| !bytes[..=at].ends_with(&self.new))
     }
 
-    /// Like `apply`, but for a C or C++ object file. It also returns `None` if the old name occurs
-    /// in a string of wide characters.
+    /// Replaces the old entry's name with the new one in a C or C++ object file. Returns `None` if
+    /// part of the old name remains, even in a string of wide characters.
     pub fn apply_to_an_object(&self, bytes: Vec<u8>) -> Option<Vec<u8>> {
         let bytes = self.apply(bytes)?;
-        let narrowed = Vec::from_iter(bytes.iter().copied().filter(|byte| *byte != 0));
-        (!self.old_name_fragment.is_match(&narrowed)).then_some(bytes)
+        let without_zero_bytes = Vec::from_iter(bytes.iter().copied().filter(|byte| *byte != 0));
+        (!self.old_name_fragment.is_match(&without_zero_bytes)).then_some(bytes)
     }
 }
 

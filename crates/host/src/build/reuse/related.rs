@@ -24,20 +24,22 @@ impl RelatedBuilds {
     /// that goes into a build except its source.
     pub fn find(store: &BuildStore, reuse_key: &str) -> RelatedBuilds {
         let marked = store.entries().filter_map(|entry| {
-            marker_path(&entry, reuse_key).metadata().ok()?;
-            let finished = BuildReceipt::path_in(&entry)
+            if !marker_path(&entry, reuse_key).exists() {
+                return None;
+            }
+            let finished_at = BuildReceipt::path_in(&entry)
                 .metadata()
                 .ok()?
                 .modified()
                 .ok()?;
-            Some((finished, entry))
+            Some((finished_at, entry))
         });
         let mut marked = Vec::from_iter(marked);
         marked.sort();
         let newest = marked.into_iter().rev().map(|(_, entry)| entry);
-        let fresh = newest.filter(|entry| store.valid_receipt_in(entry).is_some());
+        let valid = newest.filter(|entry| store.valid_receipt_in(entry).is_some());
         RelatedBuilds {
-            entries: fresh.take(MAX_RELATED_BUILDS).collect(),
+            entries: valid.take(MAX_RELATED_BUILDS).collect(),
         }
     }
 

@@ -75,10 +75,11 @@ impl GitAddress {
     /// Returns the repository's new address, given the `Location` header with which its server
     /// answered git's first request.
     pub fn redirected_to(&self, location: &str) -> anyhow::Result<GitAddress> {
-        let asked = reqwest::Url::parse(&format!("{}/info/refs", self.url.trim_end_matches('/')))?;
-        let target = asked.join(location)?;
+        let requested =
+            reqwest::Url::parse(&format!("{}/info/refs", self.url.trim_end_matches('/')))?;
+        let target = requested.join(location)?;
         anyhow::ensure!(
-            target.scheme() == "https" || target.scheme() == asked.scheme(),
+            target.scheme() == "https" || target.scheme() == requested.scheme(),
             "it redirects away from https; check the address"
         );
         let Some((repository, _)) = target.as_str().split_once("/info/refs") else {

@@ -34,7 +34,7 @@ impl GitSetting {
 /// Gives `git` these settings, as `git -c` would, but without showing them in its arguments.
 pub fn pass_settings(git: &mut Command, settings: &[GitSetting]) {
     let quote = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
-    let words = settings.iter().map(|GitSetting { key, value }| {
+    let parameters = settings.iter().map(|GitSetting { key, value }| {
         if key.contains('=') {
             // git understands this form only since 2.31.
             format!("{}={}", quote(key), quote(value))
@@ -42,7 +42,10 @@ pub fn pass_settings(git: &mut Command, settings: &[GitSetting]) {
             quote(&format!("{key}={value}"))
         }
     });
-    git.env("GIT_CONFIG_PARAMETERS", Vec::from_iter(words).join(" "));
+    git.env(
+        "GIT_CONFIG_PARAMETERS",
+        Vec::from_iter(parameters).join(" "),
+    );
 }
 
 /// The user's git configuration, from all of its files and from the environment.

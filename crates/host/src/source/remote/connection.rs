@@ -38,11 +38,11 @@ const MIRROR_SETTINGS: [(&str, &str); 7] = [
 /// is tried.
 #[derive(Clone, Copy, PartialEq)]
 enum LoginStep {
-    /// Nothing is sent yet. A URL with a user name but no password starts here, as in git.
+    /// The login is not sent yet. A URL with a user name but no password starts here, as in git.
     Withheld,
     /// The login is sent in a header.
     Sent,
-    /// The server refused it, so git asks the user's credential helpers, or the user.
+    /// The server refused the login, so git asks the user's credential helpers, or the user.
     Refused,
 }
 
@@ -55,8 +55,9 @@ pub struct Connection<'a> {
     original: GitAddress,
     /// Where the remote's server has redirected to, if it has.
     redirected: Option<GitAddress>,
-    /// The address of the repository that the user chose. Credentials that name no host are taken
-    /// to be for its host.
+    /// The address of the repository that the user chose: the remote itself or, for a submodule,
+    /// the repository that is being compared. Credentials that name no host are taken to be for its
+    /// host.
     chosen: GitAddress,
     /// For a submodule, the protocols that git may use, in the form of `GIT_ALLOW_PROTOCOL`.
     allowed_protocols: Option<&'static str>,
@@ -68,17 +69,18 @@ impl<'a> Connection<'a> {
     pub fn to(remote: &'a GitRemote, mirror: &'a Path) -> Result<Connection<'a>> {
         let config = UserGitConfig::read(remote.checkout.as_ref())?;
         // git2 has already rewritten the URL of a checkout's remote, so start from the stored one.
-        let written = match &remote.role {
+        let configured_url = match &remote.role {
             RemoteRole::OfCheckout(name) => config.value(&format!("remote.{name}.url")),
             _ => None,
         };
-        let written = written.unwrap_or(remote.url.expose());
-        let (url, rule_base) = config.rewrite(written);
+        let configured_url = configured_url.unwrap_or(remote.url.expose());
+        let (url, rule_base) = config.rewrite(configured_url);
         ensure!(
             !url.contains(char::is_control),
             "its address holds a control character; correct it"
         );
-        let (mut original, mut chosen) = (GitAddress::parse(&url), GitAddress::parse(&url));
+        let (mut original, mut top_level_address) =
+            (GitAddress::parse(&url), GitAddress::parse(&url));
         let mut allowed_protocols = None;
         if let RemoteRole::Submodule {
             top_level,
@@ -89,16 +91,17 @@ impl<'a> Connection<'a> {
                 !regex!(r"^[A-Za-z0-9+.-]*::").is_match(&url),
                 "a submodule's address may not name a program to run; use https or ssh in .gitmodules"
             );
-            chosen = GitAddress::parse(&config.rewrite(top_level.expose()).0);
+            top_level_address = GitAddress::parse(&config.rewrite(top_level.expose()).0);
             // A rule for `https://host` also matches `https://host.other`, and may add a token.
-            let leaves_rules_host = rule_base
+            let leaves_host_of_rule = rule_base
                 .is_some_and(|it| !original.may_get_credentials_of(&GitAddress::parse(it)));
-            if leaves_rules_host && !original.may_get_credentials_of(&chosen) {
+            if leaves_host_of_rule && !original.may_get_credentials_of(&top_level_address) {
                 original.login = None;
             }
             // The user's own rule may lead to a local copy, but the address must stay inside that.
-            let is_in_local_copy =
-                rule_base.is_some() && !written.contains("..") && !written.contains('%');
+            let is_in_local_copy = rule_base.is_some()
+                && !configured_url.contains("..")
+                && !configured_url.contains('%');
             allowed_protocols = Some(if *has_local_parent || is_in_local_copy {
                 "http:https:ssh:git:file"
             } else {
@@ -115,7 +118,7 @@ impl<'a> Connection<'a> {
             config,
             original,
             redirected: None,
-            chosen,
+            chosen: top_level_address,
             allowed_protocols,
             login_step,
         })
@@ -155,8 +158,8 @@ impl<'a> Connection<'a> {
 
     /// Returns the URL's login, unless a redirect has led to another host.
     fn login(&self) -> Option<&UrlLogin> {
-        let is_own_host = self.address().may_get_credentials_of(&self.original);
-        self.original.login.as_ref().filter(|_| is_own_host)
+        let is_at_original_host = self.address().may_get_credentials_of(&self.original);
+        self.original.login.as_ref().filter(|_| is_at_original_host)
     }
 
     /// Whether git is given a login or a header for the current address. git would go on sending a
@@ -185,7 +188,7 @@ impl<'a> Connection<'a> {
         if let Some(protocols) = self.allowed_protocols {
             git.env("GIT_ALLOW_PROTOCOL", protocols);
         }
-        // In a CI job, the program that stands in for a prompt prints one token for every host.
+        // In a CI job, the askpass program often prints the same token for every host.
         if !self.is_at_chosen_host() && !process::may_prompt() {
             git.env("GIT_ASKPASS", "");
         }
@@ -213,11 +216,11 @@ impl<'a> Connection<'a> {
         let mut settings = vec![GitSetting::new("credential.helper", "")];
         for setting in &self.config.settings {
             // A checkout's helper often prints its one token, whichever host it is asked about.
-            let is_for_chosen_host =
+            let is_helper_of_checkout =
                 setting.key == "credential.helper" && self.config.is_local(setting);
             if connection_key.is_match(&setting.key)
                 && !setting.key.ends_with(".extraheader")
-                && (self.is_at_chosen_host() || !is_for_chosen_host)
+                && (self.is_at_chosen_host() || !is_helper_of_checkout)
             {
                 settings.push(setting.clone());
             }
@@ -302,7 +305,7 @@ impl<'a> Connection<'a> {
         if address.http_server().is_none() {
             return Ok(Vec::new());
         }
-        let is_checkouts_host = self.config.settings.iter().any(|it| {
+        let is_host_of_a_configured_remote = self.config.settings.iter().any(|it| {
             it.scope("remote", "url").is_some()
                 && address
                     .may_get_credentials_of(&GitAddress::parse(&self.config.rewrite(&it.value).0))
@@ -311,7 +314,7 @@ impl<'a> Connection<'a> {
         settings.retain(|it| {
             let names_its_host = it.key != "http.extraheader";
             let is_for_this_host = if self.config.is_local(it) {
-                is_checkouts_host
+                is_host_of_a_configured_remote
             } else {
                 self.is_at_chosen_host()
             };

@@ -17,11 +17,12 @@ use std::path::PathBuf;
 
 /// Who named a remote repository. This decides which of the user's settings apply to it.
 pub enum RemoteRole {
-    /// The user gave its URL as `--repo`.
+    /// The user gave the repository's URL as `--repo`.
     Typed,
-    /// It is the remote with this name in the user's checkout.
+    /// The repository is the remote with this name in the user's checkout.
     OfCheckout(String),
-    /// A `.gitmodules` file named it. That file may come from an untrusted pull request.
+    /// A `.gitmodules` file named the repository. That file may come from an untrusted pull
+    /// request.
     Submodule {
         /// The URL of the repository that is being compared.
         top_level: UserText,
@@ -66,7 +67,8 @@ impl GitRemote {
             "--no-tags",
             "--no-recurse-submodules",
             "--update-shallow",
-            // The progress is not shown. It tells a slow server from a stalled one.
+            // The progress is not shown, but it keeps a slow fetch from being taken for a stalled
+            // one.
             "--progress",
             REMOTE_NAME,
         ];

@@ -82,12 +82,12 @@ pub fn git_command() -> Command {
 pub fn run(git: Command) -> Result<GitOutput> {
     // The caller may be blocking bench's own runtime, which then sees no signal. So git is watched
     // from another thread, with a runtime of its own.
-    let watch = move || {
+    let run_supervised = move || {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build()?;
         runtime.block_on(async { supervise(git, STALL_TIMEOUT, &Interrupt::from_signals()?).await })
     };
-    let result = console::without_status_lines(|| std::thread::spawn(watch).join());
+    let result = console::without_status_lines(|| std::thread::spawn(run_supervised).join());
     result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
@@ -104,8 +104,8 @@ async fn supervise(
         ErrorKind::NotFound => anyhow!("there is no `git` on the PATH; install git"),
         _ => anyhow!("cannot start `git`: {error}; check its installation"),
     })?;
-    let id = child.id().context("git has no process id")? as i32;
-    let _cleanup = cleanup::register(CleanupItem::Tree(id));
+    let pid = child.id().context("git has no process id")? as i32;
+    let _cleanup = cleanup::register(CleanupItem::Tree(pid));
     let mut stdout_pipe = child.stdout.take().expect("it is piped");
     let mut stderr_pipe = child.stderr.take().expect("it is piped");
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
@@ -115,17 +115,21 @@ async fn supervise(
         tokio::select! {
             biased;
             signal = interrupt.wait() => {
-                cleanup::terminate_tree(id);
+                cleanup::terminate_tree(pid);
                 return Err(signal.into());
             }
-            read = stdout_pipe.read_buf(&mut stdout), if is_stdout_open => is_stdout_open = read? > 0,
-            read = stderr_pipe.read_buf(&mut stderr), if is_stderr_open => is_stderr_open = read? > 0,
+            read = stdout_pipe.read_buf(&mut stdout), if is_stdout_open => {
+                is_stdout_open = read? > 0;
+            }
+            read = stderr_pipe.read_buf(&mut stderr), if is_stderr_open => {
+                is_stderr_open = read? > 0;
+            }
             exited = child.wait(), if status.is_none() => status = Some(exited?),
             () = tokio::time::sleep(timeout) => {
                 if status.is_some() {
                     break;
                 }
-                cleanup::terminate_tree(id);
+                cleanup::terminate_tree(pid);
                 let _ = child.try_wait();
                 anyhow::bail!(
                     "git received nothing for {}; check the network and the server, and try again",
@@ -157,7 +161,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_silent_process_is_given_up() {
+    async fn a_silent_process_times_out() {
         let outcome = supervise_script("exec sleep 600", Duration::from_millis(10)).await;
         assert!(outcome.is_err_and(|it| it.to_string().contains("received nothing")));
     }
