@@ -307,7 +307,7 @@ fn probe() {
 
 fn simulate_and_render(sides: usize, cells: usize, metrics: usize, repeats: usize) -> Record {
     let sweep = if cells > 1 {
-        simulation::sweeping(cells)
+        simulation::sweep_spec(cells)
     } else {
         RunSpec::default()
     };

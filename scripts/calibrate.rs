@@ -7,7 +7,7 @@
 mod simulation;
 
 use simulation::bisection::{HISTORIES, HISTORY_COLUMNS};
-use simulation::calibration::{self, DISTURBANCES, NOISE_COLUMNS};
+use simulation::calibration::{self, DISTURBANCE_SCENARIOS, NOISE_COLUMNS};
 use simulation::statistic::CalibrationStatistic;
 
 fn main() -> std::process::ExitCode {
@@ -31,7 +31,7 @@ fn main() -> std::process::ExitCode {
         "| Noise | {} |\n|---|---|---|---|---|---|",
         NOISE_COLUMNS.join(" | ")
     );
-    for (name, noise) in simulation::NOISES
+    for (name, noise) in simulation::NOISE_MODELS
         .iter()
         .filter(|row| row.0.contains(&name_filter))
     {
@@ -54,10 +54,10 @@ fn main() -> std::process::ExitCode {
         println!("| {name} | {} |", statistics.join(" | "));
     }
     for (heading, scenarios) in [
-        ("Bisection", simulation::bisection::INTERVALS),
-        ("Disturbance", DISTURBANCES),
-        ("Suite", simulation::suites::SUITES),
-        ("Table of kernels", simulation::kernels::TABLES),
+        ("Bisection", simulation::bisection::INTERVAL_SCENARIOS),
+        ("Disturbance", DISTURBANCE_SCENARIOS),
+        ("Suite", simulation::suites::SUITE_SCENARIOS),
+        ("Table of kernels", simulation::kernels::KERNEL_SCENARIOS),
     ] {
         println!("\n| {heading} | Measured | Target |\n|---|---|---|");
         for (name, calibrate) in scenarios.iter().filter(|row| row.0.contains(&name_filter)) {

@@ -2,7 +2,7 @@
 //! simulated commit histories with known speed changes, and count how often the right commit is
 //! found and how many builds and launches that takes.
 
-use super::launches::{planned_with_seed, run_planned};
+use super::launches::{empty_measurements_with_seed, run_with_readings};
 use super::noise::{NoiseModel, seeded_rng, standard_normal};
 use super::statistic::{CalibrationFn, CalibrationStatistic, CalibrationTarget};
 use bench_core::model::{
@@ -211,8 +211,8 @@ impl<N: FnMut() -> f64> SearchLab for SimulatedLab<N> {
             schedule,
             ..RunSpec::default()
         });
-        let planned = planned_with_seed(commits.len(), spec, self.random.u64(..));
-        let record = run_planned(
+        let planned = empty_measurements_with_seed(commits.len(), spec, self.random.u64(..));
+        let record = run_with_readings(
             planned,
             |request| Ok(vec![speeds[request.side.0] * (self.noise)()]),
             |_, _| {},
@@ -294,7 +294,7 @@ impl SimulatedHistory {
     pub fn statistics(&self, min_right_pct: Option<f64>, trials: u64) -> [CalibrationStatistic; 5] {
         let outcome = |seed| {
             let bisection = self.bisect(seed);
-            let spans = &bisection.search.course.stretches;
+            let spans = &bisection.search.timeline.spans;
             let culprits_in = |span: &&bench_core::model::CommitSpan| {
                 bisection
                     .culprits
@@ -304,14 +304,16 @@ impl SimulatedHistory {
             let blamed = Vec::from_iter(
                 spans
                     .iter()
-                    .filter(|it| matches!(it.profile, ChangePattern::Step | ChangePattern::Range)),
+                    .filter(|it| matches!(it.pattern, ChangePattern::Step | ChangePattern::Range)),
             );
             let is_wrong = blamed.iter().any(|span| culprits_in(span) == 0);
-            let is_gradual = spans.iter().any(|it| it.profile == ChangePattern::Gradual);
+            let is_gradual = spans.iter().any(|it| it.pattern == ChangePattern::Gradual);
             let is_undecided = spans.iter().any(|it| {
                 matches!(
-                    it.profile,
-                    ChangePattern::Undecided(UndecidedReason::Time | UndecidedReason::Scatter)
+                    it.pattern,
+                    ChangePattern::Undecided(
+                        UndecidedReason::TooImprecise | UndecidedReason::ErraticNeighbours
+                    )
                 )
             });
             let is_right = !is_wrong
@@ -348,17 +350,17 @@ impl SimulatedHistory {
 }
 
 /// Scenarios that check the confidence interval which a bisection gives for the size of a change.
-pub const INTERVALS: &[(&str, CalibrationFn)] = &[(
+pub const INTERVAL_SCENARIOS: &[(&str, CalibrationFn)] = &[(
     "A 3% step at 1% noise: its interval holds the truth",
     |trials| {
         let contains_truth = |seed| {
             let search = BASIC_HISTORY.bisect(seed).search;
             let step = search
-                .course
-                .stretches
+                .timeline
+                .spans
                 .into_iter()
-                .find(|it| it.profile == ChangePattern::Step)?;
-            Some(step.link.interval?.contains(3.0))
+                .find(|it| it.pattern == ChangePattern::Step)?;
+            Some(step.delta.interval?.contains(3.0))
         };
         CalibrationStatistic::percentage(
             CalibrationTarget::AtLeast(94.0),

@@ -3,12 +3,17 @@
 //! sweep cell more than the others. They also check bench's estimates of the launches and time
 //! still needed.
 
-use super::launches::{first_result, planned_with_seed, run_planned, run_printing, sweeping};
+use super::launches::{
+    empty_measurements_with_seed, first_comparison, run_with_printed_rates, run_with_readings,
+    sweep_spec,
+};
 use super::noise::{NoiseModel, seeded_rng, standard_normal};
 use super::statistic::{CalibrationFn, CalibrationStatistic, CalibrationTarget};
 use bench_core::analysis::gate;
 use bench_core::exit;
-use bench_core::model::{Conclusion, Record, Remedy, RunEvent, RunSpec, Schedule, SideId, Verdict};
+use bench_core::model::{
+    Conclusion, InconclusiveRemedy, Record, RunEvent, RunSpec, Schedule, SideId, Verdict,
+};
 use bench_runner::measure::LaunchRequest;
 
 /// Simulates one run. `true_speed` gives each launch's relative speed, to which `noise` is applied.
@@ -21,7 +26,11 @@ fn simulate_run(
 ) -> Record {
     let mut noise_factor = noise.stream(seed);
     let readings = |request: LaunchRequest| Ok(vec![1e9 * noise_factor() * true_speed(request)]);
-    run_planned(planned_with_seed(sides, spec, seed), readings, |_, _| {})
+    run_with_readings(
+        empty_measurements_with_seed(sides, spec, seed),
+        readings,
+        |_, _| {},
+    )
 }
 
 /// Returns the true speeds for a run in which every candidate is `pct` percent faster than the
@@ -52,15 +61,15 @@ fn fixed_spec(repeats: usize) -> RunSpec {
 }
 
 pub fn passes_gate(record: &Record) -> bool {
-    gate::exit_code(record, Some(2.0)) == exit::RESULT
+    gate::exit_code(record, Some(2.0)) == exit::SUCCESS
 }
 
 fn is_called_different(record: &Record) -> bool {
-    first_result(record).verdict.is_a_change()
+    first_comparison(record).verdict.is_a_change()
 }
 
 fn interval_contains(record: &Record, pct: f64) -> bool {
-    first_result(record)
+    first_comparison(record)
         .interval
         .is_some_and(|interval| interval.contains(pct))
 }
@@ -84,7 +93,7 @@ pub fn statistics_under_noise(noise: NoiseModel, trials: u64) -> [CalibrationSta
         .map(|it| {
             (
                 interval_contains(&it, 1.0),
-                first_result(&it).verdict,
+                first_comparison(&it).verdict,
                 it.measurements.seconds,
             )
         })
@@ -113,11 +122,11 @@ pub fn statistics_under_noise(noise: NoiseModel, trials: u64) -> [CalibrationSta
     ]
 }
 
-const QUIET: NoiseModel = NoiseModel::Normal(0.002);
+const LOW_NOISE: NoiseModel = NoiseModel::Normal(0.002);
 
 /// Scenarios with a particular disturbance. Each has a description, and a function that takes the
 /// number of trials and returns the statistic.
-pub const DISTURBANCES: &[(&str, CalibrationFn)] = &[
+pub const DISTURBANCE_SCENARIOS: &[(&str, CalibrationFn)] = &[
     (
         "B stalls a fifth of the time: `same`, or a 2% gate passes",
         |trials| {
@@ -133,7 +142,8 @@ pub const DISTURBANCES: &[(&str, CalibrationFn)] = &[
             CalibrationStatistic::percentage(
                 CalibrationTarget::AtMost(5.0),
                 (0..trials).map(|seed| {
-                    first_result(&run_with_late_warmup(seed, |_, _| {})).verdict != Verdict::Same
+                    first_comparison(&run_with_late_warmup(seed, |_, _| {})).verdict
+                        != Verdict::Same
                 }),
             )
         },
@@ -215,7 +225,8 @@ pub const DISTURBANCES: &[(&str, CalibrationFn)] = &[
     (
         "That sweep's median launches a side; cell after cell takes about 2,130",
         |trials| {
-            let runs = (0..trials).map(|seed| sweep(seed, 24, 1.0, NoiseModel::Normal(0.01)));
+            let runs =
+                (0..trials).map(|seed| simulate_sweep(seed, 24, 1.0, NoiseModel::Normal(0.01)));
             CalibrationStatistic::median(
                 530.0,
                 runs.map(|it| it.measurements.launches.len() as f64 / 2.0),
@@ -224,17 +235,18 @@ pub const DISTURBANCES: &[(&str, CalibrationFn)] = &[
     ),
     (
         "`--repeats 2`, and B scatters ten times as much: called different",
-        |trials| unequal_scatter(trials, 2),
+        |trials| false_alarms_with_unequal_noise(trials, 2),
     ),
     ("`--repeats 3`, likewise", |trials| {
-        unequal_scatter(trials, 3)
+        false_alarms_with_unequal_noise(trials, 3)
     }),
     (
         "The launch after B is 1% slower, at 0.2% noise: called different",
         |trials| {
             CalibrationStatistic::percentage(
                 CalibrationTarget::AtMost(5.0),
-                (0..trials).map(|seed| is_called_different(&run_with_carry_over(seed, 1.0, QUIET))),
+                (0..trials)
+                    .map(|seed| is_called_different(&run_with_carry_over(seed, 1.0, LOW_NOISE))),
             )
         },
     ),
@@ -265,7 +277,7 @@ pub const DISTURBANCES: &[(&str, CalibrationFn)] = &[
 
 /// Returns the speeds that one simulated launch prints, as a function of the line's number. Each is
 /// the launch's own random level, multiplied by `shape(number)` and a little noise.
-fn rates<S: Fn(u32) -> f64>(
+fn noisy_rates<S: Fn(u32) -> f64>(
     random: &mut fastrand::Rng,
     shape: S,
 ) -> impl FnMut(u32) -> f64 + use<S> {
@@ -283,7 +295,7 @@ fn stalls_go_unnoticed(seed: u64) -> bool {
     let stalled = 0.1 * (seed % 2) as f64;
     let stalling = |request: LaunchRequest| {
         let stalls = request.side.is_candidate();
-        rates(&mut random, move |number| {
+        noisy_rates(&mut random, move |number| {
             if stalls && number % 5 == 0 {
                 stalled
             } else {
@@ -291,12 +303,12 @@ fn stalls_go_unnoticed(seed: u64) -> bool {
             }
         })
     };
-    let record = run_printing(
-        planned_with_seed(2, RunSpec::default(), seed),
+    let record = run_with_printed_rates(
+        empty_measurements_with_seed(2, RunSpec::default(), seed),
         stalling,
         |_, _| {},
     );
-    first_result(&record).verdict == Verdict::Same || passes_gate(&record)
+    first_comparison(&record).verdict == Verdict::Same || passes_gate(&record)
 }
 
 /// Simulates a candidate that is 10% slower for the first 0.8 s of every launch except its first.
@@ -309,13 +321,13 @@ pub fn run_with_late_warmup(
     let mut has_launched = false;
     let warming = |request: LaunchRequest| {
         let warms_up = request.side.is_candidate() && std::mem::replace(&mut has_launched, true);
-        rates(
+        noisy_rates(
             &mut random,
             move |number| if warms_up && number < 16 { 0.9 } else { 1.0 },
         )
     };
-    run_printing(
-        planned_with_seed(2, RunSpec::default(), seed),
+    run_with_printed_rates(
+        empty_measurements_with_seed(2, RunSpec::default(), seed),
         warming,
         on_event,
     )
@@ -323,7 +335,7 @@ pub fn run_with_late_warmup(
 
 fn run_with_occasional_slow_launches(seed: u64) -> Record {
     let mut random = seeded_rng(!seed);
-    simulate_run(seed, 2, gated_spec(), QUIET, |request| {
+    simulate_run(seed, 2, gated_spec(), LOW_NOISE, |request| {
         if request.side.is_candidate() && random.f64() < 0.1 {
             0.7
         } else {
@@ -343,8 +355,8 @@ fn run_with_large_change(seed: u64, pct: f64) -> Record {
 }
 
 /// Simulates a sweep of `cells` settings, each `step_pct` percent faster than the one before.
-pub fn sweep(seed: u64, cells: usize, step_pct: f64, noise: NoiseModel) -> Record {
-    simulate_run(seed, 2, sweeping(cells), noise, |request| {
+pub fn simulate_sweep(seed: u64, cells: usize, step_pct: f64, noise: NoiseModel) -> Record {
+    simulate_run(seed, 2, sweep_spec(cells), noise, |request| {
         let n: i32 = request.vars.get("n").unwrap().shown().parse().unwrap();
         (1.0 + step_pct / 100.0).powi(n)
     })
@@ -353,14 +365,14 @@ pub fn sweep(seed: u64, cells: usize, step_pct: f64, noise: NoiseModel) -> Recor
 /// Simulates a sweep, and returns whether the cell that bench picks as the best is really at least
 /// 1% slower than the best.
 fn names_a_worse_cell(seed: u64, cells: usize, step_pct: f64, noise: NoiseModel) -> bool {
-    let record = sweep(seed, cells, step_pct, noise);
-    let winner = record.measurements.cells.raw[cells].winners[SideId::A].unwrap();
+    let record = simulate_sweep(seed, cells, step_pct, noise);
+    let winner = record.measurements.cells.raw[cells].best_cells[SideId::A].unwrap();
     (cells - 1 - winner.0) as f64 * step_pct >= 1.0
 }
 
 /// Measures how often equally fast sides are called different after `repeats` launches each, when
 /// the candidate is about ten times as noisy as the baseline.
-fn unequal_scatter(trials: u64, repeats: usize) -> CalibrationStatistic {
+fn false_alarms_with_unequal_noise(trials: u64, repeats: usize) -> CalibrationStatistic {
     let run = |seed: u64| {
         let mut random = seeded_rng(!seed);
         simulate_run(
@@ -403,12 +415,12 @@ fn advised_launches_suffice(trials: u64, sides: usize) -> CalibrationStatistic {
                 changed_by(pct),
             )
         };
-        let Conclusion::CannotTell(Remedy::MoreLaunches { per_side, .. }) =
-            first_result(&run(seed, repeats)).conclusion
+        let Conclusion::CannotTell(InconclusiveRemedy::MoreLaunches { per_side, .. }) =
+            first_comparison(&run(seed, repeats)).conclusion
         else {
             return None;
         };
-        Some(first_result(&run(!seed, repeats + per_side)).verdict != Verdict::Inconclusive)
+        Some(first_comparison(&run(!seed, repeats + per_side)).verdict != Verdict::Inconclusive)
     };
     CalibrationStatistic::percentage(
         CalibrationTarget::AboutHalf,
@@ -426,12 +438,12 @@ fn ends_within_estimate(trials: u64, sides: usize) -> CalibrationStatistic {
             Ok(vec![(deviation * standard_normal(&mut random)).exp()])
         };
         let mut estimated_end = None;
-        let mut planned = planned_with_seed(sides, RunSpec::default(), seed);
+        let mut planned = empty_measurements_with_seed(sides, RunSpec::default(), seed);
         planned.plan.spec.schedule = Schedule::Adaptive {
             precision_pct: None,
             max_time: Some(std::time::Duration::from_secs(3600)),
         };
-        let record = run_planned(planned, readings, |so_far, event| {
+        let record = run_with_readings(planned, readings, |so_far, event| {
             if let RunEvent::RoundFinished(progress) = event
                 && so_far.launches.len() == 13 * sides
             {

@@ -1,7 +1,7 @@
 //! Calibration scenarios for the per-kernel table of `--kernels`. That table rests on only a few
 //! traced rounds, so these measure how often it reports a false change or misses a real one.
 
-use super::launches::{LAUNCH_DURATION, planned_with_seed, run_with};
+use super::launches::{LAUNCH_DURATION, empty_measurements_with_seed, run_with_launcher};
 use super::noise::{seeded_rng, standard_normal};
 use super::statistic::{CalibrationFn, CalibrationStatistic, CalibrationTarget};
 use bench_core::model::{
@@ -13,7 +13,7 @@ use bench_read::readers::{LaunchError, NamedSample};
 use bench_runner::measure::{LaunchRequest, Launcher};
 use std::time::Duration;
 
-const KERNELS: u64 = 20;
+const KERNEL_COUNT: u64 = 20;
 
 /// A fake `Launcher` for a GPU program whose traced launches report the times of 20 kernels.
 struct KernelTraceLauncher {
@@ -42,7 +42,7 @@ impl Launcher for KernelTraceLauncher {
             primary: true,
             ..NamedSample::default()
         });
-        for index in (0..KERNELS).filter(|_| request.purpose == LaunchPurpose::Trace) {
+        for index in (0..KERNEL_COUNT).filter(|_| request.purpose == LaunchPurpose::Trace) {
             let change = if index == 0 {
                 request.side.0 as f64 * self.change_pct / 100.0
             } else {
@@ -75,7 +75,7 @@ impl Launcher for KernelTraceLauncher {
 fn kernel_tables(trials: u64, change_pct: f64) -> impl Iterator<Item = Vec<KernelRow>> {
     (0..trials).map(move |seed| {
         let order = Some([SideOrder::Shuffled, SideOrder::Alternate][seed as usize % 2]);
-        let planned = planned_with_seed(
+        let planned = empty_measurements_with_seed(
             2,
             RunSpec {
                 kernels: true,
@@ -89,13 +89,13 @@ fn kernel_tables(trials: u64, change_pct: f64) -> impl Iterator<Item = Vec<Kerne
             random: seeded_rng(seed),
             change_pct,
         };
-        run_with(planned, &mut launcher, |_, _| {})
+        run_with_launcher(planned, &mut launcher, |_, _| {})
             .assessment
             .kernels
     })
 }
 
-pub const TABLES: &[(&str, CalibrationFn)] = &[
+pub const KERNEL_SCENARIOS: &[(&str, CalibrationFn)] = &[
     ("20 unchanged kernels: any is called different", |trials| {
         let differs = |row: &KernelRow| matches!(row.verdict, KernelVerdict::Compared(it) if it.is_a_change());
         CalibrationStatistic::percentage(

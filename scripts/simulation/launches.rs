@@ -66,7 +66,7 @@ pub struct PrintingLauncher<F> {
     pub rates: F,
 }
 
-static WINDOWED: LazyLock<Workload> = LazyLock::new(|| {
+static WINDOWED_WORKLOAD: LazyLock<Workload> = LazyLock::new(|| {
     let recipe =
         "run = 'x'\nends = 'window'\n[[metric]]\npattern = '(?P<value>\\S+) (?P<unit>\\S+)'";
     Workload::parse(recipe, "").unwrap()
@@ -79,7 +79,7 @@ impl<F: FnMut(LaunchRequest) -> R, R: FnMut(u32) -> f64> Launcher for PrintingLa
 
     async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
         let setup = ReaderSetup {
-            recipe: &WINDOWED.recipe,
+            recipe: &WINDOWED_WORKLOAD.recipe,
             vars: request.vars,
             folder: Path::new(""),
             purpose: request.purpose,
@@ -87,9 +87,9 @@ impl<F: FnMut(LaunchRequest) -> R, R: FnMut(u32) -> f64> Launcher for PrintingLa
             on_reading: None,
         };
         let mut evaluator = LaunchEvaluator::new(
-            WINDOWED.reader_kind,
+            WINDOWED_WORKLOAD.reader_kind,
             setup,
-            request.timing,
+            request.window_mode,
             LaunchTimeouts::default(),
         );
         let mut rate = (self.rates)(request);
@@ -107,11 +107,11 @@ impl<F: FnMut(LaunchRequest) -> R, R: FnMut(u32) -> f64> Launcher for PrintingLa
 }
 
 /// Returns the measurements of a run that has been planned but has made no launches yet.
-pub fn planned(sides: usize, spec: RunSpec) -> Measurements {
-    planned_with_seed(sides, spec, 1)
+pub fn empty_measurements(sides: usize, spec: RunSpec) -> Measurements {
+    empty_measurements_with_seed(sides, spec, 1)
 }
 
-pub fn planned_with_seed(sides: usize, spec: RunSpec, seed: u64) -> Measurements {
+pub fn empty_measurements_with_seed(sides: usize, spec: RunSpec, seed: u64) -> Measurements {
     let side = |index| Side {
         revision: format!("rev{index}"),
         commit: format!("{index:07}"),
@@ -126,7 +126,7 @@ pub fn planned_with_seed(sides: usize, spec: RunSpec, seed: u64) -> Measurements
 }
 
 /// Returns the options for a run that sweeps the variable `n` from 1 to `count`.
-pub fn sweeping(count: usize) -> RunSpec {
+pub fn sweep_spec(count: usize) -> RunSpec {
     let values = (1..=count).map(|n| n.to_string());
     RunSpec {
         sweep: vec![VariableAxis::new("n", values)],
@@ -140,10 +140,10 @@ pub fn run(
     spec: RunSpec,
     readings: impl FnMut(LaunchRequest) -> Result<Vec<f64>, LaunchError>,
 ) -> Record {
-    run_planned(planned(sides, spec), readings, |_, _| {})
+    run_with_readings(empty_measurements(sides, spec), readings, |_, _| {})
 }
 
-pub fn run_planned(
+pub fn run_with_readings(
     planned: Measurements,
     readings: impl FnMut(LaunchRequest) -> Result<Vec<f64>, LaunchError>,
     on_event: impl FnMut(&Measurements, RunEvent),
@@ -152,17 +152,17 @@ pub fn run_planned(
         clock: Duration::ZERO,
         readings,
     };
-    run_with(planned, &mut launcher, on_event)
+    run_with_launcher(planned, &mut launcher, on_event)
 }
 
-pub fn run_with(
+pub fn run_with_launcher(
     planned: Measurements,
     launcher: &mut impl Launcher,
     mut on_event: impl FnMut(&Measurements, RunEvent),
 ) -> Record {
     static WORKLOAD: LazyLock<Workload> =
         LazyLock::new(|| Workload::parse("run = 'x'\n[[metric]]\nkind = 'wall'", "").unwrap());
-    assessed(measure::measure(
+    finish_and_assess(measure::measure(
         planned,
         &WORKLOAD.recipe,
         launcher,
@@ -170,7 +170,7 @@ pub fn run_with(
     ))
 }
 
-pub fn run_printing<R: FnMut(u32) -> f64>(
+pub fn run_with_printed_rates<R: FnMut(u32) -> f64>(
     planned: Measurements,
     rates: impl FnMut(LaunchRequest) -> R,
     mut on_event: impl FnMut(&Measurements, RunEvent),
@@ -179,19 +179,19 @@ pub fn run_printing<R: FnMut(u32) -> f64>(
         clock: Duration::ZERO,
         rates,
     };
-    assessed(measure::measure(
+    finish_and_assess(measure::measure(
         planned,
-        &WINDOWED.recipe,
+        &WINDOWED_WORKLOAD.recipe,
         &mut launcher,
         &mut on_event,
     ))
 }
 
-fn assessed(run: impl Future<Output = Measurements>) -> Record {
+fn finish_and_assess(run: impl Future<Output = Measurements>) -> Record {
     analysis::assess(run.now_or_never().expect("nothing here waits"))
 }
 
 /// Returns the comparison of the record's first row that has one.
-pub fn first_result(record: &Record) -> &Comparison {
+pub fn first_comparison(record: &Record) -> &Comparison {
     record.assessment.compared().next().expect("a result").1
 }

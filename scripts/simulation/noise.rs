@@ -36,7 +36,7 @@ pub enum NoiseModel {
     SlowOutliers,
 }
 
-pub const NOISES: [(&str, NoiseModel); 15] = [
+pub const NOISE_MODELS: [(&str, NoiseModel); 15] = [
     ("Recorded, pinned", NoiseModel::RecordedPinned),
     ("Recorded, unpinned", NoiseModel::RecordedUnpinned),
     ("Normal, 0.2%", NoiseModel::Normal(0.002)),

@@ -3,7 +3,7 @@
 //! are wrong, and how long it takes to reach them.
 
 use super::calibration::{gated_spec, passes_gate};
-use super::launches::{LAUNCH_DURATION, planned_with_seed, run_with};
+use super::launches::{LAUNCH_DURATION, empty_measurements_with_seed, run_with_launcher};
 use super::noise::{seeded_rng, standard_normal};
 use super::statistic::{CalibrationFn, CalibrationStatistic, CalibrationTarget};
 use bench_core::analysis::gate;
@@ -15,7 +15,7 @@ use bench_report::ReportFormat;
 use bench_runner::measure::{LaunchRequest, Launcher};
 use std::time::Duration;
 
-const ROWS: usize = 50;
+const ROW_COUNT: usize = 50;
 
 /// A fake `Launcher` for a program that runs many benchmarks (rows) in each launch. A tenth of a
 /// full launch's time is start-up, and the rest is divided equally among the rows.
@@ -45,8 +45,8 @@ impl SimulatedSuite {
     }
 
     pub fn run(mut self, spec: RunSpec) -> Record {
-        run_with(
-            planned_with_seed(2, spec, self.random.u64(..)),
+        run_with_launcher(
+            empty_measurements_with_seed(2, spec, self.random.u64(..)),
             &mut self,
             |_, _| {},
         )
@@ -99,7 +99,7 @@ fn run_suites(
     change_pct: fn(usize) -> f64,
 ) -> impl Iterator<Item = Record> {
     (0..trials.div_ceil(10))
-        .map(move |seed| SimulatedSuite::new(seed, ROWS, change_pct).run(spec()))
+        .map(move |seed| SimulatedSuite::new(seed, ROW_COUNT, change_pct).run(spec()))
 }
 
 fn unchanged_suites(trials: u64) -> impl Iterator<Item = Record> {
@@ -128,7 +128,7 @@ fn slow_row_is_first_and_fails_gate(record: &Record) -> bool {
     first_row == Some("row17") && gate::exit_code(record, Some(2.0)) == exit::SLOWER
 }
 
-pub const SUITES: &[(&str, CalibrationFn)] = &[
+pub const SUITE_SCENARIOS: &[(&str, CalibrationFn)] = &[
     ("Unchanged rows: the run ends by itself", |trials| {
         CalibrationStatistic::percentage(
             CalibrationTarget::AtLeast(99.0),
@@ -214,7 +214,7 @@ pub const SUITES: &[(&str, CalibrationFn)] = &[
             let seconds = |seed, can_filter| {
                 SimulatedSuite {
                     can_filter,
-                    ..SimulatedSuite::new(seed, ROWS, |_| 0.0)
+                    ..SimulatedSuite::new(seed, ROW_COUNT, |_| 0.0)
                 }
                 .run(RunSpec::default())
                 .measurements

@@ -25,7 +25,7 @@ pub async fn dispatch(command: CliCommand) -> Result<u8> {
         CliCommand::Report(args) => {
             let gate = GateRequest {
                 fail_if_slower_pct: args.fail_if_slower,
-                allow_missing: args.excuses.names()?,
+                allow_missing: args.allowed_missing.names()?,
             };
             return report::report(&args.files, &gate, args.output.into());
         }
@@ -55,7 +55,7 @@ pub async fn dispatch(command: CliCommand) -> Result<u8> {
         }
         CliCommand::CheckGpu { kind } => return Ok(gpu::check::check_for_parent(kind)),
     }
-    Ok(exit::RESULT)
+    Ok(exit::SUCCESS)
 }
 
 /// Starts the cleanup process and installs signal handlers. Any command that starts processes or
@@ -86,7 +86,11 @@ async fn run(args: RunCommandArgs) -> Result<u8> {
     };
     #[cfg(feature = "host")]
     if args.image.is_some() || !args.engines.is_empty() || !args.places.on.is_empty() {
-        let (remote, spec, output) = (args.places.parse()?, spec?, args.output.into());
+        let (remote, spec, output) = (
+            args.places.into_remote_options()?,
+            spec?,
+            args.output.into(),
+        );
         return match args
             .image
             .map(|it| bench_host::image::name::ImageName::parse(&it, "--image"))

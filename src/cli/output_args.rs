@@ -33,7 +33,7 @@ pub struct ReportArgs {
     #[arg(long, env = "BENCH_FAIL_IF_SLOWER", value_name = "PCT", value_parser = values::percent)]
     pub fail_if_slower: Option<f64>,
     #[command(flatten)]
-    pub excuses: AllowMissingArgs,
+    pub allowed_missing: AllowMissingArgs,
     #[command(flatten)]
     pub output: OutputArgs,
 }

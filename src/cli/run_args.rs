@@ -76,7 +76,7 @@ pub struct RunArgs {
     #[arg(long, env = "BENCH_FAIL_IF_SLOWER", value_name = "PCT", value_parser = values::percent)]
     pub fail_if_slower: Option<f64>,
     #[command(flatten)]
-    pub excuses: AllowMissingArgs,
+    pub allowed_missing: AllowMissingArgs,
     /// Compare the sides at each of these values; may be repeated [env: BENCH_SWEEP]
     #[arg(long, value_name = "NAME=V1,V2")]
     sweep: Vec<String>,
@@ -261,7 +261,7 @@ impl RunArgs {
             window: self.seconds,
             margin_pct: self.margin,
             fail_if_slower_pct: self.fail_if_slower,
-            allow_missing: self.excuses.names()?,
+            allow_missing: self.allowed_missing.names()?,
             pin: self.pinning()?,
             kernels: self.kernels,
             staged: self.staging()?,

@@ -68,7 +68,7 @@ fn run_cleanup_process() -> u8 {
     let _left_behind = cleanup::run_cleanup_process();
     #[cfg(feature = "host")]
     build_runtime().block_on(bench_host::places::remove_leftover_jobs(_left_behind));
-    exit::RESULT
+    exit::SUCCESS
 }
 
 /// Inserts the `run` subcommand if none was given and there is a bundle to measure. Some container

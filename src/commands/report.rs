@@ -43,7 +43,7 @@ pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: OutputOptions) 
             if let Some(path) = &output.json {
                 folders::replace_file(path, store::search::to_json(&search).as_bytes())?;
             }
-            return output.present_search(&search).map(|()| exit::RESULT);
+            return output.present_search(&search).map(|()| exit::SUCCESS);
         }
     };
     records.iter_mut().for_each(|record| gate.apply(record));

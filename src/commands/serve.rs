@@ -42,12 +42,12 @@ pub async fn serve(
         let work = async {
             match task? {
                 RunnerTask::Bundle { spec, .. } => {
-                    measure(&job_folder.path, &spec, interrupt).await
+                    measure_uploaded_bundle(&job_folder.path, &spec, interrupt).await
                 }
                 RunnerTask::Image(image) => {
                     apptainer::run(&image, &uploads, &job_folder.path, interrupt)
                         .await
-                        .map(|()| exit::RESULT)
+                        .map(|()| exit::SUCCESS)
                 }
             }
         };
@@ -65,7 +65,7 @@ pub async fn serve(
     uploads.trim();
     // Exit with success even if a task failed. The host has already been told the outcome, and a
     // failing exit code would only add an error message from the cluster's scheduler.
-    Ok(exit::RESULT)
+    Ok(exit::SUCCESS)
 }
 
 fn bundle_in(job_folder: &Path) -> PathBuf {
@@ -162,7 +162,11 @@ fn start_heartbeat_and_deadline(time_limit: Option<Duration>, interrupt: Interru
     }
 }
 
-async fn measure(job_folder: &Path, encoded_spec: &str, interrupt: &Interrupt) -> Result<u8> {
+async fn measure_uploaded_bundle(
+    job_folder: &Path,
+    encoded_spec: &str,
+    interrupt: &Interrupt,
+) -> Result<u8> {
     let bundle = Bundle::open(&bundle_in(job_folder))?;
     let built_on = &bundle.manifest.built_on;
     if !built_on.is_empty() && *built_on != machine::docker_platform() {

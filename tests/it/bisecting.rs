@@ -371,7 +371,7 @@ fn clear_changes_are_confirmed_together_and_none_is_lost() {
     let surveys = |search: &Search| {
         let trials = search.comparisons.iter();
         trials
-            .filter(|it| it.question == Some(SearchQuestion::Links))
+            .filter(|it| it.question == Some(SearchQuestion::ConsecutiveChanges))
             .count()
     };
     let mut counts = Vec::new();
@@ -380,8 +380,8 @@ fn clear_changes_are_confirmed_together_and_none_is_lost() {
             &stepped_history(40, &[0.2, 0.05], 0.001).bisect(seed).search,
         ));
         let many = stepped_history(60, &[0.6, 0.3, 0.15, 0.08, 0.04], 0.001).bisect(seed);
-        let stretches = many.search.course.stretches.iter();
-        let named = stretches.filter(|it| it.profile == ChangePattern::Step);
+        let stretches = many.search.timeline.spans.iter();
+        let named = stretches.filter(|it| it.pattern == ChangePattern::Step);
         assert_eq!(
             Vec::from_iter(named.map(|it| it.to.id.parse::<usize>().unwrap())),
             Vec::from_iter(many.culprits),

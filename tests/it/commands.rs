@@ -17,7 +17,7 @@ fn a_report_needs_no_command_line() {
     };
     assert_eq!(records.len(), 1);
     assert_eq!(
-        crate::simulation::first_result(&records[0]).verdict,
+        crate::simulation::first_comparison(&records[0]).verdict,
         Verdict::Faster
     );
 

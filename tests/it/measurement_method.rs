@@ -3,8 +3,8 @@
 //! The calibration simulations measure the error rates.
 
 use crate::simulation::{
-    LAUNCH_DURATION, NoiseModel, calibration, first_result, planned, planned_with_seed, run,
-    run_planned, run_printing, sweeping,
+    LAUNCH_DURATION, NoiseModel, calibration, empty_measurements, empty_measurements_with_seed,
+    first_comparison, run, run_with_printed_rates, run_with_readings, sweep_spec,
 };
 use crate::support::*;
 use bench_core::analysis::gate;
@@ -52,8 +52,8 @@ fn with_fixed_schedule(spec: RunSpec) -> RunSpec {
 #[test]
 fn the_recorded_seed_reproduces_the_launch_order_and_the_first_rounds_are_balanced() {
     let seeded = |seed| {
-        run_planned(
-            planned_with_seed(2, RunSpec::default(), seed),
+        run_with_readings(
+            empty_measurements_with_seed(2, RunSpec::default(), seed),
             |_| Ok(vec![1.0]),
             |_, _| {},
         )
@@ -109,7 +109,7 @@ fn a_precision_that_was_asked_for_is_reached_however_large_the_difference() {
         let record = run(2, spec, |it| {
             Ok(vec![next() * (1.0 + 0.3 * it.side.0 as f64)])
         });
-        first_result(&record).interval.unwrap().precision_pct()
+        first_comparison(&record).interval.unwrap().precision_pct()
     };
     assert!((0.6..3.0).contains(&precision(RunSpec::default())));
     assert!(precision(with_precision(RunSpec::default())) <= 0.5);
@@ -158,7 +158,7 @@ fn stalls_make_an_equal_result_unreliable_and_widen_a_slower_ones_interval() {
                 (true, _) => speed,
             }
         };
-        run_printing(planned(2, spec), rates, |_, _| {})
+        run_with_printed_rates(empty_measurements(2, spec), rates, |_, _| {})
     };
     let hidden = with(1000.0, with_gate(RunSpec::default()));
     assert_eq!(gate::exit_code(&hidden, Some(2.0)), 4);
@@ -166,8 +166,8 @@ fn stalls_make_an_equal_result_unreliable_and_widen_a_slower_ones_interval() {
         text_report(&hidden).contains("unreliable. The figures say +0.0%, but they hide stalls")
     );
     let slower = with(990.0, with_fixed_schedule(RunSpec::default()));
-    assert_eq!(first_result(&slower).verdict, Verdict::Slower);
-    assert!(first_result(&slower).interval.unwrap().contains(-18.0));
+    assert_eq!(first_comparison(&slower).verdict, Verdict::Slower);
+    assert!(first_comparison(&slower).interval.unwrap().contains(-18.0));
 }
 
 #[test]
@@ -189,14 +189,19 @@ fn outliers_that_are_far_worse_on_one_side_are_kept() {
         let level = if is_odd { [0.9, 0.3] } else { [1.0, 1.02] };
         Ok(vec![level[side] + 1e-4 * (launches[side] % 5) as f64])
     };
-    let record = run_planned(planned(2, RunSpec::default()), readings, |_, _| {});
-    assert_eq!(first_result(&record).verdict, Verdict::Slower);
+    let record = run_with_readings(
+        empty_measurements(2, RunSpec::default()),
+        readings,
+        |_, _| {},
+    );
+    assert_eq!(first_comparison(&record).verdict, Verdict::Slower);
 }
 
 #[test]
 fn rounds_restart_with_a_longer_warmup_and_the_journal_replays_the_restart() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let mut journal = Journal::start(&planned(2, RunSpec::default()), file.path()).unwrap();
+    let mut journal =
+        Journal::start(&empty_measurements(2, RunSpec::default()), file.path()).unwrap();
     let record = calibration::run_with_late_warmup(1, |so_far, event| {
         if let RunEvent::Updated(change) = event {
             journal.append(so_far, change);
@@ -211,8 +216,8 @@ fn rounds_restart_with_a_longer_warmup_and_the_journal_replays_the_restart() {
     let replayed = &import::read(&std::fs::read_to_string(file.path()).unwrap(), "").unwrap()[0];
     assert_eq!(launch_order(replayed), launch_order(&record));
     assert_eq!(
-        first_result(replayed).delta_pct,
-        first_result(&record).delta_pct
+        first_comparison(replayed).delta_pct,
+        first_comparison(&record).delta_pct
     );
 }
 
@@ -228,8 +233,12 @@ fn a_warmup_that_the_user_set_too_short_gives_no_verdict() {
         move |number| if number < slow_until { 900.0 } else { 1000.0 }
     };
     assert!(
-        text_report(&run_printing(planned(2, spec), rates, |_, _| {}))
-            .contains("unreliable. B's speed had not settled")
+        text_report(&run_with_printed_rates(
+            empty_measurements(2, spec),
+            rates,
+            |_, _| {}
+        ))
+        .contains("unreliable. B's speed had not settled")
     );
 }
 
@@ -267,9 +276,9 @@ fn only_a_sweep_without_a_gate_precision_or_fixed_schedule_drops_losing_cells() 
                 .map(|(at, _)| at),
         )
     };
-    assert_eq!(dropped(sweeping(4)), [1, 2]);
+    assert_eq!(dropped(sweep_spec(4)), [1, 2]);
     for keeps_all in [with_gate, with_precision, with_fixed_schedule] {
-        assert!(dropped(keeps_all(sweeping(4))).is_empty());
+        assert!(dropped(keeps_all(sweep_spec(4))).is_empty());
     }
 }
 
@@ -277,7 +286,7 @@ fn only_a_sweep_without_a_gate_precision_or_fixed_schedule_drops_losing_cells() 
 fn a_fixed_sweep_warns_when_drift_outweighs_the_winners_lead() {
     let warns = |noise: NoiseModel| {
         let mut next = noise.stream(1);
-        text_report(&run(2, with_fixed_schedule(sweeping(4)), |_| {
+        text_report(&run(2, with_fixed_schedule(sweep_spec(4)), |_| {
             Ok(vec![next()])
         }))
         .contains("drift may have chosen it")

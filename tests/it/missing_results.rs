@@ -2,7 +2,7 @@
 //! printing a metric, a candidate may decline a cell of a sweep, or a log may lose lines. Any of
 //! these could hide a regression.
 
-use crate::simulation::{NoiseModel, run, sweeping};
+use crate::simulation::{NoiseModel, run, sweep_spec};
 use crate::support::*;
 use bench_core::analysis::gate;
 use bench_core::model::{Record, ResultLineStyle, RunSpec, Schedule};
@@ -105,7 +105,7 @@ fn a_cell_that_only_the_candidate_declines_leaves_the_gate_undecided() {
             2,
             RunSpec {
                 allow_missing,
-                ..sweeping(2)
+                ..sweep_spec(2)
             },
             |it| {
                 if it.side.0 == side && crate::schedule::swept_n(&it) == "2" {
@@ -214,7 +214,7 @@ fn simulate_gated_run(
             .map(|speed| 1e8 * speed * noise())
             .collect())
     });
-    record.measurements.plan.program.line_fields = if sides == 3 {
+    record.measurements.plan.program.result_line_style = if sides == 3 {
         ResultLineStyle::HashRates
     } else {
         ResultLineStyle::Values
@@ -237,7 +237,7 @@ fn failing_logs() -> Vec<String> {
         simulate_gated_run(3, plain(), |side, _| vec![slow(side == 2)]),
         simulate_gated_run(2, plain(), |side, _| vec![1.0, slow(side == 1), 1.0]),
         simulate_gated_run(2, plain(), |side, _| vec![1.0; 2 - side]),
-        simulate_gated_run(2, sweeping(3), |side, cell| {
+        simulate_gated_run(2, sweep_spec(3), |side, cell| {
             vec![slow(side == 1 && cell == "2")]
         }),
     ] {
@@ -252,7 +252,7 @@ fn failing_logs() -> Vec<String> {
 
 #[test]
 fn a_whole_log_passes_the_gate_and_a_truncated_old_format_log_does_not() {
-    let record = simulate_gated_run(3, sweeping(2), |_, _| vec![1.0, 2.0]);
+    let record = simulate_gated_run(3, sweep_spec(2), |_, _| vec![1.0, 2.0]);
     let text = ReportFormat::TEXT.render(std::slice::from_ref(&record));
     assert_eq!(gate_exit_code(&text), Some(0));
     assert_eq!(

@@ -61,7 +61,7 @@ fn the_shell_tools_published_runs_keep_their_results_and_gain_intervals() {
     let records = import::read(&all, "all").unwrap();
     assert_eq!(records.len(), 5);
     for (record, (.., reported, verdict)) in records.iter().zip(published) {
-        let result = crate::simulation::first_result(record);
+        let result = crate::simulation::first_comparison(record);
         assert!(
             (result.delta_pct - reported).abs() <= 0.1
                 && result.interval.is_some()

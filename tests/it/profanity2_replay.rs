@@ -94,7 +94,7 @@ fn overflowed_matches_are_counted_and_a_sample_of_matches_is_verified() {
     )
     .unwrap()
     .values
-    .tallies
+    .reader_counts
     .unwrap();
     assert!(
         matches["printed"] > 12_472 && matches["overflow"] > 7_610 && matches["derived"] == 400,

@@ -3,7 +3,7 @@
 //! rates stay within their targets.
 
 use crate::simulation::{
-    self, LAUNCH_DURATION, NoiseModel, calibration, first_result, run, sweeping,
+    self, LAUNCH_DURATION, NoiseModel, calibration, first_comparison, run, sweep_spec,
 };
 use bench_core::analysis::gate;
 use bench_core::model::{
@@ -45,7 +45,7 @@ pub fn swept_n<'a>(request: &LaunchRequest<'a>) -> &'a str {
 
 #[test]
 fn error_rates_meet_their_targets_under_each_kind_of_noise() {
-    for (name, noise) in simulation::NOISES {
+    for (name, noise) in simulation::NOISE_MODELS {
         let rates = calibration::statistics_under_noise(noise, 200);
         let is_met = rates
             .iter()
@@ -57,8 +57,8 @@ fn error_rates_meet_their_targets_under_each_kind_of_noise() {
 #[test]
 fn error_rates_meet_their_targets_under_disturbances_and_for_kernels() {
     for (name, calibrate) in [
-        calibration::DISTURBANCES,
-        crate::simulation::kernels::TABLES,
+        calibration::DISTURBANCE_SCENARIOS,
+        crate::simulation::kernels::KERNEL_SCENARIOS,
     ]
     .concat()
     {
@@ -69,7 +69,7 @@ fn error_rates_meet_their_targets_under_disturbances_and_for_kernels() {
 
 #[test]
 fn error_rates_meet_their_targets_for_suites() {
-    for (name, calibrate) in crate::simulation::suites::SUITES {
+    for (name, calibrate) in crate::simulation::suites::SUITE_SCENARIOS {
         let rate = calibrate(120);
         assert_eq!(rate.meets_its_target(3.0), Some(true), "{name}: {rate:?}");
     }
@@ -109,7 +109,7 @@ fn priming_launches_are_not_measured() {
     assert_eq!(
         (
             measured.next().unwrap().start_s,
-            first_result(&record).verdict
+            first_comparison(&record).verdict
         ),
         (2.0 * LAUNCH_DURATION.as_secs_f64(), Verdict::Same)
     );
@@ -117,7 +117,7 @@ fn priming_launches_are_not_measured() {
 
 #[test]
 fn every_launch_keeps_its_round_and_purpose_when_saved_and_loaded() {
-    let record = run(2, sweeping(2), |_| Ok(vec![50.0]));
+    let record = run(2, sweep_spec(2), |_| Ok(vec![50.0]));
     let turns = |record: &Record| -> Vec<_> {
         record
             .measurements
@@ -142,7 +142,7 @@ fn every_launch_keeps_its_round_and_purpose_when_saved_and_loaded() {
 
 #[test]
 fn every_row_has_an_outcome() {
-    let record = run(3, sweeping(3), |request| {
+    let record = run(3, sweep_spec(3), |request| {
         match (swept_n(&request), request.side.0) {
             ("1", 1) => Ok(vec![1.0]),
             ("1", 2) => Ok(vec![1.0, 1.0, 1.0]),
@@ -174,7 +174,7 @@ fn every_row_has_an_outcome() {
 fn a_run_stops_at_its_precision_or_says_that_time_ran_out() {
     let precise = simulate_noisy_run(RunSpec::default(), 0.01, 0.04);
     assert!(
-        first_result(&precise).interval.unwrap().precision_pct() <= 0.5
+        first_comparison(&precise).interval.unwrap().precision_pct() <= 0.5
             && measured_launches(&precise) > 30
     );
     let hurried = simulate_noisy_run(
@@ -221,7 +221,7 @@ fn a_gate_measures_until_it_can_decide() {
 #[test]
 fn a_sweeps_winner_is_measured_again_so_luck_does_not_inflate_it() {
     let mut launches = 0;
-    let record = run(2, sweeping(2), |request| {
+    let record = run(2, sweep_spec(2), |request| {
         launches += 1;
         Ok(vec![if swept_n(&request) == "1" && launches <= 26 {
             150.0
@@ -230,7 +230,7 @@ fn a_sweeps_winner_is_measured_again_so_luck_does_not_inflate_it() {
         }])
     });
     assert_eq!(
-        record.measurements.cells[CellId(2)].winners.raw,
+        record.measurements.cells[CellId(2)].best_cells.raw,
         [Some(CellId(0)); 2]
     );
     assert_eq!(
@@ -242,7 +242,7 @@ fn a_sweeps_winner_is_measured_again_so_luck_does_not_inflate_it() {
 #[test]
 fn max_time_bounds_a_whole_sweep_and_marks_the_rest() {
     let record = simulate_noisy_run(
-        with_max_time(40 * LAUNCH_DURATION, sweeping(20)),
+        with_max_time(40 * LAUNCH_DURATION, sweep_spec(20)),
         0.001,
         0.1,
     );
@@ -261,7 +261,7 @@ fn max_time_bounds_a_whole_sweep_and_marks_the_rest() {
 #[test]
 fn a_crash_discards_one_cell_and_a_wrong_answer_discards_all() {
     let cells_with_results = |fault: LaunchError| -> Vec<usize> {
-        let record = run(2, sweeping(3), |it| {
+        let record = run(2, sweep_spec(3), |it| {
             if it.side.is_candidate() && swept_n(&it) == "2" {
                 Err(fault.clone())
             } else {

@@ -6,7 +6,7 @@ use bench_core::model::{
     FailureReason, Finding, LaunchErrorKind, MeasurementUpdate, Measurements, RunCompletion, SideId,
 };
 use bench_core::store::journal::Journal;
-use bench_core::store::steps::JournalLogEncoder;
+use bench_core::store::journal_log::JournalLogEncoder;
 use bench_core::store::{self, import};
 use serde_json::{Value, json};
 
@@ -130,7 +130,7 @@ fn a_journal_and_the_steps_in_a_log_keep_typed_values() {
     ] {
         so_far.apply(update.clone());
         journal.append(&so_far, &update);
-        log += &steps.encode_change(&so_far, &update);
+        log += &steps.encode_update(&so_far, &update);
     }
     let journal = std::fs::read_to_string(file.path()).unwrap();
     assert!(

@@ -2,7 +2,7 @@
 //! recorded, and go straight to the analysis. Drift, outliers, coarse readings and faulty timers
 //! must not produce a confident wrong verdict.
 
-use crate::simulation::{first_result, planned};
+use crate::simulation::{empty_measurements, first_comparison};
 use bench_core::analysis::assess;
 use bench_core::model::{
     BetterDirection, GpuReadings, Interval, Launch, Metric, Record, RunCompletion, RunSpec, Sample,
@@ -14,7 +14,7 @@ use bench_report::ReportFormat;
 /// Assesses a made-up run on the fixed schedule, in which A's launches give the values `a` and B's
 /// give `b`, alternately. `edit` may change each launch first.
 pub fn fixed_schedule_record(a: &[f64], b: &[f64], edit: impl Fn(&mut Launch)) -> Record {
-    let mut measurements = planned(
+    let mut measurements = empty_measurements(
         2,
         RunSpec {
             schedule: Schedule::Fixed { repeats: a.len() },
@@ -26,7 +26,7 @@ pub fn fixed_schedule_record(a: &[f64], b: &[f64], edit: impl Fn(&mut Launch)) -
         name: "speed".into(),
         unit: "H/s".into(),
         better: BetterDirection::Higher,
-        clock: TimerSource::Program,
+        timer_source: TimerSource::Program,
         primary: true,
     });
     for (side, value) in a
@@ -79,7 +79,7 @@ fn records_of_format_1_are_judged_as_they_were_when_saved() {
 
 fn verdict_and_report(a: &[f64], b: &[f64], edit: impl Fn(&mut Launch)) -> (Verdict, String) {
     let record = fixed_schedule_record(a, b, edit);
-    let result = first_result(&record);
+    let result = first_comparison(&record);
     assert!(result.interval.unwrap().contains(result.delta_pct));
     (
         result.verdict,
@@ -209,7 +209,7 @@ fn a_changed_timer_is_unreliable_if_benchs_clock_cannot_confirm_it() {
         .changed_timers
         .push("timer.c".into());
     assert_eq!(
-        first_result(&assess(measurements)).verdict,
+        first_comparison(&assess(measurements)).verdict,
         Verdict::Unreliable
     );
 }

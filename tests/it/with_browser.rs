@@ -1,7 +1,7 @@
 //! Opens the HTML report in headless Chromium. This checks what its source cannot show: that it
 //! fits a phone, follows the colour scheme, loads nothing, and sorts without scripts.
 
-use crate::simulation::{run, sweeping};
+use crate::simulation::{run, sweep_spec};
 use crate::support::*;
 use bench_core::model::Record;
 
@@ -69,7 +69,7 @@ fn the_page_fits_a_phone_in_light_and_dark_and_runs_nothing() {
         .says("Faster +10.")
         .says(r#""marks":8"#)
         .says("rgb(255, 255, 255)");
-    let sweep = run(2, sweeping(9), |it| {
+    let sweep = run(2, sweep_spec(9), |it| {
         Ok(vec![
             crate::schedule::swept_n(&it).parse::<f64>().unwrap() / (1 + it.side.0) as f64,
         ])

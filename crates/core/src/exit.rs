@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The command succeeded, and the gate passed if there was one.
-pub const RESULT: u8 = 0;
+pub const SUCCESS: u8 = 0;
 /// The command failed, or a side gave no result.
 pub const NO_RESULT: u8 = 1;
 /// The command line or the recipe is invalid.
@@ -86,13 +86,13 @@ pub fn with_lost_output(code: u8) -> u8 {
 /// Returns the most severe of several exit codes.
 pub fn worst(codes: impl IntoIterator<Item = u8>) -> u8 {
     let rank = |code: &u8| match *code {
-        RESULT => 0,
+        SUCCESS => 0,
         UNDECIDED => 1,
         SLOWER => 2,
         NO_RESULT => 3,
         _ => 4,
     };
-    codes.into_iter().max_by_key(rank).unwrap_or(RESULT)
+    codes.into_iter().max_by_key(rank).unwrap_or(SUCCESS)
 }
 
 #[cfg(test)]

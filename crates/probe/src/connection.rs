@@ -22,9 +22,9 @@ static CONNECTION: Mutex<Option<&'static BenchConnection>> = Mutex::new(None);
 pub enum PausePoint {
     Never,
     /// Pause when the program initialises the GPU API, before it takes any GPU memory.
-    AtTheStart,
+    AtGpuInit,
     /// Pause before the program's first kernel or copy.
-    AtTheFirstWork,
+    AtFirstGpuWork,
 }
 
 /// How thoroughly kernel timings are to be collected from the driver.
@@ -77,8 +77,8 @@ impl BenchConnection {
             process_id: std::process::id(),
             traces_kernels: setting("PROBE_TRACES") == "true",
             pause_point: match setting("PROBE_HOLD").as_str() {
-                "start" => PausePoint::AtTheStart,
-                "work" => PausePoint::AtTheFirstWork,
+                "start" => PausePoint::AtGpuInit,
+                "work" => PausePoint::AtFirstGpuWork,
                 _ => PausePoint::Never,
             },
             read_half: Mutex::new(stream.try_clone().ok()?),

@@ -81,7 +81,7 @@ extern "C" fn initialize_injection() -> c_int {
     let Some(connection) = BenchConnection::current() else {
         return 1;
     };
-    connection.pause_at(PausePoint::AtTheStart);
+    connection.pause_at(PausePoint::AtGpuInit);
     if connection.traces_kernels {
         match start_with_any_cupti(enable_tracing) {
             Ok(()) => connection.start_sender_thread(collect),
@@ -89,10 +89,10 @@ extern "C" fn initialize_injection() -> c_int {
         }
     }
     // Without CUPTI the first kernel or copy cannot be detected, so the program pauses at once.
-    if connection.pause_point == PausePoint::AtTheFirstWork
+    if connection.pause_point == PausePoint::AtFirstGpuWork
         && start_with_any_cupti(subscribe_to_driver_calls).is_err()
     {
-        connection.pause_at(PausePoint::AtTheFirstWork);
+        connection.pause_at(PausePoint::AtFirstGpuWork);
     }
     1
 }
@@ -154,7 +154,7 @@ unsafe extern "C" fn on_driver_call(_: Handle, _domain: u32, _id: u32, call: *co
         .any(|prefix| name.starts_with(prefix.as_bytes()))
         && let Some(connection) = BenchConnection::current()
     {
-        connection.pause_at(PausePoint::AtTheFirstWork);
+        connection.pause_at(PausePoint::AtFirstGpuWork);
     }
 }
 

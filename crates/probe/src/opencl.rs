@@ -53,7 +53,7 @@ unsafe fn next_layer_function<F>(index: usize) -> F {
 /// Defines the OpenCL functions that this layer intercepts, and `INTERCEPTED`, which lists them
 /// with their indices in the dispatch table. In each body, `$next` is the next layer's version of
 /// the function.
-macro_rules! stand_in {
+macro_rules! intercept {
     ($($index:literal fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty |$next:ident| $body:expr;)*) => {
         $(unsafe extern "C" fn $name($($argument: $type),*) -> $result {
             // SAFETY: the arguments are the program's own, as the API defines them.
@@ -66,13 +66,13 @@ macro_rules! stand_in {
     };
 }
 
-stand_in! {
+intercept! {
     4 fn create_context(properties: Handle, count: u32, devices: Handle, notify: Handle, data: Handle, error: Handle) -> Handle |next| {
-        pause_at_the_start();
+        pause_at_gpu_init();
         next(properties, count, devices, notify, data, error)
     };
     5 fn create_context_from_type(properties: Handle, kind: u64, notify: Handle, data: Handle, error: Handle) -> Handle |next| {
-        pause_at_the_start();
+        pause_at_gpu_init();
         next(properties, kind, notify, data, error)
     };
     9 fn create_queue(context: Handle, device: Handle, properties: u64, error: Handle) -> Handle |next|
@@ -141,9 +141,9 @@ unsafe extern "C" fn init_layer(
     0
 }
 
-fn pause_at_the_start() {
+fn pause_at_gpu_init() {
     if let Some(connection) = BenchConnection::current() {
-        connection.pause_at(PausePoint::AtTheStart);
+        connection.pause_at(PausePoint::AtGpuInit);
     }
 }
 
@@ -233,7 +233,7 @@ unsafe fn enqueue_timed(
     enqueue: impl FnOnce(*mut Handle) -> i32,
 ) -> i32 {
     let connection = BenchConnection::current()
-        .inspect(|connection| connection.pause_at(PausePoint::AtTheFirstWork));
+        .inspect(|connection| connection.pause_at(PausePoint::AtFirstGpuWork));
     let Some(connection) = connection.filter(|connection| connection.traces_kernels) else {
         return enqueue(program_event);
     };

@@ -16,12 +16,12 @@ pub fn render(views: &[RecordView]) -> String {
             unit if is_rate(unit) => ("throughput", 1.0),
             _ => ("value", 1.0),
         };
-        let baseline = bounded(point.a * factor, None);
+        let baseline = metric_json(point.baseline_median * factor, None);
         let bounds = point
             .bounds()
             .map(|(low, high)| (low * factor, high * factor));
-        let candidate = bounded(point.b * factor, bounds);
-        let change = bounded(
+        let candidate = metric_json(point.candidate_median * factor, bounds);
+        let change = metric_json(
             point.delta_pct,
             point.interval.map(|it| (it.low_pct, it.high_pct)),
         );
@@ -35,7 +35,7 @@ pub fn render(views: &[RecordView]) -> String {
 }
 
 /// Builds a Bencher metric: a value, with its lower and upper bounds if it has them.
-fn bounded(value: f64, bounds: Option<(f64, f64)>) -> Value {
+fn metric_json(value: f64, bounds: Option<(f64, f64)>) -> Value {
     match bounds {
         Some((low, high)) => json!({ "value": value, "lower_value": low, "upper_value": high }),
         None => json!({ "value": value }),

@@ -17,7 +17,7 @@ pub fn render(views: &[RecordView]) -> String {
     let metric_columns: IndexSet<String> = views
         .iter()
         .flat_map(|view| &view.measurements.metrics)
-        .map(heading)
+        .map(column_heading)
         .collect();
     let kernel_rows = views
         .iter()
@@ -37,7 +37,7 @@ pub fn render(views: &[RecordView]) -> String {
         let mut metrics = vec![None; metric_columns.len()];
         for (id, metric) in view.measurements.metrics.iter_enumerated().rev() {
             metrics[metric_columns
-                .get_index_of(&heading(metric))
+                .get_index_of(&column_heading(metric))
                 .expect("it has a column")] = Some(id);
         }
         let kernel_times = view.kernel_times();
@@ -64,7 +64,7 @@ pub fn render(views: &[RecordView]) -> String {
     String::from_utf8(writer.into_inner().expect("writes to memory")).expect("made of strings")
 }
 
-fn heading(metric: &Metric) -> String {
+fn column_heading(metric: &Metric) -> String {
     match metric.unit.as_str() {
         "" => metric.name.clone(),
         unit => format!("{} ({unit})", metric.name),

@@ -21,7 +21,7 @@ pub fn render(views: &[RecordView]) -> String {
         let is_inverted =
             first_metric.is_some_and(|first_metric| first_metric.better != point.better);
         // A value of 0 has no reciprocal.
-        if is_inverted && point.a.min(point.b) == 0.0 {
+        if is_inverted && point.baseline_median.min(point.candidate_median) == 0.0 {
             continue;
         }
         let charted = |value: f64| if is_inverted { value.recip() } else { value };
@@ -34,15 +34,19 @@ pub fn render(views: &[RecordView]) -> String {
             let name = format!("{series}/{side}");
             json!({ "name": name, "unit": unit, "value": charted(value), "extra": extra })
         };
-        let baseline = entry(SideId::A, point.a, view.plan.sides[SideId::A].title());
+        let baseline = entry(
+            SideId::A,
+            point.baseline_median,
+            view.plan.sides[SideId::A].title(),
+        );
         let extra = format!(
             "{}\n{candidate} vs A: {} ({}), {}",
             view.plan.sides[candidate].title(),
-            point.percents.delta(),
-            point.percents.interval(),
+            point.formatted_change.delta(),
+            point.formatted_change.interval(),
             point.verdict
         );
-        let mut candidate_entry = entry(candidate, point.b, extra);
+        let mut candidate_entry = entry(candidate, point.candidate_median, extra);
         if let Some((low, high)) = point.bounds() {
             candidate_entry["range"] = json!(format!(
                 "± {}",

@@ -32,8 +32,8 @@ pub fn render(
         line(&id.to_string(), &side.title());
     }
     line("workload", &description.arguments);
-    line("window", &window(plan, runs_until_stopped));
-    line("order", &order(plan));
+    line("window", &describe_schedule(plan, runs_until_stopped));
+    line("order", &describe_order(plan));
     if plan.is_staged {
         line(
             "start",
@@ -44,7 +44,7 @@ pub fn render(
         line(label, text);
     }
     if plan.is_sweep() {
-        line("sweep", &sweep(plan, runs_until_stopped));
+        line("sweep", &describe_sweep(plan, runs_until_stopped));
     }
     for note in &manifest.notes {
         line("note", &words::finding(note));
@@ -106,7 +106,7 @@ fn labelled(label: &str, text: &str) -> String {
 
 /// Describes how long the run will measure: a fixed number of launches, or the goal and time limit
 /// of the adaptive schedule.
-fn window(plan: &Plan, runs_until_stopped: bool) -> String {
+fn describe_schedule(plan: &Plan, runs_until_stopped: bool) -> String {
     let spec = &plan.spec;
     match spec.schedule {
         Schedule::Fixed { repeats } if runs_until_stopped => format!(
@@ -133,7 +133,7 @@ fn window(plan: &Plan, runs_until_stopped: bool) -> String {
     }
 }
 
-fn order(plan: &Plan) -> String {
+fn describe_order(plan: &Plan) -> String {
     let round = plan
         .sides
         .keys()
@@ -150,7 +150,7 @@ fn order(plan: &Plan) -> String {
 }
 
 /// Describes a sweep's number of cells, and estimates its launches and duration.
-fn sweep(plan: &Plan, runs_until_stopped: bool) -> String {
+fn describe_sweep(plan: &Plan, runs_until_stopped: bool) -> String {
     let spec = &plan.spec;
     let launches = |rounds: usize| plan.cells.len() * plan.sides.len() * rounds;
     let time = match spec.schedule {

@@ -11,11 +11,11 @@ use bench_core::model::{
 use bench_core::words::FormattedChange;
 use bench_core::{regex, text};
 
-const MAX_ROWS_SHOWN: usize = 12;
+const MAX_KERNELS_SHOWN: usize = 12;
 /// When not all kernels fit in the table, the trailing rows with less than this share of the GPU's
 /// time are hidden.
 const MIN_SHOWN_SHARE_PCT: f64 = 0.5;
-const NAME_WIDTH: usize = 64;
+const MAX_NAME_WIDTH: usize = 64;
 /// The share of the GPU's time that a kernel needs to get a note. Notes on smaller kernels would
 /// bury the important ones.
 const MIN_NOTE_SHARE_PCT: f64 = 1.0;
@@ -41,12 +41,12 @@ impl<'a> KernelTableView<'a> {
         {
             let last_significant = rows
                 .iter()
-                .take(MAX_ROWS_SHOWN)
+                .take(MAX_KERNELS_SHOWN)
                 .rposition(|row| row.share_pct() >= MIN_SHOWN_SHARE_PCT);
-            let count = if rows.len() <= MAX_ROWS_SHOWN {
+            let count = if rows.len() <= MAX_KERNELS_SHOWN {
                 rows.len()
             } else {
-                last_significant.map_or(MAX_ROWS_SHOWN, |last| last + 1)
+                last_significant.map_or(MAX_KERNELS_SHOWN, |last| last + 1)
             };
             shown.extend(&rows[..count]);
             hidden.extend(&rows[count..]);
@@ -79,12 +79,12 @@ impl<'a> KernelTableView<'a> {
         let name = self.name(row);
         let kernel_name = row.a.or(row.b).map_or("", |it| &self.kernel(it).name);
         let namespaces = regex!(r"\w+::");
-        let short = if kernel_name.len() > NAME_WIDTH {
+        let short = if kernel_name.len() > MAX_NAME_WIDTH {
             namespaces.replace_all(kernel_name, "")
         } else {
             kernel_name.into()
         };
-        text::shorten(&short, NAME_WIDTH) + name.strip_prefix(kernel_name).unwrap_or_default()
+        text::shorten(&short, MAX_NAME_WIDTH) + name.strip_prefix(kernel_name).unwrap_or_default()
     }
 
     fn kernel(&self, summary: KernelSummary) -> &'a Kernel {

@@ -1,7 +1,7 @@
 //! Builds the table that `bench list` prints. Each saved run, bisection or history gets one row,
 //! with its start time, a short result and the path of its file.
 
-use crate::overview::RowsOverview;
+use crate::overview::MultiMetricOverview;
 use crate::table::ReportTable;
 use crate::view::RecordView;
 use bench_core::model::{Record, RecordStatus, Search};
@@ -26,7 +26,7 @@ pub fn add_records(table: &mut ReportTable, records: &[Record], file: &Path) {
     for view in &RecordView::all(records) {
         let result = match (
             view.record.status(),
-            RowsOverview::of(view),
+            MultiMetricOverview::of(view),
             view.headline_results().next(),
         ) {
             (RecordStatus::Partial, ..) => "unfinished".to_owned(),

@@ -2,7 +2,7 @@
 //! repositories is escaped, and the report is cut to fit GitHub's limit on a comment's length.
 
 use crate::kernels::KernelTableView;
-use crate::overview::RowsOverview;
+use crate::overview::MultiMetricOverview;
 use crate::sweep::SweepView;
 use crate::table::ReportTable;
 use crate::view::RecordView;
@@ -16,7 +16,7 @@ use bench_core::text::{self, printable};
 pub(super) const MAX_BYTES: usize = 60_000;
 /// The space reserved for the text that is added around a shortened report, such as the notice that
 /// it was cut.
-const SPARE_BYTES: usize = 200;
+const RESERVED_BYTES: usize = 200;
 
 pub fn render(views: &[RecordView]) -> String {
     let mut parts = Vec::new();
@@ -47,7 +47,7 @@ pub fn render(views: &[RecordView]) -> String {
         parts.push(format!("<details><summary>{name}{outcome}</summary>"));
         parts.extend(record_parts(
             view,
-            max_bytes.saturating_sub(name.len() + SPARE_BYTES),
+            max_bytes.saturating_sub(name.len() + RESERVED_BYTES),
         ));
         parts.push("</details>".to_owned());
     }
@@ -71,7 +71,7 @@ pub(super) fn truncate_to_fit(mut parts: Vec<String>, max_bytes: usize) -> Vec<S
             .iter()
             .map(|part| part.len().min(longest) + 2)
             .sum::<usize>()
-            + SPARE_BYTES
+            + RESERVED_BYTES
             <= max_bytes
     };
     while longest > 0 && !fits(longest) {
@@ -92,10 +92,10 @@ pub(super) fn truncate_to_fit(mut parts: Vec<String>, max_bytes: usize) -> Vec<S
 
 /// Renders one record as a list of Markdown blocks that fits in `max_bytes`.
 fn record_parts(view: &RecordView, max_bytes: usize) -> Vec<String> {
-    let overview = RowsOverview::of(view);
+    let overview = MultiMetricOverview::of(view);
     let top_result = overview
         .as_ref()
-        .map(RowsOverview::top_row)
+        .map(MultiMetricOverview::top_row)
         .or(view.headline_results().next());
     let alerts = summary::alerts_outside_headline(view);
     let mut parts = vec![heading(view, overview.as_ref(), !alerts.is_empty())];
@@ -106,7 +106,7 @@ fn record_parts(view: &RecordView, max_bytes: usize) -> Vec<String> {
             .flat_map(|it| it.summary_lines(false))
             .map(|line| escaped(&line)),
     );
-    let conclusion = overview.as_ref().map(RowsOverview::conclusion);
+    let conclusion = overview.as_ref().map(MultiMetricOverview::conclusion);
     parts.extend(
         conclusion
             .or(top_result.map(|result| result.conclusion()))
@@ -174,7 +174,7 @@ fn record_parts(view: &RecordView, max_bytes: usize) -> Vec<String> {
     truncate_to_fit(parts, max_bytes)
 }
 
-fn heading(view: &RecordView, overview: Option<&RowsOverview>, has_alerts: bool) -> String {
+fn heading(view: &RecordView, overview: Option<&MultiMetricOverview>, has_alerts: bool) -> String {
     let first = view.headline_results().next();
     let headline = match (overview, first) {
         (Some(overview), _) => overview.counts(None),

@@ -13,7 +13,7 @@ pub const MAX_ROWS_SHOWN: usize = 20;
 const MAX_ROWS_WITH_REMARKS: usize = 5;
 
 /// The results of a run with several metrics, ranked by importance for a report.
-pub struct RowsOverview<'a> {
+pub struct MultiMetricOverview<'a> {
     view: &'a RecordView<'a>,
     /// The results in order: gate failures, slowdowns, unreliable results and undecided gates,
     /// speed-ups, inconclusive results, and unchanged ones. Within each group the largest change is
@@ -40,9 +40,9 @@ fn change_magnitude(result: &RowView) -> f64 {
     (result.comparison.delta_pct / 100.0).ln_1p().abs()
 }
 
-impl<'a> RowsOverview<'a> {
+impl<'a> MultiMetricOverview<'a> {
     /// Returns `None` if the run has only one metric, or no result.
-    pub fn of(view: &'a RecordView<'a>) -> Option<RowsOverview<'a>> {
+    pub fn of(view: &'a RecordView<'a>) -> Option<MultiMetricOverview<'a>> {
         let mut ranked: Vec<RowView> = view.headline_results().collect();
         ranked.sort_by_cached_key(|result| {
             (
@@ -51,7 +51,7 @@ impl<'a> RowsOverview<'a> {
             )
         });
         (view.measurements.metrics.len() > 1 && !ranked.is_empty())
-            .then_some(RowsOverview { view, ranked })
+            .then_some(MultiMetricOverview { view, ranked })
     }
 
     pub fn top_row(&self) -> RowView<'a> {
@@ -123,7 +123,7 @@ impl<'a> RowsOverview<'a> {
         format!(
             "{}'s geometric mean of {} rows: {}, {} (95% interval {}; {} is better)",
             mean.side,
-            mean.rows,
+            mean.metric_count,
             mean.verdict,
             change.delta(),
             change.interval(),

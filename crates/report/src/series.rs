@@ -17,11 +17,11 @@ pub struct SeriesPoint<'a> {
     pub side: SideId,
     pub unit: &'a str,
     pub better: BetterDirection,
-    pub a: f64,
-    pub b: f64,
+    pub baseline_median: f64,
+    pub candidate_median: f64,
     pub delta_pct: f64,
     pub interval: Option<Interval>,
-    pub percents: FormattedChange,
+    pub formatted_change: FormattedChange,
     pub verdict: Verdict,
 }
 
@@ -39,11 +39,11 @@ pub fn points<'a>(views: &'a [RecordView<'a>]) -> Vec<SeriesPoint<'a>> {
             side: result.row.side,
             unit: &result.metric().unit,
             better: result.metric().better,
-            a: result.comparison.a.median,
-            b: result.comparison.b.median,
+            baseline_median: result.comparison.a.median,
+            candidate_median: result.comparison.b.median,
             delta_pct: result.comparison.delta_pct,
             interval: result.comparison.interval,
-            percents: FormattedChange::of(result.comparison, view.plan.spec.schedule),
+            formatted_change: FormattedChange::of(result.comparison, view.plan.spec.schedule),
             verdict: result.verdict(),
         }));
         points.extend(
@@ -68,11 +68,11 @@ fn kernel_point<'a>(view: &'a RecordView<'a>, row: &KernelRow) -> Option<SeriesP
         side: row.side,
         unit: "s",
         better: BetterDirection::Lower,
-        a: row.a?.seconds,
-        b: row.b?.seconds,
+        baseline_median: row.a?.seconds,
+        candidate_median: row.b?.seconds,
         delta_pct: row.delta_pct?,
         interval: row.interval,
-        percents: FormattedChange::of_kernel(row.delta_pct?, row.interval),
+        formatted_change: FormattedChange::of_kernel(row.delta_pct?, row.interval),
         verdict,
     })
 }
@@ -92,9 +92,9 @@ impl SeriesPoint<'_> {
     /// Converts the confidence interval of the change from percentages into lower and upper bounds
     /// on the candidate's median.
     pub fn bounds(&self) -> Option<(f64, f64)> {
-        let at = |pct: f64| self.b * (100.0 + pct) / (100.0 + self.delta_pct);
+        let at = |pct: f64| self.candidate_median * (100.0 + pct) / (100.0 + self.delta_pct);
         self.interval
-            .filter(|_| self.b > 0.0)
+            .filter(|_| self.candidate_median > 0.0)
             .map(|interval| (at(interval.low_pct), at(interval.high_pct)))
     }
 }

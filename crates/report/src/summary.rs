@@ -1,7 +1,7 @@
 //! Builds the parts that the reports for people have in common: the table of results, the alerts
 //! and the remarks. They are plain text, which each format escapes and lays out itself.
 
-use crate::overview::RowsOverview;
+use crate::overview::MultiMetricOverview;
 use crate::table::ReportTable;
 use crate::view::{RecordView, RowView};
 use bench_core::model::{Cell, GateOutcome, Verdict};
@@ -67,7 +67,7 @@ fn alert(result: &RowView) -> String {
 
 /// Collects a report's gate outcomes, warnings and notes as sentences. If there are several
 /// results, each sentence names the one that it is about.
-pub fn remarks(view: &RecordView, overview: Option<&RowsOverview>) -> Vec<String> {
+pub fn remarks(view: &RecordView, overview: Option<&MultiMetricOverview>) -> Vec<String> {
     let mut remarks = match overview {
         Some(overview) if view.measurements.is_a_suite() => {
             let row_remarks = overview.remarks().into_iter().map(|(kind, row, remark)| {

@@ -68,7 +68,7 @@ impl<'a> SweepView<'a> {
     /// Returns the cell in which the side did best.
     pub fn winner(&self, side: SideId) -> Option<CellId> {
         *self.view.measurements.cells[self.view.best_cell()?]
-            .winners
+            .best_cells
             .get(side)?
     }
 

@@ -2,7 +2,7 @@
 //! each record, followed by the `BENCH_KERNEL` and `BENCH_RESULT` lines that scripts parse.
 
 use crate::kernels::KernelTableView;
-use crate::overview::{MAX_ROWS_SHOWN, RowsOverview};
+use crate::overview::{MAX_ROWS_SHOWN, MultiMetricOverview};
 use crate::sweep::SweepView;
 use crate::view::{RecordView, RowView};
 use crate::{machines, summary};
@@ -32,7 +32,7 @@ pub fn render(views: &[RecordView]) -> String {
                     .to_owned(),
             );
         }
-        lines.extend(block(view));
+        lines.extend(result_block(view));
     }
     for comparison in machines::tables(views) {
         lines.extend([String::new(), comparison.title]);
@@ -70,9 +70,10 @@ pub fn repeated_summary(views: &[RecordView]) -> String {
     let mut lines = Vec::new();
     for view in views.iter().filter(|view| !view.is_one_of_several) {
         if view.record.assessment.kernels.len() > MAX_ROWS_SHOWN
-            || RowsOverview::of(view).is_some_and(|overview| overview.ranked.len() > MAX_ROWS_SHOWN)
+            || MultiMetricOverview::of(view)
+                .is_some_and(|overview| overview.ranked.len() > MAX_ROWS_SHOWN)
         {
-            lines.extend(block(view));
+            lines.extend(result_block(view));
         }
     }
     lines.iter().map(|line| printable(line) + "\n").collect()
@@ -80,7 +81,7 @@ pub fn repeated_summary(views: &[RecordView]) -> String {
 
 /// Lays out the results of a run with many metrics as one ranked table, followed by the conclusion
 /// and remarks.
-fn suite_lines(view: &RecordView, overview: &RowsOverview) -> Vec<String> {
+fn suite_lines(view: &RecordView, overview: &MultiMetricOverview) -> Vec<String> {
     let mut lines = overview
         .table(overview.shown_and_hidden().0)
         .aligned_lines();
@@ -131,7 +132,7 @@ fn detailed_lines(
 }
 
 /// Lays out one record's human-readable result block, including its opening and closing lines.
-fn block(view: &RecordView) -> Vec<String> {
+fn result_block(view: &RecordView) -> Vec<String> {
     let mut lines = vec![BLOCK_START.to_owned()];
     lines.extend(view.status_note());
     if let Some(sweep) = SweepView::of(view) {
@@ -147,7 +148,7 @@ fn block(view: &RecordView) -> Vec<String> {
     }
     let by_cell = view.measurements.by_cell();
     let mut shown: Vec<RowView> = view.headline_results().collect();
-    let overview = RowsOverview::of(view);
+    let overview = MultiMetricOverview::of(view);
     if let Some(overview) = &overview {
         lines.extend(overview.summary_lines(true));
         lines.push(String::new());
@@ -177,7 +178,7 @@ fn block(view: &RecordView) -> Vec<String> {
         && shown.is_empty()
         && !view.plan.is_sweep()
     {
-        lines.extend(finished_launches(view, launches));
+        lines.extend(finished_launch_lines(view, launches));
     }
     for failure in view.failures() {
         lines.extend(failure.lines().map(String::from));
@@ -252,7 +253,7 @@ fn samples_line(view: &RecordView, values: &[f64], scale: &DisplayScale) -> Opti
 }
 
 /// Lists each side's values for the primary metric, for a run that ended without a result.
-fn finished_launches(view: &RecordView, launches: &CellLaunches) -> Vec<String> {
+fn finished_launch_lines(view: &RecordView, launches: &CellLaunches) -> Vec<String> {
     let Some(metric) = view.measurements.metrics.first() else {
         return Vec::new();
     };

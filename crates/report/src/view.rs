@@ -223,16 +223,16 @@ impl<'a> RowView<'a> {
         }
     }
 
-    fn percents(&self) -> FormattedChange {
+    fn formatted_change(&self) -> FormattedChange {
         FormattedChange::of(self.comparison, self.record.plan().spec.schedule)
     }
 
     pub fn delta(&self) -> String {
-        self.percents().delta()
+        self.formatted_change().delta()
     }
 
     pub fn interval(&self) -> String {
-        self.percents().interval()
+        self.formatted_change().interval()
     }
 
     /// Returns the two ends of the confidence interval, in percent. Without an interval, both are

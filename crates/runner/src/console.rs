@@ -14,7 +14,7 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, format::Wri
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
-static LIVE_LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+static STATUS_LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 pub fn start_logging(verbose: bool) {
     let level = if verbose { Level::DEBUG } else { Level::INFO };
@@ -30,17 +30,17 @@ pub fn start_logging(verbose: bool) {
 }
 
 /// Whether standard error is a terminal that can show status lines which update in place.
-pub fn is_live() -> bool {
-    io::stderr().is_terminal() && !LIVE_LINES.is_hidden()
+pub fn can_show_status_lines() -> bool {
+    io::stderr().is_terminal() && !STATUS_LINES.is_hidden()
 }
 
 /// Runs `work` with the status lines hidden, so that they do not overwrite a question that another
 /// program asks at the terminal.
 pub fn without_status_lines<T>(work: impl FnOnce() -> T) -> T {
-    let _ = LIVE_LINES.clear();
-    LIVE_LINES.set_draw_target(ProgressDrawTarget::hidden());
+    let _ = STATUS_LINES.clear();
+    STATUS_LINES.set_draw_target(ProgressDrawTarget::hidden());
     let result = work();
-    LIVE_LINES.set_draw_target(ProgressDrawTarget::stderr());
+    STATUS_LINES.set_draw_target(ProgressDrawTarget::stderr());
     result
 }
 
@@ -48,7 +48,7 @@ pub fn without_status_lines<T>(work: impl FnOnce() -> T) -> T {
 /// not prevent cleanup.
 pub fn print(output: &str) {
     static FAILED: Once = Once::new();
-    let written = LIVE_LINES.suspend(|| {
+    let written = STATUS_LINES.suspend(|| {
         let mut stdout = io::stdout().lock();
         stdout
             .write_all(output.as_bytes())
@@ -82,28 +82,28 @@ pub fn relay(line: &str) {
 
 /// A status line with a spinner, which is updated in place on a terminal. It is not shown when
 /// standard error is redirected.
-pub struct LiveLine(ProgressBar);
+pub struct TerminalStatusLine(ProgressBar);
 
-impl Default for LiveLine {
+impl Default for TerminalStatusLine {
     fn default() -> Self {
-        let bar = LIVE_LINES.add(ProgressBar::new_spinner());
+        let bar = STATUS_LINES.add(ProgressBar::new_spinner());
         let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
         bar.set_style(style.expect("a valid template"));
-        if is_live() {
+        if can_show_status_lines() {
             bar.enable_steady_tick(Duration::from_millis(250));
         }
         Self(bar)
     }
 }
 
-impl LiveLine {
+impl TerminalStatusLine {
     pub fn set(&self, message: &str) {
         self.0.set_message(text::printable(message));
     }
 
     /// Shows the message on the status line or, if there is no terminal, logs it.
     pub fn set_or_log(&self, message: &str) {
-        if is_live() {
+        if can_show_status_lines() {
             self.set(message);
         } else {
             tracing::info!("{message}");
@@ -111,7 +111,7 @@ impl LiveLine {
     }
 }
 
-impl Drop for LiveLine {
+impl Drop for TerminalStatusLine {
     fn drop(&mut self) {
         self.0.finish_and_clear();
     }
@@ -123,7 +123,7 @@ struct StderrWriter;
 
 impl Write for StderrWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let _ = LIVE_LINES.suspend(|| io::stderr().write_all(bytes));
+        let _ = STATUS_LINES.suspend(|| io::stderr().write_all(bytes));
         Ok(bytes.len())
     }
 

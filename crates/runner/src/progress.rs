@@ -1,7 +1,7 @@
 //! Shows the progress of a run while it measures. A terminal gets one line that is updated in
 //! place. A log gets ordinary lines, which are rate-limited so that a long run does not flood it.
 
-use crate::console::{self, LiveLine};
+use crate::console::{self, TerminalStatusLine};
 use bench_core::model::units::DisplayScale;
 use bench_core::model::{
     CellEnding, CellId, CellState, Launch, LaunchPurpose, MAX_SIDES, MeasurementUpdate,
@@ -18,8 +18,8 @@ const LOG_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Turns the events of a running benchmark into progress messages.
 #[derive(Default)]
-pub struct RunProgress {
-    live: LiveLine,
+pub struct RunProgressReporter {
+    status_line: TerminalStatusLine,
     /// The current estimate and the time left, as text to append to each progress line.
     estimate_text: String,
     measured_launches: usize,
@@ -34,7 +34,7 @@ pub struct RunProgress {
     last_sweep_round_logged: Option<(usize, Instant)>,
 }
 
-impl RunProgress {
+impl RunProgressReporter {
     pub fn show(&mut self, measurements: &Measurements, event: &RunEvent) {
         let plan = &measurements.plan;
         match *event {
@@ -130,20 +130,20 @@ impl RunProgress {
     ) {
         let plan = &measurements.plan;
         if purpose == LaunchPurpose::Measure {
-            self.live.set(&format!(
+            self.status_line.set(&format!(
                 "{}{}",
                 self.launch_label(plan, cell, round, side),
                 self.estimate_text
             ));
         } else if purpose == LaunchPurpose::Trace {
-            self.live
+            self.status_line
                 .set_or_log(&format!("traced run {round}, revision {side}"));
         } else if (measurements.measured()).any(|it| (it.cell, it.side) == (cell, side)) {
-            self.live.set_or_log(&format!(
+            self.status_line.set_or_log(&format!(
                 "revision {side}: an unmeasured launch, to watch its warm-up again"
             ));
         } else {
-            self.live.set_or_log(&format!(
+            self.status_line.set_or_log(&format!(
                 "revision {side}: a first launch, to fill its caches"
             ));
         }
@@ -159,7 +159,7 @@ impl RunProgress {
             || self
                 .last_logged
                 .is_none_or(|logged| logged.elapsed() >= LOG_INTERVAL);
-        if is_due && (plan.spec.schedule.is_fixed() || !console::is_live()) {
+        if is_due && (plan.spec.schedule.is_fixed() || !console::can_show_status_lines()) {
             let value = match launch.samples.len() {
                 rows if measurements.is_a_suite() => format!("{rows} rows"),
                 _ => DisplayScale::fitting(sample.value, &measurements.metrics[sample.metric].unit)
@@ -205,10 +205,10 @@ fn announce_window(state: &CellState) {
     if let (CellEnding::Unfinished, Some(warmup), Some(window)) =
         (state.ending, state.warmup_s, state.window_s)
     {
-        let tuned = if state.tuned.is_empty() {
+        let tuned = if state.tuned_vars.is_empty() {
             String::new()
         } else {
-            format!(", with {}", state.tuned)
+            format!(", with {}", state.tuned_vars)
         };
         tracing::info!(
             "each launch: {} dropped, {} measured{tuned}",

@@ -8,12 +8,12 @@ use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::process::pinning;
 use crate::launch::{gpu, machine};
 use crate::measure::{self, ProcessLauncher};
-use crate::progress::RunProgress;
+use crate::progress::RunProgressReporter;
 use anyhow::Result;
 use bench_core::model::{Finding, Machine, Measurements, Plan, Record, RunEvent, RunSpec};
 use bench_core::store::journal::Journal;
+use bench_core::store::journal_log::JournalLogEncoder;
 use bench_core::store::records;
-use bench_core::store::steps::JournalLogEncoder;
 use bench_core::{analysis, exit, folders, refuse, words};
 use bench_read::recipe::{GpuApi, Recipe};
 use std::path::{Path, PathBuf};
@@ -71,13 +71,13 @@ pub async fn measure_bundle(
     let cpus = measurements.machine.pinned_cpus.clone();
     let plan = measurements.plan.clone();
     let mut launcher = ProcessLauncher::new(bundle, &plan, cpus, telemetry, interrupt);
-    let mut progress = RunProgress::default();
+    let mut progress = RunProgressReporter::default();
     let mut on_event = |measurements: &Measurements, event: RunEvent| {
         if let (RunEvent::Updated(update), Some((journal, _))) = (&event, &mut journal) {
             journal.append(measurements, update);
         }
         if let (RunEvent::Updated(update), Some((encoder, print))) = (&event, &mut host_log) {
-            print(&encoder.encode_change(measurements, update));
+            print(&encoder.encode_update(measurements, update));
         }
         progress.show(measurements, &event);
     };

@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep, sleep_until};
 
-const ATTEMPTS: u32 = 5;
+const MAX_ATTEMPTS: u32 = 5;
 /// How long to wait after a create request gets a 429 response, since vast.ai penalises the account
 /// for that long.
 const CREATE_PENALTY: Duration = Duration::from_secs(12);
@@ -88,31 +88,31 @@ pub struct ListedInstance {
 
 /// The rate limiter for one API endpoint. Requests go one at a time, and each waits for `interval`
 /// after the previous response.
-struct RateLimit {
+struct RateLimiter {
     interval: Duration,
-    next: Mutex<Instant>,
+    next_request_at: Mutex<Instant>,
 }
 
 /// The exclusive right to send one request to a rate-limited endpoint.
 pub struct RateLimitPermit<'a> {
     interval: Duration,
-    next: MutexGuard<'a, Instant>,
+    next_request_at: MutexGuard<'a, Instant>,
 }
 
-impl RateLimit {
-    fn every(seconds: f64) -> RateLimit {
-        RateLimit {
+impl RateLimiter {
+    fn every(seconds: f64) -> RateLimiter {
+        RateLimiter {
             interval: Duration::from_secs_f64(seconds),
-            next: Mutex::new(Instant::now()),
+            next_request_at: Mutex::new(Instant::now()),
         }
     }
 
     async fn acquire(&self) -> RateLimitPermit<'_> {
-        let next = self.next.lock().await;
-        sleep_until(*next).await;
+        let next_request_at = self.next_request_at.lock().await;
+        sleep_until(*next_request_at).await;
         RateLimitPermit {
             interval: self.interval,
-            next,
+            next_request_at,
         }
     }
 }
@@ -126,12 +126,12 @@ pub struct VastClient<T> {
     /// key is used once that has expired.
     keys: Vec<Secret>,
     key_in_use: Cell<usize>,
-    search: RateLimit,
-    create: RateLimit,
-    list: RateLimit,
-    show: RateLimit,
-    logs: RateLimit,
-    destroy: RateLimit,
+    search: RateLimiter,
+    create: RateLimiter,
+    list: RateLimiter,
+    show: RateLimiter,
+    logs: RateLimiter,
+    destroy: RateLimiter,
     /// The latest list of instances, and when it was requested. All rented machines share it, to
     /// save requests.
     listing: Mutex<Option<(Instant, Vec<ListedInstance>)>>,
@@ -144,12 +144,12 @@ impl<T: VastTransport> VastClient<T> {
             address,
             keys,
             key_in_use: Cell::new(0),
-            search: RateLimit::every(6.0),
-            create: RateLimit::every(4.5),
-            list: RateLimit::every(1.0),
-            show: RateLimit::every(2.0),
-            logs: RateLimit::every(0.1),
-            destroy: RateLimit::every(3.0),
+            search: RateLimiter::every(6.0),
+            create: RateLimiter::every(4.5),
+            list: RateLimiter::every(1.0),
+            show: RateLimiter::every(2.0),
+            logs: RateLimiter::every(0.1),
+            destroy: RateLimiter::every(3.0),
             listing: Mutex::new(None),
         }
     }
@@ -177,9 +177,9 @@ impl<T: VastTransport> VastClient<T> {
         let key_index = self.key_in_use.get();
         // Set the next request's time before sending too, in case this future is cancelled while it
         // waits for the response.
-        *permit.next = Instant::now() + permit.interval + Duration::from_secs(1);
+        *permit.next_request_at = Instant::now() + permit.interval + Duration::from_secs(1);
         let response = self.transport.send(request, &self.keys[key_index]).await;
-        *permit.next = Instant::now() + permit.interval;
+        *permit.next_request_at = Instant::now() + permit.interval;
         let response = response.map_err(|cause| VastError {
             kind: VastErrorKind::OutcomeUnknown,
             message: format!("cannot reach {}: {cause}", self.address),
@@ -194,7 +194,7 @@ impl<T: VastTransport> VastClient<T> {
             } else {
                 permit.interval.max(Duration::from_secs(1))
             };
-            *permit.next = Instant::now()
+            *permit.next_request_at = Instant::now()
                 + response
                     .retry_after
                     .unwrap_or_default()
@@ -215,10 +215,10 @@ impl<T: VastTransport> VastClient<T> {
     /// requests that are safe to repeat.
     async fn send_with_retries(
         &self,
-        limiter: &RateLimit,
+        limiter: &RateLimiter,
         request: &VastRequest,
     ) -> Result<Value, VastError> {
-        for attempt in 1..ATTEMPTS {
+        for attempt in 1..MAX_ATTEMPTS {
             match self.send_once(limiter.acquire().await, request).await {
                 Err(VastError {
                     kind: VastErrorKind::OutcomeUnknown,

@@ -127,9 +127,9 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
             let request = args
                 .revisions
                 .request(spec.vars.clone(), RepoPreference::Checkout)?;
-            let mut remote = args.places.parse()?;
+            let mut remote = args.places.into_remote_options()?;
             if !remote.places.is_empty() {
-                remote.registry = registry.parse()?;
+                remote.registry = registry.into_publish_options()?;
                 return remote
                     .compare(request, args.workdir.as_deref(), &spec, &output, interrupt)
                     .await;
@@ -216,7 +216,7 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
             try_recipe(&request, interrupt).await?;
         }
     }
-    Ok(exit::RESULT)
+    Ok(exit::SUCCESS)
 }
 
 async fn dispatch_rent(args: RentArgs, interrupt: &Interrupt) -> Result<u8> {

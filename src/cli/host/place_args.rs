@@ -135,7 +135,7 @@ pub struct RegistryArgs {
 
 impl RegistryArgs {
     /// Returns where to push the image and how to build it, or `None` if no registry was named.
-    pub fn parse(self) -> Result<Option<(PublishDestination, ImageBuildOptions)>> {
+    pub fn into_publish_options(self) -> Result<Option<(PublishDestination, ImageBuildOptions)>> {
         let Some(registry) = self.registry else {
             return Ok(None);
         };
@@ -181,7 +181,7 @@ fn parse_node_selector(given: &str) -> Result<(String, String)> {
 }
 
 impl PlaceArgs {
-    pub fn parse(self) -> Result<RemoteOptions> {
+    pub fn into_remote_options(self) -> Result<RemoteOptions> {
         if let Some(runner) = self
             .runner
             .as_ref()
@@ -203,7 +203,7 @@ impl PlaceArgs {
         if (self.account.is_some() || !self.slurm_option.is_empty()) && !runs_on("slurm") {
             refuse!("--account and --slurm-option are for --on slurm; drop them");
         }
-        let options = JobOptions {
+        let job_options = JobOptions {
             memory_mb: self.memory.map(|it| it.div_ceil(1 << 20)),
             gpus: GpuSelection(self.gpus),
             gpu_model: self.gpu_model,
@@ -216,7 +216,7 @@ impl PlaceArgs {
                 .map(|it| parse_env_option(it))
                 .collect::<Result<_>>()?,
             runner: self.runner,
-            slurm: self
+            srun_arguments: self
                 .account
                 .map(|it| format!("--account={it}"))
                 .into_iter()
@@ -224,7 +224,7 @@ impl PlaceArgs {
                 .collect(),
             kubernetes: KubernetesOptions {
                 gpu_resource: self.gpu_resource,
-                node_labels: self
+                node_selector: self
                     .node_selector
                     .iter()
                     .map(|it| parse_node_selector(it))
@@ -237,8 +237,8 @@ impl PlaceArgs {
             },
         };
         Ok(RemoteOptions {
-            places: NamedAddress::parse_all(&self.on, &options)?,
-            options,
+            places: NamedAddress::parse_all(&self.on, &job_options)?,
+            job_options,
             registry: None,
         })
     }

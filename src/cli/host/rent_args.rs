@@ -57,7 +57,7 @@ pub struct RentArgs {
     #[arg(long, env = "BENCH_FAIL_IF_SLOWER", value_name = "PCT", value_parser = values::percent)]
     fail_if_slower: Option<f64>,
     #[command(flatten)]
-    excuses: AllowMissingArgs,
+    allowed_missing: AllowMissingArgs,
     #[command(flatten)]
     publish: PublishArgs,
     #[command(flatten)]
@@ -101,9 +101,9 @@ impl RentArgs {
         })?;
         let mut run = parsed.run;
         run.fail_if_slower = self.fail_if_slower.or(run.fail_if_slower);
-        run.excuses
+        run.allowed_missing
             .allow_missing
-            .extend(self.excuses.allow_missing.clone());
+            .extend(self.allowed_missing.allow_missing.clone());
         run.variables.fill_in_from(&self.publish.build.variables);
         Ok(run)
     }

@@ -38,7 +38,7 @@ struct SearchArgs {
     #[arg(long, env = "BENCH_METRIC", value_name = "NAME")]
     metric: Option<String>,
     #[command(flatten)]
-    shared: CompareArgs,
+    compare: CompareArgs,
 }
 
 /// Adapts the help of a `bench compare` option for `bench bisect` and `bench history`. Options that
@@ -79,7 +79,7 @@ impl SearchArgs {
             mut run,
             places,
             output,
-        } = self.shared;
+        } = self.compare;
         if run.repeats.is_none() {
             run.schedule.get_or_insert("adaptive".into());
         }
@@ -102,7 +102,7 @@ impl SearchArgs {
                 workdir,
                 spec,
                 metric: self.metric,
-                remote: places.parse()?,
+                remote: places.into_remote_options()?,
             },
             output.into(),
         ))

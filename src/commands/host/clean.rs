@@ -82,7 +82,7 @@ pub fn clean(should_remove: bool) -> Result<()> {
 /// if `should_remove` is set. A failure at one place does not stop the others from being cleaned.
 /// Returns the exit code.
 pub async fn clean_places(places: &[NamedAddress], should_remove: bool) -> u8 {
-    let mut code = exit::RESULT;
+    let mut code = exit::SUCCESS;
     for place in places {
         if let Err(error) = clean_place(place, should_remove).await {
             code = exit::log(&error.context(place.name.clone()));

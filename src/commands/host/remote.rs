@@ -33,7 +33,7 @@ use std::sync::Arc;
 #[derive(Default)]
 pub struct RemoteOptions {
     pub places: Vec<NamedAddress>,
-    pub options: JobOptions,
+    pub job_options: JobOptions,
     /// Where to push an image and how to build it, for places that prefer an image to an uploaded
     /// bundle (Kubernetes).
     pub registry: Option<(PublishDestination, ImageBuildOptions)>,
@@ -60,7 +60,7 @@ impl RemoteOptions {
             String::new(),
         ));
 
-        let mut options = self.options.clone();
+        let mut options = self.job_options.clone();
         options
             .kubernetes
             .pod_image
@@ -117,7 +117,7 @@ impl RemoteOptions {
             labels,
             spec: spec.clone(),
             purpose: JobPurpose::SingleRun,
-            options: self.options.clone(),
+            options: self.job_options.clone(),
         })
     }
 
@@ -210,7 +210,7 @@ impl RemoteOptions {
         output.check()?;
         let mut places = Vec::new();
         if !engines.is_empty() || self.places.is_empty() {
-            places = places::docker_places(engines, image, spec, &self.options);
+            places = places::docker_places(engines, image, spec, &self.job_options);
         }
         if !self.places.is_empty() {
             let job = self.job_for_image(image, spec, interrupt).await?;

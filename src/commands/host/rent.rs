@@ -72,7 +72,7 @@ pub async fn rent(
         .await?
     {
         Some(image) => {
-            (job.facts, job.login) = interrupt
+            (job.image_info, job.pull_login) = interrupt
                 .run_or_cancel(vast::check_pull(&image, request.pull_login.clone()))
                 .await?;
             job.image = image.to_string();
@@ -80,13 +80,13 @@ pub async fn rent(
         None => job.image = "the image, which a dry run does not build".to_owned(),
     }
     check_argument_length(&job.spec)?;
-    job.run_time = RunTimeEstimate::for_run(&job.spec, &job.facts.labels);
+    job.run_time = RunTimeEstimate::for_run(&job.spec, &job.image_info.labels);
     let quote = interrupt
         .run_or_cancel(RentalQuote::make(&vast, &job))
         .await?;
     output.info_printer()(&quote.describe(&job));
     match request.consent {
-        RentConsent::DryRun => return Ok(exit::RESULT),
+        RentConsent::DryRun => return Ok(exit::SUCCESS),
         RentConsent::Ask => ensure!(
             interrupt
                 .run_blocking_or_abandon(ask_for_confirmation)
@@ -154,7 +154,7 @@ fn present(
         tracing::error!("!!! {problem}\n!!! Or try again with: bench rent --cleanup");
     }
     let cleanup_code = if report.left_running.is_empty() {
-        exit::RESULT
+        exit::SUCCESS
     } else {
         exit::NO_RESULT
     };

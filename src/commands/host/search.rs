@@ -90,7 +90,7 @@ pub async fn search(
         output,
         request.build.force,
     )?;
-    let earlier = file.earlier_trials();
+    let earlier = file.earlier_comparisons();
     let step_output = OutputOptions {
         json: None,
         ..output.clone()
@@ -113,12 +113,14 @@ pub async fn search(
     }
     let outcome = match request.method {
         SearchMethod::History { points } => searcher.history(commits, points).await,
-        SearchMethod::Bisect { enters_merges } => {
+        SearchMethod::Bisect {
+            enters_merges: bisects_merged_branches,
+        } => {
             searcher
                 .bisect(
                     commits,
                     BisectFollowUps {
-                        enters_merges,
+                        bisects_merged_branches,
                         times_kernels: request.spec.kernels,
                     },
                 )
@@ -135,14 +137,14 @@ pub async fn search(
         _ => None,
     };
     match error {
-        Some(error) if search.course.waypoints.is_empty() => {
+        Some(error) if search.timeline.measured_commits.is_empty() => {
             lab.file.discard();
             Err(error)
         }
         error => {
             lab.file.close(&search);
             output.present_search(&search)?;
-            error.map_or(Ok(interrupt.exit_code_or(exit::RESULT)), Err)
+            error.map_or(Ok(interrupt.exit_code_or(exit::SUCCESS)), Err)
         }
     }
 }
@@ -262,7 +264,7 @@ fn resume_key(request: &SearchRequest, build_plan: &BuildPlan) -> String {
         words::options::redacted_arguments(&with_max_time(&request.spec, DEFAULT_MAX_TIME));
     let RemoteOptions {
         places,
-        options: job_options,
+        job_options,
         ..
     } = &request.remote;
     let machine = match places.first() {
@@ -333,7 +335,7 @@ impl SearchLab for BuildingLab<'_> {
                 }
             };
         let role = match task {
-            SearchTask::Answer(_) => RunRole::SearchStep,
+            SearchTask::MeasureToGoal(_) => RunRole::SearchStep,
             // A table of kernels is worth opening by itself, so it gets a record of its own.
             SearchTask::TimeKernels => RunRole::Standalone,
         };
@@ -347,7 +349,7 @@ impl SearchLab for BuildingLab<'_> {
                     .await?;
                 let schedule = &self.request.spec.schedule;
                 let search_time = schedule.max_time().unwrap_or(DEFAULT_MAX_TIME);
-                job_request.serve_a_search(search_time + BUILD_TIME_ALLOWANCE);
+                job_request.configure_for_search(search_time + BUILD_TIME_ALLOWANCE);
                 job.compare(&job_request, self.interrupt).await?
             }
             None => {

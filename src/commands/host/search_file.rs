@@ -60,7 +60,7 @@ impl SearchFile {
         })
     }
 
-    pub fn earlier_trials(&self) -> Vec<SearchComparison> {
+    pub fn earlier_comparisons(&self) -> Vec<SearchComparison> {
         self.resumed_search
             .as_ref()
             .map(|it| it.comparisons.clone())

@@ -30,7 +30,7 @@ use std::time::Duration;
 
 const MAX_LINES_SHOWN: usize = 200;
 const NEAREST_LINES_SHOWN: usize = 3;
-const MAX_SAVED_OUTPUT: usize = 256 << 20;
+const MAX_SAVED_OUTPUT_BYTES: usize = 256 << 20;
 const MAX_CALIBRATION_TIME: Duration = Duration::from_secs(20);
 
 /// A request to show what a recipe reads from a program's output (`bench try`).
@@ -51,7 +51,7 @@ pub async fn try_recipe(request: &TryRequest, interrupt: &Interrupt) -> Result<(
     if recipe.times_kernels() && request.saved_output.is_some() {
         refuse!("saved output holds no kernel's time; leave the file out, to launch the program");
     }
-    let root = tree_root(&chosen, &request.working_folder);
+    let root = project_root(&chosen, &request.working_folder);
     let vars = workload.resolve_vars(&request.vars)?;
     let redactor = Redactor::new(recipe, &vars);
     let match_counts = vec![Cell::new(0); recipe.metrics.len()];
@@ -70,9 +70,9 @@ pub async fn try_recipe(request: &TryRequest, interrupt: &Interrupt) -> Result<(
     let outcome = match request.saved_output.clone() {
         Some(path) => {
             let output = interrupt
-                .run_blocking_or_abandon(move || text::read(&path, MAX_SAVED_OUTPUT))
+                .run_blocking_or_abandon(move || text::read(&path, MAX_SAVED_OUTPUT_BYTES))
                 .await?;
-            read_saved(&output, workload, setup, &mut misses)
+            read_saved_output(&output, workload, setup, &mut misses)
         }
         None => launch_once(workload, setup, request.window, &mut misses, interrupt).await,
     };
@@ -84,7 +84,7 @@ pub async fn try_recipe(request: &TryRequest, interrupt: &Interrupt) -> Result<(
     let outcome = outcome.and_then(|launch_result| {
         Ok((
             result_lines(&launch_result, &redactor, lacks_timestamps)?,
-            launch_result.check_matches,
+            launch_result.output_to_compare,
         ))
     });
     let (results, check_matches) =
@@ -128,7 +128,7 @@ fn choose_recipe(request: &TryRequest) -> Result<ChosenRecipe> {
 
 /// Returns the project's root folder. This is the root of the git checkout or, outside a checkout,
 /// the recipe's folder if that contains the working folder. Otherwise it is the working folder.
-fn tree_root(chosen: &ChosenRecipe, working_folder: &Path) -> PathBuf {
+fn project_root(chosen: &ChosenRecipe, working_folder: &Path) -> PathBuf {
     let recipe_folder = chosen
         .folder
         .clone()
@@ -138,7 +138,7 @@ fn tree_root(chosen: &ChosenRecipe, working_folder: &Path) -> PathBuf {
         .unwrap_or(working_folder.to_owned())
 }
 
-fn read_saved(
+fn read_saved_output(
     output: &str,
     workload: &Workload,
     setup: ReaderSetup,
@@ -178,7 +178,7 @@ async fn launch_once(
     )?;
     let words = TemplateFiller::hiding_secrets(&recipe.vars, setup.vars)
         .with_seed(seed)
-        .command(&recipe.run.command);
+        .fill_command(&recipe.run.command);
     let shown_command = text::shell_words(words.iter().map(|word| UserText::new(word).to_string()));
     tracing::info!(
         "launching {} in {}, as it is built now",
@@ -271,7 +271,7 @@ pub fn result_lines(
     for named_sample in &launch_result.values.samples {
         let sample = table.register_sample(named_sample, redactor)?;
         let metric = &table.all()[sample.metric];
-        let result = if lacks_timestamps && metric.clock == TimerSource::Bench {
+        let result = if lacks_timestamps && metric.timer_source == TimerSource::Bench {
             "timed by bench, so only a launch gives it".to_owned()
         } else {
             DisplayScale::fitting(sample.value, &metric.unit).show(sample.value)

@@ -21,7 +21,7 @@ use tokio::time::{sleep, timeout};
 const GIGABYTES: f64 = 0.5;
 
 fn job(models: &[&str], replicas: usize, max_cost: f64) -> RentalJob {
-    let (models, facts) = (
+    let (models, image_info) = (
         models.iter().map(|it| it.to_string()).collect(),
         PublishedImageInfo {
             gigabytes: GIGABYTES,
@@ -31,7 +31,7 @@ fn job(models: &[&str], replicas: usize, max_cost: f64) -> RentalJob {
     let [expected_run, longest_run, start_timeout] = [120, 400, 300].map(Duration::from_secs);
     RentalJob {
         image: "image".into(),
-        facts,
+        image_info,
         models,
         replicas,
         gpu_count: 1,
@@ -260,7 +260,7 @@ async fn a_machine_that_runs_an_old_copy_of_a_current_image_is_replaced() {
     let starts = [StartBehaviour::OldRunner, StartBehaviour::Hangs];
     world.service.borrow_mut().starts.extend(starts);
     let mut job = job(&["RTX_4090"], 1, 1.0);
-    job.facts.labels.commits = vec!["a".into(), "b".into()];
+    job.image_info.labels.commits = vec!["a".into(), "b".into()];
     world.rent(&job, &Interrupt::default()).await.unwrap();
     assert_eq!(world.service.borrow().rented_instances().count(), 2);
 }

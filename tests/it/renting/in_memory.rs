@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 /// The simulated network delay, in each direction.
 pub const LATENCY: Duration = Duration::from_millis(50);
 
-/// A mock of vast.ai that the client calls in memory, as its `Transport`, on tokio's pausable
+/// A mock of vast.ai that the client calls in memory, as its `VastTransport`, on tokio's pausable
 /// clock.
 pub struct InMemoryVast {
     pub service: RefCell<MockVast>,

@@ -120,10 +120,11 @@ fn outcome(
     {
         return RowOutcome::Skipped(SkipReason::Unsupported);
     }
-    if row_samples.launches_of_a == 0 || row_samples.launches_of_candidate == 0 {
+    if row_samples.baseline_launches == 0 || row_samples.candidate_launches == 0 {
         return RowOutcome::Skipped(SkipReason::NotLaunched);
     }
-    let settings_differ = state.winners.get(SideId::A) != state.winners.get(row_samples.candidate);
+    let settings_differ =
+        state.best_cells.get(SideId::A) != state.best_cells.get(row_samples.candidate);
     match row_samples
         .sides()
         .map(|side| row_samples.has_samples(side))

@@ -36,11 +36,15 @@ pub fn commit_delta(
         delta_pct: comparison.delta_pct,
         interval: comparison.interval,
         variance: row_samples.main_estimate()?.round_variance(),
-        doubt: match comparison.conclusion {
-            Conclusion::TimerUnconfirmed => Some(UndecidedReason::Timer(changed_timers)),
-            Conclusion::ClockDisagrees { clock_pct, .. } => Some(UndecidedReason::Clock(clock_pct)),
+        undecided_reason: match comparison.conclusion {
+            Conclusion::TimerUnconfirmed => Some(UndecidedReason::TimerChanged(changed_timers)),
+            Conclusion::ClockDisagrees { clock_pct, .. } => {
+                Some(UndecidedReason::ClockDisagrees(clock_pct))
+            }
             Conclusion::Unsettled { .. } => Some(UndecidedReason::Unsettled),
-            Conclusion::HiddenStalls { delta_pct } => Some(UndecidedReason::Stalls(delta_pct)),
+            Conclusion::HiddenStalls { delta_pct } => {
+                Some(UndecidedReason::HiddenStalls(delta_pct))
+            }
             _ => None,
         },
     })

@@ -6,8 +6,9 @@ use super::matches;
 use super::row_samples::RowSamples;
 use super::{hardware, reliability, usage};
 use crate::model::{
-    BetterDirection, CellEnding, Comparison, Conclusion, Finding, Interval, Launch, OutlierLaunch,
-    Remedy, RunCompletion, Sample, Schedule, SideId, SideSummary, Verdict, VerdictCoverage,
+    BetterDirection, CellEnding, Comparison, Conclusion, Finding, InconclusiveRemedy, Interval,
+    Launch, OutlierLaunch, RunCompletion, Sample, Schedule, SideId, SideSummary, Verdict,
+    VerdictCoverage,
 };
 use crate::stats::{self, IntervalMethod, PrecisionGoal, RatioEstimate};
 
@@ -31,8 +32,8 @@ pub fn compare(row: &RowSamples) -> Option<Comparison> {
         |range_to_cover| compare_values(row, &estimate, range_to_cover, without_outliers.is_some());
     let mut comparison = judge(None);
     let stalls = reliability::check_stalls(row, &estimate, comparison.verdict).unwrap_or_default();
-    if stalls.also_possible.is_some() {
-        comparison = judge(stalls.also_possible);
+    if stalls.range_to_cover.is_some() {
+        comparison = judge(stalls.range_to_cover);
     }
     if without_outliers.is_some() {
         let with_outliers = compare_values(row, &full_estimate, comparison.interval, false);
@@ -189,7 +190,7 @@ fn summary(values: Vec<f64>) -> SideSummary {
 }
 
 /// Works out what would settle an inconclusive comparison: more launches, or more printed digits.
-fn remedy(row: &RowSamples, estimate: &RatioEstimate, delta_pct: f64) -> Remedy {
+fn remedy(row: &RowSamples, estimate: &RatioEstimate, delta_pct: f64) -> InconclusiveRemedy {
     // The interval must become narrow enough to exclude 0 or to fit within the margin, whichever
     // comes first.
     let wanted_pct = delta_pct
@@ -207,7 +208,7 @@ fn remedy(row: &RowSamples, estimate: &RatioEstimate, delta_pct: f64) -> Remedy 
         single_row
     };
     let Some(rounds) = method.rounds_for(estimate, wanted) else {
-        return Remedy::MoreDigits;
+        return InconclusiveRemedy::MoreDigits;
     };
     // A result that is nearly conclusive is often so by chance, so one or two more launches would
     // not settle it.
@@ -215,7 +216,7 @@ fn remedy(row: &RowSamples, estimate: &RatioEstimate, delta_pct: f64) -> Remedy 
         .saturating_sub(estimate.rounds)
         .max(estimate.rounds / 3)
         .max(2);
-    Remedy::MoreLaunches {
+    InconclusiveRemedy::MoreLaunches {
         per_side,
         seconds: row.round_s * per_side as f64,
     }
@@ -379,7 +380,8 @@ mod tests {
     #[test]
     fn noise_calls_for_more_launches_and_rounding_for_more_digits() {
         let noisy = first_comparison(run_of(FIXED, &[around(100.0, 4.0)]));
-        let Conclusion::CannotTell(Remedy::MoreLaunches { per_side, seconds }) = noisy.conclusion
+        let Conclusion::CannotTell(InconclusiveRemedy::MoreLaunches { per_side, seconds }) =
+            noisy.conclusion
         else {
             panic!("{:?}", noisy.conclusion);
         };
@@ -391,7 +393,7 @@ mod tests {
         samples_of(&mut coarse, SideId::B).for_each(|sample| sample.step = 0.1);
         assert_eq!(
             first_comparison(coarse).conclusion,
-            Conclusion::CannotTell(Remedy::MoreDigits)
+            Conclusion::CannotTell(InconclusiveRemedy::MoreDigits)
         );
     }
 

@@ -50,7 +50,7 @@ pub fn exit_code(record: &Record, threshold_pct: Option<f64>) -> u8 {
         return exit::NO_RESULT;
     }
     match threshold_pct.map(|threshold| of_record(record, threshold)) {
-        None | Some(GateOutcome::Passed) => exit::RESULT,
+        None | Some(GateOutcome::Passed) => exit::SUCCESS,
         Some(GateOutcome::Undecided) => exit::UNDECIDED,
         Some(GateOutcome::Failed) => exit::SLOWER,
     }
@@ -78,14 +78,14 @@ mod tests {
     #[test]
     fn the_worst_row_decides_the_exit_code() {
         for (levels, expected) in [
-            ([110.0, 99.0], exit::RESULT),
+            ([110.0, 99.0], exit::SUCCESS),
             ([110.0, 98.0], exit::UNDECIDED),
             ([96.0, 110.0], exit::SLOWER),
             ([98.0, 96.0], exit::SLOWER),
         ] {
             let record = assess(at_levels(&levels));
             assert_eq!(exit_code(&record, Some(2.0)), expected, "{levels:?}");
-            assert_eq!(exit_code(&record, None), exit::RESULT);
+            assert_eq!(exit_code(&record, None), exit::SUCCESS);
         }
     }
 

@@ -239,8 +239,8 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) 
         } else {
             StoppingCorrection::FixedSample
         },
-        comparisons: plan.candidates().count(),
-        suite_divisor: compared.len().max(1) as f64,
+        comparison_count: plan.candidates().count(),
+        suite_correction_factor: compared.len().max(1) as f64,
         ..run_method
     }
     .benjamini_hochberg(&compared);

@@ -9,11 +9,11 @@ const FEW_MATCHES: u64 = 1000;
 
 /// The key in `ReaderCounts` for the matches that were printed, and so checked against the mask and
 /// for duplicates.
-pub const PRINTED: &str = "printed";
+pub const PRINTED_MATCHES: &str = "printed";
 /// The key in `ReaderCounts` for the matches that the program counted but did not print.
-pub const OVERFLOW: &str = "overflow";
+pub const UNPRINTED_MATCHES: &str = "overflow";
 /// The key in `ReaderCounts` for the printed matches that were verified against the public key.
-pub const DERIVED_FROM_KEY: &str = "derived";
+pub const KEY_CHECKED_MATCHES: &str = "derived";
 
 /// Returns notes for the report: how many matches were verified, and whether the baseline had too
 /// few for a precise result.
@@ -25,12 +25,12 @@ pub fn notes(launches: &[&Launch], metric: MetricId) -> Vec<Finding> {
             .fold(0, u64::saturating_add)
     };
     let mut notes = Vec::new();
-    let printed = total(PRINTED);
+    let printed = total(PRINTED_MATCHES);
     if printed > 0 {
         notes.push(Finding::MatchesChecked {
             printed,
-            checked_against_key: total(DERIVED_FROM_KEY),
-            only_counted: total(OVERFLOW),
+            checked_against_key: total(KEY_CHECKED_MATCHES),
+            only_counted: total(UNPRINTED_MATCHES),
         });
     }
     let baseline_launches = launches.iter().filter(|launch| !launch.side.is_candidate());

@@ -97,7 +97,7 @@ fn mean(
     Some(GeometricMean {
         cell,
         side,
-        rows: metrics.len(),
+        metric_count: metrics.len(),
         better,
         delta_pct: stats::log_ratio_to_pct(estimate.log_ratio),
         interval,
@@ -141,7 +141,7 @@ mod tests {
         run.metrics[MetricId(1)].primary = false;
         run.launches.last_mut().unwrap().samples.remove(2);
         let mean = only_mean(run);
-        assert_eq!(mean.rows, 2);
+        assert_eq!(mean.metric_count, 2);
         assert_near(mean.delta_pct, 100.0);
     }
 

@@ -23,7 +23,7 @@ pub struct ReliabilityIssues {
     pub warning: Option<Finding>,
     pub notes: Vec<Finding>,
     /// A further range of changes that the comparison's interval must be widened to cover.
-    pub also_possible: Option<Interval>,
+    pub range_to_cover: Option<Interval>,
 }
 
 /// The change as measured by bench's clock, and whether it contradicts the change that the program
@@ -38,7 +38,7 @@ struct ClockCrossCheck {
 /// clock agrees with it.
 pub fn check_timer(row: &RowSamples, comparison: &Comparison) -> ReliabilityIssues {
     let mut issues = ReliabilityIssues::default();
-    if row.metric().clock == TimerSource::Bench {
+    if row.metric().timer_source == TimerSource::Bench {
         return issues;
     }
     let plan = &row.measurements.plan;
@@ -90,8 +90,8 @@ fn cross_check(
     let gap_test = IntervalMethod {
         order: row.measurements.plan.order(),
         stopping: StoppingCorrection::OnWidth,
-        comparisons: 1,
-        suite_divisor: 1.0,
+        comparison_count: 1,
+        suite_correction_factor: 1.0,
     };
     let is_significant = gap_test
         .interval(&gap)
@@ -145,13 +145,13 @@ pub fn check_stalls(
     match StallEvidence::judge(&mean_to_median, estimate, plan) {
         StallEvidence::Negligible => return None,
         StallEvidence::Suspected => {
-            issues.also_possible = Some(Interval {
+            issues.range_to_cover = Some(Interval {
                 low_pct: delta_pct,
                 high_pct: delta_pct,
             })
         }
-        StallEvidence::Shown if is_confirmed => issues.also_possible = interval,
-        StallEvidence::Shown => {
+        StallEvidence::Significant if is_confirmed => issues.range_to_cover = interval,
+        StallEvidence::Significant => {
             issues.warning = None;
             issues.unreliable_because = Some(Conclusion::HiddenStalls { delta_pct });
         }
@@ -242,7 +242,7 @@ mod tests {
             first_comparison(run.clone()).conclusion,
             Conclusion::TimerUnconfirmed
         );
-        run.metrics[MetricId::FIRST].clock = TimerSource::Bench;
+        run.metrics[MetricId::FIRST].timer_source = TimerSource::Bench;
         assert_eq!(first_comparison(run).verdict, Verdict::Faster);
     }
 

@@ -18,8 +18,8 @@ pub struct RowSamples<'a> {
     pub samples: Vec<PositionedSample<'a>>,
     /// The number of the baseline's measured launches in this cell, whether or not they reported
     /// the metric.
-    pub launches_of_a: usize,
-    pub launches_of_candidate: usize,
+    pub baseline_launches: usize,
+    pub candidate_launches: usize,
     /// The mean duration of a round (one launch of every side), in seconds.
     pub round_s: f64,
     pub interval_method: IntervalMethod,
@@ -58,9 +58,9 @@ impl<'a> RowSamples<'a> {
             }
         }
         let count = |side| launches.iter().filter(|launch| launch.side == side).count();
-        let (launches_of_a, launches_of_candidate) = (count(SideId::A), count(candidate));
+        let (baseline_launches, candidate_launches) = (count(SideId::A), count(candidate));
         let seconds: f64 = launches.iter().map(|launch| launch.seconds).sum();
-        let round_s = seconds / launches_of_a.max(1) as f64;
+        let round_s = seconds / baseline_launches.max(1) as f64;
         by_metric
             .into_iter()
             .map(move |(metric, samples)| RowSamples {
@@ -69,8 +69,8 @@ impl<'a> RowSamples<'a> {
                 metric,
                 candidate,
                 samples,
-                launches_of_a,
-                launches_of_candidate,
+                baseline_launches,
+                candidate_launches,
                 round_s,
                 interval_method: IntervalMethod::of(measurements),
             })
@@ -79,7 +79,7 @@ impl<'a> RowSamples<'a> {
     /// Counts the rounds in which both sides were launched, but only the baseline reported the
     /// metric.
     pub fn rounds_missing(&self) -> usize {
-        if self.samples.len() == self.launches_of_a + self.launches_of_candidate {
+        if self.samples.len() == self.baseline_launches + self.candidate_launches {
             return 0;
         }
         let candidate_rounds: BTreeSet<Round> = self
@@ -90,9 +90,7 @@ impl<'a> RowSamples<'a> {
             .of_side(SideId::A)
             .map(|positioned| positioned.launch.round);
         baseline_rounds
-            .filter(|round| {
-                round.0 <= self.launches_of_candidate && !candidate_rounds.contains(round)
-            })
+            .filter(|round| round.0 <= self.candidate_launches && !candidate_rounds.contains(round))
             .count()
     }
 

@@ -33,7 +33,7 @@ pub fn run_of(schedule: Schedule, rows: &[Vec<f64>]) -> Measurements {
         name: format!("row{index}"),
         unit: "H/s".into(),
         better: BetterDirection::Higher,
-        clock: TimerSource::Program,
+        timer_source: TimerSource::Program,
         primary: true,
     }));
     for position in 0..2 * rows[0].len() {

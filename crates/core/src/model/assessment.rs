@@ -30,7 +30,7 @@ pub struct GeometricMean {
     pub cell: CellId,
     pub side: SideId,
     /// The number of metrics in the mean.
-    pub rows: usize,
+    pub metric_count: usize,
     /// The direction of the first metric. Metrics of the opposite direction enter the mean as their
     /// reciprocals.
     pub better: BetterDirection,

@@ -16,7 +16,7 @@ pub struct CommitDelta {
     pub interval: Option<Interval>,
     /// Why the change cannot be trusted, if there is a reason.
     #[serde(rename = "doubt")]
-    pub doubt: Option<UndecidedReason>,
+    pub undecided_reason: Option<UndecidedReason>,
     /// The variance of one round's log ratio.
     #[serde(skip)]
     pub variance: f64,
@@ -28,21 +28,21 @@ pub struct CommitDelta {
 pub enum UndecidedReason {
     /// There was too little time to measure precisely enough, or the program prints too few digits.
     #[serde(rename = "time")]
-    Time,
+    TooImprecise,
     /// Neighbouring commits differ up and down, as if each build had a random speed of its own.
     #[serde(rename = "scatter")]
-    Scatter,
+    ErraticNeighbours,
     /// These files of the program's timer changed, and bench's clock does not confirm the values.
     #[serde(rename = "timer")]
-    Timer(Vec<String>),
+    TimerChanged(Vec<String>),
     /// bench's clock contradicts the program's timer, and gives this change in percent.
     #[serde(rename = "clock")]
-    Clock(f64),
+    ClockDisagrees(f64),
     /// The program's speed was still changing within its launches.
     Unsettled,
     /// The readings hide stalls: their time-weighted mean gives this change in percent.
     #[serde(rename = "stalls")]
-    Stalls(f64),
+    HiddenStalls(f64),
 }
 
 fn log_ratio_of(pct: f64) -> f64 {
@@ -107,7 +107,10 @@ impl CommitDelta {
             values: [self.values[0], next.values[1]],
             delta_pct: to_pct(total),
             interval: interval.high_pct.is_finite().then_some(interval),
-            doubt: self.doubt.clone().or(next.doubt.clone()),
+            undecided_reason: self
+                .undecided_reason
+                .clone()
+                .or(next.undecided_reason.clone()),
             variance: self.variance.max(next.variance),
         }
     }

@@ -2,7 +2,7 @@
 //! saved under the names that their variants and fields have here, so those names must not change.
 
 use super::ids::SideId;
-use super::lossless::Lossless;
+use super::lossless::LosslessFloats;
 use super::verdict::Interval;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ pub enum Conclusion {
         coverage: VerdictCoverage,
     },
     /// The interval includes zero, but extends beyond the margin.
-    CannotTell(Remedy),
+    CannotTell(InconclusiveRemedy),
     /// There are too few launches to compute an interval. `needed` is the total for each side.
     TooFewLaunches {
         needed: usize,
@@ -79,7 +79,7 @@ pub struct VerdictCoverage {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "remedy", rename_all = "snake_case")]
 #[schemars(rename = "Remedy")]
-pub enum Remedy {
+pub enum InconclusiveRemedy {
     /// About this many more launches of each side are needed, which would take `seconds`.
     MoreLaunches {
         per_side: usize,

@@ -3,7 +3,7 @@
 //! variants and fields have here, so those names must not change.
 
 use super::ids::SideId;
-use super::lossless::Lossless;
+use super::lossless::LosslessFloats;
 use super::verdict::Interval;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -10,9 +10,9 @@ use std::marker::PhantomData;
 
 /// Serialises a field of type `T` whose numbers may be infinite or NaN. Use it as
 /// `#[serde(with = "LosslessFloats::<f64>")]`.
-pub(super) struct Lossless<T>(PhantomData<T>);
+pub(super) struct LosslessFloats<T>(PhantomData<T>);
 
-impl<T: HasFloats> Lossless<T> {
+impl<T: HasFloats> LosslessFloats<T> {
     pub fn serialize<S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error> {
         value.to_json().serialize(serializer)
     }
@@ -22,7 +22,7 @@ impl<T: HasFloats> Lossless<T> {
     }
 }
 
-impl<T: HasFloats> JsonSchema for Lossless<T> {
+impl<T: HasFloats> JsonSchema for LosslessFloats<T> {
     fn inline_schema() -> bool {
         true
     }

@@ -48,7 +48,7 @@ pub enum RunCompletion {
 #[derive(Debug, Clone, Default)]
 pub struct CellState {
     /// For each side, the cell in which it did best. Only a sweep's final cell has these.
-    pub winners: PerSide<Option<CellId>>,
+    pub best_cells: PerSide<Option<CellId>>,
     /// The sides that do not support this cell's settings.
     pub unsupported: Vec<SideId>,
     /// The seconds discarded at the start of each launch, or `None` if the whole launch is
@@ -57,7 +57,7 @@ pub struct CellState {
     /// The seconds measured after the warm-up, or `None` if the whole launch is measured.
     pub window_s: Option<f64>,
     /// The variables whose values bench chose from the first launches.
-    pub tuned: Vars,
+    pub tuned_vars: Vars,
     pub ending: CellEnding,
 }
 

@@ -11,7 +11,7 @@ pub struct Metric {
     pub name: String,
     pub unit: String,
     pub better: BetterDirection,
-    pub clock: TimerSource,
+    pub timer_source: TimerSource,
     /// Whether the adaptive schedule keeps measuring until this metric reaches the wanted
     /// precision.
     pub primary: bool,

@@ -30,7 +30,7 @@ pub use assessment::{
     Assessment, Comparison, GeometricMean, Row, RowOutcome, SideSummary, SkipReason,
 };
 pub use commit_delta::{CommitDelta, UndecidedReason};
-pub use conclusion::{Conclusion, Remedy, VerdictCoverage};
+pub use conclusion::{Conclusion, InconclusiveRemedy, VerdictCoverage};
 pub use event::{RoundProgress, RunEvent};
 pub use finding::{Finding, NotRunKind, OutlierLaunch, ResourceKind, RowNotRun, ThrottleCount};
 pub use ids::{

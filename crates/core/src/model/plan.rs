@@ -30,7 +30,7 @@ pub struct Plan {
     pub vars: Vars,
     /// Whether the result lines carry the `part`, `machines` and `gaps` fields. It is false for
     /// records saved by older releases, whose lines must not change.
-    pub numbers_result_lines: bool,
+    pub has_completeness_fields: bool,
     /// The order of launches. It is `None` for the oldest records and for imported logs, which do
     /// not state it. Their sides are taken to have alternated.
     pub ordering: Option<OrderAndSeed>,
@@ -79,7 +79,7 @@ pub struct Program {
     pub recipe: serde_json::Value,
     /// The name of the reader that is specific to this program, if there is one.
     pub reader: Option<String>,
-    pub line_fields: ResultLineStyle,
+    pub result_line_style: ResultLineStyle,
     /// What to suggest when the sides' timers cannot be compared.
     pub timer_advice: Option<String>,
 }
@@ -143,7 +143,7 @@ impl Plan {
             started: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
             sides,
             cells: Cell::all(&spec.sweep),
-            numbers_result_lines: true,
+            has_completeness_fields: true,
             ordering: Some(OrderAndSeed::new(&spec, None)),
             precision_pct,
             margin_pct: spec.margin_pct.unwrap_or(2.0 * precision_pct),

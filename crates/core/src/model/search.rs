@@ -31,10 +31,10 @@ pub struct Search {
     pub margin_pct: f64,
     /// The metric that the search tracks. It is `None` until the first comparison has been made.
     #[serde(rename = "followed")]
-    pub followed: Option<TrackedMetric>,
+    pub tracked_metric: Option<TrackedMetric>,
     /// What the search has found out about the speed along the range.
     #[serde(rename = "course")]
-    pub course: CommitTimeline,
+    pub timeline: CommitTimeline,
     /// The commits that could not be measured. The `store` module saves them separately, each with
     /// the sentence that describes its failure.
     #[serde(skip)]
@@ -140,10 +140,10 @@ pub enum SearchWarning {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct CommitTimeline {
     #[serde(rename = "waypoints")]
-    pub waypoints: Vec<MeasuredCommit>,
+    pub measured_commits: Vec<MeasuredCommit>,
     /// Consecutive spans, each of which begins where the previous one ends.
     #[serde(rename = "stretches")]
-    pub stretches: Vec<CommitSpan>,
+    pub spans: Vec<CommitSpan>,
 }
 
 /// A commit that a search measured, with its value and its change from earlier commits.
@@ -155,10 +155,10 @@ pub struct MeasuredCommit {
     pub value: f64,
     /// The change since the first measured commit, or `None` for that commit itself.
     #[serde(rename = "since_the_first")]
-    pub since_the_first: Option<CommitDelta>,
+    pub since_first: Option<CommitDelta>,
     /// The change since the previous measured commit, or `None` for the first.
     #[serde(rename = "since_the_last")]
-    pub since_the_last: Option<CommitDelta>,
+    pub since_previous: Option<CommitDelta>,
 }
 
 /// A range of consecutive commits in a search's result, with the change measured across it.
@@ -170,13 +170,13 @@ pub struct CommitSpan {
     pub commits: usize,
     /// The change from `from` to `to`.
     #[serde(rename = "link")]
-    pub link: CommitDelta,
+    pub delta: CommitDelta,
     /// How the change is distributed over the commits.
     #[serde(rename = "profile")]
-    pub profile: ChangePattern,
+    pub pattern: ChangePattern,
     /// The unconfirmed range to which an unfinished search had narrowed the change.
     #[serde(rename = "likely")]
-    pub likely: Option<[Commit; 2]>,
+    pub likely_range: Option<[Commit; 2]>,
     /// The search's result inside the merged branch, if a merge commit made the change.
     pub branch: Option<CommitTimeline>,
 }
@@ -187,7 +187,7 @@ pub struct CommitSpan {
 pub enum ChangePattern {
     /// No change beyond the margin was found.
     #[serde(rename = "level")]
-    Level,
+    Unchanged,
     /// The span is a single commit, which made the change.
     Step,
     /// The change is somewhere in the span. The commits inside could not be measured or, in a
@@ -235,7 +235,7 @@ impl SearchComparison {
 impl CommitSpan {
     pub fn is_a_change(&self) -> bool {
         matches!(
-            self.profile,
+            self.pattern,
             ChangePattern::Step | ChangePattern::Range | ChangePattern::Gradual
         )
     }
@@ -243,10 +243,10 @@ impl CommitSpan {
     /// Returns the spans of the merged branch that hold a change, if together they account for the
     /// merge's change.
     pub fn changes_in_merged_branch(&self) -> Option<Vec<&CommitSpan>> {
-        let spans = self.branch.as_ref()?.stretches.iter();
+        let spans = self.branch.as_ref()?.spans.iter();
         let changes = Vec::from_iter(spans.filter(|it| it.is_a_change()));
         let share =
-            changes.iter().map(|it| it.link.log_ratio()).sum::<f64>() / self.link.log_ratio();
+            changes.iter().map(|it| it.delta.log_ratio()).sum::<f64>() / self.delta.log_ratio();
         (MIN_EXPLAINED_SHARE..1.0 / MIN_EXPLAINED_SHARE)
             .contains(&share)
             .then_some(changes)
@@ -261,10 +261,10 @@ impl Search {
     /// Whether any span is undecided for lack of time.
     pub fn wants_more_time(&self) -> bool {
         let lacks_time = |timeline: &CommitTimeline| {
-            let mut spans = timeline.stretches.iter();
-            spans.any(|it| it.profile == ChangePattern::Undecided(UndecidedReason::Time))
+            let mut spans = timeline.spans.iter();
+            spans.any(|it| it.pattern == ChangePattern::Undecided(UndecidedReason::TooImprecise))
         };
-        let mut branches = self.course.stretches.iter().flat_map(|it| &it.branch);
-        lacks_time(&self.course) || branches.any(lacks_time)
+        let mut branches = self.timeline.spans.iter().flat_map(|it| &it.branch);
+        lacks_time(&self.timeline) || branches.any(lacks_time)
     }
 }

@@ -21,12 +21,12 @@ pub struct SearchGoal {
 pub enum SearchQuestion {
     /// How much does each side differ from the side before it?
     #[serde(rename = "links")]
-    Links,
+    ConsecutiveChanges,
     /// Which half of a bisected range holds a known change: does B differ from A by all of
     /// `change`, or by none of it? `change` is a log ratio, and `variance` is the variance of one
     /// round's log ratio.
     #[serde(rename = "half")]
-    Half { change: f64, variance: f64 },
+    WhichHalf { change: f64, variance: f64 },
 }
 
 impl SearchGoal {

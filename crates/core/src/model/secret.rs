@@ -65,7 +65,7 @@ pub struct UserText {
     /// The redacted text.
     shown: String,
     /// The original text, if it differs from the redacted one.
-    typed: Option<Secret>,
+    original: Option<Secret>,
 }
 
 impl UserText {
@@ -73,7 +73,7 @@ impl UserText {
     pub fn public(text: impl Into<String>) -> UserText {
         UserText {
             shown: text.into(),
-            typed: None,
+            original: None,
         }
     }
 
@@ -81,7 +81,7 @@ impl UserText {
     pub fn shown_as(original: &str, shown: impl Into<String>) -> UserText {
         let shown = shown.into();
         UserText {
-            typed: (shown != original).then(|| Secret::new(original)),
+            original: (shown != original).then(|| Secret::new(original)),
             shown,
         }
     }
@@ -105,12 +105,12 @@ impl UserText {
     }
 
     pub fn expose(&self) -> &str {
-        self.typed.as_ref().map_or(&self.shown, Secret::expose)
+        self.original.as_ref().map_or(&self.shown, Secret::expose)
     }
 
     /// Returns the original text, if anything in it was redacted.
     pub fn secret(&self) -> Option<&Secret> {
-        self.typed.as_ref()
+        self.original.as_ref()
     }
 
     /// Applies `change` to both the original and the redacted text.

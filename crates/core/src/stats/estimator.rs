@@ -23,7 +23,7 @@ enum EstimatorByOrder {
 /// values.
 #[derive(Debug, Clone)]
 pub struct RatioEstimator {
-    design: EstimatorByOrder,
+    inner: EstimatorByOrder,
     /// Whether a run of few rounds gets pooled degrees of freedom, which assumes equal variances.
     /// Old records that store no launch order were judged that way, and must keep their verdicts.
     pools_few_rounds: bool,
@@ -34,7 +34,7 @@ pub struct RatioEstimator {
 impl RatioEstimator {
     pub fn new(plan: &Plan) -> RatioEstimator {
         RatioEstimator {
-            design: match plan.order() {
+            inner: match plan.order() {
                 SideOrder::Alternate => {
                     EstimatorByOrder::Alternating(AlternatingEstimator::default())
                 }
@@ -60,7 +60,7 @@ impl RatioEstimator {
     }
 
     pub fn push(&mut self, observation: Observation) {
-        match &mut self.design {
+        match &mut self.inner {
             EstimatorByOrder::Alternating(estimator) => estimator.push(observation),
             EstimatorByOrder::Shuffled(estimator) => estimator.push(observation),
         }
@@ -69,7 +69,7 @@ impl RatioEstimator {
     }
 
     pub fn estimate(&self) -> Option<RatioEstimate> {
-        let mut estimate = match &self.design {
+        let mut estimate = match &self.inner {
             EstimatorByOrder::Alternating(estimator) => estimator.estimate(),
             EstimatorByOrder::Shuffled(estimator) => estimator.estimate(),
         }?;

@@ -8,9 +8,9 @@ use crate::model::SideId;
 /// The significance level at which carry-over is suspected. Adjusting the estimate on such weak
 /// evidence would cause false positives of its own, so the interval covers both the adjusted and
 /// the unadjusted estimate.
-const CARRY_OVER_SUSPECTED: f64 = 0.1;
+const CARRY_OVER_SUSPECTED_LEVEL: f64 = 0.1;
 /// The significance level at which carry-over is established, and removed from the estimate.
-const CARRY_OVER_SHOWN: f64 = 0.001;
+const CARRY_OVER_ESTABLISHED_LEVEL: f64 = 0.001;
 /// A sum of squares or an effect below this is only floating-point error.
 const EPSILON: f64 = 1e-9;
 
@@ -101,13 +101,13 @@ impl ShuffledEstimator {
                 carry_over.centre.abs() > EPSILON && carry_over.excludes(0.0, error_rate)
             };
             let could_matter = carry_over.centre.abs() > estimate.log_ratio.abs() / 2.0;
-            if is_significant_at(CARRY_OVER_SHOWN) {
+            if is_significant_at(CARRY_OVER_ESTABLISHED_LEVEL) {
                 estimate.log_ratio = adjusted.means[DIFFERENCE];
                 estimate.fit = Some(adjusted.intercept());
                 estimate.carry_over = Some(carry_over.centre);
             } else if could_matter
                 && adjusted.degrees_of_freedom >= FEW_ROUNDS
-                && is_significant_at(CARRY_OVER_SUSPECTED)
+                && is_significant_at(CARRY_OVER_SUSPECTED_LEVEL)
             {
                 estimate.alternative_fit = Some(adjusted.intercept());
             }

@@ -18,7 +18,7 @@ pub enum StallEvidence {
     /// The difference is large enough to matter, but not statistically significant.
     Suspected,
     /// The difference is statistically significant.
-    Shown,
+    Significant,
 }
 
 impl StallEvidence {
@@ -38,7 +38,7 @@ impl StallEvidence {
         if size_pct <= TOLERANCE_PCT {
             StallEvidence::Negligible
         } else if mean_to_median.excludes(0.0, ERROR_RATE) {
-            StallEvidence::Shown
+            StallEvidence::Significant
         } else if size_pct > relevant_pct {
             StallEvidence::Suspected
         } else {

@@ -2,7 +2,7 @@
 //! every index in it is checked before it is used.
 
 use super::format1 as file;
-use super::typed::{Typed, prefer_typed};
+use super::typed::{StoredTypedValue, prefer_typed};
 use crate::analysis;
 use crate::model::{
     Cell, CellId, CellState, Comparison, Conclusion, FailureReason, FailureScope, Finding,
@@ -181,7 +181,7 @@ fn measurements(file: file::StoredRecord) -> Measurements {
         bench_version: file.bench_version,
         started: file.started,
         command: file.command,
-        program: subject(file.subject),
+        program: program(file.subject),
         sides: file.sides.into_iter().map(side).collect(),
         cells,
         spec: spec(&file.settings),
@@ -193,7 +193,7 @@ fn measurements(file: file::StoredRecord) -> Measurements {
         }),
         vars: vars(file.settings.vars),
         is_staged: file.settings.staged,
-        numbers_result_lines: file.counts_its_lines,
+        has_completeness_fields: file.counts_its_lines,
         identical_to_baseline: file.identical_to_baseline,
         alignment_flag: file.alignment_flag,
     };
@@ -226,18 +226,18 @@ fn vars(vars: file::StoredVars) -> Vars {
         .collect()
 }
 
-pub fn findings(typed: Vec<Typed<Finding>>, sentences: Vec<String>) -> Vec<Finding> {
+pub fn findings(typed: Vec<StoredTypedValue<Finding>>, sentences: Vec<String>) -> Vec<Finding> {
     prefer_typed(typed, sentences, Finding::Sentence)
 }
 
-fn subject(program: file::StoredProgram) -> Program {
+fn program(program: file::StoredProgram) -> Program {
     Program {
         name: program.name,
         repository: program.repository,
         recipe_origin: program.recipe_origin,
         reader: program.recipe["workload"].as_str().map(String::from),
         recipe: program.recipe,
-        line_fields: if program.hash_rate_fields {
+        result_line_style: if program.hash_rate_fields {
             ResultLineStyle::HashRates
         } else {
             ResultLineStyle::Values
@@ -299,7 +299,7 @@ fn metric(metric: file::StoredMetric) -> Metric {
         name: metric.name,
         unit: metric.unit,
         better: metric.better,
-        clock: if metric.our_clock {
+        timer_source: if metric.our_clock {
             TimerSource::Bench
         } else {
             TimerSource::Program
@@ -317,11 +317,11 @@ fn cell(cell: file::StoredCell) -> (Cell, CellState) {
         Cell::Swept(vars(cell.vars))
     };
     let state = CellState {
-        winners: cell.winners.into(),
+        best_cells: cell.winners.into(),
         unsupported: cell.unsupported,
         warmup_s: cell.warmup_s,
         window_s: cell.window_s,
-        tuned: vars(cell.tuned),
+        tuned_vars: vars(cell.tuned),
         ending: cell.ending,
     };
     (planned, state)

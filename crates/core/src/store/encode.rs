@@ -3,7 +3,7 @@
 //! are stored with their secrets hidden.
 
 use super::format1 as file;
-use super::typed::Typed;
+use super::typed::StoredTypedValue;
 use crate::model::{
     Cell, CellState, Comparison, DEFAULT_MAX_TIME, FailureReason, FailureScope, GeometricMean,
     GpuReadings, Launch, LaunchPurpose, Machine, MeasurementUpdate, Measurements, Metric, Plan,
@@ -35,7 +35,7 @@ pub fn to_json(record: &Record) -> String {
         status: record.status(),
         seconds: measurements.seconds,
         command: plan.command.clone(),
-        subject: subject(&plan.program),
+        subject: program(&plan.program),
         sides: plan.sides.iter().map(side).collect(),
         settings: settings(plan),
         machine: machine(&measurements.machine),
@@ -61,7 +61,7 @@ pub fn to_json(record: &Record) -> String {
             .map(|it| failure(plan, it))
             .collect(),
         warnings: words::run_warnings(record),
-        typed_warnings: Typed::list(record.run_findings()),
+        typed_warnings: StoredTypedValue::list(record.run_findings()),
         results: LazyList(|| {
             record
                 .assessment
@@ -70,7 +70,7 @@ pub fn to_json(record: &Record) -> String {
         }),
         geometric_means: record.assessment.means.iter().map(mean).collect(),
         one_of_several: measurements.machine.other_machines > 0,
-        other_machines: if plan.numbers_result_lines {
+        other_machines: if plan.has_completeness_fields {
             measurements.machine.other_machines
         } else {
             0
@@ -79,9 +79,9 @@ pub fn to_json(record: &Record) -> String {
             .assessment
             .rows
             .iter()
-            .filter_map(uneven_row)
+            .filter_map(one_sided_row)
             .collect(),
-        counts_its_lines: plan.numbers_result_lines,
+        counts_its_lines: plan.has_completeness_fields,
         lacks_results: measurements.lacks_results,
         identical_to_baseline: plan.identical_to_baseline.clone(),
         alignment_flag: plan.alignment_flag.clone(),
@@ -104,7 +104,7 @@ pub fn update(
         })
     };
     let line = match update {
-        MeasurementUpdate::Machine(new) => machine_line(new, Typed(None)),
+        MeasurementUpdate::Machine(new) => machine_line(new, StoredTypedValue(None)),
         MeasurementUpdate::Metric(id, new) => Stored::Metric(id.0, metric(new)),
         MeasurementUpdate::Cell(id, state) => Stored::Cell(id.0, cell(&plan.cells[*id], state)),
         MeasurementUpdate::Kernels(new) => Stored::Kernels(new.clone()),
@@ -120,7 +120,7 @@ pub fn update(
         MeasurementUpdate::Finding(finding) => {
             return vec![
                 Stored::Warning(words::finding(finding)),
-                machine_line(&measurements.machine, Typed::of(finding)),
+                machine_line(&measurements.machine, StoredTypedValue::of(finding)),
             ];
         }
     };
@@ -131,7 +131,7 @@ fn mean(mean: &GeometricMean) -> file::StoredGeometricMean {
     file::StoredGeometricMean {
         cell: mean.cell,
         side: mean.side,
-        rows: mean.rows,
+        rows: mean.metric_count,
         better: mean.better,
         delta_pct: mean.delta_pct,
         interval: mean.interval,
@@ -139,13 +139,13 @@ fn mean(mean: &GeometricMean) -> file::StoredGeometricMean {
     }
 }
 
-fn subject(program: &Program) -> file::StoredProgram {
+fn program(program: &Program) -> file::StoredProgram {
     file::StoredProgram {
         name: program.name.clone(),
         repository: program.repository.clone(),
         recipe_origin: program.recipe_origin.clone(),
         recipe: program.recipe.clone(),
-        hash_rate_fields: program.line_fields == ResultLineStyle::HashRates,
+        hash_rate_fields: program.result_line_style == ResultLineStyle::HashRates,
         timer_advice: program.timer_advice.clone(),
     }
 }
@@ -207,13 +207,13 @@ fn metric(metric: &Metric) -> file::StoredMetric {
         name: metric.name.clone(),
         unit: metric.unit.clone(),
         better: metric.better,
-        our_clock: metric.clock == TimerSource::Bench,
+        our_clock: metric.timer_source == TimerSource::Bench,
         primary: metric.primary,
     }
 }
 
 fn cell(cell: &Cell, state: &CellState) -> file::StoredCell {
-    let mut winners: Vec<_> = state.winners.iter().copied().collect();
+    let mut winners: Vec<_> = state.best_cells.iter().copied().collect();
     // The format identifies a sweep's final cell by a non-empty `winners` list, so the list needs a
     // placeholder until each side's best cell is known.
     if *cell == Cell::Best && winners.is_empty() {
@@ -225,7 +225,7 @@ fn cell(cell: &Cell, state: &CellState) -> file::StoredCell {
         unsupported: state.unsupported.clone(),
         warmup_s: state.warmup_s,
         window_s: state.window_s,
-        tuned: state.tuned.shown(),
+        tuned: state.tuned_vars.shown(),
         ending: state.ending,
     }
 }
@@ -294,15 +294,15 @@ fn failure(plan: &Plan, failure: &SideFailure) -> file::StoredFailure {
         cell,
         message: words::side_failure(plan, failure),
         typed_message: match &failure.reason {
-            FailureReason::Launch(launch) => Typed::of(launch),
-            FailureReason::Sentence(_) => Typed(None),
+            FailureReason::Launch(launch) => StoredTypedValue::of(launch),
+            FailureReason::Sentence(_) => StoredTypedValue(None),
         },
     }
 }
 
 /// Converts a row whose metric only one of the two sides reported, in some rounds or in all.
 /// Returns `None` for any other row.
-fn uneven_row(row: &Row) -> Option<file::StoredUnevenRow> {
+fn one_sided_row(row: &Row) -> Option<file::StoredOneSidedRow> {
     let Row {
         cell,
         metric,
@@ -311,7 +311,7 @@ fn uneven_row(row: &Row) -> Option<file::StoredUnevenRow> {
         ..
     } = *row;
     let added = matches!(row.outcome, RowOutcome::Added);
-    (added || rounds_missing > 0).then_some(file::StoredUnevenRow {
+    (added || rounds_missing > 0).then_some(file::StoredOneSidedRow {
         cell,
         metric,
         side,
@@ -342,10 +342,10 @@ fn comparison(
         decimals: FormattedChange::of(comparison, measurements.plan.spec.schedule).decimals,
         verdict: comparison.verdict,
         conclusion: words::conclusion(measurements, row, comparison),
-        typed_conclusion: Typed::of(&comparison.conclusion),
+        typed_conclusion: StoredTypedValue::of(&comparison.conclusion),
         notes: comparison.notes.iter().map(words::finding).collect(),
-        typed_notes: Typed::list(&comparison.notes),
+        typed_notes: StoredTypedValue::list(&comparison.notes),
         warnings: comparison.warnings.iter().map(words::finding).collect(),
-        typed_warnings: Typed::list(&comparison.warnings),
+        typed_warnings: StoredTypedValue::list(&comparison.warnings),
     }
 }

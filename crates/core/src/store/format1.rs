@@ -3,7 +3,7 @@
 //!
 //! The published `docs/record.schema.json` is generated from these types and their doc comments.
 
-use super::typed::Typed;
+use super::typed::StoredTypedValue;
 use crate::model::{
     BetterDirection, CellEnding, CellId, Conclusion, FailedLaunch, Finding, Interval, Kernel,
     KernelRow, KernelTime, MetricId, RecordStatus, SideId, SideOrder, Verdict,
@@ -68,7 +68,7 @@ pub struct StoredRecord<Launches = Vec<StoredLaunch>, Results = Vec<StoredCompar
     pub warnings: Vec<String>,
     /// The typed value of each sentence in `warnings`, at the same index.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub typed_warnings: Vec<Typed<Finding>>,
+    pub typed_warnings: Vec<StoredTypedValue<Finding>>,
     /// The comparison of each candidate with the baseline, for each metric and cell.
     pub results: Results,
     /// Each candidate's overall change across several metrics. It is derived from the launches.
@@ -84,7 +84,7 @@ pub struct StoredRecord<Launches = Vec<StoredLaunch>, Results = Vec<StoredCompar
     /// The metrics that only one of the baseline and a candidate reported, in some launches or in
     /// all. The list is derived from the launches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub uneven_rows: Vec<StoredUnevenRow>,
+    pub uneven_rows: Vec<StoredOneSidedRow>,
     /// Whether the run's `BENCH_RESULT` lines carry the `part`, `machines` and `gaps` fields where
     /// those apply. These fields let a reader detect that lines are missing.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -335,7 +335,7 @@ pub struct StoredFailure {
     pub message: String,
     /// The parts from which `message` is worded.
     #[serde(default, skip_serializing_if = "StoredTypedValue::is_absent")]
-    pub typed_message: Typed<FailedLaunch>,
+    pub typed_message: StoredTypedValue<FailedLaunch>,
 }
 
 /// The result of comparing one candidate with the baseline, A, on one metric in one cell.
@@ -360,15 +360,15 @@ pub struct StoredComparison {
     pub conclusion: String,
     /// The typed value from which `conclusion` is worded.
     #[serde(default, skip_serializing_if = "StoredTypedValue::is_absent")]
-    pub typed_conclusion: Typed<Conclusion>,
+    pub typed_conclusion: StoredTypedValue<Conclusion>,
     pub notes: Vec<String>,
     /// The typed value of each sentence in `notes`, at the same index.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub typed_notes: Vec<Typed<Finding>>,
+    pub typed_notes: Vec<StoredTypedValue<Finding>>,
     pub warnings: Vec<String>,
     /// The typed value of each sentence in `warnings`, at the same index.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub typed_warnings: Vec<Typed<Finding>>,
+    pub typed_warnings: Vec<StoredTypedValue<Finding>>,
 }
 
 /// One candidate's overall change against the baseline: the geometric mean over the primary metrics
@@ -399,7 +399,7 @@ pub struct StoredSideSummary {
 /// A metric that only one of the baseline and a candidate reported, in some rounds or in all.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "UnevenRow")]
-pub struct StoredUnevenRow {
+pub struct StoredOneSidedRow {
     pub cell: CellId,
     pub metric: MetricId,
     pub side: SideId,
@@ -439,7 +439,7 @@ pub struct StoredMachineUpdate {
     /// warning's line is a bare string, and older releases refuse a journal with a new kind of
     /// line.
     #[serde(default, skip_serializing_if = "StoredTypedValue::is_absent")]
-    pub typed_warning: Typed<Finding>,
+    pub typed_warning: StoredTypedValue<Finding>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

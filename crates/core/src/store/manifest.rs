@@ -2,7 +2,7 @@
 //! sides). It holds the recipe, sides and variables that are needed to run the bundle later or on
 //! another machine.
 
-use super::typed::Typed;
+use super::typed::StoredTypedValue;
 use super::{decode, encode, format1};
 use crate::model::{BundleManifest, Finding, MAX_SIDES, PerSide, Side, VariableAxis, Vars};
 use crate::{refuse, text, words};
@@ -30,10 +30,10 @@ struct StoredManifest {
     untracked: Vec<String>,
     notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    typed_notes: Vec<Typed<Finding>>,
+    typed_notes: Vec<StoredTypedValue<Finding>>,
     warnings: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    typed_warnings: Vec<Typed<Finding>>,
+    typed_warnings: Vec<StoredTypedValue<Finding>>,
     built_on: String,
     arguments: Vec<String>,
 }
@@ -56,9 +56,9 @@ pub fn to_json(manifest: &BundleManifest) -> String {
         sides: manifest.sides.iter().map(side).collect(),
         untracked: manifest.untracked.clone(),
         notes: manifest.notes.iter().map(words::finding).collect(),
-        typed_notes: Typed::list(&manifest.notes),
+        typed_notes: StoredTypedValue::list(&manifest.notes),
         warnings: manifest.warnings.iter().map(words::finding).collect(),
-        typed_warnings: Typed::list(&manifest.warnings),
+        typed_warnings: StoredTypedValue::list(&manifest.warnings),
         built_on: manifest.built_on.clone(),
         arguments: manifest.arguments.clone(),
     };

@@ -7,6 +7,7 @@ mod encode;
 mod format1;
 pub mod import;
 pub mod journal;
+pub mod journal_log;
 pub mod kernel_line;
 pub mod manifest;
 pub mod packed;
@@ -15,7 +16,6 @@ pub mod result_line;
 pub mod search;
 pub mod search_line;
 pub mod spec;
-pub mod steps;
 mod typed;
 
 pub use decode::from_json;

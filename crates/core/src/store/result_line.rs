@@ -41,7 +41,7 @@ pub fn lines(record: &Record, machine_label: Option<MultiMachineLabel>) -> Vec<S
     let mut lines = Vec::new();
     for (index, (row, comparison)) in results.into_iter().enumerate() {
         let mut completeness_fields = Vec::new();
-        if record.plan().numbers_result_lines {
+        if record.plan().has_completeness_fields {
             completeness_fields
                 .extend((count > 1).then(|| ("part", format!("{}/{count}", index + 1))));
             completeness_fields
@@ -76,7 +76,7 @@ fn line(
     let mut line = MARKER.to_owned();
     let mut field = |name: &str, value: &str| push_field(&mut line, name, value);
     field("mode", cell.var("mode").unwrap_or(plan.mode()));
-    match plan.program.line_fields {
+    match plan.program.result_line_style {
         ResultLineStyle::HashRates => {
             field("a_hs", &format!("{:.0}", a.median));
             field("b_hs", &format!("{:.0}", b.median));

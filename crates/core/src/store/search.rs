@@ -2,7 +2,7 @@
 //! the search's conclusions and the record of each comparison, so that the search can be reported
 //! again or resumed.
 
-use super::typed::{Typed, prefer_typed};
+use super::typed::{StoredTypedValue, prefer_typed};
 use super::{decode, encode};
 use crate::model::{
     BrokenCommit, Commit, CommitFailure, Search, SearchComparison, SearchComparisonOutcome,
@@ -25,7 +25,7 @@ struct StoredSearch<S> {
     search_format: u32,
     search: StoredSearchResult<S>,
     #[serde(rename = "trials")]
-    trials: Vec<StoredSearchComparison>,
+    comparisons: Vec<StoredSearchComparison>,
 }
 
 /// What a bisection or a history has found, as it is saved. The lists that are stored both as
@@ -37,7 +37,7 @@ struct StoredSearchResult<S> {
     broken: Vec<StoredBrokenCommit>,
     warnings: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    typed_warnings: Vec<Typed<SearchWarning>>,
+    typed_warnings: Vec<StoredTypedValue<SearchWarning>>,
 }
 
 /// A commit that a bisection or a history could not measure, as it is saved.
@@ -46,7 +46,7 @@ struct StoredBrokenCommit {
     commit: Commit,
     cause: String,
     #[serde(default, skip_serializing_if = "StoredTypedValue::is_absent")]
-    typed_cause: Typed<CommitFailure>,
+    typed_cause: StoredTypedValue<CommitFailure>,
 }
 
 /// One of the comparisons that a bisection or a history made, as it is saved.
@@ -56,7 +56,7 @@ struct StoredSearchComparison {
     ids: Vec<String>,
     question: Option<SearchQuestion>,
     #[serde(flatten)]
-    attempt: StoredSearchComparisonOutcome,
+    outcome: StoredSearchComparisonOutcome,
 }
 
 /// The saved outcome of one comparison in a bisection or a history.
@@ -70,7 +70,7 @@ enum StoredSearchComparisonOutcome {
         side: usize,
         cause: String,
         #[serde(default, skip_serializing_if = "StoredTypedValue::is_absent")]
-        typed_cause: Typed<CommitFailure>,
+        typed_cause: StoredTypedValue<CommitFailure>,
     },
 }
 
@@ -78,7 +78,7 @@ pub fn to_json(search: &Search) -> String {
     let stored = |comparison: &SearchComparison| StoredSearchComparison {
         ids: comparison.commit_ids.clone(),
         question: comparison.question,
-        attempt: match &comparison.outcome {
+        outcome: match &comparison.outcome {
             SearchComparisonOutcome::Measured(record) => StoredSearchComparisonOutcome::Record(
                 serde_json::from_str(&encode::to_json(record))
                     .expect("a serialised record is valid JSON"),
@@ -87,7 +87,7 @@ pub fn to_json(search: &Search) -> String {
                 StoredSearchComparisonOutcome::NotBuilt {
                     side: *side,
                     cause: words::commit_failure(failure),
-                    typed_cause: Typed::of(failure),
+                    typed_cause: StoredTypedValue::of(failure),
                 }
             }
         },
@@ -95,7 +95,7 @@ pub fn to_json(search: &Search) -> String {
     let broken = |broken: &BrokenCommit| StoredBrokenCommit {
         commit: broken.commit.clone(),
         cause: words::commit_failure_summary(&broken.failure),
-        typed_cause: Typed::of(&broken.failure),
+        typed_cause: StoredTypedValue::of(&broken.failure),
     };
     let file = StoredSearch {
         search_format: FORMAT,
@@ -103,9 +103,9 @@ pub fn to_json(search: &Search) -> String {
             rest: search,
             broken: search.broken.iter().map(broken).collect(),
             warnings: search.warnings.iter().map(words::search::warning).collect(),
-            typed_warnings: Typed::list(&search.warnings),
+            typed_warnings: StoredTypedValue::list(&search.warnings),
         },
-        trials: search.comparisons.iter().map(stored).collect(),
+        comparisons: search.comparisons.iter().map(stored).collect(),
     };
     serde_json::to_string(&file).expect("a search is plain data") + "\n"
 }
@@ -132,7 +132,7 @@ fn read(text: &str) -> Result<Search> {
     );
     let file: StoredSearch<Search> = serde_json::from_str(text).context("the search is damaged")?;
     let comparison = |stored: StoredSearchComparison| {
-        let outcome = match stored.attempt {
+        let outcome = match stored.outcome {
             StoredSearchComparisonOutcome::Record(record) => {
                 SearchComparisonOutcome::Measured(decode::from_json(&record.to_string())?.into())
             }
@@ -158,7 +158,7 @@ fn read(text: &str) -> Result<Search> {
     let result = file.search;
     Ok(Search {
         comparisons: file
-            .trials
+            .comparisons
             .into_iter()
             .map(comparison)
             .collect::<Result<_>>()?,
@@ -172,6 +172,6 @@ fn read(text: &str) -> Result<Search> {
     })
 }
 
-fn commit_failure(typed: Typed<CommitFailure>, sentence: String) -> CommitFailure {
+fn commit_failure(typed: StoredTypedValue<CommitFailure>, sentence: String) -> CommitFailure {
     typed.0.unwrap_or(CommitFailure::Sentence(sentence))
 }

@@ -16,8 +16,8 @@ pub fn lines(search: &Search) -> Vec<String> {
         _ if !search.is_finished => Vec::new(),
         SearchKind::Bisection => bisection_lines(search),
         SearchKind::History => search
-            .course
-            .waypoints
+            .timeline
+            .measured_commits
             .iter()
             .map(|it| history_line(search, it))
             .collect(),
@@ -27,7 +27,10 @@ pub fn lines(search: &Search) -> Vec<String> {
 /// Returns whether a change between two commits is a speed-up or a slowdown, going by its sign
 /// alone.
 pub fn verdict(search: &Search, delta: &CommitDelta) -> Verdict {
-    let sign = search.followed.as_ref().map_or(1.0, |it| it.better.sign());
+    let sign = search
+        .tracked_metric
+        .as_ref()
+        .map_or(1.0, |it| it.better.sign());
     if delta.delta_pct * sign > 0.0 {
         Verdict::Faster
     } else {
@@ -40,22 +43,22 @@ pub fn verdict(search: &Search, delta: &CommitDelta) -> Verdict {
 /// shows no sign of a change. If that leaves nothing, one span is returned anyway, preferably an
 /// undecided one.
 pub fn reported_spans(search: &Search) -> Vec<&CommitSpan> {
-    let all = || search.course.stretches.iter();
-    let mut notable = Vec::from_iter(all().filter(|it| match it.profile {
-        ChangePattern::Undecided(UndecidedReason::Timer(_)) => it.link.excludes_zero(),
-        ChangePattern::Level => false,
+    let all = || search.timeline.spans.iter();
+    let mut notable = Vec::from_iter(all().filter(|it| match it.pattern {
+        ChangePattern::Undecided(UndecidedReason::TimerChanged(_)) => it.delta.excludes_zero(),
+        ChangePattern::Unchanged => false,
         _ => true,
     }));
     if notable.is_empty() {
-        notable.extend(all().max_by_key(|it| it.profile != ChangePattern::Level));
+        notable.extend(all().max_by_key(|it| it.pattern != ChangePattern::Unchanged));
     }
     notable
 }
 
 /// Returns the word for a commit span in the `outcome=` field of a `BENCH_BISECT` line.
 pub fn outcome_word(span: &CommitSpan) -> &'static str {
-    match span.profile {
-        ChangePattern::Level => "none",
+    match span.pattern {
+        ChangePattern::Unchanged => "none",
         ChangePattern::Step => "found",
         ChangePattern::Range => "range",
         ChangePattern::Gradual => "gradual",
@@ -92,30 +95,32 @@ fn push_delta_fields(line: &mut String, delta: &CommitDelta) {
 /// `merge` is the span that ends in the merge commit.
 fn bisect_line(search: &Search, span: &CommitSpan, merge: Option<&CommitSpan>) -> String {
     let mut line = format!("BENCH_BISECT outcome={}", outcome_word(span));
-    if span.profile == ChangePattern::Step {
+    if span.pattern == ChangePattern::Step {
         push_field(&mut line, "commit", span.to.short());
     } else {
         push_field(&mut line, "from", span.from.short());
         push_field(&mut line, "to", span.to.short());
     }
-    push_delta_fields(&mut line, &span.link);
+    push_delta_fields(&mut line, &span.delta);
     let mut field = |name: &str, value: &str| push_field(&mut line, name, value);
-    match &span.profile {
-        ChangePattern::Level => {}
-        ChangePattern::Undecided(UndecidedReason::Time) => field("reason", "time"),
-        ChangePattern::Undecided(UndecidedReason::Scatter) => field("reason", "neighbours"),
-        ChangePattern::Undecided(UndecidedReason::Timer(_) | UndecidedReason::Clock(_)) => {
-            field("reason", "timer")
+    match &span.pattern {
+        ChangePattern::Unchanged => {}
+        ChangePattern::Undecided(UndecidedReason::TooImprecise) => field("reason", "time"),
+        ChangePattern::Undecided(UndecidedReason::ErraticNeighbours) => {
+            field("reason", "neighbours")
         }
-        ChangePattern::Undecided(UndecidedReason::Unsettled | UndecidedReason::Stalls(_)) => {
+        ChangePattern::Undecided(
+            UndecidedReason::TimerChanged(_) | UndecidedReason::ClockDisagrees(_),
+        ) => field("reason", "timer"),
+        ChangePattern::Undecided(UndecidedReason::Unsettled | UndecidedReason::HiddenStalls(_)) => {
             field("reason", "unreliable")
         }
-        _ => field("verdict", &verdict(search, &span.link).to_string()),
+        _ => field("verdict", &verdict(search, &span.delta).to_string()),
     }
     if let Some(merge) = merge {
         field("merge", merge.to.short());
     }
-    if let Some(metric) = &search.followed {
+    if let Some(metric) = &search.tracked_metric {
         field("metric", &metric.name);
     }
     line
@@ -134,9 +139,9 @@ pub fn step_label(
         end = it.commits.saturating_add(end);
         end >= measured.position
     })?;
-    let delta = measured.since_the_last.as_ref()?;
-    Some(match span.profile {
-        ChangePattern::Level => return None,
+    let delta = measured.since_previous.as_ref()?;
+    Some(match span.pattern {
+        ChangePattern::Unchanged => return None,
         ChangePattern::Step | ChangePattern::Range => verdict(search, delta).to_string(),
         ChangePattern::Gradual | ChangePattern::Undecided(_) => outcome_word(span).to_owned(),
     })
@@ -147,13 +152,13 @@ fn history_line(search: &Search, measured: &MeasuredCommit) -> String {
     push_field(&mut line, "commit", measured.commit.short());
     push_field(&mut line, "position", &measured.position.to_string());
     push_field(&mut line, "value", &plain_number(measured.value));
-    if let Some(delta) = &measured.since_the_first {
+    if let Some(delta) = &measured.since_first {
         push_delta_fields(&mut line, delta);
     }
-    if let Some(label) = step_label(search, &search.course.stretches, measured) {
+    if let Some(label) = step_label(search, &search.timeline.spans, measured) {
         push_field(&mut line, "step", &label);
     }
-    if let Some(metric) = &search.followed {
+    if let Some(metric) = &search.tracked_metric {
         push_field(&mut line, "metric", &metric.name);
         push_field(&mut line, "unit", &metric.unit);
     }

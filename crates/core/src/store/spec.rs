@@ -125,7 +125,7 @@ mod tests {
             launch_timeout: time(7),
             search_goal: Some(crate::model::SearchGoal {
                 metric: Some("speed".into()),
-                question: crate::model::SearchQuestion::Half {
+                question: crate::model::SearchQuestion::WhichHalf {
                     change: -0.1,
                     variance: 1e-5,
                 },

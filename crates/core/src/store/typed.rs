@@ -11,30 +11,30 @@ use std::borrow::Cow;
 /// that this version does not understand counts as no value.
 #[derive(Serialize)]
 #[serde(transparent)]
-pub struct Typed<T>(pub Option<T>);
+pub struct StoredTypedValue<T>(pub Option<T>);
 
-impl<T> Typed<T> {
+impl<T> StoredTypedValue<T> {
     pub fn is_absent(&self) -> bool {
         self.0.is_none()
     }
 }
 
-impl<T: Serialize + Clone> Typed<T> {
+impl<T: Serialize + Clone> StoredTypedValue<T> {
     /// Wraps `value`, unless it or a part of it is known only by its sentence. Those variants are
     /// the ones that refuse to be serialised.
-    pub fn of(value: &T) -> Typed<T> {
+    pub fn of(value: &T) -> StoredTypedValue<T> {
         let is_typed = serde_json::to_writer(std::io::sink(), value).is_ok();
-        Typed(is_typed.then(|| value.clone()))
+        StoredTypedValue(is_typed.then(|| value.clone()))
     }
 
     /// Returns the list to store beside the sentences of `values`, in the same order. It is empty
     /// if none of them is typed.
-    pub fn list<'a>(values: impl IntoIterator<Item = &'a T>) -> Vec<Typed<T>>
+    pub fn list<'a>(values: impl IntoIterator<Item = &'a T>) -> Vec<StoredTypedValue<T>>
     where
         T: 'a,
     {
-        let list = Vec::from_iter(values.into_iter().map(Typed::of));
-        if list.iter().all(Typed::is_absent) {
+        let list = Vec::from_iter(values.into_iter().map(StoredTypedValue::of));
+        if list.iter().all(StoredTypedValue::is_absent) {
             return Vec::new();
         }
         list
@@ -44,7 +44,7 @@ impl<T: Serialize + Clone> Typed<T> {
 /// Reads a list of sentences and the list of typed values beside it. Each typed value is preferred
 /// to the sentence at the same index, which `from_sentence` wraps otherwise.
 pub fn prefer_typed<T>(
-    typed: Vec<Typed<T>>,
+    typed: Vec<StoredTypedValue<T>>,
     sentences: Vec<String>,
     from_sentence: fn(String) -> T,
 ) -> Vec<T> {
@@ -57,20 +57,20 @@ pub fn prefer_typed<T>(
     values.collect()
 }
 
-impl<T> Default for Typed<T> {
-    fn default() -> Typed<T> {
-        Typed(None)
+impl<T> Default for StoredTypedValue<T> {
+    fn default() -> StoredTypedValue<T> {
+        StoredTypedValue(None)
     }
 }
 
-impl<'de, T: DeserializeOwned> Deserialize<'de> for Typed<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Typed<T>, D::Error> {
+impl<'de, T: DeserializeOwned> Deserialize<'de> for StoredTypedValue<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<StoredTypedValue<T>, D::Error> {
         let json = serde_json::Value::deserialize(deserializer)?;
-        Ok(Typed(serde_json::from_value(json).ok()))
+        Ok(StoredTypedValue(serde_json::from_value(json).ok()))
     }
 }
 
-impl<T: JsonSchema> JsonSchema for Typed<T> {
+impl<T: JsonSchema> JsonSchema for StoredTypedValue<T> {
     fn inline_schema() -> bool {
         true
     }

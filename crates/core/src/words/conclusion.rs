@@ -5,14 +5,14 @@
 use super::finding::unsettled;
 use super::percent::FormattedChange;
 use crate::model::{
-    Comparison, Conclusion, GateOutcome, MIN_ROUNDS_TO_PASS, Measurements, Remedy, Row, SideId,
-    VerdictCoverage,
+    Comparison, Conclusion, GateOutcome, InconclusiveRemedy, MIN_ROUNDS_TO_PASS, Measurements, Row,
+    SideId, VerdictCoverage,
 };
 use crate::text;
 
 /// The changes, in percent, that code layout alone might cause. Layout was seen to change a speed
 /// by 20%, but it does not double or halve one.
-const LAYOUT_MAY_EXPLAIN: std::ops::Range<f64> = -50.0..100.0;
+const LAYOUT_EFFECT_RANGE_PCT: std::ops::Range<f64> = -50.0..100.0;
 
 /// Returns the sentences that explain a comparison's verdict.
 pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Comparison) -> String {
@@ -20,7 +20,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
     let candidate = row.side;
     let metric = &measurements.metrics[row.metric].name;
     let decimals = FormattedChange::of(comparison, plan.spec.schedule).shown_decimals();
-    let best_cells = &measurements.cells[row.cell].winners;
+    let best_cells = &measurements.cells[row.cell].best_cells;
     let is_identical = plan.identical_to_baseline.contains(&candidate)
         && best_cells.first() == best_cells.get(candidate);
     let [a, b] = [SideId::A, candidate].map(|side| &plan.sides[side]);
@@ -47,7 +47,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
                                       the code is not the cause."
                     .into(),
                 Some(flag)
-                    if !is_one_build && LAYOUT_MAY_EXPLAIN.contains(&comparison.delta_pct) =>
+                    if !is_one_build && LAYOUT_EFFECT_RANGE_PCT.contains(&comparison.delta_pct) =>
                 {
                     format!(
                         " Code layout alone can move a CPU result; to test for it, build with \
@@ -74,7 +74,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
             if coverage.excludes_outliers {
                 "that one side has more odd launches".to_owned()
             } else {
-                not_excluded(comparison.b.launches)
+                undetected_slow_launches(comparison.b.launches)
             }
         ),
         Conclusion::CannotTell(remedy) => {
@@ -155,7 +155,7 @@ fn coverage_sentence(coverage: &VerdictCoverage) -> String {
 /// Describes the slow launches that a run of this many launches could have missed. By the rule of
 /// three, n launches miss an event of probability 3/n one time in twenty. `launches` is 0 for a
 /// comparison read from a result line, which does not give the number.
-fn not_excluded(launches: usize) -> String {
+fn undetected_slow_launches(launches: usize) -> String {
     match launches {
         0..=3 => "that some launches are slow".to_owned(),
         _ => format!("slow launches rarer than 3 in {launches}"),
@@ -168,7 +168,7 @@ pub fn early_pass_caveat(launches: usize) -> Option<String> {
     (launches < MIN_ROUNDS_TO_PASS).then(|| {
         format!(
             "on so few rounds, the gate cannot exclude {}",
-            not_excluded(launches)
+            undetected_slow_launches(launches)
         )
     })
 }
@@ -183,16 +183,16 @@ pub fn gate(gate: GateOutcome, threshold_pct: f64) -> String {
     }
 }
 
-fn advice(remedy: Remedy) -> String {
+fn advice(remedy: InconclusiveRemedy) -> String {
     match remedy {
-        Remedy::MoreDigits => {
+        InconclusiveRemedy::MoreDigits => {
             "more launches will not help unless the program prints more digits".into()
         }
-        Remedy::MoreLaunches { per_side, seconds } if seconds > 0.0 => format!(
+        InconclusiveRemedy::MoreLaunches { per_side, seconds } if seconds > 0.0 => format!(
             "about {per_side} more launches a side ({} longer) should settle it",
             text::seconds(seconds)
         ),
-        Remedy::MoreLaunches { per_side, .. } => {
+        InconclusiveRemedy::MoreLaunches { per_side, .. } => {
             format!("about {per_side} more launches a side should settle it")
         }
     }

@@ -21,9 +21,9 @@ fn id_and_subject(commit: &Commit) -> String {
 /// Describes the change across a span of commits. `direction` is `faster` or `slower`.
 pub fn describe_span(search: &Search, span: &CommitSpan, direction: &str) -> String {
     let (from, to) = (span.from.short(), span.to.short());
-    let change = FormattedChange::of_commit_delta(&span.link).with_interval();
+    let change = FormattedChange::of_commit_delta(&span.delta).with_interval();
     let range = format!("the {} after {from}, up to {to}", commits(span.commits));
-    match &span.profile {
+    match &span.pattern {
         ChangePattern::Step => format!(
             "{} made it {direction}: {change}.",
             id_and_subject(&span.to)
@@ -44,13 +44,13 @@ pub fn describe_span(search: &Search, span: &CommitSpan, direction: &str) -> Str
             "It got {direction} little by little over {range}: {change}. No single commit \
              explains that."
         ),
-        ChangePattern::Level if search.kind == SearchKind::History => {
+        ChangePattern::Unchanged if search.kind == SearchKind::History => {
             format!(
                 "No step beyond the margin of ±{}% was seen; the ends differ by {change}.",
                 search.margin_pct
             )
         }
-        ChangePattern::Level => format!(
+        ChangePattern::Unchanged => format!(
             "The ends differ by {change}, and the margin is ±{}%. A finer --precision looks for \
              smaller changes, and `bench history` for changes that cancel out.",
             search.margin_pct
@@ -72,11 +72,13 @@ pub fn describe_span(search: &Search, span: &CommitSpan, direction: &str) -> Str
 
 fn reason(search: &Search, undecided_reason: &UndecidedReason) -> String {
     match undecided_reason {
-        UndecidedReason::Time if !search.is_finished => "The search did not get further.".into(),
-        UndecidedReason::Time => {
+        UndecidedReason::TooImprecise if !search.is_finished => {
+            "The search did not get further.".into()
+        }
+        UndecidedReason::TooImprecise => {
             "There was too little time, or the program prints too few digits, to tell more.".into()
         }
-        UndecidedReason::Scatter => format!(
+        UndecidedReason::ErraticNeighbours => format!(
             "Neighbouring commits disagree, up and down. Real steps side by side cannot be told \
              from builds whose layout gives each a speed of its own, so none is named; the table \
              has each one's change.{}",
@@ -86,18 +88,18 @@ fn reason(search: &Search, undecided_reason: &UndecidedReason) -> String {
                 .map(|flag| format!(" Try building with {flag}."))
                 .unwrap_or_default()
         ),
-        UndecidedReason::Timer(files) => format!(
+        UndecidedReason::TimerChanged(files) => format!(
             "The timer changed there ({}), and no clock of ours confirms them, so that is no \
              known change of speed.",
             files.join(", ")
         ),
-        UndecidedReason::Clock(pct) => format!(
+        UndecidedReason::ClockDisagrees(pct) => format!(
             "Our own clock says {pct:+.1}%, so the program's timer is not to be believed there."
         ),
         UndecidedReason::Unsettled => {
             "A speed had not settled; use a longer --warmup, or a longer run of the program.".into()
         }
-        UndecidedReason::Stalls(pct) => format!(
+        UndecidedReason::HiddenStalls(pct) => format!(
             "They hide stalls: by the readings' mean over time it is {pct:+.1}%. To count \
              stalls, use a counter, wall time or reduce = \"mean\"."
         ),
@@ -112,16 +114,16 @@ fn likely_range_sentence(span: &CommitSpan) -> String {
             to.short()
         )
     };
-    span.likely.as_ref().map(narrowed).unwrap_or_default()
+    span.likely_range.as_ref().map(narrowed).unwrap_or_default()
 }
 
 /// Returns the notes below a search's result: its caveats, the commits that it skipped, and
 /// suggested next steps.
 pub fn notes(search: &Search) -> Vec<String> {
-    let spans = &search.course.stretches;
+    let spans = &search.timeline.spans;
     let mut notes = Vec::new();
     if let Some((rows, changed)) = search
-        .followed
+        .tracked_metric
         .as_ref()
         .and_then(|it| it.chosen_among.as_ref())
     {
@@ -137,7 +139,7 @@ pub fn notes(search: &Search) -> Vec<String> {
         });
     }
     let is_unsearched_merge = |it: &&CommitSpan| {
-        it.profile == ChangePattern::Step && it.to.is_merge && it.branch.is_none()
+        it.pattern == ChangePattern::Step && it.to.is_merge && it.branch.is_none()
     };
     for CommitSpan { from, to, .. } in spans.iter().filter(is_unsearched_merge) {
         let (from, to) = (from.short(), to.short());
@@ -145,9 +147,9 @@ pub fn notes(search: &Search) -> Vec<String> {
             "{to} is a merge; `bench bisect {from} {to} --into-merges` looks inside it"
         ));
     }
-    let is_decided = |it: &CommitSpan| !matches!(it.profile, ChangePattern::Undecided(_));
+    let is_decided = |it: &CommitSpan| !matches!(it.pattern, ChangePattern::Undecided(_));
     let unexplained = |it: &&CommitSpan| {
-        let branch_spans = it.branch.as_ref().map_or(&[][..], |it| &it.stretches);
+        let branch_spans = it.branch.as_ref().map_or(&[][..], |it| &it.spans);
         !branch_spans.is_empty()
             && branch_spans.iter().all(is_decided)
             && it.changes_in_merged_branch().is_none()
@@ -159,10 +161,12 @@ pub fn notes(search: &Search) -> Vec<String> {
             merge.to.short()
         ));
     }
-    let unchanged = spans.iter().filter(|it| it.profile == ChangePattern::Level);
-    let imprecise = unchanged.filter(|it| it.link.may_hide_change(search.margin_pct));
+    let unchanged = spans
+        .iter()
+        .filter(|it| it.pattern == ChangePattern::Unchanged);
+    let imprecise = unchanged.filter(|it| it.delta.may_hide_change(search.margin_pct));
     let bound_pct = imprecise
-        .map(|it| it.link.max_change_pct())
+        .map(|it| it.delta.max_change_pct())
         .reduce(f64::max);
     if let Some(bound_pct) = bound_pct.filter(|it| spans.len() > 1 && it.is_finite()) {
         let lacked_time = search.kind == SearchKind::History
@@ -177,7 +181,7 @@ pub fn notes(search: &Search) -> Vec<String> {
         ));
     }
     let may_be_layout =
-        |it: &CommitSpan| it.profile == ChangePattern::Step && it.link.abs_log_ratio() < 2f64.ln();
+        |it: &CommitSpan| it.pattern == ChangePattern::Step && it.delta.abs_log_ratio() < 2f64.ln();
     if let Some(flag) = search
         .alignment_flag
         .as_ref()

@@ -78,7 +78,7 @@ pub async fn assemble(
         interrupt,
     };
     assembler.install_inputs()?;
-    let receipts = match assembler.reusable_sides() {
+    let receipts = match assembler.receipts_of_reusable_copies() {
         Some(receipts) => receipts,
         None => {
             let receipts = assembler.install_sides().await?;
@@ -131,7 +131,7 @@ async fn store_and_reuse_keys(
 ) -> Result<(PerSide<String>, PerSide<String>)> {
     let builds_any = build_plan.scripts().next().is_some();
     let toolchain = if builds_any {
-        Some(HostToolchain::find().await?)
+        Some(HostToolchain::detect().await?)
     } else {
         None
     };
@@ -188,7 +188,7 @@ impl BundleAssembler<'_> {
 
     /// Returns the sides' receipts if all the copies in the bundle can be kept. It is all or none,
     /// because a side with warm caches must not be compared with one that starts cold.
-    fn reusable_sides(&self) -> Option<PerSide<BuildReceipt>> {
+    fn receipts_of_reusable_copies(&self) -> Option<PerSide<BuildReceipt>> {
         if !CacheWarmth::of(self.root).is_equally_warm(self.keys.keys()) {
             return None;
         }
@@ -294,7 +294,7 @@ impl BundleAssembler<'_> {
         }
         for (side, receipt) in receipts.into_iter_enumerated() {
             if self.build_plan.identical_earlier_side(side).is_none()
-                && let Some(pointers) = receipt.made.lfs_pointers
+                && let Some(pointers) = receipt.metadata.lfs_pointers
             {
                 manifest.warnings.push(pointers.finding(side));
             }

@@ -22,7 +22,7 @@ use walkdir::WalkDir;
 /// overwrite.
 pub(super) const BUNDLE_MARKER: &str = ".bench-bundle";
 const LIMIT_VARIABLE: &str = "BENCH_CACHE_LIMIT";
-const DEFAULT_LIMIT: u64 = 20 << 30;
+const DEFAULT_LIMIT_BYTES: u64 = 20 << 30;
 /// The name of the file whose timestamp records when a cache item was last used. It holds the
 /// item's size in bytes, if that has been counted since.
 const LAST_USED_FILE: &str = ".used";
@@ -75,7 +75,7 @@ impl CacheSection {
 /// Returns the cache's size limit in bytes, from `BENCH_CACHE_LIMIT` or the default.
 pub fn limit() -> Result<u64> {
     let Some(given) = folders::env_var(LIMIT_VARIABLE) else {
-        return Ok(DEFAULT_LIMIT);
+        return Ok(DEFAULT_LIMIT_BYTES);
     };
     recipe::parse_size(&given)
         .ok_or_else(|| refusal!("{LIMIT_VARIABLE} is `{given}`; give a size such as 500M or 50G"))

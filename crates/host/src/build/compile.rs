@@ -16,7 +16,7 @@ use bench_read::output::describe_exit;
 use bench_read::output::{OutputHandler, ProcessEnd};
 use bench_runner::bundle::build_site::SIDE_FOLDER;
 use bench_runner::bundle::{INPUTS, TREE, environment, python, relocation};
-use bench_runner::console::LiveLine;
+use bench_runner::console::TerminalStatusLine;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::process;
 use std::path::Path;
@@ -52,7 +52,8 @@ pub async fn build_entry(
         ..BuildMetadata::default()
     };
     if let Some(script) = build_plan.script(side) {
-        metadata.consulted = NamesInBuildFiles::scan(script.expose(), &side_folder.join(TREE))?;
+        metadata.referenced_names =
+            NamesInBuildFiles::scan(script.expose(), &side_folder.join(TREE))?;
         if build_plan.extras().has_inputs() {
             link_shared_inputs(build_plan, store, entry, interrupt).await?;
         }
@@ -60,7 +61,7 @@ pub async fn build_entry(
             source::refresh_index(tree)?;
         }
         let mut shared_packages = python::SharedPackagesSnapshot::default();
-        if metadata.consulted.may_install_for_python() {
+        if metadata.referenced_names.may_install_for_python() {
             python::refuse_a_shared_install(script.expose())?;
             shared_packages = python::make_venv(&side_folder).await?;
         }
@@ -74,7 +75,7 @@ pub async fn build_entry(
         reuse::install_compiler_wrappers(
             &mut command,
             script.expose(),
-            &metadata.consulted,
+            &metadata.referenced_names,
             [entry, &side_folder],
             &related,
         )?;
@@ -170,7 +171,7 @@ async fn run_build(
     }
     let mut printer = BuildOutputPrinter {
         log: BuildLog::default(),
-        live: LiveLine::default(),
+        live: TerminalStatusLine::default(),
         secrets: &build_plan.secrets(),
     };
     let (end, _) = process::supervise(command, &mut printer, interrupt)
@@ -192,7 +193,7 @@ async fn run_build(
 struct BuildOutputPrinter<'a> {
     secrets: &'a [Secret],
     log: BuildLog,
-    live: LiveLine,
+    live: TerminalStatusLine,
 }
 
 impl OutputHandler for BuildOutputPrinter<'_> {

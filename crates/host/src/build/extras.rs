@@ -29,7 +29,7 @@ pub struct ExtraFiles {
     /// because that folder must match the baseline's.
     files_to_remove: HashMap<Oid, BTreeSet<PathBuf>>,
     /// The paths of the overlay files that were read from disk, and not from a commit.
-    overlay_files: Vec<PathBuf>,
+    overlay_source_paths: Vec<PathBuf>,
     /// Each input's path in the tree, and the path of the user's file that it comes from.
     inputs: Vec<(PathBuf, PathBuf)>,
 }
@@ -94,7 +94,10 @@ impl ExtraFiles {
                         .extend(added.map(|file| file.path));
                 }
             }
-            for (file, content) in baseline_files.iter().zip(source.contents(&baseline_files)?) {
+            for (file, content) in baseline_files
+                .iter()
+                .zip(source.read_files(&baseline_files)?)
+            {
                 let mode = if file.mode == SYMLINK_MODE {
                     SYMLINK_MODE
                 } else {
@@ -120,7 +123,7 @@ impl ExtraFiles {
             let Some(found) = find_on_disk(path) else {
                 refuse!("the input `{path}` is neither beside the recipe nor in the checkout")
             };
-            let files = files_under(path, &found)?;
+            let files = files_on_disk_under(path, &found)?;
             refuse_input_hiding_a_change(path, &files, source, commits)?;
             extras.inputs.extend(files);
         }
@@ -128,7 +131,7 @@ impl ExtraFiles {
     }
 
     fn add_overlay(&mut self, path: &str, found: &Path) -> Result<()> {
-        for (path, file) in files_under(path, found)? {
+        for (path, file) in files_on_disk_under(path, found)? {
             let content =
                 std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
             self.overlays.push(OverlayFile {
@@ -136,7 +139,7 @@ impl ExtraFiles {
                 content,
                 mode: file.metadata()?.mode() & 0o755,
             });
-            self.overlay_files.push(file);
+            self.overlay_source_paths.push(file);
         }
         Ok(())
     }
@@ -194,7 +197,7 @@ impl ExtraFiles {
     /// Returns the paths of the user's files that the inputs and overlays come from.
     pub fn files_read(&self) -> Vec<PathBuf> {
         let inputs = self.inputs.iter().map(|(_, file)| file);
-        inputs.chain(&self.overlay_files).cloned().collect()
+        inputs.chain(&self.overlay_source_paths).cloned().collect()
     }
 
     /// Copies the input files into the inputs folder under `root`.
@@ -283,7 +286,7 @@ fn refuse_input_hiding_a_change(
     }
     for file in tracked.iter().filter(|file| replaced.contains(&file.path)) {
         let differs = sides_with_version[&(&file.path, file.id)] < commits.len();
-        if differs && !source::is_lfs_pointer(&source.contents(std::slice::from_ref(file))?[0]) {
+        if differs && !source::is_lfs_pointer(&source.read_files(std::slice::from_ref(file))?[0]) {
             refuse!(
                 "the input `{input}` would hide {}, in which the sides differ; list only files \
                  outside git under `inputs`, or use `overlay` to give every side A's",
@@ -296,7 +299,7 @@ fn refuse_input_hiding_a_change(
 
 /// Lists the files at or below `on_disk`. Each is returned as its path in the tree, where `on_disk`
 /// becomes `path`, and its path on disk.
-fn files_under(path: &str, on_disk: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
+fn files_on_disk_under(path: &str, on_disk: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(on_disk)
         .follow_links(true)

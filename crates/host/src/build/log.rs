@@ -2,7 +2,7 @@
 //! every line. The last lines are kept so that a failure can quote them.
 
 use bench_core::text::{self, LastLines};
-use bench_runner::console::{self, LiveLine};
+use bench_runner::console::{self, TerminalStatusLine};
 
 /// Shows a build's output line by line, and keeps the last lines to quote if the build fails.
 pub struct BuildLog(LastLines);
@@ -14,9 +14,9 @@ impl Default for BuildLog {
 }
 
 impl BuildLog {
-    pub fn push(&mut self, line: &str, live: &LiveLine) {
+    pub fn push(&mut self, line: &str, live: &TerminalStatusLine) {
         let line = text::sanitise_line(line);
-        if console::is_live() {
+        if console::can_show_status_lines() {
             live.set(&line);
         } else {
             console::relay(&format!("  {line}"));

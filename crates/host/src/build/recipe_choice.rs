@@ -85,7 +85,7 @@ pub fn choose(
     if let Some(given) = given {
         return Ok(given);
     }
-    if let Some(bytes) = source.file(commits[SideId::A], FILE_NAME)? {
+    if let Some(bytes) = source.read_file(commits[SideId::A], FILE_NAME)? {
         return ChosenRecipe::new(
             &text::decode(&bytes),
             format!("{FILE_NAME} in A's tree"),
@@ -131,9 +131,9 @@ fn comes_from_a_candidate(path: &Path, source: &GitSource, commits: &PerSide<Oid
         .checkout()
         .and_then(|checkout| path.strip_prefix(checkout).ok());
     let path_in_tree = path_in_checkout.map_or(FILE_NAME.into(), Path::to_string_lossy);
-    let in_baseline = source.file(commits[SideId::A], &path_in_tree)?;
+    let in_baseline = source.read_file(commits[SideId::A], &path_in_tree)?;
     for commit in &commits[SideId::B..] {
-        let in_candidate = source.file(*commit, &path_in_tree)?;
+        let in_candidate = source.read_file(*commit, &path_in_tree)?;
         let candidate_changed_it = in_candidate.is_some() && in_candidate != in_baseline;
         // The user may have edited the file that the candidate added.
         let is_based_on_candidate =

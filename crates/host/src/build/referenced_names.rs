@@ -24,7 +24,7 @@ pub struct NamesInBuildFiles {
     /// A digest of the environment variables among `names` at build time, or `None` if none was
     /// set.
     #[serde(rename = "values")]
-    values: Option<String>,
+    variables_digest: Option<String>,
     /// The programs whose path the build looks up, as with `which`. `$` stands for a program that
     /// is named by a variable.
     #[serde(skip)]
@@ -67,18 +67,18 @@ impl NamesInBuildFiles {
         }
         let mut texts_searched = 0;
         while texts_searched < texts.len() {
-            let named = matches(&file_name, &texts[texts_searched..]);
+            let named = all_matches(&file_name, &texts[texts_searched..]);
             texts_searched = texts.len();
             for (_, path) in scripts.extract_if(.., |(name, _)| named.contains(name)) {
                 texts.push(read(&path)?);
             }
         }
-        let names = matches(&word, &texts);
+        let names = all_matches(&word, &texts);
         let lookup = regex(r#"(?:which|whereis|command -v|type -[pP])[\s("']+(\$|[\w+]+)"#);
         let lookups = texts.iter().flat_map(|text| lookup.captures_iter(text));
         Ok(NamesInBuildFiles {
             located_programs: lookups.map(|found| found[1].to_owned()).collect(),
-            values: digest_of_variables(&names),
+            variables_digest: digest_of_variables(&names),
             names,
         })
     }
@@ -104,12 +104,12 @@ impl NamesInBuildFiles {
     }
 
     /// Whether the environment variables that the build may read still have the same values.
-    pub fn is_unchanged(&self) -> bool {
-        digest_of_variables(&self.names) == self.values
+    pub fn variables_are_unchanged(&self) -> bool {
+        digest_of_variables(&self.names) == self.variables_digest
     }
 }
 
-fn matches(pattern: &Regex, texts: &[String]) -> BTreeSet<String> {
+fn all_matches(pattern: &Regex, texts: &[String]) -> BTreeSet<String> {
     let found = texts.iter().flat_map(|text| pattern.find_iter(text));
     found.map(|found| found.as_str().to_owned()).collect()
 }

@@ -68,7 +68,9 @@ impl BuildStore {
     pub fn valid_receipt_in(&self, folder: &Path) -> Option<BuildReceipt> {
         let receipt: BuildReceipt =
             serde_json::from_slice(&std::fs::read(BuildReceipt::path_in(folder)).ok()?).ok()?;
-        (receipt.era == self.generation && receipt.made.consulted.is_unchanged()).then_some(receipt)
+        (receipt.generation == self.generation
+            && receipt.metadata.referenced_names.variables_are_unchanged())
+        .then_some(receipt)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = PathBuf> {
@@ -103,7 +105,7 @@ pub struct BuildMetadata {
     /// The names that the build's files mention, which show whether a relevant environment variable
     /// has changed since.
     #[serde(rename = "consulted")]
-    pub consulted: NamesInBuildFiles,
+    pub referenced_names: NamesInBuildFiles,
 }
 
 /// The file that marks a build's folder as complete, and says what it was built from.
@@ -113,9 +115,9 @@ pub struct BuildReceipt {
     pub key: String,
     /// The store's generation at the time of the build. Each `--force` starts a new generation.
     #[serde(rename = "era")]
-    pub era: String,
+    pub generation: String,
     #[serde(rename = "made")]
-    pub made: BuildMetadata,
+    pub metadata: BuildMetadata,
 }
 
 impl BuildReceipt {
@@ -153,8 +155,8 @@ impl StoreEntry<'_> {
             Ok(metadata) => {
                 let receipt = BuildReceipt {
                     key: self.key.clone(),
-                    era: self.store.generation.clone(),
-                    made: metadata,
+                    generation: self.store.generation.clone(),
+                    metadata,
                 };
                 receipt.write(&self.folder)?;
                 Ok(receipt)

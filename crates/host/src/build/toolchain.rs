@@ -30,7 +30,7 @@ pub struct HostToolchain {
 }
 
 impl HostToolchain {
-    pub async fn find() -> Result<HostToolchain> {
+    pub async fn detect() -> Result<HostToolchain> {
         // Run outside the checkout, where a file such as `rust-toolchain` could select a toolchain
         // that the builds do not use.
         let mut shell = tokio::process::Command::new("sh");

@@ -110,7 +110,7 @@ async fn dockerfile_and_digest(
         bases = BaseImages::choose(recipe, Some(&local_name), builds_rust);
     }
     let run_base_id = run_base.id.unwrap_or_default();
-    let runner_image = runner::image(
+    let runner_image = runner::find_or_build_image(
         builder,
         &bases.run,
         &run_base_id,
@@ -157,7 +157,7 @@ async fn dockerfile_and_digest(
             // A bundle's files may have changed in any way. A random digest forces a build, and
             // leaves the decision to the engine's layer cache.
             digest_parts.push(uuid::Uuid::new_v4().to_string());
-            DockerfileStages::for_built_bundle(&contents::baked_folders(bundle))
+            DockerfileStages::for_built_bundle(&contents::folders_to_copy(bundle))
         }
     };
     let dockerfile = stages.finish(recipe, &bases, &runner_image);

@@ -54,7 +54,7 @@ impl ImageContents {
 
     fn check_for_secrets(&self) -> Result<()> {
         let (manifest, recipe) = (self.manifest(), &self.workload().recipe);
-        let values = recipe.vars.values(&manifest.vars)?.exposed();
+        let values = recipe.vars.resolve(&manifest.vars)?.exposed();
         let mut secret_names = Vec::new();
         for (name, value) in values.iter().chain(&recipe.run.env) {
             let is_literal =
@@ -118,7 +118,7 @@ impl ImageContents {
         let mut manifest = self.manifest().clone().with_build_command_hidden();
         match self {
             ImageContents::Built(bundle) => {
-                for folder in baked_folders(bundle) {
+                for folder in folders_to_copy(bundle) {
                     context
                         .add_world_writable_folder(&folder, &bundle.root.join(&folder))
                         .with_context(|| format!("cannot pack {folder}"))?;
@@ -217,7 +217,7 @@ fn pack_side(
 
 /// Returns the folders of a built bundle that are copied into an image. The sides' home folders are
 /// left out, with whatever launches cached in them.
-pub(super) fn baked_folders(bundle: &Bundle) -> Vec<String> {
+pub(super) fn folders_to_copy(bundle: &Bundle) -> Vec<String> {
     let mut folders = Vec::new();
     if bundle.root.join(INPUTS).is_dir() {
         folders.push(INPUTS.to_owned());

@@ -5,7 +5,7 @@ use super::engine::{DockerEngine, engine_error_message, platform_of};
 use crate::build::BuildLog;
 use anyhow::{Context as _, Result, ensure};
 use bench_core::{folders, text};
-use bench_runner::console::LiveLine;
+use bench_runner::console::TerminalStatusLine;
 use bollard::models::BuildInfoAux;
 use bollard::query_parameters::{BuildImageOptions, BuilderVersion};
 use futures_util::TryStreamExt;
@@ -246,7 +246,7 @@ impl ImageBuilder<'_> {
 /// should quote only the output of the step that failed.
 #[derive(Default)]
 struct BuildStepLogs {
-    live: LiveLine,
+    live: TerminalStatusLine,
     /// Each step's output, by the step's digest. The classic builder's is all under the empty key.
     by_step: HashMap<String, BuildLog>,
     failed_step: Option<String>,

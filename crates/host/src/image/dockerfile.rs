@@ -7,9 +7,9 @@ use bench_read::recipe::{GpuApi, Recipe};
 use bench_runner::bundle::{INPUTS, side_folder};
 
 pub const RUST_IMAGE: &str = "rust:1.95-slim-bullseye";
-const UBUNTU: &str = "ubuntu:24.04";
-const CUDA_TOOLCHAIN: &str = "nvidia/cuda:12.8.1-devel-ubuntu24.04";
-const CUDA_RUNTIME: &str = "nvidia/cuda:12.8.1-base-ubuntu24.04";
+const UBUNTU_IMAGE: &str = "ubuntu:24.04";
+const CUDA_TOOLCHAIN_IMAGE: &str = "nvidia/cuda:12.8.1-devel-ubuntu24.04";
+const CUDA_RUNTIME_IMAGE: &str = "nvidia/cuda:12.8.1-base-ubuntu24.04";
 /// The CUPTI package, which the probe needs to time kernels. The CUDA runtime image lacks it, but
 /// has NVIDIA's package source. The `?` means that a failure to install it is tolerated.
 const CUPTI_PACKAGE: &str = "?cuda-cupti-12-8";
@@ -31,9 +31,9 @@ impl BaseImages {
     pub fn choose(recipe: &Recipe, given: Option<&str>, builds_rust: bool) -> BaseImages {
         let custom_base = given.or(recipe.image.base.as_deref());
         let (run, build) = if recipe.run.gpu == Some(GpuApi::Cuda) {
-            (CUDA_RUNTIME, CUDA_TOOLCHAIN)
+            (CUDA_RUNTIME_IMAGE, CUDA_TOOLCHAIN_IMAGE)
         } else {
-            (UBUNTU, UBUNTU)
+            (UBUNTU_IMAGE, UBUNTU_IMAGE)
         };
         let custom_build_base = given.or(recipe.image.build_base.as_deref());
         let rust = (builds_rust && given.is_none()).then(|| RUST_IMAGE.to_owned());
@@ -61,7 +61,7 @@ pub fn build_mentions(build_plan: &BuildPlan, tool: &str) -> bool {
 pub struct DockerfileStages {
     text: String,
     /// The lines of the final stage that copy the bundle in.
-    copies: Vec<String>,
+    copy_lines: Vec<String>,
 }
 
 impl DockerfileStages {
@@ -70,7 +70,7 @@ impl DockerfileStages {
     pub fn for_built_bundle(folders: &[String]) -> DockerfileStages {
         DockerfileStages {
             text: String::new(),
-            copies: [make_world_writable_folders(folders)]
+            copy_lines: [make_world_writable_folders(folders)]
                 .into_iter()
                 .chain(folders.iter().map(|folder| copy_from_context(folder)))
                 .collect(),
@@ -118,10 +118,7 @@ impl DockerfileStages {
                 "COPY --from=build-{built_folder} /opt/bench/{built_folder}/ /opt/bench/{folder}/"
             ));
         }
-        DockerfileStages {
-            text,
-            copies: copy_lines,
-        }
+        DockerfileStages { text, copy_lines }
     }
 
     /// Appends the final stage, and returns the whole Dockerfile. `runner_image` holds the bench
@@ -141,7 +138,7 @@ impl DockerfileStages {
             )
             .replace("@CAPABILITIES@", capabilities)
             .replace("@RUNNER@", runner_image)
-            .replace("@SIDES@", &self.copies.join("\n"))
+            .replace("@SIDES@", &self.copy_lines.join("\n"))
             .replace(
                 "@PACKAGES@",
                 &exec_form_arguments(&run_packages(recipe, bases)),
@@ -265,7 +262,7 @@ fn may_run_git(build_plan: &BuildPlan) -> bool {
 /// Returns the apt packages for the final stage, in the syntax of `install-packages.sh`.
 fn run_packages(recipe: &Recipe, bases: &BaseImages) -> Vec<String> {
     let mut packages = recipe.image.run_packages.clone();
-    if bases.run == CUDA_RUNTIME {
+    if bases.run == CUDA_RUNTIME_IMAGE {
         packages.push(CUPTI_PACKAGE.to_owned());
     }
     match recipe.run.gpu {

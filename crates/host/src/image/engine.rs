@@ -7,7 +7,7 @@ use super::name::ImageName;
 use anyhow::{Context, Result, anyhow};
 use bench_core::model::{UserText, secret};
 use bench_core::{folders, text};
-use bench_runner::console::LiveLine;
+use bench_runner::console::TerminalStatusLine;
 use bollard::auth::DockerCredentials;
 use bollard::models::ImageInspect;
 use bollard::query_parameters::{CreateImageOptions, TagImageOptions};
@@ -122,7 +122,7 @@ impl DockerEngine {
             platform: platform.to_owned(),
             ..CreateImageOptions::default()
         };
-        let live = LiveLine::default();
+        let live = TerminalStatusLine::default();
         let mut messages = std::pin::pin!(self.docker.create_image(
             Some(options),
             None,

@@ -9,15 +9,15 @@ use bench_read::recipe::Recipe;
 use bench_runner::bundle::side_folder;
 use std::collections::HashMap;
 
-const CONTENT: &str = "bench.content";
-const MODE: &str = "bench.mode";
-const ENDS: &str = "bench.ends";
-const UNTRACKED: &str = "bench.untracked";
+const CONTENT_DIGEST_LABEL: &str = "bench.content";
+const MODE_LABEL: &str = "bench.mode";
+const ENDS_LABEL: &str = "bench.ends";
+const UNTRACKED_LABEL: &str = "bench.untracked";
 const MAX_UNTRACKED_LISTED: usize = 200;
-const SPEC_FORMAT: &str = "bench.spec";
-const GPU: &str = "bench.gpu";
-const PINS: &str = "bench.pin";
-const CPUS: &str = "bench.pin-cpus";
+const SPEC_FORMAT_LABEL: &str = "bench.spec";
+const NEEDS_GPU_LABEL: &str = "bench.gpu";
+const PINS_CPUS_LABEL: &str = "bench.pin";
+const CPUS_PER_GPU_LABEL: &str = "bench.pin-cpus";
 
 /// What to tell the user, after the image's name, about an image that is too old to take a spec.
 pub const OLD_IMAGE_ADVICE: &str = "was made by an older bench, and cannot take this one's options; \
@@ -65,17 +65,17 @@ impl ImageLabels {
         let commit = |side| labels.get(&side_label(SideId(side), "commit")).cloned();
         ImageLabels {
             commits: (0..MAX_SIDES).map_while(commit).collect(),
-            content_digest: labels.get(CONTENT).cloned(),
-            mode: labels.get(MODE).cloned(),
-            untracked: labels.get(UNTRACKED).cloned(),
-            ends_by_itself: labels.get(ENDS).is_some_and(|ends| ends == "exit"),
-            needs_a_gpu: labels.get(GPU).and_then(|it| it.parse().ok()),
-            pins_cpus: labels.get(PINS).is_some_and(|it| it == "true"),
+            content_digest: labels.get(CONTENT_DIGEST_LABEL).cloned(),
+            mode: labels.get(MODE_LABEL).cloned(),
+            untracked: labels.get(UNTRACKED_LABEL).cloned(),
+            ends_by_itself: labels.get(ENDS_LABEL).is_some_and(|ends| ends == "exit"),
+            needs_a_gpu: labels.get(NEEDS_GPU_LABEL).and_then(|it| it.parse().ok()),
+            pins_cpus: labels.get(PINS_CPUS_LABEL).is_some_and(|it| it == "true"),
             cpus_per_gpu: labels
-                .get(CPUS)
+                .get(CPUS_PER_GPU_LABEL)
                 .and_then(|it| it.parse::<u16>().ok())
                 .map(usize::from),
-            spec_support: match (labels.get(SPEC_FORMAT), commit(0)) {
+            spec_support: match (labels.get(SPEC_FORMAT_LABEL), commit(0)) {
                 (Some(_), _) => SpecSupport::Supported,
                 (None, Some(_)) => SpecSupport::TooOld,
                 (None, None) => SpecSupport::Unknown,
@@ -104,25 +104,34 @@ pub fn for_image(
         "exit"
     };
     let mut labels = HashMap::from([
-        (CONTENT.to_owned(), content_digest),
-        (ENDS.to_owned(), ends.to_owned()),
+        (CONTENT_DIGEST_LABEL.to_owned(), content_digest),
+        (ENDS_LABEL.to_owned(), ends.to_owned()),
         (
-            GPU.to_owned(),
+            NEEDS_GPU_LABEL.to_owned(),
             (recipe.run.gpu.is_some() || recipe.times_kernels()).to_string(),
         ),
-        (PINS.to_owned(), recipe.run.pinning.by_default.to_string()),
-        (CPUS.to_owned(), recipe.run.pinning.cpus_per_gpu.to_string()),
-        (SPEC_FORMAT.to_owned(), store::spec::FORMAT.to_string()),
+        (
+            PINS_CPUS_LABEL.to_owned(),
+            recipe.run.pinning.by_default.to_string(),
+        ),
+        (
+            CPUS_PER_GPU_LABEL.to_owned(),
+            recipe.run.pinning.cpus_per_gpu.to_string(),
+        ),
+        (
+            SPEC_FORMAT_LABEL.to_owned(),
+            store::spec::FORMAT.to_string(),
+        ),
     ]);
     for (id, side) in manifest.sides.iter_enumerated() {
         labels.insert(side_label(id, "commit"), side.commit.clone());
         labels.insert(side_label(id, "revision"), text::printable(&side.revision));
     }
-    if let Ok(values) = recipe.vars.values(&manifest.vars)
+    if let Ok(values) = recipe.vars.resolve(&manifest.vars)
         && let Some(mode) = values.get("mode")
         && !manifest.sides[SideId::A].variant.contains("mode")
     {
-        labels.insert(MODE.to_owned(), mode.to_string());
+        labels.insert(MODE_LABEL.to_owned(), mode.to_string());
     }
     if !manifest.untracked.is_empty() {
         let mut lines = Vec::from_iter(
@@ -136,7 +145,7 @@ pub fn for_image(
         if more > 0 {
             lines.push(format!("and {more} more, which `git status` lists"));
         }
-        labels.insert(UNTRACKED.to_owned(), lines.join("\n"));
+        labels.insert(UNTRACKED_LABEL.to_owned(), lines.join("\n"));
     }
     if manifest.repository.starts_with("https://") {
         let source = manifest.repository.trim_end_matches(".git");

@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-const MAX_TAG: usize = 128;
+const MAX_TAG_LENGTH: usize = 128;
 const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
 const PATH_PART: &str = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
 
@@ -107,11 +107,11 @@ pub fn sanitise_tag(wanted: &str) -> String {
         })
         .collect();
     let cleaned = cleaned.trim_start_matches(['.', '-']);
-    if cleaned == without_slashes && (1..=MAX_TAG).contains(&cleaned.len()) {
+    if cleaned == without_slashes && (1..=MAX_TAG_LENGTH).contains(&cleaned.len()) {
         return without_slashes;
     }
     let suffix = format!("_{:.8}", text::digest(wanted));
-    let room = MAX_TAG - suffix.len();
+    let room = MAX_TAG_LENGTH - suffix.len();
     format!("{cleaned:.room$}{suffix}")
 }
 

@@ -5,7 +5,7 @@ use super::engine::{DockerEngine, engine_error_message, stored_credentials};
 use super::name::ImageName;
 use anyhow::{Result, anyhow, ensure};
 use bench_core::text;
-use bench_runner::console::LiveLine;
+use bench_runner::console::TerminalStatusLine;
 use bollard::query_parameters::{PushImageOptions, TagImageOptions};
 use futures_util::TryStreamExt;
 
@@ -54,7 +54,7 @@ pub async fn push(engine: &DockerEngine, local: &ImageName, remote: &ImageName) 
         Some(options),
         stored_credentials(host)
     ));
-    let live = LiveLine::default();
+    let live = TerminalStatusLine::default();
     let mut has_digest = false;
     while let Some(update) = updates.try_next().await.map_err(push_error)? {
         let status = update.status.unwrap_or_default();

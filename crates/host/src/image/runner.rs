@@ -10,7 +10,7 @@ use bollard::query_parameters::BuildImageOptions;
 /// Returns the name of an image that holds a runner which starts in `base`. If one must be
 /// compiled, that is done from the tar archive `sources` in `rust_image`. With no `rust_image`, the
 /// Dockerfile's default is pulled.
-pub async fn image(
+pub async fn find_or_build_image(
     builder: &ImageBuilder<'_>,
     base: &str,
     base_id: &str,

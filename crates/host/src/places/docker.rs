@@ -32,7 +32,7 @@ pub const DEFAULT_ENGINE: &str = "local";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const STOP_GRACE_SECONDS: i32 = 10;
 
-pub fn open(
+pub fn create_place(
     address: &str,
     image: &ImageName,
     spec: &RunSpec,
@@ -125,7 +125,7 @@ impl Place for DockerPlace {
             .await
     }
 
-    async fn final_log(&mut self) -> Option<String> {
+    async fn stop_and_read_log(&mut self) -> Option<String> {
         let container = self.container.as_ref()?;
         // On SIGTERM the runner prints a partial record before it exits.
         let options = StopContainerOptions {

@@ -7,7 +7,7 @@ use super::progress::RemoteProgress;
 use super::runner_log::{self, LogState};
 use crate::image::labels::OLD_IMAGE_ADVICE;
 use bench_core::model::{Record, RecordStatus};
-use bench_core::store::{import, packed, records, steps};
+use bench_core::store::{import, journal_log, packed, records};
 use bench_runner::interrupt::Interrupt;
 use indexmap::IndexSet;
 use std::path::{Path, PathBuf};
@@ -29,7 +29,7 @@ struct CollectedLog {
     text: String,
     /// The journal lines (`BENCH_STEP`) from earlier snapshots. They are kept because each snapshot
     /// holds only the end of the log.
-    steps: IndexSet<String>,
+    journal_lines: IndexSet<String>,
     /// The data folder in which the partial record is saved, and the time at which the next save is
     /// due. `None` disables these saves.
     checkpoint: Option<(PathBuf, Instant)>,
@@ -41,8 +41,9 @@ impl CollectedLog {
         let steps = self
             .text
             .lines()
-            .filter(|line| line.starts_with(steps::MARKER));
-        self.steps.extend(steps.map(|line| format!("{line}\n")));
+            .filter(|line| line.starts_with(journal_log::MARKER));
+        self.journal_lines
+            .extend(steps.map(|line| format!("{line}\n")));
         self.text = snapshot;
     }
 
@@ -65,7 +66,9 @@ impl CollectedLog {
 
     /// Recovers the last record, complete or partial, from the kept journal lines and the text.
     fn salvage(&self) -> Option<Record> {
-        runner_log::salvage_record(&(self.steps.iter().cloned().collect::<String>() + &self.text))
+        runner_log::salvage_record(
+            &(self.journal_lines.iter().cloned().collect::<String>() + &self.text),
+        )
     }
 
     fn partial_record(&self) -> Option<Record> {
@@ -138,7 +141,7 @@ async fn start_and_follow(
         // After an interrupt or a timeout, fetch the log once more. It may hold a result that
         // arrived since the last poll.
         Err(cause) => {
-            if let Some(last) = place.final_log().await {
+            if let Some(last) = place.stop_and_read_log().await {
                 log.replace(last);
             }
             final_result(log, &cause)?
@@ -169,7 +172,7 @@ async fn follow_until_end(
             PlaceEvent::Output(stream, text) => {
                 progress.show_output(stream, &text);
                 log.text += &text;
-                if text.starts_with(steps::MARKER) {
+                if text.starts_with(journal_log::MARKER) {
                     log.checkpoint_if_due(place.name());
                 }
             }
@@ -216,7 +219,7 @@ fn final_result(log: &CollectedLog, cause: &str) -> Result<Record, PlaceError> {
         let no_result =
             || PlaceError::new(format!("{cause}{}", runner_log::quoted_tail(&log.text)));
         let is_printed_by_runner =
-            log.text.contains(packed::MARKER) || !log.text.contains(steps::MARKER);
+            log.text.contains(packed::MARKER) || !log.text.contains(journal_log::MARKER);
         log.salvage()
             .filter(|_| is_printed_by_runner)
             .ok_or_else(no_result)
@@ -271,7 +274,7 @@ mod tests {
             }
         }
 
-        async fn final_log(&mut self) -> Option<String> {
+        async fn stop_and_read_log(&mut self) -> Option<String> {
             self.final_log.take()
         }
 
@@ -356,11 +359,11 @@ mod tests {
         let mut before = whole.clone();
         (before.launches, before.completion) =
             (Vec::new(), bench_core::model::RunCompletion::CutShort);
-        let (mut steps, opening) = steps::JournalLogEncoder::start(&before);
+        let (mut steps, opening) = journal_log::JournalLogEncoder::start(&before);
         let mut log = CollectedLog::default();
         log.replace(opening);
         for launch in &whole.launches {
-            log.replace(steps.encode_change(
+            log.replace(steps.encode_update(
                 &whole,
                 &bench_core::model::MeasurementUpdate::Launch(launch.clone()),
             ));

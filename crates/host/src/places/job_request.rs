@@ -67,7 +67,7 @@ pub struct JobOptions {
     /// A bench binary to send as the runner, instead of the one that is running.
     pub runner: Option<PathBuf>,
     /// Extra arguments for Slurm's `srun`.
-    pub slurm: Vec<String>,
+    pub srun_arguments: Vec<String>,
     pub kubernetes: KubernetesOptions,
 }
 
@@ -76,7 +76,7 @@ pub struct JobOptions {
 pub struct KubernetesOptions {
     /// The name of the resource to request, such as `nvidia.com/gpu`.
     pub gpu_resource: String,
-    pub node_labels: Vec<(String, String)>,
+    pub node_selector: Vec<(String, String)>,
     pub tolerations: Vec<String>,
     pub pull_secrets: Vec<String>,
     pub runtime_class: Option<String>,
@@ -129,7 +129,7 @@ impl JobOptions {
 impl JobRequest {
     /// Marks the job as one that makes the comparisons of a bisection or a history. Its time limit
     /// becomes `default_time_limit`, unless the user has given one.
-    pub fn serve_a_search(&mut self, default_time_limit: Duration) {
+    pub fn configure_for_search(&mut self, default_time_limit: Duration) {
         self.purpose = JobPurpose::Search;
         self.options.time_limit.get_or_insert(default_time_limit);
     }
@@ -176,7 +176,7 @@ mod tests {
         assert!(request.may_shorten_time_limit());
         request.options.time_limit = Some(hour);
         assert!(!request.may_shorten_time_limit());
-        request.serve_a_search(2 * hour);
+        request.configure_for_search(2 * hour);
         assert!(request.may_shorten_time_limit());
         assert_eq!(request.time_limit(), hour);
     }

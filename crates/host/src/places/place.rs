@@ -31,7 +31,7 @@ pub trait Place {
 
     /// Stops the run if that is possible, and returns its log. It is called when the host gives up
     /// waiting, after an interrupt or a timeout.
-    async fn final_log(&mut self) -> Option<String>;
+    async fn stop_and_read_log(&mut self) -> Option<String>;
 
     /// Checks a received record, and adds details that only the place knows, such as a rental's
     /// cost.

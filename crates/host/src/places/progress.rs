@@ -4,7 +4,7 @@
 use super::place::LogStream;
 use super::runner_log;
 use bench_core::text;
-use bench_runner::console::{self, LiveLine};
+use bench_runner::console::{self, TerminalStatusLine};
 
 /// The display of one remote run's progress on the user's console.
 pub enum RemoteProgress {
@@ -12,7 +12,7 @@ pub enum RemoteProgress {
     /// each change of status.
     Status {
         machine: String,
-        live: LiveLine,
+        live: TerminalStatusLine,
         latest: String,
     },
     /// For the only machine. It relays the runner's header and progress as if the run were local.
@@ -27,7 +27,7 @@ impl RemoteProgress {
     pub fn status_line(machine: &str) -> RemoteProgress {
         RemoteProgress::Status {
             machine: machine.to_owned(),
-            live: LiveLine::default(),
+            live: TerminalStatusLine::default(),
             latest: String::new(),
         }
     }

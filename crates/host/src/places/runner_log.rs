@@ -2,7 +2,7 @@
 //! host finds in it the run's progress, its record, or the reason why there is none.
 
 use bench_core::model::{Record, RecordStatus};
-use bench_core::store::{import, packed, result_line, steps};
+use bench_core::store::{import, journal_log, packed, result_line};
 use bench_core::text::LastLines;
 use bench_runner::remote::protocol::{FAILURE_MARK, RunnerFailure, STATUS_PREFIX};
 
@@ -65,7 +65,7 @@ pub fn latest_status(log: &str) -> Option<&str> {
 /// Whether `line` is machine-readable output, which ends the header. From that line on, the
 /// runner's standard output is meant for the host and is not shown to the user.
 pub fn ends_the_header(line: &str) -> bool {
-    [steps::MARKER, packed::MARKER, FAILURE_MARK]
+    [journal_log::MARKER, packed::MARKER, FAILURE_MARK]
         .iter()
         .any(|mark| line.starts_with(mark))
 }
@@ -73,7 +73,7 @@ pub fn ends_the_header(line: &str) -> bool {
 /// Returns the part of the log between the header and the result block. The host shows those two
 /// parts itself.
 pub fn without_header_and_result(log: &str) -> &str {
-    let rest = &log[log.find(steps::MARKER).unwrap_or(0)..];
+    let rest = &log[log.find(journal_log::MARKER).unwrap_or(0)..];
     &rest[..rest.find(packed::MARKER).unwrap_or(rest.len())]
 }
 

@@ -87,7 +87,7 @@ impl PlaceAddress for SlurmAddress {
             r"^(-[ioelunNJ]|--(input|output|error|label|unbuffered|pty|ntasks|nodes|job-name)(=|$))"
         );
         if let Some(option) = options
-            .slurm
+            .srun_arguments
             .iter()
             .find(|it| reserved_options.is_match(it) || !it.starts_with('-'))
         {
@@ -164,7 +164,7 @@ impl SlurmTransport {
     fn has_custom_gpu_option(&self) -> bool {
         self.request
             .options
-            .slurm
+            .srun_arguments
             .iter()
             .any(|it| regex!(r"^(--gres=.*(gpu|shard|mps)|--gpus|-G)").is_match(it))
     }
@@ -273,7 +273,7 @@ impl ShellTransport for SlurmTransport {
             arguments.push(format!("--gres=gpu{model}:{gpus}"));
         }
         arguments.extend(options.memory_mb.map(|it| format!("--mem={it}M")));
-        arguments.extend(options.slurm.clone());
+        arguments.extend(options.srun_arguments.clone());
         tracing::info!(
             "asking Slurm for {}",
             text::sanitise_line(&text::shell_words(&arguments))

@@ -21,14 +21,14 @@ const SURVEY_TIME_SHARE: f64 = 0.75;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct BisectFollowUps {
     /// Whether to bisect the branch of each merge that is found to have made a change.
-    pub enters_merges: bool,
+    pub bisects_merged_branches: bool,
     /// Whether to compare the GPU kernels' times across each change that is found.
     pub times_kernels: bool,
 }
 
 /// Returns the result of a bisection that has measured what `map` holds.
-fn course(map: &ChangeMap) -> CommitTimeline {
-    ChangeClassifier::of(map).course(SearchKind::Bisection)
+fn bisection_timeline(map: &ChangeMap) -> CommitTimeline {
+    ChangeClassifier::of(map).timeline(SearchKind::Bisection)
 }
 
 impl<L: SearchLab> Searcher<'_, L> {
@@ -40,11 +40,14 @@ impl<L: SearchLab> Searcher<'_, L> {
         follow_ups: BisectFollowUps,
     ) -> Result<(), SearchStopReason> {
         let mut map = ChangeMap::new(commits, self.search.margin_pct);
-        self.locate_changes(&mut map, |search| &mut search.course)
+        self.locate_changes(&mut map, |search| &mut search.timeline)
             .await?;
-        for index in 0..self.search.course.stretches.len() {
-            let span = self.search.course.stretches[index].clone();
-            if follow_ups.enters_merges && span.profile == ChangePattern::Step && span.to.is_merge {
+        for index in 0..self.search.timeline.spans.len() {
+            let span = self.search.timeline.spans[index].clone();
+            if follow_ups.bisects_merged_branches
+                && span.pattern == ChangePattern::Step
+                && span.to.is_merge
+            {
                 self.bisect_merged_branch(index).await?;
             }
             if follow_ups.times_kernels && span.is_a_change() {
@@ -67,7 +70,7 @@ impl<L: SearchLab> Searcher<'_, L> {
     /// Bisects the branch that was merged by the last commit of the result's span `index`. If the
     /// branch gives no result, that is only a warning.
     async fn bisect_merged_branch(&mut self, index: usize) -> Result<(), SearchStopReason> {
-        let span = &self.search.course.stretches[index];
+        let span = &self.search.timeline.spans[index];
         let merge = span.to.short().to_owned();
         tracing::info!("going into the merge {merge}");
         let commits = self
@@ -80,9 +83,7 @@ impl<L: SearchLab> Searcher<'_, L> {
         }
         let mut map = ChangeMap::new(commits, self.search.margin_pct);
         let bisection = self.locate_changes(&mut map, |search| {
-            search.course.stretches[index]
-                .branch
-                .get_or_insert_default()
+            search.timeline.spans[index].branch.get_or_insert_default()
         });
         match bisection.await {
             Err(SearchStopReason::Failed(error))
@@ -115,7 +116,7 @@ impl<L: SearchLab> Searcher<'_, L> {
         );
         loop {
             self.survey(map, positions).await?;
-            *result_slot(&mut self.search) = course(map);
+            *result_slot(&mut self.search) = bisection_timeline(map);
             positions = if let Some(positions) = around_a_timer_change(map) {
                 tracing::info!("setting a change of the timer apart");
                 positions
@@ -146,7 +147,7 @@ impl<L: SearchLab> Searcher<'_, L> {
                 .measure(
                     &mut map.chain,
                     &to_measure,
-                    SearchQuestion::Links,
+                    SearchQuestion::ConsecutiveChanges,
                     SURVEY_TIME_SHARE,
                 )
                 .await?
@@ -173,7 +174,7 @@ fn next_gap_to_narrow(map: &ChangeMap) -> Option<MeasuredGap> {
             .chain
             .with_neighbours(gap.from, gap.to)
             .is_subset(&measured);
-        !map.is_indivisible(gap) || (lacks_neighbours && gap.delta.doubt.is_none())
+        !map.is_indivisible(gap) || (lacks_neighbours && gap.delta.undecided_reason.is_none())
     };
     let classifier = ChangeClassifier::of(map);
     let gaps = classifier.significant_gaps().filter(needs_more_work);
@@ -190,7 +191,10 @@ fn next_gap_to_narrow(map: &ChangeMap) -> Option<MeasuredGap> {
 /// needs a gap of its own.
 fn around_a_timer_change(map: &ChangeMap) -> Option<BTreeSet<usize>> {
     let (chain, measured) = (&map.chain, map.measured_positions());
-    let doubtful_gaps = map.gaps.iter().filter(|gap| gap.delta.doubt.is_some());
+    let doubtful_gaps = map
+        .gaps
+        .iter()
+        .filter(|gap| gap.delta.undecided_reason.is_some());
     let timer_changes = doubtful_gaps
         .flat_map(|gap| gap.from + 1..=gap.to)
         .filter(|it| !chain.commits[*it].changed_timers.is_empty());

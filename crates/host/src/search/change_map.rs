@@ -117,7 +117,7 @@ impl ChangeMap {
     }
 
     /// Whether the change across `gap` is beyond the margin, and too large to be chance.
-    pub fn is_clear(&self, gap: &MeasuredGap) -> bool {
+    pub fn has_clear_change(&self, gap: &MeasuredGap) -> bool {
         gap.delta.is_clear_change(self.margin_pct)
     }
 
@@ -150,13 +150,13 @@ impl ChangeMap {
 
     /// Returns each measured commit with its value, and its change since the first and the previous
     /// one.
-    pub fn waypoints(&self) -> Vec<MeasuredCommit> {
+    pub fn measured_commits(&self) -> Vec<MeasuredCommit> {
         let first = self.gaps.first().map(|gap| MeasuredCommit {
             commit: self.chain.commits[gap.from].clone(),
             position: gap.from,
             value: gap.delta.values[0],
-            since_the_first: None,
-            since_the_last: None,
+            since_first: None,
+            since_previous: None,
         });
         let later = self
             .gaps
@@ -166,8 +166,8 @@ impl ChangeMap {
                 commit: self.chain.commits[gap.to].clone(),
                 position: gap.to,
                 value: gap.delta.values[1],
-                since_the_first: Some(self.delta_over(&self.gaps[..=index])),
-                since_the_last: Some(gap.delta.clone()),
+                since_first: Some(self.delta_over(&self.gaps[..=index])),
+                since_previous: Some(gap.delta.clone()),
             });
         first.into_iter().chain(later).collect()
     }

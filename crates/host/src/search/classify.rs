@@ -36,7 +36,7 @@ fn is_a_slope(gaps: &[MeasuredGap]) -> bool {
     let fits = |gap: &MeasuredGap| {
         let expected = rate * (gap.to - gap.from) as f64;
         let misfit = (gap.delta.log_ratio() - expected).abs();
-        gap.delta.doubt.is_none()
+        gap.delta.undecided_reason.is_none()
             && misfit <= gap.delta.log_half_width() + SLOPE_TOLERANCE * expected.abs()
     };
     let moves_with_slope =
@@ -58,7 +58,7 @@ fn find_slopes(gaps: &[MeasuredGap]) -> Vec<Option<usize>> {
 }
 
 /// Returns the lower median of the sizes of the gaps' changes.
-fn typical_size(gaps: &[&MeasuredGap]) -> f64 {
+fn median_change_size(gaps: &[&MeasuredGap]) -> f64 {
     let mut sizes = Vec::from_iter(gaps.iter().map(|gap| gap.delta.abs_log_ratio()));
     sizes.sort_by(f64::total_cmp);
     sizes
@@ -90,11 +90,11 @@ impl<'a> ChangeClassifier<'a> {
 
     /// Whether the change across `gap` could be mere scatter between builds. Code layout gives each
     /// build its own speed, so even commits that change nothing relevant can differ.
-    fn is_lost_in_scatter(&self, gap: &MeasuredGap) -> bool {
+    fn may_be_scatter(&self, gap: &MeasuredGap) -> bool {
         let is_indivisible = self.map.is_indivisible(gap);
         let others = Vec::from_iter(self.gaps_outside_slopes().filter(|it| {
             it.from != gap.from
-                && it.delta.doubt.is_none()
+                && it.delta.undecided_reason.is_none()
                 && (is_indivisible || self.map.is_indivisible(it))
         }));
         // Scatter goes both ways. Steps that all go one way are real, however many there are.
@@ -104,12 +104,15 @@ impl<'a> ChangeClassifier<'a> {
         };
         let exceeds_noise = |it: &&MeasuredGap| {
             it.delta.abs_log_ratio() > NOISE_HALF_WIDTHS * it.delta.log_half_width()
-                && (goes_against(it) || !self.map.is_clear(it) || !self.map.is_indivisible(it))
+                && (goes_against(it)
+                    || !self.map.has_clear_change(it)
+                    || !self.map.is_indivisible(it))
         };
         (is_indivisible || others.len() >= MIN_GAPS_TO_SHOW_SCATTER)
             && others.iter().any(exceeds_noise)
             && others.iter().any(goes_against)
-            && gap.delta.abs_log_ratio() < MIN_STEP_OVER_TYPICAL_SCATTER * typical_size(&others)
+            && gap.delta.abs_log_ratio()
+                < MIN_STEP_OVER_TYPICAL_SCATTER * median_change_size(&others)
     }
 
     /// Returns the gaps whose change is clear, and is neither part of a slope nor scatter between
@@ -120,29 +123,33 @@ impl<'a> ChangeClassifier<'a> {
             .filter(|it| self.map.is_indivisible(it))
             .count();
         self.gaps_outside_slopes().filter(move |gap| {
-            self.map.is_clear(gap)
-                && (indivisible_count < MIN_GAPS_TO_SHOW_SCATTER || !self.is_lost_in_scatter(gap))
+            self.map.has_clear_change(gap)
+                && (indivisible_count < MIN_GAPS_TO_SHOW_SCATTER || !self.may_be_scatter(gap))
         })
     }
 
     fn classify_gap(&self, index: usize, kind: SearchKind) -> ChangePattern {
         let (map, gap) = (self.map, &self.map.gaps[index]);
-        match &gap.delta.doubt {
+        match &gap.delta.undecided_reason {
             Some(doubt) => ChangePattern::Undecided(doubt.clone()),
             None if self.slope_starts[index].is_some() => ChangePattern::Gradual,
-            None if !map.is_clear(gap) => ChangePattern::Level,
-            None if self.is_lost_in_scatter(gap) => {
-                ChangePattern::Undecided(UndecidedReason::Scatter)
+            None if !map.has_clear_change(gap) => ChangePattern::Unchanged,
+            None if self.may_be_scatter(gap) => {
+                ChangePattern::Undecided(UndecidedReason::ErraticNeighbours)
             }
             None if gap.to - gap.from == 1 => ChangePattern::Step,
             None if map.is_indivisible(gap) || kind == SearchKind::History => ChangePattern::Range,
-            None => ChangePattern::Undecided(UndecidedReason::Time),
+            None => ChangePattern::Undecided(UndecidedReason::TooImprecise),
         }
     }
 
     /// Classifies consecutive gaps of which none shows a clear change by itself. Together they may
     /// be level, a gradual change, or undecided for lack of time.
-    fn classify_quiet_gaps(&self, gaps: &[MeasuredGap], kind: SearchKind) -> ChangePattern {
+    fn classify_gaps_without_clear_change(
+        &self,
+        gaps: &[MeasuredGap],
+        kind: SearchKind,
+    ) -> ChangePattern {
         let (total, margin_pct) = (self.map.delta_over(gaps), self.map.margin_pct);
         let may_hold_most = |gap: &MeasuredGap| {
             gap.delta.abs_log_ratio() + gap.delta.log_half_width()
@@ -162,8 +169,10 @@ impl<'a> ChangeClassifier<'a> {
                 || (kind == SearchKind::Bisection && gaps.iter().any(lacked_time_to_decide)));
         match total.is_clear_change(margin_pct) {
             true if !gaps.iter().any(may_hold_most) => ChangePattern::Gradual,
-            false if !lacks_precision && !gaps.iter().any(seems_to_change) => ChangePattern::Level,
-            _ => ChangePattern::Undecided(UndecidedReason::Time),
+            false if !lacks_precision && !gaps.iter().any(seems_to_change) => {
+                ChangePattern::Unchanged
+            }
+            _ => ChangePattern::Undecided(UndecidedReason::TooImprecise),
         }
     }
 
@@ -182,11 +191,11 @@ impl<'a> ChangeClassifier<'a> {
         let mut groups = merge_adjacent(single_gaps.collect(), |one, next| {
             let is_same_slope = self.slope_starts[one.0.start] == self.slope_starts[next.0.start];
             one.1 == next.1
-                && (one.1 == ChangePattern::Level
+                && (one.1 == ChangePattern::Unchanged
                     || (one.1 == ChangePattern::Gradual && is_same_slope))
         });
         let is_scatter = |group: &ClassifiedGapRange| {
-            group.1 == ChangePattern::Undecided(UndecidedReason::Scatter)
+            group.1 == ChangePattern::Undecided(UndecidedReason::ErraticNeighbours)
         };
         let has_scatter = groups.iter().any(is_scatter);
         let size = |range: &Range<usize>| gaps[range.start].delta.abs_log_ratio();
@@ -199,19 +208,20 @@ impl<'a> ChangeClassifier<'a> {
             if matches!(pattern, ChangePattern::Step | ChangePattern::Range)
                 && size(range) < MIN_STEP_OVER_WORST_SCATTER * worst_scatter
             {
-                *pattern = ChangePattern::Undecided(UndecidedReason::Scatter);
+                *pattern = ChangePattern::Undecided(UndecidedReason::ErraticNeighbours);
             }
-            if *pattern == ChangePattern::Level {
-                *pattern = self.classify_quiet_gaps(&gaps[range.clone()], kind);
+            if *pattern == ChangePattern::Unchanged {
+                *pattern = self.classify_gaps_without_clear_change(&gaps[range.clone()], kind);
             }
             // Where builds scatter, smaller changes cannot be told from the scatter either.
             if has_scatter
                 && matches!(
                     pattern,
-                    ChangePattern::Level | ChangePattern::Undecided(UndecidedReason::Time)
+                    ChangePattern::Unchanged
+                        | ChangePattern::Undecided(UndecidedReason::TooImprecise)
                 )
             {
-                *pattern = ChangePattern::Undecided(UndecidedReason::Scatter);
+                *pattern = ChangePattern::Undecided(UndecidedReason::ErraticNeighbours);
             }
         }
         merge_adjacent(groups, |one, next| match (&one.1, &next.1) {
@@ -221,7 +231,7 @@ impl<'a> ChangeClassifier<'a> {
     }
 
     /// Builds the search's result: the measured commits, and the classified ranges between them.
-    pub fn course(&self, kind: SearchKind) -> CommitTimeline {
+    pub fn timeline(&self, kind: SearchKind) -> CommitTimeline {
         let map = self.map;
         let commit = |position: usize| map.chain.commits[position].clone();
         let span = |(range, pattern): ClassifiedGapRange| {
@@ -234,15 +244,15 @@ impl<'a> ChangeClassifier<'a> {
                 from: commit(from),
                 to: commit(to),
                 commits: to - from,
-                link: map.delta_over(gaps),
-                profile: pattern,
-                likely: likely.map(|it| it.map(commit)),
+                delta: map.delta_over(gaps),
+                pattern,
+                likely_range: likely.map(|it| it.map(commit)),
                 branch: None,
             }
         };
         CommitTimeline {
-            waypoints: map.waypoints(),
-            stretches: self.classified_ranges(kind).into_iter().map(span).collect(),
+            measured_commits: map.measured_commits(),
+            spans: self.classified_ranges(kind).into_iter().map(span).collect(),
         }
     }
 }

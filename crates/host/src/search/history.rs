@@ -42,7 +42,12 @@ impl<L: SearchLab> Searcher<'_, L> {
         let survey = loop {
             let positions = evenly_spaced(&map.chain, count);
             if let Some(survey) = self
-                .measure(&mut map.chain, &positions, SearchQuestion::Links, 1.0)
+                .measure(
+                    &mut map.chain,
+                    &positions,
+                    SearchQuestion::ConsecutiveChanges,
+                    1.0,
+                )
                 .await?
             {
                 break survey;
@@ -50,13 +55,13 @@ impl<L: SearchLab> Searcher<'_, L> {
         };
         let completion = survey.measurements.completion;
         map.add_survey(survey);
-        self.search.course = ChangeClassifier::of(&map).course(SearchKind::History);
+        self.search.timeline = ChangeClassifier::of(&map).timeline(SearchKind::History);
         match completion {
             RunCompletion::Finished => Ok(()),
             RunCompletion::CutShort => {
                 // The user chose when to stop, which invalidates the statistics, so no step is
                 // marked.
-                self.search.course.stretches.clear();
+                self.search.timeline.spans.clear();
                 Err(SearchStopReason::CutShort)
             }
         }

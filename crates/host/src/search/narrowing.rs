@@ -122,7 +122,10 @@ impl<L: SearchLab> Searcher<'_, L> {
         let is_main_change = covers_whole_gap(suspected);
         let mut other_changes = Vec::new();
         while let Some(middle) = map.chain.next_to_try(suspected.from, suspected.to) {
-            let Some((early, late)) = self.split(map, suspected, middle, variance).await? else {
+            let Some((early, late)) = self
+                .split_change_at(map, suspected, middle, variance)
+                .await?
+            else {
                 continue;
             };
             let is_even = (early.change / suspected.change - 0.5).abs() < EVEN_SPLIT_TOLERANCE;
@@ -160,7 +163,7 @@ impl<L: SearchLab> Searcher<'_, L> {
                 map.likely_range = Some([suspected.from, suspected.to]);
             }
             *result_slot(&mut self.search) =
-                ChangeClassifier::of(map).course(SearchKind::Bisection);
+                ChangeClassifier::of(map).timeline(SearchKind::Bisection);
             if suspected.change.abs() <= margin
                 && map
                     .chain
@@ -183,7 +186,7 @@ impl<L: SearchLab> Searcher<'_, L> {
 
     /// Measures the commit at `middle`, and returns the parts of the change before and after it.
     /// Returns `None` if that commit is broken.
-    async fn split(
+    async fn split_change_at(
         &mut self,
         map: &mut ChangeMap,
         suspected: SuspectedChange,
@@ -199,7 +202,7 @@ impl<L: SearchLab> Searcher<'_, L> {
             map.chain.commits[middle].short()
         );
         let pair = BTreeSet::from([from, middle]);
-        let question = SearchQuestion::Half { change, variance };
+        let question = SearchQuestion::WhichHalf { change, variance };
         let Some(half) = self
             .measure(&mut map.chain, &pair, question, HALVING_TIME_SHARE)
             .await?

@@ -17,14 +17,14 @@ use std::time::Duration;
 /// The default time limit for all of a search's measuring. Build time does not count towards it.
 pub const DEFAULT_MAX_TIME: Duration = Duration::from_secs(3600);
 /// How many times a failed comparison is repeated when the failing commit has worked before.
-const RETRIES: usize = 2;
-const MAX_ROWS_LISTED: usize = 20;
+const MAX_RETRIES: usize = 2;
+const MAX_METRICS_LISTED: usize = 20;
 
 /// What a bisection or a history wants from one comparison.
 #[derive(Debug, Clone)]
 pub enum SearchTask {
     /// Measure until this goal is met.
-    Answer(SearchGoal),
+    MeasureToGoal(SearchGoal),
     /// Run an ordinary comparison that also times the GPU kernels, to explain a change.
     TimeKernels,
 }
@@ -33,7 +33,7 @@ impl SearchTask {
     /// Returns `spec` with the options that this task sets.
     pub fn applied_to(self, spec: RunSpec) -> RunSpec {
         let (search_goal, kernels) = match self {
-            SearchTask::Answer(goal) => (Some(goal), false),
+            SearchTask::MeasureToGoal(goal) => (Some(goal), false),
             SearchTask::TimeKernels => (None, true),
         };
         RunSpec {
@@ -162,7 +162,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
             return Err(SearchStopReason::OutOfTime);
         }
         let task = match question {
-            Some(question) => SearchTask::Answer(SearchGoal {
+            Some(question) => SearchTask::MeasureToGoal(SearchGoal {
                 metric: self.metric.clone(),
                 question,
             }),
@@ -223,7 +223,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
             for (side, failure) in failures {
                 let (position, commit) = (positions[side], commits[side].clone());
                 let has_worked = chain.working.contains(&position);
-                if has_worked && retries < RETRIES {
+                if has_worked && retries < MAX_RETRIES {
                     tracing::warn!(
                         "{} worked before, so this comparison starts again",
                         commit.short()
@@ -317,7 +317,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
         let metrics = &record.measurements.metrics;
         let goal = SearchGoal {
             metric: self.metric.clone(),
-            question: SearchQuestion::Links,
+            question: SearchQuestion::ConsecutiveChanges,
         };
         let (id, chosen_among) = match (
             goal.find_metric(metrics),
@@ -337,10 +337,10 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
                 let names = Vec::from_iter(
                     metrics
                         .iter()
-                        .take(MAX_ROWS_LISTED)
+                        .take(MAX_METRICS_LISTED)
                         .map(|it| text::printable(&it.name)),
                 );
-                let more = if metrics.len() > MAX_ROWS_LISTED {
+                let more = if metrics.len() > MAX_METRICS_LISTED {
                     ", and more that `bench try` shows"
                 } else {
                     ""
@@ -352,13 +352,13 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
             }
         };
         let metric = &metrics[id];
-        if self.search.followed.is_none() {
+        if self.search.tracked_metric.is_none() {
             if chosen_among.is_some() {
                 tracing::info!("following `{}`; --metric picks another row", metric.name);
             }
             self.metric = Some(metric.name.clone());
             self.search.alignment_flag = record.plan().alignment_flag.clone();
-            self.search.followed = Some(TrackedMetric {
+            self.search.tracked_metric = Some(TrackedMetric {
                 name: metric.name.clone(),
                 unit: metric.unit.clone(),
                 better: metric.better,

@@ -113,7 +113,7 @@ impl GitSource {
         if !paths.any(|path| globs.is_match(path)) {
             return Ok(Vec::new());
         }
-        self.changed_files(before, after, patterns)
+        self.changed_file_names(before, after, patterns)
     }
 
     /// Builds the error that explains why no chain of commits leads from `old` to `new`.

@@ -17,7 +17,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-const MAX_NESTING: usize = 16;
+const MAX_SUBMODULE_DEPTH: usize = 16;
 
 pub fn is_lfs_pointer(content: &[u8]) -> bool {
     content.starts_with(b"version https://git-lfs.github.com/spec/")
@@ -50,7 +50,7 @@ struct TreeExporter<'a> {
     /// The path of the object folder that holds the working tree's snapshot, if one was taken.
     snapshot_objects: Option<&'a str>,
     /// How many submodules deep this repository is.
-    nesting: usize,
+    submodule_depth: usize,
 }
 
 impl GitSource {
@@ -67,7 +67,7 @@ impl GitSource {
             checkout: self.checkout(),
             user_repository: self.user_repository(),
             tags: with_history.then(|| self.tags()),
-            nesting: 0,
+            submodule_depth: 0,
         };
         let mut exported = ExportedTree::default();
         exporter
@@ -103,7 +103,7 @@ impl TreeExporter<'_> {
                 match entry.filemode() {
                     0o040000 => trees.push((path, entry.id())),
                     0o160000 => self
-                        .submodule(commit, &path, entry.id(), &destination, exported)
+                        .export_submodule(commit, &path, entry.id(), &destination, exported)
                         .with_context(|| format!("cannot get the submodule {}", path.display()))?,
                     0o120000 => {
                         let blob = self.objects.find_blob(entry.id())?;
@@ -165,7 +165,7 @@ impl TreeExporter<'_> {
 
     /// Exports the submodule at `path` of the commit `parent`. It is read from the user's checkout
     /// if that has `commit`, and is fetched otherwise.
-    fn submodule(
+    fn export_submodule(
         &self,
         parent: Oid,
         path: &Path,
@@ -174,8 +174,8 @@ impl TreeExporter<'_> {
         exported: &mut ExportedTree,
     ) -> Result<()> {
         ensure!(
-            self.nesting < MAX_NESTING,
-            "submodules are nested more than {MAX_NESTING} deep"
+            self.submodule_depth < MAX_SUBMODULE_DEPTH,
+            "submodules are nested more than {MAX_SUBMODULE_DEPTH} deep"
         );
         let Some(url) = self.submodule_url(parent, path)? else {
             // Like git, leave an empty folder for a submodule that .gitmodules does not list.
@@ -226,7 +226,7 @@ impl TreeExporter<'_> {
             user_repository: self.user_repository,
             tags: self.tags.as_ref().map(|_| tags_of(&objects)),
             snapshot_objects: self.snapshot_objects,
-            nesting: self.nesting + 1,
+            submodule_depth: self.submodule_depth + 1,
         }
         .export(commit, target, exported)
     }

@@ -117,7 +117,7 @@ impl GitSource {
     pub(super) fn open_mirror(&mut self) -> Result<Option<&mut RemoteMirror>> {
         if let (None, Some(url)) = (&self.mirror, &self.url) {
             let checkout = self.user_repository();
-            let role = checkout.map_or(RemoteRole::Typed, |_| {
+            let role = checkout.map_or(RemoteRole::GivenByUser, |_| {
                 RemoteRole::OfCheckout("origin".into())
             });
             self.mirror = Some(RemoteMirror::open(GitRemote::new(url, role, checkout))?);
@@ -209,7 +209,7 @@ impl GitSource {
     }
 
     /// Returns the content of the file at `path` in `commit`, or `None` if there is no such file.
-    pub fn file(&self, commit: Oid, path: &str) -> Result<Option<Vec<u8>>> {
+    pub fn read_file(&self, commit: Oid, path: &str) -> Result<Option<Vec<u8>>> {
         let objects = self.all_objects()?;
         let Ok(entry) = objects
             .find_commit(commit)?
@@ -263,7 +263,7 @@ impl GitSource {
         Ok(found)
     }
 
-    pub fn contents(&self, files: &[TreeFile]) -> Result<Vec<Vec<u8>>> {
+    pub fn read_files(&self, files: &[TreeFile]) -> Result<Vec<Vec<u8>>> {
         let objects = self.all_objects()?;
         files
             .iter()
@@ -273,7 +273,7 @@ impl GitSource {
 
     /// Returns the base names of the files that match `patterns` and whose content is in only one
     /// of the two commits. A file that was only moved does not count as changed.
-    pub fn changed_files(&self, a: Oid, b: Oid, patterns: &[String]) -> Result<Vec<String>> {
+    pub fn changed_file_names(&self, a: Oid, b: Oid, patterns: &[String]) -> Result<Vec<String>> {
         let (a, b) = (
             self.files_matching(a, patterns)?,
             self.files_matching(b, patterns)?,

@@ -108,7 +108,7 @@ impl GitSource {
                 }
             }
             if pull_request_number(name).is_none()
-                && !is_commit_id(name)
+                && !looks_like_commit_id(name)
                 && !may_lack_branches(local)
             {
                 return Ok(None);
@@ -175,7 +175,7 @@ pub(super) fn find_in_mirror(mirror: &mut RemoteMirror, name: &str) -> Result<Op
     if resolve_unambiguously(&mirror.repository, name)?.is_none() {
         // The name may be a commit or ref outside all branches and tags, such as `pull/57/merge`.
         let as_ref = format!("refs/{}", name.trim_start_matches("refs/"));
-        if is_commit_id(name) {
+        if looks_like_commit_id(name) {
             mirror.fetch_unreachable_commit(name)?;
         } else if name.contains('/') && git2::Reference::is_valid_name(&as_ref) {
             mirror.fetch_first_of(&[as_ref])?;
@@ -184,7 +184,7 @@ pub(super) fn find_in_mirror(mirror: &mut RemoteMirror, name: &str) -> Result<Op
     resolve_unambiguously(&mirror.repository, name)
 }
 
-fn is_commit_id(name: &str) -> bool {
+fn looks_like_commit_id(name: &str) -> bool {
     (4..=40).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
@@ -203,7 +203,7 @@ fn resolve_unambiguously(repository: &Repository, name: &str) -> Result<Option<O
             meanings.push((format!("{kind} {ref_name}"), commit.id()));
         }
     }
-    match is_commit_id(name).then(|| repository.find_commit_by_prefix(name)) {
+    match looks_like_commit_id(name).then(|| repository.find_commit_by_prefix(name)) {
         Some(Ok(commit)) => meanings.push(("the commit".to_owned(), commit.id())),
         Some(Err(error)) if error.code() == ErrorCode::Ambiguous && meanings.is_empty() => {
             refuse!("more than one object starts with `{name}`; give more digits");

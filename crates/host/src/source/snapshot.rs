@@ -50,7 +50,7 @@ struct SnapshotWriter<'a> {
     is_excluded: &'a dyn Fn(&Path) -> bool,
     changes: WorkingTreeChanges,
     /// The total size of the modified and untracked files seen so far.
-    bytes: u64,
+    changed_bytes: u64,
 }
 
 /// Runs `git` in one checkout, with a private copy of its index and a private object folder, so
@@ -93,9 +93,9 @@ impl GitSource {
             root,
             is_excluded,
             changes: WorkingTreeChanges::default(),
-            bytes: 0,
+            changed_bytes: 0,
         };
-        let commit = writer.commit(root)?;
+        let commit = writer.snapshot_checkout(root)?;
         let mut changes = writer.changes;
         for files in [&mut changes.untracked, &mut changes.edited] {
             files.sort_by_cached_key(|file| {
@@ -192,7 +192,7 @@ impl<'a> ScratchGitCommand<'a> {
         Ok(listed.map(|item| OsStr::from_bytes(item).into()).collect())
     }
 
-    fn list(&self, arguments: &str) -> Result<Vec<PathBuf>> {
+    fn run_without_input(&self, arguments: &str) -> Result<Vec<PathBuf>> {
         self.run(arguments, &[""; 0])
     }
 
@@ -200,7 +200,7 @@ impl<'a> ScratchGitCommand<'a> {
     /// ignores edits to files that have them. Returns the paths of the submodules.
     fn clear_skip_flags(&self) -> Result<Vec<PathBuf>> {
         let (mut flagged, mut submodules) = (Vec::new(), Vec::new());
-        for line in self.list("ls-files -z -v --stage")? {
+        for line in self.run_without_input("ls-files -z -v --stage")? {
             let line = line.as_os_str().as_bytes();
             let tab = line
                 .iter()
@@ -227,12 +227,12 @@ impl<'a> ScratchGitCommand<'a> {
 
 impl SnapshotWriter<'_> {
     /// Snapshots the checkout or submodule in `folder`. Returns its HEAD if nothing has changed.
-    fn commit(&mut self, folder: &Path) -> Result<Oid> {
+    fn snapshot_checkout(&mut self, folder: &Path) -> Result<Oid> {
         let repository = Repository::open(folder)?;
         let git = ScratchGitCommand::of(&repository, folder, self.store.path())?;
         let folder_in_root = folder.strip_prefix(self.root)?;
         let submodules = git.clear_skip_flags()?;
-        let mut untracked = git.list("ls-files -z --others --exclude-standard")?;
+        let mut untracked = git.run_without_input("ls-files -z --others --exclude-standard")?;
         untracked.retain(|path| !(self.is_excluded)(&folder_in_root.join(path)));
         for path in untracked.extract_if(.., |path| path.as_os_str().as_bytes().ends_with(b"/")) {
             tracing::warn!(
@@ -240,12 +240,16 @@ impl SnapshotWriter<'_> {
                 folder_in_root.join(path).display()
             );
         }
-        for path in git.list("ls-files -z --modified")?.iter().chain(&untracked) {
+        for path in git
+            .run_without_input("ls-files -z --modified")?
+            .iter()
+            .chain(&untracked)
+        {
             self.check_size_limit(&folder.join(path))?;
         }
-        git.list("add --update")?;
+        git.run_without_input("add --update")?;
         let head = repository.head()?.peel_to_commit()?;
-        let edited = git.list(&format!(
+        let edited = git.run_without_input(&format!(
             "diff-index -z --cached --name-only --diff-filter=d {}",
             head.id()
         ))?;
@@ -257,7 +261,7 @@ impl SnapshotWriter<'_> {
             .extend(untracked.iter().map(|path| folder_in_root.join(path)));
         git.run("update-index --add --replace -z --stdin", &untracked)?;
         for path in submodules {
-            if let Some(commit) = self.submodule(&folder.join(&path))? {
+            if let Some(commit) = self.snapshot_submodule(&folder.join(&path))? {
                 let entry = [
                     format!("160000 {commit}\t").as_bytes(),
                     path.as_os_str().as_bytes(),
@@ -266,7 +270,7 @@ impl SnapshotWriter<'_> {
                 git.run("update-index -z --index-info", &[OsStr::from_bytes(&entry)])?;
             }
         }
-        let tree = git.list("write-tree")?;
+        let tree = git.run_without_input("write-tree")?;
         let tree = Oid::from_str(
             tree.first()
                 .context("git wrote no tree")?
@@ -289,8 +293,8 @@ impl SnapshotWriter<'_> {
 
     /// Adds the size of `file` to the running total, and fails if the snapshot gets too large.
     fn check_size_limit(&mut self, file: &Path) -> Result<()> {
-        self.bytes += file.symlink_metadata().map_or(0, |it| it.len());
-        if self.bytes > MAX_SNAPSHOT_BYTES {
+        self.changed_bytes += file.symlink_metadata().map_or(0, |it| it.len());
+        if self.changed_bytes > MAX_SNAPSHOT_BYTES {
             refuse!(
                 "with {}, the changed and untracked files pass the limit of 1 GiB; ignore the large ones, or list them under `inputs`",
                 file.display()
@@ -300,9 +304,9 @@ impl SnapshotWriter<'_> {
     }
 
     /// Snapshots the submodule in `folder`. Returns `None` if it is not checked out.
-    fn submodule(&mut self, folder: &Path) -> Result<Option<Oid>> {
+    fn snapshot_submodule(&mut self, folder: &Path) -> Result<Option<Oid>> {
         if folder.join(".git").exists() {
-            return self.commit(folder).map(Some);
+            return self.snapshot_checkout(folder).map(Some);
         }
         if std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
             refuse!(

@@ -2,13 +2,13 @@
 //! the highest-ranked speeds and times in the output and tries generated patterns on each. A
 //! pattern is accepted only if it extracts exactly the intended values from the recorded output.
 
-use super::metric::DraftMetric;
+use super::draft_metric::DraftMetric;
 use super::patterns;
 use super::quantity::quantity_kind;
 use super::rank::{self, MIN_RESULT_SCORE, ReadingGroup};
 use super::scan::{FoundReading, UnitPosition};
 use super::transcript::CommandTranscript;
-use crate::readers::{NumberRole, are_settings, volatile_text};
+use crate::readers::{NumberRole, look_like_settings, volatile_text};
 use bench_core::regex;
 use regex::Regex;
 use std::collections::{HashMap, HashSet};
@@ -51,7 +51,7 @@ pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
         if tried > MAX_GROUPS_TRIED || guess.alternatives.len() == MAX_ALTERNATIVES {
             break;
         }
-        let Some((metric, readings)) = metric_for(group, &groups, transcript) else {
+        let Some((metric, readings)) = find_metric(group, &groups, transcript) else {
             continue;
         };
         lines_read.extend(readings.iter().map(|reading| reading.line_index));
@@ -115,7 +115,7 @@ fn other_speeds_on_line(
         .take_while(is_not_bracketed)
         .take(MAX_METRICS_PER_LINE - 1);
     let numbered_metric = |other: &ReadingGroup| {
-        let (metric, _) = metric_for(other, groups, transcript)?;
+        let (metric, _) = find_metric(other, groups, transcript)?;
         Some(DraftMetric {
             name: Some(format!(
                 "{}-{}",
@@ -130,7 +130,7 @@ fn other_speeds_on_line(
 
 /// Finds a metric that extracts `group` from the output, along with similar lines if they form a
 /// list. Returns the metric and all the readings that it extracts.
-fn metric_for<'g>(
+fn find_metric<'g>(
     group: &'g ReadingGroup,
     groups: &'g [ReadingGroup],
     transcript: &CommandTranscript,
@@ -217,7 +217,7 @@ fn single_row_metric(
 ) -> Option<DraftMetric> {
     let pattern = patterns::for_one_row(reading)
         .into_iter()
-        .find(|it| names_read(it, readings, transcript).is_some())?;
+        .find(|it| captured_names(it, readings, transcript).is_some())?;
     let metric = basic_metric(reading, pattern, transcript);
     let metric = DraftMetric {
         name: name_from_label(reading).or(metric.name.clone()),
@@ -260,7 +260,7 @@ fn multi_row_metric(
     labels.sort_by_key(|label| std::cmp::Reverse(label.len()));
     let mut fitting: Vec<(usize, String)> = Vec::new();
     for pattern in patterns::for_rows(reading, &labels) {
-        if let Some(names) = names_read(&pattern, readings, transcript)
+        if let Some(names) = captured_names(&pattern, readings, transcript)
             .filter(|names| names.iter().all(|name| is_stable_name(name)))
         {
             fitting.push((HashSet::<&str>::from_iter(names).len(), pattern));
@@ -285,13 +285,13 @@ fn is_stable_name(name: &str) -> bool {
         && numbers.all(|it| {
             it.as_str()
                 .parse()
-                .is_ok_and(|number| are_settings(&[number]))
+                .is_ok_and(|number| look_like_settings(&[number]))
         })
 }
 
 /// Returns the name that `pattern` captures for each of `readings`. Returns `None` unless the
 /// pattern extracts exactly those values and matches no other line.
-fn names_read<'t>(
+fn captured_names<'t>(
     pattern: &str,
     readings: &[&FoundReading],
     transcript: &'t CommandTranscript,
@@ -378,7 +378,8 @@ mod tests {
     fn a_pattern_must_read_the_wanted_values_and_no_other_line() {
         let transcript = transcript("read: 1 MB/s, 2 MB/s\nreread: 3 MB/s");
         let groups = rank::ranked_groups(&transcript.lines[..1], false);
-        let is_accepted = |pattern| names_read(pattern, &[groups[0].last()], &transcript).is_some();
+        let is_accepted =
+            |pattern| captured_names(pattern, &[groups[0].last()], &transcript).is_some();
         let patterns = [
             r"^read: (?P<value>\d)",
             r"read: (?P<value>\d)",

@@ -2,7 +2,7 @@
 //! the command's output, and in any file that the command names and writes. Such results need no
 //! guessed pattern, since bench has a built-in reader for each harness.
 
-use super::metric::DraftMetric;
+use super::draft_metric::DraftMetric;
 use super::transcript::CommandTranscript;
 use crate::readers::{HARNESSES, Harness, MAX_DOCUMENT_BYTES};
 use bench_core::text;

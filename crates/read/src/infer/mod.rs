@@ -2,13 +2,13 @@
 //! that read it. This is the guessing behind `bench init`. It sees only recorded output and result
 //! files, and never runs the program.
 
+pub mod draft_metric;
 pub mod guess;
 pub mod harnesses;
-pub mod metric;
+mod loose_text;
 mod patterns;
 pub mod quantity;
 pub mod rank;
 pub mod scan;
-mod spelling;
 mod table;
 pub mod transcript;

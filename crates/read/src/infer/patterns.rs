@@ -2,13 +2,13 @@
 //! simplest first, for `bench init` to try in turn. The patterns match only a line's words
 //! literally, because its numbers and timestamps will differ in the next launch.
 
+use super::loose_text::{BLANK, loose_pattern};
 use super::scan::{FoundReading, UnitPosition};
-use super::spelling::{BLANK, loose_pattern};
 use bench_core::regex;
 use std::ops::Range;
 
 const VALUE: &str = r"(?P<value>[\d.,]*\d(?:[eE][-+]?\d+)?)";
-const WORDS_KEPT: usize = 3;
+const MAX_LABEL_WORDS: usize = 3;
 
 /// Returns the byte range of the last few words of `phrase`, which is a range in `text`.
 fn last_words(text: &str, phrase: &Range<usize>) -> Range<usize> {
@@ -16,7 +16,7 @@ fn last_words(text: &str, phrase: &Range<usize>) -> Range<usize> {
         .find_iter(&text[phrase.clone()])
         .map(|word| word.start())
         .collect();
-    let first_kept = starts.len().saturating_sub(WORDS_KEPT);
+    let first_kept = starts.len().saturating_sub(MAX_LABEL_WORDS);
     let offset = starts.get(first_kept).copied().unwrap_or(0);
     phrase.start + offset..phrase.end
 }
@@ -208,11 +208,14 @@ pub fn for_headings(heading: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::infer::scan::ReadingScanner;
+    use crate::infer::scan::SpeedAndTimeScanner;
     use regex::Regex;
 
     fn last_reading(line: &str) -> FoundReading {
-        ReadingScanner::default().scan_line(0, line).pop().unwrap()
+        SpeedAndTimeScanner::default()
+            .scan_line(0, line)
+            .pop()
+            .unwrap()
     }
 
     /// Returns the name, value and unit that `pattern` captures in `line`, joined by `|`.

@@ -2,9 +2,9 @@
 //! `bench init` uses the ranking to choose what to measure. The scores are heuristics based on the
 //! nearby words: "total" counts in favour, for example, and "warm-up" or "error" against.
 
+use super::loose_text::stems;
 use super::quantity::QuantityKind;
-use super::scan::{FoundReading, ReadingScanner, UnitPosition};
-use super::spelling::stems;
+use super::scan::{FoundReading, SpeedAndTimeScanner, UnitPosition};
 use bench_core::regex;
 use indexmap::IndexMap;
 
@@ -33,7 +33,7 @@ pub fn grouping_key(reading: &FoundReading) -> (String, QuantityKind, usize) {
 /// Finds the speeds and times in `lines`, groups the repeats of each, and sorts the groups so that
 /// the most likely result comes first.
 pub fn ranked_groups(lines: &[String], was_stopped: bool) -> Vec<ReadingGroup> {
-    let mut scanner = ReadingScanner::default();
+    let mut scanner = SpeedAndTimeScanner::default();
     let mut by_wording: IndexMap<_, Vec<FoundReading>> = IndexMap::new();
     for (index, line) in lines.iter().enumerate() {
         for reading in scanner.scan_line(index, line) {

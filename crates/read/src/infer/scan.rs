@@ -2,8 +2,8 @@
 //! A number counts if it has a unit of speed or time, whether after it, in its label, or in the
 //! heading of its table column.
 
+use super::loose_text::BLANK;
 use super::quantity::{QuantityKind, quantity_kind};
-use super::spelling::BLANK;
 use super::table::{TableColumn, TableHeading};
 use crate::readers::volatile_text;
 use bench_core::model::units::{DecimalMark, PrintedNumber};
@@ -61,13 +61,13 @@ pub enum UnitPosition {
 /// Finds speeds and times in a program's output, one line at a time. It remembers the latest table
 /// heading, which gives the units for the rows below it.
 #[derive(Default)]
-pub struct ReadingScanner {
+pub struct SpeedAndTimeScanner {
     heading: Option<TableHeading>,
     /// The index of the line that `heading` came from.
     heading_line: usize,
 }
 
-impl ReadingScanner {
+impl SpeedAndTimeScanner {
     pub fn scan_line(&mut self, line_index: usize, line: &str) -> Vec<FoundReading> {
         if line.len() > MAX_LINE_LENGTH {
             return Vec::new();
@@ -78,7 +78,7 @@ impl ReadingScanner {
         for pattern in [volatile_text(), paths_and_ratios, process_ids] {
             pattern
                 .find_iter(line)
-                .for_each(|it| blank(&mut masked_line, it.range()));
+                .for_each(|it| mask_range(&mut masked_line, it.range()));
         }
         let numbers =
             regex!(r"\b[0-9]+(?:[.,][0-9]+)*(?:[eE][-+]?[0-9]+)?").find_iter(&masked_line);
@@ -103,7 +103,7 @@ impl ReadingScanner {
             if value.start >= consumed_to
                 && let Some((kind, unit_position, end)) = find_unit(line, &value, consumed_to)
             {
-                blank(&mut masked_line, value.start..end);
+                mask_range(&mut masked_line, value.start..end);
                 consumed_to = end;
                 found.push((value, kind, unit_position));
             } else {
@@ -111,7 +111,7 @@ impl ReadingScanner {
                 let unit = size.map_or("", |it| {
                     it.as_str().trim_end_matches(|c: char| !c.is_alphabetic())
                 });
-                blank(&mut masked_line, value.start..value.end + unit.len());
+                mask_range(&mut masked_line, value.start..value.end + unit.len());
             }
         }
         if found.is_empty()
@@ -152,7 +152,7 @@ impl ReadingScanner {
     }
 }
 
-fn blank(text: &mut String, range: Range<usize>) {
+fn mask_range(text: &mut String, range: Range<usize>) {
     let blanks = BLANK.to_string().repeat(range.len());
     text.replace_range(range, &blanks);
 }
@@ -275,7 +275,9 @@ mod tests {
 
     /// Returns the speeds and times in `line`, each as its number and its base unit.
     fn found(line: &str) -> Vec<String> {
-        let readings = ReadingScanner::default().scan_line(0, line).into_iter();
+        let readings = SpeedAndTimeScanner::default()
+            .scan_line(0, line)
+            .into_iter();
         readings
             .map(|it| format!("{} {}", &line[it.value_range], it.kind.base_unit))
             .collect()

@@ -2,8 +2,8 @@
 //! number. `bench init` uses this to find speeds and times in aligned or comma-separated columns,
 //! and to generate the patterns that extract them.
 
+use super::loose_text::loose_pattern;
 use super::quantity::{QuantityKind, quantity_kind};
-use super::spelling::loose_pattern;
 use bench_core::model::units::PrintedNumber;
 use bench_core::regex;
 use std::ops::Range;

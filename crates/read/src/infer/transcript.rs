@@ -2,7 +2,7 @@
 //! replaying it through the same readers that `bench compare` uses, so the command has to run only
 //! once.
 
-use super::metric::DraftMetric;
+use super::draft_metric::DraftMetric;
 use crate::output::{LaunchEvaluator, LaunchResult};
 use crate::output::{OutputHandler, ProcessEnd};
 use crate::readers::{LaunchError, ReaderSetup, WindowMode, Workload};

@@ -25,7 +25,7 @@ const QUOTED_LINE_COUNT: usize = 8;
 pub struct LaunchResult {
     pub values: LaunchValues,
     /// What the recipe's checks found in the output, such as device names and answers to compare.
-    pub check_matches: OutputToCompare,
+    pub output_to_compare: OutputToCompare,
     pub time_to_first_reading: Duration,
     /// The warm-up and window that the program needs, if this launch was used to calibrate them.
     pub calibration: Option<WarmupEstimate>,
@@ -48,7 +48,7 @@ pub struct LaunchEvaluator<'r> {
     /// Extracts readings from the output. It is absent for a `verify` command, which only has to
     /// succeed.
     reader: Option<Box<dyn Reader + 'r>>,
-    checks: OutputChecker<'r>,
+    checker: OutputChecker<'r>,
     redactor: Redactor<'r>,
     window: MeasurementWindow,
     timeouts: LaunchTimeouts,
@@ -84,7 +84,7 @@ impl<'r> LaunchEvaluator<'r> {
         LaunchEvaluator {
             recipe: setup.recipe,
             reader,
-            checks: OutputChecker::new(&setup.recipe.checks, redactor.clone()),
+            checker: OutputChecker::new(&setup.recipe.checks, redactor.clone()),
             redactor,
             window: MeasurementWindow::new(window_mode),
             timeouts,
@@ -249,7 +249,7 @@ impl<'r> LaunchEvaluator<'r> {
         };
         Ok(LaunchResult {
             values: reader.finish(&self.window, elapsed)?,
-            check_matches: self.checks.finish()?,
+            output_to_compare: self.checker.finish()?,
             time_to_first_reading: self.window.first_status().unwrap_or_default(),
             calibration: self.calibration,
             ..LaunchResult::default()
@@ -300,9 +300,9 @@ impl OutputHandler for LaunchEvaluator<'_> {
             return;
         }
         let mut outcome = if line == OVERLONG_PLACEHOLDER {
-            self.checks.check_overlong_line()
+            self.checker.check_overlong_line()
         } else {
-            self.checks.check_line(line)
+            self.checker.check_line(line)
         };
         if self.is_stopping {
             self.error = outcome

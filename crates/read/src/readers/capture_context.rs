@@ -55,7 +55,7 @@ impl ReadingLabel<'_> {
 /// Whether the captured `value` is only part of a longer number, as when `[\d.]+` takes `447.30`
 /// from `1,447.30`. `whole_match` is the range that the whole pattern matched.
 /// `pattern_has_separators` says whether the pattern's text has a comma, apostrophe or underscore.
-pub fn cuts_a_number(
+pub fn is_part_of_longer_number(
     line: &str,
     value: Range<usize>,
     whole_match: Range<usize>,
@@ -118,7 +118,7 @@ pub fn cuts_a_number(
 }
 
 /// Whether the captured value is only one part of a time such as `1m 23.4s`.
-pub fn splits_a_time(line: &str, value: Range<usize>) -> bool {
+pub fn is_part_of_compound_time(line: &str, value: Range<usize>) -> bool {
     static COMPOUND_TIME: LazyLock<Regex> = LazyLock::new(|| {
         let (large, small) = (
             "d|days?|h|hrs?|hours?|m|mins?|minutes?",
@@ -162,7 +162,7 @@ pub fn whole_unit(
         ));
     }
     if unit.end == match_end && is_multiplier(&line[unit.clone()]) {
-        let longer = unit_at(&line[unit.start..]);
+        let longer = leading_unit(&line[unit.start..]);
         if !longer.is_empty() {
             return Ok(longer);
         }
@@ -178,7 +178,7 @@ pub fn unit_after<'a>(value: &str, rest: &'a str) -> &'a str {
         .next()
         .unwrap_or_default();
     if suffix.is_empty() || is_multiplier(suffix) {
-        unit_at(rest)
+        leading_unit(rest)
     } else {
         ""
     }
@@ -212,7 +212,7 @@ fn is_multiplier(text: &str) -> bool {
 }
 
 /// Returns the unit of one or two words that `rest` starts with, or an empty string.
-fn unit_at(rest: &str) -> &str {
+fn leading_unit(rest: &str) -> &str {
     let word_end = |from: usize| {
         let word = rest[from..].trim_start_matches(' ');
         rest.len()

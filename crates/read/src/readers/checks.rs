@@ -19,7 +19,7 @@ pub struct OutputToCompare {
     /// The captured answers for each of the recipe's `agree` patterns, in the recipe's order.
     pub answers: Vec<CapturedAnswers>,
     /// The first line that matched each `warn_if_uneven` pattern, keyed by the pattern's index.
-    pub warning_lines: IndexMap<usize, String>,
+    pub warn_if_uneven_lines: IndexMap<usize, String>,
 }
 
 /// Checks one launch's output, line by line, against the recipe's correctness rules.
@@ -86,7 +86,7 @@ impl<'r> OutputChecker<'r> {
             .filter(|(_, pattern)| pattern.is_match(line))
         {
             self.to_compare
-                .warning_lines
+                .warn_if_uneven_lines
                 .entry(index)
                 .or_insert_with(|| self.redactor.redact_line(line));
         }

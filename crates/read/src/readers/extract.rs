@@ -3,8 +3,8 @@
 //! number to its base unit so that `990 MH/s` and `1.0 GH/s` can be compared.
 
 use super::capture_context::{
-    RawReading, ReadingLabel, cuts_a_number, splits_a_time, unit_after, unit_in_brackets,
-    whole_unit,
+    RawReading, ReadingLabel, is_part_of_compound_time, is_part_of_longer_number, unit_after,
+    unit_in_brackets, whole_unit,
 };
 use super::json::JsonPathScanner;
 use crate::recipe::{RecipeRegex, ValueFinder, ValueSource};
@@ -195,7 +195,7 @@ impl PatternScanner<'_> {
             };
             if let Some((start, end)) = self.locations.get(self.value_group) {
                 let pattern_has_separators = || self.pattern.as_str().contains([',', '\'', '_']);
-                if cuts_a_number(
+                if is_part_of_longer_number(
                     line,
                     start..end,
                     whole_match.range(),
@@ -206,7 +206,9 @@ impl PatternScanner<'_> {
                         &line[start..end]
                     ));
                 }
-                if !text(self.unit_group).ends_with("/s") && splits_a_time(line, start..end) {
+                if !text(self.unit_group).ends_with("/s")
+                    && is_part_of_compound_time(line, start..end)
+                {
                     return Err(
                         "this time is printed in parts; print one number, or use kind = \"wall\""
                             .to_owned(),

@@ -96,7 +96,7 @@ impl JsonPathScanner {
                 value: &as_text(value),
                 unit: if value.is_number() { cursor.unit } else { "" },
                 label: ReadingLabel::Json(cursor.element),
-                not_run: cursor.element.as_object().and_then(harness::not_run),
+                not_run: cursor.element.as_object().and_then(harness::not_run_status),
             });
         };
         let children: Vec<(String, &Value)> = match (key.as_str(), value) {

@@ -17,12 +17,12 @@ pub struct LaunchValues {
     /// The number of unusable readings, such as `0` or `inf`, that were left out.
     pub skipped_readings: u64,
     /// Extra counts that are particular to the program, such as how many results were verified.
-    pub tallies: Option<Box<ReaderCounts>>,
+    pub reader_counts: Option<Box<ReaderCounts>>,
     /// The benchmarks that were reported as failed or skipped.
     pub not_run: Vec<RowNotRun>,
     /// What a benchmark harness reported about its problem size and devices, each as `key=value`.
     /// Launches that differ in these cannot be compared.
-    pub conditions: BTreeSet<String>,
+    pub harness_conditions: BTreeSet<String>,
     /// The GPU kernels that a traced launch ran, with their times. They have no kernel ids yet.
     pub kernels: Vec<(Kernel, KernelTime)>,
     /// Whether a process ended before the probe had flushed its records, so that its last kernel

@@ -105,7 +105,7 @@ impl MetricTable {
             name,
             unit: named.unit.clone(),
             better: direction.unwrap_or(BetterDirection::Higher),
-            clock: named.clock,
+            timer_source: named.clock,
             primary: named.primary,
         });
         self.selectors.push(named.selector.clone());

@@ -212,15 +212,15 @@ impl NumberRole {
         match self {
             NumberRole::Setting => numbers.iter().all(|it| is_round(*it)),
             NumberRole::Progress => false,
-            NumberRole::Unknown => are_settings(numbers),
+            NumberRole::Unknown => look_like_settings(numbers),
         }
     }
 }
 
 /// Whether `numbers`, taken from successive lines of output, look like chosen settings (such as
 /// sizes) rather than a running count.
-pub fn are_settings(numbers: &[u64]) -> bool {
-    numbers.iter().all(|it| is_round(*it)) && (numbers.len() < 2 || !counts_up(numbers))
+pub fn look_like_settings(numbers: &[u64]) -> bool {
+    numbers.iter().all(|it| is_round(*it)) && (numbers.len() < 2 || !is_running_count(numbers))
 }
 
 /// Whether `number` looks like one that a person would choose, as for a size or a thread count.
@@ -232,7 +232,7 @@ fn is_round(number: u64) -> bool {
 }
 
 /// Whether `numbers`, of which there must be at least two, rise in small or equal steps.
-fn counts_up(numbers: &[u64]) -> bool {
+fn is_running_count(numbers: &[u64]) -> bool {
     let step = |pair: &[u64]| pair[1].wrapping_sub(pair[0]);
     let first_step = step(numbers);
     // A count of elapsed seconds may skip or repeat a number, so any step up to 2 is accepted. But

@@ -3,7 +3,7 @@
 //! has no usable sample.
 
 use super::capture_context::ReadingLabel;
-use super::counts::IsCount;
+use super::counts::MetricValueKind;
 use super::extract::{ParsedReading, ReadingExtractor};
 use super::launch_values::{LaunchValues, NamedSample};
 use super::name_collisions::HeadingLines;
@@ -51,7 +51,7 @@ impl<'r> PatternMetricReader<'r> {
 
     /// Whether this is the recipe's first metric, whose readings start and time the measurement
     /// window.
-    fn is_primary(&self) -> bool {
+    fn is_first_metric(&self) -> bool {
         self.rule_index == 0
     }
 
@@ -69,7 +69,7 @@ impl<'r> PatternMetricReader<'r> {
         line: &str,
         window: &mut MeasurementWindow,
     ) -> Result<bool, LaunchError> {
-        let is_first_metric = self.is_primary();
+        let is_first_metric = self.is_first_metric();
         let Some(extractor) = &mut self.extractor else {
             return Ok(false);
         };
@@ -178,8 +178,9 @@ impl<'r> PatternMetricReader<'r> {
                 better: self
                     .rule
                     .better
-                    .or((series.is_count == IsCount::Yes).then_some(BetterDirection::Lower)),
-                may_be_zero: series.is_count != IsCount::No,
+                    .or((series.value_kind == MetricValueKind::Count)
+                        .then_some(BetterDirection::Lower)),
+                may_be_zero: series.value_kind != MetricValueKind::Measurement,
                 unit_flipped: series.unit_flipped,
                 stalled_for: window
                     .last_report()
@@ -245,7 +246,7 @@ impl<'r> PatternMetricReader<'r> {
             )));
         }
         match series.sole_reading() {
-            Some(sample) if !self.is_primary() => Ok(sample),
+            Some(sample) if !self.is_first_metric() => Ok(sample),
             _ => Err(LaunchError::failed(format!(
                 "no reading of `{name}` fell inside the window; raise --seconds or lower --warmup"
             ))),

@@ -118,7 +118,7 @@ pub trait ReaderKind: Sync {
     }
 
     /// Chooses which fields the machine-readable result line has for this program.
-    fn line_fields(&self) -> ResultLineStyle {
+    fn result_line_style(&self) -> ResultLineStyle {
         ResultLineStyle::Values
     }
 }

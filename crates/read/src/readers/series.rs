@@ -1,7 +1,7 @@
 //! Accumulates the readings of one metric in one launch, and reduces them to a single sample. A
 //! program may print any number of readings, so memory is bounded by keeping a random subset.
 
-use super::counts::IsCount;
+use super::counts::MetricValueKind;
 use super::extract::ParsedReading;
 use super::name_collisions::NameCollisionDetector;
 use super::row_stall::RowStallDetector;
@@ -48,7 +48,7 @@ impl TimedCounter {
 #[derive(Debug, Clone, Copy, Default)]
 struct TimedReading {
     /// Its position among the usable readings, for restoring their order after random sampling.
-    order: u64,
+    position: u64,
     at: Duration,
     /// The time since the previous reading, whether or not that one was usable.
     gap: Duration,
@@ -79,7 +79,7 @@ pub struct ReadingSeries {
     kept: Vec<TimedReading>,
     random: fastrand::Rng,
     /// The result of applying `reduce` to all readings so far. It is not used for the median.
-    running: TimedReading,
+    running_result: TimedReading,
     counter: TimedCounter,
     latest: Option<TimedReading>,
     /// The number of usable readings outside the window.
@@ -91,7 +91,7 @@ pub struct ReadingSeries {
     pub stall_detector: RowStallDetector,
     /// Whether a zero was rejected whose unit is neither a time nor a rate.
     has_non_timing_zero: bool,
-    pub is_count: IsCount,
+    pub value_kind: MetricValueKind,
     pub collision_detector: NameCollisionDetector,
 }
 
@@ -101,10 +101,10 @@ impl ReadingSeries {
             random: fastrand::Rng::with_seed(1),
             reduce: rule.reduce.unwrap_or_default(),
             is_counter: rule.is_counter(),
-            is_count: match rule.kind {
-                MetricKind::Count(_) => IsCount::Yes,
-                MetricKind::Counter(_) => IsCount::No,
-                _ => IsCount::infer(rule.title(), unit, rule.better),
+            value_kind: match rule.kind {
+                MetricKind::Count(_) => MetricValueKind::Count,
+                MetricKind::Counter(_) => MetricValueKind::Measurement,
+                _ => MetricValueKind::infer(rule.title(), unit, rule.better),
             },
             ..ReadingSeries::default()
         }
@@ -119,7 +119,7 @@ impl ReadingSeries {
         };
         parsed.number.is_some_and(|number| {
             (number.value.is_finite() && number.value > floor)
-                || self.is_count.is_valid_zero(number)
+                || self.value_kind.is_valid_zero(number)
         })
     }
 
@@ -137,7 +137,7 @@ impl ReadingSeries {
         let gap = at.saturating_sub(self.last_arrival.replace(at).unwrap_or(at));
         let Some(number) = parsed
             .number
-            .filter(|number| is_usable(number.value) || self.is_count.is_valid_zero(*number))
+            .filter(|number| is_usable(number.value) || self.value_kind.is_valid_zero(*number))
         else {
             if in_window && self.latest.is_some() && parsed.number.is_some_and(|it| it.value == 0.0)
             {
@@ -154,11 +154,11 @@ impl ReadingSeries {
             return Ok(());
         };
         let mut reading = TimedReading {
-            order: self.usable_count,
+            position: self.usable_count,
             at,
             gap,
             value: number.value,
-            step: self.is_count.relative_step(number),
+            step: self.value_kind.relative_step(number),
         };
         match &self.unit {
             None => {
@@ -206,7 +206,7 @@ impl ReadingSeries {
         previous: Option<TimedReading>,
     ) -> Result<(), String> {
         self.counter.push(reading.at, reading.value);
-        self.running = reading;
+        self.running_result = reading;
         let Some(previous) = previous else {
             return Ok(());
         };
@@ -226,8 +226,8 @@ impl ReadingSeries {
     }
 
     fn push_value(&mut self, reading: TimedReading) {
-        let running = self.running;
-        self.running = match self.reduce {
+        let running = self.running_result;
+        self.running_result = match self.reduce {
             _ if self.usable_count == 1 => reading,
             Reduction::Mean => TimedReading {
                 value: running.value + (reading.value - running.value) / self.usable_count as f64,
@@ -252,21 +252,21 @@ impl ReadingSeries {
         }
     }
 
-    fn in_order(&self) -> Vec<TimedReading> {
+    fn kept_in_order(&self) -> Vec<TimedReading> {
         let mut kept = self.kept.clone();
-        kept.sort_by_key(|reading| reading.order);
+        kept.sort_by_key(|reading| reading.position);
         kept
     }
 
     /// Returns the relative difference between the readings' mean over time and `value`, the sample
     /// computed from the usable readings. It reveals stalls that a median hides.
     fn mean_excess(&self, value: f64) -> f64 {
-        let are_durations = self.is_count != IsCount::No
+        let are_durations = self.value_kind != MetricValueKind::Measurement
             || units::is_duration(self.unit.as_deref().unwrap_or_default());
         let mut mean = value;
         if self.reduce == Reduction::Median {
             let readings: Vec<_> = self
-                .in_order()
+                .kept_in_order()
                 .iter()
                 .map(|it| (it.gap, it.value))
                 .collect();
@@ -285,11 +285,11 @@ impl ReadingSeries {
 
     /// Whether the rejected zeros could be valid values of a count that the recipe did not declare.
     pub fn may_be_a_count(&self) -> bool {
-        self.has_non_timing_zero && self.is_count == IsCount::No
+        self.has_non_timing_zero && self.value_kind == MetricValueKind::Measurement
     }
 
     pub fn time_series(&self) -> TimeSeries {
-        self.in_order()
+        self.kept_in_order()
             .iter()
             .map(|reading| (reading.at, reading.value))
             .collect()
@@ -324,16 +324,16 @@ impl ReadingSeries {
             return None;
         }
         let mut sample = Sample {
-            value: self.running.value,
-            step: self.running.step,
+            value: self.running_result.value,
+            step: self.running_result.step,
             ..Sample::default()
         };
         if self.is_counter {
             let (growth, seconds) = self.counter.growth().filter(|(growth, _)| *growth > 0.0)?;
             sample.value = growth / seconds;
             // A whole count is exact; one such as 1.2M is rounded.
-            sample.step = if self.running.step > 1.0 {
-                self.running.step / growth
+            sample.step = if self.running_result.step > 1.0 {
+                self.running_result.step / growth
             } else {
                 0.0
             };
@@ -342,7 +342,7 @@ impl ReadingSeries {
             sample.step = stats::median(self.kept.iter().map(|reading| reading.step));
         }
         if matches!(self.reduce, Reduction::Median | Reduction::Mean)
-            && self.is_count != IsCount::Yes
+            && self.value_kind != MetricValueKind::Count
         {
             let values: Vec<f64> = self.time_series().iter().map(|(_, value)| *value).collect();
             let trend = stats::trend(&values);

@@ -1,9 +1,9 @@
 //! Lists the program-specific readers, and pairs a parsed recipe with the reader that it selects.
 //! The recipe parser does not depend on the readers, so their names are passed to it from here.
 
+use super::generic::GenericReaderKind;
 use super::harness::{self, HARNESSES};
-use super::patterns::PatternReaderKind;
-use super::profanity2::Profanity2;
+use super::profanity2::Profanity2ReaderKind;
 use super::reader::ReaderKind;
 use crate::recipe::template::TemplateFiller;
 use crate::recipe::{self, MetricKind, Recipe};
@@ -12,13 +12,13 @@ use bench_core::model::{BundleManifest, CellId, Plan, ProgramDescription, SideId
 use bench_core::text;
 
 /// The readers that a recipe's `workload` key may name.
-const READERS: &[&dyn ReaderKind] = &[&Profanity2];
+const READERS: &[&dyn ReaderKind] = &[&Profanity2ReaderKind];
 
 /// Returns the program-specific reader kind with this name. Otherwise it returns the default one,
 /// which relies on the recipe's metrics alone.
 fn reader_kind_named(name: Option<&str>) -> &'static dyn ReaderKind {
     let known = READERS.iter().find(|kind| Some(kind.name()) == name);
-    known.copied().unwrap_or(&PatternReaderKind)
+    known.copied().unwrap_or(&GenericReaderKind)
 }
 
 /// A parsed recipe, together with the kind of reader that parses its program's output.
@@ -31,7 +31,7 @@ pub struct Workload {
 impl Workload {
     /// Parses the text of a recipe. Errors name `origin`, such as the file's path, and the line.
     pub fn parse(toml: &str, origin: &str) -> Result<Workload> {
-        let known = recipe::SupportedNames {
+        let known = recipe::SupportedReaderNames {
             readers: READERS.iter().map(|kind| kind.name()).collect(),
             formats: HARNESSES.iter().map(|harness| harness.name).collect(),
         };
@@ -44,18 +44,18 @@ impl Workload {
 
     /// Returns the environment variable, as name and value, that makes the first metric's benchmark
     /// harness run only `rows`. Returns `None` if there is no such filter, or `rows` is empty.
-    pub fn filter_for(&self, rows: &[String]) -> Option<(&'static str, String)> {
+    pub fn row_filter_variable(&self, rows: &[String]) -> Option<(&'static str, String)> {
         let MetricKind::Harness(source) = &self.recipe.metrics[0].kind else {
             return None;
         };
-        let filter = harness::named(&source.format).filter?;
+        let filter = harness::named(&source.format).row_filter?;
         (!rows.is_empty()).then(|| filter(rows))
     }
 
     /// Returns the validated value of every recipe variable: those `given`, the defaults, and those
     /// that the reader derives from them.
     pub fn resolve_vars(&self, given: &Vars) -> Result<Vars> {
-        let mut vars = self.recipe.vars.values(given)?;
+        let mut vars = self.recipe.vars.resolve(given)?;
         self.reader_kind.complete_vars(&mut vars)?;
         Ok(vars)
     }
@@ -75,7 +75,7 @@ impl Workload {
                 let template = self.recipe.run_command(SideId::A, &plan.sides[SideId::A]);
                 let command = text::shell_words(
                     TemplateFiller::hiding_secrets(&self.recipe.vars, &resolved_vars)
-                        .command(template),
+                        .fill_command(template),
                 );
                 ProgramDescription {
                     arguments: UserText::new(&command).to_string(),

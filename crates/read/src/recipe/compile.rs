@@ -2,11 +2,11 @@
 //! cannot express, such as that placeholders name declared variables and that paths stay inside the
 //! source tree.
 
-use super::checked::{CpuPinning, OutputChecks, Recipe, RecipeBuild, RecipeRun, RunFolder};
 use super::error::{RecipeError, ensure};
 use super::metric::{self, MetricRule};
 use super::raw::{RawMetricKind, RawRecipe};
 use super::template;
+use super::validated::{CpuPinning, OutputChecks, Recipe, RecipeBuild, RecipeRun, RunFolder};
 use super::vars::{VarDefinition, VarDefinitions};
 use bench_core::model::{MAX_METRICS, UserText, secret};
 use serde_json::Value;
@@ -31,18 +31,18 @@ const SHELL_OPERATORS: [&str; 10] = [
 /// The names that a recipe may use: the built-in readers for its `workload` key, and the benchmark
 /// harnesses for a metric's `format` key.
 #[derive(Default)]
-pub struct SupportedNames {
+pub struct SupportedReaderNames {
     pub readers: Vec<&'static str>,
     pub formats: Vec<&'static str>,
 }
 
 pub fn compile(
     raw: RawRecipe,
-    SupportedNames { readers, formats }: &SupportedNames,
+    SupportedReaderNames { readers, formats }: &SupportedReaderNames,
 ) -> Result<Recipe, RecipeError> {
     check_commands(&raw)?;
     check_paths(&raw)?;
-    let metrics = metrics(&raw, formats)?;
+    let metrics = compile_metrics(&raw, formats)?;
     if let Some(name) = &raw.workload {
         let is_known = readers.contains(&name.as_str());
         ensure!(
@@ -106,7 +106,7 @@ pub fn compile(
     })
 }
 
-fn metrics(raw: &RawRecipe, formats: &[&str]) -> Result<Vec<MetricRule>, RecipeError> {
+fn compile_metrics(raw: &RawRecipe, formats: &[&str]) -> Result<Vec<MetricRule>, RecipeError> {
     ensure!(
         !raw.metric.is_empty(),
         [],
@@ -242,7 +242,7 @@ fn check_sizes(raw: &RawRecipe) -> Result<(), RecipeError> {
     for (name, var) in &raw.vars {
         if let VarDefinition::Size { size } = var {
             ensure!(
-                var.words(size).is_ok(),
+                var.to_arguments(size).is_ok(),
                 ["vars", name],
                 "`{size}` is not a size such as 4096 or 4M"
             );

@@ -183,19 +183,22 @@ pub fn compile(
 ) -> Result<MetricRule, RecipeError> {
     let runs_until_stopped = matches!(ends, EndCondition::Window);
     let kind = match (&raw.format, raw.kind) {
-        (Some(format), _) => {
-            MetricKind::Harness(harness(raw, format, formats, runs_until_stopped)?)
-        }
-        (None, RawMetricKind::Kernel) => kernel(raw)?,
-        (None, RawMetricKind::Wall) => wall(raw, runs_until_stopped)?,
+        (Some(format), _) => MetricKind::Harness(compile_harness_source(
+            raw,
+            format,
+            formats,
+            runs_until_stopped,
+        )?),
+        (None, RawMetricKind::Kernel) => compile_kernel_kind(raw)?,
+        (None, RawMetricKind::Wall) => compile_wall_kind(raw, runs_until_stopped)?,
         (None, RawMetricKind::Reading) => {
-            MetricKind::Reading(source(raw, decimal, runs_until_stopped)?)
+            MetricKind::Reading(compile_value_source(raw, decimal, runs_until_stopped)?)
         }
         (None, RawMetricKind::Count) => {
-            MetricKind::Count(source(raw, decimal, runs_until_stopped)?)
+            MetricKind::Count(compile_value_source(raw, decimal, runs_until_stopped)?)
         }
         (None, RawMetricKind::Counter) => {
-            let source = source(raw, decimal, true)?;
+            let source = compile_value_source(raw, decimal, true)?;
             ensure!(
                 raw.reduce.is_none_or(|reduce| reduce == Reduction::Median),
                 ["reduce"],
@@ -229,7 +232,7 @@ pub fn compile(
     })
 }
 
-fn harness(
+fn compile_harness_source(
     raw: &RawMetric,
     format: &str,
     formats: &[&str],
@@ -264,20 +267,20 @@ fn harness(
     );
     Ok(HarnessSource {
         format: format.to_owned(),
-        input: input(raw),
+        input: metric_input(raw),
         column: raw.column.clone(),
         may_filter_rows: raw.narrow.unwrap_or(true),
-        unit: unit(raw)?,
+        unit: parse_unit(raw)?,
     })
 }
 
-fn input(raw: &RawMetric) -> MetricInput {
+fn metric_input(raw: &RawMetric) -> MetricInput {
     raw.file
         .clone()
         .map_or(MetricInput::Output, MetricInput::File)
 }
 
-fn unit(raw: &RawMetric) -> Result<Option<Unit>, RecipeError> {
+fn parse_unit(raw: &RawMetric) -> Result<Option<Unit>, RecipeError> {
     let unit = raw.unit.as_deref().map(Unit::parse).transpose();
     unit.map_err(|message| RecipeError::new(message).under_keys(["unit"]))
 }
@@ -287,7 +290,7 @@ fn has_reading_keys(raw: &RawMetric) -> bool {
     raw.pattern.is_some() || raw.json.is_some() || raw.file.is_some() || raw.unit.is_some()
 }
 
-fn kernel(raw: &RawMetric) -> Result<MetricKind, RecipeError> {
+fn compile_kernel_kind(raw: &RawMetric) -> Result<MetricKind, RecipeError> {
     ensure!(
         !has_reading_keys(raw)
             && raw.reduce.is_none()
@@ -299,7 +302,7 @@ fn kernel(raw: &RawMetric) -> Result<MetricKind, RecipeError> {
     Ok(MetricKind::Kernel(raw.kernel.clone()))
 }
 
-fn wall(raw: &RawMetric, runs_until_stopped: bool) -> Result<MetricKind, RecipeError> {
+fn compile_wall_kind(raw: &RawMetric, runs_until_stopped: bool) -> Result<MetricKind, RecipeError> {
     ensure!(
         !has_reading_keys(raw),
         ["kind"],
@@ -315,7 +318,7 @@ fn wall(raw: &RawMetric, runs_until_stopped: bool) -> Result<MetricKind, RecipeE
 
 /// Validates the keys that locate a metric's numbers. `needs_arrival_times` says that the time at
 /// which each number is printed matters, which rules out reading them from a file.
-fn source(
+fn compile_value_source(
     raw: &RawMetric,
     decimal: DecimalMark,
     needs_arrival_times: bool,
@@ -365,12 +368,12 @@ fn source(
         "a file is read after the launch, so it suits neither a counter nor ends = \"window\""
     );
     Ok(ValueSource {
-        input: input(raw),
+        input: metric_input(raw),
         finder,
         section: raw.section.clone(),
         from: raw.from.clone(),
         until: raw.until.clone(),
-        unit: unit(raw)?,
+        unit: parse_unit(raw)?,
         decimal,
     })
 }

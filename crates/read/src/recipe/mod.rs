@@ -4,7 +4,6 @@
 
 mod agreement;
 pub mod builtin;
-mod checked;
 mod compile;
 mod error;
 mod metric;
@@ -12,13 +11,14 @@ mod parse;
 mod pattern;
 mod raw;
 pub mod template;
+mod validated;
 mod vars;
 
 pub use agreement::Tolerance;
-pub use checked::{CpuPinning, OutputChecks, Recipe, RecipeBuild, RecipeRun, RunFolder};
-pub use compile::{SupportedNames, stays_inside_tree};
+pub use compile::{SupportedReaderNames, stays_inside_tree};
 pub use metric::{HarnessSource, MetricInput, MetricKind, MetricRule, ValueFinder, ValueSource};
 pub use parse::{FILE_NAME, MAX_BYTES, parse};
 pub use pattern::RecipeRegex;
 pub use raw::{EndCondition, GpuApi, RecipeImage, Reduction};
+pub use validated::{CpuPinning, OutputChecks, Recipe, RecipeBuild, RecipeRun, RunFolder};
 pub use vars::{VarDefinition, VarDefinitions, parse_size};

@@ -83,7 +83,7 @@ impl<'a> TemplateFiller<'a> {
             return Some(vec![self.seed?.to_string()]);
         }
         let value = (self.value_text)(self.values.get(name)?);
-        self.definitions.0.get(name)?.words(value).ok()
+        self.definitions.0.get(name)?.to_arguments(value).ok()
     }
 
     /// Replaces each placeholder with what `write` returns, given the placeholder's byte offset and
@@ -104,21 +104,21 @@ impl<'a> TemplateFiller<'a> {
     }
 
     /// Fills in the placeholders without any quoting.
-    pub fn text(&self, template: &str) -> String {
+    pub fn fill_text(&self, template: &str) -> String {
         self.replace(template, |_, words| words.join(" "))
     }
 
     /// Splits a command into arguments, and only then fills in its placeholders, so that a value
     /// with spaces stays one argument. A list variable that makes up a whole argument expands to
     /// one argument for each of its words.
-    pub fn command(&self, template: &str) -> Vec<String> {
+    pub fn fill_command(&self, template: &str) -> Vec<String> {
         let fill = |word: String| {
             let placeholder_name = word
                 .strip_prefix('{')
                 .and_then(|word| word.strip_suffix('}'));
             placeholder_name
                 .and_then(|name| self.words_of(name))
-                .unwrap_or_else(|| vec![self.text(&word)])
+                .unwrap_or_else(|| vec![self.fill_text(&word)])
         };
         shlex::split(template)
             .unwrap_or_default()
@@ -129,7 +129,7 @@ impl<'a> TemplateFiller<'a> {
 
     /// Fills in a script for `sh`. Each value is escaped to suit its position: unquoted, in single
     /// quotes or in double quotes.
-    pub fn script(&self, template: &str) -> String {
+    pub fn fill_script(&self, template: &str) -> String {
         self.replace(template, |at, words| match open_quote(&template[..at]) {
             None => bench_core::text::shell_words(words),
             Some('\'') => words.join(" ").replace('\'', r"'\''"),
@@ -168,7 +168,7 @@ mod tests {
         let recipe = crate::recipe::parse(text, "test", &Default::default()).unwrap();
         let values = recipe
             .vars
-            .values(&Vars::from_user_input([("x", HOSTILE)]))
+            .resolve(&Vars::from_user_input([("x", HOSTILE)]))
             .unwrap();
         check(TemplateFiller::exposing_secrets(&recipe.vars, &values));
     }
@@ -177,7 +177,7 @@ mod tests {
     fn a_value_is_one_word_and_a_list_is_several() {
         with_filler(|filler| {
             assert_eq!(
-                filler.command("p {x} {list} -n={n} {{x}} ${x}"),
+                filler.fill_command("p {x} {list} -n={n} {{x}} ${x}"),
                 ["p", HOSTILE, "-a", "b c", "-n=4194304", "{x}", "${x}"]
             );
         });
@@ -186,7 +186,7 @@ mod tests {
     #[test]
     fn the_shell_sees_a_value_as_text_inside_any_quotes() {
         with_filler(|filler| {
-            let script = filler.script(r#"printf '%s\n' {x} "{x}" '{x}'"#);
+            let script = filler.fill_script(r#"printf '%s\n' {x} "{x}" '{x}'"#);
             let output = std::process::Command::new("sh")
                 .args(["-c", &script])
                 .output()

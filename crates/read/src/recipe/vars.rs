@@ -47,7 +47,7 @@ impl VarDefinition {
 
     /// Converts a value of this variable into program arguments. An error is the end of a sentence
     /// about the value, such as "is not one of a, b".
-    pub fn words(&self, value: &str) -> Result<Vec<String>, String> {
+    pub fn to_arguments(&self, value: &str) -> Result<Vec<String>, String> {
         match self {
             VarDefinition::Choice { one_of } if !one_of.iter().any(|word| word == value) => {
                 Err(format!("is not one of {}", one_of.join(", ")))
@@ -77,7 +77,7 @@ pub fn parse_size(text: &str) -> Option<u64> {
 impl VarDefinitions {
     /// Returns the value of every variable: the one in `given`, or else the recipe's default. It
     /// fails if `given` has an unknown variable or an invalid value.
-    pub fn values(&self, given: &Vars) -> Result<Vars> {
+    pub fn resolve(&self, given: &Vars) -> Result<Vars> {
         for (name, value) in given.iter() {
             let Some(var) = self.0.get(name) else {
                 let known = self
@@ -92,7 +92,7 @@ impl VarDefinitions {
                      drop the option, or add it under [vars]"
                 );
             };
-            if let Err(problem) = var.words(value.expose()) {
+            if let Err(problem) = var.to_arguments(value.expose()) {
                 refuse!("`{value}`, given for `{name}`, {problem}");
             }
         }

@@ -8,9 +8,9 @@ use bench_core::stats;
 use bench_core::text::printable;
 use maud::{Markup, html};
 
-const SHAPES: [&str; 4] = ["●", "■", "▲", "◆"];
+const SIDE_SHAPES: [&str; 4] = ["●", "■", "▲", "◆"];
 /// The number of side colours in the style sheet, whose classes are `side0`, `side1` and so on.
-pub const COLOURS: usize = 5;
+pub const SIDE_COLOUR_COUNT: usize = 5;
 
 const ROW_HEIGHT: f64 = 46.0;
 
@@ -98,7 +98,7 @@ pub fn intervals(view: &RecordView, results: &[RowView]) -> Markup {
 }
 
 pub fn legend_mark(side: SideId) -> Markup {
-    html! { span class={ "side" (side.0 % COLOURS) } { (SHAPES[side.0 % SHAPES.len()]) } }
+    html! { span class={ "side" (side.0 % SIDE_COLOUR_COUNT) } { (SIDE_SHAPES[side.0 % SIDE_SHAPES.len()]) } }
 }
 
 /// Plots one metric's value in every measured launch, in time order.
@@ -168,8 +168,8 @@ fn launch_chart(
             @for (index, launch) in view.measurements.measured().enumerate() {
                 @if let Some(value) = value(launch) {
                     @let x = format!("{:.2}%", 100.0 * (index as f64 + 0.5) / count as f64);
-                    text class={ "side" (launch.side.0 % COLOURS) } x=(x) y=(y(value, 0.0)) {
-                        (SHAPES[launch.side.0 % SHAPES.len()])
+                    text class={ "side" (launch.side.0 % SIDE_COLOUR_COUNT) } x=(x) y=(y(value, 0.0)) {
+                        (SIDE_SHAPES[launch.side.0 % SIDE_SHAPES.len()])
                     }
                 }
             }

@@ -56,7 +56,7 @@ pub fn render(view: &RecordView, sweep: &SweepView) -> Markup {
                     @for (row_heading, cells) in &rows {
                         tr {
                             th { (printable(row_heading)) }
-                            @for (_, cell) in cells { (square(sweep, &range, *cell, id)) }
+                            @for (_, cell) in cells { (shaded_cell(sweep, &range, *cell, id)) }
                         }
                     }
                 }
@@ -85,7 +85,7 @@ fn rows(view: &RecordView) -> IndexMap<String, Vec<(String, CellId)>> {
 }
 
 /// Draws one side's result in one sweep cell, shaded more strongly the better it is.
-fn square(sweep: &SweepView, range: &HeatMapRange, cell: CellId, side: SideId) -> Markup {
+fn shaded_cell(sweep: &SweepView, range: &HeatMapRange, cell: CellId, side: SideId) -> Markup {
     let Some(median) = sweep.median(cell, side) else {
         return html! { td { (sweep.missing_reason(cell, side)) } };
     };

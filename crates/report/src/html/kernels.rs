@@ -2,7 +2,7 @@
 //! The baseline's bar is as long as the kernel's share of all GPU time, so that a change looks as
 //! large as its effect on the whole program.
 
-use super::charts::{COLOURS, legend_mark, percent, svg};
+use super::charts::{SIDE_COLOUR_COUNT, legend_mark, percent, svg};
 use crate::kernels::KernelTableView;
 use bench_core::model::{KernelRow, KernelSummary, SideId};
 use bench_core::text::printable;
@@ -44,7 +44,7 @@ pub fn bar_chart(kernels: &KernelTableView) -> Markup {
                 @if let Some(length) = length {
                     @let y = top + 24 + 11 * bar_index;
                     g.marks { g transform={ "translate(-12 " (y) ")" } { text { (side) } } }
-                    line class={ "bar side" (side.0 % COLOURS) }
+                    line class={ "bar side" (side.0 % SIDE_COLOUR_COUNT) }
                         x2=(percent((length / longest).max(0.003))) y1=(y) y2=(y) {}
                 }
             }

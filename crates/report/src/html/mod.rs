@@ -9,7 +9,7 @@ pub mod parts;
 mod rows;
 
 use crate::kernels::KernelTableView;
-use crate::overview::RowsOverview;
+use crate::overview::MultiMetricOverview;
 
 use crate::sweep::SweepView;
 
@@ -43,7 +43,7 @@ pub fn render(views: &[RecordView]) -> String {
             (table(&comparison.table))
         }
         @for (index, view) in views.iter().enumerate() {
-            @let overview = RowsOverview::of(view);
+            @let overview = MultiMetricOverview::of(view);
             @let overview = overview.as_ref();
             section {
                 (headline(view, overview))
@@ -56,9 +56,9 @@ pub fn render(views: &[RecordView]) -> String {
     page(&format!("{name} benchmark"), content)
 }
 
-fn headline(view: &RecordView, overview: Option<&RowsOverview>) -> Markup {
+fn headline(view: &RecordView, overview: Option<&MultiMetricOverview>) -> Markup {
     let top_result = overview
-        .map(RowsOverview::top_row)
+        .map(MultiMetricOverview::top_row)
         .or(view.headline_results().next());
     let candidate = view.plan.sides[top_result.map_or(SideId::B, |result| result.row.side)].title();
     let baseline = view.plan.sides[SideId::A].title();
@@ -89,7 +89,7 @@ fn headline(view: &RecordView, overview: Option<&RowsOverview>) -> Markup {
             @for line in overview.iter().flat_map(|it| it.summary_lines(false)) {
                 p.lead { (line) }
             }
-            p.lead { (printable(&overview.map_or(result.conclusion(), RowsOverview::conclusion))) }
+            p.lead { (printable(&overview.map_or(result.conclusion(), MultiMetricOverview::conclusion))) }
         } @else {
             h1 { (view.status_note().unwrap_or("No result.".into())) }
         }
@@ -108,7 +108,7 @@ fn sign_and_word(verdict: Verdict) -> (char, &'static str) {
 
 /// Renders one record's results, kernels, failures and sweep. `index` is the record's position on
 /// the page, which keeps its sort buttons separate from those of other records.
-fn results(view: &RecordView, overview: Option<&RowsOverview>, index: usize) -> Markup {
+fn results(view: &RecordView, overview: Option<&MultiMetricOverview>, index: usize) -> Markup {
     let (results, results_table) = match overview {
         Some(overview) => (overview.ranked.clone(), overview.table(&overview.ranked)),
         None => (
@@ -154,7 +154,7 @@ fn results(view: &RecordView, overview: Option<&RowsOverview>, index: usize) -> 
     }
 }
 
-fn launches(view: &RecordView, overview: Option<&RowsOverview>) -> Markup {
+fn launches(view: &RecordView, overview: Option<&MultiMetricOverview>) -> Markup {
     let notable = overview
         .into_iter()
         .flat_map(|it| &it.ranked)

@@ -2,7 +2,7 @@
 //! The page runs no script, so each row carries its position in every sort order as a CSS variable.
 //! The style sheet applies the order whose radio button is checked.
 
-use crate::overview::RowsOverview;
+use crate::overview::MultiMetricOverview;
 use crate::view::RowView;
 use bench_core::text::printable;
 use maud::{Markup, html};
@@ -68,7 +68,7 @@ fn sort_positions(
 
 /// Renders the sortable plot. `plot_index` makes the names and ids of its radio buttons unique,
 /// since a page can have one such plot for each machine.
-pub fn render(overview: &RowsOverview, margin_pct: f64, plot_index: usize) -> Markup {
+pub fn render(overview: &MultiMetricOverview, margin_pct: f64, plot_index: usize) -> Markup {
     let results = &overview.ranked;
     let mut axis = IntervalPlotAxis {
         margin_pct: margin_pct.max(0.1),

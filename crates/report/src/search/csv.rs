@@ -38,17 +38,17 @@ pub fn render(search: &Search) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(HEADER).expect("writes to memory");
     let (name, unit) = search
-        .followed
+        .tracked_metric
         .as_ref()
         .map_or(("", ""), |it| (&it.name, &it.unit));
-    for measured in &search.course.waypoints {
+    for measured in &search.timeline.measured_commits {
         let mut row = vec![measured.position.to_string()];
         row.extend([&measured.commit.id, &measured.commit.subject, name, unit].map(escape_formula));
         row.push(plain_number(measured.value));
-        row.extend(delta_columns(measured.since_the_first.as_ref()));
-        row.extend(delta_columns(measured.since_the_last.as_ref()));
+        row.extend(delta_columns(measured.since_first.as_ref()));
+        row.extend(delta_columns(measured.since_previous.as_ref()));
         row.push(
-            search_line::step_label(search, &search.course.stretches, measured).unwrap_or_default(),
+            search_line::step_label(search, &search.timeline.spans, measured).unwrap_or_default(),
         );
         writer.write_record(row).expect("writes to memory");
     }

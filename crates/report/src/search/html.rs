@@ -37,8 +37,11 @@ pub fn render(search: &Search) -> String {
 }
 
 fn chart(search: &Search) -> Markup {
-    let timeline = &search.course;
-    let (Some(first), Some(last)) = (timeline.waypoints.first(), timeline.waypoints.last()) else {
+    let timeline = &search.timeline;
+    let (Some(first), Some(last)) = (
+        timeline.measured_commits.first(),
+        timeline.measured_commits.last(),
+    ) else {
         return html! {};
     };
     let [min_pct, max_pct] = view::extent(timeline);
@@ -51,9 +54,9 @@ fn chart(search: &Search) -> Markup {
     let x = |it: &MeasuredCommit| {
         percent(0.02 + 0.96 * it.position as f64 / last.position.max(1) as f64)
     };
-    let bounds = |it: &MeasuredCommit| view::bounds(it.since_the_first.as_ref()).map(y);
+    let bounds = |it: &MeasuredCommit| view::bounds(it.since_first.as_ref()).map(y);
     let step_label = |it: &MeasuredCommit| {
-        search_line::step_label(search, &timeline.stretches, it).unwrap_or_default()
+        search_line::step_label(search, &timeline.spans, it).unwrap_or_default()
     };
     let content = html! {
         @for &tick in &ticks.0 {
@@ -63,12 +66,12 @@ fn chart(search: &Search) -> Markup {
                 @if tick > 0.0 { "+" } (plain_number(tick + 0.0)) "%"
             }
         }
-        @for pair in timeline.waypoints.windows(2) {
+        @for pair in timeline.measured_commits.windows(2) {
             line class={ "way " (step_label(&pair[1])) }
                 x1=(x(&pair[0])) y1=(bounds(&pair[0])[1])
                 x2=(x(&pair[1])) y2=(bounds(&pair[1])[1]) {}
         }
-        @for measured in &timeline.waypoints {
+        @for measured in &timeline.measured_commits {
             @let [low, change, high] = bounds(measured);
             @let x = x(measured);
             @let step_label = step_label(measured);

@@ -38,7 +38,7 @@ pub fn render(search: &Search) -> String {
 /// Draws a text chart with one line for each measured commit. `[--o--]` shows the commit's change
 /// against the first commit with its confidence interval, and `|` marks zero.
 pub fn chart(search: &Search) -> Vec<String> {
-    let timeline = &search.course;
+    let timeline = &search.timeline;
     let [min_pct, max_pct] = view::extent(timeline);
     let (min_pct, max_pct) = (
         min_pct.min(-search.margin_pct),
@@ -48,14 +48,14 @@ pub fn chart(search: &Search) -> Vec<String> {
         (((pct - min_pct) / (max_pct - min_pct) * WIDTH as f64).round() as usize).min(WIDTH)
     };
     let mut lines = Vec::new();
-    for measured in &timeline.waypoints {
-        let [low, change, high] = view::bounds(measured.since_the_first.as_ref()).map(column);
+    for measured in &timeline.measured_commits {
+        let [low, change, high] = view::bounds(measured.since_first.as_ref()).map(column);
         let mut row = vec![' '; WIDTH + 1];
         row[column(0.0)] = '|';
         row[low.min(high)..=high].fill('-');
         (row[low], row[high], row[change]) = ('[', ']', 'o');
-        let step_label = search_line::step_label(search, &timeline.stretches, measured)
-            .map(|it| format!(" < {it}"));
+        let step_label =
+            search_line::step_label(search, &timeline.spans, measured).map(|it| format!(" < {it}"));
         let line = format!(
             "{:7}  {}{}",
             measured.commit.short(),

@@ -29,10 +29,10 @@ pub fn headline(search: &Search) -> String {
     let summarise = |span: &CommitSpan| {
         let (outcome, delta) = (
             search_line::outcome_word(span),
-            FormattedChange::of_commit_delta(&span.link).delta(),
+            FormattedChange::of_commit_delta(&span.delta).delta(),
         );
-        match span.profile {
-            ChangePattern::Level => "no change".to_owned(),
+        match span.pattern {
+            ChangePattern::Unchanged => "no change".to_owned(),
             ChangePattern::Undecided(_) => outcome.to_owned(),
             ChangePattern::Gradual => format!("{outcome} {delta}"),
             _ if search.kind == SearchKind::History => format!("{delta} by {}", span.to.short()),
@@ -59,7 +59,7 @@ pub fn headline(search: &Search) -> String {
 pub fn subtitle(search: &Search) -> String {
     let [old, new] = &search.ends;
     let metric = search
-        .followed
+        .tracked_metric
         .as_ref()
         .map(|it| format!("; {}, where {} is better", it.name, it.better));
     format!(
@@ -83,8 +83,8 @@ pub fn status_note(search: &Search) -> Option<&'static str> {
 /// followed by one for each merged branch that was searched, and one for each comparison of GPU
 /// kernels.
 pub fn sections(search: &Search) -> Vec<SearchReportSection> {
-    let mut sections = vec![commits_section(search, &search.course, None)];
-    for span in &search.course.stretches {
+    let mut sections = vec![commits_section(search, &search.timeline, None)];
+    for span in &search.timeline.spans {
         let title = format!("Inside the merge {}", span.to.short());
         sections.extend(
             span.branch
@@ -103,9 +103,9 @@ fn commits_section(
     title: Option<String>,
 ) -> SearchReportSection {
     let is_reported =
-        |it: &&CommitSpan| it.profile != ChangePattern::Level || timeline.stretches.len() == 1;
+        |it: &&CommitSpan| it.pattern != ChangePattern::Unchanged || timeline.spans.len() == 1;
     let sentence = |it: &CommitSpan| {
-        let direction = search_line::verdict(search, &it.link).to_string();
+        let direction = search_line::verdict(search, &it.delta).to_string();
         (
             search_line::outcome_word(it),
             words::search::describe_span(search, it, &direction),
@@ -114,19 +114,19 @@ fn commits_section(
     SearchReportSection {
         title,
         sentences: timeline
-            .stretches
+            .spans
             .iter()
             .filter(is_reported)
             .map(sentence)
             .collect(),
-        table: (!timeline.waypoints.is_empty()).then(|| table(search, timeline)),
+        table: (!timeline.measured_commits.is_empty()).then(|| table(search, timeline)),
     }
 }
 
 fn table(search: &Search, timeline: &CommitTimeline) -> ReportTable {
-    let first = &timeline.waypoints[0];
+    let first = &timeline.measured_commits[0];
     let (name, unit) = search
-        .followed
+        .tracked_metric
         .as_ref()
         .map_or(("", ""), |it| (&it.name, &it.unit));
     let scale = DisplayScale::fitting(first.value, unit);
@@ -146,14 +146,14 @@ fn table(search: &Search, timeline: &CommitTimeline) -> ReportTable {
             .map(|it| FormattedChange::of_commit_delta(it).with_interval())
             .unwrap_or_default()
     };
-    for measured in &timeline.waypoints {
+    for measured in &timeline.measured_commits {
         table.push([
             measured.position.to_string(),
             measured.commit.short().to_owned(),
             scale.show(measured.value),
-            change(&measured.since_the_first),
-            change(&measured.since_the_last),
-            search_line::step_label(search, &timeline.stretches, measured).unwrap_or_default(),
+            change(&measured.since_first),
+            change(&measured.since_previous),
+            search_line::step_label(search, &timeline.spans, measured).unwrap_or_default(),
             text::shorten(&measured.commit.subject, MAX_SUBJECT_WIDTH),
         ]);
     }
@@ -232,9 +232,9 @@ pub fn bounds(delta: Option<&CommitDelta>) -> [f64; 3] {
 pub fn extent(timeline: &CommitTimeline) -> [f64; 2] {
     let all = || {
         timeline
-            .waypoints
+            .measured_commits
             .iter()
-            .flat_map(|it| bounds(it.since_the_first.as_ref()))
+            .flat_map(|it| bounds(it.since_first.as_ref()))
     };
     [all().fold(0.0, f64::min), all().fold(0.0, f64::max)]
 }

@@ -86,7 +86,7 @@ pub fn record_embedded_paths(site: &Path) -> Result<()> {
 pub struct RelocationGuard {
     root: PathBuf,
     sides: Vec<SideId>,
-    alias: Option<tempfile::TempDir>,
+    short_link_folder: Option<tempfile::TempDir>,
 }
 
 /// Makes the paths embedded in each side's files valid for a bundle at `root`. If `root` is too
@@ -96,7 +96,7 @@ pub fn relocate(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<Relo
     let mut guard = RelocationGuard {
         root: root.to_owned(),
         sides: Vec::new(),
-        alias: None,
+        short_link_folder: None,
     };
     let mut all_fit = text::is_plain_path(root);
     for side in sides {
@@ -120,7 +120,7 @@ pub fn relocate(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<Relo
             .context(advice)?;
         base = alias.path().join("r");
         std::os::unix::fs::symlink(root, &base).context(advice)?;
-        guard.alias = Some(alias);
+        guard.short_link_folder = Some(alias);
     }
     for &side in &guard.sides {
         ensure!(
@@ -135,7 +135,7 @@ impl Drop for RelocationGuard {
     /// Points the embedded paths away from the temporary link, for anyone who runs the bundle's
     /// programs by hand. Bench's next run does not depend on this.
     fn drop(&mut self) {
-        if self.alias.is_some() {
+        if self.short_link_folder.is_some() {
             for &side in &self.sides {
                 let _ = rewrite_to_base(&self.root, &self.root, side);
             }

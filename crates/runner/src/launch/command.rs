@@ -21,9 +21,9 @@ pub fn resolve_command(
 ) -> Result<ProcessCommand> {
     let run = &workload.recipe.run;
     let filler = TemplateFiller::exposing_secrets(&workload.recipe.vars, values).with_seed(seed);
-    let argv = filler.command(template);
+    let argv = filler.fill_command(template);
     let folder = match &run.folder {
-        RunFolder::InTree(folder) => tree.join(filler.text(folder)),
+        RunFolder::InTree(folder) => tree.join(filler.fill_text(folder)),
         RunFolder::ContainingProgram => {
             let program = argv.first().context("the command is empty")?;
             find_folder_containing(tree, program).with_context(|| {
@@ -34,7 +34,7 @@ pub fn resolve_command(
     };
     let mut environment = vec![("PWD".into(), Some(folder.components().as_path().into()))];
     for (name, value) in &run.env {
-        environment.push((name.into(), Some(filler.text(value).into())));
+        environment.push((name.into(), Some(filler.fill_text(value).into())));
     }
     Ok(ProcessCommand {
         argv,

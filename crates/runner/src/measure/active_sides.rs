@@ -105,9 +105,9 @@ impl<'a> ActiveSides<'a> {
     }
 
     /// Warns of each `warn_if_uneven` pattern that matched the output of only some sides.
-    pub fn warn_of_uneven_remarks<L>(&self, session: &mut MeasurementSession<L>) {
+    pub fn warn_of_uneven_lines<L>(&self, session: &mut MeasurementSession<L>) {
         if let Some(consistency) = self.consistency.get(&self.cell) {
-            for finding in consistency.uneven_remarks(&self.sides()) {
+            for finding in consistency.uneven_line_warnings(&self.sides()) {
                 session.warn(finding);
             }
         }
@@ -125,7 +125,7 @@ impl<'a> ActiveSides<'a> {
             side,
             seed: session.plan().seed_of(round),
             vars: &self.members[&side].vars,
-            timing: window_mode,
+            window_mode,
             purpose: if round == Round::BEFORE_THE_FIRST {
                 LaunchPurpose::Prime
             } else {
@@ -258,7 +258,7 @@ impl<'a> ActiveSides<'a> {
     /// Returns the cell whose settings `side` runs with: its winning cell when a sweep's winners
     /// are measured, and otherwise this one.
     fn settings_cell<L>(&self, session: &MeasurementSession<L>, side: SideId) -> CellId {
-        let winners = &session.measurements().cells[self.cell].winners;
+        let winners = &session.measurements().cells[self.cell].best_cells;
         winners.get(side).copied().flatten().unwrap_or(self.cell)
     }
 
@@ -276,7 +276,7 @@ impl<'a> ActiveSides<'a> {
             .or_default();
         let variant = &session.plan().sides[side].variant;
         let mut outcome = consistency
-            .check(side, result)
+            .check_stalls_and_devices(side, result)
             .and_then(|()| consistency.check_conditions(side, variant, result));
         if launch.purpose == LaunchPurpose::Measure && !session.recipe.times_kernels() {
             outcome = outcome.and_then(|()| consistency.check_timer_excludes_pause(side, result));
@@ -295,14 +295,14 @@ impl<'a> ActiveSides<'a> {
     ) -> Vec<(SideId, LaunchError)> {
         // A launch that started concurrently may have read what another side wrote. Skipping it is
         // safe, because every later launch is checked.
-        if result.started_concurrently || result.check_matches.answers.is_empty() {
+        if result.started_concurrently || result.output_to_compare.answers.is_empty() {
             return Vec::new();
         }
         let settings_cell = self.settings_cell(session, side);
         let answers = LaunchAnswers {
             side,
             seed: session.recipe.run.uses_seed.then_some(seed),
-            agreed: &result.check_matches.answers,
+            captured: &result.output_to_compare.answers,
             was_stopped: session.recipe.runs_until_stopped(),
             baseline_is_reference: self.members.contains_key(&SideId::A)
                 && self.settings_cell(session, SideId::A) == settings_cell,
@@ -310,7 +310,7 @@ impl<'a> ActiveSides<'a> {
         self.consistency
             .entry(settings_cell)
             .or_default()
-            .agreement
+            .answer_checker
             .check(answers)
     }
 
@@ -343,7 +343,7 @@ impl<'a> ActiveSides<'a> {
             launch.startup_s = rounded_seconds(result.time_to_first_reading);
             launch.samples = samples;
             launch.skipped_readings = result.values.skipped_readings;
-            launch.reader_counts = result.values.tallies.clone();
+            launch.reader_counts = result.values.reader_counts.clone();
             launch.gpu = result.gpu.clone();
             launch.usage = result.usage;
         }

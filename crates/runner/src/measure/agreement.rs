@@ -22,7 +22,7 @@ pub struct LaunchAnswers<'a> {
     pub side: SideId,
     pub seed: Option<u32>,
     /// What each of the recipe's `agree` patterns captured.
-    pub agreed: &'a [CapturedAnswers],
+    pub captured: &'a [CapturedAnswers],
     /// Whether bench stopped the program, so that its answers may be incomplete.
     pub was_stopped: bool,
     /// Whether the baseline runs with the same settings, and so will give the reference answers.
@@ -46,7 +46,7 @@ impl AnswerChecker {
         let LaunchAnswers {
             side,
             seed,
-            agreed: captured,
+            captured,
             was_stopped,
             baseline_is_reference,
         } = answers;
@@ -101,7 +101,7 @@ mod tests {
             let wrong = checker.check(LaunchAnswers {
                 side: SideId((launch.as_bytes()[0] - b'A').into()),
                 seed: launch[1..2].parse().ok(),
-                agreed: &[answers],
+                captured: &[answers],
                 was_stopped: false,
                 baseline_is_reference,
             });

@@ -53,7 +53,8 @@ impl StagingBatches {
                 .collect();
             let spent_before = active_sides.spent;
             active_sides.stage(session, &self.unused_turns).await?;
-            (self.side_count, self.batch_startup) = (sides.len(), active_sides.spent - spent_before);
+            (self.side_count, self.batch_startup) =
+                (sides.len(), active_sides.spent - spent_before);
             self.startup_per_launch = self.batch_startup / self.unused_turns.len() as u32;
         }
         self.unused_turns.retain(|turn| *turn != next);

@@ -108,7 +108,7 @@ impl<'a> CellRounds<'a> {
                 session,
                 side,
                 Round(self.rounds),
-                self.warmup_plan.timing,
+                self.warmup_plan.window_mode,
             );
             let Some(result) = launch.await? else {
                 continue;
@@ -182,13 +182,13 @@ impl<'a> CellRounds<'a> {
     }
 
     /// Returns the interim result for the progress display, if the stopping rule has one.
-    pub fn standing<L>(
+    pub fn interim_result<L>(
         &self,
         session: &MeasurementSession<L>,
         time_left: Duration,
     ) -> Option<RoundProgress> {
         self.stopping_rule
-            .standing(&self.progress(session, time_left))
+            .interim_result(&self.progress(session, time_left))
     }
 
     /// Returns whether the cell gets another round. The stopping rule decides, unless a failed side
@@ -213,12 +213,12 @@ impl<'a> CellRounds<'a> {
         self,
         session: &mut MeasurementSession<'_, impl Launcher>,
     ) -> Result<(), RunInterrupted> {
-        traced::run_rounds(session, self.active_sides, self.warmup_plan.timing).await
+        traced::run_rounds(session, self.active_sides, self.warmup_plan.window_mode).await
     }
 
     pub fn finish(&self, session: &mut MeasurementSession<impl Launcher>, ending: CellEnding) {
         session.launcher.unstage(self.cell());
-        self.active_sides.warn_of_uneven_remarks(session);
+        self.active_sides.warn_of_uneven_lines(session);
         session.change_cell(self.cell(), |state| state.ending = ending);
     }
 }

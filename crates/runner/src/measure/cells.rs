@@ -65,9 +65,10 @@ async fn measure_all_cells(
         .iter_enumerated()
         .filter_map(|(side, winner)| Some((side, measurements.plan.cells[(*winner)?].vars())));
     let sides = sides.collect();
-    session.change_cell(last_cell, |state| state.winners = winners);
+    session.change_cell(last_cell, |state| state.best_cells = winners);
     measure_one_cell(session, last_cell, sides).await?;
-    if is_fixed && let Some(finding) = drift_between_cells(session.measurements(), &standings, last_cell)
+    if is_fixed
+        && let Some(finding) = drift_between_cells(session.measurements(), &standings, last_cell)
     {
         session.warn(finding);
     }
@@ -182,8 +183,9 @@ async fn race_cells(
         {
             break;
         }
-        let time_share =
-            time_left(session).map_or(DEFAULT_MAX_TIME, |left| left / (winners_cell.0 - cell.0 + 1) as u32);
+        let time_share = time_left(session).map_or(DEFAULT_MAX_TIME, |left| {
+            left / (winners_cell.0 - cell.0 + 1) as u32
+        });
         let sides = sides_in_cell(session.measurements(), cell);
         let cell_rounds = CellRounds::prepare(session, cell, sides, time_share).await?;
         if cell_rounds.is_worth_measuring(session) {
@@ -228,10 +230,10 @@ fn drift_between_cells(
 ) -> Option<Finding> {
     let by_cell = measurements.by_cell();
     standings.iter_enumerated().find_map(|(side, standings)| {
-        let winner = measurements.cells[winners_cell].winners[side]?;
+        let winner = measurements.cells[winners_cell].best_cells[side]?;
         let runner_up = standings.leader(|cell| cell != winner)?;
-        let [in_sweep, remeasured] =
-            [winner, winners_cell].map(|cell| stats::median(by_cell[cell].values(side, MetricId::FIRST)));
+        let [in_sweep, remeasured] = [winner, winners_cell]
+            .map(|cell| stats::median(by_cell[cell].values(side, MetricId::FIRST)));
         let log_change = (remeasured / in_sweep).ln();
         let pct = stats::log_ratio_to_pct(log_change);
         let matters = log_change.abs() > standings.lead(winner, runner_up)

@@ -21,7 +21,7 @@ const MAX_CHANGE_WITH_PAUSE: f64 = 1.5;
 /// devices, did other work, stalled, or timed its own pause.
 #[derive(Default)]
 pub struct ConsistencyChecker {
-    pub agreement: AnswerChecker,
+    pub answer_checker: AnswerChecker,
     /// The side and devices of the cell's first launch. All other launches must use the same
     /// devices.
     reference_devices: Option<(SideId, IndexSet<String>)>,
@@ -34,21 +34,25 @@ pub struct ConsistencyChecker {
     /// For each variant, the side that first reported a harness's conditions, such as its problem
     /// size or device, and those conditions. Variants are kept apart, because they may differ on
     /// purpose.
-    conditions: BTreeMap<String, (SideId, BTreeSet<String>)>,
+    reference_conditions: BTreeMap<String, (SideId, BTreeSet<String>)>,
     /// For each `warn_if_uneven` pattern, the first matching line and the sides that printed a
     /// match.
-    remarks: BTreeMap<usize, (String, BTreeSet<SideId>)>,
+    warning_lines: BTreeMap<usize, (String, BTreeSet<SideId>)>,
 }
 
 impl ConsistencyChecker {
     /// Fails if the launch stalled, or ran on other devices than the cell's first launch. It also
     /// notes which `warn_if_uneven` patterns matched.
-    pub fn check(&mut self, side: SideId, result: &LaunchResult) -> Result<(), LaunchError> {
+    pub fn check_stalls_and_devices(
+        &mut self,
+        side: SideId,
+        result: &LaunchResult,
+    ) -> Result<(), LaunchError> {
         self.check_stalls(result)?;
-        let matches = &result.check_matches;
-        for (pattern, line) in &matches.warning_lines {
+        let matches = &result.output_to_compare;
+        for (pattern, line) in &matches.warn_if_uneven_lines {
             let (_, sides) = self
-                .remarks
+                .warning_lines
                 .entry(*pattern)
                 .or_insert_with(|| (line.clone(), BTreeSet::new()));
             sides.insert(side);
@@ -106,12 +110,12 @@ impl ConsistencyChecker {
         variant: &Vars,
         result: &LaunchResult,
     ) -> Result<(), LaunchError> {
-        let actual = &result.values.conditions;
+        let actual = &result.values.harness_conditions;
         if actual.is_empty() {
             return Ok(());
         }
         let (first_side, first) = self
-            .conditions
+            .reference_conditions
             .entry(variant.to_string())
             .or_insert_with(|| (side, actual.clone()));
         // Only keys that both launches report are compared, since another version of the harness
@@ -149,9 +153,9 @@ impl ConsistencyChecker {
     }
 
     /// Returns a warning for each `warn_if_uneven` pattern that only some of `sides` printed.
-    pub fn uneven_remarks(&self, sides: &[SideId]) -> Vec<Finding> {
+    pub fn uneven_line_warnings(&self, sides: &[SideId]) -> Vec<Finding> {
         let uneven = self
-            .remarks
+            .warning_lines
             .values()
             .filter(|(_, matching_sides)| sides.iter().any(|side| !matching_sides.contains(side)));
         uneven

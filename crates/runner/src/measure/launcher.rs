@@ -17,7 +17,7 @@ pub struct LaunchRequest<'a> {
     pub seed: u32,
     /// The cell's variables, which override those of the whole run.
     pub vars: &'a Vars,
-    pub timing: WindowMode,
+    pub window_mode: WindowMode,
     pub purpose: LaunchPurpose,
     /// The names of the harness's benchmarks to run. If this is empty, all of them run.
     pub rows: &'a [String],

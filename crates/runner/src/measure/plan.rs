@@ -34,7 +34,7 @@ pub fn plan(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> R
             recipe_origin: manifest.recipe_origin.clone(),
             recipe: workload.recipe.as_written.clone(),
             reader: workload.recipe.reader.clone(),
-            line_fields: workload.reader_kind.line_fields(),
+            result_line_style: workload.reader_kind.result_line_style(),
             timer_advice: workload.reader_kind.timer_advice().map(String::from),
         },
         vars,
@@ -78,7 +78,7 @@ fn check_probe_options(spec: &RunSpec, is_staged: bool, recipe: &Recipe) -> Resu
 /// Refuses variables that are given twice, or that the run would change although the build used
 /// them.
 fn check_variables(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> Result<()> {
-    let built_with = workload.recipe.vars.values(&manifest.vars)?;
+    let built_with = workload.recipe.vars.resolve(&manifest.vars)?;
     let is_used_by_build = |name: &str| manifest.build_vars.iter().any(|used| used == name);
     let is_varied = |name: &str| {
         manifest

@@ -66,7 +66,7 @@ impl<'a> CellRace<'a> {
                     cells_left: self.running.len(),
                     round_time: self.round_time(),
                 });
-            } else if let Some(interim) = first.standing(session, time_left(first)) {
+            } else if let Some(interim) = first.interim_result(session, time_left(first)) {
                 session.emit(RunEvent::RoundFinished(interim));
             }
             // Each random order of the cells is followed by its reverse, which cancels drift.

@@ -125,9 +125,10 @@ impl<'a, L> MeasurementSession<'a, L> {
         result: &LaunchResult,
         redactor: &Redactor,
     ) -> Result<Vec<Sample>, LaunchError> {
-        if self.measurements.machine.gpus.is_empty() && !result.check_matches.devices.is_empty() {
+        if self.measurements.machine.gpus.is_empty() && !result.output_to_compare.devices.is_empty()
+        {
             let mut machine = self.measurements.machine.clone();
-            machine.gpus = result.check_matches.devices.iter().cloned().collect();
+            machine.gpus = result.output_to_compare.devices.iter().cloned().collect();
             self.change(MeasurementUpdate::Machine(machine));
         }
         let named_samples = &result.values.samples;

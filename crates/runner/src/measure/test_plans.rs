@@ -14,6 +14,8 @@ pub fn plan_of(sides: usize, spec: RunSpec) -> Plan {
 
 /// Returns a recipe that reads one speed, and has this TOML at its top.
 pub fn recipe_with(top_level_toml: &str) -> Recipe {
-    let text = format!("run = 'x'\n{top_level_toml}\n[[metric]]\npattern = '(?P<value>\\S+) (?P<unit>H/s)'");
+    let text = format!(
+        "run = 'x'\n{top_level_toml}\n[[metric]]\npattern = '(?P<value>\\S+) (?P<unit>H/s)'"
+    );
     Workload::parse(&text, "").unwrap().recipe
 }

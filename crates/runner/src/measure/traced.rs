@@ -55,8 +55,8 @@ pub async fn run_rounds(
     let began = session.launcher.now();
     for rounds_done in 0..max_rounds {
         let now = session.launcher.now();
-        let is_late =
-            rounds_done >= MIN_TRACED_ROUNDS && schedule.max_time().is_some_and(|limit| now > limit);
+        let is_late = rounds_done >= MIN_TRACED_ROUNDS
+            && schedule.max_time().is_some_and(|limit| now > limit);
         if is_late
             || (rounds_done >= default_rounds && now - began > EXTRA_ROUNDS_TIME)
             || !active_sides.is_worth_measuring(session)

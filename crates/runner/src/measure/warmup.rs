@@ -30,7 +30,7 @@ const MIN_WARMUP_GROWTH: f64 = 1.25;
 /// The warm-up and measured window that a cell's launches use, with the state needed to notice that
 /// the warm-up is too short.
 pub struct WarmupPlan {
-    pub timing: WindowMode,
+    pub window_mode: WindowMode,
     /// The check of the warm-up for each side. This is empty if bench does not choose the warm-up.
     checks: BTreeMap<SideId, SideWarmupCheck>,
 }
@@ -94,7 +94,7 @@ impl WarmupPlan {
             window = window.max(tune(session, active_sides, slowest, deadline));
         }
         let mut warmup_plan = WarmupPlan {
-            timing: WindowMode::WholeLaunch,
+            window_mode: WindowMode::WholeLaunch,
             checks,
         };
         if session.recipe.runs_until_stopped() && active_sides.is_worth_measuring(session) {
@@ -111,7 +111,7 @@ impl WarmupPlan {
         warmup: Duration,
         length: Duration,
     ) {
-        self.timing = WindowMode::Fixed { warmup, length };
+        self.window_mode = WindowMode::Fixed { warmup, length };
         session.change_cell(active_sides.cell, |state| {
             state.warmup_s = Some(rounded_seconds(warmup));
             state.window_s = Some(rounded_seconds(length));
@@ -145,7 +145,7 @@ impl WarmupPlan {
         active_sides: &mut ActiveSides<'_>,
         time_left: Duration,
     ) -> Result<bool, RunInterrupted> {
-        let WindowMode::Fixed { warmup, length } = self.timing else {
+        let WindowMode::Fixed { warmup, length } = self.window_mode else {
             return Ok(false);
         };
         let deadline = session.launcher.now() + time_left;
@@ -192,7 +192,7 @@ fn tune(
         .tune(vars, speed, session.plan().precision_pct);
     if !tuned.vars.is_empty() {
         active_sides.add_vars(&tuned.vars);
-        session.change_cell(active_sides.cell, |state| state.tuned = tuned.vars);
+        session.change_cell(active_sides.cell, |state| state.tuned_vars = tuned.vars);
     }
     let launches = 2 * stats::min_rounds(session.plan().order()) * active_sides.sides().len();
     let affordable = deadline.saturating_sub(session.launcher.now()) / launches as u32;
@@ -315,8 +315,8 @@ mod tests {
             restarts += usize::from(has_grown.ok().unwrap());
         }
         assert!(launcher.0.is_empty(), "a priming launch was not made");
-        let WindowMode::Fixed { warmup, length } = plan.timing else {
-            panic!("{:?}", plan.timing);
+        let WindowMode::Fixed { warmup, length } = plan.window_mode else {
+            panic!("{:?}", plan.window_mode);
         };
         ([warmup, length].map(|it| it.as_millis()), restarts)
     }

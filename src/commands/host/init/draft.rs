@@ -4,7 +4,7 @@
 
 use bench_core::text;
 use bench_host::source::checkout_root;
-use bench_read::infer::metric::{DraftMetric, toml_string};
+use bench_read::infer::draft_metric::{DraftMetric, toml_string};
 use bench_read::recipe::template;
 use bench_runner::bundle::python;
 use std::path::Path;

@@ -10,9 +10,9 @@ use anyhow::{Result, anyhow, bail};
 use bench_core::model::{BetterDirection, UserText, Vars};
 use bench_core::text::LastLines;
 use bench_core::{folders, refuse, text};
+use bench_read::infer::draft_metric::DraftMetric;
 use bench_read::infer::guess::{self, MetricGuess};
 use bench_read::infer::harnesses;
-use bench_read::infer::metric::DraftMetric;
 use bench_read::infer::transcript::CommandTranscript;
 use bench_read::output::ProcessEnd;
 use bench_read::output::describe_exit;
@@ -21,7 +21,7 @@ use bench_read::recipe::FILE_NAME;
 use bench_runner::console;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::process;
-use recorder::{MAX_OUTPUT, OutputRecorder};
+use recorder::{MAX_OUTPUT_BYTES, OutputRecorder};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -94,7 +94,7 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
     Ok(())
 }
 
-fn last_output(lines: &[String]) -> String {
+fn quote_last_lines(lines: &[String]) -> String {
     let mut last = LastLines::keeping(8);
     lines.iter().for_each(|line| last.push(line));
     last.quoted()
@@ -118,13 +118,13 @@ fn check_command_outcome(
                 "the command {}, so no recipe was written{}{}",
                 describe_exit(status),
                 advice.unwrap_or_default(),
-                last_output(&recorder.lines)
+                quote_last_lines(&recorder.lines)
             )
         }
         ProcessEnd::Exited(_) if recorder.is_full() => {
             bail!(
                 "the command printed more than the limit of {} MiB; make it quieter, or write {FILE_NAME} by hand",
-                MAX_OUTPUT >> 20
+                MAX_OUTPUT_BYTES >> 20
             )
         }
         ProcessEnd::Interrupted(signal) if recorder.is_a_harness => Err(signal.into()),
@@ -155,14 +155,14 @@ fn ending_setting(
         (ProcessEnd::Stopped, None) => bail!(
             "the command printed no speed and did not end; \
              raise --timeout, or see docs/recipes.md for `terminal` and counters{}",
-            last_output(&transcript.lines)
+            quote_last_lines(&transcript.lines)
         ),
         (_, Some(pattern)) if guess.reading_count == 1 && !pattern.contains("<name>") => {
             format!("ends = {{ after = '{pattern}' }}  # it waits after its result")
         }
         (_, Some(_)) if guess.reading_count == 1 => bail!(
             "the command was stopped while it still printed new rows; raise --timeout, or run fewer{}",
-            last_output(&transcript.lines)
+            quote_last_lines(&transcript.lines)
         ),
         (_, Some(_)) => "ends = \"window\"  # it runs until stopped".to_owned(),
     };

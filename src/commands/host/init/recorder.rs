@@ -5,10 +5,10 @@ use bench_core::text;
 use bench_read::infer::guess::shows_progress;
 use bench_read::infer::quantity::QuantityKind;
 use bench_read::infer::rank::grouping_key;
-use bench_read::infer::scan::ReadingScanner;
+use bench_read::infer::scan::SpeedAndTimeScanner;
 use bench_read::output::OutputHandler;
 use bench_read::readers::HARNESSES;
-use bench_runner::console::LiveLine;
+use bench_runner::console::TerminalStatusLine;
 use regex::RegexSet;
 use std::collections::HashMap;
 use std::time::Duration;
@@ -19,14 +19,14 @@ const ENDLESS_AFTER: Duration = Duration::from_secs(20);
 /// How many times a program must print the same kind of speed line to count as reporting it
 /// repeatedly.
 const MIN_ENDLESS_REPORTS: usize = 4;
-pub const MAX_OUTPUT: usize = 64 << 20;
+pub const MAX_OUTPUT_BYTES: usize = 64 << 20;
 
 /// Collects the output lines of the command that `bench init` runs. It asks for the command to be
 /// stopped if it times out, prints too much, or appears to run for ever.
 pub struct OutputRecorder {
     pub lines: Vec<String>,
     bytes: usize,
-    scanner: ReadingScanner,
+    scanner: SpeedAndTimeScanner,
     /// How many times each speed has been printed, by label, kind of unit and position in the line.
     /// Counting stops when one of them reaches `MIN_ENDLESS_REPORTS`.
     report_counts: HashMap<(String, QuantityKind, usize), usize>,
@@ -39,7 +39,7 @@ pub struct OutputRecorder {
     /// Whether the last speed line that was counted also had a percentage done or an ETA, which
     /// suggests that the program will end by itself.
     shows_progress: bool,
-    live_line: LiveLine,
+    live_line: TerminalStatusLine,
     timeout: Duration,
 }
 
@@ -48,7 +48,7 @@ impl OutputRecorder {
         OutputRecorder {
             lines: Vec::new(),
             bytes: 0,
-            scanner: ReadingScanner::default(),
+            scanner: SpeedAndTimeScanner::default(),
             report_counts: HashMap::new(),
             keeps_reporting: false,
             harness_openings: RegexSet::new(
@@ -57,13 +57,13 @@ impl OutputRecorder {
             .expect("the harnesses' patterns are valid"),
             is_a_harness: false,
             shows_progress: false,
-            live_line: LiveLine::default(),
+            live_line: TerminalStatusLine::default(),
             timeout,
         }
     }
 
     pub fn is_full(&self) -> bool {
-        self.bytes > MAX_OUTPUT
+        self.bytes > MAX_OUTPUT_BYTES
     }
 }
 

@@ -2,10 +2,10 @@
 //! from the best source that survives: its packed `BENCH_RECORD` lines, or else its `BENCH_RESULT`
 //! lines. The `BENCH_STEP` journal is used only if the log gives nothing else.
 
-use super::{lost_results, result_lines, shell_tool};
+use super::{lost_results, profanity2_scripts, result_lines};
 use crate::model::{Finding, Record};
 use crate::store::packed::{RecordChunk, RecordChunks};
-use crate::store::{result_line, steps};
+use crate::store::{journal_log, result_line};
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
 
@@ -51,7 +51,7 @@ pub fn from_log(text: &str) -> ImportedLog {
             .extend(causes.map(|cause| Finding::DamagedRecord { cause }));
         located.push((line_index, record));
     }
-    located.extend(shell_tool::read(&lines, &mut problems));
+    located.extend(profanity2_scripts::read(&lines, &mut problems));
     lacks_results |= problems.len() > damaged
         || (intact == 0 && lost_results::detected_in_log(&lines, located.len()));
     for (_, record) in &mut located {
@@ -64,7 +64,7 @@ pub fn from_log(text: &str) -> ImportedLog {
         }
     }
     if located.is_empty() {
-        located.extend(steps::read(&lines).map(|record| (0, record)));
+        located.extend(journal_log::read(&lines).map(|record| (0, record)));
     }
     located.sort_by_key(|(line_index, _)| *line_index);
     ImportedLog {

@@ -30,7 +30,7 @@ pub fn detected_in_run(lines: &[ResultLineFields]) -> bool {
 /// works for result lines that have no `part` field. `runs` is the number of runs that were read
 /// from the log, none of them from an intact packed record.
 pub fn detected_in_log(lines: &[&str], runs: usize) -> bool {
-    let mut evidence = LogEvidence::default();
+    let mut evidence = LostResultEvidence::default();
     lines.iter().for_each(|line| evidence.add_line(line));
     // Without `part` fields, a sweep is known to be complete only if the log has both its last
     // result lines (the best cell's) and its grid, which shows the cells that have no result.
@@ -48,7 +48,7 @@ pub fn detected_in_log(lines: &[&str], runs: usize) -> bool {
 /// Counts and flags gathered from a log's lines. They are compared with each other to detect that
 /// results have been lost.
 #[derive(Default)]
-struct LogEvidence {
+struct LostResultEvidence {
     /// Whether the current line is inside a human-readable result block.
     is_in_block: bool,
     /// Whether a result block's closing line appeared without its opening line.
@@ -72,7 +72,7 @@ struct LogEvidence {
     machines: HashSet<String>,
 }
 
-impl LogEvidence {
+impl LostResultEvidence {
     fn add_line(&mut self, line: &str) {
         static GRID_ENTRY: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"[0-9]% (?:faster|slower|same|inconclusive|unreliable)(?: |$)")

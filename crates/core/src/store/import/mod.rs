@@ -4,9 +4,9 @@
 mod file;
 mod log;
 mod lost_results;
+mod profanity2_scripts;
 mod program_name;
 mod result_lines;
-mod shell_tool;
 
 pub use file::{MAX_BYTES, find_json, read};
 pub use log::{ImportedLog, from_log};

@@ -160,7 +160,7 @@ fn record(run: &LoggedRun) -> Option<Record> {
         bench_version: env!("CARGO_PKG_VERSION").to_owned(),
         program: Program {
             name: run.program_name.to_owned(),
-            line_fields: if first.contains_key("a_hs") {
+            result_line_style: if first.contains_key("a_hs") {
                 ResultLineStyle::HashRates
             } else {
                 ResultLineStyle::Values
@@ -170,7 +170,7 @@ fn record(run: &LoggedRun) -> Option<Record> {
         sides: vec![side(field_or_empty(first, "a"))].into(),
         cells: cells.iter().map(|name| cell(name)).collect(),
         vars: Vars::from_iter([("mode", UserText::public(field_or_empty(first, "mode")))]),
-        numbers_result_lines: COMPLETENESS_FIELDS
+        has_completeness_fields: COMPLETENESS_FIELDS
             .iter()
             .any(|name| first.contains_key(*name)),
         ..Plan::default()
@@ -280,7 +280,7 @@ fn metric(name: &str, fields: &ResultLineFields, comparison: &Comparison, primar
         name: name.into(),
         unit: unit.into(),
         better,
-        clock: TimerSource::Program,
+        timer_source: TimerSource::Program,
         primary,
     }
 }

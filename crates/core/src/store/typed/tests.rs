@@ -97,9 +97,12 @@ fn round_trip<T: Serialize + DeserializeOwned + Clone>(examples: &str) -> Vec<T>
     let mut values = Vec::new();
     for number in ["0.30000000000000004", "\"inf\"", "\"-inf\"", "\"nan\""] {
         for json in examples.trim().replace("1.5", number).lines() {
-            let read: Typed<T> = serde_json::from_str(json).unwrap();
+            let read: StoredTypedValue<T> = serde_json::from_str(json).unwrap();
             let value = read.0.expect(json);
-            assert_eq!(serde_json::to_string(&Typed::of(&value)).unwrap(), json);
+            assert_eq!(
+                serde_json::to_string(&StoredTypedValue::of(&value)).unwrap(),
+                json
+            );
             values.push(value);
         }
     }
@@ -161,10 +164,10 @@ fn a_value_that_is_not_understood_gives_way_to_its_sentence() {
         ["b", "c", "d", "e"].map(|it| Finding::Sentence(it.into()))
     );
     assert_eq!(
-        json!(Typed::list(&read[..2])),
+        json!(StoredTypedValue::list(&read[..2])),
         json!([{"kind": "drift", "pct": 2.0}, null])
     );
-    assert!(Typed::list(&read[1..]).is_empty());
+    assert!(StoredTypedValue::list(&read[1..]).is_empty());
 }
 
 #[test]
@@ -173,7 +176,7 @@ fn a_value_with_a_part_that_is_only_a_sentence_is_not_stored_as_typed() {
         finding: Finding::Sentence("old".into()),
         commits: Vec::new(),
     };
-    assert!(Typed::of(&warning).is_absent());
+    assert!(StoredTypedValue::of(&warning).is_absent());
 }
 
 #[test]
@@ -186,5 +189,9 @@ fn a_finding_stores_no_more_rows_than_its_sentence_shows() {
     };
     let finding = Finding::rows_not_run(SideId::B, how, (1..=5000).map(row).collect());
     assert!(words::finding(&finding).ends_with("`row10` and 4990 more"));
-    assert!(!json!(Typed::of(&finding)).to_string().contains("row11"));
+    assert!(
+        !json!(StoredTypedValue::of(&finding))
+            .to_string()
+            .contains("row11")
+    );
 }

@@ -3,7 +3,7 @@
 //! only has to be read.
 
 use super::side_build::SideBuildPlanner;
-use super::{BuildPlan, CachePolicy, PlanBasis, notes};
+use super::{BuildPlan, CachePolicy, SharedPlanContext, notes};
 use crate::build::extras::ExtraFiles;
 use crate::build::recipe_choice::{self, ChosenRecipe};
 use crate::build::request::{BuildRequest, VarsKeptInBundle};
@@ -84,7 +84,7 @@ impl BuildPlan {
             .map(|side| (&side.revision, side.variant.shown()));
         let label = format!("{} {:?}", manifest.repository, Vec::from_iter(names));
         Ok(BuildPlan {
-            basis: Arc::new(PlanBasis {
+            shared: Arc::new(SharedPlanContext {
                 source: Mutex::new(source),
                 recipe_commit: commits[SideId::A],
                 recipe_files: recipe_files(&chosen, request),
@@ -109,11 +109,12 @@ impl BuildPlan {
         for id in &ids {
             source.fetch_files_of(*id)?;
         }
-        let with_recipe_commit = [self.basis.recipe_commit]
+        let with_recipe_commit = [self.shared.recipe_commit]
             .into_iter()
             .chain(ids.clone())
             .collect();
-        let extras = ExtraFiles::gather(&self.basis.recipe, request, &source, &with_recipe_commit)?;
+        let extras =
+            ExtraFiles::gather(&self.shared.recipe, request, &source, &with_recipe_commit)?;
         let side = |it: &Commit| Side {
             revision: it.name.clone(),
             ..Side::default()
@@ -130,7 +131,7 @@ impl BuildPlan {
         let builds = planner.plan_all(&ids, &mut manifest)?;
         let label = format!("{} search {:?}", manifest.repository, request.revisions);
         Ok(BuildPlan {
-            basis: self.basis.clone(),
+            shared: self.shared.clone(),
             manifest,
             builds,
             extras,

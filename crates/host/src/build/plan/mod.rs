@@ -24,7 +24,7 @@ pub use notes::log_notes;
 /// Everything that is needed to build the sides of a comparison: their commits, the recipe, the
 /// build commands and the extra files.
 pub struct BuildPlan {
-    basis: Arc<PlanBasis>,
+    shared: Arc<SharedPlanContext>,
     manifest: BundleManifest,
     builds: PerSide<SideBuild>,
     extras: ExtraFiles,
@@ -33,7 +33,7 @@ pub struct BuildPlan {
 
 /// The repository and the recipe from which builds are planned. The plans for all steps of a
 /// bisection or a history share them.
-struct PlanBasis {
+struct SharedPlanContext {
     /// The repository. It is behind a lock because any step of a search may fetch more into it.
     source: Mutex<GitSource>,
     recipe: ChosenRecipe,
@@ -61,7 +61,7 @@ impl BuildPlan {
     }
 
     pub fn workload(&self) -> &Workload {
-        &self.basis.recipe.workload
+        &self.shared.recipe.workload
     }
 
     pub fn extras(&self) -> &ExtraFiles {
@@ -75,7 +75,7 @@ impl BuildPlan {
     /// Locks the repository that holds the sides' commits. Drop the guard before using the plan
     /// again, because some of its methods take the same lock.
     pub fn source(&self) -> MutexGuard<'_, GitSource> {
-        self.basis
+        self.shared
             .source
             .lock()
             .expect("no thread panics with the repository")
@@ -83,7 +83,7 @@ impl BuildPlan {
 
     /// Returns the user's files that the plan depends on: recipes, overlays and inputs.
     pub fn files_read(&self) -> Vec<PathBuf> {
-        [self.extras.files_read(), self.basis.recipe_files.clone()].concat()
+        [self.extras.files_read(), self.shared.recipe_files.clone()].concat()
     }
 
     /// Returns the secrets that were substituted into the build commands, which must be hidden if a
@@ -98,7 +98,7 @@ impl BuildPlan {
     /// Returns the timestamps to give the changed files, if `side` is the working tree.
     pub fn file_times(&self, side: SideId) -> Option<&WorkingTreeFileTimes> {
         (self.manifest.sides[side].revision == WORKING_TREE)
-            .then_some(&self.basis.working_tree_times)
+            .then_some(&self.shared.working_tree_times)
     }
 
     /// Returns the side's build command with its variables filled in, or `None` if it needs no
@@ -117,10 +117,11 @@ impl BuildPlan {
         let folder = Path::new(&self.workload().recipe.build.folder);
         let paths = [name.to_owned(), folder.join(name).display().to_string()];
         let source = self.source();
-        let files = self
-            .builds
-            .iter()
-            .flat_map(|build| paths.iter().map(|path| source.file(build.commit, path)));
+        let files = self.builds.iter().flat_map(|build| {
+            paths
+                .iter()
+                .map(|path| source.read_file(build.commit, path))
+        });
         files
             .flatten()
             .flatten()

@@ -67,7 +67,7 @@ impl SideBuildPlanner<'_> {
             side.commit = build.commit.to_string();
             side.changed_timers =
                 self.source
-                    .changed_files(commits[SideId::A], build.commit, timer_files)?;
+                    .changed_file_names(commits[SideId::A], build.commit, timer_files)?;
             side.build = build.script.as_ref().map(UserText::to_string);
             builds.push(build);
         }
@@ -93,10 +93,10 @@ impl SideBuildPlanner<'_> {
             .map(String::from)
             .collect();
         let script = template.map(|template| {
-            let exposed =
-                TemplateFiller::exposing_secrets(&recipe.vars, &values).script(template.expose());
+            let exposed = TemplateFiller::exposing_secrets(&recipe.vars, &values)
+                .fill_script(template.expose());
             let shown =
-                TemplateFiller::hiding_secrets(&recipe.vars, &values).script(template.shown());
+                TemplateFiller::hiding_secrets(&recipe.vars, &values).fill_script(template.shown());
             UserText::shown_as(&exposed, UserText::new(&shown).shown())
         });
         let version_fingerprint = script
@@ -125,7 +125,11 @@ impl SideBuildPlanner<'_> {
         }
         for (file, build) in DEFAULT_BUILD_COMMANDS {
             let path = Path::new(&recipe.build.folder).join(file);
-            if self.source.file(commit, &path.to_string_lossy())?.is_some() {
+            if self
+                .source
+                .read_file(commit, &path.to_string_lossy())?
+                .is_some()
+            {
                 let program = template::placeholder_names(&recipe.run.command).next();
                 if let Some(advice) = &recipe.build.custom_build_advice
                     && !program.is_some_and(|name| request.vars.contains(name))

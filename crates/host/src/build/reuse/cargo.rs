@@ -19,7 +19,7 @@ use walkdir::WalkDir;
 
 /// The name of the file in a store entry that holds the `SourceDigests` of its tree.
 const SOURCE_DIGESTS_FILE: &str = "sources";
-const FINGERPRINTS: &str = ".fingerprint";
+const FINGERPRINT_FOLDER: &str = ".fingerprint";
 
 /// Maps the path of each file in a source tree to a digest of its content before the build.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -88,7 +88,8 @@ impl CargoUnit {
         let outputs = names_in("deps".as_ref());
         let unit = |name: String| {
             let (package, hash) = name.rsplit_once('-')?;
-            let [fingerprint, build] = [FINGERPRINTS, "build"].map(|it| Path::new(it).join(&name));
+            let [fingerprint, build] =
+                [FINGERPRINT_FOLDER, "build"].map(|it| Path::new(it).join(&name));
             let unit_outputs = outputs.iter().filter(|it| it.contains(hash));
             let mut artefacts = Vec::from_iter(unit_outputs.map(|it| Path::new("deps").join(it)));
             let build_files = names_in(&build).into_iter().map(|it| build.join(it));
@@ -111,14 +112,14 @@ impl CargoUnit {
                 dep_info: dep_info_file.and_then(|it| fs::read_to_string(profile.join(it)).ok()),
             })
         };
-        names_in(FINGERPRINTS.as_ref())
+        names_in(FINGERPRINT_FOLDER.as_ref())
             .into_iter()
             .filter_map(unit)
             .collect()
     }
 
     /// Whether the unit is a dynamic library, and so may be a procedural macro.
-    fn is_loaded_by_rustc(&self) -> bool {
+    fn is_dynamic_library(&self) -> bool {
         self.artefacts
             .iter()
             .any(|it| it.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref()))
@@ -142,8 +143,8 @@ pub struct CargoReuse<'a> {
     rewriter: EntryPathRewriter,
     /// The files of the stored build that contain its path, and so must be rewritten when copied.
     files_with_old_path: HashSet<PathBuf>,
-    old: SourceDigests,
-    new: &'a SourceDigests,
+    old_digests: SourceDigests,
+    new_digests: &'a SourceDigests,
     /// The build command does nothing but call Cargo.
     runs_only_cargo: bool,
 }
@@ -181,7 +182,7 @@ impl CargoReuse<'_> {
         };
         let mut created = Vec::new();
         let copied = CargoReuse::between([from, entry], old, &new, script)
-            .and_then(|reuse| reuse.copy(&mut created));
+            .and_then(|reuse| reuse.copy_all_profiles(&mut created));
         // The other entry is not locked, because a launch may hold its lock for a long time.
         // Instead, the copy is discarded if the entry's receipt changed meanwhile.
         match copied {
@@ -200,8 +201,8 @@ impl CargoReuse<'_> {
 
     fn between<'a>(
         [from, to]: [&'a Path; 2],
-        old: SourceDigests,
-        new: &'a SourceDigests,
+        old_digests: SourceDigests,
+        new_digests: &'a SourceDigests,
         script: &str,
     ) -> Result<CargoReuse<'a>> {
         let rewriter =
@@ -219,8 +220,8 @@ impl CargoReuse<'_> {
             to,
             rewriter,
             files_with_old_path,
-            old,
-            new,
+            old_digests,
+            new_digests,
             runs_only_cargo,
         })
     }
@@ -235,13 +236,13 @@ impl CargoReuse<'_> {
 
     /// Copies the reusable units of every Cargo profile folder, and returns how many are libraries.
     /// Each folder that it creates is added to `created`, so that the caller can undo the copy.
-    fn copy(&self, created: &mut Vec<PathBuf>) -> Result<usize> {
+    fn copy_all_profiles(&self, created: &mut Vec<PathBuf>) -> Result<usize> {
         let (old_tree, mut count) = (self.old_tree(), 0);
         let mut folders = WalkDir::new(&old_tree)
             .into_iter()
             .filter_entry(|it| it.file_type().is_dir());
         while let Some(folder) = folders.next().transpose()? {
-            if !folder.path().join(FINGERPRINTS).is_dir() {
+            if !folder.path().join(FINGERPRINT_FOLDER).is_dir() {
                 continue;
             }
             folders.skip_current_dir();
@@ -281,7 +282,7 @@ impl CargoReuse<'_> {
         }
         let has_local_macros = units
             .iter()
-            .any(|it| it.is_loaded_by_rustc() && local.contains(&*it.package));
+            .any(|it| it.is_dynamic_library() && local.contains(&*it.package));
         let reuses_local_libraries =
             self.runs_only_cargo && is_only_rust_edited && !has_local_macros;
 
@@ -318,7 +319,7 @@ impl CargoReuse<'_> {
         let sources = units.iter().flat_map(CargoUnit::sources);
         let compiled =
             HashSet::<PathBuf>::from_iter(sources.filter_map(|it| self.path_in_tree(profile, &it)));
-        let mut differences = self.new.differences(&self.old).into_iter();
+        let mut differences = self.new_digests.differences(&self.old_digests).into_iter();
         differences.all(|it| it.ends_with(".rs") && compiled.contains(Path::new(it)))
     }
 
@@ -375,10 +376,10 @@ impl CargoReuse<'_> {
         let unchanged = |source: PathBuf| {
             let inside = self.path_in_tree(profile, &source)?;
             let name = inside.to_str()?;
-            let old_digest = self.old.0.get(name)?;
+            let old_digest = self.old_digests.0.get(name)?;
             let is_as_exported =
                 text::digest(fs::read(self.old_tree().join(&inside)).ok()?) == *old_digest;
-            (is_as_exported && self.new.0.get(name) == Some(old_digest)).then_some(inside)
+            (is_as_exported && self.new_digests.0.get(name) == Some(old_digest)).then_some(inside)
         };
         unit.sources()
             .map(unchanged)

@@ -25,7 +25,7 @@ pub const WRAPPERS_FOLDER: &str = "compilers";
 /// cache key, in which the compiler's output files are numbered.
 const OBJECTS_FOLDER: &str = "objects";
 /// The names of the files, beside a cached object, that hold what the compiler printed.
-const STREAMS: [&str; 2] = ["stdout", "stderr"];
+const STREAM_FILES: [&str; 2] = ["stdout", "stderr"];
 const EXIT_NOT_FOUND: u8 = 127;
 
 /// What a compiler printed: its standard output, and then its standard error.
@@ -145,7 +145,7 @@ fn restore_outputs(
         bench_core::folders::remove_file(output).ok()?;
         std::fs::write(output, bytes).ok()?;
     }
-    let [out, err] = STREAMS.map(|it| rewriter.apply(std::fs::read(stored.join(it)).ok()?));
+    let [out, err] = STREAM_FILES.map(|it| rewriter.apply(std::fs::read(stored.join(it)).ok()?));
     Some([out?, err?])
 }
 
@@ -161,7 +161,7 @@ fn store_outputs(
     for (number, output) in invocation.outputs.iter().enumerate() {
         std::fs::copy(output, folder.path().join(number.to_string()))?;
     }
-    for (name, bytes) in STREAMS.into_iter().zip(printed) {
+    for (name, bytes) in STREAM_FILES.into_iter().zip(printed) {
         std::fs::write(folder.path().join(name), bytes)?;
     }
     std::fs::rename(folder.path(), objects.join(&key.digest))

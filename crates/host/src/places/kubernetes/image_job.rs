@@ -163,7 +163,7 @@ impl Place for KubernetesImageJob {
 
     /// Deletes the Job and reads the rest of its log. The runner prints a partial record when its
     /// pod is deleted.
-    async fn final_log(&mut self) -> Option<String> {
+    async fn stop_and_read_log(&mut self) -> Option<String> {
         self.job.delete().await.ok()?;
         let _ = timeout(STOP_TIMEOUT, async {
             while self.next_unseen_line().await.is_some() {}

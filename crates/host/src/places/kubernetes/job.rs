@@ -32,7 +32,7 @@ pub struct KubernetesJob {
     pub pod: Option<String>,
     has_started: bool,
     /// The pod's eviction message, kept so that it can be shown after the pod has disappeared.
-    disruption: Option<String>,
+    eviction_message: Option<String>,
     stuck_since: Option<Instant>,
     last_response: Instant,
     /// The latest reason why the shell has not answered yet.
@@ -58,7 +58,7 @@ impl KubernetesJob {
             submitted: None,
             pod: None,
             has_started: false,
-            disruption: None,
+            eviction_message: None,
             stuck_since: None,
             last_response: Instant::now(),
             status: String::new(),
@@ -87,7 +87,7 @@ impl KubernetesJob {
         let Some(pod) = cluster.pod_of(name).await? else {
             return Ok(match self.pod {
                 Some(_) => PodState::Ended(
-                    self.disruption
+                    self.eviction_message
                         .clone()
                         .unwrap_or("its pod was deleted or evicted".into()),
                 ),
@@ -103,7 +103,7 @@ impl KubernetesJob {
                 .context("a pod has a name")?
                 .to_owned(),
         );
-        self.disruption = pod_state::disruption(&pod);
+        self.eviction_message = pod_state::eviction_message(&pod);
         let Some(state) = pod_state::from_started_pod(&pod) else {
             let events = cluster.events_of(pod_name).await?;
             return Ok(pod_state::from_waiting_pod(
@@ -183,7 +183,7 @@ impl ShellTransport for KubernetesJob {
         if let Some(model) = &self.request.options.gpu_model {
             nodes = cluster.node_labels(None).await;
             // This is only a warning, since an autoscaler may add such a node.
-            if let Some(others) = manifest::models_other_than(model, &nodes) {
+            if let Some(others) = manifest::available_models_if_no_match(model, &nodes) {
                 tracing::warn!("no node has the --gpu-model `{model}` now; they have {others}");
             }
         }

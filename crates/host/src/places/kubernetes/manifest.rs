@@ -55,7 +55,7 @@ fn matches_model(product: &str, model: &str) -> bool {
 
 /// Lists the GPU models that the nodes have, if none of them matches `model`. Returns `None` if one
 /// matches, or if no node names its model.
-pub fn models_other_than(model: &str, nodes: &[Value]) -> Option<String> {
+pub fn available_models_if_no_match(model: &str, nodes: &[Value]) -> Option<String> {
     let values_of = |label| nodes.iter().filter_map(move |it| it[label].as_str());
     let present = BTreeSet::from_iter(MODEL_LABELS.into_iter().flat_map(values_of));
     let is_absent = !present.is_empty() && !present.iter().any(|it| matches_model(it, model));
@@ -194,7 +194,7 @@ pub fn job(name: &JobName, request: &JobRequest, nodes: &[Value]) -> Result<Valu
         "imagePullSecrets": Value::from_iter(
             kubernetes.pull_secrets.iter().map(|it| json!({ "name": it }))
         ),
-        "nodeSelector": Value::from_iter(kubernetes.node_labels.clone()),
+        "nodeSelector": Value::from_iter(kubernetes.node_selector.clone()),
         "affinity": options.gpu_model.as_ref().map(|it| affinity(it, nodes)),
         "tolerations": tolerations,
         "volumes": [
@@ -264,7 +264,7 @@ mod tests {
             "{found}"
         );
         assert_eq!(
-            ["a10", "a1"].map(|it| models_other_than(it, &nodes[..2])),
+            ["a10", "a1"].map(|it| available_models_if_no_match(it, &nodes[..2])),
             [None, Some("NVIDIA-A10, NVIDIA-A100-SXM4-80GB".into())]
         );
         assert_eq!(

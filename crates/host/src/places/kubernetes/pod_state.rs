@@ -10,7 +10,7 @@ use std::time::Duration;
 /// How long an autoscaler gets to announce a new node for a pod that fits no existing one.
 const AUTOSCALER_GRACE: Duration = Duration::from_secs(20);
 /// How long to tolerate an error that may be transient, such as a failed pull.
-const TRANSIENT_FAULT_GRACE: Duration = Duration::from_secs(45);
+const TRANSIENT_ERROR_GRACE: Duration = Duration::from_secs(45);
 
 /// The state of a Kubernetes Job's pod, as far as it matters to a host that is waiting for the run.
 #[derive(Debug, PartialEq)]
@@ -59,7 +59,7 @@ fn condition<'a>(pod: &'a Value, kind: &str, status: &str) -> Option<&'a Value> 
 }
 
 /// Returns a message that explains the pod's eviction, if it is being evicted.
-pub fn disruption(pod: &Value) -> Option<String> {
+pub fn eviction_message(pod: &Value) -> Option<String> {
     condition(pod, "DisruptionTarget", "True")
         .map(|it| format!("its pod was evicted ({})", reason_and_message(it)))
 }
@@ -88,7 +88,7 @@ pub fn from_started_pod(pod: &Value) -> Option<PodState> {
             &state["terminated"]
         };
         let is_deleted = pod["metadata"]["deletionTimestamp"].is_string();
-        let cause = disruption(pod).or(is_deleted.then(|| "its pod was deleted".into()));
+        let cause = eviction_message(pod).or(is_deleted.then(|| "its pod was deleted".into()));
         return Some(PodState::Ended(cause.unwrap_or(format!(
             "its pod ended without a result ({})",
             reason_and_message(ended)
@@ -136,20 +136,20 @@ pub fn from_waiting_pod(pod: &Value, events: &[Value], has_queue_timeout: bool) 
                 if is_permanent {
                     Duration::ZERO
                 } else {
-                    TRANSIENT_FAULT_GRACE
+                    TRANSIENT_ERROR_GRACE
                 },
             )
         }
         "InvalidImageName" | "ErrImageNeverPull" | "CreateContainerConfigError" => {
             stuck(waiting, "check the image", Duration::ZERO)
         }
-        "CreateContainerError" => stuck(waiting, "check the image", TRANSIENT_FAULT_GRACE),
+        "CreateContainerError" => stuck(waiting, "check the image", TRANSIENT_ERROR_GRACE),
         _ => match latest_event(events, &["FailedCreatePodSandBox", "Pulling", "Pulled"]) {
             Some(event) if str_or_empty(&event["message"]).contains("no runtime for") => {
                 stuck(event, "check --runtime-class", Duration::ZERO)
             }
             Some(event) if event["type"] == "Warning" => {
-                stuck(event, "ask whoever runs that node", TRANSIENT_FAULT_GRACE)
+                stuck(event, "ask whoever runs that node", TRANSIENT_ERROR_GRACE)
             }
             Some(event) => PodState::Waiting(str_or_empty(&event["message"]).to_owned()),
             None => PodState::Waiting("starting its pod".into()),

@@ -372,7 +372,7 @@ impl Place for ShellJob {
         })
     }
 
-    async fn final_log(&mut self) -> Option<String> {
+    async fn stop_and_read_log(&mut self) -> Option<String> {
         self.stop().await;
         Some(self.log.clone())
     }

@@ -9,10 +9,10 @@ use tokio::time::{Instant, sleep};
 
 pub const POLL_INTERVAL: Duration = Duration::from_secs(3);
 /// The number of seconds within which a new instance is assumed to appear in the account's list.
-pub const LISTED_WITHIN_S: f64 = 30.0;
+pub const MAX_LISTING_DELAY_S: f64 = 30.0;
 /// The number of seconds after an unanswered create request at which an absent instance is taken as
 /// proof that none was created.
-const DISPROVED_AFTER_S: f64 = 900.0;
+const UNANSWERED_REQUEST_TIMEOUT_S: f64 = 900.0;
 const DESTROY_ATTEMPTS: u32 = 15;
 
 /// Searches by label for the instance of a create request whose response was lost, and records its
@@ -25,7 +25,7 @@ pub async fn find_by_label<T: VastTransport>(
     let entry = ledger.entry(index);
     let mut failures = 0;
     loop {
-        let is_last_poll = vast.now() >= entry.last_asked + LISTED_WITHIN_S;
+        let is_last_poll = vast.now() >= entry.last_asked + MAX_LISTING_DELAY_S;
         match vast.instances(Instant::now()).await {
             Ok(listed) => match listed
                 .iter()
@@ -70,7 +70,7 @@ async fn destroy<T: VastTransport>(
     id: u64,
     requested_at: f64,
 ) -> Result<(), String> {
-    let is_old_enough = || vast.now() > requested_at + LISTED_WITHIN_S;
+    let is_old_enough = || vast.now() > requested_at + MAX_LISTING_DELAY_S;
     let was_listed = is_old_enough()
         || vast
             .instances(Instant::now())
@@ -108,12 +108,12 @@ pub async fn destroy_all<T: VastTransport>(
     ledger: &RentalLedger,
 ) -> Vec<String> {
     let outcomes =
-        join_all((0..ledger.len()).map(|index| destroy_all_of_entry(vast, ledger, index))).await;
+        join_all((0..ledger.len()).map(|index| find_and_destroy_entry(vast, ledger, index))).await;
     let left_running: Vec<String> = outcomes.into_iter().filter_map(Result::err).collect();
     let may_yet_appear = |entry: &LedgerEntry| {
-        entry.in_doubt
+        entry.has_unanswered_request
             && entry.instance.is_none()
-            && vast.now() < entry.last_asked + DISPROVED_AFTER_S
+            && vast.now() < entry.last_asked + UNANSWERED_REQUEST_TIMEOUT_S
     };
     let unanswered = (0..ledger.len())
         .map(|index| ledger.entry(index))
@@ -123,7 +123,7 @@ pub async fn destroy_all<T: VastTransport>(
             "the request for {} was never answered, and no such instance is listed so far; \
              in {:.0} minutes, make sure with: bench rent --cleanup",
             entry.label,
-            DISPROVED_AFTER_S / 60.0
+            UNANSWERED_REQUEST_TIMEOUT_S / 60.0
         ),
         None if left_running.is_empty() => ledger.discard(),
         None => {}
@@ -133,7 +133,7 @@ pub async fn destroy_all<T: VastTransport>(
 
 /// Destroys every instance that has a ledger entry's label, including any whose id was never
 /// recorded because the create request got no response.
-async fn destroy_all_of_entry<T: VastTransport>(
+async fn find_and_destroy_entry<T: VastTransport>(
     vast: &VastClient<T>,
     ledger: &RentalLedger,
     index: usize,
@@ -145,14 +145,14 @@ async fn destroy_all_of_entry<T: VastTransport>(
             entry.label
         )
     };
-    if entry.in_doubt && entry.instance.is_none() {
+    if entry.has_unanswered_request && entry.instance.is_none() {
         find_by_label(vast, ledger, index)
             .await
             .map_err(listing_failed)?;
     }
     destroy_entry(vast, ledger, index).await?;
     // A repeated create request may have made a second instance with the same label.
-    if entry.in_doubt {
+    if entry.has_unanswered_request {
         let listed = vast
             .instances(Instant::now())
             .await

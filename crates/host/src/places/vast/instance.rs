@@ -3,7 +3,7 @@
 //! such so that it can be replaced.
 
 use super::context::RentalContext;
-use super::destroy::{LISTED_WITHIN_S, POLL_INTERVAL, destroy_entry};
+use super::destroy::{MAX_LISTING_DELAY_S, POLL_INTERVAL, destroy_entry};
 use super::ledger::{LedgerEntry, RentalLedger};
 use super::purchase::InstancePurchase;
 use crate::places::follow::{MachineResult, follow};
@@ -100,7 +100,7 @@ impl<'a, T: VastTransport> VastInstance<'a, T> {
     fn problem(&self, listing: Option<&[ListedInstance]>, status: &str) -> Option<InstanceProblem> {
         let (entry, now) = (self.entry(), self.context.vast.now());
         if let Some(listing) = listing {
-            let is_overdue = now > entry.last_asked + 4.0 * LISTED_WITHIN_S;
+            let is_overdue = now > entry.last_asked + 4.0 * MAX_LISTING_DELAY_S;
             match listing.iter().find(|it| Some(it.id) == entry.instance) {
                 Some(listed) => {
                     if let Some(problem) = problem_in(listed, self.has_started) {
@@ -209,7 +209,7 @@ impl<T: VastTransport> Place for VastInstance<'_, T> {
         })
     }
 
-    async fn final_log(&mut self) -> Option<String> {
+    async fn stop_and_read_log(&mut self) -> Option<String> {
         timeout(POLL_INTERVAL, self.context.vast.log(self.id()))
             .await
             .ok()?

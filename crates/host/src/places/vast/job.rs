@@ -10,9 +10,9 @@ use std::time::Duration;
 #[derive(Debug, Clone, Default)]
 pub struct RentalJob {
     pub image: String,
-    pub facts: PublishedImageInfo,
+    pub image_info: PublishedImageInfo,
     /// The login for pulling a private image, and the host name of its registry.
-    pub login: Option<(RegistryLogin, String)>,
+    pub pull_login: Option<(RegistryLogin, String)>,
     pub spec: RunSpec,
     /// The vast.ai API's URL to pass to each instance, if it is not the default one.
     pub service_url: Option<String>,

@@ -38,7 +38,7 @@ pub struct LedgerEntry {
     /// Whether a create request was sent whose outcome is unknown. If so, an instance may exist
     /// whose id is not recorded.
     #[serde(rename = "in_doubt")]
-    pub in_doubt: bool,
+    pub has_unanswered_request: bool,
     /// When the instance was confirmed to be destroyed.
     pub destroyed: Option<f64>,
     /// The path of the run's saved record.

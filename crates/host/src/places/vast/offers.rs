@@ -34,7 +34,7 @@ pub struct RentalOffer {
     pub share: Option<f64>,
     /// The machine's geographical location.
     #[serde(rename = "place")]
-    pub place: String,
+    pub location: String,
 }
 
 /// One machine that is to be rented, with the offers that can supply it and its budget.
@@ -63,7 +63,7 @@ pub fn destroy_margin_s(machines: usize) -> f64 {
 
 pub fn disk_gb(job: &RentalJob) -> f64 {
     // The disk holds the image's layers both compressed and unpacked.
-    f64::from(MIN_DISK_GB).max((4.0 * job.facts.gigabytes + 4.0).ceil())
+    f64::from(MIN_DISK_GB).max((4.0 * job.image_info.gigabytes + 4.0).ceil())
 }
 
 impl RentalOffer {
@@ -90,11 +90,11 @@ impl RentalOffer {
                 .flatten()
                 .reduce(f64::max)?
                 .max(1e-4),
-            download_dollars: number("inet_down_cost").unwrap_or(0.0) * job.facts.gigabytes,
+            download_dollars: number("inet_down_cost").unwrap_or(0.0) * job.image_info.gigabytes,
             start_s: CONTAINER_START_S
-                + job.facts.gigabytes * 8000.0 / number("inet_down").unwrap_or(100.0).max(1.0),
+                + job.image_info.gigabytes * 8000.0 / number("inet_down").unwrap_or(100.0).max(1.0),
             share: number("gpu_frac"),
-            place: raw_offer["geolocation"]
+            location: raw_offer["geolocation"]
                 .as_str()
                 .unwrap_or_default()
                 .to_owned(),
@@ -136,7 +136,7 @@ fn query(job: &RentalJob, model: &str) -> Value {
         "order": [["dph_total", "asc"]], "type": "on-demand", "limit": 64 + 2 * job.replicas,
         "allocated_storage": disk_gb(job),
     });
-    if let Some(version) = job.facts.cuda_version {
+    if let Some(version) = job.image_info.cuda_version {
         query["cuda_max_good"] = json!({ "gte": version });
     }
     query
@@ -227,7 +227,7 @@ impl RentalQuote {
             let cost = offer.expected_cost(job);
             let line = format!(
                 "  {name}: offer {}, machine {}{share}, {}, ${:.3}/h, about ${cost:.3}",
-                offer.id, offer.machine_id, offer.place, offer.dollars_per_hour
+                offer.id, offer.machine_id, offer.location, offer.dollars_per_hour
             );
             description += &(text::printable(&line) + "\n");
             total += cost;

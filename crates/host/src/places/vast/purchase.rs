@@ -51,7 +51,7 @@ impl InstancePurchase<'_> {
             if let Some(reason) = self.stop_reason.borrow().clone() {
                 return Err(PlaceError::new(reason));
             }
-            let had_unanswered_request = ledger.entry(index).in_doubt;
+            let had_unanswered_request = ledger.entry(index).has_unanswered_request;
             ledger.update(index, |entry| self.record_attempt(entry, vast.now()))?;
             let entry = ledger.entry(index);
             let error = match vast
@@ -61,7 +61,7 @@ impl InstancePurchase<'_> {
                 Ok(id) => {
                     ledger.update_or_warn(index, |entry| {
                         entry.instance = Some(id);
-                        entry.in_doubt = had_unanswered_request;
+                        entry.has_unanswered_request = had_unanswered_request;
                     });
                     return Ok(());
                 }
@@ -70,7 +70,7 @@ impl InstancePurchase<'_> {
             let has_unanswered_request =
                 had_unanswered_request || error.kind == VastErrorKind::OutcomeUnknown;
             ledger.update_or_warn(index, |entry| {
-                entry.in_doubt = has_unanswered_request;
+                entry.has_unanswered_request = has_unanswered_request;
                 // vast.ai may still be processing the request, so the wait for the instance to be
                 // listed starts now.
                 entry.last_asked = vast.now();
@@ -82,7 +82,7 @@ impl InstancePurchase<'_> {
             {
                 return Ok(());
             }
-            last_error = match &self.job.login {
+            last_error = match &self.job.pull_login {
                 Some((login, _)) => login.token.hide_in(&error.message),
                 None => error.message,
             };
@@ -103,11 +103,11 @@ impl InstancePurchase<'_> {
     /// Notes in `entry` that a create request is about to be sent, and sets its deadlines from the
     /// budget. The request is marked as unanswered until vast.ai responds.
     fn record_attempt(&self, entry: &mut LedgerEntry, now: f64) {
-        if !entry.in_doubt {
+        if !entry.has_unanswered_request {
             entry.first_asked = now;
         }
         entry.last_asked = now;
-        entry.in_doubt = true;
+        entry.has_unanswered_request = true;
         let run_time = self.job.run_time;
         let affordable_s =
             entry.offer.seconds_for(self.budget) - destroy_margin_s(self.job.machine_count());
@@ -140,7 +140,7 @@ impl InstancePurchase<'_> {
             );
         }
         let image_login = job
-            .login
+            .pull_login
             .as_ref()
             .map(|(login, host)| format!("-u {} -p {} {host}", login.user, login.token.expose()));
         json!({

@@ -129,7 +129,7 @@ async fn collect<T: VastTransport>(
     if let Some(record) = entry.record.as_deref().and_then(records::open) {
         return result(Ok(record));
     }
-    if entry.destroyed.is_some() || (entry.instance.is_none() && !entry.in_doubt) {
+    if entry.destroyed.is_some() || (entry.instance.is_none() && !entry.has_unanswered_request) {
         if (index + 1..ledger.len()).any(|later| ledger.entry(later).machine == entry.machine) {
             return None;
         }

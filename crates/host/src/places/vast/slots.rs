@@ -26,8 +26,8 @@ pub async fn rent<T: VastTransport>(
     job: &RentalJob,
     quote: RentalQuote,
 ) -> Result<RentalReport> {
-    let ledger = RentalLedger::create(context, &job.image, &job.facts.labels.commits)?;
-    let taken = RefCell::new(
+    let ledger = RentalLedger::create(context, &job.image, &job.image_info.labels.commits)?;
+    let reserved_machines = RefCell::new(
         quote
             .slots
             .iter()
@@ -38,7 +38,7 @@ pub async fn rent<T: VastTransport>(
         context,
         job,
         ledger: &ledger,
-        taken,
+        reserved_machines,
         stop_reason: RefCell::default(),
     };
     let results = join_all(quote.slots.iter().map(|slot| filler.fill(slot))).await;
@@ -58,7 +58,7 @@ struct RentalSlotFiller<'a, T> {
     ledger: &'a RentalLedger,
     /// The ids of the machines that are planned, in use or have failed. No slot may choose one of
     /// them as a replacement.
-    taken: RefCell<HashSet<u64>>,
+    reserved_machines: RefCell<HashSet<u64>>,
     /// The reason why nothing more can be rented, such as a lack of credit, once there is one.
     stop_reason: RefCell<Option<String>>,
 }
@@ -124,6 +124,7 @@ impl<T: VastTransport> RentalSlotFiller<'_, T> {
     /// Reserves the offer's machine if its expected cost is within `dollars` and no slot has taken
     /// it. Returns whether it did.
     fn try_reserve(&self, offer: &RentalOffer, dollars: f64) -> bool {
-        offer.expected_cost(self.job) <= dollars && self.taken.borrow_mut().insert(offer.machine_id)
+        offer.expected_cost(self.job) <= dollars
+            && self.reserved_machines.borrow_mut().insert(offer.machine_id)
     }
 }

@@ -47,7 +47,7 @@ enum LoginStep {
 }
 
 /// One request to a remote: where it goes, and with which of the user's settings.
-pub struct Connection<'a> {
+pub struct GitConnection<'a> {
     remote: &'a GitRemote,
     mirror: &'a Path,
     config: UserGitConfig,
@@ -58,15 +58,15 @@ pub struct Connection<'a> {
     /// The address of the repository that the user chose: the remote itself or, for a submodule,
     /// the repository that is being compared. Credentials that name no host are taken to be for its
     /// host.
-    chosen: GitAddress,
+    top_level_address: GitAddress,
     /// For a submodule, the protocols that git may use, in the form of `GIT_ALLOW_PROTOCOL`.
     allowed_protocols: Option<&'static str>,
     login_step: LoginStep,
 }
 
-impl<'a> Connection<'a> {
+impl<'a> GitConnection<'a> {
     /// Reads the user's configuration, and works out the remote's real address.
-    pub fn to(remote: &'a GitRemote, mirror: &'a Path) -> Result<Connection<'a>> {
+    pub fn to(remote: &'a GitRemote, mirror: &'a Path) -> Result<GitConnection<'a>> {
         let config = UserGitConfig::read(remote.checkout.as_ref())?;
         // git2 has already rewritten the URL of a checkout's remote, so start from the stored one.
         let configured_url = match &remote.role {
@@ -112,13 +112,13 @@ impl<'a> Connection<'a> {
             Some(UrlLogin { password: None, .. }) => LoginStep::Withheld,
             _ => LoginStep::Sent,
         };
-        Ok(Connection {
+        Ok(GitConnection {
             remote,
             mirror,
             config,
             original,
             redirected: None,
-            chosen: top_level_address,
+            top_level_address,
             allowed_protocols,
             login_step,
         })
@@ -151,9 +151,10 @@ impl<'a> Connection<'a> {
     }
 
     /// Whether the current address is on the host of the repository that the user chose.
-    fn is_at_chosen_host(&self) -> bool {
+    fn is_at_top_level_host(&self) -> bool {
         let address = self.address();
-        address.url == self.chosen.url || address.may_get_credentials_of(&self.chosen)
+        address.url == self.top_level_address.url
+            || address.may_get_credentials_of(&self.top_level_address)
     }
 
     /// Returns the URL's login, unless a redirect has led to another host.
@@ -189,7 +190,7 @@ impl<'a> Connection<'a> {
             git.env("GIT_ALLOW_PROTOCOL", protocols);
         }
         // In a CI job, the askpass program often prints the same token for every host.
-        if !self.is_at_chosen_host() && !process::may_prompt() {
+        if !self.is_at_top_level_host() && !process::may_prompt() {
             git.env("GIT_ASKPASS", "");
         }
         let mut settings = self.user_settings();
@@ -220,7 +221,7 @@ impl<'a> Connection<'a> {
                 setting.key == "credential.helper" && self.config.is_local(setting);
             if connection_key.is_match(&setting.key)
                 && !setting.key.ends_with(".extraheader")
-                && (self.is_at_chosen_host() || !is_helper_of_checkout)
+                && (self.is_at_top_level_host() || !is_helper_of_checkout)
             {
                 settings.push(setting.clone());
             }
@@ -316,7 +317,7 @@ impl<'a> Connection<'a> {
             let is_for_this_host = if self.config.is_local(it) {
                 is_host_of_a_configured_remote
             } else {
-                self.is_at_chosen_host()
+                self.is_at_top_level_host()
             };
             names_its_host || is_for_this_host
         });

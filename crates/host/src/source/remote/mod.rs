@@ -11,14 +11,14 @@ mod process;
 use anyhow::{Context, Result};
 use bench_core::folders;
 use bench_core::model::UserText;
-use connection::{Connection, REMOTE_NAME};
+use connection::{GitConnection, REMOTE_NAME};
 use git2::{Oid, Repository};
 use std::path::PathBuf;
 
 /// Who named a remote repository. This decides which of the user's settings apply to it.
 pub enum RemoteRole {
     /// The user gave the repository's URL as `--repo`.
-    Typed,
+    GivenByUser,
     /// The repository is the remote with this name in the user's checkout.
     OfCheckout(String),
     /// A `.gitmodules` file named the repository. That file may come from an untrusted pull
@@ -94,7 +94,7 @@ impl GitRemote {
     }
 
     fn run_git(&self, mirror: &Repository, arguments: &[&str]) -> Result<String> {
-        Connection::to(self, mirror.path())
+        GitConnection::to(self, mirror.path())
             .and_then(|connection| connection.run(arguments))
             .with_context(|| format!("cannot fetch {}", self.url))
     }

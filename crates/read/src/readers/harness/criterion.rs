@@ -49,7 +49,7 @@ impl HarnessScanner for CriterionScanner {
                 .put(DEFAULT_COLUMN, value);
         } else {
             sheet
-                .repetition(&self.name, DEFAULT_COLUMN)
+                .continue_row(&self.name, DEFAULT_COLUMN)
                 .put("thrpt", value);
         }
     }

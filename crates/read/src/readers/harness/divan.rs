@@ -58,7 +58,7 @@ impl HarnessScanner for DivanScanner {
                 .find(|(ending, _)| median.trim().ends_with(ending));
             if let (Some((_, column)), Some(value)) = (throughput, parse_cell(median)) {
                 sheet
-                    .repetition(&self.path.join("/"), DEFAULT_COLUMN)
+                    .continue_row(&self.path.join("/"), DEFAULT_COLUMN)
                     .put(column, value);
             }
             return;

@@ -55,7 +55,7 @@ impl HarnessScanner for GoScanner {
         };
         // A repeated name is always a repetition from `-count`, because Go adds a number to the
         // names of different benchmarks that would clash.
-        let mut row = sheet.repetition(&self.name.take().unwrap_or_default(), DEFAULT_COLUMN);
+        let mut row = sheet.continue_row(&self.name.take().unwrap_or_default(), DEFAULT_COLUMN);
         let mut words = results.as_str().split_whitespace().skip(1);
         while let (Some(value), Some(unit)) = (words.next(), words.next()) {
             row.put(
@@ -82,11 +82,13 @@ impl HarnessScanner for GoScanner {
     /// must be the same in every launch.
     fn flush(&mut self, sheet: &mut ResultSheet) {
         let first = sheet
-            .names()
+            .measured_row_names()
             .next()
             .and_then(|name| regex!(r"-[0-9]+$").find(name));
         if let Some(ending) = first.map(|ending| ending.as_str().to_owned())
-            && sheet.names().all(|name| name.ends_with(&ending))
+            && sheet
+                .measured_row_names()
+                .all(|name| name.ends_with(&ending))
         {
             sheet.strip_from_names(&ending);
             sheet

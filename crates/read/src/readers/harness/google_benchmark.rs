@@ -11,7 +11,7 @@ use serde_json::Value;
 use std::collections::HashMap;
 
 pub const HARNESS: Harness = Harness {
-    filter: Some(filter),
+    row_filter: Some(row_filter_variable),
     ..Harness::new::<GoogleBenchmarkScanner>(
         "google-benchmark",
         r#"^Run on \(\d+ X |^Benchmark +Time +CPU|"num_cpus""#,
@@ -95,7 +95,7 @@ impl HarnessScanner for GoogleBenchmarkScanner {
         for run in &document.benchmarks {
             let name = run.run_name.as_ref().unwrap_or(&run.name);
             sheet.set_current_line(&format!("\"name\": \"{}\"", run.name));
-            if let Some((how, reason)) = not_run(&run.others) {
+            if let Some((how, reason)) = not_run_status(&run.others) {
                 sheet.mark_not_run(name, how, reason);
                 continue;
             }
@@ -111,7 +111,7 @@ impl HarnessScanner for GoogleBenchmarkScanner {
             }
             let instance = (run.family_index, run.per_family_instance_index);
             let mut row = match instances.insert(name, instance) {
-                Some(earlier) if earlier == instance => sheet.repetition(name, DEFAULT_COLUMN),
+                Some(earlier) if earlier == instance => sheet.continue_row(name, DEFAULT_COLUMN),
                 _ => sheet.new_row(name, DEFAULT_COLUMN),
             };
             row.put(DEFAULT_COLUMN, HarnessValue::Exact(time, unit));
@@ -145,21 +145,21 @@ impl HarnessScanner for GoogleBenchmarkScanner {
             ) {
                 (Some((name, count)), _) => {
                     sheet.set_current_line(&rest[1].line);
-                    rest[1].fill(sheet.new_row(name, DEFAULT_COLUMN));
+                    rest[1].write_to(sheet.new_row(name, DEFAULT_COLUMN));
                     count
                 }
                 (_, Some((name, count))) if name == first.name => {
                     sheet.set_current_line(&first.line);
-                    first.fill(sheet.new_row(name, DEFAULT_COLUMN));
+                    first.write_to(sheet.new_row(name, DEFAULT_COLUMN));
                     rest[1..repeats]
                         .iter()
-                        .for_each(|row| row.fill(sheet.repetition(name, DEFAULT_COLUMN)));
+                        .for_each(|row| row.write_to(sheet.continue_row(name, DEFAULT_COLUMN)));
                     repeats + count
                 }
                 _ => {
                     for row in &rest[..repeats] {
                         sheet.set_current_line(&row.line);
-                        row.fill(sheet.new_row(&row.name, DEFAULT_COLUMN));
+                        row.write_to(sheet.new_row(&row.name, DEFAULT_COLUMN));
                     }
                     repeats
                 }
@@ -225,7 +225,7 @@ impl GoogleBenchmarkTextRow {
         })
     }
 
-    fn fill(&self, mut row: HarnessRowWriter) {
+    fn write_to(&self, mut row: HarnessRowWriter) {
         for (column, time) in &self.times {
             row.put(column, HarnessValue::Printed(time, ""));
         }
@@ -239,7 +239,7 @@ impl GoogleBenchmarkTextRow {
 
 /// Returns the environment variable that makes Google Benchmark run only `rows`. Its filter is a
 /// POSIX regular expression, in which only the special characters may be escaped.
-fn filter(rows: &[String]) -> (&'static str, String) {
+fn row_filter_variable(rows: &[String]) -> (&'static str, String) {
     let special = regex!(r"[.\[\\()*+?{|^$]");
     let names = Vec::from_iter(rows.iter().map(|row| special.replace_all(row, r"\$0")));
     ("BENCHMARK_FILTER", format!("^({})$", names.join("|")))
@@ -279,7 +279,7 @@ fn parse_counter(name: &str, text: &str) -> Option<HarnessValue<'static>> {
 
 /// Checks the fields of a run in Google Benchmark's JSON for an error or a skip. Returns which of
 /// the two it was, with the message.
-pub fn not_run(fields: &serde_json::Map<String, Value>) -> Option<(NotRunKind, &str)> {
+pub fn not_run_status(fields: &serde_json::Map<String, Value>) -> Option<(NotRunKind, &str)> {
     let marks = [
         ("error_occurred", "error_message", NotRunKind::Failed),
         ("skipped", "skip_message", NotRunKind::Skipped),

@@ -46,7 +46,7 @@ impl HarnessScanner for HyperfineScanner {
                 row.put(column, HarnessValue::Printed(value, ""));
             }
         } else if let Some(range) = range.captures(line) {
-            let mut row = sheet.repetition(command, "mean");
+            let mut row = sheet.continue_row(command, "mean");
             row.put("min", HarnessValue::Printed(&range[1], ""));
             row.put("max", HarnessValue::Printed(&range[2], ""));
         } else if line.contains("Ignoring non-zero exit code") {
@@ -99,7 +99,7 @@ impl HarnessScanner for HyperfineScanner {
         if distinct.len() == self.commands.len() {
             for (command, parameters) in &self.commands {
                 sheet
-                    .repetition(command, "")
+                    .continue_row(command, "")
                     .set_alias(format!("hyperfine {parameters}"));
             }
         }

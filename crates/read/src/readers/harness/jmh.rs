@@ -104,7 +104,7 @@ fn scan_table_row(line: &str, parameters: &[String], sheet: &mut ResultSheet) {
         .get(2)
         .and_then(|secondary| secondary.as_str().rsplit('·').next())
     {
-        Some(column) => sheet.repetition(&name, DEFAULT_COLUMN).put(column, value),
+        Some(column) => sheet.continue_row(&name, DEFAULT_COLUMN).put(column, value),
         None => sheet
             .new_row(&name, DEFAULT_COLUMN)
             .put(DEFAULT_COLUMN, value),

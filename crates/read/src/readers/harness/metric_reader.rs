@@ -4,7 +4,7 @@
 
 use super::scanner::{Harness, HarnessOutputParser};
 use super::sheet::{HarnessRow, ResultSheet};
-use crate::readers::counts::IsCount;
+use crate::readers::counts::MetricValueKind;
 use bench_core::model::units::{self, PrintedNumber};
 use bench_core::model::{BetterDirection, LaunchError, NotRunKind, RowNotRun, Sample};
 
@@ -77,7 +77,7 @@ impl HarnessSelection<'_> {
                 None => self.add_row(name, row, values)?,
             }
         }
-        values.conditions.append(&mut sheet.conditions);
+        values.harness_conditions.append(&mut sheet.conditions);
         Ok(())
     }
 
@@ -98,14 +98,14 @@ impl HarnessSelection<'_> {
             ));
             return Err(error.quoting(&row.line).quoting(duplicate));
         }
-        let mut number = reduced(&row.values, self.rule.reduce.unwrap_or_default());
+        let mut number = reduce_numbers(&row.values, self.rule.reduce.unwrap_or_default());
         if let Some(unit) = self.source.unit.as_ref().filter(|_| row.unit.is_empty()) {
             number = number.times(unit.factor);
             row.unit.clone_from(&unit.base);
         }
-        let better = self.better(&name, &row)?;
-        let value_kind = IsCount::infer(self.rule.title(), &row.unit, Some(better));
-        if number.value == 0.0 && value_kind == IsCount::No {
+        let better = self.better_direction(&name, &row)?;
+        let value_kind = MetricValueKind::infer(self.rule.title(), &row.unit, Some(better));
+        if number.value == 0.0 && value_kind == MetricValueKind::Measurement {
             if number.resolution == 0.0 {
                 let reason = "its figure is 0".to_owned();
                 values.not_run.push(RowNotRun {
@@ -122,7 +122,7 @@ impl HarnessSelection<'_> {
         values.samples.push(NamedSample {
             name,
             aliases: Vec::from_iter(row.alias.map(|alias| self.rule.row_name(&alias))),
-            selector: (self.source.may_filter_rows && self.harness.filter.is_some())
+            selector: (self.source.may_filter_rows && self.harness.row_filter.is_some())
                 .then_some(row.unscoped_name),
             unit: row.unit,
             better: Some(better),
@@ -140,8 +140,13 @@ impl HarnessSelection<'_> {
 
     /// Decides whether higher or lower is better for a row. The recipe's `better` overrides what
     /// the unit implies only if the recipe also chose the column.
-    fn better(&self, name: &str, row: &HarnessRow) -> Result<BetterDirection, LaunchError> {
-        let is_a_count = IsCount::infer(self.rule.title(), &row.unit, None) == IsCount::Yes;
+    fn better_direction(
+        &self,
+        name: &str,
+        row: &HarnessRow,
+    ) -> Result<BetterDirection, LaunchError> {
+        let is_a_count =
+            MetricValueKind::infer(self.rule.title(), &row.unit, None) == MetricValueKind::Count;
         let is_time_or_rate = units::is_duration(&row.unit) || units::is_rate(&row.unit);
         let implied = is_time_or_rate
             .then(|| BetterDirection::default_for(&row.unit))
@@ -161,7 +166,7 @@ impl HarnessSelection<'_> {
     }
 }
 
-fn reduced(numbers: &[PrintedNumber], reduce: Reduction) -> PrintedNumber {
+fn reduce_numbers(numbers: &[PrintedNumber], reduce: Reduction) -> PrintedNumber {
     let values = numbers.iter().map(|number| number.value);
     let value = match reduce {
         Reduction::Median => stats::median(values),

@@ -18,7 +18,7 @@ mod sheet;
 mod triton;
 mod vllm;
 
-pub use google_benchmark::not_run;
+pub use google_benchmark::not_run_status;
 pub use metric_reader::HarnessMetricReader;
 pub use scanner::Harness;
 

@@ -21,7 +21,7 @@ pub struct Harness {
     pub extra_columns: &'static [(&'static str, &'static str)],
     /// Advice for the user on making the harness print distinct names, when two rows share one.
     pub duplicate_name_advice: &'static str,
-    pub filter: Option<HarnessRowFilter>,
+    pub row_filter: Option<HarnessRowFilter>,
     pub new_scanner: fn() -> Box<dyn HarnessScanner>,
 }
 
@@ -49,7 +49,7 @@ impl Harness {
             opening_pattern,
             extra_columns: &[],
             duplicate_name_advice: "give them different names",
-            filter: None,
+            row_filter: None,
             new_scanner: || Box::new(S::default()),
         }
     }

@@ -58,11 +58,11 @@ pub struct ResultSheet {
     /// The names of the programs or groups that rows belong to. The first is the empty name.
     scopes: IndexSet<String>,
     /// The index in `scopes` of the scope that new rows belong to.
-    scope: usize,
+    current_scope: usize,
     /// A cache of parsed units, keyed by their text.
     units: HashMap<String, Unit>,
     /// The line that is being read.
-    line: String,
+    current_line: String,
     /// The names of the columns seen, for listing when the chosen one is missing.
     pub columns: IndexSet<String>,
     /// Facts in the form `key=value`, such as the backend in use, that must be the same in every
@@ -107,45 +107,53 @@ impl ResultSheet {
     }
 
     pub fn set_current_line(&mut self, line: &str) {
-        line.clone_into(&mut self.line);
+        line.clone_into(&mut self.current_line);
     }
 
     /// Assigns the rows that follow to a program or group. Its name is added to a row's name only
     /// if another scope has a row of the same name.
     pub fn enter_scope(&mut self, scope: &str) {
-        self.scope = self.scopes.insert_full(scope.to_owned()).0;
+        self.current_scope = self.scopes.insert_full(scope.to_owned()).0;
     }
 
     /// Records an error at the current line, unless there already is one.
     pub fn fail(&mut self, message: String) {
-        self.error.get_or_insert((message, self.line.clone()));
+        self.error
+            .get_or_insert((message, self.current_line.clone()));
     }
 
     /// Starts the row of a new benchmark. If a row of that name already has values, the clash is
     /// recorded as a duplicate name.
     pub fn new_row(&mut self, name: &str, default_column: &'static str) -> HarnessRowWriter<'_> {
-        let HarnessRowWriter { sheet, index } = self.repetition(name, default_column);
+        let HarnessRowWriter { sheet, index } = self.continue_row(name, default_column);
         let row = &mut sheet.rows[index];
         if !row.values.is_empty() {
-            row.duplicate_line.get_or_insert_with(|| sheet.line.clone());
+            row.duplicate_line
+                .get_or_insert_with(|| sheet.current_line.clone());
         }
         HarnessRowWriter { sheet, index }
     }
 
     /// Continues the row of this name, for another repetition or column. The row is created if it
     /// does not exist.
-    pub fn repetition(&mut self, name: &str, default_column: &'static str) -> HarnessRowWriter<'_> {
+    pub fn continue_row(
+        &mut self,
+        name: &str,
+        default_column: &'static str,
+    ) -> HarnessRowWriter<'_> {
         if self.rows.len() == MAX_ROWS {
             self.fail(format!(
                 "printed more than the limit of {MAX_ROWS} rows; run fewer"
             ));
             self.rows.clear();
         }
-        let entry = self.rows.entry((self.scope, name.trim().to_owned()));
+        let entry = self
+            .rows
+            .entry((self.current_scope, name.trim().to_owned()));
         let index = entry.index();
         entry
             .or_insert_with(|| HarnessRow {
-                line: self.line.clone(),
+                line: self.current_line.clone(),
                 ..HarnessRow::default()
             })
             .default_column = default_column;
@@ -153,14 +161,14 @@ impl ResultSheet {
     }
 
     pub fn mark_not_run(&mut self, name: &str, how: NotRunKind, reason: &str) {
-        let index = self.repetition(name, "").index;
+        let index = self.continue_row(name, "").index;
         self.rows[index]
             .not_run
             .get_or_insert((how, reason.trim().to_owned()));
     }
 
     /// Returns the names of the rows that have at least one value.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
+    pub fn measured_row_names(&self) -> impl Iterator<Item = &str> {
         let measured = self.rows.iter().filter(|(_, row)| !row.values.is_empty());
         measured.map(|((_, name), _)| name.as_str())
     }
@@ -262,7 +270,8 @@ impl HarnessRowWriter<'_> {
                     .get_or_insert((NotRunKind::Skipped, "not a number".into()))
             }
             Ok(Some((_, unit))) if !row.values.is_empty() && unit != row.unit => {
-                row.duplicate_line.get_or_insert_with(|| sheet.line.clone());
+                row.duplicate_line
+                    .get_or_insert_with(|| sheet.current_line.clone());
             }
             Ok(Some((number, unit))) if row.values.len() < MAX_REPETITIONS => {
                 row.values.push(number);

@@ -17,7 +17,7 @@ use std::time::{Duration, SystemTime};
 
 const MAX_KERNELS: usize = 100_000;
 const MAX_ROWS: usize = 2000;
-const NAMES_LISTED: usize = 8;
+const MAX_NAMES_LISTED: usize = 8;
 const PROBE_NOT_LOADED: &str = "never reached the probe. It must use CUDA, or OpenCL through a loader that has layers \
     (ocl-icd 2.3 or later; not CUDA's own libOpenCL), as the recipe's `gpu` says, and pass its environment on to the process that does";
 
@@ -174,7 +174,7 @@ impl Reader for KernelReader<'_> {
             .kernels
             .keys()
             .map(|kernel| names::demangled(&kernel.name, false));
-        let names = Vec::from_iter(names.take(NAMES_LISTED)).join(", ");
+        let names = Vec::from_iter(names.take(MAX_NAMES_LISTED)).join(", ");
         let is_any_selected = self.kernels.values().any(|(_, is_selected)| *is_selected);
         (!is_any_selected).then(|| format!("it ran none that `kernel` matches, among [{names}]"))
     }
@@ -227,7 +227,7 @@ impl Reader for KernelReader<'_> {
             if samples.is_empty() {
                 let names = groups
                     .iter()
-                    .take(NAMES_LISTED)
+                    .take(MAX_NAMES_LISTED)
                     .map(|it| it.variants[0].kernel.name.clone());
                 let message = format!(
                     "ran no kernel for `{}`; correct `kernel`. Its heaviest are:",

@@ -14,7 +14,7 @@ pub type KeyOffset = [u8; 64];
 
 /// A table of multiples of the curve's generator. Entry `[position][digit]` is the point that this
 /// hex digit, at this position of an offset, adds to the public key.
-static MULTIPLES: LazyLock<Vec<[ProjectivePoint; 16]>> = LazyLock::new(|| {
+static GENERATOR_MULTIPLES: LazyLock<Vec<[ProjectivePoint; 16]>> = LazyLock::new(|| {
     let mut positions = vec![[ProjectivePoint::IDENTITY; 16]; size_of::<KeyOffset>()];
     let mut unit = ProjectivePoint::GENERATOR;
     for multiples in positions.iter_mut().rev() {
@@ -41,7 +41,7 @@ pub fn account_addresses<'a>(
         (ProjectivePoint::from(key.0), [0; size_of::<KeyOffset>()]);
     let points = Vec::from_iter(offsets.map(|offset| {
         let digits = offset.map(digit_value);
-        for ((multiples, old), new) in MULTIPLES.iter().zip(previous_digits).zip(digits) {
+        for ((multiples, old), new) in GENERATOR_MULTIPLES.iter().zip(previous_digits).zip(digits) {
             if new > old {
                 point += multiples[new - old];
             } else if new < old {

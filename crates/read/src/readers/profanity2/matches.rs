@@ -4,7 +4,7 @@
 
 use super::derive::{self, KeyOffset};
 use super::options::{AddressMask, SeedPublicKey};
-use bench_core::analysis::matches::{DERIVED_FROM_KEY, OVERFLOW, PRINTED};
+use bench_core::analysis::matches::{KEY_CHECKED_MATCHES, PRINTED_MATCHES, UNPRINTED_MATCHES};
 use bench_core::model::{LaunchError, ReaderCounts};
 use std::collections::HashSet;
 
@@ -26,7 +26,7 @@ struct AddressMatch {
 }
 
 /// Counts and verifies the matching addresses that profanity2 prints during one launch.
-pub struct MatchChecker {
+pub struct AddressMatchChecker {
     mask: AddressMask,
     key: SeedPublicKey,
     pub printed: u64,
@@ -36,24 +36,24 @@ pub struct MatchChecker {
     to_derive: Vec<AddressMatch>,
     random: fastrand::Rng,
     /// Hashes (fingerprints) of the addresses so far, for finding duplicates.
-    seen: HashSet<u64>,
+    fingerprints: HashSet<u64>,
     /// How many low bits of a fingerprint must be zero for it to be stored. This rises to limit
     /// memory.
-    thinning: u32,
+    required_zero_bits: u32,
 }
 
-impl MatchChecker {
-    pub fn new(mask: AddressMask, key: SeedPublicKey) -> MatchChecker {
+impl AddressMatchChecker {
+    pub fn new(mask: AddressMask, key: SeedPublicKey) -> AddressMatchChecker {
         let random = fastrand::Rng::new();
-        MatchChecker {
+        AddressMatchChecker {
             mask,
             key,
             printed: 0,
             overflow: 0,
             to_derive: Vec::new(),
             random,
-            seen: HashSet::new(),
-            thinning: 0,
+            fingerprints: HashSet::new(),
+            required_zero_bits: 0,
         }
     }
 
@@ -86,17 +86,19 @@ impl MatchChecker {
                 .wrapping_mul(0x9e37_79b9_7f4a_7c15)
                 .rotate_left(29)
         });
-        if fingerprint.trailing_zeros() >= self.thinning && !self.seen.insert(fingerprint) {
+        if fingerprint.trailing_zeros() >= self.required_zero_bits
+            && !self.fingerprints.insert(fingerprint)
+        {
             return Err("is a duplicate: it was found twice in one launch".to_owned());
         }
-        if self.seen.len() > MAX_FINGERPRINTS {
-            self.thinning += 1;
+        if self.fingerprints.len() > MAX_FINGERPRINTS {
+            self.required_zero_bits += 1;
             // The set is rebuilt, because removing entries leaves tombstones that make it grow.
-            self.seen = self
-                .seen
+            self.fingerprints = self
+                .fingerprints
                 .iter()
                 .copied()
-                .filter(|kept| kept.trailing_zeros() >= self.thinning)
+                .filter(|kept| kept.trailing_zeros() >= self.required_zero_bits)
                 .collect();
         }
         self.printed += 1;
@@ -127,9 +129,9 @@ impl MatchChecker {
             }
         }
         Ok(Box::new(ReaderCounts::from([
-            (PRINTED.to_owned(), self.printed),
-            (OVERFLOW.to_owned(), self.overflow),
-            (DERIVED_FROM_KEY.to_owned(), self.to_derive.len() as u64),
+            (PRINTED_MATCHES.to_owned(), self.printed),
+            (UNPRINTED_MATCHES.to_owned(), self.overflow),
+            (KEY_CHECKED_MATCHES.to_owned(), self.to_derive.len() as u64),
         ])))
     }
 }

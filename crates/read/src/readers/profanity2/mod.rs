@@ -16,7 +16,7 @@ use options::{AddressMask, Profanity2Mode, Profanity2Options};
 use std::time::Duration;
 
 /// The kind of reader for profanity2, a GPU program that searches for vanity Ethereum addresses.
-pub struct Profanity2;
+pub struct Profanity2ReaderKind;
 
 /// The rate of matching addresses to aim for at a precision of ±1%. At this rate, the count's
 /// random noise averages out in about as many launches as a run makes anyway.
@@ -31,7 +31,7 @@ fn validated_options(vars: &Vars) -> Profanity2Options {
         .expect("the variables were validated when they were completed")
 }
 
-impl ReaderKind for Profanity2 {
+impl ReaderKind for Profanity2ReaderKind {
     fn name(&self) -> &'static str {
         "profanity2"
     }
@@ -92,7 +92,7 @@ impl ReaderKind for Profanity2 {
         Some("--mode exact or --mode rounds")
     }
 
-    fn line_fields(&self) -> ResultLineStyle {
+    fn result_line_style(&self) -> ResultLineStyle {
         ResultLineStyle::HashRates
     }
 }
@@ -108,8 +108,12 @@ mod tests {
         let workload = Workload::parse(builtin::named("profanity2").unwrap(), "").unwrap();
         let mask = |given: &[(&str, &str)], speed: f64| {
             let given = Vars::from_user_input(given.iter().copied());
-            let tuned =
-                Profanity2.tune(&workload.resolve_vars(&given).unwrap(), &given, speed, 1.0);
+            let tuned = Profanity2ReaderKind.tune(
+                &workload.resolve_vars(&given).unwrap(),
+                &given,
+                speed,
+                1.0,
+            );
             tuned.vars.get("mask").map(UserText::to_string)
         };
         assert_eq!(mask(&[("mode", "exact")], 1.2e9).unwrap(), "dead");

@@ -178,7 +178,7 @@ pub struct SeedPublicKey(pub AffinePoint);
 impl SeedPublicKey {
     /// Parses the `given` key. If it is empty, uses `PUBLIC_KEY`, or else the curve's generator.
     fn choose(given: &str) -> Result<SeedPublicKey> {
-        match (given, SeedPublicKey::unprefixed_variable()) {
+        match (given, SeedPublicKey::public_key_variable()) {
             ("", None) => Ok(SeedPublicKey(AffinePoint::GENERATOR)),
             ("", Some(from_env)) => SeedPublicKey::parse(&from_env, "PUBLIC_KEY"),
             _ => SeedPublicKey::parse(given, "--public-key (BENCH_PUBLIC_KEY)"),
@@ -187,14 +187,14 @@ impl SeedPublicKey {
 
     /// Returns the `PUBLIC_KEY` environment variable if it has the form of a secp256k1 key. Rented
     /// machines often hold an SSH key in that variable instead.
-    fn unprefixed_variable() -> Option<String> {
-        folders::env_var("PUBLIC_KEY").filter(|text| coordinates(text).is_some())
+    fn public_key_variable() -> Option<String> {
+        folders::env_var("PUBLIC_KEY").filter(|text| parse_coordinates(text).is_some())
     }
 
     /// Parses a key in hex. Errors name its `source` but never quote `text`, which may be a private
     /// key given by mistake.
     fn parse(text: &str, source: &str) -> Result<SeedPublicKey> {
-        let Some(coordinates) = coordinates(text) else {
+        let Some(coordinates) = parse_coordinates(text) else {
             refuse!(
                 "{source} must be a public key of 128 hex digits, x then y; never give a private key"
             );
@@ -230,7 +230,7 @@ impl SeedPublicKey {
             )
         };
         if folders::env_var("PUBLIC_KEY").is_some()
-            && SeedPublicKey::unprefixed_variable().is_none()
+            && SeedPublicKey::public_key_variable().is_none()
         {
             line += " (PUBLIC_KEY ignored: it is not 128 hex digits)";
         }
@@ -239,7 +239,7 @@ impl SeedPublicKey {
 }
 
 /// Decodes the x and y of a public key from 128 hex digits, which may follow `0x` or `04`.
-fn coordinates(text: &str) -> Option<[u8; 64]> {
+fn parse_coordinates(text: &str) -> Option<[u8; 64]> {
     let text = text.trim().to_ascii_lowercase();
     let digits = text.strip_prefix("0x").unwrap_or(&text);
     let digits = digits

@@ -2,10 +2,10 @@
 //! rounds of work timed by bench's clock, or an estimate from the matching addresses that it finds.
 //! The last two do not depend on the program's own timer, which may differ between revisions.
 
-use super::matches::MatchChecker;
+use super::matches::AddressMatchChecker;
 use super::options::{AddressMask, Profanity2Mode, Profanity2Options};
+use crate::readers::generic::GenericReader;
 use crate::readers::launch_values::LaunchValues;
-use crate::readers::patterns::PatternReader;
 use crate::readers::reader::{Reader, ReaderSetup};
 use crate::readers::series::{TimeSeries, TimedCounter};
 use crate::readers::window::MeasurementWindow;
@@ -24,12 +24,12 @@ const DEAD_DEVICE_LINE_LIMIT: u32 = 3;
 /// keys per second.
 pub struct Profanity2Reader<'r> {
     /// Reads the speed that the program itself prints.
-    pattern_reader: PatternReader<'r>,
+    printed_speed_reader: GenericReader<'r>,
     options: Profanity2Options,
     /// Whether this launch is measured, as opposed to a priming or traced launch.
     is_measured: bool,
     /// Verifies the matching addresses. It is present only in exact mode.
-    checker: Option<MatchChecker>,
+    checker: Option<AddressMatchChecker>,
     /// The number of keys tried inside the window, inferred from the number of status lines.
     keys_done: f64,
     keys: TimedCounter,
@@ -45,9 +45,9 @@ impl<'r> Profanity2Reader<'r> {
     pub fn new(setup: ReaderSetup<'r>, options: Profanity2Options) -> Profanity2Reader<'r> {
         let is_exact = options.mode == Profanity2Mode::Exact;
         Profanity2Reader {
-            pattern_reader: PatternReader::new(setup),
+            printed_speed_reader: GenericReader::new(setup),
             is_measured: setup.purpose == LaunchPurpose::Measure,
-            checker: is_exact.then(|| MatchChecker::new(options.mask.clone(), options.key)),
+            checker: is_exact.then(|| AddressMatchChecker::new(options.mask.clone(), options.key)),
             options,
             keys_done: 0.0,
             keys: TimedCounter::default(),
@@ -105,7 +105,7 @@ impl Reader for Profanity2Reader<'_> {
     ) -> Result<(), LaunchError> {
         let trimmed = line.trim_ascii_start();
         if trimmed.starts_with("Total:") {
-            let is_status = self.pattern_reader.take_line(at, line, window)?;
+            let is_status = self.printed_speed_reader.dispatch_line(at, line, window)?;
             return if is_status && window.contains(at) {
                 self.read_status_line(at, line)
             } else {
@@ -120,12 +120,12 @@ impl Reader for Profanity2Reader<'_> {
     }
 
     fn time_series(&self) -> Option<Vec<TimeSeries>> {
-        self.pattern_reader.time_series()
+        self.printed_speed_reader.time_series()
     }
 
     fn explain_exit(&self) -> Option<String> {
         let cause = match (self.saw_mode, self.saw_device, self.options.mode) {
-            _ if self.pattern_reader.time_series().is_some() => return None,
+            _ if self.printed_speed_reader.time_series().is_some() => return None,
             (false, _, Profanity2Mode::Exact) => {
                 "it did not take its arguments. A revision from before July 2026 has no --exact; use --mode leading or --mode rounds"
             }
@@ -140,8 +140,8 @@ impl Reader for Profanity2Reader<'_> {
         window: &MeasurementWindow,
         wall: Duration,
     ) -> Result<LaunchValues, LaunchError> {
-        let mut values = Box::new(self.pattern_reader).finish(window, wall)?;
-        values.tallies = self.checker.map(MatchChecker::finish).transpose()?;
+        let mut values = Box::new(self.printed_speed_reader).finish(window, wall)?;
+        values.reader_counts = self.checker.map(AddressMatchChecker::finish).transpose()?;
         let primary = &mut values.samples[0];
         let speed_from_rounds = self.keys.growth().map(|(keys, seconds)| keys / seconds);
         let too_short =

@@ -46,7 +46,7 @@ pub struct NoGpuError {
 /// cause on standard error, for the parent process to put in its own message.
 pub fn check_for_parent(api: GpuApi) -> u8 {
     let Err(error) = check_in_this_process(api) else {
-        return exit::RESULT;
+        return exit::SUCCESS;
     };
     console::print_to_stderr(&format!("{error:#}\n"));
     exit::NO_RESULT

@@ -33,12 +33,12 @@ pub struct GpuTelemetry {
 /// milliseconds, which on the main thread would delay the timestamps of output lines.
 pub struct GpuSampler {
     stop: mpsc::Sender<()>,
-    thread: std::thread::JoinHandle<Vec<CardSamples>>,
+    thread: std::thread::JoinHandle<Vec<CardSensorValues>>,
 }
 
 /// The sensor values collected from one GPU during one launch.
 #[derive(Default)]
-struct CardSamples {
+struct CardSensorValues {
     clock: SensorMean,
     memory_clock: SensorMean,
     temperature: SensorMean,
@@ -166,7 +166,7 @@ impl GpuTelemetry {
         }
     }
 
-    fn sample_until(&self, stopped: &mpsc::Receiver<()>) -> Vec<CardSamples> {
+    fn sample_until(&self, stopped: &mpsc::Receiver<()>) -> Vec<CardSensorValues> {
         let devices = self.devices();
         let energy = |device: &Device| {
             device
@@ -175,7 +175,10 @@ impl GpuTelemetry {
                 .map(|millijoules| (millijoules, Instant::now()))
         };
         let at_start: Vec<_> = devices.iter().map(energy).collect();
-        let mut cards: Vec<CardSamples> = devices.iter().map(|_| CardSamples::default()).collect();
+        let mut cards: Vec<CardSensorValues> = devices
+            .iter()
+            .map(|_| CardSensorValues::default())
+            .collect();
         let mut wait = SAMPLE_INTERVAL / 4;
         while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
             wait = SAMPLE_INTERVAL;
@@ -223,12 +226,12 @@ impl GpuSampler {
     pub fn finish(self, cards_in_use: &[bool]) -> Option<GpuReadings> {
         self.stop();
         let cards = self.thread.join().ok()?;
-        let utilisation = |card: &CardSamples| card.utilisation.get().unwrap_or(0.0);
+        let utilisation = |card: &CardSensorValues| card.utilisation.get().unwrap_or(0.0);
         let busiest = cards.iter().map(utilisation).fold(0.0, f64::max);
         let working: Vec<usize> = (0..cards.len())
             .filter(|index| utilisation(&cards[*index]) >= busiest / 2.0)
             .collect();
-        let values_of = |sensor: fn(&CardSamples) -> Option<f64>| {
+        let values_of = |sensor: fn(&CardSensorValues) -> Option<f64>| {
             working
                 .iter()
                 .filter_map(|index| sensor(&cards[*index]))

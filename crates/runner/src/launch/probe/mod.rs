@@ -34,10 +34,10 @@ pub enum PausePoint {
     Never,
     /// Pause when the program initialises the GPU API, before it takes any GPU memory.
     #[strum(to_string = "start")]
-    AtTheStart,
+    AtGpuInit,
     /// Pause before the program's first kernel or copy, so that it can compile its kernels first.
     #[strum(to_string = "work")]
-    AtTheFirstWork,
+    AtFirstGpuWork,
 }
 
 /// Returns whether the probe can be injected into a program that uses `api`, without displacing

@@ -27,12 +27,15 @@ pub struct CommandResolver<'a> {
 
 impl CommandResolver<'_> {
     /// Resolves the command that runs the side's program.
-    pub fn run_command<'r>(&self, request: LaunchRequest<'r>) -> Result<ResolvedLaunch<'r>> {
+    pub fn resolve_run_command<'r>(
+        &self,
+        request: LaunchRequest<'r>,
+    ) -> Result<ResolvedLaunch<'r>> {
         self.resolve(request, self.bundle.run_command(request.side))
     }
 
     /// Resolves the side's `verify` command, if the recipe has one.
-    pub fn verify_command<'r>(
+    pub fn resolve_verify_command<'r>(
         &self,
         request: LaunchRequest<'r>,
     ) -> Result<Option<ResolvedLaunch<'r>>> {
@@ -74,7 +77,7 @@ impl CommandResolver<'_> {
             .bundle
             .command(request.side, template, &vars, request.seed)?;
         command.cpus.clone_from(&self.cpus);
-        let filter = workload.filter_for(request.rows);
+        let filter = workload.row_filter_variable(request.rows);
         command
             .environment
             .extend(filter.map(|(name, value)| (name.into(), Some(value.into()))));

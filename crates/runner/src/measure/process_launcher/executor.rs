@@ -59,7 +59,7 @@ impl<'a> LaunchExecutor<'a> {
         let evaluator = LaunchEvaluator::new(
             self.workload.reader_kind,
             setup,
-            request.timing,
+            request.window_mode,
             self.spec.timeouts(),
         );
         interrupt

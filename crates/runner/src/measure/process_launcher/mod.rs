@@ -107,7 +107,7 @@ impl<'a> ProcessLauncher<'a> {
                 Some(RetryCause::ForeignImport) => {}
                 Some(RetryCause::ConcurrentStart) => {
                     self.starter.discard_waiting(cell);
-                    self.starter.policy.give_up(PausePoint::AtTheFirstWork);
+                    self.starter.policy.give_up(PausePoint::AtFirstGpuWork);
                 }
             }
         }
@@ -163,7 +163,7 @@ impl<'a> ProcessLauncher<'a> {
         let sites = BuildSiteLocks::acquire(self.root(), sides, self.interrupt).await?;
         let (mut launches, mut watched) = (Vec::new(), HashSet::new());
         for &request in requests {
-            let (side, launch) = (request.side, self.commands.run_command(request)?);
+            let (side, launch) = (request.side, self.commands.resolve_run_command(request)?);
             let settings = self.commands.settings(request);
             self.cache_warmth.record_start(side, &settings)?;
             sites.link(side)?;
@@ -194,7 +194,7 @@ impl Launcher for ProcessLauncher<'_> {
     }
 
     async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
-        let launch = self.commands.run_command(request)?;
+        let launch = self.commands.resolve_run_command(request)?;
         let settings = self.commands.settings(request);
         self.cache_warmth.record_start(request.side, &settings)?;
         let mut outcome = self.run_with_retries(&launch).await;
@@ -220,7 +220,7 @@ impl Launcher for ProcessLauncher<'_> {
             let settings = self.commands.settings(*it);
             self.cache_warmth.is_cold(it.side, &settings)
         };
-        let Some((size, pause_point)) = self.starter.policy.batch(requests, is_cold) else {
+        let Some((size, pause_point)) = self.starter.policy.choose_batch(requests, is_cold) else {
             return Ok(());
         };
         // An error from starting together is ignored. If it is real, it will recur and be reported
@@ -241,7 +241,7 @@ impl Launcher for ProcessLauncher<'_> {
     }
 
     async fn verify(&mut self, request: LaunchRequest<'_>) -> Result<VerifyOutcome, LaunchError> {
-        let Some(launch) = self.commands.verify_command(request)? else {
+        let Some(launch) = self.commands.resolve_verify_command(request)? else {
             return Ok(VerifyOutcome::NotNeeded);
         };
         let key = (request.side, launch.command.clone());

@@ -40,7 +40,12 @@ pub struct StagingOptions<'a> {
 }
 
 impl StagedLaunches {
-    fn index_of(&self, cell: CellId, command: &ProcessCommand, traces_kernels: bool) -> Option<usize> {
+    fn index_of(
+        &self,
+        cell: CellId,
+        command: &ProcessCommand,
+        traces_kernels: bool,
+    ) -> Option<usize> {
         self.0.iter().position(|(launch, _)| {
             launch.cell == cell
                 && launch.command == *command
@@ -56,9 +61,10 @@ impl StagedLaunches {
         command: &ProcessCommand,
         traces_kernels: bool,
     ) -> bool {
-        self.index_of(cell, command, traces_kernels).is_some_and(|index| {
-            self.0[index].0.probe_config.pause_point == PausePoint::AtTheFirstWork
-        })
+        self.index_of(cell, command, traces_kernels)
+            .is_some_and(|index| {
+                self.0[index].0.probe_config.pause_point == PausePoint::AtFirstGpuWork
+            })
     }
 
     pub fn take(
@@ -67,11 +73,15 @@ impl StagedLaunches {
         command: &ProcessCommand,
         traces_kernels: bool,
     ) -> Option<StartedLaunch> {
-        Some(self.0.remove(self.index_of(cell, command, traces_kernels)?).1)
+        Some(
+            self.0
+                .remove(self.index_of(cell, command, traces_kernels)?)
+                .1,
+        )
     }
 
     /// Kills and discards the waiting launches of `cell`.
-    pub fn clear(&mut self, cell: CellId) {
+    pub fn discard_cell(&mut self, cell: CellId) {
         self.0.retain(|(to_stage, _)| to_stage.cell != cell);
     }
 
@@ -111,8 +121,7 @@ impl StagedLaunches {
             // that is killed can leave a lock behind.
             started.retain_mut(|(_, launch)| {
                 let state = launch.poll(options.recipe);
-                may_all_start |=
-                    [StartupState::ProbeLoaded, StartupState::Paused].contains(&state);
+                may_all_start |= [StartupState::ProbeLoaded, StartupState::Paused].contains(&state);
                 match state {
                     StartupState::Starting | StartupState::ProbeLoaded => starting += 1,
                     StartupState::Paused => paused += 1,

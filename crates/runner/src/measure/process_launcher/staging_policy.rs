@@ -82,7 +82,7 @@ impl<'a> StagingPolicy<'a> {
     /// Returns how many of the first `requests` to start together and where to pause them, or
     /// `None` if each is to start in its own turn. `is_cold` tells whether a launch's caches are
     /// cold.
-    pub fn batch(
+    pub fn choose_batch(
         &self,
         requests: &[LaunchRequest],
         is_cold: impl Fn(&LaunchRequest) -> bool,
@@ -102,9 +102,9 @@ impl<'a> StagingPolicy<'a> {
         if self.has_given_up {
             None
         } else if are_priming_and_cold && self.may_inject_probe_by_default() {
-            Some(PausePoint::AtTheFirstWork)
+            Some(PausePoint::AtFirstGpuWork)
         } else if self.plan.is_staged {
-            Some(PausePoint::AtTheStart)
+            Some(PausePoint::AtGpuInit)
         } else {
             None
         }
@@ -125,12 +125,16 @@ impl<'a> StagingPolicy<'a> {
     /// Returns the options for starting a batch. A CUDA driver that passed the GPU check always
     /// loads the probe, but an OpenCL loader may not, so then the first launch may have to show
     /// that it does.
-    pub fn options(&self, pause_point: PausePoint, interrupt: &'a Interrupt) -> StagingOptions<'a> {
+    pub fn staging_options(
+        &self,
+        pause_point: PausePoint,
+        interrupt: &'a Interrupt,
+    ) -> StagingOptions<'a> {
         let probe_is_sure_to_load =
             self.recipe.run.gpu == Some(GpuApi::Cuda) && !self.plan.spec.skip_gpu_check;
         StagingOptions {
             recipe: self.recipe,
-            waits_for_first_probe: pause_point == PausePoint::AtTheFirstWork
+            waits_for_first_probe: pause_point == PausePoint::AtFirstGpuWork
                 && !probe_is_sure_to_load
                 && !self.plan.is_staged,
             timeout: self.plan.spec.timeouts().startup,
@@ -141,7 +145,7 @@ impl<'a> StagingPolicy<'a> {
     /// Reports that launches could not start together, and makes later ones start alone. If
     /// staging was asked for, a failure of cold priming launches alone does not turn it off.
     pub fn give_up(&mut self, pause_point: PausePoint) {
-        if pause_point == PausePoint::AtTheStart {
+        if pause_point == PausePoint::AtGpuInit {
             tracing::warn!(
                 "the launches could not all start and wait together, so each starts alone; do they share a port, a file or a lock?"
             );
@@ -150,7 +154,7 @@ impl<'a> StagingPolicy<'a> {
                 "the sides could not start side by side, so they start in turn; side_by_side = false saves the attempt"
             );
         }
-        self.has_given_up |= pause_point == PausePoint::AtTheStart || !self.plan.is_staged;
+        self.has_given_up |= pause_point == PausePoint::AtGpuInit || !self.plan.is_staged;
     }
 
     /// Learns a finished launch's memory use, and suggests `--staged` once if start-up took most of
@@ -222,25 +226,25 @@ mod tests {
     fn the_plan_decides_on_staging_whatever_the_recipe_says() {
         assert_eq!(
             pause_points("staged = true", false, None),
-            [Some(AtTheFirstWork), None]
+            [Some(AtFirstGpuWork), None]
         );
         assert_eq!(
             pause_points("staged = false", true, None),
-            [Some(AtTheFirstWork), Some(AtTheStart)]
+            [Some(AtFirstGpuWork), Some(AtGpuInit)]
         );
         assert_eq!(
             pause_points("side_by_side = false", true, None),
-            [Some(AtTheStart); 2]
+            [Some(AtGpuInit); 2]
         );
     }
 
     #[test]
     fn a_failed_start_ends_starting_together_unless_it_only_primed_a_staged_run() {
-        assert_eq!(pause_points("", false, Some(AtTheFirstWork)), [None; 2]);
-        assert_eq!(pause_points("", true, Some(AtTheStart)), [None; 2]);
+        assert_eq!(pause_points("", false, Some(AtFirstGpuWork)), [None; 2]);
+        assert_eq!(pause_points("", true, Some(AtGpuInit)), [None; 2]);
         assert_eq!(
-            pause_points("", true, Some(AtTheFirstWork))[1],
-            Some(AtTheStart)
+            pause_points("", true, Some(AtFirstGpuWork))[1],
+            Some(AtGpuInit)
         );
     }
 }

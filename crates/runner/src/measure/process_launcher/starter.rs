@@ -35,9 +35,11 @@ impl<'a> LaunchStarter<'a> {
         let to_stage = launches.iter().map(|launch| LaunchToStage {
             cell: launch.request.cell,
             command: launch.command.clone(),
-            probe_config: self.policy.probe_config(launch.request.purpose, pause_point),
+            probe_config: self
+                .policy
+                .probe_config(launch.request.purpose, pause_point),
         });
-        let options = self.policy.options(pause_point, interrupt);
+        let options = self.policy.staging_options(pause_point, interrupt);
         self.waiting
             .start_and_pause(to_stage.collect(), &options)
             .await
@@ -59,7 +61,7 @@ impl<'a> LaunchStarter<'a> {
         let mut started = self.waiting.take(cell, &launch.command, traces_kernels);
         if started.is_none() && self.policy.pauses_every_launch() {
             let alone = std::slice::from_ref(launch);
-            self.start_ahead(alone, PausePoint::AtTheStart, interrupt)
+            self.start_ahead(alone, PausePoint::AtGpuInit, interrupt)
                 .await?;
             started = self.waiting.take(cell, &launch.command, traces_kernels);
         }
@@ -79,6 +81,6 @@ impl<'a> LaunchStarter<'a> {
 
     /// Kills the launches of `cell` that wait for their turns.
     pub fn discard_waiting(&mut self, cell: CellId) {
-        self.waiting.clear(cell);
+        self.waiting.discard_cell(cell);
     }
 }

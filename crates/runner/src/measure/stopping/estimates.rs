@@ -22,7 +22,7 @@ struct RowAccumulator {
     values: RatioEstimator,
     /// Estimates how the sides differ in the ratio of a launch's mean reading to its median. That
     /// reveals stalls, which the median hides.
-    hidden: RatioEstimator,
+    mean_to_median: RatioEstimator,
 }
 
 /// The result so far for one candidate on one metric, while the run is still going.
@@ -30,7 +30,7 @@ pub struct InterimRow {
     pub side: SideId,
     pub metric: MetricId,
     pub estimate: RatioEstimate,
-    pub hidden_work: StallEvidence,
+    pub stall_evidence: StallEvidence,
     pub gate: Option<GateOutcome>,
 }
 
@@ -54,10 +54,10 @@ impl RunningEstimates {
                         .entry((side, sample.metric))
                         .or_insert_with(|| RowAccumulator {
                             values: RatioEstimator::new(plan),
-                            hidden: RatioEstimator::new(plan),
+                            mean_to_median: RatioEstimator::new(plan),
                         });
                 row.values.push(observation);
-                row.hidden
+                row.mean_to_median
                     .push(observation.with_exact_value(sample.hidden.ln_1p()));
             }
         }
@@ -84,7 +84,11 @@ impl RunningEstimates {
                 side,
                 metric,
                 estimate,
-                hidden_work: StallEvidence::judge(&row.hidden.estimate()?, &estimate, plan),
+                stall_evidence: StallEvidence::judge(
+                    &row.mean_to_median.estimate()?,
+                    &estimate,
+                    plan,
+                ),
                 gate: plan.spec.fail_if_slower_pct.map(gate),
             })
         };

@@ -4,7 +4,7 @@
 use super::CellProgress;
 use super::estimates::InterimRow;
 use super::precision::{
-    aims_at_precision, allowed_stragglers, any_gate_failed, min_rounds_to_pass_gate,
+    any_gate_failed, max_imprecise_rows, min_rounds_to_pass_gate, must_reach_precision,
 };
 use bench_core::model::Measurements;
 use bench_core::stats::{IntervalMethod, PrecisionGoal, RatioEstimate};
@@ -20,13 +20,13 @@ pub fn rounds_needed(rows: &[InterimRow], progress: &CellProgress) -> Option<usi
     let gate_has_failed = any_gate_failed(rows);
     let for_gate = rows
         .iter()
-        .map(|row| rounds_for_the_gate(row, gate_has_failed, progress));
+        .map(|row| rounds_for_gate(row, gate_has_failed, progress));
     let mut for_precision: Vec<usize> = rows
         .iter()
         .map(|row| rounds_for_precision(progress.measurements, row))
         .collect();
     for_precision.sort_unstable();
-    for_precision.truncate(rows.len() - allowed_stragglers(progress.measurements, rows));
+    for_precision.truncate(rows.len() - max_imprecise_rows(progress.measurements, rows));
     for_gate.chain(for_precision).max()
 }
 
@@ -46,7 +46,7 @@ fn rounds_for_half_width(
 }
 
 fn rounds_for_precision(measurements: &Measurements, row: &InterimRow) -> usize {
-    if !aims_at_precision(measurements, row) {
+    if !must_reach_precision(measurements, row) {
         return 0;
     }
     rounds_for_half_width(
@@ -58,7 +58,7 @@ fn rounds_for_precision(measurements: &Measurements, row: &InterimRow) -> usize 
 
 /// Forecasts the total rounds needed for the gate to decide on this row, or 0 if the gate does not
 /// wait for it.
-fn rounds_for_the_gate(row: &InterimRow, gate_has_failed: bool, progress: &CellProgress) -> usize {
+fn rounds_for_gate(row: &InterimRow, gate_has_failed: bool, progress: &CellProgress) -> usize {
     let measurements = progress.measurements;
     let Some(threshold_pct) = measurements
         .plan
@@ -76,6 +76,5 @@ fn rounds_for_the_gate(row: &InterimRow, gate_has_failed: bool, progress: &CellP
     } else {
         0
     };
-    rounds_for_half_width(measurements, &row.estimate, distance_to_threshold.abs())
-        .max(min_rounds)
+    rounds_for_half_width(measurements, &row.estimate, distance_to_threshold.abs()).max(min_rounds)
 }

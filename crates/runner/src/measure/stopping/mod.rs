@@ -50,7 +50,7 @@ pub trait StoppingRule {
 
     /// Returns the interim result and the forecast time left for the progress display, if the rule
     /// has them.
-    fn standing(&self, _progress: &CellProgress) -> Option<RoundProgress> {
+    fn interim_result(&self, _progress: &CellProgress) -> Option<RoundProgress> {
         None
     }
 }
@@ -153,7 +153,7 @@ mod tests {
                 &[&[values]],
             );
             assert_eq!((cell.rounds_until_done(), cell.rule.max_rounds()), (20, 20));
-            assert!(cell.rule.standing(&cell.progress()).is_none());
+            assert!(cell.rule.interim_result(&cell.progress()).is_none());
         }
         assert!(!is_out_of_time(schedule, 19, 0));
     }

@@ -16,7 +16,7 @@ use std::time::Duration;
 /// needs.
 const GATE_PASS_TIME: Duration = Duration::from_secs(180);
 /// In a suite, one row in this many may still lack the target precision when the run stops.
-const ROWS_PER_STRAGGLER: usize = 5;
+const ROWS_PER_IMPRECISE_ROW: usize = 5;
 
 /// Stops a cell once every candidate's intervals are narrow enough: for the target precision, or to
 /// pass or fail the gate if the run has one.
@@ -58,7 +58,7 @@ impl StoppingRule for PrecisionRule {
     }
 
     /// Returns the interim result of the candidate that needs the most rounds.
-    fn standing(&self, progress: &CellProgress) -> Option<RoundProgress> {
+    fn interim_result(&self, progress: &CellProgress) -> Option<RoundProgress> {
         let forecast_for = |side: &SideId| {
             let rows = self.current_rows(*side, progress);
             let needed = forecast::rounds_needed(&rows, progress)?;
@@ -101,13 +101,13 @@ impl PrecisionRule {
         let measurements = progress.measurements;
         let method = IntervalMethod::of(measurements).without_suite_correction();
         let rows = self.current_rows(side, progress);
-        let mut imprecise_rows_allowed = allowed_stragglers(measurements, &rows);
+        let mut imprecise_rows_allowed = max_imprecise_rows(measurements, &rows);
         let gate_has_failed = any_gate_failed(&rows);
         let mut ending = CellEnding::Done;
         for row in &rows {
             let passes_too_soon = row.gate == Some(GateOutcome::Passed)
                 && progress.rounds < min_rounds_to_pass_gate(progress);
-            let may_hide_stalls = row.hidden_work == StallEvidence::Suspected;
+            let may_hide_stalls = row.stall_evidence == StallEvidence::Suspected;
             if row.estimate.rounds < min_rounds(progress)
                 || (!gate_has_failed && (passes_too_soon || may_hide_stalls))
             {
@@ -139,7 +139,7 @@ impl PrecisionRule {
                     .interval(estimate),
             )
         };
-        if !aims_at_precision(measurements, row) || is_met(&row.estimate) {
+        if !must_reach_precision(measurements, row) || is_met(&row.estimate) {
             return false;
         }
         if progress.rounds < MIN_ROUNDS_TO_REMOVE_OUTLIERS || !is_a_checkpoint(progress.rounds) {
@@ -167,9 +167,7 @@ pub(super) fn min_rounds_to_pass_gate(progress: &CellProgress) -> usize {
 fn is_row_decided(row: &InterimRow, progress: &CellProgress) -> bool {
     let measurements = progress.measurements;
     let method = IntervalMethod::of(measurements);
-    let single_row_interval = method
-        .without_suite_correction()
-        .interval(&row.estimate);
+    let single_row_interval = method.without_suite_correction().interval(&row.estimate);
     let strict_method = IntervalMethod {
         stopping: StoppingCorrection::OnDecision,
         ..method
@@ -181,7 +179,7 @@ fn is_row_decided(row: &InterimRow, progress: &CellProgress) -> bool {
     row.estimate.rounds >= min_rounds(progress)
         && seems_changed == is_changed
         && row.gate.is_none_or(has_passed)
-        && (!aims_at_precision(measurements, row)
+        && (!must_reach_precision(measurements, row)
             || PrecisionGoal::of(&measurements.plan).is_met(&row.estimate, single_row_interval))
 }
 
@@ -191,17 +189,17 @@ pub(super) fn any_gate_failed(rows: &[InterimRow]) -> bool {
 
 /// Returns whether a row must reach the target precision. Under a gate it need not, unless the user
 /// gave `--precision` too.
-pub(super) fn aims_at_precision(measurements: &Measurements, row: &InterimRow) -> bool {
+pub(super) fn must_reach_precision(measurements: &Measurements, row: &InterimRow) -> bool {
     let was_asked = measurements.plan.spec.schedule.precision_pct().is_some();
     measurements.metrics[row.metric].primary && (row.gate.is_none() || was_asked)
 }
 
 /// Returns how many of the noisiest rows may still lack the target precision when the run stops.
-pub(super) fn allowed_stragglers(measurements: &Measurements, rows: &[InterimRow]) -> usize {
+pub(super) fn max_imprecise_rows(measurements: &Measurements, rows: &[InterimRow]) -> usize {
     rows.iter()
-        .filter(|row| aims_at_precision(measurements, row))
+        .filter(|row| must_reach_precision(measurements, row))
         .count()
-        / ROWS_PER_STRAGGLER
+        / ROWS_PER_IMPRECISE_ROW
 }
 
 #[cfg(test)]
@@ -326,7 +324,7 @@ mod tests {
     fn the_forecast_follows_the_noisiest_candidate_and_is_about_right() {
         let mut cell = cell(&[&[STEADY], &[NOISY]]);
         cell.run_rounds(20);
-        let interim = cell.rule.standing(&cell.progress()).unwrap();
+        let interim = cell.rule.interim_result(&cell.progress()).unwrap();
         assert_eq!(interim.side, SideId(2));
         let ratio = interim.time_left.as_secs_f64() / (cell.rounds_until_done() - 20) as f64;
         assert!((0.8..1.2).contains(&ratio), "{ratio}");

@@ -68,13 +68,13 @@ fn is_answered(question: SearchQuestion, metric: MetricId, progress: &CellProgre
     let plan = &measurements.plan;
     let change_at = |side| AdjacentSidesEstimate::against_previous(side, measurements, metric);
     match question {
-        SearchQuestion::Half { change, variance } => change_at(SideId::B).is_some_and(|it| {
-            let trimmed = stats::estimate_without_outliers(plan, &it.points, &it.estimate);
+        SearchQuestion::WhichHalf { change, variance } => change_at(SideId::B).is_some_and(|it| {
+            let trimmed = stats::estimate_without_outliers(plan, &it.observations, &it.estimate);
             search_stopping::can_choose_half(&it.estimate, change, variance)
                 || trimmed.is_some_and(|it| search_stopping::can_choose_half(&it, change, 0.0))
         }),
-        SearchQuestion::Links if rounds < stats::min_rounds(plan.order()) => false,
-        SearchQuestion::Links => {
+        SearchQuestion::ConsecutiveChanges if rounds < stats::min_rounds(plan.order()) => false,
+        SearchQuestion::ConsecutiveChanges => {
             let changes = Vec::from_iter(plan.candidates().filter_map(change_at));
             let sizes = changes.iter().map(|it| it.estimate.log_ratio.abs());
             let largest = sizes.fold(0.0, f64::max);
@@ -83,7 +83,7 @@ fn is_answered(question: SearchQuestion, metric: MetricId, progress: &CellProgre
             };
             changes.iter().all(|it| {
                 is_precise(it.estimate)
-                    || stats::estimate_without_outliers(plan, &it.points, &it.estimate)
+                    || stats::estimate_without_outliers(plan, &it.observations, &it.estimate)
                         .is_some_and(is_precise)
             })
         }
@@ -93,7 +93,7 @@ fn is_answered(question: SearchQuestion, metric: MetricId, progress: &CellProgre
 /// The estimated change in one metric between a side and the side just before it, with the
 /// observations behind it. In a search, the sides are commits in order.
 struct AdjacentSidesEstimate {
-    points: Vec<Observation>,
+    observations: Vec<Observation>,
     estimate: RatioEstimate,
 }
 
@@ -114,8 +114,12 @@ impl AdjacentSidesEstimate {
                     .with_baseline(baseline),
             )
         }));
-        let estimate = RatioEstimator::estimate_of(&measurements.plan, observations.iter().copied())?;
-        Some(AdjacentSidesEstimate { points: observations, estimate })
+        let estimate =
+            RatioEstimator::estimate_of(&measurements.plan, observations.iter().copied())?;
+        Some(AdjacentSidesEstimate {
+            observations,
+            estimate,
+        })
     }
 }
 
@@ -148,7 +152,7 @@ mod tests {
         let change = 0.1_f64;
         for level in [100.0, 100.0 * change.exp()] {
             let rounds = |variance| {
-                let question = SearchQuestion::Half { change, variance };
+                let question = SearchQuestion::WhichHalf { change, variance };
                 step(None, question, &[&[(level, 0.0)]]).rounds_until_done()
             };
             // Each round adds change² / 2 / variance to the log odds, which must reach 5.3.
@@ -160,7 +164,7 @@ mod tests {
     fn each_commit_is_compared_with_the_one_before_it() {
         let rounds = |middle| {
             let candidates: [&[_]; 2] = [&[(middle, 0.0)], &[(120.0, 2.0)]];
-            step(None, SearchQuestion::Links, &candidates).rounds_until_done()
+            step(None, SearchQuestion::ConsecutiveChanges, &candidates).rounds_until_done()
         };
         // Noise that is small beside a change of 20% takes longer to tell from no change.
         assert_eq!(rounds(100.0), 6);
@@ -169,8 +173,8 @@ mod tests {
 
     #[test]
     fn only_the_searched_metric_counts_once_it_is_known() {
-        let [mut named, mut unnamed] =
-            [Some("b"), None].map(|it| step(it, SearchQuestion::Links, &[&[NOISY, STEADY]]));
+        let [mut named, mut unnamed] = [Some("b"), None]
+            .map(|it| step(it, SearchQuestion::ConsecutiveChanges, &[&[NOISY, STEADY]]));
         assert_eq!(
             named.rule.needed_metrics(&named.progress()),
             NeededMetrics::Searched(MetricId(1))
@@ -184,7 +188,7 @@ mod tests {
         let is_abandoned = |metric| {
             let mut cell = step(
                 metric,
-                SearchQuestion::Links,
+                SearchQuestion::ConsecutiveChanges,
                 &[&[STEADY, STEADY], &[STEADY]],
             );
             cell.run_rounds(1);

@@ -44,7 +44,7 @@ impl TestCell {
                 primary: true,
                 better: BetterDirection::Higher,
                 unit: String::new(),
-                clock: TimerSource::default(),
+                timer_source: TimerSource::default(),
             });
         }
         TestCell {

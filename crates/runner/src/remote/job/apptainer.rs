@@ -24,7 +24,7 @@ const PRIVILEGE_OPTIONS: [&[&str]; 3] = [&[], &["--userns"], &["--userns", "--un
 /// The installed `apptainer` or `singularity` program, with the job's folder in which it works.
 struct Apptainer<'a> {
     program: PathBuf,
-    scratch: &'a Path,
+    job_folder: &'a Path,
     interrupt: &'a Interrupt,
 }
 
@@ -41,7 +41,7 @@ pub async fn run(
     )?;
     let apptainer = Apptainer {
         program,
-        scratch: job_folder,
+        job_folder,
         interrupt,
     };
     let image_file = apptainer.pull(image, cache).await?;
@@ -75,11 +75,11 @@ impl Apptainer<'_> {
             "SINGULARITY_CACHEDIR",
             "SINGULARITY_TMPDIR",
         ] {
-            command.env(name, self.scratch);
+            command.env(name, self.job_folder);
         }
         command
             .args(["--silent", subcommand])
-            .current_dir(self.scratch)
+            .current_dir(self.job_folder)
             .stdin(Stdio::null())
             .kill_on_drop(true);
         command
@@ -117,7 +117,7 @@ impl Apptainer<'_> {
     async fn pull(&self, image: &ImageTask, cache: &UploadCache) -> Result<PathBuf> {
         let (name, pulled) = (
             format!("{}.sif", text::digest(&image.reference)),
-            self.scratch.join("image.sif"),
+            self.job_folder.join("image.sif"),
         );
         if cache.check_and_touch(&name, |_| true) {
             return Ok(cache.file_path(&name));
@@ -144,7 +144,11 @@ impl Apptainer<'_> {
 
     /// Copies the image's bundle to the folder `bundle`. Returns the first set of
     /// `PRIVILEGE_OPTIONS` with which that worked.
-    async fn copy_bundle_out(&self, image_file: &Path, bundle: &Path) -> Result<&'static [&'static str]> {
+    async fn copy_bundle_out(
+        &self,
+        image_file: &Path,
+        bundle: &Path,
+    ) -> Result<&'static [&'static str]> {
         std::fs::create_dir(bundle)?;
         let mut failure = String::new();
         for options in PRIVILEGE_OPTIONS {

@@ -194,7 +194,9 @@ impl UploadCache {
             bytes += it.len();
             bytes > MAX_CACHE_BYTES && age(it) > MIN_AGE_TO_EVICT
         });
-        for (path, _) in surplus.chain(entries_of("jobs").filter(|it| age(&it.1) > ABANDONED_JOB_AGE)) {
+        for (path, _) in
+            surplus.chain(entries_of("jobs").filter(|it| age(&it.1) > ABANDONED_JOB_AGE))
+        {
             let _ = folders::remove(&path);
         }
     }

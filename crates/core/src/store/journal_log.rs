@@ -33,7 +33,7 @@ impl JournalLogEncoder {
         (encoder, lines)
     }
 
-    pub fn encode_change(
+    pub fn encode_update(
         &mut self,
         measurements: &Measurements,
         update: &MeasurementUpdate,

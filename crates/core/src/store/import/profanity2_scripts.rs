@@ -26,7 +26,7 @@ fn regex(pattern: &str) -> Regex {
 
 static SIDE: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?:^|\W)([AB]) +(\S+) \(([0-9a-f]{4,40})\) +median"));
-static RUN: LazyLock<Regex> = LazyLock::new(|| regex(r"([0-9][0-9.,]*) *([KMGT]?H/s)"));
+static SPEED: LazyLock<Regex> = LazyLock::new(|| regex(r"([0-9][0-9.,]*) *([KMGT]?H/s)"));
 static WINDOW: LazyLock<Regex> = LazyLock::new(|| regex(r"window: +\d+ x ([0-9.]+)s"));
 static MASK: LazyLock<Regex> = LazyLock::new(|| regex(r"workload:.*--exact (\S+)"));
 
@@ -48,7 +48,7 @@ pub fn read(lines: &[&str], problems: &mut Vec<String>) -> Vec<(usize, Record)> 
             continue;
         }
         let previous = if index == 0 { 0 } else { starts[index - 1] };
-        match ShellToolResult::read(block) {
+        match Profanity2ScriptResult::read(block) {
             Some(result) => {
                 records.push((start, result.into_record(block, &lines[previous..start])))
             }
@@ -79,13 +79,13 @@ fn last_capture<'a>(lines: &[&'a str], pattern: &Regex) -> Option<&'a str> {
 
 /// What one result block of profanity2's shell scripts reports: the two revisions, and the speed of
 /// each of their launches.
-struct ShellToolResult {
+struct Profanity2ScriptResult {
     sides: [Side; 2],
     samples: [Vec<Sample>; 2],
 }
 
-impl ShellToolResult {
-    fn read(lines: &[&str]) -> Option<ShellToolResult> {
+impl Profanity2ScriptResult {
+    fn read(lines: &[&str]) -> Option<Profanity2ScriptResult> {
         let mut sides = Vec::new();
         let mut samples: Vec<Vec<Sample>> = Vec::new();
         for line in lines {
@@ -98,13 +98,14 @@ impl ShellToolResult {
                 });
             } else if let Some((_, listed)) = line.split_once("runs:") {
                 samples.push(
-                    RUN.find_iter(listed)
+                    SPEED
+                        .find_iter(listed)
                         .map(|speed| sample(speed.as_str()))
                         .collect::<Option<_>>()?,
                 );
             }
         }
-        let mut block = ShellToolResult {
+        let mut block = Profanity2ScriptResult {
             sides: sides.try_into().ok()?,
             samples: samples.try_into().ok()?,
         };
@@ -129,12 +130,12 @@ impl ShellToolResult {
         Plan {
             id: text::digest(format!("{:?} {:?}", self.samples, self.sides)),
             started: String::new(),
-            numbers_result_lines: false,
+            has_completeness_fields: false,
             ordering: None,
             program: Program {
                 name: name.unwrap_or(program_name::UNKNOWN).to_owned(),
                 reader: Some("profanity2".into()),
-                line_fields: ResultLineStyle::HashRates,
+                result_line_style: ResultLineStyle::HashRates,
                 timer_advice: Some("--mode exact".into()),
                 ..Program::default()
             },
@@ -174,7 +175,7 @@ impl ShellToolResult {
             name: "speed".into(),
             unit: "H/s".into(),
             better: BetterDirection::Higher,
-            clock: if is_exact {
+            timer_source: if is_exact {
                 TimerSource::Bench
             } else {
                 TimerSource::Program

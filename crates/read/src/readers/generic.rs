@@ -15,20 +15,20 @@ use bench_core::model::{LaunchAdvice, LaunchError, NotRunKind};
 use std::time::Duration;
 
 /// The default kind of reader, for recipes that do not select a program-specific one.
-pub struct PatternReaderKind;
+pub struct GenericReaderKind;
 
-impl ReaderKind for PatternReaderKind {
+impl ReaderKind for GenericReaderKind {
     fn name(&self) -> &'static str {
         "patterns"
     }
 
     fn reader<'r>(&self, setup: ReaderSetup<'r>) -> Box<dyn Reader + 'r> {
-        Box::new(PatternReader::new(setup))
+        Box::new(GenericReader::new(setup))
     }
 }
 
 /// Reads one launch's output by the patterns, JSON paths and harness formats of a recipe's metrics.
-pub struct PatternReader<'r> {
+pub struct GenericReader<'r> {
     setup: ReaderSetup<'r>,
     /// A reader for each of the recipe's `[[metric]]` tables, in the same order.
     metrics: Vec<MetricReader<'r>>,
@@ -42,8 +42,8 @@ enum MetricReader<'r> {
     Harness(Box<HarnessMetricReader<'r>>),
 }
 
-impl<'r> PatternReader<'r> {
-    pub fn new(setup: ReaderSetup<'r>) -> PatternReader<'r> {
+impl<'r> GenericReader<'r> {
+    pub fn new(setup: ReaderSetup<'r>) -> GenericReader<'r> {
         let metric_reader = |(index, rule): (usize, &'r MetricRule)| match &rule.kind {
             MetricKind::Harness(source) => {
                 let harness = harness::named(&source.format);
@@ -51,7 +51,7 @@ impl<'r> PatternReader<'r> {
             }
             _ => MetricReader::Pattern(Box::new(PatternMetricReader::new(setup, index))),
         };
-        PatternReader {
+        GenericReader {
             setup,
             metrics: setup
                 .recipe
@@ -65,7 +65,7 @@ impl<'r> PatternReader<'r> {
 
     /// Passes a line to each metric that reads the output. Returns whether the line held a reading
     /// of the primary metric.
-    pub fn take_line(
+    pub fn dispatch_line(
         &mut self,
         at: Duration,
         line: &str,
@@ -133,14 +133,14 @@ fn is_primary(setup: ReaderSetup, index: usize) -> bool {
             && reads_default_column(&setup.recipe.metrics[index]))
 }
 
-impl Reader for PatternReader<'_> {
+impl Reader for GenericReader<'_> {
     fn read_line(
         &mut self,
         at: Duration,
         line: &str,
         window: &mut MeasurementWindow,
     ) -> Result<(), LaunchError> {
-        self.take_line(at, line, window)?;
+        self.dispatch_line(at, line, window)?;
         Ok(())
     }
 
