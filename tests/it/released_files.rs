@@ -76,6 +76,16 @@ fn a_journal_gives_the_launches_that_it_holds() {
 }
 
 #[test]
+fn a_journals_warning_that_is_only_a_sentence_is_shown() {
+    let journal = content("journal.json") + "{\"warning\":\"the fan stopped\"}\n";
+    let project = TestProject::new();
+    project.write("r.json", journal);
+    project
+        .run("report ../r.json")
+        .says("warning: the fan stopped");
+}
+
+#[test]
 fn a_bundle_runs_with_a_spec_of_the_same_release() {
     let project = TestProject::new();
     let copy = format!("-R '{}' ../bundle", released("bundle").display());

@@ -1,5 +1,6 @@
 //! Tests that findings, conclusions and failures are saved as typed values beside their sentences,
-//! in every kind of file, and that reports are worded from those values.
+//! in every kind of file, and that reports are worded from those values. Scripts rely on the typed
+//! values, because a sentence may be reworded.
 
 use crate::support::*;
 use bench_core::model::{
@@ -134,7 +135,7 @@ fn a_journal_and_the_steps_in_a_log_keep_typed_values() {
     }
     let journal = std::fs::read_to_string(file.path()).unwrap();
     assert!(
-        journal.contains("\n{\"warning\":\"a process of B ended abruptly"),
+        journal.contains("\n{\"finding\":{\"sentence\":\"a process of B ended abruptly"),
         "{journal}"
     );
     for text in [&journal, &log] {
@@ -152,7 +153,7 @@ fn a_journal_and_the_steps_in_a_log_keep_typed_values() {
         r#"{"unmeasured":{"cell":9,"side":0,"purpose":"prime","start_s":0,"seconds":1}}"#,
     ] {
         let error = import::read(&format!("{journal}{line}\n"), "").unwrap_err();
-        assert_eq!(error.to_string(), "line 6 of the journal is damaged");
+        assert_eq!(error.to_string(), "line 5 of the journal is damaged");
     }
 }
 

@@ -143,7 +143,7 @@ pub fn update(
     };
     Ok(match line {
         Stored::Machine(new) => {
-            MeasurementUpdate::Machine(machine(new.machine, so_far.machine.other_machines))
+            MeasurementUpdate::Machine(machine(new, so_far.machine.other_machines))
         }
         Stored::Metric(index, new) => MeasurementUpdate::Metric(MetricId(index), metric(new)),
         Stored::Cell(index, new) if index < limits.cells && limits.fits_cell(&new) => {
@@ -162,6 +162,9 @@ pub fn update(
         Stored::Restart(cell) => MeasurementUpdate::Restart(cell),
         Stored::Failure(new) if limits.fits_failure(&new) => {
             MeasurementUpdate::Failure(failure(new))
+        }
+        Stored::Finding { sentence, typed } => {
+            MeasurementUpdate::Finding(typed.0.unwrap_or(Finding::Sentence(sentence)))
         }
         Stored::Warning(sentence) => MeasurementUpdate::Finding(Finding::Sentence(sentence)),
         Stored::Cell(..)

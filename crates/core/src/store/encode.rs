@@ -89,22 +89,11 @@ pub fn to_json(record: &Record) -> String {
     serde_json::to_string(&file).expect("a record is plain data")
 }
 
-/// Converts an update to the journal lines that store it. A finding takes two: its sentence, and
-/// then its typed value.
-pub fn update(
-    measurements: &Measurements,
-    update: &MeasurementUpdate,
-) -> Vec<file::StoredMeasurementUpdate> {
+/// Converts an update to the journal line that stores it.
+pub fn update(plan: &Plan, update: &MeasurementUpdate) -> file::StoredMeasurementUpdate {
     use file::StoredMeasurementUpdate as Stored;
-    let plan = &measurements.plan;
-    let machine_line = |new: &Machine, typed_warning| {
-        Stored::Machine(file::StoredMachineUpdate {
-            machine: machine(new),
-            typed_warning,
-        })
-    };
-    let line = match update {
-        MeasurementUpdate::Machine(new) => machine_line(new, StoredTypedValue(None)),
+    match update {
+        MeasurementUpdate::Machine(new) => Stored::Machine(machine(new)),
         MeasurementUpdate::Metric(id, new) => Stored::Metric(id.0, metric(new)),
         MeasurementUpdate::Cell(id, state) => Stored::Cell(id.0, cell(&plan.cells[*id], state)),
         MeasurementUpdate::Kernels(new) => Stored::Kernels(new.clone()),
@@ -117,14 +106,11 @@ pub fn update(
         },
         MeasurementUpdate::Restart(cell) => Stored::Restart(*cell),
         MeasurementUpdate::Failure(new) => Stored::Failure(failure(plan, new)),
-        MeasurementUpdate::Finding(finding) => {
-            return vec![
-                Stored::Warning(words::finding(finding)),
-                machine_line(&measurements.machine, StoredTypedValue::of(finding)),
-            ];
-        }
-    };
-    vec![line]
+        MeasurementUpdate::Finding(finding) => Stored::Finding {
+            sentence: words::finding(finding),
+            typed: StoredTypedValue::of(finding),
+        },
+    }
 }
 
 fn mean(mean: &GeometricMean) -> file::StoredGeometricMean {

@@ -413,7 +413,7 @@ pub struct StoredOneSidedRow {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StoredMeasurementUpdate {
-    Machine(StoredMachineUpdate),
+    Machine(StoredMachine),
     /// Adds or replaces the metric at this index.
     Metric(usize, StoredMetric),
     /// Replaces the cell at this index.
@@ -426,20 +426,14 @@ pub enum StoredMeasurementUpdate {
     /// Measuring this cell starts again, so its earlier launches count as unmeasured.
     Restart(CellId),
     Failure(StoredFailure),
+    /// A warning, as its sentence and as its typed value.
+    Finding {
+        sentence: String,
+        #[serde(default)]
+        typed: StoredTypedValue<Finding>,
+    },
+    /// A warning as earlier releases wrote it, with only its sentence.
     Warning(String),
-}
-
-/// A journal line that replaces the record's machine, and may give the typed value of the warning
-/// on the line before it.
-#[derive(Serialize, Deserialize)]
-pub struct StoredMachineUpdate {
-    #[serde(flatten)]
-    pub machine: StoredMachine,
-    /// The typed value of the warning on the previous line. Format 1 has no other room for it: a
-    /// warning's line is a bare string, and older releases refuse a journal with a new kind of
-    /// line.
-    #[serde(default, skip_serializing_if = "StoredTypedValue::is_absent")]
-    pub typed_warning: StoredTypedValue<Finding>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

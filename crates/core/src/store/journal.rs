@@ -5,7 +5,9 @@
 use super::format1 as file;
 use super::{decode, encode, records};
 use crate::analysis;
-use crate::model::{Assessment, Finding, MeasurementUpdate, Measurements, Record, RecordStatus};
+use crate::model::{
+    Assessment, Finding, MeasurementUpdate, Measurements, Plan, Record, RecordStatus,
+};
 use anyhow::{Context, Result};
 use std::fs::File;
 use std::io::Write;
@@ -35,7 +37,7 @@ impl Journal {
     /// Appends one update. A write error, such as a full disk, stops the journal but not the run.
     pub fn append(&mut self, measurements: &Measurements, update: &MeasurementUpdate) {
         let Some(file) = &mut self.file else { return };
-        let mut written = file.write_all(lines(measurements, update).as_bytes());
+        let mut written = file.write_all(line(&measurements.plan, update).as_bytes());
         if written.is_ok() && self.last_synced.elapsed() >= SYNC_INTERVAL {
             written = file.sync_data();
             self.last_synced = Instant::now();
@@ -55,12 +57,9 @@ pub(super) fn initial_record(measurements: &Measurements) -> Record {
     }
 }
 
-/// Returns the text that a journal gains from one update.
-pub(super) fn lines(measurements: &Measurements, update: &MeasurementUpdate) -> String {
-    let lines = encode::update(measurements, update).into_iter();
-    lines
-        .map(|line| serde_json::to_string(&line).expect("an update is plain data") + "\n")
-        .collect()
+/// Returns the line that a journal gains from one update.
+pub(super) fn line(plan: &Plan, update: &MeasurementUpdate) -> String {
+    serde_json::to_string(&encode::update(plan, update)).expect("an update is plain data") + "\n"
 }
 
 /// Returns whether the record is the first line of a journal rather than a finished record.
@@ -80,19 +79,13 @@ pub(super) fn replay(record: file::StoredRecord, updates: &str) -> Result<Record
         .collect();
     for (index, line) in lines.iter().enumerate() {
         let damaged = || format!("line {} of the journal is damaged", index + 2);
-        let mut stored = match serde_json::from_str(line) {
+        let stored = match serde_json::from_str(line) {
             Err(_) if index + 1 == lines.len() => {
                 measurements.findings.push(Finding::TruncatedJournal);
                 break;
             }
             parsed => parsed.with_context(damaged)?,
         };
-        if let file::StoredMeasurementUpdate::Machine(line) = &mut stored
-            && let Some(typed) = line.typed_warning.0.take()
-            && let Some(sentence) = measurements.findings.last_mut()
-        {
-            *sentence = typed;
-        }
         measurements.apply(decode::update(&measurements, stored).with_context(damaged)?);
     }
     decode::number_rounds(&mut measurements.launches);

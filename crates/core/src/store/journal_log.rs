@@ -38,7 +38,7 @@ impl JournalLogEncoder {
         measurements: &Measurements,
         update: &MeasurementUpdate,
     ) -> String {
-        self.lines(&journal::lines(measurements, update))
+        self.lines(&journal::line(&measurements.plan, update))
     }
 
     fn lines(&mut self, json: &str) -> String {
