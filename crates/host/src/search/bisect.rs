@@ -5,7 +5,7 @@
 use super::change_map::{ChangeMap, MeasuredGap};
 use super::classify::ChangeClassifier;
 use super::narrowing::HALVING_TIME_SHARE;
-use super::searcher::{NeededCommitFailed, SearchLab, SearchStopReason, Searcher};
+use super::searcher::{NeededCommitFailed, SearchLab, SearchStopReason, SearchTask, Searcher};
 use bench_core::model::{
     ChangePattern, Commit, CommitTimeline, RunCompletion, SearchComparisonOutcome, SearchKind,
     SearchQuestion, SearchWarning,
@@ -57,7 +57,11 @@ impl<L: SearchLab> Searcher<'_, L> {
                     span.to.short()
                 );
                 if let SearchComparisonOutcome::Measured(record) = self
-                    .run_comparison(&[span.from, span.to], None, HALVING_TIME_SHARE)
+                    .run_comparison(
+                        &[span.from, span.to],
+                        SearchTask::TimeKernels,
+                        HALVING_TIME_SHARE,
+                    )
                     .await?
                 {
                     self.collect_warnings(&record);

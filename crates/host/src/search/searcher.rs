@@ -5,7 +5,7 @@
 use super::chain::CommitChain;
 use super::change_map::MultiCommitMeasurement;
 use bench_core::model::{
-    BrokenCommit, Commit, CommitFailure, Comparison, FailureReason, MetricId, Record, Row,
+    BrokenCommit, Commit, CommitFailure, Comparison, FailureReason, MetricId, Plan, Record, Row,
     RunCompletion, RunSpec, Search, SearchComparison, SearchComparisonOutcome, SearchGoal,
     SearchQuestion, SearchWarning, SideFailure, SideId, TrackedMetric,
 };
@@ -136,14 +136,17 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
     }
 
     /// Compares `commits`, or reuses the same comparison from a resumed search. A new comparison
-    /// may take `time_share` (0 to 1) of the remaining time. Without a `question`, it times the
-    /// kernels.
+    /// may take `time_share` (0 to 1) of the remaining time.
     pub(super) async fn run_comparison(
         &mut self,
         commits: &[Commit],
-        question: Option<SearchQuestion>,
+        task: SearchTask,
         time_share: f64,
     ) -> Result<SearchComparisonOutcome, SearchStopReason> {
+        let question = match &task {
+            SearchTask::MeasureToGoal(goal) => Some(goal.question),
+            SearchTask::TimeKernels => None,
+        };
         let commit_ids = Vec::from_iter(commits.iter().map(|it| it.id.clone()));
         let kind = |question: &Option<SearchQuestion>| question.as_ref().map(discriminant);
         let is_same_comparison = |it: &SearchComparison| {
@@ -161,13 +164,6 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
         if self.time_left.is_zero() {
             return Err(SearchStopReason::OutOfTime);
         }
-        let task = match question {
-            Some(question) => SearchTask::MeasureToGoal(SearchGoal {
-                metric: self.metric.clone(),
-                question,
-            }),
-            None => SearchTask::TimeKernels,
-        };
         let time = self.time_left.mul_f64(time_share);
         let outcome = self
             .lab
@@ -201,8 +197,12 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
         let commits = Vec::from_iter(positions.iter().map(|it| chain.commits[*it].clone()));
         let mut retries = 0;
         loop {
+            let goal = SearchGoal {
+                metric: self.metric.clone(),
+                question,
+            };
             let failures = match self
-                .run_comparison(&commits, Some(question), time_share)
+                .run_comparison(&commits, SearchTask::MeasureToGoal(goal), time_share)
                 .await?
             {
                 SearchComparisonOutcome::NotBuilt(side, failure) => vec![(side, failure)],
@@ -264,7 +264,8 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
         let measurements = &record.measurements;
         let is_cut_short = measurements.completion == RunCompletion::CutShort;
         if !measurements.failures.is_empty() && !is_cut_short {
-            return Ok(Err(measurements.failures.iter().map(failed_side).collect()));
+            let failed = |failure| failed_side(record.plan(), failure);
+            return Ok(Err(measurements.failures.iter().map(failed).collect()));
         }
         let metric = self.choose_metric(record);
         if is_cut_short && record.assessment.compared().next().is_none() {
@@ -299,9 +300,12 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
         let sides = record.plan().sides.iter();
         let commits = Vec::from_iter(sides.map(|side| side.short_commit().to_owned()));
         for new in record.run_findings() {
-            let is_known = self.search.warnings.iter().any(
-                |it| matches!(it, SearchWarning::FromComparison { finding, .. } if finding == new),
-            );
+            // The sentences are compared, because a resumed search may have saved only those.
+            let sentence = words::finding(new);
+            let is_known = self.search.warnings.iter().any(|known| {
+                matches!(known, SearchWarning::FromComparison { finding, .. }
+                    if words::finding(finding) == sentence)
+            });
             if !is_known {
                 self.search.warnings.push(SearchWarning::FromComparison {
                     finding: new.clone(),
@@ -369,12 +373,22 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
     }
 }
 
-fn failed_side(failure: &SideFailure) -> (usize, CommitFailure) {
+/// Returns the index of the side that failed, and the reason without the side's name.
+fn failed_side(plan: &Plan, failure: &SideFailure) -> (usize, CommitFailure) {
     let reason = match failure.reason.clone() {
         FailureReason::Launch(launch) => CommitFailure::LaunchFailed {
             error: launch.error,
         },
-        FailureReason::Sentence(message) => CommitFailure::Sentence(message),
+        // Earlier releases saved only the whole message, which begins by naming the side.
+        FailureReason::Sentence(message) => {
+            let heading = format!("{}, {}: ", failure.side, plan.sides[failure.side].title());
+            CommitFailure::Sentence(
+                message
+                    .strip_prefix(&heading)
+                    .unwrap_or(&message)
+                    .to_owned(),
+            )
+        }
     };
     (failure.side.0, reason)
 }
@@ -403,4 +417,21 @@ fn rank_metrics(record: &Record) -> Vec<(MetricId, bool)> {
         .filter(|(metric, ..)| seen.insert(*metric))
         .map(|(metric, has_changed, _)| (metric, has_changed))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_that_was_saved_as_a_sentence_loses_the_name_of_its_side() {
+        let saved = include_str!("../../../../tests/data/format-1-724e3fc/failed.json");
+        let record = bench_core::store::from_json(saved).unwrap();
+        let (side, failure) = failed_side(record.plan(), &record.measurements.failures[0]);
+        assert_eq!(side, 2);
+        assert_eq!(
+            words::commit_failure_summary(&failure),
+            "exited with code 3"
+        );
+    }
 }
