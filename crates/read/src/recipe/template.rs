@@ -28,7 +28,7 @@ pub fn placeholder_names(template: &str) -> impl Iterator<Item = &str> {
 /// result back into the original text.
 pub fn escape(text: &str) -> String {
     let double_braces = |found: &Captures| {
-        if found.name("name").is_some() {
+        if found.name("name").or(found.name("literal")).is_some() {
             format!("{{{}}}", &found[0])
         } else {
             found[0].to_owned()
@@ -180,6 +180,17 @@ mod tests {
                 filler.fill_command("p {x} {list} -n={n} {{x}} ${x}"),
                 ["p", HOSTILE, "-a", "b c", "-n=4194304", "{x}", "${x}"]
             );
+        });
+    }
+
+    #[test]
+    fn escaped_text_is_filled_back_to_itself() {
+        with_filler(|filler| {
+            for text in [
+                "{x}", "{{x}}", "{{{x}}}", "a{{1}}b", "${x}", "${{x}}", "{x}}", "{1}",
+            ] {
+                assert_eq!(filler.fill_text(&escape(text)), text);
+            }
         });
     }
 
