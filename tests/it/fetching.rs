@@ -86,6 +86,28 @@ fn a_login_in_the_url_is_tried_before_the_helpers_and_never_stored() {
 }
 
 #[test]
+fn a_login_in_the_url_answers_a_digest_challenge() {
+    let project = two_speeds();
+    let address = GitServer::start(&project).address;
+    compare_at(&project, &format!("http://me:sekrit@{address}/digest")).gives("b_value=200");
+    compare_at(&project, &format!("http://me:mistaken@{address}/digest"))
+        .fails("needs a login")
+        .never_says("mistaken");
+}
+
+#[test]
+fn an_origin_with_two_urls_is_named_by_the_one_that_is_fetched() {
+    let project = two_speeds();
+    let address = GitServer::start(&project).address;
+    clone_with_origin(&project, &format!("http://me:sekrit@{address}/first"));
+    project.git("-C ../clone remote set-url --add origin /absent/second");
+    compare_at(&project, "../clone")
+        .gives("b_value=200")
+        .says("/first")
+        .never_says("/second");
+}
+
+#[test]
 fn a_proxy_is_used() {
     let project = two_speeds();
     let proxy = format!("http://{}", GitServer::start(&project).address);

@@ -3,6 +3,7 @@
 //! went.
 
 use crate::support::*;
+use bench_core::text::digest;
 use std::sync::{Arc, Mutex};
 
 /// The login `me:sekrit` as it appears in an `Authorization: Basic` header.
@@ -46,20 +47,25 @@ impl GitServer {
 }
 
 /// Answers one request of git's smart HTTP protocol, or returns 401 unless the login is
-/// `me:sekrit`.
+/// `me:sekrit`. Paths under `/digest/` ask for Digest authentication, and the others for Basic.
 pub fn serve_git(mut request: tiny_http::Request, repository: &std::path::Path) {
     use std::process::{Command, Stdio};
     let header = |text: &str| text.parse::<tiny_http::Header>().unwrap();
-    if !request
-        .headers()
-        .iter()
-        .any(|header| header.value == format!("Basic {ENCODED_LOGIN}").as_str())
-    {
+    let (challenge, proof) = if request.url().starts_with("/digest/") {
+        let secret = digest("me:r:sekrit");
+        let target = digest(format!("{}:{}", request.method(), request.url()));
+        (
+            "Digest realm=\"r\", nonce=\"n\", algorithm=SHA-256",
+            digest(format!("{secret}:n:{target}")),
+        )
+    } else {
+        ("Basic realm=\"r\"", format!("Basic {ENCODED_LOGIN}"))
+    };
+    let has_proof = |header: &tiny_http::Header| header.value.as_str().contains(&proof);
+    if !request.headers().iter().any(has_proof) {
+        let challenge = header(&format!("WWW-Authenticate: {challenge}"));
         return request
-            .respond(
-                tiny_http::Response::empty(401)
-                    .with_header(header("WWW-Authenticate: Basic realm=\"r\"")),
-            )
+            .respond(tiny_http::Response::empty(401).with_header(challenge))
             .unwrap();
     }
     let is_listing = request.url().contains("info/refs");

@@ -4,7 +4,7 @@
 
 use super::mirror::{self, RemoteMirror};
 use super::remote::{GitRemote, RemoteRole};
-use super::repository::GitSource;
+use super::repository::{GitSource, fetch_url};
 use anyhow::{Result, bail};
 use bench_core::exit::Interrupted;
 use bench_core::model::UserText;
@@ -60,10 +60,7 @@ impl RemoteRef {
             ));
         };
         let (remote, branch) = tracking.split_once('/')?;
-        let url = local
-            .find_remote(remote)
-            .ok()
-            .and_then(|it| Some(UserText::new(it.url().ok()?)));
+        let url = fetch_url(local, remote).map(|url| UserText::new(&url));
         let mut names = vec![format!("refs/heads/{branch}")];
         names.extend(pull_request_refs(branch).into_iter().flatten());
         Some(RemoteRef {

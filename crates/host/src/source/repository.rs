@@ -356,9 +356,19 @@ fn discover(path: &Path, repo: Option<&UserText>) -> Result<Repository> {
     })
 }
 
+/// Returns the URL that git fetches the remote `name` from. If the remote has several, that is the
+/// first, whereas git2's `find_remote` gives the last.
+pub(super) fn fetch_url(repository: &Repository, name: &str) -> Option<String> {
+    let config = repository.config().ok()?;
+    let mut urls = config.multivar(&format!("remote.{name}.url"), None).ok()?;
+    let first = urls.next()?.ok()?.value().ok()?;
+    // This applies the user's `insteadOf` rules.
+    let remote = repository.remote_anonymous(first).ok()?;
+    Some(remote.url().ok()?.to_owned())
+}
+
 fn origin_of(repository: &Repository, folder: &Path) -> Option<UserText> {
-    let origin = repository.find_remote("origin").ok()?;
-    let url = origin.url().ok()?;
+    let url = &fetch_url(repository, "origin")?;
     // The origin's URL may be a path that is relative to the checkout.
     Some(match folder.join(url).canonicalize() {
         Ok(path) => UserText::public(path.display().to_string()),

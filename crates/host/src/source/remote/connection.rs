@@ -21,6 +21,10 @@ const MAX_ATTEMPTS: usize = 10;
 /// The shortest word of a header or user name that is taken for a token, and hidden in errors.
 const MIN_TOKEN_LENGTH: usize = 8;
 
+/// A credential helper that answers with the login in git's environment.
+const LOGIN_HELPER: &str =
+    r#"!printf 'username=%s\npassword=%s\n' "$BENCH_GIT_USER" "$BENCH_GIT_PASSWORD"; :"#;
+
 /// Settings that override the user's, so that a fetch does nothing but add packs and move refs.
 const MIRROR_SETTINGS: [(&str, &str); 7] = [
     ("core.hooksPath", "/dev/null"),
@@ -42,6 +46,9 @@ enum LoginStep {
     Withheld,
     /// The login is sent in a header.
     Sent,
+    /// The server refused that, so git is given the login, and uses it in whichever scheme the
+    /// server asks for, such as Digest or NTLM.
+    Negotiated,
     /// The server refused the login, so git asks the user's credential helpers, or the user.
     Refused,
 }
@@ -134,7 +141,12 @@ impl<'a> GitConnection<'a> {
             let wants_login = output.stderr.contains("told us to quit") && self.login().is_some();
             match self.login_step {
                 LoginStep::Withheld if wants_login => self.login_step = LoginStep::Sent,
-                LoginStep::Sent if wants_login => self.login_step = LoginStep::Refused,
+                LoginStep::Sent if wants_login => self.login_step = LoginStep::Negotiated,
+                LoginStep::Negotiated
+                    if wants_login || output.stderr.contains("Authentication failed") =>
+                {
+                    self.login_step = LoginStep::Refused
+                }
                 _ if output.stderr.contains("returned error: 30")
                     && self.sends_credentials()? =>
                 {
@@ -192,6 +204,15 @@ impl<'a> GitConnection<'a> {
         // In a CI job, the askpass program often prints the same token for every host.
         if !self.is_at_top_level_host() && !process::may_prompt() {
             git.env("GIT_ASKPASS", "");
+        }
+        if let Some(UrlLogin {
+            user,
+            password: Some(password),
+        }) = self.login()
+            && self.login_step == LoginStep::Negotiated
+        {
+            git.env("BENCH_GIT_USER", user.expose())
+                .env("BENCH_GIT_PASSWORD", password.expose());
         }
         let mut settings = self.user_settings();
         settings.extend(self.default_settings());
@@ -283,6 +304,12 @@ impl<'a> GitConnection<'a> {
             settings.push(GitSetting::new(for_url("extraHeader"), header));
         }
         match self.login() {
+            Some(UrlLogin {
+                password: Some(_), ..
+            }) if self.login_step == LoginStep::Negotiated => settings.extend([
+                GitSetting::new(for_server("helper"), ""),
+                GitSetting::new(for_server("helper"), LOGIN_HELPER),
+            ]),
             // If the server asks for a login, this helper makes git stop, so that the next step can
             // be tried. The user's helpers would have their stored login refused, and erase it.
             Some(_) if self.login_step != LoginStep::Refused => settings.extend([
