@@ -2,9 +2,10 @@
 //! tests cannot reach the real service, so that client is their evidence of what the API expects.
 
 use crate::support::*;
+use bench_core::model::Schedule;
 use bench_host::image::name::ImageName;
 use bench_host::image::publish;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 #[test]
 #[ignore = "needs the vastai client"]
@@ -78,6 +79,11 @@ fn the_official_client_works_against_the_mock_and_sends_the_same_requests_as_ben
             for field in ["label", "env", "image_login", "cancel_unavail"] {
                 ours["body"][field] = theirs["body"].get(field).unwrap().clone();
             }
+            // A user types the run's options as flags, and bench sends the same options as a spec.
+            let args = std::mem::replace(&mut ours["body"]["args"], json!(["--repeats", 2.0]));
+            assert_eq!(args[0], "--spec");
+            let spec = bench_core::store::spec::decode(args[1].as_str().unwrap()).unwrap();
+            assert_eq!(spec.schedule, Schedule::Fixed { repeats: 2 });
         }
         for part in ["path", "query", "body"] {
             match ours[part].as_object() {
