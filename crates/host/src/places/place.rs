@@ -1,4 +1,4 @@
-//! Defines the `Place` trait, which each kind of remote machine implements. The `follow` loop
+//! Defines the `RemoteRun` trait, which each kind of remote machine implements. The `follow` loop
 //! drives any place through it, so timeouts, interrupts and saving the record are written only
 //! once.
 

@@ -30,7 +30,7 @@ const OVERLAP: Duration = Duration::from_secs(30);
 /// How long to keep reading the log after the Job is deleted.
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// The `Place` that runs an image as a Kubernetes Job, and reads the result from the pod's log.
+/// The `RemoteRun` that runs an image as a Kubernetes Job, and reads the result from the pod's log.
 pub struct KubernetesImageJob {
     name: String,
     job: KubernetesJob,

@@ -1,5 +1,6 @@
-//! Implements `Place` for any machine on which a `ShellTransport` can start a shell. It bootstraps
-//! the runner, sends the task and any files that the runner lacks, and relays the runner's log.
+//! Implements `RemoteRun` for any machine on which a `ShellTransport` can start a shell. It
+//! bootstraps the runner, sends the task and any files that the runner lacks, and relays the
+//! runner's log.
 
 use super::bootstrap::{self, RunnerBinary};
 use super::pipes::{IDLE_TIMEOUT, ShellPipes};

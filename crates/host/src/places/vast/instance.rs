@@ -1,4 +1,4 @@
-//! Implements `Place` for one rented vast.ai instance, from its creation to its confirmed
+//! Implements `RemoteRun` for one rented vast.ai instance, from its creation to its confirmed
 //! destruction. The instance's status and log are polled, and a machine that fails is reported as
 //! such so that it can be replaced.
 
@@ -36,7 +36,7 @@ const PULL_ERRORS: [&str; 6] = [
     "unexpected eof",
 ];
 
-/// The `Place` for one run on one rented vast.ai instance.
+/// The `RemoteRun` on one rented vast.ai instance.
 pub struct VastInstance<'a, T> {
     context: &'a RentalContext<'a, T>,
     ledger: &'a RentalLedger,
