@@ -20,7 +20,8 @@ pub struct Launch {
     /// When the launch started, in seconds since the run began.
     pub start_s: f64,
     pub seconds: f64,
-    /// The time from the launch's start to its first reading, in seconds.
+    /// The time from the launch's start to its first reading, in seconds. A staged launch is
+    /// paused until its turn, and its clock starts at its release.
     pub startup_s: f64,
     /// One value per metric. It is empty unless the launch's purpose was to measure.
     pub samples: Vec<Sample>,

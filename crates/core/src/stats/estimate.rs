@@ -101,8 +101,8 @@ impl FittedDifference {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct RatioEstimate {
     pub rounds: usize,
-    /// The estimate of ln(B/A), corrected for linear drift. If `is_linear` is set, it is the
-    /// relative difference instead.
+    /// The estimate of ln(B/A), corrected for linear drift. If `is_on_linear_scale` is set, it is
+    /// the relative difference instead.
     pub log_ratio: f64,
     /// The fit from the observed variance, or `None` if a side has only one launch.
     pub(super) fit: Option<FittedDifference>,

@@ -15,13 +15,15 @@ const CUDA_RUNTIME_IMAGE: &str = "nvidia/cuda:12.8.1-base-ubuntu24.04";
 const CUPTI_PACKAGE: &str = "?cuda-cupti-12-8";
 const SYSTEM_LIBRARY_FOLDER: &str = "/usr/lib/x86_64-linux-gnu";
 
-/// The Docker images that a comparison image's build stages and final stage start from.
+/// The Docker images that a comparison image's build stages and final stage start from. The
+/// exception is `rust`, which is only copied from.
 pub struct BaseImages {
     /// The base of the final stage, in which the sides run.
     pub run: String,
     /// The base of the stages in which the sides are built.
     pub build: String,
-    /// The image whose Rust toolchain is copied into the build stage, if one is needed.
+    /// The image whose Rust toolchain is copied into the build stage, if one is needed. It is only
+    /// copied from, and is not the base of any stage.
     pub rust: Option<String>,
 }
 
