@@ -71,13 +71,13 @@ struct ProcessCost {
     seconds: f64,
     /// The CPU time of the process itself, excluding its children.
     cpu_seconds: f64,
-    megabytes: f64,
+    peak_memory_mb: f64,
 }
 
 impl ProcessCost {
     fn cpu_and_memory_summary(&self) -> String {
         let share = 100.0 * self.cpu_seconds / self.seconds;
-        format!("{share:.2}% of a core, {:.1} MB", self.megabytes)
+        format!("{share:.2}% of a core, {:.1} MB", self.peak_memory_mb)
     }
 }
 
@@ -92,16 +92,16 @@ fn measure_cost(command: &mut Command) -> ProcessCost {
     let mut cost = ProcessCost {
         seconds: 0.0,
         cpu_seconds: 0.0,
-        megabytes: 0.0,
+        peak_memory_mb: 0.0,
     };
     let read =
         |file: &str| std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
     let status = loop {
         let first_number = |text: &str| text.split_whitespace().next()?.parse::<f64>().ok();
-        cost.megabytes = read("status")
+        cost.peak_memory_mb = read("status")
             .split_once("VmHWM:")
             .and_then(|it| first_number(it.1))
-            .map_or(cost.megabytes, |kb| kb / 1000.0);
+            .map_or(cost.peak_memory_mb, |kb| kb / 1000.0);
         cost.cpu_seconds = first_number(&read("schedstat"))
             .map_or(cost.cpu_seconds, |nanoseconds| nanoseconds / 1e9);
         match child.try_wait().unwrap() {
@@ -206,7 +206,7 @@ fn reading() {
             "reading, {kind}: {:.0} MB/s, {:.1} times the time of grep, in {:.1} MB",
             200.0 / bench_cost.seconds,
             bench_cost.seconds / grep_cost.seconds,
-            bench_cost.megabytes
+            bench_cost.peak_memory_mb
         );
     }
 }
@@ -262,11 +262,11 @@ fn harnesses() {
         println!(
             "20 launches of 10,000 rows as {kind}: {:.2} s and {:.0} MB; {:.1} and {:.1} times those of 1,000 rows; {:.2} and {:.2} times those of a recipe by hand",
             large.cpu_seconds,
-            large.megabytes,
+            large.peak_memory_mb,
             large.cpu_seconds / small.cpu_seconds,
-            large.megabytes / small.megabytes,
+            large.peak_memory_mb / small.peak_memory_mb,
             large.cpu_seconds / by_hand.cpu_seconds,
-            large.megabytes / by_hand.megabytes
+            large.peak_memory_mb / by_hand.peak_memory_mb
         );
     }
 }
@@ -290,7 +290,7 @@ fn probe() {
         (
             2.0 * f64::from(calls) / bench_cost.seconds,
             program_kb / 1000.0,
-            bench_cost.megabytes,
+            bench_cost.peak_memory_mb,
         )
     });
     let (_, few_program_mb, few_runner_mb) = few;
@@ -335,8 +335,8 @@ fn scaling() {
         "10 sides and 50 metrics, 100 cells against 10 (9.2 times the launches): {:.1} times the time ({:.2} s), {:.1} times the memory ({:.0} MB)",
         large.cpu_seconds / small.cpu_seconds,
         large.cpu_seconds,
-        large.megabytes / small.megabytes,
-        large.megabytes
+        large.peak_memory_mb / small.peak_memory_mb,
+        large.peak_memory_mb
     );
 }
 
@@ -367,7 +367,7 @@ fn reports() {
         println!(
             "report of 10,000 launches as {format}: {:.3} s, {:.0} MB; {:.1} times that of 1,000",
             large.seconds,
-            large.megabytes,
+            large.peak_memory_mb,
             large.seconds / small.seconds
         );
     }

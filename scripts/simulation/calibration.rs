@@ -357,7 +357,7 @@ fn run_with_large_change(seed: u64, pct: f64) -> Record {
 /// Simulates a sweep of `cells` settings, each `step_pct` percent faster than the one before.
 pub fn simulate_sweep(seed: u64, cells: usize, step_pct: f64, noise: NoiseModel) -> Record {
     simulate_run(seed, 2, sweep_spec(cells), noise, |request| {
-        let n: i32 = request.vars.get("n").unwrap().shown().parse().unwrap();
+        let n: i32 = request.cell_vars.get("n").unwrap().shown().parse().unwrap();
         (1.0 + step_pct / 100.0).powi(n)
     })
 }

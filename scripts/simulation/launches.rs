@@ -80,7 +80,7 @@ impl<F: FnMut(LaunchRequest) -> R, R: FnMut(u32) -> f64> Launcher for PrintingLa
     async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
         let setup = ReaderSetup {
             recipe: &WINDOWED_WORKLOAD.recipe,
-            vars: request.vars,
+            vars: request.cell_vars,
             folder: Path::new(""),
             purpose: request.purpose,
             allow_missing: &[],

@@ -62,13 +62,17 @@ impl Launcher for SimulatedSuite {
         let mut values = LaunchValues::default();
         // Model a side effect of running only some rows: the GPU stays cooler, so they run 3%
         // faster.
-        let level = if request.rows.is_empty() { 1e9 } else { 1.03e9 };
+        let level = if request.row_filter.is_empty() {
+            1e9
+        } else {
+            1.03e9
+        };
         for (index, (deviation, change_pct)) in self.rows.iter().enumerate() {
             let name = format!("row{index}");
-            if request.rows.is_empty() || request.rows.contains(&name) {
+            if request.row_filter.is_empty() || request.row_filter.contains(&name) {
                 let change = 1.0 + request.side.0 as f64 * change_pct / 100.0;
                 values.samples.push(NamedSample {
-                    selector: self.can_filter.then(|| name.clone()),
+                    harness_filter_name: self.can_filter.then(|| name.clone()),
                     name,
                     unit: "H/s".into(),
                     primary: true,

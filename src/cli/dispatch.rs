@@ -110,7 +110,7 @@ async fn run(args: RunCommandArgs) -> Result<u8> {
         };
     }
     let output = OutputOptions {
-        is_followed_by_host: args.spec.is_some(),
+        host_reads_log: args.spec.is_some(),
         ..args.output.into()
     };
     run::run(&args.root, spec, &output, &interrupt).await

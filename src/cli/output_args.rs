@@ -41,10 +41,10 @@ pub struct ReportArgs {
 impl From<OutputArgs> for OutputOptions {
     fn from(args: OutputArgs) -> OutputOptions {
         OutputOptions {
-            is_followed_by_host: false,
+            host_reads_log: false,
             format: args.format,
-            file: args.output,
-            json: args.json,
+            report_file: args.output,
+            record_file: args.json,
         }
     }
 }

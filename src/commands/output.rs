@@ -17,23 +17,26 @@ use std::path::{Path, PathBuf};
 /// The format in which a command renders its results, and where it writes them.
 #[derive(Debug, Clone, Default)]
 pub struct OutputOptions {
-    /// The report's format. If it is `None`, the format follows the extension of `file`, and
+    /// The report's format. If it is `None`, the format follows the extension of `report_file`, and
     /// otherwise is text.
     pub format: Option<ReportFormat>,
     /// The file to write the report to (`--output`). The text report is then printed as well.
-    pub file: Option<PathBuf>,
+    pub report_file: Option<PathBuf>,
     /// The file to save the JSON record to (`--json`), instead of bench's data folder.
-    pub json: Option<PathBuf>,
+    pub record_file: Option<PathBuf>,
     /// Whether another bench process is reading this one's log remotely. Each launch is then logged
     /// as it finishes, so that the other process can save it.
-    pub is_followed_by_host: bool,
+    pub host_reads_log: bool,
 }
 
 impl OutputOptions {
     /// Checks that the output files can be written, so that a bad path fails before the measuring
     /// rather than after it.
     pub fn check(&self) -> Result<()> {
-        for (flag, path) in [("--json", &self.json), ("--output", &self.file)] {
+        for (flag, path) in [
+            ("--json", &self.record_file),
+            ("--output", &self.report_file),
+        ] {
             let Some(path) = path else { continue };
             if path == Path::new("-") || (path.exists() && !path.is_file()) {
                 refuse!(
@@ -57,7 +60,7 @@ impl OutputOptions {
                 refuse!("{flag} {} cannot be written: {error}", path.display());
             }
         }
-        if let (Some(json), Some(file)) = (&self.json, &self.file)
+        if let (Some(json), Some(file)) = (&self.record_file, &self.report_file)
             && folders::is_same_file(json, file)
         {
             refuse!("--json and --output name the same file; keep them apart");
@@ -71,7 +74,10 @@ impl OutputOptions {
         inputs: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<()> {
         for input in inputs {
-            for (flag, path) in [("--json", &self.json), ("--output", &self.file)] {
+            for (flag, path) in [
+                ("--json", &self.record_file),
+                ("--output", &self.report_file),
+            ] {
                 if let Some(path) = path
                     && folders::is_same_file(path, input.as_ref())
                 {
@@ -93,7 +99,7 @@ impl OutputOptions {
             .chain([INPUTS.to_owned()])
             .filter_map(|name| root.join(name).canonicalize().ok());
         for part in parts {
-            let outputs = [&self.json, &self.file].into_iter().flatten();
+            let outputs = [&self.record_file, &self.report_file].into_iter().flatten();
             self.refuse_overwriting(outputs.filter(|path| {
                 path.canonicalize()
                     .is_ok_and(|real| real.starts_with(&part))
@@ -105,7 +111,7 @@ impl OutputOptions {
     /// Returns the function that prints text other than the report, such as the run's header. It
     /// prints to stderr when stdout carries a non-text format that a program may parse.
     pub fn info_printer(&self) -> fn(&str) {
-        if self.file.is_some()
+        if self.report_file.is_some()
             || self
                 .format
                 .is_none_or(|format| format == ReportFormat::TEXT)
@@ -117,7 +123,7 @@ impl OutputOptions {
 
     fn chosen_format(&self) -> ReportFormat {
         let extension = self
-            .file
+            .report_file
             .as_deref()
             .and_then(Path::extension)
             .and_then(|extension| extension.to_str());
@@ -131,7 +137,7 @@ impl OutputOptions {
     /// Renders the records, and prints the report or writes it to the output file.
     pub fn present(&self, records: &[Record]) -> Result<()> {
         let written = self.show(|format| format.render(records));
-        if self.file.is_some() || self.chosen_format() == ReportFormat::TEXT {
+        if self.report_file.is_some() || self.chosen_format() == ReportFormat::TEXT {
             repeat_long_summaries(records);
         }
         written
@@ -142,7 +148,7 @@ impl OutputOptions {
     fn show(&self, render: impl Fn(ReportFormat) -> String) -> Result<()> {
         append_to_job_summary(|| render(ReportFormat::MARKDOWN));
         let rendered = render(self.chosen_format());
-        let Some(path) = &self.file else {
+        let Some(path) = &self.report_file else {
             console::print(&rendered);
             return Ok(());
         };
@@ -175,7 +181,7 @@ impl OutputOptions {
     /// records measured by another process; a local run saves its own record.
     pub fn save_and_present(&self, records: &[Record]) -> Result<()> {
         let saved = self
-            .json
+            .record_file
             .as_deref()
             .map_or(Ok(()), |path| save(records, path));
         self.present(records).and(saved)

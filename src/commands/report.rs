@@ -23,7 +23,7 @@ pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: OutputOptions) 
         .map(|file| if file == Path::new("-") { stdin } else { file });
     // Ignore a `--json` path that is also an input: `BENCH_JSON` may still be set from the run that
     // is being reported.
-    output.json.take_if(|path| {
+    output.record_file.take_if(|path| {
         inputs
             .clone()
             .any(|input| folders::is_same_file(path, input))
@@ -40,7 +40,7 @@ pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: OutputOptions) 
                 );
             }
             output.check_for_search()?;
-            if let Some(path) = &output.json {
+            if let Some(path) = &output.record_file {
                 folders::replace_file(path, store::search::to_json(&search).as_bytes())?;
             }
             return output.present_search(&search).map(|()| exit::SUCCESS);

@@ -13,7 +13,7 @@ use bench_report::header;
 use bench_runner::bundle::Bundle;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::gpu::check::NoGpuError;
-use bench_runner::remote::container::{self, RestartRecordFile};
+use bench_runner::remote::container::{self, FinishedRecordFile};
 use bench_runner::remote::protocol::{self, RunnerFailure};
 use bench_runner::remote::watchdog;
 use bench_runner::run::{RecordDestination, measure_bundle};
@@ -74,7 +74,7 @@ async fn run_once(
 ) -> Result<u8> {
     output.check()?;
     output.refuse_overwriting_bundle(root)?;
-    let restart_file = RestartRecordFile::locate(root, &spec);
+    let restart_file = FinishedRecordFile::locate(root, &spec);
     if let Some(restart_file) = &restart_file
         && let Some(record) = restart_file.load()
     {
@@ -120,12 +120,12 @@ pub async fn plan_and_measure(
     let destination = match role {
         RunRole::Standalone => {
             print_header(&plan, bundle, output)?;
-            let file = output.json.as_deref();
+            let file = output.record_file.as_deref();
             file.map_or(RecordDestination::DataFolder, RecordDestination::File)
         }
         RunRole::SearchStep => RecordDestination::Nowhere,
     };
-    let print_step = output.is_followed_by_host.then(|| output.info_printer());
+    let print_step = output.host_reads_log.then(|| output.info_printer());
     measure_bundle(bundle, plan, destination, print_step, interrupt).await
 }
 
@@ -143,7 +143,7 @@ fn print_header(plan: &Plan, bundle: &Bundle, output: &OutputOptions) -> Result<
         &description,
         recipe.runs_until_stopped(),
     ));
-    if container::is_in_image_or_job() && output.json.is_none() {
+    if container::is_in_image_or_job() && output.record_file.is_none() {
         let rounds = match plan.spec.schedule {
             Schedule::Fixed { repeats } => repeats,
             Schedule::Adaptive { .. } => 2 * stats::min_rounds(plan.order()),
@@ -159,7 +159,7 @@ pub fn present(record: &Record, output: &OutputOptions, interrupt: &Interrupt) -
     let is_in_image_or_job = container::is_in_image_or_job();
     if is_in_image_or_job {
         let lines = packed::lines(record);
-        if output.json.is_none() {
+        if output.record_file.is_none() {
             protocol::warn_if_too_long(
                 record.plan(),
                 record.measurements.metrics.len(),

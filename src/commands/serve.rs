@@ -168,7 +168,7 @@ async fn measure_uploaded_bundle(
     interrupt: &Interrupt,
 ) -> Result<u8> {
     let bundle = Bundle::open(&bundle_in(job_folder))?;
-    let built_on = &bundle.manifest.built_on;
+    let built_on = &bundle.manifest.native_build_platform;
     if !built_on.is_empty() && *built_on != machine::docker_platform() {
         refuse!(
             "the bundle was built on {built_on}, and this is {}; build it on such a machine, or run an image",
@@ -188,8 +188,8 @@ async fn measure_uploaded_bundle(
         );
     }
     let output = OutputOptions {
-        json: Some(job_folder.join("record.json")),
-        is_followed_by_host: true,
+        record_file: Some(job_folder.join("record.json")),
+        host_reads_log: true,
         ..OutputOptions::default()
     };
     let spec = store::spec::decode(encoded_spec)?;

@@ -22,7 +22,7 @@ fn a_report_needs_no_command_line() {
     );
 
     let output = OutputOptions {
-        file: Some(project.path("out.md")),
+        report_file: Some(project.path("out.md")),
         ..OutputOptions::default()
     };
     assert_eq!(

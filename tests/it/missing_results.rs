@@ -208,7 +208,7 @@ fn simulate_gated_run(
         ..spec
     };
     let mut record = run(sides, spec, |request| {
-        let cell = request.vars.get("n").map_or("", |n| n.shown());
+        let cell = request.cell_vars.get("n").map_or("", |n| n.shown());
         Ok(speeds(request.side.0, cell)
             .iter()
             .map(|speed| 1e8 * speed * noise())

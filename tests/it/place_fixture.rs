@@ -22,9 +22,9 @@ pub struct PlaceFixture {
     /// An `nsenter` command that runs a program in the test cluster's namespaces, or empty.
     pub command_prefix: String,
     /// Environment variables for every command that the fixture runs.
-    pub variables: Vec<(&'static str, String)>,
+    pub env_vars: Vec<(&'static str, String)>,
     /// A shell command that lists the jobs, files and processes that bench has left at the place.
-    pub list_leftovers: String,
+    pub list_leftovers_command: String,
 }
 
 /// A `bench` process that is still running, and whose standard error has been read up to a line
@@ -76,8 +76,8 @@ impl PlaceFixture {
             project,
             options: options.into(),
             command_prefix: String::new(),
-            variables: Vec::new(),
-            list_leftovers: String::new(),
+            env_vars: Vec::new(),
+            list_leftovers_command: String::new(),
         }
     }
 
@@ -85,7 +85,7 @@ impl PlaceFixture {
         let mut command = self
             .project
             .command("env", &format!("{} {line}", self.command_prefix));
-        command.envs(self.variables.clone());
+        command.envs(self.env_vars.clone());
         command
     }
 
@@ -141,11 +141,11 @@ impl PlaceFixture {
     #[track_caller]
     pub fn assert_left_clean(&self) {
         let started = std::time::Instant::now();
-        while !self.shell(&self.list_leftovers).trim().is_empty() {
+        while !self.shell(&self.list_leftovers_command).trim().is_empty() {
             assert!(
                 started.elapsed().as_secs() < 90,
                 "left: {}",
-                self.shell(&self.list_leftovers)
+                self.shell(&self.list_leftovers_command)
             );
             std::thread::sleep(std::time::Duration::from_millis(200));
         }

@@ -40,7 +40,7 @@ fn measured_launches(record: &Record) -> usize {
 
 /// Returns the value of the swept variable `n` in the requested launch.
 pub fn swept_n<'a>(request: &LaunchRequest<'a>) -> &'a str {
-    request.vars.get("n").unwrap().shown()
+    request.cell_vars.get("n").unwrap().shown()
 }
 
 #[test]
@@ -155,11 +155,11 @@ fn every_row_has_an_outcome() {
         let rows = record.assessment.rows.iter().filter(|row| row.cell.0 < 2);
         rows.map(|row| match row.outcome {
             RowOutcome::Compared(_) => '=',
-            RowOutcome::Missing => '-',
-            RowOutcome::Added => '+',
+            RowOutcome::OnlyInBaseline => '-',
+            RowOutcome::OnlyInCandidate => '+',
             RowOutcome::Skipped(SkipReason::Unsupported) => 'u',
             RowOutcome::Skipped(SkipReason::Failed) => 'f',
-            RowOutcome::Skipped(SkipReason::NotLaunched | SkipReason::OtherSettings) => 'n',
+            RowOutcome::Skipped(SkipReason::NotLaunched | SkipReason::BestSettingsDiffer) => 'n',
         })
         .collect()
     };

@@ -221,7 +221,7 @@ fn a_power_cap_is_reported_only_if_it_affects_the_sides_unevenly() {
             |side| Vec::from_iter(sides.contains(&side).then(|| "power cap".to_owned()));
         verdict_and_report(&[1.0; 4], &[2.0; 4], |launch| {
             launch.gpu = Some(GpuReadings {
-                throttled: throttled(launch.side.0),
+                throttle_reasons: throttled(launch.side.0),
                 ..Default::default()
             })
         })

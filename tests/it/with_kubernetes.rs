@@ -12,17 +12,17 @@ pub struct TestNamespace {
     pub place: PlaceFixture,
     /// The start of a `kubectl` command that acts as an administrator in this namespace.
     kubectl: String,
-    _turn: MutexGuard<'static, ()>,
+    _cluster_lock: MutexGuard<'static, ()>,
 }
 
 impl TestNamespace {
     pub fn new() -> TestNamespace {
         static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock().unwrap_or_else(|it| it.into_inner());
+        let _cluster_lock = TURN.lock().unwrap_or_else(|it| it.into_inner());
         let name = format!("n{}", fastrand::u32(..));
         let mut place = PlaceFixture::new(&format!("--on k8s:test/{name}"));
         place.command_prefix = format!("nsenter -t {} -n", cluster_init_pid("kubernetes"));
-        place.variables = vec![
+        place.env_vars = vec![
             ("KUBECONFIG", cluster_file("kubernetes/user.json")),
             ("BENCH_POD_IMAGE", "localhost/small:1".into()),
         ];
@@ -31,7 +31,7 @@ impl TestNamespace {
             cluster_file("k8s/bin/kubectl"),
             cluster_file("kubernetes/admin.json")
         );
-        place.list_leftovers = format!("{kubectl} get jobs,pods -o name");
+        place.list_leftovers_command = format!("{kubectl} get jobs,pods -o name");
         let docs = include_str!("../../docs/places.md");
         place.project.write(
             "role.yaml",
@@ -45,7 +45,7 @@ impl TestNamespace {
         let space = TestNamespace {
             place,
             kubectl,
-            _turn,
+            _cluster_lock,
         };
         space.run_kubectl(&format!("create namespace {name}"));
         space.run_kubectl(&format!(
@@ -230,7 +230,7 @@ fn a_busy_gpu_is_waited_for_and_only_our_own_jobs_are_removed() {
     holder.signal_and_wait(Signal::SIGINT);
     waiting.wait().gives("verdict=faster");
 
-    space.place.variables[0].1 = cluster_file("kubernetes/admin.json");
+    space.place.env_vars[0].1 = cluster_file("kubernetes/admin.json");
     let choosy = "--repeats 1 --memory 1G --gpu-model H100 --node-selector kubernetes.io/os=linux --toleration a=b:NoExecute --pull-secret mine";
     space
         .place

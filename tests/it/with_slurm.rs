@@ -23,12 +23,12 @@ pub fn cluster() -> (PlaceFixture, MutexGuard<'static, ()>) {
         std::env::var("PATH").unwrap(),
         cluster_file("apptainer/bin")
     );
-    place.variables = vec![
+    place.env_vars = vec![
         ("SLURM_CONF", cluster_file("slurm/slurm.conf")),
         ("PATH", path),
         ("MY_TOKEN", "hunter2".into()),
     ];
-    place.list_leftovers = "squeue -h; ls ~/.cache/bench/received/jobs || true; pgrep -af '^srun|files/runner[-]' | grep -v pgrep || true".into();
+    place.list_leftovers_command = "squeue -h; ls ~/.cache/bench/received/jobs || true; pgrep -af '^srun|files/runner[-]' | grep -v pgrep || true".into();
     place.shell("scancel --user root");
     (place, turn)
 }

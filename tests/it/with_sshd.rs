@@ -56,7 +56,7 @@ pub fn ssh_host() -> (PlaceFixture, ChildGuard) {
         )),
     );
     let server = start_sshd(project, port);
-    place.variables.push((
+    place.env_vars.push((
         "PATH",
         format!(
             "{}:{}",
@@ -65,7 +65,7 @@ pub fn ssh_host() -> (PlaceFixture, ChildGuard) {
         ),
     ));
     let far = project.path("far").display().to_string();
-    place.list_leftovers =
+    place.list_leftovers_command =
         format!("ls {far}/bench/received/jobs || true; pgrep -af '^{far}' || true");
     (place, server)
 }

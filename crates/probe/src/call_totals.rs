@@ -16,7 +16,7 @@ const IGNORED_DURATION_BITS: u32 = 46;
 
 /// The dimensions of a kernel call, or the size of a copy or fill.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct CallShape {
+pub struct GpuCallShape {
     /// Says how to read `numbers`: `grid` for a CUDA kernel, `range` for an OpenCL kernel, or
     /// `bytes`.
     pub form: &'static str,
@@ -25,9 +25,9 @@ pub struct CallShape {
     pub numbers: [u64; 9],
 }
 
-impl CallShape {
-    pub fn bytes(count: u64) -> CallShape {
-        CallShape {
+impl GpuCallShape {
+    pub fn bytes(count: u64) -> GpuCallShape {
+        GpuCallShape {
             form: "bytes",
             numbers: [count, 0, 0, 0, 0, 0, 0, 0, 0],
         }
@@ -37,8 +37,8 @@ impl CallShape {
 /// The summed timings of the GPU calls that have not been sent to bench yet, and the ids given to
 /// their kernels.
 #[derive(Default)]
-pub struct CallTotals {
-    ids: HashMap<Vec<u8>, HashMap<CallShape, usize>>,
+pub struct GpuCallTotals {
+    ids: HashMap<Vec<u8>, HashMap<GpuCallShape, usize>>,
     kernel_count: usize,
     /// The `kernel` lines that tell bench the name and shape behind each new id.
     unsent_kernel_lines: String,
@@ -49,10 +49,10 @@ pub struct CallTotals {
     pub dropped: u64,
 }
 
-impl CallTotals {
+impl GpuCallTotals {
     /// Returns the id for a kernel of this name and shape, assigning one if it is new. If there are
     /// too many kernels, it returns `None` and counts the call as dropped.
-    pub fn kernel_id(&mut self, name: &[u8], shape: CallShape) -> Option<usize> {
+    pub fn kernel_id(&mut self, name: &[u8], shape: GpuCallShape) -> Option<usize> {
         if let Some(id) = self.ids.get(name).and_then(|ids| ids.get(&shape)) {
             return Some(*id);
         }

@@ -2,7 +2,7 @@
 //! probe sends lines of text, such as kernel timings. Bench sends one-letter commands, to release a
 //! paused program or to ask for the remaining timings.
 
-use crate::call_totals::CallTotals;
+use crate::call_totals::GpuCallTotals;
 use crate::system;
 use std::io::{ErrorKind, Read, Write};
 use std::os::linux::net::SocketAddrExt;
@@ -44,8 +44,8 @@ pub struct BenchConnection {
     pub pause_point: PausePoint,
     read_half: Mutex<UnixStream>,
     write_half: Mutex<UnixStream>,
-    totals: Mutex<CallTotals>,
-    is_released: AtomicBool,
+    totals: Mutex<GpuCallTotals>,
+    is_pause_over: AtomicBool,
     flush_requested: AtomicBool,
     /// The CUDA or OpenCL function that brings the totals up to date.
     collect: OnceLock<fn(FlushKind)>,
@@ -84,7 +84,7 @@ impl BenchConnection {
             read_half: Mutex::new(stream.try_clone().ok()?),
             write_half: Mutex::new(stream),
             totals: Mutex::default(),
-            is_released: AtomicBool::new(false),
+            is_pause_over: AtomicBool::new(false),
             flush_requested: AtomicBool::new(false),
             collect: OnceLock::new(),
         };
@@ -92,7 +92,7 @@ impl BenchConnection {
         Some(connection)
     }
 
-    pub fn totals(&self) -> MutexGuard<'_, CallTotals> {
+    pub fn totals(&self) -> MutexGuard<'_, GpuCallTotals> {
         locked(&self.totals)
     }
 
@@ -112,7 +112,7 @@ impl BenchConnection {
         let mut command = [0];
         let mut stream = locked(&self.read_half);
         match stream.read(&mut command) {
-            Ok(1) if command == [RELEASE] => self.is_released.store(true, SeqCst),
+            Ok(1) if command == [RELEASE] => self.is_pause_over.store(true, SeqCst),
             Ok(1) => self.flush_requested.store(command == [FLUSH], SeqCst),
             Err(error)
                 if [ErrorKind::WouldBlock, ErrorKind::Interrupted].contains(&error.kind()) => {}
@@ -124,11 +124,11 @@ impl BenchConnection {
     /// If `point` is where this program is to be paused, blocks until bench releases it. The
     /// process exits if bench disappears meanwhile.
     pub fn pause_at(&self, point: PausePoint) {
-        if self.pause_point != point || self.is_released.load(SeqCst) {
+        if self.pause_point != point || self.is_pause_over.load(SeqCst) {
             return;
         }
         self.send("waiting");
-        while !self.is_released.load(SeqCst) {
+        while !self.is_pause_over.load(SeqCst) {
             if !self.poll_command() {
                 system::_exit(1);
             }

@@ -2,7 +2,7 @@
 //! which is where the program can be paused. NVIDIA's profiling library, CUPTI, then supplies a
 //! record of each kernel and copy, including those inside CUDA graphs.
 
-use crate::call_totals::CallShape;
+use crate::call_totals::GpuCallShape;
 use crate::connection::{BenchConnection, FlushKind, PausePoint, locked};
 use crate::cupti::{Cupti, Handle};
 use crate::system;
@@ -225,7 +225,7 @@ unsafe extern "C" fn on_buffer_completed(
 
 /// Returns the name and shape of the kernel, copy or fill that `record` describes. `record` must
 /// point to a CUPTI activity record.
-unsafe fn name_and_shape<'r>(record: *const u8) -> Option<(&'r [u8], CallShape)> {
+unsafe fn name_and_shape<'r>(record: *const u8) -> Option<(&'r [u8], GpuCallShape)> {
     // SAFETY: each record is read as the type that its `kind` field names.
     let common: &CuptiActivityRecord = unsafe { &*record.cast() };
     let name = match (common.kind, common.direction) {
@@ -245,7 +245,7 @@ unsafe fn name_and_shape<'r>(record: *const u8) -> Option<(&'r [u8], CallShape)>
                 shared,
                 kernel.local_bytes,
             ];
-            let shape = CallShape {
+            let shape = GpuCallShape {
                 form: "grid",
                 numbers: numbers.map(u64::from),
             };
@@ -259,5 +259,5 @@ unsafe fn name_and_shape<'r>(record: *const u8) -> Option<(&'r [u8], CallShape)>
         (COPY, _) => "(copy within the device)",
         _ => return None,
     };
-    Some((name.as_bytes(), CallShape::bytes(common.bytes)))
+    Some((name.as_bytes(), GpuCallShape::bytes(common.bytes)))
 }

@@ -3,7 +3,7 @@
 //! kernel and copy through an event. The function signatures, and their indices in the dispatch
 //! table, are those of `cl_icd.h`.
 
-use crate::call_totals::CallShape;
+use crate::call_totals::GpuCallShape;
 use crate::connection::{BenchConnection, FlushKind, PausePoint};
 use crate::system;
 use std::ffi::c_void;
@@ -177,8 +177,8 @@ unsafe fn with_queue_flags(mut properties: *const u64, mut flags: u64) -> Vec<u6
     all
 }
 
-fn describe_copy(name: &str, size: usize) -> (Vec<u8>, CallShape) {
-    (name.into(), CallShape::bytes(size as u64))
+fn describe_copy(name: &str, size: usize) -> (Vec<u8>, GpuCallShape) {
+    (name.into(), GpuCallShape::bytes(size as u64))
 }
 
 /// Returns a kernel's name and work sizes. The arguments must be those of an enqueue call that has
@@ -188,7 +188,7 @@ unsafe fn describe_kernel(
     dimensions: u32,
     global: *const usize,
     local: *const usize,
-) -> (Vec<u8>, CallShape) {
+) -> (Vec<u8>, GpuCallShape) {
     let mut numbers = [1, 1, 1, 1, 1, 1, 0, 0, 0];
     let mut length = 0;
     // SAFETY: each list is null or has a size for each axis, and the name's buffer has the length
@@ -216,7 +216,7 @@ unsafe fn describe_kernel(
         name.pop();
         (
             name,
-            CallShape {
+            GpuCallShape {
                 form: "range",
                 numbers,
             },
@@ -229,7 +229,7 @@ unsafe fn describe_kernel(
 /// stored.
 unsafe fn enqueue_timed(
     program_event: *mut Handle,
-    describe: impl FnOnce() -> (Vec<u8>, CallShape),
+    describe: impl FnOnce() -> (Vec<u8>, GpuCallShape),
     enqueue: impl FnOnce(*mut Handle) -> i32,
 ) -> i32 {
     let connection = BenchConnection::current()

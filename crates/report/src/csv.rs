@@ -106,7 +106,7 @@ fn row(
         number_cell(gpu.clock_mhz),
         number_cell(gpu.temperature_c),
         number_cell(gpu.power_w),
-        gpu.throttled.join("; "),
+        gpu.throttle_reasons.join("; "),
     ]);
     row
 }

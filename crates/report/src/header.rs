@@ -40,7 +40,7 @@ pub fn render(
             "staged: many at once, each held until its turn at the GPU",
         );
     }
-    for (label, text) in &description.lines {
+    for (label, text) in &description.header_lines {
         line(label, text);
     }
     if plan.is_sweep() {

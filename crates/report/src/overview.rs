@@ -85,8 +85,8 @@ impl<'a> MultiMetricOverview<'a> {
                     Verdict::Same => "same",
                     Verdict::Inconclusive | Verdict::Unreliable => "undecided",
                 },
-                RowOutcome::Missing => "missing",
-                RowOutcome::Added => "added",
+                RowOutcome::OnlyInBaseline => "missing",
+                RowOutcome::OnlyInCandidate => "added",
                 RowOutcome::Skipped(_) => continue,
             };
             counts[word] += 1;

@@ -45,16 +45,19 @@ pub fn render(views: &[RecordView]) -> String {
     }
     for view in views {
         let is_one_of_several =
-            view.is_one_of_several || view.measurements.machine.other_machines > 0;
+            view.is_one_of_several || view.measurements.machine.other_machines_in_run > 0;
         lines.extend(kernel_line::lines(
             view.record,
             is_one_of_several.then_some(&view.machine_name),
         ));
     }
     for view in views {
-        let machine_count = views
-            .len()
-            .max(view.measurements.machine.other_machines.saturating_add(1));
+        let machine_count = views.len().max(
+            view.measurements
+                .machine
+                .other_machines_in_run
+                .saturating_add(1),
+        );
         let machine_label = (machine_count > 1).then_some(MultiMachineLabel {
             machine: &view.machine_name,
             machine_count,

@@ -5,7 +5,7 @@ use crate::console::{self, TerminalStatusLine};
 use bench_core::model::units::DisplayScale;
 use bench_core::model::{
     CellEnding, CellId, CellState, Launch, LaunchPurpose, MAX_SIDES, MeasurementUpdate,
-    Measurements, Plan, Round, RoundProgress, RunEvent, Schedule, SideId,
+    Measurements, Plan, ProvisionalResult, Round, RunEvent, Schedule, SideId,
 };
 use bench_core::{text, words};
 use std::collections::BTreeSet;
@@ -50,7 +50,7 @@ impl RunProgressReporter {
             RunEvent::RoundFinished(interim) => {
                 self.estimate_text = describe_estimate(interim, measurements)
             }
-            RunEvent::SweepForecast(time) => {
+            RunEvent::SweepTimeLeft(time) => {
                 tracing::info!("the other cells should take about {}", text::duration(time))
             }
             RunEvent::SweepProgress {
@@ -178,7 +178,7 @@ impl RunProgressReporter {
 /// Formats the current estimate and the time left, for the end of a progress line. The estimate is
 /// omitted for a suite, which one metric cannot represent, and after a recent value of 0, which
 /// makes a percentage meaningless.
-fn describe_estimate(interim: RoundProgress, measurements: &Measurements) -> String {
+fn describe_estimate(interim: ProvisionalResult, measurements: &Measurements) -> String {
     let time_left = text::duration(Duration::from_secs(interim.time_left.as_secs()));
     let has_a_zero = || {
         measurements

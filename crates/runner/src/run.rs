@@ -44,7 +44,7 @@ pub async fn measure_bundle(
     let _relocation_guard = relocation::relocate(&bundle.root, plan.sides.keys())?;
 
     plan.identical_to_baseline = contents::candidates_identical_to_baseline(bundle, &plan);
-    plan.alignment_flag = contents::alignment_flag(bundle).map(String::from);
+    plan.function_alignment_flag = contents::alignment_flag(bundle).map(String::from);
     let mut measurements = Measurements::new(plan);
     // Slurm gives each job its own GPUs, so another bench on the same node is no conflict.
     let may_be_shared = recipe.run.gpu.is_some() && !machine::is_in_a_slurm_job();
@@ -59,7 +59,7 @@ pub async fn measure_bundle(
         .run
         .gpu
         .and_then(|api| GpuTelemetry::open(visible_gpus(recipe, api).as_deref()));
-    let _affinity_guard = pinning::AffinityGuard::save();
+    let _affinity_guard = pinning::BenchProcessAffinityGuard::save();
     measurements.machine = describe_and_pin_machine(recipe, spec, telemetry.as_ref());
 
     let mut journal = start_journal(&measurements, destination)?;
@@ -118,7 +118,7 @@ fn initial_findings(
     gpu_lock: Option<&gpu::GpuUseLock>,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
-    if gpu_lock.is_some_and(|lock| lock.is_shared) {
+    if gpu_lock.is_some_and(|lock| lock.was_already_in_use) {
         findings.push(Finding::AnotherBenchOnTheGpu);
     }
     // Uneven caches matter only on the fixed schedule. The adaptive one fills every side's caches

@@ -85,7 +85,7 @@ pub struct PrepareArgs {
 // The arguments of `bench build`, which builds a Docker image.
 #[derive(Args)]
 #[command(next_help_heading = "Image")]
-pub struct BuildArgs {
+pub struct ImageBuildArgs {
     /// The local name [default: NAME-bench:A__B]
     #[arg(long, value_name = "NAME:TAG")]
     tag: Option<String>,
@@ -123,7 +123,7 @@ pub struct PublishArgs {
     #[arg(long, conflicts_with_all = ["revisions", "vary", "bundle", "tag"])]
     pub image: Option<String>,
     #[command(flatten)]
-    pub build: BuildArgs,
+    pub build: ImageBuildArgs,
 }
 
 impl RevisionArgs {
@@ -135,7 +135,7 @@ impl RevisionArgs {
             repo: self.repo.as_deref().map(UserText::new),
             repo_preference,
             recipe: self.recipe.clone(),
-            build: self.build.as_deref().map(UserText::new),
+            build_command: self.build.as_deref().map(UserText::new),
             overlays: self.overlay.clone(),
             vary: values::axes("--vary", &self.vary, "BENCH_VARY")?,
             vars,
@@ -150,7 +150,7 @@ pub(super) fn avoids_buildkit() -> Result<bool> {
     Ok(values::switch_in_env_var("DOCKER_BUILDKIT")? == Some(false))
 }
 
-impl BuildArgs {
+impl ImageBuildArgs {
     pub fn request(&self) -> Result<ImageRequest> {
         let tag = self
             .tag

@@ -12,7 +12,7 @@ use super::run_args::{RunArgs, VariableArgs};
 use super::values;
 use crate::commands::host::init::{InitRequest, init};
 use crate::commands::host::search::search;
-use crate::commands::host::try_recipe::{TryRequest, try_recipe};
+use crate::commands::host::try_recipe::{TryRecipeRequest, try_recipe};
 use crate::commands::host::{clean, compare, demo, image, rent};
 use crate::commands::{GateRequest, OutputOptions, run};
 use anyhow::Result;
@@ -21,7 +21,7 @@ use bench_core::model::BetterDirection;
 use bench_host::source::RepoPreference;
 use bench_runner::console;
 use bench_runner::interrupt::Interrupt;
-use build_args::{BuildArgs, CompareArgs, PrepareArgs, PublishArgs};
+use build_args::{CompareArgs, ImageBuildArgs, PrepareArgs, PublishArgs};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 use place_args::RegistryArgs;
@@ -50,7 +50,7 @@ pub enum HostCommand {
     /// Build revisions on this machine into a bundle folder, which can be moved
     Prepare(PrepareArgs),
     /// Build revisions inside a linux/amd64 image
-    Build(BuildArgs),
+    Build(ImageBuildArgs),
     /// Build an image and push it to a registry
     Publish(PublishArgs),
     /// Run an image on rented vast.ai GPUs, and destroy them
@@ -206,10 +206,10 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
             seconds,
             variables,
         } => {
-            let request = TryRequest {
+            let request = TryRecipeRequest {
                 working_folder: std::env::current_dir()?,
                 recipe,
-                saved_output: file,
+                output_file_to_read: file,
                 window: seconds,
                 vars: variables.vars()?,
             };

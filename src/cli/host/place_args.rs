@@ -210,12 +210,12 @@ impl PlaceArgs {
             cpus: self.cpus,
             queue_timeout: self.queue_timeout,
             time_limit: self.time_limit,
-            variables: self
+            env_vars: self
                 .env
                 .iter()
                 .map(|it| parse_env_option(it))
                 .collect::<Result<_>>()?,
-            runner: self.runner,
+            runner_binary: self.runner,
             srun_arguments: self
                 .account
                 .map(|it| format!("--account={it}"))

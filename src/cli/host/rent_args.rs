@@ -7,7 +7,7 @@ use crate::cli::output_args::OutputArgs;
 use crate::cli::run_args::{AllowMissingArgs, RunArgs};
 use crate::cli::values;
 use crate::commands::host::image::ImageSource;
-use crate::commands::host::rent::{RentConsent, RentRequest, RentedImage};
+use crate::commands::host::rent::{RentConsent, RentRequest, RentalImageSource};
 use anyhow::Result;
 use bench_core::model::{RunSpec, Secret};
 use bench_core::{folders, refusal, refuse, text};
@@ -110,9 +110,9 @@ impl RentArgs {
 
     pub fn request(&self, spec: RunSpec) -> Result<RentRequest> {
         let image = match self.publish.source()? {
-            ImageSource::Existing(name) => RentedImage::Published(name),
+            ImageSource::Existing(name) => RentalImageSource::Published(name),
             ImageSource::ToBuild(request) => {
-                RentedImage::ToPublish(request.into(), self.publish.destination()?)
+                RentalImageSource::ToPublish(request.into(), self.publish.destination()?)
             }
         };
         let consent = match (self.dry_run, self.yes) {
@@ -124,8 +124,8 @@ impl RentArgs {
             image,
             pull_login: self.pull_login()?,
             spec,
-            models: self.models.clone(),
-            replicas: self.replicas,
+            gpu_models: self.models.clone(),
+            machines_per_model: self.replicas,
             gpu_count: self.gpu_count as u32,
             max_cost: self.max_cost,
             start_timeout: self.start_timeout,

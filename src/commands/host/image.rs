@@ -107,7 +107,7 @@ impl LocalImage {
                 id.trim_start_matches("sha256:")
             ));
         }
-        if let Some(files) = self.engine.labels(&self.name).await?.untracked {
+        if let Some(files) = self.engine.labels(&self.name).await?.untracked_files {
             let files: String = files
                 .lines()
                 .map(|file| format!("\n  {}", text::printable(file)))
@@ -157,7 +157,7 @@ pub async fn publish(
         tracing::info!("anyone who knows its name can pull the image, and it expires in {ttl}");
     }
     let arguments = labels
-        .mode
+        .mode_variable
         .map(|mode| vec!["--mode".to_owned(), text::printable(&mode)]);
     Ok(publish::run_instructions(
         &remote_name,

@@ -19,7 +19,7 @@ use bench_host::image::name::{ImageName, PublishDestination};
 use bench_host::image::registry::{self, ImageAccess, RegistryLogin};
 use bench_host::places::{
     self, BundleUpload, JobOptions, JobPayload, JobPurpose, JobRequest, MachineResult,
-    NamedAddress, Place,
+    NamedAddress, RemoteRun,
 };
 use bench_runner::bundle::Bundle;
 use bench_runner::interrupt::Interrupt;
@@ -221,7 +221,7 @@ impl RemoteOptions {
 }
 
 async fn run_and_present(
-    places: Vec<Box<dyn Place>>,
+    places: Vec<Box<dyn RemoteRun>>,
     spec: &RunSpec,
     output: &OutputOptions,
     interrupt: &Interrupt,
@@ -249,7 +249,7 @@ pub fn present(
             Ok(mut record) => {
                 // If any machine has no result, mark this record as incomplete. Otherwise it could
                 // later pass a `--fail-if-slower` gate on behalf of all the machines.
-                record.measurements.lacks_results |= !missing_results.is_empty();
+                record.measurements.is_from_incomplete_log |= !missing_results.is_empty();
                 record.measurements.findings.extend(missing_results.clone());
                 gate.apply(&mut record);
                 let threshold_pct = record.plan().spec.fail_if_slower_pct;
@@ -259,14 +259,14 @@ pub fn present(
                         gate::exit_code(&record, threshold_pct)
                     }
                 });
-                record.measurements.machine.other_machines = other_machines;
+                record.measurements.machine.other_machines_in_run = other_machines;
                 records.push(record);
             }
             Err(failed) => {
                 tracing::error!("{}: {}", result.machine, failed.message);
                 codes.push(failed.exit_code);
-                if let Some(mut partial) = failed.partial {
-                    partial.measurements.machine.other_machines = other_machines;
+                if let Some(mut partial) = failed.partial_record {
+                    partial.measurements.machine.other_machines_in_run = other_machines;
                     records.push(*partial);
                 }
             }

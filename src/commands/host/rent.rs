@@ -24,13 +24,13 @@ const MAX_ARGUMENT_BYTES: usize = 4000;
 
 /// A request to rent GPU machines from vast.ai and run a comparison on each.
 pub struct RentRequest {
-    pub image: RentedImage,
+    pub image: RentalImageSource,
     pub pull_login: Option<RegistryLogin>,
     pub spec: RunSpec,
     /// The GPU models to rent, as vast.ai names them.
-    pub models: Vec<String>,
+    pub gpu_models: Vec<String>,
     /// The number of machines to rent for each model.
-    pub replicas: usize,
+    pub machines_per_model: usize,
     pub gpu_count: u32,
     /// The limit on the total cost, in dollars.
     pub max_cost: f64,
@@ -40,7 +40,7 @@ pub struct RentRequest {
 
 /// The Docker image for rented machines to run: either one that is already in a registry, or one to
 /// build and push first.
-pub enum RentedImage {
+pub enum RentalImageSource {
     Published(ImageName),
     ToPublish(Box<ImageRequest>, PublishDestination),
 }
@@ -150,10 +150,10 @@ fn present(
         report.dollars
     ));
     let code = remote::present(report.results, output, gate);
-    for problem in &report.left_running {
+    for problem in &report.billing_warnings {
         tracing::error!("!!! {problem}\n!!! Or try again with: bench rent --cleanup");
     }
-    let cleanup_code = if report.left_running.is_empty() {
+    let cleanup_code = if report.billing_warnings.is_empty() {
         exit::SUCCESS
     } else {
         exit::NO_RESULT
@@ -165,21 +165,21 @@ fn present(
 /// for the caller to fill in.
 fn rental_job(request: &RentRequest) -> Result<RentalJob> {
     let models: IndexSet<String> = request
-        .models
+        .gpu_models
         .iter()
         .map(|model| model.trim().replace(' ', "_"))
         .collect();
     let job = RentalJob {
         spec: request.spec.clone(),
-        service_url: folders::env_var("VAST_URL"),
-        models: models.into_iter().collect(),
-        replicas: request.replicas,
+        vast_api_url: folders::env_var("VAST_URL"),
+        gpu_models: models.into_iter().collect(),
+        replicas: request.machines_per_model,
         gpu_count: request.gpu_count,
         max_cost: request.max_cost,
         start_timeout: request.start_timeout,
         ..RentalJob::default()
     };
-    if job.models.is_empty() {
+    if job.gpu_models.is_empty() {
         refuse!("say what to rent, as in --gpu-model RTX_4090");
     }
     if job.machine_count() > MAX_MACHINES {
@@ -210,8 +210,8 @@ async fn published_image(
     interrupt: &Interrupt,
 ) -> Result<Option<ImageName>> {
     let (image, destination) = match &request.image {
-        RentedImage::Published(name) => return Ok(Some(name.clone())),
-        RentedImage::ToPublish(image, destination) => (image, destination),
+        RentalImageSource::Published(name) => return Ok(Some(name.clone())),
+        RentalImageSource::ToPublish(image, destination) => (image, destination),
     };
     let contents = image.contents(interrupt).await?;
     if let bench_host::image::contents::ImageContents::ToBuild(build_plan) = &contents {

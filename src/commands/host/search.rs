@@ -4,7 +4,7 @@
 
 use super::compare;
 use super::remote::RemoteOptions;
-use super::search_file::SearchFile;
+use super::search_file::SearchProgressFile;
 use crate::commands::output::OutputOptions;
 use crate::commands::run::{self, RunRole};
 use anyhow::Result;
@@ -84,7 +84,7 @@ pub async fn search(
         max_time,
     ));
 
-    let file = SearchFile::open(
+    let file = SearchProgressFile::open(
         &search,
         &resume_key(&request, &build_plan),
         output,
@@ -92,7 +92,7 @@ pub async fn search(
     )?;
     let earlier = file.earlier_comparisons();
     let step_output = OutputOptions {
-        json: None,
+        record_file: None,
         ..output.clone()
     };
     let mut lab = BuildingLab {
@@ -205,9 +205,11 @@ fn commits_between_ends(build_plan: &BuildPlan) -> Result<Vec<Commit>> {
             ..Commit::default()
         }
     });
-    build_plan
-        .source()
-        .commit_chain(&old, &new, &build_plan.workload().recipe.build.timer_files)
+    build_plan.source().commit_chain(
+        &old,
+        &new,
+        &build_plan.workload().recipe.build.timing_code_globs,
+    )
 }
 
 /// Returns the options that are specific to `bench bisect` or `bench history`, as command-line
@@ -297,7 +299,7 @@ struct BuildingLab<'a> {
     output: OutputOptions,
     /// The plan for the two ends of the search, from which the plan of each step is made.
     build_plan: BuildPlan,
-    file: SearchFile,
+    file: SearchProgressFile,
     interrupt: &'a Interrupt,
     /// Whether nothing has been built yet. `--force` discards cached builds only on the first
     /// build.
@@ -367,7 +369,7 @@ impl SearchLab for BuildingLab<'_> {
     }
 
     async fn merged_branch(&mut self, parent: &Commit, merge: &Commit) -> Result<Vec<Commit>> {
-        let timer_files = &self.build_plan.workload().recipe.build.timer_files;
+        let timer_files = &self.build_plan.workload().recipe.build.timing_code_globs;
         self.build_plan
             .source()
             .merged_branch(parent, merge, timer_files)

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 /// The file in which a bisection or history is saved as it progresses, together with the earlier,
 /// unfinished search that it resumes, if any.
-pub struct SearchFile {
+pub struct SearchProgressFile {
     path: PathBuf,
     /// The path of a small file that holds the id and path of the latest search with the same
     /// resume key. The file is removed once there is nothing left to resume.
@@ -22,7 +22,7 @@ pub struct SearchFile {
     is_written: bool,
 }
 
-impl SearchFile {
+impl SearchProgressFile {
     /// Chooses where to save `search`, and loads the unfinished search that has the same
     /// `resume_key`, unless `starts_afresh`. A resumed search overwrites the earlier one's file in
     /// the data folder, unless `--json` names another.
@@ -31,7 +31,7 @@ impl SearchFile {
         resume_key: &str,
         output: &OutputOptions,
         starts_afresh: bool,
-    ) -> Result<SearchFile> {
+    ) -> Result<SearchProgressFile> {
         let data_folder = folders::data();
         let pointer = data_folder.join("searches").join(&resume_key[..32]);
         let read_earlier_search = || {
@@ -44,7 +44,7 @@ impl SearchFile {
         };
         let (earlier_path, resumed_search) =
             read_earlier_search().filter(|_| !starts_afresh).unzip();
-        let path = match &output.json {
+        let path = match &output.record_file {
             Some(path) => std::path::absolute(path)?,
             None => earlier_path
                 .filter(|path| path.starts_with(&data_folder))
@@ -52,7 +52,7 @@ impl SearchFile {
                     records::path_of(&data_folder, &search.started, &search.program, &search.id)
                 }),
         };
-        Ok(SearchFile {
+        Ok(SearchProgressFile {
             path,
             resume_pointer: pointer,
             resumed_search,

@@ -34,21 +34,21 @@ const MAX_SAVED_OUTPUT_BYTES: usize = 256 << 20;
 const MAX_CALIBRATION_TIME: Duration = Duration::from_secs(20);
 
 /// A request to show what a recipe reads from a program's output (`bench try`).
-pub struct TryRequest {
+pub struct TryRecipeRequest {
     pub working_folder: PathBuf,
     /// The name of a built-in recipe, or the path of a recipe file.
     pub recipe: Option<String>,
     /// A file of saved output to read instead of launching the program.
-    pub saved_output: Option<PathBuf>,
+    pub output_file_to_read: Option<PathBuf>,
     /// How long to watch a program that runs until stopped.
     pub window: Option<Duration>,
     pub vars: Vars,
 }
 
-pub async fn try_recipe(request: &TryRequest, interrupt: &Interrupt) -> Result<()> {
+pub async fn try_recipe(request: &TryRecipeRequest, interrupt: &Interrupt) -> Result<()> {
     let chosen = choose_recipe(request)?;
     let (workload, recipe) = (&chosen.workload, &chosen.workload.recipe);
-    if recipe.times_kernels() && request.saved_output.is_some() {
+    if recipe.times_kernels() && request.output_file_to_read.is_some() {
         refuse!("saved output holds no kernel's time; leave the file out, to launch the program");
     }
     let root = project_root(&chosen, &request.working_folder);
@@ -67,7 +67,7 @@ pub async fn try_recipe(request: &TryRequest, interrupt: &Interrupt) -> Result<(
         on_reading: Some(&print_match),
     };
     let mut misses = NearMisses::new(recipe, &match_counts, &redactor);
-    let outcome = match request.saved_output.clone() {
+    let outcome = match request.output_file_to_read.clone() {
         Some(path) => {
             let output = interrupt
                 .run_blocking_or_abandon(move || text::read(&path, MAX_SAVED_OUTPUT_BYTES))
@@ -80,7 +80,7 @@ pub async fn try_recipe(request: &TryRequest, interrupt: &Interrupt) -> Result<(
     if let Some(signal) = interrupt.raised() {
         return Err(signal.into());
     }
-    let lacks_timestamps = request.saved_output.is_some() && recipe.reader.is_none();
+    let lacks_timestamps = request.output_file_to_read.is_some() && recipe.builtin_reader.is_none();
     let outcome = outcome.and_then(|launch_result| {
         Ok((
             result_lines(&launch_result, &redactor, lacks_timestamps)?,
@@ -113,7 +113,7 @@ pub fn without_advice_to_try(mut error: LaunchError) -> String {
     error.to_string()
 }
 
-fn choose_recipe(request: &TryRequest) -> Result<ChosenRecipe> {
+fn choose_recipe(request: &TryRecipeRequest) -> Result<ChosenRecipe> {
     match (
         &request.recipe,
         nearest_recipe_file(&request.working_folder),
@@ -236,7 +236,7 @@ fn print_matched_line(
     let name = format!(
         "{} {}",
         recipe.metrics[matched.rule_index].title(),
-        matched.reading.row
+        matched.reading.row_name
     );
     let reading = redactor.redact_name(&format!("-> {} = {value}", name.trim_end()));
     console::print_line(&format!(

@@ -21,10 +21,10 @@ use tokio::time::{sleep, timeout};
 const GIGABYTES: f64 = 0.5;
 
 fn job(models: &[&str], replicas: usize, max_cost: f64) -> RentalJob {
-    let (models, image_info) = (
+    let (gpu_models, image_info) = (
         models.iter().map(|it| it.to_string()).collect(),
         PublishedImageInfo {
-            gigabytes: GIGABYTES,
+            download_gigabytes: GIGABYTES,
             ..PublishedImageInfo::default()
         },
     );
@@ -32,7 +32,7 @@ fn job(models: &[&str], replicas: usize, max_cost: f64) -> RentalJob {
     RentalJob {
         image: "image".into(),
         image_info,
-        models,
+        gpu_models,
         replicas,
         gpu_count: 1,
         max_cost,
@@ -63,7 +63,10 @@ fn unreliable_service(random: &mut fastrand::Rng) -> MockVast {
     service
         .instances
         .truncate(if random.u8(..10) == 0 { 30 } else { 2 });
-    (service.seconds_to_list, service.restarts) = (f64::from(random.u8(..20)), random.bool());
+    (
+        service.seconds_until_listed,
+        service.restarts_exited_containers,
+    ) = (f64::from(random.u8(..20)), random.bool());
     let starts = [
         StartBehaviour::Normal,
         StartBehaviour::Normal,
@@ -153,7 +156,7 @@ async fn no_sequence_of_failures_leaves_an_instance_running_or_overspends() {
                 sleep(Duration::from_secs(random.u64(6..1500))).await;
                 vast::cleanup(&RentalContext {
                     vast: &world.client(),
-                    data_folder: world.data.path().into(),
+                    data_folder: world.ledger_folder.path().into(),
                     interrupt: &interrupt,
                 })
                 .await
@@ -163,9 +166,9 @@ async fn no_sequence_of_failures_leaves_an_instance_running_or_overspends() {
 
         let service = world.service.borrow();
         assert!(
-            report.left_running.is_empty() && service.violations.is_empty(),
+            report.billing_warnings.is_empty() && service.violations.is_empty(),
             "seed {seed}: {:?} {:?}",
-            report.left_running,
+            report.billing_warnings,
             service.violations
         );
         assert!(
@@ -308,7 +311,7 @@ async fn an_instance_that_is_listed_late_stays_in_the_ledger_until_it_is_destroy
         InMemoryVast::new(MockVast::with_offers(1)),
         Interrupt::default(),
     );
-    world.service.borrow_mut().seconds_to_list = 600.0;
+    world.service.borrow_mut().seconds_until_listed = 600.0;
     world
         .service
         .borrow_mut()
@@ -328,7 +331,7 @@ async fn an_instance_that_is_listed_late_stays_in_the_ledger_until_it_is_destroy
     assert_eq!((successful_results(&report), running()), (0, 1));
     let renter = RentalContext {
         vast: &world.client(),
-        data_folder: world.data.path().into(),
+        data_folder: world.ledger_folder.path().into(),
         interrupt: &interrupt,
     };
     for still_running in [1, 0] {
@@ -337,7 +340,7 @@ async fn an_instance_that_is_listed_late_stays_in_the_ledger_until_it_is_destroy
         sleep(Duration::from_secs(600)).await;
     }
     assert_eq!(
-        std::fs::read_dir(world.data.path().join("rentals"))
+        std::fs::read_dir(world.ledger_folder.path().join("rentals"))
             .unwrap()
             .count(),
         0
@@ -372,14 +375,14 @@ async fn a_destroy_that_keeps_failing_is_reported_and_retried_on_resume() {
         .unwrap();
     assert!(
         successful_results(&report) == 1
-            && report.left_running[0].ends_with("vastai destroy instance 31 -y"),
+            && report.billing_warnings[0].ends_with("vastai destroy instance 31 -y"),
         "{report:?}"
     );
     world.service.borrow_mut().faults.clear();
     sleep(Duration::from_secs(5)).await;
     let resumed = vast::resume(&RentalContext {
         vast: &world.client(),
-        data_folder: world.data.path().into(),
+        data_folder: world.ledger_folder.path().into(),
         interrupt: &interrupt,
     })
     .await;

@@ -19,7 +19,7 @@ pub struct InMemoryVast {
     pub service: RefCell<MockVast>,
     pub began: Instant,
     /// The folder in which the client keeps its ledger of rented instances.
-    pub data: tempfile::TempDir,
+    pub ledger_folder: tempfile::TempDir,
 }
 
 impl VastTransport for &InMemoryVast {
@@ -69,13 +69,13 @@ impl InMemoryVast {
     pub fn new(mut service: MockVast) -> InMemoryVast {
         (service.seconds_to_load, service.seconds_to_run) = (60.0, 90.0);
         // Prefer a folder in RAM, because every change to a ledger is synced to disk.
-        let data = tempfile::tempdir_in("/dev/shm")
+        let ledger_folder = tempfile::tempdir_in("/dev/shm")
             .or_else(|_| tempfile::tempdir())
             .unwrap();
         InMemoryVast {
             service: service.into(),
             began: Instant::now(),
-            data,
+            ledger_folder,
         }
     }
 
@@ -96,7 +96,7 @@ impl InMemoryVast {
         vast::rent(
             &RentalContext {
                 vast: &vast,
-                data_folder: self.data.path().into(),
+                data_folder: self.ledger_folder.path().into(),
                 interrupt,
             },
             job,

@@ -25,7 +25,7 @@ pub fn project_and_mock(b: &str) -> (TestProject, MockVastServer) {
     let project = TestProject::with_recipe(&recipe, "env; echo \"speed: 100.$# H/s\"", b);
     project.run("prepare main new --workdir ../bundle").exits(0);
     let mut service = MockVast::with_offers(3);
-    (service.bundle, service.restarts) = (Some(project.path("bundle")), true);
+    (service.bundle, service.restarts_exited_containers) = (Some(project.path("bundle")), true);
     (project, MockVastServer::start(service))
 }
 

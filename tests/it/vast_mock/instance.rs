@@ -45,7 +45,7 @@ pub struct MockInstance {
     loaded: f64,
     restarts: bool,
     /// Each requested copy of the log, with the time of the request.
-    snapshots: Vec<(f64, String)>,
+    log_snapshots: Vec<(f64, String)>,
     bundle: Option<PathBuf>,
     runner: Option<ChildGuard>,
 }
@@ -78,7 +78,7 @@ impl MockInstance {
         );
         let (finishes, restarts, bundle) = (
             loaded + service.seconds_to_run,
-            service.restarts,
+            service.restarts_exited_containers,
             service.bundle.clone(),
         );
         MockInstance {
@@ -227,12 +227,12 @@ impl MockInstance {
             .lines()
             .map(|line| line.chars().take(500).chain(['\n']).collect())
             .collect();
-        self.snapshots
+        self.log_snapshots
             .push((now, lines[lines.len().saturating_sub(1000)..].concat()));
     }
 
     pub fn uploaded_log(&self, now: f64) -> Option<String> {
-        self.snapshots
+        self.log_snapshots
             .iter()
             .rev()
             .find(|(taken, _)| now >= taken + SECONDS_TO_UPLOAD)

@@ -66,11 +66,11 @@ pub struct MockVast {
     /// How the next instances will start, in order. Once this is empty, they start normally.
     pub starts: VecDeque<StartBehaviour>,
     /// How long a new instance takes to appear in the `list` and `show` endpoints.
-    pub seconds_to_list: f64,
+    pub seconds_until_listed: f64,
     pub seconds_to_load: f64,
     pub seconds_to_run: f64,
     /// Whether an instance's container is restarted after it exits.
-    pub restarts: bool,
+    pub restarts_exited_containers: bool,
     /// A bundle on which instances run the real `bench`. Without one, they play back a stored log.
     pub bundle: Option<PathBuf>,
     pub log_base_url: String,
@@ -222,7 +222,7 @@ impl MockVast {
     ) -> (u16, Value) {
         let is_listed = |it: &&MockInstance| {
             it.destroyed.is_none()
-                && (it.create_request.is_null() || now >= it.created + self.seconds_to_list)
+                && (it.create_request.is_null() || now >= it.created + self.seconds_until_listed)
         };
         let found = self
             .instances

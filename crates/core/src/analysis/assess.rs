@@ -84,15 +84,15 @@ fn rows(
                 };
                 let rounds_missing = match outcome {
                     RowOutcome::Compared(_)
-                    | RowOutcome::Missing
+                    | RowOutcome::OnlyInBaseline
                     | RowOutcome::Skipped(SkipReason::NotLaunched) => row_samples.rounds_missing(),
                     // A candidate that does not support the settings lacks every result that A has
                     // there.
                     RowOutcome::Skipped(SkipReason::Unsupported) => {
                         row_samples.of_side(SideId::A).count()
                     }
-                    RowOutcome::Added
-                    | RowOutcome::Skipped(SkipReason::Failed | SkipReason::OtherSettings) => 0,
+                    RowOutcome::OnlyInCandidate
+                    | RowOutcome::Skipped(SkipReason::Failed | SkipReason::BestSettingsDiffer) => 0,
                 };
                 rows.push(Row {
                     cell,
@@ -133,9 +133,9 @@ fn outcome(
             Some(comparison) => RowOutcome::Compared(Box::new(comparison)),
             None => RowOutcome::Skipped(SkipReason::NotLaunched),
         },
-        _ if settings_differ => RowOutcome::Skipped(SkipReason::OtherSettings),
-        [true, false] => RowOutcome::Missing,
-        [false, _] => RowOutcome::Added,
+        _ if settings_differ => RowOutcome::Skipped(SkipReason::BestSettingsDiffer),
+        [true, false] => RowOutcome::OnlyInBaseline,
+        [false, _] => RowOutcome::OnlyInCandidate,
     }
 }
 

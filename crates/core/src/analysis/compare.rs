@@ -18,7 +18,7 @@ const NOTABLE_DRIFT_PCT: f64 = 1.0;
 /// Compares the candidate with the baseline. Returns `None` if the two have no round in common.
 pub fn compare(row: &RowSamples) -> Option<Comparison> {
     let full_estimate = row.main_estimate()?;
-    if full_estimate.is_linear {
+    if full_estimate.is_on_linear_scale {
         let mut comparison = compare_values(row, &full_estimate, None, false);
         let has_risen = comparison.a.median == 0.0 && comparison.b.median > 0.0;
         comparison
@@ -137,7 +137,7 @@ fn compare_values(
     let plan = &row.measurements.plan;
     let [a, b] = row.sides().map(|side| summary(row.values(side)));
     let delta_pct = match plan.spec.schedule {
-        Schedule::Fixed { .. } if estimate.is_linear => {
+        Schedule::Fixed { .. } if estimate.is_on_linear_scale => {
             (b.median - a.median) / row.denominator() * 100.0
         }
         Schedule::Fixed { .. } => (b.median / a.median - 1.0) * 100.0,

@@ -109,7 +109,7 @@ mod tests {
                 [(); 3].map(|()| at_levels(&[level]));
             one_round.launches[3].samples.clear();
             one_cell.cells[CellId::FIRST].ending = CellEnding::NotReached;
-            part_of_a_log.lacks_results = true;
+            part_of_a_log.is_from_incomplete_log = true;
             assert_eq!(
                 [one_round, one_cell, part_of_a_log].map(gate_at_2_percent),
                 [expected; 3]

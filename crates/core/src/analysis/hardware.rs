@@ -39,14 +39,18 @@ pub fn warnings(measurements: &Measurements) -> Vec<Finding> {
         }
     }
     let mut warnings = Vec::new();
-    let shared = by_side.values().flatten().filter(|gpu| gpu.shared).count();
+    let shared = by_side
+        .values()
+        .flatten()
+        .filter(|gpu| gpu.used_by_another_process)
+        .count();
     if shared > 0 {
         warnings.push(Finding::GpuShared { launches: shared });
     }
     let reasons: BTreeSet<&String> = by_side
         .values()
         .flatten()
-        .flat_map(|gpu| &gpu.throttled)
+        .flat_map(|gpu| &gpu.throttle_reasons)
         .collect();
     warnings.extend(
         reasons
@@ -63,7 +67,7 @@ fn throttling(by_side: &BTreeMap<SideId, Vec<&GpuReadings>>, reason: &String) ->
     for (&side, readings) in by_side {
         let throttled = readings
             .iter()
-            .filter(|gpu| gpu.throttled.contains(reason))
+            .filter(|gpu| gpu.throttle_reasons.contains(reason))
             .count();
         let share = throttled as f64 / readings.len() as f64;
         min_share = min_share.min(share);

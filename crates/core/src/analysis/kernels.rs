@@ -36,7 +36,7 @@ struct TracedLaunches<'a> {
 /// One kernel's timing in one traced launch, with its share of that launch's GPU time.
 struct KernelInLaunch<'a> {
     /// The launch's index among all of the run's launches.
-    position: usize,
+    launch_index: usize,
     time: &'a KernelTime,
     share_pct: f64,
 }
@@ -78,7 +78,7 @@ impl<'a> TracedLaunches<'a> {
             launches: 0,
             by_kernel: BTreeMap::new(),
         };
-        for (position, launch) in measurements.launches.iter().enumerate() {
+        for (launch_index, launch) in measurements.launches.iter().enumerate() {
             if (launch.side, launch.cell) != (side, last_cell(measurements))
                 || launch.kernels.is_empty()
             {
@@ -93,7 +93,7 @@ impl<'a> TracedLaunches<'a> {
                     .entry(time.kernel)
                     .or_default()
                     .push(KernelInLaunch {
-                        position,
+                        launch_index,
                         time,
                         share_pct,
                     });
@@ -211,7 +211,7 @@ fn estimate(
     let observation = |it: &KernelInLaunch| {
         Observation::new(
             &measurements.launches,
-            it.position,
+            it.launch_index,
             &Sample {
                 value: value_of(it.time),
                 ..Sample::default()
@@ -219,7 +219,7 @@ fn estimate(
         )
     };
     let mut observations = Vec::from_iter(timings.map(observation));
-    observations.sort_by_key(|observation| observation.position);
+    observations.sort_by_key(|observation| observation.launch_index);
     RatioEstimator::estimate_of(&measurements.plan, observations)
 }
 

@@ -5,7 +5,7 @@
 use super::row_samples::RowSamples;
 use crate::model::{Comparison, Conclusion, Finding, Interval, SideId, TimerSource, Verdict};
 use crate::stats::{
-    self, IntervalMethod, RatioEstimate, RatioEstimator, StallEvidence, StoppingCorrection,
+    self, IntervalMethod, RatioEstimate, RatioEstimator, StoppingCorrection, UnevenStallEvidence,
 };
 
 /// The largest disagreement allowed between a program's timer and bench's clock. A correct timer
@@ -28,10 +28,10 @@ pub struct ReliabilityIssues {
 
 /// The change as measured by bench's clock, and whether it contradicts the change that the program
 /// reports.
-struct ClockCrossCheck {
+struct BenchClockCrossCheck {
     delta_pct: f64,
     interval: Option<Interval>,
-    disagrees: bool,
+    contradicts_program_timer: bool,
 }
 
 /// Checks the program's timer: whether its code differs between the sides, and whether bench's
@@ -46,16 +46,16 @@ pub fn check_timer(row: &RowSamples, comparison: &Comparison) -> ReliabilityIssu
     let advice = plan.program.timer_advice.clone();
     let is_timer_changed = !files.is_empty();
     match cross_check(row, comparison.verdict, is_timer_changed) {
-        Some(ClockCrossCheck {
+        Some(BenchClockCrossCheck {
             delta_pct,
             interval,
-            disagrees,
+            contradicts_program_timer,
         }) => {
             issues.notes.push(Finding::ByBenchClock {
                 delta_pct,
                 interval,
             });
-            if disagrees {
+            if contradicts_program_timer {
                 issues.unreliable_because = Some(Conclusion::ClockDisagrees {
                     clock_pct: delta_pct,
                     is_timer_changed,
@@ -84,12 +84,12 @@ fn cross_check(
     row: &RowSamples,
     verdict: Verdict,
     is_timer_changed: bool,
-) -> Option<ClockCrossCheck> {
+) -> Option<BenchClockCrossCheck> {
     let by_clock = row.estimate(|sample| sample.by_our_clock)?;
     let gap = row.estimate(|sample| Some(sample.value / sample.by_our_clock?))?;
     let gap_test = IntervalMethod {
         order: row.measurements.plan.order(),
-        stopping: StoppingCorrection::OnWidth,
+        stopping: StoppingCorrection::OnIntervalWidth,
         comparison_count: 1,
         suite_correction_factor: 1.0,
     };
@@ -105,15 +105,15 @@ fn cross_check(
     );
     // A changed timer is distrusted unless bench's clock confirms it. An unchanged timer is trusted
     // unless the clock clearly contradicts it.
-    let disagrees = if is_timer_changed {
+    let contradicts_program_timer = if is_timer_changed {
         is_large || (is_significant && verdict.is_a_change() && clock_verdict != verdict)
     } else {
         is_large && is_significant
     };
-    Some(ClockCrossCheck {
+    Some(BenchClockCrossCheck {
         delta_pct: stats::log_ratio_to_pct(by_clock.log_ratio),
         interval,
-        disagrees,
+        contradicts_program_timer,
     })
 }
 
@@ -142,16 +142,16 @@ pub fn check_stalls(
     };
     let is_confirmed = verdict.is_a_change()
         && Verdict::of(interval, row.metric().better, plan.margin_pct) == verdict;
-    match StallEvidence::judge(&mean_to_median, estimate, plan) {
-        StallEvidence::Negligible => return None,
-        StallEvidence::Suspected => {
+    match UnevenStallEvidence::judge(&mean_to_median, estimate, plan) {
+        UnevenStallEvidence::Negligible => return None,
+        UnevenStallEvidence::Suspected => {
             issues.range_to_cover = Some(Interval {
                 low_pct: delta_pct,
                 high_pct: delta_pct,
             })
         }
-        StallEvidence::Significant if is_confirmed => issues.range_to_cover = interval,
-        StallEvidence::Significant => {
+        UnevenStallEvidence::Significant if is_confirmed => issues.range_to_cover = interval,
+        UnevenStallEvidence::Significant => {
             issues.warning = None;
             issues.unreliable_because = Some(Conclusion::HiddenStalls { delta_pct });
         }

@@ -159,7 +159,7 @@ impl<'a> RowSamples<'a> {
             observation.with_exact_value(positioned.sample.value / denominator)
         });
         let mut estimate = RatioEstimator::estimate_of(&self.measurements.plan, relative_values)?;
-        estimate.is_linear = true;
+        estimate.is_on_linear_scale = true;
         Some(estimate)
     }
 

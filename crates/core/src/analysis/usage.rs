@@ -17,12 +17,12 @@ const RESOURCES: [(ResourceKind, UsageGetter, f64); 3] = [
     (ResourceKind::CpuSeconds, |launch| launch.usage.cpu_s, 0.1),
     (
         ResourceKind::PeakMemoryMb,
-        |launch| launch.usage.memory_mb,
+        |launch| launch.usage.peak_memory_mb,
         20.0,
     ),
     (
         ResourceKind::PeakGpuMemoryMb,
-        |launch| launch.gpu.as_ref()?.memory_mb,
+        |launch| launch.gpu.as_ref()?.peak_memory_mb,
         20.0,
     ),
 ];

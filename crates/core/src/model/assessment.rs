@@ -55,9 +55,9 @@ pub struct Row {
 pub enum RowOutcome {
     Compared(Box<Comparison>),
     /// Only the baseline reported the metric.
-    Missing,
+    OnlyInBaseline,
     /// Only the candidate reported the metric.
-    Added,
+    OnlyInCandidate,
     Skipped(SkipReason),
 }
 
@@ -72,7 +72,7 @@ pub enum SkipReason {
     NotLaunched,
     /// Only one side reported the metric in a sweep's final cell, where each side runs with its own
     /// best settings.
-    OtherSettings,
+    BestSettingsDiffer,
 }
 
 /// The statistical comparison of a candidate (`b`) with the baseline (`a`) on one metric.
@@ -108,7 +108,9 @@ impl Row {
     pub fn comparison(&self) -> Option<&Comparison> {
         match &self.outcome {
             RowOutcome::Compared(comparison) => Some(comparison),
-            RowOutcome::Missing | RowOutcome::Added | RowOutcome::Skipped(_) => None,
+            RowOutcome::OnlyInBaseline | RowOutcome::OnlyInCandidate | RowOutcome::Skipped(_) => {
+                None
+            }
         }
     }
 

@@ -19,7 +19,7 @@ pub enum RunEvent<'a> {
         purpose: LaunchPurpose,
     },
     /// A round has ended, with this provisional result.
-    RoundFinished(RoundProgress),
+    RoundFinished(ProvisionalResult),
     /// Every cell of a sweep has had its first launches, or has completed another round.
     SweepProgress {
         rounds: usize,
@@ -29,12 +29,12 @@ pub enum RunEvent<'a> {
     },
     /// The expected duration of the remaining cells of a sweep on the fixed schedule, extrapolated
     /// from the first cell.
-    SweepForecast(Duration),
+    SweepTimeLeft(Duration),
 }
 
 /// The provisional result after a round, for the candidate that needs the most further rounds.
 #[derive(Debug, Clone, Copy)]
-pub struct RoundProgress {
+pub struct ProvisionalResult {
     pub side: SideId,
     pub delta_pct: f64,
     pub interval: Interval,

@@ -42,7 +42,7 @@ pub struct Launch {
 pub struct ResourceUsage {
     pub cpu_s: Option<f64>,
     /// The peak memory of the largest single process.
-    pub memory_mb: Option<f64>,
+    pub peak_memory_mb: Option<f64>,
 }
 
 /// The number of a round, in which every side is launched once in one cell. Measured rounds count
@@ -102,12 +102,12 @@ pub struct GpuReadings {
     pub temperature_c: Option<f64>,
     pub power_w: Option<f64>,
     /// The most GPU memory that was seen in use.
-    pub memory_mb: Option<f64>,
+    pub peak_memory_mb: Option<f64>,
     /// The reasons for throttling: any of `power cap`, `thermal`, `hardware slowdown` and
     /// `power brake`.
-    pub throttled: Vec<String>,
+    pub throttle_reasons: Vec<String>,
     /// Whether another process was using the GPU.
-    pub shared: bool,
+    pub used_by_another_process: bool,
 }
 
 impl Launch {

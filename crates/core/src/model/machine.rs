@@ -13,7 +13,7 @@ pub struct Machine {
     pub rental: Option<Rental>,
     /// How many other machines the same run was sent to. If there are any, the result lines include
     /// this machine's name.
-    pub other_machines: usize,
+    pub other_machines_in_run: usize,
 }
 
 /// The details and cost of a machine that was rented for a run.
@@ -21,7 +21,7 @@ pub struct Machine {
 pub struct Rental {
     pub machine_id: u64,
     /// The rented share of the machine's GPUs, from 0 to 1.
-    pub share: Option<f64>,
+    pub gpu_share: Option<f64>,
     pub dollars_per_hour: f64,
     /// The total cost, as estimated from the offer's prices.
     pub dollars: f64,

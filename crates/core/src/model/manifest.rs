@@ -27,10 +27,10 @@ pub struct BundleManifest {
     pub warnings: Vec<Finding>,
     /// The platform of a native build, such as `linux/amd64`. It is empty if nothing was compiled
     /// natively.
-    pub built_on: String,
+    pub native_build_platform: String,
     /// The arguments with which `bench compare` would build these sides again, with secrets
     /// redacted.
-    pub arguments: Vec<String>,
+    pub rebuild_arguments: Vec<String>,
 }
 
 impl BundleManifest {
@@ -38,7 +38,7 @@ impl BundleManifest {
     /// command is hidden, because no pattern finds every token that it may contain.
     pub fn with_build_command_hidden(mut self) -> BundleManifest {
         let mut from_build_flag = self
-            .arguments
+            .rebuild_arguments
             .iter_mut()
             .skip_while(|argument| *argument != "--build");
         if let Some(command) = from_build_flag.nth(1) {

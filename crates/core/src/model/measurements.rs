@@ -32,7 +32,7 @@ pub struct Measurements {
     pub seconds: f64,
     pub completion: RunCompletion,
     /// Whether the data was imported from a log that is known to lack some of the run's results.
-    pub lacks_results: bool,
+    pub is_from_incomplete_log: bool,
 }
 
 /// Whether a run reached its end.
@@ -160,7 +160,7 @@ impl Measurements {
             findings: Vec::new(),
             seconds: 0.0,
             completion: RunCompletion::CutShort,
-            lacks_results: false,
+            is_from_incomplete_log: false,
         }
     }
 

@@ -31,7 +31,7 @@ pub use assessment::{
 };
 pub use commit_delta::{CommitDelta, UndecidedReason};
 pub use conclusion::{Conclusion, InconclusiveRemedy, VerdictCoverage};
-pub use event::{RoundProgress, RunEvent};
+pub use event::{ProvisionalResult, RunEvent};
 pub use finding::{Finding, NotRunKind, OutlierLaunch, ResourceKind, RowNotRun, ThrottleCount};
 pub use ids::{
     CellId, KernelId, MAX_CELLS, MAX_METRICS, MAX_SIDES, MetricId, PerCell, PerKernel, PerMetric,

@@ -30,7 +30,7 @@ pub struct Plan {
     pub vars: Vars,
     /// Whether the result lines carry the `part`, `machines` and `gaps` fields. It is false for
     /// records saved by older releases, whose lines must not change.
-    pub has_completeness_fields: bool,
+    pub result_lines_carry_counts: bool,
     /// The order of launches. It is `None` for the oldest records and for imported logs, which do
     /// not state it. Their sides are taken to have alternated.
     pub ordering: Option<OrderAndSeed>,
@@ -41,7 +41,7 @@ pub struct Plan {
     pub identical_to_baseline: Vec<SideId>,
     /// The compiler flag that aligns functions, if the program is compiled for the CPU. Reports
     /// suggest it as a test for the effects of code layout.
-    pub alignment_flag: Option<String>,
+    pub function_alignment_flag: Option<String>,
 }
 
 /// The order in which a run launches its sides, and the random seed that reproduces it.
@@ -123,7 +123,7 @@ pub struct ProgramDescription {
     /// The program's main arguments, with secrets hidden.
     pub arguments: String,
     /// Further lines for the header, each as a label and its text.
-    pub lines: Vec<(&'static str, String)>,
+    pub header_lines: Vec<(&'static str, String)>,
 }
 
 impl Plan {
@@ -143,7 +143,7 @@ impl Plan {
             started: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
             sides,
             cells: Cell::all(&spec.sweep),
-            has_completeness_fields: true,
+            result_lines_carry_counts: true,
             ordering: Some(OrderAndSeed::new(&spec, None)),
             precision_pct,
             margin_pct: spec.margin_pct.unwrap_or(2.0 * precision_pct),

@@ -45,7 +45,7 @@ impl Record {
     /// does if it is for a costly kernel that only the candidate has, which may have taken over
     /// another kernel's work.
     pub fn is_missing_result(&self, row: &Row) -> bool {
-        let is_new_work = matches!(row.outcome, RowOutcome::Added)
+        let is_new_work = matches!(row.outcome, RowOutcome::OnlyInCandidate)
             && self.measurements.metrics[row.metric].primary
             && self.measurements.times_kernels();
         if row.rounds_missing == 0 && !is_new_work {
@@ -79,7 +79,7 @@ impl Record {
         rows.count()
             + cells.count()
             + measurements.failures.len()
-            + usize::from(measurements.lacks_results)
+            + usize::from(measurements.is_from_incomplete_log)
     }
 
     pub fn status(&self) -> RecordStatus {

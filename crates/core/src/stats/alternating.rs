@@ -10,17 +10,17 @@ use super::moments::RunningMoments;
 #[derive(Debug, Clone, Copy, Default)]
 struct NeighbourDifferences {
     /// The candidate's log value minus the baseline's.
-    difference: RunningMoments,
+    log_difference: RunningMoments,
     /// How many launches apart the two ran.
-    distance: RunningMoments,
+    launches_apart: RunningMoments,
 }
 
 impl NeighbourDifferences {
     fn push(&mut self, baseline: Observation, candidate: Observation) {
-        self.difference
+        self.log_difference
             .push(candidate.log_value - baseline.log_value);
-        self.distance
-            .push(candidate.position.abs_diff(baseline.position) as f64);
+        self.launches_apart
+            .push(candidate.launch_index.abs_diff(baseline.launch_index) as f64);
     }
 }
 
@@ -28,8 +28,8 @@ impl NeighbourDifferences {
 /// with the launches of A before and after it.
 #[derive(Debug, Clone, Default)]
 pub struct AlternatingEstimator {
-    before: NeighbourDifferences,
-    after: NeighbourDifferences,
+    against_previous_baseline: NeighbourDifferences,
+    against_next_baseline: NeighbourDifferences,
     baselines: RunningMoments,
     candidates: RunningMoments,
     /// The latest launch that is still waiting for the other side's next launch.
@@ -44,25 +44,32 @@ impl AlternatingEstimator {
         if observation.side.is_candidate() {
             self.candidates.push(observation.log_value);
             if let Some(baseline) = neighbour {
-                self.before.push(baseline, observation);
+                self.against_previous_baseline.push(baseline, observation);
                 self.pending = Some(observation);
             }
         } else {
             self.baselines.push(observation.log_value);
             if let Some(candidate) = neighbour {
-                self.after.push(observation, candidate);
+                self.against_next_baseline.push(observation, candidate);
             }
             self.pending = Some(observation);
         }
     }
 
     pub fn estimate(&self) -> Option<RatioEstimate> {
-        let (before, after) = (&self.before.difference, &self.after.difference);
+        let (before, after) = (
+            &self.against_previous_baseline.log_difference,
+            &self.against_next_baseline.log_difference,
+        );
         let rounds = before.count;
         // Weighting the two neighbours by nearness interpolates A's value at the candidate's time.
         let share_after = match after.count {
             0 => 0.0,
-            _ => self.before.distance.mean / (self.before.distance.mean + self.after.distance.mean),
+            _ => {
+                self.against_previous_baseline.launches_apart.mean
+                    / (self.against_previous_baseline.launches_apart.mean
+                        + self.against_next_baseline.launches_apart.mean)
+            }
         };
         let log_ratio = (1.0 - share_after) * before.mean + share_after * after.mean;
         let (a, b) = (&self.baselines, &self.candidates);
@@ -71,7 +78,7 @@ impl AlternatingEstimator {
             1 => None,
             2..FEW_ROUNDS => Some(FittedDifference {
                 centre: b.mean - a.mean,
-                variance: a.pooled_variance(b),
+                launch_variance: a.pooled_variance(b),
                 variance_factor: 1.0 / a.count as f64 + 1.0 / b.count as f64,
                 // These degrees of freedom are conservative, because one side may have all of the
                 // variance.
@@ -79,7 +86,7 @@ impl AlternatingEstimator {
             }),
             _ => Some(FittedDifference {
                 centre: log_ratio,
-                variance: before.pooled_variance(after) / 2.0,
+                launch_variance: before.pooled_variance(after) / 2.0,
                 variance_factor: squared_weights(rounds, after.count, share_after),
                 degrees_of_freedom: rounds - 1,
             }),

@@ -22,7 +22,7 @@ pub struct Observation {
     pub side: SideId,
     pub round: Round,
     /// The launch's index among all of the run's launches.
-    pub position: usize,
+    pub launch_index: usize,
     /// The side that ran just before this launch.
     pub previous_side: Option<SideId>,
     /// The natural logarithm of the value. For an estimate on the linear scale, it is instead the
@@ -36,12 +36,12 @@ pub struct Observation {
 
 impl Observation {
     /// Creates the observation for `sample`, which belongs to the launch at index `position`.
-    pub fn new(launches: &[Launch], position: usize, sample: &Sample) -> Observation {
+    pub fn new(launches: &[Launch], launch_index: usize, sample: &Sample) -> Observation {
         Observation {
-            side: launches[position].side,
-            round: launches[position].round,
-            position,
-            previous_side: launches[..position].last().map(|launch| launch.side),
+            side: launches[launch_index].side,
+            round: launches[launch_index].round,
+            launch_index,
+            previous_side: launches[..launch_index].last().map(|launch| launch.side),
             log_value: log_allowing_zero(sample.value),
             resolution: sample.step,
             counting_variance: sample
@@ -77,7 +77,7 @@ pub struct FittedDifference {
     /// The point estimate.
     pub centre: f64,
     /// The residual variance of a single launch.
-    pub variance: f64,
+    pub launch_variance: f64,
     /// The variance of the point estimate, as a multiple of a single launch's variance.
     pub variance_factor: f64,
     pub degrees_of_freedom: usize,
@@ -85,7 +85,7 @@ pub struct FittedDifference {
 
 impl FittedDifference {
     pub fn std_error(&self) -> f64 {
-        (self.variance * self.variance_factor).sqrt()
+        (self.launch_variance * self.variance_factor).sqrt()
     }
 
     /// Whether a two-sided t-test at the significance level `error_rate` rejects `null_value` as
@@ -111,7 +111,7 @@ pub struct RatioEstimate {
     pub(super) min_variance_fit: Option<FittedDifference>,
     /// The fit adjusted for a carry-over effect that is suspected but not established. The interval
     /// must cover it too.
-    pub(super) alternative_fit: Option<FittedDifference>,
+    pub(super) suspected_carry_over_fit: Option<FittedDifference>,
     /// The error that rounding may cause, which more launches cannot reduce.
     pub(super) rounding_bound: f64,
     /// How much higher a launch's log value is after the candidate than after the baseline. It is
@@ -119,14 +119,14 @@ pub struct RatioEstimate {
     pub carry_over: Option<f64>,
     /// Whether the estimate is on a linear scale, in multiples of the baseline's value. That scale
     /// is used when a count is 0, which has no logarithm.
-    pub is_linear: bool,
+    pub is_on_linear_scale: bool,
 }
 
 impl RatioEstimate {
     /// Converts a difference on this estimate's scale, logarithmic or linear, to a change in
     /// percent.
     pub fn difference_pct(&self, difference: f64) -> f64 {
-        if self.is_linear {
+        if self.is_on_linear_scale {
             (100.0 * difference).max(-100.0)
         } else {
             log_ratio_to_pct(difference)
@@ -136,7 +136,8 @@ impl RatioEstimate {
     /// Returns the variance of a single round's difference, or 0 if there is only one round.
     pub fn round_variance(&self) -> f64 {
         let fits = [self.fit, self.min_variance_fit].into_iter().flatten();
-        fits.map(|fit| 2.0 * fit.variance).fold(0.0, f64::max)
+        fits.map(|fit| 2.0 * fit.launch_variance)
+            .fold(0.0, f64::max)
     }
 
     pub(super) fn excludes(&self, null_value: f64, error_rate: f64) -> bool {

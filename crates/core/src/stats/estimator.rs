@@ -26,7 +26,7 @@ pub struct RatioEstimator {
     inner: EstimatorByOrder,
     /// Whether a run of few rounds gets pooled degrees of freedom, which assumes equal variances.
     /// Old records that store no launch order were judged that way, and must keep their verdicts.
-    pools_few_rounds: bool,
+    pools_variances_in_short_runs: bool,
     resolution: RunningMoments,
     counting_variance: RunningMoments,
 }
@@ -40,7 +40,7 @@ impl RatioEstimator {
                 }
                 SideOrder::Shuffled => EstimatorByOrder::Shuffled(ShuffledEstimator::default()),
             },
-            pools_few_rounds: plan.ordering.is_none(),
+            pools_variances_in_short_runs: plan.ordering.is_none(),
             resolution: RunningMoments::default(),
             counting_variance: RunningMoments::default(),
         }
@@ -77,19 +77,19 @@ impl RatioEstimator {
             return Some(estimate);
         };
         let rounding_variance = self.resolution.mean.powi(2) / 12.0;
-        if fit.variance < rounding_variance {
+        if fit.launch_variance < rounding_variance {
             // Launches that all print the same digits share one rounding error, which does not
             // average out.
             estimate.rounding_bound = ROUNDING_BOUND * self.resolution.mean;
         }
         let mut min_variance_fit = FittedDifference {
-            variance: rounding_variance + self.counting_variance.mean,
+            launch_variance: rounding_variance + self.counting_variance.mean,
             ..*fit
         };
         if estimate.rounds < FEW_ROUNDS {
             // Both sides have this minimum variance, so both contribute degrees of freedom.
             min_variance_fit.degrees_of_freedom = self.resolution.count - 2;
-            if self.pools_few_rounds {
+            if self.pools_variances_in_short_runs {
                 fit.degrees_of_freedom = min_variance_fit.degrees_of_freedom;
             }
         }
@@ -111,14 +111,14 @@ mod tests {
             ..Plan::default()
         };
         let sides: Vec<usize> = sides.bytes().map(|side| (side - b'A').into()).collect();
-        let observations = (1..sides.len()).map(|position| Observation {
-            side: SideId(sides[position]),
-            round: Round(position.div_ceil(2)),
-            position,
-            previous_side: Some(SideId(sides[position - 1])),
-            log_value: 0.1 * sides[position] as f64
-                + slope * position as f64
-                + carry_over * sides[position - 1] as f64,
+        let observations = (1..sides.len()).map(|launch_index| Observation {
+            side: SideId(sides[launch_index]),
+            round: Round(launch_index.div_ceil(2)),
+            launch_index,
+            previous_side: Some(SideId(sides[launch_index - 1])),
+            log_value: 0.1 * sides[launch_index] as f64
+                + slope * launch_index as f64
+                + carry_over * sides[launch_index - 1] as f64,
             ..Observation::default()
         });
         RatioEstimator::estimate_of(&plan, observations).unwrap()

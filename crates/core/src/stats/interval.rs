@@ -35,9 +35,9 @@ pub enum StoppingCorrection {
     /// The number of launches is fixed in advance, so an ordinary t interval is valid.
     FixedSample,
     /// The run stops once the interval is narrow enough.
-    OnWidth,
+    OnIntervalWidth,
     /// The run stops once the gate is decided, which needs an anytime-valid confidence sequence.
-    OnDecision,
+    OnGateDecision,
 }
 
 /// How to compute a confidence interval from an estimate: the stopping rule and the multiple
@@ -60,8 +60,8 @@ impl IntervalMethod {
         let plan = &measurements.plan;
         let stopping = match (plan.spec.schedule, plan.spec.fail_if_slower_pct) {
             (Schedule::Fixed { .. }, _) => StoppingCorrection::FixedSample,
-            (Schedule::Adaptive { .. }, None) => StoppingCorrection::OnWidth,
-            (Schedule::Adaptive { .. }, Some(_)) => StoppingCorrection::OnDecision,
+            (Schedule::Adaptive { .. }, None) => StoppingCorrection::OnIntervalWidth,
+            (Schedule::Adaptive { .. }, Some(_)) => StoppingCorrection::OnGateDecision,
         };
         let metrics = measurements.metrics.len();
         let rows_per_metric = plan.candidates().count() * plan.cells.len();
@@ -86,7 +86,7 @@ impl IntervalMethod {
             stopping: if plan.spec.schedule.is_fixed() {
                 StoppingCorrection::FixedSample
             } else {
-                StoppingCorrection::OnWidth
+                StoppingCorrection::OnIntervalWidth
             },
             comparison_count: plan.candidates().count(),
             suite_correction_factor: 1.0,
@@ -171,7 +171,7 @@ impl IntervalMethod {
             estimate.fit?.centre,
             half_width.max(estimate.rounding_bound),
         );
-        if let Some(alternative) = estimate.alternative_fit {
+        if let Some(alternative) = estimate.suspected_carry_over_fit {
             let half_width = self.fit_half_width(&alternative, estimate.rounds, estimate.rounds);
             interval = interval.covering(around(alternative.centre, half_width));
         }
@@ -222,7 +222,7 @@ impl IntervalMethod {
             StoppingCorrection::FixedSample => {
                 two_sided_t(corrected(ERROR_RATE), degrees_of_freedom)
             }
-            StoppingCorrection::OnDecision if rounds >= min_rounds(self.order) => {
+            StoppingCorrection::OnGateDecision if rounds >= min_rounds(self.order) => {
                 anytime_valid_t(corrected(ERROR_RATE), degrees_of_freedom)
             }
             _ => two_sided_t(

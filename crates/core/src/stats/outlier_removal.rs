@@ -33,7 +33,7 @@ pub fn estimate_without_outliers(
                 .iter()
                 .filter(|observation| observation.side.is_candidate() == is_candidate);
             let (positions, values): (Vec<usize>, Vec<f64>) = side_observations
-                .map(|it| (it.position, it.log_value.exp()))
+                .map(|it| (it.launch_index, it.log_value.exp()))
                 .unzip();
             let (outliers, middle) = (outliers(&values), median(values.iter().copied()));
             let deviations = outliers
@@ -56,7 +56,7 @@ pub fn estimate_without_outliers(
     }
     let is_typical = |observation: &Observation| {
         let outliers = &outlier_positions[usize::from(observation.side.is_candidate())];
-        outliers.binary_search(&observation.position).is_err()
+        outliers.binary_search(&observation.launch_index).is_err()
     };
     let estimate =
         RatioEstimator::estimate_of(plan, observations.iter().copied().filter(is_typical))?;

@@ -54,7 +54,7 @@ impl ShuffledEstimator {
             _ => 0.0,
         };
         let row = [
-            b.position as f64 - a.position as f64,
+            b.launch_index as f64 - a.launch_index as f64,
             predecessor_code(b) - predecessor_code(a),
             b.log_value - a.log_value,
         ];
@@ -83,7 +83,7 @@ impl ShuffledEstimator {
         };
         if self.rounds < FEW_ROUNDS {
             estimate.fit = (self.rounds > 1).then(|| FittedDifference {
-                variance: unadjusted.intercept().variance,
+                launch_variance: unadjusted.intercept().launch_variance,
                 degrees_of_freedom: unadjusted.degrees_of_freedom,
                 ..detrended.intercept()
             });
@@ -109,7 +109,7 @@ impl ShuffledEstimator {
                 && adjusted.degrees_of_freedom >= FEW_ROUNDS
                 && is_significant_at(CARRY_OVER_SUSPECTED_LEVEL)
             {
-                estimate.alternative_fit = Some(adjusted.intercept());
+                estimate.suspected_carry_over_fit = Some(adjusted.intercept());
             }
         }
         Some(estimate)
@@ -161,7 +161,7 @@ impl LeastSquares {
         // A round's difference has the variance of two launches.
         FittedDifference {
             centre: self.means[DIFFERENCE],
-            variance: squares / self.degrees_of_freedom as f64 / 2.0,
+            launch_variance: squares / self.degrees_of_freedom as f64 / 2.0,
             variance_factor: 2.0 * self.leverage,
             degrees_of_freedom: self.degrees_of_freedom,
         }

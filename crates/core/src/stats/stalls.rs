@@ -13,7 +13,7 @@ const ERROR_RATE: f64 = 0.01;
 /// The strength of the evidence that the two sides lose different amounts of work to stalls, which
 /// the medians of their readings hide.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum StallEvidence {
+pub enum UnevenStallEvidence {
     Negligible,
     /// The difference is large enough to matter, but not statistically significant.
     Suspected,
@@ -21,14 +21,14 @@ pub enum StallEvidence {
     Significant,
 }
 
-impl StallEvidence {
+impl UnevenStallEvidence {
     /// Weighs the evidence. `mean_to_median` compares the sides' ratios of mean reading to median
     /// reading, and `medians` compares their medians.
     pub fn judge(
         mean_to_median: &RatioEstimate,
         medians: &RatioEstimate,
         plan: &Plan,
-    ) -> StallEvidence {
+    ) -> UnevenStallEvidence {
         let size_pct = log_ratio_to_pct(mean_to_median.log_ratio).abs();
         let threshold_pct = plan.spec.fail_if_slower_pct.unwrap_or(f64::INFINITY);
         let relevant_pct = plan
@@ -36,13 +36,13 @@ impl StallEvidence {
             .min(threshold_pct)
             .max(log_ratio_to_pct(medians.log_ratio).abs() / 10.0);
         if size_pct <= TOLERANCE_PCT {
-            StallEvidence::Negligible
+            UnevenStallEvidence::Negligible
         } else if mean_to_median.excludes(0.0, ERROR_RATE) {
-            StallEvidence::Significant
+            UnevenStallEvidence::Significant
         } else if size_pct > relevant_pct {
-            StallEvidence::Suspected
+            UnevenStallEvidence::Suspected
         } else {
-            StallEvidence::Negligible
+            UnevenStallEvidence::Negligible
         }
     }
 }

@@ -143,7 +143,7 @@ pub fn update(
     };
     Ok(match line {
         Stored::Machine(new) => {
-            MeasurementUpdate::Machine(machine(new, so_far.machine.other_machines))
+            MeasurementUpdate::Machine(machine(new, so_far.machine.other_machines_in_run))
         }
         Stored::Metric(index, new) => MeasurementUpdate::Metric(MetricId(index), metric(new)),
         Stored::Cell(index, new) if index < limits.cells && limits.fits_cell(&new) => {
@@ -196,9 +196,9 @@ fn measurements(file: file::StoredRecord) -> Measurements {
         }),
         vars: vars(file.settings.vars),
         is_staged: file.settings.staged,
-        has_completeness_fields: file.counts_its_lines,
+        result_lines_carry_counts: file.counts_its_lines,
         identical_to_baseline: file.identical_to_baseline,
-        alignment_flag: file.alignment_flag,
+        function_alignment_flag: file.alignment_flag,
     };
     Measurements {
         plan,
@@ -206,7 +206,7 @@ fn measurements(file: file::StoredRecord) -> Measurements {
             file.machine,
             file.other_machines.max(file.one_of_several.into()),
         ),
-        lacks_results: file.lacks_results,
+        is_from_incomplete_log: file.lacks_results,
         metrics: file.metrics.into_iter().map(metric).collect(),
         cells: states,
         kernels: file.kernels.into(),
@@ -279,7 +279,7 @@ fn spec(settings: &file::StoredSettings) -> RunSpec {
     }
 }
 
-fn machine(machine: file::StoredMachine, other_machines: usize) -> Machine {
+fn machine(machine: file::StoredMachine, other_machines_in_run: usize) -> Machine {
     Machine {
         name: machine.name,
         system: machine.system,
@@ -289,11 +289,11 @@ fn machine(machine: file::StoredMachine, other_machines: usize) -> Machine {
         pinned_cpus: machine.pinned_cpus,
         rental: machine.rental.map(|rental| Rental {
             machine_id: rental.machine_id,
-            share: rental.share,
+            gpu_share: rental.share,
             dollars_per_hour: rental.dollars_per_hour,
             dollars: rental.dollars,
         }),
-        other_machines,
+        other_machines_in_run,
     }
 }
 
@@ -386,7 +386,7 @@ fn launch(launch: file::StoredLaunch, purpose: LaunchPurpose) -> Launch {
         purpose,
         usage: ResourceUsage {
             cpu_s: launch.cpu_s,
-            memory_mb: launch.memory_mb,
+            peak_memory_mb: launch.memory_mb,
         },
         kernels: launch.kernels,
         start_s: launch.start_s,
@@ -400,9 +400,9 @@ fn launch(launch: file::StoredLaunch, purpose: LaunchPurpose) -> Launch {
             memory_clock_mhz: gpu.memory_clock_mhz,
             temperature_c: gpu.temperature_c,
             power_w: gpu.power_w,
-            memory_mb: gpu.memory_mb,
-            throttled: gpu.throttled,
-            shared: gpu.shared,
+            peak_memory_mb: gpu.memory_mb,
+            throttle_reasons: gpu.throttled,
+            used_by_another_process: gpu.shared,
         }),
     }
 }

@@ -69,9 +69,9 @@ pub fn to_json(record: &Record) -> String {
                 .map(|(row, it)| comparison(measurements, row, it))
         }),
         geometric_means: record.assessment.means.iter().map(mean).collect(),
-        one_of_several: measurements.machine.other_machines > 0,
-        other_machines: if plan.has_completeness_fields {
-            measurements.machine.other_machines
+        one_of_several: measurements.machine.other_machines_in_run > 0,
+        other_machines: if plan.result_lines_carry_counts {
+            measurements.machine.other_machines_in_run
         } else {
             0
         },
@@ -81,10 +81,10 @@ pub fn to_json(record: &Record) -> String {
             .iter()
             .filter_map(one_sided_row)
             .collect(),
-        counts_its_lines: plan.has_completeness_fields,
-        lacks_results: measurements.lacks_results,
+        counts_its_lines: plan.result_lines_carry_counts,
+        lacks_results: measurements.is_from_incomplete_log,
         identical_to_baseline: plan.identical_to_baseline.clone(),
-        alignment_flag: plan.alignment_flag.clone(),
+        alignment_flag: plan.function_alignment_flag.clone(),
     };
     serde_json::to_string(&file).expect("a record is plain data")
 }
@@ -181,7 +181,7 @@ fn machine(machine: &Machine) -> file::StoredMachine {
         pinned_cpus: machine.pinned_cpus.clone(),
         rental: machine.rental.map(|rental| file::StoredRental {
             machine_id: rental.machine_id,
-            share: rental.share,
+            share: rental.gpu_share,
             dollars_per_hour: rental.dollars_per_hour,
             dollars: rental.dollars,
         }),
@@ -237,7 +237,7 @@ fn launch(launch: &Launch) -> file::StoredLaunch {
         matches: launch.reader_counts.clone(),
         gpu: launch.gpu.as_ref().map(|gpu| Box::new(gpu_readings(gpu))),
         cpu_s: launch.usage.cpu_s,
-        memory_mb: launch.usage.memory_mb,
+        memory_mb: launch.usage.peak_memory_mb,
         kernels: launch.kernels.clone(),
     }
 }
@@ -248,9 +248,9 @@ fn gpu_readings(gpu: &GpuReadings) -> file::StoredGpuReadings {
         memory_clock_mhz: gpu.memory_clock_mhz,
         temperature_c: gpu.temperature_c,
         power_w: gpu.power_w,
-        memory_mb: gpu.memory_mb,
-        throttled: gpu.throttled.clone(),
-        shared: gpu.shared,
+        memory_mb: gpu.peak_memory_mb,
+        throttled: gpu.throttle_reasons.clone(),
+        shared: gpu.used_by_another_process,
     }
 }
 
@@ -296,7 +296,7 @@ fn one_sided_row(row: &Row) -> Option<file::StoredOneSidedRow> {
         rounds_missing,
         ..
     } = *row;
-    let added = matches!(row.outcome, RowOutcome::Added);
+    let added = matches!(row.outcome, RowOutcome::OnlyInCandidate);
     (added || rounds_missing > 0).then_some(file::StoredOneSidedRow {
         cell,
         metric,

@@ -59,8 +59,8 @@ pub fn to_json(manifest: &BundleManifest) -> String {
         typed_notes: StoredTypedValue::list(&manifest.notes),
         warnings: manifest.warnings.iter().map(words::finding).collect(),
         typed_warnings: StoredTypedValue::list(&manifest.warnings),
-        built_on: manifest.built_on.clone(),
-        arguments: manifest.arguments.clone(),
+        built_on: manifest.native_build_platform.clone(),
+        arguments: manifest.rebuild_arguments.clone(),
     };
     serde_json::to_string_pretty(&file).expect("a manifest is plain data")
 }
@@ -104,8 +104,8 @@ pub fn read(root: &Path) -> Result<BundleManifest> {
         untracked: file.untracked,
         notes: decode::findings(file.typed_notes, file.notes),
         warnings: decode::findings(file.typed_warnings, file.warnings),
-        built_on: file.built_on,
-        arguments: file.arguments,
+        native_build_platform: file.built_on,
+        rebuild_arguments: file.arguments,
     })
 }
 

@@ -67,7 +67,7 @@ pub fn expected_lines(plan: &Plan, rounds: usize, metrics: usize) -> usize {
 #[derive(Debug, Clone, Copy)]
 pub struct RecordChunk<'a> {
     /// The CRC-32 of the whole compressed record, in hexadecimal.
-    pub checksum: &'a str,
+    pub record_checksum: &'a str,
     /// This chunk's position among the record's `count` chunks, counted from 1.
     number: usize,
     count: usize,
@@ -81,9 +81,9 @@ impl<'a> RecordChunk<'a> {
             Regex::new(r"BENCH_RECORD +([0-9a-f]{8}) +([0-9]{1,7})/([0-9]{1,7}) +([A-Za-z0-9+/=]*)")
                 .expect("valid")
         });
-        let (_, [checksum, number, count, base64]) = CHUNK.captures(line)?.extract();
+        let (_, [record_checksum, number, count, base64]) = CHUNK.captures(line)?.extract();
         Some(RecordChunk {
-            checksum,
+            record_checksum,
             number: number.parse().ok()?,
             count: count.parse().ok()?,
             base64,
@@ -116,7 +116,7 @@ impl<'a> RecordChunks<'a> {
         );
         let text: String = self.0.values().map(|chunk| chunk.base64).collect();
         let packed = STANDARD.decode(text).unwrap_or_default();
-        let is_intact = format!("{:08x}", crc32fast::hash(&packed)) == first.checksum;
+        let is_intact = format!("{:08x}", crc32fast::hash(&packed)) == first.record_checksum;
         ensure!(
             is_intact,
             "the record in the log is damaged: its checksum does not match"

@@ -41,7 +41,7 @@ pub fn lines(record: &Record, machine_label: Option<MultiMachineLabel>) -> Vec<S
     let mut lines = Vec::new();
     for (index, (row, comparison)) in results.into_iter().enumerate() {
         let mut completeness_fields = Vec::new();
-        if record.plan().has_completeness_fields {
+        if record.plan().result_lines_carry_counts {
             completeness_fields
                 .extend((count > 1).then(|| ("part", format!("{}/{count}", index + 1))));
             completeness_fields

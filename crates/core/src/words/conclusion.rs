@@ -42,7 +42,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
             } else {
                 String::new()
             };
-            let cause = match &plan.alignment_flag {
+            let cause = match &plan.function_alignment_flag {
                 _ if is_identical => " Their built trees and their commands are the same, so \
                                       the code is not the cause."
                     .into(),

@@ -33,7 +33,7 @@ pub fn warnings(record: &Record) -> Vec<String> {
 /// `--allow-missing`.
 pub fn notes(record: &Record) -> Vec<String> {
     listed(record.assessment.rows.iter().filter_map(|row| {
-        if matches!(row.outcome, RowOutcome::Added) && !record.is_missing_result(row) {
+        if matches!(row.outcome, RowOutcome::OnlyInCandidate) && !record.is_missing_result(row) {
             return Some(format!(
                 "{} has added {}, which A lacks",
                 row.side,
@@ -57,7 +57,7 @@ fn describe_missing(record: &Record, row: &Row) -> String {
             "{side} left {name} out of {} of its launches",
             row.rounds_missing
         ),
-        RowOutcome::Added => format!(
+        RowOutcome::OnlyInCandidate => format!(
             "{side} spends much of its time in {name}, which A lacks, so no verdict covers that"
         ),
         _ => format!("{side} is missing {name}, which A has"),

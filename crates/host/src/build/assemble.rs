@@ -34,10 +34,10 @@ struct BundleAssembler<'a> {
     root: &'a Path,
     store: BuildStore,
     /// The key of each side's entry in the build store.
-    keys: PerSide<String>,
+    store_keys: PerSide<String>,
     /// For each side, a digest of how it is built, without its commit. Stored builds with the same
     /// digest may supply compiler output.
-    reuse_keys: PerSide<String>,
+    keys_without_commit: PerSide<String>,
     force: bool,
     interrupt: &'a Interrupt,
 }
@@ -67,13 +67,13 @@ pub async fn assemble(
     }
     // Remove the manifest first, so that a half-updated bundle cannot be run.
     folders::remove(&root.join(manifest::FILE_NAME))?;
-    let (keys, reuse_keys) = store_and_reuse_keys(build_plan).await?;
+    let (store_keys, keys_without_commit) = store_and_reuse_keys(build_plan).await?;
     let assembler = BundleAssembler {
         build_plan,
         root: &root,
         store: BuildStore::open(workdir.and(Some(&root)), force)?,
-        keys,
-        reuse_keys,
+        store_keys,
+        keys_without_commit,
         force,
         interrupt,
     };
@@ -166,7 +166,7 @@ impl BundleAssembler<'_> {
         let folder_and_vars = (&recipe.run.folder, &recipe.vars);
         text::digest(format!(
             "{} {:?} {commands:?} {folder_and_vars:?}",
-            self.keys[id],
+            self.store_keys[id],
             side.variant.exposed()
         ))
     }
@@ -189,27 +189,27 @@ impl BundleAssembler<'_> {
     /// Returns the sides' receipts if all the copies in the bundle can be kept. It is all or none,
     /// because a side with warm caches must not be compared with one that starts cold.
     fn receipts_of_reusable_copies(&self) -> Option<PerSide<BuildReceipt>> {
-        if !CacheWarmth::of(self.root).is_equally_warm(self.keys.keys()) {
+        if !CacheWarmth::of(self.root).is_equally_warm(self.store_keys.keys()) {
             return None;
         }
-        let receipts = self.keys.keys().map(|side| {
+        let receipts = self.store_keys.keys().map(|side| {
             self.store
                 .receipt_in(&self.folder(side), &self.key_of_copy(side))
         });
         let receipts = receipts.collect::<Option<_>>()?;
-        for side in self.keys.keys() {
+        for side in self.store_keys.keys() {
             tracing::info!("{}: already built", self.build_plan.title(side));
         }
         Some(receipts)
     }
 
     async fn install_sides(&self) -> Result<PerSide<BuildReceipt>> {
-        for side in self.keys.keys() {
+        for side in self.store_keys.keys() {
             folders::remove(&BuildReceipt::path_in(&self.folder(side)))?;
         }
         // Build every side before copying any. If one fails, a search tries again without it, and
         // the copies would be wasted.
-        for side in self.keys.keys() {
+        for side in self.store_keys.keys() {
             if !self.ensure_built(side).await?.is_new
                 && self.build_plan.identical_earlier_side(side).is_none()
             {
@@ -217,14 +217,17 @@ impl BundleAssembler<'_> {
             }
         }
         let mut receipts = PerSide::new();
-        for side in self.keys.keys() {
+        for side in self.store_keys.keys() {
             receipts.push(self.install_side(side).await?);
         }
         Ok(receipts)
     }
 
     async fn ensure_built(&self, side: SideId) -> Result<BuiltEntry<'_>> {
-        let entry = self.store.lock(&self.keys[side], self.interrupt).await?;
+        let entry = self
+            .store
+            .lock(&self.store_keys[side], self.interrupt)
+            .await?;
         let stored = entry.receipt();
         let is_new = stored.is_none();
         let receipt = match stored {
@@ -236,7 +239,7 @@ impl BundleAssembler<'_> {
                         side,
                         &self.store,
                         folder,
-                        &self.reuse_keys[side],
+                        &self.keys_without_commit[side],
                         self.interrupt,
                     )
                     .await
@@ -290,7 +293,7 @@ impl BundleAssembler<'_> {
         }
         let mut manifest = self.build_plan.manifest().clone();
         if self.build_plan.scripts().next().is_some() {
-            manifest.built_on = bench_runner::launch::machine::docker_platform();
+            manifest.native_build_platform = bench_runner::launch::machine::docker_platform();
         }
         for (side, receipt) in receipts.into_iter_enumerated() {
             if self.build_plan.identical_earlier_side(side).is_none()

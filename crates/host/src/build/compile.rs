@@ -57,10 +57,10 @@ pub async fn build_entry(
         if build_plan.extras().has_inputs() {
             link_shared_inputs(build_plan, store, entry, interrupt).await?;
         }
-        for tree in &exported.checkouts {
+        for tree in &exported.folders_given_dot_git {
             source::refresh_index(tree)?;
         }
-        let mut shared_packages = python::SharedPackagesSnapshot::default();
+        let mut shared_packages = python::PythonPackagesSnapshot::default();
         if metadata.referenced_names.may_install_for_python() {
             python::refuse_a_shared_install(script.expose())?;
             shared_packages = python::make_venv(&side_folder).await?;
@@ -89,7 +89,7 @@ pub async fn build_entry(
         }
         RelatedBuilds::register(entry, reuse_key)?;
         shared_packages.ensure_untouched()?;
-        for tree in &exported.checkouts {
+        for tree in &exported.folders_given_dot_git {
             folders::remove(&tree.join(".git"))?;
         }
         folders::remove(&entry.join(INPUTS))?;

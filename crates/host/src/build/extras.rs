@@ -119,7 +119,7 @@ impl ExtraFiles {
                 ),
             }
         }
-        for path in &build.inputs {
+        for path in &build.shared_input_paths {
             let Some(found) = find_on_disk(path) else {
                 refuse!("the input `{path}` is neither beside the recipe nor in the checkout")
             };

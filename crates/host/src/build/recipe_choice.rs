@@ -148,7 +148,10 @@ fn comes_from_a_candidate(path: &Path, source: &GitSource, commits: &PerSide<Oid
 fn detect_builtin_recipe(source: &GitSource, commit: Oid) -> Result<Option<&'static str>> {
     for (name, text) in builtin::ALL {
         if !source
-            .files_matching(commit, &Workload::parse(text, name)?.recipe.detect)?
+            .files_matching(
+                commit,
+                &Workload::parse(text, name)?.recipe.identifying_files,
+            )?
             .is_empty()
         {
             return Ok(Some(name));

@@ -20,7 +20,7 @@ pub struct BuildRequest {
     /// The value of `--recipe`: a built-in recipe's name, a file's path, or `-` for standard input.
     pub recipe: Option<String>,
     /// The value of `--build`: a command that replaces the recipe's build command.
-    pub build: Option<UserText>,
+    pub build_command: Option<UserText>,
     /// The values of `--overlay`, each `PATH` or `PATH=FILE`: files to copy into every side's tree.
     pub overlays: Vec<String>,
     /// The variables given to `--vary`. Each combination of their values becomes one side.

@@ -70,7 +70,7 @@ pub fn snapshot_sides(
     // change being measured.
     let shared_paths = Vec::from_iter(
         build
-            .inputs
+            .shared_input_paths
             .iter()
             .chain(&build.overlay)
             .map(String::as_str)

@@ -38,7 +38,7 @@ impl ImageContents {
     /// Refuses contents that cannot go into an image for `platform`: a bundle built for another
     /// platform, a Metal recipe, or anything that looks like a secret.
     pub fn check(&self, platform: &str) -> Result<()> {
-        let built_on = &self.manifest().built_on;
+        let built_on = &self.manifest().native_build_platform;
         if !platform.starts_with(built_on) {
             refuse!(
                 "the bundle was built on {built_on}, and the image is for {platform}; give revisions instead"
@@ -205,7 +205,11 @@ fn pack_side(
     }
     let mut patterns_to_keep = String::new();
     if !recipe.image.files.is_empty() {
-        let patterns = recipe.image.files.iter().chain(&recipe.build.inputs);
+        let patterns = recipe
+            .image
+            .files
+            .iter()
+            .chain(&recipe.build.shared_input_paths);
         patterns_to_keep.extend(patterns.map(|pattern| format!("{pattern}\n")));
     }
     context.add_file(

@@ -61,7 +61,7 @@ pub fn build_mentions(build_plan: &BuildPlan, tool: &str) -> bool {
 /// A Dockerfile without its final stage: the text of the build stages, and the lines that copy
 /// their results.
 pub struct DockerfileStages {
-    text: String,
+    build_stages: String,
     /// The lines of the final stage that copy the bundle in.
     copy_lines: Vec<String>,
 }
@@ -71,7 +71,7 @@ impl DockerfileStages {
     /// image.
     pub fn for_built_bundle(folders: &[String]) -> DockerfileStages {
         DockerfileStages {
-            text: String::new(),
+            build_stages: String::new(),
             copy_lines: [make_world_writable_folders(folders)]
                 .into_iter()
                 .chain(folders.iter().map(|folder| copy_from_context(folder)))
@@ -96,7 +96,7 @@ impl DockerfileStages {
             copy_lines.clone(),
         ]
         .concat();
-        let mut text = include_str!("../../../../docker/toolchain.Dockerfile")
+        let mut build_stages = include_str!("../../../../docker/toolchain.Dockerfile")
             .replace("@BUILD_BASE@", &bases.build)
             .replace(
                 "@PACKAGES@",
@@ -113,14 +113,17 @@ impl DockerfileStages {
             let folder = side_folder(side);
             let built_folder = side_folder(build_plan.identical_earlier_side(side).unwrap_or(side));
             if folder == built_folder {
-                text +=
+                build_stages +=
                     &include_str!("../../../../docker/side.Dockerfile").replace("@SIDE@", &folder);
             }
             copy_lines.push(format!(
                 "COPY --from=build-{built_folder} /opt/bench/{built_folder}/ /opt/bench/{folder}/"
             ));
         }
-        DockerfileStages { text, copy_lines }
+        DockerfileStages {
+            build_stages,
+            copy_lines,
+        }
     }
 
     /// Appends the final stage, and returns the whole Dockerfile. `runner_image` holds the bench
@@ -145,7 +148,7 @@ impl DockerfileStages {
                 "@PACKAGES@",
                 &exec_form_arguments(&run_packages(recipe, bases)),
             );
-        self.text + &final_stage
+        self.build_stages + &final_stage
     }
 }
 

@@ -32,22 +32,22 @@ pub struct ImageLabels {
     /// A digest of everything that went into the image, which shows whether it is up to date.
     pub content_digest: Option<String>,
     /// The value of the recipe's `mode` variable, if it has one that a run may change.
-    pub mode: Option<String>,
+    pub mode_variable: Option<String>,
     /// The benchmarked program exits by itself, and does not run until bench stops it.
-    pub ends_by_itself: bool,
+    pub program_exits_by_itself: bool,
     /// Whether the recipe needs a GPU. `None` if the labels do not say.
     pub needs_a_gpu: Option<bool>,
     /// The recipe pins launches to CPUs by default.
     pub pins_cpus: bool,
     pub cpus_per_gpu: Option<usize>,
     /// The files in the image that git does not track, one on each line. A long list is cut short.
-    pub untracked: Option<String>,
-    pub spec_support: SpecSupport,
+    pub untracked_files: Option<String>,
+    pub spec_support: RunSpecSupport,
 }
 
 /// Whether the runner in an image takes a run's options as a spec, which is how bench sends them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum SpecSupport {
+pub enum RunSpecSupport {
     /// The labels could not be read, or bench did not write them. Such an image is sent the spec.
     #[default]
     Unknown,
@@ -66,9 +66,9 @@ impl ImageLabels {
         ImageLabels {
             commits: (0..MAX_SIDES).map_while(commit).collect(),
             content_digest: labels.get(CONTENT_DIGEST_LABEL).cloned(),
-            mode: labels.get(MODE_LABEL).cloned(),
-            untracked: labels.get(UNTRACKED_LABEL).cloned(),
-            ends_by_itself: labels.get(ENDS_LABEL).is_some_and(|ends| ends == "exit"),
+            mode_variable: labels.get(MODE_LABEL).cloned(),
+            untracked_files: labels.get(UNTRACKED_LABEL).cloned(),
+            program_exits_by_itself: labels.get(ENDS_LABEL).is_some_and(|ends| ends == "exit"),
             needs_a_gpu: labels.get(NEEDS_GPU_LABEL).and_then(|it| it.parse().ok()),
             pins_cpus: labels.get(PINS_CPUS_LABEL).is_some_and(|it| it == "true"),
             cpus_per_gpu: labels
@@ -76,16 +76,16 @@ impl ImageLabels {
                 .and_then(|it| it.parse::<u16>().ok())
                 .map(usize::from),
             spec_support: match (labels.get(SPEC_FORMAT_LABEL), commit(0)) {
-                (Some(_), _) => SpecSupport::Supported,
-                (None, Some(_)) => SpecSupport::TooOld,
-                (None, None) => SpecSupport::Unknown,
+                (Some(_), _) => RunSpecSupport::Supported,
+                (None, Some(_)) => RunSpecSupport::TooOld,
+                (None, None) => RunSpecSupport::Unknown,
             },
         }
     }
 
     /// Refuses `image`, which has these labels, if its runner is too old to take a spec.
     pub fn refuse_if_too_old(&self, image: &ImageName) -> Result<()> {
-        if self.spec_support == SpecSupport::TooOld {
+        if self.spec_support == RunSpecSupport::TooOld {
             refuse!("{image} {OLD_IMAGE_ADVICE}");
         }
         Ok(())

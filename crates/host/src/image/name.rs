@@ -120,9 +120,9 @@ pub fn sanitise_tag(wanted: &str) -> String {
 #[derive(Debug, Clone)]
 pub struct PublishDestination {
     /// The registry's host and any path below it, such as `ghcr.io/me`.
-    prefix: String,
+    registry_prefix: String,
     /// The repository and the optional tag from `--name`.
-    name: Option<(String, Option<String>)>,
+    repository_and_tag: Option<(String, Option<String>)>,
     /// How long ttl.sh keeps the image, such as `24h`, which is also its tag there. `None` for any
     /// other registry.
     pub ttl: Option<String>,
@@ -135,18 +135,18 @@ impl PublishDestination {
         ttl: Option<&str>,
     ) -> Result<PublishDestination> {
         let prefix = registry.trim().to_lowercase();
-        let prefix = prefix
+        let registry_prefix = prefix
             .trim_start_matches("https://")
             .trim_start_matches("http://")
             .trim_end_matches('/')
             .to_owned();
-        let host = prefix.split('/').next().unwrap_or_default();
-        if !is_host(host) || ImageName::parse(&format!("{prefix}/image"), "").is_err() {
+        let host = registry_prefix.split('/').next().unwrap_or_default();
+        if !is_host(host) || ImageName::parse(&format!("{registry_prefix}/image"), "").is_err() {
             refuse!(
                 "--registry (BENCH_REGISTRY) must be a host and perhaps a path, such as ghcr.io/USER or ttl.sh"
             );
-        } else if ["ghcr.io", "docker.io"].contains(&prefix.as_str()) {
-            refuse!("--registry {prefix} lacks an owner; write {prefix}/USER");
+        } else if ["ghcr.io", "docker.io"].contains(&registry_prefix.as_str()) {
+            refuse!("--registry {registry_prefix} lacks an owner; write {registry_prefix}/USER");
         }
         let lifetime = ttl_tag(ttl.unwrap_or("24h"))?;
         if ttl.is_some() && host != "ttl.sh" {
@@ -159,15 +159,15 @@ impl PublishDestination {
             None => (name.to_lowercase(), None),
         };
         let destination = PublishDestination {
-            name: name.map(split),
+            repository_and_tag: name.map(split),
             ttl: (host == "ttl.sh").then_some(lifetime),
-            prefix,
+            registry_prefix,
         };
-        if let Some((repository, tag)) = &destination.name {
+        if let Some((repository, tag)) = &destination.repository_and_tag {
             ImageName::parse(
                 &format!(
                     "{}/{repository}:{}",
-                    destination.prefix,
+                    destination.registry_prefix,
                     tag.as_deref().unwrap_or("tag")
                 ),
                 "with --name,",
@@ -179,14 +179,14 @@ impl PublishDestination {
     /// Returns the name under which the image `local` is published.
     pub fn name_for(&self, local: &ImageName) -> ImageName {
         let base_name = local.repository.rsplit('/').next().unwrap_or_default();
-        let (repository, tag) = match (self.name.clone(), &self.ttl) {
+        let (repository, tag) = match (self.repository_and_tag.clone(), &self.ttl) {
             (Some(named), _) => named,
             // Anyone who knows a name on ttl.sh can overwrite the image, so the name is random.
             (None, Some(_)) => (format!("{base_name}-{}", uuid::Uuid::new_v4()), None),
             (None, None) => (base_name.to_owned(), None),
         };
         ImageName {
-            repository: format!("{}/{repository}", self.prefix),
+            repository: format!("{}/{repository}", self.registry_prefix),
             tag: self
                 .ttl
                 .clone()

@@ -38,7 +38,7 @@ pub enum ImageAccess {
 pub struct PublishedImageInfo {
     pub digest: String,
     /// The total compressed size of the image's layers, which is what a pull downloads.
-    pub gigabytes: f64,
+    pub download_gigabytes: f64,
     pub labels: ImageLabels,
     /// The major and minor version in the image's `CUDA_VERSION` variable, such as 12.8.
     pub cuda_version: Option<f64>,
@@ -129,7 +129,7 @@ impl RegistryClient<'_> {
         let cuda = variables.find_map(|variable| variable.strip_prefix("CUDA_VERSION="));
         Ok(ImageAccess::Pullable(PublishedImageInfo {
             digest: format!("sha256:{}", bench_core::text::digest(document)),
-            gigabytes: bytes / 1e9,
+            download_gigabytes: bytes / 1e9,
             labels: ImageLabels::read(&labels),
             cuda_version: cuda.and_then(|version| {
                 version

@@ -1,9 +1,9 @@
-//! Defines the trait for a destination that `--on` can name. An address creates the `Place` for a
-//! run, and lets `bench clean` find and remove jobs that were left there.
+//! Defines the trait for a destination that `--on` can name. An address creates the `RemoteRun` for
+//! a run, and lets `bench clean` find and remove jobs that were left there.
 
 use super::job_name::JobName;
 use super::job_request::{JobOptions, JobRequest};
-use super::place::Place;
+use super::place::RemoteRun;
 use super::shell::{ShellJob, ShellTransport};
 use anyhow::Result;
 use async_trait::async_trait;
@@ -17,8 +17,8 @@ pub trait PlaceAddress {
     /// Creates the transport that opens a shell at this destination.
     fn transport(&self, request: &JobRequest) -> Box<dyn ShellTransport>;
 
-    /// Creates the `Place` for one run. `name` identifies the machine in the report.
-    fn place(&self, name: String, request: &JobRequest) -> Box<dyn Place> {
+    /// Creates the `RemoteRun` for one run. `name` identifies the machine in the report.
+    fn place(&self, name: String, request: &JobRequest) -> Box<dyn RemoteRun> {
         Box::new(ShellJob::new(
             name,
             self.transport(request),

@@ -6,8 +6,8 @@ use super::address::PlaceAddress;
 use super::follow::{MachineResult, follow};
 use super::job_name::JobName;
 use super::job_request::{JobOptions, JobRequest};
-use super::place::Place;
-use super::progress::RemoteProgress;
+use super::place::RemoteRun;
+use super::progress::RemoteProgressDisplay;
 use super::shell::ReusableJob;
 use super::{docker, kubernetes, slurm, ssh};
 use crate::image::name::ImageName;
@@ -60,7 +60,7 @@ impl NamedAddress {
         addresses.iter().enumerate().map(named).collect()
     }
 
-    pub fn place(&self, request: &JobRequest) -> Box<dyn Place> {
+    pub fn place(&self, request: &JobRequest) -> Box<dyn RemoteRun> {
         self.address.place(self.name.clone(), request)
     }
 
@@ -77,7 +77,7 @@ pub fn docker_places(
     image: &ImageName,
     spec: &RunSpec,
     options: &JobOptions,
-) -> Vec<Box<dyn Place>> {
+) -> Vec<Box<dyn RemoteRun>> {
     let default = [docker::DEFAULT_ENGINE.to_owned()];
     let addresses = if addresses.is_empty() {
         &default[..]
@@ -93,15 +93,15 @@ pub fn docker_places(
 /// Runs on all places concurrently, and returns a result for each. If there is only one place, the
 /// header that its runner prints is passed to `print`.
 pub async fn run_on_all(
-    places: Vec<Box<dyn Place>>,
+    places: Vec<Box<dyn RemoteRun>>,
     print: fn(&str),
     interrupt: &Interrupt,
 ) -> Vec<MachineResult> {
     let is_only_place = places.len() == 1;
-    let run_on = async |mut place: Box<dyn Place>| {
+    let run_on = async |mut place: Box<dyn RemoteRun>| {
         let mut progress = match is_only_place {
-            true => RemoteProgress::relay(print),
-            false => RemoteProgress::status_line(&place.name()),
+            true => RemoteProgressDisplay::relay(print),
+            false => RemoteProgressDisplay::status_line(&place.name()),
         };
         follow(place.as_mut(), &mut progress, &folders::data(), interrupt).await
     };

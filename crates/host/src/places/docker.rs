@@ -5,7 +5,7 @@
 use super::docker_log::{self, DockerLogFollower};
 use super::invocation::runner_arguments;
 use super::job_request::GpuSelection;
-use super::place::{Place, PlaceError, PlaceEvent};
+use super::place::{RemoteRun, RemoteRunError, RemoteRunEvent};
 use crate::image::engine::{DockerEngine, engine_error_message, is_in_containerd_store};
 use crate::image::name::ImageName;
 use anyhow::{Result, anyhow, ensure};
@@ -37,8 +37,8 @@ pub fn create_place(
     image: &ImageName,
     spec: &RunSpec,
     gpus: &GpuSelection,
-) -> Box<dyn Place> {
-    Box::new(DockerPlace {
+) -> Box<dyn RemoteRun> {
+    Box::new(DockerRun {
         address: (address != DEFAULT_ENGINE).then(|| UserText::new(address)),
         image: image.clone(),
         spec: spec.clone(),
@@ -47,8 +47,8 @@ pub fn create_place(
     })
 }
 
-/// The `Place` that runs an image in a container on a Docker engine.
-struct DockerPlace {
+/// The `RemoteRun` that runs an image in a container on a Docker engine.
+struct DockerRun {
     /// The engine's address, or `None` for the default engine.
     address: Option<UserText>,
     image: ImageName,
@@ -68,7 +68,7 @@ struct DockerContainer {
 }
 
 #[async_trait(?Send)]
-impl Place for DockerPlace {
+impl RemoteRun for DockerRun {
     fn name(&self) -> String {
         let address = self
             .address
@@ -80,7 +80,7 @@ impl Place for DockerPlace {
             .to_owned()
     }
 
-    async fn start(&mut self, interrupt: &Interrupt) -> Result<(), PlaceError> {
+    async fn start(&mut self, interrupt: &Interrupt) -> Result<(), RemoteRunError> {
         let engine = interrupt
             .run_or_cancel(DockerEngine::connect(
                 self.address.as_ref().map(UserText::expose),
@@ -92,7 +92,7 @@ impl Place for DockerPlace {
         let labels = interrupt.run_or_cancel(engine.labels(&self.image)).await?;
         labels
             .refuse_if_too_old(&self.image)
-            .map_err(PlaceError::refusal)?;
+            .map_err(RemoteRunError::refusal)?;
         let name = format!("bench-{}", uuid::Uuid::new_v4().simple());
         let container = self.container.insert(DockerContainer {
             docker: engine.docker.with_timeout(REQUEST_TIMEOUT),
@@ -113,7 +113,7 @@ impl Place for DockerPlace {
             .map_err(explain_start_error)?)
     }
 
-    async fn next_event(&mut self) -> Result<PlaceEvent, PlaceError> {
+    async fn next_event(&mut self) -> Result<RemoteRunEvent, RemoteRunError> {
         let DockerContainer {
             docker, name, log, ..
         } = self

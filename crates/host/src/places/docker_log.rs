@@ -1,7 +1,7 @@
 //! Streams a Docker container's log over a connection that may drop. After each reconnection the
 //! engine sends the log from its start, so the bytes that were already delivered are skipped.
 
-use super::place::{LogStream, PlaceError, PlaceEvent};
+use super::place::{LogStream, RemoteRunError, RemoteRunEvent};
 use crate::image::engine::engine_error_message;
 use bench_core::text;
 use bollard::Docker;
@@ -39,12 +39,12 @@ pub struct DockerLogFollower {
     name: String,
     chunks: DockerLogChunks,
     /// The number of bytes of stdout and of stderr that have been returned to the caller.
-    delivered: [usize; 2],
+    bytes_delivered: [usize; 2],
     /// The number of bytes of stdout and of stderr that the current connection has received.
-    received: [usize; 2],
+    bytes_on_this_connection: [usize; 2],
     /// The container had exited before the current connection was made, so the end of this
     /// connection is the end of the log.
-    is_final: bool,
+    is_last_connection: bool,
     last_response: Instant,
 }
 
@@ -54,9 +54,9 @@ impl DockerLogFollower {
             docker: docker.clone(),
             name: name.to_owned(),
             chunks: chunks(docker, name),
-            delivered: [0; 2],
-            received: [0; 2],
-            is_final: false,
+            bytes_delivered: [0; 2],
+            bytes_on_this_connection: [0; 2],
+            is_last_connection: false,
             last_response: Instant::now(),
         }
     }
@@ -65,21 +65,21 @@ impl DockerLogFollower {
         self.last_response.elapsed() >= GIVE_UP_AFTER
     }
 
-    pub async fn next_event(&mut self) -> Result<PlaceEvent, PlaceError> {
+    pub async fn next_event(&mut self) -> Result<RemoteRunEvent, RemoteRunError> {
         loop {
             match timeout(IDLE_TIMEOUT, self.chunks.try_next()).await {
                 Ok(Ok(Some(chunk))) => match self.undelivered_part(&chunk) {
                     Some(event) => return Ok(event),
                     None => continue,
                 },
-                Ok(Ok(None)) if self.is_final => return Ok(PlaceEvent::Ended),
+                Ok(Ok(None)) if self.is_last_connection => return Ok(RemoteRunEvent::Ended),
                 Ok(Err(
                     error @ Error::DockerResponseServerError {
                         status_code: 400..=499 | 501,
                         ..
                     },
                 )) => {
-                    return Err(PlaceError::new(format!(
+                    return Err(RemoteRunError::new(format!(
                         "lost the container's log: {}",
                         engine_error_message(error)
                     )));
@@ -92,14 +92,14 @@ impl DockerLogFollower {
     }
 
     /// Counts `chunk` as received, and returns the part of it that has not been delivered before.
-    fn undelivered_part(&mut self, chunk: &LogOutput) -> Option<PlaceEvent> {
+    fn undelivered_part(&mut self, chunk: &LogOutput) -> Option<RemoteRunEvent> {
         let stream = match chunk {
             LogOutput::StdOut { .. } => LogStream::Stdout,
             _ => LogStream::Stderr,
         };
         let (delivered, received) = (
-            &mut self.delivered[stream as usize],
-            &mut self.received[stream as usize],
+            &mut self.bytes_delivered[stream as usize],
+            &mut self.bytes_on_this_connection[stream as usize],
         );
         let bytes: &[u8] = chunk.as_ref();
         let new = bytes
@@ -108,21 +108,21 @@ impl DockerLogFollower {
         *received += bytes.len();
         *delivered = (*delivered).max(*received);
         self.last_response = Instant::now();
-        Some(PlaceEvent::Output(stream, text::decode(new?)))
+        Some(RemoteRunEvent::Output(stream, text::decode(new?)))
     }
 
-    async fn reconnect(&mut self) -> Result<(), PlaceError> {
+    async fn reconnect(&mut self) -> Result<(), RemoteRunError> {
         // If the engine has already said that the container exited but still gives no log, its
         // answers do not reset the timeout.
-        let was_final = self.is_final;
+        let was_final = self.is_last_connection;
         loop {
             if self.has_timed_out() {
                 let silence = text::duration(GIVE_UP_AFTER);
-                return Err(PlaceError::new(format!(
+                return Err(RemoteRunError::new(format!(
                     "its engine has not answered for {silence}"
                 )));
             }
-            self.is_final = match timeout(
+            self.is_last_connection = match timeout(
                 IDLE_TIMEOUT,
                 self.docker.inspect_container(&self.name, None),
             )
@@ -141,7 +141,7 @@ impl DockerLogFollower {
                 self.last_response = Instant::now();
             }
             self.chunks = chunks(&self.docker, &self.name);
-            self.received = [0; 2];
+            self.bytes_on_this_connection = [0; 2];
             return Ok(());
         }
     }

@@ -2,9 +2,9 @@
 //! log, handles interrupts and timeouts, and extracts the record. The record, complete or partial,
 //! is saved before the machine is released.
 
-use super::place::{Place, PlaceError, PlaceEvent};
-use super::progress::RemoteProgress;
-use super::runner_log::{self, LogState};
+use super::place::{RemoteRun, RemoteRunError, RemoteRunEvent};
+use super::progress::RemoteProgressDisplay;
+use super::runner_log::{self, RemoteRunState};
 use crate::image::labels::OLD_IMAGE_ADVICE;
 use bench_core::model::{Record, RecordStatus};
 use bench_core::store::{import, journal_log, packed, records};
@@ -20,22 +20,22 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(2);
 #[derive(Debug, Clone)]
 pub struct MachineResult {
     pub machine: String,
-    pub record: Result<Record, PlaceError>,
+    pub record: Result<Record, RemoteRunError>,
 }
 
 /// The log received so far from a remote run, from which a complete or partial record can be read.
 #[derive(Default)]
-struct CollectedLog {
+struct RemoteRunLog {
     text: String,
     /// The journal lines (`BENCH_STEP`) from earlier snapshots. They are kept because each snapshot
     /// holds only the end of the log.
     journal_lines: IndexSet<String>,
     /// The data folder in which the partial record is saved, and the time at which the next save is
     /// due. `None` disables these saves.
-    checkpoint: Option<(PathBuf, Instant)>,
+    next_partial_save: Option<(PathBuf, Instant)>,
 }
 
-impl CollectedLog {
+impl RemoteRunLog {
     /// Replaces the text with a newer snapshot, and keeps the journal lines of the old one.
     fn replace(&mut self, snapshot: String) {
         let steps = self
@@ -51,14 +51,15 @@ impl CollectedLog {
     /// complete record later overwrites it. Slow saves are made less often.
     fn checkpoint_if_due(&mut self, machine: String) {
         let started = Instant::now();
-        let Some((data_folder, _)) = self.checkpoint.take_if(|(_, due)| *due <= started) else {
+        let Some((data_folder, _)) = self.next_partial_save.take_if(|(_, due)| *due <= started)
+        else {
             return;
         };
         if let Some(mut record) = self.partial_record() {
             record.measurements.machine.name = machine;
             let _ = records::write(&record, &records::default_path(&data_folder, record.plan()));
         }
-        self.checkpoint = Some((
+        self.next_partial_save = Some((
             data_folder,
             Instant::now() + CHECKPOINT_INTERVAL.max(20 * started.elapsed()),
         ));
@@ -80,15 +81,15 @@ impl CollectedLog {
 /// Starts the run, follows it to its end, and saves its record in `data_folder`. The place is
 /// released whatever happens.
 pub async fn follow(
-    place: &mut dyn Place,
-    progress: &mut RemoteProgress,
+    place: &mut dyn RemoteRun,
+    progress: &mut RemoteProgressDisplay,
     data_folder: &Path,
     interrupt: &Interrupt,
 ) -> MachineResult {
     let machine = place.name();
-    let mut log = CollectedLog {
-        checkpoint: Some((data_folder.to_owned(), Instant::now())),
-        ..CollectedLog::default()
+    let mut log = RemoteRunLog {
+        next_partial_save: Some((data_folder.to_owned(), Instant::now())),
+        ..RemoteRunLog::default()
     };
     let mut record = start_and_follow(place, progress, &mut log, interrupt).await;
     if let Err(error) = &mut record
@@ -97,7 +98,7 @@ pub async fn follow(
     {
         partial.measurements.machine.name = machine.clone();
         save(&partial, data_folder);
-        error.partial = Some(partial.into());
+        error.partial_record = Some(partial.into());
     }
     // Save before releasing the place, so that no later failure can lose the record.
     let saved = record
@@ -111,19 +112,19 @@ pub async fn follow(
 /// Runs one comparison without saving its record or releasing the place. A bisection or history
 /// stores the record itself, and reuses the place for its next step.
 pub async fn follow_without_release(
-    place: &mut dyn Place,
-    progress: &mut RemoteProgress,
+    place: &mut dyn RemoteRun,
+    progress: &mut RemoteProgressDisplay,
     interrupt: &Interrupt,
-) -> Result<Record, PlaceError> {
-    start_and_follow(place, progress, &mut CollectedLog::default(), interrupt).await
+) -> Result<Record, RemoteRunError> {
+    start_and_follow(place, progress, &mut RemoteRunLog::default(), interrupt).await
 }
 
 async fn start_and_follow(
-    place: &mut dyn Place,
-    progress: &mut RemoteProgress,
-    log: &mut CollectedLog,
+    place: &mut dyn RemoteRun,
+    progress: &mut RemoteProgressDisplay,
+    log: &mut RemoteRunLog,
     interrupt: &Interrupt,
-) -> Result<Record, PlaceError> {
+) -> Result<Record, RemoteRunError> {
     place.start(interrupt).await?;
     let result_timeout = place.result_timeout().unwrap_or(Duration::MAX);
 
@@ -153,10 +154,10 @@ async fn start_and_follow(
 }
 
 async fn follow_until_end(
-    place: &mut dyn Place,
-    progress: &mut RemoteProgress,
-    log: &mut CollectedLog,
-) -> Result<Record, PlaceError> {
+    place: &mut dyn RemoteRun,
+    progress: &mut RemoteProgressDisplay,
+    log: &mut RemoteRunLog,
+) -> Result<Record, RemoteRunError> {
     loop {
         let event = match place.next_event().await {
             Ok(event) => event,
@@ -164,20 +165,21 @@ async fn follow_until_end(
             Err(error) => {
                 let message = error.message
                     + &runner_log::quoted_tail(runner_log::without_header_and_result(&log.text));
-                return result_in_log(&log.text).unwrap_or(Err(PlaceError { message, ..error }));
+                return result_in_log(&log.text)
+                    .unwrap_or(Err(RemoteRunError { message, ..error }));
             }
         };
         match event {
-            PlaceEvent::Waiting(status) => progress.set_status(&status),
-            PlaceEvent::Output(stream, text) => {
+            RemoteRunEvent::Waiting(status) => progress.set_status(&status),
+            RemoteRunEvent::Output(stream, text) => {
                 progress.show_output(stream, &text);
                 log.text += &text;
                 if text.starts_with(journal_log::MARKER) {
                     log.checkpoint_if_due(place.name());
                 }
             }
-            PlaceEvent::Ended => return final_result(log, "it ended without a result"),
-            PlaceEvent::Snapshot(text) => {
+            RemoteRunEvent::Ended => return final_result(log, "it ended without a result"),
+            RemoteRunEvent::Snapshot(text) => {
                 log.replace(text);
                 if let Some(result) = result_in_log(&log.text) {
                     return result;
@@ -187,7 +189,7 @@ async fn follow_until_end(
         }
         if log.text.len() >= import::MAX_BYTES {
             let limit = import::MAX_BYTES >> 20;
-            return Err(PlaceError::new(format!(
+            return Err(RemoteRunError::new(format!(
                 "its log is over the limit of {limit} MiB; is this a bench image?"
             )));
         }
@@ -195,18 +197,18 @@ async fn follow_until_end(
 }
 
 /// Returns the run's record or failure, or `None` if the log shows neither yet.
-fn result_in_log(log: &str) -> Option<Result<Record, PlaceError>> {
+fn result_in_log(log: &str) -> Option<Result<Record, RemoteRunError>> {
     match runner_log::parse_log(log) {
-        LogState::Running if runner_log::shows_an_old_runner(log) => Some(Err(
-            PlaceError::refusal(format!("its image {OLD_IMAGE_ADVICE}")),
+        RemoteRunState::Running if runner_log::shows_an_old_runner(log) => Some(Err(
+            RemoteRunError::refusal(format!("its image {OLD_IMAGE_ADVICE}")),
         )),
-        LogState::Running => None,
-        LogState::Ended(record) => Some(Ok(*record)),
-        LogState::Failed(failure) => Some(Err(PlaceError {
+        RemoteRunState::Running => None,
+        RemoteRunState::Ended(record) => Some(Ok(*record)),
+        RemoteRunState::Failed(failure) => Some(Err(RemoteRunError {
             message: format!("its run failed:{}", runner_log::quoted_tail(log)),
             exit_code: failure.exit_code,
             is_machine_fault: failure.lacks_a_gpu,
-            partial: None,
+            partial_record: None,
         })),
     }
 }
@@ -214,10 +216,10 @@ fn result_in_log(log: &str) -> Option<Result<Record, PlaceError>> {
 /// Returns the result in a log that will not grow any more. A partial record counts only if the
 /// runner printed it, and not if it is rebuilt from journal lines. `cause` says why the log ended,
 /// for the error message.
-fn final_result(log: &CollectedLog, cause: &str) -> Result<Record, PlaceError> {
+fn final_result(log: &RemoteRunLog, cause: &str) -> Result<Record, RemoteRunError> {
     result_in_log(&log.text).unwrap_or_else(|| {
         let no_result =
-            || PlaceError::new(format!("{cause}{}", runner_log::quoted_tail(&log.text)));
+            || RemoteRunError::new(format!("{cause}{}", runner_log::quoted_tail(&log.text)));
         let is_printed_by_runner =
             log.text.contains(packed::MARKER) || !log.text.contains(journal_log::MARKER);
         log.salvage()
@@ -247,19 +249,19 @@ mod tests {
 
     /// A fake place that plays back a list of events, and then hangs.
     #[derive(Default)]
-    struct ScriptedPlace {
-        events: VecDeque<Result<PlaceEvent, PlaceError>>,
+    struct ScriptedRemoteRun {
+        events: VecDeque<Result<RemoteRunEvent, RemoteRunError>>,
         final_log: Option<String>,
         released_with_a_record: Option<bool>,
     }
 
     #[async_trait::async_trait(?Send)]
-    impl Place for ScriptedPlace {
+    impl RemoteRun for ScriptedRemoteRun {
         fn name(&self) -> String {
             "scripted".into()
         }
 
-        async fn start(&mut self, _: &Interrupt) -> Result<(), PlaceError> {
+        async fn start(&mut self, _: &Interrupt) -> Result<(), RemoteRunError> {
             Ok(())
         }
 
@@ -267,7 +269,7 @@ mod tests {
             Some(Duration::from_secs(60))
         }
 
-        async fn next_event(&mut self) -> Result<PlaceEvent, PlaceError> {
+        async fn next_event(&mut self) -> Result<RemoteRunEvent, RemoteRunError> {
             match self.events.pop_front() {
                 Some(event) => event,
                 None => std::future::pending().await,
@@ -284,18 +286,18 @@ mod tests {
     }
 
     async fn follow_scripted(
-        events: Vec<Result<PlaceEvent, PlaceError>>,
+        events: Vec<Result<RemoteRunEvent, RemoteRunError>>,
         final_log: Option<&str>,
     ) -> Result<String, String> {
-        let mut place = ScriptedPlace {
+        let mut place = ScriptedRemoteRun {
             events: events.into(),
             final_log: final_log.map(String::from),
-            ..ScriptedPlace::default()
+            ..ScriptedRemoteRun::default()
         };
         let data = tempfile::tempdir().unwrap();
         let result = follow(
             &mut place,
-            &mut RemoteProgress::status_line(""),
+            &mut RemoteProgressDisplay::status_line(""),
             data.path(),
             &Interrupt::default(),
         )
@@ -310,12 +312,12 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn the_record_is_saved_before_release_for_streamed_and_polled_logs() {
         let streamed = vec![
-            Ok(PlaceEvent::Output(LogStream::Stdout, FINISHED.into())),
-            Ok(PlaceEvent::Ended),
+            Ok(RemoteRunEvent::Output(LogStream::Stdout, FINISHED.into())),
+            Ok(RemoteRunEvent::Ended),
         ];
         let polled = vec![
-            Ok(PlaceEvent::Snapshot("bench: run 1".into())),
-            Ok(PlaceEvent::Snapshot(FINISHED.into())),
+            Ok(RemoteRunEvent::Snapshot("bench: run 1".into())),
+            Ok(RemoteRunEvent::Snapshot(FINISHED.into())),
         ];
         for (events, final_log) in [
             (streamed, None),
@@ -332,11 +334,14 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_old_runner_is_reported_whether_its_log_is_streamed_or_polled() {
         const COMPLAINT: &str = "error: unexpected argument '--spec' found\n\nUsage: bench run\n";
-        let output = |text: &str| Ok(PlaceEvent::Output(LogStream::Stderr, text.into()));
+        let output = |text: &str| Ok(RemoteRunEvent::Output(LogStream::Stderr, text.into()));
         for events in [
-            vec![output(COMPLAINT), Ok(PlaceEvent::Ended)],
-            vec![output(COMPLAINT), Err(PlaceError::new("the pod exited"))],
-            vec![Ok(PlaceEvent::Snapshot(COMPLAINT.into()))],
+            vec![output(COMPLAINT), Ok(RemoteRunEvent::Ended)],
+            vec![
+                output(COMPLAINT),
+                Err(RemoteRunError::new("the pod exited")),
+            ],
+            vec![Ok(RemoteRunEvent::Snapshot(COMPLAINT.into()))],
         ] {
             let message = follow_scripted(events, None).await.unwrap_err();
             assert_eq!(message, format!("its image {OLD_IMAGE_ADVICE}"));
@@ -344,7 +349,7 @@ mod tests {
         let from_the_program = vec![
             output("bench: run 1\n"),
             output(COMPLAINT),
-            Ok(PlaceEvent::Ended),
+            Ok(RemoteRunEvent::Ended),
         ];
         let message = follow_scripted(from_the_program, None).await.unwrap_err();
         assert!(
@@ -360,7 +365,7 @@ mod tests {
         (before.launches, before.completion) =
             (Vec::new(), bench_core::model::RunCompletion::CutShort);
         let (mut steps, opening) = journal_log::JournalLogEncoder::start(&before);
-        let mut log = CollectedLog::default();
+        let mut log = RemoteRunLog::default();
         log.replace(opening);
         for launch in &whole.launches {
             log.replace(steps.encode_update(
@@ -374,8 +379,13 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_place_that_fails_or_hangs_is_released_and_its_log_is_quoted() {
-        let output = || Ok(PlaceEvent::Output(LogStream::Stderr, "last words\n".into()));
-        let lost = follow_scripted(vec![output(), Err(PlaceError::new("gone"))], None).await;
+        let output = || {
+            Ok(RemoteRunEvent::Output(
+                LogStream::Stderr,
+                "last words\n".into(),
+            ))
+        };
+        let lost = follow_scripted(vec![output(), Err(RemoteRunError::new("gone"))], None).await;
         assert_eq!(lost.unwrap_err(), "gone\n  | last words");
         assert!(
             follow_scripted(vec![output()], None)

@@ -63,9 +63,9 @@ pub struct JobOptions {
     /// How long the job may run once it has started.
     pub time_limit: Option<Duration>,
     /// The environment variables from `--env`.
-    pub variables: Vec<(String, Secret)>,
+    pub env_vars: Vec<(String, Secret)>,
     /// A bench binary to send as the runner, instead of the one that is running.
-    pub runner: Option<PathBuf>,
+    pub runner_binary: Option<PathBuf>,
     /// Extra arguments for Slurm's `srun`.
     pub srun_arguments: Vec<String>,
     pub kubernetes: KubernetesOptions,

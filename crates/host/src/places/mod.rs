@@ -1,6 +1,6 @@
 //! Sends a run to another machine or cluster (a "place") and collects its result. Only a log comes
 //! back from there, so all places share one protocol and one loop that follows the log. Each kind
-//! of machine (Docker, ssh, Slurm, Kubernetes, vast.ai) is reached through the `Place` trait.
+//! of machine (Docker, ssh, Slurm, Kubernetes, vast.ai) is reached through the `RemoteRun` trait.
 
 pub mod vast;
 
@@ -30,7 +30,7 @@ pub use {
     job_request::{
         GpuSelection, JobOptions, JobPayload, JobPurpose, JobRequest, KubernetesOptions,
     },
-    place::{Place, PlaceError},
+    place::{RemoteRun, RemoteRunError},
     shell::ReusableJob,
     time_estimate::RunTimeEstimate,
     upload::BundleUpload,

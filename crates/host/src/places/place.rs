@@ -13,13 +13,13 @@ use std::time::Duration;
 /// One run on one remote machine, from its start to the release of its resources. `follow` calls
 /// the methods in the order in which they are declared.
 #[async_trait(?Send)]
-pub trait Place {
+pub trait RemoteRun {
     /// Returns the name that identifies this machine in the report.
     fn name(&self) -> String;
 
     /// Starts the run. This future is never cancelled, so it cannot create a resource that
     /// `release` does not know about.
-    async fn start(&mut self, interrupt: &Interrupt) -> Result<(), PlaceError>;
+    async fn start(&mut self, interrupt: &Interrupt) -> Result<(), RemoteRunError>;
 
     /// Returns how long to wait for the result, or `None` to wait indefinitely.
     fn result_timeout(&self) -> Option<Duration> {
@@ -27,7 +27,7 @@ pub trait Place {
     }
 
     /// Waits for the next status change or piece of the log. This future may be cancelled.
-    async fn next_event(&mut self) -> Result<PlaceEvent, PlaceError>;
+    async fn next_event(&mut self) -> Result<RemoteRunEvent, RemoteRunError>;
 
     /// Stops the run if that is possible, and returns its log. It is called when the host gives up
     /// waiting, after an interrupt or a timeout.
@@ -35,7 +35,7 @@ pub trait Place {
 
     /// Checks a received record, and adds details that only the place knows, such as a rental's
     /// cost.
-    fn finalise_record(&self, _record: &mut Record) -> Result<(), PlaceError> {
+    fn finalise_record(&self, _record: &mut Record) -> Result<(), RemoteRunError> {
         Ok(())
     }
 
@@ -46,7 +46,7 @@ pub trait Place {
 
 /// An update from a remote run: its status while it waits, or part of its log.
 #[derive(Debug)]
-pub enum PlaceEvent {
+pub enum RemoteRunEvent {
     /// The run has not started. The text is the status as the machine or cluster gives it.
     Waiting(String),
     /// The next piece of a streamed log. A place that streams its log sends `Ended` after the last
@@ -68,43 +68,43 @@ pub enum LogStream {
 
 /// The reason why a run on a remote machine gave no result.
 #[derive(Debug, Clone)]
-pub struct PlaceError {
+pub struct RemoteRunError {
     pub message: String,
     pub exit_code: u8,
     /// The machine is to blame rather than the benchmark, so a retry on another one may succeed.
     pub is_machine_fault: bool,
     /// A partial record of the launches that finished before the failure.
-    pub partial: Option<Box<Record>>,
+    pub partial_record: Option<Box<Record>>,
 }
 
-impl PlaceError {
-    pub fn new(message: impl Into<String>) -> PlaceError {
-        PlaceError {
+impl RemoteRunError {
+    pub fn new(message: impl Into<String>) -> RemoteRunError {
+        RemoteRunError {
             message: message.into(),
             exit_code: exit::NO_RESULT,
             is_machine_fault: false,
-            partial: None,
+            partial_record: None,
         }
     }
 
     /// Returns the error for a run that cannot work as the user asked for it.
-    pub fn refusal(message: impl ToString) -> PlaceError {
-        PlaceError {
+    pub fn refusal(message: impl ToString) -> RemoteRunError {
+        RemoteRunError {
             exit_code: exit::REFUSED,
-            ..PlaceError::new(message.to_string())
+            ..RemoteRunError::new(message.to_string())
         }
     }
 
-    pub fn machine_fault(message: impl Into<String>) -> PlaceError {
-        PlaceError {
+    pub fn machine_fault(message: impl Into<String>) -> RemoteRunError {
+        RemoteRunError {
             is_machine_fault: true,
-            ..PlaceError::new(message)
+            ..RemoteRunError::new(message)
         }
     }
 }
 
-impl From<anyhow::Error> for PlaceError {
-    fn from(error: anyhow::Error) -> PlaceError {
-        PlaceError::new(format!("{error:#}"))
+impl From<anyhow::Error> for RemoteRunError {
+    fn from(error: anyhow::Error) -> RemoteRunError {
+        RemoteRunError::new(format!("{error:#}"))
     }
 }

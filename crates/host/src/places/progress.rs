@@ -7,7 +7,7 @@ use bench_core::text;
 use bench_runner::console::{self, TerminalStatusLine};
 
 /// The display of one remote run's progress on the user's console.
-pub enum RemoteProgress {
+pub enum RemoteProgressDisplay {
     /// For one of several machines. It shows a live status line on a terminal, and otherwise logs
     /// each change of status.
     Status {
@@ -23,17 +23,17 @@ pub enum RemoteProgress {
     },
 }
 
-impl RemoteProgress {
-    pub fn status_line(machine: &str) -> RemoteProgress {
-        RemoteProgress::Status {
+impl RemoteProgressDisplay {
+    pub fn status_line(machine: &str) -> RemoteProgressDisplay {
+        RemoteProgressDisplay::Status {
             machine: machine.to_owned(),
             live: TerminalStatusLine::default(),
             latest: String::new(),
         }
     }
 
-    pub fn relay(print: fn(&str)) -> RemoteProgress {
-        RemoteProgress::Relay {
+    pub fn relay(print: fn(&str)) -> RemoteProgressDisplay {
+        RemoteProgressDisplay::Relay {
             print,
             is_in_header: true,
             latest: String::new(),
@@ -44,9 +44,10 @@ impl RemoteProgress {
     pub fn set_status(&mut self, status: &str) {
         let status = text::shorten(&text::sanitise_line(status), 200);
         match self {
-            RemoteProgress::Status { latest, .. } | RemoteProgress::Relay { latest, .. }
+            RemoteProgressDisplay::Status { latest, .. }
+            | RemoteProgressDisplay::Relay { latest, .. }
                 if *latest == status => {}
-            RemoteProgress::Status {
+            RemoteProgressDisplay::Status {
                 machine,
                 live,
                 latest,
@@ -54,7 +55,7 @@ impl RemoteProgress {
                 live.set_or_log(&format!("{machine}: {status}"));
                 *latest = status;
             }
-            RemoteProgress::Relay { latest, .. } => {
+            RemoteProgressDisplay::Relay { latest, .. } => {
                 tracing::info!("{status}");
                 *latest = status;
             }
@@ -70,7 +71,7 @@ impl RemoteProgress {
 
     /// Shows a new piece of the runner's log. Of its standard output, only the header is shown.
     pub fn show_output(&mut self, stream: LogStream, output: &str) {
-        let RemoteProgress::Relay {
+        let RemoteProgressDisplay::Relay {
             print,
             is_in_header,
             ..

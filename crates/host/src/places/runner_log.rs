@@ -8,7 +8,7 @@ use bench_runner::remote::protocol::{FAILURE_MARK, RunnerFailure, STATUS_PREFIX}
 
 /// The state of a remote run, as far as its log shows.
 #[derive(Debug)]
-pub enum LogState {
+pub enum RemoteRunState {
     Running,
     Ended(Box<Record>),
     Failed(RunnerFailure),
@@ -16,23 +16,23 @@ pub enum LogState {
 
 /// Works out the state of a run from its log. After a restart the log may hold several runs, and
 /// the first one that is not partial is used.
-pub fn parse_log(log: &str) -> LogState {
+pub fn parse_log(log: &str) -> RemoteRunState {
     let failure = log.lines().rev().find_map(RunnerFailure::parse);
     if failure.is_none()
         && !log
             .lines()
             .any(|line| line.starts_with(result_line::MARKER))
     {
-        return LogState::Running;
+        return RemoteRunState::Running;
     }
     let mut records = import::from_log(log).records.into_iter();
     match (
         records.find(|record| record.status() != RecordStatus::Partial),
         failure,
     ) {
-        (Some(record), _) => LogState::Ended(record.into()),
-        (None, Some(failure)) => LogState::Failed(failure),
-        (None, None) => LogState::Running,
+        (Some(record), _) => RemoteRunState::Ended(record.into()),
+        (None, Some(failure)) => RemoteRunState::Failed(failure),
+        (None, None) => RemoteRunState::Running,
     }
 }
 
@@ -98,11 +98,11 @@ mod tests {
                 lacks_a_gpu,
             };
             let state = parse_log(&format!("x\n{}\n", failure.line()));
-            assert!(matches!(state, LogState::Failed(parsed) if parsed == failure));
+            assert!(matches!(state, RemoteRunState::Failed(parsed) if parsed == failure));
         }
         assert!(matches!(
             parse_log("bench: run 1, revision A"),
-            LogState::Running
+            RemoteRunState::Running
         ));
     }
 }

@@ -95,7 +95,7 @@ impl PlaceAddress for SlurmAddress {
                 "--slurm-option `{option}` cannot be passed on; write one as --slurm-option=--qos=high, and leave the job's name, tasks and streams to bench"
             );
         }
-        if options.variables.iter().any(|it| it.0 == VISIBLE_DEVICES) {
+        if options.env_vars.iter().any(|it| it.0 == VISIBLE_DEVICES) {
             refuse!(
                 "--env {VISIBLE_DEVICES} would lead away from the GPU that Slurm gives; drop it"
             );

@@ -36,7 +36,7 @@ impl RunTimeEstimate {
             };
         };
         let launches = repeats as f64 * f64::from(cells * sides);
-        if labels.ends_by_itself {
+        if labels.program_exits_by_itself {
             let expected = TYPICAL_FINITE_LAUNCH_TIME.mul_f64(launches) + first_launches;
             return RunTimeEstimate {
                 expected,

@@ -18,7 +18,7 @@ use std::sync::Mutex;
 pub struct BundleUpload {
     /// A folder of links to the bundle's files, named by digest. The links let other runs use the
     /// bundle while this job waits in a queue.
-    files: tempfile::TempDir,
+    links_folder: tempfile::TempDir,
     _cleanup: CleanupRegistration,
     /// The bundle's folders, files and symbolic links. Each folder comes before its contents.
     pub entries: Vec<UploadEntry>,
@@ -26,7 +26,7 @@ pub struct BundleUpload {
 
 impl BundleUpload {
     pub fn file_path(&self, digest: &str) -> PathBuf {
-        self.files.path().join(digest)
+        self.links_folder.path().join(digest)
     }
 
     /// Lists and hashes the files of the bundle at `root`. The caller must hold the bundle's lock.
@@ -37,11 +37,11 @@ impl BundleUpload {
             .map(side_folder)
             .chain([INPUTS, manifest::FILE_NAME].map(String::from));
         let mut entries = Vec::new();
-        let files = tempfile::Builder::new()
+        let links_folder = tempfile::Builder::new()
             .prefix(".sending-")
             .tempdir_in(root)
             .or_else(|_| tempfile::tempdir())?;
-        let _cleanup = cleanup::register(CleanupItem::Folder(files.path().to_owned()));
+        let _cleanup = cleanup::register(CleanupItem::Folder(links_folder.path().to_owned()));
         for item in parts
             .map(|it| root.join(it))
             .filter(|it| it.exists())
@@ -56,7 +56,7 @@ impl BundleUpload {
             } else if metadata.is_file() {
                 let digest = cached_digest(path, &metadata)
                     .with_context(|| format!("cannot read {}", path.display()))?;
-                let link = files.path().join(&digest);
+                let link = links_folder.path().join(&digest);
                 if !link.exists() {
                     std::fs::hard_link(path, &link)
                         .or_else(|_| std::os::unix::fs::symlink(path, &link))?;
@@ -77,7 +77,7 @@ impl BundleUpload {
             });
         }
         Ok(BundleUpload {
-            files,
+            links_folder,
             _cleanup,
             entries,
         })

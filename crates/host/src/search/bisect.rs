@@ -157,7 +157,7 @@ impl<L: SearchLab> Searcher<'_, L> {
                 .await?
             {
                 Some(survey) if survey.measurements.completion == RunCompletion::CutShort => {
-                    return Err(SearchStopReason::CutShort);
+                    return Err(SearchStopReason::Interrupted);
                 }
                 Some(survey) => {
                     map.add_survey(survey);

@@ -17,7 +17,7 @@ pub struct ChangeMap {
     pub gaps: Vec<MeasuredGap>,
     /// The positions to which a bisection in progress has narrowed a change, before fresh launches
     /// confirm it.
-    pub likely_range: Option<[usize; 2]>,
+    pub unconfirmed_range: Option<[usize; 2]>,
     /// The measurements that the gaps were taken from, including those whose gaps were replaced.
     surveys: Vec<MultiCommitMeasurement>,
 }
@@ -62,7 +62,7 @@ impl ChangeMap {
             chain: CommitChain::new(commits),
             margin_pct,
             gaps: Vec::new(),
-            likely_range: None,
+            unconfirmed_range: None,
             surveys: Vec::new(),
         }
     }
@@ -113,7 +113,7 @@ impl ChangeMap {
         self.gaps.extend(new_gaps);
         self.gaps.sort_by_key(|gap| gap.from);
         self.surveys.push(survey);
-        self.likely_range = None;
+        self.unconfirmed_range = None;
     }
 
     /// Whether the change across `gap` is beyond the margin, and too large to be chance.

@@ -238,7 +238,7 @@ impl<'a> ChangeClassifier<'a> {
             let gaps = &map.gaps[range];
             let (from, to) = (gaps[0].from, gaps[gaps.len() - 1].to);
             let likely = map
-                .likely_range
+                .unconfirmed_range
                 .filter(|it| from <= it[0] && it[1] <= to && *it != [from, to]);
             CommitSpan {
                 from: commit(from),

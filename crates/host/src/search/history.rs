@@ -62,7 +62,7 @@ impl<L: SearchLab> Searcher<'_, L> {
                 // The user chose when to stop, which invalidates the statistics, so no step is
                 // marked.
                 self.search.timeline.spans.clear();
-                Err(SearchStopReason::CutShort)
+                Err(SearchStopReason::Interrupted)
             }
         }
     }

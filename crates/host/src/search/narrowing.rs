@@ -54,9 +54,9 @@ struct ChangeInOtherHalf {
 /// The outcome of narrowing one change down by halving.
 struct NarrowingResult {
     /// The positions of the commits to measure next, to confirm the outcome.
-    positions: BTreeSet<usize>,
+    positions_to_confirm: BTreeSet<usize>,
     /// The size of the change, as a log ratio, if it was narrowed down to one suspect. Otherwise 0.
-    step_size: f64,
+    change_size: f64,
     /// The changes seen in halves that were not followed, the most recent first.
     other_changes: Vec<ChangeInOtherHalf>,
 }
@@ -88,12 +88,12 @@ impl<L: SearchLab> Searcher<'_, L> {
         let mut suspect_count = pending.len();
         while let Some(suspected) = pending.pop() {
             let narrowed = self.halve(map, gap, suspected, &result_slot).await?;
-            positions.extend(narrowed.positions);
+            positions.extend(narrowed.positions_to_confirm);
             for ChangeInOtherHalf { middle, suspected } in narrowed.other_changes {
                 // Only changes smaller than the step that was found are followed. Larger ones
                 // suggest a slope, where each skipped half holds more than the one commit reached.
                 if suspect_count < MAX_SUSPECTS
-                    && (obvious_size..narrowed.step_size).contains(&suspected.change.abs())
+                    && (obvious_size..narrowed.change_size).contains(&suspected.change.abs())
                 {
                     suspect_count += 1;
                     pending.push(suspected);
@@ -136,8 +136,8 @@ impl<L: SearchLab> Searcher<'_, L> {
                 let quarters = [early, late].map(|it| map.chain.next_to_try(it.from, it.to));
                 let halves = [suspected.from, middle, suspected.to];
                 return Ok(NarrowingResult {
-                    positions: quarters.into_iter().flatten().chain(halves).collect(),
-                    step_size: 0.0,
+                    positions_to_confirm: quarters.into_iter().flatten().chain(halves).collect(),
+                    change_size: 0.0,
                     other_changes,
                 });
             }
@@ -160,7 +160,7 @@ impl<L: SearchLab> Searcher<'_, L> {
                 (suspected.from, suspected.to) = (larger.from, larger.to);
             }
             if is_main_change {
-                map.likely_range = Some([suspected.from, suspected.to]);
+                map.unconfirmed_range = Some([suspected.from, suspected.to]);
             }
             *result_slot(&mut self.search) =
                 ChangeClassifier::of(map).timeline(SearchKind::Bisection);
@@ -171,15 +171,15 @@ impl<L: SearchLab> Searcher<'_, L> {
                     .is_some()
             {
                 return Ok(NarrowingResult {
-                    positions: [suspected.from, suspected.to].into(),
-                    step_size: 0.0,
+                    positions_to_confirm: [suspected.from, suspected.to].into(),
+                    change_size: 0.0,
                     other_changes,
                 });
             }
         }
         Ok(NarrowingResult {
-            positions: map.chain.with_neighbours(suspected.from, suspected.to),
-            step_size: suspected.change.abs(),
+            positions_to_confirm: map.chain.with_neighbours(suspected.from, suspected.to),
+            change_size: suspected.change.abs(),
             other_changes,
         })
     }
@@ -212,7 +212,7 @@ impl<L: SearchLab> Searcher<'_, L> {
         let delta = half.delta(&map.chain, from, middle);
         let Some(delta) = delta.filter(|_| half.measurements.completion == RunCompletion::Finished)
         else {
-            return Err(SearchStopReason::CutShort);
+            return Err(SearchStopReason::Interrupted);
         };
         let rounds = half.measurements.measured().count() / 2;
         let early = SuspectedChange {

@@ -72,7 +72,7 @@ pub trait SearchLab {
 #[derive(Debug)]
 pub enum SearchStopReason {
     /// A comparison was interrupted, as by Ctrl-C.
-    CutShort,
+    Interrupted,
     OutOfTime,
     Failed(anyhow::Error),
 }
@@ -269,7 +269,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
         }
         let metric = self.choose_metric(record);
         if is_cut_short && record.assessment.compared().next().is_none() {
-            return Err(SearchStopReason::CutShort);
+            return Err(SearchStopReason::Interrupted);
         }
         let metric = metric.map_err(SearchStopReason::Failed)?;
         let has_metric = |side: SideId| {
@@ -361,7 +361,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
                 tracing::info!("following `{}`; --metric picks another row", metric.name);
             }
             self.metric = Some(metric.name.clone());
-            self.search.alignment_flag = record.plan().alignment_flag.clone();
+            self.search.alignment_flag = record.plan().function_alignment_flag.clone();
             self.search.tracked_metric = Some(TrackedMetric {
                 name: metric.name.clone(),
                 unit: metric.unit.clone(),

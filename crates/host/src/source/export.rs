@@ -30,7 +30,7 @@ pub struct ExportedTree {
     pub lfs_pointers: Vec<PathBuf>,
     /// The folders that were given a `.git`: the tree and its submodules. Empty if no history was
     /// asked for.
-    pub checkouts: Vec<PathBuf>,
+    pub folders_given_dot_git: Vec<PathBuf>,
 }
 
 /// Writes the tree of one repository or submodule to disk, and finds its submodules' repositories.
@@ -48,7 +48,7 @@ struct TreeExporter<'a> {
     /// The tags to write into the exported tree's `.git`, or `None` if it gets no `.git`.
     tags: Option<TagTargets>,
     /// The path of the object folder that holds the working tree's snapshot, if one was taken.
-    snapshot_objects: Option<&'a str>,
+    snapshot_objects_path: Option<&'a str>,
     /// How many submodules deep this repository is.
     submodule_depth: usize,
 }
@@ -60,7 +60,7 @@ impl GitSource {
         let url = &self.url.clone().unwrap_or(UserText::public(&self.address));
         let snapshot_objects = self.snapshot_objects();
         let exporter = TreeExporter {
-            snapshot_objects: snapshot_objects.as_deref(),
+            snapshot_objects_path: snapshot_objects.as_deref(),
             objects: &self.all_objects()?,
             url,
             top_level_url: url,
@@ -134,7 +134,7 @@ impl TreeExporter<'_> {
         if let Some(tags) = &self.tags {
             MinimalGitHistory::of(self.objects, commit, tags.clone())?
                 .write(self.objects, target)?;
-            exported.checkouts.push(target.to_owned());
+            exported.folders_given_dot_git.push(target.to_owned());
         }
         Ok(())
     }
@@ -186,7 +186,7 @@ impl TreeExporter<'_> {
             .as_ref()
             .and_then(|it| Repository::open(it).ok())
             .filter(|it| {
-                self.snapshot_objects.is_none_or(|objects| {
+                self.snapshot_objects_path.is_none_or(|objects| {
                     it.odb()
                         .and_then(|database| database.add_disk_alternate(objects))
                         .is_ok()
@@ -225,7 +225,7 @@ impl TreeExporter<'_> {
             checkout: checkout.as_deref(),
             user_repository: self.user_repository,
             tags: self.tags.as_ref().map(|_| tags_of(&objects)),
-            snapshot_objects: self.snapshot_objects,
+            snapshot_objects_path: self.snapshot_objects_path,
             submodule_depth: self.submodule_depth + 1,
         }
         .export(commit, target, exported)

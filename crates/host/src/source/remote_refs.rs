@@ -16,7 +16,7 @@ pub(super) struct RemoteRef {
     /// The remote's name and URL, or `None` if the remote is `origin`.
     other_remote: Option<(String, UserText)>,
     /// The full names that the ref may have at the remote. At most one of them exists there.
-    names: Vec<String>,
+    possible_names: Vec<String>,
     kind: LocalCopyKind,
 }
 
@@ -42,9 +42,9 @@ impl RemoteRef {
         let full = reference.name().ok().filter(|_| !local.is_bare())?;
         let pull_request_refs =
             |name| mirror::pull_request_number(name).map(|it| mirror::pull_refs(it).to_vec());
-        let at_origin = |names, kind| RemoteRef {
+        let at_origin = |possible_names, kind| RemoteRef {
             other_remote: None,
-            names,
+            possible_names,
             kind,
         };
         if reference.is_branch() {
@@ -61,14 +61,14 @@ impl RemoteRef {
         };
         let (remote, branch) = tracking.split_once('/')?;
         let url = fetch_url(local, remote).map(|url| UserText::new(&url));
-        let mut names = vec![format!("refs/heads/{branch}")];
-        names.extend(pull_request_refs(branch).into_iter().flatten());
+        let mut possible_names = vec![format!("refs/heads/{branch}")];
+        possible_names.extend(pull_request_refs(branch).into_iter().flatten());
         Some(RemoteRef {
             other_remote: match remote {
                 "origin" => None,
                 _ => Some((remote.to_owned(), url?)),
             },
-            names,
+            possible_names,
             kind: if typed == found {
                 LocalCopyKind::TrackingBranch
             } else {
@@ -102,7 +102,10 @@ impl GitSource {
             .other_remote
             .as_ref()
             .map_or("origin", |(name, _)| name);
-        match mirror.remote.look_up(&mirror.repository, &remote_ref.names) {
+        match mirror
+            .remote
+            .look_up(&mirror.repository, &remote_ref.possible_names)
+        {
             Ok(Some(current)) if current != copy => {}
             Ok(Some(_)) => return Ok(copy),
             Ok(None) if remote_ref.kind == LocalCopyKind::BranchNamedLikePullRequest => {
@@ -120,7 +123,7 @@ impl GitSource {
         }
         let current = {
             let _lock = mirror.lock()?;
-            mirror.fetch_first_of(&remote_ref.names)?
+            mirror.fetch_first_of(&remote_ref.possible_names)?
         };
         let Some(current) = current else {
             bail!("`{typed}` has just gone from the {remote}; give its new name")

@@ -34,7 +34,7 @@ pub struct MetricGuess {
     pub reading_count: usize,
     /// The smallest and largest values of the first metric, if they are far apart but would still
     /// be combined into one result.
-    pub wide_range: Option<(f64, f64)>,
+    pub min_max_if_far_apart: Option<(f64, f64)>,
 }
 
 pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
@@ -56,16 +56,18 @@ pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
         };
         lines_read.extend(readings.iter().map(|reading| reading.line_index));
         match best {
-            None if group.score >= MIN_RESULT_SCORE => {
+            None if group.main_result_score >= MIN_RESULT_SCORE => {
                 best = Some(group);
                 guess.reading_count = group.readings.len();
-                guess.wide_range = wide_range(group, &metric, transcript);
+                guess.min_max_if_far_apart = wide_range(group, &metric, transcript);
                 guess.metrics.push(metric);
                 guess
                     .metrics
                     .extend(other_speeds_on_line(group, &groups, transcript));
             }
-            Some(best) if group.score + CLOSE_SCORE_GAP < best.score => break,
+            Some(best) if group.main_result_score + CLOSE_SCORE_GAP < best.main_result_score => {
+                break;
+            }
             _ => guess.alternatives.push(metric),
         }
     }
@@ -103,8 +105,8 @@ fn other_speeds_on_line(
                 .readings
                 .iter()
                 .any(|best_reading| best_reading.line_index == other_reading.line_index)
-            && other_reading.ordinal != reading.ordinal
-            && other.score >= best.score
+            && other_reading.same_kind_index_in_line != reading.same_kind_index_in_line
+            && other.main_result_score >= best.main_result_score
     };
     // Stop at a value in brackets, as in `22.9GiB/s (24.6GB/s)`. It repeats the previous value in
     // another unit, and anything after it is detail.
@@ -120,7 +122,7 @@ fn other_speeds_on_line(
             name: Some(format!(
                 "{}-{}",
                 metric.name.as_deref()?,
-                other.last().ordinal + 1
+                other.last().same_kind_index_in_line + 1
             )),
             ..metric
         })
@@ -138,17 +140,22 @@ fn find_metric<'g>(
     let group_readings: Vec<&FoundReading> = group.readings.iter().collect();
     let is_a_row = |other: &&ReadingGroup| {
         other.has_same_layout_as(group)
-            && (other.score >= MIN_RESULT_SCORE || other.readings.len() == group_readings.len())
+            && (other.main_result_score >= MIN_RESULT_SCORE
+                || other.readings.len() == group_readings.len())
     };
     let mut rows: Vec<&ReadingGroup> = groups.iter().filter(is_a_row).collect();
     let has_a_summary = |row: &&ReadingGroup| rows.iter().any(|other| other.summarises(row));
-    if rows.iter().filter(|row| !row.is_summary).all(has_a_summary) {
-        rows.retain(|row| row.is_summary);
+    if rows
+        .iter()
+        .filter(|row| !row.is_total_or_average)
+        .all(has_a_summary)
+    {
+        rows.retain(|row| row.is_total_or_average);
     }
     // One or two lines with words such as `mean` or `total` are summaries. More than that are
     // probably ordinary rows of a list that happen to have such names.
-    let summaries = rows.iter().filter(|row| row.is_summary).count();
-    let is_real_summary = group.is_summary && summaries <= 2;
+    let summaries = rows.iter().filter(|row| row.is_total_or_average).count();
+    let is_real_summary = group.is_total_or_average && summaries <= 2;
     let is_a_list =
         !is_real_summary && (rows.len() > 1 || differ_in_a_setting(&group_readings, transcript));
     let rows: Vec<&FoundReading> = rows.iter().flat_map(|row| &row.readings).collect();
@@ -198,7 +205,7 @@ fn basic_metric(
         ),
         pattern: Some(pattern),
         section: if let UnitPosition::InHeading(column) = &reading.unit_position {
-            Some(column.section.clone())
+            Some(column.heading_pattern.clone())
         } else {
             None
         },

@@ -90,7 +90,7 @@ fn skipping_patterns(reading: &FoundReading) -> Vec<String> {
             format!(r"(?:.*?\d\s*{unit_pattern}){{{count}}}")
         }
     };
-    (0..reading.ordinal + 3)
+    (0..reading.same_kind_index_in_line + 3)
         .map(|count| format!(r"{}.*?\b{}", skipped(count), value_pattern(reading)))
         .collect()
 }
@@ -183,7 +183,9 @@ pub fn for_rows(reading: &FoundReading, labels: &[&str]) -> Vec<String> {
                     .map(|rest| format!("{prefix}{name}{rest}")),
             );
         }
-        if !matches!(reading.unit_position, UnitPosition::InLabel(_)) && reading.ordinal == 0 {
+        if !matches!(reading.unit_position, UnitPosition::InLabel(_))
+            && reading.same_kind_index_in_line == 0
+        {
             patterns.insert(
                 if prefix == r"^\W*" { 0 } else { patterns.len() },
                 name_then_value,

@@ -12,8 +12,8 @@ use indexmap::IndexMap;
 /// The score says how likely it is to be the program's main result.
 pub struct ReadingGroup {
     pub readings: Vec<FoundReading>,
-    pub score: i32,
-    pub is_summary: bool,
+    pub main_result_score: i32,
+    pub is_total_or_average: bool,
 }
 
 /// A speed or time that scores below this is more likely to be a setting or a detail than the
@@ -26,7 +26,7 @@ pub fn grouping_key(reading: &FoundReading) -> (String, QuantityKind, usize) {
     (
         stems(reading.text_before()),
         reading.kind.clone(),
-        reading.ordinal,
+        reading.same_kind_index_in_line,
     )
 }
 
@@ -76,7 +76,7 @@ pub fn ranked_groups(lines: &[String], was_stopped: bool) -> Vec<ReadingGroup> {
             reading.value_range.start as i64
         };
         (
-            -it.score,
+            -it.main_result_score,
             std::cmp::Reverse(reading.line_index),
             position_in_line,
         )
@@ -158,14 +158,14 @@ impl ReadingGroup {
             (is_a_setting, -5),
             (is_about_errors, -20),
         ];
-        let score = points
+        let main_result_score = points
             .into_iter()
             .filter(|(holds, _)| *holds)
             .map(|(_, points)| points)
             .sum();
         ReadingGroup {
-            score,
-            is_summary: is_total || is_average,
+            main_result_score,
+            is_total_or_average: is_total || is_average,
             readings,
         }
     }
@@ -177,19 +177,22 @@ impl ReadingGroup {
     /// Returns whether this group is a summary of `row`, as `average of gzip` is of `gzip`.
     pub fn summarises(&self, row: &ReadingGroup) -> bool {
         let words = stems(row.last().text_before());
-        self.is_summary && !words.is_empty() && stems(self.last().text_before()).contains(&words)
+        self.is_total_or_average
+            && !words.is_empty()
+            && stems(self.last().text_before()).contains(&words)
     }
 
     /// Returns whether the two groups' lines differ only in their leading words, as the rows of one
     /// list do.
     pub fn has_same_layout_as(&self, other: &ReadingGroup) -> bool {
         let layout = |reading: &FoundReading| match &reading.unit_position {
-            UnitPosition::InHeading(column) => column.section.clone(),
+            UnitPosition::InHeading(column) => column.heading_pattern.clone(),
             UnitPosition::InLabel(unit) => stems(&reading.masked_line[unit.start..]),
             _ => stems(&reading.masked_line[reading.value_range.start..]),
         };
         let (one, other) = (self.last(), other.last());
-        (&one.kind, one.ordinal) == (&other.kind, other.ordinal) && layout(one) == layout(other)
+        (&one.kind, one.same_kind_index_in_line) == (&other.kind, other.same_kind_index_in_line)
+            && layout(one) == layout(other)
     }
 }
 
@@ -218,7 +221,7 @@ mod tests {
         assert_eq!(order(output, false), [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
         let is_a_result = ranked(output, false)
             .into_iter()
-            .map(|it| it.score >= MIN_RESULT_SCORE);
+            .map(|it| it.main_result_score >= MIN_RESULT_SCORE);
         assert_eq!(
             Vec::from_iter(is_a_result),
             [true, true, true, true, true, false, false]
@@ -257,7 +260,7 @@ mod tests {
     fn a_time_just_over_the_configured_duration_is_not_a_result() {
         let is_a_result = |took| {
             let groups = ranked(&format!("running for 10s\ntook {took}s"), false);
-            groups[0].score >= MIN_RESULT_SCORE
+            groups[0].main_result_score >= MIN_RESULT_SCORE
         };
         assert_eq!([9.7, 10.2, 11.5].map(is_a_result), [true, false, true]);
     }

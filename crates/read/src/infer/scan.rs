@@ -41,7 +41,7 @@ pub struct FoundReading {
     /// replaced by `BLANK`. Byte offsets are the same as in the original line.
     pub masked_line: String,
     /// The number of readings with the same kind of unit that come before this one in its line.
-    pub ordinal: usize,
+    pub same_kind_index_in_line: usize,
 }
 
 /// Where a number's unit is written in a program's output, relative to the number.
@@ -133,7 +133,7 @@ impl SpeedAndTimeScanner {
                 PrintedNumber::parse(&line[value.clone()], DecimalMark::Point)
                 && !is_part_of_compound_time
             {
-                let ordinal = readings
+                let same_kind_index_in_line = readings
                     .iter()
                     .filter(|earlier| earlier.kind == kind)
                     .count();
@@ -144,7 +144,7 @@ impl SpeedAndTimeScanner {
                     kind,
                     unit_position,
                     masked_line: masked_line.clone(),
-                    ordinal,
+                    same_kind_index_in_line,
                 });
             }
         }

@@ -26,7 +26,7 @@ pub struct TableHeading {
 pub struct TableColumn {
     pub title: String,
     /// A regular expression that matches the table's heading and captures this column's unit.
-    pub section: String,
+    pub heading_pattern: String,
     is_csv: bool,
     /// The number of consecutive numeric cells just before the value, not counting the row's label.
     pub numbers_before: usize,
@@ -100,7 +100,7 @@ impl TableHeading {
             {
                 let column = TableColumn {
                     title: self.line[self.cells[column].clone()].to_owned(),
-                    section: self.section_pattern(column),
+                    heading_pattern: self.section_pattern(column),
                     is_csv: self.is_csv,
                     numbers_before: row[1..index].iter().rev().take_while(is_a_number).count(),
                     cells_after,
@@ -238,7 +238,11 @@ mod tests {
             )
         };
         assert_eq!(
-            captured(&column.section, "name size   time (us) MB/s", "unit"),
+            captured(
+                &column.heading_pattern,
+                "name size   time (us) MB/s",
+                "unit"
+            ),
             Some("us")
         );
         let row = column.pattern("copy", column.numbers_before);

@@ -25,9 +25,9 @@ pub struct RawReading<'a> {
 #[derive(Debug, Clone, Copy)]
 pub enum ReadingLabel<'a> {
     /// The text before the number, or the whole line if the number comes first.
-    Text(&'a str),
+    SurroundingText(&'a str),
     /// The JSON value that contains the number.
-    Json(&'a Value),
+    EnclosingJson(&'a Value),
 }
 
 impl ReadingLabel<'_> {
@@ -35,8 +35,8 @@ impl ReadingLabel<'_> {
     /// the ones likely to identify a benchmark.
     pub fn text(self) -> String {
         match self {
-            ReadingLabel::Text(text) => text.to_owned(),
-            ReadingLabel::Json(element) => {
+            ReadingLabel::SurroundingText(text) => text.to_owned(),
+            ReadingLabel::EnclosingJson(element) => {
                 let fields = |object| Value::as_object(object).into_iter().flatten();
                 let nested = ["params", "parameters"]
                     .into_iter()

@@ -16,7 +16,7 @@ use regex::CaptureLocations;
 #[derive(Debug)]
 pub struct ParsedReading<'a> {
     /// The name of the row. It is empty unless the metric captures names.
-    pub row: &'a str,
+    pub row_name: &'a str,
     /// The number, or `None` if the program printed a placeholder such as `nan`.
     pub number: Option<PrintedNumber>,
     pub unit: &'a str,
@@ -30,7 +30,7 @@ pub struct ReadingExtractor<'r> {
     source: &'r ValueSource,
     scanner: LineScanner<'r>,
     /// Whether the output is currently between the recipe's `from` and `until` lines.
-    is_in_range: bool,
+    is_between_from_and_until: bool,
     parser: ReadingParser,
 }
 
@@ -97,7 +97,7 @@ impl<'r> ReadingExtractor<'r> {
         ReadingExtractor {
             source,
             scanner,
-            is_in_range: source.from.is_none(),
+            is_between_from_and_until: source.from.is_none(),
             parser,
         }
     }
@@ -113,14 +113,14 @@ impl<'r> ReadingExtractor<'r> {
                 .as_ref()
                 .is_some_and(|pattern| pattern.is_match(line))
         };
-        self.is_in_range =
-            is_match(&self.source.from) || (self.is_in_range && !is_match(&self.source.until));
+        self.is_between_from_and_until = is_match(&self.source.from)
+            || (self.is_between_from_and_until && !is_match(&self.source.until));
         if let Some(section) = &self.source.section
             && section.is_match(line)
         {
             self.parser.enter_section(section.captures(line))?;
         }
-        if !self.is_in_range {
+        if !self.is_between_from_and_until {
             return Ok(());
         }
         let mut convert = |raw: RawReading| self.parser.parse(raw, &mut emit);
@@ -237,7 +237,7 @@ impl PatternScanner<'_> {
                     name: text(self.name_group).trim(),
                     value: &line[start..end],
                     unit,
-                    label: ReadingLabel::Text(if starts_line { line } else { before }),
+                    label: ReadingLabel::SurroundingText(if starts_line { line } else { before }),
                     not_run: None,
                 })?;
             }
@@ -273,7 +273,7 @@ impl ReadingParser {
         emit: &mut impl FnMut(&ParsedReading) -> Result<(), String>,
     ) -> Result<(), String> {
         let joined;
-        let row = match (self.section.as_str(), raw.name) {
+        let row_name = match (self.section.as_str(), raw.name) {
             ("", row) | (row, "") => row,
             (section, name) => {
                 joined = format!("{section}/{name}");
@@ -281,7 +281,7 @@ impl ReadingParser {
             }
         };
         let reading = ParsedReading {
-            row,
+            row_name,
             number: None,
             unit: "",
             label: raw.label,

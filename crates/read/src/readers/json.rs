@@ -23,7 +23,7 @@ pub struct JsonPathScanner {
 #[derive(Clone, Copy)]
 struct JsonCursor<'a> {
     /// The row's name: the names of the elements that each `*` matched, joined by slashes.
-    name: &'a str,
+    row_name: &'a str,
     /// The element that the last `*` matched, or the whole document before any `*`.
     element: &'a Value,
     /// The unit that a sibling field gives for the value, or an empty string.
@@ -66,7 +66,7 @@ impl JsonPathScanner {
                 &element,
                 &self.path,
                 JsonCursor {
-                    name: "",
+                    row_name: "",
                     element: &element,
                     unit: "",
                 },
@@ -92,10 +92,10 @@ impl JsonPathScanner {
                 return Ok(());
             }
             return emit(RawReading {
-                name: cursor.name,
+                name: cursor.row_name,
                 value: &as_text(value),
                 unit: if value.is_number() { cursor.unit } else { "" },
-                label: ReadingLabel::Json(cursor.element),
+                label: ReadingLabel::EnclosingJson(cursor.element),
                 not_run: cursor.element.as_object().and_then(harness::not_run_status),
             });
         };
@@ -129,16 +129,16 @@ impl JsonPathScanner {
                 .as_ref()
                 .and_then(|field| element.get(field))
                 .map_or(key, as_text);
-            let name = if cursor.name.is_empty() {
+            let name = if cursor.row_name.is_empty() {
                 segment
             } else {
-                format!("{}/{segment}", cursor.name)
+                format!("{}/{segment}", cursor.row_name)
             };
             self.walk(
                 element,
                 rest,
                 JsonCursor {
-                    name: &name,
+                    row_name: &name,
                     element,
                     unit: "",
                 },

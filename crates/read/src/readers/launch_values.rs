@@ -81,7 +81,7 @@ pub struct NamedSample {
     /// aliases, the two are treated as the same metric.
     pub aliases: Vec<String>,
     /// The name to put in the benchmark harness's filter in order to run this row.
-    pub selector: Option<String>,
+    pub harness_filter_name: Option<String>,
     pub unit: String,
     /// Whether 0 is a valid value, as it is for a count.
     pub may_be_zero: bool,

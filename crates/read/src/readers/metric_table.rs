@@ -15,7 +15,7 @@ pub struct MetricTable {
     metrics: PerMetric<Metric>,
     /// For each metric, the name to put in its benchmark harness's filter, if the harness can run a
     /// subset of its rows.
-    pub selectors: PerMetric<Option<String>>,
+    pub harness_filter_names: PerMetric<Option<String>>,
     by_printed_name: HashMap<String, MetricId>,
     by_alias: HashMap<String, MetricId>,
     /// The redacted names already in use, which must stay distinct.
@@ -108,7 +108,8 @@ impl MetricTable {
             timer_source: named.clock,
             primary: named.primary,
         });
-        self.selectors.push(named.selector.clone());
+        self.harness_filter_names
+            .push(named.harness_filter_name.clone());
         self.by_printed_name.insert(named.name.clone(), id);
         self.by_alias
             .extend(named.aliases.iter().map(|alias| (alias.clone(), id)));

@@ -21,19 +21,19 @@ const MIN_VALUE_RATIO: f64 = 1.1;
 /// The last few lines of output that held no reading. They may be a heading that says which
 /// benchmark the next readings belong to.
 #[derive(Default)]
-pub struct HeadingLines {
+pub struct PossibleHeadingLines {
     /// The lines, the most recent first.
     lines: Rc<Vec<String>>,
     /// Whether a reading has followed these lines, so that the next such line starts a new heading.
-    has_ended: bool,
+    is_followed_by_reading: bool,
 }
 
-impl HeadingLines {
+impl PossibleHeadingLines {
     pub fn push(&mut self, line: &str) {
         if line.len() > MAX_LINE_LENGTH || line.trim().is_empty() {
             return;
         }
-        if std::mem::take(&mut self.has_ended) {
+        if std::mem::take(&mut self.is_followed_by_reading) {
             self.lines = Rc::default();
         }
         let lines = Rc::make_mut(&mut self.lines);
@@ -67,8 +67,14 @@ impl NameCollisionDetector {
         self.0.len() == MAX_READINGS
     }
 
-    pub fn push(&mut self, value: f64, label: &str, line: &str, heading: &mut HeadingLines) {
-        heading.has_ended = true;
+    pub fn push(
+        &mut self,
+        value: f64,
+        label: &str,
+        line: &str,
+        heading: &mut PossibleHeadingLines,
+    ) {
+        heading.is_followed_by_reading = true;
         self.0.push(LabelledReading {
             value,
             label: text::shorten(label, 2 * MAX_LINE_LENGTH),
@@ -334,8 +340,10 @@ mod tests {
     /// Whether `output` has a collision. Its lines are separated by `;`, and a reading is written
     /// as `label = value`.
     fn collides(output: &str, runs_until_stopped: bool) -> bool {
-        let (mut heading, mut detector) =
-            (HeadingLines::default(), NameCollisionDetector::default());
+        let (mut heading, mut detector) = (
+            PossibleHeadingLines::default(),
+            NameCollisionDetector::default(),
+        );
         for line in output.split(';') {
             match line.rsplit_once(" = ") {
                 Some((label, value)) => {

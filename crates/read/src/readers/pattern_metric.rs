@@ -6,7 +6,7 @@ use super::capture_context::ReadingLabel;
 use super::counts::MetricValueKind;
 use super::extract::{ParsedReading, ReadingExtractor};
 use super::launch_values::{LaunchValues, NamedSample};
-use super::name_collisions::HeadingLines;
+use super::name_collisions::PossibleHeadingLines;
 use super::reader::{MatchedReading, ReaderSetup};
 use super::series::{ReadingSeries, TimeSeries};
 use super::window::{MeasurementWindow, WindowMode};
@@ -28,7 +28,7 @@ pub struct PatternMetricReader<'r> {
     /// The readings of each row, keyed by the row's name.
     series: IndexMap<String, ReadingSeries>,
     not_run: IndexMap<String, RowNotRun>,
-    heading: HeadingLines,
+    heading: PossibleHeadingLines,
     /// Whether the last reading's row is still being checked for name collisions, which requires
     /// the lines above each reading.
     needs_headings: bool,
@@ -44,7 +44,7 @@ impl<'r> PatternMetricReader<'r> {
             extractor: rule.source().map(ReadingExtractor::new),
             series: IndexMap::new(),
             not_run: IndexMap::new(),
-            heading: HeadingLines::default(),
+            heading: PossibleHeadingLines::default(),
             needs_headings: true,
         }
     }
@@ -75,7 +75,7 @@ impl<'r> PatternMetricReader<'r> {
         };
         let mut matched = false;
         let outcome = extractor.read(line, |reading| {
-            if !self.rule.includes_row(reading.row) {
+            if !self.rule.includes_row(reading.row_name) {
                 return Ok(());
             }
             matched = true;
@@ -83,11 +83,11 @@ impl<'r> PatternMetricReader<'r> {
                 reading.not_run.filter(|_| self.not_run.len() < MAX_METRICS)
             {
                 let row = RowNotRun {
-                    name: self.rule.row_name(reading.row),
+                    name: self.rule.row_name(reading.row_name),
                     how,
                     reason: reason.to_owned(),
                 };
-                self.not_run.insert(reading.row.to_owned(), row);
+                self.not_run.insert(reading.row_name.to_owned(), row);
                 return Ok(());
             }
             if let Some(on_reading) = self.setup.on_reading {
@@ -108,7 +108,7 @@ impl<'r> PatternMetricReader<'r> {
                 .filter(|_| self.needs_headings && shows_progress)
             {
                 let label = reading.label.text();
-                let shown = if matches!(reading.label, ReadingLabel::Json(_)) {
+                let shown = if matches!(reading.label, ReadingLabel::EnclosingJson(_)) {
                     &label
                 } else {
                     line
@@ -142,7 +142,10 @@ impl<'r> PatternMetricReader<'r> {
         wall: Duration,
         values: &mut LaunchValues,
     ) -> Result<(), LaunchError> {
-        let is_timed_by_bench = matches!(self.rule.kind, MetricKind::Counter(_) | MetricKind::Wall);
+        let is_timed_by_bench = matches!(
+            self.rule.kind,
+            MetricKind::CounterRate(_) | MetricKind::Wall
+        );
         let common = NamedSample {
             better: self.rule.better,
             clock: if is_timed_by_bench {
@@ -262,10 +265,10 @@ fn series_for<'s>(
 ) -> Result<&'s mut ReadingSeries, String> {
     // This fast path skips comparing two empty strings, which is surprisingly slow. Most metrics
     // have a single row with no name.
-    if reading.row.is_empty() && by_row.first().is_some_and(|(row, _)| row.is_empty()) {
+    if reading.row_name.is_empty() && by_row.first().is_some_and(|(row, _)| row.is_empty()) {
         return Ok(&mut by_row[0]);
     }
-    if let Some(index) = by_row.get_index_of(reading.row) {
+    if let Some(index) = by_row.get_index_of(reading.row_name) {
         return Ok(&mut by_row[index]);
     }
     if by_row.len() == MAX_METRICS {
@@ -274,6 +277,6 @@ fn series_for<'s>(
         ));
     }
     Ok(by_row
-        .entry(reading.row.to_owned())
+        .entry(reading.row_name.to_owned())
         .or_insert(ReadingSeries::new(rule, reading.unit)))
 }

@@ -54,7 +54,7 @@ struct TimedReading {
     gap: Duration,
     value: f64,
     /// The rounding step of the printed number. It is relative to `value`, except for a counter.
-    step: f64,
+    rounding_step: f64,
 }
 
 /// Accumulates the numbers that a program prints for one row of a metric during one launch, and
@@ -102,8 +102,8 @@ impl ReadingSeries {
             reduce: rule.reduce.unwrap_or_default(),
             is_counter: rule.is_counter(),
             value_kind: match rule.kind {
-                MetricKind::Count(_) => MetricValueKind::Count,
-                MetricKind::Counter(_) => MetricValueKind::Measurement,
+                MetricKind::ExactCount(_) => MetricValueKind::Count,
+                MetricKind::CounterRate(_) => MetricValueKind::Measurement,
                 _ => MetricValueKind::infer(rule.title(), unit, rule.better),
             },
             ..ReadingSeries::default()
@@ -158,7 +158,7 @@ impl ReadingSeries {
             at,
             gap,
             value: number.value,
-            step: self.value_kind.relative_step(number),
+            rounding_step: self.value_kind.relative_step(number),
         };
         match &self.unit {
             None => {
@@ -190,7 +190,7 @@ impl ReadingSeries {
         if self.is_counter {
             return self.push_counter_value(
                 TimedReading {
-                    step: number.resolution,
+                    rounding_step: number.resolution,
                     ..reading
                 },
                 previous,
@@ -304,7 +304,7 @@ impl ReadingSeries {
         let only = self.latest?;
         Some(Sample {
             value: only.value,
-            step: only.step,
+            step: only.rounding_step,
             ..Sample::default()
         })
     }
@@ -325,21 +325,21 @@ impl ReadingSeries {
         }
         let mut sample = Sample {
             value: self.running_result.value,
-            step: self.running_result.step,
+            step: self.running_result.rounding_step,
             ..Sample::default()
         };
         if self.is_counter {
             let (growth, seconds) = self.counter.growth().filter(|(growth, _)| *growth > 0.0)?;
             sample.value = growth / seconds;
             // A whole count is exact; one such as 1.2M is rounded.
-            sample.step = if self.running_result.step > 1.0 {
-                self.running_result.step / growth
+            sample.step = if self.running_result.rounding_step > 1.0 {
+                self.running_result.rounding_step / growth
             } else {
                 0.0
             };
         } else if self.reduce == Reduction::Median {
             sample.value = stats::median(self.kept.iter().map(|reading| reading.value));
-            sample.step = stats::median(self.kept.iter().map(|reading| reading.step));
+            sample.step = stats::median(self.kept.iter().map(|reading| reading.rounding_step));
         }
         if matches!(self.reduce, Reduction::Median | Reduction::Mean)
             && self.value_kind != MetricValueKind::Count

@@ -37,7 +37,7 @@ impl Workload {
         };
         let recipe = recipe::parse(toml, origin, &known)?;
         Ok(Workload {
-            reader_kind: reader_kind_named(recipe.reader.as_deref()),
+            reader_kind: reader_kind_named(recipe.builtin_reader.as_deref()),
             recipe,
         })
     }
@@ -79,7 +79,7 @@ impl Workload {
                 );
                 ProgramDescription {
                     arguments: UserText::new(&command).to_string(),
-                    lines: Vec::new(),
+                    header_lines: Vec::new(),
                 }
             });
         if !plan.spec.schedule.is_fixed() {

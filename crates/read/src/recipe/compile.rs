@@ -55,18 +55,18 @@ pub fn compile(
     check_packages(&raw)?;
     let uses_seed = uses_seed(&raw);
     Ok(Recipe {
-        as_written: sanitise_for_record(serde_json::to_value(&raw).expect("plain data")),
+        redacted_json: sanitise_for_record(serde_json::to_value(&raw).expect("plain data")),
         name: raw.name,
-        reader: raw.workload,
-        detect: raw.detect,
+        builtin_reader: raw.workload,
+        identifying_files: raw.detect,
         vars: VarDefinitions(raw.vars),
         build: RecipeBuild {
             command: raw.build,
             folder: raw.build_dir.unwrap_or_default(),
             custom_build_advice: raw.needs_build,
             overlay: raw.overlay,
-            inputs: raw.inputs,
-            timer_files: raw.timer_files,
+            shared_input_paths: raw.inputs,
+            timing_code_globs: raw.timer_files,
         },
         run: RecipeRun {
             command: raw.run,
@@ -82,7 +82,7 @@ pub fn compile(
             gpu: raw.gpu,
             order: raw.order,
             is_staged: raw.staged.unwrap_or(false),
-            allows_concurrent_start: raw.side_by_side.unwrap_or(true),
+            allows_concurrent_cold_start: raw.side_by_side.unwrap_or(true),
             uses_seed,
             pinning: CpuPinning {
                 by_default: raw.pin,
@@ -102,7 +102,7 @@ pub fn compile(
         },
         metrics,
         image: raw.image,
-        sides: raw.side,
+        side_overrides: raw.side,
     })
 }
 

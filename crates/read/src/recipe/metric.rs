@@ -30,11 +30,11 @@ pub enum MetricKind {
     /// Measurements that the program prints, such as a speed or a time.
     Reading(ValueSource),
     /// Exact counts that the program prints. Unlike for other readings, 0 is a valid value.
-    Count(ValueSource),
+    ExactCount(ValueSource),
     /// Results printed by a benchmark framework for which bench has a built-in reader.
     Harness(HarnessSource),
     /// A growing count that the program prints, which bench times to get a rate.
-    Counter(ValueSource),
+    CounterRate(ValueSource),
     /// The wall-clock duration of the launch.
     Wall,
     /// The GPU time of one call of each kernel whose name matches, or of every kernel if there is
@@ -151,8 +151,8 @@ impl MetricRule {
     pub fn source(&self) -> Option<&ValueSource> {
         match &self.kind {
             MetricKind::Reading(source)
-            | MetricKind::Count(source)
-            | MetricKind::Counter(source) => Some(source),
+            | MetricKind::ExactCount(source)
+            | MetricKind::CounterRate(source) => Some(source),
             MetricKind::Harness(_) | MetricKind::Wall | MetricKind::Kernel(_) => None,
         }
     }
@@ -169,7 +169,7 @@ impl MetricRule {
     }
 
     pub fn is_counter(&self) -> bool {
-        matches!(self.kind, MetricKind::Counter(_))
+        matches!(self.kind, MetricKind::CounterRate(_))
     }
 }
 
@@ -195,7 +195,7 @@ pub fn compile(
             MetricKind::Reading(compile_value_source(raw, decimal, runs_until_stopped)?)
         }
         (None, RawMetricKind::Count) => {
-            MetricKind::Count(compile_value_source(raw, decimal, runs_until_stopped)?)
+            MetricKind::ExactCount(compile_value_source(raw, decimal, runs_until_stopped)?)
         }
         (None, RawMetricKind::Counter) => {
             let source = compile_value_source(raw, decimal, true)?;
@@ -204,7 +204,7 @@ pub fn compile(
                 ["reduce"],
                 "a counter gives one rate per launch; remove `reduce`"
             );
-            MetricKind::Counter(source)
+            MetricKind::CounterRate(source)
         }
     };
     for (key, is_given) in [

@@ -15,9 +15,9 @@ pub struct Recipe {
     pub name: Option<String>,
     /// The name of a built-in output reader for this particular program (the `workload` key).
     /// Without one, the output is read by the rules in `metrics` alone.
-    pub reader: Option<String>,
+    pub builtin_reader: Option<String>,
     /// The files by which a built-in recipe recognises a source tree as its program's.
-    pub detect: Vec<String>,
+    pub identifying_files: Vec<String>,
     pub vars: VarDefinitions,
     pub build: RecipeBuild,
     pub run: RecipeRun,
@@ -26,10 +26,10 @@ pub struct Recipe {
     pub metrics: Vec<MetricRule>,
     pub image: RecipeImage,
     /// The recipe as JSON, for saving in a record. Unset keys are left out and secrets are hidden.
-    pub as_written: serde_json::Value,
+    pub redacted_json: serde_json::Value,
     /// The `[side.KEY]` tables, which override commands for one side. The key is the side's letter
     /// or its revision.
-    pub(super) sides: IndexMap<String, SideCommands>,
+    pub(super) side_overrides: IndexMap<String, SideCommands>,
 }
 
 /// The part of a recipe that says how to build the program.
@@ -44,10 +44,10 @@ pub struct RecipeBuild {
     /// Files or folders that are copied over every side's source tree before it is built.
     pub overlay: Vec<String>,
     /// Files or folders from outside git, which are stored once and linked into every side.
-    pub inputs: Vec<String>,
+    pub shared_input_paths: Vec<String>,
     /// Globs for the source files that hold the program's timing code. If these differ between
     /// sides, the program's own timings cannot be compared.
-    pub timer_files: Vec<String>,
+    pub timing_code_globs: Vec<String>,
 }
 
 /// The part of a recipe that says how to launch the program.
@@ -71,7 +71,7 @@ pub struct RecipeRun {
     /// Whether launches are started together, each paused at its first GPU call until its turn.
     pub is_staged: bool,
     /// Whether sides with cold caches may make their first launches at the same time.
-    pub allows_concurrent_start: bool,
+    pub allows_concurrent_cold_start: bool,
     /// Whether a `run` command or an environment variable uses the built-in `{seed}` placeholder.
     pub uses_seed: bool,
 }
@@ -131,12 +131,12 @@ impl Recipe {
     }
 
     pub fn has_side_overrides(&self) -> bool {
-        !self.sides.is_empty()
+        !self.side_overrides.is_empty()
     }
 
     /// Returns whether the recipe has a `[side.KEY]` table whose key is `revision`.
     pub fn has_side_table(&self, revision: &str) -> bool {
-        self.sides.contains_key(revision)
+        self.side_overrides.contains_key(revision)
     }
 
     /// Returns the keys of the recipe's `[side.KEY]` tables that match none of `sides`.
@@ -146,7 +146,7 @@ impl Recipe {
                 .iter_enumerated()
                 .flat_map(|(id, side)| keys_for(id, side)),
         );
-        self.sides
+        self.side_overrides
             .keys()
             .filter(|key| !used.contains(key))
             .collect()
@@ -155,7 +155,7 @@ impl Recipe {
     fn side_commands(&self, id: SideId, side: &Side) -> Option<&SideCommands> {
         keys_for(id, side)
             .iter()
-            .find_map(|key| self.sides.get(key))
+            .find_map(|key| self.side_overrides.get(key))
     }
 
     pub fn build_command(&self, id: SideId, side: &Side) -> Option<&str> {

@@ -187,7 +187,7 @@ fn run_details(view: &RecordView) -> Markup {
     );
     let rental = machine.rental.map(|rental| {
         let share = rental
-            .share
+            .gpu_share
             .map(|share| format!(", {:.0}% of its GPUs", share * 100.0));
         format!(
             "machine {}{}, about ${:.2}",

@@ -14,14 +14,14 @@ const TICKS_PCT: [f64; 8] = [-1000.0, -100.0, -10.0, -1.0, 1.0, 10.0, 100.0, 100
 /// from it, so that one large change does not flatten the rest.
 struct IntervalPlotAxis {
     /// The size of change around which the scale turns from linear to logarithmic.
-    margin_pct: f64,
+    linear_range_pct: f64,
     /// The distance from the centre of the axis to either edge, in the units of `transform`.
     half_width: f64,
 }
 
 impl IntervalPlotAxis {
     fn transform(&self, pct: f64) -> f64 {
-        (pct / self.margin_pct).asinh()
+        (pct / self.linear_range_pct).asinh()
     }
 
     /// Returns the position of a change on the axis, as a percentage of the width from the left
@@ -71,7 +71,7 @@ fn sort_positions(
 pub fn render(overview: &MultiMetricOverview, margin_pct: f64, plot_index: usize) -> Markup {
     let results = &overview.ranked;
     let mut axis = IntervalPlotAxis {
-        margin_pct: margin_pct.max(0.1),
+        linear_range_pct: margin_pct.max(0.1),
         half_width: 1.0,
     };
     let ends = results

@@ -28,24 +28,24 @@ const RECEIVED_MARKER: &str = ".received";
 pub struct BuildSite {
     pub folder: PathBuf,
     /// Whether the folder's path, or a fragment of it, was found in the side's files.
-    pub is_embedded: bool,
+    pub path_occurs_in_built_files: bool,
 }
 
 impl BuildSite {
     /// Reads the build site recorded in the folder `side`. Returns `None` for a side that was not
     /// built, or was built where it now is.
     pub fn read(side: &Path) -> Option<BuildSite> {
-        let is_embedded = side.join(EMBEDDED).exists();
-        let path = std::fs::read(site_file(side, is_embedded)).ok()?;
+        let path_occurs_in_built_files = side.join(EMBEDDED).exists();
+        let path = std::fs::read(site_file(side, path_occurs_in_built_files)).ok()?;
         Some(BuildSite {
             folder: OsString::from_vec(path).into(),
-            is_embedded,
+            path_occurs_in_built_files,
         })
     }
 
     pub fn save(&self, side: &Path) -> Result<()> {
         folders::replace_file(
-            &site_file(side, self.is_embedded),
+            &site_file(side, self.path_occurs_in_built_files),
             self.folder.as_os_str().as_bytes(),
         )
     }
@@ -88,7 +88,9 @@ pub fn mark_as_received(root: &Path) -> Result<()> {
     for side in (0..bench_core::model::MAX_SIDES).map(SideId) {
         let site = BuildSite::read(&root.join(side_folder(side)));
         if let Some(site) = site.filter(|it| {
-            it.is_embedded && it.folder.is_dir() && !it.folder.join(SIDE_FOLDER).exists()
+            it.path_occurs_in_built_files
+                && it.folder.is_dir()
+                && !it.folder.join(SIDE_FOLDER).exists()
         }) {
             let _ = site.link_to_side(root, side);
         }
@@ -135,7 +137,7 @@ impl<'a> BuildSiteLocks<'a> {
         };
         let to_lock = sites
             .values()
-            .filter(|site| site.is_embedded && site.ensure_writable());
+            .filter(|site| site.path_occurs_in_built_files && site.ensure_writable());
         let mut locks = BTreeMap::new();
         for folder in BTreeSet::from_iter(to_lock.map(|site| &site.folder)) {
             locks.insert(folder.clone(), lock::folder(folder, interrupt).await?);
@@ -153,7 +155,7 @@ impl<'a> BuildSiteLocks<'a> {
         }
         // If the path was not found in the side's files, only a compressed file could embed it.
         // That is too rare to wait for the lock, so the site is linked only if it is free.
-        if !site.is_embedded
+        if !site.path_occurs_in_built_files
             && let Ok(lock) = File::open(&site.folder)
             && lock.try_lock().is_ok()
         {

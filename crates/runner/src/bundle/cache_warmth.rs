@@ -17,8 +17,8 @@ const FILE_NAME: &str = "launched";
 /// Tracks how warm each side's caches are, through a file in the side's folder that lists the
 /// settings it has been launched with.
 pub struct CacheWarmth<'a> {
-    root: &'a Path,
-    recorded: HashSet<(SideId, String)>,
+    bundle_root: &'a Path,
+    logged_launch_events: HashSet<(SideId, String)>,
 }
 
 fn log_entry(event: &str, settings: &Vars) -> String {
@@ -26,15 +26,15 @@ fn log_entry(event: &str, settings: &Vars) -> String {
 }
 
 impl<'a> CacheWarmth<'a> {
-    pub fn of(root: &'a Path) -> CacheWarmth<'a> {
+    pub fn of(bundle_root: &'a Path) -> CacheWarmth<'a> {
         CacheWarmth {
-            root,
-            recorded: HashSet::new(),
+            bundle_root,
+            logged_launch_events: HashSet::new(),
         }
     }
 
     fn path(&self, side: SideId) -> PathBuf {
-        self.root.join(side_folder(side)).join(FILE_NAME)
+        self.bundle_root.join(side_folder(side)).join(FILE_NAME)
     }
 
     /// Records that a launch is starting. Even a launch that is interrupted may already have filled
@@ -49,7 +49,7 @@ impl<'a> CacheWarmth<'a> {
 
     fn record(&mut self, side: SideId, event: &str, settings: &Vars) -> Result<()> {
         let line = log_entry(event, settings) + "\n";
-        if !self.recorded.insert((side, line.clone()))
+        if !self.logged_launch_events.insert((side, line.clone()))
             || self.read_entries(side).contains(line.trim_end())
         {
             return Ok(());

@@ -13,18 +13,19 @@ const DELIMITERS: [char; 14] = [
 /// tree.
 pub struct CheckoutPathMapper<'a> {
     /// The root of the user's checkout.
-    pub folder: &'a Path,
-    tree: PathBuf,
+    pub user_checkout: &'a Path,
+    side_tree: PathBuf,
 }
 
 impl<'a> CheckoutPathMapper<'a> {
     /// Returns `None` if `repository` is not a folder on this machine. `side` is the side's folder
     /// in the bundle.
     pub fn new(repository: &'a str, side: &Path) -> Option<CheckoutPathMapper<'a>> {
-        let folder = Some(Path::new(repository)).filter(|it| it.is_absolute() && it.is_dir())?;
+        let user_checkout =
+            Some(Path::new(repository)).filter(|it| it.is_absolute() && it.is_dir())?;
         Some(CheckoutPathMapper {
-            folder,
-            tree: side.join(TREE),
+            user_checkout,
+            side_tree: side.join(TREE),
         })
     }
 
@@ -33,11 +34,11 @@ impl<'a> CheckoutPathMapper<'a> {
     /// stays shared.
     pub fn counterpart(&self, path: &Path) -> Option<PathBuf> {
         let real = path.canonicalize().ok().filter(|_| path.is_absolute())?;
-        let git = common_git_folder(self.folder);
+        let git = common_git_folder(self.user_checkout);
         let is_checkout_root = |folder: &&Path| {
-            *folder == self.folder || (git.is_some() && common_git_folder(folder) == git)
+            *folder == self.user_checkout || (git.is_some() && common_git_folder(folder) == git)
         };
-        let in_side = self.tree.join(
+        let in_side = self.side_tree.join(
             real.strip_prefix(real.ancestors().find(is_checkout_root)?)
                 .ok()?,
         );
@@ -47,17 +48,17 @@ impl<'a> CheckoutPathMapper<'a> {
     /// Returns `text` with each path into the checkout replaced by the side's version, where the
     /// side's tree has one.
     pub fn redirect(&self, text: &str) -> String {
-        let root = self.folder.to_string_lossy();
+        let root = self.user_checkout.to_string_lossy();
         let mut pieces = text.split(&*root);
         let mut redirected = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
             let inside = piece.split(DELIMITERS).next().unwrap_or_default();
             let is_whole_path = (redirected.is_empty() || redirected.ends_with(DELIMITERS))
                 && (inside.is_empty() || inside.starts_with('/'));
-            let side_has_it =
-                !inside.contains("/..") && self.tree.join(inside.trim_start_matches('/')).exists();
+            let side_has_it = !inside.contains("/..")
+                && self.side_tree.join(inside.trim_start_matches('/')).exists();
             redirected += &if is_whole_path && side_has_it {
-                self.tree.to_string_lossy()
+                self.side_tree.to_string_lossy()
             } else {
                 root.clone()
             };

@@ -172,6 +172,9 @@ pub fn redirect_to_side(
         changes.push(("VIRTUAL_ENV".into(), Some(venv.into())));
     }
     changes.push(("SIDE_PHASE".into(), Some(phase.to_string().into())));
-    changes.push(("SIDE_CHECKOUT".into(), checkout.map(|it| it.folder.into())));
+    changes.push((
+        "SIDE_CHECKOUT".into(),
+        checkout.map(|it| it.user_checkout.into()),
+    ));
     Ok(())
 }

@@ -43,12 +43,12 @@ pub fn is_a_project(tree: &Path) -> bool {
 /// A listing of the user's installed Python packages, taken before a build. All sides share those
 /// packages, so the build must not change them.
 #[derive(Default)]
-pub struct SharedPackagesSnapshot {
+pub struct PythonPackagesSnapshot {
     folders: Vec<PathBuf>,
-    before: Vec<(PathBuf, Option<SystemTime>)>,
+    entries_before_build: Vec<(PathBuf, Option<SystemTime>)>,
 }
 
-impl SharedPackagesSnapshot {
+impl PythonPackagesSnapshot {
     /// Lists the packages' installation records, each with its modification time.
     fn listing(&self) -> Vec<(PathBuf, Option<SystemTime>)> {
         let entries = self
@@ -78,7 +78,7 @@ impl SharedPackagesSnapshot {
         if let Some((path, _)) = self
             .listing()
             .into_iter()
-            .find(|it| !self.before.contains(it))
+            .find(|it| !self.entries_before_build.contains(it))
         {
             bail!(
                 "the build installed {} into your environment, which the sides share; install that \
@@ -92,8 +92,8 @@ impl SharedPackagesSnapshot {
 
 /// Creates the side's venv, and returns a snapshot of the user's packages. If there is no Python,
 /// it creates nothing and the snapshot is empty.
-pub async fn make_venv(side: &Path) -> Result<SharedPackagesSnapshot> {
-    let mut snapshot = SharedPackagesSnapshot::default();
+pub async fn make_venv(side: &Path) -> Result<PythonPackagesSnapshot> {
+    let mut snapshot = PythonPackagesSnapshot::default();
     for name in ["python3", "python"] {
         let mut python = tokio::process::Command::new(name);
         python
@@ -118,7 +118,7 @@ pub async fn make_venv(side: &Path) -> Result<SharedPackagesSnapshot> {
             break;
         }
     }
-    snapshot.before = snapshot.listing();
+    snapshot.entries_before_build = snapshot.listing();
     Ok(snapshot)
 }
 

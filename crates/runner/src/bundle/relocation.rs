@@ -69,14 +69,14 @@ pub fn record_embedded_paths(site: &Path) -> Result<()> {
             files.push(relative.as_os_str().as_bytes().to_vec());
         }
     }
-    let is_embedded = !files.is_empty();
-    if is_embedded {
+    let path_occurs_in_built_files = !files.is_empty();
+    if path_occurs_in_built_files {
         write_list(&side, FILE_LIST, &files)?;
         write_list(&side, PATH_LIST, &[path.to_vec()])?;
     }
     BuildSite {
         folder: site.to_owned(),
-        is_embedded,
+        path_occurs_in_built_files,
     }
     .save(&side)
 }
@@ -101,9 +101,9 @@ pub fn relocate(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<Relo
     let mut all_fit = text::is_plain_path(root);
     for side in sides {
         let folder = root.join(side_folder(side));
-        if let Some(site) = BuildSite::read(&folder)
-            .filter(|site| site.is_embedded && !is_received(root) && site.ensure_writable())
-        {
+        if let Some(site) = BuildSite::read(&folder).filter(|site| {
+            site.path_occurs_in_built_files && !is_received(root) && site.ensure_writable()
+        }) {
             let as_built = site.folder.join(SIDE_FOLDER);
             replace_paths(&folder, as_built.as_os_str().as_bytes().to_vec())?;
         } else if let Some(old) = read_list(&folder, PATH_LIST)?.first() {

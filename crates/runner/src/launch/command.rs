@@ -42,7 +42,7 @@ pub fn resolve_command(
         environment,
         cpus: Vec::new(),
         terminal: run.terminal,
-        batch_stdout: workload.reader_kind.may_batch_stdout(),
+        reads_stdout_in_batches: workload.reader_kind.may_batch_stdout(),
     })
 }
 

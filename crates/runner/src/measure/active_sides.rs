@@ -124,14 +124,14 @@ impl<'a> ActiveSides<'a> {
             cell: self.cell,
             side,
             seed: session.plan().seed_of(round),
-            vars: &self.members[&side].vars,
+            cell_vars: &self.members[&side].vars,
             window_mode,
             purpose: if round == Round::BEFORE_THE_FIRST {
                 LaunchPurpose::Prime
             } else {
                 self.purpose
             },
-            rows: &self.row_filter,
+            row_filter: &self.row_filter,
         }
     }
 

@@ -14,7 +14,7 @@ pub struct AnswerChecker {
     /// The answers that all others must match, and the side that gave them.
     reference: Option<(SideId, Vec<CapturedAnswers>)>,
     /// The answers of candidates that ran before the baseline. They are checked once it has run.
-    unchecked: Vec<(SideId, Vec<CapturedAnswers>)>,
+    awaiting_baseline: Vec<(SideId, Vec<CapturedAnswers>)>,
 }
 
 /// The answers that one launch printed, with what is needed to compare them with other launches'.
@@ -57,13 +57,13 @@ impl AnswerChecker {
             };
         }
         if self.reference.is_none() && baseline_is_reference && side.is_candidate() {
-            self.unchecked.push((side, captured.to_vec()));
+            self.awaiting_baseline.push((side, captured.to_vec()));
             return Vec::new();
         }
         let (reference_side, reference) = self
             .reference
             .get_or_insert_with(|| (side, captured.to_vec()));
-        let earlier = std::mem::take(&mut self.unchecked);
+        let earlier = std::mem::take(&mut self.awaiting_baseline);
         let all = earlier
             .iter()
             .map(|(side, captured)| (*side, &captured[..]))

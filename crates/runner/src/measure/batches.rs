@@ -14,10 +14,10 @@ use std::time::Duration;
 #[derive(Default)]
 pub struct StagingBatches {
     /// The launches in the current batch whose turn has not come yet.
-    unused_turns: Vec<(SideId, Round)>,
+    waiting_launches: Vec<(SideId, Round)>,
     side_count: usize,
     /// How long the last batch took to start.
-    batch_startup: Duration,
+    last_batch_startup: Duration,
     /// The last batch's start-up time, divided by its number of launches.
     startup_per_launch: Duration,
 }
@@ -37,9 +37,10 @@ impl StagingBatches {
             return Ok(());
         }
         let (sides, round) = (active_sides.sides(), Round(*rounds.start()));
-        self.unused_turns.retain(|(side, _)| sides.contains(side));
+        self.waiting_launches
+            .retain(|(side, _)| sides.contains(side));
         let next = (remaining_sides[0], round);
-        if sides.contains(&next.0) && !self.unused_turns.contains(&next) {
+        if sides.contains(&next.0) && !self.waiting_launches.contains(&next) {
             let this_round = remaining_sides
                 .iter()
                 .filter(|side| sides.contains(side))
@@ -47,30 +48,30 @@ impl StagingBatches {
             let later_rounds = rounds
                 .skip(1)
                 .flat_map(|round| sides.iter().map(move |side| (*side, Round(round))));
-            self.unused_turns = this_round
+            self.waiting_launches = this_round
                 .chain(later_rounds)
                 .take(batch_size(session, sides.len()))
                 .collect();
             let spent_before = active_sides.spent;
-            active_sides.stage(session, &self.unused_turns).await?;
-            (self.side_count, self.batch_startup) =
+            active_sides.stage(session, &self.waiting_launches).await?;
+            (self.side_count, self.last_batch_startup) =
                 (sides.len(), active_sides.spent - spent_before);
-            self.startup_per_launch = self.batch_startup / self.unused_turns.len() as u32;
+            self.startup_per_launch = self.last_batch_startup / self.waiting_launches.len() as u32;
         }
-        self.unused_turns.retain(|turn| *turn != next);
+        self.waiting_launches.retain(|turn| *turn != next);
         Ok(())
     }
 
     /// Returns the start-up time already spent on launches whose turn has not come yet.
     pub fn prepaid_time(&self) -> Duration {
-        self.startup_per_launch * self.unused_turns.len() as u32
+        self.startup_per_launch * self.waiting_launches.len() as u32
     }
 
     /// Estimates how long the next round will take, given the average `round_time`. A round that
     /// needs a new batch pays for that batch's whole start-up.
     pub fn next_round_time(&self, round_time: Duration) -> Duration {
-        let startup = if self.unused_turns.len() < self.side_count {
-            self.batch_startup
+        let startup = if self.waiting_launches.len() < self.side_count {
+            self.last_batch_startup
         } else {
             Duration::ZERO
         };

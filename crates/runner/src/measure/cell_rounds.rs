@@ -11,7 +11,7 @@ use super::session::{MeasurementSession, RunInterrupted};
 use super::stopping::{self, CellProgress, MIN_ROUNDS, NeededMetrics, StopDecision, StoppingRule};
 use super::traced;
 use super::warmup::WarmupPlan;
-use bench_core::model::{CellEnding, CellId, MetricId, Round, RoundProgress, SideId, Vars};
+use bench_core::model::{CellEnding, CellId, MetricId, ProvisionalResult, Round, SideId, Vars};
 use std::time::Duration;
 
 /// The measurement of one cell in progress. It runs the cell's rounds one at a time, and decides
@@ -30,9 +30,9 @@ pub struct CellRounds<'a> {
 /// What came of running one round of a cell.
 pub enum RoundOutcome {
     /// The round ran, and gave these values of the first metric for the sides.
-    Values(Vec<(SideId, f64)>),
+    FirstMetricValues(Vec<(SideId, f64)>),
     /// The warm-up was lengthened, so all the cell's rounds so far are discarded.
-    Restarted,
+    AllRoundsDiscarded,
 }
 
 impl<'a> CellRounds<'a> {
@@ -134,9 +134,9 @@ impl<'a> CellRounds<'a> {
             self.stopping_rule = stopping::rule_for(session.plan());
             self.rounds = 0;
             self.spent_before_rounds = self.active_sides.spent;
-            return Ok(RoundOutcome::Restarted);
+            return Ok(RoundOutcome::AllRoundsDiscarded);
         }
-        Ok(RoundOutcome::Values(values))
+        Ok(RoundOutcome::FirstMetricValues(values))
     }
 
     /// Chooses which of a suite's rows the next round runs.
@@ -148,7 +148,9 @@ impl<'a> CellRounds<'a> {
         let progress = self.progress(session, time_left);
         self.active_sides.row_filter = match self.stopping_rule.needed_metrics(&progress) {
             NeededMetrics::All => Vec::new(),
-            NeededMetrics::Searched(metric) => narrowing::rows_to_run(session, &[metric].into()),
+            NeededMetrics::TrackedBySearch(metric) => {
+                narrowing::rows_to_run(session, &[metric].into())
+            }
             NeededMetrics::Undecided(undecided) => {
                 let rows = narrowing::rows_to_run(session, &undecided);
                 if self.active_sides.row_filter.is_empty() && !rows.is_empty() {
@@ -174,7 +176,7 @@ impl<'a> CellRounds<'a> {
             measurements: session.measurements(),
             candidates,
             rounds: self.rounds,
-            round_time: self.round_time(),
+            mean_round_time: self.round_time(),
             next_round_time: self.batches.next_round_time(self.round_time()),
             spent: self.active_sides.spent,
             time_left,
@@ -186,7 +188,7 @@ impl<'a> CellRounds<'a> {
         &self,
         session: &MeasurementSession<L>,
         time_left: Duration,
-    ) -> Option<RoundProgress> {
+    ) -> Option<ProvisionalResult> {
         self.stopping_rule
             .interim_result(&self.progress(session, time_left))
     }

@@ -27,17 +27,17 @@ pub struct ConsistencyChecker {
     reference_devices: Option<(SideId, IndexSet<String>)>,
     /// For each side's first launches: the seconds spent paused, and the logarithm of the first
     /// metric's value.
-    values_by_pause: BTreeMap<SideId, Vec<(f64, f64)>>,
+    pauses_and_log_values: BTreeMap<SideId, Vec<(f64, f64)>>,
     /// The metrics that stopped being reported for a while in the cell's first launch. That is
     /// taken as normal for the program, so later launches may do the same.
-    rows_allowed_to_stall: BTreeSet<String>,
+    metrics_allowed_to_stall: BTreeSet<String>,
     /// For each variant, the side that first reported a harness's conditions, such as its problem
     /// size or device, and those conditions. Variants are kept apart, because they may differ on
     /// purpose.
-    reference_conditions: BTreeMap<String, (SideId, BTreeSet<String>)>,
+    harness_conditions_by_variant: BTreeMap<String, (SideId, BTreeSet<String>)>,
     /// For each `warn_if_uneven` pattern, the first matching line and the sides that printed a
     /// match.
-    warning_lines: BTreeMap<usize, (String, BTreeSet<SideId>)>,
+    warn_if_uneven_matches: BTreeMap<usize, (String, BTreeSet<SideId>)>,
 }
 
 impl ConsistencyChecker {
@@ -52,7 +52,7 @@ impl ConsistencyChecker {
         let matches = &result.output_to_compare;
         for (pattern, line) in &matches.warn_if_uneven_lines {
             let (_, sides) = self
-                .warning_lines
+                .warn_if_uneven_matches
                 .entry(*pattern)
                 .or_insert_with(|| (line.clone(), BTreeSet::new()));
             sides.insert(side);
@@ -79,7 +79,7 @@ impl ConsistencyChecker {
         side: SideId,
         result: &LaunchResult,
     ) -> Result<(), LaunchError> {
-        let values = self.values_by_pause.entry(side).or_default();
+        let values = self.pauses_and_log_values.entry(side).or_default();
         let Some((pause, first)) = result.paused_for.zip(result.values.samples.first()) else {
             return Ok(());
         };
@@ -90,8 +90,10 @@ impl ConsistencyChecker {
             pause.as_secs_f64(),
             stats::log_allowing_zero(first.sample.value),
         ));
-        let change = stats::drift(&Vec::from_iter(self.values_by_pause.values().cloned()));
-        let launches: usize = self.values_by_pause.values().map(Vec::len).sum();
+        let change = stats::drift(&Vec::from_iter(
+            self.pauses_and_log_values.values().cloned(),
+        ));
+        let launches: usize = self.pauses_and_log_values.values().map(Vec::len).sum();
         if launches > 4 && change.is_some_and(|change| change.abs() > MAX_CHANGE_WITH_PAUSE.ln()) {
             return Err(LaunchError::wrong_output(format!(
                 "gives a `{}` that follows the time for which it was held, so its timer seems to start \
@@ -115,7 +117,7 @@ impl ConsistencyChecker {
             return Ok(());
         }
         let (first_side, first) = self
-            .reference_conditions
+            .harness_conditions_by_variant
             .entry(variant.to_string())
             .or_insert_with(|| (side, actual.clone()));
         // Only keys that both launches report are compared, since another version of the harness
@@ -141,8 +143,8 @@ impl ConsistencyChecker {
                 continue;
             };
             if self.reference_devices.is_none() {
-                self.rows_allowed_to_stall.insert(row.name.clone());
-            } else if !self.rows_allowed_to_stall.contains(&row.name) {
+                self.metrics_allowed_to_stall.insert(row.name.clone());
+            } else if !self.metrics_allowed_to_stall.contains(&row.name) {
                 let (name, silence) = (&row.name, text::duration(silence));
                 return Err(LaunchError::failed(format!(
                     "stalled: no usable reading of `{name}` for {silence}, while its other output went on"
@@ -155,7 +157,7 @@ impl ConsistencyChecker {
     /// Returns a warning for each `warn_if_uneven` pattern that only some of `sides` printed.
     pub fn uneven_line_warnings(&self, sides: &[SideId]) -> Vec<Finding> {
         let uneven = self
-            .warning_lines
+            .warn_if_uneven_matches
             .values()
             .filter(|(_, matching_sides)| sides.iter().any(|side| !matching_sides.contains(side)));
         uneven

@@ -16,11 +16,11 @@ pub struct LaunchRequest<'a> {
     pub side: SideId,
     pub seed: u32,
     /// The cell's variables, which override those of the whole run.
-    pub vars: &'a Vars,
+    pub cell_vars: &'a Vars,
     pub window_mode: WindowMode,
     pub purpose: LaunchPurpose,
     /// The names of the harness's benchmarks to run. If this is empty, all of them run.
-    pub rows: &'a [String],
+    pub row_filter: &'a [String],
 }
 
 /// The outcome of a request to run a side's `verify` command, when that did not fail.

@@ -22,7 +22,7 @@ pub fn plan(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> R
     let vars = workload.resolve_vars(&manifest.vars.clone().with(&spec.vars))?;
     let default_precision_pct = workload.reader_kind.default_precision_pct(&vars);
     let arguments = manifest
-        .arguments
+        .rebuild_arguments
         .iter()
         .cloned()
         .chain(words::options::redacted_arguments(spec));
@@ -32,8 +32,8 @@ pub fn plan(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> R
             name: manifest.name.clone(),
             repository: manifest.repository.clone(),
             recipe_origin: manifest.recipe_origin.clone(),
-            recipe: workload.recipe.as_written.clone(),
-            reader: workload.recipe.reader.clone(),
+            recipe: workload.recipe.redacted_json.clone(),
+            reader: workload.recipe.builtin_reader.clone(),
             result_line_style: workload.reader_kind.result_line_style(),
             timer_advice: workload.reader_kind.timer_advice().map(String::from),
         },

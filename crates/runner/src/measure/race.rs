@@ -10,7 +10,7 @@ use super::stopping::{StopDecision, is_a_checkpoint};
 use bench_core::model::{
     CellEnding, CellId, DEFAULT_MAX_TIME, Measurements, PerSide, RunEvent, SideId,
 };
-use bench_core::stats::{self, SweepStandings};
+use bench_core::stats::{self, SweepScoresByRound};
 use std::time::Duration;
 
 /// Runs one round of each cell in turn, until every cell has finished or has been dropped for being
@@ -37,7 +37,7 @@ impl<'a> CellRace<'a> {
     pub async fn run(
         mut self,
         session: &mut MeasurementSession<'_, impl Launcher>,
-        standings: &mut PerSide<SweepStandings>,
+        standings: &mut PerSide<SweepScoresByRound>,
     ) -> Result<Vec<CellRounds<'a>>, RunInterrupted> {
         let mut finished = Vec::new();
         let mut random = order::seeded_rng(session.plan(), None);
@@ -98,7 +98,7 @@ impl<'a> CellRace<'a> {
     async fn run_round(
         &mut self,
         session: &mut MeasurementSession<'_, impl Launcher>,
-        standings: &mut PerSide<SweepStandings>,
+        standings: &mut PerSide<SweepScoresByRound>,
     ) -> Result<(), RunInterrupted> {
         self.rounds += 1;
         let time_left = self.time_left(session.launcher.now());
@@ -108,8 +108,12 @@ impl<'a> CellRace<'a> {
                 .run_round(session, time_left(cell_rounds))
                 .await?
             {
-                RoundOutcome::Restarted => standings.iter_mut().for_each(|it| it.remove(cell)),
-                RoundOutcome::Values(values) if session.plan().cells[cell].is_swept() => {
+                RoundOutcome::AllRoundsDiscarded => {
+                    standings.iter_mut().for_each(|it| it.remove(cell))
+                }
+                RoundOutcome::FirstMetricValues(values)
+                    if session.plan().cells[cell].is_swept() =>
+                {
                     for (side, value) in values {
                         standings[side].push(
                             cell,
@@ -118,7 +122,7 @@ impl<'a> CellRace<'a> {
                         );
                     }
                 }
-                RoundOutcome::Values(_) => {}
+                RoundOutcome::FirstMetricValues(_) => {}
             }
         }
         Ok(())
@@ -129,7 +133,7 @@ impl<'a> CellRace<'a> {
     fn drop_losing_cells(
         &mut self,
         session: &mut MeasurementSession<impl Launcher>,
-        standings: &PerSide<SweepStandings>,
+        standings: &PerSide<SweepScoresByRound>,
     ) {
         let measurements = session.measurements();
         let behind: PerSide<_> = standings

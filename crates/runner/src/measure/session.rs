@@ -63,7 +63,7 @@ impl<'a, L> MeasurementSession<'a, L> {
     /// Returns, for each metric, the name by which its harness can be told to run it, if there is
     /// one.
     pub fn selectors(&self) -> &PerMetric<Option<String>> {
-        &self.metrics.selectors
+        &self.metrics.harness_filter_names
     }
 
     pub fn change(&mut self, update: MeasurementUpdate) {

@@ -194,7 +194,7 @@ fn read_back(recipe: &str, transcript: &CommandTranscript) -> Result<String> {
 }
 
 fn warn_if_uncertain(guess: &MetricGuess) {
-    if let Some((min, max)) = guess.wide_range {
+    if let Some((min, max)) = guess.min_max_if_far_apart {
         tracing::warn!(
             "not sure that its {} readings, from {min} to {max}, are of one thing; their median is taken. \
              If they are of different cases, run one case, or capture its `name` in the pattern",

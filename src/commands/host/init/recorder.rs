@@ -29,16 +29,16 @@ pub struct OutputRecorder {
     scanner: SpeedAndTimeScanner,
     /// How many times each speed has been printed, by label, kind of unit and position in the line.
     /// Counting stops when one of them reaches `MIN_ENDLESS_REPORTS`.
-    report_counts: HashMap<(String, QuantityKind, usize), usize>,
+    speed_line_counts: HashMap<(String, QuantityKind, usize), usize>,
     /// Whether the same speed line has been printed at least `MIN_ENDLESS_REPORTS` times.
-    keeps_reporting: bool,
+    repeats_a_speed_line: bool,
     /// Matches the lines with which the known benchmark harnesses start their output.
     harness_openings: RegexSet,
     /// Whether the output shows that the command is a known benchmark harness.
     pub is_a_harness: bool,
     /// Whether the last speed line that was counted also had a percentage done or an ETA, which
     /// suggests that the program will end by itself.
-    shows_progress: bool,
+    prints_percent_or_eta: bool,
     live_line: TerminalStatusLine,
     timeout: Duration,
 }
@@ -49,14 +49,14 @@ impl OutputRecorder {
             lines: Vec::new(),
             bytes: 0,
             scanner: SpeedAndTimeScanner::default(),
-            report_counts: HashMap::new(),
-            keeps_reporting: false,
+            speed_line_counts: HashMap::new(),
+            repeats_a_speed_line: false,
             harness_openings: RegexSet::new(
                 HARNESSES.iter().map(|harness| harness.opening_pattern),
             )
             .expect("the harnesses' patterns are valid"),
             is_a_harness: false,
-            shows_progress: false,
+            prints_percent_or_eta: false,
             live_line: TerminalStatusLine::default(),
             timeout,
         }
@@ -75,24 +75,28 @@ impl OutputHandler for OutputRecorder {
         self.live_line.set(&text::sanitise_line(line));
         self.bytes += line.len() + size_of::<String>();
         self.is_a_harness |= self.harness_openings.is_match(line);
-        if !self.keeps_reporting {
+        if !self.repeats_a_speed_line {
             for reading in self
                 .scanner
                 .scan_line(self.lines.len(), line)
                 .iter()
                 .filter(|reading| reading.kind.is_speed)
             {
-                let count = self.report_counts.entry(grouping_key(reading)).or_default();
+                let count = self
+                    .speed_line_counts
+                    .entry(grouping_key(reading))
+                    .or_default();
                 *count += 1;
-                self.keeps_reporting |= *count >= MIN_ENDLESS_REPORTS;
-                self.shows_progress = shows_progress(line);
+                self.repeats_a_speed_line |= *count >= MIN_ENDLESS_REPORTS;
+                self.prints_percent_or_eta = shows_progress(line);
             }
         }
         self.lines.push(line.to_owned());
     }
 
     fn wants_stop(&mut self, now: Duration) -> bool {
-        let is_endless = self.keeps_reporting && !self.is_a_harness && !self.shows_progress;
+        let is_endless =
+            self.repeats_a_speed_line && !self.is_a_harness && !self.prints_percent_or_eta;
         now > self.timeout || self.is_full() || (now > ENDLESS_AFTER && is_endless)
     }
 }

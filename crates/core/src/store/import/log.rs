@@ -56,10 +56,10 @@ pub fn from_log(text: &str) -> ImportedLog {
         || (intact == 0 && lost_results::detected_in_log(&lines, located.len()));
     for (_, record) in &mut located {
         let measurements = &mut record.measurements;
-        measurements.lacks_results |= lacks_results;
+        measurements.is_from_incomplete_log |= lacks_results;
         // A failure already shows that results are missing, and already keeps the gate from
         // passing.
-        if measurements.lacks_results && measurements.failures.is_empty() {
+        if measurements.is_from_incomplete_log && measurements.failures.is_empty() {
             measurements.findings.push(Finding::ResultsLost);
         }
     }
@@ -80,7 +80,7 @@ fn packed_records(lines: &[&str], problems: &mut Vec<String>) -> Vec<(usize, Rec
     for (line_index, line) in lines.iter().enumerate() {
         if let Some(chunk) = RecordChunk::find(line) {
             let (_, chunks) = by_checksum
-                .entry(chunk.checksum)
+                .entry(chunk.record_checksum)
                 .or_insert((line_index, RecordChunks::default()));
             chunks.add(chunk);
         }

@@ -39,8 +39,8 @@ pub fn detected_in_log(lines: &[&str], runs: usize) -> bool {
         && (evidence.headline_results == 0 || evidence.lost_block_start);
     evidence.reports_missing_result
         || evidence.intervals_shown > evidence.headline_results
-        || evidence.grid_entries > evidence.swept_results
-        || evidence.headers > runs
+        || evidence.sweep_grid_entries > evidence.swept_results
+        || evidence.run_headers > runs
         || evidence.machines_claimed > evidence.machines.len()
         || may_lack_cells
 }
@@ -50,17 +50,17 @@ pub fn detected_in_log(lines: &[&str], runs: usize) -> bool {
 #[derive(Default)]
 struct LostResultEvidence {
     /// Whether the current line is inside a human-readable result block.
-    is_in_block: bool,
+    is_in_result_block: bool,
     /// Whether a result block's closing line appeared without its opening line.
     lost_block_start: bool,
     /// Whether the log shows a failed or partial run, or has a truncated result line.
     reports_missing_result: bool,
     /// The number of run headers, of which each run prints one.
-    headers: usize,
+    run_headers: usize,
     /// The number of `95% interval:` lines. Each should have a matching result line.
     intervals_shown: usize,
     /// The number of results shown in the grids of sweeps.
-    grid_entries: usize,
+    sweep_grid_entries: usize,
     /// The number of result lines for a sweep's best cell or for a run that is not a sweep.
     headline_results: usize,
     /// The number of result lines for a sweep's cells, other than the best cell.
@@ -82,27 +82,27 @@ impl LostResultEvidence {
             return self.add_result_line(fields);
         }
         if line.contains(BLOCK_TITLE) {
-            self.is_in_block = true;
+            self.is_in_result_block = true;
         } else if line.contains(BLOCK_END) {
-            self.lost_block_start |= !self.is_in_block;
-            self.is_in_block = false;
+            self.lost_block_start |= !self.is_in_result_block;
+            self.is_in_result_block = false;
         } else if line.contains("95% interval: ") {
             self.intervals_shown += 1;
         } else if line.contains("order:    A B") {
-            self.headers += 1;
+            self.run_headers += 1;
         } else if line.contains("BENCH_FAILED exit=") {
             self.reports_missing_result = true;
-        } else if self.is_in_block && !line.contains("bench: ") {
+        } else if self.is_in_result_block && !line.contains("bench: ") {
             self.reports_missing_result |=
                 SIGNS_OF_NO_RESULT.iter().any(|sign| line.contains(sign));
             if line.contains('=') && !line.contains(": ") {
-                self.grid_entries += GRID_ENTRY.find_iter(line).count();
+                self.sweep_grid_entries += GRID_ENTRY.find_iter(line).count();
             }
         }
     }
 
     fn add_result_line(&mut self, mut fields: ResultLineFields) {
-        self.is_in_block = false;
+        self.is_in_result_block = false;
         if !fields.contains_key("b") {
             // The lines of profanity2's shell scripts end at `delta_pct`. Any other line without a
             // `b` field was truncated.

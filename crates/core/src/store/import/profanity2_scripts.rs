@@ -130,7 +130,7 @@ impl Profanity2ScriptResult {
         Plan {
             id: text::digest(format!("{:?} {:?}", self.samples, self.sides)),
             started: String::new(),
-            has_completeness_fields: false,
+            result_lines_carry_counts: false,
             ordering: None,
             program: Program {
                 name: name.unwrap_or(program_name::UNKNOWN).to_owned(),
@@ -166,7 +166,7 @@ impl Profanity2ScriptResult {
         measurements.completion = RunCompletion::Finished;
         // A block without its closing `BENCH_RESULT` line may be the remains of a larger block that
         // bench printed.
-        measurements.lacks_results = stated_mode.is_none();
+        measurements.is_from_incomplete_log = stated_mode.is_none();
         measurements
             .cells
             .iter_mut()

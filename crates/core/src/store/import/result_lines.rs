@@ -26,8 +26,8 @@ struct LoggedRun<'a> {
     first_line: usize,
     program_name: &'a str,
     /// The log lines just above the result lines, which hold the human-readable result block.
-    block: &'a [&'a str],
-    lines: Vec<ResultLineFields>,
+    human_readable_block: &'a [&'a str],
+    result_lines: Vec<ResultLineFields>,
 }
 
 /// Parses a `BENCH_RESULT` line that bench printed. The lines of profanity2's shell scripts have
@@ -80,7 +80,7 @@ fn continues_run(run: &LoggedRun, fields: &ResultLineFields) -> bool {
         let (number, count) = fields.get("part")?.split_once('/')?;
         Some((count.parse::<usize>().ok()?, number.parse::<usize>().ok()?))
     };
-    match (run.lines.last().and_then(part), part(fields)) {
+    match (run.result_lines.last().and_then(part), part(fields)) {
         (Some((count, earlier)), Some((same_count, later))) => {
             count == same_count && earlier < later
         }
@@ -110,24 +110,24 @@ fn group_into_runs<'a>(lines: &'a [&'a str], known: &BTreeSet<String>) -> Vec<Lo
             let has_same_machine_and_baseline = |run: &LoggedRun| {
                 ["machine", "a"]
                     .iter()
-                    .all(|key| run.lines[0].get(*key) == fields.get(*key))
+                    .all(|key| run.result_lines[0].get(*key) == fields.get(*key))
             };
             match runs.last_mut() {
                 Some(run) if has_same_machine_and_baseline(run) && continues_run(run, &fields) => {
-                    run.lines.push(fields)
+                    run.result_lines.push(fields)
                 }
                 Some(run)
                     if has_same_machine_and_baseline(run)
                         && follows_a_result
                         && !fields.contains_key("part") =>
                 {
-                    run.lines.push(fields)
+                    run.result_lines.push(fields)
                 }
                 _ => runs.push(LoggedRun {
                     first_line,
                     program_name: name,
-                    block: &lines[block_start..first_line],
-                    lines: vec![fields],
+                    human_readable_block: &lines[block_start..first_line],
+                    result_lines: vec![fields],
                 }),
             }
         }
@@ -144,19 +144,23 @@ fn field_or_empty<'a>(fields: &'a ResultLineFields, name: &str) -> &'a str {
 }
 
 fn record(run: &LoggedRun) -> Option<Record> {
-    let first = &run.lines[0];
+    let first = &run.result_lines[0];
     let mut cells = IndexSet::new();
-    if run.block.iter().any(|line| line.contains("not reached")) {
+    if run
+        .human_readable_block
+        .iter()
+        .any(|line| line.contains("not reached"))
+    {
         cells.insert(NOT_REACHED);
     }
     cells.extend(
-        run.lines
+        run.result_lines
             .iter()
             .map(|fields| field_or_empty(fields, "cell")),
     );
 
     let mut measurements = Measurements::new(Plan {
-        id: text::digest(format!("{:?}", run.lines)),
+        id: text::digest(format!("{:?}", run.result_lines)),
         bench_version: env!("CARGO_PKG_VERSION").to_owned(),
         program: Program {
             name: run.program_name.to_owned(),
@@ -170,12 +174,12 @@ fn record(run: &LoggedRun) -> Option<Record> {
         sides: vec![side(field_or_empty(first, "a"))].into(),
         cells: cells.iter().map(|name| cell(name)).collect(),
         vars: Vars::from_iter([("mode", UserText::public(field_or_empty(first, "mode")))]),
-        has_completeness_fields: COMPLETENESS_FIELDS
+        result_lines_carry_counts: COMPLETENESS_FIELDS
             .iter()
             .any(|name| first.contains_key(*name)),
         ..Plan::default()
     });
-    measurements.lacks_results = lost_results::detected_in_run(&run.lines);
+    measurements.is_from_incomplete_log = lost_results::detected_in_run(&run.result_lines);
     measurements.completion = RunCompletion::Finished;
     measurements.machine.name = field_or_empty(first, "machine").to_owned();
     for (name, state) in cells.iter().zip(&mut measurements.cells) {
@@ -193,7 +197,7 @@ fn record(run: &LoggedRun) -> Option<Record> {
     let mut metrics: IndexMap<&str, Metric> = IndexMap::new();
     let mut rows = Vec::new();
     // Read the lines backwards, since the first candidate's primary metric is printed last.
-    for fields in run.lines.iter().rev() {
+    for fields in run.result_lines.iter().rev() {
         let comparison = comparison(fields)?;
         let name = fields.get("metric").map_or("speed", String::as_str);
         let new = metric(name, fields, &comparison, metrics.is_empty());
@@ -213,7 +217,7 @@ fn record(run: &LoggedRun) -> Option<Record> {
     measurements.metrics = metrics.into_values().collect();
     // A side that failed has no result line, and must not pass a gate by its absence.
     for (_, message) in run
-        .block
+        .human_readable_block
         .iter()
         .filter_map(|line| line.split_once("failed: "))
     {

@@ -144,7 +144,7 @@ impl BuildPlan {
         text::digest(format!(
             "{} {:?} {script:?} {folder:?} {}",
             self.builds[side].commit,
-            self.builds[side].version_fingerprint,
+            self.builds[side].git_describe_fingerprint,
             self.extras.fingerprint(self.builds[side].commit)
         ))
     }

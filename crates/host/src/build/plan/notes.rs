@@ -53,7 +53,7 @@ pub(super) fn on_unused_keys(
             key: text::sanitise_line(key),
         });
     }
-    'patterns: for pattern in &recipe.build.timer_files {
+    'patterns: for pattern in &recipe.build.timing_code_globs {
         let patterns = std::slice::from_ref(pattern);
         for build in builds {
             if !source.files_matching(build.commit, patterns)?.is_empty() {

@@ -31,7 +31,7 @@ pub(super) struct SideBuild {
     pub script: Option<UserText>,
     /// If the side is built, a string that changes whenever `git describe` might give its build
     /// another version.
-    pub version_fingerprint: Option<String>,
+    pub git_describe_fingerprint: Option<String>,
     /// The names of the variables that the build command uses.
     used_vars: Vec<String>,
     /// The secrets in the side's variables and in its build command.
@@ -60,7 +60,7 @@ impl SideBuildPlanner<'_> {
         commits: &PerSide<Oid>,
         manifest: &mut BundleManifest,
     ) -> Result<PerSide<SideBuild>> {
-        let timer_files = &self.workload.recipe.build.timer_files;
+        let timer_files = &self.workload.recipe.build.timing_code_globs;
         let mut builds = PerSide::new();
         for (id, side) in manifest.sides.iter_mut_enumerated() {
             let build = self.plan_one(id, side, commits[id])?;
@@ -75,7 +75,7 @@ impl SideBuildPlanner<'_> {
             .iter()
             .flat_map(|build: &SideBuild| build.used_vars.clone())
             .collect();
-        manifest.arguments = self.reproducing_arguments(&manifest.sides);
+        manifest.rebuild_arguments = self.reproducing_arguments(&manifest.sides);
         Ok(builds)
     }
 
@@ -108,7 +108,7 @@ impl SideBuildPlanner<'_> {
         let secrets = values.secrets().into_iter().chain(in_script).collect();
         Ok(SideBuild {
             commit,
-            version_fingerprint: version_fingerprint.transpose()?,
+            git_describe_fingerprint: version_fingerprint.transpose()?,
             script,
             used_vars,
             secrets,
@@ -120,7 +120,7 @@ impl SideBuildPlanner<'_> {
     fn build_template(&self, id: SideId, side: &Side, commit: Oid) -> Result<Option<UserText>> {
         let (recipe, request) = (&self.workload.recipe, self.request);
         let from_recipe = recipe.build_command(id, side).map(UserText::new);
-        if let Some(template) = request.build.clone().or(from_recipe) {
+        if let Some(template) = request.build_command.clone().or(from_recipe) {
             return Ok((!template.expose().trim().is_empty()).then_some(template));
         }
         for (file, build) in DEFAULT_BUILD_COMMANDS {
@@ -173,7 +173,7 @@ impl SideBuildPlanner<'_> {
         if let Some(recipe) = &request.recipe {
             add_option("--recipe", recipe);
         }
-        if let Some(build) = &request.build {
+        if let Some(build) = &request.build_command {
             add_option("--build", build.shown());
         }
         for overlay in &request.overlays {

@@ -2,7 +2,7 @@
 //! that Cargo need not compile them again. Cargo trusts timestamps, so a library is copied only if
 //! its sources are known to be unchanged.
 
-use super::path_rewriter::EntryPathRewriter;
+use super::path_rewriter::StorePathRewriter;
 use super::related::RelatedBuilds;
 use crate::build::store::{BUILT_SIDE_FOLDER, BuildReceipt};
 use anyhow::{Context, Result, ensure};
@@ -140,7 +140,7 @@ impl CargoUnit {
 pub struct CargoReuse<'a> {
     from: &'a Path,
     to: &'a Path,
-    rewriter: EntryPathRewriter,
+    rewriter: StorePathRewriter,
     /// The files of the stored build that contain its path, and so must be rewritten when copied.
     files_with_old_path: HashSet<PathBuf>,
     old_digests: SourceDigests,
@@ -206,7 +206,7 @@ impl CargoReuse<'_> {
         script: &str,
     ) -> Result<CargoReuse<'a>> {
         let rewriter =
-            EntryPathRewriter::between(from, to).context("it has another kind of name")?;
+            StorePathRewriter::between(from, to).context("it has another kind of name")?;
         let files_with_old_path =
             relocation::files_embedding_build_path(&from.join(BUILT_SIDE_FOLDER))?
                 .into_iter()

@@ -30,7 +30,7 @@ pub struct CompilerInvocation<'a> {
     is_nvcc: bool,
     arguments: &'a [String],
     /// The arguments without those that choose the outputs, for running only the preprocessor.
-    input_arguments: Vec<&'a str>,
+    arguments_without_outputs: Vec<&'a str>,
     /// The files that the call writes: the object file, and the dependency file for make if one is
     /// asked for.
     pub outputs: Vec<PathBuf>,
@@ -63,7 +63,7 @@ impl<'a> CompilerInvocation<'a> {
         if !regex!(r"(^|-)(g?cc|[gc]\+\+|clang(\+\+)?|nvcc)(-[\d.]+)?$").is_match(name) {
             return None;
         }
-        let (mut input_arguments, mut sources) = (Vec::new(), Vec::new());
+        let (mut arguments_without_outputs, mut sources) = (Vec::new(), Vec::new());
         let (mut compiles, mut wants_dep_file, mut object, mut dep_file) =
             (false, false, None, None);
         let mut remaining = arguments.iter().map(String::as_str);
@@ -72,7 +72,7 @@ impl<'a> CompilerInvocation<'a> {
                 "-c" | "--compile" => compiles = true,
                 "-dc" | "--device-c" => {
                     compiles = true;
-                    input_arguments.push("-rdc=true");
+                    arguments_without_outputs.push("-rdc=true");
                 }
                 "-MD" | "-MMD" => wants_dep_file = true,
                 "-MP" => {}
@@ -81,7 +81,9 @@ impl<'a> CompilerInvocation<'a> {
                 "-o" => object = Some(remaining.next()?),
                 _ if argument.starts_with("-MF") => dep_file = Some(&argument[3..]),
                 _ if argument.starts_with("-MT") || argument.starts_with("-MQ") => {}
-                "--options-file" | "-optf" => input_arguments.extend([argument, remaining.next()?]),
+                "--options-file" | "-optf" => {
+                    arguments_without_outputs.extend([argument, remaining.next()?])
+                }
                 _ if regex!(r"^-(o|M|-output|-generate-(nonsystem-)?dep)").is_match(argument)
                     || is_uncacheable_option(argument) =>
                 {
@@ -92,13 +94,13 @@ impl<'a> CompilerInvocation<'a> {
                     if argument == "-x" && !["c", "c++", "cu"].contains(&value) {
                         return None;
                     }
-                    input_arguments.extend([argument, value]);
+                    arguments_without_outputs.extend([argument, value]);
                 }
                 _ => {
                     if regex!(r"^[^-].*\.(c|C|cc|cpp|cxx|c\+\+|cu)$").is_match(argument) {
                         sources.push(argument);
                     }
-                    input_arguments.push(argument);
+                    arguments_without_outputs.push(argument);
                 }
             }
         }
@@ -131,7 +133,7 @@ impl<'a> CompilerInvocation<'a> {
             compiler,
             is_nvcc,
             arguments,
-            input_arguments,
+            arguments_without_outputs,
             outputs: [object].into_iter().chain(dep_file).collect(),
         })
     }
@@ -142,7 +144,7 @@ impl<'a> CompilerInvocation<'a> {
     pub fn key(&self, entry: &Path) -> Option<ObjectCacheKey> {
         let mut hasher = ObjectKeyHasher {
             state: Sha256::new(),
-            entry_name: path_rewriter::entry_name(entry),
+            store_entry_name: path_rewriter::entry_name(entry),
         };
         let program = self
             .compiler
@@ -191,7 +193,7 @@ impl<'a> CompilerInvocation<'a> {
         };
         // Hash the files that options name, such as a sanitiser's ignore list.
         let options = self
-            .input_arguments
+            .arguments_without_outputs
             .iter()
             .filter(|it| it.starts_with('-') && !it.starts_with("-D"));
         for file in options
@@ -233,7 +235,7 @@ impl<'a> CompilerInvocation<'a> {
     fn run_with_option(&self, option: &str) -> Option<Vec<u8>> {
         let mut command = Command::new(&self.compiler);
         let output = command
-            .args(&self.input_arguments)
+            .args(&self.arguments_without_outputs)
             .arg(option)
             .stdin(Stdio::null())
             .output()
@@ -277,7 +279,7 @@ impl<'a> CompilerInvocation<'a> {
                 } else {
                     hasher.add_without_entry_name(line)
                 }
-            } else if uses_lto || memmem::find(line, hasher.entry_name).is_none() {
+            } else if uses_lto || memmem::find(line, hasher.store_entry_name).is_none() {
                 hasher.add(line);
             } else {
                 // The entry's name may differ only in `__FILE__` strings, which every assertion
@@ -339,7 +341,7 @@ fn may_embed_files(code: &[u8]) -> bool {
 struct ObjectKeyHasher<'a> {
     state: Sha256,
     /// The folder name of the store entry that is being built.
-    entry_name: &'a [u8],
+    store_entry_name: &'a [u8],
 }
 
 impl ObjectKeyHasher<'_> {
@@ -350,7 +352,11 @@ impl ObjectKeyHasher<'_> {
 
     fn add_without_entry_name(&mut self, bytes: &[u8]) {
         let mut bytes = bytes.to_vec();
-        path_rewriter::replace(&mut bytes, self.entry_name, &vec![0; self.entry_name.len()]);
+        path_rewriter::replace(
+            &mut bytes,
+            self.store_entry_name,
+            &vec![0; self.store_entry_name.len()],
+        );
         self.add(bytes);
     }
 }

@@ -3,7 +3,7 @@
 //! and its output is saved for later builds.
 
 use super::invocation::{CompilerInvocation, ObjectCacheKey};
-use super::path_rewriter::EntryPathRewriter;
+use super::path_rewriter::StorePathRewriter;
 use super::related::RelatedBuilds;
 use std::ffi::OsString;
 use std::io::Write;
@@ -138,7 +138,7 @@ fn restore_outputs(
     if !stored.is_dir() {
         return None;
     }
-    let rewriter = EntryPathRewriter::between(other, current)?;
+    let rewriter = StorePathRewriter::between(other, current)?;
     for (number, output) in invocation.outputs.iter().enumerate() {
         let bytes =
             rewriter.apply_to_an_object(std::fs::read(stored.join(number.to_string())).ok()?)?;

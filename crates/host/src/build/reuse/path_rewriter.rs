@@ -26,18 +26,18 @@ pub fn replace(bytes: &mut [u8], old: &[u8], new: &[u8]) {
 
 /// Replaces one store entry's folder name with another's in compiled files, and detects when that
 /// cannot be done completely.
-pub struct EntryPathRewriter {
+pub struct StorePathRewriter {
     old: Vec<u8>,
     new: Vec<u8>,
     /// Matches any fragment of the old name that is long enough to identify it.
     old_name_fragment: Regex,
 }
 
-impl EntryPathRewriter {
-    pub fn between(old: &Path, new: &Path) -> Option<EntryPathRewriter> {
+impl StorePathRewriter {
+    pub fn between(old: &Path, new: &Path) -> Option<StorePathRewriter> {
         let (old, new) = (entry_name(old).to_vec(), entry_name(new).to_vec());
         let old_name_fragment = relocation::fragment_regex(&old).ok()?;
-        (old.len() == new.len()).then_some(EntryPathRewriter {
+        (old.len() == new.len()).then_some(StorePathRewriter {
             old,
             new,
             old_name_fragment,
@@ -82,7 +82,7 @@ mod tests {
     #[test]
     fn a_name_is_replaced_whole_or_the_file_is_refused() {
         let rewriter =
-            EntryPathRewriter::between("/0123456789ab".as_ref(), "/cccccccccccc".as_ref()).unwrap();
+            StorePathRewriter::between("/0123456789ab".as_ref(), "/cccccccccccc".as_ref()).unwrap();
         let apply = |text: &str| rewriter.apply_to_an_object(text.into());
         assert_eq!(apply("/0123456789ab/x"), Some(b"/cccccccccccc/x".to_vec()));
         assert_eq!(apply("/0123456789__ab/x"), None);

@@ -6,8 +6,8 @@ use super::job::KubernetesJob;
 use super::manifest::CONTAINER;
 use super::pod_state::PodState;
 use crate::places::job_name::JobName;
-use crate::places::place::{LogStream, Place, PlaceError, PlaceEvent};
-use crate::places::runner_log::{self, LogState};
+use crate::places::place::{LogStream, RemoteRun, RemoteRunError, RemoteRunEvent};
+use crate::places::runner_log::{self, RemoteRunState};
 use crate::places::shell::ShellTransport;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
@@ -91,7 +91,7 @@ impl KubernetesImageJob {
 
     /// Returns the next log line that has not been seen before, or `None` once the stream has ended
     /// or gone silent.
-    async fn next_unseen_line(&mut self) -> Option<PlaceEvent> {
+    async fn next_unseen_line(&mut self) -> Option<RemoteRunEvent> {
         while let Ok(Some(Ok(stamped))) = timeout(IDLE_TIMEOUT, self.lines.as_mut()?.next()).await {
             let line = stamped
                 .split_once(' ')
@@ -106,14 +106,14 @@ impl KubernetesImageJob {
                 } else {
                     LogStream::Stdout
                 };
-                return Some(PlaceEvent::Output(stream, line));
+                return Some(RemoteRunEvent::Output(stream, line));
             }
         }
         self.lines = None;
         None
     }
 
-    async fn wait_for_event(&mut self) -> Result<PlaceEvent> {
+    async fn wait_for_event(&mut self) -> Result<RemoteRunEvent> {
         loop {
             if let Some(event) = self.next_unseen_line().await {
                 return Ok(event);
@@ -122,9 +122,9 @@ impl KubernetesImageJob {
                 bail!("{cause}");
             }
             if runner_log::has_complete_record(&self.log)
-                && !matches!(runner_log::parse_log(&self.log), LogState::Running)
+                && !matches!(runner_log::parse_log(&self.log), RemoteRunState::Running)
             {
-                return Ok(PlaceEvent::Ended);
+                return Ok(RemoteRunEvent::Ended);
             }
             let mut delay = self.job.queue.poll_interval();
             if self.last_line_at.is_some() {
@@ -133,7 +133,7 @@ impl KubernetesImageJob {
             sleep(delay).await;
             match self.job.poll().await? {
                 PodState::Waiting(why) | PodState::Stuck { cause: why, .. } => {
-                    return Ok(PlaceEvent::Waiting(why));
+                    return Ok(RemoteRunEvent::Waiting(why));
                 }
                 PodState::Ended(cause) => self.end_reason = Some(cause),
                 PodState::Running => {}
@@ -144,12 +144,12 @@ impl KubernetesImageJob {
 }
 
 #[async_trait(?Send)]
-impl Place for KubernetesImageJob {
+impl RemoteRun for KubernetesImageJob {
     fn name(&self) -> String {
         self.name.clone()
     }
 
-    async fn start(&mut self, _: &Interrupt) -> Result<(), PlaceError> {
+    async fn start(&mut self, _: &Interrupt) -> Result<(), RemoteRunError> {
         Ok(self.job.submit(&JobName::generate()).await?)
     }
 
@@ -157,7 +157,7 @@ impl Place for KubernetesImageJob {
         Some(self.job.request.result_timeout())
     }
 
-    async fn next_event(&mut self) -> Result<PlaceEvent, PlaceError> {
+    async fn next_event(&mut self) -> Result<RemoteRunEvent, RemoteRunError> {
         Ok(self.wait_for_event().await?)
     }
 
@@ -172,7 +172,7 @@ impl Place for KubernetesImageJob {
         Some(self.log.clone())
     }
 
-    fn finalise_record(&self, record: &mut Record) -> Result<(), PlaceError> {
+    fn finalise_record(&self, record: &mut Record) -> Result<(), RemoteRunError> {
         record.measurements.findings.extend(self.job.findings());
         Ok(())
     }

@@ -36,7 +36,7 @@ pub struct KubernetesJob {
     stuck_since: Option<Instant>,
     last_response: Instant,
     /// The latest reason why the shell has not answered yet.
-    status: String,
+    waiting_reason: String,
     findings: Vec<Finding>,
     attached: Option<AttachedProcess>,
 }
@@ -61,7 +61,7 @@ impl KubernetesJob {
             eviction_message: None,
             stuck_since: None,
             last_response: Instant::now(),
-            status: String::new(),
+            waiting_reason: String::new(),
             findings: Vec::new(),
             attached: None,
         }
@@ -217,7 +217,7 @@ impl ShellTransport for KubernetesJob {
             PodState::Running => {}
             PodState::Ended(cause) => bail!("{cause}"),
             PodState::Waiting(why) | PodState::Stuck { cause: why, .. } => {
-                self.status = why;
+                self.waiting_reason = why;
                 return Ok(None);
             }
         }
@@ -240,12 +240,12 @@ impl ShellTransport for KubernetesJob {
         else {
             unreachable!("all three streams were requested")
         };
-        self.status = "attaching to its pod".into();
+        self.waiting_reason = "attaching to its pod".into();
         Ok(Some(ShellPipes::new(input, [Box::new(out), Box::new(err)])))
     }
 
     async fn why_waiting(&mut self) -> Result<String> {
-        self.queue.check_timeout(self.status.clone())
+        self.queue.check_timeout(self.waiting_reason.clone())
     }
 
     /// Polls for a few seconds, because the pod's status is updated shortly after its streams end.

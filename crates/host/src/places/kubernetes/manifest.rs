@@ -114,7 +114,7 @@ fn container(request: &JobRequest, gpus: usize) -> Value {
         JobPayload::Image(name) => {
             variables.extend(
                 options
-                    .variables
+                    .env_vars
                     .iter()
                     .map(|(name, value)| (&**name, value.expose())),
             );

@@ -10,7 +10,7 @@ mod pod_state;
 use super::address::PlaceAddress;
 use super::job_name::JobName;
 use super::job_request::{JobOptions, JobPayload, JobRequest};
-use super::place::Place;
+use super::place::RemoteRun;
 use super::shell::{ShellJob, ShellTransport};
 use anyhow::Result;
 use async_trait::async_trait;
@@ -43,7 +43,7 @@ impl PlaceAddress for KubernetesAddress {
         Box::new(KubernetesJob::new(&self.0, request))
     }
 
-    fn place(&self, name: String, request: &JobRequest) -> Box<dyn Place> {
+    fn place(&self, name: String, request: &JobRequest) -> Box<dyn RemoteRun> {
         match request.payload {
             JobPayload::Image(_) => Box::new(image_job::KubernetesImageJob::new(
                 name,

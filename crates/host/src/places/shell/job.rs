@@ -9,7 +9,7 @@ use super::transport::{QueueTimer, ShellTransport};
 use crate::places::invocation::runner_arguments;
 use crate::places::job_name::JobName;
 use crate::places::job_request::{JobPayload, JobRequest, TIME_LIMIT_MESSAGE};
-use crate::places::place::{LogStream, Place, PlaceError, PlaceEvent};
+use crate::places::place::{LogStream, RemoteRun, RemoteRunError, RemoteRunEvent};
 use crate::places::runner_log;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
@@ -100,14 +100,14 @@ impl ShellJob {
     }
 
     fn runner(&self) -> Result<&'static RunnerBinary> {
-        RunnerBinary::load(self.request.options.runner.as_deref())
+        RunnerBinary::load(self.request.options.runner_binary.as_deref())
     }
 
     async fn connect(&mut self) -> Result<()> {
         if let Some(mut pipes) = self.transport.connect().await? {
             let variables = [
                 self.transport.variables(),
-                self.request.options.variables.clone(),
+                self.request.options.env_vars.clone(),
             ]
             .concat();
             let deadline = self
@@ -190,10 +190,10 @@ impl ShellJob {
         transfer: PendingTransfer,
         what: &str,
         bytes: u64,
-    ) -> Option<PlaceEvent> {
+    ) -> Option<RemoteRunEvent> {
         self.to_send = Some(transfer);
         (bytes > 0).then(|| {
-            PlaceEvent::Waiting(format!(
+            RemoteRunEvent::Waiting(format!(
                 "sending {what} ({})",
                 DisplayScale::fitting(bytes as f64, "B").show(bytes as f64)
             ))
@@ -202,14 +202,14 @@ impl ShellJob {
 
     /// Handles one line from the remote shell, which is either a protocol message or part of the
     /// log. Returns the event to report, if any.
-    fn handle_line(&mut self, stream: LogStream, line: String) -> Result<Option<PlaceEvent>> {
+    fn handle_line(&mut self, stream: LogStream, line: String) -> Result<Option<RemoteRunEvent>> {
         match line.split_once(' ').unwrap_or((&line, "")) {
             (wire::HELLO, rest) if self.stage == ShellJobStage::Queued => {
                 self.stage = ShellJobStage::Booting;
                 let remote_system = rest.trim_end_matches(wire::LACKS_THE_RUNNER);
                 let host_system = bootstrap::host_system();
                 ensure!(
-                    remote_system == host_system || self.request.options.runner.is_some(),
+                    remote_system == host_system || self.request.options.runner_binary.is_some(),
                     "it is {}, and this bench and what it builds are for {host_system}; for a program that needs no build, \
                      pass --runner with a bench for that system, and else run an image there",
                     text::sanitise_line(remote_system)
@@ -241,7 +241,7 @@ impl ShellJob {
             }
             (wire::DONE, _) => {
                 self.streams_done += 1;
-                return Ok((self.streams_done == 2).then_some(PlaceEvent::Ended));
+                return Ok((self.streams_done == 2).then_some(RemoteRunEvent::Ended));
             }
             (wire::TIMED_OUT, _) => self.has_timed_out = true,
             (wire::ALIVE, _) => {}
@@ -252,7 +252,7 @@ impl ShellJob {
                     self.stderr_tail.push(&line);
                 }
                 self.log += &format!("{line}\n");
-                return Ok(Some(PlaceEvent::Output(stream, line + "\n")));
+                return Ok(Some(RemoteRunEvent::Output(stream, line + "\n")));
             }
         }
         Ok(None)
@@ -267,8 +267,8 @@ impl ShellJob {
         let cannot_start =
             regex!(r"GLIBC|not found|Exec format|Permission denied|shared libraries")
                 .is_match(&stderr_tail);
-        let may_not_have_started =
-            cannot_start || (self.request.options.runner.is_some() && stderr_tail.is_empty());
+        let may_not_have_started = cannot_start
+            || (self.request.options.runner_binary.is_some() && stderr_tail.is_empty());
         if stage == ShellJobStage::Booting && may_not_have_started {
             return anyhow!(
                 "the runner does not start there; use a bench from a release, which needs only glibc 2.28, or pass that as \
@@ -282,7 +282,7 @@ impl ShellJob {
         )
     }
 
-    async fn wait_for_event(&mut self) -> Result<PlaceEvent> {
+    async fn wait_for_event(&mut self) -> Result<RemoteRunEvent> {
         loop {
             if let Some(transfer) = self.to_send.take() {
                 self.send(transfer)
@@ -294,7 +294,11 @@ impl ShellJob {
                 self.connect().await?;
             }
             let Some(pipes) = &mut self.pipes else {
-                return self.transport.why_waiting().await.map(PlaceEvent::Waiting);
+                return self
+                    .transport
+                    .why_waiting()
+                    .await
+                    .map(RemoteRunEvent::Waiting);
             };
             let is_queued = self.stage == ShellJobStage::Queued;
             let wait = if is_queued {
@@ -310,7 +314,11 @@ impl ShellJob {
                 }
                 Ok(None) => return Err(self.why_ended().await),
                 Err(_) if is_queued => {
-                    return self.transport.why_waiting().await.map(PlaceEvent::Waiting);
+                    return self
+                        .transport
+                        .why_waiting()
+                        .await
+                        .map(RemoteRunEvent::Waiting);
                 }
                 Err(_) => {
                     self.stage = ShellJobStage::Lost;
@@ -346,12 +354,12 @@ impl ShellJob {
 }
 
 #[async_trait(?Send)]
-impl Place for ShellJob {
+impl RemoteRun for ShellJob {
     fn name(&self) -> String {
         self.name.clone()
     }
 
-    async fn start(&mut self, _: &Interrupt) -> Result<(), PlaceError> {
+    async fn start(&mut self, _: &Interrupt) -> Result<(), RemoteRunError> {
         if self.stage == ShellJobStage::Queued {
             // Read the runner's binary first, so that no job is submitted if that fails.
             self.runner()?;
@@ -365,9 +373,9 @@ impl Place for ShellJob {
         Some(self.request.result_timeout())
     }
 
-    async fn next_event(&mut self) -> Result<PlaceEvent, PlaceError> {
+    async fn next_event(&mut self) -> Result<RemoteRunEvent, RemoteRunError> {
         let was_serving = self.stage == ShellJobStage::Serving;
-        self.wait_for_event().await.map_err(|error| PlaceError {
+        self.wait_for_event().await.map_err(|error| RemoteRunError {
             is_machine_fault: was_serving,
             ..error.into()
         })
@@ -378,7 +386,7 @@ impl Place for ShellJob {
         Some(self.log.clone())
     }
 
-    fn finalise_record(&self, record: &mut Record) -> Result<(), PlaceError> {
+    fn finalise_record(&self, record: &mut Record) -> Result<(), RemoteRunError> {
         record
             .measurements
             .findings

@@ -5,8 +5,8 @@ use super::job::ShellJob;
 use super::transport::ShellTransport;
 use crate::places::follow;
 use crate::places::job_request::JobRequest;
-use crate::places::place::{Place, PlaceError};
-use crate::places::progress::RemoteProgress;
+use crate::places::place::{RemoteRun, RemoteRunError};
+use crate::places::progress::RemoteProgressDisplay;
 use anyhow::{Result, anyhow};
 use bench_core::exit::{self, Refusal};
 use bench_core::model::Record;
@@ -18,18 +18,18 @@ type TransportFactory<'a> = Box<dyn Fn(&JobRequest) -> Box<dyn ShellTransport> +
 /// A remote job that runs several comparisons in turn. It is started on first use, and replaced if
 /// it ends or is lost.
 pub struct ReusableJob<'a> {
-    name: &'a str,
+    machine_name: &'a str,
     new_transport: TransportFactory<'a>,
     job: Option<ShellJob>,
 }
 
 impl<'a> ReusableJob<'a> {
     pub(crate) fn new(
-        name: &'a str,
+        machine_name: &'a str,
         new_transport: impl Fn(&JobRequest) -> Box<dyn ShellTransport> + 'a,
     ) -> ReusableJob<'a> {
         ReusableJob {
-            name,
+            machine_name,
             new_transport: Box::new(new_transport),
             job: None,
         }
@@ -45,14 +45,14 @@ impl<'a> ReusableJob<'a> {
         {
             tracing::warn!(
                 "{}: {}\nthis comparison starts again, in a new job",
-                self.name,
+                self.machine_name,
                 error.message
             );
             self.release().await;
             outcome = self.attempt(request, interrupt).await;
         }
         outcome.map_err(|error| {
-            let message = format!("{}: {}", self.name, error.message);
+            let message = format!("{}: {}", self.machine_name, error.message);
             match interrupt.raised() {
                 Some(signal) => signal.into(),
                 None if error.exit_code == exit::REFUSED => Refusal(message).into(),
@@ -65,20 +65,27 @@ impl<'a> ReusableJob<'a> {
         &mut self,
         request: &JobRequest,
         interrupt: &Interrupt,
-    ) -> Result<Record, PlaceError> {
+    ) -> Result<Record, RemoteRunError> {
         if self.job.as_mut().is_some_and(|it| !it.reuse_for(request)) {
-            tracing::info!("{}: the job has ended, so another is asked for", self.name);
+            tracing::info!(
+                "{}: the job has ended, so another is asked for",
+                self.machine_name
+            );
             self.release().await;
         }
         let job = self.job.get_or_insert_with(|| {
             ShellJob::new(
-                self.name.to_owned(),
+                self.machine_name.to_owned(),
                 (self.new_transport)(request),
                 request.clone(),
             )
         });
-        follow::follow_without_release(job, &mut RemoteProgress::status_line(self.name), interrupt)
-            .await
+        follow::follow_without_release(
+            job,
+            &mut RemoteProgressDisplay::status_line(self.machine_name),
+            interrupt,
+        )
+        .await
     }
 
     pub async fn release(&mut self) {

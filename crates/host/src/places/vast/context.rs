@@ -23,5 +23,5 @@ pub struct RentalReport {
     pub dollars: f64,
     /// A message for each instance or ledger that may still be billing, which tells the user how to
     /// deal with it.
-    pub left_running: Vec<String>,
+    pub billing_warnings: Vec<String>,
 }

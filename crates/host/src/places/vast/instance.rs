@@ -7,8 +7,8 @@ use super::destroy::{MAX_LISTING_DELAY_S, POLL_INTERVAL, destroy_entry};
 use super::ledger::{LedgerEntry, RentalLedger};
 use super::purchase::InstancePurchase;
 use crate::places::follow::{MachineResult, follow};
-use crate::places::place::{Place, PlaceError, PlaceEvent};
-use crate::places::progress::RemoteProgress;
+use crate::places::place::{RemoteRun, RemoteRunError, RemoteRunEvent};
+use crate::places::progress::RemoteProgressDisplay;
 use crate::places::runner_log;
 use async_trait::async_trait;
 use bench_core::model::{Record, Rental};
@@ -41,7 +41,7 @@ pub struct VastInstance<'a, T> {
     context: &'a RentalContext<'a, T>,
     ledger: &'a RentalLedger,
     /// The index of this instance's entry in the ledger.
-    index: usize,
+    ledger_index: usize,
     /// How to create the instance. This is `None` if an earlier command has already rented it.
     purchase: Option<InstancePurchase<'a>>,
     was_polled: bool,
@@ -63,13 +63,13 @@ impl<'a, T: VastTransport> VastInstance<'a, T> {
     pub fn new(
         context: &'a RentalContext<'a, T>,
         ledger: &'a RentalLedger,
-        index: usize,
+        ledger_index: usize,
         purchase: Option<InstancePurchase<'a>>,
     ) -> Self {
         VastInstance {
             context,
             ledger,
-            index,
+            ledger_index,
             purchase,
             was_polled: false,
             has_started: false,
@@ -78,7 +78,7 @@ impl<'a, T: VastTransport> VastInstance<'a, T> {
         }
     }
 
-    pub async fn run_and_destroy(mut self, progress: &mut RemoteProgress) -> MachineResult {
+    pub async fn run_and_destroy(mut self, progress: &mut RemoteProgressDisplay) -> MachineResult {
         let context = self.context;
         let result = follow(&mut self, progress, &context.data_folder, context.interrupt).await;
         if self.entry().destroyed.is_some() {
@@ -88,7 +88,7 @@ impl<'a, T: VastTransport> VastInstance<'a, T> {
     }
 
     fn entry(&self) -> LedgerEntry {
-        self.ledger.entry(self.index)
+        self.ledger.entry(self.ledger_index)
     }
 
     fn id(&self) -> u64 {
@@ -129,16 +129,16 @@ impl<'a, T: VastTransport> VastInstance<'a, T> {
 }
 
 #[async_trait(?Send)]
-impl<T: VastTransport> Place for VastInstance<'_, T> {
+impl<T: VastTransport> RemoteRun for VastInstance<'_, T> {
     fn name(&self) -> String {
         self.entry().machine
     }
 
-    async fn start(&mut self, _interrupt: &Interrupt) -> Result<(), PlaceError> {
+    async fn start(&mut self, _interrupt: &Interrupt) -> Result<(), RemoteRunError> {
         match &self.purchase {
             Some(purchase) => {
                 purchase
-                    .create_instance(self.context, self.ledger, self.index)
+                    .create_instance(self.context, self.ledger, self.ledger_index)
                     .await
             }
             None => Ok(()),
@@ -156,12 +156,12 @@ impl<T: VastTransport> Place for VastInstance<'_, T> {
     /// Polls the instance. Only the log shows that the run has ended, never the status, because
     /// vast.ai may restart a finished container. So a problem is reported only after the log from
     /// the same poll has been returned.
-    async fn next_event(&mut self) -> Result<PlaceEvent, PlaceError> {
+    async fn next_event(&mut self) -> Result<RemoteRunEvent, RemoteRunError> {
         if let Some(problem) = self
             .problem
             .take_if(|problem| self.bad_polls >= problem.polls_to_confirm)
         {
-            return Err(PlaceError::machine_fault(problem.message));
+            return Err(RemoteRunError::machine_fault(problem.message));
         }
         if std::mem::replace(&mut self.was_polled, true) {
             sleep(POLL_INTERVAL).await;
@@ -191,7 +191,7 @@ impl<T: VastTransport> Place for VastInstance<'_, T> {
         if log.as_deref().is_some_and(runner_log::shows_an_old_runner)
             && !self.ledger.state.borrow().commits.is_empty()
         {
-            return Err(PlaceError::machine_fault(
+            return Err(RemoteRunError::machine_fault(
                 "it ran a stale image, made by an older bench",
             ));
         }
@@ -204,8 +204,8 @@ impl<T: VastTransport> Place for VastInstance<'_, T> {
             0
         };
         Ok(match log {
-            Some(log) if !log.is_empty() => PlaceEvent::Snapshot(log),
-            _ => PlaceEvent::Waiting(status.to_owned()),
+            Some(log) if !log.is_empty() => RemoteRunEvent::Snapshot(log),
+            _ => RemoteRunEvent::Waiting(status.to_owned()),
         })
     }
 
@@ -215,7 +215,7 @@ impl<T: VastTransport> Place for VastInstance<'_, T> {
             .ok()?
     }
 
-    fn finalise_record(&self, record: &mut Record) -> Result<(), PlaceError> {
+    fn finalise_record(&self, record: &mut Record) -> Result<(), RemoteRunError> {
         // A rented machine may run an older image that it has cached under the same tag.
         let commits = &self.ledger.state.borrow().commits;
         for side in &record.plan().sides {
@@ -224,7 +224,7 @@ impl<T: VastTransport> Place for VastInstance<'_, T> {
                     .iter()
                     .any(|commit| commit.starts_with(&side.commit))
             {
-                return Err(PlaceError::machine_fault(format!(
+                return Err(RemoteRunError::machine_fault(format!(
                     "it ran a stale image, with {}",
                     side.title()
                 )));
@@ -233,7 +233,7 @@ impl<T: VastTransport> Place for VastInstance<'_, T> {
         let entry = self.entry();
         record.measurements.machine.rental = Some(Rental {
             machine_id: entry.offer.machine_id,
-            share: entry.offer.share,
+            gpu_share: entry.offer.share,
             dollars_per_hour: entry.offer.dollars_per_hour,
             dollars: entry.dollars(self.context.vast.now()),
         });
@@ -242,12 +242,13 @@ impl<T: VastTransport> Place for VastInstance<'_, T> {
 
     async fn release(&mut self, saved: Option<&Path>) {
         if let Some(path) = saved {
-            self.ledger
-                .update_or_warn(self.index, |entry| entry.record = Some(path.to_owned()));
+            self.ledger.update_or_warn(self.ledger_index, |entry| {
+                entry.record = Some(path.to_owned())
+            });
         }
         // An error is ignored here, because `destroy_all` later tries again and reports what is
         // left.
-        let _ = destroy_entry(self.context.vast, self.ledger, self.index).await;
+        let _ = destroy_entry(self.context.vast, self.ledger, self.ledger_index).await;
     }
 }
 

@@ -15,9 +15,9 @@ pub struct RentalJob {
     pub pull_login: Option<(RegistryLogin, String)>,
     pub spec: RunSpec,
     /// The vast.ai API's URL to pass to each instance, if it is not the default one.
-    pub service_url: Option<String>,
+    pub vast_api_url: Option<String>,
     /// The GPU models to rent.
-    pub models: Vec<String>,
+    pub gpu_models: Vec<String>,
     /// The number of machines to rent for each model.
     pub replicas: usize,
     /// The number of GPUs in each machine.
@@ -30,6 +30,6 @@ pub struct RentalJob {
 
 impl RentalJob {
     pub fn machine_count(&self) -> usize {
-        self.models.len() * self.replicas
+        self.gpu_models.len() * self.replicas
     }
 }

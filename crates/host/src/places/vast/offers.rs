@@ -63,7 +63,7 @@ pub fn destroy_margin_s(machines: usize) -> f64 {
 
 pub fn disk_gb(job: &RentalJob) -> f64 {
     // The disk holds the image's layers both compressed and unpacked.
-    f64::from(MIN_DISK_GB).max((4.0 * job.image_info.gigabytes + 4.0).ceil())
+    f64::from(MIN_DISK_GB).max((4.0 * job.image_info.download_gigabytes + 4.0).ceil())
 }
 
 impl RentalOffer {
@@ -90,9 +90,11 @@ impl RentalOffer {
                 .flatten()
                 .reduce(f64::max)?
                 .max(1e-4),
-            download_dollars: number("inet_down_cost").unwrap_or(0.0) * job.image_info.gigabytes,
+            download_dollars: number("inet_down_cost").unwrap_or(0.0)
+                * job.image_info.download_gigabytes,
             start_s: CONTAINER_START_S
-                + job.image_info.gigabytes * 8000.0 / number("inet_down").unwrap_or(100.0).max(1.0),
+                + job.image_info.download_gigabytes * 8000.0
+                    / number("inet_down").unwrap_or(100.0).max(1.0),
             share: number("gpu_frac"),
             location: raw_offer["geolocation"]
                 .as_str()
@@ -187,7 +189,7 @@ impl RentalQuote {
         job: &RentalJob,
     ) -> Result<RentalQuote> {
         let mut slots = Vec::new();
-        for model in &job.models {
+        for model in &job.gpu_models {
             let offers = ranked_offers(vast, job, model).await?;
             let (chosen, fallbacks) = offers.split_at(job.replicas);
             for (index, offer) in chosen.iter().enumerate() {

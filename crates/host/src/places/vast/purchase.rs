@@ -7,7 +7,7 @@ use super::job::RentalJob;
 use super::ledger::{LedgerEntry, RentalLedger};
 use super::offers::{destroy_margin_s, disk_gb};
 use crate::places::invocation::runner_arguments;
-use crate::places::place::PlaceError;
+use crate::places::place::RemoteRunError;
 use bench_runner::remote::protocol::{DEADLINE_VARIABLE, FINISH_BY_VARIABLE};
 use bench_vast::api::{VastErrorKind, VastTransport};
 use serde_json::{Map, Value, json};
@@ -40,7 +40,7 @@ impl InstancePurchase<'_> {
         context: &RentalContext<'_, T>,
         ledger: &RentalLedger,
         index: usize,
-    ) -> Result<(), PlaceError> {
+    ) -> Result<(), RemoteRunError> {
         let vast = context.vast;
         let mut last_error = String::new();
         for _ in 0..MAX_CREATE_ATTEMPTS {
@@ -49,7 +49,7 @@ impl InstancePurchase<'_> {
                 .run_or_cancel(async { Ok(vast.acquire_create_permit().await) })
                 .await?;
             if let Some(reason) = self.stop_reason.borrow().clone() {
-                return Err(PlaceError::new(reason));
+                return Err(RemoteRunError::new(reason));
             }
             let had_unanswered_request = ledger.entry(index).has_unanswered_request;
             ledger.update(index, |entry| self.record_attempt(entry, vast.now()))?;
@@ -78,7 +78,7 @@ impl InstancePurchase<'_> {
             if has_unanswered_request
                 && find_by_label(vast, ledger, index)
                     .await
-                    .map_err(|error| PlaceError::new(error.message))?
+                    .map_err(|error| RemoteRunError::new(error.message))?
             {
                 return Ok(());
             }
@@ -90,14 +90,14 @@ impl InstancePurchase<'_> {
                 VastErrorKind::OutcomeUnknown | VastErrorKind::RateLimited => {}
                 VastErrorKind::AccountLimit | VastErrorKind::BadKey => {
                     self.stop_reason.replace(Some(last_error.clone()));
-                    return Err(PlaceError::new(last_error));
+                    return Err(RemoteRunError::new(last_error));
                 }
                 VastErrorKind::OfferGone
                 | VastErrorKind::InstanceGone
                 | VastErrorKind::Declined => break,
             }
         }
-        Err(PlaceError::machine_fault(last_error))
+        Err(RemoteRunError::machine_fault(last_error))
     }
 
     /// Notes in `entry` that a create request is about to be sent, and sets its deadlines from the
@@ -126,7 +126,7 @@ impl InstancePurchase<'_> {
         let job = self.job;
         let mut environment = Map::new();
         let mut set = |name: &str, value: &str| environment.insert(name.to_owned(), value.into());
-        if let Some(url) = &job.service_url {
+        if let Some(url) = &job.vast_api_url {
             set("VAST_URL", url);
         }
         let budget_ends = entry.first_asked + entry.offer.seconds_for(self.budget) - 10.0;

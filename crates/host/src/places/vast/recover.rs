@@ -7,8 +7,8 @@ use super::destroy::{destroy_all, find_by_label};
 use super::instance::VastInstance;
 use super::ledger::RentalLedger;
 use crate::places::follow::MachineResult;
-use crate::places::place::PlaceError;
-use crate::places::progress::RemoteProgress;
+use crate::places::place::RemoteRunError;
+use crate::places::progress::RemoteProgressDisplay;
 use bench_core::store::records;
 use bench_vast::api::{VastClient, VastTransport};
 use futures_util::future::join_all;
@@ -39,15 +39,15 @@ async fn recover<T: VastTransport>(
     for ledger in RentalLedger::abandoned(&context.data_folder) {
         match ledger {
             Ok(ledger) if is_same_account(context.vast, &ledger).await => ledgers.push(ledger),
-            Ok(ledger) => report.left_running.push(format!(
+            Ok(ledger) => report.billing_warnings.push(format!(
                 "{} was rented at {} with another key or address; run again with that, or delete the file",
                 ledger.path.display(),
                 ledger.state.borrow().address
             )),
-            Err(error) => report.left_running.push(format!("{error:#}")),
+            Err(error) => report.billing_warnings.push(format!("{error:#}")),
         }
     }
-    if ledgers.is_empty() && report.left_running.is_empty() {
+    if ledgers.is_empty() && report.billing_warnings.is_empty() {
         tracing::info!("no earlier command left anything behind");
     }
     for part in join_all(
@@ -58,7 +58,7 @@ async fn recover<T: VastTransport>(
     .await
     {
         report.results.extend(part.results);
-        report.left_running.extend(part.left_running);
+        report.billing_warnings.extend(part.billing_warnings);
         report.dollars += part.dollars;
     }
     report
@@ -75,13 +75,13 @@ async fn recover_ledger<T: VastTransport>(
             join_all((0..ledger.len()).map(|index| collect(context, ledger, index))).await;
         results.extend(collected.into_iter().flatten());
     }
-    let left_running = destroy_all(context.vast, ledger).await;
-    if left_running.is_empty() {
+    let billing_warnings = destroy_all(context.vast, ledger).await;
+    if billing_warnings.is_empty() {
         tracing::info!("no instance of {} is left", ledger.state.borrow().image);
     }
     RentalReport {
         results,
-        left_running,
+        billing_warnings,
         dollars: ledger.dollars(context.vast.now()),
     }
 }
@@ -133,7 +133,7 @@ async fn collect<T: VastTransport>(
         if (index + 1..ledger.len()).any(|later| ledger.entry(later).machine == entry.machine) {
             return None;
         }
-        return result(Err(PlaceError::new(
+        return result(Err(RemoteRunError::new(
             "it had given no result when the earlier command ended",
         )));
     }
@@ -142,9 +142,9 @@ async fn collect<T: VastTransport>(
             .await
             .unwrap_or(false)
     {
-        return result(Err(PlaceError::new("no instance was found for it")));
+        return result(Err(RemoteRunError::new("no instance was found for it")));
     }
-    let mut progress = RemoteProgress::status_line(&entry.machine);
+    let mut progress = RemoteProgressDisplay::status_line(&entry.machine);
     Some(
         VastInstance::new(context, ledger, index, None)
             .run_and_destroy(&mut progress)

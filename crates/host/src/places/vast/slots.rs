@@ -9,8 +9,8 @@ use super::ledger::{LedgerEntry, RentalLedger};
 use super::offers::{RentalOffer, RentalQuote, RentalSlot};
 use super::purchase::InstancePurchase;
 use crate::places::follow::MachineResult;
-use crate::places::place::PlaceError;
-use crate::places::progress::RemoteProgress;
+use crate::places::place::RemoteRunError;
+use crate::places::progress::RemoteProgressDisplay;
 use anyhow::Result;
 use bench_vast::api::VastTransport;
 use futures_util::future::join_all;
@@ -42,11 +42,11 @@ pub async fn rent<T: VastTransport>(
         stop_reason: RefCell::default(),
     };
     let results = join_all(quote.slots.iter().map(|slot| filler.fill(slot))).await;
-    let left_running = destroy_all(context.vast, &ledger).await;
+    let billing_warnings = destroy_all(context.vast, &ledger).await;
     Ok(RentalReport {
         results,
         dollars: ledger.dollars(context.vast.now()),
-        left_running,
+        billing_warnings,
     })
 }
 
@@ -67,7 +67,7 @@ impl<T: VastTransport> RentalSlotFiller<'_, T> {
     /// Tries the slot's offers in turn, until one gives a result or a failure that is not the
     /// machine's fault, or until the offers or the budget run out.
     async fn fill(&self, slot: &RentalSlot) -> MachineResult {
-        let mut progress = RemoteProgress::status_line(&slot.name);
+        let mut progress = RemoteProgressDisplay::status_line(&slot.name);
         let mut dollars_left = slot.budget;
         let mut rented = 0;
         let mut last_failure = String::new();
@@ -112,7 +112,7 @@ impl<T: VastTransport> RentalSlotFiller<'_, T> {
             }
             next = offers.find(|offer| self.try_reserve(offer, dollars_left));
         }
-        let error = PlaceError::new(format!(
+        let error = RemoteRunError::new(format!(
             "no machine started, and no other offer is left to try within --max-cost. The last one: {last_failure}"
         ));
         MachineResult {

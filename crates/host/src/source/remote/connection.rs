@@ -41,14 +41,14 @@ const MIRROR_SETTINGS: [(&str, &str); 7] = [
 /// How the login from a URL is used. Each time that the server asks for a login, the next of these
 /// is tried.
 #[derive(Clone, Copy, PartialEq)]
-enum LoginStep {
+enum UrlLoginStep {
     /// The login is not sent yet. A URL with a user name but no password starts here, as in git.
     Withheld,
     /// The login is sent in a header.
-    Sent,
+    SentInHeader,
     /// The server refused that, so git is given the login, and uses it in whichever scheme the
     /// server asks for, such as Digest or NTLM.
-    Negotiated,
+    HandedToGit,
     /// The server refused the login, so git asks the user's credential helpers, or the user.
     Refused,
 }
@@ -68,7 +68,7 @@ pub struct GitConnection<'a> {
     top_level_address: GitAddress,
     /// For a submodule, the protocols that git may use, in the form of `GIT_ALLOW_PROTOCOL`.
     allowed_protocols: Option<&'static str>,
-    login_step: LoginStep,
+    login_step: UrlLoginStep,
 }
 
 impl<'a> GitConnection<'a> {
@@ -116,8 +116,8 @@ impl<'a> GitConnection<'a> {
             });
         }
         let login_step = match &original.login {
-            Some(UrlLogin { password: None, .. }) => LoginStep::Withheld,
-            _ => LoginStep::Sent,
+            Some(UrlLogin { password: None, .. }) => UrlLoginStep::Withheld,
+            _ => UrlLoginStep::SentInHeader,
         };
         Ok(GitConnection {
             remote,
@@ -140,12 +140,16 @@ impl<'a> GitConnection<'a> {
             }
             let wants_login = output.stderr.contains("told us to quit") && self.login().is_some();
             match self.login_step {
-                LoginStep::Withheld if wants_login => self.login_step = LoginStep::Sent,
-                LoginStep::Sent if wants_login => self.login_step = LoginStep::Negotiated,
-                LoginStep::Negotiated
+                UrlLoginStep::Withheld if wants_login => {
+                    self.login_step = UrlLoginStep::SentInHeader
+                }
+                UrlLoginStep::SentInHeader if wants_login => {
+                    self.login_step = UrlLoginStep::HandedToGit
+                }
+                UrlLoginStep::HandedToGit
                     if wants_login || output.stderr.contains("Authentication failed") =>
                 {
-                    self.login_step = LoginStep::Refused
+                    self.login_step = UrlLoginStep::Refused
                 }
                 _ if output.stderr.contains("returned error: 30")
                     && self.sends_credentials()? =>
@@ -209,7 +213,7 @@ impl<'a> GitConnection<'a> {
             user,
             password: Some(password),
         }) = self.login()
-            && self.login_step == LoginStep::Negotiated
+            && self.login_step == UrlLoginStep::HandedToGit
         {
             git.env("BENCH_GIT_USER", user.expose())
                 .env("BENCH_GIT_PASSWORD", password.expose());
@@ -306,13 +310,13 @@ impl<'a> GitConnection<'a> {
         match self.login() {
             Some(UrlLogin {
                 password: Some(_), ..
-            }) if self.login_step == LoginStep::Negotiated => settings.extend([
+            }) if self.login_step == UrlLoginStep::HandedToGit => settings.extend([
                 GitSetting::new(for_server("helper"), ""),
                 GitSetting::new(for_server("helper"), LOGIN_HELPER),
             ]),
             // If the server asks for a login, this helper makes git stop, so that the next step can
             // be tried. The user's helpers would have their stored login refused, and erase it.
-            Some(_) if self.login_step != LoginStep::Refused => settings.extend([
+            Some(_) if self.login_step != UrlLoginStep::Refused => settings.extend([
                 GitSetting::new(for_server("helper"), ""),
                 GitSetting::new(for_server("helper"), "!echo quit=1; :"),
             ]),
@@ -349,7 +353,10 @@ impl<'a> GitConnection<'a> {
             names_its_host || is_for_this_host
         });
         let mut headers = Vec::from_iter(settings.iter().map(|it| it.value.clone()));
-        if let Some(login) = self.login().filter(|_| self.login_step == LoginStep::Sent) {
+        if let Some(login) = self
+            .login()
+            .filter(|_| self.login_step == UrlLoginStep::SentInHeader)
+        {
             headers.retain(|it| !it.to_ascii_lowercase().starts_with("authorization:"));
             headers.push(format!("Authorization: Basic {}", basic_token(login)));
         }

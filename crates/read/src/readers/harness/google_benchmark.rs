@@ -34,7 +34,7 @@ const NOT_COUNTERS: [&str; 6] = [
 struct GoogleBenchmarkScanner {
     /// The names of the table's user counter columns, or `None` until the table starts. The list is
     /// empty if counters are printed as `name=value` instead.
-    counters: Option<Vec<String>>,
+    counter_columns: Option<Vec<String>>,
     /// The rows that have not been written to the sheet yet. Only the lines after a row show
     /// whether it is a repetition or an aggregate, such as a mean.
     pending: Vec<GoogleBenchmarkTextRow>,
@@ -62,8 +62,8 @@ impl HarnessScanner for GoogleBenchmarkScanner {
             let names = heading[1]
                 .split_whitespace()
                 .filter(|name| *name != "UserCounters...");
-            self.counters = Some(names.map(String::from).collect());
-        } else if let Some(columns) = &self.counters {
+            self.counter_columns = Some(names.map(String::from).collect());
+        } else if let Some(columns) = &self.counter_columns {
             if let Some(row) = GoogleBenchmarkTextRow::parse(line, columns) {
                 self.pending.push(row);
             } else if let Some(row) =

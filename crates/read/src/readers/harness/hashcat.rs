@@ -16,11 +16,11 @@ const DEFAULT_COLUMN: &str = "speed";
 #[derive(Default)]
 struct HashcatScanner {
     /// The hash mode whose speeds are being read.
-    mode: String,
+    hash_mode: String,
     /// Each device's number and its speed in the current hash mode. The number `*` marks the total.
-    devices: Vec<(String, PrintedNumber)>,
+    device_speeds: Vec<(String, PrintedNumber)>,
     /// The latest line with a speed, or the line that says why the hash mode was skipped.
-    line: String,
+    line_to_quote: String,
 }
 
 impl HarnessScanner for HashcatScanner {
@@ -30,34 +30,34 @@ impl HarnessScanner for HashcatScanner {
         let machine_readable = regex!(r"^([0-9]+):([0-9]+):-?[0-9]+:-?[0-9]+:[0-9.]+:([0-9]+)\s*$");
         if let Some(heading) = heading.captures(line) {
             self.flush(sheet);
-            self.mode = heading[1].to_owned();
+            self.hash_mode = heading[1].to_owned();
         } else if let Some(fields) = machine_readable.captures(line) {
-            if fields[2] != self.mode {
+            if fields[2] != self.hash_mode {
                 self.flush(sheet);
-                self.mode = fields[2].to_owned();
+                self.hash_mode = fields[2].to_owned();
             }
             self.add_device_speed(&fields[1], &fields[3], line, sheet);
-        } else if self.mode.is_empty() {
+        } else if self.hash_mode.is_empty() {
             // Lines before the first hash mode hold no results.
         } else if let Some(speed) =
             regex!(r"^Speed\.(?:Dev\.)?#([0-9]+|\*)\.*: *([0-9.]+ \w?H/s)").captures(line)
         {
             self.add_device_speed(&speed[1], &speed[2], line, sheet);
         } else if line.contains("self-test failed") {
-            sheet.mark_not_run(&self.mode, NotRunKind::Failed, line);
-        } else if line.contains("Skipping") && self.devices.is_empty() {
-            self.line = line.to_owned();
+            sheet.mark_not_run(&self.hash_mode, NotRunKind::Failed, line);
+        } else if line.contains("Skipping") && self.device_speeds.is_empty() {
+            self.line_to_quote = line.to_owned();
         }
     }
 
     fn flush(&mut self, sheet: &mut ResultSheet) {
         let (devices, line) = (
-            std::mem::take(&mut self.devices),
-            std::mem::take(&mut self.line),
+            std::mem::take(&mut self.device_speeds),
+            std::mem::take(&mut self.line_to_quote),
         );
         if devices.is_empty() {
-            if !self.mode.is_empty() {
-                sheet.mark_not_run(&self.mode, NotRunKind::Skipped, &line);
+            if !self.hash_mode.is_empty() {
+                sheet.mark_not_run(&self.hash_mode, NotRunKind::Skipped, &line);
             }
             return;
         }
@@ -72,18 +72,22 @@ impl HarnessScanner for HashcatScanner {
         };
         sheet.set_current_line(&line);
         sheet
-            .new_row(&self.mode, DEFAULT_COLUMN)
+            .new_row(&self.hash_mode, DEFAULT_COLUMN)
             .put(DEFAULT_COLUMN, HarnessValue::Rounded(total, "H/s"));
     }
 }
 
 impl HashcatScanner {
     fn add_device_speed(&mut self, device: &str, speed: &str, line: &str, sheet: &mut ResultSheet) {
-        if self.devices.iter().any(|(earlier, _)| earlier == device) {
+        if self
+            .device_speeds
+            .iter()
+            .any(|(earlier, _)| earlier == device)
+        {
             self.flush(sheet);
         }
-        self.devices
+        self.device_speeds
             .extend(units::parse(speed).map(|speed| (device.to_owned(), speed)));
-        line.clone_into(&mut self.line);
+        line.clone_into(&mut self.line_to_quote);
     }
 }

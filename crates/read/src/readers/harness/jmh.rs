@@ -18,11 +18,11 @@ const DEFAULT_COLUMN: &str = "score";
 #[derive(Default)]
 struct JmhScanner {
     /// The names of the results table's parameter columns, or `None` until the table starts.
-    parameters: Option<Vec<String>>,
+    parameter_columns: Option<Vec<String>>,
     current_benchmark: String,
     /// Whether a failure was just announced, in which case the next non-empty line gives the
     /// reason.
-    has_failed: bool,
+    awaits_failure_reason: bool,
 }
 
 impl HarnessScanner for JmhScanner {
@@ -34,19 +34,19 @@ impl HarnessScanner for JmhScanner {
             self.current_benchmark +=
                 &format!(" {}", parameters.replace(" = ", "=").replace(", ", " "));
         } else if line.ends_with("<failure>") && !self.current_benchmark.is_empty() {
-            self.has_failed = true;
-        } else if !line.trim().is_empty() && std::mem::take(&mut self.has_failed) {
+            self.awaits_failure_reason = true;
+        } else if !line.trim().is_empty() && std::mem::take(&mut self.awaits_failure_reason) {
             sheet.mark_not_run(&self.current_benchmark, NotRunKind::Failed, line);
         } else if let Some(heading) =
             regex!(r"^Benchmark\b(.*?) Mode +(?:Cnt|Samples) +Score").captures(line)
         {
             let names = heading[1].split_whitespace();
-            self.parameters = Some(
+            self.parameter_columns = Some(
                 names
                     .map(|name| name.trim_matches(['(', ')']).to_owned())
                     .collect(),
             );
-        } else if let Some(parameters) = &self.parameters {
+        } else if let Some(parameters) = &self.parameter_columns {
             scan_table_row(line, parameters, sheet);
         }
     }

@@ -58,10 +58,10 @@ impl HarnessSelection<'_> {
         }
         let rows = sheet.take_rows();
         if let Some(column) = &self.source.column
-            && !sheet.columns.is_empty()
+            && !sheet.seen_columns.is_empty()
             && rows.iter().all(|(_, row)| row.values.is_empty())
         {
-            let columns = Vec::from_iter(sheet.columns).join("`, `");
+            let columns = Vec::from_iter(sheet.seen_columns).join("`, `");
             return Err(LaunchError::failed(format!(
                 "printed no column `{column}`; it has `{columns}`"
             )));
@@ -122,7 +122,7 @@ impl HarnessSelection<'_> {
         values.samples.push(NamedSample {
             name,
             aliases: Vec::from_iter(row.alias.map(|alias| self.rule.row_name(&alias))),
-            selector: (self.source.may_filter_rows && self.harness.row_filter.is_some())
+            harness_filter_name: (self.source.may_filter_rows && self.harness.row_filter.is_some())
                 .then_some(row.unscoped_name),
             unit: row.unit,
             better: Some(better),

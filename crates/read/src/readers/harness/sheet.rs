@@ -60,11 +60,11 @@ pub struct ResultSheet {
     /// The index in `scopes` of the scope that new rows belong to.
     current_scope: usize,
     /// A cache of parsed units, keyed by their text.
-    units: HashMap<String, Unit>,
+    unit_cache: HashMap<String, Unit>,
     /// The line that is being read.
     current_line: String,
     /// The names of the columns seen, for listing when the chosen one is missing.
-    pub columns: IndexSet<String>,
+    pub seen_columns: IndexSet<String>,
     /// Facts in the form `key=value`, such as the backend in use, that must be the same in every
     /// launch for their values to be comparable.
     pub conditions: BTreeSet<String>,
@@ -234,10 +234,11 @@ impl ResultSheet {
                 unit.to_owned(),
             ),
         };
-        if !self.units.contains_key(&spelling) {
-            self.units.insert(spelling.clone(), Unit::parse(&spelling)?);
+        if !self.unit_cache.contains_key(&spelling) {
+            self.unit_cache
+                .insert(spelling.clone(), Unit::parse(&spelling)?);
         }
-        let unit = &self.units[&spelling];
+        let unit = &self.unit_cache[&spelling];
         let is_usable = number.value.is_finite() && number.value >= 0.0;
         Ok(is_usable.then_some((number.times(unit.factor), &unit.base)))
     }
@@ -248,8 +249,8 @@ impl HarnessRowWriter<'_> {
     /// name.
     pub fn put(&mut self, column: &str, value: HarnessValue) {
         let sheet = &mut *self.sheet;
-        if sheet.columns.len() < MAX_COLUMN_NAMES && !sheet.columns.contains(column) {
-            sheet.columns.insert(column.to_owned());
+        if sheet.seen_columns.len() < MAX_COLUMN_NAMES && !sheet.seen_columns.contains(column) {
+            sheet.seen_columns.insert(column.to_owned());
         }
         let default_column = sheet.rows[self.index].default_column;
         if !is_same_column(

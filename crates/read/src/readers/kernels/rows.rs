@@ -23,7 +23,7 @@ pub struct TimedKernel {
     pub kernel: Kernel,
     pub time: KernelTime,
     /// The relative drift of the call time from the first calls to the last.
-    trend: f64,
+    call_time_drift: f64,
 }
 
 /// All overloads and launch shapes of the GPU kernels that share one demangled name.
@@ -44,7 +44,7 @@ pub fn group_by_name(kernels: impl Iterator<Item = (Kernel, KernelCallTimes)>) -
         shapes.push(TimedKernel {
             kernel,
             time: calls.summary(),
-            trend: stats::trend(&means),
+            call_time_drift: stats::trend(&means),
         });
     }
     by_symbol.sort_keys();
@@ -97,7 +97,7 @@ fn merge_shapes(shapes: &[TimedKernel]) -> TimedKernel {
             total_s: sum(|it| it.total_s),
             ..KernelTime::default()
         },
-        trend: 0.0,
+        call_time_drift: 0.0,
     }
 }
 
@@ -156,7 +156,7 @@ pub fn named_samples(
         for TimedKernel {
             kernel,
             time,
-            trend,
+            call_time_drift,
         } in &group.variants
         {
             let row = match (kernel.distinct_name(&variants), &kernel.shape) {
@@ -181,7 +181,7 @@ pub fn named_samples(
                     && (samples.is_empty() || time.total_s >= PRIMARY_SHARE * total_s),
                 sample: Sample {
                     value: time.seconds,
-                    trend: *trend,
+                    trend: *call_time_drift,
                     hidden: (time.mean_s() / time.seconds - 1.0).max(-0.999),
                     ..Sample::default()
                 },

@@ -31,15 +31,15 @@ pub struct AddressMatchChecker {
     key: SeedPublicKey,
     pub printed: u64,
     /// The number of further matches that the program only counted in an overflow warning.
-    pub overflow: u64,
+    pub unprinted: u64,
     /// A random subset of the matches, to be verified against the key after the launch.
-    to_derive: Vec<AddressMatch>,
+    subset_to_verify: Vec<AddressMatch>,
     random: fastrand::Rng,
     /// Hashes (fingerprints) of the addresses so far, for finding duplicates.
     fingerprints: HashSet<u64>,
     /// How many low bits of a fingerprint must be zero for it to be stored. This rises to limit
     /// memory.
-    required_zero_bits: u32,
+    fingerprint_sampling_bits: u32,
 }
 
 impl AddressMatchChecker {
@@ -49,11 +49,11 @@ impl AddressMatchChecker {
             mask,
             key,
             printed: 0,
-            overflow: 0,
-            to_derive: Vec::new(),
+            unprinted: 0,
+            subset_to_verify: Vec::new(),
             random,
             fingerprints: HashSet::new(),
-            required_zero_bits: 0,
+            fingerprint_sampling_bits: 0,
         }
     }
 
@@ -66,7 +66,7 @@ impl AddressMatchChecker {
             let count: u32 = count.parse().map_err(|_| {
                 LaunchError::failed("cannot read an overflow warning").quoting(line)
             })?;
-            self.overflow += u64::from(count);
+            self.unprinted += u64::from(count);
         } else if line.starts_with("Time:") {
             let found = parse_match(line)
                 .ok_or_else(|| LaunchError::failed("cannot read a match").quoting(line))?;
@@ -86,26 +86,26 @@ impl AddressMatchChecker {
                 .wrapping_mul(0x9e37_79b9_7f4a_7c15)
                 .rotate_left(29)
         });
-        if fingerprint.trailing_zeros() >= self.required_zero_bits
+        if fingerprint.trailing_zeros() >= self.fingerprint_sampling_bits
             && !self.fingerprints.insert(fingerprint)
         {
             return Err("is a duplicate: it was found twice in one launch".to_owned());
         }
         if self.fingerprints.len() > MAX_FINGERPRINTS {
-            self.required_zero_bits += 1;
+            self.fingerprint_sampling_bits += 1;
             // The set is rebuilt, because removing entries leaves tombstones that make it grow.
             self.fingerprints = self
                 .fingerprints
                 .iter()
                 .copied()
-                .filter(|kept| kept.trailing_zeros() >= self.required_zero_bits)
+                .filter(|kept| kept.trailing_zeros() >= self.fingerprint_sampling_bits)
                 .collect();
         }
         self.printed += 1;
-        if self.to_derive.len() < MAX_DERIVED_MATCHES {
-            self.to_derive.push(found);
+        if self.subset_to_verify.len() < MAX_DERIVED_MATCHES {
+            self.subset_to_verify.push(found);
         } else if let Some(slot) = self
-            .to_derive
+            .subset_to_verify
             .get_mut(self.random.u64(..self.printed) as usize)
         {
             *slot = found;
@@ -117,8 +117,8 @@ impl AddressMatchChecker {
     /// is slow, so it is done after the launch.
     pub fn finish(self) -> Result<Box<ReaderCounts>, LaunchError> {
         let accounts =
-            derive::account_addresses(self.key, self.to_derive.iter().map(|it| &it.offset));
-        for (found, account) in self.to_derive.iter().zip(accounts) {
+            derive::account_addresses(self.key, self.subset_to_verify.iter().map(|it| &it.offset));
+        for (found, account) in self.subset_to_verify.iter().zip(accounts) {
             let address = if found.is_contract {
                 derive::first_contract_address(account)
             } else {
@@ -130,8 +130,11 @@ impl AddressMatchChecker {
         }
         Ok(Box::new(ReaderCounts::from([
             (PRINTED_MATCHES.to_owned(), self.printed),
-            (UNPRINTED_MATCHES.to_owned(), self.overflow),
-            (KEY_CHECKED_MATCHES.to_owned(), self.to_derive.len() as u64),
+            (UNPRINTED_MATCHES.to_owned(), self.unprinted),
+            (
+                KEY_CHECKED_MATCHES.to_owned(),
+                self.subset_to_verify.len() as u64,
+            ),
         ])))
     }
 }

@@ -12,7 +12,7 @@ use anyhow::Result;
 use bench_core::model::ProgramDescription;
 use bench_core::model::{ResultLineStyle, UserText, Vars};
 use bench_core::text;
-use options::{AddressMask, Profanity2Mode, Profanity2Options};
+use options::{AddressMask, Profanity2MeasuringMode, Profanity2Options};
 use std::time::Duration;
 
 /// The kind of reader for profanity2, a GPU program that searches for vanity Ethereum addresses.
@@ -50,12 +50,12 @@ impl ReaderKind for Profanity2ReaderKind {
             text::shell_words(options.mode_arguments().iter().chain(&options.extra_args));
         Some(ProgramDescription {
             arguments: UserText::new(&arguments).to_string(),
-            lines: vec![("key", options.key.provenance())],
+            header_lines: vec![("key", options.key.provenance())],
         })
     }
 
     fn default_precision_pct(&self, vars: &Vars) -> Option<f64> {
-        (validated_options(vars).mode == Profanity2Mode::Exact).then_some(1.0)
+        (validated_options(vars).mode == Profanity2MeasuringMode::Exact).then_some(1.0)
     }
 
     fn reader<'r>(&self, setup: ReaderSetup<'r>) -> Box<dyn Reader + 'r> {
@@ -68,7 +68,7 @@ impl ReaderKind for Profanity2ReaderKind {
     fn tune(&self, vars: &Vars, given: &Vars, speed: f64, precision_pct: f64) -> TunedSettings {
         let options = validated_options(vars);
         let mut tuned = TunedSettings::default();
-        if options.mode != Profanity2Mode::Exact {
+        if options.mode != Profanity2MeasuringMode::Exact {
             return tuned;
         }
         let mut mask = options.mask;

@@ -15,7 +15,7 @@ const SWITCHES_WITH_A_VALUE: &str =
 
 /// How bench measures the speed of profanity2, a vanity address search.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Profanity2Mode {
+pub enum Profanity2MeasuringMode {
     /// Uses the speed that the program prints, cross-checked against bench's clock.
     Leading,
     /// Times the program's rounds of work by bench's clock alone.
@@ -26,7 +26,7 @@ pub enum Profanity2Mode {
 
 /// The validated settings for launching and measuring profanity2, a vanity address search.
 pub struct Profanity2Options {
-    pub mode: Profanity2Mode,
+    pub mode: Profanity2MeasuringMode,
     pub mask: AddressMask,
     pub key: SeedPublicKey,
     pub extra_args: Vec<String>,
@@ -38,9 +38,9 @@ impl Profanity2Options {
     pub fn from_vars(vars: &Vars) -> Result<Profanity2Options> {
         let value = |name: &str| vars.get(name).map_or("", UserText::expose);
         let mode = match value("mode") {
-            "leading" => Profanity2Mode::Leading,
-            "rounds" => Profanity2Mode::Rounds,
-            "exact" => Profanity2Mode::Exact,
+            "leading" => Profanity2MeasuringMode::Leading,
+            "rounds" => Profanity2MeasuringMode::Rounds,
+            "exact" => Profanity2MeasuringMode::Exact,
             other => refuse!("--mode (BENCH_MODE) is `{other}`; use leading, exact or rounds"),
         };
         let extra_args = shlex::split(value("extra-args")).unwrap_or_default();
@@ -56,7 +56,7 @@ impl Profanity2Options {
 
     pub fn mode_arguments(&self) -> [String; 2] {
         match self.mode {
-            Profanity2Mode::Exact => ["--exact".into(), self.mask.text.clone()],
+            Profanity2MeasuringMode::Exact => ["--exact".into(), self.mask.text.clone()],
             _ => ["--leading".into(), "0".into()],
         }
     }

@@ -3,7 +3,7 @@
 //! The last two do not depend on the program's own timer, which may differ between revisions.
 
 use super::matches::AddressMatchChecker;
-use super::options::{AddressMask, Profanity2Mode, Profanity2Options};
+use super::options::{AddressMask, Profanity2MeasuringMode, Profanity2Options};
 use crate::readers::generic::GenericReader;
 use crate::readers::launch_values::LaunchValues;
 use crate::readers::reader::{Reader, ReaderSetup};
@@ -43,7 +43,7 @@ pub struct Profanity2Reader<'r> {
 
 impl<'r> Profanity2Reader<'r> {
     pub fn new(setup: ReaderSetup<'r>, options: Profanity2Options) -> Profanity2Reader<'r> {
-        let is_exact = options.mode == Profanity2Mode::Exact;
+        let is_exact = options.mode == Profanity2MeasuringMode::Exact;
         Profanity2Reader {
             printed_speed_reader: GenericReader::new(setup),
             is_measured: setup.purpose == LaunchPurpose::Measure,
@@ -90,7 +90,7 @@ impl<'r> Profanity2Reader<'r> {
         // lines come from a whole number of the program's rounds.
         if let Some(checker) = &self.checker {
             self.matches
-                .push(at, (checker.printed + checker.overflow) as f64);
+                .push(at, (checker.printed + checker.unprinted) as f64);
         }
         Ok(())
     }
@@ -126,7 +126,7 @@ impl Reader for Profanity2Reader<'_> {
     fn explain_exit(&self) -> Option<String> {
         let cause = match (self.saw_mode, self.saw_device, self.options.mode) {
             _ if self.printed_speed_reader.time_series().is_some() => return None,
-            (false, _, Profanity2Mode::Exact) => {
+            (false, _, Profanity2MeasuringMode::Exact) => {
                 "it did not take its arguments. A revision from before July 2026 has no --exact; use --mode leading or --mode rounds"
             }
             (true, false, _) => "it found no OpenCL device of type GPU",
@@ -147,7 +147,7 @@ impl Reader for Profanity2Reader<'_> {
         let too_short =
             || LaunchError::failed("the window held too few status lines to time; raise --seconds");
         let mode = self.options.mode;
-        primary.clock = if mode == Profanity2Mode::Leading {
+        primary.clock = if mode == Profanity2MeasuringMode::Leading {
             TimerSource::Program
         } else {
             TimerSource::Bench
@@ -155,16 +155,16 @@ impl Reader for Profanity2Reader<'_> {
         values.printed_speed = Some(primary.sample.value);
         primary.sample = match mode {
             _ if !self.is_measured => primary.sample,
-            Profanity2Mode::Leading => Sample {
+            Profanity2MeasuringMode::Leading => Sample {
                 by_our_clock: speed_from_rounds,
                 ..primary.sample
             },
-            Profanity2Mode::Rounds => Sample {
+            Profanity2MeasuringMode::Rounds => Sample {
                 value: speed_from_rounds.ok_or_else(too_short)?,
                 trend: primary.sample.trend,
                 ..Sample::default()
             },
-            Profanity2Mode::Exact => {
+            Profanity2MeasuringMode::Exact => {
                 let (count, seconds) = self.matches.growth().ok_or_else(too_short)?;
                 if count < MIN_MATCHES {
                     return Err(too_few_matches(

@@ -25,21 +25,27 @@ pub async fn require(api: GpuApi) -> Result<()> {
         .await
         .context("cannot check for a GPU")?;
     let cause = text::decode(&output.stderr).trim().to_owned();
-    let in_docker = match api {
+    let docker_advice = match api {
         GpuApi::Metal => "",
         _ => "In Docker, pass --gpus all and install the NVIDIA Container Toolkit. ",
     };
-    ensure!(output.status.success(), NoGpuError { cause, in_docker });
+    ensure!(
+        output.status.success(),
+        NoGpuError {
+            cause,
+            docker_advice
+        }
+    );
     Ok(())
 }
 
 /// The error when the check before a run finds no usable GPU.
 #[derive(Debug, thiserror::Error)]
-#[error("{cause}\n{in_docker}To start regardless, set BENCH_SKIP_GPU_CHECK=1.")]
+#[error("{cause}\n{docker_advice}To start regardless, set BENCH_SKIP_GPU_CHECK=1.")]
 pub struct NoGpuError {
     cause: String,
     /// Advice for Docker users. It is empty where it does not apply.
-    in_docker: &'static str,
+    docker_advice: &'static str,
 }
 
 /// Implements `bench check-gpu`, and returns its exit code. If there is no GPU, it prints the bare

@@ -11,7 +11,7 @@ use std::fs::File;
 pub struct GpuUseLock {
     _lock_file: Option<File>,
     /// Whether another bench process was already using the GPUs.
-    pub is_shared: bool,
+    pub was_already_in_use: bool,
 }
 
 /// Marks this machine's GPUs as in use. It never waits for another user, and never fails.
@@ -20,13 +20,13 @@ pub fn mark_in_use() -> GpuUseLock {
     let Ok(lock_file) = File::open(&path).or_else(|_| File::create_new(&path)) else {
         return GpuUseLock {
             _lock_file: None,
-            is_shared: false,
+            was_already_in_use: false,
         };
     };
     let is_shared = matches!(lock_file.try_lock(), Err(std::fs::TryLockError::WouldBlock));
     let _ = lock_file.try_lock_shared();
     GpuUseLock {
         _lock_file: Some(lock_file),
-        is_shared,
+        was_already_in_use: is_shared,
     }
 }

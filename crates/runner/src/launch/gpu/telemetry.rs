@@ -257,18 +257,18 @@ impl GpuSampler {
             })
             .reduce(|sum, watts| sum + watts)
             .map(|watts| (watts * 10.0).round() / 10.0),
-            memory_mb: values_of(|card| {
+            peak_memory_mb: values_of(|card| {
                 let peak = *card.memory_used.iter().max()?;
                 (card.memory_used.len() > 1).then_some(peak as f64)
             })
             .reduce(|sum, bytes| sum + bytes)
             .map(|bytes| (bytes / 1e6).round()),
-            throttled: THROTTLE_NAMES
+            throttle_reasons: THROTTLE_NAMES
                 .iter()
                 .filter(|(bits, _)| bits.bits() & throttle_bits != 0)
                 .map(|(_, name)| name.to_string())
                 .collect(),
-            shared: working
+            used_by_another_process: working
                 .iter()
                 .any(|index| cards_in_use.get(*index) == Some(&true)),
         };

@@ -22,7 +22,7 @@ pub struct ProcessCommand {
     pub terminal: bool,
     /// Whether standard output is read in batches. It then does not wake bench, and is read only
     /// just before standard error and at each timer tick.
-    pub batch_stdout: bool,
+    pub reads_stdout_in_batches: bool,
 }
 
 impl ProcessCommand {

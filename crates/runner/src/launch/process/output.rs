@@ -71,7 +71,7 @@ pub fn connect(
     let (stderr, to_stderr) = io::pipe()?;
     builder.stdout(to_stdout).stderr(to_stderr);
     Ok(vec![
-        OutputStream::new(stdout.into(), command.batch_stdout)?,
+        OutputStream::new(stdout.into(), command.reads_stdout_in_batches)?,
         OutputStream::new(stderr.into(), false)?,
     ])
 }

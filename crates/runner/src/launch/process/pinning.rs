@@ -34,15 +34,15 @@ pub fn reserve(near_gpu: &[usize], count: usize) -> Result<Vec<usize>, String> {
 
 /// Restores this process's CPU affinity when dropped, so that later builds and comparisons can use
 /// all its CPUs again.
-pub struct AffinityGuard(Vec<usize>);
+pub struct BenchProcessAffinityGuard(Vec<usize>);
 
-impl AffinityGuard {
-    pub fn save() -> AffinityGuard {
-        AffinityGuard(allowed_cpus())
+impl BenchProcessAffinityGuard {
+    pub fn save() -> BenchProcessAffinityGuard {
+        BenchProcessAffinityGuard(allowed_cpus())
     }
 }
 
-impl Drop for AffinityGuard {
+impl Drop for BenchProcessAffinityGuard {
     fn drop(&mut self) {
         move_process(Pid::this(), &self.0);
     }

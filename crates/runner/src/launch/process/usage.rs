@@ -32,6 +32,6 @@ pub fn reap(process: Pid, usage: &mut ResourceUsage) -> nix::Result<Option<ExitS
     let cpu_s = (microseconds(used.ru_utime) + microseconds(used.ru_stime)) / 1e6;
     usage.cpu_s = Some(((usage.cpu_s.unwrap_or(0.0) + cpu_s) * 1e3).round() / 1e3);
     let megabytes = (used.ru_maxrss as f64 * BYTES_PER_MAXRSS_UNIT / 1e6).round();
-    usage.memory_mb = Some(usage.memory_mb.unwrap_or(0.0).max(megabytes));
+    usage.peak_memory_mb = Some(usage.peak_memory_mb.unwrap_or(0.0).max(megabytes));
     Ok(Some(ExitStatus::from_raw(status)))
 }

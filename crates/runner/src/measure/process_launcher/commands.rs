@@ -46,7 +46,7 @@ impl CommandResolver<'_> {
     /// Returns the variables that the run and the cell set. They are the same for every side, and
     /// tell which of a side's caches a launch fills.
     pub fn settings(&self, request: LaunchRequest) -> Vars {
-        self.run_vars.clone().with(request.vars)
+        self.run_vars.clone().with(request.cell_vars)
     }
 
     /// Lets the program's reader choose variables and a minimum window that suit `speed`.
@@ -72,12 +72,12 @@ impl CommandResolver<'_> {
         template: &str,
     ) -> Result<ResolvedLaunch<'r>> {
         let workload = &self.bundle.workload;
-        let vars = workload.resolve_vars(&self.user_vars(request.side, request.vars))?;
+        let vars = workload.resolve_vars(&self.user_vars(request.side, request.cell_vars))?;
         let mut command = self
             .bundle
             .command(request.side, template, &vars, request.seed)?;
         command.cpus.clone_from(&self.cpus);
-        let filter = workload.row_filter_variable(request.rows);
+        let filter = workload.row_filter_variable(request.row_filter);
         command
             .environment
             .extend(filter.map(|(name, value)| (name.into(), Some(value.into()))));

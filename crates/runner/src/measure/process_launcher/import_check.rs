@@ -18,7 +18,7 @@ pub const MAX_ATTEMPTS: usize = 3;
 /// project, and which commands have already passed that check.
 pub struct PythonImportCheck<'a> {
     root: &'a Path,
-    other_copies: HashMap<SideId, Vec<PathBuf>>,
+    forbidden_files: HashMap<SideId, Vec<PathBuf>>,
     /// The commands that have run without opening another copy. They are not watched again.
     passed_commands: HashSet<ProcessCommand>,
 }
@@ -27,19 +27,19 @@ impl<'a> PythonImportCheck<'a> {
     pub fn in_bundle(root: &'a Path) -> PythonImportCheck<'a> {
         PythonImportCheck {
             root,
-            other_copies: HashMap::new(),
+            forbidden_files: HashMap::new(),
             passed_commands: HashSet::new(),
         }
     }
 
     pub async fn files_to_watch(&mut self, side: SideId, command: &ProcessCommand) -> Vec<PathBuf> {
-        if let Entry::Vacant(entry) = self.other_copies.entry(side) {
+        if let Entry::Vacant(entry) = self.forbidden_files.entry(side) {
             entry.insert(other_copies::files(command, &self.root.join(side_folder(side))).await);
         }
         if self.passed_commands.contains(command) {
             Vec::new()
         } else {
-            self.other_copies[&side].clone()
+            self.forbidden_files[&side].clone()
         }
     }
 
@@ -50,7 +50,7 @@ impl<'a> PythonImportCheck<'a> {
     /// Forgets which files to watch, so that the next launch lists them again. An import may have
     /// compiled a source file, and the next import would open only the compiled one.
     pub fn forget_file_lists(&mut self) {
-        self.other_copies.clear();
+        self.forbidden_files.clear();
     }
 }
 

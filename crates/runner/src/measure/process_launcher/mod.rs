@@ -104,8 +104,8 @@ impl<'a> ProcessLauncher<'a> {
                         "revision {side}: bench was suspended, so this launch is repeated"
                     );
                 }
-                Some(RetryCause::ForeignImport) => {}
-                Some(RetryCause::ConcurrentStart) => {
+                Some(RetryCause::OpenedOtherProjectCopy) => {}
+                Some(RetryCause::FailedAfterConcurrentStart) => {
                     self.starter.discard_waiting(cell);
                     self.starter.policy.give_up(PausePoint::AtFirstGpuWork);
                 }
@@ -131,7 +131,7 @@ impl<'a> ProcessLauncher<'a> {
         LaunchAttempt {
             outcome,
             was_suspended,
-            foreign_import: foreign_import.map(Path::to_owned),
+            file_from_other_copy: foreign_import.map(Path::to_owned),
         }
     }
 
@@ -199,7 +199,7 @@ impl Launcher for ProcessLauncher<'_> {
         self.cache_warmth.record_start(request.side, &settings)?;
         let mut outcome = self.run_with_retries(&launch).await;
         if let Err(error) = &mut outcome
-            && !request.rows.is_empty()
+            && !request.row_filter.is_empty()
         {
             error.advice.push(LaunchAdvice::RunAllRows);
         }

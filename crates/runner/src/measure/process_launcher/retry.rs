@@ -13,7 +13,7 @@ pub struct LaunchAttempt {
     /// Whether bench was suspended and resumed during the attempt.
     pub was_suspended: bool,
     /// A file of another copy of the project's Python code that was opened during the attempt.
-    pub foreign_import: Option<PathBuf>,
+    pub file_from_other_copy: Option<PathBuf>,
 }
 
 /// Why an attempt at a launch is discarded and the launch is repeated.
@@ -23,24 +23,24 @@ pub enum RetryCause {
     Suspended,
     /// Another copy of the project was opened, perhaps by some other process such as an editor. The
     /// side fails if this keeps happening.
-    ForeignImport,
+    OpenedOtherProjectCopy,
     /// The launch failed after it had started beside the other sides, which may be the reason. It
     /// gets one new start, alone.
-    ConcurrentStart,
+    FailedAfterConcurrentStart,
 }
 
 /// Decides after each attempt at one launch whether to repeat it, and counts the repeats.
 pub struct RetryPolicy {
     /// Whether the launch started beside other sides, and has not been tried alone yet.
     started_concurrently: bool,
-    foreign_imports: usize,
+    other_copy_retries: usize,
 }
 
 impl RetryPolicy {
     pub fn new(started_concurrently: bool) -> RetryPolicy {
         RetryPolicy {
             started_concurrently,
-            foreign_imports: 0,
+            other_copy_retries: 0,
         }
     }
 
@@ -50,17 +50,17 @@ impl RetryPolicy {
         if attempt.was_suspended {
             return Some(RetryCause::Suspended);
         }
-        if let (Ok(_), Some(file)) = (&attempt.outcome, &attempt.foreign_import) {
-            self.foreign_imports += 1;
-            if self.foreign_imports < import_check::MAX_ATTEMPTS {
-                return Some(RetryCause::ForeignImport);
+        if let (Ok(_), Some(file)) = (&attempt.outcome, &attempt.file_from_other_copy) {
+            self.other_copy_retries += 1;
+            if self.other_copy_retries < import_check::MAX_ATTEMPTS {
+                return Some(RetryCause::OpenedOtherProjectCopy);
             }
             attempt.outcome = Err(foreign_import_error(file));
         }
         let has_failed = attempt.outcome.is_err() && !is_interrupted(&attempt.outcome);
         if has_failed && self.started_concurrently {
             *self = RetryPolicy::new(false);
-            return Some(RetryCause::ConcurrentStart);
+            return Some(RetryCause::FailedAfterConcurrentStart);
         }
         None
     }
@@ -79,7 +79,7 @@ mod tests {
         LaunchAttempt {
             outcome: outcome.map(|()| LaunchResult::default()),
             was_suspended: false,
-            foreign_import: is_foreign.then(PathBuf::new),
+            file_from_other_copy: is_foreign.then(PathBuf::new),
         }
     }
 
@@ -110,7 +110,7 @@ mod tests {
         assert_eq!(repeats(false, crash(), true), (vec![], failed));
         assert_eq!(
             repeats(true, crash(), false),
-            (vec![ConcurrentStart], failed)
+            (vec![FailedAfterConcurrentStart], failed)
         );
         assert_eq!(repeats(true, Ok(()), false), (vec![], None));
         assert_eq!(repeats(true, Err(LaunchError::interrupted()), false).0, []);
@@ -118,9 +118,12 @@ mod tests {
 
     #[test]
     fn a_foreign_import_fails_the_side_if_it_recurs_when_started_alone() {
-        let (twice, wrong) = (vec![ForeignImport; 2], Some(LaunchErrorKind::WrongOutput));
+        let (twice, wrong) = (
+            vec![OpenedOtherProjectCopy; 2],
+            Some(LaunchErrorKind::WrongOutput),
+        );
         assert_eq!(repeats(false, Ok(()), true), (twice.clone(), wrong));
-        let then_alone = [&twice[..], &[ConcurrentStart], &twice].concat();
+        let then_alone = [&twice[..], &[FailedAfterConcurrentStart], &twice].concat();
         assert_eq!(repeats(true, Ok(()), true), (then_alone, wrong));
     }
 
@@ -136,9 +139,9 @@ mod tests {
         }
         assert_eq!(
             policy.review(&mut attempt(Ok(()), true)),
-            Some(ForeignImport)
+            Some(OpenedOtherProjectCopy)
         );
         let mut crash = attempt(Err(LaunchError::failed("crashed")), false);
-        assert_eq!(policy.review(&mut crash), Some(ConcurrentStart));
+        assert_eq!(policy.review(&mut crash), Some(FailedAfterConcurrentStart));
     }
 }

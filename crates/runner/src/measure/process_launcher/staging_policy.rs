@@ -26,7 +26,7 @@ const MIN_STARTUP_TO_SUGGEST_STAGING: Duration = Duration::from_secs(2);
 pub struct StagingPolicy<'a> {
     recipe: &'a Recipe,
     plan: &'a Plan,
-    pinned_cpus: usize,
+    pinned_cpu_count: usize,
     /// Whether starting launches together has failed, so that each now starts alone.
     has_given_up: bool,
     has_suggested_staging: bool,
@@ -34,11 +34,11 @@ pub struct StagingPolicy<'a> {
 }
 
 impl<'a> StagingPolicy<'a> {
-    pub fn new(recipe: &'a Recipe, plan: &'a Plan, pinned_cpus: usize) -> StagingPolicy<'a> {
+    pub fn new(recipe: &'a Recipe, plan: &'a Plan, pinned_cpu_count: usize) -> StagingPolicy<'a> {
         StagingPolicy {
             recipe,
             plan,
-            pinned_cpus,
+            pinned_cpu_count,
             has_given_up: false,
             has_suggested_staging: false,
             peak_memory_mb: None,
@@ -48,7 +48,7 @@ impl<'a> StagingPolicy<'a> {
     /// Returns whether the probe may be injected although no option requires it, to start priming
     /// launches together or to time their start-up.
     fn may_inject_probe_by_default(&self) -> bool {
-        self.recipe.run.allows_concurrent_start
+        self.recipe.run.allows_concurrent_cold_start
             && !self.has_given_up
             && probe::can_be_injected(self.recipe.run.gpu)
     }
@@ -117,7 +117,7 @@ impl<'a> StagingPolicy<'a> {
         }
         capacity::max_concurrent_programs(
             self.peak_memory_mb.unwrap_or(ASSUMED_MEMORY_MB),
-            self.pinned_cpus,
+            self.pinned_cpu_count,
         )
         .clamp(1, MAX_CONCURRENT_LAUNCHES)
     }
@@ -164,7 +164,7 @@ impl<'a> StagingPolicy<'a> {
         result: &LaunchResult,
         elapsed: Duration,
     ) -> Result<(), LaunchError> {
-        let used_mb = result.usage.memory_mb.unwrap_or(ASSUMED_MEMORY_MB);
+        let used_mb = result.usage.peak_memory_mb.unwrap_or(ASSUMED_MEMORY_MB);
         self.peak_memory_mb = Some(self.peak_memory_mb.unwrap_or(0.0).max(used_mb));
         if self.plan.is_staged && result.paused_for.is_none() && !result.started_concurrently {
             return Err(LaunchError::failed(

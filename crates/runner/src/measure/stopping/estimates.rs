@@ -3,7 +3,7 @@
 
 use bench_core::model::{GateOutcome, Measurements, MetricId, SideId};
 use bench_core::stats::{
-    self, IntervalMethod, Observation, RatioEstimate, RatioEstimator, StallEvidence,
+    self, IntervalMethod, Observation, RatioEstimate, RatioEstimator, UnevenStallEvidence,
 };
 use std::collections::BTreeMap;
 
@@ -30,7 +30,7 @@ pub struct InterimRow {
     pub side: SideId,
     pub metric: MetricId,
     pub estimate: RatioEstimate,
-    pub stall_evidence: StallEvidence,
+    pub stall_evidence: UnevenStallEvidence,
     pub gate: Option<GateOutcome>,
 }
 
@@ -84,7 +84,7 @@ impl RunningEstimates {
                 side,
                 metric,
                 estimate,
-                stall_evidence: StallEvidence::judge(
+                stall_evidence: UnevenStallEvidence::judge(
                     &row.mean_to_median.estimate()?,
                     &estimate,
                     plan,

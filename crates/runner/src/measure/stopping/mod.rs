@@ -13,7 +13,7 @@ mod test_cell;
 pub use search::should_abandon;
 
 use bench_core::model::{
-    CellEnding, Measurements, MetricId, Plan, RoundProgress, Schedule, SideId,
+    CellEnding, Measurements, MetricId, Plan, ProvisionalResult, Schedule, SideId,
 };
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -50,7 +50,7 @@ pub trait StoppingRule {
 
     /// Returns the interim result and the forecast time left for the progress display, if the rule
     /// has them.
-    fn interim_result(&self, _progress: &CellProgress) -> Option<RoundProgress> {
+    fn interim_result(&self, _progress: &CellProgress) -> Option<ProvisionalResult> {
         None
     }
 }
@@ -59,7 +59,9 @@ pub trait StoppingRule {
 pub fn rule_for(plan: &Plan) -> Box<dyn StoppingRule> {
     match (plan.spec.schedule, &plan.spec.search_goal) {
         (Schedule::Fixed { repeats }, _) => Box::new(fixed::FixedRoundsRule { repeats }),
-        (Schedule::Adaptive { .. }, Some(goal)) => Box::new(search::SearchRule::new(goal.clone())),
+        (Schedule::Adaptive { .. }, Some(goal)) => {
+            Box::new(search::SearchStepStoppingRule::new(goal.clone()))
+        }
         (Schedule::Adaptive { .. }, None) => Box::new(precision::PrecisionRule::default()),
     }
 }
@@ -86,7 +88,7 @@ impl StopDecision {
 pub enum NeededMetrics {
     All,
     /// The one metric that a bisection or a history follows.
-    Searched(MetricId),
+    TrackedBySearch(MetricId),
     /// The metrics that do not have their answer yet.
     Undecided(BTreeSet<MetricId>),
 }
@@ -99,7 +101,7 @@ pub struct CellProgress<'a> {
     pub candidates: Vec<SideId>,
     pub rounds: usize,
     /// The average time of a round.
-    pub round_time: Duration,
+    pub mean_round_time: Duration,
     /// The expected time of the next round, which may have to start a batch of staged launches.
     pub next_round_time: Duration,
     pub spent: Duration,

@@ -4,11 +4,11 @@
 use super::estimates::{InterimRow, RunningEstimates};
 use super::{CellProgress, NeededMetrics, StopDecision, StoppingRule, forecast, is_a_checkpoint};
 use bench_core::model::{
-    CellEnding, GateOutcome, MIN_ROUNDS_TO_PASS, Measurements, RoundProgress, SideId,
+    CellEnding, GateOutcome, MIN_ROUNDS_TO_PASS, Measurements, ProvisionalResult, SideId,
 };
 use bench_core::stats::{
     self, IntervalMethod, MIN_ROUNDS_TO_REMOVE_OUTLIERS, PrecisionGoal, RatioEstimate,
-    StallEvidence, StoppingCorrection,
+    StoppingCorrection, UnevenStallEvidence,
 };
 use std::time::Duration;
 
@@ -58,7 +58,7 @@ impl StoppingRule for PrecisionRule {
     }
 
     /// Returns the interim result of the candidate that needs the most rounds.
-    fn interim_result(&self, progress: &CellProgress) -> Option<RoundProgress> {
+    fn interim_result(&self, progress: &CellProgress) -> Option<ProvisionalResult> {
         let forecast_for = |side: &SideId| {
             let rows = self.current_rows(*side, progress);
             let needed = forecast::rounds_needed(&rows, progress)?;
@@ -71,14 +71,14 @@ impl StoppingRule for PrecisionRule {
             .filter_map(forecast_for)
             .max_by_key(|(needed, _)| *needed)?;
         let rounds_left = needed.saturating_sub(progress.rounds).max(1);
-        Some(RoundProgress {
+        Some(ProvisionalResult {
             side: first_row.side,
             delta_pct: stats::log_ratio_to_pct(first_row.estimate.log_ratio),
             interval: IntervalMethod::of(progress.measurements)
                 .without_suite_correction()
                 .interval(&first_row.estimate)?,
             time_left: progress
-                .round_time
+                .mean_round_time
                 .saturating_mul(rounds_left as u32)
                 .min(progress.time_left),
         })
@@ -107,7 +107,7 @@ impl PrecisionRule {
         for row in &rows {
             let passes_too_soon = row.gate == Some(GateOutcome::Passed)
                 && progress.rounds < min_rounds_to_pass_gate(progress);
-            let may_hide_stalls = row.stall_evidence == StallEvidence::Suspected;
+            let may_hide_stalls = row.stall_evidence == UnevenStallEvidence::Suspected;
             if row.estimate.rounds < min_rounds(progress)
                 || (!gate_has_failed && (passes_too_soon || may_hide_stalls))
             {
@@ -157,7 +157,7 @@ fn min_rounds(progress: &CellProgress) -> usize {
 /// Returns the total number of rounds after which a gate may pass.
 pub(super) fn min_rounds_to_pass_gate(progress: &CellProgress) -> usize {
     let wait = GATE_PASS_TIME.saturating_sub(progress.spent);
-    let by_time = wait.div_duration_f64(progress.round_time).ceil() as usize;
+    let by_time = wait.div_duration_f64(progress.mean_round_time).ceil() as usize;
     (progress.rounds.saturating_add(by_time)).min(MIN_ROUNDS_TO_PASS)
 }
 
@@ -169,7 +169,7 @@ fn is_row_decided(row: &InterimRow, progress: &CellProgress) -> bool {
     let method = IntervalMethod::of(measurements);
     let single_row_interval = method.without_suite_correction().interval(&row.estimate);
     let strict_method = IntervalMethod {
-        stopping: StoppingCorrection::OnDecision,
+        stopping: StoppingCorrection::OnGateDecision,
         ..method
     };
     let [seems_changed, is_changed] = [single_row_interval, strict_method.interval(&row.estimate)]
@@ -275,7 +275,7 @@ mod tests {
     fn a_row_that_is_no_longer_printed_counts_until_half_the_rounds_lack_it() {
         let mut cell = cell(&[&[STEADY, NOISY]]);
         cell.run_rounds(10);
-        cell.sides[1].pop();
+        cell.values_by_side[1].pop();
         assert_eq!(cell.rounds_until_done(), 21);
     }
 

@@ -8,22 +8,22 @@ use bench_core::model::{Measurements, MetricId, SearchGoal, SearchQuestion, Side
 use bench_core::stats::{self, Observation, RatioEstimate, RatioEstimator, search_stopping};
 
 /// Stops one step of a bisection or a history once the step's question is answered.
-pub struct SearchRule {
+pub struct SearchStepStoppingRule {
     goal: SearchGoal,
     /// The rule that applies while the search has yet to choose among several metrics.
     fallback: PrecisionRule,
 }
 
-impl SearchRule {
-    pub fn new(goal: SearchGoal) -> SearchRule {
-        SearchRule {
+impl SearchStepStoppingRule {
+    pub fn new(goal: SearchGoal) -> SearchStepStoppingRule {
+        SearchStepStoppingRule {
             goal,
             fallback: PrecisionRule::default(),
         }
     }
 }
 
-impl StoppingRule for SearchRule {
+impl StoppingRule for SearchStepStoppingRule {
     fn add_launch(&mut self, measurements: &Measurements, position: usize) {
         self.fallback.add_launch(measurements, position);
     }
@@ -39,7 +39,7 @@ impl StoppingRule for SearchRule {
 
     fn needed_metrics(&self, progress: &CellProgress) -> NeededMetrics {
         match self.goal.find_metric(&progress.measurements.metrics) {
-            Some(metric) => NeededMetrics::Searched(metric),
+            Some(metric) => NeededMetrics::TrackedBySearch(metric),
             None => self.fallback.needed_metrics(progress),
         }
     }
@@ -177,7 +177,7 @@ mod tests {
             .map(|it| step(it, SearchQuestion::ConsecutiveChanges, &[&[NOISY, STEADY]]));
         assert_eq!(
             named.rule.needed_metrics(&named.progress()),
-            NeededMetrics::Searched(MetricId(1))
+            NeededMetrics::TrackedBySearch(MetricId(1))
         );
         assert_eq!(named.rounds_until_done(), 6);
         assert!(unnamed.rounds_until_done() > 65);

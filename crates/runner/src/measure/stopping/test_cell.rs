@@ -23,7 +23,7 @@ pub struct TestCell {
     pub measurements: Measurements,
     pub rule: Box<dyn StoppingRule>,
     /// The values of each side, for each metric that it reports. Higher is better.
-    pub sides: Vec<Vec<LevelAndNoise>>,
+    pub values_by_side: Vec<Vec<LevelAndNoise>>,
     /// The sample from which every launch's samples take their other fields.
     pub template: Sample,
     pub round_time: Duration,
@@ -36,9 +36,9 @@ impl TestCell {
     pub fn new(mut spec: RunSpec, candidates: &[&[LevelAndNoise]]) -> TestCell {
         spec.order = Some(SideOrder::Alternate);
         let mut measurements = Measurements::new(plan_of(candidates.len() + 1, spec));
-        let mut sides = vec![vec![STEADY; candidates[0].len()]];
-        sides.extend(candidates.iter().map(|it| it.to_vec()));
-        for name in ('a'..).take(sides[0].len()) {
+        let mut values_by_side = vec![vec![STEADY; candidates[0].len()]];
+        values_by_side.extend(candidates.iter().map(|it| it.to_vec()));
+        for name in ('a'..).take(values_by_side[0].len()) {
             measurements.metrics.push(Metric {
                 name: name.into(),
                 primary: true,
@@ -50,7 +50,7 @@ impl TestCell {
         TestCell {
             rule: rule_for(&measurements.plan),
             measurements,
-            sides,
+            values_by_side,
             template: Sample::default(),
             round_time: Duration::from_secs(1),
             rounds: 0,
@@ -71,7 +71,11 @@ impl TestCell {
                 self.measurements.launches.push(Launch {
                     side,
                     round: Round(self.rounds),
-                    samples: self.sides[side.0].iter().enumerate().map(sample).collect(),
+                    samples: self.values_by_side[side.0]
+                        .iter()
+                        .enumerate()
+                        .map(sample)
+                        .collect(),
                     ..Launch::default()
                 });
                 self.rule.add_launch(&self.measurements, position);
@@ -84,7 +88,7 @@ impl TestCell {
             measurements: &self.measurements,
             candidates: self.measurements.plan.candidates().collect(),
             rounds: self.rounds,
-            round_time: self.round_time,
+            mean_round_time: self.round_time,
             next_round_time: self.round_time,
             spent: self.round_time * self.rounds as u32,
             time_left: Duration::MAX,
