@@ -20,7 +20,7 @@ struct KernelTraceLauncher {
     clock: Duration,
     random: fastrand::Rng,
     /// The true change in the first kernel's time on the candidate side, in percent.
-    change_pct: f64,
+    first_kernel_change_pct: f64,
 }
 
 impl Launcher for KernelTraceLauncher {
@@ -44,7 +44,7 @@ impl Launcher for KernelTraceLauncher {
         });
         for index in (0..KERNEL_COUNT).filter(|_| request.purpose == LaunchPurpose::Trace) {
             let change = if index == 0 {
-                request.side.0 as f64 * self.change_pct / 100.0
+                request.side.0 as f64 * self.first_kernel_change_pct / 100.0
             } else {
                 0.0
             };
@@ -72,7 +72,10 @@ impl Launcher for KernelTraceLauncher {
 
 /// Returns the kernel table of each of `trials` simulated runs. Half of the runs launch the sides
 /// in shuffled order, and half alternate them.
-fn kernel_tables(trials: u64, change_pct: f64) -> impl Iterator<Item = Vec<KernelRow>> {
+fn kernel_tables(
+    trials: u64,
+    first_kernel_change_pct: f64,
+) -> impl Iterator<Item = Vec<KernelRow>> {
     (0..trials).map(move |seed| {
         let order = Some([SideOrder::Shuffled, SideOrder::Alternate][seed as usize % 2]);
         let planned = empty_measurements_with_seed(
@@ -87,7 +90,7 @@ fn kernel_tables(trials: u64, change_pct: f64) -> impl Iterator<Item = Vec<Kerne
         let mut launcher = KernelTraceLauncher {
             clock: Duration::ZERO,
             random: seeded_rng(seed),
-            change_pct,
+            first_kernel_change_pct,
         };
         run_with_launcher(planned, &mut launcher, |_, _| {})
             .assessment

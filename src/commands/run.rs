@@ -107,8 +107,8 @@ async fn run_once(
     present(&record, output, interrupt)
 }
 
-/// Plans a run of the bundle, prints its header, and measures. The caller must hold the bundle's
-/// lock.
+/// Plans a run of the bundle and measures it. A run that stands alone prints its header first. The
+/// caller must hold the bundle's lock.
 pub async fn plan_and_measure(
     bundle: &Bundle,
     spec: &RunSpec,

@@ -1,6 +1,6 @@
 //! Implements `bench try`, which helps the user to debug a recipe (`bench.toml`). It launches the
-//! program once, or reads saved output, and prints each line that the recipe matches with the value
-//! read from it. It uses the same readers as `bench compare`, so both see the same values.
+//! program once, or reads saved output, and prints the lines that the recipe matches, each with the
+//! value read from it. It uses the same readers as `bench compare`.
 
 use super::set_aside::SetAsideFile;
 use anyhow::{Result, anyhow};

@@ -11,7 +11,8 @@ use std::fmt;
 /// A GPU kernel with one launch configuration, or a memory copy of one size.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Kernel {
-    /// The demangled name. The name of a memory copy is in brackets.
+    /// The name, which the reader demangles before it reports the kernel. The name of a memory copy
+    /// is in brackets.
     pub name: String,
     /// The parameter list, which distinguishes overloads.
     #[serde(default, skip_serializing_if = "String::is_empty")]

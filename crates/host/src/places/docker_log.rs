@@ -72,7 +72,9 @@ impl DockerLogFollower {
                     Some(event) => return Ok(event),
                     None => continue,
                 },
-                Ok(Ok(None)) if self.is_last_connection => return Ok(RemoteRunEvent::Ended),
+                Ok(Ok(None)) if self.is_last_connection => {
+                    return Ok(RemoteRunEvent::LogStreamEnded);
+                }
                 Ok(Err(
                     error @ Error::DockerResponseServerError {
                         status_code: 400..=499 | 501,

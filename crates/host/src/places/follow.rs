@@ -178,7 +178,9 @@ async fn follow_until_end(
                     log.checkpoint_if_due(place.name());
                 }
             }
-            RemoteRunEvent::Ended => return final_result(log, "it ended without a result"),
+            RemoteRunEvent::LogStreamEnded => {
+                return final_result(log, "it ended without a result");
+            }
             RemoteRunEvent::Snapshot(text) => {
                 log.replace(text);
                 if let Some(result) = result_in_log(&log.text) {
@@ -313,7 +315,7 @@ mod tests {
     async fn the_record_is_saved_before_release_for_streamed_and_polled_logs() {
         let streamed = vec![
             Ok(RemoteRunEvent::Output(LogStream::Stdout, FINISHED.into())),
-            Ok(RemoteRunEvent::Ended),
+            Ok(RemoteRunEvent::LogStreamEnded),
         ];
         let polled = vec![
             Ok(RemoteRunEvent::Snapshot("bench: run 1".into())),
@@ -336,7 +338,7 @@ mod tests {
         const COMPLAINT: &str = "error: unexpected argument '--spec' found\n\nUsage: bench run\n";
         let output = |text: &str| Ok(RemoteRunEvent::Output(LogStream::Stderr, text.into()));
         for events in [
-            vec![output(COMPLAINT), Ok(RemoteRunEvent::Ended)],
+            vec![output(COMPLAINT), Ok(RemoteRunEvent::LogStreamEnded)],
             vec![
                 output(COMPLAINT),
                 Err(RemoteRunError::new("the pod exited")),
@@ -349,7 +351,7 @@ mod tests {
         let from_the_program = vec![
             output("bench: run 1\n"),
             output(COMPLAINT),
-            Ok(RemoteRunEvent::Ended),
+            Ok(RemoteRunEvent::LogStreamEnded),
         ];
         let message = follow_scripted(from_the_program, None).await.unwrap_err();
         assert!(

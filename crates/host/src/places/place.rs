@@ -49,11 +49,11 @@ pub trait RemoteRun {
 pub enum RemoteRunEvent {
     /// The run has not started. The text is the status as the machine or cluster gives it.
     Waiting(String),
-    /// The next piece of a streamed log. A place that streams its log sends `Ended` after the last
-    /// piece.
+    /// The next piece of a streamed log. A place that streams its log sends `LogStreamEnded` after
+    /// the last piece.
     Output(LogStream, String),
     /// The streamed log is complete.
-    Ended,
+    LogStreamEnded,
     /// The current log of a place that is polled. It replaces the previous snapshot, and only its
     /// contents show whether the run has ended.
     Snapshot(String),

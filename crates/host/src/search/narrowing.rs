@@ -10,8 +10,9 @@ use std::collections::BTreeSet;
 
 /// The share of the remaining time that one halving step of a bisection may take.
 pub const HALVING_TIME_SHARE: f64 = 0.25;
-/// If a middle commit differs from both ends by this many standard errors, each half of the range
-/// holds a change.
+/// The number of standard errors beyond which a measured change is taken to be real. When a range
+/// is split, its smaller half holds a change of its own if that exceeds both this and half of the
+/// margin.
 const SIGNIFICANT_STD_ERRORS: f64 = 2.5;
 /// The most middle commits that are measured again with a bisection's suspects, because the halves
 /// on both sides of them held a change.

@@ -123,8 +123,8 @@ impl GitSource {
             return Ok(None);
         };
         if is_remote {
-            // The branches are always fetched, since the tags come with them and a build may need
-            // those for its version.
+            // With no local clone, fetch the branches and tags even for a pull request, since a
+            // build may need the tags for its version.
             let _lock = mirror.lock()?;
             mirror.fetch_branches()?;
         }

@@ -6,7 +6,7 @@ use super::error::{RecipeError, ensure};
 use super::metric::{self, MetricRule};
 use super::raw::{RawMetricKind, RawRecipe};
 use super::template;
-use super::validated::{CpuPinning, OutputChecks, Recipe, RecipeBuild, RecipeRun, RunFolder};
+use super::validated::{OutputChecks, Recipe, RecipeBuild, RecipeCpuPinning, RecipeRun, RunFolder};
 use super::vars::{VarDefinition, VarDefinitions};
 use bench_core::model::{MAX_METRICS, UserText, secret};
 use serde_json::Value;
@@ -84,7 +84,7 @@ pub fn compile(
             is_staged: raw.staged.unwrap_or(false),
             allows_concurrent_cold_start: raw.side_by_side.unwrap_or(true),
             uses_seed,
-            pinning: CpuPinning {
+            pinning: RecipeCpuPinning {
                 by_default: raw.pin,
                 cpus_per_gpu: raw
                     .pin_cpus

@@ -20,5 +20,5 @@ pub use metric::{HarnessSource, MetricInput, MetricKind, MetricRule, ValueFinder
 pub use parse::{FILE_NAME, MAX_BYTES, parse};
 pub use pattern::RecipeRegex;
 pub use raw::{EndCondition, GpuApi, RecipeImage, Reduction};
-pub use validated::{CpuPinning, OutputChecks, Recipe, RecipeBuild, RecipeRun, RunFolder};
+pub use validated::{OutputChecks, Recipe, RecipeBuild, RecipeCpuPinning, RecipeRun, RunFolder};
 pub use vars::{VarDefinition, VarDefinitions, parse_size};

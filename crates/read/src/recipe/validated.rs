@@ -65,7 +65,7 @@ pub struct RecipeRun {
     /// The exit codes that count as success.
     pub exit_codes: Vec<i32>,
     pub gpu: Option<GpuApi>,
-    pub pinning: CpuPinning,
+    pub pinning: RecipeCpuPinning,
     /// The order of the sides in each round, unless `--order` overrides it.
     pub order: Option<SideOrder>,
     /// Whether launches are started together, each paused at its first GPU call until its turn.
@@ -87,7 +87,7 @@ pub enum RunFolder {
 
 /// A recipe's settings for pinning every launch to the same CPUs, which reduces noise.
 #[derive(Debug, Clone, Copy)]
-pub struct CpuPinning {
+pub struct RecipeCpuPinning {
     /// Whether to pin when the command line does not say.
     pub by_default: bool,
     pub cpus_per_gpu: usize,

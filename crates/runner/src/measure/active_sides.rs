@@ -304,7 +304,7 @@ impl<'a> ActiveSides<'a> {
             seed: session.recipe.run.uses_seed.then_some(seed),
             captured: &result.output_to_compare.answers,
             was_stopped: session.recipe.runs_until_stopped(),
-            baseline_is_reference: self.members.contains_key(&SideId::A)
+            baseline_runs_same_settings: self.members.contains_key(&SideId::A)
                 && self.settings_cell(session, SideId::A) == settings_cell,
         };
         self.consistency

@@ -26,7 +26,7 @@ pub struct LaunchAnswers<'a> {
     /// Whether bench stopped the program, so that its answers may be incomplete.
     pub was_stopped: bool,
     /// Whether the baseline runs with the same settings, and so will give the reference answers.
-    pub baseline_is_reference: bool,
+    pub baseline_runs_same_settings: bool,
 }
 
 /// Returns how an error about `side` should name the launch of `reference_side` that it was
@@ -48,7 +48,7 @@ impl AnswerChecker {
             seed,
             captured,
             was_stopped,
-            baseline_is_reference,
+            baseline_runs_same_settings,
         } = answers;
         if seed != self.seed {
             *self = AnswerChecker {
@@ -56,7 +56,7 @@ impl AnswerChecker {
                 ..AnswerChecker::default()
             };
         }
-        if self.reference.is_none() && baseline_is_reference && side.is_candidate() {
+        if self.reference.is_none() && baseline_runs_same_settings && side.is_candidate() {
             self.awaiting_baseline.push((side, captured.to_vec()));
             return Vec::new();
         }
@@ -93,7 +93,7 @@ mod tests {
 
     /// Checks launches in this order, each given as its side's letter, its seed and its answer,
     /// such as `B1x`. Returns the sides that each launch showed to be wrong.
-    fn blamed(launches: &str, baseline_is_reference: bool) -> Vec<String> {
+    fn blamed(launches: &str, baseline_runs_same_settings: bool) -> Vec<String> {
         let mut checker = AnswerChecker::default();
         let check = |launch: &str| {
             let mut answers = CapturedAnswers::default();
@@ -103,7 +103,7 @@ mod tests {
                 seed: launch[1..2].parse().ok(),
                 captured: &[answers],
                 was_stopped: false,
-                baseline_is_reference,
+                baseline_runs_same_settings,
             });
             assert!(
                 wrong

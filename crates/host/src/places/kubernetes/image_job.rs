@@ -124,7 +124,7 @@ impl KubernetesImageJob {
             if runner_log::has_complete_record(&self.log)
                 && !matches!(runner_log::parse_log(&self.log), RemoteRunState::Running)
             {
-                return Ok(RemoteRunEvent::Ended);
+                return Ok(RemoteRunEvent::LogStreamEnded);
             }
             let mut delay = self.job.queue.poll_interval();
             if self.last_line_at.is_some() {

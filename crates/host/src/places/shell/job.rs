@@ -241,7 +241,7 @@ impl ShellJob {
             }
             (wire::DONE, _) => {
                 self.streams_done += 1;
-                return Ok((self.streams_done == 2).then_some(RemoteRunEvent::Ended));
+                return Ok((self.streams_done == 2).then_some(RemoteRunEvent::LogStreamEnded));
             }
             (wire::TIMED_OUT, _) => self.has_timed_out = true,
             (wire::ALIVE, _) => {}

@@ -21,7 +21,7 @@ struct HyperfineScanner {
     /// The command whose timings are being read.
     command: Option<String>,
     /// The command of each row so far, with its parameters as text.
-    commands: Vec<(String, String)>,
+    commands_and_parameters: Vec<(String, String)>,
 }
 
 impl HarnessScanner for HyperfineScanner {
@@ -37,7 +37,8 @@ impl HarnessScanner for HyperfineScanner {
         );
         let range = regex!(r"^ +Range \(min … max\): +(\S+ \S+) … +(\S+ \S+)");
         if let Some(time) = time.captures(line) {
-            self.commands.push((command.clone(), String::new()));
+            self.commands_and_parameters
+                .push((command.clone(), String::new()));
             let mut row = sheet.new_row(command, "mean");
             for (column, value) in ["mean", "user", "system"]
                 .into_iter()
@@ -64,7 +65,7 @@ impl HarnessScanner for HyperfineScanner {
         };
         // Some versions write all the results so far after each command.
         *sheet = sheet.empty_copy();
-        self.commands.clear();
+        self.commands_and_parameters.clear();
         for result in document.results {
             sheet.set_current_line(&result.command);
             if result.exit_codes.iter().any(|code| *code != Some(0)) {
@@ -83,7 +84,7 @@ impl HarnessScanner for HyperfineScanner {
                     row.put(column, HarnessValue::Exact(seconds, "s"));
                 }
             }
-            self.commands
+            self.commands_and_parameters
                 .push((result.command, format!("{:?}", result.parameters)));
         }
     }
@@ -92,12 +93,12 @@ impl HarnessScanner for HyperfineScanner {
     /// commands differ. That is safe only if there is one command for each set of parameters.
     fn flush(&mut self, sheet: &mut ResultSheet) {
         let distinct: BTreeSet<_> = self
-            .commands
+            .commands_and_parameters
             .iter()
             .map(|(_, parameters)| parameters)
             .collect();
-        if distinct.len() == self.commands.len() {
-            for (command, parameters) in &self.commands {
+        if distinct.len() == self.commands_and_parameters.len() {
+            for (command, parameters) in &self.commands_and_parameters {
                 sheet
                     .continue_row(command, "")
                     .set_alias(format!("hyperfine {parameters}"));
