@@ -91,8 +91,25 @@ fn a_login_in_the_url_answers_a_digest_challenge() {
     let address = GitServer::start(&project).address;
     compare_at(&project, &format!("http://me:sekrit@{address}/digest")).gives("b_value=200");
     compare_at(&project, &format!("http://me:mistaken@{address}/digest"))
-        .fails("needs a login")
+        .fails("the login in its URL was refused")
         .never_says("mistaken");
+}
+
+#[test]
+fn a_password_with_a_slash_is_refused_and_never_shown() {
+    compare_at(&two_speeds(), "http://me:sek/rit@127.0.0.1:9/r")
+        .fails("write that as %2F")
+        .never_says("sek/rit");
+}
+
+#[test]
+fn a_git_bundle_and_a_path_without_its_git_suffix_are_repositories() {
+    let project = two_speeds();
+    project.git("bundle create ../all.bundle --all");
+    project.git("clone -q --bare . ../bare.git");
+    for path in ["../all.bundle", "../bare"] {
+        compare_at(&project, path).gives("b_value=200");
+    }
 }
 
 #[test]

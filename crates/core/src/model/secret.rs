@@ -272,11 +272,15 @@ pub fn redact_certain_secrets(text: &str) -> String {
 /// Hides the passwords in URLs. This is safe even in a row's name, because rows never differ only
 /// by a password.
 pub fn hide_passwords(text: &str) -> Cow<'_, str> {
-    static PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r"(://[^/\s:@]*:)[^/\s]*@"));
+    // The second form is a password with an unescaped `/`. What follows the colon there cannot be a
+    // port, or a variable that stands for one.
+    static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
+        regex(r"(://[^/\s:@]*:)[^/\s]*@|(://[\w.%+-]+:)(?:/|\d*[^\d/\s?\#${@])[^\s@]*@")
+    });
     if !text.contains("://") {
         return text.into();
     }
-    PASSWORD.replace_all(text, "${1}[hidden]@")
+    PASSWORD.replace_all(text, "${1}${2}[hidden]@")
 }
 
 #[cfg(test)]
@@ -316,6 +320,18 @@ mod tests {
             Vec::from_iter(found.iter().map(Secret::expose)),
             ["SEKRET4", "SEKRET 5"]
         );
+    }
+
+    #[test]
+    fn a_password_may_hold_a_slash_but_a_port_is_not_one() {
+        for password in ["ab/c+d=", "/abc", "12x/y/z"] {
+            let url = format!("https://me:{password}@host/r.git");
+            assert_eq!(redact(&url), "https://me:[hidden]@host/r.git");
+        }
+        for host in ["host:8080", "host:$PORT", "host:{port}", "[::1]:80", "host"] {
+            let url = format!("http://{host}/package@1");
+            assert_eq!(redact(&url), url);
+        }
     }
 
     #[test]

@@ -72,6 +72,17 @@ impl GitSource {
         {
             return Ok(GitSource::remote(url.clone(), None));
         }
+        // git also fetches from a bundle file, and from `NAME.git` when it is given `NAME`.
+        let with_suffix = PathBuf::from(format!("{}.git", path.display()));
+        if path.is_file() && Repository::open(&path).is_err() {
+            let bundle = UserText::public(path.canonicalize()?.display().to_string());
+            return Ok(GitSource::remote(bundle, None));
+        }
+        let path = if !path.exists() && with_suffix.is_dir() {
+            with_suffix
+        } else {
+            path
+        };
         let repository = discover(&path, repo)?;
         let folder = folder_of(&repository);
         let origin = origin_of(&repository, &folder);

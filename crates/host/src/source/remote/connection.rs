@@ -8,7 +8,7 @@ use super::process::{self, git_command};
 use super::{GitRemote, RemoteRole, failure};
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bench_core::model::Secret;
+use bench_core::model::{Secret, secret};
 use bench_core::{folders, regex, text};
 use nix::unistd::{User, getuid};
 use std::path::Path;
@@ -88,6 +88,10 @@ impl<'a> GitConnection<'a> {
         );
         let (mut original, mut top_level_address) =
             (GitAddress::parse(&url), GitAddress::parse(&url));
+        ensure!(
+            secret::hide_passwords(&original.url) == original.url,
+            "its password holds a `/`; write that as %2F"
+        );
         let mut allowed_protocols = None;
         if let RemoteRole::Submodule {
             top_level,
@@ -156,7 +160,13 @@ impl<'a> GitConnection<'a> {
                 {
                     self.redirected = Some(self.find_redirect()?);
                 }
-                _ => return Err(failure::explain(&output.stderr, &self.secrets())),
+                step => {
+                    let error = failure::explain(&output.stderr, &self.secrets());
+                    return Err(match step {
+                        UrlLoginStep::Refused => error.context("the login in its URL was refused"),
+                        _ => error,
+                    });
+                }
             }
         }
         bail!("it redirects too often; check the address")
