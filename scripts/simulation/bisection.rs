@@ -193,7 +193,7 @@ impl<N: FnMut() -> f64> SearchLab for SimulatedLab<N> {
             match self.speeds[position(commit)] {
                 Some(speed) => speeds.push(speed),
                 None => {
-                    return Ok(SearchComparisonOutcome::NotBuilt(
+                    return Ok(SearchComparisonOutcome::SideNotBuilt(
                         side,
                         CommitFailure::NotBuilt {
                             cause: "does not build".into(),
@@ -230,7 +230,7 @@ pub struct SimulatedBisection {
     pub search: Search,
     pub builds: usize,
     /// The positions of the commits that really changed the speed.
-    pub culprits: BTreeSet<usize>,
+    pub true_culprits: BTreeSet<usize>,
 }
 
 /// Bisects commits with the given true speeds, where `None` is a commit that does not build.
@@ -285,7 +285,7 @@ impl SimulatedHistory {
         SimulatedBisection {
             search,
             builds,
-            culprits: step_positions.into_iter().collect(),
+            true_culprits: step_positions.into_iter().collect(),
         }
     }
 
@@ -297,7 +297,7 @@ impl SimulatedHistory {
             let spans = &bisection.search.timeline.spans;
             let culprits_in = |span: &&bench_core::model::CommitSpan| {
                 bisection
-                    .culprits
+                    .true_culprits
                     .range(position(&span.from) + 1..=position(&span.to))
                     .count()
             };
@@ -317,7 +317,7 @@ impl SimulatedHistory {
                 )
             });
             let is_right = !is_wrong
-                && blamed.iter().map(culprits_in).sum::<usize>() == bisection.culprits.len()
+                && blamed.iter().map(culprits_in).sum::<usize>() == bisection.true_culprits.len()
                 && is_gradual == (self.slope != 0.0)
                 && (!is_undecided || self.layout_noise > 0.0);
             let launches: usize = bisection

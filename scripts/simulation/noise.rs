@@ -9,9 +9,9 @@ use std::sync::LazyLock;
 #[derive(Debug, Clone, Copy)]
 pub enum NoiseModel {
     /// Noise resampled from real launches that were pinned to a few CPUs.
-    RecordedPinned,
+    RecordedCpuPinned,
     /// Noise resampled from real launches that could use any CPU.
-    RecordedUnpinned,
+    RecordedCpuUnpinned,
     /// Independent normal noise with this relative standard deviation.
     Normal(f64),
     /// Independent noise from Student's t distribution with 3 degrees of freedom.
@@ -37,8 +37,8 @@ pub enum NoiseModel {
 }
 
 pub const NOISE_MODELS: [(&str, NoiseModel); 15] = [
-    ("Recorded, pinned", NoiseModel::RecordedPinned),
-    ("Recorded, unpinned", NoiseModel::RecordedUnpinned),
+    ("Recorded, pinned", NoiseModel::RecordedCpuPinned),
+    ("Recorded, unpinned", NoiseModel::RecordedCpuUnpinned),
     ("Normal, 0.2%", NoiseModel::Normal(0.002)),
     ("Normal, 0.5%", NoiseModel::Normal(0.005)),
     ("Normal, 1%", NoiseModel::Normal(0.01)),
@@ -124,8 +124,8 @@ impl NoiseModel {
             launch += 1.0;
             let z = standard_normal(&mut random);
             f64::exp(match self {
-                NoiseModel::RecordedPinned => PINNED[random.usize(..PINNED.len())],
-                NoiseModel::RecordedUnpinned => UNPINNED[random.usize(..UNPINNED.len())],
+                NoiseModel::RecordedCpuPinned => PINNED[random.usize(..PINNED.len())],
+                NoiseModel::RecordedCpuUnpinned => UNPINNED[random.usize(..UNPINNED.len())],
                 NoiseModel::Normal(deviation) => deviation * z,
                 NoiseModel::HeavyTailed => {
                     0.005 * z

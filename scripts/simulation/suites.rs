@@ -23,7 +23,7 @@ pub struct SimulatedSuite {
     clock: Duration,
     random: fastrand::Rng,
     /// For each row, its relative standard deviation and its true change in percent.
-    rows: Vec<(f64, f64)>,
+    row_noise_and_change: Vec<(f64, f64)>,
     /// Whether the program can be asked to run only some of its rows.
     can_filter: bool,
 }
@@ -36,7 +36,7 @@ impl SimulatedSuite {
         let mut random = seeded_rng(seed);
         SimulatedSuite {
             clock: Duration::ZERO,
-            rows: (0..rows)
+            row_noise_and_change: (0..rows)
                 .map(|row| (0.005 * standard_normal(&mut random).exp2(), change_pct(row)))
                 .collect(),
             random,
@@ -67,7 +67,7 @@ impl Launcher for SimulatedSuite {
         } else {
             1.03e9
         };
-        for (index, (deviation, change_pct)) in self.rows.iter().enumerate() {
+        for (index, (deviation, change_pct)) in self.row_noise_and_change.iter().enumerate() {
             let name = format!("row{index}");
             if request.row_filter.is_empty() || request.row_filter.contains(&name) {
                 let change = 1.0 + request.side.0 as f64 * change_pct / 100.0;
@@ -86,8 +86,9 @@ impl Launcher for SimulatedSuite {
                 });
             }
         }
-        self.clock += LAUNCH_DURATION
-            .mul_f64(0.1 + 0.9 * values.samples.len() as f64 / self.rows.len() as f64);
+        self.clock += LAUNCH_DURATION.mul_f64(
+            0.1 + 0.9 * values.samples.len() as f64 / self.row_noise_and_change.len() as f64,
+        );
         Ok(LaunchResult {
             values,
             ..LaunchResult::default()

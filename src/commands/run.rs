@@ -13,7 +13,7 @@ use bench_report::header;
 use bench_runner::bundle::Bundle;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::gpu::check::NoGpuError;
-use bench_runner::remote::container::{self, FinishedRecordFile};
+use bench_runner::remote::container::{self, ContainerRestartRecord};
 use bench_runner::remote::protocol::{self, RunnerFailure};
 use bench_runner::remote::watchdog;
 use bench_runner::run::{RecordDestination, measure_bundle};
@@ -74,7 +74,7 @@ async fn run_once(
 ) -> Result<u8> {
     output.check()?;
     output.refuse_overwriting_bundle(root)?;
-    let restart_file = FinishedRecordFile::locate(root, &spec);
+    let restart_file = ContainerRestartRecord::locate(root, &spec);
     if let Some(restart_file) = &restart_file
         && let Some(record) = restart_file.load()
     {

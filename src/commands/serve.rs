@@ -12,7 +12,7 @@ use bench_runner::console;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::machine;
 use bench_runner::remote::job::wire::{self, RunnerTask};
-use bench_runner::remote::job::{UploadCache, apptainer};
+use bench_runner::remote::job::{ReceivedUploadCache, apptainer};
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -29,7 +29,7 @@ pub async fn serve(
     time_limit: Option<Duration>,
     interrupt: &Interrupt,
 ) -> Result<u8> {
-    let uploads = UploadCache::at(cache_folder);
+    let uploads = ReceivedUploadCache::at(cache_folder);
     let job_folder = uploads.create_job_folder(job_name)?;
     console::print_line(&format!("{} {}", wire::READY, wire::FORMAT));
     let mut tasks = spawn_task_reader(uploads.clone(), job_folder.path.clone(), interrupt.clone());
@@ -75,7 +75,7 @@ fn bundle_in(job_folder: &Path) -> PathBuf {
 /// Starts a thread that reads tasks from standard input, and passes each one on once its files have
 /// arrived. When the input ends or says to stop, the thread raises an interrupt to end the job.
 fn spawn_task_reader(
-    uploads: UploadCache,
+    uploads: ReceivedUploadCache,
     job_folder: PathBuf,
     interrupt: Interrupt,
 ) -> mpsc::UnboundedReceiver<Result<RunnerTask>> {
@@ -110,7 +110,7 @@ fn spawn_task_reader(
 fn receive_task(
     line: &str,
     input: &mut impl BufRead,
-    uploads: &UploadCache,
+    uploads: &ReceivedUploadCache,
     job_folder: &Path,
 ) -> Result<RunnerTask> {
     let task = serde_json::from_str(line)

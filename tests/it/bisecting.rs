@@ -384,7 +384,7 @@ fn clear_changes_are_confirmed_together_and_none_is_lost() {
         let named = stretches.filter(|it| it.pattern == ChangePattern::Step);
         assert_eq!(
             Vec::from_iter(named.map(|it| it.to.id.parse::<usize>().unwrap())),
-            Vec::from_iter(many.culprits),
+            Vec::from_iter(many.true_culprits),
             "seed {seed}"
         );
     }

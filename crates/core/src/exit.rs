@@ -14,7 +14,8 @@ pub const SLOWER: u8 = 3;
 /// The `--fail-if-slower` gate could not be decided.
 pub const UNDECIDED: u8 = 4;
 
-/// An error in the command line or the recipe, found before anything was built or launched.
+/// An error in the command line or the recipe, which ends bench with the exit code `REFUSED`. Most
+/// are found before anything is built or launched.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Refusal(pub String);

@@ -44,7 +44,7 @@ pub struct GpuCallTotals {
     unsent_kernel_lines: String,
     /// The number of calls and their total nanoseconds, keyed by time slot, kernel id and
     /// approximate duration.
-    sums: HashMap<(u64, usize, u64), (u64, u64)>,
+    by_slot_kernel_duration: HashMap<(u64, usize, u64), (u64, u64)>,
     /// The number of calls whose timing was lost since the last send.
     pub dropped: u64,
 }
@@ -74,13 +74,16 @@ impl GpuCallTotals {
     }
 
     pub fn add(&mut self, id: usize, ended: Duration, nanoseconds: u64) {
-        if self.sums.len() == MAX_SUMS {
+        if self.by_slot_kernel_duration.len() == MAX_SUMS {
             self.dropped += 1;
             return;
         }
         let slot = ended.as_millis() as u64 / SLOT_MS;
         let duration_bucket = (nanoseconds as f64).to_bits() >> IGNORED_DURATION_BITS;
-        let (calls, total) = self.sums.entry((slot, id, duration_bucket)).or_default();
+        let (calls, total) = self
+            .by_slot_kernel_duration
+            .entry((slot, id, duration_bucket))
+            .or_default();
         *calls += 1;
         *total = total.saturating_add(nanoseconds);
     }
@@ -88,7 +91,7 @@ impl GpuCallTotals {
     /// Returns everything that is unsent as lines of the probe's protocol, and resets the totals.
     pub fn take_lines(&mut self) -> String {
         let mut lines = std::mem::take(&mut self.unsent_kernel_lines);
-        let mut sums = Vec::from_iter(self.sums.drain());
+        let mut sums = Vec::from_iter(self.by_slot_kernel_duration.drain());
         sums.sort_unstable();
         for ((slot, id, _), (calls, total)) in sums {
             let _ = writeln!(lines, "calls {id} {} {calls} {total}", (slot + 1) * SLOT_MS);

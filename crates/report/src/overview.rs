@@ -18,7 +18,7 @@ pub struct MultiMetricOverview<'a> {
     /// The results in order: gate failures, slowdowns, unreliable results and undecided gates,
     /// speed-ups, inconclusive results, and unchanged ones. Within each group the largest change is
     /// first.
-    pub ranked: Vec<RowView<'a>>,
+    pub rows_by_importance: Vec<RowView<'a>>,
 }
 
 /// Returns the importance of a result in a report, from 0 for a gate failure to 5 for an unchanged
@@ -43,19 +43,23 @@ fn change_magnitude(result: &RowView) -> f64 {
 impl<'a> MultiMetricOverview<'a> {
     /// Returns `None` if the run has only one metric, or no result.
     pub fn of(view: &'a RecordView<'a>) -> Option<MultiMetricOverview<'a>> {
-        let mut ranked: Vec<RowView> = view.headline_results().collect();
-        ranked.sort_by_cached_key(|result| {
+        let mut rows_by_importance: Vec<RowView> = view.headline_results().collect();
+        rows_by_importance.sort_by_cached_key(|result| {
             (
                 rank(result),
                 std::cmp::Reverse(change_magnitude(result).to_bits()),
             )
         });
-        (view.measurements.metrics.len() > 1 && !ranked.is_empty())
-            .then_some(MultiMetricOverview { view, ranked })
+        (view.measurements.metrics.len() > 1 && !rows_by_importance.is_empty()).then_some(
+            MultiMetricOverview {
+                view,
+                rows_by_importance,
+            },
+        )
     }
 
     pub fn top_row(&self) -> RowView<'a> {
-        self.ranked[0]
+        self.rows_by_importance[0]
     }
 
     /// Returns the conclusion of the top-ranked row. If that row is unchanged but others have no
@@ -96,10 +100,11 @@ impl<'a> MultiMetricOverview<'a> {
     }
 
     fn compared_candidates(&self) -> impl Iterator<Item = SideId> {
-        self.view
-            .plan
-            .candidates()
-            .filter(|side| self.ranked.iter().any(|result| result.row.side == *side))
+        self.view.plan.candidates().filter(|side| {
+            self.rows_by_importance
+                .iter()
+                .any(|result| result.row.side == *side)
+        })
     }
 
     /// Returns the lines that sum up each candidate: its verdict counts and its geometric mean. The
@@ -134,11 +139,14 @@ impl<'a> MultiMetricOverview<'a> {
     /// Splits the ranked rows into those that a report lists and those that it hides or collapses.
     /// If not all fit, the unchanged rows are hidden, and at most `MAX_ROWS_SHOWN` are listed.
     pub fn shown_and_hidden(&self) -> (&[RowView<'a>], &[RowView<'a>]) {
-        if self.ranked.len() <= MAX_ROWS_SHOWN {
-            return (&self.ranked, &[]);
+        if self.rows_by_importance.len() <= MAX_ROWS_SHOWN {
+            return (&self.rows_by_importance, &[]);
         }
-        let notable = self.ranked.iter().take_while(|result| rank(result) < 5);
-        self.ranked
+        let notable = self
+            .rows_by_importance
+            .iter()
+            .take_while(|result| rank(result) < 5);
+        self.rows_by_importance
             .split_at(notable.count().clamp(1, MAX_ROWS_SHOWN))
     }
 
@@ -188,10 +196,14 @@ impl<'a> MultiMetricOverview<'a> {
     /// none is missing.
     pub fn gate_sentence(&self) -> Option<String> {
         let threshold_pct = self.view.plan.spec.fail_if_slower_pct?;
-        let worst = self.ranked.iter().filter_map(RowView::gate).max()?;
+        let worst = self
+            .rows_by_importance
+            .iter()
+            .filter_map(RowView::gate)
+            .max()?;
         let sentence = words::gate(worst, threshold_pct);
         let rows: Vec<_> = self
-            .ranked
+            .rows_by_importance
             .iter()
             .filter(|result| result.gate() == Some(worst))
             .collect();
@@ -216,7 +228,7 @@ impl<'a> MultiMetricOverview<'a> {
     /// tuple of its kind (`warning` or `note`), the row's name and the text.
     pub fn remarks(&self) -> Vec<(&'static str, String, String)> {
         let notable = self
-            .ranked
+            .rows_by_importance
             .iter()
             .enumerate()
             .filter(|(index, result)| *index == 0 || rank(result) <= 3);

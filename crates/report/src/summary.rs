@@ -84,7 +84,7 @@ pub fn remarks(view: &RecordView, overview: Option<&MultiMetricOverview>) -> Vec
                 .chain(row_remarks)
                 .collect()
         }
-        Some(overview) => remarks_per_row(view, overview.ranked.iter().copied()),
+        Some(overview) => remarks_per_row(view, overview.rows_by_importance.iter().copied()),
         None => remarks_per_row(view, view.headline_results()),
     };
     remarks.extend(

@@ -14,7 +14,7 @@ use std::collections::HashMap;
 pub struct SweepView<'a> {
     view: &'a RecordView<'a>,
     by_cell: PerCell<CellLaunches<'a>>,
-    results: HashMap<(CellId, SideId), RowView<'a>>,
+    primary_metric_rows: HashMap<(CellId, SideId), RowView<'a>>,
 }
 
 impl<'a> SweepView<'a> {
@@ -26,13 +26,13 @@ impl<'a> SweepView<'a> {
         let primary = view
             .results()
             .filter(|result| result.row.metric == MetricId::FIRST);
-        let results = primary
+        let primary_metric_rows = primary
             .map(|result| ((result.row.cell, result.row.side), result))
             .collect();
         Some(SweepView {
             view,
             by_cell: view.measurements.by_cell(),
-            results,
+            primary_metric_rows,
         })
     }
 
@@ -61,7 +61,7 @@ impl<'a> SweepView<'a> {
 
     /// Formats a candidate's change and verdict in one cell, as in `+4.8% faster`.
     pub fn change(&self, cell: CellId, side: SideId) -> Option<String> {
-        let result = self.results.get(&(cell, side))?;
+        let result = self.primary_metric_rows.get(&(cell, side))?;
         Some(format!("{} {}", result.delta(), result.verdict()))
     }
 

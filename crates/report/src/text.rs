@@ -74,7 +74,7 @@ pub fn repeated_summary(views: &[RecordView]) -> String {
     for view in views.iter().filter(|view| !view.is_one_of_several) {
         if view.record.assessment.kernels.len() > MAX_ROWS_SHOWN
             || MultiMetricOverview::of(view)
-                .is_some_and(|overview| overview.ranked.len() > MAX_ROWS_SHOWN)
+                .is_some_and(|overview| overview.rows_by_importance.len() > MAX_ROWS_SHOWN)
         {
             lines.extend(result_block(view));
         }

@@ -115,7 +115,7 @@ fn save(record: &Record, path: &Path, is_followed_by_host: bool) {
 fn initial_findings(
     bundle: &Bundle,
     spec: &RunSpec,
-    gpu_lock: Option<&gpu::GpuUseLock>,
+    gpu_lock: Option<&gpu::GpuInUseMarker>,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     if gpu_lock.is_some_and(|lock| lock.was_already_in_use) {

@@ -74,7 +74,7 @@ pub struct RentArgs {
     no_binary_name = true,
     args_override_self = true
 )]
-struct TrailingRunArgs {
+struct RentTrailingRunArgs {
     #[command(flatten)]
     run: RunArgs,
 }
@@ -90,7 +90,7 @@ impl RentArgs {
     /// Returns the run options given after `--`, merged with those that `bench rent` also accepts
     /// before it (the `--fail-if-slower` gate and the recipe's variables).
     pub fn run_args(&self) -> Result<RunArgs> {
-        let parsed = TrailingRunArgs::try_parse_from(&self.run).map_err(|error| {
+        let parsed = RentTrailingRunArgs::try_parse_from(&self.run).map_err(|error| {
             let message = error.to_string();
             let first_line = message
                 .trim_start_matches("error: ")

@@ -157,7 +157,7 @@ pub async fn publish(
         tracing::info!("anyone who knows its name can pull the image, and it expires in {ttl}");
     }
     let arguments = labels
-        .mode_variable
+        .mode_value
         .map(|mode| vec!["--mode".to_owned(), text::printable(&mode)]);
     Ok(publish::run_instructions(
         &remote_name,

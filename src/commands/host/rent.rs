@@ -72,7 +72,7 @@ pub async fn rent(
         .await?
     {
         Some(image) => {
-            (job.image_info, job.pull_login) = interrupt
+            (job.image_info, job.pull_login_and_host) = interrupt
                 .run_or_cancel(vast::check_pull(&image, request.pull_login.clone()))
                 .await?;
             job.image = image.to_string();

@@ -333,7 +333,7 @@ impl SearchLab for BuildingLab<'_> {
                         ..
                     } = error.downcast()?;
                     let failure = CommitFailure::NotBuilt { cause, quoted };
-                    return Ok(SearchComparisonOutcome::NotBuilt(side.0, failure));
+                    return Ok(SearchComparisonOutcome::SideNotBuilt(side.0, failure));
                 }
             };
         let role = match task {

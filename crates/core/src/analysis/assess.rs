@@ -143,10 +143,10 @@ fn skipped_readings(measurements: &Measurements) -> Vec<Finding> {
     let mut counts: BTreeMap<SideId, u64> = BTreeMap::new();
     for launch in measurements
         .measured()
-        .filter(|launch| launch.skipped_readings > 0)
+        .filter(|launch| launch.unusable_readings > 0)
     {
         let count = counts.entry(launch.side).or_default();
-        *count = count.saturating_add(launch.skipped_readings);
+        *count = count.saturating_add(launch.unusable_readings);
     }
     counts
         .into_iter()

@@ -240,7 +240,7 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) 
             StoppingCorrection::FixedSample
         },
         comparison_count: plan.candidates().count(),
-        suite_correction_factor: compared.len().max(1) as f64,
+        suite_significance_divisor: compared.len().max(1) as f64,
         ..run_method
     }
     .benjamini_hochberg(&compared);

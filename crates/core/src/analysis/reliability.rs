@@ -91,7 +91,7 @@ fn cross_check(
         order: row.measurements.plan.order(),
         stopping: StoppingCorrection::OnIntervalWidth,
         comparison_count: 1,
-        suite_correction_factor: 1.0,
+        suite_significance_divisor: 1.0,
     };
     let is_significant = gap_test
         .interval(&gap)

@@ -26,7 +26,7 @@ pub struct Launch {
     /// One value per metric. It is empty unless the launch's purpose was to measure.
     pub samples: Vec<Sample>,
     /// The number of unusable readings, such as `0` or `inf`, that were ignored.
-    pub skipped_readings: u64,
+    pub unusable_readings: u64,
     /// The named counts that the reader kept, if any. They are boxed to save memory: few readers
     /// keep counts, and a run may have a million launches.
     pub reader_counts: Option<Box<ReaderCounts>>,

@@ -49,9 +49,9 @@ pub enum LaunchAdvice {
     /// The launch ran only some of the benchmarks, so let it run all of them.
     RunAllRows,
     /// Make the recipe capture a name that tells the quoted rows apart.
-    NameRows,
+    CaptureRowNames,
     /// The program was built on another machine, so give it what it lacks on this one.
-    MatchBuildMachine,
+    SupplyMissingDependencies,
 }
 
 impl LaunchError {

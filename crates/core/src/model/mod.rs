@@ -49,13 +49,15 @@ pub use measurements::{
     MeasurementUpdate, Measurements, RunCompletion, SideFailure,
 };
 pub use metric::{BetterDirection, Metric, TimerSource};
-pub use plan::{Cell, OrderAndSeed, Plan, Program, ProgramDescription, ResultLineStyle, Side};
+pub use plan::{
+    Cell, MeasuredProgram, OrderAndSeed, Plan, ProgramDescription, ResultLineStyle, Side,
+};
 pub use record::{Record, RecordStatus};
 pub use search::{
     BrokenCommit, ChangePattern, Commit, CommitFailure, CommitSpan, CommitTimeline, MeasuredCommit,
     Search, SearchComparison, SearchComparisonOutcome, SearchKind, SearchWarning, TrackedMetric,
 };
-pub use search_goal::{SearchGoal, SearchQuestion};
+pub use search_goal::{SearchQuestion, SearchStepGoal};
 pub use secret::{Secret, UserText};
 pub use spec::{DEFAULT_MAX_TIME, LaunchTimeouts, RunSpec, Schedule, SideOrder};
 pub use vars::{VariableAxis, Vars};

@@ -18,7 +18,7 @@ pub struct Plan {
     pub started: String,
     /// The command that repeats the run.
     pub command: String,
-    pub program: Program,
+    pub program: MeasuredProgram,
     pub sides: PerSide<Side>,
     pub cells: PerCell<Cell>,
     pub spec: RunSpec,
@@ -71,7 +71,7 @@ impl OrderAndSeed {
 
 /// Describes the program that is measured, and the recipe that runs it.
 #[derive(Debug, Clone, Default)]
-pub struct Program {
+pub struct MeasuredProgram {
     pub name: String,
     pub repository: String,
     pub recipe_origin: String,

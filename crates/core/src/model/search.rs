@@ -44,7 +44,9 @@ pub struct Search {
     /// sentence.
     #[serde(skip)]
     pub warnings: Vec<SearchWarning>,
-    /// The compiler flag that aligns functions, if the program is compiled for the CPU.
+    /// A compiler flag that aligns functions, which reports suggest as a test for the effects of
+    /// code layout. It is `None` unless the build makes native CPU code and does not align it
+    /// already.
     pub alignment_flag: Option<String>,
     pub is_finished: bool,
     /// The comparisons made. They are serialised separately, because each record has its own
@@ -214,7 +216,7 @@ pub struct SearchComparison {
 pub enum SearchComparisonOutcome {
     Measured(Box<Record>),
     /// The side with this index failed to build, for this reason.
-    NotBuilt(usize, CommitFailure),
+    SideNotBuilt(usize, CommitFailure),
 }
 
 impl Commit {
@@ -227,7 +229,7 @@ impl SearchComparison {
     pub fn record(&self) -> Option<&Record> {
         match &self.outcome {
             SearchComparisonOutcome::Measured(record) => Some(record),
-            SearchComparisonOutcome::NotBuilt(..) => None,
+            SearchComparisonOutcome::SideNotBuilt(..) => None,
         }
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// What one comparison within a bisection or a history must find out, and for which metric.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct SearchGoal {
+pub struct SearchStepGoal {
     /// The metric's name, or a substring that matches only that metric.
     pub metric: Option<String>,
     pub question: SearchQuestion,
@@ -29,7 +29,7 @@ pub enum SearchQuestion {
     WhichHalf { change: f64, variance: f64 },
 }
 
-impl SearchGoal {
+impl SearchStepGoal {
     /// Finds the metric that this goal names or, if it names none, the only primary metric. Returns
     /// `None` unless exactly one metric matches.
     pub fn find_metric(&self, metrics: &PerMetric<Metric>) -> Option<MetricId> {

@@ -1,7 +1,7 @@
 //! The options of a run, as data. A spec is independent of the command line and can be serialised,
 //! so the same run can be made on this machine or sent to another.
 
-use super::search_goal::SearchGoal;
+use super::search_goal::SearchStepGoal;
 use super::vars::{VariableAxis, Vars};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -46,7 +46,7 @@ pub struct RunSpec {
     /// The question that a bisection or a history asks of this run. With one, the run stops as soon
     /// as it has the answer.
     #[serde(rename = "aim")]
-    pub search_goal: Option<SearchGoal>,
+    pub search_goal: Option<SearchStepGoal>,
 }
 
 /// How a run decides the number of launches to make.
@@ -126,7 +126,7 @@ pub struct LaunchTimeouts {
     pub launch: Duration,
     /// Whether `launch` also limits a launch that bench will stop itself at the end of its
     /// measuring window. A limit that the user gave does, and the default does not.
-    pub applies_to_windowed_launches: bool,
+    pub launch_limit_covers_windowed: bool,
 }
 
 impl Default for LaunchTimeouts {
@@ -134,7 +134,7 @@ impl Default for LaunchTimeouts {
         LaunchTimeouts {
             startup: Duration::from_secs(15 * 60),
             launch: Duration::from_secs(60 * 60),
-            applies_to_windowed_launches: false,
+            launch_limit_covers_windowed: false,
         }
     }
 }
@@ -155,7 +155,7 @@ impl RunSpec {
         LaunchTimeouts {
             startup: self.startup_timeout.unwrap_or(defaults.startup),
             launch: self.launch_timeout.unwrap_or(defaults.launch),
-            applies_to_windowed_launches: self.launch_timeout.is_some(),
+            launch_limit_covers_windowed: self.launch_timeout.is_some(),
         }
     }
 

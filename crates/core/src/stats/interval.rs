@@ -52,7 +52,7 @@ pub struct IntervalMethod {
     /// The factor by which the significance level is reduced because a suite tests many metrics at
     /// once. It starts as the number of metrics, and `benjamini_hochberg` lowers it. It is 1
     /// outside a suite, and applies only to rows that are reported as changed.
-    pub suite_correction_factor: f64,
+    pub suite_significance_divisor: f64,
 }
 
 impl IntervalMethod {
@@ -65,7 +65,7 @@ impl IntervalMethod {
         };
         let metrics = measurements.metrics.len();
         let rows_per_metric = plan.candidates().count() * plan.cells.len();
-        let (comparison_count, suite_correction_factor) = if measurements.is_a_suite() {
+        let (comparison_count, suite_significance_divisor) = if measurements.is_a_suite() {
             (rows_per_metric, metrics as f64)
         } else {
             (rows_per_metric * metrics, 1.0)
@@ -74,7 +74,7 @@ impl IntervalMethod {
             order: plan.order(),
             stopping,
             comparison_count,
-            suite_correction_factor,
+            suite_significance_divisor,
         }
     }
 
@@ -89,7 +89,7 @@ impl IntervalMethod {
                 StoppingCorrection::OnIntervalWidth
             },
             comparison_count: plan.candidates().count(),
-            suite_correction_factor: 1.0,
+            suite_significance_divisor: 1.0,
         }
     }
 
@@ -99,7 +99,8 @@ impl IntervalMethod {
         let mut changed = estimates.len();
         loop {
             let relaxed = IntervalMethod {
-                suite_correction_factor: (self.suite_correction_factor / changed.max(1) as f64)
+                suite_significance_divisor: (self.suite_significance_divisor
+                    / changed.max(1) as f64)
                     .max(1.0),
                 ..self
             };
@@ -117,7 +118,7 @@ impl IntervalMethod {
 
     pub fn without_suite_correction(self) -> IntervalMethod {
         IntervalMethod {
-            suite_correction_factor: 1.0,
+            suite_significance_divisor: 1.0,
             ..self
         }
     }
@@ -127,10 +128,12 @@ impl IntervalMethod {
     /// correction, extended to include 0.
     pub fn interval(&self, estimate: &RatioEstimate) -> Option<Interval> {
         match self.corrected_interval(estimate) {
-            Some(corrected) if self.suite_correction_factor == 1.0 || !corrected.contains(0.0) => {
+            Some(corrected)
+                if self.suite_significance_divisor == 1.0 || !corrected.contains(0.0) =>
+            {
                 Some(corrected)
             }
-            _ if self.suite_correction_factor == 1.0 => None,
+            _ if self.suite_significance_divisor == 1.0 => None,
             _ => Some(
                 self.without_suite_correction()
                     .corrected_interval(estimate)?
@@ -215,8 +218,9 @@ impl IntervalMethod {
     }
 
     fn fit_half_width(&self, fit: &FittedDifference, rounds_made: usize, rounds: usize) -> f64 {
-        let corrected =
-            |rate: f64| rate / self.comparison_count.max(1) as f64 / self.suite_correction_factor;
+        let corrected = |rate: f64| {
+            rate / self.comparison_count.max(1) as f64 / self.suite_significance_divisor
+        };
         let degrees_of_freedom = fit.degrees_of_freedom + rounds - rounds_made;
         let multiplier = match self.stopping {
             StoppingCorrection::FixedSample => {

@@ -23,4 +23,4 @@ pub use goal::PrecisionGoal;
 pub use interval::{IntervalMethod, StoppingCorrection, min_rounds};
 pub use outlier_removal::{MIN_ROUNDS_TO_REMOVE_OUTLIERS, estimate_without_outliers};
 pub use stalls::UnevenStallEvidence;
-pub use standings::{MIN_ROUNDS_TO_DROP, SweepScoresByRound};
+pub use standings::{MIN_ROUNDS_TO_DROP, SideSweepLogScores};

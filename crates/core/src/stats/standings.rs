@@ -19,9 +19,9 @@ const CRITICAL_VARIANCE_RATIO: f64 = 3.0;
 /// One side's score in each cell of a sweep, by round, for ranking the cells. Scores are log
 /// values, signed so that higher is better.
 #[derive(Debug, Clone, Default)]
-pub struct SweepScoresByRound(BTreeMap<CellId, BTreeMap<usize, f64>>);
+pub struct SideSweepLogScores(BTreeMap<CellId, BTreeMap<usize, f64>>);
 
-impl SweepScoresByRound {
+impl SideSweepLogScores {
     pub fn push(&mut self, cell: CellId, round: usize, score: f64) {
         self.0.entry(cell).or_default().insert(round, score);
     }

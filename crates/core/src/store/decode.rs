@@ -6,10 +6,10 @@ use super::typed::{StoredTypedValue, prefer_typed};
 use crate::analysis;
 use crate::model::{
     Cell, CellId, CellState, Comparison, Conclusion, FailureReason, FailureScope, Finding,
-    GpuReadings, Launch, LaunchPurpose, MAX_SIDES, Machine, MeasurementUpdate, Measurements,
-    Metric, MetricId, OrderAndSeed, Plan, Program, Record, RecordStatus, Rental, ResourceUsage,
-    ResultLineStyle, Round, Row, RowOutcome, RunCompletion, RunSpec, Sample, Schedule, Side,
-    SideFailure, SideId, SideSummary, TimerSource, UserText, Vars,
+    GpuReadings, Launch, LaunchPurpose, MAX_SIDES, Machine, MeasuredProgram, MeasurementUpdate,
+    Measurements, Metric, MetricId, OrderAndSeed, Plan, Record, RecordStatus, Rental,
+    ResourceUsage, ResultLineStyle, Round, Row, RowOutcome, RunCompletion, RunSpec, Sample,
+    Schedule, Side, SideFailure, SideId, SideSummary, TimerSource, UserText, Vars,
 };
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
@@ -233,8 +233,8 @@ pub fn findings(typed: Vec<StoredTypedValue<Finding>>, sentences: Vec<String>) -
     prefer_typed(typed, sentences, Finding::Sentence)
 }
 
-fn program(program: file::StoredProgram) -> Program {
-    Program {
+fn program(program: file::StoredProgram) -> MeasuredProgram {
+    MeasuredProgram {
         name: program.name,
         repository: program.repository,
         recipe_origin: program.recipe_origin,
@@ -393,7 +393,7 @@ fn launch(launch: file::StoredLaunch, purpose: LaunchPurpose) -> Launch {
         seconds: launch.seconds,
         startup_s: launch.startup_s,
         samples: samples.collect(),
-        skipped_readings: launch.skipped,
+        unusable_readings: launch.skipped,
         reader_counts: launch.matches,
         gpu: launch.gpu.map(|gpu| GpuReadings {
             clock_mhz: gpu.clock_mhz,

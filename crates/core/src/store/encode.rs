@@ -6,9 +6,9 @@ use super::format1 as file;
 use super::typed::StoredTypedValue;
 use crate::model::{
     Cell, CellState, Comparison, DEFAULT_MAX_TIME, FailureReason, FailureScope, GeometricMean,
-    GpuReadings, Launch, LaunchPurpose, Machine, MeasurementUpdate, Measurements, Metric, Plan,
-    Program, Record, ResultLineStyle, Row, RowOutcome, Schedule, Side, SideFailure, SideSummary,
-    TimerSource,
+    GpuReadings, Launch, LaunchPurpose, Machine, MeasuredProgram, MeasurementUpdate, Measurements,
+    Metric, Plan, Record, ResultLineStyle, Row, RowOutcome, Schedule, Side, SideFailure,
+    SideSummary, TimerSource,
 };
 use crate::words::{self, FormattedChange};
 use serde::{Serialize, Serializer};
@@ -125,7 +125,7 @@ fn mean(mean: &GeometricMean) -> file::StoredGeometricMean {
     }
 }
 
-fn program(program: &Program) -> file::StoredProgram {
+fn program(program: &MeasuredProgram) -> file::StoredProgram {
     file::StoredProgram {
         name: program.name.clone(),
         repository: program.repository.clone(),
@@ -233,7 +233,7 @@ fn launch(launch: &Launch) -> file::StoredLaunch {
         seconds: launch.seconds,
         startup_s: launch.startup_s,
         samples: samples.collect(),
-        skipped: launch.skipped_readings,
+        skipped: launch.unusable_readings,
         matches: launch.reader_counts.clone(),
         gpu: launch.gpu.as_ref().map(|gpu| Box::new(gpu_readings(gpu))),
         cpu_s: launch.usage.cpu_s,

@@ -83,7 +83,7 @@ pub fn to_json(search: &Search) -> String {
                 serde_json::from_str(&encode::to_json(record))
                     .expect("a serialised record is valid JSON"),
             ),
-            SearchComparisonOutcome::NotBuilt(side, failure) => {
+            SearchComparisonOutcome::SideNotBuilt(side, failure) => {
                 StoredSearchComparisonOutcome::NotBuilt {
                     side: *side,
                     cause: words::commit_failure(failure),
@@ -142,7 +142,7 @@ fn read(text: &str) -> Result<Search> {
                 typed_cause,
             } => {
                 ensure!(side < stored.ids.len(), "the search is damaged");
-                SearchComparisonOutcome::NotBuilt(side, commit_failure(typed_cause, cause))
+                SearchComparisonOutcome::SideNotBuilt(side, commit_failure(typed_cause, cause))
             }
         };
         Ok(SearchComparison {

@@ -123,7 +123,7 @@ mod tests {
             skip_gpu_check: true,
             startup_timeout: time(6),
             launch_timeout: time(7),
-            search_goal: Some(crate::model::SearchGoal {
+            search_goal: Some(crate::model::SearchStepGoal {
                 metric: Some("speed".into()),
                 question: crate::model::SearchQuestion::WhichHalf {
                     change: -0.1,

@@ -44,7 +44,7 @@ impl fmt::Display for LaunchError {
 /// Returns the summary of the error, followed by the program's quoted lines and any longer advice.
 fn launch_error(error: &LaunchError) -> String {
     let mut message = launch_error_summary(error);
-    if error.advice.contains(&LaunchAdvice::NameRows) {
+    if error.advice.contains(&LaunchAdvice::CaptureRowNames) {
         message += ".\n\
                     Capture what tells them apart as (?P<name>…), in `pattern` or `section`, or \
                     use `json_name` or `format`.\n\
@@ -58,7 +58,10 @@ fn launch_error(error: &LaunchError) -> String {
         };
     }
     message += &quoted_lines(&error.quoted);
-    if error.advice.contains(&LaunchAdvice::MatchBuildMachine) {
+    if error
+        .advice
+        .contains(&LaunchAdvice::SupplyMissingDependencies)
+    {
         message += "\nThe bundle was built on another machine, and may need what the one that \
                     ran it lacks. Install that there, choose a --pod-image that has it, point to \
                     it with --env PATH=… or --env LD_LIBRARY_PATH=…, link statically and without \

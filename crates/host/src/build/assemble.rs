@@ -91,7 +91,7 @@ pub async fn assemble(
 }
 
 fn default_folder(build_plan: &BuildPlan) -> PathBuf {
-    let digest = text::digest(&build_plan.cache_policy().bundle_label);
+    let digest = text::digest(&build_plan.cache_policy().bundle_key);
     cache::CacheSection::Bundles.folder().join(&digest[..16])
 }
 

@@ -31,7 +31,7 @@ pub struct ExtraFiles {
     /// The paths of the overlay files that were read from disk, and not from a commit.
     overlay_source_paths: Vec<PathBuf>,
     /// Each input's path in the tree, and the path of the user's file that it comes from.
-    inputs: Vec<(PathBuf, PathBuf)>,
+    input_links_and_sources: Vec<(PathBuf, PathBuf)>,
 }
 
 /// A file that is written into every side's tree, replacing the side's own version.
@@ -125,7 +125,7 @@ impl ExtraFiles {
             };
             let files = files_on_disk_under(path, &found)?;
             refuse_input_hiding_a_change(path, &files, source, commits)?;
-            extras.inputs.extend(files);
+            extras.input_links_and_sources.extend(files);
         }
         Ok(extras)
     }
@@ -171,7 +171,7 @@ impl ExtraFiles {
     /// read, since inputs may be very large.
     pub fn inputs_fingerprint(&self) -> String {
         let mut listing = INPUTS.to_owned();
-        for (path, file) in &self.inputs {
+        for (path, file) in &self.input_links_and_sources {
             let metadata = file
                 .metadata()
                 .ok()
@@ -182,27 +182,27 @@ impl ExtraFiles {
     }
 
     pub fn has_inputs(&self) -> bool {
-        !self.inputs.is_empty()
+        !self.input_links_and_sources.is_empty()
     }
 
     /// Returns the paths of all overlays and inputs, relative to the root of the tree.
     pub fn paths(&self) -> HashSet<&Path> {
         let overlays = self.overlays.iter().map(|overlay| &overlay.path);
         overlays
-            .chain(self.inputs.iter().map(|(path, _)| path))
+            .chain(self.input_links_and_sources.iter().map(|(path, _)| path))
             .map(PathBuf::as_path)
             .collect()
     }
 
     /// Returns the paths of the user's files that the inputs and overlays come from.
     pub fn files_read(&self) -> Vec<PathBuf> {
-        let inputs = self.inputs.iter().map(|(_, file)| file);
+        let inputs = self.input_links_and_sources.iter().map(|(_, file)| file);
         inputs.chain(&self.overlay_source_paths).cloned().collect()
     }
 
     /// Copies the input files into the inputs folder under `root`.
     pub fn store_inputs(&self, root: &Path) -> Result<()> {
-        for (path, file) in &self.inputs {
+        for (path, file) in &self.input_links_and_sources {
             let copy = prepare_destination(root, &Path::new(INPUTS).join(path))?;
             std::fs::copy(file, copy)
                 .with_context(|| format!("cannot copy the input {}", file.display()))?;
@@ -234,7 +234,7 @@ impl ExtraFiles {
             std::fs::write(&destination, content)?;
             std::fs::set_permissions(destination, PermissionsExt::from_mode(*mode))?;
         }
-        for (path, _) in &self.inputs {
+        for (path, _) in &self.input_links_and_sources {
             let to_root = "../".repeat(path.components().count() + 1);
             std::os::unix::fs::symlink(
                 Path::new(&to_root).join(INPUTS).join(path),

@@ -48,7 +48,7 @@ pub fn snapshot_sides(
     source: &mut GitSource,
     commits: &mut PerSide<Oid>,
     manifest: &mut BundleManifest,
-) -> Result<WorkingTreeFileTimes> {
+) -> Result<WorkingTreeMtimeOverrides> {
     let working_tree_sides = Vec::from_iter(
         manifest
             .sides
@@ -59,7 +59,7 @@ pub fn snapshot_sides(
         working_tree_sides.first(),
         source.checkout().map(Path::to_owned),
     ) else {
-        return Ok(WorkingTreeFileTimes::default());
+        return Ok(WorkingTreeMtimeOverrides::default());
     };
     let build = &chosen.workload.recipe.build;
     let given_overlays = request
@@ -109,7 +109,7 @@ pub fn snapshot_sides(
         .map(|path| path.display().to_string())
         .collect();
     manifest.untracked.sort();
-    Ok(WorkingTreeFileTimes(changes))
+    Ok(WorkingTreeMtimeOverrides(changes))
 }
 
 /// The modification times to give the working tree's changed files after it is exported.
@@ -118,9 +118,9 @@ pub fn snapshot_sides(
 /// built before their last edit as up to date. Untracked files are therefore made older than the
 /// rest, and edited files newer.
 #[derive(Default)]
-pub struct WorkingTreeFileTimes(WorkingTreeChanges);
+pub struct WorkingTreeMtimeOverrides(WorkingTreeChanges);
 
-impl WorkingTreeFileTimes {
+impl WorkingTreeMtimeOverrides {
     /// Returns each changed file with the time to give it. `export_time` must be no earlier than
     /// the time of the unchanged files.
     pub fn times(&self, export_time: SystemTime) -> impl Iterator<Item = (&Path, SystemTime)> {

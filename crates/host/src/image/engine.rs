@@ -26,7 +26,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct DockerEngine {
     pub docker: Docker,
     /// The engine's operating system and architecture, such as `linux/amd64`.
-    pub platform: String,
+    pub native_platform: String,
 }
 
 impl DockerEngine {
@@ -60,14 +60,14 @@ impl DockerEngine {
                 .negotiate_version()
                 .await?;
             let version = docker.version().await?;
-            let platform = format!(
+            let native_platform = format!(
                 "{}/{}",
                 version.os.unwrap_or_default(),
                 version.arch.unwrap_or_default()
             );
             anyhow::Ok(DockerEngine {
                 docker: docker.with_timeout(REQUEST_TIMEOUT),
-                platform,
+                native_platform,
             })
         };
         connect.await.map_err(|error| {

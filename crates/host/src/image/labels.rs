@@ -32,7 +32,7 @@ pub struct ImageLabels {
     /// A digest of everything that went into the image, which shows whether it is up to date.
     pub content_digest: Option<String>,
     /// The value of the recipe's `mode` variable, if it has one that a run may change.
-    pub mode_variable: Option<String>,
+    pub mode_value: Option<String>,
     /// The benchmarked program exits by itself, and does not run until bench stops it.
     pub program_exits_by_itself: bool,
     /// Whether the recipe needs a GPU. `None` if the labels do not say.
@@ -66,7 +66,7 @@ impl ImageLabels {
         ImageLabels {
             commits: (0..MAX_SIDES).map_while(commit).collect(),
             content_digest: labels.get(CONTENT_DIGEST_LABEL).cloned(),
-            mode_variable: labels.get(MODE_LABEL).cloned(),
+            mode_value: labels.get(MODE_LABEL).cloned(),
             untracked_files: labels.get(UNTRACKED_LABEL).cloned(),
             program_exits_by_itself: labels.get(ENDS_LABEL).is_some_and(|ends| ends == "exit"),
             needs_a_gpu: labels.get(NEEDS_GPU_LABEL).and_then(|it| it.parse().ok()),

@@ -29,7 +29,7 @@ struct RemoteRunLog {
     text: String,
     /// The journal lines (`BENCH_STEP`) from earlier snapshots. They are kept because each snapshot
     /// holds only the end of the log.
-    journal_lines: IndexSet<String>,
+    earlier_journal_lines: IndexSet<String>,
     /// The data folder in which the partial record is saved, and the time at which the next save is
     /// due. `None` disables these saves.
     next_partial_save: Option<(PathBuf, Instant)>,
@@ -42,7 +42,7 @@ impl RemoteRunLog {
             .text
             .lines()
             .filter(|line| line.starts_with(journal_log::MARKER));
-        self.journal_lines
+        self.earlier_journal_lines
             .extend(steps.map(|line| format!("{line}\n")));
         self.text = snapshot;
     }
@@ -68,7 +68,12 @@ impl RemoteRunLog {
     /// Recovers the last record, complete or partial, from the kept journal lines and the text.
     fn salvage(&self) -> Option<Record> {
         runner_log::salvage_record(
-            &(self.journal_lines.iter().cloned().collect::<String>() + &self.text),
+            &(self
+                .earlier_journal_lines
+                .iter()
+                .cloned()
+                .collect::<String>()
+                + &self.text),
         )
     }
 
@@ -181,7 +186,7 @@ async fn follow_until_end(
             RemoteRunEvent::LogStreamEnded => {
                 return final_result(log, "it ended without a result");
             }
-            RemoteRunEvent::Snapshot(text) => {
+            RemoteRunEvent::LogSnapshot(text) => {
                 log.replace(text);
                 if let Some(result) = result_in_log(&log.text) {
                     return result;
@@ -318,8 +323,8 @@ mod tests {
             Ok(RemoteRunEvent::LogStreamEnded),
         ];
         let polled = vec![
-            Ok(RemoteRunEvent::Snapshot("bench: run 1".into())),
-            Ok(RemoteRunEvent::Snapshot(FINISHED.into())),
+            Ok(RemoteRunEvent::LogSnapshot("bench: run 1".into())),
+            Ok(RemoteRunEvent::LogSnapshot(FINISHED.into())),
         ];
         for (events, final_log) in [
             (streamed, None),
@@ -343,7 +348,7 @@ mod tests {
                 output(COMPLAINT),
                 Err(RemoteRunError::new("the pod exited")),
             ],
-            vec![Ok(RemoteRunEvent::Snapshot(COMPLAINT.into()))],
+            vec![Ok(RemoteRunEvent::LogSnapshot(COMPLAINT.into()))],
         ] {
             let message = follow_scripted(events, None).await.unwrap_err();
             assert_eq!(message, format!("its image {OLD_IMAGE_ADVICE}"));

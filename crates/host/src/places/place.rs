@@ -56,7 +56,7 @@ pub enum RemoteRunEvent {
     LogStreamEnded,
     /// The current log of a place that is polled. It replaces the previous snapshot, and only its
     /// contents show whether the run has ended.
-    Snapshot(String),
+    LogSnapshot(String),
 }
 
 /// The output stream on which a remote process wrote a piece of its log.

@@ -71,19 +71,19 @@ fn median_change_size(gaps: &[&MeasuredGap]) -> f64 {
 pub struct ChangeClassifier<'a> {
     map: &'a ChangeMap,
     /// For each gap that is part of a slope, the index of that slope's first gap.
-    slope_starts: Vec<Option<usize>>,
+    slope_start_by_gap: Vec<Option<usize>>,
 }
 
 impl<'a> ChangeClassifier<'a> {
     pub fn of(map: &'a ChangeMap) -> ChangeClassifier<'a> {
         ChangeClassifier {
             map,
-            slope_starts: find_slopes(&map.gaps),
+            slope_start_by_gap: find_slopes(&map.gaps),
         }
     }
 
     fn gaps_outside_slopes(&self) -> impl Iterator<Item = &'a MeasuredGap> {
-        let gaps = self.map.gaps.iter().zip(&self.slope_starts);
+        let gaps = self.map.gaps.iter().zip(&self.slope_start_by_gap);
         gaps.filter(|(_, slope)| slope.is_none())
             .map(|(gap, _)| gap)
     }
@@ -132,7 +132,7 @@ impl<'a> ChangeClassifier<'a> {
         let (map, gap) = (self.map, &self.map.gaps[index]);
         match &gap.delta.undecided_reason {
             Some(doubt) => ChangePattern::Undecided(doubt.clone()),
-            None if self.slope_starts[index].is_some() => ChangePattern::Gradual,
+            None if self.slope_start_by_gap[index].is_some() => ChangePattern::Gradual,
             None if !map.has_clear_change(gap) => ChangePattern::Unchanged,
             None if self.may_be_scatter(gap) => {
                 ChangePattern::Undecided(UndecidedReason::ErraticNeighbours)
@@ -189,7 +189,8 @@ impl<'a> ChangeClassifier<'a> {
         let single_gaps =
             (0..gaps.len()).map(|index| (index..index + 1, self.classify_gap(index, kind)));
         let mut groups = merge_adjacent(single_gaps.collect(), |one, next| {
-            let is_same_slope = self.slope_starts[one.0.start] == self.slope_starts[next.0.start];
+            let is_same_slope =
+                self.slope_start_by_gap[one.0.start] == self.slope_start_by_gap[next.0.start];
             one.1 == next.1
                 && (one.1 == ChangePattern::Unchanged
                     || (one.1 == ChangePattern::Gradual && is_same_slope))

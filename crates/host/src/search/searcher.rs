@@ -6,8 +6,8 @@ use super::chain::CommitChain;
 use super::change_map::MultiCommitMeasurement;
 use bench_core::model::{
     BrokenCommit, Commit, CommitFailure, Comparison, FailureReason, MetricId, Plan, Record, Row,
-    RunCompletion, RunSpec, Search, SearchComparison, SearchComparisonOutcome, SearchGoal,
-    SearchQuestion, SearchWarning, SideFailure, SideId, TrackedMetric,
+    RunCompletion, RunSpec, Search, SearchComparison, SearchComparisonOutcome, SearchQuestion,
+    SearchStepGoal, SearchWarning, SideFailure, SideId, TrackedMetric,
 };
 use bench_core::{refusal, text, words};
 use std::collections::BTreeSet;
@@ -24,7 +24,7 @@ const MAX_METRICS_LISTED: usize = 20;
 #[derive(Debug, Clone)]
 pub enum SearchTask {
     /// Measure until this goal is met.
-    MeasureToGoal(SearchGoal),
+    MeasureToGoal(SearchStepGoal),
     /// Run an ordinary comparison that also times the GPU kernels, to explain a change.
     TimeKernels,
 }
@@ -197,7 +197,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
         let commits = Vec::from_iter(positions.iter().map(|it| chain.commits[*it].clone()));
         let mut retries = 0;
         loop {
-            let goal = SearchGoal {
+            let goal = SearchStepGoal {
                 metric: self.metric.clone(),
                 question,
             };
@@ -205,7 +205,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
                 .run_comparison(&commits, SearchTask::MeasureToGoal(goal), time_share)
                 .await?
             {
-                SearchComparisonOutcome::NotBuilt(side, failure) => vec![(side, failure)],
+                SearchComparisonOutcome::SideNotBuilt(side, failure) => vec![(side, failure)],
                 SearchComparisonOutcome::Measured(record) => match self.check_record(&record)? {
                     Ok(metric) => {
                         chain.working.extend(&positions);
@@ -319,7 +319,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
     /// most. The first choice is kept for the rest of the search.
     fn choose_metric(&mut self, record: &Record) -> anyhow::Result<MetricId> {
         let metrics = &record.measurements.metrics;
-        let goal = SearchGoal {
+        let goal = SearchStepGoal {
             metric: self.metric.clone(),
             question: SearchQuestion::ConsecutiveChanges,
         };

@@ -2,7 +2,7 @@
 //! tree may come from an untrusted pull request, so nothing in it can make the export write outside
 //! the target folder.
 
-use super::minimal_git::{MinimalGitHistory, TagTargets, tags_of};
+use super::minimal_git::{GitDescribeHistory, TagTargets, tags_of};
 use super::mirror::RemoteMirror;
 use super::remote::{GitRemote, RemoteRole};
 use super::repository::GitSource;
@@ -132,7 +132,7 @@ impl TreeExporter<'_> {
             }
         }
         if let Some(tags) = &self.tags {
-            MinimalGitHistory::of(self.objects, commit, tags.clone())?
+            GitDescribeHistory::of(self.objects, commit, tags.clone())?
                 .write(self.objects, target)?;
             exported.folders_given_dot_git.push(target.to_owned());
         }

@@ -12,7 +12,7 @@ pub type TagTargets = BTreeMap<String, Oid>;
 
 /// The part of a repository that `git describe` needs for one commit: its ancestors and their tags.
 #[derive(Debug)]
-pub struct MinimalGitHistory {
+pub struct GitDescribeHistory {
     head: Oid,
     commits: BTreeSet<Oid>,
     /// The commits whose parents are missing because the clone is shallow.
@@ -31,9 +31,9 @@ pub fn tags_of(repository: &Repository) -> TagTargets {
         .collect()
 }
 
-impl MinimalGitHistory {
+impl GitDescribeHistory {
     /// Collects the ancestors of `head`, and keeps only those of `tags` that point at one of them.
-    pub fn of(objects: &Repository, head: Oid, mut tags: TagTargets) -> Result<MinimalGitHistory> {
+    pub fn of(objects: &Repository, head: Oid, mut tags: TagTargets) -> Result<GitDescribeHistory> {
         let database = objects.odb()?;
         let (mut commits, mut shallow_boundary) = (BTreeSet::from([head]), BTreeSet::new());
         let mut pending = vec![head];
@@ -60,7 +60,7 @@ impl MinimalGitHistory {
                 .and_then(|it| it.peel_to_commit());
             tagged.is_ok_and(|commit| commits.contains(&commit.id()))
         });
-        Ok(MinimalGitHistory {
+        Ok(GitDescribeHistory {
             head,
             commits,
             shallow_boundary,

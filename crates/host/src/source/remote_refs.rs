@@ -12,7 +12,7 @@ use bench_core::refuse;
 use git2::{Oid, Repository};
 
 /// The ref at a remote that a name in the user's checkout is a local copy of.
-pub(super) struct RemoteRef {
+pub(super) struct UpstreamOfLocalRef {
     /// The remote's name and URL, or `None` if the remote is `origin`.
     other_remote: Option<(String, UserText)>,
     /// The full names that the ref may have at the remote. At most one of them exists there.
@@ -33,16 +33,16 @@ enum LocalCopyKind {
     BranchNamedLikePullRequest,
 }
 
-impl RemoteRef {
+impl UpstreamOfLocalRef {
     /// Returns the remote ref behind the local ref `found`, to which the user's name `typed` was
     /// resolved. Returns `None` if it is no copy of a remote ref, or if the repository is bare,
     /// whose refs are trusted as they are.
-    pub fn of(local: &Repository, typed: &str, found: &str) -> Option<RemoteRef> {
+    pub fn of(local: &Repository, typed: &str, found: &str) -> Option<UpstreamOfLocalRef> {
         let reference = local.resolve_reference_from_short_name(found).ok()?;
         let full = reference.name().ok().filter(|_| !local.is_bare())?;
         let pull_request_refs =
             |name| mirror::pull_request_number(name).map(|it| mirror::pull_refs(it).to_vec());
-        let at_origin = |possible_names, kind| RemoteRef {
+        let at_origin = |possible_names, kind| UpstreamOfLocalRef {
             other_remote: None,
             possible_names,
             kind,
@@ -63,7 +63,7 @@ impl RemoteRef {
         let url = fetch_url(local, remote).map(|url| UserText::new(&url));
         let mut possible_names = vec![format!("refs/heads/{branch}")];
         possible_names.extend(pull_request_refs(branch).into_iter().flatten());
-        Some(RemoteRef {
+        Some(UpstreamOfLocalRef {
             other_remote: match remote {
                 "origin" => None,
                 _ => Some((remote.to_owned(), url?)),
@@ -84,7 +84,7 @@ impl GitSource {
     pub(super) fn check_against_remote(
         &mut self,
         typed: &str,
-        remote_ref: &RemoteRef,
+        remote_ref: &UpstreamOfLocalRef,
         copy: Oid,
     ) -> Result<Oid> {
         let other_mirror = remote_ref.other_remote.as_ref().map(|(name, url)| {

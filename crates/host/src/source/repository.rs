@@ -2,7 +2,7 @@
 //! commits. It gives one view of local, fetched and snapshot objects, so that callers need not know
 //! where a commit is stored.
 
-use super::minimal_git::{MinimalGitHistory, TagTargets, tags_of};
+use super::minimal_git::{GitDescribeHistory, TagTargets, tags_of};
 use super::mirror::RemoteMirror;
 use super::remote::{GitRemote, RemoteRole};
 use anyhow::{Context, Result};
@@ -45,13 +45,13 @@ pub struct GitSource {
 }
 
 /// A file, symbolic link or submodule in a commit's tree, with its git object id and mode.
-pub struct TreeFile {
+pub struct GitTreeLeaf {
     pub path: PathBuf,
     pub id: Oid,
     pub mode: u32,
 }
 
-impl TreeFile {
+impl GitTreeLeaf {
     pub fn is_submodule(&self) -> bool {
         self.mode == 0o160000
     }
@@ -151,7 +151,10 @@ impl GitSource {
     /// Returns a string that changes whenever `git describe` might give `commit` another version,
     /// for example because a tag was added later.
     pub fn version_fingerprint(&self, commit: Oid) -> Result<String> {
-        Ok(MinimalGitHistory::of(&self.all_objects()?, commit, self.tags())?.version_fingerprint())
+        Ok(
+            GitDescribeHistory::of(&self.all_objects()?, commit, self.tags())?
+                .version_fingerprint(),
+        )
     }
 
     /// Whether the repository is a partial clone that is missing some of the files of `commit`.
@@ -249,7 +252,7 @@ impl GitSource {
     }
 
     /// Returns the file at `path` in `commit`, or, if `path` is a folder, all the files below it.
-    pub fn files_under(&self, commit: Oid, path: &str) -> Result<Vec<TreeFile>> {
+    pub fn files_under(&self, commit: Oid, path: &str) -> Result<Vec<GitTreeLeaf>> {
         let wanted: PathBuf = Path::new(path)
             .components()
             .filter(|part| *part != Component::CurDir)
@@ -264,7 +267,7 @@ impl GitSource {
                 if entry.kind() != Some(git2::ObjectType::Tree) {
                     let (id, mode) = (entry.id(), entry.filemode() as u32);
                     if is_inside {
-                        found.push(TreeFile { path, id, mode });
+                        found.push(GitTreeLeaf { path, id, mode });
                     }
                 } else if is_inside || wanted.starts_with(&path) {
                     trees.push((path, entry.id()));
@@ -274,7 +277,7 @@ impl GitSource {
         Ok(found)
     }
 
-    pub fn read_files(&self, files: &[TreeFile]) -> Result<Vec<Vec<u8>>> {
+    pub fn read_files(&self, files: &[GitTreeLeaf]) -> Result<Vec<Vec<u8>>> {
         let objects = self.all_objects()?;
         files
             .iter()

@@ -3,7 +3,7 @@
 //! commit is never measured.
 
 use super::mirror::{self, RemoteMirror, pull_request_number};
-use super::remote_refs::RemoteRef;
+use super::remote_refs::UpstreamOfLocalRef;
 use super::repository::GitSource;
 use anyhow::{Context, Result, bail};
 use bench_core::refuse;
@@ -99,7 +99,7 @@ impl GitSource {
             }
             for spelling in spellings {
                 if let Some(commit) = resolve_unambiguously(local, &spelling)? {
-                    return match RemoteRef::of(local, name, &spelling) {
+                    return match UpstreamOfLocalRef::of(local, name, &spelling) {
                         Some(remote_ref) => self
                             .check_against_remote(name, &remote_ref, commit)
                             .map(Some),

@@ -43,7 +43,7 @@ pub struct WorkingTreeChanges {
 /// Writes a checkout's working tree, submodules included, as a commit in a temporary repository.
 struct SnapshotWriter<'a> {
     /// The temporary bare repository that receives the new objects.
-    store: &'a Repository,
+    temporary_repository: &'a Repository,
     /// The root of the user's checkout.
     root: &'a Path,
     /// Returns true for an untracked file that must be left out of the snapshot.
@@ -89,7 +89,7 @@ impl GitSource {
         let store = Repository::init_bare(folder.path())?;
         let root = self.checkout().context("there is no checkout")?;
         let mut writer = SnapshotWriter {
-            store: &store,
+            temporary_repository: &store,
             root,
             is_excluded,
             changes: WorkingTreeChanges::default(),
@@ -229,7 +229,7 @@ impl SnapshotWriter<'_> {
     /// Snapshots the checkout or submodule in `folder`. Returns its HEAD if nothing has changed.
     fn snapshot_checkout(&mut self, folder: &Path) -> Result<Oid> {
         let repository = Repository::open(folder)?;
-        let git = ScratchGitCommand::of(&repository, folder, self.store.path())?;
+        let git = ScratchGitCommand::of(&repository, folder, self.temporary_repository.path())?;
         let folder_in_root = folder.strip_prefix(self.root)?;
         let submodules = git.clear_skip_flags()?;
         let mut untracked = git.run_without_input("ls-files -z --others --exclude-standard")?;
@@ -286,7 +286,7 @@ impl SnapshotWriter<'_> {
             "tree {tree}\nparent {parent}\nauthor {author}\ncommitter {author}\n\nThe working tree\n"
         );
         Ok(self
-            .store
+            .temporary_repository
             .odb()?
             .write(ObjectType::Commit, commit_object.as_bytes())?)
     }

@@ -5,7 +5,7 @@
 use super::draft_metric::DraftMetric;
 use super::patterns;
 use super::quantity::quantity_kind;
-use super::rank::{self, MIN_RESULT_SCORE, ReadingGroup};
+use super::rank::{self, MIN_RESULT_SCORE, SameLabelReadings};
 use super::scan::{FoundReading, UnitPosition};
 use super::transcript::CommandTranscript;
 use crate::readers::{NumberRole, look_like_settings, volatile_text};
@@ -40,7 +40,7 @@ pub struct MetricGuess {
 pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
     let groups = rank::ranked_groups(&transcript.lines, transcript.was_stopped);
     let mut guess = MetricGuess::default();
-    let mut best: Option<&ReadingGroup> = None;
+    let mut best: Option<&SameLabelReadings> = None;
     let mut lines_read = HashSet::new();
     let mut tried = 0;
     for group in &groups {
@@ -77,7 +77,7 @@ pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
 /// Returns the smallest and largest of the readings, if they are far apart and `metric` would
 /// combine them into one result.
 fn wide_range(
-    best: &ReadingGroup,
+    best: &SameLabelReadings,
     metric: &DraftMetric,
     transcript: &CommandTranscript,
 ) -> Option<(f64, f64)> {
@@ -90,15 +90,15 @@ fn wide_range(
 /// Returns metrics for the other speeds of the same kind on `best`'s line, such as a decompression
 /// speed next to a compression speed.
 fn other_speeds_on_line(
-    best: &ReadingGroup,
-    groups: &[ReadingGroup],
+    best: &SameLabelReadings,
+    groups: &[SameLabelReadings],
     transcript: &CommandTranscript,
 ) -> Vec<DraftMetric> {
     let reading = best.last();
     if !reading.kind.is_speed || matches!(reading.unit_position, UnitPosition::InHeading(_)) {
         return Vec::new();
     }
-    let is_on_same_line = |other: &&ReadingGroup| {
+    let is_on_same_line = |other: &&SameLabelReadings| {
         let other_reading = other.last();
         other_reading.kind == reading.kind
             && best
@@ -110,13 +110,14 @@ fn other_speeds_on_line(
     };
     // Stop at a value in brackets, as in `22.9GiB/s (24.6GB/s)`. It repeats the previous value in
     // another unit, and anything after it is detail.
-    let is_not_bracketed = |other: &&ReadingGroup| !other.last().text_before().ends_with("\0 (");
+    let is_not_bracketed =
+        |other: &&SameLabelReadings| !other.last().text_before().ends_with("\0 (");
     let others = groups
         .iter()
         .filter(is_on_same_line)
         .take_while(is_not_bracketed)
         .take(MAX_METRICS_PER_LINE - 1);
-    let numbered_metric = |other: &ReadingGroup| {
+    let numbered_metric = |other: &SameLabelReadings| {
         let (metric, _) = find_metric(other, groups, transcript)?;
         Some(DraftMetric {
             name: Some(format!(
@@ -133,18 +134,18 @@ fn other_speeds_on_line(
 /// Finds a metric that extracts `group` from the output, along with similar lines if they form a
 /// list. Returns the metric and all the readings that it extracts.
 fn find_metric<'g>(
-    group: &'g ReadingGroup,
-    groups: &'g [ReadingGroup],
+    group: &'g SameLabelReadings,
+    groups: &'g [SameLabelReadings],
     transcript: &CommandTranscript,
 ) -> Option<(DraftMetric, Vec<&'g FoundReading>)> {
     let group_readings: Vec<&FoundReading> = group.readings.iter().collect();
-    let is_a_row = |other: &&ReadingGroup| {
+    let is_a_row = |other: &&SameLabelReadings| {
         other.has_same_layout_as(group)
             && (other.main_result_score >= MIN_RESULT_SCORE
                 || other.readings.len() == group_readings.len())
     };
-    let mut rows: Vec<&ReadingGroup> = groups.iter().filter(is_a_row).collect();
-    let has_a_summary = |row: &&ReadingGroup| rows.iter().any(|other| other.summarises(row));
+    let mut rows: Vec<&SameLabelReadings> = groups.iter().filter(is_a_row).collect();
+    let has_a_summary = |row: &&SameLabelReadings| rows.iter().any(|other| other.summarises(row));
     if rows
         .iter()
         .filter(|row| !row.is_total_or_average)

@@ -46,7 +46,7 @@ fn extra_column_metrics(main_metric: &DraftMetric) -> Vec<DraftMetric> {
     let columns = HARNESSES
         .iter()
         .filter(is_its_harness)
-        .flat_map(|harness| harness.extra_columns);
+        .flat_map(|harness| harness.extra_column_metric_names);
     columns
         .map(|(column, name)| DraftMetric {
             name: Some((*name).to_owned()),

@@ -20,8 +20,8 @@ pub fn loose_pattern(text: &str) -> String {
         .into_owned()
 }
 
-/// Returns the words of `text` in lower case and without any trailing `s`, so that singular and
-/// plural forms compare equal.
+/// Returns the words of `text` in lower case and without a trailing lower-case `s`, so that
+/// singular and plural forms compare equal.
 pub fn stems(text: &str) -> String {
     let words = regex!(r"\pL\w*")
         .find_iter(text)

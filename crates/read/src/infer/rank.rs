@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 
 /// All occurrences of one speed or time in a program's output, recognised by having the same label.
 /// The score says how likely it is to be the program's main result.
-pub struct ReadingGroup {
+pub struct SameLabelReadings {
     pub readings: Vec<FoundReading>,
     pub main_result_score: i32,
     pub is_total_or_average: bool,
@@ -32,7 +32,7 @@ pub fn grouping_key(reading: &FoundReading) -> (String, QuantityKind, usize) {
 
 /// Finds the speeds and times in `lines`, groups the repeats of each, and sorts the groups so that
 /// the most likely result comes first.
-pub fn ranked_groups(lines: &[String], was_stopped: bool) -> Vec<ReadingGroup> {
+pub fn ranked_groups(lines: &[String], was_stopped: bool) -> Vec<SameLabelReadings> {
     let mut scanner = SpeedAndTimeScanner::default();
     let mut by_wording: IndexMap<_, Vec<FoundReading>> = IndexMap::new();
     for (index, line) in lines.iter().enumerate() {
@@ -55,10 +55,10 @@ pub fn ranked_groups(lines: &[String], was_stopped: bool) -> Vec<ReadingGroup> {
             .filter(|it| is_configured_duration(it))
             .map(|it| it.number.value),
     );
-    let mut groups: Vec<ReadingGroup> = by_wording
+    let mut groups: Vec<SameLabelReadings> = by_wording
         .into_values()
         .map(|readings| {
-            ReadingGroup::new(
+            SameLabelReadings::new(
                 readings,
                 last_repeat_line,
                 &configured_durations,
@@ -96,7 +96,7 @@ fn is_configured_duration(reading: &FoundReading) -> bool {
     reading.kind.base_unit == "s" && is_round && is_announced
 }
 
-impl ReadingGroup {
+impl SameLabelReadings {
     /// Scores a group of readings. `last_repeat_line` is the index of the last line that has a
     /// repeated reading, such as a periodic status report.
     fn new(
@@ -104,7 +104,7 @@ impl ReadingGroup {
         last_repeat_line: Option<usize>,
         configured_durations: &[f64],
         was_stopped: bool,
-    ) -> ReadingGroup {
+    ) -> SameLabelReadings {
         let reading = &readings[readings.len() - 1];
         let title = if let UnitPosition::InHeading(column) = &reading.unit_position {
             column.title.as_str()
@@ -163,7 +163,7 @@ impl ReadingGroup {
             .filter(|(holds, _)| *holds)
             .map(|(_, points)| points)
             .sum();
-        ReadingGroup {
+        SameLabelReadings {
             main_result_score,
             is_total_or_average: is_total || is_average,
             readings,
@@ -175,7 +175,7 @@ impl ReadingGroup {
     }
 
     /// Returns whether this group is a summary of `row`, as `average of gzip` is of `gzip`.
-    pub fn summarises(&self, row: &ReadingGroup) -> bool {
+    pub fn summarises(&self, row: &SameLabelReadings) -> bool {
         let words = stems(row.last().text_before());
         self.is_total_or_average
             && !words.is_empty()
@@ -184,7 +184,7 @@ impl ReadingGroup {
 
     /// Returns whether the two groups' lines differ only in their leading words, as the rows of one
     /// list do.
-    pub fn has_same_layout_as(&self, other: &ReadingGroup) -> bool {
+    pub fn has_same_layout_as(&self, other: &SameLabelReadings) -> bool {
         let layout = |reading: &FoundReading| match &reading.unit_position {
             UnitPosition::InHeading(column) => column.heading_pattern.clone(),
             UnitPosition::InLabel(unit) => stems(&reading.masked_line[unit.start..]),
@@ -200,7 +200,7 @@ impl ReadingGroup {
 mod tests {
     use super::*;
 
-    fn ranked(output: &str, was_stopped: bool) -> Vec<ReadingGroup> {
+    fn ranked(output: &str, was_stopped: bool) -> Vec<SameLabelReadings> {
         ranked_groups(
             &Vec::from_iter(output.lines().map(String::from)),
             was_stopped,

@@ -32,7 +32,7 @@ pub struct LaunchResult {
     pub gpu: Option<GpuReadings>,
     pub usage: ResourceUsage,
     /// The time from the program's start until it loaded the GPU driver, if the probe saw that.
-    pub time_to_gpu: Option<Duration>,
+    pub time_to_gpu_driver: Option<Duration>,
     /// How long the probe kept the program paused. `None` if it was not paused, or if it printed a
     /// reading before the pause.
     pub paused_for: Option<Duration>,
@@ -156,7 +156,7 @@ impl<'r> LaunchEvaluator<'r> {
             .advising(LaunchAdvice::TryRecipe));
         }
         let launch_timeout_applies =
-            self.window.closes_at().is_none() || self.timeouts.applies_to_windowed_launches;
+            self.window.closes_at().is_none() || self.timeouts.launch_limit_covers_windowed;
         if launch_timeout_applies && now > self.timeouts.launch {
             let advice = if self.recipe.runs_until_stopped() || awaits_reading {
                 "raise it, if it needs longer"

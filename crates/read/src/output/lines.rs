@@ -19,7 +19,7 @@ pub struct LineSplitter {
     pending: Vec<u8>,
     /// When the unfinished line's last byte arrived. This is used as its time, because a status
     /// line is often terminated only when the next one starts.
-    pending_at: Duration,
+    last_byte_at: Duration,
     /// Whether the unfinished line has exceeded `MAX_LINE_BYTES`.
     overlong: bool,
 }
@@ -43,15 +43,15 @@ impl LineSplitter {
 
     /// Sets the unfinished line's timestamp to zero. Call this when the launch's clock restarts.
     pub fn reset_clock(&mut self) {
-        self.pending_at = Duration::ZERO;
+        self.last_byte_at = Duration::ZERO;
     }
 
     /// Delivers the unfinished line as if it were complete.
     pub fn flush(&mut self, on_line: &mut impl FnMut(Duration, &str)) {
         if self.overlong {
-            on_line(self.pending_at, OVERLONG_PLACEHOLDER);
+            on_line(self.last_byte_at, OVERLONG_PLACEHOLDER);
         } else {
-            emit(self.pending_at, &self.pending, on_line);
+            emit(self.last_byte_at, &self.pending, on_line);
         }
         self.pending.clear();
         self.overlong = false;
@@ -61,8 +61,8 @@ impl LineSplitter {
     /// prompt.
     pub fn prompt(&self, quiet_since: Duration) -> Option<String> {
         let mut prompt = None;
-        if self.pending_at <= quiet_since && self.pending.len() < 1024 {
-            emit(self.pending_at, &self.pending, &mut |_, line| {
+        if self.last_byte_at <= quiet_since && self.pending.len() < 1024 {
+            emit(self.last_byte_at, &self.pending, &mut |_, line| {
                 prompt = Some(line.to_owned())
             });
         }
@@ -75,7 +75,7 @@ impl LineSplitter {
         if bytes.is_empty() || (bytes == CLEAR_LINE && !self.pending.is_empty()) {
             return;
         }
-        self.pending_at = at;
+        self.last_byte_at = at;
         self.overlong |= self.pending.len() + bytes.len() > MAX_LINE_BYTES;
         if !self.overlong {
             self.pending.extend_from_slice(bytes);

@@ -41,7 +41,7 @@ struct AnswerPosition {
     capture_index: u64,
     /// The index of its line in `CapturedAnswers::lines`. It is out of range if the line was not
     /// kept.
-    line_index: usize,
+    kept_line_index: usize,
 }
 
 impl CapturedAnswers {
@@ -81,7 +81,7 @@ impl CapturedAnswers {
         }
         let position = AnswerPosition {
             capture_index: self.count,
-            line_index: self.lines.len(),
+            kept_line_index: self.lines.len(),
         };
         let entry = self.distinct.entry(hasher.finish());
         let is_new = matches!(entry, indexmap::map::Entry::Vacant(_)) || !numbers.is_empty();
@@ -102,7 +102,7 @@ impl CapturedAnswers {
     /// Returns the line to quote for the answer at `position`, or else for the first answer.
     fn quoted_line(&self, position: Option<AnswerPosition>) -> String {
         let position = position.unwrap_or(self.distinct[0].first);
-        let line = self.lines.get(position.line_index).cloned();
+        let line = self.lines.get(position.kept_line_index).cloned();
         line.unwrap_or_else(|| format!("[its answer number {}]", position.capture_index + 1))
     }
 

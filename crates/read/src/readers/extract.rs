@@ -67,7 +67,7 @@ struct ReadingParser {
     /// The last unit that was parsed, with its text. It is cached because most lines repeat it.
     cached_unit: Option<(String, Unit)>,
     /// A reusable buffer for the text of the current reading's unit.
-    unit_text: String,
+    unit_text_buffer: String,
 }
 
 impl<'r> ReadingExtractor<'r> {
@@ -115,7 +115,7 @@ impl<'r> ReadingExtractor<'r> {
         };
         self.is_between_from_and_until = is_match(&self.source.from)
             || (self.is_between_from_and_until && !is_match(&self.source.until));
-        if let Some(section) = &self.source.section
+        if let Some(section) = &self.source.section_heading
             && section.is_match(line)
         {
             self.parser.enter_section(section.captures(line))?;
@@ -290,11 +290,11 @@ impl ReadingParser {
         let Some((number, suffix)) = PrintedNumber::parse(raw.value, self.decimal)? else {
             return emit(&reading);
         };
-        self.unit_text.clear();
-        self.unit_text.extend([suffix, " ", raw.unit]);
+        self.unit_text_buffer.clear();
+        self.unit_text_buffer.extend([suffix, " ", raw.unit]);
         let cached = match self.cached_unit.take() {
-            Some(cached) if cached.0 == self.unit_text => cached,
-            _ => (self.unit_text.clone(), self.resolve_unit()?),
+            Some(cached) if cached.0 == self.unit_text_buffer => cached,
+            _ => (self.unit_text_buffer.clone(), self.resolve_unit()?),
         };
         let (_, unit) = self.cached_unit.insert(cached);
         emit(&ParsedReading {
@@ -304,14 +304,14 @@ impl ReadingParser {
         })
     }
 
-    /// Combines the printed unit in `unit_text` with the recipe's declared unit. Fails if they
-    /// conflict.
+    /// Combines the printed unit in `unit_text_buffer` with the recipe's declared unit. Fails if
+    /// they conflict.
     fn resolve_unit(&self) -> Result<Unit, String> {
-        let printed = Unit::parse(&self.unit_text)?;
+        let printed = Unit::parse(&self.unit_text_buffer)?;
         let Some(declared) = &self.declared_unit else {
             return Ok(printed);
         };
-        let spelling = self.unit_text.trim();
+        let spelling = self.unit_text_buffer.trim();
         match printed.base.as_str() {
             "" if printed.factor != 1.0 && declared.factor != 1.0 => Err(format!(
                 "both `{spelling}` and the recipe's `unit` scale the number; give `unit` without a prefix"

@@ -4,7 +4,7 @@
 use super::harness::{self, HarnessMetricReader};
 use super::json_documents::MAX_DOCUMENT_BYTES;
 use super::launch_values::LaunchValues;
-use super::pattern_metric::PatternMetricReader;
+use super::pattern_metric::NonHarnessMetricReader;
 use super::reader::{Reader, ReaderKind, ReaderSetup};
 use super::series::TimeSeries;
 use super::window::{MeasurementWindow, WindowMode};
@@ -23,12 +23,12 @@ impl ReaderKind for GenericReaderKind {
     }
 
     fn reader<'r>(&self, setup: ReaderSetup<'r>) -> Box<dyn Reader + 'r> {
-        Box::new(GenericReader::new(setup))
+        Box::new(RecipeMetricsReader::new(setup))
     }
 }
 
 /// Reads one launch's output by the patterns, JSON paths and harness formats of a recipe's metrics.
-pub struct GenericReader<'r> {
+pub struct RecipeMetricsReader<'r> {
     setup: ReaderSetup<'r>,
     /// A reader for each of the recipe's `[[metric]]` tables, in the same order.
     metrics: Vec<MetricReader<'r>>,
@@ -37,21 +37,21 @@ pub struct GenericReader<'r> {
 /// The reader for a single `[[metric]]` of a recipe.
 enum MetricReader<'r> {
     /// The metric is found by a regular expression or a JSON path, or is the launch's wall time.
-    Pattern(Box<PatternMetricReader<'r>>),
+    Pattern(Box<NonHarnessMetricReader<'r>>),
     /// The metric is parsed from the output of a known benchmark harness.
     Harness(Box<HarnessMetricReader<'r>>),
 }
 
-impl<'r> GenericReader<'r> {
-    pub fn new(setup: ReaderSetup<'r>) -> GenericReader<'r> {
+impl<'r> RecipeMetricsReader<'r> {
+    pub fn new(setup: ReaderSetup<'r>) -> RecipeMetricsReader<'r> {
         let metric_reader = |(index, rule): (usize, &'r MetricRule)| match &rule.kind {
             MetricKind::Harness(source) => {
                 let harness = harness::named(&source.format);
                 MetricReader::Harness(Box::new(HarnessMetricReader::new(harness, rule, source)))
             }
-            _ => MetricReader::Pattern(Box::new(PatternMetricReader::new(setup, index))),
+            _ => MetricReader::Pattern(Box::new(NonHarnessMetricReader::new(setup, index))),
         };
-        GenericReader {
+        RecipeMetricsReader {
             setup,
             metrics: setup
                 .recipe
@@ -133,7 +133,7 @@ fn is_primary(setup: ReaderSetup, index: usize) -> bool {
             && reads_default_column(&setup.recipe.metrics[index]))
 }
 
-impl Reader for GenericReader<'_> {
+impl Reader for RecipeMetricsReader<'_> {
     fn read_line(
         &mut self,
         at: Duration,

@@ -25,7 +25,7 @@ struct JsonCursor<'a> {
     /// The row's name: the names of the elements that each `*` matched, joined by slashes.
     row_name: &'a str,
     /// The element that the last `*` matched, or the whole document before any `*`.
-    element: &'a Value,
+    last_wildcard_match: &'a Value,
     /// The unit that a sibling field gives for the value, or an empty string.
     unit: &'a str,
 }
@@ -67,7 +67,7 @@ impl JsonPathScanner {
                 &self.path,
                 JsonCursor {
                     row_name: "",
-                    element: &element,
+                    last_wildcard_match: &element,
                     unit: "",
                 },
                 emit,
@@ -88,15 +88,18 @@ impl JsonPathScanner {
         emit: &mut impl FnMut(RawReading) -> Result<(), String>,
     ) -> Result<(), String> {
         let Some((key, rest)) = path.split_first() else {
-            if is_spread_aggregate(cursor.element) {
+            if is_spread_aggregate(cursor.last_wildcard_match) {
                 return Ok(());
             }
             return emit(RawReading {
                 name: cursor.row_name,
                 value: &as_text(value),
                 unit: if value.is_number() { cursor.unit } else { "" },
-                label: ReadingLabel::EnclosingJson(cursor.element),
-                not_run: cursor.element.as_object().and_then(harness::not_run_status),
+                label: ReadingLabel::EnclosingJson(cursor.last_wildcard_match),
+                not_run: cursor
+                    .last_wildcard_match
+                    .as_object()
+                    .and_then(harness::not_run_status),
             });
         };
         let children: Vec<(String, &Value)> = match (key.as_str(), value) {
@@ -123,28 +126,30 @@ impl JsonPathScanner {
                 });
             }
         };
-        children.into_iter().try_for_each(|(key, element)| {
-            let segment = self
-                .name_field
-                .as_ref()
-                .and_then(|field| element.get(field))
-                .map_or(key, as_text);
-            let name = if cursor.row_name.is_empty() {
-                segment
-            } else {
-                format!("{}/{segment}", cursor.row_name)
-            };
-            self.walk(
-                element,
-                rest,
-                JsonCursor {
-                    row_name: &name,
-                    element,
-                    unit: "",
-                },
-                emit,
-            )
-        })
+        children
+            .into_iter()
+            .try_for_each(|(key, last_wildcard_match)| {
+                let segment = self
+                    .name_field
+                    .as_ref()
+                    .and_then(|field| last_wildcard_match.get(field))
+                    .map_or(key, as_text);
+                let name = if cursor.row_name.is_empty() {
+                    segment
+                } else {
+                    format!("{}/{segment}", cursor.row_name)
+                };
+                self.walk(
+                    last_wildcard_match,
+                    rest,
+                    JsonCursor {
+                        row_name: &name,
+                        last_wildcard_match,
+                        unit: "",
+                    },
+                    emit,
+                )
+            })
     }
 
     /// Returns the unit that a sibling field, such as `time_unit`, gives for `key`, or an empty

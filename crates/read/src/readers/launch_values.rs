@@ -15,7 +15,7 @@ pub struct LaunchValues {
     /// sample with a speed that bench measured.
     pub printed_speed: Option<f64>,
     /// The number of unusable readings, such as `0` or `inf`, that were left out.
-    pub skipped_readings: u64,
+    pub unusable_readings: u64,
     /// Extra counts that are particular to the program, such as how many results were verified.
     pub reader_counts: Option<Box<ReaderCounts>>,
     /// The benchmarks that were reported as failed or skipped.

@@ -21,14 +21,14 @@ const MIN_VALUE_RATIO: f64 = 1.1;
 /// The last few lines of output that held no reading. They may be a heading that says which
 /// benchmark the next readings belong to.
 #[derive(Default)]
-pub struct PossibleHeadingLines {
+pub struct PossibleBenchmarkHeading {
     /// The lines, the most recent first.
     lines: Rc<Vec<String>>,
     /// Whether a reading has followed these lines, so that the next such line starts a new heading.
     is_followed_by_reading: bool,
 }
 
-impl PossibleHeadingLines {
+impl PossibleBenchmarkHeading {
     pub fn push(&mut self, line: &str) {
         if line.len() > MAX_LINE_LENGTH || line.trim().is_empty() {
             return;
@@ -72,7 +72,7 @@ impl NameCollisionDetector {
         value: f64,
         label: &str,
         line: &str,
-        heading: &mut PossibleHeadingLines,
+        heading: &mut PossibleBenchmarkHeading,
     ) {
         heading.is_followed_by_reading = true;
         self.0.push(LabelledReading {
@@ -341,7 +341,7 @@ mod tests {
     /// as `label = value`.
     fn collides(output: &str, runs_until_stopped: bool) -> bool {
         let (mut heading, mut detector) = (
-            PossibleHeadingLines::default(),
+            PossibleBenchmarkHeading::default(),
             NameCollisionDetector::default(),
         );
         for line in output.split(';') {

@@ -6,7 +6,7 @@ use super::capture_context::ReadingLabel;
 use super::counts::MetricValueKind;
 use super::extract::{ParsedReading, ReadingExtractor};
 use super::launch_values::{LaunchValues, NamedSample};
-use super::name_collisions::PossibleHeadingLines;
+use super::name_collisions::PossibleBenchmarkHeading;
 use super::reader::{MatchedReading, ReaderSetup};
 use super::series::{ReadingSeries, TimeSeries};
 use super::window::{MeasurementWindow, WindowMode};
@@ -19,7 +19,7 @@ use std::time::Duration;
 
 /// Collects one launch's readings for a recipe metric that is located by a regular expression or a
 /// JSON path, and reduces them to one sample per row name. It also handles wall-time metrics.
-pub struct PatternMetricReader<'r> {
+pub struct NonHarnessMetricReader<'r> {
     setup: ReaderSetup<'r>,
     rule_index: usize,
     rule: &'r MetricRule,
@@ -28,23 +28,23 @@ pub struct PatternMetricReader<'r> {
     /// The readings of each row, keyed by the row's name.
     series: IndexMap<String, ReadingSeries>,
     not_run: IndexMap<String, RowNotRun>,
-    heading: PossibleHeadingLines,
+    heading: PossibleBenchmarkHeading,
     /// Whether the last reading's row is still being checked for name collisions, which requires
     /// the lines above each reading.
     needs_headings: bool,
 }
 
-impl<'r> PatternMetricReader<'r> {
-    pub fn new(setup: ReaderSetup<'r>, rule_index: usize) -> PatternMetricReader<'r> {
+impl<'r> NonHarnessMetricReader<'r> {
+    pub fn new(setup: ReaderSetup<'r>, rule_index: usize) -> NonHarnessMetricReader<'r> {
         let rule = &setup.recipe.metrics[rule_index];
-        PatternMetricReader {
+        NonHarnessMetricReader {
             setup,
             rule_index,
             rule,
             extractor: rule.source().map(ReadingExtractor::new),
             series: IndexMap::new(),
             not_run: IndexMap::new(),
-            heading: PossibleHeadingLines::default(),
+            heading: PossibleBenchmarkHeading::default(),
             needs_headings: true,
         }
     }
@@ -191,7 +191,7 @@ impl<'r> PatternMetricReader<'r> {
                 line: series.first_line.clone(),
                 ..common.clone()
             });
-            values.skipped_readings += series.unusable_count;
+            values.unusable_readings += series.unusable_count;
         }
         values.not_run.extend(self.not_run.into_values());
         Ok(())
@@ -219,7 +219,7 @@ impl<'r> PatternMetricReader<'r> {
         let cause = format!("printed different rows that the recipe would pool as `{name}`");
         Err(LaunchError {
             quoted,
-            ..LaunchError::failed(cause).advising(LaunchAdvice::NameRows)
+            ..LaunchError::failed(cause).advising(LaunchAdvice::CaptureRowNames)
         })
     }
 

@@ -19,7 +19,7 @@ pub struct RowStallDetector {
     /// The number of reports so far. Readings that arrive in one burst count as one report.
     reports: u32,
     /// The length of the first stall that ended inside the measurement window.
-    stall: Option<Duration>,
+    first_stall: Option<Duration>,
 }
 
 impl RowStallDetector {
@@ -31,7 +31,7 @@ impl RowStallDetector {
             return;
         }
         if in_window {
-            self.stall = self.stall.or(self.stall_until(at, MIN_STALL));
+            self.first_stall = self.first_stall.or(self.stall_until(at, MIN_STALL));
         }
         self.last = at;
         self.reports += 1;
@@ -51,7 +51,7 @@ impl RowStallDetector {
     /// Returns the length of the row's stall, if it had one. `end` is the time of the program's
     /// last usable report.
     pub fn stalled_for(&self, end: Duration) -> Option<Duration> {
-        self.stall.or(self.stall_until(end, MIN_FINAL_STALL))
+        self.first_stall.or(self.stall_until(end, MIN_FINAL_STALL))
     }
 }
 

@@ -48,7 +48,7 @@ impl TimedCounter {
 #[derive(Debug, Clone, Copy, Default)]
 struct TimedReading {
     /// Its position among the usable readings, for restoring their order after random sampling.
-    position: u64,
+    usable_index: u64,
     at: Duration,
     /// The time since the previous reading, whether or not that one was usable.
     gap: Duration,
@@ -154,7 +154,7 @@ impl ReadingSeries {
             return Ok(());
         };
         let mut reading = TimedReading {
-            position: self.usable_count,
+            usable_index: self.usable_count,
             at,
             gap,
             value: number.value,
@@ -254,7 +254,7 @@ impl ReadingSeries {
 
     fn kept_in_order(&self) -> Vec<TimedReading> {
         let mut kept = self.kept.clone();
-        kept.sort_by_key(|reading| reading.position);
+        kept.sort_by_key(|reading| reading.usable_index);
         kept
     }
 

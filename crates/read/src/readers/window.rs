@@ -46,7 +46,7 @@ pub struct MeasurementWindow {
     /// The number of status lines inside the window that showed no progress.
     idle_lines_inside: u32,
     /// The length of the first stall that has already ended.
-    stall: Option<Duration>,
+    first_ended_stall: Option<Duration>,
 }
 
 impl MeasurementWindow {
@@ -57,7 +57,7 @@ impl MeasurementWindow {
             last_progress: None,
             bursts: VecDeque::new(),
             idle_lines_inside: 0,
-            stall: None,
+            first_ended_stall: None,
         }
     }
 
@@ -76,7 +76,7 @@ impl MeasurementWindow {
             .back()
             .is_none_or(|burst| at >= *burst + BURST_GAP)
         {
-            self.stall = self.stall.or(self.stalled_for(at));
+            self.first_ended_stall = self.first_ended_stall.or(self.stalled_for(at));
             if self.bursts.len() == 32 {
                 self.bursts.pop_front();
             }
@@ -166,7 +166,7 @@ impl MeasurementWindow {
     /// Whether the program can be stopped, because it has nothing more to contribute. Fails if the
     /// program has stalled.
     pub fn is_over(&self, now: Duration) -> Result<bool, LaunchError> {
-        if let Some(silence) = self.stall.or(self.stalled_for(now)) {
+        if let Some(silence) = self.first_ended_stall.or(self.stalled_for(now)) {
             let silence = text::duration(silence);
             let gap = text::duration(self.mean_gap().unwrap_or_default());
             return Err(LaunchError::failed(format!(

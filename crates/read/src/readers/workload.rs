@@ -31,9 +31,9 @@ pub struct Workload {
 impl Workload {
     /// Parses the text of a recipe. Errors name `origin`, such as the file's path, and the line.
     pub fn parse(toml: &str, origin: &str) -> Result<Workload> {
-        let known = recipe::SupportedReaderNames {
+        let known = recipe::NamesAllowedInRecipe {
             readers: READERS.iter().map(|kind| kind.name()).collect(),
-            formats: HARNESSES.iter().map(|harness| harness.name).collect(),
+            harness_formats: HARNESSES.iter().map(|harness| harness.name).collect(),
         };
         let recipe = recipe::parse(toml, origin, &known)?;
         Ok(Workload {

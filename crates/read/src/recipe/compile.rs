@@ -31,18 +31,21 @@ const SHELL_OPERATORS: [&str; 10] = [
 /// The names that a recipe may use: the built-in readers for its `workload` key, and the benchmark
 /// harnesses for a metric's `format` key.
 #[derive(Default)]
-pub struct SupportedReaderNames {
+pub struct NamesAllowedInRecipe {
     pub readers: Vec<&'static str>,
-    pub formats: Vec<&'static str>,
+    pub harness_formats: Vec<&'static str>,
 }
 
 pub fn compile(
     raw: RawRecipe,
-    SupportedReaderNames { readers, formats }: &SupportedReaderNames,
+    NamesAllowedInRecipe {
+        readers,
+        harness_formats,
+    }: &NamesAllowedInRecipe,
 ) -> Result<Recipe, RecipeError> {
     check_commands(&raw)?;
     check_paths(&raw)?;
-    let metrics = compile_metrics(&raw, formats)?;
+    let metrics = compile_metrics(&raw, harness_formats)?;
     if let Some(name) = &raw.workload {
         let is_known = readers.contains(&name.as_str());
         ensure!(

@@ -63,7 +63,7 @@ pub struct ValueSource {
     pub input: MetricInput,
     pub finder: ValueFinder,
     /// Matches a heading line whose `name` or `unit` capture applies to the readings below it.
-    pub section: Option<RecipeRegex>,
+    pub section_heading: Option<RecipeRegex>,
     /// If set, reading starts at a line that matches.
     pub from: Option<RecipeRegex>,
     /// If set, reading pauses at a line that matches.
@@ -370,7 +370,7 @@ fn compile_value_source(
     Ok(ValueSource {
         input: metric_input(raw),
         finder,
-        section: raw.section.clone(),
+        section_heading: raw.section.clone(),
         from: raw.from.clone(),
         until: raw.until.clone(),
         unit: parse_unit(raw)?,

@@ -15,7 +15,7 @@ mod validated;
 mod vars;
 
 pub use agreement::Tolerance;
-pub use compile::{SupportedReaderNames, stays_inside_tree};
+pub use compile::{NamesAllowedInRecipe, stays_inside_tree};
 pub use metric::{HarnessSource, MetricInput, MetricKind, MetricRule, ValueFinder, ValueSource};
 pub use parse::{FILE_NAME, MAX_BYTES, parse};
 pub use pattern::RecipeRegex;

@@ -1,7 +1,7 @@
 //! Parses the text of a recipe into a validated `Recipe`. Recipes are written by hand, so each
 //! error quotes the offending line and, where possible, suggests a fix.
 
-use super::compile::{SupportedReaderNames, compile};
+use super::compile::{NamesAllowedInRecipe, compile};
 use super::validated::Recipe;
 use bench_core::model::secret;
 use bench_core::{refusal, refuse, text};
@@ -11,7 +11,7 @@ pub const FILE_NAME: &str = "bench.toml";
 pub const MAX_BYTES: usize = 256 * 1024;
 
 /// Parses and validates a recipe. `origin` says where the text came from, for error messages.
-pub fn parse(toml: &str, origin: &str, known: &SupportedReaderNames) -> anyhow::Result<Recipe> {
+pub fn parse(toml: &str, origin: &str, known: &NamesAllowedInRecipe) -> anyhow::Result<Recipe> {
     if toml.len() > MAX_BYTES {
         refuse!(
             "{origin} is larger than the limit of {} KiB for a recipe",

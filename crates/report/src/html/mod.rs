@@ -110,7 +110,10 @@ fn sign_and_word(verdict: Verdict) -> (char, &'static str) {
 /// the page, which keeps its sort buttons separate from those of other records.
 fn results(view: &RecordView, overview: Option<&MultiMetricOverview>, index: usize) -> Markup {
     let (results, results_table) = match overview {
-        Some(overview) => (overview.ranked.clone(), overview.table(&overview.ranked)),
+        Some(overview) => (
+            overview.rows_by_importance.clone(),
+            overview.table(&overview.rows_by_importance),
+        ),
         None => (
             view.headline_results().collect(),
             summary::results_table(view),
@@ -157,7 +160,7 @@ fn results(view: &RecordView, overview: Option<&MultiMetricOverview>, index: usi
 fn launches(view: &RecordView, overview: Option<&MultiMetricOverview>) -> Markup {
     let notable = overview
         .into_iter()
-        .flat_map(|it| &it.ranked)
+        .flat_map(|it| &it.rows_by_importance)
         .map(|result| result.row.metric);
     let metrics: IndexSet<MetricId> = notable.chain(view.measurements.metrics.keys()).collect();
     html! {

@@ -12,14 +12,14 @@ const TICKS_PCT: [f64; 8] = [-1000.0, -100.0, -10.0, -1.0, 1.0, 10.0, 100.0, 100
 
 /// The horizontal axis of a plot of percentage changes. It is linear near 0 and logarithmic far
 /// from it, so that one large change does not flatten the rest.
-struct IntervalPlotAxis {
+struct HtmlPlotAxis {
     /// The size of change around which the scale turns from linear to logarithmic.
     linear_range_pct: f64,
     /// The distance from the centre of the axis to either edge, in the units of `transform`.
     half_width: f64,
 }
 
-impl IntervalPlotAxis {
+impl HtmlPlotAxis {
     fn transform(&self, pct: f64) -> f64 {
         (pct / self.linear_range_pct).asinh()
     }
@@ -69,8 +69,8 @@ fn sort_positions(
 /// Renders the sortable plot. `plot_index` makes the names and ids of its radio buttons unique,
 /// since a page can have one such plot for each machine.
 pub fn render(overview: &MultiMetricOverview, margin_pct: f64, plot_index: usize) -> Markup {
-    let results = &overview.ranked;
-    let mut axis = IntervalPlotAxis {
+    let results = &overview.rows_by_importance;
+    let mut axis = HtmlPlotAxis {
         linear_range_pct: margin_pct.max(0.1),
         half_width: 1.0,
     };

@@ -83,7 +83,7 @@ pub fn record_embedded_paths(site: &Path) -> Result<()> {
 
 /// While this guard exists, the build paths embedded in each side's files lead to that side. It
 /// owns the temporary short link to the bundle, if one was needed.
-pub struct RelocationGuard {
+pub struct EmbeddedPathsGuard {
     root: PathBuf,
     sides: Vec<SideId>,
     short_link_folder: Option<tempfile::TempDir>,
@@ -92,8 +92,8 @@ pub struct RelocationGuard {
 /// Makes the paths embedded in each side's files valid for a bundle at `root`. If `root` is too
 /// long to embed, or has a character such as a space that a script may not quote, the sides are
 /// reached through a short temporary link.
-pub fn relocate(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<RelocationGuard> {
-    let mut guard = RelocationGuard {
+pub fn relocate(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<EmbeddedPathsGuard> {
+    let mut guard = EmbeddedPathsGuard {
         root: root.to_owned(),
         sides: Vec::new(),
         short_link_folder: None,
@@ -131,7 +131,7 @@ pub fn relocate(root: &Path, sides: impl Iterator<Item = SideId>) -> Result<Relo
     Ok(guard)
 }
 
-impl Drop for RelocationGuard {
+impl Drop for EmbeddedPathsGuard {
     /// Points the embedded paths away from the temporary link, for anyone who runs the bundle's
     /// programs by hand. Bench's next run does not depend on this.
     fn drop(&mut self) {

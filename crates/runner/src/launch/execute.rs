@@ -81,7 +81,7 @@ pub async fn execute(
         hooks,
         probe: started.probe,
         started_at,
-        time_to_gpu: started.time_to_gpu,
+        time_to_gpu_driver: started.time_to_gpu_driver,
         next_probe_poll: Duration::ZERO,
         flush_deadline: None,
     };
@@ -91,7 +91,7 @@ pub async fn execute(
     router.poll_probe(elapsed);
     Ok(LaunchResult {
         usage,
-        time_to_gpu: router.time_to_gpu,
+        time_to_gpu_driver: router.time_to_gpu_driver,
         paused_for: paused_for.filter(|_| !had_reading_before_release),
         ..router.evaluator.finish(end, elapsed)?
     })
@@ -105,7 +105,7 @@ struct LaunchEventRouter<'a, H> {
     probe: Option<ProbeServer>,
     started_at: SystemTime,
     /// How long the program took to load the GPU driver, once the probe has connected.
-    time_to_gpu: Option<Duration>,
+    time_to_gpu_driver: Option<Duration>,
     next_probe_poll: Duration,
     /// Set once the launch is over: the time at which to stop waiting for the probe's last kernel
     /// timings.
@@ -117,7 +117,7 @@ impl<H> LaunchEventRouter<'_, H> {
         let Some(probe) = &mut self.probe else { return };
         probe.read(|process, line| self.evaluator.on_probe_line(self.started_at, process, line));
         if probe.is_probe_loaded() {
-            self.time_to_gpu.get_or_insert(now);
+            self.time_to_gpu_driver.get_or_insert(now);
         }
         self.next_probe_poll = now + PROBE_POLL_INTERVAL;
     }

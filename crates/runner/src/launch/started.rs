@@ -21,7 +21,7 @@ pub struct StartedLaunch {
     /// When the process was started or, if it was staged, released.
     pub(super) clock_start: Instant,
     /// How long the program took to load the GPU driver, once the probe has connected.
-    pub(super) time_to_gpu: Option<Duration>,
+    pub(super) time_to_gpu_driver: Option<Duration>,
     paused_since: Option<Instant>,
 }
 
@@ -77,7 +77,7 @@ impl StartedLaunch {
             probe,
             early_output: EarlyOutput::default(),
             clock_start: Instant::now(),
-            time_to_gpu: None,
+            time_to_gpu_driver: None,
             paused_since: None,
         })
     }
@@ -94,7 +94,8 @@ impl StartedLaunch {
         let early = &mut self.early_output;
         probe.read(|process, line| early.probe_lines.push((process, line.to_owned())));
         if probe.is_probe_loaded() {
-            self.time_to_gpu.get_or_insert(self.clock_start.elapsed());
+            self.time_to_gpu_driver
+                .get_or_insert(self.clock_start.elapsed());
         }
         if probe.has_reached_pause() {
             self.process.pause();

@@ -342,7 +342,7 @@ impl<'a> ActiveSides<'a> {
             }
             launch.startup_s = rounded_seconds(result.time_to_first_reading);
             launch.samples = samples;
-            launch.skipped_readings = result.values.skipped_readings;
+            launch.unusable_readings = result.values.unusable_readings;
             launch.reader_counts = result.values.reader_counts.clone();
             launch.gpu = result.gpu.clone();
             launch.usage = result.usage;

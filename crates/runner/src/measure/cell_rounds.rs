@@ -8,7 +8,9 @@ use super::launcher::Launcher;
 use super::narrowing;
 use super::order::SideOrderGenerator;
 use super::session::{MeasurementSession, RunInterrupted};
-use super::stopping::{self, CellProgress, MIN_ROUNDS, NeededMetrics, StopDecision, StoppingRule};
+use super::stopping::{
+    self, CellProgress, MIN_ROUNDS, MetricsNeedingMoreLaunches, StopDecision, StoppingRule,
+};
 use super::traced;
 use super::warmup::WarmupPlan;
 use bench_core::model::{CellEnding, CellId, MetricId, ProvisionalResult, Round, SideId, Vars};
@@ -147,11 +149,11 @@ impl<'a> CellRounds<'a> {
         }
         let progress = self.progress(session, time_left);
         self.active_sides.row_filter = match self.stopping_rule.needed_metrics(&progress) {
-            NeededMetrics::All => Vec::new(),
-            NeededMetrics::TrackedBySearch(metric) => {
+            MetricsNeedingMoreLaunches::All => Vec::new(),
+            MetricsNeedingMoreLaunches::TrackedBySearch(metric) => {
                 narrowing::rows_to_run(session, &[metric].into())
             }
-            NeededMetrics::Undecided(undecided) => {
+            MetricsNeedingMoreLaunches::Undecided(undecided) => {
                 let rows = narrowing::rows_to_run(session, &undecided);
                 if self.active_sides.row_filter.is_empty() && !rows.is_empty() {
                     tracing::info!(

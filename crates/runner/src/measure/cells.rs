@@ -12,7 +12,7 @@ use bench_core::model::{
     CellEnding, CellId, DEFAULT_MAX_TIME, Finding, Measurements, MetricId, PerSide, RunCompletion,
     RunEvent, SideId, Vars,
 };
-use bench_core::stats::{self, SweepScoresByRound};
+use bench_core::stats::{self, SideSweepLogScores};
 use bench_read::recipe::Recipe;
 use std::time::Duration;
 
@@ -85,8 +85,8 @@ fn sides_in_cell(measurements: &Measurements, cell: CellId) -> Vec<(SideId, Vars
     sides.map(|side| (side, plan.cells[cell].vars())).collect()
 }
 
-fn empty_standings<L>(session: &MeasurementSession<L>) -> PerSide<SweepScoresByRound> {
-    vec![SweepScoresByRound::default(); session.plan().sides.len()].into()
+fn empty_standings<L>(session: &MeasurementSession<L>) -> PerSide<SideSweepLogScores> {
+    vec![SideSweepLogScores::default(); session.plan().sides.len()].into()
 }
 
 fn time_left(session: &MeasurementSession<impl Launcher>) -> Option<Duration> {
@@ -133,7 +133,7 @@ async fn measure_one_cell(
 async fn measure_cells_in_sequence(
     session: &mut MeasurementSession<'_, impl Launcher>,
     winners_cell: CellId,
-) -> Result<PerSide<SweepScoresByRound>, RunInterrupted> {
+) -> Result<PerSide<SideSweepLogScores>, RunInterrupted> {
     for cell in (0..winners_cell.0).map(CellId) {
         measure_one_cell(session, cell, sides_in_cell(session.measurements(), cell)).await?;
         if cell == CellId::FIRST {
@@ -161,7 +161,7 @@ async fn measure_cells_in_sequence(
 async fn race_cells(
     session: &mut MeasurementSession<'_, impl Launcher>,
     winners_cell: CellId,
-) -> Result<PerSide<SweepScoresByRound>, RunInterrupted> {
+) -> Result<PerSide<SideSweepLogScores>, RunInterrupted> {
     let mut entered: Vec<CellRounds> = Vec::new();
     // The estimate is the shortest round time so far, since priming launches may include compiling.
     let mut round_time = Duration::MAX;
@@ -210,7 +210,7 @@ async fn race_cells(
 fn winning_cell(
     measurements: &Measurements,
     side: SideId,
-    standings: &SweepScoresByRound,
+    standings: &SideSweepLogScores,
 ) -> Option<CellId> {
     let is_complete = |cell: CellId| {
         measurements.cells[cell].ending != CellEnding::Unfinished
@@ -225,7 +225,7 @@ fn winning_cell(
 /// more than both its lead over the runner-up and the margin. The ranking may then be due to drift.
 fn drift_between_cells(
     measurements: &Measurements,
-    standings: &PerSide<SweepScoresByRound>,
+    standings: &PerSide<SideSweepLogScores>,
     winners_cell: CellId,
 ) -> Option<Finding> {
     let by_cell = measurements.by_cell();

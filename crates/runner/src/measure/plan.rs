@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 use bench_core::model::{
-    BundleManifest, MAX_CELLS, OrderAndSeed, Plan, Program, RunSpec, VariableAxis,
+    BundleManifest, MAX_CELLS, MeasuredProgram, OrderAndSeed, Plan, RunSpec, VariableAxis,
 };
 use bench_core::{refuse, text, words};
 use bench_read::readers::Workload;
@@ -28,7 +28,7 @@ pub fn plan(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> R
         .chain(words::options::redacted_arguments(spec));
     Ok(Plan {
         command: format!("bench compare {}", text::shell_words(arguments)),
-        program: Program {
+        program: MeasuredProgram {
             name: manifest.name.clone(),
             repository: manifest.repository.clone(),
             recipe_origin: manifest.recipe_origin.clone(),

@@ -10,7 +10,7 @@ use super::stopping::{StopDecision, is_a_checkpoint};
 use bench_core::model::{
     CellEnding, CellId, DEFAULT_MAX_TIME, Measurements, PerSide, RunEvent, SideId,
 };
-use bench_core::stats::{self, SweepScoresByRound};
+use bench_core::stats::{self, SideSweepLogScores};
 use std::time::Duration;
 
 /// Runs one round of each cell in turn, until every cell has finished or has been dropped for being
@@ -37,7 +37,7 @@ impl<'a> CellRace<'a> {
     pub async fn run(
         mut self,
         session: &mut MeasurementSession<'_, impl Launcher>,
-        standings: &mut PerSide<SweepScoresByRound>,
+        standings: &mut PerSide<SideSweepLogScores>,
     ) -> Result<Vec<CellRounds<'a>>, RunInterrupted> {
         let mut finished = Vec::new();
         let mut random = order::seeded_rng(session.plan(), None);
@@ -98,7 +98,7 @@ impl<'a> CellRace<'a> {
     async fn run_round(
         &mut self,
         session: &mut MeasurementSession<'_, impl Launcher>,
-        standings: &mut PerSide<SweepScoresByRound>,
+        standings: &mut PerSide<SideSweepLogScores>,
     ) -> Result<(), RunInterrupted> {
         self.rounds += 1;
         let time_left = self.time_left(session.launcher.now());
@@ -133,7 +133,7 @@ impl<'a> CellRace<'a> {
     fn drop_losing_cells(
         &mut self,
         session: &mut MeasurementSession<impl Launcher>,
-        standings: &PerSide<SweepScoresByRound>,
+        standings: &PerSide<SideSweepLogScores>,
     ) {
         let measurements = session.measurements();
         let behind: PerSide<_> = standings

@@ -245,9 +245,9 @@ mod tests {
 
     /// A `Launcher` whose launches ask, one after another, for these warm-ups and windows in
     /// milliseconds. It panics if there are more launches than that.
-    struct ScriptedLauncher<'a>(&'a [[u64; 2]]);
+    struct ScriptedWarmupLauncher<'a>(&'a [[u64; 2]]);
 
-    impl Launcher for ScriptedLauncher<'_> {
+    impl Launcher for ScriptedWarmupLauncher<'_> {
         fn now(&self) -> Duration {
             Duration::ZERO
         }
@@ -296,7 +296,7 @@ mod tests {
     ) -> ([u128; 2], usize) {
         let (recipe, time_left) = (recipe_with("ends = 'window'"), Duration::from_secs(600));
         let (mut launcher, mut on_event) = (
-            ScriptedLauncher(priming),
+            ScriptedWarmupLauncher(priming),
             |_: &Measurements, _: RunEvent| {},
         );
         let measurements = Measurements::new(plan_of(2, spec));

@@ -32,14 +32,14 @@ pub fn time_until(variable: &str) -> Option<Duration> {
 
 /// The file in which a container keeps its finished record. If the platform restarts the container,
 /// the runner prints this record instead of measuring again.
-pub struct FinishedRecordFile {
+pub struct ContainerRestartRecord {
     pub path: PathBuf,
 }
 
-impl FinishedRecordFile {
+impl ContainerRestartRecord {
     /// Returns the file for this bundle, spec and machine, or `None` if nothing would restart this
     /// process.
-    pub fn locate(root: &Path, spec: &RunSpec) -> Option<FinishedRecordFile> {
+    pub fn locate(root: &Path, spec: &RunSpec) -> Option<ContainerRestartRecord> {
         let is_container_init = std::process::id() == 1 && is_in_image_or_job();
         let is_unattended_instance = instance_id().is_some() && !std::io::stdout().is_terminal();
         if !is_container_init && !is_unattended_instance && time_until(DEADLINE_VARIABLE).is_none()
@@ -56,7 +56,7 @@ impl FinishedRecordFile {
         ));
         // The file is kept outside the bundle, because one bundle may be mounted into several
         // containers in turn.
-        Some(FinishedRecordFile {
+        Some(ContainerRestartRecord {
             path: folders::data().join(format!("finished-{key:.16}.json")),
         })
     }

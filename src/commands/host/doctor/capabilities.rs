@@ -135,12 +135,12 @@ async fn check_docker() -> DoctorCheck {
                 {
                     return DoctorCheck::ok(
                         "Docker",
-                        format!("{}, with NVIDIA's toolkit", engine.platform),
+                        format!("{}, with NVIDIA's toolkit", engine.native_platform),
                     );
                 }
                 let found = format!(
                     "{}; it builds images, but cannot give them a GPU",
-                    engine.platform
+                    engine.native_platform
                 );
                 DoctorCheck::problem(
                     "Docker",

@@ -34,12 +34,12 @@ pub fn detected_in_log(lines: &[&str], runs: usize) -> bool {
     lines.iter().for_each(|line| evidence.add_line(line));
     // Without `part` fields, a sweep is known to be complete only if the log has both its last
     // result lines (the best cell's) and its grid, which shows the cells that have no result.
-    let may_lack_cells = evidence.swept_results > 0
+    let may_lack_cells = evidence.swept_result_lines > 0
         && !evidence.has_part_field
-        && (evidence.headline_results == 0 || evidence.lost_block_start);
+        && (evidence.headline_result_lines == 0 || evidence.lost_block_start);
     evidence.reports_missing_result
-        || evidence.intervals_shown > evidence.headline_results
-        || evidence.sweep_grid_entries > evidence.swept_results
+        || evidence.intervals_shown > evidence.headline_result_lines
+        || evidence.sweep_grid_entries > evidence.swept_result_lines
         || evidence.run_headers > runs
         || evidence.machines_claimed > evidence.machines.len()
         || may_lack_cells
@@ -62,9 +62,9 @@ struct LostResultEvidence {
     /// The number of results shown in the grids of sweeps.
     sweep_grid_entries: usize,
     /// The number of result lines for a sweep's best cell or for a run that is not a sweep.
-    headline_results: usize,
+    headline_result_lines: usize,
     /// The number of result lines for a sweep's cells, other than the best cell.
-    swept_results: usize,
+    swept_result_lines: usize,
     has_part_field: bool,
     /// The largest value of any result line's `machines` field.
     machines_claimed: usize,
@@ -112,8 +112,8 @@ impl LostResultEvidence {
             return;
         }
         match fields.get("cell") {
-            Some(cell) if cell != "best" => self.swept_results += 1,
-            _ => self.headline_results += 1,
+            Some(cell) if cell != "best" => self.swept_result_lines += 1,
+            _ => self.headline_result_lines += 1,
         }
         self.has_part_field |= fields.contains_key("part");
         let claimed = fields.get("machines").and_then(|count| count.parse().ok());

@@ -4,9 +4,9 @@
 
 use super::{program_name, result_lines};
 use crate::model::{
-    BetterDirection, CellEnding, Finding, Launch, Measurements, Metric, Plan, Program, Record,
-    ResultLineStyle, Round, RunCompletion, RunSpec, Sample, Schedule, Side, SideId, TimerSource,
-    Vars, units,
+    BetterDirection, CellEnding, Finding, Launch, MeasuredProgram, Measurements, Metric, Plan,
+    Record, ResultLineStyle, Round, RunCompletion, RunSpec, Sample, Schedule, Side, SideId,
+    TimerSource, Vars, units,
 };
 use crate::store::result_line::{self, BLOCK_TITLE, MARKER};
 use crate::{analysis, text};
@@ -132,12 +132,12 @@ impl Profanity2ScriptResult {
             started: String::new(),
             result_lines_carry_counts: false,
             ordering: None,
-            program: Program {
+            program: MeasuredProgram {
                 name: name.unwrap_or(program_name::UNKNOWN).to_owned(),
                 reader: Some("profanity2".into()),
                 result_line_style: ResultLineStyle::HashRates,
                 timer_advice: Some("--mode exact".into()),
-                ..Program::default()
+                ..MeasuredProgram::default()
             },
             vars: Vars::from_user_input([("mode", mode)]),
             ..Plan::new(

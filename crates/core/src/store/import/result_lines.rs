@@ -5,9 +5,9 @@ use super::{lost_results, program_name};
 use crate::analysis;
 use crate::model::{
     BetterDirection, Cell, CellEnding, CellId, CellState, Comparison, Conclusion, FailureReason,
-    FailureScope, Interval, MAX_SIDES, Measurements, Metric, MetricId, Plan, Program, Record,
-    ResultLineStyle, Row, RowOutcome, RunCompletion, Side, SideFailure, SideId, SideSummary,
-    TimerSource, UserText, Vars, Verdict,
+    FailureScope, Interval, MAX_SIDES, MeasuredProgram, Measurements, Metric, MetricId, Plan,
+    Record, ResultLineStyle, Row, RowOutcome, RunCompletion, Side, SideFailure, SideId,
+    SideSummary, TimerSource, UserText, Vars, Verdict,
 };
 use crate::store::result_line::{self, BLOCK_TITLE, COMPLETENESS_FIELDS, MARKER, ResultLineFields};
 use crate::text;
@@ -21,7 +21,7 @@ const NOT_REACHED: &str = "cells=others";
 const MIN_TRUNCATED_LENGTH: usize = 480;
 
 /// The `BENCH_RESULT` lines of one run on one machine, as found in a log, with their context.
-struct LoggedRun<'a> {
+struct LoggedBenchRun<'a> {
     /// The index in the log of the run's first result line.
     first_line: usize,
     program_name: &'a str,
@@ -75,7 +75,7 @@ fn is_known(line: &str, known: &BTreeSet<String>, is_last: bool) -> bool {
 
 /// Returns whether a result line's `part=n/count` field continues the run's numbering. If so, it
 /// belongs to the run even when other output came between.
-fn continues_run(run: &LoggedRun, fields: &ResultLineFields) -> bool {
+fn continues_run(run: &LoggedBenchRun, fields: &ResultLineFields) -> bool {
     let part = |fields: &ResultLineFields| {
         let (number, count) = fields.get("part")?.split_once('/')?;
         Some((count.parse::<usize>().ok()?, number.parse::<usize>().ok()?))
@@ -88,8 +88,8 @@ fn continues_run(run: &LoggedRun, fields: &ResultLineFields) -> bool {
     }
 }
 
-fn group_into_runs<'a>(lines: &'a [&'a str], known: &BTreeSet<String>) -> Vec<LoggedRun<'a>> {
-    let mut runs: Vec<LoggedRun> = Vec::new();
+fn group_into_runs<'a>(lines: &'a [&'a str], known: &BTreeSet<String>) -> Vec<LoggedBenchRun<'a>> {
+    let mut runs: Vec<LoggedBenchRun> = Vec::new();
     let mut name = program_name::UNKNOWN;
     let mut block_start = 0;
     let mut follows_a_result = false;
@@ -107,7 +107,7 @@ fn group_into_runs<'a>(lines: &'a [&'a str], known: &BTreeSet<String>) -> Vec<Lo
         };
         let is_a_result = fields.is_some();
         if let Some(fields) = fields {
-            let has_same_machine_and_baseline = |run: &LoggedRun| {
+            let has_same_machine_and_baseline = |run: &LoggedBenchRun| {
                 ["machine", "a"]
                     .iter()
                     .all(|key| run.result_lines[0].get(*key) == fields.get(*key))
@@ -123,7 +123,7 @@ fn group_into_runs<'a>(lines: &'a [&'a str], known: &BTreeSet<String>) -> Vec<Lo
                 {
                     run.result_lines.push(fields)
                 }
-                _ => runs.push(LoggedRun {
+                _ => runs.push(LoggedBenchRun {
                     first_line,
                     program_name: name,
                     human_readable_block: &lines[block_start..first_line],
@@ -143,7 +143,7 @@ fn field_or_empty<'a>(fields: &'a ResultLineFields, name: &str) -> &'a str {
     fields.get(name).map_or("", String::as_str)
 }
 
-fn record(run: &LoggedRun) -> Option<Record> {
+fn record(run: &LoggedBenchRun) -> Option<Record> {
     let first = &run.result_lines[0];
     let mut cells = IndexSet::new();
     if run
@@ -162,14 +162,14 @@ fn record(run: &LoggedRun) -> Option<Record> {
     let mut measurements = Measurements::new(Plan {
         id: text::digest(format!("{:?}", run.result_lines)),
         bench_version: env!("CARGO_PKG_VERSION").to_owned(),
-        program: Program {
+        program: MeasuredProgram {
             name: run.program_name.to_owned(),
             result_line_style: if first.contains_key("a_hs") {
                 ResultLineStyle::HashRates
             } else {
                 ResultLineStyle::Values
             },
-            ..Program::default()
+            ..MeasuredProgram::default()
         },
         sides: vec![side(field_or_empty(first, "a"))].into(),
         cells: cells.iter().map(|name| cell(name)).collect(),

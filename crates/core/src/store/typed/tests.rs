@@ -74,8 +74,8 @@ const CONCLUSIONS: &str = r#"
 "#;
 
 const FAILED_LAUNCHES: &str = r#"
-{"cell":0,"kind":"not_started","cause":"c","quoted":[],"quotes_last_lines":false,"advice":["match_build_machine"]}
-{"cell":1,"kind":"failed","cause":"c","signal":4,"quoted":["q"],"quotes_last_lines":true,"advice":["name_rows"]}
+{"cell":0,"kind":"not_started","cause":"c","quoted":[],"quotes_last_lines":false,"advice":["supply_missing_dependencies"]}
+{"cell":1,"kind":"failed","cause":"c","signal":4,"quoted":["q"],"quotes_last_lines":true,"advice":["capture_row_names"]}
 {"cell":0,"kind":"wrong_output","cause":"c","quoted":["q"],"quotes_last_lines":false,"advice":[]}
 {"cell":0,"kind":"unsupported","cause":"c","quoted":[],"quotes_last_lines":true,"advice":["try_recipe","run_all_rows"]}
 "#;

@@ -140,9 +140,9 @@ impl BuildPlan {
     }
 }
 
-fn cache_policy(request: &BuildRequest, bundle_label: String) -> CachePolicy {
+fn cache_policy(request: &BuildRequest, bundle_key: String) -> CachePolicy {
     CachePolicy {
-        bundle_label,
+        bundle_key,
         is_run_immediately: request.kept_vars == VarsKeptInBundle::UsedByBuild,
         builds_from_scratch: request.force,
     }

@@ -8,7 +8,7 @@ mod side_build;
 
 use super::extras::ExtraFiles;
 use super::recipe_choice::ChosenRecipe;
-use super::working_tree::WorkingTreeFileTimes;
+use super::working_tree::WorkingTreeMtimeOverrides;
 use crate::source::{ExportedTree, GitSource, WORKING_TREE};
 use anyhow::Result;
 use bench_core::model::{BundleManifest, PerSide, Secret, SideId, UserText};
@@ -41,13 +41,13 @@ struct SharedPlanContext {
     recipe_commit: Oid,
     /// The recipe files on disk that were read while choosing the recipe.
     recipe_files: Vec<PathBuf>,
-    working_tree_times: WorkingTreeFileTimes,
+    working_tree_times: WorkingTreeMtimeOverrides,
 }
 
 /// How a bundle and its builds use bench's cache folder.
 pub(super) struct CachePolicy {
     /// Identifies the bundle among those in the cache. Its digest is the folder's name.
-    pub bundle_label: String,
+    pub bundle_key: String,
     /// The bundle is made for one comparison that runs straight away, so the cache may evict it
     /// later.
     pub is_run_immediately: bool,
@@ -96,7 +96,7 @@ impl BuildPlan {
     }
 
     /// Returns the timestamps to give the changed files, if `side` is the working tree.
-    pub fn file_times(&self, side: SideId) -> Option<&WorkingTreeFileTimes> {
+    pub fn file_times(&self, side: SideId) -> Option<&WorkingTreeMtimeOverrides> {
         (self.manifest.sides[side].revision == WORKING_TREE)
             .then_some(&self.shared.working_tree_times)
     }

@@ -72,7 +72,7 @@ struct CargoUnit {
     is_a_library: bool,
     is_a_build_script: bool,
     /// The text of rustc's `.d` file, which lists the files that it read, in make's syntax.
-    dep_info: Option<String>,
+    dep_info_text: Option<String>,
 }
 
 impl CargoUnit {
@@ -109,7 +109,8 @@ impl CargoUnit {
                 artefacts,
                 is_a_library,
                 is_a_build_script,
-                dep_info: dep_info_file.and_then(|it| fs::read_to_string(profile.join(it)).ok()),
+                dep_info_text: dep_info_file
+                    .and_then(|it| fs::read_to_string(profile.join(it)).ok()),
             })
         };
         names_in(FINGERPRINT_FOLDER.as_ref())
@@ -127,7 +128,7 @@ impl CargoUnit {
 
     /// Returns the source files that rustc read for this unit, the crate's root first.
     fn sources(&self) -> impl Iterator<Item = PathBuf> {
-        let lines = self.dep_info.iter().flat_map(|it| it.lines());
+        let lines = self.dep_info_text.iter().flat_map(|it| it.lines());
         let rules = lines
             .filter(|it| !it.starts_with('#'))
             .filter_map(|it| it.strip_suffix(':'));
@@ -356,7 +357,7 @@ impl CargoReuse<'_> {
             .map(|it| text::decode(&it));
         let built_in = self.from.join(SIDE_FOLDER);
         let profile_folder = built_in.join(TREE).join(profile);
-        outputs.chain(unit.dep_info.clone()).any(|output| {
+        outputs.chain(unit.dep_info_text.clone()).any(|output| {
             output
                 .replace(&*profile_folder.to_string_lossy(), "")
                 .contains(&*built_in.to_string_lossy())
@@ -370,7 +371,7 @@ impl CargoReuse<'_> {
         let reads_build_path = |line: &str| {
             line.starts_with("# env-dep:") && line.contains(&*self.from.to_string_lossy())
         };
-        if unit.dep_info.as_ref()?.lines().any(reads_build_path) {
+        if unit.dep_info_text.as_ref()?.lines().any(reads_build_path) {
             return None;
         }
         let unchanged = |source: PathBuf| {

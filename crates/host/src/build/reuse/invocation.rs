@@ -30,7 +30,7 @@ pub struct CompilerInvocation<'a> {
     is_nvcc: bool,
     arguments: &'a [String],
     /// The arguments without those that choose the outputs, for running only the preprocessor.
-    arguments_without_outputs: Vec<&'a str>,
+    preprocessor_arguments: Vec<&'a str>,
     /// The files that the call writes: the object file, and the dependency file for make if one is
     /// asked for.
     pub outputs: Vec<PathBuf>,
@@ -63,7 +63,7 @@ impl<'a> CompilerInvocation<'a> {
         if !regex!(r"(^|-)(g?cc|[gc]\+\+|clang(\+\+)?|nvcc)(-[\d.]+)?$").is_match(name) {
             return None;
         }
-        let (mut arguments_without_outputs, mut sources) = (Vec::new(), Vec::new());
+        let (mut preprocessor_arguments, mut sources) = (Vec::new(), Vec::new());
         let (mut compiles, mut wants_dep_file, mut object, mut dep_file) =
             (false, false, None, None);
         let mut remaining = arguments.iter().map(String::as_str);
@@ -72,7 +72,7 @@ impl<'a> CompilerInvocation<'a> {
                 "-c" | "--compile" => compiles = true,
                 "-dc" | "--device-c" => {
                     compiles = true;
-                    arguments_without_outputs.push("-rdc=true");
+                    preprocessor_arguments.push("-rdc=true");
                 }
                 "-MD" | "-MMD" => wants_dep_file = true,
                 "-MP" => {}
@@ -82,7 +82,7 @@ impl<'a> CompilerInvocation<'a> {
                 _ if argument.starts_with("-MF") => dep_file = Some(&argument[3..]),
                 _ if argument.starts_with("-MT") || argument.starts_with("-MQ") => {}
                 "--options-file" | "-optf" => {
-                    arguments_without_outputs.extend([argument, remaining.next()?])
+                    preprocessor_arguments.extend([argument, remaining.next()?])
                 }
                 _ if regex!(r"^-(o|M|-output|-generate-(nonsystem-)?dep)").is_match(argument)
                     || is_uncacheable_option(argument) =>
@@ -94,13 +94,13 @@ impl<'a> CompilerInvocation<'a> {
                     if argument == "-x" && !["c", "c++", "cu"].contains(&value) {
                         return None;
                     }
-                    arguments_without_outputs.extend([argument, value]);
+                    preprocessor_arguments.extend([argument, value]);
                 }
                 _ => {
                     if regex!(r"^[^-].*\.(c|C|cc|cpp|cxx|c\+\+|cu)$").is_match(argument) {
                         sources.push(argument);
                     }
-                    arguments_without_outputs.push(argument);
+                    preprocessor_arguments.push(argument);
                 }
             }
         }
@@ -133,7 +133,7 @@ impl<'a> CompilerInvocation<'a> {
             compiler,
             is_nvcc,
             arguments,
-            arguments_without_outputs,
+            preprocessor_arguments,
             outputs: [object].into_iter().chain(dep_file).collect(),
         })
     }
@@ -193,7 +193,7 @@ impl<'a> CompilerInvocation<'a> {
         };
         // Hash the files that options name, such as a sanitiser's ignore list.
         let options = self
-            .arguments_without_outputs
+            .preprocessor_arguments
             .iter()
             .filter(|it| it.starts_with('-') && !it.starts_with("-D"));
         for file in options
@@ -235,7 +235,7 @@ impl<'a> CompilerInvocation<'a> {
     fn run_with_option(&self, option: &str) -> Option<Vec<u8>> {
         let mut command = Command::new(&self.compiler);
         let output = command
-            .args(&self.arguments_without_outputs)
+            .args(&self.preprocessor_arguments)
             .arg(option)
             .stdin(Stdio::null())
             .output()

@@ -27,19 +27,19 @@ pub fn replace(bytes: &mut [u8], old: &[u8], new: &[u8]) {
 /// Replaces one store entry's folder name with another's in compiled files, and detects when that
 /// cannot be done completely.
 pub struct StorePathRewriter {
-    old: Vec<u8>,
-    new: Vec<u8>,
+    old_entry_name: Vec<u8>,
+    new_entry_name: Vec<u8>,
     /// Matches any fragment of the old name that is long enough to identify it.
     old_name_fragment: Regex,
 }
 
 impl StorePathRewriter {
     pub fn between(old: &Path, new: &Path) -> Option<StorePathRewriter> {
-        let (old, new) = (entry_name(old).to_vec(), entry_name(new).to_vec());
-        let old_name_fragment = relocation::fragment_regex(&old).ok()?;
-        (old.len() == new.len()).then_some(StorePathRewriter {
-            old,
-            new,
+        let (old_entry_name, new_entry_name) = (entry_name(old).to_vec(), entry_name(new).to_vec());
+        let old_name_fragment = relocation::fragment_regex(&old_entry_name).ok()?;
+        (old_entry_name.len() == new_entry_name.len()).then_some(StorePathRewriter {
+            old_entry_name,
+            new_entry_name,
             old_name_fragment,
         })
     }
@@ -47,7 +47,7 @@ impl StorePathRewriter {
     /// Replaces the old entry's name with the new one. Returns `None` if part of the old name
     /// remains, as when an optimiser has split the string.
     pub fn apply(&self, mut bytes: Vec<u8>) -> Option<Vec<u8>> {
-        replace(&mut bytes, &self.old, &self.new);
+        replace(&mut bytes, &self.old_entry_name, &self.new_entry_name);
         (!self.old_name_fragment.is_match(&bytes) && !self.has_leftover_end(&bytes))
             .then_some(bytes)
     }
@@ -56,14 +56,18 @@ impl StorePathRewriter {
     /// optimiser copies a string in chunks that may overlap, so one chunk may hold just an end of
     /// the name.
     fn has_leftover_end(&self, bytes: &[u8]) -> bool {
-        let (first, last) = (&self.old[..1], &self.old[self.old.len() - 1..]);
+        let (first, last) = (
+            &self.old_entry_name[..1],
+            &self.old_entry_name[self.old_entry_name.len() - 1..],
+        );
         let (head, tail) = (
             [BEFORE_ENTRY_NAME, first].concat(),
             [last, AFTER_ENTRY_NAME].concat(),
         );
         memmem::find_iter(bytes, &head)
-            .any(|at| !bytes[at + BEFORE_ENTRY_NAME.len()..].starts_with(&self.new))
-            || memmem::find_iter(bytes, &tail).any(|at| !bytes[..=at].ends_with(&self.new))
+            .any(|at| !bytes[at + BEFORE_ENTRY_NAME.len()..].starts_with(&self.new_entry_name))
+            || memmem::find_iter(bytes, &tail)
+                .any(|at| !bytes[..=at].ends_with(&self.new_entry_name))
     }
 
     /// Replaces the old entry's name with the new one in a C or C++ object file. Returns `None` if

@@ -31,7 +31,7 @@ const OVERLAP: Duration = Duration::from_secs(30);
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The `RemoteRun` that runs an image as a Kubernetes Job, and reads the result from the pod's log.
-pub struct KubernetesImageJob {
+pub struct KubernetesImageRun {
     name: String,
     job: KubernetesJob,
     lines: Option<LocalBoxStream<'static, std::io::Result<String>>>,
@@ -44,9 +44,9 @@ pub struct KubernetesImageJob {
     end_reason: Option<String>,
 }
 
-impl KubernetesImageJob {
-    pub fn new(name: String, job: KubernetesJob) -> KubernetesImageJob {
-        KubernetesImageJob {
+impl KubernetesImageRun {
+    pub fn new(name: String, job: KubernetesJob) -> KubernetesImageRun {
+        KubernetesImageRun {
             name,
             job,
             lines: None,
@@ -144,7 +144,7 @@ impl KubernetesImageJob {
 }
 
 #[async_trait(?Send)]
-impl RemoteRun for KubernetesImageJob {
+impl RemoteRun for KubernetesImageRun {
     fn name(&self) -> String {
         self.name.clone()
     }

@@ -45,7 +45,7 @@ impl PlaceAddress for KubernetesAddress {
 
     fn place(&self, name: String, request: &JobRequest) -> Box<dyn RemoteRun> {
         match request.payload {
-            JobPayload::Image(_) => Box::new(image_job::KubernetesImageJob::new(
+            JobPayload::Image(_) => Box::new(image_job::KubernetesImageRun::new(
                 name,
                 KubernetesJob::new(&self.0, request),
             )),

@@ -133,7 +133,7 @@ impl ShellJob {
                 entries: upload.entries.clone(),
                 spec: store::spec::encode(spec).expose().to_owned(),
             },
-            JobPayload::Image(name) => RunnerTask::Image(wire::ImageTask {
+            JobPayload::Image(name) => RunnerTask::Image(wire::ApptainerTask {
                 reference: name.to_string(),
                 is_plain_http: crate::image::registry::is_loopback(name.host_and_path().0),
                 arguments: runner_arguments(spec),

@@ -10,7 +10,10 @@ pub fn add_advice(failures: &mut [SideFailure]) {
         if let FailureReason::Launch(launch) = &mut failure.reason
             && suggests_another_machine(&launch.error)
         {
-            launch.error.advice.push(LaunchAdvice::MatchBuildMachine);
+            launch
+                .error
+                .advice
+                .push(LaunchAdvice::SupplyMissingDependencies);
         }
     }
 }

@@ -43,7 +43,7 @@ pub struct VastInstance<'a, T> {
     /// The index of this instance's entry in the ledger.
     ledger_index: usize,
     /// How to create the instance. This is `None` if an earlier command has already rented it.
-    purchase: Option<InstancePurchase<'a>>,
+    purchase_to_make: Option<InstancePurchase<'a>>,
     was_polled: bool,
     /// Whether the runner's output has appeared in the log.
     has_started: bool,
@@ -64,13 +64,13 @@ impl<'a, T: VastTransport> VastInstance<'a, T> {
         context: &'a RentalContext<'a, T>,
         ledger: &'a RentalLedger,
         ledger_index: usize,
-        purchase: Option<InstancePurchase<'a>>,
+        purchase_to_make: Option<InstancePurchase<'a>>,
     ) -> Self {
         VastInstance {
             context,
             ledger,
             ledger_index,
-            purchase,
+            purchase_to_make,
             was_polled: false,
             has_started: false,
             problem: None,
@@ -135,7 +135,7 @@ impl<T: VastTransport> RemoteRun for VastInstance<'_, T> {
     }
 
     async fn start(&mut self, _interrupt: &Interrupt) -> Result<(), RemoteRunError> {
-        match &self.purchase {
+        match &self.purchase_to_make {
             Some(purchase) => {
                 purchase
                     .create_instance(self.context, self.ledger, self.ledger_index)
@@ -204,7 +204,7 @@ impl<T: VastTransport> RemoteRun for VastInstance<'_, T> {
             0
         };
         Ok(match log {
-            Some(log) if !log.is_empty() => RemoteRunEvent::Snapshot(log),
+            Some(log) if !log.is_empty() => RemoteRunEvent::LogSnapshot(log),
             _ => RemoteRunEvent::Waiting(status.to_owned()),
         })
     }

@@ -12,7 +12,7 @@ pub struct RentalJob {
     pub image: String,
     pub image_info: PublishedImageInfo,
     /// The login for pulling a private image, and the host name of its registry.
-    pub pull_login: Option<(RegistryLogin, String)>,
+    pub pull_login_and_host: Option<(RegistryLogin, String)>,
     pub spec: RunSpec,
     /// The vast.ai API's URL to pass to each instance, if it is not the default one.
     pub vast_api_url: Option<String>,

@@ -82,7 +82,7 @@ impl InstancePurchase<'_> {
             {
                 return Ok(());
             }
-            last_error = match &self.job.pull_login {
+            last_error = match &self.job.pull_login_and_host {
                 Some((login, _)) => login.token.hide_in(&error.message),
                 None => error.message,
             };
@@ -140,7 +140,7 @@ impl InstancePurchase<'_> {
             );
         }
         let image_login = job
-            .pull_login
+            .pull_login_and_host
             .as_ref()
             .map(|(login, host)| format!("-u {} -p {} {host}", login.user, login.token.expose()));
         json!({

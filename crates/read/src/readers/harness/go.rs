@@ -8,7 +8,7 @@ use bench_core::regex;
 use serde::Deserialize;
 
 pub const HARNESS: Harness = Harness {
-    extra_columns: &[("B/op", "bytes"), ("allocs/op", "allocs")],
+    extra_column_metric_names: &[("B/op", "bytes"), ("allocs/op", "allocs")],
     ..Harness::new::<GoScanner>("go", r"\bgoos: ")
 };
 
@@ -92,7 +92,7 @@ impl HarnessScanner for GoScanner {
         {
             sheet.strip_from_names(&ending);
             sheet
-                .conditions
+                .conditions_to_match
                 .insert(format!("the names' ending={ending}"));
         }
     }

@@ -46,7 +46,7 @@ struct GoogleBenchmarkTextRow {
     name: String,
     iterations: String,
     /// The real time and the CPU time, each as a column name and the printed value.
-    times: [(&'static str, String); 2],
+    times_by_column: [(&'static str, String); 2],
     /// The user counters, each as a name and the printed value.
     counters: Vec<(String, String)>,
 }
@@ -217,7 +217,7 @@ impl GoogleBenchmarkTextRow {
             line: line.to_owned(),
             name: row[1].to_owned(),
             iterations: row[4].to_owned(),
-            times: [
+            times_by_column: [
                 (DEFAULT_COLUMN, row[2].to_owned()),
                 ("cpu_time", row[3].to_owned()),
             ],
@@ -226,7 +226,7 @@ impl GoogleBenchmarkTextRow {
     }
 
     fn write_to(&self, mut row: HarnessRowWriter) {
-        for (column, time) in &self.times {
+        for (column, time) in &self.times_by_column {
             row.put(column, HarnessValue::Printed(time, ""));
         }
         for (name, value) in &self.counters {

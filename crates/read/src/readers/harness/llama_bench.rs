@@ -23,7 +23,7 @@ struct LlamaBenchScanner {
     headings: Vec<String>,
     /// The tests read so far, each with a line to quote in errors. They are named only at the end,
     /// when it is known which settings differ.
-    tests: Vec<(LlamaBenchFields, String)>,
+    tests_and_lines: Vec<(LlamaBenchFields, String)>,
 }
 
 impl HarnessScanner for LlamaBenchScanner {
@@ -42,7 +42,8 @@ impl HarnessScanner for LlamaBenchScanner {
                 .iter()
                 .cloned()
                 .zip(cells.into_iter().map(String::from));
-            self.tests.push((fields.collect(), line.to_owned()));
+            self.tests_and_lines
+                .push((fields.collect(), line.to_owned()));
         }
     }
 
@@ -67,13 +68,13 @@ impl HarnessScanner for LlamaBenchScanner {
                 .map(|(key, value)| (key.clone(), text(value)))
                 .collect();
             let line = format!("{}: {}", test_name(&fields), fields[DEFAULT_COLUMN]);
-            self.tests.push((fields, line));
+            self.tests_and_lines.push((fields, line));
         }
     }
 
     fn flush(&mut self, sheet: &mut ResultSheet) {
         let differing = self.differing_settings();
-        for (fields, line) in &self.tests {
+        for (fields, line) in &self.tests_and_lines {
             let settings = differing
                 .iter()
                 .filter_map(|key| Some(format!(" {key}={}", fields.get(*key)?)));
@@ -99,7 +100,7 @@ impl HarnessScanner for LlamaBenchScanner {
             let devices = DEVICE_FIELDS
                 .iter()
                 .filter_map(|key| Some(format!("{key}={}", fields.get(*key)?)));
-            sheet.conditions.extend(devices);
+            sheet.conditions_to_match.extend(devices);
         }
     }
 }
@@ -107,7 +108,7 @@ impl HarnessScanner for LlamaBenchScanner {
 impl LlamaBenchScanner {
     fn differing_settings(&self) -> Vec<&str> {
         let keys: IndexSet<&str> = self
-            .tests
+            .tests_and_lines
             .iter()
             .flat_map(|(fields, _)| fields.keys())
             .map(String::as_str)
@@ -116,9 +117,9 @@ impl LlamaBenchScanner {
             r"^(build_|avg_|stddev_|samples_|test|t/s$|n_prompt$|n_gen$|n_depth$|model_size$|model_n_params$|params$)"
         );
         let differs = |key: &str| {
-            self.tests
+            self.tests_and_lines
                 .iter()
-                .any(|(fields, _)| fields.get(key) != self.tests[0].0.get(key))
+                .any(|(fields, _)| fields.get(key) != self.tests_and_lines[0].0.get(key))
         };
         let is_redundant = |key: &str| match key {
             "model_type" => differs("model_filename"),

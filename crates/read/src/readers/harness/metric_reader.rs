@@ -53,7 +53,7 @@ impl HarnessSelection<'_> {
         mut sheet: ResultSheet,
         values: &mut LaunchValues,
     ) -> Result<(), LaunchError> {
-        if let Some((message, line)) = sheet.error.take() {
+        if let Some((message, line)) = sheet.error_and_line.take() {
             return Err(LaunchError::failed(message).quoting(&line));
         }
         let rows = sheet.take_rows();
@@ -77,7 +77,9 @@ impl HarnessSelection<'_> {
                 None => self.add_row(name, row, values)?,
             }
         }
-        values.harness_conditions.append(&mut sheet.conditions);
+        values
+            .harness_conditions
+            .append(&mut sheet.conditions_to_match);
         Ok(())
     }
 

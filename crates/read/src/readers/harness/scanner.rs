@@ -18,7 +18,7 @@ pub struct Harness {
     pub opening_pattern: &'static str,
     /// Further columns that `bench init` adds as metrics if they are printed. Each is a pair of the
     /// column and the name for its metric.
-    pub extra_columns: &'static [(&'static str, &'static str)],
+    pub extra_column_metric_names: &'static [(&'static str, &'static str)],
     /// Advice for the user on making the harness print distinct names, when two rows share one.
     pub duplicate_name_advice: &'static str,
     pub row_filter: Option<HarnessRowFilter>,
@@ -47,7 +47,7 @@ impl Harness {
         Harness {
             name,
             opening_pattern,
-            extra_columns: &[],
+            extra_column_metric_names: &[],
             duplicate_name_advice: "give them different names",
             row_filter: None,
             new_scanner: || Box::new(S::default()),

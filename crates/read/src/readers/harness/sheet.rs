@@ -67,9 +67,9 @@ pub struct ResultSheet {
     pub seen_columns: IndexSet<String>,
     /// Facts in the form `key=value`, such as the backend in use, that must be the same in every
     /// launch for their values to be comparable.
-    pub conditions: BTreeSet<String>,
+    pub conditions_to_match: BTreeSet<String>,
     /// An error that invalidates the launch, as a message and the line of output that shows it.
-    pub error: Option<(String, String)>,
+    pub error_and_line: Option<(String, String)>,
 }
 
 /// A handle for writing values to one row of a `ResultSheet`, the table of a harness's results.
@@ -103,7 +103,7 @@ impl ResultSheet {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty() && self.error.is_none()
+        self.rows.is_empty() && self.error_and_line.is_none()
     }
 
     pub fn set_current_line(&mut self, line: &str) {
@@ -118,7 +118,7 @@ impl ResultSheet {
 
     /// Records an error at the current line, unless there already is one.
     pub fn fail(&mut self, message: String) {
-        self.error
+        self.error_and_line
             .get_or_insert((message, self.current_line.clone()));
     }
 

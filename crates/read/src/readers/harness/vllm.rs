@@ -153,7 +153,7 @@ fn check_request_counts(result: &IndexMap<String, PrintedNumber>, sheet: &mut Re
     // Sampled replies vary in length, so output tokens are compared only when the number of failed
     // requests is unknown.
     keys.extend(failed.is_none().then_some("total_output_tokens"));
-    sheet.conditions.extend(
+    sheet.conditions_to_match.extend(
         keys.into_iter()
             .filter_map(|key| Some(format!("{key}={}", count(key)?))),
     );

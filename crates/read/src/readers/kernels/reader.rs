@@ -202,7 +202,7 @@ impl Reader for KernelReader<'_> {
         let mut values = LaunchValues {
             kernels: groups
                 .iter()
-                .flat_map(|it| &it.variants)
+                .flat_map(|it| &it.overloads_and_shapes)
                 .map(|it| (it.kernel.clone(), it.time))
                 .collect(),
             may_lack_last_calls: !self.unflushed_processes.is_empty(),
@@ -228,7 +228,7 @@ impl Reader for KernelReader<'_> {
                 let names = groups
                     .iter()
                     .take(MAX_NAMES_LISTED)
-                    .map(|it| it.variants[0].kernel.name.clone());
+                    .map(|it| it.overloads_and_shapes[0].kernel.name.clone());
                 let message = format!(
                     "ran no kernel for `{}`; correct `kernel`. Its heaviest are:",
                     rule.title()

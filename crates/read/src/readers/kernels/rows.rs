@@ -31,7 +31,7 @@ pub struct KernelGroup {
     /// The demangled name in full, without parameters.
     name: String,
     /// The overloads and shapes, in descending order of total time.
-    pub variants: Vec<TimedKernel>,
+    pub overloads_and_shapes: Vec<TimedKernel>,
 }
 
 /// Groups kernels, given under the driver's mangled names, by their demangled names. The group
@@ -73,7 +73,10 @@ pub fn group_by_name(kernels: impl Iterator<Item = (Kernel, KernelCallTimes)>) -
     by_name.sort_by_cached_key(|_, variants| longest_first(&variants[0]));
     by_name
         .into_iter()
-        .map(|(name, variants)| KernelGroup { name, variants })
+        .map(|(name, overloads_and_shapes)| KernelGroup {
+            name,
+            overloads_and_shapes,
+        })
         .collect()
 }
 
@@ -114,15 +117,15 @@ impl KernelGroup {
         ];
         let by_size = sizes.into_iter().filter_map(|size| {
             let group_sizes: BTreeSet<_> = self
-                .variants
+                .overloads_and_shapes
                 .iter()
                 .map(|it| size(&it.kernel.shape))
                 .collect::<Option<_>>()?;
-            (group_sizes.len() == self.variants.len())
+            (group_sizes.len() == self.overloads_and_shapes.len())
                 .then(|| format!("{:?} of {group_sizes:?}", size(&kernel.shape)))
         });
         let is_unique = self
-            .variants
+            .overloads_and_shapes
             .iter()
             .filter(|it| {
                 (&it.kernel.parameters, &it.kernel.shape) == (&kernel.parameters, &kernel.shape)
@@ -147,17 +150,17 @@ pub fn named_samples(
 ) -> Vec<NamedSample> {
     let selected = || groups.iter().filter(|it| rule.includes_kernel(&it.name));
     let total_s: f64 = selected()
-        .flat_map(|it| &it.variants)
+        .flat_map(|it| &it.overloads_and_shapes)
         .map(|it| it.time.total_s)
         .sum();
     let mut samples = Vec::new();
     for group in selected() {
-        let variants = Vec::from_iter(group.variants.iter().map(|it| &it.kernel));
+        let variants = Vec::from_iter(group.overloads_and_shapes.iter().map(|it| &it.kernel));
         for TimedKernel {
             kernel,
             time,
             call_time_drift,
-        } in &group.variants
+        } in &group.overloads_and_shapes
         {
             let row = match (kernel.distinct_name(&variants), &kernel.shape) {
                 // The digest is part of the name, because only the same mix of shapes can be

@@ -1,7 +1,7 @@
 //! Derives Ethereum addresses from a public key and the private key offsets that profanity2 prints.
 //! This repeats the GPU's work on the CPU, so that the program's matches can be verified.
 
-use super::options::SeedPublicKey;
+use super::options::Profanity2SeedPublicKey;
 use k256::ProjectivePoint;
 use k256::elliptic_curve::BatchNormalize;
 use k256::elliptic_curve::sec1::ToEncodedPoint;
@@ -29,7 +29,7 @@ static GENERATOR_MULTIPLES: LazyLock<Vec<[ProjectivePoint; 16]>> = LazyLock::new
 /// Returns the account address for `key` plus each offset. One launch's offsets differ in only a
 /// few digits, so each curve point is computed from the previous one.
 pub fn account_addresses<'a>(
-    key: SeedPublicKey,
+    key: Profanity2SeedPublicKey,
     offsets: impl Iterator<Item = &'a KeyOffset>,
 ) -> Vec<EthereumAddress> {
     let digit_value = |digit: u8| {
@@ -106,7 +106,10 @@ mod tests {
             .map(|it| hex::encode(it).as_bytes().try_into().unwrap())
             .collect();
         assert_eq!(
-            account_addresses(SeedPublicKey(AffinePoint::GENERATOR), printed.iter()),
+            account_addresses(
+                Profanity2SeedPublicKey(AffinePoint::GENERATOR),
+                printed.iter()
+            ),
             Vec::from_iter(multiplied)
         );
     }

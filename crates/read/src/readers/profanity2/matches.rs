@@ -3,7 +3,7 @@
 //! is fast but wrong from getting a result.
 
 use super::derive::{self, KeyOffset};
-use super::options::{AddressMask, SeedPublicKey};
+use super::options::{AddressMask, Profanity2SeedPublicKey};
 use bench_core::analysis::matches::{KEY_CHECKED_MATCHES, PRINTED_MATCHES, UNPRINTED_MATCHES};
 use bench_core::model::{LaunchError, ReaderCounts};
 use std::collections::HashSet;
@@ -28,7 +28,7 @@ struct AddressMatch {
 /// Counts and verifies the matching addresses that profanity2 prints during one launch.
 pub struct AddressMatchChecker {
     mask: AddressMask,
-    key: SeedPublicKey,
+    key: Profanity2SeedPublicKey,
     pub printed: u64,
     /// The number of further matches that the program only counted in an overflow warning.
     pub unprinted: u64,
@@ -43,7 +43,7 @@ pub struct AddressMatchChecker {
 }
 
 impl AddressMatchChecker {
-    pub fn new(mask: AddressMask, key: SeedPublicKey) -> AddressMatchChecker {
+    pub fn new(mask: AddressMask, key: Profanity2SeedPublicKey) -> AddressMatchChecker {
         let random = fastrand::Rng::new();
         AddressMatchChecker {
             mask,

@@ -28,7 +28,7 @@ pub enum Profanity2MeasuringMode {
 pub struct Profanity2Options {
     pub mode: Profanity2MeasuringMode,
     pub mask: AddressMask,
-    pub key: SeedPublicKey,
+    pub key: Profanity2SeedPublicKey,
     pub extra_args: Vec<String>,
     /// How many keys one GPU tries in each of the program's rounds of work.
     pub keys_per_round: f64,
@@ -48,7 +48,7 @@ impl Profanity2Options {
         Ok(Profanity2Options {
             mode,
             mask: AddressMask::parse(value("mask"))?,
-            key: SeedPublicKey::choose(value("public-key"))?,
+            key: Profanity2SeedPublicKey::choose(value("public-key"))?,
             extra_args,
             keys_per_round,
         })
@@ -173,15 +173,15 @@ impl AddressMask {
 
 /// The secp256k1 public key from which profanity2 starts its search for addresses.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct SeedPublicKey(pub AffinePoint);
+pub struct Profanity2SeedPublicKey(pub AffinePoint);
 
-impl SeedPublicKey {
+impl Profanity2SeedPublicKey {
     /// Parses the `given` key. If it is empty, uses `PUBLIC_KEY`, or else the curve's generator.
-    fn choose(given: &str) -> Result<SeedPublicKey> {
-        match (given, SeedPublicKey::public_key_variable()) {
-            ("", None) => Ok(SeedPublicKey(AffinePoint::GENERATOR)),
-            ("", Some(from_env)) => SeedPublicKey::parse(&from_env, "PUBLIC_KEY"),
-            _ => SeedPublicKey::parse(given, "--public-key (BENCH_PUBLIC_KEY)"),
+    fn choose(given: &str) -> Result<Profanity2SeedPublicKey> {
+        match (given, Profanity2SeedPublicKey::public_key_variable()) {
+            ("", None) => Ok(Profanity2SeedPublicKey(AffinePoint::GENERATOR)),
+            ("", Some(from_env)) => Profanity2SeedPublicKey::parse(&from_env, "PUBLIC_KEY"),
+            _ => Profanity2SeedPublicKey::parse(given, "--public-key (BENCH_PUBLIC_KEY)"),
         }
     }
 
@@ -193,14 +193,14 @@ impl SeedPublicKey {
 
     /// Parses a key in hex. Errors name its `source` but never quote `text`, which may be a private
     /// key given by mistake.
-    fn parse(text: &str, source: &str) -> Result<SeedPublicKey> {
+    fn parse(text: &str, source: &str) -> Result<Profanity2SeedPublicKey> {
         let Some(coordinates) = parse_coordinates(text) else {
             refuse!(
                 "{source} must be a public key of 128 hex digits, x then y; never give a private key"
             );
         };
         match PublicKey::from_sec1_bytes(&[&[4], &coordinates[..]].concat()) {
-            Ok(key) => Ok(SeedPublicKey(*key.as_affine())),
+            Ok(key) => Ok(Profanity2SeedPublicKey(*key.as_affine())),
             Err(_) => refuse!(
                 "{source} is not a point on the secp256k1 curve; check it for a typing mistake"
             ),
@@ -214,8 +214,9 @@ impl SeedPublicKey {
     /// Describes the key and where it came from, for the report's header.
     pub fn provenance(&self) -> String {
         let is_in = |name: &str| {
-            folders::env_var(name)
-                .is_some_and(|text| SeedPublicKey::parse(&text, name).is_ok_and(|key| key == *self))
+            folders::env_var(name).is_some_and(|text| {
+                Profanity2SeedPublicKey::parse(&text, name).is_ok_and(|key| key == *self)
+            })
         };
         let mut line = if self.0 == AffinePoint::GENERATOR {
             "the secp256k1 generator; anyone can derive the keys found, so never use one".to_owned()
@@ -230,7 +231,7 @@ impl SeedPublicKey {
             )
         };
         if folders::env_var("PUBLIC_KEY").is_some()
-            && SeedPublicKey::public_key_variable().is_none()
+            && Profanity2SeedPublicKey::public_key_variable().is_none()
         {
             line += " (PUBLIC_KEY ignored: it is not 128 hex digits)";
         }

@@ -4,7 +4,7 @@
 
 use super::matches::AddressMatchChecker;
 use super::options::{AddressMask, Profanity2MeasuringMode, Profanity2Options};
-use crate::readers::generic::GenericReader;
+use crate::readers::generic::RecipeMetricsReader;
 use crate::readers::launch_values::LaunchValues;
 use crate::readers::reader::{Reader, ReaderSetup};
 use crate::readers::series::{TimeSeries, TimedCounter};
@@ -24,7 +24,7 @@ const DEAD_DEVICE_LINE_LIMIT: u32 = 3;
 /// keys per second.
 pub struct Profanity2Reader<'r> {
     /// Reads the speed that the program itself prints.
-    printed_speed_reader: GenericReader<'r>,
+    printed_speed_reader: RecipeMetricsReader<'r>,
     options: Profanity2Options,
     /// Whether this launch is measured, as opposed to a priming or traced launch.
     is_measured: bool,
@@ -45,7 +45,7 @@ impl<'r> Profanity2Reader<'r> {
     pub fn new(setup: ReaderSetup<'r>, options: Profanity2Options) -> Profanity2Reader<'r> {
         let is_exact = options.mode == Profanity2MeasuringMode::Exact;
         Profanity2Reader {
-            printed_speed_reader: GenericReader::new(setup),
+            printed_speed_reader: RecipeMetricsReader::new(setup),
             is_measured: setup.purpose == LaunchPurpose::Measure,
             checker: is_exact.then(|| AddressMatchChecker::new(options.mask.clone(), options.key)),
             options,

@@ -50,7 +50,7 @@ struct CardSensorValues {
     throttle_bits: u64,
     /// The mean power, computed from the card's energy counter. NVML's direct power value lags by a
     /// second, so it is used only for cards without that counter.
-    watts: Option<f64>,
+    energy_counter_mean_watts: Option<f64>,
 }
 
 /// The running mean of one sensor's values. Failed reads are left out.
@@ -207,7 +207,7 @@ impl GpuTelemetry {
             // The energy counter updates only ten times a second, so a short span is unreliable.
             let long_enough =
                 used.filter(|(millijoules, time)| *millijoules > 0 && *time >= SAMPLE_INTERVAL);
-            card.watts = long_enough
+            card.energy_counter_mean_watts = long_enough
                 .map(|(millijoules, time)| millijoules as f64 / 1000.0 / time.as_secs_f64());
         }
         cards
@@ -252,7 +252,7 @@ impl GpuSampler {
                 .reduce(f64::max)
                 .map(f64::round),
             power_w: values_of(|card| {
-                card.watts
+                card.energy_counter_mean_watts
                     .or(card.power.get().map(|milliwatts| milliwatts / 1000.0))
             })
             .reduce(|sum, watts| sum + watts)

@@ -30,7 +30,7 @@ pub struct OutputStream {
     capacity: usize,
     /// Whether the pipe was ever a quarter full, in which case delaying a read could block the
     /// program.
-    was_busy: bool,
+    was_ever_quarter_full: bool,
 }
 
 /// All the output streams of one running program.
@@ -98,7 +98,7 @@ impl OutputStream {
             lines: LineSplitter::default(),
             closed: false,
             capacity,
-            was_busy: false,
+            was_ever_quarter_full: false,
         })
     }
 
@@ -134,7 +134,7 @@ impl OutputStream {
                 break;
             }
         }
-        self.was_busy |= total > self.capacity / 4;
+        self.was_ever_quarter_full |= total > self.capacity / 4;
         total
     }
 }
@@ -176,7 +176,7 @@ impl ProcessOutput {
     pub fn can_delay_reading(&self) -> bool {
         self.streams
             .iter()
-            .all(|stream| stream.capacity > 0 && !stream.was_busy)
+            .all(|stream| stream.capacity > 0 && !stream.was_ever_quarter_full)
     }
 
     /// Waits until a stream has output. Readiness is cleared before the streams are drained, so

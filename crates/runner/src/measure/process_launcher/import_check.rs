@@ -17,16 +17,16 @@ pub const MAX_ATTEMPTS: usize = 3;
 /// Remembers which Python files each side must not open, because they belong to another copy of the
 /// project, and which commands have already passed that check.
 pub struct PythonImportCheck<'a> {
-    root: &'a Path,
+    bundle_root: &'a Path,
     forbidden_files: HashMap<SideId, Vec<PathBuf>>,
     /// The commands that have run without opening another copy. They are not watched again.
     passed_commands: HashSet<ProcessCommand>,
 }
 
 impl<'a> PythonImportCheck<'a> {
-    pub fn in_bundle(root: &'a Path) -> PythonImportCheck<'a> {
+    pub fn in_bundle(bundle_root: &'a Path) -> PythonImportCheck<'a> {
         PythonImportCheck {
-            root,
+            bundle_root,
             forbidden_files: HashMap::new(),
             passed_commands: HashSet::new(),
         }
@@ -34,7 +34,9 @@ impl<'a> PythonImportCheck<'a> {
 
     pub async fn files_to_watch(&mut self, side: SideId, command: &ProcessCommand) -> Vec<PathBuf> {
         if let Entry::Vacant(entry) = self.forbidden_files.entry(side) {
-            entry.insert(other_copies::files(command, &self.root.join(side_folder(side))).await);
+            entry.insert(
+                other_copies::files(command, &self.bundle_root.join(side_folder(side))).await,
+            );
         }
         if self.passed_commands.contains(command) {
             Vec::new()

@@ -33,14 +33,14 @@ pub enum RetryCause {
 pub struct RetryPolicy {
     /// Whether the launch started beside other sides, and has not been tried alone yet.
     started_concurrently: bool,
-    other_copy_retries: usize,
+    foreign_import_retries: usize,
 }
 
 impl RetryPolicy {
     pub fn new(started_concurrently: bool) -> RetryPolicy {
         RetryPolicy {
             started_concurrently,
-            other_copy_retries: 0,
+            foreign_import_retries: 0,
         }
     }
 
@@ -51,8 +51,8 @@ impl RetryPolicy {
             return Some(RetryCause::Suspended);
         }
         if let (Ok(_), Some(file)) = (&attempt.outcome, &attempt.file_from_other_copy) {
-            self.other_copy_retries += 1;
-            if self.other_copy_retries < import_check::MAX_ATTEMPTS {
+            self.foreign_import_retries += 1;
+            if self.foreign_import_retries < import_check::MAX_ATTEMPTS {
                 return Some(RetryCause::OpenedOtherProjectCopy);
             }
             attempt.outcome = Err(foreign_import_error(file));

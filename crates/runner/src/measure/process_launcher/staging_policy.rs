@@ -172,7 +172,7 @@ impl<'a> StagingPolicy<'a> {
                  or OpenCL through ocl-icd 2.3 or later; otherwise pass --no-staged",
             ));
         }
-        let Some(time_to_gpu) = result.time_to_gpu else {
+        let Some(time_to_gpu) = result.time_to_gpu_driver else {
             return Ok(());
         };
         let time_on_gpu = if result.started_concurrently {

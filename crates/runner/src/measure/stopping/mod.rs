@@ -44,8 +44,8 @@ pub trait StoppingRule {
     }
 
     /// Returns the metrics that the next round must measure, so that a suite can skip the others.
-    fn needed_metrics(&self, _progress: &CellProgress) -> NeededMetrics {
-        NeededMetrics::All
+    fn needed_metrics(&self, _progress: &CellProgress) -> MetricsNeedingMoreLaunches {
+        MetricsNeedingMoreLaunches::All
     }
 
     /// Returns the interim result and the forecast time left for the progress display, if the rule
@@ -85,7 +85,7 @@ impl StopDecision {
 
 /// The metrics for which a stopping rule needs more launches.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum NeededMetrics {
+pub enum MetricsNeedingMoreLaunches {
     All,
     /// The one metric that a bisection or a history follows.
     TrackedBySearch(MetricId),

@@ -2,7 +2,9 @@
 //! intervals are narrow enough or, under `--fail-if-slower`, when the gate has its answer.
 
 use super::estimates::{InterimRow, RunningEstimates};
-use super::{CellProgress, NeededMetrics, StopDecision, StoppingRule, forecast, is_a_checkpoint};
+use super::{
+    CellProgress, MetricsNeedingMoreLaunches, StopDecision, StoppingRule, forecast, is_a_checkpoint,
+};
 use bench_core::model::{
     CellEnding, GateOutcome, MIN_ROUNDS_TO_PASS, Measurements, ProvisionalResult, SideId,
 };
@@ -45,16 +47,16 @@ impl StoppingRule for PrecisionRule {
         StopDecision::Stop(ending)
     }
 
-    fn needed_metrics(&self, progress: &CellProgress) -> NeededMetrics {
+    fn needed_metrics(&self, progress: &CellProgress) -> MetricsNeedingMoreLaunches {
         if progress.rounds < min_rounds(progress) {
-            return NeededMetrics::All;
+            return MetricsNeedingMoreLaunches::All;
         }
         let undecided = progress
             .candidates
             .iter()
             .flat_map(|side| self.current_rows(*side, progress))
             .filter(|row| !is_row_decided(row, progress));
-        NeededMetrics::Undecided(undecided.map(|row| row.metric).collect())
+        MetricsNeedingMoreLaunches::Undecided(undecided.map(|row| row.metric).collect())
     }
 
     /// Returns the interim result of the candidate that needs the most rounds.
@@ -72,7 +74,7 @@ impl StoppingRule for PrecisionRule {
             .max_by_key(|(needed, _)| *needed)?;
         let rounds_left = needed.saturating_sub(progress.rounds).max(1);
         Some(ProvisionalResult {
-            side: first_row.side,
+            least_settled_side: first_row.side,
             delta_pct: stats::log_ratio_to_pct(first_row.estimate.log_ratio),
             interval: IntervalMethod::of(progress.measurements)
                 .without_suite_correction()
@@ -311,12 +313,12 @@ mod tests {
         cell.run_rounds(MIN - 1);
         assert_eq!(
             cell.rule.needed_metrics(&cell.progress()),
-            NeededMetrics::All
+            MetricsNeedingMoreLaunches::All
         );
         cell.run_rounds(1);
         assert_eq!(
             cell.rule.needed_metrics(&cell.progress()),
-            NeededMetrics::Undecided([MetricId(1), MetricId(2)].into())
+            MetricsNeedingMoreLaunches::Undecided([MetricId(1), MetricId(2)].into())
         );
     }
 
@@ -325,7 +327,7 @@ mod tests {
         let mut cell = cell(&[&[STEADY], &[NOISY]]);
         cell.run_rounds(20);
         let interim = cell.rule.interim_result(&cell.progress()).unwrap();
-        assert_eq!(interim.side, SideId(2));
+        assert_eq!(interim.least_settled_side, SideId(2));
         let ratio = interim.time_left.as_secs_f64() / (cell.rounds_until_done() - 20) as f64;
         assert!((0.8..1.2).contains(&ratio), "{ratio}");
     }

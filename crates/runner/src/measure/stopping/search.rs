@@ -3,19 +3,21 @@
 //! often stop sooner.
 
 use super::precision::PrecisionRule;
-use super::{CellProgress, NeededMetrics, StopDecision, StoppingRule, is_a_checkpoint};
-use bench_core::model::{Measurements, MetricId, SearchGoal, SearchQuestion, SideId};
+use super::{
+    CellProgress, MetricsNeedingMoreLaunches, StopDecision, StoppingRule, is_a_checkpoint,
+};
+use bench_core::model::{Measurements, MetricId, SearchQuestion, SearchStepGoal, SideId};
 use bench_core::stats::{self, Observation, RatioEstimate, RatioEstimator, search_stopping};
 
 /// Stops one step of a bisection or a history once the step's question is answered.
 pub struct SearchStepStoppingRule {
-    goal: SearchGoal,
+    goal: SearchStepGoal,
     /// The rule that applies while the search has yet to choose among several metrics.
     fallback: PrecisionRule,
 }
 
 impl SearchStepStoppingRule {
-    pub fn new(goal: SearchGoal) -> SearchStepStoppingRule {
+    pub fn new(goal: SearchStepGoal) -> SearchStepStoppingRule {
         SearchStepStoppingRule {
             goal,
             fallback: PrecisionRule::default(),
@@ -37,9 +39,9 @@ impl StoppingRule for SearchStepStoppingRule {
         }
     }
 
-    fn needed_metrics(&self, progress: &CellProgress) -> NeededMetrics {
+    fn needed_metrics(&self, progress: &CellProgress) -> MetricsNeedingMoreLaunches {
         match self.goal.find_metric(&progress.measurements.metrics) {
-            Some(metric) => NeededMetrics::TrackedBySearch(metric),
+            Some(metric) => MetricsNeedingMoreLaunches::TrackedBySearch(metric),
             None => self.fallback.needed_metrics(progress),
         }
     }
@@ -134,7 +136,7 @@ mod tests {
         question: SearchQuestion,
         candidates: &[&[LevelAndNoise]],
     ) -> TestCell {
-        let goal = SearchGoal {
+        let goal = SearchStepGoal {
             metric: metric.map(String::from),
             question,
         };
@@ -177,7 +179,7 @@ mod tests {
             .map(|it| step(it, SearchQuestion::ConsecutiveChanges, &[&[NOISY, STEADY]]));
         assert_eq!(
             named.rule.needed_metrics(&named.progress()),
-            NeededMetrics::TrackedBySearch(MetricId(1))
+            MetricsNeedingMoreLaunches::TrackedBySearch(MetricId(1))
         );
         assert_eq!(named.rounds_until_done(), 6);
         assert!(unnamed.rounds_until_done() > 65);

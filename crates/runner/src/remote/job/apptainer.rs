@@ -2,8 +2,8 @@
 //! runner pulls the image, starts the image's own runner inside it, and relays that runner's log to
 //! the host.
 
-use super::upload_cache::UploadCache;
-use super::wire::ImageTask;
+use super::upload_cache::ReceivedUploadCache;
+use super::wire::ApptainerTask;
 use crate::bundle::DEFAULT_ROOT;
 use crate::cleanup::{self, CleanupItem};
 use crate::console;
@@ -30,8 +30,8 @@ struct Apptainer<'a> {
 
 /// Runs `image`, and relays the output of the runner inside it as this process's own.
 pub async fn run(
-    image: &ImageTask,
-    cache: &UploadCache,
+    image: &ApptainerTask,
+    cache: &ReceivedUploadCache,
     job_folder: &Path,
     interrupt: &Interrupt,
 ) -> Result<()> {
@@ -114,7 +114,7 @@ impl Apptainer<'_> {
 
     /// Pulls the image unless it is cached, and returns the path of its `.sif` file. Only an image
     /// that is named by digest is cached, since a tag may move.
-    async fn pull(&self, image: &ImageTask, cache: &UploadCache) -> Result<PathBuf> {
+    async fn pull(&self, image: &ApptainerTask, cache: &ReceivedUploadCache) -> Result<PathBuf> {
         let (name, pulled) = (
             format!("{}.sif", text::digest(&image.reference)),
             self.job_folder.join("image.sif"),

@@ -6,4 +6,4 @@ pub mod apptainer;
 mod upload_cache;
 pub mod wire;
 
-pub use upload_cache::{JobFolder, UploadCache};
+pub use upload_cache::{JobFolder, ReceivedUploadCache};

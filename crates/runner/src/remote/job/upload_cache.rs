@@ -31,7 +31,7 @@ fn unmodified_mtime() -> SystemTime {
 /// The folder on a remote machine that holds uploaded files by digest, and the working folders of
 /// jobs.
 #[derive(Clone)]
-pub struct UploadCache {
+pub struct ReceivedUploadCache {
     root: PathBuf,
 }
 
@@ -54,9 +54,9 @@ fn age(metadata: &fs::Metadata) -> Duration {
     changed.elapsed().unwrap_or_default()
 }
 
-impl UploadCache {
-    pub fn at(root: &Path) -> UploadCache {
-        UploadCache {
+impl ReceivedUploadCache {
+    pub fn at(root: &Path) -> ReceivedUploadCache {
+        ReceivedUploadCache {
             root: root.to_owned(),
         }
     }

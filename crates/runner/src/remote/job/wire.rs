@@ -38,12 +38,12 @@ pub enum RunnerTask {
         spec: String,
     },
     /// Run a published image with Apptainer.
-    Image(ImageTask),
+    Image(ApptainerTask),
 }
 
 /// A container image for a remote runner to run, with the arguments for the runner inside it.
 #[derive(Serialize, Deserialize)]
-pub struct ImageTask {
+pub struct ApptainerTask {
     pub reference: String,
     /// The image's registry is reached over HTTP rather than HTTPS.
     pub is_plain_http: bool,
