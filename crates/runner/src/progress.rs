@@ -194,7 +194,7 @@ fn describe_estimate(interim: ProvisionalResult, measurements: &Measurements) ->
     }
     format!(
         "; {} vs A so far {:+.2}% ±{:.2}, about {time_left} left",
-        interim.least_settled_side,
+        interim.side_needing_most_rounds,
         interim.delta_pct,
         interim.interval.precision_pct()
     )

@@ -148,7 +148,7 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
             return search(request, &output, interrupt).await;
         }
         HostCommand::Clean { yes, on } if !on.is_empty() => {
-            let places = bench_host::places::NamedAddress::parse_all(&on, &Default::default())?;
+            let places = bench_host::places::NamedOnAddress::parse_all(&on, &Default::default())?;
             return interrupt
                 .run_or_cancel(async { Ok(clean::clean_places(&places, yes).await) })
                 .await;

@@ -9,7 +9,7 @@ use bench_core::model::Secret;
 use bench_core::{refuse, regex};
 use bench_host::image::build::ImageBuildOptions;
 use bench_host::image::name::{ImageName, PublishDestination};
-use bench_host::places::{GpuSelection, JobOptions, KubernetesOptions, NamedAddress};
+use bench_host::places::{GpuSelection, JobOptions, KubernetesOptions, NamedOnAddress};
 use clap::Args;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -237,7 +237,7 @@ impl PlaceArgs {
             },
         };
         Ok(RemoteOptions {
-            places: NamedAddress::parse_all(&self.on, &job_options)?,
+            places: NamedOnAddress::parse_all(&self.on, &job_options)?,
             job_options,
             registry: None,
         })

@@ -11,7 +11,7 @@ use crate::commands::host::rent::{RentConsent, RentRequest, RentalImageSource};
 use anyhow::Result;
 use bench_core::model::{RunSpec, Secret};
 use bench_core::{folders, refusal, refuse, text};
-use bench_host::image::registry::RegistryLogin;
+use bench_host::image::registry::RegistryPullLogin;
 use clap::{Args, Parser};
 use std::time::Duration;
 
@@ -133,12 +133,12 @@ impl RentArgs {
         })
     }
 
-    fn pull_login(&self) -> Result<Option<RegistryLogin>> {
+    fn pull_login(&self) -> Result<Option<RegistryPullLogin>> {
         let is_one_word = |text: &str| text.trim().chars().all(|c| c.is_ascii_graphic());
         match (self.pull_user.clone(), folders::env_var("BENCH_PULL_TOKEN")) {
             (None, None) => Ok(None),
             (Some(user), Some(token)) if is_one_word(&user) && is_one_word(&token) => {
-                Ok(Some(RegistryLogin {
+                Ok(Some(RegistryPullLogin {
                     user,
                     token: Secret::new(token.trim()),
                 }))

@@ -6,7 +6,7 @@ use anyhow::Result;
 use bench_core::model::units::DisplayScale;
 use bench_core::{exit, folders};
 use bench_host::build::cache::{self, CACHE_SECTIONS, CacheItem};
-use bench_host::places::{JobName, NamedAddress};
+use bench_host::places::{JobName, NamedOnAddress};
 use bench_report::ReportTable;
 use bench_runner::console;
 
@@ -81,7 +81,7 @@ pub fn clean(should_remove: bool) -> Result<()> {
 /// Lists the remote jobs that this user started from this machine, and removes the abandoned ones
 /// if `should_remove` is set. A failure at one place does not stop the others from being cleaned.
 /// Returns the exit code.
-pub async fn clean_places(places: &[NamedAddress], should_remove: bool) -> u8 {
+pub async fn clean_places(places: &[NamedOnAddress], should_remove: bool) -> u8 {
     let mut code = exit::SUCCESS;
     for place in places {
         if let Err(error) = clean_place(place, should_remove).await {
@@ -92,7 +92,7 @@ pub async fn clean_places(places: &[NamedAddress], should_remove: bool) -> u8 {
 }
 
 async fn clean_place(
-    NamedAddress { name, address }: &NamedAddress,
+    NamedOnAddress { name, address }: &NamedOnAddress,
     should_remove: bool,
 ) -> Result<()> {
     let bench_jobs = Vec::from_iter(

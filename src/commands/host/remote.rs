@@ -16,10 +16,10 @@ use bench_host::image::contents::ImageContents;
 use bench_host::image::dockerfile::BaseImages;
 use bench_host::image::labels::{self, ImageLabels};
 use bench_host::image::name::{ImageName, PublishDestination};
-use bench_host::image::registry::{self, ImageAccess, RegistryLogin};
+use bench_host::image::registry::{self, ImageAccess, RegistryPullLogin};
 use bench_host::places::{
     self, BundleUpload, JobOptions, JobPayload, JobPurpose, JobRequest, MachineResult,
-    NamedAddress, RemoteRun,
+    NamedOnAddress, RemoteRun,
 };
 use bench_runner::bundle::Bundle;
 use bench_runner::interrupt::Interrupt;
@@ -32,7 +32,7 @@ use std::sync::Arc;
 /// is empty, the run is local.
 #[derive(Default)]
 pub struct RemoteOptions {
-    pub places: Vec<NamedAddress>,
+    pub places: Vec<NamedOnAddress>,
     pub job_options: JobOptions,
     /// Where to push an image and how to build it, for places that prefer an image to an uploaded
     /// bundle (Kubernetes).
@@ -87,7 +87,7 @@ impl RemoteOptions {
     ) -> Result<JobRequest> {
         let login = bench_host::image::engine::stored_credentials(image.host_and_path().0);
         let login = login.and_then(|it| {
-            Some(RegistryLogin {
+            Some(RegistryPullLogin {
                 user: it.username?,
                 token: Secret::new(it.password?),
             })
@@ -134,7 +134,7 @@ impl RemoteOptions {
         let (request, build_plan) =
             compare::plan_and_validate(request, workdir, spec, output, interrupt).await?;
         let gets_the_image =
-            |place: &NamedAddress| self.registry.is_some() && place.address.prefers_an_image();
+            |place: &NamedOnAddress| self.registry.is_some() && place.address.prefers_an_image();
         let (mut bundle_job, mut image_job) = (None, None);
         if !self.places.iter().all(gets_the_image) {
             let assembled = build::assemble(&build_plan, workdir, request.force, interrupt).await?;

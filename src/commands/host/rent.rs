@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use bench_core::model::RunSpec;
 use bench_core::{exit, folders, refuse};
 use bench_host::image::name::{ImageName, PublishDestination};
-use bench_host::image::registry::RegistryLogin;
+use bench_host::image::registry::RegistryPullLogin;
 use bench_host::places::vast::{self, RentalContext, RentalJob, RentalQuote, RentalReport};
 use bench_host::places::{RunTimeEstimate, runner_arguments};
 use bench_runner::interrupt::Interrupt;
@@ -25,7 +25,7 @@ const MAX_ARGUMENT_BYTES: usize = 4000;
 /// A request to rent GPU machines from vast.ai and run a comparison on each.
 pub struct RentRequest {
     pub image: RentalImageSource,
-    pub pull_login: Option<RegistryLogin>,
+    pub pull_login: Option<RegistryPullLogin>,
     pub spec: RunSpec,
     /// The GPU models to rent, as vast.ai names them.
     pub gpu_models: Vec<String>,

@@ -17,7 +17,7 @@ const UNSETTLED_TREND: f64 = 0.05;
 /// The problems that one reliability check found in a comparison. The default value means that it
 /// found none.
 #[derive(Default)]
-pub struct ReliabilityIssues {
+pub struct ReliabilityCheckOutcome {
     /// If set, the verdict becomes `unreliable`, with this explanation.
     pub unreliable_because: Option<Conclusion>,
     pub warning: Option<Finding>,
@@ -36,8 +36,8 @@ struct BenchClockCrossCheck {
 
 /// Checks the program's timer: whether its code differs between the sides, and whether bench's
 /// clock agrees with it.
-pub fn check_timer(row: &RowSamples, comparison: &Comparison) -> ReliabilityIssues {
-    let mut issues = ReliabilityIssues::default();
+pub fn check_timer(row: &RowSamples, comparison: &Comparison) -> ReliabilityCheckOutcome {
+    let mut issues = ReliabilityCheckOutcome::default();
     if row.metric().timer_source == TimerSource::Bench {
         return issues;
     }
@@ -123,7 +123,7 @@ pub fn check_stalls(
     row: &RowSamples,
     estimate: &RatioEstimate,
     verdict: Verdict,
-) -> Option<ReliabilityIssues> {
+) -> Option<ReliabilityCheckOutcome> {
     let plan = &row.measurements.plan;
     if row.samples.iter().all(|it| it.sample.hidden == 0.0) {
         return None;
@@ -136,9 +136,9 @@ pub fn check_stalls(
     let time_weighted = row.estimate(|sample| Some(sample.value * (1.0 + sample.hidden)))?;
     let delta_pct = stats::log_ratio_to_pct(time_weighted.log_ratio);
     let interval = row.interval_method.interval(&time_weighted);
-    let mut issues = ReliabilityIssues {
+    let mut issues = ReliabilityCheckOutcome {
         warning: Some(Finding::UnevenStalls { delta_pct }),
-        ..ReliabilityIssues::default()
+        ..ReliabilityCheckOutcome::default()
     };
     let is_confirmed = verdict.is_a_change()
         && Verdict::of(interval, row.metric().better, plan.margin_pct) == verdict;
@@ -160,14 +160,14 @@ pub fn check_stalls(
 }
 
 /// Checks whether either side's speed was still changing within its launches.
-pub fn check_settling(row: &RowSamples, comparison: &Comparison) -> ReliabilityIssues {
+pub fn check_settling(row: &RowSamples, comparison: &Comparison) -> ReliabilityCheckOutcome {
     let [a, b] = row.sides().map(|side| consistent_trend(row, side));
     let (side, trend) = if a.abs() >= b.abs() {
         (SideId::A, a)
     } else {
         (row.candidate, b)
     };
-    let mut issues = ReliabilityIssues::default();
+    let mut issues = ReliabilityCheckOutcome::default();
     if trend.abs() < UNSETTLED_TREND {
         return issues;
     }

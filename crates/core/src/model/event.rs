@@ -35,7 +35,7 @@ pub enum RunEvent<'a> {
 /// The provisional result after a round, for the candidate that needs the most further rounds.
 #[derive(Debug, Clone, Copy)]
 pub struct ProvisionalResult {
-    pub least_settled_side: SideId,
+    pub side_needing_most_rounds: SideId,
     pub delta_pct: f64,
     pub interval: Interval,
     pub time_left: Duration,

@@ -41,7 +41,7 @@ impl fmt::Display for LaunchError {
     }
 }
 
-/// Returns the summary of the error, followed by the program's quoted lines and any longer advice.
+/// Returns the summary of the error, with the program's quoted lines and any longer advice.
 fn launch_error(error: &LaunchError) -> String {
     let mut message = launch_error_summary(error);
     if error.advice.contains(&LaunchAdvice::CaptureRowNames) {

@@ -18,7 +18,7 @@ const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, \
 
 /// A user name and token for pulling a private image from a registry.
 #[derive(Debug, Clone)]
-pub struct RegistryLogin {
+pub struct RegistryPullLogin {
     pub user: String,
     pub token: Secret,
 }
@@ -50,7 +50,7 @@ struct RegistryClient<'a> {
     client: Client,
     base_url: String,
     repository_path: String,
-    login: Option<&'a RegistryLogin>,
+    login: Option<&'a RegistryPullLogin>,
     /// The bearer token, once the registry has demanded and issued one.
     token: Option<Secret>,
 }
@@ -68,7 +68,7 @@ pub fn is_loopback(host: &str) -> bool {
 
 /// Asks the registry about `image`, anonymously unless `login` is given. For a multi-platform
 /// image, it describes the amd64 one.
-pub async fn inspect(image: &ImageName, login: Option<&RegistryLogin>) -> Result<ImageAccess> {
+pub async fn inspect(image: &ImageName, login: Option<&RegistryPullLogin>) -> Result<ImageAccess> {
     let (host, repository_path) = image.host_and_path();
     let client = Client::builder().timeout(Duration::from_secs(30));
     let (client, base_url) = match host {

@@ -27,15 +27,15 @@ const ADDRESS_PARSERS: &[AddressParser] = &[ssh::parse, slurm::parse, kubernetes
 const MAX_PLACES: usize = 64;
 
 /// A parsed `--on` address, with the name that identifies it in the report.
-pub struct NamedAddress {
+pub struct NamedOnAddress {
     pub name: String,
     pub address: Box<dyn PlaceAddress>,
 }
 
-impl NamedAddress {
+impl NamedOnAddress {
     /// Parses the addresses and checks `options` against each. A repeated address gets a suffix
     /// such as `#2` in its name.
-    pub fn parse_all(addresses: &[String], options: &JobOptions) -> Result<Vec<NamedAddress>> {
+    pub fn parse_all(addresses: &[String], options: &JobOptions) -> Result<Vec<NamedOnAddress>> {
         if addresses.len() > MAX_PLACES {
             refuse!(
                 "that is {} places, and the limit is {MAX_PLACES}; run on fewer at a time",
@@ -55,7 +55,7 @@ impl NamedAddress {
                 0 => name.to_owned(),
                 earlier => format!("{name}#{}", earlier + 1),
             };
-            Ok(NamedAddress { name, address })
+            Ok(NamedOnAddress { name, address })
         };
         addresses.iter().enumerate().map(named).collect()
     }

@@ -23,7 +23,7 @@ mod time_estimate;
 mod upload;
 
 pub use {
-    dispatch::{NamedAddress, docker_places, remove_leftover_jobs, run_on_all},
+    dispatch::{NamedOnAddress, docker_places, remove_leftover_jobs, run_on_all},
     follow::MachineResult,
     invocation::runner_arguments,
     job_name::JobName,

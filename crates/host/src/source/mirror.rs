@@ -1,6 +1,6 @@
-//! Keeps a bare copy of a remote repository in the cache folder, and refreshes it on each use.
-//! Fetches go there so that the user's own repository is never modified. The mirror never stores
-//! the remote's URL, which may hold a token.
+//! Keeps a bare copy of a remote repository in the cache folder, and fetches into it when a name
+//! must be resolved or a commit is missing. Fetches go there so that the user's own repository is
+//! never modified. The mirror never stores the remote's URL, which may hold a token.
 
 use super::minimal_git::{TagTargets, tags_of};
 use super::remote::GitRemote;

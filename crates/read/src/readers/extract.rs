@@ -17,7 +17,8 @@ use regex::CaptureLocations;
 pub struct ParsedReading<'a> {
     /// The name of the row. It is empty unless the metric captures names.
     pub row_name: &'a str,
-    /// The number, or `None` if the program printed a placeholder such as `nan`.
+    /// The number, scaled to the base unit, or `None` if the program printed a placeholder such as
+    /// `nan`.
     pub number: Option<PrintedNumber>,
     pub unit: &'a str,
     pub label: ReadingLabel<'a>,

@@ -1,7 +1,7 @@
 //! Describes a comparison to run on rented vast.ai machines. The same description is used to search
 //! for offers, to price them and to create the instances.
 
-use crate::image::registry::{PublishedImageInfo, RegistryLogin};
+use crate::image::registry::{PublishedImageInfo, RegistryPullLogin};
 use crate::places::time_estimate::RunTimeEstimate;
 use bench_core::model::RunSpec;
 use std::time::Duration;
@@ -12,7 +12,7 @@ pub struct RentalJob {
     pub image: String,
     pub image_info: PublishedImageInfo,
     /// The login for pulling a private image, and the host name of its registry.
-    pub pull_login_and_host: Option<(RegistryLogin, String)>,
+    pub pull_login_and_host: Option<(RegistryPullLogin, String)>,
     pub spec: RunSpec,
     /// The vast.ai API's URL to pass to each instance, if it is not the default one.
     pub vast_api_url: Option<String>,

@@ -3,7 +3,7 @@
 
 use crate::image::engine;
 use crate::image::name::ImageName;
-use crate::image::registry::{self, ImageAccess, PublishedImageInfo, RegistryLogin};
+use crate::image::registry::{self, ImageAccess, PublishedImageInfo, RegistryPullLogin};
 use anyhow::{Result, bail};
 use bench_core::{folders, refuse};
 
@@ -12,8 +12,8 @@ use bench_core::{folders, refuse};
 /// given.
 pub async fn check_pull(
     image: &ImageName,
-    login: Option<RegistryLogin>,
-) -> Result<(PublishedImageInfo, Option<(RegistryLogin, String)>)> {
+    login: Option<RegistryPullLogin>,
+) -> Result<(PublishedImageInfo, Option<(RegistryPullLogin, String)>)> {
     let host = image.host_and_path().0;
     if registry::is_loopback(host) && folders::env_var("VAST_URL").is_none() {
         refuse!("a rented machine cannot reach {host}; publish to ghcr.io/USER or ttl.sh");

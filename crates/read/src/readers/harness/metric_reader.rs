@@ -14,12 +14,12 @@ use bench_core::stats;
 
 /// Reads one launch's samples for a recipe metric that is printed by a known benchmark harness.
 pub struct HarnessMetricReader<'r> {
-    selection: HarnessSelection<'r>,
+    selection: HarnessRowSampler<'r>,
     parser: HarnessOutputParser,
 }
 
 /// A benchmark harness, with the recipe's settings for which of its rows and columns to use.
-struct HarnessSelection<'r> {
+struct HarnessRowSampler<'r> {
     harness: &'static Harness,
     rule: &'r MetricRule,
     source: &'r HarnessSource,
@@ -28,7 +28,7 @@ struct HarnessSelection<'r> {
 impl<'r> HarnessMetricReader<'r> {
     pub fn new(harness: &'static Harness, rule: &'r MetricRule, source: &'r HarnessSource) -> Self {
         HarnessMetricReader {
-            selection: HarnessSelection {
+            selection: HarnessRowSampler {
                 harness,
                 rule,
                 source,
@@ -47,7 +47,7 @@ impl<'r> HarnessMetricReader<'r> {
     }
 }
 
-impl HarnessSelection<'_> {
+impl HarnessRowSampler<'_> {
     fn add_rows(
         &self,
         mut sheet: ResultSheet,

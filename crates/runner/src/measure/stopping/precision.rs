@@ -74,7 +74,7 @@ impl StoppingRule for PrecisionRule {
             .max_by_key(|(needed, _)| *needed)?;
         let rounds_left = needed.saturating_sub(progress.rounds).max(1);
         Some(ProvisionalResult {
-            least_settled_side: first_row.side,
+            side_needing_most_rounds: first_row.side,
             delta_pct: stats::log_ratio_to_pct(first_row.estimate.log_ratio),
             interval: IntervalMethod::of(progress.measurements)
                 .without_suite_correction()
@@ -327,7 +327,7 @@ mod tests {
         let mut cell = cell(&[&[STEADY], &[NOISY]]);
         cell.run_rounds(20);
         let interim = cell.rule.interim_result(&cell.progress()).unwrap();
-        assert_eq!(interim.least_settled_side, SideId(2));
+        assert_eq!(interim.side_needing_most_rounds, SideId(2));
         let ratio = interim.time_left.as_secs_f64() / (cell.rounds_until_done() - 20) as f64;
         assert!((0.8..1.2).contains(&ratio), "{ratio}");
     }
