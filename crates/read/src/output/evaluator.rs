@@ -314,7 +314,9 @@ impl OutputHandler for LaunchEvaluator<'_> {
         if let (Ok(()), Some(reader)) = (&outcome, &mut self.reader) {
             outcome = reader.read_line(at, line, &mut self.window);
         }
-        self.error = outcome.err();
+        if let Err(error) = outcome {
+            self.error = Some(error);
+        }
         self.saw_end_pattern |= self.matches_end_pattern(line);
     }
 

@@ -88,18 +88,43 @@ fn emit(at: Duration, bytes: &[u8], on_line: &mut impl FnMut(Duration, &str)) {
     if bytes.is_empty() || bytes == CLEAR_LINE {
         return;
     }
-    // This fold has no early exit, so that the compiler can vectorise it.
-    let has_control_codes = bytes.iter().fold(false, |found, byte| {
-        found | (*byte < b' ' && *byte != b'\t')
-    });
     // Strict UTF-8 validation is far quicker than lossy conversion, and nearly always succeeds.
     let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
-    let line = if has_control_codes {
+    let line = if has_control_codes(bytes) {
         anstream::adapter::strip_str(&text).to_string().into()
     } else {
         text
     };
     if !line.is_empty() {
         on_line(at, &line);
+    }
+}
+
+/// Returns whether any byte is a control code other than a tab. Every line passes through here, so
+/// the bytes are tested in blocks, each of which compiles to a few vector instructions.
+fn has_control_codes(bytes: &[u8]) -> bool {
+    let is_control = |byte: &u8| *byte < b' ' && *byte != b'\t';
+    let in_block = |block: &[u8; 16]| block.iter().fold(false, |found, it| found | is_control(it));
+    match bytes.last_chunk() {
+        // The last block overlaps the others, and so covers the bytes that they leave over.
+        Some(last) => in_block(last) || bytes.as_chunks().0.iter().any(in_block),
+        None => bytes.iter().any(is_control),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::has_control_codes;
+
+    #[test]
+    fn a_control_code_is_found_at_any_position_of_any_line() {
+        for length in 1..50 {
+            assert!(!has_control_codes(&vec![b'\t'; length]));
+            for position in 0..length {
+                let mut line = vec![b'x'; length];
+                line[position] = 0x1b;
+                assert!(has_control_codes(&line), "{position} of {length}");
+            }
+        }
     }
 }
