@@ -2,7 +2,7 @@
 //! cleanup for the commands that start processes, containers or rentals.
 
 use super::commands::{Cli, CliCommand, RunCommandArgs};
-use crate::commands::{GateRequest, OutputOptions, list, report, run, serve};
+use crate::commands::{GateOverrides, OutputOptions, list, report, run, serve};
 use anyhow::Result;
 use bench_core::{exit, refuse, store, text};
 use bench_runner::interrupt::Interrupt;
@@ -23,7 +23,7 @@ pub async fn dispatch(command: CliCommand) -> Result<u8> {
         }
         CliCommand::Run(command) => return run(command).await,
         CliCommand::Report(args) => {
-            let gate = GateRequest {
+            let gate = GateOverrides {
                 fail_if_slower_pct: args.fail_if_slower,
                 allow_missing: args.allowed_missing.names()?,
             };

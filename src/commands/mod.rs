@@ -2,7 +2,7 @@
 //! parsed arguments, so that commands can call each other and tests need no command line. A
 //! function that completes a command returns the process's exit code.
 
-mod gate_request;
+mod gate_overrides;
 #[cfg(feature = "host")]
 pub mod host;
 pub mod list;
@@ -11,5 +11,5 @@ pub mod report;
 pub mod run;
 pub mod serve;
 
-pub use gate_request::GateRequest;
+pub use gate_overrides::GateOverrides;
 pub use output::OutputOptions;

@@ -2,7 +2,7 @@
 //! records, journals and logs, and can apply the `--fail-if-slower` gate to them without measuring
 //! again.
 
-use super::gate_request::GateRequest;
+use super::gate_overrides::GateOverrides;
 use super::output::OutputOptions;
 use anyhow::{Context, Result};
 use bench_core::analysis::gate;
@@ -12,7 +12,7 @@ use bench_core::{exit, folders, refuse, text};
 use indexmap::IndexMap;
 use std::path::{Path, PathBuf};
 
-pub fn report(files: &[PathBuf], gate: &GateRequest, mut output: OutputOptions) -> Result<u8> {
+pub fn report(files: &[PathBuf], gate: &GateOverrides, mut output: OutputOptions) -> Result<u8> {
     let files = &files
         .iter()
         .map(|file| resolve_last_alias(file))

@@ -3,7 +3,7 @@
 
 use crate::support::*;
 use bench_core::model::Verdict;
-use revbench::commands::{GateRequest, OutputOptions, report};
+use revbench::commands::{GateOverrides, OutputOptions, report};
 
 #[test]
 fn a_report_needs_no_command_line() {
@@ -28,9 +28,9 @@ fn a_report_needs_no_command_line() {
     assert_eq!(
         report::report(
             &files,
-            &GateRequest {
+            &GateOverrides {
                 fail_if_slower_pct: Some(1.0),
-                ..GateRequest::default()
+                ..GateOverrides::default()
             },
             output
         )

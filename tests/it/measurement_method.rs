@@ -117,7 +117,8 @@ fn a_precision_that_was_asked_for_is_reached_however_large_the_difference() {
 
 #[test]
 fn a_gate_on_slow_launches_passes_after_three_minutes_and_says_what_it_missed() {
-    // With seven sides, a simulated round takes 16 s, so few rounds fit in three minutes.
+    // With seven sides, a simulated round takes 16 s, so the three minutes after which a gate may
+    // pass come before its 30 rounds do.
     let record = run(7, with_gate(RunSpec::default()), |_| Ok(vec![1.0]));
     assert!(
         (180.0..180.0 + 7.0 * LAUNCH_DURATION.as_secs_f64()).contains(&record.measurements.seconds)

@@ -14,7 +14,7 @@ use crate::commands::host::init::{InitRequest, init};
 use crate::commands::host::search::search;
 use crate::commands::host::try_recipe::{TryRecipeRequest, try_recipe};
 use crate::commands::host::{clean, compare, demo, image, rent};
-use crate::commands::{GateRequest, OutputOptions, run};
+use crate::commands::{GateOverrides, OutputOptions, run};
 use anyhow::Result;
 use bench_core::exit;
 use bench_core::model::BetterDirection;
@@ -225,7 +225,7 @@ async fn dispatch_rent(args: RentArgs, interrupt: &Interrupt) -> Result<u8> {
     if args.cleanup {
         rent::cleanup(&output, interrupt).await
     } else if args.resume {
-        rent::resume(&GateRequest::from_spec(&run.spec()?), &output, interrupt).await
+        rent::resume(&GateOverrides::from_spec(&run.spec()?), &output, interrupt).await
     } else {
         rent::rent(&args.request(run.spec()?)?, &output, interrupt).await
     }

@@ -4,7 +4,7 @@
 
 use super::compare;
 use super::image::{LocalImage, TagScheme};
-use crate::commands::gate_request::GateRequest;
+use crate::commands::gate_overrides::GateOverrides;
 use crate::commands::output::OutputOptions;
 use anyhow::{Result, bail};
 use bench_core::analysis::gate;
@@ -227,7 +227,7 @@ async fn run_and_present(
     interrupt: &Interrupt,
 ) -> Result<u8> {
     let results = places::run_on_all(places, output.info_printer(), interrupt).await;
-    Ok(interrupt.exit_code_or(present(results, output, &GateRequest::from_spec(spec))?))
+    Ok(interrupt.exit_code_or(present(results, output, &GateOverrides::from_spec(spec))?))
 }
 
 /// Saves and shows the results of all the machines, and returns the worst exit code. If one machine
@@ -235,7 +235,7 @@ async fn run_and_present(
 pub fn present(
     results: Vec<MachineResult>,
     output: &OutputOptions,
-    gate: &GateRequest,
+    gate: &GateOverrides,
 ) -> Result<u8> {
     let other_machines = results.len().saturating_sub(1);
     let failures = results.iter().filter(|it| it.record.is_err());

@@ -4,7 +4,7 @@
 
 use super::image::{ImageRequest, LocalImage, TagScheme};
 use super::remote;
-use crate::commands::gate_request::GateRequest;
+use crate::commands::gate_overrides::GateOverrides;
 use crate::commands::output::OutputOptions;
 use anyhow::{Result, ensure};
 use bench_core::model::RunSpec;
@@ -103,14 +103,14 @@ pub async fn rent(
     present(
         vast::rent(&context, &job, quote).await?,
         output,
-        &GateRequest::from_spec(&request.spec),
+        &GateOverrides::from_spec(&request.spec),
         interrupt,
     )
 }
 
 /// Collects the results that a killed command left, and destroys its instances.
 pub async fn resume(
-    gate: &GateRequest,
+    gate: &GateOverrides,
     output: &OutputOptions,
     interrupt: &Interrupt,
 ) -> Result<u8> {
@@ -133,7 +133,7 @@ pub async fn cleanup(output: &OutputOptions, interrupt: &Interrupt) -> Result<u8
     present(
         vast::cleanup(&context).await,
         output,
-        &GateRequest::default(),
+        &GateOverrides::default(),
         interrupt,
     )
 }
@@ -142,7 +142,7 @@ pub async fn cleanup(output: &OutputOptions, interrupt: &Interrupt) -> Result<u8
 fn present(
     report: RentalReport,
     output: &OutputOptions,
-    gate: &GateRequest,
+    gate: &GateOverrides,
     interrupt: &Interrupt,
 ) -> Result<u8> {
     output.info_printer()(&format!(

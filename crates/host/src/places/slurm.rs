@@ -40,13 +40,15 @@ const FORWARDED_BUNDLE_VARIABLES: [&str; 6] = [
 ];
 
 /// A parsed `slurm[:PARTITION]` address. It holds the partition, or `None` for the default one.
-struct SlurmAddress(Option<String>);
+struct SlurmAddress {
+    partition: Option<String>,
+}
 
 pub fn parse(address: &str) -> Option<Box<dyn PlaceAddress>> {
     let parts = regex!(r"^slurm(?::([\w.,+-]+))?$").captures(address)?;
-    Some(Box::new(SlurmAddress(
-        parts.get(1).map(|it| it.as_str().to_owned()),
-    )))
+    Some(Box::new(SlurmAddress {
+        partition: parts.get(1).map(|it| it.as_str().to_owned()),
+    }))
 }
 
 /// Runs a Slurm command and returns its output. The command's own environment variables, such as
@@ -105,7 +107,7 @@ impl PlaceAddress for SlurmAddress {
 
     fn transport(&self, request: &JobRequest) -> Box<dyn ShellTransport> {
         Box::new(SlurmTransport {
-            partition: self.0.clone(),
+            partition: self.partition.clone(),
             queue: QueueTimer::start(request.options.queue_timeout()),
             request: request.clone(),
             srun: None,

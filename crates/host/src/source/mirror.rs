@@ -85,8 +85,8 @@ impl RemoteMirror {
         })
     }
 
-    /// Locks the mirror until the returned file is dropped. This keeps other bench processes from
-    /// moving refs between a fetch and the reading of its result.
+    /// Locks the mirror until the returned file is dropped, if the file system allows. This keeps
+    /// other bench processes from moving refs between a fetch and the reading of its result.
     pub fn lock(&self) -> Result<File> {
         let lock = File::open(self.repository.path())?;
         let _ = lock.lock();

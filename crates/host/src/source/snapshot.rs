@@ -197,7 +197,8 @@ impl<'a> ScratchGitCommand<'a> {
     }
 
     /// Clears the `assume-unchanged` and `skip-worktree` flags in the private index, because git
-    /// ignores edits to files that have them. Returns the paths of the submodules.
+    /// ignores edits to files that have them. A `skip-worktree` file that is not on disk, as in a
+    /// sparse checkout, keeps its flag. Returns the paths of the submodules.
     fn clear_skip_flags(&self) -> Result<Vec<PathBuf>> {
         let (mut flagged, mut submodules) = (Vec::new(), Vec::new());
         for line in self.run_without_input("ls-files -z -v --stage")? {

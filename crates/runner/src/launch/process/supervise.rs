@@ -4,7 +4,7 @@
 
 use super::command::ProcessCommand;
 use super::running::RunningProcess;
-use super::suspension::JobControlGuard;
+use super::suspension::SuspendForwardingTarget;
 use crate::interrupt::Interrupt;
 use anyhow::Result;
 use bench_core::model::ResourceUsage;
@@ -39,7 +39,7 @@ impl RunningProcess {
         handler: &mut impl OutputHandler,
         interrupt: &Interrupt,
     ) -> Result<(ProcessEnd, Duration, ResourceUsage)> {
-        let _job_control = JobControlGuard::forward_to(self.group);
+        let _job_control = SuspendForwardingTarget::forward_to(self.group);
         let started = self.output.clock_start;
         let mut ticks = tokio::time::interval_at((started + TICK).into(), TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);

@@ -34,16 +34,16 @@ pub fn resume_count() -> usize {
 }
 
 /// While this guard exists, a process group is suspended and resumed together with bench.
-pub(super) struct JobControlGuard;
+pub(super) struct SuspendForwardingTarget;
 
-impl JobControlGuard {
-    pub fn forward_to(group: Pid) -> JobControlGuard {
+impl SuspendForwardingTarget {
+    pub fn forward_to(group: Pid) -> SuspendForwardingTarget {
         FORWARD_TO_GROUP.store(group.as_raw(), SeqCst);
-        JobControlGuard
+        SuspendForwardingTarget
     }
 }
 
-impl Drop for JobControlGuard {
+impl Drop for SuspendForwardingTarget {
     fn drop(&mut self) {
         FORWARD_TO_GROUP.store(0, SeqCst);
     }

@@ -16,7 +16,8 @@ use std::time::{Duration, Instant};
 /// The time from the end of one launch to the start of the next. It is kept the same whatever bench
 /// does in between, so that every launch starts in the same conditions.
 const LAUNCH_GAP: Duration = Duration::from_millis(2);
-/// The time between launches for a recipe that uses a GPU.
+/// The least time from the end of one launch to the start of the next, for a recipe that uses a
+/// GPU.
 const GPU_LAUNCH_GAP: Duration = Duration::from_millis(50);
 
 /// Runs launches one at a time and evenly spaced, and reads their output and the GPU's sensors.

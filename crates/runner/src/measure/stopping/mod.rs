@@ -97,7 +97,8 @@ pub enum MetricsNeedingMoreLaunches {
 /// used, and the time that it has left.
 pub struct CellProgress<'a> {
     pub measurements: &'a Measurements,
-    /// The candidates that are still being measured in the cell.
+    /// The candidates that have not failed or proved unsupported in the cell. One that already has
+    /// its answer stays in the list.
     pub candidates: Vec<SideId>,
     pub rounds: usize,
     /// The average time of a round.

@@ -7,14 +7,14 @@ use bench_core::model::{Record, RunSpec};
 /// The `--fail-if-slower` and `--allow-missing` options, to be applied to results that have already
 /// been measured.
 #[derive(Debug, Clone, Default)]
-pub struct GateRequest {
+pub struct GateOverrides {
     pub fail_if_slower_pct: Option<f64>,
     pub allow_missing: Vec<String>,
 }
 
-impl GateRequest {
-    pub fn from_spec(spec: &RunSpec) -> GateRequest {
-        GateRequest {
+impl GateOverrides {
+    pub fn from_spec(spec: &RunSpec) -> GateOverrides {
+        GateOverrides {
             fail_if_slower_pct: spec.fail_if_slower_pct,
             allow_missing: spec.allow_missing.clone(),
         }
