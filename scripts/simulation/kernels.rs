@@ -5,11 +5,11 @@ use super::launches::{LAUNCH_DURATION, empty_measurements_with_seed, run_with_la
 use super::noise::{seeded_rng, standard_normal};
 use super::statistic::{CalibrationFn, CalibrationStatistic, CalibrationTarget};
 use bench_core::model::{
-    Kernel, KernelRow, KernelShape, KernelTime, KernelVerdict, LaunchPurpose, RunSpec, Sample,
-    SideOrder, Verdict,
+    Kernel, KernelRow, KernelShape, KernelTime, KernelVerdict, LaunchError, LaunchPurpose, RunSpec,
+    Sample, SideOrder, Verdict,
 };
 use bench_read::output::LaunchResult;
-use bench_read::readers::{LaunchError, NamedSample};
+use bench_read::readers::NamedSample;
 use bench_runner::measure::{LaunchRequest, Launcher};
 use std::time::Duration;
 

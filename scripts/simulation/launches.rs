@@ -4,12 +4,12 @@
 
 use bench_core::analysis;
 use bench_core::model::{
-    Comparison, LaunchTimeouts, Measurements, Plan, Record, RunEvent, RunSpec, Sample, Side,
-    VariableAxis,
+    Comparison, LaunchError, LaunchTimeouts, Measurements, Plan, Record, RunEvent, RunSpec, Sample,
+    Side, VariableAxis,
 };
 use bench_read::output::{LaunchEvaluator, LaunchResult};
 use bench_read::output::{OutputHandler, ProcessEnd};
-use bench_read::readers::{LaunchError, LaunchValues, NamedSample, ReaderSetup, Workload};
+use bench_read::readers::{LaunchValues, NamedSample, ReaderSetup, Workload};
 use bench_runner::measure::{self, LaunchRequest, Launcher};
 use futures_util::FutureExt;
 use std::path::Path;

@@ -205,7 +205,7 @@ fn rounds_restart_with_a_longer_warmup_and_the_journal_replays_the_restart() {
         Journal::start(&empty_measurements(2, RunSpec::default()), file.path()).unwrap();
     let record = calibration::run_with_late_warmup(1, |so_far, event| {
         if let RunEvent::Updated(change) = event {
-            journal.append(so_far, change);
+            journal.append(&so_far.plan, change);
         }
     });
     assert!(record.measurements.cells.raw[0].warmup_s.unwrap() >= 0.8);

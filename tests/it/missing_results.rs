@@ -5,9 +5,8 @@
 use crate::simulation::{NoiseModel, run, sweep_spec};
 use crate::support::*;
 use bench_core::analysis::gate;
-use bench_core::model::{Record, ResultLineStyle, RunSpec, Schedule};
+use bench_core::model::{LaunchError, Record, ResultLineStyle, RunSpec, Schedule};
 use bench_core::store::{import, packed};
-use bench_read::readers::LaunchError;
 use bench_report::ReportFormat;
 use proptest::prelude::*;
 

@@ -2,10 +2,10 @@
 //! straight to the reader with their original timestamps, so no process or GPU is needed.
 
 use crate::support::recording;
-use bench_core::model::Vars;
+use bench_core::model::{LaunchError, Vars};
 use bench_read::output::LaunchResult;
 use bench_read::output::{LineSplitter, OutputHandler, ProcessEnd};
-use bench_read::readers::{LaunchError, WindowMode, Workload};
+use bench_read::readers::{WindowMode, Workload};
 use bench_read::recipe::builtin;
 use std::time::Duration;
 

@@ -7,10 +7,10 @@ use crate::simulation::{
 };
 use bench_core::analysis::gate;
 use bench_core::model::{
-    CellEnding, CellId, LaunchPurpose, Record, RowOutcome, RunSpec, Schedule, SkipReason, Verdict,
+    CellEnding, CellId, LaunchError, LaunchPurpose, Record, RowOutcome, RunSpec, Schedule,
+    SkipReason, Verdict,
 };
 use bench_core::store;
-use bench_read::readers::LaunchError;
 use bench_report::ReportFormat;
 use bench_runner::measure::LaunchRequest;
 use std::time::Duration;

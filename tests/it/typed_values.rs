@@ -130,8 +130,8 @@ fn a_journal_and_the_steps_in_a_log_keep_typed_values() {
         MeasurementUpdate::Failure(whole.failures[0].clone()),
     ] {
         so_far.apply(update.clone());
-        journal.append(&so_far, &update);
-        log += &steps.encode_update(&so_far, &update);
+        journal.append(&so_far.plan, &update);
+        log += &steps.encode_update(&so_far.plan, &update);
     }
     let journal = std::fs::read_to_string(file.path()).unwrap();
     assert!(

@@ -124,12 +124,25 @@ pub fn quoted_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String 
     lines.into_iter().map(|line| quote(line.as_ref())).collect()
 }
 
+/// Puts a word in single quotes, so that a shell takes all of it as text.
+pub fn single_quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// Returns the end of a shortened list, such as " and 3 more", or nothing if `count` is 0.
+pub fn and_more(count: usize) -> String {
+    match count {
+        0 => String::new(),
+        _ => format!(" and {count} more"),
+    }
+}
+
 /// Joins arguments into a shell command line, quoting those that need it.
 pub fn shell_words<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-+=.,/:@%".contains(c);
     let quoted = words.into_iter().map(|word| match word.as_ref() {
         word if !word.is_empty() && word.chars().all(plain) => word.to_owned(),
-        word => format!("'{}'", word.replace('\'', r"'\''")),
+        word => single_quoted(word),
     });
     quoted.collect::<Vec<_>>().join(" ")
 }

@@ -4,6 +4,7 @@
 use crate::table::ReportTable;
 use crate::view::{RecordView, RowView};
 use bench_core::model::{GateOutcome, GeometricMean, RowOutcome, SideId, Verdict};
+use bench_core::text::and_more;
 use bench_core::words::{self, FormattedChange};
 use indexmap::IndexMap;
 
@@ -217,10 +218,7 @@ impl<'a> MultiMetricOverview<'a> {
                 .take(3)
                 .map(|result| format!("`{}`", self.row_name(result))),
         );
-        let more = match rows.len() - named.len() {
-            0 => String::new(),
-            more => format!(" and {more} more"),
-        };
+        let more = and_more(rows.len() - named.len());
         Some(format!("{sentence}, in {}{more}", named.join(", ")))
     }
 

@@ -13,7 +13,7 @@ use bench_core::model::{
 use bench_core::stats;
 use bench_core::store::kernel_line;
 use bench_core::store::result_line::{self, MultiMachineLabel};
-use bench_core::text::printable;
+use bench_core::text::{and_more, printable};
 
 const BLOCK_START: &str = "=================== BENCHMARK RESULT ===================";
 const BLOCK_END: &str = "========================================================";
@@ -248,11 +248,8 @@ fn samples_line(view: &RecordView, values: &[f64], scale: &DisplayScale) -> Opti
         .take(limit)
         .map(|value| scale.show(*value))
         .collect();
-    let mut line = format!("   runs: {}", listed.join(" "));
-    if values.len() > limit {
-        line += &format!(" and {} more", values.len() - limit);
-    }
-    Some(line)
+    let more = and_more(values.len() - listed.len());
+    Some(format!("   runs: {}{more}", listed.join(" ")))
 }
 
 /// Lists each side's values for the primary metric, for a run that ended without a result.

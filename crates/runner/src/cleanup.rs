@@ -144,14 +144,18 @@ pub fn run_cleanup_process() -> Vec<CleanupItem> {
 }
 
 /// Ends the process `root`, its descendants, and its process group if it leads one. They get
-/// SIGTERM before SIGKILL, so that they can remove their lock files and restore the terminal.
+/// SIGTERM before SIGKILL, so that they can remove their lock files and restore the terminal. The
+/// descendants are found in `/proc`, so on macOS only `root` and its group are ended.
 pub fn terminate_tree(root: i32) {
-    let all = Vec::from_iter(processes());
+    let all = Vec::from_iter(parent_ids());
     let mut tree = vec![Pid::from_raw(root)];
     let mut visited = 0;
-    while let Some(parent) = tree.get(visited).map(Pid::to_string) {
-        let children = all.iter().filter(|(_, stat)| stat.get(1) == Some(&parent));
-        tree.extend(children.map(|(id, _)| *id));
+    while let Some(&parent) = tree.get(visited) {
+        tree.extend(
+            all.iter()
+                .filter(|(_, its_parent)| *its_parent == parent)
+                .map(|(id, _)| *id),
+        );
         visited += 1;
     }
     let send = |signal| {
@@ -164,6 +168,11 @@ pub fn terminate_tree(root: i32) {
     send(Signal::SIGTERM);
     std::thread::sleep(std::time::Duration::from_millis(100));
     send(Signal::SIGKILL);
+}
+
+/// Returns the id of each process in `/proc`, with the id of its parent.
+pub fn parent_ids() -> impl Iterator<Item = (Pid, Pid)> {
+    processes().filter_map(|(id, stat)| Some((id, Pid::from_raw(stat.get(1)?.parse().ok()?))))
 }
 
 /// Returns a string that uniquely identifies this process: its PID namespace, its PID and its start

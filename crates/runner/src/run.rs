@@ -40,12 +40,12 @@ pub async fn measure_bundle(
     interrupt: &Interrupt,
 ) -> Result<Record> {
     let recipe = &bundle.workload.recipe;
-    let spec = &plan.spec.clone();
     let _relocation_guard = relocation::relocate(&bundle.root, plan.sides.keys())?;
 
     plan.identical_to_baseline = contents::candidates_identical_to_baseline(bundle, &plan);
     plan.function_alignment_flag = contents::alignment_flag(bundle).map(String::from);
-    let mut measurements = Measurements::new(plan);
+    let spec = &plan.spec;
+    let mut measurements = Measurements::new(plan.clone());
     // Slurm gives each job its own GPUs, so another bench on the same node is no conflict.
     let may_be_shared = recipe.run.gpu.is_some() && !machine::is_in_a_slurm_job();
     let gpu_lock = may_be_shared.then(gpu::mark_in_use);
@@ -69,15 +69,14 @@ pub async fn measure_bundle(
         (encoder, print)
     });
     let cpus = measurements.machine.pinned_cpus.clone();
-    let plan = measurements.plan.clone();
     let mut launcher = ProcessLauncher::new(bundle, &plan, cpus, telemetry, interrupt);
     let mut progress = RunProgressReporter::default();
     let mut on_event = |measurements: &Measurements, event: RunEvent| {
         if let (RunEvent::Updated(update), Some((journal, _))) = (&event, &mut journal) {
-            journal.append(measurements, update);
+            journal.append(&measurements.plan, update);
         }
         if let (RunEvent::Updated(update), Some((encoder, print))) = (&event, &mut host_log) {
-            print(&encoder.encode_update(measurements, update));
+            print(&encoder.encode_update(&measurements.plan, update));
         }
         progress.show(measurements, &event);
     };

@@ -6,7 +6,8 @@ use super::set_aside::SetAsideFile;
 use anyhow::{Result, anyhow};
 use bench_core::model::units::{DisplayScale, plain_number};
 use bench_core::model::{
-    LaunchAdvice, LaunchPurpose, LaunchTimeouts, NotRunKind, Plan, TimerSource, UserText, Vars,
+    LaunchAdvice, LaunchError, LaunchPurpose, LaunchTimeouts, NotRunKind, Plan, TimerSource,
+    UserText, Vars,
 };
 use bench_core::refuse;
 use bench_core::text::{self, QUOTE_PREFIX};
@@ -15,7 +16,7 @@ use bench_host::source::checkout_root;
 use bench_read::output::{LaunchEvaluator, LaunchResult};
 use bench_read::output::{LineSplitter, OutputHandler, ProcessEnd};
 use bench_read::readers::{
-    LaunchError, MatchedReading, MetricTable, ReaderSetup, Redactor, WindowMode, Workload,
+    MatchedReading, MetricTable, ReaderSetup, Redactor, WindowMode, Workload,
 };
 use bench_read::recipe::template::TemplateFiller;
 use bench_read::recipe::{FILE_NAME, MetricRule, Recipe, ValueFinder};

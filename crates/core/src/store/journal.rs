@@ -35,9 +35,9 @@ impl Journal {
     }
 
     /// Appends one update. A write error, such as a full disk, stops the journal but not the run.
-    pub fn append(&mut self, measurements: &Measurements, update: &MeasurementUpdate) {
+    pub fn append(&mut self, plan: &Plan, update: &MeasurementUpdate) {
         let Some(file) = &mut self.file else { return };
-        let mut written = file.write_all(line(&measurements.plan, update).as_bytes());
+        let mut written = file.write_all(line(plan, update).as_bytes());
         if written.is_ok() && self.last_synced.elapsed() >= SYNC_INTERVAL {
             written = file.sync_data();
             self.last_synced = Instant::now();

@@ -4,7 +4,7 @@
 //! Each line reads `BENCH_STEP <run> <step> <n>/<count> <base64 of a gzipped journal line> .`
 
 use super::{decode, encode, journal, packed};
-use crate::model::{MeasurementUpdate, Measurements, Record};
+use crate::model::{MeasurementUpdate, Measurements, Plan, Record};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use indexmap::IndexMap;
 use regex::Regex;
@@ -33,12 +33,8 @@ impl JournalLogEncoder {
         (encoder, lines)
     }
 
-    pub fn encode_update(
-        &mut self,
-        measurements: &Measurements,
-        update: &MeasurementUpdate,
-    ) -> String {
-        self.lines(&journal::line(&measurements.plan, update))
+    pub fn encode_update(&mut self, plan: &Plan, update: &MeasurementUpdate) -> String {
+        self.lines(&journal::line(plan, update))
     }
 
     fn lines(&mut self, json: &str) -> String {

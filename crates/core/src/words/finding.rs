@@ -5,6 +5,7 @@ use crate::model::units::DisplayScale;
 use crate::model::{
     Finding, NotRunKind, OutlierLaunch, Record, ResourceKind, RowNotRun, SideId, ThrottleCount,
 };
+use crate::text::and_more;
 
 /// Words the warnings that concern the run as a whole.
 pub fn run_warnings(record: &Record) -> Vec<String> {
@@ -201,13 +202,6 @@ pub fn finding(finding: &Finding) -> String {
 
 fn joined(parts: impl Iterator<Item = String>, separator: &str) -> String {
     parts.collect::<Vec<_>>().join(separator)
-}
-
-fn and_more(count: usize) -> String {
-    match count {
-        0 => String::new(),
-        _ => format!(" and {count} more"),
-    }
 }
 
 fn rows_not_run(side: SideId, how: NotRunKind, rows: &[RowNotRun], more: usize) -> String {

@@ -376,7 +376,7 @@ mod tests {
         log.replace(opening);
         for launch in &whole.launches {
             log.replace(steps.encode_update(
-                &whole,
+                &whole.plan,
                 &bench_core::model::MeasurementUpdate::Launch(launch.clone()),
             ));
         }

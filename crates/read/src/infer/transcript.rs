@@ -5,8 +5,8 @@
 use super::draft_metric::DraftMetric;
 use crate::output::{LaunchEvaluator, LaunchResult};
 use crate::output::{OutputHandler, ProcessEnd};
-use crate::readers::{LaunchError, ReaderSetup, WindowMode, Workload};
-use bench_core::model::{LaunchPurpose, LaunchTimeouts, Vars};
+use crate::readers::{ReaderSetup, WindowMode, Workload};
+use bench_core::model::{LaunchError, LaunchPurpose, LaunchTimeouts, Vars};
 use std::path::PathBuf;
 use std::time::Duration;
 

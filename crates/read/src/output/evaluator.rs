@@ -6,12 +6,14 @@ use super::lines::OVERLONG_PLACEHOLDER;
 use super::output_handler::OutputHandler;
 use super::process_end::{ProcessEnd, describe_exit};
 use crate::readers::{
-    KernelReader, LaunchError, LaunchErrorKind, LaunchValues, MIN_CALIBRATION_TIME,
-    MeasurementWindow, OutputChecker, OutputToCompare, Reader, ReaderKind, ReaderSetup, Redactor,
-    WarmupEstimate, WindowMode,
+    KernelReader, LaunchValues, MIN_CALIBRATION_TIME, MeasurementWindow, OutputChecker,
+    OutputToCompare, Reader, ReaderKind, ReaderSetup, Redactor, WarmupEstimate, WindowMode,
 };
 use crate::recipe::{EndCondition, MetricRule, Recipe};
-use bench_core::model::{GpuReadings, LaunchAdvice, LaunchPurpose, LaunchTimeouts, ResourceUsage};
+use bench_core::model::{
+    GpuReadings, LaunchAdvice, LaunchError, LaunchErrorKind, LaunchPurpose, LaunchTimeouts,
+    ResourceUsage,
+};
 use bench_core::text::{self, LastLines};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;

@@ -27,7 +27,6 @@ mod window;
 mod workload;
 
 pub use answers::CapturedAnswers;
-pub use bench_core::model::{LaunchError, LaunchErrorKind};
 pub use checks::{OutputChecker, OutputToCompare};
 pub use extract::ParsedReading;
 pub use harness::{HARNESSES, Harness};

@@ -6,9 +6,10 @@ use super::probe::{ProbeConfig, ProbeServer};
 use super::process::ProcessCommand;
 use super::started::StartedLaunch;
 use crate::interrupt::Interrupt;
+use bench_core::model::LaunchError;
 use bench_read::output::OutputHandler;
 use bench_read::output::{LaunchEvaluator, LaunchResult};
-use bench_read::readers::{LaunchError, MeasurementWindow};
+use bench_read::readers::MeasurementWindow;
 use std::time::{Duration, SystemTime};
 
 const PROBE_POLL_INTERVAL: Duration = Duration::from_millis(10);

@@ -7,12 +7,12 @@ use super::consistency::ConsistencyChecker;
 use super::launcher::{LaunchRequest, Launcher, VerifyOutcome};
 use super::session::{MeasurementSession, RunInterrupted, rounded_seconds};
 use bench_core::model::{
-    Cell, CellId, FailedLaunch, FailureReason, FailureScope, Finding, Launch, LaunchPurpose,
-    MeasurementUpdate, Round, RunEvent, SideFailure, SideId, Vars,
+    Cell, CellId, FailedLaunch, FailureReason, FailureScope, Finding, Launch, LaunchError,
+    LaunchErrorKind, LaunchPurpose, MeasurementUpdate, Round, RunEvent, SideFailure, SideId, Vars,
 };
 use bench_core::words;
 use bench_read::output::LaunchResult;
-use bench_read::readers::{LaunchError, LaunchErrorKind, Redactor, WindowMode};
+use bench_read::readers::{Redactor, WindowMode};
 use std::collections::BTreeMap;
 use std::time::Duration;
 

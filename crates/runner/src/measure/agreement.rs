@@ -2,8 +2,8 @@
 //! are the parts of the output that the recipe's `agree` patterns capture. A side that is faster
 //! but computes something else must not get a result.
 
-use bench_core::model::SideId;
-use bench_read::readers::{CapturedAnswers, LaunchError};
+use bench_core::model::{LaunchError, SideId};
+use bench_read::readers::CapturedAnswers;
 
 /// Compares the answers that each launch printed with reference answers for the same input, which
 /// are normally the baseline's.
@@ -89,7 +89,7 @@ impl AnswerChecker {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use bench_read::readers::LaunchErrorKind;
+    use bench_core::model::LaunchErrorKind;
 
     /// Checks launches in this order, each given as its side's letter, its seed and its answer,
     /// such as `B1x`. Returns the sides that each launch showed to be wrong.

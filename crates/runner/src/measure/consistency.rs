@@ -3,10 +3,9 @@
 //! that staging adds.
 
 use super::agreement::{AnswerChecker, describe_reference};
-use bench_core::model::{Finding, SideId, Vars};
+use bench_core::model::{Finding, LaunchError, SideId, Vars};
 use bench_core::{stats, text};
 use bench_read::output::LaunchResult;
-use bench_read::readers::LaunchError;
 use indexmap::IndexSet;
 use std::collections::{BTreeMap, BTreeSet};
 

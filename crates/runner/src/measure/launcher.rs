@@ -3,9 +3,9 @@
 //! that the schedule runs without processes or sleeping.
 
 use bench_core::exit::Interrupted;
-use bench_core::model::{CellId, LaunchPurpose, SideId, Vars};
+use bench_core::model::{CellId, LaunchError, LaunchPurpose, SideId, Vars};
 use bench_read::output::LaunchResult;
-use bench_read::readers::{LaunchError, TunedSettings, WindowMode};
+use bench_read::readers::{TunedSettings, WindowMode};
 use std::time::Duration;
 
 /// Describes one launch that the schedule wants: which side to run, with which settings, and for

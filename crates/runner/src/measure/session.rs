@@ -3,11 +3,11 @@
 //! display up to date.
 
 use bench_core::model::{
-    CellId, CellState, Finding, Kernel, KernelId, KernelTime, MeasurementUpdate, Measurements,
-    PerMetric, Plan, RunEvent, Sample, SideId,
+    CellId, CellState, Finding, Kernel, KernelId, KernelTime, LaunchError, MeasurementUpdate,
+    Measurements, PerMetric, Plan, RunEvent, Sample, SideId,
 };
 use bench_read::output::LaunchResult;
-use bench_read::readers::{LaunchError, MetricTable, Redactor};
+use bench_read::readers::{MetricTable, Redactor};
 use bench_read::recipe::Recipe;
 use indexmap::IndexSet;
 use std::time::Duration;

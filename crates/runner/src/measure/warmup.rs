@@ -240,8 +240,9 @@ mod tests {
     use super::*;
     use crate::measure::LaunchRequest;
     use crate::measure::test_plans::{plan_of, recipe_with};
+    use bench_core::model::LaunchError;
     use bench_core::model::{CellId, Measurements, RunEvent, RunSpec, Sample, Schedule, Vars};
-    use bench_read::readers::{LaunchError, NamedSample, WarmupEstimate};
+    use bench_read::readers::{NamedSample, WarmupEstimate};
 
     /// A `Launcher` whose launches ask, one after another, for these warm-ups and windows in
     /// milliseconds. It panics if there are more launches than that.

@@ -5,6 +5,7 @@
 use super::CheckoutPaths;
 use super::process::{self, git_command};
 use anyhow::Result;
+use bench_core::text::single_quoted;
 use std::process::Command;
 
 /// One line of git's configuration. It has no `Debug`, because it may hold a token.
@@ -33,13 +34,12 @@ impl GitSetting {
 
 /// Gives `git` these settings, as `git -c` would, but without showing them in its arguments.
 pub fn pass_settings(git: &mut Command, settings: &[GitSetting]) {
-    let quote = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
     let parameters = settings.iter().map(|GitSetting { key, value }| {
         if key.contains('=') {
             // git understands this form only since 2.31.
-            format!("{}={}", quote(key), quote(value))
+            format!("{}={}", single_quoted(key), single_quoted(value))
         } else {
-            quote(&format!("{key}={value}"))
+            single_quoted(&format!("{key}={value}"))
         }
     });
     git.env(

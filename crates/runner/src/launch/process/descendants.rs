@@ -127,9 +127,9 @@ mod system {
         if waitid(Id::All, peek) == Err(Errno::ECHILD) {
             return Vec::new();
         }
-        let our_pid = std::process::id().to_string();
-        let all = crate::cleanup::processes();
-        all.filter(|(_, stat)| stat.get(1) == Some(&our_pid))
+        let our_pid = Pid::this();
+        crate::cleanup::parent_ids()
+            .filter(|(_, parent)| *parent == our_pid)
             .map(|(id, _)| id)
             .collect()
     }

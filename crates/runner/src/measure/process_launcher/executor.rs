@@ -7,9 +7,9 @@ use super::hooks::TelemetryAndProgressHooks;
 use crate::interrupt::Interrupt;
 use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::{self, LaunchStart};
-use bench_core::model::{LaunchPurpose, RunSpec, SideId};
+use bench_core::model::{LaunchError, LaunchPurpose, RunSpec, SideId};
 use bench_read::output::{LaunchEvaluator, LaunchResult};
-use bench_read::readers::{LaunchError, ReaderSetup, Workload};
+use bench_read::readers::{ReaderSetup, Workload};
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 

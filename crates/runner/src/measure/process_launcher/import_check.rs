@@ -4,8 +4,7 @@
 
 use crate::bundle::{other_copies, side_folder};
 use crate::launch::process::ProcessCommand;
-use bench_core::model::SideId;
-use bench_read::readers::LaunchError;
+use bench_core::model::{LaunchError, SideId};
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};

@@ -3,8 +3,8 @@
 //! repeating launches until one passes would hide a flaky program.
 
 use super::import_check::{self, foreign_import_error};
+use bench_core::model::{LaunchError, LaunchErrorKind};
 use bench_read::output::LaunchResult;
-use bench_read::readers::{LaunchError, LaunchErrorKind};
 use std::path::PathBuf;
 
 /// What came of one attempt at a launch, with what bench noticed around it.

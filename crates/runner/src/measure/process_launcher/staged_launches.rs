@@ -6,9 +6,8 @@ use crate::interrupt::Interrupt;
 use crate::launch::probe::{PausePoint, ProbeConfig};
 use crate::launch::process::ProcessCommand;
 use crate::launch::{StartedLaunch, StartupState};
-use bench_core::model::CellId;
+use bench_core::model::{CellId, LaunchError};
 use bench_core::text;
-use bench_read::readers::LaunchError;
 use bench_read::recipe::Recipe;
 use std::time::{Duration, Instant};
 

@@ -7,10 +7,9 @@ use crate::interrupt::Interrupt;
 use crate::launch::capacity;
 use crate::launch::probe::{self, PausePoint, ProbeConfig};
 use crate::measure::LaunchRequest;
-use bench_core::model::{LaunchPurpose, Plan};
+use bench_core::model::{LaunchError, LaunchPurpose, Plan};
 use bench_core::text;
 use bench_read::output::LaunchResult;
-use bench_read::readers::LaunchError;
 use bench_read::recipe::{GpuApi, Recipe};
 use std::time::Duration;
 

@@ -7,8 +7,7 @@ use super::staging_policy::StagingPolicy;
 use crate::interrupt::Interrupt;
 use crate::launch::LaunchStart;
 use crate::launch::probe::PausePoint;
-use bench_core::model::{CellId, LaunchPurpose};
-use bench_read::readers::LaunchError;
+use bench_core::model::{CellId, LaunchError, LaunchPurpose};
 
 /// Provides each launch with its process: one that was started ahead and is paused, or a new one.
 pub struct LaunchStarter<'a> {
