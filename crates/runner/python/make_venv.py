@@ -11,17 +11,26 @@ import sys
 import venv
 
 
-def line_that_shares(folder: str) -> str:
-    """Returns the line of a .pth file that adds one of the user's site folders.
+def share(folders: "list[str]", packages: str) -> None:
+    """Writes the .pth files that add the user's site folders to the venv's folder `packages`.
 
-    To isolate a build, pip reads the venv's .pth files again with an empty `known_paths`, and
-    removes whatever they add. The line passes that set on, since a folder that is already on
-    `sys.path` would otherwise not be added again, and so would stay.
+    Python reads .pth files in name order. The first file lends the folders to the side's own .pth
+    files, which may import from them. The last one moves them behind what those files added.
+
+    To isolate a build, pip reads the files again with an empty `known_paths`, and removes whatever
+    they add. That set is passed on, since a folder that is already on `sys.path` would otherwise
+    not be added again, and so would stay.
     """
-    add = f"site.addsitedir({folder!a}, locals().get('known_paths'))"
-    if folder == site.getusersitepackages():
-        add = f"sys.flags.no_user_site or {add}"
-    return f"import site, sys; {add}\n"
+    lend, take_back, add = [], [], []
+    for folder in folders:
+        start = "import site, sys; "
+        unless = "sys.flags.no_user_site or " if folder == site.getusersitepackages() else ""
+        lend.append(f"{start}{unless}sys.path.append({folder!a})\n")
+        take_back.append(f"{start}{unless}sys.path.pop(-1 - sys.path[::-1].index({folder!a}))\n")
+        add.append(f"{start}{unless}site.addsitedir({folder!a}, locals().get('known_paths'))\n")
+    for name, lines in [("0000-shared.pth", lend), ("zzzz-shared.pth", take_back + add)]:
+        with open(os.path.join(packages, name), "w", encoding="ascii") as file:
+            file.writelines(lines)
 
 
 def make_venv(folder: str) -> None:
@@ -30,10 +39,7 @@ def make_venv(folder: str) -> None:
     packages = os.path.join(folder, "lib", version, "site-packages")
     os.makedirs(packages, exist_ok=True)
     sites = {*site.getsitepackages(), site.getusersitepackages()}
-    shared = [path for path in sys.path if path in sites]
-    # Python reads .pth files in name order, and the side's own packages must come first.
-    with open(os.path.join(packages, "zzzz-shared.pth"), "w", encoding="ascii") as file:
-        file.writelines(map(line_that_shares, shared))
+    share([path for path in sys.path if path in sites], packages)
     for name in ["pip", "pip3", version.replace("python", "pip")]:
         shim = os.path.join(folder, "bin", name)
         with open(shim, "w", encoding="utf-8") as file:
