@@ -56,6 +56,7 @@ mod with_harnesses;
 mod with_kubernetes;
 mod with_pocl;
 mod with_python;
+mod with_python_hook;
 mod with_slurm;
 mod with_sshd;
 mod with_vastai;
