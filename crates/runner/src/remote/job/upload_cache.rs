@@ -2,7 +2,7 @@
 //! assembles a fresh bundle from the cache, so an unchanged file is sent only once.
 
 use super::wire::{UploadEntry, UploadEntryKind};
-use crate::bundle::{INPUTS, build_site};
+use crate::bundle::build_site;
 use crate::cleanup::{self, CleanupItem, CleanupRegistration};
 use anyhow::{Context, Result, ensure};
 use bench_core::folders;
@@ -21,9 +21,8 @@ const MIN_AGE_TO_EVICT: Duration = Duration::from_secs(3600);
 /// A job's folder of this age is assumed to belong to a job that was killed, and is removed.
 const ABANDONED_JOB_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Returns the fixed modification time that every cached file is given. Large inputs are
-/// hard-linked into bundles, so a different time reveals that a program has written to the cached
-/// file.
+/// Returns the fixed modification time that every cached file is given. A different time reveals
+/// that something has written to the file.
 fn unmodified_mtime() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000)
 }
@@ -156,8 +155,8 @@ impl ReceivedUploadCache {
         build_site::mark_as_received(root)
     }
 
-    /// Creates the folder, symbolic link or file for `entry` at `path`. Large input files that are
-    /// not executable are hard-linked to the cache, and other files are copied.
+    /// Creates the folder, symbolic link or file for `entry` at `path`. A file is always copied,
+    /// because what a launch wrote through a hard link would reach other jobs.
     fn create_entry(&self, entry: &UploadEntry, path: &Path) -> std::io::Result<()> {
         let cached = match &entry.kind {
             UploadEntryKind::Folder => return fs::create_dir(path),
@@ -166,15 +165,9 @@ impl ReceivedUploadCache {
             }
             UploadEntryKind::File { digest, .. } => self.file_path(digest),
         };
-        let is_large_input = entry.path.as_path().starts_with(INPUTS)
-            && entry.mode & 0o111 == 0
-            && cached.metadata()?.len() > 1 << 20;
-        if !is_large_input || fs::hard_link(&cached, path).is_err() {
-            fs::copy(cached, path)?;
-            File::open(path)?.set_modified(entry.modified)?;
-            fs::set_permissions(path, Permissions::from_mode(entry.mode))?;
-        }
-        Ok(())
+        fs::copy(cached, path)?;
+        File::open(path)?.set_modified(entry.modified)?;
+        fs::set_permissions(path, Permissions::from_mode(entry.mode))
     }
 
     /// Evicts the least recently used files that exceed the cache's size limit, and removes the
