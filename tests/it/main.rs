@@ -29,6 +29,7 @@ mod init_and_try;
 mod interruptions;
 mod kernels;
 mod launches;
+mod local_caches;
 mod measurement_method;
 mod missing_results;
 mod number_parsing;

@@ -2,7 +2,7 @@
 //! and the machine, runs the measuring loop while keeping a journal, and assesses the result. Every
 //! comparison is measured here, whichever command or machine started it.
 
-use crate::bundle::{Bundle, CacheWarmth, contents, relocation};
+use crate::bundle::{Bundle, CacheWarmth, as_built, contents, relocation};
 use crate::interrupt::Interrupt;
 use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::process::pinning;
@@ -40,6 +40,11 @@ pub async fn measure_bundle(
     interrupt: &Interrupt,
 ) -> Result<Record> {
     let recipe = &bundle.workload.recipe;
+    let telemetry = recipe
+        .run
+        .gpu
+        .and_then(|api| GpuTelemetry::open(visible_gpus(recipe, api).as_deref()));
+    let _changes_guard = as_built::start_run(bundle, &machine::describe(telemetry.as_ref()))?;
     let _relocation_guard = relocation::relocate(&bundle.root, plan.sides.keys())?;
 
     plan.identical_to_baseline = contents::candidates_identical_to_baseline(bundle, &plan);
@@ -55,10 +60,6 @@ pub async fn measure_bundle(
     {
         interrupt.run_or_cancel(gpu::check::require(api)).await?;
     }
-    let telemetry = recipe
-        .run
-        .gpu
-        .and_then(|api| GpuTelemetry::open(visible_gpus(recipe, api).as_deref()));
     let _affinity_guard = pinning::BenchProcessAffinityGuard::save();
     measurements.machine = describe_and_pin_machine(recipe, spec, telemetry.as_ref());
 

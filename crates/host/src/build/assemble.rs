@@ -10,6 +10,7 @@ use anyhow::Result;
 use bench_core::model::{MAX_SIDES, PerSide, SideId};
 use bench_core::store::manifest;
 use bench_core::{folders, refuse, text};
+use bench_runner::bundle::as_built::{self, StoredCopy};
 use bench_runner::bundle::build_site::{self, BuildSite};
 use bench_runner::bundle::{CacheWarmth, INPUTS, side_folder};
 use bench_runner::interrupt::Interrupt;
@@ -195,6 +196,7 @@ impl BundleAssembler<'_> {
         let receipts = self.store_keys.keys().map(|side| {
             self.store
                 .receipt_in(&self.folder(side), &self.key_of_copy(side))
+                .filter(|_| as_built::is_available(&self.folder(side)))
         });
         let receipts = receipts.collect::<Option<_>>()?;
         for side in self.store_keys.keys() {
@@ -265,7 +267,8 @@ impl BundleAssembler<'_> {
         let built_in = entry.folder.join(build_site::SIDE_FOLDER);
         let to = self.folder(side);
         let replace = move || {
-            folders::remove(&to).and_then(|()| copy::copy_folder(&stored_side, &built_in, &to))
+            folders::remove(&to).and_then(|()| copy::copy_folder(&stored_side, &built_in, &to))?;
+            StoredCopy::record(&to, &stored_side)
         };
         self.interrupt.run_blocking_or_abandon(replace).await?;
         // Link the original build path to this copy, for users who run the bundle's programs by

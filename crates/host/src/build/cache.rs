@@ -8,8 +8,9 @@ use bench_core::model::{MAX_SIDES, SideId};
 use bench_core::store::manifest;
 use bench_core::{folders, refusal};
 use bench_read::recipe;
+pub(super) use bench_runner::bundle::BUILD_RECEIPT;
 use bench_runner::bundle::build_site::{self, BuildSite};
-use bench_runner::bundle::{INPUTS, side_folder};
+use bench_runner::bundle::{EVICTABLE_MARKER, INPUTS, side_folder};
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
@@ -26,13 +27,8 @@ const DEFAULT_LIMIT_BYTES: u64 = 20 << 30;
 /// The name of the file whose timestamp records when a cache item was last used. It holds the
 /// item's size in bytes, if that has been counted since.
 const LAST_USED_FILE: &str = ".used";
-/// The name of the file that marks a bundle as safe to evict: it was made for one comparison, and
-/// its path was never given to the user.
-const EVICTABLE_MARKER: &str = ".for-a-comparison";
 /// The name to which each file or folder of a cache item is moved before it is deleted.
 const TRASH: &str = ".trash";
-/// The name of the file that says that a build is complete, and what it was built from.
-pub(super) const BUILD_RECEIPT: &str = "built";
 /// The name of the file that says that a bundle's inputs are fully copied. It lies beside the
 /// inputs' folder, because any name inside that could be one of the user's.
 pub(super) const INPUTS_RECEIPT: &str = ".inputs-copied";

@@ -4,14 +4,18 @@
 
 use super::context::{DockerBuildContext, scratch_folder};
 use crate::build::{BuildPlan, LfsPointers, NamesInBuildFiles};
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use bench_core::model::{BundleManifest, SideId, UserText, secret};
 use bench_core::{refuse, store, text};
 use bench_read::readers::Workload;
 use bench_read::recipe::{GpuApi, template};
-use bench_runner::bundle::{Bundle, EMBEDDED, INPUTS, TREE, python, side_folder};
+use bench_runner::bundle::{Bundle, EMBEDDED, INPUTS, TREE, as_built, python, side_folder};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// What an image takes from the folder of a built side. The home is left out, as it is when a side
+/// is built in the image, because a build may leave a login there and the image may be published.
+const SIDE_PARTS: [&str; 3] = [TREE, EMBEDDED, "footprint.json"];
 
 /// The sides that go into a Docker image: a plan to build them inside it, or a bundle that is built
 /// already.
@@ -117,13 +121,7 @@ impl ImageContents {
         let mut context = DockerBuildContext::new()?;
         let mut manifest = self.manifest().clone().with_build_command_hidden();
         match self {
-            ImageContents::Built(bundle) => {
-                for folder in folders_to_copy(bundle) {
-                    context
-                        .add_world_writable_folder(&folder, &bundle.root.join(&folder))
-                        .with_context(|| format!("cannot pack {folder}"))?;
-                }
-            }
+            ImageContents::Built(bundle) => pack_bundle(&mut context, bundle)?,
             ImageContents::ToBuild(build_plan) => {
                 let scratch = scratch_folder()?;
                 if build_plan.extras().has_inputs() {
@@ -219,21 +217,27 @@ fn pack_side(
     )
 }
 
-/// Returns the folders of a built bundle that are copied into an image. The sides' home folders are
-/// left out, with whatever launches cached in them.
-pub(super) fn folders_to_copy(bundle: &Bundle) -> Vec<String> {
-    let mut folders = Vec::new();
-    if bundle.root.join(INPUTS).is_dir() {
-        folders.push(INPUTS.to_owned());
+/// Adds a bundle's inputs to the Docker build context, and its sides as they were built.
+fn pack_bundle(context: &mut DockerBuildContext, bundle: &Bundle) -> Result<()> {
+    for entry in as_built::list_parts(&bundle.root, &[INPUTS])? {
+        context.add_world_writable(entry.path(), &entry, &bundle.root.join(entry.path()))?;
     }
     for side in bundle.manifest.sides.keys().map(side_folder) {
-        folders.push(format!("{side}/{TREE}"));
-        let embedded = format!("{side}/{EMBEDDED}");
-        if bundle.root.join(&embedded).is_dir() {
-            folders.push(embedded);
+        for (entry, source) in as_built::files(&bundle.root.join(&side))? {
+            if SIDE_PARTS.iter().any(|it| entry.path().starts_with(it)) {
+                let path = Path::new(&side).join(entry.path());
+                context.add_world_writable(&path, &entry, &source)?;
+            }
         }
     }
-    folders
+    Ok(())
+}
+
+/// Returns the folders in the Docker build context of a built bundle.
+pub(super) fn folders_to_copy(bundle: &Bundle) -> Vec<String> {
+    let inputs = bundle.root.join(INPUTS).is_dir().then(|| INPUTS.to_owned());
+    let sides = bundle.manifest.sides.keys().map(side_folder);
+    inputs.into_iter().chain(sides).collect()
 }
 
 fn has_url_with_login(text: &str) -> bool {

@@ -5,6 +5,7 @@ use super::engine::{DockerEngine, engine_error_message, platform_of};
 use crate::build::BuildLog;
 use anyhow::{Context as _, Result, ensure};
 use bench_core::{folders, text};
+use bench_runner::bundle::as_built::{FileEntry, FileKind};
 use bench_runner::console::TerminalStatusLine;
 use bollard::models::BuildInfoAux;
 use bollard::query_parameters::{BuildImageOptions, BuilderVersion};
@@ -65,27 +66,37 @@ impl DockerBuildContext {
             .with_context(|| format!("cannot pack {}", folder.display()))
     }
 
-    /// Adds `folder` to the archive as `name`, with everything in it readable and writable by any
-    /// user.
-    pub fn add_world_writable_folder(&mut self, name: &str, folder: &Path) -> Result<()> {
-        for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
-            let entry = entry?;
-            let path = Path::new(name).join(entry.path().strip_prefix(folder)?);
-            let metadata = entry.metadata()?;
-            let mut header = tar::Header::new_gnu();
-            header.set_metadata_in_mode(&metadata, tar::HeaderMode::Deterministic);
-            header.set_mode(header.mode()? | 0o666);
-            if metadata.is_symlink() {
-                self.0
-                    .append_link(&mut header, path, entry.path().read_link()?)?;
-            } else if metadata.is_file() {
-                self.0
-                    .append_data(&mut header, path, File::open(entry.path())?)?;
-            } else if metadata.is_dir() {
-                self.0.append_data(&mut header, path, std::io::empty())?;
+    /// Adds `entry` to the archive as `path`, readable and writable by any user. A file's contents
+    /// are read from `source`.
+    pub fn add_world_writable(
+        &mut self,
+        path: &Path,
+        entry: &FileEntry,
+        source: &Path,
+    ) -> Result<()> {
+        let mut header = tar::Header::new_gnu();
+        header.set_mtime(tar::DETERMINISTIC_TIMESTAMP);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_size(0);
+        let is_executable = entry.kind == FileKind::Folder || entry.mode & 0o100 != 0;
+        header.set_mode(if is_executable { 0o777 } else { 0o666 });
+        let added = match &entry.kind {
+            FileKind::Folder => {
+                header.set_entry_type(tar::EntryType::Directory);
+                self.0.append_data(&mut header, path, std::io::empty())
             }
-        }
-        Ok(())
+            FileKind::Link(target) => {
+                header.set_entry_type(tar::EntryType::Symlink);
+                self.0.append_link(&mut header, path, target.as_path())
+            }
+            FileKind::File { size } => {
+                header.set_entry_type(tar::EntryType::Regular);
+                header.set_size(*size);
+                File::open(source).and_then(|file| self.0.append_data(&mut header, path, file))
+            }
+        };
+        added.with_context(|| format!("cannot pack {}", source.display()))
     }
 
     /// Adds every entry of another tar archive.

@@ -12,7 +12,7 @@ use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-const FILE_NAME: &str = "launched";
+pub(super) const FILE_NAME: &str = "launched";
 
 /// Tracks how warm each side's caches are, through a file in the side's folder that lists the
 /// settings it has been launched with.

@@ -12,6 +12,11 @@ pub const INPUTS: &str = "inputs";
 pub const EMBEDDED: &str = "embedded";
 /// The folder inside a side's folder that holds its source tree and build output.
 pub const TREE: &str = "tree";
+/// The name of the file that says that a build is complete, and what it was built from.
+pub const BUILD_RECEIPT: &str = "built";
+/// The name of the file that marks a bundle as safe to evict: it was made for one comparison, and
+/// its path was never given to the user.
+pub const EVICTABLE_MARKER: &str = ".for-a-comparison";
 
 /// Returns the name of a side's folder. It is one letter, so that all sides' paths are equally
 /// long.

@@ -3,6 +3,7 @@
 //! module opens a bundle, and keeps each side's files, caches and environment apart from the
 //! others'.
 
+pub mod as_built;
 pub mod build_site;
 mod cache_warmth;
 mod checkout;
@@ -15,5 +16,7 @@ pub mod python;
 pub mod relocation;
 
 pub use cache_warmth::CacheWarmth;
-pub use layout::{DEFAULT_ROOT, EMBEDDED, INPUTS, TREE, side_folder};
+pub use layout::{
+    BUILD_RECEIPT, DEFAULT_ROOT, EMBEDDED, EVICTABLE_MARKER, INPUTS, TREE, side_folder,
+};
 pub use open::Bundle;

@@ -46,6 +46,11 @@ pub fn files_embedding_build_path(side: &Path) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
+/// Returns the file, relative to a side's folder, that is rewritten along with the embedded paths.
+pub(super) fn path_list_file() -> PathBuf {
+    Path::new(EMBEDDED).join(PATH_LIST)
+}
+
 /// Records that a side was just built in the folder `site`, and which of its files embed that path.
 pub fn record_embedded_paths(site: &Path) -> Result<()> {
     let side = site.join(SIDE_FOLDER);

@@ -69,7 +69,7 @@ pub enum UploadEntryKind {
 }
 
 /// A path that can be sent as JSON even if it is not valid UTF-8.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum WirePath {
     Text(String),
