@@ -50,7 +50,7 @@ pub fn finding(finding: &Finding) -> String {
             example,
         } => format!(
             "{count} of {side}'s files, such as {example}, are Git LFS pointers and lack their \
-             content; list those that the program needs under `inputs` in the recipe"
+             content; if the program needs them, run `git lfs fetch` for that revision in a clone"
         ),
 
         Finding::AnotherBenchOnTheGpu => {

@@ -78,7 +78,7 @@ pub async fn assemble(
         force,
         interrupt,
     };
-    assembler.install_inputs()?;
+    assembler.install_inputs().await?;
     let receipts = match assembler.receipts_of_reusable_copies() {
         Some(receipts) => receipts,
         None => {
@@ -172,7 +172,7 @@ impl BundleAssembler<'_> {
         ))
     }
 
-    fn install_inputs(&self) -> Result<()> {
+    async fn install_inputs(&self) -> Result<()> {
         let receipt_file = self.root.join(cache::INPUTS_RECEIPT);
         let key = self.build_plan.extras().inputs_fingerprint();
         if !self.force && std::fs::read_to_string(&receipt_file).is_ok_and(|stored| stored == key) {
@@ -181,7 +181,9 @@ impl BundleAssembler<'_> {
         folders::remove(&receipt_file)?;
         folders::remove(&self.root.join(INPUTS))?;
         if self.build_plan.extras().has_inputs() {
-            self.build_plan.extras().store_inputs(self.root)?;
+            self.build_plan
+                .store_inputs(self.root, self.interrupt)
+                .await?;
             folders::replace_file(&receipt_file, key.as_bytes())?;
         }
         Ok(())

@@ -8,7 +8,6 @@ use super::plan::BuildPlan;
 use super::referenced_names::NamesInBuildFiles;
 use super::reuse::{self, CargoReuse, RelatedBuilds};
 use super::store::{BUILT_SIDE_FOLDER, BuildMetadata, BuildStore};
-use crate::source;
 use anyhow::{Context, Result};
 use bench_core::model::{Secret, SideId, UserText};
 use bench_core::{folders, text};
@@ -46,7 +45,9 @@ pub async fn build_entry(
 ) -> Result<BuildMetadata> {
     let side_folder = entry.join(SIDE_FOLDER);
     std::fs::create_dir(&side_folder)?;
-    let exported = build_plan.export(side, &side_folder.join(TREE))?;
+    let exported = build_plan
+        .export(side, &side_folder.join(TREE), interrupt)
+        .await?;
     let mut metadata = BuildMetadata {
         lfs_pointers: LfsPointers::find_and_warn(&exported, side),
         ..BuildMetadata::default()
@@ -56,9 +57,6 @@ pub async fn build_entry(
             NamesInBuildFiles::scan(script.expose(), &side_folder.join(TREE))?;
         if build_plan.extras().has_inputs() {
             link_shared_inputs(build_plan, store, entry, interrupt).await?;
-        }
-        for tree in &exported.folders_given_dot_git {
-            source::refresh_index(tree)?;
         }
         let mut shared_packages = python::PythonPackagesSnapshot::default();
         if metadata.referenced_names.may_install_for_python() {
@@ -115,9 +113,8 @@ async fn link_shared_inputs(
     if inputs_entry.receipt().is_none() {
         inputs_entry
             .fill(async |folder| {
-                extras
-                    .store_inputs(folder)
-                    .map(|()| BuildMetadata::default())
+                build_plan.store_inputs(folder, interrupt).await?;
+                Ok(BuildMetadata::default())
             })
             .await?;
     }

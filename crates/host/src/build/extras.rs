@@ -4,7 +4,7 @@
 
 use super::recipe_choice::ChosenRecipe;
 use super::request::BuildRequest;
-use crate::source::{self, GitSource};
+use crate::source::GitSource;
 use anyhow::{Context, Result, ensure};
 use bench_core::model::{PerSide, SideId};
 use bench_core::{refuse, text};
@@ -96,7 +96,7 @@ impl ExtraFiles {
             }
             for (file, content) in baseline_files
                 .iter()
-                .zip(source.read_files(&baseline_files)?)
+                .zip(source.read_files(commits[SideId::A], &baseline_files)?)
             {
                 let mode = if file.mode == SYMLINK_MODE {
                     SYMLINK_MODE
@@ -268,7 +268,7 @@ fn refuse_overlay_from_candidate(
 }
 
 /// Refuses an input that would replace a tracked file in which the sides differ. Every side gets
-/// the same input `files`, so the difference would go unmeasured. Git LFS pointers may differ.
+/// the same input `files`, so the difference would go unmeasured.
 fn refuse_input_hiding_a_change(
     input: &str,
     files: &[(PathBuf, PathBuf)],
@@ -285,8 +285,7 @@ fn refuse_input_hiding_a_change(
         *sides_with_version.entry((&file.path, file.id)).or_default() += 1;
     }
     for file in tracked.iter().filter(|file| replaced.contains(&file.path)) {
-        let differs = sides_with_version[&(&file.path, file.id)] < commits.len();
-        if differs && !source::is_lfs_pointer(&source.read_files(std::slice::from_ref(file))?[0]) {
+        if sides_with_version[&(&file.path, file.id)] < commits.len() {
             refuse!(
                 "the input `{input}` would hide {}, in which the sides differ; list only files \
                  outside git under `inputs`, or use `overlay` to give every side A's",

@@ -1,5 +1,5 @@
-//! Reports the files of an exported tree that are stored in Git LFS. bench does not download their
-//! content, so the build sees only pointer files, and the user must be warned.
+//! Reports the Git LFS files of an exported tree whose content is not on this machine. bench does
+//! not download it, so the build sees only pointer files, and the user must be warned.
 
 use crate::source::ExportedTree;
 use bench_core::model::{Finding, SideId};

@@ -68,7 +68,9 @@ pub async fn build(
         tracing::info!("{name} is up to date");
         return Ok(name);
     }
-    let mut context = contents.pack()?;
+    // Packing may copy gigabytes, and must not keep this thread from noticing a signal.
+    let to_pack = contents.clone();
+    let mut context = tokio::task::spawn_blocking(move || to_pack.pack()).await??;
     for (file, content) in SCRIPTS
         .into_iter()
         .chain([("Dockerfile", dockerfile.as_str())])

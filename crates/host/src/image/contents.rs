@@ -10,7 +10,9 @@ use bench_core::{refuse, store, text};
 use bench_read::readers::Workload;
 use bench_read::recipe::{GpuApi, template};
 use bench_runner::bundle::{Bundle, EMBEDDED, INPUTS, TREE, as_built, python, side_folder};
+use bench_runner::cleanup::{self, CleanupItem};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// What an image takes from the folder of a built side. The home is left out, as it is when a side
@@ -19,9 +21,10 @@ const SIDE_PARTS: [&str; 3] = [TREE, EMBEDDED, "footprint.json"];
 
 /// The sides that go into a Docker image: a plan to build them inside it, or a bundle that is built
 /// already.
+#[derive(Clone)]
 pub enum ImageContents {
-    ToBuild(Box<BuildPlan>),
-    Built(Box<Bundle>),
+    ToBuild(Arc<BuildPlan>),
+    Built(Arc<Bundle>),
 }
 
 impl ImageContents {
@@ -124,6 +127,7 @@ impl ImageContents {
             ImageContents::Built(bundle) => pack_bundle(&mut context, bundle)?,
             ImageContents::ToBuild(build_plan) => {
                 let scratch = scratch_folder()?;
+                let _cleanup = cleanup::register(CleanupItem::Folder(scratch.path().to_owned()));
                 if build_plan.extras().has_inputs() {
                     build_plan.extras().store_inputs(scratch.path())?;
                     context.add_folder(INPUTS, &scratch.path().join(INPUTS))?;
@@ -134,8 +138,10 @@ impl ImageContents {
                     .filter(|side| build_plan.identical_earlier_side(*side).is_none())
                 {
                     let tree = scratch.path().join(side_folder(side));
-                    let pointers =
-                        LfsPointers::find_and_warn(&build_plan.export(side, &tree)?, side);
+                    let pointers = LfsPointers::find_and_warn(
+                        &build_plan.export_for_image(side, &tree)?,
+                        side,
+                    );
                     manifest
                         .warnings
                         .extend(pointers.map(|pointers| pointers.finding(side)));

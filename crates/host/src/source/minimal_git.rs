@@ -1,11 +1,18 @@
 //! Writes a minimal `.git` folder into an exported tree, for builds that ask git for their version.
 //! It holds the commit's files, its ancestors' commit objects and their tags. It has no remotes, no
-//! user settings and no other branches.
+//! user settings and no other branches. It shares no file with the user's repository, so a build
+//! cannot change that through it.
 
-use anyhow::Result;
-use git2::{Oid, Repository};
+use anyhow::{Context, Result};
+use git2::{IndexEntryFlag, ObjectType, Oid, Repository};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// The repository's settings. Its many loose objects must not make git start a collection.
+const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tbare = false\n[gc]\n\tauto = 0\n";
+/// Overrides the tree's own attributes. The files were written without any conversion, so git must
+/// compare them without any.
+const ATTRIBUTES: &str = "* -text -filter -ident !working-tree-encoding\n";
 
 /// Maps each tag's full ref name to the id of the object that it points at.
 pub type TagTargets = BTreeMap<String, Oid>;
@@ -29,6 +36,11 @@ pub fn tags_of(repository: &Repository) -> TagTargets {
         .flatten()
         .filter_map(|tag| Some((tag.name().ok()?.to_owned(), tag.target()?)))
         .collect()
+}
+
+/// Returns the folder for the objects of the `.git` in `tree`.
+pub fn object_folder(tree: &Path) -> PathBuf {
+    tree.join(".git/objects")
 }
 
 impl GitDescribeHistory {
@@ -73,14 +85,29 @@ impl GitDescribeHistory {
         format!("{:?} {:?}", self.tags, self.shallow_boundary)
     }
 
-    /// Writes this history as the `.git` folder of `tree`. The same history always gives the same
-    /// bytes, which keeps Docker's cache valid.
-    pub fn write(&self, objects: &Repository, tree: &Path) -> Result<()> {
+    /// Writes this history into the `.git` folder of `tree`, where the export has already put the
+    /// blobs. git will take the files `assumed_unchanged` for clean without reading them. The same
+    /// history always gives the same bytes, which keeps Docker's cache valid.
+    pub fn write(
+        &self,
+        objects: &Repository,
+        tree: &Path,
+        assumed_unchanged: &[PathBuf],
+    ) -> Result<()> {
         let git_folder = tree.join(".git");
         std::fs::create_dir_all(git_folder.join("objects/pack"))?;
         std::fs::create_dir(git_folder.join("refs"))?;
         let mut pack = objects.packbuilder()?;
-        pack.insert_commit(self.head)?;
+        let root = objects.find_commit(self.head)?.tree()?;
+        let mut folders = vec![root.id()];
+        while let Some(id) = folders.pop() {
+            pack.insert_object(id, None)?;
+            let folder = objects.find_tree(id)?;
+            let inner = folder
+                .iter()
+                .filter(|it| it.kind() == Some(ObjectType::Tree));
+            folders.extend(inner.map(|it| it.id()));
+        }
         for commit in &self.commits {
             pack.insert_object(*commit, None)?;
         }
@@ -96,10 +123,9 @@ impl GitDescribeHistory {
         pack.write(&git_folder.join("objects/pack"), 0o644)?;
         std::fs::write(git_folder.join("packed-refs"), packed_refs)?;
         std::fs::write(git_folder.join("HEAD"), format!("{}\n", self.head))?;
-        std::fs::write(
-            git_folder.join("config"),
-            "[core]\n\trepositoryformatversion = 0\n\tbare = false\n",
-        )?;
+        std::fs::write(git_folder.join("config"), CONFIG)?;
+        std::fs::create_dir(git_folder.join("info"))?;
+        std::fs::write(git_folder.join("info/attributes"), ATTRIBUTES)?;
         if !self.shallow_boundary.is_empty() {
             let lines: String = self
                 .shallow_boundary
@@ -109,13 +135,18 @@ impl GitDescribeHistory {
             std::fs::write(git_folder.join("shallow"), lines)?;
         }
         let mut index = git2::Index::open(&git_folder.join("index"))?;
-        index.read_tree(&objects.find_commit(self.head)?.tree()?)?;
+        index.read_tree(&root)?;
+        for path in assumed_unchanged {
+            let mut entry = index.get_path(path, 0).context("the index lacks a file")?;
+            entry.flags |= IndexEntryFlag::VALID.bits();
+            index.add(&entry)?;
+        }
         Ok(index.write()?)
     }
 }
 
 /// Records the files' timestamps in the git index of `tree`. Without them, `git diff-index` reports
-/// the tree as dirty.
+/// the tree as dirty. The files that are assumed to be unchanged are not read.
 pub fn refresh_index(tree: &Path) -> Result<()> {
     let mut options = git2::StatusOptions::new();
     options

@@ -3,7 +3,11 @@
 //! ever read: fetched objects and snapshots are stored elsewhere.
 
 mod ancestry;
+mod chunks;
 mod export;
+mod lfs_pointer;
+mod lfs_store;
+mod loose_object;
 mod minimal_git;
 mod mirror;
 mod remote;
@@ -11,8 +15,10 @@ mod remote_refs;
 mod repository;
 mod resolve;
 mod snapshot;
+mod submodules;
 
-pub use export::{ExportedTree, is_lfs_pointer};
+pub use export::ExportedTree;
+pub use lfs_pointer::is_lfs_pointer;
 pub use minimal_git::refresh_index;
 pub use mirror::IN_USE_FILE;
 pub use repository::{GitSource, RepoPreference, checkout_root};

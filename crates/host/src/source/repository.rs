@@ -5,10 +5,11 @@
 use super::minimal_git::{GitDescribeHistory, TagTargets, tags_of};
 use super::mirror::RemoteMirror;
 use super::remote::{GitRemote, RemoteRole};
+use super::snapshot::SnapshotStore;
 use anyhow::{Context, Result};
 use bench_core::model::UserText;
 use bench_core::{refusal, refuse};
-use git2::{ErrorCode, Oid, Repository};
+use git2::{ErrorCode, IndexEntry, IndexTime, Oid, Repository};
 use globset::{GlobBuilder, GlobSet};
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
@@ -41,10 +42,11 @@ pub struct GitSource {
     /// The user's checkout, when revisions are looked up at its `origin` instead of in it.
     pub(super) bypassed_checkout: Option<Repository>,
     /// A temporary bare repository that holds the objects of the working tree's snapshot.
-    pub(super) snapshot_store: Option<tempfile::TempDir>,
+    pub(super) snapshot_store: Option<SnapshotStore>,
 }
 
 /// A file, symbolic link or submodule in a commit's tree, with its git object id and mode.
+#[derive(Clone, PartialEq)]
 pub struct GitTreeLeaf {
     pub path: PathBuf,
     pub id: Oid,
@@ -54,6 +56,28 @@ pub struct GitTreeLeaf {
 impl GitTreeLeaf {
     pub fn is_submodule(&self) -> bool {
         self.mode == 0o160000
+    }
+
+    pub(super) fn is_regular_file(&self) -> bool {
+        self.mode & 0o170000 == 0o100000
+    }
+
+    /// Returns an entry for this leaf in a git index, which says nothing about a file on disk.
+    pub(super) fn index_entry(&self) -> IndexEntry {
+        IndexEntry {
+            ctime: IndexTime::new(0, 0),
+            mtime: IndexTime::new(0, 0),
+            dev: 0,
+            ino: 0,
+            mode: self.mode,
+            uid: 0,
+            gid: 0,
+            file_size: 0,
+            id: self.id,
+            flags: 0,
+            flags_extended: 0,
+            path: self.path.as_os_str().as_bytes().to_vec(),
+        }
     }
 }
 
@@ -65,6 +89,9 @@ impl GitSource {
         preference: RepoPreference,
         working_folder: &Path,
     ) -> Result<GitSource> {
+        // Like git's own checkout, rely on zlib's checksum to reveal a damaged object. Hashing each
+        // object again would take longer than reading it.
+        git2::opts::strict_hash_verification(false);
         let path = working_folder.join(repo.map_or("", UserText::expose));
         if let Some(url) = repo
             && !path.exists()
@@ -257,32 +284,7 @@ impl GitSource {
             .components()
             .filter(|part| *part != Component::CurDir)
             .collect();
-        let objects = self.all_objects()?;
-        let mut found = Vec::new();
-        let mut trees = vec![(PathBuf::new(), objects.find_commit(commit)?.tree_id())];
-        while let Some((folder, tree)) = trees.pop() {
-            for entry in &objects.find_tree(tree)? {
-                let path = folder.join(OsStr::from_bytes(entry.name_bytes()));
-                let is_inside = path.starts_with(&wanted);
-                if entry.kind() != Some(git2::ObjectType::Tree) {
-                    let (id, mode) = (entry.id(), entry.filemode() as u32);
-                    if is_inside {
-                        found.push(GitTreeLeaf { path, id, mode });
-                    }
-                } else if is_inside || wanted.starts_with(&path) {
-                    trees.push((path, entry.id()));
-                }
-            }
-        }
-        Ok(found)
-    }
-
-    pub fn read_files(&self, files: &[GitTreeLeaf]) -> Result<Vec<Vec<u8>>> {
-        let objects = self.all_objects()?;
-        files
-            .iter()
-            .map(|file| Ok(objects.find_blob(file.id)?.content().to_vec()))
-            .collect()
+        leaves_under(&self.all_objects()?, commit, &wanted)
     }
 
     /// Returns the base names of the files that match `patterns` and whose content is in only one
@@ -312,6 +314,31 @@ impl GitSource {
         }
         Some((behind, objects.merge_base(a, b).ok()?))
     }
+}
+
+/// Returns the leaves of `commit` at or below the path `wanted`, which is empty for all of them.
+pub(super) fn leaves_under(
+    objects: &Repository,
+    commit: Oid,
+    wanted: &Path,
+) -> Result<Vec<GitTreeLeaf>> {
+    let mut found = Vec::new();
+    let mut trees = vec![(PathBuf::new(), objects.find_commit(commit)?.tree_id())];
+    while let Some((folder, tree)) = trees.pop() {
+        for entry in &objects.find_tree(tree)? {
+            let path = folder.join(OsStr::from_bytes(entry.name_bytes()));
+            let is_inside = path.starts_with(wanted);
+            if entry.kind() != Some(git2::ObjectType::Tree) {
+                let (id, mode) = (entry.id(), entry.filemode() as u32);
+                if is_inside {
+                    found.push(GitTreeLeaf { path, id, mode });
+                }
+            } else if is_inside || wanted.starts_with(&path) {
+                trees.push((path, entry.id()));
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// Compiles glob patterns into a set. A pattern that matches a folder also matches everything in

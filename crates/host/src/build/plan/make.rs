@@ -93,7 +93,7 @@ impl BuildPlan {
             }),
             manifest,
             builds,
-            extras,
+            extras: Arc::new(extras),
             cache_policy: cache_policy(request, label),
         })
     }
@@ -134,7 +134,7 @@ impl BuildPlan {
             shared: self.shared.clone(),
             manifest,
             builds,
-            extras,
+            extras: Arc::new(extras),
             cache_policy: cache_policy(request, label),
         })
     }

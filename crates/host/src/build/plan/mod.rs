@@ -2,6 +2,7 @@
 //! build commands. Native builds and Docker images both start from it, so that they build the same
 //! thing. A plan does not change once it is made; each step of a search gets a plan of its own.
 
+mod export;
 mod make;
 mod notes;
 mod side_build;
@@ -9,8 +10,7 @@ mod side_build;
 use super::extras::ExtraFiles;
 use super::recipe_choice::ChosenRecipe;
 use super::working_tree::WorkingTreeMtimeOverrides;
-use crate::source::{ExportedTree, GitSource, WORKING_TREE};
-use anyhow::Result;
+use crate::source::{GitSource, WORKING_TREE};
 use bench_core::model::{BundleManifest, PerSide, Secret, SideId, UserText};
 use bench_core::text;
 use bench_read::readers::Workload;
@@ -27,7 +27,7 @@ pub struct BuildPlan {
     shared: Arc<SharedPlanContext>,
     manifest: BundleManifest,
     builds: PerSide<SideBuild>,
-    extras: ExtraFiles,
+    extras: Arc<ExtraFiles>,
     cache_policy: CachePolicy,
 }
 
@@ -42,6 +42,14 @@ struct SharedPlanContext {
     /// The recipe files on disk that were read while choosing the recipe.
     recipe_files: Vec<PathBuf>,
     working_tree_times: WorkingTreeMtimeOverrides,
+}
+
+impl SharedPlanContext {
+    fn source(&self) -> MutexGuard<'_, GitSource> {
+        self.source
+            .lock()
+            .expect("no thread panics with the repository")
+    }
 }
 
 /// How a bundle and its builds use bench's cache folder.
@@ -75,10 +83,7 @@ impl BuildPlan {
     /// Locks the repository that holds the sides' commits. Drop the guard before using the plan
     /// again, because some of its methods take the same lock.
     pub fn source(&self) -> MutexGuard<'_, GitSource> {
-        self.shared
-            .source
-            .lock()
-            .expect("no thread panics with the repository")
+        self.shared.source()
     }
 
     /// Returns the user's files that the plan depends on: recipes, overlays and inputs.
@@ -137,15 +142,17 @@ impl BuildPlan {
     }
 
     /// Returns a digest of everything that bench puts into the side's build: the commit, its tags,
-    /// the build command and folder, overlays and inputs. It does not cover the toolchain.
+    /// its missing Git LFS content, the build command and folder, overlays and inputs. It does not
+    /// cover the toolchain.
     pub fn fingerprint(&self, side: SideId) -> String {
         let script = self.script(side).map(UserText::expose);
         let folder = &self.workload().recipe.build.folder;
         text::digest(format!(
-            "{} {:?} {script:?} {folder:?} {}",
+            "{} {:?} {script:?} {folder:?} {}{}",
             self.builds[side].commit,
             self.builds[side].git_describe_fingerprint,
-            self.extras.fingerprint(self.builds[side].commit)
+            self.extras.fingerprint(self.builds[side].commit),
+            self.builds[side].lfs_fingerprint
         ))
     }
 
@@ -165,22 +172,5 @@ impl BuildPlan {
     /// Returns the side's name for messages, such as `B, pr/57 (aad8e13)`.
     pub fn title(&self, side: SideId) -> String {
         format!("{side}, {}", self.manifest.sides[side].title())
-    }
-
-    /// Writes the side's files, with overlays and links to inputs, into `tree`, which must not
-    /// exist. A side that has a build command also gets a minimal `.git`.
-    pub fn export(&self, side: SideId, tree: &Path) -> Result<ExportedTree> {
-        let mut exported =
-            self.source()
-                .export(self.builds[side].commit, tree, self.script(side).is_some())?;
-        if let Some(file_times) = self.file_times(side) {
-            file_times.apply_in(tree)?;
-        }
-        self.extras.apply_to_tree(self.builds[side].commit, tree)?;
-        let replaced = self.extras.paths();
-        exported
-            .lfs_pointers
-            .retain(|path| !replaced.contains(path.as_path()));
-        Ok(exported)
     }
 }

@@ -32,6 +32,8 @@ pub(super) struct SideBuild {
     /// If the side is built, a string that changes whenever `git describe` might give its build
     /// another version.
     pub git_describe_fingerprint: Option<String>,
+    /// A string that changes when Git LFS content that the side lacks arrives on this machine.
+    pub lfs_fingerprint: String,
     /// The names of the variables that the build command uses.
     used_vars: Vec<String>,
     /// The secrets in the side's variables and in its build command.
@@ -109,6 +111,7 @@ impl SideBuildPlanner<'_> {
         Ok(SideBuild {
             commit,
             git_describe_fingerprint: version_fingerprint.transpose()?,
+            lfs_fingerprint: self.source.lfs_fingerprint(commit)?,
             script,
             used_vars,
             secrets,
