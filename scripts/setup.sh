@@ -122,6 +122,10 @@ have_actionlint() {
     command -v actionlint >/dev/null || have_from_conda "$tools/actionlint" actionlint actionlint
 }
 
+have_git_lfs() {
+    have git-lfs git-lfs
+}
+
 have_cmake() {
     have cmake cmake
 }

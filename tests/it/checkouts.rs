@@ -4,6 +4,11 @@
 
 use crate::support::*;
 
+/// A build that fails unless git works in its tree, and finds it clean.
+pub const ASKS_GIT: &str = "build = '''git diff-index --quiet HEAD; git diff --quiet; git log -1; \
+    test -z \"$(git status --porcelain)\"; git archive HEAD >/dev/null; \
+    test $(git describe --always --dirty) = $(git rev-parse --short HEAD)'''";
+
 fn program_printing(speed: u32) -> String {
     script(&format!("echo 'speed: {speed} H/s'"))
 }
@@ -50,6 +55,24 @@ fn a_build_can_ask_git_for_its_version_but_sees_no_credentials_or_branches() {
     project
         .compare("--repeats 1 --repo ../worktree")
         .gives("a_value=11 b_value=22");
+}
+
+#[test]
+fn git_in_a_build_has_its_own_copy_of_a_large_file_whether_loose_or_packed() {
+    let build = ASKS_GIT.replace(
+        "git log -1;",
+        "git show HEAD:large | cmp - large; test ! -e .git/objects/info/alternates; \
+         test -z \"$(find .git -type f -links +1)\"; git ls-files -v | grep -x 'h large';",
+    );
+    let program = "echo speed: $(wc -c <large) H/s";
+    let project = TestProject::with_two_programs(&build, program, program);
+    project.commit("new", &[("large", &"0123456789".repeat(300_000))]);
+    for _ in 0..2 {
+        project
+            .run("compare new new --repeats 1 --force")
+            .gives("a_value=3000000");
+        project.git("gc -q");
+    }
 }
 
 #[test]

@@ -53,6 +53,7 @@ mod verdicts;
 mod with_actionlint;
 mod with_browser;
 mod with_docker;
+mod with_git_lfs;
 mod with_harnesses;
 mod with_kubernetes;
 mod with_pocl;

@@ -1,5 +1,5 @@
 //! Tests of `.` as a side, which measures the working tree with its uncommitted changes. bench must
-//! take a snapshot of what git would commit, and must not modify the user's checkout.
+//! take a snapshot of the files as they are on disk, and must not modify the user's checkout.
 
 use crate::support::*;
 
@@ -23,14 +23,14 @@ fn summing_project() -> TestProject {
     project
 }
 
-fn modification_times(project: &TestProject) -> Vec<(std::path::PathBuf, std::time::SystemTime)> {
+pub fn modification_times(
+    project: &TestProject,
+) -> Vec<(std::path::PathBuf, std::time::SystemTime)> {
     let entries = walkdir::WalkDir::new(project.path("repo"))
         .sort_by_file_name()
         .into_iter()
         .flatten();
-    // Skip git's objects: git updates the time of an existing object when asked to write it again.
     entries
-        .filter(|it| !it.path().to_string_lossy().contains(".git/objects/"))
         .map(|it| {
             (
                 it.path().to_owned(),
@@ -203,7 +203,7 @@ fn what_the_user_built_before_an_edit_is_built_again() {
 }
 
 #[test]
-fn git_decides_what_is_ignored_and_how_a_file_is_stored() {
+fn git_decides_what_is_ignored_but_not_how_an_edited_file_is_stored() {
     let project = summing_project();
     project.git("config filter.tenfold.clean \"sed 's/$/0/'\"");
     std::os::unix::fs::symlink(project.path("repo/a.n"), project.path("repo/d/link.n")).unwrap();
@@ -228,7 +228,72 @@ fn git_decides_what_is_ignored_and_how_a_file_is_stored() {
     for _ in 0..2 {
         project
             .run("compare --repeats 1 --workdir inside")
-            .gives("a_value=116 b_value=1218");
+            .gives("a_value=116 b_value=1038");
+    }
+}
+
+#[test]
+fn a_converted_file_counts_as_edited_only_if_a_checkout_would_not_write_it() {
+    let project = summing_project();
+    for setting in [
+        "core.autocrlf true",
+        "filter.crypt.clean 'tr 0-9 a-j'",
+        "filter.crypt.smudge 'tr a-j 0-9'",
+        "filter.strip.clean 'sed /local/d'",
+    ] {
+        project.git(&format!("config {setting}"));
+    }
+    let attributes = "prog -text\nsecret filter=crypt\nid ident\n*.n filter=strip -text\n";
+    let files = [("secret", "123"), ("id", "$Id$"), ("lines", "a\nb\n")];
+    project.commit("main", &[(".gitattributes", attributes), ("a.n", "1\n")]);
+    project.commit("main", &files);
+    for (file, _) in files {
+        std::fs::remove_file(project.path("repo").join(file)).unwrap();
+    }
+    project.git("checkout -q .");
+    assert_eq!(project.read("repo/lines"), "a\r\nb\r\n");
+    project.run("compare").refuses("nothing has changed");
+
+    let edits = [
+        ("a.n", "1\n100 local\n"),
+        ("secret", "124"),
+        ("id", "$Id: mine $"),
+        ("lines", "a\r\nb\n"),
+    ];
+    for (file, text) in edits {
+        project.write(&format!("repo/{file}"), text);
+    }
+    for _ in ["unstaged", "staged"] {
+        project.run("prepare HEAD . --workdir ../bundle").exits(0);
+        for (file, text) in edits {
+            assert_eq!(project.read(&format!("bundle/b/tree/{file}")), text);
+        }
+        project.git("add -A");
+    }
+}
+
+#[test]
+fn a_snapshot_writes_nothing_in_the_git_folder_whatever_the_checkout_uses() {
+    for set_up in [
+        "gc -q",
+        "update-index --split-index",
+        "sparse-checkout set --sparse-index nowhere",
+    ] {
+        let project = summing_project();
+        project.git("config filter.logged.clean 'tee -a .git/cleaned'");
+        project.commit(
+            "main",
+            &[(".gitattributes", "a.n filter=logged"), ("a.n", "3")],
+        );
+        project.git(set_up);
+        project.write("repo/a.n", "5");
+        // The repository already has a blob with this content.
+        project.write("repo/copy.n", "8");
+        let before = modification_times(&project);
+        project
+            .run("compare --repeats 1 --build 'git status'")
+            .gives("a_value=17 b_value=27");
+        assert_eq!(modification_times(&project), before, "{set_up}");
     }
 }
 
