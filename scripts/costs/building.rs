@@ -131,3 +131,33 @@ pub fn rebuild() {
         bench_seconds / (1.5 * cargo_seconds + 1.0)
     );
 }
+
+/// Compares the time until the build of a tree with 1 GB of large files starts with the time of a
+/// plain export. The build only notes that moment, and then fails.
+pub fn export() {
+    let project = TestProject::with_two_programs("", "", "");
+    let shell = |script: &str| {
+        let mut command = project.command("sh", "-ec");
+        measure_cost(command.arg(script)).seconds
+    };
+    project.git("config core.compression 0");
+    shell("for n in 0 1 2 3 4 5 6 7 8 9; do head -c 100000000 /dev/urandom >weights$n; done");
+    project.commit("new", &[]);
+    let plain_seconds = shell("mkdir ../plain; git archive new | tar x -C ../plain");
+    let started = std::time::SystemTime::now();
+    let build = format!("touch {}; false", project.quoted_path("ready"));
+    project
+        .run_with_env("prepare new new", &[("BENCH_BUILD", &build)])
+        .exits(1);
+    let ready = project
+        .path("ready")
+        .metadata()
+        .unwrap()
+        .modified()
+        .unwrap();
+    let seconds = ready.duration_since(started).unwrap().as_secs_f64();
+    println!(
+        "1 GB of large files: ready to build in {seconds:.1} s, {:.2} times the time of git archive",
+        seconds / plain_seconds
+    );
+}
