@@ -161,7 +161,11 @@ impl<'a> RecordView<'a> {
     }
 
     pub fn notes(&self) -> Vec<String> {
-        let mut notes = words::rows::notes(self.record);
+        let mut notes = [
+            words::run_notes(self.record),
+            words::rows::notes(self.record),
+        ]
+        .concat();
         if self.measurements.times_kernels() {
             notes.push(
                 "this is the GPU's time for one call of a kernel, not the program's whole speed"

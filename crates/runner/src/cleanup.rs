@@ -194,7 +194,7 @@ fn process_identity(process: &str) -> Option<String> {
 
 /// Returns the fields of `/proc/PID/stat` that follow the process's name: its state, its parent and
 /// so on. The name is skipped because it may contain any character.
-fn stat_fields(process: &str) -> Option<Vec<String>> {
+pub fn stat_fields(process: &str) -> Option<Vec<String>> {
     let stat = std::fs::read(format!("/proc/{process}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     Some(

@@ -4,13 +4,17 @@
 
 use crate::bundle::{Bundle, CacheWarmth, as_built, contents, relocation};
 use crate::interrupt::Interrupt;
+use crate::isolation::InputsSnapshot;
 use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::process::pinning;
 use crate::launch::{gpu, machine};
 use crate::measure::{self, ProcessLauncher};
 use crate::progress::RunProgressReporter;
 use anyhow::Result;
-use bench_core::model::{Finding, Machine, Measurements, Plan, Record, RunEvent, RunSpec};
+use bench_core::model::{
+    CellId, FailedLaunch, FailureReason, FailureScope, Finding, LaunchError, Machine,
+    MeasurementUpdate, Measurements, Plan, Record, RunEvent, RunSpec, SideFailure, SideId,
+};
 use bench_core::store::journal::Journal;
 use bench_core::store::journal_log::JournalLogEncoder;
 use bench_core::store::records;
@@ -45,6 +49,8 @@ pub async fn measure_bundle(
         .gpu
         .and_then(|api| GpuTelemetry::open(visible_gpus(recipe, api).as_deref()));
     let _changes_guard = as_built::start_run(bundle, &machine::describe(telemetry.as_ref()))?;
+    InputsSnapshot::refuse_if_spoilt(&bundle.root)?;
+    let inputs = InputsSnapshot::take(&bundle.root);
     let _relocation_guard = relocation::relocate(&bundle.root, plan.sides.keys())?;
 
     plan.identical_to_baseline = contents::candidates_identical_to_baseline(bundle, &plan);
@@ -81,13 +87,43 @@ pub async fn measure_bundle(
         }
         progress.show(measurements, &event);
     };
-    let record = analysis::assess(
-        measure::measure(measurements, recipe, &mut launcher, &mut on_event).await,
-    );
+    let mut measurements =
+        measure::measure(measurements, recipe, &mut launcher, &mut on_event).await;
+    let mut candidates = plan.candidates();
+    let has_a_result = !measurements.has_failed_everywhere(SideId::A)
+        && candidates.any(|it| !measurements.has_failed_everywhere(it));
+    let spoilt = inputs.changed_input().filter(|_| has_a_result);
+    let updates = launcher
+        .findings()
+        .into_iter()
+        .map(MeasurementUpdate::Finding);
+    for update in updates.chain(spoilt.map(failure_of_changed_input)) {
+        measurements.apply(update.clone());
+        on_event(&measurements, RunEvent::Updated(&update));
+    }
+    let record = analysis::assess(measurements);
     if let Some((_, path)) = journal {
         save(&record, &path, print_step.is_some());
     }
     Ok(record)
+}
+
+/// Returns the failure that voids a run in which an input changed. It is the baseline's, since it
+/// is not known which launch did it, and no comparison stands without the baseline.
+fn failure_of_changed_input(input: &Path) -> MeasurementUpdate {
+    let error = LaunchError::wrong_output(format!(
+        "ran on an input, {}, that a launch of some side has changed. Have the command copy it \
+         first, or list it under `overlay`, which gives each side its own",
+        input.display()
+    ));
+    MeasurementUpdate::Failure(SideFailure {
+        side: SideId::A,
+        scope: FailureScope::Run,
+        reason: FailureReason::Launch(FailedLaunch {
+            cell: CellId::FIRST,
+            error,
+        }),
+    })
 }
 
 /// Saves the record at `path`. If that fails, it tries the data folder, which may be on another
@@ -121,9 +157,9 @@ fn initial_findings(
     if gpu_lock.is_some_and(|lock| lock.was_already_in_use) {
         findings.push(Finding::AnotherBenchOnTheGpu);
     }
-    // Uneven caches matter only on the fixed schedule. The adaptive one fills every side's caches
-    // with a priming launch first.
+    // A priming launch fills every side's caches. The fixed schedule makes one only to watch it.
     if spec.schedule.is_fixed()
+        && crate::watch::obstacle().is_some()
         && !CacheWarmth::of(&bundle.root).is_equally_warm(bundle.manifest.sides.keys())
     {
         findings.push(Finding::UnevenCaches);

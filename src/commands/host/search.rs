@@ -257,11 +257,16 @@ fn initial_search(request: &SearchRequest, plan: &Plan, commits: &[Commit]) -> S
     }
 }
 
-/// Returns a hash of everything that affects a search's measurements: the builds, recipe, options
-/// and machine. A search can resume an earlier one that has the same key. The time limit is left
+/// Returns a hash of everything that affects a search's measurements: the builds, environment,
+/// recipe, options and machine. A search can resume an earlier one that has the same key. The time limit is left
 /// out, so that a search can be resumed with more time.
 fn resume_key(request: &SearchRequest, build_plan: &BuildPlan) -> String {
-    let builds = [SideId::A, SideId::B].map(|side| build_plan.fingerprint(side));
+    let builds = [SideId::A, SideId::B].map(|side| {
+        (
+            build_plan.fingerprint(side),
+            build_plan.surroundings_fingerprint(side),
+        )
+    });
     let options =
         words::options::redacted_arguments(&with_max_time(&request.spec, DEFAULT_MAX_TIME));
     let RemoteOptions {
@@ -336,6 +341,7 @@ impl SearchLab for BuildingLab<'_> {
                     return Ok(SearchComparisonOutcome::SideNotBuilt(side.0, failure));
                 }
             };
+        self.file.add_dependencies(&assembled.dependencies);
         let role = match task {
             SearchTask::MeasureToGoal(_) => RunRole::SearchStep,
             // A table of kernels is worth opening by itself, so it gets a record of its own.

@@ -1,14 +1,15 @@
 //! Saves a bisection or history to disk after each comparison. It also keeps a small pointer file,
 //! named after the search's resume key, through which the same command finds an unfinished search
-//! and resumes it.
+//! and resumes it. That is done only while all that its builds read is unchanged.
 
 use crate::commands::output::OutputOptions;
 use anyhow::Result;
 use bench_core::model::{Search, SearchComparison, SearchKind};
 use bench_core::store::{self, records};
 use bench_core::{exit, folders};
+use bench_host::build::BuildDependencies;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The file in which a bisection or history is saved as it progresses, together with the earlier,
 /// unfinished search that it resumes, if any.
@@ -18,6 +19,8 @@ pub struct SearchProgressFile {
     /// resume key. The file is removed once there is nothing left to resume.
     resume_pointer: PathBuf,
     resumed_search: Option<Search>,
+    /// What the builds of all the search's comparisons took from this machine.
+    dependencies: BuildDependencies,
     /// Whether this process has saved anything to `path` yet.
     is_written: bool,
 }
@@ -42,8 +45,21 @@ impl SearchProgressFile {
             // The user may since have saved a different search to that path.
             (earlier.id == id).then_some((path, earlier))
         };
-        let (earlier_path, resumed_search) =
-            read_earlier_search().filter(|_| !starts_afresh).unzip();
+        let saved = std::fs::read(dependencies_file(&pointer)).unwrap_or_default();
+        let mut dependencies: BuildDependencies =
+            serde_json::from_slice(&saved).unwrap_or_default();
+        let mut earlier = read_earlier_search().filter(|_| !starts_afresh);
+        if let Some(path) = earlier.as_ref().and_then(|_| dependencies.changed_path()) {
+            tracing::info!(
+                "an unfinished search is not taken up, because {} has changed",
+                path.display()
+            );
+            earlier = None;
+        }
+        if earlier.is_none() {
+            dependencies = BuildDependencies::default();
+        }
+        let (earlier_path, resumed_search) = earlier.unzip();
         let path = match &output.record_file {
             Some(path) => std::path::absolute(path)?,
             None => earlier_path
@@ -56,6 +72,7 @@ impl SearchProgressFile {
             path,
             resume_pointer: pointer,
             resumed_search,
+            dependencies,
             is_written: false,
         })
     }
@@ -67,11 +84,26 @@ impl SearchProgressFile {
             .unwrap_or_default()
     }
 
+    pub fn add_dependencies(&mut self, builds: &[BuildDependencies]) {
+        builds
+            .iter()
+            .for_each(|build| self.dependencies.extend(build));
+    }
+
+    fn remove_resume_pointer(&self) -> Result<()> {
+        folders::remove_file(&self.resume_pointer)?;
+        folders::remove_file(&dependencies_file(&self.resume_pointer))
+    }
+
     fn try_to_write(&mut self, search: &Search) -> Result<()> {
         folders::replace_file(&self.path, store::search::to_json(search).as_bytes())?;
         self.is_written = true;
         let pointer = [search.id.as_bytes(), b" ", self.path.as_os_str().as_bytes()].concat();
-        if let Err(error) = folders::replace_file(&self.resume_pointer, &pointer) {
+        let dependencies = serde_json::to_vec(&self.dependencies)?;
+        let written =
+            folders::replace_file(&dependencies_file(&self.resume_pointer), &dependencies)
+                .and_then(|()| folders::replace_file(&self.resume_pointer, &pointer));
+        if let Err(error) = written {
             tracing::debug!("{error:#}; this search cannot be taken up again");
         }
         Ok(())
@@ -94,7 +126,7 @@ impl SearchProgressFile {
             ),
         }
         if search.is_finished && (search.kind == SearchKind::History || !search.wants_more_time()) {
-            let _ = folders::remove_file(&self.resume_pointer);
+            let _ = self.remove_resume_pointer();
         }
     }
 
@@ -102,10 +134,15 @@ impl SearchProgressFile {
     /// starts afresh, since the cause of the failure may have been fixed by then.
     pub fn discard(&self) {
         if self.is_written {
-            let _ = folders::remove_file(&self.resume_pointer)
+            let _ = self
+                .remove_resume_pointer()
                 .and_then(|()| folders::remove_file(&self.path));
         }
     }
+}
+
+fn dependencies_file(resume_pointer: &Path) -> PathBuf {
+    resume_pointer.with_extension("read")
 }
 
 /// Splits the contents of a resume pointer file into the search's id and the path of its file.

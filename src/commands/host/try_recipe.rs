@@ -210,7 +210,7 @@ async fn launch_once(
         traces_kernels: true,
         pause_point: PausePoint::Never,
     };
-    let start = LaunchStart::Now(recipe.times_kernels().then_some(probe_config));
+    let start = LaunchStart::Now(recipe.times_kernels().then_some(probe_config), None);
     let files = evaluator.result_files().into_iter();
     let _set_aside: Vec<_> = files
         .map(|file| SetAsideFile::if_exists(command.folder.join(file)))

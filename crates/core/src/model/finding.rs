@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 const MAX_OUTLIERS_LISTED: usize = 3;
 /// The most skipped or failed benchmarks that a finding lists. It only counts the others.
 const MAX_ROWS_LISTED: usize = 10;
+/// The most unused files that a finding lists. It only counts the others.
+const MAX_FILES_LISTED: usize = 5;
 
 /// A warning or note about a run, or about one comparison in it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +56,19 @@ pub enum Finding {
     GpuSliced { how: String },
     /// An earlier run launched only some of the bundle's sides, so their caches may differ.
     UnevenCaches,
+    /// This variable led the sides to `path`, outside them, so bench pointed it at each one's own.
+    Redirected { variable: String, path: String },
+    /// What builds or launches did with files was not seen, or not all of it, so the checks that
+    /// need that were not made.
+    NotWatched { cause: String },
+    /// No build or launch read these files, and `more` others, of the `changed` files in which the
+    /// candidate differs from the baseline.
+    ChangesUnused {
+        side: SideId,
+        files: Vec<String>,
+        more: usize,
+        changed: usize,
+    },
     /// Only these sides printed this line, which may make the comparison unfair.
     LineFromSomeSides { sides: Vec<SideId>, line: String },
     /// Another process used the GPU during this many launches.
@@ -207,6 +222,26 @@ pub enum Finding {
 }
 
 impl Finding {
+    /// Whether this finding about a run only informs. All others about a run are warnings.
+    pub fn is_a_note(&self) -> bool {
+        matches!(
+            self,
+            Finding::Redirected { .. } | Finding::NotWatched { .. } | Finding::ChangesUnused { .. }
+        )
+    }
+
+    /// Lists the first few of `files` and counts the rest, so that the record stays small.
+    pub fn changes_unused(side: SideId, mut files: Vec<String>, changed: usize) -> Finding {
+        let more = files.len().saturating_sub(MAX_FILES_LISTED);
+        files.truncate(MAX_FILES_LISTED);
+        Finding::ChangesUnused {
+            side,
+            files,
+            more,
+            changed,
+        }
+    }
+
     /// Lists the first few of `rows` and counts the rest, so that the record stays small.
     pub fn rows_not_run(side: SideId, how: NotRunKind, mut rows: Vec<RowNotRun>) -> Finding {
         let more = rows.len().saturating_sub(MAX_ROWS_LISTED);

@@ -7,6 +7,9 @@ use super::plan::Side;
 use super::secret::HIDDEN;
 use super::vars::Vars;
 
+/// The most changed files that a manifest lists for one side.
+pub const MAX_CHANGED_FILES: usize = 10_000;
+
 /// Describes a bundle (a folder of built sides): its sides, its recipe, and how it was made.
 #[derive(Debug, Clone, Default)]
 pub struct BundleManifest {
@@ -23,6 +26,9 @@ pub struct BundleManifest {
     pub sides: PerSide<Side>,
     /// The files that a side took from the working tree although git does not track them.
     pub untracked: Vec<String>,
+    /// For each side, the files and submodules in which its tree differs from the baseline's. It is
+    /// empty if the bundle does not say.
+    pub changed_files: PerSide<Vec<String>>,
     pub notes: Vec<Finding>,
     pub warnings: Vec<Finding>,
     /// The platform of a native build, such as `linux/amd64`. It is empty if nothing was compiled

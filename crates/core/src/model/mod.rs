@@ -43,7 +43,7 @@ pub use kernel::{
 pub use launch::{GpuReadings, Launch, LaunchPurpose, ReaderCounts, ResourceUsage, Round, Sample};
 pub use launch_error::{LaunchAdvice, LaunchError, LaunchErrorKind};
 pub use machine::{Machine, Rental};
-pub use manifest::BundleManifest;
+pub use manifest::{BundleManifest, MAX_CHANGED_FILES};
 pub use measurements::{
     CellEnding, CellLaunches, CellState, FailedLaunch, FailureReason, FailureScope,
     MeasurementUpdate, Measurements, RunCompletion, SideFailure,

@@ -60,7 +60,7 @@ pub fn to_json(record: &Record) -> String {
             .iter()
             .map(|it| failure(plan, it))
             .collect(),
-        warnings: words::run_warnings(record),
+        warnings: record.run_findings().map(words::finding).collect(),
         typed_warnings: StoredTypedValue::list(record.run_findings()),
         results: LazyList(|| {
             record

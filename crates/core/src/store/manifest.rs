@@ -28,6 +28,8 @@ struct StoredManifest {
     sides: Vec<format1::StoredSide>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     untracked: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    changed_files: Vec<Vec<String>>,
     notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     typed_notes: Vec<StoredTypedValue<Finding>>,
@@ -55,6 +57,7 @@ pub fn to_json(manifest: &BundleManifest) -> String {
         build_vars: manifest.build_vars.clone(),
         sides: manifest.sides.iter().map(side).collect(),
         untracked: manifest.untracked.clone(),
+        changed_files: manifest.changed_files.clone().into(),
         notes: manifest.notes.iter().map(words::finding).collect(),
         typed_notes: StoredTypedValue::list(&manifest.notes),
         warnings: manifest.warnings.iter().map(words::finding).collect(),
@@ -93,6 +96,7 @@ pub fn read(root: &Path) -> Result<BundleManifest> {
     }
     let file: StoredManifest = serde_json::from_value(json).with_context(damaged)?;
     ensure!((2..=MAX_SIDES).contains(&file.sides.len()), damaged());
+    ensure!(file.changed_files.len() <= file.sides.len(), damaged());
     Ok(BundleManifest {
         name: file.name,
         repository: file.repository,
@@ -102,6 +106,7 @@ pub fn read(root: &Path) -> Result<BundleManifest> {
         build_vars: file.build_vars,
         sides: sides(file.sides),
         untracked: file.untracked,
+        changed_files: file.changed_files.into(),
         notes: decode::findings(file.typed_notes, file.notes),
         warnings: decode::findings(file.typed_warnings, file.warnings),
         native_build_platform: file.built_on,

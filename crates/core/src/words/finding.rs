@@ -4,12 +4,41 @@
 use crate::model::units::DisplayScale;
 use crate::model::{
     Finding, NotRunKind, OutlierLaunch, Record, ResourceKind, RowNotRun, SideId, ThrottleCount,
+    Verdict,
 };
-use crate::text::and_more;
+use crate::text::{and_more, printable};
 
 /// Words the warnings that concern the run as a whole.
 pub fn run_warnings(record: &Record) -> Vec<String> {
-    record.run_findings().map(finding).collect()
+    record
+        .run_findings()
+        .filter(|it| !it.is_a_note())
+        .map(finding)
+        .collect()
+}
+
+/// Words the notes that concern the run as a whole. That only some changed files were unused is
+/// worth saying only where no difference was found.
+pub fn run_notes(record: &Record) -> Vec<String> {
+    let differs = |side: SideId| {
+        let rows = record.assessment.rows.iter().filter(|row| row.side == side);
+        let mut verdicts = rows.filter_map(|row| Some(row.comparison()?.verdict));
+        verdicts.any(|it| matches!(it, Verdict::Faster | Verdict::Slower))
+    };
+    let is_shown = |note: &&Finding| match note {
+        Finding::ChangesUnused {
+            side,
+            files,
+            more,
+            changed,
+        } => files.len() + more == *changed || !differs(*side),
+        _ => note.is_a_note(),
+    };
+    record
+        .run_findings()
+        .filter(is_shown)
+        .map(finding)
+        .collect()
 }
 
 pub fn finding(finding: &Finding) -> String {
@@ -68,6 +97,28 @@ pub fn finding(finding: &Finding) -> String {
                                   their caches may differ; prepare it again, or use the adaptive \
                                   schedule"
             .into(),
+        Finding::Redirected { variable, path } => {
+            format!("{variable} led to {path}, so each side was given its own in place of that")
+        }
+        Finding::NotWatched { cause } => format!(
+            "bench could not watch which files the sides use ({cause}), so it has not checked that \
+             each ran only its own code"
+        ),
+        Finding::ChangesUnused {
+            side,
+            files,
+            more,
+            changed,
+        } => {
+            let names = joined(files.iter().map(|it| printable(it)), ", ") + &and_more(*more);
+            if files.len() + more == *changed {
+                format!("no build or launch read any file in which A and {side} differ: {names}")
+            } else {
+                format!(
+                    "of the {changed} files in which A and {side} differ, no build or launch read {names}"
+                )
+            }
+        }
         Finding::LineFromSomeSides { sides, line } => format!(
             "only {} printed `{}`, which may make the comparison unfair",
             joined(sides.iter().map(SideId::to_string), " and "),

@@ -2,30 +2,30 @@
 //! the store lacks. Each side gets its own copy, so that what its launches write cannot affect the
 //! store or another side.
 
+use super::dependencies::BuildDependencies;
 use super::plan::BuildPlan;
-use super::store::{self, BuildReceipt, BuildStore, StoreEntry};
-use super::toolchain::HostToolchain;
-use super::{cache, compile, copy};
-use anyhow::Result;
+use super::store::{self, BuildMetadata, BuildReceipt, BuildStore};
+use super::stored_builds::StoredBuilds;
+use super::{cache, copy, review};
+use anyhow::{Context, Result};
 use bench_core::model::{MAX_SIDES, PerSide, SideId};
 use bench_core::store::manifest;
 use bench_core::{folders, refuse, text};
 use bench_runner::bundle::as_built::{self, StoredCopy};
 use bench_runner::bundle::build_site::{self, BuildSite};
-use bench_runner::bundle::{CacheWarmth, INPUTS, side_folder};
+use bench_runner::bundle::{BUNDLE_MARKER, CacheWarmth, INPUTS, side_folder};
 use bench_runner::interrupt::Interrupt;
+use bench_runner::isolation::{InputsSnapshot, Redirects, ZoneMap};
 use bench_runner::lock;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-
-/// The version of the build store's format, which is part of every entry's key. Raise it when
-/// entries are laid out or built differently.
-const STORE_FORMAT: u32 = 1;
 
 /// The folder of a fully assembled bundle. No other bench process uses the bundle while this is
 /// held.
 pub struct LockedBundleFolder {
     pub root: PathBuf,
+    /// What the sides' builds took from this machine.
+    pub dependencies: Vec<BuildDependencies>,
     _lock: File,
 }
 
@@ -33,22 +33,8 @@ pub struct LockedBundleFolder {
 struct BundleAssembler<'a> {
     build_plan: &'a BuildPlan,
     root: &'a Path,
-    store: BuildStore,
-    /// The key of each side's entry in the build store.
-    store_keys: PerSide<String>,
-    /// For each side, a digest of how it is built, without its commit. Stored builds with the same
-    /// digest may supply compiler output.
-    keys_without_commit: PerSide<String>,
     force: bool,
     interrupt: &'a Interrupt,
-}
-
-/// A locked entry of the build store that holds a finished build.
-struct BuiltEntry<'a> {
-    entry: StoreEntry<'a>,
-    receipt: BuildReceipt,
-    /// The build was made just now, and not found in the store.
-    is_new: bool,
 }
 
 /// Builds whatever the plan needs, and assembles the bundle in `workdir`, or without one in the
@@ -68,27 +54,27 @@ pub async fn assemble(
     }
     // Remove the manifest first, so that a half-updated bundle cannot be run.
     folders::remove(&root.join(manifest::FILE_NAME))?;
-    let (store_keys, keys_without_commit) = store_and_reuse_keys(build_plan).await?;
+    let mut store = BuildStore::open(workdir.and(Some(&root)), &build_plan.manifest().repository);
+    if force {
+        store.start_new_generation()?;
+    }
     let assembler = BundleAssembler {
         build_plan,
         root: &root,
-        store: BuildStore::open(workdir.and(Some(&root)), force)?,
-        store_keys,
-        keys_without_commit,
         force,
         interrupt,
     };
     assembler.install_inputs().await?;
-    let receipts = match assembler.receipts_of_reusable_copies() {
-        Some(receipts) => receipts,
-        None => {
-            let receipts = assembler.install_sides().await?;
-            cache::trim(limit);
-            receipts
-        }
-    };
-    assembler.write_manifest(receipts)?;
-    Ok(LockedBundleFolder { root, _lock: lock })
+    let (receipts, redirects) = assembler.install_reviewed_sides(&mut store, limit).await?;
+    assembler.write_manifest(&receipts, &redirects)?;
+    Ok(LockedBundleFolder {
+        root,
+        dependencies: receipts
+            .into_iter()
+            .map(|it| it.metadata.dependencies)
+            .collect(),
+        _lock: lock,
+    })
 }
 
 fn default_folder(build_plan: &BuildPlan) -> PathBuf {
@@ -111,42 +97,17 @@ async fn claim_folder(folder: &Path, interrupt: &Interrupt) -> Result<File> {
     let mut names = std::fs::read_dir(folder)?
         .flatten()
         .map(|entry| entry.file_name());
-    if !folder.join(cache::BUNDLE_MARKER).exists() && names.any(|name| name != store::WORKDIR_STORE)
-    {
+    if !folder.join(BUNDLE_MARKER).exists() && names.any(|name| name != store::WORKDIR_STORE) {
         refuse!(
             "{} holds files that bench did not make; give --workdir a new or empty folder",
             folder.display()
         );
     }
     std::fs::write(
-        folder.join(cache::BUNDLE_MARKER),
+        folder.join(BUNDLE_MARKER),
         "bench replaces the one-letter folders here.\n",
     )?;
     Ok(lock)
-}
-
-/// Returns each side's key in the build store, and each side's reuse key, which is the same for
-/// builds that differ only in their source.
-async fn store_and_reuse_keys(
-    build_plan: &BuildPlan,
-) -> Result<(PerSide<String>, PerSide<String>)> {
-    let builds_any = build_plan.scripts().next().is_some();
-    let toolchain = if builds_any {
-        Some(HostToolchain::detect().await?)
-    } else {
-        None
-    };
-    let key = |side| {
-        let tools = toolchain.as_ref().zip(build_plan.script(side));
-        let tools = tools.map(|(toolchain, script)| toolchain.fingerprint(script));
-        let digest =
-            |fingerprint: String| text::digest(format!("{STORE_FORMAT} {fingerprint} {tools:?}"));
-        (
-            digest(build_plan.fingerprint(side)),
-            digest(build_plan.reuse_fingerprint(side)),
-        )
-    };
-    Ok(build_plan.manifest().sides.keys().map(key).unzip())
 }
 
 impl BundleAssembler<'_> {
@@ -156,7 +117,7 @@ impl BundleAssembler<'_> {
 
     /// Returns the key of a side's copy in the bundle. The copy also holds what its launches
     /// cached, so the key covers how the side is launched as well as how it is built.
-    fn key_of_copy(&self, id: SideId) -> String {
+    fn key_of_copy(&self, builds: &StoredBuilds, id: SideId) -> String {
         let recipe = &self.build_plan.workload().recipe;
         let side = &self.build_plan.manifest().sides[id];
         let commands = (
@@ -165,9 +126,10 @@ impl BundleAssembler<'_> {
             &recipe.run.env,
         );
         let folder_and_vars = (&recipe.run.folder, &recipe.vars);
+        // The builds were judged beside each other, so the key covers them all.
         text::digest(format!(
-            "{} {:?} {commands:?} {folder_and_vars:?}",
-            self.store_keys[id],
+            "{id} {:?} {:?} {commands:?} {folder_and_vars:?}",
+            builds.keys,
             side.variant.exposed()
         ))
     }
@@ -175,7 +137,8 @@ impl BundleAssembler<'_> {
     async fn install_inputs(&self) -> Result<()> {
         let receipt_file = self.root.join(cache::INPUTS_RECEIPT);
         let key = self.build_plan.extras().inputs_fingerprint();
-        if !self.force && std::fs::read_to_string(&receipt_file).is_ok_and(|stored| stored == key) {
+        let is_current = std::fs::read_to_string(&receipt_file).is_ok_and(|stored| stored == key);
+        if !InputsSnapshot::take_spoilt_mark(self.root) && !self.force && is_current {
             return Ok(());
         }
         folders::remove(&receipt_file)?;
@@ -189,83 +152,121 @@ impl BundleAssembler<'_> {
         Ok(())
     }
 
+    /// Installs builds of the sides that have kept to their own code. Returns their receipts, and the
+    /// redirects that this took.
+    async fn install_reviewed_sides(
+        &self,
+        store: &mut BuildStore,
+        cache_limit: u64,
+    ) -> Result<(PerSide<BuildReceipt>, Redirects)> {
+        let plan = self.build_plan;
+        let zones = ZoneMap::new(
+            self.root,
+            &plan.manifest().repository,
+            &plan.workload().recipe.shared_paths,
+        );
+        let mut redirects = Redirects::load(&store.redirects_file(), &zones);
+        let keys = StoredBuilds::of(plan, store, &redirects, self.interrupt).keys;
+        store.stop_reuse_if_misled(keys.iter())?;
+        let mut redirected_for = None;
+        loop {
+            let applied = redirects.clone();
+            let mut builds = StoredBuilds::of(plan, store, &applied, self.interrupt);
+            if let Some(receipts) = self.receipts_of_reusable_copies(store, &builds) {
+                return Ok((receipts, redirects));
+            }
+            let mut receipts = self.install_sides(&mut builds).await;
+            if let Some(violation) = &redirected_for {
+                let explain = || {
+                    format!(
+                        "the sides were pointed at their own files, because otherwise a build {violation}"
+                    )
+                };
+                receipts = receipts.with_context(explain);
+            }
+            let receipts = receipts?;
+            cache::trim(cache_limit);
+            match review::review_builds(plan, self.root, &receipts, &mut redirects)? {
+                Some(violation) => redirected_for = Some(violation),
+                None => {
+                    if redirected_for.is_some() {
+                        redirects.save(&store.redirects_file());
+                    }
+                    return Ok((self.write_receipts(&builds, receipts)?, redirects));
+                }
+            }
+        }
+    }
+
     /// Returns the sides' receipts if all the copies in the bundle can be kept. It is all or none,
     /// because a side with warm caches must not be compared with one that starts cold.
-    fn receipts_of_reusable_copies(&self) -> Option<PerSide<BuildReceipt>> {
-        if !CacheWarmth::of(self.root).is_equally_warm(self.store_keys.keys()) {
+    fn receipts_of_reusable_copies(
+        &self,
+        store: &BuildStore,
+        builds: &StoredBuilds,
+    ) -> Option<PerSide<BuildReceipt>> {
+        if !CacheWarmth::of(self.root).is_equally_warm(builds.keys.keys()) {
             return None;
         }
-        let receipts = self.store_keys.keys().map(|side| {
-            self.store
-                .receipt_in(&self.folder(side), &self.key_of_copy(side))
-                .filter(|_| as_built::is_available(&self.folder(side)))
+        let receipts = builds.keys.keys().map(|side| {
+            let receipt = store.receipt_in(&self.folder(side), &self.key_of_copy(builds, side));
+            receipt.filter(|_| as_built::is_available(&self.folder(side)))
         });
-        let receipts = receipts.collect::<Option<_>>()?;
-        for side in self.store_keys.keys() {
+        let receipts: PerSide<_> = receipts.collect::<Option<_>>()?;
+        // The copies got their receipts only once they had been accepted beside each other.
+        if receipts
+            .iter()
+            .any(|it| it.metadata.dependencies.changed_path().is_some())
+        {
+            return None;
+        }
+        for side in receipts.keys() {
             tracing::info!("{}: already built", self.build_plan.title(side));
         }
         Some(receipts)
     }
 
-    async fn install_sides(&self) -> Result<PerSide<BuildReceipt>> {
-        for side in self.store_keys.keys() {
+    async fn install_sides(&self, builds: &mut StoredBuilds<'_>) -> Result<PerSide<BuildReceipt>> {
+        for side in builds.keys.keys() {
             folders::remove(&BuildReceipt::path_in(&self.folder(side)))?;
         }
         // Build every side before copying any. If one fails, a search tries again without it, and
         // the copies would be wasted.
-        for side in self.store_keys.keys() {
-            if !self.ensure_built(side).await?.is_new
-                && self.build_plan.identical_earlier_side(side).is_none()
-            {
-                tracing::info!("{}: already built", self.build_plan.title(side));
-            }
-        }
+        builds.bring_up_to_date().await?;
         let mut receipts = PerSide::new();
-        for side in self.store_keys.keys() {
-            receipts.push(self.install_side(side).await?);
+        for side in builds.keys.keys() {
+            receipts.push(self.install_side(builds, side).await?);
         }
         Ok(receipts)
     }
 
-    async fn ensure_built(&self, side: SideId) -> Result<BuiltEntry<'_>> {
-        let entry = self
-            .store
-            .lock(&self.store_keys[side], self.interrupt)
-            .await?;
-        let stored = entry.receipt();
-        let is_new = stored.is_none();
-        let receipt = match stored {
-            Some(receipt) => receipt,
-            None => {
-                let make = async |folder: &Path| {
-                    compile::build_entry(
-                        self.build_plan,
-                        side,
-                        &self.store,
-                        folder,
-                        &self.keys_without_commit[side],
-                        self.interrupt,
-                    )
-                    .await
-                };
-                entry.fill(make).await?
-            }
+    /// Marks the sides' copies as complete.
+    fn write_receipts(
+        &self,
+        builds: &StoredBuilds,
+        receipts: PerSide<BuildReceipt>,
+    ) -> Result<PerSide<BuildReceipt>> {
+        let write = |(side, stored): (SideId, BuildReceipt)| {
+            let receipt = BuildReceipt {
+                key: self.key_of_copy(builds, side),
+                metadata: BuildMetadata {
+                    uses: None,
+                    ..stored.metadata
+                },
+                ..stored
+            };
+            receipt.write(&self.folder(side)).map(|()| receipt)
         };
-        cache::mark_used(&entry.folder);
-        Ok(BuiltEntry {
-            entry,
-            receipt,
-            is_new,
-        })
+        receipts.into_iter_enumerated().map(write).collect()
     }
 
-    async fn install_side(&self, side: SideId) -> Result<BuildReceipt> {
-        let BuiltEntry {
-            entry,
-            receipt: stored_receipt,
-            ..
-        } = self.ensure_built(side).await?;
-        let stored_side = entry.folder.join(store::BUILT_SIDE_FOLDER);
+    async fn install_side(
+        &self,
+        builds: &mut StoredBuilds<'_>,
+        side: SideId,
+    ) -> Result<BuildReceipt> {
+        let (entry, receipt) = builds.lock(side).await?;
+        let stored_side = entry.folder.join(build_site::KEPT_FOLDER);
         let built_in = entry.folder.join(build_site::SIDE_FOLDER);
         let to = self.folder(side);
         let replace = move || {
@@ -280,17 +281,16 @@ impl BundleAssembler<'_> {
         {
             site.link_to_side(self.root, side)?;
         }
-        let receipt = BuildReceipt {
-            key: self.key_of_copy(side),
-            ..stored_receipt
-        };
-        receipt.write(&self.folder(side))?;
         Ok(receipt)
     }
 
     /// Writes the manifest, which completes the bundle, after removing any sides left over from a
     /// larger comparison.
-    fn write_manifest(&self, receipts: PerSide<BuildReceipt>) -> Result<()> {
+    fn write_manifest(
+        &self,
+        receipts: &PerSide<BuildReceipt>,
+        redirects: &Redirects,
+    ) -> Result<()> {
         for unused in (receipts.len()..MAX_SIDES).map(|side| self.folder(SideId(side))) {
             if BuildReceipt::path_in(&unused).exists() {
                 folders::remove(&unused)?;
@@ -300,9 +300,10 @@ impl BundleAssembler<'_> {
         if self.build_plan.scripts().next().is_some() {
             manifest.native_build_platform = bench_runner::launch::machine::docker_platform();
         }
-        for (side, receipt) in receipts.into_iter_enumerated() {
+        manifest.notes.extend(redirects.findings());
+        for (side, receipt) in receipts.iter_enumerated() {
             if self.build_plan.identical_earlier_side(side).is_none()
-                && let Some(pointers) = receipt.metadata.lfs_pointers
+                && let Some(pointers) = receipt.metadata.lfs_pointers.clone()
             {
                 manifest.warnings.push(pointers.finding(side));
             }

@@ -8,9 +8,9 @@ use bench_core::model::{MAX_SIDES, SideId};
 use bench_core::store::manifest;
 use bench_core::{folders, refusal};
 use bench_read::recipe;
-pub(super) use bench_runner::bundle::BUILD_RECEIPT;
+use bench_runner::bundle::BUILD_RECEIPT;
 use bench_runner::bundle::build_site::{self, BuildSite};
-use bench_runner::bundle::{EVICTABLE_MARKER, INPUTS, side_folder};
+use bench_runner::bundle::{BUNDLE_MARKER, EVICTABLE_MARKER, INPUTS, REDIRECTS_FILE, side_folder};
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
@@ -19,9 +19,6 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use walkdir::WalkDir;
 
-/// The name of the file that marks a folder as a bundle made by bench, whose sides bench may
-/// overwrite.
-pub(super) const BUNDLE_MARKER: &str = ".bench-bundle";
 const LIMIT_VARIABLE: &str = "BENCH_CACHE_LIMIT";
 const DEFAULT_LIMIT_BYTES: u64 = 20 << 30;
 /// The name of the file whose timestamp records when a cache item was last used. It holds the
@@ -185,7 +182,7 @@ impl CacheItem {
             (0..MAX_SIDES).any(|side| *name == *side_folder(SideId(side)))
                 || RECEIPTS
                     .iter()
-                    .chain(&[INPUTS, LAST_USED_FILE, EVICTABLE_MARKER])
+                    .chain(&[INPUTS, REDIRECTS_FILE, LAST_USED_FILE, EVICTABLE_MARKER])
                     .any(|it| name == it)
         };
         let names = std::fs::read_dir(&self.folder)

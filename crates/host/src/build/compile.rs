@@ -1,24 +1,33 @@
 //! Builds one side into an entry of the build store. It exports the commit's tree, sets up the
-//! reuse of earlier compiler output, and runs the build command in the side's own environment.
+//! reuse of earlier compiler output, and runs the build command, watched, in the side's own
+//! environment.
 
 use super::copy;
+use super::dependencies::BuildDependencies;
 use super::lfs::LfsPointers;
 use super::log::BuildLog;
 use super::plan::BuildPlan;
 use super::referenced_names::NamesInBuildFiles;
-use super::reuse::{self, CargoReuse, RelatedBuilds};
-use super::store::{BUILT_SIDE_FOLDER, BuildMetadata, BuildStore};
-use anyhow::{Context, Result};
+use super::reuse::{self, RelatedBuilds};
+use super::store::{self, BuildMetadata, BuildReceipt, BuildStore};
+use super::surroundings;
+use super::watched_build::{BuildObservations, WatchedBuild, WatchedBuildOutcome};
+use anyhow::{Context, Result, bail};
+use bench_core::exit::Interrupted;
 use bench_core::model::{Secret, SideId, UserText};
 use bench_core::{folders, text};
-use bench_read::output::describe_exit;
-use bench_read::output::{OutputHandler, ProcessEnd};
-use bench_runner::bundle::build_site::SIDE_FOLDER;
-use bench_runner::bundle::{INPUTS, TREE, environment, python, relocation};
+use bench_read::output::{OutputHandler, ProcessEnd, describe_exit};
+use bench_runner::bundle::build_site::{KEPT_FOLDER, SIDE_FOLDER};
+use bench_runner::bundle::python::{self, SidePhase};
+use bench_runner::bundle::{INPUTS, TREE, environment, relocation};
 use bench_runner::console::TerminalStatusLine;
 use bench_runner::interrupt::Interrupt;
-use bench_runner::launch::process;
-use std::path::Path;
+use bench_runner::isolation::{
+    InputsSnapshot, OutsideWritesLedger, Redirects, ViolationKind, Zone, ZoneMap,
+};
+use bench_runner::launch::process::{self, ProcessCommand};
+use bench_runner::watch::Watch;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// The error for a build that failed because of the side's own code or build command, and not
@@ -33,156 +42,258 @@ pub struct BuildFailed {
     pub quoted: Vec<String>,
 }
 
-/// Exports and builds `side` in the empty store folder `entry`. Stored builds with the same
-/// `reuse_key` may supply compiler output.
-pub async fn build_entry(
-    build_plan: &BuildPlan,
-    side: SideId,
-    store: &BuildStore,
-    entry: &Path,
-    reuse_key: &str,
-    interrupt: &Interrupt,
-) -> Result<BuildMetadata> {
-    let side_folder = entry.join(SIDE_FOLDER);
-    std::fs::create_dir(&side_folder)?;
-    let exported = build_plan
-        .export(side, &side_folder.join(TREE), interrupt)
-        .await?;
-    let mut metadata = BuildMetadata {
-        lfs_pointers: LfsPointers::find_and_warn(&exported, side),
-        ..BuildMetadata::default()
-    };
-    if let Some(script) = build_plan.script(side) {
-        metadata.referenced_names =
-            NamesInBuildFiles::scan(script.expose(), &side_folder.join(TREE))?;
-        if build_plan.extras().has_inputs() {
-            link_shared_inputs(build_plan, store, entry, interrupt).await?;
-        }
-        let mut shared_packages = python::PythonPackagesSnapshot::default();
-        if metadata.referenced_names.may_install_for_python() {
-            python::refuse_a_shared_install(script.expose())?;
-            shared_packages = python::make_venv(&side_folder).await?;
-        }
-        tracing::info!("{}: building", build_plan.title(side));
-        let related = if build_plan.cache_policy().builds_from_scratch {
-            RelatedBuilds::default()
-        } else {
-            RelatedBuilds::find(store, reuse_key)
+/// Builds one side in an empty folder of the store.
+pub struct SideBuilder<'a> {
+    pub plan: &'a BuildPlan,
+    pub side: SideId,
+    pub store: &'a BuildStore,
+    pub entry: &'a Path,
+    pub redirects: &'a Redirects,
+    pub interrupt: &'a Interrupt,
+}
+
+/// How a build is attempted. Each attempt that has to be repeated gives up something.
+struct BuildAttempt {
+    related: RelatedBuilds,
+    is_watched: bool,
+}
+
+impl SideBuilder<'_> {
+    fn folder(&self) -> PathBuf {
+        self.entry.join(SIDE_FOLDER)
+    }
+
+    fn zones(&self) -> ZoneMap {
+        let shared = &self.plan.workload().recipe.shared_paths;
+        ZoneMap::new(&self.folder(), &self.plan.manifest().repository, shared)
+    }
+
+    /// Exports and builds the side. Stored builds with the same `reuse_key` may supply compiler
+    /// output.
+    pub async fn build(&self, reuse_key: &str) -> Result<BuildMetadata> {
+        let mut attempt = BuildAttempt {
+            related: RelatedBuilds::default(),
+            is_watched: true,
         };
-        let mut command = build_command(build_plan, script, &side_folder)?;
-        reuse::install_compiler_wrappers(
-            &mut command,
-            script.expose(),
-            &metadata.referenced_names,
-            [entry, &side_folder],
-            &related,
-        )?;
-        let reused_libraries = CargoReuse::copy_from_nearest(entry, script.expose(), &related)?;
-        run_build(build_plan, side, script, &command, interrupt).await?;
-        let count = reused_libraries + reuse::count_reused_objects(entry, &related);
-        if count > 0 {
-            tracing::info!(
-                "stored builds had {count} of its objects and libraries; --force builds from nothing"
-            );
+        if !self.plan.cache_policy().builds_from_scratch && self.store.may_reuse_compiler_output() {
+            attempt.related = RelatedBuilds::find(self.store, reuse_key);
         }
-        RelatedBuilds::register(entry, reuse_key)?;
+        let metadata = loop {
+            match self.export_and_build(&mut attempt).await? {
+                Some(metadata) => break metadata,
+                None => store::clear_entry(self.entry)?,
+            }
+        };
+        if metadata.uses.is_some() {
+            RelatedBuilds::register(self.entry, reuse_key)?;
+        }
+        std::fs::rename(self.folder(), self.entry.join(KEPT_FOLDER))?;
+        Ok(metadata)
+    }
+
+    /// Returns `None` if the build has to be repeated, in the way that `attempt` now says.
+    async fn export_and_build(&self, attempt: &mut BuildAttempt) -> Result<Option<BuildMetadata>> {
+        let folder = self.folder();
+        std::fs::create_dir(&folder)?;
+        let exported = self
+            .plan
+            .export(self.side, &folder.join(TREE), self.interrupt)
+            .await?;
+        let mut metadata = BuildMetadata {
+            lfs_pointers: LfsPointers::find_and_warn(&exported, self.side),
+            ..BuildMetadata::default()
+        };
+        let Some(script) = self.plan.script(self.side) else {
+            return Ok(Some(metadata));
+        };
+        let names = NamesInBuildFiles::scan(script.expose(), &folder.join(TREE))?;
+        let inputs_entry = self.link_shared_inputs().await?;
+        let inputs = InputsSnapshot::take(self.entry);
+        let mut shared_packages = python::PythonPackagesSnapshot::default();
+        if names.may_install_for_python() {
+            python::refuse_a_shared_install(script.expose())?;
+            shared_packages = python::make_venv(&folder).await?;
+        }
+        tracing::info!("{}: building", self.plan.title(self.side));
+        let mut command = build_command(self.plan, script, &folder, self.redirects)?;
+        surroundings::withhold_session(&mut command, script.expose(), self.entry)?;
+        let watched = WatchedBuild::new(self.entry, || self.zones(), &attempt.related)
+            .filter(|_| attempt.is_watched);
+        if watched.is_some() {
+            let folders = [self.entry, &folder];
+            reuse::install_compiler_wrappers(
+                &mut command,
+                script.expose(),
+                &names,
+                folders,
+                &attempt.related,
+            )?;
+        }
+        let outcome = self
+            .run(script, &command, watched.as_ref().map(|it| &it.watch))
+            .await;
+        if let (Some(input), Some(inputs_entry)) = (inputs.changed_input(), inputs_entry) {
+            folders::remove(&BuildReceipt::path_in(&inputs_entry))?;
+            let violation = ViolationKind::Written(Zone::Inputs).at(input);
+            bail!("{}: its build {violation}", self.plan.title(self.side));
+        }
+        if outcome
+            .as_ref()
+            .is_err_and(|error| error.is::<Interrupted>())
+        {
+            return outcome.map(|()| None);
+        }
+        metadata.dependencies = BuildDependencies::unwatched();
+        if let Some(watched) = watched {
+            let seen = self
+                .interrupt
+                .run_blocking_or_abandon(move || watched.finish())
+                .await?;
+            let Some(seen) = self.accept(seen, attempt)? else {
+                return Ok(None);
+            };
+            (metadata.dependencies, metadata.uses) = (seen.dependencies, Some(seen.uses));
+        }
+        outcome?;
         shared_packages.ensure_untouched()?;
         for tree in &exported.folders_given_dot_git {
             folders::remove(&tree.join(".git"))?;
         }
-        folders::remove(&entry.join(INPUTS))?;
-        let entry_folder = entry.to_owned();
-        interrupt
-            .run_blocking_or_abandon(move || relocation::record_embedded_paths(&entry_folder))
-            .await?;
-    }
-    std::fs::rename(side_folder, entry.join(BUILT_SIDE_FOLDER))?;
-    Ok(metadata)
-}
-
-/// Hard-links the recipe's input files into the store folder `destination`. They come from one copy
-/// in the store that all builds share, so that no build can damage the user's originals.
-async fn link_shared_inputs(
-    build_plan: &BuildPlan,
-    store: &BuildStore,
-    destination: &Path,
-    interrupt: &Interrupt,
-) -> Result<()> {
-    let extras = build_plan.extras();
-    let inputs_entry = store.lock(&extras.inputs_fingerprint(), interrupt).await?;
-    if inputs_entry.receipt().is_none() {
-        inputs_entry
-            .fill(async |folder| {
-                build_plan.store_inputs(folder, interrupt).await?;
-                Ok(BuildMetadata::default())
-            })
-            .await?;
-    }
-    copy::link_files(&inputs_entry.folder.join(INPUTS), &destination.join(INPUTS))
-}
-
-fn build_command(
-    build_plan: &BuildPlan,
-    script: &UserText,
-    side_folder: &Path,
-) -> Result<process::ProcessCommand> {
-    let build_dir = &build_plan.workload().recipe.build.folder;
-    let mut command = process::ProcessCommand {
-        argv: vec!["sh".into(), "-ec".into(), script.expose().into()],
-        folder: side_folder.join(TREE).join(build_dir),
-        environment: environment::for_side(side_folder)?,
-        ..process::ProcessCommand::default()
-    };
-    environment::redirect_to_side(
-        &mut command,
-        side_folder,
-        build_plan.manifest(),
-        python::SidePhase::Build,
-    )?;
-    Ok(command)
-}
-
-async fn run_build(
-    build_plan: &BuildPlan,
-    side: SideId,
-    script: &UserText,
-    command: &process::ProcessCommand,
-    interrupt: &Interrupt,
-) -> Result<()> {
-    let title = build_plan.title(side);
-    let build_dir = &build_plan.workload().recipe.build.folder;
-    let failed = |cause: String, quoted: Vec<String>| {
-        Err(BuildFailed {
-            side,
-            title: title.clone(),
-            cause,
-            quoted,
+        folders::remove(&self.entry.join(INPUTS))?;
+        if let Some(uses) = &metadata.uses {
+            uses.save_for_launches(&folder)?;
         }
-        .into())
-    };
-    if !command.folder.is_dir() {
-        return failed(
-            format!("it has no folder {build_dir}; check the recipe's build_dir"),
-            Vec::new(),
-        );
+        let entry = self.entry.to_owned();
+        let record_paths = move || relocation::record_embedded_paths(&entry);
+        self.interrupt.run_blocking_or_abandon(record_paths).await?;
+        Ok(Some(metadata))
     }
-    let mut printer = BuildOutputPrinter {
-        log: BuildLog::default(),
-        live: TerminalStatusLine::default(),
-        secrets: &build_plan.secrets(),
-    };
-    let (end, _) = process::supervise(command, &mut printer, interrupt)
-        .await
-        .context("cannot start the build")?;
-    match end {
-        ProcessEnd::Exited(status) if status.success() => Ok(()),
-        ProcessEnd::Exited(status) => failed(
-            format!("the build `{script}` {}", describe_exit(status)),
-            printer.log.last_lines(),
-        ),
-        ProcessEnd::Interrupted(signal) => Err(signal.into()),
-        ProcessEnd::Stopped => unreachable!("a build log never asks to stop"),
+
+    /// Acts on what watching has shown. Returns `None` if the build has to be repeated.
+    fn accept(
+        &self,
+        outcome: WatchedBuildOutcome,
+        attempt: &mut BuildAttempt,
+    ) -> Result<Option<BuildObservations>> {
+        let title = self.plan.title(self.side);
+        match outcome {
+            WatchedBuildOutcome::Denied(violation) => bail!("{title}: its build {violation}"),
+            WatchedBuildOutcome::NeedsPrivileges(program) => {
+                tracing::info!(
+                    "{title}: {} needs privileges, so the build is repeated unwatched",
+                    program.display()
+                );
+                attempt.is_watched = false;
+            }
+            WatchedBuildOutcome::ReusedWrongly => {
+                tracing::info!(
+                    "{title}: what it took from a stored build may not fit, so it is built from nothing"
+                );
+                attempt.related = RelatedBuilds::default();
+            }
+            WatchedBuildOutcome::Seen(mut seen) => {
+                if seen.reused > 0 {
+                    tracing::info!(
+                        "stored builds had {} of its objects and libraries",
+                        seen.reused
+                    );
+                }
+                let (side, mut zones) = (&self.plan.manifest().sides[self.side], self.zones());
+                OutsideWritesLedger::record(side, SidePhase::Build, &seen.uses, &mut zones);
+                seen.dependencies
+                    .files
+                    .retain(|file| !zones.is_declared(&file.path));
+                return Ok(Some(seen));
+            }
+        }
+        Ok(None)
     }
+
+    /// Hard-links the recipe's input files into the entry, if there are any. They come from one copy
+    /// in the store that all builds share, so that no build can damage the user's originals. Returns
+    /// the folder of that copy.
+    async fn link_shared_inputs(&self) -> Result<Option<PathBuf>> {
+        let extras = self.plan.extras();
+        if !extras.has_inputs() {
+            return Ok(None);
+        }
+        let shared = self
+            .store
+            .lock(&extras.inputs_fingerprint(), self.interrupt)
+            .await?;
+        if shared.receipt().is_none() {
+            let copy = async |folder: &Path| {
+                self.plan.store_inputs(folder, self.interrupt).await?;
+                Ok(BuildMetadata::default())
+            };
+            shared.fill(copy).await?;
+        }
+        copy::link_files(&shared.folder.join(INPUTS), &self.entry.join(INPUTS))?;
+        Ok(Some(shared.folder.clone()))
+    }
+
+    async fn run(
+        &self,
+        script: &UserText,
+        command: &ProcessCommand,
+        watch: Option<&Watch>,
+    ) -> Result<()> {
+        let failed = |cause: String, quoted: Vec<String>| {
+            Err(BuildFailed {
+                side: self.side,
+                title: self.plan.title(self.side),
+                cause,
+                quoted,
+            }
+            .into())
+        };
+        if !command.folder.is_dir() {
+            let build_dir = &self.plan.workload().recipe.build.folder;
+            return failed(
+                format!("it has no folder {build_dir}; check the recipe's build_dir"),
+                Vec::new(),
+            );
+        }
+        let mut printer = BuildOutputPrinter {
+            log: BuildLog::default(),
+            live: TerminalStatusLine::default(),
+            secrets: &self.plan.secrets(),
+        };
+        let (end, _) = process::supervise(command, watch, &mut printer, self.interrupt)
+            .await
+            .context("cannot start the build")?;
+        match end {
+            ProcessEnd::Exited(status) if status.success() => Ok(()),
+            ProcessEnd::Exited(status) => failed(
+                format!("the build `{script}` {}", describe_exit(status)),
+                printer.log.last_lines(),
+            ),
+            ProcessEnd::Interrupted(signal) => Err(signal.into()),
+            ProcessEnd::Stopped => unreachable!("a build log never asks to stop"),
+        }
+    }
+}
+
+/// Returns the command that runs the build `script` in the side whose folder is `folder`.
+pub fn build_command(
+    plan: &BuildPlan,
+    script: &UserText,
+    folder: &Path,
+    redirects: &Redirects,
+) -> Result<ProcessCommand> {
+    let mut command = ProcessCommand {
+        argv: vec!["sh".into(), "-ec".into(), script.expose().into()],
+        folder: folder.join(TREE).join(&plan.workload().recipe.build.folder),
+        environment: environment::for_side(folder)?,
+        ..ProcessCommand::default()
+    };
+    // pip would ask its index for a newer pip, and a build that talks to a server is rarely reused.
+    command
+        .environment
+        .push(("PIP_DISABLE_PIP_VERSION_CHECK".into(), Some("1".into())));
+    environment::redirect_to_side(&mut command, folder, plan.manifest(), SidePhase::Build)?;
+    redirects.apply(&mut command, folder)?;
+    Ok(command)
 }
 
 /// Shows a running build's output with secrets hidden, and keeps its last lines for an error

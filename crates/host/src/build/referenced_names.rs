@@ -1,12 +1,10 @@
-//! Scans a tree's build files for the names that they mention, such as `ARCH` in a Makefile's
-//! `$(ARCH)`. A stored build is stale once an environment variable with one of those names changes.
-//! The names also hint at which tools the build uses.
+//! Scans a tree's build files for the names that they mention, to guess before the build which tools
+//! it uses. A side is set up for those: with a venv of its own, or without a compiler's wrapper.
 
 use anyhow::Result;
 use bench_core::text;
 use regex::Regex;
-use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 const BUILD_FILE_PATTERN: &str = r"(?x) ^ ( (GNUm|M|m)akefile.* | .*\.(mk|mak|cmake) | CMakeLists\.txt
@@ -16,29 +14,20 @@ const BUILD_FILE_PATTERN: &str = r"(?x) ^ ( (GNUm|M|m)akefile.* | .*\.(mk|mak|cm
 const SCRIPT_FILE_PATTERN: &str = r"^([^.]+|.*\.(sh|bash|py|pl))$";
 const MAX_SCANNED_FILE_BYTES: u64 = 4 << 20;
 
-/// The words that occur in a build's command and files, and a digest of the environment variables
-/// with those names. It detects when a changed variable makes a stored build stale.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+/// The words that occur in a build's command and files.
 pub struct NamesInBuildFiles {
     names: BTreeSet<String>,
-    /// A digest of the environment variables among `names` at build time, or `None` if none was
-    /// set.
-    #[serde(rename = "values")]
-    variables_digest: Option<String>,
     /// The programs whose path the build looks up, as with `which`. `$` stands for a program that
     /// is named by a variable.
-    #[serde(skip)]
     located_programs: BTreeSet<String>,
 }
 
 impl NamesInBuildFiles {
-    /// Scans the build command `script` and the build files in `tree`. Every word is treated as a
-    /// possible variable name, since a false match costs at worst one extra build.
+    /// Scans the build command `script` and the build files in `tree`.
     pub fn scan(script: &str, tree: &Path) -> Result<NamesInBuildFiles> {
         let regex = |pattern| Regex::new(pattern).expect("valid");
         let (build_file, script_file) = (regex(BUILD_FILE_PATTERN), regex(SCRIPT_FILE_PATTERN));
         let (file_name, word) = (regex(r"[\w.+-]+"), regex(r"\b[A-Za-z_]\w*"));
-        let rust_macro = regex(r#"env!\(\s*"\w+"#);
         let read = |path: &Path| std::fs::read(path).map(|bytes| text::decode(&bytes));
 
         let mut texts = vec![script.to_owned()];
@@ -56,13 +45,6 @@ impl NamesInBuildFiles {
                 texts.push(read(entry.path())?);
             } else if script_file.is_match(&name) {
                 scripts.push((name, entry.into_path()));
-            } else if name.ends_with(".rs") {
-                let source = read(entry.path())?;
-                texts.extend(
-                    rust_macro
-                        .find_iter(&source)
-                        .map(|found| found.as_str().to_owned()),
-                );
             }
         }
         let mut texts_searched = 0;
@@ -78,7 +60,6 @@ impl NamesInBuildFiles {
         let lookups = texts.iter().flat_map(|text| lookup.captures_iter(text));
         Ok(NamesInBuildFiles {
             located_programs: lookups.map(|found| found[1].to_owned()).collect(),
-            variables_digest: digest_of_variables(&names),
             names,
         })
     }
@@ -102,30 +83,9 @@ impl NamesInBuildFiles {
                 .any(|it| self.names.contains(*it));
         self.located_programs.contains(compiler) || (compiler == "nvcc" && may_look_up_indirectly)
     }
-
-    /// Whether the environment variables that the build may read still have the same values.
-    pub fn variables_are_unchanged(&self) -> bool {
-        digest_of_variables(&self.names) == self.variables_digest
-    }
 }
 
 fn all_matches(pattern: &Regex, texts: &[String]) -> BTreeSet<String> {
     let found = texts.iter().flat_map(|text| pattern.find_iter(text));
     found.map(|found| found.as_str().to_owned()).collect()
-}
-
-/// Whether a build never sees this process's value of the environment variable `name`, because the
-/// shell or bench overrides it.
-pub fn never_reaches_a_build(name: &str) -> bool {
-    ["_", "SHLVL", "PWD", "OLDPWD", "HOME", "TMPDIR"].contains(&name) || name.starts_with("BENCH_")
-}
-
-/// Returns a digest of the environment variables with these `names`, or `None` if none of them is
-/// set.
-fn digest_of_variables(names: &BTreeSet<String>) -> Option<String> {
-    let is_named = |name: &str| names.contains(name) && !never_reaches_a_build(name);
-    let set: BTreeMap<_, _> = std::env::vars_os()
-        .filter(|(name, _)| name.to_str().is_some_and(is_named))
-        .collect();
-    (!set.is_empty()).then(|| text::digest(format!("{set:?}")))
 }

@@ -3,36 +3,47 @@
 //! written last, and an entry without one is treated as empty.
 
 use super::cache;
+use super::dependencies::BuildDependencies;
 use super::lfs::LfsPointers;
-use super::referenced_names::NamesInBuildFiles;
 use anyhow::{Context, Result};
 use bench_core::{folders, text};
+use bench_runner::bundle::{BUILD_RECEIPT, build_site};
 use bench_runner::interrupt::Interrupt;
+use bench_runner::isolation::FileUses;
 use bench_runner::lock;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// The name of the store's folder inside a `--workdir`, which is used if the cache folder cannot be
 /// created or its path needs shell quoting.
 pub const WORKDIR_STORE: &str = ".builds";
 
-/// The name of the folder in a store entry that holds the finished side. The side is moved there so
-/// that the path where it was built can become a link to a bundle's copy.
-pub const BUILT_SIDE_FOLDER: &str = "kept";
+/// The names of the files in a project's folder: the id of its generation, and a mark that says that
+/// its builds must not reuse compiler output.
+const GENERATION_FILE: &str = "generation";
+const NO_REUSE_MARKER: &str = "no-reuse";
+
+/// Returns the id that the receipts of all builds made by this process share.
+pub fn this_batch() -> &'static str {
+    static BATCH: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
+    &BATCH
+}
 
 /// The folder of finished builds that all comparisons share, with one entry for each build's key.
 pub struct BuildStore {
     folder: PathBuf,
-    /// A random id that each `--force` replaces, which invalidates all earlier builds. Whatever
-    /// made one build stale probably made the others stale too.
+    /// The folder that holds what bench has learnt about building the current project.
+    project_folder: PathBuf,
+    /// A random id that each `--force` replaces, which invalidates the project's earlier builds.
     generation: String,
 }
 
 impl BuildStore {
-    /// Opens the store in the cache folder, or in `workdir` if the cache folder is unusable.
-    /// `force` invalidates every stored build.
-    pub fn open(workdir: Option<&Path>, force: bool) -> Result<BuildStore> {
+    /// Opens the store for the project in `repository`. It lies in the cache folder, or in `workdir`
+    /// if the cache folder is unusable.
+    pub fn open(workdir: Option<&Path>, repository: &str) -> BuildStore {
         let shared = cache::CacheSection::Builds.folder();
         let folder = match (std::fs::create_dir_all(&shared), workdir) {
             (Err(_), Some(workdir)) => workdir.join(WORKDIR_STORE),
@@ -45,32 +56,65 @@ impl BuildStore {
             }
             _ => shared,
         };
-        let generation_file = folder.with_extension("era");
-        if force {
-            folders::replace_file(
-                &generation_file,
-                uuid::Uuid::new_v4().to_string().as_bytes(),
-            )?;
+        let project_folder = folder
+            .with_extension("projects")
+            .join(&text::digest(repository)[..16]);
+        BuildStore {
+            generation: std::fs::read_to_string(project_folder.join(GENERATION_FILE))
+                .unwrap_or_default(),
+            project_folder,
+            folder,
         }
-        let generation = std::fs::read_to_string(generation_file).unwrap_or_default();
-        Ok(BuildStore { folder, generation })
+    }
+
+    pub fn generation(&self) -> &str {
+        &self.generation
+    }
+
+    /// Invalidates every stored build of the project.
+    pub fn start_new_generation(&mut self) -> Result<()> {
+        self.generation = uuid::Uuid::new_v4().to_string();
+        folders::replace_file(
+            &self.project_folder.join(GENERATION_FILE),
+            self.generation.as_bytes(),
+        )
+    }
+
+    /// Returns the file that holds the redirects which the project's builds have needed.
+    pub fn redirects_file(&self) -> PathBuf {
+        self.project_folder.join("redirects.json")
+    }
+
+    pub fn may_reuse_compiler_output(&self) -> bool {
+        !self.project_folder.join(NO_REUSE_MARKER).exists()
+    }
+
+    /// Ends the reuse of compiler output for the project, and invalidates its builds, if a launch has
+    /// found that the build of one of `keys` holds another's path.
+    pub fn stop_reuse_if_misled<'k>(
+        &mut self,
+        mut keys: impl Iterator<Item = &'k String>,
+    ) -> Result<()> {
+        if keys.any(|key| self.folder_of(key).join(build_site::MISLED_MARKER).exists()) {
+            self.start_new_generation()?;
+            folders::write_empty_file(&self.project_folder.join(NO_REUSE_MARKER))?;
+        }
+        Ok(())
+    }
+
+    fn folder_of(&self, key: &str) -> PathBuf {
+        self.folder.join(&key[..build_site::NAME_DIGITS])
     }
 
     /// Returns the receipt in `folder`, if the build there is complete, was made for `key`, and is
-    /// still valid.
+    /// not from before a `--force`.
     pub fn receipt_in(&self, folder: &Path, key: &str) -> Option<BuildReceipt> {
-        self.valid_receipt_in(folder)
-            .filter(|receipt| receipt.key == key)
+        BuildReceipt::read(folder).filter(|it| it.key == key && it.generation == self.generation)
     }
 
-    /// Returns the receipt in `folder`, unless a later `--force` or a changed environment variable
-    /// has invalidated the build.
-    pub fn valid_receipt_in(&self, folder: &Path) -> Option<BuildReceipt> {
-        let receipt: BuildReceipt =
-            serde_json::from_slice(&std::fs::read(BuildReceipt::path_in(folder)).ok()?).ok()?;
-        (receipt.generation == self.generation
-            && receipt.metadata.referenced_names.variables_are_unchanged())
-        .then_some(receipt)
+    /// Returns the receipt of the entry for `key`, without waiting for its lock.
+    pub fn receipt_of(&self, key: &str) -> Option<BuildReceipt> {
+        self.receipt_in(&self.folder_of(key), key)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = PathBuf> {
@@ -80,7 +124,7 @@ impl BuildStore {
 
     /// Waits for exclusive use of the entry for `key`, and creates its folder if necessary.
     pub async fn lock(&self, key: &str, interrupt: &Interrupt) -> Result<StoreEntry<'_>> {
-        let folder = self.folder.join(&key[..32]);
+        let folder = self.folder_of(key);
         std::fs::create_dir_all(&folder).with_context(|| {
             format!(
                 "cannot make {}; set XDG_CACHE_HOME to a folder that can be written",
@@ -97,15 +141,14 @@ impl BuildStore {
     }
 }
 
-/// What bench found out about a side's tree while building it, which is stored in the build's
+/// What bench found out about a side while building it, which is stored in the build's
 /// receipt.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct BuildMetadata {
     pub lfs_pointers: Option<LfsPointers>,
-    /// The names that the build's files mention, which show whether a relevant environment variable
-    /// has changed since.
-    #[serde(rename = "consulted")]
-    pub referenced_names: NamesInBuildFiles,
+    pub dependencies: BuildDependencies,
+    /// What the build did with files, if it was watched.
+    pub uses: Option<FileUses>,
 }
 
 /// The file that marks a build's folder as complete, and says what it was built from.
@@ -114,15 +157,19 @@ pub struct BuildReceipt {
     /// A digest of everything that went into the folder.
     pub key: String,
     /// The store's generation at the time of the build. Each `--force` starts a new generation.
-    #[serde(rename = "era")]
     pub generation: String,
-    #[serde(rename = "made")]
+    /// The id of the bench process that made the build.
+    pub batch: String,
     pub metadata: BuildMetadata,
 }
 
 impl BuildReceipt {
     pub fn path_in(folder: &Path) -> PathBuf {
-        folder.join(cache::BUILD_RECEIPT)
+        folder.join(BUILD_RECEIPT)
+    }
+
+    pub fn read(folder: &Path) -> Option<BuildReceipt> {
+        serde_json::from_slice(&std::fs::read(BuildReceipt::path_in(folder)).ok()?).ok()
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
@@ -150,12 +197,13 @@ impl StoreEntry<'_> {
         &self,
         make: impl AsyncFnOnce(&Path) -> Result<BuildMetadata>,
     ) -> Result<BuildReceipt> {
-        self.clear()?;
+        clear_entry(&self.folder)?;
         match make(&self.folder).await {
             Ok(metadata) => {
                 let receipt = BuildReceipt {
                     key: self.key.clone(),
                     generation: self.store.generation.clone(),
+                    batch: this_batch().to_owned(),
                     metadata,
                 };
                 receipt.write(&self.folder)?;
@@ -164,19 +212,19 @@ impl StoreEntry<'_> {
             Err(error) => {
                 // Clearing only frees the space sooner, so its failure is harmless: the next
                 // attempt clears the entry too.
-                let _ = self.clear();
+                let _ = clear_entry(&self.folder);
                 Err(error)
             }
         }
     }
+}
 
-    /// Deletes the entry's contents, the receipt first. The folder itself stays, because other
-    /// processes wait on its lock.
-    fn clear(&self) -> Result<()> {
-        folders::remove(&BuildReceipt::path_in(&self.folder))?;
-        for entry in std::fs::read_dir(&self.folder)? {
-            folders::remove(&entry?.path())?;
-        }
-        Ok(())
+/// Deletes the contents of a locked entry, the receipt first. The folder itself stays, because other
+/// processes wait on its lock.
+pub fn clear_entry(folder: &Path) -> Result<()> {
+    folders::remove(&BuildReceipt::path_in(folder))?;
+    for entry in std::fs::read_dir(folder)? {
+        folders::remove(&entry?.path())?;
     }
+    Ok(())
 }

@@ -1,7 +1,6 @@
 //! Lets the working tree, named `.`, be one side of a comparison. It is snapshotted as a commit, so
 //! that the rest of the build treats it like any other revision.
 
-use super::cache::BUNDLE_MARKER;
 use super::recipe_choice::ChosenRecipe;
 use super::request::BuildRequest;
 use crate::source::{GitSource, WORKING_TREE, WorkingTreeChanges};
@@ -9,6 +8,7 @@ use anyhow::Result;
 use bench_core::model::{BundleManifest, Finding, PerSide};
 use bench_core::refuse;
 use bench_read::recipe::FILE_NAME;
+use bench_runner::bundle::BUNDLE_MARKER;
 use git2::Oid;
 use std::fs::File;
 use std::path::{Component, Path, PathBuf};

@@ -11,13 +11,14 @@ use bench_read::readers::Workload;
 use bench_read::recipe::{GpuApi, template};
 use bench_runner::bundle::{Bundle, EMBEDDED, INPUTS, TREE, as_built, python, side_folder};
 use bench_runner::cleanup::{self, CleanupItem};
+use bench_runner::isolation::FOOTPRINT_FILE;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// What an image takes from the folder of a built side. The home is left out, as it is when a side
 /// is built in the image, because a build may leave a login there and the image may be published.
-const SIDE_PARTS: [&str; 3] = [TREE, EMBEDDED, "footprint.json"];
+const SIDE_PARTS: [&str; 3] = [TREE, EMBEDDED, FOOTPRINT_FILE];
 
 /// The sides that go into a Docker image: a plan to build them inside it, or a bundle that is built
 /// already.

@@ -5,9 +5,9 @@
 use super::chain::CommitChain;
 use super::change_map::MultiCommitMeasurement;
 use bench_core::model::{
-    BrokenCommit, Commit, CommitFailure, Comparison, FailureReason, MetricId, Plan, Record, Row,
-    RunCompletion, RunSpec, Search, SearchComparison, SearchComparisonOutcome, SearchQuestion,
-    SearchStepGoal, SearchWarning, SideFailure, SideId, TrackedMetric,
+    BrokenCommit, Commit, CommitFailure, Comparison, FailureReason, Finding, MetricId, Plan,
+    Record, Row, RunCompletion, RunSpec, Search, SearchComparison, SearchComparisonOutcome,
+    SearchQuestion, SearchStepGoal, SearchWarning, SideFailure, SideId, TrackedMetric,
 };
 use bench_core::{refusal, text, words};
 use std::collections::BTreeSet;
@@ -299,7 +299,9 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
     pub(super) fn collect_warnings(&mut self, record: &Record) {
         let sides = record.plan().sides.iter();
         let commits = Vec::from_iter(sides.map(|side| side.short_commit().to_owned()));
-        for new in record.run_findings() {
+        // Most steps of a search have some changed file that nothing reads.
+        let is_for_a_search = |it: &&Finding| !matches!(it, Finding::ChangesUnused { .. });
+        for new in record.run_findings().filter(is_for_a_search) {
             // The sentences are compared, because a resumed search may have saved only those.
             let sentence = words::finding(new);
             let is_known = self.search.warnings.iter().any(|known| {

@@ -3,7 +3,7 @@
 //! write outside the target folder.
 
 use super::chunks::for_each_chunk;
-use super::lfs_pointer::{LfsPointer, is_lfs_pointer, lfs_files};
+use super::lfs_pointer::{LfsPointer, lfs_files};
 use super::lfs_store::LfsStore;
 use super::loose_object::LooseBlobWriter;
 use super::minimal_git::{self, GitDescribeHistory, TagTargets, tags_of};
@@ -11,6 +11,7 @@ use super::repository::GitSource;
 use super::submodules::{MayFetch, NestedRepository};
 use anyhow::{Context, Result, ensure};
 use bench_runner::interrupt::Interrupt;
+use bench_runner::isolation::likeness::is_lfs_pointer;
 use git2::{Oid, Repository};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;

@@ -5,6 +5,7 @@ use super::chunks::for_each_chunk;
 use super::repository::{GitTreeLeaf, leaves_under};
 use anyhow::Result;
 use bench_runner::interrupt::Interrupt;
+use bench_runner::isolation::likeness::is_lfs_pointer;
 use git2::{AttrCheckFlags, Index, ObjectType, Oid, Repository};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
@@ -15,11 +16,6 @@ use std::path::{Path, PathBuf};
 /// git-lfs takes no file of this size or more for a pointer.
 const MAX_POINTER_BYTES: usize = 1024;
 const ATTRIBUTES_FILE: &str = ".gitattributes";
-
-/// Whether a file that starts with `content` looks like a pointer, even if it is not a valid one.
-pub fn is_lfs_pointer(content: &[u8]) -> bool {
-    content.starts_with(b"version https://git-lfs.github.com/spec/")
-}
 
 /// The identity of the content that a Git LFS pointer stands for.
 #[derive(Debug, PartialEq)]

@@ -18,7 +18,6 @@ mod snapshot;
 mod submodules;
 
 pub use export::ExportedTree;
-pub use lfs_pointer::is_lfs_pointer;
 pub use minimal_git::refresh_index;
 pub use mirror::IN_USE_FILE;
 pub use repository::{GitSource, RepoPreference, checkout_root};

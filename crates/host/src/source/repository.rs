@@ -304,6 +304,20 @@ impl GitSource {
         Ok(only_in(&a, &b).union(&only_in(&b, &a)).cloned().collect())
     }
 
+    /// Returns the paths of the files and submodules in which two commits differ.
+    pub fn differing_files(&self, a: Oid, b: Oid) -> Result<Vec<PathBuf>> {
+        let objects = self.all_objects()?;
+        let (a, b) = (
+            objects.find_commit(a)?.tree()?,
+            objects.find_commit(b)?.tree()?,
+        );
+        let diff = objects.diff_tree_to_tree(Some(&a), Some(&b), None)?;
+        let paths = diff
+            .deltas()
+            .filter_map(|it| it.new_file().path().map(Path::to_owned));
+        Ok(BTreeSet::from_iter(paths).into_iter().collect())
+    }
+
     /// Returns how many commits `b` is behind `a`, and their merge base. Returns `None` if `b` is
     /// not behind.
     pub fn commits_behind(&self, a: Oid, b: Oid) -> Option<(usize, Oid)> {

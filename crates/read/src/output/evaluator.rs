@@ -246,7 +246,8 @@ impl<'r> LaunchEvaluator<'r> {
             (ProcessEnd::Exited(status), None) => self.check_exit_status(status)?,
             (ProcessEnd::Stopped, None) => {}
         }
-        let Some(reader) = self.reader else {
+        let is_measured = !matches!(self.window.mode, WindowMode::Unmeasured { .. });
+        let Some(reader) = self.reader.filter(|_| is_measured) else {
             return Ok(LaunchResult::default());
         };
         Ok(LaunchResult {

@@ -31,6 +31,8 @@ pub enum WindowMode {
     /// The launch is used to calibrate the warm-up. It runs until its readings have settled, or for
     /// `limit` after the first one.
     Calibration { limit: Duration },
+    /// The launch runs for `length` after its first reading, and gives no values.
+    Unmeasured { length: Duration },
 }
 
 /// The span of one launch in which readings count. It follows the program's status lines (those
@@ -112,7 +114,7 @@ impl MeasurementWindow {
         match self.mode {
             WindowMode::WholeLaunch => Some(Duration::ZERO),
             WindowMode::Fixed { warmup, .. } => Some(self.first_status? + warmup),
-            WindowMode::Calibration { .. } => self.first_status,
+            WindowMode::Calibration { .. } | WindowMode::Unmeasured { .. } => self.first_status,
         }
     }
 
@@ -166,6 +168,9 @@ impl MeasurementWindow {
     /// Whether the program can be stopped, because it has nothing more to contribute. Fails if the
     /// program has stalled.
     pub fn is_over(&self, now: Duration) -> Result<bool, LaunchError> {
+        if let WindowMode::Unmeasured { length } = self.mode {
+            return Ok(self.first_status.is_some_and(|first| now >= first + length));
+        }
         if let Some(silence) = self.first_ended_stall.or(self.stalled_for(now)) {
             let silence = text::duration(silence);
             let gap = text::duration(self.mean_gap().unwrap_or_default());

@@ -60,6 +60,7 @@ pub fn compile(
     Ok(Recipe {
         redacted_json: sanitise_for_record(serde_json::to_value(&raw).expect("plain data")),
         name: raw.name,
+        shared_paths: raw.shared,
         builtin_reader: raw.workload,
         identifying_files: raw.detect,
         vars: VarDefinitions(raw.vars),
@@ -231,6 +232,13 @@ fn check_paths(raw: &RawRecipe) -> Result<(), RecipeError> {
                 "`{path}` must be a path inside the tree, without `..` or a leading `/`"
             );
         }
+    }
+    for path in &raw.shared {
+        ensure!(
+            path.starts_with('/') || path.starts_with("~/"),
+            ["shared"],
+            "`{path}` must be a path outside the tree that starts with `/` or `~/`"
+        );
     }
     Ok(())
 }

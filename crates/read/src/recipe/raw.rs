@@ -49,6 +49,8 @@ pub struct RawRecipe {
     #[serde(default)]
     pub inputs: Vec<String>,
     #[serde(default)]
+    pub shared: Vec<String>,
+    #[serde(default)]
     pub require: Vec<RecipeRegex>,
     #[serde(default)]
     pub forbid: Vec<RecipeRegex>,

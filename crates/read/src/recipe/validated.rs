@@ -21,6 +21,8 @@ pub struct Recipe {
     pub vars: VarDefinitions,
     pub build: RecipeBuild,
     pub run: RecipeRun,
+    /// Files and folders outside the tree that all sides may read and write, whatever they hold.
+    pub shared_paths: Vec<String>,
     pub checks: OutputChecks,
     /// The metrics to measure. There is at least one, and the first is the primary metric.
     pub metrics: Vec<MetricRule>,

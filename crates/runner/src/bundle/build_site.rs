@@ -18,6 +18,13 @@ use std::path::{Path, PathBuf};
 /// The name of the side's folder within a build site. A site is laid out like a bundle with this
 /// one side, so relative links to the inputs work in both.
 pub const SIDE_FOLDER: &str = "side";
+/// The name of the folder in a build site that holds the finished side. The side is moved there so
+/// that the path where it was built can become a link to a bundle's copy.
+pub const KEPT_FOLDER: &str = "kept";
+/// The number of hexadecimal digits in the name of a build site.
+pub const NAME_DIGITS: usize = 32;
+/// The name of the empty file that marks a site whose build reused an object with another's path.
+pub const MISLED_MARKER: &str = "misled";
 /// The name of the file that holds the path of a side's build site.
 const SITE_FILE: &str = "site";
 /// The name of the empty file that marks a bundle as uploaded from another machine.
@@ -50,6 +57,11 @@ impl BuildSite {
         )
     }
 
+    /// Tells the next build of this project that reusing objects has gone wrong here.
+    pub fn mark_as_misled(&self) {
+        let _ = folders::write_empty_file(&self.folder.join(MISLED_MARKER));
+    }
+
     /// Recreates the build site's folder if it is gone. Returns false if it is not writable, or if
     /// it belongs to another user or would lie inside their folder.
     pub fn ensure_writable(&self) -> bool {
@@ -78,6 +90,18 @@ impl BuildSite {
         }
         Ok(())
     }
+}
+
+/// Whether `folder` is a side in any build site.
+pub fn is_a_side_in_the_store(folder: &Path) -> bool {
+    let site = folder
+        .parent()
+        .and_then(Path::file_name)
+        .unwrap_or_default()
+        .as_bytes();
+    (folder.ends_with(SIDE_FOLDER) || folder.ends_with(KEPT_FOLDER))
+        && site.len() == NAME_DIGITS
+        && site.iter().all(u8::is_ascii_hexdigit)
 }
 
 /// Marks a bundle as uploaded from another machine, so that its embedded paths are rewritten
@@ -143,6 +167,19 @@ impl<'a> BuildSiteLocks<'a> {
             locks.insert(folder.clone(), lock::folder(folder, interrupt).await?);
         }
         Ok(BuildSiteLocks { root, sites, locks })
+    }
+
+    /// Returns the sides whose site is also that of another, so that it can lead to only one of
+    /// them at a time.
+    pub fn sides_sharing_a_site(&self) -> impl Iterator<Item = SideId> {
+        let is_shared = |site: &BuildSite| {
+            let users = self.sites.values().filter(|it| it.folder == site.folder);
+            self.locks.contains_key(&site.folder) && users.count() > 1
+        };
+        self.sites
+            .iter()
+            .filter(move |(_, site)| is_shared(site))
+            .map(|(side, _)| *side)
     }
 
     /// Points the build site of `side` at that side.

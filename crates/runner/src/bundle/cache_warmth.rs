@@ -47,6 +47,12 @@ impl<'a> CacheWarmth<'a> {
         self.record(side, "ended", settings)
     }
 
+    /// Records that a launch ran code that was not its side's. No other side has this entry, so the
+    /// sides no longer count as equally warm.
+    pub fn record_spoilt(&mut self, side: SideId) {
+        let _ = self.record(side, &format!("{side} spoilt"), &Vars::default());
+    }
+
     fn record(&mut self, side: SideId, event: &str, settings: &Vars) -> Result<()> {
         let line = log_entry(event, settings) + "\n";
         if !self.logged_launch_events.insert((side, line.clone()))

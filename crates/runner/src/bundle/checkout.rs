@@ -69,7 +69,7 @@ impl<'a> CheckoutPathMapper<'a> {
 }
 
 /// Returns the git folder that all worktrees of the checkout's repository share.
-fn common_git_folder(checkout: &Path) -> Option<PathBuf> {
+pub fn common_git_folder(checkout: &Path) -> Option<PathBuf> {
     let git = checkout.join(".git");
     let Ok(link) = std::fs::read_to_string(&git) else {
         return git.canonicalize().ok();

@@ -5,16 +5,13 @@
 use super::layout::{TREE, side_folder};
 use super::open::Bundle;
 use super::python::VENV;
+use crate::isolation::likeness;
 use crate::launch;
 use bench_core::model::{Plan, SideId};
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
-
-/// The magic numbers that ELF and Mach-O files begin with.
-const NATIVE_CODE_MAGIC: [[u8; 4]; 2] = [*b"\x7fELF", [0xcf, 0xfa, 0xed, 0xfe]];
 
 impl Bundle {
     fn path_in_side(&self, side: SideId, name: &str) -> PathBuf {
@@ -118,26 +115,11 @@ fn folders_are_identical(one: &Path, other: &Path) -> io::Result<bool> {
     }
     files.sort();
     for (_, file, counterpart) in files {
-        if !have_the_same_bytes(&file, &counterpart)? {
+        if !likeness::have_the_same_bytes(&file, &counterpart) {
             return Ok(false);
         }
     }
     Ok(true)
-}
-
-/// Compares the contents of two files, which must be of the same size.
-fn have_the_same_bytes(one: &Path, other: &Path) -> io::Result<bool> {
-    let (mut one, mut other) = (BufReader::new(File::open(one)?), File::open(other)?);
-    let mut other_chunk = Vec::new();
-    loop {
-        let chunk = one.fill_buf()?;
-        other_chunk.resize(chunk.len(), 0);
-        other.read_exact(&mut other_chunk)?;
-        if chunk.is_empty() || chunk != other_chunk {
-            return Ok(chunk.is_empty());
-        }
-        one.consume(other_chunk.len());
-    }
 }
 
 /// Returns the compiler flag that tests whether code layout explains a difference. It is `None`
@@ -173,7 +155,5 @@ fn is_native_code(entry: &DirEntry) -> io::Result<bool> {
     if !entry.file_type().is_file() || entry.metadata()?.permissions().mode() & 0o100 == 0 {
         return Ok(false);
     }
-    let mut start = [0; 4];
-    File::open(entry.path())?.read_exact(&mut start)?;
-    Ok(NATIVE_CODE_MAGIC.contains(&start))
+    Ok(likeness::is_native_code(entry.path()))
 }

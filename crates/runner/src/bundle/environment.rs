@@ -12,10 +12,14 @@ use bench_core::model::BundleManifest;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+/// The folder in a side's folder into which its build may install programs, which are then found
+/// before any that the user has installed.
+const OWN_PREFIX: &str = "home/.local";
 /// The variables that are pointed at folders inside each side's folder, with those folders'
 /// relative paths.
-const PER_SIDE_FOLDERS: [(&str, &str); 11] = [
+const PER_SIDE_FOLDERS: [(&str, &str); 12] = [
     ("HOME", "home"),
+    ("CARGO_INSTALL_ROOT", OWN_PREFIX),
     ("TMPDIR", "tmp"),
     ("XDG_CACHE_HOME", "home/.cache"),
     ("XDG_CONFIG_HOME", "home/.config"),
@@ -36,7 +40,7 @@ const TOOLCHAIN_HOMES: [(&str, &str); 3] = [
 ];
 /// The variables that are removed from a side's environment. Most hold access keys, or would make
 /// all sides write to the same place.
-const REMOVED_VARIABLES: [&str; 26] = [
+const REMOVED_VARIABLES: [&str; 28] = [
     "PIP_TARGET",
     "PIP_PREFIX",
     "PIP_ROOT",
@@ -61,12 +65,26 @@ const REMOVED_VARIABLES: [&str; 26] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
     "OLDPWD",
     "LC_ALL",
 ];
 
 pub fn cargo_home() -> PathBuf {
     folders::env_path("CARGO_HOME").unwrap_or_else(|| folders::home().join(".cargo"))
+}
+
+pub fn rustup_home() -> PathBuf {
+    folders::env_path("RUSTUP_HOME").unwrap_or_else(|| folders::home().join(".rustup"))
+}
+
+/// Whether a side's environment is the same whatever value the user gives the variable `name`.
+pub fn ignores(name: &str) -> bool {
+    let is_replaced =
+        PER_SIDE_FOLDERS.iter().any(|(it, _)| *it == name) || REMOVED_VARIABLES.contains(&name);
+    // These two are replaced, but the values of others are derived from them.
+    name.starts_with("BENCH_") || (is_replaced && !["HOME", "LC_ALL"].contains(&name))
 }
 
 /// Returns the changes to bench's own environment for building and running the side in `folder`. It
@@ -103,6 +121,8 @@ pub fn for_side(folder: &Path) -> Result<EnvironmentChanges> {
     }
     // A build that asks git for its version must not find a repository above the bundle.
     set("GIT_CEILING_DIRECTORIES", folder.into());
+    // Without this, `git status` in the user's checkout would write its index.
+    set("GIT_OPTIONAL_LOCKS", "0".into());
     // Numbers must be printed the same way in every locale, while text keeps the user's encoding.
     set("LC_NUMERIC", "C".into());
     if let Some(locale) = folders::env_var("LC_ALL") {
@@ -137,10 +157,14 @@ pub fn redirect_to_side(
         }
     }
     let venv = Some(side.join(python::VENV)).filter(|venv| venv.is_dir());
+    let own_programs = venv.iter().cloned().chain([side.join(OWN_PREFIX)]);
     let first_entries = [
-        ("PATH", venv.as_ref().map(|venv| venv.join("bin"))),
-        ("PYTHONPATH", Some(side.join(python::HOOK_FOLDER))),
-        ("LD_LIBRARY_PATH", None),
+        (
+            "PATH",
+            Vec::from_iter(own_programs.map(|it| it.join("bin"))),
+        ),
+        ("PYTHONPATH", vec![side.join(python::HOOK_FOLDER)]),
+        ("LD_LIBRARY_PATH", Vec::new()),
     ];
     for (name, first) in first_entries {
         let current = command.variable(name);

@@ -5,6 +5,11 @@ use bench_core::model::SideId;
 
 /// Where the bundle lies in an image, and where bench looks for one unless told otherwise.
 pub const DEFAULT_ROOT: &str = "/opt/bench";
+/// The name of the file that marks a folder as a bundle made by bench, whose sides bench may
+/// overwrite.
+pub const BUNDLE_MARKER: &str = ".bench-bundle";
+/// The name of the file in a bundle's root that holds the redirects which its launches need here.
+pub const REDIRECTS_FILE: &str = ".redirects";
 /// The folder of input files at the bundle's root. The sides' trees link to the files in it.
 pub const INPUTS: &str = "inputs";
 /// A folder inside a side's folder, present only if the side's files embed the path where they were

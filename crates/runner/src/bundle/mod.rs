@@ -6,17 +6,17 @@
 pub mod as_built;
 pub mod build_site;
 mod cache_warmth;
-mod checkout;
+pub(crate) mod checkout;
 pub mod contents;
 pub mod environment;
 mod layout;
 mod open;
-pub mod other_copies;
 pub mod python;
 pub mod relocation;
 
 pub use cache_warmth::CacheWarmth;
 pub use layout::{
-    BUILD_RECEIPT, DEFAULT_ROOT, EMBEDDED, EVICTABLE_MARKER, INPUTS, TREE, side_folder,
+    BUILD_RECEIPT, BUNDLE_MARKER, DEFAULT_ROOT, EMBEDDED, EVICTABLE_MARKER, INPUTS, REDIRECTS_FILE,
+    TREE, side_folder,
 };
 pub use open::Bundle;

@@ -26,7 +26,7 @@ pub const VENV: &str = "venv";
 /// The programs that scripts often start with their own `PYTHONPATH`. Each gets a wrapper script
 /// that puts the start-up hook back.
 const SHIMMED_PROGRAMS: [&str; 4] = ["python", "python3", "pytest", "torchrun"];
-const PROJECT_FILES: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
+pub const PROJECT_FILES: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
 
 /// Whether a command builds a side or runs it. The Python hook reads this from `SIDE_PHASE`.
 #[derive(Clone, Copy, strum::Display)]

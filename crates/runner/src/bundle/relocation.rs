@@ -25,11 +25,11 @@ const PATH_LIST: &str = "paths";
 const CHUNK_BYTES: u64 = 1 << 20;
 
 /// An optimiser that splits a path keeps at least this many of its bytes together.
-const MIN_FRAGMENT_BYTES: usize = 8;
+pub const MIN_FRAGMENT_BYTES: usize = 8;
 
 /// Returns a regex that matches any `MIN_FRAGMENT_BYTES` consecutive bytes of `name`, to find it
 /// even where an optimiser has split it.
-pub fn fragment_regex(name: &[u8]) -> Result<Regex> {
+fn fragment_regex(name: &[u8]) -> Result<Regex> {
     let fragments = name
         .windows(MIN_FRAGMENT_BYTES)
         .map(String::from_utf8_lossy);

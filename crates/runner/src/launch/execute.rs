@@ -6,6 +6,7 @@ use super::probe::{ProbeConfig, ProbeServer};
 use super::process::ProcessCommand;
 use super::started::StartedLaunch;
 use crate::interrupt::Interrupt;
+use crate::watch::Watch;
 use bench_core::model::LaunchError;
 use bench_read::output::OutputHandler;
 use bench_read::output::{LaunchEvaluator, LaunchResult};
@@ -30,8 +31,9 @@ pub trait LaunchHooks {
 
 /// Whether a launch's process still has to be started, or was started ahead of its turn.
 pub enum LaunchStart {
-    /// Start the process now, injecting the probe library if there is a configuration for it.
-    Now(Option<ProbeConfig>),
+    /// Start the process now, injecting the probe library if there is a configuration for it,
+    /// and watching it if there is a watch.
+    Now(Option<ProbeConfig>, Option<Watch>),
     /// Continue a process that was started earlier, and that the probe has normally paused.
     AlreadyStarted(Box<StartedLaunch>),
 }
@@ -51,7 +53,7 @@ pub async fn execute(
         .map(|file| command.folder.join(file))
     {
         match &start {
-            LaunchStart::Now(_) => bench_core::folders::remove_file(&file)?,
+            LaunchStart::Now(..) => bench_core::folders::remove_file(&file)?,
             // The paused program may already have the file open, so it is emptied rather than
             // removed.
             LaunchStart::AlreadyStarted(launch) if launch.is_paused() && file.is_file() => {
@@ -63,8 +65,9 @@ pub async fn execute(
         }
     }
     let mut started = match start {
-        LaunchStart::Now(probe_config) => {
-            StartedLaunch::new(command, probe_config).map_err(LaunchError::not_started)?
+        LaunchStart::Now(probe_config, watch) => {
+            StartedLaunch::new(command, probe_config, watch.as_ref())
+                .map_err(LaunchError::not_started)?
         }
         LaunchStart::AlreadyStarted(started) => *started,
     };

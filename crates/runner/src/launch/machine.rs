@@ -4,6 +4,7 @@
 use super::gpu::telemetry::GpuTelemetry;
 use bench_core::folders;
 use bench_core::model::Machine;
+use std::collections::BTreeSet;
 
 pub fn describe(telemetry: Option<&GpuTelemetry>) -> Machine {
     let host = nix::unistd::gethostname().unwrap_or_default();
@@ -40,4 +41,16 @@ pub fn cpu_model() -> String {
     line.split_once(':')
         .map_or("", |(_, model)| model.trim())
         .to_owned()
+}
+
+/// Returns the PCI device ids of the GPUs that NVIDIA's driver serves. Asking the driver itself
+/// would start it, which can take seconds.
+pub fn nvidia_device_ids() -> BTreeSet<String> {
+    let devices = std::fs::read_dir("/sys/bus/pci/drivers/nvidia")
+        .into_iter()
+        .flatten()
+        .flatten();
+    devices
+        .filter_map(|it| std::fs::read_to_string(it.path().join("device")).ok())
+        .collect()
 }

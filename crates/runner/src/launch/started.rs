@@ -4,6 +4,7 @@
 
 use super::probe::{PausePoint, ProbeConfig, ProbeServer};
 use super::process::{ProcessCommand, RunningProcess, pinning};
+use crate::watch::Watch;
 use anyhow::Result;
 use bench_read::output::OutputHandler;
 use bench_read::recipe::{Recipe, ValueFinder};
@@ -60,6 +61,7 @@ impl StartedLaunch {
     pub fn new(
         command: &ProcessCommand,
         probe_config: Option<ProbeConfig>,
+        watch: Option<&Watch>,
     ) -> Result<StartedLaunch> {
         let (probe, mut command) = match probe_config {
             Some(probe_config) => ProbeServer::open(probe_config, command)
@@ -73,7 +75,7 @@ impl StartedLaunch {
             command.cpus.extend(pinning::allowed_cpus());
         }
         Ok(StartedLaunch {
-            process: RunningProcess::start(&command)?,
+            process: RunningProcess::start(&command, watch)?,
             probe,
             early_output: EarlyOutput::default(),
             clock_start: Instant::now(),

@@ -4,7 +4,7 @@
 
 use super::agreement::LaunchAnswers;
 use super::consistency::ConsistencyChecker;
-use super::launcher::{LaunchRequest, Launcher, VerifyOutcome};
+use super::launcher::{FirstLaunchReview, LaunchRequest, Launcher, VerifyOutcome};
 use super::session::{MeasurementSession, RunInterrupted, rounded_seconds};
 use bench_core::model::{
     Cell, CellId, FailedLaunch, FailureReason, FailureScope, Finding, Launch, LaunchError,
@@ -192,6 +192,26 @@ impl<'a> ActiveSides<'a> {
         Ok(())
     }
 
+    /// Has the launcher judge the priming launches, and withdraws the sides that it refuses. Returns
+    /// whether they have to be made again, in which case the sides have been verified again too.
+    pub async fn review_priming(
+        &mut self,
+        session: &mut MeasurementSession<'_, impl Launcher>,
+    ) -> Result<bool, RunInterrupted> {
+        let FirstLaunchReview::Done(refused) = session.launcher.review_first_launches(self.cell)
+        else {
+            self.consistency.clear();
+            self.verify(session).await?;
+            return Ok(true);
+        };
+        for (side, error) in refused {
+            if let Some(member) = self.members.get(&side) {
+                self.withdraw(session, side, member.redactor.redact_error(error))?;
+            }
+        }
+        Ok(false)
+    }
+
     /// Launches `side`, then checks and records the result. A launch before the first round is a
     /// priming launch, and is not measured. Returns `None` if the side is not active, or was
     /// withdrawn because of this launch.
@@ -220,6 +240,10 @@ impl<'a> ActiveSides<'a> {
             purpose,
             ..self.account_for_launch(side, start, session.launcher.now())
         };
+        if outcome.is_ok() && matches!(window_mode, WindowMode::Unmeasured { .. }) {
+            session.change(MeasurementUpdate::Launch(launch));
+            return Ok(outcome.ok());
+        }
         let outcome = outcome.and_then(|result| {
             self.check_consistency(session, &launch, &result)
                 .map(|()| result)

@@ -31,6 +31,14 @@ pub enum VerifyOutcome {
     NotNeeded,
 }
 
+/// What follows from watching the first launches of a cell.
+pub enum FirstLaunchReview {
+    /// Measuring can begin, without these sides, which did not keep to their own code.
+    Done(Vec<(SideId, LaunchError)>),
+    /// The launcher has changed how it starts the sides, so all must be launched again first.
+    Repeat,
+}
+
 /// Runs launches for the measuring schedule, and provides its clock.
 #[allow(async_fn_in_trait)] // Everything runs on one thread.
 pub trait Launcher {
@@ -38,6 +46,17 @@ pub trait Launcher {
     fn now(&self) -> Duration;
 
     async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError>;
+
+    /// Whether each side must get a priming launch in `cell`, for the launcher to watch, even if the
+    /// schedule needs none.
+    fn needs_first_launches(&self, _cell: CellId) -> bool {
+        false
+    }
+
+    /// Judges what the priming launches of `cell` did. Call this before its first round.
+    fn review_first_launches(&mut self, _cell: CellId) -> FirstLaunchReview {
+        FirstLaunchReview::Done(Vec::new())
+    }
 
     /// Returns how many launches can be started ahead and wait for their turns at once. It is 0 if
     /// launches cannot start together.

@@ -22,6 +22,6 @@ mod traced;
 mod warmup;
 
 pub use cells::measure;
-pub use launcher::{LaunchRequest, Launcher, VerifyOutcome};
+pub use launcher::{FirstLaunchReview, LaunchRequest, Launcher, VerifyOutcome};
 pub use plan::{check_sweep_size, plan};
 pub use process_launcher::ProcessLauncher;

@@ -27,6 +27,10 @@ const MAX_RECALIBRATIONS_PER_SIDE: u8 = 2;
 /// calibrations of the same warm-up vary by less.
 const MIN_WARMUP_GROWTH: f64 = 1.25;
 
+/// On the fixed schedule, a priming launch is made only to be watched. A program that runs until
+/// it is stopped has loaded its code by this long after its first reading.
+const WATCHED_LENGTH: Duration = Duration::from_secs(1);
+
 /// The warm-up and measured window that a cell's launches use, with the state needed to notice that
 /// the warm-up is too short.
 pub struct WarmupPlan {
@@ -66,19 +70,17 @@ impl WarmupPlan {
         let spec = session.plan().spec.clone();
         let mut checks = BTreeMap::new();
         let (mut warmup, mut window) = (spec.fixed_warmup(), spec.fixed_window());
+        let deadline = session.launcher.now() + time_left;
+        let primed = loop {
+            let primed = prime_all(session, active_sides, deadline).await?;
+            if !active_sides.review_priming(session).await? {
+                break primed;
+            }
+        };
         if !spec.schedule.is_fixed() {
             (warmup, window) = (Duration::ZERO, Duration::ZERO);
-            let deadline = session.launcher.now() + time_left;
             let mut slowest = f64::INFINITY;
-            let turns = active_sides
-                .sides()
-                .into_iter()
-                .map(|side| (side, Round::BEFORE_THE_FIRST));
-            active_sides.stage(session, &Vec::from_iter(turns)).await?;
-            for side in active_sides.sides() {
-                let Some(result) = prime(session, active_sides, side, deadline).await? else {
-                    continue;
-                };
+            for (side, result) in primed {
                 let estimate = result.calibration.unwrap_or_default();
                 warmup = warmup.max(estimate.warmup);
                 window = window.max(estimate.window);
@@ -199,6 +201,28 @@ fn tune(
     tuned.min_window.min(affordable)
 }
 
+/// Makes a priming launch of every side, and returns their results. The fixed schedule makes them
+/// only if the launcher is to watch them.
+async fn prime_all(
+    session: &mut MeasurementSession<'_, impl Launcher>,
+    active_sides: &mut ActiveSides<'_>,
+    deadline: Duration,
+) -> Result<Vec<(SideId, LaunchResult)>, RunInterrupted> {
+    let sides = active_sides.sides();
+    if !session.plan().spec.schedule.is_fixed() {
+        let turns = Vec::from_iter(sides.iter().map(|side| (*side, Round::BEFORE_THE_FIRST)));
+        active_sides.stage(session, &turns).await?;
+    } else if !session.launcher.needs_first_launches(active_sides.cell) {
+        return Ok(Vec::new());
+    }
+    let mut primed = Vec::new();
+    for side in sides {
+        let result = prime(session, active_sides, side, deadline).await?;
+        primed.extend(result.map(|result| (side, result)));
+    }
+    Ok(primed)
+}
+
 /// Makes a priming launch of `side`, and a second one if the first needed a long warm-up.
 async fn prime(
     session: &mut MeasurementSession<'_, impl Launcher>,
@@ -225,6 +249,9 @@ async fn prime_once(
     let time_left = deadline.saturating_sub(session.launcher.now());
     let window_mode = match (spec.warmup, spec.window) {
         _ if !session.recipe.runs_until_stopped() => WindowMode::WholeLaunch,
+        _ if spec.schedule.is_fixed() => WindowMode::Unmeasured {
+            length: WATCHED_LENGTH.min(spec.fixed_warmup() + spec.fixed_window()),
+        },
         (Some(warmup), Some(length)) => WindowMode::Fixed { warmup, length },
         _ => WindowMode::Calibration {
             limit: time_left / (2 * active_sides.sides().len() + 1) as u32,

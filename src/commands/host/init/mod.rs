@@ -59,7 +59,7 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
     };
     let mut recorder = OutputRecorder::new(request.timeout);
     let result_files = harnesses::PossibleResultFiles::named_in(&request.command, folder);
-    let (end, elapsed) = process::supervise(&command, &mut recorder, interrupt).await?;
+    let (end, elapsed) = process::supervise(&command, None, &mut recorder, interrupt).await?;
     check_command_outcome(end, &recorder, request)?;
     let transcript = CommandTranscript {
         lines: std::mem::take(&mut recorder.lines),

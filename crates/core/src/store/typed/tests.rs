@@ -24,6 +24,9 @@ const FINDINGS: &str = r#"
 {"kind":"machine_result_missing","name":"n"}
 {"kind":"gpu_sliced","how":"h"}
 {"kind":"uneven_caches"}
+{"kind":"redirected","variable":"v","path":"p"}
+{"kind":"not_watched","cause":"c"}
+{"kind":"changes_unused","side":1,"files":["f"],"more":2,"changed":4}
 {"kind":"line_from_some_sides","sides":[0,2],"line":"l"}
 {"kind":"gpu_shared","launches":2}
 {"kind":"gpu_throttled","reason":"thermal","is_uneven":true,"sides":[{"side":1,"throttled":2,"launches":3}]}

@@ -10,7 +10,7 @@ use crate::build::request::{BuildRequest, VarsKeptInBundle};
 use crate::build::{sides, working_tree};
 use crate::source::GitSource;
 use anyhow::Result;
-use bench_core::model::{BundleManifest, Commit, PerSide, Side, SideId, Vars};
+use bench_core::model::{BundleManifest, Commit, MAX_CHANGED_FILES, PerSide, Side, SideId, Vars};
 use git2::Oid;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -77,6 +77,7 @@ impl BuildPlan {
             &manifest.sides,
             &builds,
         )?);
+        manifest.changed_files = changed_files(&source, &commits, &extras)?;
         manifest.vars = kept_vars(request, &manifest.build_vars);
         let names = manifest
             .sides
@@ -129,6 +130,7 @@ impl BuildPlan {
             source: &source,
         };
         let builds = planner.plan_all(&ids, &mut manifest)?;
+        manifest.changed_files = changed_files(&source, &ids, &extras)?;
         let label = format!("{} search {:?}", manifest.repository, request.revisions);
         Ok(BuildPlan {
             shared: self.shared.clone(),
@@ -138,6 +140,26 @@ impl BuildPlan {
             cache_policy: cache_policy(request, label),
         })
     }
+}
+
+/// Returns the files in which each side's tree differs from the baseline's. Overlays and inputs are
+/// the same for all sides, whatever the commits hold.
+fn changed_files(
+    source: &GitSource,
+    commits: &PerSide<Oid>,
+    extras: &ExtraFiles,
+) -> Result<PerSide<Vec<String>>> {
+    let same_for_all = extras.paths();
+    let of_side = |commit: &Oid| {
+        let files = source
+            .differing_files(commits[SideId::A], *commit)?
+            .into_iter();
+        let files = files
+            .filter(|it| !same_for_all.contains(it.as_path()))
+            .take(MAX_CHANGED_FILES);
+        Ok(files.map(|it| it.to_string_lossy().into_owned()).collect())
+    };
+    commits.iter().map(of_side).collect()
 }
 
 fn cache_policy(request: &BuildRequest, bundle_key: String) -> CachePolicy {

@@ -143,7 +143,7 @@ impl BuildPlan {
 
     /// Returns a digest of everything that bench puts into the side's build: the commit, its tags,
     /// its missing Git LFS content, the build command and folder, overlays and inputs. It does not
-    /// cover the toolchain.
+    /// cover what the build takes from this machine.
     pub fn fingerprint(&self, side: SideId) -> String {
         let script = self.script(side).map(UserText::expose);
         let folder = &self.workload().recipe.build.folder;
@@ -154,6 +154,11 @@ impl BuildPlan {
             self.extras.fingerprint(self.builds[side].commit),
             self.builds[side].lfs_fingerprint
         ))
+    }
+
+    /// Returns a digest of the hardware and the environment in which the side is built and launched.
+    pub fn surroundings_fingerprint(&self, side: SideId) -> String {
+        super::surroundings::fingerprint(self.script(side).map_or("", UserText::expose))
     }
 
     /// Returns a string that identifies how the side is built, whatever its commit: the repository,

@@ -1,6 +1,7 @@
 //! Finds the stored builds that differ from a new one only in their source code. Only these may
-//! supply it with compiler output, since they used the same command and toolchain.
+//! supply it with compiler output, since they used the same command and environment.
 
+use crate::build::dependencies::BuildDependencies;
 use crate::build::store::{BuildReceipt, BuildStore};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ const MAX_RELATED_BUILDS: usize = 16;
 
 /// The stored builds that differ from a new build only in their source code, and whose compiler
 /// output it may therefore reuse.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RelatedBuilds {
     /// The builds' folders in the store, the newest first.
     pub entries: Vec<PathBuf>,
@@ -20,7 +21,7 @@ fn marker_path(entry: &Path, reuse_key: &str) -> PathBuf {
 }
 
 impl RelatedBuilds {
-    /// Finds the newest valid builds in `store` that have this `reuse_key`, a digest of everything
+    /// Finds the newest builds in `store` that have this `reuse_key`, a digest of everything
     /// that goes into a build except its source.
     pub fn find(store: &BuildStore, reuse_key: &str) -> RelatedBuilds {
         let marked = store.entries().filter_map(|entry| {
@@ -37,10 +38,17 @@ impl RelatedBuilds {
         let mut marked = Vec::from_iter(marked);
         marked.sort();
         let newest = marked.into_iter().rev().map(|(_, entry)| entry);
-        let valid = newest.filter(|entry| store.valid_receipt_in(entry).is_some());
         RelatedBuilds {
-            entries: valid.take(MAX_RELATED_BUILDS).collect(),
+            entries: newest.take(MAX_RELATED_BUILDS).collect(),
         }
+    }
+
+    /// Returns what the newest of the builds depends on, which is likely to be much the same.
+    pub fn newest_dependencies(&self) -> BuildDependencies {
+        let receipt = self.entries.first().and_then(|it| BuildReceipt::read(it));
+        receipt
+            .map(|it| it.metadata.dependencies)
+            .unwrap_or_default()
     }
 
     /// Marks the build in `entry`, so that later builds with the same `reuse_key` find it.

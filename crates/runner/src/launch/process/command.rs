@@ -2,6 +2,7 @@
 //! data that can be compared and hashed, so that bench can recognise a command that it has already
 //! started or verified.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -34,6 +35,18 @@ impl ProcessCommand {
             .rev()
             .find(|(changed, _)| changed == name);
         changed.map_or_else(|| std::env::var_os(name), |(_, value)| value.clone())
+    }
+
+    /// Returns the whole environment of the started process.
+    pub fn variables(&self) -> BTreeMap<OsString, OsString> {
+        let mut variables = BTreeMap::from_iter(std::env::vars_os());
+        for (name, value) in &self.environment {
+            match value {
+                Some(value) => variables.insert(name.clone(), value.clone()),
+                None => variables.remove(name),
+            };
+        }
+        variables
     }
 
     /// Applies this command's environment changes to `builder`.

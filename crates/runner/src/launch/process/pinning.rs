@@ -119,7 +119,7 @@ pub fn choose_cpus(
 }
 
 #[cfg(target_os = "linux")]
-pub(super) fn cpu_set(cpus: &[usize]) -> Option<nix::sched::CpuSet> {
+pub(crate) fn cpu_set(cpus: &[usize]) -> Option<nix::sched::CpuSet> {
     let mut set = nix::sched::CpuSet::new();
     for &cpu in cpus {
         set.set(cpu).ok()?;

@@ -8,6 +8,7 @@ use super::output::{self, ProcessOutput};
 use super::pinning;
 use super::usage;
 use crate::cleanup::{self, CleanupItem, CleanupRegistration};
+use crate::watch::{Watch, WatchThreads};
 use anyhow::{Context, Result};
 use bench_read::output::OutputHandler;
 use nix::sys::signal::{Signal, killpg};
@@ -32,13 +33,15 @@ pub struct RunningProcess {
     /// them again.
     pub(super) skip_kill_on_drop: bool,
     _cleanup_guard: CleanupRegistration,
+    _watch_threads: Option<WatchThreads>,
 }
 
 impl RunningProcess {
-    pub fn start(command: &ProcessCommand) -> Result<RunningProcess> {
+    /// Starts `command`. If there is a `watch`, it collects what the program does with files.
+    pub fn start(command: &ProcessCommand, watch: Option<&Watch>) -> Result<RunningProcess> {
         let child_signals = unix::signal(SignalKind::child())?;
         let mut descendants = Descendants::adopt();
-        let (group, output) = spawn(command)?;
+        let (group, output, _watch_threads) = spawn(command, watch)?;
         descendants.claim(group);
         Ok(RunningProcess {
             group,
@@ -46,6 +49,7 @@ impl RunningProcess {
             descendants,
             child_signals,
             status: None,
+            _watch_threads,
             skip_kill_on_drop: false,
             _cleanup_guard: cleanup::register(CleanupItem::Group(group.as_raw())),
         })
@@ -101,7 +105,10 @@ impl Drop for RunningProcess {
     }
 }
 
-fn spawn(command: &ProcessCommand) -> Result<(Pid, ProcessOutput)> {
+fn spawn(
+    command: &ProcessCommand,
+    watch: Option<&Watch>,
+) -> Result<(Pid, ProcessOutput, Option<WatchThreads>)> {
     let (name, arguments) = command.argv.split_first().context("the command is empty")?;
     let program = if name.contains('/') {
         command.folder.join(name)
@@ -134,14 +141,22 @@ fn spawn(command: &ProcessCommand) -> Result<(Pid, ProcessOutput)> {
         };
     }
     let started = Instant::now();
-    let child = builder.as_std_mut().spawn().with_context(|| {
+    let mut builder = builder.into_std();
+    let spawned = match watch {
+        Some(watch) => watch
+            .spawn(builder, &command.cpus)
+            .map(|(id, threads)| (id, Some(threads))),
+        None => builder.spawn().map(|child| (child.id(), None)),
+    };
+    let (id, watch_threads) = spawned.with_context(|| {
         format!(
             "cannot start `{name}` in {}; check the command, and that the recipe's build makes it; with no recipe yet, build it first",
             command.folder.display()
         )
     })?;
     Ok((
-        Pid::from_raw(child.id() as i32),
+        Pid::from_raw(id as i32),
         ProcessOutput::new(streams, started),
+        watch_threads,
     ))
 }

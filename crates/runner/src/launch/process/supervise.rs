@@ -6,6 +6,7 @@ use super::command::ProcessCommand;
 use super::running::RunningProcess;
 use super::suspension::SuspendForwardingTarget;
 use crate::interrupt::Interrupt;
+use crate::watch::Watch;
 use anyhow::Result;
 use bench_core::model::ResourceUsage;
 use bench_read::output::OutputHandler;
@@ -22,10 +23,11 @@ const SIGTERM_GRACE: Duration = Duration::from_secs(1);
 /// Starts `command` and runs it to its end. Returns how the program ended, and how long it ran.
 pub async fn supervise(
     command: &ProcessCommand,
+    watch: Option<&Watch>,
     handler: &mut impl OutputHandler,
     interrupt: &Interrupt,
 ) -> Result<(ProcessEnd, Duration)> {
-    let (end, elapsed, _) = RunningProcess::start(command)?
+    let (end, elapsed, _) = RunningProcess::start(command, watch)?
         .run_to_end(handler, interrupt)
         .await?;
     Ok((end, elapsed))

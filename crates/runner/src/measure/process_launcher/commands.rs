@@ -1,9 +1,11 @@
 //! Turns the schedule's request for a launch into the command that carries it out. It fills in the
 //! side's and the cell's variables, the pinned CPUs and the harness's filter.
 
-use crate::bundle::Bundle;
+use crate::bundle::{Bundle, side_folder};
+use crate::isolation::Redirects;
 use crate::launch::process::ProcessCommand;
 use crate::measure::LaunchRequest;
+use crate::watch::Watch;
 use anyhow::Result;
 use bench_core::model::{SideId, Vars};
 use bench_read::readers::TunedSettings;
@@ -14,6 +16,8 @@ pub struct ResolvedLaunch<'a> {
     pub command: ProcessCommand,
     /// The values of all the recipe's variables in this launch, defaults included.
     pub vars: Vars,
+    /// What collects the launch's footprint, if it is watched.
+    pub watch: Option<Watch>,
 }
 
 /// Makes the command for each requested launch of a bundle's sides.
@@ -23,6 +27,7 @@ pub struct CommandResolver<'a> {
     pub run_vars: &'a Vars,
     /// The CPUs to which programs are pinned. It is empty if they are not pinned.
     pub cpus: Vec<usize>,
+    pub redirects: Redirects,
 }
 
 impl CommandResolver<'_> {
@@ -76,6 +81,10 @@ impl CommandResolver<'_> {
         let mut command = self
             .bundle
             .command(request.side, template, &vars, request.seed)?;
+        self.redirects.apply(
+            &mut command,
+            &self.bundle.root.join(side_folder(request.side)),
+        )?;
         command.cpus.clone_from(&self.cpus);
         let filter = workload.row_filter_variable(request.row_filter);
         command
@@ -85,6 +94,7 @@ impl CommandResolver<'_> {
             request,
             command,
             vars,
+            watch: None,
         })
     }
 }

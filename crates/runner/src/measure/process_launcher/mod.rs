@@ -5,29 +5,32 @@
 
 mod commands;
 mod executor;
+mod first_launches;
 mod hooks;
-mod import_check;
 mod retry;
 mod staged_launches;
 mod staging_policy;
 mod starter;
+mod unused_changes;
 
-use super::launcher::{LaunchRequest, Launcher, VerifyOutcome};
+use super::launcher::{FirstLaunchReview, LaunchRequest, Launcher, VerifyOutcome};
 use crate::bundle::build_site::BuildSiteLocks;
-use crate::bundle::other_copies::FileOpenWatch;
 use crate::bundle::{Bundle, CacheWarmth};
 use crate::interrupt::Interrupt;
 use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::machine;
 use crate::launch::probe::PausePoint;
 use crate::launch::process::{ProcessCommand, suspension};
+use crate::watch::FileStamp;
 use bench_core::exit::Interrupted;
-use bench_core::model::{CellId, LaunchAdvice, LaunchError, LaunchPurpose, Plan, SideId, Vars};
+use bench_core::model::{
+    CellId, Finding, LaunchAdvice, LaunchError, LaunchPurpose, Plan, SideId, Vars,
+};
 use bench_read::output::LaunchResult;
 use bench_read::readers::TunedSettings;
 use commands::{CommandResolver, ResolvedLaunch};
 use executor::LaunchExecutor;
-use import_check::PythonImportCheck;
+use first_launches::{FirstLaunchOutcome, FirstLaunchWatcher};
 use retry::{LaunchAttempt, RetryCause, RetryPolicy};
 use staging_policy::StagingPolicy;
 use starter::LaunchStarter;
@@ -44,7 +47,10 @@ pub struct ProcessLauncher<'a> {
     commands: CommandResolver<'a>,
     starter: LaunchStarter<'a>,
     executor: LaunchExecutor<'a>,
-    import_check: PythonImportCheck<'a>,
+    first_launches: FirstLaunchWatcher<'a>,
+    plan: &'a Plan,
+    /// Whether launches of the current cell's priming have run at the same time.
+    has_primed_together: bool,
     cache_warmth: CacheWarmth<'a>,
     /// The `verify` commands that have passed, which need not run again.
     verified: HashSet<(SideId, ProcessCommand)>,
@@ -62,15 +68,19 @@ impl<'a> ProcessLauncher<'a> {
         interrupt: &'a Interrupt,
     ) -> Self {
         let workload = &bundle.workload;
+        let first_launches = FirstLaunchWatcher::new(bundle, plan);
         ProcessLauncher {
             starter: LaunchStarter::new(StagingPolicy::new(&workload.recipe, plan, cpus.len())),
             commands: CommandResolver {
                 bundle,
                 run_vars: &plan.spec.vars,
                 cpus,
+                redirects: first_launches.saved_redirects(),
             },
             executor: LaunchExecutor::new(workload, &plan.spec, telemetry),
-            import_check: PythonImportCheck::in_bundle(&bundle.root),
+            first_launches,
+            plan,
+            has_primed_together: false,
             cache_warmth: CacheWarmth::of(&bundle.root),
             verified: HashSet::new(),
             clock_start: Instant::now(),
@@ -82,6 +92,34 @@ impl<'a> ProcessLauncher<'a> {
         &self.commands.bundle.root
     }
 
+    /// Returns the notes on how the sides were kept apart, for the run's record.
+    pub fn findings(&self) -> Vec<Finding> {
+        [
+            self.commands.redirects.findings(),
+            self.first_launches.findings(),
+        ]
+        .concat()
+    }
+
+    /// Runs a launch, watching it if it is the side's first. Returns `None` if it failed for a
+    /// reason that a newly resolved command will not have.
+    async fn run_watched(
+        &mut self,
+        launch: &mut ResolvedLaunch<'_>,
+    ) -> Option<Result<LaunchResult, LaunchError>> {
+        launch.watch = self.first_launches.watch_for(launch.request);
+        let scratch = self.first_launches.scratch_stamps(launch.request);
+        let outcome = self.run_with_retries(launch).await;
+        let (error, redirects) = (outcome.as_ref().err(), &mut self.commands.redirects);
+        match self.first_launches.after_launch(launch, error, redirects) {
+            Ok(true) => None,
+            Ok(false) => Some(
+                outcome.and_then(|it| first_launches::check_scratch_files(&scratch).map(|()| it)),
+            ),
+            Err(error) => Some(Err(error)),
+        }
+    }
+
     /// Runs a launch, and repeats it for as long as the `RetryPolicy` asks.
     async fn run_with_retries(
         &mut self,
@@ -91,12 +129,12 @@ impl<'a> ProcessLauncher<'a> {
         let mut retries = RetryPolicy::new(self.starter.started_concurrently(launch));
         loop {
             let began = Instant::now();
-            let mut attempt = self.attempt(launch).await;
+            let attempt = self.attempt(launch).await;
             if attempt.outcome.is_err() && machine::is_in_a_slurm_job() {
                 let wait = self.interrupt.sleep(SLURM_SIGNAL_WAIT);
                 wait.await.map_err(|_| LaunchError::interrupted())?;
             }
-            match retries.review(&mut attempt) {
+            match retries.review(&attempt) {
                 None => return attempt.outcome,
                 Some(RetryCause::Suspended) => {
                     self.clock_start += began.elapsed();
@@ -104,7 +142,6 @@ impl<'a> ProcessLauncher<'a> {
                         "revision {side}: bench was suspended, so this launch is repeated"
                     );
                 }
-                Some(RetryCause::OpenedOtherProjectCopy) => {}
                 Some(RetryCause::FailedAfterConcurrentStart) => {
                     self.starter.discard_waiting(cell);
                     self.starter.policy.give_up(PausePoint::AtFirstGpuWork);
@@ -113,25 +150,15 @@ impl<'a> ProcessLauncher<'a> {
         }
     }
 
-    /// Runs a launch once, while watching for anything that would spoil it.
+    /// Runs a launch once, and notes whether bench was suspended meanwhile.
     async fn attempt(&mut self, launch: &ResolvedLaunch<'_>) -> LaunchAttempt {
-        let (side, command) = (launch.request.side, &launch.command);
-        let files = self.import_check.files_to_watch(side, command).await;
-        let watch = FileOpenWatch::start(&files);
         let resume_count = suspension::resume_count();
         let outcome = self.run_once(launch).await;
         let was_suspended =
             suspension::resume_count() != resume_count && self.interrupt.raised().is_none();
-        let foreign_import = watch.and_then(FileOpenWatch::opened_file);
-        if foreign_import.is_some() {
-            self.import_check.forget_file_lists();
-        } else if outcome.is_ok() && !was_suspended && !files.is_empty() {
-            self.import_check.mark_passed(command);
-        }
         LaunchAttempt {
             outcome,
             was_suspended,
-            file_from_other_copy: foreign_import.map(Path::to_owned),
         }
     }
 
@@ -149,9 +176,8 @@ impl<'a> ProcessLauncher<'a> {
         Ok(result)
     }
 
-    /// Starts the requested launches together, and waits until they are paused. Returns whether
-    /// they can be used, which they cannot if one has imported another copy of the project's Python
-    /// code.
+    /// Starts the requested launches together, and waits until they are paused. Returns false if
+    /// that failed. It starts none if they would get in each other's way.
     async fn start_together(
         &mut self,
         requests: &[LaunchRequest<'_>],
@@ -161,28 +187,42 @@ impl<'a> ProcessLauncher<'a> {
         // when its turn comes.
         let sides = requests.iter().map(|request| request.side);
         let sites = BuildSiteLocks::acquire(self.root(), sides, self.interrupt).await?;
-        let (mut launches, mut watched) = (Vec::new(), HashSet::new());
-        for &request in requests {
-            let (side, launch) = (request.side, self.commands.resolve_run_command(request)?);
-            let settings = self.commands.settings(request);
-            self.cache_warmth.record_start(side, &settings)?;
-            sites.link(side)?;
-            watched.extend(
-                self.import_check
-                    .files_to_watch(side, &launch.command)
-                    .await,
-            );
-            launches.push(launch);
+        let are_priming = requests[0].purpose == LaunchPurpose::Prime;
+        if (sites.sides_sharing_a_site()).any(|side| self.first_launches.may_use_build_site(side)) {
+            if !are_priming {
+                self.starter
+                    .start_each_alone("the sides share a build, and find their files by its path");
+            }
+            return Ok(true);
         }
-        let watched = Vec::from_iter(watched);
-        let watch = FileOpenWatch::start(&watched);
+        let mut launches = Vec::new();
+        for &request in requests {
+            let settings = self.commands.settings(request);
+            self.cache_warmth.record_start(request.side, &settings)?;
+            sites.link(request.side)?;
+            launches.push(ResolvedLaunch {
+                watch: self.first_launches.watch_for(request),
+                ..self.commands.resolve_run_command(request)?
+            });
+        }
+        self.has_primed_together |= are_priming;
+        // Launches of one side may overwrite each other's files if they differ in their settings.
+        let may_differ = self.plan.is_sweep() || self.commands.bundle.workload.recipe.run.uses_seed;
+        let scratch = if may_differ && !are_priming {
+            self.first_launches.own_scratch_stamps()
+        } else {
+            Vec::new()
+        };
         let are_kept = self
             .starter
             .start_ahead(&launches, pause_point, self.interrupt)
             .await;
-        if watch.and_then(FileOpenWatch::opened_file).is_some() {
-            self.import_check.forget_file_lists();
-            return Ok(false);
+        if let Some((file, _)) = scratch
+            .iter()
+            .find(|(file, stamp)| FileStamp::of(file) != Some(*stamp))
+        {
+            self.starter
+                .start_each_alone(&format!("a side's launches all write {}", file.display()));
         }
         are_kept
     }
@@ -194,10 +234,14 @@ impl Launcher for ProcessLauncher<'_> {
     }
 
     async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
-        let launch = self.commands.resolve_run_command(request)?;
         let settings = self.commands.settings(request);
         self.cache_warmth.record_start(request.side, &settings)?;
-        let mut outcome = self.run_with_retries(&launch).await;
+        let mut outcome = loop {
+            let mut launch = self.commands.resolve_run_command(request)?;
+            if let Some(outcome) = self.run_watched(&mut launch).await {
+                break outcome;
+            }
+        };
         if let Err(error) = &mut outcome
             && !request.row_filter.is_empty()
         {
@@ -207,6 +251,40 @@ impl Launcher for ProcessLauncher<'_> {
             self.cache_warmth.record_end(request.side, &settings)?;
         }
         outcome
+    }
+
+    fn needs_first_launches(&self, cell: CellId) -> bool {
+        self.first_launches.is_due(cell)
+    }
+
+    fn review_first_launches(&mut self, cell: CellId) -> FirstLaunchReview {
+        let has_primed_together = std::mem::take(&mut self.has_primed_together);
+        if !self.first_launches.is_due(cell) {
+            return FirstLaunchReview::Done(Vec::new());
+        }
+        match self
+            .first_launches
+            .review(cell, &mut self.commands.redirects)
+        {
+            FirstLaunchOutcome::Redirected => FirstLaunchReview::Repeat,
+            FirstLaunchOutcome::Refused(refused) => FirstLaunchReview::Done(refused),
+            FirstLaunchOutcome::Accepted { shared_file: None } => {
+                FirstLaunchReview::Done(Vec::new())
+            }
+            FirstLaunchOutcome::Accepted {
+                shared_file: Some(file),
+            } => {
+                self.starter
+                    .start_each_alone(&format!("the sides all write {}", file.display()));
+                if !has_primed_together {
+                    return FirstLaunchReview::Done(Vec::new());
+                }
+                // Side by side, every launch finds a cache empty and fills it. Only launches that
+                // follow each other show whether one takes what another wrote.
+                self.first_launches.reopen(cell);
+                FirstLaunchReview::Repeat
+            }
+        }
     }
 
     fn staging_capacity(&self) -> usize {
@@ -241,17 +319,21 @@ impl Launcher for ProcessLauncher<'_> {
     }
 
     async fn verify(&mut self, request: LaunchRequest<'_>) -> Result<VerifyOutcome, LaunchError> {
-        let Some(launch) = self.commands.resolve_verify_command(request)? else {
-            return Ok(VerifyOutcome::NotNeeded);
-        };
-        let key = (request.side, launch.command.clone());
-        if self.verified.contains(&key) {
-            return Ok(VerifyOutcome::NotNeeded);
+        loop {
+            let Some(mut launch) = self.commands.resolve_verify_command(request)? else {
+                return Ok(VerifyOutcome::NotNeeded);
+            };
+            let key = (request.side, launch.command.clone());
+            if self.verified.contains(&key) {
+                return Ok(VerifyOutcome::NotNeeded);
+            }
+            tracing::info!("revision {}: verifying", request.side);
+            if let Some(outcome) = self.run_watched(&mut launch).await {
+                outcome?;
+                self.verified.insert(key);
+                return Ok(VerifyOutcome::Passed);
+            }
         }
-        tracing::info!("revision {}: verifying", request.side);
-        self.run_with_retries(&launch).await?;
-        self.verified.insert(key);
-        Ok(VerifyOutcome::Passed)
     }
 
     fn tune(&self, vars: &Vars, speed: f64, precision_pct: f64) -> TunedSettings {

@@ -6,6 +6,7 @@ use crate::interrupt::Interrupt;
 use crate::launch::probe::{PausePoint, ProbeConfig};
 use crate::launch::process::ProcessCommand;
 use crate::launch::{StartedLaunch, StartupState};
+use crate::watch::Watch;
 use bench_core::model::{CellId, LaunchError};
 use bench_core::text;
 use bench_read::recipe::Recipe;
@@ -22,6 +23,7 @@ pub struct LaunchToStage {
     pub cell: CellId,
     pub command: ProcessCommand,
     pub probe_config: ProbeConfig,
+    pub watch: Option<Watch>,
 }
 
 /// The launches that were started ahead of their turns, and are waiting to be measured.
@@ -103,7 +105,11 @@ impl StagedLaunches {
                 && (may_all_start || started.is_empty())
                 && let Some(to_stage) = pending.next()
             {
-                let launch = StartedLaunch::new(&to_stage.command, Some(to_stage.probe_config))?;
+                let launch = StartedLaunch::new(
+                    &to_stage.command,
+                    Some(to_stage.probe_config),
+                    to_stage.watch.as_ref(),
+                )?;
                 started.push((to_stage, launch));
                 if started.len() == 2 {
                     tracing::info!("starting {count} launches side by side");

@@ -156,6 +156,12 @@ impl<'a> StagingPolicy<'a> {
         self.has_given_up |= pause_point == PausePoint::AtGpuInit || !self.plan.is_staged;
     }
 
+    pub fn start_each_alone(&mut self, reason: &str) {
+        if !std::mem::replace(&mut self.has_given_up, true) && self.plan.is_staged {
+            tracing::warn!("{reason}, so each launch starts alone");
+        }
+    }
+
     /// Learns a finished launch's memory use, and suggests `--staged` once if start-up took most of
     /// its time. It fails if the launch should have been paused but was not.
     pub fn review_launch(

@@ -34,6 +34,7 @@ impl<'a> LaunchStarter<'a> {
         let to_stage = launches.iter().map(|launch| LaunchToStage {
             cell: launch.request.cell,
             command: launch.command.clone(),
+            watch: launch.watch.clone(),
             probe_config: self
                 .policy
                 .probe_config(launch.request.purpose, pause_point),
@@ -54,7 +55,7 @@ impl<'a> LaunchStarter<'a> {
     ) -> Result<LaunchStart, LaunchError> {
         let purpose = launch.request.purpose;
         if purpose == LaunchPurpose::Verify {
-            return Ok(LaunchStart::Now(None));
+            return Ok(LaunchStart::Now(None, launch.watch.clone()));
         }
         let (cell, traces_kernels) = (launch.request.cell, self.policy.traces_kernels(purpose));
         let mut started = self.waiting.take(cell, &launch.command, traces_kernels);
@@ -66,7 +67,10 @@ impl<'a> LaunchStarter<'a> {
         }
         Ok(match started {
             Some(started) => LaunchStart::AlreadyStarted(Box::new(started)),
-            None => LaunchStart::Now(self.policy.unstaged_probe_config(purpose)),
+            None => LaunchStart::Now(
+                self.policy.unstaged_probe_config(purpose),
+                launch.watch.clone(),
+            ),
         })
     }
 
@@ -76,6 +80,13 @@ impl<'a> LaunchStarter<'a> {
         let traces_kernels = self.policy.traces_kernels(launch.request.purpose);
         self.waiting
             .started_concurrently(launch.request.cell, &launch.command, traces_kernels)
+    }
+
+    /// Kills all waiting launches, and makes each later one start alone. `reason` says why, and is
+    /// logged if the user asked for staging.
+    pub fn start_each_alone(&mut self, reason: &str) {
+        self.waiting = StagedLaunches::default();
+        self.policy.start_each_alone(reason);
     }
 
     /// Kills the launches of `cell` that wait for their turns.

@@ -1,0 +1,68 @@
+//! Knows the files in which a bundle's sides differ, and where each side's version lies. A side
+//! must read its own version of these, and a comparison in which nothing reads any is empty.
+
+use crate::bundle::{TREE, side_folder};
+use crate::watch::FileStamp;
+use bench_core::model::BundleManifest;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+/// The files in which any candidate differs from the baseline, as paths inside a tree.
+pub struct ChangedFiles<'a> {
+    pub paths: BTreeSet<&'a Path>,
+    trees: Vec<PathBuf>,
+    by_stem: HashMap<&'a OsStr, Vec<&'a Path>>,
+    /// The files that have a given size in some side.
+    by_size: HashMap<u64, BTreeSet<&'a Path>>,
+}
+
+impl<'a> ChangedFiles<'a> {
+    pub fn of(root: &Path, manifest: &'a BundleManifest) -> ChangedFiles<'a> {
+        let sides = manifest.sides.keys();
+        let mut changes = ChangedFiles {
+            paths: manifest
+                .changed_files
+                .iter()
+                .flatten()
+                .map(Path::new)
+                .collect(),
+            trees: sides
+                .map(|it| root.join(side_folder(it)).join(TREE))
+                .collect(),
+            by_stem: HashMap::new(),
+            by_size: HashMap::new(),
+        };
+        for &path in &changes.paths {
+            let stem = path.file_stem().unwrap_or_default();
+            changes.by_stem.entry(stem).or_default().push(path);
+            for tree in &changes.trees {
+                if let Some(stamp) = FileStamp::of(&tree.join(path)).filter(FileStamp::is_file) {
+                    changes.by_size.entry(stamp.size).or_default().insert(path);
+                }
+            }
+        }
+        changes
+    }
+
+    /// Returns where each side's version of `path` lies, whether or not the side has one.
+    pub fn versions(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
+        self.trees.iter().map(move |tree| tree.join(path))
+    }
+
+    pub fn with_size(&self, size: u64) -> impl Iterator<Item = &'a Path> {
+        self.by_size.get(&size).into_iter().flatten().copied()
+    }
+
+    /// Returns the changed files that have the name of `other`. A script may have lost its
+    /// extension when it was installed.
+    pub fn named_like(&self, other: &Path) -> impl Iterator<Item = &'a Path> {
+        let with_stem = other.file_stem().and_then(|it| self.by_stem.get(it));
+        let paths = with_stem.into_iter().flatten().copied();
+        paths.filter(|path| {
+            other
+                .extension()
+                .is_none_or(|it| Some(it) == path.extension())
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! Judges the builds or the first launches of a bundle's sides together. It gathers the violations
+//! that the other modules find, and turns them into redirects where it can.
+
+use super::changes::ChangedFiles;
+use super::file_uses::FileUses;
+use super::foreign_code::{self, SideEvidence};
+use super::ledger::{self, OutsideWritesLedger};
+use super::redirect::Redirects;
+use super::shared_files::{self, OtherSideUses};
+use super::violation::Violation;
+use super::zones::ZoneMap;
+use crate::bundle::python::SidePhase;
+use crate::bundle::side_folder;
+use crate::launch::process::ProcessCommand;
+use bench_core::model::{BundleManifest, PerSide, SideId};
+use std::path::Path;
+
+/// The most violations of one side for which a redirect is sought. More have the same causes.
+const MAX_VIOLATIONS_TO_REDIRECT: usize = 64;
+
+/// One side's build or first launch, as it was watched.
+pub struct ObservedSide<'a> {
+    pub side: SideId,
+    pub uses: &'a FileUses,
+    pub command: &'a ProcessCommand,
+}
+
+/// What follows from the footprints of a bundle's sides.
+#[derive(Debug)]
+pub enum IsolationVerdict {
+    /// Every side kept to its own code.
+    Isolated,
+    /// A redirect was added because of this violation, so all sides must be watched again.
+    Redirected(Violation),
+    /// These sides cannot be trusted.
+    Refused(Vec<(SideId, Violation)>),
+}
+
+/// Judges what the sides of one bundle did with files.
+pub struct IsolationChecker<'a> {
+    manifest: &'a BundleManifest,
+    changes: ChangedFiles<'a>,
+    pub zones: PerSide<ZoneMap>,
+    /// What each side's build did. It is `None` if the build was not watched.
+    builds: PerSide<Option<FileUses>>,
+}
+
+impl<'a> IsolationChecker<'a> {
+    /// `root` is the real path of the bundle, and `shared` is the recipe's list of that name.
+    pub fn new(
+        root: &Path,
+        manifest: &'a BundleManifest,
+        shared: &[String],
+    ) -> IsolationChecker<'a> {
+        let folders = || manifest.sides.keys().map(|it| root.join(side_folder(it)));
+        let build_of =
+            |(folder, side): (std::path::PathBuf, &bench_core::model::Side)| match side.build {
+                Some(_) => FileUses::saved_in(&folder),
+                None => Some(FileUses::default()),
+            };
+        IsolationChecker {
+            manifest,
+            changes: ChangedFiles::of(root, manifest),
+            zones: folders()
+                .map(|it| ZoneMap::new(&it, &manifest.repository, shared))
+                .collect(),
+            builds: folders().zip(&manifest.sides).map(build_of).collect(),
+        }
+    }
+
+    /// Returns whether the build of `side` read the file `path` of its tree, if that is known.
+    pub fn has_build_read(&self, side: SideId, path: &Path) -> Option<bool> {
+        Some(self.builds[side].as_ref()?.has_read_in_tree(path))
+    }
+
+    pub fn has_unwatched_build(&self) -> bool {
+        self.builds.iter().any(Option::is_none)
+    }
+
+    /// Whether two sides run the same code in the same way, so that they may share files.
+    pub fn are_twins(&self, one: SideId, other: SideId) -> bool {
+        let sides = &self.manifest.sides;
+        ledger::maker_id(&sides[one]) == ledger::maker_id(&sides[other])
+    }
+
+    /// Judges the `observed` sides, and adds to `redirects` any that may end a violation.
+    pub fn review(
+        &mut self,
+        phase: SidePhase,
+        observed: &[ObservedSide],
+        redirects: &mut Redirects,
+    ) -> IsolationVerdict {
+        let ledger = OutsideWritesLedger::load();
+        let is_a_launch = matches!(phase, SidePhase::Run);
+        let is_any_change_read = self.changes.paths.iter().any(|path| {
+            observed.iter().any(|it| {
+                it.uses.has_read_in_tree(path) || self.has_build_read(it.side, path) != Some(false)
+            })
+        });
+        let (mut refused, mut redirected) = (Vec::new(), None);
+        for &ObservedSide {
+            side,
+            uses,
+            command,
+        } in observed
+        {
+            let others = Vec::from_iter(
+                self.manifest
+                    .sides
+                    .keys()
+                    .filter(|it| !self.are_twins(*it, side)),
+            );
+            let builds = others.iter().filter_map(|&side| {
+                Some(OtherSideUses {
+                    side,
+                    phase: SidePhase::Build,
+                    uses: self.builds[side].as_ref()?,
+                })
+            });
+            let launches = observed
+                .iter()
+                .filter(|it| is_a_launch && others.contains(&it.side));
+            let launches = launches.map(|it| OtherSideUses {
+                side: it.side,
+                phase,
+                uses: it.uses,
+            });
+            let others = Vec::from_iter(builds.chain(launches));
+
+            let (zones, build) = (&mut self.zones[side], self.builds[side].as_ref());
+            let evidence = SideEvidence {
+                folder: zones.side().to_owned(),
+                phase,
+                uses,
+                build,
+                changes: &self.changes,
+                suspects: SideEvidence::suspects_among(uses, zones),
+            };
+            let own = (&self.manifest.sides[side], uses, build);
+            let mut violations = shared_files::made_by_others(own, &others, &ledger, zones);
+            violations.extend(foreign_code::find(&evidence, zones));
+            if is_a_launch && !others.is_empty() {
+                violations.extend(foreign_code::in_warm_caches(&evidence));
+            }
+            if is_a_launch && !is_any_change_read && !self.changes.paths.is_empty() {
+                violations.extend(foreign_code::compiled_elsewhere(&evidence));
+            }
+            for violation in violations.iter().take(MAX_VIOLATIONS_TO_REDIRECT) {
+                if redirects.add_for(violation, (&evidence, command), zones) {
+                    redirected.get_or_insert(violation.clone());
+                }
+            }
+            refused.extend(violations.into_iter().next().map(|it| (side, it)));
+        }
+        match redirected {
+            Some(violation) => IsolationVerdict::Redirected(violation),
+            None if refused.is_empty() => IsolationVerdict::Isolated,
+            None => IsolationVerdict::Refused(refused),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Finds the project's code that one side used from outside its folder. This needs nothing but that
+//! side's own footprint. The files that sides make for each other are found in `shared_files`.
+
+use super::changes::ChangedFiles;
+use super::file_uses::{FileUse, FileUses};
+use super::violation::{Violation, ViolationKind};
+use super::zones::{self, Zone, ZoneMap};
+use super::{copies, likeness, namesakes};
+use crate::bundle::TREE;
+use crate::bundle::build_site::{self, BuildSite};
+use crate::bundle::python::SidePhase;
+use crate::watch::FileStamp;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use walkdir::{DirEntry, WalkDir};
+
+/// The sizes that a Git LFS pointer can have.
+const POINTER_BYTES: std::ops::Range<u64> = 100..1024;
+
+/// One side's build or launch, with what is needed to judge it.
+pub struct SideEvidence<'a> {
+    pub folder: PathBuf,
+    pub phase: SidePhase,
+    pub uses: &'a FileUses,
+    /// What the side's build read, if that is known.
+    pub build: Option<&'a FileUses>,
+    pub changes: &'a ChangedFiles<'a>,
+    /// The files outside the side that it read as it found them, and that may be the project's.
+    pub suspects: Vec<(&'a FileUse, Zone)>,
+}
+
+impl<'a> SideEvidence<'a> {
+    pub fn suspects_among(uses: &'a FileUses, zones: &mut ZoneMap) -> Vec<(&'a FileUse, Zone)> {
+        let read = uses.outside().filter(|file| file.was_read_first);
+        let may_be_the_projects = |(_, zone): &(_, Zone)| {
+            matches!(zone, Zone::Checkout(_) | Zone::Installed | Zone::Elsewhere)
+        };
+        read.map(|file| (file, zones.of(&file.path)))
+            .filter(may_be_the_projects)
+            .collect()
+    }
+
+    pub fn tree(&self) -> PathBuf {
+        self.folder.join(TREE)
+    }
+
+    pub fn has_read_in_tree(&self, path: &Path) -> bool {
+        let mut all = [self.uses].into_iter().chain(self.build);
+        all.any(|uses| uses.has_read_in_tree(path))
+    }
+
+    /// Lists the side's own files. Caches are left out, and so are environments, since those are
+    /// full of other projects' files.
+    pub fn own_files(&self) -> impl Iterator<Item = DirEntry> {
+        let is_skipped = |entry: &DirEntry| {
+            let name = entry.file_name().to_string_lossy();
+            let is_a_cache = [".git", ".cache", "node_modules", "CMakeFiles"].contains(&&*name);
+            let is_in_an_environment = ["bin", "lib"].contains(&&*name)
+                && entry.path().parent().is_some_and(zones::is_environment);
+            entry.file_type().is_dir() && (is_a_cache || is_in_an_environment)
+        };
+        let roots = [TREE, "home"].map(|it| self.folder.join(it)).into_iter();
+        let entries = roots.flat_map(move |it| {
+            WalkDir::new(it)
+                .into_iter()
+                .filter_entry(move |it| !is_skipped(it))
+        });
+        entries
+            .flatten()
+            .filter(|entry| !entry.file_type().is_dir())
+    }
+
+    /// Whether `path` lies in a folder that the program made sure to exist, as it does for a cache.
+    pub fn is_in_a_cache(&self, path: &Path) -> bool {
+        let is_for_everyone = |folder: &Path| {
+            use std::os::unix::fs::MetadataExt;
+            folder.metadata().is_ok_and(|it| it.mode() & 0o1000 != 0)
+        };
+        let mut folders = path.ancestors().skip(1).take(3);
+        folders.any(|it| self.uses.ensured_folders.contains(it) && !is_for_everyone(it))
+    }
+}
+
+/// Returns the side's uses of the project's code outside it, the surest first.
+pub fn find(side: &SideEvidence, zones: &mut ZoneMap) -> Vec<Violation> {
+    let mut found = in_other_sides(side, zones);
+    found.extend(side.suspects.iter().filter_map(|(file, zone)| match zone {
+        Zone::Checkout(root) => in_checkout(side, &file.path, root),
+        _ => None,
+    }));
+    found.extend(namesakes::find(side));
+    found.extend(copies::find(side));
+    found.extend(lfs_pointers(side));
+    let written = side.uses.outside().filter(|it| it.was_written);
+    let inputs = written.filter(|it| zones.of(&it.path) == Zone::Inputs);
+    found.extend(inputs.map(|it| ViolationKind::Written(Zone::Inputs).at(&it.path)));
+    found
+}
+
+fn in_other_sides(side: &SideEvidence, zones: &mut ZoneMap) -> Vec<Violation> {
+    let own_site = BuildSite::read(&side.folder).map(|it| it.folder);
+    let violation = |file: &FileUse| {
+        let spelling = file.spelling();
+        let is_at_another_site = spelling.ancestors().any(build_site::is_a_side_in_the_store)
+            && own_site
+                .as_ref()
+                .is_some_and(|it| !spelling.starts_with(it));
+        if is_at_another_site && matches!(side.phase, SidePhase::Run) {
+            return Some(ViolationKind::AtOtherBuildSite.at(spelling));
+        }
+        (file.was_read()).then(|| ViolationKind::InOtherSide.at(&file.path))
+    };
+    let files = side.uses.outside();
+    files
+        .filter(|it| zones.of(&it.path) == Zone::OtherSide)
+        .filter_map(violation)
+        .collect()
+}
+
+/// Judges a file that was read in the checkout at `root`. It is harmless if the side's own is
+/// identical, or if it is no file of the project, such as a data set that git ignores.
+fn in_checkout(side: &SideEvidence, path: &Path, root: &Path) -> Option<Violation> {
+    let inside = path.strip_prefix(root).ok()?;
+    let own = side.tree().join(inside);
+    let is_an_input = own
+        .canonicalize()
+        .is_ok_and(|it| !it.starts_with(&side.folder));
+    let is_the_projects = (own.is_file() && !is_an_input) || side.changes.paths.contains(inside);
+    // Python reads the metadata of every installed project. Other tools look for their settings in
+    // all the folders above them, and a bundle may lie inside the checkout.
+    let folder = path.parent()?;
+    let is_incidental = folder.extension().is_some_and(|it| it == "egg-info")
+        || (side.folder.starts_with(folder) && path.extension().is_some_and(|it| it == "toml"));
+    let is_foreign =
+        is_the_projects && !is_incidental && !likeness::have_the_same_bytes(path, &own);
+    is_foreign.then(|| ViolationKind::InCheckout.at(path))
+}
+
+fn lfs_pointers(side: &SideEvidence) -> impl Iterator<Item = Violation> {
+    let is_a_pointer = |file: &&FileUse| {
+        let path = side.folder.join(&file.path);
+        FileStamp::of(&path).is_some_and(|it| POINTER_BYTES.contains(&it.size))
+            && likeness::is_lfs_pointer(&likeness::start_of(&path, POINTER_BYTES.start))
+    };
+    let read = side
+        .uses
+        .own()
+        .filter(|it| it.was_read() && !it.was_only_read_by_git());
+    read.filter(is_a_pointer)
+        .map(|file| ViolationKind::LfsPointer.at(&file.path))
+}
+
+/// Returns the native code that a launch took from a cache outside the side. Nothing says which
+/// revision that was compiled from.
+pub fn in_warm_caches(side: &SideEvidence) -> impl Iterator<Item = Violation> {
+    let is_cached_code = |(file, zone): &&(&FileUse, Zone)| {
+        *zone != Zone::Installed
+            && !file.was_written
+            && side.is_in_a_cache(&file.path)
+            && likeness::is_native_code(&file.path)
+            && !zones::is_in_a_marked_cache(&file.path)
+    };
+    let cached = side.suspects.iter().filter(is_cached_code);
+    cached.map(|(file, _)| ViolationKind::InWarmCache.at(&file.path))
+}
+
+/// Looks for native code that was built from the project beforehand, as by hand in the checkout.
+/// This is worth its time only when nothing has read any changed file.
+pub fn compiled_elsewhere(side: &SideEvidence) -> Option<Violation> {
+    let is_compiled_from_a_change = |path: &Path| {
+        let names = likeness::source_names(path);
+        if !names
+            .iter()
+            .any(|it| side.changes.named_like(it.as_ref()).next().is_some())
+        {
+            return false;
+        }
+        let own_names = side
+            .own_files()
+            .map(|it| it.file_name().to_string_lossy().into_owned());
+        let in_tree: HashSet<String> = own_names.filter(|it| names.contains(it)).collect();
+        2 * in_tree.len() >= names.len()
+    };
+    let is_built_beforehand = |(file, zone): &&(&FileUse, Zone)| match zone {
+        Zone::Installed if !file.was_executed && !file.path.starts_with("/usr/local") => false,
+        _ if !likeness::is_native_code(&file.path) => false,
+        Zone::Checkout(_) if file.was_executed => true,
+        _ => is_compiled_from_a_change(&file.path),
+    };
+    let (file, _) = side.suspects.iter().find(is_built_beforehand)?;
+    Some(ViolationKind::CompiledElsewhere.at(&file.path))
+}

@@ -1,0 +1,66 @@
+//! Notices a change to a bundle's inputs, which all sides share. The `WriteGuard` prevents most,
+//! but a program may open a database for update, and only a first launch is guarded.
+
+use crate::bundle::INPUTS;
+use crate::watch::FileStamp;
+use anyhow::Result;
+use bench_core::{refuse, text};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+/// The name of the file in a bundle's root that names an input which a launch has changed.
+const CHANGED_MARKER: &str = ".input-changed";
+
+/// The sizes and modification times of the inputs under a folder, at one moment.
+pub struct InputsSnapshot {
+    root: PathBuf,
+    files: BTreeMap<PathBuf, (u64, i64)>,
+}
+
+impl InputsSnapshot {
+    /// `root` is the folder that holds the inputs' folder.
+    pub fn take(root: &Path) -> InputsSnapshot {
+        let inputs = root.join(INPUTS);
+        let describe = |entry: walkdir::DirEntry| {
+            let stamp = FileStamp::of(entry.path()).filter(FileStamp::is_file)?;
+            stamp.wait_until_outdated();
+            let inside = entry.path().strip_prefix(&inputs).ok()?;
+            Some((inside.to_owned(), (stamp.size, stamp.modified)))
+        };
+        let entries = walkdir::WalkDir::new(&inputs).into_iter().flatten();
+        InputsSnapshot {
+            files: entries.filter_map(describe).collect(),
+            root: root.to_owned(),
+        }
+    }
+
+    /// Returns an input that has changed since, and marks the inputs as spoilt if there is one.
+    pub fn changed_input(&self) -> Option<&Path> {
+        let now = InputsSnapshot::take(&self.root).files;
+        let (path, _) = self
+            .files
+            .iter()
+            .find(|(path, was)| now.get(*path) != Some(was))?;
+        let _ = std::fs::write(
+            self.root.join(CHANGED_MARKER),
+            path.as_os_str().as_encoded_bytes(),
+        );
+        Some(path)
+    }
+
+    /// Removes the mark of spoilt inputs under `root`, and returns whether there was one. The
+    /// caller must then copy the inputs again.
+    pub fn take_spoilt_mark(root: &Path) -> bool {
+        std::fs::remove_file(root.join(CHANGED_MARKER)).is_ok()
+    }
+
+    pub fn refuse_if_spoilt(root: &Path) -> Result<()> {
+        if let Ok(name) = std::fs::read(root.join(CHANGED_MARKER)) {
+            refuse!(
+                "an earlier launch changed this bundle's input {}; make the bundle again with `bench prepare`",
+                text::sanitise_line(&text::decode(&name))
+            );
+        }
+        Ok(())
+    }
+}

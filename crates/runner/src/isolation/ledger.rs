@@ -1,0 +1,92 @@
+//! Remembers which revision wrote each file that a build or launch left outside its side. Without
+//! it, a refused comparison would pass when it is run again, since by then no side writes the file.
+
+use super::file_uses::FileUses;
+use super::zones::{Zone, ZoneMap};
+use crate::bundle::python::SidePhase;
+use crate::watch::{FileStamp, any_path};
+use bench_core::model::Side;
+use bench_core::{folders, text};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+/// The name of the ledger's file in the cache folder.
+const FILE_NAME: &str = "written-outside.json";
+
+/// One file that a side wrote outside its folder.
+#[derive(Serialize, Deserialize)]
+struct LedgerEntry {
+    #[serde(with = "any_path")]
+    path: PathBuf,
+    /// The file as the side left it. The entry no longer applies once anything else has written it.
+    stamp: FileStamp,
+    maker: String,
+    is_from_a_build: bool,
+}
+
+/// The files on this machine that sides have written outside their folders.
+pub struct OutsideWritesLedger(HashMap<PathBuf, LedgerEntry>);
+
+/// Returns what two sides have in common if they may use each other's files: the same code, built
+/// and run in the same way.
+pub fn maker_id(side: &Side) -> String {
+    text::digest(format!(
+        "{} {:?} {:?}",
+        side.commit,
+        side.variant.exposed(),
+        side.build
+    ))
+}
+
+impl OutsideWritesLedger {
+    pub fn load() -> OutsideWritesLedger {
+        let json = std::fs::read(folders::cache().join(FILE_NAME)).unwrap_or_default();
+        let entries: Vec<LedgerEntry> = serde_json::from_slice(&json).unwrap_or_default();
+        OutsideWritesLedger(
+            entries
+                .into_iter()
+                .map(|it| (it.path.clone(), it))
+                .collect(),
+        )
+    }
+
+    /// Adds what `side` wrote outside its folder. If the cache folder cannot be written, later runs
+    /// go without this knowledge.
+    pub fn record(side: &Side, phase: SidePhase, uses: &FileUses, zones: &mut ZoneMap) {
+        let written = uses
+            .outside()
+            .filter(|it| it.was_written && !it.is_download);
+        let written =
+            written.filter(|it| !matches!(zones.of(&it.path), Zone::Downloads | Zone::Declared));
+        let maker = maker_id(side);
+        let new = Vec::from_iter(written.filter_map(|file| {
+            Some(LedgerEntry {
+                path: file.path.clone(),
+                stamp: FileStamp::of(&file.path).filter(|it| it.is_file() && it.size > 0)?,
+                maker: maker.clone(),
+                is_from_a_build: matches!(phase, SidePhase::Build),
+            })
+        }));
+        if new.is_empty() {
+            return;
+        }
+        let mut entries = OutsideWritesLedger::load().0;
+        entries.retain(|path, entry| FileStamp::of(path) == Some(entry.stamp));
+        entries.extend(new.into_iter().map(|it| (it.path.clone(), it)));
+        let json = serde_json::to_vec(&Vec::from_iter(entries.values())).expect("plain data");
+        if let Err(error) = folders::replace_file(&folders::cache().join(FILE_NAME), &json) {
+            tracing::debug!("{error:#}");
+        }
+    }
+
+    /// Returns in which phase `path` was written, if that was by another revision than `side`.
+    pub(super) fn written_by_another(&self, path: &Path, side: &Side) -> Option<SidePhase> {
+        let entry = self.0.get(path)?;
+        let applies = entry.maker != maker_id(side) && FileStamp::of(path) == Some(entry.stamp);
+        applies.then_some(match entry.is_from_a_build {
+            true => SidePhase::Build,
+            false => SidePhase::Run,
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Finds the files outside the sides that one side wrote and another used, such as a cache of
+//! compiled kernels at a fixed path. A log that nobody reads is harmless, and so is a download, and
+//! so is a file that every launch writes before it ends.
+
+use super::file_uses::{FileUse, FileUses};
+use super::ledger::OutsideWritesLedger;
+use super::violation::{Violation, ViolationKind};
+use super::zones::{Zone, ZoneMap};
+use crate::bundle::environment;
+use crate::bundle::python::SidePhase;
+use crate::watch::FileStamp;
+use bench_core::model::{Side, SideId};
+use std::path::{Path, PathBuf};
+
+/// What another side did with files, in its build or in its launch.
+pub struct OtherSideUses<'a> {
+    pub side: SideId,
+    pub phase: SidePhase,
+    pub uses: &'a FileUses,
+}
+
+/// Whether a side may learn anything about another from the file at `path`.
+fn can_cross_over(path: &Path, zones: &mut ZoneMap) -> bool {
+    let is_cargos_bookkeeping = path.parent() == Some(&environment::cargo_home());
+    let is_shared = matches!(
+        zones.of(path),
+        Zone::Elsewhere | Zone::Checkout(_) | Zone::Installed
+    );
+    let is_a_lock = || FileStamp::of(path).is_some_and(|it| it.size == 0 || !it.is_file());
+    is_shared && !is_cargos_bookkeeping && !is_a_lock()
+}
+
+/// Returns the files that `side` used, and that another side wrote and it did not. `build` is what
+/// the side's own build did.
+pub fn made_by_others(
+    (side, uses, build): (&Side, &FileUses, Option<&FileUses>),
+    others: &[OtherSideUses],
+    ledger: &OutsideWritesLedger,
+    zones: &mut ZoneMap,
+) -> Vec<Violation> {
+    let maker_of = |file: &FileUse| {
+        // A download that the side's own build also wrote is an installation, not a cache.
+        let is_rewritten = build
+            .and_then(|it| it.get(&file.path))
+            .is_some_and(|it| it.was_written);
+        let has_made = |other: &&OtherSideUses| {
+            let theirs = other.uses.get(&file.path);
+            theirs.is_some_and(|it| it.was_written && (is_rewritten || !it.is_download))
+        };
+        match others.iter().find(has_made) {
+            Some(other) => Some((Some(other.side), other.phase)),
+            None => Some((None, ledger.written_by_another(&file.path, side)?)),
+        }
+    };
+    let mut violation = |file: &FileUse| {
+        let kind = match maker_of(file)? {
+            (maker, SidePhase::Build) => ViolationKind::MadeByBuild(maker),
+            (maker, SidePhase::Run) => ViolationKind::MadeByLaunch(maker),
+        };
+        (file.path.exists() && can_cross_over(&file.path, zones)).then(|| kind.at(&file.path))
+    };
+    let used = uses
+        .outside()
+        .filter(|it| !it.was_written && (it.was_read() || it.was_sought));
+    used.filter_map(&mut violation).collect()
+}
+
+/// Returns the files outside the sides that `launch` wrote and read, and that one of the `others`
+/// wrote too. They are harmless only while launches run one at a time and each writes them anew.
+pub fn scratch_files<'a>(
+    launch: &FileUses,
+    others: impl Iterator<Item = &'a FileUses> + Clone,
+    zones: &mut ZoneMap,
+) -> Vec<PathBuf> {
+    let is_written_by_another = |file: &&FileUse| {
+        let mut theirs = others.clone().filter_map(|other| other.get(&file.path));
+        theirs.any(|it| it.was_written)
+    };
+    let used = launch
+        .outside()
+        .filter(|it| it.was_written && !it.is_download && (it.was_read() || it.was_sought));
+    let paths = used.filter(is_written_by_another).map(|it| it.path.clone());
+    paths.filter(|it| can_cross_over(it, zones)).collect()
+}

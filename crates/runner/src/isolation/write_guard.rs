@@ -1,0 +1,109 @@
+//! Keeps a watched build or launch from writing to what the user owns or what the sides share: the
+//! installed software, the checkout and its `.git`, the inputs, and the other sides. A side that
+//! tries is refused, so its measured launches, which nothing guards, never run.
+
+use super::zones::{self, Zone, ZoneMap};
+use crate::bundle::TREE;
+use crate::watch::{Access, AccessKind, PathKind, WatchRules};
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// The `WatchRules` that deny writes outside the places where a side may write.
+pub struct WriteGuard {
+    zones: ZoneMap,
+    /// The folders in which the user's environment looks for programs and libraries.
+    search_folders: HashSet<PathBuf>,
+    /// The files and folders outside the side that the watched program has made. They are not the
+    /// user's.
+    new_paths: HashSet<PathBuf>,
+    /// The names of the side's own programs and libraries that have been read, as installing does.
+    own_program_names: HashSet<OsString>,
+}
+
+impl WriteGuard {
+    pub fn new(zones: ZoneMap) -> WriteGuard {
+        let lists = ["PATH", "LD_LIBRARY_PATH"]
+            .into_iter()
+            .filter_map(std::env::var_os);
+        let entries = lists.flat_map(|list| Vec::from_iter(std::env::split_paths(&list)));
+        WriteGuard {
+            zones,
+            search_folders: entries
+                .filter(|entry| entry.is_absolute())
+                .filter_map(|entry| entry.canonicalize().ok())
+                .collect(),
+            new_paths: HashSet::new(),
+            own_program_names: HashSet::new(),
+        }
+    }
+
+    fn is_protected(&self, access: &Access, zone: Zone) -> bool {
+        let path = &access.real;
+        // Opening a file for update often changes nothing, as with a lock or a database.
+        let surely_writes = access.kind != AccessKind::Update || access.found.is_none();
+        match zone {
+            Zone::Own | Zone::Downloads | Zone::Declared => false,
+            Zone::OtherSide | Zone::UserGit => true,
+            Zone::Inputs => surely_writes,
+            Zone::Checkout(root) => {
+                let inside = path.strip_prefix(root).unwrap_or(path);
+                let is_the_projects = self.zones.side().join(TREE).join(inside).is_file();
+                surely_writes && access.found.is_some() && is_the_projects
+            }
+            Zone::Installed => surely_writes && changes_installed_software(access),
+            Zone::Elsewhere => {
+                let is_a_program = access
+                    .found
+                    .is_some_and(|it| it.kind == PathKind::Executable)
+                    || (path.file_name()).is_some_and(|it| self.own_program_names.contains(it));
+                is_a_program
+                    && path
+                        .parent()
+                        .is_some_and(|it| self.search_folders.contains(it))
+            }
+        }
+    }
+}
+
+fn changes_installed_software(access: &Access) -> bool {
+    let path = &access.real;
+    let is_a_lock = path.as_os_str().as_encoded_bytes().ends_with(b"lock");
+    // Some packages keep a cache inside their own folder.
+    let is_inside_a_package =
+        zones::split_at_package_folder(path).is_some_and(|(_, rest)| rest.iter().count() > 1);
+    let is_a_new_cache = is_inside_a_package && access.found.is_none();
+    !is_a_lock && !is_a_new_cache && !zones::is_in_a_marked_cache(path)
+}
+
+impl WatchRules for WriteGuard {
+    fn allows(&mut self, access: &Access) -> bool {
+        let path: &Path = &access.real;
+        if access.kind.reads_content() {
+            let is_a_program = access
+                .found
+                .is_some_and(|it| it.kind == PathKind::Executable);
+            if is_a_program && path.starts_with(self.zones.side()) {
+                self.own_program_names
+                    .extend(path.file_name().map(OsString::from));
+            }
+        }
+        let is_bound_to_fail = match access.kind {
+            AccessKind::MakeFolder => access.found.is_some(),
+            AccessKind::Remove => access.found.is_none(),
+            _ => false,
+        };
+        if !access.kind.may_write() || is_bound_to_fail {
+            return true;
+        }
+        let zone = self.zones.of(path);
+        if zone == Zone::Own || path.ancestors().any(|it| self.new_paths.contains(it)) {
+            return true;
+        }
+        let is_allowed = !self.is_protected(access, zone);
+        if is_allowed && access.found.is_none() {
+            self.new_paths.insert(path.to_owned());
+        }
+        is_allowed
+    }
+}

@@ -1,0 +1,400 @@
+//! Watches each side's first launch in a cell, together with its `verify` command, and has them
+//! judged before anything is measured. Later launches are never watched. For those, this only checks
+//! that each writes anew the files that the sides share.
+
+use super::commands::ResolvedLaunch;
+use super::unused_changes::UsedChanges;
+use crate::bundle::build_site::{BuildSite, SIDE_FOLDER};
+use crate::bundle::python::SidePhase;
+use crate::bundle::{Bundle, CacheWarmth, REDIRECTS_FILE, side_folder};
+use crate::isolation::{
+    self, FileUses, IsolationChecker, IsolationVerdict, ObservedSide, OutsideWritesLedger,
+    Redirects, Violation, ViolationKind, WriteGuard, ZoneMap,
+};
+use crate::launch::process::ProcessCommand;
+use crate::measure::LaunchRequest;
+use crate::watch::{self, FileStamp, Watch};
+use bench_core::folders;
+use bench_core::model::{
+    Cell, CellId, Finding, LaunchError, LaunchErrorKind, LaunchPurpose, Plan, SideId,
+};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
+
+/// A side's first launch in the current cell, after it has ended.
+struct WatchedLaunch {
+    uses: FileUses,
+    command: ProcessCommand,
+    /// Whether it reached its files by the path at which the side was built.
+    has_used_build_site: bool,
+}
+
+/// What is done after the first launches of a cell have been judged.
+pub enum FirstLaunchOutcome {
+    /// They are in order. They share this file outside their sides, if any.
+    Accepted {
+        shared_file: Option<PathBuf>,
+    },
+    Redirected,
+    Refused(Vec<(SideId, LaunchError)>),
+}
+
+/// Watches first launches, and remembers what later launches must observe.
+pub struct FirstLaunchWatcher<'a> {
+    bundle: &'a Bundle,
+    plan: &'a Plan,
+    checker: IsolationChecker<'a>,
+    /// Why launches are not watched, or not fully.
+    obstacle: Option<String>,
+    is_watching: bool,
+    /// The watch of each side whose first launch in the current cell has not ended yet.
+    watches: BTreeMap<SideId, Watch>,
+    ended: BTreeMap<SideId, WatchedLaunch>,
+    accepted_cells: HashSet<CellId>,
+    /// The violation that led to the latest redirect, until launches have been accepted.
+    redirected_for: Option<Violation>,
+    /// Whether a redirect has outdated launches that had already ended.
+    must_repeat: bool,
+    /// The files outside its side that a launch must write, because it reads them and other sides
+    /// write them too.
+    scratch_files: HashMap<(CellId, SideId), Vec<PathBuf>>,
+    /// The files inside the sides that a first launch wrote and then read.
+    own_scratch_files: BTreeSet<PathBuf>,
+    sides_not_using_build_site: HashSet<SideId>,
+    used_changes: UsedChanges<'a>,
+}
+
+fn to_error(violation: &Violation) -> LaunchError {
+    LaunchError::wrong_output(violation.to_string())
+}
+
+impl<'a> FirstLaunchWatcher<'a> {
+    pub fn new(bundle: &'a Bundle, plan: &'a Plan) -> FirstLaunchWatcher<'a> {
+        let shared = &bundle.workload.recipe.shared_paths;
+        FirstLaunchWatcher {
+            bundle,
+            plan,
+            checker: IsolationChecker::new(&bundle.root, &bundle.manifest, shared),
+            obstacle: watch::obstacle().map(String::from),
+            is_watching: watch::obstacle().is_none(),
+            watches: BTreeMap::new(),
+            ended: BTreeMap::new(),
+            accepted_cells: HashSet::new(),
+            redirected_for: None,
+            must_repeat: false,
+            scratch_files: HashMap::new(),
+            own_scratch_files: BTreeSet::new(),
+            sides_not_using_build_site: HashSet::new(),
+            used_changes: UsedChanges::in_bundle(bundle),
+        }
+    }
+
+    /// Returns the redirects that an earlier run of this bundle needed.
+    pub fn saved_redirects(&self) -> Redirects {
+        let path = self.bundle.root.join(REDIRECTS_FILE);
+        Redirects::load(&path, &self.checker.zones[SideId::A])
+    }
+
+    fn folder(&self, side: SideId) -> PathBuf {
+        self.bundle.root.join(side_folder(side))
+    }
+
+    /// Whether the first launches of `cell` still have to be watched. A sweep's winners run with
+    /// settings that have been watched already.
+    pub fn is_due(&self, cell: CellId) -> bool {
+        self.is_watching
+            && !self.accepted_cells.contains(&cell)
+            && self.plan.cells[cell] != Cell::Best
+    }
+
+    /// Returns the watch to start the requested launch under, if it needs one.
+    pub fn watch_for(&mut self, request: LaunchRequest) -> Option<Watch> {
+        let is_unmeasured = matches!(
+            request.purpose,
+            LaunchPurpose::Verify | LaunchPurpose::Prime
+        );
+        if !is_unmeasured || !self.is_due(request.cell) || self.ended.contains_key(&request.side) {
+            return None;
+        }
+        if !self.watches.contains_key(&request.side) {
+            let (manifest, recipe) = (&self.bundle.manifest, &self.bundle.workload.recipe);
+            let zones = ZoneMap::new(
+                &self.folder(request.side),
+                &manifest.repository,
+                &recipe.shared_paths,
+            );
+            self.watches
+                .insert(request.side, Watch::new(WriteGuard::new(zones))?);
+        }
+        self.watches.get(&request.side).cloned()
+    }
+
+    /// Takes the footprint of `side`, and notes what it wrote outside for later runs.
+    fn finish_watch(&mut self, side: SideId) -> Option<(watch::Footprint, FileUses)> {
+        let footprint = self.watches.remove(&side)?.finish();
+        let uses = FileUses::of_launch(&footprint, &self.folder(side));
+        let zones = &mut self.checker.zones[side];
+        OutsideWritesLedger::record(
+            &self.bundle.manifest.sides[side],
+            SidePhase::Run,
+            &uses,
+            zones,
+        );
+        Some((footprint, uses))
+    }
+
+    /// Notes that a watched launch has ended, with `error` if it failed. Returns whether to start it
+    /// again with a new command, or the error to report in place of its own outcome.
+    pub fn after_launch(
+        &mut self,
+        launch: &ResolvedLaunch,
+        error: Option<&LaunchError>,
+        redirects: &mut Redirects,
+    ) -> Result<bool, LaunchError> {
+        let LaunchRequest { side, purpose, .. } = launch.request;
+        let was_denied = launch.watch.as_ref().is_some_and(Watch::has_denied);
+        if launch.watch.is_none()
+            || (purpose == LaunchPurpose::Verify && error.is_none() && !was_denied)
+        {
+            return Ok(false);
+        }
+        let Some((footprint, uses)) = self.finish_watch(side) else {
+            return Ok(false);
+        };
+        if error.is_some_and(|it| it.kind == LaunchErrorKind::Interrupted) {
+            return Ok(false);
+        }
+        if let Some(access) = &footprint.denied {
+            let zone = self.checker.zones[side].of(&access.real);
+            return Err(to_error(&ViolationKind::Written(zone).at(&access.real)));
+        }
+        let privileged = footprint.privileged_program();
+        if let Some(program) = privileged {
+            self.obstacle = Some(format!("{} needs privileges", program.display()));
+        } else if footprint.is_incomplete {
+            self.obstacle = Some("some processes could not be inspected".into());
+        }
+        let site = BuildSite::read(&self.folder(side)).map(|it| it.folder.join(SIDE_FOLDER));
+        let watched = WatchedLaunch {
+            uses,
+            command: launch.command.clone(),
+            has_used_build_site: site.is_some_and(|site| {
+                footprint
+                    .accesses
+                    .iter()
+                    .any(|it| it.path.starts_with(&site))
+            }),
+        };
+        let Some(error) = error else {
+            self.ended.insert(side, watched);
+            return Ok(false);
+        };
+        if privileged.is_some() {
+            self.is_watching = false;
+            return Ok(true);
+        }
+        self.explain_failure(side, watched, error, redirects)
+    }
+
+    /// Looks for the cause of a failed launch among the files that it used.
+    fn explain_failure(
+        &mut self,
+        side: SideId,
+        watched: WatchedLaunch,
+        error: &LaunchError,
+        redirects: &mut Redirects,
+    ) -> Result<bool, LaunchError> {
+        let observed = ObservedSide {
+            side,
+            uses: &watched.uses,
+            command: &watched.command,
+        };
+        let cause = match self.checker.review(SidePhase::Run, &[observed], redirects) {
+            IsolationVerdict::Redirected(violation) => {
+                self.undo(side, &watched.uses);
+                self.redirected_for = Some(violation);
+                self.must_repeat |= !self.ended.is_empty();
+                return Ok(true);
+            }
+            _ if error.kind == LaunchErrorKind::Unsupported => return Ok(false),
+            IsolationVerdict::Refused(refused) => {
+                self.undo(side, &watched.uses);
+                format!("{}. It also {}", error.cause, refused[0].1)
+            }
+            IsolationVerdict::Isolated => match &self.redirected_for {
+                Some(violation) => format!(
+                    "{}, after bench had pointed each side at its own files. Otherwise a side {violation}",
+                    error.cause
+                ),
+                None => return Ok(false),
+            },
+        };
+        Err(LaunchError {
+            cause,
+            ..error.clone()
+        })
+    }
+
+    /// Removes what a spoilt launch has added to its side, since that may have been made from
+    /// another revision's code. The next comparison also copies all sides afresh.
+    fn undo(&self, side: SideId, uses: &FileUses) {
+        for file in uses.own().filter(|file| file.is_new) {
+            let _ = folders::remove(&self.folder(side).join(&file.path));
+        }
+        CacheWarmth::of(&self.bundle.root).record_spoilt(side);
+    }
+
+    /// Judges the first launches of `cell`, once every side's has ended.
+    pub fn review(&mut self, cell: CellId, redirects: &mut Redirects) -> FirstLaunchOutcome {
+        self.finish_unused_watches();
+        let ended = std::mem::take(&mut self.ended);
+        let observed = Vec::from_iter(ended.iter().map(|(side, launch)| ObservedSide {
+            side: *side,
+            uses: &launch.uses,
+            command: &launch.command,
+        }));
+        let verdict = match self.redirected_for.clone().filter(|_| self.must_repeat) {
+            Some(violation) => IsolationVerdict::Redirected(violation),
+            None => self.checker.review(SidePhase::Run, &observed, redirects),
+        };
+        self.must_repeat = false;
+        match verdict {
+            IsolationVerdict::Redirected(violation) => {
+                observed.iter().for_each(|it| self.undo(it.side, it.uses));
+                self.redirected_for = Some(violation);
+                FirstLaunchOutcome::Redirected
+            }
+            IsolationVerdict::Refused(refused) => {
+                let mut accepted = ended;
+                for (side, violation) in &refused {
+                    self.undo(*side, &accepted.remove(side).expect("it was observed").uses);
+                    if let Some(site) = BuildSite::read(&self.folder(*side))
+                        && violation.kind == ViolationKind::AtOtherBuildSite
+                    {
+                        site.mark_as_misled();
+                    }
+                }
+                self.accept(cell, &accepted);
+                FirstLaunchOutcome::Refused(
+                    refused
+                        .iter()
+                        .map(|(side, it)| (*side, to_error(it)))
+                        .collect(),
+                )
+            }
+            IsolationVerdict::Isolated => {
+                if self.redirected_for.take().is_some() && ended.len() > 1 {
+                    redirects.save(&self.bundle.root.join(REDIRECTS_FILE));
+                }
+                let shared_file = self.accept(cell, &ended);
+                FirstLaunchOutcome::Accepted { shared_file }
+            }
+        }
+    }
+
+    /// Has the first launches of `cell` watched again.
+    pub fn reopen(&mut self, cell: CellId) {
+        self.scratch_files
+            .retain(|(of_cell, _), _| *of_cell != cell);
+        self.accepted_cells.remove(&cell);
+    }
+
+    /// Notes what the `launches` of a cell mean for later ones. Returns a file that they share.
+    fn accept(
+        &mut self,
+        cell: CellId,
+        launches: &BTreeMap<SideId, WatchedLaunch>,
+    ) -> Option<PathBuf> {
+        self.accepted_cells.insert(cell);
+        let mut shared_file = None;
+        for (&side, launch) in launches {
+            let others = Vec::from_iter(launches.iter().filter(|(other, _)| **other != side));
+            let has_a_rival = others
+                .iter()
+                .any(|(other, _)| !self.checker.are_twins(side, **other));
+            let others = others.iter().map(|(_, it)| &it.uses);
+            let files =
+                isolation::scratch_files(&launch.uses, others, &mut self.checker.zones[side]);
+            shared_file = shared_file.or(files.first().cloned());
+            self.scratch_files
+                .insert((cell, side), if has_a_rival { files } else { Vec::new() });
+
+            let folder = self.folder(side);
+            let own = launch
+                .uses
+                .own()
+                .filter(|it| it.was_written && it.was_read_after_writing);
+            self.own_scratch_files
+                .extend(own.map(|it| folder.join(&it.path)));
+            match launch.has_used_build_site {
+                true => self.sides_not_using_build_site.remove(&side),
+                false => self.sides_not_using_build_site.insert(side),
+            };
+            self.used_changes.add(side, &launch.uses);
+        }
+        shared_file
+    }
+
+    fn finish_unused_watches(&mut self) {
+        for side in Vec::from_iter(self.watches.keys().copied()) {
+            self.finish_watch(side);
+        }
+    }
+
+    /// Whether `side` may reach its files by the path at which it was built.
+    pub fn may_use_build_site(&self, side: SideId) -> bool {
+        !self.sides_not_using_build_site.contains(&side)
+    }
+
+    /// Returns the stamps of the shared files that the requested launch must write.
+    pub fn scratch_stamps(&self, request: LaunchRequest) -> Vec<(PathBuf, FileStamp)> {
+        let files = self.scratch_files.get(&(request.cell, request.side));
+        // A launch that runs only some rows may leave the others' files alone.
+        let is_checked = request.row_filter.is_empty() && request.purpose != LaunchPurpose::Verify;
+        stamps(files.filter(|_| is_checked).into_iter().flatten())
+    }
+
+    /// Returns the stamps of the files in the sides that launches may write and then read.
+    pub fn own_scratch_stamps(&self) -> Vec<(PathBuf, FileStamp)> {
+        stamps(self.own_scratch_files.iter())
+    }
+
+    /// Returns the notes about what was and was not seen, for the run's record.
+    pub fn findings(&self) -> Vec<Finding> {
+        let unwatched_build = self
+            .checker
+            .has_unwatched_build()
+            .then(|| "they were built without it".to_owned());
+        match self.obstacle.clone().or(unwatched_build) {
+            Some(cause) => vec![Finding::NotWatched { cause }],
+            None => self.used_changes.findings(&self.checker),
+        }
+    }
+}
+
+impl Drop for FirstLaunchWatcher<'_> {
+    /// An interrupted launch may already have filled a cache outside its side.
+    fn drop(&mut self) {
+        self.finish_unused_watches();
+    }
+}
+
+fn stamps<'f>(files: impl Iterator<Item = &'f PathBuf>) -> Vec<(PathBuf, FileStamp)> {
+    let stamps = Vec::from_iter(files.filter_map(|it| Some((it.clone(), FileStamp::of(it)?))));
+    stamps
+        .iter()
+        .for_each(|(_, stamp)| stamp.wait_until_outdated());
+    stamps
+}
+
+/// Fails if a launch has left one of the shared files as it was `before`, and so has used what
+/// another side wrote there.
+pub fn check_scratch_files(before: &[(PathBuf, FileStamp)]) -> Result<(), LaunchError> {
+    match before
+        .iter()
+        .find(|(path, stamp)| FileStamp::of(path) == Some(*stamp))
+    {
+        Some((path, _)) => Err(to_error(&ViolationKind::NotRewritten.at(path))),
+        None => Ok(()),
+    }
+}

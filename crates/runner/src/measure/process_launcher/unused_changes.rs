@@ -1,0 +1,67 @@
+//! Keeps track of which changed files the sides' builds and launches have read. A change that
+//! nothing reads cannot affect the result, which explains a `same` that would otherwise mislead.
+
+use crate::bundle::{Bundle, side_folder};
+use crate::isolation::{FileUses, IsolationChecker};
+use bench_core::model::{Finding, MAX_CHANGED_FILES, SideId};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+/// The name of the file in a side's folder that lists the changed files which its launches have
+/// read. A launch with warm caches may not read again what an earlier one compiled.
+const FILE_NAME: &str = "used";
+
+/// The changed files that each side's first launches have read, in this run or an earlier one.
+pub struct UsedChanges<'a> {
+    bundle: &'a Bundle,
+    by_side: BTreeMap<SideId, BTreeSet<String>>,
+}
+
+impl<'a> UsedChanges<'a> {
+    pub fn in_bundle(bundle: &'a Bundle) -> UsedChanges<'a> {
+        UsedChanges {
+            bundle,
+            by_side: BTreeMap::new(),
+        }
+    }
+
+    fn file(&self, side: SideId) -> PathBuf {
+        self.bundle.root.join(side_folder(side)).join(FILE_NAME)
+    }
+
+    pub fn add(&mut self, side: SideId, launch: &FileUses) {
+        let file = self.file(side);
+        let used = self.by_side.entry(side).or_insert_with(|| {
+            serde_json::from_slice(&std::fs::read(&file).unwrap_or_default()).unwrap_or_default()
+        });
+        let count = used.len();
+        let changed = self.bundle.manifest.changed_files.iter().flatten();
+        used.extend(
+            changed
+                .filter(|it| launch.has_read_in_tree(it.as_ref()))
+                .cloned(),
+        );
+        if used.len() > count {
+            // A bundle that cannot be written keeps no caches either.
+            let _ = std::fs::write(file, serde_json::to_vec(used).expect("plain data"));
+        }
+    }
+
+    /// Returns a finding for each candidate with a changed file that neither it nor A has read.
+    pub fn findings(&self, builds: &IsolationChecker) -> Vec<Finding> {
+        let finding = |(candidate, changed): (SideId, &Vec<String>)| {
+            let launches = [self.by_side.get(&SideId::A)?, self.by_side.get(&candidate)?];
+            let is_unused = |path: &&String| {
+                let mut by_builds = [SideId::A, candidate].into_iter();
+                !launches.iter().any(|used| used.contains(*path))
+                    && by_builds
+                        .all(|side| builds.has_build_read(side, path.as_ref()) == Some(false))
+            };
+            let unused = Vec::from_iter(changed.iter().filter(is_unused).cloned());
+            let is_known = !unused.is_empty() && changed.len() < MAX_CHANGED_FILES;
+            is_known.then(|| Finding::changes_unused(candidate, unused, changed.len()))
+        };
+        let changed_files = self.bundle.manifest.changed_files.iter_enumerated();
+        changed_files.filter_map(finding).collect()
+    }
+}

@@ -1,0 +1,143 @@
+//! Watches which files a program and all its descendants execute, read and write. The result is a
+//! `Footprint`, from which bench decides whether a side ran its own code and whether a stored build
+//! is still valid. Builds and first launches are watched, and measured launches never are.
+//!
+//! On Linux a seccomp filter hands the relevant system calls to a thread of bench before they run.
+//! That needs no privilege, and covers static programs. Other systems cannot be watched.
+
+pub mod any_path;
+mod footprint;
+#[cfg(target_os = "linux")]
+mod process;
+#[cfg(target_os = "linux")]
+mod recorder;
+#[cfg(target_os = "linux")]
+mod seccomp;
+#[cfg(target_os = "linux")]
+mod servers;
+mod stamp;
+#[cfg(target_os = "linux")]
+mod syscalls;
+
+pub use footprint::{Access, AccessKind, Footprint};
+pub use stamp::{FileStamp, PathKind};
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, LazyLock, Mutex};
+
+/// A running program, as `WatchRules` sees it.
+pub struct WatchedProgram<'a> {
+    pub path: &'a Path,
+    pub arguments: Vec<OsString>,
+    pub environment: Vec<(OsString, OsString)>,
+    pub folder: PathBuf,
+    /// Whether the program has only just been executed, and has not opened any file yet.
+    pub is_starting: bool,
+}
+
+/// Decides what a watched program may do, and how its processes are grouped. The program waits
+/// while one of these methods runs.
+pub trait WatchRules: Send {
+    /// Whether the access may go ahead. Otherwise the program is told that permission is denied.
+    fn allows(&mut self, _access: &Access) -> bool {
+        true
+    }
+
+    /// Whether to watch as closely as a build needs. This adds lookups such as `stat`, listings of
+    /// folders, and units.
+    fn is_for_a_build(&self) -> bool {
+        false
+    }
+
+    /// Names the unit of work, such as one compilation, that a program and its descendants do. It
+    /// is not asked about a program whose parent already belongs to a unit.
+    fn unit_of(&mut self, _program: &WatchedProgram) -> Option<String> {
+        None
+    }
+}
+
+/// Collects one footprint from the programs that are started through it. Clones share the
+/// footprint.
+#[derive(Clone)]
+pub struct Watch(Arc<Mutex<WatchState>>);
+
+/// The footprint that a `Watch` has collected so far, and the rules that it applies.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+struct WatchState {
+    rules: Box<dyn WatchRules>,
+    footprint: Footprint,
+}
+
+/// Keeps the threads that serve a watched program alive. Drop it only once the program has ended.
+pub struct WatchThreads {
+    #[cfg(target_os = "linux")]
+    _threads: seccomp::FilterThreads,
+}
+
+impl Watch {
+    /// Returns `None` where programs cannot be watched.
+    pub fn new(rules: impl WatchRules + 'static) -> Option<Watch> {
+        obstacle().is_none().then(|| Watch::unchecked(rules))
+    }
+
+    fn unchecked(rules: impl WatchRules + 'static) -> Watch {
+        Watch(Arc::new(Mutex::new(WatchState {
+            rules: Box::new(rules),
+            footprint: Footprint::default(),
+        })))
+    }
+
+    /// Starts `command`, and returns its process id. The watching thread may also run on `cpus`,
+    /// because it answers fastest on the program's own CPU.
+    #[cfg(target_os = "linux")]
+    pub fn spawn(&self, command: Command, cpus: &[usize]) -> io::Result<(u32, WatchThreads)> {
+        let recorder = recorder::AccessRecorder::new(self.0.clone());
+        let (id, _threads) = seccomp::spawn(command, cpus, recorder)?;
+        Ok((id, WatchThreads { _threads }))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn spawn(&self, _command: Command, _cpus: &[usize]) -> io::Result<(u32, WatchThreads)> {
+        Err(io::Error::other("only Linux can be watched"))
+    }
+
+    pub fn has_denied(&self) -> bool {
+        let state = self.0.lock().expect("no rule panics");
+        state.footprint.denied.is_some()
+    }
+
+    /// Takes what has been collected. Call this when the watched programs have ended.
+    pub fn finish(self) -> Footprint {
+        std::mem::take(&mut self.0.lock().expect("no rule panics").footprint)
+    }
+}
+
+/// Returns why programs cannot be watched on this machine, or `None` if they can. It finds out by
+/// watching a shell, since a sandbox may forbid any one of the steps.
+pub fn obstacle() -> Option<&'static str> {
+    /// Rules that allow everything.
+    struct NoRules;
+    impl WatchRules for NoRules {}
+
+    static OBSTACLE: LazyLock<Option<String>> = LazyLock::new(|| {
+        let watch = Watch::unchecked(NoRules);
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", ":"]).env_clear().stderr(Stdio::null());
+        let (id, _threads) = match watch.spawn(shell, &[]) {
+            Ok(started) => started,
+            Err(error) => return Some(error.to_string()),
+        };
+        let shell = nix::unistd::Pid::from_raw(id as i32);
+        while nix::sys::wait::waitpid(shell, None) == Err(nix::errno::Errno::EINTR) {}
+        let footprint = watch.finish();
+        let has_worked = !footprint.is_incomplete && !footprint.accesses.is_empty();
+        (!has_worked).then(|| "the system does not let bench inspect its child processes".into())
+    });
+    OBSTACLE.as_deref()
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

@@ -1,0 +1,126 @@
+//! Inspects a watched process through `/proc`, while it waits in a system call. The call's
+//! arguments are only numbers, so paths have to be read from the process's memory and made absolute.
+
+use super::WatchedProgram;
+use super::syscalls::PathArgument;
+use nix::libc;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// One thread of a watched program. It is valid until that thread executes another program.
+pub struct WatchedThread {
+    proc_folder: PathBuf,
+    memory: File,
+    pub program: Arc<Path>,
+}
+
+impl WatchedThread {
+    pub fn open(id: u32) -> io::Result<WatchedThread> {
+        let proc_folder = PathBuf::from(format!("/proc/{id}"));
+        let mut options = File::options();
+        Ok(WatchedThread {
+            memory: (options.read(true).write(true)).open(proc_folder.join("mem"))?,
+            program: proc_folder.join("exe").read_link()?.into(),
+            proc_folder,
+        })
+    }
+
+    /// Whether the thread's memory is gone, so that its id may now be another thread's.
+    pub fn has_ended(&self) -> bool {
+        // Nothing is mapped at address 0, which is an error only while the memory exists.
+        self.memory.read_at(&mut [0], 0).is_ok()
+    }
+
+    pub fn parent_id(&self) -> Option<u32> {
+        let id = self.proc_folder.file_name()?.to_str()?;
+        crate::cleanup::stat_fields(id)?.get(1)?.parse().ok()
+    }
+
+    pub fn describe(&self, is_starting: bool) -> WatchedProgram<'_> {
+        let list = |name: &str| {
+            let bytes = std::fs::read(self.proc_folder.join(name)).unwrap_or_default();
+            let items = bytes.strip_suffix(b"\0").unwrap_or_default();
+            Vec::from_iter(items.split(|byte| *byte == 0).map(<[u8]>::to_vec))
+        };
+        let variable = |mut name: Vec<u8>| {
+            let value = name.split_off(memchr::memchr(b'=', &name)?).split_off(1);
+            Some((OsString::from_vec(name), OsString::from_vec(value)))
+        };
+        WatchedProgram {
+            path: &self.program,
+            arguments: list("cmdline")
+                .into_iter()
+                .map(OsString::from_vec)
+                .collect(),
+            environment: list("environ").into_iter().filter_map(variable).collect(),
+            folder: self.open_path(libc::AT_FDCWD).unwrap_or_default(),
+            is_starting,
+        }
+    }
+
+    pub fn read<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        self.memory.read_exact_at(&mut bytes, address).ok()?;
+        Some(bytes)
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) {
+        let _ = self.memory.write_all_at(bytes, address);
+    }
+
+    pub fn read_text(&self, address: u64) -> Option<PathBuf> {
+        let mut buffer = [0; libc::PATH_MAX as usize];
+        // Most paths are short, and a long read costs more.
+        [256, buffer.len()].into_iter().find_map(|limit| {
+            let length = self.memory.read_at(&mut buffer[..limit], address).ok()?;
+            let end = memchr::memchr(0, &buffer[..length])?;
+            Some(OsStr::from_bytes(&buffer[..end]).into())
+        })
+    }
+
+    /// Returns the path of one of the process's open files, or of its working folder.
+    pub fn open_path(&self, descriptor: i32) -> Option<PathBuf> {
+        let link = match descriptor {
+            libc::AT_FDCWD => "cwd".to_owned(),
+            _ => format!("fd/{descriptor}"),
+        };
+        let target = self.proc_folder.join(link).read_link().ok()?;
+        target.is_absolute().then_some(target)
+    }
+
+    /// Returns the absolute path that a call's arguments name. It is `None` for a path that is no
+    /// ordinary file, and for arguments that the call itself will reject.
+    pub fn path(&self, argument: PathArgument, arguments: &[u64; 6]) -> Option<PathBuf> {
+        let folder = (argument.folder).map_or(libc::AT_FDCWD, |index| arguments[index] as i32);
+        self.absolute(self.read_text(arguments[argument.name])?, folder)
+    }
+
+    pub fn absolute(&self, mut path: PathBuf, folder: i32) -> Option<PathBuf> {
+        if path.is_relative() {
+            path = self.open_path(folder)?.join(path);
+        }
+        if is_virtual(&path) {
+            // A path such as /proc/self/cwd/FILE is another spelling of an ordinary one.
+            let own = ["/proc/self", "/proc/thread-self", "/dev"].iter();
+            let inside = own.filter_map(|it| path.strip_prefix(it).ok()).next();
+            let path = inside.map_or(path.clone(), |it| self.proc_folder.join(it));
+            let link = path.iter().nth(3)?;
+            let is_a_link =
+                path.starts_with("/proc") && ["cwd", "root", "fd"].iter().any(|it| link == *it);
+            let real = is_a_link.then(|| path.canonicalize().ok())??;
+            return (!is_virtual(&real)).then_some(real);
+        }
+        Some(path.components().collect())
+    }
+}
+
+/// Whether the kernel makes up the content at `path`.
+fn is_virtual(path: &Path) -> bool {
+    let is_under = |folder: &&str| path.starts_with(folder);
+    ["/proc", "/sys", "/dev"].iter().any(is_under) && !path.starts_with("/dev/shm")
+}

@@ -1,0 +1,173 @@
+//! Starts a program under a seccomp filter, and answers the system calls that the filter hands
+//! over. Unlike ptrace, this costs a few microseconds a call, and leaves debuggers and sanitisers
+//! working. It needs Linux 5.5.
+//!
+//! A filter applies to one thread and to whatever that thread starts. So one thread of bench
+//! installs it and starts the program, while another, which has no filter, answers.
+
+use super::recorder::AccessRecorder;
+use super::syscalls::{self, SyscallMeaning};
+use crate::launch::process::pinning;
+use nix::errno::Errno;
+use nix::libc::{self, sock_filter};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::unistd::Pid;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::process::Command;
+use std::sync::mpsc;
+
+/// The kernel's `AUDIT_ARCH` value for this architecture. Calls of another, such as a 32-bit
+/// program's, have other numbers and are not watched.
+const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") {
+    0xc000_003e
+} else {
+    0xc000_00b7
+};
+/// The flag that makes the kernel run the answering thread on the caller's CPU, which is several
+/// times faster than waking another. Linux 6.6 introduced it.
+const WAKE_ON_SAME_CPU: libc::c_ulong = 1;
+
+/// The two threads that serve one watched program. They end when this is dropped.
+pub struct FilterThreads {
+    /// The starting thread waits for this to be dropped. It must outlive the program, which is
+    /// killed when the thread that started it ends.
+    _keep_alive: mpsc::Sender<()>,
+}
+
+/// Starts `command` under the filter, and passes its calls to `recorder`. Returns its process id.
+pub fn spawn(
+    mut command: Command,
+    cpus: &[usize],
+    recorder: AccessRecorder,
+) -> io::Result<(u32, FilterThreads)> {
+    let filter = filter(recorder.is_for_a_build());
+    let (send_listener, listener) = mpsc::channel();
+    let (send_outcome, outcome) = mpsc::channel();
+    let (_keep_alive, dropped) = mpsc::channel();
+    let cpus = [cpus, &pinning::allowed_cpus()].concat();
+    std::thread::Builder::new().spawn(move || {
+        if let Some(cpus) = pinning::cpu_set(&cpus) {
+            let _ = nix::sched::sched_setaffinity(Pid::from_raw(0), &cpus);
+        }
+        if let Ok(listener) = listener.recv() {
+            answer_calls(&listener, recorder);
+        }
+    })?;
+    std::thread::Builder::new().spawn(move || {
+        let started = install(&filter).and_then(|listener| {
+            let _ = send_listener.send(listener);
+            Ok(command.spawn()?.id())
+        });
+        // The command holds the program's ends of its pipes.
+        drop(command);
+        let _ = send_outcome.send(started);
+        let _ = dropped.recv();
+    })?;
+    let id = outcome.recv().map_err(io::Error::other)??;
+    Ok((id, FilterThreads { _keep_alive }))
+}
+
+/// Returns the classic BPF program that hands over the watched calls and allows all others.
+fn filter(is_for_a_build: bool) -> Vec<sock_filter> {
+    let instruction = |code: u32, k: u32, [jt, jf]: [u8; 2]| sock_filter {
+        code: code as u16,
+        jt,
+        jf,
+        k,
+    };
+    let load = |offset: usize| {
+        let code = libc::BPF_LD | libc::BPF_W | libc::BPF_ABS;
+        instruction(code, offset as u32, [0, 0])
+    };
+    let argument = |index: usize| load(std::mem::offset_of!(libc::seccomp_data, args) + 8 * index);
+    let branch = |test: u32, value: u32, skips| instruction(libc::BPF_JMP | test, value, skips);
+    let [allow, notify] = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF]
+        .map(|action| instruction(libc::BPF_RET, action, [0, 0]));
+
+    let mut program = vec![
+        load(std::mem::offset_of!(libc::seccomp_data, arch)),
+        branch(libc::BPF_JEQ, ARCHITECTURE, [1, 0]),
+        allow,
+        load(std::mem::offset_of!(libc::seccomp_data, nr)),
+    ];
+    for (number, meaning) in syscalls::watched(is_for_a_build) {
+        let body = match meaning {
+            SyscallMeaning::LookUnlessOpen(_, flags) => {
+                let is_open = branch(libc::BPF_JSET, libc::AT_EMPTY_PATH as u32, [1, 0]);
+                vec![argument(flags), is_open, notify, allow]
+            }
+            SyscallMeaning::HandleSignal => {
+                let is_sigchld = branch(libc::BPF_JEQ, libc::SIGCHLD as u32, [0, 1]);
+                vec![argument(0), is_sigchld, notify, allow]
+            }
+            _ => vec![notify],
+        };
+        program.push(branch(libc::BPF_JEQ, number as u32, [0, body.len() as u8]));
+        program.extend(body);
+    }
+    program.push(allow);
+    program
+}
+
+/// Installs `filter` on the calling thread, and returns the file that its calls are read from.
+fn install(filter: &[sock_filter]) -> io::Result<OwnedFd> {
+    let kernel = nix::sys::utsname::uname()?;
+    let release = kernel.release().to_string_lossy();
+    let numbers = release.split(['.', '-']).map_while(|it| it.parse().ok());
+    let version: Vec<u32> = numbers.collect();
+    if version < vec![5, 5] {
+        return Err(io::Error::other("Linux is older than 5.5"));
+    }
+    let mut flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    if version >= vec![5, 19] {
+        flags |= libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    }
+    let program = libc::sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_ptr().cast_mut(),
+    };
+    nix::sys::prctl::set_no_new_privs()?;
+    let mode = libc::SECCOMP_SET_MODE_FILTER;
+    // SAFETY: `program` describes `filter`, and the kernel only reads both.
+    let listener =
+        Errno::result(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &program) })
+            .map_err(|error| io::Error::other(format!("seccomp is refused: {}", error.desc())))?;
+    // SAFETY: the call returned a new file descriptor, which nothing else owns.
+    Ok(unsafe { OwnedFd::from_raw_fd(listener as i32) })
+}
+
+/// Answers the filter's calls until no process or thread has the filter any more.
+fn answer_calls(listener: &OwnedFd, mut recorder: AccessRecorder) {
+    let fd = listener.as_raw_fd();
+    // SAFETY: this request takes its flags by value.
+    unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, WAKE_ON_SAME_CPU) };
+    loop {
+        let mut waiting = [PollFd::new(listener.as_fd(), PollFlags::POLLIN)];
+        match poll(&mut waiting, PollTimeout::NONE) {
+            Err(Errno::EINTR) => continue,
+            Ok(_) if waiting[0].all() == Some(true) => {}
+            _ => return,
+        }
+        // SAFETY: zeroes are a valid notification, and the kernel requires them.
+        let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        // SAFETY: the request writes one notification. It fails if the caller has died meanwhile.
+        if unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) } != 0 {
+            continue;
+        }
+        let is_allowed = recorder.on_call(call.pid, call.data.nr.into(), call.data.args);
+        let mut answer = libc::seccomp_notif_resp {
+            id: call.id,
+            val: 0,
+            error: 0,
+            flags: libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+        };
+        if !is_allowed {
+            (answer.error, answer.flags) = (-libc::EACCES, 0);
+        }
+        // SAFETY: the request reads one answer.
+        if unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) } == 0 {
+            recorder.on_answered();
+        }
+    }
+}
