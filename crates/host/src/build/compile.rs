@@ -200,9 +200,10 @@ impl SideBuilder<'_> {
                 }
                 let (side, mut zones) = (&self.plan.manifest().sides[self.side], self.zones());
                 OutsideWritesLedger::record(side, SidePhase::Build, &seen.uses, &mut zones);
-                seen.dependencies
-                    .files
-                    .retain(|file| !zones.is_declared(&file.path));
+                seen.dependencies.leave_out(|path| {
+                    zones.is_declared(path)
+                        || path.canonicalize().is_ok_and(|it| zones.is_declared(&it))
+                });
                 return Ok(Some(seen));
             }
         }

@@ -22,6 +22,9 @@ pub enum UnseenDependency {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct BuildDependencies {
     pub files: Vec<RecordedFile>,
+    /// What the build wrote outside its side and then used, such as a dependency that it unpacked.
+    /// Another build may write these again, so they are not held against one that was just made.
+    own_files: Vec<RecordedFile>,
     pub unseen: Option<UnseenDependency>,
 }
 
@@ -43,8 +46,7 @@ impl<'a> WrittenPaths<'a> {
         )
     }
 
-    /// Whether `access` is to something that was written. That is the build's own product, or a
-    /// tool's lock or bookkeeping, and nothing that the build depends on.
+    /// Whether `access` is to something that was written.
     pub fn covers(&self, access: &Access) -> bool {
         let mut paths = access.path.ancestors().chain(access.real.ancestors());
         paths.any(|path| self.0.contains(path))
@@ -54,8 +56,8 @@ impl<'a> WrittenPaths<'a> {
 impl BuildDependencies {
     pub fn unwatched() -> BuildDependencies {
         BuildDependencies {
-            files: Vec::new(),
             unseen: Some(UnseenDependency::NotWatched),
+            ..BuildDependencies::default()
         }
     }
 
@@ -70,23 +72,33 @@ impl BuildDependencies {
         let written = WrittenPaths::among(outside());
         let written_folders =
             HashSet::<&Path>::from_iter(written.0.iter().filter_map(|it| it.parent()));
-        let is_a_dependency = |access: &&Access| {
-            let lists_own_products =
-                access.kind == AccessKind::List && written_folders.contains(&*access.real);
-            !written.covers(access) && !lists_own_products
-        };
-        // A link in the side is gone when this is checked, so what it led to is recorded.
-        let mut record = |access: &Access| match access.path.starts_with(entry) {
-            true => recorder.record(&Access {
-                path: access.real.clone(),
+        let is_updated =
+            |access: &&Access| matches!(access.kind, AccessKind::Update | AccessKind::Append);
+        let bookkeeping = WrittenPaths::among(outside().filter(is_updated));
+        let (mut files, mut own_files) = (IndexSet::new(), IndexSet::new());
+        for access in outside().filter(|it| !bookkeeping.covers(it)) {
+            let is_written = written.covers(access);
+            if access.kind == AccessKind::List
+                && (is_written || written_folders.contains(&*access.real))
+            {
+                continue;
+            }
+            // A link in the side is gone when this is checked, so what it led to is recorded.
+            let path = if access.path.starts_with(entry) {
+                &access.real
+            } else {
+                &access.path
+            };
+            match recorder.record(&Access {
+                path: path.clone(),
                 ..access.clone()
-            }),
-            false => recorder.record(access),
-        };
-        let files: IndexSet<_> = outside()
-            .filter(is_a_dependency)
-            .filter_map(&mut record)
-            .collect();
+            }) {
+                Some(file) if is_written => {
+                    own_files.extend(recorder.is_unchanged(&file).then_some(file))
+                }
+                file => files.extend(file),
+            }
+        }
         let unseen = if footprint.is_incomplete {
             Some(UnseenDependency::NotWatched)
         } else {
@@ -96,35 +108,36 @@ impl BuildDependencies {
         };
         BuildDependencies {
             files: files.into_iter().collect(),
+            own_files: own_files.into_iter().collect(),
             unseen,
         }
     }
 
     /// Returns a path at which the build would now find something else.
     pub fn changed_path(&self) -> Option<&Path> {
-        self.first_changed(|_| true)
+        first_changed(self.files.iter().chain(&self.own_files))
     }
 
     /// Returns a file that the build read and that has changed. Names come and go in shared folders
     /// all the time, so only this is asked of a build that has just been made.
     pub fn changed_content(&self) -> Option<&Path> {
-        self.first_changed(|it| {
+        let was_read = |file: &&RecordedFile| {
             matches!(
-                it,
+                file.state,
                 RecordedState::Content(..) | RecordedState::ChangedMeanwhile
             )
-        })
+        };
+        first_changed(self.files.iter().filter(was_read))
     }
 
-    fn first_changed(&self, is_checked: fn(&RecordedState) -> bool) -> Option<&Path> {
-        let mut recorder = FileRecorder::new("/nowhere".as_ref());
-        let mut checked = self.files.iter().filter(|file| is_checked(&file.state));
-        checked
-            .find(|file| !recorder.is_unchanged(file))
-            .map(|file| file.path.as_path())
+    /// Drops the paths that `is_exempt` selects.
+    pub fn leave_out(&mut self, is_exempt: impl Fn(&Path) -> bool) {
+        for files in [&mut self.files, &mut self.own_files] {
+            files.retain(|file| !is_exempt(&file.path));
+        }
     }
 
-    /// Adds the files of another build.
+    /// Adds the files that another build read.
     pub fn extend(&mut self, other: &BuildDependencies) {
         let all: IndexSet<_> = self
             .files
@@ -133,4 +146,12 @@ impl BuildDependencies {
             .collect();
         self.files = all.into_iter().collect();
     }
+}
+
+fn first_changed<'a>(mut files: impl Iterator<Item = &'a RecordedFile>) -> Option<&'a Path> {
+    // These paths are all absolute, so no store entry is needed.
+    let mut recorder = FileRecorder::new("/nowhere".as_ref());
+    files
+        .find(|file| !recorder.is_unchanged(file))
+        .map(|file| file.path.as_path())
 }

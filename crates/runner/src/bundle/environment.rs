@@ -31,13 +31,6 @@ const PER_SIDE_FOLDERS: [(&str, &str); 12] = [
     ("MESA_SHADER_CACHE_DIR", "home/.cache/mesa"),
     ("AMD_COMGR_CACHE_DIR", "home/.cache/comgr"),
 ];
-/// The variables for toolchains that live in the user's home, with their default folders. They are
-/// set explicitly so that the toolchains are still found once `HOME` has changed.
-const TOOLCHAIN_HOMES: [(&str, &str); 3] = [
-    ("CARGO_HOME", ".cargo"),
-    ("RUSTUP_HOME", ".rustup"),
-    ("PYTHONUSERBASE", ".local"),
-];
 /// The variables that are removed from a side's environment. Most hold access keys, or would make
 /// all sides write to the same place.
 const REMOVED_VARIABLES: [&str; 28] = [
@@ -79,6 +72,10 @@ pub fn rustup_home() -> PathBuf {
     folders::env_path("RUSTUP_HOME").unwrap_or_else(|| folders::home().join(".rustup"))
 }
 
+pub fn python_user_base() -> PathBuf {
+    folders::env_path("PYTHONUSERBASE").unwrap_or_else(|| folders::home().join(".local"))
+}
+
 /// Whether a side's environment is the same whatever value the user gives the variable `name`.
 pub fn ignores(name: &str) -> bool {
     let is_replaced =
@@ -105,14 +102,10 @@ pub fn for_side(folder: &Path) -> Result<EnvironmentChanges> {
         })?;
         set(name, path.into());
     }
-    for (name, default) in TOOLCHAIN_HOMES {
-        set(
-            name,
-            folders::env_path(name)
-                .unwrap_or_else(|| folders::home().join(default))
-                .into(),
-        );
-    }
+    // These are set explicitly, so that the toolchains are still found once `HOME` has changed.
+    set("CARGO_HOME", cargo_home().into());
+    set("RUSTUP_HOME", rustup_home().into());
+    set("PYTHONUSERBASE", python_user_base().into());
     // A `target-dir` in the user's Cargo configuration would make all sides build in one folder.
     if std::fs::read_to_string(cargo_home().join("config.toml"))
         .is_ok_and(|config| config.contains("target-dir"))

@@ -132,7 +132,6 @@ impl<'a> IsolationChecker<'a> {
                 folder: zones.side().to_owned(),
                 phase,
                 uses,
-                build,
                 changes: &self.changes,
                 suspects: SideEvidence::suspects_among(uses, zones),
             };

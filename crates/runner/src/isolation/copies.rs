@@ -4,10 +4,11 @@
 use super::file_uses::FileUse;
 use super::foreign_code::SideEvidence;
 use super::likeness::{self, have_the_same_bytes};
+use super::namesakes::OwnNamesakes;
 use super::violation::{Violation, ViolationKind};
 use super::zones;
 use crate::bundle::TREE;
-use crate::bundle::python::PROJECT_FILES;
+use crate::bundle::python::{PROJECT_FILES, SidePhase};
 use crate::watch::FileStamp;
 use bench_core::{regex, text};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -19,7 +20,7 @@ use walkdir::WalkDir;
 const MIN_TELLING_BYTES: u64 = 16;
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;
 
-pub fn find(side: &SideEvidence) -> Vec<Violation> {
+pub fn find(side: &SideEvidence, namesakes: &OwnNamesakes) -> Vec<Violation> {
     let mut modules = OwnModules::of(side);
     let violation = |(file, _): &(&FileUse, _)| {
         let kind = match zones::split_at_package_folder(&file.path) {
@@ -28,8 +29,9 @@ pub fn find(side: &SideEvidence) -> Vec<Violation> {
                 ViolationKind::InstalledPackage(Path::new(TREE).join(own))
             }
             None => {
-                let own =
-                    changed_original(side, file).or_else(|| changed_entry_point(side, file))?;
+                let own = changed_original(side, file)
+                    .or_else(|| changed_entry_point(side, file))
+                    .or_else(|| built_original(side, file, namesakes))?;
                 ViolationKind::CopyOfChangedFile(Path::new(TREE).join(own))
             }
         };
@@ -59,14 +61,49 @@ fn changed_original<'a>(side: &SideEvidence<'a>, file: &FileUse) -> Option<&'a P
                 .versions(changed)
                 .any(|it| have_the_same_bytes(copy, &it))
     };
-    // If the side read its own as well, a mere likeness is that of a file that it once copied.
+    // If the side read its own as well, a mere likeness may be that of a file that it once copied.
+    // An installed copy, though, keeps the name of its folder.
     let is_used_instead = |changed: &&Path| {
-        !side.has_read_in_tree(changed)
-            && (side.changes.versions(changed)).any(|it| likeness::is_a_revision_of(copy, &it))
+        let [folder, own_folder] =
+            [copy.as_path(), changed].map(|it| it.parent().and_then(Path::file_name));
+        let is_installed = folder == own_folder && !zones::is_packaged(copy);
+        (is_installed || !side.uses.has_read_in_tree(changed))
+            && is_a_revision_of_any(side, copy, changed)
     };
     let exact = side.changes.with_size(size).filter(is_another_sides);
     let alike = side.changes.named_like(copy).filter(is_used_instead);
     exact.chain(alike).find(differs_from_own)
+}
+
+fn is_a_revision_of_any(side: &SideEvidence, copy: &Path, changed: &Path) -> bool {
+    let mut versions = side.changes.versions(changed);
+    versions.any(|it| have_the_same_bytes(copy, &it) || likeness::is_a_revision_of(copy, &it))
+}
+
+/// Returns the file that the sides' builds made differently, such as a compiled kernel or a plug-in,
+/// and in whose place a launch read `file`.
+fn built_original<'a>(
+    side: &SideEvidence,
+    file: &FileUse,
+    namesakes: &'a OwnNamesakes,
+) -> Option<&'a Path> {
+    let may_be_a_copy = matches!(side.phase, SidePhase::Run)
+        && !file.was_written
+        && !zones::is_packaged(&file.path);
+    let same_name = namesakes
+        .of_file(file)
+        .iter()
+        .filter(|own| may_be_a_copy && own.file_name() == file.spelling().file_name());
+    let mut in_tree = same_name.filter_map(|own| own.strip_prefix(TREE).ok());
+    in_tree.find(|built| {
+        let own = side.tree().join(built);
+        !side.changes.paths.contains(built)
+            && !side.uses.has_read_in_tree(built)
+            && (side.changes.versions(built))
+                .any(|it| it != own && it.exists() && !have_the_same_bytes(&it, &own))
+            && !have_the_same_bytes(&file.path, &own)
+            && is_a_revision_of_any(side, &file.path, built)
+    })
 }
 
 /// Returns the project file that no longer declares the function which the installed command `file`
@@ -151,7 +188,9 @@ impl OwnModules {
         let sources = self.folders.get(top)?;
         let mut same_name = sources.iter().map(|source| source.join(module));
         let is_changed = |own: &PathBuf| {
-            side.changes.paths.contains(own.as_path()) && side.tree().join(own).exists()
+            side.changes.paths.contains(own.as_path())
+                && side.tree().join(own).exists()
+                && is_a_revision_of_any(side, &packages.join(module), own)
         };
         if let Some(own) = same_name.find(is_changed) {
             return Some(own);

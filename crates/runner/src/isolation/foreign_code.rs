@@ -3,6 +3,7 @@
 
 use super::changes::ChangedFiles;
 use super::file_uses::{FileUse, FileUses};
+use super::namesakes::OwnNamesakes;
 use super::violation::{Violation, ViolationKind};
 use super::zones::{self, Zone, ZoneMap};
 use super::{copies, likeness, namesakes};
@@ -22,8 +23,6 @@ pub struct SideEvidence<'a> {
     pub folder: PathBuf,
     pub phase: SidePhase,
     pub uses: &'a FileUses,
-    /// What the side's build read, if that is known.
-    pub build: Option<&'a FileUses>,
     pub changes: &'a ChangedFiles<'a>,
     /// The files outside the side that it read as it found them, and that may be the project's.
     pub suspects: Vec<(&'a FileUse, Zone)>,
@@ -42,11 +41,6 @@ impl<'a> SideEvidence<'a> {
 
     pub fn tree(&self) -> PathBuf {
         self.folder.join(TREE)
-    }
-
-    pub fn has_read_in_tree(&self, path: &Path) -> bool {
-        let mut all = [self.uses].into_iter().chain(self.build);
-        all.any(|uses| uses.has_read_in_tree(path))
     }
 
     /// Lists the side's own files. Caches are left out, and so are environments, since those are
@@ -88,8 +82,9 @@ pub fn find(side: &SideEvidence, zones: &mut ZoneMap) -> Vec<Violation> {
         Zone::Checkout(root) => in_checkout(side, &file.path, root),
         _ => None,
     }));
-    found.extend(namesakes::find(side));
-    found.extend(copies::find(side));
+    let own = OwnNamesakes::of(side);
+    found.extend(namesakes::find(side, &own));
+    found.extend(copies::find(side, &own));
     found.extend(lfs_pointers(side));
     let written = side.uses.outside().filter(|it| it.was_written);
     let inputs = written.filter(|it| zones.of(&it.path) == Zone::Inputs);
@@ -181,9 +176,14 @@ pub fn compiled_elsewhere(side: &SideEvidence) -> Option<Violation> {
         let in_tree: HashSet<String> = own_names.filter(|it| names.contains(it)).collect();
         2 * in_tree.len() >= names.len()
     };
+    let is_in_the_tree_too = |path: &Path, root: &Path| {
+        path.strip_prefix(root)
+            .is_ok_and(|it| side.tree().join(it).exists())
+    };
     let is_built_beforehand = |(file, zone): &&(&FileUse, Zone)| match zone {
         Zone::Installed if !file.was_executed && !file.path.starts_with("/usr/local") => false,
         _ if !likeness::is_native_code(&file.path) => false,
+        Zone::Checkout(root) if is_in_the_tree_too(&file.path, root) => false,
         Zone::Checkout(_) if file.was_executed => true,
         _ => is_compiled_from_a_change(&file.path),
     };

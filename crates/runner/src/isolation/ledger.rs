@@ -4,7 +4,7 @@
 use super::file_uses::FileUses;
 use super::zones::{Zone, ZoneMap};
 use crate::bundle::python::SidePhase;
-use crate::watch::{FileStamp, any_path};
+use crate::watch::{FileStamp, PathKind, any_path};
 use bench_core::model::Side;
 use bench_core::{folders, text};
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,10 @@ pub fn maker_id(side: &Side) -> String {
     ))
 }
 
+fn stamp_of(path: &Path) -> Option<FileStamp> {
+    path.symlink_metadata().ok().map(FileStamp::from)
+}
+
 impl OutsideWritesLedger {
     pub fn load() -> OutsideWritesLedger {
         let json = std::fs::read(folders::cache().join(FILE_NAME)).unwrap_or_default();
@@ -63,7 +67,8 @@ impl OutsideWritesLedger {
         let new = Vec::from_iter(written.filter_map(|file| {
             Some(LedgerEntry {
                 path: file.path.clone(),
-                stamp: FileStamp::of(&file.path).filter(|it| it.is_file() && it.size > 0)?,
+                stamp: stamp_of(&file.path)
+                    .filter(|it| it.kind != PathKind::Folder && it.size > 0)?,
                 maker: maker.clone(),
                 is_from_a_build: matches!(phase, SidePhase::Build),
             })
@@ -72,7 +77,7 @@ impl OutsideWritesLedger {
             return;
         }
         let mut entries = OutsideWritesLedger::load().0;
-        entries.retain(|path, entry| FileStamp::of(path) == Some(entry.stamp));
+        entries.retain(|path, entry| stamp_of(path) == Some(entry.stamp));
         entries.extend(new.into_iter().map(|it| (it.path.clone(), it)));
         let json = serde_json::to_vec(&Vec::from_iter(entries.values())).expect("plain data");
         if let Err(error) = folders::replace_file(&folders::cache().join(FILE_NAME), &json) {
@@ -83,7 +88,7 @@ impl OutsideWritesLedger {
     /// Returns in which phase `path` was written, if that was by another revision than `side`.
     pub(super) fn written_by_another(&self, path: &Path, side: &Side) -> Option<SidePhase> {
         let entry = self.0.get(path)?;
-        let applies = entry.maker != maker_id(side) && FileStamp::of(path) == Some(entry.stamp);
+        let applies = entry.maker != maker_id(side) && stamp_of(path) == Some(entry.stamp);
         applies.then_some(match entry.is_from_a_build {
             true => SidePhase::Build,
             false => SidePhase::Run,

@@ -6,7 +6,7 @@ use super::file_uses::FileUse;
 use super::foreign_code::SideEvidence;
 use super::likeness;
 use super::violation::{Violation, ViolationKind};
-use super::zones;
+use super::zones::is_packaged;
 use crate::bundle::python::SidePhase;
 use crate::watch::{FileStamp, PathKind};
 use bench_core::regex;
@@ -32,36 +32,36 @@ fn is_a_library(file: &FileUse) -> bool {
     !file.was_executed && library_name(name.as_encoded_bytes()).is_some()
 }
 
-/// Returns the side's programs and libraries that have one of `names`, relative to its folder.
-fn own_with_names<'n>(
-    files: impl Iterator<Item = walkdir::DirEntry>,
-    folder: &Path,
-    names: &HashSet<&'n [u8]>,
-) -> HashMap<&'n [u8], Vec<PathBuf>> {
-    let mut found: HashMap<_, Vec<_>> = HashMap::new();
-    for entry in files {
-        let name = entry.file_name();
-        if let Some(&wanted) = names.get(search_name(name))
-            && let Some(stamp) = FileStamp::of(entry.path())
-            && (stamp.kind == PathKind::Executable || wanted != name.as_encoded_bytes())
-            && let Ok(inside) = entry.path().strip_prefix(folder)
-        {
-            found.entry(wanted).or_default().push(inside.to_owned());
+/// The side's own files that have the name of a file which it read outside, relative to its folder.
+pub struct OwnNamesakes<'a>(HashMap<&'a [u8], Vec<PathBuf>>);
+
+impl<'a> OwnNamesakes<'a> {
+    pub fn of(side: &SideEvidence<'a>) -> OwnNamesakes<'a> {
+        let mut own: HashMap<_, Vec<_>> = (side.suspects.iter())
+            .map(|(file, _)| (name_of(file), Vec::new()))
+            .collect();
+        for entry in side.own_files() {
+            if let Some(paths) = own.get_mut(search_name(entry.file_name())) {
+                paths.extend(entry.path().strip_prefix(&side.folder).map(Path::to_owned));
+            }
         }
+        OwnNamesakes(own)
     }
-    found
+
+    pub fn of_file(&self, file: &FileUse) -> &[PathBuf] {
+        self.0.get(name_of(file)).map_or(&[], Vec::as_slice)
+    }
 }
 
-pub fn find(side: &SideEvidence) -> Vec<Violation> {
+fn name_of(file: &FileUse) -> &[u8] {
+    search_name(file.spelling().file_name().unwrap_or_default())
+}
+
+pub fn find(side: &SideEvidence, own: &OwnNamesakes) -> Vec<Violation> {
     let suspects = side.suspects.iter().map(|(file, _)| *file);
-    let suspects = Vec::from_iter(suspects.filter(|it| it.was_executed || is_a_library(it)));
-    let name_of =
-        |file: &FileUse| search_name(file.spelling().file_name().unwrap_or_default()).to_vec();
-    let names = Vec::from_iter(suspects.iter().map(|it| name_of(it)));
-    let wanted = names.iter().map(Vec::as_slice).collect();
-    let own = own_with_names(side.own_files(), &side.folder, &wanted);
+    let suspects = suspects.filter(|it| it.was_executed || is_a_library(it));
     let violation = |file: &FileUse| {
-        let namesakes = own.get(name_of(file).as_slice())?;
+        let namesakes = Some(own.of_file(file)).filter(|it| !it.is_empty())?;
         let mut originals = match (side.phase, is_a_library(file)) {
             (SidePhase::Build, true) => Vec::from_iter(unlinked_library(side, file, namesakes)),
             (SidePhase::Run, true) => unloaded_libraries(side, file, namesakes),
@@ -77,7 +77,7 @@ pub fn find(side: &SideEvidence) -> Vec<Violation> {
         let originals = Vec::from_iter(originals.into_iter().cloned());
         (!originals.is_empty()).then(|| ViolationKind::Namesake(originals).at(&file.path))
     };
-    suspects.into_iter().filter_map(violation).collect()
+    suspects.filter_map(violation).collect()
 }
 
 /// Returns what the side did with its own file `own`, which may be a link to another.
@@ -101,19 +101,12 @@ fn programs_with_own_code(side: &SideEvidence) -> HashSet<String> {
     programs
 }
 
-/// Whether the file belongs to the distribution or to a Python package, where it is rarely the
-/// project's.
-fn is_packaged(path: &Path) -> bool {
-    let is_the_distributions = ["/usr", "/bin", "/lib"]
-        .iter()
-        .any(|it| path.starts_with(it));
-    (is_the_distributions && !path.starts_with("/usr/local"))
-        || zones::split_at_package_folder(path).is_some()
-}
-
 /// Whether the executed program `file` took the place of the side's `own`.
 fn stands_in_for(side: &SideEvidence, file: &FileUse, own: &Path) -> bool {
     let own_path = side.folder.join(own);
+    if FileStamp::of(&own_path).is_none_or(|it| it.kind != PathKind::Executable) {
+        return false;
+    }
     if matches!(side.phase, SidePhase::Build) {
         // A tool that ran before the side's own was made is needed to make it.
         let is_bootstrap =

@@ -57,7 +57,8 @@ pub fn made_by_others(
             (maker, SidePhase::Build) => ViolationKind::MadeByBuild(maker),
             (maker, SidePhase::Run) => ViolationKind::MadeByLaunch(maker),
         };
-        (file.path.exists() && can_cross_over(&file.path, zones)).then(|| kind.at(&file.path))
+        (file.path.symlink_metadata().is_ok() && can_cross_over(&file.path, zones))
+            .then(|| kind.at(&file.path))
     };
     let used = uses
         .outside()

@@ -3,7 +3,7 @@
 //! tries is refused, so its measured launches, which nothing guards, never run.
 
 use super::zones::{self, Zone, ZoneMap};
-use crate::bundle::TREE;
+use crate::bundle::{TREE, environment};
 use crate::watch::{Access, AccessKind, PathKind, WatchRules};
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -97,7 +97,11 @@ impl WatchRules for WriteGuard {
             return true;
         }
         let zone = self.zones.of(path);
-        if zone == Zone::Own || path.ancestors().any(|it| self.new_paths.contains(it)) {
+        // `pip install --user` makes the user's own folder of packages if there is none.
+        let is_in_user_site = zone == Zone::Installed
+            && path.starts_with(environment::python_user_base().join("lib"));
+        let is_new = !is_in_user_site && path.ancestors().any(|it| self.new_paths.contains(it));
+        if zone == Zone::Own || is_new {
             return true;
         }
         let is_allowed = !self.is_protected(access, zone);

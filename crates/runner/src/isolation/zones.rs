@@ -115,6 +115,9 @@ impl ZoneMap {
             Some(Zone::Checkout(folder.to_owned()))
         } else if self.downloads.iter().any(|it| it == folder) {
             Some(Zone::Downloads)
+        } else if is_environment(folder) || name == "node_modules" {
+            // Such a folder is no part of the project, even if it lies in the checkout.
+            Some(Zone::Elsewhere)
         } else {
             let is_a_prefix = ["/", "/usr", "/usr/local"].iter().any(|it| parent == *it);
             let is_installed = is_package_folder(&name)
@@ -141,6 +144,16 @@ pub fn split_at_package_folder(path: &Path) -> Option<(&Path, &Path)> {
     };
     let folder = path.ancestors().skip(1).find(is_packages)?;
     Some((folder, path.strip_prefix(folder).ok()?))
+}
+
+/// Whether the file belongs to the distribution or to a Python package, where it is rarely the
+/// project's.
+pub fn is_packaged(path: &Path) -> bool {
+    let is_the_distributions = ["/usr", "/bin", "/lib"]
+        .iter()
+        .any(|it| path.starts_with(it));
+    (is_the_distributions && !path.starts_with("/usr/local"))
+        || split_at_package_folder(path).is_some()
 }
 
 /// Whether `path` lies in a folder that its tool has marked as a cache, as uv and pixi do.

@@ -157,6 +157,14 @@ impl AccessRecorder {
             SyscallMeaning::LookUnlessOpen(argument, _) => {
                 Some(self.record(caller, Look, &path(argument)?, true))
             }
+            SyscallMeaning::ReadLink(argument) if self.is_for_a_build => {
+                Some(self.record(caller, Look, &path(argument)?, true))
+            }
+            // A cache may keep a value as the target of a link.
+            SyscallMeaning::ReadLink(argument) => {
+                let link = path(argument).filter(|it| it.is_symlink() && !it.exists())?;
+                Some(self.record(caller, Read, &link, false))
+            }
             SyscallMeaning::Entry(kind, argument) => {
                 Some(self.record(caller, kind, &path(argument)?, false))
             }
@@ -208,7 +216,10 @@ impl AccessRecorder {
             true => FileStamp::of(path),
             false => path.symlink_metadata().ok().map(FileStamp::from),
         };
-        if kind == AccessKind::Read && found.is_some_and(|it| !it.is_file()) {
+        if kind == AccessKind::Read
+            && found.is_some_and(|it| !it.is_file())
+            && (follows_link || !path.is_symlink())
+        {
             kind = AccessKind::Look;
         }
         if kind == AccessKind::Look && !self.is_for_a_build {
