@@ -5,3 +5,4 @@
 pub mod building;
 pub mod hyperfine;
 pub mod places;
+pub mod watching;
