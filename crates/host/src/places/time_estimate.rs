@@ -38,9 +38,10 @@ impl RunTimeEstimate {
         let launches = repeats as f64 * f64::from(cells * sides);
         if labels.program_exits_by_itself {
             let expected = TYPICAL_FINITE_LAUNCH_TIME.mul_f64(launches) + first_launches;
+            let priming_launches = f64::from(cells * sides);
             return RunTimeEstimate {
                 expected,
-                longest: timeouts.launch.mul_f64(launches),
+                longest: timeouts.launch.mul_f64(launches + priming_launches),
             };
         }
         let launch = spec.fixed_warmup() + spec.fixed_window() + Duration::from_secs(2);
