@@ -201,12 +201,12 @@ fn reading() {
                 .bench("run --repeats 1")
                 .env("OUTPUT", project.path("output")),
         );
-        let grep_cost = measure_cost(
-            &mut project.command("sh", "-c 'cat ../output ../output | grep -ac speed: | cat'"),
-        );
+        // Each side prints the 100 MB twice: in its priming launch and in its measured one.
+        let grep = format!("-c 'cat {}| grep -ac speed: | cat'", "../output ".repeat(4));
+        let grep_cost = measure_cost(&mut project.command("sh", &grep));
         println!(
             "reading, {kind}: {:.0} MB/s, {:.1} times the time of grep, in {:.1} MB",
-            200.0 / bench_cost.seconds,
+            400.0 / bench_cost.seconds,
             bench_cost.seconds / grep_cost.seconds,
             bench_cost.peak_memory_mb
         );
@@ -262,7 +262,7 @@ fn harnesses() {
             )
         });
         println!(
-            "20 launches of 10,000 rows as {kind}: {:.2} s and {:.0} MB; {:.1} and {:.1} times those of 1,000 rows; {:.2} and {:.2} times those of a recipe by hand",
+            "20 measured launches of 10,000 rows as {kind}: {:.2} s and {:.0} MB; {:.1} and {:.1} times those of 1,000 rows; {:.2} and {:.2} times those of a recipe by hand",
             large.cpu_seconds,
             large.peak_memory_mb,
             large.cpu_seconds / small.cpu_seconds,
@@ -289,8 +289,9 @@ fn probe() {
             .unwrap()
             .parse()
             .unwrap();
+        // Each side makes its calls twice: in its priming launch and in its measured one.
         (
-            2.0 * f64::from(calls) / bench_cost.seconds,
+            4.0 * f64::from(calls) / bench_cost.seconds,
             program_kb / 1000.0,
             bench_cost.peak_memory_mb,
         )

@@ -33,7 +33,8 @@ fn each_round_has_one_fresh_seed_for_all_sides() {
     assert!(seeds.chunks(2).all(|round| round[0] == round[1]));
     seeds.sort();
     seeds.dedup();
-    assert_eq!(seeds.len(), 6);
+    // Each run has three rounds, and one more seed for its priming launches.
+    assert_eq!(seeds.len(), 2 * (3 + 1));
 
     project.commit(
         "main",

@@ -31,14 +31,15 @@ impl LinearHistory {
         let (log, hold) = (project.quoted_path("log"), project.quoted_path("hold"));
         let build = format!("git rev-parse HEAD >>{log}; ! grep -q x speed");
         // If the file `hold` exists after four builds, the program writes to it and hangs, so that
-        // a test can interrupt the search midway.
+        // a test can interrupt the search midway. It then reads what other commits' builds wrote,
+        // which the recipe has to allow.
         let program = format!(
             "[ ! -e {hold} ] || [ $(wc -l <{log}) -lt 4 ] || {{ echo >{hold}; sleep 60; }}\n\
             read s <speed; [ $s != 0 ] && echo \"speed: $s.000 H/s\""
         );
         project.write(
             "repo/bench.toml",
-            format!("{keys}\nbuild = \"{build}\"\n{RECIPE}"),
+            format!("{keys}\nshared = [{log}]\nbuild = \"{build}\"\n{RECIPE}"),
         );
         project.write("repo/prog", script(&program));
         let commit = |speed: &str| {

@@ -65,7 +65,7 @@ fn a_commit_is_built_once_whatever_it_is_compared_with() {
 }
 
 #[test]
-fn a_build_is_repeated_when_a_variable_or_overlay_that_it_uses_changes() {
+fn a_build_is_repeated_when_an_overlay_or_any_variable_but_the_terminals_changes() {
     let project = three_branches(
         &format!("build = 'echo $MINE${{CFLAGS}} >> speed'\n{RECIPE}"),
         &[],
@@ -79,10 +79,10 @@ fn a_build_is_repeated_when_a_variable_or_overlay_that_it_uses_changes() {
     };
     compare(&[("MINE", "1")]).gives("a_value=1001");
     compare(&[("MINE", "2")]).gives("a_value=1002");
-    compare(&[("MINE", "2"), ("UNRELATED", "1")])
+    compare(&[("MINE", "2"), ("TMUX_PANE", "%1")])
         .gives("a_value=1002")
         .never_says("building");
-    compare(&[("MINE", "2"), ("NVCCFLAGS", "-O0")])
+    compare(&[("MINE", "2"), ("UNRELATED", "1")])
         .exits(0)
         .never_says("already built");
     project.write("harness", script("echo \"speed: $(cat speed)0 H/s\""));
@@ -222,27 +222,31 @@ fn with_python_a_venv_runs_the_sides_own_package() {
 
 #[test]
 fn a_path_that_the_optimiser_split_leads_to_the_side_and_never_into_the_store() {
+    // The program adds the number of earlier launches that its cache has seen. That must be one,
+    // for the side's own priming launch.
     let program = r#"#include <stdio.h>
         int main(void) {
             char speed[512] = DIR "/speed", cache[512] = DIR "/cache";
             int value = 0;
             if (fscanf(fopen(speed, "r"), "%d", &value) != 1) return 1;
-            printf("speed: %d H/s\n", value + !!fopen(cache, "r"));
-            return !fopen(cache, "w");
+            FILE *launches = fopen(cache, "a+");
+            while (fgetc(launches) != EOF) value++;
+            printf("speed: %d H/s\n", value);
+            return fputc('x', launches) == EOF;
         }"#;
     let build = r#"build = 'cc -O2 -DDIR="\"$PWD\"" -o prog prog.c'"#;
     let project = three_branches(&format!("{build}\n{RECIPE}"), &[("prog.c", program)]);
     project
         .run("compare a b --repeats 1")
-        .gives("a_value=100 b_value=200");
+        .gives("a_value=101 b_value=201");
     project
         .run("compare a a --repeats 1")
-        .gives("a_value=100 b_value=100");
+        .gives("a_value=101 b_value=101");
     project.run("prepare a c --workdir ../bundle").exits(0);
     std::fs::remove_dir_all(project.path("home/.cache")).unwrap();
     project
         .run("run --root ../bundle --repeats 1")
-        .gives("a_value=100 b_value=300");
+        .gives("a_value=101 b_value=301");
 }
 
 #[test]
@@ -274,7 +278,7 @@ fn a_stale_build_is_never_compared_with_a_fresh_one() {
         let mut command = project.bench(&format!("compare --repeats 1 {arguments}"));
         command
             .env("LIBRARY", project.path("library"))
-            .env("UNRELATED", arguments);
+            .env("TMUX_PANE", arguments);
         command
             .envs([("SCALE", scale), ("DIGIT", digit)])
             .output()
@@ -345,10 +349,11 @@ fn each_side_has_its_own_home_and_equally_warm_caches() {
     );
     let compare =
         |pair: &str| project.run(&format!("compare {pair} --repeats 1 --workdir ../bundle"));
-    compare("a a").gives("a_value=2 b_value=2");
-    compare("a b").gives("a_value=2 b_value=2");
+    // The build writes one line, and each run adds a priming launch and a measured one.
+    compare("a a").gives("a_value=3 b_value=3");
     compare("a b").gives("a_value=3 b_value=3");
-    compare("a c").gives("a_value=2 b_value=2");
+    compare("a b").gives("a_value=5 b_value=5");
+    compare("a c").gives("a_value=3 b_value=3");
 }
 
 #[test]
@@ -365,14 +370,12 @@ fn a_run_that_launched_only_a_does_not_bias_the_next_comparison() {
     project
         .run("compare main main --repeats 1 --workdir ../bundle")
         .fails("A, main");
-    project
-        .run("run --repeats 1")
-        .fails("their caches may differ");
     project.write("go", "");
+    // Each side counts its priming launch and its measured one, and A not the one that failed.
     project
         .run("compare main main --repeats 1 --workdir ../bundle")
-        .gives("a_value=1 b_value=1")
-        .never_says("caches");
+        .gives("a_value=2 b_value=2")
+        .never_says("caches may differ");
 }
 
 #[test]
@@ -389,6 +392,7 @@ fn a_build_reads_the_inputs_and_cannot_harm_them() {
     }
     project
         .run("compare a b --repeats 1 --build 'cp data built; echo 9 > data'")
-        .exits(0);
+        .fails("inputs/data, an input that all sides share");
+    project.run("compare a b --repeats 1").gives("b_value=2222");
     assert_eq!(project.read("repo/data"), "22");
 }

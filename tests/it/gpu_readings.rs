@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 use crate::support::*;
+use bench_core::model::LaunchPurpose;
 
 /// C source of a fake NVML library, for one thermally throttled GPU that another process is using
 /// and whose temperature cannot be read.
@@ -53,7 +54,9 @@ fn gpu_readings_reach_the_record_and_the_report() {
     let record = bench_core::store::from_json(&project.read("r.json"))
         .unwrap()
         .measurements;
-    let gpu = record.launches[0].gpu.as_ref().unwrap();
+    let mut launches = record.launches.iter();
+    let measured = launches.find(|it| it.purpose == LaunchPurpose::Measure);
+    let gpu = measured.unwrap().gpu.as_ref().unwrap();
     assert_eq!(
         (gpu.clock_mhz, gpu.temperature_c, gpu.power_w),
         (Some(1500.0), None, Some(200.0))

@@ -130,14 +130,15 @@ fn a_run_kills_processes_left_by_a_dead_bench_but_not_those_of_a_live_one() {
     );
 }
 
-/// Creates a project whose program appends its process id to the file `launches`, and then waits
-/// until the file `go` exists.
-fn project_waiting_for_go() -> TestProject {
+/// Creates a project whose program appends its process id to the file `launches`. From the launch
+/// with the number `first_to_wait` on, it then waits until the file `go` exists.
+fn project_waiting_for_go(first_to_wait: usize) -> TestProject {
     let project = TestProject::new();
+    let (launches, go) = (project.quoted_path("launches"), project.quoted_path("go"));
     let program = format!(
-        "echo $$ >> {}; until test -e {}; do sleep 0.02; done; echo speed: 5 H/s",
-        project.quoted_path("launches"),
-        project.quoted_path("go")
+        "echo $$ >> {launches}\n\
+         test $(wc -l < {launches}) -lt {first_to_wait} || until test -e {go}; do sleep 0.02; done\n\
+         echo speed: 5 H/s"
     );
     project.commit(
         "main",
@@ -148,26 +149,30 @@ fn project_waiting_for_go() -> TestProject {
 
 #[test]
 fn suspending_bench_stops_the_launch_too_and_the_launch_is_repeated() {
-    let project = project_waiting_for_go();
-    let child = spawn(&mut project.bench("compare main main --repeats 1"));
-    wait_until(|| project.read("launches").ends_with('\n'));
-    std::thread::sleep(Duration::from_millis(200));
-    send_signal(&child, Signal::SIGTSTP);
-    for id in [project.read("launches").trim(), &child.id().to_string()] {
-        let mut ps = project.command("ps", &format!("-o stat= -p {id}"));
-        // A shell that is starting a child waits for it in state D, and cannot stop.
-        wait_until(|| matches!(ps.output().unwrap().stdout.first(), Some(b'T' | b'D')));
+    // The first launch is A's priming launch, which is watched. The third is its measured one.
+    for suspended in [1, 3] {
+        let project = project_waiting_for_go(suspended);
+        let child = spawn(&mut project.bench("compare main main --repeats 1"));
+        wait_until(|| project.read("launches").lines().count() == suspended);
+        std::thread::sleep(Duration::from_millis(200));
+        send_signal(&child, Signal::SIGTSTP);
+        let launches = project.read("launches");
+        for id in [launches.lines().last().unwrap(), &child.id().to_string()] {
+            let mut ps = project.command("ps", &format!("-o stat= -p {id}"));
+            // A shell that is starting a child waits for it in state D, and cannot stop.
+            wait_until(|| matches!(ps.output().unwrap().stdout.first(), Some(b'T' | b'D')));
+        }
+        project.write("go", "");
+        signal_and_wait(child, Signal::SIGCONT)
+            .gives("a_value=5")
+            .says("this launch is repeated");
+        assert_eq!(project.read("launches").lines().count(), 4 + 1);
     }
-    project.write("go", "");
-    signal_and_wait(child, Signal::SIGCONT)
-        .gives("a_value=5")
-        .says("this launch is repeated");
-    assert_eq!(project.read("launches").lines().count(), 3);
 }
 
 #[test]
 fn under_nohup_a_hang_up_changes_nothing() {
-    let project = project_waiting_for_go();
+    let project = project_waiting_for_go(1);
     let bench = env!("CARGO_BIN_EXE_bench");
     let child =
         spawn(&mut project.command("nohup", &format!("{bench} compare main main --repeats 1")));

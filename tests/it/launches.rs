@@ -37,10 +37,11 @@ fn launches_alternate_with_environments_and_paths_of_equal_size() {
         .run("compare main a-much-longer-name --repeats 3")
         .exits(0)
         .says("order:    A B A B A B");
+    // The three rounds follow a priming launch of each side.
     let order = project.read("order");
     assert_eq!(
         order.lines().map(|line| &line[..1]).collect::<String>(),
-        "ABABAB"
+        "ABABABAB"
     );
     assert!(
         order
@@ -68,9 +69,13 @@ fn the_warm_up_counts_from_the_first_reading() {
 
 #[test]
 fn a_crash_or_an_early_exit_fails_with_its_cause() {
-    let crash = project_with_candidate("echo 'speed: 100 MH/s'; echo last words; kill -SEGV $$")
-        .compare(SHORT);
-    crash
+    let crashes_when_measured = format!(
+        "if test -e primed; then echo 'speed: 100 MH/s'; echo last words; kill -SEGV $$; fi\n\
+         touch primed; {}",
+        printing_forever("100 MH/s")
+    );
+    project_with_candidate(&crashes_when_measured)
+        .compare(SHORT)
         .fails("B, new")
         .says("SIGSEGV")
         .says("| last words")
@@ -150,13 +155,14 @@ fn a_program_that_ignores_sigterm_is_killed_with_its_detached_children() {
     project
         .run(&format!("compare main main {SHORT}"))
         .gives("delta_pct=+0.0");
+    // Two priming launches and four measured ones have each logged two processes.
     assert_eq!(
         project
             .read("ids")
             .split_whitespace()
             .filter(|id| !is_alive(id))
             .count(),
-        8
+        12
     );
     assert!(bystander.0.try_wait().unwrap().is_none());
 }
@@ -193,7 +199,8 @@ fn a_signal_ends_the_program_and_gives_a_partial_report() {
         );
         let child =
             spawn(&mut project.bench("compare main main --seconds 0.2 --warmup 0 --repeats 1000"));
-        wait_until(|| project.read("ids").lines().count() >= 3);
+        // The fifth launch follows the priming launches and one whole round.
+        wait_until(|| project.read("ids").lines().count() >= 5);
         signal_and_wait(child, sent)
             .exits(code)
             .says("Partial")

@@ -5,17 +5,17 @@ use crate::fake_engine::FakeDockerEngine;
 use crate::support::*;
 
 const BUILD: &str = r#"build = 'echo 1 > "$HOME/made"; echo 0 > table; mkdir d; echo 0 > d/once; ln -s d link; echo {} > ../footprint.json'"#;
-/// Keeps the first `$CARD` that it sees in its home, its temporary folder and its tree. It prints
+/// Keeps the first card that it sees in its home, its temporary folder and its tree. It prints
 /// their sum, times a number that the build left in its home.
 const TUNER: &str = r#"sum=0
 for f in "$HOME/tuned" "$TMPDIR/tuned" cache/tuned; do
-  mkdir -p cache; test -e "$f" || echo $CARD > "$f"; sum=$((sum + $(cat "$f")))
+  mkdir -p cache; test -e "$f" || cat "$CARD_FILE" > "$f"; sum=$((sum + $(cat "$f")))
 done
 echo "speed: $((sum * $(cat "$HOME/made"))) H/s""#;
-/// Writes the first `$CARD` that it sees over a built file of the same size, and deletes a built
+/// Writes the first card that it sees over a built file of the same size, and deletes a built
 /// folder and link. It prints that number.
 const REWRITER: &str = r#"if test -e link/once; then
-  echo $(($(cat table) + CARD)) > table; rm -r d link
+  echo $(($(cat table) + $(cat "$CARD_FILE"))) > table; rm -r d link
 fi
 echo "speed: $(cat table) H/s""#;
 /// Each program, with what it prints once it has tuned itself for the cards 1 and 2.
@@ -31,16 +31,25 @@ const PREPARE: &str = "prepare main new --workdir ../bundle";
 fn project_with(keys: &str, program: &str) -> TestProject {
     let project = TestProject::with_two_programs(keys, program, &format!("{program}\n# new"));
     let cache = project.quoted_path("there");
-    let shell = format!("XDG_CACHE_HOME={cache} CARD=2 exec sh");
+    let card = project.quoted_path("card there");
+    project.write("card there", "2");
+    let shell = format!("XDG_CACHE_HOME={cache} CARD_FILE={card} exec sh");
     project.write("bin/ssh", script(&shell));
     project
 }
 
-/// Runs bench on the machine with this name and card.
+/// Runs bench on the machine with this name and card. The card is given in a file, because a
+/// variable that changed would bring new builds, which have no caches.
 fn run_as(project: &TestProject, machine: &str, card: &str, arguments: &str) -> FinishedCommand {
     let bin = project.path("bin");
     let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
-    let variables = [("PATH", &*path), ("BENCH_MACHINE", machine), ("CARD", card)];
+    project.write("card", card);
+    let card_file = project.path("card");
+    let variables = [
+        ("PATH", &*path),
+        ("BENCH_MACHINE", machine),
+        ("CARD_FILE", card_file.to_str().unwrap()),
+    ];
     project.run_with_env(arguments, &variables)
 }
 
@@ -165,8 +174,9 @@ fn an_image_holds_the_trees_as_they_were_built() {
 
 #[test]
 fn an_input_that_one_job_changed_does_not_reach_the_next() {
-    // The program keeps the input's size and time, so neither shows the change.
-    let program = "echo \"speed: $(head -c 1 data) H/s\"; touch -r data stamp; chmod u+w data; printf 7 1<>data; touch -r stamp data";
+    // The program keeps the input's size and time, so neither shows the change. It behaves in its
+    // priming launch, where the write would be denied.
+    let program = "echo \"speed: $(head -c 1 data) H/s\"; test -e primed || exec touch primed; touch -r data stamp; chmod u+w data; printf 7 1<>data; touch -r stamp data";
     let project = project_with("inputs = ['data']", program);
     project.write("repo/data", "1".repeat(2 << 20));
     run_here(&project, PREPARE).exits(0);

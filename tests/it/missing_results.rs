@@ -171,9 +171,9 @@ fn correctness_checks_cover_very_long_output_and_every_cell() {
     .compare("--sweep n=1,2 --repeats 1")
     .fails("at n=2: its verify command");
 
-    // This program answers wrongly only from its third launch, which is the one that measures the
-    // sweep's best cell again.
-    let late = "echo x >> seen; echo answer=$(($(wc -l < seen) / 3)); echo speed: 1 H/s";
+    // This program answers wrongly only from its fifth launch. That follows a priming launch and a
+    // measured one in each cell, and measures the sweep's best cell again.
+    let late = "echo x >> seen; echo answer=$(($(wc -l < seen) / 5)); echo speed: 1 H/s";
     TestProject::with_two_programs(
         &format!("{agree}\nvars.n = '1'"),
         "echo answer=0; echo speed: 1 H/s",

@@ -7,6 +7,8 @@ use crate::support::*;
 /// The generator point of secp256k1, which is the default public key.
 const GENERATOR: &str = "79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798\
                          483ada7726a3c4655da4fbfc0e1108a8fd17b448a68554199c47d08ffb10d4b8";
+/// The words that point out a change to the file in which profanity2 times itself.
+const TIMER_WARNING: &str = "SpeedSample.cpp differs";
 
 /// Returns shell code that prints this status line forever, as profanity2 does, and runs
 /// `each_round` before each one.
@@ -65,7 +67,7 @@ fn the_header_report_and_result_line_keep_the_shell_tools_format() {
     );
     let ran = compare(&project, "")
         .exits(0)
-        .never_says("SpeedSample")
+        .never_says(TIMER_WARNING)
         .never_says(GENERATOR);
     let block = format!(
         "=================== BENCHMARK RESULT ===================\n\
@@ -111,13 +113,13 @@ fn a_changed_timer_that_our_clock_contradicts_is_unreliable() {
     );
     compare(&project, "")
         .gives("b_hs=2147000000 verdict=unreliable timer=differs")
-        .says("SpeedSample.cpp differs")
+        .says(TIMER_WARNING)
         .says("--mode exact")
         .says("believe our clock");
     compare(&project, "--fail-if-slower 1").exits(4);
     let by_rounds = compare(&project, "--mode rounds")
         .gives("mode=rounds")
-        .never_says("SpeedSample");
+        .never_says(TIMER_WARNING);
     assert!(by_rounds.numeric_field("delta_pct").abs() < 200.0);
 }
 
@@ -180,15 +182,16 @@ fn exact_mode_counts_matches_and_shows_no_key() {
     let key = &matches[matches.find("0x").unwrap() + 2..][..64];
     ran.says("--exact deadb")
         .says("checked against the key")
-        .never_says("SpeedSample")
+        .never_says(TIMER_WARNING)
         .never_says(key);
     assert!(!project.read("r.json").contains(key));
 }
 
 #[test]
 fn exact_mode_explains_too_long_a_mask_and_a_revision_without_exact() {
+    let finds_nothing = fake_profanity2_at("1.2 GH/s");
     compare(
-        &project(&fake_profanity2_at("1.2 GH/s"), "", "timer"),
+        &project(&finds_nothing, &finds_nothing, "timer"),
         "--mode exact --mask deadbeef00",
     )
     .fails("too few matches")

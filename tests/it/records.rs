@@ -71,8 +71,9 @@ fn a_run_too_large_for_a_log_is_announced() {
 #[test]
 fn a_killed_run_keeps_every_finished_launch() {
     let project = TestProject::new();
+    // The program hangs after two priming launches and five measured ones.
     let program = format!(
-        "echo x >> {0}; test $(wc -l < {0}) -gt 5 && exec sleep 600; echo 'speed: 1 H/s'",
+        "echo x >> {0}; test $(wc -l < {0}) -gt 7 && exec sleep 600; echo 'speed: 1 H/s'",
         project.quoted_path("count")
     );
     project.commit(
@@ -80,7 +81,7 @@ fn a_killed_run_keeps_every_finished_launch() {
         &[("bench.toml", RECIPE), ("prog", &script(&program))],
     );
     let child = spawn(&mut project.bench("compare main main --repeats 9 --json ../r.json"));
-    wait_until(|| project.read("count").lines().count() == 6);
+    wait_until(|| project.read("count").lines().count() == 8);
     signal_and_wait(child, nix::sys::signal::SIGKILL);
     project
         .run("report ../r.json")

@@ -104,7 +104,10 @@ fn a_containers_log() {
             "echo 'speed: 90.00 MH/s'",
             "--fail-if-slower 2 --order alternate",
         ),
-        ("echo oh no; exit 3", "--repeats 2"),
+        (
+            "test -e primed && echo oh no && exit 3; touch primed; echo 'speed: 1 H/s'",
+            "--repeats 2",
+        ),
         ("", "--mode exact"),
     ] {
         project.write("bundle/b/tree/prog", script(b));

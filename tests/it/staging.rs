@@ -55,7 +55,8 @@ fn launches_start_together_and_work_alone() {
 
     project.write("log", "");
     project.compare("--no-staged --repeats 2").exits(0);
-    assert_eq!(project.read("log"), "()[]".repeat(4));
+    // Two priming launches come before the four measured ones.
+    assert_eq!(project.read("log"), "()[]".repeat(2 + 4));
 }
 
 #[test]
@@ -89,7 +90,8 @@ fn no_other_run_can_take_a_build_site_while_launches_start_together() {
             .run(&format!("compare {revisions} --staged --repeats 2"))
             .exits(0)
             .says("launches side by side");
-        assert_eq!(project.read("log"), "1\n".repeat(4));
+        // Two priming launches come before the four staged ones.
+        assert_eq!(project.read("log"), "1\n".repeat(2 + 4));
     }
 }
 

@@ -151,7 +151,8 @@ fn a_build_installs_for_its_side_alone() {
         "build = ': pip; cd {}/lib/*/site-packages; touch sly.pth'",
         project.path("venv").display()
     );
-    compare(&project, "venv", &sly, "speedy").fails("sly.pth into your environment");
+    compare(&project, "venv", &sly, "speedy").fails("sly.pth, in your environment");
+    assert_eq!(installed(), before);
 }
 
 #[test]

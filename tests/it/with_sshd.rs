@@ -223,17 +223,22 @@ fn a_bundle_keeps_its_paths_and_names_what_a_host_lacks() {
     project.git("add prog.c");
     project.commit("main", &[]);
     project.git("rebase -q main new");
-    let build =
-        format!("--repeats 1 --build 'cc prog.c -o prog -DDATA=\\\"$PWD/speed\\\" {library}'");
-    place.compare(&build).gives("a_value=100 b_value=110");
+    // The bundle is prepared beforehand, since a comparison would build again without the library.
+    let build = format!("--build 'cc prog.c -o prog -DDATA=\\\"$PWD/speed\\\" {library}'");
+    project
+        .run(&format!("prepare main new --workdir ../bundle {build}"))
+        .exits(0);
+    place
+        .run("run --repeats 1")
+        .gives("a_value=100 b_value=110");
     std::fs::remove_file(library).unwrap();
     place
-        .compare(&build)
+        .run("run --repeats 1")
         .fails("libhere.so")
         .says("built on another machine");
     project.write("foreign", "#!/not/found\n");
     place
-        .compare(&format!("{build} --runner ../foreign"))
+        .run("run --repeats 1 --runner ../foreign")
         .fails("does not start there");
 }
 

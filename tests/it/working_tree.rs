@@ -96,18 +96,22 @@ fn every_kind_of_change_is_taken_and_nothing_is_touched() {
 fn edits_during_a_run_do_not_reach_it() {
     let project = summing_project();
     project.write("repo/a.n", "100");
+    // A's build waits for the edit, so B is exported and built after it.
     let build = format!(
-        "echo 900 >\"$(echo {} | rev)\"; git describe --always",
-        project
-            .quoted_path("repo/a.n")
-            .chars()
-            .rev()
-            .collect::<String>()
+        "touch {}; until test -e {}; do sleep 0.02; done; git describe --always",
+        project.quoted_path("building"),
+        project.quoted_path("edited")
     );
-    project
-        .run_with_env("compare --repeats 1", &[("BENCH_BUILD", &build)])
-        .gives("b_value=114");
-    assert_eq!(project.read("repo/a.n"), "900\n");
+    let child = spawn(
+        project
+            .bench("compare --repeats 1")
+            .env("BENCH_BUILD", build),
+    );
+    wait_until(|| project.path("building").exists());
+    project.write("repo/a.n", "900");
+    project.write("edited", "");
+    FinishedCommand::from(child.wait_with_output().unwrap()).gives("b_value=114");
+    assert_eq!(project.read("repo/a.n"), "900");
 }
 
 #[test]
