@@ -10,9 +10,14 @@ use bench_core::{folders, text};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 /// The name of the ledger's file in the cache folder.
 const FILE_NAME: &str = "written-outside.json";
+
+/// The ledger's JSON, if its file cannot be written, as in a container that is run by another user.
+/// Launches that are repeated in this run still need it.
+static UNSAVED: Mutex<Option<Vec<u8>>> = Mutex::new(None);
 
 /// One file that a side wrote outside its folder.
 #[derive(Serialize, Deserialize)]
@@ -45,7 +50,9 @@ fn stamp_of(path: &Path) -> Option<FileStamp> {
 
 impl OutsideWritesLedger {
     pub fn load() -> OutsideWritesLedger {
-        let json = std::fs::read(folders::cache().join(FILE_NAME)).unwrap_or_default();
+        let unsaved = UNSAVED.lock().expect("no holder panics").clone();
+        let saved = || std::fs::read(folders::cache().join(FILE_NAME)).unwrap_or_default();
+        let json = unsaved.unwrap_or_else(saved);
         let entries: Vec<LedgerEntry> = serde_json::from_slice(&json).unwrap_or_default();
         OutsideWritesLedger(
             entries
@@ -80,9 +87,9 @@ impl OutsideWritesLedger {
         entries.retain(|path, entry| stamp_of(path) == Some(entry.stamp));
         entries.extend(new.into_iter().map(|it| (it.path.clone(), it)));
         let json = serde_json::to_vec(&Vec::from_iter(entries.values())).expect("plain data");
-        if let Err(error) = folders::replace_file(&folders::cache().join(FILE_NAME), &json) {
-            tracing::debug!("{error:#}");
-        }
+        let saved = folders::replace_file(&folders::cache().join(FILE_NAME), &json);
+        let has_failed = saved.inspect_err(|it| tracing::debug!("{it:#}")).is_err();
+        *UNSAVED.lock().expect("no holder panics") = has_failed.then_some(json);
     }
 
     /// Returns in which phase `path` was written, if that was by another revision than `side`.

@@ -167,7 +167,11 @@ impl Redirects {
                     })?;
                     own.into()
                 }
-                RedirectTarget::Program(own) => in_front(&link_program(side, own, from.as_ref())?)?,
+                RedirectTarget::Program(own) => match link_program(side, own, from.as_ref()) {
+                    Ok(links) => in_front(&links)?,
+                    // A read-only bundle has no room for links.
+                    Err(_) => in_front(side.join(own).parent().unwrap_or(side))?,
+                },
                 RedirectTarget::Library(own) => in_front(side.join(own).parent().unwrap_or(side))?,
                 RedirectTarget::InTree(_) | RedirectTarget::EmptyFolder => continue,
             };
