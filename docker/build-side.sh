@@ -1,12 +1,24 @@
 #!/bin/sh
 # Builds one side, in the folder $1, while the comparison image is being built. The user's text is
 # passed only in files in that folder, so it needs no quoting: `build` is the build script, and
-# `keep` lists the files to keep, with one glob pattern on each line.
+# `keep` lists the files to keep, with one glob pattern on each line. What review-builds.sh needs
+# goes into a folder of notes, which does not reach the final image.
 set -eu
 cd "$1"
+side=${1##*/} runner=/usr/local/lib/bench/runner
+notes=/opt/bench-notes/$side
+mkdir -p "$notes" home/.local/bin tmp
+
+# The batch comes as a proxy, which Docker's cache ignores. A base that sets that proxy hides it,
+# and then only a renewed stage knows its batch.
+case ${FTP_PROXY:-} in
+bench-batch-*) echo "${FTP_PROXY#bench-batch-}" && unset FTP_PROXY ftp_proxy ;;
+*) printenv "BENCH_RENEW_$side" || true ;;
+esac >"$notes/batch"
+unset "BENCH_RENEW_$side"
 
 export CARGO_HOME="${CARGO_HOME:-$HOME/.cargo}" RUSTUP_HOME="${RUSTUP_HOME:-$HOME/.rustup}"
-mkdir -p home tmp
+export CARGO_INSTALL_ROOT="$1/home/.local" PATH="$1/home/.local/bin:$PATH"
 # Only the side's folder is copied into the final image, so pip must install there.
 if [ -f make_venv.py ] && command -v python3 >/dev/null; then
     python3 make_venv.py "$1/venv" >/dev/null
@@ -20,9 +32,27 @@ if [ -f ages ]; then
     rm ages
 fi
 git -C tree update-index -q --refresh 2>/dev/null || true
-(cd tree && HOME="$1/home" TMPDIR="$1/tmp" sh -e ../build)
+(
+    cd tree
+    export HOME="$1/home" TMPDIR="$1/tmp"
+    if "$runner" --version >/dev/null 2>&1; then
+        exec "$runner" watch-build "$1" ../build "$notes"
+    fi
+    exec sh -e ../build
+)
 find tree -name .git -prune -exec rm -rf {} +
 
+# The build script and the home may contain a token, so they must not reach the final image. Only
+# the programs that the build installed are kept.
+mkdir -p home/.local/bin
+mv home/.local/bin programs
+rm -rf build make_venv.py home tmp
+mkdir -p home/.local tmp
+mv programs home/.local/bin
+
+if [ -e footprint.json ]; then
+    cp -al tree home "$notes/"
+fi
 if [ -s keep ]; then
     mkdir kept
     IFS=''
@@ -36,8 +66,5 @@ if [ -s keep ]; then
     rm -rf tree
     mv kept tree
 fi
-
-# The build script may contain a token, so it must not reach the final image.
-rm -rf build keep make_venv.py home tmp
-mkdir home tmp
+rm keep
 chmod -R a+rwX .

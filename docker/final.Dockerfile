@@ -10,4 +10,3 @@ WORKDIR /opt/bench
 ENTRYPOINT ["/usr/local/bin/bench"]
 CMD []
 @SIDES@
-COPY bundle.json /opt/bench/

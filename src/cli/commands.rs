@@ -55,6 +55,16 @@ pub enum CliCommand {
     // Checks that a GPU API finds a GPU. bench runs this as a child process of its own.
     #[command(hide = true)]
     CheckGpu { kind: GpuApi },
+    // Runs a side's build script in its stage of an image, and notes which files it uses.
+    #[command(hide = true)]
+    WatchBuild {
+        side: PathBuf,
+        script: PathBuf,
+        notes: PathBuf,
+    },
+    // Judges the watched builds of an image's sides.
+    #[command(hide = true)]
+    ReviewBuilds { root: PathBuf },
     // Runs inside a remote job, and carries out the tasks that arrive on standard input.
     #[command(hide = true)]
     Serve {

@@ -8,7 +8,7 @@ use bench_core::{exit, refuse, store, text};
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::gpu;
 use bench_runner::launch::process::suspension;
-use bench_runner::{cleanup, console};
+use bench_runner::{cleanup, console, image_build};
 use clap::CommandFactory;
 use std::os::unix::process::CommandExt;
 
@@ -53,6 +53,12 @@ pub async fn dispatch(command: CliCommand) -> Result<u8> {
             )
             .await;
         }
+        CliCommand::WatchBuild {
+            side,
+            script,
+            notes,
+        } => return image_build::watch_build(&side, &script, &notes),
+        CliCommand::ReviewBuilds { root } => image_build::review_builds(&root)?,
         CliCommand::CheckGpu { kind } => return Ok(gpu::check::check_for_parent(kind)),
     }
     Ok(exit::SUCCESS)

@@ -5,6 +5,7 @@
 pub mod bundle;
 pub mod cleanup;
 pub mod console;
+pub mod image_build;
 pub mod interrupt;
 pub mod isolation;
 pub mod launch;

@@ -1,6 +1,7 @@
 //! Builds the Docker image for a comparison. Each image is labelled with a digest of everything
 //! that went into it, so the build is skipped if the engine already has an identical one.
 
+use super::batches::StageBatch;
 use super::contents::{self, ImageContents};
 use super::context::{ImageBuildFailed, ImageBuilder};
 use super::dockerfile::{self, BaseImages, DockerfileStages};
@@ -15,7 +16,7 @@ use bollard::models::ImageInspect;
 use bollard::query_parameters::BuildImageOptions;
 
 /// The name and text of each shell script that the generated Dockerfile runs.
-const SCRIPTS: [(&str, &str); 3] = [
+const SCRIPTS: [(&str, &str); 4] = [
     (
         "install-packages.sh",
         include_str!("../../../../docker/install-packages.sh"),
@@ -27,6 +28,10 @@ const SCRIPTS: [(&str, &str); 3] = [
     (
         "build-side.sh",
         include_str!("../../../../docker/build-side.sh"),
+    ),
+    (
+        "review-builds.sh",
+        include_str!("../../../../docker/review-builds.sh"),
     ),
 ];
 
@@ -77,16 +82,20 @@ pub async fn build(
     {
         context.add_file(file, content.as_bytes(), 0o644)?;
     }
-    let engine_options = BuildImageOptions {
-        labels: Some(labels::for_image(manifest, recipe, digest)),
-        nocache: options.force,
-        ..BuildImageOptions::default()
-    };
-    builder
-        .build(&name.to_string(), engine_options, context)
-        .await
-        .map_err(|error| name_failed_side(error, manifest))?;
-    Ok(name)
+    let (tag, mut batch) = (name.to_string(), StageBatch::start());
+    loop {
+        let engine_options = BuildImageOptions {
+            labels: Some(labels::for_image(manifest, recipe, digest.clone())),
+            buildargs: Some(batch.build_arguments.clone()),
+            nocache: options.force,
+            ..BuildImageOptions::default()
+        };
+        match builder.build(&tag, engine_options, &mut context).await {
+            Ok(()) => return Ok(name),
+            Err(error) if batch.renew_stages_named_in(&error) => {}
+            Err(error) => return Err(name_failed_side(error, manifest)),
+        }
+    }
 }
 
 /// Returns the Dockerfile, and a digest of everything that goes into the image. On the way it pulls
@@ -153,7 +162,7 @@ async fn dockerfile_and_digest(
                     .keys()
                     .map(|side| build_plan.fingerprint(side)),
             );
-            DockerfileStages::for_build_plan(build_plan, &bases)
+            DockerfileStages::for_build_plan(build_plan, &bases, &runner_image)
         }
         ImageContents::Built(bundle) => {
             // A bundle's files may have changed in any way. A random digest forces a build, and

@@ -9,16 +9,18 @@ use bench_core::model::{BundleManifest, SideId, UserText, secret};
 use bench_core::{refuse, store, text};
 use bench_read::readers::Workload;
 use bench_read::recipe::{GpuApi, template};
-use bench_runner::bundle::{Bundle, EMBEDDED, INPUTS, TREE, as_built, python, side_folder};
+use bench_runner::bundle::{
+    Bundle, EMBEDDED, INPUTS, OWN_PROGRAMS, TREE, as_built, python, side_folder,
+};
 use bench_runner::cleanup::{self, CleanupItem};
-use bench_runner::isolation::FOOTPRINT_FILE;
+use bench_runner::isolation::{FOOTPRINT_FILE, FileUses};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-/// What an image takes from the folder of a built side. The home is left out, as it is when a side
-/// is built in the image, because a build may leave a login there and the image may be published.
-const SIDE_PARTS: [&str; 3] = [TREE, EMBEDDED, FOOTPRINT_FILE];
+/// What an image takes from the folder of a built side. The rest of the home is left out, as it is
+/// when a side is built in the image, because a build may leave a login there.
+const SIDE_PARTS: [&str; 3] = [TREE, EMBEDDED, OWN_PROGRAMS];
 
 /// The sides that go into a Docker image: a plan to build them inside it, or a bundle that is built
 /// already.
@@ -230,11 +232,18 @@ fn pack_bundle(context: &mut DockerBuildContext, bundle: &Bundle) -> Result<()> 
         context.add_world_writable(entry.path(), &entry, &bundle.root.join(entry.path()))?;
     }
     for side in bundle.manifest.sides.keys().map(side_folder) {
-        for (entry, source) in as_built::files(&bundle.root.join(&side))? {
-            if SIDE_PARTS.iter().any(|it| entry.path().starts_with(it)) {
+        let folder = bundle.root.join(&side);
+        for (entry, source) in as_built::files(&folder)? {
+            let is_on_the_way = Path::new(OWN_PROGRAMS).starts_with(entry.path());
+            if is_on_the_way || SIDE_PARTS.iter().any(|it| entry.path().starts_with(it)) {
                 let path = Path::new(&side).join(entry.path());
                 context.add_world_writable(&path, &entry, &source)?;
             }
+        }
+        // What the build wrote elsewhere on this machine is not in the image, so it is not named.
+        if let Some(uses) = FileUses::saved_in(&folder) {
+            let json = serde_json::to_vec(&uses.only(|path| path.starts_with(TREE)))?;
+            context.add_file(&format!("{side}/{FOOTPRINT_FILE}"), &json, 0o666)?;
         }
     }
     Ok(())

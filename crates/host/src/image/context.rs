@@ -25,7 +25,7 @@ pub struct DockerBuildContext(tar::Builder<File>);
 pub struct ImageBuildFailed {
     pub engine_message: String,
     /// The last lines of the failed step's output.
-    quoted: Vec<String>,
+    pub quoted: Vec<String>,
 }
 
 /// Builds images on a Docker engine, with the platform and network that all builds of one command
@@ -118,9 +118,10 @@ impl ImageBuilder<'_> {
         &self,
         tag: &str,
         options: BuildImageOptions,
-        context: DockerBuildContext,
+        context: &mut DockerBuildContext,
     ) -> Result<()> {
-        let archive = context.0.into_inner()?;
+        context.0.finish()?;
+        let archive = context.0.get_ref();
         let classic_options = BuildImageOptions {
             t: Some(tag.to_owned()),
             forcerm: true,
@@ -128,8 +129,8 @@ impl ImageBuilder<'_> {
             networkmode: self.network.map(String::from),
             ..options
         };
-        if !self.try_buildkit(classic_options.clone(), &archive).await? {
-            self.send(classic_options, &archive, &mut BuildStepLogs::default())
+        if !self.try_buildkit(classic_options.clone(), archive).await? {
+            self.send(classic_options, archive, &mut BuildStepLogs::default())
                 .await?;
         }
         let built = self

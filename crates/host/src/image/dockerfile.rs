@@ -13,6 +13,7 @@ const CUDA_RUNTIME_IMAGE: &str = "nvidia/cuda:12.8.1-base-ubuntu24.04";
 /// The CUPTI package, which the probe needs to time kernels. The CUDA runtime image lacks it, but
 /// has NVIDIA's package source. The `?` means that a failure to install it is tolerated.
 const CUPTI_PACKAGE: &str = "?cuda-cupti-12-8";
+const COPY_MANIFEST: &str = "COPY bundle.json /opt/bench/";
 const SYSTEM_LIBRARY_FOLDER: &str = "/usr/lib/x86_64-linux-gnu";
 
 /// The Docker images that a comparison image's build stages and final stage start from. The
@@ -75,13 +76,21 @@ impl DockerfileStages {
             copy_lines: [make_world_writable_folders(folders)]
                 .into_iter()
                 .chain(folders.iter().map(|folder| copy_from_context(folder)))
+                .chain([COPY_MANIFEST.to_owned()])
                 .collect(),
         }
     }
 
-    /// Returns one stage for the toolchain, and one for each side that is not built identically to
-    /// an earlier side.
-    pub fn for_build_plan(build_plan: &BuildPlan, bases: &BaseImages) -> DockerfileStages {
+    /// Returns one stage for the toolchain, one for each side that is not built identically to an
+    /// earlier side, and one that reviews the builds, if there are any.
+    pub fn for_build_plan(
+        build_plan: &BuildPlan,
+        bases: &BaseImages,
+        runner_image: &str,
+    ) -> DockerfileStages {
+        let has_builds = build_plan.scripts().next().is_some();
+        let copy_runner =
+            format!("COPY --from={runner_image} /usr/local/bin/bench /usr/local/lib/bench/runner");
         let mut copy_lines = Vec::new();
         if build_plan.extras().has_inputs() {
             copy_lines.push(copy_from_context(INPUTS));
@@ -93,6 +102,7 @@ impl DockerfileStages {
                 .map(copy_rust_toolchain)
                 .unwrap_or_default(),
             install_rust_channels(build_plan),
+            Vec::from_iter(has_builds.then_some(copy_runner)),
             copy_lines.clone(),
         ]
         .concat();
@@ -109,16 +119,28 @@ impl DockerfileStages {
                 build_plan.manifest().sides.keys().map(side_folder),
             )),
         );
+        let mut copy_notes = Vec::new();
         for side in build_plan.manifest().sides.keys() {
             let folder = side_folder(side);
             let built_folder = side_folder(build_plan.identical_earlier_side(side).unwrap_or(side));
             if folder == built_folder {
                 build_stages +=
                     &include_str!("../../../../docker/side.Dockerfile").replace("@SIDE@", &folder);
+                copy_notes.push(format!(
+                    "COPY --from=build-{folder} /opt/bench-notes/ /opt/bench/"
+                ));
             }
             copy_lines.push(format!(
                 "COPY --from=build-{built_folder} /opt/bench/{built_folder}/ /opt/bench/{folder}/"
             ));
+        }
+        if has_builds {
+            build_stages += &include_str!("../../../../docker/review.Dockerfile")
+                .replace("@NOTES@", &copy_notes.join("\n"));
+            // BuildKit skips a stage from which nothing is copied.
+            copy_lines.push("COPY --from=review /opt/bench/bundle.json /opt/bench/".to_owned());
+        } else {
+            copy_lines.push(COPY_MANIFEST.to_owned());
         }
         DockerfileStages {
             build_stages,

@@ -2,6 +2,7 @@
 //! and pushed through a Docker engine. A published image is inspected through its registry, without
 //! pulling it.
 
+mod batches;
 pub mod build;
 pub mod contents;
 mod context;

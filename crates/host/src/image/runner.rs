@@ -41,7 +41,7 @@ pub async fn find_or_build_image(
         context.add_file("Dockerfile", dockerfile.as_bytes(), 0o644)?;
         context.add_file("bench", &binary, 0o755)?;
         match builder
-            .build(&copied_image, BuildImageOptions::default(), context)
+            .build(&copied_image, BuildImageOptions::default(), &mut context)
             .await
         {
             Ok(()) => return Ok(copied_image),
@@ -59,7 +59,7 @@ pub async fn find_or_build_image(
                 buildargs,
                 ..Default::default()
             },
-            context,
+            &mut context,
         )
         .await;
     built.context(match rust_image {

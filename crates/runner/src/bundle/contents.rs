@@ -2,7 +2,7 @@
 //! that are identical to the baseline, and suggests the compiler flag that tests whether a
 //! difference is due to code layout.
 
-use super::layout::{TREE, side_folder};
+use super::layout::{OWN_PROGRAMS, TREE, side_folder};
 use super::open::Bundle;
 use super::python::VENV;
 use crate::isolation::likeness;
@@ -48,8 +48,9 @@ pub fn candidates_identical_to_baseline(bundle: &Bundle, plan: &Plan) -> Vec<Sid
             )
             .unwrap_or(false)
         };
-        has_identical_folder(TREE)
-            && has_identical_folder(VENV)
+        [TREE, VENV, OWN_PROGRAMS]
+            .into_iter()
+            .all(has_identical_folder)
             && commands(*side)
                 .is_some_and(|commands_of_side| Some(commands_of_side) == commands(SideId::A))
     };

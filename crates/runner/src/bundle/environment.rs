@@ -3,23 +3,21 @@
 //! are redirected to the side's own tree.
 
 use super::checkout::CheckoutPathMapper;
-use super::layout::TREE;
+use super::layout::{OWN_PROGRAMS, TREE};
 use super::python::{self, SidePhase};
 use crate::launch::process::{EnvironmentChanges, ProcessCommand};
 use anyhow::{Context, Result};
 use bench_core::folders;
 use bench_core::model::BundleManifest;
 use std::ffi::OsString;
+use std::io::ErrorKind::ReadOnlyFilesystem;
 use std::path::{Path, PathBuf};
 
-/// The folder in a side's folder into which its build may install programs, which are then found
-/// before any that the user has installed.
-const OWN_PREFIX: &str = "home/.local";
 /// The variables that are pointed at folders inside each side's folder, with those folders'
 /// relative paths.
 const PER_SIDE_FOLDERS: [(&str, &str); 12] = [
     ("HOME", "home"),
-    ("CARGO_INSTALL_ROOT", OWN_PREFIX),
+    ("CARGO_INSTALL_ROOT", "home/.local"),
     ("TMPDIR", "tmp"),
     ("XDG_CACHE_HOME", "home/.cache"),
     ("XDG_CONFIG_HOME", "home/.config"),
@@ -97,9 +95,13 @@ pub fn for_side(folder: &Path) -> Result<EnvironmentChanges> {
     let mut set = |name: &str, value: OsString| changes.push((name.into(), Some(value)));
     for (name, path) in PER_SIDE_FOLDERS {
         let path = folder.join(path);
-        std::fs::create_dir_all(&path).with_context(|| {
-            format!("cannot make {}; a bundle must be writable", path.display())
-        })?;
+        match std::fs::create_dir_all(&path) {
+            // In a read-only container, every side goes without caches.
+            Err(error) if error.kind() == ReadOnlyFilesystem => {}
+            made => made.with_context(|| {
+                format!("cannot make {}; a bundle must be writable", path.display())
+            })?,
+        }
         set(name, path.into());
     }
     // These are set explicitly, so that the toolchains are still found once `HOME` has changed.
@@ -150,11 +152,11 @@ pub fn redirect_to_side(
         }
     }
     let venv = Some(side.join(python::VENV)).filter(|venv| venv.is_dir());
-    let own_programs = venv.iter().cloned().chain([side.join(OWN_PREFIX)]);
+    let in_venv = venv.iter().map(|it| it.join("bin"));
     let first_entries = [
         (
             "PATH",
-            Vec::from_iter(own_programs.map(|it| it.join("bin"))),
+            Vec::from_iter(in_venv.chain([side.join(OWN_PROGRAMS)])),
         ),
         ("PYTHONPATH", vec![side.join(python::HOOK_FOLDER)]),
         ("LD_LIBRARY_PATH", Vec::new()),

@@ -17,6 +17,9 @@ pub const INPUTS: &str = "inputs";
 pub const EMBEDDED: &str = "embedded";
 /// The folder inside a side's folder that holds its source tree and build output.
 pub const TREE: &str = "tree";
+/// The folder inside a side's folder into which its build may install programs, which are then
+/// found before any that the user has installed.
+pub const OWN_PROGRAMS: &str = "home/.local/bin";
 /// The name of the file that says that a build is complete, and what it was built from.
 pub const BUILD_RECEIPT: &str = "built";
 /// The name of the file that marks a bundle as safe to evict: it was made for one comparison, and

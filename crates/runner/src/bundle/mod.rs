@@ -16,7 +16,7 @@ pub mod relocation;
 
 pub use cache_warmth::CacheWarmth;
 pub use layout::{
-    BUILD_RECEIPT, BUNDLE_MARKER, DEFAULT_ROOT, EMBEDDED, EVICTABLE_MARKER, INPUTS, REDIRECTS_FILE,
-    TREE, side_folder,
+    BUILD_RECEIPT, BUNDLE_MARKER, DEFAULT_ROOT, EMBEDDED, EVICTABLE_MARKER, INPUTS, OWN_PROGRAMS,
+    REDIRECTS_FILE, TREE, side_folder,
 };
 pub use open::Bundle;

@@ -226,6 +226,12 @@ impl FileUses {
         self
     }
 
+    /// Drops the files whose paths are not `wanted`.
+    pub fn only(mut self, wanted: impl Fn(&Path) -> bool) -> FileUses {
+        self.files.retain(|file| wanted(&file.path));
+        self
+    }
+
     /// Writes the part of a build's summary that launches need into the side's folder. It travels
     /// with the side, so it names no file of this machine that was only read.
     pub fn save_for_launches(&self, side: &Path) -> Result<()> {
