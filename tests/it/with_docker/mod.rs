@@ -3,6 +3,7 @@
 //! internet.
 
 mod engines;
+mod isolation;
 mod runner;
 
 use crate::renting::assert_refuses_an_old_image;
@@ -98,6 +99,9 @@ impl DockerProject {
 impl Drop for DockerProject {
     fn drop(&mut self) {
         self.remove_images();
+        // The runner's image inherits the label of a base that the test made.
+        let runners = self.docker(&format!("images -q --filter label=test={}", self.1));
+        self.docker(&format!("rmi -f {}", runners.stdout));
     }
 }
 

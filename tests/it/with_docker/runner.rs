@@ -48,7 +48,4 @@ fn a_runner_is_compiled_from_the_carried_sources_when_our_binary_does_not_start(
         .says("\n  report ")
         .never_says("\n  compare ");
     build().never_says("building the runner");
-
-    let runners = it.docker(&format!("images -q --filter label=test={}", it.1));
-    it.docker(&format!("rmi -f {}", runners.stdout));
 }
