@@ -16,7 +16,7 @@ use crate::measure::LaunchRequest;
 use crate::watch::{self, FileStamp, Watch};
 use bench_core::folders;
 use bench_core::model::{
-    Cell, CellId, Finding, LaunchError, LaunchErrorKind, LaunchPurpose, Plan, SideId,
+    Cell, CellId, Finding, LaunchError, LaunchErrorKind, LaunchPurpose, Plan, Side, SideId,
 };
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
@@ -236,8 +236,15 @@ impl<'a> FirstLaunchWatcher<'a> {
     }
 
     /// Removes what a spoilt launch has added to its side, since that may have been made from
-    /// another revision's code. The next comparison also copies all sides afresh.
-    fn undo(&self, side: SideId, uses: &FileUses) {
+    /// another revision's code. What it wrote elsewhere counts as no side's from now on, and the
+    /// next comparison copies all sides afresh.
+    fn undo(&mut self, side: SideId, uses: &FileUses) {
+        OutsideWritesLedger::record(
+            &Side::default(),
+            SidePhase::Run,
+            uses,
+            &mut self.checker.zones[side],
+        );
         for file in uses.own().filter(|file| file.is_new) {
             let _ = folders::remove(&self.folder(side).join(&file.path));
         }
