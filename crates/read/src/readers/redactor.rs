@@ -9,6 +9,8 @@ use bench_core::text;
 use std::sync::LazyLock;
 
 const MAX_TEXT_LENGTH: usize = 300;
+/// The cause of a failure may name several paths, and ends in the advice.
+const MAX_CAUSE_LENGTH: usize = 1000;
 /// The shortest secret that is hidden inside a name. A shorter value, such as `none`, is not a real
 /// key, and would match parts of ordinary names.
 const MIN_SECRET_LENGTH_IN_NAME: usize = 6;
@@ -60,10 +62,14 @@ impl<'r> Redactor<'r> {
 
     /// Redacts a row's name, hiding only known secrets and passwords in URLs.
     pub fn redact_name(&self, name: &str) -> String {
-        let name = self.hide_known(name, MIN_SECRET_LENGTH_IN_NAME);
+        self.redact_cautiously(name, MAX_TEXT_LENGTH)
+    }
+
+    fn redact_cautiously(&self, text: &str, max_length: usize) -> String {
+        let text = self.hide_known(text, MIN_SECRET_LENGTH_IN_NAME);
         text::shorten(
-            &text::printable(secret::hide_passwords(&name).trim_end()),
-            MAX_TEXT_LENGTH,
+            &text::printable(secret::hide_passwords(&text).trim_end()),
+            max_length,
         )
     }
 
@@ -83,9 +89,9 @@ impl<'r> Redactor<'r> {
     pub fn redact_error(&self, error: LaunchError) -> LaunchError {
         // A `redact` pattern is written for one line, and the cause may quote several.
         let lines = error.cause.lines();
-        let cause = Vec::from_iter(
-            lines.map(|line| self.redact_name(&secret::redact_certain_secrets(line))),
-        );
+        let cause = Vec::from_iter(lines.map(|line| {
+            self.redact_cautiously(&secret::redact_certain_secrets(line), MAX_CAUSE_LENGTH)
+        }));
         LaunchError {
             cause: cause.join("\n"),
             quoted: error
