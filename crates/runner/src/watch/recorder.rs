@@ -160,10 +160,16 @@ impl AccessRecorder {
             SyscallMeaning::ReadLink(argument) if self.is_for_a_build => {
                 Some(self.record(caller, Look, &path(argument)?, true))
             }
-            // A cache may keep a value as the target of a link.
             SyscallMeaning::ReadLink(argument) => {
-                let link = path(argument).filter(|it| it.is_symlink() && !it.exists())?;
-                Some(self.record(caller, Read, &link, false))
+                let link = path(argument).filter(|it| it.is_symlink())?;
+                Some(match link.exists() {
+                    true => self.record(caller, Look, &link, true),
+                    // A cache may keep a value as the target of a link.
+                    false => self.record(caller, Read, &link, false),
+                })
+            }
+            SyscallMeaning::EnterFolder => {
+                Some(self.record(caller, Look, &path(syscalls::plain(0))?, true))
             }
             SyscallMeaning::Entry(kind, argument) => {
                 Some(self.record(caller, kind, &path(argument)?, false))
@@ -222,7 +228,9 @@ impl AccessRecorder {
         {
             kind = AccessKind::Look;
         }
-        if kind == AccessKind::Look && !self.is_for_a_build {
+        // Once a launch has entered or resolved a folder, its paths no longer show the way there.
+        let is_a_folder = found.is_some_and(|it| it.kind == PathKind::Folder);
+        if kind == AccessKind::Look && !self.is_for_a_build && !is_a_folder {
             return true;
         }
         let is_versioned =

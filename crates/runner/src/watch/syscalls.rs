@@ -12,7 +12,7 @@ pub struct PathArgument {
     pub name: usize,
 }
 
-const fn plain(name: usize) -> PathArgument {
+pub const fn plain(name: usize) -> PathArgument {
     PathArgument { folder: None, name }
 }
 
@@ -39,6 +39,7 @@ pub enum SyscallMeaning {
     Rename(PathArgument, PathArgument),
     Link(PathArgument, PathArgument),
     ReadLink(PathArgument),
+    EnterFolder,
     ListFolder,
     Connect,
     Bind,
@@ -60,6 +61,7 @@ const SYSCALLS: &[(c_long, SyscallMeaning)] = &[
     (libc::SYS_execve, Follow(Execute, plain(0))),
     (libc::SYS_execveat, Follow(Execute, at(0))),
     (libc::SYS_truncate, Follow(Replace, plain(0))),
+    (libc::SYS_chdir, SyscallMeaning::EnterFolder),
     (libc::SYS_getdents64, SyscallMeaning::ListFolder),
     (libc::SYS_mkdirat, Entry(MakeFolder, at(0))),
     (libc::SYS_unlinkat, Entry(Remove, at(0))),
