@@ -141,8 +141,11 @@ impl<'a> IsolationChecker<'a> {
             if is_a_launch && !others.is_empty() {
                 violations.extend(foreign_code::in_warm_caches(&evidence));
             }
-            if is_a_launch && !is_any_change_read && !self.changes.paths.is_empty() {
-                violations.extend(foreign_code::compiled_elsewhere(&evidence));
+            if is_a_launch && !self.changes.paths.is_empty() {
+                violations.extend(foreign_code::compiled_elsewhere(
+                    &evidence,
+                    is_any_change_read,
+                ));
             }
             for violation in violations.iter().take(MAX_VIOLATIONS_TO_REDIRECT) {
                 if redirects.add_for(violation, (&evidence, command), zones) {

@@ -31,8 +31,9 @@ pub struct SideEvidence<'a> {
 impl<'a> SideEvidence<'a> {
     pub fn suspects_among(uses: &'a FileUses, zones: &mut ZoneMap) -> Vec<(&'a FileUse, Zone)> {
         let read = uses.outside().filter(|file| file.was_read_first);
-        let may_be_the_projects = |(_, zone): &(_, Zone)| {
-            matches!(zone, Zone::Checkout(_) | Zone::Installed | Zone::Elsewhere)
+        let may_be_the_projects = |(file, zone): &(&FileUse, Zone)| match zone {
+            Zone::Checkout(_) => !file.was_only_read_by_git(),
+            zone => matches!(zone, Zone::Installed | Zone::Elsewhere),
         };
         read.map(|file| (file, zones.of(&file.path)))
             .filter(may_be_the_projects)
@@ -160,8 +161,8 @@ pub fn in_warm_caches(side: &SideEvidence) -> impl Iterator<Item = Violation> {
 }
 
 /// Looks for native code that was built from the project beforehand, as by hand in the checkout.
-/// This is worth its time only when nothing has read any changed file.
-pub fn compiled_elsewhere(side: &SideEvidence) -> Option<Violation> {
+/// Looking beyond the checkout is worth its time only when nothing has read any changed file.
+pub fn compiled_elsewhere(side: &SideEvidence, is_any_change_read: bool) -> Option<Violation> {
     let is_compiled_from_a_change = |path: &Path| {
         let names = likeness::source_names(path);
         if !names
@@ -181,10 +182,11 @@ pub fn compiled_elsewhere(side: &SideEvidence) -> Option<Violation> {
             .is_ok_and(|it| side.tree().join(it).exists())
     };
     let is_built_beforehand = |(file, zone): &&(&FileUse, Zone)| match zone {
+        Zone::Installed | Zone::Elsewhere if is_any_change_read => false,
         Zone::Installed if !file.was_executed && !file.path.starts_with("/usr/local") => false,
         _ if !likeness::is_native_code(&file.path) => false,
         Zone::Checkout(root) if is_in_the_tree_too(&file.path, root) => false,
-        Zone::Checkout(_) if file.was_executed => true,
+        Zone::Checkout(_) if file.was_executed && !is_any_change_read => true,
         _ => is_compiled_from_a_change(&file.path),
     };
     let (file, _) = side.suspects.iter().find(is_built_beforehand)?;

@@ -245,8 +245,9 @@ fn into_tree(
         let lacks = |path: &Path| {
             let inside = path.strip_prefix(named);
             inside.is_ok_and(|it| {
-                !side.folder.join(&own).join(it).exists()
-                    && it.iter().next() != Some(".git".as_ref())
+                // Joining an empty path adds a slash, after which a file would seem to be missing.
+                let in_side = PathBuf::from_iter(side.folder.join(&own).join(it).components());
+                !in_side.exists() && it.iter().next() != Some(".git".as_ref())
             })
         };
         let in_checkout = side

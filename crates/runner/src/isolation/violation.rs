@@ -124,8 +124,8 @@ impl fmt::Display for Violation {
                 in_tree(own)
             ),
             CompiledElsewhere => format!(
-                "{foreign}: it was built beforehand, and nothing read the files that changed. Have \
-                 the recipe's build make it, and name it by a path relative to the tree"
+                "{foreign}: it was built beforehand. Have the recipe's build make it, and name it \
+                 by a path relative to the tree"
             ),
             InWarmCache => format!(
                 "{foreign}: it lies in a cache that was filled before this run. {keep_inside}"
