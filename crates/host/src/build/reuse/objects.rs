@@ -4,7 +4,7 @@
 
 use super::build_path::{BuildPath, PathInCode};
 use super::invocation::CompilerInvocation;
-use super::unit::{INCIDENTAL_VARIABLES, ReusedOutput, UnitFootprint};
+use super::unit::{INCIDENTAL_VARIABLES, ReusedOutput, UnitFootprint, lists_temporary_folder};
 use crate::build::recorded_file::{FileRecorder, RecordedFile};
 use anyhow::Result;
 use bench_core::folders;
@@ -251,7 +251,8 @@ pub fn finish_objects(
         let unit = UnitFootprint::of(footprint, &call.file_name().to_string_lossy());
         // A compiler that wrote anything more, such as a profile's notes, must run every time.
         let unit = unit.filter(|unit| unit.outputs(entry).len() == output_count);
-        match unit.and_then(|unit| unit.inputs(recorder, is_an_option_file)) {
+        let is_left_out = |it: &Access| is_an_option_file(it) || lists_temporary_folder(it, entry);
+        match unit.and_then(|unit| unit.inputs(recorder, is_left_out)) {
             Some(inputs) => fs::write(folder.join(INPUTS_FILE), serde_json::to_vec(&inputs)?)?,
             None => folders::remove(&folder)?,
         }

@@ -4,6 +4,7 @@
 use super::build_path::BuildPath;
 use crate::build::dependencies::WrittenPaths;
 use crate::build::recorded_file::{FileRecorder, RecordedFile, RecordedState};
+use bench_runner::bundle::build_site::SIDE_FOLDER;
 use bench_runner::cleanup::OWNER_VARIABLE;
 use bench_runner::watch::{Access, AccessKind, FileStamp, Footprint};
 use indexmap::IndexSet;
@@ -90,6 +91,12 @@ impl<'a> UnitFootprint<'a> {
         }
         Some(inputs)
     }
+}
+
+/// Whether `access` lists the temporary folder of the side in `entry`. nvcc does so to remove its
+/// own files, among those of whatever runs beside it.
+pub fn lists_temporary_folder(access: &Access, entry: &Path) -> bool {
+    access.kind == AccessKind::List && access.real == entry.join(SIDE_FOLDER).join("tmp")
 }
 
 /// Returns a digest of a call of a tool: its `words` and its whole `environment`. Calls in two store

@@ -3,7 +3,7 @@
 
 use super::target_folder::CargoUnit;
 use crate::build::recorded_file::{FileRecorder, RecordedFile};
-use crate::build::reuse::unit::UnitFootprint;
+use crate::build::reuse::unit::{UnitFootprint, lists_temporary_folder};
 use anyhow::Result;
 use bench_runner::bundle::TREE;
 use bench_runner::bundle::build_site::SIDE_FOLDER;
@@ -83,7 +83,9 @@ impl CargoRecord {
         // The folders on the way to those exist only once Cargo has started.
         let is_left_out = |access: &Access| {
             let is_on_the_way = profiles.iter().any(|it| it.starts_with(&access.path));
-            is_cargos(&access.path) || (access.kind == AccessKind::Look && is_on_the_way)
+            is_cargos(&access.path)
+                || lists_temporary_folder(access, entry)
+                || (access.kind == AccessKind::Look && is_on_the_way)
         };
         let mut units = BTreeMap::new();
         for (name, unit) in needed {
