@@ -130,6 +130,11 @@ have_cmake() {
     have cmake cmake
 }
 
+have_nvcc() {
+    export TEST_NVCC_FOLDER=$tools/nvcc/bin
+    have_from_conda "$tools/nvcc" nvcc cuda-nvcc=12.9
+}
+
 # Prepares the files that both test clusters need. Slurm and Kubernetes are unpacked into a folder
 # rather than installed, because they run in namespaces of their own.
 have_cluster_files() {

@@ -111,6 +111,11 @@ impl RebuildProject {
             self.commit_and_compare(&[("second/n.h", "#define N 20")], "", 22),
             "two.c"
         );
+        // Every compilation looked for this folder, but only one looks for a header in it.
+        assert_eq!(
+            self.commit_and_compare(&[("first/README", "")], "", 22),
+            "main.c one.c two.c"
+        );
         assert_eq!(
             self.commit_and_compare(&[("first/n.h", "#define N 30")], "", 32),
             "two.c"
@@ -173,15 +178,18 @@ fn a_path_in_an_object_leads_to_its_own_side() {
             .0
             .commit("main", &[("two.c", READING), ("number", "100")]);
         let compiled = builds.commit_and_compare(&[("number", "200")], "", 201);
-        assert!(
-            flags.contains("CURDIR") || compiled.matches("main.c").count() == 1,
+        // A path in a macro may be used in any form, and one in compressed code cannot be seen.
+        let may_hold_the_path = flags.contains("CURDIR") || flags.contains("-flto");
+        assert_eq!(
+            compiled.matches("main.c").count(),
+            1 + usize::from(may_hold_the_path),
             "{flags}: {compiled}"
         );
     }
 }
 
 #[test]
-fn an_embedded_path_of_any_length_is_never_partly_rewritten() {
+fn an_embedded_path_of_any_length_is_noticed() {
     // The optimiser splits a string copy into chunks, the last of which may overlap the others. The
     // split depends on the string's length.
     for name in ["f", "ff", "ffff", "ffffffffff"] {
@@ -223,6 +231,50 @@ fn an_object_that_uses_incbin_is_not_reused() {
     assert_eq!(
         builds.commit_and_compare(&[("byte", "B")], "", 67),
         "main.c one.c two.c two.c"
+    );
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn an_edit_that_the_preprocessor_alone_does_not_show_is_compiled() {
+    // Up to version 13, `gcc -E` does not define the macros of the pragma's target.
+    let source = |n: u32| {
+        format!(
+            "#pragma GCC target(\"popcnt\")\n#if defined __POPCNT__ || defined __clang__\n\
+            int two(void) {{ return {n}; }}\n#endif\n"
+        )
+    };
+    let builds = RebuildProject::c_project(("Makefile", MAKEFILE), RECIPE);
+    builds.0.commit("main", &[("two.c", &source(20))]);
+    assert_eq!(
+        builds.commit_and_compare(&[("two.c", &source(30))], "", 31),
+        "main.c one.c two.c two.c"
+    );
+}
+
+#[test]
+fn an_object_is_compiled_again_when_its_precompiled_header_changes() {
+    // The compiler takes `first/n.h.gch` for `n.h`, and never opens the header that it came from.
+    let makefile = format!(
+        "{MAKEFILE}two.o: first/n.h.gch\n\
+        first/n.h.gch:\n\t$(CC) -O2 -g -x c-header source.h -o $@\n"
+    );
+    let builds = RebuildProject::c_project(("Makefile", &makefile), RECIPE);
+    let files = [("first/README", ""), ("source.h", "#define N 20")];
+    builds.0.commit("main", &files);
+    assert_eq!(
+        builds.commit_and_compare(&[("source.h", "#define N 30")], "", 31),
+        "main.c one.c two.c two.c"
+    );
+}
+
+#[test]
+fn a_compiler_that_writes_an_extra_file_runs_every_time() {
+    let makefile = format!("{MAKEFILE}\ttest -e one.su\none.o: CFLAGS += -fstack-usage\n");
+    let builds = RebuildProject::c_project(("Makefile", &makefile), RECIPE);
+    assert_eq!(
+        builds.commit_and_compare(&[("README", "")], "", 11),
+        "main.c one.c one.c two.c"
     );
 }
 
@@ -281,7 +333,7 @@ fn cargo_compiles_only_what_has_changed() {
     );
     assert_eq!(
         builds.commit_and_compare(&[("placed/n.rs", "200")], "", 1211),
-        "near placed prog"
+        "placed prog"
     );
     assert_eq!(
         builds.commit_and_compare(
@@ -303,7 +355,7 @@ fn cargo_compiles_only_what_has_changed() {
     let featured = root.replace("far = {", "far = { features = ['more'],");
     assert_eq!(
         builds.commit_and_compare(&[("Cargo.toml", &featured)], "", 1236),
-        "far near placed prog"
+        "far placed prog"
     );
     assert_eq!(
         builds.commit_and_compare(&[(".cargo/config.toml", "")], "", 1236),
@@ -335,7 +387,7 @@ fn cargo_compiles_only_what_has_changed() {
         );
         assert_eq!(
             ["far", "near"].map(|it| compiled.matches(it).count()),
-            [expected, 2]
+            [expected; 2]
         );
     }
 
@@ -384,6 +436,44 @@ fn a_crate_whose_macro_reads_a_file_unknown_to_cargo_is_not_reused() {
     ];
     project.commit("main", &files);
     RebuildProject(project).commit_and_compare(&[("src/n.rs", "2")], "", 202);
+}
+
+#[test]
+fn a_downloaded_crate_is_built_again_when_its_script_reads_a_changed_file_of_the_tree() {
+    // The script finds the tree from its output folder, and does not tell Cargo what it reads.
+    let reading = r#"fn main() {
+        let out = std::env::var("OUT_DIR").unwrap();
+        let n = std::fs::read_to_string(out.split("target/").next().unwrap().to_owned() + "n");
+        println!("cargo:rerun-if-changed=build.rs\ncargo:rustc-env=N={}", n.unwrap()) }"#;
+    let (project, downloaded) = (TestProject::without_spaces(), TestProject::without_spaces());
+    let files = [
+        ("Cargo.toml", &*package("far", "")),
+        ("build.rs", reading),
+        ("src/lib.rs", r#"pub const N: &str = env!("N");"#),
+    ];
+    downloaded.commit("main", &files);
+    let far = downloaded.path("repo");
+    let dependency = format!("[dependencies]\nfar.git = 'file://{}'", far.display());
+    let files = [
+        (
+            "bench.toml",
+            &*RECIPE.replace("./prog", "target/release/prog"),
+        ),
+        ("Cargo.toml", &package("prog", &dependency)),
+        (
+            "src/main.rs",
+            r#"fn main() { println!("speed: {} H/s", far::N) }"#,
+        ),
+        ("n", "1"),
+    ];
+    project.commit("main", &files);
+    let builds = RebuildProject(project);
+    assert_eq!(
+        builds.commit_and_compare(&[("n", "2")], "", 2),
+        "far far prog prog"
+    );
+    let compiled = builds.commit_and_compare(&[("README", "")], "", 2);
+    assert!(!compiled.contains("far"), "{compiled}");
 }
 
 #[test]
