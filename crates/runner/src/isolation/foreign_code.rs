@@ -85,7 +85,15 @@ pub fn find(side: &SideEvidence, zones: &mut ZoneMap) -> Vec<Violation> {
     }));
     let own = OwnNamesakes::of(side);
     found.extend(namesakes::find(side, &own));
-    found.extend(copies::find(side, &own));
+    // Where the side has several of that name, taking one for the original would be a guess.
+    let mut copies = copies::find(side, &own);
+    copies.retain(|copy| {
+        !found.iter().any(|it| {
+            it.path == copy.path
+                && matches!(&it.kind, ViolationKind::Namesake(own) if own.len() > 1)
+        })
+    });
+    found.extend(copies);
     found.extend(lfs_pointers(side));
     let written = side.uses.outside().filter(|it| it.was_written);
     let inputs = written.filter(|it| zones.of(&it.path) == Zone::Inputs);
