@@ -37,7 +37,7 @@ fn print_cost(project: &TestProject, name: &str, script: &str, is_for_a_build: b
     };
     let plain = seconds(None);
     let ratio = |_| seconds(Some(Watch::new(AllowAll { is_for_a_build }).unwrap())) / seconds(None);
-    let ratio = bench_core::stats::median(Vec::from_iter((0..ROUNDS).map(ratio)).into_iter());
+    let ratio = bench_core::stats::median((0..ROUNDS).map(ratio));
     println!("watching {name}, of {plain:.1} s: {ratio:.3} times the time");
 }
 

@@ -126,6 +126,8 @@ fn data_that_one_side_downloads_serves_both() {
     let rows = [
         "curl -sf $(cat @/address) -o @/data",
         "curl -sf $(cat @/address) -o $TMPDIR/part && mv $TMPDIR/part @/data",
+        "curl -sf $(cat @/address) >@/data",
+        "curl -sf $(cat @/address) | gzip | gzip -d | tee @/data >/dev/null",
     ];
     check_rows(in_both_steps(&rows), |(step, download)| {
         let command =
@@ -141,10 +143,36 @@ fn data_that_one_side_downloads_serves_both() {
 
 #[test]
 fn a_download_does_not_excuse_a_cache() {
-    let launch = format!("curl -sf $(cat @/address); {}", caching_in("@/cache"));
-    let machine = UserMachine::with_kernel("", "", &launch);
-    machine.start_server();
-    machine.assert_refused("", "uses @/cache/built");
+    let piping =
+        "mkdir -p @/cache; [ -e @/cache/built ] || sh kernel.sh | tee @/cache/built >/dev/null
+        cat @/cache/built";
+    check_rows([&*caching_in("@/cache"), piping], |caching| {
+        let machine =
+            UserMachine::with_kernel("", "", &format!("curl -sf $(cat @/address); {caching}"));
+        machine.start_server();
+        machine.assert_refused("", "uses @/cache/built");
+    });
+}
+
+#[test]
+fn a_folder_that_may_be_a_warm_cache_is_left_only_if_the_program_can_do_without_it() {
+    let machine = UserMachine::with_kernel("", "", &caching_in("$STORE"));
+    machine.write("store/built", "speed: 70 H/s\n");
+    machine.compare("STORE=@/store").gives(OWN_VALUES);
+
+    let machine = UserMachine::with_kernel("", "", "mkdir -p $STORE; cat $STORE/data");
+    machine.write("store/data", "speed: 70 H/s\n");
+    let ran = machine
+        .compare("STORE=@/store")
+        .gives("a_value=70 b_value=70");
+    assert!(!ran.stdout.contains("STORE"), "{}", ran.stdout);
+}
+
+#[test]
+fn a_program_that_was_installed_under_another_name_is_refused() {
+    let machine = UserMachine::with_c_kernel("", "cc main.c kernel.c -o tool", "@/renamed");
+    machine.shell("cc main.c kernel.c -o @/renamed");
+    machine.assert_refused("", "uses @/renamed");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::foreign_code::{self, SideEvidence};
 use super::ledger::{self, OutsideWritesLedger};
 use super::redirect::Redirects;
 use super::shared_files::{self, OtherSideUses};
-use super::violation::Violation;
+use super::violation::{Violation, ViolationKind};
 use super::zones::ZoneMap;
 use crate::bundle::python::SidePhase;
 use crate::bundle::side_folder;
@@ -41,6 +41,8 @@ pub struct IsolationChecker<'a> {
     manifest: &'a BundleManifest,
     changes: ChangedFiles<'a>,
     pub zones: PerSide<ZoneMap>,
+    /// Whether a variable that may name a cache is redirected when nothing reads any changed file.
+    pub guesses_at_caches: bool,
     /// What each side's build did. It is `None` if the build was not watched.
     builds: PerSide<Option<FileUses>>,
 }
@@ -60,6 +62,7 @@ impl<'a> IsolationChecker<'a> {
             };
         IsolationChecker {
             manifest,
+            guesses_at_caches: true,
             changes: ChangedFiles::of(root, manifest),
             zones: folders()
                 .map(|it| ZoneMap::new(&it, &manifest.repository, shared))
@@ -83,6 +86,15 @@ impl<'a> IsolationChecker<'a> {
         ledger::maker_id(&sides[one]) == ledger::maker_id(&sides[other])
     }
 
+    /// Whether the `observed` launches or the sides' builds may have read any changed file.
+    pub fn is_any_change_read(&self, observed: &[ObservedSide]) -> bool {
+        self.changes.paths.iter().any(|path| {
+            observed.iter().any(|it| {
+                it.uses.has_read_in_tree(path) || self.has_build_read(it.side, path) != Some(false)
+            })
+        })
+    }
+
     /// Judges the `observed` sides, and adds to `redirects` any that may end a violation.
     pub fn review(
         &mut self,
@@ -92,11 +104,7 @@ impl<'a> IsolationChecker<'a> {
     ) -> IsolationVerdict {
         let ledger = OutsideWritesLedger::load();
         let is_a_launch = matches!(phase, SidePhase::Run);
-        let is_any_change_read = self.changes.paths.iter().any(|path| {
-            observed.iter().any(|it| {
-                it.uses.has_read_in_tree(path) || self.has_build_read(it.side, path) != Some(false)
-            })
-        });
+        let is_any_change_read = self.is_any_change_read(observed);
         let (mut refused, mut redirected) = (Vec::new(), None);
         for &ObservedSide {
             side,
@@ -147,7 +155,16 @@ impl<'a> IsolationChecker<'a> {
                     is_any_change_read,
                 ));
             }
-            for violation in violations.iter().take(MAX_VIOLATIONS_TO_REDIRECT) {
+            let is_a_guess = |it: &mut Violation| it.kind == ViolationKind::MaybeInWarmCache;
+            let guesses = Vec::from_iter(violations.extract_if(.., is_a_guess));
+            let is_unexplained =
+                violations.is_empty() && !is_any_change_read && !self.changes.paths.is_empty();
+            let to_redirect = if is_unexplained && self.guesses_at_caches {
+                &guesses
+            } else {
+                &violations
+            };
+            for violation in to_redirect.iter().take(MAX_VIOLATIONS_TO_REDIRECT) {
                 if redirects.add_for(violation, (&evidence, command), zones) {
                     redirected.get_or_insert(violation.clone());
                 }

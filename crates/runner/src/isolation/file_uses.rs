@@ -1,11 +1,10 @@
 //! Sums up a footprint file by file: whether a side read what was there, wrote it, or both. The
 //! summary of a build is stored with the side, so that its launches can be judged on any machine.
 
-use super::likeness;
-use super::zones;
+use super::downloads::DownloadTracker;
 use crate::bundle::TREE;
 use crate::bundle::build_site::{BuildSite, SIDE_FOLDER};
-use crate::watch::{Access, AccessKind, FileStamp, Footprint, PathKind, any_path};
+use crate::watch::{AccessKind, FileStamp, Footprint, PathKind, any_path};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -87,27 +86,6 @@ pub struct FileUses {
     pub ensured_folders: BTreeSet<PathBuf>,
 }
 
-/// Follows which programs have read the side's files and which have talked to a server, to tell
-/// downloads from files that were made from the side's code.
-#[derive(Default)]
-struct DownloadTracker<'a> {
-    connected: HashSet<&'a Path>,
-    have_read_the_side: HashSet<&'a Path>,
-}
-
-impl DownloadTracker<'_> {
-    fn is_download(&self, write: &Access, is_a_launch: bool) -> bool {
-        let program = &*write.program;
-        if !self.have_read_the_side.contains(program) {
-            return !self.connected.is_empty();
-        }
-        // One Python process may both fetch a model and compile kernels.
-        let may_be_compiled =
-            || likeness::is_native_code(&write.real) && !zones::is_in_a_marked_cache(&write.real);
-        self.connected.contains(program) && !(is_a_launch && may_be_compiled())
-    }
-}
-
 impl FileUses {
     pub fn of_build(footprint: &Footprint, side: &Path) -> FileUses {
         FileUses::of(footprint, side, false)
@@ -125,12 +103,15 @@ impl FileUses {
             inside.unwrap_or(path).to_owned()
         };
         let mut files: BTreeMap<PathBuf, FileUse> = BTreeMap::new();
-        let (mut downloads, mut ensured) = (DownloadTracker::default(), BTreeSet::new());
+        let (mut downloads, mut ensured) = (
+            DownloadTracker::new(footprint, is_a_launch),
+            BTreeSet::new(),
+        );
         for (order, access) in footprint.accesses.iter().enumerate() {
             let paths = match access.kind {
                 AccessKind::Look | AccessKind::List | AccessKind::Remove => continue,
                 AccessKind::Connect => {
-                    downloads.connected.insert(&access.program);
+                    downloads.on_connect(access);
                     continue;
                 }
                 AccessKind::MakeFolder if !access.real.starts_with(side) => {
@@ -156,7 +137,7 @@ impl FileUses {
                 if !access.kind.reads_content() {
                     file.is_new |= !file.was_written && access.found.is_none();
                     file.was_written = true;
-                    file.is_download = downloads.is_download(access, is_a_launch);
+                    file.is_download = downloads.is_download(access);
                 } else if access.found.is_none() {
                     file.was_sought = true;
                 } else {
@@ -167,9 +148,7 @@ impl FileUses {
                     file.was_executed |= access.kind == AccessKind::Execute;
                     file.was_read_first |= !file.was_written;
                     file.was_read_after_writing |= file.was_written;
-                    if file.is_own() && !file.is_download {
-                        downloads.have_read_the_side.insert(&access.program);
-                    }
+                    downloads.on_read(access, file.is_download, file.is_own());
                 }
             }
         }

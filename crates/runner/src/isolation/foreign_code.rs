@@ -154,22 +154,25 @@ fn lfs_pointers(side: &SideEvidence) -> impl Iterator<Item = Violation> {
         .map(|file| ViolationKind::LfsPointer.at(&file.path))
 }
 
-/// Returns the native code that a launch took from a cache outside the side. Nothing says which
-/// revision that was compiled from.
+/// Returns the files that a launch took from a cache outside the side. Nothing says which revision
+/// those were made from.
 pub fn in_warm_caches(side: &SideEvidence) -> impl Iterator<Item = Violation> {
-    let is_cached_code = |(file, zone): &&(&FileUse, Zone)| {
+    let is_cached = |(file, zone): &&(&FileUse, Zone)| {
         *zone != Zone::Installed
             && !file.was_written
             && side.is_in_a_cache(&file.path)
-            && likeness::is_native_code(&file.path)
             && !zones::is_in_a_marked_cache(&file.path)
     };
-    let cached = side.suspects.iter().filter(is_cached_code);
-    cached.map(|(file, _)| ViolationKind::InWarmCache.at(&file.path))
+    let violation = |(file, _): &(&FileUse, Zone)| match likeness::is_native_code(&file.path) {
+        true => ViolationKind::InWarmCache.at(&file.path),
+        false => ViolationKind::MaybeInWarmCache.at(&file.path),
+    };
+    side.suspects.iter().filter(is_cached).map(violation)
 }
 
 /// Looks for native code that was built from the project beforehand, as by hand in the checkout.
-/// Looking beyond the checkout is worth its time only when nothing has read any changed file.
+/// Looking beyond the checkout is worth its time only if the launch uses nothing of the change:
+/// no changed file, and no native code of the side's.
 pub fn compiled_elsewhere(side: &SideEvidence, is_any_change_read: bool) -> Option<Violation> {
     let is_compiled_from_a_change = |path: &Path| {
         let names = likeness::source_names(path);
@@ -189,8 +192,11 @@ pub fn compiled_elsewhere(side: &SideEvidence, is_any_change_read: bool) -> Opti
         path.strip_prefix(root)
             .is_ok_and(|it| side.tree().join(it).exists())
     };
+    let mut changes = side.changes.paths.iter();
+    let uses_the_change = changes.any(|it| side.uses.has_read_in_tree(it))
+        || (is_any_change_read && !namesakes::programs_with_own_code(side).is_empty());
     let is_built_beforehand = |(file, zone): &&(&FileUse, Zone)| match zone {
-        Zone::Installed | Zone::Elsewhere if is_any_change_read => false,
+        Zone::Installed | Zone::Elsewhere if uses_the_change => false,
         Zone::Installed if !file.was_executed && !file.path.starts_with("/usr/local") => false,
         _ if !likeness::is_native_code(&file.path) => false,
         Zone::Checkout(root) if is_in_the_tree_too(&file.path, root) => false,

@@ -8,6 +8,7 @@
 mod changes;
 mod checker;
 mod copies;
+mod downloads;
 mod file_uses;
 mod foreign_code;
 mod inputs;

@@ -87,7 +87,7 @@ fn use_of<'a>(side: &SideEvidence<'a>, own: &Path) -> Option<&'a FileUse> {
 }
 
 /// Returns the programs that are the side's own native code, or that loaded some.
-fn programs_with_own_code(side: &SideEvidence) -> HashSet<String> {
+pub fn programs_with_own_code(side: &SideEvidence) -> HashSet<String> {
     let mut programs = HashSet::new();
     for file in side.uses.own().filter(|it| it.was_read()) {
         let path = side.folder.join(&file.path);

@@ -121,7 +121,7 @@ impl Redirects {
                 )]
             }
             InCheckout => into_tree(file.spelling(), side, command, zones),
-            MadeByBuild(_) | MadeByLaunch(_) | InWarmCache => {
+            MadeByBuild(_) | MadeByLaunch(_) | InWarmCache | MaybeInWarmCache => {
                 Vec::from_iter(to_empty_folder(file.spelling(), side, command))
             }
             CopyOfChangedFile(_) if side.is_in_a_cache(&file.path) => {

@@ -34,6 +34,9 @@ pub enum ViolationKind {
     CompiledElsewhere,
     /// It is code in a cache, which was filled before this run.
     InWarmCache,
+    /// It lies in such a cache and is no native code, so it may as well be data. This leads to a
+    /// redirect where one is possible, and never to a refusal.
+    MaybeInWarmCache,
     /// This side, or one of an earlier comparison, wrote it in its build.
     MadeByBuild(Option<SideId>),
     /// This side, or one of an earlier comparison, wrote it in a launch.
@@ -127,7 +130,7 @@ impl fmt::Display for Violation {
                 "{foreign}: it was built beforehand. Have the recipe's build make it, and name it \
                  by a path relative to the tree"
             ),
-            InWarmCache => format!(
+            InWarmCache | MaybeInWarmCache => format!(
                 "{foreign}: it lies in a cache that was filled before this run. {keep_inside}"
             ),
             NotRewritten => format!(

@@ -79,6 +79,17 @@ pub(super) fn with_real_parent(path: &Path) -> PathBuf {
     }
 }
 
+/// One start of a program, with the pipes or files that its standard streams lead to.
+#[derive(Debug)]
+pub struct StartedProgram {
+    pub program: Arc<Path>,
+    /// The executable of the process that started it.
+    pub parent: Option<Arc<Path>>,
+    /// A pipe is named as in `/proc`, such as `pipe:[1234]`. Devices are left out.
+    pub input: Option<PathBuf>,
+    pub output: Option<PathBuf>,
+}
+
 /// Everything that a watched build or launch did with files, outside `/proc`, `/sys` and `/dev`.
 #[derive(Debug, Default)]
 pub struct Footprint {
@@ -86,6 +97,7 @@ pub struct Footprint {
     pub accesses: Vec<Access>,
     /// For each unit of work that `WatchRules` named, the positions of its accesses.
     pub units: HashMap<String, BTreeSet<usize>>,
+    pub started: Vec<StartedProgram>,
     /// The first access that `WatchRules` did not allow.
     pub denied: Option<Access>,
     /// Whether some accesses were missed, because a process hid its memory or there were too many.

@@ -19,7 +19,7 @@ mod stamp;
 #[cfg(target_os = "linux")]
 mod syscalls;
 
-pub use footprint::{Access, AccessKind, Footprint};
+pub use footprint::{Access, AccessKind, Footprint, StartedProgram};
 pub use stamp::{FileStamp, PathKind};
 
 use std::ffi::OsString;

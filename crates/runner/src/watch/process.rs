@@ -1,8 +1,8 @@
 //! Inspects a watched process through `/proc`, while it waits in a system call. The call's
 //! arguments are only numbers, so paths have to be read from the process's memory and made absolute.
 
-use super::WatchedProgram;
 use super::syscalls::PathArgument;
+use super::{StartedProgram, WatchedProgram};
 use nix::libc;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -60,6 +60,25 @@ impl WatchedThread {
             environment: list("environ").into_iter().filter_map(variable).collect(),
             folder: self.open_path(libc::AT_FDCWD).unwrap_or_default(),
             is_starting,
+        }
+    }
+
+    pub fn as_started(&self) -> StartedProgram {
+        let stream = |name: &str| {
+            self.proc_folder
+                .join(name)
+                .read_link()
+                .ok()
+                .filter(|it| !is_virtual(it))
+        };
+        let parent = self
+            .parent_id()
+            .and_then(|id| std::fs::read_link(format!("/proc/{id}/exe")).ok());
+        StartedProgram {
+            program: self.program.clone(),
+            parent: parent.map(Arc::from),
+            input: stream("fd/0"),
+            output: stream("fd/1"),
         }
     }
 

@@ -76,18 +76,25 @@ impl AccessRecorder {
         let is_starting = self.executing.remove(&id) && !executes;
         let caller = self.thread(id, is_starting);
         self.has_missed_call = caller.is_none();
-        if let Some(caller) = caller
-            .as_ref()
-            .filter(|it| is_starting && it.unit.is_some())
-        {
-            // The call that executed a unit's first program was made before the unit began.
-            self.record(caller, AccessKind::Execute, &caller.thread.program, true);
+        if let Some(caller) = caller.as_ref().filter(|_| is_starting) {
+            self.on_start(caller);
         }
         if executes {
             self.threads.remove(&id);
             self.executing.insert(id);
         }
         caller.is_none_or(|caller| self.decode(&caller, meaning, &arguments).unwrap_or(true))
+    }
+
+    fn on_start(&mut self, caller: &KnownThread) {
+        if caller.unit.is_some() {
+            // The call that executed a unit's first program was made before the unit began.
+            self.record(caller, AccessKind::Execute, &caller.thread.program, true);
+        }
+        let started = &mut self.state.lock().expect("no rule panics").footprint.started;
+        if started.len() < MAX_ACCESSES {
+            started.push(caller.thread.as_started());
+        }
     }
 
     /// Called when the caller was still alive to be answered. Only then has a call been missed.

@@ -196,6 +196,13 @@ impl<'a> FirstLaunchWatcher<'a> {
         self.explain_failure(side, watched, error, redirects)
     }
 
+    /// Whether the latest redirect, which is still in force, was made on a guess.
+    fn has_guessed(&self) -> bool {
+        let cause = self.redirected_for.as_ref();
+        self.checker.guesses_at_caches
+            && cause.is_some_and(|it| it.kind == ViolationKind::MaybeInWarmCache)
+    }
+
     /// Looks for the cause of a failed launch among the files that it used.
     fn explain_failure(
         &mut self,
@@ -221,7 +228,18 @@ impl<'a> FirstLaunchWatcher<'a> {
                 self.undo(side, &watched.uses);
                 format!("{}. It also {}", error.cause, refused[0].1)
             }
-            IsolationVerdict::Isolated => match &self.redirected_for {
+            IsolationVerdict::Isolated if self.has_guessed() => {
+                // The folder held something that the program needs, so it was more than a cache.
+                self.undo(side, &watched.uses);
+                (*redirects, self.checker.guesses_at_caches) = (self.saved_redirects(), false);
+                self.must_repeat |= !self.ended.is_empty();
+                return Ok(true);
+            }
+            IsolationVerdict::Isolated => match self
+                .redirected_for
+                .as_ref()
+                .filter(|it| it.kind != ViolationKind::MaybeInWarmCache)
+            {
                 Some(violation) => format!(
                     "{}, after bench had pointed each side at its own files. Otherwise a side {violation}",
                     error.cause
@@ -290,7 +308,8 @@ impl<'a> FirstLaunchWatcher<'a> {
                 )
             }
             IsolationVerdict::Isolated => {
-                if self.redirected_for.take().is_some() && ended.len() > 1 {
+                let was_needed = !self.has_guessed() || self.checker.is_any_change_read(&observed);
+                if self.redirected_for.take().is_some() && was_needed && ended.len() > 1 {
                     redirects.save(&self.bundle.root.join(REDIRECTS_FILE));
                 }
                 let shared_file = self.accept(cell, &ended);
