@@ -17,6 +17,10 @@ impl WatchRules for AllowAll {
     fn is_for_a_build(&self) -> bool {
         self.is_for_a_build
     }
+
+    fn sees_realpath(&self) -> bool {
+        !self.is_for_a_build
+    }
 }
 
 /// Prints how much longer the shell command `script` takes when it is watched.

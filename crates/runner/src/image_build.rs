@@ -24,7 +24,11 @@ const SELF_CONTAINED_MARKER: &str = "self-contained";
 /// The `WatchRules` of a build in a stage of its own, which allow everything.
 struct PrivateStageRules;
 
-impl WatchRules for PrivateStageRules {}
+impl WatchRules for PrivateStageRules {
+    fn sees_realpath(&self) -> bool {
+        false
+    }
+}
 
 /// Runs the shell script `script`, which builds the side in the folder `side`, and returns its exit
 /// code. If it can be watched, this leaves the side's footprint, and fills the folder `notes`.

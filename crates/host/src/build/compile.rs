@@ -117,7 +117,7 @@ impl SideBuilder<'_> {
         tracing::info!("{}: building", self.plan.title(self.side));
         let mut command = build_command(self.plan, script, &folder, self.redirects)?;
         surroundings::withhold_session(&mut command, script.expose(), self.entry)?;
-        let watched = WatchedBuild::new(self.entry, || self.zones(), &attempt.related)
+        let watched = WatchedBuild::new(self.entry, || self.zones(), &names, &attempt.related)
             .filter(|_| attempt.is_watched);
         if watched.is_some() {
             let folders = [self.entry, &folder];

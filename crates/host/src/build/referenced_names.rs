@@ -7,7 +7,7 @@ use regex::Regex;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-const BUILD_FILE_PATTERN: &str = r"(?x) ^ ( (GNUm|M|m)akefile.* | .*\.(mk|mak|cmake) | CMakeLists\.txt
+const BUILD_FILE_PATTERN: &str = r"(?x) ^ ( (GNUm|M|m)akefile.* | .*\.(mk|mak|inc|cmake) | CMakeLists\.txt
     | CMake\w*Presets\.json | build\.rs | setup\.py | meson\.build | configure | [Jj]ustfile ) $";
 /// A regex for the names of files that may be scripts. Such a file is scanned only if the build
 /// command, a build file or another scanned script names it.
@@ -69,6 +69,18 @@ impl NamesInBuildFiles {
             "python", "python3", "pip", "pip3", "uv", "maturin", "poetry", "flit", "pdm",
         ];
         tools.iter().any(|tool| self.names.contains(*tool))
+    }
+
+    /// Whether the build may ask where a symbolic link leads, and then never use the link itself.
+    pub fn may_resolve_links(&self) -> bool {
+        let ways = [
+            "realpath",
+            "readlink",
+            "REALPATH",
+            "REAL_PATH",
+            "canonicalize",
+        ];
+        ways.iter().any(|way| self.names.contains(*way))
     }
 
     /// Whether the build may look up the path of `compiler`. Builds locate a toolkit from its

@@ -3,6 +3,7 @@
 
 use super::dependencies::BuildDependencies;
 use super::recorded_file::FileRecorder;
+use super::referenced_names::NamesInBuildFiles;
 use super::reuse::{self, CargoReuse, RelatedBuilds};
 use anyhow::Result;
 use bench_runner::bundle::build_site::{self, SIDE_FOLDER};
@@ -14,6 +15,7 @@ use std::sync::{Arc, Mutex};
 /// The `WatchRules` of a build.
 struct BuildRules {
     guard: WriteGuard,
+    sees_realpath: bool,
     cargo: Arc<Mutex<CargoReuse>>,
 }
 
@@ -24,6 +26,10 @@ impl WatchRules for BuildRules {
 
     fn is_for_a_build(&self) -> bool {
         true
+    }
+
+    fn sees_realpath(&self) -> bool {
+        self.sees_realpath
     }
 
     fn unit_of(&mut self, program: &WatchedProgram) -> Option<String> {
@@ -66,11 +72,13 @@ impl WatchedBuild {
     pub fn new(
         entry: &Path,
         zones: impl Fn() -> ZoneMap,
+        names: &NamesInBuildFiles,
         related: &RelatedBuilds,
     ) -> Option<WatchedBuild> {
         let cargo = Arc::new(Mutex::new(CargoReuse::new(entry, related)));
         let watch = Watch::new(BuildRules {
             guard: WriteGuard::new(zones()),
+            sees_realpath: names.may_resolve_links(),
             cargo: cargo.clone(),
         })?;
         Some(WatchedBuild {

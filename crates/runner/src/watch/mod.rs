@@ -52,6 +52,12 @@ pub trait WatchRules: Send {
         false
     }
 
+    /// Whether to watch the C library's `realpath`, which asks about every folder on a path. gcc
+    /// calls it for each header, and that would be most of the calls of a build.
+    fn sees_realpath(&self) -> bool {
+        true
+    }
+
     /// Names the unit of work, such as one compilation, that a program and its descendants do. It
     /// is not asked about a program whose parent already belongs to a unit.
     fn unit_of(&mut self, _program: &WatchedProgram) -> Option<String> {
@@ -94,8 +100,9 @@ impl Watch {
     /// because it answers fastest on the program's own CPU.
     #[cfg(target_os = "linux")]
     pub fn spawn(&self, command: Command, cpus: &[usize]) -> io::Result<(u32, WatchThreads)> {
+        let filter = seccomp::filter(&*self.0.lock().expect("no rule panics").rules);
         let recorder = recorder::AccessRecorder::new(self.0.clone());
-        let (id, _threads) = seccomp::spawn(command, cpus, recorder)?;
+        let (id, _threads) = seccomp::spawn(command, cpus, filter, recorder)?;
         Ok((id, WatchThreads { _threads }))
     }
 

@@ -14,9 +14,12 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 /// Each remembered thread holds an open file, so all are forgotten when there are this many.
 const MAX_KNOWN_THREADS: usize = 128;
+/// Linux gives out all other ids before it reuses one, which takes far longer than this.
+const MIN_TIME_TO_REUSE_AN_ID: Duration = Duration::from_millis(20);
 const MAX_ACCESSES: usize = 2_000_000;
 
 /// A thread that has made a watched call, and the unit of work that it belongs to.
@@ -40,7 +43,8 @@ struct AccessIdentity {
 pub struct AccessRecorder {
     state: Arc<Mutex<WatchState>>,
     is_for_a_build: bool,
-    threads: HashMap<u32, Arc<KnownThread>>,
+    /// The known threads, each with the time at which it was last found to be alive.
+    threads: HashMap<u32, (Arc<KnownThread>, Instant)>,
     /// The threads whose last call was to execute a program.
     executing: HashSet<u32>,
     positions: HashMap<AccessIdentity, usize>,
@@ -63,10 +67,6 @@ impl AccessRecorder {
         }
     }
 
-    pub fn is_for_a_build(&self) -> bool {
-        self.is_for_a_build
-    }
-
     /// Records a system call of the thread `id`, and returns whether it may go ahead.
     pub fn on_call(&mut self, id: u32, number: libc::c_long, arguments: [u64; 6]) -> bool {
         let Some(meaning) = syscalls::meaning_of(number) else {
@@ -79,8 +79,10 @@ impl AccessRecorder {
         if let Some(caller) = caller.as_ref().filter(|_| is_starting) {
             self.on_start(caller);
         }
-        if executes {
-            self.threads.remove(&id);
+        if let Some(caller) = caller.as_ref().filter(|_| executes) {
+            // Executing ends all of a process's threads, and the new program gets the first one's id.
+            self.threads
+                .retain(|_, (it, _)| it.thread.program != caller.thread.program);
             self.executing.insert(id);
         }
         caller.is_none_or(|caller| self.decode(&caller, meaning, &arguments).unwrap_or(true))
@@ -106,8 +108,13 @@ impl AccessRecorder {
     }
 
     fn thread(&mut self, id: u32, is_starting: bool) -> Option<Arc<KnownThread>> {
-        if let Some(known) = self.threads.get(&id).filter(|it| !it.thread.has_ended()) {
-            return Some(known.clone());
+        if let Some((known, checked_at)) = self.threads.get_mut(&id).filter(|_| !is_starting) {
+            if checked_at.elapsed() < MIN_TIME_TO_REUSE_AN_ID {
+                return Some(known.clone());
+            } else if !known.thread.has_ended() {
+                *checked_at = Instant::now();
+                return Some(known.clone());
+            }
         }
         let thread = WatchedThread::open(id).ok()?;
         let mut unit = None;
@@ -123,7 +130,7 @@ impl AccessRecorder {
             self.threads.clear();
         }
         let known = Arc::new(KnownThread { thread, unit });
-        self.threads.insert(id, known.clone());
+        self.threads.insert(id, (known.clone(), Instant::now()));
         Some(known)
     }
 
@@ -165,7 +172,10 @@ impl AccessRecorder {
                 Some(self.record(caller, Look, &path(argument)?, true))
             }
             SyscallMeaning::ReadLink(argument) if self.is_for_a_build => {
-                Some(self.record(caller, Look, &path(argument)?, true))
+                let path = path(argument)?;
+                // A folder on the way to a file is of no interest unless it is a link.
+                let is_a_folder = path.symlink_metadata().is_ok_and(|it| it.is_dir());
+                Some(is_a_folder || self.record(caller, Look, &path, true))
             }
             SyscallMeaning::ReadLink(argument) => {
                 let link = path(argument).filter(|it| it.is_symlink())?;

@@ -5,6 +5,7 @@
 //! A filter applies to one thread and to whatever that thread starts. So one thread of bench
 //! installs it and starts the program, while another, which has no filter, answers.
 
+use super::WatchRules;
 use super::recorder::AccessRecorder;
 use super::syscalls::{self, SyscallMeaning};
 use crate::launch::process::pinning;
@@ -27,6 +28,8 @@ const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") {
 /// The flag that makes the kernel run the answering thread on the caller's CPU, which is several
 /// times faster than waking another. Linux 6.6 introduced it.
 const WAKE_ON_SAME_CPU: libc::c_ulong = 1;
+/// The size of buffer by which the `readlink` calls of `realpath` are known.
+const REALPATH_BUFFER_BYTES: u32 = 1023;
 
 /// The two threads that serve one watched program. They end when this is dropped.
 pub struct FilterThreads {
@@ -35,13 +38,13 @@ pub struct FilterThreads {
     _keep_alive: mpsc::Sender<()>,
 }
 
-/// Starts `command` under the filter, and passes its calls to `recorder`. Returns its process id.
+/// Starts `command` under `filter`, and passes its calls to `recorder`. Returns its process id.
 pub fn spawn(
     mut command: Command,
     cpus: &[usize],
+    filter: Vec<sock_filter>,
     recorder: AccessRecorder,
 ) -> io::Result<(u32, FilterThreads)> {
-    let filter = filter(recorder.is_for_a_build());
     let (send_listener, listener) = mpsc::channel();
     let (send_outcome, outcome) = mpsc::channel();
     let (_keep_alive, dropped) = mpsc::channel();
@@ -69,7 +72,7 @@ pub fn spawn(
 }
 
 /// Returns the classic BPF program that hands over the watched calls and allows all others.
-fn filter(is_for_a_build: bool) -> Vec<sock_filter> {
+pub fn filter(rules: &dyn WatchRules) -> Vec<sock_filter> {
     let instruction = |code: u32, k: u32, [jt, jf]: [u8; 2]| sock_filter {
         code: code as u16,
         jt,
@@ -91,11 +94,15 @@ fn filter(is_for_a_build: bool) -> Vec<sock_filter> {
         allow,
         load(std::mem::offset_of!(libc::seccomp_data, nr)),
     ];
-    for (number, meaning) in syscalls::watched(is_for_a_build) {
+    for (number, meaning) in syscalls::watched(rules.is_for_a_build()) {
         let body = match meaning {
             SyscallMeaning::LookUnlessOpen(_, flags) => {
                 let is_open = branch(libc::BPF_JSET, libc::AT_EMPTY_PATH as u32, [1, 0]);
                 vec![argument(flags), is_open, notify, allow]
+            }
+            SyscallMeaning::ReadLink(path) if !rules.sees_realpath() => {
+                let is_realpath = branch(libc::BPF_JEQ, REALPATH_BUFFER_BYTES, [1, 0]);
+                vec![argument(path.name + 2), is_realpath, notify, allow]
             }
             SyscallMeaning::HandleSignal => {
                 let is_sigchld = branch(libc::BPF_JEQ, libc::SIGCHLD as u32, [0, 1]);
